@@ -1,0 +1,111 @@
+import { z } from "zod";
+
+export const AUDIT_FORMAT = 1;
+
+const rule = z.object({ id: z.string(), decision: z.enum(["allow", "ask", "deny"]), source: z.string() });
+
+const daemonEvent = z.object({
+  type: z.literal("daemon"),
+  state: z.enum(["started", "stopped"]),
+  version: z.string(),
+  pid: z.int(),
+});
+
+const policyEvent = z.object({
+  type: z.literal("policy"),
+  state: z.enum(["loaded", "reloaded", "fault"]),
+  principal: z.string(),
+  workspace: z.string(),
+  level: z.string(),
+  policy: z.string().describe("Hash of the policy in force."),
+  files: z.array(z.string()),
+  message: z.string().optional(),
+});
+
+const decisionEvent = z.object({
+  type: z.literal("decision"),
+  call: z.string().describe("Ties a decision to its outcome."),
+  principal: z.string(),
+  tool: z.string(),
+  terminal: z.string().optional(),
+  workspace: z.string(),
+  cwd: z.string().optional(),
+  command: z.string().optional().describe("Shell text to run or to open a terminal with."),
+  input: z.string().optional().describe("What was typed."),
+  submitted: z.string().optional().describe("The lines that the input submits, with what was pending."),
+  reader: z.string().optional().describe("Who reads the input: `shell`, `unknown` or a program's name."),
+  arguments: z.record(z.string(), z.unknown()).optional().describe("The call's other arguments."),
+  decision: z.enum(["allow", "ask", "deny"]),
+  rules: z.array(rule),
+  level: z.string(),
+  policy: z.string(),
+  enforcement: z.array(z.enum(["text", "exec", "sandbox"])),
+  approval_id: z.string().optional(),
+  grant: z.string().optional(),
+  approved_by: z.string().optional(),
+  approved_via: z.string().optional(),
+});
+
+const outcomeEvent = z.object({
+  type: z.literal("outcome"),
+  call: z.string(),
+  principal: z.string(),
+  terminal: z.string().optional(),
+  status: z.string(),
+  exit_code: z.int().optional(),
+  duration_ms: z.number(),
+  message: z.string().optional(),
+});
+
+const refusalEvent = z.object({
+  type: z.literal("refusal"),
+  principal: z.string(),
+  tool: z.string(),
+  code: z.string().describe("Why the call was refused before it was judged, such as `rate_limited`."),
+  message: z.string(),
+});
+
+const approvalEvent = z.object({
+  type: z.literal("approval"),
+  approval_id: z.string(),
+  principal: z.string(),
+  state: z.enum(["approved", "denied", "expired", "withdrawn"]),
+  by: z.string().optional(),
+  via: z.string().optional().describe("`cli` or `client`."),
+  scope: z.enum(["once", "terminal", "always"]).optional(),
+  grant: z.string().optional(),
+  note: z.string().optional().describe("The human's words."),
+  justification: z.string().optional().describe("The agent's words."),
+});
+
+const grantEvent = z.object({
+  type: z.literal("grant"),
+  state: z.literal("revoked"),
+  grant: z.string(),
+  principal: z.string(),
+  by: z.string(),
+});
+
+const terminalEvent = z.object({
+  type: z.literal("terminal"),
+  state: z.enum(["opened", "ended"]),
+  terminal: z.string(),
+  principal: z.string(),
+  pid: z.int().optional(),
+  exit_code: z.int().optional(),
+  cause: z.string().optional(),
+  recording: z.string().optional(),
+});
+
+export const auditEvent = z.discriminatedUnion("type", [
+  daemonEvent,
+  policyEvent,
+  decisionEvent,
+  outcomeEvent,
+  refusalEvent,
+  approvalEvent,
+  grantEvent,
+  terminalEvent,
+]);
+
+export type AuditEvent = z.infer<typeof auditEvent>;

@@ -1,0 +1,37 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** Where one user's files live. */
+export interface Locations {
+  /** `policy.toml` or `policy.json`, and `policy.d/`: what people write. */
+  readonly config: string;
+  /** What ptygate writes: grants, trust, its log, and the folders below. */
+  readonly state: string;
+  readonly audit: string;
+  readonly recordings: string;
+  readonly keys: string;
+  /** Sockets, locks and the files of live terminals. */
+  readonly run: string;
+}
+
+/** No flag or variable moves this, or an agent could leave the system policy behind. */
+export const SYSTEM_CONFIG = "/etc/ptygate";
+
+export const homeOf = (env: Environment): string => resolve(env.HOME || homedir());
+
+export function locationsOf(env: Environment): Locations {
+  const own = (variable: string, fallback: string): string =>
+    resolve(env.PTYGATE_HOME || join(env[variable] || join(homeOf(env), fallback), "ptygate"));
+  const state = own("XDG_STATE_HOME", ".local/state");
+  return {
+    config: own("XDG_CONFIG_HOME", ".config"),
+    state,
+    audit: join(state, "audit"),
+    recordings: join(state, "recordings"),
+    keys: join(state, "keys"),
+    // Not XDG_RUNTIME_DIR: many MCP clients strip it, and the human's CLI must find the same daemon.
+    run: join(state, "run"),
+  };
+}

@@ -1,0 +1,66 @@
+import type { RuleSet } from "./rule-set.js";
+
+export const LEVELS = ["off", "low", "medium", "high"] as const;
+export type Level = (typeof LEVELS)[number];
+
+/** One entry of a `[paths]` list, as written: it may start with `~`, and is otherwise relative to the workspace. */
+export interface PathEntry {
+  readonly glob: string;
+  /** `FILE:LINE` */
+  readonly source: string;
+  /** It comes with the level, not from a person's file. */
+  readonly preset: boolean;
+}
+
+export interface PathLists {
+  readonly write: readonly PathEntry[];
+  readonly read_only: readonly PathEntry[];
+  readonly hide: readonly PathEntry[];
+  readonly disposable: readonly PathEntry[];
+}
+
+export interface Settings {
+  /** Globs of variable names. `keep` wins over `drop`. */
+  readonly env: { readonly keep: readonly string[]; readonly drop: readonly string[] };
+  readonly terminal: {
+    readonly shell: string;
+    readonly cols: number;
+    readonly rows: number;
+    /** A terminal at its prompt that nobody has used for this long is closed. */
+    readonly idle_seconds: number;
+  };
+  readonly log: { readonly level: "fatal" | "error" | "warn" | "info" | "debug" | "trace" | "silent" };
+  readonly limits: {
+    readonly calls_per_minute: number;
+    readonly terminals: number;
+    readonly pending_approvals: number;
+    /** Calls a minute for one tool, by its name. */
+    readonly tools: Readonly<Record<string, number>>;
+  };
+  readonly approval: {
+    readonly expire_seconds: number;
+    readonly unattended: boolean;
+    /** Whether an answer in the MCP client's own dialog counts. */
+    readonly client_dialog: boolean;
+  };
+  readonly audit: {
+    /** Each decision reaches the disk before its action starts. */
+    readonly sync: boolean;
+    readonly recordings: boolean;
+    readonly recording_max_bytes: number;
+  };
+}
+
+/** All layers, merged. It never changes: an edit makes a new one. */
+export interface Policy {
+  /** Equal for policies of equal effect, and different otherwise. */
+  readonly hash: string;
+  readonly level: Level;
+  readonly settings: Settings;
+  readonly paths: PathLists;
+  readonly rules: RuleSet;
+  /** The files that were read, in the order of their layers. */
+  readonly files: readonly string[];
+  /** What a person should know though it loaded, such as the parts of an untrusted project layer that were left out. */
+  readonly warnings: readonly string[];
+}

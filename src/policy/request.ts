@@ -1,0 +1,52 @@
+/** Who will read typed text. */
+export interface Reader {
+  /**
+   * `shell`: a shell that ptygate drives, at its prompt or in a continued line.
+   * `program`: `programs` wait for the keyboard. `unknown`: nobody is reading yet, or it cannot be seen.
+   */
+  readonly kind: "shell" | "program" | "unknown";
+  /** The argv of each process in the foreground group, as far as it can be seen. */
+  readonly programs: readonly (readonly string[])[];
+  /** A shell that ptygate does not drive would run whatever the foreground leaves unread. */
+  readonly shellBehind: boolean;
+}
+
+/** Any tool call. One that starts or types nothing meets only the rules on tool and principal. */
+export interface ToolRequest {
+  readonly kind: "tool";
+  readonly tool: string;
+}
+
+export interface RunRequest {
+  readonly kind: "run";
+  readonly tool: string;
+  readonly command: string;
+}
+
+export interface OpenRequest {
+  readonly kind: "open";
+  readonly tool: string;
+  /** Shell text that runs in place of an interactive shell. */
+  readonly command?: string;
+  readonly shell: string;
+  readonly cwd: string;
+  /** Only the variables that the caller asked for. */
+  readonly env: Readonly<Record<string, string>>;
+}
+
+export interface InputRequest {
+  readonly kind: "input";
+  readonly tool: string;
+  /** Exactly what is written to the terminal. */
+  readonly typed: string;
+  /**
+   * Every line that `typed` submits, joined by `\n`, with what earlier calls left pending. Empty when it submits none.
+   * It may stop in the middle of a statement, and is then judged again together with the lines that continue it.
+   */
+  readonly submitted: string;
+  /** Editing keys (history, completion) changed a submitted line, so `submitted` is only a guess. */
+  readonly edited: boolean;
+  readonly reader: Reader;
+}
+
+export type Request = ToolRequest | RunRequest | OpenRequest | InputRequest;

@@ -1,0 +1,40 @@
+import type { Request } from "./request.js";
+
+export type Decision = "allow" | "ask" | "deny";
+
+/** One rule that matched one part of a request. */
+export interface Match {
+  readonly id: string;
+  readonly decision: Decision;
+  readonly reason: string;
+  readonly hint?: string;
+  /** `FILE:LINE` of the rule. */
+  readonly source: string;
+  /** The risky part, as offsets into the request's `command` or `submitted`. */
+  readonly span?: readonly [start: number, end: number];
+  /** The resolved local paths that made the rule match. */
+  readonly paths?: readonly string[];
+  /** What the command would destroy, for the human's estimate. `files` are `paths`; the others are in the repository at `paths[0]`. */
+  readonly loses?: "files" | "changes" | "untracked";
+  /** It matched because something is unknown until the command runs, so no standing grant may cover it. */
+  readonly unsettled?: boolean;
+}
+
+declare class Judged {
+  private seal: never; // No literal or edited copy passes for one.
+}
+
+/** What a terminal takes in place of a bare string, so that what was judged is what runs. */
+export interface Allowed<R extends Request = Request> extends Judged {
+  readonly decision: "allow";
+  readonly request: R;
+  readonly rules: readonly Match[];
+}
+
+export interface Stopped {
+  readonly decision: "ask" | "deny";
+  /** Every match, strictest first. */
+  readonly rules: readonly [Match, ...Match[]];
+}
+
+export type Verdict<R extends Request = Request> = Allowed<R> | Stopped;

@@ -1,0 +1,13 @@
+export interface Redactor {
+  mask(text: string): string;
+  /**
+   * Masks one stretch of a longer text. `before` is what came just ahead of it (up to `CONTEXT_CHARS`), so that the
+   * rest of a secret that began there is masked. With `more`, so is a last word that can only be the start of one.
+   */
+  maskPart(text: string, context: { readonly before: string; readonly more: boolean }): string;
+  /** For text that comes in chunks. Whatever the chunking, the pieces add up to `mask` of the whole. */
+  stream(): { write(chunk: string): string; end(): string };
+}
+
+/** Longer than a 4,096-bit private key in PEM. */
+export const CONTEXT_CHARS = 4096;

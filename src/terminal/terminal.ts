@@ -1,0 +1,102 @@
+import type { InputRequest, OpenRequest, Reader, RunRequest } from "../policy/request.js";
+import type { Allowed } from "../policy/verdict.js";
+import type { Redactor } from "../redact/redactor.js";
+
+export interface TerminalOptions {
+  readonly id: string;
+  /** What error messages call it. */
+  readonly name: string;
+  /** The client's variables that the policy keeps. Those of the request go on top. */
+  readonly env: Readonly<Record<string, string>>;
+  readonly cols: number;
+  readonly rows: number;
+  readonly separateStreams: boolean;
+  /** A private folder, in which the terminal makes one of its own and removes it again. */
+  readonly folder: string;
+  readonly redactor: Redactor;
+  /** Hears what a person watching would be shown, from the first byte, unredacted and without ptygate's marks. */
+  readonly onOutput?: (bytes: Uint8Array) => void;
+}
+
+export interface Wait {
+  readonly waitMs: number;
+  /** Ends the wait, never the command. */
+  readonly signal: AbortSignal;
+  /** From `compilePatterns`. */
+  readonly waitFor?: Patterns;
+  readonly quietMs?: number;
+  readonly maxBytes?: number;
+}
+
+export interface Patterns {
+  readonly sources: readonly string[];
+}
+
+export interface ReadQuery {
+  readonly view: "new" | "screen" | "since_input" | "tail" | "history";
+  readonly cursor?: number;
+  readonly lines?: number;
+  readonly stream?: "stdout" | "stderr";
+}
+
+/** The fields of a tool result, by their public names. All its text is redacted. */
+export interface Outcome {
+  readonly status: "done" | "running" | "waiting_input" | "exited";
+  readonly output: string;
+  /** With separate streams, where `output` is stdout. */
+  readonly stderr?: string;
+  readonly exit_code?: number;
+  readonly cwd?: string;
+  readonly cursor: number;
+  readonly dropped_bytes?: number;
+  readonly matched?: string;
+  /** With `waiting_input`: the line that the cursor is on. */
+  readonly prompt?: string;
+  readonly hint?: string;
+}
+
+export interface Ending {
+  readonly exitCode: number;
+}
+
+export interface Terminal {
+  readonly pid: number;
+  readonly cols: number;
+  readonly rows: number;
+  /** False when it runs one command in place of a shell. */
+  readonly isShell: boolean;
+  /** Where the next input would act: the foreground program's directory where that can be seen, else the shell's. */
+  readonly cwd: string;
+  readonly state: "ready" | "running" | "exited";
+  /** What `run` or the opening request started, while it runs. */
+  readonly command: string | undefined;
+  /** Grows each time that the shell shows a fresh prompt, which leaves no typed text pending. */
+  readonly promptCount: number;
+  /** Whether the arrow keys are in application mode. */
+  readonly applicationCursor: boolean;
+  /** Settles after the last byte. The terminal stays readable until it is closed. */
+  readonly ended: Promise<Ending>;
+
+  reader(): Reader;
+  /** Whether what is typed now is a password: echo is off and lines are canonical. */
+  readsPassword(): Promise<boolean>;
+
+  /** Throws the error that `run` would, so that nobody is asked about a command that cannot start. */
+  assertReady(): void;
+  /** The command is on its way when this returns. `onEnd` hears its end, also after the wait is over. */
+  run(verdict: Allowed<RunRequest>, wait: Wait, onEnd?: (ending: Ending) => void): Promise<Outcome>;
+  type(verdict: Allowed<InputRequest>, wait: Wait): Promise<Outcome>;
+  read(query: ReadQuery, wait: Wait): Promise<Outcome>;
+  resize(cols: number, rows: number): void;
+
+  // These take no verdict: stopping must always work.
+  /** Types Ctrl+C. */
+  interrupt(wait: Wait): Promise<Outcome>;
+  /** Signals the foreground group. */
+  signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome>;
+  /** Ends the whole process tree, politely and then firmly, and frees everything. May be called twice. */
+  close(): Promise<Ending>;
+}
+
+/** Resolves once a shell is at its first prompt, or a command has started. */
+export type OpenTerminal = (verdict: Allowed<OpenRequest>, options: TerminalOptions) => Promise<Terminal>;
