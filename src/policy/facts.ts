@@ -1,0 +1,29 @@
+import type { Policy } from "./policy.js";
+import type { Match } from "./verdict.js";
+
+/** What judging may ask of the disk. Paths are absolute. No method throws. */
+export interface FileFacts {
+  /** What the entry itself is, a last symlink not followed. */
+  kind(path: string): "file" | "folder" | "link" | "absent";
+  /** Where a symlink points, as it was written. */
+  target(link: string): string | undefined;
+  /** The names in a folder, for expanding globs. Undefined when there are too many to look at. */
+  names(folder: string): readonly string[] | undefined;
+  /** Whether git tracks `path` or anything under it. True when that cannot be found out. */
+  tracked(path: string): boolean;
+}
+
+/** Everything beside the request that a verdict depends on. */
+export interface Facts {
+  readonly policy: Policy;
+  readonly workspace: string;
+  readonly home: string;
+  /** The terminal's directory. */
+  readonly cwd: string;
+  readonly principal: string;
+  /** ptygate's state and configuration folders. */
+  readonly own: readonly string[];
+  readonly files: FileFacts;
+  /** An `ask` for which this is true is still listed, and no longer stops the request. It never lifts a `deny`. */
+  readonly approved?: (match: Match) => boolean;
+}
