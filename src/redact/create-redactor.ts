@@ -1,0 +1,55 @@
+import { applyMasks, coloursOf, offsetIn, unfinishedColour, withoutColours } from "./coloured-text.js";
+import { KNOWN_FORMATS } from "./known-formats.js";
+import { rulesForValues } from "./known-values.js";
+import { PRIVATE_KEY } from "./private-key.js";
+import type { Redactor } from "./redactor.js";
+import { LOOKBEHIND_CHARS, REACH_CHARS } from "./rule.js";
+import { Scanner } from "./scanner.js";
+
+/** Colours take no room in a secret, so a flood of them would be held without end. Past this they go ahead of it. */
+const MAX_HELD_COLOUR_CHARS = REACH_CHARS;
+
+/** Holds back only what may yet turn out to be a secret. */
+function streamOf(scanner: Scanner): ReturnType<Redactor["stream"]> {
+  let before = "";
+  let held = "";
+
+  function release(text: string, ending: "streaming" | "whole"): string {
+    const lead = before.length;
+    const plain = before + withoutColours(text);
+    const { secrets, settled } = scanner.scan(plain, lead, ending);
+    const cut = settled === plain.length ? text.length : offsetIn(text, settled - lead);
+    const masked = applyMasks(text.slice(0, cut), secrets, lead);
+    before = plain.slice(Math.max(settled - LOOKBEHIND_CHARS, 0), settled);
+    held = text.slice(cut);
+    if (held.length - (plain.length - settled) <= MAX_HELD_COLOUR_CHARS) return masked;
+    held = plain.slice(settled);
+    return masked + coloursOf(text.slice(cut));
+  }
+
+  return {
+    write(chunk) {
+      const text = held + chunk;
+      const unfinished = unfinishedColour(text);
+      const masked = release(text.slice(0, text.length - unfinished.length), "streaming");
+      held += unfinished;
+      return masked;
+    },
+    end: () => release(held, "whole"),
+  };
+}
+
+/** Masks well-known secrets and the given `values`, except those too short or plain to be secrets. */
+export function createRedactor(values: readonly string[]): Redactor {
+  const scanner = new Scanner([PRIVATE_KEY, ...KNOWN_FORMATS, ...rulesForValues(values)]);
+  const maskPart: Redactor["maskPart"] = (text, { before, more }) => {
+    const lead = withoutColours(before);
+    const { secrets } = scanner.scan(lead + withoutColours(text), 0, more ? "paused" : "whole");
+    return text && applyMasks(text, secrets, lead.length);
+  };
+  return {
+    mask: (text) => maskPart(text, { before: "", more: false }),
+    maskPart,
+    stream: () => streamOf(scanner),
+  };
+}

@@ -1,0 +1,41 @@
+import { matchAt, REACH_CHARS, type Rule, sticky } from "./rule.js";
+
+const LABEL = "[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----";
+const BASE64 = "[A-Za-z0-9+/=]";
+/** Line ends as a file, a terminal, a JSON string and an unquoted `echo` have them. */
+const BREAK = "(?:\\s|\\\\[rn]){1,40}";
+/** Room for armour headers, or for what a diff, `grep -n`, a pager or source code puts around each line. */
+const GAP_CHARS = 200;
+const GAP = `(?:(?!-----)[^]){0,${GAP_CHARS}}?`;
+/** After a gap only a full line counts, and a hash does not. */
+const FULL_LINE = `(?<!${BASE64})(?![+]?[a-f0-9]{59})${BASE64}{60,}`;
+const LINE = `(?:${BREAK}(?![xX]{16})${BASE64}{16,}|${GAP}${FULL_LINE})`;
+
+const HEADER = sticky(LABEL);
+const PART_OF_HEADER = sticky("[A-Z0-9 ]{0,41}-{0,4}$");
+const KEY = sticky(`${LABEL}${LINE}+([^]{0,${GAP_CHARS}}?-----END ${LABEL})?`);
+const PART_OF_LINE = sticky(`${BREAK}${BASE64}+$`);
+/** The longest that the next line or the footer can take to show itself. */
+const UNDECIDED_CHARS = GAP_CHARS + 64;
+
+/** Where the header, or the last line after it, ends. Nothing if there is no header, or the footer has come. */
+function endOfUnclosed(text: string, from: number): number | undefined {
+  const match = matchAt(KEY, text, from) ?? matchAt(HEADER, text, from);
+  return match && match[1] === undefined ? from + match[0].length : undefined;
+}
+
+/** PEM, OpenSSH and PGP. A header with no key after it, as in source code, is left alone. */
+export const PRIVATE_KEY: Rule = {
+  kind: "private-key",
+  starts: ["-----BEGIN "],
+  reach: REACH_CHARS,
+  find: (text, from) => (matchAt(KEY, text, from) ? { start: 0, end: KEY.lastIndex } : undefined),
+  isOpen(text, from) {
+    const end = endOfUnclosed(text, from);
+    return end === undefined ? matchAt(PART_OF_HEADER, text, from) !== null : text.length - end < UNDECIDED_CHARS;
+  },
+  findBegun(text, from) {
+    const end = endOfUnclosed(text, from);
+    return end !== undefined && matchAt(PART_OF_LINE, text, end) ? { start: 0, end: text.length } : undefined;
+  },
+};
