@@ -19,9 +19,15 @@ export interface PathLists {
   readonly disposable: readonly PathEntry[];
 }
 
+/** Globs of variable names. */
+export interface VariableLists {
+  readonly keep: readonly string[];
+  readonly drop: readonly string[];
+}
+
 export interface Settings {
-  /** Globs of variable names. `keep` wins over `drop`. */
-  readonly env: { readonly keep: readonly string[]; readonly drop: readonly string[] };
+  /** What people wrote, and apart from it the level's own lists, which decide only the names that those leave open. */
+  readonly env: VariableLists & { readonly preset: VariableLists };
   readonly terminal: {
     readonly shell: string;
     readonly cols: number;

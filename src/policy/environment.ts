@@ -1,0 +1,38 @@
+import { RE2JS } from "re2js";
+import type { Environment } from "../common/locations.js";
+import type { Settings } from "./policy.js";
+
+export const isExactName = (glob: string): boolean => !/[*?]/.test(glob);
+
+/** RE2, because a project layer that the agent wrote may add globs, and they must not backtrack. */
+function matcherOf(globs: readonly string[]): (name: string) => boolean {
+  if (globs.length === 0) return () => false;
+  const patterns = globs.map((glob) => glob.replaceAll(".", "\\.").replaceAll("?", ".").replaceAll("*", ".*"));
+  const pattern = RE2JS.compile(patterns.join("|"), RE2JS.CASE_INSENSITIVE | RE2JS.DOTALL);
+  return (name) => pattern.matches(name);
+}
+
+/** People's lists come before the level's. In each, `keep` makes exceptions to `drop`, but not to a name spelled out. */
+export function keeperOf({ keep, drop, preset }: Settings["env"]): (name: string) => boolean {
+  const steps = [
+    { matches: matcherOf(drop.filter(isExactName)), kept: false },
+    { matches: matcherOf(keep), kept: true },
+    { matches: matcherOf(drop), kept: false },
+    { matches: matcherOf(preset.keep), kept: true },
+    { matches: matcherOf(preset.drop), kept: false },
+  ];
+  return (name) => steps.find(({ matches }) => matches(name))?.kept ?? true;
+}
+
+export function filterEnvironment(
+  env: Environment,
+  settings: Settings,
+): { kept: Record<string, string>; dropped: Record<string, string> } {
+  const keeps = keeperOf(settings.env);
+  const kept: [string, string][] = [];
+  const dropped: [string, string][] = [];
+  for (const [name, value] of Object.entries(env)) {
+    if (value !== undefined) (keeps(name) ? kept : dropped).push([name, value]);
+  }
+  return { kept: Object.fromEntries(kept), dropped: Object.fromEntries(dropped) };
+}

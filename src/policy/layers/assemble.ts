@@ -1,0 +1,54 @@
+import { visible } from "../../common/visible.js";
+import type { PathEntry, Policy, Settings, VariableLists } from "../policy.js";
+import { compileRules } from "../rule-set.js";
+import type { Merged } from "./merge.js";
+import { type ListName, ofKind, type Statement } from "./statement.js";
+import { digestOf } from "./trust-store.js";
+
+const SHOWN_WARNINGS = 50;
+const TOOL_LIMIT = "limits.tools.";
+
+function settingsOf(statements: readonly Statement[]): Settings {
+  const lists = (preset: boolean): VariableLists => {
+    const entries = ofKind(statements, "entry").filter(({ layer }) => (layer === "preset") === preset);
+    const globsOf = (name: ListName): string[] =>
+      [...new Set(entries.filter(({ list }) => list === name).map(({ glob }) => glob))].sort();
+    return { keep: globsOf("env.keep"), drop: globsOf("env.drop") };
+  };
+  const tools: Record<string, unknown> = Object.create(null);
+  const tables: Record<string, object> = { env: { ...lists(false), preset: lists(true) }, limits: { tools } };
+  for (const { key, value } of ofKind(statements, "setting").sort((a, b) => (a.key < b.key ? -1 : 1))) {
+    const [table = "", name] = key.split(".");
+    if (key.startsWith(TOOL_LIMIT)) tools[key.slice(TOOL_LIMIT.length)] = value;
+    else if (name) tables[table] = { ...tables[table], [name]: value };
+  }
+  // Every preset gives every setting, which a test holds.
+  return tables as unknown as Settings;
+}
+
+const asSet = (items: readonly unknown[]): string[] => [...new Set(items.map((item) => JSON.stringify(item)))].sort();
+
+export function assemble({ level, statements, warnings }: Merged, files: readonly string[]): Policy {
+  const entries = ofKind(statements, "entry");
+  const pathsOf = (name: ListName): PathEntry[] =>
+    entries
+      .filter(({ list }) => list === name)
+      .map(({ glob, source, layer }) => ({ glob, source, preset: layer === "preset" }));
+  const paths = {
+    write: pathsOf("paths.write"),
+    read_only: pathsOf("paths.read_only"),
+    hide: pathsOf("paths.hide"),
+    disposable: pathsOf("paths.disposable"),
+  };
+  const settings = settingsOf(statements);
+  const rules = compileRules(ofKind(statements, "rule"), level);
+  const hash = digestOf([
+    level,
+    settings,
+    Object.values(paths).map((list) => asSet(list.map(({ glob, preset }) => [glob, preset]))),
+    asSet(rules.all.map(({ definition }) => ({ ...definition, match: undefined, no_match: undefined }))),
+  ]);
+  const shown = warnings.slice(0, SHOWN_WARNINGS).map(visible);
+  if (warnings.length > shown.length) shown.push(`${warnings.length - shown.length} more warnings are not shown.`);
+  return { hash, level, settings, paths, rules, files, warnings: shown };
+}

@@ -1,0 +1,93 @@
+import { z } from "zod";
+import { LEVELS } from "../policy.js";
+import { ruleSchema } from "../rule-schema.js";
+
+export const POLICY_FORMAT = 1;
+
+const whole = (min: number, max: number): z.ZodInt => z.int().min(min).max(max);
+const DAY_SECONDS = 86_400;
+// Timers overflow a little past 24 days.
+const seconds = whole(1, 24 * DAY_SECONDS);
+const rate = whole(1, 1_000_000_000);
+const level = z.enum(LEVELS);
+const paths = z.array(z.string().min(1).max(1024));
+const names = z.array(
+  z
+    .string()
+    .max(256)
+    .regex(/^[\w*?.-]+$/, "Write one variable's name, with * or ? as wildcards."),
+);
+
+const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.strictObject(shape).partial();
+
+/** What one policy file may hold. `policies/policy.schema.json` is made from it. */
+export const fileSchema = section({
+  $schema: z.string().describe("Where an editor finds this schema."),
+  version: z.literal(POLICY_FORMAT).describe("The version of this format."),
+  level: level.describe("The preset to start from."),
+  min_level: level.describe("System layer only: the lowest level that anyone may choose."),
+  locked: z.boolean().describe("System layer only: later layers cannot loosen what it and the preset say."),
+  overrides: z.array(z.string().min(1)).describe("Ids of rules from earlier files that no longer apply."),
+  rule: z.array(ruleSchema).describe("Rules. The strictest one that matches wins."),
+  paths: section({
+    write: paths.describe("Places outside the workspace that may be written."),
+    read_only: paths.describe("Paths that may be read but not changed."),
+    hide: paths.describe("Paths that may be neither read nor changed."),
+    disposable: paths.describe("Paths in the workspace that may be deleted while git tracks nothing in them."),
+  }),
+  env: section({
+    keep: names.describe("Variables that terminals get, though the level would drop them."),
+    drop: names.describe("Variables that terminals do not get."),
+  }),
+  terminal: section({
+    shell: z.string().min(1).describe("The shell of a new terminal, by name or path."),
+    cols: whole(20, 1000).describe("The width of a new terminal."),
+    rows: whole(2, 500).describe("The height of a new terminal."),
+    idle_seconds: seconds.describe("A terminal at its prompt is closed when nobody has used it for this long."),
+  }),
+  limits: section({
+    calls_per_minute: rate.describe("Tool calls a minute for one principal."),
+    terminals: whole(1, 10_000).describe("Open terminals for one principal."),
+    pending_approvals: whole(1, 10_000).describe("Unanswered requests for one principal."),
+    tools: z.record(z.string().min(1), rate).describe("Calls a minute for one tool, by its name."),
+  }),
+  approval: section({
+    expire_seconds: seconds.describe("How long a request waits for its answer."),
+    unattended: z.boolean().describe("Nobody is there to answer: whatever would ask is denied at once."),
+    client_dialog: z.boolean().describe("An answer in the MCP client's own dialog counts."),
+  }),
+  audit: section({
+    sync: z.boolean().describe("Each decision reaches the disk before its action starts."),
+    recordings: z.boolean().describe("Record what each terminal shows."),
+    recording_max_bytes: whole(1024, 2 ** 40).describe("The size at which one recording stops."),
+  }),
+  log: section({
+    level: z
+      .enum(["fatal", "error", "warn", "info", "debug", "trace", "silent"])
+      .describe("How much the daemon writes to its own log. The audit log is not affected."),
+  }),
+}).meta({ title: "ptygate policy" });
+
+export type PolicyFile = z.infer<typeof fileSchema>;
+
+/** Settings of features that this version lacks. To ignore one would claim a protection that is not in force. */
+export const ABSENT_FEATURES: ReadonlyMap<string, string> = new Map([
+  ["ssh", "SSH terminals"],
+  ["serial", "serial terminals"],
+  ["console", "a web console"],
+  ["http", "MCP over HTTP"],
+  ["upstream", "upstream servers"],
+  ["limits.redis", "limits shared through Redis"],
+  ["approval.quorum", "approval by a quorum"],
+  ["approval.webhook", "approval webhooks"],
+]);
+
+export type JsonSchema = z.core.JSONSchema.JSONSchema;
+
+let jsonSchema: JsonSchema | undefined;
+
+export function policyJsonSchema(): JsonSchema {
+  // Draft 7 is the newest that the TOML editors read.
+  jsonSchema ??= z.toJSONSchema(fileSchema, { target: "draft-7" });
+  return jsonSchema;
+}

@@ -1,0 +1,47 @@
+import type { Level } from "../policy.js";
+import { ofKind, type Setting, type Statement } from "./statement.js";
+import { restricts, tightens } from "./tightening.js";
+
+/** What the system and project trust let a statement do. */
+export interface Authority {
+  readonly locked: boolean;
+  /** Whether it is the project's, and no human has accepted it. */
+  isUntrusted(statement: Statement): boolean;
+  leaveOut(statement: Statement, why: "untrusted" | "locked" | "system rule" | "min_level"): void;
+}
+
+/** The later setting wins, unless it loosens and may not. */
+export function mergeSettings(statements: readonly Statement[], authority: Authority): Map<string, Setting> {
+  const merged = new Map<string, Setting>();
+  const floors = new Map<string, Setting>();
+  for (const setting of ofKind(statements, "setting")) {
+    const before = merged.get(setting.key);
+    const floor = setting.layer === "system" ? undefined : floors.get(setting.key);
+    if (authority.isUntrusted(setting) && !tightens(setting, before)) {
+      if (setting.value !== before?.value) authority.leaveOut(setting, "untrusted");
+    } else if (floor && tightens(floor, setting)) authority.leaveOut(setting, "locked");
+    else merged.set(setting.key, setting);
+    if (authority.locked && setting.layer === "system" && restricts(setting)) floors.set(setting.key, setting);
+  }
+  return merged;
+}
+
+const DEFAULT_LEVEL: Setting = { kind: "setting", key: "level", value: "medium", source: "default", layer: "preset" };
+
+/** `--level` beats every file but for a project that tightens it, and nothing goes below the system's `min_level`. */
+export function chooseLevel(statements: readonly Statement[], flag: Level | undefined, authority: Authority): Setting {
+  const settings = ofKind(statements, "setting");
+  const levels = settings.filter(({ key }) => key === "level");
+  let chosen = flag
+    ? { ...DEFAULT_LEVEL, value: flag, source: "--level", layer: "flag" as const }
+    : (levels.findLast(({ layer }) => layer !== "project") ?? DEFAULT_LEVEL);
+  for (const level of levels.filter(({ layer }) => layer === "project")) {
+    if (tightens(level, chosen) || !(flag || authority.isUntrusted(level))) chosen = level;
+    else if (!flag && level.value !== chosen.value) authority.leaveOut(level, "untrusted");
+  }
+  const minimum = settings.findLast(({ key }) => key === "min_level");
+  const floor = minimum && { ...minimum, key: "level" };
+  if (!floor || !tightens(floor, chosen)) return chosen;
+  if (chosen !== DEFAULT_LEVEL) authority.leaveOut(chosen, "min_level");
+  return floor;
+}

@@ -1,0 +1,73 @@
+import { LEVELS, type Level } from "../policy.js";
+import { mergeRules } from "./merge-rules.js";
+import { type Authority, chooseLevel, mergeSettings } from "./merge-settings.js";
+import type { ProjectLayer } from "./project-layer.js";
+import { packFiles, presetFile, shippedStatements } from "./shipped.js";
+import { ofKind, type Statement, summaryOf } from "./statement.js";
+import { rankOf, restricts } from "./tightening.js";
+
+export interface Merged {
+  readonly level: Level;
+  /** The statements that are in force. */
+  readonly statements: readonly Statement[];
+  readonly warnings: readonly string[];
+}
+
+const WHY_LEFT_OUT = {
+  untrusted: "the project layer only tightens until you run `ptygate policy trust`",
+  locked: "the system layer is locked",
+  "system rule": "a system rule cannot be overridden",
+  min_level: "it is below the system's min_level",
+};
+
+/** A rule may hold at some levels only. A project that raises the level must not shed it that way. */
+function carriedUp(statement: Statement, from: Level, to: Level): Statement {
+  if (statement.kind !== "rule" || statement.layer === "preset" || !restricts(statement)) return statement;
+  const passed = LEVELS.slice(rankOf(from), rankOf(to));
+  const { levels } = statement.definition;
+  if (!levels?.some((level) => passed.includes(level)) || levels.includes(to)) return statement;
+  return { ...statement, definition: { ...statement.definition, levels: [...levels, to] } };
+}
+
+/** `people` are the statements of the system, user and flag layers, in that order. */
+export function merge(people: readonly Statement[], project: ProjectLayer, levelFlag: Level | undefined): Merged {
+  const warnings: string[] = [];
+  const removed = new Set(project.removed);
+  const authority: Authority = {
+    locked: ofKind(people, "setting").findLast(({ key }) => key === "locked")?.value === true,
+    isUntrusted: (statement) => statement.layer === "project" && (!project.trusted || removed.has(statement)),
+    leaveOut(statement, why) {
+      if (removed.has(statement)) return;
+      warnings.push(`${statement.source}: ${summaryOf(statement)} is left out: ${WHY_LEFT_OUT[why]}.`);
+    },
+  };
+
+  const written = [...people, ...project.statements, ...removed];
+  const chosen = chooseLevel(written, levelFlag, authority);
+  const level = chosen.value as Level;
+  // At `off` the packs are still merged, so that a file that is valid at one level is valid at all.
+  const preset = [presetFile(level), ...packFiles()].flatMap(shippedStatements);
+  const all = [...preset, ...written].filter((statement) => statement.kind !== "setting" || statement.key !== "level");
+
+  const entries = ofKind(all, "entry").filter((entry) => {
+    if (restricts(entry) || entry.layer === "preset" || entry.layer === "system") return true;
+    const why = authority.locked ? "locked" : authority.isUntrusted(entry) && "untrusted";
+    if (why) authority.leaveOut(entry, why);
+    return !why;
+  });
+  let rules = mergeRules(all, removed, authority).filter(({ layer }) => level !== "off" || layer !== "preset");
+  if (authority.isUntrusted(chosen)) {
+    const accepted = [...people, ...(project.trusted ? project.statements : [])];
+    const from = chooseLevel(accepted, levelFlag, { ...authority, leaveOut: () => {} }).value as Level;
+    rules = rules.map((rule) => carriedUp(rule, from, level));
+  }
+  const settings = [chosen, ...mergeSettings(all, authority).values()];
+
+  for (const statement of removed) {
+    if (statement.kind === "setting" && !settings.includes(statement)) continue;
+    warnings.push(
+      `${statement.source}: ${summaryOf(statement)} was removed, and holds until you run \`ptygate policy trust\`.`,
+    );
+  }
+  return { level, statements: [...settings, ...entries, ...rules], warnings };
+}

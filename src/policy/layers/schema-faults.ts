@@ -1,0 +1,107 @@
+import type { z } from "zod";
+import type { Document } from "./document.js";
+import { type Fault, type KeyPath, nearest, PolicyError, quoted } from "./fault.js";
+import {
+  ABSENT_FEATURES,
+  fileSchema,
+  type JsonSchema,
+  POLICY_FORMAT,
+  type PolicyFile,
+  policyJsonSchema,
+} from "./file-schema.js";
+
+type Issue = z.core.$ZodIssue;
+
+const nameOf = (path: KeyPath): string => path.filter((key) => typeof key === "string").join(".");
+
+/** The forms that a value may take, with a list standing for its items. */
+function formsOf(schema: JsonSchema): JsonSchema[] {
+  const inner = schema.anyOf ?? (schema.items ? [schema.items as JsonSchema] : undefined);
+  return inner ? inner.flatMap(formsOf) : [schema];
+}
+
+/** The keys of the table at `path`, with their schemas. */
+export function keysAt(path: KeyPath): Readonly<Record<string, JsonSchema>> {
+  const keysOf = (schema: JsonSchema | undefined): Record<string, JsonSchema> =>
+    Object.assign(Object.create(null), ...formsOf(schema ?? {}).map((form) => form.properties));
+  return path.reduce((keys, key) => (typeof key === "string" ? keysOf(keys[key]) : keys), keysOf(policyJsonSchema()));
+}
+
+export const absentFeature = (feature: string): string => `This version of ptygate does not have ${feature}.`;
+
+function unknownKey(path: KeyPath, key: string): string {
+  const name = nameOf([...path, key]);
+  const feature = ABSENT_FEATURES.get(name);
+  if (feature) return `${absentFeature(feature)} Remove "${name}".`;
+  const known = Object.keys(keysAt(path));
+  const unknown = `Unknown key ${quoted(key)}${path.length > 0 ? ` in ${nameOf(path)}` : ""}.`;
+  const tables = Object.keys(keysAt([]));
+  if (path.length > 0 && tables.includes(key)) return `${unknown} Move it to the top of the file, above every [table].`;
+  const near = nearest(key, known);
+  if (near) return `${unknown} Did you mean "${near}"?`;
+  const table = tables.find((candidate) => key in keysAt([candidate]));
+  if (table) return `${unknown} It belongs under ${table === "rule" ? "[[rule]]" : `[${table}]`}.`;
+  return `${unknown} The keys here are ${known.join(", ")}.`;
+}
+
+const TYPE_NAMES: Readonly<Record<string, string>> = {
+  string: "text in quotes",
+  number: "a whole number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list in [brackets]",
+  object: "a table",
+  record: "a table",
+};
+
+function describe(value: unknown): string {
+  if (typeof value === "string") return quoted(value);
+  if (value instanceof Date) return "a date";
+  if (Array.isArray(value)) return "a list";
+  return typeof value === "object" && value !== null ? "a table" : String(value);
+}
+
+function expectation(issue: Issue): string {
+  if (issue.code === "invalid_type") return TYPE_NAMES[issue.expected] ?? issue.expected;
+  if (issue.code === "invalid_value") return `one of ${issue.values.map(describe).join(", ")}`;
+  if (issue.code === "too_small") return `at least ${issue.minimum}`;
+  if (issue.code === "too_big") return `at most ${issue.maximum}${issue.origin === "string" ? " characters" : ""}`;
+  return "valid";
+}
+
+function wrongValue(issue: Issue, path: KeyPath, value: unknown): string {
+  const name = nameOf(path) || "The file";
+  const subject = typeof path.at(-1) === "number" ? `Each entry of ${name}` : name;
+  if (value === undefined) return `${name} is missing. Add it, as ${expectation(issue)}.`;
+  if (name === "version" && Number(value) > POLICY_FORMAT) {
+    return `This file is of version ${value}, and this ptygate reads version ${POLICY_FORMAT}. Upgrade ptygate.`;
+  }
+  if (issue.code === "too_small" && typeof value !== "number") return `${subject} cannot be empty. Fill or remove it.`;
+  if (issue.code === "invalid_format") return `${describe(value)} cannot be in ${name}. ${issue.message}`;
+  if (subject === "rule") return "rule must be a list of tables. In TOML, write [[rule]] with two brackets.";
+  const near = issue.code === "invalid_value" && typeof value === "string" && nearest(value, issue.values.map(String));
+  return `${subject} must be ${expectation(issue)}, not ${describe(value)}.${near ? ` Did you mean "${near}"?` : ""}`;
+}
+
+const valueAt = (value: unknown, path: KeyPath): unknown =>
+  path.reduce((parent, key) => (parent as Record<string | number, unknown> | undefined)?.[key], value);
+
+function faultsOf(issue: Issue, around: KeyPath, document: Document): Fault[] {
+  const path = [...around, ...(issue.path as KeyPath)];
+  if (issue.code === "unrecognized_keys") {
+    return issue.keys.map((key) => ({ at: document.at([...path, key]), message: unknownKey(path, key) }));
+  }
+  const value = valueAt(document.value, path);
+  // Each union is "one, or a list of them". What was written shows which was meant.
+  const meant = issue.code === "invalid_union" ? issue.errors[Array.isArray(value) ? 1 : 0] : undefined;
+  if (meant) return meant.flatMap((inner) => faultsOf(inner, path, document));
+  return [{ at: document.at(path), message: wrongValue(issue, path, value) }];
+}
+
+/** Throws every fault of the document's keys and types, in the order of its lines. */
+export function validated(document: Document): PolicyFile {
+  const { data, error } = fileSchema.safeParse(document.value);
+  if (data) return data;
+  const faults = error.issues.flatMap((issue) => faultsOf(issue, [], document));
+  throw new PolicyError(faults.sort((a, b) => a.at.localeCompare(b.at, "en", { numeric: true })));
+}

@@ -1,0 +1,35 @@
+import { LEVELS, type Level } from "../policy.js";
+import type { ListName, Setting, Statement } from "./statement.js";
+
+export const rankOf = (level: Level): number => LEVELS.indexOf(level);
+
+const STRICTER_WHEN_LOWER = /^limits\.|^approval\.(expire_seconds|client_dialog)$|^terminal\.idle_seconds$/;
+const STRICTER_WHEN_HIGHER = /^approval\.unattended$|^audit\.(sync|recordings)$/;
+const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only", "env.drop"];
+
+/** Grows as a setting gets stricter. Undefined for one that has no such order, like the shell. */
+function strictnessOf({ key, value }: Setting): number | undefined {
+  if (key === "level") return rankOf(value as Level);
+  if (STRICTER_WHEN_LOWER.test(key)) return -Number(value);
+  return STRICTER_WHEN_HIGHER.test(key) ? Number(value) : undefined;
+}
+
+/** Whether to put `setting` in place of `before` could only make the gate stricter. */
+export function tightens(setting: Setting, before: Setting | undefined): boolean {
+  const strictness = strictnessOf(setting);
+  return strictness !== undefined && (before === undefined || strictness > (strictnessOf(before) ?? Infinity));
+}
+
+/** Whether a statement can restrict. A setting does so only where it also `tightens` what came before. */
+export function restricts(statement: Statement): boolean {
+  switch (statement.kind) {
+    case "rule":
+      return statement.definition.decision !== "allow";
+    case "override":
+      return false;
+    case "entry":
+      return RESTRICTING_LISTS.includes(statement.list);
+    case "setting":
+      return tightens(statement, undefined);
+  }
+}

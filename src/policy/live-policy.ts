@@ -1,0 +1,66 @@
+import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../common/errors.js";
+import { readSources, type Sources } from "./layers/sources.js";
+import { Stamps } from "./layers/stamps.js";
+import { restricts } from "./layers/tightening.js";
+import { recordSeen } from "./layers/trust-store.js";
+import { loadSources, type PolicyInputs } from "./load.js";
+import type { Policy } from "./policy.js";
+
+/**
+ * The policy as its files stand now. It looks at them on each call in place of watching them, since a watcher's
+ * news may come after the call that should have met the edit.
+ */
+export class LivePolicy {
+  #stamps = new Stamps();
+  /** What the present policy or fault was made from. */
+  #sources: Sources | undefined;
+  #policy: Policy;
+  #fault: string | undefined;
+
+  /** Throws on a bad start. `onChange` hears each later change of the policy, its warnings or the fault. */
+  constructor(
+    private readonly inputs: PolicyInputs,
+    private readonly onChange: (policy: Policy, fault: string | undefined) => void,
+  ) {
+    this.#policy = this.#load(readSources(inputs, this.#stamps));
+  }
+
+  /** Why the last edit is not in force, as of the last `current()`. */
+  get fault(): string | undefined {
+    return this.#fault;
+  }
+
+  /** The same object for as long as nothing changes. */
+  current(): Policy {
+    if (this.#stamps.mayHaveChanged()) this.#reload();
+    return this.#policy;
+  }
+
+  #load(sources: Sources): Policy {
+    this.#sources = sources;
+    const { policy, project } = loadSources(this.inputs, sources);
+    if (project.hasNews) recordSeen(this.inputs, [...project.removed, ...project.statements.filter(restricts)]);
+    return policy;
+  }
+
+  #reload(): void {
+    const [policy, fault, before] = [this.#policy, this.#fault, this.#sources];
+    this.#stamps = new Stamps();
+    this.#sources = undefined;
+    try {
+      const sources = readSources(this.inputs, this.#stamps);
+      this.#sources = sources;
+      if (isDeepStrictEqual(sources, before)) return;
+      const loaded = this.#load(sources);
+      if (!isDeepStrictEqual(shownOf(loaded), shownOf(policy))) this.#policy = loaded;
+      this.#fault = undefined;
+    } catch (error) {
+      this.#fault = messageOf(error);
+    }
+    if (this.#policy !== policy || this.#fault !== fault) this.onChange(this.#policy, this.#fault);
+  }
+}
+
+/** The hash leaves out sources and warnings, which a person still sees. */
+const shownOf = ({ rules, ...rest }: Policy): unknown => [rest, rules.all.map(({ source }) => source)];

@@ -1,0 +1,60 @@
+import { assemble } from "./layers/assemble.js";
+import { type Fault, PolicyError, throwAny } from "./layers/fault.js";
+import { fileStatements } from "./layers/file-layer.js";
+import { merge } from "./layers/merge.js";
+import { type ProjectLayer, projectLayerOf, projectStatements } from "./layers/project-layer.js";
+import { presetFile } from "./layers/shipped.js";
+import { type PolicyInputs, readSources, type Sources } from "./layers/sources.js";
+import { Stamps } from "./layers/stamps.js";
+import type { Statement } from "./layers/statement.js";
+import { variableStatements } from "./layers/variables.js";
+import type { Policy } from "./policy.js";
+
+export type { PolicyInputs };
+
+/** A policy, with how it came about. */
+export interface Loaded {
+  readonly policy: Policy;
+  /** All that is in force, with its sources. */
+  readonly statements: readonly Statement[];
+  readonly project: ProjectLayer;
+}
+
+export function loadSources(inputs: PolicyInputs, sources: Sources): Loaded {
+  // One broken file does not hide the faults of the next.
+  let faults: readonly Fault[] = [];
+  const attempt = (read: () => Statement[]): Statement[] => {
+    try {
+      return read();
+    } catch (error) {
+      if (!(error instanceof PolicyError)) throw error;
+      faults = faults.concat(error.faults);
+      return [];
+    }
+  };
+  const layer = (name: "system" | "user" | "flag"): Statement[] =>
+    sources[name].flatMap(({ file, text }) => attempt(() => fileStatements(file, text, name)));
+  const people = [
+    ...layer("system"),
+    ...layer("user"),
+    ...attempt(() => variableStatements(inputs.env)),
+    ...layer("flag"),
+  ];
+  const inProject = sources.project.flatMap((text) => attempt(() => projectStatements(text)));
+  throwAny(faults);
+
+  const project = projectLayerOf(inProject, sources, inputs.workspace);
+  const merged = merge(people, project, inputs.level);
+  const strays = sources.strays.map((file) => `${file}: It is not read. Give it a name that ends in .toml or .json.`);
+  const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
+  const policy = assemble({ ...merged, warnings: [...strays, ...merged.warnings] }, [
+    presetFile(merged.level),
+    ...files,
+  ]);
+  return { policy, statements: merged.statements, project };
+}
+
+export const loadLayers = (inputs: PolicyInputs): Loaded => loadSources(inputs, readSources(inputs, new Stamps()));
+
+/** Reads and merges all layers, and writes nothing. A fault throws a `bad_config` that names its file and line. */
+export const loadPolicy = (inputs: PolicyInputs): Policy => loadLayers(inputs).policy;
