@@ -30,6 +30,8 @@ export interface Wait {
 
 export interface Patterns {
   readonly sources: readonly string[];
+  /** The earliest stretch of `text` that any of them matches. */
+  firstMatch(text: string): string | undefined;
 }
 
 export interface ReadQuery {

@@ -1,0 +1,37 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readSync } from "node:fs";
+import { text } from "node:stream/consumers";
+import { childStdio } from "../../common/children.js";
+import { ifVisible } from "./processes.js";
+
+/** All terminals read into this one buffer, so a flood makes no garbage. */
+const inbox = Buffer.allocUnsafe(64 * 1024);
+
+/** More than the kernel buffers, yet a writer that never stops cannot hold the daemon. */
+const MAX_DRAIN_BYTES = 256 * 1024;
+
+/** The options that make a socket lend its bytes to `deliver`. */
+export const lendingTo = (deliver: (bytes: Buffer) => void): object => ({
+  onread: { buffer: inbox, callback: (length: number) => deliver(inbox.subarray(0, length)) },
+});
+
+/** Reads what a non-blocking descriptor holds now. */
+export function drainDescriptor(descriptor: number, deliver: (bytes: Buffer) => void): void {
+  for (let total = 0; total < MAX_DRAIN_BYTES; ) {
+    const length = ifVisible(() => readSync(descriptor, inbox));
+    if (!length) return;
+    total += length;
+    deliver(inbox.subarray(0, length));
+  }
+}
+
+/** Runs one of the system's own tools, and gives its output if it succeeded. */
+export async function systemTool(name: string, args: readonly string[]): Promise<string | undefined> {
+  const child = spawn(name, args, {
+    stdio: childStdio("ignore", "pipe", "ignore"),
+    env: { PATH: `/usr/bin:/bin:${process.env.PATH}`, LC_ALL: "C" },
+  });
+  const result = await Promise.all([child.stdout && text(child.stdout), once(child, "close")]).catch(() => undefined);
+  return child.exitCode === 0 ? (result?.[0] ?? undefined) : undefined;
+}

@@ -1,0 +1,92 @@
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+
+export const HAS_PROC: boolean = existsSync("/proc/self/stat");
+
+export interface ProcessStatus {
+  readonly pid: number;
+  readonly state: string;
+  readonly parent: number;
+  readonly group: number;
+  readonly session: number;
+  readonly foregroundGroup: number;
+  /** With the pid, it names a process for good. */
+  readonly startTicks: number;
+  /** Where the program was loaded, which `exec` changes. */
+  readonly layout: string;
+}
+
+/** A process can go, or be closed to us, between any two looks at it. */
+export function ifVisible<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch {
+    return undefined;
+  }
+}
+
+const scratch = Buffer.allocUnsafe(4096);
+
+/** One read of a file in /proc, valid until the next. */
+export function peek(path: string, position: number | bigint = 0, length: number = scratch.length): Buffer {
+  const descriptor = openSync(path, "r");
+  try {
+    return scratch.subarray(0, readSync(descriptor, scratch, 0, Math.min(length, scratch.length), position));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export function statusOf(pid: number): ProcessStatus | undefined {
+  const text = ifVisible(() => peek(`/proc/${pid}/stat`).toString("latin1"));
+  if (!text) return undefined;
+  // The name before these fields may hold anything, also brackets.
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  return {
+    pid,
+    state: fields[0] ?? "",
+    parent: Number(fields[1]),
+    group: Number(fields[2]),
+    session: Number(fields[3]),
+    foregroundGroup: Number(fields[5]),
+    startTicks: Number(fields[19]),
+    layout: `${fields[23]}:${fields[25]}`,
+  };
+}
+
+export const argvOf = (pid: number): string[] =>
+  ifVisible(() => readFileSync(`/proc/${pid}/cmdline`, "utf8").replace(/\0+$/, "").split("\0")) ?? [];
+
+export function directoryOf(pid: number): string | undefined {
+  const path = ifVisible(() => readlinkSync(`/proc/${pid}/cwd`));
+  return path?.endsWith(" (deleted)") && !existsSync(path) ? path.slice(0, -" (deleted)".length) : path;
+}
+
+const allPids = (): number[] => (HAS_PROC ? readdirSync("/proc").map(Number).filter(Boolean) : []);
+
+const isAlive = (status: ProcessStatus | undefined): status is ProcessStatus =>
+  status !== undefined && status.state !== "Z" && status.state !== "X";
+
+export const allProcesses = (): ProcessStatus[] => allPids().map(statusOf).filter(isAlive);
+
+// No process can join a session, so one look rules it out. The memory is short because pids are used again.
+const SESSIONS_KEPT_MS = 5000;
+let sessions = new Map<number, number>();
+let sessionsSince = 0;
+
+export function processesOfSession(session: number): ProcessStatus[] {
+  if (performance.now() - sessionsSince > SESSIONS_KEPT_MS) {
+    sessions.clear();
+    sessionsSince = performance.now();
+  }
+  const known = sessions;
+  sessions = new Map();
+  const members: ProcessStatus[] = [];
+  for (const pid of allPids()) {
+    const earlier = known.get(pid);
+    const status = earlier === undefined || earlier === session || pid === session ? statusOf(pid) : undefined;
+    const current = status?.session ?? earlier;
+    if (current !== undefined) sessions.set(pid, current);
+    if (isAlive(status) && status.session === session) members.push(status);
+  }
+  return members;
+}

@@ -1,0 +1,184 @@
+import { closeSync, constants, openSync, writeSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, resolve } from "node:path";
+import { ReadStream } from "node:tty";
+import { keepFromChildren } from "../../common/children.js";
+import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
+import type { Backend, Channel, ChannelListener, Foreground, LineModes, Program, Size } from "../channel.js";
+import { drainDescriptor, lendingTo, systemTool } from "./descriptors.js";
+import { foregroundOf } from "./foreground.js";
+import { ProcessTree } from "./process-tree.js";
+import { directoryOf, ifVisible, statusOf } from "./processes.js";
+
+interface Binding {
+  fork(
+    ...args: [file: string, args: string[], env: string[], cwd: string, cols: number, rows: number, ...rest: unknown[]]
+  ): { fd: number; pid: number; pty: string };
+  resize(fd: number, cols: number, rows: number, pixelWidth: number, pixelHeight: number): void;
+}
+
+let loaded: { binding: Binding; helper: string } | undefined;
+
+/**
+ * node-pty's binding without its wrapper, which loses output at exit and spins on a full input queue.
+ * That is why package.json pins the exact version.
+ */
+function nodePty(): { binding: Binding; helper: string } {
+  if (loaded) return loaded;
+  const require = createRequire(import.meta.url);
+  const loader = require.resolve("node-pty/lib/utils.js");
+  const { dir, module } = require(loader).loadNativeModule("pty");
+  loaded = { binding: module, helper: resolve(dirname(loader), dir, "spawn-helper") };
+  return loaded;
+}
+
+const SAME_USER = -1;
+const MAX_RETRY_MS = 250;
+
+class PtyChannel implements Channel {
+  readonly pid: number;
+  private readonly master: number;
+  private readonly device: string;
+  /** Held open so that the terminal ends with its first process, and not when programs happen to close it. */
+  private readonly slave: number | undefined;
+  private readonly socket: ReadStream;
+  private readonly tree = new ProcessTree();
+  private readonly exited: Promise<void>;
+  private unsent: Buffer = Buffer.alloc(0);
+  private retry: NodeJS.Timeout | undefined;
+
+  constructor(
+    { argv: [file, ...args], cwd, env }: Program,
+    { cols, rows }: Size,
+    private readonly listener: ChannelListener,
+  ) {
+    const { binding, helper } = nodePty();
+    const variables = [...Object.entries(env).map((pair) => pair.join("=")), this.tree.tag];
+    let onExit: (exitCode: number) => void;
+    const exit = new Promise<number>((settle) => {
+      onExit = settle;
+    });
+    const report = (code: number, signal: number): void => onExit(signal ? 128 + signal : code);
+    const child = binding.fork(file, args, variables, cwd, cols, rows, SAME_USER, SAME_USER, true, helper, report);
+    this.pid = child.pid;
+    this.master = child.fd;
+    this.device = child.pty;
+    const release = keepFromChildren(child.fd);
+    this.tree.rootStarted(child.pid);
+    this.slave = ifVisible(() => openSync(child.pty, constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK));
+    this.socket = new ReadStream(child.fd, lendingTo(listener.data));
+    // A read error means that the far side has gone, which `exit` reports.
+    this.socket.on("error", release).on("end", release).resume();
+    this.exited = exit.then((exitCode) => {
+      this.tree.rootExited();
+      this.drain();
+      this.discardInput(false);
+      if (!this.socket.destroyed) release();
+      this.socket.destroy();
+      if (this.slave !== undefined) closeSync(this.slave);
+      listener.exit(exitCode);
+    });
+  }
+
+  get unsentBytes(): number {
+    return this.unsent.length;
+  }
+
+  write(text: string): void {
+    const bytes = Buffer.from(text);
+    this.unsent = this.unsent.length > 0 ? Buffer.concat([this.unsent, bytes]) : bytes;
+    if (!this.retry) this.send(1);
+  }
+
+  /** Node cannot wait for a PTY to become writable, so a full one is tried again, ever more rarely. */
+  private send(retryMs: number): void {
+    this.retry = undefined;
+    let written = this.unsent.length;
+    try {
+      if (!this.socket.destroyed) written = writeSync(this.master, this.unsent);
+    } catch (error) {
+      if (systemCodeOf(error) === "EAGAIN") written = 0;
+    }
+    this.unsent = this.unsent.subarray(written);
+    if (this.unsent.length === 0) return;
+    const nextMs = written > 0 ? 1 : Math.min(retryMs * 2, MAX_RETRY_MS);
+    this.retry = setTimeout(() => this.send(nextMs), nextMs);
+  }
+
+  discardInput(unread: boolean): void {
+    clearTimeout(this.retry);
+    this.retry = undefined;
+    if (this.unsent.length > 0) this.unsent = Buffer.alloc(0);
+    if (unread && this.slave !== undefined && !this.socket.destroyed) drainDescriptor(this.slave, () => {});
+  }
+
+  drain(): void {
+    if (!this.socket.destroyed) drainDescriptor(this.master, this.listener.data);
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  resize(cols: number, rows: number): void {
+    if (!this.socket.destroyed) nodePty().binding.resize(this.master, cols, rows, 0, 0);
+  }
+
+  async signal(name: NodeJS.Signals): Promise<void> {
+    const group =
+      statusOf(this.pid)?.foregroundGroup ?? Number(await systemTool("ps", ["-o", "tpgid=", "-p", `${this.pid}`]));
+    if (group > 1 && !this.socket.destroyed) ifVisible(() => process.kill(-group, name));
+  }
+
+  foreground(): Foreground {
+    return foregroundOf(this.pid, this.device);
+  }
+
+  image(): string | undefined {
+    return statusOf(this.pid)?.layout;
+  }
+
+  directory(of: "foreground" | "root"): string | undefined {
+    if (this.socket.destroyed) return undefined;
+    const leader = of === "foreground" ? statusOf(this.pid)?.foregroundGroup : undefined;
+    return (leader && directoryOf(leader)) || directoryOf(this.pid);
+  }
+
+  async lineModes(): Promise<LineModes | undefined> {
+    if (this.socket.destroyed) return undefined;
+    const settings = await systemTool("stty", [process.platform === "linux" ? "-F" : "-f", this.device, "-a"]);
+    const flags = settings?.split(/\s+/);
+    return flags && { echo: flags.includes("echo"), canonical: flags.includes("icanon") };
+  }
+
+  async close(): Promise<void> {
+    await this.tree.end();
+    await this.exited;
+  }
+}
+
+export const openPty: Backend = (program, size, listener) => {
+  try {
+    return new PtyChannel(program, size, listener);
+  } catch (error) {
+    throw new GateError("unavailable", {
+      what: "No terminal could be started.",
+      why: `${messageOf(error).replace(/\.$/, "")}.`,
+      next: "Close terminals that are not needed, check that /dev/ptmx and /dev/pts exist, or install ptygate again so that node-pty fits this machine.",
+    });
+  }
+};
+
+/** Starts a real program on a PTY, and throws what is wrong if it cannot. */
+export async function canOpenPty(): Promise<void> {
+  const exitCode = await new Promise<number>((exit) => {
+    openPty({ argv: ["/bin/sh", "-c", "test -t 0"], cwd: "/", env: {} }, { cols: 80, rows: 24 }, { data() {}, exit });
+  });
+  if (exitCode === 0) return;
+  throw new GateError("unavailable", {
+    what: "No terminal could be started.",
+    why: `/bin/sh ended with code ${exitCode} on a new PTY.`,
+    next: "Install ptygate again so that node-pty fits this machine.",
+  });
+}

@@ -1,0 +1,276 @@
+import { quote } from "shell-quote";
+import { visible } from "../common/visible.js";
+import type { Foreground } from "./channel.js";
+import { CommandFile } from "./command-file.js";
+import type { Integration } from "./launch.js";
+import type { Output } from "./output.js";
+import { type Dialect, dialectOf, isInteractiveShell } from "./shells.js";
+import type { Ending } from "./terminal.js";
+
+/**
+ * `ending`: between a command's end and the next prompt. `clearing`: Ctrl+C was typed at the prompt.
+ * `triggered`, `submitted`: the trigger or a typed line was entered, and the shell has not started it yet.
+ */
+export type Phase = "running" | "ending" | "prompt" | "clearing" | "triggered" | "submitted";
+
+export interface Command {
+  /** Absent when it was typed. */
+  readonly text?: string;
+  readonly onEnd?: (ending: Ending) => void;
+  from?: number;
+  to?: number;
+  exitCode?: number;
+  /** It never started, because the shell would not give up a half-typed line. */
+  blocked?: boolean;
+  /** A result has told of its end. */
+  reported?: boolean;
+}
+
+export interface ShellHost {
+  write(text: string): void;
+  /** The shell awaits the answer to its report, and nothing written before that answer will run. */
+  commandEnded(): void;
+  inputDiscarded(): void;
+  image(): string | undefined;
+}
+
+/** The assignment mends bash's parser, which misreads the first word after evaluating an open quote. */
+const TRIGGER = " __p=;__pg";
+const MAX_SHOWN_CHARS = 8192;
+const SLOW_PROMPT_MS = 1000;
+const MAX_CLEARINGS = 3;
+const INTERRUPTED = 130;
+const QUESTION = /[[(]y\/n[\])]|[?:]\s*$/i;
+
+/** Follows a shell by its marks, and runs commands in it. */
+export class DrivenShell {
+  phase: Phase = "running";
+  dialect: Dialect = "sh";
+  /** Absent until its start-up files are done. */
+  directory: string | undefined;
+  /** What runs or is about to. */
+  command: Command | undefined;
+  last: Command | undefined;
+  /** Something was typed since the last fresh prompt. */
+  dirty = false;
+  private readonly file: CommandFile;
+  /** The echo of the trigger, held back to be shown as the command. */
+  private triggerEcho = "";
+  private submittedAt = 0;
+  private endedAt = 0;
+  private endedMs = 0;
+  private clearings = 0;
+  private mute = false;
+  private mayHaveLostHooks = false;
+  private image: string | undefined;
+
+  constructor(
+    private readonly integration: Integration,
+    private readonly output: Output,
+    private readonly host: ShellHost,
+  ) {
+    this.file = new CommandFile(integration.commandFile);
+  }
+
+  get idle(): boolean {
+    return (this.phase === "prompt" || this.phase === "ending") && this.command?.text === undefined;
+  }
+
+  /** The user's own prompt hooks are taking long. Until then a Ctrl+C could only upset the answer to the shell's report. */
+  get slowToPrompt(): boolean {
+    return performance.now() - this.endedMs > SLOW_PROMPT_MS;
+  }
+
+  run(command: Command): void {
+    this.command = command;
+    if (this.phase !== "prompt") return;
+    if (this.dirty) this.clearLine();
+    else this.trigger();
+  }
+
+  private trigger(): void {
+    this.file.put(this.command?.text ?? "", this.dialect);
+    this.output.transcript.hide(this.output.transcript.end);
+    this.phase = "triggered";
+    this.host.write(`${TRIGGER}\n`);
+  }
+
+  /** Ctrl+C is the one key that ends a half-typed line, a continuation, a search and a menu, in every keymap. */
+  clearLine(): void {
+    this.output.transcript.hide(this.output.transcript.end);
+    this.phase = "clearing";
+    this.host.write("\x03");
+  }
+
+  /** Types at the prompt. Only the last character of `text` may submit or abandon the line. */
+  type(text: string): void {
+    this.output.transcript.hide(this.output.transcript.end);
+    this.dirty = true;
+    this.submittedAt = this.output.transcript.end;
+    if (text.endsWith("\x03")) this.phase = "clearing";
+    else if (/[\r\n\x0f]$/.test(text)) {
+      this.phase = "submitted";
+      this.command ??= {};
+      if (this.mute) this.output.transcript.reveal();
+    }
+    this.host.write(text);
+  }
+
+  /** Ctrl+C is about to be typed. */
+  interrupting(): void {
+    this.mayHaveLostHooks = this.phase === "running" || this.phase === "submitted";
+    const notSent = this.phase === "ending" || this.phase === "clearing";
+    if (notSent && this.command?.text !== undefined) this.finish(INTERRUPTED);
+  }
+
+  text(bytes: Buffer): void {
+    if (this.phase === "triggered") {
+      this.triggerEcho += bytes.toString("latin1");
+      if (this.triggerEcho.length > MAX_SHOWN_CHARS) this.showTrigger(TRIGGER);
+      return;
+    }
+    this.output.show(bytes);
+    // sh does not say when a typed command starts. Its echo is the kernel's, and ends with the line.
+    if (this.phase === "submitted" && this.dialect === "sh" && !this.mute) this.revealAfterEcho();
+  }
+
+  mark(kind: string, payload: string): void {
+    const { transcript } = this.output;
+    const { phase } = this;
+    // A command can print a prompt, marks and all. So those count only where a prompt is due.
+    if (kind === "H") {
+      this.dialect = dialectOf(payload) ?? "sh";
+      this.image = this.host.image();
+    } else if (kind === "D") this.ended(payload);
+    else if (kind === "U") this.host.inputDiscarded();
+    else if (kind === "B" && phase === "running" && this.command?.text !== undefined) this.started();
+    else if (kind === "S" && phase !== "running") transcript.hide(transcript.end);
+    else if (kind === "C" && (phase === "triggered" || phase === "submitted" || (phase === "prompt" && this.dirty))) {
+      this.started();
+    } else if (kind === "M" && phase === "submitted") this.atPrompt();
+    else if ((kind === "P" || kind === "Q") && phase === "ending") {
+      this.mute = kind === "Q";
+      this.atPrompt();
+    } else if (kind === "P" && phase === "prompt" && !this.dirty) transcript.reveal();
+    else if (kind === "P" && phase === "running") this.mayHaveLostHooks = true;
+  }
+
+  private started(): void {
+    const { transcript } = this.output;
+    if (this.phase === "triggered") this.showTrigger(this.command?.text ?? "");
+    this.command ??= {};
+    this.phase = "running";
+    this.command.from = this.output.commandStart = transcript.end;
+    transcript.reveal();
+    if (this.command.text === undefined) return;
+    this.output.noteInput();
+    transcript.unread = transcript.end;
+  }
+
+  private showTrigger(command: string): void {
+    const echo = Buffer.from(this.triggerEcho, "latin1").toString();
+    this.triggerEcho = "";
+    // The cut is at a blank, since half a secret would not be recognised.
+    const cut = `${command.slice(0, Math.max(0, command.lastIndexOf(" ", MAX_SHOWN_CHARS)))} …`;
+    const shown = (command.length > MAX_SHOWN_CHARS ? cut : command).split("\n").map(visible).join("\r\n");
+    const at = echo.lastIndexOf(TRIGGER);
+    const line = at < 0 ? `${echo}${shown}\r\n` : echo.slice(0, at) + shown + echo.slice(at + TRIGGER.length);
+    this.output.show(Buffer.from(line));
+  }
+
+  private revealAfterEcho(): void {
+    const { transcript } = this.output;
+    const end = transcript.lineEnd(this.submittedAt);
+    if (end === undefined || this.output.commandStart === end) return;
+    transcript.reveal(end);
+    this.output.commandStart = end;
+  }
+
+  private ended(report: string): void {
+    const [, turn, status, directory = ""] = /^(\d+);(\d+);(.*)$/s.exec(report) ?? [];
+    if (turn === undefined) return;
+    const { phase } = this;
+    if (phase === "triggered") this.started();
+    // A line with a syntax error never starts, yet has a message.
+    if (phase === "submitted") this.revealAfterEcho();
+    this.output.transcript.reveal();
+    this.output.programEnded();
+    this.directory = directory.replaceAll("\r\n", "\n");
+    this.phase = "ending";
+    this.dirty = this.mayHaveLostHooks = false;
+    this.clearings = 0;
+    this.endedAt = this.output.commandStart = this.output.transcript.end;
+    this.endedMs = performance.now();
+    this.host.commandEnded();
+    const hadStarted = this.command?.text === undefined ? phase !== "clearing" : this.command.from !== undefined;
+    // Typing the trigger by hand must not run the command again.
+    if (hadStarted && this.command?.text !== undefined) this.file.put("", this.dialect);
+    const answer = `${this.integration.answer}${turn}~`;
+    this.host.write(this.dialect === "sh" ? `\n${answer}\n` : answer);
+    if (hadStarted) this.finish(Number(status));
+    else if (this.command?.text === undefined) this.command = undefined;
+  }
+
+  private finish(exitCode: number): void {
+    const { command } = this;
+    if (!command) return;
+    this.command = undefined;
+    this.last = command;
+    command.to = this.output.transcript.end;
+    command.exitCode = exitCode;
+    command.onEnd?.({ exitCode });
+  }
+
+  private atPrompt(): void {
+    this.phase = "prompt";
+    if (!this.dirty) this.output.transcript.reveal();
+    if (this.command?.text !== undefined) this.trigger();
+  }
+
+  /** Makes up for marks that did not come, by what the foreground is seen to do. */
+  observe(foreground: Foreground, waiting: boolean): void {
+    const shellReads = waiting && (foreground.root === "reading" || foreground.activity === "unseen");
+    const marksStarts = this.dialect !== "sh" && !this.mute;
+    if (this.phase === "ending" && shellReads) {
+      // A theme replaced the prompt after the last hook.
+      this.output.transcript.hide(this.endedAt, this.output.transcript.end);
+      this.atPrompt();
+    } else if (this.phase === "clearing" && shellReads) this.clearAgain();
+    else if (this.phase === "triggered" && waiting) this.started();
+    else if (this.phase === "submitted" && marksStarts && shellReads) this.atPrompt();
+    else if (this.phase === "submitted" && (waiting || (!marksStarts && foreground.root === "behind"))) {
+      this.revealAfterEcho();
+      this.phase = "running";
+    }
+  }
+
+  private clearAgain(): void {
+    if (++this.clearings < MAX_CLEARINGS) {
+      this.clearLine();
+      return;
+    }
+    this.phase = "prompt";
+    this.clearings = 0;
+    if (this.command) this.command.blocked = true;
+    this.finish(INTERRUPTED);
+  }
+
+  /** Installs the hooks again in a shell that waits at a prompt without them, as after `exec bash`. */
+  adopt({ root, programs: [argv = []] }: Foreground): void {
+    if (this.phase !== "running" || root !== "reading") return;
+    if (!isInteractiveShell(argv) || !dialectOf(argv[0] ?? "")) return;
+    const image = this.host.image();
+    const replaced = this.image ? image !== this.image : argv.join() !== this.integration.argv.join();
+    if (!this.mayHaveLostHooks && (!replaced || QUESTION.test(this.output.lastLine))) return;
+    this.mayHaveLostHooks = false;
+    this.image = image;
+    this.output.transcript.hide(this.output.promptStart ?? this.output.transcript.end);
+    this.host.write(` . ${quote([this.integration.hooksFile])}\n`);
+  }
+
+  exited(exitCode: number): void {
+    if (this.phase === "triggered") this.started();
+    this.finish(exitCode);
+    this.file.close();
+  }
+}

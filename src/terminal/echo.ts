@@ -1,0 +1,120 @@
+import type { LineModes } from "./channel.js";
+import type { Excerpts } from "./excerpts.js";
+
+/** How the prompts of line editors end. */
+const PROMPT_END = /(?:[>$#%)]|\.\.\.|\]:) $/;
+const EDITING_KEY = /[\x00-\x1f\x7f]/;
+/** An echo that has not come within this much output is not coming. */
+const PATIENCE_BYTES = 64 * 1024;
+
+export interface Typing {
+  readonly text: string;
+  /** Unknown when they were not asked for. */
+  readonly modes: LineModes | undefined;
+  /** Whether a program was waiting for it. */
+  readonly awaited: boolean;
+}
+
+/** Finds the echo of text that was typed to a program, and hides it in the transcript. */
+export class Echo {
+  /** Lines that should come back as they were typed. */
+  private exact: string[];
+  /** Lines that a line editor will show after its prompt, once it gets to them. */
+  private prompted: string[];
+  /** What was typed after the last Enter. */
+  private rest: string;
+  private readonly byEditor: boolean;
+  private readonly typedAt: number;
+  private readonly giveUpAt: number;
+  private readonly prompt: string;
+  /** The start of the output that has not been looked at. */
+  private next: number;
+
+  constructor(
+    private readonly excerpts: Excerpts,
+    { text, modes, awaited }: Typing,
+  ) {
+    const { transcript } = excerpts;
+    this.byEditor = modes?.canonical === false;
+    const shown = this.byEditor ? text : text.replaceAll("\x04", "").replace(/[\x03\x1a\x1b\x1c]/g, caret);
+    const lines = shown.split(/[\r\n]/);
+    const silent = modes?.canonical && !modes.echo;
+    this.rest = silent ? "" : (lines.pop() ?? "");
+    // A program that turned echo off often prints the line break itself.
+    this.exact = (silent ? [""] : this.byEditor ? lines.slice(0, 1) : [...lines]).reverse();
+    this.prompted = (awaited ? (this.byEditor ? lines.slice(1) : []) : lines).reverse();
+    this.byEditor ||= silent ?? false;
+    this.typedAt = this.next = transcript.end;
+    this.giveUpAt = transcript.end + PATIENCE_BYTES + text.length * 4;
+    this.prompt = this.textOf(transcript.lineStart(transcript.end), transcript.end);
+  }
+
+  get finished(): boolean {
+    return (
+      this.excerpts.transcript.end > this.giveUpAt || (this.exact.length + this.prompted.length === 0 && !this.rest)
+    );
+  }
+
+  /** The offset up to which output is known not to be an echo that is still arriving. */
+  get settledUpTo(): number {
+    const { end } = this.excerpts.transcript;
+    if (this.finished) return end;
+    const line = this.lineUpTo(end);
+    if ((this.exact.at(-1) ?? this.rest).startsWith(line)) return this.next;
+    const typedAhead = this.prompted.at(-1);
+    const afterPrompt = /^.*?(?:[>$#%)]|\.\.\.|\]:) (.*)$/.exec(line)?.[1];
+    return afterPrompt !== undefined && typedAhead?.startsWith(afterPrompt) ? this.next : end;
+  }
+
+  /** Looks at the output that has come since the last call. */
+  advance(): void {
+    const { transcript } = this.excerpts;
+    while (!this.finished) {
+      const end = transcript.lineEnd(this.next);
+      if (this.exact.length === 0 && this.rest) this.hideRest(end ?? transcript.end, end !== undefined);
+      if (end === undefined) return;
+      if (this.isEcho(this.lineUpTo(end))) transcript.hide(this.next, end);
+      this.next = end;
+    }
+  }
+
+  private isEcho(line: string): boolean {
+    const expected = this.exact.at(-1);
+    if (expected !== undefined) {
+      const edited = EDITING_KEY.test(expected.replaceAll("\t", this.byEditor ? "\t" : " "));
+      const matches = edited || line.trimEnd() === expected.trimEnd();
+      // The kernel's echo can come between other lines. An editor's comes first or never.
+      if (matches || this.byEditor) this.exact.pop();
+      if (matches) return true;
+    }
+    const ahead = this.prompted.at(-1);
+    if (ahead === undefined || !line.endsWith(ahead)) return false;
+    if (!PROMPT_END.test(line.slice(0, line.length - ahead.length))) return false;
+    this.prompted.pop();
+    return true;
+  }
+
+  private hideRest(end: number, lineEnded: boolean): void {
+    const { transcript } = this.excerpts;
+    const rest = Buffer.from(this.rest);
+    const line = this.lineUpTo(end);
+    if (rest.equals(transcript.bytes(this.next, Math.min(end, this.next + rest.length)))) {
+      transcript.hide(this.next, this.next + rest.length);
+    } else if (line === this.rest && !lineEnded) transcript.hide(this.next, end);
+    else if (this.prompted.length > 0 || (!lineEnded && this.rest.startsWith(line))) return;
+    this.rest = "";
+  }
+
+  /** The line at `next`. An editor may draw its prompt again, so the first line is drawn with it and then cut. */
+  private lineUpTo(end: number): string {
+    if (this.next !== this.typedAt) return this.textOf(this.next, end);
+    const line = this.textOf(this.excerpts.transcript.lineStart(this.next), end);
+    return line.startsWith(this.prompt.trimEnd()) ? line.slice(this.prompt.length) : line;
+  }
+
+  private textOf(from: number, to: number): string {
+    return this.excerpts.plain({ from, to, verbatim: true }).replace(/\n$/, "");
+  }
+}
+
+const caret = (key: string): string => `^${String.fromCharCode(key.charCodeAt(0) + 64)}`;

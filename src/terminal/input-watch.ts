@@ -1,0 +1,109 @@
+import { basename } from "node:path";
+import type { Channel, Foreground } from "./channel.js";
+import type { Output } from "./output.js";
+
+/** A quick command is over before the first look, and so never pays for one. */
+const FIRST_LOOK_MS = 8;
+const SECOND_LOOK_MS = 2;
+const SLOWEST_LOOK_MS = 200;
+/** Input that wakes nobody and has no echo, such as half a password, has surely arrived after this. */
+const ARRIVAL_MS = 200;
+/** Where only the output tells, a prompt must have stood for this long. */
+const GUESS_AFTER_MS = 300;
+
+/** They read the keyboard all the time, for a program on another terminal. */
+const RELAYS = /^(?:ssh|mosh-client|telnet|socat|script|sudo|su|docker|podman|kubectl|screen|tmux.*)$/;
+const LOOKS_LIKE_PROMPT = /[>$#%:?)\]❯»] ?$/;
+
+/** Finds out whether a program waits for the keyboard. It looks only while somebody wants to know, ever more rarely. */
+export class InputWatch {
+  /** Two looks in a row saw a reader, and nothing has happened since. */
+  waiting = false;
+  private suspected = false;
+  private watchers = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private pauseMs = FIRST_LOOK_MS;
+  private outputSinceLook = false;
+  private quietSince = 0;
+  private lastWrite: { at: number; wakeups: string | undefined } | undefined;
+
+  constructor(
+    private readonly channel: Channel,
+    private readonly output: Output,
+    private readonly onLook: (foreground: Foreground) => void,
+  ) {}
+
+  /** Keeps it looking until the returned function is called. */
+  hold(): () => void {
+    if (this.watchers++ === 0) {
+      this.waiting = this.suspected = false;
+      this.lookIn(FIRST_LOOK_MS);
+    }
+    return () => {
+      if (--this.watchers === 0) clearTimeout(this.timer);
+    };
+  }
+
+  noteOutput(): void {
+    this.waiting = this.suspected = false;
+    this.outputSinceLook = true;
+    this.lastWrite = undefined;
+    if (this.watchers > 0 && this.pauseMs > FIRST_LOOK_MS) this.lookIn(FIRST_LOOK_MS);
+  }
+
+  /** `wakeups` are those of the reader just ahead of the write. */
+  noteWrite(wakeups?: string): void {
+    this.waiting = this.suspected = false;
+    this.quietSince = performance.now();
+    this.lastWrite = { at: this.quietSince, wakeups };
+    if (this.watchers > 0 && (wakeups !== undefined || this.pauseMs > FIRST_LOOK_MS)) this.lookIn(SECOND_LOOK_MS);
+  }
+
+  /** Whether the terminal has been silent for so long that a program which cannot be seen may be waiting. */
+  get longQuiet(): boolean {
+    return !this.outputSinceLook && performance.now() - this.quietSince >= GUESS_AFTER_MS;
+  }
+
+  /** One look, for a call that cannot wait for a second. */
+  glance(): boolean {
+    return this.waiting || this.isReading(this.channel.foreground());
+  }
+
+  private lookIn(pauseMs: number): void {
+    clearTimeout(this.timer);
+    this.pauseMs = pauseMs;
+    this.timer = setTimeout(() => this.look(), pauseMs);
+  }
+
+  private look(): void {
+    const flowing = this.outputSinceLook;
+    this.outputSinceLook = false;
+    if (flowing) {
+      this.quietSince = performance.now();
+      this.lookIn(Math.min(this.pauseMs + 1, FIRST_LOOK_MS));
+      return;
+    }
+    const foreground = this.channel.foreground();
+    const reading = this.isReading(foreground);
+    if (this.watchers === 0) return;
+    this.waiting = reading && this.suspected;
+    this.suspected = reading;
+    this.lookIn(reading && !this.waiting ? SECOND_LOOK_MS : Math.min(this.pauseMs * 1.5, SLOWEST_LOOK_MS));
+    this.onLook(foreground);
+  }
+
+  private isReading({ activity, programs, wakeups }: Foreground): boolean {
+    if (activity === "busy") return false;
+    // What the program printed before it blocked belongs to this state.
+    const { end } = this.output.transcript;
+    this.channel.drain();
+    if (this.output.transcript.end !== end || this.output.screen.busy || this.channel.unsentBytes > 0) return false;
+    if (activity === "unseen" || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
+      if (!this.longQuiet) return false;
+      return this.output.screen.paintedSince !== undefined || LOOKS_LIKE_PROMPT.test(this.output.lastLine);
+    }
+    // The kernel hands input over a moment after the write, and until then the reader still seems to wait.
+    const write = this.lastWrite;
+    return !write || (write.wakeups ?? wakeups) !== wakeups || performance.now() - write.at > ARRIVAL_MS;
+  }
+}

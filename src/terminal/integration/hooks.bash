@@ -1,0 +1,83 @@
+# ptygate's hooks for bash. They speak the marks of ../marks.ts, and never hold a whole one in a variable.
+\builtin shopt -u expand_aliases
+
+if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501)); then
+  # Only an array in PROMPT_COMMAND keeps a hook out of the way of the user's own.
+  builtin source "$__ptygate_scripts/hooks.sh"
+  return
+fi
+
+__ptygate_mark() {
+  builtin printf '\e]7717;%s;%s%s\a' "$__ptygate_nonce" "$1" "$__ptygate_nonce" >/dev/tty
+}
+
+__ptygate_begin() {
+  __ptygate_mark B
+  return "$1"
+}
+
+__ptygate_load() {
+  local status=$?
+  IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"
+  [[ -z $__ptygate_mute ]] || __ptygate_mark C
+  [[ $- != *x* ]] || __ptygate_text="{ __ptygate_begin $status && :; } 2>/dev/null; $__ptygate_text"
+  return "$status"
+}
+
+# Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
+__ptygate_end() {
+  local status=$? unread= part= TMOUT=0
+  builtin set +eH
+  local turn=$((++__ptygate_turn))
+  local mark=$'\e]7717;'"$__ptygate_nonce;D$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
+  until [[ $part == *"$__ptygate_answer$turn" ]]; do
+    unread+=${part:+x}
+    IFS= builtin read -rs -d '~' -p "$mark" part 2>/dev/tty || [[ -t 0 ]] || break
+    mark=
+  done </dev/tty
+  [[ $unread$part == "$__ptygate_answer$turn" ]] || __ptygate_mark U
+  __ptygate_ended=1
+  __ptygate_arm
+  return "$status"
+}
+
+# A command may have replaced any of this, for instance by reading ~/.bashrc again.
+__ptygate_arm() {
+  [[ ${BASH_ALIASES[__pg]-} == "$__ptygate_trigger" ]] || builtin alias __pg="$__ptygate_trigger"
+  builtin shopt -s expand_aliases
+  PROMPT_COMMAND[98]='{ __ptygate_prompt && :; } 9>&2 2>/dev/null'
+  if [[ ${HISTFILE-} != "$__ptygate_history" ]]; then
+    builtin history -c
+    builtin export HISTFILE="$__ptygate_history" || builtin set +o history
+  fi
+}
+
+__ptygate_wrap() {
+  local text=${!1-}
+  text=${text//"$2"/}
+  builtin printf -v "$1" %s "$2${text//"$3"/}$3"
+}
+
+__ptygate_prompt() {
+  [[ $__ptygate_ended ]] || __ptygate_end
+  __ptygate_ended=
+  if [[ ${PS0-}${PS1-}${PS2-} != "$__ptygate_prompts" ]]; then
+    local open='\e]7717;'"$__ptygate_nonce;" close="$__ptygate_nonce"'\a'
+    __ptygate_wrap PS0 '' "${open}C$close"
+    __ptygate_wrap PS1 "\\[${open}S$close\\]" "\\[${open}P$close\\]"
+    __ptygate_wrap PS2 "\\[${open}S$close\\]" "\\[${open}M$close\\]"
+    __ptygate_prompts=$PS0$PS1$PS2
+  fi
+  # After `exec 2>file` the prompts, and the marks in them, go to that file.
+  __ptygate_mute=
+  [[ -t 9 ]] || { __ptygate_mute=1 && __ptygate_mark Q; }
+}
+
+# `builtin eval … && :` leaves `set -e` in force within the text, yet does not apply it to eval itself.
+__ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \builtin eval -- "$__ptygate_text"'"$__ptygate_redirect"' && :; { __ptygate_end && :; } 2>/dev/null'
+__ptygate_turn=0 __ptygate_ended= __ptygate_mute= __ptygate_prompts=-
+builtin history -c
+HISTIGNORE="${HISTIGNORE:+$HISTIGNORE:}*__pg"
+builtin unset TMOUT
+__ptygate_arm
+__ptygate_mark Hbash

@@ -1,0 +1,63 @@
+# ptygate's hooks for a POSIX shell, whose one hook is the expansion of its prompt. They speak the marks of ../marks.ts,
+# and never hold a whole one in a variable.
+
+__ptygate_mark() {
+  \command printf '\033]7717;%s;%s%s\007' "$__ptygate_nonce" "$1" "$__ptygate_nonce" >/dev/tty
+}
+
+__ptygate_begin() {
+  __ptygate_mark B
+  return "$1"
+}
+
+__ptygate_load() {
+  __ptygate_status=$?
+  \. "$__ptygate_command"
+  __ptygate_mark C
+  case $- in *x*) __ptygate_text="{ __ptygate_begin $__ptygate_status && :; } 2>/dev/null; $__ptygate_text" ;; esac
+  return "$__ptygate_status"
+}
+
+# Runs in a subshell. Reports the end, then throws away all input up to the answer.
+__ptygate_end() {
+  \set +e
+  \command -p stty -echo icanon
+  __ptygate_mark "D$2;$1;${PWD-}"
+  unread=
+  while IFS= \command read -r line || \command test -t 0; do
+    case $line in "$__ptygate_answer$2~") break ;; esac
+    unread=$unread${line:+x}
+  done
+  \command -p stty echo icrnl isig
+  case $unread in ?*) __ptygate_mark U ;; esac
+  \command test -t 9 || __ptygate_mark Q
+} </dev/tty
+
+# A command may have replaced any of this.
+__ptygate_arm() {
+  __ptygate_status=$?
+  \set +e
+  \alias __pg="$__ptygate_trigger"
+  \command export HISTFILE="$__ptygate_history"
+  case ${PS1-} in
+    "$__ptygate_before"*"$__ptygate_after") ;;
+    *"$__ptygate_before"*"$__ptygate_after"*)
+      __ptygate_rest=${PS1#*"$__ptygate_before"}
+      PS1=$__ptygate_before${PS1%%"$__ptygate_before"*}${__ptygate_rest%%"$__ptygate_after"*}${PS1##*"$__ptygate_after"}$__ptygate_after
+      ;;
+    *) PS1=$__ptygate_before${PS1-}$__ptygate_after ;;
+  esac
+  PS2='${__ptygate_open-}S${__ptygate_close-}> ${__ptygate_open-}M${__ptygate_close-}'
+  return "$__ptygate_status"
+}
+
+# Readline is told by \001 and \002 what takes no room.
+__ptygate_open=$(\command printf "${BASH_VERSION:+\\001}\\033]7717;%s;" "$__ptygate_nonce")
+__ptygate_close=$(\command printf "%s\\007${BASH_VERSION:+\\002}" "$__ptygate_nonce")
+__ptygate_before='${__ptygate_none+${__ptygate_none#$((__ptygate_turn+=1))}}$({ __ptygate_end $? $__ptygate_turn; } 9>&2 2>/dev/null)${__ptygate_open-}S${__ptygate_close-}'
+__ptygate_after='${__ptygate_open-}P${__ptygate_close-}'
+__ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \command eval " $__ptygate_text"'"$__ptygate_redirect"'; { __ptygate_arm && :; } 2>/dev/null'
+__ptygate_turn=0 __ptygate_none=
+case ${BASH_VERSION-} in ?*) \set +H && \history -c && \shopt -s expand_aliases promptvars ;; esac
+__ptygate_arm
+__ptygate_mark Hsh

@@ -1,0 +1,91 @@
+# ptygate's hooks for zsh. They speak the marks of ../marks.ts.
+\builtin unsetopt aliases
+
+__ptygate_mark() {
+  builtin print -rn -- $'\e]7717;'"$__ptygate_nonce;$1$__ptygate_nonce"$'\a' >/dev/tty
+}
+
+__ptygate_begin() {
+  __ptygate_mark B
+  return $1
+}
+
+__ptygate_load() {
+  local code=$?
+  IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"
+  [[ $- != *x* ]] || __ptygate_text="{ __ptygate_begin $code && :; } 2>/dev/null; $__ptygate_text"
+  return $code
+}
+
+# Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
+__ptygate_discard() {
+  builtin emulate -L zsh
+  builtin unsetopt multibyte
+  local unread= part= mark= again=1
+  # Ctrl+C would abandon this hook and leave the input to the prompt. It can also flush the mark, so that is repeated.
+  builtin trap 'again=1' INT
+  until [[ -z $again && $part == *"$__ptygate_answer$__ptygate_turn" ]]; do
+    unread+=${part:+x} mark=
+    [[ -z $again ]] || mark=$'\e]7717;'"$__ptygate_nonce;D$((++__ptygate_turn));$1;$PWD$__ptygate_nonce"$'\a' again=
+    IFS= builtin read -rs -d '~' "part?$mark" || [[ -t 0 ]] || break
+  done </dev/tty
+  [[ $unread$part == "$__ptygate_answer$__ptygate_turn" ]] || __ptygate_mark U
+}
+
+__ptygate_end() {
+  local code=${1-$?}
+  # PROMPT_SP would put its padding into the output of a typed command.
+  builtin unsetopt err_exit err_return bang_hist prompt_sp prompt_cr
+  __ptygate_discard $code
+  __ptygate_ended=1
+  __ptygate_arm
+  return $code
+}
+
+# A command may have replaced any of this, for instance by reading ~/.zshrc again.
+__ptygate_arm() {
+  builtin setopt aliases
+  builtin alias __pg="$__ptygate_trigger"
+  [[ ${HISTFILE-} == "$__ptygate_history" ]] || builtin export HISTFILE="$__ptygate_history"
+  __ptygate_hook
+}
+
+__ptygate_hook() {
+  builtin emulate -L zsh
+  precmd_functions=(__ptygate_first ${precmd_functions:#__ptygate_*} __ptygate_last)
+  preexec_functions=(${preexec_functions:#__ptygate_*} __ptygate_start)
+}
+
+__ptygate_first() {
+  local code=$?
+  [[ -n $__ptygate_ended ]] || __ptygate_end $code || :
+  __ptygate_ended=
+} 2>/dev/null
+
+__ptygate_wrap() {
+  local open=$'%{\e]7717;'"$__ptygate_nonce;" close="$__ptygate_nonce"$'\a%}'
+  builtin typeset -g "$1=${open}S$close${${(P)1}//"$open"?"$close"/}$open$2$close"
+}
+
+__ptygate_last() {
+  builtin emulate -L zsh
+  [[ $PS1$PS2$RPS1$RPROMPT != "$__ptygate_prompts" ]] || return 0
+  __ptygate_wrap PS1 P
+  __ptygate_wrap PS2 M
+  [[ -z $RPROMPT ]] || __ptygate_wrap RPROMPT P
+  [[ -z $RPS1 ]] || __ptygate_wrap RPS1 P
+  __ptygate_prompts=$PS1$PS2$RPS1$RPROMPT
+} 2>/dev/null
+
+__ptygate_start() {
+  __ptygate_mark C
+} 2>/dev/null
+
+__ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \builtin eval -- "$__ptygate_text"'"$__ptygate_redirect"'; { __ptygate_end && :; } 2>/dev/null'
+__ptygate_turn=0 __ptygate_ended= __ptygate_prompts=-
+# A shell that is taken over after `exec` has already read the user's history.
+builtin fc -p "$__ptygate_history" 1000 0
+builtin setopt interactive_comments hist_ignore_space no_correct no_correct_all no_check_jobs no_prompt_sp
+builtin unset TMOUT
+__ptygate_arm
+__ptygate_mark Hzsh

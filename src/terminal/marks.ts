@@ -1,0 +1,87 @@
+/**
+ * What a driven shell tells ptygate, as `ESC ] 7717 ; NONCE ; KIND PAYLOAD NONCE BEL`. The closing nonce lets a
+ * payload hold any byte.
+ *
+ * H hooks are loaded (payload: the dialect)      D a command ended (turn;status;directory), and awaits the answer
+ * S a prompt starts                              U unread input was thrown away
+ * P the primary prompt is drawn                  C a command starts
+ * M the continuation prompt is drawn             B its output begins here, after the trace of the trigger
+ * Q the shell is ready, and shows neither prompt nor echo
+ */
+export interface MarkListener {
+  /** Never ends inside a character or an escape sequence of ordinary length. The bytes are only lent. */
+  text(bytes: Buffer): void;
+  mark(kind: string, payload: string): void;
+}
+
+const ESC = 0x1b;
+/** Room for the longest directory. A longer mark is text. */
+const MAX_MARK_BYTES = 8192;
+const MAX_ESCAPE_BYTES = 512;
+const UNFINISHED_ESCAPE = /(?:\x1b[\]P][^\x07\x1b\n]*\x1b?|\x1b\[[0-?]*[ -/]*|\x1b[ -/]*)$/;
+const NOTHING = Buffer.alloc(0);
+
+/** The nearest offset at or before `end` that is not inside a character or an escape sequence. */
+export function wholeUpTo(bytes: Buffer, end: number): number {
+  const from = Math.max(0, end - MAX_ESCAPE_BYTES);
+  const firstEscape = bytes.indexOf(ESC, from);
+  if (firstEscape >= 0 && firstEscape < end) {
+    const unfinished = UNFINISHED_ESCAPE.exec(bytes.toString("latin1", firstEscape, end));
+    if (unfinished) return firstEscape + unfinished.index;
+  }
+  for (let back = 1; back <= 3; back++) {
+    const byte = bytes[end - back] ?? 0;
+    if (byte < 0x80) break;
+    if (byte >= 0xc0) return Math.clz32(~byte << 24) > back ? end - back : end;
+  }
+  return end;
+}
+
+/** Splits a byte stream into text and marks, the same way however it is chunked. */
+export class MarkParser {
+  private readonly opener: Buffer;
+  private readonly closer: Buffer;
+  private held: Buffer = NOTHING;
+
+  constructor(
+    nonce: string,
+    private readonly listener: MarkListener,
+  ) {
+    this.opener = Buffer.from(`\x1b]7717;${nonce};`);
+    this.closer = Buffer.from(`${nonce}\x07`);
+  }
+
+  write(chunk: Buffer): void {
+    const bytes = this.held.length > 0 ? Buffer.concat([this.held, chunk]) : chunk;
+    this.held = NOTHING;
+    let done = 0;
+    for (let open = bytes.indexOf(this.opener); open >= 0; ) {
+      const body = open + this.opener.length;
+      const close = bytes.indexOf(this.closer, body);
+      const next = bytes.indexOf(this.opener, body);
+      const end = close >= 0 && (next < 0 || close < next) ? close + this.closer.length : next;
+      if ((end < 0 ? bytes.length : end) - open <= MAX_MARK_BYTES) {
+        if (open > done) this.listener.text(bytes.subarray(done, open));
+        if (end < 0) {
+          this.held = Buffer.from(bytes.subarray(open));
+          return;
+        }
+        done = end;
+        // Ctrl+C can flush the end of a mark. Its start is then dropped.
+        if (end === close + this.closer.length) {
+          this.listener.mark(bytes.toString("latin1", body, body + 1), bytes.toString("utf8", body + 1, close));
+        }
+      }
+      open = next;
+    }
+    const rest = done > 0 ? bytes.subarray(done) : bytes;
+    const whole = wholeUpTo(rest, rest.length);
+    if (whole < rest.length) this.held = Buffer.from(rest.subarray(whole));
+    if (whole > 0) this.listener.text(whole < rest.length ? rest.subarray(0, whole) : rest);
+  }
+
+  end(): void {
+    if (this.held.length > 0 && !this.held.includes(this.opener)) this.listener.text(this.held);
+    this.held = NOTHING;
+  }
+}

@@ -1,0 +1,176 @@
+import { GateError } from "../common/errors.js";
+import type { Channel } from "./channel.js";
+import type { DrivenShell } from "./driven-shell.js";
+import type { InputWatch } from "./input-watch.js";
+import type { Output } from "./output.js";
+
+/** What may wait in the daemon for a program that does not read. */
+const MAX_UNSENT_BYTES = 2 * 1024 * 1024;
+/** The kernel drops what does not fit in its line buffer, while it is the one to edit the line. */
+const MAX_LINE_BYTES = process.platform === "linux" ? 4000 : 1000;
+const END_OF_INPUT = "\x04";
+const LINE_END = /[\r\n\x03\x04]/;
+
+const DISCARDED = "Typed input that the program did not read was thrown away, so that it could not run as a command.";
+const DROPPED = "The program ended before all of the text was typed. The rest was not sent.";
+
+/** Types text, line by line where a shell reads it, and keeps a program's input away from the shell's prompt. */
+export class Typist {
+  /** What the next results should say about the last input. */
+  notice: string | undefined;
+  /** The last command was typed to, so its end waits for the shell to say whether all was read. */
+  typedToLast = false;
+  /** Last piece first. */
+  private queue: string[] = [];
+  private paced = false;
+  /** The queue was judged as shell, and no program has taken a line out of that text. */
+  private forShell = false;
+  private askingModes = false;
+  private release: (() => void) | undefined;
+  private bytesToProgram = 0;
+  private lineBytes = 0;
+  private onlyAnswers = true;
+
+  constructor(
+    private readonly channel: Channel,
+    private readonly output: Output,
+    private readonly watch: InputWatch,
+    private readonly shell: DrivenShell | undefined,
+    private readonly onChange: () => void,
+  ) {}
+
+  get pending(): boolean {
+    return this.queue.length > 0;
+  }
+
+  get startingToType(): boolean {
+    return this.askingModes;
+  }
+
+  /** Nothing that was typed to the foreground can be the start of a command. */
+  get lineIsEmpty(): boolean {
+    return this.onlyAnswers;
+  }
+
+  /** Throws if `text` could not be typed whole. */
+  check(text: string, forShell: boolean): void {
+    const refuse = (code: "busy" | "invalid", why: string, next: string): GateError =>
+      new GateError(code, { what: "Nothing was typed.", why, next });
+    if (this.pending && !text.startsWith("\x03")) {
+      throw refuse(
+        "busy",
+        "Earlier lines still wait for their turn.",
+        "Wait with terminal_read, or drop them with ctrl+c.",
+      );
+    }
+    const bytes = Buffer.byteLength(text);
+    if (bytes > MAX_UNSENT_BYTES) throw refuse("invalid", "The text is over 2 MB.", "Put it in a file.");
+    if (bytes + this.channel.unsentBytes > MAX_UNSENT_BYTES) {
+      throw refuse("busy", "The program has not read its earlier input.", "Wait with terminal_read, or send ctrl+c.");
+    }
+    if (!forShell || this.shell?.dialect !== "sh") return;
+    const lengths = text.split(LINE_END).map((line, index) => Buffer.byteLength(line) + (index ? 0 : this.lineBytes));
+    if (lengths.some((length) => length > MAX_LINE_BYTES)) {
+      throw refuse("invalid", `sh would cut a typed line of over ${MAX_LINE_BYTES} bytes.`, "Use terminal_run.");
+    }
+  }
+
+  type(text: string, forShell: boolean): void {
+    this.paced = this.forShell = forShell;
+    this.queue = (forShell ? text.split(/(?<=[\r\n\x03\x0f])/) : [text]).filter(Boolean).reverse();
+    this.advance();
+  }
+
+  /** Forgets all input that has not been read, ahead of a Ctrl+C. */
+  drop(): void {
+    this.setQueue([]);
+    // The kernel would not get to a Ctrl+C behind a full buffer.
+    this.channel.discardInput(this.bytesToProgram > MAX_LINE_BYTES / 2);
+    this.lineBytes = 0;
+    this.onlyAnswers = true;
+  }
+
+  commandEnded(): void {
+    if (this.channel.unsentBytes > 0 || (this.pending && !this.forShell)) this.notice = DROPPED;
+    if (!this.forShell) this.setQueue([]);
+    this.channel.discardInput(false);
+    this.typedToLast = this.bytesToProgram > 0;
+    this.bytesToProgram = this.lineBytes = 0;
+    this.onlyAnswers = true;
+  }
+
+  inputDiscarded(): void {
+    if (this.typedToLast) this.notice = DISCARDED;
+  }
+
+  /** Types the next piece if its reader is ready. `mayBeWaiting`: a program that cannot be seen has gone quiet. */
+  advance(mayBeWaiting = false): void {
+    const piece = this.queue.at(-1);
+    if (piece === undefined || this.askingModes) return;
+    const phase = this.shell?.phase ?? "running";
+    if (phase === "prompt") this.toShell(piece);
+    else if (phase === "running" && (!this.paced || this.watch.waiting || mayBeWaiting || piece === "\x03")) {
+      this.forShell = false;
+      void this.toProgram(piece);
+    }
+    this.setQueue(this.queue);
+  }
+
+  /** While lines wait, somebody has to notice that a program is ready for them. */
+  private setQueue(queue: string[]): void {
+    this.queue = queue;
+    if (this.pending) this.release ??= this.watch.hold();
+    else {
+      this.release?.();
+      this.release = undefined;
+    }
+  }
+
+  private toShell(piece: string): void {
+    if (this.forShell) {
+      this.queue.pop();
+      this.shell?.type(this.withinLineLimit(piece, false));
+      return;
+    }
+    // The line before turned out to start no program. The statement that it began goes too, as it was judged with this.
+    this.queue = [];
+    this.notice = "The shell was reading, and the text was meant for a program. It was not sent.";
+    this.shell?.clearLine();
+  }
+
+  private async toProgram(piece: string): Promise<void> {
+    const { queue } = this;
+    const painted = this.output.screen.paintedSince !== undefined;
+    const long = this.lineBytes + Buffer.byteLength(piece) > MAX_LINE_BYTES;
+    this.askingModes = long || (!painted && /[^\x03\x04\x1a\x1c]/.test(piece));
+    const modes = this.askingModes ? await this.channel.lineModes() : undefined;
+    const before = this.channel.foreground();
+    this.channel.drain();
+    this.askingModes = false;
+    // An end or an interrupt in the meantime has replaced the queue.
+    if (this.queue === queue) {
+      queue.pop();
+      this.output.expectEcho({ text: piece, modes, awaited: before.activity === "reading" });
+      this.bytesToProgram += Buffer.byteLength(piece);
+      this.onlyAnswers &&= /^\w*[\r\n]$/.test(piece);
+      this.channel.write(this.withinLineLimit(piece, modes?.canonical ?? false));
+      this.watch.noteWrite(before.wakeups);
+      this.setQueue(queue);
+    } else this.advance();
+    this.onChange();
+  }
+
+  /** In the middle of a line, Ctrl+D hands the reader what was typed so far, and so makes room for more. */
+  private withinLineLimit(text: string, canonical: boolean): string {
+    let typed = "";
+    for (const character of text) {
+      if (canonical && this.lineBytes >= MAX_LINE_BYTES && !LINE_END.test(character)) {
+        typed += END_OF_INPUT;
+        this.lineBytes = 0;
+      }
+      this.lineBytes = LINE_END.test(character) ? 0 : this.lineBytes + Buffer.byteLength(character);
+      typed += character;
+    }
+    return typed;
+  }
+}
