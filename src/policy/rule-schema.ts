@@ -52,6 +52,9 @@ const conditions = {
   input: words
     .optional()
     .describe("Regular expressions (RE2) on text that the program gets: arguments, pipes, heredocs or typed lines."),
+  script: words
+    .optional()
+    .describe("Regular expressions (RE2), one of which is found in each piece of code that the command is given."),
   path: pathSchema.optional().describe("One path of the command meets all of these."),
   env: words.optional().describe('A variable is set for the command: "NAME" or "NAME=VALUE", both globs.'),
   downloaded: z.boolean().optional().describe("The command runs code that a downloader fetched in the same line."),

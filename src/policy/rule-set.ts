@@ -1,5 +1,5 @@
+import { alternativesOf, isPlainGlob } from "../shell/word-glob.js";
 import { fileUnder, NameIndex } from "./judging/name-index.js";
-import { alternativesOf, isPlainGlob } from "./judging/word-glob.js";
 import type { Level } from "./policy.js";
 import { CONDITION_KEYS, listOf, type RuleDefinition } from "./rule-schema.js";
 

@@ -1,4 +1,4 @@
-import { alternativesOf, isPlainGlob, type WordGlob, wordGlob } from "./word-glob.js";
+import { alternativesOf, isPlainGlob, type WordGlob, wordGlob } from "../../shell/word-glob.js";
 
 // Agents choose the names that are looked up, so what is remembered of them is bounded.
 const MAX_REMEMBERED = 4096;

@@ -1,0 +1,60 @@
+import { shown } from "../shell/word.js";
+import type { Facts } from "./facts.js";
+import { judge } from "./judge.js";
+import type { Zone } from "./judging/places.js";
+import { understand } from "./judging/requests.js";
+import type { RunRequest } from "./request.js";
+import type { Access } from "./rule-schema.js";
+import type { Verdict } from "./verdict.js";
+
+export interface ExplainedPath {
+  readonly path: string;
+  readonly access: Access;
+  readonly place: Zone | "unknown";
+}
+
+/** What is not known until it runs shows as `<unknown>`, `<downloaded>`, `<name>` or `*`. */
+export interface ExplainedCommand {
+  /** Empty for a bare redirect. */
+  readonly argv: readonly string[];
+  /** What starts it, outermost first. */
+  readonly wrappers: readonly string[];
+  readonly host?: string;
+  /** Where it could run, joined by " or ". */
+  readonly cwd: string;
+  readonly paths: readonly ExplainedPath[];
+}
+
+export interface Explanation {
+  readonly commands: readonly ExplainedCommand[];
+  readonly verdict: Verdict<RunRequest>;
+}
+
+/** How `terminal_run` would understand and judge `command`. */
+export function explain(command: string, facts: Facts): Explanation {
+  const request: RunRequest = { kind: "run", tool: "terminal_run", command };
+  const { steps, places } = understand(request, facts);
+  const commands = steps
+    .filter(({ kind, scope }) => kind === "command" && !scope.tentative)
+    .map(({ words, scope, cwds, paths }) => ({
+      argv: words.map((word) => shown(word.text)),
+      wrappers: scope.via.map(shown),
+      ...(scope.host !== undefined && { host: shown(scope.host) }),
+      cwd: scope.host === undefined ? cwds.map(shown).join(" or ") : "<unknown>",
+      paths: paths
+        // Any argument may be a path. One that names nothing, in the workspace, would only be noise.
+        .filter(
+          (use) =>
+            use.access !== "name" ||
+            (!use.unknown &&
+              !use.remote &&
+              (facts.files.kind(use.path) !== "absent" || places.zoneOf(use) === "outside")),
+        )
+        .map((use) => ({
+          path: use.unknown ? "<unknown>" : shown(use.path),
+          access: use.access,
+          place: use.unknown ? ("unknown" as const) : places.zoneOf(use),
+        })),
+    }));
+  return { commands, verdict: judge(request, facts) };
+}

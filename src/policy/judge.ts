@@ -1,0 +1,19 @@
+import type { Facts } from "./facts.js";
+import { Matching } from "./judging/matching.js";
+import { understand } from "./judging/requests.js";
+import type { Request } from "./request.js";
+import type { Allowed, Match, Verdict } from "./verdict.js";
+
+/** Throws GateError for a command that is too long or too deeply nested, and for nothing else. */
+export function judge<R extends Request>(request: R, facts: Facts): Verdict<R> {
+  const rules = new Matching(facts, request.tool, understand(request, facts)).matches();
+  const stops = (match: Match): boolean =>
+    match.decision === "deny" || (match.decision === "ask" && !facts.approved?.(match));
+  const first = rules.find(stops);
+  if (!first) return { decision: "allow", request, rules } as unknown as Allowed<R>;
+  // The match that stops the request leads, ahead of any as strict that were approved.
+  return {
+    decision: first.decision === "deny" ? "deny" : "ask",
+    rules: [first, ...rules.filter((match) => match !== first)],
+  };
+}

@@ -1,0 +1,98 @@
+import { dirname } from "node:path/posix";
+import { hasGap, isUnknown, SOME } from "../../shell/word.js";
+import type { FileFacts } from "../facts.js";
+
+// The kernel's own limits. Past them a path names nothing.
+const MAX_PATH_LENGTH = 4096;
+const MAX_LINKS = 40;
+
+/** What these lead to depends on the process that looks. */
+const PER_PROCESS = /^\/proc\/[^/]+\/(task\/[^/]+\/)?(cwd|fd)$/;
+
+/** The disk as a line would find it part way through: what is there now, and what the line has done so far. */
+export class Disk {
+  private readonly links = new Map<string, string>();
+  private readonly contents = new Map<string, string>();
+  private readonly made = new Set<string>();
+  private readonly folders = new Set<string>();
+  private moved = false;
+
+  constructor(private readonly files: FileFacts) {}
+
+  /** Follows symlinks as the kernel would, a last one only with `followLast`. Undefined when that cannot be known. */
+  resolve(path: string, followLast = true): string | undefined {
+    if (path.length > MAX_PATH_LENGTH || isUnknown(path)) return undefined;
+    const rest = path.split("/").reverse();
+    let [resolved, links, onDisk] = ["", 0, true];
+    for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
+      if (name === "" || name === ".") continue;
+      if (name === "..") {
+        if (resolved.includes(SOME)) return undefined;
+        resolved = resolved.slice(0, Math.max(0, resolved.lastIndexOf("/")));
+        onDisk = true;
+        continue;
+      }
+      const next = `${resolved}/${name}`;
+      if (resolved.startsWith("/proc/") && PER_PROCESS.test(next)) return undefined;
+      const kind: string = onDisk && !hasGap(name) ? this.files.kind(next) : "absent";
+      const follows = followLast || rest.length > 0;
+      const target = follows
+        ? (this.links.get(next) ?? (kind === "link" ? this.files.target(next) : undefined))
+        : undefined;
+      if (target === undefined) {
+        resolved = next;
+        onDisk = kind === "folder";
+      } else {
+        if (++links > MAX_LINKS || isUnknown(target)) return undefined;
+        if (target.startsWith("/")) resolved = "";
+        rest.push(...target.split("/").reverse());
+        onDisk = true;
+      }
+    }
+    return resolved || "/";
+  }
+
+  kind(resolved: string): ReturnType<FileFacts["kind"]> {
+    if (this.folders.has(resolved)) return "folder";
+    return hasGap(resolved) ? "absent" : this.files.kind(resolved);
+  }
+
+  link(path: string, target: string): void {
+    if (target.length <= MAX_PATH_LENGTH) this.links.set(path, target);
+  }
+
+  /** `content` is undefined when it is not known. */
+  write(path: string, content: string | undefined): void {
+    if (!path.includes(SOME) && this.kind(path) === "absent") this.made.add(path);
+    if (content !== undefined) this.fill(path, content);
+  }
+
+  /** Appending and overwriting are not told apart: all that the line puts in a file is taken to be there. */
+  fill(path: string, content: string): void {
+    this.contents.set(path, (this.contents.get(path) ?? "") + content);
+  }
+
+  makeFolder(path: string): void {
+    if (this.made.has(path)) this.folders.add(path);
+  }
+
+  /** After a move, something older may lie in what the line made. */
+  noteMove(): void {
+    this.moved = true;
+  }
+
+  contentOf(path: string): string | undefined {
+    return this.contents.get(path);
+  }
+
+  get hasContents(): boolean {
+    return this.contents.size > 0;
+  }
+
+  /** Whether the line itself made `path`, or a folder above it. */
+  isNew(path: string): boolean {
+    if (this.moved || this.made.size === 0) return false;
+    for (let folder = path; folder !== "/"; folder = dirname(folder)) if (this.made.has(folder)) return true;
+    return false;
+  }
+}

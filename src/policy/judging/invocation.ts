@@ -1,0 +1,62 @@
+import { lastName, type Word } from "../../shell/word.js";
+import { listOf } from "../rule-schema.js";
+import { flagTest, subcommandTest } from "./argument-tests.js";
+import { type Arguments, parseArguments } from "./arguments.js";
+import { type Entry, type ProgramTables, tablesFor } from "./tables.js";
+import { once, YES } from "./truth.js";
+
+/** A program and its arguments, read with the tables. */
+export interface Invocation {
+  readonly program: string;
+  readonly tables: ProgramTables;
+  readonly args: Arguments;
+}
+
+/** A table entry that applies, and how many operands its subcommand takes up. */
+export interface Applying<E> {
+  readonly entry: E;
+  readonly skip: number;
+}
+
+/** The name that rules and tables know a program by. zsh reads `=rm` as `rm`; `npx` takes `tool@version`. */
+export const programOf = (word: string): string =>
+  lastName(word)
+    .toLowerCase()
+    .replace(/^=|(?<=.)@[^@]*$|\.exe$/g, "");
+
+const testsOf = once((entry: Entry) => ({
+  subcommand: entry.subcommand && subcommandTest(listOf(entry.subcommand)),
+  flags: entry.flags && flagTest(listOf(entry.flags)),
+  unless: entry.unless_flags && flagTest(listOf(entry.unless_flags)),
+}));
+
+export function subcommandLength(entry: Entry, args: Arguments): number | undefined {
+  const { subcommand } = testsOf(entry);
+  if (!subcommand) return 0;
+  const { truth, length } = subcommand(args, true, false);
+  return truth === YES ? length : undefined;
+}
+
+export function flagsFit(entry: Entry, args: Arguments): boolean {
+  const { flags, unless } = testsOf(entry);
+  return (!flags || flags(args, false) === YES) && (!unless || unless(args, false) !== YES);
+}
+
+export function applying<E extends Entry>(entries: readonly E[], args: Arguments): Applying<E>[] {
+  const found: Applying<E>[] = [];
+  for (const entry of entries) {
+    const skip = subcommandLength(entry, args);
+    if (skip !== undefined && flagsFit(entry, args)) found.push({ entry, skip });
+  }
+  return found;
+}
+
+export function invocationOf(program: string, words: readonly Word[]): Invocation {
+  const tables = tablesFor(program);
+  const general = tables.options.filter((entry) => !entry.subcommand);
+  const args = parseArguments(words, general);
+  const all = tables.options.filter((entry) => subcommandLength(entry, args) !== undefined);
+  return { program, tables, args: all.length > general.length ? parseArguments(words, all) : args };
+}
+
+export const isShell = ({ tables }: Invocation): boolean => tables.reader.some(({ kind }) => kind === "shell");

@@ -1,0 +1,151 @@
+import { hasGap, shown } from "../../shell/word.js";
+import { lineScope, type Scope } from "../../shell/world.js";
+import type { Facts } from "../facts.js";
+import type { RuleSet, SourcedRule } from "../rule-set.js";
+import type { Decision, Match } from "../verdict.js";
+import { type Caller, type Finding, tryRule } from "./conditions.js";
+import type { PathUse } from "./places.js";
+import { type Step, stepOf } from "./step.js";
+import { wordingOf } from "./tables.js";
+import { MAYBE, NO, YES } from "./truth.js";
+import type { Understanding } from "./understanding.js";
+
+const STRICTNESS: Readonly<Record<Decision, number>> = { allow: 0, ask: 1, deny: 2 };
+
+const compareText = (a: string, b: string): number => (a < b ? -1 : Number(a > b));
+
+/** Strictest first, then the settled, then by place in the line. The order of rules plays no part. */
+const byStrictness = (a: Match, b: Match): number =>
+  STRICTNESS[b.decision] - STRICTNESS[a.decision] ||
+  Number(a.unsettled ?? false) - Number(b.unsettled ?? false) ||
+  Number(a.id.startsWith("judge.")) - Number(b.id.startsWith("judge.")) ||
+  (a.span?.[0] ?? 0) - (b.span?.[0] ?? 0) ||
+  compareText(a.id, b.id) ||
+  compareText(a.source, b.source);
+
+function candidates(rules: RuleSet, step: Step): Iterable<SourcedRule> {
+  if (step.kind === "typed" && step.program === "") return rules.onInput;
+  const { bySubcommand, others } = rules.onProgram(step.program);
+  if (bySubcommand.size === 0) return others;
+  const found = new Set(others);
+  for (const [at, { word, doubtful }] of step.args.operands.entries()) {
+    const filed =
+      hasGap(word.text) && (at === 0 || !doubtful) ? [...bySubcommand.values()].flat() : bySubcommand.get(word.text);
+    for (const rule of filed ?? []) found.add(rule);
+    if (!doubtful) break;
+  }
+  return found;
+}
+
+/** Paths that exist, or could. A pattern stands for itself only when nothing else does. */
+function localPaths(uses: readonly PathUse[]): string[] {
+  const local = uses.filter((use) => !use.remote && !use.unknown);
+  const whole = local.filter((use) => !hasGap(use.path));
+  return [...new Set((whole.length > 0 ? whole : local).map((use) => shown(use.path)))];
+}
+
+/** Gathers the matches of one request. */
+export class Matching {
+  private readonly found = new Map<string, Match>();
+  private readonly pathsSeen = new Map<string, Set<string>>();
+  private readonly caller: Caller;
+  private readonly callIsAllowed: boolean;
+
+  constructor(
+    private readonly facts: Facts,
+    tool: string,
+    private readonly understanding: Understanding,
+  ) {
+    this.caller = { tool, principal: facts.principal, places: understanding.places };
+    const call = stepOf("mention", lineScope(0), {});
+    this.callIsAllowed = this.tryRules(facts.policy.rules.onCall(tool), call);
+  }
+
+  /** One of the judge's own verdicts, which do not hold at `off`. */
+  own(id: string, scope: Scope, decision: Decision = "ask", unsettled = true): void {
+    if (this.facts.policy.level !== "off") this.add({ ...wordingOf(`judge.${id}`), decision }, scope, unsettled, []);
+  }
+
+  matches(): Match[] {
+    const { level, rules } = this.facts.policy;
+    for (const step of this.understanding.steps) {
+      const allowed = this.tryRules(candidates(rules, step), step) || this.callIsAllowed;
+      this.tryLists(step);
+      const mustBeAllowed = level === "high" && step.kind !== "mention" && !step.scope.tentative;
+      if (mustBeAllowed && !allowed)
+        this.own(
+          "not-allowed",
+          step.scope,
+          "ask",
+          step.words.some(({ text }) => hasGap(text)),
+        );
+    }
+    for (const { concern, scope } of this.understanding.concerns) {
+      this.own(concern, scope, concern === "fork-bomb" ? "deny" : "ask", concern !== "fork-bomb");
+    }
+    return [...this.found.values()].sort(byStrictness);
+  }
+
+  /** Returns whether an `allow` rule matched. */
+  private tryRules(rules: Iterable<SourcedRule>, step: Step): boolean {
+    let allowed = false;
+    for (const rule of rules) {
+      const { definition, layer } = rule;
+      const lifts = definition.decision === "allow";
+      if ((lifts && this.facts.policy.level !== "high") || (step.kind === "typed" && !definition.input)) continue;
+      const finding = tryRule(definition, layer === "preset", step, this.caller);
+      if (finding.truth === NO || (finding.truth === MAYBE && (lifts || step.scope.tentative))) continue;
+      allowed ||= lifts;
+      this.addRule(rule, step, finding);
+    }
+    return allowed;
+  }
+
+  private addRule({ definition, source }: SourcedRule, step: Step, { truth, paths }: Finding): void {
+    const { id, reason, hint, loses } = definition;
+    const decision = truth === MAYBE ? "ask" : definition.decision;
+    const inRepository = (loses === "changes" || loses === "untracked") && step.scope.host === undefined;
+    const shownPaths = inRepository ? step.cwds.filter((cwd) => !hasGap(cwd)) : localPaths(paths);
+    const unsettled = truth === MAYBE || paths.some((use) => use.unknown);
+    const match = {
+      id,
+      decision,
+      reason,
+      source,
+      ...(hint && { hint }),
+      ...(loses && shownPaths.length > 0 && { loses }),
+    };
+    this.add(match, step.scope, unsettled, shownPaths);
+  }
+
+  private tryLists(step: Step): void {
+    for (const use of step.paths) {
+      const changes = (use.access === "write" || use.access === "delete") && !use.remote;
+      for (const list of changes ? (["hide", "read_only"] as const) : (["hide"] as const)) {
+        for (const [{ source, preset }, truth] of this.caller.places.entriesOver(use, list)) {
+          if (truth === MAYBE && step.scope.tentative) continue;
+          const denies = truth === YES && !(preset && this.facts.policy.level === "low");
+          const match = { ...wordingOf(`paths.${list}`), source, decision: denies ? "deny" : "ask" } as const;
+          this.add(match, step.scope, truth === MAYBE, localPaths([use]));
+        }
+      }
+    }
+  }
+
+  /** A rule that matches one part of the line several times, as in a loop, is listed once, at its strictest. */
+  private add(match: Match, { span }: Scope, unsettled: boolean, paths: readonly string[]): void {
+    const key = `${match.id} ${span[0]} ${span[1]}`;
+    const old = this.found.get(key);
+    const kept = old && STRICTNESS[old.decision] >= STRICTNESS[match.decision] ? old : match;
+    const all = (old?.paths ?? []) as string[];
+    const known = this.pathsSeen.get(key) ?? new Set();
+    for (const path of paths) if (!known.has(path) && known.add(path)) all.push(path);
+    this.pathsSeen.set(key, known);
+    this.found.set(key, {
+      ...kept,
+      ...(span[1] > span[0] && { span }),
+      ...(all.length > 0 && { paths: all }),
+      ...((unsettled || old?.unsettled) && { unsettled: true }),
+    });
+  }
+}

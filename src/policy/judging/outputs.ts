@@ -1,0 +1,33 @@
+import { FETCHED, isUnknown, NAME, SOME, unknownFrom, type Word } from "../../shell/word.js";
+import { applying, type Invocation } from "./invocation.js";
+import { below } from "./search.js";
+
+export interface Sources {
+  readonly workspace: string;
+  readonly stdin: string | undefined;
+  /** The arguments that it reads, and what the line wrote into them. */
+  readonly read: readonly Word[];
+  readonly contents: readonly string[];
+  isFile(word: Word): boolean;
+}
+
+/** What a program prints, as far as the tables say. */
+export function outputOf({ tables, args }: Invocation, { workspace, stdin, read, contents, isFile }: Sources): string {
+  if (applying(tables.downloader, args).length > 0) return FETCHED;
+  const unknown = unknownFrom(stdin, ...contents.slice(0, 64));
+  const entry = applying(tables.output, args)[0]?.entry;
+  if (!entry) return unknown;
+  if (entry.passes) {
+    const files = read.filter(({ text }) => text !== "-");
+    const text = files.length === 0 ? stdin : contents.length === files.length ? contents.join("") : undefined;
+    // A filter may cut any text into any other, but what it keeps of a list of paths is a list of paths.
+    return text !== undefined && (entry.passes === "all" || (text.includes(SOME) && !isUnknown(text))) ? text : unknown;
+  }
+  const listed = entry.lists ? read.map((word) => word.pattern ?? (isFile(word) ? word.text : below(word.text))) : [];
+  const printed = entry.prints
+    ?.replaceAll("**", SOME)
+    .replaceAll("*", NAME)
+    .replace("{workspace}", () => workspace);
+  const lines = [...new Set(listed), ...(printed === undefined ? [] : [printed])];
+  return lines.length > 0 ? `${lines.join("\n")}\n` : unknown;
+}

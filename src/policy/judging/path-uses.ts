@@ -1,0 +1,188 @@
+import { dirname, resolve } from "node:path/posix";
+import { directoriesAfter } from "../../shell/builtins.js";
+import { hasGap, isUnknown, lastName, NAME, SOME, type Word } from "../../shell/word.js";
+import type { Budget } from "../../shell/world.js";
+import { type Access, listOf } from "../rule-schema.js";
+import { flagTest, pick } from "./argument-tests.js";
+import type { Disk } from "./disk.js";
+import { type Applying, applying, type Invocation } from "./invocation.js";
+import type { PathUse, Places } from "./places.js";
+import type { Entry } from "./tables.js";
+import { NO, once } from "./truth.js";
+
+const NOT_A_FILE = /^\/dev\/(null|zero|u?random|tty|std(in|out|err)|fd\/\d+)$/;
+const URL = /^[a-z][\w+.-]{1,20}:\/\//i;
+const MAX_PIECES = 8;
+
+/** Where the working directory of another host or a container stands, which nobody here knows. */
+export const REMOTE_DIRECTORY = `/${NAME}/${NAME}`;
+
+const recursiveTest = once((entry: Entry<"paths">) =>
+  flagTest(typeof entry.recursive === "boolean" ? [] : listOf(entry.recursive)),
+);
+
+export interface Ground {
+  readonly disk: Disk;
+  readonly places: Places;
+  readonly budget: Budget;
+}
+
+/** Collects the paths that one command touches. */
+export class PathCollector {
+  readonly uses: PathUse[] = [];
+  private readonly patterns = new Set<string>();
+
+  constructor(
+    private readonly ground: Ground,
+    /** After `fromArguments`, where an option such as `git -C` leads. */
+    public cwds: readonly string[],
+    private readonly remote: boolean,
+  ) {}
+
+  /** Adds `word`, and with a glob that changes files also its pattern, which holds whatever is there by then. */
+  add(word: Word, access: Access, recursive = false): PathUse[] {
+    const added = this.locate(word.text, access, recursive, word.pattern !== undefined);
+    const { pattern } = word;
+    if (pattern && (access === "write" || access === "delete") && !this.patterns.has(access + pattern)) {
+      this.patterns.add(access + pattern);
+      added.push(...this.locate(pattern, access, recursive, true));
+      const takesAll = recursive && new RegExp(`^${SOME}+$`).test(lastName(pattern));
+      if (takesAll) added.push(...this.locate(dirname(pattern), access, true, true));
+    }
+    this.uses.push(...added);
+    return added;
+  }
+
+  /** An argument of unknown use may be a path, or hold one: `--key=PATH`, `@PATH`, `PATH:/mount`, `file://PATH`. */
+  name(word: Word): void {
+    const text = word.text.replace(/^file:\/\//, "");
+    if (URL.test(text)) return;
+    const pieces = /\s/.test(text) ? [] : text.split(/[=@:,;<]/, MAX_PIECES);
+    for (const piece of new Set([text, ...pieces])) this.add({ text: piece }, "name");
+  }
+
+  /** Adds what the tables say that the arguments are, and names the rest. Returns the words that are read. */
+  fromArguments({ tables, args }: Invocation, others: ReadonlySet<number>): Word[] {
+    const entries = applying(tables.paths, args);
+    const explained = new Set(others);
+    const picked = (
+      { entry, skip }: Applying<Entry<"paths">>,
+      key: Exclude<Access, "name"> | "text" | "chdir",
+    ): Word[] => {
+      const found = pick(args, listOf(entry[key]), skip);
+      for (const { index } of found) explained.add(index);
+      const byDefault = found.length === 0 && entry.default && entry[key] && key !== "text" && key !== "chdir";
+      return byDefault && !(entry.transfer && key === "read")
+        ? [{ text: entry.default ?? "" }]
+        : found.map(({ word }) => word);
+    };
+    for (const applies of entries) {
+      picked(applies, "text");
+      for (const folder of picked(applies, "chdir")) {
+        this.add(folder, "name");
+        this.cwds = directoriesAfter(this.cwds, folder.text);
+      }
+    }
+    const read: Word[] = [];
+    for (const applies of entries) {
+      const { entry } = applies;
+      const recursive = entry.recursive === true || recursiveTest(entry)(args, false) !== NO;
+      const isHere = (word: Word): boolean => !entry.hosts || !/^[^/]+:/.test(word.text);
+      const [sources, targets] = [picked(applies, "read").filter(isHere), picked(applies, "write").filter(isHere)];
+      for (const word of picked(applies, "delete")) {
+        if (isHere(word)) this.add(word, "delete", recursive);
+        else this.uses.push(...this.locate(word.text.replace(/^[^:]*:/, "") || ".", "delete", true, true, true));
+      }
+      for (const word of sources) {
+        read.push(word);
+        this.add(word, "read", recursive);
+      }
+      for (const target of targets) {
+        if (entry.transfer && sources.length > 0) this.transfer(entry.transfer, sources, target);
+        else
+          for (const use of this.write(target, undefined, recursive))
+            if (entry.creates) this.ground.disk.makeFolder(use.path);
+      }
+    }
+    for (const { word, index } of args.operands) if (!explained.has(index)) this.name(word);
+    for (const { value, perhaps, end, index } of args.options) {
+      if (value && !explained.has(end - 1)) this.name(value);
+      else if (perhaps && /^[/~.]/.test(perhaps) && !explained.has(index) && perhaps !== args.words[end]?.text)
+        this.name({ text: perhaps });
+    }
+    return read;
+  }
+
+  write(target: Word, content: string | undefined, recursive = false): PathUse[] {
+    const uses = this.add(target, "write", recursive);
+    for (const use of uses) if (!use.unknown) this.ground.disk.write(use.path, content);
+    return uses;
+  }
+
+  private transfer(kind: "copy" | "move" | "link", sources: readonly Word[], target: Word): void {
+    const { disk, places } = this.ground;
+    const intoFolder =
+      sources.length > 1 ||
+      /(^|\/)\.{0,2}$/.test(target.text) ||
+      this.locate(target.text, "name", false, false).some(
+        ({ path }) => disk.kind(path) === "folder" || path === places.layout.home,
+      );
+    for (const source of sources) {
+      const name = lastName(source.text.replace(/(?<=.)\/$/, ""));
+      const text = intoFolder ? `${target.text}/${isUnknown(name) ? NAME : name}` : target.text;
+      const [from] = this.locate(source.text, "name", false, false);
+      if (kind === "link") {
+        for (const use of this.locate(text, "delete", false, false)) disk.link(use.path, source.text);
+        this.uses.push(
+          ...this.locate(text, "delete", false, false).map((use) => ({ ...use, access: "write" as const })),
+        );
+        continue;
+      }
+      const written = this.write({ text }, from && disk.contentOf(from.path));
+      if (kind !== "move") continue;
+      const isThrownAway = (use: PathUse): boolean =>
+        /^(scratch|disposable)$/.test(places.zoneOf({ ...use, fresh: false }));
+      const deletes = written.length === 0 || written.some((use) => !use.unknown && isThrownAway(use));
+      const kindOfSource = from ? disk.kind(from.path) : "absent";
+      const isFolder = kindOfSource === "folder" || (kindOfSource === "absent" && !name.includes(".", 1));
+      this.add(source, deletes ? "delete" : "write", isFolder);
+      disk.noteMove();
+    }
+  }
+
+  private locate(text: string, access: Access, recursive: boolean, many: boolean, remote = this.remote): PathUse[] {
+    if (text === "" || (access !== "delete" && (text === "-" || NOT_A_FILE.test(text)))) return [];
+    const { disk, places, budget } = this.ground;
+    const { home } = places.layout;
+    // Many programs expand a `~` that the shell left alone.
+    const given = access !== "delete" && text.startsWith("~/") ? home + text.slice(1) : text;
+    const cwds = given.startsWith("/") ? [""] : remote === this.remote ? this.cwds : [REMOTE_DIRECTORY];
+    return cwds.map((cwd) => {
+      const absolute = cwd ? `${cwd}/${given}` : given;
+      budget.spend(24 + (absolute.length >> 3));
+      const local = remote ? undefined : disk.resolve(absolute, access !== "delete");
+      const unknown = remote ? isUnknown(absolute) || absolute.length > 4096 : local === undefined;
+      // The best guess at an unknown folder is home, where the hidden paths are.
+      const tail =
+        absolute
+          .slice(-4096)
+          .split(/[\uFDD0\uFDD1]/)
+          .at(-1) ?? "";
+      const spelled = resolve(unknown ? `${home}/${tail.startsWith("/") ? "" : NAME}${tail}` : absolute);
+      const path = local ?? spelled;
+      const isOneFile = !remote && !unknown && /^(file|link)$/.test(disk.kind(path));
+      const deep = recursive && !isOneFile;
+      const fresh = !remote && !unknown && !hasGap(cwd) && disk.isNew(path);
+      return {
+        path,
+        spelled,
+        access,
+        many: many || deep || unknown || path.includes(SOME),
+        deep,
+        unknown,
+        remote,
+        fresh,
+      };
+    });
+  }
+}

@@ -1,0 +1,156 @@
+import { PACKAGE_ROOT } from "../../common/package-info.js";
+import { SOME } from "../../shell/word.js";
+import type { Facts } from "../facts.js";
+import type { PathEntry, PathLists } from "../policy.js";
+import type { Access, Place } from "../rule-schema.js";
+import { Disk } from "./disk.js";
+import { type Anchors, isWithin, PathGlob } from "./path-glob.js";
+import { MAYBE, NO, once, type Truth, truthOf, YES } from "./truth.js";
+
+/** One path that a command touches. */
+export interface PathUse {
+  /** With symlinks followed. When `unknown`, only a guess. */
+  readonly path: string;
+  /** As it was spelled, made absolute. */
+  readonly spelled: string;
+  readonly access: Access;
+  readonly many: boolean;
+  /** Everything under it is touched too. */
+  readonly deep: boolean;
+  readonly unknown: boolean;
+  readonly remote: boolean;
+  /** The line itself made it. */
+  readonly fresh: boolean;
+}
+
+export type Zone = Extract<Place, "workspace" | "disposable" | "scratch" | "writable" | "outside">;
+
+interface Listed {
+  readonly entry: PathEntry;
+  readonly glob: PathGlob;
+}
+
+export interface Layout extends Anchors {
+  readonly own: readonly string[];
+  readonly installed: readonly string[];
+  readonly lists: Readonly<Record<keyof PathLists, readonly Listed[]>>;
+}
+
+function layOut({ policy, files, ...facts }: Facts): Layout {
+  const disk = new Disk(files);
+  const follow = (path: string): string => disk.resolve(path) ?? path;
+  const anchors = { home: follow(facts.home), workspace: follow(facts.workspace) };
+  // A symlink that an agent could have made must not widen what is writable or disposable.
+  const followFixed = (path: string): string =>
+    isWithin(path, anchors.home) || isWithin(path, anchors.workspace) ? path : follow(path);
+  const listed = (entries: readonly PathEntry[], through: typeof follow): Listed[] =>
+    entries.map((entry) => ({ entry, glob: new PathGlob(entry.glob, anchors, true, through) }));
+  return {
+    ...anchors,
+    own: [...new Set([...facts.own, ...facts.own.map(follow)])],
+    installed: isWithin(anchors.workspace, PACKAGE_ROOT) ? [] : [PACKAGE_ROOT],
+    lists: {
+      write: listed(policy.paths.write, followFixed),
+      disposable: listed(policy.paths.disposable, followFixed),
+      hide: listed(policy.paths.hide, follow),
+      read_only: listed(policy.paths.read_only, follow),
+    },
+  };
+}
+
+const layoutsOf = once((_: PathLists) => new Map<string, Layout>());
+
+/** The folder under which a search, such as `find`, could reach anything. */
+function searchRoot(path: string): string | undefined {
+  const at = path.indexOf(`/${SOME}/`);
+  return at < 0 ? undefined : path.slice(0, at) || "/";
+}
+
+/** Says where paths lie. The places themselves are resolved once for each policy, workspace and home. */
+export class Places {
+  readonly layout: Layout;
+
+  constructor(private readonly facts: Facts) {
+    const layouts = layoutsOf(facts.policy.paths);
+    const key = [facts.workspace, facts.home, ...facts.own].join("\0");
+    this.layout = layouts.get(key) ?? layOut(facts);
+    layouts.set(key, this.layout);
+  }
+
+  /** The most specific place wins, so a workspace or home under /tmp is not scratch. */
+  zoneOf({ path, access, deep, remote, fresh }: PathUse): Zone {
+    const { home, workspace, lists } = this.layout;
+    const inWorkspace = !remote && isWithin(path, workspace);
+    const floor = inWorkspace ? workspace.length : isWithin(path, home) ? home.length : 0;
+    const reach = searchRoot(path) ?? (deep || access === "delete" ? path : undefined);
+    const overlaps = !inWorkspace && reach !== undefined && (isWithin(workspace, reach) || isWithin(home, reach));
+    if (overlaps) return "outside";
+    const isScratch = ({ entry, glob }: Listed): boolean =>
+      entry.preset && (glob.rootOf(path)?.length ?? 0) > Math.max(floor, 1);
+    if (lists.write.some(isScratch)) return "scratch";
+    if (remote) return "outside";
+    if (path !== workspace && lists.disposable.some(({ glob }) => glob.test(path))) {
+      if (access !== "delete" || !this.facts.files.tracked(path)) return "disposable";
+    }
+    if (inWorkspace) return fresh ? "disposable" : "workspace";
+    return lists.write.some(({ entry, glob }) => !entry.preset && glob.test(path)) ? "writable" : "outside";
+  }
+
+  /** With `wary`, an unknown path could be anywhere. Otherwise only one that is changed could, and only by zone. */
+  isIn(use: PathUse, place: Place, wary: boolean): Truth {
+    if (wary && use.unknown) return MAYBE;
+    const { home, own, installed } = this.layout;
+    switch (place) {
+      case "home":
+        return truthOf(!use.unknown && isWithin(home, use.path));
+      case "hidden":
+      case "read_only":
+        return Math.max(
+          NO,
+          ...this.entriesOver(use, place === "hidden" ? "hide" : place).map(([, truth]) => truth),
+        ) as Truth;
+      case "own":
+      case "installed": {
+        const folders = use.remote ? [] : place === "own" ? own : installed;
+        const inside = folders.some((folder) => isWithin(use.path, folder) || isWithin(use.spelled, folder));
+        return this.certainty(use, inside ? YES : this.reaches(use, folders));
+      }
+      default:
+        if (use.unknown) return use.access === "write" || use.access === "delete" ? MAYBE : NO;
+        return truthOf(this.zoneOf(use) === place);
+    }
+  }
+
+  /** The entries of a list that `use` falls under, or that lie in a folder of which it touches everything. */
+  entriesOver(use: PathUse, list: "hide" | "read_only"): [PathEntry, Truth][] {
+    const { home, workspace, lists } = this.layout;
+    const found: [PathEntry, Truth][] = [];
+    for (const { entry, glob } of lists[list]) {
+      let truth: Truth = NO;
+      // A folder in which any name at all would be hidden is hidden itself.
+      const isEnclosed = list === "hide" && glob.roots.includes(use.path) && glob.test(`${use.path}/${SOME}`);
+      if (isEnclosed || glob.test(use.path) || (use.spelled !== use.path && glob.test(use.spelled))) {
+        // A level that hides all of home does not hide the workspace or the caches in it.
+        const isBlanket = entry.preset && (glob.test(home) || glob.test(workspace));
+        truth = truthOf(!isBlanket || this.zoneOf(use) === "outside");
+      } else if (use.deep || use.path.includes(SOME)) {
+        const isThere = (root: string): boolean =>
+          !isWithin(root, workspace) || (!entry.preset && this.facts.files.kind(root) !== "absent");
+        truth = this.reaches(use, glob.roots.filter(isThere));
+      }
+      if (truth !== NO) found.push([entry, this.certainty(use, truth)]);
+    }
+    return found;
+  }
+
+  private reaches(use: PathUse, folders: readonly string[]): Truth {
+    if (use.unknown || use.access === "name") return NO;
+    if (use.deep && folders.some((folder) => isWithin(folder, use.path))) return YES;
+    const root = searchRoot(use.path);
+    return root !== undefined && folders.some((folder) => isWithin(folder, root)) ? MAYBE : NO;
+  }
+
+  private certainty(use: PathUse, truth: Truth): Truth {
+    return use.unknown && truth === YES ? MAYBE : truth;
+  }
+}

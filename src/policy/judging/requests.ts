@@ -1,0 +1,83 @@
+import { resolve } from "node:path";
+import { GateError } from "../../common/errors.js";
+import { initialState, withVariable } from "../../shell/state.js";
+import { recallsHistory } from "../../shell/syntax.js";
+import { lineScope, MAX_COMMAND_BYTES, type Scope } from "../../shell/world.js";
+import type { Facts } from "../facts.js";
+import { readingOf } from "../reader.js";
+import type { InputRequest, OpenRequest, Request } from "../request.js";
+import { invocationOf, isShell, programOf } from "./invocation.js";
+import { stepOf } from "./step.js";
+import { Understanding } from "./understanding.js";
+
+const SYSTEM_SHELL = /^(\/(usr\/|opt\/homebrew\/)?(local\/)?bin\/)?[^/]+$/;
+
+function textsOf(request: Request): string[] {
+  if (request.kind === "tool") return [];
+  if (request.kind === "run") return [request.command];
+  if (request.kind === "input") return [request.submitted];
+  return [request.command ?? "", request.shell, request.cwd, ...Object.entries(request.env).flat()];
+}
+
+function readOpen(request: OpenRequest, facts: Facts, line: Understanding, scope: Scope): void {
+  // What is not in `command` has no span to point at.
+  const around: Scope = { ...lineScope(0), nested: true, via: ["terminal_open"] };
+  const cwd = resolve(facts.cwd, request.cwd);
+  let state = initialState([cwd], facts.home);
+  line.mention([{ text: cwd }], state, around);
+  for (const [name, value] of Object.entries(request.env)) {
+    line.assign(name, value, state, around);
+    state = withVariable(state, name, [value], true);
+  }
+  const { shell, command } = request;
+  const isKnownShell = isShell(invocationOf(programOf(shell), []));
+  if (!isKnownShell || !SYSTEM_SHELL.test(shell)) {
+    const words = [shell, ...(command === undefined || isKnownShell ? [] : ["-c", command])].map((text) => ({ text }));
+    line.run({ words, assignments: [], redirects: [], state, scope: around });
+  }
+  if (command !== undefined) line.shell.script(command, state, { ...scope, tentative: !isKnownShell });
+}
+
+function readInput({ submitted, reader, edited }: InputRequest, facts: Facts, line: Understanding, scope: Scope): void {
+  const { shells, clients, unknown } = readingOf(reader);
+  const state = initialState([facts.cwd], facts.home);
+  const isShellSure = reader.kind === "shell" || shells.length > 0;
+  if (isShellSure && edited) line.concern("edited", scope);
+  if (submitted.trim() === "") return;
+
+  if (isShellSure || unknown) line.shell.script(submitted, state, { ...scope, tentative: !isShellSure }, true);
+  if (shells.length > 0) {
+    const recalls = recallsHistory(submitted) || line.steps.some(({ program }) => program === "r");
+    if (recalls) line.concern("unknown-code", scope);
+  }
+  // At its prompt zsh has no comments, unless it was told to.
+  if (shells.includes("zsh") && submitted.includes("#"))
+    line.shell.guess(submitted.replaceAll("#", "\\#"), state, scope);
+
+  for (const { program, args } of clients) {
+    line.steps.push(
+      stepOf("typed", scope, { words: [{ text: program }, ...args.words], program, args, inputs: [submitted] }),
+    );
+  }
+  if (unknown && !isShellSure) line.steps.push(stepOf("typed", scope, { inputs: [submitted] }));
+}
+
+/** Everything that a request would do. Throws GateError for one that is too long or too deeply nested. */
+export function understand(request: Request, facts: Facts): Understanding {
+  const texts = textsOf(request);
+  const bytes = texts.reduce((sum, text) => sum + Buffer.byteLength(text), 0);
+  if (bytes > MAX_COMMAND_BYTES) {
+    throw new GateError("invalid", {
+      what: "The command was refused.",
+      why: `It has ${bytes} bytes, and the limit is 1 MB.`,
+      next: "Send it in smaller parts.",
+    });
+  }
+  const line = new Understanding(facts, bytes);
+  const scope = lineScope(texts[0]?.length ?? 0);
+  return line.within(scope, () => {
+    if (request.kind === "run") line.shell.script(request.command, initialState([facts.cwd], facts.home), scope);
+    else if (request.kind === "open") readOpen(request, facts, line, scope);
+    else if (request.kind === "input") readInput(request, facts, line, scope);
+  });
+}

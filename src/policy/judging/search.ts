@@ -1,0 +1,97 @@
+import { outlineOf } from "../../shell/globs.js";
+import { hasGap, isUnknown, SOME, UNKNOWN, type Word } from "../../shell/word.js";
+
+/** What a `find` command line does. */
+export interface Search {
+  readonly roots: readonly Word[];
+  /** Files that it reads or writes beside those it finds. */
+  readonly writes: readonly Word[];
+  readonly deletes: readonly Word[];
+  /** Each `-exec`, with what it finds in place of `{}`. */
+  readonly commands: readonly (readonly Word[])[];
+  readonly output: string;
+  /** Its own arguments, without those commands. */
+  readonly own: readonly Word[];
+}
+
+const MAX_NAMES = 8;
+const NARROWS =
+  /^-(i?name|i?path|i?regex|i?wholename|i?lname|[acmB](time|min|newer)|newer\w*|size|empty|perm|user|group|[ug]id|nouser|nogroup|inum|samefile|links|maxdepth|executable|exec|execdir)$/;
+
+export const below = (root: string, name = SOME): string => `${root.replace(/\/$/, "")}/${SOME}/${name}`;
+
+/** The names that every file passing `tests` must have one of, or undefined if any name could pass. */
+function namesOf(tests: readonly string[]): string[] | undefined {
+  const names: string[] = [];
+  let name: string | undefined;
+  let prunes = false;
+  for (const [at, test] of [...tests, "-o"].entries()) {
+    const negated = /^(!|-not)$/.test(tests[at - 1] ?? "");
+    if (test === "," || (test === "(" && negated)) return undefined;
+    if (test === "-name" && !negated) name = tests[at + 1];
+    else if (test === "-prune") prunes = at < tests.length - 1 && /^-or?$/.test(tests[at + 1] ?? "");
+    else if (/^-or?$/.test(test)) {
+      if (!prunes && (name === undefined || hasGap(name) || /^\.{1,2}$|\//.test(name))) return undefined;
+      if (!prunes && name !== undefined) names.push(outlineOf(name));
+      [name, prunes] = [undefined, false];
+    }
+  }
+  return names.length > MAX_NAMES ? undefined : names;
+}
+
+export function searchOf(words: readonly Word[], spend: (units: number) => void): Search {
+  const texts = words.map((word) => word.text);
+  let at = 0;
+  while (/^-([HLPEXdsx]+|O\d|D|f|-)$/.test(texts[at] ?? "")) at += texts[at] === "-D" ? 2 : 1;
+  const start = at;
+  while (at < texts.length && !/^(-.|[(!]$)/.test(texts[at] ?? "")) at++;
+  const given = at > start ? words.slice(start, at) : [{ text: "." }];
+  const roots = texts.includes("-files0-from") ? [{ text: UNKNOWN }] : given;
+  const own = words.slice(0, at);
+  const tests: string[] = [];
+
+  const found = (): Word[] => {
+    spend(tests.length + 32 * roots.length);
+    const names = namesOf(tests) ?? [SOME];
+    const narrowed = tests.some((test) => NARROWS.test(test)) && !tests.join(" ").includes("-maxdepth 0");
+    return roots.flatMap(({ text }) => [
+      ...(narrowed ? [] : [{ text }]),
+      ...names.map((name) => ({ text: below(text, name) })),
+    ]);
+  };
+
+  const [writes, deletes, commands]: [Word[], Word[], Word[][]] = [[], [], []];
+  for (; at < words.length; at++) {
+    const text = texts[at] ?? "";
+    own.push(words[at] as Word);
+    // An unknown word where an action could stand may be `-delete`.
+    if (text === "-delete") for (const word of found()) deletes.push(word);
+    else if (isUnknown(text.charAt(0)) && !texts[at - 1]?.startsWith("-")) deletes.push({ text: UNKNOWN });
+    else if (/^-(fprint[0f]?|fls)$/.test(text)) writes.push(words[at + 1] ?? { text: "" });
+    else if (/^-(exec|ok)(dir)?$/.test(text)) {
+      const from = ++at;
+      while (at < words.length && texts[at] !== ";" && !(texts[at] === "+" && texts[at - 1] === "{}")) at++;
+      const command = words.slice(from, at);
+      for (const item of found()) {
+        spend(
+          command.reduce(
+            (units, word) => units + 8 + word.text.length * (word.text.includes("{}") ? item.text.length >> 1 : 0),
+            0,
+          ),
+        );
+        commands.push(command.map((word) => ({ ...word, text: word.text.replaceAll("{}", () => item.text) })));
+      }
+    }
+    tests.push(text);
+  }
+  const listed = found().filter(({ text }) => text.includes(SOME) || !tests.includes("-type"));
+  const printsPaths = commands.length === 0 && !tests.some((test) => /^-(printf|ls)$/.test(test));
+  return {
+    roots,
+    writes,
+    deletes,
+    commands,
+    own,
+    output: printsPaths ? listed.map(({ text }) => `${text}\n`).join("") : UNKNOWN,
+  };
+}

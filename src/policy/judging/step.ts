@@ -1,0 +1,49 @@
+import type { Word } from "../../shell/word.js";
+import type { Scope } from "../../shell/world.js";
+import type { Arguments } from "./arguments.js";
+import type { PathUse } from "./places.js";
+
+/** One thing that a request would do, as rules see it. */
+export interface Step {
+  /** `typed` is a line for a program that is already running. A `mention` only names paths. */
+  readonly kind: "command" | "assignment" | "mention" | "typed";
+  /** With the program first, and for a wrapper the command that it starts. */
+  readonly words: readonly Word[];
+  /** Empty when there is none, as for a bare redirect. */
+  readonly program: string;
+  /** A wrapper's own arguments only. */
+  readonly args: Arguments;
+  readonly paths: readonly PathUse[];
+  readonly variables: () => readonly (readonly [name: string, value: string])[];
+  /** Text that it gets other than as arguments. */
+  readonly inputs: readonly string[];
+  /** The code that it is given to run, as far as the line shows it. */
+  readonly code: readonly string[];
+  readonly downloaded: boolean;
+  readonly cwds: readonly string[];
+  readonly scope: Scope;
+}
+
+const NO_ARGUMENTS: Arguments = {
+  words: [],
+  options: [],
+  operands: [],
+  abbreviates: false,
+  stops: false,
+  open: false,
+  help: false,
+};
+
+export const stepOf = (kind: Step["kind"], scope: Scope, parts: Partial<Step>): Step => ({
+  kind,
+  words: parts.words ?? [],
+  program: parts.program ?? "",
+  args: parts.args ?? NO_ARGUMENTS,
+  paths: parts.paths ?? [],
+  variables: parts.variables ?? (() => []),
+  inputs: parts.inputs ?? [],
+  code: parts.code ?? [],
+  downloaded: parts.downloaded ?? false,
+  cwds: parts.cwds ?? [],
+  scope,
+});

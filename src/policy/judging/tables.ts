@@ -1,0 +1,87 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse } from "smol-toml";
+import { z } from "zod";
+import { GateError, messageOf } from "../../common/errors.js";
+import { PACKAGE_ROOT } from "../../common/package-info.js";
+import { listOf } from "../rule-schema.js";
+import type { Match } from "../verdict.js";
+import { NameIndex } from "./name-index.js";
+import { type Tables, tablesSchema } from "./table-schema.js";
+
+const KINDS = ["options", "paths", "wrapper", "interpreter", "downloader", "output", "reader"] as const;
+type Kind = (typeof KINDS)[number];
+
+/** Every entry of the tables that names one program. */
+export type ProgramTables = Pick<Tables, Kind>;
+export type Entry<K extends Kind = Kind> = Tables[K][number];
+type Wording = Pick<Match, "id" | "reason" | "hint" | "source">;
+
+interface Loaded {
+  readonly programs: NameIndex<readonly [Kind, Entry], ProgramTables>;
+  readonly variables: NameIndex<Tables["variable"][number], Tables["variable"]>;
+  readonly verdicts: Map<string, Wording>;
+}
+
+const FOLDER = join(PACKAGE_ROOT, "policies/tables");
+let loaded: Loaded | undefined;
+
+const damaged = (file: string, why: string): GateError =>
+  new GateError("bad_config", { what: `ptygate's own ${file} cannot be used.`, why, next: "Reinstall ptygate." });
+
+const byKind = (found: readonly (readonly [Kind, Entry])[]): ProgramTables =>
+  Object.fromEntries(
+    KINDS.map((kind) => [kind, found.filter(([of]) => of === kind).map(([, entry]) => entry)]),
+  ) as ProgramTables;
+
+function tablesIn(file: string, text: string): Tables {
+  try {
+    return tablesSchema.parse(parse(text));
+  } catch (error) {
+    throw damaged(file, error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error));
+  }
+}
+
+function load(): Loaded {
+  const all: Loaded = {
+    programs: new NameIndex(byKind),
+    variables: new NameIndex((found) => [...found]),
+    verdicts: new Map(),
+  };
+  for (const name of readdirSync(FOLDER).sort()) {
+    if (!name.endsWith(".toml")) continue;
+    const file = join(FOLDER, name);
+    const text = readFileSync(file, "utf8");
+    const tables = tablesIn(file, text);
+    for (const kind of KINDS) {
+      for (const entry of tables[kind]) {
+        const programs = listOf(entry.program).map((program) => program.toLowerCase());
+        all.programs.add(programs, [kind, entry]);
+      }
+    }
+    for (const entry of tables.variable) all.variables.add(listOf(entry.name), entry);
+    for (const entry of tables.verdict) {
+      const line = text.slice(0, text.indexOf(`"${entry.id}"`)).split("\n").length;
+      all.verdicts.set(entry.id, { ...entry, source: `${file}:${line}` });
+    }
+  }
+  return all;
+}
+
+/** The tables are part of the installed program, read once like its code. */
+function tables(): Loaded {
+  loaded ??= load();
+  return loaded;
+}
+
+export const tablesFor = (program: string): ProgramTables => tables().programs.get(program);
+
+export const variableHolds = (name: string): Tables["variable"][number]["holds"] | undefined =>
+  tables().variables.get(name)[0]?.holds;
+
+/** The words of one of the judge's own verdicts. */
+export function wordingOf(id: string): Wording {
+  const wording = tables().verdicts.get(id);
+  if (!wording) throw damaged(FOLDER, `It has no verdict ${id}.`);
+  return wording;
+}

@@ -1,0 +1,274 @@
+import { ShellReader } from "../../shell/reader.js";
+import { exportedBy, initialState, type State, withoutVariables, withVariable } from "../../shell/state.js";
+import { FETCHED, hasGap, isUnknown, lastName, UNKNOWN, type Word } from "../../shell/word.js";
+import {
+  Budget,
+  type Concern,
+  deeper,
+  OverBudget,
+  type Scope,
+  type SimpleCommand,
+  type World,
+} from "../../shell/world.js";
+import type { Facts } from "../facts.js";
+import { listOf } from "../rule-schema.js";
+import { pick } from "./argument-tests.js";
+import { type Code, codeOf, stringsIn } from "./code.js";
+import { Disk } from "./disk.js";
+import { applying, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
+import { outputOf } from "./outputs.js";
+import { type Ground, PathCollector, REMOTE_DIRECTORY } from "./path-uses.js";
+import { Places } from "./places.js";
+import { searchOf } from "./search.js";
+import { type Step, stepOf } from "./step.js";
+import { variableHolds } from "./tables.js";
+import { directoriesOf, fed, unwrap, type Wrapped } from "./wrappers.js";
+
+const SHELL_SCRIPT = /^(?!#!)|^#![^\n]{0,80}\b(ba|da|z|k)?sh\b/;
+
+/** Turns what the shell would start into steps, seeing through wrappers and following what the line does to files. */
+export class Understanding implements World, Ground {
+  readonly steps: Step[] = [];
+  readonly concerns: { readonly concern: Concern; readonly scope: Scope }[] = [];
+  readonly home: string;
+  readonly disk: Disk;
+  readonly places: Places;
+  readonly budget: Budget;
+  readonly shell: ShellReader;
+
+  constructor(
+    private readonly facts: Facts,
+    length: number,
+  ) {
+    this.home = facts.home;
+    this.disk = new Disk(facts.files);
+    this.places = new Places(facts);
+    this.budget = new Budget(length);
+    this.shell = new ShellReader(this, this.budget);
+  }
+
+  /** What was understood before the budget or the stack ran out still counts. */
+  within(scope: Scope, read: () => void): this {
+    try {
+      read();
+    } catch (error) {
+      if (!(error instanceof OverBudget || error instanceof RangeError)) throw error;
+      this.concern("too-complex", scope);
+    }
+    return this;
+  }
+
+  names(folder: string): readonly string[] | undefined {
+    return this.facts.files.names(this.disk.resolve(folder) ?? folder);
+  }
+
+  isFolder(path: string): boolean {
+    const resolved = this.disk.resolve(path);
+    return resolved !== undefined && this.disk.kind(resolved) === "folder";
+  }
+
+  contentOf(file: Word, state: State): string | undefined {
+    if (/^\/dev\/(tcp|udp)\//.test(file.text)) return FETCHED;
+    if (file.content !== undefined || !this.disk.hasContents) return file.content;
+    const content = this.resolved(file, state).flatMap((path) => listOf(this.disk.contentOf(path)))[0];
+    this.budget.spend(content?.length ?? 0);
+    return content;
+  }
+
+  concern(concern: Concern, scope: Scope): void {
+    if (!scope.tentative || concern === "fork-bomb" || concern === "too-complex")
+      this.concerns.push({ concern, scope });
+  }
+
+  mention(words: readonly Word[], state: State, scope: Scope): void {
+    const paths = this.collector(state, scope);
+    for (const word of words) paths.name(word);
+    this.steps.push(stepOf("mention", scope, { paths: paths.uses }));
+  }
+
+  assign(name: string, value: string, state: State, scope: Scope): void {
+    this.steps.push(stepOf("assignment", scope, { variables: () => [[name, value]] }));
+    const holds = variableHolds(name);
+    if (holds === "prompt") this.shell.prompt(value, state, scope);
+    else if (holds === "command") this.shell.guess(value, withoutVariables(state), scope);
+    else if (holds === "code") {
+      const code = value.startsWith("() {") ? `_${value}` : value;
+      this.shell.script(code, withoutVariables(state), deeper(scope, { nested: true }));
+    }
+  }
+
+  run(command: SimpleCommand, printed?: string): string {
+    const { words, redirects, state, scope } = command;
+    this.budget.spend(32 + words.length + ((scope.stdin?.length ?? 0) >> 3));
+    const paths = this.collector(state, scope);
+    const [name] = words;
+    const variables = (): (readonly [string, string])[] => [...exportedBy(state), ...command.assignments];
+    let output = printed ?? "";
+    if (name) output = this.start(name, command, paths, variables, printed);
+    else this.steps.push(stepOf("command", scope, { paths: paths.uses, cwds: state.cwds }));
+
+    for (const { target, access, takesOutput } of redirects) {
+      if (access === "read") paths.add(target, access);
+      else paths.write(target, takesOutput && output !== UNKNOWN ? output : undefined);
+    }
+    const isTaken = redirects.some(({ target, takesOutput }) => takesOutput && !/^\/dev\/(std|fd)/.test(target.text));
+    return isTaken ? "" : output;
+  }
+
+  private start(
+    name: Word,
+    command: SimpleCommand,
+    paths: PathCollector,
+    variables: Step["variables"],
+    printed?: string,
+  ): string {
+    const { words, state, scope } = command;
+    const whole = invocationOf(programOf(name.text), words.slice(1));
+    const isPath = name.text.includes("/");
+    const isLocalScript = isPath && !name.text.startsWith("/") && !isUnknown(name.text);
+    if (hasGap(whole.program) && !isLocalScript) this.concern("unknown-code", scope);
+
+    const searches = whole.tables.paths.some((entry) => entry.searches);
+    const search = searches ? searchOf(whole.args.words, (units) => this.budget.spend(units)) : undefined;
+    const wrapped = unwrap(whole);
+    const own = search
+      ? invocationOf(whole.program, search.own)
+      : (wrapped.find((one) => one.own !== whole)?.own ?? whole);
+    const contentOf = (file: Word): string | undefined => this.contentOf(file, state);
+    const code = wrapped.some((one) => one.command.length > 0) ? undefined : codeOf(own, scope.stdin, contentOf);
+    const script = isPath ? contentOf(name) : undefined;
+    const contents = whole.args.words.flatMap((word) => listOf(contentOf(word)));
+
+    if (isPath && !/^\/(usr\/)?(local\/)?s?bin\/[^/]+$/.test(name.text)) paths.add(name, "name");
+    let read: Word[] = [];
+    if (search) {
+      for (const root of search.roots) paths.add(root, "name");
+      for (const file of search.writes) paths.write(file, undefined);
+      for (const found of search.deletes) paths.add(found, "delete", !hasGap(found.text));
+    } else {
+      const asCode = [...(code?.indexes ?? []), ...wrapped.flatMap((one) => one.scripts.map(({ index }) => index))];
+      read = paths.fromArguments(own, new Set(asCode));
+    }
+    if (code && !isShell(own)) for (const text of code.texts.flatMap(stringsIn)) paths.add({ text }, "name");
+
+    const runs = [name.text, ...listOf(script), ...(code?.texts ?? [])];
+    const downloaded = runs.some((text) => text.includes(FETCHED));
+    const inputs = [...listOf(scope.stdin), ...contents];
+    const parts = { words, program: own.program, args: own.args, paths: paths.uses, cwds: paths.cwds };
+    const step = stepOf("command", scope, { ...parts, variables, inputs, code: code?.texts, downloaded });
+    this.steps.push(step);
+
+    const inner = (): Scope => deeper(scope, { via: [...scope.via, own.program] });
+    const outputs = [
+      ...wrapped.map((one) => this.follow(one, command, inner(), read)),
+      ...(search?.commands ?? []).map((found) => this.run({ ...command, words: found, redirects: [], scope: inner() })),
+    ];
+    if (code && isShell(own)) outputs.push(...code.texts.map((text) => this.inShell(text, code, step, inner())));
+    if (script !== undefined && SHELL_SCRIPT.test(script)) {
+      const parameters = whole.args.words.map((word) => word.text);
+      outputs.push(this.inShell(script, { indexes: [], parameters }, step, inner()));
+    }
+    if (isPath && !scope.host) this.runLinkTarget(name, command, own.program);
+    const output =
+      printed ??
+      (outputs.length > 0 ? outputs.join("") : (search?.output ?? this.outputOf(own, command, read, contents)));
+    this.keepWritten(own, command, paths, output);
+    return output;
+  }
+
+  /** A symlink to `rm` is `rm`, whatever it is called. */
+  private runLinkTarget(name: Word, command: SimpleCommand, program: string): void {
+    const [real] = this.resolved(name, command.state);
+    if (real === undefined || hasGap(real) || programOf(real) === program || programOf(real).startsWith(program))
+      return;
+    const words = [{ text: lastName(real) }, ...command.words.slice(1)];
+    this.run({ ...command, words, redirects: [], scope: deeper(command.scope, { tentative: true }) });
+  }
+
+  private outputOf(
+    invocation: Invocation,
+    { state, scope }: SimpleCommand,
+    read: readonly Word[],
+    contents: readonly string[],
+  ): string {
+    const isFile = (word: Word): boolean => this.resolved(word, state).some((path) => this.disk.kind(path) === "file");
+    return outputOf(invocation, { workspace: this.facts.workspace, stdin: scope.stdin, read, contents, isFile });
+  }
+
+  /** Remembers what a downloader or `tee` leaves in files, for a later command that runs them. */
+  private keepWritten(
+    { tables, args }: Invocation,
+    { state }: SimpleCommand,
+    paths: PathCollector,
+    output: string,
+  ): void {
+    for (const { entry, skip } of applying(tables.downloader, args)) {
+      const named = args.operands.map(({ word }) => ({ text: lastName(word.text.split(/[?#]/, 1)[0] ?? "") }));
+      const saved = pick(args, listOf(entry.saves), skip).map(({ word }) => word);
+      const inFolder = saved
+        .slice(0, 2)
+        .flatMap((folder) => named.map(({ text }) => ({ text: `${folder.text}/${text}` })));
+      for (const file of [...saved, ...named, ...inFolder]) {
+        for (const path of this.resolved(file, state)) this.disk.fill(path, FETCHED);
+      }
+    }
+    if (output !== UNKNOWN && tables.output.some(({ passes }) => passes === "all")) {
+      for (const use of paths.uses) if (use.access === "write") this.disk.fill(use.path, output);
+    }
+  }
+
+  private follow(wrapped: Wrapped, command: SimpleCommand, within: Scope, read: readonly Word[]): string {
+    const { entry, host } = wrapped;
+    const scope = host === undefined ? within : { ...within, host: host || UNKNOWN };
+    const base = host === undefined ? command.state : initialState([REMOTE_DIRECTORY], this.home);
+    const state = { ...base, cwds: directoriesOf(wrapped, base.cwds) };
+    for (const [name, value] of wrapped.assignments) this.assign(name, value, state, scope);
+    const assignments = [...command.assignments, ...wrapped.assignments];
+    const asShell = (text: string, inner: Scope): string => {
+      // A trap runs in the shell that set it; any other script gets only what is exported.
+      const start = entry.same_shell ? state : this.childState(state.cwds, [...exportedBy(state), ...assignments]);
+      return this.shell.script(text, start, { ...inner, nested: true }).output;
+    };
+    if (wrapped.scripts.length > 0) return wrapped.scripts.map(({ word }) => asShell(word.text, scope)).join("");
+    if (wrapped.command.length === 0) {
+      return entry.shell && scope.stdin !== undefined ? asShell(scope.stdin, { ...scope, stdin: undefined }) : UNKNOWN;
+    }
+    const lists = wrapped.own.tables.output.some((output) => output.lists);
+    const items = lists ? this.outputOf(wrapped.own, command, read, []) : scope.stdin;
+    const commands = entry.feeds ? fed(wrapped, items, this.budget) : [wrapped.command];
+    const inner = entry.feeds ? { ...scope, stdin: undefined } : scope;
+    const outputs = commands.map((words) =>
+      entry.joins
+        ? asShell(words.map((word) => word.text).join(" "), inner)
+        : this.shell.start({ words, assignments, redirects: [], state, scope: inner }),
+    );
+    return outputs.join("");
+  }
+
+  private inShell(text: string, code: Omit<Code, "texts">, step: Step, scope: Scope): string {
+    const state = withVariable(this.childState(step.cwds, step.variables()), "@", code.parameters);
+    const named = code.indexes.length > 0 ? step.args.operands[1]?.word.text : undefined;
+    const stdin = text === scope.stdin ? undefined : scope.stdin;
+    const start = named === undefined ? state : withVariable(state, "0", [named]);
+    return this.shell.script(text, start, { ...scope, stdin, nested: true }).output;
+  }
+
+  private childState(cwds: readonly string[], variables: ReturnType<Step["variables"]>): State {
+    this.budget.spend(32 * variables.length);
+    return variables.reduce(
+      (state, [name, value]) => withVariable(state, name, [value], true),
+      initialState(cwds, this.home),
+    );
+  }
+
+  private collector(state: State, scope: Scope): PathCollector {
+    return new PathCollector(this, state.cwds, scope.host !== undefined);
+  }
+
+  private resolved({ text }: Word, state: State): string[] {
+    const paths = text.startsWith("/") ? [text] : state.cwds.map((cwd) => `${cwd}/${text}`);
+    this.budget.spend(8 * paths.length);
+    // Two uses of one unknown path, such as "$installer", are taken to be the same file.
+    return paths.map((path) => this.disk.resolve(path) ?? path);
+  }
+}

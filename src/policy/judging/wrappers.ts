@@ -1,0 +1,88 @@
+import { directoriesAfter } from "../../shell/builtins.js";
+import { isUnknown, lastName, SOME, UNKNOWN, unknownFrom, type Word } from "../../shell/word.js";
+import type { Budget } from "../../shell/world.js";
+import { listOf } from "../rule-schema.js";
+import { pick } from "./argument-tests.js";
+import { flagsFit, type Invocation, invocationOf, subcommandLength } from "./invocation.js";
+import type { Entry } from "./tables.js";
+
+/** What a wrapper starts. */
+export interface Wrapped {
+  readonly entry: Entry<"wrapper">;
+  /** The wrapper without the command that it starts. */
+  readonly own: Invocation;
+  readonly command: readonly Word[];
+  /** Shell text, and the arguments that hold it. */
+  readonly scripts: readonly { readonly word: Word; readonly index: number }[];
+  readonly assignments: readonly (readonly [name: string, value: string])[];
+  readonly host?: string;
+}
+
+const ASSIGNMENT = /^([^=\s/]+)=(.*)$/s;
+const MAX_ITEMS = 32;
+
+function unwrapWith(entry: Entry<"wrapper">, whole: Invocation): Wrapped | undefined {
+  const { words, operands, options } = whole.args;
+  const skip = subcommandLength(entry, whole.args);
+  if (skip === undefined) return undefined;
+  const host = entry.remote ? (operands[skip]?.word.text.replace(/^.*@/s, "") ?? "") : undefined;
+  let next = skip + (entry.skip ?? (entry.remote ? 1 : 0));
+  const assignments: [string, string][] = [];
+  for (; entry.assignments; next++) {
+    const text = operands[next]?.word.text ?? "";
+    const [, name, value = ""] = ASSIGNMENT.exec(text) ?? [];
+    if (name) assignments.push([name, value]);
+    else if (text !== "-") break;
+  }
+
+  let start = operands[next]?.index ?? words.length;
+  let first = options.find(({ name }) => listOf(entry.entry).includes(name));
+  if (entry.remote) {
+    if (first && first.index > start) first = undefined;
+    // After the image or container, `-rf` is no longer the wrapper's option.
+    if (first) start = (operands[skip]?.index ?? start) + 1;
+  } else if (entry.entry) {
+    if (!first?.value) return undefined;
+    start = first.end;
+  }
+  const runsCommand = !entry.script;
+  const own = runsCommand && start < words.length ? invocationOf(whole.program, words.slice(0, start)) : whole;
+  if (!flagsFit(entry, own.args)) return undefined;
+  const command = runsCommand ? [...listOf(first?.value), ...words.slice(start)] : [];
+  const scripts = pick(whole.args, listOf(entry.script), skip);
+  if (entry.script && scripts.length === 0 && !entry.shell) return undefined;
+  return { entry, own, command, scripts, assignments, host };
+}
+
+export const unwrap = (whole: Invocation): Wrapped[] =>
+  whole.tables.wrapper.flatMap((entry) => unwrapWith(entry, whole) ?? []);
+
+export const directoriesOf = ({ entry, own }: Wrapped, cwds: readonly string[]): readonly string[] =>
+  pick(own.args, listOf(entry.chdir), 0).reduce((folders, { word }) => directoriesAfter(folders, word.text), cwds);
+
+/** The commands that `xargs` and its kin make of `input`. */
+export function fed({ entry, own, command }: Wrapped, input: string | undefined, budget: Budget): Word[][] {
+  const separator = command.findIndex(({ text }) => /^::::?\+?$/.test(text));
+  const template = separator < 0 ? command : command.slice(0, separator);
+  const marks = [...pick(own.args, listOf(entry.placeholder), 0).map(({ word }) => word.text), "{}"];
+  const mark = marks.find((text) => text && template.some((word) => word.text.includes(text)));
+
+  let items: readonly Word[] = [{ text: unknownFrom(input) }];
+  if (separator >= 0) items = command[separator]?.text === ":::" ? command.slice(separator + 1) : [{ text: UNKNOWN }];
+  else if (input !== undefined && !isUnknown(input)) {
+    budget.spend(input.length);
+    const texts = input.replace(/["'\\]/g, "").split(mark ? /[\n\0]/ : /[\s\0,]/);
+    items = [...new Set(texts.map((text) => text.trim()).filter(Boolean))].map((text) => ({ text }));
+  }
+  if (!mark) return [[...template, ...items]];
+  if (items.length > MAX_ITEMS)
+    items = [{ text: items.every(({ text }) => text === lastName(text) && /^\w/.test(text)) ? SOME : UNKNOWN }];
+  return items.map((item) =>
+    template.map((word) => {
+      const parts = word.text.split(mark);
+      const text = item.pattern ?? item.text;
+      budget.spend(8 + word.text.length + parts.length * text.length);
+      return parts.length === 1 ? word : { text: parts.join(text) };
+    }),
+  );
+}

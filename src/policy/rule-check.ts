@@ -1,0 +1,129 @@
+import picomatch from "picomatch";
+import { messageOf } from "../common/errors.js";
+import { wordGlob } from "../shell/word-glob.js";
+import type { Facts } from "./facts.js";
+import { inputPattern, tryRule } from "./judging/conditions.js";
+import { understand } from "./judging/requests.js";
+import { MAYBE, NO } from "./judging/truth.js";
+import type { PathEntry, Policy } from "./policy.js";
+import { CONDITION_KEYS, type Conditions, listOf, type RuleDefinition } from "./rule-schema.js";
+
+export interface RuleFault {
+  readonly key: string;
+  /** The position in that key's list. */
+  readonly index?: number;
+  readonly message: string;
+}
+
+const entries = (...globs: string[]): PathEntry[] => globs.map((glob) => ({ glob, source: "example", preset: true }));
+
+/** Where examples are judged. Understanding a line reads only the path lists of a policy. */
+const IMAGINARY: Facts = {
+  policy: {
+    paths: {
+      write: entries("/tmp", "/var/tmp", "~/.cache"),
+      read_only: entries(),
+      hide: entries("~/.ssh", "~/.aws"),
+      disposable: entries("**/node_modules", "**/dist"),
+    },
+  } as Partial<Policy> as Policy,
+  workspace: "/home/user/project",
+  home: "/home/user",
+  cwd: "/home/user/project",
+  principal: "",
+  own: ["/home/user/.config/ptygate", "/home/user/.local/state/ptygate"],
+  files: { kind: () => "absent", target: () => undefined, names: () => [], tracked: () => false },
+};
+
+const WORD_KEYS = [
+  "program",
+  "subcommand",
+  "args",
+  "all_args",
+  "operands",
+  "env",
+  "host",
+  "via",
+  "tool",
+  "principal",
+] as const;
+
+function checkWordGlob(glob: string): void {
+  if (!/[[{]/.test(glob)) return;
+  const bare = glob.replace(/\\.|\[[^\]]+\]/gs, "");
+  if (bare.includes("[") && bare !== "[" && bare !== "[[") throw new Error("a [ is not closed");
+  if (bare.split("{").length > bare.split("}").length) throw new Error("a { is not closed");
+  wordGlob([glob]);
+}
+
+function checkFlag(flag: string): void {
+  if (!/^[-+{]/.test(flag)) throw new Error("a flag starts with a dash, and other words belong in args");
+  checkWordGlob(flag);
+}
+
+function checkPathGlob(glob: string): void {
+  checkWordGlob(glob);
+  picomatch.makeRe(glob, { strictBrackets: true, debug: true });
+}
+
+function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[] {
+  const faults: RuleFault[] = [];
+  const check = (key: string, values: readonly string[], test: (value: string) => unknown, fix: string): void => {
+    for (const [index, value] of values.entries()) {
+      try {
+        test(value);
+      } catch (error) {
+        const message = `${JSON.stringify(value)} in ${key} is not valid: ${messageOf(error)}. ${fix}`;
+        faults.push(under ? { ...under, message } : { key, index, message });
+      }
+    }
+  };
+  const escapeIt = "Mend it, or put a backslash before a character that is meant literally.";
+  for (const key of WORD_KEYS) check(key, listOf(conditions[key]), checkWordGlob, escapeIt);
+  check("flags", listOf(conditions.flags), checkFlag, 'Write it like "-f" or "--force".');
+  check("all_flags", listOf(conditions.all_flags).flat(), checkFlag, 'Write it like "-f" or "--force".');
+  check("path", [...listOf(conditions.path?.glob), ...listOf(conditions.path?.except)], checkPathGlob, escapeIt);
+  for (const key of ["input", "script"] as const) {
+    check(key, listOf(conditions[key]), inputPattern, "Patterns are RE2, with no lookaround or backreference.");
+  }
+  if (CONDITION_KEYS.every((key) => conditions[key] === undefined)) {
+    const message = `${under ? "This unless" : "The rule"} has no condition, so it would match everything. Add one, such as program or tool.`;
+    faults.push({ ...(under ?? { key: "id" }), message });
+  }
+  return faults;
+}
+
+/** An example is a command line, so it is taken to come from the rule's own tool and principal. */
+function matches({ tool, principal, ...rule }: RuleDefinition, command: string): boolean {
+  const { steps, places } = understand({ kind: "run", tool: "terminal_run", command }, IMAGINARY);
+  const caller = { tool: "terminal_run", principal: "", places };
+  const least = rule.decision === "allow" ? MAYBE : NO;
+  return steps.some((step) => tryRule(rule, true, step, caller).truth > least);
+}
+
+function exampleFaults(definition: RuleDefinition, key: "match" | "no_match"): RuleFault[] {
+  return (definition[key] ?? []).flatMap((example, index) => {
+    const shown = JSON.stringify(example);
+    try {
+      if (matches(definition, example) === (key === "match")) return [];
+      const message =
+        key === "match"
+          ? `The rule does not match its example ${shown}. Widen the rule, or correct the example.`
+          : `The rule matches ${shown}, which it must not. Narrow the rule, or correct the example.`;
+      return [{ key, index, message }];
+    } catch (error) {
+      return [{ key, index, message: `The example cannot be judged. ${messageOf(error)}` }];
+    }
+  });
+}
+
+/** What is wrong with a rule beyond its shape. Examples are tried only when its conditions are sound. */
+export function ruleFaults(definition: RuleDefinition): RuleFault[] {
+  const faults = [
+    ...conditionFaults(definition),
+    ...listOf(definition.unless).flatMap((unless, index) =>
+      conditionFaults(unless, { key: "unless", index, message: "" }),
+    ),
+  ];
+  return faults.length > 0 ? faults : [...exampleFaults(definition, "match"), ...exampleFaults(definition, "no_match")];
+}

@@ -1,0 +1,10 @@
+import { syntaxOf } from "./syntax.js";
+
+/** Whether bash would answer `text` and Enter with a continuation prompt. False when in doubt. */
+export function isIncomplete(text: string): boolean {
+  try {
+    return syntaxOf(text).fault === "incomplete" && !text.endsWith("\\\n");
+  } catch {
+    return false; // Too deep for the parser's stack.
+  }
+}

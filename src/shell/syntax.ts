@@ -1,0 +1,48 @@
+import { forEachChild, type ParsedScript, parse, type SyntaxNode } from "unbash";
+
+const NEEDS_MORE = /^expected (command (after|in)|compound command|'(do|done|then|fi|esac|\}|\)|\]\])')/;
+const ONLY_COMMENTS = /^\s*(#[^\n]*\s*)?$/;
+
+/** unbash reports neither a heredoc with no end nor a backslash before nothing. */
+function hasOpenEnd(script: ParsedScript, text: string): boolean {
+  const continued = text.endsWith("\\") || text.endsWith("\\\n");
+  if (!continued && !text.includes("<<")) return false;
+  let backslash = continued ? text.lastIndexOf("\\") : -1;
+  let run = 0;
+  while (text[backslash - run] === "\\") run++;
+  if (run % 2 === 0) backslash = -1;
+
+  let inWord = false;
+  const open: SyntaxNode[] = [script];
+  for (let node = open.pop(); node; node = open.pop()) {
+    if (node.type === "HereDoc" && node.delimiter && !node.closing) return true;
+    if (node.type === "Word") inWord ||= node.pos <= backslash && backslash < node.end;
+    else if (node.type !== "HereDoc") forEachChild(node, (child) => open.push(child));
+  }
+  return backslash >= 0 && (inWord || !text.slice(text.lastIndexOf("\n", backslash) + 1).includes("#"));
+}
+
+export interface Syntax {
+  readonly script: ParsedScript;
+  /** `incomplete`: bash would wait for more. Faults inside substitutions are on their own scripts. */
+  readonly fault?: "incomplete" | "invalid";
+}
+
+export function syntaxOf(text: string): Syntax {
+  const script = parse(text);
+  const errors = script.errors ?? [];
+  if (errors.length === 0) return hasOpenEnd(script, text) ? { script, fault: "incomplete" } : { script };
+  const cut = Math.min(
+    ...errors.slice(0, 8).map(({ message, pos }) => (message.startsWith("unterm") ? pos : Infinity)),
+  );
+  const waits = errors.every(
+    ({ message, pos }) => pos >= cut || (NEEDS_MORE.test(message) && ONLY_COMMENTS.test(text.slice(pos))),
+  );
+  return { script, fault: waits ? "incomplete" : "invalid" };
+}
+
+const NO_EXPANSION = /'[^']*'|\\.|\$\{?!|\[!|("(?:[^"\\]|\\.)*")/gs;
+
+/** Whether a shell with history expansion on would put earlier commands into `text`. */
+export const recallsHistory = (text: string): boolean =>
+  /^\^|![^\s=("]/m.test(text.replace(NO_EXPANSION, (_, quoted) => quoted ?? "_"));

@@ -1,0 +1,43 @@
+// What is not known until a command runs stands in its text as a Unicode noncharacter, so it survives joining and reparsing.
+
+/** Any text at all. */
+export const UNKNOWN = "\uFDD0";
+/** Any text, from a downloader. */
+export const FETCHED = "\uFDD1";
+/** One plain name or number: no option, no `/`, no shell syntax. */
+export const NAME = "\uFDD2";
+/** Each of several names, as a glob or a search gives them. */
+export const SOME = "\uFDD3";
+
+const ANYTHING = /[\uFDD0\uFDD1]/;
+const ANY_GAP = /[\uFDD0-\uFDD3]/;
+
+export const isUnknown = (text: string): boolean => ANYTHING.test(text);
+export const hasGap = (text: string): boolean => ANY_GAP.test(text);
+export const knownRuns = (text: string): string[] => text.split(ANY_GAP);
+
+/** What can be said of text made from `sources` in some unknown way. */
+export const unknownFrom = (...sources: (string | undefined)[]): string =>
+  sources.some((source) => source?.includes(FETCHED)) ? FETCHED : UNKNOWN;
+
+const SHOWN: Readonly<Record<string, string>> = {
+  [UNKNOWN]: "<unknown>",
+  [FETCHED]: "<downloaded>",
+  [NAME]: "<name>",
+  [SOME]: "*",
+};
+
+export const shown = (text: string): string => text.replace(/[\uFDD0-\uFDD3]/g, (gap) => SHOWN[gap] ?? gap);
+
+export type Span = readonly [start: number, end: number];
+
+/** One argument, after expansion. */
+export interface Word {
+  readonly text: string;
+  /** The glob that it came from, with SOME for each wildcard. */
+  readonly pattern?: string;
+  /** What reading it gives, when it is a process substitution. */
+  readonly content?: string;
+}
+
+export const lastName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
