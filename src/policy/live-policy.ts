@@ -13,7 +13,7 @@ import type { Policy } from "./policy.js";
  */
 export class LivePolicy {
   #stamps = new Stamps();
-  /** What the present policy or fault was made from. */
+  /** What the present policy or fault was made from. Unset when reading failed, or the project's record was due a write. */
   #sources: Sources | undefined;
   #policy: Policy;
   #fault: string | undefined;
@@ -33,14 +33,17 @@ export class LivePolicy {
 
   /** The same object for as long as nothing changes. */
   current(): Policy {
-    if (this.#stamps.mayHaveChanged()) this.#reload();
+    if (!this.#sources || this.#stamps.mayHaveChanged()) this.#reload();
     return this.#policy;
   }
 
   #load(sources: Sources): Policy {
     this.#sources = sources;
     const { policy, project } = loadSources(this.inputs, sources);
-    if (project.hasNews) recordSeen(this.inputs, [...project.removed, ...project.statements.filter(restricts)]);
+    if (project.hasNews) {
+      this.#sources = undefined;
+      recordSeen(this.inputs, [...project.removed, ...project.statements.filter(restricts)]);
+    }
     return policy;
   }
 

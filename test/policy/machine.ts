@@ -1,6 +1,11 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { loadPolicy } from "../../src/policy/load.js";
+import { expect } from "vitest";
+import { factsOf } from "../../src/cli/policy-facts.js";
+import { judge } from "../../src/policy/judge.js";
+import { restricts } from "../../src/policy/layers/tightening.js";
+import { recordTrusted } from "../../src/policy/layers/trust-store.js";
+import { loadLayers, loadPolicy } from "../../src/policy/load.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 
 export const SYSTEM = "system/policy.toml";
@@ -43,3 +48,18 @@ export function faultOf({ load, root }) {
   }
   throw new Error("The policy loaded.");
 }
+
+export const ids = (policy) => policy.rules.all.map(({ definition }) => definition.id);
+
+/** A shipped rule that holds at medium and may be overridden. */
+export const shippedId = () =>
+  ids(machine().load()).find((id) => !id.startsWith("gate.")) ?? expect.unreachable("No pack is shipped.");
+
+export function trust({ inputs }) {
+  const { digest, statements } = loadLayers(inputs).project;
+  recordTrusted(inputs, digest, statements.filter(restricts));
+}
+
+/** Only judges. */
+export const decisionOf = ({ inputs, load }, command) =>
+  judge({ kind: "run", tool: "terminal_run", command }, factsOf(inputs, load())).decision;

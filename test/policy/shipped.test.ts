@@ -4,7 +4,7 @@ import { policyJsonSchema } from "../../src/policy/layers/file-schema.js";
 import { keysAt } from "../../src/policy/layers/schema-faults.js";
 import { packFiles, presetFile, shippedStatements, shippedText } from "../../src/policy/layers/shipped.js";
 import { LEVELS } from "../../src/policy/policy.js";
-import { machine } from "./machine.js";
+import { decisionOf, machine, USER } from "./machine.js";
 
 test.each([...LEVELS.map(presetFile), ...packFiles()])("%s passes the full check, with the same lines", (file) => {
   expect(shippedStatements(file)).toEqual(fileStatements(file, shippedText(file), "preset"));
@@ -44,6 +44,29 @@ test("a higher level hides all that a lower one does, and frees nothing more", (
     expect(globs(lower.write)).toEqual(expect.arrayContaining(globs(higher.write)));
     expect(globs(lower.disposable)).toEqual(expect.arrayContaining(globs(higher.disposable)));
   }
+});
+
+test.each([
+  ["~/.ssh/id_ed25519", "ask deny deny"],
+  ["~/.ssh/work/any-name", "ask deny deny"],
+  ["~/.ssh/config.d/key", "ask deny deny"],
+  ["~/.ssh/id_ed25519.pub", "allow allow deny"],
+  ["~/.ssh/known_hosts", "allow allow deny"],
+  ["~/.aws/credentials", "ask deny deny"],
+  ["~/.zsh_history", "ask deny deny"],
+  ["~/Library/Application\\ Support/Firefox/Profiles/a/logins.json", "ask deny deny"],
+  ["/etc/shadow", "ask deny deny"],
+  ["/etc/passwd", "allow allow allow"],
+  ["~/.gitconfig", "allow allow deny"],
+  [".npmrc", "allow allow allow"],
+  [".env", "allow allow deny"],
+  ["api/.env.local", "allow allow deny"],
+  [".env.example", "allow allow allow"],
+  ["api/.env.local.sample", "allow allow allow"],
+])("reading %s at low, medium and high: %s", (path, expected) => {
+  const reading = '[[rule]]\nid = "a"\ndecision = "allow"\nprogram = "cat"\nreason = "r"';
+  const decisionAt = (level) => decisionOf(machine({ [USER]: reading }, { level }), `cat ${path}`);
+  expect(["low", "medium", "high"].map(decisionAt).join(" ")).toBe(expected);
 });
 
 test("the JSON Schema is current", async () => {

@@ -15,21 +15,25 @@ type Note = (path: KeyPath, line: number) => void;
 // A policy nests six deep at most, and the parsers recurse.
 const MAX_DEPTH = 16;
 
-function noteToml(node: AST.TOMLNode, path: KeyPath, note: Note): void {
+function noteToml(file: string, node: AST.TOMLNode, path: KeyPath, note: Note): void {
+  if (node.type === "TOMLValue" && node.value instanceof Date) {
+    // The schema would take it for an empty table.
+    throw faultAt(`${file}:${node.loc.start.line}`, 'No setting is a date. If text was meant, put it in "quotes".');
+  }
   if (node.type === "TOMLKeyValue") {
     const keys = [...path, ...node.key.keys.map((key) => (key.type === "TOMLBare" ? key.name : key.value))];
     note(keys, node.loc.start.line);
-    noteToml(node.value, keys, note);
+    noteToml(file, node.value, keys, note);
   } else if (node.type === "TOMLArray") {
     for (const [index, element] of node.elements.entries()) {
       note([...path, index], element.loc.start.line);
-      noteToml(element, [...path, index], note);
+      noteToml(file, element, [...path, index], note);
     }
   } else if (node.type === "TOMLTable") {
     note(node.resolvedKey, node.loc.start.line);
-    for (const pair of node.body) noteToml(pair, node.resolvedKey, note);
+    for (const pair of node.body) noteToml(file, pair, node.resolvedKey, note);
   } else if ("body" in node) {
-    for (const child of node.body) noteToml(child, path, note);
+    for (const child of node.body) noteToml(file, child, path, note);
   }
 }
 
@@ -46,7 +50,7 @@ function tomlFix(line: string): string {
 function readToml(file: string, text: string, note: Note): unknown {
   try {
     const value = parse(text, { unsafeKeyBehaviour: "throw", maxDepth: MAX_DEPTH });
-    noteToml(parseTOML(text, { tomlVersion: "1.1" }), [], note);
+    noteToml(file, parseTOML(text, { tomlVersion: "1.1" }), [], note);
     return value;
   } catch (error) {
     if (!(error instanceof TomlError || error instanceof ParseError)) throw error;

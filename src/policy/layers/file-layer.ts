@@ -1,22 +1,77 @@
+import picomatch from "picomatch";
+import { messageOf } from "../../common/errors.js";
+import { ruleFaults } from "../rule-check.js";
+import { listOf, type RuleDefinition } from "../rule-schema.js";
 import { type Document, parseDocument } from "./document.js";
-import { type Fault, throwAny } from "./fault.js";
+import { type KeyPath, quoted, throwAny } from "./fault.js";
 import type { PolicyFile } from "./file-schema.js";
+import { RESERVED_ID } from "./merge-rules.js";
 import { validated } from "./schema-faults.js";
 import { type LayerName, type Statement, statementsOf } from "./statement.js";
 
-function misplacedFaults(content: PolicyFile, layer: LayerName, document: Document): Fault[] {
-  return (["min_level", "locked"] as const)
-    .filter((key) => layer !== "system" && content[key] !== undefined)
-    .map((key) => ({
-      at: document.at([key]),
-      message: `${key} counts only in the system layer. Move it to /etc/ptygate/policy.toml.`,
-    }));
+type Finding = readonly [path: KeyPath, message: string | undefined];
+
+const PROJECT_MAX_WILDCARDS = 6;
+
+/** Path globs backtrack, and an agent can write the project layer. */
+function costFault(glob: string, layer: LayerName): string | undefined {
+  if (layer !== "project") return undefined;
+  const isCostly =
+    (glob.match(/\*+|[{(]/g)?.length ?? 0) > PROJECT_MAX_WILDCARDS ||
+    /[*+]\(|[)\]]\+/.test(glob) ||
+    glob.split("/").some((name) => name.split(/\*+/).length > 4);
+  return isCostly
+    ? `${quoted(glob)} has too many wildcards for a project layer. Split it into simpler globs.`
+    : undefined;
+}
+
+/** Each of these would load and then match nothing, which is worse than to fail. */
+function pathFault(glob: string): string | undefined {
+  const fault = (fix: string): string => `${quoted(glob)} cannot be a path here. ${fix}`;
+  if (/(^|\/)\$[A-Z_{]/.test(glob)) return fault("Variables are not expanded: write ~ for home, or the whole path.");
+  if (/^~[^/]/.test(glob)) return fault('Write "~/" for your own home, and the whole path for another.');
+  if (/^!(?!\()/.test(glob)) return fault('An entry cannot be negated. Write an exception like "keys/!(*.pub)".');
+  if (glob !== glob.trim()) return fault("Remove the space at its start or end.");
+  try {
+    picomatch.makeRe(glob, { strictBrackets: true, debug: true });
+    return undefined;
+  } catch (error) {
+    return fault(`${messageOf(error)}.`);
+  }
+}
+
+function ruleFindings(definition: RuleDefinition, path: KeyPath, layer: LayerName): Finding[] {
+  const globs = [definition, ...listOf(definition.unless)].flatMap((conditions) => [
+    ...listOf(conditions.path?.glob),
+    ...listOf(conditions.path?.except),
+  ]);
+  const costly = globs.map((glob) => costFault(glob, layer)).find(Boolean);
+  if (costly) return [[[...path, "path"], costly]];
+  if (layer !== "preset" && RESERVED_ID.test(definition.id)) {
+    return [[[...path, "id"], `The id ${quoted(definition.id)} is among ptygate's own. Choose another.`]];
+  }
+  return ruleFaults(definition).map(({ key, index, message }) => [[...path, key, index ?? 0], message]);
+}
+
+function findings(content: PolicyFile, layer: LayerName): Finding[] {
+  const misplaced = (["min_level", "locked"] as const).filter((key) => layer !== "system" && key in content);
+  return [
+    ...misplaced.map(
+      (key): Finding => [[key], `${key} counts only in the system layer. Move it to /etc/ptygate/policy.toml.`],
+    ),
+    ...(content.rule ?? []).flatMap((definition, index) => ruleFindings(definition, ["rule", index], layer)),
+    ...Object.entries(content.paths ?? {}).flatMap(([list, globs]) =>
+      globs.map((glob, index): Finding => [["paths", list, index], costFault(glob, layer) ?? pathFault(glob)]),
+    ),
+  ];
 }
 
 /** Throws all that is wrong with the document by itself. */
 export function checkedStatements(document: Document, layer: LayerName): Statement[] {
   const content = validated(document);
-  throwAny(misplacedFaults(content, layer, document));
+  throwAny(
+    findings(content, layer).flatMap(([path, message]) => (message ? [{ at: document.at(path), message }] : [])),
+  );
   return statementsOf(content, layer, document.at);
 }
 

@@ -5,7 +5,8 @@ import { restricts } from "./tightening.js";
 
 type Rule = StatementOf<"rule">;
 
-const GATE_PREFIX = "gate.";
+/** The rules that guard the gate itself, and the names under which the judge reports doubt and the `[paths]` lists. */
+export const RESERVED_ID = /^(gate\.|judge\.|paths\.(hide|read_only)$)/;
 
 /** Rules add up, less those that a later file overrides and may. The overrides that took effect come back with them. */
 export function mergeRules(
@@ -21,8 +22,11 @@ export function mergeRules(
   function override(statement: StatementOf<"override">): void {
     const { id, source: at } = statement;
     const rule = rules.get(id);
-    if (id.startsWith(GATE_PREFIX)) {
-      faults.push({ at, message: `${quoted(id)} guards the gate itself and cannot be overridden. Remove the entry.` });
+    if (RESERVED_ID.test(id)) {
+      faults.push({
+        at,
+        message: `${quoted(id)} is part of the gate itself and cannot be overridden. Remove the entry.`,
+      });
     } else if (!rule && !overridden.has(id)) {
       const near = nearest(id, [...rules.keys()]);
       const fix = near ? `Did you mean "${near}"?` : "`ptygate policy show` lists the ids.";

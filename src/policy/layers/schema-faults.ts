@@ -56,7 +56,6 @@ const TYPE_NAMES: Readonly<Record<string, string>> = {
 
 function describe(value: unknown): string {
   if (typeof value === "string") return quoted(value);
-  if (value instanceof Date) return "a date";
   if (Array.isArray(value)) return "a list";
   return typeof value === "object" && value !== null ? "a table" : String(value);
 }

@@ -33,6 +33,7 @@ export const LAYER_MAX_BYTES = 4_000_000;
 const PROJECT_MAX_BYTES = 256_000;
 const FOLDER_MAX_ENTRIES = 256;
 
+export const MAIN_FILES = ["policy.toml", "policy.json"] as const;
 const POLICY_NAME = /\.(toml|json)$/i;
 const LEFTOVER_NAME = /^[.#]|~$|^README|\.(md|bak|orig|old|tmp|swp|disabled|dpkg-\w+|rpm\w+)$/i;
 
@@ -58,7 +59,7 @@ function namesIn(folder: string): string[] {
 }
 
 function filesOf(folder: string, stamps: Stamps): string[] {
-  const files = ["policy.toml", "policy.json"].map((name) => join(folder, name)).filter((file) => stamps.exists(file));
+  const files = MAIN_FILES.map((name) => join(folder, name)).filter((file) => stamps.exists(file));
   if (files.length > 1) {
     throw faultAt(folder, "It holds both policy.toml and policy.json. Keep one, or move the other into policy.d.");
   }

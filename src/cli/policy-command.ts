@@ -1,0 +1,40 @@
+import { Command } from "commander";
+import { commandOf, flagsOf, policyInputsOf, withPolicyOptions } from "./options.js";
+import { runCheck } from "./policy-check.js";
+import { runExplain } from "./policy-explain.js";
+import { runInit } from "./policy-init.js";
+import { runShow } from "./policy-show.js";
+import { runSimulate } from "./policy-simulate.js";
+import { runTrust } from "./policy-trust.js";
+
+export function policyCommand(): Command {
+  const policy = withPolicyOptions(new Command("policy")).description("check, explain and manage the policy");
+  const subcommand = (name: string, description: string): Command =>
+    withPolicyOptions(policy.command(name)).description(description);
+  const listing = (name: string, description: string): Command =>
+    subcommand(name, description).option("--json", "print one JSON value");
+
+  listing("check", "find the faults in all layers, or in one file")
+    .argument("[file]")
+    .action((file, options, command) => runCheck(policyInputsOf(command), file, options));
+  listing("explain", "show how a command is understood and judged, without running it")
+    .usage("[options] -- <command...>")
+    .argument("<command...>", "shell text as one argument, or a program and its arguments")
+    .option("--name <name>", "the caller, for rules on `principal` (default: the workspace)")
+    .action((words, options, command) =>
+      runExplain(policyInputsOf(command), commandOf(words), { ...options, name: flagsOf(command).name }),
+    );
+  listing("show", "print the merged policy, and where each part comes from").action((options, command) =>
+    runShow(policyInputsOf(command), options),
+  );
+  subcommand("init", "write a policy file to start from")
+    .option("--project", "in the workspace's .ptygate folder, in place of your own")
+    .action((options, command) => runInit(policyInputsOf(command), options));
+  listing("trust", "accept the project layer as it stands, with all that it loosens")
+    .option("-y, --yes", "do not ask first; without a keyboard it never does")
+    .action((options, command) => runTrust(policyInputsOf(command), options));
+  listing("simulate", "list the verdicts that --policy or --level would change")
+    .argument("[source]", "an audit log, or a bash, zsh or fish history (default: your audit log)")
+    .action((source, options, command) => runSimulate(policyInputsOf(command), source, options));
+  return policy;
+}

@@ -1,0 +1,47 @@
+const ZSH_ENTRY = /^: *\d+:\d+;/;
+const FISH_ENTRY = "- cmd: ";
+const BASH_TIME = /^#\d{9,}$/;
+const ZSH_META = 0x83;
+
+/** zsh saves some bytes as 0x83 and then the byte with one bit turned. */
+const unmetafied = (bytes: Buffer): Uint8Array =>
+  bytes.map((byte, at) => (bytes[at - 1] === ZSH_META ? byte ^ 0x20 : byte)).filter((_, at) => bytes[at] !== ZSH_META);
+
+const linesOf = (bytes: Uint8Array): string[] => new TextDecoder().decode(bytes).split(/\r?\n/);
+
+const fishCommands = (lines: readonly string[]): string[] =>
+  lines
+    .filter((line) => line.startsWith(FISH_ENTRY))
+    .map((line) =>
+      line.slice(FISH_ENTRY.length).replace(/\\([n\\])/g, (_, escaped) => (escaped === "n" ? "\n" : "\\")),
+    );
+
+/** A backslash at the end of a line stands for a line break in the command. */
+const zshCommands = (lines: readonly string[]): string[] =>
+  lines
+    .join("\n")
+    .split(/(?<!\\)\n/)
+    .map((entry) => entry.replace(ZSH_ENTRY, "").replaceAll("\\\n", "\n"));
+
+/** Each line is a command, but for those between two time stamps, which are one. */
+function bashCommands(lines: readonly string[]): string[] {
+  const entries: string[][] = [];
+  let stamped: string[] | undefined;
+  for (const line of lines) {
+    if (BASH_TIME.test(line)) {
+      stamped = [];
+      entries.push(stamped);
+    } else if (stamped) stamped.push(line);
+    else entries.push([line]);
+  }
+  return entries.map((entry) => entry.join("\n"));
+}
+
+/** The commands of a bash, zsh or fish history, oldest first. */
+export function historyCommands(fileName: string, bytes: Buffer): string[] {
+  const lines = linesOf(bytes);
+  const isZsh = /zsh|zhistory|histfile/.test(fileName) || lines.some((line) => ZSH_ENTRY.test(line));
+  const isFish = lines[0]?.startsWith(FISH_ENTRY);
+  const commands = isFish ? fishCommands(lines) : isZsh ? zshCommands(linesOf(unmetafied(bytes))) : bashCommands(lines);
+  return commands.map((command) => command.trim()).filter(Boolean);
+}

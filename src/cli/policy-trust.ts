@@ -1,0 +1,77 @@
+import { GateError } from "../common/errors.js";
+import { visible } from "../common/visible.js";
+import { projectFolderOf } from "../policy/layers/sources.js";
+import type { Statement } from "../policy/layers/statement.js";
+import { restricts } from "../policy/layers/tightening.js";
+import { recordTrusted } from "../policy/layers/trust-store.js";
+import { loadLayers, type PolicyInputs } from "../policy/load.js";
+import { EXIT_FAILED_CHECK } from "./exit.js";
+import { Keyboard } from "./keyboard.js";
+import { print, printJson } from "./output.js";
+import { printStatements } from "./policy-show.js";
+
+/** An allow rule's name and reason may be the agent's words, so the human sees its conditions. */
+function printAllowRules(statements: readonly Statement[]): void {
+  for (const statement of statements) {
+    if (statement.kind !== "rule") continue;
+    const {
+      id,
+      decision: _decision,
+      reason: _reason,
+      hint: _hint,
+      match: _yes,
+      no_match: _no,
+      ...when
+    } = statement.definition;
+    print(visible(`Rule ${id} allows ${JSON.stringify(when)}`));
+  }
+}
+
+async function isConfirmed(): Promise<boolean> {
+  const keyboard: Keyboard = new Keyboard(() => keyboard.close());
+  try {
+    return await keyboard.confirms("Trust it?");
+  } finally {
+    keyboard.close();
+  }
+}
+
+export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boolean; yes?: boolean }): Promise<void> {
+  if (inputs.env.PTYGATE_TERMINAL) {
+    throw new GateError("invalid", {
+      what: "Nothing was trusted.",
+      why: "This is a terminal of ptygate's, and only a human may trust a project.",
+      next: "Run the command in a terminal of your own.",
+    });
+  }
+  const { policy, project } = loadLayers(inputs);
+  const { statements, removed, digest } = project;
+  const folder = projectFolderOf(inputs.workspace);
+  if (statements.length + removed.length === 0 && !policy.files.some((file) => file.startsWith(`${folder}/`))) {
+    throw new GateError("not_found", {
+      what: `There is no project layer in ${folder}.`,
+      next: "Pass --workspace with the path of your project, or start one with `ptygate policy init --project`.",
+    });
+  }
+  const restrictions = statements.filter(restricts);
+  const tightenings = restrictions.filter(({ kind }) => kind !== "setting");
+  const loosenings = statements.filter((statement) => statement.kind === "setting" || !restricts(statement));
+  if (!json) {
+    printStatements("Restrictions, which hold with or without trust", tightenings);
+    printStatements("Trust accepts", loosenings);
+    printAllowRules(loosenings);
+    printStatements("Trust lets go of these removed restrictions", removed);
+  }
+  if (!yes && !json && process.stdin.isTTY && !(await isConfirmed())) {
+    print("Nothing was trusted.");
+    process.exitCode = EXIT_FAILED_CHECK;
+    return;
+  }
+  // The digest is of what was shown, so an edit made while the human was reading is not trusted.
+  recordTrusted(inputs, digest, restrictions);
+  const { warnings } = loadLayers(inputs).policy;
+  if (json)
+    return printJson({ workspace: inputs.workspace, digest, accepted: statements, released: removed, warnings });
+  for (const warning of warnings) print(`warning: ${warning}`);
+  print(visible(`Trusted ${folder} as it stands. Any edit to it needs trust again.`));
+}
