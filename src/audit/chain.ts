@@ -1,0 +1,52 @@
+import { hash } from "node:crypto";
+import { AUDIT_FORMAT } from "./record.js";
+import type { Checkpoint } from "./stored-record.js";
+
+/** The end of a chain: what its next line must refer to. */
+export interface Head {
+  readonly seq: number;
+  readonly hash: string;
+}
+
+export const EMPTY_CHAIN: Head = { seq: 0, hash: "0".repeat(64) };
+
+export const NEWLINE = 0x0a;
+
+/** Room for a 1 MB command, several times over and escaped throughout. It bounds a reader's memory. */
+export const MAX_LINE_BYTES = 32 * 1024 * 1024;
+
+export const sha256 = (line: string | Buffer): string => hash("sha256", line);
+
+/** For a line that is known to be authentic. */
+export const headAt = (line: Buffer): Head => ({ seq: JSON.parse(line.toString()).seq, hash: sha256(line) });
+
+const openingAfter = (head: Head): string => `{"v":${AUDIT_FORMAT},"seq":${head.seq + 1},"time":"`;
+
+/** The next line, short of its seal and closing brace. */
+export const bodyAfter = (head: Head, fields: object): string =>
+  `${openingAfter(head)}${new Date().toISOString()}","prev":"${head.hash}",${JSON.stringify(fields).slice(1, -1)}`;
+
+export function parseObject(line: Buffer): Record<string, unknown> | undefined {
+  try {
+    const value = JSON.parse(line.toString());
+    return typeof value === "object" && value !== null ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Whether a crash can have left these bytes after the last newline: the start of the next line, or the zeros that a
+ * power cut leaves. A whole record with another byte in place of its newline is an edit.
+ */
+export function isTornAfter(head: Head, fragment: Buffer): boolean {
+  if (fragment.length > MAX_LINE_BYTES) return false;
+  const opening = openingAfter(head);
+  const written = fragment.subarray(0, fragment.findLastIndex((byte) => byte !== 0) + 1);
+  return opening.startsWith(written.toString("latin1", 0, opening.length)) && !parseObject(fragment.subarray(0, -1));
+}
+
+export const describeTorn = (fragment: Buffer): NonNullable<Checkpoint["torn"]> => ({
+  bytes: fragment.length,
+  sha256: sha256(fragment),
+});

@@ -1,0 +1,53 @@
+import { createReadStream, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { GateError, messageOf } from "../common/errors.js";
+import { MAX_LINE_BYTES, NEWLINE } from "./chain.js";
+
+export interface Line {
+  /** Exactly as stored, without the newline. */
+  readonly bytes: Buffer;
+  readonly number: number;
+  /** False for what follows the last newline, and for a line too long to be a record. Either is the last one given. */
+  readonly isWhole: boolean;
+}
+
+/** The file itself, or the `*.jsonl` of a folder from oldest to newest. */
+export function logFilesAt(path: string): string[] {
+  try {
+    if (!statSync(path).isDirectory()) return [path];
+    const names = readdirSync(path).filter((name) => name.endsWith(".jsonl"));
+    return names.sort().map((name) => join(path, name));
+  } catch (error) {
+    throw new GateError("not_found", {
+      what: `No audit log can be read at ${path} (${messageOf(error)}).`,
+      next: "Name a .jsonl file, or the folder that holds them.",
+    });
+  }
+}
+
+/** Lines come in batches, because waiting for each one would take longer than checking it. */
+export async function* readLines(file: string): AsyncGenerator<Line[]> {
+  // A device or a pipe in a file's place might never end.
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) {
+    throw new GateError("invalid", { what: `${file} is not a plain file.`, next: "Put the log's own file back." });
+  }
+  let parts: Buffer[] = [];
+  let partBytes = 0;
+  let number = 1;
+  for await (const chunk of createReadStream(file) as AsyncIterable<Buffer>) {
+    const lines: Line[] = [];
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      const last = chunk.subarray(start, end);
+      lines.push({ bytes: partBytes > 0 ? Buffer.concat([...parts, last]) : last, number: number++, isWhole: true });
+      parts = [];
+      partBytes = 0;
+      start = end + 1;
+    }
+    parts.push(chunk.subarray(start));
+    partBytes += chunk.length - start;
+    yield lines;
+    if (partBytes > MAX_LINE_BYTES) break;
+  }
+  if (partBytes > 0) yield [{ bytes: Buffer.concat(parts), number, isWhole: false }];
+}
