@@ -34,10 +34,10 @@ export interface ShellHost {
   image(): string | undefined;
 }
 
-/** The assignment mends bash's parser, which misreads the first word after evaluating an open quote. */
-const TRIGGER = " __p=;__pg";
+/** An alias that evaluates the command file. The blank keeps it out of the history. */
+const TRIGGER = " __pg";
 const MAX_SHOWN_CHARS = 8192;
-const SLOW_PROMPT_MS = 1000;
+export const SLOW_MS = 1000;
 const MAX_CLEARINGS = 3;
 const INTERRUPTED = 130;
 const QUESTION = /[[(]y\/n[\])]|[?:]\s*$/i;
@@ -58,8 +58,12 @@ export class DrivenShell {
   private triggerEcho = "";
   private submittedAt = 0;
   private endedAt = 0;
-  private endedMs = 0;
+  /** When a command last started or ended. */
+  private changedMs = 0;
   private clearings = 0;
+  private interrupted: { atMs: number; toShell: boolean; repeated: boolean } | undefined;
+  private turn = 0;
+  private promptEnd = 0;
   private mute = false;
   private mayHaveLostHooks = false;
   private image: string | undefined;
@@ -76,9 +80,9 @@ export class DrivenShell {
     return (this.phase === "prompt" || this.phase === "ending") && this.command?.text === undefined;
   }
 
-  /** The user's own prompt hooks are taking long. Until then a Ctrl+C could only upset the answer to the shell's report. */
-  get slowToPrompt(): boolean {
-    return performance.now() - this.endedMs > SLOW_PROMPT_MS;
+  /** How long it has been running its command, or drawing its prompt. */
+  get ageMs(): number {
+    return performance.now() - this.changedMs;
   }
 
   run(command: Command): void {
@@ -104,23 +108,34 @@ export class DrivenShell {
 
   /** Types at the prompt. Only the last character of `text` may submit or abandon the line. */
   type(text: string): void {
-    this.output.transcript.hide(this.output.transcript.end);
+    // A theme may have drawn its prompt again, without marks.
+    this.output.transcript.hide(Math.max(this.promptEnd, this.output.lastLineStart));
+    this.changedMs = performance.now();
     this.dirty = true;
     this.submittedAt = this.output.transcript.end;
     if (text.endsWith("\x03")) this.phase = "clearing";
     else if (/[\r\n\x0f]$/.test(text)) {
       this.phase = "submitted";
       this.command ??= {};
-      if (this.mute) this.output.transcript.reveal();
+      if (this.mute) {
+        // Whether a shell without a prompt echoes depends on timing.
+        this.output.transcript.reveal();
+        this.output.expectEcho({ text, modes: undefined, awaited: false });
+      }
     }
     this.host.write(text);
   }
 
-  /** Ctrl+C is about to be typed. */
-  interrupting(): void {
-    this.mayHaveLostHooks = this.phase === "running" || this.phase === "submitted";
+  /** Withdraws a command that has not been sent yet. */
+  withdraw(): void {
     const notSent = this.phase === "ending" || this.phase === "clearing";
     if (notSent && this.command?.text !== undefined) this.finish(INTERRUPTED);
+  }
+
+  /** Types Ctrl+C to what runs. `toShell`: the shell itself is in the foreground, and may miss it. */
+  interrupt(toShell: boolean): void {
+    this.interrupted = { atMs: performance.now(), toShell, repeated: false };
+    this.host.write("\x03");
   }
 
   text(bytes: Buffer): void {
@@ -131,7 +146,7 @@ export class DrivenShell {
     }
     this.output.show(bytes);
     // sh does not say when a typed command starts. Its echo is the kernel's, and ends with the line.
-    if (this.phase === "submitted" && this.dialect === "sh" && !this.mute) this.revealAfterEcho();
+    if (this.phase === "submitted" && this.dialect === "sh") this.revealAfterEcho();
   }
 
   mark(kind: string, payload: string): void {
@@ -141,6 +156,7 @@ export class DrivenShell {
     if (kind === "H") {
       this.dialect = dialectOf(payload) ?? "sh";
       this.image = this.host.image();
+      this.turn = 0;
     } else if (kind === "D") this.ended(payload);
     else if (kind === "U") this.host.inputDiscarded();
     else if (kind === "B" && phase === "running" && this.command?.text !== undefined) this.started();
@@ -160,6 +176,7 @@ export class DrivenShell {
     if (this.phase === "triggered") this.showTrigger(this.command?.text ?? "");
     this.command ??= {};
     this.phase = "running";
+    this.changedMs = performance.now();
     this.command.from = this.output.commandStart = transcript.end;
     transcript.reveal();
     if (this.command.text === undefined) return;
@@ -181,14 +198,16 @@ export class DrivenShell {
   private revealAfterEcho(): void {
     const { transcript } = this.output;
     const end = transcript.lineEnd(this.submittedAt);
-    if (end === undefined || this.output.commandStart === end) return;
+    if (this.mute || end === undefined || this.output.commandStart === end) return;
     transcript.reveal(end);
     this.output.commandStart = end;
   }
 
   private ended(report: string): void {
     const [, turn, status, directory = ""] = /^(\d+);(\d+);(.*)$/s.exec(report) ?? [];
-    if (turn === undefined) return;
+    // Only the latest report is awaited, so an answer to an earlier one would land at the prompt.
+    if (!(Number(turn) > this.turn)) return;
+    this.turn = Number(turn);
     const { phase } = this;
     if (phase === "triggered") this.started();
     // A line with a syntax error never starts, yet has a message.
@@ -199,8 +218,9 @@ export class DrivenShell {
     this.phase = "ending";
     this.dirty = this.mayHaveLostHooks = false;
     this.clearings = 0;
+    this.interrupted = undefined;
     this.endedAt = this.output.commandStart = this.output.transcript.end;
-    this.endedMs = performance.now();
+    this.changedMs = performance.now();
     this.host.commandEnded();
     const hadStarted = this.command?.text === undefined ? phase !== "clearing" : this.command.from !== undefined;
     // Typing the trigger by hand must not run the command again.
@@ -223,6 +243,7 @@ export class DrivenShell {
 
   private atPrompt(): void {
     this.phase = "prompt";
+    this.promptEnd = this.output.transcript.end;
     if (!this.dirty) this.output.transcript.reveal();
     if (this.command?.text !== undefined) this.trigger();
   }
@@ -231,7 +252,8 @@ export class DrivenShell {
   observe(foreground: Foreground, waiting: boolean): void {
     const shellReads = waiting && (foreground.root === "reading" || foreground.activity === "unseen");
     const marksStarts = this.dialect !== "sh" && !this.mute;
-    if (this.phase === "ending" && shellReads) {
+    if (this.missedInterrupt(foreground, shellReads)) this.host.write("\x03");
+    else if (this.phase === "ending" && shellReads) {
       // A theme replaced the prompt after the last hook.
       this.output.transcript.hide(this.endedAt, this.output.transcript.end);
       this.atPrompt();
@@ -242,6 +264,20 @@ export class DrivenShell {
       this.revealAfterEcho();
       this.phase = "running";
     }
+  }
+
+  /** A shell misses a Ctrl+C that comes as it starts a program, and that key can flush the report of the end. */
+  private missedInterrupt({ programs }: Foreground, shellReads: boolean): boolean {
+    const { interrupted } = this;
+    if (!interrupted) return false;
+    const startedProgram = interrupted.toShell && programs.length > 0 && !programs.some(isInteractiveShell);
+    const repeat = !interrupted.repeated && (shellReads || startedProgram);
+    const expired = performance.now() - interrupted.atMs > SLOW_MS;
+    // A shell that twice goes back to reading without a report is at a prompt that has no hooks.
+    if (shellReads && !repeat && !expired) this.mayHaveLostHooks = true;
+    if (expired || this.mayHaveLostHooks) this.interrupted = undefined;
+    interrupted.repeated ||= repeat;
+    return repeat && !expired;
   }
 
   private clearAgain(): void {

@@ -8,7 +8,6 @@ const PAGERS = ["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER", "GH_PAGER", "
 const HISTORY_FILES = [
   "HISTFILE",
   "PYTHON_HISTORY",
-  "NODE_REPL_HISTORY",
   "DENO_REPL_HISTORY",
   "PSQL_HISTORY",
   "MYSQL_HISTFILE",
@@ -35,6 +34,7 @@ export function fixedVariables(id: string, folder: string, requested: Variables)
     ...Object.fromEntries(PAGERS.map((name) => [name, requested[name] ?? requested.PAGER ?? "cat"])),
     // Real files, since some programs replace their history by renaming, which as root would replace /dev/null.
     ...Object.fromEntries(HISTORY_FILES.map((name) => [name, join(folder, name.toLowerCase())])),
+    NODE_REPL_HISTORY: "",
     PYTHONSTARTUP: PYTHON_STARTUP,
     PTYGATE_TERMINAL: id,
   };

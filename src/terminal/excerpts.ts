@@ -13,6 +13,8 @@ export interface Stretch {
   readonly fresh?: boolean;
   /** Its last line may go on. */
   readonly more?: boolean;
+  /** It stops inside a line that goes on. */
+  readonly cut?: boolean;
 }
 
 export interface Excerpt {
@@ -67,7 +69,16 @@ export class Excerpts {
     const text = this.plain(stretch);
     if (text === "") return text;
     const before = stretch.fresh ? "" : this.before(stretch.from);
-    return this.redactor.maskPart(text, { before, more: stretch.more ?? false });
+    const masked = this.redactor.maskPart(text, { before, more: stretch.more ?? false });
+    if (!stretch.cut) return masked;
+    // Only what follows shows whether the last characters start a secret.
+    const { to, verbatim } = stretch;
+    const after = this.plain({
+      from: to,
+      to: Math.min(to + CONTEXT_CHARS, this.transcript.heldAround(to)?.to ?? to),
+      verbatim,
+    });
+    return commonStart(masked, this.redactor.maskPart(text + after, { before, more: true }));
   }
 
   /** The text ahead of `offset`, in which a secret may have begun. */
@@ -99,7 +110,13 @@ export class Excerpts {
     return this.fit(limit - from, maxBytes, (length) => {
       if (from + length === stretch.to) return stretch;
       const bytes = this.transcript.bytes(from, from + length);
-      return { ...stretch, to: from + (bytes.lastIndexOf("\n") + 1 || cutInLine(bytes)), more: true };
+      const lineEnd = bytes.lastIndexOf("\n") + 1;
+      return {
+        ...stretch,
+        to: from + (lineEnd || wholeUpTo(bytes, length) || length),
+        more: false,
+        cut: lineEnd === 0,
+      };
     });
   }
 
@@ -129,9 +146,8 @@ export class Excerpts {
 
 const fits = (text: string, maxBytes: number): boolean => Buffer.byteLength(withoutLastBreak(text)) <= maxBytes;
 
-/** After a blank where one is near, since a word that is cut could be a secret. */
-function cutInLine(bytes: Buffer): number {
-  const blank = bytes.lastIndexOf(" ") + 1;
-  const end = blank > bytes.length / 2 ? blank : bytes.length;
-  return wholeUpTo(bytes, end) || end;
+function commonStart(one: string, other: string): string {
+  let length = 0;
+  while (length < one.length && one[length] === other[length]) length++;
+  return one.slice(0, length);
 }

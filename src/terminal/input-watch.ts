@@ -25,6 +25,7 @@ export class InputWatch {
   private pauseMs = FIRST_LOOK_MS;
   private outputSinceLook = false;
   private quietSince = 0;
+  private lookedAt = 0;
   private lastWrite: { at: number; wakeups: string | undefined } | undefined;
 
   constructor(
@@ -37,6 +38,7 @@ export class InputWatch {
   hold(): () => void {
     if (this.watchers++ === 0) {
       this.waiting = this.suspected = false;
+      this.lookedAt = performance.now();
       this.lookIn(FIRST_LOOK_MS);
     }
     return () => {
@@ -78,11 +80,13 @@ export class InputWatch {
   private look(): void {
     const flowing = this.outputSinceLook;
     this.outputSinceLook = false;
-    if (flowing) {
-      this.quietSince = performance.now();
+    const now = performance.now();
+    if (flowing) this.quietSince = now;
+    if (flowing && now - this.lookedAt < SLOWEST_LOOK_MS) {
       this.lookIn(Math.min(this.pauseMs + 1, FIRST_LOOK_MS));
       return;
     }
+    this.lookedAt = now;
     const foreground = this.channel.foreground();
     const reading = this.isReading(foreground);
     if (this.watchers === 0) return;

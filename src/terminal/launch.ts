@@ -86,7 +86,7 @@ type Start = (
   context: { hooks: string; folder: string; env: Record<string, string> },
 ) => { args: string[]; env?: Record<string, string> };
 
-const readIfThere = (word: string): string => `if [ -r ${word} ]; then . ${word}; fi`;
+const readIfThere = (word: string, dot = "."): string => `if [ -r ${word} ]; then ${dot} ${word}; fi`;
 const restore = (name: string, value: string | undefined): string =>
   value === undefined ? `unset ${name}` : `${name}=${quote([value])}`;
 
@@ -111,7 +111,8 @@ const STARTS: Readonly<Record<Dialect, Start>> = {
   },
   sh: (write, { hooks, env }) => ({
     args: ["-i"],
-    env: { ENV: write("shrc", restore("ENV", env.ENV), readIfThere('"${ENV-}"'), hooks) },
+    // Without `command`, an error in the user's file would also end this one.
+    env: { ENV: write("shrc", restore("ENV", env.ENV), readIfThere('"${ENV-}"', "command ."), hooks) },
   }),
 };
 

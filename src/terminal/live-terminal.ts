@@ -4,7 +4,7 @@ import { visible } from "../common/visible.js";
 import type { InputRequest, Reader, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
 import type { Backend } from "./channel.js";
-import type { Command } from "./driven-shell.js";
+import { type Command, SLOW_MS } from "./driven-shell.js";
 import type { Launch } from "./launch.js";
 import { PatternSearch, shortMatch } from "./pattern-search.js";
 import { isInteractiveShell } from "./shells.js";
@@ -16,6 +16,8 @@ const NEW: ReadQuery = { view: "new" };
 const AT_PROMPT: Reader = { kind: "shell", programs: [], shellBehind: false };
 /** Time for the echo of text that submits nothing, when no program is reading it. */
 const ECHO_MS = 100;
+
+const STARTING_MS = 30;
 const MAX_QUOTED_CHARS = 200;
 
 export class LiveTerminal implements Terminal {
@@ -196,6 +198,8 @@ export class LiveTerminal implements Terminal {
     const unheard = !forShell && !/[\x00-\x1f]/.test(typed) && channel.foreground().activity !== "reading";
     this.noteInput();
     typist.type(typed, forShell);
+    // Even a call that does not wait sees its text on its way, so that the next call can follow it.
+    await this.briefly(SLOW_MS, () => !typist.aboutToType);
     const brief = unheard && !wait.waitFor && wait.quietMs === undefined;
     return this.settle(NEW, brief ? { ...wait, waitMs: Math.min(wait.waitMs, ECHO_MS) } : wait);
   }
@@ -218,17 +222,29 @@ export class LiveTerminal implements Terminal {
 
   async interrupt(wait: Wait): Promise<Outcome> {
     const { shell, typist, output, channel } = this.parts;
-    if (this.parts.ending) return this.settle(NEW, wait);
-    channel.drain();
     this.noteInput();
     typist.drop();
-    shell?.interrupting();
+    channel.drain();
+    shell?.withdraw();
+    const command = shell?.command;
+    if (shell && command) {
+      // Shells mishandle a Ctrl+C that comes while they start a command.
+      await this.briefly(SLOW_MS, () => shell.phase !== "triggered");
+      await this.briefly(STARTING_MS - shell.ageMs, () => shell.command !== command);
+    }
+    if (this.parts.ending || (command && shell.command !== command)) return this.settle(NEW, wait);
     if (shell?.phase === "prompt") shell.clearLine();
-    else if (shell?.phase !== "ending" || shell.slowToPrompt) {
+    else if (shell?.phase !== "ending" || shell.ageMs > SLOW_MS) {
       output.expectEcho({ text: "\x03", modes: undefined, awaited: false });
-      this.parts.write("\x03");
+      if (shell) shell.interrupt(channel.foreground().programs.some(isInteractiveShell));
+      else this.parts.write("\x03");
     }
     return this.settle(NEW, wait);
+  }
+
+  private async briefly(waitMs: number, over: () => boolean): Promise<void> {
+    const goal = { over: () => this.parts.ending !== undefined || over(), definite: () => false };
+    await this.parts.waits.until({ waitMs, signal: new AbortController().signal }, goal);
   }
 
   async signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome> {
@@ -287,7 +303,7 @@ export class LiveTerminal implements Terminal {
   }
 
   private searcher(query: ReadQuery, patterns: Patterns, command?: Command): () => Promise<string | undefined> {
-    const { output, typist } = this.parts;
+    const { output } = this.parts;
     const streams =
       query.stream || query.cursor !== undefined ? [this.views.streamOf(query)] : [output.stdout, output.stderr];
     const searches = streams.map((source) => ({
@@ -295,8 +311,7 @@ export class LiveTerminal implements Terminal {
       search: new PatternSearch(patterns, source, this.views.startOf(query, source)),
     }));
     return async () => {
-      // Until the text is typed, the last line is still the prompt that it answers.
-      if (typist.startingToType || (command && command.from === undefined)) return undefined;
+      if (command && command.from === undefined) return undefined;
       const answered = output.transcript.end > output.transcript.lastInput;
       if (this.views.showsScreen(query)) {
         return answered ? shortMatch(patterns, (await this.views.screen()).text) : undefined;

@@ -8,6 +8,8 @@ import type { Output } from "./output.js";
 const MAX_UNSENT_BYTES = 2 * 1024 * 1024;
 /** The kernel drops what does not fit in its line buffer, while it is the one to edit the line. */
 const MAX_LINE_BYTES = process.platform === "linux" ? 4000 : 1000;
+/** A Ctrl+C that follows a command in the same text gives it this long to start. */
+const STARTED_MS = 250;
 const END_OF_INPUT = "\x04";
 const LINE_END = /[\r\n\x03\x04]/;
 
@@ -43,8 +45,9 @@ export class Typist {
     return this.queue.length > 0;
   }
 
-  get startingToType(): boolean {
-    return this.askingModes;
+  /** The next piece waits for no program, only for the prompt to be drawn or the terminal's modes to be known. */
+  get aboutToType(): boolean {
+    return this.pending && (this.askingModes || this.shell?.phase === "ending");
   }
 
   /** Nothing that was typed to the foreground can be the start of a command. */
@@ -108,8 +111,9 @@ export class Typist {
     const piece = this.queue.at(-1);
     if (piece === undefined || this.askingModes) return;
     const phase = this.shell?.phase ?? "running";
+    const stops = piece === "\x03" && (this.shell?.ageMs ?? 0) > STARTED_MS;
     if (phase === "prompt") this.toShell(piece);
-    else if (phase === "running" && (!this.paced || this.watch.waiting || mayBeWaiting || piece === "\x03")) {
+    else if (phase === "running" && (!this.paced || this.watch.waiting || mayBeWaiting || stops)) {
       this.forShell = false;
       void this.toProgram(piece);
     }
@@ -153,6 +157,7 @@ export class Typist {
       this.output.expectEcho({ text: piece, modes, awaited: before.activity === "reading" });
       this.bytesToProgram += Buffer.byteLength(piece);
       this.onlyAnswers &&= /^\w*[\r\n]$/.test(piece);
+
       this.channel.write(this.withinLineLimit(piece, modes?.canonical ?? false));
       this.watch.noteWrite(before.wakeups);
       this.setQueue(queue);

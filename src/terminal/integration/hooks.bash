@@ -26,7 +26,7 @@ __ptygate_load() {
 
 # Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
 __ptygate_end() {
-  local status=$? unread= part= TMOUT=0
+  local status=${1-$?} unread= part= TMOUT=0
   builtin set +eH
   local turn=$((++__ptygate_turn))
   local mark=$'\e]7717;'"$__ptygate_nonce;D$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
@@ -36,6 +36,8 @@ __ptygate_end() {
     mark=
   done </dev/tty
   [[ $unread$part == "$__ptygate_answer$turn" ]] || __ptygate_mark U
+  # After evaluating an open quote, bash would misread the first word of the next line.
+  builtin eval ''
   __ptygate_ended=1
   __ptygate_arm
   return "$status"
@@ -59,7 +61,8 @@ __ptygate_wrap() {
 }
 
 __ptygate_prompt() {
-  [[ $__ptygate_ended ]] || __ptygate_end
+  local status=$?
+  [[ $__ptygate_ended ]] || __ptygate_end "$status"
   __ptygate_ended=
   if [[ ${PS0-}${PS1-}${PS2-} != "$__ptygate_prompts" ]]; then
     local open='\e]7717;'"$__ptygate_nonce;" close="$__ptygate_nonce"'\a'

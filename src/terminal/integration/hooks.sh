@@ -47,15 +47,20 @@ __ptygate_arm() {
       ;;
     *) PS1=$__ptygate_before${PS1-}$__ptygate_after ;;
   esac
-  PS2='${__ptygate_open-}S${__ptygate_close-}> ${__ptygate_open-}M${__ptygate_close-}'
+  PS2=$__ptygate_continued
   return "$__ptygate_status"
 }
 
 # Readline is told by \001 and \002 what takes no room.
-__ptygate_open=$(\command printf "${BASH_VERSION:+\\001}\\033]7717;%s;" "$__ptygate_nonce")
-__ptygate_close=$(\command printf "%s\\007${BASH_VERSION:+\\002}" "$__ptygate_nonce")
-__ptygate_before='${__ptygate_none+${__ptygate_none#$((__ptygate_turn+=1))}}$({ __ptygate_end $? $__ptygate_turn; } 9>&2 2>/dev/null)${__ptygate_open-}S${__ptygate_close-}'
-__ptygate_after='${__ptygate_open-}P${__ptygate_close-}'
+__ptygate_open=$(\command printf "${BASH_VERSION:+\\001}\\033")
+__ptygate_close=$(\command printf "\\007${BASH_VERSION:+\\002}")
+__ptygate_in_prompt() {
+  \command printf '${__ptygate_open+$__ptygate_open]7717;$__ptygate_nonce;%s$__ptygate_nonce$__ptygate_close}' "$1"
+}
+# The first expansion shows nothing. It counts the turn, which the subshell could not.
+__ptygate_before='${__ptygate_none+${__ptygate_none#$((__ptygate_turn+=1))}}$({ __ptygate_end $? $__ptygate_turn; } 9>&2 2>/dev/null)'$(__ptygate_in_prompt S)
+__ptygate_after=$(__ptygate_in_prompt P)
+__ptygate_continued="$(__ptygate_in_prompt S)> $(__ptygate_in_prompt M)"
 __ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \command eval " $__ptygate_text"'"$__ptygate_redirect"'; { __ptygate_arm && :; } 2>/dev/null'
 __ptygate_turn=0 __ptygate_none=
 case ${BASH_VERSION-} in ?*) \set +H && \history -c && \shopt -s expand_aliases promptvars ;; esac

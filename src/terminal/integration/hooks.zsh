@@ -21,13 +21,14 @@ __ptygate_load() {
 __ptygate_discard() {
   builtin emulate -L zsh
   builtin unsetopt multibyte
-  local unread= part= mark= again=1
+  local unread= part= report="$1;$PWD"
   # Ctrl+C would abandon this hook and leave the input to the prompt. It can also flush the mark, so that is repeated.
-  builtin trap 'again=1' INT
-  until [[ -z $again && $part == *"$__ptygate_answer$__ptygate_turn" ]]; do
-    unread+=${part:+x} mark=
-    [[ -z $again ]] || mark=$'\e]7717;'"$__ptygate_nonce;D$((++__ptygate_turn));$1;$PWD$__ptygate_nonce"$'\a' again=
+  builtin trap '__ptygate_mark "D$((++__ptygate_turn));$report"' INT
+  local mark=$'\e]7717;'"$__ptygate_nonce;D$((++__ptygate_turn));$report$__ptygate_nonce"$'\a'
+  until [[ $part == *"$__ptygate_answer$__ptygate_turn" ]]; do
+    unread+=${part:+x}
     IFS= builtin read -rs -d '~' "part?$mark" || [[ -t 0 ]] || break
+    mark=
   done </dev/tty
   [[ $unread$part == "$__ptygate_answer$__ptygate_turn" ]] || __ptygate_mark U
 }
@@ -56,18 +57,21 @@ __ptygate_hook() {
   preexec_functions=(${preexec_functions:#__ptygate_*} __ptygate_start)
 }
 
+# The inner braces keep a hook out of the trace of `set -x`.
 __ptygate_first() {
-  local code=$?
-  [[ -n $__ptygate_ended ]] || __ptygate_end $code || :
-  __ptygate_ended=
-} 2>/dev/null
+  {
+    local code=$?
+    [[ -n $__ptygate_ended ]] || __ptygate_end $code || :
+    __ptygate_ended=
+  } 2>/dev/null
+}
 
 __ptygate_wrap() {
   local open=$'%{\e]7717;'"$__ptygate_nonce;" close="$__ptygate_nonce"$'\a%}'
   builtin typeset -g "$1=${open}S$close${${(P)1}//"$open"?"$close"/}$open$2$close"
 }
 
-__ptygate_last() {
+__ptygate_wrap_all() {
   builtin emulate -L zsh
   [[ $PS1$PS2$RPS1$RPROMPT != "$__ptygate_prompts" ]] || return 0
   __ptygate_wrap PS1 P
@@ -75,11 +79,15 @@ __ptygate_last() {
   [[ -z $RPROMPT ]] || __ptygate_wrap RPROMPT P
   [[ -z $RPS1 ]] || __ptygate_wrap RPS1 P
   __ptygate_prompts=$PS1$PS2$RPS1$RPROMPT
-} 2>/dev/null
+}
+
+__ptygate_last() {
+  { __ptygate_wrap_all; } 2>/dev/null
+}
 
 __ptygate_start() {
-  __ptygate_mark C
-} 2>/dev/null
+  { __ptygate_mark C; } 2>/dev/null
+}
 
 __ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \builtin eval -- "$__ptygate_text"'"$__ptygate_redirect"'; { __ptygate_end && :; } 2>/dev/null'
 __ptygate_turn=0 __ptygate_ended= __ptygate_prompts=-
