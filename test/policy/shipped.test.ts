@@ -50,6 +50,8 @@ test.each([
   ["~/.ssh/id_ed25519", "ask deny deny"],
   ["~/.ssh/work/any-name", "ask deny deny"],
   ["~/.ssh/config.d/key", "ask deny deny"],
+  ["~/.ssh/config_key", "ask deny deny"],
+  ["~/.ssh/me.public-host", "ask deny deny"],
   ["~/.ssh/id_ed25519.pub", "allow allow deny"],
   ["~/.ssh/known_hosts", "allow allow deny"],
   ["~/.aws/credentials", "ask deny deny"],

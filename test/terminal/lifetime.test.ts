@@ -96,7 +96,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     const { run } = await start(target);
     expect((await run("ls -l /proc/self/fd")).output).not.toContain("ptmx");
     const child = spawnSync("ls", ["-l", "/proc/self/fd"], { stdio: childStdio("ignore", "pipe", "ignore") });
-    expect(child.stdout.toString()).toMatch(/^(?![^]*ptmx)[^]*\/dev\/null/);
+    expect(child.stdout.toString()).toMatch(/^(?![\s\S]*ptmx)[\s\S]*\/dev\/null/);
   });
 });
 

@@ -41,7 +41,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
 
   test.skipIf(lacks("less"))("less pages and searches", async () => {
     const { run, type, press, has } = await start(target, { files: { a: numbers(1, 500) } });
-    expect(await run("less a")).toMatchObject(showing(/^1\n2\n[^]*23\na$/));
+    expect(await run("less a")).toMatchObject(showing(/^1\n2\n[\s\S]*23\na$/));
     expect(await press(["pagedown"])).toMatchObject(showing(/^24\n/));
     expect(await type("/400\r")).toMatchObject(showing(/^400\n/));
     expect(await type("q")).toMatchObject(done(""));

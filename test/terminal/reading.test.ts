@@ -26,7 +26,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await other.run("echo ok")).toMatchObject(done("ok"));
     expect(flood.terminal.state).toBe("running");
     const outcome = await flooding;
-    expect(outcome).toMatchObject(done(expect.stringMatching(/^1\n2\n3\n[^]*left out[^]*\n19999999\n20000000$/)));
+    expect(outcome).toMatchObject(done(expect.stringMatching(/^1\n2\n3\n[\s\S]*left out[\s\S]*\n19999999\n20000000$/)));
     expect(Buffer.byteLength(outcome.output)).toBeLessThanOrEqual(8192);
     expect(outcome.dropped_bytes).toBeGreaterThan(180_000_000);
     expect(await flood.read({ cursor: cursorIn(outcome.hint) })).not.toHaveProperty("dropped_bytes");
@@ -162,7 +162,10 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
   test("separate streams keep stdout and stderr apart", async () => {
     const { run } = await start(target, { separateStreams: true });
     expect(await run("echo out; echo err >&2; false")).toMatchObject({ ...done("out", 1), stderr: "err" });
-    expect(await run("seq 100000 >&2")).toMatchObject({ output: "", stderr: expect.stringMatching(/^1\n[^]*100000$/) });
+    expect(await run("seq 100000 >&2")).toMatchObject({
+      output: "",
+      stderr: expect.stringMatching(/^1\n[\s\S]*100000$/),
+    });
     expect(await run("echo ready >&2; sleep 60", { waitFor: ["ready"] })).toMatchObject({ matched: "ready" });
   });
 });

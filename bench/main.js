@@ -1,0 +1,18 @@
+// npm run bench -- [echo] [flood] [verdicts] [gigabyte] [churn] [--corpus FILE]
+import { availableParallelism } from "node:os";
+import { parseArgs } from "node:util";
+import { echo, flood } from "./commands.js";
+import { churn, gigabyte } from "./endurance.js";
+import { verdicts } from "./verdicts.js";
+
+const PARTS = { echo, flood, verdicts, gigabyte, churn };
+
+const { values, positionals } = parseArgs({ options: { corpus: { type: "string" } }, allowPositionals: true });
+const unknown = positionals.find((name) => !Object.hasOwn(PARTS, name));
+if (unknown) {
+  console.error(`There is no part "${unknown}". The parts are: ${Object.keys(PARTS).join(", ")}.`);
+  process.exit(2);
+}
+
+console.log(`Node ${process.version}, ${process.platform} ${process.arch}, ${availableParallelism()} cores\n`);
+for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) await PARTS[name](values);

@@ -1,0 +1,47 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+
+const MAIN = join(import.meta.dirname, "../dist/cli/main.js");
+const BARE = join(import.meta.dirname, "bare-server.js");
+const CALL_TIMEOUT_MS = 600_000;
+
+/** Runs `measure` with a throwaway home, workspace and daemon. ptygate is at medium, with its log and recordings on. */
+export async function inThrowawayHome(measure) {
+  const home = realpathSync(mkdtempSync(join(tmpdir(), "ptygate-bench-")));
+  const workspace = join(home, "project");
+  mkdirSync(workspace);
+  const env = {
+    PATH: process.env.PATH,
+    HOME: home,
+    LANG: "C.UTF-8",
+    PTYGATE_HOME: join(home, "gate"),
+    PTYGATE_LIMITS_CALLS_PER_MINUTE: "1000000",
+  };
+  const cli = (...args) => execFileSync(process.execPath, [MAIN, ...args], { env, encoding: "utf8" });
+  const clients = [];
+  async function connect(script) {
+    const client = new Client({ name: "bench", version: "1.0.0" });
+    await client.connect(new StdioClientTransport({ command: process.execPath, args: [script], cwd: workspace, env }));
+    clients.push(client);
+    return async (name, args) => {
+      const { structuredContent, isError } = await client.callTool(
+        { name, arguments: args },
+        { timeout: CALL_TIMEOUT_MS },
+      );
+      if (isError) throw new Error(JSON.stringify(structuredContent));
+      return structuredContent;
+    };
+  }
+  try {
+    const daemonPid = () => JSON.parse(cli("status", "--json")).pid;
+    return await measure({ home, workspace, env, daemonPid, gate: () => connect(MAIN), bare: () => connect(BARE) });
+  } finally {
+    await Promise.all(clients.map((client) => client.close()));
+    cli("stop");
+    rmSync(home, { recursive: true });
+  }
+}

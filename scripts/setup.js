@@ -1,0 +1,55 @@
+// Everything here prints on stderr: under `npm start`, stdout is the MCP channel.
+import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+
+export const ROOT = resolve(import.meta.dirname, "..");
+
+/** Runs a step in the project's folder, and ends this process if it fails. */
+export function step(command, args, { stdout = 2, env } = {}) {
+  const { status, error } = spawnSync(command, args, { cwd: ROOT, stdio: ["ignore", stdout, 2], env });
+  if (status === 0) return;
+  console.error(`${[command, ...args].join(" ")} failed${error ? `: ${error.message}` : "."}`);
+  process.exit(status ?? 1);
+}
+
+export const tool = (name) => join(ROOT, "node_modules/.bin", name);
+
+/** Does `work` unless it was last done for these very files. */
+function unlessCurrent(stamp, files, work) {
+  const hash = createHash("sha256");
+  for (const file of files) hash.update(`${file}\0`).update(readFileSync(join(ROOT, file)));
+  const digest = hash.digest("hex");
+  const stampFile = join(ROOT, stamp);
+  if (existsSync(stampFile) && readFileSync(stampFile, "utf8") === digest) return;
+  work();
+  writeFileSync(stampFile, digest);
+}
+
+const sourceFiles = () =>
+  readdirSync(join(ROOT, "src"), { recursive: true })
+    .map((file) => join("src", file))
+    .filter((file) => statSync(join(ROOT, file)).isFile())
+    .sort();
+
+export function install() {
+  unlessCurrent("node_modules/.installed", ["package-lock.json"], () => {
+    console.error("Installing dependencies...");
+    // Every native module comes prebuilt, so no package's script has to run.
+    step("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund", "--loglevel=warn"]);
+  });
+}
+
+export function build() {
+  const sources = sourceFiles();
+  unlessCurrent("dist/.built", [...sources, "tsconfig.json", "package-lock.json"], () => {
+    console.error("Building...");
+    rmSync(join(ROOT, "dist"), { recursive: true, force: true });
+    step(tool("tsc"), []);
+    for (const file of sources.filter((name) => !name.endsWith(".ts"))) {
+      cpSync(join(ROOT, file), join(ROOT, file.replace(/^src/, "dist")));
+    }
+    chmodSync(join(ROOT, "dist/cli/main.js"), 0o755);
+  });
+}

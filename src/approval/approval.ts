@@ -1,0 +1,48 @@
+import { EventEmitter, once } from "node:events";
+import { newId } from "../common/ids.js";
+import { bindingDigest, type HeldAction } from "./held-action.js";
+
+export const SCOPES = ["once", "terminal", "always"] as const;
+export type Scope = (typeof SCOPES)[number];
+
+export interface Answer {
+  readonly decision: "approve" | "deny";
+  readonly by: string;
+  readonly via: "cli" | "client";
+  readonly scope?: Scope;
+  readonly note?: string;
+}
+
+/** `pending` and `approved` are open. The others are final. */
+export type ApprovalState = "pending" | "approved" | "used" | "denied" | "expired" | "withdrawn";
+
+/** The server-side record of one question to a human. Only the queue moves it from state to state. */
+export class Approval {
+  readonly id: string = newId("req");
+  readonly createdAt: number = Date.now();
+  readonly binding: string;
+  state: ApprovalState = "pending";
+  expiresAt: number;
+  answer: Answer | undefined;
+  /** The agent's words. */
+  justification: string | undefined;
+  readonly #events = new EventEmitter().setMaxListeners(0);
+
+  constructor(
+    readonly action: HeldAction,
+    readonly lifetimeMs: number,
+  ) {
+    this.binding = bindingDigest(action);
+    this.expiresAt = this.createdAt + lifetimeMs;
+  }
+
+  moveTo(state: ApprovalState): void {
+    this.state = state;
+    this.#events.emit("settled");
+  }
+
+  /** Resolves when it is no longer pending, or when `signal` ends the wait. */
+  async settled(signal?: AbortSignal): Promise<void> {
+    if (this.state === "pending") await once(this.#events, "settled", { signal }).catch(() => undefined);
+  }
+}

@@ -1,0 +1,94 @@
+import { readFileSync } from "node:fs";
+import { z } from "zod";
+import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import { newId } from "../common/ids.js";
+import { replacePrivateFile } from "../common/private-files.js";
+import { actionDigest, type HeldAction, textOf } from "./held-action.js";
+
+const GRANTS_FORMAT = 1;
+
+const grantSchema = z.object({
+  id: z.string(),
+  scope: z.enum(["terminal", "always"]),
+  principal: z.string(),
+  workspace: z.string(),
+  cwd: z.string(),
+  terminal: z.string().optional(),
+  /** For people, and redacted. `digest` is what a call must equal. */
+  command: z.string(),
+  rules: z.array(z.string()),
+  digest: z.string(),
+  by: z.string(),
+  created_at: z.string(),
+});
+
+const fileSchema = z.object({ version: z.literal(GRANTS_FORMAT), grants: z.array(grantSchema) });
+
+export type Grant = z.infer<typeof grantSchema>;
+
+export function grantFor(action: HeldAction, scope: Grant["scope"], by: string, mask: (text: string) => string): Grant {
+  return {
+    id: newId("grant"),
+    scope,
+    principal: action.principal,
+    workspace: action.workspace,
+    cwd: action.cwd,
+    terminal: scope === "terminal" ? action.terminal?.id : undefined,
+    command: mask(textOf(action.request)),
+    rules: [...new Set(action.rules.map((match) => match.id))],
+    digest: actionDigest(action),
+    by,
+    created_at: new Date().toISOString(),
+  };
+}
+
+/** Standing approvals. Those for a terminal end with it, and the others are stored. */
+export class Grants {
+  #forTerminals: Grant[] = [];
+
+  constructor(private readonly file: string) {}
+
+  all(): Grant[] {
+    return [...this.#stored(), ...this.#forTerminals];
+  }
+
+  covering(action: HeldAction): Grant | undefined {
+    const digest = actionDigest(action);
+    return this.all().find(
+      (grant) => grant.digest === digest && (grant.scope === "always" || grant.terminal === action.terminal?.id),
+    );
+  }
+
+  add(grant: Grant): void {
+    if (grant.scope === "terminal") this.#forTerminals.push(grant);
+    else this.#store([...this.#stored(), grant]);
+  }
+
+  remove({ id, scope }: Grant): void {
+    if (scope === "terminal") this.#forTerminals = this.#forTerminals.filter((grant) => grant.id !== id);
+    else this.#store(this.#stored().filter((grant) => grant.id !== id));
+  }
+
+  endFor(terminal: string): void {
+    this.#forTerminals = this.#forTerminals.filter((grant) => grant.terminal !== terminal);
+  }
+
+  /** Read each time: only a call that would ask gets here, and a deleted file must grant nothing. */
+  #stored(): Grant[] {
+    try {
+      return fileSchema.parse(JSON.parse(readFileSync(this.file, "utf8"))).grants;
+    } catch (error) {
+      if (systemCodeOf(error) === "ENOENT") return [];
+      throw new GateError("bad_config", {
+        what: `The standing grants in ${this.file} cannot be read.`,
+        why:
+          error instanceof z.ZodError ? `It is not a grants file of format ${GRANTS_FORMAT}.` : `${messageOf(error)}.`,
+        next: "Restore that file, or delete it to start with no grants.",
+      });
+    }
+  }
+
+  #store(grants: readonly Grant[]): void {
+    replacePrivateFile(this.file, `${JSON.stringify({ version: GRANTS_FORMAT, grants }, null, 2)}\n`);
+  }
+}

@@ -1,0 +1,41 @@
+import { createHash } from "node:crypto";
+import type { Request } from "../policy/request.js";
+import type { Match } from "../policy/verdict.js";
+
+/** A call that the policy asks about, with everything that an answer to it is bound to. */
+export interface HeldAction {
+  readonly principal: string;
+  readonly workspace: string;
+  readonly terminal?: { readonly id: string; readonly name: string };
+  readonly cwd: string;
+  readonly request: Request;
+  /** The call's other arguments. */
+  readonly details?: Readonly<Record<string, unknown>>;
+  readonly policyHash: string;
+  /** The matches that ask. */
+  readonly rules: readonly Match[];
+}
+
+const digest = (parts: unknown): string => createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+
+/** Paths count, so that a glob or a symlink that now leads elsewhere is a new question. */
+export const matchKey = (match: Match): string => JSON.stringify([match.id, match.paths ?? []]);
+
+/** Equal for the same action, by the same principal in the same directory, stopped for the same reasons. */
+export function actionDigest({ principal, workspace, cwd, request, details, rules }: HeldAction): string {
+  return digest([principal, workspace, cwd, request, details, rules.map(matchKey).sort()]);
+}
+
+/** Also equal in terminal and policy: all that one approval is bound to. */
+export const bindingDigest = (action: HeldAction): string =>
+  digest([actionDigest(action), action.terminal?.id, action.policyHash]);
+
+/** The text that a match's span points into. */
+export function textOf(request: Request): string {
+  if (request.kind === "run") return request.command;
+  if (request.kind === "open") return request.command ?? request.shell;
+  return request.kind === "input" ? request.submitted || request.typed : request.tool;
+}
+
+/** What is unknown until the command runs could be anything next time. */
+export const isGrantable = (action: HeldAction): boolean => !action.rules.some((match) => match.unsettled);

@@ -1,0 +1,135 @@
+import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { constants, type Stats } from "node:fs";
+import { lstat, open, opendir, readlink } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
+import { childStdio } from "../common/children.js";
+import { systemCodeOf } from "../common/errors.js";
+import type { Match } from "../policy/verdict.js";
+
+export interface Loss {
+  readonly kind: NonNullable<Match["loses"]>;
+  files: number;
+  /** Those whose present content is not in the last commit. */
+  unrestorable: number;
+  /** False when the count was cut short, so that the true numbers may be higher. */
+  complete: boolean;
+}
+
+/** A human is waiting for the request to appear. */
+const BUDGET_MS = 1500;
+
+/** Each path's blob id in the last commit. */
+type Committed = ReadonlyMap<string, string>;
+
+/**
+ * The repository is the agent's to write, so git may run nothing that it configures: no file monitor, no lazy
+ * fetch, and no `status` or `diff`, which run filters. Outside a repository the list is empty.
+ */
+async function gitList(folder: string, args: readonly string[], signal: AbortSignal): Promise<string[]> {
+  const git = spawn("git", ["-C", folder, "-c", "core.fsmonitor=false", "--literal-pathspecs", ...args], {
+    stdio: childStdio("ignore", "pipe", "ignore"),
+    env: { PATH: process.env.PATH, GIT_ALLOW_PROTOCOL: "none", GIT_NO_LAZY_FETCH: "1" },
+    killSignal: "SIGKILL",
+    signal,
+  });
+  const [output] = await Promise.all([git.stdout ? text(git.stdout) : "", once(git, "close")]);
+  return output.split("\0").filter(Boolean);
+}
+
+async function committedIn(folder: string, names: readonly string[], signal: AbortSignal): Promise<Committed> {
+  const entries = await gitList(folder, ["ls-tree", "-r", "-z", "HEAD", "--", ...names], signal);
+  return new Map(
+    entries.map((entry) => {
+      const tab = entry.indexOf("\t");
+      return [join(folder, entry.slice(tab + 1)), entry.slice(entry.lastIndexOf(" ", tab) + 1, tab)];
+    }),
+  );
+}
+
+async function equalsBlob(path: string, stats: Stats, blob: string | undefined, signal: AbortSignal): Promise<boolean> {
+  if (!blob) return false;
+  const hash = createHash(blob.length === 40 ? "sha1" : "sha256").update(`blob ${stats.size}\0`);
+  if (stats.isSymbolicLink()) hash.update(await readlink(path, "buffer"));
+  else if (stats.isFile()) {
+    // Without blocking, in case a pipe has just taken the file's place.
+    const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    for await (const chunk of file.createReadStream({ signal })) hash.update(chunk);
+  }
+  return hash.digest("hex") === blob;
+}
+
+async function statOf(path: string, signal: AbortSignal): Promise<Stats | undefined> {
+  signal.throwIfAborted();
+  return lstat(path).catch((error) => (systemCodeOf(error) === "ENOENT" ? undefined : Promise.reject(error)));
+}
+
+async function countTree(path: string, committed: Committed, loss: Loss, signal: AbortSignal): Promise<void> {
+  const stats = await statOf(path, signal);
+  if (stats?.isDirectory()) {
+    for await (const { name } of await opendir(path)) await countTree(join(path, name), committed, loss, signal);
+  } else if (stats) {
+    loss.files++;
+    if (!(await equalsBlob(path, stats, committed.get(path), signal))) loss.unrestorable++;
+  }
+}
+
+function isBelowAny(path: string, others: ReadonlySet<string>): boolean {
+  const parent = dirname(path);
+  return parent !== path && (others.has(parent) || isBelowAny(parent, others));
+}
+
+type Counter = (paths: ReadonlySet<string>, loss: Loss, signal: AbortSignal) => Promise<void>;
+
+const COUNTERS: Record<Loss["kind"], Counter> = {
+  async files(paths, loss, signal) {
+    const namesByFolder = new Map<string, string[]>();
+    for (const path of [...paths].filter((path) => !isBelowAny(path, paths))) {
+      const names = namesByFolder.get(dirname(path)) ?? [];
+      namesByFolder.set(dirname(path), names);
+      names.push(basename(path));
+    }
+    // Asked from the folder above, git knows nothing of a repository that would itself go. Nor could it restore one.
+    for (const [folder, names] of namesByFolder) {
+      const committed = await committedIn(folder, names, signal);
+      for (const name of names) await countTree(join(folder, name), committed, loss, signal);
+    }
+  },
+  async changes(folders, loss, signal) {
+    for (const folder of folders) {
+      const up = (await gitList(folder, ["rev-parse", "--show-cdup"], signal)).join("").trim();
+      const root = join(folder, up);
+      const committed = await committedIn(root, [], signal);
+      for (const name of await gitList(root, ["ls-files", "-z"], signal)) {
+        const path = join(root, name);
+        const stats = await statOf(path, signal);
+        if (!stats || stats.isDirectory() || (await equalsBlob(path, stats, committed.get(path), signal))) continue;
+        loss.unrestorable = ++loss.files;
+      }
+    }
+  },
+  async untracked(folders, loss, signal) {
+    for (const folder of folders) {
+      loss.files += (await gitList(folder, ["ls-files", "-z", "--others", "--exclude-standard"], signal)).length;
+      loss.unrestorable = loss.files;
+    }
+  },
+};
+
+/** What the matched commands would destroy, as far as it can be found within the budget. It never fails. */
+export function estimateLoss(rules: readonly Match[], signal = AbortSignal.timeout(BUDGET_MS)): Promise<Loss[]> {
+  const kinds = new Set(rules.flatMap(({ loses, paths }) => (loses && paths?.length ? [loses] : [])));
+  return Promise.all(
+    [...kinds].map(async (kind) => {
+      const matches = rules.filter((match) => match.loses === kind);
+      const paths = new Set(matches.flatMap((match) => match.paths ?? []));
+      const loss: Loss = { kind, files: 0, unrestorable: 0, complete: !matches.some((match) => match.unsettled) };
+      await COUNTERS[kind](paths, loss, signal).catch(() => {
+        loss.complete = false;
+      });
+      return loss;
+    }),
+  );
+}

@@ -1,0 +1,101 @@
+import { EventEmitter } from "node:events";
+import type { AuditEvent } from "../audit/record.js";
+import { GateError } from "../common/errors.js";
+import { MAX_TIMER_MS } from "../common/timers.js";
+import type { Settings } from "../policy/policy.js";
+import { type Answer, Approval, type ApprovalState } from "./approval.js";
+import { bindingDigest, type HeldAction } from "./held-action.js";
+
+/** Enough to tell an agent that comes back late what became of its request. */
+const CLOSED_KEPT = 200;
+
+/** The requests that wait for a human, and the approvals that wait for their agent. */
+export class ApprovalQueue extends EventEmitter<{ change: [] }> {
+  readonly #open = new Map<Approval, NodeJS.Timeout>();
+  readonly #closed: Approval[] = [];
+
+  constructor(private readonly tryRecord: (event: AuditEvent) => void) {
+    super();
+    this.setMaxListeners(0);
+  }
+
+  /** The open request for this very action, so that asking again adds nothing to the queue. */
+  matching(action: HeldAction): Approval | undefined {
+    const binding = bindingDigest(action);
+    return this.#current().find((approval) => approval.binding === binding);
+  }
+
+  /** Makes a request that is not yet in the queue, so that it can be recorded first. */
+  draft(action: HeldAction, { limits, approval }: Settings): Approval {
+    const waiting = this.pending().filter((other) => other.action.principal === action.principal);
+    if (waiting.length >= limits.pending_approvals) {
+      throw new GateError("limit_reached", {
+        what: "Nothing ran, and no request was made.",
+        why: `${waiting.length} requests already wait for a human, the most that limits.pending_approvals allows.`,
+        next: "Ask the user to answer them with `ptygate approvals --watch`.",
+      });
+    }
+    return new Approval(action, approval.expire_seconds * 1000);
+  }
+
+  add(approval: Approval): void {
+    this.#keepOpen(approval);
+    this.emit("change");
+  }
+
+  pending(): Approval[] {
+    return this.#current().filter((approval) => approval.state === "pending");
+  }
+
+  find(id: string): Approval | undefined {
+    return [...this.#current(), ...this.#closed].find((approval) => approval.id === id);
+  }
+
+  settle(approval: Approval, answer: Answer): void {
+    approval.answer = answer;
+    if (answer.decision === "deny") {
+      this.#close(approval, "denied");
+      return;
+    }
+    // An answer in the last second must still leave the agent time to come back for it.
+    approval.expiresAt = Date.now() + approval.lifetimeMs;
+    this.#keepOpen(approval);
+    approval.moveTo("approved");
+    this.emit("change");
+  }
+
+  use(approval: Approval): void {
+    this.#close(approval, "used");
+  }
+
+  withdraw(which: (approval: Approval) => boolean): void {
+    for (const approval of this.#current().filter(which)) this.#lapse(approval, "withdrawn");
+  }
+
+  /** Timers stand still while a laptop sleeps, so the clock has the last word. */
+  #current(): Approval[] {
+    for (const approval of this.#open.keys()) {
+      if (approval.expiresAt <= Date.now()) this.#lapse(approval, "expired");
+    }
+    return [...this.#open.keys()];
+  }
+
+  #keepOpen(approval: Approval): void {
+    clearTimeout(this.#open.get(approval));
+    const expire = (): void => this.#lapse(approval, "expired");
+    this.#open.set(approval, setTimeout(expire, Math.min(approval.lifetimeMs, MAX_TIMER_MS)).unref());
+  }
+
+  #lapse(approval: Approval, state: "expired" | "withdrawn"): void {
+    this.tryRecord({ type: "approval", approval_id: approval.id, principal: approval.action.principal, state });
+    this.#close(approval, state);
+  }
+
+  #close(approval: Approval, state: ApprovalState): void {
+    clearTimeout(this.#open.get(approval));
+    this.#open.delete(approval);
+    if (this.#closed.push(approval) > CLOSED_KEPT) this.#closed.shift();
+    approval.moveTo(state);
+    this.emit("change");
+  }
+}

@@ -1,0 +1,71 @@
+import { basename } from "node:path";
+import type { Reader, Request } from "../policy/request.js";
+import type { Approval } from "./approval.js";
+import { isGrantable, textOf } from "./held-action.js";
+import { estimateLoss, type Loss } from "./loss.js";
+
+/** A request as a human is shown it, and as `approvals --json` prints it. Nothing in it is masked or cut. */
+export interface ApprovalView {
+  readonly id: string;
+  readonly principal: string;
+  readonly tool: string;
+  readonly kind: Request["kind"];
+  readonly command: string;
+  /** For typed input: the keys of this call, and who reads them. */
+  readonly typed?: string;
+  readonly reader?: string;
+  readonly arguments?: Readonly<Record<string, unknown>>;
+  readonly terminal?: string;
+  readonly terminal_name?: string;
+  readonly workspace: string;
+  readonly cwd: string;
+  readonly rules: readonly RuleView[];
+  readonly loss: readonly Loss[];
+  /** The scopes that `approve --for` accepts. */
+  readonly scopes: readonly string[];
+  readonly justification?: string;
+  readonly created_at: string;
+  readonly expires_at: string;
+}
+
+export interface RuleView {
+  readonly id: string;
+  readonly reason: string;
+  readonly source: string;
+  /** The risky part, as offsets into `command`. */
+  readonly span?: readonly [start: number, end: number];
+  readonly paths?: readonly string[];
+}
+
+export function readerName({ kind, programs }: Reader): string {
+  return kind === "program" ? programs.map(([program = ""]) => basename(program)).join(", ") : kind;
+}
+
+export function scopesOf({ action }: Approval): string[] {
+  if (!isGrantable(action)) return ["once"];
+  return action.terminal ? ["once", "terminal", "always"] : ["once", "always"];
+}
+
+export async function viewOf(approval: Approval): Promise<ApprovalView> {
+  const { principal, request, details, terminal, workspace, cwd, rules } = approval.action;
+  const loss = await estimateLoss(rules);
+  return {
+    id: approval.id,
+    principal,
+    tool: request.tool,
+    kind: request.kind,
+    command: textOf(request),
+    ...(request.kind === "input" && { typed: request.typed, reader: readerName(request.reader) }),
+    arguments: details,
+    terminal: terminal?.id,
+    terminal_name: terminal?.name,
+    workspace,
+    cwd,
+    rules: rules.map(({ id, reason, source, span, paths }) => ({ id, reason, source, span, paths })),
+    loss,
+    scopes: scopesOf(approval),
+    justification: approval.justification,
+    created_at: new Date(approval.createdAt).toISOString(),
+    expires_at: new Date(approval.expiresAt).toISOString(),
+  };
+}

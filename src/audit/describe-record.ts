@@ -1,0 +1,73 @@
+import { visible } from "../common/visible.js";
+import type { AuditRecord } from "./stored-record.js";
+
+type Part = string | false | undefined;
+
+/** More than a person reads in a list. The JSON has it all. */
+const MAX_QUOTED_CHARS = 400;
+
+const after = (label: string, value: string | number | undefined): Part => value !== undefined && `${label} ${value}`;
+
+function shortened(text: string): string {
+  const more = text.length - MAX_QUOTED_CHARS;
+  return more > 0 ? `${text.slice(0, MAX_QUOTED_CHARS)}… (${more} more characters)` : text;
+}
+
+/** Quotes inside are escaped, so that an agent's words cannot pass for the rest of the line. */
+const quoted = (label: string, text: string | undefined): Part =>
+  text !== undefined && `${label} "${shortened(text).replace(/["\\]/g, "\\$&")}"`;
+
+function decisionParts(record: Extract<AuditRecord, { type: "decision" }>): Part[] {
+  const rules = record.rules.map((rule) => rule.id).join(", ");
+  const hasText = record.command !== undefined || record.input !== undefined;
+  return [
+    record.decision,
+    record.terminal,
+    record.tool,
+    rules !== "" && `[${rules}]`,
+    after("approval", record.approval_id),
+    after("grant", record.grant),
+    after("by", record.approved_by),
+    quoted("typed", record.input),
+    record.submitted?.trim() !== record.input?.trim() && quoted("submitting", record.submitted),
+    !hasText && record.arguments && shortened(JSON.stringify(record.arguments)),
+    record.command !== undefined && `$ ${shortened(record.command)}`,
+  ];
+}
+
+/** The first part is the record's heading. */
+function partsOf(record: AuditRecord): Part[] {
+  switch (record.type) {
+    case "decision":
+      return decisionParts(record);
+    case "outcome": {
+      const { status, terminal, exit_code, duration_ms, message } = record;
+      return [status, terminal, after("exit", exit_code), `${Math.round(duration_ms)} ms`, quoted("message", message)];
+    }
+    case "approval": {
+      const { state, approval_id, by, via, scope, note, justification } = record;
+      const answer = [after("by", by), after("via", via), after("for", scope), quoted("note", note)];
+      return [state, `approval ${approval_id}`, ...answer, quoted("the agent said", justification)];
+    }
+    case "refusal":
+      return ["refused", record.tool, record.code, quoted("message", record.message)];
+    case "grant":
+      return [record.state, `grant ${record.grant}`, `by ${record.by}`];
+    case "terminal":
+      return [record.state, record.terminal, after("exit", record.exit_code), record.cause];
+    case "policy":
+      return ["policy", record.state, `level ${record.level}`, record.workspace, quoted("message", record.message)];
+    case "daemon":
+      return ["daemon", record.state, `version ${record.version}`, `pid ${record.pid}`];
+    case "checkpoint":
+      return [record.fault ? "BROKEN" : "resumed", record.fault, record.torn && "after a line that a crash tore"];
+  }
+}
+
+/** One line, safe to show in a terminal. */
+export function describeRecord(record: AuditRecord): string {
+  const [heading, ...details] = partsOf(record).filter((part) => typeof part === "string");
+  const principal = "principal" in record ? [record.principal] : [];
+  const time = record.time.replace(/\.[0-9]+Z$/, "Z");
+  return visible([time, heading?.padEnd(8), ...principal, ...details].join("  "));
+}

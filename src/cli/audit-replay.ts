@@ -1,0 +1,28 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { readOutput } from "../audit/read-recording.js";
+import { ReplayFilter } from "../audit/replay-filter.js";
+
+const LONGEST_PAUSE_SECONDS = 2;
+const ENDING_SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+export async function replay(file: string, speed: number): Promise<void> {
+  const filter = new ReplayFilter();
+  // Ctrl+C in the middle of a full-screen program must not leave the terminal in it.
+  const leave = (signal: NodeJS.Signals): void => {
+    process.stdout.write(filter.end(), () => process.kill(process.pid, signal));
+  };
+  for (const signal of ENDING_SIGNALS) process.once(signal, leave);
+  try {
+    let lastSeconds = 0;
+    for await (const { atSeconds, text } of readOutput(file)) {
+      const pauseMs = (Math.min(atSeconds - lastSeconds, LONGEST_PAUSE_SECONDS) * 1000) / speed;
+      lastSeconds = atSeconds;
+      if (process.stdout.isTTY && pauseMs >= 1) await sleep(pauseMs);
+      if (!process.stdout.write(filter.write(text))) await once(process.stdout, "drain");
+    }
+  } finally {
+    process.stdout.write(filter.end());
+    for (const signal of ENDING_SIGNALS) process.off(signal, leave);
+  }
+}

@@ -1,0 +1,43 @@
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { GateError } from "../common/errors.js";
+import { homeOf } from "../common/locations.js";
+import type { Hello } from "../daemon/protocol.js";
+
+export interface ClientFlags {
+  readonly level?: string;
+  readonly workspace?: string;
+  readonly policy?: readonly string[];
+  readonly toolset?: string;
+  readonly name?: string;
+}
+
+export function workspaceOf(flags: ClientFlags): string {
+  const folder = flags.workspace ?? process.cwd();
+  if (existsSync(folder) && statSync(folder).isDirectory()) return realpathSync(folder);
+  throw new GateError("bad_config", {
+    what: `The workspace "${folder}" is not a folder.`,
+    next: "Pass --workspace with the path of your project.",
+  });
+}
+
+export const policyFilesOf = (flags: ClientFlags): string[] => (flags.policy ?? []).map((file) => resolve(file));
+
+/** Some clients start their servers in `/` or home, and all of the workspace is the agent's to change. */
+export function isTooWide(workspace: string): boolean {
+  const home = homeOf(process.env);
+  return workspace === "/" || (existsSync(home) && workspace === realpathSync(home));
+}
+
+export function helloOf(flags: ClientFlags): Hello {
+  const workspace = workspaceOf(flags);
+  if (flags.workspace === undefined && isTooWide(workspace)) {
+    throw new GateError("bad_config", {
+      what: `ptygate was started in ${workspace}, and will not take that as its workspace.`,
+      why: "An agent may change everything in the workspace without asking.",
+      next: "Pass --workspace with the path of your project.",
+    });
+  }
+  const { level, toolset, name } = flags;
+  return { workspace, level, toolset, name, policyFiles: policyFilesOf(flags), env: process.env };
+}

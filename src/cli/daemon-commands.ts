@@ -1,0 +1,75 @@
+import { Command } from "commander";
+import { GateError } from "../common/errors.js";
+import { locationsOf } from "../common/locations.js";
+import { visible } from "../common/visible.js";
+import { counted } from "../common/wording.js";
+import type { Status } from "../daemon/protocol.js";
+import { EXIT_FAILED_CHECK } from "./exit.js";
+import { runningDaemon, tell } from "./human-link.js";
+import { print, printJson } from "./output.js";
+
+const NO_DAEMON = "No daemon is running. One starts with the first client.";
+
+async function serve(): Promise<void> {
+  const [{ startDaemon }, { loadPolicy }] = await Promise.all([
+    import("../daemon/daemon.js"),
+    import("../policy/load.js"),
+  ]);
+  const locations = locationsOf(process.env);
+  // Each client brings its own workspace and flags. This checks the layers that they all share.
+  const { settings } = loadPolicy({ env: process.env, workspace: locations.run });
+  const daemon = await startDaemon(locations, { leavesWhenIdle: false, logLevel: settings.log.level });
+  if (!daemon) {
+    throw new GateError("busy", {
+      what: "A daemon is already running.",
+      next: "See `ptygate status`, or `ptygate stop`.",
+    });
+  }
+  await daemon.stopped;
+  process.exit();
+}
+
+function describeStatus({
+  pid,
+  version,
+  started_at,
+  clients,
+  terminals,
+  pending_approvals,
+  enforcement,
+}: Status): string {
+  return [
+    `ptygate ${version} has run as process ${pid} since ${started_at}.`,
+    `Enforcement: ${enforcement.join(", ")}`,
+    `${counted(clients.length, "client")}, ${counted(terminals, "terminal")}, ${counted(pending_approvals, "waiting request")}`,
+    ...clients.flatMap(({ principal, workspace, level, policy_fault }) => [
+      `  ${principal} in ${workspace}, at level ${level}`,
+      ...(policy_fault ? [`    The last good policy is in force: ${policy_fault}`] : []),
+    ]),
+  ]
+    .map(visible)
+    .join("\n");
+}
+
+async function status({ json }: { json?: boolean }): Promise<void> {
+  const daemon = await runningDaemon();
+  const state = daemon && (await tell(daemon, { op: "status" }));
+  if (json) printJson({ running: state !== undefined, pid: null, ...state });
+  else print(state ? describeStatus(state) : NO_DAEMON);
+  if (!state) process.exitCode = EXIT_FAILED_CHECK;
+}
+
+async function stop(): Promise<void> {
+  const daemon = await runningDaemon();
+  if (!daemon) return print(NO_DAEMON);
+  const gone = new Promise((resolve) => daemon.once("close", resolve));
+  const { pid, terminals } = await tell(daemon, { op: "stop" });
+  await gone;
+  print(`Stopped the daemon (process ${pid}) and closed ${counted(terminals, "terminal")}.`);
+}
+
+export const daemonCommands = (): Command[] => [
+  new Command("serve").description("run the daemon in the foreground").action(serve),
+  new Command("status").description("show the daemon's state").option("--json", "print JSON").action(status),
+  new Command("stop").description("end the daemon and its terminals").action(stop),
+];

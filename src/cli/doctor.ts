@@ -1,0 +1,134 @@
+import { closeSync, openSync, rmSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { Command } from "commander";
+import { messageOf } from "../common/errors.js";
+import { locationsOf } from "../common/locations.js";
+import { makePrivateFolder } from "../common/private-files.js";
+import { visible } from "../common/visible.js";
+import { counted } from "../common/wording.js";
+import { daemonLogFile } from "../daemon/launch.js";
+import { canOpenAt, ENFORCEMENT } from "../gateway/enforcement.js";
+import { loadPolicy } from "../policy/load.js";
+import { isTooWide } from "./client-flags.js";
+import { EXIT_FAILED_CHECK } from "./exit.js";
+import { runningDaemon, tell } from "./human-link.js";
+import { policyInputsOf, withPolicyOptions } from "./options.js";
+import { print, printJson } from "./output.js";
+
+interface Finding {
+  readonly status: "ok" | "warning" | "failed";
+  readonly detail: string;
+}
+
+interface Check {
+  readonly name: string;
+  /** What to do if `run` throws. */
+  readonly remedy?: string;
+  run(command: Command): Finding[] | Promise<Finding[]>;
+}
+
+const ok = (detail: string): Finding => ({ status: "ok", detail });
+const warning = (detail: string): Finding => ({ status: "warning", detail });
+
+/** Really writes: root passes every permission check, also on a full or read-only disk. */
+function tryWriting(folder: string): void {
+  makePrivateFolder(folder);
+  const file = join(folder, `doctor-${process.pid}.tmp`);
+  const descriptor = openSync(file, "w", 0o600);
+  try {
+    writeSync(descriptor, "doctor");
+  } finally {
+    closeSync(descriptor);
+    rmSync(file);
+  }
+}
+
+const CHECKS: readonly Check[] = [
+  {
+    name: "terminal",
+    remedy: "Reinstall ptygate on this machine, and check that /dev/ptmx and /dev/pts are there.",
+    async run() {
+      await (await import("../terminal/backends/pty.js")).canOpenPty();
+      return [ok("A program started on a PTY.")];
+    },
+  },
+  {
+    name: "audit",
+    remedy: "No command runs until it can be written. Mend that folder, or set PTYGATE_HOME to another.",
+    run() {
+      const { audit, keys } = locationsOf(process.env);
+      for (const folder of [audit, keys]) tryWriting(folder);
+      return [ok(`${audit} can be written. \`ptygate audit verify\` checks the log in it.`)];
+    },
+  },
+  {
+    name: "policy",
+    run(command) {
+      const inputs = policyInputsOf(command);
+      const policy = loadPolicy(inputs);
+      const findings = [ok(`Level ${policy.level}, with ${counted(policy.rules.all.length, "rule")}.`)];
+      if (isTooWide(inputs.workspace))
+        findings.push(warning(`Started in ${inputs.workspace}, ptygate needs --workspace.`));
+      if (!canOpenAt(policy.level)) {
+        const detail = "Level high opens no terminal without an exec gate and a sandbox. Use medium to run commands.";
+        findings.push({ status: "failed", detail });
+      }
+      return [...findings, ...policy.warnings.map(warning)];
+    },
+  },
+  {
+    name: "enforcement",
+    run: () => [
+      warning(
+        "Text alone: this version has no exec gate and no sandbox. Rules, hidden paths and the protection of " +
+          "ptygate's own files hold for what an agent types, not for what a script or program then does.",
+      ),
+    ],
+  },
+  {
+    name: "daemon",
+    remedy: "The next client starts a new daemon.",
+    async run() {
+      const daemon = await runningDaemon();
+      if (!daemon) return [ok("None is running. One starts with the first client.")];
+      const { pid, clients } = await tell(daemon, { op: "status" });
+      const faults = clients.flatMap(({ policy_fault }) => (policy_fault ? [warning(policy_fault)] : []));
+      return [
+        ok(`Process ${pid} answers. One started by a client logs to ${daemonLogFile(locationsOf(process.env))}.`),
+        ...faults,
+      ];
+    },
+  },
+];
+
+async function findingsOf(
+  { name, remedy = "", run }: Check,
+  command: Command,
+): Promise<(Finding & { name: string })[]> {
+  try {
+    return (await run(command)).map((finding) => ({ name, ...finding }));
+  } catch (error) {
+    return [{ name, status: "failed", detail: `${messageOf(error)}\n${remedy}`.trim() }];
+  }
+}
+
+async function doctor({ json }: { json?: boolean }, command: Command): Promise<void> {
+  const checks = (await Promise.all(CHECKS.map((check) => findingsOf(check, command)))).flat();
+  const isHealthy = checks.every(({ status }) => status !== "failed");
+  if (!isHealthy) process.exitCode = EXIT_FAILED_CHECK;
+  if (json) return printJson({ ok: isHealthy, enforcement: ENFORCEMENT, checks });
+  for (const { status, name, detail } of checks) {
+    print(
+      `${status.padEnd(9)}${name.padEnd(13)}${detail
+        .split("\n")
+        .map(visible)
+        .join(`\n${" ".repeat(22)}`)}`,
+    );
+  }
+}
+
+export const doctorCommand = (): Command =>
+  withPolicyOptions(new Command("doctor"))
+    .description("check what this machine can enforce, and how to mend what it cannot")
+    .option("--json", "print JSON")
+    .action(doctor);

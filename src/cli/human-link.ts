@@ -1,0 +1,48 @@
+import type { Socket } from "node:net";
+import type { Grant } from "../approval/grants.js";
+import type { ApprovalView } from "../approval/view.js";
+import { GateError } from "../common/errors.js";
+import { firstLine } from "../common/lines.js";
+import { locationsOf } from "../common/locations.js";
+import type { Caller, HumanCommand } from "../daemon/human-socket.js";
+import { connectOrStart } from "../daemon/launch.js";
+import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
+import { tryConnect } from "../daemon/sockets.js";
+
+interface Replies {
+  status: Status;
+  stop: Status;
+  approvals: ApprovalView[];
+  watch: string[];
+  view: ApprovalView;
+  answer: Grant | undefined;
+  grants: Grant[];
+  revoke: Grant;
+}
+
+export const runningDaemon = (): Promise<Socket | undefined> => tryConnect(locationsOf(process.env), "human");
+
+export const startedDaemon = (): Promise<Socket> => connectOrStart(process.env, "human");
+
+export function send(socket: Socket, command: HumanCommand): void {
+  const caller: Caller = { protocol: PROTOCOL, pid: process.pid, terminal: process.env.PTYGATE_TERMINAL };
+  socket.write(`${JSON.stringify({ ...caller, ...command })}\n`);
+}
+
+export async function tell<C extends HumanCommand>(socket: Socket, command: C): Promise<Replies[C["op"]]> {
+  send(socket, command);
+  const line = await firstLine(socket);
+  socket.resume();
+  return readReply(line);
+}
+
+/** Requests live in the daemon, so there is no point in starting one to ask about them. */
+export async function aboutRequest<C extends HumanCommand & { id: string }>(command: C): Promise<Replies[C["op"]]> {
+  const socket = await runningDaemon();
+  if (socket) return tell(socket, command);
+  throw new GateError("not_found", {
+    what: `No request "${command.id}" waits for an answer.`,
+    why: "No daemon is running.",
+    next: "If your client sets PTYGATE_HOME, set it here too.",
+  });
+}

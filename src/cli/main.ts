@@ -1,0 +1,40 @@
+#!/usr/bin/env node
+// A client waits for this to start, so the relay's path loads next to nothing and the commands load on demand.
+import { isatty } from "node:tty";
+import { parseArgs } from "node:util";
+import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import { visible } from "../common/visible.js";
+import { type ClientFlags, helloOf } from "./client-flags.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
+import { relay } from "./relay.js";
+
+const text = { type: "string" } as const;
+const CLIENT_OPTIONS = {
+  level: text,
+  workspace: text,
+  toolset: text,
+  name: text,
+  policy: { ...text, multiple: true },
+} as const;
+
+/** Nothing when the arguments hold a command, a request for help or a mistake, all of which the full parser takes. */
+function clientFlags(): ClientFlags | undefined {
+  try {
+    return parseArgs({ options: CLIENT_OPTIONS }).values;
+  } catch {
+    return undefined;
+  }
+}
+
+// Whoever read our output has gone: a client, or `head`.
+process.stdout.on("error", (error) => process.exit(systemCodeOf(error) === "EPIPE" ? undefined : EXIT_FAILED_CHECK));
+
+try {
+  const flags = isatty(0) ? undefined : clientFlags();
+  if (flags) await relay(helloOf(flags));
+  else await (await import("./program.js")).program().parseAsync();
+} catch (error) {
+  process.stderr.write(`ptygate: ${messageOf(error).split("\n").map(visible).join("\n")}\n`);
+  const isBadUsage = error instanceof GateError && ["invalid", "not_found", "bad_config"].includes(error.code);
+  process.exitCode = isBadUsage ? EXIT_BAD_USAGE : EXIT_FAILED_CHECK;
+}

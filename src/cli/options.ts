@@ -1,0 +1,35 @@
+import { type Command, Option } from "commander";
+import { quote } from "shell-quote";
+import type { PolicyInputs } from "../policy/load.js";
+import { LEVELS, type Level } from "../policy/policy.js";
+import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
+
+export function withPolicyOptions(command: Command): Command {
+  return command
+    .addOption(new Option("--level <level>", "the preset to start from (default: medium)").choices(LEVELS))
+    .option("--workspace <folder>", "the folder that the agent works in (default: this one)")
+    .option("--policy <file>", "a further policy file; may be repeated", (file, files: string[] = []) => [
+      ...files,
+      file,
+    ]);
+}
+
+/** The flags given to a command and to those above it. The nearest wins, and policy files add up. */
+export function flagsOf(command: Command): ClientFlags {
+  const own: ClientFlags = command.opts();
+  const above = command.parent ? flagsOf(command.parent) : {};
+  return { ...above, ...own, policy: [...(above.policy ?? []), ...(own.policy ?? [])] };
+}
+
+export function policyInputsOf(command: Command): PolicyInputs {
+  const flags = flagsOf(command);
+  return {
+    env: process.env,
+    workspace: workspaceOf(flags),
+    level: flags.level as Level | undefined,
+    policyFiles: policyFilesOf(flags),
+  };
+}
+
+/** One word is shell text. Several are an argv, which the user's own shell has already split. */
+export const commandOf = (words: readonly string[]): string => (words.length === 1 ? (words[0] ?? "") : quote(words));

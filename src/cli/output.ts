@@ -1,0 +1,16 @@
+import { styleText } from "node:util";
+import { describeApproval } from "../approval/describe.js";
+import type { ApprovalView } from "../approval/view.js";
+
+export const print = (text: string): void => void process.stdout.write(`${text}\n`);
+
+/** JSON escapes the C0 controls only. DEL, the C1 controls and direction marks would still reach a terminal. */
+export function printJson(value: unknown): void {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  print(JSON.stringify(value, null, 2).replace(/[\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, escaped));
+}
+
+export function showApproval(view: ApprovalView, stream: NodeJS.WriteStream): void {
+  const mark = (text: string): string => styleText(["bold", "red"], text, { stream });
+  stream.write(`${describeApproval(view, mark)}\n`);
+}

@@ -1,0 +1,40 @@
+import { Command } from "commander";
+import { VERSION } from "../common/package-info.js";
+import { approvalCommands } from "./approval-commands.js";
+import { auditCommand } from "./audit-command.js";
+import { daemonCommands } from "./daemon-commands.js";
+import { doctorCommand } from "./doctor.js";
+import { EXIT_BAD_USAGE } from "./exit.js";
+import { flagsOf, withPolicyOptions } from "./options.js";
+import { policyCommand } from "./policy-command.js";
+import { runCommand } from "./run-command.js";
+import { welcome } from "./welcome.js";
+
+/** Commander exits with 1 on bad usage, which here means a failed check. */
+function exitAsDocumented(command: Command): Command {
+  for (const subcommand of command.commands) exitAsDocumented(subcommand);
+  return command
+    .showHelpAfterError("Add --help to see the usage.")
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_BAD_USAGE));
+}
+
+export function program(): Command {
+  const root = withPolicyOptions(new Command("ptygate"))
+    .description(
+      "Real terminals for AI agents, behind a policy gate.\n" +
+        "With no command it serves MCP on stdio. At a keyboard it shows how to add it to a client, then takes answers.",
+    )
+    .option("--toolset <name>", "the tools to serve (default: core)")
+    .option("--name <name>", "who the agent is, for limits, grants and the log (default: the workspace)")
+    .version(VERSION)
+    .enablePositionalOptions()
+    .helpCommand(true)
+    .allowExcessArguments()
+    .action((_options, command: Command) => {
+      const [unknown] = command.args;
+      return unknown === undefined ? welcome(flagsOf(command)) : command.error(`error: unknown command '${unknown}'`);
+    });
+  const commands = [runCommand(), ...approvalCommands(), policyCommand(), auditCommand(), ...daemonCommands()];
+  for (const command of [...commands, doctorCommand()]) root.addCommand(command);
+  return exitAsDocumented(root);
+}

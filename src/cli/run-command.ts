@@ -1,0 +1,84 @@
+import { createInterface } from "node:readline";
+import { Command } from "commander";
+import { GateError } from "../common/errors.js";
+import { visible } from "../common/visible.js";
+import type { Result } from "../gateway/result.js";
+import { helloOf } from "./client-flags.js";
+import { EXIT_FAILED_CHECK } from "./exit.js";
+import { aboutRequest } from "./human-link.js";
+import { decide, Keyboard } from "./keyboard.js";
+import { commandOf, flagsOf, withPolicyOptions } from "./options.js";
+import { print, showApproval } from "./output.js";
+import { ToolCaller } from "./tool-caller.js";
+
+const EXIT_INTERRUPTED = 130;
+
+/** Output is shown in steps of this length, and as much of it as a result can carry. */
+const STEP = { wait_ms: 1000, max_bytes: 1024 * 1024 };
+
+const say = (text: string): void => void process.stderr.write(`${visible(text)}\n`);
+
+/** Resolves to the held call's result, or to nothing if nobody answered. */
+async function putToHuman(caller: ToolCaller, id: string): Promise<Result | undefined> {
+  const view = await aboutRequest({ op: "view", id });
+  if (!process.stdin.isTTY) {
+    showApproval(view, process.stderr);
+    say("Nothing ran: this needs a human's approval, and there is no keyboard here to give it.");
+    return undefined;
+  }
+  const keyboard: Keyboard = new Keyboard(() => keyboard.close());
+  if (await decide(keyboard, view).finally(() => keyboard.close())) {
+    return caller.call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms });
+  }
+  say("Nothing ran.");
+  return undefined;
+}
+
+async function follow(caller: ToolCaller, first: Result): Promise<number> {
+  let input: AsyncIterator<string> | undefined;
+  let result: Result | undefined = first;
+  while (result) {
+    const { status, output, approval_id, code = "internal", message = "" }: Result = result;
+    if (output) print(output);
+    if (result.dropped_bytes) say(`[${result.dropped_bytes} bytes of output are left out]`);
+    if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
+    if (status === "error") throw new GateError(code, { what: message, next: "" });
+    if (status === "denied") {
+      say(approval_id ? message : `Denied by rule ${result.rule}: ${result.reason} ${result.hint}`);
+      return EXIT_FAILED_CHECK;
+    }
+    if (status === "needs_approval") result = await putToHuman(caller, approval_id ?? "");
+    else if (status === "running") result = await caller.call("terminal_read", STEP);
+    else {
+      input ??= createInterface({ input: process.stdin })[Symbol.asyncIterator]();
+      const line = await input.next();
+      result = await caller.call("terminal_send", line.done ? { keys: ["ctrl+d"] } : { text: line.value, enter: true });
+    }
+  }
+  return EXIT_FAILED_CHECK;
+}
+
+async function run(words: string[], _options: unknown, command: Command): Promise<void> {
+  const caller = await ToolCaller.connect(helloOf(flagsOf(command)));
+  let terminal: string | undefined;
+  const leave = async (): Promise<void> => {
+    if (terminal) await caller.call("terminal_close", { terminal }).catch(() => undefined);
+    caller.close();
+    process.stdin.destroy();
+  };
+  process.once("SIGINT", () => void leave().then(() => process.exit(EXIT_INTERRUPTED)));
+  try {
+    const first = await caller.call("terminal_run", { command: commandOf(words), ...STEP });
+    terminal = first.terminal;
+    process.exitCode = await follow(caller, first);
+  } finally {
+    await leave();
+  }
+}
+
+export const runCommand = (): Command =>
+  withPolicyOptions(new Command("run"))
+    .description("try a command as an agent would, and answer for it at your own keyboard")
+    .argument("<command...>", "shell text, or a program and its arguments")
+    .passThroughOptions()
+    .action(run);

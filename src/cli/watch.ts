@@ -1,0 +1,95 @@
+import { EventEmitter, once } from "node:events";
+import { GateError } from "../common/errors.js";
+import { onLines } from "../common/lines.js";
+import { visible } from "../common/visible.js";
+import { readReply } from "../daemon/protocol.js";
+import { aboutRequest, send, startedDaemon } from "./human-link.js";
+import { decide, Keyboard } from "./keyboard.js";
+import { print, showApproval } from "./output.js";
+
+const say = (text: string): void => void process.stderr.write(`${text}\n`);
+
+/** The ids of the waiting requests, kept current until the daemon goes. */
+class Queue extends EventEmitter<{ change: [] }> {
+  #ids: readonly string[] = [];
+  readonly #seen = new Set<string>();
+  #end: { error?: unknown } | undefined;
+
+  async follow(): Promise<() => void> {
+    const socket = await startedDaemon();
+    const finish = (error?: unknown): void => {
+      this.#end ??= { error };
+      this.#ids = [];
+      this.emit("change");
+    };
+    onLines(socket, (line) => {
+      try {
+        this.#ids = readReply<string[]>(line);
+        this.emit("change");
+      } catch (error) {
+        finish(error);
+      }
+    });
+    socket.once("close", () => finish(new GateError("unavailable", { what: "The daemon has stopped.", next: "" })));
+    send(socket, { op: "watch" });
+    return () => {
+      finish();
+      socket.destroy();
+    };
+  }
+
+  /** The next request not yet seen, or nothing once the watch was ended. */
+  async next(): Promise<string | undefined> {
+    for (;;) {
+      if (this.#end?.error) throw this.#end.error;
+      if (this.#end) return undefined;
+      const id = this.#ids.find((other) => !this.#seen.has(other));
+      if (id !== undefined) return this.#seen.add(id) && id;
+      await once(this, "change");
+    }
+  }
+
+  /** Aborts when the request no longer waits. */
+  settled(id: string): AbortSignal {
+    const settled = new AbortController();
+    const check = (): void => {
+      if (this.#ids.includes(id)) return;
+      this.off("change", check);
+      settled.abort();
+    };
+    this.on("change", check);
+    return settled.signal;
+  }
+}
+
+/** Shows each request as it arrives. At a keyboard it takes the answers too. */
+export async function watchRequests({ json }: { json?: boolean }): Promise<void> {
+  const queue = new Queue().setMaxListeners(0);
+  const end = await queue.follow();
+  const keyboard = process.stdin.isTTY && !json ? new Keyboard(end) : undefined;
+  keyboard?.closed.addEventListener("abort", end);
+  say("Waiting for requests. Ctrl+C ends this.");
+  try {
+    for (let id = await queue.next(); id !== undefined; id = await queue.next()) {
+      const settled = queue.settled(id);
+      try {
+        const view = await aboutRequest({ op: "view", id });
+        if (json) print(JSON.stringify(view));
+        else if (!keyboard) showApproval(view, process.stdout);
+        else {
+          say("\x07");
+          const decided = await decide(keyboard, view, settled);
+          say(
+            `Request ${id} ${decided ? `is ${decided}` : settled.aborted ? "needs no answer here any more" : "stays open"}.`,
+          );
+        }
+      } catch (error) {
+        if (!(error instanceof GateError)) throw error;
+        say(visible(error.message));
+      }
+    }
+  } finally {
+    keyboard?.close();
+    end();
+  }
+}

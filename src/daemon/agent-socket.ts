@@ -1,0 +1,55 @@
+import type { Socket } from "node:net";
+import { z } from "zod";
+import { GateError } from "../common/errors.js";
+import { firstLine } from "../common/lines.js";
+import { VERSION } from "../common/package-info.js";
+import { localPrincipal } from "../identity/principal.js";
+import { serveStream } from "../mcp/server.js";
+import { toolsetNamed } from "../mcp/toolsets/index.js";
+import { LEVELS } from "../policy/policy.js";
+import type { Daemon } from "./daemon.js";
+import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.js";
+
+const helloSchema = z.object({
+  workspace: z.string(),
+  level: z.enum(LEVELS, `--level must be one of ${LEVELS.join(", ")}.`).optional(),
+  toolset: z.string().optional(),
+  name: z
+    .string()
+    .regex(/^\P{C}{1,200}$/u, "--name must be 1 to 200 printable characters.")
+    .optional(),
+  policyFiles: z.array(z.string()),
+  env: z.record(z.string(), z.string()),
+});
+
+function readHello(line: string): z.infer<typeof helloSchema> {
+  const message = JSON.parse(line);
+  assertProtocol(message.protocol);
+  const { data, error } = helloSchema.safeParse(message);
+  if (data) return data;
+  throw new GateError("bad_config", { what: error.issues[0]?.message ?? "", next: "See `ptygate --help`." });
+}
+
+/** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
+export async function serveAgent(socket: Socket, { gateway, clients }: Daemon): Promise<void> {
+  const line = await firstLine(socket);
+  if (line === undefined || socket.destroyed) return;
+  try {
+    const { name, toolset: toolsetName, ...inputs } = readHello(line);
+    const toolset = toolsetNamed(toolsetName);
+    const client = gateway.connect(localPrincipal(name ?? inputs.workspace), inputs);
+    clients.add(client);
+    socket.once("close", () => {
+      clients.delete(client);
+      gateway.disconnect(client);
+    });
+    socket.write(replyLine({ version: VERSION, warnings: client.policy.warnings } satisfies Welcome));
+    // Only the error's name: its message may quote what the client sent, secrets included.
+    serveStream(socket, { gateway, client, toolset }, ({ name }) =>
+      client.logger.warn({ error: name }, "an MCP fault"),
+    );
+  } catch (error) {
+    socket.end(errorLine(error));
+  }
+  socket.resume();
+}

@@ -1,0 +1,132 @@
+import { existsSync, type FSWatcher, watch } from "node:fs";
+import type { Server, Socket } from "node:net";
+import { destination, type Logger, pino } from "pino";
+import { AuditLog } from "../audit/log.js";
+import type { Locations } from "../common/locations.js";
+import { VERSION } from "../common/package-info.js";
+import type { Client } from "../gateway/client.js";
+import { ENFORCEMENT } from "../gateway/enforcement.js";
+import { Gateway } from "../gateway/gateway.js";
+import { serveAgent } from "./agent-socket.js";
+import { serveHuman } from "./human-socket.js";
+import { asOnlyDaemon } from "./locks.js";
+import type { Status } from "./protocol.js";
+import { listen, type SocketName, socketFile } from "./sockets.js";
+
+const IDLE_EXIT_MS = 60_000;
+const SOCKETS = { human: serveHuman, agent: serveAgent } as const;
+
+interface Options {
+  /** Leave a minute after the last client and terminal. */
+  readonly leavesWhenIdle: boolean;
+  readonly logLevel?: string;
+}
+
+export class Daemon {
+  // On stderr: wherever a daemon runs, stdout belongs to someone else.
+  readonly logger: Logger = pino(destination({ fd: 2, sync: true }).on("error", () => undefined));
+  readonly gateway: Gateway;
+  readonly clients = new Set<Client>();
+  readonly stopped: Promise<void>;
+  readonly #audit: AuditLog;
+  readonly #startedAt = new Date();
+  readonly #servers: Server[] = [];
+  readonly #connections = new Set<Socket>();
+  readonly #stopping = new AbortController();
+  #idleTimer: NodeJS.Timeout | undefined;
+  #watcher: FSWatcher | undefined;
+
+  constructor(
+    private readonly locations: Locations,
+    private readonly options: Options,
+  ) {
+    this.logger.level = options.logLevel ?? "info";
+    this.#audit = new AuditLog(locations, (error) => this.logger.error({ err: error }, "the audit log failed"));
+    this.gateway = new Gateway(locations, this.#audit, this.logger);
+    this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
+    const asked = new Promise((resolve) => this.#stopping.signal.addEventListener("abort", resolve));
+    this.stopped = asked.then(() => this.#shutDown());
+  }
+
+  async start(): Promise<this> {
+    // The agent socket last: a starter that reaches it takes the daemon to be ready.
+    for (const name of ["human", "agent"] as const) {
+      const server = await listen(this.locations, name, (socket) => this.#serve(name, socket));
+      this.#servers.push(server.on("error", (error) => this.logger.error({ err: error }, "a connection failed")));
+    }
+    this.#audit.tryAppend({ type: "daemon", state: "started", version: VERSION, pid: process.pid });
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.stop(signal));
+    process.on("uncaughtException", (error) => {
+      this.logger.fatal({ err: error }, "the daemon failed");
+      this.stop("a fault");
+    });
+    this.#watchSockets();
+    this.#considerLeaving();
+    this.logger.info({ version: VERSION, folder: this.locations.run }, "listening");
+    return this;
+  }
+
+  stop(cause: string): void {
+    if (!this.#stopping.signal.aborted) this.logger.info({ cause }, "stopping");
+    this.#stopping.abort();
+  }
+
+  status(): Status {
+    return {
+      pid: process.pid,
+      version: VERSION,
+      started_at: this.#startedAt.toISOString(),
+      clients: [...this.clients].map(({ principal, workspace, policy, policyFault }) => ({
+        principal,
+        workspace,
+        level: policy.level,
+        policy_fault: policyFault,
+      })),
+      terminals: this.gateway.terminals.live().length,
+      pending_approvals: this.gateway.desk.pendingIds().length,
+      enforcement: ENFORCEMENT,
+    };
+  }
+
+  #serve(name: SocketName, socket: Socket): void {
+    this.#connections.add(socket);
+    this.#considerLeaving();
+    socket.once("close", () => {
+      this.#connections.delete(socket);
+      this.#considerLeaving();
+    });
+    void SOCKETS[name](socket, this);
+  }
+
+  /** With its sockets deleted nobody could answer a request or stop it, and its lock would keep a successor out. */
+  #watchSockets(): void {
+    const check = (): void => {
+      const files = [socketFile(this.locations, "agent"), socketFile(this.locations, "human")];
+      if (!files.every(existsSync)) this.stop("its sockets were deleted");
+    };
+    try {
+      this.#watcher = watch(this.locations.run, check).on("error", check);
+    } catch (error) {
+      this.logger.warn({ err: error }, "the sockets cannot be watched");
+    }
+  }
+
+  #considerLeaving(): void {
+    clearTimeout(this.#idleTimer);
+    if (!this.options.leavesWhenIdle || this.#connections.size + this.gateway.terminals.live().length > 0) return;
+    this.#idleTimer = setTimeout(() => this.stop("idle"), IDLE_EXIT_MS).unref();
+  }
+
+  /** Connections stay open until the process ends, which is how `ptygate stop` knows that it has. */
+  async #shutDown(): Promise<void> {
+    this.#watcher?.close();
+    for (const server of this.#servers) server.close();
+    await this.gateway.close();
+    this.#audit.tryAppend({ type: "daemon", state: "stopped", version: VERSION, pid: process.pid });
+    this.#audit.close();
+  }
+}
+
+/** Resolves to nothing when another daemon already listens. The caller ends the process after `stopped`. */
+export const startDaemon = (locations: Locations, options: Options): Promise<Daemon | undefined> =>
+  asOnlyDaemon(locations, () => new Daemon(locations, options).start());

@@ -1,0 +1,3 @@
+declare module "fs-native-extensions" {
+  export function waitForLock(descriptor: number): Promise<void>;
+}

@@ -1,0 +1,89 @@
+import type { Socket } from "node:net";
+import { z } from "zod";
+import { SCOPES } from "../approval/approval.js";
+import { GateError } from "../common/errors.js";
+import { firstLine } from "../common/lines.js";
+import { ancestorsOf } from "../identity/ancestors.js";
+import { localUser } from "../identity/principal.js";
+import type { Daemon } from "./daemon.js";
+import { assertProtocol, errorLine, replyLine } from "./protocol.js";
+
+const commandSchema = z.discriminatedUnion("op", [
+  z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants"]) }),
+  z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
+  z.object({
+    op: z.literal("answer"),
+    id: z.string(),
+    decision: z.enum(["approve", "deny"]),
+    scope: z.enum(SCOPES).optional(),
+    note: z.string().optional(),
+  }),
+]);
+
+const callerSchema = z.object({ protocol: z.number(), pid: z.int(), terminal: z.string().optional() });
+
+export type HumanCommand = z.infer<typeof commandSchema>;
+export type Caller = z.infer<typeof callerSchema>;
+
+/**
+ * The caller says who it is, since Node cannot ask the kernel. That stops a script in a terminal that runs
+ * `ptygate approve`, and not a program written to lie: SECURITY.md says so.
+ */
+function assertOutsideTerminals({ pid, terminal }: Caller, { gateway }: Daemon): void {
+  const isInside = ancestorsOf(pid).has(process.pid) || gateway.terminals.all().some(({ id }) => id === terminal);
+  if (!isInside) return;
+  throw new GateError("invalid", {
+    what: "This command is for a human, and was refused.",
+    why: "It was started inside an agent's terminal.",
+    next: "Run it in a terminal of your own.",
+  });
+}
+
+function answerTo(command: HumanCommand, daemon: Daemon): unknown {
+  const { desk } = daemon.gateway;
+  switch (command.op) {
+    case "status":
+    case "stop":
+      return daemon.status();
+    case "approvals":
+      return desk.views();
+    case "watch":
+      return desk.pendingIds();
+    case "view":
+      return desk.view(command.id);
+    case "answer": {
+      const { id, decision, scope, note } = command;
+      return desk.answer(id, { decision, scope, note, by: localUser(), via: "cli" });
+    }
+    case "grants":
+      return desk.standingGrants();
+    case "revoke":
+      return desk.revoke(command.id, localUser());
+  }
+}
+
+/** One command a connection. `watch` goes on replying, and `stop` holds the connection until the daemon is gone. */
+export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> {
+  const line = await firstLine(socket);
+  if (line === undefined) return;
+  socket.resume();
+  try {
+    const message = JSON.parse(line);
+    const caller = callerSchema.parse(message);
+    // Stopping is the remedy for a mismatch, so it works across releases.
+    if (message.op !== "stop") assertProtocol(caller.protocol);
+    const command = commandSchema.parse(message);
+    assertOutsideTerminals(caller, daemon);
+    const { desk } = daemon.gateway;
+    if (command.op === "watch" && !socket.destroyed) {
+      const unsubscribe = desk.onChange(() => socket.write(replyLine(desk.pendingIds())));
+      socket.once("close", unsubscribe).write(replyLine(answerTo(command, daemon)));
+      return;
+    }
+    socket.write(replyLine(await answerTo(command, daemon)));
+    if (command.op === "stop") daemon.stop("ptygate stop");
+    else socket.end();
+  } catch (error) {
+    socket.end(errorLine(error));
+  }
+}

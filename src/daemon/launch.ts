@@ -1,0 +1,74 @@
+import { spawn } from "node:child_process";
+import { closeSync, openSync, renameSync, statSync } from "node:fs";
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import { GateError, messageOf } from "../common/errors.js";
+import { firstLine } from "../common/lines.js";
+import { type Environment, homeOf, type Locations, locationsOf } from "../common/locations.js";
+import { makePrivateFolder } from "../common/private-files.js";
+import { readReply } from "./protocol.js";
+import { type SocketName, tryConnect } from "./sockets.js";
+
+/** Not the client's PATH, which often leads through folders that the agent can write. */
+const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
+
+const MAX_LOG_BYTES = 5 * 1024 * 1024;
+const START_TIMEOUT_MS = 30_000;
+
+export const daemonLogFile = (locations: Locations): string => join(locations.state, "daemon.log");
+
+function openLog(locations: Locations): number {
+  makePrivateFolder(locations.state);
+  const file = daemonLogFile(locations);
+  if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > MAX_LOG_BYTES) renameSync(file, `${file}.1`);
+  return openSync(file, "a", 0o600);
+}
+
+/** Resolves once a daemon listens: the one started here, or one that was quicker. */
+async function launch(env: Environment, locations: Locations): Promise<void> {
+  const { PTYGATE_HOME, XDG_CONFIG_HOME, XDG_STATE_HOME } = env;
+  const log = openLog(locations);
+  const daemon = spawn(process.execPath, [join(import.meta.dirname, "main.js")], {
+    cwd: "/",
+    detached: true,
+    stdio: ["ignore", "pipe", log],
+    // Nothing else, so that one client's secrets never reach the shell of another.
+    env: {
+      PATH: SYSTEM_PATH,
+      HOME: homeOf(env),
+      PTYGATE_HOME: PTYGATE_HOME && locations.state,
+      XDG_CONFIG_HOME: XDG_CONFIG_HOME && join(locations.config, ".."),
+      XDG_STATE_HOME: XDG_STATE_HOME && join(locations.state, ".."),
+    },
+  });
+  closeSync(log);
+  const timer = setTimeout(() => daemon.kill("SIGKILL"), START_TIMEOUT_MS);
+  const line = await new Promise<string | undefined>((resolve, reject) => {
+    daemon.once("error", reject);
+    if (daemon.stdout) firstLine(daemon.stdout).then(resolve, reject);
+  }).finally(() => clearTimeout(timer));
+  daemon.stdout?.destroy();
+  daemon.unref();
+  if (line === undefined) throw new Error(`it ended before it was ready, and its log is ${daemonLogFile(locations)}`);
+  readReply(line);
+}
+
+/** Connects to the user's daemon, and starts one first if there is none. */
+export async function connectOrStart(env: Environment, name: SocketName): Promise<Socket> {
+  const locations = locationsOf(env);
+  try {
+    const running = await tryConnect(locations, name);
+    if (running) return running;
+    await launch(env, locations);
+    const started = await tryConnect(locations, name);
+    if (started) return started;
+    throw new Error("it stopped again at once");
+  } catch (error) {
+    if (error instanceof GateError) throw error;
+    throw new GateError("unavailable", {
+      what: "The ptygate daemon did not start:",
+      why: `${messageOf(error)}.`,
+      next: "`ptygate doctor` says what to mend.",
+    });
+  }
+}

@@ -1,0 +1,18 @@
+// What a relay starts in the background. Its one line on stdout says whether a daemon now listens.
+import { locationsOf } from "../common/locations.js";
+import { startDaemon } from "./daemon.js";
+import { errorLine, replyLine } from "./protocol.js";
+
+/** The starter may be gone by now, and the daemon goes on without it. */
+const report = (line: string): Promise<unknown> =>
+  new Promise((resolve) => process.stdout.on("error", resolve).write(line, resolve));
+
+try {
+  const daemon = await startDaemon(locationsOf(process.env), { leavesWhenIdle: true });
+  await report(replyLine(true));
+  await daemon?.stopped;
+  process.exit(0);
+} catch (error) {
+  await report(errorLine(error));
+  process.exit(1);
+}

@@ -1,0 +1,56 @@
+import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
+import type { Environment } from "../common/locations.js";
+
+/** Raised when a command and a daemon of different releases could misread each other. */
+export const PROTOCOL = 1;
+
+/** The first line on the agent socket. MCP follows the reply to it. */
+export interface Hello {
+  readonly workspace: string;
+  readonly level?: string;
+  readonly toolset?: string;
+  readonly name?: string;
+  readonly policyFiles: readonly string[];
+  readonly env: Environment;
+}
+
+export interface Welcome {
+  readonly version: string;
+  readonly warnings: readonly string[];
+}
+
+export interface Status {
+  readonly pid: number;
+  readonly version: string;
+  readonly started_at: string;
+  readonly clients: readonly { principal: string; workspace: string; level: string; policy_fault?: string }[];
+  readonly terminals: number;
+  readonly pending_approvals: number;
+  readonly enforcement: readonly string[];
+}
+
+export const replyLine = (value: unknown): string => `${JSON.stringify({ value })}\n`;
+
+export function errorLine(error: unknown): string {
+  const code = error instanceof GateError ? error.code : "internal";
+  return `${JSON.stringify({ error: { code, message: messageOf(error) } })}\n`;
+}
+
+export const daemonGone = (): GateError =>
+  new GateError("unavailable", { what: "The daemon went away before it answered.", next: "Try again." });
+
+/** Returns a reply's value, or throws its error. */
+export function readReply<T>(line: string | undefined): T {
+  if (line === undefined) throw daemonGone();
+  const { value, error } = JSON.parse(line) as { value: T; error?: { code: ErrorCode; message: string } };
+  if (error) throw new GateError(error.code, { what: error.message, next: "" });
+  return value;
+}
+
+export function assertProtocol(protocol: unknown): void {
+  if (protocol === PROTOCOL) return;
+  throw new GateError("bad_config", {
+    what: "The running daemon is of another ptygate release.",
+    next: "End it with `ptygate stop`, which closes its terminals, and try again.",
+  });
+}

@@ -1,0 +1,54 @@
+import { once } from "node:events";
+import { chmodSync, openSync, rmSync } from "node:fs";
+import { connect, createServer, type Server, type Socket } from "node:net";
+import { join } from "node:path";
+import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import type { Locations } from "../common/locations.js";
+
+/** The agent socket serves MCP and cannot approve. The human socket answers requests. */
+export type SocketName = "agent" | "human";
+
+/** The kernel's limit is 104 bytes on macOS and 108 on Linux, and a longer address would be cut without a word. */
+const MAX_ADDRESS_BYTES = 103;
+
+const NOBODY_LISTENS = new Set(["ENOENT", "ECONNREFUSED", "ECONNRESET"]);
+
+export const socketFile = (locations: Locations, name: SocketName): string => join(locations.run, `${name}.sock`);
+
+function addressOf(locations: Locations, name: SocketName): string {
+  const file = socketFile(locations, name);
+  if (Buffer.byteLength(file) <= MAX_ADDRESS_BYTES) return file;
+  if (process.platform === "linux") return `/proc/self/fd/${openSync(locations.run, "r")}/${name}.sock`;
+  throw new GateError("bad_config", {
+    what: `${file} is too long a path for a socket.`,
+    next: "Set PTYGATE_HOME to a shorter one.",
+  });
+}
+
+/** Resolves to nothing when no daemon listens, whether or not a dead one left its socket behind. */
+export async function tryConnect(locations: Locations, name: SocketName): Promise<Socket | undefined> {
+  try {
+    const socket = connect(addressOf(locations, name));
+    await once(socket, "connect");
+    // Every error is followed by `close`, which is what callers act on.
+    return socket.on("error", () => undefined);
+  } catch (error) {
+    if (NOBODY_LISTENS.has(systemCodeOf(error) ?? "")) return undefined;
+    if (error instanceof GateError) throw error;
+    throw new GateError("bad_config", {
+      what: `The daemon's socket in ${locations.run} cannot be reached:`,
+      why: `${messageOf(error)}.`,
+      next: "Set PTYGATE_HOME to a folder of your own.",
+    });
+  }
+}
+
+/** Only the holder of the daemon's lock may call this, since it removes whatever socket is there. */
+export async function listen(locations: Locations, name: SocketName, serve: (socket: Socket) => void): Promise<Server> {
+  const file = socketFile(locations, name);
+  rmSync(file, { force: true });
+  const server = createServer((socket) => serve(socket.on("error", () => undefined)));
+  await once(server.listen(addressOf(locations, name)), "listening");
+  chmodSync(file, 0o600);
+  return server;
+}

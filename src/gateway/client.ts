@@ -1,0 +1,94 @@
+import type { Logger } from "pino";
+import type { AuditLog } from "../audit/log.js";
+import { type Environment, homeOf } from "../common/locations.js";
+import { filterEnvironment } from "../policy/environment.js";
+import { LivePolicy } from "../policy/live-policy.js";
+import type { PolicyInputs } from "../policy/load.js";
+import type { Policy } from "../policy/policy.js";
+import { createRedactor } from "../redact/create-redactor.js";
+import type { Redactor } from "../redact/redactor.js";
+
+/** What follows from a client's variables under one policy. */
+interface Surroundings {
+  readonly policy: Policy;
+  readonly keptEnv: Readonly<Record<string, string>>;
+  readonly droppedNames: readonly string[];
+  readonly redactor: Redactor;
+}
+
+/** One connection of an agent: who it is, where it works, and its policy. */
+export class Client {
+  readonly workspace: string;
+  readonly home: string;
+  readonly env: Environment;
+  readonly #livePolicy: LivePolicy;
+  #surroundings: Surroundings;
+
+  constructor(
+    readonly principal: string,
+    inputs: PolicyInputs,
+    private readonly audit: AuditLog,
+    readonly logger: Logger,
+  ) {
+    this.workspace = inputs.workspace;
+    this.home = homeOf(inputs.env);
+    this.env = inputs.env;
+    this.#livePolicy = new LivePolicy(inputs, (policy, fault) => {
+      this.#surroundings = this.#surroundingsUnder(policy);
+      this.#report(fault ? "fault" : "reloaded", fault);
+    });
+    this.#surroundings = this.#surroundingsUnder(this.#livePolicy.current());
+    this.#report("loaded");
+  }
+
+  /** Takes up any edit to the policy files. Called before each judgement. */
+  refresh(): void {
+    this.#livePolicy.current();
+  }
+
+  get policy(): Policy {
+    return this.#surroundings.policy;
+  }
+
+  /** Why the files on disk are not the policy in force. */
+  get policyFault(): string | undefined {
+    return this.#livePolicy.fault;
+  }
+
+  get keptEnv(): Surroundings["keptEnv"] {
+    return this.#surroundings.keptEnv;
+  }
+
+  get droppedNames(): readonly string[] {
+    return this.#surroundings.droppedNames;
+  }
+
+  get redactor(): Redactor {
+    return this.#surroundings.redactor;
+  }
+
+  readonly mask = (text: string): string => this.redactor.mask(text);
+
+  #surroundingsUnder(policy: Policy): Surroundings {
+    const { kept, dropped } = filterEnvironment(this.env, policy.settings);
+    const redactor = createRedactor(Object.values(dropped));
+    return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor };
+  }
+
+  #report(state: "loaded" | "reloaded" | "fault", message?: string): void {
+    const { principal, workspace, policy } = this;
+    const { level, hash, files } = policy;
+    this.audit.tryAppend({
+      type: "policy",
+      state,
+      principal,
+      workspace,
+      level,
+      policy: hash,
+      files: [...files],
+      message,
+    });
+    this.logger.level = policy.settings.log.level;
+    this.logger[message ? "error" : "info"]({ workspace, files, fault: message }, `policy ${state}`);
+  }
+}

@@ -1,0 +1,156 @@
+import { randomUUID } from "node:crypto";
+import type { Approval } from "../approval/approval.js";
+import { describeApproval } from "../approval/describe.js";
+import type { ApprovalQueue } from "../approval/queue.js";
+import { viewOf } from "../approval/view.js";
+import { GateError } from "../common/errors.js";
+import { localUser } from "../identity/principal.js";
+import type { Client } from "./client.js";
+import type { Desk } from "./desk.js";
+import type { Pipeline } from "./pipeline.js";
+import type { Call } from "./plan.js";
+import { heldResult, type Result, refusedResult } from "./result.js";
+import { DEFAULT_WAIT_MS } from "./waits.js";
+
+export interface ConfirmArguments {
+  readonly approval_id: string;
+  readonly justification?: string;
+  readonly wait_ms?: number;
+}
+
+export interface Question {
+  /** Only a reply that brings this back counts, and only once. */
+  readonly token: string;
+  readonly text: string;
+  /** Aborted when the request is settled elsewhere. */
+  readonly signal: AbortSignal;
+}
+
+/** With no `decision`, the dialog was dismissed, empty or never seen. */
+export interface Reply {
+  readonly token: string;
+  readonly decision?: "approve" | "deny";
+  readonly note?: string;
+}
+
+/** The MCP client's own dialog. */
+export interface Dialog {
+  /** What this call brought back from a question in an earlier one. */
+  readonly reply?: Reply;
+  /** Returns nothing where the question travels in this call's result, and the reply in the next call. */
+  ask(question: Question): Promise<Reply> | undefined;
+}
+
+interface Asked {
+  readonly token: string;
+  readonly client: Client;
+  /** Set while a dialog stays up between calls. */
+  readonly replied?: Promise<void>;
+}
+
+/** However long the human took, an approved command gets this long to finish within the call. */
+const MIN_ACTION_WAIT_MS = 2000;
+
+/** Puts a held action to a human, waits, and has it run once if they approve. */
+export class Confirming {
+  readonly #asked = new WeakMap<Approval, Asked>();
+  readonly #dismissed = new WeakSet<Approval>();
+
+  constructor(
+    private readonly queue: ApprovalQueue,
+    private readonly pipeline: Pipeline,
+    private readonly desk: Desk,
+  ) {}
+
+  async confirm(call: Call, args: ConfirmArguments, dialog: Dialog | undefined): Promise<Result> {
+    const { client, signal } = call;
+    const deadline = Date.now() + (args.wait_ms ?? DEFAULT_WAIT_MS.human);
+    const approval = this.#find(client, args.approval_id);
+    if (approval.state === "pending") {
+      approval.justification = args.justification ?? approval.justification;
+      const allowed = client.policy.settings.approval.client_dialog && this.pipeline.askerOf(approval) === client;
+      await this.#waitForHuman(call, approval, args, allowed ? dialog : undefined);
+    }
+    client.refresh();
+    // A call that was given up must not run anything by surprise.
+    if (approval.state === "pending" || (approval.state === "approved" && signal.aborted)) return heldResult(approval);
+    if (approval.state === "denied") return refusedResult(approval);
+    if (approval.state !== "approved") throw closedError(approval);
+    const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
+    return this.pipeline.resume(client, approval, { waitMs, signal });
+  }
+
+  async #waitForHuman(call: Call, approval: Approval, args: ConfirmArguments, dialog?: Dialog): Promise<void> {
+    const stop = new AbortController();
+    const end = (): void => stop.abort();
+    const timer = setTimeout(end, args.wait_ms ?? DEFAULT_WAIT_MS.human);
+    call.signal.addEventListener("abort", end);
+    // Unless it chose to wait, the agent hears of a first dismissal at once, to tell the user where else to answer.
+    const onReplied = (): void => {
+      if (args.wait_ms === undefined && !this.#dismissed.has(approval)) end();
+      this.#dismissed.add(approval);
+    };
+    try {
+      if (dialog?.reply) {
+        this.#take(call.client, approval, dialog.reply);
+        onReplied();
+      } else if (dialog) {
+        const replied = this.#asked.get(approval)?.replied ?? (await this.#ask(call.client, approval, dialog))?.replied;
+        if (!replied) return;
+        replied.then(onReplied, end);
+      }
+      if (!call.signal.aborted) await approval.settled(stop.signal);
+    } finally {
+      clearTimeout(timer);
+      call.signal.removeEventListener("abort", end);
+    }
+  }
+
+  async #ask(client: Client, approval: Approval, dialog: Dialog): Promise<Asked | undefined> {
+    const text = describeApproval(await viewOf(approval));
+    if (approval.state !== "pending") return undefined;
+    const shown = this.#asked.get(approval);
+    if (shown?.replied) return shown;
+    const token = randomUUID();
+    const settled = new AbortController();
+    void approval.settled().then(() => settled.abort());
+    const replied = dialog
+      .ask({ token, text, signal: settled.signal })
+      ?.then((reply) => this.#take(client, approval, reply));
+    const asked = { token, client, replied };
+    this.#asked.set(approval, asked);
+    return asked;
+  }
+
+  #take(client: Client, approval: Approval, { token, decision, note }: Reply): void {
+    const asked = this.#asked.get(approval);
+    if (asked?.token !== token || asked.client !== client) return;
+    this.#asked.delete(approval);
+    if (!decision || approval.state !== "pending") return;
+    this.desk.answer(approval.id, { decision, note, by: localUser(), via: "client" });
+  }
+
+  #find(client: Client, id: string): Approval {
+    const approval = this.queue.find(id);
+    if (approval?.action.principal === client.principal) return approval;
+    throw new GateError("not_found", {
+      what: `There is no request "${id}", and nothing ran.`,
+      next: "Use the approval_id of a needs_approval result, or make the held call again to get one.",
+    });
+  }
+}
+
+function closedError({ id, state }: Approval): GateError {
+  const next = "Make the call again if you still want it.";
+  if (state === "expired")
+    return new GateError("expired", { what: `Request ${id} has expired, and nothing ran.`, next });
+  if (state === "withdrawn") {
+    const why = "Its terminal or client has gone, or what it was bound to has changed.";
+    return new GateError("stale", { what: `Request ${id} was withdrawn, and nothing ran.`, why, next });
+  }
+  return new GateError("invalid", {
+    what: `Request ${id} was not run again.`,
+    why: "An approval works once, and this one has been used.",
+    next: "terminal_read shows what the command printed.",
+  });
+}

@@ -1,0 +1,98 @@
+import type { Answer, Approval } from "../approval/approval.js";
+import { type Grant, type Grants, grantFor } from "../approval/grants.js";
+import type { ApprovalQueue } from "../approval/queue.js";
+import { type ApprovalView, scopesOf, viewOf } from "../approval/view.js";
+import type { AuditLog } from "../audit/log.js";
+import type { AuditEvent } from "../audit/record.js";
+import { GateError } from "../common/errors.js";
+import { createRedactor } from "../redact/create-redactor.js";
+import type { Pipeline } from "./pipeline.js";
+
+/** What only a human may do. No tool reaches it, except with the answer to a dialog that the gateway put up. */
+export class Desk {
+  constructor(
+    private readonly queue: ApprovalQueue,
+    private readonly grants: Grants,
+    private readonly pipeline: Pipeline,
+    private readonly audit: AuditLog,
+  ) {}
+
+  pendingIds(): string[] {
+    return this.queue.pending().map(({ id }) => id);
+  }
+
+  view(id: string): Promise<ApprovalView> {
+    return viewOf(this.#pending(id));
+  }
+
+  views(): Promise<ApprovalView[]> {
+    return Promise.all(this.queue.pending().map(viewOf));
+  }
+
+  /** Returns the function that ends the calls. */
+  onChange(listener: () => void): () => void {
+    this.queue.on("change", listener);
+    return () => void this.queue.off("change", listener);
+  }
+
+  answer(id: string, answer: Answer): Grant | undefined {
+    const approval = this.#pending(id);
+    const { decision, by, via, note, scope = "once" } = answer;
+    const { mask } = this.pipeline.askerOf(approval) ?? createRedactor([]);
+    const event: AuditEvent & { type: "approval" } = {
+      type: "approval",
+      approval_id: id,
+      principal: approval.action.principal,
+      state: "denied",
+      by,
+      via,
+      note: note && mask(note),
+      justification: approval.justification && mask(approval.justification),
+    };
+    if (decision === "deny") {
+      this.audit.tryAppend(event);
+      this.queue.settle(approval, answer);
+      return undefined;
+    }
+    assertScope(approval, scope);
+    const grant = scope === "once" ? undefined : grantFor(approval.action, scope, by, mask);
+    this.audit.append({ ...event, state: "approved", scope, grant: grant?.id });
+    if (grant) this.grants.add(grant);
+    this.queue.settle(approval, answer);
+    return grant;
+  }
+
+  standingGrants(): Grant[] {
+    return this.grants.all();
+  }
+
+  revoke(id: string, by: string): Grant {
+    const grant = this.grants.all().find((other) => other.id === id);
+    if (!grant)
+      throw new GateError("not_found", { what: `There is no grant "${id}".`, next: "`ptygate grants` lists them." });
+    this.grants.remove(grant);
+    this.audit.tryAppend({ type: "grant", state: "revoked", grant: id, principal: grant.principal, by });
+    return grant;
+  }
+
+  #pending(id: string): Approval {
+    const approval = this.queue.find(id);
+    if (approval?.state === "pending") return approval;
+    throw new GateError("not_found", {
+      what: `No request "${id}" waits for an answer.`,
+      why: approval && `It is already ${approval.state}.`,
+      next: "`ptygate approvals` lists those that do.",
+    });
+  }
+}
+
+function assertScope(approval: Approval, scope: string): void {
+  if (scopesOf(approval).includes(scope)) return;
+  throw new GateError("invalid", {
+    what: `Request ${approval.id} cannot be approved for "${scope}".`,
+    why: scopesOf(approval).includes("always")
+      ? "It belongs to no open terminal."
+      : "Part of it is unknown until it runs, and could be anything next time.",
+    next: "Approve it once.",
+  });
+}

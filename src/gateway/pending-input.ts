@@ -1,0 +1,88 @@
+import { readsAsShell } from "../policy/reader.js";
+import type { InputRequest, Reader } from "../policy/request.js";
+import { isIncomplete } from "../shell/incomplete.js";
+import { type Draft, EMPTY_DRAFT, typeInto } from "./line-editing.js";
+
+/** One way in which the reader may take what was typed. */
+export type Reading = Pick<InputRequest, "submitted" | "edited" | "reader">;
+
+/** The terminal at the moment of typing. */
+export interface Moment {
+  readonly reader: Reader;
+  readonly promptCount: number;
+}
+
+/** A reading that is only possible is stopped by a real rule, never for failing to parse. */
+const ANY_READER: Reader = { kind: "unknown", programs: [], shellBehind: false };
+
+/** Each draft costs a judgement. Past this many, the line counts as unknown. */
+const MAX_DRAFTS = 8;
+
+/** A statement for a database client may span lines, and a rule needs to see this many of them together. */
+const CONTEXT_LINES = 8;
+
+const lastLine = (text: string): string => text.slice(text.lastIndexOf("\n") + 1);
+
+/** What a draft still contributes to the next line, once its lines have been submitted. */
+function carriedOver({ text, edited }: Draft, asShell: boolean, approved: boolean): Draft {
+  const line = lastLine(text);
+  const submitted = text.slice(0, text.length - line.length);
+  if (asShell) return { text: submitted && isIncomplete(submitted) ? text : line, edited };
+  // Kept after an approval, the same statement would ask again with each further line.
+  if (approved) return { text: line, edited };
+  const statement = submitted.slice(submitted.lastIndexOf(";") + 1).trimStart();
+  return { text: statement.split("\n").slice(-CONTEXT_LINES).join("\n") + line, edited };
+}
+
+/**
+ * Text that was typed and has not run yet, kept across calls so that a command split over several is judged whole.
+ * Whether an earlier reader consumed some of it cannot be seen, so there is a draft for each possibility, the
+ * likeliest first.
+ */
+export class PendingInput {
+  static readonly NONE: PendingInput = new PendingInput([], undefined);
+
+  private constructor(
+    private readonly drafts: readonly Draft[],
+    private readonly typedAt: Moment | undefined,
+  ) {}
+
+  get length(): number {
+    return Math.max(0, ...this.drafts.map(({ text }) => text.length));
+  }
+
+  /** What `typed` would submit, and what is pending once it is sent. */
+  type(typed: string, moment: Moment): { readings: [Reading, ...Reading[]]; sent(approved: boolean): PendingInput } {
+    const { reader } = moment;
+    const results = this.#draftsAt(moment).map((draft) => typeInto(draft, typed));
+    const [first = { submitted: "", edited: false, reader }, ...others] = results.flatMap(({ submissions }, index) =>
+      submissions.map(({ text, edited }): Reading => {
+        const doubtful = index > 0 && readsAsShell(reader);
+        return { submitted: text, edited, reader: doubtful ? ANY_READER : reader };
+      }),
+    );
+    const sent = (approved: boolean): PendingInput => {
+      const asShell = reader.kind === "unknown" || readsAsShell(reader);
+      const drafts = results.map(({ draft }) => carriedOver(draft, asShell, approved));
+      const distinct = [...new Map(drafts.map((draft) => [`${draft.edited} ${draft.text}`, draft])).values()];
+      const holdsAny = distinct.some(({ text, edited }) => text || edited);
+      return holdsAny ? new PendingInput(distinct, moment) : PendingInput.NONE;
+    };
+    return { readings: [first, ...others], sent };
+  }
+
+  #draftsAt(moment: Moment): readonly Draft[] {
+    const { drafts, typedAt } = this;
+    if (!typedAt) return [EMPTY_DRAFT];
+    const sameReader = JSON.stringify(typedAt) === JSON.stringify(moment);
+    // Only a driven shell shows whether it is still in the middle of a statement.
+    const atNewLine = drafts.some(({ text }) => text.endsWith("\n"));
+    if (sameReader && (moment.reader.kind === "shell" || !atNewLine)) return drafts;
+
+    const consumed = !sameReader && typedAt.reader.kind !== "shell" && !typedAt.reader.shellBehind;
+    const wasProgram = !sameReader && typedAt.reader.kind === "program" && !readsAsShell(typedAt.reader);
+    const possible = consumed || wasProgram ? [EMPTY_DRAFT, ...drafts] : [...drafts, EMPTY_DRAFT];
+    if (possible.length <= MAX_DRAFTS) return possible;
+    return [{ text: possible[0]?.text ?? "", edited: true }, ...possible.slice(1 - MAX_DRAFTS)];
+  }
+}

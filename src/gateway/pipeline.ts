@@ -1,0 +1,193 @@
+import type { Approval } from "../approval/approval.js";
+import type { Grants } from "../approval/grants.js";
+import { bindingDigest, type HeldAction, matchKey } from "../approval/held-action.js";
+import type { ApprovalQueue } from "../approval/queue.js";
+import type { AuditLog } from "../audit/log.js";
+import { GateError, messageOf } from "../common/errors.js";
+import type { Locations } from "../common/locations.js";
+import type { Facts } from "../policy/facts.js";
+import { judge } from "../policy/judge.js";
+import { localFiles } from "../policy/local-files.js";
+import type { Request } from "../policy/request.js";
+import type { Allowed, Match, Stopped, Verdict } from "../policy/verdict.js";
+import type { Wait } from "../terminal/terminal.js";
+import type { Client } from "./client.js";
+import type { OutcomeFields, Plan, Planner } from "./plan.js";
+import { decisionEvent, type Ruling } from "./records.js";
+import { deniedResult, heldResult, type Result } from "./result.js";
+
+type Judged<R extends Request> = Allowed<R> | (Stopped & { readonly request: R });
+
+/** What an approval comes back to. */
+interface Hold {
+  readonly client: Client;
+  readonly planner: Planner<Request>;
+}
+
+const asking = (rules: readonly Match[]): Match[] => rules.filter((match) => match.decision === "ask");
+
+/** Judge, hold for a human, record, act, record the outcome: the one way to a terminal. */
+export class Pipeline {
+  readonly #holds = new WeakMap<Approval, Hold>();
+  readonly #own: readonly string[];
+
+  constructor(
+    locations: Locations,
+    private readonly audit: AuditLog,
+    private readonly queue: ApprovalQueue,
+    private readonly grants: Grants,
+  ) {
+    this.#own = [...new Set([locations.config, locations.state])];
+  }
+
+  judge<R extends Request>(client: Client, request: R, cwd: string, approved?: Facts["approved"]): Verdict<R> {
+    const { policy, workspace, home, principal } = client;
+    return judge(request, { policy, workspace, home, cwd, principal, own: this.#own, files: localFiles(), approved });
+  }
+
+  async submit<R extends Request>(client: Client, planner: Planner<R>): Promise<Result> {
+    const plan = planner();
+    const verdict = this.#judgeAll(client, plan);
+    if (verdict.decision === "allow") return this.#act(client, plan, verdict, plan.wait);
+    if (verdict.decision === "deny") return this.deny(client, plan, verdict);
+
+    const action = heldAction(client, plan, verdict);
+    const grant = this.grants.covering(action);
+    const open = this.queue.matching(action);
+    if (grant) {
+      // The approval that made the grant must not be left over to run the command a second time.
+      if (open) this.queue.use(open);
+      return this.#act(client, plan, this.#release(client, plan, action), plan.wait, { grant });
+    }
+    if (client.policy.settings.approval.unattended) {
+      return this.deny(client, plan, verdict, "It needs a human, and the policy says that none is there to ask.");
+    }
+    const approval = open ?? this.queue.draft(action, client.policy.settings);
+    this.record(client, plan, { ...verdict, approval });
+    this.#holds.set(approval, { client, planner });
+    if (!open) this.queue.add(approval);
+    return heldResult(approval);
+  }
+
+  /** Runs an approved action, once, if everything that the approval is bound to still holds. */
+  async resume(caller: Client, approval: Approval, waiting: Pick<Wait, "waitMs" | "signal">): Promise<Result> {
+    const hold = this.#holds.get(approval);
+    if (!hold || approval.state !== "approved") throw new Error(`request ${approval.id} is not approved`);
+    const { client, planner } = hold;
+    client.refresh();
+    const plan = planner();
+    const verdict = this.#judgeAll(client, plan);
+    const isSame =
+      verdict.decision === "ask" &&
+      caller.policy.hash === approval.action.policyHash &&
+      bindingDigest(heldAction(client, plan, verdict)) === approval.binding;
+    if (!isSame) {
+      this.queue.withdraw((other) => other === approval);
+      throw new GateError("stale", {
+        what: `Nothing ran, and request ${approval.id} is withdrawn.`,
+        why: `${changeSince(approval.action, caller, plan)} since the human was asked.`,
+        next: "Make the call again if you still want it.",
+      });
+    }
+    const released = this.#release(client, plan, approval.action);
+    return this.#act(client, plan, released, { ...plan.wait, ...waiting }, { approval });
+  }
+
+  /** The client whose call a request holds. */
+  askerOf(approval: Approval): Client | undefined {
+    return this.#holds.get(approval)?.client;
+  }
+
+  /** Throws if the record cannot be written, so the action after it never starts. Returns the call's id. */
+  record(client: Client, plan: Parameters<typeof decisionEvent>[1], ruling: Ruling): string {
+    const event = decisionEvent(client, plan, ruling);
+    this.audit.append(event, { sync: client.policy.settings.audit.sync });
+    return event.call;
+  }
+
+  deny(
+    client: Client,
+    plan: Parameters<typeof decisionEvent>[1],
+    verdict: Stopped & { readonly request: Request },
+    advice?: string,
+  ): Result {
+    this.record(client, plan, { ...verdict, decision: "deny" });
+    return deniedResult(verdict.rules[0], plan.held?.id, advice);
+  }
+
+  /** The strictest verdict on any of the plan's requests, with the matches of them all. */
+  #judgeAll<R extends Request>(client: Client, plan: Plan<R>, approved?: Facts["approved"]): Judged<R> {
+    const judged = (request: R): Judged<R> => {
+      const verdict = this.judge(client, request, plan.cwd, approved);
+      return verdict.decision === "allow" ? verdict : { ...verdict, request };
+    };
+    const [first, ...others] = plan.requests;
+    return others.map(judged).reduce(stricter, judged(first));
+  }
+
+  #release<R extends Request>(client: Client, plan: Plan<R>, action: HeldAction): Allowed<R> {
+    const approved = new Set(action.rules.map(matchKey));
+    const verdict = this.#judgeAll(client, plan, (match) => approved.has(matchKey(match)));
+    if (verdict.decision === "allow") return verdict;
+    throw new GateError("stale", {
+      what: "Nothing ran.",
+      why: "The files that the command names changed while it was being judged.",
+      next: "Make the call again.",
+    });
+  }
+
+  async #act<R extends Request>(
+    client: Client,
+    plan: Plan<R>,
+    verdict: Allowed<R>,
+    wait: Wait,
+    basis?: Pick<Ruling, "approval" | "grant">,
+  ): Promise<Result> {
+    const call = this.record(client, plan, { ...verdict, ...basis });
+    if (basis?.approval) this.queue.use(basis.approval);
+    if (basis) plan.held?.recording?.marker(`approved: ${basis.approval?.id ?? basis.grant?.id}`);
+    const startedAt = performance.now();
+    const recordOutcome = ({ status, terminal = plan.held?.id, exit_code, message }: OutcomeFields): void => {
+      const duration_ms = Math.round((performance.now() - startedAt) * 10) / 10;
+      const { principal } = client;
+      this.audit.tryAppend({ type: "outcome", call, principal, terminal, status, exit_code, duration_ms, message });
+    };
+    try {
+      return await plan.act(verdict, wait, recordOutcome);
+    } catch (error) {
+      recordOutcome({ status: "error", message: client.mask(messageOf(error)) });
+      throw error;
+    }
+  }
+}
+
+function stricter<R extends Request>(first: Judged<R>, second: Judged<R>): Judged<R> {
+  if (second.decision === "allow") return first;
+  if (first.decision === "allow") return second;
+  const [main, other] = second.decision === "deny" && first.decision === "ask" ? [second, first] : [first, second];
+  const known = new Set(main.rules.map(matchKey));
+  // A span points into its own request's text, which is not the one that is shown.
+  const further = other.rules.filter((match) => !known.has(matchKey(match))).map(({ span: _span, ...match }) => match);
+  return { ...main, rules: [...main.rules, ...further] };
+}
+
+function heldAction(client: Client, plan: Plan<Request>, verdict: Stopped & { readonly request: Request }): HeldAction {
+  return {
+    principal: client.principal,
+    workspace: client.workspace,
+    terminal: plan.held && { id: plan.held.id, name: plan.held.name },
+    cwd: plan.cwd,
+    request: verdict.request,
+    details: plan.details,
+    policyHash: client.policy.hash,
+    rules: asking(verdict.rules),
+  };
+}
+
+function changeSince(action: HeldAction, caller: Client, plan: Plan<Request>): string {
+  if (caller.policy.hash !== action.policyHash) return "The policy has changed";
+  if (plan.cwd !== action.cwd) return `The directory has changed from ${action.cwd} to ${plan.cwd}`;
+  return action.request.kind === "input"
+    ? "The pending line, its reader or the paths that it names have changed"
+    : "The paths that the command names have changed";
+}

@@ -1,0 +1,59 @@
+import type { Approval } from "../approval/approval.js";
+import type { ErrorCode, GateError } from "../common/errors.js";
+import type { Match } from "../policy/verdict.js";
+import type { Outcome } from "../terminal/terminal.js";
+
+/** What every tool returns, by its public field names. */
+export interface Result extends Partial<Omit<Outcome, "status">> {
+  readonly status: Outcome["status"] | "needs_approval" | "denied" | "error";
+  readonly terminal?: string;
+  readonly code?: ErrorCode;
+  readonly message?: string;
+  readonly retry_after_ms?: number;
+  readonly approval_id?: string;
+  readonly rule?: string;
+  readonly reason?: string;
+  /** The human's words on a denial. */
+  readonly note?: string;
+  readonly warning?: string;
+  readonly [field: string]: unknown;
+}
+
+export const sentences = (...parts: (string | false | undefined)[]): string | undefined =>
+  parts.filter(Boolean).join(" ") || undefined;
+
+export function errorResult({ code, message, retryAfterMs }: GateError): Result {
+  return { status: "error", code, message, retry_after_ms: retryAfterMs };
+}
+
+export function deniedResult(match: Match, terminal: string | undefined, advice?: string): Result {
+  const hint = sentences("Nothing ran, and no approval can change that.", advice, match.hint);
+  return { status: "denied", terminal, rule: match.id, reason: match.reason, hint };
+}
+
+function about({ id, action }: Approval): Omit<Result, "status"> {
+  const [match] = action.rules;
+  return { approval_id: id, terminal: action.terminal?.id, rule: match?.id, reason: match?.reason };
+}
+
+export function heldResult(approval: Approval): Result {
+  const { id, state, action } = approval;
+  const confirm = `Call confirm_dangerous_command with approval_id "${id}"`;
+  const message =
+    state === "approved"
+      ? `Nothing ran yet, but a human has approved it. ${confirm} to run it.`
+      : `Nothing ran: a human must approve this first. ${confirm} to ask and wait. Tell the user that they can ` +
+        `also answer in a terminal of their own, with \`ptygate approve ${id}\` or \`ptygate deny ${id}\`.`;
+  return { status: "needs_approval", ...about(approval), message, hint: action.rules[0]?.hint };
+}
+
+export function refusedResult(approval: Approval): Result {
+  const note = approval.answer?.note;
+  return {
+    status: "denied",
+    ...about(approval),
+    note,
+    message: sentences("A human denied this, and nothing ran.", note && `Their note: ${note}`),
+    hint: "Do not try to reach the same effect another way. Ask the user how to go on.",
+  };
+}

@@ -1,0 +1,63 @@
+import type { AuditLog } from "../audit/log.js";
+import { GateError } from "../common/errors.js";
+import type { HeldTerminal } from "./held-terminal.js";
+import { PendingInput } from "./pending-input.js";
+import type { Call } from "./plan.js";
+import { decisionEvent } from "./records.js";
+import type { Result } from "./result.js";
+import type { Terminals } from "./terminals.js";
+import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
+
+export interface CloseArguments {
+  readonly terminal?: string;
+  readonly project?: string;
+}
+
+/** Signals whose purpose is to end a program. Others make it do things, and are judged like any call. */
+export const STOPPING_SIGNALS: readonly string[] = ["SIGINT", "SIGTERM", "SIGKILL", "SIGHUP", "SIGQUIT"];
+
+/** Interrupting and closing. They pass no limit, rule or failing log: stopping must always work. */
+export class Stopping {
+  constructor(
+    private readonly terminals: Terminals,
+    private readonly audit: AuditLog,
+  ) {}
+
+  async interrupt(call: Call, held: HeldTerminal, args: WaitArguments): Promise<Result> {
+    const wait = waitOf(call, args, DEFAULT_WAIT_MS.send);
+    this.#record(call, held, { keys: ["ctrl+c"] });
+    held.pendingInput = PendingInput.NONE;
+    return { ...(await held.terminal.interrupt(wait)), terminal: held.id };
+  }
+
+  async signal(call: Call, held: HeldTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
+    this.#record(call, held, { signal });
+    return { ...(await held.terminal.signal(signal, waitOf(call, args, DEFAULT_WAIT_MS.send))), terminal: held.id };
+  }
+
+  async close(call: Call, args: CloseArguments): Promise<Result> {
+    const closing = this.#named(call, args);
+    for (const held of closing) this.#record(call, held);
+    await Promise.all(closing.map((held) => this.terminals.close(held, "closed")));
+    const closed = closing.map(({ id }) => id);
+    return { status: "done", terminal: args.terminal === undefined ? undefined : closed[0], closed };
+  }
+
+  #named({ client }: Call, { terminal, project }: CloseArguments): HeldTerminal[] {
+    if ((terminal === undefined) === (project === undefined)) {
+      throw new GateError("invalid", { what: "Nothing was closed.", next: "Give either terminal or project." });
+    }
+    if (terminal !== undefined) return [this.terminals.find(client, terminal)];
+    const members = this.terminals.of(client.principal).filter((held) => held.project === project);
+    if (members.length > 0) return members;
+    throw new GateError("not_found", {
+      what: `No terminal belongs to project "${project}".`,
+      next: "Use terminal_list to see your terminals.",
+    });
+  }
+
+  #record({ client, tool }: Call, held: HeldTerminal, details?: Record<string, unknown>): void {
+    const ruling = { decision: "allow", request: { kind: "tool", tool }, rules: [] } as const;
+    this.audit.tryAppend(decisionEvent(client, { held, cwd: held.terminal.cwd, details }, ruling));
+  }
+}

@@ -1,0 +1,148 @@
+import { GateError } from "../common/errors.js";
+import type { Request } from "../policy/request.js";
+import type { Match } from "../policy/verdict.js";
+import type { Outcome, ReadQuery, Wait } from "../terminal/terminal.js";
+import { cannotConfine, canOpenAt, ENFORCEMENT } from "./enforcement.js";
+import { type HeldTerminal, listingOf } from "./held-terminal.js";
+import { type OpenArguments, openRequest, planOpen } from "./opening.js";
+import { OwnShells } from "./own-shells.js";
+import type { Pipeline } from "./pipeline.js";
+import type { Call } from "./plan.js";
+import { type Result, sentences } from "./result.js";
+import { planRun, type RunArguments } from "./running.js";
+import type { Terminals } from "./terminals.js";
+import { planTool } from "./tool-plan.js";
+import { planSend, type SendArguments } from "./typing.js";
+import type { WaitArguments } from "./waits.js";
+
+export interface ReadArguments extends WaitArguments, Partial<ReadQuery> {
+  readonly terminal?: string;
+}
+
+export interface CheckArguments {
+  readonly command: string;
+  readonly terminal?: string;
+}
+
+const publicRule = ({ id, decision, reason, hint, source }: Match): object => ({ id, decision, reason, hint, source });
+
+/** Each tool's plan, put through the pipeline. */
+export class TerminalTools {
+  readonly #ownShells: OwnShells;
+
+  constructor(
+    private readonly terminals: Terminals,
+    private readonly pipeline: Pipeline,
+  ) {
+    this.#ownShells = new OwnShells(terminals, pipeline);
+  }
+
+  /** The named terminal, or else the client's own shell, also after that has ended. */
+  find({ client }: Call, terminal: string | undefined): HeldTerminal {
+    const idOrName = terminal ?? this.#ownShells.lastOf(client)?.id;
+    if (idOrName !== undefined) return this.terminals.find(client, idOrName);
+    throw new GateError("not_found", {
+      what: "No terminal was named, and you have no shell of your own yet.",
+      next: "Give terminal, or start with terminal_run.",
+    });
+  }
+
+  async run(call: Call, args: RunArguments): Promise<Result> {
+    const { client, tool } = call;
+    const runIn = (held: HeldTerminal): Promise<Result> =>
+      this.pipeline.submit(client, planRun(call, args, held, this.terminals));
+    const ready = args.terminal === undefined ? this.#ownShells.usableOf(client) : this.find(call, args.terminal);
+    if (ready) return runIn(ready);
+    if (!canOpenAt(client.policy.level))
+      return this.#judgeOnly(call, { kind: "run", tool, command: args.command }, client.workspace);
+    const opened = await this.#ownShells.open(call);
+    if ("refusal" in opened) return opened.refusal;
+    call.signal.throwIfAborted();
+    const result = await runIn(opened.held);
+    return { ...result, hint: sentences(opened.notice, result.hint) };
+  }
+
+  async open(call: Call, args: OpenArguments): Promise<Result> {
+    if (canOpenAt(call.client.policy.level))
+      return this.pipeline.submit(call.client, planOpen(call, args, this.terminals));
+    const request = openRequest(call, args);
+    return this.#judgeOnly(call, request, request.cwd);
+  }
+
+  send(call: Call, args: SendArguments): Promise<Result> {
+    const held = this.find(call, args.terminal);
+    const { terminal } = held;
+    const submitted = held.typing.then(async () => {
+      const password = terminal.state === "running" && (await terminal.readsPassword());
+      // Boxed, so that the next call's turn comes once this one has typed, not once it has finished waiting.
+      return { result: this.pipeline.submit(call.client, planSend(call, args, { held, password }, this.terminals)) };
+    });
+    held.typing = submitted.catch(() => undefined);
+    return submitted.then(({ result }) => result);
+  }
+
+  read(call: Call, args: ReadArguments): Promise<Result> {
+    const { view = "new", cursor, lines, stream } = args;
+    return this.#onTerminal(call, args, ({ terminal }, wait) => terminal.read({ view, cursor, lines, stream }, wait));
+  }
+
+  resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
+    return this.#onTerminal(call, args, ({ terminal, recording }) => {
+      const { cols = terminal.cols, rows = terminal.rows } = args;
+      terminal.resize(cols, rows);
+      recording?.resize(cols, rows);
+      return { status: "done", cols, rows };
+    });
+  }
+
+  signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals; wait_ms?: number }): Promise<Result> {
+    return this.#onTerminal(call, args, ({ terminal }, wait) => terminal.signal(args.signal, wait));
+  }
+
+  list(call: Call, args: { project?: string }): Promise<Result> {
+    const { principal, mask } = call.client;
+    const list = (): Result => {
+      const own = this.terminals.of(principal).filter(({ project }) => project === (args.project ?? project));
+      return { status: "done", terminals: own.map((held) => listingOf(held, mask)) };
+    };
+    return this.pipeline.submit(call.client, planTool(call, args, undefined, list));
+  }
+
+  /** `runTool` is the tool that would run the command, since rules may match on it. */
+  check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
+    const { client } = call;
+    const held = args.terminal === undefined ? undefined : this.find(call, args.terminal);
+    const cwd = held?.terminal.cwd ?? this.#ownShells.cwdOf(client);
+    const { decision, rules } = this.pipeline.judge(client, { kind: "run", tool: runTool, command: args.command }, cwd);
+    const isUnanswerable = decision === "ask" && client.policy.settings.approval.unattended;
+    const result: Result = {
+      status: "done",
+      decision: isUnanswerable ? "deny" : decision,
+      rules: [...new Map(rules.map((match) => [match.id, publicRule(match)])).values()],
+      cwd,
+      level: client.policy.level,
+      enforcement: ENFORCEMENT,
+    };
+    return this.pipeline.submit(
+      client,
+      planTool(call, args, held, () => result),
+    );
+  }
+
+  #onTerminal(
+    call: Call,
+    { terminal, ...args }: WaitArguments & { readonly terminal?: string },
+    act: (held: HeldTerminal, wait: Wait) => Result | Promise<Outcome>,
+  ): Promise<Result> {
+    const held = this.terminals.use(call.client, this.find(call, terminal));
+    const planner = planTool(call, args, held, async (wait) => ({ ...(await act(held, wait)), terminal: held.id }));
+    return this.pipeline.submit(call.client, planner);
+  }
+
+  /** Where no terminal can open, a denial is still reported as one, and nobody is asked about what cannot run. */
+  #judgeOnly({ client }: Call, request: Request, cwd: string): Result {
+    const verdict = this.pipeline.judge(client, request, cwd);
+    if (verdict.decision === "deny") return this.pipeline.deny(client, { cwd }, { ...verdict, request });
+    throw cannotConfine();
+  }
+}

@@ -1,0 +1,73 @@
+import { GateError } from "../common/errors.js";
+import type { InputRequest } from "../policy/request.js";
+import { encodeKeys } from "../terminal/keys.js";
+import type { HeldTerminal } from "./held-terminal.js";
+import type { Reading } from "./pending-input.js";
+import type { Call, Planner } from "./plan.js";
+import type { Result } from "./result.js";
+import type { Terminals } from "./terminals.js";
+import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
+
+export interface SendArguments extends Omit<WaitArguments, "max_bytes"> {
+  readonly terminal?: string;
+  readonly text?: string;
+  readonly keys?: readonly string[];
+  readonly enter?: boolean;
+}
+
+/** As much as a command may hold. It also bounds the pending line. */
+const MAX_INPUT_BYTES = 1024 * 1024;
+
+/** Text, then keys, then Enter. */
+export const typedBy = ({ text = "", keys = [], enter }: SendArguments, applicationCursor: boolean): string =>
+  text + encodeKeys(keys, applicationCursor) + (enter ? "\r" : "");
+
+function assertTypable(typed: string, held: HeldTerminal): void {
+  const what = `Nothing was sent to terminal "${held.name}".`;
+  if (typed === "") throw new GateError("invalid", { what, next: "Give text, keys or enter: true." });
+  if (held.terminal.state === "exited") {
+    const next = "Read its last output with terminal_read, or start another with terminal_open.";
+    throw new GateError("invalid", { what, why: "It has ended.", next });
+  }
+  if (Buffer.byteLength(typed) + held.pendingInput.length > MAX_INPUT_BYTES) {
+    const why = "With the line that is pending there, the input is above 1 MB.";
+    throw new GateError("invalid", { what, why, next: "Send it in parts, or drop the pending line with ctrl+c." });
+  }
+}
+
+export function planSend(
+  call: Call,
+  args: SendArguments,
+  { held, password }: { held: HeldTerminal; password: boolean },
+  terminals: Terminals,
+): Planner<InputRequest> {
+  const { client, tool } = call;
+  const { terminal } = held;
+  return () => {
+    terminals.use(client, held);
+    const typed = typedBy(args, terminal.applicationCursor);
+    assertTypable(typed, held);
+    const moment = { reader: terminal.reader(), promptCount: terminal.promptCount };
+    const { readings, sent } = held.pendingInput.type(typed, moment);
+    const requestOf = (reading: Reading): InputRequest => ({ kind: "input", tool, typed, ...reading });
+    const [first, ...others] = readings;
+    return {
+      held,
+      cwd: terminal.cwd,
+      requests: [requestOf(first), ...others.map(requestOf)],
+      password: password && !/[\r\n]./s.test(typed),
+      wait: waitOf(call, args, DEFAULT_WAIT_MS.send),
+      async act(verdict, wait, recordOutcome): Promise<Result> {
+        const before = held.pendingInput;
+        held.pendingInput = sent(verdict.rules.some((match) => match.decision === "ask"));
+        const outcome = await terminal.type(verdict, wait).catch((error) => {
+          // A refusal comes before any key is written, so the line is as it was.
+          if (error instanceof GateError) held.pendingInput = before;
+          throw error;
+        });
+        recordOutcome(outcome);
+        return { ...outcome, terminal: held.id };
+      },
+    };
+  };
+}

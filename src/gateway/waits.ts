@@ -1,0 +1,20 @@
+import { compilePatterns } from "../terminal/patterns.js";
+import type { Wait } from "../terminal/terminal.js";
+import type { Call } from "./plan.js";
+
+export interface WaitArguments {
+  readonly wait_ms?: number;
+  readonly wait_for?: readonly string[];
+  readonly quiet_ms?: number;
+  readonly max_bytes?: number;
+}
+
+/** Clients give up on a call after 60 s, so no default comes near that. */
+export const DEFAULT_WAIT_MS = { run: 30_000, event: 30_000, human: 40_000, send: 5000, read: 500, open: 500 } as const;
+
+export function waitOf({ signal }: Call, args: WaitArguments, defaultMs: number): Wait {
+  const waitFor = args.wait_for?.length ? compilePatterns(args.wait_for) : undefined;
+  const awaitsEvent = waitFor !== undefined || args.quiet_ms !== undefined;
+  const waitMs = args.wait_ms ?? (awaitsEvent ? DEFAULT_WAIT_MS.event : defaultMs);
+  return { waitMs, signal, waitFor, quietMs: args.quiet_ms, maxBytes: args.max_bytes };
+}

@@ -1,0 +1,34 @@
+import { RateLimiterMemory } from "rate-limiter-flexible";
+import { GateError } from "../common/errors.js";
+import type { Settings } from "../policy/policy.js";
+
+export interface Excess {
+  readonly error: GateError;
+  /** Whether it is the first of its minute. Recording the others would let a flood fill the log. */
+  readonly first: boolean;
+}
+
+export class Rates {
+  // It only counts: a limit comes from the caller's policy, which may change within the minute.
+  readonly #counter = new RateLimiterMemory({ points: Number.MAX_SAFE_INTEGER, duration: 60 });
+
+  /** Counts a call. The tool's limit comes first, so that calls it refuses leave the others their share. */
+  async count(principal: string, tool: string, limits: Settings["limits"]): Promise<Excess | undefined> {
+    const toolLimit = limits.tools[tool];
+    const overTool =
+      toolLimit === undefined ? undefined : await this.#count(principal, `limits.tools.${tool}`, toolLimit);
+    return overTool ?? this.#count(principal, "limits.calls_per_minute", limits.calls_per_minute);
+  }
+
+  async #count(principal: string, setting: string, limit: number): Promise<Excess | undefined> {
+    const { consumedPoints, msBeforeNext } = await this.#counter.consume(`${setting} ${principal}`);
+    if (consumedPoints <= limit) return undefined;
+    const retryAfterMs = Math.max(1, msBeforeNext);
+    const text = {
+      what: "The call was refused.",
+      why: `The policy's ${setting} allows ${limit} a minute.`,
+      next: `Try again in ${Math.ceil(retryAfterMs / 1000)} s. Ctrl+C and terminal_close always work.`,
+    };
+    return { error: new GateError("rate_limited", text, retryAfterMs), first: consumedPoints === limit + 1 };
+  }
+}

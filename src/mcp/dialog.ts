@@ -1,0 +1,83 @@
+import {
+  acceptedContent,
+  CLIENT_CAPABILITIES_META_KEY,
+  type ClientCapabilities,
+  type ElicitRequestFormParams,
+  type InputRequiredResult,
+  inputRequired,
+  type Server,
+  type ServerContext,
+} from "@modelcontextprotocol/server";
+import { z } from "zod";
+import { MAX_TIMER_MS } from "../common/timers.js";
+import { shortened } from "../common/wording.js";
+import type { Dialog, Question, Reply } from "../gateway/confirming.js";
+
+const ANSWER_KEY = "approval";
+const MAX_NOTE_CHARS = 2000;
+
+const answerSchema = z.object({ decision: z.enum(["approve", "deny"]), note: z.string().nullish() });
+
+function formOf({ text }: Question): ElicitRequestFormParams {
+  return {
+    mode: "form",
+    message: text,
+    requestedSchema: {
+      type: "object",
+      properties: {
+        // No default, and `deny` first: a client that fills in forms by itself must not come out with an approval.
+        decision: { type: "string", title: "Decision", enum: ["deny", "approve"] },
+        note: { type: "string", title: "Note for the agent" },
+      },
+      required: ["decision"],
+    },
+  };
+}
+
+function replyOf(token: string, content: unknown): Reply {
+  const { decision, note } = answerSchema.safeParse(content).data ?? {};
+  return { token, decision, note: note ? shortened(note, MAX_NOTE_CHARS) : undefined };
+}
+
+function showsForms(capabilities: ClientCapabilities | undefined): boolean {
+  const elicitation = capabilities?.elicitation;
+  return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
+}
+
+/**
+ * Before revision 2026-07-28 the server sends a request of its own. The SDK's shim would hold the tool call until the
+ * dialog closes; this way the call keeps to its `wait_ms`, and an answer in the CLI takes the dialog down.
+ */
+export function pushedDialog(server: Server): Dialog | undefined {
+  if (!showsForms(server.getClientCapabilities())) return undefined;
+  return {
+    ask: (question) =>
+      server
+        .request(
+          { method: "elicitation/create", params: formOf(question) },
+          { signal: question.signal, timeout: MAX_TIMER_MS },
+        )
+        .then(
+          ({ action, content }) => replyOf(question.token, action === "accept" ? content : undefined),
+          () => ({ token: question.token }),
+        ),
+  };
+}
+
+/** Since that revision the question is the call's result, and the client repeats the call with the reply. */
+export function returnedDialog(
+  { mcpReq }: ServerContext,
+  returnInstead: (result: InputRequiredResult) => void,
+): Dialog | undefined {
+  const envelope: Record<string, unknown> = mcpReq.envelope ?? {};
+  if (!showsForms(envelope[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)) return undefined;
+  const token = mcpReq.requestState();
+  return {
+    reply: typeof token === "string" ? replyOf(token, acceptedContent(mcpReq.inputResponses, ANSWER_KEY)) : undefined,
+    ask(question) {
+      const inputRequests = { [ANSWER_KEY]: inputRequired.elicit(formOf(question)) };
+      returnInstead(inputRequired({ inputRequests, requestState: question.token }));
+      return undefined;
+    },
+  };
+}

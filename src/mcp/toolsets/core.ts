@@ -1,0 +1,162 @@
+import { z } from "zod";
+import { defineTool, type Toolset } from "../tool.js";
+
+const MEGABYTE = 1024 * 1024;
+const HOUR_MS = 3_600_000;
+const SIGNALS = ["INT", "TERM", "KILL", "HUP", "QUIT", "TSTP", "CONT", "USR1", "USR2"] as const;
+
+/** A NUL ends a string in the kernel and vanishes in a shell, so what ran would not be what was judged. */
+const plainText = z.string().refine((text) => !text.includes("\0"), "It may not contain a NUL character");
+const command = plainText.refine((text) => Buffer.byteLength(text) <= MEGABYTE, "It is above the limit of 1 MB");
+const path = plainText.min(1).max(4096);
+const label = z
+  .string()
+  .min(1)
+  .max(64)
+  .refine((text) => !/\p{C}/u.test(text), "It may not contain control characters");
+const terminal = z.string().max(64).describe("Id or name. Default: your own shell.").optional();
+const cols = z.int().min(2).max(1000).optional();
+const rows = z.int().min(2).max(500).optional();
+const waitMs = z.int().min(0).max(HOUR_MS).optional();
+const maxBytes = z.int().min(64).max(MEGABYTE).describe("Most output to return. Default 8192.").optional();
+const waitFor = z.array(z.string()).max(32).describe("Regexes (RE2); any one in new output ends the wait.").optional();
+const variableName = z.string().refine((name) => /^[A-Za-z_]\w*$/.test(name), "It is not a variable's name");
+
+const run = defineTool({
+  name: "terminal_run",
+  description:
+    "Run a shell command and get its output, exit_code and cwd. Use this by default. The shell keeps its directory " +
+    "and variables. If status is running, go on with terminal_read; if waiting_input, answer with terminal_send.",
+  input: z.strictObject({
+    command: command.describe("Shell text; may have several lines."),
+    terminal,
+    wait_ms: waitMs.describe("Default 30000. The command goes on after the wait."),
+    max_bytes: maxBytes,
+  }),
+  handle: ({ gateway, call }, args) => gateway.run(call, args),
+});
+
+const open = defineTool({
+  name: "terminal_open",
+  description:
+    "Open another terminal, for something that runs beside your own shell: a server, a watcher, a REPL or a debugger.",
+  input: z.strictObject({
+    command: command.min(1).describe("Runs in place of a shell; the terminal ends with it.").optional(),
+    name: label.describe("A name to use in place of its id.").optional(),
+    project: label.describe("Groups terminals for listing and closing.").optional(),
+    cwd: path.optional(),
+    env: z.record(variableName, plainText.max(100_000)).optional(),
+    shell: path.describe("bash, zsh or sh.").optional(),
+    cols,
+    rows,
+    separate_streams: z.boolean().describe("Keep stderr apart from stdout.").optional(),
+    wait_ms: waitMs.describe("How long to wait for a command to end or prompt. Default 500."),
+    kind: z.enum(["local"]).optional(),
+    backend: z.enum(["pty"]).optional(),
+  }),
+  handle: ({ gateway, call }, args) => gateway.open(call, args),
+});
+
+const send = defineTool({
+  name: "terminal_send",
+  description:
+    "Type into a running program (a prompt, REPL or editor) and get its response: text, then keys, then Enter. " +
+    'keys ["ctrl+c"] interrupts. For shell commands use terminal_run.',
+  input: z.strictObject({
+    terminal,
+    text: z.string().describe("Typed literally.").optional(),
+    keys: z.array(z.string().max(32)).max(1000).describe("Such as ctrl+d, escape, tab, up, f5.").optional(),
+    enter: z.boolean().describe("Default false.").optional(),
+    wait_for: waitFor,
+    wait_ms: waitMs,
+  }),
+  handle: ({ gateway, call }, args) => gateway.send(call, args),
+});
+
+const read = defineTool({
+  name: "terminal_read",
+  description:
+    "Read a terminal's output. To wait, give wait_ms (until the command ends or asks for input), wait_for or " +
+    "quiet_ms, in place of calling again and again. Use view screen for full-screen programs.",
+  annotations: { readOnlyHint: true },
+  input: z.strictObject({
+    terminal,
+    view: z
+      .enum(["new", "screen", "since_input", "tail", "history"])
+      .describe("Default new: what is unread.")
+      .optional(),
+    cursor: z.int().min(0).describe("Read on from an earlier result's cursor.").optional(),
+    lines: z.int().min(1).max(100_000).describe("For view tail.").optional(),
+    stream: z.enum(["stdout", "stderr"]).describe("With separate_streams.").optional(),
+    wait_for: waitFor,
+    quiet_ms: waitMs.describe("End the wait after this long without output."),
+    wait_ms: waitMs,
+    max_bytes: maxBytes,
+  }),
+  handle: ({ gateway, call }, args) => gateway.read(call, args),
+});
+
+const signalName = z.preprocess(
+  (name) => (typeof name === "string" ? name.toUpperCase().replace(/^SIG/, "") : name),
+  z.enum(SIGNALS),
+);
+
+const control = defineTool({
+  name: "terminal_control",
+  description: "Resize a terminal, or send a signal to its foreground program.",
+  input: z
+    .strictObject({ terminal, action: z.enum(["resize", "signal"]), cols, rows, signal: signalName.optional() })
+    .refine(({ action, signal }) => (action === "signal") === (signal !== undefined), "signal goes with action signal")
+    .refine(
+      ({ action, cols, rows }) => (action === "resize") === ((cols ?? rows) !== undefined),
+      "cols or rows go with action resize",
+    ),
+  handle: ({ gateway, call }, { terminal, cols, rows, signal }) =>
+    signal
+      ? gateway.signal(call, { terminal, signal: `SIG${signal}` })
+      : gateway.resize(call, { terminal, cols, rows }),
+});
+
+const list = defineTool({
+  name: "terminal_list",
+  description: "List your terminals and what each is running.",
+  annotations: { readOnlyHint: true },
+  input: z.strictObject({ project: label.optional() }),
+  handle: ({ gateway, call }, args) => gateway.list(call, args),
+});
+
+const close = defineTool({
+  name: "terminal_close",
+  description: "Close one terminal, or all of a project, and end every process in it.",
+  input: z.strictObject({ terminal: z.string().max(64).optional(), project: label.optional() }),
+  handle: ({ gateway, call }, args) => gateway.closeTerminals(call, args),
+});
+
+const confirm = defineTool({
+  name: "confirm_dangerous_command",
+  description:
+    "After a needs_approval result: ask a human and wait. If they approve, the held call runs once and you get its " +
+    "result. needs_approval again means no answer yet, and you may call again. Only a human can approve.",
+  input: z.strictObject({
+    approval_id: z.string().max(64),
+    justification: z.string().max(2000).describe("Why it is needed, in a sentence. The human sees it.").optional(),
+    wait_ms: waitMs.describe("Default 40000."),
+  }),
+  handle: ({ gateway, call, dialog }, args) => gateway.confirm(call, args, dialog()),
+});
+
+const check = defineTool({
+  name: "policy_check",
+  description: "See whether a command would be allowed, held for a human (ask) or denied, and why. Runs nothing.",
+  annotations: { readOnlyHint: true },
+  input: z.strictObject({ command, terminal }),
+  handle: ({ gateway, call }, args) => gateway.check(call, args, run.name),
+});
+
+export const core: Toolset = {
+  instructions:
+    "Real terminals behind a policy gate. Run commands with terminal_run. A dangerous one returns needs_approval and " +
+    "has not run: call confirm_dangerous_command, and tell the user that a request waits for them. Never work around " +
+    "a held or denied command by spelling it differently or putting it in a script.",
+  tools: [run, open, send, read, control, list, close, confirm, check],
+};

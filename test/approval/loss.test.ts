@@ -1,0 +1,59 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, symlinkSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { estimateLoss } from "../../src/approval/loss.js";
+import { lacks } from "../support/programs.js";
+import { scratchFolder, writeFiles } from "../support/scratch.js";
+
+function repository() {
+  const home = scratchFolder();
+  const root = join(home, "répo");
+  const git = (...args) => execFileSync("git", args, { cwd: root, env: { PATH: process.env.PATH, HOME: home } });
+  writeFiles(home, { ".gitconfig": "[user]\nname = Test\nemail = test@example.invalid" });
+  writeFiles(root, { "src/kept": "1", "src/changed": "1", "src/st*ged": "1", top: "1", ".gitignore": "*.log" });
+  symlinkSync("..", join(root, "src/link"));
+  git("init", "-q");
+  git("add", "-A");
+  git("commit", "-qm", "Start");
+  writeFiles(root, { "src/changed": "2", "src/st*ged": "2", "src/new\nline": "", "src/ignored.log": "", top: "2" });
+  git("add", "src/st*ged");
+  const loss = async (loses, names, signal = AbortSignal.timeout(60_000)) =>
+    (await estimateLoss([{ loses, paths: names.map((name) => join(root, name)) }], signal))[0];
+  return { root, git, loss };
+}
+
+describe.skipIf(lacks("git"))("what would be lost", () => {
+  test.each([
+    ["files", ["src"], 6, 4],
+    ["files", ["src", "src/changed", "top", "absent"], 7, 5],
+    ["files", ["src/kept", "src/link"], 2, 0],
+    ["changes", ["src"], 3, 3],
+    ["untracked", ["."], 1, 1],
+  ])("%s in %j", async (kind, names, files, unrestorable) => {
+    expect(await repository().loss(kind, names)).toEqual({ kind, files, unrestorable, complete: true });
+  });
+
+  test("git cannot restore a repository that goes itself", async () => {
+    const { files, unrestorable } = await repository().loss("files", ["."]);
+    expect(files).toBeGreaterThan(8);
+    expect(unrestorable).toBe(files);
+  });
+
+  test("a count that runs out of time says so", async () => {
+    expect(await repository().loss("files", ["src"], AbortSignal.abort())).toMatchObject({ complete: false });
+  });
+
+  test("nothing that the repository configures is run", async () => {
+    const { root, git, loss } = repository();
+    const touch = `touch ${join(root, "ran")}; cat`;
+    git("config", "core.fsmonitor", `${touch} </dev/null; false`);
+    git("config", "filter.spy.clean", touch);
+    writeFiles(root, { ".gitattributes": "* filter=spy" });
+    utimesSync(join(root, "src/kept"), 1, 1);
+    for (const kind of ["files", "changes", "untracked"]) await loss(kind, ["src"]);
+    expect(existsSync(join(root, "ran"))).toBe(false);
+    git("status");
+    expect(existsSync(join(root, "ran"))).toBe(true);
+  });
+});

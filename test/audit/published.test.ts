@@ -1,0 +1,109 @@
+import { createPrivateKey } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import Ajv from "ajv/dist/2020.js";
+import { expect, test, vi } from "vitest";
+import { z } from "zod";
+import { describeRecord } from "../../src/audit/describe-record.js";
+import { auditEvent } from "../../src/audit/record.js";
+import { auditRecord } from "../../src/audit/stored-record.js";
+import { verifyAt } from "../../src/audit/verify-at.js";
+import { PACKAGE_ROOT } from "../../src/common/package-info.js";
+import { writeFiles } from "../support/scratch.js";
+import { auditHome, decision, recordsOf } from "./logs.js";
+
+const published = (name) => join(PACKAGE_ROOT, "audit", name);
+// As input, so that a record with a member that a later version added is still valid.
+const schema = z.toJSONSchema(auditRecord, { io: "input" });
+
+const principal = "agent";
+const push = { call: "c2", rules: [{ id: "git.force-push", decision: "ask", source: "medium" }], approval_id: "a1" };
+const approved = { ...push, call: "c3", grant: "g1", approved_by: "operator", approved_via: "cli" };
+const answer = { by: "operator", via: "cli", scope: "always", grant: "g1", justification: "I rebased the branch." };
+const policy = { workspace: "/srv/app", level: "medium", policy: "5d41402abc4b2a76", files: [] };
+const outcome = (call, duration_ms) => ({
+  type: "outcome",
+  call,
+  principal,
+  terminal: "t1",
+  status: "done",
+  exit_code: 0,
+  duration_ms,
+});
+const SAMPLE = [
+  { type: "daemon", state: "started", version: "0.1.0", pid: 4100 },
+  { type: "policy", state: "loaded", principal, ...policy },
+  { type: "terminal", state: "opened", terminal: "t1", principal, pid: 4112 },
+  decision("git status"),
+  outcome("c1", 12),
+  decision("git push --force", { ...push, decision: "ask" }),
+  { type: "approval", approval_id: "a1", principal, state: "approved", ...answer },
+  decision("git push --force", approved),
+  outcome("c3", 380),
+  { type: "refusal", principal, tool: "terminal_run", code: "rate_limited", message: "Too many calls." },
+  { type: "grant", state: "revoked", grant: "g1", principal, by: "operator" },
+  { type: "terminal", state: "ended", terminal: "t1", principal, exit_code: 0 },
+  { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
+];
+
+function writeSample() {
+  const home = auditHome();
+  // PKCS #8 for the all-zero seed: the sample comes out the same each time, and its key protects nothing.
+  const der = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), Buffer.alloc(32)]);
+  const key = createPrivateKey({ key: der, format: "der", type: "pkcs8" });
+  writeFiles(home.locations.keys, { "audit.key": key.export({ type: "pkcs8", format: "pem" }) });
+  const log = home.start();
+  for (const event of SAMPLE) {
+    log.append(event);
+    vi.advanceTimersByTime(400);
+  }
+  log.close();
+  return { file: home.files()[0], keyFile: join(home.locations.keys, "audit.pub") };
+}
+
+test("the published schema is current", async () => {
+  await expect(`${JSON.stringify(schema, null, 2)}\n`).toMatchFileSnapshot(published("record.schema.json"));
+});
+
+test("the published sample is what the log writes", async () => {
+  const { file, keyFile } = writeSample();
+  await expect(readFileSync(file, "utf8")).toMatchFileSnapshot(published("sample.jsonl"));
+  await expect(readFileSync(keyFile, "utf8")).toMatchFileSnapshot(published("sample.pub"));
+});
+
+test("the published sample verifies with its public key alone", async () => {
+  const target = { path: published("sample.jsonl"), keyFile: published("sample.pub") };
+  expect(await verifyAt(auditHome().locations, target)).toMatchObject({ ok: true, first_seq: 1, unsigned: 0 });
+});
+
+test("real records meet the schema, and incomplete ones do not", () => {
+  const isValid = new Ajv().compile(schema);
+  const records = recordsOf(writeSample().file);
+  expect(records.filter((record) => !isValid(record))).toEqual([]);
+  expect(records.filter(({ prev: _prev, ...rest }) => isValid(rest))).toEqual([]);
+  expect(records.filter(({ mac: _mac, signature: _signature, ...rest }) => isValid(rest))).toEqual([]);
+});
+
+test("no event has a member that the chain uses", () => {
+  const members = auditEvent.options.flatMap((event) => Object.keys(event.shape));
+  expect(members.filter((name) => ["v", "seq", "time", "prev", "mac", "signature"].includes(name))).toEqual([]);
+});
+
+test("each event reads as one line", () => {
+  const events = recordsOf(writeSample().file).filter((record) => record.type !== "checkpoint");
+  expect(events.map(describeRecord).join("\n")).toMatchInlineSnapshot(`
+    "2026-01-31T09:30:00Z  daemon    started  version 0.1.0  pid 4100
+    2026-01-31T09:30:00Z  policy    agent  loaded  level medium  /srv/app
+    2026-01-31T09:30:00Z  opened    agent  t1
+    2026-01-31T09:30:01Z  allow     agent  t1  terminal_run  $ git status
+    2026-01-31T09:30:01Z  done      agent  t1  exit 0  12 ms
+    2026-01-31T09:30:02Z  ask       agent  t1  terminal_run  [git.force-push]  approval a1  $ git push --force
+    2026-01-31T09:30:02Z  approved  agent  approval a1  by operator  via cli  for always  the agent said "I rebased the branch."
+    2026-01-31T09:30:02Z  allow     agent  t1  terminal_run  [git.force-push]  approval a1  grant g1  by operator  $ git push --force
+    2026-01-31T09:30:03Z  done      agent  t1  exit 0  380 ms
+    2026-01-31T09:30:03Z  refused   agent  terminal_run  rate_limited  message "Too many calls."
+    2026-01-31T09:30:04Z  revoked   agent  grant g1  by operator
+    2026-01-31T09:30:04Z  ended     agent  t1  exit 0
+    2026-01-31T09:30:04Z  daemon    stopped  version 0.1.0  pid 4100"
+  `);
+});

@@ -1,0 +1,126 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { MAIN, ROOT, SOURCES, site } from "../support/site.js";
+
+test("--version and --help", async () => {
+  const { cli } = site();
+  const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  expect(await cli(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n` });
+  const help = await cli(["--help"]);
+  expect(help.code).toBe(0);
+  for (const name of [
+    "run",
+    "approvals",
+    "approve",
+    "deny",
+    "grants",
+    "policy",
+    "audit",
+    "serve",
+    "status",
+    "doctor",
+  ]) {
+    expect(help.stdout).toMatch(new RegExp(`^ {2}${name} `, "m"));
+  }
+});
+
+test("bad usage exits with 2 and names the cause", async () => {
+  const { cli, home } = site();
+  const cases = [
+    [["aprove"], "aprove"],
+    [["--levle", "low"], "--level"],
+    [["--level", "strict"], "off, low, medium, high"],
+    [["--toolset", "nope"], "core"],
+    [["--workspace", "absent"], "absent"],
+    [["--policy", "absent.toml"], "absent.toml"],
+    [["approve"], "id"],
+    [["approve", "req-0"], "req-0"],
+    [["revoke", "grant-0"], "ptygate grants"],
+    [["audit", "verify", "--nope"], "--nope"],
+    [[], "--workspace", { cwd: home }],
+    [[], "--workspace", { cwd: "/" }],
+  ];
+  for (const [args, cause, options] of cases) {
+    expect(await cli(args, options), cause).toMatchObject({
+      code: 2,
+      stdout: "",
+      stderr: expect.stringContaining(cause),
+    });
+  }
+});
+
+test("doctor passes, and says that text is the only layer", async () => {
+  const { cli, json } = site();
+  expect(await cli(["doctor"])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("no exec gate and no sandbox"),
+  });
+  expect(await json("doctor")).toMatchObject({ ok: true, enforcement: ["text"] });
+});
+
+test("run prints the output and exits with the command's code", async () => {
+  const { cli } = site();
+  expect(await cli(["run", "--", "echo ok; (exit 3)"])).toMatchObject({ code: 3, stdout: "ok\n" });
+  expect(await cli(["run", "--", "printf", "%s|", "a b", "$HOME", "it's!", "*"])).toMatchObject({
+    stdout: "a b|$HOME|it's!|*|\n",
+  });
+  expect((await cli(["run", "--", "seq 20000"])).stdout.trim().split("\n")).toHaveLength(20_000);
+  expect((await cli(["run", "--", "read -r name; echo hello $name"], { input: "you\n" })).stdout).toContain(
+    "hello you",
+  );
+});
+
+test("run with no keyboard shows a held command and runs nothing, whatever is piped in", async () => {
+  const { cli, json, has } = site({ files: SOURCES });
+  const { code, stderr } = await cli(["run", "--", "rm -rf src"], { input: "y\n" });
+  expect([code, has("src")]).toEqual([1, true]);
+  expect(stderr).toMatch(/\| rm -rf src[\s\S]*Nothing ran/);
+  expect(await json("approvals")).toEqual([]);
+});
+
+test.each([
+  ["y\r", 0, false],
+  ["s\r", 1, true],
+  ["\x03", 1, true],
+])("run at a keyboard takes the answer %j", async (keys, code, kept) => {
+  const { atKeyboard, has } = site({ files: SOURCES });
+  const person = atKeyboard(["run", "--", "rm -rf src"]);
+  await person.next(/Approve\?/);
+  person.type(keys);
+  expect([await person.exited, has("src")]).toEqual([code, kept]);
+});
+
+test("at a keyboard it prints the line for a client, then takes answers, but none typed ahead", async () => {
+  const { atKeyboard, connect, cli, json, has } = site({ files: { ...SOURCES, "docs/a.md": "" } });
+  const person = atKeyboard([]);
+  await person.next(/Waiting for requests/);
+  expect(person.all()).toContain(`"args":["${MAIN}"]`);
+  person.type("y\ry");
+  const { run, confirm } = await connect();
+
+  const first = await run("rm -rf src");
+  await person.next(/Approve\?/);
+  person.type("\r");
+  await person.next(/\n.*Approve\?/);
+  person.type("n\r");
+  await person.next(/Note for the agent/);
+  person.type("Not src.\r");
+  expect(await confirm(first)).toMatchObject({ status: "denied", note: "Not src." });
+
+  const second = await run("rm -r src");
+  await person.next(/rm -r src[\s\S]*Approve\?/);
+  await cli(["deny", second.approval_id]);
+  await person.next(/needs no answer here/);
+
+  const third = await run("rm -rf docs");
+  await person.next(/rm -rf docs[\s\S]*Approve\?/);
+  person.type("a\r");
+  await person.next(/repeat exactly this.*Grant it\?/s);
+  expect(await json("grants")).toEqual([]);
+  person.type("y\r");
+  expect(await confirm(third)).toMatchObject({ status: "done" });
+  expect([has("src"), has("docs"), (await json("grants")).length]).toEqual([true, false, 1]);
+  person.type("\x03");
+  expect(await person.exited).toBe(0);
+});

@@ -1,0 +1,160 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { connect as connectSocket } from "node:net";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { writeFiles } from "../support/scratch.js";
+import { SDKS, SOURCES, site, transcript } from "../support/site.js";
+
+/** Resolves when the daemon's process has ended, which closes every connection to it. */
+async function onDaemonGone(gate) {
+  const socket = connectSocket(join(gate, "run/human.sock")).on("error", () => {});
+  await once(socket, "connect");
+  return { gone: new Promise((resolve) => socket.resume().once("close", resolve)) };
+}
+
+const request = (id, method, params) => `${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`;
+const initialize = (capabilities = {}) =>
+  request(1, "initialize", { protocolVersion: "2025-06-18", capabilities, clientInfo: { name: "test", version: "1" } });
+const toolCall = (id, name, args) => request(id, "tools/call", { name, arguments: args });
+
+test("clients that start at the same moment get one daemon", async () => {
+  const { connect, json, records } = site();
+  const agents = await Promise.all(Array.from({ length: 4 }, () => connect()));
+  const parents = await Promise.all(agents.map(async ({ run }) => Number((await run("echo $PPID")).output)));
+  const { pid, clients } = await json("status");
+  expect(parents).toEqual([pid, pid, pid, pid]);
+  expect(clients).toHaveLength(4);
+  expect(records().filter(({ type }) => type === "daemon")).toHaveLength(1);
+});
+
+describe.each(SDKS)("with SDK %s", (sdk) => {
+  test("a daemon that dies gives a clear error, and the next call starts a new one over its stale socket", async () => {
+    const { connect, json, cli, has } = site({ files: SOURCES });
+    const onDialog = () => ({ action: "accept", content: { decision: "approve" } });
+    const { run, call, confirm } = await connect({ sdk, onDialog });
+    await run("sleep 100", { wait_ms: 0 });
+    const { pid } = await json("status");
+    const waiting = call("terminal_read", { wait_ms: 50_000 });
+    await call("terminal_list");
+    process.kill(pid, "SIGKILL");
+    expect(await waiting).toMatchObject({ code: "unavailable", message: expect.stringContaining("daemon stopped") });
+
+    expect(await confirm(await run("rm -rf src"))).toMatchObject({ status: "done" });
+    expect(has("src")).toBe(false);
+    expect((await json("status")).pid).not.toBe(pid);
+    await cli(["stop"]);
+    expect((await cli(["audit", "verify"])).code).toBe(0);
+  });
+});
+
+test("an answer to a dead daemon's dialog approves nothing in the next", async () => {
+  const { start, json, has } = site({ files: { ...SOURCES, "docs/a.md": "" } });
+  const relay = start([]);
+  const replies = transcript();
+  relay.stdout.setEncoding("utf8").on("data", replies.add);
+  relay.stdin.write(initialize({ elicitation: {} }));
+  async function dialogFor(command, id) {
+    relay.stdin.write(toolCall(id, "terminal_run", { command }));
+    const [, approval_id] = await replies.next(/"approval_id":"([^"]+)".*\n/);
+    relay.stdin.write(toolCall(id + 1, "confirm_dangerous_command", { approval_id }));
+    return JSON.parse((await replies.next(/.*elicitation\/create.*\n/))[0]).id;
+  }
+  const answer = (id, decision) =>
+    relay.stdin.write(
+      `${JSON.stringify({ jsonrpc: "2.0", id, result: { action: "accept", content: { decision } } })}\n`,
+    );
+
+  const old = await dialogFor("rm -rf docs", 2);
+  process.kill((await json("status")).pid, "SIGKILL");
+  await replies.next(/daemon stopped.*\n/);
+  const current = await dialogFor("rm -rf src", 4);
+  answer(old, "approve");
+  answer(current, "deny");
+  expect((await replies.next(/"status":"(\w+)"/))[1]).toBe("denied");
+  expect([has("docs"), has("src")]).toEqual([true, true]);
+});
+
+test("stdout carries JSON-RPC alone, over a daemon's start, a warning, garbage and noise", async () => {
+  const { start } = site({ files: { ".ptygate/policy.toml": 'level = "off"' } });
+  const relay = start([]);
+  const [stdout, stderr] = [transcript(), transcript()];
+  relay.stdout.setEncoding("utf8").on("data", stdout.add);
+  relay.stderr.setEncoding("utf8").on("data", stderr.add);
+  relay.stdin.write(`${initialize()}not json\n${toolCall(2, "terminal_run", { command: "echo noise\u2028 >&2" })}`);
+  await stdout.next(/noise.*\n/s);
+  relay.stdin.end();
+  expect(await once(relay, "close")).toEqual([0, null]);
+  expect(stderr.all()).toContain("trust");
+  const messages = stdout.all().trim().split("\n").map(JSON.parse);
+  expect(messages.map(({ jsonrpc }) => jsonrpc)).toEqual(["2.0", "2.0", "2.0"]);
+});
+
+test("sockets and state are private, also under a path too long for a socket's address", async () => {
+  const { connect, gate } = site({ gateName: "long-".repeat(30) });
+  expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
+  const names = ["", ...readdirSync(gate, { recursive: true })];
+  expect(names).toEqual(expect.arrayContaining(["run/agent.sock", "run/human.sock"]));
+  const open = names.filter((name) => !name.endsWith(".pub") && statSync(join(gate, name)).mode & 0o077);
+  expect(open).toEqual([]);
+});
+
+test("without PTYGATE_HOME, files go to the XDG folders", async () => {
+  const { connect, home } = site({ env: { PTYGATE_HOME: "" } });
+  writeFiles(home, { ".config/ptygate/policy.toml": 'level = "low"' });
+  expect(await (await connect()).call("policy_check", { command: "ls" })).toMatchObject({ level: "low" });
+  expect(existsSync(join(home, ".local/state/ptygate/audit"))).toBe(true);
+});
+
+test("one client's variables reach neither the daemon nor another's shell", async () => {
+  const { connect, json } = site();
+  const first = await connect({ env: { ONLY_FIRST: "mine" } });
+  const second = await connect();
+  expect((await first.run("echo $ONLY_FIRST")).output).toBe("mine");
+  expect((await second.run("echo $ONLY_FIRST")).output).toBe("");
+  expect(readFileSync(`/proc/${(await json("status")).pid}/environ`, "utf8")).not.toContain("ONLY_FIRST");
+});
+
+test.each([
+  ["its client leaves", "", ({ client }) => client.close(), "its client left"],
+  ["it is idle", "[terminal]\nidle_seconds = 1", () => {}, "idle"],
+])("a terminal closes when %s", async (_when, policy, leave, cause) => {
+  const { connect, records, workspace, cli } = site({ policy });
+  const [agent, watcher] = await Promise.all([connect(), connect({ args: ["--name", "watcher"] })]);
+  // A reader of the pipe sees its end when the shell, its only writer, is gone.
+  execFileSync("mkfifo", [join(workspace, "alive")]);
+  const ended = watcher.run("cat alive");
+  const { terminal } = await agent.run("exec 9>alive");
+  await leave(agent);
+  expect(await ended).toMatchObject({ status: "done" });
+  await cli(["stop"]);
+  expect(records()).toContainEqual(expect.objectContaining({ terminal, state: "ended", cause }));
+});
+
+test("a daemon whose sockets are deleted makes way for a new one", async () => {
+  const { connect, gate } = site();
+  const { run } = await connect();
+  await run("true");
+  const { gone } = await onDaemonGone(gate);
+  rmSync(join(gate, "run/agent.sock"));
+  await gone;
+  expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
+});
+
+test("serve runs in the foreground, alone, until stop", async () => {
+  const { start, cli, json, connect } = site();
+  expect(await cli(["status"])).toMatchObject({ code: 1 });
+  const daemon = start(["serve"]);
+  const log = transcript();
+  daemon.stderr.setEncoding("utf8").on("data", log.add);
+  const exited = once(daemon, "close");
+  await log.next(/listening/);
+  expect(await cli(["serve"])).toMatchObject({ code: 1, stderr: expect.stringContaining("already running") });
+  const shell = Number((await (await connect()).run("echo $$")).output);
+  expect(await json("status")).toMatchObject({ pid: daemon.pid, terminals: 1 });
+  expect((await cli(["stop"])).code).toBe(0);
+  expect(await exited).toEqual([0, null]);
+  expect(existsSync(`/proc/${shell}`)).toBe(false);
+  expect((await cli(["stop"])).code).toBe(0);
+});

@@ -1,0 +1,48 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+
+const SOURCE = join(import.meta.dirname, "../src");
+const LAYERS = "common shell identity policy limits redact audit approval terminal gateway mcp daemon cli".split(" ");
+
+const layerOf = (file) => file.split("/")[0];
+const files = readdirSync(SOURCE, { recursive: true }).filter((file) => file.endsWith(".ts"));
+const imports = files.flatMap((file) =>
+  [...readFileSync(join(SOURCE, file), "utf8").matchAll(/(import type [^;]*?)?(?:from |import\()"([^"]+)"/g)].map(
+    ([found, typeOnly, name]) => ({
+      file,
+      target: name.startsWith(".") ? join(dirname(file), name).replace(/js$/, "ts") : name,
+      isOwn: name.startsWith("."),
+      isEager: !typeOnly && !found.includes("import("),
+    }),
+  ),
+);
+const importersOf = (isTarget) => [
+  ...new Set(imports.filter(({ target }) => isTarget(target)).map(({ file }) => file)),
+];
+
+test("imports point up the list of layers, never down", () => {
+  expect(readdirSync(SOURCE).sort()).toEqual([...LAYERS].sort());
+  const rank = (file) => LAYERS.indexOf(layerOf(file));
+  expect(imports.filter(({ file, target, isOwn }) => isOwn && rank(target) > rank(file))).toEqual([]);
+});
+
+test("only the gateway reaches terminals, apart from the doctor's trial of a PTY", () => {
+  const callers = importersOf((target) => target.startsWith("terminal/") || target === "node-pty");
+  expect(callers.filter((file) => !["terminal", "gateway"].includes(layerOf(file)))).toEqual(["cli/doctor.ts"]);
+});
+
+test("only mcp/ serves MCP", () => {
+  expect([...new Set(importersOf((target) => target.startsWith("@modelcontextprotocol/")).map(layerOf))]).toEqual([
+    "mcp",
+  ]);
+});
+
+test("the relay loads no library", () => {
+  const loaded = new Set(["cli/main.ts"]);
+  for (const file of loaded) {
+    for (const { target } of imports.filter((other) => other.file === file && other.isEager)) loaded.add(target);
+  }
+  expect(loaded).toContain("cli/relay.ts");
+  expect([...loaded].filter((name) => !files.includes(name) && !name.startsWith("node:"))).toEqual([]);
+});

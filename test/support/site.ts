@@ -1,0 +1,160 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { Client as CurrentClient } from "@modelcontextprotocol/client";
+import { StdioClientTransport as CurrentTransport } from "@modelcontextprotocol/client/stdio";
+import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import * as pty from "node-pty";
+import { expect, onTestFinished } from "vitest";
+import { scratchFolder, writeFiles } from "./scratch.js";
+
+export const ROOT = resolve(import.meta.dirname, "../..");
+export const MAIN = join(ROOT, "dist/cli/main.js");
+
+/** The SDK that most hosts embed, and the current one in its default and in its newest revision. */
+export const SDKS = ["1.x", "2.x", "2.x at 2026-07-28"];
+
+function clientOf(sdk, onDialog) {
+  const info = { name: "test", version: "1.0.0" };
+  const capabilities = onDialog ? { elicitation: { form: {} } } : {};
+  if (sdk === "1.x") {
+    const client = new OlderClient(info, { capabilities });
+    if (onDialog) client.setRequestHandler(ElicitRequestSchema, ({ params }, { signal }) => onDialog(params, signal));
+    return {
+      client,
+      Transport: OlderTransport,
+      callTool: (params, options) => client.callTool(params, undefined, options),
+    };
+  }
+  const versionNegotiation = sdk === "2.x" ? undefined : { mode: { pin: "2026-07-28" } };
+  const client = new CurrentClient(info, { capabilities, versionNegotiation });
+  if (onDialog)
+    client.setRequestHandler("elicitation/create", ({ params }, { mcpReq }) => onDialog(params, mcpReq.signal));
+  return { client, Transport: CurrentTransport, callTool: (params, options) => client.callTool(params, options) };
+}
+
+/** Collects a program's output, so that a test can wait for what it expects. */
+export function transcript() {
+  let seen = "";
+  let read = 0;
+  let wake = () => {};
+  return {
+    add(chunk) {
+      seen += chunk;
+      wake();
+    },
+    all: () => seen,
+    async next(pattern) {
+      for (;;) {
+        const match = seen.slice(read).match(pattern);
+        if (match) {
+          read += match.index + match[0].length;
+          return match;
+        }
+        await new Promise((resolve) => {
+          wake = resolve;
+        });
+      }
+    },
+  };
+}
+
+/** A throwaway home, workspace and ptygate folder, with the built product running in them. */
+export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate" } = {}) {
+  const root = scratchFolder();
+  const [home, workspace, gate] = ["home", "home/project", gateName].map((name) => join(root, name));
+  for (const folder of [workspace, gate]) mkdirSync(folder, { recursive: true });
+  writeFiles(home, {
+    ".gitconfig": "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
+  });
+  writeFiles(workspace, files);
+  if (policy) writeFiles(gate, { "policy.toml": policy });
+  const PATH = `${dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin`;
+  const env = { PATH, HOME: home, PTYGATE_HOME: gate, LANG: "C.UTF-8", ...extraEnv };
+  const endings = [];
+
+  function start(args, options = {}) {
+    const child = spawn(process.execPath, [MAIN, ...args], {
+      cwd: workspace,
+      ...options,
+      env: { ...env, ...options.env },
+    });
+    endings.push(() => child.kill());
+    return child;
+  }
+
+  async function cli(args, { input = "", ...options } = {}) {
+    const child = start(args, options);
+    child.stdin.on("error", () => {}).end(input);
+    const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+    return { code, stdout, stderr };
+  }
+
+  async function connect({ sdk = "1.x", args = [], onDialog, env: clientEnv } = {}) {
+    const { client, Transport, callTool } = clientOf(sdk, onDialog);
+    const server = { command: process.execPath, args: [MAIN, ...args], cwd: workspace, env: { ...env, ...clientEnv } };
+    await client.connect(new Transport({ ...server, stderr: "ignore" }));
+    endings.push(() => client.close());
+    async function call(name, args = {}, options = {}) {
+      const { structuredContent, content, isError } = await callTool({ name, arguments: args }, options);
+      expect(JSON.parse(content[0].text)).toEqual(structuredContent);
+      expect(isError).toBe(["denied", "error"].includes(structuredContent.status));
+      return structuredContent;
+    }
+    return {
+      client,
+      call,
+      run: (command, more) => call("terminal_run", { command, ...more }),
+      send: (args) => call("terminal_send", args),
+      check: async (command) => (await call("policy_check", { command })).decision,
+      confirm: ({ approval_id }, more) => call("confirm_dangerous_command", { approval_id, ...more }),
+    };
+  }
+
+  /** Runs a program on a PTY, as a person at a keyboard would. */
+  function atKeyboard(args, { command = process.execPath, prefix = [MAIN] } = {}) {
+    const terminal = pty.spawn(command, [...prefix, ...args], { cwd: workspace, env, cols: 200, rows: 50 });
+    const screen = transcript();
+    terminal.onData(screen.add);
+    const exited = new Promise((resolve) => terminal.onExit(({ exitCode }) => resolve(exitCode)));
+    endings.push(() => terminal.kill());
+    return { ...screen, exited, type: (keys) => terminal.write(keys) };
+  }
+
+  onTestFinished(async () => {
+    await Promise.all(endings.map((end) => end()));
+    await cli(["stop"]);
+  });
+
+  return {
+    root,
+    home,
+    workspace,
+    gate,
+    env,
+    start,
+    cli,
+    connect,
+    atKeyboard,
+    json: async (...args) => JSON.parse((await cli([...args, "--json"])).stdout),
+    has: (name) => existsSync(join(workspace, name)),
+    git: (...args) => execFileSync("git", args, { cwd: workspace, env, encoding: "utf8" }),
+    records: () =>
+      readdirSync(join(gate, "audit"))
+        .filter((name) => name.endsWith(".jsonl"))
+        .sort()
+        .flatMap((name) =>
+          readFileSync(join(gate, "audit", name), "utf8")
+            .trim()
+            .split("\n"),
+        )
+        .map((line) => JSON.parse(line)),
+  };
+}
+
+/** A workspace with something to lose. */
+export const SOURCES = { "src/a.txt": "a\n", "src/b.txt": "b\n" };
