@@ -1,10 +1,14 @@
 import { applyMasks, coloursOf, offsetIn, unfinishedColour, withoutColours } from "./coloured-text.js";
+import { opaqueParts, united } from "./command-text.js";
 import { KNOWN_FORMATS } from "./known-formats.js";
 import { rulesForValues } from "./known-values.js";
 import { PRIVATE_KEY } from "./private-key.js";
 import type { Redactor } from "./redactor.js";
 import { LOOKBEHIND_CHARS, REACH_CHARS } from "./rule.js";
-import { Scanner } from "./scanner.js";
+import { Scanner, type Secret } from "./scanner.js";
+
+/** Apart, since what a key's mask leaves showing may hold a token. */
+const SHAPE_SCANNERS = [new Scanner([PRIVATE_KEY]), new Scanner(KNOWN_FORMATS)];
 
 /** Colours take no room in a secret, so a flood of them would be held without end. Past this they go ahead of it. */
 const MAX_HELD_COLOUR_CHARS = REACH_CHARS;
@@ -41,15 +45,21 @@ function streamOf(scanner: Scanner): ReturnType<Redactor["stream"]> {
 
 /** Masks well-known secrets and the given `values`, except those too short or plain to be secrets. */
 export function createRedactor(values: readonly string[]): Redactor {
-  const scanner = new Scanner([PRIVATE_KEY, ...KNOWN_FORMATS, ...rulesForValues(values)]);
-  const maskPart: Redactor["maskPart"] = (text, { before, more }) => {
-    const lead = withoutColours(before);
-    const { secrets } = scanner.scan(lead + withoutColours(text), 0, more ? "paused" : "whole");
-    return text && applyMasks(text, secrets, lead.length);
-  };
+  const valueRules = rulesForValues(values);
+  const scanner = new Scanner([PRIVATE_KEY, ...KNOWN_FORMATS, ...valueRules]);
+  const valueScanner = new Scanner(valueRules);
   return {
-    mask: (text) => maskPart(text, { before: "", more: false }),
-    maskPart,
+    mask(text) {
+      const plain = withoutColours(text);
+      const secretsOf = (finder: Scanner): readonly Secret[] => finder.scan(plain, 0, "whole").secrets;
+      const parts = SHAPE_SCANNERS.flatMap(secretsOf).flatMap((secret) => opaqueParts(plain, secret));
+      return applyMasks(text, united([...parts, ...secretsOf(valueScanner)]), 0);
+    },
+    maskPart(text, { before, more }) {
+      const lead = withoutColours(before);
+      const { secrets } = scanner.scan(lead + withoutColours(text), 0, more ? "paused" : "whole");
+      return text && applyMasks(text, secrets, lead.length);
+    },
     stream: () => streamOf(scanner),
   };
 }

@@ -1,4 +1,4 @@
-import type { Rule } from "./rule.js";
+import { type Rule, WELL_KNOWN_PATH } from "./rule.js";
 
 const OPENING_CHARS = 6;
 /** Less of a value than this may as well be an ordinary word. */
@@ -9,7 +9,7 @@ const TOO_PLAIN: readonly RegExp[] = [
   /^.{0,5}$/s,
   /^(?:[A-Za-z][a-z]{0,10}|[A-Z]{1,11}|[0-9]{1,9})$/,
   /^v?[0-9]{1,4}(?:\.[0-9]{1,4}){1,3}$/,
-  /^(?:~|\/(?:Users|Library|bin|dev|etc|home|mnt|nix|opt|private|root|run|srv|tmp|usr|var))(?:\/\S*)?$/,
+  WELL_KNOWN_PATH,
 ];
 
 function valueRule(value: string): Rule {

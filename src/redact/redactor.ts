@@ -1,11 +1,12 @@
 export interface Redactor {
+  /** For commands and whatever else an agent wrote: no mask covers shell syntax, a path or a short plain word. */
   mask(text: string): string;
   /**
-   * Masks one stretch of a longer text. `before` is what came just ahead of it (up to `CONTEXT_CHARS`), so that the
+   * Masks one stretch of output. `before` is what came just ahead of it (up to `CONTEXT_CHARS`), so that the
    * rest of a secret that began there is masked. With `more`, so is a last word that can only be the start of one.
    */
   maskPart(text: string, context: { readonly before: string; readonly more: boolean }): string;
-  /** For text that comes in chunks. Whatever the chunking, the pieces add up to `mask` of the whole. */
+  /** For output that comes in chunks. Whatever the chunking, the pieces add up to `maskPart` of the whole. */
   stream(): { write(chunk: string): string; end(): string };
 }
 

@@ -29,6 +29,9 @@ export const WORD_START = /(?<![A-Za-z0-9])|(?<=\x1b\[[0-9;?]{0,20}[A-Za-z]|\\[n
 /** Well above the largest real tokens and private keys: a PGP key with 4,096-bit subkeys is 10 KB. */
 export const REACH_CHARS = 32 * 1024;
 
+export const WELL_KNOWN_PATH =
+  /^(?:~|\/(?:Users|Library|bin|dev|etc|home|mnt|nix|opt|private|proc|root|run|sbin|srv|tmp|usr|var))(?:\/\S*)?$/;
+
 export const sticky = (source: string): RegExp => new RegExp(source, "y");
 
 export function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | null {

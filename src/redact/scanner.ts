@@ -18,6 +18,8 @@ interface Opening {
   readonly rule: Rule;
 }
 
+const NOTHING = "(?!)";
+
 const escaped = (literal: string): string => literal.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
 const mayStartAt = (rule: Rule, text: string, at: number): boolean =>
@@ -35,8 +37,8 @@ export class Scanner {
       const first = opening.start.charCodeAt(0);
       this.byFirstCharacter.set(first, [...(this.byFirstCharacter.get(first) ?? []), opening]);
     }
-    this.anyOpening = new RegExp(openings.map(({ start }) => escaped(start)).join("|"), "g");
-    this.longestOpening = Math.max(...openings.map(({ start }) => start.length));
+    this.anyOpening = new RegExp(openings.map(({ start }) => escaped(start)).join("|") || NOTHING, "g");
+    this.longestOpening = Math.max(0, ...openings.map(({ start }) => start.length));
   }
 
   /** Text before `from` is only looked back at. */

@@ -1,0 +1,53 @@
+import { PRIVATE_KEY } from "./private-key.js";
+import { WELL_KNOWN_PATH } from "./rule.js";
+import type { Secret } from "./scanner.js";
+
+// An agent chooses the text of a command, so it can dress one up as a secret. There a mask covers only words that
+// would tell a reader nothing, and never the syntax between them.
+
+const WRITTEN_BREAK = "\\\\[rn]";
+const KEY_LINE = new RegExp(`${WRITTEN_BREAK}|([A-Za-z0-9+/=]{16,})`, "g");
+const WORD = new RegExp(`${WRITTEN_BREAK}|([^\\s;&|$(){}\\\\]+)`, "g");
+const BREAKS = new RegExp(`^(?:\\s|${WRITTEN_BREAK})*$`);
+
+/** In one case, or with a capital only where a word starts. Random text of any length is neither. */
+const isWords = (text: string): boolean => !/[A-Z](?![a-z]{2})/.test(text) || !/[a-z]/.test(text);
+
+const isPath = (word: string): boolean =>
+  WELL_KNOWN_PATH.test(word) || /(?:^|\/)\.\.?\//.test(word) || (word.includes("/") && word.split("/").every(isWords));
+
+/** Tokens in one case, such as hex, are longer than this. */
+const NAME_MAX_CHARS = 19;
+
+function isTelling(word: string, text: string, at: number, secret: Secret): boolean {
+  if (isPath(word)) return true;
+  if (secret.kind === PRIVATE_KEY.kind) return isWords(word);
+  // What is joined to its label or URL is no program or argument by itself.
+  const isJoined = at === secret.start && /\S/.test(text[at - 1] ?? " ");
+  return !isJoined && word.length <= NAME_MAX_CHARS && isWords(word);
+}
+
+/** The words of a secret in `text` that could not be a program, a path or code. */
+export function opaqueParts(text: string, secret: Secret): Secret[] {
+  const parts: Secret[] = [];
+  const words = text.slice(secret.start, secret.end).matchAll(secret.kind === PRIVATE_KEY.kind ? KEY_LINE : WORD);
+  for (const { 1: word, index } of words) {
+    const at = secret.start + index;
+    if (word === undefined || isTelling(word, text, at, secret)) continue;
+    const last = parts.at(-1);
+    const start = last && BREAKS.test(text.slice(last.end, at)) ? parts.pop()?.start : undefined;
+    parts.push({ kind: secret.kind, start: start ?? at, end: at + word.length });
+  }
+  return parts;
+}
+
+/** In order, with those that overlap joined under the kind of the first. */
+export function united(secrets: readonly Secret[]): Secret[] {
+  const joined: Secret[] = [];
+  for (const secret of secrets.toSorted((a, b) => a.start - b.start || b.end - a.end)) {
+    const last = joined.at(-1);
+    if (last && secret.start < last.end) joined[joined.length - 1] = { ...last, end: Math.max(last.end, secret.end) };
+    else joined.push(secret);
+  }
+  return joined;
+}
