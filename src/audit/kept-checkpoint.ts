@@ -1,5 +1,6 @@
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { GateError } from "../common/errors.js";
 import { type Head, headAt } from "./chain.js";
 import type { PublicKey } from "./keys.js";
 
@@ -14,8 +15,24 @@ export function keepCheckpoint(keysFolder: string, line: string): void {
   renameSync(draft, fileIn(keysFolder));
 }
 
-export function readKeptCheckpoint(keysFolder: string, key: PublicKey): Head | undefined {
-  if (!existsSync(fileIn(keysFolder))) return undefined;
-  const line = readFileSync(fileIn(keysFolder));
+/** Far more than a checkpoint takes. */
+const MAX_BYTES = 64 * 1024;
+
+function readCheckpoint(file: string, key: PublicKey): Head | undefined {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (!stats?.isFile() || stats.size > MAX_BYTES) return undefined;
+  const line = Buffer.from(readFileSync(file, "utf8").trim());
   return key.signed(line) ? headAt(line) : undefined;
+}
+
+export const readKeptCheckpoint = (keysFolder: string, key: PublicKey): Head | undefined =>
+  readCheckpoint(fileIn(keysFolder), key);
+
+export function readGivenCheckpoint(file: string, key: PublicKey): Head {
+  const head = readCheckpoint(file, key);
+  if (head) return head;
+  throw new GateError("invalid", {
+    what: `${file} is not a file with one checkpoint signed by key ${key.id}.`,
+    next: "Give --checkpoint an exact copy of a checkpoint line. If it is one, the log's key has been replaced.",
+  });
 }

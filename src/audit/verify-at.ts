@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { GateError } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
-import { readKeptCheckpoint } from "./kept-checkpoint.js";
+import { readGivenCheckpoint, readKeptCheckpoint } from "./kept-checkpoint.js";
 import { publicKeyFileIn, readPrivateKey, readPublicKey } from "./keys.js";
 import { logFilesAt } from "./lines.js";
 import { type Verification, verifyLog } from "./verify.js";
@@ -11,6 +11,8 @@ export interface Target {
   readonly path?: string;
   /** By default, this user's key. A key that lies beside the log is never taken: a forger would put their own there. */
   readonly keyFile?: string;
+  /** Holds one checkpoint line that was kept away from the log. */
+  readonly checkpointFile?: string;
 }
 
 const noLog = (path: string): GateError =>
@@ -24,7 +26,7 @@ const isSameFolder = (one: string, other: string): boolean =>
 
 /** Verifies a log with all that this user has: the public key, and if it is theirs, what is kept beside it. */
 export async function verifyAt(locations: Locations, target: Target = {}): Promise<Verification> {
-  const { path = locations.audit, keyFile } = target;
+  const { path = locations.audit, keyFile, checkpointFile } = target;
   const isOwnLog = isSameFolder(path, locations.audit);
   const list = (): string[] => (isOwnLog && !existsSync(path) ? [] : logFilesAt(path));
   const ownKey = readPrivateKey(locations.keys);
@@ -33,8 +35,11 @@ export async function verifyAt(locations: Locations, target: Target = {}): Promi
   const publicKey = ownKey && !keyFile ? ownKey.publicKey : readPublicKey(keyFile ?? publicKeyFileIn(locations.keys));
   const privateKey = ownKey?.publicKey.id === publicKey.id ? ownKey : undefined;
   // Read ahead of the log, which a live daemon may add to meanwhile.
-  const reaches = isOwnLog ? readKeptCheckpoint(locations.keys, publicKey) : undefined;
+  const reaches = [
+    isOwnLog ? readKeptCheckpoint(locations.keys, publicKey) : undefined,
+    checkpointFile === undefined ? undefined : readGivenCheckpoint(checkpointFile, publicKey),
+  ].filter((head) => head !== undefined);
   const files = list();
-  if (files.length === 0 && !reaches) throw noLog(path);
+  if (files.length === 0 && reaches.length === 0) throw noLog(path);
   return verifyLog(path, files, { publicKey, privateKey, reaches, isPart: !isOwnLog && files[0] === path });
 }

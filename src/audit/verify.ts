@@ -30,6 +30,8 @@ export interface Verification {
   end_checked: boolean;
   /** Unfinished lines, which crashes leave. */
   torn: Place[];
+  /** Damage that the writer found and signed for, though the chain no longer shows it. */
+  reported: (Place & { message: string })[];
   fault?: Fault;
 }
 
@@ -37,8 +39,8 @@ export interface VerifyOptions {
   readonly publicKey: PublicKey;
   /** The other half of `publicKey`. */
   readonly privateKey?: PrivateKey;
-  /** A checkpoint that the log must contain. */
-  readonly reaches?: Head;
+  /** Checkpoints that the log must contain. */
+  readonly reaches?: readonly Head[];
   /** The files may be a later stretch of a log. */
   readonly isPart?: boolean;
 }
@@ -62,7 +64,7 @@ class ChainCheck {
 
   constructor(private readonly options: VerifyOptions) {
     const counts = { records: 0, checkpoints: 0, first_seq: 1, unsigned: 0 };
-    this.result = { ok: false, key: options.publicKey.id, ...counts, end_checked: false, torn: [] };
+    this.result = { ok: false, key: options.publicKey.id, ...counts, end_checked: false, torn: [], reported: [] };
   }
 
   take(file: string, { bytes, number, isWhole }: Line): void {
@@ -77,26 +79,32 @@ class ChainCheck {
     if (record.v !== AUDIT_FORMAT) {
       throw new BrokenChain("malformed", place, "This line was changed, or is in the format of a later ptygate.");
     }
-    if (record.type === "checkpoint") this.checkSignature(record, bytes, place);
+    // A checkpoint whose type was changed must not pass for a record that is yet to be signed.
+    if (record.type === "checkpoint" || "signature" in record) this.checkSignature(record, bytes, place);
     if (number === 1) this.checkStartOfFile(record, place);
     this.checkLink(record, place);
+    if (record.type === "checkpoint" && record.fault) {
+      this.result.reported.push({ ...place, message: String(record.fault) });
+    }
 
     this.head = { seq: this.head.seq + 1, hash: sha256(bytes) };
     this.last = { bytes, place };
     this.count(record.type === "checkpoint", place);
-    if (this.head.seq === this.options.reaches?.seq) {
-      this.result.end_checked = this.head.hash === this.options.reaches.hash;
-      if (!this.result.end_checked) {
-        throw new BrokenChain("truncated", place, "This line is not the checkpoint that was kept beside the key.");
+    for (const kept of this.options.reaches ?? []) {
+      if (kept.seq !== this.head.seq) continue;
+      if (kept.hash !== this.head.hash) {
+        throw new BrokenChain("truncated", place, "This line is not the checkpoint that was kept of it.");
       }
+      this.result.end_checked = true;
     }
   }
 
   finish(path: string): void {
-    const { privateKey, reaches } = this.options;
-    if (reaches && !this.result.end_checked) {
+    const { privateKey, reaches = [] } = this.options;
+    const reached = Math.max(0, ...reaches.map(({ seq }) => seq));
+    if (reached > this.head.seq) {
       const { file, line } = this.last?.place ?? { file: path, line: 0 };
-      const message = `The log ends at record ${this.head.seq}, but had reached ${reaches.seq}: the rest was removed.`;
+      const message = `The log ends at record ${this.head.seq}, but had reached ${reached}: the rest was removed.`;
       throw new BrokenChain("truncated", { file, line: line + 1 }, message);
     }
     if (!this.last || !this.firstUnsigned) return;

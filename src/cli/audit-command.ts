@@ -21,13 +21,14 @@ const parseCount = numberFor("-n", "a whole number, such as 20", (value) => Numb
 const parseSpeed = numberFor("--speed", "a number from 0.01 up, such as 2", (value) => value >= 0.01);
 
 function describeVerification(result: Verification): string[] {
-  const { fault, records, checkpoints, key, first_seq, unsigned, end_checked, torn } = result;
+  const { fault, records, checkpoints, key, first_seq, unsigned, end_checked, torn, reported } = result;
   if (fault) return [`FAILED ${fault.file}:${fault.line}: ${fault.message}`];
   return [
     `OK: the chain is intact. Records: ${records}, of which checkpoints signed by key ${key}: ${checkpoints}.`,
     first_seq > 1 && `This file is part of a longer log, from record ${first_seq}. Earlier files were not checked.`,
     unsigned > 0 && `Records not signed yet: ${unsigned}. The private key shows that ptygate wrote them.`,
     ...torn.map(({ file, line }) => `${file}:${line} is unfinished, as a crash leaves a line. It is not a record.`),
+    ...reported.map(({ file, line, message }) => `${file}:${line} says that the daemon found damage: ${message}`),
     !end_checked && "No later checkpoint was at hand, so records cut from the end would not show.",
   ].filter((line) => typeof line === "string");
 }
@@ -39,9 +40,11 @@ export function auditCommand(): Command {
     .description("check that nothing in the log was changed")
     .argument("[path]", "a log's folder, or one of its files (default: your own log)")
     .option("--key <file>", "the public key of the host that wrote it (default: your own)")
+    .option("--checkpoint <file>", "a checkpoint line kept elsewhere, which the log must contain")
     .option("--json", "print one JSON object")
-    .action(async (path: string | undefined, options: { key?: string; json?: boolean }) => {
-      const result = await verifyAt(locationsOf(process.env), { path, keyFile: options.key });
+    .action(async (path: string | undefined, options: { key?: string; checkpoint?: string; json?: boolean }) => {
+      const target = { path, keyFile: options.key, checkpointFile: options.checkpoint };
+      const result = await verifyAt(locationsOf(process.env), target);
       if (!result.ok) process.exitCode = EXIT_FAILED_CHECK;
       if (options.json) printJson(result);
       else print(describeVerification(result).map(visible).join("\n"));

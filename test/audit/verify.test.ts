@@ -1,11 +1,14 @@
 import { createHash } from "node:crypto";
-import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, closeSync, openSync, readFileSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { readKeptCheckpoint } from "../../src/audit/kept-checkpoint.js";
+import { readPrivateKey } from "../../src/audit/keys.js";
+import { verifyLog } from "../../src/audit/verify.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
 import { scratchFolder } from "../support/scratch.js";
-import { auditHome, editLines } from "./logs.js";
+import { auditHome, editLines, linesOf } from "./logs.js";
 
 function withPublicKey(locations) {
   const elsewhere = locationsOf({ PTYGATE_HOME: scratchFolder() });
@@ -26,31 +29,40 @@ const forged = (lines) => lines.map((line) => line.replace('"two"', '"owt"'));
 const isEvent = (line) => !line.includes('"checkpoint"');
 
 /** The line that each byte belongs to, beside the line that verifying names once that byte is changed. */
-async function changeEveryByte(file, verify) {
+async function changeEveryByte(file, options) {
   const original = readFileSync(file);
+  const descriptor = openSync(file, "r+");
+  onTestFinished(() => closeSync(descriptor));
+  const put = (byte, at) => writeSync(descriptor, Buffer.of(byte), 0, 1, at);
   const named = [];
   for (let at = 0, line = 1; at < original.length; line += original[at++] === 0x0a ? 1 : 0) {
     // Counting up changes only the unused bits of the last base64 digit.
     for (const byte of [original[at] + 1, original[at] ^ 0x20]) {
-      writeFileSync(file, Buffer.from(original).fill(byte, at, at + 1));
-      const { fault } = await verify();
-      named.push({ at, line, named: fault?.file === file ? fault.line : undefined });
+      put(byte, at);
+      const { fault } = await verifyLog(file, [file], options);
+      named.push({ at, line, named: fault?.line });
     }
+    put(original[at], at);
   }
   return named;
 }
 
 test.each([
-  ["on its host", "stop", onHost, 0],
-  ["on its host", "crash", onHost, 0],
+  ["on its host", "stop", true, 0],
+  ["on its host", "crash", true, 0],
   // With no MAC to check, a changed hash looks the same as a change to the line that it is the hash of.
-  ["with the public key", "stop", withPublicKey, 1],
-])("%s, any changed byte of a log that ended in a %s fails and is placed", async (_name, ending, verifier, slack) => {
+  ["with the public key", "stop", false, 1],
+])("%s, any changed byte of a log that ended in a %s fails and is placed", async (_name, ending, isHost, slack) => {
   const { run, files, locations } = auditHome();
   run(["é", "two"], ending);
-  const verify = verifier(locations);
-  expect((await verify()).ok).toBe(true);
-  const results = await changeEveryByte(files()[0], verify);
+  const [file] = files();
+  const privateKey = readPrivateKey(locations.keys);
+  const { publicKey } = privateKey;
+  const options = isHost
+    ? { publicKey, privateKey, reaches: [readKeptCheckpoint(locations.keys, publicKey)] }
+    : { publicKey };
+  const results = await changeEveryByte(file, options);
+  expect((await verifyLog(file, [file], options)).ok).toBe(true);
   expect(results.length).toBeGreaterThan(1500);
   expect(results.filter(({ line, named }) => !(named <= line && named >= line - slack))).toEqual([]);
 });
@@ -126,4 +138,30 @@ test("a whole log made with another key fails", async () => {
   own.run(["one"]);
   other.run(["one"]);
   expect((await verifyAt(own.locations, { path: other.locations.audit })).fault).toMatchObject({ kind: "key" });
+});
+
+test("a checkpoint kept off the host shows a cut tail, also once the one beside the key is gone", async () => {
+  const { run, files, locations } = auditHome();
+  run(["one"]);
+  run(["two"]);
+  const checkpointFile = join(scratchFolder(), "kept");
+  writeFileSync(checkpointFile, `${linesOf(files()[0]).at(-1)}\r\n`);
+  rmSync(join(locations.keys, "audit-checkpoint.json"));
+  expect(await verifyAt(locations, { checkpointFile })).toMatchObject({ ok: true, end_checked: true });
+  editLines(files()[0], (lines) => lines.slice(0, 3));
+  expect((await verifyAt(locations, { checkpointFile })).fault).toMatchObject({ kind: "truncated", line: 4 });
+  writeFileSync(checkpointFile, linesOf(files()[0])[1]);
+  await expect(verifyAt(locations, { checkpointFile })).rejects.toThrow("not a file with one checkpoint");
+});
+
+test("damage that the daemon signed for is told, also after its traces are cleaned up", async () => {
+  const { run, files, locations } = auditHome();
+  run(["one"]);
+  const clean = readFileSync(files()[0]);
+  appendFileSync(files()[0], "junk");
+  run(["two"]);
+  writeFileSync(files()[0], clean);
+  expect((await verifyAt(locations)).reported).toEqual([
+    { file: files()[1], line: 1, message: expect.stringContaining("not the start of a record") },
+  ]);
 });
