@@ -3,7 +3,7 @@ import { printf } from "./printing.js";
 import type { ShellReader } from "./reader.js";
 import { inDirectories, itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
 import { FETCHED, hasGap, isUnknown, SOME, UNKNOWN, unknownFrom, type Word } from "./word.js";
-import { deeper, either, type Outcome, type Scope } from "./world.js";
+import { deeper, either, MAX_NESTING, type Outcome, type Scope, tooDeep } from "./world.js";
 
 interface Call {
   readonly shell: ShellReader;
@@ -164,6 +164,8 @@ export const BUILTINS: ReadonlyMap<string, (call: Call) => Outcome | undefined> 
       return either(withVariable(state, "@", args.length > 0 || items.some(isUnknown) ? [UNKNOWN] : items.slice(1)));
     },
     eval: ({ shell, args, state, scope }) => {
+      // Reading a long chain level by level would use up the budget before it met the limit.
+      if (args.length > MAX_NESTING && args.slice(0, MAX_NESTING).every((arg) => arg === "eval")) throw tooDeep();
       const text = (args[0] === "--" ? args.slice(1) : args).join(" ");
       const outcome = shell.script(text, state, deeper(scope, { nested: true, via: [...scope.via, "eval"] }));
       return isUnknown(text) ? either(merged(withoutVariables(state), outcome.ok), UNKNOWN) : outcome;
@@ -176,6 +178,7 @@ export const BUILTINS: ReadonlyMap<string, (call: Call) => Outcome | undefined> 
     hash: unknownCodeWhen((args) => args.some((arg) => /^-\w*p|=/.test(arg))),
     enable: unknownCodeWhen((args) => args.some((arg) => /^-\w*f/.test(arg))),
     bind: unknownCodeWhen((args) => args.some((arg) => /^-\w*[xf]|:\s*["']/.test(arg))),
+    zargs: unknownCodeWhen(() => true),
     bindkey: unknownCodeWhen((args) => args.includes("-s")),
   }),
 );

@@ -37,9 +37,9 @@ const globOf = (pieces: readonly Piece[]): string =>
   pieces.map(({ kind, text }) => (kind === "fixed" ? escapeGlob(text) : text)).join("");
 
 const TILDE = /^((?:[A-Za-z_]\w*=)?)~([\w.+-]*)(?=\/|$)/;
-// zsh reads `$=x` and `$x:h` as expansions, and runs the code in the glob qualifiers `(e:code:)` and `(+code)`.
+// zsh reads `$=x`, `$x:h` and `$x[1]` as expansions, and runs the code in the glob qualifiers `(e:code:)` and `(+code)`.
 const ZSH_EXPANSION = /(?<!\\)\$[~=^]/;
-const ZSH_MODIFIER = /^:[hAP](?![\w-])/;
+const ZSH_MODIFIER = /^(:([aAehlPQrtu](?![\w-])|g?s[^\w\s-])|\[-?\d+(,-?\d+)?\])/;
 const ZSH_QUALIFIER = /^[^|]{0,16}?(e[^\w\s|.*-]|\+\w)/;
 
 /** Expands the words of one command, reading the commands inside them. `${x:=y}` may change `state`. */
@@ -132,7 +132,7 @@ export class Expansion {
 
   private ofParts(parts: readonly WordPart[], quoted: boolean): Piece[] {
     return parts.flatMap((part, at) =>
-      !quoted && parts[at - 1]?.type === "SimpleExpansion" && ZSH_MODIFIER.test(part.text)
+      parts[at - 1]?.type === "SimpleExpansion" && ZSH_MODIFIER.test(part.text)
         ? fixed(UNKNOWN)
         : this.ofPart(part, quoted),
     );
@@ -156,6 +156,7 @@ export class Expansion {
       case "ExtendedGlob":
         if (ZSH_QUALIFIER.test(part.pattern)) this.around.world.concern("unknown-code", this.scope);
         if (part.parts) this.inside({}, () => this.quoted(part.parts ?? []));
+        if (/^[^|]{0,16}?:[a-zA-Z](:|$|\W)/.test(part.pattern) && !part.pattern.includes("[:")) return fixed(UNKNOWN);
         return { kind: "glob", text: part.pattern.startsWith(".") ? ".*" : "*" };
       case "BraceExpansion":
         return fixed(part.parts ? `{${this.quoted(part.parts)}}` : part.text);
@@ -211,6 +212,9 @@ export class Expansion {
         this.around.world.concern("unknown-code", this.scope);
       }
       if (isPattern) this.around.budget.spend(items.length * 64);
+      // Like mktemp, this is taken to give a temporary folder.
+      if (parameter === "TMPDIR" && operation.operator.endsWith("-") && !this.state.variables.has(parameter))
+        items = [operand];
       const slicesList = operation.type === "Slice" && (index !== undefined || /[@*]/.test(parameter));
       items = slicesList
         ? [UNKNOWN]

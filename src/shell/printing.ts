@@ -59,6 +59,8 @@ export function printedBy(program: string, args: readonly string[], state: State
         ? undefined
         : `${resolve(cwd, path)}\n`;
     }
+    case "print":
+      return echo(operands());
     case "which":
       return operands().reduce((text, name) => `${text}/usr/bin/${name}\n`, "");
     case "date":
@@ -70,7 +72,11 @@ export function printedBy(program: string, args: readonly string[], state: State
       }\n`;
     case "mktemp": {
       const [template] = operands();
-      if (args.some((arg) => /^(-\w*p|--tmpdir=)/.test(arg))) return UNKNOWN;
+      const at = args.findIndex((arg) => /^(-\w*p|--tmpdir=)/.test(arg));
+      if (at >= 0) {
+        const folder = args[at]?.replace(/^(-\w*?p|--tmpdir=)/, "") || args[at + 1];
+        return folder && !args.some((arg) => arg.includes("..")) ? `${folder}/tmp.${NAME}\n` : UNKNOWN;
+      }
       const inTemporary = !template || args.some((arg) => /^(-\w*t|--tmpdir|--suffix)$/.test(arg));
       return `${inTemporary ? `/tmp/tmp.${NAME}` : template.replace(/X{3,}/, NAME)}\n`;
     }

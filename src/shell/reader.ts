@@ -5,7 +5,7 @@ import { readFor, readRepeated } from "./loops.js";
 import { printedBy, unescaped } from "./printing.js";
 import { readSimpleCommand, redirected } from "./simple-command.js";
 import { itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
-import { syntaxOf } from "./syntax.js";
+import { endsOpenOnly, syntaxOf } from "./syntax.js";
 import { isUnknown, lastName, NAME, UNKNOWN } from "./word.js";
 import {
   type Budget,
@@ -41,10 +41,14 @@ export class ShellReader implements Surroundings {
     this.budget.spend(16 + text.length);
     // A value that is not known, put into code, may be any code.
     if (isUnknown(text)) this.world.concern("unknown-code", scope);
-    const { script, fault } = syntaxOf(text);
+    const syntax = syntaxOf(text);
+    const { script, fault } = syntax;
     this.checkNesting(script);
-    if (fault === "invalid" || (fault && !mayContinue && (script.errors || !scope.nested))) {
-      this.world.concern("unparsable", scope);
+    if (fault === "invalid") this.world.concern("unparsable", scope);
+    else if (fault && !mayContinue) {
+      if (script.errors || !(scope.nested || endsOpenOnly(syntax, text))) this.world.concern("unparsable", scope);
+      // bash keeps a last backslash, and zsh drops it.
+      else if (text.endsWith("\\")) this.guess(text.slice(0, -1), state, scope);
     }
     if (fault !== "incomplete" || !mayContinue) return this.list(script.commands, state, scope);
     return this.list(script.commands, state, { ...scope, unfinished: true });

@@ -1,11 +1,14 @@
 import type { Assignment, Command, Redirection } from "unbash";
-import { BUILTINS, EVALUATES_NAMES } from "./builtins.js";
+import { BUILTINS, directoriesAfter, EVALUATES_NAMES } from "./builtins.js";
 import { Expansion } from "./expansion.js";
 import { printedBy } from "./printing.js";
 import type { ShellReader } from "./reader.js";
-import { itemsOf, merged, type State, withVariable } from "./state.js";
+import { inDirectories, itemsOf, merged, type State, withVariable } from "./state.js";
 import { lastName, UNKNOWN, unknownFrom, type Word } from "./word.js";
 import { either, type Outcome, type Redirect, type Scope, type World } from "./world.js";
+
+/** An item of one of these defines an alias, a function or where a program is. */
+const COMMAND_TABLES = /^(BASH_ALIASES|BASH_CMDS|[gs]?aliases|functions|commands)$/;
 
 /** The files that redirects open, and the scope with the input that they give. */
 export function redirected(
@@ -95,6 +98,7 @@ export function readSimpleCommand(node: Command, shell: ShellReader, before: Sta
     const value = items.join("\n");
     budget.spend(48 + value.length);
     world.assign(source.name, value, expansion.state, scope);
+    if (source.index && COMMAND_TABLES.test(source.name)) world.concern("unknown-code", scope);
     assignments.push([source.name, value]);
     expansion.state = withVariable(expansion.state, source.name, items);
   }
@@ -113,8 +117,12 @@ export function readSimpleCommand(node: Command, shell: ShellReader, before: Sta
   const inShell =
     (start === 0 ? shell.call(program, args, assigned, scope) : undefined) ??
     BUILTINS.get(program)?.({ shell, args, words: rest, state: assigned, scope });
-  const printed = inShell?.output ?? printedBy(lastName(program), args, unassigned, budget);
+  const printed =
+    inShell?.output ?? printedBy(start > 0 && program === "-v" ? "which" : lastName(program), args, unassigned, budget);
   const output = world.run({ words, assignments, redirects, state: unassigned, scope }, printed);
+  // With `autocd`, a folder's name alone changes to it.
+  if (words.length === 1 && /(^|\/)\.\.$|\/$/.test(program))
+    return either(merged(unassigned, inDirectories(unassigned, directoriesAfter(unassigned.cwds, program))), output);
   if (!inShell) return either(unassigned, output);
   // Whether `x=1 builtin` leaves x set depends on the shell.
   const settle = (state: State | undefined): State | undefined =>

@@ -35,11 +35,26 @@ export function syntaxOf(text: string): Syntax {
   const cut = Math.min(
     ...errors.slice(0, 8).map(({ message, pos }) => (message.startsWith("unterm") ? pos : Infinity)),
   );
-  const waits = errors.every(
-    ({ message, pos }) => pos >= cut || (NEEDS_MORE.test(message) && ONLY_COMMENTS.test(text.slice(pos))),
-  );
+  const stopsShort = ({ message, pos }: { message: string; pos: number }): boolean =>
+    pos >= cut || (NEEDS_MORE.test(message) && ONLY_COMMENTS.test(text.slice(text[pos] === "{" ? pos + 1 : pos)));
+  const waits = errors.every(stopsShort) && !lacksLoopName(script) && !isBrokenFrom(text, cut);
   return { script, fault: waits ? "incomplete" : "invalid" };
 }
+
+function lacksLoopName(script: ParsedScript): boolean {
+  const last = script.commands.at(-1)?.command;
+  return (last?.type === "For" || last?.type === "Select") && !last.name.text;
+}
+
+/** bash parses an open `$(` as it reads it, and gives up at the first wrong token. */
+const isBrokenFrom = (text: string, start: number): boolean =>
+  text.startsWith("$(", start) &&
+  text[start + 2] !== "(" &&
+  /^unexpected token '[^)]/.test(parse(text.slice(start + 2)).errors?.[0]?.message ?? "");
+
+/** A last backslash, or a heredoc that ends with the only line: given as a whole, such text runs as it was parsed. */
+export const endsOpenOnly = ({ script }: Syntax, text: string): boolean =>
+  !script.errors?.length && !(text.includes("<<") && text.trimEnd().includes("\n"));
 
 const NO_EXPANSION = /'[^']*'|\\.|\$\{?!|\[!|("(?:[^"\\]|\\.)*")/gs;
 

@@ -10,6 +10,7 @@ test.each([
   "a &&",
   "a | # why",
   "a \\",
+  "a \\\n",
   "if a",
   "if a; then",
   "if a; then b; else",

@@ -82,7 +82,11 @@ function sequenceTest(text: string): SubcommandTest {
         if (glob?.test(word)) next.add(position + 1);
         else if (glob && speculate && hasGap(word) && couldMatch(glob, word)) {
           const isLate = at > 0 && (operand.doubtful || (position > 0 && !globs[position - 1]));
-          if (!isLate) found = { truth: MAYBE, length: at + 1 };
+          // In `start ** approve` the first word alone says too little.
+          const lacksEnd =
+            globs.includes(undefined, position) &&
+            !operands.some((other, index) => index > at && globs.at(-1)?.test(other.word.text));
+          if (!isLate && !lacksEnd) found = { truth: MAYBE, length: at + 1 };
         }
       }
       waiting = next;

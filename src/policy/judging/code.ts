@@ -1,4 +1,4 @@
-import type { Word } from "../../shell/word.js";
+import { FETCHED, UNKNOWN, type Word } from "../../shell/word.js";
 import { listOf } from "../rule-schema.js";
 import { pick } from "./argument-tests.js";
 import { applying, type Invocation, isShell } from "./invocation.js";
@@ -11,6 +11,7 @@ export interface Code {
   readonly indexes: readonly number[];
   /** The arguments that the code itself gets. */
   readonly parameters: readonly string[];
+  readonly downloaded: boolean;
 }
 
 const FROM_INPUT = /^(-|\/dev\/(stdin|fd\/0))$/;
@@ -30,16 +31,31 @@ export function codeOf(
     : entries.flatMap(({ entry, skip }) => pick(args, listOf(entry.code), skip));
   const operands = args.operands.slice(entries[0]?.skip ?? 0).map(({ word }) => word);
   const parameters = operands.slice(has("-c") ? 2 : has("-s") ? 0 : 1).map((word) => word.pattern ?? word.text);
+  const isFilter = entries.some(({ entry }) => entry.filter);
   if (inline.length > 0) {
-    return { texts: inline.map(({ word }) => word.text), indexes: inline.map(({ index }) => index), parameters };
+    const texts = inline.map(({ word }) => word.text);
+    // A fetched value inside a filter's script is the text that it looks for or puts in.
+    const downloaded = texts.some((text) => (isFilter ? text.startsWith(FETCHED) : text.includes(FETCHED)));
+    return { texts, indexes: inline.map(({ index }) => index), parameters, downloaded };
   }
-  if (has("-n")) return undefined;
+  if (has("-n") || isFilter) return undefined;
   const [file] = operands;
   const fromInput = !file || has("-s") || FROM_INPUT.test(file.text);
   // Where options go on after the first operand, as for a database client, that operand need not be a script.
   const text = fromInput ? stdin : (contentOf(file) ?? (args.stops ? undefined : stdin));
-  return { texts: listOf(text), indexes: [], parameters };
+  return { texts: listOf(text), indexes: [], parameters, downloaded: text?.includes(FETCHED) ?? false };
 }
 
 /** The quoted strings in inline code, any of which may be a path. */
 export const stringsIn = (code: string): string[] => code.match(/(?<=["'])[^"'\s]{2,255}(?=["'])/g) ?? [];
+
+const STARTS_PROGRAM =
+  /(?:\b(?:system|popen|passthru|shell_exec|exec(?:File)?Sync|spawn(?:Sync)?|subprocess\.\w{1,16}|os\.execute)|(?<![\w.])exec)[ (]{1,4}((?:[\s,[]{0,8}(?:"[^"\n]{0,512}"|'[^'\n]{0,512}')){1,32})(\s{0,4}[\w+%.$])?/g;
+
+/** The command lines that inline code hands to `system` and its kin, as one string or as a list of them. */
+export const commandsIn = (code: string): string[] =>
+  [...code.matchAll(STARTS_PROGRAM)].map(([, given = "", joined]) => {
+    const strings = given.match(/"[^"]*"|'[^']*'/g) ?? [];
+    // What is joined to the string is not known, and a bare `rm -rf /` would be a wrong guess at `"rm -rf /" + name`.
+    return (strings.length === 1 ? strings[0].slice(1, -1) : strings.join(" ")) + (joined ? UNKNOWN : "");
+  });

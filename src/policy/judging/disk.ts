@@ -85,6 +85,10 @@ export class Disk {
     return this.contents.get(path);
   }
 
+  get hasMoves(): boolean {
+    return this.moved;
+  }
+
   get hasContents(): boolean {
     return this.contents.size > 0;
   }

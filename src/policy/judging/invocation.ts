@@ -27,6 +27,7 @@ export const programOf = (word: string): string =>
 const testsOf = once((entry: Entry) => ({
   subcommand: entry.subcommand && subcommandTest(listOf(entry.subcommand)),
   flags: entry.flags && flagTest(listOf(entry.flags)),
+  also: entry.and_flags && flagTest(listOf(entry.and_flags)),
   unless: entry.unless_flags && flagTest(listOf(entry.unless_flags)),
 }));
 
@@ -38,8 +39,12 @@ export function subcommandLength(entry: Entry, args: Arguments): number | undefi
 }
 
 export function flagsFit(entry: Entry, args: Arguments): boolean {
-  const { flags, unless } = testsOf(entry);
-  return (!flags || flags(args, false) === YES) && (!unless || unless(args, false) !== YES);
+  const { flags, also, unless } = testsOf(entry);
+  return (
+    (!flags || flags(args, false) === YES) &&
+    (!also || also(args, false) === YES) &&
+    (!unless || unless(args, false) !== YES)
+  );
 }
 
 export function applying<E extends Entry>(entries: readonly E[], args: Arguments): Applying<E>[] {

@@ -1,6 +1,9 @@
 import { resolve } from "node:path/posix";
 import picomatch from "picomatch";
 
+// macOS ignores case in file names.
+const IGNORES_CASE = process.platform === "darwin";
+
 export const isWithin = (path: string, folder: string): boolean =>
   path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
 
@@ -14,6 +17,8 @@ export class PathGlob {
   /** The folder before the first wildcard, and where that really is. */
   readonly roots: readonly string[];
   private readonly rest: string;
+  /** Text that every match holds, which spares most paths the matcher. */
+  private readonly needle: string;
   private matcher?: (path: string) => boolean;
 
   /** With `andBelow`, what is under a match also matches. */
@@ -31,13 +36,18 @@ export class PathGlob {
     const root = resolve(inHome ? anchors.home : anchors.workspace, base);
     this.roots = [...new Set([root, follow?.(root) ?? root])];
     this.rest = rest.replace(/\/$/, "");
+    const isSimple = !IGNORES_CASE && !/[\\[(|"]|\{[^}]*\{/.test(rest);
+    const runs = isSimple ? this.rest.split(/\{[^}]*\}|[^\w.-]/) : [];
+    this.needle = runs.reduce((longest, run) => (run.length > longest.length ? run : longest), "");
   }
 
   /** The root under which `path` matches. */
   rootOf(path: string): string | undefined {
-    return this.roots.find(
-      (root) => isWithin(path, root) && this.matches(path.slice(root === "/" ? 1 : root.length + 1)),
-    );
+    if (!path.includes(this.needle)) return undefined;
+    for (const root of this.roots) {
+      if (isWithin(path, root) && this.matches(path.slice(root === "/" ? 1 : root.length + 1))) return root;
+    }
+    return undefined;
   }
 
   test(path: string): boolean {
@@ -47,9 +57,51 @@ export class PathGlob {
   private matches(relative: string): boolean {
     if (this.rest === "**") return true;
     if (relative === "" || this.rest === "") return relative === this.rest || (this.andBelow && this.rest === "");
+    if (this.matcher) return this.matcher(relative);
     const globs = [this.rest, this.rest.replace(/\/\*\*$/, ""), ...(this.andBelow ? [`${this.rest}/**`] : [])];
-    // macOS ignores case in file names.
-    this.matcher ??= picomatch(globs, { dot: true, nonegate: true, flags: process.platform === "darwin" ? "si" : "s" });
+    this.matcher = picomatch(globs, { dot: true, nonegate: true, flags: IGNORES_CASE ? "si" : "s" });
     return this.matcher(relative);
+  }
+}
+
+interface Branch<Item> {
+  readonly here: Item[];
+  readonly below: Item[];
+  readonly next: Map<string, Branch<Item>>;
+}
+
+const branch = <Item>(): Branch<Item> => ({ here: [], below: [], next: new Map() });
+const namesIn = (path: string): string[] => (path === "/" ? [] : path.slice(1).split("/"));
+
+/** Files globs by their roots, so that a path meets only those of a long list that could concern it. */
+export class PathIndex<Item extends { readonly glob: PathGlob }> {
+  private readonly top = branch<Item>();
+
+  constructor(items: readonly Item[]) {
+    for (const item of items) {
+      for (const root of item.glob.roots) {
+        let at = this.top;
+        for (const name of namesIn(root)) {
+          at.below.push(item);
+          const next = at.next.get(name) ?? branch();
+          at.next.set(name, next);
+          at = next;
+        }
+        at.here.push(item);
+      }
+    }
+  }
+
+  /** Those rooted at or above `path` and, with `andBelow`, under it. */
+  near(path: string, andBelow = false): readonly Item[] {
+    let at: Branch<Item> | undefined = this.top;
+    let found = at.here;
+    for (let start = 1; at && start < path.length; ) {
+      const end = path.indexOf("/", start);
+      at = at.next.get(end < 0 ? path.slice(start) : path.slice(start, end));
+      start = end < 0 ? path.length : end + 1;
+      if (at && at.here.length > 0) found = found.length > 0 ? found.concat(at.here) : at.here;
+    }
+    return at && andBelow ? found.concat(at.below) : found;
   }
 }

@@ -12,6 +12,8 @@ import { NO, once } from "./truth.js";
 
 const NOT_A_FILE = /^\/dev\/(null|zero|u?random|tty|std(in|out|err)|fd\/\d+)$/;
 const URL = /^[a-z][\w+.-]{1,20}:\/\//i;
+const WHOLE_FOLDER = new RegExp(`^([^${SOME}]*/)?\\.?${SOME}/?$`);
+const FILE_NAME = /[^/]\.(?!d$|git$)[a-z]\w*$/i;
 const MAX_PIECES = 8;
 
 /** Where the working directory of another host or a container stands, which nobody here knows. */
@@ -57,8 +59,9 @@ export class PathCollector {
   name(word: Word): void {
     const text = word.text.replace(/^file:\/\//, "");
     if (URL.test(text)) return;
-    const pieces = /\s/.test(text) ? [] : text.split(/[=@:,;<]/, MAX_PIECES);
-    for (const piece of new Set([text, ...pieces])) this.add({ text: piece }, "name");
+    this.add({ text }, "name");
+    if (!/[=@:,;<]/.test(text) || /\s/.test(text)) return;
+    for (const piece of new Set(text.split(/[=@:,;<]/, MAX_PIECES))) this.add({ text: piece }, "name");
   }
 
   /** Adds what the tables say that the arguments are, and names the rest. Returns the words that are read. */
@@ -67,11 +70,12 @@ export class PathCollector {
     const explained = new Set(others);
     const picked = (
       { entry, skip }: Applying<Entry<"paths">>,
-      key: Exclude<Access, "name"> | "text" | "chdir",
+      key: Exclude<Access, "name"> | "text" | "chdir" | "list" | "fetch",
     ): Word[] => {
+      if (entry[key] === undefined) return [];
       const found = pick(args, listOf(entry[key]), skip);
       for (const { index } of found) explained.add(index);
-      const byDefault = found.length === 0 && entry.default && entry[key] && key !== "text" && key !== "chdir";
+      const byDefault = found.length === 0 && entry.default && key !== "text" && key !== "chdir";
       return byDefault && !(entry.transfer && key === "read")
         ? [{ text: entry.default ?? "" }]
         : found.map(({ word }) => word);
@@ -86,7 +90,8 @@ export class PathCollector {
     const read: Word[] = [];
     for (const applies of entries) {
       const { entry } = applies;
-      const recursive = entry.recursive === true || recursiveTest(entry)(args, false) !== NO;
+      const recursive =
+        entry.recursive === true || (entry.recursive !== undefined && recursiveTest(entry)(args, false) !== NO);
       const isHere = (word: Word): boolean => !entry.hosts || !/^[^/]+:/.test(word.text);
       const [sources, targets] = [picked(applies, "read").filter(isHere), picked(applies, "write").filter(isHere)];
       for (const word of picked(applies, "delete")) {
@@ -96,6 +101,18 @@ export class PathCollector {
       for (const word of sources) {
         read.push(word);
         this.add(word, "read", recursive);
+      }
+      for (const word of picked(applies, "list")) {
+        read.push(word);
+        // Listing all of a folder shows only that a hidden entry is there.
+        const takesAll = word.pattern !== undefined && WHOLE_FOLDER.test(word.pattern);
+        if (takesAll && this.patterns.has(`list${word.pattern}`)) continue;
+        if (takesAll) this.patterns.add(`list${word.pattern}`);
+        this.add(takesAll ? { text: word.pattern } : word, "name");
+      }
+      for (const { text } of picked(applies, "fetch")) {
+        const name = lastName(text.split(/[?#]/, 1)[0] ?? "");
+        this.add({ text: isUnknown(name) ? NAME : name }, "write");
       }
       for (const target of targets) {
         if (entry.transfer && sources.length > 0) this.transfer(entry.transfer, sources, target);
@@ -163,15 +180,16 @@ export class PathCollector {
       const local = remote ? undefined : disk.resolve(absolute, access !== "delete");
       const unknown = remote ? isUnknown(absolute) || absolute.length > 4096 : local === undefined;
       // The best guess at an unknown folder is home, where the hidden paths are.
-      const tail =
-        absolute
-          .slice(-4096)
-          .split(/[\uFDD0\uFDD1]/)
-          .at(-1) ?? "";
-      const spelled = resolve(unknown ? `${home}/${tail.startsWith("/") ? "" : NAME}${tail}` : absolute);
+      const tail = unknown
+        ? (absolute
+            .slice(-4096)
+            .split(/[\uFDD0\uFDD1]/)
+            .at(-1) ?? "")
+        : "";
+      const spelled =
+        local === absolute ? local : resolve(unknown ? `${home}/${tail.startsWith("/") ? "" : NAME}${tail}` : absolute);
       const path = local ?? spelled;
-      const isOneFile = !remote && !unknown && /^(file|link)$/.test(disk.kind(path));
-      const deep = recursive && !isOneFile;
+      const deep = recursive && (remote || unknown || !this.isOneFile(path));
       const fresh = !remote && !unknown && !hasGap(cwd) && disk.isNew(path);
       return {
         path,
@@ -182,7 +200,15 @@ export class PathCollector {
         unknown,
         remote,
         fresh,
+        from: cwd || (given.includes("/../") ? given.slice(0, given.indexOf("/../")) : undefined),
       };
     });
+  }
+
+  /** What is not there is taken for a folder, unless it is named like a file and nothing can have been moved there. */
+  private isOneFile(path: string): boolean {
+    const { disk } = this.ground;
+    const kind = disk.kind(path);
+    return kind === "absent" ? FILE_NAME.test(path) && !hasGap(path) && !disk.hasMoves : kind !== "folder";
   }
 }

@@ -4,7 +4,7 @@ import type { Facts } from "../facts.js";
 import type { PathEntry, PathLists } from "../policy.js";
 import type { Access, Place } from "../rule-schema.js";
 import { Disk } from "./disk.js";
-import { type Anchors, isWithin, PathGlob } from "./path-glob.js";
+import { type Anchors, isWithin, PathGlob, PathIndex } from "./path-glob.js";
 import { MAYBE, NO, once, type Truth, truthOf, YES } from "./truth.js";
 
 /** One path that a command touches. */
@@ -21,6 +21,8 @@ export interface PathUse {
   readonly remote: boolean;
   /** The line itself made it. */
   readonly fresh: boolean;
+  /** The folder from which a relative path, or one with `..`, sets out. */
+  readonly from: string | undefined;
 }
 
 export type Zone = Extract<Place, "workspace" | "disposable" | "scratch" | "writable" | "outside">;
@@ -33,7 +35,7 @@ interface Listed {
 export interface Layout extends Anchors {
   readonly own: readonly string[];
   readonly installed: readonly string[];
-  readonly lists: Readonly<Record<keyof PathLists, readonly Listed[]>>;
+  readonly lists: Readonly<Record<keyof PathLists, PathIndex<Listed>>>;
 }
 
 function layOut({ policy, files, ...facts }: Facts): Layout {
@@ -43,8 +45,8 @@ function layOut({ policy, files, ...facts }: Facts): Layout {
   // A symlink that an agent could have made must not widen what is writable or disposable.
   const followFixed = (path: string): string =>
     isWithin(path, anchors.home) || isWithin(path, anchors.workspace) ? path : follow(path);
-  const listed = (entries: readonly PathEntry[], through: typeof follow): Listed[] =>
-    entries.map((entry) => ({ entry, glob: new PathGlob(entry.glob, anchors, true, through) }));
+  const listed = (entries: readonly PathEntry[], through: typeof follow): PathIndex<Listed> =>
+    new PathIndex(entries.map((entry) => ({ entry, glob: new PathGlob(entry.glob, anchors, true, through) })));
   return {
     ...anchors,
     own: [...new Set([...facts.own, ...facts.own.map(follow)])],
@@ -69,6 +71,7 @@ function searchRoot(path: string): string | undefined {
 /** Says where paths lie. The places themselves are resolved once for each policy, workspace and home. */
 export class Places {
   readonly layout: Layout;
+  private readonly zones = new Map<PathUse, Zone>();
 
   constructor(private readonly facts: Facts) {
     const layouts = layoutsOf(facts.policy.paths);
@@ -77,23 +80,39 @@ export class Places {
     layouts.set(key, this.layout);
   }
 
-  /** The most specific place wins, so a workspace or home under /tmp is not scratch. */
-  zoneOf({ path, access, deep, remote, fresh }: PathUse): Zone {
+  zoneOf(use: PathUse): Zone {
+    const zone = this.zones.get(use) ?? this.findZone(use);
+    this.zones.set(use, zone);
+    return zone;
+  }
+
+  /** Whether a path that sets out `from` a folder steps out of a workspace or home that lies in the scratch folder `root`. */
+  private stepsOut(from: string | undefined, root: string): boolean {
+    const { home, workspace } = this.layout;
+    if (from === undefined || from.length <= root.length) return false;
+    return [home, workspace].some((place) => isWithin(place, root) && (isWithin(from, place) || isWithin(place, from)));
+  }
+
+  /** The most specific place wins, so a workspace or home under /tmp is not scratch, nor is `../other` from there. */
+  private findZone({ path, access, deep, remote, fresh, from }: PathUse): Zone {
     const { home, workspace, lists } = this.layout;
     const inWorkspace = !remote && isWithin(path, workspace);
     const floor = inWorkspace ? workspace.length : isWithin(path, home) ? home.length : 0;
     const reach = searchRoot(path) ?? (deep || access === "delete" ? path : undefined);
     const overlaps = !inWorkspace && reach !== undefined && (isWithin(workspace, reach) || isWithin(home, reach));
     if (overlaps) return "outside";
-    const isScratch = ({ entry, glob }: Listed): boolean =>
-      entry.preset && (glob.rootOf(path)?.length ?? 0) > Math.max(floor, 1);
-    if (lists.write.some(isScratch)) return "scratch";
+    const isScratch = ({ entry, glob }: Listed): boolean => {
+      const root = entry.preset ? glob.rootOf(path) : undefined;
+      return root !== undefined && root.length > Math.max(floor, 1) && !this.stepsOut(from, root);
+    };
+    const writable = lists.write.near(path);
+    if (writable.some(isScratch)) return "scratch";
     if (remote) return "outside";
-    if (path !== workspace && lists.disposable.some(({ glob }) => glob.test(path))) {
+    if (path !== workspace && lists.disposable.near(path).some(({ glob }) => glob.test(path))) {
       if (access !== "delete" || !this.facts.files.tracked(path)) return "disposable";
     }
     if (inWorkspace) return fresh ? "disposable" : "workspace";
-    return lists.write.some(({ entry, glob }) => !entry.preset && glob.test(path)) ? "writable" : "outside";
+    return writable.some(({ entry, glob }) => !entry.preset && glob.test(path)) ? "writable" : "outside";
   }
 
   /** With `wary`, an unknown path could be anywhere. Otherwise only one that is changed could, and only by zone. */
@@ -125,7 +144,13 @@ export class Places {
   entriesOver(use: PathUse, list: "hide" | "read_only"): [PathEntry, Truth][] {
     const { home, workspace, lists } = this.layout;
     const found: [PathEntry, Truth][] = [];
-    for (const { entry, glob } of lists[list]) {
+    const index = lists[list];
+    const reach =
+      use.unknown || use.access === "name" ? undefined : (searchRoot(use.path) ?? (use.deep ? use.path : undefined));
+    let near = index.near(use.path);
+    if (use.spelled !== use.path) near = near.concat(index.near(use.spelled));
+    if (reach !== undefined) near = near.concat(index.near(reach, true));
+    for (const { entry, glob } of near.length > 1 ? new Set(near) : near) {
       let truth: Truth = NO;
       // A folder in which any name at all would be hidden is hidden itself.
       const isEnclosed = list === "hide" && glob.roots.includes(use.path) && glob.test(`${use.path}/${SOME}`);

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
-import { initialState, withVariable } from "../../shell/state.js";
+import { initialState, type State, withVariable } from "../../shell/state.js";
 import { recallsHistory } from "../../shell/syntax.js";
+import { UNKNOWN } from "../../shell/word.js";
 import { lineScope, MAX_COMMAND_BYTES, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { readingOf } from "../reader.js";
@@ -19,11 +20,16 @@ function textsOf(request: Request): string[] {
   return [request.command ?? "", request.shell, request.cwd, ...Object.entries(request.env).flat()];
 }
 
+/** Where PTYGATE_HOME is set it holds all of ptygate's own files, so a path through it is one of them. */
+function startIn(cwd: string, { home, own }: Facts): State {
+  return withVariable(initialState([cwd], home), "PTYGATE_HOME", [own[0] ?? UNKNOWN]);
+}
+
 function readOpen(request: OpenRequest, facts: Facts, line: Understanding, scope: Scope): void {
   // What is not in `command` has no span to point at.
   const around: Scope = { ...lineScope(0), nested: true, via: ["terminal_open"] };
   const cwd = resolve(facts.cwd, request.cwd);
-  let state = initialState([cwd], facts.home);
+  let state = startIn(cwd, facts);
   line.mention([{ text: cwd }], state, around);
   for (const [name, value] of Object.entries(request.env)) {
     line.assign(name, value, state, around);
@@ -40,7 +46,7 @@ function readOpen(request: OpenRequest, facts: Facts, line: Understanding, scope
 
 function readInput({ submitted, reader, edited }: InputRequest, facts: Facts, line: Understanding, scope: Scope): void {
   const { shells, clients, unknown } = readingOf(reader);
-  const state = initialState([facts.cwd], facts.home);
+  const state = startIn(facts.cwd, facts);
   const isShellSure = reader.kind === "shell" || shells.length > 0;
   if (isShellSure && edited) line.concern("edited", scope);
   if (submitted.trim() === "") return;
@@ -76,7 +82,7 @@ export function understand(request: Request, facts: Facts): Understanding {
   const line = new Understanding(facts, bytes);
   const scope = lineScope(texts[0]?.length ?? 0);
   return line.within(scope, () => {
-    if (request.kind === "run") line.shell.script(request.command, initialState([facts.cwd], facts.home), scope);
+    if (request.kind === "run") line.shell.script(request.command, startIn(facts.cwd, facts), scope);
     else if (request.kind === "open") readOpen(request, facts, line, scope);
     else if (request.kind === "input") readInput(request, facts, line, scope);
   });

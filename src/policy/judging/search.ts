@@ -28,16 +28,23 @@ function namesOf(tests: readonly string[]): string[] | undefined {
   for (const [at, test] of [...tests, "-o"].entries()) {
     const negated = /^(!|-not)$/.test(tests[at - 1] ?? "");
     if (test === "," || (test === "(" && negated)) return undefined;
-    if (test === "-name" && !negated) name = tests[at + 1];
+    const value = tests[at + 1];
+    if (test === "-name" && !negated) name = value;
+    else if (test === "-iname" && !negated) name = value?.toLowerCase();
+    else if (test === "-path" && !negated) name ??= value?.replace(/^[.*]\//, "");
     else if (test === "-prune") prunes = at < tests.length - 1 && /^-or?$/.test(tests[at + 1] ?? "");
     else if (/^-or?$/.test(test)) {
-      if (!prunes && (name === undefined || hasGap(name) || /^\.{1,2}$|\//.test(name))) return undefined;
+      if (!prunes && (name === undefined || hasGap(name) || /^\/|(^|\/)\.{1,2}(\/|$)/.test(name))) return undefined;
       if (!prunes && name !== undefined) names.push(outlineOf(name));
       [name, prunes] = [undefined, false];
     }
   }
   return names.length > MAX_NAMES ? undefined : names;
 }
+
+/** Deleting what is empty loses nothing. */
+const findsOnlyEmpty = (tests: readonly string[]): boolean =>
+  tests.includes("-empty") && /^( -(empty|depth|print|xdev|type \w|(min|max)depth \d+))+$/.test(` ${tests.join(" ")}`);
 
 export function searchOf(words: readonly Word[], spend: (units: number) => void): Search {
   const texts = words.map((word) => word.text);
@@ -61,11 +68,13 @@ export function searchOf(words: readonly Word[], spend: (units: number) => void)
   };
 
   const [writes, deletes, commands]: [Word[], Word[], Word[][]] = [[], [], []];
+  const printed: Word[] = [];
   for (; at < words.length; at++) {
     const text = texts[at] ?? "";
     own.push(words[at] as Word);
     // An unknown word where an action could stand may be `-delete`.
-    if (text === "-delete") for (const word of found()) deletes.push(word);
+    if (text === "-delete") for (const word of found()) (findsOnlyEmpty(tests) ? writes : deletes).push(word);
+    else if (/^-print0?$/.test(text)) for (const word of found()) printed.push(word);
     else if (isUnknown(text.charAt(0)) && !texts[at - 1]?.startsWith("-")) deletes.push({ text: UNKNOWN });
     else if (/^-(fprint[0f]?|fls)$/.test(text)) writes.push(words[at + 1] ?? { text: "" });
     else if (/^-(exec|ok)(dir)?$/.test(text)) {
@@ -84,7 +93,9 @@ export function searchOf(words: readonly Word[], spend: (units: number) => void)
     }
     tests.push(text);
   }
-  const listed = found().filter(({ text }) => text.includes(SOME) || !tests.includes("-type"));
+  const listed = (printed.length > 0 ? printed : found()).filter(
+    ({ text }) => text.includes(SOME) || !tests.includes("-type"),
+  );
   const printsPaths = commands.length === 0 && !tests.some((test) => /^-(printf|ls)$/.test(test));
   return {
     roots,

@@ -6,7 +6,11 @@ const some = words.optional();
 const yes = z.boolean().optional();
 
 const entries = <Shape extends z.ZodRawShape>(shape: Shape) =>
-  z.array(z.strictObject({ program: words, subcommand: some, flags: some, unless_flags: some, ...shape })).default([]);
+  z
+    .array(
+      z.strictObject({ program: words, subcommand: some, flags: some, and_flags: some, unless_flags: some, ...shape }),
+    )
+    .default([]);
 
 /** One file of policies/tables/. docs/rules.md says what each key means. */
 export const tablesSchema = z.strictObject({
@@ -25,6 +29,8 @@ export const tablesSchema = z.strictObject({
     write: some,
     delete: some,
     text: some,
+    list: some,
+    fetch: some,
     chdir: some,
     recursive: z.union([z.boolean(), words]).optional(),
     default: z.string().optional(),
@@ -36,6 +42,10 @@ export const tablesSchema = z.strictObject({
   wrapper: entries({
     skip: z.number().int().optional(),
     entry: some,
+    separated: yes,
+    perhaps: yes,
+    except: some,
+    settings: some,
     joins: yes,
     script: some,
     shell: yes,
@@ -46,7 +56,7 @@ export const tablesSchema = z.strictObject({
     feeds: yes,
     placeholder: some,
   }),
-  interpreter: entries({ code: some }),
+  interpreter: entries({ code: some, filter: yes }),
   downloader: entries({ saves: some }),
   output: entries({ prints: z.string().optional(), lists: yes, passes: z.enum(["all", "lines"]).optional() }),
   reader: entries({ kind: z.enum(["shell", "editor", "client"]) }),

@@ -6,7 +6,7 @@ export type Truth = typeof NO | typeof MAYBE | typeof YES;
 
 export const truthOf = (holds: boolean): Truth => (holds ? YES : NO);
 
-export function anyOf<T>(items: Iterable<T>, test: (item: T) => Truth): Truth {
+export function anyOf<T>(items: readonly T[], test: (item: T) => Truth): Truth {
   let best: Truth = NO;
   for (const item of items) {
     const truth = test(item);
@@ -18,14 +18,25 @@ export function anyOf<T>(items: Iterable<T>, test: (item: T) => Truth): Truth {
 
 export const not = (truth: Truth): Truth => (YES - truth) as Truth;
 
-export const allOf = <T>(items: Iterable<T>, test: (item: T) => Truth): Truth =>
-  not(anyOf(items, (item) => not(test(item))));
+export function allOf<T>(items: readonly T[], test: (item: T) => Truth): Truth {
+  let worst: Truth = YES;
+  for (const item of items) {
+    const truth = test(item);
+    if (truth === NO) return NO;
+    if (truth === MAYBE) worst = MAYBE;
+  }
+  return worst;
+}
 
 /** Makes something from a rule or table entry when it is first needed, and keeps it as long as that lives. */
 export function once<Key extends object, Value>(make: (key: Key) => Value): (key: Key) => Value {
   const made = new WeakMap<Key, Value>();
   return (key) => {
-    if (!made.has(key)) made.set(key, make(key));
-    return made.get(key) as Value;
+    let value = made.get(key);
+    if (value === undefined) {
+      value = make(key);
+      made.set(key, value);
+    }
+    return value;
   };
 }

@@ -13,7 +13,7 @@ import {
 import type { Facts } from "../facts.js";
 import { listOf } from "../rule-schema.js";
 import { pick } from "./argument-tests.js";
-import { type Code, codeOf, stringsIn } from "./code.js";
+import { type Code, codeOf, commandsIn, stringsIn } from "./code.js";
 import { Disk } from "./disk.js";
 import { applying, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
 import { outputOf } from "./outputs.js";
@@ -102,7 +102,10 @@ export class Understanding implements World, Ground {
     this.budget.spend(32 + words.length + ((scope.stdin?.length ?? 0) >> 3));
     const paths = this.collector(state, scope);
     const [name] = words;
-    const variables = (): (readonly [string, string])[] => [...exportedBy(state), ...command.assignments];
+    const variables = (): (readonly [string, string])[] => [
+      ...exportedBy(state).filter(([name, value]) => name !== "HOME" || value !== this.home),
+      ...command.assignments,
+    ];
     let output = printed ?? "";
     if (name) output = this.start(name, command, paths, variables, printed);
     else this.steps.push(stepOf("command", scope, { paths: paths.uses, cwds: state.cwds }));
@@ -127,17 +130,19 @@ export class Understanding implements World, Ground {
     const isPath = name.text.includes("/");
     const isLocalScript = isPath && !name.text.startsWith("/") && !isUnknown(name.text);
     if (hasGap(whole.program) && !isLocalScript) this.concern("unknown-code", scope);
+    // To zsh, `{rm x}` and `repeat 2 { rm x }` are groups.
+    if (/^\{(?!\})/.test(name.text)) this.concern("unparsable", scope);
 
     const searches = whole.tables.paths.some((entry) => entry.searches);
     const search = searches ? searchOf(whole.args.words, (units) => this.budget.spend(units)) : undefined;
     const wrapped = unwrap(whole);
     const own = search
       ? invocationOf(whole.program, search.own)
-      : (wrapped.find((one) => one.own !== whole)?.own ?? whole);
+      : (wrapped.find((one) => one.own !== whole && !one.perhaps)?.own ?? whole);
     const contentOf = (file: Word): string | undefined => this.contentOf(file, state);
     const code = wrapped.some((one) => one.command.length > 0) ? undefined : codeOf(own, scope.stdin, contentOf);
     const script = isPath ? contentOf(name) : undefined;
-    const contents = whole.args.words.flatMap((word) => listOf(contentOf(word)));
+    const contents = whole.args.words.map(contentOf).filter((content) => content !== undefined);
 
     if (isPath && !/^\/(usr\/)?(local\/)?s?bin\/[^/]+$/.test(name.text)) paths.add(name, "name");
     let read: Word[] = [];
@@ -151,27 +156,41 @@ export class Understanding implements World, Ground {
     }
     if (code && !isShell(own)) for (const text of code.texts.flatMap(stringsIn)) paths.add({ text }, "name");
 
-    const runs = [name.text, ...listOf(script), ...(code?.texts ?? [])];
-    const downloaded = runs.some((text) => text.includes(FETCHED));
+    const downloaded = name.text.includes(FETCHED) || script?.includes(FETCHED) || code?.downloaded;
     const inputs = [...listOf(scope.stdin), ...contents];
-    const parts = { words, program: own.program, args: own.args, paths: paths.uses, cwds: paths.cwds };
-    const step = stepOf("command", scope, { ...parts, variables, inputs, code: code?.texts, downloaded });
+    const step = stepOf("command", scope, {
+      words,
+      program: own.program,
+      args: own.args,
+      paths: paths.uses,
+      cwds: paths.cwds,
+      variables,
+      inputs,
+      code: code?.texts,
+      downloaded,
+    });
     this.steps.push(step);
 
     const inner = (): Scope => deeper(scope, { via: [...scope.via, own.program] });
     const outputs = [
-      ...wrapped.map((one) => this.follow(one, command, inner(), read)),
+      ...wrapped.flatMap((one) => this.follow(one, command, inner(), read) ?? []),
       ...(search?.commands ?? []).map((found) => this.run({ ...command, words: found, redirects: [], scope: inner() })),
     ];
     if (code && isShell(own)) outputs.push(...code.texts.map((text) => this.inShell(text, code, step, inner())));
+    else if (code)
+      for (const text of code.texts.flatMap(commandsIn))
+        this.shell.guess(text, this.childState(step.cwds, variables()), { ...inner(), stdin: undefined });
     if (script !== undefined && SHELL_SCRIPT.test(script)) {
       const parameters = whole.args.words.map((word) => word.text);
       outputs.push(this.inShell(script, { indexes: [], parameters }, step, inner()));
     }
     if (isPath && !scope.host) this.runLinkTarget(name, command, own.program);
+    const isSure = !wrapped.some((one) => one.perhaps);
     const output =
       printed ??
-      (outputs.length > 0 ? outputs.join("") : (search?.output ?? this.outputOf(own, command, read, contents)));
+      (outputs.length > 0 && isSure
+        ? outputs.join("")
+        : (search?.output ?? this.outputOf(own, command, read, contents)));
     this.keepWritten(own, command, paths, output);
     return output;
   }
@@ -217,9 +236,11 @@ export class Understanding implements World, Ground {
     }
   }
 
-  private follow(wrapped: Wrapped, command: SimpleCommand, within: Scope, read: readonly Word[]): string {
+  /** Returns what the started commands print, or undefined when there are none. */
+  private follow(wrapped: Wrapped, command: SimpleCommand, within: Scope, read: readonly Word[]): string | undefined {
     const { entry, host } = wrapped;
-    const scope = host === undefined ? within : { ...within, host: host || UNKNOWN };
+    const here = wrapped.perhaps ? { ...within, tentative: true } : within;
+    const scope = host === undefined ? here : { ...here, host: host || UNKNOWN };
     const base = host === undefined ? command.state : initialState([REMOTE_DIRECTORY], this.home);
     const state = { ...base, cwds: directoriesOf(wrapped, base.cwds) };
     for (const [name, value] of wrapped.assignments) this.assign(name, value, state, scope);
@@ -231,7 +252,8 @@ export class Understanding implements World, Ground {
     };
     if (wrapped.scripts.length > 0) return wrapped.scripts.map(({ word }) => asShell(word.text, scope)).join("");
     if (wrapped.command.length === 0) {
-      return entry.shell && scope.stdin !== undefined ? asShell(scope.stdin, { ...scope, stdin: undefined }) : UNKNOWN;
+      if (!entry.shell || scope.stdin === undefined) return undefined;
+      return asShell(scope.stdin, { ...scope, stdin: undefined });
     }
     const lists = wrapped.own.tables.output.some((output) => output.lists);
     const items = lists ? this.outputOf(wrapped.own, command, read, []) : scope.stdin;
@@ -245,7 +267,7 @@ export class Understanding implements World, Ground {
     return outputs.join("");
   }
 
-  private inShell(text: string, code: Omit<Code, "texts">, step: Step, scope: Scope): string {
+  private inShell(text: string, code: Pick<Code, "indexes" | "parameters">, step: Step, scope: Scope): string {
     const state = withVariable(this.childState(step.cwds, step.variables()), "@", code.parameters);
     const named = code.indexes.length > 0 ? step.args.operands[1]?.word.text : undefined;
     const stdin = text === scope.stdin ? undefined : scope.stdin;

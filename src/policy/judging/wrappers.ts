@@ -1,10 +1,12 @@
 import { directoriesAfter } from "../../shell/builtins.js";
 import { isUnknown, lastName, SOME, UNKNOWN, unknownFrom, type Word } from "../../shell/word.js";
+import { wordGlob } from "../../shell/word-glob.js";
 import type { Budget } from "../../shell/world.js";
 import { listOf } from "../rule-schema.js";
 import { pick } from "./argument-tests.js";
 import { flagsFit, type Invocation, invocationOf, subcommandLength } from "./invocation.js";
 import type { Entry } from "./tables.js";
+import { once } from "./truth.js";
 
 /** What a wrapper starts. */
 export interface Wrapped {
@@ -16,12 +18,36 @@ export interface Wrapped {
   readonly scripts: readonly { readonly word: Word; readonly index: number }[];
   readonly assignments: readonly (readonly [name: string, value: string])[];
   readonly host?: string;
+  /** It is only one way to read the arguments, so only what is certain about it counts. */
+  readonly perhaps: boolean;
 }
 
 const ASSIGNMENT = /^([^=\s/]+)=(.*)$/s;
 const MAX_ITEMS = 32;
 
-function unwrapWith(entry: Entry<"wrapper">, whole: Invocation): Wrapped | undefined {
+const settingsOf = once((entry: Entry<"wrapper">) => wordGlob(listOf(entry.settings)));
+
+/** The shell text in a setting such as `core.pager=less`. An alias is the program's own subcommand unless it starts with `!`. */
+function scriptIn(setting: string, entry: Entry<"wrapper">, program: string): string | undefined {
+  const [, key = "", value = ""] = /^([^= ]+)[= ](.*)$/s.exec(setting) ?? [];
+  if (!settingsOf(entry).test(key.toLowerCase())) return undefined;
+  if (value.startsWith("!")) return value.slice(1);
+  return /^alias\./i.test(key) ? `${program} ${value}` : value;
+}
+
+function scriptsOf(entry: Entry<"wrapper">, { program, args }: Invocation, skip: number): Wrapped["scripts"] {
+  const picked = pick(args, listOf(entry.script), skip);
+  if (!entry.settings) return picked;
+  return picked.flatMap(({ word, index }) => {
+    // `git config` takes the key and the value as two operands.
+    const value = entry.subcommand ? ` ${args.words[index + 1]?.text ?? ""}` : "";
+    const text = scriptIn(word.text + value, entry, program);
+    return text ? [{ word: { text }, index }] : [];
+  });
+}
+
+/** With `separator`, the command starts after that argument. */
+function unwrapWith(entry: Entry<"wrapper">, whole: Invocation, separator = -1): Wrapped | undefined {
   const { words, operands, options } = whole.args;
   const skip = subcommandLength(entry, whole.args);
   if (skip === undefined) return undefined;
@@ -35,7 +61,8 @@ function unwrapWith(entry: Entry<"wrapper">, whole: Invocation): Wrapped | undef
     else if (text !== "-") break;
   }
 
-  let start = operands[next]?.index ?? words.length;
+  let start = separator < 0 ? (operands[next]?.index ?? words.length) : separator + 1;
+  if (listOf(entry.except).includes(words[start]?.text ?? "")) return undefined;
   let first = options.find(({ name }) => listOf(entry.entry).includes(name));
   if (entry.remote) {
     if (first && first.index > start) first = undefined;
@@ -49,13 +76,23 @@ function unwrapWith(entry: Entry<"wrapper">, whole: Invocation): Wrapped | undef
   const own = runsCommand && start < words.length ? invocationOf(whole.program, words.slice(0, start)) : whole;
   if (!flagsFit(entry, own.args)) return undefined;
   const command = runsCommand ? [...listOf(first?.value), ...words.slice(start)] : [];
-  const scripts = pick(whole.args, listOf(entry.script), skip);
+  const scripts = entry.script ? scriptsOf(entry, whole, skip) : [];
   if (entry.script && scripts.length === 0 && !entry.shell) return undefined;
-  return { entry, own, command, scripts, assignments, host };
+  return { entry, own, command, scripts, assignments, host, perhaps: entry.perhaps === true };
 }
 
-export const unwrap = (whole: Invocation): Wrapped[] =>
-  whole.tables.wrapper.flatMap((entry) => unwrapWith(entry, whole) ?? []);
+export function unwrap(whole: Invocation): Wrapped[] {
+  const found: Wrapped[] = [];
+  for (const entry of whole.tables.wrapper) {
+    const plain = unwrapWith(entry, whole);
+    if (!plain) continue;
+    const separator = entry.separated ? whole.args.words.findIndex(({ text }) => text === "--") : -1;
+    const separated = separator < 0 ? undefined : unwrapWith(entry, whole, separator);
+    if (!separated || separated.command.length === plain.command.length) found.push(plain);
+    else found.push(separated, { ...plain, perhaps: true });
+  }
+  return found;
+}
 
 export const directoriesOf = ({ entry, own }: Wrapped, cwds: readonly string[]): readonly string[] =>
   pick(own.args, listOf(entry.chdir), 0).reduce((folders, { word }) => directoriesAfter(folders, word.text), cwds);
