@@ -3,8 +3,10 @@ export interface Foreground {
   /** `unseen` where the system does not show it. */
   readonly activity: "reading" | "busy" | "unseen";
   readonly programs: readonly (readonly string[])[];
-  /** The argv of the terminal's other processes. */
-  readonly behind: readonly (readonly string[])[];
+  /** For each of `programs`, its `Channel.image`, which a fork shares with its parent. */
+  readonly images: readonly string[];
+  /** The terminal's other processes. */
+  readonly behind: readonly { readonly argv: readonly string[]; readonly image: string }[];
   /** Changes whenever the reader has been woken. */
   readonly wakeups: string;
   /** Where the terminal's first process is. `reading`: it is alone in the foreground, and the reader. */

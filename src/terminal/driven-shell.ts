@@ -2,9 +2,11 @@ import { quote } from "shell-quote";
 import { visible } from "../common/visible.js";
 import type { Foreground } from "./channel.js";
 import { CommandFile } from "./command-file.js";
+import { HooksFile } from "./hooks-file.js";
 import type { Integration } from "./launch.js";
 import type { Output } from "./output.js";
-import { type Dialect, dialectOf, isInteractiveShell } from "./shells.js";
+import { Preamble } from "./preamble.js";
+import { type Dialect, dialectOf, hostsTerminal, isInteractiveShell } from "./shells.js";
 import type { Ending } from "./terminal.js";
 
 /**
@@ -41,6 +43,7 @@ export const SLOW_MS = 1000;
 const MAX_CLEARINGS = 3;
 const INTERRUPTED = 130;
 const QUESTION = /[[(]y\/n[\])]|[?:]\s*$/i;
+const SHELL_PROMPT = /[$#%❯] $/;
 
 /** Follows a shell by its marks, and runs commands in it. */
 export class DrivenShell {
@@ -53,7 +56,9 @@ export class DrivenShell {
   last: Command | undefined;
   /** Something was typed since the last fresh prompt. */
   dirty = false;
+  readonly preamble: Preamble;
   private readonly file: CommandFile;
+  private readonly hooksFile: HooksFile;
   /** The echo of the trigger, held back to be shown as the command. */
   private triggerEcho = "";
   private submittedAt = 0;
@@ -74,6 +79,8 @@ export class DrivenShell {
     private readonly host: ShellHost,
   ) {
     this.file = new CommandFile(integration.commandFile);
+    this.hooksFile = new HooksFile(integration.hooksFile);
+    this.preamble = new Preamble(output);
   }
 
   get idle(): boolean {
@@ -96,7 +103,8 @@ export class DrivenShell {
     this.file.put(this.command?.text ?? "", this.dialect);
     this.output.transcript.hide(this.output.transcript.end);
     this.phase = "triggered";
-    this.host.write(`${TRIGGER}\n`);
+    // Users bind Ctrl+J to other things in a line editor. Without one, only it ends a line whatever `stty` says.
+    this.host.write(TRIGGER + (this.dialect === "sh" ? "\n" : "\r"));
   }
 
   /** Ctrl+C is the one key that ends a half-typed line, a continuation, a search and a menu, in every keymap. */
@@ -152,14 +160,14 @@ export class DrivenShell {
   mark(kind: string, payload: string): void {
     const { transcript } = this.output;
     const { phase } = this;
+    const { key } = this.integration;
+    if ("HDB".includes(kind) && !payload.startsWith(key)) return;
     // A command can print a prompt, marks and all. So those count only where a prompt is due.
-    if (kind === "H") {
-      this.dialect = dialectOf(payload) ?? "sh";
-      this.image = this.host.image();
-      this.turn = 0;
-    } else if (kind === "D") this.ended(payload);
+    if (kind === "H") this.hooked(payload.slice(key.length));
+    else if (kind === "D") this.ended(payload.slice(key.length));
     else if (kind === "U") this.host.inputDiscarded();
     else if (kind === "B" && phase === "running" && this.command?.text !== undefined) this.started();
+    else if (kind === "S" && phase === "ending") transcript.hide(this.preamble.promptStarts());
     else if (kind === "S" && phase !== "running") transcript.hide(transcript.end);
     else if (kind === "C" && (phase === "triggered" || phase === "submitted" || (phase === "prompt" && this.dirty))) {
       this.started();
@@ -169,6 +177,13 @@ export class DrivenShell {
       this.atPrompt();
     } else if (kind === "P" && phase === "prompt" && !this.dirty) transcript.reveal();
     else if (kind === "P" && phase === "running") this.mayHaveLostHooks = true;
+  }
+
+  private hooked(shell: string): void {
+    this.dialect = dialectOf(shell) ?? "sh";
+    this.image = this.host.image();
+    this.turn = 0;
+    this.preamble.forget();
   }
 
   private started(): void {
@@ -207,6 +222,7 @@ export class DrivenShell {
     const [, turn, status, directory = ""] = /^(\d+);(\d+);(.*)$/s.exec(report) ?? [];
     // Only the latest report is awaited, so an answer to an earlier one would land at the prompt.
     if (!(Number(turn) > this.turn)) return;
+    if (this.turn === 0) this.hooksFile.empty();
     this.turn = Number(turn);
     const { phase } = this;
     if (phase === "triggered") this.started();
@@ -221,6 +237,7 @@ export class DrivenShell {
     this.interrupted = undefined;
     this.endedAt = this.output.commandStart = this.output.transcript.end;
     this.changedMs = performance.now();
+    this.preamble.commandEnded();
     this.host.commandEnded();
     const hadStarted = this.command?.text === undefined ? phase !== "clearing" : this.command.from !== undefined;
     // Typing the trigger by hand must not run the command again.
@@ -301,12 +318,34 @@ export class DrivenShell {
     this.mayHaveLostHooks = false;
     this.image = image;
     this.output.transcript.hide(this.output.promptStart ?? this.output.transcript.end);
-    this.host.write(` . ${quote([this.integration.hooksFile])}\n`);
+    this.hooksFile.fill();
+    this.host.write(` . ${quote([this.integration.hooksFile])}\r`);
+  }
+
+  /** The foreground's programs without this shell and its subshells, which take no commands while one runs. */
+  othersIn({ programs, images }: Foreground): Foreground["programs"] {
+    return programs.filter((argv, at) => !this.is(argv, images[at]));
+  }
+
+  /** Whether a process is this shell, with its hooks, or a fork of it. */
+  is(argv: readonly string[], image: string | undefined): boolean {
+    if (this.mayHaveLostHooks) return false;
+    return this.image ? image === this.image : argv.join() === this.integration.argv.join();
+  }
+
+  /** The shell or multiplexer that the start-up files ended in, if it is one that cannot be driven. */
+  usurperIn(foreground: Foreground): string | undefined {
+    const { lastLine } = this.output;
+    if (this.directory !== undefined || QUESTION.test(lastLine)) return undefined;
+    // At a prompt this shell counts too: its hooks did not load.
+    const programs = SHELL_PROMPT.test(lastLine) ? foreground.programs : this.othersIn(foreground);
+    return programs.find((argv) => isInteractiveShell(argv) || hostsTerminal(argv))?.[0];
   }
 
   exited(exitCode: number): void {
     if (this.phase === "triggered") this.started();
     this.finish(exitCode);
     this.file.close();
+    this.hooksFile.close();
   }
 }

@@ -6,6 +6,8 @@ const PROMPT_END = /(?:[>$#%)]|\.\.\.|\]:) $/;
 const EDITING_KEY = /[\x00-\x1f\x7f]/;
 /** An echo that has not come within this much output is not coming. */
 const PATIENCE_BYTES = 64 * 1024;
+/** The kernel's buffer for echo. On a busy machine it drops parts of a longer one. */
+const ECHO_BUFFER_BYTES = 3800;
 
 export interface Typing {
   readonly text: string;
@@ -82,7 +84,7 @@ export class Echo {
     const expected = this.exact.at(-1);
     if (expected !== undefined) {
       const edited = EDITING_KEY.test(expected.replaceAll("\t", this.byEditor ? "\t" : " "));
-      const matches = edited || line.trimEnd() === expected.trimEnd();
+      const matches = edited || line.trimEnd() === expected.trimEnd() || (!this.byEditor && isRemnant(line, expected));
       // The kernel's echo can come between other lines. An editor's comes first or never.
       if (matches || this.byEditor) this.exact.pop();
       if (matches) return true;
@@ -115,6 +117,17 @@ export class Echo {
   private textOf(from: number, to: number): string {
     return this.excerpts.plain({ from, to, verbatim: true }).replace(/\n$/, "");
   }
+}
+
+/** Whether `line` is what is left of the echo of a long `typed` line. */
+function isRemnant(line: string, typed: string): boolean {
+  if (Buffer.byteLength(line) < ECHO_BUFFER_BYTES / 2) return false;
+  let at = 0;
+  for (const character of line.replaceAll("\uFFFD", "")) {
+    at = typed.indexOf(character, at) + 1;
+    if (at === 0) return false;
+  }
+  return true;
 }
 
 const caret = (key: string): string => `^${String.fromCharCode(key.charCodeAt(0) + 64)}`;

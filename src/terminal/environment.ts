@@ -26,6 +26,12 @@ const HISTORY_FILES = [
 const OUTER_TERMINAL =
   /^(?:COLUMNS|LINES|TERMCAP|TMUX|TMUX_PANE|STY|WINDOW|WINDOWID|TERM_PROGRAM\w*|TERM_SESSION_ID|PTYGATE_TREE)$/;
 
+/**
+ * Set while start-up files are read. Many start a multiplexer unless they are in one, and would attach the agent to the
+ * user's own session. tmux can reach no server at this address.
+ */
+export const IN_MULTIPLEXER: Variables = { TMUX: "/dev/null/ptygate,0,0", STY: "ptygate", ZELLIJ: "ptygate" };
+
 type Variables = Readonly<Record<string, string>>;
 
 /** What holds whatever the user's start-up files say. Only the request can turn a pager back on. */

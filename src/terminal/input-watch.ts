@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import type { Channel, Foreground } from "./channel.js";
 import type { Output } from "./output.js";
+import { hostsTerminal } from "./shells.js";
 
 /** A quick command is over before the first look, and so never pays for one. */
 const FIRST_LOOK_MS = 8;
@@ -12,7 +13,7 @@ const ARRIVAL_MS = 200;
 const GUESS_AFTER_MS = 300;
 
 /** They read the keyboard all the time, for a program on another terminal. */
-const RELAYS = /^(?:ssh|mosh-client|telnet|socat|script|sudo|su|docker|podman|kubectl|screen|tmux.*)$/;
+const RELAYS = /^(?:ssh|mosh-client|telnet|socat|sudo|su|docker|podman|kubectl)$/;
 const LOOKS_LIKE_PROMPT = /[>$#%:?)\]❯»] ?$/;
 
 /** Finds out whether a program waits for the keyboard. It looks only while somebody wants to know, ever more rarely. */
@@ -97,12 +98,14 @@ export class InputWatch {
   }
 
   private isReading({ activity, programs, wakeups }: Foreground): boolean {
-    if (activity === "busy") return false;
+    // The client of a multiplexer hands the keyboard to its server, which cannot be seen.
+    const hosted = programs.some(hostsTerminal);
+    if (activity === "busy" && !hosted) return false;
     // What the program printed before it blocked belongs to this state.
     const { end } = this.output.transcript;
     this.channel.drain();
     if (this.output.transcript.end !== end || this.output.screen.busy || this.channel.unsentBytes > 0) return false;
-    if (activity === "unseen" || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
+    if (activity === "unseen" || hosted || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
       if (!this.longQuiet) return false;
       return this.output.screen.paintedSince !== undefined || LOOKS_LIKE_PROMPT.test(this.output.lastLine);
     }

@@ -6,7 +6,7 @@ import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { OpenRequest } from "../policy/request.js";
 import type { Program } from "./channel.js";
-import { fixedVariables, PYTHON_STARTUP, SCRIPTS, startingVariables } from "./environment.js";
+import { fixedVariables, IN_MULTIPLEXER, PYTHON_STARTUP, SCRIPTS, startingVariables } from "./environment.js";
 import { type Dialect, dialectOf } from "./shells.js";
 import type { TerminalOptions } from "./terminal.js";
 
@@ -14,6 +14,8 @@ import type { TerminalOptions } from "./terminal.js";
 export interface Integration {
   /** The word that makes the shell discard no further input. */
   readonly answer: string;
+  /** Starts the marks that a program must not be able to print. No prompt holds it, and no file for long. */
+  readonly key: string;
   readonly commandFile: string;
   /** Read by a shell, it installs the hooks. */
   readonly hooksFile: string;
@@ -32,6 +34,9 @@ export interface Launch {
 
 /** Linux refuses an argument or a variable of 128 KB. */
 const MAX_ARGUMENT_BYTES = 100_000;
+
+/** Runs in place of a command whose file the shell cannot read. */
+const UNLOADED = `echo "ptygate: nothing ran, as this terminal's files are gone. Open another terminal." >&2; (exit 126)`;
 
 const cannotOpen = (why: string, next: string): GateError =>
   new GateError("invalid", { what: "No terminal was opened.", why, next });
@@ -73,17 +78,22 @@ const assignments = (variables: Record<string, string>, prefix: string): string[
 
 function hooksScript(settings: Record<string, string>, fixed: Record<string, string>): string {
   return [
+    // Under `set -a` every program would inherit the secrets.
+    "__ptygate_options=$-; \\set +a",
     ...assignments(settings, "__ptygate_"),
+    `case \${ZSH_VERSION-} in ?*) \\typeset -g +r TMOUT PS1 PS2 ${Object.keys(fixed).join(" ")} ;; esac`,
+    ...Object.entries(IN_MULTIPLEXER).map(([name, value]) => `case \${${name}-} in ${value}) \\unset ${name} ;; esac`),
     `case \${PYTHONSTARTUP-} in ''|${quote([PYTHON_STARTUP])}) ;; *) \\export PTYGATE_PYTHONSTARTUP="$PYTHONSTARTUP" ;; esac`,
     ...assignments(fixed, "\\export "),
     'case ${ZSH_VERSION+zsh}${BASH_VERSION+bash} in zsh*) \\. "$__ptygate_scripts/hooks.zsh" ;;',
     '  bash) \\. "$__ptygate_scripts/hooks.bash" ;; *) \\. "$__ptygate_scripts/hooks.sh" ;; esac',
+    "case $__ptygate_options in *a*) \\set -a ;; esac",
   ].join("\n");
 }
 
 type Start = (
   write: (name: string, ...lines: string[]) => string,
-  context: { hooks: string; folder: string; env: Record<string, string> },
+  context: { hooks: string; folder: string; env: Record<string, string>; read: typeof readIfThere },
 ) => { args: string[]; env?: Record<string, string> };
 
 const readIfThere = (word: string, dot = "."): string => `if [ -r ${word} ]; then ${dot} ${word}; fi`;
@@ -92,32 +102,37 @@ const restore = (name: string, value: string | undefined): string =>
 
 /** How each shell is made to read the user's own start-up files, and then the hooks. */
 const STARTS: Readonly<Record<Dialect, Start>> = {
-  bash: (write, { hooks }) => ({ args: ["--rcfile", write("bashrc", readIfThere("~/.bashrc"), hooks), "-i"] }),
-  zsh: (write, { hooks, folder, env }) => {
+  bash: (write, { hooks, read }) => ({ args: ["--rcfile", write("bashrc", read("~/.bashrc"), hooks), "-i"] }),
+  zsh: (write, { hooks, folder, env, read }) => {
     write(
       ".zshenv",
       restore("ZDOTDIR", env.ZDOTDIR),
-      readIfThere('"${ZDOTDIR:-$HOME}/.zshenv"'),
+      read('"${ZDOTDIR:-$HOME}/.zshenv"'),
       `__ptygate_zdotdir=\${ZDOTDIR-} ZDOTDIR=${quote([folder])}`,
       `if [[ ! -o rcs ]]; then ZDOTDIR=\${__ptygate_zdotdir:-$HOME}; ${hooks}; fi`,
     );
     write(
       ".zshrc",
       "if [[ -n $__ptygate_zdotdir ]]; then ZDOTDIR=$__ptygate_zdotdir; else unset ZDOTDIR; fi",
-      readIfThere('"${ZDOTDIR:-$HOME}/.zshrc"'),
+      read('"${ZDOTDIR:-$HOME}/.zshrc"'),
       hooks,
     );
     return { args: ["-i"], env: { ZDOTDIR: folder } };
   },
-  sh: (write, { hooks, env }) => ({
+  sh: (write, { hooks, env, read }) => ({
     args: ["-i"],
     // Without `command`, an error in the user's file would also end this one.
-    env: { ENV: write("shrc", restore("ENV", env.ENV), readIfThere('"${ENV-}"', "command ."), hooks) },
+    env: { ENV: write("shrc", restore("ENV", env.ENV), read('"${ENV-}"', "command ."), hooks) },
   }),
 };
 
 /** Checks a request, and writes the files that its terminal starts from into `folder`. */
-export function prepareLaunch(request: OpenRequest, options: TerminalOptions, folder: string): Launch {
+export function prepareLaunch(
+  request: OpenRequest,
+  options: TerminalOptions,
+  folder: string,
+  userFiles = true,
+): Launch {
   check(request);
   const { cwd } = request;
   const named = request.command?.trim() ?? "";
@@ -148,17 +163,28 @@ export function prepareLaunch(request: OpenRequest, options: TerminalOptions, fo
     return { program: { argv, cwd, env }, folder, nonce, command, errorPipe };
   }
   const answer = randomBytes(5).toString("hex");
+  const key = randomBytes(8).toString("hex").toUpperCase();
   const commandFile = join(folder, "command");
   const history = fixed.HISTFILE ?? "";
-  const settings = { nonce, answer, command: commandFile, history, redirect, scripts: SCRIPTS };
+  const settings = {
+    nonce,
+    key,
+    answer,
+    command: commandFile,
+    history,
+    redirect,
+    scripts: SCRIPTS,
+    unloaded: UNLOADED,
+  };
   const hooksFile = write("hooks", hooksScript(settings, fixed));
-  const start = STARTS[dialect](write, { hooks: `\\. ${quote([hooksFile])}`, folder, env });
+  const read = userFiles ? readIfThere : () => "";
+  const start = STARTS[dialect](write, { hooks: `\\. ${quote([hooksFile])}`, folder, env, read });
   const argv = [shell, ...start.args] as const;
   return {
-    program: { argv, cwd, env: { ...env, ...start.env } },
+    program: { argv, cwd, env: { ...IN_MULTIPLEXER, ...env, ...start.env } },
     folder,
     nonce,
-    integration: { answer, commandFile, hooksFile, argv },
+    integration: { answer, key, commandFile, hooksFile, argv },
     errorPipe,
   };
 }

@@ -14,6 +14,8 @@ import { Wiring } from "./wiring.js";
 
 const NEW: ReadQuery = { view: "new" };
 const AT_PROMPT: Reader = { kind: "shell", programs: [], shellBehind: false };
+/** Stands for a driven shell that reads an answer, not a command. */
+const READ_BUILTIN = [["read"]];
 /** Time for the echo of text that submits nothing, when no program is reading it. */
 const ECHO_MS = 100;
 
@@ -29,6 +31,8 @@ export class LiveTerminal implements Terminal {
     backend: Backend,
     private readonly launch: Launch,
     private readonly options: TerminalOptions,
+    /** For the first result of a call. */
+    private notice?: string,
   ) {
     this.parts = new Wiring(backend, launch, options);
     this.views = new Views(this.parts.output, options.redactor, options.separateStreams);
@@ -99,12 +103,15 @@ export class LiveTerminal implements Terminal {
     const { channel, shell, ending } = this.parts;
     if (ending) return { kind: "unknown", programs: [], shellBehind: false };
     if (this.idle) return AT_PROMPT;
-    const { activity, programs, behind, root } = channel.foreground();
-    const drivenBehind = shell?.directory !== undefined && root === "behind" ? 1 : 0;
+    const foreground = channel.foreground();
+    const { activity, behind } = foreground;
+    const others = shell?.othersIn(foreground) ?? foreground.programs;
+    const kind = activity === "reading" && this.mayWaitForInput ? "program" : "unknown";
     return {
-      kind: activity === "reading" && this.mayWaitForInput ? "program" : "unknown",
-      programs,
-      shellBehind: activity === "unseen" || behind.filter(isInteractiveShell).length > drivenBehind,
+      kind,
+      programs: kind === "program" && others.length === 0 ? READ_BUILTIN : others,
+      shellBehind:
+        activity === "unseen" || behind.some(({ argv, image }) => isInteractiveShell(argv) && !shell?.is(argv, image)),
     };
   }
 
@@ -152,8 +159,12 @@ export class LiveTerminal implements Terminal {
   }
 
   /** Resolves when the shell is at its prompt, has ended, asks a question or takes too long. */
-  started(wait: Wait): Promise<Outcome> {
-    return this.settle({ view: "since_input" }, wait, () => this.parts.shell?.phase === "prompt");
+  async started(wait: Wait): Promise<Outcome & { usurper?: string }> {
+    const { notice, parts } = this;
+    const outcome = await this.settle({ view: "since_input" }, wait, () => parts.shell?.phase === "prompt");
+    this.notice = notice;
+    if (outcome.status !== "waiting_input") return outcome;
+    return { ...outcome, usurper: parts.shell?.usurperIn(parts.channel.foreground()) };
   }
 
   async run({ request }: Allowed<RunRequest>, wait: Wait, onEnd?: (ending: Ending) => void): Promise<Outcome> {
@@ -284,12 +295,14 @@ export class LiveTerminal implements Terminal {
     const last = status === "done" ? (command ?? shell?.last) : undefined;
     if (last) last.reported = true;
     const cwd = status === "done" || ending ? shell?.directory : undefined;
-    const hint = typist.notice;
+    const hint = hints(this.notice, typist.notice);
+    this.notice = undefined;
+    const drawsPrompt = shell?.phase === "ending" && !ending && matched === undefined;
     const view = await this.views.build(query, {
       status,
       maxBytes: wait.maxBytes,
       from: command?.from,
-      to: command?.to,
+      to: command?.to ?? (drawsPrompt ? shell.preamble.undecidedFrom : undefined),
     });
     const outcome: Outcome = {
       status,

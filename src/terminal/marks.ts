@@ -7,6 +7,8 @@
  * P the primary prompt is drawn                  C a command starts
  * M the continuation prompt is drawn             B its output begins here, after the trace of the trigger
  * Q the shell is ready, and shows neither prompt nor echo
+ *
+ * The nonce is part of the prompt, which programs can inherit. So the payloads of H, D and B start with a second secret.
  */
 export interface MarkListener {
   /** Never ends inside a character or an escape sequence of ordinary length. The bytes are only lent. */

@@ -1,25 +1,32 @@
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
+import type { OpenRequest } from "../policy/request.js";
 import { makeErrorPipe } from "./backends/error-pipe.js";
 import { openPty } from "./backends/pty.js";
 import { prepareLaunch } from "./launch.js";
 import { LiveTerminal } from "./live-terminal.js";
-import type { OpenTerminal } from "./terminal.js";
+import type { OpenTerminal, TerminalOptions } from "./terminal.js";
 
 /** Start-up files that take longer, or ask a question, leave the terminal `running`, to be read and answered. */
 const START_UP_MS = 15_000;
 const SHOWN_BYTES = 600;
 
-export const openTerminal: OpenTerminal = async ({ request }, options) => {
+export const openTerminal: OpenTerminal = ({ request }, options) => open(request, options);
+
+const withoutUserFiles = (usurper: string): string =>
+  `The user's shell start-up files were skipped, because they end in a ${visible(basename(usurper))} that cannot be driven. They can leave the cause out when PTYGATE_TERMINAL is set.`;
+
+/** `usurper`: what the user's start-up files ended in at the first attempt, in place of the shell's prompt. */
+async function open(request: OpenRequest, options: TerminalOptions, usurper?: string): Promise<LiveTerminal> {
   mkdirSync(options.folder, { recursive: true, mode: 0o700 });
   const folder = mkdtempSync(join(options.folder, "terminal-"));
   let terminal: LiveTerminal;
   try {
-    const launch = prepareLaunch(request, options, folder);
+    const launch = prepareLaunch(request, options, folder, !usurper);
     if (launch.errorPipe) await makeErrorPipe(launch.errorPipe);
-    terminal = new LiveTerminal(openPty, launch, options);
+    terminal = new LiveTerminal(openPty, launch, options, usurper && withoutUserFiles(usurper));
   } catch (error) {
     rmSync(folder, { recursive: true, force: true });
     throw error;
@@ -27,12 +34,16 @@ export const openTerminal: OpenTerminal = async ({ request }, options) => {
   if (!terminal.isShell) return terminal;
 
   const wait = { waitMs: START_UP_MS, signal: new AbortController().signal, maxBytes: SHOWN_BYTES };
-  const { status, exit_code, output } = await terminal.started(wait);
+  const { status, exit_code, output, usurper: found } = await terminal.started(wait);
+  if (found && !usurper) {
+    await terminal.close();
+    return open(request, options, found);
+  }
   if (status !== "exited") return terminal;
   await terminal.close();
   throw new GateError("unavailable", {
     what: "No terminal was opened.",
     why: `The shell ended with code ${exit_code} before its first prompt${output ? `, after "${visible(output)}"` : ""}.`,
-    next: "Look for an exit or exec in its start-up files, or choose another shell.",
+    next: "Make its start-up files skip their exit or exec when PTYGATE_TERMINAL is set, or choose another shell.",
   });
-};
+}

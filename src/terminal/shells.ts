@@ -12,10 +12,15 @@ const DIALECTS = new Map<string, Dialect>([
 ]);
 const UNDRIVEN_SHELLS = new Set(["ksh", "mksh", "fish", "csh", "tcsh", "rbash", "nu", "pwsh", "xonsh", "elvish"]);
 
+const TERMINAL_HOSTS = /^(?:tmux.*|screen|zellij|byobu.*|script)$/;
+
 /** Without the dash of a login shell, or a version. */
 const nameOf = (program: string): string => basename(program).replace(/^-|-?[\d.]+$/g, "");
 
 export const dialectOf = (program: string): Dialect | undefined => DIALECTS.get(nameOf(program));
+
+/** Whether this argv shows a terminal of its own, with another shell in it. */
+export const hostsTerminal = ([program = ""]: readonly string[]): boolean => TERMINAL_HOSTS.test(basename(program));
 
 /** Whether this argv is a shell that takes its commands from the keyboard. */
 export function isInteractiveShell([program = "", ...args]: readonly string[]): boolean {

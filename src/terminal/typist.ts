@@ -12,6 +12,8 @@ const MAX_LINE_BYTES = process.platform === "linux" ? 4000 : 1000;
 const STARTED_MS = 250;
 const END_OF_INPUT = "\x04";
 const LINE_END = /[\r\n\x03\x04]/;
+/** Whole lines with no quote, operator or backslash, which a shell would not join to the next. */
+const PLAIN_LINES = /^[\w ./=\r\n-]*[\r\n]$/;
 
 const DISCARDED = "Typed input that the program did not read was thrown away, so that it could not run as a command.";
 const DROPPED = "The program ended before all of the text was typed. The rest was not sent.";
@@ -156,8 +158,7 @@ export class Typist {
       queue.pop();
       this.output.expectEcho({ text: piece, modes, awaited: before.activity === "reading" });
       this.bytesToProgram += Buffer.byteLength(piece);
-      this.onlyAnswers &&= /^\w*[\r\n]$/.test(piece);
-
+      this.onlyAnswers &&= PLAIN_LINES.test(piece);
       this.channel.write(this.withinLineLimit(piece, modes?.canonical ?? false));
       this.watch.noteWrite(before.wakeups);
       this.setQueue(queue);

@@ -1,7 +1,9 @@
-import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { readingOf } from "../../src/policy/reader.js";
 import { lacks } from "../support/programs.js";
+import { scratchFolder } from "../support/scratch.js";
 import { BACKENDS, done, RC, SHELLS, start } from "./harness.js";
 
 const failure = (code, message) => ({ code, message: expect.stringMatching(message) });
@@ -35,12 +37,16 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
   });
 
   test("a second command is refused while the first runs, and the first is read later", async () => {
-    const { run, read, type } = await start(target);
+    const { run, read, type, touch } = await start(target);
     const ends = [];
-    await run("head -1 >/dev/null; echo one; (exit 2)", { waitMs: 0 }, (end) => ends.push(end));
+    // Until `go`, so that the output cannot be part of the result of typing.
+    await run("head -1 >/dev/null; until test -e go; do sleep .02; done; echo one; (exit 2)", { waitMs: 0 }, (end) =>
+      ends.push(end),
+    );
     await expect(run("echo two")).rejects.toMatchObject(failure("busy", /"test".*head -1/));
     expect(await read()).toMatchObject({ status: "waiting_input" });
     await type("\r", { waitMs: 0 });
+    touch("go");
     expect(await read()).toMatchObject(done("one", 2));
     expect(await read({}, { waitMs: 0 })).toMatchObject(done("", 2));
     expect(ends).toEqual([{ exitCode: 2 }]);
@@ -147,6 +153,60 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(await type(`${command}\r`)).toMatchObject(done(expect.stringMatching(/last$/m), 3));
   });
 
+  test("a program that knows the prompt, the environment and the terminal's files cannot forge an end", async () => {
+    const forge = `
+      const { readdirSync, readFileSync } = require("fs");
+      const folder = require("path").dirname(process.env.HISTFILE);
+      const files = readdirSync(folder).map((name) => readFileSync(folder + "/" + name));
+      const words = new Set([process.argv, Object.values(process.env), files].join().match(/[0-9A-F]{16}/g));
+      for (const nonce of words) for (const key of ["", ...words]) for (const mark of ["B" + key, "D" + key + "99;0;/"])
+        process.stdout.write("\\x1b]7717;" + nonce + ";" + mark + nonce + "\\x07");`;
+    const { run } = await start(target, { files: { "forge.cjs": forge, [RC[shell]]: "set -a" } });
+    const command = 'echo first; node forge.cjs "$__ptygate_nonce"; sleep .05; echo last; (exit 3)';
+    expect(await run(command)).toMatchObject(done("first\nlast", 3));
+  });
+
+  test("nothing of a command stays in the terminal's files", async () => {
+    const { run, folder } = await start(target);
+    const [own] = readdirSync(folder);
+    const stored = () => readFileSync(join(folder, own, "command"), "utf8");
+    for (const command of [`: ${"sesame ".repeat(9)}`, `: ${"sesame ".repeat(9000)}`, "exit # sesame sesame"]) {
+      await run(command);
+      expect(stored()).not.toContain("sesame");
+    }
+  });
+
+  test("a command whose file is gone fails, and the last does not run in its place", async () => {
+    const { run, folder, file } = await start(target);
+    await run("echo once >> count");
+    rmSync(join(folder, readdirSync(folder)[0], "command"));
+    expect(await run("echo hi")).toMatchObject(done(expect.stringMatching(/nothing ran/), 126));
+    expect(file("count")).toBe("once\n");
+  });
+
+  test.each(["read v", "v=$(read v; echo $v)", "(read v; echo $v >v); v=$(cat v)"])(
+    "in %s the shell reads an answer, not a command",
+    async (line) => {
+      const { run, type, terminal } = await start(target);
+      await run(`${line}; echo "$v"`);
+      expect(readingOf(terminal.reader())).toEqual({ shells: [], clients: [], unknown: true });
+      expect(await type("a)b\r")).toMatchObject(done("a)b"));
+    },
+  );
+
+  test("a subshell in the background is no shell that could run unread input", async () => {
+    const { run, terminal } = await start(target);
+    await run("(sleep 60; true) & cat");
+    expect(terminal.reader()).toEqual({ kind: "program", programs: [["cat"]], shellBehind: false });
+  });
+
+  test("a nested shell is a shell, also with the same arguments as the driven one", async () => {
+    const { run, terminal } = await start(target);
+    await run("exec bash");
+    await run("bash");
+    expect(readingOf(terminal.reader()).shells).toEqual(["bash"]);
+  });
+
   test("typing the trigger does not run the last command again", async () => {
     const { run, type, file } = await start(target);
     await run("echo once >> count");
@@ -169,6 +229,13 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     ["an early return", "return"],
     ["a syntax error at its end", "if"],
     ["aliases over builtins", "alias read=false local=false printf=false export=false cat='cat -n'"],
+    ["a read-only hook", "PROMPT_COMMAND=true; readonly PROMPT_COMMAND"],
+    ["a read-only timeout", "readonly TMOUT=900"],
+    ["a DEBUG trap that sets the title", `trap 'printf "\\033]0;title\\007"' DEBUG`],
+    ["a theme that prints lines of its own", "top() { echo; pwd; }; PROMPT_COMMAND=top; precmd() { top; }"],
+    ["the editing mode in the prompt", "set -o vi; bind 'set show-mode-in-prompt on'"],
+    ["another use for Ctrl+J", `bind '"\\C-j": menu-complete'; bindkey '^J' down-line-or-history`],
+    ["a multiplexer that starts by itself", 'test -n "$TMUX" || exit; test -n "$STY" || exit'],
     ["a pager and a timeout", "export PAGER=less GIT_PAGER=less; TMOUT=1"],
     [
       "a framework that redraws the prompt",
@@ -178,7 +245,18 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     const { run, type } = await start(target, { files: { [RC[shell]]: `alias mine='echo mine'\n${rest}\n` } });
     expect(await run("mine; echo $GIT_PAGER; false")).toMatchObject(done("mine\ncat", 1));
     expect(await type("mine\r")).toMatchObject(done("mine"));
+    expect(await type("echo ${TMUX-none}\n")).toMatchObject(done("none"));
   });
+
+  test.each(["env -i sh -i", "env -i bash --norc; exit"])(
+    "a start-up file that ends in %s is skipped, and the first result says so",
+    async (line) => {
+      const { run } = await start(target, { files: { [RC[shell]]: line } });
+      const hint = expect.stringMatching(/start-up files were skipped.*PTYGATE_TERMINAL/);
+      expect(await run("echo hi; false")).toMatchObject({ ...done("hi", 1), hint });
+      expect(await run("true")).not.toHaveProperty("hint");
+    },
+  );
 
   test("a question in the start-up file is shown, and can be answered", async () => {
     const files = { [RC[shell]]: "printf 'Update? [Y/n] '; read answer" };
@@ -235,6 +313,22 @@ describe.each(BACKENDS)("on $backend", (target) => {
     const { run, type } = await start({ ...target, shell: "zsh" }, { files });
     expect(await run("echo $v")).toMatchObject(done("ok"));
     expect(await type("echo $v; false\r")).toMatchObject(done("ok", 1));
+  });
+
+  test("bash under the name sh is driven", async () => {
+    const shell = join(scratchFolder(), "sh");
+    symlinkSync("/bin/bash", shell);
+    const { run, type } = await start({ ...target, shell });
+    expect(await run("echo hi; false")).toMatchObject(done("hi", 1));
+    expect(await type("echo typed\r")).toMatchObject(done("typed"));
+  });
+
+  test("what a background job prints beside a theme's lines is not hidden with them", async () => {
+    const rc =
+      "PROMPT_COMMAND='echo theme; if test -e slow; then touch drawing; until test -e said; do sleep .02; done; fi'";
+    const { run, read } = await start(target, { files: { ".bashrc": rc } });
+    await run("touch slow; ( (until test -e drawing; do sleep .02; done; echo news; touch said) & )");
+    expect(await read({}, { waitFor: ["news"] })).toMatchObject({ output: expect.stringContaining("news") });
   });
 
   test("a shell that ignores Ctrl+C refuses a command rather than join it to a half-typed line", async () => {

@@ -79,7 +79,10 @@ export function foregroundOf(root: number, device: string): Foreground {
   return {
     activity: (["busy", "reading", "unseen"] as const).find((activity) => seen.has(activity)) ?? "busy",
     programs: front.map(({ pid }) => argvOf(pid)),
-    behind: members.filter((member) => !front.includes(member)).map(({ pid }) => argvOf(pid)),
+    images: front.map(({ layout }) => layout),
+    behind: members
+      .filter((member) => !front.includes(member))
+      .map(({ pid, layout }) => ({ argv: argvOf(pid), image: layout })),
     wakeups,
     root: readers.has(root) && front.length === 1 ? "reading" : inFront ? "front" : "behind",
   };

@@ -1,8 +1,8 @@
 # ptygate's hooks for bash. They speak the marks of ../marks.ts, and never hold a whole one in a variable.
 \builtin shopt -u expand_aliases
 
-if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501)); then
-  # Only an array in PROMPT_COMMAND keeps a hook out of the way of the user's own.
+if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501)) || ! builtin declare PROMPT_COMMAND+= 2>/dev/null; then
+  # Only an array in PROMPT_COMMAND keeps a hook out of the way of the user's own, and audit set-ups make it read-only.
   builtin source "$__ptygate_scripts/hooks.sh"
   return
 fi
@@ -12,14 +12,20 @@ __ptygate_mark() {
 }
 
 __ptygate_begin() {
-  __ptygate_mark B
+  __ptygate_mark "B$__ptygate_key"
   return "$1"
+}
+
+# After `exec > >(tee log)` output takes a detour, which a mark must not overtake.
+__ptygate_await_pipe() {
+  [[ ! -p /dev/fd/1 ]] || builtin command -p sleep .05
 }
 
 __ptygate_load() {
   local status=$?
   IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"
-  [[ -z $__ptygate_mute ]] || __ptygate_mark C
+  [[ $- != *a* ]] || builtin export -n __ptygate_text
+  [[ -z $__ptygate_mute ]] || { __ptygate_await_pipe; __ptygate_mark C; }
   [[ $- != *x* ]] || __ptygate_text="{ __ptygate_begin $status && :; } 2>/dev/null; $__ptygate_text"
   return "$status"
 }
@@ -28,8 +34,9 @@ __ptygate_load() {
 __ptygate_end() {
   local status=${1-$?} unread= part= TMOUT=0
   builtin set +eH
+  [[ -t 1 ]] || __ptygate_await_pipe
   local turn=$((++__ptygate_turn))
-  local mark=$'\e]7717;'"$__ptygate_nonce;D$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
+  local mark=$'\e]7717;'"$__ptygate_nonce;D$__ptygate_key$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
   until [[ $part == *"$__ptygate_answer$turn" ]]; do
     unread+=${part:+x}
     IFS= builtin read -rs -d '~' -p "$mark" part 2>/dev/tty || [[ -t 0 ]] || break
@@ -38,6 +45,8 @@ __ptygate_end() {
   [[ $unread$part == "$__ptygate_answer$turn" ]] || __ptygate_mark U
   # After evaluating an open quote, bash would misread the first word of the next line.
   builtin eval ''
+  # Should the file be unreadable next time, the trigger must not run this command again.
+  __ptygate_text=$__ptygate_unloaded
   __ptygate_ended=1
   __ptygate_arm
   return "$status"
@@ -47,7 +56,14 @@ __ptygate_end() {
 __ptygate_arm() {
   [[ ${BASH_ALIASES[__pg]-} == "$__ptygate_trigger" ]] || builtin alias __pg="$__ptygate_trigger"
   builtin shopt -s expand_aliases
-  PROMPT_COMMAND[98]='{ __ptygate_prompt && :; } 9>&2 2>/dev/null'
+  if [[ ${PROMPT_COMMAND[98]-} != "$__ptygate_last" ]]; then
+    PROMPT_COMMAND=("${PROMPT_COMMAND[@]/"$__ptygate_last"/}")
+    PROMPT_COMMAND[98]=$__ptygate_last
+  fi
+  # What the user's own hook prints would otherwise pass for the output of a typed command.
+  if [[ ${PROMPT_COMMAND-} && $PROMPT_COMMAND != "$__ptygate_first"* ]]; then
+    builtin printf -v PROMPT_COMMAND %s "$__ptygate_first${PROMPT_COMMAND//"$__ptygate_first"/}"
+  fi
   if [[ ${HISTFILE-} != "$__ptygate_history" ]]; then
     builtin history -c
     builtin export HISTFILE="$__ptygate_history" || builtin set +o history
@@ -58,6 +74,12 @@ __ptygate_wrap() {
   local text=${!1-}
   text=${text//"$2"/}
   builtin printf -v "$1" %s "$2${text//"$3"/}$3"
+}
+
+__ptygate_report() {
+  local status=$?
+  [[ $__ptygate_ended ]] || __ptygate_end "$status"
+  return "$status"
 }
 
 __ptygate_prompt() {
@@ -78,9 +100,13 @@ __ptygate_prompt() {
 
 # `builtin eval … && :` leaves `set -e` in force within the text, yet does not apply it to eval itself.
 __ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \builtin eval -- "$__ptygate_text"'"$__ptygate_redirect"' && :; { __ptygate_end && :; } 2>/dev/null'
+__ptygate_first=$'{ __ptygate_report && :; } 2>/dev/null\n'
+__ptygate_last='{ __ptygate_prompt && :; } 9>&2 2>/dev/null'
 __ptygate_turn=0 __ptygate_ended= __ptygate_mute= __ptygate_prompts=-
+# A line feed must submit a line, whatever the user has bound to Ctrl+J.
+builtin bind '"\C-j": accept-line' 2>/dev/null || :
 builtin history -c
 HISTIGNORE="${HISTIGNORE:+$HISTIGNORE:}*__pg"
 builtin unset TMOUT
 __ptygate_arm
-__ptygate_mark Hbash
+__ptygate_mark "H${__ptygate_key}bash"

@@ -6,13 +6,14 @@ __ptygate_mark() {
 }
 
 __ptygate_begin() {
-  __ptygate_mark B
+  __ptygate_mark "B$__ptygate_key"
   return "$1"
 }
 
 __ptygate_load() {
   __ptygate_status=$?
-  \. "$__ptygate_command"
+  __ptygate_text=$__ptygate_unloaded
+  if \command test -r "$__ptygate_command"; then \. "$__ptygate_command"; fi
   __ptygate_mark C
   case $- in *x*) __ptygate_text="{ __ptygate_begin $__ptygate_status && :; } 2>/dev/null; $__ptygate_text" ;; esac
   return "$__ptygate_status"
@@ -21,8 +22,8 @@ __ptygate_load() {
 # Runs in a subshell. Reports the end, then throws away all input up to the answer.
 __ptygate_end() {
   \set +e
-  \command -p stty -echo icanon
-  __ptygate_mark "D$2;$1;${PWD-}"
+  \command -p stty -echo icanon -inlcr -igncr
+  __ptygate_mark "D$__ptygate_key$2;$1;${PWD-}"
   unread=
   while IFS= \command read -r line || \command test -t 0; do
     case $line in "$__ptygate_answer$2~") break ;; esac
@@ -37,6 +38,7 @@ __ptygate_end() {
 __ptygate_arm() {
   __ptygate_status=$?
   \set +e
+  if \command test -p /dev/fd/1; then \command -p sleep .05; fi
   \alias __pg="$__ptygate_trigger"
   \command export HISTFILE="$__ptygate_history"
   case ${PS1-} in
@@ -58,11 +60,11 @@ __ptygate_in_prompt() {
   \command printf '${__ptygate_open+$__ptygate_open]7717;$__ptygate_nonce;%s$__ptygate_nonce$__ptygate_close}' "$1"
 }
 # The first expansion shows nothing. It counts the turn, which the subshell could not.
-__ptygate_before='${__ptygate_none+${__ptygate_none#$((__ptygate_turn+=1))}}$({ __ptygate_end $? $__ptygate_turn; } 9>&2 2>/dev/null)'$(__ptygate_in_prompt S)
+__ptygate_before='${__ptygate_any#${__ptygate_any%$((__ptygate_turn+=1))}}$({ __ptygate_end $? $__ptygate_turn; } 9>&2 2>/dev/null)'$(__ptygate_in_prompt S)
 __ptygate_after=$(__ptygate_in_prompt P)
 __ptygate_continued="$(__ptygate_in_prompt S)> $(__ptygate_in_prompt M)"
 __ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \command eval " $__ptygate_text"'"$__ptygate_redirect"'; { __ptygate_arm && :; } 2>/dev/null'
-__ptygate_turn=0 __ptygate_none=
+__ptygate_turn=0 __ptygate_any=x
 case ${BASH_VERSION-} in ?*) \set +H && \history -c && \shopt -s expand_aliases promptvars ;; esac
 __ptygate_arm
-__ptygate_mark Hsh
+__ptygate_mark "H${__ptygate_key}sh"

@@ -6,13 +6,14 @@ __ptygate_mark() {
 }
 
 __ptygate_begin() {
-  __ptygate_mark B
+  __ptygate_mark "B$__ptygate_key"
   return $1
 }
 
 __ptygate_load() {
   local code=$?
   IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"
+  [[ ! -o all_export ]] || builtin typeset -g +x __ptygate_text
   [[ $- != *x* ]] || __ptygate_text="{ __ptygate_begin $code && :; } 2>/dev/null; $__ptygate_text"
   return $code
 }
@@ -23,8 +24,8 @@ __ptygate_discard() {
   builtin unsetopt multibyte
   local unread= part= report="$1;$PWD"
   # Ctrl+C would abandon this hook and leave the input to the prompt. It can also flush the mark, so that is repeated.
-  builtin trap '__ptygate_mark "D$((++__ptygate_turn));$report"' INT
-  local mark=$'\e]7717;'"$__ptygate_nonce;D$((++__ptygate_turn));$report$__ptygate_nonce"$'\a'
+  builtin trap '__ptygate_mark "D$__ptygate_key$((++__ptygate_turn));$report"' INT
+  local mark=$'\e]7717;'"$__ptygate_nonce;D$__ptygate_key$((++__ptygate_turn));$report$__ptygate_nonce"$'\a'
   until [[ $part == *"$__ptygate_answer$__ptygate_turn" ]]; do
     unread+=${part:+x}
     IFS= builtin read -rs -d '~' "part?$mark" || [[ -t 0 ]] || break
@@ -37,7 +38,11 @@ __ptygate_end() {
   local code=${1-$?}
   # PROMPT_SP would put its padding into the output of a typed command.
   builtin unsetopt err_exit err_return bang_hist prompt_sp prompt_cr
+  # After `exec > >(tee log)` output takes a detour, which the report must not overtake.
+  [[ -t 1 || ! -p /dev/fd/1 ]] || command sleep .05 || :
   __ptygate_discard $code
+  # Should the file be unreadable next time, the trigger must not run this command again.
+  __ptygate_text=$__ptygate_unloaded
   __ptygate_ended=1
   __ptygate_arm
   return $code
@@ -53,7 +58,12 @@ __ptygate_arm() {
 
 __ptygate_hook() {
   builtin emulate -L zsh
-  precmd_functions=(__ptygate_first ${precmd_functions:#__ptygate_*} __ptygate_last)
+  # zsh calls `precmd` ahead of the list, so what it prints would pass for the output of a typed command.
+  if builtin typeset -f precmd >/dev/null; then
+    functions[__ptygate_precmd]=$functions[precmd]
+    builtin unfunction precmd
+  fi
+  precmd_functions=(__ptygate_first __ptygate_precmd ${precmd_functions:#__ptygate_*} __ptygate_last)
   preexec_functions=(${preexec_functions:#__ptygate_*} __ptygate_start)
 }
 
@@ -93,7 +103,9 @@ __ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \builtin eval -- "$__pt
 __ptygate_turn=0 __ptygate_ended= __ptygate_prompts=-
 # A shell that is taken over after `exec` has already read the user's history.
 builtin fc -p "$__ptygate_history" 1000 0
-builtin setopt interactive_comments hist_ignore_space no_correct no_correct_all no_check_jobs no_prompt_sp
+builtin setopt interactive_comments hist_ignore_space no_correct no_correct_all no_check_jobs no_prompt_sp no_print_exit_value
+# A line feed must submit a line, whatever the user has bound to Ctrl+J.
+builtin bindkey '^J' accept-line 2>/dev/null || :
 builtin unset TMOUT
 __ptygate_arm
-__ptygate_mark Hzsh
+__ptygate_mark "H${__ptygate_key}zsh"
