@@ -6,7 +6,7 @@ import type { Secret } from "./scanner.js";
 // would tell a reader nothing, and never the syntax between them.
 
 const WRITTEN_BREAK = "\\\\[rn]";
-const KEY_LINE = new RegExp(`${WRITTEN_BREAK}|([A-Za-z0-9+/=]{16,})`, "g");
+const KEY_LINE = new RegExp(`${WRITTEN_BREAK}|([A-Za-z0-9+/]{16,}={0,2})`, "g");
 const WORD = new RegExp(`${WRITTEN_BREAK}|([^\\s;&|$(){}\\\\]+)`, "g");
 const BREAKS = new RegExp(`^(?:\\s|${WRITTEN_BREAK})*$`);
 

