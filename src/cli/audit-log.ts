@@ -4,7 +4,7 @@ import { describeRecord } from "../audit/describe-record.js";
 import { type AuditRecord, readRecords } from "../audit/read.js";
 import { visible } from "../common/visible.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
-import { print } from "./output.js";
+import { print, safeJson } from "./output.js";
 
 /** Checkpoints are left out, unless they tell of damage. */
 async function* eventsIn(folder: string): AsyncIterable<AuditRecord> {
@@ -24,17 +24,11 @@ async function lastOf(records: AsyncIterable<AuditRecord>, count: number): Promi
   return kept;
 }
 
-/** The same value to a program, with nothing in it that a terminal would act on. */
-const jsonOf = (record: AuditRecord): string =>
-  JSON.stringify(record).replace(/[\p{Cc}\p{Bidi_Control}]/gu, (character) => {
-    return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  });
-
 export async function showLog(folder: string, options: { json?: boolean; last?: number }): Promise<void> {
   const records = options.last === undefined ? eventsIn(folder) : await lastOf(eventsIn(folder), options.last);
   let shown = 0;
   for await (const record of records) {
-    const text = options.json ? `${shown === 0 ? "[" : ","}\n${jsonOf(record)}` : `${describeRecord(record)}\n`;
+    const text = options.json ? `${shown === 0 ? "[" : ","}\n${safeJson(record)}` : `${describeRecord(record)}\n`;
     shown++;
     if (!process.stdout.write(text)) await once(process.stdout, "drain");
   }

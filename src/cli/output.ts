@@ -5,10 +5,12 @@ import type { ApprovalView } from "../approval/view.js";
 export const print = (text: string): void => void process.stdout.write(`${text}\n`);
 
 /** JSON escapes the C0 controls only. DEL, the C1 controls and direction marks would still reach a terminal. */
-export function printJson(value: unknown): void {
+export function safeJson(value: unknown, indent?: number): string {
   const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  print(JSON.stringify(value, null, 2).replace(/[\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, escaped));
+  return JSON.stringify(value, null, indent).replace(/[\x7f-\x9f\p{Bidi_Control}]/gu, escaped);
 }
+
+export const printJson = (value: unknown): void => print(safeJson(value, 2));
 
 export function showApproval(view: ApprovalView, stream: NodeJS.WriteStream): void {
   const mark = (text: string): string => styleText(["bold", "red"], text, { stream });

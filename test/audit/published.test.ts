@@ -1,4 +1,4 @@
-import { createPrivateKey } from "node:crypto";
+import { createHmac, createPrivateKey, createPublicKey, hash, hkdfSync, verify } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import Ajv from "ajv/dist/2020.js";
@@ -10,7 +10,7 @@ import { auditRecord } from "../../src/audit/stored-record.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { PACKAGE_ROOT } from "../../src/common/package-info.js";
 import { writeFiles } from "../support/scratch.js";
-import { auditHome, decision, recordsOf } from "./logs.js";
+import { auditHome, decision, linesOf, recordsOf } from "./logs.js";
 
 const published = (name) => join(PACKAGE_ROOT, "audit", name);
 // As input, so that a record with a member that a later version added is still valid.
@@ -46,11 +46,12 @@ const SAMPLE = [
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
 ];
 
+// PKCS #8 for the all-zero seed: the sample comes out the same each time, and its key protects nothing.
+const SAMPLE_KEY_DER = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), Buffer.alloc(32)]);
+
 function writeSample() {
   const home = auditHome();
-  // PKCS #8 for the all-zero seed: the sample comes out the same each time, and its key protects nothing.
-  const der = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), Buffer.alloc(32)]);
-  const key = createPrivateKey({ key: der, format: "der", type: "pkcs8" });
+  const key = createPrivateKey({ key: SAMPLE_KEY_DER, format: "der", type: "pkcs8" });
   writeFiles(home.locations.keys, { "audit.key": key.export({ type: "pkcs8", format: "pem" }) });
   const log = home.start();
   for (const event of SAMPLE) {
@@ -106,4 +107,22 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:04Z  ended     agent  t1  exit 0
     2026-01-31T09:30:04Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
+});
+
+test("the sample meets the format as its README gives it, by none of the product's code", () => {
+  const key = createPublicKey(readFileSync(published("sample.pub")));
+  const keyId = hash("sha256", key.export({ type: "spki", format: "der" })).slice(0, 16);
+  const macKey = Buffer.from(hkdfSync("sha256", SAMPLE_KEY_DER, "", "ptygate audit mac", 32));
+  let prev = "0".repeat(64);
+  for (const [index, line] of linesOf(published("sample.jsonl")).entries()) {
+    const record = JSON.parse(line);
+    const [, body, seal] = /^(.*),"(?:signature|mac)":"([^"]+)"\}$/.exec(line);
+    expect(Object.entries(record).slice(0, 4)).toEqual(
+      Object.entries({ v: 1, seq: index + 1, time: record.time, prev }),
+    );
+    if (record.type === "checkpoint") {
+      expect([record.key, verify(null, Buffer.from(body), key, Buffer.from(seal, "base64"))]).toEqual([keyId, true]);
+    } else expect(seal).toBe(createHmac("sha256", macKey).update(body).digest("base64"));
+    prev = hash("sha256", line);
+  }
 });
