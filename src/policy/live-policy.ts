@@ -15,6 +15,8 @@ export class LivePolicy {
   #stamps = new Stamps();
   /** What the present policy or fault was made from. Unset when reading failed, or the project's record was due a write. */
   #sources: Sources | undefined;
+  /** The files of people that the present policy was made from. */
+  #people: unknown;
   #policy: Policy;
   #fault: string | undefined;
 
@@ -44,7 +46,28 @@ export class LivePolicy {
       this.#sources = undefined;
       recordSeen(this.inputs, [...project.removed, ...project.statements.filter(restricts)]);
     }
+    this.#people = peopleOf(sources);
     return policy;
+  }
+
+  #adopt(policy: Policy): void {
+    if (!isDeepStrictEqual(shownOf(policy), shownOf(this.#policy))) this.#policy = policy;
+  }
+
+  /**
+   * An agent that breaks the project layer must not keep a person's edits out of force. The layer's restrictions are
+   * on record, and hold without its files.
+   */
+  #takeEditsOfPeople(): void {
+    try {
+      const sources = readSources(this.inputs, this.#stamps, { skipProject: true });
+      if (isDeepStrictEqual(peopleOf(sources), this.#people)) return;
+      this.#adopt(loadSources(this.inputs, sources).policy);
+      this.#people = peopleOf(sources);
+    } catch (error) {
+      // The person's own fault is the one that they are waiting to hear of.
+      this.#fault = messageOf(error);
+    }
   }
 
   #reload(): void {
@@ -55,15 +78,17 @@ export class LivePolicy {
       const sources = readSources(this.inputs, this.#stamps);
       this.#sources = sources;
       if (isDeepStrictEqual(sources, before)) return;
-      const loaded = this.#load(sources);
-      if (!isDeepStrictEqual(shownOf(loaded), shownOf(policy))) this.#policy = loaded;
+      this.#adopt(this.#load(sources));
       this.#fault = undefined;
     } catch (error) {
       this.#fault = messageOf(error);
+      this.#takeEditsOfPeople();
     }
     if (this.#policy !== policy || this.#fault !== fault) this.onChange(this.#policy, this.#fault);
   }
 }
+
+const peopleOf = ({ system, user, flag }: Sources): unknown => [system, user, flag];
 
 /** The hash leaves out sources and warnings, which a person still sees. */
 const shownOf = ({ rules, ...rest }: Policy): unknown => [rest, rules.all.map(({ source }) => source)];

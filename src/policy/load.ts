@@ -12,12 +12,32 @@ import type { Policy } from "./policy.js";
 
 export type { PolicyInputs };
 
+const STRAY_FIX = "Name it policy.toml or policy.json, or in policy.d give it a name that ends in .toml or .json.";
+
 /** A policy, with how it came about. */
 export interface Loaded {
   readonly policy: Policy;
   /** All that is in force, with its sources. */
   readonly statements: readonly Statement[];
   readonly project: ProjectLayer;
+}
+
+/**
+ * A person's file has their authority, and an edit to it is in force at once. One that a flag or a link names may lie
+ * where the agent writes, outside the folders that the gate guards.
+ */
+function guardsOf({ system, user, flag }: Sources): Statement[] {
+  return [...[...system, ...user].filter(({ linked }) => linked), ...flag].flatMap(({ file, realFile }) =>
+    [...new Set([file, realFile])].map(
+      (path): Statement => ({
+        kind: "entry",
+        list: "paths.read_only",
+        glob: path.replace(/[\\*?[\]{}()!+@|]/g, "\\$&"),
+        source: file,
+        layer: "preset",
+      }),
+    ),
+  );
 }
 
 export function loadSources(inputs: PolicyInputs, sources: Sources): Loaded {
@@ -45,13 +65,14 @@ export function loadSources(inputs: PolicyInputs, sources: Sources): Loaded {
 
   const project = projectLayerOf(inProject, sources, inputs.workspace);
   const merged = merge(people, project, inputs.level);
-  const strays = sources.strays.map((file) => `${file}: It is not read. Give it a name that ends in .toml or .json.`);
+  const statements = [...merged.statements, ...(merged.level === "off" ? [] : guardsOf(sources))];
+  const strays = sources.strays.map((file) => `${file}: It is not read. ${STRAY_FIX}`);
   const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
-  const policy = assemble({ ...merged, warnings: [...strays, ...merged.warnings] }, [
+  const policy = assemble({ ...merged, statements, warnings: [...strays, ...merged.warnings] }, [
     presetFile(merged.level),
     ...files,
   ]);
-  return { policy, statements: merged.statements, project };
+  return { policy, statements, project };
 }
 
 export const loadLayers = (inputs: PolicyInputs): Loaded => loadSources(inputs, readSources(inputs, new Stamps()));

@@ -51,6 +51,12 @@ test.each([
   expect((await policy(here, "check", here.path(file))).code).toBe(code);
 });
 
+test("check warns of a lock that leaves the level free", async () => {
+  const here = machine({ "draft.toml": "locked = true" });
+  const { json } = await policy(here, "check", "--json", here.path("draft.toml"));
+  expect(json.warnings).toEqual([expect.stringMatching(/draft\.toml:1: .*Set min_level too/)]);
+});
+
 test("explain shows the commands, the rule with its line, and the verdict", async () => {
   const here = machine({ [USER]: `\n${rule("a")}` });
   const { code, output } = await policy(here, "explain", "--", "ls | date -u '\x1b[2J'");
@@ -126,12 +132,21 @@ test.each([
 
 test.each([
   [".bash_history", "ls\r\n\ndate\n", ["ls", "date"]],
+  [".bash_history", "ls\rdate\r", ["ls", "date"]],
+  [".bash_history", `ls\n${"\0".repeat(99)}date\n`, ["ls", "date"]],
   [".bash_history", "old\n#1700000000\nif a\nthen b; fi\n#1700000001\nls\n", ["old", "if a\nthen b; fi", "ls"]],
   ["copy", ": 1700000000:0;a\\\nb\n: 1700000001:12;ls; pwd\n", ["a\nb", "ls; pwd"]],
   [".zsh_history", Buffer.from("6563686f20c583a10a", "hex"), ["echo Ł"]],
   ["fish_history", "- cmd: a\\nb \\\\n\n  when: 1\n  paths:\n    - x\n- cmd: ls\n", ["a\nb \\n", "ls"]],
 ])("a history named %s is read (%#)", (name, content, commands) => {
   expect(historyCommands(name, Buffer.from(content))).toEqual(commands);
+});
+
+test.each([
+  [Buffer.from("\ufeffrm -rf src\n", "utf16le"), "binary, or UTF-16"],
+  [Buffer.from('{"v":1,"seq":1}\n'), "is an audit log"],
+])("what is no history is not read as one (%#)", (bytes, message) => {
+  expect(() => historyCommands("copy", bytes)).toThrow(message);
 });
 
 test("simulate lists what a proposal changes in a history, or with none what would be stopped", async () => {

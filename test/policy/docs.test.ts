@@ -14,9 +14,17 @@ const recipes = page("recipes.md")
     [...section.matchAll(/```toml\n(.*?)```/gs)].map(([, text]) => ({
       title: section.split("\n", 1)[0],
       text,
-      verdicts: [...section.matchAll(/^\| `(.*)` \| (\w+) \|$/gm)].map(([, command, decision]) => [command, decision]),
+      verdicts: [...section.matchAll(/^\| `(.*)` +\| (\w+) +\|$/gm)].map(([, command, decision]) => [
+        command,
+        decision,
+      ]),
     })),
   );
+
+test("every verdict that the recipes show is tried", () => {
+  const shown = page("recipes.md").match(/\| (allow|ask|deny) *\|/g);
+  expect(recipes.flatMap(({ verdicts }) => verdicts)).toHaveLength(shown.length);
+});
 
 describe.each(recipes)("the recipe $title", ({ text, verdicts }) => {
   test("loads whole and has an effect", () => {
@@ -40,7 +48,7 @@ test("the reference has a row for each setting, with its default at medium", () 
   const table = page("policy.md")
     .split(/^#+ /m)
     .find((section) => section.startsWith("Settings"));
-  const rows = new Map([...table.matchAll(/^\| `([\w.]+)` \| `?(\w*)/gm)].map(([, key, value]) => [key, value]));
+  const rows = new Map([...table.matchAll(/^\| `([\w.]+)` +\| `?(\w*)/gm)].map(([, key, value]) => [key, value]));
   const keys = Object.entries(keysAt([])).flatMap(([name, { type }]) =>
     type === "object" ? Object.keys(keysAt([name])).map((key) => `${name}.${key}`) : name,
   );

@@ -4,7 +4,20 @@ import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
 import { loadPolicy } from "../../src/policy/load.js";
 import { LEVELS } from "../../src/policy/policy.js";
-import { faultOf, ids, machine, ownGlobs, ownRules, PROJECT, rule, SYSTEM, shippedId, trust, USER } from "./machine.js";
+import {
+  decisionOf,
+  faultOf,
+  ids,
+  machine,
+  ownGlobs,
+  ownRules,
+  PROJECT,
+  rule,
+  SYSTEM,
+  shippedId,
+  trust,
+  USER,
+} from "./machine.js";
 
 const level = (name) => `level = "${name}"\n`;
 const FLAG = { policyFiles: ["../flag.toml"] };
@@ -98,6 +111,43 @@ test("under a lock, later layers only tighten what the system says", () => {
   expect(ids(policy)).toContain(id);
   expect(policy.warnings).toEqual(Array(6).fill(expect.stringContaining("the system layer is locked")));
 });
+
+test("a lock holds what the level promises of answers and the record", () => {
+  const user = `approval = { client_dialog = true, expire_seconds = 900 }
+audit = { sync = false, recordings = false, recording_max_bytes = 1024 }`;
+  const { settings } = machine({ [SYSTEM]: 'locked = true\nmin_level = "high"', [USER]: user }).load();
+  expect(settings).toMatchObject({
+    approval: { client_dialog: false, expire_seconds: 900 },
+    audit: { sync: true, recordings: true, recording_max_bytes: 8_000_000 },
+  });
+});
+
+test.each(["team.toml", "a [b] (c)+{d,e}!.toml"])("an agent cannot change the --policy file %s", (name) => {
+  const at = (level) => machine({ [`work/${name}`]: "" }, { policyFiles: [name], level });
+  const commands = [`echo 'level = "off"' > '${name}'`, `rm '${name}'`, `cat '${name}'`, "echo > other.toml"];
+  const decisionsAt = (level) => commands.map((command) => decisionOf(at(level), command)).join(" ");
+  expect(["low", "medium"].map(decisionsAt)).toEqual(["ask ask allow allow", "deny deny allow allow"]);
+  expect(decisionOf(at("off"), commands[0])).toBe("allow");
+});
+
+test.each(["NFC", "NFD"])("a hidden name saved as %s is hidden in both encodings", (form) => {
+  const here = machine({ [USER]: 'paths.hide = ["données"]'.normalize(form) });
+  expect(["NFC", "NFD"].map((typed) => decisionOf(here, "cat données/a".normalize(typed)))).toEqual(["deny", "deny"]);
+});
+
+test("an agent cannot change the file that the user's policy links to", () => {
+  const here = machine({ "work/dotfile": "", "user/policy.d/README": "" });
+  symlinkSync(here.path("work/dotfile"), here.path(USER));
+  expect(decisionOf(here, "echo > dotfile")).toBe("deny");
+});
+
+test.each(["user/policy.yaml", "user/policy.toml.txt", "system/config.toml", "work/.ptygate/rules.toml"])(
+  "%s is said not to be read",
+  (file) => {
+    const here = machine({ [file]: "", "user/grants.json": "", "user/policy.toml.bak": "" });
+    expect(here.load().warnings).toEqual([expect.stringContaining(`${file}: It is not read`)]);
+  },
+);
 
 test.each([USER, SYSTEM])("%s may override a shipped rule, and replace it", (file) => {
   const id = shippedId();

@@ -104,3 +104,17 @@ test("a project's restriction that cannot be recorded is a fault until it can be
   rmSync(here.path("user/trust"));
   expect([ownRules(live.current()), live.fault]).toEqual([["deny a"], undefined]);
 });
+
+test.each([
+  ["bad syntax", { [PROJECT]: "[[" }],
+  ["a file that cannot be read", { "work/.ptygate/policy.d/big.toml": "#".repeat(300_000) }],
+  ["the id that the person is about to use", { [PROJECT]: rule("kept") + rule("new", "ask") }],
+])("a project layer with %s does not keep a person's edit out of force", (_, files) => {
+  const here = machine({ [PROJECT]: rule("kept") });
+  const { live } = watch(here);
+  here.write(files);
+  live.current();
+  here.write({ [USER]: rule("new") });
+  expect(ownRules(live.current())).toEqual(expect.arrayContaining(["deny new", "deny kept"]));
+  expect(live.fault).toContain(".ptygate");
+});

@@ -3,11 +3,14 @@ import { fileStatements } from "../../src/policy/layers/file-layer.js";
 import { policyJsonSchema } from "../../src/policy/layers/file-schema.js";
 import { keysAt } from "../../src/policy/layers/schema-faults.js";
 import { packFiles, presetFile, shippedStatements, shippedText } from "../../src/policy/layers/shipped.js";
+import { summaryOf } from "../../src/policy/layers/statement.js";
 import { LEVELS } from "../../src/policy/policy.js";
 import { decisionOf, machine, USER } from "./machine.js";
 
 test.each([...LEVELS.map(presetFile), ...packFiles()])("%s passes the full check, with the same lines", (file) => {
-  expect(shippedStatements(file)).toEqual(fileStatements(file, shippedText(file), "preset"));
+  // The check puts keys in the schema's order, and order has no effect.
+  const sorted = (statements) => statements.toSorted((a, b) => summaryOf(a).localeCompare(summaryOf(b)));
+  expect(sorted(shippedStatements(file))).toEqual(sorted(fileStatements(file, shippedText(file), "preset")));
 });
 
 test.each(LEVELS)("level %s gives every setting", (level) => {

@@ -2,7 +2,8 @@ import { visible } from "../../common/visible.js";
 import type { PathEntry, Policy, Settings, VariableLists } from "../policy.js";
 import { compileRules } from "../rule-set.js";
 import type { Merged } from "./merge.js";
-import { type ListName, ofKind, type Statement } from "./statement.js";
+import { type ListName, ofKind, type Statement, type StatementOf } from "./statement.js";
+import { restricts } from "./tightening.js";
 import { digestOf } from "./trust-store.js";
 
 const SHOWN_WARNINGS = 50;
@@ -28,12 +29,20 @@ function settingsOf(statements: readonly Statement[]): Settings {
 
 const asSet = (items: readonly unknown[]): string[] => [...new Set(items.map((item) => JSON.stringify(item)))].sort();
 
+/** An accent has two encodings. An editor may save either, and macOS takes both for the same name. */
+const spellingsOf = (entry: StatementOf<"entry">): string[] =>
+  restricts(entry)
+    ? [...new Set([entry.glob, entry.glob.normalize("NFC"), entry.glob.normalize("NFD")])]
+    : [entry.glob];
+
 export function assemble({ level, statements, warnings }: Merged, files: readonly string[]): Policy {
   const entries = ofKind(statements, "entry");
   const pathsOf = (name: ListName): PathEntry[] =>
     entries
       .filter(({ list }) => list === name)
-      .map(({ glob, source, layer }) => ({ glob, source, preset: layer === "preset" }));
+      .flatMap((entry) =>
+        spellingsOf(entry).map((glob) => ({ glob, source: entry.source, preset: entry.layer === "preset" })),
+      );
   const paths = {
     write: pathsOf("paths.write"),
     read_only: pathsOf("paths.read_only"),

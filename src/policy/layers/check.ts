@@ -1,11 +1,13 @@
-import { loadLayers, loadSources } from "../load.js";
-import type { Policy } from "../policy.js";
+import { visible } from "../../common/visible.js";
+import { type Loaded, loadLayers, loadSources } from "../load.js";
+import { LEVELS, type Policy } from "../policy.js";
 import { parseDocument } from "./document.js";
 import { fileStatements } from "./file-layer.js";
 import { readPolicyText } from "./policy-text.js";
 import { packFiles, presetFile, shippedText } from "./shipped.js";
 import { LAYER_MAX_BYTES, type PolicyInputs, readSources, type Sources } from "./sources.js";
 import { Stamps } from "./stamps.js";
+import { ofKind } from "./statement.js";
 
 const NOTHING: Sources = {
   system: [],
@@ -16,11 +18,19 @@ const NOTHING: Sources = {
   strays: [],
 };
 
-/** Loads all layers, and also tries the shipped rules on their examples, which a load does not. */
+/** Adds the warnings that are for whoever writes a file, not for all who work under it. */
+function advised({ policy, statements }: Loaded): Policy {
+  const settings = ofKind(statements, "setting");
+  const lock = settings.find(({ key, value }) => key === "locked" && value);
+  if (!lock || settings.some(({ key }) => key === "min_level")) return policy;
+  const warning = `${lock.source}: The lock does not hold the level, so anyone can choose off. Set min_level too.`;
+  return { ...policy, warnings: [...policy.warnings, visible(warning)] };
+}
+
+/** Loads all layers, and also checks the shipped files, which a load does not. */
 export function checkLayers(inputs: PolicyInputs): Policy {
-  const { policy } = loadLayers(inputs);
-  for (const file of [presetFile(policy.level), ...packFiles()]) fileStatements(file, shippedText(file), "preset");
-  return policy;
+  for (const file of [...LEVELS.map(presetFile), ...packFiles()]) fileStatements(file, shippedText(file), "preset");
+  return advised(loadLayers(inputs));
 }
 
 /** Checks a file that is in use in its place among the layers, and any other over the preset alone. */
@@ -32,6 +42,6 @@ export function checkFile(file: string, inputs: PolicyInputs): Policy {
   fileStatements(file, found.text, layer);
   const sources = readSources(inputs, new Stamps());
   const inUse = [sources.system, sources.user, sources.flag, sources.project].flat();
-  if (inUse.some(({ realFile }) => realFile === found.realFile)) return loadSources(inputs, sources).policy;
-  return loadSources({ ...inputs, env: {} }, { ...NOTHING, [layer]: [found] }).policy;
+  if (inUse.some(({ realFile }) => realFile === found.realFile)) return advised(loadSources(inputs, sources));
+  return advised(loadSources({ ...inputs, env: {} }, { ...NOTHING, [layer]: [found] }));
 }

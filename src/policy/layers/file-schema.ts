@@ -26,7 +26,9 @@ export const fileSchema = section({
   version: z.literal(POLICY_FORMAT).describe("The version of this format."),
   level: level.describe("The preset to start from."),
   min_level: level.describe("System layer only: the lowest level that anyone may choose."),
-  locked: z.boolean().describe("System layer only: later layers cannot loosen what it and the preset say."),
+  locked: z
+    .boolean()
+    .describe("System layer only: later layers cannot loosen its settings, nor the preset's rules and paths."),
   overrides: z.array(z.string().min(1)).describe("Ids of rules from earlier files that no longer apply."),
   rule: z.array(ruleSchema).describe("Rules. The strictest one that matches wins."),
   paths: section({

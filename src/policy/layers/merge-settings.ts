@@ -1,6 +1,6 @@
 import type { Level } from "../policy.js";
 import { ofKind, type Setting, type Statement } from "./statement.js";
-import { restricts, tightens } from "./tightening.js";
+import { tightens } from "./tightening.js";
 
 /** What the system and project trust let a statement do. */
 export interface Authority {
@@ -9,6 +9,18 @@ export interface Authority {
   isUntrusted(statement: Statement): boolean;
   leaveOut(statement: Statement, why: "untrusted" | "locked" | "system rule" | "min_level"): void;
 }
+
+/** Who may answer and what is recorded are a level's promises, so a lock holds them though the system is silent. */
+const PROMISED_BY_LEVEL = /^audit\.|^approval\.client_dialog$/;
+
+/** More of it is no tightening, since it fills a disk. Less of it would empty the recordings that a lock demands. */
+const RECORDING_SIZE = "audit.recording_max_bytes";
+
+const isFloor = (setting: Setting): boolean =>
+  setting.layer === "system" || (setting.layer === "preset" && PROMISED_BY_LEVEL.test(setting.key));
+
+const isBelow = (setting: Setting, floor: Setting): boolean =>
+  setting.key === RECORDING_SIZE ? setting.value < floor.value : tightens(floor, setting);
 
 /** The later setting wins, unless it loosens and may not. */
 export function mergeSettings(statements: readonly Statement[], authority: Authority): Map<string, Setting> {
@@ -19,9 +31,9 @@ export function mergeSettings(statements: readonly Statement[], authority: Autho
     const floor = setting.layer === "system" ? undefined : floors.get(setting.key);
     if (authority.isUntrusted(setting) && !tightens(setting, before)) {
       if (setting.value !== before?.value) authority.leaveOut(setting, "untrusted");
-    } else if (floor && tightens(floor, setting)) authority.leaveOut(setting, "locked");
+    } else if (floor && isBelow(setting, floor)) authority.leaveOut(setting, "locked");
     else merged.set(setting.key, setting);
-    if (authority.locked && setting.layer === "system" && restricts(setting)) floors.set(setting.key, setting);
+    if (authority.locked && isFloor(setting)) floors.set(setting.key, setting);
   }
   return merged;
 }

@@ -3,10 +3,8 @@ import { join } from "node:path";
 import { parse } from "smol-toml";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
 import type { Level } from "../policy.js";
-import { parseDocument } from "./document.js";
 import type { KeyPath } from "./fault.js";
-import { fileSchema } from "./file-schema.js";
-import { validated } from "./schema-faults.js";
+import type { PolicyFile } from "./file-schema.js";
 import { type Statement, statementsOf } from "./statement.js";
 
 const cache = new Map<string, readonly Statement[]>();
@@ -43,14 +41,13 @@ function lineFinder(text: string, value: unknown): (path: KeyPath) => number {
   };
 }
 
-/** Tests and `policy check` try the shipped files' examples, so a start does not. */
+/** Tests and `policy check` check the shipped files, so a start, whose load that would double, does not. */
 export function shippedStatements(file: string): readonly Statement[] {
   let statements = cache.get(file);
   if (!statements) {
     const text = shippedText(file);
-    const value = parse(text);
-    const content = fileSchema.safeParse(value).data ?? validated(parseDocument(file, text));
-    const lineOf = lineFinder(text, value);
+    const content = parse(text) as PolicyFile;
+    const lineOf = lineFinder(text, content);
     statements = statementsOf(content, "preset", (path) => `${file}:${lineOf(path)}`);
     cache.set(file, statements);
   }

@@ -23,7 +23,7 @@ export interface Sources {
   readonly flag: readonly PolicyText[];
   readonly project: readonly PolicyText[];
   readonly trust: Trust;
-  /** Files in a `policy.d` that are not read, though their writer may think so. */
+  /** Files that are not read, though their writer may think so. */
   readonly strays: readonly string[];
 }
 
@@ -38,6 +38,10 @@ const POLICY_NAME = /\.(toml|json)$/i;
 const LEFTOVER_NAME = /^[.#]|~$|^README|\.(md|bak|orig|old|tmp|swp|disabled|dpkg-\w+|rpm\w+)$/i;
 
 export const projectFolderOf = (workspace: string): string => join(workspace, ".ptygate");
+
+/** Such as policy.yaml, policy.toml.txt or config.toml. Other JSON beside the policy may be ptygate's own state. */
+const MISNAMED = /^polic(y|ies)\b|\.(toml|ya?ml)$/i;
+const KNOWN_NAMES: readonly string[] = [...MAIN_FILES, "policy.d", "policy.schema.json"];
 
 function namesIn(folder: string): string[] {
   const names: string[] = [];
@@ -58,16 +62,22 @@ function namesIn(folder: string): string[] {
   return names.filter((name) => !LEFTOVER_NAME.test(name)).sort();
 }
 
-function filesOf(folder: string, stamps: Stamps): string[] {
-  const files = MAIN_FILES.map((name) => join(folder, name)).filter((file) => stamps.exists(file));
-  if (files.length > 1) {
+function filesOf(folder: string, stamps: Stamps): { files: string[]; strays: string[] } {
+  // Also says why a folder cannot be read, where each name in it would seem to exist.
+  const misnamed = namesIn(folder).filter((name) => MISNAMED.test(name) && !KNOWN_NAMES.includes(name));
+  const main = MAIN_FILES.map((name) => join(folder, name)).filter((file) => stamps.exists(file));
+  if (main.length > 1) {
     throw faultAt(folder, "It holds both policy.toml and policy.json. Keep one, or move the other into policy.d.");
   }
-  const more = join(folder, "policy.d");
-  return stamps.exists(more) ? [...files, ...namesIn(more).map((name) => join(more, name))] : files;
+  const dropIn = join(folder, "policy.d");
+  const more = stamps.exists(dropIn) ? namesIn(dropIn).map((name) => join(dropIn, name)) : [];
+  return {
+    files: [...main, ...more.filter((file) => POLICY_NAME.test(file))],
+    strays: [...misnamed.map((name) => join(folder, name)), ...more.filter((file) => !POLICY_NAME.test(file))],
+  };
 }
 
-export function readSources(inputs: PolicyInputs, stamps: Stamps): Sources {
+export function readSources(inputs: PolicyInputs, stamps: Stamps, { skipProject = false } = {}): Sources {
   const strays: string[] = [];
   const realFiles = new Set<string>();
   const read = (files: readonly string[], maxBytes: number): PolicyText[] => {
@@ -83,22 +93,17 @@ export function readSources(inputs: PolicyInputs, stamps: Stamps): Sources {
     });
   };
   const readFolder = (folder: string, maxBytes: number): PolicyText[] => {
-    const files = filesOf(folder, stamps);
-    strays.push(...files.filter((file) => !POLICY_NAME.test(file)));
-    return read(
-      files.filter((file) => POLICY_NAME.test(file)),
-      maxBytes,
-    );
+    if (!stamps.exists(folder)) return [];
+    const found = filesOf(folder, stamps);
+    strays.push(...found.strays);
+    return read(found.files, maxBytes);
   };
-  // Most machines and projects have no layer, and then one look does for three.
-  const readIfThere = (folder: string, maxBytes: number): PolicyText[] =>
-    stamps.exists(folder) ? readFolder(folder, maxBytes) : [];
   const flagFiles = (inputs.policyFiles ?? []).map((file) => resolve(inputs.workspace, file));
   return {
-    system: readIfThere(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES),
+    system: readFolder(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES),
     user: readFolder(locationsOf(inputs.env).config, LAYER_MAX_BYTES),
     flag: read(flagFiles, LAYER_MAX_BYTES),
-    project: readIfThere(projectFolderOf(inputs.workspace), PROJECT_MAX_BYTES),
+    project: skipProject ? [] : readFolder(projectFolderOf(inputs.workspace), PROJECT_MAX_BYTES),
     trust: readTrust(inputs, stamps),
     strays,
   };
