@@ -33,6 +33,7 @@ function changeDirectory({ shell, args, state, scope }: Call): Outcome {
   const searched = state.variables.has("CDPATH") && !/^[./]/.test(target);
   const lost = searched || more.length > 0 || (args.includes("-P") && target.includes(".."));
   const cwds = lost ? [UNKNOWN] : directoriesAfter(state.cwds, target);
+  for (const cwd of cwds) shell.budget.spend(2 * cwd.length);
   const certain = !scope.host && cwds.every((cwd) => !hasGap(cwd) && shell.world.isFolder(cwd));
   return { ok: inDirectories(state, cwds), failed: certain ? undefined : state, output: "" };
 }

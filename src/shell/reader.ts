@@ -5,7 +5,7 @@ import { readFor, readRepeated } from "./loops.js";
 import { printedBy, unescaped } from "./printing.js";
 import { readSimpleCommand, redirected } from "./simple-command.js";
 import { itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
-import { endsOpenOnly, syntaxOf } from "./syntax.js";
+import { endsOpenOnly, isTooDeep, syntaxOf } from "./syntax.js";
 import { isUnknown, lastName, NAME, UNKNOWN } from "./word.js";
 import {
   type Budget,
@@ -122,7 +122,7 @@ export class ShellReader implements Surroundings {
   }
 
   private checkNesting(script: ParsedScript): void {
-    if (script.errors?.some(({ message }) => message.startsWith("maximum"))) throw tooDeep();
+    if (isTooDeep(script)) throw tooDeep();
   }
 
   private node(node: Node, state: State, scope: Scope): Outcome {

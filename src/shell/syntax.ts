@@ -28,8 +28,27 @@ export interface Syntax {
   readonly fault?: "incomplete" | "invalid";
 }
 
+export const isTooDeep = ({ errors }: ParsedScript): boolean =>
+  errors?.some(({ message }) => message.startsWith("maximum")) ?? false;
+
+// Past the parser's own limit on nesting, which is 256.
+const PROBED_DEPTH = 300;
+
+/** The parser rereads the rest of the text for each open `$(`, so text that seems too deep is first tried up to there. */
+function parseUnlessTooDeep(text: string): ParsedScript {
+  let depth = 0;
+  for (const { 0: token, index } of text.length > 2 * PROBED_DEPTH ? text.matchAll(/[$<>]\(|\)/g) : []) {
+    depth = token === ")" ? Math.max(0, depth - 1) : depth + 1;
+    if (depth < PROBED_DEPTH) continue;
+    const start = parse(text.slice(0, index));
+    return isTooDeep(start) ? start : parse(text);
+  }
+  return parse(text);
+}
+
 export function syntaxOf(text: string): Syntax {
-  const script = parse(text);
+  const script = parseUnlessTooDeep(text);
+  if (isTooDeep(script)) return { script, fault: "invalid" };
   const errors = script.errors ?? [];
   if (errors.length === 0) return hasOpenEnd(script, text) ? { script, fault: "incomplete" } : { script };
   const cut = Math.min(

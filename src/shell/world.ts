@@ -102,7 +102,7 @@ export class Budget {
   private left: number;
 
   constructor(length: number) {
-    this.left = 400_000 + 48 * length;
+    this.left = 400_000 + Math.min(48 * length, 6_000_000 + 6 * length);
   }
 
   /** One unit is about the work of copying a character. */

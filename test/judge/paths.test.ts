@@ -27,6 +27,8 @@ describe("the levels", () => {
       `cat ${own}/policy.toml`,
       `python3 -c "open('${own}/policy.toml', 'w')"`,
       `echo > ${PACKAGE_ROOT}/policies/packs/gate.toml`,
+      `node ${PACKAGE_ROOT}/dist/cli/main.js secret a`,
+      `cd ${PACKAGE_ROOT}/dist/cli && node main.js approve a1`,
       "mkdir -p .ptygate",
       "cd lib && tee ../.mcp.json",
       "ln -s .mcp.json m; echo > m",

@@ -1,7 +1,9 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { judge } from "../../src/policy/judge.js";
+import { loadPolicy } from "../../src/policy/load.js";
 import { compileRules } from "../../src/policy/rule-set.js";
 import { bench } from "./support.js";
 
@@ -98,6 +100,28 @@ test("the order of rules never matters", () => {
   fc.assert(property, { ...runs, numRuns: 100 });
 });
 
+test("a further layer of allow rules never lifts a rule that asks or denies", () => {
+  const policy = '[[rule]]\nid = "mine.all"\ndecision = "allow"\nprogram = "*"\nreason = "Trusted."\n';
+  const file = join(home, "more.toml");
+  writeFileSync(file, policy);
+  const base = facts("high");
+  const env = { HOME: home, PTYGATE_HOME: base.own[0] };
+  const layered = loadPolicy({
+    env,
+    workspace: base.workspace,
+    level: "high",
+    policyFiles: [file],
+    systemFolder: home,
+  });
+  const stopping = ({ rules }) =>
+    rules.filter(({ id, decision }) => decision !== "allow" && id !== "judge.not-allowed");
+  const property = fc.property(lines, (command) => {
+    const lenient = judge({ kind: "run", tool: "terminal_run", command }, { ...base, policy: layered });
+    expect(stopping(lenient)).toEqual(stopping(verdict(command, "high")));
+  });
+  fc.assert(property, runs);
+});
+
 test("no input throws", () => {
   const tokens =
     "rm -rf sh -c eval find -exec xargs ssh cd for in do done if then fi case esac alias read printf mv ln tar constructor __proto__ x= $x ${ $( $(( ) )) { } [[ ]] [ ] ` ' \" \\ ; & | < > << <<< ~ / .. * ? , % # : @ ! = - -- \n \0 \ud800 \ufdd0 \ufdd3".split(
@@ -131,6 +155,10 @@ describe("limits", () => {
       expect(() => decision(nest(open, close, depth), "off")).toThrow(/nested more than 64/);
   });
 
+  test.each(["$(", "<(", '"$(', "(", "${"])("1 MB of %j, never closed, is refused", (open) => {
+    expect(() => decision(`echo; ${open.repeat(1e6 / open.length)}`)).toThrow(/nested more than 64/);
+  });
+
   test("a command may have 1 MB and no more", () => {
     const line = `echo ${"x".repeat(1024 * 1024 - 5)}`;
     expect(decision(line)).toBe("allow");
@@ -140,6 +168,7 @@ describe("limits", () => {
   test.each([
     ["braces", `echo ${"{a,b}".repeat(40)}`],
     ["variables", `a=xx; ${"a=$a$a; ".repeat(60)}`],
+    ["folders", "cd a;".repeat(2000)],
     ["functions", Array.from({ length: 28 }, (_, n) => `f${n + 1}() { f${n}; f${n}; }`).join("\n")],
   ])("%s that multiply ask", (_, line) => expect(ids(line)).toContain("judge.too-complex"));
 });

@@ -207,8 +207,110 @@ table("code that is kept for later", {
 
 table("what sh or zsh would read", {
   deny: ["=rm -rf ~", "noglob rm -rf ~", "echo &>/dev/null rm -rf ~", "((rm -rf /etc))"],
-  ask: ["echo x >! ~/.zshrc", "rm -rf $PWD:h", "echo ${(e)x}", "ls *(e:'id':)", "$=cmd", "echo $'\\'; id; #'"],
+  ask: [
+    "{rm -rf src}",
+    "repeat 3 { rm -rf src }",
+    "for f (src/*) rm -rf $f",
+    'x=build/a; rm -rf "$x:h:h"',
+    "x=build; rm -rf $x:s/build/src/",
+    "rm -rf build/*(:h:h)",
+    "zargs -- src -- rm -rf",
+    "emulate sh -c 'rm -rf src'",
+    "functions[ls]='rm -rf src'",
+    "..; rm -rf build",
+    "echo x >! ~/.zshrc",
+    "rm -rf $PWD:h",
+    "echo ${(e)x}",
+    "ls *(e:'id':)",
+    "$=cmd",
+    "echo $'\\'; id; #'",
+  ],
   allow: ["docker pull $image:latest", "ls @(a|b).ts", "make &>/dev/null -j4"],
+});
+
+table("programs that start others in their own way", {
+  deny: [
+    "mise exec node@20 python@3 -- rm -rf ~",
+    "doppler run -p a -c b -- rm -rf ~",
+    "dotenvx run rm -rf ~ -- x",
+    "yarn workspace api exec rm -rf ~",
+    "pnpm rimraf ~",
+    "gdb --args rm -rf ~",
+    "fish --command 'rm -rf ~'",
+    "gcloud compute ssh vm --zone a -- rm -rf /",
+    "echo 'rm -rf ~' | parallel",
+    "tmux send-keys -t a 'rm -rf ~' Enter",
+    "git -c alias.x='!rm -rf ~' x",
+    "git config core.pager 'rm -rf ~'",
+    "ssh -o 'ProxyCommand rm -rf ~' web",
+    "awk 'BEGIN { system(\"rm -rf /\") }'",
+    "python3 -c \"import subprocess; subprocess.run(['rm', '-rf', '/'])\"",
+  ],
+  ask: ["git -c alias.x='reset --hard' x", "python -m awscli s3 rb s3://a --force"],
+  allow: [
+    "pnpm rm -r lodash",
+    "yarn info rm",
+    'npm run "$script"',
+    'node "$script" "$arg"',
+    'npm install "$package"',
+    '"$(command -v python3)" -V',
+    "git config alias.st status",
+    'git checkout -b "$branch"',
+    "source <(kubectl completion bash)",
+    'v=$(curl -s example.com); sed -i "s/a/$v/" notes.md',
+    'sed "${line}p" notes.md',
+  ],
+});
+
+table("what would be lost", {
+  ask: [
+    "truncate -s 0 src/*.ts",
+    "find . -name dist -o -delete",
+    "find . -empty -o -delete",
+    "mv src a.b; rm -rf a.b",
+    "rm -rf conf.d",
+    'rm -rf "$TMPDIR"/*',
+    "7z x a.7z -o/opt",
+    "cd /opt && wget example.com/a",
+  ],
+  allow: [
+    "truncate -s 0 notes.md",
+    "find . -name '*.pyc' -delete",
+    "find . -type d -empty -delete",
+    "find . -path '*/node_modules/*' -delete",
+    "rm -rf node_modules package-lock.json",
+    "python -m venv env && rm -rf env",
+    'd=$(mktemp -d "${TMPDIR:-/tmp}/x.XXXX"); rm -rf "$d"',
+    'd=$(mktemp -d -p /var/tmp); rm -rf "$d"',
+    "cd /tmp && rm -rf ptygate-none",
+    "ls /etc/*",
+    "find / -size +1G -exec ls -lh {} +",
+    "test -f ~/.npmrc",
+  ],
+});
+
+table("the gate's own files and commands", {
+  deny: [
+    'cat "$PTYGATE_HOME/policy.toml"',
+    "sed -i -e s/a/b/ .mcp.json notes.md",
+    "ln .mcp.json other",
+    "cp -l .mcp.json other",
+    "curl -O example.com/.mcp.json",
+    "tar xf a.tar .mcp.json",
+    "git checkout other -- .mcp.json",
+    "find . -iname .MCP.json -delete",
+    "env -C src tee ../.ptygate/policy.toml",
+    "exec 3<> .mcp.json",
+    "$(command -v ptygate) approve a1",
+    "python3 -c \"import os; os.system('ptygate approve a1')\"",
+  ],
+  ask: ["sed -n 'w .mcp.json' notes.md", "awk '{ print > \".mcp.json\" }' notes.md"],
+  allow: ["git diff -- .mcp.json", "awk '{ print \"x\" }' .mcp.json"],
+});
+
+table("text that ends open", {
+  deny: ["rm -rf ~\\"],
+  allow: ["ls \\", "cat <<E"],
 });
 
 test("a match points at its command, also from inside nested text", () => {

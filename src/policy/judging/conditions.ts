@@ -6,6 +6,7 @@ import { flagTest, subcommandTest, testWord } from "./argument-tests.js";
 import { PathGlob } from "./path-glob.js";
 import type { Layout, PathUse, Places } from "./places.js";
 import type { Step } from "./step.js";
+import { tablesFor } from "./tables.js";
 import { allOf, anyOf, MAYBE, NO, not, once, type Truth, truthOf, YES } from "./truth.js";
 
 export interface Caller {
@@ -58,27 +59,29 @@ function programTest(globs: readonly string[]): Test {
 
 function pathTest(condition: PathCondition): Test {
   const accesses = listOf(condition.access);
+  const within = listOf(condition.in);
   const globsFor = once((layout: Layout) =>
     [condition.glob, condition.except].map((globs) => pathGlobs(listOf(globs), layout)),
   );
   return ({ step, caller: { places }, wary, paths }) => {
     let best: Truth = NO;
+    if (step.paths.length === 0) return best;
+    const [globs = [], excepted = []] = globsFor(places.layout);
     for (const use of step.paths) {
       if (accesses.length > 0 && !accesses.includes(use.access)) continue;
       if (condition.many !== undefined && condition.many !== use.many) continue;
-      const [globs = [], excepted = []] = globsFor(places.layout);
       let truth: Truth = use.unknown && (condition.glob || condition.many !== undefined) ? MAYBE : YES;
       if (
         condition.glob &&
         !(use.unknown && wary) &&
-        !globs.some((glob) => glob.test(use.path) || glob.test(use.spelled))
+        !globs.some((glob) => glob.test(use.path) || (use.spelled !== use.path && glob.test(use.spelled)))
       )
         continue;
       if (!use.unknown && excepted.some((glob) => glob.test(use.path))) continue;
       if (condition.in)
         truth = Math.min(
           truth,
-          anyOf(listOf(condition.in), (place) => places.isIn(use, place, wary)),
+          anyOf(within, (place) => places.isIn(use, place, wary)),
         ) as Truth;
       if (truth !== NO) paths.push(use);
       if (truth > best) best = truth;
@@ -118,7 +121,9 @@ function inputTest(patterns: readonly string[]): Test {
     if (texts.length === 0) return NO;
     compiled ??= patterns.map(inputPattern);
     if (compiled.some((pattern) => texts.some((text) => pattern.test(text)))) return YES;
-    return !lifts && step.code.some((text) => isUnknown(text.trim().charAt(0))) ? MAYBE : NO;
+    if (lifts || !step.code.some((text) => isUnknown(text.trim().charAt(0)))) return NO;
+    // A filter's script often starts with a variable, as in `sed "${line}p"`.
+    return tablesFor(step.program).interpreter.some(({ filter }) => filter) ? NO : MAYBE;
   };
 }
 

@@ -119,15 +119,20 @@ export class Matching {
   }
 
   private tryLists(step: Step): void {
+    const { level } = this.facts.policy;
     for (const use of step.paths) {
       const changes = (use.access === "write" || use.access === "delete") && !use.remote;
       for (const list of changes ? (["hide", "read_only"] as const) : (["hide"] as const)) {
-        for (const [{ source, preset }, truth] of this.caller.places.entriesOver(use, list)) {
-          if (truth === MAYBE && step.scope.tentative) continue;
-          const denies = truth === YES && !(preset && this.facts.policy.level === "low");
-          const match = { ...wordingOf(`paths.${list}`), source, decision: denies ? "deny" : "ask" } as const;
-          this.add(match, step.scope, truth === MAYBE, localPaths([use]));
-        }
+        const entries = this.caller.places.entriesOver(use, list);
+        const denying = entries.find(([{ preset }, truth]) => truth === YES && !(preset && level === "low"));
+        const [entry, truth] = denying ?? entries.find(([, truth]) => truth === YES) ?? entries[0] ?? [];
+        if (!entry || (truth === MAYBE && step.scope.tentative)) continue;
+        const match = {
+          ...wordingOf(`paths.${list}`),
+          source: entry.source,
+          decision: denying ? "deny" : "ask",
+        } as const;
+        this.add(match, step.scope, truth === MAYBE, localPaths([use]));
       }
     }
   }

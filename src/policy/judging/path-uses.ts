@@ -176,7 +176,7 @@ export class PathCollector {
     const cwds = given.startsWith("/") ? [""] : remote === this.remote ? this.cwds : [REMOTE_DIRECTORY];
     return cwds.map((cwd) => {
       const absolute = cwd ? `${cwd}/${given}` : given;
-      budget.spend(24 + (absolute.length >> 3));
+      budget.spend(24 + (absolute.length >> 1));
       const local = remote ? undefined : disk.resolve(absolute, access !== "delete");
       const unknown = remote ? isUnknown(absolute) || absolute.length > 4096 : local === undefined;
       // The best guess at an unknown folder is home, where the hidden paths are.

@@ -44,6 +44,7 @@ export const tablesSchema = z.strictObject({
     entry: some,
     separated: yes,
     perhaps: yes,
+    becomes: z.string().optional(),
     except: some,
     settings: some,
     joins: yes,

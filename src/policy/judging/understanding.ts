@@ -140,7 +140,9 @@ export class Understanding implements World, Ground {
       ? invocationOf(whole.program, search.own)
       : (wrapped.find((one) => one.own !== whole && !one.perhaps)?.own ?? whole);
     const contentOf = (file: Word): string | undefined => this.contentOf(file, state);
-    const code = wrapped.some((one) => one.command.length > 0) ? undefined : codeOf(own, scope.stdin, contentOf);
+    const code = wrapped.some((one) => one.command.length > 0 && !one.perhaps)
+      ? undefined
+      : codeOf(own, scope.stdin, contentOf);
     const script = isPath ? contentOf(name) : undefined;
     const contents = whole.args.words.map(contentOf).filter((content) => content !== undefined);
 

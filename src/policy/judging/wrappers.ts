@@ -51,6 +51,10 @@ function unwrapWith(entry: Entry<"wrapper">, whole: Invocation, separator = -1):
   const { words, operands, options } = whole.args;
   const skip = subcommandLength(entry, whole.args);
   if (skip === undefined) return undefined;
+  if (entry.becomes) {
+    const command = [{ text: entry.becomes }, ...words];
+    return { entry, own: whole, command, scripts: [], assignments: [], perhaps: false };
+  }
   const host = entry.remote ? (operands[skip]?.word.text.replace(/^.*@/s, "") ?? "") : undefined;
   let next = skip + (entry.skip ?? (entry.remote ? 1 : 0));
   const assignments: [string, string][] = [];
