@@ -5,6 +5,6 @@ export function isIncomplete(text: string): boolean {
   try {
     return syntaxOf(text).fault === "incomplete";
   } catch {
-    return false; // Too deep for the parser's stack.
+    return false; // Too deep, or too slow to parse.
   }
 }

@@ -1,22 +1,14 @@
 import type { AndOr, Case, Function as Definition, If, ParsedScript, Pipeline, Statement } from "unbash";
+import { checkNesting } from "./bounded-parse.js";
 import { Expansion, type Surroundings } from "./expansion.js";
 import { Globber } from "./globs.js";
 import { readFor, readRepeated } from "./loops.js";
 import { printedBy, unescaped } from "./printing.js";
 import { readSimpleCommand, redirected } from "./simple-command.js";
 import { itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
-import { endsOpenOnly, isTooDeep, syntaxOf } from "./syntax.js";
+import { endsOpenOnly, syntaxOf } from "./syntax.js";
 import { isUnknown, lastName, NAME, UNKNOWN } from "./word.js";
-import {
-  type Budget,
-  deeper,
-  either,
-  type Outcome,
-  type Scope,
-  type SimpleCommand,
-  tooDeep,
-  type World,
-} from "./world.js";
+import { type Budget, deeper, either, type Outcome, type Scope, type SimpleCommand, type World } from "./world.js";
 
 type Node = Statement["command"] | Definition["body"];
 
@@ -43,7 +35,6 @@ export class ShellReader implements Surroundings {
     if (isUnknown(text)) this.world.concern("unknown-code", scope);
     const syntax = syntaxOf(text);
     const { script, fault } = syntax;
-    this.checkNesting(script);
     if (fault === "invalid") this.world.concern("unparsable", scope);
     else if (fault && !mayContinue) {
       if (script.errors || !(scope.nested || endsOpenOnly(syntax, text))) this.world.concern("unparsable", scope);
@@ -73,7 +64,7 @@ export class ShellReader implements Surroundings {
   }
 
   substitute(script: ParsedScript | undefined, state: State, scope: Scope): string {
-    if (script) this.checkNesting(script);
+    if (script) checkNesting(script);
     if (!script || (script.errors && !scope.unfinished)) this.world.concern("unparsable", scope);
     if (!script) return UNKNOWN;
     this.budget.spend(16 + ((script.end - script.pos) >> 1));
@@ -119,10 +110,6 @@ export class ShellReader implements Surroundings {
       ...scope,
       calls: [...scope.calls, [definition.name.value, scope.forks]],
     });
-  }
-
-  private checkNesting(script: ParsedScript): void {
-    if (isTooDeep(script)) throw tooDeep();
   }
 
   private node(node: Node, state: State, scope: Scope): Outcome {

@@ -1,4 +1,5 @@
-import { forEachChild, type ParsedScript, parse, type SyntaxNode } from "unbash";
+import { forEachChild, type ParsedScript, type SyntaxNode } from "unbash";
+import { boundedParse } from "./bounded-parse.js";
 
 const NEEDS_MORE = /^expected (command (after|in)|compound command|'(do|done|then|fi|esac|\}|\)|\]\])')/;
 const ONLY_COMMENTS = /^\s*(#[^\n]*\s*)?$/;
@@ -28,27 +29,9 @@ export interface Syntax {
   readonly fault?: "incomplete" | "invalid";
 }
 
-export const isTooDeep = ({ errors }: ParsedScript): boolean =>
-  errors?.some(({ message }) => message.startsWith("maximum")) ?? false;
-
-// Past the parser's own limit on nesting, which is 256.
-const PROBED_DEPTH = 300;
-
-/** The parser rereads the rest of the text for each open `$(`, so text that seems too deep is first tried up to there. */
-function parseUnlessTooDeep(text: string): ParsedScript {
-  let depth = 0;
-  for (const { 0: token, index } of text.length > 2 * PROBED_DEPTH ? text.matchAll(/[$<>]\(|\)/g) : []) {
-    depth = token === ")" ? Math.max(0, depth - 1) : depth + 1;
-    if (depth < PROBED_DEPTH) continue;
-    const start = parse(text.slice(0, index));
-    return isTooDeep(start) ? start : parse(text);
-  }
-  return parse(text);
-}
-
+/** Throws for text that is nested too deeply or takes too long to parse. */
 export function syntaxOf(text: string): Syntax {
-  const script = parseUnlessTooDeep(text);
-  if (isTooDeep(script)) return { script, fault: "invalid" };
+  const script = boundedParse(text);
   const errors = script.errors ?? [];
   if (errors.length === 0) return hasOpenEnd(script, text) ? { script, fault: "incomplete" } : { script };
   const cut = Math.min(
@@ -69,7 +52,7 @@ function lacksLoopName(script: ParsedScript): boolean {
 const isBrokenFrom = (text: string, start: number): boolean =>
   text.startsWith("$(", start) &&
   text[start + 2] !== "(" &&
-  /^unexpected token '[^)]/.test(parse(text.slice(start + 2)).errors?.[0]?.message ?? "");
+  /^unexpected token '[^)]/.test(boundedParse(text.slice(start + 2)).errors?.[0]?.message ?? "");
 
 /** A last backslash, or a heredoc that ends with the only line: given as a whole, such text runs as it was parsed. */
 export const endsOpenOnly = ({ script }: Syntax, text: string): boolean =>

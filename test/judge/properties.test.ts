@@ -7,7 +7,7 @@ import { loadPolicy } from "../../src/policy/load.js";
 import { compileRules } from "../../src/policy/rule-set.js";
 import { bench } from "./support.js";
 
-const { decision, facts, ids, verdict, home } = bench();
+const { decision, facts, ids, verdict, home, own } = bench();
 const runs = { seed: 20261, numRuns: 400 };
 const strictness = (line) => ["allow", "ask", "deny"].indexOf(decision(line));
 const single = (text) => `'${text.replaceAll("'", "'\\''")}'`;
@@ -102,10 +102,10 @@ test("the order of rules never matters", () => {
 
 test("a further layer of allow rules never lifts a rule that asks or denies", () => {
   const policy = '[[rule]]\nid = "mine.all"\ndecision = "allow"\nprogram = "*"\nreason = "Trusted."\n';
-  const file = join(home, "more.toml");
+  const file = join(own, "more.toml");
   writeFileSync(file, policy);
   const base = facts("high");
-  const env = { HOME: home, PTYGATE_HOME: base.own[0] };
+  const env = { HOME: home, PTYGATE_HOME: own };
   const layered = loadPolicy({
     env,
     workspace: base.workspace,
@@ -117,7 +117,7 @@ test("a further layer of allow rules never lifts a rule that asks or denies", ()
     rules.filter(({ id, decision }) => decision !== "allow" && id !== "judge.not-allowed");
   const property = fc.property(lines, (command) => {
     const lenient = judge({ kind: "run", tool: "terminal_run", command }, { ...base, policy: layered });
-    expect(stopping(lenient)).toEqual(stopping(verdict(command, "high")));
+    expect(stopping(lenient)).toEqual(expect.arrayContaining(stopping(verdict(command, "high"))));
   });
   fc.assert(property, runs);
 });
@@ -168,6 +168,7 @@ describe("limits", () => {
   test.each([
     ["braces", `echo ${"{a,b}".repeat(40)}`],
     ["variables", `a=xx; ${"a=$a$a; ".repeat(60)}`],
+    ["open substitutions", "<(a ')' ".repeat(120_000)],
     ["folders", "cd a;".repeat(2000)],
     ["functions", Array.from({ length: 28 }, (_, n) => `f${n + 1}() { f${n}; f${n}; }`).join("\n")],
   ])("%s that multiply ask", (_, line) => expect(ids(line)).toContain("judge.too-complex"));

@@ -1,0 +1,42 @@
+// The parser rereads the rest of the text for each substitution that is left open, up to 256 times.
+import { runInNewContext } from "node:vm";
+import { type ParsedScript, parse } from "unbash";
+import { OverBudget, tooDeep } from "./world.js";
+
+const SHORT_LENGTH = 512;
+const LONG_LENGTH = 16_384;
+const PROBED_DEPTH = 128;
+const PARSE_TIMEOUT_MS = 3000;
+
+export function checkNesting(script: ParsedScript): ParsedScript {
+  if (script.errors?.some(({ message }) => message.startsWith("maximum"))) throw tooDeep();
+  return script;
+}
+
+/** Counting brackets ignores quotes, so the parser is asked whether the text up to there is really inside a substitution. */
+function seemsTooDeep(text: string): boolean {
+  let depth = 0;
+  for (const { 0: token, index } of text.matchAll(/[$<>]\(|\)/g)) {
+    depth = token === ")" ? Math.max(0, depth - 1) : depth + 1;
+    if (depth < PROBED_DEPTH) continue;
+    return (
+      timedParse(text.slice(0, index)).errors?.some(({ message }) => /^unterm.*substitution/.test(message)) ?? false
+    );
+  }
+  return false;
+}
+
+/** Quoted brackets can hide any depth from a count. Only a `vm` timeout can stop a call that does not return. */
+function timedParse(text: string): ParsedScript {
+  if (text.length < LONG_LENGTH || !/[$<>]\(/.test(text)) return parse(text);
+  try {
+    return runInNewContext("parse(text)", { parse, text }, { timeout: PARSE_TIMEOUT_MS });
+  } catch (error) {
+    throw (error as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? new OverBudget() : error;
+  }
+}
+
+export function boundedParse(text: string): ParsedScript {
+  if (text.length > SHORT_LENGTH && seemsTooDeep(text)) throw tooDeep();
+  return checkNesting(timedParse(text));
+}
