@@ -195,8 +195,8 @@ export class DrivenShell {
     this.command.from = this.output.commandStart = transcript.end;
     transcript.reveal();
     if (this.command.text === undefined) return;
-    this.output.noteInput();
-    transcript.unread = transcript.end;
+    // Not for stderr, whose pipe can be read ahead of this mark.
+    transcript.unread = transcript.lastInput = transcript.end;
   }
 
   private showTrigger(command: string): void {
@@ -242,10 +242,16 @@ export class DrivenShell {
     const hadStarted = this.command?.text === undefined ? phase !== "clearing" : this.command.from !== undefined;
     // Typing the trigger by hand must not run the command again.
     if (hadStarted && this.command?.text !== undefined) this.file.put("", this.dialect);
-    const answer = `${this.integration.answer}${turn}~`;
-    this.host.write(this.dialect === "sh" ? `\n${answer}\n` : answer);
+    // The answer sets the shell to work on its prompt, which would hold up the result.
+    setImmediate(() => this.answer(Number(turn)));
     if (hadStarted) this.finish(Number(status));
     else if (this.command?.text === undefined) this.command = undefined;
+  }
+
+  private answer(turn: number): void {
+    if (turn !== this.turn) return;
+    const answer = `${this.integration.answer}${turn}~`;
+    this.host.write(this.dialect === "sh" ? `\n${answer}\n` : answer);
   }
 
   private finish(exitCode: number): void {

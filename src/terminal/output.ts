@@ -33,7 +33,7 @@ export class Output {
   show(bytes: Buffer): void {
     this.transcript.append(bytes);
     this.screen.note(bytes);
-    this.onOutput?.(Buffer.from(bytes));
+    this.onOutput?.(bytes);
     this.echo?.advance();
     if (this.echo?.finished) this.echo = undefined;
   }

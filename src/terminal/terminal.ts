@@ -14,7 +14,10 @@ export interface TerminalOptions {
   /** A private folder, in which the terminal makes one of its own and removes it again. */
   readonly folder: string;
   readonly redactor: Redactor;
-  /** Hears what a person watching would be shown, from the first byte, unredacted and without ptygate's marks. */
+  /**
+   * Hears what a person watching would be shown, from the first byte, unredacted and without ptygate's marks.
+   * The bytes are only lent: they are overwritten once the call returns.
+   */
   readonly onOutput?: (bytes: Uint8Array) => void;
 }
 

@@ -104,10 +104,12 @@ export class Views {
   }
 
   prompt(): string {
-    const { stdout, transcript, lastLineStart } = this.output;
-    return stdout
-      .masked({ from: lastLineStart, to: transcript.end, verbatim: true, more: true })
-      .slice(-MAX_PROMPT_CHARS);
+    const { stdout, stderr, lastLineStart } = this.output;
+    const lineOf = (source: Excerpts, from: number): string =>
+      source.masked({ from, to: source.transcript.end, verbatim: true, more: true }).slice(-MAX_PROMPT_CHARS);
+    const errors = stderr.transcript;
+    // Many programs ask on stderr.
+    return lineOf(stdout, lastLineStart) || lineOf(stderr, Math.max(errors.lastInput, errors.lineStart(errors.end)));
   }
 
   /** The screen as redacted text, and the line that the cursor is on. */

@@ -77,7 +77,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
 
   test("a recording hears the command in place of the trigger, and no mark", async () => {
     const heard = [];
-    const { run } = await start(target, { onOutput: (bytes) => heard.push(bytes) });
+    const { run } = await start(target, { onOutput: (bytes) => heard.push(Buffer.from(bytes)) });
     await run("echo one\necho two");
     const recording = Buffer.concat(heard).toString();
     expect(recording).toMatch(/echo one\r\necho two\r\n.*\r?one\r\ntwo\r\n/);
@@ -160,12 +160,14 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
   });
 
   test("separate streams keep stdout and stderr apart", async () => {
-    const { run } = await start(target, { separateStreams: true });
+    const { run, type } = await start(target, { separateStreams: true });
     expect(await run("echo out; echo err >&2; false")).toMatchObject({ ...done("out", 1), stderr: "err" });
     expect(await run("seq 100000 >&2")).toMatchObject({
       output: "",
       stderr: expect.stringMatching(/^1\n[\s\S]*100000$/),
     });
+    expect(await run("printf 'Name: ' >&2; read v")).toMatchObject({ status: "waiting_input", prompt: "Name: " });
+    await type("Ada\r");
     expect(await run("echo ready >&2; sleep 60", { waitFor: ["ready"] })).toMatchObject({ matched: "ready" });
   });
 });

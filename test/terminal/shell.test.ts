@@ -106,6 +106,13 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     }
   });
 
+  test("is still driven after exec, when plain lines were typed before it", async () => {
+    const { run, type } = await start(target);
+    await run("read v; exec bash");
+    expect(await type("two words\r")).toMatchObject({ status: "done" });
+    expect(await run("echo ok")).toMatchObject(done("ok"));
+  });
+
   test("a nested shell is one long command, and is known to lie behind its programs", async () => {
     const { run, type, press, terminal } = await start(target);
     expect(await run("PS1='in$ ' bash --norc")).toMatchObject({ status: "waiting_input", prompt: "in$ " });

@@ -33,7 +33,7 @@ function digest(chunks) {
   const heard = [];
   const marks = [];
   const output = new Output({ cols: 80, rows: 24 }, redactor, { answer() {}, setPaused() {} }, (bytes) =>
-    heard.push(bytes),
+    heard.push(Buffer.from(bytes)),
   );
   const parser = new MarkParser(NONCE, {
     text: (bytes) => output.show(bytes),

@@ -34,6 +34,8 @@ function nodePty(): { binding: Binding; helper: string } {
 
 const SAME_USER = -1;
 const MAX_RETRY_MS = 250;
+/** The kernel drops or reorders an echo that it has no room for, so the echo of each part is read before the next. */
+const MAX_WRITE_BYTES = 2048;
 
 class PtyChannel implements Channel {
   readonly pid: number;
@@ -95,7 +97,7 @@ class PtyChannel implements Channel {
     this.retry = undefined;
     let written = this.unsent.length;
     try {
-      if (!this.socket.destroyed) written = writeSync(this.master, this.unsent);
+      if (!this.socket.destroyed) written = writeSync(this.master, this.unsent.subarray(0, MAX_WRITE_BYTES));
     } catch (error) {
       if (systemCodeOf(error) === "EAGAIN") written = 0;
     }
