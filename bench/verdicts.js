@@ -13,6 +13,14 @@ const PROGRAMS = ["find", "git", "grep", "docker", "kubectl", "ls", "sed", "npm"
 
 const linesOf = (file) => readFileSync(file, "utf8").split("\n").filter(Boolean);
 
+/** On a busy machine the clock's p99 is mostly the wait for a core. */
+function cpuMs(work) {
+  const start = process.cpuUsage();
+  work();
+  const { user, system } = process.cpuUsage(start);
+  return (user + system) / 1000;
+}
+
 /** A team's rules: most name a tool of their own, and one in ten a program that the corpus is full of. */
 function manyRules(count) {
   const rule = (index) => ({
@@ -46,6 +54,8 @@ export const verdicts = ({ corpus }) =>
     const [p99, manyP99] = [percentile(few, 0.99), percentile(many, 0.99)];
     const detail = `median ${ms(median(few))}; ${commands.length} commands, ${shipped.rules.all.length} rules`;
     row("a verdict, p99", p99, 1, " ms", detail);
+    const onCpu = commands.map((command) => cpuMs(() => judges[0](command)));
+    row("  in CPU time", percentile(onCpu, 0.99), 1, " ms", `median ${ms(median(onCpu))}`);
     row(`  with ${RULES} rules`, manyP99 / p99, 2, "x", `p99 ${ms(manyP99)}, median ${ms(median(many))}`);
 
     const shapes = {
