@@ -26,11 +26,14 @@ const HISTORY_FILES = [
 const OUTER_TERMINAL =
   /^(?:COLUMNS|LINES|TERMCAP|TMUX|TMUX_PANE|STY|WINDOW|WINDOWID|TERM_PROGRAM\w*|TERM_SESSION_ID|PTYGATE_TREE)$/;
 
+/** tmux can reach no server here, and names the path as it fails. */
+export const NO_TMUX_SOCKET = "/dev/null/ptygate";
+
 /**
  * Set while start-up files are read. Many start a multiplexer unless they are in one, and would attach the agent to the
- * user's own session. tmux can reach no server at this address.
+ * user's own session.
  */
-export const IN_MULTIPLEXER: Variables = { TMUX: "/dev/null/ptygate,0,0", STY: "ptygate", ZELLIJ: "ptygate" };
+export const IN_MULTIPLEXER: Variables = { TMUX: `${NO_TMUX_SOCKET},0,0`, STY: "ptygate", ZELLIJ: "ptygate" };
 
 type Variables = Readonly<Record<string, string>>;
 

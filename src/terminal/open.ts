@@ -5,6 +5,7 @@ import { visible } from "../common/visible.js";
 import type { OpenRequest } from "../policy/request.js";
 import { makeErrorPipe } from "./backends/error-pipe.js";
 import { openPty } from "./backends/pty.js";
+import { NO_TMUX_SOCKET } from "./environment.js";
 import { prepareLaunch } from "./launch.js";
 import { LiveTerminal } from "./live-terminal.js";
 import type { OpenTerminal, TerminalOptions } from "./terminal.js";
@@ -34,7 +35,8 @@ async function open(request: OpenRequest, options: TerminalOptions, usurper?: st
   if (!terminal.isShell) return terminal;
 
   const wait = { waitMs: START_UP_MS, signal: new AbortController().signal, maxBytes: SHOWN_BYTES };
-  const { status, exit_code, output, usurper: found } = await terminal.started(wait);
+  const { status, exit_code, output, ...start } = await terminal.started(wait);
+  const found = status === "exited" && output.includes(NO_TMUX_SOCKET) ? "tmux" : start.usurper;
   if (found && !usurper) {
     await terminal.close();
     return open(request, options, found);

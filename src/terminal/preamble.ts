@@ -5,10 +5,10 @@ const MAX_BYTES = 8192;
 
 /**
  * The lines that a theme prints from a hook, ahead of the prompt proper. A background job can print at the same moment,
- * so they are hidden only when there are just as many as before the first prompt.
+ * so they are hidden only when there are as many as before the first prompt, and the last is the same.
  */
 export class Preamble {
-  private usualLines: number | undefined;
+  private usual: { count: number; last: string | undefined } | undefined;
   /** Where the last command ended, until the prompt starts. */
   private from: number | undefined;
 
@@ -16,12 +16,12 @@ export class Preamble {
 
   /** Where output that may turn out to be preamble starts. */
   get undecidedFrom(): number | undefined {
-    return this.usualLines ? this.from : undefined;
+    return this.usual && this.usual.count > 1 ? this.from : undefined;
   }
 
   /** Another shell, with a theme of its own, has taken over. */
   forget(): void {
-    this.usualLines = undefined;
+    this.usual = undefined;
   }
 
   commandEnded(): void {
@@ -34,8 +34,8 @@ export class Preamble {
     const { transcript } = output;
     this.from = undefined;
     if (from === undefined || transcript.end - from > MAX_BYTES) return transcript.end;
-    const lines = transcript.bytes(from, transcript.end).toString("latin1").split("\n").length - 1;
-    this.usualLines ??= lines;
-    return lines === this.usualLines ? from : transcript.end;
+    const lines = output.stdout.plain({ from, to: transcript.end, verbatim: true }).split("\n");
+    this.usual ??= { count: lines.length, last: lines.at(-1) };
+    return lines.length === this.usual.count && lines.at(-1) === this.usual.last ? from : transcript.end;
   }
 }

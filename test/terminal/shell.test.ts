@@ -322,6 +322,11 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await type("echo $v; false\r")).toMatchObject(done("ok", 1));
   });
 
+  test("a start-up file that ends as tmux does without a server is skipped", async () => {
+    const { run } = await start(target, { files: { ".bashrc": 'echo "error connecting to ${TMUX%%,*}"; exit 1' } });
+    expect(await run("echo hi")).toMatchObject({ ...done("hi"), hint: expect.stringMatching(/skipped.*tmux/) });
+  });
+
   test("bash under the name sh is driven", async () => {
     const shell = join(scratchFolder(), "sh");
     symlinkSync("/bin/bash", shell);
@@ -330,12 +335,17 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await type("echo typed\r")).toMatchObject(done("typed"));
   });
 
-  test("what a background job prints beside a theme's lines is not hidden with them", async () => {
-    const rc =
-      "PROMPT_COMMAND='echo theme; if test -e slow; then touch drawing; until test -e said; do sleep .02; done; fi'";
+  test.each([
+    ["echo theme", "echo news"],
+    ["echo theme", "printf news"],
+    ["true", "printf news"],
+  ])("a prompt hook that runs %s does not hide a background job's %s", async (theme, job) => {
+    const rc = `PROMPT_COMMAND='${theme}; if test -e slow; then touch drawing; until test -e said; do sleep .02; done; fi'`;
     const { run, read } = await start(target, { files: { ".bashrc": rc } });
-    await run("touch slow; ( (until test -e drawing; do sleep .02; done; echo news; touch said) & )");
-    expect(await read({}, { waitFor: ["news"] })).toMatchObject({ output: expect.stringContaining("news") });
+    await run(`touch slow; ( (until test -e drawing; do sleep .02; done; ${job}; touch said) & )`);
+    await read({ view: "tail" }, { waitFor: ["news"] });
+    await read({ view: "tail" }, { quietMs: 100 });
+    expect(await read()).toMatchObject({ output: expect.stringContaining("news") });
   });
 
   test("a shell that ignores Ctrl+C refuses a command rather than join it to a half-typed line", async () => {
