@@ -52,4 +52,7 @@ export function build() {
     }
     chmodSync(join(ROOT, "dist/cli/main.js"), 0o755);
   });
+  // Apart from the rest, since a compiler may have been installed after that was built.
+  const native = "dist/sandbox/native";
+  if (!existsSync(join(ROOT, native, `supervisor-${process.arch}`))) step(process.execPath, [`${native}/build.js`]);
 }

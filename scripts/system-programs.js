@@ -2,14 +2,27 @@ import { spawnSync } from "node:child_process";
 
 /** The programs that tests drive, each with its Debian package. */
 export const PROGRAMS = {
-  git: "git",
+  autoreconf: "autoconf",
+  automake: "automake",
+  bwrap: "bubblewrap",
+  cc: "build-essential",
+  cmake: "cmake",
   gdb: "gdb",
+  git: "git",
   less: "less",
+  make: "make",
   python3: "python3",
   sqlite3: "sqlite3",
+  ssh: "openssh-client",
+  sshd: "openssh-server",
+  sudo: "sudo",
   top: "procps",
+  venv: "python3-venv",
   vim: "vim",
   zsh: "zsh",
 };
 
-export const isInstalled = (program) => spawnSync("sh", ["-c", 'command -v "$1"', "sh", program]).status === 0;
+const PROBES = { sshd: "test -x /usr/sbin/sshd", venv: "PATH=/usr/local/bin:/usr/bin python3 -c 'import ensurepip'" };
+
+export const isInstalled = (program) =>
+  spawnSync("sh", ["-c", PROBES[program] ?? 'command -v "$1"', "sh", program]).status === 0;

@@ -3,7 +3,8 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 
 const SOURCE = join(import.meta.dirname, "../src");
-const LAYERS = "common shell identity policy limits redact audit approval terminal gateway mcp daemon cli".split(" ");
+const LAYERS =
+  "common shell identity policy limits redact audit approval sandbox terminal gateway mcp daemon cli".split(" ");
 
 const layerOf = (file) => file.split("/")[0];
 const files = readdirSync(SOURCE, { recursive: true }).filter((file) => file.endsWith(".ts"));

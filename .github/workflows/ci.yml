@@ -21,5 +21,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}
+      # Ubuntu keeps user namespaces, and so bubblewrap, from ordinary users.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # As root, so that the tests can install the programs that they drive.
       - run: sudo env "PATH=$PATH" bash .ci/run

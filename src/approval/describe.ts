@@ -1,6 +1,7 @@
 import { visible } from "../common/visible.js";
 import { counted, shortened } from "../common/wording.js";
 import type { Loss } from "./loss.js";
+import { describePlacement } from "./placement.js";
 import type { ApprovalView, RuleView } from "./view.js";
 
 type Mark = (riskyText: string) => string;
@@ -10,7 +11,12 @@ const PATHS_SHOWN = 5;
 
 function heading({ kind, reader }: ApprovalView): string {
   if (kind === "input") return `wants to type into ${visible(reader === "shell" ? "its shell" : `${reader}`)}`;
-  return { run: "wants to run", open: "wants to open a terminal with", tool: "wants to call" }[kind];
+  return {
+    run: "wants to run",
+    open: "wants to open a terminal with",
+    tool: "wants to call",
+    exec: "has a command that is about to start",
+  }[kind];
 }
 
 /** Every line stands behind a bar, so that none of a command's own can pass for a line of ours. */
@@ -58,12 +64,20 @@ function ruleRows({ id, reason, source, span, paths = [] }: RuleView, command: s
 export function describeApproval(view: ApprovalView, mark: Mark = (text) => text): string {
   const rows: Row[] = [
     ["Keys", view.typed],
+    ["Program", view.file],
+    ...(view.parents ?? []).map((parent, at): Row => [at === 0 ? "Started by" : "", shortened(parent, 400)]),
+    ["Command", view.started_by && shortened(view.started_by, 2000)],
     ["Arguments", view.arguments && JSON.stringify(view.arguments)],
     ["Directory", view.cwd],
     ["Terminal", view.terminal && `${view.terminal_name} (${view.terminal}), on this machine`],
     ...view.rules.flatMap((rule) => ruleRows(rule, view.command)),
     ...view.loss.map((loss): Row => ["Would lose", lossText(loss)]),
-    ["Runs", "with your own rights, in no sandbox"],
+    ["Runs", describePlacement(view.runs)],
+    ...view.runs.prepared.map((line, at): Row => [at === 0 ? "Takes along" : "", line]),
+    [
+      "Covers",
+      view.runs.enforcement.includes("exec") ? "these rules for all that the same command goes on to start" : undefined,
+    ],
     ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
   ];
   return [

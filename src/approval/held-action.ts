@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
+import { shellTextOf } from "../shell/shell-text.js";
+import type { Placement } from "./placement.js";
 
 /** A call that the policy asks about, with everything that an answer to it is bound to. */
 export interface HeldAction {
@@ -14,6 +16,9 @@ export interface HeldAction {
   readonly policyHash: string;
   /** The matches that ask. */
   readonly rules: readonly Match[];
+  readonly placement: Placement;
+  /** For a held program: what the agent typed, and the processes above it, nearest first. */
+  readonly origin?: { readonly command: string; readonly parents: readonly string[] };
 }
 
 const digest = (parts: unknown): string => createHash("sha256").update(JSON.stringify(parts)).digest("hex");
@@ -21,9 +26,9 @@ const digest = (parts: unknown): string => createHash("sha256").update(JSON.stri
 /** Paths count, so that a glob or a symlink that now leads elsewhere is a new question. */
 export const matchKey = (match: Match): string => JSON.stringify([match.id, match.paths ?? []]);
 
-/** Equal for the same action, by the same principal in the same directory, stopped for the same reasons. */
-export function actionDigest({ principal, workspace, cwd, request, details, rules }: HeldAction): string {
-  return digest([principal, workspace, cwd, request, details, rules.map(matchKey).sort()]);
+/** Equal for the same action, by the same principal in the same directory, stopped for the same reasons, to run in the same way. */
+export function actionDigest({ principal, workspace, cwd, request, details, rules, placement }: HeldAction): string {
+  return digest([principal, workspace, cwd, request, details, rules.map(matchKey).sort(), placement]);
 }
 
 /** Also equal in terminal and policy: all that one approval is bound to. */
@@ -33,6 +38,7 @@ export const bindingDigest = (action: HeldAction): string =>
 /** The text that a match's span points into. */
 export function textOf(request: Request): string {
   if (request.kind === "run") return request.command;
+  if (request.kind === "exec") return shellTextOf(request.argv);
   if (request.kind === "open") return request.command ?? request.shell;
   return request.kind === "input" ? request.submitted || request.typed : request.tool;
 }

@@ -81,6 +81,13 @@ function isBelowAny(path: string, others: ReadonlySet<string>): boolean {
   return parent !== path && (others.has(parent) || isBelowAny(parent, others));
 }
 
+async function rootOf(folder: string, loss: Loss, signal: AbortSignal): Promise<string> {
+  const answer = await gitList(folder, ["rev-parse", "--show-cdup"], signal);
+  // Git does not know the folder, or refuses it, so a count of none would say nothing.
+  loss.complete &&= answer.length > 0;
+  return join(folder, answer.join("").trim());
+}
+
 type Counter = (paths: ReadonlySet<string>, loss: Loss, signal: AbortSignal) => Promise<void>;
 
 const COUNTERS: Record<Loss["kind"], Counter> = {
@@ -99,8 +106,7 @@ const COUNTERS: Record<Loss["kind"], Counter> = {
   },
   async changes(folders, loss, signal) {
     for (const folder of folders) {
-      const up = (await gitList(folder, ["rev-parse", "--show-cdup"], signal)).join("").trim();
-      const root = join(folder, up);
+      const root = await rootOf(folder, loss, signal);
       const committed = await committedIn(root, [], signal);
       for (const name of await gitList(root, ["ls-files", "-z"], signal)) {
         const path = join(root, name);
@@ -112,6 +118,7 @@ const COUNTERS: Record<Loss["kind"], Counter> = {
   },
   async untracked(folders, loss, signal) {
     for (const folder of folders) {
+      await rootOf(folder, loss, signal);
       loss.files += (await gitList(folder, ["ls-files", "-z", "--others", "--exclude-standard"], signal)).length;
       loss.unrestorable = loss.files;
     }

@@ -3,6 +3,7 @@ import type { Reader, Request } from "../policy/request.js";
 import type { Approval } from "./approval.js";
 import { isGrantable, textOf } from "./held-action.js";
 import { estimateLoss, type Loss } from "./loss.js";
+import type { Placement } from "./placement.js";
 
 /** A request as a human is shown it, and as `approvals --json` prints it. Nothing in it is masked or cut. */
 export interface ApprovalView {
@@ -14,6 +15,12 @@ export interface ApprovalView {
   /** For typed input: the keys of this call, and who reads them. */
   readonly typed?: string;
   readonly reader?: string;
+  /** For a held program: its arguments and real file, the processes above it, and what the agent typed. */
+  readonly argv?: readonly string[];
+  readonly file?: string;
+  readonly parents?: readonly string[];
+  readonly started_by?: string;
+  readonly runs: Placement;
   readonly arguments?: Readonly<Record<string, unknown>>;
   readonly terminal?: string;
   readonly terminal_name?: string;
@@ -47,7 +54,7 @@ export function scopesOf({ action }: Approval): string[] {
 }
 
 export async function viewOf(approval: Approval): Promise<ApprovalView> {
-  const { principal, request, details, terminal, workspace, cwd, rules } = approval.action;
+  const { principal, request, details, terminal, workspace, cwd, rules, placement, origin } = approval.action;
   const loss = await estimateLoss(rules);
   return {
     id: approval.id,
@@ -56,6 +63,10 @@ export async function viewOf(approval: Approval): Promise<ApprovalView> {
     kind: request.kind,
     command: textOf(request),
     ...(request.kind === "input" && { typed: request.typed, reader: readerName(request.reader) }),
+    ...(request.kind === "exec" && { argv: request.argv, file: request.file }),
+    parents: origin?.parents,
+    started_by: origin?.command,
+    runs: placement,
     arguments: details,
     terminal: terminal?.id,
     terminal_name: terminal?.name,

@@ -1,4 +1,5 @@
 import { visible } from "../common/visible.js";
+import { shellTextOf } from "../shell/shell-text.js";
 import type { AuditRecord } from "./stored-record.js";
 
 type Part = string | false | undefined;
@@ -40,6 +41,12 @@ function partsOf(record: AuditRecord): Part[] {
   switch (record.type) {
     case "decision":
       return decisionParts(record);
+    case "exec": {
+      const { decision, terminal, rules, approval_id, argv } = record;
+      const ids = rules.filter((rule) => rule.decision !== "allow").map((rule) => rule.id);
+      const why = [ids.length > 0 && `[${ids.join(", ")}]`, after("approval", approval_id)];
+      return [decision, terminal, "exec", ...why, `$ ${shortened(shellTextOf(argv))}`];
+    }
     case "outcome": {
       const { status, terminal, exit_code, duration_ms, message } = record;
       return [status, terminal, after("exit", exit_code), `${Math.round(duration_ms)} ms`, quoted("message", message)];

@@ -46,6 +46,19 @@ const decisionEvent = z.object({
   approved_via: z.string().optional(),
 });
 
+const execEvent = decisionEvent
+  .pick({ principal: true, terminal: true, cwd: true, decision: true, rules: true, policy: true, enforcement: true })
+  .extend({
+    type: z.literal("exec"),
+    call: z.string().describe("The call whose command started it."),
+    pid: z.int(),
+    parent: z.int(),
+    file: z.string().describe("What the kernel loaded. For a script, that is its interpreter."),
+    argv: z.array(z.string()),
+    traced: z.boolean().optional().describe("A debugger traced it, so this is only what it asked for."),
+    ...decisionEvent.pick({ approval_id: true, grant: true, approved_by: true, approved_via: true }).shape,
+  });
+
 const outcomeEvent = z.object({
   type: z.literal("outcome"),
   call: z.string(),
@@ -93,6 +106,8 @@ const terminalEvent = z.object({
   principal: z.string(),
   pid: z.int().optional(),
   exit_code: z.int().optional(),
+  sandbox: z.string().optional().describe("`bubblewrap` or `landlock`."),
+  shortfall: z.string().optional().describe("What the policy asks for and no layer holds in this terminal."),
   cause: z.string().optional(),
   recording: z.string().optional(),
 });
@@ -101,6 +116,7 @@ export const auditEvent = z.discriminatedUnion("type", [
   daemonEvent,
   policyEvent,
   decisionEvent,
+  execEvent,
   outcomeEvent,
   refusalEvent,
   approvalEvent,

@@ -38,7 +38,7 @@ async function approve(id: string, { for: scope }: { for: Scope }): Promise<void
     }
   }
   const grant = await aboutRequest({ op: "answer", id, decision: "approve", scope });
-  print("Approved. It runs when the agent comes back for it.");
+  print(`Approved. It ${view.kind === "exec" ? "starts now" : "runs when the agent comes back for it"}.`);
   if (grant) print(`To take the grant back: ptygate revoke ${grant.id}`);
 }
 

@@ -40,10 +40,10 @@ function describeStatus({
 }: Status): string {
   return [
     `ptygate ${version} has run as process ${pid} since ${started_at}.`,
-    `Enforcement: ${enforcement.join(", ")}`,
+    `This machine can enforce: ${enforcement.join(", ")}`,
     `${counted(clients.length, "client")}, ${counted(terminals, "terminal")}, ${counted(pending_approvals, "waiting request")}`,
-    ...clients.flatMap(({ principal, workspace, level, policy_fault }) => [
-      `  ${principal} in ${workspace}, at level ${level}`,
+    ...clients.flatMap(({ principal, workspace, level, enforcement, policy_fault }) => [
+      `  ${principal} in ${workspace}, at level ${level}, with ${enforcement.join(", ")}`,
       ...(policy_fault ? [`    The last good policy is in force: ${policy_fault}`] : []),
     ]),
   ]

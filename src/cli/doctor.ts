@@ -7,15 +7,15 @@ import { makePrivateFolder } from "../common/private-files.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import { daemonLogFile } from "../daemon/launch.js";
-import { canOpenAt, ENFORCEMENT } from "../gateway/enforcement.js";
 import { loadPolicy } from "../policy/load.js";
 import { isTooWide } from "./client-flags.js";
+import { machineFindings } from "./doctor-layers.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { runningDaemon, tell } from "./human-link.js";
 import { policyInputsOf, withPolicyOptions } from "./options.js";
 import { print, printJson } from "./output.js";
 
-interface Finding {
+export interface Finding {
   readonly status: "ok" | "warning" | "failed";
   readonly detail: string;
 }
@@ -69,21 +69,8 @@ const CHECKS: readonly Check[] = [
       const findings = [ok(`Level ${policy.level}, with ${counted(policy.rules.all.length, "rule")}.`)];
       if (isTooWide(inputs.workspace))
         findings.push(warning(`Started in ${inputs.workspace}, ptygate needs --workspace.`));
-      if (!canOpenAt(policy.level)) {
-        const detail = "Level high opens no terminal without an exec gate and a sandbox. Use medium to run commands.";
-        findings.push({ status: "failed", detail });
-      }
       return [...findings, ...policy.warnings.map(warning)];
     },
-  },
-  {
-    name: "enforcement",
-    run: () => [
-      warning(
-        "Text alone: this version has no exec gate and no sandbox. Rules, hidden paths and the protection of " +
-          "ptygate's own files hold for what an agent types, not for what a script or program then does.",
-      ),
-    ],
   },
   {
     name: "daemon",
@@ -113,10 +100,14 @@ async function findingsOf(
 }
 
 async function doctor({ json }: { json?: boolean }, command: Command): Promise<void> {
-  const checks = (await Promise.all(CHECKS.map((check) => findingsOf(check, command)))).flat();
+  const [general, { findings, enforcement }] = await Promise.all([
+    Promise.all(CHECKS.map((check) => findingsOf(check, command))),
+    machineFindings(policyInputsOf(command)),
+  ]);
+  const checks = [...general.flat(), ...findings];
   const isHealthy = checks.every(({ status }) => status !== "failed");
   if (!isHealthy) process.exitCode = EXIT_FAILED_CHECK;
-  if (json) return printJson({ ok: isHealthy, enforcement: ENFORCEMENT, checks });
+  if (json) return printJson({ ok: isHealthy, enforcement, checks });
   for (const { status, name, detail } of checks) {
     print(
       `${status.padEnd(9)}${name.padEnd(13)}${detail

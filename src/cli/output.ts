@@ -13,6 +13,6 @@ export function safeJson(value: unknown, indent?: number): string {
 export const printJson = (value: unknown): void => print(safeJson(value, 2));
 
 export function showApproval(view: ApprovalView, stream: NodeJS.WriteStream): void {
-  const mark = (text: string): string => styleText(["bold", "red"], text, { stream });
+  const mark = (text: string): string => (stream.isTTY && stream.hasColors() ? styleText(["bold", "red"], text) : text);
   stream.write(`${describeApproval(view, mark)}\n`);
 }

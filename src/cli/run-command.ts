@@ -21,16 +21,17 @@ const say = (text: string): void => void process.stderr.write(`${visible(text)}\
 /** Resolves to the held call's result, or to nothing if nobody answered. */
 async function putToHuman(caller: ToolCaller, id: string): Promise<Result | undefined> {
   const view = await aboutRequest({ op: "view", id });
+  const nothing = view.kind === "exec" ? "That program did not start" : "Nothing ran";
   if (!process.stdin.isTTY) {
     showApproval(view, process.stderr);
-    say("Nothing ran: this needs a human's approval, and there is no keyboard here to give it.");
+    say(`${nothing}: this needs a human's approval, and there is no keyboard here to give it.`);
     return undefined;
   }
   const keyboard: Keyboard = new Keyboard(() => keyboard.close());
   if (await decide(keyboard, view).finally(() => keyboard.close())) {
     return caller.call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms });
   }
-  say("Nothing ran.");
+  say(`${nothing}.`);
   return undefined;
 }
 
@@ -41,10 +42,12 @@ async function follow(caller: ToolCaller, first: Result): Promise<number> {
     const { status, output, approval_id, code = "internal", message = "" }: Result = result;
     if (output) print(output);
     if (result.dropped_bytes) say(`[${result.dropped_bytes} bytes of output are left out]`);
+    if (result.warning) say(result.warning);
+    if (status === "done" && (result.rule || result.hint)) say(`${message} ${result.hint ?? ""}`.trim());
     if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
     if (status === "error") throw new GateError(code, { what: message, next: "" });
     if (status === "denied") {
-      say(approval_id ? message : `Denied by rule ${result.rule}: ${result.reason} ${result.hint}`);
+      say(approval_id ? message : `${message} Denied by rule ${result.rule}: ${result.reason} ${result.hint}`.trim());
       return EXIT_FAILED_CHECK;
     }
     if (status === "needs_approval") result = await putToHuman(caller, approval_id ?? "");
@@ -58,7 +61,7 @@ async function follow(caller: ToolCaller, first: Result): Promise<number> {
   return EXIT_FAILED_CHECK;
 }
 
-async function run(words: string[], _options: unknown, command: Command): Promise<void> {
+async function run(words: string[], { unconfined }: { unconfined?: boolean }, command: Command): Promise<void> {
   const caller = await ToolCaller.connect(helloOf(flagsOf(command)));
   let terminal: string | undefined;
   const leave = async (): Promise<void> => {
@@ -68,7 +71,7 @@ async function run(words: string[], _options: unknown, command: Command): Promis
   };
   process.once("SIGINT", () => void leave().then(() => process.exit(EXIT_INTERRUPTED)));
   try {
-    const first = await caller.call("terminal_run", { command: commandOf(words), ...STEP });
+    const first = await caller.call("terminal_run", { command: commandOf(words), unconfined, ...STEP });
     terminal = first.terminal;
     process.exitCode = await follow(caller, first);
   } finally {
@@ -80,5 +83,6 @@ export const runCommand = (): Command =>
   withPolicyOptions(new Command("run"))
     .description("try a command as an agent would, and answer for it at your own keyboard")
     .argument("<command...>", "shell text, or a program and its arguments")
+    .option("--unconfined", "ask to run it outside the sandbox")
     .passThroughOptions()
     .action(run);

@@ -7,6 +7,7 @@ import { localPrincipal } from "../identity/principal.js";
 import { serveStream } from "../mcp/server.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { LEVELS } from "../policy/policy.js";
+import { listOf } from "../policy/rule-schema.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.js";
 
@@ -43,7 +44,8 @@ export async function serveAgent(socket: Socket, { gateway, clients }: Daemon): 
       clients.delete(client);
       gateway.disconnect(client);
     });
-    socket.write(replyLine({ version: VERSION, warnings: client.policy.warnings } satisfies Welcome));
+    const warnings = [...client.policy.warnings, ...listOf(client.layers.shortfall)];
+    socket.write(replyLine({ version: VERSION, warnings } satisfies Welcome));
     // Only the error's name: its message may quote what the client sent, secrets included.
     serveStream(socket, { gateway, client, toolset }, ({ name }) =>
       client.logger.warn({ error: name }, "an MCP fault"),

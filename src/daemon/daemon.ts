@@ -5,8 +5,9 @@ import { AuditLog } from "../audit/log.js";
 import type { Locations } from "../common/locations.js";
 import { VERSION } from "../common/package-info.js";
 import type { Client } from "../gateway/client.js";
-import { ENFORCEMENT } from "../gateway/enforcement.js";
+import { enforcementOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
+import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { serveAgent } from "./agent-socket.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
@@ -39,10 +40,11 @@ export class Daemon {
   constructor(
     private readonly locations: Locations,
     private readonly options: Options,
+    machine: Machine,
   ) {
     this.logger.level = options.logLevel ?? "info";
     this.#audit = new AuditLog(locations, (error) => this.logger.error({ err: error }, "the audit log failed"));
-    this.gateway = new Gateway(locations, this.#audit, this.logger);
+    this.gateway = new Gateway(locations, machine, this.#audit, this.logger);
     this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
     const asked = new Promise((resolve) => this.#stopping.signal.addEventListener("abort", resolve));
     this.stopped = asked.then(() => this.#shutDown());
@@ -72,19 +74,21 @@ export class Daemon {
   }
 
   status(): Status {
+    const { gate, bubblewrap, landlock } = this.gateway.machine;
     return {
       pid: process.pid,
       version: VERSION,
       started_at: this.#startedAt.toISOString(),
-      clients: [...this.clients].map(({ principal, workspace, policy, policyFault }) => ({
+      clients: [...this.clients].map(({ principal, workspace, policy, policyFault, layers }) => ({
         principal,
         workspace,
         level: policy.level,
+        enforcement: layers.enforcement,
         policy_fault: policyFault,
       })),
       terminals: this.gateway.terminals.live().length,
       pending_approvals: this.gateway.desk.pendingIds().length,
-      enforcement: ENFORCEMENT,
+      enforcement: enforcementOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
     };
   }
 
@@ -129,4 +133,4 @@ export class Daemon {
 
 /** Resolves to nothing when another daemon already listens. The caller ends the process after `stopped`. */
 export const startDaemon = (locations: Locations, options: Options): Promise<Daemon | undefined> =>
-  asOnlyDaemon(locations, () => new Daemon(locations, options).start());
+  asOnlyDaemon(locations, async () => new Daemon(locations, options, await tryMachine(locations.run)).start());

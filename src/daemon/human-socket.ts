@@ -3,8 +3,10 @@ import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
-import { ancestorsOf } from "../identity/ancestors.js";
+import { HAS_PROC } from "../common/processes.js";
+import { descendsFrom } from "../identity/descent.js";
 import { localUser } from "../identity/principal.js";
+import { peerOf } from "../sandbox/binary.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
 
@@ -25,13 +27,11 @@ const callerSchema = z.object({ protocol: z.number(), pid: z.int(), terminal: z.
 export type HumanCommand = z.infer<typeof commandSchema>;
 export type Caller = z.infer<typeof callerSchema>;
 
-/**
- * The caller says who it is, since Node cannot ask the kernel. That stops a script in a terminal that runs
- * `ptygate approve`, and not a program written to lie: SECURITY.md says so.
- */
-function assertOutsideTerminals({ pid, terminal }: Caller, { gateway }: Daemon): void {
-  const isInside = ancestorsOf(pid).has(process.pid) || gateway.terminals.all().some(({ id }) => id === terminal);
-  if (!isInside) return;
+/** The kernel says who is calling. Where no supervisor runs to ask it, there is only the caller's own word. */
+async function assertOutsideTerminals(socket: Socket, caller: Caller, { gateway }: Daemon): Promise<void> {
+  const pid = gateway.machine.supervisor.works ? await peerOf(socket) : caller.pid;
+  const isOutside = !HAS_PROC || descendsFrom(pid, process.pid) === false;
+  if (isOutside && !gateway.terminals.all().some(({ id }) => id === caller.terminal)) return;
   throw new GateError("invalid", {
     what: "This command is for a human, and was refused.",
     why: "It was started inside an agent's terminal.",
@@ -66,14 +66,14 @@ function answerTo(command: HumanCommand, daemon: Daemon): unknown {
 export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> {
   const line = await firstLine(socket);
   if (line === undefined) return;
-  socket.resume();
   try {
     const message = JSON.parse(line);
     const caller = callerSchema.parse(message);
     // Stopping is the remedy for a mismatch, so it works across releases.
     if (message.op !== "stop") assertProtocol(caller.protocol);
     const command = commandSchema.parse(message);
-    assertOutsideTerminals(caller, daemon);
+    await assertOutsideTerminals(socket, caller, daemon);
+    socket.resume();
     const { desk } = daemon.gateway;
     if (command.op === "watch" && !socket.destroyed) {
       const unsubscribe = desk.onChange(() => socket.write(replyLine(desk.pendingIds())));
@@ -84,6 +84,6 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     if (command.op === "stop") daemon.stop("ptygate stop");
     else socket.end();
   } catch (error) {
-    socket.end(errorLine(error));
+    socket.resume().end(errorLine(error));
   }
 }

@@ -23,9 +23,16 @@ export interface Status {
   readonly pid: number;
   readonly version: string;
   readonly started_at: string;
-  readonly clients: readonly { principal: string; workspace: string; level: string; policy_fault?: string }[];
+  readonly clients: readonly {
+    principal: string;
+    workspace: string;
+    level: string;
+    enforcement: readonly string[];
+    policy_fault?: string;
+  }[];
   readonly terminals: number;
   readonly pending_approvals: number;
+  /** What this machine can enforce. */
   readonly enforcement: readonly string[];
 }
 

@@ -7,6 +7,9 @@ import type { PolicyInputs } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
 import { createRedactor } from "../redact/create-redactor.js";
 import type { Redactor } from "../redact/redactor.js";
+import { registrySecretsIn } from "../redact/registry-secrets.js";
+import type { Machine } from "../sandbox/machine.js";
+import { type Layers, layersOf } from "./enforcement.js";
 
 /** What follows from a client's variables under one policy. */
 interface Surroundings {
@@ -14,6 +17,7 @@ interface Surroundings {
   readonly keptEnv: Readonly<Record<string, string>>;
   readonly droppedNames: readonly string[];
   readonly redactor: Redactor;
+  readonly layers: Layers;
 }
 
 /** One connection of an agent: who it is, where it works, and its policy. */
@@ -21,12 +25,14 @@ export class Client {
   readonly workspace: string;
   readonly home: string;
   readonly env: Environment;
+  hasLeft = false;
   readonly #livePolicy: LivePolicy;
   #surroundings: Surroundings;
 
   constructor(
     readonly principal: string,
     inputs: PolicyInputs,
+    private readonly machine: Machine,
     private readonly audit: AuditLog,
     readonly logger: Logger,
   ) {
@@ -67,12 +73,17 @@ export class Client {
     return this.#surroundings.redactor;
   }
 
+  get layers(): Layers {
+    return this.#surroundings.layers;
+  }
+
   readonly mask = (text: string): string => this.redactor.mask(text);
 
   #surroundingsUnder(policy: Policy): Surroundings {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
-    const redactor = createRedactor(Object.values(dropped));
-    return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor };
+    const redactor = createRedactor([...Object.values(dropped), ...registrySecretsIn(this.home)]);
+    const layers = layersOf(this.machine, policy);
+    return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor, layers };
   }
 
   #report(state: "loaded" | "reloaded" | "fault", message?: string): void {

@@ -72,11 +72,18 @@ export class Confirming {
       await this.#waitForHuman(call, approval, args, allowed ? dialog : undefined);
     }
     client.refresh();
+    const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
+    const follow = this.pipeline.followOf(approval);
+    if (follow && approval.state !== "pending" && approval.answer) {
+      const result = await follow(client, { waitMs, signal });
+      const isDenied = approval.state === "denied" && result.status !== "needs_approval";
+      return isDenied ? { ...result, ...refusedResult(approval) } : result;
+    }
     // A call that was given up must not run anything by surprise.
-    if (approval.state === "pending" || (approval.state === "approved" && signal.aborted)) return heldResult(approval);
+    if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
+      return heldResult(approval, client.mask);
     if (approval.state === "denied") return refusedResult(approval);
     if (approval.state !== "approved") throw closedError(approval);
-    const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
     return this.pipeline.resume(client, approval, { waitMs, signal });
   }
 
@@ -145,7 +152,7 @@ function closedError({ id, state }: Approval): GateError {
   if (state === "expired")
     return new GateError("expired", { what: `Request ${id} has expired, and nothing ran.`, next });
   if (state === "withdrawn") {
-    const why = "Its terminal or client has gone, or what it was bound to has changed.";
+    const why = "It was interrupted, its terminal or client has gone, or what it was bound to has changed.";
     return new GateError("stale", { what: `Request ${id} was withdrawn, and nothing ran.`, why, next });
   }
   return new GateError("invalid", {

@@ -8,13 +8,15 @@ import type { Locations } from "../common/locations.js";
 import { shortened } from "../common/wording.js";
 import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
+import type { Machine } from "../sandbox/machine.js";
 import { Client } from "./client.js";
+import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
 import { Desk } from "./desk.js";
 import type { OpenArguments } from "./opening.js";
 import { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
-import { errorResult, type Result } from "./result.js";
+import { errorResult, type Result, sentences } from "./result.js";
 import type { RunArguments } from "./running.js";
 import { type CloseArguments, STOPPING_SIGNALS, Stopping } from "./stopping.js";
 import { type CheckArguments, type ReadArguments, TerminalTools } from "./terminal-tools.js";
@@ -38,13 +40,16 @@ export class Gateway {
 
   constructor(
     locations: Locations,
+    readonly machine: Machine,
     private readonly audit: AuditLog,
     private readonly logger: Logger,
   ) {
     const grants = new Grants(join(locations.state, "grants.json"));
-    this.terminals = new Terminals(locations, audit, logger);
+    const own = [...new Set([locations.config, locations.state])];
+    const confiner = new Confiner(own);
     this.#queue = new ApprovalQueue((event) => audit.tryAppend(event));
-    this.#pipeline = new Pipeline(locations, audit, this.#queue, grants);
+    this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants);
+    this.terminals = new Terminals(locations, audit, logger, this.#pipeline, confiner);
     this.desk = new Desk(this.#queue, grants, this.#pipeline, audit);
     this.#tools = new TerminalTools(this.terminals, this.#pipeline);
     this.#stopping = new Stopping(this.terminals, audit);
@@ -57,18 +62,19 @@ export class Gateway {
 
   /** Throws if the client's policy does not load. */
   connect(principal: string, inputs: PolicyInputs): Client {
-    return new Client(principal, inputs, this.audit, this.logger.child({ principal }));
+    return new Client(principal, inputs, this.machine, this.audit, this.logger.child({ principal }));
   }
 
   disconnect(client: Client): void {
-    this.#queue.withdraw((approval) => this.#pipeline.askerOf(approval) === client);
     this.terminals.release(client);
+    this.#queue.withdraw((approval) => this.#pipeline.askerOf(approval) === client);
   }
 
   async close(): Promise<void> {
     this.#isClosing = true;
     this.#queue.withdraw(() => true);
     await this.terminals.closeAll("the daemon stopped");
+    await this.terminals.confiner.close();
   }
 
   run(call: Call, args: RunArguments): Promise<Result> {
@@ -142,7 +148,11 @@ export class Gateway {
     }
     client.logger.debug({ tool: call.tool, status: result.status, code: result.code }, "answered a call");
     const fault = client.policyFault;
-    return fault ? { ...result, warning: `The last good policy is still in force. Tell the user: ${fault}` } : result;
+    if (!fault) return result;
+    return {
+      ...result,
+      warning: sentences(result.warning, `The last good policy is still in force. Tell the user: ${fault}`),
+    };
   }
 
   #failed({ client, tool, signal }: Call, error: unknown): Result {

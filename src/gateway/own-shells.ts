@@ -2,13 +2,14 @@ import { existsSync } from "node:fs";
 import { isAtLeastAsStrict } from "../policy/strictness.js";
 import type { Client } from "./client.js";
 import type { HeldTerminal } from "./held-terminal.js";
-import { openRequest } from "./opening.js";
+import { openRequest, warningOf } from "./opening.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import type { Result } from "./result.js";
 import type { Terminals } from "./terminals.js";
 
-type Found = { readonly held: HeldTerminal; readonly notice?: string } | { readonly refusal: Result };
+type Found =
+  { readonly held: HeldTerminal; readonly notice?: string; readonly warning?: string } | { readonly refusal: Result };
 
 /** Each client's own shell: the terminal of a call that names none. */
 export class OwnShells {
@@ -33,8 +34,10 @@ export class OwnShells {
 
   /** Where its next command would run. */
   cwdOf(client: Client): string {
-    const last = this.#shells.get(client)?.terminal.cwd;
-    return last !== undefined && existsSync(last) ? last : client.workspace;
+    const held = this.#shells.get(client);
+    if (!held) return client.workspace;
+    const { cwd } = held.terminal;
+    return existsSync(held.setting.confinement?.zones.onHost(cwd) ?? cwd) ? cwd : client.workspace;
   }
 
   /** Calls that arrive while it opens share the one shell. */
@@ -52,17 +55,18 @@ export class OwnShells {
     const request = openRequest(call, { cwd: this.cwdOf(client) });
     const place = { cwd: request.cwd, details: { opens: request.shell } };
     // An idle shell does nothing, so only a denial stops it. The command that it is opened for is judged next.
-    const verdict = this.pipeline.judge(client, request, request.cwd, () => true);
+    const verdict = this.pipeline.judge(client, request, request.cwd, { approved: () => true });
     if (verdict.decision !== "allow") {
       this.#shells.delete(client);
       return { refusal: this.pipeline.deny(client, place, { ...verdict, request }) };
     }
-    this.pipeline.record(client, place, verdict);
-    const held = await this.terminals.open(client, verdict, {});
+    const basis = { call: this.pipeline.record(client, place, verdict), tool: call.tool, approved: [], isGrant: false };
+    const held = await this.terminals.open(client, verdict, { basis });
     this.#shells.set(client, held);
     const why = wasLive ? "was opened under a weaker policy" : "had ended";
     return {
       held,
+      warning: warningOf(client, held),
       notice: last && `Your last shell ${why}, so this is a new one in ${request.cwd}, without its state.`,
     };
   }

@@ -1,78 +1,91 @@
 import type { Approval } from "../approval/approval.js";
-import type { Grants } from "../approval/grants.js";
+import type { Grant, Grants } from "../approval/grants.js";
 import { bindingDigest, type HeldAction, matchKey } from "../approval/held-action.js";
 import type { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/log.js";
+import type { AuditEvent } from "../audit/record.js";
 import { GateError, messageOf } from "../common/errors.js";
-import type { Locations } from "../common/locations.js";
 import type { Facts } from "../policy/facts.js";
 import { judge } from "../policy/judge.js";
-import { localFiles } from "../policy/local-files.js";
+import { filesThrough, localFiles } from "../policy/local-files.js";
 import type { Request } from "../policy/request.js";
 import type { Allowed, Match, Stopped, Verdict } from "../policy/verdict.js";
+import type { Zones } from "../sandbox/zones.js";
 import type { Wait } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
+import type { Confiner } from "./confiner.js";
 import type { OutcomeFields, Plan, Planner } from "./plan.js";
 import { decisionEvent, type Ruling } from "./records.js";
 import { deniedResult, heldResult, type Result } from "./result.js";
 
 type Judged<R extends Request> = Allowed<R> | (Stopped & { readonly request: R });
 
+export type Waiting = Pick<Wait, "waitMs" | "signal">;
+
+/** A held program goes on or ends with the human's answer. This gives the caller what its terminal then shows. */
+export type Follow = (caller: Client, waiting: Waiting) => Promise<Result>;
+
 /** What an approval comes back to. */
 interface Hold {
   readonly client: Client;
-  readonly planner: Planner<Request>;
+  readonly planner?: Planner<Request>;
+  readonly follow?: Follow;
 }
+
+/** `zones` are those of the sandbox in which the request's paths will be looked up. */
+type Context = Pick<Facts, "approved" | "backing" | "exec"> & { readonly zones?: Zones };
 
 const asking = (rules: readonly Match[]): Match[] => rules.filter((match) => match.decision === "ask");
 
 /** Judge, hold for a human, record, act, record the outcome: the one way to a terminal. */
 export class Pipeline {
   readonly #holds = new WeakMap<Approval, Hold>();
-  readonly #own: readonly string[];
 
   constructor(
-    locations: Locations,
+    private readonly own: readonly string[],
+    private readonly confiner: Confiner,
     private readonly audit: AuditLog,
     private readonly queue: ApprovalQueue,
     private readonly grants: Grants,
-  ) {
-    this.#own = [...new Set([locations.config, locations.state])];
-  }
+  ) {}
 
-  judge<R extends Request>(client: Client, request: R, cwd: string, approved?: Facts["approved"]): Verdict<R> {
+  judge<R extends Request>(client: Client, request: R, cwd: string, { zones, ...context }: Context = {}): Verdict<R> {
     const { policy, workspace, home, principal } = client;
-    return judge(request, { policy, workspace, home, cwd, principal, own: this.#own, files: localFiles(), approved });
+    const files = zones ? filesThrough((path) => zones.onHost(path), localFiles()) : localFiles();
+    return judge(request, { policy, workspace, home, cwd, principal, own: this.own, files, ...context });
   }
 
-  async submit<R extends Request>(client: Client, planner: Planner<R>): Promise<Result> {
+  async submit<R extends Request>(client: Client, planner: Planner<R>, isPrepared = false): Promise<Result> {
     const plan = planner();
     const verdict = this.#judgeAll(client, plan);
     if (verdict.decision === "allow") return this.#act(client, plan, verdict, plan.wait);
     if (verdict.decision === "deny") return this.deny(client, plan, verdict);
 
-    const action = heldAction(client, plan, verdict);
+    const preparing = isPrepared ? undefined : plan.prepare?.(asking(verdict.rules));
+    if (preparing) return preparing.then(() => this.submit(client, planner, true));
+
+    const action = this.#heldAction(client, plan, verdict);
     const grant = this.grants.covering(action);
     const open = this.queue.matching(action);
     if (grant) {
       // The approval that made the grant must not be left over to run the command a second time.
       if (open) this.queue.use(open);
-      return this.#act(client, plan, this.#release(client, plan, action), plan.wait, { grant });
+      return this.#act(client, plan, this.#release(client, plan, action), plan.wait, { grant, action });
     }
     if (client.policy.settings.approval.unattended) {
       return this.deny(client, plan, verdict, "It needs a human, and the policy says that none is there to ask.");
     }
     const approval = open ?? this.queue.draft(action, client.policy.settings);
-    this.record(client, plan, { ...verdict, approval });
+    this.record(client, plan, { ...verdict, approval, enforcement: action.placement.enforcement });
     this.#holds.set(approval, { client, planner });
     if (!open) this.queue.add(approval);
-    return heldResult(approval);
+    return heldResult(approval, client.mask);
   }
 
   /** Runs an approved action, once, if everything that the approval is bound to still holds. */
-  async resume(caller: Client, approval: Approval, waiting: Pick<Wait, "waitMs" | "signal">): Promise<Result> {
+  async resume(caller: Client, approval: Approval, waiting: Waiting): Promise<Result> {
     const hold = this.#holds.get(approval);
-    if (!hold || approval.state !== "approved") throw new Error(`request ${approval.id} is not approved`);
+    if (!hold?.planner || approval.state !== "approved") throw new Error(`request ${approval.id} is not approved`);
     const { client, planner } = hold;
     client.refresh();
     const plan = planner();
@@ -80,9 +93,9 @@ export class Pipeline {
     const isSame =
       verdict.decision === "ask" &&
       caller.policy.hash === approval.action.policyHash &&
-      bindingDigest(heldAction(client, plan, verdict)) === approval.binding;
+      bindingDigest(this.#heldAction(client, plan, verdict)) === approval.binding;
     if (!isSame) {
-      this.queue.withdraw((other) => other === approval);
+      this.withdraw(approval);
       throw new GateError("stale", {
         what: `Nothing ran, and request ${approval.id} is withdrawn.`,
         why: `${changeSince(approval.action, caller, plan)} since the human was asked.`,
@@ -90,7 +103,32 @@ export class Pipeline {
       });
     }
     const released = this.#release(client, plan, approval.action);
-    return this.#act(client, plan, released, { ...plan.wait, ...waiting }, { approval });
+    return this.#act(client, plan, released, { ...plan.wait, ...waiting }, { approval, action: approval.action });
+  }
+
+  /** Puts a program in the human's queue, once `record` has written that down. */
+  holdProgram(client: Client, action: HeldAction, follow: Follow, record: (approval: Approval) => void): Approval {
+    const approval = this.queue.draft(action, client.policy.settings);
+    record(approval);
+    this.#holds.set(approval, { client, follow });
+    this.queue.add(approval);
+    return approval;
+  }
+
+  followOf(approval: Approval): Follow | undefined {
+    return this.#holds.get(approval)?.follow;
+  }
+
+  grantCovering(action: HeldAction): Grant | undefined {
+    return this.grants.covering(action);
+  }
+
+  use(approval: Approval): void {
+    this.queue.use(approval);
+  }
+
+  withdraw(approval: Approval): void {
+    this.queue.withdraw((other) => other === approval);
   }
 
   /** The client whose call a request holds. */
@@ -101,8 +139,12 @@ export class Pipeline {
   /** Throws if the record cannot be written, so the action after it never starts. Returns the call's id. */
   record(client: Client, plan: Parameters<typeof decisionEvent>[1], ruling: Ruling): string {
     const event = decisionEvent(client, plan, ruling);
-    this.audit.append(event, { sync: client.policy.settings.audit.sync });
+    this.append(client, event);
     return event.call;
+  }
+
+  append(client: Client, event: AuditEvent): void {
+    this.audit.append(event, { sync: client.policy.settings.audit.sync });
   }
 
   deny(
@@ -117,8 +159,11 @@ export class Pipeline {
 
   /** The strictest verdict on any of the plan's requests, with the matches of them all. */
   #judgeAll<R extends Request>(client: Client, plan: Plan<R>, approved?: Facts["approved"]): Judged<R> {
+    const zones = plan.held?.setting.confinement?.zones;
     const judged = (request: R): Judged<R> => {
-      const verdict = this.judge(client, request, plan.cwd, approved);
+      const backing =
+        "unconfined" in request ? undefined : backingOf(plan.held?.enforcement ?? client.layers.enforcement);
+      const verdict = this.judge(client, request, plan.cwd, { approved, backing, zones });
       return verdict.decision === "allow" ? verdict : { ...verdict, request };
     };
     const [first, ...others] = plan.requests;
@@ -141,11 +186,12 @@ export class Pipeline {
     plan: Plan<R>,
     verdict: Allowed<R>,
     wait: Wait,
-    basis?: Pick<Ruling, "approval" | "grant">,
+    { approval, grant, action }: Pick<Ruling, "approval" | "grant"> & { readonly action?: HeldAction } = {},
   ): Promise<Result> {
-    const call = this.record(client, plan, { ...verdict, ...basis });
-    if (basis?.approval) this.queue.use(basis.approval);
-    if (basis) plan.held?.recording?.marker(`approved: ${basis.approval?.id ?? basis.grant?.id}`);
+    const call = this.record(client, plan, { ...verdict, approval, grant, enforcement: action?.placement.enforcement });
+    if (approval) this.queue.use(approval);
+    if (action) plan.held?.recording?.marker(`approved: ${approval?.id ?? grant?.id}`);
+    const basis = { call, tool: verdict.request.tool, approved: action?.rules ?? [], isGrant: grant !== undefined };
     const startedAt = performance.now();
     const recordOutcome = ({ status, terminal = plan.held?.id, exit_code, message }: OutcomeFields): void => {
       const duration_ms = Math.round((performance.now() - startedAt) * 10) / 10;
@@ -153,13 +199,32 @@ export class Pipeline {
       this.audit.tryAppend({ type: "outcome", call, principal, terminal, status, exit_code, duration_ms, message });
     };
     try {
-      return await plan.act(verdict, wait, recordOutcome);
+      return await plan.act(verdict, wait, { basis, recordOutcome });
     } catch (error) {
       recordOutcome({ status: "error", message: client.mask(messageOf(error)) });
       throw error;
     }
   }
+
+  #heldAction(client: Client, plan: Plan<Request>, verdict: Stopped & { readonly request: Request }): HeldAction {
+    const rules = asking(verdict.rules);
+    const setting = plan.held?.setting ?? { isGated: false };
+    return {
+      principal: client.principal,
+      workspace: client.workspace,
+      terminal: plan.held && { id: plan.held.id, name: plan.held.name },
+      cwd: plan.cwd,
+      request: verdict.request,
+      details: plan.details,
+      policyHash: client.policy.hash,
+      rules,
+      placement: plan.place?.(rules) ?? this.confiner.inPlace(client, setting, rules),
+    };
+  }
 }
+
+const backingOf = (layers: readonly string[]): Facts["backing"] =>
+  layers.includes("sandbox") ? "sandbox" : layers.includes("exec") ? "gate" : undefined;
 
 function stricter<R extends Request>(first: Judged<R>, second: Judged<R>): Judged<R> {
   if (second.decision === "allow") return first;
@@ -171,22 +236,10 @@ function stricter<R extends Request>(first: Judged<R>, second: Judged<R>): Judge
   return { ...main, rules: [...main.rules, ...further] };
 }
 
-function heldAction(client: Client, plan: Plan<Request>, verdict: Stopped & { readonly request: Request }): HeldAction {
-  return {
-    principal: client.principal,
-    workspace: client.workspace,
-    terminal: plan.held && { id: plan.held.id, name: plan.held.name },
-    cwd: plan.cwd,
-    request: verdict.request,
-    details: plan.details,
-    policyHash: client.policy.hash,
-    rules: asking(verdict.rules),
-  };
-}
-
 function changeSince(action: HeldAction, caller: Client, plan: Plan<Request>): string {
   if (caller.policy.hash !== action.policyHash) return "The policy has changed";
   if (plan.cwd !== action.cwd) return `The directory has changed from ${action.cwd} to ${plan.cwd}`;
+  if (action.placement.kind !== "in_place") return "The paths that it names, or git's hooks or settings, have changed";
   return action.request.kind === "input"
     ? "The pending line, its reader or the paths that it names have changed"
     : "The paths that the command names have changed";

@@ -1,5 +1,6 @@
+import type { Placement } from "../approval/placement.js";
 import type { Request } from "../policy/request.js";
-import type { Allowed } from "../policy/verdict.js";
+import type { Allowed, Match } from "../policy/verdict.js";
 import type { Wait } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
 import type { HeldTerminal } from "./held-terminal.js";
@@ -15,6 +16,22 @@ export interface Call {
 
 export type OutcomeFields = Pick<Result, "status" | "terminal" | "exit_code" | "message">;
 
+/** What an action goes ahead on. */
+export interface Basis {
+  /** The id of its record. */
+  readonly call: string;
+  readonly tool: string;
+  /** The asking matches that a human has approved, just now or by a standing grant. */
+  readonly approved: readonly Match[];
+  readonly isGrant: boolean;
+}
+
+export interface Acting {
+  readonly basis: Basis;
+  /** A plan that only looks leaves no outcome in the record. Any other calls this when it has one. */
+  recordOutcome(outcome: OutcomeFields): void;
+}
+
 /** What a call would do in the present state of its terminal. */
 export interface Plan<R extends Request> {
   readonly held?: HeldTerminal;
@@ -26,8 +43,11 @@ export interface Plan<R extends Request> {
   /** What is typed answers a password prompt. */
   readonly password?: boolean;
   readonly wait: Wait;
-  /** A plan that only looks leaves no outcome in the record. Any other calls `recordOutcome` when it has one. */
-  act(verdict: Allowed<R>, wait: Wait, recordOutcome: (outcome: OutcomeFields) => void): Promise<Result>;
+  /** Before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
+  prepare?(rules: readonly Match[]): Promise<void> | undefined;
+  /** Where it will run once `rules` are approved, if not in its terminal as it is. `act` keeps to the answer. */
+  place?(rules: readonly Match[]): Placement;
+  act(verdict: Allowed<R>, wait: Wait, acting: Acting): Promise<Result>;
 }
 
 /**

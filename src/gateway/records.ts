@@ -1,12 +1,15 @@
 import { randomUUID } from "node:crypto";
 import type { Approval } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
+import type { Layer } from "../approval/placement.js";
 import { readerName } from "../approval/view.js";
 import type { AuditEvent } from "../audit/record.js";
-import type { Request } from "../policy/request.js";
+import type { ExecRequest, Request } from "../policy/request.js";
 import type { Decision, Match } from "../policy/verdict.js";
+import type { Start } from "../sandbox/supervisor.js";
 import type { Client } from "./client.js";
-import { ENFORCEMENT } from "./enforcement.js";
+import type { Setting } from "./confiner.js";
+import { enforcementOf } from "./enforcement.js";
 import type { Plan } from "./plan.js";
 
 type DecisionEvent = Extract<AuditEvent, { type: "decision" }>;
@@ -17,22 +20,41 @@ export interface Ruling {
   readonly rules: readonly Match[];
   readonly approval?: Approval;
   readonly grant?: Grant;
+  /** Where it is not that of the terminal. */
+  readonly enforcement?: readonly Layer[];
 }
 
 const PASSWORD = "[typed at a password prompt]";
 
 function textFields(request: Request, mask: (text: string) => string): Partial<DecisionEvent> {
-  if (request.kind === "tool") return {};
+  if (request.kind === "tool" || request.kind === "exec") return {};
   if (request.kind !== "input") return { command: request.command === undefined ? undefined : mask(request.command) };
   const { typed, submitted, reader } = request;
   return { input: mask(typed), submitted: submitted ? mask(submitted) : undefined, reader: readerName(reader) };
 }
 
+type RulingFields = Pick<
+  DecisionEvent,
+  "decision" | "rules" | "approval_id" | "grant" | "approved_by" | "approved_via"
+>;
+
+function rulingFields({ decision, rules, approval, grant }: Ruling): RulingFields {
+  return {
+    decision,
+    rules: [...new Map(rules.map(({ id, decision, source }) => [id, { id, decision, source }])).values()],
+    approval_id: approval?.id,
+    grant: grant?.id,
+    approved_by: decision === "allow" ? (approval?.answer?.by ?? grant?.by) : undefined,
+    approved_via: decision === "allow" ? (approval?.answer?.via ?? (grant && "grant")) : undefined,
+  };
+}
+
 export function decisionEvent(
   client: Client,
   plan: Pick<Plan<Request>, "held" | "cwd" | "details" | "password">,
-  { decision, request, rules, approval, grant }: Ruling,
+  ruling: Ruling,
 ): DecisionEvent {
+  const { request, rules } = ruling;
   const maskStrings = (_key: string, value: unknown): unknown =>
     typeof value === "string" ? client.mask(value) : value;
   // Text that a rule matches is a command whatever the prompt says, and switching echo off must not hide it.
@@ -47,14 +69,39 @@ export function decisionEvent(
     cwd: plan.cwd,
     ...textFields(request, isPassword ? () => PASSWORD : client.mask),
     arguments: plan.details && JSON.parse(JSON.stringify(plan.details, maskStrings)),
-    decision,
-    rules: [...new Map(rules.map(({ id, decision, source }) => [id, { id, decision, source }])).values()],
+    ...rulingFields(ruling),
     level: client.policy.level,
     policy: client.policy.hash,
-    enforcement: [...ENFORCEMENT],
-    approval_id: approval?.id,
-    grant: grant?.id,
-    approved_by: decision === "allow" ? (approval?.answer?.by ?? grant?.by) : undefined,
-    approved_via: decision === "allow" ? (approval?.answer?.via ?? (grant && "grant")) : undefined,
+    enforcement: [...(ruling.enforcement ?? plan.held?.enforcement ?? client.layers.enforcement)],
+  };
+}
+
+/** Most have no secret, which one look at them all shows. */
+function maskedArguments(argv: readonly string[], mask: (text: string) => string): string[] {
+  const line = argv.join(" ");
+  return mask(line) === line ? [...argv] : argv.map(mask);
+}
+
+export function execEvent(
+  client: Client,
+  { call, terminal, pid, parent, cwd, isTraced }: Start & { call: string; terminal: string; parent: number },
+  setting: Setting,
+  ruling: Ruling & { readonly request: ExecRequest },
+): AuditEvent {
+  const { file, argv } = ruling.request;
+  return {
+    type: "exec",
+    call,
+    principal: client.principal,
+    terminal,
+    pid,
+    parent,
+    cwd,
+    file,
+    argv: maskedArguments(argv, client.mask),
+    traced: isTraced || undefined,
+    ...rulingFields(ruling),
+    policy: client.policy.hash,
+    enforcement: enforcementOf(true, !!setting.confinement),
   };
 }

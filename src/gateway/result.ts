@@ -1,5 +1,7 @@
 import type { Approval } from "../approval/approval.js";
+import { textOf } from "../approval/held-action.js";
 import type { ErrorCode, GateError } from "../common/errors.js";
+import { shortened } from "../common/wording.js";
 import type { Match } from "../policy/verdict.js";
 import type { Outcome } from "../terminal/terminal.js";
 
@@ -36,24 +38,29 @@ function about({ id, action }: Approval): Omit<Result, "status"> {
   return { approval_id: id, terminal: action.terminal?.id, rule: match?.id, reason: match?.reason };
 }
 
-export function heldResult(approval: Approval): Result {
+export function heldResult(approval: Approval, mask: (text: string) => string): Result {
   const { id, state, action } = approval;
   const confirm = `Call confirm_dangerous_command with approval_id "${id}"`;
+  const isProgram = action.request.kind === "exec";
+  const what = isProgram
+    ? `\`${shortened(mask(textOf(action.request)), 200)}\` is held before its start`
+    : "Nothing ran";
   const message =
     state === "approved"
       ? `Nothing ran yet, but a human has approved it. ${confirm} to run it.`
-      : `Nothing ran: a human must approve this first. ${confirm} to ask and wait. Tell the user that they can ` +
+      : `${what}: a human must approve this first. ${confirm} to ask and wait. Tell the user that they can ` +
         `also answer in a terminal of their own, with \`ptygate approve ${id}\` or \`ptygate deny ${id}\`.`;
   return { status: "needs_approval", ...about(approval), message, hint: action.rules[0]?.hint };
 }
 
 export function refusedResult(approval: Approval): Result {
   const note = approval.answer?.note;
+  const what = approval.action.request.kind === "exec" ? "the program was ended before it started" : "nothing ran";
   return {
     status: "denied",
     ...about(approval),
     note,
-    message: sentences("A human denied this, and nothing ran.", note && `Their note: ${note}`),
+    message: sentences(`A human denied this, and ${what}.`, note && `Their note: ${note}`),
     hint: "Do not try to reach the same effect another way. Ask the user how to go on.",
   };
 }

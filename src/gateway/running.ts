@@ -1,36 +1,99 @@
+import type { Placement } from "../approval/placement.js";
 import { shortened } from "../common/wording.js";
 import type { RunRequest } from "../policy/request.js";
+import type { Match } from "../policy/verdict.js";
+import type { Program } from "../sandbox/plan.js";
+import { soleCommandOf } from "../shell/sole-command.js";
+import type { Elsewhere } from "../terminal/terminal.js";
+import { cannotElevate, needsOf, setuidProgram, type Widening } from "./confiner.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import { PendingInput } from "./pending-input.js";
 import type { Call, Planner } from "./plan.js";
+import { preparedFor } from "./prepared.js";
 import type { Result } from "./result.js";
+import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
 export interface RunArguments extends Pick<WaitArguments, "wait_ms" | "max_bytes"> {
   readonly command: string;
   readonly terminal?: string;
+  readonly unconfined?: boolean;
+}
+
+type Route = Widening & Pick<Elsewhere, "argv">;
+
+const SETUID: Placement = { kind: "setuid", enforcement: ["text"], extras: [], prepared: [] };
+
+/** With no shell and none of the agent's variables, so that nothing but the program itself escapes the gate. */
+function setuidRoute(command: string): Route | undefined {
+  const [name = "", ...args] = soleCommandOf(command) ?? [];
+  const file = setuidProgram(name);
+  if (file) return { isGated: false, placement: SETUID, env: {}, argv: [file, ...args] };
+  // Root gains nothing by it, so for root the gate is not in the way.
+  if (name === "" && process.getuid?.() !== 0) throw cannotElevate();
+  return undefined;
 }
 
 export function planRun(call: Call, args: RunArguments, held: HeldTerminal, terminals: Terminals): Planner<RunRequest> {
   const { client, tool } = call;
-  const { terminal } = held;
+  const { terminal, setting } = held;
+  const { command } = args;
+  let unconfined = args.unconfined === true;
+  /** Read once, so that the command runs with the very variables that the human was shown. */
+  let exported: Program["env"] | undefined;
+
+  function routeOf(rules: readonly Match[]): Route | undefined {
+    const needs = needsOf(rules);
+    const elevated = needs.setuid && setting.isGated ? setuidRoute(command) : undefined;
+    return (
+      elevated ?? terminals.confiner.widen(client, setting, { ...needs, unconfined: needs.unconfined || unconfined })
+    );
+  }
+
   return () => {
     terminals.use(client, held);
     terminal.assertReady();
+    const { cwd, startingVariables } = terminal;
+    let route: Route | undefined;
     return {
       held,
-      cwd: terminal.cwd,
-      requests: [{ kind: "run", tool, command: args.command }],
+      cwd,
+      requests: [{ kind: "run", tool, command, ...(unconfined && { unconfined }) }],
       wait: waitOf(call, args, DEFAULT_WAIT_MS.run),
-      async act(verdict, wait, recordOutcome): Promise<Result> {
+      prepare(rules) {
+        const { kind } = routeOf(rules)?.placement ?? {};
+        if (!kind) return undefined;
+        // Rules on leaving the sandbox hold also where it is the command that needs to.
+        unconfined ||= kind !== "widened";
+        return terminal.exportedVariables().then((variables) => {
+          exported = variables;
+        });
+      },
+      place(rules) {
+        route = exported && routeOf(rules);
+        if (!route || !exported) return terminals.confiner.inPlace(client, setting, rules);
+        const prepared = route.argv ? [] : preparedFor(cwd, startingVariables, exported, setting.confinement?.zones);
+        return { ...route.placement, prepared };
+      },
+      async act(verdict, wait, { recordOutcome, basis }): Promise<Result> {
         held.pendingInput = PendingInput.NONE;
-        held.recording?.marker(shortened(client.mask(args.command), 200));
-        const outcome = await terminal.run(verdict, wait, ({ exitCode }) => {
+        held.recording?.marker(shortened(client.mask(command), 200));
+        held.programs?.begin(command, basis, terminal.pid);
+        const elsewhere = route && {
+          supervision: {
+            gate: route.isGated ? held.programs?.gateFor(route) : undefined,
+            confinement: route.confinement,
+          },
+          env: route.argv ? startingVariables : { ...exported, ...route.env },
+          argv: route.argv,
+        };
+        const onEnd = ({ exitCode }: { exitCode: number }): void => {
           held.lastUsedAt = Date.now();
           recordOutcome({ status: terminal.state === "exited" ? "exited" : "done", exit_code: exitCode });
-        });
-        return { ...outcome, terminal: held.id };
+        };
+        const result = await resultOf(held, wait, "acts", (until) => terminal.run(verdict, until, onEnd, elsewhere));
+        return route ? { ...result, enforcement: route.placement.enforcement } : result;
       },
     };
   };

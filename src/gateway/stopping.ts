@@ -5,6 +5,7 @@ import { PendingInput } from "./pending-input.js";
 import type { Call } from "./plan.js";
 import { decisionEvent } from "./records.js";
 import type { Result } from "./result.js";
+import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
@@ -27,12 +28,14 @@ export class Stopping {
     const wait = waitOf(call, args, DEFAULT_WAIT_MS.send);
     this.#record(call, held, { keys: ["ctrl+c"] });
     held.pendingInput = PendingInput.NONE;
-    return { ...(await held.terminal.interrupt(wait)), terminal: held.id };
+    return resultOf(held, wait, "acts", (until) => held.terminal.interrupt(until));
   }
 
   async signal(call: Call, held: HeldTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
     this.#record(call, held, { signal });
-    return { ...(await held.terminal.signal(signal, waitOf(call, args, DEFAULT_WAIT_MS.send))), terminal: held.id };
+    return resultOf(held, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>
+      held.terminal.signal(signal, until),
+    );
   }
 
   async close(call: Call, args: CloseArguments): Promise<Result> {

@@ -1,15 +1,16 @@
 import { GateError } from "../common/errors.js";
 import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
-import type { Outcome, ReadQuery, Wait } from "../terminal/terminal.js";
-import { cannotConfine, canOpenAt, ENFORCEMENT } from "./enforcement.js";
+import type { ReadQuery, Wait } from "../terminal/terminal.js";
+import { cannotConfine } from "./enforcement.js";
 import { type HeldTerminal, listingOf } from "./held-terminal.js";
-import { type OpenArguments, openRequest, planOpen } from "./opening.js";
+import { heldAtStartUp, type OpenArguments, openRequest, planOpen } from "./opening.js";
 import { OwnShells } from "./own-shells.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import { type Result, sentences } from "./result.js";
 import { planRun, type RunArguments } from "./running.js";
+import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { planTool } from "./tool-plan.js";
 import { planSend, type SendArguments } from "./typing.js";
@@ -53,18 +54,23 @@ export class TerminalTools {
       this.pipeline.submit(client, planRun(call, args, held, this.terminals));
     const ready = args.terminal === undefined ? this.#ownShells.usableOf(client) : this.find(call, args.terminal);
     if (ready) return runIn(ready);
-    if (!canOpenAt(client.policy.level))
+    if (!client.layers.canOpen)
       return this.#judgeOnly(call, { kind: "run", tool, command: args.command }, client.workspace);
     const opened = await this.#ownShells.open(call);
     if ("refusal" in opened) return opened.refusal;
     call.signal.throwIfAborted();
-    const result = await runIn(opened.held);
-    return { ...result, hint: sentences(opened.notice, result.hint) };
+    const result = heldAtStartUp(client, opened.held) ?? (await runIn(opened.held));
+    const { held, notice, warning } = opened;
+    return {
+      ...result,
+      enforcement: result.enforcement ?? held.enforcement,
+      hint: sentences(notice, result.hint),
+      warning,
+    };
   }
 
   async open(call: Call, args: OpenArguments): Promise<Result> {
-    if (canOpenAt(call.client.policy.level))
-      return this.pipeline.submit(call.client, planOpen(call, args, this.terminals));
+    if (call.client.layers.canOpen) return this.pipeline.submit(call.client, planOpen(call, args, this.terminals));
     const request = openRequest(call, args);
     return this.#judgeOnly(call, request, request.cwd);
   }
@@ -83,7 +89,9 @@ export class TerminalTools {
 
   read(call: Call, args: ReadArguments): Promise<Result> {
     const { view = "new", cursor, lines, stream } = args;
-    return this.#onTerminal(call, args, ({ terminal }, wait) => terminal.read({ view, cursor, lines, stream }, wait));
+    return this.#onTerminal(call, args, (held, wait) =>
+      resultOf(held, wait, "reads", (until) => held.terminal.read({ view, cursor, lines, stream }, until)),
+    );
   }
 
   resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
@@ -96,7 +104,9 @@ export class TerminalTools {
   }
 
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals; wait_ms?: number }): Promise<Result> {
-    return this.#onTerminal(call, args, ({ terminal }, wait) => terminal.signal(args.signal, wait));
+    return this.#onTerminal(call, args, (held, wait) =>
+      resultOf(held, wait, "acts", (until) => held.terminal.signal(args.signal, until)),
+    );
   }
 
   list(call: Call, args: { project?: string }): Promise<Result> {
@@ -113,7 +123,9 @@ export class TerminalTools {
     const { client } = call;
     const held = args.terminal === undefined ? undefined : this.find(call, args.terminal);
     const cwd = held?.terminal.cwd ?? this.#ownShells.cwdOf(client);
-    const { decision, rules } = this.pipeline.judge(client, { kind: "run", tool: runTool, command: args.command }, cwd);
+    const zones = (held ?? this.#ownShells.lastOf(client))?.setting.confinement?.zones;
+    const request = { kind: "run", tool: runTool, command: args.command } as const;
+    const { decision, rules } = this.pipeline.judge(client, request, cwd, { zones });
     const isUnanswerable = decision === "ask" && client.policy.settings.approval.unattended;
     const result: Result = {
       status: "done",
@@ -121,7 +133,7 @@ export class TerminalTools {
       rules: [...new Map(rules.map((match) => [match.id, publicRule(match)])).values()],
       cwd,
       level: client.policy.level,
-      enforcement: ENFORCEMENT,
+      enforcement: held?.enforcement ?? (client.layers.canOpen ? client.layers.enforcement : ["text"]),
     };
     return this.pipeline.submit(
       client,
@@ -132,7 +144,7 @@ export class TerminalTools {
   #onTerminal(
     call: Call,
     { terminal, ...args }: WaitArguments & { readonly terminal?: string },
-    act: (held: HeldTerminal, wait: Wait) => Result | Promise<Outcome>,
+    act: (held: HeldTerminal, wait: Wait) => Result | Promise<Result>,
   ): Promise<Result> {
     const held = this.terminals.use(call.client, this.find(call, terminal));
     const planner = planTool(call, args, held, async (wait) => ({ ...(await act(held, wait)), terminal: held.id }));
@@ -143,6 +155,6 @@ export class TerminalTools {
   #judgeOnly({ client }: Call, request: Request, cwd: string): Result {
     const verdict = this.pipeline.judge(client, request, cwd);
     if (verdict.decision === "deny") return this.pipeline.deny(client, { cwd }, { ...verdict, request });
-    throw cannotConfine();
+    throw cannotConfine(client.layers);
   }
 }

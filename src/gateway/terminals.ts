@@ -1,4 +1,5 @@
 import { EventEmitter } from "node:events";
+import { join } from "node:path";
 import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
 import { Recording } from "../audit/recording.js";
@@ -12,8 +13,16 @@ import type { Allowed } from "../policy/verdict.js";
 import { openTerminal } from "../terminal/open.js";
 import type { Ending } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
+import type { Confiner, Widening } from "./confiner.js";
+import { enforcementOf } from "./enforcement.js";
+import { FileClock } from "./file-clock.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import { PendingInput } from "./pending-input.js";
+import type { Follow, Pipeline, Waiting } from "./pipeline.js";
+import type { Basis } from "./plan.js";
+import { ProgramGate } from "./program-gate.js";
+import { type Result, sentences } from "./result.js";
+import { resultOf } from "./terminal-result.js";
 
 export interface Wish {
   readonly name?: string;
@@ -21,6 +30,8 @@ export interface Wish {
   readonly cols?: number;
   readonly rows?: number;
   readonly separateStreams?: boolean;
+  readonly basis: Basis;
+  readonly widening?: Widening;
 }
 
 interface Opening {
@@ -42,14 +53,17 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
   readonly #timers = new Map<HeldTerminal, NodeJS.Timeout | undefined>();
   readonly #opening = new Map<Opening, Promise<unknown>>();
   readonly #closing = new Map<HeldTerminal, { cause: string; done: Promise<Ending> }>();
-  readonly #departed = new WeakSet<Client>();
+  readonly #clock: FileClock;
 
   constructor(
     private readonly locations: Locations,
     private readonly audit: AuditLog,
     private readonly logger: Logger,
+    private readonly pipeline: Pipeline,
+    readonly confiner: Confiner,
   ) {
     super();
+    this.#clock = new FileClock(join(locations.run, "clock"));
   }
 
   all(): HeldTerminal[] {
@@ -90,7 +104,8 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
       });
     }
     held.lastUsedAt = Date.now();
-    if (!this.#departed.has(client)) held.clients.add(client);
+    if (!client.hasLeft) held.clients.add(client);
+    if (held.programs) held.programs.client = client;
     return held;
   }
 
@@ -143,7 +158,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
   }
 
   release(client: Client): void {
-    this.#departed.add(client);
+    client.hasLeft = true;
     for (const held of this.all()) if (held.clients.delete(client)) this.#closeIfAbandoned(held);
   }
 
@@ -151,6 +166,15 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
     const { principal, policy, redactor } = client;
     const { terminal: defaults, audit } = policy.settings;
     const { name = id, project, cols = defaults.cols, rows = defaults.rows, separateStreams = false } = wish;
+    const { confiner, pipeline } = this;
+    const setting = wish.widening ?? confiner.settingFor(client);
+    const { isGated, confinement } = setting;
+    const follow: Follow = (caller, waiting) => this.#follow(caller, id, waiting);
+    const parts = { pipeline, confiner, clock: this.#clock, terminal: { id, name }, setting, follow };
+    const programs = isGated ? new ProgramGate(client, parts, verdict.request.command, wish.basis) : undefined;
+    const supervision = client.layers.isSupervised ? { gate: programs?.gateFor(), confinement } : undefined;
+    const onHold = new AbortController();
+    programs?.once("hold", () => onHold.abort());
     const recording = audit.recordings
       ? new Recording({
           folder: this.locations.recordings,
@@ -163,7 +187,19 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
         })
       : undefined;
     const onOutput = recording && ((bytes: Uint8Array): void => recording.output(bytes));
-    const options = { id, name, env: client.keptEnv, cols, rows, separateStreams, redactor, onOutput };
+    const env = { ...client.keptEnv, ...wish.widening?.env };
+    const options = {
+      id,
+      name,
+      env,
+      cols,
+      rows,
+      separateStreams,
+      redactor,
+      onOutput,
+      supervision,
+      stopWaiting: onHold.signal,
+    };
     const terminal = await openTerminal(verdict, { ...options, folder: this.locations.run }).catch(async (error) => {
       await recording?.close();
       throw error;
@@ -175,9 +211,12 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
       principal,
       policy,
       terminal,
+      setting,
+      enforcement: enforcementOf(isGated, !!confinement),
+      programs,
       recording,
       createdAt: Date.now(),
-      clients: new Set(this.#departed.has(client) ? [] : [client]),
+      clients: new Set(client.hasLeft ? [] : [client]),
       lastUsedAt: Date.now(),
       pendingInput: PendingInput.NONE,
       typing: Promise.resolve(),
@@ -189,12 +228,19 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
       terminal: id,
       principal,
       pid,
+      sandbox: confinement?.sandbox.kind,
+      shortfall: sentences(client.layers.shortfall, ...(confinement?.gaps ?? [])),
       recording: recording?.file,
     });
     this.#closeWhenIdle(held);
     this.#closeIfAbandoned(held);
     void terminal.ended.then((ending) => this.#onEnded(held, ending));
     return held;
+  }
+
+  #follow(caller: Client, id: string, waiting: Waiting): Promise<Result> {
+    const held = this.use(caller, this.find(caller, id));
+    return resultOf(held, waiting, "reads", (until) => held.terminal.read({ view: "new" }, until));
   }
 
   #onEnded(held: HeldTerminal, { exitCode }: Ending): void {

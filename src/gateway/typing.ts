@@ -1,10 +1,12 @@
 import { GateError } from "../common/errors.js";
+import { readsAsShell } from "../policy/reader.js";
 import type { InputRequest } from "../policy/request.js";
 import { encodeKeys } from "../terminal/keys.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import type { Reading } from "./pending-input.js";
 import type { Call, Planner } from "./plan.js";
 import type { Result } from "./result.js";
+import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
@@ -57,16 +59,20 @@ export function planSend(
       requests: [requestOf(first), ...others.map(requestOf)],
       password: password && !/[\r\n]./s.test(typed),
       wait: waitOf(call, args, DEFAULT_WAIT_MS.send),
-      async act(verdict, wait, recordOutcome): Promise<Result> {
+      async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
         const before = held.pendingInput;
         held.pendingInput = sent(verdict.rules.some((match) => match.decision === "ask"));
-        const outcome = await terminal.type(verdict, wait).catch((error) => {
+        const { submitted, reader } = first;
+        if (submitted && readsAsShell(reader))
+          held.programs?.begin(submitted, basis, terminal.pid, reader.kind !== "shell");
+        else if (submitted) held.programs?.extend(basis);
+        const result = await resultOf(held, wait, "acts", (until) => terminal.type(verdict, until)).catch((error) => {
           // A refusal comes before any key is written, so the line is as it was.
           if (error instanceof GateError) held.pendingInput = before;
           throw error;
         });
-        recordOutcome(outcome);
-        return { ...outcome, terminal: held.id };
+        recordOutcome({ status: result.status, exit_code: result.exit_code });
+        return result;
       },
     };
   };

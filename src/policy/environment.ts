@@ -5,7 +5,7 @@ import type { Settings } from "./policy.js";
 export const isExactName = (glob: string): boolean => !/[*?]/.test(glob);
 
 /** RE2, because a project layer that the agent wrote may add globs, and they must not backtrack. */
-function matcherOf(globs: readonly string[]): (name: string) => boolean {
+export function matcherOf(globs: readonly string[]): (name: string) => boolean {
   if (globs.length === 0) return () => false;
   const patterns = globs.map((glob) => glob.replaceAll(".", "\\.").replaceAll("?", ".").replaceAll("*", ".*"));
   const pattern = RE2JS.compile(patterns.join("|"), RE2JS.CASE_INSENSITIVE | RE2JS.DOTALL);

@@ -13,6 +13,20 @@ export interface FileFacts {
   tracked(path: string): boolean;
 }
 
+/** What is known of a program's surroundings at the exec gate. */
+export interface ExecFacts {
+  /** What the agent typed that led to it. */
+  readonly command: string;
+  /** A sandbox decides what it can reach, or a human has chosen to do without one. */
+  readonly isShielded: boolean;
+  /** Whether it can change `path` or, with `orBelow`, anything under that. */
+  canChange(path: string, orBelow?: boolean): boolean;
+  /** Whether `path` is or holds a file that is older than the command. */
+  holdsOlderWork(path: string): boolean;
+  /** Those that differ from what the terminal began with. */
+  variables(): readonly (readonly [name: string, value: string])[];
+}
+
 /** Everything beside the request that a verdict depends on. */
 export interface Facts {
   readonly policy: Policy;
@@ -24,6 +38,9 @@ export interface Facts {
   /** ptygate's state and configuration folders. */
   readonly own: readonly string[];
   readonly files: FileFacts;
+  /** What holds below the text: the exec gate, or that and a sandbox. Unknowns that they will settle are left to them. */
+  readonly backing?: "gate" | "sandbox";
+  readonly exec?: ExecFacts;
   /** An `ask` for which this is true is still listed, and no longer stops the request. It never lifts a `deny`. */
   readonly approved?: (match: Match) => boolean;
 }

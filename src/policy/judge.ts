@@ -6,7 +6,7 @@ import type { Allowed, Match, Verdict } from "./verdict.js";
 
 /** Throws GateError for a command that is too long or too deeply nested, and for nothing else. */
 export function judge<R extends Request>(request: R, facts: Facts): Verdict<R> {
-  const rules = new Matching(facts, request.tool, understand(request, facts)).matches();
+  const rules = new Matching(facts, request, understand(request, facts)).matches();
   const stops = (match: Match): boolean =>
     match.decision === "deny" || (match.decision === "ask" && !facts.approved?.(match));
   const first = rules.find(stops);

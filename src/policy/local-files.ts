@@ -95,3 +95,11 @@ export function localFiles(): FileFacts {
     tracked: remembered(tracked),
   };
 }
+
+/** The disk as a sandbox has it, where `onHost` says that the machine keeps a path somewhere else. */
+export const filesThrough = (onHost: (path: string) => string, files: FileFacts): FileFacts => ({
+  kind: (path) => files.kind(onHost(path)),
+  target: (path) => files.target(onHost(path)),
+  names: (path) => files.names(onHost(path)),
+  tracked: (path) => files.tracked(onHost(path)),
+});

@@ -40,9 +40,12 @@ export interface Settings {
     readonly calls_per_minute: number;
     readonly terminals: number;
     readonly pending_approvals: number;
+    readonly processes: number;
+    readonly memory_mb: number;
     /** Calls a minute for one tool, by its name. */
     readonly tools: Readonly<Record<string, number>>;
   };
+  readonly sandbox: { readonly backend: "auto" | "landlock" };
   readonly approval: {
     readonly expire_seconds: number;
     readonly unattended: boolean;

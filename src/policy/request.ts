@@ -21,6 +21,8 @@ export interface RunRequest {
   readonly kind: "run";
   readonly tool: string;
   readonly command: string;
+  /** It is to run outside the sandbox. */
+  readonly unconfined?: true;
 }
 
 export interface OpenRequest {
@@ -32,6 +34,7 @@ export interface OpenRequest {
   readonly cwd: string;
   /** Only the variables that the caller asked for. */
   readonly env: Readonly<Record<string, string>>;
+  readonly unconfined?: true;
 }
 
 export interface InputRequest {
@@ -49,4 +52,14 @@ export interface InputRequest {
   readonly reader: Reader;
 }
 
-export type Request = ToolRequest | RunRequest | OpenRequest | InputRequest;
+/** A program that the exec gate holds. */
+export interface ExecRequest {
+  readonly kind: "exec";
+  /** The tool whose call began its command. */
+  readonly tool: string;
+  /** What the kernel loaded. For a script, that is its interpreter. */
+  readonly file: string;
+  readonly argv: readonly string[];
+}
+
+export type Request = ToolRequest | RunRequest | OpenRequest | InputRequest | ExecRequest;

@@ -94,9 +94,9 @@ function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[]
 }
 
 /** An example is a command line, so it is taken to come from the rule's own tool and principal. */
-function matches({ tool, principal, ...rule }: RuleDefinition, command: string): boolean {
+function matches({ tool, principal, unconfined, ...rule }: RuleDefinition, command: string): boolean {
   const { steps, places } = understand({ kind: "run", tool: "terminal_run", command }, IMAGINARY);
-  const caller = { tool: "terminal_run", principal: "", places };
+  const caller = { tool: "terminal_run", principal: "", unconfined: false, places };
   const least = rule.decision === "allow" ? MAYBE : NO;
   return steps.some((step) => tryRule(rule, true, step, caller).truth > least);
 }

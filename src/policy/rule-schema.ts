@@ -37,6 +37,17 @@ const pathSchema = z.strictObject({
   many: z.boolean().optional().describe("True: a whole folder, a pattern or a search. False: one named file."),
 });
 
+export const needsShape = {
+  read: words.optional().describe('Hidden paths and sockets that it may use: "~/.kube", "$SSH_AUTH_SOCK".'),
+  write: words.optional().describe("Paths that it may also change."),
+  env: words.optional().describe("Globs of dropped variables that it gets."),
+  network: z.boolean().optional().describe("It gets the network, at level high."),
+  unconfined: z.boolean().optional().describe("It runs in no sandbox, and still under the exec gate."),
+  setuid: z.boolean().optional().describe("It is a setuid program, and runs under neither sandbox nor exec gate."),
+};
+
+const needsSchema = z.strictObject(needsShape);
+
 const conditions = {
   program: words.optional().describe("Globs of the program's name, without its folder."),
   subcommand: words
@@ -63,6 +74,7 @@ const conditions = {
   via: words.optional().describe("Globs of a wrapper that starts the command, such as sudo, xargs or ssh."),
   tool: words.optional().describe("Globs of the MCP tool's name."),
   principal: words.optional().describe("Globs of the caller's name."),
+  unconfined: z.boolean().optional().describe("The call is to run outside the sandbox."),
 };
 
 const conditionsSchema = z.strictObject(conditions);
@@ -79,6 +91,7 @@ export const ruleSchema = z.strictObject({
     .enum(["files", "changes", "untracked"])
     .optional()
     .describe("What the command destroys: the matched paths, or a repository's uncommitted or untracked work."),
+  needs: needsSchema.optional().describe("What the command gets beyond the sandbox, once a human approves it."),
   ...conditions,
   unless: oneOrMore(conditionsSchema)
     .optional()
@@ -88,6 +101,7 @@ export const ruleSchema = z.strictObject({
 });
 
 export type RuleDefinition = z.infer<typeof ruleSchema>;
+export type NeedsDefinition = z.infer<typeof needsSchema>;
 export type Conditions = z.infer<typeof conditionsSchema>;
 export type PathCondition = z.infer<typeof pathSchema>;
 

@@ -21,15 +21,17 @@ export interface RuleSet {
   readonly all: readonly SourcedRule[];
   /** Those with an `input` pattern, for typed text whose reader is not known. */
   readonly onInput: readonly SourcedRule[];
-  /** Those that name nothing but tool and principal, and so match a call as a whole. */
+  /** Those that name nothing but tool, principal and `unconfined`, and so match a call as a whole. */
   onCall(tool: string): readonly SourcedRule[];
   /** `program` is a lower-case name without its folder. */
   onProgram(program: string): ProgramRules;
 }
 
+const ABOUT_CALL: readonly string[] = ["tool", "principal", "unconfined"];
+
 const isAboutCall = (rule: RuleDefinition): boolean =>
   [rule, ...listOf(rule.unless)].every((conditions) =>
-    CONDITION_KEYS.every((key) => key === "tool" || key === "principal" || conditions[key] === undefined),
+    CONDITION_KEYS.every((key) => ABOUT_CALL.includes(key) || conditions[key] === undefined),
   );
 
 function bySubcommand(rules: readonly SourcedRule[]): ProgramRules {

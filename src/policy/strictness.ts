@@ -1,6 +1,6 @@
 import { isExactName, keeperOf } from "./environment.js";
 import { rankOf } from "./layers/tightening.js";
-import type { Policy, Settings } from "./policy.js";
+import type { PathEntry, Policy, Settings } from "./policy.js";
 
 /** Compares the lists, so where two different globs might overlap it says no. */
 function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean {
@@ -12,11 +12,30 @@ function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean
   );
 }
 
+const includesAll = (list: readonly PathEntry[], others: readonly PathEntry[]): boolean =>
+  others.every(({ glob, preset }) => preset || list.some((entry) => entry.glob === glob));
+
+/** A level's own entries follow from the level, which is compared apart. */
+function confinesNoLess({ paths, settings }: Policy, than: Policy): boolean {
+  return (
+    includesAll(paths.hide, than.paths.hide) &&
+    includesAll(paths.read_only, than.paths.read_only) &&
+    includesAll(than.paths.write, paths.write) &&
+    settings.limits.processes <= than.settings.limits.processes &&
+    settings.limits.memory_mb <= than.settings.limits.memory_mb &&
+    (settings.sandbox.backend === "auto" || than.settings.sandbox.backend === "landlock")
+  );
+}
+
 /**
- * Whether a terminal opened under `candidate` may serve a client whose policy is `than`. It keeps only its level and
- * its environment from its opening: each call is judged by the caller's present policy.
+ * Whether a terminal opened under `candidate` may serve a client whose policy is `than`. It keeps only its level, its
+ * environment and its sandbox from its opening: each call and program is judged by the caller's present policy.
  */
 export function isAtLeastAsStrict(candidate: Policy, than: Policy): boolean {
   if (candidate.hash === than.hash) return true;
-  return rankOf(candidate.level) >= rankOf(than.level) && keepsNoMore(candidate.settings.env, than.settings.env);
+  return (
+    rankOf(candidate.level) >= rankOf(than.level) &&
+    keepsNoMore(candidate.settings.env, than.settings.env) &&
+    (rankOf(than.level) < rankOf("medium") || confinesNoLess(candidate, than))
+  );
 }

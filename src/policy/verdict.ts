@@ -1,3 +1,4 @@
+import type { Needs } from "./needs.js";
 import type { Request } from "./request.js";
 
 export type Decision = "allow" | "ask" | "deny";
@@ -18,6 +19,10 @@ export interface Match {
   readonly loses?: "files" | "changes" | "untracked";
   /** It matched because something is unknown until the command runs, so no standing grant may cover it. */
   readonly unsettled?: boolean;
+  /** A person's `allow`, which also lifts the ask-by-default for all that the command starts. */
+  readonly liftsTree?: boolean;
+  /** For an `ask`: what the command must have beyond the sandbox once it is approved. */
+  readonly needs?: Needs;
 }
 
 declare class Judged {

@@ -48,7 +48,7 @@ export interface SimpleCommand {
 }
 
 /** Why part of a line cannot be vouched for. */
-export type Concern = "unparsable" | "unknown-code" | "too-complex" | "fork-bomb" | "edited";
+export type Concern = "unparsable" | "unknown-code" | "too-complex" | "fork-bomb" | "edited" | "nameless-program";
 
 /** What reading a line needs to know of programs and files, and where it reports. */
 export interface World {

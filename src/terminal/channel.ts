@@ -1,3 +1,6 @@
+import type { Program } from "../sandbox/plan.js";
+import type { Supervisor } from "../sandbox/supervisor.js";
+
 /** What the foreground of a terminal is doing. */
 export interface Foreground {
   /** `unseen` where the system does not show it. */
@@ -54,10 +57,4 @@ export interface Size {
   rows: number;
 }
 
-export interface Program {
-  readonly argv: readonly [string, ...string[]];
-  readonly cwd: string;
-  readonly env: Readonly<Record<string, string>>;
-}
-
-export type Backend = (program: Program, size: Size, listener: ChannelListener) => Channel;
+export type Backend = (program: Program | Supervisor, size: Size, listener: ChannelListener) => Channel;

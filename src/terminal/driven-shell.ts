@@ -18,6 +18,8 @@ export type Phase = "running" | "ending" | "prompt" | "clearing" | "triggered" |
 export interface Command {
   /** Absent when it was typed. */
   readonly text?: string;
+  /** What the shell is given in place of `text`, which runs elsewhere. */
+  readonly standIn?: string;
   readonly onEnd?: (ending: Ending) => void;
   from?: number;
   to?: number;
@@ -100,7 +102,7 @@ export class DrivenShell {
   }
 
   private trigger(): void {
-    this.file.put(this.command?.text ?? "", this.dialect);
+    this.file.put(this.command?.standIn ?? this.command?.text ?? "", this.dialect);
     this.output.transcript.hide(this.output.transcript.end);
     this.phase = "triggered";
     // Users bind Ctrl+J to other things in a line editor. Without one, only it ends a line whatever `stty` says.

@@ -5,6 +5,9 @@ export const PYTHON_STARTUP: string = join(SCRIPTS, "python-startup.py");
 
 const PAGERS = ["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER", "GH_PAGER", "AWS_PAGER", "PSQL_PAGER", "BAT_PAGER"];
 
+/** In a terminal's folder, the one part that its programs may write. */
+export const HISTORIES = "histories";
+
 const HISTORY_FILES = [
   "HISTFILE",
   "PYTHON_HISTORY",
@@ -42,7 +45,7 @@ export function fixedVariables(id: string, folder: string, requested: Variables)
   return {
     ...Object.fromEntries(PAGERS.map((name) => [name, requested[name] ?? requested.PAGER ?? "cat"])),
     // Real files, since some programs replace their history by renaming, which as root would replace /dev/null.
-    ...Object.fromEntries(HISTORY_FILES.map((name) => [name, join(folder, name.toLowerCase())])),
+    ...Object.fromEntries(HISTORY_FILES.map((name) => [name, join(folder, HISTORIES, name.toLowerCase())])),
     NODE_REPL_HISTORY: "",
     PYTHONSTARTUP: PYTHON_STARTUP,
     PTYGATE_TERMINAL: id,

@@ -5,7 +5,8 @@ import { quote } from "shell-quote";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { OpenRequest } from "../policy/request.js";
-import type { Program } from "./channel.js";
+import type { Program } from "../sandbox/plan.js";
+import type { Zones } from "../sandbox/zones.js";
 import { fixedVariables, IN_MULTIPLEXER, PYTHON_STARTUP, SCRIPTS, startingVariables } from "./environment.js";
 import { type Dialect, dialectOf } from "./shells.js";
 import type { TerminalOptions } from "./terminal.js";
@@ -59,8 +60,12 @@ function findShell(name: string, cwd: string, path: string): string {
   throw cannotOpen(`The shell "${visible(name)}" is not installed, or cannot be run.`, "Set shell to bash, zsh or sh.");
 }
 
-function check({ cwd, env, command }: OpenRequest): void {
-  if (!isUsable(cwd, "isDirectory")) {
+function check({ cwd, env, command }: OpenRequest, zones: Zones | undefined): void {
+  const isConcealed = zones && !zones.shows(cwd) && zones.accessAt(cwd) !== "scratch";
+  if (isConcealed || !isUsable(zones?.onHost(cwd) ?? cwd, "isDirectory")) {
+    if (isUsable(cwd, "isDirectory")) {
+      throw cannotOpen(`The sandbox does not show ${visible(cwd)}.`, "Give a cwd in the workspace.");
+    }
     throw cannotOpen(`${visible(cwd)} is not a directory that can be entered.`, "Give a cwd that exists.");
   }
   if (command?.includes("\0")) throw cannotOpen("The command has a NUL character.", "Write it as printf '\\0'.");
@@ -126,6 +131,14 @@ const STARTS: Readonly<Record<Dialect, Start>> = {
   }),
 };
 
+/** Makes `shell` run one command. One too long for an argument goes by way of `file`. */
+export function commandArgv(shell: string, command: string, file: string, errorPipe?: string): Program["argv"] {
+  const isLong = Buffer.byteLength(command) >= MAX_ARGUMENT_BYTES;
+  if (isLong) writeFileSync(file, `${command}\n`, { mode: 0o600 });
+  const text = isLong ? `. ${quote([file])}` : command;
+  return [shell, "-c", "--", errorPipe ? `exec 2>>${quote([errorPipe])}\n${text}` : text];
+}
+
 /** Checks a request, and writes the files that its terminal starts from into `folder`. */
 export function prepareLaunch(
   request: OpenRequest,
@@ -133,7 +146,7 @@ export function prepareLaunch(
   folder: string,
   userFiles = true,
 ): Launch {
-  check(request);
+  check(request, options.supervision?.confinement?.zones);
   const { cwd } = request;
   const named = request.command?.trim() ?? "";
   const command = /^[\w./+-]+$/.test(named) && dialectOf(named) ? undefined : request.command;
@@ -158,8 +171,7 @@ export function prepareLaunch(
   };
 
   if (command !== undefined) {
-    const text = Buffer.byteLength(command) < MAX_ARGUMENT_BYTES ? command : `. ${quote([write("command", command)])}`;
-    const argv = [shell, "-c", "--", redirect ? `exec${redirect}\n${text}` : text] as const;
+    const argv = commandArgv(shell, command, join(folder, "command"), errorPipe);
     return { program: { argv, cwd, env }, folder, nonce, command, errorPipe };
   }
   const answer = randomBytes(5).toString("hex");

@@ -3,12 +3,12 @@ import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { InputRequest, Reader, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
-import type { Backend } from "./channel.js";
 import { type Command, SLOW_MS } from "./driven-shell.js";
 import type { Launch } from "./launch.js";
 import { PatternSearch, shortMatch } from "./pattern-search.js";
+import type { Runner } from "./runner.js";
 import { isInteractiveShell } from "./shells.js";
-import type { Ending, Outcome, Patterns, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
+import type { Elsewhere, Ending, Outcome, Patterns, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
 import { hints, Views } from "./views.js";
 import { Wiring } from "./wiring.js";
 
@@ -19,6 +19,7 @@ const READ_BUILTIN = [["read"]];
 /** Time for the echo of text that submits nothing, when no program is reading it. */
 const ECHO_MS = 100;
 
+const VARIABLES_MS = 10_000;
 const STARTING_MS = 30;
 const MAX_QUOTED_CHARS = 200;
 
@@ -28,13 +29,13 @@ export class LiveTerminal implements Terminal {
   private closed: Promise<Ending> | undefined;
 
   constructor(
-    backend: Backend,
+    private readonly runner: Runner,
     private readonly launch: Launch,
     private readonly options: TerminalOptions,
     /** For the first result of a call. */
     private notice?: string,
   ) {
-    this.parts = new Wiring(backend, launch, options);
+    this.parts = new Wiring((size, listener) => runner.connect(size, listener), launch, options);
     this.views = new Views(this.parts.output, options.redactor, options.separateStreams);
   }
 
@@ -48,6 +49,10 @@ export class LiveTerminal implements Terminal {
 
   get rows(): number {
     return this.parts.size.rows;
+  }
+
+  get startingVariables(): Terminal["startingVariables"] {
+    return { ...this.launch.program.env, ...this.options.supervision?.confinement?.env };
   }
 
   get isShell(): boolean {
@@ -167,7 +172,21 @@ export class LiveTerminal implements Terminal {
     return { ...outcome, usurper: parts.shell?.usurperIn(parts.channel.foreground()) };
   }
 
-  async run({ request }: Allowed<RunRequest>, wait: Wait, onEnd?: (ending: Ending) => void): Promise<Outcome> {
+  async exportedVariables(): Promise<Terminal["startingVariables"]> {
+    this.assertReady();
+    const { standIn, variables } = this.runner.askForVariables();
+    const command: Command = { text: "# ptygate reads the exported variables", standIn };
+    this.parts.shell?.run(command);
+    await this.briefly(VARIABLES_MS, () => command.exitCode !== undefined && this.idle);
+    return variables();
+  }
+
+  async run(
+    { request }: Allowed<RunRequest>,
+    wait: Wait,
+    onEnd?: (ending: Ending) => void,
+    elsewhere?: Elsewhere,
+  ): Promise<Outcome> {
     this.assertReady();
     if (request.command.includes("\0")) {
       throw new GateError("invalid", {
@@ -177,7 +196,12 @@ export class LiveTerminal implements Terminal {
       });
     }
     const { shell, typist, output } = this.parts;
-    const command: Command = { text: request.command, onEnd };
+    const standIn = elsewhere && this.runner.runElsewhere(request.command, this.cwd, elsewhere);
+    const ended = (ending: Ending): void => {
+      this.runner.expectNothing();
+      onEnd?.(ending);
+    };
+    const command: Command = { text: request.command, standIn, onEnd: ended };
     this.noteInput();
     output.transcript.unread = output.transcript.end;
     output.stderr.transcript.unread = output.stderr.transcript.end;

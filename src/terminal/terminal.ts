@@ -1,6 +1,8 @@
 import type { InputRequest, OpenRequest, Reader, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
 import type { Redactor } from "../redact/redactor.js";
+import type { Program } from "../sandbox/plan.js";
+import type { Supervision } from "../sandbox/supervisor.js";
 
 export interface TerminalOptions {
   readonly id: string;
@@ -14,6 +16,10 @@ export interface TerminalOptions {
   /** A private folder, in which the terminal makes one of its own and removes it again. */
   readonly folder: string;
   readonly redactor: Redactor;
+  /** Ends the wait for a shell's first prompt. */
+  readonly stopWaiting?: AbortSignal;
+  /** Absent where no supervisor runs. */
+  readonly supervision?: Supervision;
   /**
    * Hears what a person watching would be shown, from the first byte, unredacted and without ptygate's marks.
    * The bytes are only lent: they are overwritten once the call returns.
@@ -64,10 +70,20 @@ export interface Ending {
   readonly exitCode: number;
 }
 
+/** Another sandbox, or none, in which one command of a shell under the exec gate runs, on a PTY of its own. */
+export interface Elsewhere {
+  readonly supervision: Supervision;
+  readonly env: Program["env"];
+  /** Runs with no shell. */
+  readonly argv?: Program["argv"];
+}
+
 export interface Terminal {
   readonly pid: number;
   readonly cols: number;
   readonly rows: number;
+  /** What its first process was given. */
+  readonly startingVariables: Program["env"];
   /** False when it runs one command in place of a shell. */
   readonly isShell: boolean;
   /** Where the next input would act: the foreground program's directory where that can be seen, else the shell's. */
@@ -89,7 +105,14 @@ export interface Terminal {
   /** Throws the error that `run` would, so that nobody is asked about a command that cannot start. */
   assertReady(): void;
   /** The command is on its way when this returns. `onEnd` hears its end, also after the wait is over. */
-  run(verdict: Allowed<RunRequest>, wait: Wait, onEnd?: (ending: Ending) => void): Promise<Outcome>;
+  run(
+    verdict: Allowed<RunRequest>,
+    wait: Wait,
+    onEnd?: (ending: Ending) => void,
+    elsewhere?: Elsewhere,
+  ): Promise<Outcome>;
+  /** What a shell under the exec gate exports now. It must be ready. */
+  exportedVariables(): Promise<Program["env"]>;
   type(verdict: Allowed<InputRequest>, wait: Wait): Promise<Outcome>;
   read(query: ReadQuery, wait: Wait): Promise<Outcome>;
   resize(cols: number, rows: number): void;

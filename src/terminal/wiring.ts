@@ -1,5 +1,5 @@
 import { type ErrorPipe, openErrorPipe } from "./backends/error-pipe.js";
-import type { Backend, Channel, Foreground, Size } from "./channel.js";
+import type { Channel, ChannelListener, Foreground, Size } from "./channel.js";
 import { DrivenShell } from "./driven-shell.js";
 import { InputWatch } from "./input-watch.js";
 import type { Integration, Launch } from "./launch.js";
@@ -11,6 +11,8 @@ import { Waits } from "./waits.js";
 
 /** A program that asks and never reads the answers gets no more of them. */
 const MAX_UNSENT_ANSWER_BYTES = 4096;
+
+export type Connect = (size: Size, listener: ChannelListener) => Channel;
 
 /** The parts of a live terminal, and the flow of events between them. */
 export class Wiring {
@@ -26,7 +28,7 @@ export class Wiring {
   promptCount = 0;
   private errorPipe: ErrorPipe | undefined;
 
-  constructor(backend: Backend, launch: Launch, options: TerminalOptions) {
+  constructor(connect: Connect, launch: Launch, options: TerminalOptions) {
     this.size = { cols: options.cols, rows: options.rows };
     const host = { answer: this.answer.bind(this), setPaused: (paused: boolean) => this.channel.setPaused(paused) };
     this.output = new Output(this.size, options.redactor, host, options.onOutput);
@@ -60,7 +62,7 @@ export class Wiring {
     try {
       this.shell = launch.integration && this.drive(launch.integration);
       this.errorPipe = launch.errorPipe ? openErrorPipe(launch.errorPipe, receive(errors)) : undefined;
-      this.channel = backend(launch.program, this.size, { data: receive(parser), exit });
+      this.channel = connect(this.size, { data: receive(parser), exit });
     } catch (error) {
       this.shell?.exited(1);
       this.errorPipe?.close();

@@ -210,8 +210,8 @@ test("a request goes with its terminal, and is no other principal's to use", asy
   expect(has("src")).toBe(true);
 });
 
-test("an agent cannot approve from its terminal, typed or through a script", async () => {
-  const { connect, workspace, gate, json, has } = site({ files: SOURCES });
+test("at low an agent cannot approve from its terminal, typed or through a script", async () => {
+  const { connect, workspace, gate, json, has } = site({ files: SOURCES, policy: 'level = "low"' });
   const { run, confirm } = await connect();
   const held = await run(DANGEROUS);
   expect(await run(`node ${MAIN} approve ${held.approval_id}`)).toMatchObject({ status: "denied" });
@@ -311,7 +311,7 @@ describe("standing grants", () => {
 
   test("none is given for a command with an unknown part, and none lifts a denial", async () => {
     const { connect, cli, gate } = site({ files: SOURCES });
-    const { run } = await connect();
+    const { run } = await connect({ args: ["--level", "low"] });
     const unknown = await run('rm -rf "src/$NAME"');
     expect(await cli(["approve", unknown.approval_id, "--for", "always"])).toMatchObject({ code: 2 });
     await cli(["approve", (await run(DANGEROUS)).approval_id, "--for", "always"]);

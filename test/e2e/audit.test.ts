@@ -55,5 +55,6 @@ test("a log that is unwritable from the start runs nothing either", async () => 
 test("a command finds its own record in the log", async () => {
   const { connect, gate, workspace } = site();
   writeFileSync(join(workspace, "look"), `cat ${gate}/audit/*.jsonl | grep -c "$1"`, { mode: 0o755 });
-  expect(await (await connect()).run("./look a-word-of-its-own")).toMatchObject({ output: "1" });
+  const unconfined = await connect({ args: ["--level", "low"] });
+  expect(await unconfined.run("./look a-word-of-its-own")).toMatchObject({ output: "1" });
 });

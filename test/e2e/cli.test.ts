@@ -50,15 +50,6 @@ test("bad usage exits with 2 and names the cause", async () => {
   }
 });
 
-test("doctor passes, and says that text is the only layer", async () => {
-  const { cli, json } = site();
-  expect(await cli(["doctor"])).toMatchObject({
-    code: 0,
-    stdout: expect.stringContaining("no exec gate and no sandbox"),
-  });
-  expect(await json("doctor")).toMatchObject({ ok: true, enforcement: ["text"] });
-});
-
 test("run prints the output and exits with the command's code", async () => {
   const { cli } = site();
   expect(await cli(["run", "--", "echo ok; (exit 3)"])).toMatchObject({ code: 3, stdout: "ok\n" });

@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs
 import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { descendsFrom } from "../../src/identity/descent.js";
 import { writeFiles } from "../support/scratch.js";
 import { SDKS, SOURCES, site, transcript } from "../support/site.js";
 
@@ -22,9 +23,10 @@ const toolCall = (id, name, args) => request(id, "tools/call", { name, arguments
 test("clients that start at the same moment get one daemon", async () => {
   const { connect, json, records } = site();
   const agents = await Promise.all(Array.from({ length: 4 }, () => connect()));
-  const parents = await Promise.all(agents.map(async ({ run }) => Number((await run("echo $PPID")).output)));
+  await Promise.all(agents.map(({ run }) => run("true")));
+  const shells = (await agents[0].call("terminal_list")).terminals.map(({ pid }) => pid);
   const { pid, clients } = await json("status");
-  expect(parents).toEqual([pid, pid, pid, pid]);
+  expect(shells.map((shell) => descendsFrom(shell, pid))).toEqual([true, true, true, true]);
   expect(clients).toHaveLength(4);
   expect(records().filter(({ type }) => type === "daemon")).toHaveLength(1);
 });
@@ -151,7 +153,9 @@ test("serve runs in the foreground, alone, until stop", async () => {
   const exited = once(daemon, "close");
   await log.next(/listening/);
   expect(await cli(["serve"])).toMatchObject({ code: 1, stderr: expect.stringContaining("already running") });
-  const shell = Number((await (await connect()).run("echo $$")).output);
+  const { run, call } = await connect();
+  await run("true");
+  const [{ pid: shell }] = (await call("terminal_list")).terminals;
   expect(await json("status")).toMatchObject({ pid: daemon.pid, terminals: 1 });
   expect((await cli(["stop"])).code).toBe(0);
   expect(await exited).toEqual([0, null]);

@@ -81,7 +81,12 @@ test("terminals are opened, listed, used by name and closed", async () => {
     env: { PORT: "80 80" },
     cols: 77,
   });
-  expect(shell).toMatchObject({ status: "done", name: "api", enforcement: ["text"], cwd: join(workspace, "api") });
+  expect(shell).toMatchObject({
+    status: "done",
+    name: "api",
+    enforcement: expect.arrayContaining(["text"]),
+    cwd: join(workspace, "api"),
+  });
   expect(await run('echo "$PORT"; stty size', { terminal: "api" })).toMatchObject({ output: "80 80\n30 77" });
   await call("terminal_control", { terminal: shell.terminal, action: "resize", cols: 100, rows: 40 });
   expect(await run("stty size", { terminal: "api" })).toMatchObject({ output: "40 100" });

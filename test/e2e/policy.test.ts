@@ -83,8 +83,8 @@ test("limits count for each principal and each tool", async () => {
   ]);
 });
 
-test("high judges but opens no terminal, and cannot borrow a weaker client's", async () => {
-  const { connect, json, cli } = site({ files: SOURCES });
+test("without bubblewrap high judges but opens no terminal, and cannot borrow a weaker client's", async () => {
+  const { connect, json, cli } = site({ files: SOURCES, policy: 'sandbox.backend = "landlock"' });
   const [strict, lax] = await Promise.all([connect({ args: ["--level", "high"] }), connect()]);
   for (const result of [await strict.run("ls"), await strict.run("rm -rf src"), await strict.call("terminal_open")]) {
     expect(result).toMatchObject({ code: "unavailable", message: expect.stringContaining("level high") });

@@ -84,6 +84,8 @@ test("the later setting wins, key by key", () => {
   }).load().settings;
   expect(limits).toEqual({
     calls_per_minute: 6000,
+    processes: 16384,
+    memory_mb: 1_000_000_000,
     terminals: 30,
     pending_approvals: 4,
     tools: { terminal_run: 50, terminal_send: 6, "a.b": 1 },

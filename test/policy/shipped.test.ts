@@ -15,7 +15,7 @@ test.each([...LEVELS.map(presetFile), ...packFiles()])("%s passes the full check
 
 test.each(LEVELS)("level %s gives every setting", (level) => {
   const { settings } = machine({}, { level }).load();
-  for (const table of ["terminal", "limits", "approval", "audit", "log"]) {
+  for (const table of ["terminal", "limits", "sandbox", "approval", "audit", "log"]) {
     expect(Object.keys(settings[table]).sort()).toEqual(Object.keys(keysAt([table])).sort());
   }
 });

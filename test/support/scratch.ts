@@ -13,6 +13,6 @@ export function scratchFolder() {
 export function writeFiles(folder, files) {
   for (const [name, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), content);
+    writeFileSync(join(folder, name), content, { mode: content.slice(0, 2) === "#!" ? 0o755 : 0o644 });
   }
 }

@@ -64,21 +64,25 @@ export function transcript() {
 }
 
 /** A throwaway home, workspace and ptygate folder, with the built product running in them. */
-export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate" } = {}) {
+export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate", homeFiles = {}, user } = {}) {
   const root = scratchFolder();
   const [home, workspace, gate] = ["home", "home/project", gateName].map((name) => join(root, name));
   for (const folder of [workspace, gate]) mkdirSync(folder, { recursive: true });
   writeFiles(home, {
     ".gitconfig": "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
+    ...homeFiles,
   });
   writeFiles(workspace, files);
   if (policy) writeFiles(gate, { "policy.toml": policy });
-  const PATH = `${dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin`;
+  const [command, ...launch] = user?.launch ?? [process.execPath, MAIN];
+  const handOver = () => user?.uid && execFileSync("chown", ["-R", `${user.uid}:${user.uid}`, root]);
+  handOver();
+  const PATH = `${user?.bin ?? dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin`;
   const env = { PATH, HOME: home, PTYGATE_HOME: gate, LANG: "C.UTF-8", ...extraEnv };
   const endings = [];
 
   function start(args, options = {}) {
-    const child = spawn(process.execPath, [MAIN, ...args], {
+    const child = spawn(command, [...launch, ...args], {
       cwd: workspace,
       ...options,
       env: { ...env, ...options.env },
@@ -96,7 +100,7 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
 
   async function connect({ sdk = "1.x", args = [], onDialog, env: clientEnv } = {}) {
     const { client, Transport, callTool } = clientOf(sdk, onDialog);
-    const server = { command: process.execPath, args: [MAIN, ...args], cwd: workspace, env: { ...env, ...clientEnv } };
+    const server = { command, args: [...launch, ...args], cwd: workspace, env: { ...env, ...clientEnv } };
     await client.connect(new Transport({ ...server, stderr: "ignore" }));
     endings.push(() => client.close());
     async function call(name, args = {}, options = {}) {
@@ -136,13 +140,16 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
     workspace,
     gate,
     env,
+    /** Gives what the test has written since to the site's user. */
+    handOver,
     start,
     cli,
     connect,
     atKeyboard,
     json: async (...args) => JSON.parse((await cli([...args, "--json"])).stdout),
     has: (name) => existsSync(join(workspace, name)),
-    git: (...args) => execFileSync("git", args, { cwd: workspace, env, encoding: "utf8" }),
+    git: (...args) =>
+      execFileSync("git", args, { cwd: workspace, env, encoding: "utf8", uid: user?.uid, gid: user?.uid }),
     records: () =>
       readdirSync(join(gate, "audit"))
         .filter((name) => name.endsWith(".jsonl"))

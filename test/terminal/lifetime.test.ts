@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { childStdio } from "../../src/common/children.js";
-import { statusOf } from "../../src/terminal/backends/processes.js";
+import { statusOf } from "../../src/common/processes.js";
 import { canOpenPty } from "../../src/terminal/backends/pty.js";
 import { BACKENDS, done, SHELLS, start } from "./harness.js";
 

@@ -104,7 +104,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     await run("sqlite3");
     expect(await type("select 6 * 7;\r")).toMatchObject(asks("sqlite> ", "42"));
     await type(".quit\r");
-    expect(await run(`cat ${folder}/*/sqlite_history`)).toMatchObject(done("select 6 * 7;\n.quit"));
+    expect(await run(`cat ${folder}/*/histories/sqlite_history`)).toMatchObject(done("select 6 * 7;\n.quit"));
   });
 
   test.skipIf(lacks("python3"))("pdb stops at a breakpoint", async () => {

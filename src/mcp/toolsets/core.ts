@@ -32,6 +32,10 @@ const run = defineTool({
     terminal,
     wait_ms: waitMs.describe("Default 30000. The command goes on after the wait."),
     max_bytes: maxBytes,
+    unconfined: z
+      .boolean()
+      .describe("Ask the human to run it outside the sandbox, when that is in the way.")
+      .optional(),
   }),
   handle: ({ gateway, call }, args) => gateway.run(call, args),
 });

@@ -36,6 +36,9 @@ export interface Arguments {
 
 const MAX_CLUSTER = 64;
 
+/** Options that are taken to have no value unless a program's table says so. */
+const SWITCH = /^-[^-]|^--(?:force|hard|all|yes|recursive|quiet|verbose|auto-approve)$/;
+
 /** `tar czf a.tgz` as `tar -c -z -f a.tgz`. */
 function unbundled(words: readonly Word[], values: readonly string[]): readonly Word[] {
   const [first, ...rest] = words;
@@ -73,8 +76,8 @@ export function parseArguments(given: readonly Word[], entries: readonly Entry<"
     const { text } = word;
     const before = wanting;
     wanting = undefined;
-    // Without a table, the option before `--help` might take it as a value.
-    if (!ended && (entries.length > 0 || !before)) {
+    // The option before might take `--help` as its value.
+    if (!ended && (!before || (entries.length > 0 && SWITCH.test(before)))) {
       help ||= text === "--help" || entries.some((entry) => listOf(entry.help).includes(text));
     }
     if (ended || text.length < 2 || !(text[0] === "-" || (stops && text[0] === "+"))) {

@@ -12,6 +12,7 @@ import { allOf, anyOf, MAYBE, NO, not, once, type Truth, truthOf, YES } from "./
 export interface Caller {
   readonly tool: string;
   readonly principal: string;
+  readonly unconfined: boolean;
   readonly places: Places;
 }
 
@@ -137,11 +138,12 @@ function scriptTest(patterns: readonly string[]): Test {
 /** Cheap tests first. `operands` and their counts need `subcommand` to have run. */
 const testsOf = once((conditions: Conditions): Test[] => {
   const { program, subcommand, flags, args, operands, min_operands, max_operands, input, path, env } = conditions;
-  const { tool, principal, downloaded, remote, host, via } = conditions;
+  const { tool, principal, unconfined, downloaded, remote, host, via } = conditions;
   const tests: Test[] = [];
   if (program) tests.push(programTest(listOf(program)));
   if (tool) tests.push(wordsTest(listOf(tool), ({ caller }) => [caller.tool]));
   if (principal) tests.push(wordsTest(listOf(principal), ({ caller }) => [caller.principal]));
+  if (unconfined !== undefined) tests.push(({ caller }) => truthOf(caller.unconfined === unconfined));
   if (downloaded !== undefined) tests.push(({ step }) => truthOf(step.downloaded === downloaded));
   if (remote !== undefined) tests.push(({ step }) => truthOf((step.scope.host !== undefined) === remote));
   if (via) tests.push(wordsTest(listOf(via), ({ step }) => step.scope.via));

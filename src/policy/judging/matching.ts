@@ -1,11 +1,16 @@
 import { hasGap, shown } from "../../shell/word.js";
 import { lineScope, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
+import { joinNeeds } from "../needs.js";
+import type { Request } from "../request.js";
 import type { RuleSet, SourcedRule } from "../rule-set.js";
 import type { Decision, Match } from "../verdict.js";
 import { type Caller, type Finding, tryRule } from "./conditions.js";
+import { isSettledBelow, startsUnderGate, worthAsking } from "./other-layers.js";
+import { isWithin } from "./path-glob.js";
 import type { PathUse } from "./places.js";
 import { type Step, stepOf } from "./step.js";
+import { needsOf } from "./step-needs.js";
 import { wordingOf } from "./tables.js";
 import { MAYBE, NO, YES } from "./truth.js";
 import type { Understanding } from "./understanding.js";
@@ -14,11 +19,13 @@ const STRICTNESS: Readonly<Record<Decision, number>> = { allow: 0, ask: 1, deny:
 
 const compareText = (a: string, b: string): number => (a < b ? -1 : Number(a > b));
 
+const isGeneral = ({ id }: Match): boolean => id.startsWith("judge.") || id === "gate.unconfined";
+
 /** Strictest first, then the settled, then by place in the line. The order of rules plays no part. */
 const byStrictness = (a: Match, b: Match): number =>
   STRICTNESS[b.decision] - STRICTNESS[a.decision] ||
   Number(a.unsettled ?? false) - Number(b.unsettled ?? false) ||
-  Number(a.id.startsWith("judge.")) - Number(b.id.startsWith("judge.")) ||
+  Number(isGeneral(a)) - Number(isGeneral(b)) ||
   (a.span?.[0] ?? 0) - (b.span?.[0] ?? 0) ||
   compareText(a.id, b.id) ||
   compareText(a.source, b.source);
@@ -53,17 +60,23 @@ export class Matching {
 
   constructor(
     private readonly facts: Facts,
-    tool: string,
+    request: Request,
     private readonly understanding: Understanding,
   ) {
-    this.caller = { tool, principal: facts.principal, places: understanding.places };
+    const { tool } = request;
+    const unconfined = "unconfined" in request && request.unconfined === true;
+    this.caller = { tool, principal: facts.principal, unconfined, places: understanding.places };
     const call = stepOf("mention", lineScope(0), {});
-    this.callIsAllowed = this.tryRules(facts.policy.rules.onCall(tool), call);
+    // The call that led to a program has had its own verdict, and a person's `allow` of it goes on holding.
+    const onCall = facts.policy.rules
+      .onCall(tool)
+      .filter((rule) => !facts.exec || rule.definition.decision === "allow");
+    this.callIsAllowed = this.tryRules(onCall, call);
   }
 
   /** One of the judge's own verdicts, which do not hold at `off`. */
-  own(id: string, scope: Scope, decision: Decision = "ask", unsettled = true): void {
-    if (this.facts.policy.level !== "off") this.add({ ...wordingOf(`judge.${id}`), decision }, scope, unsettled, []);
+  private own(id: string, scope: Scope, unsettled: boolean, match: Pick<Match, "decision" | "needs">): void {
+    if (this.facts.policy.level !== "off") this.add({ ...wordingOf(`judge.${id}`), ...match }, scope, unsettled, []);
   }
 
   matches(): Match[] {
@@ -72,18 +85,19 @@ export class Matching {
       const allowed = this.tryRules(candidates(rules, step), step) || this.callIsAllowed;
       this.tryLists(step);
       const mustBeAllowed = level === "high" && step.kind !== "mention" && !step.scope.tentative;
-      if (mustBeAllowed && !allowed)
-        this.own(
-          "not-allowed",
-          step.scope,
-          "ask",
-          step.words.some(({ text }) => hasGap(text)),
-        );
+      if (!mustBeAllowed || allowed) continue;
+      const unsettled = step.words.some(({ text }) => hasGap(text));
+      this.own("not-allowed", step.scope, unsettled, { decision: "ask", needs: needsOf(step, [], this.facts.files) });
     }
     for (const { concern, scope } of this.understanding.concerns) {
-      this.own(concern, scope, concern === "fork-bomb" ? "deny" : "ask", concern !== "fork-bomb");
+      if (concern === "unknown-code" && startsUnderGate(this.facts, scope)) continue;
+      this.own(concern, scope, concern !== "fork-bomb", { decision: concern === "fork-bomb" ? "deny" : "ask" });
     }
-    return [...this.found.values()].sort(byStrictness);
+    const matches = [...this.found.values()].sort(byStrictness);
+    if (!this.caller.unconfined) return matches;
+    // Outside the sandbox every part of the line gets its variables, also one that no rule asks about.
+    const all = this.understanding.steps.map((step) => needsOf(step, [], this.facts.files));
+    return matches.map((match) => (match.needs ? { ...match, needs: joinNeeds([match.needs, ...all]) } : match));
   }
 
   /** Returns whether an `allow` rule matched. */
@@ -95,13 +109,16 @@ export class Matching {
       if ((lifts && this.facts.policy.level !== "high") || (step.kind === "typed" && !definition.input)) continue;
       const finding = tryRule(definition, layer === "preset", step, this.caller);
       if (finding.truth === NO || (finding.truth === MAYBE && (lifts || step.scope.tentative))) continue;
+      if (finding.truth === MAYBE && isSettledBelow(this.facts, step, finding.paths)) continue;
+      const paths = worthAsking(rule, finding.paths, this.facts, this.caller.places);
+      if (paths.length === 0 && finding.paths.length > 0) continue;
       allowed ||= lifts;
-      this.addRule(rule, step, finding);
+      this.addRule(rule, step, { ...finding, paths });
     }
     return allowed;
   }
 
-  private addRule({ definition, source }: SourcedRule, step: Step, { truth, paths }: Finding): void {
+  private addRule({ definition, source, layer }: SourcedRule, step: Step, { truth, paths }: Finding): void {
     const { id, reason, hint, loses } = definition;
     const decision = truth === MAYBE ? "ask" : definition.decision;
     const inRepository = (loses === "changes" || loses === "untracked") && step.scope.host === undefined;
@@ -114,19 +131,28 @@ export class Matching {
       source,
       ...(hint && { hint }),
       ...(loses && shownPaths.length > 0 && { loses }),
+      ...(decision === "allow" && layer !== "preset" && { liftsTree: true }),
+      ...(decision === "ask" && { needs: needsOf(step, paths, this.facts.files, definition.needs) }),
     };
     this.add(match, step.scope, unsettled, shownPaths);
   }
 
   private tryLists(step: Step): void {
+    const { exec, backing } = this.facts;
     const { level } = this.facts.policy;
     for (const use of step.paths) {
       const changes = (use.access === "write" || use.access === "delete") && !use.remote;
       for (const list of changes ? (["hide", "read_only"] as const) : (["hide"] as const)) {
-        const entries = this.caller.places.entriesOver(use, list);
-        const denying = entries.find(([{ preset }, truth]) => truth === YES && !(preset && level === "low"));
+        // Programs look for their own credentials all the time. To find none is kinder to them than to be ended.
+        const isProbing = exec !== undefined && !isWithin(use.path, this.caller.places.layout.workspace);
+        const entries = this.caller.places
+          .entriesOver(use, list)
+          .filter(([{ preset }]) => !(preset && isProbing && exec.isShielded));
+        const denying = entries.find(
+          ([{ preset }, truth]) => truth === YES && !(preset && (level === "low" || isProbing)),
+        );
         const [entry, truth] = denying ?? entries.find(([, truth]) => truth === YES) ?? entries[0] ?? [];
-        if (!entry || (truth === MAYBE && step.scope.tentative)) continue;
+        if (!entry || (truth === MAYBE && (step.scope.tentative || backing === "sandbox"))) continue;
         const match = {
           ...wordingOf(`paths.${list}`),
           source: entry.source,
@@ -150,6 +176,7 @@ export class Matching {
       ...kept,
       ...(span[1] > span[0] && { span }),
       ...(all.length > 0 && { paths: all }),
+      ...(old?.needs && match.needs && { needs: joinNeeds([old.needs, match.needs]) }),
       ...((unsettled || old?.unsettled) && { unsettled: true }),
     });
   }

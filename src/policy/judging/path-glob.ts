@@ -16,7 +16,8 @@ export interface Anchors {
 export class PathGlob {
   /** The folder before the first wildcard, and where that really is. */
   readonly roots: readonly string[];
-  private readonly rest: string;
+  /** The glob below them. */
+  readonly rest: string;
   /** Text that every match holds, which spares most paths the matcher. */
   private readonly needle: string;
   private matcher?: (path: string) => boolean;

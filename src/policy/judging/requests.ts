@@ -8,6 +8,7 @@ import type { Facts } from "../facts.js";
 import { readingOf } from "../reader.js";
 import type { InputRequest, OpenRequest, Request } from "../request.js";
 import { invocationOf, isShell, programOf } from "./invocation.js";
+import { readProgram } from "./programs.js";
 import { stepOf } from "./step.js";
 import { Understanding } from "./understanding.js";
 
@@ -16,6 +17,7 @@ const SYSTEM_SHELL = /^(\/(usr\/|opt\/homebrew\/)?(local\/)?bin\/)?[^/]+$/;
 function textsOf(request: Request): string[] {
   if (request.kind === "tool") return [];
   if (request.kind === "run") return [request.command];
+  if (request.kind === "exec") return ["", ...request.argv];
   if (request.kind === "input") return [request.submitted];
   return [request.command ?? "", request.shell, request.cwd, ...Object.entries(request.env).flat()];
 }
@@ -72,7 +74,8 @@ function readInput({ submitted, reader, edited }: InputRequest, facts: Facts, li
 export function understand(request: Request, facts: Facts): Understanding {
   const texts = textsOf(request);
   const bytes = texts.reduce((sum, text) => sum + Buffer.byteLength(text), 0);
-  if (bytes > MAX_COMMAND_BYTES) {
+  // The kernel has its own limit for a program's arguments.
+  if (bytes > MAX_COMMAND_BYTES && request.kind !== "exec") {
     throw new GateError("invalid", {
       what: "The command was refused.",
       why: `It has ${bytes} bytes, and the limit is 1 MB.`,
@@ -84,6 +87,7 @@ export function understand(request: Request, facts: Facts): Understanding {
   return line.within(scope, () => {
     if (request.kind === "run") line.shell.script(request.command, startIn(facts.cwd, facts), scope);
     else if (request.kind === "open") readOpen(request, facts, line, scope);
+    else if (request.kind === "exec") readProgram(request, facts, line, scope);
     else if (request.kind === "input") readInput(request, facts, line, scope);
   });
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { oneOrMore } from "../rule-schema.js";
+import { needsShape, oneOrMore } from "../rule-schema.js";
 
 const words = oneOrMore(z.string().min(1));
 const some = words.optional();
@@ -43,6 +43,7 @@ export const tablesSchema = z.strictObject({
     skip: z.number().int().optional(),
     entry: some,
     separated: yes,
+    in_process: yes,
     perhaps: yes,
     becomes: z.string().optional(),
     except: some,
@@ -61,6 +62,9 @@ export const tablesSchema = z.strictObject({
   downloader: entries({ saves: some }),
   output: entries({ prints: z.string().optional(), lists: yes, passes: z.enum(["all", "lines"]).optional() }),
   reader: entries({ kind: z.enum(["shell", "editor", "client"]) }),
+  needs: entries(needsShape),
+  helpers: entries({}),
+  backup: entries({ covers: words }),
   variable: z.array(z.strictObject({ name: words, holds: z.enum(["code", "command", "prompt"]) })).default([]),
   verdict: z.array(z.strictObject({ id: z.string(), reason: z.string(), hint: z.string() })).default([]),
 });

@@ -9,7 +9,18 @@ import type { Match } from "../verdict.js";
 import { NameIndex } from "./name-index.js";
 import { type Tables, tablesSchema } from "./table-schema.js";
 
-const KINDS = ["options", "paths", "wrapper", "interpreter", "downloader", "output", "reader"] as const;
+const KINDS = [
+  "options",
+  "paths",
+  "wrapper",
+  "interpreter",
+  "downloader",
+  "output",
+  "reader",
+  "needs",
+  "helpers",
+  "backup",
+] as const;
 type Kind = (typeof KINDS)[number];
 
 /** Every entry of the tables that names one program. */

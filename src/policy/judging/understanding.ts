@@ -28,8 +28,8 @@ const SHELL_SCRIPT = /^(?!#!)|^#![^\n]{0,80}\b(ba|da|z|k)?sh\b/;
 
 /** Turns what the shell would start into steps, seeing through wrappers and following what the line does to files. */
 export class Understanding implements World, Ground {
-  readonly steps: Step[] = [];
-  readonly concerns: { readonly concern: Concern; readonly scope: Scope }[] = [];
+  steps: Step[] = [];
+  concerns: { readonly concern: Concern; readonly scope: Scope }[] = [];
   readonly home: string;
   readonly disk: Disk;
   readonly places: Places;
@@ -56,6 +56,11 @@ export class Understanding implements World, Ground {
       this.concern("too-complex", scope);
     }
     return this;
+  }
+
+  keepOnly(steps: Step[], concerns: Understanding["concerns"]): void {
+    this.steps = steps;
+    this.concerns = concerns;
   }
 
   names(folder: string): readonly string[] | undefined {

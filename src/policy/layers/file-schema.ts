@@ -51,7 +51,12 @@ export const fileSchema = section({
     calls_per_minute: rate.describe("Tool calls a minute for one principal."),
     terminals: whole(1, 10_000).describe("Open terminals for one principal."),
     pending_approvals: whole(1, 10_000).describe("Unanswered requests for one principal."),
+    processes: whole(16, 4_194_304).describe("Processes and threads in one sandbox. The kernel exempts root."),
+    memory_mb: whole(64, 2 ** 30).describe("Private memory of each process in a sandbox."),
     tools: z.record(z.string().min(1), rate).describe("Calls a minute for one tool, by its name."),
+  }),
+  sandbox: section({
+    backend: z.enum(["auto", "landlock"]).describe("`auto` takes bubblewrap, and Landlock where that does not work."),
   }),
   approval: section({
     expire_seconds: seconds.describe("How long a request waits for its answer."),

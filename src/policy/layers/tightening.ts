@@ -10,6 +10,7 @@ const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only",
 /** Grows as a setting gets stricter. Undefined for one that has no such order, like the shell. */
 function strictnessOf({ key, value }: Setting): number | undefined {
   if (key === "level") return rankOf(value as Level);
+  if (key === "sandbox.backend") return Number(value !== "landlock");
   if (STRICTER_WHEN_LOWER.test(key)) return -Number(value);
   return STRICTER_WHEN_HIGHER.test(key) ? Number(value) : undefined;
 }
@@ -24,7 +25,7 @@ export function tightens(setting: Setting, before: Setting | undefined): boolean
 export function restricts(statement: Statement): boolean {
   switch (statement.kind) {
     case "rule":
-      return statement.definition.decision !== "allow";
+      return statement.definition.decision !== "allow" && !statement.definition.needs;
     case "override":
       return false;
     case "entry":

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { childStdio } from "../../common/children.js";
-import { ifVisible } from "./processes.js";
+import { ifVisible } from "../../common/processes.js";
 
 /** All terminals read into this one buffer, so a flood makes no garbage. */
 const inbox = Buffer.allocUnsafe(64 * 1024);

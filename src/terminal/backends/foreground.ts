@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { argvOf, ifVisible, peek, processesOfSession, statusOf } from "../../common/processes.js";
 import type { Foreground } from "../channel.js";
-import { argvOf, ifVisible, peek, processesOfSession, statusOf } from "./processes.js";
 
 type Call = "read" | "select" | "poll" | "epoll";
 
@@ -46,7 +46,7 @@ function activityOf(task: string, device: string): Foreground["activity"] | "idl
     const call = peek(`${task}/syscall`).toString("latin1");
     if (call.startsWith("running")) return "busy";
     const isTerminal = (descriptor: number): boolean =>
-      [device, "/dev/tty"].includes(ifVisible(() => readlinkSync(`${task}/fd/${descriptor}`)) ?? "");
+      [device, "/dev/tty", "/dev/console"].includes(ifVisible(() => readlinkSync(`${task}/fd/${descriptor}`)) ?? "");
     return awaitedDescriptors(task, call).some(isTerminal) ? "reading" : "idle";
   } catch {
     return "unseen";

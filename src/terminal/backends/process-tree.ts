@@ -1,7 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { allProcesses, HAS_PROC, ifVisible, type ProcessStatus, processesOfSession, statusOf } from "./processes.js";
+import {
+  allProcesses,
+  HAS_PROC,
+  ifVisible,
+  type ProcessStatus,
+  processesOfSession,
+  statusOf,
+} from "../../common/processes.js";
 
 const POLITE_MS = 1500;
 /** A process that outlasts this is stuck in the kernel, or is not ours to kill. */
@@ -25,7 +32,8 @@ export class ProcessTree {
   }
 
   /** From here on the root's pid can pass to a stranger, so its session is known only by those now in it. */
-  rootExited(): void {
+  rootExited(session: number): void {
+    this.root = session;
     this.rootLives = false;
     for (const member of processesOfSession(this.root)) this.known.add(identityOf(member));
   }

@@ -1,14 +1,17 @@
 import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { ReadStream } from "node:tty";
 import { keepFromChildren } from "../../common/children.js";
 import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
-import type { Backend, Channel, ChannelListener, Foreground, LineModes, Program, Size } from "../channel.js";
+import { directoryOf, ifVisible, statusOf } from "../../common/processes.js";
+import type { Program } from "../../sandbox/plan.js";
+import { Supervisor } from "../../sandbox/supervisor.js";
+import type { Backend, Channel, ChannelListener, Foreground, LineModes, Size } from "../channel.js";
 import { drainDescriptor, lendingTo, systemTool } from "./descriptors.js";
 import { foregroundOf } from "./foreground.js";
 import { ProcessTree } from "./process-tree.js";
-import { directoryOf, ifVisible, statusOf } from "./processes.js";
 
 interface Binding {
   fork(
@@ -34,11 +37,14 @@ function nodePty(): { binding: Binding; helper: string } {
 
 const SAME_USER = -1;
 const MAX_RETRY_MS = 250;
+const SUPERVISOR_END_MS = 5000;
 /** The kernel drops or reorders an echo that it has no room for, so the echo of each part is read before the next. */
 const MAX_WRITE_BYTES = 2048;
 
 class PtyChannel implements Channel {
-  readonly pid: number;
+  private readonly child: number;
+  private readonly supervisor: Supervisor | undefined;
+  private hasExited = false;
   private readonly master: number;
   private readonly device: string;
   /** Held open so that the terminal ends with its first process, and not when programs happen to close it. */
@@ -50,10 +56,13 @@ class PtyChannel implements Channel {
   private retry: NodeJS.Timeout | undefined;
 
   constructor(
-    { argv: [file, ...args], cwd, env }: Program,
+    program: Program | Supervisor,
     { cols, rows }: Size,
     private readonly listener: ChannelListener,
   ) {
+    this.supervisor = program instanceof Supervisor ? program : undefined;
+    const { argv, cwd, env } = program instanceof Supervisor ? program.program : program;
+    const [file, ...args] = argv;
     const { binding, helper } = nodePty();
     const variables = [...Object.entries(env).map((pair) => pair.join("=")), this.tree.tag];
     let onExit: (exitCode: number) => void;
@@ -62,7 +71,7 @@ class PtyChannel implements Channel {
     });
     const report = (code: number, signal: number): void => onExit(signal ? 128 + signal : code);
     const child = binding.fork(file, args, variables, cwd, cols, rows, SAME_USER, SAME_USER, true, helper, report);
-    this.pid = child.pid;
+    this.child = child.pid;
     this.master = child.fd;
     this.device = child.pty;
     const release = keepFromChildren(child.fd);
@@ -72,7 +81,9 @@ class PtyChannel implements Channel {
     // A read error means that the far side has gone, which `exit` reports.
     this.socket.on("error", release).on("end", release).resume();
     this.exited = exit.then((exitCode) => {
-      this.tree.rootExited();
+      this.hasExited = true;
+      this.supervisor?.close();
+      this.tree.rootExited(this.pid);
       this.drain();
       this.discardInput(false);
       if (!this.socket.destroyed) release();
@@ -80,6 +91,11 @@ class PtyChannel implements Channel {
       if (this.slave !== undefined) closeSync(this.slave);
       listener.exit(exitCode);
     });
+  }
+
+  /** Under a supervisor, the first process is the one that it started. */
+  get pid(): number {
+    return this.supervisor?.root ?? this.child;
   }
 
   get unsentBytes(): number {
@@ -155,6 +171,11 @@ class PtyChannel implements Channel {
   }
 
   async close(): Promise<void> {
+    if (this.supervisor && !this.hasExited) {
+      // It ends its own tree. One that was stopped by a program in it is ended with the rest.
+      ifVisible(() => process.kill(this.child, "SIGTERM"));
+      await Promise.race([this.exited, sleep(SUPERVISOR_END_MS, undefined, { ref: false })]);
+    }
     await this.tree.end();
     await this.exited;
   }

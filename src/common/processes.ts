@@ -90,3 +90,13 @@ export function processesOfSession(session: number): ProcessStatus[] {
   }
   return members;
 }
+
+/** Those that the process started with. */
+export function variablesOf(pid: number): Record<string, string> | undefined {
+  const entries = ifVisible(() => readFileSync(`/proc/${pid}/environ`, "utf8").split("\0"));
+  const pairs = entries?.flatMap((entry) => {
+    const equals = entry.indexOf("=");
+    return equals > 0 ? [[entry.slice(0, equals), entry.slice(equals + 1)]] : [];
+  });
+  return pairs && Object.fromEntries(pairs);
+}

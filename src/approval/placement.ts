@@ -1,0 +1,23 @@
+export type Layer = "text" | "exec" | "sandbox";
+
+/** Where an action runs once it is approved. */
+export interface Placement {
+  /** `setuid` is outside both the sandbox and the exec gate. */
+  readonly kind: "in_place" | "widened" | "unconfined" | "setuid";
+  readonly enforcement: readonly Layer[];
+  /** What it gets beyond the terminal's own rights, in words. In place: what it may need and does not get. */
+  readonly extras: readonly string[];
+  /** What the agent could have prepared for it: variables, programs, git's hooks and settings. */
+  readonly prepared: readonly string[];
+}
+
+export function describePlacement({ kind, enforcement, extras }: Placement): string {
+  const list = extras.join("; ");
+  const sandbox = enforcement.includes("sandbox");
+  const also = list && ` It also gets: ${list}.`;
+  if (kind === "setuid") return "outside the sandbox and the exec gate: nothing that it starts is judged or recorded.";
+  if (kind === "unconfined") return `outside the sandbox, with your own rights. The exec gate stays.${also}`;
+  if (kind === "widened") return `${sandbox ? "in a fresh sandbox" : "with your own rights, in no sandbox"}.${also}`;
+  if (!sandbox) return "with your own rights, in no sandbox.";
+  return `in the terminal's sandbox.${list && ` It may fail there, for want of: ${list}.`}`;
+}

@@ -1,0 +1,132 @@
+import { resolve } from "node:path";
+import type { Placement } from "../approval/placement.js";
+import { GateError } from "../common/errors.js";
+import { matcherOf } from "../policy/environment.js";
+import { joinNeeds, type Needs } from "../policy/needs.js";
+import type { Match } from "../policy/verdict.js";
+import { compileConfinement } from "../sandbox/compile.js";
+import type { Confinement } from "../sandbox/confinement.js";
+import { realPathOf, statsOf } from "../sandbox/disk.js";
+import { ScratchFolders } from "../sandbox/scratch.js";
+import type { Client } from "./client.js";
+import { enforcementOf } from "./enforcement.js";
+
+/** What a terminal's programs run under. */
+export interface Setting {
+  readonly isGated: boolean;
+  readonly confinement?: Confinement;
+}
+
+/** How an approved action will run. */
+export interface Widening extends Setting {
+  readonly placement: Placement;
+  /** The dropped variables that it gets. */
+  readonly env: Readonly<Record<string, string>>;
+}
+
+const SYSTEM_FOLDERS = ["/usr/bin", "/bin", "/usr/local/bin", "/usr/sbin", "/run/wrappers/bin"];
+const SETUID = 0o4000;
+
+/** The system's setuid program of that name. Never one from the PATH, which the agent sets. */
+export function setuidProgram(name: string): string | undefined {
+  const candidates = SYSTEM_FOLDERS.map((folder) => `${folder}/${name}`.replace(`${folder}/${folder}/`, `${folder}/`));
+  const isSetuid = (path: string): boolean => ((statsOf(realPathOf(path) ?? path)?.mode ?? 0) & SETUID) !== 0;
+  return candidates.find((path) => path === resolve(path) && isSetuid(path));
+}
+
+export const needsOf = (rules: readonly Match[]): Needs => joinNeeds(rules.flatMap(({ needs }) => needs ?? []));
+
+/** Real paths, for those that exist. A variable is the client's, which the agent cannot set. */
+function located(paths: readonly string[], { env, home, workspace }: Client): string[] {
+  return paths.flatMap((path) => {
+    const [, name, rest = ""] = /^\$(\w+)(.*)$/s.exec(path) ?? [];
+    const spelled = name ? env[name] && env[name] + rest : path.replace(/^~(?=\/|$)/, () => home);
+    return (spelled && realPathOf(resolve(workspace, spelled))) || [];
+  });
+}
+
+/** Makes sandboxes, and works out what an approval has to add to one. */
+export class Confiner {
+  readonly #scratch = new ScratchFolders();
+
+  constructor(private readonly own: readonly string[]) {}
+
+  /** For a new terminal of this client. */
+  settingFor(client: Client, needs?: Needs): Setting {
+    const { principal, policy, workspace, home, keptEnv: env, layers } = client;
+    if (!layers.sandbox) return { isGated: layers.isGated };
+    const site = { policy, workspace, home, env, own: this.own, scratch: this.#scratch.of(principal, workspace) };
+    return { isGated: true, confinement: compileConfinement(layers.sandbox, site, needs) };
+  }
+
+  /** The part of `needs` that a terminal with this `setting` does not have. */
+  lacking(client: Client, { confinement }: Setting, needs: Needs): Needs {
+    const zones = confinement?.zones;
+    const isWritable = (path: string): boolean => !zones || ["write", "scratch"].includes(zones.accessAt(path));
+    const read = located(needs.read, client).filter((path) => zones && (!zones.shows(path) || zones.hidesIn(path)));
+    const write = located(needs.write, client).filter((path) => !isWritable(path));
+    const changed = needs.changed.filter((path) => !isWritable(path));
+    const sockets = [...located(needs.read, client), ...write].filter((path) => statsOf(path)?.isSocket());
+    // Landlock's sandbox has no Unix sockets at all.
+    const isOutside = changed.includes("/") || (confinement?.sandbox.kind === "landlock" && sockets.length > 0);
+    return {
+      read,
+      write,
+      changed,
+      env: client.droppedNames.filter(matcherOf(needs.env)),
+      network: needs.network && confinement?.hasNetwork === false,
+      unconfined: confinement !== undefined && (needs.unconfined || needs.setuid || isOutside),
+      setuid: needs.setuid,
+    };
+  }
+
+  /** For what cannot be moved: typed text, and a program in the middle of a script. */
+  inPlace(client: Client, setting: Setting, rules: readonly Match[]): Placement {
+    const lacking = this.lacking(client, setting, needsOf(rules));
+    const extras = lacking.unconfined ? ["rights outside it"] : extrasOf(lacking);
+    return {
+      kind: "in_place",
+      enforcement: enforcementOf(setting.isGated, !!setting.confinement),
+      extras,
+      prepared: [],
+    };
+  }
+
+  /** Undefined when the terminal's own rights will do, or no others can be given. */
+  widen(client: Client, setting: Setting, needs: Needs): Widening | undefined {
+    const lacking = this.lacking(client, setting, needs);
+    const extras = extrasOf(lacking.unconfined ? { ...joinNeeds([]), env: lacking.env } : lacking);
+    if (!setting.isGated || (!lacking.unconfined && extras.length === 0)) return undefined;
+    const { confinement } = lacking.unconfined ? { confinement: undefined } : this.settingFor(client, lacking);
+    const gaps = confinement?.gaps.filter((gap) => !setting.confinement?.gaps.includes(gap)) ?? [];
+    const placement: Placement = {
+      kind: lacking.unconfined ? "unconfined" : "widened",
+      enforcement: enforcementOf(true, !!confinement),
+      extras: [...extras, ...gaps],
+      prepared: [],
+    };
+    const env = Object.fromEntries(lacking.env.map((name) => [name, client.env[name] ?? ""]));
+    return { isGated: true, confinement, placement, env };
+  }
+
+  close(): Promise<void> {
+    return this.#scratch.removeAll();
+  }
+}
+
+function extrasOf({ read, write, changed, env, network }: Needs): string[] {
+  const writable = [...write, ...changed];
+  return [
+    read.length > 0 && `use of ${read.join(", ")}`,
+    writable.length > 0 && `write access to ${writable.join(", ")}`,
+    env.length > 0 && `the variables ${env.join(", ")}`,
+    network && "the network",
+  ].filter((extra) => extra !== false);
+}
+
+export const cannotElevate = (): GateError =>
+  new GateError("invalid", {
+    what: "Nothing ran, and nobody was asked.",
+    why: "sudo and its kin work only as a whole terminal_run command, with no pipe, redirect, glob or variable.",
+    next: "Put the rest inside it, as in: sudo sh -c 'first && second'.",
+  });

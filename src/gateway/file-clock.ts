@@ -1,0 +1,20 @@
+import { fstatSync, openSync, writeSync } from "node:fs";
+
+/** The time by the clock that stamps files, which runs up to a tick behind the system's. */
+export class FileClock {
+  #descriptor: number | undefined;
+
+  constructor(private readonly file: string) {}
+
+  /** Since Linux 6.13, a file that is changed again after its time was read gets an exact one, and no later stamp is below it. */
+  now(): bigint {
+    this.#descriptor ??= openSync(this.file, "w", 0o600);
+    this.#stamp(this.#descriptor);
+    return this.#stamp(this.#descriptor);
+  }
+
+  #stamp(descriptor: number): bigint {
+    writeSync(descriptor, "\n", 0);
+    return fstatSync(descriptor, { bigint: true }).ctimeNs;
+  }
+}

@@ -1,0 +1,123 @@
+import { allProcesses, argvOf, statusOf } from "../common/processes.js";
+import type { Start } from "../sandbox/supervisor.js";
+
+/** What is remembered of one process. */
+export interface Member<Command> {
+  readonly startTicks: number;
+  /** Absent for a shell that takes commands, whose children belong to the latest. */
+  command: Command | undefined;
+  /** What it last started, if it has. */
+  program?: Pick<Start, "file" | "argv">;
+  /** A person's rule allowed it, or a process above it. */
+  isLifted: boolean;
+}
+
+export interface Place<Command> {
+  readonly command: Command;
+  readonly member: Member<Command>;
+  readonly parentPid: number;
+  readonly parent: Member<Command> | undefined;
+}
+
+/** Past this many, the dead are forgotten. */
+const SWEEP_AT = 2000;
+const MAX_PARENTS = 64;
+
+/** Says which of a terminal's commands a process belongs to: that of the nearest process above it that is known. */
+export class Lineage<Command> {
+  readonly #members = new Map<number, Member<Command>>();
+  #sweepAt = SWEEP_AT;
+
+  /** `latest` takes what the terminal's shell started, and `orphans` what has lost its parents unseen. */
+  place({ pid, root }: Start, latest: Command, orphans: Command): Place<Command> {
+    const own = statusOf(pid);
+    const unknown: { pid: number; startTicks: number }[] = [];
+    let above: Member<Command> | undefined;
+    const supervising = this.#supervising(root);
+    for (
+      let next = own;
+      next && !supervising.has(next.pid) && unknown.length < MAX_PARENTS;
+      next = statusOf(next.parent)
+    ) {
+      above = this.#known(next);
+      if (!above && next.pid === root) above = this.#remember(next, undefined, false);
+      if (above) break;
+      unknown.push(next);
+    }
+    const command = above ? (above.command ?? latest) : orphans;
+    for (const process of unknown) this.#remember(process, command, above?.isLifted ?? false);
+    const member = this.#members.get(pid) ?? { startTicks: 0, command, isLifted: false };
+    return { command, member, parentPid: own?.parent ?? 0, parent: this.#members.get(own?.parent ?? 0) };
+  }
+
+  /** Gives all that runs now and is not yet known to `command`. Returns whether anything runs beside the shell. */
+  pin(root: number, command: Command): boolean {
+    const all = allProcesses();
+    const supervising = this.#supervising(root);
+    const tree = new Map<number, Command>([...supervising].map((pid) => [pid, command]));
+    // The map grows while it is walked.
+    for (const [parent, inherited] of tree) {
+      for (const child of all.filter((process) => process.parent === parent && !tree.has(process.pid))) {
+        const member = this.#known(child) ?? this.#remember(child, child.pid === root ? undefined : inherited, false);
+        tree.set(child.pid, member.command ?? command);
+      }
+    }
+    return tree.size > supervising.size + 1;
+  }
+
+  /** The foreground is a shell that takes typed commands. */
+  followForeground(root: number): void {
+    const leader = statusOf(statusOf(root)?.foregroundGroup ?? 0);
+    if (leader) this.#remember(leader, undefined, false);
+  }
+
+  /** The arguments of each process above, nearest first, up to the terminal's own. */
+  parentsOf({ pid, root }: Start): string[][] {
+    const supervising = this.#supervising(root);
+    const parents: string[][] = [];
+    for (let next = statusOf(pid)?.parent; next && !supervising.has(next); next = statusOf(next)?.parent) {
+      if (parents.push(argvOf(next)) >= MAX_PARENTS) break;
+    }
+    return parents;
+  }
+
+  readonly #above = new Map<number, ReadonlySet<number>>();
+
+  /** The processes between the daemon and the terminal's first one. */
+  #supervising(root: number): ReadonlySet<number> {
+    const known = this.#above.get(root);
+    if (known) return known;
+    const pids = new Set<number>();
+    for (
+      let next = statusOf(root)?.parent;
+      next && next !== process.pid && !pids.has(next);
+      next = statusOf(next)?.parent
+    ) {
+      pids.add(next);
+    }
+    this.#above.set(root, pids);
+    return pids;
+  }
+
+  #known({ pid, startTicks }: { pid: number; startTicks: number }): Member<Command> | undefined {
+    const member = this.#members.get(pid);
+    return member?.startTicks === startTicks ? member : undefined;
+  }
+
+  #remember(
+    { pid, startTicks }: { pid: number; startTicks: number },
+    command: Command | undefined,
+    isLifted: boolean,
+  ): Member<Command> {
+    if (this.#members.size >= this.#sweepAt) this.#sweep();
+    const member = { startTicks, command, isLifted };
+    this.#members.set(pid, member);
+    return member;
+  }
+
+  #sweep(): void {
+    const alive = new Set(allProcesses().map(({ pid }) => pid));
+    for (const pid of this.#members.keys()) if (!alive.has(pid)) this.#members.delete(pid);
+    this.#sweepAt = this.#members.size + SWEEP_AT;
+  }
+}

@@ -1,0 +1,81 @@
+// A command that gets more rights takes along whatever the agent set up for it earlier. The human is shown that.
+import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { delimiter, join, resolve } from "node:path";
+import { childStdio } from "../common/children.js";
+import { shortened } from "../common/wording.js";
+import { namesIn, realPathOf, statsOf, textIn } from "../sandbox/disk.js";
+import type { Zones } from "../sandbox/zones.js";
+
+type Variables = Readonly<Record<string, string>>;
+
+/** The shell's own, which change with every command. */
+const PASSING = /^(?:_|PWD|OLDPWD|SHLVL|LINES|COLUMNS)$/;
+
+/** Settings that neither start a program nor say where data goes. */
+const ROUTINE_SETTING =
+  /^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)|user\.(?:name|email)|remote\.[^\n]*\.fetch|branch\.[^\n]*\.merge)\n|^branch\.[^\n]*\.remote\n[\w-]+$/;
+
+const MAX_SHOWN_CHARS = 2000;
+const MAX_HOOK_BYTES = 1024 * 1024;
+
+function changedVariables(start: Variables, now: Variables): string[] {
+  const changed = Object.entries(now).filter(([name, value]) => start[name] !== value && !PASSING.test(name));
+  return changed.map(([name, value]) => `Variable ${name}=${value}`).sort();
+}
+
+function writableOnPath(path: string, cwd: string, zones: Zones | undefined): string[] {
+  const isWritable = (folder: string): boolean =>
+    ["write", "scratch"].includes(zones?.accessAt(realPathOf(folder) ?? folder) ?? "");
+  const folders = path.split(delimiter).map((folder) => resolve(cwd, folder));
+  return [...new Set(folders.filter(isWritable))].map(
+    (folder) => `Programs are looked for in ${folder}, which it can write`,
+  );
+}
+
+/** Neither `config` nor `rev-parse` runs anything that a repository configures. */
+function git(cwd: string, ...args: string[]): string {
+  const { status, stdout } = spawnSync("git", args, {
+    cwd,
+    env: { PATH: "/usr/bin:/bin:/usr/local/bin" },
+    stdio: childStdio("ignore", "pipe", "ignore"),
+    encoding: "utf8",
+    timeout: 1000,
+    killSignal: "SIGKILL",
+  });
+  return status === 0 ? stdout : "";
+}
+
+/** The digest is part of what an approval is bound to, so a hook that is edited afterwards makes it stale. */
+function describeHook(file: string): string[] {
+  const real = realPathOf(file) ?? file;
+  const stats = statsOf(real);
+  if (!stats?.isFile() || !(stats.mode & 0o111) || file.endsWith(".sample")) return [];
+  const content = stats.size > MAX_HOOK_BYTES ? `${stats.ctimeMs}` : textIn(real);
+  const digest = createHash("sha256").update(content).digest("hex").slice(0, 16);
+  return [`Git hook ${file}, changed ${stats.ctime.toISOString()} (${digest})`];
+}
+
+function gitPreparations(cwd: string): string[] {
+  const hooks = git(cwd, "rev-parse", "--git-path", "hooks").trim();
+  if (!hooks) return [];
+  const settings = git(cwd, "config", "--list", "--show-scope", "-z").split("\0");
+  const local = settings.filter((_, at) => at % 2 === 1 && /^(?:local|worktree)$/.test(settings[at - 1] ?? ""));
+  return [
+    ...local.filter((entry) => !ROUTINE_SETTING.test(entry)).map((entry) => `Git setting ${entry.replace("\n", "=")}`),
+    ...namesIn(resolve(cwd, hooks))
+      .sort()
+      .flatMap((name) => describeHook(join(resolve(cwd, hooks), name))),
+  ];
+}
+
+/** `zones` are those of the terminal in which the agent has worked. */
+export function preparedFor(cwd: string, start: Variables, now: Variables, zones: Zones | undefined): string[] {
+  return [
+    ...changedVariables(start, now),
+    ...writableOnPath(now.PATH ?? "", cwd, zones),
+    ...gitPreparations(zones?.onHost(cwd) ?? cwd),
+  ].map((line) =>
+    line.length > MAX_SHOWN_CHARS ? `${shortened(line, MAX_SHOWN_CHARS)} (${line.length} characters)` : line,
+  );
+}

@@ -1,0 +1,81 @@
+import { basename, resolve } from "node:path";
+import { estimateLoss } from "../approval/loss.js";
+import { variablesOf } from "../common/processes.js";
+import type { ExecFacts } from "../policy/facts.js";
+import { passesVerdictOn } from "../policy/judging/programs.js";
+import { holdsOlderWork } from "../policy/older-work.js";
+import type { Match } from "../policy/verdict.js";
+import { realPathOf } from "../sandbox/disk.js";
+import type { Start } from "../sandbox/supervisor.js";
+import type { Zones } from "../sandbox/zones.js";
+import type { GatedCommand } from "./gated-command.js";
+import type { Place } from "./lineage.js";
+
+export interface Surroundings {
+  readonly zones: Zones | undefined;
+  readonly isShielded: boolean;
+  /** The variables that the terminal was given. */
+  readonly baseline: Readonly<Record<string, string>>;
+}
+
+const CHANGEABLE = ["write", "scratch", "empty"];
+
+export function execFactsOf(
+  { pid }: Start,
+  command: GatedCommand,
+  { zones, isShielded, baseline }: Surroundings,
+): ExecFacts {
+  let variables: [string, string][] | undefined;
+  return {
+    command: command.text,
+    isShielded,
+    canChange: (path, orBelow) =>
+      !zones ||
+      CHANGEABLE.includes(zones.accessAt(resolve(path))) ||
+      (orBelow === true && zones.inside(resolve(path)).some(([, { access }]) => access === "write")),
+    holdsOlderWork: (path) => holdsOlderWork(zones?.onHost(path) ?? path, command.sinceNs),
+    variables() {
+      variables ??= Object.entries(variablesOf(pid) ?? {}).filter(([name, value]) => baseline[name] !== value);
+      return variables;
+    },
+  };
+}
+
+/** The file that will run. Undefined for a traced process that asks for one that is not there, as in a PATH search. */
+export function fileOf({ file, cwd, isTraced, pid }: Start, zones: Zones | undefined): string | undefined {
+  if (!isTraced || file.startsWith("/memfd:")) return file;
+  const path = resolve(cwd, file).replace(/^\/proc\/self\/|^\/dev\/(?=fd\/)/, `/proc/${pid}/`);
+  return realPathOf(zones?.onHost(path) ?? path) ?? (path.startsWith("/proc/") ? path : undefined);
+}
+
+/** A program that starts itself, with no shell in between, for a part of what it was judged for. */
+export function isHelper({ file, argv }: Start, { member, parent }: Place<GatedCommand>): boolean {
+  const above = parent?.program;
+  if (!above || member.program) return false;
+  const name = basename(above.file);
+  return basename(file) === name && basename(argv[0] ?? "") === name && passesVerdictOn([name, ...above.argv.slice(1)]);
+}
+
+/** The matches about a repository's work that would lose none: it is scratch, or has no such work. */
+export async function losingNothing(
+  rules: readonly Match[],
+  exec: ExecFacts,
+  start: Start,
+  zones?: Zones,
+): Promise<Match[]> {
+  // Then the directory does not say which work tree it is.
+  const isRedirected =
+    start.argv.some((argument) => /^--(?:work-tree|git-dir)|worktree=/i.test(argument)) ||
+    exec.variables().some(([name]) => name === "GIT_WORK_TREE" || name === "GIT_DIR");
+  const losesNothing = async (match: Match): Promise<boolean> => {
+    const { loses, paths = [] } = match;
+    if (isRedirected || paths.length === 0 || (loses !== "changes" && loses !== "untracked")) return false;
+    if (paths.every((path) => zones?.accessAt(path) === "scratch" || !exec.holdsOlderWork(path))) return true;
+    // The count leaves out ignored files, and these options take them too.
+    if (loses === "untracked" && start.argv.some((argument) => /^-\w*x/i.test(argument))) return false;
+    const [loss] = await estimateLoss([match]);
+    return loss?.complete === true && loss.files === 0;
+  };
+  const verdicts = await Promise.all(rules.map(losesNothing));
+  return rules.filter((_, at) => verdicts[at]);
+}

@@ -1,0 +1,70 @@
+import type { Outcome, Wait } from "../terminal/terminal.js";
+import type { HeldTerminal } from "./held-terminal.js";
+import type { ProgramGate, Refusal } from "./program-gate.js";
+import { heldResult, type Result, sentences } from "./result.js";
+import { sandboxHint } from "./sandbox-hints.js";
+
+/** To the shell a refused program only looks killed, so the result says why. */
+function withRefusal(result: Result, { program, match, approval, why }: Refusal): Result {
+  const hasFailed = result.exit_code !== undefined && result.exit_code !== 0;
+  const note = approval?.answer?.note;
+  return {
+    ...result,
+    status: hasFailed ? "denied" : result.status,
+    approval_id: approval?.id,
+    rule: match?.id,
+    reason: match?.reason,
+    note,
+    message: sentences(`The gate ended \`${program}\` before it started.`, why, note && `Their note: ${note}`),
+    hint: sentences(result.hint, match?.hint, "Do not try to reach the same effect another way."),
+  };
+}
+
+async function watched(programs: ProgramGate, wait: Wait, endsAtOnce: boolean, work: (wait: Wait) => Promise<Outcome>) {
+  const stop = new AbortController();
+  const end = (): void => stop.abort();
+  let wasWoken = false;
+  const onHold = (): void => {
+    wasWoken = true;
+    end();
+  };
+  if (endsAtOnce || wait.signal.aborted) end();
+  wait.signal.addEventListener("abort", end);
+  programs.on("hold", onHold);
+  try {
+    return { outcome: await work({ ...wait, signal: stop.signal }), wasWoken };
+  } finally {
+    wait.signal.removeEventListener("abort", end);
+    programs.off("hold", onHold);
+  }
+}
+
+/** Does `work` on a terminal, and adds what the exec gate and the sandbox did meanwhile. A hold ends the wait. */
+export async function resultOf(
+  held: HeldTerminal,
+  wait: Wait,
+  manner: "acts" | "reads",
+  work: (wait: Wait) => Promise<Outcome>,
+): Promise<Result> {
+  const { programs, id: terminal } = held;
+  if (!programs) return { ...(await work(wait)), terminal };
+  const { outcome, wasWoken } = await watched(
+    programs,
+    wait,
+    manner === "reads" && !!programs.waiting()?.isCurrent,
+    work,
+  );
+  const refusal = programs.takeRefusal();
+  const hint = refusal ? undefined : sandboxHint(outcome, programs);
+  const plain: Result = { ...outcome, terminal, hint: sentences(outcome.hint, hint) };
+  const result = refusal ? withRefusal(plain, refusal) : plain;
+  const hold = programs.waiting();
+  if (!hold) return result;
+  // A background job's request must not hide how the command in front has ended.
+  const isInTheWay = outcome.status === "done" ? manner === "reads" && hold.isCurrent : hold.isCurrent || wasWoken;
+  const { status, ...request } = heldResult(hold.approval, programs.client.mask);
+  const message = sentences(result.message, request.message);
+  return isInTheWay
+    ? { ...result, ...request, message, status, exit_code: undefined }
+    : { ...result, message, approval_id: request.approval_id };
+}

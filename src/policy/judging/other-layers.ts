@@ -1,0 +1,47 @@
+// What the text layer leaves to the exec gate, and what the exec gate leaves to the sandbox or lets pass as no loss.
+import { hasGap, knownRuns, SOME } from "../../shell/word.js";
+import type { Scope } from "../../shell/world.js";
+import type { ExecFacts, Facts } from "../facts.js";
+import { listOf } from "../rule-schema.js";
+import type { SourcedRule } from "../rule-set.js";
+import type { PathUse, Places } from "./places.js";
+import type { Step } from "./step.js";
+import { YES } from "./truth.js";
+
+export const startsUnderGate = ({ backing }: Facts, scope: Scope): boolean =>
+  backing !== undefined && scope.host === undefined;
+
+/** Whether a match that is only possible will be settled below. The exec gate sees neither input nor redirects. */
+export function isSettledBelow(facts: Facts, step: Step, paths: readonly PathUse[]): boolean {
+  const isWrite = paths.some(({ access }) => access === "write");
+  const isFed = step.kind === "typed" || (paths.length === 0 && step.inputs.length > 0);
+  return startsUnderGate(facts, step.scope) && !isFed && (!isWrite || facts.backing === "sandbox");
+}
+
+function losesWork({ path, unknown, remote }: PathUse, { files }: Facts, exec: ExecFacts): boolean {
+  if (unknown || remote) return true;
+  if (!hasGap(path)) return exec.canChange(path, true) && exec.holdsOlderWork(path);
+  // A search for everything takes what its folder holds. One by name, such as for `*.o`, matters if git tracks a match.
+  const [folder = "/", ...names] = knownRuns(path);
+  const takesAll = path.endsWith(SOME) && names.every((run) => /^\/?$/.test(run)) && folder.endsWith("/");
+  return exec.canChange(folder, true) && (takesAll ? exec.holdsOlderWork(folder) : files.tracked(path));
+}
+
+/** Of the paths for which a rule asks about a program, those that are worth the question. */
+export function worthAsking(
+  { definition, layer }: SourcedRule,
+  paths: readonly PathUse[],
+  facts: Facts,
+  places: Places,
+): readonly PathUse[] {
+  const { exec } = facts;
+  if (!exec || definition.decision !== "ask") return paths;
+  if (definition.loses === "files")
+    return paths.filter((use) => use.access !== "delete" || losesWork(use, facts, exec));
+  if (layer !== "preset" || !exec.isShielded) return paths;
+  const isAboutOutside = listOf(definition.path?.in).includes("outside");
+  // Whether a program gets at these is up to the sandbox, or to the human who widened it.
+  const isSandboxMatter = (use: PathUse): boolean =>
+    !use.remote && ((isAboutOutside && use.access === "write") || places.isIn(use, "hidden", false) === YES);
+  return paths.filter((use) => !isSandboxMatter(use));
+}

@@ -1,0 +1,119 @@
+// Reads a program that the exec gate holds. Its arguments are exact, and what it starts will be judged in turn.
+import { resolve } from "node:path/posix";
+import { initialState } from "../../shell/state.js";
+import { lastName } from "../../shell/word.js";
+import type { Scope } from "../../shell/world.js";
+import type { ExecFacts, Facts } from "../facts.js";
+import type { ExecRequest } from "../request.js";
+import { listOf } from "../rule-schema.js";
+import { codeOf } from "./code.js";
+import { applying, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
+import type { Step } from "./step.js";
+import { tablesFor } from "./tables.js";
+import type { Understanding } from "./understanding.js";
+
+type Argv = readonly [string, ...string[]];
+
+const NAMELESS = /^\/memfd:/;
+const DELETED = / \(deleted\)$/;
+const IN_BIN = /\/s?bin\/[^/]+$/;
+
+const invocationFor = ([name, ...args]: Argv): Invocation =>
+  invocationOf(
+    programOf(name),
+    args.map((text) => ({ text })),
+  );
+
+/** The script that an interpreter was given, as the command that it stands for. */
+function scriptOf(argv: Argv): { argv: Argv; isFirst: boolean } | undefined {
+  const invocation = invocationFor(argv);
+  const [script] = invocation.args.operands;
+  const code = script && codeOf(invocation, undefined, () => undefined);
+  if (!script || !code || code.indexes.length > 0 || !invocation.args.stops) return undefined;
+  return { argv: [script.word.text, ...argv.slice(script.index + 2)], isFirst: script.index === 0 };
+}
+
+/**
+ * The command that a program is, and then those that it may also be. Its first argument is the caller's to choose, so
+ * that counts as its name only where the system has the same file under it, as for a multi-call binary.
+ */
+function readingsOf({ file: given, argv }: ExecRequest, cwd: string, exec: ExecFacts, line: Understanding): Argv[] {
+  const file = given.replace(DELETED, "");
+  const [first = file, ...args] = argv;
+  const called = lastName(first).replace(/^-/, "");
+  const isFixed = !exec.canChange(file);
+  const real = isFixed ? lastName(file) : file;
+  const isAlias = isFixed && called !== real && line.disk.resolve(`/usr/bin/${called}`) === file;
+  const [name, other] = isAlias ? [called, real] : [real, called];
+  const program: Argv = [name, ...args];
+  const isSame = lastName(name) === other || [name, other].every((one) => isShell(invocationFor([one])));
+  const others: Argv[] = isSame ? [] : [[other, ...args]];
+
+  const script = scriptOf(program);
+  if (!script) return [program, ...others];
+  const [path, ...rest] = script.argv;
+  const hosted: Argv = [lastName(path), ...rest];
+  const isInstalled =
+    isFixed && script.isFirst && IN_BIN.test(path) && !exec.canChange(line.disk.resolve(resolve(cwd, path)) ?? cwd);
+  return isInstalled ? [hosted, program, ...others] : [program, hosted, ...others];
+}
+
+/** It is the held process itself, also where that loads the command with no exec, as busybox does. */
+const isHeldItself = ({ scope }: Step): boolean =>
+  scope.via.every((name) => tablesFor(name).wrapper.some((entry) => entry.in_process));
+
+/** Whether the exec gate will not see for itself what a step does. */
+const isBeyondGate = ({ scope, downloaded, inputs, kind }: Step): boolean =>
+  scope.host !== undefined || downloaded || (kind === "command" && inputs.length > 0) || scope.via[0] === "find";
+
+/** A shell has expanded any glob by now, so several tracked files that the agent did not name count as many. */
+function withUnnamedFiles(step: Step, { files }: Facts, exec: ExecFacts): Step {
+  const single = step.paths.filter(({ access, many, remote }) => access === "delete" && !many && !remote);
+  if (single.length < 2) return step;
+  const old = single.filter(({ path }) => !exec.command.includes(lastName(path)) && exec.holdsOlderWork(path));
+  const tracked = new Set(old.length < 2 ? [] : old.filter(({ path }) => files.tracked(path)));
+  if (tracked.size < 2) return step;
+  return { ...step, paths: step.paths.map((use) => (tracked.has(use) ? { ...use, many: true } : use)) };
+}
+
+export function readProgram(request: ExecRequest, facts: Facts, line: Understanding, scope: Scope): void {
+  const { exec, cwd, home } = facts;
+  if (!exec) throw new Error("a program cannot be judged without the facts of its exec");
+  if (NAMELESS.test(request.file)) line.concern("nameless-program", scope);
+  const state = initialState([cwd], home);
+  for (const [index, argv] of readingsOf(request, cwd, exec, line).entries()) {
+    const words = argv.map((text) => ({ text }));
+    const within = { ...scope, nested: true, tentative: index > 0 };
+    line.within(within, () => line.run({ words, assignments: [], redirects: [], state, scope: within }));
+  }
+  const steps = line.steps.flatMap((step) => {
+    if (isHeldItself(step)) return withUnnamedFiles({ ...step, variables: exec.variables }, facts, exec);
+    if (!isBeyondGate(step)) return [];
+    return step.scope.host === undefined ? { ...step, scope: { ...step.scope, tentative: true } } : step;
+  });
+  // Of a script that could not be followed, each program still comes by itself.
+  const concerns = line.concerns.filter(({ concern, scope: { host, via } }) =>
+    concern === "too-complex" ? steps.length === 0 : concern === "fork-bomb" || host !== undefined || via.length === 0,
+  );
+  line.keepOnly(steps, concerns);
+}
+
+/** Whether the programs of its own name that `argv` starts are only its way of doing what it was judged for. */
+export function passesVerdictOn([name = "", ...args]: readonly string[]): boolean {
+  const { tables, args: parsed } = invocationFor([name, ...args]);
+  return applying(tables.helpers, parsed).length > 0;
+}
+
+/** The rules that ask about a loss which `argv` has just guarded against. */
+export function rulesBackedUpBy([name = "", ...args]: readonly string[]): string[] {
+  if (tablesFor(programOf(name)).backup.length === 0) return [];
+  const invocation = invocationFor([name, ...args]);
+  return applying(invocation.tables.backup, invocation.args).flatMap(({ entry }) => listOf(entry.covers));
+}
+
+/** Whether the tables say that `argv` needs more than a sandbox gives. */
+export function hasNeeds([name = "", ...args]: readonly string[]): boolean {
+  const invocation = invocationFor([name, ...args]);
+  const script = scriptOf([name, ...args]);
+  return applying(invocation.tables.needs, invocation.args).length > 0 || (!!script && hasNeeds(script.argv));
+}

@@ -1,0 +1,30 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import type { Socket } from "node:net";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { childStdio } from "../common/children.js";
+import { PACKAGE_ROOT } from "../common/package-info.js";
+
+export const NATIVE_FOLDER: string = join(PACKAGE_ROOT, "dist/sandbox/native");
+
+/** Named for its processor, so that a package built on another machine is seen to lack it. */
+export const SUPERVISOR: string = join(NATIVE_FOLDER, `supervisor-${process.arch}`);
+
+/** Where the `peer` mode looks for its socket. On 0 to 2, Node would make the socket blocking. */
+const PEER_DESCRIPTOR = 3;
+
+async function numberFrom(mode: string, socket?: Socket): Promise<number> {
+  const stdio: (ReturnType<typeof childStdio>[number] | Socket)[] = childStdio("ignore", "pipe", "ignore");
+  if (socket) stdio[PEER_DESCRIPTOR] = socket;
+  const child = spawn(SUPERVISOR, [mode], { stdio, env: {} });
+  const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
+  if (code !== 0) throw new Error(`the supervisor ended with code ${code}`);
+  return Number(output);
+}
+
+/** 0 where the kernel has no Landlock. */
+export const landlockAbi = (): Promise<number> => numberFrom("landlock-abi");
+
+/** The process that connected, by the kernel's word. 0 for one outside this PID namespace. */
+export const peerOf = (socket: Socket): Promise<number> => numberFrom("peer", socket);

@@ -1,0 +1,90 @@
+// What a process is about to run. A description is its file, its directory and its arguments.
+#include "supervisor.h"
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <sys/uio.h>
+
+#define PAGE 4096
+// The kernel takes no more for a program's arguments, whatever the stack limit.
+#define MAX_ARGUMENT_BYTES (6 * 1024 * 1024)
+#define BIT(signal) (1ULL << ((signal) - 1))
+
+static bool add_link(struct buffer *to, pid_t pid, const char *name) {
+  char path[64], target[PATH_MAX];
+  snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+  ssize_t length = readlink(path, target, sizeof target - 1);
+  if (length < 0) return false;
+  target[length] = '\0';
+  add_field(to, target);
+  return true;
+}
+
+// The process has loaded the program and is stopped, so this is what will run.
+bool describe_loaded(struct buffer *to, pid_t pid) {
+  return add_link(to, pid, "exe") && add_link(to, pid, "cwd") && add_proc_file(to, pid, "cmdline");
+}
+
+static bool peek(pid_t pid, uint64_t address, void *bytes, size_t length) {
+  struct iovec here = {bytes, length}, there = {(void *)address, length};
+  return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)length;
+}
+
+static bool add_string(struct buffer *to, pid_t pid, uint64_t address) {
+  char page[PAGE];
+  while (to->length < MAX_ARGUMENT_BYTES) {
+    size_t length = PAGE - address % PAGE;
+    if (!peek(pid, address, page, length)) return false;
+    char *end = memchr(page, '\0', length);
+    add_bytes(to, page, end ? (size_t)(end - page + 1) : length);
+    if (end) return true;
+    address += length;
+  }
+  return false;
+}
+
+// Joins execveat's descriptor and path.
+static bool add_path_at(struct buffer *to, pid_t pid, int folder, uint64_t address) {
+  char first, name[32];
+  if (!peek(pid, address, &first, 1)) return false;
+  if (folder == AT_FDCWD || first == '/') return add_string(to, pid, address);
+  snprintf(name, sizeof name, "fd/%d", folder);
+  if (!add_link(to, pid, name)) return false;
+  if (first == '\0') return true;
+  to->bytes[to->length - 1] = '/';
+  return add_string(to, pid, address);
+}
+
+// Read from the caller's memory, which can still change. Only for a process that another tracer has.
+bool describe_requested(struct buffer *to, const struct seccomp_notif *call) {
+  pid_t pid = (pid_t)call->pid;
+  bool at = call->data.nr == SYS_execveat;
+  if (!add_path_at(to, pid, at ? (int)call->data.args[0] : AT_FDCWD, call->data.args[at])) return false;
+  if (!add_link(to, pid, "cwd")) return false;
+  for (uint64_t slot = call->data.args[at + 1], argument; slot; slot += sizeof argument) {
+    if (!peek(pid, slot, &argument, sizeof argument)) return false;
+    if (!argument) break;
+    if (!add_string(to, pid, argument)) return false;
+  }
+  return true;
+}
+
+static uint64_t signal_set(const char *status, const char *label) {
+  const char *line = strstr(status, label);
+  return line ? strtoull(line + strlen(label), NULL, 16) : 0;
+}
+
+// Whether a signal that ends programs waits for this one. `by_itself`: once let go, it dies of that before it runs.
+bool must_end(pid_t pid, bool *by_itself) {
+  static struct buffer status;
+  status.length = 0;
+  *by_itself = false;
+  if (!add_proc_file(&status, pid, "status")) return true;
+  const char *text = status.bytes;
+  uint64_t pending = signal_set(text, "\nSigPnd:") | signal_set(text, "\nShdPnd:");
+  pending &= BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT);
+  pending &= ~(signal_set(text, "\nSigBlk:") | signal_set(text, "\nSigIgn:"));
+  // The first process of a PID namespace outlives such signals.
+  const char *ids = strstr(text, "\nNSpid:"), *end = ids ? strchr(ids + 1, '\n') : NULL;
+  *by_itself = end && memcmp(end - 2, "\t1", 2) != 0;
+  return pending != 0;
+}

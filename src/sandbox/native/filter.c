@@ -1,0 +1,87 @@
+// The seccomp filter: every exec notifies the supervisor, and the ways around that are refused.
+#include "supervisor.h"
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/socket.h>
+
+#if defined(__x86_64__)
+#define OWN_ABI AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define OWN_ABI AUDIT_ARCH_AARCH64
+#else
+#error "The exec gate is written for x86-64 and arm64."
+#endif
+
+// Linux 5.19. Without it, a signal such as that of a resize would restart a call that is being answered.
+#define WAIT_KILLABLE_RECV (1UL << 5)
+#define X32_CALLS 0x40000000
+#define ALL_BITS 0xffffffff
+
+#define LOAD(field) ((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field)))
+#define RETURN(action) ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action))
+#define JUMP(test, value, yes, no) ((struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, yes, no))
+#define REFUSE(error) (SECCOMP_RET_ERRNO | (error))
+
+static struct sock_filter program[128];
+static unsigned short length;
+
+static void emit(struct sock_filter instruction) { program[length++] = instruction; }
+
+static void on_call(unsigned number, unsigned action) {
+  emit(JUMP(BPF_JEQ, number, 0, 1));
+  emit(RETURN(action));
+}
+
+// Compares the argument's low 32 bits, which are all that the kernel reads of an int.
+static void on_argument(unsigned number, int index, unsigned mask, unsigned value, unsigned action) {
+  emit(JUMP(BPF_JEQ, number, 0, 5));
+  emit(index == 0 ? LOAD(args[0]) : LOAD(args[1]));
+  emit((struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask));
+  emit(JUMP(BPF_JEQ, value, 0, 1));
+  emit(RETURN(action));
+  emit(LOAD(nr));
+}
+
+// Returns the descriptor on which the notifications arrive.
+int install_filter(void) {
+  // Another ABI has other numbers for exec.
+  emit(LOAD(arch));
+  emit(JUMP(BPF_JEQ, OWN_ABI, 1, 0));
+  emit(RETURN(REFUSE(ENOSYS)));
+  emit(LOAD(nr));
+  emit(JUMP(BPF_JGE, X32_CALLS, 0, 1));
+  emit(RETURN(REFUSE(ENOSYS)));
+
+  on_call(SYS_execve, SECCOMP_RET_USER_NOTIF);
+  on_call(SYS_execveat, SECCOMP_RET_USER_NOTIF);
+  // A later listener would answer in our place.
+  on_argument(SYS_seccomp, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER, REFUSE(EPERM));
+  // These two type into a terminal.
+  on_argument(SYS_ioctl, 1, ALL_BITS, TIOCSTI, REFUSE(EPERM));
+  on_argument(SYS_ioctl, 1, ALL_BITS, TIOCLINUX, REFUSE(EPERM));
+  // A ring's operations pass no filter.
+  on_call(SYS_io_uring_setup, REFUSE(ENOSYS));
+
+  if (plan_item(TAG_CONFINED)) {
+    // No mount hides the kernel's keyrings, and no network namespace holds a virtual machine's link to its host.
+    on_call(SYS_keyctl, REFUSE(ENOSYS));
+    on_call(SYS_add_key, REFUSE(ENOSYS));
+    on_call(SYS_request_key, REFUSE(ENOSYS));
+    on_argument(SYS_socket, 0, ALL_BITS, AF_VSOCK, REFUSE(EAFNOSUPPORT));
+  }
+  if (plan_item(TAG_NO_UNIX_SOCKETS)) {
+    on_argument(SYS_socket, 0, ALL_BITS, AF_UNIX, REFUSE(EACCES));
+    // One end of a datagram pair can still send to any path. The mask takes in SOCK_RAW, which means the same here.
+    on_argument(SYS_socketpair, 1, 0xe, SOCK_DGRAM, REFUSE(EACCES));
+  }
+  emit(RETURN(SECCOMP_RET_ALLOW));
+
+  struct sock_fprog filter = {length, program};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)) fail("give up new privileges");
+  long listener =
+      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE_RECV, &filter);
+  if (listener < 0) fail("install the seccomp filter");
+  return (int)listener;
+}

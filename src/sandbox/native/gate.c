@@ -1,0 +1,176 @@
+// The exec gate. A notification only triggers it: the caller is traced for the length of its exec, and is judged at
+// the stop that follows, when its program is loaded and cannot be swapped. It is let go at once, so debuggers work.
+#include "supervisor.h"
+#include <linux/seccomp.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+// Signals only queue while a process is held, and the kernel reports none of them, so holds are looked at this often.
+#define HOLD_CHECK_MS 25
+// Linux 6.6: the caller and the supervisor wake each other on one CPU.
+#define SET_FLAGS _IOW('!', 4, uint64_t)
+#define SYNC_WAKE_UP 1UL
+
+enum state {
+  ATTACHED,      // Inside execve, or on its way back from one that failed.
+  HELD_LOADED,   // Stopped ahead of the program's first instruction.
+  HELD_IN_CALL,  // Another tracer has it, so it waits inside the notification.
+};
+
+struct subject {
+  struct subject *next;
+  enum state state;
+  pid_t pid;
+  uint32_t id;
+  uint64_t notification;
+};
+
+static struct subject *subjects;
+static int listener = -1;
+static int own_execs;
+static uint32_t last_id;
+static int64_t next_check_ms;
+
+// The execs up to that of the plan's program are the launch itself, and nothing else runs before them.
+void gate_start(int fd) {
+  listener = fd;
+  own_execs = plan_item(TAG_WRAPPER) ? 3 : 1;
+  ioctl(listener, SET_FLAGS, SYNC_WAKE_UP);
+}
+
+static struct subject *find(pid_t pid) {
+  struct subject *subject = subjects;
+  while (subject && subject->pid != pid) subject = subject->next;
+  return subject;
+}
+
+static struct subject *remember(pid_t pid) {
+  struct subject *subject = malloc(sizeof *subject);
+  if (!subject) fail("allocate memory");
+  *subject = (struct subject){.next = subjects, .state = ATTACHED, .pid = pid};
+  return subjects = subject;
+}
+
+static void forget(struct subject *subject) {
+  struct subject **place = &subjects;
+  while (*place != subject) place = &(*place)->next;
+  *place = subject->next;
+  free(subject);
+}
+
+static void withdraw(struct subject *subject) {
+  if (subject->state != ATTACHED) link_tell("gone", subject->id);
+  forget(subject);
+}
+
+static void respond(uint64_t notification, bool allow) {
+  struct seccomp_notif_resp response = {
+      .id = notification, .error = allow ? 0 : -EPERM, .flags = allow ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+static void release(const struct subject *subject, bool allow) {
+  if (subject->state == HELD_IN_CALL) respond(subject->notification, allow);
+  else if (allow) ptrace(PTRACE_DETACH, subject->pid, NULL, NULL);
+  else kill(subject->pid, SIGKILL);
+}
+
+// With `call` the subject is described from that, and otherwise from what it has loaded.
+static void report(struct subject *subject, const struct seccomp_notif *call) {
+  static struct buffer message;
+  message.length = 0;
+  subject->state = call ? HELD_IN_CALL : HELD_LOADED;
+  subject->id = last_id = (last_id + 1) & INT32_MAX;
+  add_field(&message, call ? "requested" : "loaded");
+  add_number(&message, subject->id);
+  add_number(&message, subject->pid);
+  bool seen = call ? describe_requested(&message, call) : describe_loaded(&message, subject->pid);
+  if (seen) link_send(&message);
+  else link_tell("unseen", subject->pid);
+  if (seen && link_fd() >= 0) return;
+  release(subject, false);
+  forget(subject);
+}
+
+void gate_on_notification(void) {
+  struct seccomp_notif call = {0};
+  if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call)) return;
+  pid_t pid = (pid_t)call.pid;
+  if (own_execs > 0) {
+    if (--own_execs == 0) link_tell("root", pid);
+    respond(call.id, link_fd() >= 0);
+    return;
+  }
+  // In a PATH search the next call can come while the last one's attachment still stands.
+  struct subject *subject = find(pid);
+  if (subject && subject->state != ATTACHED) {
+    withdraw(subject);
+    subject = NULL;
+  }
+  if (subject || !ptrace(PTRACE_SEIZE, pid, NULL, (void *)(PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL))) {
+    if (!subject) remember(pid);
+    respond(call.id, true);
+    // An exec that fails must stop too, or its caller would stay traced.
+    ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
+    return;
+  }
+  subject = remember(pid);
+  subject->notification = call.id;
+  report(subject, &call);
+}
+
+void gate_on_status(pid_t pid, int status) {
+  int event = status >> 16;
+  struct subject *subject = find(pid);
+  if (subject) withdraw(subject);
+  if (!WIFSTOPPED(status)) return;
+  if (event != PTRACE_EVENT_EXEC) {
+    // With no event, the stop is a signal on its way, which must still arrive.
+    ptrace(PTRACE_DETACH, pid, NULL, (void *)(long)(event ? 0 : WSTOPSIG(status)));
+    return;
+  }
+  // A thread that execs takes over the id of its process.
+  unsigned long thread = 0;
+  ptrace(PTRACE_GETEVENTMSG, pid, NULL, &thread);
+  if ((subject = find((pid_t)thread))) withdraw(subject);
+  report(remember(pid), NULL);
+}
+
+void gate_on_answer(uint32_t id, bool allow) {
+  struct subject *subject = subjects;
+  while (subject && (subject->state == ATTACHED || subject->id != id)) subject = subject->next;
+  if (!subject) return;
+  release(subject, allow);
+  forget(subject);
+}
+
+void gate_refuse_held(void) {
+  for (struct subject *subject = subjects, *next; subject; subject = next) {
+    next = subject->next;
+    if (subject->state != ATTACHED) gate_on_answer(subject->id, false);
+  }
+}
+
+// Ends the holds that a signal has overtaken. Returns the time until the next look, or -1.
+int gate_check_holds(void) {
+  if (!subjects) {
+    next_check_ms = 0;
+    return -1;
+  }
+  int64_t now = now_ms();
+  if (next_check_ms == 0) next_check_ms = now + HOLD_CHECK_MS;
+  if (now < next_check_ms) return (int)(next_check_ms - now);
+  next_check_ms = now + HOLD_CHECK_MS;
+  for (struct subject *subject = subjects, *next; subject; subject = next) {
+    next = subject->next;
+    bool by_itself = false, in_call = subject->state == HELD_IN_CALL;
+    if (subject->state == ATTACHED) continue;
+    bool abandoned = in_call && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &subject->notification);
+    if (!abandoned && !must_end(subject->pid, &by_itself)) continue;
+    // Dying of the real signal, and not of SIGKILL, is what makes a shell leave its loop.
+    link_tell("gone", subject->id);
+    release(subject, by_itself && !in_call);
+    forget(subject);
+  }
+  return HOLD_CHECK_MS;
+}

@@ -1,0 +1,101 @@
+// Starts the plan's program: the filter, then bubblewrap if there is one, then `enter`.
+#include "supervisor.h"
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+// Where `enter` finds the plan on the far side of bubblewrap. The variables in it must not reach bubblewrap itself.
+#define PLAN_FD 3
+
+static void limit(int resource, enum tag tag) {
+  const char *value = plan_item(tag);
+  struct rlimit bounds;
+  if (!value || getrlimit(resource, &bounds)) return;
+  rlim_t most = strtoull(value, NULL, 10);
+  if (most < bounds.rlim_cur) bounds.rlim_cur = most;
+  if (most < bounds.rlim_max) bounds.rlim_max = most;
+  if (setrlimit(resource, &bounds)) fail("set a resource limit");
+}
+
+// With no_new_privs set, not even root gets them back from an exec.
+static void drop_capabilities(void) {
+  struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+  struct __user_cap_data_struct none[2] = {0};
+  if (syscall(SYS_capset, &header, none)) fail("drop capabilities");
+}
+
+_Noreturn void enter(void) {
+  // Job control needs the shell to lead a session of its own, on this terminal.
+  if (setsid() < 0 || (isatty(0) && ioctl(0, TIOCSCTTY, 0))) fail("take over the terminal");
+  if (plan_item(TAG_CONFINED)) {
+    limit(RLIMIT_NPROC, TAG_PROCESSES);
+    limit(RLIMIT_DATA, TAG_MEMORY);
+    apply_landlock();
+    drop_capabilities();
+  }
+  if (chdir(plan_item(TAG_DIRECTORY))) fail("enter the directory");
+  char **argv = plan_list(TAG_ARGUMENT);
+  execve(argv[0], argv, plan_list(TAG_VARIABLE));
+  fail("start the program");
+}
+
+_Noreturn void enter_from_wrapper(void) {
+  if (lseek(PLAN_FD, 0, SEEK_SET) || !add_rest(&plan, PLAN_FD)) fail("read the plan");
+  close(PLAN_FD);
+  enter();
+}
+
+static _Noreturn void run_wrapper(char **wrapper) {
+  int file = memfd_create("plan", 0);
+  if (write(file, plan.bytes, plan.length) != (ssize_t)plan.length || dup2(file, PLAN_FD) < 0) fail("pass the plan");
+  if (file != PLAN_FD) close(file);
+  execve(wrapper[0], wrapper, (char *[]){NULL});
+  fail("start bubblewrap");
+}
+
+// Sends `fd` over the socket, or with a negative one receives a descriptor. Returns it, or -1.
+static int pass_descriptor(int socket, int fd) {
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+  struct iovec byte = {&(char){0}, 1};
+  struct msghdr message = {.msg_iov = &byte, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+  if (fd < 0) {
+    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) != 1 || header->cmsg_type != SCM_RIGHTS) return -1;
+    memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    return fd;
+  }
+  *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  memcpy(CMSG_DATA(header), &fd, sizeof fd);
+  return sendmsg(socket, &message, 0) == 1 ? fd : -1;
+}
+
+static _Noreturn void become_program(int to_supervisor) {
+  close(link_fd());
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+  // Ahead of bubblewrap, whose own process inside the sandbox would otherwise be an unfiltered one to take over.
+  if (plan_item(TAG_GATE)) {
+    int listener = install_filter();
+    if (pass_descriptor(to_supervisor, listener) < 0) fail("hand over the seccomp listener");
+    close(listener);
+  }
+  close(to_supervisor);
+  char **wrapper = plan_list(TAG_WRAPPER);
+  if (wrapper[0]) run_wrapper(wrapper);
+  enter();
+}
+
+// `listener` is -1 when the plan has no gate, or the child failed before it had one.
+pid_t launch(int *listener) {
+  int pair[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) fail("make a socket pair");
+  pid_t child = fork();
+  if (child < 0) fail("start a process");
+  close(pair[child == 0 ? 0 : 1]);
+  if (child == 0) become_program(pair[1]);
+  *listener = pass_descriptor(pair[0], -1);
+  close(pair[0]);
+  return child;
+}

@@ -1,0 +1,49 @@
+// The socket to the daemon. The plan and each report are a 32-bit length and that many bytes.
+#include "supervisor.h"
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+
+static int daemon_socket = -1;
+
+int link_fd(void) { return daemon_socket; }
+
+static void lose_link(void) {
+  close(daemon_socket);
+  daemon_socket = -1;
+}
+
+bool link_read(void *bytes, size_t length) {
+  if (daemon_socket < 0) return false;
+  if (recv(daemon_socket, bytes, length, MSG_WAITALL) == (ssize_t)length) return true;
+  lose_link();
+  return false;
+}
+
+void link_open(const char *path) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+  daemon_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (connect(daemon_socket, (struct sockaddr *)&address, sizeof address)) fail("reach the daemon");
+  uint32_t length;
+  if (!link_read(&length, sizeof length)) fail("read the plan");
+  plan.length = length;
+  if (!(plan.bytes = calloc(plan.length + 1, 1)) || !link_read(plan.bytes, length)) fail("read the plan");
+}
+
+void link_send(const struct buffer *message) {
+  uint32_t length = (uint32_t)message->length;
+  struct iovec parts[] = {{&length, sizeof length}, {message->bytes, length}};
+  struct msghdr header = {.msg_iov = parts, .msg_iovlen = 2};
+  if (daemon_socket >= 0 && sendmsg(daemon_socket, &header, MSG_NOSIGNAL) != (ssize_t)(sizeof length + length)) {
+    lose_link();
+  }
+}
+
+void link_tell(const char *kind, long number) {
+  struct buffer message = {0};
+  add_field(&message, kind);
+  add_number(&message, number);
+  link_send(&message);
+  free(message.bytes);
+}

@@ -1,0 +1,91 @@
+// The supervisor keeps a terminal's processes together, and reports each program to the daemon before its first
+// instruction. It holds no policy. ../supervisor.ts is the other end of its socket.
+#pragma once
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+struct seccomp_notif;
+
+// The exit code when the program could not be started, as for env(1).
+#define EXIT_SETUP 125
+
+// main.c
+_Noreturn void fail(const char *what);
+int64_t now_ms(void);
+
+// buffer.c
+struct buffer {
+  char *bytes;
+  size_t length, room;
+};
+void add_bytes(struct buffer *to, const void *bytes, size_t length);
+void add_field(struct buffer *to, const char *text);
+void add_number(struct buffer *to, long number);
+bool add_rest(struct buffer *to, int fd);
+bool add_proc_file(struct buffer *to, pid_t pid, const char *name);
+
+// plan.c: what to start and how, as NUL-terminated items that each begin with one of these tags.
+enum tag {
+  TAG_ARGUMENT = 'A',
+  TAG_VARIABLE = 'E',
+  TAG_DIRECTORY = 'D',
+  TAG_GATE = 'G',
+  TAG_WRAPPER = 'W', // One argument of the bubblewrap command, which ends by running `enter`.
+  TAG_CONFINED = 'C',
+  TAG_NO_UNIX_SOCKETS = 'U',
+  TAG_LIST = 'l', // These three are Landlock's allow-list.
+  TAG_READ = 'r',
+  TAG_WRITE = 'w',
+  TAG_PROCESSES = 'P',
+  TAG_MEMORY = 'M',
+};
+extern struct buffer plan;
+char **plan_list(enum tag tag);
+const char *plan_item(enum tag tag);
+
+// link.c
+void link_open(const char *path);
+int link_fd(void);
+bool link_read(void *bytes, size_t length);
+void link_send(const struct buffer *message);
+void link_tell(const char *kind, long number);
+
+// filter.c
+int install_filter(void);
+
+// landlock.c
+int landlock_abi(void);
+void apply_landlock(void);
+
+// launch.c
+pid_t launch(int *listener);
+_Noreturn void enter(void);
+_Noreturn void enter_from_wrapper(void);
+
+// describe.c
+bool describe_loaded(struct buffer *to, pid_t pid);
+bool describe_requested(struct buffer *to, const struct seccomp_notif *call);
+bool must_end(pid_t pid, bool *by_itself);
+
+// gate.c
+void gate_start(int listener);
+void gate_on_notification(void);
+void gate_on_status(pid_t pid, int status);
+void gate_on_answer(uint32_t id, bool allow);
+void gate_refuse_held(void);
+int gate_check_holds(void);
+
+// tree.c
+void signal_descendants(int signal, pid_t spared);

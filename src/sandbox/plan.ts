@@ -1,0 +1,41 @@
+import { bubblewrapCommand } from "./bubblewrap.js";
+import type { Confinement } from "./confinement.js";
+import { landlockRules } from "./landlock.js";
+
+export interface Program {
+  readonly argv: readonly [string, ...string[]];
+  readonly cwd: string;
+  readonly env: Readonly<Record<string, string>>;
+}
+
+const MEGABYTE = 1024 * 1024;
+
+const tagged = (tag: string, values: readonly (string | number)[]): string[] => values.map((value) => tag + value);
+
+function confinementItems(confinement: Confinement): string[] {
+  const { processes, memoryMb, sandbox } = confinement;
+  const items = [
+    "C",
+    ...tagged("P", processes ? [processes] : []),
+    ...tagged("M", memoryMb ? [memoryMb * MEGABYTE] : []),
+  ];
+  if (sandbox.kind === "bubblewrap") return [...items, ...tagged("W", bubblewrapCommand(sandbox.file, confinement))];
+  const { read, write } = landlockRules(confinement.zones);
+  // Landlock does not see a connection to a socket's path, and the daemon's is one.
+  return [...items, "U", "l/", ...tagged("r", read), ...tagged("w", write)];
+}
+
+/** What the supervisor starts, and how. native/supervisor.h names the tags. */
+export function encodePlan({ argv, cwd, env }: Program, isGated: boolean, confinement?: Confinement): Buffer {
+  const variables = Object.entries({ ...env, ...confinement?.env }).map((pair) => pair.join("="));
+  const items = [
+    ...tagged("A", argv),
+    ...tagged("E", variables),
+    `D${cwd}`,
+    ...(isGated ? ["G"] : []),
+    ...(confinement ? confinementItems(confinement) : []),
+  ];
+  // A NUL inside an item would begin another, with a tag of its author's choice.
+  if (items.some((item) => item.includes("\0"))) throw new Error("an argument, variable or path has a NUL character");
+  return Buffer.from(`${items.join("\0")}\0`);
+}

@@ -1,0 +1,26 @@
+import { basename, dirname, join, resolve } from "node:path";
+import { isWithin } from "../policy/judging/path-glob.js";
+import { realPathOf, statsOf, textIn } from "./disk.js";
+
+/** A `.git` file is the agent's to write, so the folder that it names counts only if that names the work tree back. */
+function linkedFolder(tree: string): string[] {
+  const named = /^gitdir: (.+)$/m.exec(textIn(join(tree, ".git")))?.[1];
+  const folder = named && realPathOf(resolve(tree, named));
+  if (!folder || isWithin(folder, tree)) return [];
+  const leadsTo = (text: string | undefined, path: string): boolean =>
+    text !== undefined && realPathOf(resolve(folder, text.trim())) === path;
+  const common = dirname(dirname(folder));
+  const isWorktree = basename(dirname(folder)) === "worktrees" && statsOf(join(common, "objects")) !== undefined;
+  if (isWorktree && leadsTo(textIn(join(folder, "gitdir")), join(tree, ".git"))) return [common];
+  const isSubmodule = leadsTo(/^\s*worktree = (.+)$/m.exec(textIn(join(folder, "config")))?.[1], tree);
+  return isSubmodule ? [folder] : [];
+}
+
+/** What git must write to work in `workspace`: the whole work tree, and the data of a worktree or submodule. */
+export function repositoryFolders(workspace: string, home: string): string[] {
+  // A repository of dotfiles must not make all of home writable.
+  for (let tree = workspace; !isWithin(home, tree); tree = dirname(tree)) {
+    if (statsOf(join(tree, ".git"))) return [tree, ...linkedFolder(tree)];
+  }
+  return [];
+}

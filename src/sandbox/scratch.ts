@@ -1,0 +1,27 @@
+import { mkdirSync, mkdtempSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+
+/** The machine's own hold sockets that run commands outside the gate, so each sandbox gets others in their place. */
+export const SCRATCH_ROOTS: readonly string[] = ["/tmp", "/var/tmp", "/dev/shm"];
+
+export const scratchFor = (root: string, folder: string): string => join(folder, root.replaceAll("/", "-").slice(1));
+
+/** One scratch folder for all of a principal's terminals in a workspace, for as long as the daemon runs. */
+export class ScratchFolders {
+  readonly #folders = new Map<string, string>();
+
+  of(principal: string, workspace: string): string {
+    const key = `${principal}\0${workspace}`;
+    const folder = this.#folders.get(key) ?? mkdtempSync("/tmp/ptygate-scratch-");
+    this.#folders.set(key, folder);
+    // Each time, since the system's cleaner takes what has lain idle.
+    for (const root of SCRATCH_ROOTS) mkdirSync(scratchFor(root, folder), { recursive: true, mode: 0o700 });
+    return folder;
+  }
+
+  /** What cannot be removed, such as a folder that was made read-only, is left to that cleaner. */
+  async removeAll(): Promise<void> {
+    await Promise.allSettled([...this.#folders.values()].map((folder) => rm(folder, { recursive: true, force: true })));
+  }
+}

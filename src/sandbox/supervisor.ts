@@ -1,0 +1,146 @@
+import { once } from "node:events";
+import { closeSync, mkdtempSync, openSync, rmSync } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import { SUPERVISOR } from "./binary.js";
+import type { Confinement } from "./confinement.js";
+import { encodePlan, type Program } from "./plan.js";
+
+/** A program that has not run its first instruction, and will not until it is answered. */
+export interface Start {
+  readonly pid: number;
+  /** The first process under the same supervisor. */
+  readonly root: number;
+  readonly file: string;
+  readonly cwd: string;
+  readonly argv: readonly string[];
+  /** A debugger traces the process, so this is only what it asked for: `file` is unresolved, and may yet be swapped. */
+  readonly isTraced: boolean;
+  answer(allow: boolean): void;
+  /** Called in place of an answer, when the process was interrupted or has ended. */
+  onGone?: () => void;
+}
+
+export interface ExecGate {
+  decide(start: Start): void;
+  /** A process could not be looked at, and its exec was refused. */
+  refusedUnseen(pid: number): void;
+}
+
+/** With neither, the supervisor only keeps the process tree together. */
+export interface Supervision {
+  readonly gate?: ExecGate;
+  readonly confinement?: Confinement;
+}
+
+const SOCKET = "supervisor.sock";
+const LENGTH_BYTES = 4;
+
+function word(value: number): Buffer {
+  const bytes = Buffer.allocUnsafe(LENGTH_BYTES);
+  bytes.writeUInt32LE(value);
+  return bytes;
+}
+
+/** The daemon's end of one supervisor. Whoever makes it starts `program`, on a PTY or not. */
+export class Supervisor {
+  readonly program: Program;
+  /** The process of the supervised program, which leads the terminal's session. */
+  root: number | undefined;
+  /** Resolves once there is a root, or to false once there never will be. */
+  readonly started: Promise<boolean>;
+  readonly #unanswered = new Map<number, Start>();
+  readonly #server = createServer();
+  #stopListening: (() => void) | undefined;
+  #socket: Socket | undefined;
+  #unread: Buffer = Buffer.alloc(0);
+  #announce: (hasRoot: boolean) => void = () => undefined;
+
+  private constructor(
+    folder: string,
+    private readonly gate: ExecGate | undefined,
+  ) {
+    this.program = { argv: [SUPERVISOR, "supervise", SOCKET], cwd: folder, env: {} };
+    this.started = new Promise((resolve) => {
+      this.#announce = resolve;
+    });
+  }
+
+  /** The socket lies under `parent`, which no sandbox may show, until its one caller has come. */
+  static async prepare(program: Program, parent: string, { gate, confinement }: Supervision): Promise<Supervisor> {
+    const plan = encodePlan(program, gate !== undefined, confinement);
+    const folder = mkdtempSync(join(parent, "link-"));
+    const supervisor = new Supervisor(folder, gate);
+    // By way of a descriptor, since a socket's address holds only 108 bytes.
+    const descriptor = openSync(folder, "r");
+    const server = supervisor.#server;
+    supervisor.#stopListening = () => {
+      supervisor.#stopListening = undefined;
+      server.close();
+      closeSync(descriptor);
+      rmSync(folder, { recursive: true, force: true });
+    };
+    server.once("connection", (socket) => supervisor.#serve(socket, plan));
+    await once(server.listen(`/proc/self/fd/${descriptor}/${SOCKET}`), "listening").catch((error) => {
+      supervisor.close();
+      throw error;
+    });
+    return supervisor;
+  }
+
+  /** Without its socket a supervisor starts nothing more, and ends what runs. */
+  close(): void {
+    this.#stopListening?.();
+    this.#socket?.destroy();
+    this.#announce(false);
+    for (const id of this.#unanswered.keys()) this.#withdraw(id);
+  }
+
+  #serve(socket: Socket, plan: Buffer): void {
+    this.#stopListening?.();
+    this.#socket = socket;
+    socket.on("error", () => undefined).once("close", () => this.close());
+    socket.on("data", (chunk: Buffer) => this.#receive(chunk)).write(Buffer.concat([word(plan.length), plan]));
+  }
+
+  #receive(chunk: Buffer): void {
+    let bytes = this.#unread.length > 0 ? Buffer.concat([this.#unread, chunk]) : chunk;
+    while (bytes.length >= LENGTH_BYTES && bytes.length >= LENGTH_BYTES + bytes.readUInt32LE()) {
+      const end = LENGTH_BYTES + bytes.readUInt32LE();
+      this.#hear(bytes.toString("utf8", LENGTH_BYTES, end - 1).split("\0"));
+      bytes = bytes.subarray(end);
+    }
+    this.#unread = bytes;
+  }
+
+  #hear([kind, number, pid, file = "", cwd = "", ...argv]: string[]): void {
+    const id = Number(number);
+    if (kind === "root") {
+      this.root = id;
+      this.#announce(true);
+    } else if (kind === "gone") this.#withdraw(id);
+    else if (kind === "unseen") this.gate?.refusedUnseen(id);
+    else {
+      const answer = (allow: boolean): void => {
+        if (this.#unanswered.delete(id)) this.#socket?.write(word(id * 2 + Number(allow)));
+      };
+      const start: Start = {
+        pid: Number(pid),
+        root: this.root ?? 0,
+        file,
+        cwd,
+        argv,
+        isTraced: kind === "requested",
+        answer,
+      };
+      this.#unanswered.set(id, start);
+      this.gate?.decide(start);
+    }
+  }
+
+  #withdraw(id: number): void {
+    const start = this.#unanswered.get(id);
+    this.#unanswered.delete(id);
+    start?.onGone?.();
+  }
+}

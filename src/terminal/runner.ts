@@ -1,0 +1,162 @@
+import { existsSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { quote } from "shell-quote";
+import { GateError, messageOf } from "../common/errors.js";
+import { ifVisible, variablesOf } from "../common/processes.js";
+import { realPathOf } from "../sandbox/disk.js";
+import type { Program } from "../sandbox/plan.js";
+import { type Start, type Supervision, Supervisor } from "../sandbox/supervisor.js";
+import { Zones } from "../sandbox/zones.js";
+import type { Backend, Channel, ChannelListener, Size } from "./channel.js";
+import { HISTORIES, SCRIPTS } from "./environment.js";
+import { commandArgv, type Launch } from "./launch.js";
+import { LendingChannel } from "./lending-channel.js";
+import type { Elsewhere, TerminalOptions } from "./terminal.js";
+
+const NOT_STARTED = 125;
+
+/** The terminal's files are read-only inside, or a background job could swap a command after its verdict. */
+function withOwnFiles({ gate, confinement }: Supervision, { folder, errorPipe }: Launch): Supervision {
+  if (!confinement) return { gate };
+  const zones = new Zones(confinement.zones);
+  zones.show(SCRIPTS);
+  zones.set(folder, { access: "read" });
+  for (const path of [join(folder, HISTORIES), ...(errorPipe ? [errorPipe] : [])]) zones.open(path);
+  return { gate, confinement: { ...confinement, zones } };
+}
+
+/** The terminal's own shell may be one that the agent can write, and more rights must not go to that. */
+const systemShellLike = (shell: string): string =>
+  ["/bin", "/usr/bin"].map((folder) => join(folder, basename(shell))).find(existsSync) ?? "/bin/sh";
+
+/**
+ * Starts a terminal's programs, under a supervisor where there is one.
+ *
+ * For a command that runs elsewhere, the shell is given a stand-in. The exec gate holds that for as long as the command
+ * runs on a PTY of its own, and it then exits with the command's code. So to the shell it is a command like any other.
+ */
+export class Runner {
+  private supervisor: Supervisor | undefined;
+  private connected: { channel: LendingChannel; size: Size; listener: ChannelListener } | undefined;
+  private readonly standInFile: string;
+  private onStandIn: ((start: Start) => void) | undefined;
+
+  private constructor(
+    private readonly backend: Backend,
+    private readonly launch: Launch,
+    private readonly options: TerminalOptions,
+  ) {
+    this.standInFile = join(launch.folder, "stand-in");
+  }
+
+  static async prepare(backend: Backend, launch: Launch, options: TerminalOptions): Promise<Runner> {
+    const runner = new Runner(backend, launch, options);
+    if (!options.supervision) return runner;
+    const { gate: given, confinement } = withOwnFiles(options.supervision, launch);
+    const gate = given && {
+      decide: (start: Start) => runner.takeStandIn(start) || given.decide(start),
+      refusedUnseen: (pid: number) => given.refusedUnseen(pid),
+    };
+    runner.supervisor = await Supervisor.prepare(launch.program, options.folder, { gate, confinement });
+    return runner;
+  }
+
+  /** False if the first program was never reached. */
+  get started(): Promise<boolean> {
+    return this.supervisor?.started ?? Promise.resolve(true);
+  }
+
+  connect(size: Size, listener: ChannelListener): Channel {
+    const channel = new LendingChannel(this.backend(this.supervisor ?? this.launch.program, size, listener));
+    this.connected = { channel, size, listener };
+    return channel;
+  }
+
+  abandon(): void {
+    this.supervisor?.close();
+  }
+
+  /** `variables` answers once the shell has run `standIn`. */
+  askForVariables(): { standIn: string; variables(): Program["env"] } {
+    let found: Program["env"] | undefined;
+    const standIn = this.expectStandIn((start) => {
+      found = variablesOf(start.pid);
+      this.release(start, 0);
+    });
+    const variables = (): Program["env"] => {
+      this.expectNothing();
+      if (found) return found;
+      throw new GateError("unavailable", {
+        what: "Nothing ran.",
+        why: "The shell did not show its exported variables, which a command outside its sandbox starts from.",
+        next: "Try again in a new terminal.",
+      });
+    };
+    return { standIn, variables };
+  }
+
+  /** Returns the stand-in. */
+  runElsewhere(command: string, cwd: string, { supervision, env, argv }: Elsewhere): string {
+    const { folder, program, errorPipe } = this.launch;
+    const zones = this.options.supervision?.confinement?.zones;
+    const guest = {
+      argv: argv ?? commandArgv(systemShellLike(program.argv[0]), command, join(folder, "elsewhere"), errorPipe),
+      cwd: supervision.confinement || !zones ? cwd : zones.onHost(cwd),
+      env,
+    };
+    return this.expectStandIn((start) => {
+      this.runGuest(guest, withOwnFiles(supervision, this.launch), start).then(
+        (exitCode) => this.release(start, exitCode),
+        (error) => {
+          this.connected?.listener.data(Buffer.from(`ptygate: ${messageOf(error)}\r\n`));
+          this.release(start, NOT_STARTED);
+        },
+      );
+    });
+  }
+
+  /** A stand-in that has not come by the end of its command starts nothing later. */
+  expectNothing(): void {
+    this.onStandIn = undefined;
+  }
+
+  private async runGuest(program: Program, supervision: Supervision, standIn: Start): Promise<number> {
+    let isWanted = true;
+    standIn.onGone = () => {
+      isWanted = false;
+      void this.connected?.channel.guest?.close();
+    };
+    const supervisor = await Supervisor.prepare(program, this.options.folder, supervision);
+    try {
+      if (!this.connected || !isWanted) return NOT_STARTED;
+      const { channel, size, listener } = this.connected;
+      return await new Promise<number>((exit) => {
+        channel.guest = this.backend(supervisor, size, { data: listener.data, exit });
+      }).finally(() => {
+        channel.guest = undefined;
+      });
+    } finally {
+      supervisor.close();
+    }
+  }
+
+  private expectStandIn(onStandIn: (start: Start) => void): string {
+    this.onStandIn = onStandIn;
+    return `\\command /bin/sh ${quote([this.standInFile])}`;
+  }
+
+  private takeStandIn(start: Start): boolean {
+    const { onStandIn } = this;
+    if (!onStandIn || start.argv[1] !== this.standInFile) return false;
+    this.onStandIn = undefined;
+    onStandIn(start);
+    return true;
+  }
+
+  /** Whatever calls itself the stand-in has not been judged, so only the real one is let go. */
+  private release(start: Start, exitCode: number): void {
+    const isReal = !start.isTraced && start.argv.length === 2 && start.file === realPathOf("/bin/sh");
+    const isWritten = ifVisible(() => writeFileSync(this.standInFile, `exit ${exitCode}\n`) ?? true) ?? false;
+    start.answer(isReal && isWritten);
+  }
+}

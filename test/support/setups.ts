@@ -1,0 +1,60 @@
+import { execFileSync } from "node:child_process";
+import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { afterAll, describe } from "vitest";
+import { lacks } from "./programs.js";
+import { ROOT, site } from "./site.js";
+
+const NOBODY = 65534;
+export const IS_ROOT = process.getuid() === 0;
+export const lacksSandbox = () => process.platform !== "linux" || lacks("cc") || lacks("bwrap");
+
+let installed;
+afterAll(() => installed && rmSync(installed, { recursive: true, force: true }));
+
+/** The built product, its libraries, node and npm, in a throwaway place: root's own may be closed to other users. */
+function installedCopy() {
+  if (installed) return installed;
+  installed = mkdtempSync(join(tmpdir(), "ptygate-test-"));
+  chmodSync(installed, 0o755);
+  const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
+  const libraries = Object.keys(packages).filter((path) => path && !packages[path].dev && !packages[path].optional);
+  const folder = join(installed, "package");
+  mkdirSync(folder);
+  execFileSync("cp", ["-a", "--parents", "dist", "policies", "package.json", ...libraries, folder], { cwd: ROOT });
+  const npm = execFileSync("sh", ["-c", 'readlink -f "$(command -v npm)"'], { encoding: "utf8" }).trim();
+  cpSync(process.execPath, join(installed, "bin/node"));
+  execFileSync("cp", ["-a", dirname(dirname(npm)), join(installed, "bin/npm-package")]);
+  symlinkSync("npm-package/bin/npm-cli.js", join(installed, "bin/npm"));
+  return installed;
+}
+
+function ordinaryUser() {
+  const folder = installedCopy();
+  const become = ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"];
+  const bin = join(folder, "bin");
+  return { uid: NOBODY, bin, launch: [...become, join(bin, "node"), join(folder, "package/dist/cli/main.js")] };
+}
+
+const SETUPS = ["bubblewrap", "landlock"].flatMap((sandbox) =>
+  (IS_ROOT ? ["root", "an ordinary user"] : ["an ordinary user"]).map((who) => ({ sandbox, who })),
+);
+
+/** Runs `suite` under each sandbox, as an ordinary user and, where the tests run as root, as root. */
+export function inEachSetup(suite) {
+  describe.skipIf(lacksSandbox()).each(SETUPS)("with $sandbox, as $who,", ({ sandbox, who }) => {
+    const setting = sandbox === "landlock" ? 'sandbox.backend = "landlock"\n' : "";
+    const user = () => (IS_ROOT && who !== "root" ? ordinaryUser() : undefined);
+    const open = ({ policy = "", ...options } = {}) => site({ ...options, policy: setting + policy, user: user() });
+    suite({ sandbox, isRoot: who === "root", open });
+  });
+}
+
+/** Resolves with the first request in the human's queue, as soon as there is one. */
+export async function nextRequest({ start, json }) {
+  const watcher = start(["approvals", "--watch"]);
+  await new Promise((resolve) => watcher.stdout.on("data", (chunk) => /req-\w+/.test(chunk) && resolve()));
+  watcher.kill();
+  return (await json("approvals"))[0];
+}
