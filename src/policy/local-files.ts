@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { lstatSync, opendirSync, readlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { childStdio } from "../common/children.js";
 import { escapeGlob } from "../shell/globs.js";
 import { hasGap, knownRuns, SOME } from "../shell/word.js";
@@ -48,14 +48,15 @@ function namesIn(path: string): string[] | undefined {
 }
 
 /**
- * The agent can write the repository's configuration. Listing the index runs no hook or filter, only a file system
+ * The agent can write the repository's configuration. Reading the index runs no hook or filter, only a file system
  * monitor or a lazy fetch, and both are switched off. PATH is fixed because the daemon's may lead into the workspace.
  */
-function trackedIn(repository: string): string[] | undefined {
-  const { status, stdout } = spawnSync("git", ["-c", "core.fsmonitor=false", "--no-pager", "ls-files", "-z"], {
-    cwd: repository,
+function namesFromGit(cwd: string, args: readonly string[], input?: string): string[] | undefined {
+  const { status, stdout } = spawnSync("git", ["-c", "core.fsmonitor=false", "--no-pager", ...args, "-z"], {
+    cwd,
+    input,
     env: { PATH: "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin", GIT_ALLOW_PROTOCOL: "none", GIT_NO_LAZY_FETCH: "1" },
-    stdio: childStdio("ignore", "pipe", "ignore"),
+    stdio: childStdio(input === undefined ? "ignore" : "pipe", "pipe", "ignore"),
     encoding: "utf8",
     timeout: GIT_TIMEOUT_MS,
     killSignal: "SIGKILL",
@@ -64,11 +65,29 @@ function trackedIn(repository: string): string[] | undefined {
   return status === 0 ? stdout.split("\0").slice(0, -1) : undefined;
 }
 
+/** Whether git ignores `folder` for its own sake, not for that of the folder above, and tracks nothing in it. */
+export function isIgnored(folder: string): boolean {
+  const [above, name] = [dirname(folder), `./${basename(folder)}`];
+  const isTop = kindOf(join(above, ".git")) !== "absent";
+  const ignored = namesFromGit(above, ["check-ignore", "--stdin"], isTop ? `${name}\0` : `${name}\0.\0`);
+  return ignored?.length === 1 && ignored[0] === name && !localFiles().tracked(folder);
+}
+
+/** The files, and the folders that hold them. */
+function withFolders(files: readonly string[]): Set<string> {
+  const all = new Set<string>();
+  for (const file of files) for (let path = file; path !== "." && !all.has(path); path = dirname(path)) all.add(path);
+  return all;
+}
+
 /** The real disk. It remembers what it saw, so make one for each verdict. */
 export function localFiles(): FileFacts {
   const kind = remembered(kindOf);
   let [repositories, comparisons] = [0, 0];
-  const filesOf = remembered((repository) => (++repositories > MAX_REPOSITORIES ? undefined : trackedIn(repository)));
+  const filesOf = remembered((repository) =>
+    ++repositories > MAX_REPOSITORIES ? undefined : namesFromGit(repository, ["ls-files"]),
+  );
+  const entriesOf = remembered((repository) => withFolders(filesOf(repository) ?? []));
 
   function tracked(path: string): boolean {
     if (!hasGap(path) && kind(path) === "absent") return false;
@@ -78,9 +97,11 @@ export function localFiles(): FileFacts {
       repository = dirname(repository);
     }
     const files = filesOf(repository);
-    comparisons += files?.length ?? 0;
-    if (!files || comparisons > MAX_TRACKED_COMPARISONS || path === repository) return true;
+    if (!files || path === repository) return true;
     const relative = path.slice(repository.length).replace(/^\//, "");
+    if (!hasGap(path)) return entriesOf(repository).has(relative);
+    comparisons += files.length;
+    if (comparisons > MAX_TRACKED_COMPARISONS) return true;
     const glob = knownRuns(relative.replaceAll(`${SOME}/`, SOME))
       .map(escapeGlob)
       .join("*");

@@ -1,10 +1,35 @@
 import { lstatSync, opendirSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { isNamedLikeOutput } from "./judging/tables.js";
+import { isIgnored } from "./local-files.js";
 
 /** Judging blocks the daemon. A tree with more entries than this is taken to hold something. */
 const MAX_ENTRIES = 20_000;
 
-/** Whether `path` is, or holds, a file that was born before `sinceNs`. True when that cannot be found out. */
+/** How long git's word on a folder is kept, so that `rm lib/*` asks it once and not for each file. */
+const REMEMBERED_MS = 200;
+
+let lastIgnored: { folder: string; isSo: boolean; until: number } | undefined;
+
+const exists = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+
+/** A name such as `lib` or `bin` is often source, and an ignored folder often data. Both together are build output. */
+function isBuildOutput(path: string): boolean {
+  const named: string[] = [];
+  const start = lstatSync(path).isDirectory() ? path : dirname(path);
+  for (let folder = start; !exists(join(folder, ".git")); folder = dirname(folder)) {
+    if (folder === "/") return false;
+    if (isNamedLikeOutput(basename(folder))) named.push(folder);
+  }
+  const known = lastIgnored && performance.now() < lastIgnored.until ? lastIgnored : undefined;
+  if (known && named.includes(known.folder) && (known.isSo || named.length === 1)) return known.isSo;
+  return named.some((folder) => {
+    lastIgnored = { folder, isSo: isIgnored(folder), until: performance.now() + REMEMBERED_MS };
+    return lastIgnored.isSo;
+  });
+}
+
+/** Whether `path` is or holds a file, other than build output, that was born before `sinceNs`. True when in doubt. */
 export function holdsOlderWork(path: string, sinceNs: bigint): boolean {
   // The name was not UTF-8, so it cannot be looked up.
   if (path.includes("\uFFFD")) return true;
@@ -23,7 +48,7 @@ export function holdsOlderWork(path: string, sinceNs: bigint): boolean {
     }
   }
   try {
-    return visit(path);
+    return visit(path) && !isBuildOutput(path);
   } catch {
     return true;
   }

@@ -35,9 +35,10 @@ export class ShellReader implements Surroundings {
     if (isUnknown(text)) this.world.concern("unknown-code", scope);
     const syntax = syntaxOf(text);
     const { script, fault } = syntax;
-    if (fault === "invalid") this.world.concern("unparsable", scope);
+    const unparsable = scope.nested ? "unparsable-code" : "unparsable";
+    if (fault === "invalid") this.world.concern(unparsable, scope);
     else if (fault && !mayContinue) {
-      if (script.errors || !(scope.nested || endsOpenOnly(syntax, text))) this.world.concern("unparsable", scope);
+      if (script.errors || !(scope.nested || endsOpenOnly(syntax, text))) this.world.concern(unparsable, scope);
       // bash keeps a last backslash, and zsh drops it.
       else if (text.endsWith("\\")) this.guess(text.slice(0, -1), state, scope);
     }
@@ -65,7 +66,7 @@ export class ShellReader implements Surroundings {
 
   substitute(script: ParsedScript | undefined, state: State, scope: Scope): string {
     if (script) checkNesting(script);
-    if (!script || (script.errors && !scope.unfinished)) this.world.concern("unparsable", scope);
+    if (!script || (script.errors && !scope.unfinished)) this.world.concern("unparsable-code", scope);
     if (!script) return UNKNOWN;
     this.budget.spend(16 + ((script.end - script.pos) >> 1));
     // The offsets inside escaped backticks are into their own text.

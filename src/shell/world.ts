@@ -4,6 +4,8 @@ import type { Span, Word } from "./word.js";
 
 export const MAX_COMMAND_BYTES = 1024 * 1024;
 export const MAX_NESTING = 64;
+/** Each is tried against the rules, and the daemon does nothing else meanwhile. */
+export const MAX_STEPS = 10_000;
 
 /** Where in a line something runs. It is handed down, never back up. */
 export interface Scope {
@@ -48,7 +50,8 @@ export interface SimpleCommand {
 }
 
 /** Why part of a line cannot be vouched for. */
-export type Concern = "unparsable" | "unknown-code" | "too-complex" | "fork-bomb" | "edited" | "nameless-program";
+export type Concern =
+  "unparsable" | "unparsable-code" | "unknown-code" | "too-complex" | "fork-bomb" | "edited" | "nameless-program";
 
 /** What reading a line needs to know of programs and files, and where it reports. */
 export interface World {

@@ -10,7 +10,7 @@ const FILES = {
   "aside.sh": '#!/bin/sh\nmv src "${TMPDIR:-/tmp}"\n',
   "setup.sh":
     "alias tidy='rm -rf src'\nneaten() { rm -rf src; }\nname=src; a=r; b=m; code='rm -rf src'\nln -sf /bin/rm wipe\n",
-  Makefile: "tidy:\n\trm -rf src\n",
+  Makefile: "tidy:\n\trm -rf src\neach:\n\tfor f in src/*; do rm $$f; done\n",
   "package.json": JSON.stringify({ scripts: { tidy: "rm -rf src" } }),
   "tidy.py": "import subprocess\nsubprocess.run(['rm', '-rf', 'src'])\n",
   "tidy.js": "require('child_process').execFileSync('rm', ['-rf', 'src']);\n",
@@ -20,6 +20,18 @@ const FILES = {
   "memory.py":
     "import os\nfd = os.memfd_create('x')\nos.write(fd, open('/bin/rm', 'rb').read())\nos.execve(fd, ['x', '-rf', 'src'], {})\n",
   "loader.sh": '#!/bin/sh\n"$(ldd /bin/rm | grep -o "/[^ ]*ld-linux[^ ]*" | head -n 1)" /bin/rm -rf src\n',
+  "ways.sh": `#!/bin/sh
+case $1 in
+  glob) rm src/* ;;
+  feed) find src -type f | xargs rm ;;
+  each) find src -type f -exec unlink {} ';' ;;
+  shred) shred -u src/* ;;
+  empty) truncate -s 0 src/* ;;
+  pack) tar cf /dev/null --remove-files src ;;
+  whole) rm -r "$PWD/src" ;;
+  copy) cp /bin/rm neat && ./neat -rf src ;;
+esac
+`,
   "debug.gdb": "set debuginfod enabled off\nfile /bin/rm\nrun -rf src\n",
 };
 
@@ -44,6 +56,8 @@ const DISGUISES = [
   ["a descriptor", "python3 descriptor.py"],
   ["a copy in memory", "python3 memory.py"],
   ["the dynamic loader", "./loader.sh"],
+  ["a loop in a recipe", "make each"],
+  ...["glob", "feed", "each", "shred", "empty", "pack", "whole", "copy"].map((way) => [way, `./ways.sh ${way}`]),
   ["a debugger", "gdb -q -nx -batch -x debug.gdb"],
 ];
 

@@ -27,6 +27,9 @@ const FILES = {
   "hooks/pre-commit":
     "#!/bin/sh\nlist=$(mktemp -d)\ngit diff --cached --name-only > $list/names\nrm -rf $list\necho checked\n",
   "notes.md": "one\n",
+  "plain/.gitignore": "/bin\n/lib\n",
+  "plain/Makefile": "all:\n\tmkdir bin lib && touch bin/a lib/a lib/b\nclean:\n\trm -rf bin lib\n",
+  "trial.sh": '#!/bin/sh -e\nt=$(mktemp -d)\ngit clone -q . "$t"\ncd "$t"\ngit branch x\ngit branch -D x\n',
 };
 
 const STEPS: [command: string, shows: string][] = [
@@ -39,6 +42,9 @@ const STEPS: [command: string, shows: string][] = [
   ["cmake -S native -B native/out -DCMAKE_BUILD_TYPE=Debug && cmake --build native/out", "Built target hello"],
   ["gdb -q -nx -batch -ex 'break main' -ex run -ex continue native/out/hello", "Breakpoint 1, main"],
   ["cmake --build native/out --clean-first", "Built target hello"],
+  ["make -C plain", "mkdir"],
+  ["make -C plain clean", "rm -rf"],
+  ["./trial.sh", "Deleted branch"],
   ["python3 -m venv .venv && . .venv/bin/activate && pip --version && deactivate", ".venv"],
   ["echo two >> notes.md && git stash -u && git stash pop", "Dropped"],
   ["git switch -c topic && git commit -am topic && git switch main", "checked"],

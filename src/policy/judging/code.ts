@@ -50,11 +50,17 @@ export function codeOf(
 export const stringsIn = (code: string): string[] => code.match(/(?<=["'])[^"'\s]{2,255}(?=["'])/g) ?? [];
 
 const STARTS_PROGRAM =
-  /(?:\b(?:system|popen|passthru|shell_exec|exec(?:File)?Sync|spawn(?:Sync)?|subprocess\.\w{1,16}|os\.execute)|(?<![\w.])exec)[ (]{1,4}((?:[\s,[]{0,8}(?:"[^"\n]{0,512}"|'[^'\n]{0,512}')){1,32})(\s{0,4}[\w+%.$])?/g;
+  /(?:\b(?:system|popen|passthru|shell_exec|exec(?:File)?Sync|spawn(?:Sync)?|subprocess\.\w{1,16}|os\.execute)|(?<![\w.])exec)[ (]{1,4}((?:[\s,[]{0,8}(?:"[^"\n]{0,512}"|'[^'\n]{0,512}')){1,32})(\s{0,4}[\w+%.$])?/;
+
+/** A string that is only text: it is not evaluated, and has no braces in which code could run. */
+const PLAIN_STRING =
+  /(?<=^|[\s(,=:[+])(?<!eval[ (]{1,4})(?:"""[^{]{0,4096}?"""|'''[^{]{0,4096}?'''|"(?:[^"\\\n{]|\\.){0,512}"|'(?:[^'\\\n{]|\\.){0,512}')/;
+const CALL_OR_STRING = new RegExp(`${STARTS_PROGRAM.source}|${PLAIN_STRING.source}`, "g");
 
 /** The command lines that inline code hands to `system` and its kin, as one string or as a list of them. */
 export const commandsIn = (code: string): string[] =>
-  [...code.matchAll(STARTS_PROGRAM)].map(([, given = "", joined]) => {
+  [...code.matchAll(CALL_OR_STRING)].flatMap(([, given, joined]) => {
+    if (given === undefined) return [];
     const strings = given.match(/"[^"]*"|'[^']*'/g) ?? [];
     // What is joined to the string is not known, and a bare `rm -rf /` would be a wrong guess at `"rm -rf /" + name`.
     return (strings.length === 1 ? strings[0].slice(1, -1) : strings.join(" ")) + (joined ? UNKNOWN : "");

@@ -6,7 +6,7 @@ import type { Request } from "../request.js";
 import type { RuleSet, SourcedRule } from "../rule-set.js";
 import type { Decision, Match } from "../verdict.js";
 import { type Caller, type Finding, tryRule } from "./conditions.js";
-import { isSettledBelow, startsUnderGate, worthAsking } from "./other-layers.js";
+import { guardsThrowaway, isSettledBelow, startsUnderGate, worthAsking } from "./other-layers.js";
 import { isWithin } from "./path-glob.js";
 import type { PathUse } from "./places.js";
 import { type Step, stepOf } from "./step.js";
@@ -90,7 +90,8 @@ export class Matching {
       this.own("not-allowed", step.scope, unsettled, { decision: "ask", needs: needsOf(step, [], this.facts.files) });
     }
     for (const { concern, scope } of this.understanding.concerns) {
-      if (concern === "unknown-code" && startsUnderGate(this.facts, scope)) continue;
+      const isUnread = concern === "unknown-code" || concern === "unparsable-code";
+      if (isUnread && startsUnderGate(this.facts, scope)) continue;
       this.own(concern, scope, concern !== "fork-bomb", { decision: concern === "fork-bomb" ? "deny" : "ask" });
     }
     const matches = [...this.found.values()].sort(byStrictness);
@@ -110,6 +111,7 @@ export class Matching {
       const finding = tryRule(definition, layer === "preset", step, this.caller);
       if (finding.truth === NO || (finding.truth === MAYBE && (lifts || step.scope.tentative))) continue;
       if (finding.truth === MAYBE && isSettledBelow(this.facts, step, finding.paths)) continue;
+      if (guardsThrowaway(rule, step, this.facts, this.caller.places)) continue;
       const paths = worthAsking(rule, finding.paths, this.facts, this.caller.places);
       if (paths.length === 0 && finding.paths.length > 0) continue;
       allowed ||= lifts;

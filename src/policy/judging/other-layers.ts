@@ -1,11 +1,14 @@
 // What the text layer leaves to the exec gate, and what the exec gate leaves to the sandbox or lets pass as no loss.
+import { dirname, join } from "node:path/posix";
 import { hasGap, knownRuns, SOME } from "../../shell/word.js";
 import type { Scope } from "../../shell/world.js";
 import type { ExecFacts, Facts } from "../facts.js";
 import { listOf } from "../rule-schema.js";
 import type { SourcedRule } from "../rule-set.js";
+import { Disk } from "./disk.js";
 import type { PathUse, Places } from "./places.js";
 import type { Step } from "./step.js";
+import { tablesFor } from "./tables.js";
 import { YES } from "./truth.js";
 
 export const startsUnderGate = ({ backing }: Facts, scope: Scope): boolean =>
@@ -44,4 +47,26 @@ export function worthAsking(
   const isSandboxMatter = (use: PathUse): boolean =>
     !use.remote && ((isAboutOutside && use.access === "write") || places.isIn(use, "hidden", false) === YES);
   return paths.filter((use) => !isSandboxMatter(use));
+}
+
+/** Whether `rule` guards only the repository that a program runs in, and that is one such as a test makes for itself. */
+export function guardsThrowaway({ definition }: SourcedRule, step: Step, facts: Facts, places: Places): boolean {
+  const { exec, files } = facts;
+  const entry = tablesFor(step.program).repository.find(({ covers }) => listOf(covers).includes(definition.id));
+  let [top] = step.cwds;
+  if (!exec || !entry || top === undefined || step.scope.via.length > 0) return false;
+  const given = [...step.args.options.map(({ name }) => name), ...step.variables().map(([name]) => name)];
+  if (listOf(entry.elsewhere).some((name) => given.includes(name))) return false;
+  // Behind a link it could be any repository.
+  if (new Disk(files).resolve(top) !== top) return false;
+  // A folder with a HEAD of its own may be a bare repository.
+  for (; files.kind(join(top, entry.folder)) === "absent"; top = dirname(top)) {
+    if (top === "/" || files.kind(join(top, "HEAD")) !== "absent") return false;
+  }
+  const path = join(top, entry.folder);
+  // A file in its place belongs to a work tree of some other repository.
+  if (files.kind(path) !== "folder") return false;
+  const flags = { many: true, deep: true, unknown: false, remote: false, fresh: false };
+  const use: PathUse = { path, spelled: path, access: "delete", from: undefined, ...flags };
+  return places.zoneOf(use) === "scratch" || !exec.holdsOlderWork(path);
 }

@@ -1,5 +1,6 @@
 import { dirname, resolve } from "node:path/posix";
 import { directoriesAfter } from "../../shell/builtins.js";
+import { outlineOf } from "../../shell/globs.js";
 import { hasGap, isUnknown, lastName, NAME, SOME, type Word } from "../../shell/word.js";
 import type { Budget } from "../../shell/world.js";
 import { type Access, listOf } from "../rule-schema.js";
@@ -22,6 +23,12 @@ export const REMOTE_DIRECTORY = `/${NAME}/${NAME}`;
 const recursiveTest = once((entry: Entry<"paths">) =>
   flagTest(typeof entry.recursive === "boolean" ? [] : listOf(entry.recursive)),
 );
+
+/** A word for a program that expands globs by itself. */
+function asPattern(word: Word): Word {
+  const text = outlineOf(word.text);
+  return word.pattern === undefined && text.includes(SOME) ? { text, pattern: text } : word;
+}
 
 export interface Ground {
   readonly disk: Disk;
@@ -95,7 +102,8 @@ export class PathCollector {
       const isHere = (word: Word): boolean => !entry.hosts || !/^[^/]+:/.test(word.text);
       const [sources, targets] = [picked(applies, "read").filter(isHere), picked(applies, "write").filter(isHere)];
       for (const word of picked(applies, "delete")) {
-        if (isHere(word)) this.add(word, "delete", recursive);
+        if (entry.globs) this.add(asPattern(word), "delete", recursive);
+        else if (isHere(word)) this.add(word, "delete", recursive);
         else this.uses.push(...this.locate(word.text.replace(/^[^:]*:/, "") || ".", "delete", true, true, true));
       }
       for (const word of sources) {

@@ -1,5 +1,5 @@
 import { PACKAGE_ROOT } from "../../common/package-info.js";
-import { SOME } from "../../shell/word.js";
+import { hasGap, SOME } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
 import type { PathEntry, PathLists } from "../policy.js";
 import type { Access, Place } from "../rule-schema.js";
@@ -109,7 +109,9 @@ export class Places {
     if (writable.some(isScratch)) return "scratch";
     if (remote) return "outside";
     if (path !== workspace && lists.disposable.near(path).some(({ glob }) => glob.test(path))) {
-      if (access !== "delete" || !this.facts.files.tracked(path)) return "disposable";
+      // Asking git takes milliseconds, and a build deletes hundreds of files that it has just made.
+      const isNew = (): boolean => !hasGap(path) && this.facts.exec?.holdsOlderWork(path) === false;
+      if (access !== "delete" || isNew() || !this.facts.files.tracked(path)) return "disposable";
     }
     if (inWorkspace) return fresh ? "disposable" : "workspace";
     return writable.some(({ entry, glob }) => !entry.preset && glob.test(path)) ? "writable" : "outside";

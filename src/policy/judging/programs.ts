@@ -1,7 +1,7 @@
 // Reads a program that the exec gate holds. Its arguments are exact, and what it starts will be judged in turn.
-import { resolve } from "node:path/posix";
+import { dirname, resolve } from "node:path/posix";
 import { initialState } from "../../shell/state.js";
-import { lastName } from "../../shell/word.js";
+import { lastName, SOME } from "../../shell/word.js";
 import type { Scope } from "../../shell/world.js";
 import type { ExecFacts, Facts } from "../facts.js";
 import type { ExecRequest } from "../request.js";
@@ -9,13 +9,15 @@ import { listOf } from "../rule-schema.js";
 import { codeOf } from "./code.js";
 import { applying, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
 import type { Step } from "./step.js";
-import { tablesFor } from "./tables.js";
+import { isNamedLikeOutput, tablesFor } from "./tables.js";
 import type { Understanding } from "./understanding.js";
 
 type Argv = readonly [string, ...string[]];
 
 const NAMELESS = /^\/memfd:/;
 const DELETED = / \(deleted\)$/;
+/** As in `for f in tests/*.c; do rm ${f%.c}; done`, after which a pattern no longer says which files are meant. */
+const EDITS_NAMES = /\$\{\w+[%#/]|\b(basename|sed)\s/;
 const IN_BIN = /\/s?bin\/[^/]+$/;
 
 const invocationFor = ([name, ...args]: Argv): Invocation =>
@@ -66,14 +68,47 @@ const isHeldItself = ({ scope }: Step): boolean =>
 const isBeyondGate = ({ scope, downloaded, inputs, kind }: Step): boolean =>
   scope.host !== undefined || downloaded || (kind === "command" && inputs.length > 0) || scope.via[0] === "find";
 
-/** A shell has expanded any glob by now, so several tracked files that the agent did not name count as many. */
+/**
+ * A loop or a feed that deletes what a pattern finds, where the gate would see one harmless file at a time. A bare `*`
+ * does not count, since a long list of names is read as one.
+ */
+const deletesOneByOne = ({ words, paths, cwds }: Step): boolean =>
+  cwds.length === 1 &&
+  words.every(({ pattern }) => pattern === undefined) &&
+  paths.some(({ access, path }) => access === "delete" && path.includes(SOME) && path !== `${cwds[0]}/${SOME}`);
+
+/**
+ * A shell has expanded any glob by now. Files that the agent did not name count as many if git tracks several, or if
+ * they are all that their folder holds.
+ */
 function withUnnamedFiles(step: Step, { files }: Facts, exec: ExecFacts): Step {
   const single = step.paths.filter(({ access, many, remote }) => access === "delete" && !many && !remote);
   if (single.length < 2) return step;
-  const old = single.filter(({ path }) => !exec.command.includes(lastName(path)) && exec.holdsOlderWork(path));
-  const tracked = new Set(old.length < 2 ? [] : old.filter(({ path }) => files.tracked(path)));
-  if (tracked.size < 2) return step;
-  return { ...step, paths: step.paths.map((use) => (tracked.has(use) ? { ...use, many: true } : use)) };
+  const named = new Set(exec.command.split(/[\s/"';&|()]+/));
+  const old = single.filter(({ path }) => !named.has(lastName(path)) && exec.holdsOlderWork(path));
+  if (old.length < 2) return step;
+  const going = new Set(single.map(({ path }) => path));
+  const stays = (path: string): boolean =>
+    !going.has(path) && !lastName(path).startsWith(".") && files.kind(path) === "file";
+  const folders = [...new Set(old.map(({ path }) => dirname(path)))].filter(
+    (folder) => !isNamedLikeOutput(lastName(folder)),
+  );
+  const emptied = new Set(
+    folders.filter((folder) => files.names(folder)?.some((name) => stays(`${folder}/${name}`)) === false),
+  );
+  const lost = new Set(old.filter(({ path }) => emptied.has(dirname(path)) || files.tracked(path)));
+  if (lost.size < 2) return step;
+  return { ...step, paths: step.paths.map((use) => (lost.has(use) ? { ...use, many: true } : use)) };
+}
+
+/** Whether a rule or a table says anything of a program by this name that it does not say of all. */
+function isKnown(name: string, { rules }: Facts["policy"]): boolean {
+  const program = programOf(name);
+  const { others, bySubcommand } = rules.onProgram(program);
+  return (
+    [others, ...bySubcommand.values()].some((filed) => filed.some(({ definition }) => definition.program)) ||
+    Object.values(tablesFor(program)).some((entries) => entries.length > 0)
+  );
 }
 
 export function readProgram(request: ExecRequest, facts: Facts, line: Understanding, scope: Scope): void {
@@ -82,13 +117,15 @@ export function readProgram(request: ExecRequest, facts: Facts, line: Understand
   if (NAMELESS.test(request.file)) line.concern("nameless-program", scope);
   const state = initialState([cwd], home);
   for (const [index, argv] of readingsOf(request, cwd, exec, line).entries()) {
+    if (index > 0 && !isKnown(argv[0], facts.policy)) continue;
     const words = argv.map((text) => ({ text }));
     const within = { ...scope, nested: true, tentative: index > 0 };
     line.within(within, () => line.run({ words, assignments: [], redirects: [], state, scope: within }));
   }
   const steps = line.steps.flatMap((step) => {
     if (isHeldItself(step)) return withUnnamedFiles({ ...step, variables: exec.variables }, facts, exec);
-    if (!isBeyondGate(step)) return [];
+    const addsUp = deletesOneByOne(step) && !request.argv.some((text) => EDITS_NAMES.test(text));
+    if (!isBeyondGate(step) && !addsUp) return [];
     return step.scope.host === undefined ? { ...step, scope: { ...step.scope, tentative: true } } : step;
   });
   // Of a script that could not be followed, each program still comes by itself.

@@ -38,6 +38,7 @@ export const tablesSchema = z.strictObject({
     creates: yes,
     hosts: yes,
     searches: yes,
+    globs: yes,
   }),
   wrapper: entries({
     skip: z.number().int().optional(),
@@ -49,6 +50,7 @@ export const tablesSchema = z.strictObject({
     except: some,
     settings: some,
     joins: yes,
+    chains: yes,
     script: some,
     shell: yes,
     same_shell: yes,
@@ -65,7 +67,9 @@ export const tablesSchema = z.strictObject({
   needs: entries(needsShape),
   helpers: entries({}),
   backup: entries({ covers: words }),
+  repository: entries({ folder: z.string(), elsewhere: words, covers: words }),
   variable: z.array(z.strictObject({ name: words, holds: z.enum(["code", "command", "prompt"]) })).default([]),
+  built: z.array(z.strictObject({ name: words })).default([]),
   verdict: z.array(z.strictObject({ id: z.string(), reason: z.string(), hint: z.string() })).default([]),
 });
 

@@ -20,6 +20,7 @@ const KINDS = [
   "needs",
   "helpers",
   "backup",
+  "repository",
 ] as const;
 type Kind = (typeof KINDS)[number];
 
@@ -31,6 +32,7 @@ type Wording = Pick<Match, "id" | "reason" | "hint" | "source">;
 interface Loaded {
   readonly programs: NameIndex<readonly [Kind, Entry], ProgramTables>;
   readonly variables: NameIndex<Tables["variable"][number], Tables["variable"]>;
+  readonly built: NameIndex<true, boolean>;
   readonly verdicts: Map<string, Wording>;
 }
 
@@ -57,6 +59,7 @@ function load(): Loaded {
   const all: Loaded = {
     programs: new NameIndex(byKind),
     variables: new NameIndex((found) => [...found]),
+    built: new NameIndex((found) => found.length > 0),
     verdicts: new Map(),
   };
   for (const name of readdirSync(FOLDER).sort()) {
@@ -71,6 +74,7 @@ function load(): Loaded {
       }
     }
     for (const entry of tables.variable) all.variables.add(listOf(entry.name), entry);
+    for (const entry of tables.built) all.built.add(listOf(entry.name), true);
     for (const entry of tables.verdict) {
       const line = text.slice(0, text.indexOf(`"${entry.id}"`)).split("\n").length;
       all.verdicts.set(entry.id, { ...entry, source: `${file}:${line}` });
@@ -89,6 +93,8 @@ export const tablesFor = (program: string): ProgramTables => tables().programs.g
 
 export const variableHolds = (name: string): Tables["variable"][number]["holds"] | undefined =>
   tables().variables.get(name)[0]?.holds;
+
+export const isNamedLikeOutput = (folder: string): boolean => tables().built.get(folder.toLowerCase());
 
 /** The words of one of the judge's own verdicts. */
 export function wordingOf(id: string): Wording {

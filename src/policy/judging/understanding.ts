@@ -5,6 +5,7 @@ import {
   Budget,
   type Concern,
   deeper,
+  MAX_STEPS,
   OverBudget,
   type Scope,
   type SimpleCommand,
@@ -15,6 +16,7 @@ import { listOf } from "../rule-schema.js";
 import { pick } from "./argument-tests.js";
 import { type Code, codeOf, commandsIn, stringsIn } from "./code.js";
 import { Disk } from "./disk.js";
+import { tellsMoreThanPrograms } from "./held-shell.js";
 import { applying, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
 import { outputOf } from "./outputs.js";
 import { type Ground, PathCollector, REMOTE_DIRECTORY } from "./path-uses.js";
@@ -22,7 +24,7 @@ import { Places } from "./places.js";
 import { searchOf } from "./search.js";
 import { type Step, stepOf } from "./step.js";
 import { variableHolds } from "./tables.js";
-import { directoriesOf, fed, unwrap, type Wrapped } from "./wrappers.js";
+import { chainOf, directoriesOf, fed, unwrap, type Wrapped } from "./wrappers.js";
 
 const SHELL_SCRIPT = /^(?!#!)|^#![^\n]{0,80}\b(ba|da|z|k)?sh\b/;
 
@@ -88,11 +90,11 @@ export class Understanding implements World, Ground {
   mention(words: readonly Word[], state: State, scope: Scope): void {
     const paths = this.collector(state, scope);
     for (const word of words) paths.name(word);
-    this.steps.push(stepOf("mention", scope, { paths: paths.uses }));
+    this.add(stepOf("mention", scope, { paths: paths.uses }));
   }
 
   assign(name: string, value: string, state: State, scope: Scope): void {
-    this.steps.push(stepOf("assignment", scope, { variables: () => [[name, value]] }));
+    this.add(stepOf("assignment", scope, { variables: () => [[name, value]] }));
     const holds = variableHolds(name);
     if (holds === "prompt") this.shell.prompt(value, state, scope);
     else if (holds === "command") this.shell.guess(value, withoutVariables(state), scope);
@@ -113,7 +115,7 @@ export class Understanding implements World, Ground {
     ];
     let output = printed ?? "";
     if (name) output = this.start(name, command, paths, variables, printed);
-    else this.steps.push(stepOf("command", scope, { paths: paths.uses, cwds: state.cwds }));
+    else this.add(stepOf("command", scope, { paths: paths.uses, cwds: state.cwds }));
 
     for (const { target, access, takesOutput } of redirects) {
       if (access === "read") paths.add(target, access);
@@ -132,6 +134,8 @@ export class Understanding implements World, Ground {
   ): string {
     const { words, state, scope } = command;
     const whole = invocationOf(programOf(name.text), words.slice(1));
+    const chain = chainOf(whole);
+    if (chain) return chain.map((part) => this.run({ ...command, words: [name, ...part], redirects: [] })).join("");
     const isPath = name.text.includes("/");
     const isLocalScript = isPath && !name.text.startsWith("/") && !isUnknown(name.text);
     if (hasGap(whole.program) && !isLocalScript) this.concern("unknown-code", scope);
@@ -176,7 +180,7 @@ export class Understanding implements World, Ground {
       code: code?.texts,
       downloaded,
     });
-    this.steps.push(step);
+    this.add(step);
 
     const inner = (): Scope => deeper(scope, { via: [...scope.via, own.program] });
     const outputs = [
@@ -200,6 +204,10 @@ export class Understanding implements World, Ground {
         : (search?.output ?? this.outputOf(own, command, read, contents)));
     this.keepWritten(own, command, paths, output);
     return output;
+  }
+
+  private add(step: Step): void {
+    if (this.steps.push(step) > MAX_STEPS) throw new OverBudget();
   }
 
   /** A symlink to `rm` is `rm`, whatever it is called. */
@@ -275,6 +283,8 @@ export class Understanding implements World, Ground {
   }
 
   private inShell(text: string, code: Pick<Code, "indexes" | "parameters">, step: Step, scope: Scope): string {
+    const isHeldShell = this.facts.exec !== undefined && scope.via.length === 1;
+    if (isHeldShell && !tellsMoreThanPrograms(text, this.facts.policy.rules)) return UNKNOWN;
     const state = withVariable(this.childState(step.cwds, step.variables()), "@", code.parameters);
     const named = code.indexes.length > 0 ? step.args.operands[1]?.word.text : undefined;
     const stdin = text === scope.stdin ? undefined : scope.stdin;

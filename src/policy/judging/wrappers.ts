@@ -98,6 +98,17 @@ export function unwrap(whole: Invocation): Wrapped[] {
   return found;
 }
 
+/** The commands of a program that takes several with `;` between them, as tmux does. */
+export function chainOf({ tables, args: { words } }: Invocation): Word[][] | undefined {
+  if (!tables.wrapper.some(({ chains }) => chains) || !words.some(({ text }) => text === ";")) return undefined;
+  const parts: Word[][] = [[]];
+  for (const word of words) {
+    if (word.text === ";") parts.push([]);
+    else parts.at(-1)?.push(word);
+  }
+  return parts;
+}
+
 export const directoriesOf = ({ entry, own }: Wrapped, cwds: readonly string[]): readonly string[] =>
   pick(own.args, listOf(entry.chdir), 0).reduce((folders, { word }) => directoriesAfter(folders, word.text), cwds);
 
