@@ -1,10 +1,13 @@
-import type { Channel, Foreground, LineModes } from "./channel.js";
+import type { Channel, Foreground, LineModes, Size } from "./channel.js";
 
 /** A terminal's own channel, which can lend the keyboard and the foreground to a guest on another. */
 export class LendingChannel implements Channel {
   guest: Channel | undefined;
 
-  constructor(private readonly own: Channel) {}
+  constructor(
+    private readonly own: Channel,
+    public size: Size,
+  ) {}
 
   private get front(): Channel {
     return this.guest ?? this.own;
@@ -37,6 +40,7 @@ export class LendingChannel implements Channel {
   }
 
   resize(cols: number, rows: number): void {
+    this.size = { cols, rows };
     this.own.resize(cols, rows);
     this.guest?.resize(cols, rows);
   }

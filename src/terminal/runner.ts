@@ -37,7 +37,7 @@ const systemShellLike = (shell: string): string =>
  */
 export class Runner {
   private supervisor: Supervisor | undefined;
-  private connected: { channel: LendingChannel; size: Size; listener: ChannelListener } | undefined;
+  private connected: { channel: LendingChannel; listener: ChannelListener } | undefined;
   private readonly standInFile: string;
   private onStandIn: ((start: Start) => void) | undefined;
 
@@ -67,8 +67,8 @@ export class Runner {
   }
 
   connect(size: Size, listener: ChannelListener): Channel {
-    const channel = new LendingChannel(this.backend(this.supervisor ?? this.launch.program, size, listener));
-    this.connected = { channel, size, listener };
+    const channel = new LendingChannel(this.backend(this.supervisor ?? this.launch.program, size, listener), size);
+    this.connected = { channel, listener };
     return channel;
   }
 
@@ -129,9 +129,9 @@ export class Runner {
     const supervisor = await Supervisor.prepare(program, this.options.folder, supervision);
     try {
       if (!this.connected || !isWanted) return NOT_STARTED;
-      const { channel, size, listener } = this.connected;
+      const { channel, listener } = this.connected;
       return await new Promise<number>((exit) => {
-        channel.guest = this.backend(supervisor, size, { data: listener.data, exit });
+        channel.guest = this.backend(supervisor, channel.size, { data: listener.data, exit });
       }).finally(() => {
         channel.guest = undefined;
       });
