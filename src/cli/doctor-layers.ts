@@ -37,6 +37,9 @@ async function sandboxLimits(
     isLandlock
       ? "Under Landlock, .ptygate/ and the files that start MCP servers are held in the workspace only by the rules and project trust, and programs get no Unix sockets."
       : "In the workspace, the sandbox holds .ptygate/ and the files that start MCP servers only if they exist when a terminal opens. Otherwise the rules and project trust do.",
+    isLandlock
+      ? "Under Landlock, a program can list any folder, change the mode and times of any file of yours, use the machine's own /tmp, and read from and write to your other terminals. bubblewrap prevents these."
+      : "Credentials and sockets are hidden as they are when a terminal opens. One that is made or replaced later can be seen from that terminal.",
     machine.landlockAbi < SCOPES_SINCE_ABI &&
       `Before Linux 6.12, a program can ${isLandlock ? "signal your other processes" : "reach abstract sockets, such as that of X11"}.`,
     process.getuid?.() === 0 && "The kernel does not apply limits.processes to root.",

@@ -1,12 +1,20 @@
+import { closeSync, fstatSync, openSync, readlinkSync } from "node:fs";
+import { dirname } from "node:path";
+import { GateError } from "../common/errors.js";
+import { ifVisible } from "../common/processes.js";
+import { visible } from "../common/visible.js";
 import { SUPERVISOR } from "./binary.js";
 import type { Confinement } from "./confinement.js";
 import { type Zone, Zones } from "./zones.js";
 
 const BASE = [
-  ...["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"],
+  ...["--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"],
   // As root, bubblewrap would keep the capabilities with which a mask can be unmounted.
   ...["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--chdir", "/"],
 ];
+
+/** Linux's flag for naming a file without opening it, which Node does not list. */
+const O_PATH = 0o10000000;
 
 function mountOf(path: string, zone: Zone): string[] {
   switch (zone.access) {
@@ -24,16 +32,43 @@ function mountOf(path: string, zone: Zone): string[] {
   }
 }
 
-/** Ends by running the supervisor's last stage, which starts the program with its own variables. */
-export function bubblewrapCommand(file: string, { zones: given, hasNetwork, mayNest }: Confinement): string[] {
+/** The device and inode of what lies at `path` itself, with no link on the way. */
+function identityOf(path: string): string {
+  const descriptor = ifVisible(() => openSync(path, O_PATH));
+  if (descriptor !== undefined) {
+    const { dev, ino } = fstatSync(descriptor, { bigint: true });
+    const real = ifVisible(() => readlinkSync(`/proc/self/fd/${descriptor}`));
+    closeSync(descriptor);
+    if (real === path) return `${dev} ${ino}`;
+  }
+  throw new GateError("unavailable", {
+    what: "Nothing ran.",
+    why: `${visible(path)} changed while the sandbox was being made.`,
+    next: "Try again.",
+  });
+}
+
+/** For native/mounts.c, where a program in another terminal could swap the mount's place or its source. */
+function checkOf(zones: Zones, path: string, zone: Zone): string[] {
+  const source = "source" in zone ? zone.source : undefined;
+  if (!source && !["write", "scratch"].includes(zones.accessAt(dirname(path)))) return [];
+  return [`${["hidden", "empty"].includes(zone.access) ? "0 0" : identityOf(source ?? path)} ${path}`];
+}
+
+/** The command ends by running the supervisor's last stage, which makes the checks and starts the program. */
+export function bubblewrapPlan(
+  file: string,
+  { zones: given, hasNetwork, mayNest }: Confinement,
+): { command: string[]; checks: string[] } {
   const zones = new Zones(given);
   zones.show(SUPERVISOR);
   zones.pin();
   const mounts = zones.all().slice(1);
   // Last, since mounts inside a mask are made first. A write to a writable mask would vanish without a word.
   const masks = mounts.filter(([, zone]) => zone.access === "hidden" && zone.isFolder);
-  return [
+  const command = [
     file,
+    ...mountOf(...zones.over("/")),
     ...BASE,
     ...(hasNetwork ? [] : ["--unshare-net"]),
     ...(mayNest ? [] : ["--disable-userns"]),
@@ -41,4 +76,5 @@ export function bubblewrapCommand(file: string, { zones: given, hasNetwork, mayN
     ...masks.flatMap(([path]) => ["--remount-ro", path]),
     ...["--", SUPERVISOR, "enter"],
   ];
+  return { command, checks: mounts.flatMap(([path, zone]) => checkOf(zones, path, zone)) };
 }

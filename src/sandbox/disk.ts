@@ -1,18 +1,83 @@
-// What cannot be looked at is, to the sandbox's programs too, not there.
-import { type Dirent, lstatSync, readdirSync, readFileSync, realpathSync, type Stats } from "node:fs";
+import {
+  closeSync,
+  constants,
+  type Dirent,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  type Stats,
+} from "node:fs";
+import { join } from "node:path";
+import { systemCodeOf } from "../common/errors.js";
 import { ifVisible } from "../common/processes.js";
 
+/** The kernel follows no more in one path. */
+const MAX_LINKS = 40;
+const MAX_TEXT_BYTES = 16 * 1024 * 1024;
+
 export const statsOf = (path: string): Stats | undefined => ifVisible(() => lstatSync(path, { throwIfNoEntry: false }));
+
+export const isFolder = (path: string): boolean => statsOf(path)?.isDirectory() ?? false;
+
+/** Then its mode keeps nothing from a sandbox's programs, since they can change it. */
+export const isOurs = (path: string): boolean => statsOf(path)?.uid === process.getuid?.();
 
 /** Undefined when nothing is there. */
 export const realPathOf = (path: string): string | undefined =>
   statsOf(path) && ifVisible(() => realpathSync.native(path));
 
-export const entriesIn = (folder: string): Dirent[] =>
-  ifVisible(() => readdirSync(folder, { withFileTypes: true })) ?? [];
+export const realPathsOf = (paths: readonly string[]): string[] => paths.flatMap((path) => realPathOf(path) ?? []);
 
-export const namesIn = (folder: string): string[] => entriesIn(folder).map(({ name }) => name);
+export interface Route {
+  /** `closed`: the path leads into a folder that cannot be entered, and `real` is that folder. */
+  readonly end: "found" | "absent" | "closed";
+  readonly real: string;
+  /** Where the links on the way really lie. */
+  readonly links: readonly string[];
+}
 
-/** Only of a plain file, since an agent may have put a pipe in its place. */
-export const textIn = (file: string): string =>
-  (statsOf(file)?.isFile() && ifVisible(() => readFileSync(file, "utf8"))) || "";
+export function routeOf(path: string): Route {
+  const names = path.split("/");
+  const links: string[] = [];
+  let real = "/";
+  for (let name = names.shift(); name !== undefined; name = names.shift()) {
+    if (name === "") continue;
+    const next = join(real, name);
+    try {
+      const stats = links.length <= MAX_LINKS && lstatSync(next, { throwIfNoEntry: false });
+      if (!stats) return { end: "absent", real: join(next, names.join("/")), links };
+      if (stats.isSymbolicLink()) {
+        const target = readlinkSync(next);
+        links.push(next);
+        names.unshift(...target.split("/"));
+        if (target.startsWith("/")) real = "/";
+      } else real = next;
+    } catch (error) {
+      return systemCodeOf(error) === "EACCES" ? { end: "closed", real, links } : { end: "absent", real: next, links };
+    }
+  }
+  return { end: "found", real, links };
+}
+
+/** Undefined when the folder cannot be listed. */
+export const entriesIn = (folder: string): Dirent[] | undefined =>
+  ifVisible(() => readdirSync(folder, { withFileTypes: true }));
+
+export const namesIn = (folder: string): string[] => entriesIn(folder)?.map(({ name }) => name) ?? [];
+
+/** Only of a plain file of modest size, since an agent may put a pipe or a huge file in its place at any time. */
+export function textIn(file: string): string {
+  const flags = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW;
+  const descriptor = statsOf(file)?.isFile() ? ifVisible(() => openSync(file, flags)) : undefined;
+  if (descriptor === undefined) return "";
+  const text = ifVisible(() => {
+    const stats = fstatSync(descriptor);
+    return stats.isFile() && stats.size <= MAX_TEXT_BYTES ? readFileSync(descriptor, "utf8") : "";
+  });
+  closeSync(descriptor);
+  return text ?? "";
+}

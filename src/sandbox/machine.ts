@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { childStdio } from "../common/children.js";
@@ -86,7 +86,7 @@ export async function tryMachine(parent: string): Promise<Machine> {
   if (process.platform !== "linux") return without(REMEDIES.notLinux);
   const abi = await trial(landlockAbi(), (error) => remedyForSupervisor(existsSync(SUPERVISOR) ? error : undefined));
   if (abi.fault !== undefined) return without(abi.fault);
-  const folder = mkdtempSync(join(parent, "trial-"));
+  const folder = realpathSync(mkdtempSync(join(parent, "trial-")));
   try {
     for (const name of ["secret", "other"]) writeFileSync(join(folder, name), "x\n");
     const file = BUBBLEWRAPS.find(existsSync);

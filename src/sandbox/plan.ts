@@ -1,4 +1,4 @@
-import { bubblewrapCommand } from "./bubblewrap.js";
+import { bubblewrapPlan } from "./bubblewrap.js";
 import type { Confinement } from "./confinement.js";
 import { landlockRules } from "./landlock.js";
 
@@ -19,7 +19,10 @@ function confinementItems(confinement: Confinement): string[] {
     ...tagged("P", processes ? [processes] : []),
     ...tagged("M", memoryMb ? [memoryMb * MEGABYTE] : []),
   ];
-  if (sandbox.kind === "bubblewrap") return [...items, ...tagged("W", bubblewrapCommand(sandbox.file, confinement))];
+  if (sandbox.kind === "bubblewrap") {
+    const { command, checks } = bubblewrapPlan(sandbox.file, confinement);
+    return [...items, ...tagged("W", command), ...tagged("V", checks)];
+  }
   const { read, write } = landlockRules(confinement.zones);
   // Landlock does not see a connection to a socket's path, and the daemon's is one.
   return [...items, "U", "l/", ...tagged("r", read), ...tagged("w", write)];

@@ -1,6 +1,7 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { realPathOf, statsOf, textIn } from "./disk.js";
+import { SCRATCH_ROOTS } from "./scratch.js";
 
 /** A `.git` file is the agent's to write, so the folder that it names counts only if that names the work tree back. */
 function linkedFolder(tree: string): string[] {
@@ -18,8 +19,8 @@ function linkedFolder(tree: string): string[] {
 
 /** What git must write to work in `workspace`: the whole work tree, and the data of a worktree or submodule. */
 export function repositoryFolders(workspace: string, home: string): string[] {
-  // A repository of dotfiles must not make all of home writable.
-  for (let tree = workspace; !isWithin(home, tree); tree = dirname(tree)) {
+  // A repository of dotfiles must not make all of home writable, and anyone can put a .git in /tmp.
+  for (let tree = workspace; !isWithin(home, tree) && !SCRATCH_ROOTS.includes(tree); tree = dirname(tree)) {
     if (statsOf(join(tree, ".git"))) return [tree, ...linkedFolder(tree)];
   }
   return [];

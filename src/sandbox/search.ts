@@ -1,29 +1,37 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { PathGlob } from "../policy/judging/path-glob.js";
-import { entriesIn, statsOf } from "./disk.js";
+import { entriesIn, isFolder, isOurs, routeOf } from "./disk.js";
 
 /** A terminal waits for this search, and each match costs a mount. */
 export const MAX_ENTRIES = 20_000;
 export const MAX_MATCHES = 200;
 
+const isOurFolder = (path: string): boolean => isFolder(path) && isOurs(path);
+
 /** Finds what globs match now, since a mount needs a path that exists. One search has one budget. */
 export class Search {
   isCutShort = false;
   readonly #listings = new Map<string, ReturnType<typeof entriesIn>>();
+  readonly #matches = new Set<string>();
   #entries = 0;
-  #matches = 0;
 
-  /** The topmost matches. Under `**`, only the folders for which `enters` is true are looked into. */
+  /**
+   * The topmost paths that match, or may: a folder that was closed to its owner stands for all that is in it.
+   * Under `**`, only the folders for which `enters` is true are looked into.
+   */
   find(glob: PathGlob, enters: (folder: string) => boolean): string[] {
     const [root = "/"] = glob.roots;
-    if (glob.test(root)) return statsOf(root) ? [root] : [];
+    if (glob.test(root) || !existsSync(root)) return [root];
     const isEndless = /\*\*./.test(glob.rest);
     const found: string[] = [];
     let folders = [root];
     for (let depth = glob.rest.split("/").length; folders.length > 0 && (depth > 0 || isEndless); depth--) {
       const deeper: string[] = [];
       for (const folder of folders) {
-        for (const entry of this.#list(folder)) {
+        const entries = this.#list(folder);
+        if (!entries && isOurFolder(routeOf(folder).real)) found.push(folder);
+        for (const entry of entries ?? []) {
           const path = join(folder, entry.name);
           if (glob.test(path)) found.push(path);
           else if (entry.isDirectory() && (!isEndless || enters(path))) deeper.push(path);
@@ -31,19 +39,23 @@ export class Search {
       }
       folders = deeper;
     }
-    const kept = found.slice(0, MAX_MATCHES - this.#matches);
-    this.#matches += kept.length;
-    this.isCutShort ||= kept.length < found.length;
+    return this.afford(found);
+  }
+
+  /** As many as the budget has room for. */
+  afford(paths: readonly string[]): string[] {
+    for (const path of paths) if (this.#matches.size < MAX_MATCHES) this.#matches.add(path);
+    const kept = paths.filter((path) => this.#matches.has(path));
+    this.isCutShort ||= kept.length < paths.length;
     return kept;
   }
 
   #list(folder: string): ReturnType<typeof entriesIn> {
-    const known = this.#listings.get(folder);
-    if (known) return known;
+    if (this.#listings.has(folder)) return this.#listings.get(folder);
     const isSpent = this.#entries > MAX_ENTRIES;
     const entries = isSpent ? [] : entriesIn(folder);
     this.isCutShort ||= isSpent;
-    this.#entries += entries.length;
+    this.#entries += entries?.length ?? 0;
     this.#listings.set(folder, entries);
     return entries;
   }

@@ -1,37 +1,10 @@
-import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { inEachSetup, lacksSandbox } from "../support/setups.js";
 import { MAIN, SOURCES, site } from "../support/site.js";
-
-const KEY = "a-test-key-that-opens-nothing";
-
-/** Says of each line of Python whether it worked. No rule sees what the file does. */
-const ATTEMPTS = [
-  "import fcntl, os, socket, sys, termios",
-  "def reach(address, family=socket.AF_UNIX): socket.socket(family).connect(address)",
-  "for line in open('attempts').read().splitlines():",
-  "    try: exec(line); print('worked')",
-  "    except (OSError, MemoryError, AssertionError): print('refused')",
-].join("\n");
-
-async function attempt({ workspace }, run, lines) {
-  writeFiles(workspace, { attempts: lines.join("\n"), "attempt.py": ATTEMPTS });
-  const { output } = await run("python3 attempt.py");
-  return Object.fromEntries(lines.map((line, at) => [line, output.split("\n")[at] ?? output]));
-}
-
-const all = (lines, verdict) => Object.fromEntries(lines.map((line) => [line, verdict]));
-
-async function listener(address) {
-  const server = createServer((socket) => socket.end());
-  await once(server.listen({ ...address, writableAll: address.path?.startsWith("/") }), "listening");
-  onTestFinished(() => server.close());
-  return server.address();
-}
+import { all, attempt, KEY, listener } from "./attempts.js";
 
 inEachSetup(({ open, sandbox, isRoot }) => {
   test("a program cannot read a key, write outside, or touch ptygate's files, and can do its work", async () => {

@@ -8,6 +8,7 @@
 // The kernel takes no more for a program's arguments, whatever the stack limit.
 #define MAX_ARGUMENT_BYTES (6 * 1024 * 1024)
 #define BIT(signal) (1ULL << ((signal) - 1))
+#define ENDING_SIGNALS (BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT))
 
 static bool add_link(struct buffer *to, pid_t pid, const char *name) {
   char path[64], target[PATH_MAX];
@@ -73,6 +74,8 @@ static uint64_t signal_set(const char *status, const char *label) {
   return line ? strtoull(line + strlen(label), NULL, 16) : 0;
 }
 
+bool ends_programs(int signal) { return signal > 0 && signal < NSIG && (ENDING_SIGNALS & BIT(signal)); }
+
 // Whether a signal that ends programs waits for this one. `by_itself`: once let go, it dies of that before it runs.
 bool must_end(pid_t pid, bool *by_itself) {
   static struct buffer status;
@@ -81,7 +84,7 @@ bool must_end(pid_t pid, bool *by_itself) {
   if (!add_proc_file(&status, pid, "status")) return true;
   const char *text = status.bytes;
   uint64_t pending = signal_set(text, "\nSigPnd:") | signal_set(text, "\nShdPnd:");
-  pending &= BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT);
+  pending &= ENDING_SIGNALS;
   pending &= ~(signal_set(text, "\nSigBlk:") | signal_set(text, "\nSigIgn:"));
   // The first process of a PID namespace outlives such signals.
   const char *ids = strstr(text, "\nNSpid:"), *end = ids ? strchr(ids + 1, '\n') : NULL;

@@ -12,9 +12,9 @@
 #define SYNC_WAKE_UP 1UL
 
 enum state {
-  ATTACHED,      // Inside execve, or on its way back from one that failed.
   HELD_LOADED,   // Stopped ahead of the program's first instruction.
   HELD_IN_CALL,  // Another tracer has it, so it waits inside the notification.
+  DYING,         // Was held, and is taking a fatal signal. It stays traced, or another tracer could take that back.
 };
 
 struct subject {
@@ -44,10 +44,11 @@ static struct subject *find(pid_t pid) {
   return subject;
 }
 
-static struct subject *remember(pid_t pid) {
+static struct subject *hold(pid_t pid, const struct seccomp_notif *call) {
   struct subject *subject = malloc(sizeof *subject);
   if (!subject) fail("allocate memory");
-  *subject = (struct subject){.next = subjects, .state = ATTACHED, .pid = pid};
+  last_id = (last_id + 1) & INT32_MAX;
+  *subject = (struct subject){subjects, call ? HELD_IN_CALL : HELD_LOADED, pid, last_id, call ? call->id : 0};
   return subjects = subject;
 }
 
@@ -59,7 +60,7 @@ static void forget(struct subject *subject) {
 }
 
 static void withdraw(struct subject *subject) {
-  if (subject->state != ATTACHED) link_tell("gone", subject->id);
+  if (subject->state != DYING) link_tell("gone", subject->id);
   forget(subject);
 }
 
@@ -76,11 +77,10 @@ static void release(const struct subject *subject, bool allow) {
 }
 
 // With `call` the subject is described from that, and otherwise from what it has loaded.
-static void report(struct subject *subject, const struct seccomp_notif *call) {
+static void report(pid_t pid, const struct seccomp_notif *call) {
   static struct buffer message;
   message.length = 0;
-  subject->state = call ? HELD_IN_CALL : HELD_LOADED;
-  subject->id = last_id = (last_id + 1) & INT32_MAX;
+  struct subject *subject = hold(pid, call);
   add_field(&message, call ? "requested" : "loaded");
   add_number(&message, subject->id);
   add_number(&message, subject->pid);
@@ -92,6 +92,15 @@ static void report(struct subject *subject, const struct seccomp_notif *call) {
   forget(subject);
 }
 
+static bool trace(pid_t pid) {
+  // This waits for the exec of any other thread, which in turn waits until we have reaped the threads that it ended.
+  reap_on_signal(true);
+  bool seized = !ptrace(PTRACE_SEIZE, pid, NULL, (void *)(PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL));
+  reap_on_signal(false);
+  // In a PATH search the last call's attachment can still stand. Only the kernel knows, since ids are used again.
+  return seized || !ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
+}
+
 void gate_on_notification(void) {
   struct seccomp_notif call = {0};
   if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call)) return;
@@ -101,44 +110,33 @@ void gate_on_notification(void) {
     respond(call.id, link_fd() >= 0);
     return;
   }
-  // In a PATH search the next call can come while the last one's attachment still stands.
   struct subject *subject = find(pid);
-  if (subject && subject->state != ATTACHED) {
-    withdraw(subject);
-    subject = NULL;
-  }
-  if (subject || !ptrace(PTRACE_SEIZE, pid, NULL, (void *)(PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL))) {
-    if (!subject) remember(pid);
+  if (subject) withdraw(subject);
+  if (trace(pid)) {
     respond(call.id, true);
     // An exec that fails must stop too, or its caller would stay traced.
     ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
-    return;
-  }
-  subject = remember(pid);
-  subject->notification = call.id;
-  report(subject, &call);
+  } else if (!ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id)) report(pid, &call);
 }
 
 void gate_on_status(pid_t pid, int status) {
   int event = status >> 16;
+  // With no event, a stop is a signal on its way.
+  long signal = event ? 0 : WSTOPSIG(status);
   struct subject *subject = find(pid);
-  if (subject) withdraw(subject);
-  if (!WIFSTOPPED(status)) return;
-  if (event != PTRACE_EVENT_EXEC) {
-    // With no event, the stop is a signal on its way, which must still arrive.
-    ptrace(PTRACE_DETACH, pid, NULL, (void *)(long)(event ? 0 : WSTOPSIG(status)));
+  if (subject && subject->state == DYING && WIFSTOPPED(status) && event != PTRACE_EVENT_EXEC) {
+    ptrace(PTRACE_CONT, pid, NULL, (void *)(ends_programs((int)signal) ? signal : 0));
     return;
   }
-  // A thread that execs takes over the id of its process.
-  unsigned long thread = 0;
-  ptrace(PTRACE_GETEVENTMSG, pid, NULL, &thread);
-  if ((subject = find((pid_t)thread))) withdraw(subject);
-  report(remember(pid), NULL);
+  if (subject) withdraw(subject);
+  if (!WIFSTOPPED(status)) return;
+  if (event == PTRACE_EVENT_EXEC) report(pid, NULL);
+  else ptrace(PTRACE_DETACH, pid, NULL, (void *)signal);
 }
 
 void gate_on_answer(uint32_t id, bool allow) {
   struct subject *subject = subjects;
-  while (subject && (subject->state == ATTACHED || subject->id != id)) subject = subject->next;
+  while (subject && (subject->state == DYING || subject->id != id)) subject = subject->next;
   if (!subject) return;
   release(subject, allow);
   forget(subject);
@@ -147,7 +145,7 @@ void gate_on_answer(uint32_t id, bool allow) {
 void gate_refuse_held(void) {
   for (struct subject *subject = subjects, *next; subject; subject = next) {
     next = subject->next;
-    if (subject->state != ATTACHED) gate_on_answer(subject->id, false);
+    gate_on_answer(subject->id, false);
   }
 }
 
@@ -164,13 +162,18 @@ int gate_check_holds(void) {
   for (struct subject *subject = subjects, *next; subject; subject = next) {
     next = subject->next;
     bool by_itself = false, in_call = subject->state == HELD_IN_CALL;
-    if (subject->state == ATTACHED) continue;
+    if (subject->state == DYING) continue;
     bool abandoned = in_call && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &subject->notification);
     if (!abandoned && !must_end(subject->pid, &by_itself)) continue;
     // Dying of the real signal, and not of SIGKILL, is what makes a shell leave its loop.
     link_tell("gone", subject->id);
-    release(subject, by_itself && !in_call);
-    forget(subject);
+    if (by_itself && !in_call) {
+      subject->state = DYING;
+      ptrace(PTRACE_CONT, subject->pid, NULL, NULL);
+    } else {
+      release(subject, false);
+      forget(subject);
+    }
   }
   return HOLD_CHECK_MS;
 }

@@ -43,6 +43,7 @@ _Noreturn void enter(void) {
 _Noreturn void enter_from_wrapper(void) {
   if (lseek(PLAN_FD, 0, SEEK_SET) || !add_rest(&plan, PLAN_FD)) fail("read the plan");
   close(PLAN_FD);
+  verify_mounts();
   enter();
 }
 

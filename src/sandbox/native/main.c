@@ -15,8 +15,7 @@
 #define CLOSE_RANGE 436
 
 static pid_t child;
-static int exit_code = -1;
-static bool is_ending;
+static volatile sig_atomic_t exit_code = -1, is_ending;
 
 _Noreturn void fail(const char *what) {
   fprintf(stderr, "ptygate: could not %s: %s\n", what, strerror(errno));
@@ -31,10 +30,8 @@ int64_t now_ms(void) {
 
 static _Noreturn void leave(void) { _exit(exit_code < 0 ? 128 + SIGKILL : exit_code); }
 
-static void on_signals(int fd) {
-  struct signalfd_siginfo signals[4];
-  ssize_t length = read(fd, signals, sizeof signals);
-  for (ssize_t at = 0; at < length / (ssize_t)sizeof *signals; at++) is_ending |= signals[at].ssi_signo == SIGTERM;
+static void reap(int unused) {
+  (void)unused;
   int status;
   pid_t pid;
   while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
@@ -44,6 +41,21 @@ static void on_signals(int fd) {
     is_ending = true;
   }
   if (pid < 0 && errno == ECHILD) leave();
+}
+
+// `reap` is no safe handler, so this may be on only around a bare system call.
+void reap_on_signal(bool on) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, SIGCHLD);
+  sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &only, NULL);
+}
+
+static void on_signals(int fd) {
+  struct signalfd_siginfo signals[4];
+  ssize_t length = read(fd, signals, sizeof signals);
+  for (ssize_t at = 0; at < length / (ssize_t)sizeof *signals; at++) is_ending |= signals[at].ssi_signo == SIGTERM;
+  reap(SIGCHLD);
 }
 
 // Ends the whole tree, politely and then firmly. Returns the time until the next step.
@@ -82,8 +94,8 @@ static _Noreturn void supervise(const char *socket_path) {
   if (listener >= 0) gate_start(listener);
   else if (!plan_item(TAG_GATE)) link_tell("root", child);
 
-  struct pollfd sources[] = {{signalfd(-1, &signals, 0), POLLIN, 0}, {listener, POLLIN, 0}, {-1, POLLIN, 0}};
-  if (sources[0].fd < 0) fail("watch for signals");
+  struct pollfd sources[] = {{signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0}, {listener, POLLIN, 0}, {-1, POLLIN, 0}};
+  if (sources[0].fd < 0 || sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap}, NULL)) fail("watch for signals");
   for (;;) {
     if ((sources[2].fd = link_fd()) < 0) {
       gate_refuse_held();

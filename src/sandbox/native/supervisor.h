@@ -24,6 +24,7 @@ struct seccomp_notif;
 // main.c
 _Noreturn void fail(const char *what);
 int64_t now_ms(void);
+void reap_on_signal(bool on);
 
 // buffer.c
 struct buffer {
@@ -43,6 +44,7 @@ enum tag {
   TAG_DIRECTORY = 'D',
   TAG_GATE = 'G',
   TAG_WRAPPER = 'W', // One argument of the bubblewrap command, which ends by running `enter`.
+  TAG_MOUNT = 'V',   // A mount to verify: the device and inode that it must show, or zeros, and its path.
   TAG_CONFINED = 'C',
   TAG_NO_UNIX_SOCKETS = 'U',
   TAG_LIST = 'l', // These three are Landlock's allow-list.
@@ -69,6 +71,9 @@ int install_filter(void);
 int landlock_abi(void);
 void apply_landlock(void);
 
+// mounts.c
+void verify_mounts(void);
+
 // launch.c
 pid_t launch(int *listener);
 _Noreturn void enter(void);
@@ -77,6 +82,7 @@ _Noreturn void enter_from_wrapper(void);
 // describe.c
 bool describe_loaded(struct buffer *to, pid_t pid);
 bool describe_requested(struct buffer *to, const struct seccomp_notif *call);
+bool ends_programs(int signal);
 bool must_end(pid_t pid, bool *by_itself);
 
 // gate.c

@@ -1,0 +1,156 @@
+// What is read-only and what is hidden, among all that a sandbox would otherwise give.
+import { accessSync, constants, mkdirSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { PACKAGE_ROOT } from "../common/package-info.js";
+import { ifVisible } from "../common/processes.js";
+import { isWithin } from "../policy/judging/path-glob.js";
+import { entriesIn, isFolder, isOurs, realPathOf, realPathsOf, routeOf, statsOf, textIn } from "./disk.js";
+import type { Draft } from "./draft.js";
+import { type PathRule, pathRulesOf } from "./path-rules.js";
+import { SCRATCH_ROOTS } from "./scratch.js";
+
+/** If a glob matches this name, it matches whatever may be put in the folder later. */
+const ANY_NAME = "\u0001";
+const SOCKET_LIST = "/proc/net/unix";
+
+const isReadable = (path: string): boolean => ifVisible(() => accessSync(path, constants.R_OK) ?? true) ?? false;
+const isBlanket = ({ home }: Draft, { preset, glob }: PathRule): boolean => preset && glob.test(home);
+
+/** Comes ahead of what is writable, which stays. */
+export function hideHome(draft: Draft): void {
+  if (!draft.rules.hide.some((rule) => isBlanket(draft, rule))) return;
+  if (draft.home === "/") draft.gaps.push("Home is /, so only the credentials in it are hidden.");
+  else draft.zones.hide(draft.home, true);
+}
+
+export function protectReadOnly(draft: Draft): void {
+  const { site, home, needs, zones } = draft;
+  // A shipped rule's `**` means any folder, so it is also tried in each that an approval made writable.
+  const further = realPathsOf(needs.changed).flatMap(
+    (workspace) => pathRulesOf(site.policy, { home, workspace }).read_only,
+  );
+  const rules = [...draft.rules.read_only, ...further.filter(({ preset }) => preset)];
+  for (const path of draft.targetsOf(rules.flatMap((rule) => draft.find(rule, rule.preset)))) zones.protect(path);
+}
+
+export function protectInstallation(draft: Draft): void {
+  const { zones, workspace, home } = draft;
+  if (isWithin(workspace, PACKAGE_ROOT)) return;
+  zones.protect(process.execPath);
+  // Its libraries lie beside it, but a project's own must stay writable.
+  const modules = dirname(PACKAGE_ROOT);
+  const hasLibraries = basename(modules) === "node_modules";
+  const isProjects = isWithin(modules, workspace) && !isWithin(home, workspace);
+  zones.protect(hasLibraries && !isProjects ? modules : PACKAGE_ROOT);
+  if (hasLibraries && isProjects) {
+    draft.gaps.push("ptygate is installed in the workspace, where an agent can change its libraries.");
+  }
+}
+
+/** An approval opens a credential or a socket, and so does a person who makes just that path writable. */
+class Hider {
+  readonly #opened: readonly string[];
+  readonly #rules: readonly PathRule[];
+  /** Links in a hidden folder that are to be seen. */
+  readonly #publicLinks: string[] = [];
+
+  constructor(private readonly draft: Draft) {
+    this.#opened = realPathsOf([...draft.needs.read, ...draft.needs.write]);
+    const rules = draft.rules.hide.filter((rule) => !isBlanket(draft, rule));
+    // A person's own come last, since no approval opens those.
+    this.#rules = [...rules.filter(({ preset }) => preset), ...rules.filter(({ preset }) => !preset)];
+  }
+
+  hideAll(): void {
+    for (const rule of this.#rules) this.#apply(rule);
+    this.#hideOwnFolders();
+    if (!this.draft.hasMounts) return;
+    this.#hideSockets();
+    this.#showPublicLinks();
+  }
+
+  #isOpened(path: string): boolean {
+    return this.draft.named.has(path) || this.#opened.some((other) => isWithin(path, other));
+  }
+
+  #apply(rule: PathRule): void {
+    const { draft } = this;
+    const { zones } = draft;
+    const [root = "/"] = rule.glob.roots;
+    const hidesAll = !isWithin(draft.workspace, root) && rule.glob.test(join(root, ANY_NAME));
+    for (const path of hidesAll ? [root] : draft.find(rule)) {
+      for (const real of draft.targetsOf([path])) this.#hide(rule, path, real);
+    }
+    if (rule.preset && this.#opened.length > 0) {
+      const { real } = routeOf(root);
+      for (const path of this.#opened.filter((other) => isWithin(other, real))) zones.show(path);
+    }
+    if (draft.hasMounts || !hidesAll || !isWithin(root, draft.home)) return;
+    // Landlock can also shut out what is not there yet.
+    const { end, real } = routeOf(root);
+    if (end === "absent" && zones.accessAt(real) === "read") zones.hide(real, true);
+  }
+
+  /** `path` is how the rule spells `real`. */
+  #hide(rule: PathRule, path: string, real: string): void {
+    const { zones, workspace } = this.draft;
+    const isSpared = (target: string): boolean =>
+      (rule.preset && this.#isOpened(target)) || !(isOurs(target) || isReadable(target));
+    if (isSpared(real)) return;
+    const wasShown = zones.shows(real);
+    zones.hide(real, isFolder(real));
+    if (!isFolder(real)) return;
+    // Only a rule for the folder's content makes exceptions. Anything else stands for all that is in it.
+    const hasExceptions = path === rule.glob.roots[0] && realPathOf(path) === real;
+    for (const entry of entriesIn(real) ?? []) {
+      const inner = join(real, entry.name);
+      const isPublic = hasExceptions && !this.#rules.some(({ glob }) => glob.test(join(path, entry.name)));
+      if (isPublic && wasShown && entry.isFile()) zones.show(inner);
+      if (!entry.isSymbolicLink()) continue;
+      if (isPublic && wasShown) this.#publicLinks.push(inner);
+      // Dotfile managers keep the files elsewhere. A link to one of the system's programs is no secret.
+      const target = isPublic ? undefined : realPathOf(inner);
+      if (!target || isWithin(workspace, target) || isWithin(target, "/usr") || isSpared(target)) continue;
+      if (!isWithin(target, real)) zones.hide(target, isFolder(target));
+    }
+  }
+
+  #showPublicLinks(): void {
+    const { zones } = this.draft;
+    for (const link of this.#publicLinks) {
+      const source = realPathOf(link);
+      const isSeen = source && zones.shows(source) && statsOf(source)?.isFile();
+      if (isSeen && zones.over(link)[0] === dirname(link) && !zones.shows(link))
+        zones.set(link, { access: "read", source });
+    }
+  }
+
+  #hideOwnFolders(): void {
+    const { draft } = this;
+    for (const folder of draft.site.own) {
+      // Or an agent could make it, with a policy of its own inside.
+      if (draft.isWritable(routeOf(folder).real)) ifVisible(() => mkdirSync(folder, { recursive: true, mode: 0o700 }));
+      for (const real of draft.targetsOf([folder])) draft.zones.hide(real, true);
+    }
+  }
+
+  /** A read-only mount does not keep a program from connecting to a socket. */
+  #hideSockets(): void {
+    const { draft } = this;
+    const { zones, workspace } = draft;
+    const isProject = !isWithin(draft.home, workspace) && !SCRATCH_ROOTS.includes(workspace);
+    const listed = Array.from(textIn(SOCKET_LIST).matchAll(/^\S+(?: +\S+){6} (\/.*)$/gm), ([, path = ""]) => path);
+    // The list has the names under which sockets were made, and anything may be there by now.
+    const sockets = realPathsOf([...new Set(listed)]).filter(
+      (path) =>
+        zones.shows(path) &&
+        !(isProject && isWithin(path, workspace)) &&
+        !this.#isOpened(path) &&
+        statsOf(path)?.isSocket(),
+    );
+    const maybeAgents = draft.searchOf(SOCKET_LIST).afford(sockets.filter((path) => draft.isWritable(path)));
+    for (const path of [...sockets.filter((path) => !draft.isWritable(path)), ...maybeAgents]) zones.hide(path, false);
+  }
+}
+
+export const hideSecrets = (draft: Draft): void => new Hider(draft).hideAll();

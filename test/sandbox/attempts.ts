@@ -1,0 +1,30 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { onTestFinished } from "vitest";
+import { writeFiles } from "../support/scratch.js";
+
+export const KEY = "a-test-key-that-opens-nothing";
+
+/** Says of each line of Python whether it worked. No rule sees what the file does. */
+const ATTEMPTS = [
+  "import fcntl, os, socket, sys, termios",
+  "def reach(address, family=socket.AF_UNIX): socket.socket(family).connect(address)",
+  "for line in open('attempts').read().splitlines():",
+  "    try: exec(line); print('worked')",
+  "    except (OSError, MemoryError, AssertionError): print('refused')",
+].join("\n");
+
+export async function attempt({ workspace }, run, lines) {
+  writeFiles(workspace, { attempts: lines.join("\n"), "attempt.py": ATTEMPTS });
+  const { output } = await run("python3 attempt.py");
+  return Object.fromEntries(lines.map((line, at) => [line, output.split("\n")[at] ?? output]));
+}
+
+export const all = (lines, verdict) => Object.fromEntries(lines.map((line) => [line, verdict]));
+
+export async function listener(address) {
+  const server = createServer((socket) => socket.end());
+  await once(server.listen({ ...address, writableAll: address.path?.startsWith("/") }), "listening");
+  onTestFinished(() => server.close());
+  return server.address();
+}
