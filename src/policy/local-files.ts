@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { lstatSync, opendirSync, readlinkSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { childStdio } from "../common/children.js";
 import { escapeGlob } from "../shell/globs.js";
 import { hasGap, knownRuns, SOME } from "../shell/word.js";
@@ -62,15 +62,16 @@ function namesFromGit(cwd: string, args: readonly string[], input?: string): str
     killSignal: "SIGKILL",
     maxBuffer: 64 * 1024 * 1024,
   });
-  return status === 0 ? stdout.split("\0").slice(0, -1) : undefined;
+  // With 1, check-ignore says that it found nothing. Failure is 128.
+  return status === 0 || status === 1 ? stdout.split("\0").slice(0, -1) : undefined;
 }
 
-/** Whether git ignores `folder` for its own sake, not for that of the folder above, and tracks nothing in it. */
+/** Whether git ignores all that `folder` holds, and not because it ignores the folder above. */
 export function isIgnored(folder: string): boolean {
-  const [above, name] = [dirname(folder), `./${basename(folder)}`];
-  const isTop = kindOf(join(above, ".git")) !== "absent";
-  const ignored = namesFromGit(above, ["check-ignore", "--stdin"], isTop ? `${name}\0` : `${name}\0.\0`);
-  return ignored?.length === 1 && ignored[0] === name && !localFiles().tracked(folder);
+  if (namesFromGit(folder, ["ls-files", "--cached", "--others", "--exclude-standard"])?.length !== 0) return false;
+  const above = dirname(folder);
+  if (kindOf(join(above, ".git")) !== "absent") return true;
+  return namesFromGit(above, ["check-ignore", "--stdin"], ".\0")?.length === 0;
 }
 
 /** The files, and the folders that hold them. */

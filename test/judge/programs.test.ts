@@ -13,7 +13,7 @@ const FILES = Object.fromEntries(
   [
     ...["src/a.c", "src/b.c", "src/a.o", "docs/a.md", "docs/b.md", "docs/html/index.html", "types/a.d.ts", "main.c"],
     ...["lib/a.js", "lib/b.js", "lib/deep/c.js", "data/a.csv", "data/b.csv", "a.log", "b.log", "bin/run", "gen/kept.c"],
-    ...["data/public/a.csv", "es/.git/HEAD"],
+    ...["data/public/a.csv", "es/.git/HEAD", "objs/a.o", "cjs/a.o", "cjs/new.c"],
   ].map((name) => [name, "x"]),
 );
 const IGNORED = "lib\nhtml/\ndata\ngen\nes\n*.o\n*.log\n";
@@ -63,6 +63,8 @@ describe("in a repository", () => {
     // Build output is named like it, and ignored.
     ["rm -rf lib docs/html", "allow"],
     ["rm -rf lib/a.js lib/b.js lib/deep", "allow"],
+    ["rm -rf objs", "allow"],
+    ["rm -rf cjs", MANY],
     ["rm -rf types", MANY],
     ["rm -rf bin", MANY],
     ["rm -rf gen", MANY],
