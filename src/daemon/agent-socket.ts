@@ -3,11 +3,15 @@ import { z } from "zod";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { VERSION } from "../common/package-info.js";
+import { HAS_PROC } from "../common/processes.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { descendsFrom } from "../identity/descent.js";
 import { localPrincipal } from "../identity/principal.js";
 import { serveStream } from "../mcp/server.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { LEVELS } from "../policy/policy.js";
 import { listOf } from "../policy/rule-schema.js";
+import { peerOf } from "../sandbox/binary.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.js";
 
@@ -31,6 +35,21 @@ function readHello(line: string): z.infer<typeof helloSchema> {
   throw new GateError("bad_config", { what: error.issues[0]?.message ?? "", next: "See `ptygate --help`." });
 }
 
+/**
+ * A client chooses its level and answers its own dialog, so no program in a terminal may be one. The kernel says who
+ * is calling. Where no supervisor runs to ask it, there is only the variable that the caller has inherited.
+ */
+async function assertOutsideTerminals(socket: Socket, terminal: string | undefined, gateway: Gateway): Promise<void> {
+  const canAsk = HAS_PROC && gateway.machine.supervisor.works;
+  const isBelow = canAsk && descendsFrom(await peerOf(socket), process.pid) !== false;
+  if (!isBelow && !gateway.terminals.all().some(({ id }) => id === terminal)) return;
+  throw new GateError("invalid", {
+    what: "This client was refused.",
+    why: "It was started inside an agent's terminal.",
+    next: "Start it outside, or give it a daemon of its own with another PTYGATE_HOME.",
+  });
+}
+
 /** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
 export async function serveAgent(socket: Socket, { gateway, clients }: Daemon): Promise<void> {
   const line = await firstLine(socket);
@@ -38,6 +57,8 @@ export async function serveAgent(socket: Socket, { gateway, clients }: Daemon): 
   try {
     const { name, toolset: toolsetName, ...inputs } = readHello(line);
     const toolset = toolsetNamed(toolsetName);
+    await assertOutsideTerminals(socket, inputs.env.PTYGATE_TERMINAL, gateway);
+    if (socket.destroyed) return;
     const client = gateway.connect(localPrincipal(name ?? inputs.workspace), inputs);
     clients.add(client);
     socket.once("close", () => {
