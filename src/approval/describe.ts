@@ -2,15 +2,23 @@ import { visible } from "../common/visible.js";
 import { counted, shortened } from "../common/wording.js";
 import type { Loss } from "./loss.js";
 import { describePlacement } from "./placement.js";
-import type { ApprovalView, RuleView } from "./view.js";
+import type { ApprovalView } from "./view.js";
 
 type Mark = (riskyText: string) => string;
 
 const LABEL_WIDTH = 12;
 const PATHS_SHOWN = 5;
+const PARTS_SHOWN = 3;
+const MAX_PART_CHARS = 300;
+
+/** More of the agent's text than this could fill a screen or a dialog. */
+const LONG = { lines: 20, chars: 1500 };
+
+/** A long run of spaces would make a line wrap where the agent likes, or hide its end. */
+const shown = (text: string): string => visible(text).replace(/ {32,}/g, (run) => ` <${run.length} spaces> `);
 
 function heading({ kind, reader }: ApprovalView): string {
-  if (kind === "input") return `wants to type into ${visible(reader === "shell" ? "its shell" : `${reader}`)}`;
+  if (kind === "input") return `wants to type into ${clipped(reader === "shell" ? "its shell" : `${reader}`)}`;
   return {
     run: "wants to run",
     open: "wants to open a terminal with",
@@ -24,18 +32,18 @@ function commandLines({ command, rules }: ApprovalView, mark: Mark): string {
   const show = (text: string, style: Mark = (line) => line): string =>
     text
       .split("\n")
-      .map((line) => style(visible(line)))
+      .map((line) => style(shown(line)))
       .join("\n  | ");
   const text = command.replace(/\n$/, "");
   const spans = rules.flatMap(({ span }) => (span ? [span] : [])).sort(([a], [b]) => a - b);
-  let shown = "";
+  let marked = "";
   let position = 0;
   for (const [start, end] of spans) {
     if (end <= position) continue;
-    shown += show(text.slice(position, start)) + show(text.slice(Math.max(start, position), end), mark);
+    marked += show(text.slice(position, start)) + show(text.slice(Math.max(start, position), end), mark);
     position = end;
   }
-  return `  | ${shown}${show(text.slice(position))}`;
+  return `  | ${marked}${show(text.slice(position))}`;
 }
 
 function lossText({ kind, files, unrestorable, complete }: Loss): string {
@@ -49,48 +57,82 @@ function lossText({ kind, files, unrestorable, complete }: Loss): string {
 
 type Row = [label: string, text: string | undefined];
 
-/** The risky part is repeated here, at the end, where padding in the command cannot scroll it away. */
-function ruleRows({ id, reason, source, span, paths = [] }: RuleView, command: string): Row[] {
-  const more = paths.length > PATHS_SHOWN ? ` and ${paths.length - PATHS_SHOWN} more` : "";
+/** Both ends, since a program's name and its last argument both tell what it does. */
+function clipped(text: string): string {
+  const whole = shown(text);
+  const half = MAX_PART_CHARS / 2;
+  return whole.length > MAX_PART_CHARS ? `${whole.slice(0, half)} … ${whole.slice(-half)}` : whole;
+}
+
+function someOf(items: readonly string[], count: number, separator: string): string {
+  const distinct = [...new Set(items)];
+  const more = distinct.length > count ? ` and ${distinct.length - count} more` : "";
+  return distinct.slice(0, count).map(clipped).join(separator) + more;
+}
+
+/** Each rule once, so that many matches of a mild one cannot bury another. */
+function ruleRows({ rules, command, kind }: ApprovalView): Row[] {
+  return [...new Map(rules.map((rule) => [rule.id, rule])).values()].flatMap(({ id, reason, source }): Row[] => {
+    const matches = rules.filter((rule) => rule.id === id);
+    const parts = matches.flatMap(({ span }) => (span ? [command.slice(...span)] : kind === "exec" ? [command] : []));
+    const paths = matches.flatMap((match) => match.paths ?? []);
+    return [
+      ["Risky part", someOf(parts, PARTS_SHOWN, "; ")],
+      ["Why", reason],
+      ["Rule", `${id} (${source})`],
+      ["Paths", someOf(paths, PATHS_SHOWN, ", ")],
+    ];
+  });
+}
+
+const linesOf = (rows: readonly Row[]): string[] =>
+  rows.flatMap(([label, text]) => (text ? [`  ${label.padEnd(LABEL_WIDTH)}${shown(text)}`] : []));
+
+const listed = (label: string, texts: readonly string[] = []): Row[] =>
+  texts.map((text, at) => [at === 0 ? label : "", text]);
+
+/** What the agent chose, at any length. */
+const agentRows = (view: ApprovalView): Row[] => [
+  ["Keys", view.typed],
+  ["Program", view.file],
+  ...listed("Started by", view.parents?.map(clipped)),
+  ["Command", view.started_by && shortened(view.started_by, 2000)],
+  ["Arguments", view.arguments && JSON.stringify(view.arguments)],
+  ...listed("Takes along", view.runs.prepared),
+  ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
+];
+
+/** What the gate found, which is short. */
+function findingRows(view: ApprovalView): Row[] {
+  const { prepared, enforcement } = view.runs;
+  const along = prepared.length > 0 ? ` It takes along ${counted(prepared.length, "thing")} from the agent.` : "";
   return [
-    ["Risky part", span && shortened(command.slice(...span), 400)],
-    ["Why", reason],
-    ["Rule", `${id} (${source})`],
-    ["Paths", paths.slice(0, PATHS_SHOWN).join(", ") + more],
+    ["Directory", clipped(view.cwd)],
+    ["Terminal", view.terminal && `${view.terminal_name} (${view.terminal}), on this machine`],
+    ...ruleRows(view),
+    ...view.loss.map((loss): Row => ["Would lose", lossText(loss)]),
+    ["Runs", describePlacement(view.runs) + along],
+    ["Covers", enforcement.includes("exec") ? "these rules for all that the same command goes on to start" : undefined],
   ];
 }
 
-/** A request in plain text, with invisible characters spelled out and the agent's words labelled. */
+/**
+ * A request in plain text, with invisible characters spelled out and the agent's words labelled. A terminal shows the
+ * end of a long text and a dialog its start, so the findings then stand at both.
+ */
 export function describeApproval(view: ApprovalView, mark: Mark = (text) => text): string {
-  const rows: Row[] = [
-    ["Keys", view.typed],
-    ["Program", view.file],
-    ...(view.parents ?? []).map((parent, at): Row => [at === 0 ? "Started by" : "", shortened(parent, 400)]),
-    ["Command", view.started_by && shortened(view.started_by, 2000)],
-    ["Arguments", view.arguments && JSON.stringify(view.arguments)],
-    ["Directory", view.cwd],
-    ["Terminal", view.terminal && `${view.terminal_name} (${view.terminal}), on this machine`],
-    ...view.rules.flatMap((rule) => ruleRows(rule, view.command)),
-    ...view.loss.map((loss): Row => ["Would lose", lossText(loss)]),
-    ["Runs", describePlacement(view.runs)],
-    ...view.runs.prepared.map((line, at): Row => [at === 0 ? "Takes along" : "", line]),
-    [
-      "Covers",
-      view.runs.enforcement.includes("exec") ? "these rules for all that the same command goes on to start" : undefined,
-    ],
-    ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
-  ];
-  return [
-    `Request ${view.id}: ${visible(view.principal)} ${heading(view)}`,
-    commandLines(view, mark),
-    ...rows.flatMap(([label, text]) => (text ? [`  ${label.padEnd(LABEL_WIDTH)}${visible(text)}`] : [])),
-  ].join("\n");
+  const agents = [commandLines(view, mark), ...linesOf(agentRows(view))].join("\n");
+  const findings = linesOf(findingRows(view));
+  const isLong = agents.length > LONG.chars || agents.split("\n").length > LONG.lines;
+  const title = `Request ${view.id}: ${visible(view.principal)} ${heading(view)}`;
+  return [title, ...(isLong ? findings : []), agents, ...findings].join("\n");
 }
 
 /** What a standing grant would cover, shown before it is given. */
 export function describeGrant(view: ApprovalView, scope: "terminal" | "always"): string {
   const until = scope === "terminal" ? `until terminal ${view.terminal} closes` : "until you revoke it";
   return visible(
-    `This lets ${view.principal} repeat exactly this, in ${view.cwd} and on the same paths, without asking, ${until}.`,
+    `This lets ${view.principal} repeat exactly this, in ${view.cwd} and on the same paths, without asking, ${until}.` +
+      " The agent may change a script or build file that it runs.",
   );
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
 import { newId } from "../common/ids.js";
 import { replacePrivateFile } from "../common/private-files.js";
-import { actionDigest, type HeldAction, textOf } from "./held-action.js";
+import { actionDigest, type HeldAction, maskedTextOf } from "./held-action.js";
 
 const GRANTS_FORMAT = 1;
 
@@ -34,7 +34,7 @@ export function grantFor(action: HeldAction, scope: Grant["scope"], by: string, 
     workspace: action.workspace,
     cwd: action.cwd,
     terminal: scope === "terminal" ? action.terminal?.id : undefined,
-    command: mask(textOf(action.request)),
+    command: maskedTextOf(action.request, mask),
     rules: [...new Set(action.rules.map((match) => match.id))],
     digest: actionDigest(action),
     by,

@@ -43,5 +43,20 @@ export function textOf(request: Request): string {
   return request.kind === "input" ? request.submitted || request.typed : request.tool;
 }
 
+type Mask = (text: string) => string;
+
+/** Some secrets are known only by the argument before them, so no word may show that the masked line does not. */
+export function maskedArguments(argv: readonly string[], mask: Mask): string[] {
+  const line = argv.join(" ");
+  const masked = mask(line);
+  if (masked === line) return [...argv];
+  const showing = new Set(masked.split(/\s+/));
+  return argv.map((argument) => mask(argument).replace(/\S+/g, (word) => (showing.has(word) ? word : "[REDACTED]")));
+}
+
+/** Arguments are masked before they are quoted, which would change a secret's spelling. */
+export const maskedTextOf = (request: Request, mask: Mask): string =>
+  request.kind === "exec" ? shellTextOf(maskedArguments(request.argv, mask)) : mask(textOf(request));
+
 /** What is unknown until the command runs could be anything next time. */
 export const isGrantable = (action: HeldAction): boolean => !action.rules.some((match) => match.unsettled);

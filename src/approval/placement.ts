@@ -15,9 +15,14 @@ export function describePlacement({ kind, enforcement, extras }: Placement): str
   const list = extras.join("; ");
   const sandbox = enforcement.includes("sandbox");
   const also = list && ` It also gets: ${list}.`;
-  if (kind === "setuid") return "outside the sandbox and the exec gate: nothing that it starts is judged or recorded.";
-  if (kind === "unconfined") return `outside the sandbox, with your own rights. The exec gate stays.${also}`;
-  if (kind === "widened") return `${sandbox ? "in a fresh sandbox" : "with your own rights, in no sandbox"}.${also}`;
-  if (!sandbox) return "with your own rights, in no sandbox.";
-  return `in the terminal's sandbox.${list && ` It may fail there, for want of: ${list}.`}`;
+  if (kind === "in_place") {
+    if (!sandbox) return "with your own rights, in no sandbox.";
+    return `in the terminal's sandbox.${list && ` It may fail there, for want of: ${list}.`}`;
+  }
+  const where = {
+    setuid: "outside the sandbox and the exec gate: nothing that it starts is judged or recorded.",
+    unconfined: "outside the sandbox, with your own rights. The exec gate stays.",
+    widened: sandbox ? "in a fresh sandbox." : "with your own rights, in no sandbox.",
+  }[kind];
+  return `${where}${also} The agent can type to it until it ends.`;
 }

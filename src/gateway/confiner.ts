@@ -15,6 +15,8 @@ import { enforcementOf } from "./enforcement.js";
 export interface Setting {
   readonly isGated: boolean;
   readonly confinement?: Confinement;
+  /** Where an approval has given them more than a terminal has. */
+  readonly placement?: Placement;
 }
 
 /** How an approved action will run. */
@@ -82,6 +84,7 @@ export class Confiner {
 
   /** For what cannot be moved: typed text, and a program in the middle of a script. */
   inPlace(client: Client, setting: Setting, rules: readonly Match[]): Placement {
+    if (setting.placement) return setting.placement;
     const lacking = this.lacking(client, setting, needsOf(rules));
     const extras = lacking.unconfined ? ["rights outside it"] : extrasOf(lacking);
     return {

@@ -9,7 +9,7 @@ import type { Client } from "./client.js";
 import type { Desk } from "./desk.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
-import { heldResult, type Result, refusedResult } from "./result.js";
+import { heldResult, type Result, refusedResult, sentences } from "./result.js";
 import { DEFAULT_WAIT_MS } from "./waits.js";
 
 export interface ConfirmArguments {
@@ -76,8 +76,10 @@ export class Confirming {
     const follow = this.pipeline.followOf(approval);
     if (follow && approval.state !== "pending" && approval.answer) {
       const result = await follow(client, { waitMs, signal });
-      const isDenied = approval.state === "denied" && result.status !== "needs_approval";
-      return isDenied ? { ...result, ...refusedResult(approval) } : result;
+      if (approval.state !== "denied" || result.status === "needs_approval") return result;
+      const refused = refusedResult(approval);
+      const goesOn = result.exit_code === undefined && "The rest of the command is still running.";
+      return { ...result, ...refused, message: sentences(goesOn, refused.message) };
     }
     // A call that was given up must not run anything by surprise.
     if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
@@ -147,13 +149,17 @@ export class Confirming {
   }
 }
 
-function closedError({ id, state }: Approval): GateError {
-  const next = "Make the call again if you still want it.";
+function closedError({ id, state, action }: Approval): GateError {
+  const isProgram = action.request.kind === "exec";
+  const nothing = isProgram ? "its program did not start" : "nothing ran";
+  const next = isProgram
+    ? "The rest of that command may have run: see terminal_read before you repeat it."
+    : "Make the call again if you still want it.";
   if (state === "expired")
-    return new GateError("expired", { what: `Request ${id} has expired, and nothing ran.`, next });
+    return new GateError("expired", { what: `Request ${id} has expired, and ${nothing}.`, next });
   if (state === "withdrawn") {
     const why = "It was interrupted, its terminal or client has gone, or what it was bound to has changed.";
-    return new GateError("stale", { what: `Request ${id} was withdrawn, and nothing ran.`, why, next });
+    return new GateError("stale", { what: `Request ${id} was withdrawn, and ${nothing}.`, why, next });
   }
   return new GateError("invalid", {
     what: `Request ${id} was not run again.`,

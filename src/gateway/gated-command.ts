@@ -5,6 +5,9 @@ import type { Basis } from "./plan.js";
 /** Enough to tell whether the sandbox was in the way of a command that failed. */
 const PROGRAMS_KEPT = 32;
 
+export const isGranted = ({ id, paths = [] }: Match, granted: readonly Match[] = []): boolean =>
+  granted.some((other) => other.id === id && paths.every((path) => other.paths?.includes(path)));
+
 /** One command of a terminal, with all that it starts: what a human has said of it so far. */
 export class GatedCommand {
   /** The last programs that it started. */
@@ -31,9 +34,9 @@ export class GatedCommand {
     else for (const { id } of rules) this.#approved.add(id);
   }
 
-  readonly covers = ({ id, paths = [] }: Match): boolean =>
-    this.#approved.has(id) ||
-    this.#granted.some((granted) => granted.id === id && paths.every((path) => granted.paths?.includes(path)));
+  covers(match: Match): boolean {
+    return this.#approved.has(match.id) || isGranted(match, this.#granted);
+  }
 
   noteProgram(argv: readonly string[]): void {
     for (const id of rulesBackedUpBy(argv)) this.#approved.add(id);

@@ -13,6 +13,7 @@ import { Client } from "./client.js";
 import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
 import { Desk } from "./desk.js";
+import { ownFoldersOf } from "./facts.js";
 import type { OpenArguments } from "./opening.js";
 import { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
@@ -45,7 +46,7 @@ export class Gateway {
     private readonly logger: Logger,
   ) {
     const grants = new Grants(join(locations.state, "grants.json"));
-    const own = [...new Set([locations.config, locations.state])];
+    const own = ownFoldersOf(locations);
     const confiner = new Confiner(own);
     this.#queue = new ApprovalQueue((event) => audit.tryAppend(event));
     this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants);

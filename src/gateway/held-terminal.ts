@@ -3,7 +3,7 @@ import type { Recording } from "../audit/recording.js";
 import type { Policy } from "../policy/policy.js";
 import type { Terminal } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
-import type { Setting } from "./confiner.js";
+import type { Setting, Widening } from "./confiner.js";
 import type { PendingInput } from "./pending-input.js";
 import type { ProgramGate } from "./program-gate.js";
 
@@ -24,17 +24,25 @@ export interface HeldTerminal {
   readonly createdAt: number;
   /** The connected clients that have used it. It closes shortly after the last one leaves. */
   readonly clients: Set<Client>;
+  /** Set while a command runs with other rights, and takes what is typed. */
+  elsewhere?: Widening;
   lastUsedAt: number;
   pendingInput: PendingInput;
   /** Settles when the input of earlier calls has been written, so that calls type in their order. */
   typing: Promise<unknown>;
 }
 
+const guestOf = ({ elsewhere, terminal }: HeldTerminal): Widening | undefined =>
+  elsewhere && terminal.state === "running" ? elsewhere : undefined;
+
+export const settingNow = (held: HeldTerminal): Setting => guestOf(held) ?? held.setting;
+
+export const layersNow = (held: HeldTerminal): readonly Layer[] =>
+  guestOf(held)?.placement.enforcement ?? held.enforcement;
+
 /** Its entry in `terminal_list`. */
-export function listingOf(
-  { id, name, project, terminal, createdAt, enforcement }: HeldTerminal,
-  mask: (text: string) => string,
-): object {
+export function listingOf(held: HeldTerminal, mask: (text: string) => string): object {
+  const { id, name, project, terminal, createdAt } = held;
   const { state, command, cwd, pid, cols, rows } = terminal;
   const created_at = new Date(createdAt).toISOString();
   return {
@@ -47,7 +55,7 @@ export function listingOf(
     pid,
     cols,
     rows,
-    enforcement,
+    enforcement: layersNow(held),
     created_at,
   };
 }

@@ -1,4 +1,5 @@
 import { allProcesses, argvOf, statusOf } from "../common/processes.js";
+import type { Match } from "../policy/verdict.js";
 import type { Start } from "../sandbox/supervisor.js";
 
 /** What is remembered of one process. */
@@ -10,6 +11,8 @@ export interface Member<Command> {
   program?: Pick<Start, "file" | "argv">;
   /** A person's rule allowed it, or a process above it. */
   isLifted: boolean;
+  /** What a standing grant gave it, or a process above it. */
+  granted?: readonly Match[];
 }
 
 export interface Place<Command> {
@@ -26,6 +29,7 @@ const MAX_PARENTS = 64;
 /** Says which of a terminal's commands a process belongs to: that of the nearest process above it that is known. */
 export class Lineage<Command> {
   readonly #members = new Map<number, Member<Command>>();
+  readonly #above = new Map<number, ReadonlySet<number>>();
   #sweepAt = SWEEP_AT;
 
   /** `latest` takes what the terminal's shell started, and `orphans` what has lost its parents unseen. */
@@ -40,25 +44,34 @@ export class Lineage<Command> {
       next = statusOf(next.parent)
     ) {
       above = this.#known(next);
-      if (!above && next.pid === root) above = this.#remember(next, undefined, false);
+      if (!above && next.pid === root) above = this.#remember(next, undefined);
       if (above) break;
       unknown.push(next);
     }
     const command = above ? (above.command ?? latest) : orphans;
-    for (const process of unknown) this.#remember(process, command, above?.isLifted ?? false);
+    for (const process of unknown) this.#remember(process, command, above);
     const member = this.#members.get(pid) ?? { startTicks: 0, command, isLifted: false };
     return { command, member, parentPid: own?.parent ?? 0, parent: this.#members.get(own?.parent ?? 0) };
   }
 
-  /** Gives all that runs now and is not yet known to `command`. Returns whether anything runs beside the shell. */
-  pin(root: number, command: Command): boolean {
+  /**
+   * Gives all that runs now and is not yet known to `command`, but what of it began before `older.ticks` to
+   * `older.command`. Returns whether anything runs beside the shell.
+   */
+  pin(root: number, command: Command, older?: { readonly ticks: number; readonly command: Command }): boolean {
+    // Each command that runs elsewhere adds a root, and is pinned first.
+    this.#above.clear();
     const all = allProcesses();
     const supervising = this.#supervising(root);
     const tree = new Map<number, Command>([...supervising].map((pid) => [pid, command]));
     // The map grows while it is walked.
     for (const [parent, inherited] of tree) {
       for (const child of all.filter((process) => process.parent === parent && !tree.has(process.pid))) {
-        const member = this.#known(child) ?? this.#remember(child, child.pid === root ? undefined : inherited, false);
+        const member =
+          this.#known(child) ??
+          this.#remember(child, child.pid === root ? undefined : inherited, this.#members.get(parent));
+        const isOlder = older && (child.startTicks < older.ticks || inherited === older.command);
+        if (isOlder && member.command === command) member.command = older.command;
         tree.set(child.pid, member.command ?? command);
       }
     }
@@ -68,7 +81,7 @@ export class Lineage<Command> {
   /** The foreground is a shell that takes typed commands. */
   followForeground(root: number): void {
     const leader = statusOf(statusOf(root)?.foregroundGroup ?? 0);
-    if (leader) this.#remember(leader, undefined, false);
+    if (leader) this.#remember(leader, undefined);
   }
 
   /** The arguments of each process above, nearest first, up to the terminal's own. */
@@ -80,8 +93,6 @@ export class Lineage<Command> {
     }
     return parents;
   }
-
-  readonly #above = new Map<number, ReadonlySet<number>>();
 
   /** The processes between the daemon and the terminal's first one. */
   #supervising(root: number): ReadonlySet<number> {
@@ -107,10 +118,10 @@ export class Lineage<Command> {
   #remember(
     { pid, startTicks }: { pid: number; startTicks: number },
     command: Command | undefined,
-    isLifted: boolean,
+    above?: Member<Command>,
   ): Member<Command> {
     if (this.#members.size >= this.#sweepAt) this.#sweep();
-    const member = { startTicks, command, isLifted };
+    const member = { startTicks, command, isLifted: above?.isLifted ?? false, granted: above?.granted };
     this.#members.set(pid, member);
     return member;
   }

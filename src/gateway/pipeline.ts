@@ -7,13 +7,13 @@ import type { AuditEvent } from "../audit/record.js";
 import { GateError, messageOf } from "../common/errors.js";
 import type { Facts } from "../policy/facts.js";
 import { judge } from "../policy/judge.js";
-import { filesThrough, localFiles } from "../policy/local-files.js";
 import type { Request } from "../policy/request.js";
 import type { Allowed, Match, Stopped, Verdict } from "../policy/verdict.js";
-import type { Zones } from "../sandbox/zones.js";
 import type { Wait } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
 import type { Confiner } from "./confiner.js";
+import { backingOf, type Context, factsFor } from "./facts.js";
+import { layersNow, settingNow } from "./held-terminal.js";
 import type { OutcomeFields, Plan, Planner } from "./plan.js";
 import { decisionEvent, type Ruling } from "./records.js";
 import { deniedResult, heldResult, type Result } from "./result.js";
@@ -32,9 +32,6 @@ interface Hold {
   readonly follow?: Follow;
 }
 
-/** `zones` are those of the sandbox in which the request's paths will be looked up. */
-type Context = Pick<Facts, "approved" | "backing" | "exec"> & { readonly zones?: Zones };
-
 const asking = (rules: readonly Match[]): Match[] => rules.filter((match) => match.decision === "ask");
 
 /** Judge, hold for a human, record, act, record the outcome: the one way to a terminal. */
@@ -49,10 +46,8 @@ export class Pipeline {
     private readonly grants: Grants,
   ) {}
 
-  judge<R extends Request>(client: Client, request: R, cwd: string, { zones, ...context }: Context = {}): Verdict<R> {
-    const { policy, workspace, home, principal } = client;
-    const files = zones ? filesThrough((path) => zones.onHost(path), localFiles()) : localFiles();
-    return judge(request, { policy, workspace, home, cwd, principal, own: this.own, files, ...context });
+  judge<R extends Request>(client: Client, request: R, cwd: string, context?: Context): Verdict<R> {
+    return judge(request, factsFor(client, this.own, cwd, context));
   }
 
   async submit<R extends Request>(client: Client, planner: Planner<R>, isPrepared = false): Promise<Result> {
@@ -147,6 +142,10 @@ export class Pipeline {
     this.audit.append(event, { sync: client.policy.settings.audit.sync });
   }
 
+  tryAppend(event: AuditEvent): void {
+    this.audit.tryAppend(event);
+  }
+
   deny(
     client: Client,
     plan: Parameters<typeof decisionEvent>[1],
@@ -159,10 +158,10 @@ export class Pipeline {
 
   /** The strictest verdict on any of the plan's requests, with the matches of them all. */
   #judgeAll<R extends Request>(client: Client, plan: Plan<R>, approved?: Facts["approved"]): Judged<R> {
-    const zones = plan.held?.setting.confinement?.zones;
+    const zones = plan.held && settingNow(plan.held).confinement?.zones;
+    const layers = plan.held ? layersNow(plan.held) : client.layers.enforcement;
     const judged = (request: R): Judged<R> => {
-      const backing =
-        "unconfined" in request ? undefined : backingOf(plan.held?.enforcement ?? client.layers.enforcement);
+      const backing = "unconfined" in request ? undefined : backingOf(layers);
       const verdict = this.judge(client, request, plan.cwd, { approved, backing, zones });
       return verdict.decision === "allow" ? verdict : { ...verdict, request };
     };
@@ -208,7 +207,7 @@ export class Pipeline {
 
   #heldAction(client: Client, plan: Plan<Request>, verdict: Stopped & { readonly request: Request }): HeldAction {
     const rules = asking(verdict.rules);
-    const setting = plan.held?.setting ?? { isGated: false };
+    const setting = plan.held ? settingNow(plan.held) : { isGated: false };
     return {
       principal: client.principal,
       workspace: client.workspace,
@@ -223,9 +222,6 @@ export class Pipeline {
   }
 }
 
-const backingOf = (layers: readonly string[]): Facts["backing"] =>
-  layers.includes("sandbox") ? "sandbox" : layers.includes("exec") ? "gate" : undefined;
-
 function stricter<R extends Request>(first: Judged<R>, second: Judged<R>): Judged<R> {
   if (second.decision === "allow") return first;
   if (first.decision === "allow") return second;
@@ -239,8 +235,8 @@ function stricter<R extends Request>(first: Judged<R>, second: Judged<R>): Judge
 function changeSince(action: HeldAction, caller: Client, plan: Plan<Request>): string {
   if (caller.policy.hash !== action.policyHash) return "The policy has changed";
   if (plan.cwd !== action.cwd) return `The directory has changed from ${action.cwd} to ${plan.cwd}`;
-  if (action.placement.kind !== "in_place") return "The paths that it names, or git's hooks or settings, have changed";
-  return action.request.kind === "input"
-    ? "The pending line, its reader or the paths that it names have changed"
-    : "The paths that the command names have changed";
+  if (action.request.kind === "input") return "The pending line, its reader or the paths that it names have changed";
+  return action.placement.kind === "in_place"
+    ? "The paths that the command names have changed"
+    : "The paths that it names, or git's hooks or settings, have changed";
 }

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { delimiter, join, resolve } from "node:path";
 import { childStdio } from "../common/children.js";
-import { shortened } from "../common/wording.js";
+import { systemCodeOf } from "../common/errors.js";
 import { namesIn, realPathOf, statsOf, textIn } from "../sandbox/disk.js";
 import type { Zones } from "../sandbox/zones.js";
 
@@ -16,11 +16,14 @@ const PASSING = /^(?:_|PWD|OLDPWD|SHLVL|LINES|COLUMNS)$/;
 const ROUTINE_SETTING =
   /^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)|user\.(?:name|email)|remote\.[^\n]*\.fetch|branch\.[^\n]*\.merge)\n|^branch\.[^\n]*\.remote\n[\w-]+$/;
 
-const MAX_SHOWN_CHARS = 2000;
 const MAX_HOOK_BYTES = 1024 * 1024;
 
+/** They are not worth a human's time, so they do not go along: a new shell sets its own. */
+export const withoutPassing = (variables: Variables): Variables =>
+  Object.fromEntries(Object.entries(variables).filter(([name]) => !PASSING.test(name)));
+
 function changedVariables(start: Variables, now: Variables): string[] {
-  const changed = Object.entries(now).filter(([name, value]) => start[name] !== value && !PASSING.test(name));
+  const changed = Object.entries(now).filter(([name, value]) => start[name] !== value);
   return changed.map(([name, value]) => `Variable ${name}=${value}`).sort();
 }
 
@@ -33,9 +36,9 @@ function writableOnPath(path: string, cwd: string, zones: Zones | undefined): st
   );
 }
 
-/** Neither `config` nor `rev-parse` runs anything that a repository configures. */
-function git(cwd: string, ...args: string[]): string {
-  const { status, stdout } = spawnSync("git", args, {
+/** Neither `config` nor `rev-parse` runs anything that a repository configures. Undefined if git was cut short. */
+function git(cwd: string, ...args: string[]): string | undefined {
+  const { status, stdout, error } = spawnSync("git", args, {
     cwd,
     env: { PATH: "/usr/bin:/bin:/usr/local/bin" },
     stdio: childStdio("ignore", "pipe", "ignore"),
@@ -43,6 +46,7 @@ function git(cwd: string, ...args: string[]): string {
     timeout: 1000,
     killSignal: "SIGKILL",
   });
+  if (error && systemCodeOf(error) !== "ENOENT") return undefined;
   return status === 0 ? stdout : "";
 }
 
@@ -57,9 +61,10 @@ function describeHook(file: string): string[] {
 }
 
 function gitPreparations(cwd: string): string[] {
-  const hooks = git(cwd, "rev-parse", "--git-path", "hooks").trim();
-  if (!hooks) return [];
-  const settings = git(cwd, "config", "--list", "--show-scope", "-z").split("\0");
+  const hooks = git(cwd, "rev-parse", "--git-path", "hooks")?.replace(/\n$/, "");
+  if (hooks === "") return [];
+  const settings = hooks && git(cwd, "config", "--list", "--show-scope", "-z")?.split("\0");
+  if (!hooks || !settings) return ["Git's settings and hooks could not be read, and may start any program"];
   const local = settings.filter((_, at) => at % 2 === 1 && /^(?:local|worktree)$/.test(settings[at - 1] ?? ""));
   return [
     ...local.filter((entry) => !ROUTINE_SETTING.test(entry)).map((entry) => `Git setting ${entry.replace("\n", "=")}`),
@@ -75,7 +80,5 @@ export function preparedFor(cwd: string, start: Variables, now: Variables, zones
     ...changedVariables(start, now),
     ...writableOnPath(now.PATH ?? "", cwd, zones),
     ...gitPreparations(zones?.onHost(cwd) ?? cwd),
-  ].map((line) =>
-    line.length > MAX_SHOWN_CHARS ? `${shortened(line, MAX_SHOWN_CHARS)} (${line.length} characters)` : line,
-  );
+  ];
 }

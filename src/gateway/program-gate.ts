@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { Approval } from "../approval/approval.js";
-import type { HeldAction } from "../approval/held-action.js";
+import { type HeldAction, maskedTextOf } from "../approval/held-action.js";
+import type { AuditEvent } from "../audit/record.js";
 import { messageOf } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
 import type { ExecRequest } from "../policy/request.js";
@@ -11,17 +12,19 @@ import { shellTextOf } from "../shell/shell-text.js";
 import type { Client } from "./client.js";
 import type { Confiner, Setting } from "./confiner.js";
 import type { FileClock } from "./file-clock.js";
-import { GatedCommand } from "./gated-command.js";
-import { Lineage, type Place } from "./lineage.js";
+import { type GatedCommand, isGranted } from "./gated-command.js";
+import { GatedCommands } from "./gated-commands.js";
+import type { Place } from "./lineage.js";
 import type { Follow, Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
-import { execFactsOf, fileOf, isHelper, losingNothing } from "./program-verdict.js";
+import { execFactsOf, fileOf, isHelper, losingNothing, noteOf } from "./program-verdict.js";
 import { execEvent, type Ruling } from "./records.js";
 
 /** A program that was ended, for the next result to tell of. */
 export interface Refusal {
   readonly program: string;
   readonly why: string;
+  readonly command: GatedCommand;
   readonly match?: Match;
   readonly approval?: Approval;
 }
@@ -40,7 +43,7 @@ export interface GateParts {
 interface Case {
   readonly start: Start;
   readonly request: ExecRequest;
-  readonly place: Place<GatedCommand>;
+  place: Place<GatedCommand>;
   readonly setting: Setting;
   isGone?: boolean;
   approval?: Approval;
@@ -50,7 +53,7 @@ interface Hold {
   readonly approval: Approval;
   readonly command: GatedCommand;
   /** Programs of the same command that the answer will settle too. */
-  readonly followers: Case[];
+  readonly followers: Set<Case>;
 }
 
 const REFRESH_MS = 1000;
@@ -58,18 +61,15 @@ const SHOWN_CHARS = 200;
 
 /** Judges, holds and records every program that one terminal starts. */
 export class ProgramGate extends EventEmitter<{ hold: [] }> {
-  readonly #lineage = new Lineage<GatedCommand>();
+  readonly #commands: GatedCommands;
   readonly #holds = new Set<Hold>();
-  /** What a shell runs ahead of its first command: start-up files, which no agent can write at level high. */
-  readonly #startUp: GatedCommand | undefined;
-  #latest: GatedCommand;
-  #orphans: GatedCommand;
-  #latestSetting: Setting;
+  /** Set from when a command is sent to run elsewhere, until the terminal's own shell gets its next. */
+  #guest: { readonly setting: Setting; root?: number } | undefined;
   #refusal: Refusal | undefined;
   #refreshedAt = 0;
 
   constructor(
-    /** The last one to use the terminal, whose policy judges. */
+    /** The last one to run or type something in the terminal, whose policy judges. */
     public client: Client,
     private readonly parts: GateParts,
     command: string | undefined,
@@ -77,67 +77,70 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
   ) {
     super();
     this.setMaxListeners(0);
-    this.#latest = this.#orphans = this.#commandOf(command ?? "", basis);
-    this.#startUp = command === undefined ? this.#latest : undefined;
-    this.#latestSetting = parts.setting;
+    this.#commands = new GatedCommands(parts.clock, command, basis);
+  }
+
+  get isStartingUp(): boolean {
+    return this.#commands.latest === this.#commands.startUp;
   }
 
   /** A shell is given a new command. With `isNested`, that is the shell in the foreground and not the terminal's own. */
-  begin(text: string, basis: Basis, root: number, isNested = false): void {
-    const last = this.#latest;
-    const next = this.#commandOf(text, basis);
-    // What an approval covers must not reach the jobs of other commands, nor theirs be lost to it.
-    const hasJobs = (last.hasCover || next.hasCover) && this.#lineage.pin(root, last);
-    if (isNested) this.#lineage.followForeground(root);
-    this.#latest = next;
-    this.#orphans = hasJobs && next.hasCover ? new GatedCommand(text, basis, next.sinceNs) : next;
-    this.#latestSetting = this.parts.setting;
+  begin(client: Client, text: string, basis: Basis, root: number, isNested = false): void {
+    this.client = client;
+    if (!isNested) this.#guest = undefined;
+    this.#commands.begin(text, basis, this.#guest?.root ?? root, isNested);
   }
 
   /** Text is typed to a program of the latest command. */
-  extend({ approved, isGrant }: Basis): void {
-    this.#latest.cover(approved, isGrant);
+  extend(client: Client, basis: Basis, root: number): void {
+    this.client = client;
+    this.#commands.extend(basis, this.#guest?.root ?? root);
   }
 
   /** For the terminal's own supervisor or, with a `setting`, for one that runs the latest command elsewhere. */
-  gateFor(setting?: Setting): ExecGate {
-    const command = setting && this.#latest;
-    if (setting) this.#latestSetting = setting;
+  gateFor(setting: Setting = this.parts.setting): ExecGate {
+    const guest = setting === this.parts.setting ? undefined : { setting, root: undefined as number | undefined };
+    this.#guest = guest;
+    const refusedUnseen = (pid: number, why = "The kernel does not show which program it is."): void => {
+      this.#refusal ??= { program: `process ${pid}`, why, command: this.#commands.latest };
+    };
     return {
-      decide: (start) => this.#guarded(start, () => this.#admit(start, setting ?? this.parts.setting, command)),
-      refusedUnseen: (pid) => {
-        this.#refusal = { program: `process ${pid}`, why: "The kernel does not show which program it is." };
+      decide: (start) => {
+        if (guest) guest.root = start.root;
+        try {
+          this.#admit(start, setting);
+        } catch (error) {
+          start.answer(false);
+          refusedUnseen(start.pid, messageOf(error));
+        }
       },
+      refusedUnseen,
     };
   }
 
   /** The request to tell the agent of. `isCurrent`: the latest command waits for it. */
   waiting(): { approval: Approval; isCurrent: boolean } | undefined {
+    const { latest } = this.#commands;
     const pending = [...this.#holds].filter(({ approval }) => approval.state === "pending");
-    const hold = pending.find(({ command }) => command === this.#latest) ?? pending[0];
-    return hold && { approval: hold.approval, isCurrent: hold.command === this.#latest };
+    const hold = pending.find(({ command }) => command === latest) ?? pending[0];
+    return hold && { approval: hold.approval, isCurrent: hold.command === latest };
   }
 
-  takeRefusal(): Refusal | undefined {
+  takeRefusal(): (Refusal & { readonly isCurrent: boolean }) | undefined {
     const refusal = this.#refusal;
     this.#refusal = undefined;
-    return refusal;
+    return refusal && { ...refusal, isCurrent: refusal.command === this.#commands.latest };
   }
 
   latest(): { confinement?: Confinement; programsRun: GatedCommand["programsRun"]; mayLeave: boolean } {
-    const { confinement } = this.#latestSetting;
-    return { confinement, programsRun: this.#latest.programsRun, mayLeave: this.client.policy.level !== "high" };
-  }
-
-  #commandOf(text: string, basis: Basis): GatedCommand {
-    const command = new GatedCommand(text, basis, this.parts.clock.now());
-    command.cover(basis.approved, basis.isGrant);
-    return command;
+    const { confinement } = this.#guest?.setting ?? this.parts.setting;
+    const { programsRun } = this.#commands.latest;
+    return { confinement, programsRun, mayLeave: this.client.policy.level !== "high" };
   }
 
   /** Whatever goes wrong, the program does not start. */
-  #guarded(start: Start, work: () => Promise<void> | void): void {
-    const fail = (error: unknown): void => this.#refuse(start, { why: messageOf(error) });
+  #guarded(it: Case, work: () => Promise<void> | void): void {
+    const fail = (error: unknown): void => this.#deny(it, { rules: [] }, messageOf(error));
     try {
       work()?.catch(fail);
     } catch (error) {
@@ -145,19 +148,27 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     }
   }
 
-  #admit(start: Start, setting: Setting, command: GatedCommand | undefined): Promise<void> | void {
+  #admit(start: Start, setting: Setting): void {
     const file = fileOf(start, setting.confinement?.zones);
-    if (file === undefined) return start.answer(true);
-    if (performance.now() - this.#refreshedAt > REFRESH_MS) {
-      this.client.refresh();
-      this.#refreshedAt = performance.now();
+    if (file === undefined) {
+      start.answer(true);
+      return;
     }
-    const place = this.#lineage.place(start, command ?? this.#latest, command ?? this.#orphans);
+    const place = this.#commands.place(start, setting !== this.parts.setting);
     const request: ExecRequest = { kind: "exec", tool: place.command.basis.tool, file, argv: start.argv };
     const it: Case = { start, request, place, setting };
     start.onGone = () => {
       it.isGone = true;
     };
+    this.#guarded(it, () => this.#examine(it));
+  }
+
+  #examine(it: Case): Promise<void> | void {
+    const { start, place, setting } = it;
+    if (performance.now() - this.#refreshedAt > REFRESH_MS) {
+      this.client.refresh();
+      this.#refreshedAt = performance.now();
+    }
     if (start.isTraced && this.client.policy.level === "high") {
       return this.#deny(
         it,
@@ -165,7 +176,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
         "At level high no program starts under a debugger, where it could be swapped.",
       );
     }
-    return isHelper(start, place) ? this.#allow(it, { rules: [] }) : this.#decide(it);
+    return isHelper(start, place, setting.confinement?.zones) ? this.#allow(it, { rules: [] }) : this.#decide(it);
   }
 
   #decide(it: Case, harmless?: readonly Match[]): Promise<void> | void {
@@ -176,7 +187,8 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     const exec = execFactsOf(start, place.command, { zones, isShielded, baseline: client.keptEnv });
     const approved = (match: Match): boolean =>
       place.command.covers(match) ||
-      (match.id === "judge.not-allowed" && (place.member.isLifted || place.command === this.#startUp)) ||
+      isGranted(match, place.member.granted) ||
+      (match.id === "judge.not-allowed" && (place.member.isLifted || place.command === this.#commands.startUp)) ||
       harmless?.some(({ id }) => id === match.id) === true;
     const verdict: Verdict = parts.pipeline.judge(client, request, start.cwd, { exec, approved, zones });
     if (verdict.decision === "allow") return this.#allow(it, verdict);
@@ -189,14 +201,23 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
   #ask(it: Case, rules: readonly Match[]): Promise<void> | void {
     const { start, request, place, setting } = it;
     const { client, parts } = this;
-    const { command } = place;
+    this.#commands.separateJobs(start.root);
+    const command = place.member.command ?? place.command;
+    it.place = { ...place, command };
     if (rules.some(({ id }) => command.refused.has(id))) {
       return this.#deny(it, { rules }, "A human has already denied this command the same.");
     }
     const isAsked = ({ approval }: Hold): boolean =>
       rules.every(({ id }) => approval.action.rules.some((match) => match.id === id));
     const earlier = [...this.#holds].find((hold) => hold.command === command && isAsked(hold));
-    if (earlier) return void earlier.followers.push(it);
+    if (earlier) {
+      earlier.followers.add(it);
+      start.onGone = () => {
+        it.isGone = true;
+        earlier.followers.delete(it);
+      };
+      return;
+    }
 
     const action: HeldAction = {
       principal: client.principal,
@@ -207,21 +228,23 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       policyHash: client.policy.hash,
       rules,
       placement: parts.confiner.inPlace(client, setting, rules),
-      origin: { command: command.text, parents: this.#lineage.parentsOf(start).map(shellTextOf) },
+      origin: { command: command.text, parents: this.#commands.lineage.parentsOf(start).map(shellTextOf) },
     };
     const grant = parts.pipeline.grantCovering(action);
     if (grant) {
-      command.cover(rules, true);
+      // It was given for this one program, so it goes to those below it and to none beside it.
+      place.member.granted = [...(place.member.granted ?? []), ...rules];
       return this.#allow(it, { rules, grant });
     }
     if (client.policy.settings.approval.unattended || client.hasLeft) {
       return this.#deny(it, { rules }, "It needs a human, and none is there to ask.");
     }
-    const record = (approval: Approval): void => this.#record(it, { decision: "ask", rules, approval });
+    const record = (approval: Approval): void =>
+      parts.pipeline.append(client, this.#eventOf(it, { decision: "ask", rules, approval }));
     const hold: Hold = {
       approval: parts.pipeline.holdProgram(client, action, parts.follow, record),
       command,
-      followers: [],
+      followers: new Set(),
     };
     this.#holds.add(hold);
     start.onGone = () => {
@@ -236,16 +259,14 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     const { approval, command, followers } = hold;
     const { rules } = approval.action;
     this.#holds.delete(hold);
-    this.#guarded(it.start, () => {
+    this.#guarded(it, () => {
       if (it.isGone) return this.parts.pipeline.withdraw(approval);
       if (approval.state === "approved") return this.#resume(it, approval);
       const isDenied = approval.state === "denied";
       if (isDenied) for (const { id } of rules) command.refused.add(id);
       this.#deny(it, { rules, approval }, isDenied ? "A human denied it." : `Its request is ${approval.state}.`);
     });
-    for (const follower of followers.filter(({ isGone }) => !isGone)) {
-      this.#guarded(follower.start, () => this.#decide(follower));
-    }
+    for (const follower of followers) this.#guarded(follower, () => this.#decide(follower));
   }
 
   /** Judged again, since the policy or what the paths lead to may have changed while the human looked. */
@@ -259,31 +280,30 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
 
   #allow(it: Case, ruling: Omit<Ruling, "decision" | "request">): void {
     const { start, place } = it;
-    this.#record(it, { approval: it.approval, ...ruling, decision: "allow" });
+    this.parts.pipeline.append(this.client, this.#eventOf(it, { approval: it.approval, ...ruling, decision: "allow" }));
     start.answer(true);
-    place.member.program = start;
+    place.member.program = noteOf(start);
     place.member.isLifted ||= ruling.rules.some(({ liftsTree }) => liftsTree);
     place.command.noteProgram(start.argv);
   }
 
   #deny(it: Case, ruling: Omit<Ruling, "decision" | "request">, why: string): void {
-    this.#refuse(it.start, { why, match: ruling.rules[0], approval: ruling.approval });
-    this.#record(it, { ...ruling, decision: "deny" });
-  }
-
-  /** The first refusal is kept: later ones often only follow from it. */
-  #refuse(start: Start, refusal: Omit<Refusal, "program">): void {
+    const { start, request, place } = it;
     start.answer(false);
-    this.#refusal ??= { ...refusal, program: shortened(this.client.mask(shellTextOf(start.argv)), SHOWN_CHARS) };
+    this.parts.pipeline.tryAppend(this.#eventOf(it, { ...ruling, decision: "deny" }));
+    // The latest command's first refusal is kept: later ones often only follow from it.
+    if (this.#refusal?.command === this.#commands.latest) return;
+    const program = shortened(maskedTextOf(request, this.client.mask), SHOWN_CHARS);
+    this.#refusal = { program, why, command: place.command, match: ruling.rules[0], approval: ruling.approval };
   }
 
-  #record({ start, request, place, setting }: Case, ruling: Omit<Ruling, "request">): void {
+  #eventOf({ start, request, place, setting }: Case, ruling: Omit<Ruling, "request">): AuditEvent {
     const process = {
       ...start,
       parent: place.parentPid,
       call: place.command.basis.call,
       terminal: this.parts.terminal.id,
     };
-    this.parts.pipeline.append(this.client, execEvent(this.client, process, setting, { ...ruling, request }));
+    return execEvent(this.client, process, setting, { ...ruling, request });
   }
 }

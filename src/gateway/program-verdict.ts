@@ -3,13 +3,14 @@ import { estimateLoss } from "../approval/loss.js";
 import { variablesOf } from "../common/processes.js";
 import type { ExecFacts } from "../policy/facts.js";
 import { passesVerdictOn } from "../policy/judging/programs.js";
+import { tablesFor } from "../policy/judging/tables.js";
 import { holdsOlderWork } from "../policy/older-work.js";
 import type { Match } from "../policy/verdict.js";
 import { realPathOf } from "../sandbox/disk.js";
 import type { Start } from "../sandbox/supervisor.js";
 import type { Zones } from "../sandbox/zones.js";
 import type { GatedCommand } from "./gated-command.js";
-import type { Place } from "./lineage.js";
+import type { Member, Place } from "./lineage.js";
 
 export interface Surroundings {
   readonly zones: Zones | undefined;
@@ -19,6 +20,8 @@ export interface Surroundings {
 }
 
 const CHANGEABLE = ["write", "scratch", "empty"];
+
+const isChangeable = (path: string, zones: Zones): boolean => CHANGEABLE.includes(zones.accessAt(resolve(path)));
 
 export function execFactsOf(
   { pid }: Start,
@@ -31,7 +34,7 @@ export function execFactsOf(
     isShielded,
     canChange: (path, orBelow) =>
       !zones ||
-      CHANGEABLE.includes(zones.accessAt(resolve(path))) ||
+      isChangeable(path, zones) ||
       (orBelow === true && zones.inside(resolve(path)).some(([, { access }]) => access === "write")),
     holdsOlderWork: (path) => holdsOlderWork(zones?.onHost(path) ?? path, command.sinceNs),
     variables() {
@@ -48,12 +51,17 @@ export function fileOf({ file, cwd, isTraced, pid }: Start, zones: Zones | undef
   return realPathOf(zones?.onHost(path) ?? path) ?? (path.startsWith("/proc/") ? path : undefined);
 }
 
-/** A program that starts itself, with no shell in between, for a part of what it was judged for. */
-export function isHelper({ file, argv }: Start, { member, parent }: Place<GatedCommand>): boolean {
+/** Thousands of these are remembered, so only one that can have helpers keeps its arguments. */
+export const noteOf = ({ file, argv }: Start): Member<GatedCommand>["program"] =>
+  tablesFor(basename(file)).helpers.length > 0 ? { file, argv } : { file: "", argv: [] };
+
+/** An installed program that starts itself, with no shell in between, for a part of what it was judged for. */
+export function isHelper({ file, argv }: Start, { member, parent }: Place<GatedCommand>, zones?: Zones): boolean {
   const above = parent?.program;
   if (!above || member.program) return false;
   const name = basename(above.file);
-  return basename(file) === name && basename(argv[0] ?? "") === name && passesVerdictOn([name, ...above.argv.slice(1)]);
+  if (basename(file) !== name || basename(argv[0] ?? "") !== name) return false;
+  return passesVerdictOn([name, ...above.argv.slice(1)]) && !(zones && isChangeable(above.file, zones));
 }
 
 /** The matches about a repository's work that would lose none: it is scratch, or has no such work. */

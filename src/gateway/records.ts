@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Approval } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
+import { maskedArguments } from "../approval/held-action.js";
 import type { Layer } from "../approval/placement.js";
 import { readerName } from "../approval/view.js";
 import type { AuditEvent } from "../audit/record.js";
@@ -10,6 +11,7 @@ import type { Start } from "../sandbox/supervisor.js";
 import type { Client } from "./client.js";
 import type { Setting } from "./confiner.js";
 import { enforcementOf } from "./enforcement.js";
+import { layersNow } from "./held-terminal.js";
 import type { Plan } from "./plan.js";
 
 type DecisionEvent = Extract<AuditEvent, { type: "decision" }>;
@@ -57,6 +59,7 @@ export function decisionEvent(
   const { request, rules } = ruling;
   const maskStrings = (_key: string, value: unknown): unknown =>
     typeof value === "string" ? client.mask(value) : value;
+  const details = "unconfined" in request ? { ...plan.details, unconfined: true } : plan.details;
   // Text that a rule matches is a command whatever the prompt says, and switching echo off must not hide it.
   const isPassword = plan.password && rules.every((match) => match.decision === "allow");
   return {
@@ -68,18 +71,12 @@ export function decisionEvent(
     workspace: client.workspace,
     cwd: plan.cwd,
     ...textFields(request, isPassword ? () => PASSWORD : client.mask),
-    arguments: plan.details && JSON.parse(JSON.stringify(plan.details, maskStrings)),
+    arguments: details && JSON.parse(JSON.stringify(details, maskStrings)),
     ...rulingFields(ruling),
     level: client.policy.level,
     policy: client.policy.hash,
-    enforcement: [...(ruling.enforcement ?? plan.held?.enforcement ?? client.layers.enforcement)],
+    enforcement: [...(ruling.enforcement ?? (plan.held ? layersNow(plan.held) : client.layers.enforcement))],
   };
-}
-
-/** Most have no secret, which one look at them all shows. */
-function maskedArguments(argv: readonly string[], mask: (text: string) => string): string[] {
-  const line = argv.join(" ");
-  return mask(line) === line ? [...argv] : argv.map(mask);
 }
 
 export function execEvent(

@@ -1,5 +1,5 @@
 import type { Approval } from "../approval/approval.js";
-import { textOf } from "../approval/held-action.js";
+import { maskedTextOf } from "../approval/held-action.js";
 import type { ErrorCode, GateError } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
 import type { Match } from "../policy/verdict.js";
@@ -43,7 +43,7 @@ export function heldResult(approval: Approval, mask: (text: string) => string): 
   const confirm = `Call confirm_dangerous_command with approval_id "${id}"`;
   const isProgram = action.request.kind === "exec";
   const what = isProgram
-    ? `\`${shortened(mask(textOf(action.request)), 200)}\` is held before its start`
+    ? `\`${shortened(maskedTextOf(action.request, mask), 200)}\` is held before its start`
     : "Nothing ran";
   const message =
     state === "approved"

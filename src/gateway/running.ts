@@ -9,7 +9,7 @@ import { cannotElevate, needsOf, setuidProgram, type Widening } from "./confiner
 import type { HeldTerminal } from "./held-terminal.js";
 import { PendingInput } from "./pending-input.js";
 import type { Call, Planner } from "./plan.js";
-import { preparedFor } from "./prepared.js";
+import { preparedFor, withoutPassing } from "./prepared.js";
 import type { Result } from "./result.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
@@ -67,7 +67,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
         // Rules on leaving the sandbox hold also where it is the command that needs to.
         unconfined ||= kind !== "widened";
         return terminal.exportedVariables().then((variables) => {
-          exported = variables;
+          exported = withoutPassing(variables);
         });
       },
       place(rules) {
@@ -79,7 +79,8 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
       async act(verdict, wait, { recordOutcome, basis }): Promise<Result> {
         held.pendingInput = PendingInput.NONE;
         held.recording?.marker(shortened(client.mask(command), 200));
-        held.programs?.begin(command, basis, terminal.pid);
+        held.programs?.begin(client, command, basis, terminal.pid);
+        held.elsewhere = route;
         const elsewhere = route && {
           supervision: {
             gate: route.isGated ? held.programs?.gateFor(route) : undefined,
@@ -89,6 +90,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
           argv: route.argv,
         };
         const onEnd = ({ exitCode }: { exitCode: number }): void => {
+          held.elsewhere = undefined;
           held.lastUsedAt = Date.now();
           recordOutcome({ status: terminal.state === "exited" ? "exited" : "done", exit_code: exitCode });
         };

@@ -5,17 +5,19 @@ import { heldResult, type Result, sentences } from "./result.js";
 import { sandboxHint } from "./sandbox-hints.js";
 
 /** To the shell a refused program only looks killed, so the result says why. */
-function withRefusal(result: Result, { program, match, approval, why }: Refusal): Result {
+function withRefusal(result: Result, refusal: Refusal & { readonly isCurrent: boolean }): Result {
+  const { program, match, approval, why, isCurrent } = refusal;
   const hasFailed = result.exit_code !== undefined && result.exit_code !== 0;
   const note = approval?.answer?.note;
+  const whose = isCurrent ? "" : ", of an earlier command,";
   return {
     ...result,
-    status: hasFailed ? "denied" : result.status,
+    status: hasFailed && isCurrent ? "denied" : result.status,
     approval_id: approval?.id,
     rule: match?.id,
     reason: match?.reason,
     note,
-    message: sentences(`The gate ended \`${program}\` before it started.`, why, note && `Their note: ${note}`),
+    message: sentences(`The gate ended \`${program}\`${whose} before it started.`, why, note && `Their note: ${note}`),
     hint: sentences(result.hint, match?.hint, "Do not try to reach the same effect another way."),
   };
 }
@@ -55,7 +57,7 @@ export async function resultOf(
     work,
   );
   const refusal = programs.takeRefusal();
-  const hint = refusal ? undefined : sandboxHint(outcome, programs);
+  const hint = refusal?.isCurrent ? undefined : sandboxHint(outcome, programs);
   const plain: Result = { ...outcome, terminal, hint: sentences(outcome.hint, hint) };
   const result = refusal ? withRefusal(plain, refusal) : plain;
   const hold = programs.waiting();

@@ -3,7 +3,7 @@ import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { ReadQuery, Wait } from "../terminal/terminal.js";
 import { cannotConfine } from "./enforcement.js";
-import { type HeldTerminal, listingOf } from "./held-terminal.js";
+import { type HeldTerminal, layersNow, listingOf } from "./held-terminal.js";
 import { heldAtStartUp, type OpenArguments, openRequest, planOpen } from "./opening.js";
 import { OwnShells } from "./own-shells.js";
 import type { Pipeline } from "./pipeline.js";
@@ -133,7 +133,7 @@ export class TerminalTools {
       rules: [...new Map(rules.map((match) => [match.id, publicRule(match)])).values()],
       cwd,
       level: client.policy.level,
-      enforcement: held?.enforcement ?? (client.layers.canOpen ? client.layers.enforcement : ["text"]),
+      enforcement: held ? layersNow(held) : client.layers.canOpen ? client.layers.enforcement : ["text"],
     };
     return this.pipeline.submit(
       client,

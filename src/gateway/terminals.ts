@@ -105,7 +105,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
     }
     held.lastUsedAt = Date.now();
     if (!client.hasLeft) held.clients.add(client);
-    if (held.programs) held.programs.client = client;
+    if (held.programs?.client.hasLeft) held.programs.client = client;
     return held;
   }
 
@@ -159,7 +159,11 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
 
   release(client: Client): void {
     client.hasLeft = true;
-    for (const held of this.all()) if (held.clients.delete(client)) this.#closeIfAbandoned(held);
+    for (const held of this.all().filter(({ clients }) => clients.delete(client))) {
+      const [heir] = held.clients;
+      if (heir && held.programs?.client === client) held.programs.client = heir;
+      this.#closeIfAbandoned(held);
+    }
   }
 
   async #start(client: Client, verdict: Allowed<OpenRequest>, id: string, wish: Wish): Promise<HeldTerminal> {
@@ -238,9 +242,11 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
     return held;
   }
 
-  #follow(caller: Client, id: string, waiting: Waiting): Promise<Result> {
+  async #follow(caller: Client, id: string, waiting: Waiting): Promise<Result> {
     const held = this.use(caller, this.find(caller, id));
-    return resultOf(held, waiting, "reads", (until) => held.terminal.read({ view: "new" }, until));
+    const result = await resultOf(held, waiting, "reads", (until) => held.terminal.read({ view: "new" }, until));
+    const notYet = "That was the shell's start-up files. No command of yours has run here yet: make your call again.";
+    return held.programs?.isStartingUp ? { ...result, warning: notYet } : result;
   }
 
   #onEnded(held: HeldTerminal, { exitCode }: Ending): void {

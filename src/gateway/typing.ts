@@ -2,7 +2,8 @@ import { GateError } from "../common/errors.js";
 import { readsAsShell } from "../policy/reader.js";
 import type { InputRequest } from "../policy/request.js";
 import { encodeKeys } from "../terminal/keys.js";
-import type { HeldTerminal } from "./held-terminal.js";
+import { type HeldTerminal, settingNow } from "./held-terminal.js";
+import { mayBePassword } from "./password.js";
 import type { Reading } from "./pending-input.js";
 import type { Call, Planner } from "./plan.js";
 import type { Result } from "./result.js";
@@ -57,15 +58,16 @@ export function planSend(
       held,
       cwd: terminal.cwd,
       requests: [requestOf(first), ...others.map(requestOf)],
-      password: password && !/[\r\n]./s.test(typed),
+      password: password && mayBePassword(typed, moment.reader, settingNow(held).isGated),
       wait: waitOf(call, args, DEFAULT_WAIT_MS.send),
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
         const before = held.pendingInput;
         held.pendingInput = sent(verdict.rules.some((match) => match.decision === "ask"));
         const { submitted, reader } = first;
+        if (reader.kind === "shell") held.elsewhere = undefined;
         if (submitted && readsAsShell(reader))
-          held.programs?.begin(submitted, basis, terminal.pid, reader.kind !== "shell");
-        else if (submitted) held.programs?.extend(basis);
+          held.programs?.begin(client, submitted, basis, terminal.pid, reader.kind !== "shell");
+        else if (submitted) held.programs?.extend(client, basis, terminal.pid);
         const result = await resultOf(held, wait, "acts", (until) => terminal.type(verdict, until)).catch((error) => {
           // A refusal comes before any key is written, so the line is as it was.
           if (error instanceof GateError) held.pendingInput = before;

@@ -328,3 +328,16 @@ describe("standing grants", () => {
     expect([has("src"), readFileSync(join(gate, "grants.json"), "utf8")]).toEqual([true, '{"version": 2}']);
   });
 });
+
+test("no padding pushes a danger out of the start or the end of a request", async () => {
+  const { connect, cli } = site({ files: SOURCES });
+  const mild = Array.from({ length: 100 }, (_, at) => `rm -rf src/${at}`).join("\n");
+  const { run, confirm } = await connect();
+  const held = await run(`${mild}\ngit push origin${" ".repeat(900)}--force\n${mild}`);
+  await confirm(held, { justification: "fine ".repeat(400), ...BRIEFLY });
+  const lines = (await cli(["approvals"])).stdout.split("\n");
+  for (const part of [lines.slice(0, 20), lines.slice(-20)]) {
+    expect(part.join("\n")).toMatch(/Risky part +git push origin <900 spaces> --force/);
+    expect(part.join("").length).toBeLessThan(5000);
+  }
+});

@@ -98,3 +98,17 @@ test.skipIf(lacks("vim"))("text typed into an editor is not a command", async ()
   expect(await send(line("cat notes.md"))).toMatchObject({ output: "rm -rf src\nit's a note" });
   expect(has("src")).toBe(true);
 });
+
+test.each([
+  ["a password", "read -rs word", "Pa$$w0rd&!x", false],
+  ["a passphrase for a real program", "python3 -c 'import getpass; getpass.getpass()'", "two plain words", false],
+  ["a command for a script", "./quiet.sh", "touch made", true],
+  ["a word for a shell", "stty -echo; sh", "uname", true],
+])("with echo off and no exec gate, the log of %s", async (_what, reader, text, isShown) => {
+  const files = { "quiet.sh": '#!/bin/bash\nread -rs line; eval "$line"\n' };
+  const { connect, records } = site({ files, policy: 'level = "low"' });
+  const { run, send } = await connect();
+  expect(await run(reader)).toMatchObject({ status: "waiting_input" });
+  await send(line(text));
+  expect(records().findLast(({ input }) => input).input).toBe(isShown ? `${text}\r` : "[typed at a password prompt]");
+});

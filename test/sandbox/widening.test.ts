@@ -84,7 +84,7 @@ inEachSetup(({ open }) => {
 
     const { shown, result } = await approved("git push --force origin main");
     expect(result).toMatchObject({ status: "done", exit_code: 0, output: expect.stringContaining("still hidden") });
-    expect(shown).toMatch(/in a fresh sandbox.*\.ssh[\s\S]*MARK=1[\s\S]*push\.default=current[\s\S]*hooks\/pre-push/);
+    expect(shown).toMatch(/MARK=1[\s\S]*push\.default=current[\s\S]*hooks\/pre-push[\s\S]*in a fresh sandbox.*\.ssh/);
     expect(remote.branches()).toBe("main\n");
     expect((await approved("git push origin main:other", { unconfined: true })).result).toMatchObject({ exit_code: 0 });
     expect(remote.branches()).toBe("main\nother\n");
