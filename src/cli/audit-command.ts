@@ -5,7 +5,7 @@ import { verifyAt } from "../audit/verify-at.js";
 import { GateError } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { visible } from "../common/visible.js";
-import { showLog } from "./audit-log.js";
+import { type LogOptions, showLog } from "./audit-log.js";
 import { replay } from "./audit-replay.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { print, printJson } from "./output.js";
@@ -53,8 +53,9 @@ export function auditCommand(): Command {
     .command("log")
     .description("show what was asked, decided and done, oldest first")
     .option("-n, --last <count>", "only the last records", parseCount)
-    .option("--json", "print one JSON array")
-    .action((options: { json?: boolean; last?: number }) => showLog(locationsOf(process.env).audit, options));
+    .option("--programs", "also every program that started without a question")
+    .option("--json", "print one JSON array, with those programs")
+    .action((options: LogOptions) => showLog(locationsOf(process.env).audit, options));
   audit
     .command("replay")
     .description("play what a terminal printed")

@@ -6,15 +6,27 @@ import { visible } from "../common/visible.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { print, safeJson } from "./output.js";
 
-/** Checkpoints are left out, unless they tell of damage. */
-async function* eventsIn(folder: string): AsyncIterable<AuditRecord> {
+export interface LogOptions {
+  readonly json?: boolean;
+  readonly last?: number;
+  readonly programs?: boolean;
+}
+
+/** A checkpoint matters only if it tells of damage, and one build starts thousands of programs that nobody was asked about. */
+function isShown(record: AuditRecord, { json, programs }: LogOptions): boolean {
+  if (record.type === "checkpoint") return Boolean(record.fault || record.torn);
+  if (record.type !== "exec" || json || programs) return true;
+  return record.decision !== "allow" || Boolean(record.approval_id ?? record.grant);
+}
+
+async function* eventsIn(folder: string, options: LogOptions): AsyncIterable<AuditRecord> {
   if (!existsSync(folder)) return;
   const warn = (error: Error): void => {
     process.stderr.write(`ptygate: ${visible(error.message)}\n`);
     process.exitCode = EXIT_FAILED_CHECK;
   };
   for await (const record of readRecords(folder, warn)) {
-    if (record.type !== "checkpoint" || record.fault || record.torn) yield record;
+    if (isShown(record, options)) yield record;
   }
 }
 
@@ -24,8 +36,9 @@ async function lastOf(records: AsyncIterable<AuditRecord>, count: number): Promi
   return kept;
 }
 
-export async function showLog(folder: string, options: { json?: boolean; last?: number }): Promise<void> {
-  const records = options.last === undefined ? eventsIn(folder) : await lastOf(eventsIn(folder), options.last);
+export async function showLog(folder: string, options: LogOptions): Promise<void> {
+  const events = eventsIn(folder, options);
+  const records = options.last === undefined ? events : await lastOf(events, options.last);
   let shown = 0;
   for await (const record of records) {
     const text = options.json ? `${shown === 0 ? "[" : ","}\n${safeJson(record)}` : `${describeRecord(record)}\n`;

@@ -1,36 +1,16 @@
-import { readFileSync, statSync } from "node:fs";
-import { basename } from "node:path";
-import { type AuditRecord, readRecords } from "../audit/read.js";
+import { statSync } from "node:fs";
 import { GateError } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { counted, shortened } from "../common/wording.js";
-import type { Facts } from "../policy/facts.js";
-import { judge } from "../policy/judge.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
-import type { Request } from "../policy/request.js";
 import type { Decision } from "../policy/verdict.js";
 import { createRedactor } from "../redact/create-redactor.js";
 import { print, printJson } from "./output.js";
-import { factsOf } from "./policy-facts.js";
-import { historyCommands } from "./policy-history.js";
+import { type Replay, replayHistory, replayLog } from "./policy-replay.js";
 
 const HISTORY_MAX_BYTES = 64_000_000;
 const SHOWN_CHARS = 200;
-
-type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
-
-interface Ruling {
-  readonly decision: Decision;
-  /** The ids of the rules that decided. */
-  readonly rules: readonly string[];
-}
-
-interface Replay {
-  readonly command: string;
-  readonly before: Ruling;
-  readonly after: Ruling;
-}
 
 interface Change {
   readonly command: string;
@@ -38,80 +18,6 @@ interface Change {
   readonly after: Decision;
   readonly rules: readonly string[];
   count: number;
-}
-
-const RAN: Ruling = { decision: "allow", rules: [] };
-
-const rulingOf = (decision: Decision, matches: readonly { id: string; decision: Decision }[]): Ruling => ({
-  decision,
-  rules: [...new Set(matches.filter((match) => match.decision === decision).map(({ id }) => id))],
-});
-
-function rule(request: Request, facts: Facts): Ruling {
-  try {
-    const { decision, rules } = judge(request, facts);
-    return rulingOf(decision, rules);
-  } catch (error) {
-    // The gateway refuses a command that is too long or too deep to judge.
-    if (error instanceof GateError) return { decision: "deny", rules: [] };
-    throw error;
-  }
-}
-
-function requestOf(record: DecisionRecord, { cwd, policy }: Facts): Request {
-  const { tool, command, input, submitted = "", reader = "unknown" } = record;
-  if (input !== undefined) {
-    const kind = reader === "shell" || reader === "unknown" ? reader : "program";
-    const programs = kind === "program" ? reader.split(", ").map((name) => [name]) : [];
-    return {
-      kind: "input",
-      tool,
-      typed: input,
-      submitted,
-      edited: false,
-      reader: { kind, programs, shellBehind: false },
-    };
-  }
-  if (tool !== "terminal_open") return command === undefined ? { kind: "tool", tool } : { kind: "run", tool, command };
-  const { shell = policy.settings.terminal.shell, env } = record.arguments ?? {};
-  return { kind: "open", tool, command, cwd, shell: String(shell), env: { ...(env as Record<string, string>) } };
-}
-
-async function* replayLog(source: string, inputs: PolicyInputs): AsyncIterable<Replay> {
-  const factsIn = new Map<string, Facts>();
-  for await (const record of readRecords(source)) {
-    // What a human answered was logged before, when it was held.
-    if (record.type !== "decision" || (record.approval_id && record.decision !== "ask")) continue;
-    const { workspace, cwd = workspace, principal, rules } = record;
-    const there = { ...inputs, workspace };
-    const known = factsIn.get(workspace) ?? factsOf(there, loadPolicy(there));
-    factsIn.set(workspace, known);
-    const facts = { ...known, cwd, principal };
-    // The policy's own verdict, before a grant or `unattended` changed it.
-    const decision = (["deny", "ask"] as const).find((stop) => rules.some((match) => match.decision === stop));
-    yield {
-      command: record.command ?? record.submitted ?? record.input ?? record.tool,
-      before: rulingOf(decision ?? record.decision, rules),
-      after: rule(requestOf(record, facts), facts),
-    };
-  }
-}
-
-function* replayHistory(source: string, inputs: PolicyInputs): Iterable<Replay> {
-  const proposed = factsOf(inputs, loadPolicy(inputs));
-  const isProposal = inputs.level !== undefined || (inputs.policyFiles ?? []).length > 0;
-  const present = isProposal && { ...proposed, policy: loadPolicy({ ...inputs, level: undefined, policyFiles: [] }) };
-  const replays = new Map<string, Replay>();
-  for (const command of historyCommands(basename(source), readFileSync(source))) {
-    const request: Request = { kind: "run", tool: "terminal_run", command };
-    const replay = replays.get(command) ?? {
-      command,
-      before: present ? rule(request, present) : RAN,
-      after: rule(request, proposed),
-    };
-    replays.set(command, replay);
-    yield replay;
-  }
 }
 
 function replaysOf(source: string, inputs: PolicyInputs): AsyncIterable<Replay> | Iterable<Replay> {

@@ -1,4 +1,4 @@
-import { createInterface } from "node:readline";
+import { createInterface, type Interface } from "node:readline";
 import { Command } from "commander";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
@@ -16,45 +16,63 @@ const EXIT_INTERRUPTED = 130;
 /** Output is shown in steps of this length, and as much of it as a result can carry. */
 const STEP = { wait_ms: 1000, max_bytes: 1024 * 1024 };
 
+/** Results that have words of their own. */
+const STOPPED: readonly string[] = ["needs_approval", "denied", "error"];
+
 const say = (text: string): void => void process.stderr.write(`${visible(text)}\n`);
 
-/** Resolves to the held call's result, or to nothing if nobody answered. */
-async function putToHuman(caller: ToolCaller, id: string): Promise<Result | undefined> {
+/** Resolves to whether it was answered here. */
+async function putToHuman(id: string): Promise<boolean> {
   const view = await aboutRequest({ op: "view", id });
   const nothing = view.kind === "exec" ? "That program did not start" : "Nothing ran";
   if (!process.stdin.isTTY) {
     showApproval(view, process.stderr);
     say(`${nothing}: this needs a human's approval, and there is no keyboard here to give it.`);
-    return undefined;
+    return false;
   }
   const keyboard: Keyboard = new Keyboard(() => keyboard.close());
-  if (await decide(keyboard, view).finally(() => keyboard.close())) {
-    return caller.call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms });
-  }
+  if (await decide(keyboard, view).finally(() => keyboard.close())) return true;
   say(`${nothing}.`);
-  return undefined;
+  return false;
+}
+
+/** Resolves to the held call's result, or to nothing if nobody answered. */
+async function settle(caller: ToolCaller, id: string): Promise<Result | undefined> {
+  // It may have been answered elsewhere, or have expired, and confirming says which.
+  const isOver = await putToHuman(id).catch((error) => {
+    if (error instanceof GateError && error.code === "not_found") return true;
+    throw error;
+  });
+  return isOver ? caller.call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms }) : undefined;
 }
 
 async function follow(caller: ToolCaller, first: Result): Promise<number> {
-  let input: AsyncIterator<string> | undefined;
+  let input: { reader: Interface; lines: AsyncIterator<string> } | undefined;
   let result: Result | undefined = first;
   while (result) {
     const { status, output, approval_id, code = "internal", message = "" }: Result = result;
     if (output) print(output);
     if (result.dropped_bytes) say(`[${result.dropped_bytes} bytes of output are left out]`);
     if (result.warning) say(result.warning);
-    if (status === "done" && (result.rule || result.hint)) say(`${message} ${result.hint ?? ""}`.trim());
+    const isNews = !STOPPED.includes(status) && (result.rule || (status === "done" && result.hint));
+    if (isNews) say(`${message} ${result.hint ?? ""}`.trim());
     if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
     if (status === "error") throw new GateError(code, { what: message, next: "" });
     if (status === "denied") {
       say(approval_id ? message : `${message} Denied by rule ${result.rule}: ${result.reason} ${result.hint}`.trim());
       return EXIT_FAILED_CHECK;
     }
-    if (status === "needs_approval") result = await putToHuman(caller, approval_id ?? "");
-    else if (status === "running") result = await caller.call("terminal_read", STEP);
+    if (status === "needs_approval") {
+      // The answer is for the gate, and must not also be kept for the program's next question.
+      input?.reader.close();
+      input = undefined;
+      result = await settle(caller, approval_id ?? "");
+    } else if (status === "running") result = await caller.call("terminal_read", STEP);
     else {
-      input ??= createInterface({ input: process.stdin })[Symbol.asyncIterator]();
-      const line = await input.next();
+      if (result.prompt) process.stderr.write(visible(result.prompt));
+      const reader: Interface = input?.reader ?? createInterface({ input: process.stdin });
+      input ??= { reader, lines: reader[Symbol.asyncIterator]() };
+      const line = await input.lines.next();
       result = await caller.call("terminal_send", line.done ? { keys: ["ctrl+d"] } : { text: line.value, enter: true });
     }
   }

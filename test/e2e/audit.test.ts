@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { SDKS, site } from "../support/site.js";
+import { lacksSandbox } from "../support/setups.js";
+import { SDKS, SOURCES, site } from "../support/site.js";
 
 describe.each(SDKS)("with SDK %s", (sdk) => {
   test("the log verifies, and a changed byte fails it", async () => {
@@ -57,4 +58,34 @@ test("a command finds its own record in the log", async () => {
   writeFileSync(join(workspace, "look"), `cat ${gate}/audit/*.jsonl | grep -c "$1"`, { mode: 0o755 });
   const unconfined = await connect({ args: ["--level", "low"] });
   expect(await unconfined.run("./look a-word-of-its-own")).toMatchObject({ output: "1" });
+});
+
+test.skipIf(lacksSandbox())("the log shows programs on request, and simulate replays them", async () => {
+  const files = {
+    ...SOURCES,
+    "job.sh": "#!/bin/sh\nuname -s\nmkdir new; touch new/a; rm -rf new\nrm -rf src\n",
+    "new.toml": '[[rule]]\nid = "no-uname"\ndecision = "deny"\nprogram = "uname"\nreason = "No."',
+    "lax.toml": 'overrides = ["files.delete-many"]',
+  };
+  const { connect, cli, json } = site({ files });
+  const { run, confirm } = await connect();
+  for (const command of ["uname -r", "read -r word <<< true", 'eval "$word"']) await run(command);
+  await run("true", { unconfined: true });
+  const held = await run("./job.sh");
+  await cli(["approve", held.approval_id]);
+  await confirm(held);
+
+  const { stdout } = await cli(["audit", "log"]);
+  expect(stdout).toMatch(/exec.*\$ rm -rf src/);
+  expect(stdout).not.toContain("uname -s");
+  expect((await cli(["audit", "log", "--programs"])).stdout).toContain("uname -s");
+
+  const changesUnder = async (...flags) =>
+    (await json("policy", "simulate", ...flags)).changes.map(({ command, after, count }) => [command, after, count]);
+  expect(await changesUnder()).toEqual([]);
+  expect(await changesUnder("--policy", "new.toml")).toEqual([
+    ["uname -r", "deny", 1],
+    ["uname -s", "deny", 1],
+  ]);
+  expect(await changesUnder("--policy", "lax.toml")).toEqual([["rm -rf src", "allow", 1]]);
 });

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { lacksSandbox } from "../support/setups.js";
 import { MAIN, ROOT, SOURCES, site } from "../support/site.js";
 
 test("--version and --help", async () => {
@@ -80,6 +81,33 @@ test.each([
   await person.next(/Approve\?/);
   person.type(keys);
   expect([await person.exited, has("src")]).toEqual([code, kept]);
+});
+
+test.skipIf(lacksSandbox())("run keeps the answer about a held program from the command's next question", async () => {
+  const files = {
+    ...SOURCES,
+    "ask.sh": '#!/bin/bash\nread -p "One? " a; rm -rf src; read -p "Two? " b; echo "got $a $b"\n',
+  };
+  const person = site({ files }).atKeyboard(["run", "--", "./ask.sh"]);
+  for (const [question, answer] of [
+    [/One\?/, "first"],
+    [/Approve\?/, "y"],
+    [/Two\?/, "second"],
+  ]) {
+    await person.next(question);
+    person.type(`${answer}\r`);
+  }
+  expect((await person.next(/got (.*)\r/))[1]).toBe("first second");
+  expect(await person.exited).toBe(0);
+});
+
+test("run goes on when its request was answered elsewhere", async () => {
+  const { atKeyboard, cli, has } = site({ files: SOURCES });
+  const person = atKeyboard(["run", "--", "rm -rf src"]);
+  const [, id] = await person.next(/(req-\w+)[\s\S]*Approve\?/);
+  await cli(["approve", id]);
+  person.type("y\r");
+  expect([await person.exited, has("src")]).toEqual([0, false]);
 });
 
 test("at a keyboard it prints the line for a client, then takes answers, but none typed ahead", async () => {

@@ -1,0 +1,156 @@
+import { readFileSync } from "node:fs";
+import { basename } from "node:path";
+import { type AuditRecord, readRecords } from "../audit/read.js";
+import { GateError } from "../common/errors.js";
+import { backingOf } from "../gateway/facts.js";
+import type { ExecFacts, Facts } from "../policy/facts.js";
+import { judge } from "../policy/judge.js";
+import { isWithin } from "../policy/judging/path-glob.js";
+import { loadPolicy, type PolicyInputs } from "../policy/load.js";
+import type { Request } from "../policy/request.js";
+import type { Decision } from "../policy/verdict.js";
+import { shellTextOf } from "../shell/shell-text.js";
+import { factsOf } from "./policy-facts.js";
+import { historyCommands } from "./policy-history.js";
+
+type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
+type ExecRecord = Extract<AuditRecord, { type: "exec" }>;
+type Matches = readonly { id: string; decision: Decision }[];
+
+interface Ruling {
+  readonly decision: Decision;
+  /** The ids of the rules that decided. */
+  readonly rules: readonly string[];
+}
+
+export interface Replay {
+  readonly command: string;
+  readonly before: Ruling;
+  readonly after: Ruling;
+}
+
+const RAN: Ruling = { decision: "allow", rules: [] };
+
+const rulingOf = (decision: Decision, matches: Matches): Ruling => ({
+  decision,
+  rules: [...new Set(matches.filter((match) => match.decision === decision).map(({ id }) => id))],
+});
+
+function rule(request: Request, facts: Facts): Ruling {
+  try {
+    const { decision, rules } = judge(request, facts);
+    return rulingOf(decision, rules);
+  } catch (error) {
+    // The gateway refuses a command that is too long or too deep to judge.
+    if (error instanceof GateError) return { decision: "deny", rules: [] };
+    throw error;
+  }
+}
+
+function requestOf(record: DecisionRecord, { cwd, policy }: Facts): Request {
+  const { tool, command, input, submitted = "", reader = "unknown" } = record;
+  if (input !== undefined) {
+    const kind = reader === "shell" || reader === "unknown" ? reader : "program";
+    const programs = kind === "program" ? reader.split(", ").map((name) => [name]) : [];
+    return {
+      kind: "input",
+      tool,
+      typed: input,
+      submitted,
+      edited: false,
+      reader: { kind, programs, shellBehind: false },
+    };
+  }
+  const { shell = policy.settings.terminal.shell, env, unconfined } = record.arguments ?? {};
+  const common = { tool, ...(unconfined === true && ({ unconfined } as const)) };
+  if (tool !== "terminal_open")
+    return command === undefined ? { kind: "tool", tool } : { kind: "run", ...common, command };
+  return { kind: "open", ...common, command, cwd, shell: String(shell), env: { ...(env as Record<string, string>) } };
+}
+
+const strictestOf = (matches: Matches, otherwise: Decision = "allow"): Ruling =>
+  rulingOf(
+    (["deny", "ask"] as const).find((stop) => matches.some(({ decision }) => decision === stop)) ?? otherwise,
+    matches,
+  );
+
+const hasGate = ({ policy }: Facts): boolean => policy.level === "medium" || policy.level === "high";
+
+/** `before` is the policy's own verdict, before a grant or `unattended` changed it. */
+function replayCall(record: DecisionRecord, facts: Facts): Replay {
+  const request = requestOf(record, facts);
+  const backing = hasGate(facts) && !("unconfined" in request) ? backingOf(record.enforcement) : undefined;
+  return {
+    command: record.command ?? record.submitted ?? record.input ?? record.tool,
+    before: strictestOf(record.rules, record.decision),
+    after: rule(request, { ...facts, backing }),
+  };
+}
+
+/**
+ * A shipped rule's verdict on a program rests on files and parents that have gone. So one counts only if it matched
+ * then, and is taken to match again for as long as the policy has it. People's own rules are tried afresh.
+ */
+function replayProgram({ file, argv, rules, enforcement }: ExecRecord, tool: string, facts: Facts): Replay {
+  const { policy, workspace } = facts;
+  const exec: ExecFacts = {
+    command: "",
+    isShielded: enforcement.includes("sandbox"),
+    canChange: (path) => isWithin(path, workspace),
+    holdsOlderWork: () => true,
+    variables: () => [],
+  };
+  const layerOf = (id: string): string | undefined => policy.rules.all.find((one) => one.definition.id === id)?.layer;
+  const isOwn = (id: string): boolean => (layerOf(id) ?? "preset") !== "preset";
+  const again = judge({ kind: "exec", tool, file, argv }, { ...facts, exec }).rules;
+  const matches = [
+    ...again.filter(({ id }) => isOwn(id) || rules.some((old) => old.id === id)),
+    ...rules.filter(({ id }) => layerOf(id) === "preset"),
+  ];
+  return { command: shellTextOf(argv), before: strictestOf(rules), after: hasGate(facts) ? strictestOf(matches) : RAN };
+}
+
+export async function* replayLog(source: string, inputs: PolicyInputs): AsyncIterable<Replay> {
+  const factsIn = new Map<string, Facts>();
+  const lastCalls = new Map<string, { facts: Facts; tool: string }>();
+  /** Calls whose text already tells all: the human answered for them, or their verdict changes. */
+  const settled = new Set<string>();
+  for await (const record of readRecords(source)) {
+    if (record.type !== "decision" && record.type !== "exec") continue;
+    const { principal, call } = record;
+    // What a human answered was logged before, when it was held.
+    const isAnswer = record.approval_id !== undefined && record.decision !== "ask";
+    if (record.type === "exec") {
+      const last = lastCalls.get(principal);
+      if (!last || isAnswer || (settled.has(call) && record.decision !== "ask")) continue;
+      yield replayProgram(record, last.tool, { ...last.facts, cwd: record.cwd ?? last.facts.cwd });
+      continue;
+    }
+    const { workspace, cwd = workspace, tool } = record;
+    const there = { ...inputs, workspace };
+    const known = factsIn.get(workspace) ?? factsOf(there, loadPolicy(there));
+    factsIn.set(workspace, known);
+    const facts = { ...known, cwd, principal };
+    lastCalls.set(principal, { facts, tool });
+    const replay = isAnswer ? undefined : replayCall(record, facts);
+    if (!replay || record.grant || replay.before.decision !== replay.after.decision) settled.add(call);
+    if (replay) yield replay;
+  }
+}
+
+export function* replayHistory(source: string, inputs: PolicyInputs): Iterable<Replay> {
+  const proposed = factsOf(inputs, loadPolicy(inputs));
+  const isProposal = inputs.level !== undefined || (inputs.policyFiles ?? []).length > 0;
+  const present = isProposal && { ...proposed, policy: loadPolicy({ ...inputs, level: undefined, policyFiles: [] }) };
+  const replays = new Map<string, Replay>();
+  for (const command of historyCommands(basename(source), readFileSync(source))) {
+    const request: Request = { kind: "run", tool: "terminal_run", command };
+    const replay = replays.get(command) ?? {
+      command,
+      before: present ? rule(request, present) : RAN,
+      after: rule(request, proposed),
+    };
+    replays.set(command, replay);
+    yield replay;
+  }
+}
