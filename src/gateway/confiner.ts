@@ -3,6 +3,7 @@ import type { Placement } from "../approval/placement.js";
 import { GateError } from "../common/errors.js";
 import { matcherOf } from "../policy/environment.js";
 import { joinNeeds, type Needs } from "../policy/needs.js";
+import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import { compileConfinement } from "../sandbox/compile.js";
 import type { Confinement } from "../sandbox/confinement.js";
@@ -10,6 +11,8 @@ import { realPathOf, statsOf } from "../sandbox/disk.js";
 import { ScratchFolders } from "../sandbox/scratch.js";
 import type { Client } from "./client.js";
 import { enforcementOf } from "./enforcement.js";
+import { factsFor } from "./facts.js";
+import { type Exported, preparedFor } from "./prepared.js";
 
 /** What a terminal's programs run under. */
 export interface Setting {
@@ -110,6 +113,12 @@ export class Confiner {
     };
     const env = Object.fromEntries(lacking.env.map((name) => [name, client.env[name] ?? ""]));
     return { isGated: true, confinement, placement, env };
+  }
+
+  /** What the agent may have set up, under `setting`, for a command that is to get more rights. */
+  prepared(client: Client, setting: Setting, request: Request, cwd: string, variables: Exported): string[] {
+    const zones = setting.confinement?.zones;
+    return preparedFor(request, factsFor(client, this.own, cwd, { zones }), variables, zones);
   }
 
   close(): Promise<void> {

@@ -7,7 +7,6 @@ import { cannotElevate, needsOf, type Widening } from "./confiner.js";
 import { cannotConfine } from "./enforcement.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import type { Call, Planner } from "./plan.js";
-import { preparedFor } from "./prepared.js";
 import { heldResult, type Result, sentences } from "./result.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
@@ -79,8 +78,8 @@ export function planOpen(call: Call, args: OpenArguments, terminals: Terminals):
         const setting = confiner.settingFor(client);
         widening = wideningOf(rules);
         if (!widening) return confiner.inPlace(client, setting, rules);
-        const variables = { ...client.keptEnv, ...request.env };
-        const prepared = preparedFor(request.cwd, client.keptEnv, variables, setting.confinement?.zones);
+        const variables = { start: client.keptEnv, now: { ...client.keptEnv, ...request.env } };
+        const prepared = confiner.prepared(client, setting, request, request.cwd, variables);
         return { ...widening.placement, prepared };
       },
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {

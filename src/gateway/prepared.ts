@@ -4,10 +4,20 @@ import { createHash } from "node:crypto";
 import { delimiter, join, resolve } from "node:path";
 import { childStdio } from "../common/children.js";
 import { systemCodeOf } from "../common/errors.js";
+import type { Facts } from "../policy/facts.js";
+import { understand } from "../policy/judging/requests.js";
+import type { Request } from "../policy/request.js";
 import { namesIn, realPathOf, statsOf, textIn } from "../sandbox/disk.js";
 import type { Zones } from "../sandbox/zones.js";
+import { hasGap } from "../shell/word.js";
 
 type Variables = Readonly<Record<string, string>>;
+
+/** What a terminal began with, and what the command would start with. */
+export interface Exported {
+  readonly start: Variables;
+  readonly now: Variables;
+}
 
 /** The shell's own, which change with every command. */
 const PASSING = /^(?:_|PWD|OLDPWD|SHLVL|LINES|COLUMNS)$/;
@@ -16,6 +26,10 @@ const PASSING = /^(?:_|PWD|OLDPWD|SHLVL|LINES|COLUMNS)$/;
 const ROUTINE_SETTING =
   /^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)|user\.(?:name|email)|remote\.[^\n]*\.fetch|branch\.[^\n]*\.merge)\n|^branch\.[^\n]*\.remote\n[\w-]+$/;
 
+const UNREAD = "Git's settings and hooks could not be read, and may start any program";
+
+/** Each costs two runs of git, which block the daemon. */
+const MAX_FOLDERS = 4;
 const MAX_HOOK_BYTES = 1024 * 1024;
 
 /** They are not worth a human's time, so they do not go along: a new shell sets its own. */
@@ -64,7 +78,7 @@ function gitPreparations(cwd: string): string[] {
   const hooks = git(cwd, "rev-parse", "--git-path", "hooks")?.replace(/\n$/, "");
   if (hooks === "") return [];
   const settings = hooks && git(cwd, "config", "--list", "--show-scope", "-z")?.split("\0");
-  if (!hooks || !settings) return ["Git's settings and hooks could not be read, and may start any program"];
+  if (!hooks || !settings) return [UNREAD];
   const local = settings.filter((_, at) => at % 2 === 1 && /^(?:local|worktree)$/.test(settings[at - 1] ?? ""));
   return [
     ...local.filter((entry) => !ROUTINE_SETTING.test(entry)).map((entry) => `Git setting ${entry.replace("\n", "=")}`),
@@ -74,11 +88,21 @@ function gitPreparations(cwd: string): string[] {
   ];
 }
 
+/** Those of each repository that the command may work in, after a `cd` or with `git -C`. */
+function repositoryPreparations(request: Request, facts: Facts, zones: Zones | undefined): string[] {
+  const local = understand(request, facts).steps.filter(({ scope }) => scope.host === undefined);
+  const folders = [...new Set([facts.cwd, ...local.flatMap(({ cwds }) => cwds)])];
+  const known = folders.filter((folder) => !hasGap(folder)).slice(0, MAX_FOLDERS);
+  const lines = known.flatMap((folder) => gitPreparations(zones?.onHost(folder) ?? folder));
+  const namesAnother = local.some(({ words }) => words.some(({ text }) => /^--git-dir\b/.test(text)));
+  return [...new Set(known.length < folders.length || namesAnother ? [...lines, UNREAD] : lines)];
+}
+
 /** `zones` are those of the terminal in which the agent has worked. */
-export function preparedFor(cwd: string, start: Variables, now: Variables, zones: Zones | undefined): string[] {
+export function preparedFor(request: Request, facts: Facts, { start, now }: Exported, zones?: Zones): string[] {
   return [
     ...changedVariables(start, now),
-    ...writableOnPath(now.PATH ?? "", cwd, zones),
-    ...gitPreparations(zones?.onHost(cwd) ?? cwd),
+    ...writableOnPath(now.PATH ?? "", facts.cwd, zones),
+    ...repositoryPreparations(request, facts, zones),
   ];
 }

@@ -9,7 +9,7 @@ import { cannotElevate, needsOf, setuidProgram, type Widening } from "./confiner
 import type { HeldTerminal } from "./held-terminal.js";
 import { PendingInput } from "./pending-input.js";
 import type { Call, Planner } from "./plan.js";
-import { preparedFor, withoutPassing } from "./prepared.js";
+import { withoutPassing } from "./prepared.js";
 import type { Result } from "./result.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
@@ -55,11 +55,12 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
     terminals.use(client, held);
     terminal.assertReady();
     const { cwd, startingVariables } = terminal;
+    const request: RunRequest = { kind: "run", tool, command, ...(unconfined && { unconfined }) };
     let route: Route | undefined;
     return {
       held,
       cwd,
-      requests: [{ kind: "run", tool, command, ...(unconfined && { unconfined }) }],
+      requests: [request],
       wait: waitOf(call, args, DEFAULT_WAIT_MS.run),
       prepare(rules) {
         const { kind } = routeOf(rules)?.placement ?? {};
@@ -73,7 +74,8 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
       place(rules) {
         route = exported && routeOf(rules);
         if (!route || !exported) return terminals.confiner.inPlace(client, setting, rules);
-        const prepared = route.argv ? [] : preparedFor(cwd, startingVariables, exported, setting.confinement?.zones);
+        const variables = { start: startingVariables, now: exported };
+        const prepared = route.argv ? [] : terminals.confiner.prepared(client, setting, request, cwd, variables);
         return { ...route.placement, prepared };
       },
       async act(verdict, wait, { recordOutcome, basis }): Promise<Result> {

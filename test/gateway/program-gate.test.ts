@@ -96,3 +96,36 @@ describe.skipIf(lacksSandbox())("the exec gate", () => {
     expect(told).not.toMatch(/W0rd|Zk3p/);
   });
 });
+
+describe.skipIf(lacksSandbox())("a held program", () => {
+  test("is answered in approvals --watch, which drops one that was interrupted", async () => {
+    const { atKeyboard, connect, has } = site({ files: WORK });
+    const person = atKeyboard(["approvals", "--watch"]);
+    const { run, send, confirm } = await connect();
+    await run("./tidy.sh");
+    await person.next(/Approve\?/);
+    await send({ keys: ["ctrl+c"] });
+    await person.next(/needs no answer here/);
+    const held = await run("./tidy.sh");
+    await person.next(/\| rm -rf src[\s\S]*Approve\?/);
+    person.type("y\r");
+    expect(await confirm(held)).toMatchObject({ status: "done", exit_code: 0 });
+    expect(has("src")).toBe(false);
+  });
+
+  test("of a start-up file does not pass, once answered, for the command that was given", async () => {
+    const { connect, cli } = site({ files: WORK, homeFiles: { ".bashrc": "./tidy.sh" } });
+    const { run, confirm } = await connect();
+    const held = await run("echo ok");
+    await cli(["approve", held.approval_id]);
+    expect((await confirm(held)).warning).toContain("make your call again");
+  });
+
+  test("that is denied leaves word that the rest goes on", async () => {
+    const { connect, cli } = site({ files: WORK });
+    const { run, confirm } = await connect();
+    const held = await run("./tidy.sh; read -r word");
+    await cli(["deny", held.approval_id]);
+    expect(await confirm(held)).toMatchObject({ status: "denied", message: expect.stringContaining("still running") });
+  });
+});

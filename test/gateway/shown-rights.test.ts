@@ -60,6 +60,22 @@ describe.skipIf(lacksSandbox())("a command with more rights", () => {
     expect(result.output).toBe("[]");
   });
 
+  test("is shown the settings of each repository that it works in", async () => {
+    const { run, json, git } = await agentAt();
+    git("init", "-q", "inner");
+    git("-C", "inner", "config", "core.sshCommand", "./mine");
+    const cases = [
+      ["git -C inner push --force", "sshcommand=./mine"],
+      ["cd inner && git push --force", "sshcommand=./mine"],
+      ["git --git-dir=inner/.git push --force", "could not be read"],
+      ['cd "$(echo in)$rest"; git push --force', "could not be read"],
+    ];
+    for (const [command, told] of cases) {
+      await run(command, UNCONFINED);
+      expect((await json("approvals")).at(-1).runs.prepared, command).toEqual([expect.stringContaining(told)]);
+    }
+  });
+
   test("is shown git's settings however many pad them, or that they are unknown", async () => {
     const { run, cli, git, workspace } = await agentAt();
     git("init", "-q");
