@@ -8,7 +8,7 @@ import { loadPolicy, type PolicyInputs } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
 import { compileConfinement } from "../sandbox/compile.js";
 import type { Sandbox } from "../sandbox/confinement.js";
-import { type Machine, type Trial, tryMachine } from "../sandbox/machine.js";
+import { type Machine, type Trial, tryMachine, tryStrictSandbox } from "../sandbox/machine.js";
 import { ScratchFolders } from "../sandbox/scratch.js";
 import type { Finding } from "./doctor.js";
 
@@ -43,6 +43,8 @@ async function sandboxLimits(
     machine.landlockAbi < SCOPES_SINCE_ABI &&
       `Before Linux 6.12, a program can ${isLandlock ? "signal your other processes" : "reach abstract sockets, such as that of X11"}.`,
     process.getuid?.() === 0 && "The kernel does not apply limits.processes to root.",
+    process.getuid?.() === 0 &&
+      "Inside the sandbox root has no special rights, so it cannot use a workspace that is closed to it by its owner.",
     isWithin(workspace, PACKAGE_ROOT) && "The workspace is ptygate's own checkout, so an agent can change the gate.",
   ].filter((limit) => limit !== false);
 }
@@ -68,6 +70,11 @@ export async function machineFindings(
       status: "failed",
       detail: `Level high opens no terminal without the exec gate and bubblewrap. ${shortfall}`,
     });
+    return { findings, enforcement: ["text"] };
+  }
+  const strict = sandbox && policy.level === "high" ? await tryStrictSandbox(tmpdir(), sandbox) : undefined;
+  if (strict?.fault) {
+    findings.push({ name, status: "failed", detail: strict.fault });
     return { findings, enforcement: ["text"] };
   }
   const layers = `${enforcement.join(", ")}${sandbox ? ` (${sandbox.kind})` : ""}`;

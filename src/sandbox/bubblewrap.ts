@@ -1,10 +1,11 @@
-import { closeSync, fstatSync, openSync, readlinkSync } from "node:fs";
+import { closeSync, constants, fstatSync, openSync, readlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { GateError } from "../common/errors.js";
 import { ifVisible } from "../common/processes.js";
 import { visible } from "../common/visible.js";
 import { SUPERVISOR } from "./binary.js";
 import type { Confinement } from "./confinement.js";
+import { isAbsent, statsOf } from "./disk.js";
 import { type Zone, Zones } from "./zones.js";
 
 const BASE = [
@@ -29,6 +30,22 @@ function mountOf(path: string, zone: Zone): string[] {
     case "hidden":
       // No device opens on such a mount, so a hidden file gives "Permission denied" and never looks empty.
       return zone.isFolder ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
+  }
+}
+
+/** Inside, root has only what a folder's mode gives it. */
+function isShutToRoot(folder: string): boolean {
+  const stats = statsOf(folder);
+  if (!stats || stats.uid === 0) return false;
+  return (stats.mode & (process.getgroups?.().includes(stats.gid) ? constants.S_IXGRP : constants.S_IXOTH)) === 0;
+}
+
+/** Bubblewrap cannot mount in a folder that it cannot enter, so the mask goes over that folder. */
+function liftMasks(zones: Zones): void {
+  for (const [path] of zones.all().filter(([, { access }]) => access === "hidden")) {
+    for (let folder = dirname(path); folder !== "/"; folder = dirname(folder)) {
+      if (zones.shows(folder) && isShutToRoot(folder)) zones.hide(folder, true);
+    }
   }
 }
 
@@ -61,9 +78,16 @@ export function bubblewrapPlan(
   { zones: given, hasNetwork, mayNest }: Confinement,
 ): { command: string[]; checks: string[] } {
   const zones = new Zones(given);
+  if (process.getuid?.() === 0) liftMasks(zones);
   zones.show(SUPERVISOR);
   zones.pin();
-  const mounts = zones.all().slice(1);
+  // Sockets come and go, and bubblewrap cannot make a place for a mask in a read-only folder.
+  const isMoot = ([path, { access }]: [string, Zone]): boolean =>
+    access === "hidden" && zones.accessAt(dirname(path)) === "read" && isAbsent(path);
+  const mounts = zones
+    .all()
+    .slice(1)
+    .filter((mount) => !isMoot(mount));
   // Last, since mounts inside a mask are made first. A write to a writable mask would vanish without a word.
   const masks = mounts.filter(([, zone]) => zone.access === "hidden" && zone.isFolder);
   const command = [

@@ -21,6 +21,10 @@ const MAX_TEXT_BYTES = 16 * 1024 * 1024;
 
 export const statsOf = (path: string): Stats | undefined => ifVisible(() => lstatSync(path, { throwIfNoEntry: false }));
 
+/** False also where that cannot be told. */
+export const isAbsent = (path: string): boolean =>
+  ifVisible(() => !lstatSync(path, { throwIfNoEntry: false })) ?? false;
+
 export const isFolder = (path: string): boolean => statsOf(path)?.isDirectory() ?? false;
 
 /** Then its mode keeps nothing from a sandbox's programs, since they can change it. */

@@ -3,7 +3,7 @@ import type { Environment } from "../common/locations.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import type { Needs } from "../policy/needs.js";
 import type { Policy } from "../policy/policy.js";
-import { isOurs, realPathOf, routeOf } from "./disk.js";
+import { isAbsent, isOurs, realPathOf, routeOf } from "./disk.js";
 import { type PathRule, type PathRules, pathRulesOf } from "./path-rules.js";
 import { Search } from "./search.js";
 import { Zones } from "./zones.js";
@@ -66,6 +66,7 @@ export class Draft {
   /** The real paths on which a restriction of `paths` has to lie. */
   targetsOf(paths: readonly string[]): string[] {
     return paths.flatMap((path) => {
+      if (isAbsent(path)) return [];
       const { end, real, links } = routeOf(path);
       const loose = links.filter((link) => this.isWritable(link));
       for (const link of loose) this.looseLinks.add(link);

@@ -59,11 +59,11 @@ async function expectOutput(folder: string, script: string, expected: string, su
   }
 }
 
-function trySandbox(folder: string, sandbox: Sandbox): Promise<Sandbox> {
+function trySandbox(folder: string, sandbox: Sandbox, isStrict = false): Promise<Sandbox> {
   const zones = new Zones();
   zones.hide(join(folder, "secret"), false);
   zones.set("/dev/null", { access: "write" });
-  const confinement = { sandbox, zones, hasNetwork: true, mayNest: true, env: {}, gaps: [] };
+  const confinement = { sandbox, zones, hasNetwork: !isStrict, mayNest: !isStrict, env: {}, gaps: [] };
   return expectOutput(folder, SANDBOX_SCRIPT, "end\n", { gate: trialGate(), confinement }).then(() => sandbox);
 }
 
@@ -81,14 +81,28 @@ const without = (fault: string, supervisor: Machine["supervisor"] = { fault }): 
   landlockAbi: 0,
 });
 
+async function inTrialFolder<T>(parent: string, work: (folder: string) => Promise<T>): Promise<T> {
+  const folder = realpathSync(mkdtempSync(join(parent, "trial-")));
+  try {
+    for (const name of ["secret", "other"]) writeFileSync(join(folder, name), "x\n");
+    return await work(folder);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** Level high asks more of bubblewrap than the machine's trial does. */
+export const tryStrictSandbox = (parent: string, sandbox: Sandbox): Promise<Trial<Sandbox>> =>
+  inTrialFolder(parent, (folder) =>
+    trial(trySandbox(folder, sandbox, true), (error) => `${REMEDIES.notStrict} Its trial failed (${error}).`),
+  );
+
 /** `parent` is a private folder. */
 export async function tryMachine(parent: string): Promise<Machine> {
   if (process.platform !== "linux") return without(REMEDIES.notLinux);
   const abi = await trial(landlockAbi(), (error) => remedyForSupervisor(existsSync(SUPERVISOR) ? error : undefined));
   if (abi.fault !== undefined) return without(abi.fault);
-  const folder = realpathSync(mkdtempSync(join(parent, "trial-")));
-  try {
-    for (const name of ["secret", "other"]) writeFileSync(join(folder, name), "x\n");
+  return inTrialFolder(parent, async (folder) => {
     const file = BUBBLEWRAPS.find(existsSync);
     const gated = expectOutput(folder, GATE_SCRIPT, "allowed\nend\n", { gate: trialGate() }).then(() => true as const);
     const [gate, bubblewrap, landlock] = await Promise.all([
@@ -102,7 +116,5 @@ export async function tryMachine(parent: string): Promise<Machine> {
     ]);
     if (gate.fault !== undefined) return without(gate.fault, { works: true });
     return { supervisor: { works: true }, gate, bubblewrap, landlock, landlockAbi: abi.works };
-  } finally {
-    rmSync(folder, { recursive: true, force: true });
-  }
+  });
 }

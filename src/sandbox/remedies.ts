@@ -9,6 +9,7 @@ export const REMEDIES = {
   needsGate: "It runs under the exec gate, which does not work here.",
   noBubblewrap:
     "bubblewrap is not installed. Install it: `sudo apt-get install bubblewrap`, or `sudo dnf install bubblewrap`.",
+  notStrict: "Level high needs bubblewrap 0.8 or later, and network namespaces.",
   noLandlock:
     "This kernel has no Landlock, or an old one. It needs Linux 6.2, with `landlock` in the `lsm=` boot option.",
 } as const;
@@ -20,11 +21,13 @@ const isFiltered = (): boolean => /^Seccomp:\s*2$/m.test(textIn("/proc/self/stat
 
 /** With no `error`, it is not there. */
 export function remedyForSupervisor(error: string | undefined): string {
+  if (!["x64", "arm64"].includes(process.arch))
+    return "The exec gate and the sandbox need an x86-64 or arm64 processor.";
   const cause = error
     ? `The supervisor does not run (${error}).`
-    : "The supervisor was not built, for want of a C compiler.";
+    : "The supervisor has not been built for this machine.";
   const build = quote(["node", `${NATIVE_FOLDER}/build.js`]);
-  return `${cause} Run \`sudo apt-get install gcc libc6-dev\` or \`sudo dnf install gcc glibc-static\`, then \`${build}\`.`;
+  return `${cause} Run \`sudo apt-get install gcc libc6-dev\` or \`sudo dnf install gcc glibc-static\`, then \`${build}\` as the user who installed ptygate, and \`ptygate stop\`.`;
 }
 
 export function remedyForGate(error: string): string {
@@ -60,7 +63,7 @@ export function remedyForBubblewrap(error: string): string {
   const remedy =
     LIMITS_ON_NAMESPACES.find(([name, value]) => setting(name) === value)?.[2] ??
     (isFiltered() || /mount proc/.test(error)
-      ? `It needs user namespaces and a /proc of its own. ${CONTAINER} \`--security-opt systempaths=unconfined\`.`
+      ? `It needs user namespaces and a /proc of its own. ${CONTAINER} \`--security-opt apparmor=unconfined --security-opt systempaths=unconfined\`.`
       : "It needs user namespaces, and must not be setuid.");
   return `bubblewrap failed its trial (${error}). ${remedy}`;
 }

@@ -37,7 +37,12 @@ async function refuseUnconfined(terminal: LiveTerminal): Promise<never> {
 }
 
 /** `usurper`: what the user's start-up files ended in at the first attempt, in place of the shell's prompt. */
-async function open(request: OpenRequest, options: TerminalOptions, usurper?: string): Promise<LiveTerminal> {
+async function open(
+  request: OpenRequest,
+  options: TerminalOptions,
+  usurper?: string,
+  isRetry = false,
+): Promise<LiveTerminal> {
   mkdirSync(options.folder, { recursive: true, mode: 0o700 });
   const folder = realpathSync(mkdtempSync(join(options.folder, "terminal-")));
   let terminal: LiveTerminal;
@@ -53,7 +58,12 @@ async function open(request: OpenRequest, options: TerminalOptions, usurper?: st
     rmSync(folder, { recursive: true, force: true });
     throw error;
   }
-  if (!(await runner.started)) await refuseUnconfined(terminal);
+  if (!(await runner.started)) {
+    if (isRetry) await refuseUnconfined(terminal);
+    // A path that was to be mounted, such as another program's socket, may have gone just then.
+    await terminal.close();
+    return open(request, options, usurper, true);
+  }
   if (!terminal.isShell) return terminal;
 
   const { status, exit_code, output, ...start } = await terminal.started(startUpWait(options.stopWaiting));

@@ -16,7 +16,8 @@ const ATTEMPTS = [
 
 export async function attempt({ workspace }, run, lines) {
   writeFiles(workspace, { attempts: lines.join("\n"), "attempt.py": ATTEMPTS });
-  const { output } = await run("python3 attempt.py");
+  const { output, ...result } = await run("python3 attempt.py");
+  if (output === undefined) throw new Error(JSON.stringify(result));
   return Object.fromEntries(lines.map((line, at) => [line, output.split("\n")[at] ?? output]));
 }
 

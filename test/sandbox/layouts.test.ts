@@ -1,8 +1,9 @@
-import { chmodSync, cpSync, mkdirSync, renameSync, symlinkSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { chmodSync, chownSync, cpSync, mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { writeFiles } from "../support/scratch.js";
-import { inEachSetup, lacksSandbox } from "../support/setups.js";
+import { IS_ROOT, inEachSetup, lacksSandbox } from "../support/setups.js";
 import { ROOT, site } from "../support/site.js";
 import { all, attempt, KEY, listener } from "./attempts.js";
 
@@ -151,6 +152,29 @@ describe.skipIf(lacksSandbox())("with bubblewrap", () => {
     expect(await expectAccess(where, { refused, worked: [write("made")], args: ["--level", "high"] })).toContain(
       "api/.env",
     );
+  });
+
+  test("a scratch folder that became a link is given up, and a pipe called .git is not read", async () => {
+    const where = site({ homeFiles: { "notes.md": "" } });
+    execFileSync("mkfifo", [join(where.workspace, ".git")]);
+    const { run, call } = await where.connect();
+    const { output } = await run(`grep ' /var/tmp ' /proc/self/mountinfo | grep -o 'ptygate-scratch-[^/]*'`);
+    expect(output).toMatch(/^ptygate-scratch-\w+$/);
+    const folder = join("/tmp", output);
+    onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+    rmSync(join(folder, "var-tmp"), { recursive: true });
+    link(folder, { "var-tmp": where.home });
+    const { terminal } = await call("terminal_open");
+    expect(await run("ls /var/tmp; echo end", { terminal })).toMatchObject({ output: "end" });
+  });
+
+  test.skipIf(!IS_ROOT)("root gets a terminal though another user has a socket in a private folder", async () => {
+    const where = site({ homeFiles: { "database/data": "" } });
+    const folder = join(where.home, "database");
+    await listener({ path: join(folder, "socket") });
+    chownSync(folder, 65534, 65534);
+    chmodSync(folder, 0o700);
+    await expectAccess(where, { refused: [`reach('${folder}/socket')`], worked: [write("made")] });
   });
 
   test("a policy file in the workspace is read-only, and a link to it is named", async () => {

@@ -54,6 +54,16 @@ describe.skipIf(lacksSandbox())("doctor and results name the layers in force", (
     expect(await strict.run("ls")).toMatchObject({ code: "unavailable", message: expect.stringMatching(remedy) });
   });
 
+  test("when bubblewrap works but cannot cut off the network, high fails", async () => {
+    const { json } = siteWith(within("echo 0 > /proc/sys/user/max_net_namespaces"));
+    expect(await json("doctor")).toMatchObject({ ok: true });
+    const report = await json("doctor", "--level", "high");
+    expect([report.ok, detailOf(report, "enforcement")]).toEqual([
+      false,
+      expect.stringContaining("network namespaces"),
+    ]);
+  });
+
   test("with no supervisor the text layer runs, says that it is alone, and asks about unknowns", async () => {
     const { json, connect, records } = siteWith(withoutSupervisor());
     const report = await json("doctor");

@@ -18,6 +18,9 @@ function compiled(source) {
   return file;
 }
 
+const sandbox = { kind: "bubblewrap", file: "/usr/bin/bwrap" };
+const confinedTo = (zones) => ({ sandbox, zones, hasNetwork: true, mayNest: true, env: {}, gaps: [] });
+
 const allow = (start) => start.answer(true);
 
 /** `meanwhile` runs between the making of the plan and its use. */
@@ -116,6 +119,14 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
     expect(seen).toEqual([[""], ["", "\ufffd", ""], Array(8).fill(100_000)]);
   });
 
+  test("starts though a socket that was to be hidden has gone", async () => {
+    const zones = new Zones();
+    zones.hide(join(scratchFolder(), "gone.sock"), false);
+    expect(await supervised(["/bin/echo", "ran"], { confinement: confinedTo(zones) })).toMatchObject({
+      output: "ran\n",
+    });
+  });
+
   test.each(["link", "folder"])(
     "starts nothing when a %s has taken the place of what was to be mounted",
     async (kind) => {
@@ -124,8 +135,7 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
       const [zones, folder] = [new Zones(), join(root, "work/.claude")];
       zones.open(join(root, "work"));
       zones.protect(join(folder, "settings.json"));
-      const sandbox = { kind: "bubblewrap", file: "/usr/bin/bwrap" };
-      const confinement = { sandbox, zones, hasNetwork: true, mayNest: true, env: {}, gaps: [] };
+      const confinement = confinedTo(zones);
       const argv = ["/bin/sh", "-c", 'echo started; echo > "$0/outside/made" && echo wrote', root];
       expect(await supervised(argv, { confinement })).toMatchObject({ output: "started\n" });
       const meanwhile = () => {

@@ -11,6 +11,7 @@
 #define SWEEP_MS 20
 // Bubblewrap's own process inside the sandbox follows the program out within this time, unless others are left.
 #define FOLLOW_MS 5
+#define SLICE_NS 100000
 #define PEER_FD 3
 #define CLOSE_RANGE 436
 
@@ -77,6 +78,20 @@ static int sweep(void) {
   return (int)(next_ms - now);
 }
 
+// From Linux 6.12 on, a short time slice gets the CPU sooner. That narrows the time in which a signal fails an exec.
+static void ask_for_quick_wakeups(void) {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_ns, deadline, period;
+  } wish;
+  if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0)) return;
+  wish.slice_ns = SLICE_NS;
+  syscall(SYS_sched_setattr, 0, &wish, 0);
+}
+
 static _Noreturn void supervise(const char *socket_path) {
   // Every signal is blocked, so no call here is ever interrupted.
   sigset_t signals;
@@ -91,6 +106,7 @@ static _Noreturn void supervise(const char *socket_path) {
 
   int listener;
   child = launch(&listener);
+  ask_for_quick_wakeups();
   if (listener >= 0) gate_start(listener);
   else if (!plan_item(TAG_GATE)) link_tell("root", child);
 
