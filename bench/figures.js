@@ -11,14 +11,15 @@ export async function timed(work) {
   return performance.now() - start;
 }
 
-/** Times each contender in turn, round after round, so that a noisy moment falls on them all. */
-export async function interleaved(contenders, { rounds, warmUp }) {
+/** Times each contender in turn, round after round, so that a noisy moment falls on them all. `between` is not timed. */
+export async function interleaved(contenders, { rounds, warmUp, between }) {
   const samples = contenders.map(() => []);
   for (let round = -warmUp; round < rounds; round++) {
     const order = [...contenders.keys()];
     for (const index of round % 2 ? order.reverse() : order) {
       const ms = await timed(contenders[index]);
       if (round >= 0) samples[index].push(ms);
+      await between?.();
     }
   }
   return samples;

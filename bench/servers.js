@@ -23,13 +23,13 @@ export async function inThrowawayHome(measure) {
   };
   const cli = (...args) => execFileSync(process.execPath, [MAIN, ...args], { env, encoding: "utf8" });
   const clients = [];
-  async function connect(script) {
+  async function connect(...args) {
     const client = new Client({ name: "bench", version: "1.0.0" });
-    await client.connect(new StdioClientTransport({ command: process.execPath, args: [script], cwd: workspace, env }));
+    await client.connect(new StdioClientTransport({ command: process.execPath, args, cwd: workspace, env }));
     clients.push(client);
-    return async (name, args) => {
+    return async (name, input) => {
       const { structuredContent, isError } = await client.callTool(
-        { name, arguments: args },
+        { name, arguments: input },
         { timeout: CALL_TIMEOUT_MS },
       );
       if (isError) throw new Error(JSON.stringify(structuredContent));
@@ -38,7 +38,14 @@ export async function inThrowawayHome(measure) {
   }
   try {
     const daemonPid = () => JSON.parse(cli("status", "--json")).pid;
-    return await measure({ home, workspace, env, daemonPid, gate: () => connect(MAIN), bare: () => connect(BARE) });
+    return await measure({
+      home,
+      workspace,
+      env,
+      daemonPid,
+      gate: (...flags) => connect(MAIN, ...flags),
+      bare: () => connect(BARE),
+    });
   } finally {
     await Promise.all(clients.map((client) => client.close()));
     cli("stop");
