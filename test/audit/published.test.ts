@@ -30,11 +30,29 @@ const outcome = (call, duration_ms) => ({
   exit_code: 0,
   duration_ms,
 });
+const started = {
+  pid: 4118,
+  parent: 4112,
+  cwd: "/srv/app",
+  file: "/usr/bin/git",
+  argv: ["git", "status"],
+  enforcement: ["text", "exec", "sandbox"],
+};
 const SAMPLE = [
   { type: "daemon", state: "started", version: "0.1.0", pid: 4100 },
   { type: "policy", state: "loaded", principal, ...policy },
   { type: "terminal", state: "opened", terminal: "t1", principal, pid: 4112 },
   decision("git status"),
+  {
+    type: "exec",
+    call: "c1",
+    principal,
+    terminal: "t1",
+    ...started,
+    decision: "allow",
+    rules: [],
+    policy: policy.policy,
+  },
   outcome("c1", 12),
   decision("git push --force", { ...push, decision: "ask" }),
   { type: "approval", approval_id: "a1", principal, state: "approved", ...answer },
@@ -97,15 +115,16 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:00Z  policy    agent  loaded  level medium  /srv/app
     2026-01-31T09:30:00Z  opened    agent  t1
     2026-01-31T09:30:01Z  allow     agent  t1  terminal_run  $ git status
-    2026-01-31T09:30:01Z  done      agent  t1  exit 0  12 ms
+    2026-01-31T09:30:01Z  allow     agent  t1  exec  $ git status
+    2026-01-31T09:30:02Z  done      agent  t1  exit 0  12 ms
     2026-01-31T09:30:02Z  ask       agent  t1  terminal_run  [git.force-push]  approval a1  $ git push --force
     2026-01-31T09:30:02Z  approved  agent  approval a1  by operator  via cli  for always  the agent said "I rebased the branch."
-    2026-01-31T09:30:02Z  allow     agent  t1  terminal_run  [git.force-push]  approval a1  grant g1  by operator  $ git push --force
+    2026-01-31T09:30:03Z  allow     agent  t1  terminal_run  [git.force-push]  approval a1  grant g1  by operator  $ git push --force
     2026-01-31T09:30:03Z  done      agent  t1  exit 0  380 ms
-    2026-01-31T09:30:03Z  refused   agent  terminal_run  rate_limited  message "Too many calls."
+    2026-01-31T09:30:04Z  refused   agent  terminal_run  rate_limited  message "Too many calls."
     2026-01-31T09:30:04Z  revoked   agent  grant g1  by operator
     2026-01-31T09:30:04Z  ended     agent  t1  exit 0
-    2026-01-31T09:30:04Z  daemon    stopped  version 0.1.0  pid 4100"
+    2026-01-31T09:30:05Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });
 
