@@ -6,16 +6,19 @@ import * as pty from "node-pty";
 import { interleaved, median, ms, row } from "./figures.js";
 import { inThrowawayHome } from "./servers.js";
 
-const SOURCE_FILES = 40;
-const FUNCTIONS = 12;
+// The gate costs the same for each file, so the less there is to compile in one, the more it shows.
+const PROJECTS = [
+  { files: 20, functions: 60 },
+  { files: 40, functions: 12 },
+];
 const EXECS = 200;
 
-function writeProject(workspace) {
-  const names = Array.from({ length: SOURCE_FILES }, (_, index) => `part${index}`);
+function writeProject(workspace, { files, functions: count }) {
+  const names = Array.from({ length: files }, (_, index) => `part${index}`);
   const definition = (name) =>
     `int ${name}(char *text, int n) { for (int i = 0; i < n; i++) n += snprintf(text, n, "%d", (int)strlen(text) % (i + 1)); return n; }`;
   for (const name of names) {
-    const functions = Array.from({ length: FUNCTIONS }, (_, index) => definition(`${name}_${index}`));
+    const functions = Array.from({ length: count }, (_, index) => definition(`${name}_${index}`));
     writeFileSync(join(workspace, `${name}.c`), ["#include <stdio.h>", "#include <string.h>", ...functions].join("\n"));
   }
   writeFileSync(join(workspace, "main.c"), "int main(void) { return 0; }\n");
@@ -36,12 +39,16 @@ async function gatedAndNot({ gate }, command, schedule) {
   return (await interleaved(contenders, schedule)).map(median);
 }
 
-export const build = () =>
-  inThrowawayHome(async (home) => {
-    writeProject(home.workspace);
-    const [gated, plain] = await gatedAndNot(home, "make -s -B -j2", { rounds: 11, warmUp: 1 });
-    row(`make -j2, ${SOURCE_FILES + 1} C files`, gated / plain, 1.1, "x", `gated ${ms(gated)}, ungated ${ms(plain)}`);
-  });
+export async function build() {
+  for (const project of PROJECTS) {
+    await inThrowawayHome(async (home) => {
+      writeProject(home.workspace, project);
+      const [gated, plain] = await gatedAndNot(home, "make -s -B -j2", { rounds: 11, warmUp: 2 });
+      const work = `make -j2: ${project.files} files of ${project.functions} functions`;
+      row(work, gated / plain, 1.1, "x", `gated ${ms(gated)}, ungated ${ms(plain)}`);
+    });
+  }
+}
 
 export const exec = () =>
   inThrowawayHome(async (home) => {

@@ -98,6 +98,7 @@ function replayProgram({ file, argv, rules, enforcement }: ExecRecord, tool: str
     isShielded: enforcement.includes("sandbox"),
     canChange: (path) => isWithin(path, workspace),
     holdsOlderWork: () => true,
+    deletedSingly: new Set(),
     variables: () => [],
   };
   const layerOf = (id: string): string | undefined => policy.rules.all.find((one) => one.definition.id === id)?.layer;

@@ -3,15 +3,13 @@ import { z } from "zod";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { VERSION } from "../common/package-info.js";
-import { HAS_PROC } from "../common/processes.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { descendsFrom } from "../identity/descent.js";
 import { localPrincipal } from "../identity/principal.js";
 import { serveStream } from "../mcp/server.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { LEVELS } from "../policy/policy.js";
 import { listOf } from "../policy/rule-schema.js";
-import { peerOf } from "../sandbox/binary.js";
+import { isInsideTerminal } from "./callers.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.js";
 
@@ -35,14 +33,9 @@ function readHello(line: string): z.infer<typeof helloSchema> {
   throw new GateError("bad_config", { what: error.issues[0]?.message ?? "", next: "See `ptygate --help`." });
 }
 
-/**
- * A client chooses its level and answers its own dialog, so no program in a terminal may be one. The kernel says who
- * is calling. Where no supervisor runs to ask it, there is only the variable that the caller has inherited.
- */
+/** A client chooses its level and answers its own dialog, so no program in a terminal may be one. */
 async function assertOutsideTerminals(socket: Socket, terminal: string | undefined, gateway: Gateway): Promise<void> {
-  const canAsk = HAS_PROC && gateway.machine.supervisor.works;
-  const isBelow = canAsk && descendsFrom(await peerOf(socket), process.pid) !== false;
-  if (!isBelow && !gateway.terminals.all().some(({ id }) => id === terminal)) return;
+  if (!(await isInsideTerminal(socket, { terminal }, gateway))) return;
   throw new GateError("invalid", {
     what: "This client was refused.",
     why: "It was started inside an agent's terminal.",

@@ -3,10 +3,8 @@ import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
-import { HAS_PROC } from "../common/processes.js";
-import { descendsFrom } from "../identity/descent.js";
 import { localUser } from "../identity/principal.js";
-import { peerOf } from "../sandbox/binary.js";
+import { isInsideTerminal } from "./callers.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
 
@@ -27,11 +25,8 @@ const callerSchema = z.object({ protocol: z.number(), pid: z.int(), terminal: z.
 export type HumanCommand = z.infer<typeof commandSchema>;
 export type Caller = z.infer<typeof callerSchema>;
 
-/** The kernel says who is calling. Where no supervisor runs to ask it, there is only the caller's own word. */
 async function assertOutsideTerminals(socket: Socket, caller: Caller, { gateway }: Daemon): Promise<void> {
-  const pid = gateway.machine.supervisor.works ? await peerOf(socket) : caller.pid;
-  const isOutside = !HAS_PROC || descendsFrom(pid, process.pid) === false;
-  if (isOutside && !gateway.terminals.all().some(({ id }) => id === caller.terminal)) return;
+  if (!(await isInsideTerminal(socket, caller, gateway))) return;
   throw new GateError("invalid", {
     what: "This command is for a human, and was refused.",
     why: "It was started inside an agent's terminal.",

@@ -14,6 +14,7 @@ export class GatedCommand {
   readonly programsRun: (readonly string[])[] = [];
   /** Rules for which a human has already said no. */
   readonly refused = new Set<string>();
+  readonly deletedSingly = new Set<string>();
   readonly #approved = new Set<string>();
   readonly #granted: Match[] = [];
 

@@ -32,6 +32,7 @@ export function execFactsOf(
   return {
     command: command.text,
     isShielded,
+    deletedSingly: command.deletedSingly,
     canChange: (path, orBelow) =>
       !zones ||
       isChangeable(path, zones) ||

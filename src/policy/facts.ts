@@ -23,6 +23,8 @@ export interface ExecFacts {
   canChange(path: string, orBelow?: boolean): boolean;
   /** Whether `path` is or holds a file that is older than the command. */
   holdsOlderWork(path: string): boolean;
+  /** The older files that the command has deleted one at a time, unnamed. Judging adds to it. */
+  readonly deletedSingly: Set<string>;
   /** Those that differ from what the terminal began with. */
   variables(): readonly (readonly [name: string, value: string])[];
 }

@@ -1,5 +1,5 @@
 import { mkdirSync } from "node:fs";
-import { basename, dirname } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { ifVisible } from "../common/processes.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { realPathsOf, routeOf, statsOf } from "./disk.js";
@@ -16,7 +16,10 @@ function makeIfAbsent(draft: Draft, { glob, preset }: PathRule): void {
   const parent = dirname(root);
   const isWanted = !preset || parent !== draft.home || COMMON_CACHES.includes(basename(root));
   const isOurPlace = isWithin(parent, draft.home) && !draft.isWritable(parent);
-  if (isWanted && isOurPlace && !statsOf(root) && statsOf(parent) && glob.test(root)) ifVisible(() => mkdirSync(root));
+  // A program makes its own folder in the data folder, but cannot do so from inside.
+  const hasPlace = statsOf(parent) !== undefined || dirname(parent) === join(draft.home, ".local/share");
+  const make = (): unknown => mkdirSync(root, { recursive: true });
+  if (isWanted && isOurPlace && hasPlace && !statsOf(root) && glob.test(root)) ifVisible(make);
 }
 
 function openEntries(draft: Draft): void {

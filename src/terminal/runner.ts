@@ -39,6 +39,8 @@ export class Runner {
   private supervisor: Supervisor | undefined;
   private connected: { channel: LendingChannel; listener: ChannelListener } | undefined;
   private readonly standInFile: string;
+  /** The one that waits for a guest. */
+  private standIn: Start | undefined;
   private onStandIn: ((start: Start) => void) | undefined;
 
   private constructor(
@@ -115,16 +117,20 @@ export class Runner {
     });
   }
 
-  /** A stand-in that has not come by the end of its command starts nothing later. */
+  /** The shell's command is over. A stand-in that it left for later, or in the background, gets no further. */
   expectNothing(): void {
     this.onStandIn = undefined;
+    this.standIn?.onGone?.();
   }
 
   private async runGuest(program: Program, supervision: Supervision, standIn: Start): Promise<number> {
     let isWanted = true;
+    this.standIn = standIn;
     standIn.onGone = () => {
       isWanted = false;
-      void this.connected?.channel.guest?.close();
+      const channel = this.connected?.channel;
+      void channel?.guest?.close();
+      if (channel) channel.guest = undefined;
     };
     const supervisor = await Supervisor.prepare(program, this.options.folder, supervision);
     try {
@@ -136,6 +142,7 @@ export class Runner {
         channel.guest = undefined;
       });
     } finally {
+      this.standIn = undefined;
       supervisor.close();
     }
   }

@@ -28,6 +28,7 @@ function held({ facts, workspace }, line, { file, command = "make", sinceNs = AF
     isShielded: true,
     canChange: (path) => isWithin(path, workspace),
     holdsOlderWork: (path) => holdsOlderWork(path, sinceNs),
+    deletedSingly: new Set(),
     variables: () => [],
   };
   const request = { kind: "exec", tool: "terminal_run", file: file ?? `/usr/bin/${argv[0]}`, argv };

@@ -182,6 +182,8 @@ describe.skipIf(lacksSandbox())("the question is about loss", () => {
     ["d=$(mktemp -d); cd $d; git init -q; touch a; git add a; git reset -q --hard; git clean -qfd; rm -rf $d", "done"],
     ["mkdir box; mv docs box; rm -rf box", "needs_approval"],
     ["rm src/*", "needs_approval"],
+    ['for file in src/*.txt docs/* tidy.sh; do rm "$file"; done', "needs_approval"],
+    ['for file in src/*.txt docs/* tidy.sh; do rm "$file"; echo again > "$file"; done', "done"],
     ["find . -name '*.txt' -delete", "needs_approval"],
     ["echo x > src/a.txt; git reset -q --hard", "needs_approval"],
     ["echo x > src/a.txt; git -c alias.tidy='reset --hard' tidy", "needs_approval"],

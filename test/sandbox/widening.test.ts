@@ -154,6 +154,17 @@ describe.skipIf(lacksSandbox())("an approval", () => {
     expect(await call("terminal_read", { terminal: "apart", wait_ms: 60_000 })).toMatchObject({ output: "pg\n3 0" });
   });
 
+  test("ends with its call, though the shell puts it in the background", async () => {
+    const where = site();
+    const { run, approved } = await agentAt(where);
+    await run("mkfifo started");
+    await run('command() { if [ -e armed ]; then "$@" & read -r pid < started; else touch armed; "$@"; fi; }');
+    await approved("echo $$ > pid; echo > started; exec sleep 600", { unconfined: true });
+    const pid = Number(readFileSync(join(where.workspace, "pid"), "utf8"));
+    expect(await run("wait; echo back")).toMatchObject({ status: "done", output: expect.stringContaining("back") });
+    expect(existsSync(`/proc/${pid}`)).toBe(false);
+  });
+
   test("is stale once a hook has changed, and runs with the variables that were shown", async () => {
     const where = site({ files: { ".git/hooks/pre-push": "#!/bin/sh\n" } });
     where.git("init", "-q");

@@ -3,17 +3,19 @@ import { dirname, resolve } from "node:path/posix";
 import { initialState } from "../../shell/state.js";
 import { lastName, SOME } from "../../shell/word.js";
 import type { Scope } from "../../shell/world.js";
-import type { ExecFacts, Facts } from "../facts.js";
+import type { ExecFacts, Facts, FileFacts } from "../facts.js";
 import type { ExecRequest } from "../request.js";
 import { listOf } from "../rule-schema.js";
 import { codeOf } from "./code.js";
 import { applying, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
+import type { PathUse } from "./places.js";
 import type { Step } from "./step.js";
 import { isNamedLikeOutput, tablesFor } from "./tables.js";
 import type { Understanding } from "./understanding.js";
 
 type Argv = readonly [string, ...string[]];
 
+const SINGLE_DELETIONS = 2;
 const NAMELESS = /^\/memfd:/;
 const DELETED = / \(deleted\)$/;
 /** As in `for f in tests/*.c; do rm ${f%.c}; done`, after which a pattern no longer says which files are meant. */
@@ -77,16 +79,27 @@ const deletesOneByOne = ({ words, paths, cwds }: Step): boolean =>
   words.every(({ pattern }) => pattern === undefined) &&
   paths.some(({ access, path }) => access === "delete" && path.includes(SOME) && path !== `${cwds[0]}/${SOME}`);
 
+/** A script may replace a file or two. One that goes on to take tracked files one at a time is deleting many. */
+function withRepeatedDeletion(step: Step, use: PathUse | undefined, files: FileFacts, exec: ExecFacts): Step {
+  if (!use || !files.tracked(use.path)) return step;
+  const gone = [...exec.deletedSingly].filter((path) => files.kind(path) === "absent");
+  if (gone.length < SINGLE_DELETIONS) {
+    exec.deletedSingly.add(use.path);
+    return step;
+  }
+  return { ...step, paths: step.paths.map((other) => (other === use ? { ...use, many: true } : other)) };
+}
+
 /**
  * A shell has expanded any glob by now. Files that the agent did not name count as many if git tracks several, or if
  * they are all that their folder holds.
  */
 function withUnnamedFiles(step: Step, { files }: Facts, exec: ExecFacts): Step {
   const single = step.paths.filter(({ access, many, remote }) => access === "delete" && !many && !remote);
-  if (single.length < 2) return step;
+  if (single.length === 0) return step;
   const named = new Set(exec.command.split(/[\s/"';&|()]+/));
   const old = single.filter(({ path }) => !named.has(lastName(path)) && exec.holdsOlderWork(path));
-  if (old.length < 2) return step;
+  if (old.length < 2) return withRepeatedDeletion(step, old[0], files, exec);
   const going = new Set(single.map(({ path }) => path));
   const stays = (path: string): boolean =>
     !going.has(path) && !lastName(path).startsWith(".") && files.kind(path) === "file";

@@ -4,6 +4,8 @@
 #include <linux/seccomp.h>
 #include <sys/uio.h>
 
+enum { OPENAT2 = 437, RESOLVE_NO_SYMLINKS = 0x04, RESOLVE_IN_ROOT = 0x10 };
+
 #define PAGE 4096
 // The kernel takes no more for a program's arguments, whatever the stack limit.
 #define MAX_ARGUMENT_BYTES (6 * 1024 * 1024)
@@ -67,6 +69,25 @@ bool describe_requested(struct buffer *to, const struct seccomp_notif *call) {
     if (!add_string(to, pid, argument)) return false;
   }
   return true;
+}
+
+// Most execs are the misses of a PATH search. Refusing is always safe, so those need no trace and no verdict.
+bool names_nothing(const struct seccomp_notif *call) {
+  static struct buffer path;
+  path.length = 0;
+  pid_t pid = (pid_t)call->pid;
+  if (call->data.nr != SYS_execve || !add_string(&path, pid, call->data.args[0]) || path.bytes[0] != '/') return false;
+  char root_path[32];
+  snprintf(root_path, sizeof root_path, "/proc/%d/root", pid);
+  int root = open(root_path, O_PATH | O_CLOEXEC);
+  if (root < 0) return false;
+  // A link, such as /proc/self, may lead the caller somewhere else than it would lead us.
+  uint64_t how[] = {O_PATH | O_CLOEXEC, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+  int file = (int)syscall(OPENAT2, root, path.bytes, how, sizeof how);
+  bool is_absent = file < 0 && errno == ENOENT;
+  if (file >= 0) close(file);
+  close(root);
+  return is_absent;
 }
 
 static uint64_t signal_set(const char *status, const char *label) {

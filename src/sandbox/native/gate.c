@@ -64,14 +64,15 @@ static void withdraw(struct subject *subject) {
   forget(subject);
 }
 
-static void respond(uint64_t notification, bool allow) {
+// With no `error`, the call goes ahead.
+static void respond(uint64_t notification, int error) {
   struct seccomp_notif_resp response = {
-      .id = notification, .error = allow ? 0 : -EPERM, .flags = allow ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0};
+      .id = notification, .error = -error, .flags = error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 static void release(const struct subject *subject, bool allow) {
-  if (subject->state == HELD_IN_CALL) respond(subject->notification, allow);
+  if (subject->state == HELD_IN_CALL) respond(subject->notification, allow ? 0 : EPERM);
   else if (allow) ptrace(PTRACE_DETACH, subject->pid, NULL, NULL);
   else kill(subject->pid, SIGKILL);
 }
@@ -87,6 +88,7 @@ static void report(pid_t pid, const struct seccomp_notif *call) {
   bool seen = call ? describe_requested(&message, call) : describe_loaded(&message, subject->pid);
   if (seen) link_send(&message);
   else link_tell("unseen", subject->pid);
+  expect_event();
   if (seen && link_fd() >= 0) return;
   release(subject, false);
   forget(subject);
@@ -107,13 +109,15 @@ void gate_on_notification(void) {
   pid_t pid = (pid_t)call.pid;
   if (own_execs > 0) {
     if (--own_execs == 0) link_tell("root", pid);
-    respond(call.id, link_fd() >= 0);
+    respond(call.id, link_fd() >= 0 ? 0 : EPERM);
     return;
   }
   struct subject *subject = find(pid);
   if (subject) withdraw(subject);
-  if (trace(pid)) {
-    respond(call.id, true);
+  expect_event();
+  if (names_nothing(&call)) respond(call.id, ENOENT);
+  else if (trace(pid)) {
+    respond(call.id, 0);
     // An exec that fails must stop too, or its caller would stay traced.
     ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
   } else if (!ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id)) report(pid, &call);

@@ -1,9 +1,7 @@
 #include "supervisor.h"
-#include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #define POLITE_MS 1500
 // A process that outlasts this is stuck in the kernel, or is not ours to kill.
@@ -21,12 +19,6 @@ static volatile sig_atomic_t exit_code = -1, is_ending;
 _Noreturn void fail(const char *what) {
   fprintf(stderr, "ptygate: could not %s: %s\n", what, strerror(errno));
   _exit(EXIT_SETUP);
-}
-
-int64_t now_ms(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
 static _Noreturn void leave(void) { _exit(exit_code < 0 ? 128 + SIGKILL : exit_code); }
@@ -118,7 +110,7 @@ static _Noreturn void supervise(const char *socket_path) {
       is_ending = true;
     }
     int timeout = gate_check_holds(), step = is_ending ? sweep() : -1;
-    if (poll(sources, 3, timeout < 0 || (step >= 0 && step < timeout) ? step : timeout) < 0) continue;
+    if (await_events(sources, 3, timeout < 0 || (step >= 0 && step < timeout) ? step : timeout) < 0) continue;
     // First, since a signal that reaches the caller before its notification is taken makes the exec fail.
     if (sources[1].revents & POLLIN) gate_on_notification();
     else if (sources[1].revents) sources[1].fd = -1;

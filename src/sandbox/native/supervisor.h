@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,7 +24,6 @@ struct seccomp_notif;
 
 // main.c
 _Noreturn void fail(const char *what);
-int64_t now_ms(void);
 void reap_on_signal(bool on);
 
 // buffer.c
@@ -83,6 +83,7 @@ _Noreturn void enter_from_wrapper(void);
 bool describe_loaded(struct buffer *to, pid_t pid);
 bool describe_requested(struct buffer *to, const struct seccomp_notif *call);
 bool ends_programs(int signal);
+bool names_nothing(const struct seccomp_notif *call);
 bool must_end(pid_t pid, bool *by_itself);
 
 // gate.c
@@ -92,6 +93,11 @@ void gate_on_status(pid_t pid, int status);
 void gate_on_answer(uint32_t id, bool allow);
 void gate_refuse_held(void);
 int gate_check_holds(void);
+
+// wait.c
+int64_t now_ms(void);
+void expect_event(void);
+int await_events(struct pollfd *sources, int count, int timeout_ms);
 
 // tree.c
 void signal_descendants(int signal, pid_t spared);

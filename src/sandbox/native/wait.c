@@ -1,0 +1,42 @@
+// Waking a halted CPU takes a virtual machine longer than all the rest of an exec's trip through the gate. So while a
+// CPU is free, the supervisor stays awake for the few events that are about to come.
+#include "supervisor.h"
+#include <sched.h>
+#include <time.h>
+
+#define AWAKE_US 1000
+
+static int64_t awake_until_us;
+
+static int64_t now_us(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+int64_t now_ms(void) { return now_us() / 1000; }
+
+void expect_event(void) { awake_until_us = now_us() + AWAKE_US; }
+
+// Whether every runnable task, this one included, has a CPU.
+static bool has_room(void) {
+  static int load = -1, cpus;
+  cpu_set_t allowed;
+  if (load < 0) {
+    load = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+  }
+  char text[64] = {0};
+  int runnable;
+  return cpus > 1 && pread(load, text, sizeof text - 1, 0) > 0 && sscanf(text, "%*s %*s %*s %d", &runnable) == 1 &&
+         runnable <= cpus;
+}
+
+int await_events(struct pollfd *sources, int count, int timeout_ms) {
+  while (now_us() < awake_until_us && has_room()) {
+    int ready = poll(sources, (nfds_t)count, 0);
+    if (ready) return ready;
+    sched_yield();
+  }
+  return poll(sources, (nfds_t)count, timeout_ms);
+}
