@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, chownSync, cpSync, mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { chmodSync, chownSync, cpSync, existsSync, mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { writeFiles } from "../support/scratch.js";
@@ -165,7 +165,11 @@ describe.skipIf(lacksSandbox())("with bubblewrap", () => {
     rmSync(join(folder, "var-tmp"), { recursive: true });
     link(folder, { "var-tmp": where.home });
     const { terminal } = await call("terminal_open");
-    expect(await run("ls /var/tmp; echo end", { terminal })).toMatchObject({ output: "end" });
+    expect(await run("test -e /var/tmp/notes.md; echo $?; touch /var/tmp/made", { terminal })).toMatchObject({
+      output: "1",
+      exit_code: 0,
+    });
+    expect(existsSync(join(where.home, "made"))).toBe(false);
   });
 
   test.skipIf(!IS_ROOT)("root gets a terminal though another user has a socket in a private folder", async () => {
