@@ -1,7 +1,18 @@
 // Everything here prints on stderr: under `npm start`, stdout is the MCP channel.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join, resolve } from "node:path";
 
 export const ROOT = resolve(import.meta.dirname, "..");
@@ -16,15 +27,48 @@ export function step(command, args, { stdout = 2, env } = {}) {
 
 export const tool = (name) => join(ROOT, "node_modules/.bin", name);
 
+function isAbandoned(lock) {
+  try {
+    return !process.kill(Number(readlinkSync(lock)), 0);
+  } catch (error) {
+    return error.code === "ESRCH";
+  }
+}
+
+/** Two clients may start a fresh clone at once. No library is installed yet, so the lock is a link to its holder's id. */
+function alone(work) {
+  const lock = join(ROOT, ".setup-lock");
+  for (;;) {
+    try {
+      symlinkSync(`${process.pid}`, lock);
+      break;
+    } catch (error) {
+      if (error.code !== "EEXIST") throw error;
+    }
+    if (isAbandoned(lock)) rmSync(lock, { force: true });
+    else Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+  }
+  // A step that fails ends the process.
+  const release = () => rmSync(lock, { force: true });
+  process.once("exit", release);
+  work();
+  process.off("exit", release);
+  release();
+}
+
 /** Does `work` unless it was last done for these very files. */
 function unlessCurrent(stamp, files, work) {
   const hash = createHash("sha256");
   for (const file of files) hash.update(`${file}\0`).update(readFileSync(join(ROOT, file)));
   const digest = hash.digest("hex");
   const stampFile = join(ROOT, stamp);
-  if (existsSync(stampFile) && readFileSync(stampFile, "utf8") === digest) return;
-  work();
-  writeFileSync(stampFile, digest);
+  const isCurrent = () => existsSync(stampFile) && readFileSync(stampFile, "utf8") === digest;
+  if (isCurrent()) return;
+  alone(() => {
+    if (isCurrent()) return;
+    work();
+    writeFileSync(stampFile, digest);
+  });
 }
 
 const sourceFiles = () =>
@@ -54,5 +98,6 @@ export function build() {
   });
   // Apart from the rest, since a compiler may have been installed after that was built.
   const native = "dist/sandbox/native";
-  if (!existsSync(join(ROOT, native, `supervisor-${process.arch}`))) step(process.execPath, [`${native}/build.js`]);
+  const isBuilt = () => existsSync(join(ROOT, native, `supervisor-${process.arch}`));
+  if (!isBuilt()) alone(() => isBuilt() || step(process.execPath, [`${native}/build.js`]));
 }

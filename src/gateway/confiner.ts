@@ -12,6 +12,7 @@ import { ScratchFolders } from "../sandbox/scratch.js";
 import type { Client } from "./client.js";
 import { enforcementOf } from "./enforcement.js";
 import { factsFor } from "./facts.js";
+import { localRemotesOf } from "./local-remotes.js";
 import { type Exported, preparedFor } from "./prepared.js";
 
 /** What a terminal's programs run under. */
@@ -39,7 +40,7 @@ export function setuidProgram(name: string): string | undefined {
   return candidates.find((path) => path === resolve(path) && isSetuid(path));
 }
 
-export const needsOf = (rules: readonly Match[]): Needs => joinNeeds(rules.flatMap(({ needs }) => needs ?? []));
+const needsOf = (rules: readonly Match[]): Needs => joinNeeds(rules.flatMap(({ needs }) => needs ?? []));
 
 /** Real paths, for those that exist. A variable is the client's, which the agent cannot set. */
 function located(paths: readonly string[], { env, home, workspace }: Client): string[] {
@@ -64,13 +65,21 @@ export class Confiner {
     return { isGated: true, confinement: compileConfinement(layers.sandbox, site, needs) };
   }
 
+  /** What `rules` say that the request needs, with the places that only its repository knows. */
+  needsFor(client: Client, request: Request, cwd: string, rules: readonly Match[]): Needs {
+    const needs = needsOf(rules);
+    const changed = needs.remotes ? localRemotesOf(request, factsFor(client, this.own, cwd, {})) : [];
+    return joinNeeds([needs, { changed }]);
+  }
+
   /** The part of `needs` that a terminal with this `setting` does not have. */
   lacking(client: Client, { confinement }: Setting, needs: Needs): Needs {
     const zones = confinement?.zones;
     const isWritable = (path: string): boolean => !zones || ["write", "scratch"].includes(zones.accessAt(path));
     const read = located(needs.read, client).filter((path) => zones && (!zones.shows(path) || zones.hidesIn(path)));
     const write = located(needs.write, client).filter((path) => !isWritable(path));
-    const changed = needs.changed.filter((path) => !isWritable(path));
+    const isOnlyOnHost = (path: string): boolean => !!zones && !statsOf(zones.onHost(path)) && !!statsOf(path);
+    const changed = needs.changed.filter((path) => !isWritable(path) || isOnlyOnHost(path));
     const sockets = [...located(needs.read, client), ...write].filter((path) => statsOf(path)?.isSocket());
     // Landlock's sandbox has no Unix sockets at all.
     const isOutside = changed.includes("/") || (confinement?.sandbox.kind === "landlock" && sockets.length > 0);
@@ -78,6 +87,7 @@ export class Confiner {
       read,
       write,
       changed,
+      remotes: false,
       env: client.droppedNames.filter(matcherOf(needs.env)),
       network: needs.network && confinement?.hasNetwork === false,
       unconfined: confinement !== undefined && (needs.unconfined || needs.setuid || isOutside),

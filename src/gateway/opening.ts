@@ -3,7 +3,7 @@ import type { OpenRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { Outcome, Wait } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
-import { cannotElevate, needsOf, type Widening } from "./confiner.js";
+import { cannotElevate, type Widening } from "./confiner.js";
 import { cannotConfine } from "./enforcement.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import type { Call, Planner } from "./plan.js";
@@ -54,7 +54,8 @@ export function planOpen(call: Call, args: OpenArguments, terminals: Terminals):
 
   /** Only a terminal that ends with its command can have more than the sandbox gives. */
   function wideningOf(rules: readonly Match[]): Widening | undefined {
-    const needs = needsOf(rules);
+    const request = openRequest(call, args);
+    const needs = confiner.needsFor(client, request, request.cwd, rules);
     if (needs.setuid && client.layers.isGated && process.getuid?.() !== 0) throw cannotElevate();
     return args.command === undefined ? undefined : confiner.widen(client, confiner.settingFor(client), needs);
   }

@@ -1,15 +1,13 @@
 // A command that gets more rights takes along whatever the agent set up for it earlier. The human is shown that.
-import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { delimiter, join, resolve } from "node:path";
-import { childStdio } from "../common/children.js";
-import { systemCodeOf } from "../common/errors.js";
 import type { Facts } from "../policy/facts.js";
 import { understand } from "../policy/judging/requests.js";
 import type { Request } from "../policy/request.js";
 import { namesIn, realPathOf, statsOf, textIn } from "../sandbox/disk.js";
 import type { Zones } from "../sandbox/zones.js";
 import { hasGap } from "../shell/word.js";
+import { git } from "./git-query.js";
 
 type Variables = Readonly<Record<string, string>>;
 
@@ -48,20 +46,6 @@ function writableOnPath(path: string, cwd: string, zones: Zones | undefined): st
   return [...new Set(folders.filter(isWritable))].map(
     (folder) => `Programs are looked for in ${folder}, which it can write`,
   );
-}
-
-/** Neither `config` nor `rev-parse` runs anything that a repository configures. Undefined if git was cut short. */
-function git(cwd: string, ...args: string[]): string | undefined {
-  const { status, stdout, error } = spawnSync("git", args, {
-    cwd,
-    env: { PATH: "/usr/bin:/bin:/usr/local/bin" },
-    stdio: childStdio("ignore", "pipe", "ignore"),
-    encoding: "utf8",
-    timeout: 1000,
-    killSignal: "SIGKILL",
-  });
-  if (error && systemCodeOf(error) !== "ENOENT") return undefined;
-  return status === 0 ? stdout : "";
 }
 
 /** The digest is part of what an approval is bound to, so a hook that is edited afterwards makes it stale. */

@@ -5,7 +5,7 @@ import type { Match } from "../policy/verdict.js";
 import type { Program } from "../sandbox/plan.js";
 import { soleCommandOf } from "../shell/sole-command.js";
 import type { Elsewhere } from "../terminal/terminal.js";
-import { cannotElevate, needsOf, setuidProgram, type Widening } from "./confiner.js";
+import { cannotElevate, setuidProgram, type Widening } from "./confiner.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import { PendingInput } from "./pending-input.js";
 import type { Call, Planner } from "./plan.js";
@@ -44,7 +44,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
   let exported: Program["env"] | undefined;
 
   function routeOf(rules: readonly Match[]): Route | undefined {
-    const needs = needsOf(rules);
+    const needs = terminals.confiner.needsFor(client, { kind: "run", tool, command }, terminal.cwd, rules);
     const elevated = needs.setuid && setting.isGated ? setuidRoute(command) : undefined;
     return (
       elevated ?? terminals.confiner.widen(client, setting, { ...needs, unconfined: needs.unconfined || unconfined })

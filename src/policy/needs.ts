@@ -9,6 +9,8 @@ export interface Needs {
   readonly changed: readonly string[];
   /** Globs of dropped variables. */
   readonly env: readonly string[];
+  /** It pushes, perhaps to a repository on this machine. */
+  readonly remotes: boolean;
   readonly network: boolean;
   /** No sandbox would do. */
   readonly unconfined: boolean;
@@ -20,12 +22,13 @@ export function joinNeeds(all: readonly ((NeedsDefinition & Partial<Pick<Needs, 
   const list = (key: "read" | "write" | "changed" | "env"): string[] => [
     ...new Set(all.flatMap((needs) => listOf<string>(needs[key]))),
   ];
-  const flag = (key: "network" | "unconfined" | "setuid"): boolean => all.some((needs) => needs[key]);
+  const flag = (key: "remotes" | "network" | "unconfined" | "setuid"): boolean => all.some((needs) => needs[key]);
   return {
     read: list("read"),
     write: list("write"),
     changed: list("changed"),
     env: list("env"),
+    remotes: flag("remotes"),
     network: flag("network"),
     unconfined: flag("unconfined"),
     setuid: flag("setuid"),

@@ -40,6 +40,7 @@ const pathSchema = z.strictObject({
 export const needsShape = {
   read: words.optional().describe('Hidden paths and sockets that it may use: "~/.kube", "$SSH_AUTH_SOCK".'),
   write: words.optional().describe("Paths that it may also change."),
+  remotes: z.boolean().optional().describe("It may change the git repositories on this machine that it pushes to."),
   env: words.optional().describe("Globs of dropped variables that it gets."),
   network: z.boolean().optional().describe("It gets the network, at level high."),
   unconfined: z.boolean().optional().describe("It runs in no sandbox, and still under the exec gate."),

@@ -92,6 +92,28 @@ inEachSetup(({ open }) => {
     expect((await run("git push origin main:third")).exit_code).toBe(128);
   });
 
+  test("an approved push reaches a repository on this machine, by name or by path", async () => {
+    const where = open({ files: SOURCES });
+    const [named, apart] = [join(where.root, "named.git"), join(scratchFolder(), "apart.git")];
+    for (const remote of [named, apart]) execFileSync("git", ["init", "-q", "--bare", remote]);
+    execFileSync("chown", ["-R", `--reference=${where.root}`, named, join(apart, "..")]);
+    for (const args of [
+      ["init", "-q"],
+      ["add", "-A"],
+      ["commit", "-qm", "first"],
+      ["remote", "add", "origin", named],
+    ])
+      where.git(...args);
+    const { approved } = await agentAt(where);
+    for (const [target, remote] of [
+      ["origin", named],
+      [apart, apart],
+    ]) {
+      expect((await approved(`git push --force ${target} main`)).result).toMatchObject({ exit_code: 0 });
+      expect(existsSync(join(remote, "refs/heads/main"))).toBe(true);
+    }
+  });
+
   test("an approved change outside works, and unconfined keeps the gate", async () => {
     const where = open({
       files: { ...SOURCES, "tidy.sh": "#!/bin/sh\nrm -rf src\n" },
