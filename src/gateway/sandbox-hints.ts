@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { hasNeeds } from "../policy/judging/programs.js";
 import { statsOf } from "../sandbox/disk.js";
 import type { Zones } from "../sandbox/zones.js";
@@ -22,10 +22,11 @@ function refusedPath(output: string, zones: Zones, cwd: string): string | undefi
   const named = (output.match(REFUSED) ?? []).flatMap((line) =>
     (line.match(PATH) ?? []).map((path) => ({ path: resolve(cwd, path), isAbsent: /No such|ENOENT/i.test(line) })),
   );
+  const isOnlyOnHost = (path: string): boolean => !statsOf(zones.onHost(path)) && statsOf(path) !== undefined;
   return named.slice(-MAX_PATHS).find(({ path, isAbsent }) => {
     if (zones.shows(path)) return !isAbsent && zones.accessAt(path) === "read";
     // Of a hidden path, the hint must not tell whether it exists.
-    return zones.accessAt(path) === "hidden" || (!statsOf(zones.onHost(path)) && statsOf(path) !== undefined);
+    return zones.accessAt(path) === "hidden" || [path, dirname(path)].some(isOnlyOnHost);
   })?.path;
 }
 

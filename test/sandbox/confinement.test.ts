@@ -147,6 +147,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
       exit_code: 1,
       hint: expect.stringContaining("unconfined: true"),
     });
+    expect(await run(`touch ${scratchFolder()}/made`)).toMatchObject({ hint: expect.stringContaining("unconfined") });
     expect(await run("cat absent")).not.toHaveProperty("hint");
     const { pid } = (await call("terminal_list")).terminals.find((other) => other.terminal === terminal);
     const killing = await run(`kill -0 ${pid}`);
