@@ -1,6 +1,6 @@
 // What a sandbox has in place of the machine's /tmp and /run.
 import { cpSync } from "node:fs";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { ifVisible } from "../common/processes.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { isFolder, namesIn, realPathOf, routeOf } from "./disk.js";
@@ -22,6 +22,14 @@ function copySshSettings({ zones, site }: Draft): void {
 
 function showWhatProgramsNeed({ zones, site, home }: Draft): void {
   const programs = (site.env.PATH ?? "").split(delimiter).filter((path) => path.startsWith("/"));
+  // A toolchain that was unpacked in scratch keeps its libraries beside its programs.
+  const isInScratch = (path: string): boolean => zones.accessAt(path) === "scratch" && zones.over(path)[0] !== path;
+  programs.unshift(
+    ...programs
+      .filter((path) => basename(path) === "bin")
+      .map(dirname)
+      .filter(isInScratch),
+  );
   for (const path of [home, ...NEEDED_FROM_RUN, ...programs.map((path) => resolve(path))]) {
     const source = realPathOf(path);
     if (!source || (!zones.shows(source) && zones.over(source)[0] === source)) continue;

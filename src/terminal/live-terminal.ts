@@ -311,6 +311,8 @@ export class LiveTerminal implements Terminal {
       definite: () => (watch.waiting && this.mayWaitForInput) || (this.done && !this.accounting),
       search: wait.waitFor?.sources.length ? this.searcher(query, wait.waitFor, command) : undefined,
     });
+    // What was printed ahead of the event that ended the wait belongs to this result.
+    if (wait.signal.aborted) this.parts.channel.drain();
     const finished = (): boolean => (command ? command.exitCode !== undefined : this.done);
     const waiting = !finished() && this.mayWaitForInput && watch.glance() && this.mayWaitForInput;
     this.parts.drainErrors();

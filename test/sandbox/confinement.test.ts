@@ -204,6 +204,13 @@ describe.skipIf(lacksSandbox())("the sandbox", () => {
     expect(await attempt(where, (await where.connect()).run, refused)).toEqual(all(refused, "refused"));
   });
 
+  test("shows a toolchain that lies in the machine's scratch", async () => {
+    const prefix = scratchFolder();
+    writeFiles(prefix, { "bin/tool": '#!/bin/sh\ncat "${0%/*}/../lib/data"\n', "lib/data": "found" });
+    const { run } = await site({ env: { PATH: `${prefix}/bin:/usr/bin:/bin` } }).connect();
+    expect(await run("tool")).toMatchObject({ output: "found" });
+  });
+
   test("follows an edit of the path rules with a new shell", async () => {
     const where = site({ homeFiles: { "plans/a": KEY } });
     const { run } = await where.connect();

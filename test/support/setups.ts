@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -24,7 +24,10 @@ function installedCopy() {
   mkdirSync(folder);
   execFileSync("cp", ["-a", "--parents", "dist", "policies", "package.json", ...libraries, folder], { cwd: ROOT });
   const npm = execFileSync("sh", ["-c", 'readlink -f "$(command -v npm)"'], { encoding: "utf8" }).trim();
-  cpSync(process.execPath, join(installed, "bin/node"));
+  mkdirSync(join(installed, "bin"));
+  // A copy would miss the libraries that some builds keep beside the program.
+  const isOpen = spawnSync(process.execPath, ["--version"], { uid: NOBODY, gid: NOBODY }).status === 0;
+  (isOpen ? symlinkSync : cpSync)(process.execPath, join(installed, "bin/node"));
   execFileSync("cp", ["-a", dirname(dirname(npm)), join(installed, "bin/npm-package")]);
   symlinkSync("npm-package/bin/npm-cli.js", join(installed, "bin/npm"));
   return installed;
@@ -34,7 +37,11 @@ function ordinaryUser() {
   const folder = installedCopy();
   const become = ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"];
   const bin = join(folder, "bin");
-  return { uid: NOBODY, bin, launch: [...become, join(bin, "node"), join(folder, "package/dist/cli/main.js")] };
+  return {
+    uid: NOBODY,
+    bin: `${bin}:${dirname(process.execPath)}`,
+    launch: [...become, join(bin, "node"), join(folder, "package/dist/cli/main.js")],
+  };
 }
 
 const SETUPS = ["bubblewrap", "landlock"].flatMap((sandbox) =>
