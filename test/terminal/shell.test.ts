@@ -281,7 +281,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
   test("the user's history is neither read nor written, whatever the start-up file says", async () => {
     const rc = `HISTFILE=~/history; HISTSIZE=50; SAVEHIST=50; PROMPT_COMMAND='history -a'
       setopt share_history 2>/dev/null; export PSQL_HISTORY=~/history`;
-    const { run, type, press, file, terminal } = await start(target, {
+    const { run, type, press, file, read } = await start(target, {
       files: { [RC[shell]]: rc, history: "echo private\n" },
     });
     await type("echo typed\r");
@@ -289,7 +289,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     await type("echo again\r");
     await press(["up", "up", "up", "up", "up", "up"]);
     expect((await run("history; fc -l 1")).output).not.toContain("private");
-    expect((await terminal.read({ view: "history" }, { waitMs: 0 })).output).not.toContain("private");
+    expect((await read({ view: "history" }, { waitMs: 0 })).output).not.toContain("private");
     await run("exit");
     expect(file("history")).toBe("echo private\n");
   });
