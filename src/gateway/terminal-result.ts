@@ -22,7 +22,12 @@ function withRefusal(result: Result, refusal: Refusal & { readonly isCurrent: bo
   };
 }
 
-async function watched(programs: ProgramGate, wait: Wait, endsAtOnce: boolean, work: (wait: Wait) => Promise<Outcome>) {
+async function watched(
+  programs: ProgramGate,
+  wait: Wait,
+  endsAtOnce: boolean,
+  work: (wait: Wait) => Promise<Outcome>,
+): Promise<{ outcome: Outcome; wasWoken: boolean }> {
   const stop = new AbortController();
   const end = (): void => stop.abort();
   let wasWoken = false;
