@@ -11,6 +11,11 @@ export interface Reader {
   readonly shellBehind: boolean;
 }
 
+/** Where a terminal's shell or console is, when that is not this machine. Only the text layer sees what runs there. */
+export type Remote =
+  | { readonly kind: "ssh"; readonly host: string; readonly user?: string; readonly port?: number }
+  | { readonly kind: "serial"; readonly device: string };
+
 /** Any tool call. One that starts or types nothing meets only the rules on tool and principal. */
 export interface ToolRequest {
   readonly kind: "tool";
@@ -20,6 +25,7 @@ export interface ToolRequest {
 export interface RunRequest {
   readonly kind: "run";
   readonly tool: string;
+  readonly remote?: Remote;
   readonly command: string;
   /** It is to run outside the sandbox. */
   readonly unconfined?: true;
@@ -28,6 +34,8 @@ export interface RunRequest {
 export interface OpenRequest {
   readonly kind: "open";
   readonly tool: string;
+  /** With one, `shell` and `cwd` are the far side's, and empty where they are left to it. */
+  readonly remote?: Remote;
   /** Shell text that runs in place of an interactive shell. */
   readonly command?: string;
   readonly shell: string;
@@ -40,6 +48,7 @@ export interface OpenRequest {
 export interface InputRequest {
   readonly kind: "input";
   readonly tool: string;
+  readonly remote?: Remote;
   /** Exactly what is written to the terminal. */
   readonly typed: string;
   /**
