@@ -1,4 +1,4 @@
-import type { Word } from "unbash";
+import { type Command, forEachChild, type SyntaxNode, type Word } from "unbash";
 import { syntaxOf } from "./syntax.js";
 
 const isLiteral = ({ parts, text }: Word): boolean =>
@@ -17,4 +17,46 @@ export function soleCommandOf(text: string): string[] | undefined {
   const { name, prefix, suffix } = statement.command;
   const words = [name, ...suffix].flatMap((item) => (item?.type === "Word" && isLiteral(item) ? [item.value] : []));
   return prefix.length === 0 && words.length === suffix.length + 1 ? words : undefined;
+}
+
+const NEVER_READS = new Set(
+  "cd pushd popd pwd export unset set umask ulimit clear echo printf true : mkdir".split(" "),
+);
+const WRITES = /^&?>/;
+
+function startsOthers(root: SyntaxNode): boolean {
+  const open = [root];
+  for (let node = open.pop(); node; node = open.pop()) {
+    if (node.type.endsWith("CommandExpansion") || node.type === "ProcessSubstitution") return true;
+    forEachChild(node, (child) => open.push(child));
+  }
+  return false;
+}
+
+const argvOf = ({ name, args }: Command): string[] =>
+  [...(name ? [name] : []), ...args].map((word) => (word.type === "Word" && isLiteral(word) ? word.value : word.text));
+
+const onlyWrites = ({ redirects }: Command): boolean =>
+  redirects.every(
+    ({ operator, descriptor }) =>
+      WRITES.test(operator) && (!descriptor || (descriptor.type === "FileDescriptor" && descriptor.value > 0)),
+  );
+
+/** A sourced file is taken to only set things up, unless it may be the keyboard itself. */
+function leavesKeyboard(command: Command): boolean {
+  const [name, file = ""] = argvOf(command);
+  if (name === "source" || name === ".") return !/[$*?[{]|(^|\/)(dev|proc|stdin|tty|\d+)(\/|$)/.test(file);
+  return name === undefined || NEVER_READS.has(name);
+}
+
+/** The arguments of the one program that can be reading the keyboard while `text` runs. Expansions stay as written. */
+export function foregroundCommandOf(text: string): string[] | undefined {
+  const { script, fault } = syntaxOf(text);
+  if (fault || script.commands.some(({ background }) => background) || startsOthers(script)) return undefined;
+  const parts = script.commands.flatMap(({ command }) => (command.type === "AndOr" ? command.commands : [command]));
+  const commands = parts.filter((part) => part.type === "Command");
+  const last = commands.at(-1);
+  if (!last?.name || commands.length < parts.length || !commands.every(onlyWrites)) return undefined;
+  // Of a name from a variable, not even the last part is known: it may split into several words.
+  return /[$*?[{]/.test(last.name.text) || !commands.slice(0, -1).every(leavesKeyboard) ? undefined : argvOf(last);
 }
