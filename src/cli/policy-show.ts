@@ -1,4 +1,5 @@
 import { visible } from "../common/visible.js";
+import { shownSettings } from "../policy/layers/addresses.js";
 import { ofKind, type Statement, summaryOf } from "../policy/layers/statement.js";
 import { loadLayers, type PolicyInputs } from "../policy/load.js";
 import { print, printJson } from "./output.js";
@@ -22,7 +23,7 @@ export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): voi
       hash,
       files,
       warnings,
-      settings,
+      settings: shownSettings(settings),
       sources: Object.fromEntries(given.map(({ key, source }) => [key, source])),
       paths,
       overrides: overrides.map(({ id, source }) => ({ id, source })),

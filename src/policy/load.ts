@@ -1,7 +1,10 @@
+import { homeOf } from "../common/locations.js";
 import { assemble } from "./layers/assemble.js";
 import { type Fault, PolicyError, throwAny } from "./layers/fault.js";
 import { fileStatements } from "./layers/file-layer.js";
 import { merge } from "./layers/merge.js";
+import { entriesFor, namedFileGuards, withFilesResolved } from "./layers/named-files.js";
+import type { PolicyText } from "./layers/policy-text.js";
 import { type ProjectLayer, projectLayerOf, projectStatements } from "./layers/project-layer.js";
 import { presetFile } from "./layers/shipped.js";
 import { type PolicyInputs, readSources, type Sources } from "./layers/sources.js";
@@ -26,18 +29,17 @@ export interface Loaded {
  * A person's file has their authority, and an edit to it is in force at once. One that a flag or a link names may lie
  * where the agent writes, outside the folders that the gate guards.
  */
-function guardsOf({ system, user, flag }: Sources): Statement[] {
-  return [...[...system, ...user].filter(({ linked }) => linked), ...flag].flatMap(({ file, realFile }) =>
-    [...new Set([file, realFile])].map(
-      (path): Statement => ({
-        kind: "entry",
-        list: "paths.read_only",
-        glob: path.replace(/[\\*?[\]{}()!+@|]/g, "\\$&"),
-        source: file,
-        layer: "preset",
-      }),
-    ),
+function guardsOf({ system, user, flag }: Sources, statements: readonly Statement[]): Statement[] {
+  const files = [...[...system, ...user].filter(({ linked }) => linked), ...flag].flatMap(({ file, realFile }) =>
+    entriesFor("paths.read_only", [file, realFile], { source: file, layer: "preset" }),
   );
+  return [...files, ...namedFileGuards(statements, "preset")];
+}
+
+/** Its guard is a restriction, and so is remembered: else an agent could end the trust, edit the file and undo the first edit. */
+function guardedProject(text: PolicyText, home: string): Statement[] {
+  const statements = withFilesResolved(projectStatements(text), home, text.file);
+  return [...statements, ...namedFileGuards(statements, "project")];
 }
 
 export function loadSources(inputs: PolicyInputs, sources: Sources): Loaded {
@@ -52,20 +54,23 @@ export function loadSources(inputs: PolicyInputs, sources: Sources): Loaded {
       return [];
     }
   };
+  const home = homeOf(inputs.env);
   const layer = (name: "system" | "user" | "flag"): Statement[] =>
-    sources[name].flatMap(({ file, text }) => attempt(() => fileStatements(file, text, name)));
+    sources[name].flatMap(({ file, text }) =>
+      attempt(() => withFilesResolved(fileStatements(file, text, name), home, file)),
+    );
   const people = [
     ...layer("system"),
     ...layer("user"),
     ...attempt(() => variableStatements(inputs.env)),
     ...layer("flag"),
   ];
-  const inProject = sources.project.flatMap((text) => attempt(() => projectStatements(text)));
+  const inProject = sources.project.flatMap((text) => attempt(() => guardedProject(text, home)));
   throwAny(faults);
 
   const project = projectLayerOf(inProject, sources, inputs.workspace);
   const merged = merge(people, project, inputs.level);
-  const statements = [...merged.statements, ...(merged.level === "off" ? [] : guardsOf(sources))];
+  const statements = [...merged.statements, ...(merged.level === "off" ? [] : guardsOf(sources, people))];
   const strays = sources.strays.map((file) => `${file}: It is not read. ${STRAY_FIX}`);
   const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
   const policy = assemble({ ...merged, statements, warnings: [...strays, ...merged.warnings] }, [

@@ -46,17 +46,40 @@ export interface Settings {
     readonly tools: Readonly<Record<string, number>>;
   };
   readonly sandbox: { readonly backend: "auto" | "landlock" };
+  readonly ssh: {
+    /** `[USER@]HOST[:PORT]`, with wildcards. */
+    readonly hosts: readonly string[];
+    /** The absolute path of an ssh_config file. */
+    readonly config?: string;
+  };
+  readonly serial: { readonly devices: readonly string[] };
+  readonly console: {
+    /** `HOST:PORT` on loopback. Without it the daemon chooses. */
+    readonly listen?: string;
+    /** Its origin behind a proxy. */
+    readonly url?: string;
+  };
   readonly approval: {
     readonly expire_seconds: number;
     readonly unattended: boolean;
     /** Whether an answer in the MCP client's own dialog counts. */
     readonly client_dialog: boolean;
+    readonly webhook?: string;
+    /** Desktop notices and password dialogs. */
+    readonly desktop: boolean;
   };
   readonly audit: {
     /** Each decision reaches the disk before its action starts. */
     readonly sync: boolean;
     readonly recordings: boolean;
     readonly recording_max_bytes: number;
+    readonly rotate_bytes: number;
+    /** With neither of these, everything is kept. */
+    readonly retain_days?: number;
+    readonly retain_bytes?: number;
+    readonly forward_url?: string;
+    /** An absolute path. */
+    readonly forward_token_file?: string;
   };
 }
 

@@ -37,7 +37,7 @@ test.each([
   ['env.drop = ["A B"]', 1, "Write one variable's name"],
   ["version = 2", 1, "Upgrade ptygate."],
   ["locked = true", 1, "only in the system layer"],
-  ["[ssh]\nhosts = []", 1, "This version of ptygate does not have SSH terminals."],
+  ["[upstream]\nservers = []", 1, "This version of ptygate does not have upstream servers."],
   ['\n[upstream.github]\ncommand = "x"', 2, "does not have upstream servers"],
   ["[approval]\nquorum = 2", 2, "does not have approval by a quorum"],
   ["[__proto__]\nlevel = 1", 1, "unsafe"],

@@ -15,8 +15,19 @@ test.each([...LEVELS.map(presetFile), ...packFiles()])("%s passes the full check
 
 test.each(LEVELS)("level %s gives every setting", (level) => {
   const { settings } = machine({}, { level }).load();
-  for (const table of ["terminal", "limits", "sandbox", "approval", "audit", "log"]) {
-    expect(Object.keys(settings[table]).sort()).toEqual(Object.keys(keysAt([table])).sort());
+  const optional = [
+    "config",
+    "listen",
+    "url",
+    "webhook",
+    "retain_days",
+    "retain_bytes",
+    "forward_url",
+    "forward_token_file",
+  ];
+  for (const table of ["terminal", "limits", "sandbox", "ssh", "serial", "console", "approval", "audit", "log"]) {
+    const required = Object.keys(keysAt([table])).filter((key) => !optional.includes(key));
+    expect(Object.keys(settings[table]).sort()).toEqual(required.sort());
   }
 });
 

@@ -10,20 +10,28 @@ const SHOWN_WARNINGS = 50;
 const TOOL_LIMIT = "limits.tools.";
 
 function settingsOf(statements: readonly Statement[]): Settings {
-  const lists = (preset: boolean): VariableLists => {
+  const globsOf = (name: ListName, preset = false): string[] => {
     const entries = ofKind(statements, "entry").filter(({ layer }) => (layer === "preset") === preset);
-    const globsOf = (name: ListName): string[] =>
-      [...new Set(entries.filter(({ list }) => list === name).map(({ glob }) => glob))].sort();
-    return { keep: globsOf("env.keep"), drop: globsOf("env.drop") };
+    return [...new Set(entries.filter(({ list }) => list === name).map(({ glob }) => glob))].sort();
   };
+  const lists = (preset: boolean): VariableLists => ({
+    keep: globsOf("env.keep", preset),
+    drop: globsOf("env.drop", preset),
+  });
   const tools: Record<string, unknown> = Object.create(null);
-  const tables: Record<string, object> = { env: { ...lists(false), preset: lists(true) }, limits: { tools } };
+  const tables: Record<string, object> = {
+    env: { ...lists(false), preset: lists(true) },
+    limits: { tools },
+    ssh: { hosts: globsOf("ssh.hosts") },
+    serial: { devices: globsOf("serial.devices") },
+    console: {},
+  };
   for (const { key, value } of ofKind(statements, "setting").sort((a, b) => (a.key < b.key ? -1 : 1))) {
     const [table = "", name] = key.split(".");
     if (key.startsWith(TOOL_LIMIT)) tools[key.slice(TOOL_LIMIT.length)] = value;
     else if (name) tables[table] = { ...tables[table], [name]: value };
   }
-  // Every preset gives every setting, which a test holds.
+  // Every preset gives every setting that is not optional, which a test holds.
   return tables as unknown as Settings;
 }
 

@@ -2,16 +2,21 @@ import picomatch from "picomatch";
 import { messageOf } from "../../common/errors.js";
 import { ruleFaults } from "../rule-check.js";
 import { listOf, type RuleDefinition } from "../rule-schema.js";
+import { addressFault } from "./addresses.js";
 import { type Document, parseDocument } from "./document.js";
 import { type KeyPath, quoted, throwAny } from "./fault.js";
 import type { PolicyFile } from "./file-schema.js";
 import { RESERVED_ID } from "./merge-rules.js";
+import { namedFileFault } from "./named-files.js";
 import { validated } from "./schema-faults.js";
-import { type LayerName, type Statement, statementsOf } from "./statement.js";
+import { type LayerName, ofKind, type Setting, type Statement, statementsOf } from "./statement.js";
 
 type Finding = readonly [path: KeyPath, message: string | undefined];
 
 const PROJECT_MAX_WILDCARDS = 6;
+
+/** One daemon serves all of a user's clients and projects, so none of those may speak for it. */
+const DAEMON_WIDE = /^console\.|^audit\.(rotate|retain|forward)_|^approval\.(webhook|desktop)$/;
 
 /** Path globs backtrack, and an agent can write the project layer. */
 function costFault(glob: string, layer: LayerName): string | undefined {
@@ -53,6 +58,13 @@ function ruleFindings(definition: RuleDefinition, path: KeyPath, layer: LayerNam
   return ruleFaults(definition).map(({ key, index, message }) => [[...path, key, index ?? 0], message]);
 }
 
+function settingFault(setting: Setting): string | undefined {
+  if (DAEMON_WIDE.test(setting.key) && (setting.layer === "flag" || setting.layer === "project")) {
+    return `${setting.key} holds for the whole daemon, so it counts only in the system and user layers. Move it to your own policy.toml.`;
+  }
+  return addressFault(setting.key, setting.value) ?? namedFileFault(setting);
+}
+
 function findings(content: PolicyFile, layer: LayerName): Finding[] {
   const misplaced = (["min_level", "locked"] as const).filter((key) => layer !== "system" && key in content);
   return [
@@ -63,16 +75,25 @@ function findings(content: PolicyFile, layer: LayerName): Finding[] {
     ...Object.entries(content.paths ?? {}).flatMap(([list, globs]) =>
       globs.map((glob, index): Finding => [["paths", list, index], costFault(glob, layer) ?? pathFault(glob)]),
     ),
+    ...(content.serial?.devices ?? []).map(
+      (glob, index): Finding => [["serial", "devices", index], costFault(glob, layer) ?? pathFault(glob)],
+    ),
   ];
 }
 
 /** Throws all that is wrong with the document by itself. */
 export function checkedStatements(document: Document, layer: LayerName): Statement[] {
   const content = validated(document);
-  throwAny(
-    findings(content, layer).flatMap(([path, message]) => (message ? [{ at: document.at(path), message }] : [])),
+  const statements = statementsOf(content, layer, document.at);
+  const ofSettings = ofKind(statements, "setting").map(
+    (setting): Finding => [setting.key.split("."), settingFault(setting)],
   );
-  return statementsOf(content, layer, document.at);
+  throwAny(
+    [...findings(content, layer), ...ofSettings].flatMap(([path, message]) =>
+      message ? [{ at: document.at(path), message }] : [],
+    ),
+  );
+  return statements;
 }
 
 export const fileStatements = (file: string, text: string, layer: LayerName): Statement[] =>

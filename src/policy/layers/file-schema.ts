@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { HOST_ENTRY } from "../host-entry.js";
 import { LEVELS } from "../policy.js";
 import { ruleSchema } from "../rule-schema.js";
 
@@ -17,6 +18,20 @@ const names = z.array(
     .max(256)
     .regex(/^[\w*?.-]+$/, "Write one variable's name, with * or ? as wildcards."),
 );
+const hosts = z.array(
+  z
+    .string()
+    .max(512)
+    .regex(
+      HOST_ENTRY,
+      "Write HOST or USER@HOST, then :PORT if you like, with * or ? as wildcards and IPv6 in [brackets].",
+    ),
+);
+const devices = z.array(z.string().max(1024).regex(/^~?\//, "Write the device's whole path, such as /dev/ttyUSB0."));
+const text = z.string().min(1).max(4096);
+const loopback = z
+  .string()
+  .regex(/^(127\.0\.0\.1|\[::1\]|localhost):\d{1,5}$/, "Write 127.0.0.1:PORT, [::1]:PORT or localhost:PORT.");
 
 const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.strictObject(shape).partial();
 
@@ -58,15 +73,33 @@ export const fileSchema = section({
   sandbox: section({
     backend: z.enum(["auto", "landlock"]).describe("`auto` takes bubblewrap, and Landlock where that does not work."),
   }),
+  ssh: section({
+    hosts: hosts.describe("Hosts that a terminal may be opened on without a question: [USER@]HOST[:PORT]."),
+    config: text.describe("An ssh_config file to use in place of the user's own."),
+  }),
+  serial: section({
+    devices: devices.describe("Devices that a terminal may be opened on without a question."),
+  }),
+  console: section({
+    listen: loopback.describe("The loopback address and port of the web console. Port 0 takes any that is free."),
+    url: text.describe("The origin at which a proxy serves the web console."),
+  }),
   approval: section({
     expire_seconds: seconds.describe("How long a request waits for its answer."),
     unattended: z.boolean().describe("Nobody is there to answer: whatever would ask is denied at once."),
     client_dialog: z.boolean().describe("An answer in the MCP client's own dialog counts."),
+    webhook: text.describe("An http or https URL that is told of each request."),
+    desktop: z.boolean().describe("Show desktop notices and password dialogs."),
   }),
   audit: section({
     sync: z.boolean().describe("Each decision reaches the disk before its action starts."),
     recordings: z.boolean().describe("Record what each terminal shows."),
     recording_max_bytes: whole(1024, 2 ** 40).describe("The size at which one recording stops."),
+    rotate_bytes: whole(4096, 2 ** 40).describe("The size at which the audit log goes on in a new file."),
+    retain_days: whole(1, 36_500).describe("Audit files older than this are deleted."),
+    retain_bytes: whole(4096, 2 ** 50).describe("The oldest audit files are deleted when all pass this size."),
+    forward_url: text.describe("An http or https URL that audit records are sent to."),
+    forward_token_file: text.describe("A file that holds the token for forward_url."),
   }),
   log: section({
     level: z
@@ -79,14 +112,10 @@ export type PolicyFile = z.infer<typeof fileSchema>;
 
 /** Settings of features that this version lacks. To ignore one would claim a protection that is not in force. */
 export const ABSENT_FEATURES: ReadonlyMap<string, string> = new Map([
-  ["ssh", "SSH terminals"],
-  ["serial", "serial terminals"],
-  ["console", "a web console"],
   ["http", "MCP over HTTP"],
   ["upstream", "upstream servers"],
   ["limits.redis", "limits shared through Redis"],
   ["approval.quorum", "approval by a quorum"],
-  ["approval.webhook", "approval webhooks"],
 ]);
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;

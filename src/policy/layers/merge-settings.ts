@@ -16,11 +16,21 @@ const PROMISED_BY_LEVEL = /^audit\.|^approval\.client_dialog$/;
 /** More of it is no tightening, since it fills a disk. Less of it would empty the recordings that a lock demands. */
 const RECORDING_SIZE = "audit.recording_max_bytes";
 
+/** Where records and requests go has no order, so a lock holds what the system gives as it is. */
+const FIXED_BY_LOCK = /^console\.|^audit\.forward_|^approval\.(webhook|desktop)$/;
+
+/** An ssh_config can give a listed name to any host, and to keep fewer records than all is a loosening. */
+const LOOSENS_UNLESS_GIVEN = /^ssh\.config$|^audit\.retain_/;
+
 const isFloor = (setting: Setting): boolean =>
   setting.layer === "system" || (setting.layer === "preset" && PROMISED_BY_LEVEL.test(setting.key));
 
-const isBelow = (setting: Setting, floor: Setting): boolean =>
-  setting.key === RECORDING_SIZE ? setting.value < floor.value : tightens(floor, setting);
+function breaksLock({ key, value }: Setting, floor: Setting | undefined): boolean {
+  if (!floor) return LOOSENS_UNLESS_GIVEN.test(key);
+  if (key === RECORDING_SIZE || key.startsWith("audit.retain_")) return value < floor.value;
+  if (key === "ssh.config" || FIXED_BY_LOCK.test(key)) return value !== floor.value;
+  return tightens(floor, { ...floor, value });
+}
 
 /** The later setting wins, unless it loosens and may not. */
 export function mergeSettings(statements: readonly Statement[], authority: Authority): Map<string, Setting> {
@@ -28,10 +38,10 @@ export function mergeSettings(statements: readonly Statement[], authority: Autho
   const floors = new Map<string, Setting>();
   for (const setting of ofKind(statements, "setting")) {
     const before = merged.get(setting.key);
-    const floor = setting.layer === "system" ? undefined : floors.get(setting.key);
+    const isBound = authority.locked && setting.layer !== "system" && setting.layer !== "preset";
     if (authority.isUntrusted(setting) && !tightens(setting, before)) {
       if (setting.value !== before?.value) authority.leaveOut(setting, "untrusted");
-    } else if (floor && isBelow(setting, floor)) authority.leaveOut(setting, "locked");
+    } else if (isBound && breaksLock(setting, floors.get(setting.key))) authority.leaveOut(setting, "locked");
     else merged.set(setting.key, setting);
     if (authority.locked && isFloor(setting)) floors.set(setting.key, setting);
   }

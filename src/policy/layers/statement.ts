@@ -1,12 +1,22 @@
 import { z } from "zod";
 import { ruleSchema } from "../rule-schema.js";
 import type { SourcedRule } from "../rule-set.js";
+import { shownValue } from "./addresses.js";
 import type { KeyPath } from "./fault.js";
 import type { PolicyFile } from "./file-schema.js";
 
 export type LayerName = SourcedRule["layer"];
 
-const LISTS = ["paths.write", "paths.read_only", "paths.hide", "paths.disposable", "env.keep", "env.drop"] as const;
+const LISTS = [
+  "paths.write",
+  "paths.read_only",
+  "paths.hide",
+  "paths.disposable",
+  "env.keep",
+  "env.drop",
+  "ssh.hosts",
+  "serial.devices",
+] as const;
 export type ListName = (typeof LISTS)[number];
 
 const origin = { source: z.string(), layer: z.enum(["preset", "system", "user", "flag", "project"]) };
@@ -64,6 +74,6 @@ export function summaryOf(statement: Statement): string {
     case "entry":
       return `${statement.list} ${JSON.stringify(statement.glob)}`;
     case "setting":
-      return `${statement.key} = ${JSON.stringify(statement.value)}`;
+      return `${statement.key} = ${JSON.stringify(shownValue(statement.key, statement.value))}`;
   }
 }

@@ -1,14 +1,19 @@
 import { distance } from "fastest-levenshtein";
-import type { Environment } from "../../common/locations.js";
+import { type Environment, homeOf } from "../../common/locations.js";
 import { faultAt, nearest } from "./fault.js";
 import { checkedStatements } from "./file-layer.js";
 import { ABSENT_FEATURES, type JsonSchema } from "./file-schema.js";
+import { withFilesResolved } from "./named-files.js";
 import { absentFeature, keysAt } from "./schema-faults.js";
 import type { Statement } from "./statement.js";
 
 const PREFIX = "PTYGATE_";
 const TOOL_PREFIX = "PTYGATE_LIMITS_TOOLS_";
 const NOT_SETTINGS = ["PTYGATE_HOME", "PTYGATE_TERMINAL"];
+/** Too common to be taken for a setting's name with its section left out. */
+const COMMON_ENDINGS = ["config", "url"];
+/** A colon is part of a host's port and of some devices' names. */
+const LISTS_WITH_COLONS = ["ssh", "serial"];
 
 interface Target {
   readonly path: readonly string[];
@@ -39,6 +44,7 @@ function targetOf(name: string, known: Map<string, Target>): Target | undefined 
   }
   const endings = [...known.keys()].map((variable) => variable.slice(PREFIX.length).toLowerCase());
   const ending = name.slice(PREFIX.length).toLowerCase();
+  if (COMMON_ENDINGS.includes(ending)) return undefined;
   const near = endings.find((other) => other.endsWith(`_${ending}`)) ?? nearest(ending, endings);
   const isSlip = near !== undefined && (distance(ending, near) <= 2 || near.endsWith(`_${ending}`));
   if (!isSlip && !Object.keys(keysAt([])).some(isUnder)) return undefined;
@@ -47,11 +53,12 @@ function targetOf(name: string, known: Map<string, Target>): Target | undefined 
 }
 
 /** Text that is not of the wanted type stays text, for the schema to refuse. */
-function typed(text: string, type: Target["type"]): unknown {
+function typed(text: string, { type, path: [table = ""] }: Target): unknown {
   if (type === "integer") return /^-?\d+$/.test(text) ? Number(text) : text;
   if (type === "boolean") return /^(true|1)$/i.test(text) ? true : /^(false|0)$/i.test(text) ? false : text;
   if (type !== "array") return text;
-  if (!text.startsWith("[")) return (text.match(/(?:\{[^{}]*\}|[^,:])+/g) ?? []).map((entry) => entry.trim());
+  const entry = LISTS_WITH_COLONS.includes(table) ? /(?:\{[^{}]*\}|[^,])+/g : /(?:\{[^{}]*\}|[^,:])+/g;
+  if (!/^\[(?![\da-f]*:)/i.test(text)) return (text.match(entry) ?? []).map((one) => one.trim());
   try {
     return JSON.parse(text);
   } catch {
@@ -68,7 +75,7 @@ export function variableStatements(env: Environment): Statement[] {
     const text = env[name]?.trim();
     const target = text ? targetOf(name, known) : undefined;
     if (!text || !target) return [];
-    const value = target.path.reduceRight((inner, key) => ({ [key]: inner }), typed(text, target.type));
-    return checkedStatements({ value, at: () => name }, "user");
+    const value = target.path.reduceRight((inner, key) => ({ [key]: inner }), typed(text, target));
+    return withFilesResolved(checkedStatements({ value, at: () => name }, "user"), homeOf(env));
   });
 }

@@ -1,0 +1,15 @@
+import { wordGlob } from "../shell/word-glob.js";
+import type { Remote } from "./request.js";
+
+/** `[USER@]HOST[:PORT]`. A user's name may itself hold an `@`. */
+export const HOST_ENTRY = /^(?:([\w.*?@$+-]+)@)?(?:\[([\w:.%*?]*:[\w:.%*?]*)\]|([\w.*?-]+))(?::([\d*?]{1,5}))?$/;
+
+/** What the call leaves to ssh is not known here, so an entry that names a user or port needs it given. */
+export function coversHost(entry: string, remote: Extract<Remote, { kind: "ssh" }>): boolean {
+  const [, user, address, name, port] = HOST_ENTRY.exec(entry) ?? [];
+  const fits = (glob: string | undefined, given: string | number | undefined): boolean =>
+    glob === undefined || glob === "*" || (given !== undefined && wordGlob([glob]).test(String(given)));
+  const host = (address ?? name)?.toLowerCase();
+  const given = remote.host.replace(/^\[(.*)\]$/, "$1").toLowerCase();
+  return host !== undefined && fits(host, given) && fits(user, remote.user) && fits(port, remote.port);
+}

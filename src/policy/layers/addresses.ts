@@ -1,0 +1,37 @@
+// Settings that hold a network address. A URL may carry a credential, so no message quotes one.
+import type { Settings } from "../policy.js";
+
+const URL_KEYS = ["audit.forward_url", "approval.webhook", "console.url"];
+const MAX_PORT = 65_535;
+const MASK = "***";
+
+export function addressFault(key: string, value: unknown): string | undefined {
+  const text = String(value);
+  if (key === "console.listen" && Number(text.split(":").at(-1)) > MAX_PORT) {
+    return `The port in ${key} must be at most ${MAX_PORT}.`;
+  }
+  if (!URL_KEYS.includes(key)) return undefined;
+  if (!/^https?:\/\/\S+$/i.test(text) || !URL.canParse(text)) {
+    return `${key} must be a URL that starts with http:// or https://, with no spaces.`;
+  }
+  const { href, origin } = new URL(text);
+  return key === "console.url" && href !== `${origin}/`
+    ? `${key} must be an origin, such as "https://gate.example.com", with no user, path or query.`
+    : undefined;
+}
+
+/** Chat services put a webhook's secret in its path. */
+export function shownValue(key: string, value: unknown): unknown {
+  if (!URL_KEYS.includes(key) || typeof value !== "string") return value;
+  const { protocol, username, password, host, pathname, search } = new URL(value);
+  const path = pathname === "/" ? "" : key === "approval.webhook" ? `/${MASK}` : pathname;
+  return `${protocol}//${username || password ? `${MASK}@` : ""}${host}${path}${search && `?${MASK}`}`;
+}
+
+export const shownSettings = (settings: Settings): object =>
+  Object.fromEntries(
+    Object.entries(settings).map(([table, values]) => [
+      table,
+      Object.fromEntries(Object.entries(values).map(([name, value]) => [name, shownValue(`${table}.${name}`, value)])),
+    ]),
+  );
