@@ -1,6 +1,7 @@
 import { visible } from "../common/visible.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import type { AuditRecord } from "./stored-record.js";
+import { upkeepParts } from "./upkeep-events.js";
 
 type Part = string | false | undefined;
 
@@ -68,6 +69,8 @@ function partsOf(record: AuditRecord): Part[] {
       return ["daemon", record.state, `version ${record.version}`, `pid ${record.pid}`];
     case "checkpoint":
       return [record.fault ? "BROKEN" : "resumed", record.fault, record.torn && "after a line that a crash tore"];
+    default:
+      return upkeepParts(record);
   }
 }
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { upkeepEvents } from "./upkeep-events.js";
 
 export const AUDIT_FORMAT = 1;
 
@@ -122,6 +123,7 @@ export const auditEvent = z.discriminatedUnion("type", [
   approvalEvent,
   grantEvent,
   terminalEvent,
+  ...upkeepEvents,
 ]);
 
 export type AuditEvent = z.infer<typeof auditEvent>;
