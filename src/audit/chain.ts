@@ -23,8 +23,8 @@ export const headAt = (line: Buffer): Head => ({ seq: JSON.parse(line.toString()
 const openingAfter = (head: Head): string => `{"v":${AUDIT_FORMAT},"seq":${head.seq + 1},"time":"`;
 
 /** The next line, short of its seal and closing brace. */
-export const bodyAfter = (head: Head, fields: object): string =>
-  `${openingAfter(head)}${new Date().toISOString()}","prev":"${head.hash}",${JSON.stringify(fields).slice(1, -1)}`;
+export const bodyAfter = (head: Head, fields: object, time = new Date()): string =>
+  `${openingAfter(head)}${time.toISOString()}","prev":"${head.hash}",${JSON.stringify(fields).slice(1, -1)}`;
 
 export function parseObject(line: Buffer): Record<string, unknown> | undefined {
   try {

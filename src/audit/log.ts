@@ -42,8 +42,8 @@ export class AuditLog {
   }
 
   /** For what has happened already, or must go ahead whatever the state of the log. */
-  tryAppend(event: AuditEvent): void {
-    this.reporting(`One ${event.type} record was lost.`, () => this.record(event, false));
+  tryAppend(event: AuditEvent): boolean {
+    return this.reporting(`One ${event.type} record was lost.`, () => this.record(event, false));
   }
 
   close(): void {
@@ -134,11 +134,13 @@ export class AuditLog {
     writer?.file.close();
   }
 
-  private reporting(what: string, work: () => void): void {
+  private reporting(what: string, work: () => void): boolean {
     try {
       work();
+      return true;
     } catch (error) {
       this.onFault(this.failure(what, error));
+      return false;
     }
   }
 

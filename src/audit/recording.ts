@@ -1,9 +1,18 @@
+import { createHash } from "node:crypto";
 import { constants } from "node:fs";
-import { appendFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { appendFile, chmod, open, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { makePrivateFolder } from "../common/private-files.js";
 import type { Redactor } from "../redact/redactor.js";
+import type { RecordingEvent } from "./upkeep-events.js";
+
+export type RecordingSeal = Omit<RecordingEvent, "type">;
+
+export const recordingEvent = (seal: RecordingSeal): RecordingEvent => ({ type: "recording", ...seal });
+
+/** A recording turns read-only once its seal is in the log, which is how the next daemon knows those that have none. */
+export const SEALED_MODE = 0o400;
 
 export interface RecordingOptions {
   readonly folder: string;
@@ -15,6 +24,8 @@ export interface RecordingOptions {
   readonly redactor: Redactor;
   /** Called once. The recording ends there, and the terminal goes on. */
   readonly onFault: (error: unknown) => void;
+  /** Called once, before `close` resolves. It returns whether the seal is in the log. */
+  readonly onClosed?: (seal: RecordingSeal) => boolean;
 }
 
 /** Long enough that most commands have been answered before any work is done on their output. */
@@ -62,6 +73,11 @@ export class Recording {
   private queuedBytes = 0;
   private timer: NodeJS.Timeout | undefined;
   private writing: Promise<void> | undefined;
+  /** Of what was given to the file, so that an edit while the terminal lives is not sealed in. */
+  private readonly hash = createHash("sha256");
+  private writtenBytes = 0;
+  private hasFailed = false;
+  private closed: Promise<void> | undefined;
   /** `behind`: the queue is full, so what is in it is the last to be written. */
   private state: "open" | "behind" | "closing" | "ended" = "open";
 
@@ -102,10 +118,44 @@ export class Recording {
   }
 
   /** Resolves once everything is written. It never rejects. */
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    this.closed ??= this.finish();
+    return this.closed;
+  }
+
+  private async finish(): Promise<void> {
     if (this.state === "open") this.state = "closing";
     await this.writing;
     await this.write();
+    const { terminal, onClosed } = this.options;
+    if (!onClosed) return;
+    if (this.writtenBytes > 0) await this.settle().catch((error: unknown) => this.fail(error));
+    const contents = { file: basename(this.file), bytes: this.writtenBytes, sha256: this.hash.digest("hex") };
+    if (!onClosed({ state: this.hasFailed ? "failed" : "closed", terminal, ...contents })) return;
+    // At worst it is sealed a second time.
+    await chmod(this.file, SEALED_MODE).catch(() => undefined);
+  }
+
+  /** Takes back the part of a batch that a full disk accepted. A seal must not reach the disk ahead of its file. */
+  private async settle(): Promise<void> {
+    const handle = await open(this.file, constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    try {
+      if (this.hasFailed) await handle.truncate(this.writtenBytes);
+      await handle.datasync();
+    } finally {
+      await handle.close();
+    }
+  }
+
+  private fail(error: unknown): void {
+    this.end();
+    if (!this.hasFailed) this.options.onFault(error);
+    this.hasFailed = true;
+  }
+
+  private onWritten(bytes: Buffer): void {
+    this.hash.update(bytes);
+    this.writtenBytes += bytes.length;
   }
 
   private elapsedMs(): number {
@@ -134,10 +184,7 @@ export class Recording {
     clearTimeout(this.timer);
     this.timer = undefined;
     this.writing ??= this.writeQueue()
-      .catch((error: unknown) => {
-        this.end();
-        this.options.onFault(error);
-      })
+      .catch((error: unknown) => this.fail(error))
       .finally(() => {
         this.writing = undefined;
         if (this.queue.length > 0 || this.state === "behind") this.schedule();
@@ -151,12 +198,14 @@ export class Recording {
     if (header) {
       makePrivateFolder(this.options.folder);
       await writeFile(this.file, header, { mode: 0o600, flag: "wx" });
+      this.onWritten(Buffer.from(header));
     }
     while (this.state !== "ended") {
       const batch = Buffer.concat(this.nextBatch());
       const hasCaughtUp = this.queue.length === 0;
       // Without O_CREAT: a file that was deleted must not come back with no header.
       if (batch.length > 0) await appendFile(this.file, batch, { flag: constants.O_WRONLY | constants.O_APPEND });
+      this.onWritten(batch);
       if (this.state === "open" && hasCaughtUp) return;
     }
   }
