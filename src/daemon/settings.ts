@@ -1,0 +1,66 @@
+import { messageOf } from "../common/errors.js";
+import type { Environment } from "../common/locations.js";
+import { readSources, type Sources } from "../policy/layers/sources.js";
+import { Stamps } from "../policy/layers/stamps.js";
+import { loadSources, type PolicyInputs } from "../policy/load.js";
+import type { Settings } from "../policy/policy.js";
+
+/** A folder that cannot exist. */
+const NOWHERE = "/dev/null/none";
+
+const NO_FILES: Sources = {
+  system: [],
+  user: [],
+  flag: [],
+  project: [],
+  trust: { digest: undefined, restrictions: [] },
+  strays: [],
+};
+
+const keepingEverything = (settings: Settings): Settings => ({
+  ...settings,
+  audit: { ...settings.audit, retain_days: undefined, retain_bytes: undefined },
+});
+
+/**
+ * The settings that hold for the whole daemon, as the system and user layers stand now. The function that it returns
+ * never throws, and gives the same object until a file changes. While a file is broken the last good settings hold,
+ * except that nothing is deleted: the broken file may be the one that says to keep more.
+ */
+export function daemonSettings(
+  env: Environment,
+  onFault: (message: string) => void,
+  systemFolder?: string,
+): () => Settings {
+  const inputs: PolicyInputs = { env, workspace: "/", systemFolder };
+  let stamps = new Stamps();
+  let settings: Settings | undefined;
+  let fault: string | undefined;
+
+  const load = (from: PolicyInputs): Settings =>
+    loadSources(from, { ...readSources(from, stamps, { skipProject: true }), trust: NO_FILES.trust }).policy.settings;
+
+  /** A user's broken file must not switch off what the system asks for. */
+  function withoutUser(): Settings {
+    const bare = { ...inputs, env: { PTYGATE_HOME: NOWHERE } };
+    try {
+      return load(bare);
+    } catch {
+      return loadSources(bare, NO_FILES).policy.settings;
+    }
+  }
+
+  return () => {
+    if (settings && !stamps.mayHaveChanged()) return settings;
+    stamps = new Stamps();
+    try {
+      settings = load(inputs);
+      fault = undefined;
+    } catch (error) {
+      settings = keepingEverything(settings ?? withoutUser());
+      if (messageOf(error) !== fault) onFault(messageOf(error));
+      fault = messageOf(error);
+    }
+    return settings;
+  };
+}
