@@ -1,0 +1,40 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import type { Locations } from "../common/locations.js";
+
+const forwardPosition = z.object({
+  v: z.literal(1),
+  /** SHA-256 of the collector's URL, which may hold a secret. Another collector gets the log from its start. */
+  collector: z.string(),
+  /** False while no collector is set, so that nothing waits for one. */
+  is_on: z.boolean(),
+  /** The last record that the collector took, or 0. */
+  seq: z.int().min(0),
+  /** The last line that it took. The hash shows whether the log still has it there. */
+  line: z.object({ file: z.string(), start: z.int().min(0), end: z.int().min(0), sha256: z.string() }).optional(),
+  /** Records that left the log before they were sent. */
+  missed: z.int().min(0),
+  sent_at: z.string().optional(),
+  /** Why the last attempt failed, and when the failures began. */
+  error: z.object({ message: z.string(), since: z.string() }).optional(),
+});
+
+export type ForwardPosition = z.infer<typeof forwardPosition>;
+
+export const forwardPositionFile = (locations: Locations): string => join(locations.state, "audit-forward.json");
+
+/** Nothing for a file that is missing, damaged or of a later version: sending the log again is always safe. */
+export function readForwardPosition(locations: Locations): ForwardPosition | undefined {
+  try {
+    return forwardPosition.parse(JSON.parse(readFileSync(forwardPositionFile(locations), "utf8")));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The last record that the collector took: 0 before the first, and nothing while the log is not forwarded. */
+export function forwardedSeq(locations: Locations): number | undefined {
+  const position = readForwardPosition(locations);
+  return position?.is_on ? position.seq : undefined;
+}
