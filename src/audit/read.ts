@@ -1,39 +1,70 @@
+import { basename, join } from "node:path";
+import { z } from "zod";
 import { GateError } from "../common/errors.js";
-import { MAX_LINE_BYTES, parseObject } from "./chain.js";
-import { logFilesAt, readLines } from "./lines.js";
-import { type AuditRecord, auditRecord } from "./stored-record.js";
+import { parseObject } from "./chain.js";
+import { logFilesAt } from "./lines.js";
+import { AUDIT_FORMAT } from "./record.js";
+import { linesOfFile, type StoredLine } from "./scan.js";
+import { type AuditRecord, auditRecord, type Link } from "./stored-record.js";
 
 export type { AuditRecord };
 
+/** A record of any type, also of one that a later version added. */
+export type LogRecord = Link & { readonly type: string; readonly [member: string]: unknown };
+
+export type OnUnreadable = (error: GateError) => void;
+
+const KNOWN_TYPES: ReadonlySet<unknown> = new Set(auditRecord.options.map(({ shape }) => shape.type.value));
+
+const anyRecord = z.object({
+  v: z.literal(AUDIT_FORMAT),
+  seq: z.int(),
+  time: z.string(),
+  prev: z.string(),
+  type: z.string(),
+});
+
+/** For what `recordOf` gave, which has checked the members of each type that it knows. */
+export const asKnown = (record: LogRecord): AuditRecord | undefined =>
+  KNOWN_TYPES.has(record.type) ? (record as AuditRecord) : undefined;
+
 /** Checks without copying, so that members which a later version added are kept. */
-const isRecord = (value: unknown): value is AuditRecord => auditRecord.safeParse(value).success;
+export function recordOf(line: Buffer): LogRecord | undefined {
+  const value = parseObject(line);
+  const isRecord = (KNOWN_TYPES.has(value?.type) ? auditRecord : anyRecord).safeParse(value).success;
+  return isRecord && !Number.isNaN(Date.parse(String(value?.time))) ? (value as LogRecord) : undefined;
+}
+
+/** A checkpoint tells a reader nothing, unless it tells of damage. */
+export const isRoutineCheckpoint = (record: LogRecord): boolean =>
+  record.type === "checkpoint" && !record.fault && !record.torn;
+
+export function unreadable(log: string, { file, number, start }: StoredLine): GateError {
+  const path = basename(log) === file ? log : join(log, file);
+  const place = number === undefined ? `The line at byte ${start} of ${path}` : `${path}:${number}`;
+  return new GateError("invalid", {
+    what: `${place} is not an audit record that this version of ptygate knows.`,
+    next: "Check the log with `ptygate audit verify`.",
+  });
+}
 
 function refuse(error: GateError): never {
   throw error;
 }
 
 /**
- * Every record from oldest to newest, checkpoints included, without verifying the chain. A line that is still being
- * written, or that a crash tore, is left out. Any other line that is no record goes to `onUnreadable`.
+ * Every record of a known type from oldest to newest, checkpoints included, without verifying the chain. A line that
+ * is still being written, or that a crash tore, is left out. Any other line that is no record goes to `onUnreadable`.
  */
-export async function* readRecords(
-  fileOrFolder: string,
-  onUnreadable: (error: GateError) => void = refuse,
-): AsyncIterable<AuditRecord> {
-  for (const file of logFilesAt(fileOrFolder)) {
-    for await (const lines of readLines(file)) {
-      for (const { bytes, number, isWhole } of lines) {
-        if (!isWhole && bytes.length <= MAX_LINE_BYTES) continue;
-        const value = parseObject(bytes);
-        if (isRecord(value)) yield value;
-        else onUnreadable(unreadable(file, number));
+export async function* readRecords(log: string, onUnreadable: OnUnreadable = refuse): AsyncIterable<AuditRecord> {
+  for (const file of logFilesAt(log)) {
+    for await (const lines of linesOfFile(file, 0)) {
+      for (const line of lines) {
+        const record = recordOf(line.bytes);
+        const known = record && asKnown(record);
+        if (known) yield known;
+        else if (!record) onUnreadable(unreadable(log, line));
       }
     }
   }
 }
-
-const unreadable = (file: string, line: number): GateError =>
-  new GateError("invalid", {
-    what: `${file}:${line} is not an audit record that this version of ptygate knows.`,
-    next: "Check the log with `ptygate audit verify`.",
-  });

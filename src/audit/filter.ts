@@ -1,0 +1,68 @@
+import type { LogRecord } from "./read.js";
+
+export const DECISIONS = ["allow", "ask", "deny"] as const;
+export type Decision = (typeof DECISIONS)[number];
+
+export interface Filter {
+  /** Milliseconds since 1970. `since` is included and `until` is not. */
+  readonly since?: number;
+  readonly until?: number;
+  /** Do not rely on the records being in order of time. */
+  readonly readsAll?: boolean;
+  readonly principal?: string;
+  readonly terminal?: string;
+  /** A rule's id, or the part before one of its dots: `git` finds `git.force-push`. */
+  readonly rule?: string;
+  /** A human's no counts as `deny`. */
+  readonly decision?: Decision;
+  /** Found in any of a record's texts, whatever the case. */
+  readonly text?: string;
+}
+
+export type Condition = (record: LogRecord) => boolean;
+
+const SEALS: ReadonlySet<string> = new Set(["prev", "mac", "signature"]);
+
+export const textAt = (record: LogRecord, member: string): string | undefined => {
+  const value = record[member];
+  return typeof value === "string" ? value : undefined;
+};
+
+export const ruleIdsOf = ({ rules }: LogRecord): string[] =>
+  Array.isArray(rules) ? rules.map((rule) => rule?.id).filter((id) => typeof id === "string") : [];
+
+export function decisionOf(record: LogRecord): Decision | undefined {
+  if (record.type === "approval" && record.state === "denied") return "deny";
+  return DECISIONS.find((decision) => decision === record.decision);
+}
+
+function holds(value: unknown, text: string): boolean {
+  if (typeof value === "string") return value.toLowerCase().includes(text);
+  if (typeof value !== "object" || value === null) return false;
+  // An argv is searched as it would be typed.
+  if (Array.isArray(value) && typeof value[0] === "string") return holds(value.join(" "), text);
+  return Object.entries(value).some(([member, inner]) => !SEALS.has(member) && holds(inner, text));
+}
+
+function isBetween({ time }: LogRecord, { since, until }: Filter): boolean {
+  const timeMs = Date.parse(time);
+  return timeMs >= (since ?? timeMs) && (until === undefined || timeMs < until);
+}
+
+/** Those that tell one program of a command from the others. */
+export function pickingConditionsOf({ rule, text }: Filter): Condition[] {
+  const conditions: Condition[] = [];
+  if (rule !== undefined) conditions.push((record) => ruleIdsOf(record).some((id) => `${id}.`.startsWith(`${rule}.`)));
+  if (text !== undefined) conditions.push((record) => holds(record, text.toLowerCase()));
+  return conditions;
+}
+
+export function conditionsOf(filter: Filter): Condition[] {
+  const { since, until, principal, terminal, decision } = filter;
+  const conditions: Condition[] = [];
+  if (since !== undefined || until !== undefined) conditions.push((record) => isBetween(record, filter));
+  if (principal !== undefined) conditions.push((record) => record.principal === principal);
+  if (terminal !== undefined) conditions.push((record) => record.terminal === terminal);
+  if (decision !== undefined) conditions.push((record) => decisionOf(record) === decision);
+  return [...conditions, ...pickingConditionsOf(filter)];
+}
