@@ -21,6 +21,8 @@ export function policyCommand(): Command {
     .usage("[options] -- <command...>")
     .argument("<command...>", "shell text as one argument, or a program and its arguments")
     .option("--name <name>", "the caller, for rules on `principal` (default: the workspace)")
+    .option("--host <host>", "judge it in an SSH terminal on [USER@]HOST[:PORT]")
+    .option("--device <path>", "judge it as typed on this serial device")
     .action((words, options, command) =>
       runExplain(policyInputsOf(command), commandOf(words), { ...options, name: flagsOf(command).name }),
     );

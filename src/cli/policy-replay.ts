@@ -7,13 +7,13 @@ import type { ExecFacts, Facts } from "../policy/facts.js";
 import { judge } from "../policy/judge.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
-import type { Request } from "../policy/request.js";
+import type { Remote, Request } from "../policy/request.js";
 import type { Decision } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import { factsOf } from "./policy-facts.js";
 import { historyCommands } from "./policy-history.js";
 
-type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
+type DecisionRecord = Extract<AuditRecord, { type: "decision" }> & { readonly remote?: Remote };
 type ExecRecord = Extract<AuditRecord, { type: "exec" }>;
 type Matches = readonly { id: string; decision: Decision }[];
 
@@ -48,21 +48,22 @@ function rule(request: Request, facts: Facts): Ruling {
 }
 
 function requestOf(record: DecisionRecord, { cwd, policy }: Facts): Request {
-  const { tool, command, input, submitted = "", reader = "unknown" } = record;
+  const { tool, remote, command, input, submitted = "", reader = "unknown" } = record;
   if (input !== undefined) {
     const kind = reader === "shell" || reader === "unknown" ? reader : "program";
     const programs = kind === "program" ? reader.split(", ").map((name) => [name]) : [];
     return {
       kind: "input",
       tool,
+      remote,
       typed: input,
       submitted,
       edited: false,
       reader: { kind, programs, shellBehind: false },
     };
   }
-  const { shell = policy.settings.terminal.shell, env, unconfined } = record.arguments ?? {};
-  const common = { tool, ...(unconfined === true && ({ unconfined } as const)) };
+  const { shell = remote ? "" : policy.settings.terminal.shell, env, unconfined } = record.arguments ?? {};
+  const common = { tool, remote, ...(unconfined === true && ({ unconfined } as const)) };
   if (tool !== "terminal_open")
     return command === undefined ? { kind: "tool", tool } : { kind: "run", ...common, command };
   return { kind: "open", ...common, command, cwd, shell: String(shell), env: { ...(env as Record<string, string>) } };
@@ -127,12 +128,13 @@ export async function* replayLog(source: string, inputs: PolicyInputs): AsyncIte
       yield replayProgram(record, last.tool, { ...last.facts, cwd: record.cwd ?? last.facts.cwd });
       continue;
     }
-    const { workspace, cwd = workspace, tool } = record;
+    const { workspace, remote, cwd = remote ? "" : workspace, tool }: DecisionRecord = record;
     const there = { ...inputs, workspace };
     const known = factsIn.get(workspace) ?? factsOf(there, loadPolicy(there));
     factsIn.set(workspace, known);
     const facts = { ...known, cwd, principal };
-    lastCalls.set(principal, { facts, tool });
+    // Only a local terminal has programs at the exec gate.
+    if (!remote) lastCalls.set(principal, { facts, tool });
     const replay = isAnswer ? undefined : replayCall(record, facts);
     if (!replay || record.grant || replay.before.decision !== replay.after.decision) settled.add(call);
     if (replay) yield replay;

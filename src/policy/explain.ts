@@ -1,9 +1,10 @@
-import { shown } from "../shell/word.js";
+import { shown as withGapsShown } from "../shell/word.js";
 import type { Facts } from "./facts.js";
 import { judge } from "./judge.js";
+import { FAR_HOME, REMOTE_TERMINAL } from "./judging/far-side.js";
 import type { Zone } from "./judging/places.js";
 import { understand } from "./judging/requests.js";
-import type { RunRequest } from "./request.js";
+import type { InputRequest, Reader, Remote, RunRequest } from "./request.js";
 import type { Access } from "./rule-schema.js";
 import type { Verdict } from "./verdict.js";
 
@@ -27,18 +28,26 @@ export interface ExplainedCommand {
 
 export interface Explanation {
   readonly commands: readonly ExplainedCommand[];
-  readonly verdict: Verdict<RunRequest>;
+  readonly verdict: Verdict<RunRequest | InputRequest>;
 }
 
+const UNSEEN: Reader = { kind: "unknown", programs: [], shellBehind: false };
+
+const shown = (text: string): string => withGapsShown(text).replaceAll(FAR_HOME, "~");
+
 /** How `terminal_run` would understand and judge `command`. */
-export function explain(command: string, facts: Facts): Explanation {
-  const request: RunRequest = { kind: "run", tool: "terminal_run", command };
+export function explain(command: string, facts: Facts, remote?: Remote): Explanation {
+  const call = { tool: "terminal_run", ...(remote && { remote }) };
+  const isTyped = remote?.kind === "serial";
+  const request: RunRequest | InputRequest = isTyped
+    ? { ...call, kind: "input", typed: `${command}\r`, submitted: command, edited: false, reader: UNSEEN }
+    : { ...call, kind: "run", command };
   const { steps, places } = understand(request, facts);
   const commands = steps
-    .filter(({ kind, scope }) => kind === "command" && !scope.tentative)
+    .filter(({ kind, scope }) => kind === "command" && (isTyped || !scope.tentative))
     .map(({ words, scope, cwds, paths }) => ({
       argv: words.map((word) => shown(word.text)),
-      wrappers: scope.via.map(shown),
+      wrappers: scope.via.filter((name) => name !== REMOTE_TERMINAL).map(shown),
       ...(scope.host !== undefined && { host: shown(scope.host) }),
       cwd: scope.host === undefined ? cwds.map(shown).join(" or ") : "<unknown>",
       paths: paths

@@ -34,7 +34,7 @@ export interface Facts {
   readonly policy: Policy;
   readonly workspace: string;
   readonly home: string;
-  /** The terminal's directory. */
+  /** The terminal's directory. For a remote one, what the far side reports, or empty. */
   readonly cwd: string;
   readonly principal: string;
   /** ptygate's state and configuration folders. */
@@ -43,6 +43,8 @@ export interface Facts {
   /** What holds below the text: the exec gate, or that and a sandbox. Unknowns that they will settle are left to them. */
   readonly backing?: "gate" | "sandbox";
   readonly exec?: ExecFacts;
+  /** Set by judging, for a remote terminal: the paths that the account's home is likely to have. */
+  readonly farHomes?: readonly string[];
   /** An `ask` for which this is true is still listed, and no longer stops the request. It never lifts a `deny`. */
   readonly approved?: (match: Match) => boolean;
 }

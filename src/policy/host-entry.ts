@@ -13,3 +13,10 @@ export function coversHost(entry: string, remote: Extract<Remote, { kind: "ssh" 
   const given = remote.host.replace(/^\[(.*)\]$/, "$1").toLowerCase();
   return host !== undefined && fits(host, given) && fits(user, remote.user) && fits(port, remote.port);
 }
+
+/** The one host that `text` names, written as an entry with no wildcards. */
+export function hostNamedBy(text: string): Remote | undefined {
+  const [, user, address, name, port] = (/[*?]/.test(text) ? null : HOST_ENTRY.exec(text)) ?? [];
+  const host = address ?? name;
+  return host ? { kind: "ssh", host, ...(user && { user }), ...(port && { port: Number(port) }) } : undefined;
+}

@@ -3,9 +3,11 @@ import { messageOf } from "../common/errors.js";
 import { wordGlob } from "../shell/word-glob.js";
 import type { Facts } from "./facts.js";
 import { inputPattern, tryRule } from "./judging/conditions.js";
+import { NO_FILES, REMOTE_TERMINAL } from "./judging/far-side.js";
 import { understand } from "./judging/requests.js";
 import { MAYBE, NO } from "./judging/truth.js";
 import type { PathEntry, Policy } from "./policy.js";
+import type { Remote } from "./request.js";
 import { CONDITION_KEYS, type Conditions, listOf, type RuleDefinition } from "./rule-schema.js";
 
 export interface RuleFault {
@@ -32,7 +34,7 @@ const IMAGINARY: Facts = {
   cwd: "/home/user/project",
   principal: "",
   own: ["/home/user/.config/ptygate", "/home/user/.local/state/ptygate"],
-  files: { kind: () => "absent", target: () => undefined, names: () => [], tracked: () => false },
+  files: NO_FILES,
 };
 
 const WORD_KEYS = [
@@ -66,6 +68,11 @@ function checkPathGlob(glob: string): void {
   picomatch.makeRe(glob, { strictBrackets: true, debug: true });
 }
 
+function checkDevice(glob: string): void {
+  if (!/^(~?\/|\*\*)/.test(glob)) throw new Error("a device is named by its whole path");
+  checkPathGlob(glob);
+}
+
 function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[] {
   const faults: RuleFault[] = [];
   const check = (key: string, values: readonly string[], test: (value: string) => unknown, fix: string): void => {
@@ -83,6 +90,7 @@ function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[]
   check("flags", listOf(conditions.flags), checkFlag, 'Write it like "-f" or "--force".');
   check("all_flags", listOf(conditions.all_flags).flat(), checkFlag, 'Write it like "-f" or "--force".');
   check("path", [...listOf(conditions.path?.glob), ...listOf(conditions.path?.except)], checkPathGlob, escapeIt);
+  check("device", listOf(conditions.device), checkDevice, 'Write it like "/dev/ttyUSB*".');
   for (const key of ["input", "script"] as const) {
     check(key, listOf(conditions[key]), inputPattern, "Patterns are RE2, with no lookaround or backreference.");
   }
@@ -93,10 +101,25 @@ function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[]
   return faults;
 }
 
-/** An example is a command line, so it is taken to come from the rule's own tool and principal. */
+function exampleTerminal({ device, via }: Conditions): Remote | undefined {
+  if (device) return { kind: "serial", device: "/dev/ttyS0" };
+  return listOf(via).includes(REMOTE_TERMINAL) ? { kind: "ssh", host: "host" } : undefined;
+}
+
+/** An example is a command line, so it is taken to come from the rule's own tool, principal and kind of terminal. */
 function matches({ tool, principal, unconfined, ...rule }: RuleDefinition, command: string): boolean {
-  const { steps, places } = understand({ kind: "run", tool: "terminal_run", command }, IMAGINARY);
-  const caller = { tool: "terminal_run", principal: "", unconfined: false, places };
+  const remote = exampleTerminal(rule);
+  // No example can name the host of its terminal.
+  if (remote) rule.host = undefined;
+  const { steps, places } = understand({ kind: "run", tool: "terminal_run", command, remote }, IMAGINARY);
+  const caller = {
+    tool: "terminal_run",
+    principal: "",
+    unconfined: false,
+    places,
+    remote,
+    isOnDevice: () => !!rule.device,
+  };
   const least = rule.decision === "allow" ? MAYBE : NO;
   return steps.some((step) => tryRule(rule, true, step, caller).truth > least);
 }

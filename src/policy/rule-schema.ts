@@ -72,6 +72,7 @@ const conditions = {
   downloaded: z.boolean().optional().describe("The command runs code that a downloader fetched in the same line."),
   remote: z.boolean().optional().describe("The command runs on another host or in a container."),
   host: words.optional().describe("Globs of the host or container that the command runs on."),
+  device: words.optional().describe("Globs of the path of the terminal's serial device, or of a link to it."),
   via: words.optional().describe("Globs of a wrapper that starts the command, such as sudo, xargs or ssh."),
   tool: words.optional().describe("Globs of the MCP tool's name."),
   principal: words.optional().describe("Globs of the caller's name."),

@@ -199,3 +199,30 @@ test("simulate compares with the verdicts in the audit log, and counts an approv
     ],
   });
 });
+
+test("explain judges on a host or a device, and says whether it would open", async () => {
+  const here = machine({ [USER]: 'ssh.hosts = ["me@web:22"]' });
+  const explain = (...words) => policy(here, "explain", ...words);
+  expect((await explain("--json", "--host", "me@web:22", "--", "rm -rf ~/old")).json).toMatchObject({
+    decision: "ask",
+    opening: { decision: "allow" },
+    commands: [{ host: "web", paths: [{ path: "~/old" }] }],
+  });
+  const { output } = await explain("--device", "/dev/ttyUSB9", "--", "nand erase.chip");
+  expect(output).toMatch(/Opening the terminal: ask.*serial\.devices.*network-devices\.erase/s);
+  await expect(explain("--host", "a", "--device", "/dev/b", "--", "ls")).rejects.toThrow("one host or one device");
+});
+
+test("simulate judges what a remote terminal ran as remote", async () => {
+  const here = machine({ [USER]: 'rule = [{ id = "b", decision = "deny", host = "prod", reason = "r" }]' });
+  const log = new AuditLog(locationsOf(here.inputs.env), expect.unreachable);
+  const call = { type: "decision", call: "c", principal: "p", tool: "terminal_run", workspace: here.path("work") };
+  const ran = { ...call, level: "medium", policy: "h", enforcement: ["text"], rules: [], decision: "allow" };
+  log.append({ ...ran, command: "rm /srv/one", remote: { kind: "ssh", host: "web" } });
+  log.append({ ...ran, command: "ls", remote: { kind: "ssh", host: "prod" } });
+  log.close();
+  expect((await policy(here, "simulate", "--json")).json).toMatchObject({
+    total: 2,
+    changes: [{ command: "ls", after: "deny", rules: ["b"] }],
+  });
+});

@@ -1,6 +1,7 @@
 import { RE2JS } from "re2js";
 import { isUnknown } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
+import type { Remote } from "../request.js";
 import { type Conditions, listOf, type PathCondition, type RuleDefinition } from "../rule-schema.js";
 import { flagTest, subcommandTest, testWord } from "./argument-tests.js";
 import { PathGlob } from "./path-glob.js";
@@ -14,6 +15,9 @@ export interface Caller {
   readonly principal: string;
   readonly unconfined: boolean;
   readonly places: Places;
+  /** Where its terminal is, if not on this machine. */
+  readonly remote?: Remote;
+  readonly isOnDevice?: (glob: string) => boolean;
 }
 
 interface Trial {
@@ -107,6 +111,14 @@ function wordsTest(globs: readonly string[], wordsOf: (trial: Trial) => readonly
   return (trial) => anyOf(wordsOf(trial), (text) => testWord(glob, text, trial.speculate));
 }
 
+function hostTest(globs: readonly string[]): Test {
+  const glob = wordGlob(globs.map((one) => one.toLowerCase()));
+  return ({ step: { scope }, caller: { remote } }) =>
+    scope.host === undefined || (remote?.kind === "serial" && remote.device === scope.host)
+      ? NO
+      : testWord(glob, scope.host.toLowerCase(), true);
+}
+
 function flagsTest(spellings: readonly string[]): Test {
   const test = flagTest(spellings);
   return ({ step, speculate }) => test(step.args, speculate);
@@ -138,7 +150,7 @@ function scriptTest(patterns: readonly string[]): Test {
 /** Cheap tests first. `operands` and their counts need `subcommand` to have run. */
 const testsOf = once((conditions: Conditions): Test[] => {
   const { program, subcommand, flags, args, operands, min_operands, max_operands, input, path, env } = conditions;
-  const { tool, principal, unconfined, downloaded, remote, host, via } = conditions;
+  const { tool, principal, unconfined, downloaded, remote, host, device, via } = conditions;
   const tests: Test[] = [];
   if (program) tests.push(programTest(listOf(program)));
   if (tool) tests.push(wordsTest(listOf(tool), ({ caller }) => [caller.tool]));
@@ -147,10 +159,8 @@ const testsOf = once((conditions: Conditions): Test[] => {
   if (downloaded !== undefined) tests.push(({ step }) => truthOf(step.downloaded === downloaded));
   if (remote !== undefined) tests.push(({ step }) => truthOf((step.scope.host !== undefined) === remote));
   if (via) tests.push(wordsTest(listOf(via), ({ step }) => step.scope.via));
-  if (host) {
-    const glob = wordGlob(listOf(host));
-    tests.push(({ step: { scope } }) => (scope.host === undefined ? NO : testWord(glob, scope.host, true)));
-  }
+  if (host) tests.push(hostTest(listOf(host)));
+  if (device) tests.push(({ caller }) => truthOf(listOf(device).some((glob) => caller.isOnDevice?.(glob))));
   if (subcommand) {
     const test = subcommandTest(listOf(subcommand));
     tests.push((trial) => {
@@ -178,7 +188,14 @@ const testsOf = once((conditions: Conditions): Test[] => {
 });
 
 /** A rule as it applies to text whose reader is not known. */
-const withoutReader = once(({ input, tool, principal }: RuleDefinition): Conditions => ({ input, tool, principal }));
+const withoutReader = once(
+  ({ input, tool, principal, device }: RuleDefinition): Conditions => ({ input, tool, principal, device }),
+);
+
+/** In a remote terminal it is still known where the text goes. */
+const withoutRemoteReader = once(
+  (rule: RuleDefinition): Conditions => ({ ...withoutReader(rule), host: rule.host, remote: rule.remote }),
+);
 
 /** The help of a script, or of a program that is handed code or paths to act on, is not known to be harmless. */
 const onlyHelps = (rule: RuleDefinition, step: Step): boolean =>
@@ -204,7 +221,8 @@ export function tryRule(rule: RuleDefinition, shipped: boolean, step: Step, call
   const speculate = !lifts && (rule.subcommand !== undefined || (!shipped && rule.program !== undefined));
   const trial: Trial = { step, caller, lifts, speculate, wary: false, subcommandLength: 0, paths: [] };
   const anyReader = step.kind === "typed" && step.program === "";
-  const holds = allOf(testsOf(anyReader ? withoutReader(rule) : rule), (test) => test(trial));
+  const known = anyReader ? (caller.remote ? withoutRemoteReader : withoutReader)(rule) : rule;
+  const holds = allOf(testsOf(known), (test) => test(trial));
   if (holds === NO) return NOTHING;
   const excused = anyOf(listOf(rule.unless), (conditions) => {
     const exception: Trial = { ...trial, lifts: !lifts, speculate: lifts, wary: lifts, paths: [] };

@@ -1,11 +1,14 @@
 import { hasGap, shown } from "../../shell/word.js";
 import { lineScope, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
+import { coversDevice, isListed } from "../listed-remotes.js";
 import { joinNeeds } from "../needs.js";
-import type { Request } from "../request.js";
+import type { Remote, Request } from "../request.js";
+import { listOf, type NeedsDefinition } from "../rule-schema.js";
 import type { RuleSet, SourcedRule } from "../rule-set.js";
 import type { Decision, Match } from "../verdict.js";
 import { type Caller, type Finding, tryRule } from "./conditions.js";
+import { REMOTE_TERMINAL, remoteOf } from "./far-side.js";
 import { guardsThrowaway, isSettledBelow, startsUnderGate, worthAsking } from "./other-layers.js";
 import { isWithin } from "./path-glob.js";
 import type { PathUse } from "./places.js";
@@ -44,6 +47,10 @@ function candidates(rules: RuleSet, step: Step): Iterable<SourcedRule> {
   return found;
 }
 
+/** A shipped `allow` is for this machine, where links are followed and a sandbox stands behind it, unless it says otherwise. */
+const countsOnSandbox = ({ definition, layer }: SourcedRule): boolean =>
+  layer === "preset" && !listOf(definition.via).includes(REMOTE_TERMINAL);
+
 /** Paths that exist, or could. A pattern stands for itself only when nothing else does. */
 function localPaths(uses: readonly PathUse[]): string[] {
   const local = uses.filter((use) => !use.remote && !use.unknown);
@@ -64,14 +71,29 @@ export class Matching {
     private readonly understanding: Understanding,
   ) {
     const { tool } = request;
-    const unconfined = "unconfined" in request && request.unconfined === true;
-    this.caller = { tool, principal: facts.principal, unconfined, places: understanding.places };
+    const remote = remoteOf(request);
+    const unconfined = !remote && "unconfined" in request && request.unconfined === true;
+    const isOnDevice = (glob: string): boolean => remote?.kind === "serial" && coversDevice(glob, remote.device, facts);
+    this.caller = { tool, principal: facts.principal, unconfined, places: understanding.places, remote, isOnDevice };
     const call = stepOf("mention", lineScope(0), {});
     // The call that led to a program has had its own verdict, and a person's `allow` of it goes on holding.
     const onCall = facts.policy.rules
       .onCall(tool)
       .filter((rule) => !facts.exec || rule.definition.decision === "allow");
     this.callIsAllowed = this.tryRules(onCall, call);
+    if (remote && request.kind === "open") this.tryListed(remote);
+  }
+
+  private tryListed(remote: Remote): void {
+    const { level } = this.facts.policy;
+    if (level === "low" || isListed(remote, this.facts)) return;
+    const id = remote.kind === "ssh" ? "unlisted-host" : "unlisted-device";
+    this.own(id, lineScope(0), false, { decision: level === "high" ? "deny" : "ask" });
+  }
+
+  /** There is no sandbox to widen around a remote terminal. */
+  private needs(step: Step, paths: readonly PathUse[], stated?: NeedsDefinition): Pick<Match, "needs"> {
+    return this.caller.remote ? {} : { needs: needsOf(step, paths, this.facts.files, stated) };
   }
 
   /** One of the judge's own verdicts, which do not hold at `off`. */
@@ -87,7 +109,7 @@ export class Matching {
       const mustBeAllowed = level === "high" && step.kind !== "mention" && !step.scope.tentative;
       if (!mustBeAllowed || allowed) continue;
       const unsettled = step.words.some(({ text }) => hasGap(text));
-      this.own("not-allowed", step.scope, unsettled, { decision: "ask", needs: needsOf(step, [], this.facts.files) });
+      this.own("not-allowed", step.scope, unsettled, { decision: "ask", ...this.needs(step, []) });
     }
     for (const { concern, scope } of this.understanding.concerns) {
       const isUnread = concern === "unknown-code" || concern === "unparsable-code";
@@ -108,6 +130,7 @@ export class Matching {
       const { definition, layer } = rule;
       const lifts = definition.decision === "allow";
       if ((lifts && this.facts.policy.level !== "high") || (step.kind === "typed" && !definition.input)) continue;
+      if (lifts && this.caller.remote && step.kind === "command" && countsOnSandbox(rule)) continue;
       const finding = tryRule(definition, layer === "preset", step, this.caller);
       if (finding.truth === NO || (finding.truth === MAYBE && (lifts || step.scope.tentative))) continue;
       if (finding.truth === MAYBE && isSettledBelow(this.facts, step, finding.paths)) continue;
@@ -134,7 +157,7 @@ export class Matching {
       ...(hint && { hint }),
       ...(loses && shownPaths.length > 0 && { loses }),
       ...(decision === "allow" && layer !== "preset" && { liftsTree: true }),
-      ...(decision === "ask" && { needs: needsOf(step, paths, this.facts.files, definition.needs) }),
+      ...(decision === "ask" && this.needs(step, paths, definition.needs)),
     };
     this.add(match, step.scope, unsettled, shownPaths);
   }

@@ -196,7 +196,7 @@ export class PathCollector {
         : "";
       const spelled =
         local === absolute ? local : resolve(unknown ? `${home}/${tail.startsWith("/") ? "" : NAME}${tail}` : absolute);
-      const path = local ?? spelled;
+      const path = local ?? places.underFarHome(spelled);
       const deep = recursive && (remote || unknown || !this.isOneFile(path));
       const fresh = !remote && !unknown && !hasGap(cwd) && disk.isNew(path);
       return {

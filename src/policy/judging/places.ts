@@ -1,3 +1,4 @@
+import { join } from "node:path/posix";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
 import { hasGap, SOME } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
@@ -86,6 +87,30 @@ export class Places {
     return zone;
   }
 
+  /** In a remote terminal, the account's home has one name however it is spelled. */
+  underFarHome(path: string): string {
+    const home = this.facts.farHomes?.find((folder) => isWithin(path, folder));
+    return home === undefined ? path : this.layout.home + path.slice(home.length);
+  }
+
+  /** Whether its name alone puts `path` in a scratch or disposable folder. */
+  isNamedThrowaway(path: string): boolean {
+    const named = this.underFarHome(path);
+    return this.layout.lists.write.near(named).some(({ glob }) => glob.test(named)) || this.isNamedDisposable(path);
+  }
+
+  private isNamedDisposable(relative: string): boolean {
+    const path = join(this.layout.workspace, relative);
+    return this.layout.lists.disposable.near(path).some(({ glob }) => glob.test(path));
+  }
+
+  /** No git can be asked there, so the name counts only below the directory that the command works in. */
+  private isFarDisposable(path: string, from: string | undefined): boolean {
+    if (!this.facts.farHomes || from === undefined) return false;
+    const folder = this.underFarHome(from);
+    return folder !== "/" && isWithin(path, folder) && this.isNamedDisposable(path.slice(folder.length));
+  }
+
   /** Whether a path that sets out `from` a folder steps out of a workspace or home that lies in the scratch folder `root`. */
   private stepsOut(from: string | undefined, root: string): boolean {
     const { home, workspace } = this.layout;
@@ -107,7 +132,7 @@ export class Places {
     };
     const writable = lists.write.near(path);
     if (writable.some(isScratch)) return "scratch";
-    if (remote) return "outside";
+    if (remote) return this.isFarDisposable(path, from) ? "disposable" : "outside";
     if (path !== workspace && lists.disposable.near(path).some(({ glob }) => glob.test(path))) {
       // Asking git takes milliseconds, and a build deletes hundreds of files that it has just made.
       const isNew = (): boolean => !hasGap(path) && this.facts.exec?.holdsOlderWork(path) === false;
@@ -132,9 +157,10 @@ export class Places {
         ) as Truth;
       case "own":
       case "installed": {
-        const folders = use.remote ? [] : place === "own" ? own : installed;
+        // The host of a remote terminal could be this machine.
+        const folders = place === "own" ? (use.remote && !this.facts.farHomes ? [] : own) : use.remote ? [] : installed;
         const inside = folders.some((folder) => isWithin(use.path, folder) || isWithin(use.spelled, folder));
-        return this.certainty(use, inside ? YES : this.reaches(use, folders));
+        return this.certainty(use, inside ? YES : use.remote ? NO : this.reaches(use, folders));
       }
       default:
         if (use.unknown) return use.access === "write" || use.access === "delete" ? MAYBE : NO;

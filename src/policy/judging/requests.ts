@@ -7,6 +7,7 @@ import { lineScope, MAX_COMMAND_BYTES, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { readingOf } from "../reader.js";
 import type { InputRequest, OpenRequest, Request } from "../request.js";
+import { FAR_HOME, farDirectory, farFacts, farScope, remoteOf } from "./far-side.js";
 import { invocationOf, isShell, programOf } from "./invocation.js";
 import { readProgram } from "./programs.js";
 import { stepOf } from "./step.js";
@@ -27,17 +28,28 @@ function startIn(cwd: string, { home, own }: Facts): State {
   return withVariable(initialState([cwd], home), "PTYGATE_HOME", [own[0] ?? UNKNOWN]);
 }
 
-function readOpen(request: OpenRequest, facts: Facts, line: Understanding, scope: Scope): void {
+/** A remote login begins at home. */
+function directoryOf(request: Request, facts: Facts): string {
+  if (request.kind !== "open") return facts.cwd;
+  return request.remote ? resolve(FAR_HOME, request.cwd.replace(/^~(?=\/|$)/, ".")) : resolve(facts.cwd, request.cwd);
+}
+
+function readOpen(request: OpenRequest, start: State, line: Understanding, scope: Scope): void {
   // What is not in `command` has no span to point at.
-  const around: Scope = { ...lineScope(0), nested: true, via: ["terminal_open"] };
-  const cwd = resolve(facts.cwd, request.cwd);
-  let state = startIn(cwd, facts);
-  line.mention([{ text: cwd }], state, around);
+  const around: Scope = { ...lineScope(0), host: scope.host, nested: true, via: [...scope.via, "terminal_open"] };
+  let state = start;
+  line.mention(
+    state.cwds.map((text) => ({ text })),
+    state,
+    around,
+  );
   for (const [name, value] of Object.entries(request.env)) {
     line.assign(name, value, state, around);
     state = withVariable(state, name, [value], true);
   }
-  const { shell, command } = request;
+  const { command } = request;
+  const isLeftToHost = request.remote && ["", "none"].includes(request.shell);
+  const shell = isLeftToHost ? "sh" : request.shell;
   const isKnownShell = isShell(invocationOf(programOf(shell), []));
   if (!isKnownShell || !SYSTEM_SHELL.test(shell)) {
     const words = [shell, ...(command === undefined || isKnownShell ? [] : ["-c", command])].map((text) => ({ text }));
@@ -46,9 +58,8 @@ function readOpen(request: OpenRequest, facts: Facts, line: Understanding, scope
   if (command !== undefined) line.shell.script(command, state, { ...scope, tentative: !isKnownShell });
 }
 
-function readInput({ submitted, reader, edited }: InputRequest, facts: Facts, line: Understanding, scope: Scope): void {
+function readInput({ submitted, reader, edited }: InputRequest, state: State, line: Understanding, scope: Scope): void {
   const { shells, clients, unknown } = readingOf(reader);
-  const state = startIn(facts.cwd, facts);
   const isShellSure = reader.kind === "shell" || shells.length > 0;
   if (isShellSure && edited) line.concern("edited", scope);
   if (submitted.trim() === "") return;
@@ -71,7 +82,7 @@ function readInput({ submitted, reader, edited }: InputRequest, facts: Facts, li
 }
 
 /** Everything that a request would do. Throws GateError for one that is too long or too deeply nested. */
-export function understand(request: Request, facts: Facts): Understanding {
+export function understand(request: Request, given: Facts): Understanding {
   const texts = textsOf(request);
   const bytes = texts.reduce((sum, text) => sum + Buffer.byteLength(text), 0);
   // The kernel has its own limit for a program's arguments.
@@ -82,12 +93,22 @@ export function understand(request: Request, facts: Facts): Understanding {
       next: "Send it in smaller parts.",
     });
   }
+  const remote = remoteOf(request);
+  const cwd = directoryOf(request, given);
+  const facts = remote ? farFacts({ ...given, cwd }, remote) : given;
   const line = new Understanding(facts, bytes);
-  const scope = lineScope(texts[0]?.length ?? 0);
+  const whole = lineScope(texts[0]?.length ?? 0);
+  const scope = remote ? farScope(whole, remote) : whole;
+  const state = startIn(remote ? farDirectory(cwd, line.places) : cwd, facts);
   return line.within(scope, () => {
-    if (request.kind === "run") line.shell.script(request.command, startIn(facts.cwd, facts), scope);
-    else if (request.kind === "open") readOpen(request, facts, line, scope);
+    if (request.kind === "run") line.shell.script(request.command, state, scope);
+    else if (request.kind === "open") readOpen(request, state, line, scope);
     else if (request.kind === "exec") readProgram(request, facts, line, scope);
-    else if (request.kind === "input") readInput(request, facts, line, scope);
+    else if (request.kind === "input") readInput(request, state, line, scope);
+    // What listens on a serial line may be no shell.
+    if (request.kind === "run" && remote?.kind === "serial")
+      line.steps.push(stepOf("typed", scope, { inputs: [request.command] }));
+    // A rule on a host or device holds for all that is sent there, though it is no command.
+    if (remote && texts[0]?.trim() && line.steps.every(({ kind }) => kind === "typed")) line.mention([], state, scope);
   });
 }

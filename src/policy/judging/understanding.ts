@@ -308,6 +308,6 @@ export class Understanding implements World, Ground {
     const paths = text.startsWith("/") ? [text] : state.cwds.map((cwd) => `${cwd}/${text}`);
     this.budget.spend(8 * paths.length);
     // Two uses of one unknown path, such as "$installer", are taken to be the same file.
-    return paths.map((path) => this.disk.resolve(path) ?? path);
+    return paths.map((path) => this.places.underFarHome(this.disk.resolve(path) ?? path));
   }
 }

@@ -1,0 +1,68 @@
+// A terminal on another host or device. Nothing of its disk is known, so its paths are judged by their names alone.
+import { resolve } from "node:path/posix";
+import { hasGap, NAME } from "../../shell/word.js";
+import type { Scope } from "../../shell/world.js";
+import type { Facts, FileFacts } from "../facts.js";
+import type { PathLists } from "../policy.js";
+import type { Remote, Request } from "../request.js";
+import { REMOTE_DIRECTORY } from "./path-uses.js";
+import type { Places } from "./places.js";
+import { once } from "./truth.js";
+
+/** Stands for the account's home, wherever that is. */
+export const FAR_HOME = "/home/~";
+/** What rules see in `via`. */
+export const REMOTE_TERMINAL = "remote_terminal";
+
+const USUAL_HOME = /^\/(root|(home|Users)\/[^/]+)(?=\/|$)/;
+const MAX_PATH_LENGTH = 4096;
+const MAX_DEPTH = 16;
+
+export const NO_FILES: FileFacts = {
+  kind: () => "absent",
+  target: () => undefined,
+  names: () => [],
+  tracked: () => false,
+};
+
+export const remoteOf = (request: Request): Remote | undefined => ("remote" in request ? request.remote : undefined);
+
+/** A level's names for throwaway folders mean the same on any machine. What people list is about this one. */
+const farListsOf = once(
+  ({ write, disposable }: PathLists): PathLists => ({
+    write: write.filter(({ preset }) => preset),
+    disposable: disposable.filter(({ preset }) => preset),
+    hide: [],
+    read_only: [],
+  }),
+);
+
+function likelyHomes(remote: Remote, cwd: string): string[] {
+  const user = remote.kind === "ssh" ? remote.user : undefined;
+  if (user === undefined) return USUAL_HOME.exec(cwd)?.slice(0, 1) ?? [];
+  return user === "root" ? ["/root"] : [`/home/${user}`, `/Users/${user}`];
+}
+
+export const farFacts = ({ policy, principal, cwd, own }: Facts, remote: Remote): Facts => ({
+  policy: { ...policy, paths: farListsOf(policy.paths) },
+  workspace: `/${NAME}/project`,
+  home: FAR_HOME,
+  cwd,
+  principal,
+  own,
+  files: NO_FILES,
+  farHomes: likelyHomes(remote, cwd),
+});
+
+export const farScope = (scope: Scope, remote: Remote): Scope =>
+  remote.kind === "ssh"
+    ? { ...scope, host: remote.host.replace(/^\[(.*)\]$|\.$/, "$1"), via: [REMOTE_TERMINAL, "ssh"] }
+    : { ...scope, host: remote.device, via: [REMOTE_TERMINAL] };
+
+/** The far side can report any directory, so one in which everything could be deleted freely is not believed. */
+export function farDirectory(reported: string, places: Places): string {
+  if (!reported.startsWith("/") || hasGap(reported) || reported.length > MAX_PATH_LENGTH) return REMOTE_DIRECTORY;
+  const path = resolve(reported);
+  if (!places.isNamedThrowaway(path)) return path;
+  return `/${NAME}`.repeat(Math.min(Math.max(2, path.split("/").length - 1), MAX_DEPTH));
+}

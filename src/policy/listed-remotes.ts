@@ -1,0 +1,25 @@
+import { join } from "node:path/posix";
+import { escapeGlob, Globber } from "../shell/globs.js";
+import { alternativesOf } from "../shell/word-glob.js";
+import type { Facts } from "./facts.js";
+import { coversHost } from "./host-entry.js";
+import { Disk } from "./judging/disk.js";
+import { PathGlob } from "./judging/path-glob.js";
+import type { Remote } from "./request.js";
+
+/** Whether `glob` matches the real path `device`, or a link that leads there. */
+export function coversDevice(glob: string, device: string, { files, home }: Facts): boolean {
+  if (new PathGlob(glob, { home, workspace: "/" }, false).test(device)) return true;
+  const disk = new Disk(files);
+  const globber = new Globber({ names: (folder) => files.names(disk.resolve(folder) ?? folder) });
+  return alternativesOf(glob.startsWith("~/") ? join(escapeGlob(home), glob.slice(2)) : glob).some((one) =>
+    globber.matches(one, []).paths.some((path) => disk.resolve(path) === device),
+  );
+}
+
+export function isListed(remote: Remote, facts: Facts): boolean {
+  const { ssh, serial } = facts.policy.settings;
+  return remote.kind === "ssh"
+    ? ssh.hosts.some((entry) => coversHost(entry, remote))
+    : serial.devices.some((entry) => coversDevice(entry, remote.device, facts));
+}
