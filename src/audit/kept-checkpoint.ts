@@ -1,10 +1,16 @@
 import { readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { GateError } from "../common/errors.js";
-import { type Head, headAt } from "./chain.js";
-import type { PublicKey } from "./keys.js";
+import { type Head, headAt, MAX_LINE_BYTES, parseObject } from "./chain.js";
+import type { KeyHistory } from "./key-history.js";
+import { handoverFileIn } from "./key-rotation.js";
 
 // A chain cannot show that its own end was cut off. A copy of its latest checkpoint, kept beside the key, can.
+
+export interface KeptHead extends Head {
+  /** It names a key that the log does not lead to, as when the end was cut off along with a handover. */
+  readonly isOfUnknownKey?: boolean;
+}
 
 const fileIn = (keysFolder: string): string => join(keysFolder, "audit-checkpoint.json");
 
@@ -15,24 +21,27 @@ export function keepCheckpoint(keysFolder: string, line: string): void {
   renameSync(draft, fileIn(keysFolder));
 }
 
-/** Far more than a checkpoint takes. */
-const MAX_BYTES = 64 * 1024;
-
-function readCheckpoint(file: string, key: PublicKey): Head | undefined {
+function readLine(file: string): Buffer {
   const stats = statSync(file, { throwIfNoEntry: false });
-  if (!stats?.isFile() || stats.size > MAX_BYTES) return undefined;
-  const line = Buffer.from(readFileSync(file, "utf8").trim());
-  return key.signed(line) ? headAt(line) : undefined;
+  return Buffer.from(stats?.isFile() && stats.size <= MAX_LINE_BYTES ? readFileSync(file, "utf8").trim() : "");
 }
 
-export const readKeptCheckpoint = (keysFolder: string, key: PublicKey): Head | undefined =>
-  readCheckpoint(fileIn(keysFolder), key);
+/** The furthest that the files beside the key show the log to have come. */
+export function readKeptCheckpoint(keysFolder: string, history: KeyHistory): Head | undefined {
+  const lines = [fileIn(keysFolder), handoverFileIn(keysFolder)].map(readLine);
+  const heads = lines.filter((line) => history.signed(line)).map(headAt);
+  return heads.sort((one, other) => one.seq - other.seq).at(-1);
+}
 
-export function readGivenCheckpoint(file: string, key: PublicKey): Head {
-  const head = readCheckpoint(file, key);
-  if (head) return head;
+export function readGivenCheckpoint(file: string, history: KeyHistory): KeptHead {
+  const line = readLine(file);
+  if (history.signed(line)) return headAt(line);
+  const { type, seq, key } = parseObject(line) ?? {};
+  if (type === "checkpoint" && Number.isInteger(seq) && !history.keys.some(({ id }) => id === key)) {
+    return { ...headAt(line), isOfUnknownKey: true };
+  }
   throw new GateError("invalid", {
-    what: `${file} is not a file with one checkpoint signed by key ${key.id}.`,
-    next: "Give --checkpoint an exact copy of a checkpoint line. If it is one, the log's key has been replaced.",
+    what: `${file} is not a file with one checkpoint signed by key ${history.keyAt(Number(seq)).id}.`,
+    next: "Give --checkpoint an exact copy of a checkpoint line.",
   });
 }

@@ -36,10 +36,30 @@ function unseal(line: Buffer, seal: Seal): { body: Buffer; value: Buffer } | und
 
 export class PublicKey {
   readonly id: string;
+  /** SPKI DER, in base64. */
+  readonly encoded: string;
 
   constructor(private readonly key: KeyObject) {
     const der = key.export({ type: "spki", format: "der" });
     this.id = createHash("sha256").update(der).digest("hex").slice(0, 16);
+    this.encoded = der.toString("base64");
+  }
+
+  static decode(encoded: string): PublicKey | undefined {
+    try {
+      const key = createPublicKey({ key: Buffer.from(encoded, "base64"), format: "der", type: "spki" });
+      return key.asymmetricKeyType === "ed25519" ? new PublicKey(key) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  equals(other: PublicKey): boolean {
+    return this.encoded === other.encoded;
+  }
+
+  vouches(text: string, voucher: string): boolean {
+    return verify(null, Buffer.from(text), this.key, Buffer.from(voucher, "base64"));
   }
 
   get pem(): string {
@@ -69,6 +89,10 @@ export class PrivateKey {
   /** `body` is a JSON object that lacks its closing brace. */
   withSignature(body: string): string {
     return body + endingOf(SIGNATURE, sign(null, Buffer.from(body), this.key));
+  }
+
+  vouch(text: string): string {
+    return sign(null, Buffer.from(text), this.key).toString("base64");
   }
 
   withMac(body: string): string {
@@ -101,8 +125,11 @@ export const publicKeyFileIn = (folder: string): string => join(folder, PUBLIC_K
 export const readPublicKey = (file: string): PublicKey =>
   new PublicKey(readKey(file, createPublicKey, `Give --key the ${PUBLIC_KEY_FILE} of the host that wrote the log.`));
 
-export function readPrivateKey(folder: string): PrivateKey | undefined {
-  const file = join(folder, PRIVATE_KEY_FILE);
+export const privateKeyFileIn = (folder: string): string => join(folder, PRIVATE_KEY_FILE);
+
+export const readPrivateKey = (folder: string): PrivateKey | undefined => readPrivateKeyFile(privateKeyFileIn(folder));
+
+export function readPrivateKeyFile(file: string): PrivateKey | undefined {
   if (!existsSync(file)) return undefined;
   return new PrivateKey(readKey(file, createPrivateKey, "Restore it, or move it away to have a new one made."));
 }
@@ -110,13 +137,13 @@ export function readPrivateKey(folder: string): PrivateKey | undefined {
 export function readOrMakePrivateKey(folder: string): PrivateKey {
   makePrivateFolder(folder);
   const found = readPrivateKey(folder);
-  const key = found ?? makePrivateKey(folder);
+  const key = found ?? makePrivateKey(privateKeyFileIn(folder));
   if (!found || !existsSync(publicKeyFileIn(folder))) replacePrivateFile(publicKeyFileIn(folder), key.publicKey.pem);
   return key;
 }
 
-function makePrivateKey(folder: string): PrivateKey {
+export function makePrivateKey(file: string): PrivateKey {
   const { privateKey } = generateKeyPairSync("ed25519");
-  replacePrivateFile(join(folder, PRIVATE_KEY_FILE), privateKey.export({ type: "pkcs8", format: "pem" }).toString());
+  replacePrivateFile(file, privateKey.export({ type: "pkcs8", format: "pem" }).toString());
   return new PrivateKey(privateKey);
 }

@@ -1,4 +1,4 @@
-import { createReadStream, readdirSync, statSync } from "node:fs";
+import { closeSync, createReadStream, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { GateError, messageOf } from "../common/errors.js";
 import { MAX_LINE_BYTES, NEWLINE } from "./chain.js";
@@ -22,6 +22,24 @@ export function logFilesAt(path: string): string[] {
       what: `No audit log can be read at ${path} (${messageOf(error)}).`,
       next: "Name a .jsonl file, or the folder that holds them.",
     });
+  }
+}
+
+/** Nothing where there is no plain file that starts with a whole line. */
+export function readFirstLine(file: string): Buffer | undefined {
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return undefined;
+  const descriptor = openSync(file, "r");
+  try {
+    for (let length = 2048; length <= MAX_LINE_BYTES; length *= 4) {
+      const buffer = Buffer.alloc(length);
+      const bytesRead = readSync(descriptor, buffer, 0, length, 0);
+      const end = buffer.indexOf(NEWLINE);
+      if (end >= 0) return buffer.subarray(0, end);
+      if (bytesRead < length) break;
+    }
+    return undefined;
+  } finally {
+    closeSync(descriptor);
   }
 }
 

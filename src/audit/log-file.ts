@@ -10,11 +10,12 @@ import {
   openSync,
   readdirSync,
   readSync,
+  rmSync,
   type Stats,
   statSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { makePrivateFolder, replacePrivateFile } from "../common/private-files.js";
 import { MAX_LINE_BYTES, NEWLINE } from "./chain.js";
 
@@ -23,6 +24,26 @@ const FILE_NAME = new RegExp(`^[0-9]{${SEQ_DIGITS}}\\.jsonl$`);
 
 const pathOf = (folder: string, firstSeq: number): string =>
   join(folder, `${String(firstSeq).padStart(SEQ_DIGITS, "0")}.jsonl`);
+
+const DRAFT_NAME = /^[0-9]+\.jsonl\.[0-9]+\.tmp$/;
+
+export const firstSeqOf = (path: string): number => Number.parseInt(basename(path), 10);
+
+/** The files that a writer made, from oldest to newest. */
+export const ownLogFiles = (folder: string): string[] =>
+  readdirSync(folder)
+    .filter((name) => FILE_NAME.test(name))
+    .sort()
+    .map((name) => join(folder, name));
+
+export function syncFolder(folder: string): void {
+  const entries = openSync(folder, "r");
+  try {
+    fsyncSync(entries);
+  } finally {
+    closeSync(entries);
+  }
+}
 
 // The kernel lets root, and any open descriptor, write whatever the mode says. Whoever set the mode meant otherwise.
 const isWritableFolder = (stats: Stats): boolean => stats.isDirectory() && (stats.mode & 0o700) === 0o700;
@@ -50,21 +71,21 @@ export class LogFile {
     const stats = statSync(folder, { throwIfNoEntry: false });
     if (stats && !isWritableFolder(stats)) throw new Error(`${folder} is not a writable folder`);
     makePrivateFolder(folder);
-    const names = readdirSync(folder).filter((name) => FILE_NAME.test(name));
-    const newest = names.sort().at(-1);
-    return newest === undefined ? undefined : new LogFile(join(folder, newest), Number.parseInt(newest, 10));
+    // What a crash or a full disk left of a new file.
+    for (const name of readdirSync(folder)) if (DRAFT_NAME.test(name)) rmSync(join(folder, name), { force: true });
+    const newest = ownLogFiles(folder).at(-1);
+    return newest === undefined ? undefined : new LogFile(newest, firstSeqOf(newest));
   }
 
   /** The file appears with its first line whole, or not at all. */
   static create(folder: string, firstSeq: number, firstLine: string): LogFile {
     replacePrivateFile(pathOf(folder, firstSeq), `${firstLine}\n`);
-    const entries = openSync(folder, "r");
-    try {
-      fsyncSync(entries);
-    } finally {
-      closeSync(entries);
-    }
+    syncFolder(folder);
     return new LogFile(pathOf(folder, firstSeq), firstSeq);
+  }
+
+  get bytes(): number {
+    return this.size;
   }
 
   /** False once the file was deleted, replaced, written by another or locked: a write would succeed all the same. */

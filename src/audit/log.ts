@@ -1,31 +1,54 @@
 import { GateError, messageOf } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
-import { bodyAfter, EMPTY_CHAIN, type Head, MAX_LINE_BYTES, sha256 } from "./chain.js";
+import { bodyAfter, EMPTY_CHAIN, type Head, MAX_LINE_BYTES, parseObject, sha256 } from "./chain.js";
 import { keepCheckpoint, readKeptCheckpoint } from "./kept-checkpoint.js";
+import { KeyHistory } from "./key-history.js";
+import { handoverFileIn, prepareNextKey, settleRotation } from "./key-rotation.js";
 import { type PrivateKey, readOrMakePrivateKey } from "./keys.js";
-import { LogFile } from "./log-file.js";
+import { readFirstLine } from "./lines.js";
+import { LogFile, ownLogFiles } from "./log-file.js";
 import type { AuditEvent } from "./record.js";
 import { type Findings, resume } from "./resume.js";
 import type { Checkpoint } from "./stored-record.js";
+import type { KeyEvent } from "./upkeep-events.js";
 
 /** Short of the promised second, because timers run late. */
 const CHECKPOINT_DELAY_MS = 900;
 
-interface Writer {
-  readonly file: LogFile;
+interface Signer {
   readonly key: PrivateKey;
+  readonly history: KeyHistory;
 }
 
-const checkpointAfter = (head: Head, key: PrivateKey, reason: Checkpoint["reason"], findings?: Findings): string =>
-  key.withSignature(bodyAfter(head, { type: "checkpoint", reason, key: key.publicKey.id, ...findings }));
+interface Writer extends Signer {
+  readonly file: LogFile;
+}
+
+const checkpointAfter = (
+  head: Head,
+  key: PrivateKey,
+  reason: Checkpoint["reason"],
+  more?: Partial<Checkpoint>,
+): string => key.withSignature(bodyAfter(head, { type: "checkpoint", reason, key: key.publicKey.id, ...more }));
+
+const retiredKey = (folder: string, history: KeyHistory): GateError =>
+  new GateError("bad_config", {
+    what: `The audit key in ${folder} was retired, and key ${history.current.id} took over.`,
+    next: "Restore that key, or move this one away to have a new one made.",
+  });
 
 /** Writes the chain that audit/README.md describes. Its caller redacts, and sees to it that there is one writer. */
 export class AuditLog {
+  /** A file that has reached this size takes no more records. */
+  rotateBytes = Number.POSITIVE_INFINITY;
+  /** How many files this writer has begun. */
+  rotations = 0;
   private writer: Writer | undefined;
   private head = EMPTY_CHAIN;
   private checkpointTimer: NodeJS.Timeout | undefined;
   private keptSeq = 0;
   private isStopDue = false;
+  private loss: { records: number; since: string } | undefined;
 
   constructor(
     private readonly locations: Locations,
@@ -46,18 +69,67 @@ export class AuditLog {
     return this.reporting(`One ${event.type} record was lost.`, () => this.record(event, false));
   }
 
+  /** For what must be provable before it happens: on return the disk has the record and a checkpoint after it. */
+  appendSigned(event: AuditEvent): void {
+    this.record(event, false);
+    const line = this.checkpoint(this.open(), "interval", true);
+    this.reporting("A checkpoint was not kept beside the key.", () => this.keep(line, this.head.seq));
+  }
+
+  currentFile(): { startedMs: number; history: KeyHistory } {
+    const { file, history } = this.open();
+    const line = readFirstLine(file.path);
+    return { startedMs: Date.parse(String(line && parseObject(line)?.time)), history };
+  }
+
+  /** Goes on in a new file. */
+  rotate(): void {
+    this.startFile(...this.endFile());
+  }
+
+  rotateKey(by: string): KeyEvent {
+    let what = "The key was not rotated.";
+    try {
+      const [head, { key: old, history }] = this.endFile();
+      const key = prepareNextKey(this.locations.keys);
+      const { file } = this.startFile(head, { key, history: history.handedOver(head, old, key.publicKey) });
+      what = "The new key is in force, but the old one is not destroyed yet, and nothing runs until it is.";
+      settleRotation(this.locations.keys, file.path);
+      const event = { type: "key", state: "rotated", key: key.publicKey.id, previous: old.publicKey.id, by } as const;
+      this.tryAppend(event);
+      return event;
+    } catch (error) {
+      // The next record finds out from the disk which key is in force, as after a crash.
+      this.release();
+      throw this.failure(what, error);
+    }
+  }
+
   close(): void {
     clearTimeout(this.checkpointTimer);
     this.checkpointTimer = undefined;
     this.reporting("The last checkpoint was not written.", () => {
-      if (this.isStopDue) this.keep(this.checkpoint(this.open(), "stop"), this.head.seq);
+      if (this.isStopDue) this.keep(this.checkpoint(this.open(), "stop", true), this.head.seq);
     });
     this.isStopDue = false;
     this.reporting("The log was not closed.", () => this.release());
   }
 
   private record(event: AuditEvent, sync: boolean): void {
-    const { file, key } = this.open();
+    try {
+      let writer = this.open();
+      if (writer.file.bytes >= this.rotateBytes) writer = this.startFile(...this.endFile());
+      if (this.loss) this.writeEvent(writer, { type: "loss", ...this.loss }, false);
+      this.loss = undefined;
+      this.writeEvent(writer, event, sync);
+    } catch (error) {
+      this.loss ??= { records: 0, since: new Date().toISOString() };
+      this.loss.records++;
+      throw error;
+    }
+  }
+
+  private writeEvent({ file, key }: Writer, event: AuditEvent, sync: boolean): void {
     this.write(file, key.withMac(bodyAfter(this.head, event)), sync);
     this.isStopDue = true;
     this.checkpointTimer ??= setTimeout(() => this.onCheckpointDue(), CHECKPOINT_DELAY_MS).unref();
@@ -67,7 +139,7 @@ export class AuditLog {
     this.checkpointTimer = undefined;
     this.reporting("A checkpoint was not written.", () => {
       const writer = this.open();
-      const line = this.checkpoint(writer, "interval");
+      const line = this.checkpoint(writer, "interval", false);
       const { seq } = this.head;
       writer.file.syncInBackground((error) => {
         if (writer !== this.writer) return;
@@ -79,9 +151,9 @@ export class AuditLog {
     });
   }
 
-  private checkpoint({ file, key }: Writer, reason: "interval" | "stop"): string {
+  private checkpoint({ file, key }: Writer, reason: "interval" | "stop", sync: boolean): string {
     const line = checkpointAfter(this.head, key, reason);
-    this.write(file, line, reason === "stop");
+    this.write(file, line, sync);
     return line;
   }
 
@@ -101,24 +173,37 @@ export class AuditLog {
   private open(): Writer {
     if (this.writer?.file.isInPlace()) return this.writer;
     this.release();
-    const key = readOrMakePrivateKey(this.locations.keys);
-    const kept = readKeptCheckpoint(this.locations.keys, key.publicKey);
-    const newest = LogFile.openNewest(this.locations.audit);
+    const { audit, keys } = this.locations;
+    const newest = LogFile.openNewest(audit);
     try {
+      settleRotation(keys, newest?.path);
+      const key = readOrMakePrivateKey(keys);
+      const history = KeyHistory.find([...ownLogFiles(audit), handoverFileIn(keys)], key.publicKey);
+      if (!history.current.equals(key.publicKey)) throw retiredKey(keys, history);
+      const kept = readKeptCheckpoint(keys, history);
       const { head, findings } = resume(newest, key, kept && kept.seq > this.head.seq ? kept : this.head);
-      if (!newest || findings) return this.startFile(head, key, findings);
+      if (!newest || findings) return this.startFile(head, { key, history }, findings);
       this.head = head;
-      this.writer = { file: newest, key };
+      this.writer = { file: newest, key, history };
       return this.writer;
     } finally {
       if (newest !== this.writer?.file) newest?.close();
     }
   }
 
-  private startFile(head: Head, key: PrivateKey, findings?: Findings): Writer {
-    const line = checkpointAfter(head, key, "start", findings);
+  /** The end of a file is on disk before the next one refers to it. If that one fails, `open` looks at what is there. */
+  private endFile(): [Head, Signer] {
+    const writer = this.open();
+    this.checkpoint(writer, "interval", true);
+    this.release();
+    return [this.head, writer];
+  }
+
+  private startFile(head: Head, { key, history }: Signer, findings?: Findings): Writer {
+    const line = checkpointAfter(head, key, "start", { ...findings, ...history.members });
     const seq = head.seq + 1;
-    this.writer = { file: LogFile.create(this.locations.audit, seq, line), key };
+    this.writer = { file: LogFile.create(this.locations.audit, seq, line), key, history };
+    this.rotations++;
     this.head = { seq, hash: sha256(line) };
     if (findings?.fault) {
       const what = `The audit log was changed, and goes on in ${this.writer.file.path}.`;

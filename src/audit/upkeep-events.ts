@@ -10,7 +10,7 @@ const recordingFile = z.object({
   sha256: sha256Hex.describe("Of the whole file."),
 });
 
-const recordingEvent = z.object({
+export const recordingEventSchema = z.object({
   type: z.literal("recording"),
   state: z
     .enum(["closed", "failed", "found"])
@@ -21,7 +21,7 @@ const recordingEvent = z.object({
   ...recordingFile.shape,
 });
 
-const retentionEvent = z.object({
+export const retentionEventSchema = z.object({
   type: z.literal("retention"),
   setting: z.enum(["retain_days", "retain_bytes"]).describe("The setting that called for the removal."),
   limit: z.int().describe("Its value."),
@@ -49,15 +49,15 @@ const keyEvent = z.object({
 
 const lossEvent = z.object({
   type: z.literal("loss"),
-  records: z.int().describe("How many records could not be written. None of them was leave to run anything."),
+  records: z.int().describe("How many records could not be written. Nothing new ran without its record."),
   since: z.string().describe("When the first of them was due."),
 });
 
-export const upkeepEvents = [recordingEvent, retentionEvent, keyEvent, lossEvent] as const;
+export const upkeepEvents = [recordingEventSchema, retentionEventSchema, keyEvent, lossEvent] as const;
 
 export type RecordingFile = z.infer<typeof recordingFile>;
-export type RecordingEvent = z.infer<typeof recordingEvent>;
-export type RetentionEvent = z.infer<typeof retentionEvent>;
+export type RecordingEvent = z.infer<typeof recordingEventSchema>;
+export type RetentionEvent = z.infer<typeof retentionEventSchema>;
 export type KeyEvent = z.infer<typeof keyEvent>;
 export type UpkeepEvent = z.infer<(typeof upkeepEvents)[number]>;
 

@@ -1,8 +1,10 @@
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { GateError } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
 import { readGivenCheckpoint, readKeptCheckpoint } from "./kept-checkpoint.js";
-import { publicKeyFileIn, readPrivateKey, readPublicKey } from "./keys.js";
+import { KeyHistory } from "./key-history.js";
+import { handoverFileIn } from "./key-rotation.js";
+import { privateKeyFileIn, publicKeyFileIn, readPrivateKey, readPublicKey } from "./keys.js";
 import { logFilesAt } from "./lines.js";
 import { type Verification, verifyLog } from "./verify.js";
 
@@ -13,7 +15,11 @@ export interface Target {
   readonly keyFile?: string;
   /** Holds one checkpoint line that was kept away from the log. */
   readonly checkpointFile?: string;
+  /** The folder of recordings, or false to leave them out. By default this user's, for this user's log. */
+  readonly recordings?: string | false;
 }
+
+const MAX_ATTEMPTS = 5;
 
 const noLog = (path: string): GateError =>
   new GateError("not_found", {
@@ -24,22 +30,58 @@ const noLog = (path: string): GateError =>
 const isSameFolder = (one: string, other: string): boolean =>
   one === other || (existsSync(one) && existsSync(other) && realpathSync(one) === realpathSync(other));
 
-/** Verifies a log with all that this user has: the public key, and if it is theirs, what is kept beside it. */
-export async function verifyAt(locations: Locations, target: Target = {}): Promise<Verification> {
+async function verifyOnce(locations: Locations, target: Target): Promise<Verification> {
   const { path = locations.audit, keyFile, checkpointFile } = target;
   const isOwnLog = isSameFolder(path, locations.audit);
+  const privateKey = readPrivateKey(locations.keys);
   const list = (): string[] => (isOwnLog && !existsSync(path) ? [] : logFilesAt(path));
-  const ownKey = readPrivateKey(locations.keys);
-  if (!ownKey && list().length === 0) throw noLog(path);
+  if (!privateKey && list().length === 0) throw noLog(path);
 
-  const publicKey = ownKey && !keyFile ? ownKey.publicKey : readPublicKey(keyFile ?? publicKeyFileIn(locations.keys));
-  const privateKey = ownKey?.publicKey.id === publicKey.id ? ownKey : undefined;
+  const publicKey =
+    privateKey && !keyFile ? privateKey.publicKey : readPublicKey(keyFile ?? publicKeyFileIn(locations.keys));
+  // The host's own history also serves for a copy that is older than its key, and for a log that has lost its end.
+  const inLog = KeyHistory.find([handoverFileIn(locations.keys), ...list()], publicKey);
+  const onHost = KeyHistory.find([handoverFileIn(locations.keys)], publicKey);
+  const history = isOwnLog && onHost.keys.length > inLog.keys.length ? onHost : inLog;
   // Read ahead of the log, which a live daemon may add to meanwhile.
   const reaches = [
-    isOwnLog ? readKeptCheckpoint(locations.keys, publicKey) : undefined,
-    checkpointFile === undefined ? undefined : readGivenCheckpoint(checkpointFile, publicKey),
+    isOwnLog ? readKeptCheckpoint(locations.keys, history) : undefined,
+    checkpointFile === undefined ? undefined : readGivenCheckpoint(checkpointFile, history),
   ].filter((head) => head !== undefined);
   const files = list();
   if (files.length === 0 && reaches.length === 0) throw noLog(path);
-  return verifyLog(path, files, { publicKey, privateKey, reaches, isPart: !isOwnLog && files[0] === path });
+  const { recordings = isOwnLog && locations.recordings } = target;
+  return verifyLog(path, files, {
+    publicKey,
+    history,
+    privateKey,
+    reaches,
+    isPart: !isOwnLog && files[0] === path,
+    recordingsFolder: recordings === false ? undefined : recordings,
+  });
+}
+
+/** Changes whenever a file is added, removed or replaced. Of the keys, only the private one counts. */
+const stampOf = (locations: Locations, { path = locations.audit, recordings }: Target): string =>
+  [path, recordings || locations.recordings, privateKeyFileIn(locations.keys)]
+    .map((entry) => existsSync(entry) && statSync(entry, { throwIfNoEntry: false })?.ctimeMs)
+    .join();
+
+/** Verifies a log with all that this user has: the public key, and if it is theirs, what is kept beside it. */
+export async function verifyAt(locations: Locations, target: Target = {}): Promise<Verification> {
+  if (target.recordings && !(existsSync(target.recordings) && statSync(target.recordings).isDirectory())) {
+    const next = "Give --recordings the folder that holds the .cast files.";
+    throw new GateError("not_found", { what: `${target.recordings} is not a folder.`, next });
+  }
+  // A live daemon may remove a file or change the key in the middle of a pass, which would look like damage.
+  for (let attempt = 1; ; attempt++) {
+    const stamp = stampOf(locations, target);
+    const isFinal = (): boolean => attempt === MAX_ATTEMPTS || stampOf(locations, target) === stamp;
+    try {
+      const result = await verifyOnce(locations, target);
+      if (result.ok || isFinal()) return result;
+    } catch (error) {
+      if (isFinal()) throw error;
+    }
+  }
 }

@@ -161,7 +161,8 @@ test("a write that a full disk cuts short is taken back", async () => {
   expect(() => log.append(decision("refused"))).toThrow(/Nothing ran.*no space left/);
   log.append(decision("two"));
   expect(await commandsIn(locations.audit)).toEqual(["one", "two"]);
-  expect(await verifyAt(locations)).toMatchObject({ ok: true, torn: [] });
+  const reported = [{ line: 3, message: "Records that could not be written: 1." }];
+  expect(await verifyAt(locations)).toMatchObject({ ok: true, torn: [], reported });
 });
 
 test("a damaged key closes the gate, and is not replaced", () => {

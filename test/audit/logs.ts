@@ -1,7 +1,9 @@
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createHash, createPrivateKey } from "node:crypto";
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
 import { AuditLog } from "../../src/audit/log.js";
+import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
 import { scratchFolder } from "../support/scratch.js";
 
@@ -40,6 +42,45 @@ export function auditHome() {
   }
   return { locations, faults, start, files, run };
 }
+
+// PKCS #8 for the all-zero seed: what it signs comes out the same each time, and it protects nothing.
+export const SAMPLE_KEY_DER = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), Buffer.alloc(32)]);
+export const SAMPLE_KEY = createPrivateKey({ key: SAMPLE_KEY_DER, format: "der", type: "pkcs8" }).export({
+  type: "pkcs8",
+  format: "pem",
+});
+
+/** A copy of a file, as someone keeps it off the host. */
+export function keptCopy(file) {
+  const copy = join(scratchFolder(), "kept");
+  cpSync(file, copy);
+  return copy;
+}
+
+export const publicKeyOf = (locations) => keptCopy(join(locations.keys, "audit.pub"));
+
+/** As a third party, who has no key of the host but the one that they give. */
+export const verifyElsewhere = (path, keyFile, more = {}) =>
+  verifyAt(locationsOf({ PTYGATE_HOME: scratchFolder() }), { path, keyFile, ...more });
+
+/** Numbers and hashes made to fit, as anyone can. `reseal` gets each line that is a checkpoint. */
+export function rechained(lines, reseal = (line) => line) {
+  let prev = "0".repeat(64);
+  return lines.map((line, index) => {
+    const record = { ...JSON.parse(line), seq: index + 1, prev };
+    const forged = record.type === "checkpoint" ? reseal(JSON.stringify(record)) : JSON.stringify(record);
+    prev = createHash("sha256").update(forged).digest("hex");
+    return forged;
+  });
+}
+
+/** For `rechained`, by someone who holds `key`. */
+export const signingWith =
+  (key, more = {}) =>
+  (line) =>
+    key.withSignature(
+      JSON.stringify({ ...JSON.parse(line), key: key.publicKey.id, ...more, signature: undefined }).slice(0, -1),
+    );
 
 export const linesOf = (file) => readFileSync(file, "utf8").split("\n").slice(0, -1);
 export const recordsOf = (file) => linesOf(file).map((line) => JSON.parse(line));

@@ -1,14 +1,23 @@
-import { createHash } from "node:crypto";
 import { appendFileSync, closeSync, openSync, readFileSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readKeptCheckpoint } from "../../src/audit/kept-checkpoint.js";
-import { readPrivateKey } from "../../src/audit/keys.js";
+import { KeyHistory } from "../../src/audit/key-history.js";
+import { readOrMakePrivateKey, readPrivateKey } from "../../src/audit/keys.js";
 import { verifyLog } from "../../src/audit/verify.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
 import { scratchFolder } from "../support/scratch.js";
-import { auditHome, editLines, linesOf } from "./logs.js";
+import {
+  auditHome,
+  decision,
+  editLines,
+  linesOf,
+  publicKeyOf,
+  rechained,
+  signingWith,
+  verifyElsewhere,
+} from "./logs.js";
 
 function withPublicKey(locations) {
   const elsewhere = locationsOf({ PTYGATE_HOME: scratchFolder() });
@@ -17,14 +26,6 @@ function withPublicKey(locations) {
 }
 const onHost = (locations) => () => verifyAt(locations);
 
-function rechained(lines) {
-  let prev = "0".repeat(64);
-  return lines.map((line, index) => {
-    const forged = JSON.stringify({ ...JSON.parse(line), seq: index + 1, prev });
-    prev = createHash("sha256").update(forged).digest("hex");
-    return forged;
-  });
-}
 const forged = (lines) => lines.map((line) => line.replace('"two"', '"owt"'));
 const isEvent = (line) => !line.includes('"checkpoint"');
 
@@ -59,7 +60,7 @@ test.each([
   const privateKey = readPrivateKey(locations.keys);
   const { publicKey } = privateKey;
   const options = isHost
-    ? { publicKey, privateKey, reaches: [readKeptCheckpoint(locations.keys, publicKey)] }
+    ? { publicKey, privateKey, reaches: [readKeptCheckpoint(locations.keys, new KeyHistory(publicKey))] }
     : { publicKey };
   const results = await changeEveryByte(file, options);
   expect((await verifyLog(file, [file], options)).ok).toBe(true);
@@ -164,4 +165,54 @@ test("damage that the daemon signed for is told, also after its traces are clean
   expect((await verifyAt(locations)).reported).toEqual([
     { file: files()[1], line: 1, message: expect.stringContaining("not the start of a record") },
   ]);
+});
+
+test("a made-up line that fits the chain is named on the host, and elsewhere is one of two", async () => {
+  const { run, files, locations } = auditHome();
+  run(["one", "two"]);
+  editLines(files()[0], (lines) => lines.toSpliced(2, 0, lines[2].replace('"two"', '"made up"')));
+  expect((await verifyAt(locations)).fault).toMatchObject({ line: 3, message: expect.stringContaining("inserted") });
+  expect((await withPublicKey(locations)()).fault).toMatchObject({
+    line: 4,
+    message: expect.stringContaining("the one before it both claim"),
+  });
+});
+
+// Signatures are checked in batches, so the place must not depend on where in one the edit falls.
+test.each([1, 63, 64, 65, 150])("a chain recomputed from call %i of 150 fails at the next checkpoint", async (call) => {
+  const { start, files, locations } = auditHome();
+  const log = start();
+  for (let number = 1; number <= 150; number++) {
+    log.append(decision(`call ${number}`));
+    vi.advanceTimersByTime(1000);
+  }
+  log.close();
+  const [file] = files();
+  editLines(file, (lines) => rechained(lines.map((line) => line.replace(`"call ${call}"`, '"other"'))));
+  expect(await withPublicKey(locations)()).toMatchObject({
+    records: call * 2,
+    fault: { kind: "signature", line: call * 2 + 1, message: expect.stringContaining(`from ${file}:${call * 2} on`) },
+  });
+});
+
+test("a chain that is signed anew with a forger's key fails where that key begins", async () => {
+  const { run, files, locations } = auditHome();
+  run(["one", "two"]);
+  const forger = signingWith(readOrMakePrivateKey(scratchFolder()));
+  editLines(files()[0], (lines) => rechained(forged(lines), (line) => (line === lines[0] ? line : forger(line))));
+  expect((await withPublicKey(locations)()).fault).toMatchObject({ kind: "key", line: 4 });
+});
+
+test("with the public key, a torn last line passes as a crash, and a cut into a kept checkpoint does not", async () => {
+  const { run, files, locations } = auditHome();
+  run(["one"]);
+  const [file] = files();
+  const signed = readFileSync(file, "utf8");
+  run(["two"]);
+  const checkpointFile = join(scratchFolder(), "kept");
+  writeFileSync(checkpointFile, linesOf(file).at(-1));
+  writeFileSync(file, readFileSync(file, "utf8").slice(0, signed.length + 150));
+  const verify = (more) => verifyElsewhere(locations.audit, publicKeyOf(locations), more);
+  expect(await verify()).toMatchObject({ ok: true, torn: [{ file, line: 4 }] });
+  expect((await verify({ checkpointFile })).fault).toMatchObject({ kind: "truncated", file, line: 4 });
 });

@@ -1,0 +1,213 @@
+import { statSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import { describeTorn, EMPTY_CHAIN, type Head, isTornAfter, parseObject, sha256 } from "./chain.js";
+import type { KeptHead } from "./kept-checkpoint.js";
+import type { KeyHistory } from "./key-history.js";
+import type { PrivateKey } from "./keys.js";
+import { type Line, readLines } from "./lines.js";
+import { AUDIT_FORMAT } from "./record.js";
+import { BrokenChain, type Place, type Verification } from "./verification.js";
+
+/**
+ * A signature costs as much as thirty lines do, and through `prev` it vouches for the checkpoints before it too. So only
+ * the last of this many is checked, and the others when there is a fault to place.
+ */
+const SIGNATURE_BATCH = 64;
+
+type Parsed = Record<string, unknown>;
+type Progress = Pick<Verification, "records" | "checkpoints" | "first_seq" | "unsigned" | "end_checked" | "torn">;
+
+export interface ChainOptions {
+  readonly history: KeyHistory;
+  /** Any private key of the host. It helps only with the lines that it wrote. */
+  readonly privateKey?: PrivateKey;
+  /** Checkpoints that the log must contain. */
+  readonly reaches?: readonly KeptHead[];
+  readonly onRecord?: (record: Parsed, place: Place) => void;
+}
+
+interface Unchecked {
+  readonly bytes: Buffer;
+  readonly place: Place;
+  readonly firstUnsigned: Place | undefined;
+  readonly before: Pick<Progress, "records" | "checkpoints" | "unsigned">;
+}
+
+const suspects = (first: Place | undefined): string =>
+  first ? ` Nothing from ${first.file}:${first.line} on can be trusted.` : "";
+
+/** Follows a chain from whatever signed line starts its first file. Each method throws a `BrokenChain` at a fault. */
+export class ChainCheck {
+  readonly progress: Progress = { records: 0, checkpoints: 0, first_seq: 1, unsigned: 0, end_checked: false, torn: [] };
+  private head: Head = EMPTY_CHAIN;
+  private last: { bytes: Buffer; place: Place } | undefined;
+  private firstUnsigned: Place | undefined;
+  private fragment: Buffer | undefined;
+  private unchecked: Unchecked[] = [];
+  private readonly vouchedPrevs: ReadonlyMap<number, string>;
+
+  constructor(private readonly options: ChainOptions) {
+    this.vouchedPrevs = new Map(options.history.handovers.map(({ seq, prev }) => [seq, prev]));
+  }
+
+  async takeFile(file: string, { firstLineOnly = false } = {}): Promise<void> {
+    const stats = statSync(file, { throwIfNoEntry: false });
+    if (!stats?.isFile() || stats.size === 0) {
+      throw new BrokenChain("malformed", { file, line: 1 }, "This file was emptied, or is not a plain file.");
+    }
+    try {
+      for await (const lines of readLines(file)) {
+        for (const line of firstLineOnly ? lines.slice(0, 1) : lines) this.take(file, line);
+        if (firstLineOnly && lines.length > 0) break;
+      }
+    } catch (error) {
+      this.checkEachSignature();
+      throw error;
+    }
+    this.checkSignatures();
+  }
+
+  checkReach(path: string): void {
+    const beyond = this.options.reaches?.filter(({ seq }) => seq > this.head.seq) ?? [];
+    const furthest = beyond.sort((one, other) => one.seq - other.seq).at(-1);
+    if (!furthest) return;
+    const { file, line } = this.last?.place ?? { file: path, line: 0 };
+    const cause = furthest.isOfUnknownKey
+      ? "the rest was removed along with a change of key, or the checkpoint is another log's"
+      : "the rest was removed";
+    const message = `The log ends at record ${this.head.seq}, but had reached ${furthest.seq}: ${cause}.`;
+    throw new BrokenChain("truncated", { file, line: line + 1 }, message);
+  }
+
+  checkUnsignedEnd(): void {
+    if (!this.last || !this.firstUnsigned) return;
+    const privateKey = this.privateKeyAtHead();
+    if (!privateKey) {
+      const message =
+        "No checkpoint signs the lines from here on, so the public key cannot tell them from forged ones. " +
+        "A log looks like this for a second after a call, and after a crash until the daemon's next start.";
+      throw new BrokenChain("unsigned", this.firstUnsigned, message);
+    }
+    // The last line holds the hash of all the others, so its MAC vouches for them.
+    if (!privateKey.wrote(this.last.bytes)) {
+      const message = `This line was not written with the key.${suspects(this.firstUnsigned)}`;
+      throw new BrokenChain("signature", this.last.place, message);
+    }
+  }
+
+  private privateKeyAtHead(): PrivateKey | undefined {
+    const { privateKey, history } = this.options;
+    return privateKey?.publicKey.equals(history.keyAt(this.head.seq)) ? privateKey : undefined;
+  }
+
+  private take(file: string, { bytes, number, isWhole }: Line): void {
+    const place = { file, line: number };
+    if (!isWhole && number > 1 && isTornAfter(this.head, bytes)) {
+      this.fragment = bytes;
+      this.progress.torn.push(place);
+      return;
+    }
+    const record = isWhole ? parseObject(bytes) : undefined;
+    if (!record) throw new BrokenChain("malformed", place, "This line is not a record, nor one that a crash tore.");
+    if (record.v !== AUDIT_FORMAT) {
+      throw new BrokenChain("malformed", place, "This line was changed, or is in the format of a later ptygate.");
+    }
+    const isCheckpoint = record.type === "checkpoint";
+    // A checkpoint whose type was changed must not pass for a record that is yet to be signed.
+    if (isCheckpoint || "signature" in record) this.takeSignature(record, bytes, place);
+    if (number === 1) this.checkStartOfFile(record, place);
+    this.checkLink(record, place);
+
+    this.head = { seq: this.head.seq + 1, hash: sha256(bytes) };
+    this.last = { bytes, place };
+    this.count(isCheckpoint, place);
+    this.compareKept(place);
+    if (number === 1 || this.unchecked.length >= SIGNATURE_BATCH) this.checkSignatures();
+    this.options.onRecord?.(record, place);
+  }
+
+  private count(isCheckpoint: boolean, place: Place): void {
+    this.progress.records++;
+    if (isCheckpoint) this.progress.checkpoints++;
+    this.progress.unsigned = isCheckpoint ? 0 : this.progress.unsigned + 1;
+    this.firstUnsigned = isCheckpoint ? undefined : (this.firstUnsigned ?? place);
+  }
+
+  private compareKept(place: Place): void {
+    for (const kept of this.options.reaches ?? []) {
+      if (kept.seq !== this.head.seq) continue;
+      if (kept.hash !== this.head.hash) {
+        throw new BrokenChain("truncated", place, "This line is not the checkpoint that was kept of it.");
+      }
+      this.progress.end_checked = true;
+    }
+  }
+
+  private takeSignature(record: Parsed, bytes: Buffer, place: Place): void {
+    const { id } = this.options.history.keyAt(Number(record.seq));
+    const { firstUnsigned } = this;
+    if (record.key !== id) {
+      const advice = this.last ? suspects(firstUnsigned) : " For another host's log, use --key.";
+      throw new BrokenChain("key", place, `This checkpoint names another key than ${id}.${advice}`);
+    }
+    const { records, checkpoints, unsigned } = this.progress;
+    this.unchecked.push({ bytes, place, firstUnsigned, before: { records, checkpoints, unsigned } });
+  }
+
+  private checkSignatures(): void {
+    const latest = this.unchecked.at(-1);
+    if (latest && !this.options.history.signed(latest.bytes)) this.checkEachSignature();
+    this.unchecked = [];
+  }
+
+  private checkEachSignature(): void {
+    const forged = this.unchecked.splice(0).find(({ bytes }) => !this.options.history.signed(bytes));
+    if (!forged) return;
+    Object.assign(this.progress, forged.before);
+    const message = "This checkpoint was changed, or the chain was recomputed without the key.";
+    throw new BrokenChain("signature", forged.place, message + suspects(forged.firstUnsigned));
+  }
+
+  private checkStartOfFile(record: Parsed, place: Place): void {
+    if (record.type !== "checkpoint" || record.reason !== "start") {
+      throw new BrokenChain("sequence", place, "The signed line that starts each file is not here.");
+    }
+    if (!this.last && record.seq !== 1) {
+      this.progress.first_seq = Number(record.seq);
+      this.head = { seq: this.progress.first_seq - 1, hash: String(record.prev) };
+    } else if (this.last && !isDeepStrictEqual(record.torn, this.fragment && describeTorn(this.fragment))) {
+      const after = { file: this.last.place.file, line: this.last.place.line + 1 };
+      throw new BrokenChain("torn", after, "This file does not end as the signed start of the next one says.");
+    }
+    this.fragment = undefined;
+  }
+
+  private checkLink(record: Parsed, place: Place): void {
+    const seq = this.head.seq + 1;
+    if (record.seq !== seq) throw this.outOfSequence(record, place);
+    if (record.prev !== this.head.hash) {
+      if (!this.last || this.privateKeyAtHead()?.wrote(this.last.bytes)) {
+        throw new BrokenChain("hash", place, "This line does not hold the hash of the one before it.");
+      }
+      const message = "This line does not have the hash that the next one gives for it.";
+      throw new BrokenChain("hash", this.last.place, message);
+    }
+    // Without this, whoever holds a later key could rewrite what came before it.
+    if ((this.vouchedPrevs.get(seq) ?? record.prev) !== record.prev) {
+      throw new BrokenChain("key", place, "The log before this line is not the one that the key before handed over.");
+    }
+  }
+
+  private outOfSequence(record: Parsed, place: Place): BrokenChain {
+    const { last, head } = this;
+    const isRepeat = last && record.seq === head.seq;
+    if (isRepeat && this.privateKeyAtHead()?.wrote(last.bytes) === false) {
+      return new BrokenChain("sequence", last.place, "This line was inserted: it was not written with the key.");
+    }
+    const message = isRepeat
+      ? `This line and the one before it both claim to be record ${head.seq}: one was inserted or changed.`
+      : `Record ${head.seq + 1} belongs here: records were removed, inserted, moved or changed.`;
+    const found = record.type === "checkpoint" && record.fault ? ` The daemon found: ${record.fault}` : "";
+    return new BrokenChain("sequence", place, message + found);
+  }
+}

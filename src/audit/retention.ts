@@ -1,0 +1,168 @@
+import { rm, stat } from "node:fs/promises";
+import { basename, join } from "node:path";
+import type { Locations } from "../common/locations.js";
+import { parseObject } from "./chain.js";
+import { ChainCheck } from "./chain-check.js";
+import type { KeyHistory } from "./key-history.js";
+import { readFirstLine, readLines } from "./lines.js";
+import type { AuditLog } from "./log.js";
+import { firstSeqOf, ownLogFiles } from "./log-file.js";
+import { measureRecording, recordingNames, type StoredRecording, storedRecordings } from "./recording-files.js";
+import { type RecordingFile, type RetentionEvent, retentionEventSchema } from "./upkeep-events.js";
+import { BrokenChain } from "./verification.js";
+
+export const DAY_MS = 24 * 3600 * 1000;
+
+/** Keeps a record to some 30 KB. */
+const RECORDINGS_PER_RECORD = 200;
+
+export interface Limits {
+  readonly retain_days?: number;
+  readonly retain_bytes?: number;
+}
+
+export interface RetentionOptions {
+  readonly locations: Locations;
+  readonly log: AuditLog;
+  /** Asked again before each removal, so that an edit or a shutdown stops a long run. */
+  readonly limits: () => Limits;
+  readonly forwardedSeq: () => number | undefined;
+}
+
+type Cause = Pick<RetentionEvent, "setting" | "limit">;
+
+interface OldFile {
+  readonly path: string;
+  readonly next: string;
+  readonly bytes: number;
+}
+
+/** A file ended when the next began. That time is signed, so backdating the file brings no early removal. */
+async function endedMsOf({ path, next }: OldFile, history: KeyHistory): Promise<number> {
+  const line = readFirstLine(next);
+  const signedMs = line && history.signed(line) ? Date.parse(String(parseObject(line)?.time)) : 0;
+  return Math.max(signedMs, (await stat(path)).mtimeMs);
+}
+
+async function hasRecordOfRemoval(files: readonly string[], lastSeq: number): Promise<boolean> {
+  for (const file of files.toReversed()) {
+    for await (const lines of readLines(file)) {
+      const candidates = lines.filter(({ bytes }) => bytes.includes('"type":"retention"'));
+      const events = candidates.map(({ bytes }) => retentionEventSchema.safeParse(parseObject(bytes)).data);
+      if (events.some((event) => event?.log?.last_seq === lastSeq)) return true;
+    }
+  }
+  return false;
+}
+
+async function damageIn({ path, next }: OldFile, history: KeyHistory): Promise<string | undefined> {
+  try {
+    const chain = new ChainCheck({ history });
+    await chain.takeFile(path);
+    await chain.takeFile(next, { firstLineOnly: true });
+    const { first_seq } = chain.progress;
+    return first_seq === firstSeqOf(path) ? undefined : `${basename(path)} started at record ${first_seq}.`;
+  } catch (error) {
+    if (!(error instanceof BrokenChain)) throw error;
+    return `${basename(error.place.file)}:${error.place.line}: ${error.message}`;
+  }
+}
+
+/**
+ * Removes the oldest files of the log and the oldest sealed recordings, each after a signed record of it is on disk.
+ * Going by age across both means that a recording never outlives its seal.
+ */
+export class Retention {
+  /** On record and not gone yet. A file that cannot be deleted must not fill the log with records of it. */
+  private readonly announced = new Set<string>();
+  private retiredSeq = 0;
+
+  constructor(private readonly options: RetentionOptions) {}
+
+  async run(): Promise<void> {
+    const { locations, log, limits } = this.options;
+    if (limits().retain_days === undefined && limits().retain_bytes === undefined) return;
+    const { history } = log.currentFile();
+    const files: OldFile[] = [];
+    let total = 0;
+    const paths = ownLogFiles(locations.audit);
+    for (const [index, path] of paths.entries()) {
+      const [{ size: bytes }, next] = [await stat(path), paths[index + 1]];
+      total += bytes;
+      if (next) files.push({ path, next, bytes });
+    }
+    const stored = await storedRecordings(locations.recordings, await recordingNames(locations.recordings));
+    for (const { bytes } of stored) total += bytes;
+    const recordings = stored.filter(({ isSealed }) => isSealed).sort((one, other) => one.endedMs - other.endedMs);
+
+    for (;;) {
+      const [file] = files;
+      const fileMs = file ? await endedMsOf(file, history) : Number.POSITIVE_INFINITY;
+      const [oldest] = recordings;
+      const cause = this.causeFor(Math.min(fileMs, oldest?.endedMs ?? fileMs), total);
+      if (!cause) return;
+      if (oldest && oldest.endedMs <= fileMs) {
+        const batch: StoredRecording[] = [];
+        for (const recording of recordings.slice(0, RECORDINGS_PER_RECORD)) {
+          if (recording.endedMs > fileMs || this.causeFor(recording.endedMs, total)?.setting !== cause.setting) break;
+          batch.push(recording);
+          total -= recording.bytes;
+        }
+        recordings.splice(0, batch.length);
+        if (!(await this.removeRecordings(batch, cause))) return;
+      } else {
+        if (!file || !(await this.removeFile(file, cause, history))) return;
+        files.shift();
+        total -= file.bytes;
+      }
+    }
+  }
+
+  private causeFor(endedMs: number, totalBytes: number): Cause | undefined {
+    const { retain_days: days, retain_bytes: bytes } = this.options.limits();
+    if (days !== undefined && endedMs < Date.now() - days * DAY_MS) return { setting: "retain_days", limit: days };
+    return bytes !== undefined && totalBytes > bytes ? { setting: "retain_bytes", limit: bytes } : undefined;
+  }
+
+  private async removeFile(file: OldFile, cause: Cause, history: KeyHistory): Promise<boolean> {
+    const [first_seq, last_seq] = [firstSeqOf(file.path), firstSeqOf(file.next) - 1];
+    // Or a removal by hand, or an edit, would vanish along with the file that shows it.
+    const fault = this.announced.has(file.path)
+      ? undefined
+      : ((await this.gapBefore(first_seq)) ?? (await damageIn(file, history)));
+    const forwarded = this.options.forwardedSeq() ?? last_seq;
+    const unforwarded_from = forwarded < last_seq ? Math.max(first_seq, forwarded + 1) : undefined;
+    const log = { file: basename(file.path), bytes: file.bytes, first_seq, last_seq, unforwarded_from };
+    if (!(await this.remove([file.path], { type: "retention", ...cause, log, fault }))) return false;
+    this.retiredSeq = last_seq;
+    return true;
+  }
+
+  private async gapBefore(firstSeq: number): Promise<string | undefined> {
+    if (firstSeq === 1 || firstSeq === this.retiredSeq + 1) return undefined;
+    if (await hasRecordOfRemoval(ownLogFiles(this.options.locations.audit), firstSeq - 1)) return undefined;
+    return `Records before ${firstSeq} were gone, and no record of retention accounted for them.`;
+  }
+
+  private async removeRecordings(batch: readonly StoredRecording[], cause: Cause): Promise<boolean> {
+    const folder = this.options.locations.recordings;
+    const recordings: RecordingFile[] = [];
+    for (const { file } of batch) {
+      const contents = await measureRecording(folder, file);
+      if (contents) recordings.push(contents);
+    }
+    const paths = recordings.map(({ file }) => join(folder, file));
+    return this.remove(paths, { type: "retention", ...cause, recordings });
+  }
+
+  private async remove(paths: readonly string[], event: RetentionEvent): Promise<boolean> {
+    if (this.options.limits()[event.setting] !== event.limit) return false;
+    if (!paths.every((path) => this.announced.has(path))) this.options.log.appendSigned(event);
+    for (const path of paths) this.announced.add(path);
+    for (const path of paths) {
+      await rm(path, { force: true });
+      this.announced.delete(path);
+    }
+    return true;
+  }
+}

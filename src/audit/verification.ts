@@ -1,0 +1,69 @@
+export interface Place {
+  readonly file: string;
+  readonly line: number;
+}
+
+export type FaultKind =
+  | "malformed"
+  | "sequence"
+  | "hash"
+  | "key"
+  | "signature"
+  | "torn"
+  | "unsigned"
+  | "truncated"
+  | "retention"
+  | "recording";
+
+export interface Fault extends Place {
+  readonly kind: FaultKind;
+  readonly message: string;
+}
+
+export interface RecordingsReport {
+  /** False where no folder was named: then the seals are only counted. */
+  compared: boolean;
+  sealed: number;
+  /** Those that are in the folder and match their seal. */
+  checked: number;
+  /** Sealed by a later daemon, so proven only from then on. */
+  found: string[];
+  /** In the folder with no seal in the log, as while a terminal lives. Nothing proves them. */
+  unsealed: string[];
+  /** Named when a terminal opened, never sealed, and not in the folder. */
+  absent: string[];
+}
+
+/** Counts are of what was read before any fault. */
+export interface Verification {
+  ok: boolean;
+  /** The key that was trusted. */
+  key: string;
+  /** Every key of the log, oldest first. */
+  keys: string[];
+  records: number;
+  checkpoints: number;
+  first_seq: number;
+  /** Whether the log has a record of retention for what came before `first_seq`. */
+  start_retired: boolean;
+  /** Records after the last checkpoint. They pass only where the private key can check their MAC. */
+  unsigned: number;
+  /** Whether a checkpoint from outside the log was compared, so that a cut tail would have shown. */
+  end_checked: boolean;
+  /** Unfinished lines, which crashes leave. */
+  torn: Place[];
+  /** Damage and losses that the writer signed for, though the chain does not show them. */
+  reported: (Place & { message: string })[];
+  recordings: RecordingsReport;
+  fault?: Fault;
+}
+
+export class BrokenChain extends Error {
+  constructor(
+    readonly kind: FaultKind,
+    readonly place: Place,
+    message: string,
+  ) {
+    super(message);
+  }
+}

@@ -1,0 +1,175 @@
+import { createHash } from "node:crypto";
+import { appendFileSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { basename } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { firstSeqOf } from "../../src/audit/log-file.js";
+import { DAY_MS, Retention } from "../../src/audit/retention.js";
+import { verifyAt } from "../../src/audit/verify-at.js";
+import { startAuditUpkeep } from "../../src/daemon/audit-upkeep.js";
+import { decision, editLines, recordsOf } from "./logs.js";
+import { livingLog } from "./upkeep.js";
+
+// The real file system, with a way to have one removal fail.
+vi.mock("node:fs/promises", async (original) => {
+  const real = await original();
+  return { ...real, rm: vi.fn(real.rm) };
+});
+
+const bytesOf = (files) => files.reduce((sum, file) => sum + statSync(file).size, 0);
+
+test("a full file ends in a checkpoint, and the chain goes on in the next", async () => {
+  const { log, files, verify } = livingLog();
+  log.rotateBytes = 4096;
+  for (let count = 0; count < 100; count++) log.append(decision(`call ${count}`));
+  expect(await verify()).toMatchObject({ ok: true, first_seq: 1 });
+  expect(files().length).toBeGreaterThan(8);
+  for (const file of files()) {
+    expect(statSync(file).size).toBeLessThan(4096 + 1024);
+    expect(recordsOf(file).at(-1).type).toBe("checkpoint");
+  }
+  expect(files().flatMap((file) => recordsOf(file).filter(({ command }) => command))).toHaveLength(101);
+});
+
+test.each([{}, { retain_days: 30, retain_bytes: 1e6 }])("%j removes nothing of five days", async (limits) => {
+  const { passDays, retain, files, removals } = livingLog();
+  passDays(5);
+  await retain(limits);
+  expect([files().length, removals()]).toEqual([6, []]);
+});
+
+test("files that ended before retain_days go on record, and the first key verifies the rest for good", async () => {
+  const { log, passDays, retain, files, removals, verify } = livingLog();
+  passDays(5);
+  const before = files();
+  await retain({ retain_days: 3 });
+  expect(files()).toEqual(before.slice(2));
+  expect(removals()).toMatchObject([
+    { setting: "retain_days", limit: 3, log: { file: basename(before[0]), first_seq: 1, last_seq: 4 } },
+    { log: { file: basename(before[1]), first_seq: 5, last_seq: 7 } },
+  ]);
+  expect(await verify()).toMatchObject({ ok: true, first_seq: 8, start_retired: true, reported: [] });
+
+  // Until the handover, and the first records of retention, have gone the same way.
+  log.rotateKey("operator");
+  utimesSync(files().at(-2), new Date(), new Date());
+  for (let day = 0; day < 10; day++) {
+    passDays(1);
+    await retain({ retain_days: 3 });
+    expect(await verify()).toMatchObject({ ok: true, start_retired: true, reported: [] });
+  }
+  expect(files().flatMap((file) => recordsOf(file).filter(({ type }) => type === "key"))).toEqual([]);
+});
+
+test("retain_bytes takes the oldest of logs and recordings, and never what is in use", async () => {
+  const { locations, passDays, record, retain, files, recordings, verify } = livingLog();
+  const made = [];
+  for (const terminal of ["t1", "t2", "t3"]) {
+    made.push(await record(terminal, "x ".repeat(25_000)));
+    passDays(1);
+  }
+  const before = files();
+  await retain({ retain_bytes: 70_000 });
+  expect([recordings(), files()]).toEqual([made.slice(2), before.slice(1)]);
+  expect(bytesOf([...files(), ...recordings()])).toBeLessThan(70_000);
+  const all = { recordings: locations.recordings };
+  expect(await verify(all)).toMatchObject({ ok: true, recordings: { sealed: 2, checked: 1, absent: [] } });
+
+  const unsealed = await record("t4", "x ".repeat(25_000), () => false);
+  await retain({ retain_bytes: 4096 });
+  expect([recordings(), files()]).toEqual([[unsealed], before.slice(-1)]);
+  expect((await verify(all)).ok).toBe(true);
+});
+
+test("backdating a file does not have it removed", async () => {
+  const { passDays, record, retain, files, recordings, removals } = livingLog();
+  await record("t1");
+  passDays(2);
+  for (const file of [...files(), ...recordings()]) utimesSync(file, 0, 0);
+  await retain({ retain_days: 30 });
+  expect([files().length, recordings().length, removals()]).toEqual([3, 1, []]);
+});
+
+test.each([
+  ["the oldest file deleted", (files) => rmSync(files[0]), /Records before \d+ were gone/],
+  ["a later file deleted", (files) => rmSync(files[1]), /belongs here/],
+  ["a file emptied", (files) => writeFileSync(files[0], ""), /emptied/],
+  ["a line removed", (files) => editLines(files[0], (lines) => lines.toSpliced(1, 1)), /jsonl:2: Record/],
+  ["a file's end cut", (files) => editLines(files[0], (lines) => lines.slice(0, 1)), /belongs here/],
+])("%s by hand fails, also after retention has removed the traces", async (_name, damage, message) => {
+  const { passDays, retain, files, verify } = livingLog();
+  passDays(8);
+  await retain({ retain_days: 6 });
+  const before = files();
+  damage(before);
+  utimesSync(files()[0], 0, 0);
+  expect((await verify()).ok).toBe(false);
+  await retain({ retain_days: 2 });
+  expect(files()[0] > before[2]).toBe(true);
+  expect((await verify()).fault).toMatchObject({ kind: "retention", message: expect.stringMatching(message) });
+});
+
+test("a made-up record of retention does not excuse a deleted file", async () => {
+  const { locations, passDays, files, verify } = livingLog();
+  passDays(2);
+  await verify();
+  rmSync(files()[0]);
+  const last = readFileSync(files().at(-1), "utf8").trim().split("\n").at(-1);
+  const link = { v: 1, seq: JSON.parse(last).seq + 1, time: "", prev: createHash("sha256").update(last).digest("hex") };
+  const log = { file: "000000000001.jsonl", bytes: 1, first_seq: 1, last_seq: firstSeqOf(files()[0]) - 1 };
+  const excuse = { ...link, type: "retention", setting: "retain_days", limit: 1, log, mac: `${"A".repeat(43)}=` };
+  appendFileSync(files().at(-1), `${JSON.stringify(excuse)}\n`);
+  expect((await verify()).fault).toMatchObject({ kind: "unsigned" });
+  expect((await verifyAt(locations)).fault).toMatchObject({ kind: "signature" });
+});
+
+test.each([
+  [undefined, [undefined, undefined]],
+  [7, [undefined, undefined]],
+  [5, [undefined, 6]],
+  [0, [1, 5]],
+])("with the collector at %s, the records say that %j on were not forwarded", async (forwarded, expected) => {
+  const { passDays, retain, removals, verify } = livingLog();
+  passDays(3);
+  await retain({ retain_days: 1 }, forwarded);
+  expect(removals().map(({ log }) => log.unforwarded_from)).toEqual(expected);
+  const { ok, reported } = await verify();
+  expect([ok, reported.length]).toEqual([true, expected.filter(Boolean).length]);
+});
+
+test("nothing is removed without its record", async () => {
+  const { log, passDays, retain, files } = livingLog();
+  passDays(3);
+  vi.spyOn(log, "appendSigned").mockImplementation(() => {
+    throw new Error("ENOSPC");
+  });
+  await expect(retain({ retain_days: 1 })).rejects.toThrow("ENOSPC");
+  expect(files()).toHaveLength(4);
+});
+
+test.each([
+  ["the same daemon", 1],
+  ["a new daemon", 2],
+])("a removal that stops after its record still verifies, and %s finishes it", async (who, records) => {
+  const { locations, log, passDays, files, removals, verify } = livingLog();
+  passDays(2);
+  const make = () => new Retention({ locations, log, limits: () => ({ retain_days: 1 }), forwardedSeq: () => {} });
+  const first = make();
+  rm.mockRejectedValueOnce(new Error("EPERM"));
+  await expect(first.run()).rejects.toThrow("EPERM");
+  expect(recordsOf(files().at(-1)).slice(-2)).toMatchObject([{ type: "retention" }, { type: "checkpoint" }]);
+  expect(await verifyAt(locations)).toMatchObject({ ok: true, first_seq: 1 });
+  await (who === "a new daemon" ? make() : first).run();
+  expect(removals()).toHaveLength(records);
+  expect(await verify()).toMatchObject({ ok: true, start_retired: true, reported: [] });
+});
+
+test("a quiet log gets a new file after a day, so that its records can come of age", () => {
+  const { locations, log, files } = livingLog();
+  vi.setSystemTime(Date.now() + DAY_MS + 1);
+  const stopping = new AbortController();
+  onTestFinished(() => stopping.abort());
+  const settings = { audit: { rotate_bytes: 1e6, retain_days: 30 } };
+  startAuditUpkeep({ locations, audit: log, settings: () => settings, logger: console, signal: stopping.signal });
+  return vi.waitFor(() => expect(files()).toHaveLength(2), { timeout: 60_000 });
+});
