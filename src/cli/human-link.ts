@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import type { Grant } from "../approval/grants.js";
 import type { ApprovalView } from "../approval/view.js";
+import type { KeyEvent } from "../audit/upkeep-events.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { locationsOf } from "../common/locations.js";
@@ -18,6 +19,7 @@ interface Replies {
   answer: Grant | undefined;
   grants: Grant[];
   revoke: Grant;
+  "rotate-key": KeyEvent;
 }
 
 export const runningDaemon = (): Promise<Socket | undefined> => tryConnect(locationsOf(process.env), "human");

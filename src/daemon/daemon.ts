@@ -2,6 +2,7 @@ import { existsSync, type FSWatcher, watch } from "node:fs";
 import type { Server, Socket } from "node:net";
 import { destination, type Logger, pino } from "pino";
 import { AuditLog } from "../audit/log.js";
+import type { KeyEvent } from "../audit/upkeep-events.js";
 import type { Locations } from "../common/locations.js";
 import { VERSION } from "../common/package-info.js";
 import type { Client } from "../gateway/client.js";
@@ -9,9 +10,11 @@ import { enforcementOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
 import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { serveAgent } from "./agent-socket.js";
+import { startAuditUpkeep } from "./audit-upkeep.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
 import type { Status } from "./protocol.js";
+import { daemonSettings } from "./settings.js";
 import { listen, type SocketName, socketFile } from "./sockets.js";
 
 const IDLE_EXIT_MS = 60_000;
@@ -28,6 +31,7 @@ export class Daemon {
   readonly logger: Logger = pino(destination({ fd: 2, sync: true }).on("error", () => undefined));
   readonly gateway: Gateway;
   readonly clients = new Set<Client>();
+  readonly settings = daemonSettings(process.env, (fault) => this.logger.error({ fault }, "the settings are broken"));
   readonly stopped: Promise<void>;
   readonly #audit: AuditLog;
   readonly #startedAt = new Date();
@@ -57,6 +61,8 @@ export class Daemon {
       this.#servers.push(server.on("error", (error) => this.logger.error({ err: error }, "a connection failed")));
     }
     this.#audit.tryAppend({ type: "daemon", state: "started", version: VERSION, pid: process.pid });
+    const { locations, settings, logger } = this;
+    startAuditUpkeep({ locations, audit: this.#audit, settings, logger, signal: this.#stopping.signal });
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.stop(signal));
     process.on("uncaughtException", (error) => {
       this.logger.fatal({ err: error }, "the daemon failed");
@@ -71,6 +77,10 @@ export class Daemon {
   stop(cause: string): void {
     if (!this.#stopping.signal.aborted) this.logger.info({ cause }, "stopping");
     this.#stopping.abort();
+  }
+
+  rotateAuditKey(by: string): KeyEvent {
+    return this.#audit.rotateKey(by);
   }
 
   status(): Status {

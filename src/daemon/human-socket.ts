@@ -9,7 +9,7 @@ import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
 
 const commandSchema = z.discriminatedUnion("op", [
-  z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants"]) }),
+  z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants", "rotate-key"]) }),
   z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
   z.object({
     op: z.literal("answer"),
@@ -52,6 +52,8 @@ function answerTo(command: HumanCommand, daemon: Daemon): unknown {
     }
     case "grants":
       return desk.standingGrants();
+    case "rotate-key":
+      return daemon.rotateAuditKey(localUser());
     case "revoke":
       return desk.revoke(command.id, localUser());
   }
