@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import type { Locations } from "../common/locations.js";
@@ -7,6 +8,8 @@ const forwardPosition = z.object({
   v: z.literal(1),
   /** SHA-256 of the collector's URL, which may hold a secret. Another collector gets the log from its start. */
   collector: z.string(),
+  /** The part of that URL that is safe to show. */
+  origin: z.string(),
   /** False while no collector is set, so that nothing waits for one. */
   is_on: z.boolean(),
   /** The last record that the collector took, or 0. */
@@ -18,6 +21,8 @@ const forwardPosition = z.object({
   sent_at: z.string().optional(),
   /** Why the last attempt failed, and when the failures began. */
   error: z.object({ message: z.string(), since: z.string() }).optional(),
+  /** How the records or the token are exposed. */
+  warnings: z.array(z.string()),
 });
 
 export type ForwardPosition = z.infer<typeof forwardPosition>;
@@ -31,6 +36,13 @@ export function readForwardPosition(locations: Locations): ForwardPosition | und
   } catch {
     return undefined;
   }
+}
+
+/** Off the event loop, since a call may be waiting for that. */
+export async function saveForwardPosition(locations: Locations, position: ForwardPosition): Promise<void> {
+  const file = forwardPositionFile(locations);
+  await writeFile(`${file}.tmp`, `${JSON.stringify(position)}\n`, { mode: 0o600, flush: true });
+  await rename(`${file}.tmp`, file);
 }
 
 /** The last record that the collector took: 0 before the first, and nothing while the log is not forwarded. */
