@@ -1,6 +1,8 @@
 import { visible } from "../common/visible.js";
+import { counted } from "../common/wording.js";
 import { shellTextOf } from "../shell/shell-text.js";
-import type { AuditRecord } from "./stored-record.js";
+import type { Entry } from "./entries.js";
+import { type AuditRecord, asKnown, type LogRecord, ownMembersOf } from "./read.js";
 import { upkeepParts } from "./upkeep-events.js";
 
 type Part = string | false | undefined;
@@ -38,7 +40,7 @@ function decisionParts(record: Extract<AuditRecord, { type: "decision" }>): Part
 }
 
 /** The first part is the record's heading. */
-function partsOf(record: AuditRecord): Part[] {
+function knownParts(record: AuditRecord): Part[] {
   switch (record.type) {
     case "decision":
       return decisionParts(record);
@@ -74,10 +76,59 @@ function partsOf(record: AuditRecord): Part[] {
   }
 }
 
+const MAX_UNKNOWN_MEMBERS = 12;
+
+function unknownParts(record: LogRecord): Part[] {
+  const { principal: _principal, call: _call, ...members } = ownMembersOf(record);
+  const details = Object.entries(members).map(([name, value]) =>
+    typeof value === "string" ? quoted(shortened(name), value) : shortened(`${name} ${JSON.stringify(value)}`),
+  );
+  return [
+    shortened(record.type),
+    ...details.slice(0, MAX_UNKNOWN_MEMBERS),
+    details.length > MAX_UNKNOWN_MEMBERS && "…",
+  ];
+}
+
+/** Its heading, its principal, and the details. */
+function partsOf(record: LogRecord): string[] {
+  const known = asKnown(record);
+  const [heading, ...details] = known ? knownParts(known) : unknownParts(record);
+  return [heading, record.principal, ...details].filter((part) => typeof part === "string");
+}
+
+const secondOf = ({ time }: LogRecord): string => time.replace(/\.[0-9]+Z$/, "Z");
+
+const lineOf = (time: string, [heading = "", ...details]: readonly string[]): string =>
+  visible([time, details.length > 0 ? heading.padEnd(8) : heading, ...details].join("  "));
+
 /** One line, safe to show in a terminal. */
-export function describeRecord(record: AuditRecord): string {
-  const [heading, ...details] = partsOf(record).filter((part) => typeof part === "string");
-  const principal = "principal" in record ? [record.principal] : [];
-  const time = record.time.replace(/\.[0-9]+Z$/, "Z");
-  return visible([time, heading?.padEnd(8), ...principal, ...details].join("  "));
+export const describeRecord = (record: LogRecord): string => lineOf(secondOf(record), partsOf(record));
+
+/** The same without its time. */
+export const summaryOf = (record: LogRecord): string => visible(partsOf(record).join("  "));
+
+const DATE_CHARS = "2026-01-31T".length;
+
+/** Lines that are safe to show in a terminal: the first record whole, and under it what each of the others adds. */
+export function describeEntry({ records, subject, is_partial, more_programs }: Entry): string[] {
+  const [first, ...others] = records;
+  if (!first) return [];
+  const firstParts = partsOf(first);
+  const said = firstParts.slice(1);
+  const context = is_partial && first.type !== "decision" ? [quoted("part of", subject) || []].flat() : [];
+  const date = first.time.slice(0, DATE_CHARS);
+  const lines = others.map((record) => {
+    const [heading = "", ...details] = partsOf(record);
+    const isNews = (part: string): boolean =>
+      record.type === "exec" ? part !== first.principal && part !== first.terminal : !said.includes(part);
+    const time = secondOf(record).replace(date, " ".repeat(DATE_CHARS));
+    return lineOf(`${time}  `, [heading, ...details.filter(isNews)]);
+  });
+  const programs = more_programs > 0 ? [`${counted(more_programs, "program")} started without a question`] : [];
+  return [
+    lineOf(secondOf(first), [...firstParts, ...context]),
+    ...lines,
+    ...programs.map((line) => `${" ".repeat(secondOf(first).length + 4)}${line}`),
+  ];
 }

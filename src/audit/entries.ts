@@ -105,6 +105,7 @@ export class Threads {
   readonly #byKey = new Map<string, Thread>();
   readonly #conditions: readonly Condition[];
   readonly #picking: readonly Condition[];
+  readonly #allMet: number;
 
   constructor(
     filter: Filter,
@@ -112,6 +113,7 @@ export class Threads {
   ) {
     this.#conditions = conditionsOf(filter);
     this.#picking = pickingConditionsOf(filter);
+    this.#allMet = (1 << this.#conditions.length) - 1;
   }
 
   add(placed: Placed): Thread {
@@ -125,7 +127,9 @@ export class Threads {
 
     for (const [bit, isMet] of this.#conditions.entries()) if (isMet(record)) thread.met |= 1 << bit;
     if (record.type === "decision") {
-      thread.subject = shortened(String(record.command ?? record.input ?? record.tool), SUBJECT_CHARS);
+      // A copy, since a slice would keep the whole of a long command in memory.
+      const subject = shortened(String(record.command ?? record.input ?? record.tool), SUBJECT_CHARS);
+      thread.subject = Buffer.from(subject).toString();
     }
     if (!isPlainProgram(record) || this.#picking.some((isMet) => isMet(record))) thread.others.push(placed);
     else if (thread.programs.length < this.maxPrograms || thread.others.length + thread.programs.length === 0) {
@@ -136,7 +140,14 @@ export class Threads {
 
   /** Each condition may be met by another of its records: an answer names no terminal, and a request no answer. */
   isMatch(thread: Thread): boolean {
-    return thread.met === (1 << this.#conditions.length) - 1;
+    return thread.met === this.#allMet;
+  }
+
+  /** For an entry that matched and has been shown, so that the rest of its command is shown too. */
+  remember({ records, subject }: Entry): void {
+    const thread = Object.assign(new Thread(), { subject, met: this.#allMet });
+    for (const key of records.flatMap(keysOf)) this.#file(thread, key);
+    this.open.add(thread);
   }
 
   forget(thread: Thread): void {

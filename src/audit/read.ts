@@ -35,6 +35,12 @@ export function recordOf(line: Buffer): LogRecord | undefined {
   return isRecord && !Number.isNaN(Date.parse(String(value?.time))) ? (value as LogRecord) : undefined;
 }
 
+/** Without the members that every line has. */
+export function ownMembersOf(record: LogRecord): Record<string, unknown> {
+  const { v: _v, seq: _seq, time: _time, prev: _prev, type: _type, mac: _mac, ...members } = record;
+  return members;
+}
+
 /** A checkpoint tells a reader nothing, unless it tells of damage. */
 export const isRoutineCheckpoint = (record: LogRecord): boolean =>
   record.type === "checkpoint" && !record.fault && !record.torn;

@@ -2,8 +2,10 @@ import { Command } from "commander";
 import { findRecording } from "../audit/read-recording.js";
 import { GateError } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
+import { exportCommand } from "./audit-export.js";
+import { forwardingCommand } from "./audit-forwarding.js";
 import { rotateKey, showKey } from "./audit-keys.js";
-import { type LogOptions, showLog } from "./audit-log.js";
+import { logCommand } from "./audit-log.js";
 import { replay } from "./audit-replay.js";
 import { type VerifyFlags, verify } from "./audit-verify.js";
 
@@ -14,7 +16,6 @@ function numberFor(flag: string, expected: string, isValid: (value: number) => b
   };
 }
 
-const parseCount = numberFor("-n", "a whole number, such as 20", (value) => Number.isInteger(value) && value >= 0);
 const parseSpeed = numberFor("--speed", "a number from 0.01 up, such as 2", (value) => value >= 0.01);
 
 export function auditCommand(): Command {
@@ -39,13 +40,7 @@ export function auditCommand(): Command {
     .description("sign with a new key from now on, and destroy the old one")
     .option("--json", "print one JSON object")
     .action(rotateKey);
-  audit
-    .command("log")
-    .description("show what was asked, decided and done, oldest first")
-    .option("-n, --last <count>", "only the last records", parseCount)
-    .option("--programs", "also every program that started without a question")
-    .option("--json", "print one JSON array, with those programs")
-    .action((options: LogOptions) => showLog(locationsOf(process.env).audit, options));
+  audit.addCommand(logCommand()).addCommand(exportCommand()).addCommand(forwardingCommand());
   audit
     .command("replay")
     .description("play what a terminal printed")

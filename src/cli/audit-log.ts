@@ -1,50 +1,93 @@
-import { once } from "node:events";
-import { existsSync } from "node:fs";
-import { describeRecord } from "../audit/describe-record.js";
-import { type AuditRecord, readRecords } from "../audit/read.js";
-import { visible } from "../common/visible.js";
-import { EXIT_FAILED_CHECK } from "./exit.js";
+import { Command } from "commander";
+import { describeEntry } from "../audit/describe-record.js";
+import { type Entry, isPlainProgram } from "../audit/entries.js";
+import { conditionsOf, type Filter, pickingConditionsOf } from "../audit/filter.js";
+import { queryLog } from "../audit/query.js";
+import { isRoutineCheckpoint, type LogRecord } from "../audit/read.js";
+import { endOf, lastLineOf } from "../audit/scan.js";
+import { startOfLast, streamEntries, streamRecords } from "../audit/stream.js";
+import { GateError } from "../common/errors.js";
+import { type FilterFlags, filterOf, logAt, withFilters } from "./audit-filters.js";
+import { onUnreadable, write } from "./audit-output.js";
 import { print, safeJson } from "./output.js";
 
-export interface LogOptions {
+interface LogFlags extends FilterFlags {
   readonly json?: boolean;
   readonly last?: number;
   readonly programs?: boolean;
 }
 
-/** A checkpoint matters only if it tells of damage, and one build starts thousands of programs that nobody was asked about. */
-function isShown(record: AuditRecord, { json, programs }: LogOptions): boolean {
-  if (record.type === "checkpoint") return Boolean(record.fault || record.torn);
-  if (record.type !== "exec" || json || programs) return true;
-  return record.decision !== "allow" || Boolean(record.approval_id ?? record.grant);
+/** As with `tail -f`. */
+const LAST_WHEN_FOLLOWING = 10;
+
+function parseCount(text: string): number {
+  if (text.trim() !== "" && Number.isInteger(Number(text)) && Number(text) >= 0) return Number(text);
+  throw new GateError("invalid", { what: `-n cannot be "${text}".`, next: "Give a whole number, such as 20." });
 }
 
-async function* eventsIn(folder: string, options: LogOptions): AsyncIterable<AuditRecord> {
-  if (!existsSync(folder)) return;
-  const warn = (error: Error): void => {
-    process.stderr.write(`ptygate: ${visible(error.message)}\n`);
-    process.exitCode = EXIT_FAILED_CHECK;
-  };
-  for await (const record of readRecords(folder, warn)) {
-    if (isShown(record, options)) yield record;
+async function* recordsOf(log: string, filter: Filter, { last, follow }: LogFlags): AsyncIterable<LogRecord[]> {
+  const from = last === undefined ? undefined : await startOfLast(log, filter, last);
+  let limit = last;
+  let held: LogRecord[] = [];
+  for await (const { stored, isLast } of streamRecords(log, filter, { from, follows: follow, onUnreadable })) {
+    for (const { record } of stored) if (!isRoutineCheckpoint(record)) held.push(record);
+    if (limit !== undefined) held.splice(0, held.length - limit);
+    if (isLast) limit = undefined;
+    if (limit !== undefined) continue;
+    yield held;
+    held = [];
   }
 }
 
-async function lastOf(records: AsyncIterable<AuditRecord>, count: number): Promise<AuditRecord[]> {
-  const kept: AuditRecord[] = [];
-  for await (const record of records) if (kept.push(record) > count) kept.shift();
-  return kept;
-}
-
-export async function showLog(folder: string, options: LogOptions): Promise<void> {
-  const events = eventsIn(folder, options);
-  const records = options.last === undefined ? events : await lastOf(events, options.last);
+async function showRecords(log: string, filter: Filter, flags: LogFlags): Promise<void> {
   let shown = 0;
-  for await (const record of records) {
-    const text = options.json ? `${shown === 0 ? "[" : ","}\n${safeJson(record)}` : `${describeRecord(record)}\n`;
-    shown++;
-    if (!process.stdout.write(text)) await once(process.stdout, "drain");
-  }
-  if (options.json) print(shown === 0 ? "[]" : "\n]");
-  else if (shown === 0 && options.last !== 0) print("The audit log has no records yet.");
+  // An array that is followed would never close.
+  const textOf = (record: LogRecord): string =>
+    flags.follow ? `${safeJson(record)}\n` : `${shown++ === 0 ? "[" : ","}\n${safeJson(record)}`;
+  for await (const records of recordsOf(log, filter, flags)) for (const record of records) await write(textOf(record));
+  print(shown === 0 ? "[]" : "\n]");
 }
+
+async function* entriesOf(log: string, filter: Filter, flags: LogFlags): AsyncIterable<Entry[]> {
+  const { last, follow: follows } = flags;
+  const options = { onUnreadable, maxPrograms: flags.programs ? Number.POSITIVE_INFINITY : 0 };
+  if (last === undefined) return yield* streamEntries(log, filter, { ...options, follows });
+  const end = await lastLineOf(log);
+  const from = end && endOf(end);
+  const whole = { ...options, before: from, maxBytes: Number.POSITIVE_INFINITY };
+  const page = from && last > 0 ? await queryLog(log, { ...filter, limit: last }, whole) : undefined;
+  // On top of a full page come the ends of older commands.
+  const shown = (page?.entries ?? []).filter((entry) => !(page?.cursor && entry.is_partial)).slice(0, last);
+  yield shown.toReversed();
+  if (follows) yield* streamEntries(log, filter, { ...options, follows, from, shown });
+}
+
+async function showEntries(log: string, filter: Filter, flags: LogFlags): Promise<void> {
+  const picking = pickingConditionsOf(filter);
+  const isListed = (record: LogRecord): boolean =>
+    flags.programs || !isPlainProgram(record) || picking.some((isMet) => isMet(record));
+  let shown = 0;
+  for await (const entries of entriesOf(log, filter, flags)) {
+    const lines = entries.flatMap((entry) => {
+      const records = entry.records.filter(isListed);
+      const more_programs = entry.more_programs + entry.records.length - records.length;
+      return describeEntry({ ...entry, records, more_programs });
+    });
+    shown += lines.length;
+    await write(lines.map((line) => `${line}\n`).join(""));
+  }
+  if (shown > 0 || flags.last === 0) return;
+  print(conditionsOf(filter).length > 0 ? "No record matches." : "The audit log has no records yet.");
+}
+
+function showLog(path: string | undefined, flags: LogFlags): Promise<void> {
+  const last = flags.last ?? (flags.follow && flags.since === undefined ? LAST_WHEN_FOLLOWING : undefined);
+  return (flags.json ? showRecords : showEntries)(logAt(path), filterOf(flags), { ...flags, last });
+}
+
+export const logCommand = (): Command =>
+  withFilters(new Command("log").description("show what was asked, decided and done, oldest first"))
+    .option("-n, --last <count>", "only the last commands and events, or with --json the last records", parseCount)
+    .option("--programs", "also every program that started without a question")
+    .option("--json", "print one JSON array of records, with those programs; with --follow, one record a line")
+    .action(showLog);

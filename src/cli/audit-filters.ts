@@ -1,0 +1,71 @@
+import { type Command, Option } from "commander";
+import { DECISIONS, type Filter } from "../audit/filter.js";
+import { logFilesAt } from "../audit/lines.js";
+import { GateError } from "../common/errors.js";
+import { locationsOf } from "../common/locations.js";
+
+export interface FilterFlags extends Omit<Filter, "readsAll"> {
+  readonly scan?: boolean;
+  readonly follow?: boolean;
+}
+
+const DAY_MS = 86_400_000;
+const UNITS: readonly (readonly [RegExp, number])[] = [
+  [/^(s|secs?|seconds?)$/, 1000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(d|days?)$/, DAY_MS],
+  [/^(w|weeks?)$/, 7 * DAY_MS],
+];
+const AGE = /^([0-9]{1,6}(?:\.[0-9]+)?) ?([a-z]+)(?: ago)?$/;
+const MOMENT = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
+
+/** `dayOffsetMs` is the moment that a date without a time stands for. */
+function millisecondsOf(text: string, dayOffsetMs: number): number {
+  const [, count, unit = ""] = AGE.exec(text) ?? [];
+  const unitMs = UNITS.find(([names]) => names.test(unit))?.[1];
+  if (unitMs) return Date.now() - Number(count) * unitMs;
+  const [, date = "", clock, zone = "Z"] = MOMENT.exec(text.toUpperCase()) ?? [];
+  // The parser would take the 30th of February for a day in March.
+  if (!new Date(date).toJSON()?.startsWith(date)) return Number.NaN;
+  return clock ? Date.parse(`${date}T${clock}${zone}`) : Date.parse(date) + dayOffsetMs;
+}
+
+const timeFor = (flag: string, dayOffsetMs: number) => (text: string) => {
+  const timeMs = millisecondsOf(text.trim(), dayOffsetMs);
+  if (!Number.isNaN(timeMs)) return timeMs;
+  throw new GateError("invalid", {
+    what: `${flag} cannot be "${text}".`,
+    next: "Give an age, such as 15m, 1h or 7d, or a time in UTC, such as 2026-01-31 or 2026-01-31T09:30.",
+  });
+};
+
+export const withFilters = (command: Command): Command =>
+  command
+    .argument("[path]", "a log's folder, or one of its files (default: your own log)")
+    .option("--since <time>", "from an age (1h) or a time in UTC (2026-01-31T09:30)", timeFor("--since", 0))
+    .option("--until <time>", "before an age or a time, or to the end of a date", timeFor("--until", DAY_MS))
+    .option("--principal <name>", "only this principal")
+    .option("--terminal <id>", "only this terminal")
+    .option("--rule <id>", "only this rule, or all of a family such as git")
+    .addOption(new Option("--decision <decision>", "only this decision").choices(DECISIONS))
+    .option("--text <text>", "only what holds this text, in any case")
+    .option("--scan", "read the whole log to find a time, as after the clock was set back")
+    .addOption(new Option("-f, --follow", "go on with records as they are written").conflicts("until"));
+
+export function filterOf({ since, until, principal, terminal, rule, decision, text, scan }: FilterFlags): Filter {
+  if (since !== undefined && until !== undefined && since >= until) {
+    throw new GateError("invalid", {
+      what: "--since is not before --until.",
+      next: "Give the earlier time to --since.",
+    });
+  }
+  return { since, until, principal, terminal, rule, decision, text, readsAll: scan };
+}
+
+/** One's own log may not have begun, but one that is named must be there. */
+export function logAt(path: string | undefined): string {
+  if (path === undefined) return locationsOf(process.env).audit;
+  if (logFilesAt(path).length > 0) return path;
+  throw new GateError("not_found", { what: `${path} holds no .jsonl file.`, next: "Name the log's own folder." });
+}
