@@ -10,7 +10,7 @@ const forwardPosition = z.object({
   collector: z.string(),
   /** The part of that URL that is safe to show. */
   origin: z.string(),
-  /** False while no collector is set, so that nothing waits for one. */
+  /** False while no collector is set. The place is kept for when the same one is set again. */
   is_on: z.boolean(),
   /** The last record that the collector took, or 0. */
   seq: z.int().min(0),

@@ -1,6 +1,7 @@
 import { existsSync, type FSWatcher, watch } from "node:fs";
 import type { Server, Socket } from "node:net";
 import { destination, type Logger, pino } from "pino";
+import type { Forwarder } from "../audit/forwarder.js";
 import { AuditLog } from "../audit/log.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
 import type { Locations } from "../common/locations.js";
@@ -11,6 +12,7 @@ import { Gateway } from "../gateway/gateway.js";
 import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
+import { startForwarding } from "./forwarding.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
 import type { Status } from "./protocol.js";
@@ -40,6 +42,7 @@ export class Daemon {
   readonly #stopping = new AbortController();
   #idleTimer: NodeJS.Timeout | undefined;
   #watcher: FSWatcher | undefined;
+  #forwarder: Forwarder | undefined;
 
   constructor(
     private readonly locations: Locations,
@@ -62,6 +65,7 @@ export class Daemon {
     }
     this.#audit.tryAppend({ type: "daemon", state: "started", version: VERSION, pid: process.pid });
     const { locations, settings, logger } = this;
+    this.#forwarder = startForwarding(locations, settings, logger);
     startAuditUpkeep({ locations, audit: this.#audit, settings, logger, signal: this.#stopping.signal });
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.stop(signal));
     process.on("uncaughtException", (error) => {
@@ -138,6 +142,7 @@ export class Daemon {
     await this.gateway.close();
     this.#audit.tryAppend({ type: "daemon", state: "stopped", version: VERSION, pid: process.pid });
     this.#audit.close();
+    await this.#forwarder?.stop();
   }
 }
 

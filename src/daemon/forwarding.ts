@@ -2,11 +2,10 @@ import type { Logger } from "pino";
 import type { Collector } from "../audit/collector.js";
 import { Forwarder } from "../audit/forwarder.js";
 import type { Locations } from "../common/locations.js";
-import { daemonSettings } from "./settings.js";
+import type { Settings } from "../policy/policy.js";
 
 /** Sends the audit log to the collector that the settings name, whenever they name one. */
-export function startForwarding(locations: Locations, logger: Logger): Forwarder {
-  const settings = daemonSettings(process.env, (fault) => logger.warn({ fault }, "forwarding keeps its last settings"));
+export function startForwarding(locations: Locations, settings: () => Settings, logger: Logger): Forwarder {
   function collector(): Collector | undefined {
     const { forward_url: url, forward_token_file: tokenFile } = settings().audit;
     return url === undefined ? undefined : { url, tokenFile };

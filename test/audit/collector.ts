@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { PACKAGE_ROOT } from "../../src/common/package-info.js";
 
 export const wholeLog = (folder) =>
   readdirSync(folder)
@@ -14,9 +15,8 @@ export const wholeLog = (folder) =>
     .map((content) => content.slice(0, content.lastIndexOf("\n") + 1))
     .join("");
 
-/** As docs/audit-shipping.md says to. */
-export const withoutRepeats = (input) =>
-  execFileSync("sh", ["-c", "LC_ALL=C sort -t: -k3,3n | uniq"], { input, encoding: "utf8", maxBuffer: 2 ** 26 });
+export const rebuildLog = (folder, input) =>
+  execFileSync("sh", [join(PACKAGE_ROOT, "audit/recipes/rebuild-log.sh"), folder], { input });
 
 /** A collector on loopback. `answer` gives a status, or nothing to leave the request hanging. */
 export async function collector(answer = () => 204) {

@@ -1,10 +1,10 @@
 import { appendFileSync, copyFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { collector, wholeLog, withoutRepeats } from "../audit/collector.js";
+import { collector, rebuildLog, wholeLog } from "../audit/collector.js";
 import { site } from "../support/site.js";
 
-const policyFor = (url) => `[audit]\nforward_url = "${url}"\nforward_token_file = "token"\n`;
+const policyFor = (url) => `[audit]\nrotate_bytes = 4096\nforward_url = "${url}"\nforward_token_file = "token"\n`;
 const eventually = (check) => vi.waitFor(check, { timeout: 20_000, interval: 100 });
 
 function forwardingSite(sink) {
@@ -13,7 +13,7 @@ function forwardingSite(sink) {
   return here;
 }
 
-test("a collector that goes down and comes back, across a crash and a restart, ends with a log that verifies", async () => {
+test("a collector that goes down and comes back, across a crash and a new key, ends with a log that verifies", async () => {
   const sink = await collector(({ headers }) => (headers.authorization === "Bearer t0ken" ? 204 : 401));
   const { connect, cli, json, gate, root } = forwardingSite(sink);
   const audit = join(gate, "audit");
@@ -41,20 +41,21 @@ test("a collector that goes down and comes back, across a crash and a restart, e
     response.destroy();
   };
   await sink.up();
-  await sink.until(() => sink.taken.split("echo during").length > 2);
+  await sink.until(() => sink.taken.split('"command":"echo during"').length > 2);
+  copyFileSync(join(gate, "keys/audit.pub"), join(root, "audit.pub"));
+  expect((await cli(["audit", "rotate-key"])).code).toBe(0);
   await second.run("echo last");
   await second.client.close();
   await cli(["stop"]);
 
-  const copy = withoutRepeats(sink.taken);
-  expect(copy).toBe(wholeLog(audit));
-  expect(copy).toContain('"torn"');
+  const copy = join(root, "copy");
+  rebuildLog(copy, sink.taken);
+  expect(wholeLog(copy)).toBe(wholeLog(audit));
+  expect(sink.taken).toContain('"torn"');
   expect(await json("audit", "forwarding")).toMatchObject({ forwarding: true, behind: 0, missed: 0 });
-  writeFileSync(join(root, "copy.jsonl"), copy);
-  copyFileSync(join(gate, "keys/audit.pub"), join(root, "audit.pub"));
-  const verify = ["audit", "verify", join(root, "copy.jsonl"), "--key", join(root, "audit.pub"), "--json"];
+  const verify = ["audit", "verify", copy, "--key", join(root, "audit.pub"), "--json"];
   const { stdout } = await cli(verify, { env: { PTYGATE_HOME: join(root, "auditor") } });
-  expect(JSON.parse(stdout)).toMatchObject({ ok: true, first_seq: 1, unsigned: 0 });
+  expect(JSON.parse(stdout), stdout).toMatchObject({ ok: true, first_seq: 1, unsigned: 0 });
 }, 90_000);
 
 test("a collector that hangs holds up neither a call nor the daemon's end", async () => {
