@@ -1,0 +1,64 @@
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { readRecords } from "../../src/audit/read.js";
+import { site } from "../support/site.js";
+
+const KILLS = 100;
+const SHELLS = 3;
+/** Small files, so that kills also fall on rotations. */
+const POLICY = "audit.rotate_bytes = 16384\naudit.recordings = true\nlimits.calls_per_minute = 100000";
+
+test(`after ${KILLS} kill -9s under load, every command that ran has its record and the log verifies`, async () => {
+  const { connect, cli, json, gate, root, workspace } = site({ policy: POLICY });
+  const newestPid = () => {
+    const lines = readFileSync(join(gate, "daemon.log"), "utf8").split("\n");
+    return JSON.parse(lines.findLast((line) => line.includes('"listening"'))).pid;
+  };
+  let [sent, answered] = [0, 0];
+
+  for (let kill = 0; kill < KILLS; kill++) {
+    const { client, call, run } = await connect();
+    const pid = newestPid();
+    const terminals = await Promise.all(Array.from({ length: SHELLS }, () => call("terminal_open", {})));
+    if (kill === 0) writeFileSync(join(root, "first.pub"), (await cli(["audit", "key"])).stdout);
+    // The shell makes the mark itself, so nothing stands between a command's start and the proof that it ran.
+    const mark = async ({ terminal }) => (await run(`: > ran-${sent++}`, { terminal })).status;
+    expect(await Promise.all(terminals.map(mark))).toEqual(terminals.map(() => "done"));
+    let isKilled = false;
+    const load = terminals.map(async (terminal) => {
+      while (!isKilled && (await mark(terminal).catch(() => "lost")) === "done") answered++;
+    });
+    // Not a wait for anything: it moves the kill across the work, and now and then onto a checkpoint.
+    await setTimeout(kill % 10 === 9 ? 750 + kill * 2 : (kill * 7) % 40);
+    isKilled = true;
+    process.kill(pid, "SIGKILL");
+    await client.close();
+    await Promise.all(load);
+  }
+  expect((await cli(["audit", "verify"])).code).toBe(0);
+  await connect();
+  await cli(["stop"]);
+
+  const [recorded, states] = [new Set(), []];
+  for await (const record of readRecords(join(gate, "audit"))) {
+    if (record.type === "decision" && record.decision === "allow") recorded.add(record.command);
+    if (record.type === "daemon") states.push(record.state);
+  }
+  const ran = readdirSync(workspace).filter((name) => name.startsWith("ran-"));
+  expect(ran.filter((name) => !recorded.has(`: > ${name}`))).toEqual([]);
+  expect(ran.length).toBeGreaterThanOrEqual(KILLS * SHELLS + answered);
+  // The kills were real, and fell on calls in flight.
+  expect(states.filter((state) => state === "started").length).toBeGreaterThan(KILLS);
+  expect(states.filter((state) => state === "stopped")).toHaveLength(1);
+  expect(sent - KILLS * SHELLS - answered).toBeGreaterThan(KILLS / 2);
+
+  const sound = { ok: true, first_seq: 1, unsigned: 0, reported: [] };
+  expect(await json("audit", "verify")).toMatchObject({ ...sound, end_checked: true });
+  const elsewhere = { env: { PTYGATE_HOME: join(root, "none") } };
+  const flags = ["--key", join(root, "first.pub"), "--recordings", join(gate, "recordings"), "--json"];
+  expect(JSON.parse((await cli(["audit", "verify", join(gate, "audit"), ...flags], elsewhere)).stdout)).toMatchObject(
+    sound,
+  );
+}, 900_000);
