@@ -30,7 +30,9 @@ const fileBytesFor = ({ rotate_bytes, retain_bytes = Number.POSITIVE_INFINITY }:
 /** Rotation, retention, and seals for what the last daemon left. Call it before any terminal opens. */
 export function startAuditUpkeep({ locations, audit, settings, logger, signal }: UpkeepParts): void {
   const limits = (): Limits => (signal.aborted ? {} : settings().audit);
-  const retention = new Retention({ locations, log: audit, limits, forwardedSeq: () => forwardedSeq(locations) });
+  // A collector that was only just set has no position yet, and has taken nothing.
+  const forwarded = (): number | undefined => forwardedSeq(locations) ?? (settings().audit.forward_url ? 0 : undefined);
+  const retention = new Retention({ locations, log: audit, limits, forwardedSeq: forwarded });
   const report = (error: unknown): void => logger.error({ err: error }, "the upkeep of the audit log failed");
   let left: string[] = [];
   try {

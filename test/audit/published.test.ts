@@ -1,5 +1,5 @@
-import { createHmac, createPrivateKey, createPublicKey, hash, hkdfSync, verify } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { createHmac, createPublicKey, hash, hkdfSync, verify } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import Ajv from "ajv/dist/2020.js";
 import { expect, test, vi } from "vitest";
@@ -10,7 +10,7 @@ import { auditRecord } from "../../src/audit/stored-record.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { PACKAGE_ROOT } from "../../src/common/package-info.js";
 import { writeFiles } from "../support/scratch.js";
-import { auditHome, decision, linesOf, recordsOf } from "./logs.js";
+import { auditHome, decision, linesOf, recordsOf, SAMPLE_KEY, SAMPLE_KEY_DER, verifyElsewhere } from "./logs.js";
 
 const published = (name) => join(PACKAGE_ROOT, "audit", name);
 // As input, so that a record with a member that a later version added is still valid.
@@ -61,16 +61,13 @@ const SAMPLE = [
   { type: "refusal", principal, tool: "terminal_run", code: "rate_limited", message: "Too many calls." },
   { type: "grant", state: "revoked", grant: "g1", principal, by: "operator" },
   { type: "terminal", state: "ended", terminal: "t1", principal, exit_code: 0 },
+  { type: "loss", records: 2, since: "2026-01-31T09:30:04.900Z" },
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
 ];
 
-// PKCS #8 for the all-zero seed: the sample comes out the same each time, and its key protects nothing.
-const SAMPLE_KEY_DER = Buffer.concat([Buffer.from("302e020100300506032b657004220420", "hex"), Buffer.alloc(32)]);
-
 function writeSample() {
   const home = auditHome();
-  const key = createPrivateKey({ key: SAMPLE_KEY_DER, format: "der", type: "pkcs8" });
-  writeFiles(home.locations.keys, { "audit.key": key.export({ type: "pkcs8", format: "pem" }) });
+  writeFiles(home.locations.keys, { "audit.key": SAMPLE_KEY });
   const log = home.start();
   for (const event of SAMPLE) {
     log.append(event);
@@ -124,6 +121,7 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:04Z  refused   agent  terminal_run  rate_limited  message "Too many calls."
     2026-01-31T09:30:04Z  revoked   agent  grant g1  by operator
     2026-01-31T09:30:04Z  ended     agent  t1  exit 0
+    2026-01-31T09:30:05Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
     2026-01-31T09:30:05Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });
@@ -144,4 +142,47 @@ test("the sample meets the format as its README gives it, by none of the product
     } else expect(seal).toBe(createHmac("sha256", macKey).update(body).digest("base64"));
     prev = hash("sha256", line);
   }
+});
+
+const hostFiles = () =>
+  readdirSync(published("sample-host/audit")).map((name) => published(`sample-host/audit/${name}`));
+
+test("the sample host verifies with its first key, and the samples have every type of record", async () => {
+  const recordings = published("sample-host/recordings");
+  expect(await verifyElsewhere(published("sample-host/audit"), published("sample.pub"), { recordings })).toMatchObject({
+    ok: true,
+    keys: { length: 2 },
+    start_retired: true,
+    recordings: { checked: 1 },
+  });
+  const records = [published("sample.jsonl"), ...hostFiles()].flatMap(recordsOf);
+  const isValid = new Ajv().compile(schema);
+  expect(records.filter((record) => !isValid(record))).toEqual([]);
+  const types = auditRecord.options.map(({ shape }) => shape.type.value);
+  expect(new Set(records.map(({ type }) => type))).toEqual(new Set(types));
+});
+
+test("the sample host meets the README on keys, retention and recordings, by none of the product's code", () => {
+  const keyOf = (encoded) => createPublicKey({ key: Buffer.from(encoded, "base64"), format: "der", type: "spki" });
+  const signs = (key, text, value) => verify(null, Buffer.from(text), keyOf(key), Buffer.from(value, "base64"));
+  const { first_key, handovers } = recordsOf(hostFiles().at(-1))[0];
+  expect(keyOf(first_key).equals(createPublicKey(readFileSync(published("sample.pub"))))).toBe(true);
+  const lines = hostFiles().flatMap(linesOf);
+  const records = lines.map((line) => JSON.parse(line));
+
+  let signer = first_key;
+  for (const [index, record] of records.entries()) {
+    const { seq, prev } = record;
+    if (index > 0) expect([seq, prev]).toEqual([records[index - 1].seq + 1, hash("sha256", lines[index - 1])]);
+    const handover = handovers.find((other) => other.seq === seq);
+    if (handover)
+      expect(signs(signer, `ptygate audit key ${seq} ${prev} ${handover.key}`, handover.voucher)).toBe(true);
+    signer = handover?.key ?? signer;
+    if (record.type !== "checkpoint") continue;
+    expect(signs(signer, lines[index].replace(/,"signature":"[^"]+"\}$/, ""), record.signature)).toBe(true);
+  }
+  expect(signer).not.toBe(first_key);
+  expect(records.map(({ log }) => log?.last_seq)).toContain(records[0].seq - 1);
+  const seal = records.find(({ type }) => type === "recording");
+  expect(hash("sha256", readFileSync(published(`sample-host/recordings/${seal.file}`)))).toBe(seal.sha256);
 });

@@ -164,12 +164,26 @@ test.each([
   expect(await verify()).toMatchObject({ ok: true, start_retired: true, reported: [] });
 });
 
-test("a quiet log gets a new file after a day, so that its records can come of age", () => {
-  const { locations, log, files } = livingLog();
-  vi.setSystemTime(Date.now() + DAY_MS + 1);
+function startUpkeep({ locations, log }, audit) {
   const stopping = new AbortController();
   onTestFinished(() => stopping.abort());
-  const settings = { audit: { rotate_bytes: 1e6, retain_days: 30 } };
-  startAuditUpkeep({ locations, audit: log, settings: () => settings, logger: console, signal: stopping.signal });
-  return vi.waitFor(() => expect(files()).toHaveLength(2), { timeout: 60_000 });
+  const settings = { audit: { rotate_bytes: 1e6, ...audit } };
+  startAuditUpkeep({ locations, audit: log, settings: () => settings, logger: { error: vi.fn() }, signal: stopping.signal });
+}
+
+const until = (check) => vi.waitFor(check, { timeout: 60_000 });
+
+test("a quiet log gets a new file after a day, so that its records can come of age", async () => {
+  const home = livingLog();
+  vi.setSystemTime(Date.now() + DAY_MS + 1);
+  startUpkeep(home, { retain_days: 30 });
+  await until(() => expect(home.files()).toHaveLength(2));
+});
+
+test("a collector that has not been tried yet has taken nothing", async () => {
+  const home = livingLog();
+  home.passDays(2);
+  startUpkeep(home, { retain_days: 1, forward_url: "http://127.0.0.1:1" });
+  await until(() => expect(home.files()[0]).not.toMatch(/0001.jsonl$/));
+  expect(home.removals()[0].log).toMatchObject({ first_seq: 1, unforwarded_from: 1 });
 });
