@@ -18,6 +18,7 @@ import {
 import { basename, dirname, join } from "node:path";
 import { makePrivateFolder, replacePrivateFile } from "../common/private-files.js";
 import { MAX_LINE_BYTES, NEWLINE } from "./chain.js";
+import { readFirstLine } from "./lines.js";
 
 const SEQ_DIGITS = 12;
 const FILE_NAME = new RegExp(`^[0-9]{${SEQ_DIGITS}}\\.jsonl$`);
@@ -54,6 +55,7 @@ export class LogFile {
   private readonly folder: string;
   private readonly descriptor: number;
   private readonly opened: Stats;
+  private readonly firstLineBytes: number;
   private size: number;
 
   private constructor(
@@ -65,6 +67,7 @@ export class LogFile {
     this.descriptor = openSync(path, constants.O_RDWR | constants.O_APPEND | constants.O_NOFOLLOW);
     this.opened = fstatSync(this.descriptor);
     this.size = this.opened.size;
+    this.firstLineBytes = readFirstLine(path)?.length ?? 0;
   }
 
   static openNewest(folder: string): LogFile | undefined {
@@ -84,8 +87,9 @@ export class LogFile {
     return new LogFile(pathOf(folder, firstSeq), firstSeq);
   }
 
-  get bytes(): number {
-    return this.size;
+  /** The first line grows with each key, and must not leave a small file room for only one record. */
+  get bytesAfterFirstLine(): number {
+    return this.size - this.firstLineBytes;
   }
 
   /** False once the file was deleted, replaced, written by another or locked: a write would succeed all the same. */

@@ -118,7 +118,7 @@ export class AuditLog {
   private record(event: AuditEvent, sync: boolean): void {
     try {
       let writer = this.open();
-      if (writer.file.bytes >= this.rotateBytes) writer = this.startFile(...this.endFile());
+      if (writer.file.bytesAfterFirstLine >= this.rotateBytes) writer = this.startFile(...this.endFile());
       if (this.loss) this.writeEvent(writer, { type: "loss", ...this.loss }, false);
       this.loss = undefined;
       this.writeEvent(writer, event, sync);

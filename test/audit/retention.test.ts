@@ -25,10 +25,19 @@ test("a full file ends in a checkpoint, and the chain goes on in the next", asyn
   expect(await verify()).toMatchObject({ ok: true, first_seq: 1 });
   expect(files().length).toBeGreaterThan(8);
   for (const file of files()) {
-    expect(statSync(file).size).toBeLessThan(4096 + 1024);
+    expect(statSync(file).size).toBeLessThan(4096 + 1200);
     expect(recordsOf(file).at(-1).type).toBe("checkpoint");
   }
   expect(files().flatMap((file) => recordsOf(file).filter(({ command }) => command))).toHaveLength(101);
+});
+
+test("a long history of keys leaves a small file its room, so retention removes more than it writes", async () => {
+  const { log, files, retain, verify } = livingLog();
+  log.rotateBytes = 4096;
+  for (let count = 0; count < 25; count++) log.rotateKey("operator");
+  for (let pass = 0; pass < 3; pass++) await retain({ retain_bytes: 4096 });
+  expect(files().length).toBeLessThanOrEqual(2);
+  expect(await verify()).toMatchObject({ ok: true, keys: { length: 26 } });
 });
 
 test.each([{}, { retain_days: 30, retain_bytes: 1e6 }])("%j removes nothing of five days", async (limits) => {
@@ -168,7 +177,13 @@ function startUpkeep({ locations, log }, audit) {
   const stopping = new AbortController();
   onTestFinished(() => stopping.abort());
   const settings = { audit: { rotate_bytes: 1e6, ...audit } };
-  startAuditUpkeep({ locations, audit: log, settings: () => settings, logger: { error: vi.fn() }, signal: stopping.signal });
+  startAuditUpkeep({
+    locations,
+    audit: log,
+    settings: () => settings,
+    logger: { error: vi.fn() },
+    signal: stopping.signal,
+  });
 }
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000 });
