@@ -11,7 +11,11 @@ export type ErrorCode =
   | "unavailable"
   | "internal";
 
+/** Why a terminal could not be reached, for a program that must tell these apart. */
+export type Fault = "missing_program" | "ssh_connect" | "ssh_auth" | "ssh_host_key" | "serial_open";
+
 export interface ErrorText {
+  readonly fault?: Fault;
   readonly what: string;
   readonly why?: string;
   readonly next: string;
@@ -19,12 +23,15 @@ export interface ErrorText {
 
 /** Its reader may have nothing but the message, so it says what happened, why, and what to do next. */
 export class GateError extends Error {
+  readonly fault: Fault | undefined;
+
   constructor(
     readonly code: ErrorCode,
     text: ErrorText,
     readonly retryAfterMs?: number,
   ) {
     super([text.what, text.why, text.next].filter(Boolean).join(" "));
+    this.fault = text.fault;
   }
 }
 

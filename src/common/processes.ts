@@ -8,6 +8,8 @@ export interface ProcessStatus {
   readonly parent: number;
   readonly group: number;
   readonly session: number;
+  /** The device number of its controlling terminal, or 0. */
+  readonly terminal: number;
   readonly foregroundGroup: number;
   /** With the pid, it names a process for good. */
   readonly startTicks: number;
@@ -47,6 +49,7 @@ export function statusOf(pid: number): ProcessStatus | undefined {
     parent: Number(fields[1]),
     group: Number(fields[2]),
     session: Number(fields[3]),
+    terminal: Number(fields[4]),
     foregroundGroup: Number(fields[5]),
     startTicks: Number(fields[19]),
     layout: `${fields[23]}:${fields[25]}`,

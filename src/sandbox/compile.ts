@@ -72,6 +72,7 @@ export function compileConfinement(sandbox: Sandbox, site: Site, needs: Needs = 
   return {
     sandbox,
     zones: draft.zones,
+    scratch: site.scratch,
     hasNetwork: level !== "high" || needs.network,
     mayNest: level !== "high",
     processes: settings.limits.processes,

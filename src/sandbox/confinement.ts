@@ -6,6 +6,8 @@ export type Sandbox = { readonly kind: "bubblewrap"; readonly file: string } | {
 export interface Confinement {
   readonly sandbox: Sandbox;
   readonly zones: Zones;
+  /** The folder that holds its scratch. */
+  readonly scratch?: string;
   readonly hasNetwork: boolean;
   /** Its programs may make user namespaces, as Chromium's own sandbox does. */
   readonly mayNest: boolean;

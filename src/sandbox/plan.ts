@@ -8,6 +8,9 @@ export interface Program {
   readonly env: Readonly<Record<string, string>>;
 }
 
+/** What a supervisor that outlives the daemon prints around the exit code. */
+export type ExitMark = readonly [before: string, after: string];
+
 const MEGABYTE = 1024 * 1024;
 
 const tagged = (tag: string, values: readonly (string | number)[]): string[] => values.map((value) => tag + value);
@@ -29,13 +32,19 @@ function confinementItems(confinement: Confinement): string[] {
 }
 
 /** What the supervisor starts, and how. native/supervisor.h names the tags. */
-export function encodePlan({ argv, cwd, env }: Program, isGated: boolean, confinement?: Confinement): Buffer {
+export function encodePlan(
+  { argv, cwd, env }: Program,
+  isGated: boolean,
+  confinement?: Confinement,
+  lasting?: ExitMark,
+): Buffer {
   const variables = Object.entries({ ...env, ...confinement?.env }).map((pair) => pair.join("="));
   const items = [
     ...tagged("A", argv),
     ...tagged("E", variables),
     `D${cwd}`,
     ...(isGated ? ["G"] : []),
+    ...tagged("L", lasting ?? []),
     ...(confinement ? confinementItems(confinement) : []),
   ];
   // A NUL inside an item would begin another, with a tag of its author's choice.

@@ -14,7 +14,7 @@ const isIntact = (folder: string): boolean =>
   isOurs(folder) &&
   SCRATCH_ROOTS.every((root) => statsOf(scratchFor(root, folder))?.isDirectory() ?? true);
 
-/** One scratch folder for all of a principal's terminals in a workspace, for as long as the daemon runs. */
+/** One scratch folder for all of a principal's terminals in a workspace, for as long as the daemon or one of them runs. */
 export class ScratchFolders {
   readonly #folders = new Map<string, string>();
 
@@ -28,8 +28,14 @@ export class ScratchFolders {
     return folder;
   }
 
+  /** Takes over the folder of a terminal that has outlived an earlier daemon. */
+  adopt(principal: string, workspace: string, folder: string): void {
+    if (!this.#folders.has(`${principal}\0${workspace}`)) this.#folders.set(`${principal}\0${workspace}`, folder);
+  }
+
   /** What cannot be removed, such as a folder that was made read-only, is left to that cleaner. */
-  async removeAll(): Promise<void> {
-    await Promise.allSettled([...this.#folders.values()].map((folder) => rm(folder, { recursive: true, force: true })));
+  async removeAll(inUse: readonly (string | undefined)[] = []): Promise<void> {
+    const unused = [...this.#folders.values()].filter((folder) => !inUse.includes(folder));
+    await Promise.allSettled(unused.map((folder) => rm(folder, { recursive: true, force: true })));
   }
 }

@@ -4,7 +4,7 @@ import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { SUPERVISOR } from "./binary.js";
 import type { Confinement } from "./confinement.js";
-import { encodePlan, type Program } from "./plan.js";
+import { type ExitMark, encodePlan, type Program } from "./plan.js";
 
 /** A program that has not run its first instruction, and will not until it is answered. */
 export interface Start {
@@ -57,7 +57,9 @@ export class Supervisor {
   #announce: (hasRoot: boolean) => void = () => undefined;
 
   private constructor(
-    folder: string,
+    /** Where its socket is. One that outlives the daemon looks for the next there, for as long as the folder exists. */
+    readonly folder: string,
+    private readonly isLasting: boolean,
     private readonly gate: ExecGate | undefined,
   ) {
     this.program = { argv: [SUPERVISOR, "supervise", SOCKET], cwd: folder, env: {} };
@@ -67,10 +69,24 @@ export class Supervisor {
   }
 
   /** The socket lies under `parent`, which no sandbox may show, until its one caller has come. */
-  static async prepare(program: Program, parent: string, { gate, confinement }: Supervision): Promise<Supervisor> {
-    const plan = encodePlan(program, gate !== undefined, confinement);
-    const folder = mkdtempSync(join(parent, "link-"));
-    const supervisor = new Supervisor(folder, gate);
+  static async prepare(
+    program: Program,
+    parent: string,
+    { gate, confinement }: Supervision,
+    lasting?: ExitMark,
+  ): Promise<Supervisor> {
+    const plan = encodePlan(program, gate !== undefined, confinement, lasting);
+    return Supervisor.#listen(new Supervisor(mkdtempSync(join(parent, "link-")), lasting !== undefined, gate), plan);
+  }
+
+  /** For one that an earlier daemon started. It reports again each program that it holds. */
+  static async resume(folder: string, gate: ExecGate | undefined): Promise<Supervisor> {
+    rmSync(join(folder, SOCKET), { force: true });
+    return Supervisor.#listen(new Supervisor(folder, true, gate));
+  }
+
+  static async #listen(supervisor: Supervisor, plan?: Buffer): Promise<Supervisor> {
+    const { folder } = supervisor;
     // By way of a descriptor, since a socket's address holds only 108 bytes.
     const descriptor = openSync(folder, "r");
     const server = supervisor.#server;
@@ -78,7 +94,7 @@ export class Supervisor {
       supervisor.#stopListening = undefined;
       server.close();
       closeSync(descriptor);
-      rmSync(folder, { recursive: true, force: true });
+      if (!supervisor.isLasting) rmSync(folder, { recursive: true, force: true });
     };
     server.once("connection", (socket) => supervisor.#serve(socket, plan));
     await once(server.listen(`/proc/self/fd/${descriptor}/${SOCKET}`), "listening").catch((error) => {
@@ -90,17 +106,24 @@ export class Supervisor {
 
   /** Without its socket a supervisor starts nothing more, and ends what runs. */
   close(): void {
+    this.release();
+    if (this.isLasting) rmSync(this.folder, { recursive: true, force: true });
+  }
+
+  /** Leaves one that outlives the daemon to the next. */
+  release(): void {
     this.#stopListening?.();
     this.#socket?.destroy();
     this.#announce(false);
     for (const id of this.#unanswered.keys()) this.#withdraw(id);
   }
 
-  #serve(socket: Socket, plan: Buffer): void {
+  #serve(socket: Socket, plan: Buffer | undefined): void {
     this.#stopListening?.();
     this.#socket = socket;
-    socket.on("error", () => undefined).once("close", () => this.close());
-    socket.on("data", (chunk: Buffer) => this.#receive(chunk)).write(Buffer.concat([word(plan.length), plan]));
+    socket.on("error", () => undefined).once("close", () => this.release());
+    socket.on("data", (chunk: Buffer) => this.#receive(chunk));
+    if (plan) socket.write(Buffer.concat([word(plan.length), plan]));
   }
 
   #receive(chunk: Buffer): void {

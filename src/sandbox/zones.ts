@@ -17,8 +17,8 @@ const READ: Zone = { access: "read" };
 export class Zones {
   readonly #zones: Map<string, Zone>;
 
-  constructor(from?: Zones) {
-    this.#zones = new Map(from ? from.#zones : [["/", READ]]);
+  constructor(from: Zones | readonly (readonly [string, Zone])[] = [["/", READ]]) {
+    this.#zones = new Map(from instanceof Zones ? from.#zones : from);
   }
 
   /** Each before those inside it. */

@@ -1,11 +1,15 @@
+import type { GateError } from "../common/errors.js";
 import type { Program } from "../sandbox/plan.js";
 import type { Supervisor } from "../sandbox/supervisor.js";
+import type { Agreement } from "./shell-start.js";
 
 /** What the foreground of a terminal is doing. */
 export interface Foreground {
   /** `unseen` where the system does not show it. */
   readonly activity: "reading" | "busy" | "unseen";
   readonly programs: readonly (readonly string[])[];
+  /** For each of `programs`, where they run on this machine. */
+  readonly pids: readonly number[];
   /** For each of `programs`, its `Channel.image`, which a fork shares with its parent. */
   readonly images: readonly string[];
   /** The terminal's other processes. */
@@ -21,16 +25,60 @@ export interface LineModes {
   readonly canonical: boolean;
 }
 
+/** What there is to say of an end, beside its code. */
+export interface Circumstances {
+  /** For each result from here on. */
+  readonly note?: string;
+  /** It never came to run anything. */
+  readonly error?: GateError;
+  /** Only the way to it is gone: it goes on in tmux, and can be joined again. */
+  readonly isLost?: boolean;
+}
+
+/** What tmux has kept of a terminal that is joined again. */
+export interface Remains {
+  /** Its scrollback and screen, as output. */
+  readonly text: string;
+  readonly isCutShort: boolean;
+  readonly lastMark: string;
+  /** The name of the program in the foreground, and its directory. */
+  readonly front: string;
+  readonly directory: string;
+  /** What was last given to `Pane.keep` for the shell. */
+  readonly shell: unknown;
+  /** Where only the pane knew it. */
+  readonly agreement?: Agreement;
+}
+
 /** The bytes are only lent: they are overwritten once the call returns. */
 export interface ChannelListener {
   data(bytes: Buffer): void;
   /** Comes after the last byte. */
-  exit(exitCode: number): void;
+  exit(exitCode: number, circumstances?: Circumstances): void;
+  /** Comes before any output of a pane that was there already. */
+  rejoined?(remains: Remains): void;
+  /** Somebody attached to the pane's session with tmux itself, or left it. What they type is not seen. */
+  visitor?(isPresent: boolean): void;
+}
+
+/** A terminal that lives in tmux, which also answers its programs' queries. */
+export interface Pane {
+  readonly session: string;
+  readonly id: string | undefined;
+  readonly attachCommand: string;
+  /** Stores a value with the pane, in the tmux server's memory. */
+  keep(name: "shell" | "holder", value: object): void;
+  /** Lets go of it, and leaves it running. Resolves after `exit`. */
+  release(): Promise<void>;
 }
 
 /** A backend moves bytes. Buffering, the screen and waiting are written once, above it. */
 export interface Channel {
+  /** 0 where no process of this machine is the terminal's. */
   readonly pid: number;
+  readonly pane?: Pane;
+  /** It is still logging in. */
+  readonly isConnecting?: boolean;
   /** Bytes that the far side has not taken yet. */
   readonly unsentBytes: number;
   write(text: string): void;
@@ -38,6 +86,9 @@ export interface Channel {
   discardInput(unread: boolean): void;
   /** Delivers at once the output that is on its way. */
   drain(): void;
+  /** Where `drain` cannot reach all of it: resolves once what was printed so far has been delivered. */
+  flushed?(): Promise<void>;
+  sendBreak?(): Promise<void>;
   /** A paused channel slows the program that writes to it. */
   setPaused(paused: boolean): void;
   resize(cols: number, rows: number): void;

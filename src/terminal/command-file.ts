@@ -27,8 +27,8 @@ export class CommandFile {
     for (let at = 0; at < bytes.length; ) at += writeSync(this.descriptor, bytes, at, bytes.length - at, at);
   }
 
-  close(): void {
-    ftruncateSync(this.descriptor);
+  close(empties: boolean): void {
+    if (empties) ftruncateSync(this.descriptor);
     closeSync(this.descriptor);
   }
 }

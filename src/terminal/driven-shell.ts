@@ -1,11 +1,10 @@
 import { quote } from "shell-quote";
-import { visible } from "../common/visible.js";
 import type { Foreground } from "./channel.js";
-import { CommandFile } from "./command-file.js";
-import { HooksFile } from "./hooks-file.js";
+import { Courier, TRIGGER } from "./courier.js";
 import type { Integration } from "./launch.js";
 import type { Output } from "./output.js";
 import { Preamble } from "./preamble.js";
+import type { ShellNote, Standing } from "./rejoining.js";
 import { type Dialect, dialectOf, hostsTerminal, isInteractiveShell } from "./shells.js";
 import type { Ending } from "./terminal.js";
 
@@ -36,11 +35,11 @@ export interface ShellHost {
   commandEnded(): void;
   inputDiscarded(): void;
   image(): string | undefined;
+  /** For a later daemon, where the terminal outlives this one. */
+  keep(note: ShellNote): void;
 }
 
-/** An alias that evaluates the command file. The blank keeps it out of the history. */
-const TRIGGER = " __pg";
-const MAX_SHOWN_CHARS = 8192;
+const MAX_KEPT_CHARS = 2000;
 export const SLOW_MS = 1000;
 const MAX_CLEARINGS = 3;
 const INTERRUPTED = 130;
@@ -59,10 +58,10 @@ export class DrivenShell {
   /** Something was typed since the last fresh prompt. */
   dirty = false;
   readonly preamble: Preamble;
-  private readonly file: CommandFile;
-  private readonly hooksFile: HooksFile;
-  /** The echo of the trigger, held back to be shown as the command. */
-  private triggerEcho = "";
+  /** Somebody is attached with tmux itself, and may type unseen. */
+  isVisited = false;
+  private isTouched = false;
+  private readonly courier: Courier;
   private submittedAt = 0;
   private endedAt = 0;
   /** When a command last started or ended. */
@@ -74,19 +73,24 @@ export class DrivenShell {
   private mute = false;
   private mayHaveLostHooks = false;
   private image: string | undefined;
+  private adopted: Command | undefined;
 
   constructor(
-    private readonly integration: Integration,
+    public integration: Integration,
     private readonly output: Output,
     private readonly host: ShellHost,
   ) {
-    this.file = new CommandFile(integration.commandFile);
-    this.hooksFile = new HooksFile(integration.hooksFile);
+    this.courier = new Courier(integration, output);
     this.preamble = new Preamble(output);
   }
 
   get idle(): boolean {
     return (this.phase === "prompt" || this.phase === "ending") && this.command?.text === undefined;
+  }
+
+  /** The line at the prompt may hold text that ptygate did not type. */
+  get holdsUnseenText(): boolean {
+    return this.isTouched && !this.dirty;
   }
 
   /** How long it has been running its command, or drawing its prompt. */
@@ -97,12 +101,13 @@ export class DrivenShell {
   run(command: Command): void {
     this.command = command;
     if (this.phase !== "prompt") return;
-    if (this.dirty) this.clearLine();
+    if (this.dirty || this.isTouched) this.clearLine();
     else this.trigger();
   }
 
   private trigger(): void {
-    this.file.put(this.command?.standIn ?? this.command?.text ?? "", this.dialect);
+    this.courier.put(this.command?.standIn ?? this.command?.text ?? "", this.dialect);
+    this.keep(this.command);
     this.output.transcript.hide(this.output.transcript.end);
     this.phase = "triggered";
     // Users bind Ctrl+J to other things in a line editor. Without one, only it ends a line whatever `stty` says.
@@ -127,6 +132,7 @@ export class DrivenShell {
     else if (/[\r\n\x0f]$/.test(text)) {
       this.phase = "submitted";
       this.command ??= {};
+      this.keep(undefined);
       if (this.mute) {
         // Whether a shell without a prompt echoes depends on timing.
         this.output.transcript.reveal();
@@ -149,11 +155,12 @@ export class DrivenShell {
   }
 
   text(bytes: Buffer): void {
+    if (this.courier.isDrawing) return;
     if (this.phase === "triggered") {
-      this.triggerEcho += bytes.toString("latin1");
-      if (this.triggerEcho.length > MAX_SHOWN_CHARS) this.showTrigger(TRIGGER);
+      this.courier.holdEcho(bytes);
       return;
     }
+    this.isTouched ||= this.isVisited && this.phase === "prompt";
     this.output.show(bytes);
     // sh does not say when a typed command starts. Its echo is the kernel's, and ends with the line.
     if (this.phase === "submitted" && this.dialect === "sh") this.revealAfterEcho();
@@ -163,22 +170,61 @@ export class DrivenShell {
     const { transcript } = this.output;
     const { phase } = this;
     const { key } = this.integration;
-    if ("HDB".includes(kind) && !payload.startsWith(key)) return;
+    const wasTypedTo = phase === "prompt" && (this.dirty || this.isTouched);
+    if ("HDBRV".includes(kind) && !payload.startsWith(key)) return;
     // A command can print a prompt, marks and all. So those count only where a prompt is due.
     if (kind === "H") this.hooked(payload.slice(key.length));
     else if (kind === "D") this.ended(payload.slice(key.length));
+    else if (kind === "V" || kind === "W") this.courier.isDrawing = kind === "V";
+    else if (kind === "R") this.sendCommand();
+    else if (kind === "C" && this.courier.awaitsRequest) return;
     else if (kind === "U") this.host.inputDiscarded();
     else if (kind === "B" && phase === "running" && this.command?.text !== undefined) this.started();
     else if (kind === "S" && phase === "ending") transcript.hide(this.preamble.promptStarts());
     else if (kind === "S" && phase !== "running") transcript.hide(transcript.end);
-    else if (kind === "C" && (phase === "triggered" || phase === "submitted" || (phase === "prompt" && this.dirty))) {
-      this.started();
-    } else if (kind === "M" && phase === "submitted") this.atPrompt();
+    else if (kind === "C" && (phase === "triggered" || phase === "submitted" || wasTypedTo)) this.started();
+    else if (kind === "M" && phase === "submitted") this.atPrompt();
     else if ((kind === "P" || kind === "Q") && phase === "ending") {
       this.mute = kind === "Q";
       this.atPrompt();
     } else if (kind === "P" && phase === "prompt" && !this.dirty) transcript.reveal();
     else if (kind === "P" && phase === "running") this.mayHaveLostHooks = true;
+  }
+
+  /** Until the text is on its way the command counts as not started, so that nothing typed can get into it. */
+  private sendCommand(): void {
+    const wasDue = this.courier.awaitsRequest;
+    this.host.write(this.courier.takeText(this.dialect));
+    if (wasDue) this.started();
+  }
+
+  private keep(command: Command | undefined): void {
+    const { dialect, turn, image } = this;
+    this.host.keep({
+      dialect,
+      turn,
+      image,
+      command: command?.text?.slice(0, MAX_KEPT_CHARS),
+      exitCode: command?.exitCode,
+    });
+  }
+
+  /** Takes up a shell where an earlier daemon or connection left it. */
+  rejoin({ note, place, report, from, directory }: Standing): void {
+    const command: Command = { text: note.command, from, exitCode: note.exitCode };
+    Object.assign(this, { dialect: note.dialect, turn: note.turn, image: note.image, directory });
+    this.output.commandStart = from;
+    if (place === "running") {
+      this.command = note.exitCode === undefined ? command : { from };
+      if (report) this.mark("D", report);
+      return;
+    }
+    this.last = note.exitCode === undefined ? undefined : command;
+    this.phase = "ending";
+    if (place === "ending") return;
+    this.output.transcript.hide(this.output.lastLineStart);
+    this.atPrompt();
+    this.isTouched = true;
   }
 
   private hooked(shell: string): void {
@@ -190,7 +236,7 @@ export class DrivenShell {
 
   private started(): void {
     const { transcript } = this.output;
-    if (this.phase === "triggered") this.showTrigger(this.command?.text ?? "");
+    if (this.phase === "triggered") this.courier.showAs(this.command?.text ?? "");
     this.command ??= {};
     this.phase = "running";
     this.changedMs = performance.now();
@@ -199,17 +245,6 @@ export class DrivenShell {
     if (this.command.text === undefined) return;
     // Not for stderr, whose pipe can be read ahead of this mark.
     transcript.unread = transcript.lastInput = transcript.end;
-  }
-
-  private showTrigger(command: string): void {
-    const echo = Buffer.from(this.triggerEcho, "latin1").toString();
-    this.triggerEcho = "";
-    // The cut is at a blank, since half a secret would not be recognised.
-    const cut = `${command.slice(0, Math.max(0, command.lastIndexOf(" ", MAX_SHOWN_CHARS)))} …`;
-    const shown = (command.length > MAX_SHOWN_CHARS ? cut : command).split("\n").map(visible).join("\r\n");
-    const at = echo.lastIndexOf(TRIGGER);
-    const line = at < 0 ? `${echo}${shown}\r\n` : echo.slice(0, at) + shown + echo.slice(at + TRIGGER.length);
-    this.output.show(Buffer.from(line));
   }
 
   private revealAfterEcho(): void {
@@ -224,7 +259,7 @@ export class DrivenShell {
     const [, turn, status, directory = ""] = /^(\d+);(\d+);(.*)$/s.exec(report) ?? [];
     // Only the latest report is awaited, so an answer to an earlier one would land at the prompt.
     if (!(Number(turn) > this.turn)) return;
-    if (this.turn === 0) this.hooksFile.empty();
+    if (this.turn === 0) this.courier.hooksFile?.empty();
     this.turn = Number(turn);
     const { phase } = this;
     if (phase === "triggered") this.started();
@@ -234,7 +269,7 @@ export class DrivenShell {
     this.output.programEnded();
     this.directory = directory.replaceAll("\r\n", "\n");
     this.phase = "ending";
-    this.dirty = this.mayHaveLostHooks = false;
+    this.dirty = this.isTouched = this.mayHaveLostHooks = this.courier.isDrawing = false;
     this.clearings = 0;
     this.interrupted = undefined;
     this.endedAt = this.output.commandStart = this.output.transcript.end;
@@ -243,7 +278,7 @@ export class DrivenShell {
     this.host.commandEnded();
     const hadStarted = this.command?.text === undefined ? phase !== "clearing" : this.command.from !== undefined;
     // Typing the trigger by hand must not run the command again.
-    if (hadStarted && this.command?.text !== undefined) this.file.put("", this.dialect);
+    if (hadStarted && this.command?.text !== undefined) this.courier.clear(this.dialect);
     // The answer sets the shell to work on its prompt, which would hold up the result.
     setImmediate(() => this.answer(Number(turn)));
     if (hadStarted) this.finish(Number(status));
@@ -252,6 +287,7 @@ export class DrivenShell {
 
   private answer(turn: number): void {
     if (turn !== this.turn) return;
+    this.keep(this.last);
     const answer = `${this.integration.answer}${turn}~`;
     this.host.write(this.dialect === "sh" ? `\n${answer}\n` : answer);
   }
@@ -277,13 +313,14 @@ export class DrivenShell {
   observe(foreground: Foreground, waiting: boolean): void {
     const shellReads = waiting && (foreground.root === "reading" || foreground.activity === "unseen");
     const marksStarts = this.dialect !== "sh" && !this.mute;
-    if (this.missedInterrupt(foreground, shellReads)) this.host.write("\x03");
+    // Where the reader cannot be seen it may be a program, which a second Ctrl+C would end.
+    if (this.missedInterrupt(foreground, shellReads && foreground.activity !== "unseen")) this.host.write("\x03");
     else if (this.phase === "ending" && shellReads) {
       // A theme replaced the prompt after the last hook.
       this.output.transcript.hide(this.endedAt, this.output.transcript.end);
       this.atPrompt();
     } else if (this.phase === "clearing" && shellReads) this.clearAgain();
-    else if (this.phase === "triggered" && waiting) this.started();
+    else if (this.phase === "triggered" && waiting && !this.courier.awaitsRequest) this.started();
     else if (this.phase === "submitted" && marksStarts && shellReads) this.atPrompt();
     else if (this.phase === "submitted" && (waiting || (!marksStarts && foreground.root === "behind"))) {
       this.revealAfterEcho();
@@ -319,14 +356,16 @@ export class DrivenShell {
   /** Installs the hooks again in a shell that waits at a prompt without them, as after `exec bash`. */
   adopt({ root, programs: [argv = []] }: Foreground): void {
     if (this.phase !== "running" || root !== "reading") return;
+    if (!this.integration.local && this.adopted === this.command) return;
     if (!isInteractiveShell(argv) || !dialectOf(argv[0] ?? "")) return;
     const image = this.host.image();
     const replaced = this.image ? image !== this.image : argv.join() !== this.integration.argv.join();
     if (!this.mayHaveLostHooks && (!replaced || QUESTION.test(this.output.lastLine))) return;
     this.mayHaveLostHooks = false;
+    this.adopted = this.command;
     this.image = image;
     this.output.transcript.hide(this.output.promptStart ?? this.output.transcript.end);
-    this.hooksFile.fill();
+    this.courier.hooksFile?.fill();
     this.host.write(` . ${quote([this.integration.hooksFile])}\r`);
   }
 
@@ -350,10 +389,10 @@ export class DrivenShell {
     return programs.find((argv) => isInteractiveShell(argv) || hostsTerminal(argv))?.[0];
   }
 
-  exited(exitCode: number): void {
+  /** With `isLost` it goes on elsewhere, and so does its command. */
+  exited(exitCode: number, isLost = false): void {
     if (this.phase === "triggered") this.started();
-    this.finish(exitCode);
-    this.file.close();
-    this.hooksFile.close();
+    if (!isLost) this.finish(exitCode);
+    this.courier.close(isLost);
   }
 }

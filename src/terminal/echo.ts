@@ -44,7 +44,7 @@ export class Echo {
     this.rest = silent ? "" : (lines.pop() ?? "");
     // A program that turned echo off often prints the line break itself.
     this.exact = (silent ? [""] : this.byEditor ? lines.slice(0, 1) : [...lines]).reverse();
-    this.prompted = (awaited ? (this.byEditor ? lines.slice(1) : []) : lines).reverse();
+    this.prompted = (awaited ? (modes?.canonical ? [] : lines.slice(1)) : lines).reverse();
     this.byEditor ||= silent ?? false;
     this.typedAt = this.next = transcript.end;
     this.giveUpAt = transcript.end + PATIENCE_BYTES + text.length * 4;

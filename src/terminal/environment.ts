@@ -1,7 +1,8 @@
 import { join } from "node:path";
 
 export const SCRIPTS: string = join(import.meta.dirname, "integration");
-export const PYTHON_STARTUP: string = join(SCRIPTS, "python-startup.py");
+export const pythonStartupIn = (scripts: string): string => join(scripts, "python-startup.py");
+const PYTHON_STARTUP = pythonStartupIn(SCRIPTS);
 
 const PAGERS = ["PAGER", "GIT_PAGER", "MANPAGER", "SYSTEMD_PAGER", "GH_PAGER", "AWS_PAGER", "PSQL_PAGER", "BAT_PAGER"];
 
@@ -41,13 +42,18 @@ export const IN_MULTIPLEXER: Variables = { TMUX: `${NO_TMUX_SOCKET},0,0`, STY: "
 type Variables = Readonly<Record<string, string>>;
 
 /** What holds whatever the user's start-up files say. Only the request can turn a pager back on. */
-export function fixedVariables(id: string, folder: string, requested: Variables): Record<string, string> {
+export function fixedVariables(
+  id: string,
+  folder: string,
+  requested: Variables,
+  scripts: string = SCRIPTS,
+): Record<string, string> {
   return {
     ...Object.fromEntries(PAGERS.map((name) => [name, requested[name] ?? requested.PAGER ?? "cat"])),
     // Real files, since some programs replace their history by renaming, which as root would replace /dev/null.
     ...Object.fromEntries(HISTORY_FILES.map((name) => [name, join(folder, HISTORIES, name.toLowerCase())])),
     NODE_REPL_HISTORY: "",
-    PYTHONSTARTUP: PYTHON_STARTUP,
+    PYTHONSTARTUP: pythonStartupIn(scripts),
     PTYGATE_TERMINAL: id,
   };
 }

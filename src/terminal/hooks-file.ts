@@ -1,17 +1,18 @@
-import { closeSync, ftruncateSync, openSync, readFileSync, writeSync } from "node:fs";
+import { closeSync, ftruncateSync, openSync, writeSync } from "node:fs";
 
 /** The file that installs the hooks. It holds the secrets of the marks, so it is empty unless a shell is to read it. */
 export class HooksFile {
   private readonly descriptor: number;
-  private readonly text: Buffer;
 
-  constructor(path: string) {
+  constructor(
+    path: string,
+    private readonly text: string,
+  ) {
     this.descriptor = openSync(path, "r+");
-    this.text = readFileSync(this.descriptor);
   }
 
   fill(): void {
-    writeSync(this.descriptor, this.text, 0, this.text.length, 0);
+    writeSync(this.descriptor, this.text, 0);
   }
 
   empty(): void {

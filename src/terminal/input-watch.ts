@@ -14,13 +14,16 @@ const GUESS_AFTER_MS = 300;
 
 /** They read the keyboard all the time, for a program on another terminal. */
 const RELAYS = /^(?:ssh|mosh-client|telnet|socat|sudo|su|docker|podman|kubectl)$/;
-const LOOKS_LIKE_PROMPT = /[>$#%:?)\]❯»] ?$/;
 
 /** Finds out whether a program waits for the keyboard. It looks only while somebody wants to know, ever more rarely. */
 export class InputWatch {
   /** Two looks in a row saw a reader, and nothing has happened since. */
   waiting = false;
   private suspected = false;
+  /** Counts output and writes. */
+  private events = 0;
+  /** The count up to which nothing is still on its way. */
+  private flushedAt = -1;
   private watchers = 0;
   private timer: NodeJS.Timeout | undefined;
   private pauseMs = FIRST_LOOK_MS;
@@ -49,6 +52,7 @@ export class InputWatch {
 
   noteOutput(): void {
     this.waiting = this.suspected = false;
+    this.events++;
     this.outputSinceLook = true;
     this.lastWrite = undefined;
     if (this.watchers > 0 && this.pauseMs > FIRST_LOOK_MS) this.lookIn(FIRST_LOOK_MS);
@@ -57,6 +61,7 @@ export class InputWatch {
   /** `wakeups` are those of the reader just ahead of the write. */
   noteWrite(wakeups?: string): void {
     this.waiting = this.suspected = false;
+    this.events++;
     this.quietSince = performance.now();
     this.lastWrite = { at: this.quietSince, wakeups };
     if (this.watchers > 0 && (wakeups !== undefined || this.pauseMs > FIRST_LOOK_MS)) this.lookIn(SECOND_LOOK_MS);
@@ -91,10 +96,18 @@ export class InputWatch {
     const foreground = this.channel.foreground();
     const reading = this.isReading(foreground);
     if (this.watchers === 0) return;
-    this.waiting = reading && this.suspected;
+    this.waiting = reading && this.suspected && (!this.channel.flushed || this.flushedAt === this.events);
+    if (reading && !this.suspected) void this.flush();
     this.suspected = reading;
     this.lookIn(reading && !this.waiting ? SECOND_LOOK_MS : Math.min(this.pauseMs * 1.5, SLOWEST_LOOK_MS));
     this.onLook(foreground);
+  }
+
+  private async flush(): Promise<void> {
+    const { events } = this;
+    this.flushedAt = -1;
+    await this.channel.flushed?.();
+    this.flushedAt = events;
   }
 
   private isReading({ activity, programs, wakeups }: Foreground): boolean {
@@ -106,8 +119,7 @@ export class InputWatch {
     this.channel.drain();
     if (this.output.transcript.end !== end || this.output.screen.busy || this.channel.unsentBytes > 0) return false;
     if (activity === "unseen" || hosted || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
-      if (!this.longQuiet) return false;
-      return this.output.screen.paintedSince !== undefined || LOOKS_LIKE_PROMPT.test(this.output.lastLine);
+      return this.longQuiet && this.output.seemsToWait;
     }
     // The kernel hands input over a moment after the write, and until then the reader still seems to wait.
     const write = this.lastWrite;

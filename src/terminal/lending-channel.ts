@@ -1,4 +1,4 @@
-import type { Channel, Foreground, LineModes, Size } from "./channel.js";
+import type { Channel, Foreground, LineModes, Pane, Size } from "./channel.js";
 
 /** A terminal's own channel, which can lend the keyboard and the foreground to a guest on another. */
 export class LendingChannel implements Channel {
@@ -15,6 +15,22 @@ export class LendingChannel implements Channel {
 
   get pid(): number {
     return this.own.pid;
+  }
+
+  get pane(): Pane | undefined {
+    return this.own.pane;
+  }
+
+  get isConnecting(): boolean | undefined {
+    return this.own.isConnecting;
+  }
+
+  get flushed(): Channel["flushed"] {
+    return this.front.flushed?.bind(this.front);
+  }
+
+  get sendBreak(): Channel["sendBreak"] {
+    return this.own.sendBreak?.bind(this.own);
   }
 
   get unsentBytes(): number {

@@ -3,13 +3,16 @@ import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { InputRequest, Reader, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
+import type { Pane } from "./channel.js";
 import { type Command, SLOW_MS } from "./driven-shell.js";
+import { HumanSide } from "./human-side.js";
 import type { Launch } from "./launch.js";
-import { PatternSearch, shortMatch } from "./pattern-search.js";
+import { asksForPassword } from "./password-prompt.js";
+import { Reporter } from "./reporter.js";
 import type { Runner } from "./runner.js";
 import { isInteractiveShell } from "./shells.js";
-import type { Elsewhere, Ending, Outcome, Patterns, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
-import { hints, Views } from "./views.js";
+import type { Elsewhere, Ending, Outcome, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
+import { Views } from "./views.js";
 import { Wiring } from "./wiring.js";
 
 const NEW: ReadQuery = { view: "new" };
@@ -20,11 +23,14 @@ const READ_BUILTIN = [["read"]];
 const ECHO_MS = 100;
 
 const VARIABLES_MS = 10_000;
+const LAST_READ_BYTES = 512;
 const STARTING_MS = 30;
 const MAX_QUOTED_CHARS = 200;
 
 export class LiveTerminal implements Terminal {
+  readonly human: HumanSide;
   private readonly parts: Wiring;
+  private readonly reporter: Reporter;
   private readonly views: Views;
   private closed: Promise<Ending> | undefined;
 
@@ -33,14 +39,39 @@ export class LiveTerminal implements Terminal {
     private readonly launch: Launch,
     private readonly options: TerminalOptions,
     /** For the first result of a call. */
-    private notice?: string,
+    notice?: string,
   ) {
     this.parts = new Wiring((size, listener) => runner.connect(size, listener), launch, options);
     this.views = new Views(this.parts.output, options.redactor, options.separateStreams);
+    this.reporter = new Reporter(this.parts, this.views, options.redactor);
+    this.human = new HumanSide(this.parts, this.views, options.redactor);
+    this.parts.notice = notice;
   }
 
   get pid(): number {
     return this.parts.channel.pid;
+  }
+
+  get pane(): Pane | undefined {
+    return this.parts.channel.pane;
+  }
+
+  get ending(): Ending | undefined {
+    return this.parts.ending;
+  }
+
+  get isRejoined(): boolean {
+    return this.parts.isRejoined;
+  }
+
+  get isConnecting(): boolean {
+    return !this.parts.ending && this.parts.channel.isConnecting === true;
+  }
+
+  get lastRead(): string {
+    const { stdout, transcript } = this.parts.output;
+    const to = Math.max(transcript.start, transcript.unread);
+    return stdout.plain({ from: Math.max(transcript.start, to - LAST_READ_BYTES), to });
   }
 
   get cols(): number {
@@ -62,11 +93,11 @@ export class LiveTerminal implements Terminal {
   /** The kernel's word comes first, since a command can set `PWD` to anything. */
   get cwd(): string {
     const { channel, shell } = this.parts;
-    return channel.directory(this.idle ? "root" : "foreground") ?? shell?.directory ?? this.launch.program.cwd;
+    return channel.directory(this.parts.idle ? "root" : "foreground") ?? shell?.directory ?? this.launch.program.cwd;
   }
 
   get state(): Terminal["state"] {
-    return this.parts.ending ? "exited" : this.idle ? "ready" : "running";
+    return this.parts.ending ? "exited" : this.parts.idle ? "ready" : "running";
   }
 
   get command(): string | undefined {
@@ -85,33 +116,19 @@ export class LiveTerminal implements Terminal {
     return this.parts.ended;
   }
 
-  private get idle(): boolean {
-    return (this.parts.shell?.idle ?? false) && !this.parts.typist.pending;
-  }
-
-  /** The shell has yet to say whether it threw away typed input. */
-  private get accounting(): boolean {
-    return this.parts.shell?.phase === "ending" && this.parts.typist.typedToLast;
-  }
-
-  private get done(): boolean {
-    return this.idle && !this.parts.shell?.dirty;
-  }
-
-  /** A program, or the shell in the middle of a line, would be the one that waits. */
-  private get mayWaitForInput(): boolean {
-    const { shell, typist, ending } = this.parts;
-    return !ending && !typist.pending && (!shell || shell.phase === "running" || (this.idle && shell.dirty));
-  }
-
   reader(): Reader {
     const { channel, shell, ending } = this.parts;
     if (ending) return { kind: "unknown", programs: [], shellBehind: false };
-    if (this.idle) return AT_PROMPT;
+    if (this.parts.idle) return AT_PROMPT;
     const foreground = channel.foreground();
     const { activity, behind } = foreground;
+    if (this.launch.isFar && !channel.isConnecting) {
+      const argv = this.parts.lastStarted;
+      const waits = argv && this.parts.mayWaitForInput && this.parts.output.seemsToWait;
+      return { kind: waits ? "program" : "unknown", programs: argv ? [argv] : [], shellBehind: false };
+    }
     const others = shell?.othersIn(foreground) ?? foreground.programs;
-    const kind = activity === "reading" && this.mayWaitForInput ? "program" : "unknown";
+    const kind = activity === "reading" && this.parts.mayWaitForInput ? "program" : "unknown";
     return {
       kind,
       programs: kind === "program" && others.length === 0 ? READ_BUILTIN : others,
@@ -121,14 +138,23 @@ export class LiveTerminal implements Terminal {
   }
 
   async readsPassword(): Promise<boolean> {
-    const modes = this.idle ? undefined : await this.parts.channel.lineModes();
-    return modes?.canonical === true && !modes.echo && !this.idle;
+    const modes = this.parts.idle ? undefined : await this.parts.channel.lineModes();
+    if (this.parts.idle) return false;
+    return modes ? modes.canonical && !modes.echo : asksForPassword(this.parts.output.lastLine);
   }
 
   assertReady(): void {
     const what = `Nothing was sent to terminal "${visible(this.options.name)}".`;
     this.assertAlive();
     const { shell } = this.parts;
+    if (this.isConnecting) {
+      const next = "At a password prompt call terminal_secret. Otherwise wait with terminal_read.";
+      throw new GateError("busy", {
+        what,
+        why: `It is still logging in. Its last line is ${this.quoted(this.views.prompt())}.`,
+        next,
+      });
+    }
     if (!shell) {
       throw new GateError("invalid", {
         what,
@@ -136,7 +162,7 @@ export class LiveTerminal implements Terminal {
         next: "Type to it with terminal_send, or run the command in another terminal.",
       });
     }
-    if (this.idle || (shell.phase === "clearing" && !shell.command && !this.parts.typist.pending)) return;
+    if (this.parts.idle || (shell.phase === "clearing" && !shell.command && !this.parts.typist.pending)) return;
     const running = this.command ?? this.parts.channel.foreground().programs[0]?.join(" ");
     throw new GateError("busy", {
       what,
@@ -163,11 +189,18 @@ export class LiveTerminal implements Terminal {
     return `"${visible(masked.slice(0, MAX_QUOTED_CHARS))}${masked.length > MAX_QUOTED_CHARS ? "…" : ""}"`;
   }
 
-  /** Resolves when the shell is at its prompt, has ended, asks a question or takes too long. */
   async started(wait: Wait): Promise<Outcome & { usurper?: string }> {
-    const { notice, parts } = this;
-    const outcome = await this.settle({ view: "since_input" }, wait, () => parts.shell?.phase === "prompt");
-    this.notice = notice;
+    const { parts } = this;
+    const hasStarted = (): boolean =>
+      parts.shell ? parts.shell.phase === "prompt" || parts.isRejoined : !this.isConnecting;
+    await parts.channel.flushed?.();
+    await parts.waits.until(wait, {
+      over: () => parts.ending !== undefined || hasStarted(),
+      definite: () => parts.watch.waiting,
+    });
+    const { notice } = parts;
+    const outcome = await this.reporter.settle({ view: "since_input" }, { ...wait, waitMs: 0 });
+    parts.notice = notice;
     if (outcome.status !== "waiting_input") return outcome;
     return { ...outcome, usurper: parts.shell?.usurperIn(parts.channel.foreground()) };
   }
@@ -177,7 +210,7 @@ export class LiveTerminal implements Terminal {
     const { standIn, variables } = this.runner.askForVariables();
     const command: Command = { text: "# ptygate reads the exported variables", standIn };
     this.parts.shell?.run(command);
-    await this.briefly(VARIABLES_MS, () => command.exitCode !== undefined && this.idle);
+    await this.briefly(VARIABLES_MS, () => command.exitCode !== undefined && this.parts.idle);
     return variables();
   }
 
@@ -207,7 +240,12 @@ export class LiveTerminal implements Terminal {
     output.stderr.transcript.unread = output.stderr.transcript.end;
     typist.typedToLast = false;
     shell?.run(command);
-    const outcome = await this.settle(NEW, wait, () => command.exitCode !== undefined && !this.accounting, command);
+    const outcome = await this.reporter.settle(
+      NEW,
+      wait,
+      () => command.exitCode !== undefined && !this.reporter.accounting,
+      command,
+    );
     if (!command.blocked) return outcome;
     throw new GateError("unavailable", {
       what: "The command was not run.",
@@ -216,13 +254,13 @@ export class LiveTerminal implements Terminal {
     });
   }
 
-  async type({ request: { typed, reader } }: Allowed<InputRequest>, wait: Wait): Promise<Outcome> {
+  async type({ request: { typed, submitted, reader } }: Allowed<InputRequest>, wait: Wait): Promise<Outcome> {
     this.assertAlive();
     if (typed === "\x03") return this.interrupt(wait);
     const { typist, channel } = this.parts;
     const forShell = reader.kind === "shell";
     typist.check(typed, forShell);
-    if (forShell !== this.idle) {
+    if (forShell !== this.parts.idle) {
       throw new GateError("stale", {
         what: "Nothing was typed.",
         why: forShell ? "The shell has left its prompt." : "The program that the text was meant for has ended.",
@@ -232,19 +270,20 @@ export class LiveTerminal implements Terminal {
     if (typed.startsWith("\x03")) typist.drop();
     const unheard = !forShell && !/[\x00-\x1f]/.test(typed) && channel.foreground().activity !== "reading";
     this.noteInput();
+    if (forShell && submitted) this.parts.typedCommand = submitted;
     typist.type(typed, forShell);
     // Even a call that does not wait sees its text on its way, so that the next call can follow it.
     await this.briefly(SLOW_MS, () => !typist.aboutToType);
     const brief = unheard && !wait.waitFor && wait.quietMs === undefined;
-    return this.settle(NEW, brief ? { ...wait, waitMs: Math.min(wait.waitMs, ECHO_MS) } : wait);
+    return this.reporter.settle(NEW, brief ? { ...wait, waitMs: Math.min(wait.waitMs, ECHO_MS) } : wait);
   }
 
   async read(query: ReadQuery, wait: Wait): Promise<Outcome> {
     this.views.check(query);
     const last = this.parts.shell?.last;
     // With no command's end to tell of, patterns and quiet are about what background jobs print.
-    const background = this.done && (!last || last.reported) && (wait.waitFor || wait.quietMs !== undefined);
-    return this.settle(query, wait, background ? () => false : undefined);
+    const background = this.reporter.done && (!last || last.reported) && (wait.waitFor || wait.quietMs !== undefined);
+    return this.reporter.settle(query, wait, background ? () => false : undefined);
   }
 
   resize(cols: number, rows: number): void {
@@ -267,14 +306,14 @@ export class LiveTerminal implements Terminal {
       await this.briefly(SLOW_MS, () => shell.phase !== "triggered");
       await this.briefly(STARTING_MS - shell.ageMs, () => shell.command !== command);
     }
-    if (this.parts.ending || (command && shell.command !== command)) return this.settle(NEW, wait);
+    if (this.parts.ending || (command && shell.command !== command)) return this.reporter.settle(NEW, wait);
     if (shell?.phase === "prompt") shell.clearLine();
     else if (shell?.phase !== "ending" || shell.ageMs > SLOW_MS) {
       output.expectEcho({ text: "\x03", modes: undefined, awaited: false });
       if (shell) shell.interrupt(channel.foreground().programs.some(isInteractiveShell));
       else this.parts.write("\x03");
     }
-    return this.settle(NEW, wait);
+    return this.reporter.settle(NEW, wait);
   }
 
   private async briefly(waitMs: number, over: () => boolean): Promise<void> {
@@ -283,16 +322,32 @@ export class LiveTerminal implements Terminal {
   }
 
   async signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome> {
-    if (name === "SIGINT" && this.idle) return this.interrupt(wait);
+    if (name === "SIGINT" && this.parts.idle) return this.interrupt(wait);
     if (name === "SIGINT") this.parts.typist.drop();
     this.parts.watch.noteWrite();
     await this.parts.channel.signal(name);
-    return this.settle(NEW, wait);
+    return this.reporter.settle(NEW, wait);
+  }
+
+  async sendBreak(wait: Wait): Promise<Outcome> {
+    this.assertAlive();
+    const { sendBreak } = this.parts.channel;
+    if (!sendBreak)
+      throw new GateError("invalid", {
+        what: "No break was sent.",
+        why: "Only a serial line has one.",
+        next: "Send ctrl+c.",
+      });
+    this.noteInput();
+    await sendBreak();
+    this.parts.watch.noteWrite();
+    return this.reporter.settle(NEW, wait);
   }
 
   close(): Promise<Ending> {
     this.closed ??= this.parts.channel.close().then(async () => {
-      await rm(this.launch.folder, { recursive: true, force: true });
+      const goesOnHere = this.parts.ending?.isLost && !this.launch.isFar;
+      if (!goesOnHere) await rm(this.launch.folder, { recursive: true, force: true });
       return this.ended;
     });
     return this.closed;
@@ -301,66 +356,6 @@ export class LiveTerminal implements Terminal {
   private noteInput(): void {
     this.parts.output.noteInput();
     this.parts.typist.notice = undefined;
-  }
-
-  /** Waits until `over`, or as `wait` says, and reports the state that the terminal is then in. */
-  private async settle(query: ReadQuery, wait: Wait, over?: () => boolean, command?: Command): Promise<Outcome> {
-    const { waits, watch, shell, typist } = this.parts;
-    const matched = await waits.until(wait, {
-      over: () => this.parts.ending !== undefined || (over ? over() : this.done && !this.accounting),
-      definite: () => (watch.waiting && this.mayWaitForInput) || (this.done && !this.accounting),
-      search: wait.waitFor?.sources.length ? this.searcher(query, wait.waitFor, command) : undefined,
-    });
-    // What was printed ahead of the event that ended the wait belongs to this result.
-    if (wait.signal.aborted) this.parts.channel.drain();
-    const finished = (): boolean => (command ? command.exitCode !== undefined : this.done);
-    const waiting = !finished() && this.mayWaitForInput && watch.glance() && this.mayWaitForInput;
-    this.parts.drainErrors();
-    const { ending } = this.parts;
-    const status = ending ? "exited" : finished() ? "done" : waiting ? "waiting_input" : "running";
-    const last = status === "done" ? (command ?? shell?.last) : undefined;
-    if (last) last.reported = true;
-    const cwd = status === "done" || ending ? shell?.directory : undefined;
-    const hint = hints(this.notice, typist.notice);
-    this.notice = undefined;
-    const drawsPrompt = shell?.phase === "ending" && !ending && matched === undefined;
-    const view = await this.views.build(query, {
-      status,
-      maxBytes: wait.maxBytes,
-      from: command?.from,
-      to: command?.to ?? (drawsPrompt ? shell.preamble.undecidedFrom : undefined),
-    });
-    const outcome: Outcome = {
-      status,
-      ...view,
-      exit_code: ending?.exitCode ?? last?.exitCode,
-      cwd: cwd && this.options.redactor.mask(cwd),
-      matched,
-      hint: hints(hint, view.hint),
-    };
-    return Object.fromEntries(Object.entries(outcome).filter(([, value]) => value !== undefined)) as unknown as Outcome;
-  }
-
-  private searcher(query: ReadQuery, patterns: Patterns, command?: Command): () => Promise<string | undefined> {
-    const { output } = this.parts;
-    const streams =
-      query.stream || query.cursor !== undefined ? [this.views.streamOf(query)] : [output.stdout, output.stderr];
-    const searches = streams.map((source) => ({
-      source,
-      search: new PatternSearch(patterns, source, this.views.startOf(query, source)),
-    }));
-    return async () => {
-      if (command && command.from === undefined) return undefined;
-      const answered = output.transcript.end > output.transcript.lastInput;
-      if (this.views.showsScreen(query)) {
-        return answered ? shortMatch(patterns, (await this.views.screen()).text) : undefined;
-      }
-      for (const { source, search } of searches) {
-        const end = source === output.stdout ? (command?.to ?? output.settledEnd) : source.transcript.end;
-        const found = search.upTo(end, this.state === "running");
-        if (found !== undefined) return found;
-      }
-      return undefined;
-    };
+    this.human.noteInput();
   }
 }

@@ -1,3 +1,5 @@
+import { randomBytes } from "node:crypto";
+
 /**
  * What a driven shell tells ptygate, as `ESC ] 7717 ; NONCE ; KIND PAYLOAD NONCE BEL`. The closing nonce lets a
  * payload hold any byte.
@@ -7,14 +9,29 @@
  * P the primary prompt is drawn                  C a command starts
  * M the continuation prompt is drawn             B its output begins here, after the trace of the trigger
  * Q the shell is ready, and shows neither prompt nor echo
+ * R the shell awaits the text of its command     V, W around the command, drawn for whoever watches in tmux
  *
- * The nonce is part of the prompt, which programs can inherit. So the payloads of H, D and B start with a second secret.
+ * The nonce is part of the prompt, which programs can inherit. So the payloads of H, D, B, R and V start with a second secret.
  */
 export interface MarkListener {
   /** Never ends inside a character or an escape sequence of ordinary length. The bytes are only lent. */
   text(bytes: Buffer): void;
   mark(kind: string, payload: string): void;
 }
+
+const OWN_CODE = 7717;
+/** In tmux marks go by this code, as tmux keeps a pane's last one. That tells a later daemon where the shell is. */
+const KEPT_CODE = 7;
+
+/** What follows `ESC ]`, up to the semicolon before the kind. */
+export const openerOf = (nonce: string, isInTmux = false): string => `${isInTmux ? KEPT_CODE : OWN_CODE};${nonce}`;
+
+/** Capitals survive every output setting of a terminal. */
+export const newNonce = (): string => randomBytes(8).toString("hex").toUpperCase();
+
+/** The kind and payload of the mark that tmux has kept, if it is one with this nonce. */
+export const keptMark = (kept: string, nonce: string): string | undefined =>
+  kept.startsWith(`${nonce};`) && kept.endsWith(nonce) ? kept.slice(nonce.length + 1, -nonce.length) : undefined;
 
 const ESC = 0x1b;
 /** Room for the longest directory. A longer mark is text. */
@@ -48,8 +65,9 @@ export class MarkParser {
   constructor(
     nonce: string,
     private readonly listener: MarkListener,
+    isInTmux = false,
   ) {
-    this.opener = Buffer.from(`\x1b]7717;${nonce};`);
+    this.opener = Buffer.from(`\x1b]${openerOf(nonce, isInTmux)};`);
     this.closer = Buffer.from(`${nonce}\x07`);
   }
 

@@ -8,6 +8,8 @@ import { Transcript } from "./transcript.js";
 /** A longer last line is output, even when a program waits at its end. */
 export const MAX_PROMPT_CHARS = 500;
 
+const LOOKS_LIKE_PROMPT = /[>$#%:?)\]❯»] ?$/;
+
 /** Everything that a terminal has shown. */
 export class Output {
   readonly transcript = new Transcript();
@@ -61,6 +63,11 @@ export class Output {
   /** Not redacted. */
   get lastLine(): string {
     return this.stdout.plain({ from: this.lastLineStart, to: this.transcript.end, verbatim: true });
+  }
+
+  /** The guess, where the program itself cannot be seen. */
+  get seemsToWait(): boolean {
+    return this.screen.paintedSince !== undefined || LOOKS_LIKE_PROMPT.test(this.lastLine);
   }
 
   noteInput(): void {

@@ -4,9 +4,10 @@ import { quote } from "shell-quote";
 import { GateError, messageOf } from "../common/errors.js";
 import { ifVisible, variablesOf } from "../common/processes.js";
 import { realPathOf } from "../sandbox/disk.js";
-import type { Program } from "../sandbox/plan.js";
+import type { ExitMark, Program } from "../sandbox/plan.js";
 import { type Start, type Supervision, Supervisor } from "../sandbox/supervisor.js";
 import { Zones } from "../sandbox/zones.js";
+import { openPty } from "./backends/pty.js";
 import type { Backend, Channel, ChannelListener, Size } from "./channel.js";
 import { HISTORIES, SCRIPTS } from "./environment.js";
 import { commandArgv, type Launch } from "./launch.js";
@@ -51,16 +52,42 @@ export class Runner {
     this.standInFile = join(launch.folder, "stand-in");
   }
 
-  static async prepare(backend: Backend, launch: Launch, options: TerminalOptions): Promise<Runner> {
+  /** With `lasting`, the supervisor outlives the daemon. */
+  static async prepare(
+    backend: Backend,
+    launch: Launch,
+    options: TerminalOptions,
+    lasting?: ExitMark,
+  ): Promise<Runner> {
     const runner = new Runner(backend, launch, options);
     if (!options.supervision) return runner;
-    const { gate: given, confinement } = withOwnFiles(options.supervision, launch);
-    const gate = given && {
-      decide: (start: Start) => runner.takeStandIn(start) || given.decide(start),
-      refusedUnseen: (pid: number) => given.refusedUnseen(pid),
-    };
-    runner.supervisor = await Supervisor.prepare(launch.program, options.folder, { gate, confinement });
+    const { confinement } = withOwnFiles(options.supervision, launch);
+    runner.supervisor = await Supervisor.prepare(
+      launch.program,
+      options.folder,
+      { gate: runner.gate, confinement },
+      lasting,
+    );
     return runner;
+  }
+
+  /** For a terminal of an earlier daemon, whose supervisor waits at `link` if it has one. */
+  static async resume(backend: Backend, launch: Launch, options: TerminalOptions, link?: string): Promise<Runner> {
+    const runner = new Runner(backend, launch, options);
+    // A command that ran elsewhere ended with that daemon, and its stand-in may still be held.
+    writeFileSync(runner.standInFile, `echo "ptygate: the command ended with the daemon." >&2; exit ${NOT_STARTED}\n`);
+    if (link) runner.supervisor = await Supervisor.resume(link, runner.gate);
+    return runner;
+  }
+
+  private get gate(): Supervision["gate"] {
+    const given = this.options.supervision?.gate;
+    return (
+      given && {
+        decide: (start: Start) => this.takeStandIn(start) || given.decide(start),
+        refusedUnseen: (pid: number) => given.refusedUnseen(pid),
+      }
+    );
   }
 
   /** False if the first program was never reached. */
@@ -137,7 +164,7 @@ export class Runner {
       if (!this.connected || !isWanted) return NOT_STARTED;
       const { channel, listener } = this.connected;
       return await new Promise<number>((exit) => {
-        channel.guest = this.backend(supervisor, channel.size, { data: listener.data, exit });
+        channel.guest = openPty(supervisor, channel.size, { data: listener.data, exit });
       }).finally(() => {
         channel.guest = undefined;
       });

@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import type { SerializeAddon } from "@xterm/addon-serialize";
 import type { Terminal as Emulator } from "@xterm/headless";
 import type { Size } from "./channel.js";
 import { RING_BYTES, type Transcript } from "./transcript.js";
@@ -102,6 +103,20 @@ export class Screen {
       if (y === active.cursorY) cursorLine = lines.length - 1;
     }
     return { text: lines.map((line) => line.trimEnd()).join("\n"), cursorLine };
+  }
+
+  /** Output that draws the screen as it stands at this call, colours and modes included. Not redacted. */
+  snapshot(): Promise<string> {
+    const emulator = this.catchUp();
+    const addon: { SerializeAddon: typeof SerializeAddon } = createRequire(import.meta.url)("@xterm/addon-serialize");
+    const serializer = new addon.SerializeAddon();
+    emulator.loadAddon(serializer);
+    return new Promise((resolve) =>
+      emulator.write("", () => {
+        resolve(serializer.serialize());
+        serializer.dispose();
+      }),
+    );
   }
 
   private catchUp(): Emulator {

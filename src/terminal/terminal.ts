@@ -3,6 +3,13 @@ import type { Allowed } from "../policy/verdict.js";
 import type { Redactor } from "../redact/redactor.js";
 import type { Program } from "../sandbox/plan.js";
 import type { Supervision } from "../sandbox/supervisor.js";
+import type { Persistence } from "./backends/persistent-ssh.js";
+import type { SerialSettings } from "./backends/serial.js";
+import type { SshUser } from "./backends/ssh-command.js";
+import type { SshQuestion } from "./backends/ssh-link.js";
+import type { TmuxServer } from "./backends/tmux-server.js";
+import type { Circumstances, Pane } from "./channel.js";
+import type { HumanSide } from "./human-side.js";
 
 export interface TerminalOptions {
   readonly id: string;
@@ -25,6 +32,15 @@ export interface TerminalOptions {
    * The bytes are only lent: they are overwritten once the call returns.
    */
   readonly onOutput?: (bytes: Uint8Array) => void;
+  /** Somebody attached to its session with tmux itself, or left it. */
+  readonly onVisitor?: (isPresent: boolean) => void;
+  /** For one that is joined again: how what was read of it ends. */
+  readonly alreadyRead?: string;
+  /** Puts a local terminal in tmux. `about` is stored with it, for a later daemon. */
+  readonly tmux?: { readonly server: TmuxServer; readonly session: string; readonly about?: object };
+  /** These two go with the request's `remote`. */
+  readonly ssh?: { readonly user: SshUser; readonly persistent?: Persistence; askHuman(question: SshQuestion): void };
+  readonly serial?: SerialSettings;
 }
 
 export interface Wait {
@@ -66,7 +82,7 @@ export interface Outcome {
   readonly hint?: string;
 }
 
-export interface Ending {
+export interface Ending extends Circumstances {
   readonly exitCode: number;
 }
 
@@ -79,12 +95,22 @@ export interface Elsewhere {
 }
 
 export interface Terminal {
+  /** 0 for one on another host, or a device. */
   readonly pid: number;
+  /** Where it lives in tmux. */
+  readonly pane: Pane | undefined;
+  readonly human: HumanSide;
+  readonly isConnecting: boolean;
+  /** It was there already. */
+  readonly isRejoined: boolean;
+  /** How the output that has been read ends. Not redacted. */
+  readonly lastRead: string;
+  readonly ending: Ending | undefined;
   readonly cols: number;
   readonly rows: number;
   /** What its first process was given. */
   readonly startingVariables: Program["env"];
-  /** False when it runs one command in place of a shell. */
+  /** False when it runs one command in place of a shell, and for a console. */
   readonly isShell: boolean;
   /** Where the next input would act: the foreground program's directory where that can be seen, else the shell's. */
   readonly cwd: string;
@@ -98,8 +124,10 @@ export interface Terminal {
   /** Settles after the last byte. The terminal stays readable until it is closed. */
   readonly ended: Promise<Ending>;
 
+  /** Resolves when it is at its first prompt or running its command, has ended, asks a question or takes too long. */
+  started(wait: Wait): Promise<Outcome>;
   reader(): Reader;
-  /** Whether what is typed now is a password: echo is off and lines are canonical. */
+  /** Whether what is typed now is a password: echo is off and lines are canonical, or else the prompt says so. */
   readsPassword(): Promise<boolean>;
 
   /** Throws the error that `run` would, so that nobody is asked about a command that cannot start. */
@@ -116,6 +144,7 @@ export interface Terminal {
   type(verdict: Allowed<InputRequest>, wait: Wait): Promise<Outcome>;
   read(query: ReadQuery, wait: Wait): Promise<Outcome>;
   resize(cols: number, rows: number): void;
+  sendBreak(wait: Wait): Promise<Outcome>;
 
   // These take no verdict: stopping must always work.
   /** Types Ctrl+C. */

@@ -1,5 +1,5 @@
 import { GateError } from "../common/errors.js";
-import type { Channel } from "./channel.js";
+import type { Channel, LineModes } from "./channel.js";
 import type { DrivenShell } from "./driven-shell.js";
 import type { InputWatch } from "./input-watch.js";
 import type { Output } from "./output.js";
@@ -114,7 +114,8 @@ export class Typist {
     if (piece === undefined || this.askingModes) return;
     const phase = this.shell?.phase ?? "running";
     const stops = piece === "\x03" && (this.shell?.ageMs ?? 0) > STARTED_MS;
-    if (phase === "prompt") this.toShell(piece);
+    if (phase === "prompt" && this.forShell && this.shell?.holdsUnseenText) this.shell.clearLine();
+    else if (phase === "prompt") this.toShell(piece);
     else if (phase === "running" && (!this.paced || this.watch.waiting || mayBeWaiting || stops)) {
       this.forShell = false;
       void this.toProgram(piece);
@@ -156,14 +157,20 @@ export class Typist {
     // An end or an interrupt in the meantime has replaced the queue.
     if (this.queue === queue) {
       queue.pop();
-      this.output.expectEcho({ text: piece, modes, awaited: before.activity === "reading" });
-      this.bytesToProgram += Buffer.byteLength(piece);
-      this.onlyAnswers &&= PLAIN_LINES.test(piece);
-      this.channel.write(this.withinLineLimit(piece, modes?.canonical ?? false));
-      this.watch.noteWrite(before.wakeups);
+      const awaited = before.activity === "unseen" ? this.output.seemsToWait : before.activity === "reading";
+      this.output.expectEcho({ text: piece, modes, awaited });
+      this.typeNow(piece, modes, before.wakeups);
       this.setQueue(queue);
     } else this.advance();
     this.onChange();
+  }
+
+  /** To the program in the foreground, ahead of any lines that wait. */
+  typeNow(text: string, modes?: LineModes, wakeups?: string): void {
+    this.bytesToProgram += Buffer.byteLength(text);
+    this.onlyAnswers &&= PLAIN_LINES.test(text);
+    this.channel.write(this.withinLineLimit(text, modes?.canonical ?? false));
+    this.watch.noteWrite(wakeups);
   }
 
   /** In the middle of a line, Ctrl+D hands the reader what was typed so far, and so makes room for more. */

@@ -1,10 +1,13 @@
+import { foregroundCommandOf } from "../shell/sole-command.js";
 import { type ErrorPipe, openErrorPipe } from "./backends/error-pipe.js";
-import type { Channel, ChannelListener, Foreground, Size } from "./channel.js";
+import type { Channel, ChannelListener, Circumstances, Foreground, Remains, Size } from "./channel.js";
 import { DrivenShell } from "./driven-shell.js";
+import { HumanKeys } from "./human-keys.js";
 import { InputWatch } from "./input-watch.js";
 import type { Integration, Launch } from "./launch.js";
 import { MarkParser } from "./marks.js";
 import { Output } from "./output.js";
+import { replay, standingOf } from "./rejoining.js";
 import type { Ending, TerminalOptions } from "./terminal.js";
 import { Typist } from "./typist.js";
 import { Waits } from "./waits.js";
@@ -23,23 +26,31 @@ export class Wiring {
   readonly watch: InputWatch;
   readonly waits: Waits;
   readonly typist: Typist;
+  readonly humanKeys: HumanKeys;
   readonly ended: Promise<Ending>;
   ending: Ending | undefined;
   promptCount = 0;
+  /** What the next result should say. */
+  notice: string | undefined;
+  isRejoined = false;
+  /** The last line that was typed at the shell's prompt. */
+  typedCommand: string | undefined;
   private errorPipe: ErrorPipe | undefined;
 
-  constructor(connect: Connect, launch: Launch, options: TerminalOptions) {
+  constructor(
+    connect: Connect,
+    private readonly launch: Launch,
+    options: TerminalOptions,
+  ) {
     this.size = { cols: options.cols, rows: options.rows };
     const host = { answer: this.answer.bind(this), setPaused: (paused: boolean) => this.channel.setPaused(paused) };
     this.output = new Output(this.size, options.redactor, host, options.onOutput);
-    const parser = new MarkParser(launch.nonce, {
-      text: (bytes) => (this.shell ? this.shell.text(bytes) : this.output.show(bytes)),
-      mark: (kind, payload) => this.shell?.mark(kind, payload),
-    });
+    let parser = this.parserFor(launch.nonce);
     const errors = new MarkParser(launch.nonce, { text: (bytes) => this.output.showError(bytes), mark() {} });
-    const receive = (by: MarkParser) => (bytes: Buffer) => {
+    const receive = (by: () => MarkParser) => (bytes: Buffer) => {
       this.watch.noteOutput();
-      by.write(bytes);
+      by().write(bytes);
+      this.humanKeys.advance();
       this.typist.advance();
       this.waits.changed(true);
     };
@@ -47,22 +58,38 @@ export class Wiring {
     this.ended = new Promise((resolve) => {
       announce = resolve;
     });
-    const exit = (exitCode: number): void => {
+    const exit = (exitCode: number, circumstances?: Circumstances): void => {
       this.errorPipe?.drain();
       this.errorPipe?.close();
       parser.end();
       errors.end();
-      this.ending = { exitCode };
+      this.ending = { exitCode, ...circumstances };
       this.typist.drop();
       this.output.screen.forgetProgram();
-      this.shell?.exited(exitCode);
+      this.shell?.exited(exitCode, circumstances?.isLost);
       this.waits.changed();
       announce(this.ending);
     };
+    const rejoined = (remains: Remains): void => {
+      if (remains.agreement && this.shell) {
+        this.shell.integration = { ...remains.agreement, argv: [] };
+        parser = this.parserFor(remains.agreement.nonce);
+      }
+      this.rejoin(remains, options.alreadyRead);
+    };
+    const visitor = (isPresent: boolean): void => {
+      if (this.shell) this.shell.isVisited = isPresent;
+      options.onVisitor?.(isPresent);
+    };
     try {
       this.shell = launch.integration && this.drive(launch.integration);
-      this.errorPipe = launch.errorPipe ? openErrorPipe(launch.errorPipe, receive(errors)) : undefined;
-      this.channel = connect(this.size, { data: receive(parser), exit });
+      this.errorPipe = launch.errorPipe
+        ? openErrorPipe(
+            launch.errorPipe,
+            receive(() => errors),
+          )
+        : undefined;
+      this.channel = connect(this.size, { data: receive(() => parser), exit, rejoined, visitor });
     } catch (error) {
       this.shell?.exited(1);
       this.errorPipe?.close();
@@ -71,6 +98,42 @@ export class Wiring {
     this.watch = new InputWatch(this.channel, this.output, (foreground) => this.observe(foreground));
     this.waits = new Waits(this.watch);
     this.typist = new Typist(this.channel, this.output, this.watch, this.shell, () => this.waits.changed());
+    this.humanKeys = new HumanKeys(this);
+  }
+
+  get idle(): boolean {
+    return (this.shell?.idle ?? false) && !this.typist.pending;
+  }
+
+  /** A program, or the shell in the middle of a line, would be the one that waits. */
+  get mayWaitForInput(): boolean {
+    const { shell, typist, ending } = this;
+    return !ending && !typist.pending && (!shell || shell.phase === "running" || (this.idle && shell.dirty));
+  }
+
+  /** On another host, the program in front can only be taken to be the one that was started last. */
+  get lastStarted(): readonly string[] | undefined {
+    const command = this.shell?.command;
+    const text = this.launch.command ?? (command && (command.text ?? this.typedCommand));
+    return text ? foregroundCommandOf(text) : undefined;
+  }
+
+  private parserFor(nonce: string): MarkParser {
+    const text = (bytes: Buffer): void => (this.shell ? this.shell.text(bytes) : this.output.show(bytes));
+    return new MarkParser(
+      nonce,
+      { text, mark: (kind, payload) => this.shell?.mark(kind, payload) },
+      this.launch.isInTmux,
+    );
+  }
+
+  private rejoin(remains: Remains, alreadyRead: string | undefined): void {
+    const from = replay(remains, this.output, alreadyRead);
+    this.shell?.rejoin(standingOf(remains, this.shell.integration.nonce, from));
+    this.isRejoined = true;
+    const lost = remains.isCutShort ? " Its oldest output is no longer kept." : "";
+    this.notice = `It went on in tmux and was joined again, so cursors start anew and some output may repeat.${lost}`;
+    this.waits.changed(true);
   }
 
   write(text: string): void {
@@ -87,6 +150,7 @@ export class Wiring {
     return new DrivenShell(integration, this.output, {
       write: (text) => this.write(text),
       image: () => this.channel.image(),
+      keep: (note) => this.channel.pane?.keep("shell", note),
       inputDiscarded: () => this.typist.inputDiscarded(),
       commandEnded: () => {
         this.typist.commandEnded();
@@ -100,14 +164,21 @@ export class Wiring {
   private answer(text: string): void {
     const phase = this.shell?.phase ?? "running";
     const asked = phase === "running" || phase === "ending" || (phase === "submitted" && this.shell?.dialect === "sh");
-    if (asked && this.channel.unsentBytes < MAX_UNSENT_ANSWER_BYTES) this.write(text);
+    if (asked && !this.channel.pane && this.channel.unsentBytes < MAX_UNSENT_ANSWER_BYTES) this.write(text);
   }
 
   private observe(foreground: Foreground): void {
     if (this.ending) return;
     this.shell?.observe(foreground, this.watch.waiting);
-    if (this.watch.waiting && this.typist.lineIsEmpty) this.shell?.adopt(foreground);
+    if (this.watch.waiting && this.typist.lineIsEmpty) this.shell?.adopt(this.withExec(foreground));
     this.typist.advance(foreground.activity === "unseen" && this.watch.longQuiet);
+    this.humanKeys.advance();
     this.waits.changed();
+  }
+
+  /** On another host, only the command's text tells that a new shell has taken the old one's place. */
+  private withExec(foreground: Foreground): Foreground {
+    const [first, ...argv] = (this.launch.isFar && this.lastStarted) || [];
+    return first === "exec" ? { ...foreground, root: "reading", programs: [argv] } : foreground;
   }
 }

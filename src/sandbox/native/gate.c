@@ -23,6 +23,7 @@ struct subject {
   pid_t pid;
   uint32_t id;
   uint64_t notification;
+  struct buffer report;
 };
 
 static struct subject *subjects;
@@ -48,7 +49,7 @@ static struct subject *hold(pid_t pid, const struct seccomp_notif *call) {
   struct subject *subject = malloc(sizeof *subject);
   if (!subject) fail("allocate memory");
   last_id = (last_id + 1) & INT32_MAX;
-  *subject = (struct subject){subjects, call ? HELD_IN_CALL : HELD_LOADED, pid, last_id, call ? call->id : 0};
+  *subject = (struct subject){subjects, call ? HELD_IN_CALL : HELD_LOADED, pid, last_id, call ? call->id : 0, {0}};
   return subjects = subject;
 }
 
@@ -56,6 +57,7 @@ static void forget(struct subject *subject) {
   struct subject **place = &subjects;
   while (*place != subject) place = &(*place)->next;
   *place = subject->next;
+  free(subject->report.bytes);
   free(subject);
 }
 
@@ -79,17 +81,16 @@ static void release(const struct subject *subject, bool allow) {
 
 // With `call` the subject is described from that, and otherwise from what it has loaded.
 static void report(pid_t pid, const struct seccomp_notif *call) {
-  static struct buffer message;
-  message.length = 0;
   struct subject *subject = hold(pid, call);
-  add_field(&message, call ? "requested" : "loaded");
-  add_number(&message, subject->id);
-  add_number(&message, subject->pid);
-  bool seen = call ? describe_requested(&message, call) : describe_loaded(&message, subject->pid);
-  if (seen) link_send(&message);
+  struct buffer *message = &subject->report;
+  add_field(message, call ? "requested" : "loaded");
+  add_number(message, subject->id);
+  add_number(message, subject->pid);
+  bool seen = call ? describe_requested(message, call) : describe_loaded(message, subject->pid);
+  if (seen) link_send(message);
   else link_tell("unseen", subject->pid);
   expect_event();
-  if (seen && link_fd() >= 0) return;
+  if (seen && (link_fd() >= 0 || is_lasting())) return;
   release(subject, false);
   forget(subject);
 }
@@ -108,7 +109,7 @@ void gate_on_notification(void) {
   if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call)) return;
   pid_t pid = (pid_t)call.pid;
   if (own_execs > 0) {
-    if (--own_execs == 0) link_tell("root", pid);
+    if (--own_execs == 0) link_tell_root(pid);
     respond(call.id, link_fd() >= 0 ? 0 : EPERM);
     return;
   }
@@ -150,6 +151,12 @@ void gate_refuse_held(void) {
   for (struct subject *subject = subjects, *next; subject; subject = next) {
     next = subject->next;
     gate_on_answer(subject->id, false);
+  }
+}
+
+void gate_report_again(void) {
+  for (struct subject *subject = subjects; subject; subject = subject->next) {
+    if (subject->state != DYING) link_send(&subject->report);
   }
 }
 

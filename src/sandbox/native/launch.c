@@ -73,6 +73,7 @@ static int pass_descriptor(int socket, int fd) {
 
 static _Noreturn void become_program(int to_supervisor) {
   close(link_fd());
+  if (chdir("/")) fail("leave its folder");
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);

@@ -5,6 +5,8 @@
 #include <sys/un.h>
 
 static int daemon_socket = -1;
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
+static pid_t root;
 
 int link_fd(void) { return daemon_socket; }
 
@@ -20,11 +22,23 @@ bool link_read(void *bytes, size_t length) {
   return false;
 }
 
-void link_open(const char *path) {
-  struct sockaddr_un address = {.sun_family = AF_UNIX};
-  snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+static bool connect_link(void) {
   daemon_socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (connect(daemon_socket, (struct sockaddr *)&address, sizeof address)) fail("reach the daemon");
+  return !connect(daemon_socket, (struct sockaddr *)&address, sizeof address);
+}
+
+// Looks for a new daemon, which sends no plan.
+bool link_retry(void) {
+  if (!connect_link()) lose_link();
+  else if (root) link_tell("root", root);
+  return daemon_socket >= 0;
+}
+
+void link_tell_root(pid_t pid) { link_tell("root", root = pid); }
+
+void link_open(const char *path) {
+  snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+  if (!connect_link()) fail("reach the daemon");
   uint32_t length;
   if (!link_read(&length, sizeof length)) fail("read the plan");
   plan.length = length;

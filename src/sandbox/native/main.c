@@ -9,6 +9,7 @@
 #define SWEEP_MS 20
 // Bubblewrap's own process inside the sandbox follows the program out within this time, unless others are left.
 #define FOLLOW_MS 5
+#define RETRY_MS 100
 #define SLICE_NS 100000
 #define PEER_FD 3
 #define CLOSE_RANGE 436
@@ -21,7 +22,11 @@ _Noreturn void fail(const char *what) {
   _exit(EXIT_SETUP);
 }
 
-static _Noreturn void leave(void) { _exit(exit_code < 0 ? 128 + SIGKILL : exit_code); }
+static _Noreturn void leave(void) {
+  int code = exit_code < 0 ? 128 + SIGKILL : exit_code;
+  if (is_lasting()) linger(code);
+  _exit(code);
+}
 
 static void reap(int unused) {
   (void)unused;
@@ -84,6 +89,20 @@ static void ask_for_quick_wakeups(void) {
   syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
+// Returns the time until the next attempt to reach a daemon, or -1.
+static int mind_link(void) {
+  if (link_fd() >= 0) return -1;
+  if (is_ending || !is_lasting() || is_forsaken()) {
+    gate_refuse_held();
+    is_ending = true;
+    return -1;
+  }
+  if (link_retry()) gate_report_again();
+  return link_fd() < 0 ? RETRY_MS : -1;
+}
+
+static int sooner(int one_ms, int other_ms) { return one_ms < 0 || (other_ms >= 0 && other_ms < one_ms) ? other_ms : one_ms; }
+
 static _Noreturn void supervise(const char *socket_path) {
   // Every signal is blocked, so no call here is ever interrupted.
   sigset_t signals;
@@ -94,27 +113,34 @@ static _Noreturn void supervise(const char *socket_path) {
   syscall(CLOSE_RANGE, 3, ~0U, 0);
   if (isatty(0)) ioctl(0, TIOCNOTTY);
   link_open(socket_path);
-  if (chdir("/")) fail("leave its folder");
 
   int listener;
   child = launch(&listener);
   ask_for_quick_wakeups();
   if (listener >= 0) gate_start(listener);
-  else if (!plan_item(TAG_GATE)) link_tell("root", child);
+  else if (!plan_item(TAG_GATE)) link_tell_root(child);
 
-  struct pollfd sources[] = {{signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0}, {listener, POLLIN, 0}, {-1, POLLIN, 0}};
+  struct pollfd sources[] = {
+      {signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0},
+      {listener, POLLIN, 0},
+      {-1, POLLIN, 0},
+      {is_lasting() ? STDIN_FILENO : -1, 0, 0}, // Hangs up when the pane is killed.
+  };
   if (sources[0].fd < 0 || sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap}, NULL)) fail("watch for signals");
   for (;;) {
-    if ((sources[2].fd = link_fd()) < 0) {
-      gate_refuse_held();
-      is_ending = true;
-    }
-    int timeout = gate_check_holds(), step = is_ending ? sweep() : -1;
-    if (await_events(sources, 3, timeout < 0 || (step >= 0 && step < timeout) ? step : timeout) < 0) continue;
+    int timeout = gate_check_holds();
+    timeout = sooner(timeout, mind_link());
+    timeout = sooner(timeout, is_ending ? sweep() : -1);
+    sources[2].fd = link_fd();
+    if (await_events(sources, 4, timeout) < 0) continue;
     // First, since a signal that reaches the caller before its notification is taken makes the exec fail.
     if (sources[1].revents & POLLIN) gate_on_notification();
     else if (sources[1].revents) sources[1].fd = -1;
     if (sources[0].revents) on_signals(sources[0].fd);
+    if (sources[3].revents) {
+      sources[3].fd = -1;
+      is_ending = true;
+    }
     uint32_t answer;
     if (sources[2].revents && link_read(&answer, sizeof answer)) gate_on_answer(answer >> 1, answer & 1);
   }

@@ -52,6 +52,7 @@ enum tag {
   TAG_WRITE = 'w',
   TAG_PROCESSES = 'P',
   TAG_MEMORY = 'M',
+  TAG_LASTING = 'L', // It outlives the daemon. Two items: what to print before and after the exit code.
 };
 extern struct buffer plan;
 char **plan_list(enum tag tag);
@@ -59,10 +60,12 @@ const char *plan_item(enum tag tag);
 
 // link.c
 void link_open(const char *path);
+bool link_retry(void);
 int link_fd(void);
 bool link_read(void *bytes, size_t length);
 void link_send(const struct buffer *message);
 void link_tell(const char *kind, long number);
+void link_tell_root(pid_t pid);
 
 // filter.c
 int install_filter(void);
@@ -92,7 +95,13 @@ void gate_on_notification(void);
 void gate_on_status(pid_t pid, int status);
 void gate_on_answer(uint32_t id, bool allow);
 void gate_refuse_held(void);
+void gate_report_again(void);
 int gate_check_holds(void);
+
+// lasting.c
+bool is_lasting(void);
+bool is_forsaken(void);
+void linger(int exit_code);
 
 // wait.c
 int64_t now_ms(void);

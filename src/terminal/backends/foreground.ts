@@ -56,10 +56,12 @@ function activityOf(task: string, device: string): Foreground["activity"] | "idl
 const wakeupsOf = (task: string): string =>
   `${task}:${ifVisible(() => /^voluntary_ctxt_switches:\s*(\d+)/m.exec(peek(`${task}/status`).toString("latin1"))?.[1])}`;
 
-/** Asks the kernel what each thread of the foreground group is blocked on. `root` leads the terminal's session. */
+/** Asks the kernel what each thread of the foreground group is blocked on. `root` is the terminal's first process. */
 export function foregroundOf(root: number, device: string): Foreground {
   const rootStatus = statusOf(root);
-  const members = processesOfSession(root);
+  const leader = rootStatus?.session ?? root;
+  // A leader other than the root only waits for it.
+  const members = processesOfSession(leader).filter(({ pid }) => pid !== leader || pid === root);
   const front = members.filter(({ group }) => group === rootStatus?.foregroundGroup);
   const seen = new Set<string>(CALLS && rootStatus ? [] : ["unseen"]);
   const readers = new Set<number>();
@@ -79,6 +81,7 @@ export function foregroundOf(root: number, device: string): Foreground {
   return {
     activity: (["busy", "reading", "unseen"] as const).find((activity) => seen.has(activity)) ?? "busy",
     programs: front.map(({ pid }) => argvOf(pid)),
+    pids: front.map(({ pid }) => pid),
     images: front.map(({ layout }) => layout),
     behind: members
       .filter((member) => !front.includes(member))

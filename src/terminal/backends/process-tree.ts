@@ -16,14 +16,17 @@ const FIRM_MS = 3000;
 
 const identityOf = ({ pid, startTicks }: ProcessStatus): string => `${pid}@${startTicks}`;
 
+export const newTreeTag = (): string => `PTYGATE_TREE=${randomUUID()}`;
+
 /** Every process that a terminal started: its session, their descendants, and whatever inherited its tag. */
 export class ProcessTree {
-  /** For the environment. Unlike a terminal's id it is unique among all daemons. */
-  readonly tag: string = `PTYGATE_TREE=${randomUUID()}`;
   private root = 0;
   private rootLives = false;
   private startTicks = 0;
   private readonly known = new Set<string>();
+
+  /** `tag` is for the environment. Unlike a terminal's id it is unique among all daemons. */
+  constructor(readonly tag: string = newTreeTag()) {}
 
   rootStarted(pid: number): void {
     this.root = pid;

@@ -5,12 +5,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ReadStream } from "node:tty";
 import { keepFromChildren } from "../../common/children.js";
 import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
-import { directoryOf, ifVisible, statusOf } from "../../common/processes.js";
+import { ifVisible } from "../../common/processes.js";
 import type { Program } from "../../sandbox/plan.js";
 import { Supervisor } from "../../sandbox/supervisor.js";
-import type { Backend, Channel, ChannelListener, Foreground, LineModes, Size } from "../channel.js";
-import { drainDescriptor, lendingTo, systemTool } from "./descriptors.js";
-import { foregroundOf } from "./foreground.js";
+import type { Backend, Channel, ChannelListener, Size } from "../channel.js";
+import { drainDescriptor, lendingTo } from "./descriptors.js";
+import { LocalTerminal } from "./local-terminal.js";
 import { ProcessTree } from "./process-tree.js";
 
 interface Binding {
@@ -41,12 +41,12 @@ const SUPERVISOR_END_MS = 5000;
 /** The kernel drops or reorders an echo that it has no room for, so the echo of each part is read before the next. */
 const MAX_WRITE_BYTES = 2048;
 
-class PtyChannel implements Channel {
+class PtyChannel extends LocalTerminal implements Channel {
   private readonly child: number;
   private readonly supervisor: Supervisor | undefined;
   private hasExited = false;
   private readonly master: number;
-  private readonly device: string;
+  protected readonly device: string;
   /** Held open so that the terminal ends with its first process, and not when programs happen to close it. */
   private readonly slave: number | undefined;
   private readonly socket: ReadStream;
@@ -60,6 +60,7 @@ class PtyChannel implements Channel {
     { cols, rows }: Size,
     private readonly listener: ChannelListener,
   ) {
+    super();
     this.supervisor = program instanceof Supervisor ? program : undefined;
     const { argv, cwd, env } = program instanceof Supervisor ? program.program : program;
     const [file, ...args] = argv;
@@ -96,6 +97,10 @@ class PtyChannel implements Channel {
   /** Under a supervisor, the first process is the one that it started. */
   get pid(): number {
     return this.supervisor?.root ?? this.child;
+  }
+
+  protected get isOpen(): boolean {
+    return !this.socket.destroyed;
   }
 
   get unsentBytes(): number {
@@ -141,33 +146,6 @@ class PtyChannel implements Channel {
 
   resize(cols: number, rows: number): void {
     if (!this.socket.destroyed) nodePty().binding.resize(this.master, cols, rows, 0, 0);
-  }
-
-  async signal(name: NodeJS.Signals): Promise<void> {
-    const group =
-      statusOf(this.pid)?.foregroundGroup ?? Number(await systemTool("ps", ["-o", "tpgid=", "-p", `${this.pid}`]));
-    if (group > 1 && !this.socket.destroyed) ifVisible(() => process.kill(-group, name));
-  }
-
-  foreground(): Foreground {
-    return foregroundOf(this.pid, this.device);
-  }
-
-  image(): string | undefined {
-    return statusOf(this.pid)?.layout;
-  }
-
-  directory(of: "foreground" | "root"): string | undefined {
-    if (this.socket.destroyed) return undefined;
-    const leader = of === "foreground" ? statusOf(this.pid)?.foregroundGroup : undefined;
-    return (leader && directoryOf(leader)) || directoryOf(this.pid);
-  }
-
-  async lineModes(): Promise<LineModes | undefined> {
-    if (this.socket.destroyed) return undefined;
-    const settings = await systemTool("stty", [process.platform === "linux" ? "-F" : "-f", this.device, "-a"]);
-    const flags = settings?.split(/\s+/);
-    return flags && { echo: flags.includes("echo"), canonical: flags.includes("icanon") };
   }
 
   async close(): Promise<void> {

@@ -8,7 +8,7 @@ if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501)) || ! builtin declare PROM
 fi
 
 __ptygate_mark() {
-  builtin printf '\e]7717;%s;%s%s\a' "$__ptygate_nonce" "$1" "$__ptygate_nonce" >/dev/tty
+  builtin printf '\e]%s;%s%s\a' "$__ptygate_opener" "$1" "$__ptygate_nonce" >/dev/tty
 }
 
 __ptygate_begin() {
@@ -21,9 +21,23 @@ __ptygate_await_pipe() {
   [[ ! -p /dev/fd/1 ]] || builtin command -p sleep .05
 }
 
+# On another host there is no file to read, so the command is sent once the shell asks for it.
+__ptygate_receive() {
+  local escaped= TMOUT=0 mark=$'\e]'"$__ptygate_opener;R$__ptygate_key$__ptygate_nonce"$'\a'
+  IFS= builtin read -rs -d '~' -p "$mark" escaped 2>/dev/tty </dev/tty && builtin printf -v __ptygate_text %b "$escaped"
+}
+
+# Whoever watches in tmux sees the command in place of the trigger.
+__ptygate_draw() {
+  __ptygate_mark "V$__ptygate_key"
+  builtin printf '\033[A\r\033[Kagent$ %.2000s\n' "$__ptygate_text" >/dev/tty
+  __ptygate_mark W
+}
+
 __ptygate_load() {
   local status=$?
-  IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"
+  if [[ $__ptygate_command ]]; then IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"; else __ptygate_receive; fi
+  [[ -z $__ptygate_draws ]] || __ptygate_draw
   [[ $- != *a* ]] || builtin export -n __ptygate_text
   [[ -z $__ptygate_mute ]] || { __ptygate_await_pipe; __ptygate_mark C; }
   [[ $- != *x* ]] || __ptygate_text="{ __ptygate_begin $status && :; } 2>/dev/null; $__ptygate_text"
@@ -36,7 +50,7 @@ __ptygate_end() {
   builtin set +eH
   [[ -t 1 ]] || __ptygate_await_pipe
   local turn=$((++__ptygate_turn))
-  local mark=$'\e]7717;'"$__ptygate_nonce;D$__ptygate_key$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
+  local mark=$'\e]'"$__ptygate_opener;D$__ptygate_key$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
   until [[ $part == *"$__ptygate_answer$turn" ]]; do
     unread+=${part:+x}
     IFS= builtin read -rs -d '~' -p "$mark" part 2>/dev/tty || [[ -t 0 ]] || break
@@ -87,7 +101,7 @@ __ptygate_prompt() {
   [[ $__ptygate_ended ]] || __ptygate_end "$status"
   __ptygate_ended=
   if [[ ${PS0-}${PS1-}${PS2-} != "$__ptygate_prompts" ]]; then
-    local open='\e]7717;'"$__ptygate_nonce;" close="$__ptygate_nonce"'\a'
+    local open='\e]'"$__ptygate_opener;" close="$__ptygate_nonce"'\a'
     __ptygate_wrap PS0 '' "${open}C$close"
     __ptygate_wrap PS1 "\\[${open}S$close\\]" "\\[${open}P$close\\]"
     __ptygate_wrap PS2 "\\[${open}S$close\\]" "\\[${open}M$close\\]"

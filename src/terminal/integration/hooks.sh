@@ -2,7 +2,7 @@
 # and never hold a whole one in a variable.
 
 __ptygate_mark() {
-  \command printf '\033]7717;%s;%s%s\007' "$__ptygate_nonce" "$1" "$__ptygate_nonce" >/dev/tty
+  \command printf '\033]%s;%s%s\007' "$__ptygate_opener" "$1" "$__ptygate_nonce" >/dev/tty
 }
 
 __ptygate_begin() {
@@ -10,10 +10,29 @@ __ptygate_begin() {
   return "$1"
 }
 
+# Runs in a subshell. On another host there is no file to read, so the command is sent once the shell asks for it.
+__ptygate_receive() {
+  \command -p stty -echo icanon -inlcr
+  __ptygate_mark "R$__ptygate_key"
+  while IFS= \command read -r line && \command test "$line" != '~'; do \command printf %b "$line"; done
+  \command -p stty echo
+  \command test "$line" = '~' && \command printf .
+} </dev/tty
+
+# Whoever watches in tmux sees the command in place of the trigger.
+__ptygate_draw() {
+  __ptygate_mark "V$__ptygate_key"
+  \command printf '\033[A\r\033[Kagent$ %.2000s\n' "$__ptygate_text" >/dev/tty
+  __ptygate_mark W
+}
+
 __ptygate_load() {
   __ptygate_status=$?
   __ptygate_text=$__ptygate_unloaded
-  if \command test -r "$__ptygate_command"; then \. "$__ptygate_command"; fi
+  if \command test -z "$__ptygate_command"; then
+    __ptygate_rest=$(__ptygate_receive) && __ptygate_text=${__ptygate_rest%.}
+  elif \command test -r "$__ptygate_command"; then \. "$__ptygate_command"; fi
+  \command test -z "$__ptygate_draws" || __ptygate_draw
   __ptygate_mark C
   case $- in *x*) __ptygate_text="{ __ptygate_begin $__ptygate_status && :; } 2>/dev/null; $__ptygate_text" ;; esac
   return "$__ptygate_status"
@@ -57,7 +76,7 @@ __ptygate_arm() {
 __ptygate_open=$(\command printf "${BASH_VERSION:+\\001}\\033")
 __ptygate_close=$(\command printf "\\007${BASH_VERSION:+\\002}")
 __ptygate_in_prompt() {
-  \command printf '${__ptygate_open+$__ptygate_open]7717;$__ptygate_nonce;%s$__ptygate_nonce$__ptygate_close}' "$1"
+  \command printf '${__ptygate_open+$__ptygate_open]$__ptygate_opener;%s$__ptygate_nonce$__ptygate_close}' "$1"
 }
 # The first expansion shows nothing. It counts the turn, which the subshell could not.
 __ptygate_before='${__ptygate_any#${__ptygate_any%$((__ptygate_turn+=1))}}$({ __ptygate_end $? $__ptygate_turn; } 9>&2 2>/dev/null)'$(__ptygate_in_prompt S)

@@ -2,7 +2,7 @@
 \builtin unsetopt aliases
 
 __ptygate_mark() {
-  builtin print -rn -- $'\e]7717;'"$__ptygate_nonce;$1$__ptygate_nonce"$'\a' >/dev/tty
+  builtin print -rn -- $'\e]'"$__ptygate_opener;$1$__ptygate_nonce"$'\a' >/dev/tty
 }
 
 __ptygate_begin() {
@@ -10,9 +10,25 @@ __ptygate_begin() {
   return $1
 }
 
+# On another host there is no file to read, so the command is sent once the shell asks for it.
+__ptygate_receive() {
+  builtin emulate -L zsh
+  builtin unsetopt multibyte
+  local escaped= mark=$'\e]'"$__ptygate_opener;R$__ptygate_key$__ptygate_nonce"$'\a'
+  IFS= builtin read -rs -d '~' "escaped?$mark" </dev/tty && builtin printf -v __ptygate_text %b "$escaped"
+}
+
+# Whoever watches in tmux sees the command in place of the trigger.
+__ptygate_draw() {
+  __ptygate_mark "V$__ptygate_key"
+  builtin printf '\033[A\r\033[Kagent$ %.2000s\n' "$__ptygate_text" >/dev/tty
+  __ptygate_mark W
+}
+
 __ptygate_load() {
   local code=$?
-  IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"
+  if [[ -n $__ptygate_command ]]; then IFS= builtin read -rd '' __ptygate_text <"$__ptygate_command"; else __ptygate_receive; fi
+  [[ -z $__ptygate_draws ]] || __ptygate_draw
   [[ ! -o all_export ]] || builtin typeset -g +x __ptygate_text
   [[ $- != *x* ]] || __ptygate_text="{ __ptygate_begin $code && :; } 2>/dev/null; $__ptygate_text"
   return $code
@@ -25,7 +41,7 @@ __ptygate_discard() {
   local unread= part= report="$1;$PWD"
   # Ctrl+C would abandon this hook and leave the input to the prompt. It can also flush the mark, so that is repeated.
   builtin trap '__ptygate_mark "D$__ptygate_key$((++__ptygate_turn));$report"' INT
-  local mark=$'\e]7717;'"$__ptygate_nonce;D$__ptygate_key$((++__ptygate_turn));$report$__ptygate_nonce"$'\a'
+  local mark=$'\e]'"$__ptygate_opener;D$__ptygate_key$((++__ptygate_turn));$report$__ptygate_nonce"$'\a'
   until [[ $part == *"$__ptygate_answer$__ptygate_turn" ]]; do
     unread+=${part:+x}
     IFS= builtin read -rs -d '~' "part?$mark" || [[ -t 0 ]] || break
@@ -77,7 +93,7 @@ __ptygate_first() {
 }
 
 __ptygate_wrap() {
-  local open=$'%{\e]7717;'"$__ptygate_nonce;" close="$__ptygate_nonce"$'\a%}'
+  local open=$'%{\e]'"$__ptygate_opener;" close="$__ptygate_nonce"$'\a%}'
   builtin typeset -g "$1=${open}S$close${${(P)1}//"$open"?"$close"/}$open$2$close"
 }
 

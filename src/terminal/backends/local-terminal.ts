@@ -1,0 +1,40 @@
+import { directoryOf, ifVisible, statusOf } from "../../common/processes.js";
+import type { Foreground, LineModes } from "../channel.js";
+import { systemTool } from "./descriptors.js";
+import { foregroundOf } from "./foreground.js";
+
+/** What the kernel shows of a terminal on this machine, whoever holds its master. */
+export abstract class LocalTerminal {
+  abstract readonly pid: number;
+  protected abstract readonly device: string;
+  /** Once it is not, the device and the pid may be another's. */
+  protected abstract readonly isOpen: boolean;
+
+  async signal(name: NodeJS.Signals): Promise<void> {
+    const group =
+      statusOf(this.pid)?.foregroundGroup ?? Number(await systemTool("ps", ["-o", "tpgid=", "-p", `${this.pid}`]));
+    if (group > 1 && this.isOpen) ifVisible(() => process.kill(-group, name));
+  }
+
+  foreground(): Foreground {
+    return foregroundOf(this.pid, this.device);
+  }
+
+  image(): string | undefined {
+    return statusOf(this.pid)?.layout;
+  }
+
+  directory(of: "foreground" | "root"): string | undefined {
+    if (!this.isOpen) return undefined;
+    const root = of === "foreground" ? statusOf(this.pid) : undefined;
+    const leader = root?.foregroundGroup === root?.parent ? undefined : root?.foregroundGroup;
+    return (leader && directoryOf(leader)) || directoryOf(this.pid);
+  }
+
+  async lineModes(): Promise<LineModes | undefined> {
+    if (!this.isOpen) return undefined;
+    const settings = await systemTool("stty", [process.platform === "linux" ? "-F" : "-f", this.device, "-a"]);
+    const flags = settings?.split(/\s+/);
+    return flags && { echo: flags.includes("echo"), canonical: flags.includes("icanon") };
+  }
+}

@@ -1,0 +1,167 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { quote } from "shell-quote";
+import { z } from "zod";
+import { GateError, messageOf } from "../../common/errors.js";
+import type { Channel, ChannelListener, Circumstances, Pane, Size } from "../channel.js";
+import type { RemoteLaunch } from "../remote-launch.js";
+import { OverSsh } from "./ssh.js";
+import type { SshPlan } from "./ssh-link.js";
+import { TmuxControl } from "./tmux-control.js";
+import { PLACEHOLDER, TmuxPane, tmuxFailed } from "./tmux-pane.js";
+import { decodeKept } from "./tmux-remains.js";
+
+/** A server of its own on the far side, apart from the user's sessions. */
+export const FAR_TMUX = "tmux -L ptygate";
+
+export interface Persistence {
+  readonly session: string;
+  readonly name: string;
+  /** There must be a session to join, or there must be none. */
+  readonly expects?: "old" | "new";
+  /** How a person reaches the host, as shell text. */
+  readonly sshWords: readonly string[];
+}
+
+const FAR_FORMAT = 1;
+const secret = z.string().regex(/^\w{10,16}$/);
+
+/** The far side can change it, so it holds nothing but how to drive the shell there. */
+const recordSchema = z.object({
+  version: z.literal(FAR_FORMAT),
+  exitNonce: secret,
+  agreement: z.object({ nonce: secret, key: secret, answer: secret, hooksFile: z.string().regex(/^[\w/-]+$/) }),
+});
+
+/** For tmux to hear that the pane is to go. */
+const PARTING_MS = 3000;
+
+function scriptOf({ session, expects }: Persistence, { setUp }: RemoteLaunch): string[] {
+  const tmux = `${FAR_TMUX} -u -f /dev/null`;
+  return [
+    "command -v tmux >/dev/null || fail tmux",
+    `if ${tmux} has-session -t '=${session}' 2>/dev/null; then`,
+    // A client whose link was cut may still be attached, and would hold up the pane.
+    expects === "new" ? "fail taken" : `linked old; exec ${tmux} -C attach-session -d -t '=${session}'`,
+    "fi",
+    ...(expects === "old" ? ["fail gone"] : setUp),
+    `linked new; exec ${tmux} -C new-session -s '${session}' ${quote([...PLACEHOLDER])}`,
+  ];
+}
+
+/** A terminal in tmux on another host, which goes on when the connection is cut. */
+export class PersistentSshChannel extends OverSsh implements Channel {
+  readonly pane: Pane;
+  private readonly control: TmuxControl = new TmuxControl((lines) => this.link.channel.write(lines));
+  private stream: TmuxPane | undefined;
+  private hasEnded = false;
+  private isClosing = false;
+  private left: Promise<void> | undefined;
+
+  constructor(
+    plan: Omit<SshPlan, "script">,
+    private readonly remote: RemoteLaunch,
+    private readonly persistence: Persistence,
+    private size: Size,
+    private readonly listener: ChannelListener,
+  ) {
+    super({ ...plan, script: scriptOf(persistence, remote) }, size, () => ({
+      shown: listener.data,
+      linked: (word) => this.start(word === "old").catch((fault) => this.fail(fault)),
+      data: (bytes) => this.control.receive(bytes),
+      exit: (exitCode, circumstances) => {
+        this.control.end();
+        if (circumstances) this.end(exitCode, this.isClosing ? undefined : circumstances);
+      },
+    }));
+    const { session, sshWords } = persistence;
+    const channel = this;
+    this.pane = {
+      session,
+      attachCommand: `${quote([...sshWords])} ${FAR_TMUX} attach -t ${session}`,
+      get id() {
+        return channel.stream?.id;
+      },
+      // What the gateway knows of a terminal is not the far side's to read.
+      keep: (name, value) => void (name === "shell" && this.stream?.keep(name, value)),
+      release: async () => {
+        this.stream?.end(0, { isLost: true });
+        await this.close();
+      },
+    };
+  }
+
+  private async start(isOld: boolean): Promise<void> {
+    const { control, remote, size } = this;
+    const { session, name } = this.persistence;
+    if (!(await control.attached)) throw tmuxFailed(control.complaint);
+    const listener = { ...this.listener, exit: this.end.bind(this) };
+    if (!isOld) {
+      const { exitNonce, launch, startFile } = remote;
+      const { nonce } = launch;
+      const agreement = launch.integration ?? { nonce, key: nonce, answer: nonce, hooksFile: "/dev/null" };
+      this.stream = new TmuxPane(control, exitNonce, listener);
+      const record = { version: FAR_FORMAT, exitNonce, agreement };
+      await this.stream.create({ session, name, argv: ["sh", startFile], size, record });
+      if (launch.command !== undefined) this.stream.keep("shell", { command: launch.command.slice(0, 200) });
+      return this.listener.data(Buffer.alloc(0));
+    }
+    const { lines } = await control.ask(["list-panes", "-s", "-F", "#{pane_id} #{@ptygate}"]);
+    const [id = "", kept] = lines.map((line) => line.split(" ")).find(([, record]) => record) ?? [];
+    const { exitNonce, agreement } = recordSchema.safeParse(decodeKept(kept)).data ?? {};
+    if (!exitNonce) throw tmuxFailed(`session ${session} holds no terminal that this ptygate can join`);
+    this.stream = new TmuxPane(control, exitNonce, {
+      ...listener,
+      rejoined: (remains) => listener.rejoined?.({ ...remains, agreement }),
+    });
+    if (!(await this.stream.join(id))) throw tmuxFailed(`session ${session} has just ended`);
+    this.stream.resize(size);
+  }
+
+  private fail(fault: unknown): void {
+    const error = fault instanceof GateError ? fault : tmuxFailed(messageOf(fault));
+    this.end(1, this.isClosing ? undefined : { error });
+  }
+
+  private end(exitCode: number, circumstances?: Circumstances): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    this.listener.exit(exitCode, circumstances);
+    void this.leave();
+  }
+
+  private leave(): Promise<void> {
+    this.left ??= Promise.race([
+      this.stream && this.control.ask(["has-session"]),
+      sleep(PARTING_MS, undefined, { ref: false }),
+    ]).then(() => this.link.channel.close());
+    return this.left;
+  }
+
+  override get isConnecting(): boolean {
+    return this.stream?.id === undefined;
+  }
+
+  get unsentBytes(): number {
+    return this.stream?.unsentBytes ?? 0;
+  }
+
+  protected send(text: string): void {
+    this.stream?.write(text);
+  }
+
+  discardInput(): void {
+    this.stream?.discardInput();
+  }
+
+  resize(cols: number, rows: number): void {
+    this.size = { cols, rows };
+    this.stream?.resize(this.size);
+  }
+
+  async close(): Promise<void> {
+    this.isClosing = true;
+    this.stream?.end();
+    this.end(128 + 1);
+    await this.leave();
+  }
+}

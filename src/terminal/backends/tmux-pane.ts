@@ -1,0 +1,197 @@
+import { constants } from "node:os";
+import { GateError } from "../../common/errors.js";
+import { visible } from "../../common/visible.js";
+import type { ChannelListener, Circumstances, Size } from "../channel.js";
+import { keptMark, type MarkParser } from "../marks.js";
+import { exitCodeIn, untilExitMark } from "./exit-mark.js";
+import type { Reply, TmuxControl } from "./tmux-control.js";
+import { captureRemains, encodeKept, HISTORY_LINES } from "./tmux-remains.js";
+
+/** A session starts with a window of this name, which no task can have. It ends by itself if it is forgotten. */
+export const PLACEHOLDER = ["-n", "(starting)", "sleep 30"] as const;
+
+const OPTIONS = {
+  "history-limit": `${HISTORY_LINES}`,
+  // The log of commands would hold every key, a password's too.
+  "message-limit": "0",
+  "automatic-rename": "off",
+  "set-clipboard": "off",
+  "status-left-length": "40",
+  "status-right": "Ctrl+B, D leaves",
+};
+
+/** tmux's parser is slow on long commands, and the kernel drops an echo that it has no room for. */
+const KEYS_PER_COMMAND = 1024;
+/** tmux passes a new size on at most this often. */
+const RESIZE_MS = 270;
+const KILLED = 128 + constants.signals.SIGKILL;
+export const PANE_KILLED: Circumstances = { note: "Its tmux pane was killed." };
+const LAYOUT_NOTICES = ["%window-close", "%unlinked-window-close", "%layout-change"];
+
+/** tmux runs what a name has between `#(` and `)`, and reads other signs as parts of a target. */
+export const plainName = (name: string): string => name.replace(/[^\p{L}\p{N}_-]+/gu, "-").replace(/^-+/, "") || "_";
+
+export const tmuxFailed = (complaint: string): GateError =>
+  new GateError("unavailable", {
+    what: "No terminal was opened.",
+    why: `tmux failed${complaint ? `: "${visible(complaint.slice(0, 300))}"` : ""}.`,
+    next: "Ask the user to check that tmux 3.2 or later runs there.",
+  });
+
+export interface NewPane {
+  readonly session: string;
+  readonly name: string;
+  readonly argv: readonly string[];
+  readonly size: Size;
+  /** What a later daemon needs to join it. */
+  readonly record: object;
+}
+
+/** One pane, on this machine or another, as a stream of bytes each way. */
+export class TmuxPane {
+  id: string | undefined;
+  device = "";
+  pid = 0;
+  hasEnded = false;
+  private readonly parser: MarkParser;
+  private unsent: Buffer = Buffer.alloc(0);
+  private inFlight = 0;
+  /** While there are any, input waits. */
+  private pauses = 1;
+  private wasVisited = false;
+
+  constructor(
+    private readonly control: TmuxControl,
+    private readonly exitNonce: string,
+    private readonly listener: ChannelListener,
+  ) {
+    this.parser = untilExitMark(exitNonce, listener.data, (code) => this.end(code));
+  }
+
+  get unsentBytes(): number {
+    return this.unsent.length + this.inFlight;
+  }
+
+  /** Each pane has a window to itself, so that it has its own size. */
+  async create({ session, name, argv, size, record }: NewPane): Promise<void> {
+    const { control } = this;
+    const window = `=${session}:`;
+    for (const option of Object.entries(OPTIONS)) control.command(["set-option", "-g", ...option]);
+    control.command(["set-option", "-t", window, "default-size", `${size.cols}x${size.rows}`]);
+    const format = "#{pane_id} #{pane_pid} #{session_attached} #{pane_tty}";
+    const create = ["new-window", "-d", "-P", "-F", format, "-t", window, "-n", plainName(name), "--", ...argv];
+    const reply = await new Promise<Reply>((resolve) =>
+      control.command(create, (made) => {
+        if (!made.isError) this.follow(made.lines[0] ?? "");
+        resolve(made);
+      }),
+    );
+    if (!this.id) throw tmuxFailed(reply.lines.join(" "));
+    this.on(["set-option", "-p"], "@ptygate", encodeKept(record));
+    this.on(["select-pane"], "-T", plainName(name));
+    this.on(["resize-window"], "-x", `${size.cols}`, "-y", `${size.rows}`);
+    await control.ask(["kill-window", "-t", `${window}=${PLACEHOLDER[1]}`]);
+    this.resume();
+  }
+
+  /** Resolves to false if there is no such pane. */
+  async join(id: string): Promise<boolean> {
+    await captureRemains(this.control, id, (identity, remains) => {
+      this.follow(identity);
+      // Nobody knows who has typed there since.
+      this.wasVisited = true;
+      this.listener.rejoined?.(remains);
+      const exitCode = exitCodeIn(keptMark(remains.lastMark, this.exitNonce));
+      if (exitCode !== undefined) this.end(exitCode);
+    });
+    this.resume();
+    return this.id !== undefined;
+  }
+
+  write(text: string): void {
+    this.unsent = Buffer.concat([this.unsent, Buffer.from(text)]);
+    this.send();
+  }
+
+  discardInput(): void {
+    this.unsent = Buffer.alloc(0);
+  }
+
+  /** Input waits until `work` is done. */
+  pauseFor(work: Promise<unknown>): void {
+    this.pauses++;
+    void work.then(() => this.resume());
+  }
+
+  /** A reply comes after all the output that tmux had read by then. */
+  async flushed(): Promise<void> {
+    await this.control.ask(["display-message", "-p", ""]);
+  }
+
+  resize({ cols, rows }: Size): void {
+    this.on(["resize-window"], "-x", `${cols}`, "-y", `${rows}`);
+    this.pauseFor(this.flushed().then(() => new Promise((resolve) => setTimeout(resolve, RESIZE_MS))));
+  }
+
+  keep(name: string, value: object): void {
+    this.on(["set-option", "-p"], `@ptygate-${name}`, encodeKept(value));
+  }
+
+  /** Unless it is lost, the pane goes too. */
+  end(exitCode: number = KILLED, circumstances?: Circumstances): void {
+    if (this.hasEnded) return;
+    if (!circumstances?.isLost) this.on(["kill-pane"]);
+    this.hasEnded = true;
+    this.control.panes.delete(this.id ?? "");
+    this.parser.end();
+    this.listener.exit(exitCode, circumstances);
+  }
+
+  private follow(identity: string): void {
+    const [id = "", pid, clients, ...device] = identity.split(" ");
+    Object.assign(this, { id, pid: Number(pid), device: device.join(" ") });
+    this.control.panes.set(id, { output: (bytes) => this.parser.write(bytes), notice: (name) => this.notice(name) });
+    if (Number(clients) > 1) this.notice("%client-session-changed");
+  }
+
+  private notice(name: string): void {
+    if (name === "%exit") this.end(KILLED, { isLost: true });
+    else if (LAYOUT_NOTICES.includes(name)) {
+      this.control.command(["has-session", "-t", this.id ?? ""], ({ isError }) => {
+        if (isError && !this.control.hasEnded) this.end(KILLED, PANE_KILLED);
+      });
+    } else if (name === "%client-session-changed" || name === "%client-detached") {
+      // Both tell of every session's clients.
+      this.control.command(["display-message", "-p", "-t", this.id ?? "", "#{session_attached}"], ({ lines }) => {
+        const isPresent = Number(lines[0]) > 1;
+        this.wasVisited ||= isPresent;
+        if (!this.hasEnded) this.listener.visitor?.(isPresent);
+      });
+    }
+  }
+
+  private on(command: readonly string[], ...args: string[]): void {
+    if (this.id && !this.hasEnded) this.control.command([...command, "-t", this.id, ...args]);
+  }
+
+  private resume(): void {
+    this.pauses--;
+    this.send();
+  }
+
+  private send(): void {
+    if (this.pauses > 0 || this.inFlight >= KEYS_PER_COMMAND || this.unsent.length === 0 || this.hasEnded) return;
+    const keys = this.unsent.subarray(0, KEYS_PER_COMMAND);
+    this.unsent = this.unsent.subarray(keys.length);
+    this.inFlight += keys.length;
+    // While a person scrolls back, keys would go to tmux itself.
+    if (this.wasVisited) this.on(["copy-mode", "-q"]);
+    this.control.command(
+      ["send-keys", "-H", "-t", this.id ?? "", ...Array.from(keys, (key) => key.toString(16))],
+      () => {
+        this.inFlight -= keys.length;
+        if (!this.control.hasEnded) this.send();
+      },
+    );
+  }
+}

@@ -1,0 +1,61 @@
+import { ifVisible } from "../../common/processes.js";
+import type { Remains } from "../channel.js";
+import { newNonce } from "../marks.js";
+import type { TmuxControl } from "./tmux-control.js";
+
+/** What a pane keeps while nobody reads it. tmux drops a tenth at a time. */
+export const HISTORY_LINES = 20_000;
+
+export const encodeKept = (value: object): string => Buffer.from(JSON.stringify(value)).toString("base64url");
+
+export const decodeKept = (text = ""): unknown =>
+  ifVisible(() => JSON.parse(Buffer.from(text, "base64url").toString()));
+
+/** A program chooses the last three, so each is asked for by itself. */
+const FIELDS = [
+  "#{pane_id} #{pane_pid} #{session_attached} #{pane_tty}",
+  "#{cursor_x} #{cursor_y} #{pane_height} #{alternate_on} #{keypad_cursor_flag} #{history_size}",
+  "#{@ptygate-shell}",
+  "#{pane_path}",
+  "#{pane_current_command}",
+  "#{pane_current_path}",
+];
+
+/** Output that draws what `lines` show, and leaves the cursor where it was. */
+function redrawn(lines: readonly string[], [x = 0, y = 0, height = 0, isAlternate, hasCursorKeys]: number[]): string {
+  const modes = hasCursorKeys ? "\x1b[?1h" : "";
+  if (isAlternate) return `\x1b[?1049h${modes}\x1b[H${lines.slice(-height).join("\r\n")}\x1b[${y + 1};${x + 1}H`;
+  const used = lines.slice(0, lines.findLastIndex((line) => line !== "") + 1);
+  return `${used.join("\r\n")}${x === 0 && used.length > 0 ? "\r\n" : ""}${modes}`;
+}
+
+/** Calls `found` at the place in the stream up to which the capture holds all, unless the pane is gone. */
+export function captureRemains(
+  control: TmuxControl,
+  id: string,
+  found: (identity: string, remains: Remains) => void,
+): Promise<void> {
+  const values: string[] = [];
+  for (const field of FIELDS) {
+    control.command(
+      ["display-message", "-p", "-t", id, field],
+      ({ lines }) => values.push(lines.join("\n")),
+      newNonce(),
+    );
+  }
+  return new Promise((resolve) => {
+    const capture = ["capture-pane", "-p", "-e", "-J", "-S", "-", "-t", id];
+    control.command(
+      capture,
+      ({ isError, lines }) => {
+        const [identity = "", screen = "", shell, lastMark = "", front = "", directory = ""] = values;
+        const numbers = screen.split(" ").map(Number);
+        const isCutShort = (numbers[5] ?? 0) >= HISTORY_LINES * 0.9;
+        const text = redrawn(lines, numbers);
+        if (!isError) found(identity, { text, isCutShort, lastMark, front, directory, shell: decodeKept(shell) });
+        resolve();
+      },
+      newNonce(),
+    );
+  });
+}

@@ -1,0 +1,163 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { quote } from "shell-quote";
+import { childStdio } from "../../common/children.js";
+import { messageOf } from "../../common/errors.js";
+import { installed } from "./installed.js";
+import { TmuxControl } from "./tmux-control.js";
+import { PLACEHOLDER, tmuxFailed } from "./tmux-pane.js";
+import { decodeKept } from "./tmux-remains.js";
+
+const SOCKET = "tmux.sock";
+/** A link to the program, so that a later daemon speaks to the server with the same one. */
+const PROGRAM = "tmux";
+/** The kernel's limit for a socket's address, on macOS. */
+const MAX_ADDRESS_BYTES = 103;
+/** A server that is leaving, as its last session has just ended, takes the client with it. */
+const ATTEMPTS = 3;
+const ANSWER_MS = 10_000;
+
+/** The one client that carries all the panes of a session. */
+export interface SessionLink {
+  readonly control: TmuxControl;
+  setPaused(by: object, isPaused: boolean): void;
+  /** Resolves once tmux has done all that it was told. */
+  leave(): Promise<void>;
+}
+
+export interface KeptPane {
+  readonly session: string;
+  readonly id: string;
+  readonly size: { readonly cols: number; readonly rows: number };
+  readonly record: unknown;
+  readonly holder: unknown;
+}
+
+interface Client {
+  readonly child: ChildProcess;
+  readonly control: TmuxControl;
+  readonly pausedBy: Set<object>;
+  readonly closed: Promise<unknown>;
+  users: number;
+}
+
+/** The private tmux server, whose socket lies in a folder that no sandbox shows. It reads no configuration file. */
+export class TmuxServer {
+  /** Of the server that last held a pane. */
+  pid: number | undefined;
+  private readonly clients = new Map<string, Client>();
+  private turn: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly folder: string) {}
+
+  get mayRun(): boolean {
+    return existsSync(join(this.folder, SOCKET));
+  }
+
+  /** Throws if tmux is in none of `folders`. */
+  locate(folders: readonly string[]): void {
+    const file = installed("tmux", folders);
+    if (this.clients.size > 0 && existsSync(join(this.folder, PROGRAM))) return;
+    rmSync(join(this.folder, PROGRAM), { force: true });
+    symlinkSync(file, join(this.folder, PROGRAM));
+  }
+
+  attachCommand(session: string): string {
+    const socket = join(this.folder, SOCKET);
+    const attach = (address: string): string => `tmux -S ${quote([address])} attach -t ${session}`;
+    return Buffer.byteLength(socket) <= MAX_ADDRESS_BYTES
+      ? attach(socket)
+      : `(cd ${quote([this.folder])} && ${attach(SOCKET)})`;
+  }
+
+  async panes(): Promise<KeptPane[]> {
+    const format = "#{pid} #{pane_id} #{pane_width} #{pane_height} #{@ptygate} #{@ptygate-holder} #{session_name}";
+    const child = this.start(["list-panes", "-a", "-F", format], ANSWER_MS);
+    const [listing] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
+    return listing.split("\n").flatMap((line) => {
+      const [pid, id = "", cols, rows, record, holder, ...name] = line.split(" ");
+      if (!record) return [];
+      this.pid = Number(pid);
+      const size = { cols: Number(cols), rows: Number(rows) };
+      return [{ session: name.join(" "), id, size, record: decodeKept(record), holder: decodeKept(holder) }];
+    });
+  }
+
+  /** Makes the session if there is none. Nothing else changes the server until `work` is done. */
+  inSession(session: string, work: (link: SessionLink) => Promise<void>): Promise<void> {
+    return this.inTurn(async () => {
+      const known = this.clients.get(session);
+      const isAlive = known && !(await known.control.ask(["has-session"])).isError;
+      const client = isAlive ? known : await this.attach(session);
+      client.users++;
+      await work({
+        control: client.control,
+        setPaused(by, isPaused) {
+          client.pausedBy[isPaused ? "add" : "delete"](by);
+          client.child.stdout?.[client.pausedBy.size > 0 ? "pause" : "resume"]();
+        },
+        leave: () => this.inTurn(() => this.leave(session, client)),
+      });
+    });
+  }
+
+  private async leave(session: string, client: Client): Promise<void> {
+    await client.control.ask(["has-session"]);
+    if (--client.users > 0) return;
+    if (this.clients.get(session) === client) this.clients.delete(session);
+    client.child.stdin?.end();
+    await client.closed;
+  }
+
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.turn.then(work);
+    this.turn = done.catch(() => undefined);
+    return done;
+  }
+
+  private async attach(session: string, attempt = 1): Promise<Client> {
+    const child = this.start(["-C", "new-session", "-A", "-s", session, ...PLACEHOLDER]);
+    const control = new TmuxControl((lines) => child.stdin?.write(lines));
+    const complain = (words: string): void => {
+      control.complaint = words.trim();
+    };
+    child.stdin?.on("error", () => undefined);
+    child.stdout?.on("data", (chunk: Buffer) => control.receive(chunk));
+    child.stderr?.setEncoding("utf8").on("data", complain);
+    // The server holds the client's pipes too, so only the end of the process tells that it has gone.
+    const closed = once(child, "exit")
+      .catch((error) => complain(messageOf(error)))
+      .then(() => new Promise(setImmediate))
+      .then(() => {
+        control.end();
+        for (const stream of child.stdio) stream?.destroy();
+      });
+    const timer = setTimeout(() => child.kill("SIGKILL"), ANSWER_MS);
+    const isAttached = await control.attached.finally(() => clearTimeout(timer));
+    if (!isAttached) {
+      await closed;
+      if (attempt < ATTEMPTS && !child.killed) return this.attach(session, attempt + 1);
+      throw tmuxFailed(control.complaint);
+    }
+    this.pid = Number((await control.ask(["display-message", "-p", "#{pid}"])).lines[0]) || this.pid;
+    const client = { child, control, closed, pausedBy: new Set<object>(), users: 0 };
+    this.clients.set(session, client);
+    return client;
+  }
+
+  private start(args: readonly string[], timeout?: number): ChildProcess {
+    const socket = join(this.folder, SOCKET);
+    const address = Buffer.byteLength(socket) <= MAX_ADDRESS_BYTES ? socket : SOCKET;
+    return spawn(join(this.folder, PROGRAM), ["-u", "-f", "/dev/null", "-S", address, ...args], {
+      cwd: this.folder,
+      // The server takes these on, and must hold no client's.
+      env: { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: process.env.HOME, SHELL: "/bin/sh" },
+      stdio: childStdio("pipe", "pipe", "pipe"),
+      detached: true,
+      timeout,
+    });
+  }
+}

@@ -1,0 +1,229 @@
+import { closeSync, constants, openSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { quote } from "shell-quote";
+import { GateError, messageOf } from "../../common/errors.js";
+import { ifVisible, processesOfSession } from "../../common/processes.js";
+import type { Program } from "../../sandbox/plan.js";
+import { Supervisor } from "../../sandbox/supervisor.js";
+import type { Backend, Channel, ChannelListener, Circumstances, LineModes, Pane, Size } from "../channel.js";
+import { drainDescriptor } from "./descriptors.js";
+import { runnerLines } from "./exit-mark.js";
+import { LocalTerminal } from "./local-terminal.js";
+import { ProcessTree } from "./process-tree.js";
+import { PANE_KILLED, TmuxPane, tmuxFailed } from "./tmux-pane.js";
+import type { SessionLink, TmuxServer } from "./tmux-server.js";
+
+export interface PanePlace {
+  readonly server: TmuxServer;
+  readonly session: string;
+  readonly name: string;
+  /** The terminal's own. */
+  readonly folder: string;
+  readonly exitNonce: string;
+  readonly tag: string;
+  /** The pane to join, or else what to store with a new one. */
+  readonly existing?: string;
+  record?(supervisor: Supervisor | undefined): object;
+}
+
+const SUPERVISOR_END_MS = 5000;
+/** After a hangup, for the mark with the exit code. */
+const LAST_WORDS_MS = 200;
+const IN_FOLDER = 'cd "$1" && shift && exec /usr/bin/env -i "$@"';
+
+/** Variables go by a file, as arguments are there for anyone to read. */
+function unsupervisedArgv({ argv, cwd, env }: Program, { folder, exitNonce, tag }: PanePlace): string[] {
+  const variables = Object.entries(env).filter(([name]) => /^[A-Za-z_]\w*$/.test(name));
+  const lines = [
+    '/bin/rm -f "$0"',
+    `export ${tag} ${variables.map(([name, value]) => `${name}=${quote([value])}`).join(" ")}`,
+    `set -- ${quote([...argv])}`,
+    ...runnerLines(exitNonce, true),
+  ];
+  writeFileSync(join(folder, "pane"), `${lines.join("\n")}\n`, { mode: 0o600 });
+  return [cwd, "/bin/sh", join(folder, "pane")];
+}
+
+/** A terminal in a pane of the private tmux server. */
+class TmuxChannel extends LocalTerminal implements Channel {
+  readonly pane: Pane;
+  private readonly supervisor: Supervisor | undefined;
+  private readonly tree: ProcessTree;
+  private readonly opened: Promise<void>;
+  private readonly exited: Promise<void>;
+  private link: SessionLink | undefined;
+  private stream: TmuxPane | undefined;
+  private root: number | undefined;
+  private isLost = false;
+  private isReleased = false;
+
+  constructor(
+    program: Program | Supervisor,
+    size: Size,
+    listener: ChannelListener,
+    private readonly place: PanePlace,
+  ) {
+    super();
+    const { server, session } = place;
+    this.supervisor = program instanceof Supervisor ? program : undefined;
+    this.tree = new ProcessTree(place.tag);
+    const channel = this;
+    this.pane = {
+      session,
+      attachCommand: server.attachCommand(session),
+      get id() {
+        return channel.stream?.id;
+      },
+      keep: (name, value) => (this.stream?.id ? this.stream.keep(name, value) : void this.keepLater(name, value)),
+      release: () => this.release(),
+    };
+    let finish: (left: Promise<void> | undefined) => void;
+    this.exited = new Promise((resolve) => {
+      finish = resolve;
+    });
+    const report = (exitCode: number, circumstances?: Circumstances): void => {
+      this.isLost = circumstances?.isLost === true;
+      if (this.isLost) this.supervisor?.release();
+      else this.supervisor?.close();
+      if (this.stream?.pid) this.tree.rootExited(this.supervisor?.root ?? this.stream.pid);
+      this.link?.setPaused(this, false);
+      listener.exit(exitCode, circumstances);
+      finish(this.link?.leave());
+    };
+    // The client ends alike when it is detached and when its session is killed.
+    const exit = (exitCode: number, circumstances?: Circumstances): void => {
+      if (!circumstances?.isLost || this.isReleased) report(exitCode, circumstances);
+      else void this.isThere().then((isThere) => report(exitCode, isThere ? circumstances : PANE_KILLED));
+    };
+    this.opened = server
+      .inSession(session, (link) => this.start(link, program, size, { ...listener, exit }))
+      .catch((fault) => {
+        const error = fault instanceof GateError ? fault : tmuxFailed(messageOf(fault));
+        if (this.stream) this.stream.end(1, { error });
+        else exit(1, { error });
+      });
+  }
+
+  private async start(
+    link: SessionLink,
+    program: Program | Supervisor,
+    size: Size,
+    listener: ChannelListener,
+  ): Promise<void> {
+    const { existing, exitNonce, session, name, record } = this.place;
+    this.link = link;
+    const stream = new TmuxPane(link.control, exitNonce, listener);
+    this.stream = stream;
+    if (existing === undefined) {
+      const start =
+        program instanceof Supervisor
+          ? [program.program.cwd, ...program.program.argv]
+          : unsupervisedArgv(program, this.place);
+      const argv = ["/bin/sh", "-c", IN_FOLDER, "sh", ...start];
+      await stream.create({ session, name, argv, size, record: record?.(this.supervisor) ?? {} });
+    } else if (!(await stream.join(existing))) stream.end(undefined, PANE_KILLED);
+    if (!stream.hasEnded) this.tree.rootStarted(stream.pid);
+  }
+
+  private async isThere(): Promise<boolean> {
+    const panes = await this.place.server.panes().catch(() => []);
+    return panes.some(({ id }) => id === this.stream?.id);
+  }
+
+  private async keepLater(name: string, value: object): Promise<void> {
+    await this.opened;
+    this.stream?.keep(name, value);
+  }
+
+  /** The pane's own process only waits for the terminal's first. */
+  get pid(): number {
+    const first = this.stream?.pid ?? 0;
+    if (this.supervisor) return this.supervisor.root ?? first;
+    this.root ??= first ? processesOfSession(first).find(({ parent }) => parent === first)?.pid : undefined;
+    return this.root ?? first;
+  }
+
+  protected get device(): string {
+    return this.stream?.device ?? "";
+  }
+
+  protected get isOpen(): boolean {
+    return this.stream?.id !== undefined && !this.stream.hasEnded;
+  }
+
+  get unsentBytes(): number {
+    return this.stream?.unsentBytes ?? 0;
+  }
+
+  write(text: string): void {
+    if (this.stream) this.stream.write(text);
+    else void this.opened.then(() => this.stream?.write(text));
+  }
+
+  discardInput(unread: boolean): void {
+    this.stream?.discardInput();
+    if (unread) this.stream?.pauseFor(this.emptyInput());
+  }
+
+  /** tmux fills the kernel's queue again from its own, until that is empty too. */
+  private async emptyInput(): Promise<void> {
+    const flags = constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK;
+    const descriptor = this.isOpen ? ifVisible(() => openSync(this.device, flags)) : undefined;
+    if (descriptor === undefined) return;
+    for (let idle = 0; idle < 3 && this.isOpen; idle++) {
+      await this.flushed();
+      drainDescriptor(descriptor, () => {
+        idle = -1;
+      });
+    }
+    closeSync(descriptor);
+  }
+
+  drain(): void {}
+
+  async flushed(): Promise<void> {
+    await this.opened;
+    await this.stream?.flushed();
+  }
+
+  override async lineModes(): Promise<LineModes | undefined> {
+    const modes = await super.lineModes();
+    await this.flushed();
+    return modes;
+  }
+
+  setPaused(paused: boolean): void {
+    if (this.isOpen) this.link?.setPaused(this, paused);
+  }
+
+  resize(cols: number, rows: number): void {
+    this.stream?.resize({ cols, rows });
+  }
+
+  private async release(): Promise<void> {
+    await this.opened;
+    this.isReleased = true;
+    this.stream?.end(0, { isLost: true });
+    await this.exited;
+  }
+
+  async close(): Promise<void> {
+    await this.opened;
+    const { stream } = this;
+    if (this.isLost) return this.exited;
+    const wait = (ms: number): Promise<unknown> => Promise.race([this.exited, sleep(ms, undefined, { ref: false })]);
+    if (stream && this.isOpen) {
+      ifVisible(() => process.kill(this.supervisor ? stream.pid : this.pid, this.supervisor ? "SIGTERM" : "SIGHUP"));
+      await wait(this.supervisor ? SUPERVISOR_END_MS : LAST_WORDS_MS);
+    }
+    stream?.end();
+    await this.exited;
+    await this.tree.end();
+  }
+}
+
+export const inTmux =
+  (place: PanePlace): Backend =>
+  (program, size, listener) =>
+    new TmuxChannel(program, size, listener, place);

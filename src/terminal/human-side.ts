@@ -1,0 +1,94 @@
+import type { Redactor } from "../redact/redactor.js";
+import { asksForPassword, mayAskForSecret, type PasswordPrompt } from "./password-prompt.js";
+import { isInteractiveShell } from "./shells.js";
+import type { Views } from "./views.js";
+import type { Wiring } from "./wiring.js";
+
+const HUMAN_TYPED = "A human has typed in this terminal.";
+const MAX_CONTEXT_BYTES = 4096;
+
+/** What a person does at a terminal. None of it takes a verdict, so no tool may reach it with an agent's text. */
+export class HumanSide {
+  private inputs = 0;
+
+  constructor(
+    private readonly parts: Wiring,
+    private readonly views: Views,
+    private readonly redactor: Redactor,
+  ) {}
+
+  noteInput(): void {
+    this.inputs++;
+  }
+
+  /** `submitted`: the line that it enters at the shell's prompt, if it does. */
+  type(keys: string, submitted?: string): void {
+    const { parts } = this;
+    this.noteInput();
+    if (submitted) parts.typedCommand = submitted;
+    parts.notice ??= HUMAN_TYPED;
+    parts.humanKeys.type(keys);
+    parts.waits.changed();
+  }
+
+  /** Output that draws the screen as it stands at this call. Not redacted. */
+  snapshot(): Promise<string> {
+    return this.parts.output.screen.snapshot();
+  }
+
+  /** Redacted. It marks nothing as read. */
+  async lastLines(lines: number): Promise<string> {
+    const view = await this.views.build({ view: "tail", lines }, { status: "running", maxBytes: MAX_CONTEXT_BYTES });
+    return view.output;
+  }
+
+  /** Whether what is typed now may be a password, and so must stay out of the record. */
+  async mayHideInput(): Promise<boolean> {
+    const { parts } = this;
+    if (parts.idle) return false;
+    const modes = await parts.channel.lineModes();
+    return (
+      (modes?.canonical === true && !modes.echo) ||
+      (!modes?.echo && asksForPassword(parts.output.lastLine)) ||
+      (!modes && mayAskForSecret(parts.output.lastLine))
+    );
+  }
+
+  async passwordPrompt(): Promise<PasswordPrompt | undefined> {
+    const { channel, output, shell } = this.parts;
+    const modes = await channel.lineModes();
+    channel.drain();
+    if (this.parts.idle || !this.parts.mayWaitForInput || modes?.echo) return undefined;
+    const foreground = channel.foreground();
+    const { activity, programs, pids, images } = foreground;
+    const isVerified = modes?.canonical === true;
+    const { lastLine } = output;
+    // Line editors and full-screen programs switch echo off too.
+    const isOtherShell = (shell?.othersIn(foreground) ?? programs).some(isInteractiveShell);
+    const seemsToAsk = modes ? asksForPassword(lastLine) && !isOtherShell : mayAskForSecret(lastLine);
+    const isPainted = output.screen.paintedSince !== undefined;
+    if (activity === "busy" || (!isVerified && (isPainted || !seemsToAsk))) return undefined;
+    return {
+      isVerified,
+      programs: programs.map((argv, at) => ({ pid: pids[at], argv })),
+      line: this.redactor.mask(this.views.prompt()),
+      identity: JSON.stringify([
+        this.inputs,
+        this.parts.promptCount,
+        pids,
+        images,
+        pids.length > 0 && isVerified ? "" : lastLine,
+      ]),
+    };
+  }
+
+  /** Call it straight after `passwordPrompt`, with nothing awaited in between. */
+  typeSecret(value: string): void {
+    const { output, typist, waits } = this.parts;
+    this.noteInput();
+    output.noteInput();
+    output.expectEcho({ text: "\r", modes: { echo: false, canonical: true }, awaited: true });
+    typist.typeNow(`${value}\r`);
+    waits.changed();
+  }
+}

@@ -1,0 +1,72 @@
+import { rmSync } from "node:fs";
+import type { OpenRequest, Remote } from "../policy/request.js";
+import { PersistentSshChannel } from "./backends/persistent-ssh.js";
+import { openPort, SerialChannel } from "./backends/serial.js";
+import { SshChannel } from "./backends/ssh.js";
+import { type Host, sshCommand } from "./backends/ssh-command.js";
+import type { Backend } from "./channel.js";
+import type { Launch } from "./launch.js";
+import { LiveTerminal } from "./live-terminal.js";
+import { newNonce } from "./marks.js";
+import { prepareRemoteLaunch } from "./remote-launch.js";
+import { Runner } from "./runner.js";
+import { endedEarly, newFolder, startUp } from "./start-up.js";
+import type { TerminalOptions } from "./terminal.js";
+
+/** As `shell`: the host's own command line, such as a router's, which is typed to and not driven. */
+export const NO_SHELL = "none";
+
+interface Way {
+  readonly launch: Launch;
+  readonly backend: Backend;
+}
+
+const consoleLaunch = (folder: string): Launch => ({
+  program: { argv: ["console"], cwd: "", env: {} },
+  folder,
+  nonce: newNonce(),
+  isFar: true,
+});
+
+async function overSerial(device: string, { serial }: TerminalOptions, folder: string): Promise<Way> {
+  if (!serial) throw new Error("a serial terminal needs its settings");
+  const port = await openPort(device, serial);
+  return {
+    launch: consoleLaunch(folder),
+    backend: (_program, _size, listener) => new SerialChannel(port, serial.lineEnding, listener),
+  };
+}
+
+async function overSsh(request: OpenRequest, host: Host, options: TerminalOptions, folder: string): Promise<Way> {
+  if (!options.ssh) throw new Error("an SSH terminal needs its user");
+  const { user, persistent, askHuman } = options.ssh;
+  const remote = request.shell === NO_SHELL ? undefined : prepareRemoteLaunch(request, options, folder);
+  const askNonce = newNonce();
+  const plan = { host: host.host, program: await sshCommand(host, user, askNonce, !remote), askNonce, askHuman };
+  return {
+    launch: remote?.launch ?? consoleLaunch(folder),
+    backend: (_program, size, listener) =>
+      remote && persistent
+        ? new PersistentSshChannel(plan, remote, persistent, size, listener)
+        : new SshChannel(plan, remote, size, listener),
+  };
+}
+
+/** Resolves once it has started, or its login waits for an answer. */
+export async function openFar(request: OpenRequest, remote: Remote, options: TerminalOptions): Promise<LiveTerminal> {
+  const folder = newFolder(options);
+  let terminal: LiveTerminal;
+  try {
+    const { launch, backend } = await (remote.kind === "ssh"
+      ? overSsh(request, remote, options, folder)
+      : overSerial(remote.device, options, folder));
+    terminal = new LiveTerminal(await Runner.prepare(backend, launch, options), launch, options);
+  } catch (error) {
+    rmSync(folder, { recursive: true, force: true });
+    throw error;
+  }
+  const start = await startUp(terminal, options);
+  if (start.status !== "exited" || !terminal.isShell || terminal.isRejoined) return terminal;
+  await terminal.close();
+  throw endedEarly(start);
+}

@@ -1,0 +1,107 @@
+import type { Redactor } from "../redact/redactor.js";
+import type { Command } from "./driven-shell.js";
+import { PatternSearch, shortMatch } from "./pattern-search.js";
+import type { Outcome, Patterns, ReadQuery, Wait } from "./terminal.js";
+import { hints, type Views } from "./views.js";
+import type { Wiring } from "./wiring.js";
+
+const LOST = "The link to it was lost, and it goes on in tmux. Your next call on this terminal joins it again.";
+
+/** Waits as a call says, and tells of the state that the terminal is then in. */
+export class Reporter {
+  private hasThrown = false;
+
+  constructor(
+    private readonly parts: Wiring,
+    private readonly views: Views,
+    private readonly redactor: Redactor,
+  ) {}
+
+  /** The shell has yet to say whether it threw away typed input. */
+  get accounting(): boolean {
+    return this.parts.shell?.phase === "ending" && this.parts.typist.typedToLast;
+  }
+
+  get done(): boolean {
+    return this.parts.idle && !this.parts.shell?.dirty;
+  }
+
+  /** Throws why the terminal never came to run anything, to the first call that sees it. */
+  assertOpened(): void {
+    const error = this.parts.ending?.error;
+    if (!error || this.hasThrown) return;
+    this.hasThrown = true;
+    throw error;
+  }
+
+  /** Waits until `over`, or as `wait` says, and reports the state that the terminal is then in. */
+  async settle(query: ReadQuery, wait: Wait, over?: () => boolean, command?: Command): Promise<Outcome> {
+    const { waits, watch, shell, typist } = this.parts;
+    const matched = await waits.until(wait, {
+      over: () => this.parts.ending !== undefined || (over ? over() : this.done && !this.accounting),
+      definite: () => (watch.waiting && this.parts.mayWaitForInput) || (this.done && !this.accounting),
+      search: wait.waitFor?.sources.length ? this.searcher(query, wait.waitFor, command) : undefined,
+    });
+    // What was printed ahead of the event that ended the wait belongs to this result.
+    if (wait.signal.aborted) {
+      this.parts.channel.drain();
+      await this.parts.channel.flushed?.();
+    }
+    this.assertOpened();
+    const finished = (): boolean => (command ? command.exitCode !== undefined : this.done);
+    const waiting = !finished() && this.parts.mayWaitForInput && watch.glance() && this.parts.mayWaitForInput;
+    this.parts.drainErrors();
+    const isLost = this.parts.ending?.isLost === true;
+    const ending = isLost ? undefined : this.parts.ending;
+    const status = ending ? "exited" : finished() ? "done" : waiting ? "waiting_input" : "running";
+    const last = status === "done" ? (command ?? shell?.last) : undefined;
+    if (last) last.reported = true;
+    const cwd = status === "done" || ending ? shell?.directory : undefined;
+    const hint = hints(
+      this.parts.notice,
+      typist.notice,
+      ending?.note ?? ending?.error?.message,
+      isLost ? LOST : undefined,
+    );
+    this.parts.notice = undefined;
+    const drawsPrompt = shell?.phase === "ending" && !ending && matched === undefined;
+    const view = await this.views.build(query, {
+      status,
+      maxBytes: wait.maxBytes,
+      from: command?.from,
+      to: command?.to ?? (drawsPrompt ? shell.preamble.undecidedFrom : undefined),
+    });
+    const outcome: Outcome = {
+      status,
+      ...view,
+      exit_code: ending?.exitCode ?? last?.exitCode,
+      cwd: cwd && this.redactor.mask(cwd),
+      matched,
+      hint: hints(hint, view.hint),
+    };
+    return Object.fromEntries(Object.entries(outcome).filter(([, value]) => value !== undefined)) as unknown as Outcome;
+  }
+
+  private searcher(query: ReadQuery, patterns: Patterns, command?: Command): () => Promise<string | undefined> {
+    const { output } = this.parts;
+    const streams =
+      query.stream || query.cursor !== undefined ? [this.views.streamOf(query)] : [output.stdout, output.stderr];
+    const searches = streams.map((source) => ({
+      source,
+      search: new PatternSearch(patterns, source, this.views.startOf(query, source)),
+    }));
+    return async () => {
+      if (command && command.from === undefined) return undefined;
+      const answered = output.transcript.end > output.transcript.lastInput;
+      if (this.views.showsScreen(query)) {
+        return answered ? shortMatch(patterns, (await this.views.screen()).text) : undefined;
+      }
+      for (const { source, search } of searches) {
+        const end = source === output.stdout ? (command?.to ?? output.settledEnd) : source.transcript.end;
+        const found = search.upTo(end, !this.parts.ending && !this.parts.idle);
+        if (found !== undefined) return found;
+      }
+      return undefined;
+    };
+  }
+}

@@ -1,0 +1,41 @@
+import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
+import { join } from "node:path";
+import { GateError } from "../common/errors.js";
+import { visible } from "../common/visible.js";
+import type { LiveTerminal } from "./live-terminal.js";
+import type { Outcome, TerminalOptions, Wait } from "./terminal.js";
+
+/** Start-up files that take longer, or ask a question, leave the terminal `running`, to be read and answered. */
+const START_UP_MS = 15_000;
+/** Longer than ssh tries to connect. */
+const LOGIN_MS = 25_000;
+const SHOWN_BYTES = 600;
+
+export const startUpWait = (
+  signal: AbortSignal = new AbortController().signal,
+  waitMs: number = START_UP_MS,
+): Wait => ({
+  waitMs,
+  signal,
+  maxBytes: SHOWN_BYTES,
+});
+
+export function newFolder({ folder }: TerminalOptions): string {
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return realpathSync(mkdtempSync(join(folder, "terminal-")));
+}
+
+/** Closes a terminal that could not start, and throws why. */
+export function startUp(terminal: LiveTerminal, options: TerminalOptions): ReturnType<LiveTerminal["started"]> {
+  return terminal.started(startUpWait(options.stopWaiting, options.ssh && LOGIN_MS)).catch(async (error) => {
+    await terminal.close();
+    throw error;
+  });
+}
+
+export const endedEarly = ({ exit_code, output }: Outcome): GateError =>
+  new GateError("unavailable", {
+    what: "No terminal was opened.",
+    why: `The shell ended with code ${exit_code} before its first prompt${output ? `, after "${visible(output)}"` : ""}.`,
+    next: "Make its start-up files skip their exit or exec when PTYGATE_TERMINAL is set, or choose another shell.",
+  });
