@@ -8,7 +8,7 @@ export type Scope = (typeof SCOPES)[number];
 export interface Answer {
   readonly decision: "approve" | "deny";
   readonly by: string;
-  readonly via: "cli" | "client";
+  readonly via: "cli" | "console" | "desktop" | "client";
   readonly scope?: Scope;
   readonly note?: string;
 }

@@ -1,5 +1,6 @@
 import { visible } from "../common/visible.js";
 import { counted, shortened } from "../common/wording.js";
+import type { SecretAsked } from "./held-action.js";
 import type { Loss } from "./loss.js";
 import { describePlacement } from "./placement.js";
 import type { ApprovalView } from "./view.js";
@@ -17,12 +18,14 @@ const LONG = { lines: 20, chars: 1500 };
 /** A long run of spaces would make a line wrap where the agent likes, or hide its end. */
 const shown = (text: string): string => visible(text).replace(/ {32,}/g, (run) => ` <${run.length} spaces> `);
 
-function heading({ kind, reader }: ApprovalView): string {
+function heading({ kind, reader, command, remote }: ApprovalView): string {
+  if (kind === "open" && command === remote) return "wants to open a terminal on";
   if (kind === "input") return `wants to type into ${clipped(reader === "shell" ? "its shell" : `${reader}`)}`;
   return {
     run: "wants to run",
     open: "wants to open a terminal with",
     tool: "wants to call",
+    secret: "wants you to type a secret at this prompt",
     exec: "has a command that is about to start",
   }[kind];
 }
@@ -102,13 +105,38 @@ const agentRows = (view: ApprovalView): Row[] => [
   ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
 ];
 
+function secretRows({ programs, warnings, verified, last_lines }: SecretAsked): Row[] {
+  const receivers = programs.map(({ command, file }) => clipped(file ? `${command} (${file})` : command));
+  return [
+    ...listed(
+      verified ? "Last lines" : "Unverified",
+      last_lines
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => `> ${clipped(line)}`),
+    ),
+    ...listed("Goes to", receivers),
+    ...listed("Warning", warnings),
+  ];
+}
+
 /** What the gate found, which is short. */
 function findingRows(view: ApprovalView): Row[] {
   const { prepared, enforcement } = view.runs;
   const along = prepared.length > 0 ? ` It takes along ${counted(prepared.length, "thing")} from the agent.` : "";
+  const where = view.remote ? clipped(view.remote) : "this machine";
+  const terminal: Row = [
+    "Terminal",
+    view.terminal ? `${view.terminal_name} (${view.terminal}), on ${where}` : undefined,
+  ];
+  if (view.secret) return [terminal, ...secretRows(view.secret)];
+  if (view.remote) {
+    const runs = `on ${where}, with no sandbox or exec gate: only the text of commands is judged there.`;
+    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ["Runs", runs]];
+  }
   return [
     ["Directory", clipped(view.cwd)],
-    ["Terminal", view.terminal && `${view.terminal_name} (${view.terminal}), on this machine`],
+    terminal,
     ...ruleRows(view),
     ...view.loss.map((loss): Row => ["Would lose", lossText(loss)]),
     ["Runs", describePlacement(view.runs) + along],

@@ -1,8 +1,21 @@
 import { createHash } from "node:crypto";
-import type { Request } from "../policy/request.js";
+import { type Request, remoteName } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import type { Placement } from "./placement.js";
+
+/** Where a password would go. */
+export interface SecretAsked {
+  /** The prompt, and what came before it. */
+  readonly line: string;
+  readonly last_lines: string;
+  /** Echo was seen to be off. Otherwise there is only the text, which any program can print. */
+  readonly verified: boolean;
+  /** The host or device, if it leaves this machine. */
+  readonly remote?: string;
+  readonly programs: readonly { readonly command: string; readonly file?: string }[];
+  readonly warnings: readonly string[];
+}
 
 /** A call that the policy asks about, with everything that an answer to it is bound to. */
 export interface HeldAction {
@@ -17,6 +30,8 @@ export interface HeldAction {
   /** The matches that ask. */
   readonly rules: readonly Match[];
   readonly placement: Placement;
+  /** It asks for a password, and not for a yes. */
+  readonly secret?: SecretAsked;
   /** For a held program: what the agent typed, and the processes above it, nearest first. */
   readonly origin?: { readonly command: string; readonly parents: readonly string[] };
 }
@@ -39,7 +54,7 @@ export const bindingDigest = (action: HeldAction): string =>
 export function textOf(request: Request): string {
   if (request.kind === "run") return request.command;
   if (request.kind === "exec") return shellTextOf(request.argv);
-  if (request.kind === "open") return request.command ?? request.shell;
+  if (request.kind === "open") return request.command ?? (request.remote ? remoteName(request.remote) : request.shell);
   return request.kind === "input" ? request.submitted || request.typed : request.tool;
 }
 

@@ -1,17 +1,21 @@
 import { basename } from "node:path";
-import type { Reader, Request } from "../policy/request.js";
+import { type Reader, type Request, remoteName, remoteOf } from "../policy/request.js";
 import type { Approval } from "./approval.js";
-import { isGrantable, textOf } from "./held-action.js";
+import { isGrantable, type SecretAsked, textOf } from "./held-action.js";
 import { estimateLoss, type Loss } from "./loss.js";
 import type { Placement } from "./placement.js";
 
-/** A request as a human is shown it, and as `approvals --json` prints it. Nothing in it is masked or cut. */
+/** A request as a human is shown it, and as `approvals --json` prints it. Nothing in it is cut. */
 export interface ApprovalView {
   readonly id: string;
   readonly principal: string;
   readonly tool: string;
-  readonly kind: Request["kind"];
+  /** A `secret` is answered with a value, and cannot be approved. */
+  readonly kind: Request["kind"] | "secret";
   readonly command: string;
+  /** The host or device, where it is not this machine. */
+  readonly remote?: string;
+  readonly secret?: SecretAsked;
   /** For typed input: the keys of this call, and who reads them. */
   readonly typed?: string;
   readonly reader?: string;
@@ -49,19 +53,23 @@ export function readerName({ kind, programs }: Reader): string {
 }
 
 export function scopesOf({ action }: Approval): string[] {
+  if (action.secret) return [];
   if (!isGrantable(action)) return ["once"];
   return action.terminal ? ["once", "terminal", "always"] : ["once", "always"];
 }
 
 export async function viewOf(approval: Approval): Promise<ApprovalView> {
-  const { principal, request, details, terminal, workspace, cwd, rules, placement, origin } = approval.action;
+  const { principal, request, details, terminal, workspace, cwd, rules, placement, origin, secret } = approval.action;
+  const remote = remoteOf(request);
   const loss = await estimateLoss(rules);
   return {
     id: approval.id,
     principal,
     tool: request.tool,
-    kind: request.kind,
-    command: textOf(request),
+    kind: secret ? "secret" : request.kind,
+    command: secret?.line ?? textOf(request),
+    remote: secret?.remote ?? (remote && remoteName(remote)),
+    secret,
     ...(request.kind === "input" && { typed: request.typed, reader: readerName(request.reader) }),
     ...(request.kind === "exec" && { argv: request.argv, file: request.file }),
     parents: origin?.parents,

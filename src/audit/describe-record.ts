@@ -65,6 +65,18 @@ function knownParts(record: AuditRecord): Part[] {
       return [record.state, `grant ${record.grant}`, `by ${record.by}`];
     case "terminal":
       return [record.state, record.terminal, after("exit", record.exit_code), record.cause];
+    case "input":
+      return ["human", record.terminal, `by ${record.by}`, `via ${record.via}`, quoted("typed", record.input)];
+    case "secret":
+      return [
+        "secret",
+        record.terminal,
+        `by ${record.by}`,
+        `via ${record.via}`,
+        quoted("to", record.programs.join(", ")),
+      ];
+    case "holding":
+      return [record.state, record.terminal, after("by", record.by), after("via", record.via), after("to", record.to)];
     case "policy":
       return ["policy", record.state, `level ${record.level}`, record.workspace, quoted("message", record.message)];
     case "daemon":

@@ -107,6 +107,11 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
       return { ...processActivity("Launch"), process: programOf(record), ...rulingOf(record) };
     case "terminal":
       return terminalEvent(record);
+    case "input":
+      return apiCall("input", host, { uid: record.call, data: { input: record.input } });
+    case "secret":
+    case "holding":
+      return managed("Update", "terminal", record.terminal);
     case "approval":
       return { ...managed("Update", "approval", record.approval_id), ...ANSWERS[record.state], comment: record.note };
     case "grant":

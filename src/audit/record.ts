@@ -5,6 +5,13 @@ export const AUDIT_FORMAT = 1;
 
 const rule = z.object({ id: z.string(), decision: z.enum(["allow", "ask", "deny"]), source: z.string() });
 
+const remote = z
+  .union([
+    z.object({ kind: z.literal("ssh"), host: z.string(), user: z.string().optional(), port: z.int().optional() }),
+    z.object({ kind: z.literal("serial"), device: z.string() }),
+  ])
+  .describe("The host or device, where it is not this machine. A directory is then what the far side reports.");
+
 const daemonEvent = z.object({
   type: z.literal("daemon"),
   state: z.enum(["started", "stopped"]),
@@ -31,6 +38,7 @@ const decisionEvent = z.object({
   terminal: z.string().optional(),
   workspace: z.string(),
   cwd: z.string().optional(),
+  remote: remote.optional(),
   command: z.string().optional().describe("Shell text to run or to open a terminal with."),
   input: z.string().optional().describe("What was typed."),
   submitted: z.string().optional().describe("The lines that the input submits, with what was pending."),
@@ -85,7 +93,7 @@ const approvalEvent = z.object({
   principal: z.string(),
   state: z.enum(["approved", "denied", "expired", "withdrawn"]),
   by: z.string().optional(),
-  via: z.string().optional().describe("`cli` or `client`."),
+  via: z.string().optional().describe("`cli`, `console`, `desktop` or `client`."),
   scope: z.enum(["once", "terminal", "always"]).optional(),
   grant: z.string().optional(),
   note: z.string().optional().describe("The human's words."),
@@ -102,7 +110,11 @@ const grantEvent = z.object({
 
 const terminalEvent = z.object({
   type: z.literal("terminal"),
-  state: z.enum(["opened", "ended"]),
+  state: z
+    .enum(["opened", "ended", "left", "rejoined"])
+    .describe("One that is `left` goes on in tmux, unread until it is `rejoined`."),
+  remote: remote.optional(),
+  session: z.string().optional().describe("Its tmux session."),
   terminal: z.string(),
   principal: z.string(),
   pid: z.int().optional(),
@@ -111,6 +123,45 @@ const terminalEvent = z.object({
   shortfall: z.string().optional().describe("What the policy asks for and no layer holds in this terminal."),
   cause: z.string().optional(),
   recording: z.string().optional(),
+});
+
+const byHuman = { terminal: z.string(), principal: z.string(), by: z.string(), via: z.string() };
+
+const inputEvent = z.object({
+  type: z.literal("input"),
+  call: z.string().describe("Ties it to the programs that it starts."),
+  ...byHuman,
+  input: z.string().describe("What a human typed."),
+  submitted: z.string().optional().describe("The lines that it submits, with what was pending."),
+});
+
+const secretEvent = z.object({
+  type: z.literal("secret"),
+  approval_id: z.string(),
+  ...byHuman,
+  verified: z.boolean().describe("Echo was seen to be off. Otherwise only the prompt's text was."),
+  programs: z.array(z.string()).describe("Those that could receive it. The value is never recorded."),
+});
+
+const holdingEvent = z.object({
+  type: z.literal("holding"),
+  state: z.enum([
+    "detached",
+    "attached",
+    "offered",
+    "taken_over",
+    "watched",
+    "unwatched",
+    "keyboard_taken",
+    "keyboard_returned",
+    "tmux_attached",
+    "tmux_detached",
+  ]),
+  terminal: z.string(),
+  principal: z.string().describe("Whose it is from here on."),
+  by: z.string().optional().describe("The human, or for `taken_over` the principal that had it."),
+  via: z.string().optional(),
+  to: z.string().optional().describe("Whom it is offered to: `human` or a principal."),
 });
 
 export const auditEvent = z.discriminatedUnion("type", [
@@ -123,6 +174,9 @@ export const auditEvent = z.discriminatedUnion("type", [
   approvalEvent,
   grantEvent,
   terminalEvent,
+  inputEvent,
+  secretEvent,
+  holdingEvent,
   ...upkeepEvents,
 ]);
 

@@ -63,13 +63,17 @@ async function stop(): Promise<void> {
   const daemon = await runningDaemon();
   if (!daemon) return print(NO_DAEMON);
   const gone = new Promise((resolve) => daemon.once("close", resolve));
-  const { pid, terminals } = await tell(daemon, { op: "stop" });
+  const { pid, terminals, lasting_terminals: lasting = 0 } = await tell(daemon, { op: "stop" });
   await gone;
-  print(`Stopped the daemon (process ${pid}) and closed ${counted(terminals, "terminal")}.`);
+  print(`Stopped the daemon (process ${pid}) and closed ${counted(terminals - lasting, "terminal")}.`);
+  if (lasting > 0)
+    print(
+      `It left ${counted(lasting, "terminal")} running in tmux. \`ptygate ls\` and \`ptygate kill\` start a new daemon, which takes them up.`,
+    );
 }
 
 export const daemonCommands = (): Command[] => [
   new Command("serve").description("run the daemon in the foreground").action(serve),
   new Command("status").description("show the daemon's state").option("--json", "print JSON").action(status),
-  new Command("stop").description("end the daemon and its terminals").action(stop),
+  new Command("stop").description("end the daemon, and its terminals that are not in tmux").action(stop),
 ];

@@ -51,6 +51,7 @@ export async function serveAgent(socket: Socket, { gateway, clients }: Daemon): 
     const { name, toolset: toolsetName, ...inputs } = readHello(line);
     const toolset = toolsetNamed(toolsetName);
     await assertOutsideTerminals(socket, inputs.env.PTYGATE_TERMINAL, gateway);
+    if (gateway.terminals.hasStranded) await gateway.terminals.recover();
     if (socket.destroyed) return;
     const client = gateway.connect(localPrincipal(name ?? inputs.workspace), inputs);
     clients.add(client);

@@ -11,6 +11,7 @@ export async function isInsideTerminal(
   { machine, terminals }: Gateway,
 ): Promise<boolean> {
   const pid = machine.supervisor.works ? await peerOf(socket) : claimed.pid;
-  const isBelow = HAS_PROC && pid !== undefined && descendsFrom(pid, process.pid) !== false;
+  const isBelow =
+    HAS_PROC && pid !== undefined && terminals.ancestors.some((above) => descendsFrom(pid, above) !== false);
   return isBelow || terminals.all().some(({ id }) => id === claimed.terminal);
 }

@@ -58,6 +58,7 @@ export class Daemon {
   }
 
   async start(): Promise<this> {
+    await this.gateway.terminals.recover();
     // The agent socket last: a starter that reaches it takes the daemon to be ready.
     for (const name of ["human", "agent"] as const) {
       const server = await listen(this.locations, name, (socket) => this.#serve(name, socket));
@@ -101,6 +102,7 @@ export class Daemon {
         policy_fault: policyFault,
       })),
       terminals: this.gateway.terminals.live().length,
+      lasting_terminals: this.gateway.terminals.live().filter(({ terminal }) => terminal.pane).length,
       pending_approvals: this.gateway.desk.pendingIds().length,
       enforcement: enforcementOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
     };

@@ -31,6 +31,8 @@ export interface Status {
     policy_fault?: string;
   }[];
   readonly terminals: number;
+  /** Those of them that are in tmux, and outlive it. */
+  readonly lasting_terminals?: number;
   readonly pending_approvals: number;
   /** What this machine can enforce. */
   readonly enforcement: readonly string[];

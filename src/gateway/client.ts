@@ -8,6 +8,7 @@ import type { Policy } from "../policy/policy.js";
 import { createRedactor } from "../redact/create-redactor.js";
 import type { Redactor } from "../redact/redactor.js";
 import { registrySecretsIn } from "../redact/registry-secrets.js";
+import type { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { type Layers, layersOf } from "./enforcement.js";
 
@@ -31,9 +32,10 @@ export class Client {
 
   constructor(
     readonly principal: string,
-    inputs: PolicyInputs,
+    readonly inputs: PolicyInputs,
     private readonly machine: Machine,
     private readonly audit: AuditLog,
+    readonly typedSecrets: TypedSecrets,
     readonly logger: Logger,
   ) {
     this.workspace = inputs.workspace;
@@ -81,7 +83,7 @@ export class Client {
 
   #surroundingsUnder(policy: Policy): Surroundings {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
-    const redactor = createRedactor([...Object.values(dropped), ...registrySecretsIn(this.home)]);
+    const redactor = createRedactor([...Object.values(dropped), ...registrySecretsIn(this.home)], this.typedSecrets);
     const layers = layersOf(this.machine, policy);
     return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor, layers };
   }

@@ -1,7 +1,8 @@
-import { resolve } from "node:path";
+import { delimiter, isAbsolute, resolve } from "node:path";
 import type { Placement } from "../approval/placement.js";
 import { GateError } from "../common/errors.js";
 import { matcherOf } from "../policy/environment.js";
+import { isWithin } from "../policy/judging/path-glob.js";
 import { joinNeeds, type Needs } from "../policy/needs.js";
 import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
@@ -131,8 +132,22 @@ export class Confiner {
     return preparedFor(request, factsFor(client, this.own, cwd, { zones }), variables, zones);
   }
 
-  close(): Promise<void> {
-    return this.#scratch.removeAll();
+  /** Where to look for a program that runs outside the gate: the client's PATH, without what its agent can write. */
+  trustedFolders(client: Client, { confinement }: Setting = this.settingFor(client)): string[] {
+    const folders = client.env.PATH?.split(delimiter).filter(isAbsolute) ?? SYSTEM_FOLDERS;
+    const isWritable = (path: string): boolean =>
+      isWithin(path, client.workspace) || confinement?.zones.accessAt(path) === "write";
+    return folders.filter((folder) => ![resolve(folder), realPathOf(folder) ?? folder].some(isWritable));
+  }
+
+  /** New terminals share the scratch of one that has outlived an earlier daemon. */
+  adopt({ principal, workspace }: Client, { confinement }: Setting): void {
+    if (confinement?.scratch) this.#scratch.adopt(principal, workspace, confinement.scratch);
+  }
+
+  /** `lasting` are the settings of terminals that go on. */
+  close(lasting: readonly Setting[]): Promise<void> {
+    return this.#scratch.removeAll(lasting.map(({ confinement }) => confinement?.scratch));
   }
 }
 

@@ -68,7 +68,10 @@ export class Confirming {
     const approval = this.#find(client, args.approval_id);
     if (approval.state === "pending") {
       approval.justification = args.justification ?? approval.justification;
-      const allowed = client.policy.settings.approval.client_dialog && this.pipeline.askerOf(approval) === client;
+      const allowed =
+        client.policy.settings.approval.client_dialog &&
+        this.pipeline.askerOf(approval) === client &&
+        !approval.action.secret;
       await this.#waitForHuman(call, approval, args, allowed ? dialog : undefined);
     }
     client.refresh();
@@ -78,7 +81,8 @@ export class Confirming {
       const result = await follow(client, { waitMs, signal });
       if (approval.state !== "denied" || result.status === "needs_approval") return result;
       const refused = refusedResult(approval);
-      const goesOn = result.exit_code === undefined && "The rest of the command is still running.";
+      const goesOn =
+        result.exit_code === undefined && !approval.action.secret && "The rest of the command is still running.";
       return { ...result, ...refused, message: sentences(goesOn, refused.message) };
     }
     // A call that was given up must not run anything by surprise.
@@ -116,7 +120,7 @@ export class Confirming {
   }
 
   async #ask(client: Client, approval: Approval, dialog: Dialog): Promise<Asked | undefined> {
-    const text = describeApproval(await viewOf(approval));
+    const text = describeApproval(client.typedSecrets.blankedIn(await viewOf(approval)));
     if (approval.state !== "pending") return undefined;
     const shown = this.#asked.get(approval);
     if (shown?.replied) return shown;

@@ -5,8 +5,12 @@ import { type ApprovalView, scopesOf, viewOf } from "../approval/view.js";
 import type { AuditLog } from "../audit/log.js";
 import type { AuditEvent } from "../audit/record.js";
 import { GateError } from "../common/errors.js";
+import type { Environment } from "../common/locations.js";
 import { createRedactor } from "../redact/create-redactor.js";
+import type { HumanTerminals } from "./human-terminals.js";
 import type { Pipeline } from "./pipeline.js";
+import type { Secrets } from "./secrets.js";
+import type { Human } from "./viewer.js";
 
 /** What only a human may do. No tool reaches it, except with the answer to a dialog that the gateway put up. */
 export class Desk {
@@ -15,6 +19,8 @@ export class Desk {
     private readonly grants: Grants,
     private readonly pipeline: Pipeline,
     private readonly audit: AuditLog,
+    private readonly secrets: Secrets,
+    readonly terminals: HumanTerminals,
   ) {}
 
   pendingIds(): string[] {
@@ -22,11 +28,21 @@ export class Desk {
   }
 
   view(id: string): Promise<ApprovalView> {
-    return viewOf(this.#pending(id));
+    return this.#viewOf(this.#pending(id));
   }
 
   views(): Promise<ApprovalView[]> {
-    return Promise.all(this.queue.pending().map(viewOf));
+    return Promise.all(this.queue.pending().map((approval) => this.#viewOf(approval)));
+  }
+
+  /** The variables of the client that made a request, which say where its user's desktop is. */
+  environmentOf(id: string): Environment {
+    return this.pipeline.askerOf(this.#pending(id))?.env ?? {};
+  }
+
+  /** Types `value` at the prompt that the request is for, if that is still there. */
+  supplySecret(id: string, value: string, human: Human): Promise<void> {
+    return this.secrets.supply(this.#pending(id), value, human);
   }
 
   /** Returns the function that ends the calls. */
@@ -54,6 +70,12 @@ export class Desk {
       this.queue.settle(approval, answer);
       return undefined;
     }
+    if (approval.action.secret) {
+      throw new GateError("invalid", {
+        what: `Request ${id} asks for a secret, not for approval.`,
+        next: `Type it with \`ptygate secret ${id}\`, or deny it.`,
+      });
+    }
     assertScope(approval, scope);
     const grant = scope === "once" ? undefined : grantFor(approval.action, scope, by, mask);
     this.audit.append({ ...event, state: "approved", scope, grant: grant?.id });
@@ -73,6 +95,10 @@ export class Desk {
     this.grants.remove(grant);
     this.audit.tryAppend({ type: "grant", state: "revoked", grant: id, principal: grant.principal, by });
     return grant;
+  }
+
+  async #viewOf(approval: Approval): Promise<ApprovalView> {
+    return this.secrets.typed.blankedIn(await viewOf(approval));
   }
 
   #pending(id: string): Approval {

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { Logger } from "pino";
+import type { Approval } from "../approval/approval.js";
 import { Grants } from "../approval/grants.js";
 import { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/log.js";
@@ -8,21 +9,28 @@ import type { Locations } from "../common/locations.js";
 import { shortened } from "../common/wording.js";
 import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
+import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { Client } from "./client.js";
 import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
 import { Desk } from "./desk.js";
 import { ownFoldersOf } from "./facts.js";
-import type { OpenArguments } from "./opening.js";
+import { Handing } from "./handing.js";
+import { isKept } from "./held-terminal.js";
+import { HumanTerminals } from "./human-terminals.js";
+import type { OpenArguments } from "./open-arguments.js";
 import { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import { errorResult, type Result, sentences } from "./result.js";
 import type { RunArguments } from "./running.js";
+import { type SecretArguments, Secrets } from "./secrets.js";
+import { Starter } from "./starter.js";
 import { type CloseArguments, STOPPING_SIGNALS, Stopping } from "./stopping.js";
-import { type CheckArguments, type ReadArguments, TerminalTools } from "./terminal-tools.js";
+import { type CheckArguments, type ListArguments, type ReadArguments, TerminalTools } from "./terminal-tools.js";
 import { Terminals } from "./terminals.js";
 import { type SendArguments, typedBy } from "./typing.js";
+import type { WaitArguments } from "./waits.js";
 
 /** A message may quote an argument, and arguments are the agent's to make as long as it likes. */
 const MAX_MESSAGE_CHARS = 2000;
@@ -37,6 +45,9 @@ export class Gateway {
   readonly #tools: TerminalTools;
   readonly #stopping: Stopping;
   readonly #confirming: Confirming;
+  readonly #typedSecrets = new TypedSecrets();
+  readonly #secrets: Secrets;
+  readonly #handing: Handing;
   #isClosing = false;
 
   constructor(
@@ -50,32 +61,53 @@ export class Gateway {
     const confiner = new Confiner(own);
     this.#queue = new ApprovalQueue((event) => audit.tryAppend(event));
     this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants);
-    this.terminals = new Terminals(locations, audit, logger, this.#pipeline, confiner);
-    this.desk = new Desk(this.#queue, grants, this.#pipeline, audit);
+    const starter = new Starter(locations, audit, logger, this.#pipeline, confiner);
+    this.terminals = new Terminals(starter, audit, logger, (principal, inputs) => this.connect(principal, inputs));
+    this.#secrets = new Secrets(this.terminals, this.#pipeline, this.#queue, this.#typedSecrets);
+    this.#handing = new Handing(this.terminals, this.#pipeline);
+    const humans = new HumanTerminals(this.terminals, this.#pipeline);
+    this.desk = new Desk(this.#queue, grants, this.#pipeline, audit, this.#secrets, humans);
     this.#tools = new TerminalTools(this.terminals, this.#pipeline);
     this.#stopping = new Stopping(this.terminals, audit);
     this.#confirming = new Confirming(this.#queue, this.#pipeline, this.desk);
-    this.terminals.on("ended", ({ id }) => {
+    const forget = ({ id }: { id: string }): void => {
       this.#queue.withdraw(({ action }) => action.terminal?.id === id);
       grants.endFor(id);
-    });
+    };
+    this.terminals.on("ended", forget).on("handed", forget);
   }
 
   /** Throws if the client's policy does not load. */
   connect(principal: string, inputs: PolicyInputs): Client {
-    return new Client(principal, inputs, this.machine, this.audit, this.logger.child({ principal }));
+    return new Client(
+      principal,
+      inputs,
+      this.machine,
+      this.audit,
+      this.#typedSecrets,
+      this.logger.child({ principal }),
+    );
   }
 
   disconnect(client: Client): void {
     this.terminals.release(client);
-    this.#queue.withdraw((approval) => this.#pipeline.askerOf(approval) === client);
+    const kept = this.terminals
+      .all()
+      .filter(isKept)
+      .map(({ id }) => id);
+    // What is under way in a terminal that stays needs no client to go on.
+    const goesOn = (approval: Approval): boolean =>
+      !!this.#pipeline.followOf(approval) && kept.includes(approval.action.terminal?.id ?? "");
+    this.#queue.withdraw((approval) => this.#pipeline.askerOf(approval) === client && !goesOn(approval));
   }
 
   async close(): Promise<void> {
     this.#isClosing = true;
+    // First, so that a program which is held there waits for the next daemon, and is not ended with its request.
+    const lasting = await this.terminals.leaveLasting();
     this.#queue.withdraw(() => true);
     await this.terminals.closeAll("the daemon stopped");
-    await this.terminals.confiner.close();
+    await this.terminals.confiner.close(lasting.map(({ setting }) => setting));
   }
 
   run(call: Call, args: RunArguments): Promise<Result> {
@@ -88,7 +120,9 @@ export class Gateway {
 
   send(call: Call, args: SendArguments): Promise<Result> {
     if (!isInterrupt(args)) return this.#limited(call, () => this.#tools.send(call, args));
-    return this.#answered(call, () => this.#stopping.interrupt(call, this.#tools.find(call, args.terminal), args));
+    return this.#answered(call, () =>
+      this.#tools.reaching(call, args.terminal, (held) => this.#stopping.interrupt(call, held, args)),
+    );
   }
 
   read(call: Call, args: ReadArguments): Promise<Result> {
@@ -102,11 +136,43 @@ export class Gateway {
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals; wait_ms?: number }): Promise<Result> {
     if (!STOPPING_SIGNALS.includes(args.signal)) return this.#limited(call, () => this.#tools.signal(call, args));
     return this.#answered(call, () =>
-      this.#stopping.signal(call, this.#tools.find(call, args.terminal), args.signal, args),
+      this.#tools.reaching(call, args.terminal, (held) => this.#stopping.signal(call, held, args.signal, args)),
     );
   }
 
-  list(call: Call, args: { project?: string }): Promise<Result> {
+  sendBreak(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
+    return this.#limited(call, () => this.#tools.sendBreak(call, { ...args, action: "break" }));
+  }
+
+  secret(call: Call, args: SecretArguments): Promise<Result> {
+    return this.#limited(call, () =>
+      this.#tools.reaching(call, args.terminal, (held) => this.#secrets.ask(call, held, args)),
+    );
+  }
+
+  detach(call: Call, args: { terminal?: string }): Promise<Result> {
+    return this.#limited(call, () => this.#handing.detach(call, this.#tools.find(call, args.terminal)));
+  }
+
+  /** With `peek`, what was missed stays unread. */
+  attach(call: Call, args: { terminal?: string; peek?: boolean } & WaitArguments): Promise<Result> {
+    return this.#limited(call, () =>
+      this.#tools.reaching(call, args.terminal, (held) => this.#handing.attach(call, held, args)),
+    );
+  }
+
+  handoff(call: Call, args: { terminal?: string; to: string }): Promise<Result> {
+    return this.#limited(call, () => this.#handing.handoff(call, this.#tools.find(call, args.terminal), args.to));
+  }
+
+  takeover(call: Call, { terminal }: { terminal?: string }): Promise<Result> {
+    const offered = this.terminals
+      .offeredTo(call.client.principal)
+      .find(({ id, name }) => terminal === id || terminal === name);
+    return this.#limited(call, () => this.#handing.takeover(call, offered ?? this.#tools.find(call, terminal)));
+  }
+
+  list(call: Call, args: ListArguments): Promise<Result> {
     return this.#limited(call, () => this.#tools.list(call, args));
   }
 

@@ -1,20 +1,38 @@
+import type { EventEmitter } from "node:events";
 import type { Layer } from "../approval/placement.js";
 import type { Recording } from "../audit/recording.js";
-import type { Policy } from "../policy/policy.js";
+import { type Remote, remoteName } from "../policy/request.js";
+import type { Terms } from "../policy/strictness.js";
 import type { Terminal } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
 import type { Setting, Widening } from "./confiner.js";
+import type { Holder, HolderListing } from "./holder.js";
+import type { LoginQuestions } from "./login-questions.js";
+import type { OpenArguments } from "./open-arguments.js";
 import type { PendingInput } from "./pending-input.js";
 import type { ProgramGate } from "./program-gate.js";
+
+/** For those who watch. `output` only lends its bytes. */
+export type TerminalEvents = EventEmitter<{ output: [Uint8Array]; change: []; notice: [string]; agentInput: [] }>;
 
 /** A terminal, with who holds it and what the gateway remembers of it. */
 export interface HeldTerminal {
   readonly id: string;
   readonly name: string;
   readonly project: string | undefined;
-  readonly principal: string;
+  principal: string;
+  /** The client whose policy and surroundings it goes by when none is connected. */
+  owner: Client;
+  readonly holder: Holder;
+  readonly events: TerminalEvents;
+  readonly remote: Remote | undefined;
+  readonly login: LoginQuestions | undefined;
+  /** What joins a persistent one again. */
+  readonly reopen: OpenArguments | undefined;
+  /** What humans have typed at its password prompts, which its scrollback may show. */
+  readonly secrets: string[];
   /** The policy that it was opened under. */
-  readonly policy: Policy;
+  readonly policy: Terms;
   readonly terminal: Terminal;
   readonly setting: Setting;
   readonly enforcement: readonly Layer[];
@@ -40,8 +58,47 @@ export const settingNow = (held: HeldTerminal): Setting => guestOf(held) ?? held
 export const layersNow = (held: HeldTerminal): readonly Layer[] =>
   guestOf(held)?.placement.enforcement ?? held.enforcement;
 
+/** It goes on in tmux, and the way to it is gone. */
+export const isLost = ({ terminal }: HeldTerminal): boolean => terminal.ending?.isLost === true;
+
+/** It stays open with no client. */
+export const isKept = ({ terminal, holder }: HeldTerminal): boolean => terminal.pane !== undefined || holder.keepsOpen;
+
+/** Where it is, by the public names. */
+export interface Whereabouts {
+  readonly kind: "local" | Remote["kind"];
+  readonly backend?: "pty" | "tmux";
+  readonly target?: string;
+  readonly persistent?: true;
+  readonly session?: string;
+  readonly pane?: string;
+  readonly attach_command?: string;
+}
+
+export function whereaboutsOf({ remote, terminal: { pane } }: HeldTerminal): Whereabouts {
+  const inTmux = pane && { session: pane.session, pane: pane.id, attach_command: pane.attachCommand };
+  if (!remote) return { kind: "local", backend: pane ? "tmux" : "pty", ...inTmux };
+  return { kind: remote.kind, target: remoteName(remote), persistent: pane && true, ...inTmux };
+}
+
+export interface Listing extends Whereabouts, HolderListing {
+  readonly terminal: string;
+  readonly name: string;
+  readonly project?: string;
+  readonly state: Terminal["state"] | "disconnected";
+  readonly command?: string;
+  readonly exit_code?: number;
+  readonly cwd?: string;
+  readonly pid?: number;
+  readonly cols: number;
+  readonly rows: number;
+  readonly enforcement: readonly Layer[];
+  readonly created_at: string;
+  readonly last_used_at: string;
+}
+
 /** Its entry in `terminal_list`. */
-export function listingOf(held: HeldTerminal, mask: (text: string) => string): object {
+export function listingOf(held: HeldTerminal, mask: (text: string) => string): Listing {
   const { id, name, project, terminal, createdAt } = held;
   const { state, command, cwd, pid, cols, rows } = terminal;
   const created_at = new Date(createdAt).toISOString();
@@ -49,13 +106,24 @@ export function listingOf(held: HeldTerminal, mask: (text: string) => string): o
     terminal: id,
     name,
     project,
-    state,
+    ...whereaboutsOf(held),
+    state: isLost(held) ? "disconnected" : state,
+    exit_code: isLost(held) ? undefined : terminal.ending?.exitCode,
     command: command && mask(command),
-    cwd,
-    pid,
+    cwd: mask(cwd) || undefined,
+    pid: pid || undefined,
     cols,
     rows,
     enforcement: layersNow(held),
+    ...held.holder.listing(),
     created_at,
+    last_used_at: new Date(held.lastUsedAt).toISOString(),
   };
+}
+
+/** Runs `work` once all earlier input has been written, and keeps later input waiting for it. */
+export function inTurn<T>(held: HeldTerminal, work: () => Promise<T>): Promise<T> {
+  const done = held.typing.then(work);
+  held.typing = done.catch(() => undefined);
+  return done;
 }

@@ -94,7 +94,7 @@ export class Lineage<Command> {
     return parents;
   }
 
-  /** The processes between the daemon and the terminal's first one. */
+  /** The processes from the supervisor down to the terminal's first one. */
   #supervising(root: number): ReadonlySet<number> {
     const known = this.#above.get(root);
     if (known) return known;
@@ -105,6 +105,8 @@ export class Lineage<Command> {
       next = statusOf(next)?.parent
     ) {
       pids.add(next);
+      // In tmux, what lies above the supervisor is not the daemon.
+      if (argvOf(next)[1] === "supervise") break;
     }
     this.#above.set(root, pids);
     return pids;

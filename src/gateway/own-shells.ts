@@ -2,7 +2,8 @@ import { existsSync } from "node:fs";
 import { isAtLeastAsStrict } from "../policy/strictness.js";
 import type { Client } from "./client.js";
 import type { HeldTerminal } from "./held-terminal.js";
-import { openRequest, warningOf } from "./opening.js";
+import { openRequest } from "./open-arguments.js";
+import { warningOf } from "./opened.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import type { Result } from "./result.js";
@@ -28,8 +29,9 @@ export class OwnShells {
 
   usableOf(client: Client): HeldTerminal | undefined {
     const held = this.#shells.get(client);
-    if (!held || !this.terminals.has(held) || held.terminal.state === "exited") return undefined;
-    return held.policy === client.policy || isAtLeastAsStrict(held.policy, client.policy) ? held : undefined;
+    if (held?.principal !== client.principal || !this.terminals.has(held) || held.terminal.state === "exited")
+      return undefined;
+    return isAtLeastAsStrict(held.policy, client.policy) ? held : undefined;
   }
 
   /** Where its next command would run. */
@@ -63,7 +65,12 @@ export class OwnShells {
     const basis = { call: this.pipeline.record(client, place, verdict), tool: call.tool, approved: [], isGrant: false };
     const held = await this.terminals.open(client, verdict, { basis });
     this.#shells.set(client, held);
-    const why = wasLive ? "was opened under a weaker policy" : "had ended";
+    const why =
+      last?.principal !== client.principal
+        ? "was handed over"
+        : wasLive
+          ? "was opened under a weaker policy"
+          : "had ended";
     return {
       held,
       warning: warningOf(client, held),

@@ -101,8 +101,8 @@ export class Pipeline {
     return this.#act(client, plan, released, { ...plan.wait, ...waiting }, { approval, action: approval.action });
   }
 
-  /** Puts a program in the human's queue, once `record` has written that down. */
-  holdProgram(client: Client, action: HeldAction, follow: Follow, record: (approval: Approval) => void): Approval {
+  /** Puts what is already under way, such as a program, in the human's queue, once `record` has written that down. */
+  holdUnderWay(client: Client, action: HeldAction, follow: Follow, record: (approval: Approval) => void): Approval {
     const approval = this.queue.draft(action, client.policy.settings);
     record(approval);
     this.#holds.set(approval, { client, follow });
@@ -157,7 +157,10 @@ export class Pipeline {
   }
 
   /** The strictest verdict on any of the plan's requests, with the matches of them all. */
-  #judgeAll<R extends Request>(client: Client, plan: Plan<R>, approved?: Facts["approved"]): Judged<R> {
+  #judgeAll<R extends Request>(client: Client, plan: Plan<R>, given?: Facts["approved"]): Judged<R> {
+    const approved = plan.isAnswered
+      ? (match: Match): boolean => !!(plan.isAnswered?.(match) || given?.(match))
+      : given;
     const zones = plan.held && settingNow(plan.held).confinement?.zones;
     const layers = plan.held ? layersNow(plan.held) : client.layers.enforcement;
     const judged = (request: R): Judged<R> => {
@@ -206,7 +209,7 @@ export class Pipeline {
   }
 
   #heldAction(client: Client, plan: Plan<Request>, verdict: Stopped & { readonly request: Request }): HeldAction {
-    const rules = asking(verdict.rules);
+    const rules = asking(verdict.rules).filter((match) => !plan.isAnswered?.(match));
     const setting = plan.held ? settingNow(plan.held) : { isGated: false };
     return {
       principal: client.principal,

@@ -42,6 +42,8 @@ export interface Plan<R extends Request> {
   readonly details?: Readonly<Record<string, unknown>>;
   /** What is typed answers a password prompt. */
   readonly password?: boolean;
+  /** An `ask` that a human has answered before, and that is not asked again. */
+  isAnswered?(match: Match): boolean;
   readonly wait: Wait;
   /** Before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
   prepare?(rules: readonly Match[]): Promise<void> | undefined;

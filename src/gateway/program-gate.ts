@@ -37,6 +37,8 @@ export interface GateParts {
   readonly setting: Setting;
   /** What a call gets that comes back for a held program. */
   readonly follow: Follow;
+  /** Whether the terminal goes on with no client, so that a request is still worth making. */
+  isKept(): boolean;
 }
 
 /** One program on its way through the gate. */
@@ -236,13 +238,13 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       place.member.granted = [...(place.member.granted ?? []), ...rules];
       return this.#allow(it, { rules, grant });
     }
-    if (client.policy.settings.approval.unattended || client.hasLeft) {
+    if (client.policy.settings.approval.unattended || (client.hasLeft && !parts.isKept())) {
       return this.#deny(it, { rules }, "It needs a human, and none is there to ask.");
     }
     const record = (approval: Approval): void =>
       parts.pipeline.append(client, this.#eventOf(it, { decision: "ask", rules, approval }));
     const hold: Hold = {
-      approval: parts.pipeline.holdProgram(client, action, parts.follow, record),
+      approval: parts.pipeline.holdUnderWay(client, action, parts.follow, record),
       command,
       followers: new Set(),
     };

@@ -5,7 +5,7 @@ import { maskedArguments } from "../approval/held-action.js";
 import type { Layer } from "../approval/placement.js";
 import { readerName } from "../approval/view.js";
 import type { AuditEvent } from "../audit/record.js";
-import type { ExecRequest, Request } from "../policy/request.js";
+import { type ExecRequest, type Request, remoteOf } from "../policy/request.js";
 import type { Decision, Match } from "../policy/verdict.js";
 import type { Start } from "../sandbox/supervisor.js";
 import type { Client } from "./client.js";
@@ -26,7 +26,7 @@ export interface Ruling {
   readonly enforcement?: readonly Layer[];
 }
 
-const PASSWORD = "[typed at a password prompt]";
+export const PASSWORD = "[typed at a password prompt]";
 
 function textFields(request: Request, mask: (text: string) => string): Partial<DecisionEvent> {
   if (request.kind === "tool" || request.kind === "exec") return {};
@@ -57,6 +57,7 @@ export function decisionEvent(
   ruling: Ruling,
 ): DecisionEvent {
   const { request, rules } = ruling;
+  const remote = remoteOf(request) ?? plan.held?.remote;
   const maskStrings = (_key: string, value: unknown): unknown =>
     typeof value === "string" ? client.mask(value) : value;
   const details = "unconfined" in request ? { ...plan.details, unconfined: true } : plan.details;
@@ -70,12 +71,15 @@ export function decisionEvent(
     terminal: plan.held?.id,
     workspace: client.workspace,
     cwd: plan.cwd,
+    remote,
     ...textFields(request, isPassword ? () => PASSWORD : client.mask),
     arguments: details && JSON.parse(JSON.stringify(details, maskStrings)),
     ...rulingFields(ruling),
     level: client.policy.level,
     policy: client.policy.hash,
-    enforcement: [...(ruling.enforcement ?? (plan.held ? layersNow(plan.held) : client.layers.enforcement))],
+    enforcement: remote
+      ? ["text"]
+      : [...(ruling.enforcement ?? (plan.held ? layersNow(plan.held) : client.layers.enforcement))],
   };
 }
 

@@ -1,6 +1,6 @@
 import type { Approval } from "../approval/approval.js";
 import { maskedTextOf } from "../approval/held-action.js";
-import type { ErrorCode, GateError } from "../common/errors.js";
+import type { ErrorCode, Fault, GateError } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
 import type { Match } from "../policy/verdict.js";
 import type { Outcome } from "../terminal/terminal.js";
@@ -10,6 +10,7 @@ export interface Result extends Partial<Omit<Outcome, "status">> {
   readonly status: Outcome["status"] | "needs_approval" | "denied" | "error";
   readonly terminal?: string;
   readonly code?: ErrorCode;
+  readonly fault?: Fault;
   readonly message?: string;
   readonly retry_after_ms?: number;
   readonly approval_id?: string;
@@ -24,8 +25,8 @@ export interface Result extends Partial<Omit<Outcome, "status">> {
 export const sentences = (...parts: (string | false | undefined)[]): string | undefined =>
   parts.filter(Boolean).join(" ") || undefined;
 
-export function errorResult({ code, message, retryAfterMs }: GateError): Result {
-  return { status: "error", code, message, retry_after_ms: retryAfterMs };
+export function errorResult({ code, fault, message, retryAfterMs }: GateError): Result {
+  return { status: "error", code, fault, message, retry_after_ms: retryAfterMs };
 }
 
 export function deniedResult(match: Match, terminal: string | undefined, advice?: string): Result {
@@ -40,6 +41,12 @@ function about({ id, action }: Approval): Omit<Result, "status"> {
 
 export function heldResult(approval: Approval, mask: (text: string) => string): Result {
   const { id, state, action } = approval;
+  if (action.secret) {
+    const message =
+      `No human has typed the secret yet. Tell the user to run \`ptygate secret ${id}\` in a terminal of their own, ` +
+      `and wait with confirm_dangerous_command and approval_id "${id}". Never ask them for it in the chat.`;
+    return { status: "needs_approval", ...about(approval), message };
+  }
   const confirm = `Call confirm_dangerous_command with approval_id "${id}"`;
   const isProgram = action.request.kind === "exec";
   const what = isProgram
@@ -55,7 +62,9 @@ export function heldResult(approval: Approval, mask: (text: string) => string): 
 
 export function refusedResult(approval: Approval): Result {
   const note = approval.answer?.note;
-  const what = approval.action.request.kind === "exec" ? "the program was ended before it started" : "nothing ran";
+  const { request, secret } = approval.action;
+  const what =
+    request.kind === "exec" ? "the program was ended before it started" : secret ? "nothing was typed" : "nothing ran";
   return {
     status: "denied",
     ...about(approval),

@@ -1,10 +1,11 @@
 import type { Placement } from "../approval/placement.js";
+import { GateError } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
 import type { RunRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { Program } from "../sandbox/plan.js";
 import { soleCommandOf } from "../shell/sole-command.js";
-import type { Elsewhere } from "../terminal/terminal.js";
+import type { Elsewhere, Ending } from "../terminal/terminal.js";
 import { cannotElevate, setuidProgram, type Widening } from "./confiner.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import { PendingInput } from "./pending-input.js";
@@ -37,13 +38,21 @@ function setuidRoute(command: string): Route | undefined {
 
 export function planRun(call: Call, args: RunArguments, held: HeldTerminal, terminals: Terminals): Planner<RunRequest> {
   const { client, tool } = call;
-  const { terminal, setting } = held;
+  const { terminal, setting, remote } = held;
   const { command } = args;
   let unconfined = args.unconfined === true;
+  if (unconfined && remote) {
+    throw new GateError("invalid", {
+      what: "Nothing ran.",
+      why: "There is no sandbox to leave there.",
+      next: "Leave out unconfined.",
+    });
+  }
   /** Read once, so that the command runs with the very variables that the human was shown. */
   let exported: Program["env"] | undefined;
 
   function routeOf(rules: readonly Match[]): Route | undefined {
+    if (remote) return undefined;
     const needs = terminals.confiner.needsFor(client, { kind: "run", tool, command }, terminal.cwd, rules);
     const elevated = needs.setuid && setting.isGated ? setuidRoute(command) : undefined;
     return (
@@ -52,10 +61,16 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
   }
 
   return () => {
-    terminals.use(client, held);
+    terminals.takeKeyboard(client, held);
     terminal.assertReady();
     const { cwd, startingVariables } = terminal;
-    const request: RunRequest = { kind: "run", tool, command, ...(unconfined && { unconfined }) };
+    const request: RunRequest = {
+      kind: "run",
+      tool,
+      command,
+      ...(remote && { remote }),
+      ...(unconfined && { unconfined }),
+    };
     let route: Route | undefined;
     return {
       held,
@@ -91,7 +106,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
           env: route.argv ? startingVariables : { ...exported, ...route.env },
           argv: route.argv,
         };
-        const onEnd = ({ exitCode }: { exitCode: number }): void => {
+        const onEnd = ({ exitCode }: Ending): void => {
           held.elsewhere = undefined;
           held.lastUsedAt = Date.now();
           recordOutcome({ status: terminal.state === "exited" ? "exited" : "done", exit_code: exitCode });

@@ -1,6 +1,6 @@
 import type { AuditLog } from "../audit/log.js";
 import { GateError } from "../common/errors.js";
-import type { HeldTerminal } from "./held-terminal.js";
+import { type HeldTerminal, isLost } from "./held-terminal.js";
 import { PendingInput } from "./pending-input.js";
 import type { Call } from "./plan.js";
 import { decisionEvent } from "./records.js";
@@ -17,7 +17,7 @@ export interface CloseArguments {
 /** Signals whose purpose is to end a program. Others make it do things, and are judged like any call. */
 export const STOPPING_SIGNALS: readonly string[] = ["SIGINT", "SIGTERM", "SIGKILL", "SIGHUP", "SIGQUIT"];
 
-/** Interrupting and closing. They pass no limit, rule or failing log: stopping must always work. */
+/** Interrupting and closing. They pass no limit, rule or failing log: only a human at the keyboard is in their way. */
 export class Stopping {
   constructor(
     private readonly terminals: Terminals,
@@ -26,12 +26,14 @@ export class Stopping {
 
   async interrupt(call: Call, held: HeldTerminal, args: WaitArguments): Promise<Result> {
     const wait = waitOf(call, args, DEFAULT_WAIT_MS.send);
+    held.holder.assertNotHumans(held.name);
     this.#record(call, held, { keys: ["ctrl+c"] });
     held.pendingInput = PendingInput.NONE;
     return resultOf(held, wait, "acts", (until) => held.terminal.interrupt(until));
   }
 
   async signal(call: Call, held: HeldTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
+    held.holder.assertNotHumans(held.name);
     this.#record(call, held, { signal });
     return resultOf(held, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>
       held.terminal.signal(signal, until),
@@ -40,10 +42,16 @@ export class Stopping {
 
   async close(call: Call, args: CloseArguments): Promise<Result> {
     const closing = this.#named(call, args);
+    for (const { holder, name } of closing) holder.assertNotHumans(name);
+    const unreached = closing.filter((held) => isLost(held) && held.remote).map(({ name }) => name);
     for (const held of closing) this.#record(call, held);
     await Promise.all(closing.map((held) => this.terminals.close(held, "closed")));
     const closed = closing.map(({ id }) => id);
-    return { status: "done", terminal: args.terminal === undefined ? undefined : closed[0], closed };
+    const warning =
+      unreached.length > 0
+        ? `The link to ${unreached.join(", ")} is down, so the shell there goes on. To end it, open it by that name and close it.`
+        : undefined;
+    return { status: "done", terminal: args.terminal === undefined ? undefined : closed[0], closed, warning };
   }
 
   #named({ client }: Call, { terminal, project }: CloseArguments): HeldTerminal[] {

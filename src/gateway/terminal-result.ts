@@ -1,6 +1,7 @@
+import type { EventEmitter } from "node:events";
 import type { Outcome, Wait } from "../terminal/terminal.js";
 import type { HeldTerminal } from "./held-terminal.js";
-import type { ProgramGate, Refusal } from "./program-gate.js";
+import type { Refusal } from "./program-gate.js";
 import { heldResult, type Result, sentences } from "./result.js";
 import { sandboxHint } from "./sandbox-hints.js";
 
@@ -23,7 +24,7 @@ function withRefusal(result: Result, refusal: Refusal & { readonly isCurrent: bo
 }
 
 async function watched(
-  programs: ProgramGate,
+  programs: EventEmitter<{ hold: [] }>,
   wait: Wait,
   endsAtOnce: boolean,
   work: (wait: Wait) => Promise<Outcome>,
@@ -53,7 +54,12 @@ export async function resultOf(
   manner: "acts" | "reads",
   work: (wait: Wait) => Promise<Outcome>,
 ): Promise<Result> {
-  const { programs, id: terminal } = held;
+  const { programs, login, id: terminal } = held;
+  if (login && held.terminal.isConnecting) {
+    const { outcome } = await watched(login, wait, manner === "reads" && login.waiting() !== undefined, work);
+    const asked = login.waiting();
+    return { ...outcome, terminal, ...(asked && heldResult(asked, login.client.mask)) };
+  }
   if (!programs) return { ...(await work(wait)), terminal };
   const { outcome, wasWoken } = await watched(
     programs,

@@ -3,8 +3,11 @@ import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { ReadQuery, Wait } from "../terminal/terminal.js";
 import { cannotConfine } from "./enforcement.js";
-import { type HeldTerminal, layersNow, listingOf } from "./held-terminal.js";
-import { heldAtStartUp, type OpenArguments, openRequest, planOpen } from "./opening.js";
+import { type FarListArguments, planFarList } from "./far-listing.js";
+import { type HeldTerminal, inTurn, isLost, layersNow, listingOf } from "./held-terminal.js";
+import { type OpenArguments, openRequest } from "./open-arguments.js";
+import { heldAtStartUp } from "./opened.js";
+import { planOpen } from "./opening.js";
 import { OwnShells } from "./own-shells.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
@@ -20,16 +23,25 @@ export interface ReadArguments extends WaitArguments, Partial<ReadQuery> {
   readonly terminal?: string;
 }
 
+export interface ListArguments extends FarListArguments {
+  readonly project?: string;
+}
+
 export interface CheckArguments {
   readonly command: string;
   readonly terminal?: string;
 }
+
+/** A device or a host's own command line has no shell to run a command in, so it is typed. */
+const isConsole = ({ remote, terminal }: HeldTerminal): boolean =>
+  remote !== undefined && !terminal.isShell && terminal.command === undefined && !terminal.isConnecting;
 
 const publicRule = ({ id, decision, reason, hint, source }: Match): object => ({ id, decision, reason, hint, source });
 
 /** Each tool's plan, put through the pipeline. */
 export class TerminalTools {
   readonly #ownShells: OwnShells;
+  readonly #rejoining = new WeakMap<HeldTerminal, Promise<Result>>();
 
   constructor(
     private readonly terminals: Terminals,
@@ -48,11 +60,33 @@ export class TerminalTools {
     });
   }
 
+  /** Does `work` on the terminal, after joining it again if the way to it was lost. */
+  reaching(call: Call, terminal: string | undefined, work: (held: HeldTerminal) => Promise<Result>): Promise<Result> {
+    const held = this.find(call, terminal);
+    if (!isLost(held)) return work(held);
+    return this.#rejoin(call, held).then((instead) => instead ?? work(this.find(call, held.id)));
+  }
+
+  /** Resolves to a result where the login needs an answer first. */
+  async #rejoin(call: Call, held: HeldTerminal): Promise<Result | undefined> {
+    this.terminals.use(call.client, held);
+    if (!held.reopen) return void (await this.terminals.recover());
+    const joining =
+      this.#rejoining.get(held) ?? this.open(call, held.reopen).finally(() => this.#rejoining.delete(held));
+    this.#rejoining.set(held, joining);
+    const result = await joining;
+    const now = this.find(call, held.id);
+    return now === held || now.terminal.isConnecting ? result : undefined;
+  }
+
   async run(call: Call, args: RunArguments): Promise<Result> {
     const { client, tool } = call;
     const runIn = (held: HeldTerminal): Promise<Result> =>
-      this.pipeline.submit(client, planRun(call, args, held, this.terminals));
-    const ready = args.terminal === undefined ? this.#ownShells.usableOf(client) : this.find(call, args.terminal);
+      isConsole(held)
+        ? this.#send(call, { ...args, text: args.command, enter: true }, held)
+        : this.pipeline.submit(client, planRun(call, args, held, this.terminals));
+    if (args.terminal !== undefined) return this.reaching(call, args.terminal, runIn);
+    const ready = this.#ownShells.usableOf(client);
     if (ready) return runIn(ready);
     if (!client.layers.canOpen)
       return this.#judgeOnly(call, { kind: "run", tool, command: args.command }, client.workspace);
@@ -76,14 +110,16 @@ export class TerminalTools {
   }
 
   send(call: Call, args: SendArguments): Promise<Result> {
-    const held = this.find(call, args.terminal);
+    return this.reaching(call, args.terminal, (held) => this.#send(call, args, held));
+  }
+
+  #send(call: Call, args: SendArguments, held: HeldTerminal): Promise<Result> {
     const { terminal } = held;
-    const submitted = held.typing.then(async () => {
+    const submitted = inTurn(held, async () => {
       const password = terminal.state === "running" && (await terminal.readsPassword());
       // Boxed, so that the next call's turn comes once this one has typed, not once it has finished waiting.
       return { result: this.pipeline.submit(call.client, planSend(call, args, { held, password }, this.terminals)) };
     });
-    held.typing = submitted.catch(() => undefined);
     return submitted.then(({ result }) => result);
   }
 
@@ -95,24 +131,37 @@ export class TerminalTools {
   }
 
   resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
-    return this.#onTerminal(call, args, ({ terminal, recording }) => {
+    return this.#onTerminal(call, args, (held) => {
+      const { terminal, recording, events } = this.terminals.takeKeyboard(call.client, held);
       const { cols = terminal.cols, rows = terminal.rows } = args;
       terminal.resize(cols, rows);
       recording?.resize(cols, rows);
+      events.emit("change");
       return { status: "done", cols, rows };
     });
   }
 
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals; wait_ms?: number }): Promise<Result> {
     return this.#onTerminal(call, args, (held, wait) =>
-      resultOf(held, wait, "acts", (until) => held.terminal.signal(args.signal, until)),
+      resultOf(this.terminals.takeKeyboard(call.client, held), wait, "acts", (until) =>
+        held.terminal.signal(args.signal, until),
+      ),
     );
   }
 
-  list(call: Call, args: { project?: string }): Promise<Result> {
+  sendBreak(call: Call, args: { terminal?: string; action: "break"; wait_ms?: number }): Promise<Result> {
+    return this.#onTerminal(call, args, (held, wait) =>
+      resultOf(this.terminals.takeKeyboard(call.client, held), wait, "acts", (until) => held.terminal.sendBreak(until)),
+    );
+  }
+
+  list(call: Call, args: ListArguments): Promise<Result> {
+    if (args.host !== undefined) return this.pipeline.submit(call.client, planFarList(call, args, this.terminals));
     const { principal, mask } = call.client;
     const list = (): Result => {
-      const own = this.terminals.of(principal).filter(({ project }) => project === (args.project ?? project));
+      const own = [...this.terminals.of(principal), ...this.terminals.offeredTo(principal)].filter(
+        ({ project }) => project === (args.project ?? project),
+      );
       return { status: "done", terminals: own.map((held) => listingOf(held, mask)) };
     };
     return this.pipeline.submit(call.client, planTool(call, args, undefined, list));
@@ -124,8 +173,15 @@ export class TerminalTools {
     const held = args.terminal === undefined ? undefined : this.find(call, args.terminal);
     const cwd = held?.terminal.cwd ?? this.#ownShells.cwdOf(client);
     const zones = (held ?? this.#ownShells.lastOf(client))?.setting.confinement?.zones;
-    const request = { kind: "run", tool: runTool, command: args.command } as const;
-    const { decision, rules } = this.pipeline.judge(client, request, cwd, { zones });
+    const request = {
+      kind: "run",
+      tool: runTool,
+      command: args.command,
+      ...(held?.remote && { remote: held.remote }),
+    } as const;
+    const typed = { kind: "input", typed: `${args.command}\r`, submitted: args.command, edited: false } as const;
+    const judged = held && isConsole(held) ? { ...request, ...typed, reader: held.terminal.reader() } : request;
+    const { decision, rules } = this.pipeline.judge(client, judged, cwd, { zones });
     const isUnanswerable = decision === "ask" && client.policy.settings.approval.unattended;
     const result: Result = {
       status: "done",
@@ -146,9 +202,15 @@ export class TerminalTools {
     { terminal, ...args }: WaitArguments & { readonly terminal?: string },
     act: (held: HeldTerminal, wait: Wait) => Result | Promise<Result>,
   ): Promise<Result> {
-    const held = this.terminals.use(call.client, this.find(call, terminal));
-    const planner = planTool(call, args, held, async (wait) => ({ ...(await act(held, wait)), terminal: held.id }));
-    return this.pipeline.submit(call.client, planner);
+    return this.reaching(call, terminal, (held) => {
+      this.terminals.use(call.client, held);
+      const planner = planTool(call, args, held, async (wait) => {
+        // A call that was held runs later, when the terminal may be another's.
+        this.terminals.use(call.client, held);
+        return { ...(await act(held, wait)), terminal: held.id };
+      });
+      return this.pipeline.submit(call.client, planner);
+    });
   }
 
   /** Where no terminal can open, a denial is still reported as one, and nobody is asked about what cannot run. */

@@ -1,40 +1,32 @@
 import { EventEmitter } from "node:events";
-import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
-import { Recording } from "../audit/recording.js";
+import type { AuditEvent } from "../audit/record.js";
 import { GateError } from "../common/errors.js";
 import { newId } from "../common/ids.js";
-import type { Locations } from "../common/locations.js";
 import { MAX_TIMER_MS } from "../common/timers.js";
 import type { OpenRequest } from "../policy/request.js";
 import { isAtLeastAsStrict } from "../policy/strictness.js";
 import type { Allowed } from "../policy/verdict.js";
-import { openTerminal } from "../terminal/open.js";
 import type { Ending } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
-import type { Confiner, Widening } from "./confiner.js";
-import { enforcementOf } from "./enforcement.js";
-import { FileClock } from "./file-clock.js";
-import type { HeldTerminal } from "./held-terminal.js";
-import { PendingInput } from "./pending-input.js";
-import type { Follow, Pipeline, Waiting } from "./pipeline.js";
-import type { Basis } from "./plan.js";
-import { ProgramGate } from "./program-gate.js";
-import { type Result, sentences } from "./result.js";
+import type { Confiner } from "./confiner.js";
+import { type HeldTerminal, isKept, isLost } from "./held-terminal.js";
+import type { HolderState } from "./holder.js";
+import { keepHolding } from "./kept-terminal.js";
+import { KnownRemotes } from "./known-remotes.js";
+import { openedResult, warningOf } from "./opened.js";
+import type { Follow, Waiting } from "./pipeline.js";
+import { type Connect, Recovery } from "./recovery.js";
+import type { Result } from "./result.js";
+import type { Starter, Wish } from "./starter.js";
 import { resultOf } from "./terminal-result.js";
 
-export interface Wish {
-  readonly name?: string;
-  readonly project?: string;
-  readonly cols?: number;
-  readonly rows?: number;
-  readonly separateStreams?: boolean;
-  readonly basis: Basis;
-  readonly widening?: Widening;
-}
+export type HoldingEvent = Omit<Extract<AuditEvent, { type: "holding" }>, "type" | "terminal" | "principal">;
 
 interface Opening {
+  readonly id: string;
   readonly principal: string;
   readonly name: string;
 }
@@ -49,21 +41,45 @@ const ENDED_KEPT = 20;
 const isLive = (held: HeldTerminal): boolean => held.terminal.state !== "exited";
 
 /** Who holds which terminal, and when each one ends. */
-export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] }> {
+export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [HeldTerminal]; closed: []; change: [] }> {
+  readonly knownRemotes: KnownRemotes = new KnownRemotes();
+  readonly confiner: Confiner;
   readonly #timers = new Map<HeldTerminal, NodeJS.Timeout | undefined>();
   readonly #opening = new Map<Opening, Promise<unknown>>();
   readonly #closing = new Map<HeldTerminal, { cause: string; done: Promise<Ending> }>();
-  readonly #clock: FileClock;
+  readonly #recovery: Recovery;
 
   constructor(
-    private readonly locations: Locations,
+    private readonly starter: Starter,
     private readonly audit: AuditLog,
     private readonly logger: Logger,
-    private readonly pipeline: Pipeline,
-    readonly confiner: Confiner,
+    connect: Connect,
   ) {
     super();
-    this.#clock = new FileClock(join(locations.run, "clock"));
+    this.setMaxListeners(0);
+    this.confiner = starter.confiner;
+    this.#recovery = new Recovery(starter, logger, connect, {
+      find: (id) => [...this.all(), ...this.#closing.keys()].find((held) => held.id === id),
+      isOpening: (id) => [...this.#opening.keys()].some((opening) => opening.id === id),
+      followerOf: (id) => this.#followerOf(id),
+      admit: (held, before) => this.#admit(held, before),
+    });
+  }
+
+  /** The processes that every program of every terminal lies below. */
+  get ancestors(): number[] {
+    const { pid } = this.starter.tmux;
+    return pid ? [process.pid, pid] : [process.pid];
+  }
+
+  /** Some in tmux could not be taken up, as their policy did not load. Their programs wait meanwhile. */
+  get hasStranded(): boolean {
+    return this.#recovery.hasStranded;
+  }
+
+  /** Takes up the terminals that went on in tmux. It never rejects. */
+  recover(): Promise<void> {
+    return this.#recovery.run();
   }
 
   all(): HeldTerminal[] {
@@ -76,6 +92,10 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
 
   of(principal: string): HeldTerminal[] {
     return this.all().filter((held) => held.principal === principal);
+  }
+
+  offeredTo(principal: string): HeldTerminal[] {
+    return this.live().filter(({ holder }) => holder.state.offeredTo === principal);
   }
 
   has(held: HeldTerminal): boolean {
@@ -94,15 +114,51 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
     });
   }
 
+  assertStrictEnough(client: Client, held: HeldTerminal): void {
+    if (isAtLeastAsStrict(held.policy, client.policy)) return;
+    throw new GateError("invalid", {
+      what: `Terminal "${held.name}" cannot be used.`,
+      why: "It was opened under a weaker policy than yours is now.",
+      next: "Close it with terminal_close, and open a new one.",
+    });
+  }
+
+  /** As `use`, for a call that types or signals. */
+  takeKeyboard(client: Client, held: HeldTerminal): HeldTerminal {
+    this.use(client, held).holder.assertAgents(held.name);
+    held.events.emit("agentInput");
+    return held;
+  }
+
+  /** The record comes first, and throws if it cannot be written. With `owner`, the terminal becomes that client's. */
+  changeHolder(held: HeldTerminal, state: Partial<HolderState>, event: HoldingEvent, owner?: Client): void {
+    const { principal } = owner ?? held;
+    const record = { type: "holding", terminal: held.id, principal, ...event } as const;
+    // A human must always be able to see and stop an agent.
+    if (["watched", "unwatched", "keyboard_taken"].includes(event.state)) this.audit.tryAppend(record);
+    else this.audit.append(record);
+    held.holder.state = { ...held.holder.state, ...state };
+    if (owner && owner.principal !== held.principal) {
+      Object.assign(held, { owner, principal });
+      held.clients.clear();
+      if (held.programs) held.programs.client = owner;
+      this.emit("handed", held);
+    }
+    keepHolding(held);
+    held.events.emit("change");
+    this.emit("change");
+    this.closeIfAbandoned(held);
+  }
+
   /** Notes that `client` works with it now. */
   use(client: Client, held: HeldTerminal): HeldTerminal {
-    if (held.policy !== client.policy && !isAtLeastAsStrict(held.policy, client.policy)) {
-      throw new GateError("invalid", {
-        what: `Terminal "${held.name}" cannot be used.`,
-        why: "It was opened under a weaker policy than yours is now.",
-        next: "Close it with terminal_close, and open a new one.",
+    if (held.principal !== client.principal) {
+      throw new GateError("not_found", {
+        what: `Terminal "${held.name}" is another agent's now.`,
+        next: "Open one of your own.",
       });
     }
+    this.assertStrictEnough(client, held);
     held.lastUsedAt = Date.now();
     if (!client.hasLeft) held.clients.add(client);
     if (held.programs?.client.hasLeft) held.programs.client = client;
@@ -130,10 +186,16 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
   }
 
   async open(client: Client, verdict: Allowed<OpenRequest>, wish: Wish): Promise<HeldTerminal> {
-    this.assertRoom(client, wish.name);
-    const id = newId("term");
-    const opening = { principal: client.principal, name: wish.name ?? id };
-    const started = this.#start(client, verdict, id, wish);
+    const { name, persistent } = wish.args ?? {};
+    this.assertRoom(client, name);
+    const isSame = (other: HeldTerminal): boolean =>
+      other.name === name && isDeepStrictEqual(other.remote, verdict.request.remote);
+    const before = persistent ? this.of(client.principal).find((other) => isLost(other) && isSame(other)) : undefined;
+    const id = before?.id ?? newId("term");
+    const opening = { id, principal: client.principal, name: name ?? id };
+    const started = this.starter
+      .start(client, verdict, wish, { id, before, follow: this.#followerOf(id) })
+      .then((held) => this.#admit(held, before));
     this.#opening.set(opening, started);
     return started.finally(() => this.#opening.delete(opening));
   }
@@ -147,13 +209,21 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
       await held.recording?.close();
       this.#closing.delete(held);
       this.emit("closed");
+      this.emit("change");
     });
     this.#closing.set(held, { cause, done });
     return done;
   }
 
+  /** Lets go of those in tmux, which go on. Returns them. */
+  async leaveLasting(): Promise<HeldTerminal[]> {
+    await Promise.allSettled([...this.#opening.values(), this.#recovery.stop()]);
+    const lasting = this.live().filter(({ terminal }) => terminal.pane && !terminal.isConnecting);
+    await Promise.allSettled(lasting.map(({ terminal }) => terminal.pane?.release()));
+    return lasting;
+  }
+
   async closeAll(cause: string): Promise<void> {
-    await Promise.allSettled(this.#opening.values());
     await Promise.allSettled([...this.all(), ...this.#closing.keys()].map((held) => this.close(held, cause)));
   }
 
@@ -162,117 +232,81 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; closed: [] 
     for (const held of this.all().filter(({ clients }) => clients.delete(client))) {
       const [heir] = held.clients;
       if (heir && held.programs?.client === client) held.programs.client = heir;
-      this.#closeIfAbandoned(held);
+      this.closeIfAbandoned(held);
     }
   }
 
-  async #start(client: Client, verdict: Allowed<OpenRequest>, id: string, wish: Wish): Promise<HeldTerminal> {
-    const { principal, policy, redactor } = client;
-    const { terminal: defaults, audit } = policy.settings;
-    const { name = id, project, cols = defaults.cols, rows = defaults.rows, separateStreams = false } = wish;
-    const { confiner, pipeline } = this;
-    const setting = wish.widening ?? confiner.settingFor(client);
-    const { isGated, confinement } = setting;
-    const follow: Follow = (caller, waiting) => this.#follow(caller, id, waiting);
-    const parts = { pipeline, confiner, clock: this.#clock, terminal: { id, name }, setting, follow };
-    const programs = isGated ? new ProgramGate(client, parts, verdict.request.command, wish.basis) : undefined;
-    const supervision = client.layers.isSupervised ? { gate: programs?.gateFor(), confinement } : undefined;
-    const onHold = new AbortController();
-    programs?.once("hold", () => onHold.abort());
-    const recording = audit.recordings
-      ? new Recording({
-          folder: this.locations.recordings,
-          terminal: id,
-          cols,
-          rows,
-          maxBytes: audit.recording_max_bytes,
-          redactor,
-          onFault: (error) => this.logger.error({ err: error, terminal: id }, "a recording failed"),
-        })
-      : undefined;
-    const onOutput = recording && ((bytes: Uint8Array): void => recording.output(bytes));
-    const env = { ...client.keptEnv, ...wish.widening?.env };
-    const options = {
-      id,
-      name,
-      env,
-      cols,
-      rows,
-      separateStreams,
-      redactor,
-      onOutput,
-      supervision,
-      stopWaiting: onHold.signal,
-    };
-    const terminal = await openTerminal(verdict, { ...options, folder: this.locations.run }).catch(async (error) => {
-      await recording?.close();
-      throw error;
-    });
-    const held: HeldTerminal = {
-      id,
-      name,
-      project,
-      principal,
-      policy,
-      terminal,
-      setting,
-      enforcement: enforcementOf(isGated, !!confinement),
-      programs,
-      recording,
-      createdAt: Date.now(),
-      clients: new Set(client.hasLeft ? [] : [client]),
-      lastUsedAt: Date.now(),
-      pendingInput: PendingInput.NONE,
-      typing: Promise.resolve(),
-    };
-    const { pid } = terminal;
+  /** `before` is the one with the same id, to which the way was lost. */
+  #admit(held: HeldTerminal, before: HeldTerminal | undefined): HeldTerminal {
+    const { id, principal, terminal, remote, setting, recording } = held;
+    if (before) {
+      clearTimeout(this.#timers.get(before));
+      this.#timers.delete(before);
+      held.holder.state = before.holder.state;
+    }
     this.audit.tryAppend({
       type: "terminal",
-      state: "opened",
+      state: terminal.isRejoined || before ? "rejoined" : "opened",
       terminal: id,
       principal,
-      pid,
-      sandbox: confinement?.sandbox.kind,
-      shortfall: sentences(client.layers.shortfall, ...(confinement?.gaps ?? [])),
+      remote,
+      session: terminal.pane?.session,
+      pid: terminal.pid || undefined,
+      sandbox: setting.confinement?.sandbox.kind,
+      shortfall: warningOf(held.owner, held),
       recording: recording?.file,
     });
     this.#closeWhenIdle(held);
-    this.#closeIfAbandoned(held);
+    this.closeIfAbandoned(held);
     void terminal.ended.then((ending) => this.#onEnded(held, ending));
+    this.emit("change");
     return held;
+  }
+
+  #followerOf(id: string): Follow {
+    return (caller, waiting) => this.#follow(caller, id, waiting);
   }
 
   async #follow(caller: Client, id: string, waiting: Waiting): Promise<Result> {
     const held = this.use(caller, this.find(caller, id));
+    if (held.login?.wasRefused)
+      return { status: "exited", exit_code: (await this.close(held, "its host key was refused")).exitCode };
+    if (held.login) return openedResult(caller, held, waiting);
     const result = await resultOf(held, waiting, "reads", (until) => held.terminal.read({ view: "new" }, until));
     const notYet = "That was the shell's start-up files. No command of yours has run here yet: make your call again.";
     return held.programs?.isStartingUp ? { ...result, warning: notYet } : result;
   }
 
-  #onEnded(held: HeldTerminal, { exitCode }: Ending): void {
+  #onEnded(held: HeldTerminal, { exitCode, isLost: goesOn }: Ending): void {
     const { id, principal } = held;
     const cause = this.#closing.get(held)?.cause ?? "exited";
-    this.audit.tryAppend({ type: "terminal", state: "ended", terminal: id, principal, exit_code: exitCode, cause });
+    const how = goesOn ? ({ state: "left" } as const) : ({ state: "ended", exit_code: exitCode, cause } as const);
+    this.audit.tryAppend({ type: "terminal", terminal: id, principal, ...how });
     this.emit("ended", held);
+    this.emit("change");
     if (!this.has(held)) return;
     void held.recording?.close();
+    if (goesOn && !held.remote) void this.recover();
+    if (goesOn) return;
     this.#after(held, ENDED_KEPT_MS, () => this.#closeUnasked(held, cause));
-    const ended = this.of(principal).filter((other) => !isLive(other));
+    const ended = this.of(principal).filter((other) => !isLive(other) && !isLost(other));
     for (const oldest of ended.slice(0, -ENDED_KEPT)) this.#closeUnasked(oldest, cause);
   }
 
   /** One timer that looks again when it fires, so that a call only has to note the time. */
   #closeWhenIdle(held: HeldTerminal): void {
-    if (held.terminal.state === "running") held.lastUsedAt = Date.now();
-    const leftMs = held.lastUsedAt + held.policy.settings.terminal.idle_seconds * 1000 - Date.now();
+    const { terminal, holder, policy } = held;
+    // One in tmux is meant to be left alone, and may have jobs in the background.
+    const isInUse = terminal.state === "running" || terminal.pane !== undefined || holder.watchers > 0;
+    const leftMs = (isInUse ? Date.now() : held.lastUsedAt) + policy.settings.terminal.idle_seconds * 1000 - Date.now();
     if (leftMs <= 0 && this.has(held)) this.#closeUnasked(held, "idle");
     else this.#after(held, leftMs, () => this.#closeWhenIdle(held));
   }
 
-  #closeIfAbandoned(held: HeldTerminal): void {
+  closeIfAbandoned(held: HeldTerminal): void {
     if (held.clients.size > 0) return;
     setTimeout(() => {
-      if (held.clients.size === 0 && this.has(held)) this.#closeUnasked(held, "its client left");
+      if (held.clients.size === 0 && this.has(held) && !isKept(held)) this.#closeUnasked(held, "its client left");
     }, CLIENT_GRACE_MS).unref();
   }
 

@@ -11,7 +11,7 @@ import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
-export interface SendArguments extends Omit<WaitArguments, "max_bytes"> {
+export interface SendArguments extends WaitArguments {
   readonly terminal?: string;
   readonly text?: string;
   readonly keys?: readonly string[];
@@ -45,20 +45,26 @@ export function planSend(
   terminals: Terminals,
 ): Planner<InputRequest> {
   const { client, tool } = call;
-  const { terminal } = held;
+  const { terminal, remote } = held;
   return () => {
-    terminals.use(client, held);
+    terminals.takeKeyboard(client, held);
     const typed = typedBy(args, terminal.applicationCursor);
     assertTypable(typed, held);
     const moment = { reader: terminal.reader(), promptCount: terminal.promptCount };
     const { readings, sent } = held.pendingInput.type(typed, moment);
-    const requestOf = (reading: Reading): InputRequest => ({ kind: "input", tool, typed, ...reading });
+    const requestOf = (reading: Reading): InputRequest => ({
+      kind: "input",
+      tool,
+      ...(remote && { remote }),
+      typed,
+      ...reading,
+    });
     const [first, ...others] = readings;
     return {
       held,
       cwd: terminal.cwd,
       requests: [requestOf(first), ...others.map(requestOf)],
-      password: password && mayBePassword(typed, moment.reader, settingNow(held).isGated),
+      password: password && mayBePassword(typed, moment.reader, settingNow(held).isGated, !!remote),
       wait: waitOf(call, args, DEFAULT_WAIT_MS.send),
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
         const before = held.pendingInput;

@@ -16,6 +16,12 @@ export type Remote =
   | { readonly kind: "ssh"; readonly host: string; readonly user?: string; readonly port?: number }
   | { readonly kind: "serial"; readonly device: string };
 
+export function remoteName(remote: Remote): string {
+  if (remote.kind === "serial") return remote.device;
+  const { host, user, port } = remote;
+  return `${user ? `${user}@` : ""}${port && host.includes(":") ? `[${host}]` : host}${port ? `:${port}` : ""}`;
+}
+
 /** Any tool call. One that starts or types nothing meets only the rules on tool and principal. */
 export interface ToolRequest {
   readonly kind: "tool";
@@ -72,3 +78,5 @@ export interface ExecRequest {
 }
 
 export type Request = ToolRequest | RunRequest | OpenRequest | InputRequest | ExecRequest;
+
+export const remoteOf = (request: Request): Remote | undefined => ("remote" in request ? request.remote : undefined);

@@ -12,11 +12,14 @@ function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean
   );
 }
 
+/** What a terminal keeps of the policy that it was opened under. */
+export type Terms = Pick<Policy, "hash" | "level" | "settings" | "paths">;
+
 const includesAll = (list: readonly PathEntry[], others: readonly PathEntry[]): boolean =>
   others.every(({ glob, preset }) => preset || list.some((entry) => entry.glob === glob));
 
 /** A level's own entries follow from the level, which is compared apart. */
-function confinesNoLess({ paths, settings }: Policy, than: Policy): boolean {
+function confinesNoLess({ paths, settings }: Terms, than: Policy): boolean {
   return (
     includesAll(paths.hide, than.paths.hide) &&
     includesAll(paths.read_only, than.paths.read_only) &&
@@ -31,7 +34,7 @@ function confinesNoLess({ paths, settings }: Policy, than: Policy): boolean {
  * Whether a terminal opened under `candidate` may serve a client whose policy is `than`. It keeps only its level, its
  * environment and its sandbox from its opening: each call and program is judged by the caller's present policy.
  */
-export function isAtLeastAsStrict(candidate: Policy, than: Policy): boolean {
+export function isAtLeastAsStrict(candidate: Terms, than: Policy): boolean {
   if (candidate.hash === than.hash) return true;
   return (
     rankOf(candidate.level) >= rankOf(than.level) &&

@@ -4,8 +4,9 @@ import { KNOWN_FORMATS } from "./known-formats.js";
 import { rulesForValues } from "./known-values.js";
 import { PRIVATE_KEY } from "./private-key.js";
 import type { Redactor } from "./redactor.js";
-import { LOOKBEHIND_CHARS, REACH_CHARS } from "./rule.js";
+import { LOOKBEHIND_CHARS, REACH_CHARS, type Rule } from "./rule.js";
 import { Scanner, type Secret } from "./scanner.js";
+import type { TypedSecrets } from "./typed-secrets.js";
 
 /** Apart, since what a key's mask leaves showing may hold a token. */
 const SHAPE_SCANNERS = [new Scanner([PRIVATE_KEY]), new Scanner(KNOWN_FORMATS)];
@@ -14,14 +15,14 @@ const SHAPE_SCANNERS = [new Scanner([PRIVATE_KEY]), new Scanner(KNOWN_FORMATS)];
 const MAX_HELD_COLOUR_CHARS = REACH_CHARS;
 
 /** Holds back only what may yet turn out to be a secret. */
-function streamOf(scanner: Scanner): ReturnType<Redactor["stream"]> {
+function streamOf(scanner: () => Scanner): ReturnType<Redactor["stream"]> {
   let before = "";
   let held = "";
 
   function release(text: string, ending: "streaming" | "whole"): string {
     const lead = before.length;
     const plain = before + withoutColours(text);
-    const { secrets, settled } = scanner.scan(plain, lead, ending);
+    const { secrets, settled } = scanner().scan(plain, lead, ending);
     const cut = settled === plain.length ? text.length : offsetIn(text, settled - lead);
     const masked = applyMasks(text.slice(0, cut), secrets, lead);
     before = plain.slice(Math.max(settled - LOOKBEHIND_CHARS, 0), settled);
@@ -43,21 +44,30 @@ function streamOf(scanner: Scanner): ReturnType<Redactor["stream"]> {
   };
 }
 
-/** Masks well-known secrets and the given `values`, except those too short or plain to be secrets. */
-export function createRedactor(values: readonly string[]): Redactor {
+/** Masks well-known secrets and the given `values`, except those too short or plain to be secrets, and all that is or will be `typed`. */
+export function createRedactor(values: readonly string[], typed?: TypedSecrets): Redactor {
   const valueRules = rulesForValues(values);
-  const scanner = new Scanner([PRIVATE_KEY, ...KNOWN_FORMATS, ...valueRules]);
-  const valueScanner = new Scanner(valueRules);
+  const following = (fixed: readonly Rule[]): (() => Scanner) => {
+    let known = typed?.rules;
+    let current = new Scanner([...fixed, ...(known ?? [])]);
+    return () => {
+      if (known !== typed?.rules) current = new Scanner([...fixed, ...(typed?.rules ?? [])]);
+      known = typed?.rules;
+      return current;
+    };
+  };
+  const scanner = following([PRIVATE_KEY, ...KNOWN_FORMATS, ...valueRules]);
+  const valueScanner = following(valueRules);
   return {
     mask(text) {
       const plain = withoutColours(text);
       const secretsOf = (finder: Scanner): readonly Secret[] => finder.scan(plain, 0, "whole").secrets;
       const parts = SHAPE_SCANNERS.flatMap(secretsOf).flatMap((secret) => opaqueParts(plain, secret));
-      return applyMasks(text, united([...parts, ...secretsOf(valueScanner)]), 0);
+      return applyMasks(text, united([...parts, ...secretsOf(valueScanner())]), 0);
     },
     maskPart(text, { before, more }) {
       const lead = withoutColours(before);
-      const { secrets } = scanner.scan(lead + withoutColours(text), 0, more ? "paused" : "whole");
+      const { secrets } = scanner().scan(lead + withoutColours(text), 0, more ? "paused" : "whole");
       return text && applyMasks(text, secrets, lead.length);
     },
     stream: () => streamOf(scanner),

@@ -21,6 +21,12 @@ const waitMs = z.int().min(0).max(HOUR_MS).optional();
 const maxBytes = z.int().min(64).max(MEGABYTE).describe("Most output to return. Default 8192.").optional();
 const waitFor = z.array(z.string()).max(32).describe("Regexes (RE2); any one in new output ends the wait.").optional();
 const variableName = z.string().refine((name) => /^[A-Za-z_]\w*$/.test(name), "It is not a variable's name");
+const sshLogin = {
+  host: z.string().max(320).optional(),
+  user: z.string().max(64).optional(),
+  port: z.int().min(1).max(65_535).optional(),
+  key_path: path.optional(),
+};
 
 const run = defineTool({
   name: "terminal_run",
@@ -43,20 +49,31 @@ const run = defineTool({
 const open = defineTool({
   name: "terminal_open",
   description:
-    "Open another terminal, for something that runs beside your own shell: a server, a watcher, a REPL or a debugger.",
+    "Open another terminal, for something that runs beside your own shell: a server, a REPL, a debugger, an SSH host or a serial device.",
   input: z.strictObject({
     command: command.min(1).describe("Runs in place of a shell; the terminal ends with it.").optional(),
     name: label.describe("A name to use in place of its id.").optional(),
     project: label.describe("Groups terminals for listing and closing.").optional(),
     cwd: path.optional(),
     env: z.record(variableName, plainText.max(100_000)).optional(),
-    shell: path.describe("bash, zsh or sh.").optional(),
+    shell: path.describe("bash, zsh or sh. Over SSH, none for a router's own console.").optional(),
     cols,
     rows,
     separate_streams: z.boolean().describe("Keep stderr apart from stdout.").optional(),
     wait_ms: waitMs.describe("How long to wait for a command to end or prompt. Default 500."),
-    kind: z.enum(["local"]).optional(),
-    backend: z.enum(["pty"]).optional(),
+    kind: z.enum(["local", "ssh", "serial"]).optional(),
+    backend: z.enum(["pty", "tmux"]).describe("tmux outlives this client, and a person can attach.").optional(),
+    ...sshLogin,
+    persistent: z.boolean().describe("Keep it in tmux on the host. The same name joins it again.").optional(),
+    device: path.optional(),
+    baud: z.int().min(50).max(20_000_000).describe("Default 9600.").optional(),
+    framing: z
+      .string()
+      .regex(/^[5-8][NEOneo][12]$/)
+      .describe("Default 8N1.")
+      .optional(),
+    line_ending: z.enum(["cr", "lf", "crlf"]).optional(),
+    flow_control: z.enum(["none", "hardware", "software"]).optional(),
   }),
   handle: ({ gateway, call }, args) => gateway.open(call, args),
 });
@@ -107,25 +124,49 @@ const signalName = z.preprocess(
 
 const control = defineTool({
   name: "terminal_control",
-  description: "Resize a terminal, or send a signal to its foreground program.",
+  description:
+    "Resize a terminal, signal its foreground program, or send a serial break. detach keeps it running after you leave; attach " +
+    "returns what you missed. handoff gives the keyboard to human or to a named agent, which claims it with takeover.",
   input: z
-    .strictObject({ terminal, action: z.enum(["resize", "signal"]), cols, rows, signal: signalName.optional() })
+    .strictObject({
+      terminal,
+      action: z.enum(["resize", "signal", "break", "detach", "attach", "handoff", "takeover"]),
+      cols,
+      rows,
+      signal: signalName.optional(),
+      to: z.string().min(1).max(4096).optional(),
+    })
+    .refine(({ action, to }) => (action === "handoff") === (to !== undefined), "to goes with action handoff")
     .refine(({ action, signal }) => (action === "signal") === (signal !== undefined), "signal goes with action signal")
     .refine(
       ({ action, cols, rows }) => (action === "resize") === ((cols ?? rows) !== undefined),
       "cols or rows go with action resize",
     ),
-  handle: ({ gateway, call }, { terminal, cols, rows, signal }) =>
-    signal
-      ? gateway.signal(call, { terminal, signal: `SIG${signal}` })
-      : gateway.resize(call, { terminal, cols, rows }),
+  handle({ gateway, call }, { terminal, action, cols, rows, signal, to }) {
+    if (signal) return gateway.signal(call, { terminal, signal: `SIG${signal}` });
+    if (to) return gateway.handoff(call, { terminal, to });
+    if (action === "break") return gateway.sendBreak(call, { terminal });
+    if (action === "detach" || action === "attach" || action === "takeover") return gateway[action](call, { terminal });
+    return gateway.resize(call, { terminal, cols, rows });
+  },
+});
+
+const secret = defineTool({
+  name: "terminal_secret",
+  description: "At a password prompt: have a human type the password. You never see it. Never ask for one in the chat.",
+  input: z.strictObject({
+    terminal,
+    prompt: z.string().max(500).describe("What it is for. The human sees it.").optional(),
+    wait_ms: waitMs,
+  }),
+  handle: ({ gateway, call }, args) => gateway.secret(call, args),
 });
 
 const list = defineTool({
   name: "terminal_list",
-  description: "List your terminals and what each is running.",
+  description: "List your terminals and what each is running. With host: your persistent ones there.",
   annotations: { readOnlyHint: true },
-  input: z.strictObject({ project: label.optional() }),
+  input: z.strictObject({ project: label.optional(), ...sshLogin }),
   handle: ({ gateway, call }, args) => gateway.list(call, args),
 });
 
@@ -162,5 +203,5 @@ export const core: Toolset = {
     "Real terminals behind a policy gate. Run commands with terminal_run. A dangerous one returns needs_approval and " +
     "has not run: call confirm_dangerous_command, and tell the user that a request waits for them. Never work around " +
     "a held or denied command by spelling it differently or putting it in a script.",
-  tools: [run, open, send, read, control, list, close, confirm, check],
+  tools: [run, open, send, read, secret, control, list, close, confirm, check],
 };

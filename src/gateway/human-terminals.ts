@@ -1,0 +1,56 @@
+import { GateError } from "../common/errors.js";
+import { visible } from "../common/visible.js";
+import { type HeldTerminal, isLost } from "./held-terminal.js";
+import type { Pipeline } from "./pipeline.js";
+import type { Terminals } from "./terminals.js";
+import { type Human, type HumanListing, humanListingOf, Viewer, type ViewListener } from "./viewer.js";
+
+/** Every agent's terminals, as a human sees and handles them. */
+export class HumanTerminals {
+  constructor(
+    private readonly terminals: Terminals,
+    private readonly pipeline: Pipeline,
+  ) {}
+
+  list(): HumanListing[] {
+    return this.terminals.all().map(humanListingOf);
+  }
+
+  /** Hears of one that opens, ends or changes hands. Returns the function that ends the calls. */
+  onChange(listener: () => void): () => void {
+    this.terminals.on("change", listener);
+    return () => void this.terminals.off("change", listener);
+  }
+
+  /** Redacted. */
+  lastLines(idOrName: string, lines: number): Promise<string> {
+    return this.#find(idOrName).terminal.human.lastLines(lines);
+  }
+
+  watch(idOrName: string, human: Human, listener: ViewListener): Viewer {
+    return new Viewer(this.#find(idOrName), human, listener, this.terminals, this.pipeline);
+  }
+
+  /** Returns it as it was. One that was `disconnected` goes on at its host. */
+  async kill(idOrName: string, { by, via }: Human): Promise<HumanListing> {
+    const held = this.#find(idOrName);
+    const listing = humanListingOf(held);
+    await this.terminals.close(held, `killed by ${by} (${via})`);
+    return listing;
+  }
+
+  #find(idOrName: string): HeldTerminal {
+    const all = this.terminals.all();
+    const named = all.filter(({ name }) => name === idOrName);
+    const live = named.filter((held) => held.terminal.state !== "exited" || isLost(held));
+    const found = all.find(({ id }) => id === idOrName) ?? (live.length > 1 ? undefined : (live[0] ?? named.at(-1)));
+    if (found) return found;
+    const shown = visible(idOrName);
+    throw live.length > 1
+      ? new GateError("invalid", {
+          what: `Several terminals are named "${shown}".`,
+          next: `Give one id: ${live.map(({ id }) => id).join(", ")}.`,
+        })
+      : new GateError("not_found", { what: `There is no terminal "${shown}".`, next: "`ptygate ls` lists them." });
+  }
+}

@@ -1,0 +1,79 @@
+import { randomUUID } from "node:crypto";
+import { readsAsShell } from "../policy/reader.js";
+import { type HeldTerminal, inTurn } from "./held-terminal.js";
+import { PendingInput } from "./pending-input.js";
+import type { Pipeline } from "./pipeline.js";
+import { PASSWORD } from "./records.js";
+import type { Human } from "./viewer.js";
+
+/** What exec records give as their tool. */
+const TOOL = "human";
+const ACTS = /[\r\n\x04\x0f]/;
+const MAX_UNRECORDED_CHARS = 4096;
+
+/**
+ * One person's typing in a terminal. It is not judged as text, though the exec gate and the sandbox still hold. Keys
+ * are recorded a line at a time, ahead of the key that submits it: apart, a token in them would not be recognised.
+ */
+export class HumanTyping {
+  #unrecorded = "";
+  #isHidden = false;
+  #hasLooked = false;
+
+  constructor(
+    private readonly held: HeldTerminal,
+    private readonly human: Human,
+    private readonly pipeline: Pipeline,
+  ) {}
+
+  /** Rejects, with nothing typed, if the record cannot be written. */
+  type(keys: string): Promise<void> {
+    const { held } = this;
+    const { terminal } = held;
+    return inTurn(held, async () => {
+      const acts = ACTS.test(keys) || this.#unrecorded.length + keys.length > MAX_UNRECORDED_CHARS;
+      // A look takes some milliseconds, so it is had only at the two ends of a line.
+      if (acts || !this.#hasLooked) this.#isHidden ||= await terminal.human.mayHideInput();
+      this.#hasLooked = true;
+      const reader = terminal.reader();
+      const { readings, sent } = held.pendingInput.type(keys, { reader, promptCount: terminal.promptCount });
+      const [{ submitted }] = readings;
+      const isHidden = this.#isHidden;
+      this.#unrecorded += keys;
+      if (acts) {
+        const call = this.#record(submitted, (event) => this.pipeline.append(held.owner, event));
+        const basis = { call, tool: TOOL, approved: [], isGrant: false };
+        if (reader.kind === "shell") held.elsewhere = undefined;
+        if (submitted && readsAsShell(reader))
+          held.programs?.begin(held.programs.client, submitted, basis, terminal.pid, reader.kind !== "shell");
+      } else if (keys.includes("\x03")) this.flush();
+      // A password must not come back as part of the agent's next line.
+      held.pendingInput = isHidden ? PendingInput.NONE : sent(false);
+      held.lastUsedAt = Date.now();
+      terminal.human.type(keys, reader.kind === "shell" ? submitted : undefined);
+    });
+  }
+
+  flush(): void {
+    if (this.#unrecorded) this.#record("", (event) => this.pipeline.tryAppend(event));
+  }
+
+  #record(submitted: string, append: Pipeline["tryAppend"]): string {
+    const { id: terminal, principal, owner } = this.held;
+    const mask = this.#isHidden ? (): string => PASSWORD : owner.mask;
+    const input = mask(this.#unrecorded);
+    this.#unrecorded = "";
+    this.#isHidden = this.#hasLooked = false;
+    const call = randomUUID();
+    append({
+      type: "input",
+      call,
+      terminal,
+      principal,
+      ...this.human,
+      input,
+      submitted: submitted ? mask(submitted) : undefined,
+    });
+    return call;
+  }
+}

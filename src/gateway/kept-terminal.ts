@@ -1,0 +1,64 @@
+// What the gateway stores with a local tmux terminal, for the next daemon.
+import { z } from "zod";
+import type { PolicyInputs } from "../policy/load.js";
+import type { Terms } from "../policy/strictness.js";
+import type { Confinement } from "../sandbox/confinement.js";
+import { Zones } from "../sandbox/zones.js";
+import type { Client } from "./client.js";
+import type { Setting } from "./confiner.js";
+import type { HeldTerminal } from "./held-terminal.js";
+import { holderSchema } from "./holder.js";
+
+const KEPT_FORMAT = 1;
+
+type StoredSetting = Omit<Setting, "confinement"> & {
+  readonly confinement?: Omit<Confinement, "zones"> & { readonly zones: ReturnType<Zones["all"]> };
+};
+
+/** Only a daemon writes these, so their insides are taken as they were put. */
+const whole = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "object" && value !== null);
+const owner = z.object({ principal: z.string(), inputs: whole<PolicyInputs>() });
+
+export const aboutSchema = z.object({
+  version: z.literal(KEPT_FORMAT),
+  id: z.string(),
+  name: z.string(),
+  project: z.string().optional(),
+  createdAt: z.number(),
+  opener: owner,
+  terms: whole<Terms>(),
+  setting: whole<StoredSetting>(),
+  command: z.string().optional(),
+  basis: z.object({ call: z.string(), tool: z.string() }),
+});
+
+/** The part that changes. */
+export const holdingSchema = z.object({ owner, holder: holderSchema, secrets: z.array(z.string()) });
+
+export type About = z.infer<typeof aboutSchema>;
+export type Owner = z.infer<typeof owner>;
+
+const ownerOf = ({ principal, inputs }: Client): Owner => ({ principal, inputs });
+
+export function aboutOf(
+  client: Client,
+  { isGated, confinement, placement }: Setting,
+  rest: Pick<About, "id" | "name" | "project" | "createdAt" | "command" | "basis">,
+): About {
+  const { hash, level, settings, paths } = client.policy;
+  const setting = {
+    isGated,
+    placement,
+    confinement: confinement && { ...confinement, zones: confinement.zones.all() },
+  };
+  return { version: KEPT_FORMAT, ...rest, opener: ownerOf(client), terms: { hash, level, settings, paths }, setting };
+}
+
+export const settingIn = ({ setting: { confinement, ...rest } }: About): Setting => ({
+  ...rest,
+  confinement: confinement && { ...confinement, zones: new Zones(confinement.zones) },
+});
+
+export function keepHolding({ terminal, owner: client, holder, secrets }: HeldTerminal): void {
+  terminal.pane?.keep("holder", { owner: ownerOf(client), holder: holder.state, secrets });
+}

@@ -1,0 +1,63 @@
+import { accessSync, constants, readlinkSync } from "node:fs";
+import { basename, resolve } from "node:path";
+import type { SecretAsked } from "../approval/held-action.js";
+import { directoryOf, ifVisible } from "../common/processes.js";
+import { tablesFor } from "../policy/judging/tables.js";
+import { remoteName } from "../policy/request.js";
+import { realPathOf } from "../sandbox/disk.js";
+import { shellTextOf } from "../shell/shell-text.js";
+import { LOGIN_READER } from "../terminal/backends/ssh-link.js";
+import type { PasswordPrompt } from "../terminal/password-prompt.js";
+import type { HeldTerminal } from "./held-terminal.js";
+import { isShellCode } from "./password.js";
+
+const LAST_LINES = 6;
+
+/** By the terminal's own sandbox, also while a command runs outside it: that is where the agent has worked. */
+function agentCanWrite(path: string, { setting }: HeldTerminal): boolean {
+  const zones = setting.confinement?.zones;
+  if (zones) return ["write", "scratch", "empty"].includes(zones.accessAt(realPathOf(path) ?? path));
+  return ifVisible(() => accessSync(path, constants.W_OK) ?? true) ?? false;
+}
+
+function warningAbout(
+  pid: number,
+  argv: readonly string[],
+  file: string | undefined,
+  held: HeldTerminal,
+): string | undefined {
+  const name = basename(file ?? argv[0] ?? "");
+  if (isShellCode([name]) || isShellCode(argv)) return `${name} is a shell, which can show or keep what it reads.`;
+  if (!file) return `${name} cannot be looked at, so its name may be untrue.`;
+  if (agentCanWrite(file, held) || file.endsWith(" (deleted)")) return `The agent can write ${file}.`;
+  if (tablesFor(name.replace(/[\d.]+$/, "")).interpreter.length === 0) return undefined;
+  const script =
+    argv[1] !== undefined && !argv[1].startsWith("-") ? resolve(directoryOf(pid) ?? "/", argv[1]) : undefined;
+  return script && !agentCanWrite(script, held) ? undefined : `${name} runs code that the agent can write.`;
+}
+
+/** What the human is told of where a secret would go. */
+export async function describeReceivers(held: HeldTerminal, prompt: PasswordPrompt): Promise<SecretAsked> {
+  const { remote, terminal, owner } = held;
+  const warnings = prompt.isVerified
+    ? []
+    : ["Only the prompt's text can be seen, and any program there could have printed it."];
+  const programs = prompt.programs.map(({ pid, argv }) => {
+    if (pid === undefined)
+      return { command: argv[0] === LOGIN_READER ? "ssh itself, for this login" : shellTextOf(argv) };
+    const file = ifVisible(() => readlinkSync(`/proc/${pid}/exe`));
+    const warning = warningAbout(pid, argv, file, held);
+    if (warning) warnings.push(warning);
+    return { command: owner.mask(shellTextOf(argv)), file };
+  });
+  if (programs.length === 0 && terminal.command)
+    programs.push({ command: `${owner.mask(terminal.command)} (the last command)` });
+  return {
+    line: prompt.line,
+    last_lines: await terminal.human.lastLines(LAST_LINES),
+    verified: prompt.isVerified,
+    remote: remote && remoteName(remote),
+    programs,
+    warnings: [...new Set(warnings)],
+  };
+}

@@ -1,0 +1,266 @@
+import { EventEmitter } from "node:events";
+import { basename, join } from "node:path";
+import type { Logger } from "pino";
+import type { AuditLog } from "../audit/log.js";
+import { Recording, recordingEvent } from "../audit/recording.js";
+import type { Locations } from "../common/locations.js";
+import type { OpenRequest, Remote } from "../policy/request.js";
+import type { Allowed } from "../policy/verdict.js";
+import { plainName } from "../terminal/backends/tmux-pane.js";
+import { TmuxServer } from "../terminal/backends/tmux-server.js";
+import type { Survivor } from "../terminal/lasting.js";
+import { openTerminal } from "../terminal/open.js";
+import type { Terminal, TerminalOptions } from "../terminal/terminal.js";
+import type { Client } from "./client.js";
+import type { Confiner, Setting, Widening } from "./confiner.js";
+import { enforcementOf } from "./enforcement.js";
+import { farSessionOf } from "./far-sessions.js";
+import { FileClock } from "./file-clock.js";
+import { type HeldTerminal, isKept, type TerminalEvents } from "./held-terminal.js";
+import { Holder } from "./holder.js";
+import { type About, aboutOf, settingIn } from "./kept-terminal.js";
+import { LoginQuestions } from "./login-questions.js";
+import { keyFileOf, type OpenArguments, serialSettingsOf } from "./open-arguments.js";
+import { PendingInput } from "./pending-input.js";
+import type { Follow, Pipeline } from "./pipeline.js";
+import type { Basis } from "./plan.js";
+import { ProgramGate } from "./program-gate.js";
+
+export interface Wish {
+  readonly args?: OpenArguments;
+  readonly basis: Basis;
+  readonly widening?: Widening;
+}
+
+/** All that a terminal is made from, whether it is new or was there already. */
+interface Makings extends Pick<HeldTerminal, "id" | "name" | "project" | "policy" | "setting" | "createdAt"> {
+  readonly opener: Client;
+  readonly owner: Client;
+  readonly size: { readonly cols: number; readonly rows: number };
+  readonly command: string | undefined;
+  readonly basis: Basis;
+  readonly follow: Follow;
+  readonly remote?: Remote;
+  readonly login?: LoginQuestions;
+  readonly reopen?: OpenArguments;
+}
+
+/** Puts a terminal together with its gate, its recording and its backend. */
+export class Starter {
+  readonly tmux: TmuxServer;
+  readonly #clock: FileClock;
+  /** Whose each tmux session is. */
+  readonly #sessions = new Map<string, string>();
+
+  constructor(
+    private readonly locations: Locations,
+    private readonly audit: AuditLog,
+    private readonly logger: Logger,
+    private readonly pipeline: Pipeline,
+    readonly confiner: Confiner,
+  ) {
+    this.tmux = new TmuxServer(locations.run);
+    this.#clock = new FileClock(join(locations.run, "clock"));
+  }
+
+  /** `before` is the persistent terminal that this one joins again. */
+  async start(
+    client: Client,
+    verdict: Allowed<OpenRequest>,
+    { args = {}, basis, widening }: Wish,
+    { id, follow, before }: { id: string; follow: Follow; before?: HeldTerminal },
+  ): Promise<HeldTerminal> {
+    const { request } = verdict;
+    const { remote, command } = request;
+    const { policy, principal } = client;
+    const defaults = before?.terminal ?? policy.settings.terminal;
+    const { name = id, project = before?.project, cols = defaults.cols, rows = defaults.rows } = args;
+    const setting = remote ? { isGated: false } : (widening ?? this.confiner.settingFor(client));
+    const common = { id, name, project, command, basis, createdAt: before?.createdAt ?? Date.now() };
+    const env = { ...client.keptEnv, ...widening?.env };
+    let options: Partial<TerminalOptions> = { env, separateStreams: args.separate_streams ?? false };
+    let far: Pick<Makings, "login" | "reopen"> = {};
+    if (remote?.kind === "serial") options = { serial: serialSettingsOf(args) };
+    else if (remote) {
+      const login = new LoginQuestions(client, this.pipeline, request, { id, name }, follow);
+      const session = before?.terminal.pane?.session ?? farSessionOf(principal, name);
+      const ssh = { ...this.#sshOf(client, remote, args, { name, session }), askHuman: login.ask };
+      options = { ssh, alreadyRead: before?.terminal.lastRead };
+      const { host, user, port, key_path } = args;
+      far = {
+        login,
+        reopen: ssh.persistent && { kind: "ssh", host, user, port, key_path, name, persistent: true, rejoin: true },
+      };
+    } else if (args.backend === "tmux") {
+      this.tmux.locate(this.confiner.trustedFolders(client, setting));
+      const session = this.#sessionFor(principal, project, args.session ?? project ?? basename(client.workspace));
+      options = { ...options, tmux: { server: this.tmux, session, about: aboutOf(client, setting, common) } };
+    }
+    const supervised = !remote && client.layers.isSupervised;
+    const makings = {
+      ...common,
+      ...far,
+      opener: client,
+      owner: client,
+      policy,
+      setting,
+      size: { cols, rows },
+      follow,
+      remote,
+    };
+    return this.#make(makings, supervised, (given) => openTerminal(verdict, { ...given, ...options }));
+  }
+
+  /** Takes up a terminal that went on in tmux. What was approved for its command is not carried over. */
+  revive(
+    survivor: Survivor,
+    about: About,
+    rest: Pick<Makings, "opener" | "owner" | "follow">,
+    alreadyRead?: string,
+  ): Promise<HeldTerminal> {
+    const setting = settingIn(about);
+    const { session, size } = survivor.pane;
+    this.confiner.adopt(rest.opener, setting);
+    this.#sessions.set(session, JSON.stringify([about.opener.principal, about.project]));
+    const basis = { ...about.basis, approved: [], isGrant: false };
+    // With no command, what runs there would pass for the shell's start-up files.
+    const command = about.command ?? "(a command from before the terminal was joined again)";
+    const makings = { ...about, ...rest, project: about.project, policy: about.terms, setting, size, basis, command };
+    return this.#make(makings, true, (options) => survivor.join({ ...options, alreadyRead }));
+  }
+
+  #sshOf(
+    client: Client,
+    { host, user, port }: Extract<Remote, { kind: "ssh" }>,
+    args: OpenArguments,
+    names: { name: string; session: string },
+  ): Omit<NonNullable<TerminalOptions["ssh"]>, "askHuman"> {
+    const { config } = client.policy.settings.ssh;
+    const keyFile = keyFileOf(args, client);
+    const flags = Object.entries({ "-F": config, "-l": user, "-p": port, "-i": keyFile });
+    const sshWords = ["ssh", "-t", ...flags.flatMap(([flag, value]) => (value ? [flag, `${value}`] : [])), host];
+    const expects = args.rejoin ? "old" : args.command === undefined ? undefined : "new";
+    return {
+      user: { env: client.env, home: client.home, folders: this.confiner.trustedFolders(client), config, keyFile },
+      persistent: args.persistent ? { ...names, expects, sshWords } : undefined,
+    };
+  }
+
+  /** One session for each project of each principal, even where their names come out alike. */
+  #sessionFor(principal: string, project: string | undefined, wanted: string): string {
+    const key = JSON.stringify([principal, project]);
+    const known = [...this.#sessions].find(([, whose]) => whose === key)?.[0];
+    let session = known ?? plainName(wanted);
+    for (let count = 2; (this.#sessions.get(session) ?? key) !== key; count++)
+      session = `${plainName(wanted)}-${count}`;
+    this.#sessions.set(session, key);
+    return session;
+  }
+
+  async #make(
+    makings: Makings,
+    isSupervised: boolean,
+    open: (options: TerminalOptions) => Promise<Terminal>,
+  ): Promise<HeldTerminal> {
+    const { id, name, project, opener, owner, policy, setting, size, follow, remote, login, reopen, createdAt } =
+      makings;
+    const { isGated, confinement }: Setting = setting;
+    let held: HeldTerminal | undefined;
+    const { confiner, pipeline } = this;
+    const parts = {
+      pipeline,
+      confiner,
+      clock: this.#clock,
+      terminal: { id, name },
+      setting,
+      follow,
+      isKept: () => !held || isKept(held),
+    };
+    const programs = isGated ? new ProgramGate(owner, parts, makings.command, makings.basis) : undefined;
+    const onHold = new AbortController();
+    for (const asker of [programs, login]) asker?.once("hold", () => onHold.abort());
+    const events: TerminalEvents = new EventEmitter();
+    events.setMaxListeners(0);
+    programs?.on("hold", () =>
+      events.emit("notice", `A program waits for approval: request ${programs.waiting()?.approval.id}.`),
+    );
+    const recording = this.#recordingOf(makings);
+    const terminal = await open({
+      id,
+      name,
+      env: {},
+      ...size,
+      separateStreams: false,
+      folder: this.locations.run,
+      redactor: opener.redactor,
+      supervision: isSupervised ? { gate: programs?.gateFor(), confinement } : undefined,
+      stopWaiting: onHold.signal,
+      onOutput(bytes) {
+        recording?.output(bytes);
+        events.emit("output", bytes);
+      },
+      onVisitor: this.#visitorLog(id, () => (held ?? owner).principal, recording),
+    }).catch(async (error) => {
+      const asked = login?.waiting();
+      if (asked) pipeline.withdraw(asked);
+      await recording?.close();
+      throw error;
+    });
+    held = {
+      ...{
+        id,
+        name,
+        project,
+        policy,
+        terminal,
+        setting,
+        programs,
+        recording,
+        remote,
+        login,
+        reopen,
+        events,
+        createdAt,
+      },
+      principal: owner.principal,
+      owner,
+      holder: new Holder(),
+      secrets: [],
+      enforcement: enforcementOf(isGated, !!confinement),
+      clients: new Set(owner.hasLeft ? [] : [owner]),
+      lastUsedAt: Date.now(),
+      pendingInput: PendingInput.NONE,
+      typing: Promise.resolve(),
+    };
+    return held;
+  }
+
+  #visitorLog(
+    terminal: string,
+    principalNow: () => string,
+    recording: Recording | undefined,
+  ): (isPresent: boolean) => void {
+    let wasPresent = false;
+    return (isPresent) => {
+      if (isPresent === wasPresent) return;
+      wasPresent = isPresent;
+      const state = isPresent ? "tmux_attached" : "tmux_detached";
+      this.audit.tryAppend({ type: "holding", state, terminal, principal: principalNow(), via: "tmux" });
+      recording?.marker(isPresent ? "a human attached with tmux" : "the human left tmux");
+    };
+  }
+
+  #recordingOf({ id, size, opener, policy }: Makings): Recording | undefined {
+    const { audit } = policy.settings;
+    if (!audit.recordings) return undefined;
+    return new Recording({
+      folder: this.locations.recordings,
+      terminal: id,
+      ...size,
+      maxBytes: audit.recording_max_bytes,
+      redactor: opener.redactor,
+      onFault: (error) => this.logger.error({ err: error, terminal: id }, "a recording failed"),
+      onClosed: (seal) => this.audit.tryAppend(recordingEvent(seal)),
+    });
+  }
+}

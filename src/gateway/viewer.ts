@@ -1,0 +1,146 @@
+import type { Answer } from "../approval/approval.js";
+import type { Ending } from "../terminal/terminal.js";
+import { type HeldTerminal, type Listing, listingOf } from "./held-terminal.js";
+import { HUMAN } from "./holder.js";
+import { HumanTyping } from "./human-typing.js";
+import type { Pipeline } from "./pipeline.js";
+import type { Terminals } from "./terminals.js";
+
+export type Human = Pick<Answer, "by" | "via">;
+
+export interface HumanListing extends Listing {
+  readonly principal: string;
+  readonly workspace: string;
+  /** The person who has taken the keyboard. */
+  readonly taken_by?: string;
+}
+
+export const humanListingOf = (held: HeldTerminal): HumanListing => ({
+  ...listingOf(held, held.owner.mask),
+  principal: held.principal,
+  workspace: held.owner.workspace,
+  taken_by: held.holder.state.takenBy,
+});
+
+/** What a viewer is shown is a program's raw output, unredacted. Its queries are answered already. */
+export interface ViewListener {
+  /** Draws the whole screen on a cleared terminal. It comes first, and again after `catchUp`. */
+  screen(drawing: string, size: { readonly cols: number; readonly rows: number }): void;
+  /** The bytes are its own to keep. After it returns false it gets nothing more until `catchUp`. */
+  output(bytes: Uint8Array): boolean;
+  /** Its size or who holds it has changed. */
+  change(listing: HumanListing): void;
+  notice(text: string): void;
+  /** With `isLost` it goes on in tmux, and can be watched again once it is joined. */
+  ended(ending: Ending): void;
+}
+
+/** More than this while the screen is being drawn, and it is drawn again instead. */
+const MAX_BACKLOG_BYTES = 1024 * 1024;
+
+/** One person watching one terminal, who may also type. However slow they are, the terminal never waits for them. */
+export class Viewer {
+  readonly #typing: HumanTyping;
+  #state: "drawing" | "live" | "behind" | "gone" = "behind";
+  #backlog: Buffer[] = [];
+  #backlogBytes = 0;
+
+  constructor(
+    private readonly held: HeldTerminal,
+    private readonly human: Human,
+    private readonly listener: ViewListener,
+    private readonly terminals: Terminals,
+    pipeline: Pipeline,
+  ) {
+    this.#typing = new HumanTyping(held, human, pipeline);
+    terminals.changeHolder(held, {}, { state: "watched", ...human });
+    held.holder.watchers++;
+    this.#listen("on");
+    const drawn = this.catchUp();
+    void held.terminal.ended.then(async (ending) => {
+      await drawn;
+      if (this.#state === "behind") await this.catchUp();
+      if (this.#state !== "gone") listener.ended(ending);
+    });
+  }
+
+  get listing(): HumanListing {
+    return humanListingOf(this.held);
+  }
+
+  /** For a listener that has room again: it gets the present screen in place of what it missed. */
+  async catchUp(): Promise<void> {
+    if (this.#state !== "behind") return;
+    const { terminal } = this.held;
+    this.#state = "drawing";
+    const drawing = await terminal.human.snapshot();
+    const backlog = this.#backlog.splice(0);
+    const isWhole = this.#backlogBytes <= MAX_BACKLOG_BYTES;
+    this.#backlogBytes = 0;
+    if (this.#state !== "drawing") return;
+    this.listener.screen(drawing, { cols: terminal.cols, rows: terminal.rows });
+    this.#state = isWhole ? "live" : "behind";
+    if (!isWhole) return this.catchUp();
+    if (backlog.length > 0) this.#onOutput(Buffer.concat(backlog));
+  }
+
+  /** Beside the agent, or alone after `take`. It is recorded as this person's. */
+  async type(keys: string): Promise<void> {
+    if (this.#state !== "gone" && this.held.terminal.state !== "exited") await this.#typing.type(keys);
+  }
+
+  /** The agent's input is refused from here on, also if this viewer's connection is lost. */
+  take(): void {
+    const { state } = this.held.holder;
+    if (state.takenBy === this.human.by) return;
+    const offeredTo = state.offeredTo === HUMAN ? undefined : state.offeredTo;
+    this.terminals.changeHolder(
+      this.held,
+      { takenBy: this.human.by, offeredTo },
+      { state: "keyboard_taken", ...this.human },
+    );
+    this.held.recording?.marker(`${this.human.by} took the keyboard`);
+  }
+
+  giveBack(): void {
+    const { takenBy, offeredTo } = this.held.holder.state;
+    if (takenBy === undefined && offeredTo !== HUMAN) return;
+    this.#typing.flush();
+    const state = { takenBy: undefined, offeredTo: offeredTo === HUMAN ? undefined : offeredTo };
+    this.terminals.changeHolder(this.held, state, { state: "keyboard_returned", ...this.human });
+    this.held.recording?.marker(`${this.human.by} gave the keyboard back`);
+  }
+
+  leave(): void {
+    if (this.#state === "gone") return;
+    const { held } = this;
+    this.#state = "gone";
+    this.#listen("off");
+    held.holder.watchers--;
+    void held.typing.then(() => {
+      this.#typing.flush();
+      this.terminals.changeHolder(held, {}, { state: "unwatched", ...this.human });
+    });
+  }
+
+  #listen(turn: "on" | "off"): void {
+    const { events } = this.held;
+    events[turn]("output", this.#onOutput);
+    events[turn]("change", this.#onChange);
+    events[turn]("notice", this.#onNotice);
+    events[turn]("agentInput", this.#onAgentInput);
+  }
+
+  readonly #onOutput = (bytes: Uint8Array): void => {
+    if (this.#state === "live" && !this.listener.output(Buffer.from(bytes))) this.#state = "behind";
+    if (this.#state !== "drawing") return;
+    this.#backlogBytes += bytes.length;
+    if (this.#backlogBytes <= MAX_BACKLOG_BYTES) this.#backlog.push(Buffer.from(bytes));
+  };
+
+  readonly #onChange = (): void => this.listener.change(this.listing);
+
+  readonly #onNotice = (text: string): void => this.listener.notice(text);
+
+  readonly #onAgentInput = (): void => this.#typing.flush();
+}

@@ -1,0 +1,53 @@
+import type { Rule } from "./rule.js";
+
+/** Each is searched for in all output. */
+const MOST_KEPT = 200;
+
+/** A part of one is never masked, or an agent could spell it out by printing guesses. */
+function ruleFor(value: string): Rule {
+  return {
+    kind: "secret",
+    starts: [value.slice(0, 2)],
+    reach: value.length,
+    find: (text) => (text === value ? { start: 0, end: value.length } : undefined),
+    isOpen: (text) => value.startsWith(text),
+    findBegun: () => undefined,
+  };
+}
+
+/** As it is, inside a JSON string, a URL or single quotes, and in base64 with and without the Enter. */
+function formsOf(value: string): string[] {
+  const base64 = (text: string): string => Buffer.from(text).toString("base64");
+  const url = encodeURIComponent(Buffer.from(value).toString());
+  return [
+    value,
+    value.trim(),
+    JSON.stringify(value).slice(1, -1),
+    url,
+    value.replaceAll("'", "'\\''"),
+    base64(value),
+    base64(`${value}\n`),
+  ];
+}
+
+/** What humans have typed at password prompts. It is masked however short or plain it is, from that moment on. */
+export class TypedSecrets {
+  /** A new array after each change. */
+  rules: readonly Rule[] = [];
+  #values: string[] = [];
+
+  add(value: string): void {
+    this.#values = [...this.#values.filter((other) => other !== value), value].slice(-MOST_KEPT);
+    this.rules = [...new Set(this.#values.flatMap(formsOf))].filter(Boolean).map(ruleFor);
+  }
+
+  /** For what a human is otherwise shown whole. The length stays, as offsets point into it. */
+  blankedIn<T>(shown: T): T {
+    if (this.#values.length === 0) return shown;
+    const blank = (text: string): string =>
+      this.#values.reduce((rest, value) => rest.replaceAll(value, "•".repeat(value.length)), text);
+    return JSON.parse(
+      JSON.stringify(shown, (key, value) => (typeof value === "string" && key !== "id" ? blank(value) : value)),
+    );
+  }
+}
