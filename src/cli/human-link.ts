@@ -5,10 +5,12 @@ import type { KeyEvent } from "../audit/upkeep-events.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { locationsOf } from "../common/locations.js";
+import type { Shown } from "../daemon/attachment.js";
 import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
 import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
 import { tryConnect } from "../daemon/sockets.js";
+import type { HumanListing } from "../gateway/viewer.js";
 
 interface Replies {
   status: Status;
@@ -20,6 +22,11 @@ interface Replies {
   grants: Grant[];
   revoke: Grant;
   "rotate-key": KeyEvent;
+  ls: HumanListing[];
+  kill: HumanListing;
+  "give-back": HumanListing;
+  attach: Shown;
+  secret: undefined;
 }
 
 export const runningDaemon = (): Promise<Socket | undefined> => tryConnect(locationsOf(process.env), "human");

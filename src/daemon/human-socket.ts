@@ -3,7 +3,9 @@ import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
+import type { Human } from "../gateway/viewer.js";
 import { localUser } from "../identity/principal.js";
+import { ATTACH_MODES, serveAttachment } from "./attachment.js";
 import { isInsideTerminal } from "./callers.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
@@ -11,6 +13,10 @@ import { assertProtocol, errorLine, replyLine } from "./protocol.js";
 const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants", "rotate-key"]) }),
   z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
+  z.object({ op: z.literal("ls") }),
+  z.object({ op: z.enum(["kill", "give-back"]), id: z.string() }),
+  z.object({ op: z.literal("attach"), id: z.string(), mode: z.enum(ATTACH_MODES) }),
+  z.object({ op: z.literal("secret"), id: z.string(), value: z.string() }),
   z.object({
     op: z.literal("answer"),
     id: z.string(),
@@ -34,7 +40,18 @@ async function assertOutsideTerminals(socket: Socket, caller: Caller, { gateway 
   });
 }
 
-function answerTo(command: HumanCommand, daemon: Daemon): unknown {
+const atKeyboard = (): Human => ({ by: localUser(), via: "cli" });
+
+function commandIn(message: unknown): HumanCommand {
+  const { data } = commandSchema.safeParse(message);
+  if (data) return data;
+  throw new GateError("bad_config", {
+    what: "The running daemon does not know this command, and may be of another ptygate release.",
+    next: "End it with `ptygate stop`, which closes its terminals, and try again.",
+  });
+}
+
+function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, daemon: Daemon): unknown {
   const { desk } = daemon.gateway;
   switch (command.op) {
     case "status":
@@ -48,8 +65,16 @@ function answerTo(command: HumanCommand, daemon: Daemon): unknown {
       return desk.view(command.id);
     case "answer": {
       const { id, decision, scope, note } = command;
-      return desk.answer(id, { decision, scope, note, by: localUser(), via: "cli" });
+      return desk.answer(id, { decision, scope, note, ...atKeyboard() });
     }
+    case "secret":
+      return desk.supplySecret(command.id, command.value, atKeyboard());
+    case "ls":
+      return desk.terminals.list();
+    case "kill":
+      return desk.terminals.kill(command.id, atKeyboard());
+    case "give-back":
+      return desk.terminals.giveBack(command.id, atKeyboard());
     case "grants":
       return desk.standingGrants();
     case "rotate-key":
@@ -59,7 +84,7 @@ function answerTo(command: HumanCommand, daemon: Daemon): unknown {
   }
 }
 
-/** One command a connection. `watch` goes on replying, and `stop` holds the connection until the daemon is gone. */
+/** One command a connection. `watch` and `attach` go on replying, and `stop` holds the connection until the daemon is gone. */
 export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> {
   const line = await firstLine(socket);
   if (line === undefined) return;
@@ -68,10 +93,11 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     const caller = callerSchema.parse(message);
     // Stopping is the remedy for a mismatch, so it works across releases.
     if (message.op !== "stop") assertProtocol(caller.protocol);
-    const command = commandSchema.parse(message);
+    const command = commandIn(message);
     await assertOutsideTerminals(socket, caller, daemon);
-    socket.resume();
     const { desk } = daemon.gateway;
+    if (command.op === "attach") return serveAttachment(socket, desk.terminals, command, atKeyboard());
+    socket.resume();
     if (command.op === "watch" && !socket.destroyed) {
       const unsubscribe = desk.onChange(() => socket.write(replyLine(desk.pendingIds())));
       socket.once("close", unsubscribe).write(replyLine(answerTo(command, daemon)));

@@ -3,7 +3,14 @@ import { visible } from "../common/visible.js";
 import { type HeldTerminal, isLost } from "./held-terminal.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Terminals } from "./terminals.js";
-import { type Human, type HumanListing, humanListingOf, Viewer, type ViewListener } from "./viewer.js";
+import {
+  giveKeyboardBack,
+  type Human,
+  type HumanListing,
+  humanListingOf,
+  Viewer,
+  type ViewListener,
+} from "./viewer.js";
 
 /** Every agent's terminals, as a human sees and handles them. */
 export class HumanTerminals {
@@ -29,6 +36,14 @@ export class HumanTerminals {
 
   watch(idOrName: string, human: Human, listener: ViewListener): Viewer {
     return new Viewer(this.#find(idOrName), human, listener, this.terminals, this.pipeline);
+  }
+
+  /** For a keyboard whose taker has gone. Returns it as it was. */
+  giveBack(idOrName: string, human: Human): HumanListing {
+    const held = this.#find(idOrName);
+    const listing = humanListingOf(held);
+    giveKeyboardBack(held, human, this.terminals);
+    return listing;
   }
 
   /** Returns it as it was. One that was `disconnected` goes on at its host. */

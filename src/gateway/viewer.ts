@@ -22,6 +22,15 @@ export const humanListingOf = (held: HeldTerminal): HumanListing => ({
   taken_by: held.holder.state.takenBy,
 });
 
+/** It also turns down the agent's offer to a human. */
+export function giveKeyboardBack(held: HeldTerminal, human: Human, terminals: Terminals): void {
+  const { takenBy, offeredTo } = held.holder.state;
+  if (takenBy === undefined && offeredTo !== HUMAN) return;
+  const state = { takenBy: undefined, offeredTo: offeredTo === HUMAN ? undefined : offeredTo };
+  terminals.changeHolder(held, state, { state: "keyboard_returned", ...human });
+  held.recording?.marker(`${human.by} gave the keyboard back`);
+}
+
 /** What a viewer is shown is a program's raw output, unredacted. Its queries are answered already. */
 export interface ViewListener {
   /** Draws the whole screen on a cleared terminal. It comes first, and again after `catchUp`. */
@@ -103,12 +112,8 @@ export class Viewer {
   }
 
   giveBack(): void {
-    const { takenBy, offeredTo } = this.held.holder.state;
-    if (takenBy === undefined && offeredTo !== HUMAN) return;
     this.#typing.flush();
-    const state = { takenBy: undefined, offeredTo: offeredTo === HUMAN ? undefined : offeredTo };
-    this.terminals.changeHolder(this.held, state, { state: "keyboard_returned", ...this.human });
-    this.held.recording?.marker(`${this.human.by} gave the keyboard back`);
+    giveKeyboardBack(this.held, this.human, this.terminals);
   }
 
   leave(): void {
