@@ -6,6 +6,7 @@ import { type AuditRecord, asKnown, type LogRecord, ownMembersOf } from "./read.
 import { upkeepParts } from "./upkeep-events.js";
 
 type Part = string | false | undefined;
+type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
 
 /** More than a person reads in a list. The JSON has it all. */
 const MAX_QUOTED_CHARS = 400;
@@ -21,19 +22,30 @@ function shortened(text: string): string {
 const quoted = (label: string, text: string | undefined): Part =>
   text !== undefined && `${label} "${shortened(text).replace(/["\\]/g, "\\$&")}"`;
 
-function decisionParts(record: Extract<AuditRecord, { type: "decision" }>): Part[] {
+function remotePart({ remote }: Pick<DecisionRecord, "remote">): Part {
+  if (remote?.kind !== "ssh") return after("on", remote?.device);
+  const { user, host, port } = remote;
+  return `on ${user === undefined ? "" : `${user}@`}${host}${port === undefined ? "" : `:${port}`}`;
+}
+
+const typedParts = ({ input, submitted }: Pick<DecisionRecord, "input" | "submitted">): Part[] => [
+  quoted("typed", input),
+  submitted?.trim() !== input?.trim() && quoted("submitting", submitted),
+];
+
+function decisionParts(record: DecisionRecord): Part[] {
   const rules = record.rules.map((rule) => rule.id).join(", ");
   const hasText = record.command !== undefined || record.input !== undefined;
   return [
     record.decision,
     record.terminal,
+    remotePart(record),
     record.tool,
     rules !== "" && `[${rules}]`,
     after("approval", record.approval_id),
     after("grant", record.grant),
     after("by", record.approved_by),
-    quoted("typed", record.input),
-    record.submitted?.trim() !== record.input?.trim() && quoted("submitting", record.submitted),
+    ...typedParts(record),
     !hasText && record.arguments && shortened(JSON.stringify(record.arguments)),
     record.command !== undefined && `$ ${shortened(record.command)}`,
   ];
@@ -63,20 +75,21 @@ function knownParts(record: AuditRecord): Part[] {
       return ["refused", record.tool, record.code, quoted("message", record.message)];
     case "grant":
       return [record.state, `grant ${record.grant}`, `by ${record.by}`];
-    case "terminal":
-      return [record.state, record.terminal, after("exit", record.exit_code), record.cause];
+    case "terminal": {
+      const { state, terminal, session, exit_code, cause } = record;
+      return [state, terminal, remotePart(record), after("in tmux", session), after("exit", exit_code), cause];
+    }
     case "input":
-      return ["human", record.terminal, `by ${record.by}`, `via ${record.via}`, quoted("typed", record.input)];
-    case "secret":
-      return [
-        "secret",
-        record.terminal,
-        `by ${record.by}`,
-        `via ${record.via}`,
-        quoted("to", record.programs.join(", ")),
-      ];
-    case "holding":
-      return [record.state, record.terminal, after("by", record.by), after("via", record.via), after("to", record.to)];
+      return ["human", record.terminal, `by ${record.by}`, `via ${record.via}`, ...typedParts(record)];
+    case "secret": {
+      const { terminal, by, via, programs, verified } = record;
+      const receivers = programs.length > 0 && quoted("to", programs.join(", "));
+      return ["secret", terminal, `by ${by}`, `via ${via}`, receivers, !verified && "at an unverified prompt"];
+    }
+    case "holding": {
+      const { state, terminal, by, via, to } = record;
+      return [state, terminal, after(state === "taken_over" ? "from" : "by", by), after("via", via), after("to", to)];
+    }
     case "policy":
       return ["policy", record.state, `level ${record.level}`, record.workspace, quoted("message", record.message)];
     case "daemon":

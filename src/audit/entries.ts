@@ -42,9 +42,10 @@ const SUBJECT_CHARS = 200;
 export const isPlainProgram = (record: LogRecord): boolean =>
   record.type === "exec" && record.decision === "allow" && !record.approval_id && !record.grant;
 
-/** A held call has a second decision, which lets it run. */
+/** What a command begins with: a call, or a line that a human typed. A held call's second decision only lets it run. */
 export const isRequest = (record: LogRecord): boolean =>
-  record.type === "decision" && (record.approval_id === undefined || record.decision === "ask");
+  record.type === "input" ||
+  (record.type === "decision" && (record.approval_id === undefined || record.decision === "ask"));
 
 function keysOf({ call, approval_id }: LogRecord): string[] {
   const keys = typeof call === "string" ? [`call ${call}`] : [];
@@ -126,7 +127,7 @@ export class Threads {
     if (keys.length > 0) this.open.add(thread);
 
     for (const [bit, isMet] of this.#conditions.entries()) if (isMet(record)) thread.met |= 1 << bit;
-    if (record.type === "decision") {
+    if (record.type === "decision" || record.type === "input") {
       // A copy, since a slice would keep the whole of a long command in memory.
       const subject = shortened(String(record.command ?? record.input ?? record.tool), SUBJECT_CHARS);
       thread.subject = Buffer.from(subject).toString();

@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import { basename } from "node:path";
 import { VERSION } from "../common/package-info.js";
 import { shellTextOf } from "../shell/shell-text.js";
@@ -60,6 +61,11 @@ const apiCall = (operation: string, host: string, request?: Attributes): Attribu
   src_endpoint: { hostname: host },
 });
 
+function endpointOf({ remote }: Of<"decision">): Attributes | undefined {
+  if (remote?.kind !== "ssh") return remote && { interface_name: remote.device };
+  return { [isIP(remote.host) ? "ip" : "hostname"]: remote.host, port: remote.port };
+}
+
 const managed = (activity: string, type: string, uid: string): Attributes => ({
   ...entityManagement(activity),
   entity: { type, uid },
@@ -80,7 +86,9 @@ function programOf({ pid, parent, file, argv, cwd }: Of<"exec">): Attributes {
 }
 
 function terminalEvent({ state, terminal, pid, sandbox, exit_code }: Of<"terminal">): Attributes {
-  if (state !== "opened" && state !== "ended") return managed("Update", "terminal", terminal);
+  if (state !== "opened" && state !== "ended") {
+    return { ...managed("Update", "terminal", terminal), status_detail: state };
+  }
   const activity = processActivity(state === "opened" ? "Launch" : "Terminate");
   return { ...activity, process: { uid: terminal, pid, sandbox }, exit_code };
 }
@@ -89,7 +97,8 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
   switch (record.type) {
     case "decision": {
       const { tool, call, command, input, cwd } = record;
-      return { ...apiCall(tool, host, { uid: call, data: { command, input, cwd } }), ...rulingOf(record) };
+      const request = { uid: call, data: { command, input, cwd } };
+      return { ...apiCall(tool, host, request), dst_endpoint: endpointOf(record), ...rulingOf(record) };
     }
     case "outcome": {
       const { call, exit_code, duration_ms, message } = record;
@@ -110,8 +119,9 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
     case "input":
       return apiCall("input", host, { uid: record.call, data: { input: record.input } });
     case "secret":
+      return { ...apiCall("secret", host, { uid: record.approval_id }), ...severity("Low") };
     case "holding":
-      return managed("Update", "terminal", record.terminal);
+      return { ...managed("Update", "terminal", record.terminal), status_detail: record.state };
     case "approval":
       return { ...managed("Update", "approval", record.approval_id), ...ANSWERS[record.state], comment: record.note };
     case "grant":
@@ -144,7 +154,8 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
 /** `host` is the machine that wrote the log, which no record names. Members that are `undefined` are to be left out. */
 export function ocsfEventOf(record: LogRecord, host: string): Attributes {
   const known = asKnown(record);
-  const user = textAt(record, "by") ?? textAt(record, "principal");
+  // In a takeover, `by` is the principal that lost the terminal.
+  const user = (record.state === "taken_over" ? undefined : textAt(record, "by")) ?? textAt(record, "principal");
   const terminal = textAt(record, "terminal");
   return {
     time: Date.parse(record.time),

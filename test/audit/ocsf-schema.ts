@@ -19,7 +19,11 @@ const actor = object({}, { user: named(), session: object({}, { uid: text }) }, 
 const device = object({ type_id: z.literal([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 99]) }, { hostname: text }, [
   "hostname",
 ]);
-const endpoint = object({}, { hostname: text }, ["hostname"]);
+const endpoint = object({}, { hostname: text, ip: z.union([z.ipv4(), z.ipv6()]), port: int, interface_name: text }, [
+  "hostname",
+  "ip",
+  "interface_name",
+]);
 const file = object({ name: text, type_id: z.literal([0, 1, 2, 3, 4, 5, 6, 7, 99]) }, { path: text });
 const api = object({ operation: text }, { request: object({ uid: text }, { data: z.json() }) });
 const processWith = (more) => object({}, { pid: int, uid: text, ...more }, ["pid", "uid"]);
@@ -88,6 +92,7 @@ const CLASSES = {
     category: 6,
     activities: "Create,Read,Update,Delete",
     required: { actor, api, src_endpoint: endpoint },
+    optional: { dst_endpoint: endpoint },
   },
 };
 

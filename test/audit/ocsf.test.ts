@@ -74,6 +74,19 @@ test.each([
     { type_uid: 100701, action_id: 2, status_id: 2, process: { pid: 41, cmd_line: "rm 'a b'", name: "rm" } },
   ],
   [answer("a1", "denied"), { disposition_id: 25, actor: { user: { name: "operator" } }, entity: { uid: "a1" } }],
+  [
+    request("c1", "ls", { remote: { kind: "ssh", host: "db", port: 22 } }),
+    { dst_endpoint: { hostname: "db", port: 22 } },
+  ],
+  [request("c1", "ls", { remote: { kind: "ssh", host: "::1" } }), { dst_endpoint: { ip: "::1" } }],
+  [
+    request("c1", "ls", { remote: { kind: "serial", device: "/dev/ttyS0" } }),
+    { dst_endpoint: { interface_name: "/dev/ttyS0" } },
+  ],
+  [
+    { type: "holding", state: "taken_over", terminal: "t1", principal: "next", by: "former" },
+    { actor: { user: { name: "next" } }, status_detail: "taken_over" },
+  ],
   [outcome("c1"), { status_id: 1, duration: 12 }],
   [outcome("c1", { exit_code: 2 }), { status_id: 2, status_code: "2" }],
   [
@@ -82,6 +95,7 @@ test.each([
   ],
 ])("an event says what its record does: %#", (record, expected) => {
   expect(exported(record)).toMatchObject(expected);
+  expect(ocsfFaults(exported(record))).toEqual([]);
 });
 
 test.each([

@@ -88,6 +88,35 @@ test.each([
   expect(events.map((event) => event.metadata.sequence)).toEqual(seqs);
 });
 
+test("far hosts, a human's typing, a secret and a handover read the same from either end", async () => {
+  const own = { terminal: "t1", principal: "agent" };
+  const human = { ...own, by: "operator", via: "cli" };
+  const { folder } = madeLog([
+    { type: "terminal", state: "opened", ...own, remote: { kind: "serial", device: "/dev/ttyS0" } },
+    request("c1", "uptime", { remote: { kind: "ssh", host: "db", user: "ops", port: 2222 } }),
+    request("c2", undefined, { tool: "terminal_secret", decision: "ask", approval_id: "a1" }),
+    answer("a1", "approved"),
+    { type: "secret", approval_id: "a1", ...human, verified: false, programs: [] },
+    { type: "input", call: "c3", ...human, input: "ke\r", submitted: "make" },
+    { type: "holding", state: "taken_over", ...own, principal: "next", by: "agent" },
+    program("c3", ["make"]),
+  ]);
+  const text = await audit("log", folder);
+  expect(text).toMatchInlineSnapshot(`
+    "2026-01-31T09:30:00Z  opened    agent  t1  on /dev/ttyS0
+    2026-01-31T09:30:01Z  allow     agent  t1  on ops@db:2222  terminal_run  $ uptime
+    2026-01-31T09:30:02Z  ask       agent  t1  terminal_secret  approval a1
+               09:30:03Z    approved  by operator  via cli
+               09:30:04Z    secret    by operator  via cli  at an unverified prompt
+    2026-01-31T09:30:05Z  human     agent  t1  by operator  via cli  typed "ke<CR>"  submitting "make"
+                            1 program started without a question
+    2026-01-31T09:30:06Z  taken_over  next  t1  from agent
+    "
+  `);
+  expect(await audit("log", folder, "-n", "5")).toBe(text);
+  expect(commandsIn(await audit("log", folder, "-n", "3"))).toEqual([]);
+});
+
 test("a range of time in the middle of a long log is whole", async () => {
   const { folder } = madeLog(commands(3000), { stepMs: 30_000, perFile: 2500 });
   const text = await audit("log", folder, "--since", "2026-02-01 06:00", "--until", "2026-02-01 07:00");
