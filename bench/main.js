@@ -1,13 +1,14 @@
-// npm run bench -- [echo] [flood] [verdicts] [build] [exec] [start] [gigabyte] [churn] [audit] [--corpus FILE]
+// npm run bench -- [echo] [flood] [verdicts] [build] [exec] [start] [gigabyte] [churn] [audit] [query] [--corpus FILE]
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { audit } from "./audit.js";
+import { query } from "./audit-query.js";
 import { echo, flood } from "./commands.js";
 import { churn, gigabyte } from "./endurance.js";
 import { build, exec, start } from "./layers.js";
 import { verdicts } from "./verdicts.js";
 
-const PARTS = { echo, flood, verdicts, build, exec, start, gigabyte, churn, audit };
+const PARTS = { echo, flood, verdicts, build, exec, start, gigabyte, churn, audit, query };
 
 const { values, positionals } = parseArgs({ options: { corpus: { type: "string" } }, allowPositionals: true });
 const unknown = positionals.find((name) => !Object.hasOwn(PARTS, name));
