@@ -1,4 +1,14 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { MAIN, site } from "../support/site.js";
@@ -109,4 +119,25 @@ test("a recording that kill -9 cuts is sealed by the next daemon", async () => {
   rmSync(recording);
   expect(await cli(["audit", "verify"])).toMatchObject({ code: 1, stdout: expect.stringContaining(recording) });
   expect((await cli(["audit", "verify", "--no-recordings"])).code).toBe(0);
+});
+
+test("a recording is sealed when its terminal closes, ends or is stopped, and an edit then fails", async () => {
+  const { connect, cli, json, gate } = site({ policy: "audit.recordings = true" });
+  const { run, call } = await connect();
+  await call("terminal_close", { terminal: (await run("echo closed")).terminal });
+  await call("terminal_open", { command: "echo ended" });
+  await run("echo stopped");
+  await cli(["stop"]);
+  expect(await json("audit", "verify")).toMatchObject({
+    ok: true,
+    recordings: { checked: 3, found: [], unsealed: [], absent: [] },
+  });
+
+  const [recording] = filesIn(join(gate, "recordings"));
+  chmodSync(recording, 0o600);
+  writeFileSync(recording, readFileSync(recording, "utf8").replaceAll("closed", "posted"));
+  expect(await cli(["audit", "verify"])).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining(`${recording} was changed`),
+  });
 });
