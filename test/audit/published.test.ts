@@ -38,6 +38,7 @@ const started = {
   argv: ["git", "status"],
   enforcement: ["text", "exec", "sandbox"],
 };
+const byHuman = { terminal: "t1", principal, by: "operator", via: "console" };
 const SAMPLE = [
   { type: "daemon", state: "started", version: "0.1.0", pid: 4100 },
   { type: "policy", state: "loaded", principal, ...policy },
@@ -60,6 +61,9 @@ const SAMPLE = [
   outcome("c3", 380),
   { type: "refusal", principal, tool: "terminal_run", code: "rate_limited", message: "Too many calls." },
   { type: "grant", state: "revoked", grant: "g1", principal, by: "operator" },
+  { type: "holding", state: "keyboard_taken", ...byHuman },
+  { type: "input", call: "c4", ...byHuman, input: "sudo -v\r", submitted: "sudo -v" },
+  { type: "secret", approval_id: "a2", ...byHuman, verified: true, programs: ["/usr/bin/sudo"] },
   { type: "terminal", state: "ended", terminal: "t1", principal, exit_code: 0 },
   { type: "loss", records: 2, since: "2026-01-31T09:30:04.900Z" },
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
@@ -120,9 +124,12 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:03Z  done      agent  t1  exit 0  380 ms
     2026-01-31T09:30:04Z  refused   agent  terminal_run  rate_limited  message "Too many calls."
     2026-01-31T09:30:04Z  revoked   agent  grant g1  by operator
-    2026-01-31T09:30:04Z  ended     agent  t1  exit 0
-    2026-01-31T09:30:05Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
-    2026-01-31T09:30:05Z  daemon    stopped  version 0.1.0  pid 4100"
+    2026-01-31T09:30:04Z  keyboard_taken  agent  t1  by operator  via console
+    2026-01-31T09:30:05Z  human     agent  t1  by operator  via console  typed "sudo -v<CR>"
+    2026-01-31T09:30:05Z  secret    agent  t1  by operator  via console  to "/usr/bin/sudo"
+    2026-01-31T09:30:06Z  ended     agent  t1  exit 0
+    2026-01-31T09:30:06Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
+    2026-01-31T09:30:06Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });
 
