@@ -36,8 +36,8 @@ export interface Page {
   readonly unreadable: number;
 }
 
-/** About a fifth of a second. */
-const PAGE_BYTES = 16 * 1024 * 1024;
+/** About twenty thousand records. */
+const PAGE_BYTES = 8 * 1024 * 1024;
 
 /**
  * One page of the log at `log`, a folder or a file, read from its end and without verifying the chain. The event loop
