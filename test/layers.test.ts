@@ -4,10 +4,12 @@ import { expect, test } from "vitest";
 
 const SOURCE = join(import.meta.dirname, "../src");
 const LAYERS =
-  "common shell identity policy limits redact audit approval sandbox terminal gateway mcp daemon cli".split(" ");
+  "common shell identity policy limits redact audit approval sandbox terminal gateway mcp console daemon cli".split(
+    " ",
+  );
 
 const layerOf = (file) => file.split("/")[0];
-const files = readdirSync(SOURCE, { recursive: true }).filter((file) => file.endsWith(".ts"));
+const files = readdirSync(SOURCE, { recursive: true }).filter((file) => /\.tsx?$/.test(file));
 const imports = files.flatMap((file) =>
   [...readFileSync(join(SOURCE, file), "utf8").matchAll(/(import type [^;]*?)?(?:from |import\()"([^"]+)"/g)].map(
     ([found, typeOnly, name]) => ({

@@ -16,9 +16,9 @@ const MAX_PART_CHARS = 300;
 const LONG = { lines: 20, chars: 1500 };
 
 /** A long run of spaces would make a line wrap where the agent likes, or hide its end. */
-const shown = (text: string): string => visible(text).replace(/ {32,}/g, (run) => ` <${run.length} spaces> `);
+export const shown = (text: string): string => visible(text).replace(/ {32,}/g, (run) => ` <${run.length} spaces> `);
 
-function heading({ kind, reader, command, remote }: ApprovalView): string {
+export function heading({ kind, reader, command, remote }: ApprovalView): string {
   if (kind === "open" && command === remote) return "wants to open a terminal on";
   if (kind === "input") return `wants to type into ${clipped(reader === "shell" ? "its shell" : `${reader}`)}`;
   return {
@@ -58,7 +58,7 @@ function lossText({ kind, files, unrestorable, complete }: Loss): string {
   return `${atLeast}${counted(files, "file")}, of which git could not restore ${atLeast}${unrestorable}`;
 }
 
-type Row = [label: string, text: string | undefined];
+export type Row = [label: string, text: string | undefined];
 
 /** Both ends, since a program's name and its last argument both tell what it does. */
 function clipped(text: string): string {
@@ -95,7 +95,7 @@ const listed = (label: string, texts: readonly string[] = []): Row[] =>
   texts.map((text, at) => [at === 0 ? label : "", text]);
 
 /** What the agent chose, at any length. */
-const agentRows = (view: ApprovalView): Row[] => [
+export const agentRows = (view: ApprovalView): Row[] => [
   ["Keys", view.typed],
   ["Program", view.file],
   ...listed("Started by", view.parents?.map(clipped)),
@@ -121,7 +121,7 @@ function secretRows({ programs, warnings, verified, last_lines }: SecretAsked): 
 }
 
 /** What the gate found, which is short. */
-function findingRows(view: ApprovalView): Row[] {
+export function findingRows(view: ApprovalView): Row[] {
   const { prepared, enforcement } = view.runs;
   const along = prepared.length > 0 ? ` It takes along ${counted(prepared.length, "thing")} from the agent.` : "";
   const where = view.remote ? clipped(view.remote) : "this machine";

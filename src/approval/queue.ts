@@ -10,7 +10,7 @@ import { bindingDigest, type HeldAction } from "./held-action.js";
 const CLOSED_KEPT = 200;
 
 /** The requests that wait for a human, and the approvals that wait for their agent. */
-export class ApprovalQueue extends EventEmitter<{ change: [] }> {
+export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: string] }> {
   readonly #open = new Map<Approval, NodeJS.Timeout>();
   readonly #closed: Approval[] = [];
 
@@ -62,6 +62,12 @@ export class ApprovalQueue extends EventEmitter<{ change: [] }> {
     this.#keepOpen(approval);
     approval.moveTo("approved");
     this.emit("change");
+  }
+
+  justify(approval: Approval, words: string): void {
+    if (approval.justification === words) return;
+    approval.justification = words;
+    this.emit("justified", approval.id);
   }
 
   use(approval: Approval): void {

@@ -37,10 +37,13 @@ function describeStatus({
   terminals,
   pending_approvals,
   enforcement,
+  console: web,
 }: Status): string {
   return [
     `ptygate ${version} has run as process ${pid} since ${started_at}.`,
     `This machine can enforce: ${enforcement.join(", ")}`,
+    ...(web?.url ? [`The web console is at ${web.url}. \`ptygate console\` signs you in.`] : []),
+    ...(web?.fault ? [web.fault] : []),
     `${counted(clients.length, "client")}, ${counted(terminals, "terminal")}, ${counted(pending_approvals, "waiting request")}`,
     ...clients.flatMap(({ principal, workspace, level, enforcement, policy_fault }) => [
       `  ${principal} in ${workspace}, at level ${level}, with ${enforcement.join(", ")}`,

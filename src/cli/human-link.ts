@@ -19,6 +19,7 @@ interface Replies {
   watch: string[];
   view: ApprovalView;
   answer: Grant | undefined;
+  console: string;
   grants: Grant[];
   revoke: Grant;
   "rotate-key": KeyEvent;

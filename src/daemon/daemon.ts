@@ -6,6 +6,7 @@ import { AuditLog } from "../audit/log.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
 import type { Locations } from "../common/locations.js";
 import { VERSION } from "../common/package-info.js";
+import { WebConsole } from "../console/web-console.js";
 import type { Client } from "../gateway/client.js";
 import { enforcementOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
@@ -32,6 +33,7 @@ export class Daemon {
   // On stderr: wherever a daemon runs, stdout belongs to someone else.
   readonly logger: Logger = pino(destination({ fd: 2, sync: true }).on("error", () => undefined));
   readonly gateway: Gateway;
+  readonly console: WebConsole;
   readonly clients = new Set<Client>();
   readonly settings = daemonSettings(process.env, (fault) => this.logger.error({ fault }, "the settings are broken"));
   readonly stopped: Promise<void>;
@@ -53,11 +55,16 @@ export class Daemon {
     this.#audit = new AuditLog(locations, (error) => this.logger.error({ err: error }, "the audit log failed"));
     this.gateway = new Gateway(locations, machine, this.#audit, this.logger);
     this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
+    const { gateway, clients, settings, logger } = this;
+    this.console = new WebConsole({ locations, desk: gateway.desk, clients, settings, logger });
+    this.console.on("use", () => this.#considerLeaving());
+    gateway.urlOf = (terminal) => this.console.linkTo({ terminal });
     const asked = new Promise((resolve) => this.#stopping.signal.addEventListener("abort", resolve));
     this.stopped = asked.then(() => this.#shutDown());
   }
 
   async start(): Promise<this> {
+    await this.console.start();
     await this.gateway.terminals.recover();
     // The agent socket last: a starter that reaches it takes the daemon to be ready.
     for (const name of ["human", "agent"] as const) {
@@ -104,6 +111,7 @@ export class Daemon {
       terminals: this.gateway.terminals.live().length,
       lasting_terminals: this.gateway.terminals.live().filter(({ terminal }) => terminal.pane).length,
       pending_approvals: this.gateway.desk.pendingIds().length,
+      console: this.console.status(),
       enforcement: enforcementOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
     };
   }
@@ -133,6 +141,7 @@ export class Daemon {
 
   #considerLeaving(): void {
     clearTimeout(this.#idleTimer);
+    if (this.console.isInUse) return;
     if (!this.options.leavesWhenIdle || this.#connections.size + this.gateway.terminals.live().length > 0) return;
     this.#idleTimer = setTimeout(() => this.stop("idle"), IDLE_EXIT_MS).unref();
   }
@@ -140,6 +149,7 @@ export class Daemon {
   /** Connections stay open until the process ends, which is how `ptygate stop` knows that it has. */
   async #shutDown(): Promise<void> {
     this.#watcher?.close();
+    this.console.close();
     for (const server of this.#servers) server.close();
     await this.gateway.close();
     this.#audit.tryAppend({ type: "daemon", state: "stopped", version: VERSION, pid: process.pid });

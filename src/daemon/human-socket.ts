@@ -14,6 +14,7 @@ const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants", "rotate-key"]) }),
   z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
   z.object({ op: z.literal("ls") }),
+  z.object({ op: z.literal("console"), reset: z.boolean().optional() }),
   z.object({ op: z.enum(["kill", "give-back"]), id: z.string() }),
   z.object({ op: z.literal("attach"), id: z.string(), mode: z.enum(ATTACH_MODES) }),
   z.object({ op: z.literal("secret"), id: z.string(), value: z.string() }),
@@ -75,6 +76,8 @@ function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, daemon: Daem
       return desk.terminals.kill(command.id, atKeyboard());
     case "give-back":
       return desk.terminals.giveBack(command.id, atKeyboard());
+    case "console":
+      return daemon.console.signInUrl(command.reset);
     case "grants":
       return desk.standingGrants();
     case "rotate-key":

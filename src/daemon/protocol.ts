@@ -1,5 +1,6 @@
 import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
+import type { ConsoleStatus } from "../console/web-console.js";
 
 /** Raised when a command and a daemon of different releases could misread each other. */
 export const PROTOCOL = 1;
@@ -34,6 +35,7 @@ export interface Status {
   /** Those of them that are in tmux, and outlive it. */
   readonly lasting_terminals?: number;
   readonly pending_approvals: number;
+  readonly console?: ConsoleStatus;
   /** What this machine can enforce. */
   readonly enforcement: readonly string[];
 }

@@ -37,6 +37,7 @@ export class Client {
     private readonly audit: AuditLog,
     readonly typedSecrets: TypedSecrets,
     readonly logger: Logger,
+    readonly urlOf: (terminal: string) => string | undefined,
   ) {
     this.workspace = inputs.workspace;
     this.home = homeOf(inputs.env);

@@ -67,7 +67,7 @@ export class Confirming {
     const deadline = Date.now() + (args.wait_ms ?? DEFAULT_WAIT_MS.human);
     const approval = this.#find(client, args.approval_id);
     if (approval.state === "pending") {
-      approval.justification = args.justification ?? approval.justification;
+      if (args.justification !== undefined) this.queue.justify(approval, args.justification);
       const allowed =
         client.policy.settings.approval.client_dialog &&
         this.pipeline.askerOf(approval) === client &&

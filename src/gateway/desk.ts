@@ -51,6 +51,11 @@ export class Desk {
     return () => void this.queue.off("change", listener);
   }
 
+  /** Hears when an agent adds its words to a request that already waits. */
+  onJustified(listener: (id: string) => void): void {
+    this.queue.on("justified", listener);
+  }
+
   answer(id: string, answer: Answer): Grant | undefined {
     const approval = this.#pending(id);
     const { decision, by, via, note, scope = "once" } = answer;

@@ -39,6 +39,8 @@ const MAX_MESSAGE_CHARS = 2000;
 export class Gateway {
   readonly desk: Desk;
   readonly terminals: Terminals;
+  /** Where a human can watch a terminal. */
+  urlOf: (terminal: string) => string | undefined = () => undefined;
   readonly #rates = new Rates();
   readonly #queue: ApprovalQueue;
   readonly #pipeline: Pipeline;
@@ -86,6 +88,7 @@ export class Gateway {
       this.audit,
       this.#typedSecrets,
       this.logger.child({ principal }),
+      (terminal) => this.urlOf(terminal),
     );
   }
 

@@ -73,12 +73,15 @@ export interface Whereabouts {
   readonly session?: string;
   readonly pane?: string;
   readonly attach_command?: string;
+  /** Its page in the web console. It carries no credentials. */
+  readonly url?: string;
 }
 
-export function whereaboutsOf({ remote, terminal: { pane } }: HeldTerminal): Whereabouts {
+export function whereaboutsOf({ id, owner, remote, terminal: { pane } }: HeldTerminal): Whereabouts {
   const inTmux = pane && { session: pane.session, pane: pane.id, attach_command: pane.attachCommand };
-  if (!remote) return { kind: "local", backend: pane ? "tmux" : "pty", ...inTmux };
-  return { kind: remote.kind, target: remoteName(remote), persistent: pane && true, ...inTmux };
+  const url = owner.urlOf(id);
+  if (!remote) return { kind: "local", backend: pane ? "tmux" : "pty", ...inTmux, url };
+  return { kind: remote.kind, target: remoteName(remote), persistent: pane && true, ...inTmux, url };
 }
 
 export interface Listing extends Whereabouts, HolderListing {

@@ -1,0 +1,38 @@
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
+import type { Verification } from "../audit/verification.js";
+import type { Locations } from "../common/locations.js";
+
+/** A long log takes a core for many seconds, so it is not verified at each visit. */
+const FRESH_MS = 10 * 60_000;
+
+export interface ChainReport {
+  readonly checked_at: string;
+  readonly verification: Verification;
+}
+
+/** Verifies the log on a thread of its own, one pass at a time. */
+export class ChainStatus {
+  #running: Promise<ChainReport> | undefined;
+  #last: ChainReport | undefined;
+
+  constructor(private readonly locations: Locations) {}
+
+  async report(again: boolean): Promise<ChainReport> {
+    const last = this.#last;
+    if (last && !again && Date.now() - Date.parse(last.checked_at) < FRESH_MS) return last;
+    this.#last = undefined;
+    this.#running ??= this.#verify().finally(() => {
+      this.#running = undefined;
+    });
+    this.#last = await this.#running;
+    return this.#last;
+  }
+
+  async #verify(): Promise<ChainReport> {
+    const checked_at = new Date().toISOString();
+    const worker = new Worker(new URL("./verify-worker.js", import.meta.url), { workerData: this.locations });
+    const [verification] = await once(worker, "message");
+    return { checked_at, verification };
+  }
+}

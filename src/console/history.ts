@@ -1,0 +1,60 @@
+import { summaryOf } from "../audit/describe-record.js";
+import { type Decision, ruleIdsOf, textAt } from "../audit/filter.js";
+import { type Entry, type Query, queryLog } from "../audit/query.js";
+import type { LogRecord } from "../audit/read.js";
+
+export interface HistoryRecord {
+  readonly seq: number;
+  readonly time: string;
+  readonly type: string;
+  readonly summary: string;
+}
+
+export interface HistoryEntry extends Omit<Entry, "records"> {
+  readonly type: string;
+  /** Those that asked or denied. */
+  readonly rules: readonly string[];
+  /** What became of its last request. */
+  readonly answer?: { readonly state: string; readonly time: string; readonly by?: string };
+  readonly exit_code?: number;
+  readonly records: readonly HistoryRecord[];
+}
+
+export interface HistoryPage {
+  readonly entries: readonly HistoryEntry[];
+  readonly cursor?: string;
+  readonly reached?: string;
+  readonly unreadable: number;
+}
+
+const STOPPING: readonly unknown[] = ["ask", "deny"] satisfies Decision[];
+
+function answerIn(records: readonly LogRecord[]): HistoryEntry["answer"] {
+  const record = records.findLast(({ type }) => type === "approval" || type === "secret");
+  return record && { state: textAt(record, "state") ?? "answered", time: record.time, by: textAt(record, "by") };
+}
+
+/** A record may hold a megabyte of text, of which a list needs one line. */
+function shown({ records, ...entry }: Entry): HistoryEntry {
+  const typed = records.find(({ type }) => type === "input");
+  const exitCode = records.findLast(({ type }) => type === "outcome")?.exit_code;
+  return {
+    ...entry,
+    subject: entry.subject ?? (typed && textAt(typed, "submitted")?.slice(0, 200)),
+    type: records[0]?.type ?? "",
+    rules: [...new Set(records.filter(({ decision }) => STOPPING.includes(decision)).flatMap(ruleIdsOf))],
+    answer: answerIn(records),
+    exit_code: typeof exitCode === "number" ? exitCode : undefined,
+    records: records.map((record) => ({
+      seq: record.seq,
+      time: record.time,
+      type: record.type,
+      summary: summaryOf(record),
+    })),
+  };
+}
+
+export async function historyPage(log: string, query: Query, signal: AbortSignal): Promise<HistoryPage> {
+  const page = await queryLog(log, query, { signal });
+  return { ...page, entries: page.entries.map(shown) };
+}

@@ -1,0 +1,96 @@
+// What a signed-in page and the daemon say to each other. The page takes only types from here.
+import { z } from "zod";
+import { SCOPES } from "../approval/approval.js";
+import type { Grant } from "../approval/grants.js";
+import { DECISIONS } from "../audit/filter.js";
+import type { HumanListing } from "../gateway/viewer.js";
+import type { AskCounts } from "./ask-counts.js";
+import type { ChainReport } from "./chain-status.js";
+import type { HistoryPage } from "./history.js";
+import type { Explanation, PolicyView } from "./policies.js";
+import type { RecordingPart } from "./recordings.js";
+import type { ShownRequest } from "./request-feed.js";
+
+const id = z.string().max(200);
+const words = z.string().max(4096);
+
+const query = z.object({
+  text: words.optional(),
+  principal: words.optional(),
+  terminal: id.optional(),
+  rule: words.optional(),
+  decision: z.enum(DECISIONS).optional(),
+  since: z.number().optional(),
+  until: z.number().optional(),
+  limit: z.int().min(1).max(500).optional(),
+  cursor: z.string().optional(),
+});
+
+export const callSchema = z.discriminatedUnion("op", [
+  z.object({
+    op: z.literal("answer"),
+    id,
+    decision: z.enum(["approve", "deny"]),
+    scope: z.enum(SCOPES).optional(),
+    note: words.optional(),
+  }),
+  z.object({ op: z.literal("secret"), id, value: words }),
+  z.object({ op: z.enum(["revoke", "kill", "recordings"]), id }),
+  z.object({ op: z.literal("watch"), id, watch: z.int() }),
+  z.object({ op: z.literal("drawn"), watch: z.int(), bytes: z.int().min(0) }),
+  z.object({ op: z.literal("type"), watch: z.int(), keys: z.string() }),
+  z.object({ op: z.enum(["take", "give-back", "unwatch"]), watch: z.int() }),
+  z.object({ op: z.literal("history"), query }),
+  z.object({ op: z.literal("verify"), again: z.boolean() }),
+  z.object({ op: z.literal("recording"), file: id, offset: z.int().min(0) }),
+  z.object({ op: z.literal("explain"), policy: id, command: z.string() }),
+  z.object({ op: z.enum(["policies", "grants", "asks", "sign-out"]) }),
+]);
+
+export type Call = z.infer<typeof callSchema>;
+export type HistoryQuery = z.infer<typeof query>;
+
+interface Replies {
+  history: HistoryPage;
+  verify: ChainReport;
+  recordings: string[];
+  recording: RecordingPart;
+  policies: PolicyView[];
+  explain: Explanation;
+  grants: Grant[];
+  asks: AskCounts;
+}
+
+export type ReplyTo<Op extends Call["op"]> = Op extends keyof Replies ? Replies[Op] : unknown;
+
+/** `n` is the number that the page gave its call. */
+export interface Reply {
+  readonly n: number;
+  readonly value?: unknown;
+  readonly error?: string;
+}
+
+export interface Welcome {
+  readonly event: "welcome";
+  readonly version: string;
+  readonly user: string;
+  /** The daemon's clock. */
+  readonly now: number;
+  readonly token: string;
+  readonly pageKey?: string;
+}
+
+/** A terminal's output follows its `screen` as binary messages. */
+export type WatchEvent = { readonly watch: number } & (
+  | { readonly event: "screen"; readonly drawing: string; readonly cols: number; readonly rows: number }
+  | { readonly event: "listing"; readonly listing: HumanListing }
+  | { readonly event: "notice"; readonly text: string }
+  | { readonly event: "ended" }
+);
+
+export type RequestEvent =
+  | { readonly event: "waiting"; readonly ids: readonly string[] }
+  | { readonly event: "request"; readonly request: ShownRequest };
+
+export type PageEvent =
+  Welcome | WatchEvent | RequestEvent | { readonly event: "terminals"; readonly terminals: readonly HumanListing[] };
