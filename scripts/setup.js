@@ -16,6 +16,7 @@ import {
 import { join, resolve } from "node:path";
 
 export const ROOT = resolve(import.meta.dirname, "..");
+export const PAGE_SOURCE = "src/console/ui/";
 
 /** Runs a step in the project's folder, and ends this process if it fails. */
 export function step(command, args, { stdout = 2, env } = {}) {
@@ -87,11 +88,12 @@ export function install() {
 
 export function build() {
   const sources = sourceFiles();
-  unlessCurrent("dist/.built", [...sources, "tsconfig.json", "package-lock.json"], () => {
+  unlessCurrent("dist/.built", [...sources, "tsconfig.json", "vite.config.js", "package-lock.json"], () => {
     console.error("Building...");
     rmSync(join(ROOT, "dist"), { recursive: true, force: true });
     step(tool("tsc"), []);
-    for (const file of sources.filter((name) => !name.endsWith(".ts"))) {
+    step(process.execPath, [tool("vite"), "build"]);
+    for (const file of sources.filter((name) => !name.endsWith(".ts") && !name.startsWith(PAGE_SOURCE))) {
       cpSync(join(ROOT, file), join(ROOT, file.replace(/^src/, "dist")));
     }
     chmodSync(join(ROOT, "dist/cli/main.js"), 0o755);

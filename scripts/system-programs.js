@@ -6,6 +6,7 @@ export const PROGRAMS = {
   automake: "automake",
   bwrap: "bubblewrap",
   cc: "build-essential",
+  chromium: "chromium",
   cmake: "cmake",
   gdb: "gdb",
   git: "git",

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { build, install, step, tool } from "./setup.js";
+import { build, install, PAGE_SOURCE, step, tool } from "./setup.js";
 import { isInstalled, PROGRAMS } from "./system-programs.js";
 
 const missingPrograms = () => Object.keys(PROGRAMS).filter((program) => !isInstalled(program));
@@ -28,6 +28,7 @@ if (missing.length > 0 && process.env.CI === "true") {
 }
 step(tool("biome"), ["check", "--error-on-warnings"]);
 step(tool("tsc"), ["--noEmit"]);
+step(tool("tsc"), ["--project", PAGE_SOURCE]);
 build();
 step(tool("vitest"), ["run", ...process.argv.slice(2)], { stdout: 1 });
 if (missing.length > 0) reportSkipped(missing);

@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { VERSION } from "../common/package-info.js";
 import { approvalCommands } from "./approval-commands.js";
 import { auditCommand } from "./audit-command.js";
+import { consoleCommand } from "./console-command.js";
 import { daemonCommands } from "./daemon-commands.js";
 import { doctorCommand } from "./doctor.js";
 import { EXIT_BAD_USAGE } from "./exit.js";
@@ -35,6 +36,6 @@ export function program(): Command {
       return unknown === undefined ? welcome(flagsOf(command)) : command.error(`error: unknown command '${unknown}'`);
     });
   const commands = [runCommand(), ...approvalCommands(), policyCommand(), auditCommand(), ...daemonCommands()];
-  for (const command of [...commands, doctorCommand()]) root.addCommand(command);
+  for (const command of [...commands, consoleCommand(), doctorCommand()]) root.addCommand(command);
   return exitAsDocumented(root);
 }

@@ -1,0 +1,38 @@
+import { spawn } from "node:child_process";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { Command } from "commander";
+import { locationsOf } from "../common/locations.js";
+import { replacePrivateFile } from "../common/private-files.js";
+import { startedDaemon, tell } from "./human-link.js";
+import { print } from "./output.js";
+
+/** Any process can read another's arguments, so the browser is given a private file that leads on to the link. */
+function openInBrowser(url: string): boolean {
+  const { BROWSER, DISPLAY, WAYLAND_DISPLAY } = process.env;
+  const opener = BROWSER || (process.platform === "darwin" ? "open" : (DISPLAY || WAYLAND_DISPLAY) && "xdg-open");
+  if (!opener) return false;
+  const file = join(locationsOf(process.env).run, "open-console.html");
+  const target = url.replace(/[&"]/g, encodeURIComponent);
+  replacePrivateFile(
+    file,
+    `<!doctype html><title>ptygate</title><meta http-equiv="refresh" content="0;url=${target}">`,
+  );
+  const browser = spawn(opener, [pathToFileURL(file).href], { stdio: "ignore", detached: true });
+  browser.on("error", () => undefined).unref();
+  return browser.pid !== undefined;
+}
+
+async function openConsole(options: { print?: boolean; reset?: boolean }): Promise<void> {
+  const url = await tell(await startedDaemon(), { op: "console", reset: options.reset });
+  if (options.print) return print(url);
+  const lead = openInBrowser(url) ? "Opening the console. If no page appears, open" : "Open";
+  print(`${lead} this link, which signs one browser in within five minutes:\n\n  ${url}\n`);
+}
+
+export const consoleCommand = (): Command =>
+  new Command("console")
+    .description("open the web console")
+    .option("--print", "print only a one-time sign-in URL")
+    .option("--reset", "first sign every browser out, and leave a port that console.listen does not fix")
+    .action(openConsole);

@@ -1,0 +1,127 @@
+import { CLOSE_SIGNED_OUT } from "../proof.js";
+import type { Call, PageEvent, Reply, ReplyTo, Welcome } from "../protocol.js";
+import { provenSocket } from "./handshake.js";
+import { Store } from "./store.js";
+
+const TOKEN = "ptygate.token.1";
+const RETRY_MS = 500;
+
+export type SignedOut = "no-sign-in" | "bad-code" | "ended" | "impostor" | "insecure" | "unreachable";
+export type LinkState = "connecting" | "live" | "lost" | SignedOut;
+
+type Listener = (message: PageEvent | Uint8Array) => void;
+
+/** A browser may be set to refuse storage. The page then works until it is closed. */
+function inStorage<T>(use: (storage: Storage) => T): T | undefined {
+  try {
+    return use(localStorage);
+  } catch {
+    return undefined;
+  }
+}
+
+function takeCode(): string | undefined {
+  const code = new URLSearchParams(location.hash.slice(1)).get("code");
+  if (code === null) return undefined;
+  history.replaceState(null, "", location.pathname);
+  return code;
+}
+
+/** The page's one connection. */
+class DaemonLink {
+  readonly state = new Store<LinkState>("connecting");
+  /** Of the daemon that served this page, and of the one that answers now. */
+  firstVersion: string | undefined;
+  welcome: Omit<Welcome, "token" | "pageKey"> | undefined;
+  /** How far the daemon's clock is ahead of the browser's. */
+  skewMs = 0;
+  /** It outlives the daemon, so it is never stored: a later page at this address could be anyone's. */
+  #pageKey: string | undefined;
+  #socket: WebSocket | undefined;
+  #calls = 0;
+  readonly #waiting = new Map<number, (reply: Omit<Reply, "n">) => void>();
+  readonly #listeners = new Set<Listener>();
+
+  start(): void {
+    addEventListener("hashchange", () => {
+      // A link pasted into this tab must not be trusted to a script that may be out of date.
+      if (location.hash.includes("code=")) location.reload();
+    });
+    if (isSecureContext) void this.#signIn(takeCode());
+    else this.state.set("insecure");
+  }
+
+  listen(listener: Listener): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  call<C extends Call>(call: C): Promise<ReplyTo<C["op"]>> {
+    return new Promise((resolve, reject) => {
+      if (!this.#socket) return reject(new Error("The daemon cannot be reached, so nothing was sent."));
+      const n = ++this.#calls;
+      this.#waiting.set(n, ({ value, error }) =>
+        error === undefined ? resolve(value as ReplyTo<C["op"]>) : reject(new Error(error)),
+      );
+      this.#socket.send(JSON.stringify({ n, ...call }));
+    });
+  }
+
+  /** A stored token is tried only at once, while the port is still that of the daemon which served this page. */
+  async #signIn(code: string | undefined): Promise<void> {
+    const token = inStorage((storage) => storage.getItem(TOKEN));
+    for (const secret of [code, token].filter((one) => typeof one === "string")) {
+      const socket = await provenSocket(secret);
+      if (typeof socket !== "string") return this.#use(socket, secret);
+      if (socket !== "refused") return this.state.set(socket);
+    }
+    this.state.set(code === undefined ? "no-sign-in" : "bad-code");
+  }
+
+  async #reconnect(pageKey: string): Promise<void> {
+    const socket = await provenSocket(pageKey);
+    if (typeof socket !== "string") this.#use(socket, pageKey);
+    else if (socket === "unreachable") setTimeout(() => void this.#reconnect(pageKey), RETRY_MS);
+    else this.#end(socket === "refused" ? "ended" : socket);
+  }
+
+  #use(socket: WebSocket, secret: string): void {
+    socket.onmessage = ({ data }) => {
+      const message: PageEvent | Reply | Uint8Array =
+        typeof data === "string" ? JSON.parse(data) : new Uint8Array(data);
+      if ("n" in message) {
+        this.#waiting.get(message.n)?.(message);
+        this.#waiting.delete(message.n);
+      } else if ("event" in message && message.event === "welcome") this.#welcomed(socket, message);
+      else for (const listener of this.#listeners) listener(message);
+    };
+    socket.onclose = ({ code }) => {
+      this.#socket = undefined;
+      for (const settle of this.#waiting.values()) settle({ error: "The daemon went away before it answered." });
+      this.#waiting.clear();
+      const pageKey = this.#pageKey;
+      if (code === CLOSE_SIGNED_OUT) return this.#end("ended");
+      if (!pageKey) return this.#end("unreachable");
+      this.state.set("lost");
+      setTimeout(() => void this.#reconnect(pageKey), RETRY_MS);
+    };
+    socket.send(JSON.stringify({ secret }));
+  }
+
+  #welcomed(socket: WebSocket, { token, pageKey, ...welcome }: Welcome): void {
+    this.#socket = socket;
+    this.#pageKey = pageKey ?? this.#pageKey;
+    inStorage((storage) => storage.setItem(TOKEN, token));
+    this.welcome = welcome;
+    this.firstVersion ??= welcome.version;
+    this.skewMs = welcome.now - Date.now();
+    this.state.set("live");
+  }
+
+  #end(state: SignedOut): void {
+    this.#pageKey = undefined;
+    this.state.set(state);
+  }
+}
+
+export const daemon = new DaemonLink();

@@ -1,0 +1,49 @@
+// What the daemon tells of unasked.
+import { useMemo } from "preact/hooks";
+import type { HumanListing } from "../../gateway/viewer.js";
+import type { ShownRequest } from "../request-feed.js";
+import { daemon } from "./daemon-link.js";
+import { type Loading, Store, useLoaded, useStore } from "./store.js";
+
+export interface Card {
+  readonly request: ShownRequest;
+  /** When it stopped waiting. It keeps its place for a while, so that those below it keep theirs. */
+  readonly closedAt?: number;
+}
+
+export const waitingIds = new Store<readonly string[] | undefined>(undefined);
+/** In the order in which they reached this page: a new one goes below all that are shown. */
+export const cards = new Store<readonly Card[]>([]);
+export const terminals = new Store<readonly HumanListing[] | undefined>(undefined);
+
+export const now = new Store(Date.now());
+setInterval(() => now.set(Date.now() + daemon.skewMs), 1000);
+
+function show(request: ShownRequest): void {
+  const { id, justification } = request;
+  if (!waitingIds.value?.includes(id)) return;
+  const isShown = cards.value.some((card) => card.request.id === id);
+  // Only the agent's words may change, and they have a box of fixed size.
+  const updated = (card: Card): Card =>
+    card.request.id === id ? { request: { ...card.request, justification } } : card;
+  cards.set(isShown ? cards.value.map(updated) : [...cards.value, { request }]);
+}
+
+daemon.listen((message) => {
+  if (message instanceof Uint8Array) return;
+  if (message.event === "terminals") terminals.set(message.terminals);
+  if (message.event === "request") show(message.request);
+  if (message.event !== "waiting") return;
+  waitingIds.set(message.ids);
+  cards.set(
+    cards.value.map((card) => (message.ids.includes(card.request.id) ? card : { closedAt: Date.now(), ...card })),
+  );
+});
+
+export const useIsLive = (): boolean => useStore(daemon.state) === "live";
+
+/** Asks the daemon when `inputs` change, and again after a lost connection. */
+export function useAsked<T>(load: (signal: AbortSignal) => Promise<T>, inputs: readonly unknown[]): Loading<T> {
+  const isLive = useIsLive();
+  return useLoaded(useMemo(() => (isLive ? load : undefined), [isLive, ...inputs]));
+}

@@ -1,0 +1,72 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import { visible } from "../../common/visible.js";
+import type { PolicyView } from "../policies.js";
+import { daemon } from "./daemon-link.js";
+import { ExplainPanel } from "./explain-panel.js";
+import { number } from "./format.js";
+import { AsksPanel, GrantsPanel } from "./grants-panels.js";
+import { useAsked } from "./live.js";
+import { Fault, PageHead, Text } from "./parts.js";
+import { PathsPanel, RulesPanel } from "./rules-panels.js";
+import { layersOf } from "./terminals-page.js";
+
+function Summary({ policy }: { policy: PolicyView }): JSX.Element {
+  const { level, enforcement, rules, principal, workspace, fault, shortfall, warnings } = policy;
+  const figures = [
+    ["Level", level],
+    ["Enforced by", enforcement ? layersOf(enforcement) : "no agent is connected"],
+    ["Rules", number(rules.length)],
+    ["Workspace", principal ? workspace : "any with no policy of its own"],
+  ] as const;
+  return (
+    <>
+      <dl class="figures">
+        {figures.map(([label, text]) => (
+          <div key={label}>
+            <dt>{label}</dt>
+            <dd>
+              <Text of={text} />
+            </dd>
+          </div>
+        ))}
+      </dl>
+      <Fault of={fault && `The last good policy is still in force. ${fault}`} />
+      {[shortfall, ...warnings].map((warning) => (
+        <Fault tone="warn" of={warning} />
+      ))}
+    </>
+  );
+}
+
+export function PolicyPage(): JSX.Element {
+  const { value: policies = [], error } = useAsked(() => daemon.call({ op: "policies" }), []);
+  const [chosen, choose] = useState<string>();
+  const policy = policies.find(({ id }) => id === chosen) ?? policies[0];
+  return (
+    <>
+      <PageHead title="Policy" lead="What is in force, and why. The strictest rule that matches wins.">
+        {policy?.principal && (
+          <select aria-label="Agent" value={policy.id} onChange={(event) => choose(event.currentTarget.value)}>
+            {policies.map(({ id, principal = "", level }) => (
+              <option key={id} value={id}>
+                {visible(principal)} ({level})
+              </option>
+            ))}
+          </select>
+        )}
+      </PageHead>
+      <Fault of={error} />
+      {policy && <Summary policy={policy} />}
+      {policy && <ExplainPanel key={policy.id} policy={policy} />}
+      {(policy || error) && (
+        <div class="pair">
+          <GrantsPanel />
+          <AsksPanel />
+        </div>
+      )}
+      {policy && <RulesPanel policy={policy} />}
+      {policy && <PathsPanel policy={policy} />}
+    </>
+  );
+}

@@ -1,0 +1,119 @@
+import type { JSX } from "preact";
+import { useMemo } from "preact/hooks";
+import { agentRows, findingRows, heading, type Row } from "../../approval/describe.js";
+import type { ShownRequest } from "../request-feed.js";
+import { AnswerForm } from "./answer-form.js";
+import { clock } from "./format.js";
+import { type Card, now } from "./live.js";
+import { MarkedCommand } from "./marked-command.js";
+import { Lines, Scrolling, Text } from "./parts.js";
+import { Link } from "./router.js";
+import { useStore } from "./store.js";
+
+/** What the card shows in a place of its own. */
+const ELSEWHERE = ["Risky part", "Agent says", "Last lines", "Unverified"];
+const AS_CODE = ["Directory", "Rule", "Paths", "Keys", "Program", "Started by", "Command", "Arguments", "Goes to"];
+const ORDER = ["Warning", "Why", "Would lose"];
+
+/** A row with no label goes on with the one before. */
+function grouped(rows: readonly Row[]): [label: string, texts: string[]][] {
+  const groups = new Map<string, string[]>();
+  let last = "";
+  for (const [label, text] of rows) {
+    last = label || last;
+    if (text && !ELSEWHERE.includes(last)) groups.set(last, [...(groups.get(last) ?? []), text]);
+  }
+  const rank = (label: string): number => (ORDER.includes(label) ? ORDER.indexOf(label) : ORDER.length);
+  return [...groups].sort(([one], [other]) => rank(one) - rank(other));
+}
+
+function classOf(label: string, { runs, remote, loss }: ShownRequest): string | undefined {
+  const isLoose = remote !== undefined || !runs.enforcement.includes("sandbox");
+  if (label === "Would lose") return loss.some(({ files, complete }) => files > 0 || !complete) ? "alarm" : undefined;
+  if (label === "Warning" || (label === "Runs" && isLoose)) return "alarm";
+  if (label === "Why") return "strong";
+  return AS_CODE.includes(label) ? "code" : undefined;
+}
+
+const Facts = ({ request }: { request: ShownRequest }): JSX.Element => (
+  <dl class="facts">
+    {grouped([...findingRows(request), ...agentRows(request)]).map(([label, texts]) => (
+      <div key={label}>
+        <dt>{label}</dt>
+        {texts.map((text) => (
+          <dd class={classOf(label, request)}>
+            {label === "Terminal" ? (
+              <Link to={`/terminals/${request.terminal}`}>
+                <Text of={text} />
+              </Link>
+            ) : (
+              <Text of={text} />
+            )}
+          </dd>
+        ))}
+      </div>
+    ))}
+  </dl>
+);
+
+function Context({ request: { justification, secret, last_lines } }: { request: ShownRequest }): JSX.Element {
+  const lines = secret?.last_lines ?? last_lines;
+  return (
+    <div class="context">
+      <h3>The agent's words, not checked</h3>
+      <Scrolling class={justification ? "words" : "words none"} label="The agent's words">
+        {justification ? <Text of={justification} /> : "It has given no reason."}
+      </Scrolling>
+      {lines && (
+        <>
+          <h3>The terminal's last lines{secret && !secret.verified && ", unverified"}</h3>
+          <Scrolling class="last-lines" label="The terminal's last lines">
+            <pre>
+              <Lines of={lines} />
+            </pre>
+          </Scrolling>
+        </>
+      )}
+    </div>
+  );
+}
+
+const Countdown = ({ until }: { until: string }): JSX.Element => (
+  <>Expires in {clock((Date.parse(until) - useStore(now)) / 1000)}</>
+);
+
+/** Its height never changes by itself, so nothing that arrives can move a button. */
+export function RequestCard({ card, isReady }: { card: Card; isReady: boolean }): JSX.Element {
+  const { request, closedAt } = card;
+  const isClosed = closedAt !== undefined;
+  const body = useMemo(
+    () => (
+      <>
+        <MarkedCommand command={request.command} rules={request.rules} />
+        <div class="columns">
+          <Facts request={request} />
+          <Context request={request} />
+        </div>
+      </>
+    ),
+    [request],
+  );
+  return (
+    <article class={isClosed ? "request closed" : "request waiting"} aria-label={`Request ${request.id}`}>
+      <header>
+        <h2>
+          <strong>
+            <Text of={request.principal} />
+          </strong>{" "}
+          {heading(request)}
+        </h2>
+        <p>
+          <code>{request.id}</code>
+          <span class="expiry">{isClosed ? "Closed" : <Countdown until={request.expires_at} />}</span>
+        </p>
+      </header>
+      {body}
+      <AnswerForm request={request} isClosed={isClosed} isReady={isReady} />
+    </article>
+  );
+}

@@ -1,0 +1,31 @@
+import type { ComponentChildren, JSX } from "preact";
+import { Store } from "./store.js";
+
+const here = (): URL => new URL(location.href);
+
+export const route = new Store(here());
+addEventListener("popstate", () => route.set(here()));
+
+/** Moves within this page. Loading another would lose the key that carries it across a restart of the daemon. */
+export function go(to: string): void {
+  history.pushState(null, "", to);
+  route.set(here());
+  scrollTo(0, 0);
+  document.querySelector("main")?.focus({ preventScroll: true });
+}
+
+interface LinkProps {
+  readonly to: string;
+  readonly class?: string;
+  readonly isCurrent?: boolean;
+  readonly children: ComponentChildren;
+}
+
+export function Link({ to, isCurrent, ...rest }: LinkProps): JSX.Element {
+  const follow = (event: MouseEvent): void => {
+    if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    go(to);
+  };
+  return <a href={to} aria-current={isCurrent ? "page" : undefined} onClick={follow} {...rest} />;
+}

@@ -1,0 +1,136 @@
+import type { JSX } from "preact";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { counted } from "../../common/wording.js";
+import type { HumanListing } from "../../gateway/viewer.js";
+import { daemon } from "./daemon-link.js";
+import { cards, terminals, useIsLive } from "./live.js";
+import { Empty, Fault, PageHead, Text } from "./parts.js";
+import { Link } from "./router.js";
+import { type Action, Store, useAction, useStore } from "./store.js";
+import { layersOf, placeOf, StateTags } from "./terminals-page.js";
+import { Watch, type WatchState } from "./watch.js";
+
+const NOT_YET = new Store<WatchState>({});
+
+function Controls({ watch, listing, action }: { watch: Watch; listing: HumanListing; action: Action }): JSX.Element {
+  const [isAsking, setAsking] = useState(false);
+  const isOff = !useIsLive();
+  const { terminal: id, holder, taken_by, state } = listing;
+  const take = (): void => {
+    watch.screen.focus();
+    action.run(() => watch.keyboard("take"));
+  };
+  if (isAsking) {
+    return (
+      <>
+        <span>End it, and all that runs in it?</span>
+        <button
+          type="button"
+          class="danger"
+          disabled={isOff}
+          onClick={() => action.run(() => daemon.call({ op: "kill", id }))}
+        >
+          End it
+        </button>
+        <button type="button" onClick={() => setAsking(false)}>
+          Keep it
+        </button>
+      </>
+    );
+  }
+  return (
+    <>
+      {taken_by === undefined && state !== "disconnected" && (
+        <button type="button" class="primary" disabled={isOff} onClick={take}>
+          Take over
+        </button>
+      )}
+      {holder === "human" && (
+        <button
+          type="button"
+          class="primary"
+          disabled={isOff}
+          onClick={() => action.run(() => watch.keyboard("give-back"))}
+        >
+          Give back
+        </button>
+      )}
+      <button type="button" class="danger" disabled={isOff} onClick={() => setAsking(true)}>
+        End terminal
+      </button>
+    </>
+  );
+}
+
+function keyboardText({ state, taken_by, offered_to }: HumanListing): string {
+  if (state === "exited") return "It has ended.";
+  if (state === "disconnected") return "The way to it is lost. It goes on at its host.";
+  if (taken_by !== undefined)
+    return `${taken_by} has the keyboard. The agent's input is refused until it is given back.`;
+  if (offered_to === "human") return "The agent has handed it to you, and waits until you give it back.";
+  return "The agent has the keyboard. Click the screen to type beside it.";
+}
+
+export function TerminalPage({ id }: { id: string }): JSX.Element {
+  const box = useRef<HTMLDivElement>(null);
+  const [watch, setWatch] = useState<Watch>();
+  const isLive = useIsLive();
+  const action = useAction();
+  const { listing: last, notice, error } = useStore(watch?.state ?? NOT_YET);
+  const listed = useStore(terminals)?.find(({ terminal }) => terminal === id);
+  const listing = listed ?? (last && { ...last, state: "exited" as const });
+  const isLost = listing?.state === "disconnected";
+  const waiting = useStore(cards).filter(({ request, closedAt }) => request.terminal === id && closedAt === undefined);
+
+  useLayoutEffect(() => {
+    const made = box.current && new Watch(id, box.current);
+    setWatch(made ?? undefined);
+    return () => made?.screen.dispose();
+  }, [id]);
+  useEffect(() => (isLive ? watch?.start() : undefined), [watch, isLive, isLost]);
+
+  const replay = <Link to={`/replay/${id}`}>Replay</Link>;
+  return (
+    <>
+      <PageHead
+        title={<Text of={listing?.name ?? id} />}
+        lead={
+          listing && (
+            <Text of={`${listing.principal}, on ${placeOf(listing)}. Enforced by ${layersOf(listing.enforcement)}.`} />
+          )
+        }
+      >
+        {watch && listing && listing.state !== "exited" && <Controls watch={watch} listing={listing} action={action} />}
+      </PageHead>
+      {error && (
+        <Empty icon="terminals" title="This terminal cannot be shown">
+          <Text of={error} /> If it has ended: {replay}
+        </Empty>
+      )}
+      <div class={listing?.taken_by === undefined ? "window" : "window taken"} hidden={!!error}>
+        <div class="window-bar">
+          {listing && <StateTags listing={listing} />}
+          <span class="grow">{listing && <Text of={keyboardText(listing)} />}</span>
+          {waiting.length > 0 && (
+            <Link to={`/requests/${waiting[0]?.request.id}`} class="tag warn">
+              {counted(waiting.length, "request")} waiting
+            </Link>
+          )}
+          {replay}
+          <Link to={`/history?terminal=${id}`}>History</Link>
+        </div>
+        <div class="screen">
+          <div ref={box} />
+        </div>
+      </div>
+      <Fault of={action.error} />
+      <Fault of={notice} tone="warn" />
+      {!error && (
+        <p class="muted">
+          What you type is recorded as yours. Output here is not redacted. <kbd>Ctrl</kbd>+<kbd>]</kbd> leaves the
+          screen.
+        </p>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,95 @@
+import type { JSX } from "preact";
+import type { HumanListing } from "../../gateway/viewer.js";
+import { moment } from "./format.js";
+import { terminals } from "./live.js";
+import { Empty, PageHead, Tag, Text } from "./parts.js";
+import { Link } from "./router.js";
+import { useStore } from "./store.js";
+
+const LAYER_NAMES = { text: "text", exec: "exec gate", sandbox: "sandbox" };
+
+export const layersOf = (layers: readonly string[]): string =>
+  layers.map((layer) => LAYER_NAMES[layer as keyof typeof LAYER_NAMES] ?? layer).join(", ");
+
+export const placeOf = ({ kind, target, backend }: HumanListing): string =>
+  target ? `${kind} ${target}` : backend === "tmux" ? "this machine, in tmux" : "this machine";
+
+export function StateTags({ listing }: { listing: HumanListing }): JSX.Element {
+  const { state, exit_code, taken_by, offered_to, detached } = listing;
+  if (state === "exited") return <Tag>exited{exit_code !== undefined && ` ${exit_code}`}</Tag>;
+  return (
+    <span class="tags">
+      <Tag tone={state === "disconnected" ? "bad" : state === "ready" ? "good" : "info"}>{state}</Tag>
+      {taken_by !== undefined && <Tag tone="warn">keyboard taken</Tag>}
+      {offered_to === "human" && <Tag tone="warn">offered to you</Tag>}
+      {detached && <Tag>detached</Tag>}
+    </span>
+  );
+}
+
+const Row = ({ listing }: { listing: HumanListing }): JSX.Element => (
+  <tr>
+    <td>
+      <Link to={`/terminals/${listing.terminal}`} class="strong">
+        <Text of={listing.name} />
+      </Link>
+      <small class="code">{listing.terminal}</small>
+    </td>
+    <td>
+      <StateTags listing={listing} />
+    </td>
+    <td>
+      <Text of={listing.principal} />
+      <small>
+        <Text of={`on ${placeOf(listing)}`} />
+      </small>
+    </td>
+    <td class="code wide">
+      <span class="clamped">
+        <Text of={listing.command ?? ""} />
+      </span>
+      <small>
+        <Text of={listing.cwd ?? ""} />
+      </small>
+    </td>
+    <td>
+      {layersOf(listing.enforcement)}
+      <small>used {moment(listing.last_used_at)}</small>
+    </td>
+  </tr>
+);
+
+export function TerminalsPage(): JSX.Element {
+  const list = useStore(terminals);
+  return (
+    <>
+      <PageHead title="Terminals" lead="Open one to watch it, type beside its agent, or take the keyboard." />
+      {list?.length === 0 && (
+        <Empty icon="terminals" title="No terminal is open">
+          One appears here when an agent opens it. Earlier ones can be replayed from{" "}
+          <Link to="/history">the history</Link>.
+        </Empty>
+      )}
+      {!!list?.length && (
+        <div class="panel">
+          <table>
+            <thead>
+              <tr>
+                <th>Terminal</th>
+                <th>State</th>
+                <th>Agent</th>
+                <th>Command and directory</th>
+                <th>Enforced by</th>
+              </tr>
+            </thead>
+            <tbody>
+              {list.map((listing) => (
+                <Row key={listing.terminal} listing={listing} />
+              ))}
+            </tbody>
+          </table>
+        </div>
+      )}
+    </>
+  );
+}
