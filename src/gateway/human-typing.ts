@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { readsAsShell } from "../policy/reader.js";
+import { asksForPassword } from "../terminal/password-prompt.js";
 import { type HeldTerminal, inTurn } from "./held-terminal.js";
+import { keepSecret } from "./kept-terminal.js";
 import { PendingInput } from "./pending-input.js";
 import type { Pipeline } from "./pipeline.js";
 import { PASSWORD } from "./records.js";
@@ -10,6 +12,9 @@ import type { Human } from "./viewer.js";
 const TOOL = "human";
 const ACTS = /[\r\n\x04\x0f]/;
 const MAX_UNRECORDED_CHARS = 4096;
+const PASTE_MARKS = /\x1b\[20[01]~/g;
+/** A shorter answer at a silent prompt is likelier a "yes", which would then be masked in all output. */
+const MIN_SECRET_CHARS = 4;
 
 /**
  * One person's typing in a terminal. It is not judged as text, though the exec gate and the sandbox still hold. Keys
@@ -35,11 +40,14 @@ export class HumanTyping {
       // A look takes some milliseconds, so it is had only at the two ends of a line.
       if (acts || !this.#hasLooked) this.#isHidden ||= await terminal.human.mayHideInput();
       this.#hasLooked = true;
+      const prompt = acts && this.#isHidden ? await terminal.human.passwordPrompt() : undefined;
+      const isPassword = prompt && (prompt.isVerified || asksForPassword(prompt.line));
       const reader = terminal.reader();
       const { readings, sent } = held.pendingInput.type(keys, { reader, promptCount: terminal.promptCount });
       const [{ submitted }] = readings;
       const isHidden = this.#isHidden;
       this.#unrecorded += keys;
+      if (isPassword) this.#keepSecret();
       if (acts) {
         const call = this.#record(submitted, (event) => this.pipeline.append(held.owner, event));
         const basis = { call, tool: TOOL, approved: [], isGrant: false };
@@ -56,6 +64,17 @@ export class HumanTyping {
 
   flush(): void {
     if (this.#unrecorded) this.#record("", (event) => this.pipeline.tryAppend(event));
+  }
+
+  /** So that it stays hidden if the program prints it back. */
+  #keepSecret(): void {
+    const [keys = ""] = this.#unrecorded.split(ACTS, 1);
+    const line: string[] = [];
+    for (const key of keys.replace(PASTE_MARKS, "").split("\x15").at(-1) ?? "") {
+      if (key === "\x7f" || key === "\b") line.pop();
+      else line.push(key);
+    }
+    if (line.length >= MIN_SECRET_CHARS) keepSecret(this.held, line.join(""));
   }
 
   #record(submitted: string, append: Pipeline["tryAppend"]): string {

@@ -62,3 +62,10 @@ export const settingIn = ({ setting: { confinement, ...rest } }: About): Setting
 export function keepHolding({ terminal, owner: client, holder, secrets }: HeldTerminal): void {
   terminal.pane?.keep("holder", { owner: ownerOf(client), holder: holder.state, secrets });
 }
+
+/** It is masked everywhere from now on, and by a later daemon that takes the terminal up. */
+export function keepSecret(held: HeldTerminal, value: string): void {
+  held.owner.typedSecrets.add(value);
+  if (!held.secrets.includes(value)) held.secrets.push(value);
+  keepHolding(held);
+}

@@ -7,7 +7,7 @@ import type { TypedSecrets } from "../redact/typed-secrets.js";
 import type { PasswordPrompt } from "../terminal/password-prompt.js";
 import type { Client } from "./client.js";
 import { type HeldTerminal, inTurn, layersNow } from "./held-terminal.js";
-import { keepHolding } from "./kept-terminal.js";
+import { keepSecret } from "./kept-terminal.js";
 import { PendingInput } from "./pending-input.js";
 import type { Pipeline, Waiting } from "./pipeline.js";
 import type { Call } from "./plan.js";
@@ -115,11 +115,7 @@ export class Secrets {
         verified: now.isVerified,
         programs,
       });
-      if (value !== "") {
-        this.typed.add(value);
-        if (!held.secrets.includes(value)) held.secrets.push(value);
-        keepHolding(held);
-      }
+      if (value !== "") keepSecret(held, value);
       held.recording?.marker(`a human typed a secret: ${approval.id}`);
       held.pendingInput = PendingInput.NONE;
       held.terminal.human.typeSecret(value);

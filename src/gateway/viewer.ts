@@ -53,6 +53,7 @@ export class Viewer {
   #state: "drawing" | "live" | "behind" | "gone" = "behind";
   #backlog: Buffer[] = [];
   #backlogBytes = 0;
+  #drawn: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly held: HeldTerminal,
@@ -65,10 +66,10 @@ export class Viewer {
     terminals.changeHolder(held, {}, { state: "watched", ...human });
     held.holder.watchers++;
     this.#listen("on");
-    const drawn = this.catchUp();
+    void this.catchUp();
     void held.terminal.ended.then(async (ending) => {
-      await drawn;
-      if (this.#state === "behind") await this.catchUp();
+      await this.#drawn;
+      await this.catchUp();
       if (this.#state !== "gone") listener.ended(ending);
     });
   }
@@ -78,8 +79,12 @@ export class Viewer {
   }
 
   /** For a listener that has room again: it gets the present screen in place of what it missed. */
-  async catchUp(): Promise<void> {
-    if (this.#state !== "behind") return;
+  catchUp(): Promise<void> {
+    if (this.#state === "behind") this.#drawn = this.#draw();
+    return this.#drawn;
+  }
+
+  async #draw(): Promise<void> {
     const { terminal } = this.held;
     this.#state = "drawing";
     const drawing = await terminal.human.snapshot();
@@ -89,7 +94,7 @@ export class Viewer {
     if (this.#state !== "drawing") return;
     this.listener.screen(drawing, { cols: terminal.cols, rows: terminal.rows });
     this.#state = isWhole ? "live" : "behind";
-    if (!isWhole) return this.catchUp();
+    if (!isWhole) return this.#draw();
     if (backlog.length > 0) this.#onOutput(Buffer.concat(backlog));
   }
 

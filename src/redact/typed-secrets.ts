@@ -3,6 +3,19 @@ import type { Rule } from "./rule.js";
 /** Each is searched for in all output. */
 const MOST_KEPT = 200;
 
+/** Fields that hold only ptygate's words. Programs act on them, so a password such as "secret" must leave them whole. */
+const OWN_WORDS = new Set([
+  "id",
+  "kind",
+  "tool",
+  "scopes",
+  "enforcement",
+  "source",
+  "terminal",
+  "created_at",
+  "expires_at",
+]);
+
 /** A part of one is never masked, or an agent could spell it out by printing guesses. */
 function ruleFor(value: string): Rule {
   return {
@@ -46,8 +59,12 @@ export class TypedSecrets {
     if (this.#values.length === 0) return shown;
     const blank = (text: string): string =>
       this.#values.reduce((rest, value) => rest.replaceAll(value, "•".repeat(value.length)), text);
-    return JSON.parse(
-      JSON.stringify(shown, (key, value) => (typeof value === "string" && key !== "id" ? blank(value) : value)),
-    );
+    const blanked = (key: string, value: unknown): unknown => {
+      if (OWN_WORDS.has(key)) return value;
+      if (Array.isArray(value)) return value.map((item) => blanked("", item));
+      if (typeof value !== "object" || value === null) return typeof value === "string" ? blank(value) : value;
+      return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, blanked(name, item)]));
+    };
+    return blanked("", shown) as T;
   }
 }
