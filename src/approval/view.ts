@@ -48,6 +48,9 @@ export interface RuleView {
   readonly paths?: readonly string[];
 }
 
+/** A question of ssh itself, such as about an unknown host key, while a login is under way. */
+export const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ source }) => source === "ssh");
+
 export function readerName({ kind, programs }: Reader): string {
   return kind === "program" ? programs.map(([program = ""]) => basename(program)).join(", ") : kind;
 }

@@ -2,6 +2,7 @@ import { Command, Option } from "commander";
 import { SCOPES, type Scope } from "../approval/approval.js";
 import { describeGrant } from "../approval/describe.js";
 import type { Grant } from "../approval/grants.js";
+import { type ApprovalView, isLoginQuestion } from "../approval/view.js";
 import { visible } from "../common/visible.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { aboutRequest, runningDaemon, startedDaemon, tell } from "./human-link.js";
@@ -15,7 +16,9 @@ async function listRequests({ json }: { json?: boolean }): Promise<void> {
   if (json) return printJson(views);
   for (const view of views) {
     showApproval(view, process.stdout);
-    print(`Answer with: ptygate approve ${view.id}, or ptygate deny ${view.id} [--note TEXT]\n`);
+    print(
+      `Answer with: ptygate ${view.secret ? "secret" : "approve"} ${view.id}, or ptygate deny ${view.id} [--note TEXT]\n`,
+    );
   }
   if (views.length === 0) print("No request waits for an answer.");
 }
@@ -24,6 +27,11 @@ async function isGrantConfirmed(): Promise<boolean> {
   if (!process.stdin.isTTY) return true;
   const keyboard: Keyboard = new Keyboard(() => keyboard.close());
   return keyboard.confirms("Grant it?").finally(() => keyboard.close());
+}
+
+function sequelOf(view: ApprovalView): string {
+  if (isLoginQuestion(view)) return "The login goes on now.";
+  return view.kind === "exec" ? "It starts now." : "It runs when the agent comes back for it.";
 }
 
 async function approve(id: string, { for: scope }: { for: Scope }): Promise<void> {
@@ -38,7 +46,7 @@ async function approve(id: string, { for: scope }: { for: Scope }): Promise<void
     }
   }
   const grant = await aboutRequest({ op: "answer", id, decision: "approve", scope });
-  print(`Approved. It ${view.kind === "exec" ? "starts now" : "runs when the agent comes back for it"}.`);
+  print(`Approved. ${sequelOf(view)}`);
   if (grant) print(`To take the grant back: ptygate revoke ${grant.id}`);
 }
 

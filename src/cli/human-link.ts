@@ -5,7 +5,6 @@ import type { KeyEvent } from "../audit/upkeep-events.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { locationsOf } from "../common/locations.js";
-import type { Shown } from "../daemon/attachment.js";
 import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
 import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
@@ -26,7 +25,7 @@ interface Replies {
   ls: HumanListing[];
   kill: HumanListing;
   "give-back": HumanListing;
-  attach: Shown;
+  attach: { listing: HumanListing };
   secret: undefined;
 }
 
@@ -39,12 +38,20 @@ export function send(socket: Socket, command: HumanCommand): void {
   socket.write(`${JSON.stringify({ ...caller, ...command })}\n`);
 }
 
-export async function tell<C extends HumanCommand>(socket: Socket, command: C): Promise<Replies[C["op"]]> {
+/** For a command that goes on replying: it leaves the socket paused after the first reply. */
+export async function ask<C extends HumanCommand>(socket: Socket, command: C): Promise<Replies[C["op"]]> {
   send(socket, command);
   const line = await firstLine(socket);
-  socket.resume();
-  return readReply(line);
+  try {
+    return readReply(line);
+  } catch (error) {
+    socket.destroy();
+    throw error;
+  }
 }
+
+export const tell = <C extends HumanCommand>(socket: Socket, command: C): Promise<Replies[C["op"]]> =>
+  ask(socket, command).finally(() => socket.resume());
 
 /** Requests live in the daemon, so there is no point in starting one to ask about them. */
 export async function aboutRequest<C extends HumanCommand & { id: string }>(command: C): Promise<Replies[C["op"]]> {

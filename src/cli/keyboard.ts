@@ -1,15 +1,36 @@
 import { createInterface, type Interface } from "node:readline/promises";
+import { Writable } from "node:stream";
 import { describeGrant } from "../approval/describe.js";
 import type { ApprovalView } from "../approval/view.js";
 import { aboutRequest } from "./human-link.js";
 import { showApproval } from "./output.js";
+
+/** Where the line editor shows what is typed. */
+class Echo extends Writable {
+  isOff = false;
+
+  get columns(): number | undefined {
+    return process.stderr.columns;
+  }
+
+  override _write(bytes: Buffer, _encoding: string, done: () => void): void {
+    if (!this.isOff) process.stderr.write(bytes);
+    done();
+  }
+}
 
 /**
  * Asks the person at the keyboard. It keeps reading between questions, so that a `y` typed before a request appeared
  * is thrown away and cannot answer it.
  */
 export class Keyboard {
-  readonly #lines: Interface = createInterface({ input: process.stdin, output: process.stderr, historySize: 0 });
+  readonly #echo = new Echo();
+  readonly #lines: Interface = createInterface({
+    input: process.stdin,
+    output: this.#echo,
+    terminal: true,
+    historySize: 0,
+  });
   readonly #closed = new AbortController();
 
   constructor(onInterrupt: () => void) {
@@ -21,14 +42,24 @@ export class Keyboard {
   }
 
   /** Resolves to nothing when the input has ended, or `signal` takes the question back. */
-  async ask(prompt: string, signal?: AbortSignal): Promise<string | undefined> {
+  async ask(prompt: string, signal?: AbortSignal, onListening?: () => void): Promise<string | undefined> {
     const stop = AbortSignal.any(signal ? [signal, this.closed] : [this.closed]);
     // Two turns of the loop pass a poll, which reads what was typed while nobody was listening.
     for (let turn = 0; turn < 2; turn++) await new Promise(setImmediate);
     if (stop.aborted) return undefined;
     this.#lines.setPrompt("");
     for (const name of ["e", "u"]) this.#lines.write(null, { ctrl: true, name });
+    onListening?.();
     return this.#lines.question(prompt, { signal: stop }).catch(() => undefined);
+  }
+
+  /** As `ask`, without showing what is typed. */
+  async askUnseen(prompt: string, signal?: AbortSignal): Promise<string | undefined> {
+    this.#echo.isOff = true;
+    const answer = await this.ask("", signal, () => process.stderr.write(prompt));
+    this.#echo.isOff = false;
+    process.stderr.write("\n");
+    return answer;
   }
 
   async confirms(prompt: string, signal?: AbortSignal): Promise<boolean> {
@@ -46,24 +77,36 @@ const CHOICES = [
   { key: "a", label: "[a]lways", scope: "always" },
 ] as const;
 
+/** Resolves to whether one was given. It is never taken back, or the rest of it would show, and answer the next question. */
+export async function typeSecret(keyboard: Keyboard, id: string): Promise<boolean> {
+  const value = await keyboard.askUnseen("Secret (not shown; Ctrl+C leaves): ");
+  if (value !== undefined) await aboutRequest({ op: "secret", id, value });
+  return value !== undefined;
+}
+
 /** Shows a request and sends the answer. Resolves to what was decided, or to nothing if it was left open. */
 export async function decide(
   keyboard: Keyboard,
   view: ApprovalView,
   signal?: AbortSignal,
-): Promise<"approved" | "denied" | undefined> {
+): Promise<"approved" | "answered" | "denied" | undefined> {
   const { id } = view;
   const choices = CHOICES.filter(({ scope }) => view.scopes.includes(scope));
-  const prompt = `Approve? ${choices.map(({ label }) => label).join(" / ")} / [n]o / [s]kip: `;
+  const offer = view.secret ? "Type the secret? [y]es" : `Approve? ${choices.map(({ label }) => label).join(" / ")}`;
+  const prompt = `${offer} / [n]o / [s]kip: `;
   showApproval(view, process.stderr);
   for (;;) {
-    const word = (await keyboard.ask(prompt, signal))?.trim().toLowerCase();
+    // Some will type the password right here.
+    const line = await (view.secret ? keyboard.askUnseen(prompt, signal) : keyboard.ask(prompt, signal));
+    const word = line?.trim().toLowerCase();
     if (word === undefined || word === "s" || word === "skip") return undefined;
     if (word === "n" || word === "no") {
       const note = (await keyboard.ask("Note for the agent (optional): ", signal))?.trim() || undefined;
       await aboutRequest({ op: "answer", id, decision: "deny", note });
       return "denied";
     }
+    if (view.secret && (word === "y" || word === "yes"))
+      return (await typeSecret(keyboard, id)) ? "answered" : undefined;
     const scope = choices.find(({ key, scope }) => [key, scope === "once" ? "yes" : scope].includes(word))?.scope;
     if (!scope) continue;
     if (scope !== "once" && !(await keyboard.confirms(`${describeGrant(view, scope)} Grant it?`, signal))) continue;

@@ -9,6 +9,8 @@ import { EXIT_BAD_USAGE } from "./exit.js";
 import { flagsOf, withPolicyOptions } from "./options.js";
 import { policyCommand } from "./policy-command.js";
 import { runCommand } from "./run-command.js";
+import { secretCommand } from "./secret-command.js";
+import { terminalCommands } from "./terminal-commands.js";
 import { welcome } from "./welcome.js";
 
 /** Commander exits with 1 on bad usage, which here means a failed check. */
@@ -35,7 +37,15 @@ export function program(): Command {
       const [unknown] = command.args;
       return unknown === undefined ? welcome(flagsOf(command)) : command.error(`error: unknown command '${unknown}'`);
     });
-  const commands = [runCommand(), ...approvalCommands(), policyCommand(), auditCommand(), ...daemonCommands()];
+  const commands = [
+    runCommand(),
+    ...approvalCommands(),
+    secretCommand(),
+    ...terminalCommands(),
+    policyCommand(),
+    auditCommand(),
+    ...daemonCommands(),
+  ];
   for (const command of [...commands, consoleCommand(), doctorCommand()]) root.addCommand(command);
   return exitAsDocumented(root);
 }

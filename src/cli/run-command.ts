@@ -6,7 +6,7 @@ import type { Result } from "../gateway/result.js";
 import { helloOf } from "./client-flags.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { aboutRequest } from "./human-link.js";
-import { decide, Keyboard } from "./keyboard.js";
+import { decide, Keyboard, typeSecret } from "./keyboard.js";
 import { commandOf, flagsOf, withPolicyOptions } from "./options.js";
 import { print, showApproval } from "./output.js";
 import { ToolCaller } from "./tool-caller.js";
@@ -24,14 +24,17 @@ const say = (text: string): void => void process.stderr.write(`${visible(text)}\
 /** Resolves to whether it was answered here. */
 async function putToHuman(id: string): Promise<boolean> {
   const view = await aboutRequest({ op: "view", id });
-  const nothing = view.kind === "exec" ? "That program did not start" : "Nothing ran";
+  const nothing =
+    view.kind === "exec" ? "That program did not start" : view.secret ? "Nothing was typed" : "Nothing ran";
   if (!process.stdin.isTTY) {
     showApproval(view, process.stderr);
     say(`${nothing}: this needs a human's approval, and there is no keyboard here to give it.`);
     return false;
   }
   const keyboard: Keyboard = new Keyboard(() => keyboard.close());
-  if (await decide(keyboard, view).finally(() => keyboard.close())) return true;
+  if (view.secret) showApproval(view, process.stderr);
+  if (await (view.secret ? typeSecret(keyboard, id) : decide(keyboard, view)).finally(() => keyboard.close()))
+    return true;
   say(`${nothing}.`);
   return false;
 }
@@ -44,6 +47,12 @@ async function settle(caller: ToolCaller, id: string): Promise<Result | undefine
     throw error;
   });
   return isOver ? caller.call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms }) : undefined;
+}
+
+/** Nothing unless the program waits for a password, which would otherwise show as it is typed. */
+async function askedForSecret(caller: ToolCaller): Promise<Result | undefined> {
+  const result = await caller.call("terminal_secret", { wait_ms: 0 });
+  return result.status === "needs_approval" ? result : undefined;
 }
 
 async function follow(caller: ToolCaller, first: Result): Promise<number> {
@@ -69,6 +78,11 @@ async function follow(caller: ToolCaller, first: Result): Promise<number> {
       result = await settle(caller, approval_id ?? "");
     } else if (status === "running") result = await caller.call("terminal_read", STEP);
     else {
+      const asked = process.stdin.isTTY ? await askedForSecret(caller) : undefined;
+      if (asked) {
+        result = asked;
+        continue;
+      }
       if (result.prompt) process.stderr.write(visible(result.prompt));
       const reader: Interface = input?.reader ?? createInterface({ input: process.stdin });
       input ??= { reader, lines: reader[Symbol.asyncIterator]() };

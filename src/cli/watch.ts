@@ -5,7 +5,7 @@ import { visible } from "../common/visible.js";
 import { readReply } from "../daemon/protocol.js";
 import { aboutRequest, send, startedDaemon } from "./human-link.js";
 import { decide, Keyboard } from "./keyboard.js";
-import { print, showApproval } from "./output.js";
+import { print, safeJson, showApproval } from "./output.js";
 
 const say = (text: string): void => void process.stderr.write(`${text}\n`);
 
@@ -66,7 +66,8 @@ class Queue extends EventEmitter<{ change: [] }> {
 export async function watchRequests({ json }: { json?: boolean }): Promise<void> {
   const queue = new Queue().setMaxListeners(0);
   const end = await queue.follow();
-  const keyboard = process.stdin.isTTY && !json ? new Keyboard(end) : undefined;
+  const keyboard: Keyboard | undefined =
+    process.stdin.isTTY && !json ? new Keyboard(() => keyboard?.close()) : undefined;
   keyboard?.closed.addEventListener("abort", end);
   say("Waiting for requests. Ctrl+C ends this.");
   try {
@@ -74,7 +75,7 @@ export async function watchRequests({ json }: { json?: boolean }): Promise<void>
       const settled = queue.settled(id);
       try {
         const view = await aboutRequest({ op: "view", id });
-        if (json) print(JSON.stringify(view));
+        if (json) print(safeJson(view));
         else if (!keyboard) showApproval(view, process.stdout);
         else {
           say("\x07");
