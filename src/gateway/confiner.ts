@@ -133,11 +133,15 @@ export class Confiner {
   }
 
   /** Where to look for a program that runs outside the gate: the client's PATH, without what its agent can write. */
-  trustedFolders(client: Client, { confinement }: Setting = this.settingFor(client)): string[] {
+  trustedFolders(client: Client, setting: Setting = this.settingFor(client)): string[] {
     const folders = client.env.PATH?.split(delimiter).filter(isAbsolute) ?? SYSTEM_FOLDERS;
+    return folders.filter((folder) => this.isTrusted(client, setting, folder));
+  }
+
+  isTrusted(client: Client, { confinement }: Setting, folder: string): boolean {
     const isWritable = (path: string): boolean =>
       isWithin(path, client.workspace) || confinement?.zones.accessAt(path) === "write";
-    return folders.filter((folder) => ![resolve(folder), realPathOf(folder) ?? folder].some(isWritable));
+    return ![resolve(folder), realPathOf(folder) ?? folder].some(isWritable);
   }
 
   /** New terminals share the scratch of one that has outlived an earlier daemon. */

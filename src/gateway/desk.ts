@@ -7,10 +7,17 @@ import type { AuditEvent } from "../audit/record.js";
 import { GateError } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
 import { createRedactor } from "../redact/create-redactor.js";
+import type { Client } from "./client.js";
 import type { HumanTerminals } from "./human-terminals.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Secrets } from "./secrets.js";
 import type { Human } from "./viewer.js";
+
+/** A request that waits for an answer, and the client that made it. */
+export interface Waiting {
+  readonly approval: Approval;
+  readonly asker: Client;
+}
 
 /** What only a human may do. No tool reaches it, except with the answer to a dialog that the gateway put up. */
 export class Desk {
@@ -33,6 +40,13 @@ export class Desk {
 
   views(): Promise<ApprovalView[]> {
     return Promise.all(this.queue.pending().map((approval) => this.#viewOf(approval)));
+  }
+
+  waiting(): Waiting[] {
+    return this.queue.pending().flatMap((approval) => {
+      const asker = this.pipeline.askerOf(approval);
+      return asker ? [{ approval, asker }] : [];
+    });
   }
 
   /** The variables of the client that made a request, which say where its user's desktop is. */
