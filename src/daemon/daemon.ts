@@ -16,6 +16,7 @@ import { startAuditUpkeep } from "./audit-upkeep.js";
 import { startForwarding } from "./forwarding.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
+import { startNotices } from "./notices.js";
 import type { Status } from "./protocol.js";
 import { daemonSettings } from "./settings.js";
 import { listen, type SocketName, socketFile } from "./sockets.js";
@@ -75,6 +76,8 @@ export class Daemon {
     const { locations, settings, logger } = this;
     this.#forwarder = startForwarding(locations, settings, logger);
     startAuditUpkeep({ locations, audit: this.#audit, settings, logger, signal: this.#stopping.signal });
+    const linkTo = (request: string): string | undefined => this.console.linkTo({ request });
+    startNotices({ gateway: this.gateway, settings, logger, linkTo, signal: this.#stopping.signal });
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.stop(signal));
     process.on("uncaughtException", (error) => {
       this.logger.fatal({ err: error }, "the daemon failed");

@@ -36,6 +36,8 @@ test("a webhook is told of a request in a form for Slack and for ntfy, redacted"
   expect(body).toMatchObject({ mrkdwn: false, unfurl_links: false });
   expect(body.text).toMatch(new RegExp(`rm -rf src.*REDACTED.*\\nRequest ${approval_id}`));
   expect(body.text).not.toContain(TOKEN);
+  expect(headers["x-click"]).toMatch(new RegExp(`^http://127.0.0.1:\\d+/[#/a-z]*${approval_id}$`));
+  expect(body.text).toContain(headers["x-click"]);
 });
 
 test("a burst of requests goes into few messages, which count them all", async () => {
