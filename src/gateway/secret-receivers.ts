@@ -1,4 +1,4 @@
-import { accessSync, constants, readlinkSync } from "node:fs";
+import { accessSync, constants, readFileSync, readlinkSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { SecretAsked } from "../approval/held-action.js";
 import { directoryOf, ifVisible } from "../common/processes.js";
@@ -20,6 +20,12 @@ function agentCanWrite(path: string, { setting }: HeldTerminal): boolean {
   return ifVisible(() => accessSync(path, constants.W_OK) ?? true) ?? false;
 }
 
+/** The files that a process runs code from. LD_PRELOAD and its kin put the agent's own into any program. */
+function librariesOf(pid: number): string[] {
+  const maps = ifVisible(() => readFileSync(`/proc/${pid}/maps`, "utf8")) ?? "";
+  return [...maps.matchAll(/^\S+ ..x. [^/\n]*(\/.*)$/gm)].map(([, path = ""]) => path);
+}
+
 function warningAbout(
   pid: number,
   argv: readonly string[],
@@ -29,7 +35,9 @@ function warningAbout(
   const name = basename(file ?? argv[0] ?? "");
   if (isShellCode([name]) || isShellCode(argv)) return `${name} is a shell, which can show or keep what it reads.`;
   if (!file) return `${name} cannot be looked at, so its name may be untrue.`;
-  if (agentCanWrite(file, held) || file.endsWith(" (deleted)")) return `The agent can write ${file}.`;
+  const isAgents = (path: string): boolean => agentCanWrite(path, held) || path.endsWith(" (deleted)");
+  const written = [file, ...librariesOf(pid)].find(isAgents);
+  if (written) return `The agent can write ${written}${written === file ? "" : `, which ${name} has loaded`}.`;
   if (tablesFor(name.replace(/[\d.]+$/, "")).interpreter.length === 0) return undefined;
   const script =
     argv[1] !== undefined && !argv[1].startsWith("-") ? resolve(directoryOf(pid) ?? "/", argv[1]) : undefined;

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
 import { writeFiles } from "../support/scratch.js";
+import { lacksSandbox } from "../support/setups.js";
 import { SOURCES } from "../support/site.js";
 import { askedAt, eventually, humanSite, killDaemon, placesHolding, SECRET } from "./support.js";
 
@@ -44,7 +45,9 @@ test.skipIf(lacks("ssh"))("ssh-keygen gets the passphrase at both of its prompts
   const place = humanSite();
   const agent = await place.connect();
   const first = await askedAt(agent, "ssh-keygen -q -t ed25519 -f made");
-  expect((await supply(place, first)).stderr).not.toContain("Warning");
+  const { stderr } = await supply(place, first);
+  // Without a sandbox, root's agent can write any program.
+  if (!lacksSandbox()) expect(stderr).not.toContain("Warning");
   await agent.confirm(first);
   const second = await agent.call("terminal_secret", { wait_ms: 0 });
   expect(second.approval_id).not.toBe(first.approval_id);
@@ -55,6 +58,17 @@ test.skipIf(lacks("ssh"))("ssh-keygen gets the passphrase at both of its prompts
   );
   expect(placesHolding(SECRET, place.root)).toEqual([]);
 });
+
+test.skipIf(lacks("ssh") || lacksSandbox())(
+  "the human is warned of a library of the agent's in a system program",
+  async () => {
+    const place = humanSite({ files: { "empty.c": "int nothing(void) { return 0; }\n" } });
+    execFileSync("cc", ["-shared", "-o", "mine.so", "empty.c"], { cwd: place.workspace });
+    await askedAt(await place.connect(), "LD_PRELOAD=./mine.so ssh-keygen -q -t ed25519 -f made");
+    const [{ secret }] = await place.json("approvals");
+    expect(secret.warnings).toEqual([expect.stringContaining("mine.so, which ssh-keygen has loaded")]);
+  },
+);
 
 const PRINTING_BACK = [
   'echo "$pw"',
