@@ -1,10 +1,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { delimiter, dirname, join } from "node:path";
+import { delimiter } from "node:path";
 import { childStdio } from "../common/children.js";
 import type { Client } from "../gateway/client.js";
 import type { Confiner } from "../gateway/confiner.js";
-import { realPathOf } from "../sandbox/disk.js";
-import { isUsable } from "../terminal/backends/installed.js";
 
 /** By a program's name, the arguments with which it shows a text as it is. The first that is installed is used. */
 export type DesktopPrograms = Readonly<Record<string, (text: string) => string[]>>;
@@ -36,11 +34,8 @@ export function showOnDesktop(
   if (!hasDesktop(client)) return undefined;
   const setting = confiner.settingFor(client);
   const folders = confiner.trustedFolders(client, setting);
-  // A link in a safe folder can lead to an unsafe one.
-  const isSafe = (file: string): boolean =>
-    isUsable(file, "isFile") && confiner.isTrusted(client, setting, dirname(realPathOf(file) ?? file));
   for (const [name, argumentsFor] of Object.entries(programs)) {
-    const file = folders.map((folder) => join(folder, name)).find(isSafe);
+    const file = confiner.trustedProgram(client, name, setting);
     if (!file) continue;
     const variables = Object.entries(client.env).filter(([variable]) => DESKTOP_VARIABLE.test(variable));
     // The locale says how it reads its arguments and prints a password, and many clients pass none on.

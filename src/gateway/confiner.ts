@@ -1,4 +1,4 @@
-import { delimiter, isAbsolute, resolve } from "node:path";
+import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import type { Placement } from "../approval/placement.js";
 import { GateError } from "../common/errors.js";
 import { matcherOf } from "../policy/environment.js";
@@ -10,6 +10,7 @@ import { compileConfinement } from "../sandbox/compile.js";
 import type { Confinement } from "../sandbox/confinement.js";
 import { realPathOf, statsOf } from "../sandbox/disk.js";
 import { ScratchFolders } from "../sandbox/scratch.js";
+import { isUsable } from "../terminal/backends/installed.js";
 import type { Client } from "./client.js";
 import { enforcementOf } from "./enforcement.js";
 import { factsFor } from "./facts.js";
@@ -135,10 +136,17 @@ export class Confiner {
   /** Where to look for a program that runs outside the gate: the client's PATH, without what its agent can write. */
   trustedFolders(client: Client, setting: Setting = this.settingFor(client)): string[] {
     const folders = client.env.PATH?.split(delimiter).filter(isAbsolute) ?? SYSTEM_FOLDERS;
-    return folders.filter((folder) => this.isTrusted(client, setting, folder));
+    return folders.filter((folder) => this.#isTrusted(client, setting, folder));
   }
 
-  isTrusted(client: Client, { confinement }: Setting, folder: string): boolean {
+  /** The program of that name in those folders, unless it is a link that leads out of them to where the agent writes. */
+  trustedProgram(client: Client, name: string, setting: Setting): string | undefined {
+    return this.trustedFolders(client, setting)
+      .map((folder) => join(folder, name))
+      .find((file) => isUsable(file, "isFile") && this.#isTrusted(client, setting, dirname(realPathOf(file) ?? file)));
+  }
+
+  #isTrusted(client: Client, { confinement }: Setting, folder: string): boolean {
     const isWritable = (path: string): boolean =>
       isWithin(path, client.workspace) || confinement?.zones.accessAt(path) === "write";
     return ![resolve(folder), realPathOf(folder) ?? folder].some(isWritable);
