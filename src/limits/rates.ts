@@ -1,6 +1,7 @@
 import { RateLimiterMemory } from "rate-limiter-flexible";
 import { GateError } from "../common/errors.js";
 import type { Settings } from "../policy/policy.js";
+import { namesOfTool } from "../policy/tool-names.js";
 
 export interface Excess {
   readonly error: GateError;
@@ -14,10 +15,12 @@ export class Rates {
 
   /** Counts a call. The tool's limit comes first, so that calls it refuses leave the others their share. */
   async count(principal: string, tool: string, limits: Settings["limits"]): Promise<Excess | undefined> {
-    const toolLimit = limits.tools[tool];
-    const overTool =
-      toolLimit === undefined ? undefined : await this.#count(principal, `limits.tools.${tool}`, toolLimit);
-    return overTool ?? this.#count(principal, "limits.calls_per_minute", limits.calls_per_minute);
+    for (const name of namesOfTool(tool)) {
+      const limit = limits.tools[name];
+      const excess = limit === undefined ? undefined : await this.#count(principal, `limits.tools.${name}`, limit);
+      if (excess) return excess;
+    }
+    return this.#count(principal, "limits.calls_per_minute", limits.calls_per_minute);
   }
 
   async #count(principal: string, setting: string, limit: number): Promise<Excess | undefined> {

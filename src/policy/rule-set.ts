@@ -2,6 +2,7 @@ import { alternativesOf, isPlainGlob } from "../shell/word-glob.js";
 import { fileUnder, NameIndex } from "./judging/name-index.js";
 import type { Level } from "./policy.js";
 import { CONDITION_KEYS, listOf, type RuleDefinition } from "./rule-schema.js";
+import { namesOfTool } from "./tool-names.js";
 
 export interface SourcedRule {
   readonly definition: RuleDefinition;
@@ -67,7 +68,7 @@ export function compileRules(rules: readonly SourcedRule[], level: Level): RuleS
   return {
     all,
     onInput: all.filter((rule) => rule.definition.input !== undefined),
-    onCall: (tool) => calls.get(tool),
+    onCall: (tool) => [...new Set(namesOfTool(tool).flatMap((name) => calls.get(name)))],
     onProgram: (program) => programs.get(program),
   };
 }

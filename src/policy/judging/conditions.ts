@@ -3,6 +3,7 @@ import { isUnknown } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
 import type { Remote } from "../request.js";
 import { type Conditions, listOf, type PathCondition, type RuleDefinition } from "../rule-schema.js";
+import { namesOfTool } from "../tool-names.js";
 import { flagTest, subcommandTest, testWord } from "./argument-tests.js";
 import { PathGlob } from "./path-glob.js";
 import type { Layout, PathUse, Places } from "./places.js";
@@ -153,7 +154,7 @@ const testsOf = once((conditions: Conditions): Test[] => {
   const { tool, principal, unconfined, downloaded, remote, host, device, via } = conditions;
   const tests: Test[] = [];
   if (program) tests.push(programTest(listOf(program)));
-  if (tool) tests.push(wordsTest(listOf(tool), ({ caller }) => [caller.tool]));
+  if (tool) tests.push(wordsTest(listOf(tool), ({ caller }) => namesOfTool(caller.tool)));
   if (principal) tests.push(wordsTest(listOf(principal), ({ caller }) => [caller.principal]));
   if (unconfined !== undefined) tests.push(({ caller }) => truthOf(caller.unconfined === unconfined));
   if (downloaded !== undefined) tests.push(({ step }) => truthOf(step.downloaded === downloaded));
