@@ -10,12 +10,17 @@ import type { Desk } from "./desk.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import { heldResult, type Result, refusedResult, sentences } from "./result.js";
-import { DEFAULT_WAIT_MS } from "./waits.js";
+import type { Tokens } from "./tokens.js";
+import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
 export interface ConfirmArguments {
   readonly approval_id: string;
   readonly justification?: string;
   readonly wait_ms?: number;
+  /** How to wait and read once it is approved, in place of what is left of `wait_ms`. */
+  readonly afterwards?: WaitArguments;
+  /** An approval then runs nothing, and gives a token for the call that will. */
+  readonly for_token?: boolean;
 }
 
 export interface Question {
@@ -60,6 +65,7 @@ export class Confirming {
     private readonly queue: ApprovalQueue,
     private readonly pipeline: Pipeline,
     private readonly desk: Desk,
+    private readonly tokens: Tokens,
   ) {}
 
   async confirm(call: Call, args: ConfirmArguments, dialog: Dialog | undefined): Promise<Result> {
@@ -76,9 +82,10 @@ export class Confirming {
     }
     client.refresh();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
+    const wait = args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal };
     const follow = this.pipeline.followOf(approval);
     if (follow && approval.state !== "pending" && approval.answer) {
-      const result = await follow(client, { waitMs, signal });
+      const result = await follow(client, wait);
       if (approval.state !== "denied" || result.status === "needs_approval") return result;
       const refused = refusedResult(approval);
       const goesOn =
@@ -90,7 +97,7 @@ export class Confirming {
       return heldResult(approval, client.mask);
     if (approval.state === "denied") return refusedResult(approval);
     if (approval.state !== "approved") throw closedError(approval);
-    return this.pipeline.resume(client, approval, { waitMs, signal });
+    return args.for_token ? this.tokens.issueFor(approval) : this.pipeline.resume(client, approval, wait);
   }
 
   async #waitForHuman(call: Call, approval: Approval, args: ConfirmArguments, dialog?: Dialog): Promise<void> {

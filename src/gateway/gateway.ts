@@ -15,11 +15,14 @@ import { Client } from "./client.js";
 import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
 import { Desk } from "./desk.js";
+import { type Details, detailsOf } from "./details.js";
 import { ownFoldersOf } from "./facts.js";
 import { Handing } from "./handing.js";
 import { isKept } from "./held-terminal.js";
 import { HumanTerminals } from "./human-terminals.js";
+import { keepHolding } from "./kept-terminal.js";
 import type { OpenArguments } from "./open-arguments.js";
+import { planOpen } from "./opening.js";
 import { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import { errorResult, type Result, sentences } from "./result.js";
@@ -27,8 +30,10 @@ import type { RunArguments } from "./running.js";
 import { type SecretArguments, Secrets } from "./secrets.js";
 import { Starter } from "./starter.js";
 import { type CloseArguments, STOPPING_SIGNALS, Stopping } from "./stopping.js";
+import { type TaskArguments, Tasks } from "./tasks.js";
 import { type CheckArguments, type ListArguments, type ReadArguments, TerminalTools } from "./terminal-tools.js";
 import { Terminals } from "./terminals.js";
+import { Tokens } from "./tokens.js";
 import { type SendArguments, typedBy } from "./typing.js";
 import type { WaitArguments } from "./waits.js";
 
@@ -50,6 +55,10 @@ export class Gateway {
   readonly #typedSecrets = new TypedSecrets();
   readonly #secrets: Secrets;
   readonly #handing: Handing;
+  readonly #tokens: Tokens;
+  readonly #tasks: Tasks;
+  /** A call of several steps is counted once. */
+  readonly #counted = new WeakSet<Call>();
   #isClosing = false;
 
   constructor(
@@ -69,9 +78,11 @@ export class Gateway {
     this.#handing = new Handing(this.terminals, this.#pipeline);
     const humans = new HumanTerminals(this.terminals, this.#pipeline);
     this.desk = new Desk(this.#queue, grants, this.#pipeline, audit, this.#secrets, humans);
-    this.#tools = new TerminalTools(this.terminals, this.#pipeline);
+    this.#tokens = new Tokens(this.#pipeline);
+    this.#tasks = new Tasks(this.terminals, this.#pipeline);
+    this.#tools = new TerminalTools(this.terminals, this.#pipeline, this.#tokens);
     this.#stopping = new Stopping(this.terminals, audit);
-    this.#confirming = new Confirming(this.#queue, this.#pipeline, this.desk);
+    this.#confirming = new Confirming(this.#queue, this.#pipeline, this.desk, this.#tokens);
     const forget = ({ id }: { id: string }): void => {
       this.#queue.withdraw(({ action }) => action.terminal?.id === id);
       grants.endFor(id);
@@ -121,6 +132,39 @@ export class Gateway {
     return this.#limited(call, () => this.#tools.open(call, args));
   }
 
+  runTask(call: Call, args: TaskArguments): Promise<Result> {
+    return this.#limited(call, () => this.#tasks.run(call, args));
+  }
+
+  /** Asks ahead of the call with which `openTool` would open a terminal. The result has `rules`, and `token` once approved. */
+  askToOpen(call: Call, args: OpenArguments, openTool: string): Promise<Result> {
+    const planner = planOpen({ ...call, tool: openTool }, args, this.terminals);
+    return this.#limited(call, () => this.#tokens.ask(call, planner, args.justification));
+  }
+
+  inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
+    return this.#limited(call, () => this.#tools.inspect(call, args));
+  }
+
+  /** For a toolset to find the terminal of a call, and to word its result. It is no call, and reaches no output. */
+  details({ client }: Call, terminal: string): Details {
+    const offered = this.terminals.offeredTo(client.principal).find(({ id }) => id === terminal);
+    return detailsOf(offered ?? this.terminals.find(client, terminal), client.mask);
+  }
+
+  /** As `details`, oldest first. */
+  detailsOfAll({ client }: Call): Details[] {
+    const own = this.terminals.of(client.principal).sort((one, other) => one.createdAt - other.createdAt);
+    return own.map((held) => detailsOf(held, client.mask));
+  }
+
+  /** Part of a call that has passed. A label gives no right. */
+  relabel({ client }: Call, terminal: string, label: string): void {
+    const held = this.terminals.find(client, terminal);
+    held.traits.label = label;
+    keepHolding(held);
+  }
+
   send(call: Call, args: SendArguments): Promise<Result> {
     if (!isInterrupt(args)) return this.#limited(call, () => this.#tools.send(call, args));
     return this.#answered(call, () =>
@@ -136,7 +180,7 @@ export class Gateway {
     return this.#limited(call, () => this.#tools.resize(call, args));
   }
 
-  signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals; wait_ms?: number }): Promise<Result> {
+  signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals } & WaitArguments): Promise<Result> {
     if (!STOPPING_SIGNALS.includes(args.signal)) return this.#limited(call, () => this.#tools.signal(call, args));
     return this.#answered(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#stopping.signal(call, held, args.signal, args)),
@@ -199,9 +243,11 @@ export class Gateway {
   #limited(call: Call, work: () => Promise<Result>): Promise<Result> {
     const { client, tool } = call;
     return this.#answered(call, async () => {
-      const excess = await this.#rates.count(client.principal, tool, client.policy.settings.limits);
+      const { limits } = client.policy.settings;
+      const excess = this.#counted.has(call) ? undefined : await this.#rates.count(client.principal, tool, limits);
       if (excess?.first) throw excess.error;
       if (excess) return errorResult(excess.error);
+      this.#counted.add(call);
       if (!this.#isClosing) return work();
       throw new GateError("unavailable", { what: "Nothing ran.", why: "The daemon is stopping.", next: "Call again." });
     });

@@ -11,6 +11,7 @@ import type { LoginQuestions } from "./login-questions.js";
 import type { OpenArguments } from "./open-arguments.js";
 import type { PendingInput } from "./pending-input.js";
 import type { ProgramGate } from "./program-gate.js";
+import type { Traits, Usage } from "./traits.js";
 
 /** For those who watch. `output` only lends its bytes. */
 export type TerminalEvents = EventEmitter<{ output: [Uint8Array]; change: []; notice: [string]; agentInput: [] }>;
@@ -40,6 +41,8 @@ export interface HeldTerminal {
   readonly programs: ProgramGate | undefined;
   readonly recording: Recording | undefined;
   readonly createdAt: number;
+  readonly traits: Traits;
+  readonly usage: Usage;
   /** The connected clients that have used it. It closes shortly after the last one leaves. */
   readonly clients: Set<Client>;
   /** Set while a command runs with other rights, and takes what is typed. */

@@ -8,6 +8,7 @@ import type { Client } from "./client.js";
 import type { Setting } from "./confiner.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import { holderSchema } from "./holder.js";
+import { traitsSchema } from "./traits.js";
 
 const KEPT_FORMAT = 1;
 
@@ -29,11 +30,17 @@ export const aboutSchema = z.object({
   terms: whole<Terms>(),
   setting: whole<StoredSetting>(),
   command: z.string().optional(),
+  traits: traitsSchema.optional(),
   basis: z.object({ call: z.string(), tool: z.string() }),
 });
 
 /** The part that changes. */
-export const holdingSchema = z.object({ owner, holder: holderSchema, secrets: z.array(z.string()) });
+export const holdingSchema = z.object({
+  owner,
+  holder: holderSchema,
+  secrets: z.array(z.string()),
+  label: z.string().optional(),
+});
 
 export type About = z.infer<typeof aboutSchema>;
 export type Owner = z.infer<typeof owner>;
@@ -43,7 +50,7 @@ const ownerOf = ({ principal, inputs }: Client): Owner => ({ principal, inputs }
 export function aboutOf(
   client: Client,
   { isGated, confinement, placement }: Setting,
-  rest: Pick<About, "id" | "name" | "project" | "createdAt" | "command" | "basis">,
+  rest: Pick<About, "id" | "name" | "project" | "createdAt" | "command" | "basis" | "traits">,
 ): About {
   const { hash, level, settings, paths } = client.policy;
   const setting = {
@@ -59,8 +66,8 @@ export const settingIn = ({ setting: { confinement, ...rest } }: About): Setting
   confinement: confinement && { ...confinement, zones: new Zones(confinement.zones) },
 });
 
-export function keepHolding({ terminal, owner: client, holder, secrets }: HeldTerminal): void {
-  terminal.pane?.keep("holder", { owner: ownerOf(client), holder: holder.state, secrets });
+export function keepHolding({ terminal, owner: client, holder, secrets, traits }: HeldTerminal): void {
+  terminal.pane?.keep("holder", { owner: ownerOf(client), holder: holder.state, secrets, label: traits.label });
 }
 
 /** It is masked everywhere from now on, and by a later daemon that takes the terminal up. */

@@ -7,6 +7,8 @@ import { type SerialSettings, serialDeviceAt } from "../terminal/backends/serial
 import { NO_SHELL } from "../terminal/open-far.js";
 import type { Client } from "./client.js";
 import type { Call } from "./plan.js";
+import type { Traits } from "./traits.js";
+import type { WaitArguments } from "./waits.js";
 
 export interface SshLogin {
   readonly host?: string;
@@ -15,7 +17,7 @@ export interface SshLogin {
   readonly key_path?: string;
 }
 
-export interface OpenArguments extends SshLogin {
+export interface OpenArguments extends SshLogin, Omit<Traits, "command" | "cwd" | "baud"> {
   readonly kind?: "local" | "ssh" | "serial";
   readonly command?: string;
   readonly shell?: string;
@@ -38,6 +40,14 @@ export interface OpenArguments extends SshLogin {
   readonly framing?: string;
   readonly line_ending?: SerialSettings["lineEnding"];
   readonly flow_control?: SerialSettings["flowControl"];
+  /** A read whose output comes with the result. */
+  readonly shows?: WaitArguments;
+  /** What it shows is appended to this file. */
+  readonly log_file?: string;
+  /** The agent's words, for the human who may be asked. */
+  readonly justification?: string;
+  /** Names an approval that was given ahead. */
+  readonly token?: string;
 }
 
 type Kind = NonNullable<OpenArguments["kind"]>;
@@ -80,7 +90,7 @@ function assertFitting(args: OpenArguments): void {
   }
 }
 
-const expanded = (path: string, { workspace, home }: Client): string =>
+export const expanded = (path: string, { workspace, home }: Client): string =>
   resolve(
     workspace,
     path.replace(/^~(?=\/|$)/, () => home),

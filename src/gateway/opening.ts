@@ -2,8 +2,9 @@ import type { OpenRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import { cannotElevate, type Widening } from "./confiner.js";
 import { cannotConfine } from "./enforcement.js";
-import { type OpenArguments, openRequest } from "./open-arguments.js";
+import { expanded, type OpenArguments, openRequest } from "./open-arguments.js";
 import { openedResult } from "./opened.js";
+import { logPathOf, logRequestOf, OutputLog, writablePlaceOf } from "./output-log.js";
 import type { Call, Planner } from "./plan.js";
 import type { Result } from "./result.js";
 import type { Terminals } from "./terminals.js";
@@ -11,7 +12,9 @@ import { DEFAULT_WAIT_MS, waitOf } from "./waits.js";
 
 export function planOpen(call: Call, args: OpenArguments, terminals: Terminals): Planner<OpenRequest> {
   const { client } = call;
-  const { command: _command, wait_ms: _waitMs, ...details } = args;
+  const { command, wait_ms: _waitMs, justification, token: _token, shows, ...rest } = args;
+  // The human may be asked about the file alone, and must still see what writes to it.
+  const details = args.log_file === undefined ? rest : { ...rest, command };
   const { confiner, knownRemotes } = terminals;
   let unconfined = false;
 
@@ -30,14 +33,19 @@ export function planOpen(call: Call, args: OpenArguments, terminals: Terminals):
     const request = { ...asked, ...(unconfined && { unconfined }) };
     const { remote } = request;
     let widening: Widening | undefined;
+    const logPath = args.log_file && logPathOf(expanded(args.log_file, client));
+    const logPlace = (): string | undefined =>
+      logPath && writablePlaceOf(logPath, confiner.settingFor(client).confinement?.zones);
     return {
       // Its shell text acts in the directory asked for.
       cwd: request.cwd,
-      requests: [request],
+      requests: logPath ? [request, logRequestOf(call, logPath)] : [request],
+      justification,
       details: Object.keys(details).length > 0 ? details : undefined,
       wait: waitOf(call, args, DEFAULT_WAIT_MS.open),
       isAnswered: remote && ((match) => knownRemotes.covers(client, remote, match)),
       prepare(rules) {
+        logPlace();
         unconfined = wideningOf(asked, rules)?.placement.kind === "unconfined";
         return unconfined ? Promise.resolve() : undefined;
       },
@@ -51,7 +59,13 @@ export function planOpen(call: Call, args: OpenArguments, terminals: Terminals):
       },
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
         if (remote) knownRemotes.note(client, remote, basis);
-        const held = await terminals.open(client, verdict, { args, basis, widening });
+        const logFile = logPlace();
+        const log = logFile ? new OutputLog(logFile, client) : undefined;
+        const held = await terminals.open(client, verdict, { args, basis, widening, log }).catch((error) => {
+          log?.close();
+          throw error;
+        });
+        if (log) void held.terminal.ended.then(() => log.close());
         const { id, terminal } = held;
         if (terminal.command === undefined || terminal.isShell) recordOutcome({ status: "done", terminal: id });
         else {
@@ -59,7 +73,10 @@ export function planOpen(call: Call, args: OpenArguments, terminals: Terminals):
             ({ exitCode, isLost }) => isLost || recordOutcome({ status: "exited", terminal: id, exit_code: exitCode }),
           );
         }
-        const result = await openedResult(client, held, wait);
+        const opened = await openedResult(client, held, wait);
+        const shown =
+          shows && (await terminal.read({ view: "screen" }, waitOf({ ...call, signal: wait.signal }, shows, 0)));
+        const result = { ...opened, output: shown?.output ?? opened.output, log_file: logFile };
         return remote ? result : { ...result, cwd: terminal.isShell ? result.cwd : request.cwd };
       },
     };

@@ -20,7 +20,7 @@ import { deniedResult, heldResult, type Result } from "./result.js";
 
 type Judged<R extends Request> = Allowed<R> | (Stopped & { readonly request: R });
 
-export type Waiting = Pick<Wait, "waitMs" | "signal">;
+export type Waiting = Wait;
 
 /** A held program goes on or ends with the human's answer. This gives the caller what its terminal then shows. */
 export type Follow = (caller: Client, waiting: Waiting) => Promise<Result>;
@@ -32,11 +32,22 @@ interface Hold {
   readonly follow?: Follow;
 }
 
+/** A plan with its verdict and, where that asks, what a human would be asked. */
+export interface Weighed<R extends Request> {
+  readonly plan: Plan<R>;
+  readonly verdict: Judged<R>;
+  readonly action?: HeldAction;
+}
+
 const asking = (rules: readonly Match[]): Match[] => rules.filter((match) => match.decision === "ask");
+
+const isOpen = (approval: Approval | undefined): boolean =>
+  approval?.state === "pending" || approval?.state === "approved";
 
 /** Judge, hold for a human, record, act, record the outcome: the one way to a terminal. */
 export class Pipeline {
   readonly #holds = new WeakMap<Approval, Hold>();
+  readonly #heldCalls = new Set<Approval>();
 
   constructor(
     private readonly own: readonly string[],
@@ -53,28 +64,67 @@ export class Pipeline {
   async submit<R extends Request>(client: Client, planner: Planner<R>, isPrepared = false): Promise<Result> {
     const plan = planner();
     const verdict = this.#judgeAll(client, plan);
-    if (verdict.decision === "allow") return this.#act(client, plan, verdict, plan.wait);
+    if (verdict.decision === "allow")
+      return this.#act(client, plan, verdict, plan.wait, plan.approvedAhead?.(undefined));
     if (verdict.decision === "deny") return this.deny(client, plan, verdict);
 
     const preparing = isPrepared ? undefined : plan.prepare?.(asking(verdict.rules));
     if (preparing) return preparing.then(() => this.submit(client, planner, true));
 
     const action = this.#heldAction(client, plan, verdict);
+    if (plan.approvedAhead) {
+      const released = this.#release(client, plan, action);
+      return this.#act(client, plan, released, plan.wait, { ...plan.approvedAhead(action), action });
+    }
     const grant = this.grants.covering(action);
-    const open = this.queue.matching(action);
     if (grant) {
+      const open = this.queue.matching(action);
       // The approval that made the grant must not be left over to run the command a second time.
       if (open) this.queue.use(open);
       return this.#act(client, plan, this.#release(client, plan, action), plan.wait, { grant, action });
     }
+    return this.hold(client, planner, { plan, verdict, action });
+  }
+
+  /** Judges as `submit` would, and does nothing. */
+  async weigh<R extends Request>(client: Client, planner: Planner<R>, isPrepared = false): Promise<Weighed<R>> {
+    const plan = planner();
+    const verdict = this.#judgeAll(client, plan);
+    if (verdict.decision !== "ask") return { plan, verdict };
+    const preparing = isPrepared ? undefined : plan.prepare?.(asking(verdict.rules));
+    if (preparing) return preparing.then(() => this.weigh(client, planner, true));
+    return { plan, verdict, action: this.#heldAction(client, plan, verdict) };
+  }
+
+  /** Puts a call in the human's queue, unless it is there already. */
+  hold<R extends Request>(
+    client: Client,
+    planner: Planner<R>,
+    { plan, verdict, action }: { plan: Plan<R>; verdict: Stopped & { readonly request: R }; action: HeldAction },
+  ): Result {
     if (client.policy.settings.approval.unattended) {
       return this.deny(client, plan, verdict, "It needs a human, and the policy says that none is there to ask.");
     }
+    const open = this.queue.matching(action);
     const approval = open ?? this.queue.draft(action, client.policy.settings);
+    if (approval.state === "pending") approval.justification = plan.justification ?? approval.justification;
     this.record(client, plan, { ...verdict, approval, enforcement: action.placement.enforcement });
     this.#holds.set(approval, { client, planner });
+    for (const earlier of this.#heldCalls) if (!isOpen(earlier)) this.#heldCalls.delete(earlier);
+    this.#heldCalls.add(approval);
     if (!open) this.queue.add(approval);
     return heldResult(approval, client.mask);
+  }
+
+  /** An open request for the same action, whatever its call's other arguments. */
+  openRequestLike(action: HeldAction): Approval | undefined {
+    const isSame = (other: Approval): boolean =>
+      other.binding === bindingDigest({ ...action, details: other.action.details });
+    return [...this.#heldCalls].find((other) => isOpen(other) && isSame(other));
+  }
+
+  isOpen(approvalId: string): boolean {
+    return isOpen(this.queue.find(approvalId));
   }
 
   /** Runs an approved action, once, if everything that the approval is bound to still holds. */

@@ -1,3 +1,6 @@
+import type { Approval } from "../approval/approval.js";
+import type { Grant } from "../approval/grants.js";
+import type { HeldAction } from "../approval/held-action.js";
 import type { Placement } from "../approval/placement.js";
 import type { Request } from "../policy/request.js";
 import type { Allowed, Match } from "../policy/verdict.js";
@@ -44,6 +47,10 @@ export interface Plan<R extends Request> {
   readonly password?: boolean;
   /** An `ask` that a human has answered before, and that is not asked again. */
   isAnswered?(match: Match): boolean;
+  /** The agent's words, for the human who may be asked. */
+  readonly justification?: string;
+  /** Stands in for asking, or throws. It is given no action where nothing asks any more. */
+  approvedAhead?(action: HeldAction | undefined): { readonly approval?: Approval; readonly grant?: Grant };
   readonly wait: Wait;
   /** Before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
   prepare?(rules: readonly Match[]): Promise<void> | undefined;

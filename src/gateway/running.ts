@@ -14,9 +14,10 @@ import { withoutPassing } from "./prepared.js";
 import type { Result } from "./result.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
+import { assertTakesInput } from "./traits.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
-export interface RunArguments extends Pick<WaitArguments, "wait_ms" | "max_bytes"> {
+export interface RunArguments extends Pick<WaitArguments, "wait_ms" | "max_bytes" | "literal"> {
   readonly command: string;
   readonly terminal?: string;
   readonly unconfined?: boolean;
@@ -62,6 +63,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
 
   return () => {
     terminals.takeKeyboard(client, held);
+    assertTakesInput(held);
     terminal.assertReady();
     const { cwd, startingVariables } = terminal;
     const request: RunRequest = {

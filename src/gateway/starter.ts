@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
 import { Recording, recordingEvent } from "../audit/recording.js";
 import type { Locations } from "../common/locations.js";
+import { shortened } from "../common/wording.js";
 import type { OpenRequest, Remote } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
 import { plainName } from "../terminal/backends/tmux-pane.js";
@@ -18,18 +19,21 @@ import { farSessionOf } from "./far-sessions.js";
 import { FileClock } from "./file-clock.js";
 import { type HeldTerminal, isKept, type TerminalEvents } from "./held-terminal.js";
 import { Holder } from "./holder.js";
-import { type About, aboutOf, settingIn } from "./kept-terminal.js";
+import { type About, aboutOf, holdingSchema, settingIn } from "./kept-terminal.js";
 import { LoginQuestions } from "./login-questions.js";
 import { keyFileOf, type OpenArguments, serialSettingsOf } from "./open-arguments.js";
+import type { OutputLog } from "./output-log.js";
 import { PendingInput } from "./pending-input.js";
 import type { Follow, Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
 import { ProgramGate } from "./program-gate.js";
+import { limitRunTime, type Traits, traitsSchema } from "./traits.js";
 
 export interface Wish {
   readonly args?: OpenArguments;
   readonly basis: Basis;
   readonly widening?: Widening;
+  readonly log?: OutputLog;
 }
 
 /** All that a terminal is made from, whether it is new or was there already. */
@@ -43,7 +47,14 @@ interface Makings extends Pick<HeldTerminal, "id" | "name" | "project" | "policy
   readonly remote?: Remote;
   readonly login?: LoginQuestions;
   readonly reopen?: OpenArguments;
+  readonly traits: Traits;
+  readonly log?: OutputLog;
 }
+
+/** It is only shown, and is stored twice with a tmux terminal. */
+const MAX_SHOWN_CHARS = 2000;
+
+const startedWith = ({ command, shell }: OpenRequest): string => shortened(command ?? shell, MAX_SHOWN_CHARS);
 
 /** Puts a terminal together with its gate, its recording and its backend. */
 export class Starter {
@@ -67,7 +78,7 @@ export class Starter {
   async start(
     client: Client,
     verdict: Allowed<OpenRequest>,
-    { args = {}, basis, widening }: Wish,
+    { args = {}, basis, widening, log }: Wish,
     { id, follow, before }: { id: string; follow: Follow; before?: HeldTerminal },
   ): Promise<HeldTerminal> {
     const { request } = verdict;
@@ -76,7 +87,8 @@ export class Starter {
     const defaults = before?.terminal ?? policy.settings.terminal;
     const { name = id, project = before?.project, cols = defaults.cols, rows = defaults.rows } = args;
     const setting = remote ? { isGated: false } : (widening ?? this.confiner.settingFor(client));
-    const common = { id, name, project, command, basis, createdAt: before?.createdAt ?? Date.now() };
+    const traits = before?.traits ?? traitsSchema.parse({ ...args, command: startedWith(request), cwd: request.cwd });
+    const common = { id, name, project, command, basis, traits, createdAt: before?.createdAt ?? Date.now() };
     const env = { ...client.keptEnv, ...widening?.env };
     let options: Partial<TerminalOptions> = { env, separateStreams: args.separate_streams ?? false };
     let far: Pick<Makings, "login" | "reopen"> = {};
@@ -86,10 +98,20 @@ export class Starter {
       const session = before?.terminal.pane?.session ?? farSessionOf(principal, name);
       const ssh = { ...this.#sshOf(client, remote, args, { name, session }), askHuman: login.ask };
       options = { ssh, alreadyRead: before?.terminal.lastRead };
-      const { host, user, port, key_path } = args;
+      const { host, user, port, key_path, log_file } = args;
       far = {
         login,
-        reopen: ssh.persistent && { kind: "ssh", host, user, port, key_path, name, persistent: true, rejoin: true },
+        reopen: ssh.persistent && {
+          kind: "ssh",
+          host,
+          user,
+          port,
+          key_path,
+          log_file,
+          name,
+          persistent: true,
+          rejoin: true,
+        },
       };
     } else if (args.backend === "tmux") {
       this.tmux.locate(this.confiner.trustedFolders(client, setting));
@@ -107,6 +129,7 @@ export class Starter {
       size: { cols, rows },
       follow,
       remote,
+      log,
     };
     return this.#make(makings, supervised, (given) => openTerminal(verdict, { ...given, ...options }));
   }
@@ -125,7 +148,19 @@ export class Starter {
     const basis = { ...about.basis, approved: [], isGrant: false };
     // With no command, what runs there would pass for the shell's start-up files.
     const command = about.command ?? "(a command from before the terminal was joined again)";
-    const makings = { ...about, ...rest, project: about.project, policy: about.terms, setting, size, basis, command };
+    const label = holdingSchema.safeParse(survivor.pane.holder).data?.label ?? about.traits?.label;
+    const traits = { ...about.traits, label };
+    const makings = {
+      ...about,
+      ...rest,
+      traits,
+      project: about.project,
+      policy: about.terms,
+      setting,
+      size,
+      basis,
+      command,
+    };
     return this.#make(makings, true, (options) => survivor.join({ ...options, alreadyRead }));
   }
 
@@ -191,12 +226,14 @@ export class Starter {
       env: {},
       ...size,
       separateStreams: false,
+      bufferBytes: makings.traits.buffer_bytes,
       folder: this.locations.run,
       redactor: opener.redactor,
       supervision: isSupervised ? { gate: programs?.gateFor(), confinement } : undefined,
       stopWaiting: onHold.signal,
       onOutput(bytes) {
         recording?.output(bytes);
+        makings.log?.write(bytes);
         events.emit("output", bytes);
       },
       onVisitor: this.#visitorLog(id, () => (held ?? owner).principal, recording),
@@ -226,12 +263,15 @@ export class Starter {
       owner,
       holder: new Holder(),
       secrets: [],
+      traits: makings.traits,
+      usage: { typedBytes: 0 },
       enforcement: enforcementOf(isGated, !!confinement),
       clients: new Set(owner.hasLeft ? [] : [owner]),
       lastUsedAt: Date.now(),
       pendingInput: PendingInput.NONE,
       typing: Promise.resolve(),
     };
+    limitRunTime(held);
     return held;
   }
 

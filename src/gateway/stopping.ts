@@ -7,6 +7,7 @@ import { decisionEvent } from "./records.js";
 import type { Result } from "./result.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
+import { assertTakesInput } from "./traits.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
 export interface CloseArguments {
@@ -27,6 +28,8 @@ export class Stopping {
   async interrupt(call: Call, held: HeldTerminal, args: WaitArguments): Promise<Result> {
     const wait = waitOf(call, args, DEFAULT_WAIT_MS.send);
     held.holder.assertNotHumans(held.name);
+    assertTakesInput(held);
+    held.usage.typedBytes++;
     this.#record(call, held, { keys: ["ctrl+c"] });
     held.pendingInput = PendingInput.NONE;
     return resultOf(held, wait, "acts", (until) => held.terminal.interrupt(until));
@@ -35,6 +38,7 @@ export class Stopping {
   async signal(call: Call, held: HeldTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
     held.holder.assertNotHumans(held.name);
     this.#record(call, held, { signal });
+    held.usage.signal = signal;
     return resultOf(held, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>
       held.terminal.signal(signal, until),
     );

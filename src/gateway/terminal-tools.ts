@@ -1,6 +1,7 @@
 import { GateError } from "../common/errors.js";
 import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
+import { activityOf } from "../terminal/activity.js";
 import type { ReadQuery, Wait } from "../terminal/terminal.js";
 import { cannotConfine } from "./enforcement.js";
 import { type FarListArguments, planFarList } from "./far-listing.js";
@@ -15,6 +16,7 @@ import { type Result, sentences } from "./result.js";
 import { planRun, type RunArguments } from "./running.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
+import type { Tokens } from "./tokens.js";
 import { planTool } from "./tool-plan.js";
 import { planSend, type SendArguments } from "./typing.js";
 import type { WaitArguments } from "./waits.js";
@@ -46,6 +48,7 @@ export class TerminalTools {
   constructor(
     private readonly terminals: Terminals,
     private readonly pipeline: Pipeline,
+    private readonly tokens: Tokens,
   ) {
     this.#ownShells = new OwnShells(terminals, pipeline);
   }
@@ -104,7 +107,14 @@ export class TerminalTools {
   }
 
   async open(call: Call, args: OpenArguments): Promise<Result> {
-    if (call.client.layers.canOpen) return this.pipeline.submit(call.client, planOpen(call, args, this.terminals));
+    if (call.client.layers.canOpen) {
+      const planner = planOpen(call, args, this.terminals);
+      const { token } = args;
+      return this.pipeline.submit(
+        call.client,
+        token === undefined ? planner : this.tokens.redeeming(call, token, planner),
+      );
+    }
     const request = openRequest(call, args);
     return this.#judgeOnly(call, request, request.cwd);
   }
@@ -130,6 +140,17 @@ export class TerminalTools {
     );
   }
 
+  /** Says what it is doing, and reads nothing. */
+  inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
+    return this.#onTerminal(call, args, async (held, wait) => {
+      const { terminal } = held;
+      const result = await resultOf(held, wait, "reads", (until) => terminal.read({ view: "tail", lines: 1 }, until));
+      const activity = await activityOf(terminal, result.prompt);
+      const line = activity === "running" || activity === "unknown" ? undefined : (result.prompt ?? result.output);
+      return { ...result, output: undefined, dropped_bytes: undefined, hint: undefined, activity, prompt: line };
+    });
+  }
+
   resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
     return this.#onTerminal(call, args, (held) => {
       const { terminal, recording, events } = this.terminals.takeKeyboard(call.client, held);
@@ -141,7 +162,7 @@ export class TerminalTools {
     });
   }
 
-  signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals; wait_ms?: number }): Promise<Result> {
+  signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals } & WaitArguments): Promise<Result> {
     return this.#onTerminal(call, args, (held, wait) =>
       resultOf(this.terminals.takeKeyboard(call.client, held), wait, "acts", (until) =>
         held.terminal.signal(args.signal, until),

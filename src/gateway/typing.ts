@@ -9,6 +9,7 @@ import type { Call, Planner } from "./plan.js";
 import type { Result } from "./result.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
+import { assertTakesInput } from "./traits.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
 export interface SendArguments extends WaitArguments {
@@ -48,6 +49,7 @@ export function planSend(
   const { terminal, remote } = held;
   return () => {
     terminals.takeKeyboard(client, held);
+    assertTakesInput(held);
     const typed = typedBy(args, terminal.applicationCursor);
     assertTypable(typed, held);
     const moment = { reader: terminal.reader(), promptCount: terminal.promptCount };
@@ -79,6 +81,7 @@ export function planSend(
           if (error instanceof GateError) held.pendingInput = before;
           throw error;
         });
+        held.usage.typedBytes += Buffer.byteLength(typed);
         recordOutcome({ status: result.status, exit_code: result.exit_code });
         return result;
       },

@@ -1,5 +1,5 @@
 import { compilePatterns } from "../terminal/patterns.js";
-import type { Wait } from "../terminal/terminal.js";
+import type { Literal, Wait } from "../terminal/terminal.js";
 import type { Call } from "./plan.js";
 
 export interface WaitArguments {
@@ -7,6 +7,7 @@ export interface WaitArguments {
   readonly wait_for?: readonly string[];
   readonly quiet_ms?: number;
   readonly max_bytes?: number;
+  readonly literal?: Literal;
 }
 
 /** Clients give up on a call after 60 s, so no default comes near that. */
@@ -16,5 +17,13 @@ export function waitOf({ signal }: Call, args: WaitArguments, defaultMs: number)
   const waitFor = args.wait_for?.length ? compilePatterns(args.wait_for) : undefined;
   const awaitsEvent = waitFor !== undefined || args.quiet_ms !== undefined;
   const waitMs = args.wait_ms ?? (awaitsEvent ? DEFAULT_WAIT_MS.event : defaultMs);
-  return { waitMs, signal, waitFor, quietMs: args.quiet_ms, maxBytes: args.max_bytes };
+  return { waitMs, signal, waitFor, quietMs: args.quiet_ms, maxBytes: args.max_bytes, literal: args.literal };
+}
+
+export function isPattern(source: string): boolean {
+  try {
+    return compilePatterns([source]).sources.length > 0;
+  } catch {
+    return false;
+  }
 }

@@ -7,6 +7,7 @@ import type { Pane } from "./channel.js";
 import { type Command, SLOW_MS } from "./driven-shell.js";
 import { HumanSide } from "./human-side.js";
 import type { Launch } from "./launch.js";
+import { LiteralReads } from "./literal-reads.js";
 import { asksForPassword } from "./password-prompt.js";
 import { Reporter } from "./reporter.js";
 import type { Runner } from "./runner.js";
@@ -32,6 +33,7 @@ export class LiveTerminal implements Terminal {
   private readonly parts: Wiring;
   private readonly reporter: Reporter;
   private readonly views: Views;
+  private readonly literalReads: LiteralReads;
   private closed: Promise<Ending> | undefined;
 
   constructor(
@@ -43,7 +45,8 @@ export class LiveTerminal implements Terminal {
   ) {
     this.parts = new Wiring((size, listener) => runner.connect(size, listener), launch, options);
     this.views = new Views(this.parts.output, options.redactor, options.separateStreams);
-    this.reporter = new Reporter(this.parts, this.views, options.redactor);
+    this.literalReads = new LiteralReads(this.parts, this.views, options);
+    this.reporter = new Reporter(this.parts, this.views, this.literalReads, options.redactor);
     this.human = new HumanSide(this.parts, this.views, options.redactor);
     this.parts.notice = notice;
   }
@@ -102,6 +105,15 @@ export class LiveTerminal implements Terminal {
 
   get command(): string | undefined {
     return this.parts.ending ? undefined : (this.launch.command ?? this.parts.shell?.command?.text);
+  }
+
+  get lastCommand(): string | undefined {
+    const { shell, typedCommand } = this.parts;
+    return this.launch.command ?? (shell?.command ?? shell?.last)?.text ?? typedCommand;
+  }
+
+  get streams(): Terminal["streams"] {
+    return this.literalReads.streams;
   }
 
   get promptCount(): number {
@@ -279,7 +291,7 @@ export class LiveTerminal implements Terminal {
   }
 
   async read(query: ReadQuery, wait: Wait): Promise<Outcome> {
-    this.views.check(query);
+    this.views.check({ ...query, ...wait.literal });
     const last = this.parts.shell?.last;
     // With no command's end to tell of, patterns and quiet are about what background jobs print.
     const background = this.reporter.done && (!last || last.reported) && (wait.waitFor || wait.quietMs !== undefined);

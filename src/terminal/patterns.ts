@@ -39,12 +39,12 @@ export function compilePatterns(sources: readonly string[]): Patterns {
   if (expressions.reduce((size, expression) => size + expression.programSize(), 0) > MAX_PROGRAM_SIZE) {
     throw invalid("Its patterns are too large to match quickly.", "Use + or * in place of long counted repeats.");
   }
-  return {
-    sources,
-    firstMatch(text: string): string | undefined {
-      const matchers = expressions.filter((expression) => expression.test(text)).map((one) => one.matcher(text));
-      const found = matchers.filter((matcher) => matcher.find());
-      return found.sort((one, other) => one.start() - other.start())[0]?.group() ?? undefined;
-    },
+  const find: Patterns["find"] = (text) => {
+    const found = expressions.flatMap((expression, index) => {
+      const matcher = expression.test(text) ? expression.matcher(text) : undefined;
+      return matcher?.find() ? [{ index, start: matcher.start(), text: matcher.group() ?? "" }] : [];
+    });
+    return found.sort((one, other) => one.start - other.start)[0];
   };
+  return { sources, find, firstMatch: (text) => find(text)?.text };
 }

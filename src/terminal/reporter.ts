@@ -1,5 +1,6 @@
 import type { Redactor } from "../redact/redactor.js";
 import type { Command } from "./driven-shell.js";
+import type { LiteralReads, Waited } from "./literal-reads.js";
 import { PatternSearch, shortMatch } from "./pattern-search.js";
 import type { Outcome, Patterns, ReadQuery, Wait } from "./terminal.js";
 import { hints, type Views } from "./views.js";
@@ -14,6 +15,7 @@ export class Reporter {
   constructor(
     private readonly parts: Wiring,
     private readonly views: Views,
+    private readonly literalReads: LiteralReads,
     private readonly redactor: Redactor,
   ) {}
 
@@ -36,12 +38,10 @@ export class Reporter {
 
   /** Waits until `over`, or as `wait` says, and reports the state that the terminal is then in. */
   async settle(query: ReadQuery, wait: Wait, over?: () => boolean, command?: Command): Promise<Outcome> {
-    const { waits, watch, shell, typist } = this.parts;
-    const matched = await waits.until(wait, {
-      over: () => this.parts.ending !== undefined || (over ? over() : this.done && !this.accounting),
-      definite: () => (watch.waiting && this.parts.mayWaitForInput) || (this.done && !this.accounting),
-      search: wait.waitFor?.sources.length ? this.searcher(query, wait.waitFor, command) : undefined,
-    });
+    const { watch, shell, typist } = this.parts;
+    const { literal } = wait;
+    const waited = await this.until(query, wait, over, command);
+    const { matched, pattern_index, timed_out } = waited;
     // What was printed ahead of the event that ended the wait belongs to this result.
     if (wait.signal.aborted) {
       this.parts.channel.drain();
@@ -65,21 +65,34 @@ export class Reporter {
     );
     this.parts.notice = undefined;
     const drawsPrompt = shell?.phase === "ending" && !ending && matched === undefined;
-    const view = await this.views.build(query, {
-      status,
-      maxBytes: wait.maxBytes,
-      from: command?.from,
-      to: command?.to ?? (drawsPrompt ? shell.preamble.undecidedFrom : undefined),
-    });
+    const to = command?.to ?? (drawsPrompt ? shell.preamble.undecidedFrom : undefined);
+    const view = await (literal
+      ? this.literalReads.build(literal, wait, waited)
+      : this.views.build(query, { status, maxBytes: wait.maxBytes, from: command?.from, to }));
     const outcome: Outcome = {
       status,
       ...view,
       exit_code: ending?.exitCode ?? last?.exitCode,
       cwd: cwd && this.redactor.mask(cwd),
       matched,
+      pattern_index,
+      timed_out,
       hint: hints(hint, view.hint),
     };
     return Object.fromEntries(Object.entries(outcome).filter(([, value]) => value !== undefined)) as unknown as Outcome;
+  }
+
+  private async until(query: ReadQuery, wait: Wait, over?: () => boolean, command?: Command): Promise<Waited> {
+    const { waits, watch, shell } = this.parts;
+    const isAsking = (): boolean => watch.waiting && this.parts.mayWaitForInput;
+    if (wait.literal)
+      return this.literalReads.wait(wait.literal, wait, () => isAsking() || (this.done && shell?.phase === "prompt"));
+    const matched = await waits.until(wait, {
+      over: () => this.parts.ending !== undefined || (over ? over() : this.done && !this.accounting),
+      definite: () => isAsking() || (this.done && !this.accounting),
+      search: wait.waitFor?.sources.length ? this.searcher(query, wait.waitFor, command) : undefined,
+    });
+    return { matched };
   }
 
   private searcher(query: ReadQuery, patterns: Patterns, command?: Command): () => Promise<string | undefined> {

@@ -20,6 +20,8 @@ export interface TerminalOptions {
   readonly cols: number;
   readonly rows: number;
   readonly separateStreams: boolean;
+  /** How much of each stream literal reads can go back over, where that is less than is kept. */
+  readonly bufferBytes?: number;
   /** A private folder, in which the terminal makes one of its own and removes it again. */
   readonly folder: string;
   readonly redactor: Redactor;
@@ -51,12 +53,34 @@ export interface Wait {
   readonly waitFor?: Patterns;
   readonly quietMs?: number;
   readonly maxBytes?: number;
+  readonly literal?: Literal;
+}
+
+/** Asks for output as it was shown, with prompts and echo. A wait for patterns goes on past a shell's prompt, and can match it. */
+export interface Literal extends Partial<ReadQuery> {
+  /**
+   * What ends a wait with no patterns, beside the terminal's end. `prompt`: a prompt, or `quietMs` after some output.
+   * `output`: either of those, but only after some output. `quiet`: only `quietMs` after some output.
+   */
+  readonly until: "now" | "prompt" | "output" | "quiet" | "end";
+  /** Leaves the output unread. */
+  readonly peek?: boolean;
+  /** Reads up to the line that matches, and reports it with this many lines around it. With no match, nothing is read. */
+  readonly contextLines?: number;
+}
+
+/** The offsets of one stream. */
+export interface Extent {
+  readonly start: number;
+  readonly end: number;
 }
 
 export interface Patterns {
   readonly sources: readonly string[];
   /** The earliest stretch of `text` that any of them matches. */
   firstMatch(text: string): string | undefined;
+  /** The same, and which of them it is. */
+  find(text: string): { readonly text: string; readonly index: number } | undefined;
 }
 
 export interface ReadQuery {
@@ -80,6 +104,12 @@ export interface Outcome {
   /** With `waiting_input`: the line that the cursor is on. */
   readonly prompt?: string;
   readonly hint?: string;
+  // Only literal reads have these.
+  readonly timed_out?: boolean;
+  readonly has_more?: boolean;
+  readonly pattern_index?: number;
+  readonly match_line?: string;
+  readonly context?: string;
 }
 
 export interface Ending extends Circumstances {
@@ -117,6 +147,10 @@ export interface Terminal {
   readonly state: "ready" | "running" | "exited";
   /** What `run` or the opening request started, while it runs. */
   readonly command: string | undefined;
+  /** The same, also after its end. */
+  readonly lastCommand: string | undefined;
+  /** With `stderr` where the streams are separate. */
+  readonly streams: { readonly stdout: Extent; readonly stderr?: Extent; readonly lastInput: number };
   /** Grows each time that the shell shows a fresh prompt, which leaves no typed text pending. */
   readonly promptCount: number;
   /** Whether the arrow keys are in application mode. */

@@ -37,6 +37,10 @@ export class Transcript {
     return Math.max(0, this.end - RING_BYTES);
   }
 
+  get lastHidden(): Readonly<Span> | undefined {
+    return this.hidden.at(-1);
+  }
+
   append(bytes: Buffer): void {
     const end = this.end + bytes.length;
     if (end > RING_BYTES) this.makeRoom(end - RING_BYTES);

@@ -1,0 +1,100 @@
+import { closeSync, constants, createWriteStream, fstatSync, openSync, realpathSync, type WriteStream } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { StringDecoder } from "node:string_decoder";
+import { GateError, systemCodeOf } from "../common/errors.js";
+import { visible } from "../common/visible.js";
+import type { OpenRequest } from "../policy/request.js";
+import type { Redactor } from "../redact/redactor.js";
+import { realPathOf, statsOf } from "../sandbox/disk.js";
+import type { Zones } from "../sandbox/zones.js";
+import { shellTextOf } from "../shell/shell-text.js";
+import type { Client } from "./client.js";
+import type { Call } from "./plan.js";
+
+const { O_APPEND, O_CREAT, O_DIRECTORY, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY } = constants;
+/** Bounds memory when the disk stalls. */
+const MAX_QUEUED_BYTES = 16 * 1024 * 1024;
+
+const refused = (path: string, why: string): GateError =>
+  new GateError("invalid", {
+    what: "No terminal was opened.",
+    why: `log_file ${visible(path)} ${why}.`,
+    next: "Give a plain file in a folder of the workspace.",
+  });
+
+/** With the links of its folder followed, so that the file which is judged is the one which is written. */
+export const logPathOf = (path: string): string => join(realPathOf(dirname(path)) ?? dirname(path), basename(path));
+
+/** The same write, as a shell here would make it. */
+export const logRequestOf = ({ client, tool }: Call, path: string): OpenRequest => ({
+  kind: "open",
+  tool,
+  command: `>> ${shellTextOf([path])}`,
+  shell: "sh",
+  cwd: client.workspace,
+  env: {},
+});
+
+/** The daemon is in no sandbox, so it must keep to the terminal's by itself. Returns where the machine has the file. */
+export function writablePlaceOf(path: string, zones: Zones | undefined): string {
+  if (zones && !["write", "scratch"].includes(zones.accessAt(path)))
+    throw refused(path, "is where the sandbox lets nothing be written");
+  const place = zones?.onHost(path) ?? path;
+  // Opening refuses it too, but by then a human may have been asked.
+  if (statsOf(place)?.isSymbolicLink()) throw refused(path, "is a link");
+  return place;
+}
+
+function openPlainFile(path: string): number {
+  const folder = openSync(dirname(path), O_RDONLY | O_DIRECTORY);
+  try {
+    // By way of the open folder, so that no link can be put in after the check.
+    const through = process.platform === "linux" ? `/proc/self/fd/${folder}` : dirname(path);
+    if (realpathSync.native(through) !== dirname(path)) throw refused(path, "lies behind a link");
+    const flags = O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
+    const file = openSync(join(through, basename(path)), flags, 0o600);
+    const stats = fstatSync(file);
+    if (stats.isFile() && stats.nlink === 1) return file;
+    closeSync(file);
+    throw refused(path, "is no plain file, or has a second name");
+  } finally {
+    closeSync(folder);
+  }
+}
+
+/** Appends what a terminal shows, redacted, to a file that its agent chose. */
+export class OutputLog {
+  readonly #file: WriteStream;
+  readonly #decoder = new StringDecoder("utf8");
+  readonly #masker: ReturnType<Redactor["stream"]>;
+  #roomBytes: number;
+
+  constructor(path: string, { redactor, policy, logger }: Client) {
+    try {
+      this.#file = createWriteStream(path, { fd: openPlainFile(path) });
+    } catch (error) {
+      const code = systemCodeOf(error);
+      if (error instanceof GateError) throw error;
+      throw refused(path, code === "ELOOP" ? "is a link" : `cannot be opened (${code})`);
+    }
+    this.#file.on("error", (error) => logger.error({ err: error }, "a log_file could not be written"));
+    this.#masker = redactor.stream();
+    this.#roomBytes = policy.settings.audit.recording_max_bytes;
+  }
+
+  write(bytes: Uint8Array): void {
+    if (!this.#file.writable) return;
+    this.#roomBytes -= bytes.length;
+    if (this.#roomBytes < 0) this.#stop("it reached its size limit");
+    else if (this.#file.writableLength > MAX_QUEUED_BYTES) this.#stop("the disk could not keep up");
+    else this.#file.write(this.#masker.write(this.#decoder.write(bytes)));
+  }
+
+  close(): void {
+    if (this.#file.writable) this.#file.end(this.#masker.write(this.#decoder.end()) + this.#masker.end());
+  }
+
+  #stop(why: string): void {
+    this.#file.end(`\r\n[ptygate: the log stops here: ${why}]\r\n`);
+  }
+}
