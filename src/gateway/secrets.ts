@@ -17,12 +17,13 @@ import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { planTool } from "./tool-plan.js";
 import type { Human } from "./viewer.js";
-import { DEFAULT_WAIT_MS } from "./waits.js";
+import { DEFAULT_WAIT_MS, type WaitArguments } from "./waits.js";
 
 export interface SecretArguments {
   readonly terminal?: string;
   readonly prompt?: string;
   readonly wait_ms?: number;
+  readonly literal?: WaitArguments["literal"];
 }
 
 interface Asked {
@@ -58,9 +59,13 @@ export class Secrets {
     readonly typed: TypedSecrets,
   ) {}
 
-  ask(call: Call, held: HeldTerminal, { prompt, wait_ms = DEFAULT_WAIT_MS.human }: SecretArguments): Promise<Result> {
+  ask(
+    call: Call,
+    held: HeldTerminal,
+    { prompt, wait_ms = DEFAULT_WAIT_MS.human, literal }: SecretArguments,
+  ): Promise<Result> {
     const { client } = call;
-    const args = { prompt, wait_ms };
+    const args = { prompt, wait_ms, literal };
     const planner = planTool(call, args, held, async (wait) => {
       if (client.policy.settings.approval.unattended) {
         return deniedResult(ASKING, held.id, "The policy says that no human is there to ask.");
@@ -175,11 +180,11 @@ export class Secrets {
     }
   }
 
-  async #follow(caller: Client, asked: Asked, { signal }: Waiting): Promise<Result> {
+  async #follow(caller: Client, asked: Asked, { signal, literal }: Waiting): Promise<Result> {
     const held = this.terminals.use(caller, asked.held);
     const wasTyped = asked.approval.state === "used";
     asked.isReported = true;
-    const wait = { waitMs: wasTyped ? DEFAULT_WAIT_MS.send : 0, signal };
+    const wait = { waitMs: wasTyped ? DEFAULT_WAIT_MS.send : 0, signal, literal };
     const result = await resultOf(held, wait, "reads", (until) => held.terminal.read({ view: "new" }, until));
     const isAskedAgain = wasTyped && result.status === "waiting_input" && (await held.terminal.human.passwordPrompt());
     const hint = isAskedAgain
