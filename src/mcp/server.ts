@@ -13,16 +13,17 @@ import { shortened } from "../common/wording.js";
 import type { Client } from "../gateway/client.js";
 import type { Dialog } from "../gateway/confirming.js";
 import type { Gateway } from "../gateway/gateway.js";
-import type { Result } from "../gateway/result.js";
 import { pushedDialog, returnedDialog } from "./dialog.js";
-import type { Toolset } from "./tool.js";
+import type { Answer, Toolset } from "./tool.js";
 
 /** Well within any client's timeout, which many restart on each notification. */
 const PROGRESS_EVERY_MS = 1000;
 
-function toolResult(result: Result): CallToolResult {
-  const isError = result.status === "denied" || result.status === "error";
-  return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: result, isError };
+function toolResult({ value, notice, isError }: Answer): CallToolResult {
+  const texts = [typeof value === "string" ? value : JSON.stringify(value), ...(notice ? [notice] : [])];
+  const content = texts.map((text) => ({ type: "text", text }) as const);
+  if (typeof value === "string" || Array.isArray(value)) return { content, isError };
+  return { content, structuredContent: value, isError };
 }
 
 function reportProgress({ mcpReq }: ServerContext): NodeJS.Timeout | undefined {
@@ -57,8 +58,8 @@ function createServer(gateway: Gateway, client: Client, toolset: Toolset, era: "
     const call = { client, tool: tool.name, signal: context.mcpReq.signal };
     const progress = reportProgress(context);
     try {
-      const result = await tool.call({ gateway, call, dialog }, params.arguments ?? {});
-      return question && result.status === "needs_approval" ? question : toolResult(result);
+      const answer = await tool.call({ gateway, call, dialog }, params.arguments ?? {});
+      return question && answer.isHeld ? question : toolResult(answer);
     } finally {
       clearInterval(progress);
     }

@@ -15,10 +15,21 @@ export interface ToolContext {
   dialog(): Dialog | undefined;
 }
 
+export type Arguments = Readonly<Record<string, unknown>>;
+
+export interface Answer {
+  /** Text goes as it is, and anything else as JSON. */
+  readonly value: string | object;
+  readonly isError: boolean;
+  readonly isHeld?: boolean;
+  /** Follows a value that has no field for it. */
+  readonly notice?: string;
+}
+
 export interface Tool {
   readonly name: string;
   listing(): ListedTool;
-  call(context: ToolContext, args: Readonly<Record<string, unknown>>): Promise<Result>;
+  call(context: ToolContext, args: Arguments): Promise<Answer>;
 }
 
 export interface Toolset {
@@ -37,6 +48,7 @@ interface Definition<Schema extends z.ZodObject> {
 function problemOf(issue: z.core.$ZodIssue, known: string[]): string {
   if (issue.code === "unrecognized_keys") {
     const key = shortened(issue.keys[0] ?? "", 80);
+    if (known.length === 0) return `It has no argument "${key}".`;
     return `It has no argument "${key}"; the nearest is "${closest(key, known)}".`;
   }
   const name = issue.path.join(".");
@@ -45,28 +57,51 @@ function problemOf(issue: z.core.$ZodIssue, known: string[]): string {
   return `${name ? `"${name}": ` : ""}${cause.message}.`;
 }
 
-/** Arguments are checked here, not by the SDK, so that a wrong one gets a result of the same shape as any other. */
+/** Throws what is wrong with them. It is done here, not by the SDK, so that the result has the shape of any other. */
+export function checkedArguments<Schema extends z.ZodObject>(
+  name: string,
+  input: Schema,
+  args: Arguments,
+): z.output<Schema> {
+  // Some models send null for every argument that they leave out.
+  const given = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
+  const parsed = input.safeParse(given, { reportInput: true });
+  if (parsed.success) return parsed.data;
+  const known = Object.keys(input.shape);
+  const why = parsed.error.issues.slice(0, 5).map((issue) => problemOf(issue, known));
+  const next = known.length > 0 ? `Its arguments are: ${known.join(", ")}.` : "Call it with none.";
+  throw new GateError("invalid", { what: `${name} did nothing.`, why: why.join(" "), next });
+}
+
+/** Bounds on size cost the agent's context in every chat, and a call beyond one is told of it. */
+const UNLISTED = ["maxLength", "minLength", "maxItems", "propertyNames"];
+
+export function inputSchemaOf(input: z.ZodObject): ListedTool["inputSchema"] {
+  const override = ({ jsonSchema }: { jsonSchema: Record<string, unknown> }): void => {
+    for (const key of UNLISTED) delete jsonSchema[key];
+    if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+  };
+  const { $schema: _dialect, ...schema } = z.toJSONSchema(input, { io: "input", override });
+  return schema as ListedTool["inputSchema"];
+}
+
 export function defineTool<Schema extends z.ZodObject>(definition: Definition<Schema>): Tool {
   const { name, description, annotations, input, handle } = definition;
-  const known = Object.keys(input.shape);
+  function resultOf(context: ToolContext, args: Arguments): Promise<Result> {
+    try {
+      return handle(context, checkedArguments(name, input, args));
+    } catch (error) {
+      if (error instanceof GateError) return context.gateway.refuse(context.call, error);
+      throw error;
+    }
+  }
   return {
     name,
-    listing() {
-      const { $schema: _dialect, ...inputSchema } = z.toJSONSchema(input, { io: "input" });
-      return { name, description, annotations, inputSchema: inputSchema as ListedTool["inputSchema"] };
-    },
-    call(context, args) {
-      // Some models send null for every argument that they leave out.
-      const given = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
-      const parsed = input.safeParse(given, { reportInput: true });
-      if (parsed.success) return handle(context, parsed.data);
-      const why = parsed.error.issues.slice(0, 5).map((issue) => problemOf(issue, known));
-      const text = {
-        what: `${name} did nothing.`,
-        why: why.join(" "),
-        next: `Its arguments are: ${known.join(", ")}.`,
-      };
-      return context.gateway.refuse(context.call, new GateError("invalid", text));
+    listing: () => ({ name, description, annotations, inputSchema: inputSchemaOf(input) }),
+    async call(context, args) {
+      const value = await resultOf(context, args);
+      const { status } = value;
+      return { value, isError: status === "denied" || status === "error", isHeld: status === "needs_approval" };
     },
   };
 }

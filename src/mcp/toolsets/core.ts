@@ -1,26 +1,15 @@
 import { z } from "zod";
 import { defineTool, type Toolset } from "../tool.js";
+import { command, height, label, MEGABYTE, milliseconds, path, variables, width } from "./arguments.js";
 
-const MEGABYTE = 1024 * 1024;
-const HOUR_MS = 3_600_000;
 const SIGNALS = ["INT", "TERM", "KILL", "HUP", "QUIT", "TSTP", "CONT", "USR1", "USR2"] as const;
 
-/** A NUL ends a string in the kernel and vanishes in a shell, so what ran would not be what was judged. */
-const plainText = z.string().refine((text) => !text.includes("\0"), "It may not contain a NUL character");
-const command = plainText.refine((text) => Buffer.byteLength(text) <= MEGABYTE, "It is above the limit of 1 MB");
-const path = plainText.min(1).max(4096);
-const label = z
-  .string()
-  .min(1)
-  .max(64)
-  .refine((text) => !/\p{C}/u.test(text), "It may not contain control characters");
 const terminal = z.string().max(64).describe("Id or name. Default: your own shell.").optional();
-const cols = z.int().min(2).max(1000).optional();
-const rows = z.int().min(2).max(500).optional();
-const waitMs = z.int().min(0).max(HOUR_MS).optional();
+const cols = width.optional();
+const rows = height.optional();
+const waitMs = milliseconds.optional();
 const maxBytes = z.int().min(64).max(MEGABYTE).describe("Most output to return. Default 8192.").optional();
 const waitFor = z.array(z.string()).max(32).describe("Regexes (RE2); any one in new output ends the wait.").optional();
-const variableName = z.string().refine((name) => /^[A-Za-z_]\w*$/.test(name), "It is not a variable's name");
 const sshLogin = {
   host: z.string().max(320).optional(),
   user: z.string().max(64).optional(),
@@ -55,7 +44,7 @@ const open = defineTool({
     name: label.describe("A name to use in place of its id.").optional(),
     project: label.describe("Groups terminals for listing and closing.").optional(),
     cwd: path.optional(),
-    env: z.record(variableName, plainText.max(100_000)).optional(),
+    env: variables.optional(),
     shell: path.describe("bash, zsh or sh. Over SSH, none for a router's own console.").optional(),
     cols,
     rows,

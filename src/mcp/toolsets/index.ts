@@ -1,8 +1,12 @@
 import { GateError } from "../../common/errors.js";
 import type { Toolset } from "../tool.js";
+import { control } from "./control.js";
 import { core } from "./core.js";
+import { pty } from "./pty.js";
+import { sessions } from "./sessions.js";
+import { tmux } from "./tmux.js";
 
-const TOOLSETS: ReadonlyMap<string, Toolset> = new Map([["core", core]]);
+const TOOLSETS: ReadonlyMap<string, Toolset> = new Map(Object.entries({ core, pty, sessions, control, tmux }));
 
 export function toolsetNamed(name = "core"): Toolset {
   const toolset = TOOLSETS.get(name);

@@ -1,0 +1,28 @@
+// Units, waits and phrases that several adapters need.
+import { GateError } from "../../common/errors.js";
+import { type Result, sentences } from "../../gateway/result.js";
+import type { WaitArguments } from "../../gateway/waits.js";
+
+export const epochSeconds = (time: string): number => Date.parse(time) / 1000;
+
+export const toMs = (seconds: number): number => Math.round(seconds * 1000);
+
+export const asLiteralPattern = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+
+/** Waits for a prompt at most this long, and reads nothing. */
+export const glance = (wait_ms: number): WaitArguments => ({
+  wait_ms,
+  max_bytes: 0,
+  literal: { until: "prompt", peek: true },
+});
+
+/** After an approval: as long as a local terminal's opening waits. */
+export const AFTER_OPENING: WaitArguments = glance(500);
+
+export const withDropped = ({ hint, dropped_bytes }: Result): string | undefined =>
+  sentences(hint, !!dropped_bytes && `${dropped_bytes} bytes of earlier output are left out.`);
+
+export const noNotice = (): undefined => undefined;
+
+export const invalid = (why: string, next: string): GateError =>
+  new GateError("invalid", { what: "Nothing was done.", why, next });
