@@ -28,12 +28,12 @@ export async function inThrowawayHome(measure) {
     await client.connect(new StdioClientTransport({ command: process.execPath, args, cwd: workspace, env }));
     clients.push(client);
     return async (name, input) => {
-      const { structuredContent, isError } = await client.callTool(
+      const { structuredContent, content, isError } = await client.callTool(
         { name, arguments: input },
         { timeout: CALL_TIMEOUT_MS },
       );
-      if (isError) throw new Error(JSON.stringify(structuredContent));
-      return structuredContent;
+      if (isError) throw new Error(content[0].text);
+      return structuredContent ?? content[0].text;
     };
   }
   try {
