@@ -1,15 +1,29 @@
-// npm run bench -- [echo] [flood] [verdicts] [build] [exec] [start] [gigabyte] [churn] [audit] [toolsets] [query] [--corpus FILE]
+// npm run bench -- [echo] [flood] [verdicts] [build] [exec] [start] [gigabyte] [churn] [audit] [toolsets] [console] [query] [--corpus FILE]
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { audit } from "./audit.js";
 import { query } from "./audit-query.js";
 import { echo, flood } from "./commands.js";
+import { webConsole } from "./console.js";
 import { churn, gigabyte } from "./endurance.js";
 import { build, exec, start } from "./layers.js";
 import { toolsets } from "./toolsets.js";
 import { verdicts } from "./verdicts.js";
 
-const PARTS = { echo, flood, verdicts, build, exec, start, gigabyte, churn, audit, query, toolsets };
+const PARTS = {
+  echo,
+  flood,
+  verdicts,
+  build,
+  exec,
+  start,
+  gigabyte,
+  churn,
+  audit,
+  query,
+  toolsets,
+  console: webConsole,
+};
 
 const { values, positionals } = parseArgs({ options: { corpus: { type: "string" } }, allowPositionals: true });
 const unknown = positionals.find((name) => !Object.hasOwn(PARTS, name));

@@ -3,8 +3,8 @@ import { Worker } from "node:worker_threads";
 import type { Verification } from "../audit/verification.js";
 import type { Locations } from "../common/locations.js";
 
-/** A long log takes a core for many seconds, so it is not verified at each visit. */
-const FRESH_MS = 10 * 60_000;
+/** A long log takes a core for many seconds, so a result is reused for this many times as long as it took. */
+const REUSE_FACTOR = 20;
 
 export interface ChainReport {
   readonly checked_at: string;
@@ -15,17 +15,19 @@ export interface ChainReport {
 export class ChainStatus {
   #running: Promise<ChainReport> | undefined;
   #last: ChainReport | undefined;
+  #staleAtMs = 0;
 
   constructor(private readonly locations: Locations) {}
 
   async report(again: boolean): Promise<ChainReport> {
     const last = this.#last;
-    if (last && !again && Date.now() - Date.parse(last.checked_at) < FRESH_MS) return last;
+    if (last && !again && Date.now() < this.#staleAtMs) return last;
     this.#last = undefined;
     this.#running ??= this.#verify().finally(() => {
       this.#running = undefined;
     });
     this.#last = await this.#running;
+    this.#staleAtMs = Date.now() + (Date.now() - Date.parse(this.#last.checked_at)) * REUSE_FACTOR;
     return this.#last;
   }
 

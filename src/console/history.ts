@@ -12,6 +12,8 @@ export interface HistoryRecord {
 
 export interface HistoryEntry extends Omit<Entry, "records"> {
   readonly type: string;
+  /** Something was run or typed, and not only read or listed. */
+  readonly is_command: boolean;
   /** Those that asked or denied. */
   readonly rules: readonly string[];
   /** What became of its last request. */
@@ -26,6 +28,9 @@ export interface HistoryPage {
   readonly reached?: string;
   readonly unreadable: number;
 }
+
+/** Little, so that a search shows its first finds at once. The page reads on by itself. */
+const PAGE_BYTES = 2 * 1024 * 1024;
 
 const STOPPING: readonly unknown[] = ["ask", "deny"] satisfies Decision[];
 
@@ -42,6 +47,7 @@ function shown({ records, ...entry }: Entry): HistoryEntry {
     ...entry,
     subject: entry.subject ?? (typed && textAt(typed, "submitted")?.slice(0, 200)),
     type: records[0]?.type ?? "",
+    is_command: records.some(({ command, input }) => command !== undefined || input !== undefined),
     rules: [...new Set(records.filter(({ decision }) => STOPPING.includes(decision)).flatMap(ruleIdsOf))],
     answer: answerIn(records),
     exit_code: typeof exitCode === "number" ? exitCode : undefined,
@@ -55,6 +61,6 @@ function shown({ records, ...entry }: Entry): HistoryEntry {
 }
 
 export async function historyPage(log: string, query: Query, signal: AbortSignal): Promise<HistoryPage> {
-  const page = await queryLog(log, query, { signal });
+  const page = await queryLog(log, query, { signal, maxBytes: PAGE_BYTES });
   return { ...page, entries: page.entries.map(shown) };
 }

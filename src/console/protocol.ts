@@ -85,7 +85,6 @@ export type WatchEvent = { readonly watch: number } & (
   | { readonly event: "screen"; readonly drawing: string; readonly cols: number; readonly rows: number }
   | { readonly event: "listing"; readonly listing: HumanListing }
   | { readonly event: "notice"; readonly text: string }
-  | { readonly event: "ended" }
 );
 
 export type RequestEvent =

@@ -14,6 +14,8 @@ import type { SignIn, SignIns } from "./sign-ins.js";
 /** Room for a long command to explain. The page sends a paste in pieces. */
 const MAX_MESSAGE_BYTES = 256 * 1024;
 
+const CLOSE_GOING_AWAY = 1001;
+
 const PAGES = /^\/(?:(?:requests|terminals|replay)\/[\w-]+|requests|terminals|history|policy)?$/;
 
 const HEADERS = {
@@ -46,7 +48,8 @@ const text = (body: string): Asset => ({ type: "text/plain", body: `${body}\n` }
 /** HTTP gives only the page's own files. All else travels on a WebSocket whose two ends have proven themselves. */
 export class Site {
   readonly #assets = new Assets();
-  readonly #sockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES });
+  // Browsers send no pings, and answers to a stranger's would pile up unread.
+  readonly #sockets = new WebSocketServer({ noServer: true, autoPong: false, maxPayload: MAX_MESSAGE_BYTES });
   readonly #pages = new Map<WebSocket, SignIn>();
   readonly #shared: Shared;
 
@@ -106,8 +109,9 @@ export class Site {
     });
   }
 
-  dropPages(): void {
-    for (const socket of this.#sockets.clients) socket.terminate();
+  /** Pages that are not signed out wait for the next daemon. */
+  dropPages(areSignedOut: boolean): void {
+    for (const socket of this.#sockets.clients) socket.close(areSignedOut ? CLOSE_SIGNED_OUT : CLOSE_GOING_AWAY);
   }
 
   #signOut(signIn: SignIn): void {

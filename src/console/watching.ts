@@ -26,7 +26,7 @@ export class Watching {
       },
       change: (listing) => send({ watch, event: "listing", listing }),
       notice: (text) => send({ watch, event: "notice", text }),
-      ended: () => send({ watch, event: "ended" }),
+      ended: () => send({ watch, event: "listing", listing: this.viewer.listing }),
     });
     send({ watch, event: "listing", listing: this.viewer.listing });
   }

@@ -82,9 +82,10 @@ export class WebConsole extends EventEmitter<{ use: [] }> {
     return `${origin}/?at=${Date.now().toString(36)}#code=${code}`;
   }
 
-  close(): void {
+  close(signsOut = false): void {
     this.#address = undefined;
-    this.#site?.dropPages();
+    if (signsOut) this.#signIns.endAll();
+    this.#site?.dropPages(signsOut);
     this.#server?.close().closeAllConnections();
   }
 
@@ -97,8 +98,7 @@ export class WebConsole extends EventEmitter<{ use: [] }> {
 
   async #listen(isReset: boolean): Promise<void> {
     // No token may be good while another program can hold the port.
-    if (this.#server || isReset) this.#signIns.endAll();
-    this.close();
+    this.close(this.#server !== undefined || isReset);
     this.#setting = this.host.settings().console.listen;
     const wanted = addressIn(this.#setting);
     const last = wanted.port === 0 && !isReset ? this.#signIns.address?.port : undefined;

@@ -22,7 +22,7 @@ export async function freshBrowser(options = {}) {
     await context.close();
     expect(faults).toEqual([]);
   });
-  return context;
+  return Object.assign(context, { faults });
 }
 
 export const signInUrl = async ({ cli }, ...flags) => (await cli(["console", "--print", ...flags])).stdout.trim();

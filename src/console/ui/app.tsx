@@ -57,7 +57,7 @@ function Account({ isLive }: { isLive: boolean }): JSX.Element {
     <div class="account">
       <p class={isLive ? "link good" : "link bad"}>
         {isLive ? "Connected" : "Disconnected"}
-        <span class="user">
+        <span class="user" hidden={!isLive}>
           {" as "}
           <Text of={daemon.welcome?.user ?? ""} />
         </span>

@@ -32,7 +32,7 @@ export function HistoryRow({ entry }: { entry: HistoryEntry }): JSX.Element {
         </span>
         <span class="subject">
           <span class={subject ? "code" : "muted"}>
-            <Text of={subject?.trimEnd() ?? records[0]?.summary ?? ""} />
+            <Text of={subject?.trimEnd() ?? records[0]?.summary.replace(`  ${principal}`, "") ?? ""} />
           </span>
           {notes.length > 0 && (
             <small>

@@ -34,21 +34,21 @@ export const DecisionTag = ({ decision }: { decision: keyof typeof DECISION_TONE
   <Tag tone={DECISION_TONES[decision]}>{decision}</Tag>
 );
 
-const SPELLED = /(<(?:LF|CR|TAB|ESC|U\+[0-9A-F]+|\d+ spaces)>)/;
+const SPELLED = /((?:<(?:LF|CR|TAB|ESC|U\+[0-9A-F]+|\d+ spaces)>){1,100})/;
+/** Past this many, elements would stall the page. The characters are still spelled out. */
+const MAX_PARTS = 2000;
+
+function highlighted(text: string): JSX.Element {
+  const parts = text.split(SPELLED, MAX_PARTS);
+  if (parts.length === MAX_PARTS) parts.push(text.slice(parts.join("").length));
+  return <>{parts.map((part, at) => (at % 2 === 1 ? <span class="spelled">{part}</span> : part))}</>;
+}
 
 /** Someone else's text, with what cannot be seen spelled out. */
-export const Text = ({ of }: { of: string }): JSX.Element => (
-  <>
-    {shown(of)
-      .split(SPELLED)
-      .map((part, at) => (at % 2 === 1 ? <span class="spelled">{part}</span> : part))}
-  </>
-);
+export const Text = ({ of }: { of: string }): JSX.Element => highlighted(shown(of));
 
 /** The same, keeping its line breaks. */
-export const Lines = ({ of }: { of: string }): JSX.Element => (
-  <>{of.split("\n").map((line, at) => [at > 0 && "\n", <Text of={line} />])}</>
-);
+export const Lines = ({ of }: { of: string }): JSX.Element => highlighted(of.split("\n").map(shown).join("\n"));
 
 export const PageHead = ({
   title,

@@ -66,7 +66,7 @@ async function framesOf(file: string, signal: AbortSignal): Promise<Frame[]> {
 
 function marksOf(entry: HistoryEntry): Mark[] {
   const { subject: text, time, answer } = entry;
-  if (!text) return [];
+  if (!text || !(entry.is_command || answer)) return [];
   const [tone, label] = fateOf(entry);
   const mark = { text: text.trimEnd(), timeMs: Date.parse(time), atMs: 0 };
   if (!answer) return [{ ...mark, tone, label }];

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
-import { agentRows, findingRows, heading, type Row } from "../../approval/describe.js";
+import { agentRows, findingRows, heading } from "../../approval/describe.js";
 import type { ShownRequest } from "../request-feed.js";
 import { AnswerForm } from "./answer-form.js";
 import { clock } from "./format.js";
@@ -11,17 +11,32 @@ import { Link } from "./router.js";
 import { useStore } from "./store.js";
 
 /** What the card shows in a place of its own. */
-const ELSEWHERE = ["Risky part", "Agent says", "Last lines", "Unverified"];
-const AS_CODE = ["Directory", "Rule", "Paths", "Keys", "Program", "Started by", "Command", "Arguments", "Goes to"];
-const ORDER = ["Warning", "Why", "Would lose"];
+const ELSEWHERE = ["Agent says", "Last lines", "Unverified"];
+const AS_CODE = [
+  "Risky part",
+  "Directory",
+  "Rule",
+  "Paths",
+  "Keys",
+  "Program",
+  "Started by",
+  "Command",
+  "Arguments",
+  "Goes to",
+];
+const ORDER = ["Warning", "Risky part", "Why", "Would lose"];
+
+/** In a longer command the mark could be overlooked, or be off the screen. */
+const SHORT_COMMAND = /^.{0,200}\n?$/;
 
 /** A row with no label goes on with the one before. */
-function grouped(rows: readonly Row[]): [label: string, texts: string[]][] {
+function grouped(request: ShownRequest): [label: string, texts: string[]][] {
+  const left = SHORT_COMMAND.test(request.command) ? [...ELSEWHERE, "Risky part"] : ELSEWHERE;
   const groups = new Map<string, string[]>();
   let last = "";
-  for (const [label, text] of rows) {
+  for (const [label, text] of [...findingRows(request), ...agentRows(request)]) {
     last = label || last;
-    if (text && !ELSEWHERE.includes(last)) groups.set(last, [...(groups.get(last) ?? []), text]);
+    if (text && !left.includes(last)) groups.set(last, [...(groups.get(last) ?? []), text]);
   }
   const rank = (label: string): number => (ORDER.includes(label) ? ORDER.indexOf(label) : ORDER.length);
   return [...groups].sort(([one], [other]) => rank(one) - rank(other));
@@ -37,14 +52,14 @@ function classOf(label: string, { runs, remote, loss }: ShownRequest): string | 
 
 const Facts = ({ request }: { request: ShownRequest }): JSX.Element => (
   <dl class="facts">
-    {grouped([...findingRows(request), ...agentRows(request)]).map(([label, texts]) => (
+    {grouped(request).map(([label, texts]) => (
       <div key={label}>
         <dt>{label}</dt>
         {texts.map((text) => (
           <dd class={classOf(label, request)}>
             {label === "Terminal" ? (
               <Link to={`/terminals/${request.terminal}`}>
-                <Text of={text} />
+                <Text of={text.replace(`${request.terminal} (${request.terminal})`, `${request.terminal}`)} />
               </Link>
             ) : (
               <Text of={text} />

@@ -45,7 +45,7 @@ export class Screen {
       scrollback: 5000,
       disableStdin: !keyboard,
       cursorInactiveStyle: keyboard ? "outline" : "none",
-      minimumContrastRatio: 3,
+      minimumContrastRatio: 4.5,
       theme: { background: style.getPropertyValue("--screen"), foreground: style.getPropertyValue("--on-screen") },
     });
     this.#terminal = terminal;

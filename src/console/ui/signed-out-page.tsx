@@ -6,7 +6,7 @@ const RUN = "Run this in a terminal of your own, and use the page that it opens:
 
 const TEXTS: Record<SignedOut, [title: string, why: string]> = {
   "no-sign-in": ["Sign in to the console", "This browser has not signed in since the daemon started."],
-  "bad-code": ["This sign-in link has expired or been used", "A link works once, within five minutes."],
+  "bad-code": ["This link has expired or been used", "A sign-in link works once, within five minutes."],
   ended: ["You are signed out", "This sign-in has been ended, or has expired."],
   unreachable: ["The daemon cannot be reached", "Behind a proxy, check that it passes WebSockets on."],
   insecure: ["The console needs HTTPS here", "Away from loopback, console.url must start with https://."],

@@ -33,7 +33,7 @@ const Row = ({ listing }: { listing: HumanListing }): JSX.Element => (
       <Link to={`/terminals/${listing.terminal}`} class="strong">
         <Text of={listing.name} />
       </Link>
-      <small class="code">{listing.terminal}</small>
+      {listing.name !== listing.terminal && <small class="code">{listing.terminal}</small>}
     </td>
     <td>
       <StateTags listing={listing} />

@@ -86,7 +86,7 @@ export class Watch {
     } else if (message.event === "listing") {
       this.screen.resize(message.listing.cols, message.listing.rows);
       this.#update({ listing: message.listing });
-    } else this.#update({ notice: message.event === "notice" ? message.text : undefined });
+    } else this.#update({ notice: message.text });
   }
 
   #update(change: WatchState): void {
