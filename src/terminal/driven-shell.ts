@@ -88,6 +88,10 @@ export class DrivenShell {
     return (this.phase === "prompt" || this.phase === "ending") && this.command?.text === undefined;
   }
 
+  get isMidLine(): boolean {
+    return this.dirty && (this.phase === "prompt" || this.phase === "clearing");
+  }
+
   /** The line at the prompt may hold text that ptygate did not type. */
   get holdsUnseenText(): boolean {
     return this.isTouched && !this.dirty;
@@ -384,6 +388,10 @@ export class DrivenShell {
   usurperIn(foreground: Foreground): string | undefined {
     const { lastLine } = this.output;
     if (this.directory !== undefined || QUESTION.test(lastLine)) return undefined;
+    if (!this.integration.local) {
+      const isInShell = SHELL_PROMPT.test(lastLine) || lastLine.endsWith("> ") || this.output.screen.alternate;
+      return isInShell ? "program" : undefined;
+    }
     // At a prompt this shell counts too: its hooks did not load.
     const programs = SHELL_PROMPT.test(lastLine) ? foreground.programs : this.othersIn(foreground);
     return programs.find((argv) => isInteractiveShell(argv) || hostsTerminal(argv))?.[0];

@@ -36,6 +36,8 @@ export class InputWatch {
     private readonly channel: Channel,
     private readonly output: Output,
     private readonly onLook: (foreground: Foreground) => void,
+    /** The guess, for a reader that cannot be seen. */
+    private readonly seemsToWait: () => boolean,
   ) {}
 
   /** Keeps it looking until the returned function is called. */
@@ -119,7 +121,7 @@ export class InputWatch {
     this.channel.drain();
     if (this.output.transcript.end !== end || this.output.screen.busy || this.channel.unsentBytes > 0) return false;
     if (activity === "unseen" || hosted || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
-      return this.longQuiet && this.output.seemsToWait;
+      return this.longQuiet && this.seemsToWait();
     }
     // The kernel hands input over a moment after the write, and until then the reader still seems to wait.
     const write = this.lastWrite;

@@ -10,7 +10,7 @@ import { LiveTerminal } from "./live-terminal.js";
 import { newNonce } from "./marks.js";
 import { prepareRemoteLaunch } from "./remote-launch.js";
 import { Runner } from "./runner.js";
-import { endedEarly, newFolder, startUp } from "./start-up.js";
+import { endedEarly, newFolder, startUp, usurperOf, withoutUserFiles } from "./start-up.js";
 import type { TerminalOptions } from "./terminal.js";
 
 /** As `shell`: the host's own command line, such as a router's, which is typed to and not driven. */
@@ -37,10 +37,16 @@ async function overSerial(device: string, { serial }: TerminalOptions, folder: s
   };
 }
 
-async function overSsh(request: OpenRequest, host: Host, options: TerminalOptions, folder: string): Promise<Way> {
+async function overSsh(
+  request: OpenRequest,
+  host: Host,
+  options: TerminalOptions,
+  folder: string,
+  userFiles: boolean,
+): Promise<Way> {
   if (!options.ssh) throw new Error("an SSH terminal needs its user");
   const { user, persistent, askHuman } = options.ssh;
-  const remote = request.shell === NO_SHELL ? undefined : prepareRemoteLaunch(request, options, folder);
+  const remote = request.shell === NO_SHELL ? undefined : prepareRemoteLaunch(request, options, folder, userFiles);
   const askNonce = newNonce();
   const plan = { host: host.host, program: await sshCommand(host, user, askNonce, !remote), askNonce, askHuman };
   return {
@@ -53,19 +59,34 @@ async function overSsh(request: OpenRequest, host: Host, options: TerminalOption
 }
 
 /** Resolves once it has started, or its login waits for an answer. */
-export async function openFar(request: OpenRequest, remote: Remote, options: TerminalOptions): Promise<LiveTerminal> {
+export async function openFar(
+  request: OpenRequest,
+  remote: Remote,
+  options: TerminalOptions,
+  usurper?: string,
+): Promise<LiveTerminal> {
   const folder = newFolder(options);
   let terminal: LiveTerminal;
   try {
     const { launch, backend } = await (remote.kind === "ssh"
-      ? overSsh(request, remote, options, folder)
+      ? overSsh(request, remote, options, folder, !usurper)
       : overSerial(remote.device, options, folder));
-    terminal = new LiveTerminal(await Runner.prepare(backend, launch, options), launch, options);
+    terminal = new LiveTerminal(
+      await Runner.prepare(backend, launch, options),
+      launch,
+      options,
+      usurper && withoutUserFiles(usurper),
+    );
   } catch (error) {
     rmSync(folder, { recursive: true, force: true });
     throw error;
   }
   const start = await startUp(terminal, options);
+  const found = terminal.isShell && !terminal.isConnecting && !terminal.isRejoined ? usurperOf(start) : undefined;
+  if (found && !usurper) {
+    await terminal.close();
+    return openFar(request, remote, options, found);
+  }
   if (start.status !== "exited" || !terminal.isShell || terminal.isRejoined) return terminal;
   await terminal.close();
   throw endedEarly(start);

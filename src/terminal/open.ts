@@ -1,24 +1,21 @@
 import { mkdirSync, rmSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { OpenRequest } from "../policy/request.js";
 import { makeErrorPipe } from "./backends/error-pipe.js";
 import { openPty } from "./backends/pty.js";
-import { HISTORIES, NO_TMUX_SOCKET } from "./environment.js";
+import { HISTORIES } from "./environment.js";
 import { paneFor } from "./lasting.js";
 import { prepareLaunch } from "./launch.js";
 import { LiveTerminal } from "./live-terminal.js";
 import { openFar } from "./open-far.js";
 import { Runner } from "./runner.js";
-import { endedEarly, newFolder, startUp, startUpWait } from "./start-up.js";
+import { endedEarly, newFolder, startUp, startUpWait, usurperOf, withoutUserFiles } from "./start-up.js";
 import type { OpenTerminal, TerminalOptions } from "./terminal.js";
 
 export const openTerminal: OpenTerminal = ({ request }, options) =>
   request.remote ? openFar(request, request.remote, options) : open(request, options);
-
-const withoutUserFiles = (usurper: string): string =>
-  `The user's shell start-up files were skipped, because they end in a ${visible(basename(usurper))} that cannot be driven. They can leave the cause out when PTYGATE_TERMINAL is set.`;
 
 async function refuseUnconfined(terminal: LiveTerminal): Promise<never> {
   const { output } = await terminal.read({ view: "history" }, startUpWait()).finally(() => terminal.close());
@@ -61,13 +58,12 @@ async function open(
 
   const start = await startUp(terminal, options);
   if (!terminal.isShell) return terminal;
-  const { status, output } = start;
-  const found = status === "exited" && output.includes(NO_TMUX_SOCKET) ? "tmux" : start.usurper;
+  const found = usurperOf(start);
   if (found && !usurper) {
     await terminal.close();
     return open(request, options, found);
   }
-  if (status !== "exited") return terminal;
+  if (start.status !== "exited") return terminal;
   await terminal.close();
   throw endedEarly(start);
 }

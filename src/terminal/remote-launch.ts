@@ -41,7 +41,12 @@ const janitorOf = (folder: string): string =>
 const directoryWord = (cwd: string): string =>
   /^~(?:\/|$)/.test(cwd) ? `"$HOME"${literal(cwd.slice(1))}` : literal(cwd.startsWith("/") ? cwd : `./${cwd}`);
 
-export function prepareRemoteLaunch(request: OpenRequest, options: TerminalOptions, localFolder: string): RemoteLaunch {
+export function prepareRemoteLaunch(
+  request: OpenRequest,
+  options: TerminalOptions,
+  localFolder: string,
+  userFiles: boolean,
+): RemoteLaunch {
   checkTexts(request);
   const { shell, command } = shellAndCommandOf(request);
   if (shell) drivenDialectOf(shell);
@@ -59,7 +64,7 @@ export function prepareRemoteLaunch(request: OpenRequest, options: TerminalOptio
     for (const name of SHIPPED) files[name] = readFileSync(join(SCRIPTS, name), "utf8");
     files.hooks = hooksScript(agreement, { commandFile: "", scripts: folder, isInTmux, fixed });
     const cases = (["bash", "zsh", "sh"] as const).map((dialect) => {
-      const start = startOf(dialect, { ...agreement, folder, env: request.env, reads: "login" });
+      const start = startOf(dialect, { ...agreement, folder, env: request.env, reads: userFiles ? "login" : "none" });
       for (const [name, lines] of Object.entries(start.files)) files[name] = `${lines.join("\n")}\n`;
       const steps = [...assignments(start.env ?? {}, "export "), `set -- "$1" ${quote([...start.args])}`];
       return `${dialect === "sh" ? "" : dialect}*) ${steps.join("; ")} ;;`;
@@ -75,6 +80,7 @@ export function prepareRemoteLaunch(request: OpenRequest, options: TerminalOptio
     janitorOf(folder),
     `cd "$(cat ${folder}/directory)"; unset TMUX TMUX_PANE; set -- "$(cat ${folder}/shell)"`,
     'case ${LANG-}${LC_ALL-}${LC_CTYPE-} in "") export LC_CTYPE=C.UTF-8 ;; esac',
+    'case ${PYTHONSTARTUP-} in ?*) export PTYGATE_PYTHONSTARTUP="$PYTHONSTARTUP" ;; esac',
     ...variables.map(([name, value]) => `export ${literal(`${name}=${value}`)}`),
     ...choice,
     // It holds the request's variables.

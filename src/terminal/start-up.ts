@@ -1,7 +1,8 @@
 import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
+import { NO_TMUX_SOCKET } from "./environment.js";
 import type { LiveTerminal } from "./live-terminal.js";
 import type { Outcome, TerminalOptions, Wait } from "./terminal.js";
 
@@ -39,3 +40,10 @@ export const endedEarly = ({ exit_code, output }: Outcome): GateError =>
     why: `The shell ended with code ${exit_code} before its first prompt${output ? `, after "${visible(output)}"` : ""}.`,
     next: "Make its start-up files skip their exit or exec when PTYGATE_TERMINAL is set, or choose another shell.",
   });
+
+/** What the user's start-up files ended in, in place of the shell's prompt. */
+export const usurperOf = ({ status, output, usurper }: Outcome & { usurper?: string }): string | undefined =>
+  status === "exited" && output.includes(NO_TMUX_SOCKET) ? "tmux" : usurper;
+
+export const withoutUserFiles = (usurper: string): string =>
+  `The user's shell start-up files were skipped, because they end in a ${visible(basename(usurper))} that cannot be driven. They can leave the cause out when PTYGATE_TERMINAL is set.`;

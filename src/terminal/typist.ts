@@ -34,6 +34,8 @@ export class Typist {
   private bytesToProgram = 0;
   private lineBytes = 0;
   private onlyAnswers = true;
+  /** Where the line starts on which an answer to a prompt has been begun. */
+  private halfTypedLine: number | undefined;
 
   constructor(
     private readonly channel: Channel,
@@ -55,6 +57,10 @@ export class Typist {
   /** Nothing that was typed to the foreground can be the start of a command. */
   get lineIsEmpty(): boolean {
     return this.onlyAnswers;
+  }
+
+  get seemsAwaited(): boolean {
+    return this.output.seemsToWait || this.halfTypedLine === this.output.lastLineStart;
   }
 
   /** Throws if `text` could not be typed whole. */
@@ -157,7 +163,8 @@ export class Typist {
     // An end or an interrupt in the meantime has replaced the queue.
     if (this.queue === queue) {
       queue.pop();
-      const awaited = before.activity === "unseen" ? this.output.seemsToWait : before.activity === "reading";
+      const awaited = before.activity === "unseen" ? this.seemsAwaited : before.activity === "reading";
+      this.halfTypedLine = awaited && !LINE_END.test(piece) ? this.output.lastLineStart : undefined;
       this.output.expectEcho({ text: piece, modes, awaited });
       this.typeNow(piece, modes, before.wakeups);
       this.setQueue(queue);

@@ -35,6 +35,7 @@ export class Wiring {
   isRejoined = false;
   /** The last line that was typed at the shell's prompt. */
   typedCommand: string | undefined;
+  private isVisited = false;
   private errorPipe: ErrorPipe | undefined;
 
   constructor(
@@ -78,6 +79,7 @@ export class Wiring {
       this.rejoin(remains, options.alreadyRead);
     };
     const visitor = (isPresent: boolean): void => {
+      this.isVisited = isPresent;
       if (this.shell) this.shell.isVisited = isPresent;
       options.onVisitor?.(isPresent);
     };
@@ -95,7 +97,12 @@ export class Wiring {
       this.errorPipe?.close();
       throw error;
     }
-    this.watch = new InputWatch(this.channel, this.output, (foreground) => this.observe(foreground));
+    this.watch = new InputWatch(
+      this.channel,
+      this.output,
+      (foreground) => this.observe(foreground),
+      () => this.shell?.isMidLine || this.typist.seemsAwaited,
+    );
     this.waits = new Waits(this.watch);
     this.typist = new Typist(this.channel, this.output, this.watch, this.shell, () => this.waits.changed());
     this.humanKeys = new HumanKeys(this);
@@ -164,7 +171,9 @@ export class Wiring {
   private answer(text: string): void {
     const phase = this.shell?.phase ?? "running";
     const asked = phase === "running" || phase === "ending" || (phase === "submitted" && this.shell?.dialect === "sh");
-    if (asked && !this.channel.pane && this.channel.unsentBytes < MAX_UNSENT_ANSWER_BYTES) this.write(text);
+    // tmux answers by itself, except about colours while it has no person's terminal to ask.
+    const isOurs = !this.channel.pane || (text.startsWith("\x1b]") && !this.isVisited);
+    if (asked && isOurs && this.channel.unsentBytes < MAX_UNSENT_ANSWER_BYTES) this.write(text);
   }
 
   private observe(foreground: Foreground): void {

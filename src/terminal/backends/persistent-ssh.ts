@@ -131,7 +131,7 @@ export class PersistentSshChannel extends OverSsh implements Channel {
 
   private leave(): Promise<void> {
     this.left ??= Promise.race([
-      this.stream && this.control.ask(["has-session"]),
+      this.stream && this.control.askAlone(["has-session"]),
       sleep(PARTING_MS, undefined, { ref: false }),
     ]).then(() => this.link.channel.close());
     return this.left;

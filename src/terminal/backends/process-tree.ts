@@ -41,11 +41,11 @@ export class ProcessTree {
     for (const member of processesOfSession(this.root)) this.known.add(identityOf(member));
   }
 
-  async end(): Promise<void> {
+  async end(spared?: number): Promise<void> {
     const started = performance.now();
     const asked = new Set<number>();
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, 100)) {
-      const pids = this.members();
+      const pids = this.members().filter((pid) => Math.abs(pid) !== spared);
       const elapsedMs = performance.now() - started;
       if (pids.length === 0 || elapsedMs > POLITE_MS + FIRM_MS) return;
       for (const pid of pids) {

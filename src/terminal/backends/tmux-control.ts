@@ -60,6 +60,7 @@ export class TmuxControl {
   private unfinished: Buffer[] = [];
   private unfinishedBytes = 0;
   private batch = "";
+  private lastAlone: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly send: (text: string) => void) {
     this.attached = new Promise((resolve) => {
@@ -81,6 +82,13 @@ export class TmuxControl {
 
   ask(words: readonly string[]): Promise<Reply> {
     return new Promise((resolve) => this.command(words, resolve));
+  }
+
+  /** After the last such command has been answered. tmux 3.3 crashes if a session loses its last two windows at once. */
+  askAlone(words: readonly string[]): Promise<Reply> {
+    const reply = this.lastAlone.then(() => this.ask(words));
+    this.lastAlone = reply;
+    return reply;
   }
 
   receive(chunk: Buffer): void {

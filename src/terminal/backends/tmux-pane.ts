@@ -20,8 +20,10 @@ const OPTIONS = {
   "status-right": "Ctrl+B, D leaves",
 };
 
-/** tmux's parser is slow on long commands, and the kernel drops an echo that it has no room for. */
-const KEYS_PER_COMMAND = 1024;
+/** tmux's parser is slow on long commands. */
+const KEYS_PER_COMMAND = 512;
+/** What tmux has taken cannot be taken back. Less would make a long command wait for many trips to a far host. */
+const MAX_KEYS_IN_FLIGHT = 16 * 1024;
 /** tmux passes a new size on at most this often. */
 const RESIZE_MS = 270;
 const KILLED = 128 + constants.signals.SIGKILL;
@@ -90,7 +92,7 @@ export class TmuxPane {
     this.on(["set-option", "-p"], "@ptygate", encodeKept(record));
     this.on(["select-pane"], "-T", plainName(name));
     this.on(["resize-window"], "-x", `${size.cols}`, "-y", `${size.rows}`);
-    await control.ask(["kill-window", "-t", `${window}=${PLACEHOLDER[1]}`]);
+    await control.askAlone(["kill-window", "-t", `${window}=${PLACEHOLDER[1]}`]);
     this.resume();
   }
 
@@ -140,7 +142,7 @@ export class TmuxPane {
   /** Unless it is lost, the pane goes too. */
   end(exitCode: number = KILLED, circumstances?: Circumstances): void {
     if (this.hasEnded) return;
-    if (!circumstances?.isLost) this.on(["kill-pane"]);
+    if (this.id && !circumstances?.isLost) void this.control.askAlone(["kill-pane", "-t", this.id]);
     this.hasEnded = true;
     this.control.panes.delete(this.id ?? "");
     this.parser.end();
@@ -180,7 +182,7 @@ export class TmuxPane {
   }
 
   private send(): void {
-    if (this.pauses > 0 || this.inFlight >= KEYS_PER_COMMAND || this.unsent.length === 0 || this.hasEnded) return;
+    if (this.pauses > 0 || this.inFlight >= MAX_KEYS_IN_FLIGHT || this.unsent.length === 0 || this.hasEnded) return;
     const keys = this.unsent.subarray(0, KEYS_PER_COMMAND);
     this.unsent = this.unsent.subarray(keys.length);
     this.inFlight += keys.length;
@@ -193,5 +195,6 @@ export class TmuxPane {
         if (!this.control.hasEnded) this.send();
       },
     );
+    this.send();
   }
 }

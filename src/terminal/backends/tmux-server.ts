@@ -90,7 +90,7 @@ export class TmuxServer {
   inSession(session: string, work: (link: SessionLink) => Promise<void>): Promise<void> {
     return this.inTurn(async () => {
       const known = this.clients.get(session);
-      const isAlive = known && !(await known.control.ask(["has-session"])).isError;
+      const isAlive = known && !(await known.control.askAlone(["has-session"])).isError;
       const client = isAlive ? known : await this.attach(session);
       client.users++;
       await work({
@@ -105,7 +105,7 @@ export class TmuxServer {
   }
 
   private async leave(session: string, client: Client): Promise<void> {
-    await client.control.ask(["has-session"]);
+    await client.control.askAlone(["has-session"]);
     if (--client.users > 0) return;
     if (this.clients.get(session) === client) this.clients.delete(session);
     client.child.stdin?.end();

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { quote } from "shell-quote";
 import { GateError, messageOf } from "../../common/errors.js";
-import { ifVisible, processesOfSession } from "../../common/processes.js";
+import { ifVisible, processesOfSession, statusOf } from "../../common/processes.js";
 import type { Program } from "../../sandbox/plan.js";
 import { Supervisor } from "../../sandbox/supervisor.js";
 import type { Backend, Channel, ChannelListener, Circumstances, LineModes, Pane, Size } from "../channel.js";
@@ -27,9 +27,8 @@ export interface PanePlace {
   record?(supervisor: Supervisor | undefined): object;
 }
 
-const SUPERVISOR_END_MS = 5000;
-/** After a hangup, for the mark with the exit code. */
-const LAST_WORDS_MS = 200;
+/** Longer than a supervisor takes to end its tree. */
+const LAST_WORDS_MS = 5000;
 const IN_FOLDER = 'cd "$1" && shift && exec /usr/bin/env -i "$@"';
 
 /** Variables go by a file, as arguments are there for anyone to read. */
@@ -140,7 +139,9 @@ class TmuxChannel extends LocalTerminal implements Channel {
   get pid(): number {
     const first = this.stream?.pid ?? 0;
     if (this.supervisor) return this.supervisor.root ?? first;
-    this.root ??= first ? processesOfSession(first).find(({ parent }) => parent === first)?.pid : undefined;
+    if (this.isOpen && !statusOf(this.root ?? 0)) {
+      this.root = processesOfSession(first).find(({ parent }) => parent === first)?.pid ?? this.root;
+    }
     return this.root ?? first;
   }
 
@@ -212,10 +213,11 @@ class TmuxChannel extends LocalTerminal implements Channel {
     await this.opened;
     const { stream } = this;
     if (this.isLost) return this.exited;
-    const wait = (ms: number): Promise<unknown> => Promise.race([this.exited, sleep(ms, undefined, { ref: false })]);
     if (stream && this.isOpen) {
-      ifVisible(() => process.kill(this.supervisor ? stream.pid : this.pid, this.supervisor ? "SIGTERM" : "SIGHUP"));
-      await wait(this.supervisor ? SUPERVISOR_END_MS : LAST_WORDS_MS);
+      // The pane's own process is left to print the exit code.
+      if (this.supervisor) ifVisible(() => process.kill(stream.pid, "SIGTERM"));
+      else await this.tree.end(stream.pid);
+      await Promise.race([this.exited, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
     }
     stream?.end();
     await this.exited;
