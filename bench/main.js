@@ -1,8 +1,9 @@
-// npm run bench -- [echo] [flood] [verdicts] [build] [exec] [start] [gigabyte] [churn] [audit] [toolsets] [console] [query] [--corpus FILE]
+// npm run bench -- [PART…] [--corpus FILE]
 import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { audit } from "./audit.js";
 import { query } from "./audit-query.js";
+import { backends } from "./backends.js";
 import { echo, flood } from "./commands.js";
 import { webConsole } from "./console.js";
 import { churn, gigabyte } from "./endurance.js";
@@ -13,6 +14,7 @@ import { verdicts } from "./verdicts.js";
 const PARTS = {
   echo,
   flood,
+  backends,
   verdicts,
   build,
   exec,

@@ -1,4 +1,4 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
@@ -132,6 +132,8 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
   onTestFinished(async () => {
     await Promise.all(endings.map((end) => end()));
     await cli(["stop"]);
+    if (existsSync(join(gate, "run/tmux.sock")))
+      spawnSync("tmux", ["-S", "tmux.sock", "kill-server"], { cwd: join(gate, "run") });
   });
 
   return {

@@ -1,18 +1,50 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { onTestFinished, test } from "vitest";
 import { createRedactor } from "../../src/redact/create-redactor.js";
+import { TmuxServer } from "../../src/terminal/backends/tmux-server.js";
 import { encodeKeys } from "../../src/terminal/keys.js";
 import { openTerminal } from "../../src/terminal/open.js";
 import { compilePatterns } from "../../src/terminal/patterns.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
+import { sshHost } from "../support/sshd.js";
+
+const FOLDERS = ["/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 
 /** Every behaviour test runs against each of these. A new backend is a new row. */
-export const BACKENDS = [{ backend: "pty", openTerminal }];
+export const BACKENDS = [
+  { backend: "pty", isLocal: true, prepare: () => ({}) },
+  { backend: "tmux", isLocal: true, needs: ["tmux"], prepare: inTmux },
+  { backend: "ssh", isLocal: false, needs: ["ssh", "sshd"], prepare: overSsh },
+  { backend: "persistent ssh", isLocal: false, needs: ["ssh", "sshd", "tmux"], prepare: (at) => overSsh(at, true) },
+].filter(({ needs = [] }) => !needs.some(lacks));
+
+function inTmux() {
+  const server = new TmuxServer(scratchFolder());
+  server.locate(FOLDERS);
+  return { options: { tmux: { server, session: "test" } } };
+}
+
+async function overSsh({ home, env }, isPersistent = false) {
+  const { config } = await sshHost({ home, env });
+  const persistent = isPersistent ? { session: "test", name: "test", sshWords: [] } : undefined;
+  const user = { env: {}, home, folders: FOLDERS, config };
+  return { request: { remote: { kind: "ssh", host: "box" } }, options: { ssh: { user, persistent } } };
+}
 
 const shells = ["bash", "zsh", "sh"].filter((shell) => shell !== "zsh" || !lacks("zsh"));
-export const SHELLS = BACKENDS.flatMap((backend) => shells.map((shell) => ({ ...backend, shell })));
+export const SHELL_NAMES = shells;
+
+/** tmux changes little in the hooks, so it is tried with every shell only where it does: see tmux.test.ts. */
+export const SHELLS = BACKENDS.flatMap((backend) =>
+  shells
+    .filter((shell) => shell === "bash" || !backend.needs?.includes("tmux"))
+    .map((shell) => ({ ...backend, shell })),
+);
+
+/** For what takes this machine's view of a terminal's processes, modes or files. docs/backends.md lists those limits. */
+export const localTest = ({ isLocal }) => test.runIf(isLocal);
 
 export const allowed = (request) => ({ decision: "allow", request: { tool: "test", ...request }, rules: [] });
 
@@ -30,18 +62,23 @@ export const waiting = ({ waitFor, ...rest } = {}) => ({
 export async function start(target, { files = {}, secrets = [], request, clientEnv, ...options } = {}) {
   const home = scratchFolder();
   const folder = scratchFolder();
-  writeFiles(home, files);
-  const terminal = await target.openTerminal(
-    allowed({ kind: "open", shell: target.shell ?? "bash", cwd: home, env: {}, ...request }),
+  // sshd has bash read this file for every command, so on a server it starts with such a line.
+  const guard = !target.isLocal && files[".bashrc"] ? "[[ $- == *i* ]] || return\n" : undefined;
+  writeFiles(home, guard ? { ...files, ".bashrc": guard + files[".bashrc"] } : files);
+  const env = { PATH: `/usr/bin:/bin:${process.env.PATH}`, HOME: home, ENV: join(home, ".shrc"), ...clientEnv };
+  const way = await target.prepare({ home, env });
+  const terminal = await openTerminal(
+    allowed({ kind: "open", shell: target.shell ?? "bash", cwd: home, env: {}, ...way.request, ...request }),
     {
       id: "t1",
       name: "test",
-      env: { PATH: `/usr/bin:/bin:${process.env.PATH}`, HOME: home, ENV: join(home, ".shrc"), ...clientEnv },
+      env,
       cols: 80,
       rows: 24,
       separateStreams: false,
       folder,
       redactor: createRedactor(secrets),
+      ...way.options,
       ...options,
     },
   );

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { childStdio } from "../../src/common/children.js";
 import { statusOf } from "../../src/common/processes.js";
 import { canOpenPty } from "../../src/terminal/backends/pty.js";
-import { BACKENDS, done, SHELLS, start } from "./harness.js";
+import { BACKENDS, done, localTest, SHELLS, start } from "./harness.js";
 
 const lives = (pid) => !["Z", undefined].includes(statusOf(pid)?.state);
 
@@ -28,26 +28,29 @@ async function startStubborn(target) {
   return { ...driver, pids };
 }
 
-test.each(SHELLS)("closing $shell on $backend ends its whole tree, and no other", async (target) => {
-  const { terminal, pids, folder, run } = await startStubborn(target);
-  const other = await start(target);
-  const running = run("sleep 100");
-  expect(await terminal.close()).toEqual(await terminal.close());
-  expect([terminal.pid, ...pids].filter(lives)).toEqual([]);
-  expect(await running).toMatchObject({ status: expect.stringMatching(/exited|done/) });
-  expect(readdirSync(folder)).toEqual([]);
-  expect(await other.run("echo ok")).toMatchObject(done("ok"));
-});
+test.each(SHELLS.filter(({ isLocal }) => isLocal))(
+  "closing $shell on $backend ends its whole tree, and no other",
+  async (target) => {
+    const { terminal, pids, folder, run } = await startStubborn(target);
+    const other = await start(target);
+    const running = run("sleep 100");
+    expect(await terminal.close()).toEqual(await terminal.close());
+    expect([terminal.pid, ...pids].filter(lives)).toEqual([]);
+    expect(await running).toMatchObject({ status: expect.stringMatching(/exited|done/) });
+    expect(readdirSync(folder)).toEqual([]);
+    expect(await other.run("echo ok")).toMatchObject(done("ok"));
+  },
+);
 
 describe.each(BACKENDS)("on $backend", (target) => {
-  test("a shell that exits by itself leaves no orphans once it is closed", async () => {
+  localTest(target)("a shell that exits by itself leaves no orphans once it is closed", async () => {
     const { terminal, pids, run } = await startStubborn(target);
     await run("exit");
     await terminal.close();
     expect(pids.filter(lives)).toEqual([]);
   });
 
-  test("closing is polite first", async () => {
+  localTest(target)("closing is polite first", async () => {
     const command = "trap '' HUP; trap 'echo saved > note; exit 4' TERM; echo up; while :; do sleep 1 & wait; done";
     const { terminal, read, file } = await start(target, { request: { command } });
     await read({}, { waitFor: ["up"] });
@@ -56,7 +59,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
   });
 
   test("nothing is lost at exit", async () => {
-    for (let round = 0; round < 50; round++) {
+    for (let round = 0; round < (target.isLocal ? 50 : 10); round++) {
       const { read } = await start(target, { request: { command: "seq 30000" } });
       expect(await read()).toMatchObject({ status: "exited", exit_code: 0, output: expect.stringMatching(/\n30000$/) });
     }
@@ -73,10 +76,11 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await read()).toMatchObject({ status: "exited", exit_code, output });
   });
 
-  test("opening and closing leaves no descriptor or timer", async () => {
+  // Each start of a far terminal brings a server of its own, which stays to the end of the test.
+  localTest(target)("opening and closing leaves no descriptor or timer", async () => {
     const cycle = async () => {
-      const { terminal, run, read } = await start(target, { separateStreams: true });
-      await run("cat");
+      const { terminal, run, read } = await start(target, { separateStreams: target.backend === "pty" });
+      await run("printf '> '; cat");
       await read({ view: "screen" });
       await terminal.close();
     };

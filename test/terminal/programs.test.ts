@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
-import { BACKENDS, done, numbers, start, waiting } from "./harness.js";
+import { BACKENDS, done, localTest, numbers, start, waiting } from "./harness.js";
 
 const asks = (prompt, output = "") => ({ status: "waiting_input", prompt, output });
 const showing = (text) => ({ status: "waiting_input", output: expect.stringMatching(text) });
@@ -99,7 +99,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(has(".node_repl_history")).toBe(false);
   });
 
-  test.skipIf(lacks("sqlite3"))("sqlite3 keeps its history in the terminal's folder", async () => {
+  localTest(target).skipIf(lacks("sqlite3"))("sqlite3 keeps its history in the terminal's folder", async () => {
     const { run, type, folder } = await start(target);
     await run("sqlite3");
     expect(await type("select 6 * 7;\r")).toMatchObject(asks("sqlite> ", "42"));
@@ -123,7 +123,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await type("print 6 * 7\r")).toMatchObject(asks("(gdb) ", "$1 = 42"));
   });
 
-  test("a server is running, not waiting, and can be interrupted or signalled", async () => {
+  localTest(target)("a server is running, not waiting, and can be interrupted or signalled", async () => {
     const serve = "require('net').createServer().listen(0, '127.0.0.1', () => process.stdout.write('ready: '))";
     const { run, read, interrupt, terminal } = await start(target, { files: { "a.js": serve } });
     expect(await run(`${NODE} a.js`, { waitFor: ["nothing", "rea+dy"] })).toMatchObject({ matched: "ready" });
@@ -144,14 +144,16 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await run(command)).toMatchObject({ status: "done", exit_code: 0 });
   });
 
-  test.each([
-    ["cat | sort", ""],
-    ["echo first; read -n1 -p 'Go? '", "Go? "],
-    ["read -t 60 -p 'Soon: '", "Soon: "],
-    ["sleep .3; select v in a; do :; done", "#? "],
-    ["echo | (printf 'tty> '; head -1 /dev/tty)", "tty> "],
-    [`${NODE} -e 'require("fs").createReadStream("/dev/tty").resume()'`, ""],
-  ])("%s waits for input", async (command, prompt) => {
+  test.each(
+    [
+      ["cat | sort", ""],
+      ["echo first; read -n1 -p 'Go? '", "Go? "],
+      ["read -t 60 -p 'Soon: '", "Soon: "],
+      ["sleep .3; select v in a; do :; done", "#? "],
+      ["echo | (printf 'tty> '; head -1 /dev/tty)", "tty> "],
+      [`${NODE} -e 'require("fs").createReadStream("/dev/tty").resume()'`, ""],
+    ].filter(([, prompt]) => prompt || target.isLocal),
+  )("%s waits for input", async (command, prompt) => {
     const { run, read } = await start(target);
     expect(await run(command)).toMatchObject({ status: "waiting_input", prompt });
     expect(await read()).toMatchObject(asks(prompt));

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { BACKENDS, done, numbers, SHELLS, start } from "./harness.js";
+import { BACKENDS, done, localTest, numbers, SHELLS, start } from "./harness.js";
 
 const SECRET = "s3cr3t-Value-0f-the-Variable-91";
 const LEAK = /s3cr3t|Variable-91/;
@@ -110,7 +110,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await read({}, { ...forever, signal: AbortSignal.timeout(20) })).toMatchObject({ status: "running" });
   });
 
-  test("a secret is masked in every view, in matched and in prompt, wherever it is cut", async () => {
+  localTest(target)("a secret is masked in every view, in matched and in prompt, wherever it is cut", async () => {
     const files = { secret: SECRET };
     const { run, read } = await start(target, { files, secrets: [SECRET], cols: 20 });
     const outcome = await run("for i in $(seq 40); do printf %${i}s | tr ' ' .; cat secret; done; echo; cat secret -", {
@@ -136,7 +136,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(JSON.stringify(results)).not.toContain("MIIEvQ");
   });
 
-  test("a command's streams can be read apart", async () => {
+  test.runIf(target.backend === "pty")("a command's streams can be read apart", async () => {
     const request = { command: "echo out; echo err >&2; exit 3" };
     const { read, terminal } = await start(target, { request, separateStreams: true });
     await terminal.ended;
@@ -159,7 +159,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(await type("word\r", wait)).toMatchObject({ matched: "word3" });
   });
 
-  test("separate streams keep stdout and stderr apart", async () => {
+  test.runIf(target.backend === "pty")("separate streams keep stdout and stderr apart", async () => {
     const { run, type } = await start(target, { separateStreams: true });
     expect(await run("echo out; echo err >&2; false")).toMatchObject({ ...done("out", 1), stderr: "err" });
     expect(await run("seq 100000 >&2")).toMatchObject({

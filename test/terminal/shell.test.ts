@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { readingOf } from "../../src/policy/reader.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
-import { BACKENDS, done, RC, SHELLS, start } from "./harness.js";
+import { BACKENDS, done, localTest, RC, SHELL_NAMES, SHELLS, start } from "./harness.js";
 
 const failure = (code, message) => ({ code, message: expect.stringMatching(message) });
 
@@ -22,7 +22,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(ends).toEqual([{ exitCode: 9 }]);
   });
 
-  test("reports a directory with odd characters, a link, a deleted one and not a false PWD", async () => {
+  localTest(target)("reports a directory with odd characters, a link, a deleted one and not a false PWD", async () => {
     const { run, terminal, home } = await start(target);
     const odd = join(home, "a;b %d\n\x07\x1b]é'$(x)");
     mkdirSync(odd);
@@ -36,7 +36,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(terminal.cwd).toBe(home);
   });
 
-  test("a second command is refused while the first runs, and the first is read later", async () => {
+  localTest(target)("a second command is refused while the first runs, and the first is read later", async () => {
     const { run, read, type, touch } = await start(target);
     const ends = [];
     // Until `go`, so that the output cannot be part of the result of typing.
@@ -75,7 +75,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     await expect(type("x")).rejects.toMatchObject(failure("invalid", /has ended/));
   });
 
-  test("Ctrl+C ends a command with 130, and Ctrl+Z stops one that fg resumes", async () => {
+  localTest(target)("Ctrl+C ends a command with 130, and Ctrl+Z stops one that fg resumes", async () => {
     const { run, press, type } = await start(target);
     const sleeper = "sh -c 'echo up; exec sleep 60'";
     await run(sleeper, { waitFor: ["up"] });
@@ -98,7 +98,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     }
   });
 
-  test.each(SHELLS.map((other) => other.shell))("is still driven after exec %s", async (other) => {
+  test.each(SHELL_NAMES)("is still driven after exec %s", async (other) => {
     const { run } = await start(target, { files: { ".zshrc": "" } });
     for (const round of [1, 2]) {
       expect(await run(`export v=${round}; exec ${other}`)).toMatchObject({ status: "done", exit_code: 0 });
@@ -106,14 +106,14 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     }
   });
 
-  test("is still driven after exec, when plain lines were typed before it", async () => {
+  localTest(target)("is still driven after exec, when plain lines were typed before it", async () => {
     const { run, type } = await start(target);
     await run("read v; exec bash");
     expect(await type("two words\r")).toMatchObject({ status: "done" });
     expect(await run("echo ok")).toMatchObject(done("ok"));
   });
 
-  test("a nested shell is one long command, and is known to lie behind its programs", async () => {
+  localTest(target)("a nested shell is one long command, and is known to lie behind its programs", async () => {
     const { run, type, press, terminal } = await start(target);
     expect(await run("PS1='in$ ' bash --norc")).toMatchObject({ status: "waiting_input", prompt: "in$ " });
     expect(terminal.reader()).toEqual({ kind: "program", programs: [["bash", "--norc"]], shellBehind: false });
@@ -124,7 +124,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(await type("exit 5\r")).toMatchObject({ status: "done", exit_code: 5 });
   });
 
-  test("Ctrl+C recovers a shell from which a typed line took the hooks", async () => {
+  localTest(target)("Ctrl+C recovers a shell from which a typed line took the hooks", async () => {
     const { run, type, interrupt } = await start(target);
     await type("unset PROMPT_COMMAND precmd_functions; PS1='bare> '\r");
     expect(await interrupt()).toMatchObject({ status: "done" });
@@ -173,7 +173,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(await run(command)).toMatchObject(done("first\nlast", 3));
   });
 
-  test("nothing of a command stays in the terminal's files", async () => {
+  localTest(target)("nothing of a command stays in the terminal's files", async () => {
     const { run, folder } = await start(target);
     const [own] = readdirSync(folder);
     const stored = () => readFileSync(join(folder, own, "command"), "utf8");
@@ -183,7 +183,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     }
   });
 
-  test("a command whose file is gone fails, and the last does not run in its place", async () => {
+  localTest(target)("a command whose file is gone fails, and the last does not run in its place", async () => {
     const { run, folder, file } = await start(target);
     await run("echo once >> count");
     rmSync(join(folder, readdirSync(folder)[0], "command"));
@@ -195,13 +195,13 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     "in %s the shell reads an answer, not a command",
     async (line) => {
       const { run, type, terminal } = await start(target);
-      await run(`${line}; echo "$v"`);
+      await run(`printf '> '; ${line}; echo "$v"`);
       expect(readingOf(terminal.reader())).toEqual({ shells: [], clients: [], unknown: true });
       expect(await type("a)b\r")).toMatchObject(done("a)b"));
     },
   );
 
-  test("a subshell in the background is no shell that could run unread input", async () => {
+  localTest(target)("a subshell in the background is no shell that could run unread input", async () => {
     const { run, terminal } = await start(target);
     await run("(sleep 60; true) & cat");
     expect(terminal.reader()).toEqual({ kind: "program", programs: [["cat"]], shellBehind: false });
@@ -302,7 +302,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
 });
 
 describe.each(BACKENDS)("on $backend", (target) => {
-  test.skipIf(lacks("zsh"))("exec zsh in .bashrc gives a driven zsh", async () => {
+  localTest(target).skipIf(lacks("zsh"))("exec zsh in .bashrc gives a driven zsh", async () => {
     const { run } = await start(target, { files: { ".bashrc": "exec zsh", ".zshrc": "v=zsh" } });
     expect(await run("echo $v; false")).toMatchObject(done("zsh", 1));
   });
@@ -356,7 +356,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(has("half")).toBe(false);
   });
 
-  test.each([
+  localTest(target).each([
     [{ shell: "fish" }, /bash, zsh and sh.*command/],
     [{ shell: "/nowhere/bash" }, /not installed/],
     [{ cwd: "/nowhere" }, /\/nowhere is not a directory/],

@@ -1,13 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
-import { BACKENDS, done, SHELLS, start } from "./harness.js";
+import { BACKENDS, done, localTest, SHELLS, start } from "./harness.js";
 
 const asks = (prompt, output = "") => ({ status: "waiting_input", prompt, output });
 const UNTIL_GO = "echo up; until test -e go; do sleep .02; done";
 const PROGRAM = { kind: "unknown", programs: [], shellBehind: false };
 
 describe.each(SHELLS)("$shell on $backend", (target) => {
-  test("key names are keys, and text is text", async () => {
+  localTest(target)("key names are keys, and text is text", async () => {
     const { run, type, press } = await start(target);
     await run("wc -c");
     expect(await type("ctrl+c")).toMatchObject({ status: "waiting_input", output: "" });
@@ -96,7 +96,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(has("ran")).toBe(false);
   });
 
-  test("waiting lines refuse further text, and an interrupt drops them", async () => {
+  localTest(target)("waiting lines refuse further text, and an interrupt drops them", async () => {
     const { run, type, interrupt, has, terminal } = await start(target);
     await type("sh -c 'echo up; exec sleep 60'\ntouch ran\n", { waitFor: ["^up"] });
     expect(terminal.state).toBe("running");
@@ -142,7 +142,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
 
   test("a long line reaches a program whole, also in parts", async () => {
     const { run, type } = await start(target);
-    await run("head -1 | wc -c");
+    await run("printf '> '; head -1 | wc -c");
     await type("x".repeat(3000));
     await type("é".repeat(3000));
     expect(await type(`${"y".repeat(50_000)}\r`)).toMatchObject(done("59001"));
@@ -155,7 +155,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     else expect(await typing).toMatchObject(done("6000"));
   });
 
-  test("a password prompt is told from others, and its answer is not taken for an echo", async () => {
+  localTest(target)("a password prompt is told from others, and its answer is not taken for an echo", async () => {
     const { run, type, terminal } = await start(target);
     expect(await terminal.readsPassword()).toBe(false);
     expect(await run(`bash -c 'read -p "Name: " n; read -sp "Word: " w; echo $w; echo $n'`)).toMatchObject(
@@ -169,7 +169,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
 });
 
 describe.each(BACKENDS)("on $backend", (target) => {
-  test("input for a program that does not read is bounded, and Ctrl+C still gets through", async () => {
+  localTest(target)("input for a program that does not read is bounded, and Ctrl+C still gets through", async () => {
     const { run, type, interrupt } = await start(target);
     await run("sh -c 'echo up; exec sleep 60'", { waitFor: ["up"] });
     const megabyte = `${"x".repeat(99)}\r`.repeat(15_000);
@@ -187,7 +187,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await type("abc", { waitMs: 600_000 })).toMatchObject({ status: "running", output: "" });
   });
 
-  test("cwd follows the foreground program", async () => {
+  localTest(target)("cwd follows the foreground program", async () => {
     const { run, terminal, home } = await start(target, { files: { "sub/a": "" } });
     await run("sh -c 'cd sub; exec cat'");
     expect(terminal.cwd).toBe(`${home}/sub`);
