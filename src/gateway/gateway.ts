@@ -153,9 +153,9 @@ export class Gateway {
   }
 
   /** As `details`, oldest first. */
-  detailsOfAll({ client }: Call): Details[] {
-    const own = this.terminals.of(client.principal).sort((one, other) => one.createdAt - other.createdAt);
-    return own.map((held) => detailsOf(held, client.mask));
+  detailsOfAll({ client }: Call, project?: string): Details[] {
+    const own = this.terminals.of(client.principal).filter((held) => held.project === (project ?? held.project));
+    return own.sort((one, other) => one.createdAt - other.createdAt).map((held) => detailsOf(held, client.mask));
   }
 
   /** Part of a call that has passed. A label gives no right. */

@@ -104,9 +104,15 @@ export interface Listing extends Whereabouts, HolderListing {
 }
 
 /** Its entry in `terminal_list`. */
-export function listingOf(held: HeldTerminal, mask: (text: string) => string): Listing {
+export const listingOf = (held: HeldTerminal, mask: (text: string) => string): Listing => ({
+  ...knownOf(held, mask),
+  cwd: mask(held.terminal.cwd) || undefined,
+});
+
+/** Without the directory, for which the kernel must be asked. */
+export function knownOf(held: HeldTerminal, mask: (text: string) => string): Omit<Listing, "cwd"> {
   const { id, name, project, terminal, createdAt } = held;
-  const { state, command, cwd, pid, cols, rows } = terminal;
+  const { state, command, pid, cols, rows } = terminal;
   const created_at = new Date(createdAt).toISOString();
   return {
     terminal: id,
@@ -116,7 +122,6 @@ export function listingOf(held: HeldTerminal, mask: (text: string) => string): L
     state: isLost(held) ? "disconnected" : state,
     exit_code: isLost(held) ? undefined : terminal.ending?.exitCode,
     command: command && mask(command),
-    cwd: mask(cwd) || undefined,
     pid: pid || undefined,
     cols,
     rows,

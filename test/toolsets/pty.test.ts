@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
+import { lacksSandbox } from "../support/setups.js";
 import { SDKS, SOURCES } from "../support/site.js";
 import { agentOf, CONFIRM, PROMPT, site } from "./agent.js";
 
@@ -94,6 +95,22 @@ test("separate streams are read apart, together, and by offset", async () => {
     bytes_read: 9,
   });
   expect(await (await spawned(agent, "true")).fail("pty_read_stderr")).toContain("separate_streams");
+});
+
+test("a shell with separate streams keeps apart what is typed at it, and is still judged", async () => {
+  const agent = await agentOf(site({ files: SOURCES }), "pty");
+  const { call } = await spawned(agent, "bash", { separate_streams: true });
+  await call("pty_prompt", { data: "echo o$((1)); echo e$((2)) >&2\n", patterns: ["e2"] });
+  expect(await call("pty_read_stderr")).toBe("e2\n");
+  expect(await call("pty_read_stdout")).toMatch(/\no1\n$/);
+  expect(await call("pty_write", { data: "rm -rf src\n" })).toMatchObject({ status: "needs_approval" });
+});
+
+test.skipIf(lacksSandbox())("a hint about the sandbox offers nothing that the toolset lacks", async () => {
+  const agent = await agentOf(site({ files: { "a.sh": ": > ~/outside\n" } }), "pty");
+  const { call } = await spawned(agent, "sh a.sh");
+  const { notice } = await call("pty_read_until", { pattern: "never" });
+  expect(notice).toMatch(/^The sandbox .*\. These tools cannot do more about it/);
 });
 
 test.each([2, 7, 500])("reads of %i characters add up to the output", async (max_chars) => {

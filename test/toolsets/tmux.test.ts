@@ -105,6 +105,7 @@ describe.skipIf(lacks("tmux"))("the tmux toolset", () => {
     ]);
     const { pane_id } = await run("echo one");
     await outputOf(agent, { project: "default" }).toMatch(/one\n.*[$#]$/);
+    expect(await run("true", { working_directory: "." })).toMatchObject({ project: "project" });
     expect(await run("echo two")).toMatchObject({ task_name: "echo", pane_id });
   });
 

@@ -3,6 +3,9 @@ import { GateError } from "../../common/errors.js";
 import { type Result, sentences } from "../../gateway/result.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 
+/** A command that is only the name of a shell which the core drives. */
+export const PLAIN_SHELL = /^\s*(?:[\w./+-]*\/)?(?:bash|zsh|sh|dash|ash)\s*$/;
+
 export const epochSeconds = (time: string): number => Date.parse(time) / 1000;
 
 export const toMs = (seconds: number): number => Math.round(seconds * 1000);

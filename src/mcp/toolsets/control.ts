@@ -5,14 +5,13 @@ import { shortened } from "../../common/wording.js";
 import type { Result } from "../../gateway/result.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 import { Adapter, confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
-import { epochSeconds, noNotice, toMs, withDropped } from "../adapter/translation.js";
+import { epochSeconds, noNotice, PLAIN_SHELL, toMs, withDropped } from "../adapter/translation.js";
 import type { Toolset } from "../tool.js";
 import { path, terminalId, variables } from "./arguments.js";
 
 const DEFAULT_TAIL_LINES = 20;
 const MAX_CONTENT_BYTES = 256 * 1024;
 const MAX_QUOTED_CHARS = 1000;
-const PLAIN_SHELL = /^(?:\S*\/)?(?:bash|zsh|sh|dash)$/;
 /** One key, as a model writes it when it escapes once too often. */
 const SPELLED_KEY = /^\\(?:x|u00)(?<code>[01][\da-f]|7f)(?<rest>(?<=1b)(?:\[[\d;]*[A-Z~]|O[A-Z]))?$/i;
 const CURSOR_KEYS: Readonly<Record<string, string>> = {

@@ -5,7 +5,7 @@ import type { OpenArguments } from "../../gateway/open-arguments.js";
 import type { Call } from "../../gateway/plan.js";
 import { type Result, sentences } from "../../gateway/result.js";
 import { confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
-import { AFTER_OPENING, epochSeconds, glance, invalid, noNotice, toMs } from "../adapter/translation.js";
+import { AFTER_OPENING, invalid, noNotice, PLAIN_SHELL, toMs } from "../adapter/translation.js";
 import type { Tool, ToolContext, Toolset } from "../tool.js";
 import {
   agentsWords,
@@ -21,80 +21,14 @@ import {
 } from "./arguments.js";
 import { adapter, DEFAULT_READ_MS, ownedBy, owner, session, sessionOf } from "./pty-common.js";
 import { readingTools } from "./pty-reading.js";
+import { entryOf, holdingOf, statusOf } from "./pty-shapes.js";
 
 const MAX_RUN_SECONDS = 2_000_000;
 /** Long enough to tell whether the signal has ended it. */
-const SIGNAL_WAIT_MS = 250;
+const AFTER_SIGNAL = { wait_ms: 250, max_bytes: 0, literal: { until: "end", peek: true } } as const;
 
 const scope = z.enum(["read-only", "read-write", "control", "admin"]).describe("read-only refuses input.").optional();
 const noRate = onlyZero("The policy's limits.calls_per_minute bounds a client.");
-
-function entryOf(details: Details): object {
-  const {
-    terminal,
-    pid = null,
-    is_alive,
-    exit_code = null,
-    traits,
-    cwd,
-    cols,
-    rows,
-    project = null,
-    streams,
-  } = details;
-  const { stdout, stderr = { start: 0, end: 0 } } = streams;
-  return {
-    session_id: terminal,
-    pid,
-    pgid: pid,
-    running: is_alive,
-    exit_code,
-    command: traits.command ?? details.last_command ?? null,
-    cwd: cwd ?? null,
-    cols,
-    rows,
-    tag: project,
-    owner: traits.label ?? null,
-    created_at: epochSeconds(details.created_at),
-    last_active: epochSeconds(details.last_used_at),
-    buffer_bytes: stdout.end - stdout.start + stderr.end - stderr.start,
-    bytes_read: stdout.end + stderr.end,
-    bytes_written: details.typed_bytes,
-  };
-}
-
-function statusOf(details: Details): object {
-  const { traits, streams } = details;
-  const none = { start: 0, end: 0 };
-  const [stdout, stderr] = streams.stderr ? [streams.stdout, streams.stderr] : [none, none];
-  return {
-    ...entryOf(details),
-    exit_reason: details.exit_reason ?? null,
-    separate_streams: streams.stderr !== undefined,
-    truncated: streams.stdout.start > 0 || stderr.start > 0,
-    max_output_bytes: traits.buffer_bytes ?? MEGABYTE,
-    max_runtime_sec: (traits.max_run_ms ?? 0) / 1000,
-    rate_limit_bps: 0,
-    input_rate_bps: 0,
-    rate_dropped: 0,
-    input_dropped: 0,
-    stdout_buffer_bytes: stdout.end - stdout.start,
-    stderr_buffer_bytes: stderr.end - stderr.start,
-    buf_start_offset: streams.stdout.start,
-    buf_total_offset: streams.stdout.end,
-    stdout_start_offset: stdout.start,
-    stdout_total_offset: stdout.end,
-    stderr_start_offset: stderr.start,
-    stderr_total_offset: stderr.end,
-  };
-}
-
-const holdingOf = ({ terminal, traits, detached }: Details): object => ({
-  ok: true,
-  session_id: terminal,
-  owner: traits.label ?? null,
-  attached: !detached,
-});
 
 const opening = z.strictObject({
   command: command.min(1),
@@ -139,6 +73,9 @@ const spawn = adapter.tool({
       act: (call) =>
         gateway.open(call, {
           ...openArgumentsOf(args),
+          // A driven shell keeps the stderr of what is typed at it on the terminal.
+          command:
+            args.separate_streams && PLAIN_SHELL.test(args.command) ? `exec ${args.command.trim()}` : args.command,
           cols: args.cols,
           rows: args.rows,
           separate_streams: args.separate_streams,
@@ -214,8 +151,8 @@ const signal = adapter.tool({
     const name = args.sig.toUpperCase().replace(/^(?:SIG)?/, "SIG") as NodeJS.Signals;
     const note = is_alive ? "process exited" : "process already exited";
     return new Step({
-      act: (call) => context.gateway.signal(call, { terminal, signal: name, ...glance(SIGNAL_WAIT_MS) }),
-      afterwards: glance(SIGNAL_WAIT_MS),
+      act: (call) => context.gateway.signal(call, { terminal, signal: name, ...AFTER_SIGNAL }),
+      afterwards: AFTER_SIGNAL,
       shape: ({ status, exit_code }) => (status === "exited" ? { ok: true, note, exit_code } : { ok: true }),
     });
   },

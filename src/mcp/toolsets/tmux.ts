@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import { z } from "zod";
 import { GateError } from "../../common/errors.js";
 import type { Details } from "../../gateway/details.js";
+import { expanded } from "../../gateway/open-arguments.js";
 import type { Result } from "../../gateway/result.js";
 import { Adapter, confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
 import { glance, withDropped } from "../adapter/translation.js";
@@ -59,12 +60,12 @@ const taskNameOf = ({ name, project }: Details): string =>
 
 const asName = (text: string): string => text.replace(/\p{C}/gu, "").slice(0, MAX_NAME_CHARS);
 
-const tasksOf = ({ gateway, call }: ToolContext): Details[] =>
-  gateway.detailsOfAll(call).filter(({ backend, project }) => backend === "tmux" && project !== undefined);
+const tasksOf = ({ gateway, call }: ToolContext, only?: string): Details[] =>
+  gateway.detailsOfAll(call, only).filter(({ backend, project }) => backend === "tmux" && project !== undefined);
 
 /** With no `task_name`, the newest. */
 function taskOf(context: ToolContext, { project, task_name }: { project: string; task_name?: string }): Details {
-  const tasks = tasksOf(context).filter((task) => task.project === project);
+  const tasks = tasksOf(context, project);
   const task = tasks.findLast((one) => task_name === undefined || taskNameOf(one) === task_name);
   if (task) return task;
   const what =
@@ -90,9 +91,11 @@ const run = adapter.tool({
   plan(context, { command, working_directory, ...args }) {
     const { gateway, call: asking } = context;
     const { mask } = asking.client;
-    const project = args.project ?? (asName(basename(working_directory ?? "")) || "default");
+    const project =
+      args.project ??
+      (asName(basename(working_directory ? expanded(working_directory, asking.client) : "")) || "default");
     const task = args.task_name ?? (asName(mask(command.trim().split(/\s/, 1)[0] ?? "")) || "task");
-    const cwd = working_directory ?? tasksOf(context).find((one) => one.project === project)?.traits.cwd;
+    const cwd = working_directory ?? tasksOf(context, project)[0]?.traits.cwd;
     const name = terminalNameOf(project, task);
     const shell = { ...SIZE, backend: "tmux", name, project, session: sessionNameOf(project), cwd } as const;
     let isStartingUp = false;
