@@ -13,6 +13,7 @@ export const PROGRAMS = {
   less: "less",
   make: "make",
   python3: "python3",
+  "redis-server": "redis-server",
   socat: "socat",
   sqlite3: "sqlite3",
   ssh: "openssh-client",

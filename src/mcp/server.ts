@@ -38,7 +38,7 @@ function reportProgress({ mcpReq }: ServerContext): NodeJS.Timeout | undefined {
   }, PROGRESS_EVERY_MS);
 }
 
-function createServer(gateway: Gateway, client: Client, toolset: Toolset, era: "legacy" | "modern"): Server {
+export function createServer(gateway: Gateway, client: Client, toolset: Toolset, era: "legacy" | "modern"): Server {
   const { instructions, tools } = toolset;
   const server = new Server({ name: "ptygate", version: VERSION }, { capabilities: { tools: {} }, instructions });
   server.setRequestHandler("tools/list", () => ({ tools: tools.map((tool) => tool.listing()) }));
