@@ -78,8 +78,24 @@ const sourceFiles = () =>
     .filter((file) => statSync(join(ROOT, file)).isFile())
     .sort();
 
+const packagesIn = (lockFile) => JSON.parse(readFileSync(join(ROOT, lockFile), "utf8")).packages;
+
+/** npm writes this list as an install ends, whoever ran it. It leaves out what is for other systems. */
+function isInstalledAsLocked() {
+  const list = "node_modules/.package-lock.json";
+  if (!existsSync(join(ROOT, list))) return false;
+  const installed = packagesIn(list);
+  const isThere = ([path, { version, optional }]) =>
+    path in installed ? installed[path].version === version : optional;
+  return Object.entries(packagesIn("package-lock.json"))
+    .filter(([path]) => path !== "")
+    .every(isThere);
+}
+
 export function install() {
-  unlessCurrent("node_modules/.installed", ["package-lock.json"], () => {
+  if (isInstalledAsLocked()) return;
+  alone(() => {
+    if (isInstalledAsLocked()) return;
     console.error("Installing dependencies...");
     // Every native module comes prebuilt, so no package's script has to run.
     step("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund", "--loglevel=warn"]);
