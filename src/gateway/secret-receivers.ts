@@ -1,17 +1,24 @@
 import { accessSync, constants, readFileSync, readlinkSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { SecretAsked } from "../approval/held-action.js";
-import { directoryOf, ifVisible } from "../common/processes.js";
+import { argvOf, directoryOf, ifVisible, variablesOf } from "../common/processes.js";
+import { shortened } from "../common/wording.js";
 import { tablesFor } from "../policy/judging/tables.js";
 import { remoteName } from "../policy/request.js";
 import { realPathOf } from "../sandbox/disk.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import { LOGIN_READER } from "../terminal/backends/ssh-link.js";
 import type { PasswordPrompt } from "../terminal/password-prompt.js";
+import { bystandersOf } from "./bystanders.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import { isShellCode } from "./password.js";
 
 const LAST_LINES = 6;
+const OTHERS_NAMED = 3;
+const MAX_NAME_CHARS = 80;
+
+/** With one of these, an interpreter runs other code than its script. */
+const LOADS_CODE = /^(?:PYTHON(?:PATH|HOME|USERBASE)|PERL5?(?:LIB|OPT)|RUBY(?:LIB|OPT)|NODE_(?:OPTIONS|PATH))$/;
 
 /** By the terminal's own sandbox, also while a command runs outside it: that is where the agent has worked. */
 function agentCanWrite(path: string, { setting }: HeldTerminal): boolean {
@@ -41,31 +48,70 @@ function warningAbout(
   if (tablesFor(name.replace(/[\d.]+$/, "")).interpreter.length === 0) return undefined;
   const script =
     argv[1] !== undefined && !argv[1].startsWith("-") ? resolve(directoryOf(pid) ?? "/", argv[1]) : undefined;
-  return script && !agentCanWrite(script, held) ? undefined : `${name} runs code that the agent can write.`;
+  if (!script || agentCanWrite(script, held)) return `${name} runs code that the agent can write.`;
+  const variable = Object.keys(variablesOf(pid) ?? {}).find((other) => LOADS_CODE.test(other));
+  return variable && `${name} was started with ${variable}, through which it can run the agent's code.`;
 }
 
-/** What the human is told of where a secret would go. */
-export async function describeReceivers(held: HeldTerminal, prompt: PasswordPrompt): Promise<SecretAsked> {
-  const { remote, terminal, owner } = held;
+const fileOf = (pid: number): string | undefined => ifVisible(() => readlinkSync(`/proc/${pid}/exe`));
+
+/** A shell that has started the program only waits for it. */
+function othersAt({ programs }: PasswordPrompt, held: HeldTerminal): string[] {
+  const isWaitingShell = (file: string | undefined): boolean =>
+    !!file && isShellCode([basename(file)]) && !(held.setting.confinement && agentCanWrite(file, held));
+  return bystandersOf(programs.flatMap(({ pid }) => pid ?? []))
+    .filter(({ pid, isAbove }) => !(isAbove && isWaitingShell(fileOf(pid))))
+    .map(({ pid }) => shortened(held.owner.mask(shellTextOf(argvOf(pid))), MAX_NAME_CHARS));
+}
+
+export interface Receivers extends Pick<SecretAsked, "programs" | "warnings"> {
+  /** A secret is typed only while each of these is one that held when the human was asked. */
+  readonly facts: readonly string[];
+}
+
+export function receiversAt(prompt: PasswordPrompt, held: HeldTerminal): Receivers {
+  const { terminal, owner } = held;
   const warnings = prompt.isVerified
     ? []
     : ["Only the prompt's text can be seen, and any program there could have printed it."];
   const programs = prompt.programs.map(({ pid, argv }) => {
     if (pid === undefined)
       return { command: argv[0] === LOGIN_READER ? "ssh itself, for this login" : shellTextOf(argv) };
-    const file = ifVisible(() => readlinkSync(`/proc/${pid}/exe`));
+    const file = fileOf(pid);
     const warning = warningAbout(pid, argv, file, held);
     if (warning) warnings.push(warning);
     return { command: owner.mask(shellTextOf(argv)), file };
   });
+  const others = othersAt(prompt, held);
+  // Which others there are may change, as a server starts and ends its children.
+  const facts = [
+    JSON.stringify([prompt.programs, programs.map(({ file }) => file)]),
+    ...warnings,
+    ...(others.length > 0 ? ["others"] : []),
+  ];
+  if (others.length > 0) {
+    const more = others.length > OTHERS_NAMED ? `, and ${others.length - OTHERS_NAMED} more` : "";
+    warnings.push(
+      `Other programs in this terminal can read it too: ${others.slice(0, OTHERS_NAMED).join(", ")}${more}.`,
+    );
+  }
   if (programs.length === 0 && terminal.command)
     programs.push({ command: `${owner.mask(terminal.command)} (the last command)` });
+  return { programs, warnings: [...new Set(warnings)], facts };
+}
+
+/** What the human is told of where a secret would go. */
+export async function describeReceivers(
+  { remote, terminal }: HeldTerminal,
+  prompt: PasswordPrompt,
+  { programs, warnings }: Receivers,
+): Promise<SecretAsked> {
   return {
     line: prompt.line,
     last_lines: await terminal.human.lastLines(LAST_LINES),
     verified: prompt.isVerified,
     remote: remote && remoteName(remote),
     programs,
-    warnings: [...new Set(warnings)],
+    warnings,
   };
 }

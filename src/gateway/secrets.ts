@@ -12,7 +12,7 @@ import { PendingInput } from "./pending-input.js";
 import type { Pipeline, Waiting } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import { deniedResult, heldResult, type Result, refusedResult } from "./result.js";
-import { describeReceivers } from "./secret-receivers.js";
+import { describeReceivers, receiversAt } from "./secret-receivers.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { planTool } from "./tool-plan.js";
@@ -30,6 +30,7 @@ interface Asked {
   readonly approval: Approval;
   readonly held: HeldTerminal;
   readonly identity: string;
+  readonly facts: readonly string[];
   isReported: boolean;
 }
 
@@ -102,12 +103,20 @@ export class Secrets {
         "Try again.",
       );
     }
-    const { held, identity } = asked;
+    const { held, identity, facts } = asked;
     await inTurn(held, async () => {
       const now = await held.terminal.human.passwordPrompt();
       if (now?.identity !== identity || approval.state !== "pending") {
         this.pipeline.withdraw(approval);
         throw refuse("stale", "That prompt has gone, or something else was typed there.", "The agent can ask again.");
+      }
+      if (!receiversAt(now, held).facts.every((fact) => facts.includes(fact))) {
+        this.pipeline.withdraw(approval);
+        throw refuse(
+          "stale",
+          "What runs in that terminal is no longer what you were shown.",
+          "The agent can ask again.",
+        );
       }
       const { principal, secret } = approval.action;
       const programs = secret?.programs.map(({ command }) => command) ?? [];
@@ -147,7 +156,8 @@ export class Secrets {
     const request = { kind: "tool", tool } as const;
     const rules = [ASKING];
     const placement = { kind: "in_place", enforcement: layersNow(held), extras: [], prepared: [] } as const;
-    const secret = await describeReceivers(held, prompt);
+    const receivers = receiversAt(prompt, held);
+    const secret = await describeReceivers(held, prompt, receivers);
     const { cwd } = terminal;
     const action = {
       principal,
@@ -165,7 +175,7 @@ export class Secrets {
       draft.justification = words;
       this.pipeline.record(client, { held, cwd }, { decision: "ask", request, rules, approval: draft });
     });
-    const asked: Asked = { approval, held, identity: prompt.identity, isReported: false };
+    const asked: Asked = { approval, held, identity: prompt.identity, facts: receivers.facts, isReported: false };
     this.#latest.set(held, asked);
     this.#asked.set(approval, asked);
     void this.#withdrawOnceGone(asked, prompt);

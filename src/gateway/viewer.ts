@@ -1,4 +1,5 @@
 import type { Answer } from "../approval/approval.js";
+import { BlankedStream } from "../redact/blanked-stream.js";
 import type { Ending } from "../terminal/terminal.js";
 import { type HeldTerminal, type Listing, listingOf } from "./held-terminal.js";
 import { HUMAN } from "./holder.js";
@@ -31,7 +32,7 @@ export function giveKeyboardBack(held: HeldTerminal, human: Human, terminals: Te
   held.recording?.marker(`${human.by} gave the keyboard back`);
 }
 
-/** What a viewer is shown is a program's raw output, unredacted. Its queries are answered already. */
+/** What a viewer is shown is a program's raw output, with only typed secrets blanked. Its queries are answered already. */
 export interface ViewListener {
   /** Draws the whole screen on a cleared terminal. It comes first, and again after `catchUp`. */
   screen(drawing: string, size: { readonly cols: number; readonly rows: number }): void;
@@ -50,6 +51,12 @@ const MAX_BACKLOG_BYTES = 1024 * 1024;
 /** One person watching one terminal, who may also type. However slow they are, the terminal never waits for them. */
 export class Viewer {
   readonly #typing: HumanTyping;
+  readonly #blanked = new BlankedStream(
+    () => this.held.owner.typedSecrets,
+    (bytes) => {
+      if (this.#state === "live" && !this.listener.output(bytes)) this.#state = "behind";
+    },
+  );
   #state: "drawing" | "live" | "behind" | "gone" = "behind";
   #backlog: Buffer[] = [];
   #backlogBytes = 0;
@@ -69,6 +76,7 @@ export class Viewer {
     void this.catchUp();
     void held.terminal.ended.then(async (ending) => {
       await this.#drawn;
+      this.#blanked.flush();
       await this.catchUp();
       if (this.#state !== "gone") listener.ended(ending);
     });
@@ -87,7 +95,8 @@ export class Viewer {
   async #draw(): Promise<void> {
     const { terminal } = this.held;
     this.#state = "drawing";
-    const drawing = await terminal.human.snapshot();
+    this.#blanked.drop();
+    const drawing = this.#blanked.whole(await terminal.human.snapshot());
     const backlog = this.#backlog.splice(0);
     const isWhole = this.#backlogBytes <= MAX_BACKLOG_BYTES;
     this.#backlogBytes = 0;
@@ -142,7 +151,7 @@ export class Viewer {
   }
 
   readonly #onOutput = (bytes: Uint8Array): void => {
-    if (this.#state === "live" && !this.listener.output(Buffer.from(bytes))) this.#state = "behind";
+    if (this.#state === "live") this.#blanked.write(bytes);
     if (this.#state !== "drawing") return;
     this.#backlogBytes += bytes.length;
     if (this.#backlogBytes <= MAX_BACKLOG_BYTES) this.#backlog.push(Buffer.from(bytes));

@@ -49,6 +49,10 @@ export class TypedSecrets {
   rules: readonly Rule[] = [];
   #values: string[] = [];
 
+  get values(): readonly string[] {
+    return this.#values;
+  }
+
   add(value: string): void {
     this.#values = [...this.#values.filter((other) => other !== value), value].slice(-MOST_KEPT);
     this.rules = [...new Set(this.#values.flatMap(formsOf))].filter(Boolean).map(ruleFor);

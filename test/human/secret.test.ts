@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
 import { writeFiles } from "../support/scratch.js";
 import { lacksSandbox } from "../support/setups.js";
-import { SOURCES } from "../support/site.js";
+import { SOURCES, transcript } from "../support/site.js";
 import { askedAt, eventually, humanSite, killDaemon, placesHolding, SECRET } from "./support.js";
 
 const READ = 'read -rs -p "Password: " pw; echo; echo "length ${#pw}"';
@@ -69,6 +70,74 @@ test.skipIf(lacks("ssh") || lacksSandbox())(
     expect(secret.warnings).toEqual([expect.stringContaining("mine.so, which ssh-keygen has loaded")]);
   },
 );
+
+const KEYGEN = "ssh-keygen -q -t ed25519 -f made";
+
+describe.skipIf(lacks("ssh") || lacksSandbox())("beside a system program", () => {
+  test.for([
+    ["a background job", "sleep 771 &"],
+    ["a program that has left the session", "(setsid sleep 771 &)"],
+  ])("the human is warned of %s, which could read the terminal", async ([, command]) => {
+    const place = humanSite();
+    const agent = await place.connect();
+    await agent.run(command);
+    const { code, stderr } = await supply(place, await askedAt(agent, KEYGEN));
+    expect([code, stderr]).toEqual([0, expect.stringContaining("can read it too: sleep 771.")]);
+  });
+
+  test("nothing is typed once the program has loaded the agent's code", async () => {
+    const late = `#include <dlfcn.h>
+#include <stdio.h>
+#include <signal.h>
+#include <unistd.h>
+static void load(int signal) { dlopen("./mine.so", RTLD_NOW); }
+int main(void) { signal(SIGUSR1, load); getpass("Password: "); }
+`;
+    const place = humanSite({ homeFiles: { "late.c": late, "empty.c": "int nothing(void) { return 0; }\n" } });
+    execFileSync("sh", ["-c", "cc -o late late.c -ldl && cc -shared -o project/mine.so empty.c"], { cwd: place.home });
+    const asked = await askedAt(await place.connect(), "~/late");
+    const [{ secret }] = await place.json("approvals");
+    expect(secret.warnings).toEqual([]);
+    const pid = Number(execFileSync("pgrep", ["-xf", join(place.home, "late")]));
+    process.kill(pid, "SIGUSR1");
+    await eventually(() => readFileSync(`/proc/${pid}/maps`, "utf8")).toContain("mine.so");
+    await eventually(() => readFileSync(`/proc/${pid}/stat`, "utf8")).toContain(") S ");
+    expect((await supply(place, asked)).stderr).toContain("no longer what you were shown");
+    expect(place.records().filter(({ type }) => type === "secret")).toEqual([]);
+  });
+
+  test.skipIf(lacks("python3"))("a variable that makes an interpreter load code is named", async () => {
+    const place = humanSite({ homeFiles: { "ask.py": "import getpass; getpass.getpass()\n" } });
+    await askedAt(await place.connect(), "PYTHONPATH=. python3 ~/ask.py");
+    const [{ secret }] = await place.json("approvals");
+    expect(secret.warnings).toEqual([expect.stringContaining("started with PYTHONPATH")]);
+  });
+});
+
+test("someone who watches, or looks in later, sees stars for a secret that is printed back", async () => {
+  const place = humanSite();
+  const agent = await place.connect();
+  const asked = await askedAt(agent, READ);
+  async function watch() {
+    const seen = transcript();
+    place.start(["attach", "--watch", asked.terminal]).stdout.on("data", seen.add);
+    await seen.next(/Password/);
+    return seen;
+  }
+  const early = await watch();
+  await supply(place, asked);
+  await outputAfter(agent, asked);
+  await agent.run('echo "$pw"; printf %s "${pw:0:8}"; sleep 0.01; echo "${pw:8}"; printf "ti%s" g; sleep 100', {
+    wait_ms: 0,
+  });
+  await early.next(/^tig$/m);
+  const late = await watch();
+  await eventually(late.all).toMatch(/^tig/m);
+  for (const seen of [early, late]) {
+    expect(seen.all().split("*".repeat(SECRET.length))).toHaveLength(3);
+    expect(seen.all()).not.toContain("tiger");
+  }
+});
 
 const PRINTING_BACK = [
   'echo "$pw"',

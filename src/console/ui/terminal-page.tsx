@@ -40,11 +40,7 @@ function Controls({ watch, listing, action }: { watch: Watch; listing: HumanList
   }
   return (
     <>
-      {taken_by === undefined && state !== "disconnected" && (
-        <button type="button" class="primary" disabled={isOff} onClick={take}>
-          Take over
-        </button>
-      )}
+      {/* First, so that an agent which hands over moves no other button. */}
       {holder === "human" && (
         <button
           type="button"
@@ -53,6 +49,11 @@ function Controls({ watch, listing, action }: { watch: Watch; listing: HumanList
           onClick={() => action.run(() => watch.keyboard("give-back"))}
         >
           Give back
+        </button>
+      )}
+      {taken_by === undefined && state !== "disconnected" && (
+        <button type="button" class="primary" disabled={isOff} onClick={take}>
+          Take over
         </button>
       )}
       <button type="button" class="danger" disabled={isOff} onClick={() => setAsking(true)}>
@@ -127,8 +128,8 @@ export function TerminalPage({ id }: { id: string }): JSX.Element {
       <Fault of={notice} tone="warn" />
       {!error && (
         <p class="muted">
-          What you type is recorded as yours. Output here is not redacted. <kbd>Ctrl</kbd>+<kbd>]</kbd> leaves the
-          screen.
+          What you type is recorded as yours. Output here is not redacted, but for typed secrets. <kbd>Ctrl</kbd>+
+          <kbd>]</kbd> leaves the screen.
         </p>
       )}
     </>
