@@ -87,7 +87,7 @@ export class Site {
     }
   }
 
-  upgrade(request: IncomingMessage, connection: Duplex, head: Buffer): void {
+  upgrade(request: IncomingMessage, connection: Duplex, head: Buffer, onSignedIn: () => void): void {
     const { origin = "" } = request.headers;
     if (!this.#isForUs(request) || !this.origins().includes(origin) || request.url !== SOCKET_PATH) {
       connection.end("HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n", () => connection.destroy());
@@ -97,6 +97,7 @@ export class Site {
       socket.on("error", () => socket.terminate());
       handshake(socket, origin, this.signIns, (admission) => {
         const { signIn } = admission;
+        onSignedIn();
         this.host.logger.info({ sign_in: signIn.sign_in, origin }, "a page of the console connected");
         this.#pages.set(socket, signIn);
         socket.once("close", () => {

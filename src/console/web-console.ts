@@ -8,8 +8,8 @@ import type { ConsoleHost } from "./host.js";
 import { type Address, CODE_LIFETIME_MS, SignIns } from "./sign-ins.js";
 import type { Site } from "./site.js";
 
-/** Anyone on this machine can connect, and must not be able to use up the daemon's descriptors. */
-const MAX_CONNECTIONS = 256;
+/** Anyone on this machine can connect. The oldest give way, so holding connections neither uses up descriptors nor keeps a page out. */
+const MAX_STRANGERS = 256;
 const REQUEST_TIMEOUT_MS = 10_000;
 
 export type LinkTarget = { readonly request: string } | { readonly terminal: string };
@@ -32,6 +32,8 @@ const originAt = ({ host, port }: Address): string =>
 /** Holds the console's port from the daemon's start. All else is loaded when the first visitor comes. */
 export class WebConsole extends EventEmitter<{ use: [] }> {
   readonly #signIns: SignIns;
+  /** Connections that have not signed in, oldest first. */
+  readonly #strangers = new Set<Duplex>();
   #server: Server | undefined;
   #setting: string | undefined;
   #address: Address | undefined;
@@ -123,11 +125,14 @@ export class WebConsole extends EventEmitter<{ use: [] }> {
 
   async #bind({ host, port }: Address): Promise<Server> {
     const server = createServer({ requestTimeout: REQUEST_TIMEOUT_MS, connectionsCheckingInterval: 5000 });
-    server.maxConnections = MAX_CONNECTIONS;
+    server.on("connection", (socket) => {
+      const [oldest] = this.#strangers.add(socket.once("close", () => this.#strangers.delete(socket)));
+      if (oldest && this.#strangers.size > MAX_STRANGERS) this.#strangers.delete(oldest.destroy());
+    });
     server.on("request", (request, response) => this.#visit(request.socket, (site) => site.serve(request, response)));
     server.on("upgrade", (request, socket, head) => {
       socket.on("error", () => undefined);
-      this.#visit(socket, (site) => site.upgrade(request, socket, head));
+      this.#visit(socket, (site) => site.upgrade(request, socket, head, () => this.#strangers.delete(socket)));
     });
     await once(server.listen({ host, port }), "listening");
     return server.on("error", (error) => this.host.logger.error({ err: error }, "a connection to the console failed"));

@@ -31,7 +31,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
   test("a keyboard alone denies with a note, which the agent gets", async () => {
     const { page, agent, has } = await openConsole({ browser: { viewport: { width: 360, height: 740 } } });
     const held = await agent.run("rm -rf src");
-    await cardOf(page, held).waitFor();
+    await page.locator(".buttons button:enabled").first().waitFor();
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(360);
     const isAtNote = () => page.evaluate(() => document.activeElement.ariaLabel === "Note for the agent");
     for (let presses = 0; presses < 20 && !(await isAtNote()); presses++) await page.keyboard.press("Tab");
@@ -120,6 +120,20 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     await expect.poll(() => page.evaluate(() => window.wasOff), PATIENCE).toBe(true);
     await approve.click();
     expect((await agent.confirm(second)).status).toBe("done");
+  });
+
+  test("a request that appears under the pointer takes no click for a moment", async () => {
+    const { page, agent } = await openConsole();
+    await page.evaluate(() => {
+      const onChange = () => {
+        window.wasOff ??= document.querySelector(".buttons .primary")?.disabled;
+      };
+      new MutationObserver(onChange).observe(document.querySelector("main"), { childList: true });
+    });
+    const held = await agent.run("rm -rf src");
+    await button(page, "Approve").click();
+    expect(await page.evaluate(() => window.wasOff)).toBe(true);
+    expect((await agent.confirm(held)).status).toBe("done");
   });
 
   test("a request's link shows it alone, and later says that it is gone", async () => {

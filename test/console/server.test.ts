@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
-import { createServer } from "node:net";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
@@ -70,6 +70,18 @@ test("without a credential, or under another name or origin, nothing is read and
   expect((await ask(page, { op: "unknown" })).error).toContain("Invalid");
   expect(await ask(page, { op: "answer", id, decision: "deny" })).not.toHaveProperty("error");
   expect(await place.json("approvals")).toEqual([]);
+});
+
+test("a program that holds connections open keeps no page out, and drops none that is signed in", async () => {
+  const place = site();
+  const [first, second] = [await signInUrl(place), await signInUrl(place)];
+  const { origin, port } = new URL(first);
+  const page = await knock(origin, codeIn(first));
+  const idle = Array.from({ length: 300 }, () => connect(Number(port), "127.0.0.1").on("error", () => {}));
+  onTestFinished(() => void idle.map((socket) => socket.destroy()));
+  await expect.poll(() => idle.filter(({ destroyed }) => destroyed).length, PATIENCE).toBeGreaterThanOrEqual(300 - 256);
+  expect((await knock(origin, codeIn(second))).welcome).toBeDefined();
+  expect(await ask(page, { op: "grants" })).toMatchObject({ value: [] });
 });
 
 test("a taken port does not stop the daemon, and console and status say what to do", async () => {

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { agentRows, findingRows, heading } from "../../approval/describe.js";
 import type { ShownRequest } from "../request-feed.js";
 import { AnswerForm } from "./answer-form.js";
@@ -9,6 +9,9 @@ import { MarkedCommand } from "./marked-command.js";
 import { Lines, Scrolling, Text } from "./parts.js";
 import { Link } from "./router.js";
 import { useStore } from "./store.js";
+
+/** A click this soon after a card has appeared or moved was aimed at something else. */
+export const SETTLE_MS = 700;
 
 /** What the card shows in a place of its own. */
 const ELSEWHERE = ["Agent says", "Last lines", "Unverified"];
@@ -101,6 +104,11 @@ const Countdown = ({ until }: { until: string }): JSX.Element => (
 export function RequestCard({ card, isReady }: { card: Card; isReady: boolean }): JSX.Element {
   const { request, closedAt } = card;
   const isClosed = closedAt !== undefined;
+  const [isNew, setNew] = useState(true);
+  useEffect(() => {
+    const timer = setTimeout(setNew, SETTLE_MS, false);
+    return () => clearTimeout(timer);
+  }, []);
   const body = useMemo(
     () => (
       <>
@@ -128,7 +136,7 @@ export function RequestCard({ card, isReady }: { card: Card; isReady: boolean })
         </p>
       </header>
       {body}
-      <AnswerForm request={request} isClosed={isClosed} isReady={isReady} />
+      <AnswerForm request={request} isClosed={isClosed} isReady={isReady && !isNew} />
     </article>
   );
 }

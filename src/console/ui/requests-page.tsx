@@ -3,14 +3,12 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { counted } from "../../common/wording.js";
 import { type Card, cards, useIsLive, waitingIds } from "./live.js";
 import { Empty, PageHead } from "./parts.js";
-import { RequestCard } from "./request-card.js";
+import { RequestCard, SETTLE_MS } from "./request-card.js";
 import { Link } from "./router.js";
 import { useStore } from "./store.js";
 
 /** Long enough to read what became of it. */
 const CLOSED_SHOWN_MS = 1500;
-/** A click this soon after the cards have moved was aimed at something else. */
-const SETTLE_MS = 700;
 
 const isSpent = ({ closedAt }: Card): boolean => closedAt !== undefined && Date.now() - closedAt >= CLOSED_SHOWN_MS;
 
