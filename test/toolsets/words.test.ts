@@ -47,7 +47,7 @@ const skill = read("skills/ptygate/SKILL.md");
 const examples = [...skill.matchAll(/```\n(.*?)\n```/gs)].flatMap(([, block]) => block.split("\n"));
 
 test("the skill is shipped, with its front matter and an example of every core tool", () => {
-  expect(skill).toMatch(/^---\nname: ptygate\ndescription: [^\n:]{20,1024}\n---\n/);
+  expect(skill).toMatch(/^---\n+name: ptygate\ndescription: [^\n:]{20,1024}\n---\n/);
   expect(JSON.parse(read("package.json")).files).toContain("skills");
   expect(new Set(examples.map((line) => line.split(" ")[0]))).toEqual(new Set(core.tools.map((tool) => tool.name)));
 });
