@@ -1,13 +1,16 @@
 import { readFileSync } from "node:fs";
-import { basename } from "node:path";
+import { basename, resolve } from "node:path";
 import { type AuditRecord, readRecords } from "../audit/read.js";
 import { GateError } from "../common/errors.js";
 import { backingOf } from "../gateway/facts.js";
+import { logPathOf, logRequestOf } from "../gateway/output-log.js";
+import { runRequestsOf } from "../gateway/running.js";
 import type { ExecFacts, Facts } from "../policy/facts.js";
 import { judge } from "../policy/judge.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
 import type { Remote, Request } from "../policy/request.js";
+import { namesOfTool } from "../policy/tool-names.js";
 import type { Decision } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import { factsOf } from "./policy-facts.js";
@@ -47,26 +50,36 @@ function rule(request: Request, facts: Facts): Ruling {
   }
 }
 
-function requestOf(record: DecisionRecord, { cwd, policy }: Facts): Request {
+/** A task's shell and its command are two records of one tool. A login is an opening, whichever tool needed it. */
+function isOpening({ tool, command, arguments: given }: DecisionRecord): boolean {
+  const names = namesOfTool(tool);
+  if (names.includes("terminal_run") && command !== undefined) return false;
+  return names.includes("terminal_open") || given?.host !== undefined;
+}
+
+/** All that the gateway judged for the call. */
+function requestsOf(record: DecisionRecord, { cwd, policy, workspace, home }: Facts): Request[] {
   const { tool, remote, command, input, submitted = "", reader = "unknown" } = record;
   if (input !== undefined) {
     const kind = reader === "shell" || reader === "unknown" ? reader : "program";
     const programs = kind === "program" ? reader.split(", ").map((name) => [name]) : [];
-    return {
-      kind: "input",
-      tool,
-      remote,
-      typed: input,
-      submitted,
-      edited: false,
-      reader: { kind, programs, shellBehind: false },
-    };
+    const read = { kind, programs, shellBehind: false } as const;
+    return [{ kind: "input", tool, remote, typed: input, submitted, edited: false, reader: read }];
   }
-  const { shell = remote ? "" : policy.settings.terminal.shell, env, unconfined } = record.arguments ?? {};
+  const { shell = remote ? "" : policy.settings.terminal.shell, env, unconfined, log_file } = record.arguments ?? {};
   const common = { tool, remote, ...(unconfined === true && ({ unconfined } as const)) };
-  if (tool !== "terminal_open")
-    return command === undefined ? { kind: "tool", tool } : { kind: "run", ...common, command };
-  return { kind: "open", ...common, command, cwd, shell: String(shell), env: { ...(env as Record<string, string>) } };
+  if (!isOpening(record))
+    return command === undefined ? [{ kind: "tool", tool }] : runRequestsOf({ kind: "run", ...common, command });
+  const variables = { ...(env as Record<string, string>) };
+  const open = { kind: "open", ...common, command, cwd, shell: String(shell), env: variables } as const;
+  if (typeof log_file !== "string") return [open];
+  // The record's own command is that of whichever request stopped the call.
+  const asked = { ...open, command: record.arguments?.command as string | undefined };
+  const path = resolve(
+    workspace,
+    log_file.replace(/^~(?=\/|$)/, () => home),
+  );
+  return [asked, logRequestOf({ client: { workspace }, tool }, logPathOf(path))];
 }
 
 const strictestOf = (matches: Matches, otherwise: Decision = "allow"): Ruling =>
@@ -79,12 +92,16 @@ const hasGate = ({ policy }: Facts): boolean => policy.level === "medium" || pol
 
 /** `before` is the policy's own verdict, before a grant or `unattended` changed it. */
 function replayCall(record: DecisionRecord, facts: Facts): Replay {
-  const request = requestOf(record, facts);
-  const backing = hasGate(facts) && !("unconfined" in request) ? backingOf(record.enforcement) : undefined;
+  const rulings = requestsOf(record, facts).map((request) => {
+    const backing = hasGate(facts) && !("unconfined" in request) ? backingOf(record.enforcement) : undefined;
+    return rule(request, { ...facts, backing });
+  });
+  const { decision } = strictestOf(rulings.map(({ decision }) => ({ id: "", decision })));
+  const rules = new Set(rulings.filter((one) => one.decision === decision).flatMap((one) => one.rules));
   return {
     command: record.command ?? record.submitted ?? record.input ?? record.tool,
     before: strictestOf(record.rules, record.decision),
-    after: rule(request, { ...facts, backing }),
+    after: { decision, rules: [...rules] },
   };
 }
 

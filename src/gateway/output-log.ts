@@ -1,4 +1,13 @@
-import { closeSync, constants, createWriteStream, fstatSync, openSync, realpathSync, type WriteStream } from "node:fs";
+import {
+  closeSync,
+  constants,
+  createWriteStream,
+  fstatSync,
+  openSync,
+  realpathSync,
+  type Stats,
+  type WriteStream,
+} from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { GateError, systemCodeOf } from "../common/errors.js";
@@ -9,9 +18,9 @@ import { realPathOf, statsOf } from "../sandbox/disk.js";
 import type { Zones } from "../sandbox/zones.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import type { Client } from "./client.js";
-import type { Call } from "./plan.js";
 
 const { O_APPEND, O_CREAT, O_DIRECTORY, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY } = constants;
+const { S_IWGRP, S_IWOTH, S_IWUSR } = constants;
 /** Bounds memory when the disk stalls. */
 const MAX_QUEUED_BYTES = 16 * 1024 * 1024;
 
@@ -26,7 +35,10 @@ const refused = (path: string, why: string): GateError =>
 export const logPathOf = (path: string): string => join(realPathOf(dirname(path)) ?? dirname(path), basename(path));
 
 /** The same write, as a shell here would make it. */
-export const logRequestOf = ({ client, tool }: Call, path: string): OpenRequest => ({
+export const logRequestOf = (
+  { client, tool }: { tool: string; client: Pick<Client, "workspace"> },
+  path: string,
+): OpenRequest => ({
   kind: "open",
   tool,
   command: `>> ${shellTextOf([path])}`,
@@ -35,6 +47,13 @@ export const logRequestOf = ({ client, tool }: Call, path: string): OpenRequest 
   env: {},
 });
 
+/** Root has no capabilities in the sandbox, so there the mode binds it too. Any other user it binds here as well. */
+function modeLetsWrite({ uid, gid, mode }: Stats): boolean {
+  if (process.getuid?.() !== 0) return true;
+  const isInGroup = gid === process.getgid?.() || process.getgroups?.().includes(gid);
+  return (mode & (uid === 0 ? S_IWUSR : isInGroup ? S_IWGRP : S_IWOTH)) !== 0;
+}
+
 /** The daemon is in no sandbox, so it must keep to the terminal's by itself. Returns where the machine has the file. */
 export function writablePlaceOf(path: string, zones: Zones | undefined): string {
   if (zones && !["write", "scratch"].includes(zones.accessAt(path)))
@@ -42,6 +61,8 @@ export function writablePlaceOf(path: string, zones: Zones | undefined): string 
   const place = zones?.onHost(path) ?? path;
   // Opening refuses it too, but by then a human may have been asked.
   if (statsOf(place)?.isSymbolicLink()) throw refused(path, "is a link");
+  const stats = statsOf(place) ?? statsOf(dirname(place));
+  if (zones && stats && !modeLetsWrite(stats)) throw refused(path, "is not this user's to write");
   return place;
 }
 

@@ -2,6 +2,7 @@ import type { Placement } from "../approval/placement.js";
 import { GateError } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
 import type { RunRequest } from "../policy/request.js";
+import { namesOfTool } from "../policy/tool-names.js";
 import type { Match } from "../policy/verdict.js";
 import type { Program } from "../sandbox/plan.js";
 import { soleCommandOf } from "../shell/sole-command.js";
@@ -17,7 +18,7 @@ import type { Terminals } from "./terminals.js";
 import { assertTakesInput } from "./traits.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
-export interface RunArguments extends Pick<WaitArguments, "wait_ms" | "max_bytes" | "literal"> {
+export interface RunArguments extends WaitArguments {
   readonly command: string;
   readonly terminal?: string;
   readonly unconfined?: boolean;
@@ -25,6 +26,7 @@ export interface RunArguments extends Pick<WaitArguments, "wait_ms" | "max_bytes
 
 type Route = Widening & Pick<Elsewhere, "argv">;
 
+const RUN_TOOL = "terminal_run";
 const SETUID: Placement = { kind: "setuid", enforcement: ["text"], extras: [], prepared: [] };
 
 /** With no shell and none of the agent's variables, so that nothing but the program itself escapes the gate. */
@@ -37,18 +39,23 @@ function setuidRoute(command: string): Route | undefined {
   return undefined;
 }
 
+export const noSandboxThere = (): GateError =>
+  new GateError("invalid", {
+    what: "Nothing ran.",
+    why: "There is no sandbox to leave there.",
+    next: "Leave out unconfined.",
+  });
+
+/** A tool that types and is made to run a command meets the rules on the core tool that runs one, too. */
+export const runRequestsOf = (request: RunRequest): [RunRequest, ...RunRequest[]] =>
+  namesOfTool(request.tool).includes(RUN_TOOL) ? [request] : [request, { ...request, tool: RUN_TOOL }];
+
 export function planRun(call: Call, args: RunArguments, held: HeldTerminal, terminals: Terminals): Planner<RunRequest> {
   const { client, tool } = call;
   const { terminal, setting, remote } = held;
   const { command } = args;
   let unconfined = args.unconfined === true;
-  if (unconfined && remote) {
-    throw new GateError("invalid", {
-      what: "Nothing ran.",
-      why: "There is no sandbox to leave there.",
-      next: "Leave out unconfined.",
-    });
-  }
+  if (unconfined && remote) throw noSandboxThere();
   /** Read once, so that the command runs with the very variables that the human was shown. */
   let exported: Program["env"] | undefined;
 
@@ -77,7 +84,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
     return {
       held,
       cwd,
-      requests: [request],
+      requests: runRequestsOf(request),
       wait: waitOf(call, args, DEFAULT_WAIT_MS.run),
       prepare(rules) {
         const { kind } = routeOf(rules)?.placement ?? {};

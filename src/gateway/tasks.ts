@@ -1,20 +1,23 @@
+import type { OpenRequest } from "../policy/request.js";
+import type { Match } from "../policy/verdict.js";
 import { cannotConfine } from "./enforcement.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import { type OpenArguments, openRequest } from "./open-arguments.js";
 import { heldAtStartUp, warningOf } from "./opened.js";
 import type { Pipeline } from "./pipeline.js";
-import type { Call } from "./plan.js";
+import type { Call, Plan } from "./plan.js";
 import type { Result } from "./result.js";
 import { planRun } from "./running.js";
 import type { Terminals } from "./terminals.js";
-import type { WaitArguments } from "./waits.js";
+import { type WaitArguments, waitOf } from "./waits.js";
 
 export interface TaskArguments extends WaitArguments {
   readonly command: string;
+  readonly unconfined?: boolean;
   readonly shell: Pick<OpenArguments, "project" | "session" | "cwd" | "cols" | "rows" | "backend"> & { name: string };
 }
 
-/** Runs a command in a named shell, which stays. It is one call, and so one question at most. */
+/** Runs a command in a named shell, which stays. */
 export class Tasks {
   /** The names that calls under way have taken. */
   readonly #taken = new Set<string>();
@@ -50,31 +53,46 @@ export class Tasks {
     );
   }
 
-  async #start(call: Call, args: TaskArguments): Promise<Result> {
-    const { client, tool } = call;
-    const { pipeline, terminals } = this;
-    if (!client.layers.canOpen) throw cannotConfine(client.layers);
-    terminals.assertRoom(client, args.shell.name);
-    const request = openRequest(call, args.shell);
-    const place = { cwd: request.cwd, details: { ...args.shell, opens: request.shell } };
-    // An idle shell does nothing, so only a denial stops it. Its command is judged next.
-    const verdict = pipeline.judge(client, request, request.cwd, { approved: () => true });
-    if (verdict.decision !== "allow") return pipeline.deny(client, place, { ...verdict, request });
-    const basis = { call: pipeline.record(client, place, verdict), tool, approved: [], isGrant: false };
-    const held = await terminals.open(client, verdict, { args: args.shell, basis });
-    const early = heldAtStartUp(client, held);
+  /** Where a rule asks about the shell itself, none is there to type to until a human has approved. */
+  #start(call: Call, args: TaskArguments): Promise<Result> {
+    const { client } = call;
+    const { terminals } = this;
+    return this.pipeline.submit(client, (): Plan<OpenRequest> => {
+      if (!client.layers.canOpen) throw cannotConfine(client.layers);
+      terminals.assertRoom(client, args.shell.name);
+      const request = openRequest(call, args.shell);
+      return {
+        cwd: request.cwd,
+        requests: [request],
+        details: { ...args.shell, opens: request.shell, to_run: args.command },
+        wait: waitOf(call, {}, 0),
+        act: async (verdict, { signal }, { basis, recordOutcome }) => {
+          const held = await terminals.open(client, verdict, { args: args.shell, basis });
+          recordOutcome({ status: "done", terminal: held.id });
+          return this.#runFirst({ ...call, signal }, held, args, basis.approved);
+        },
+      };
+    });
+  }
+
+  async #runFirst(call: Call, held: HeldTerminal, args: TaskArguments, approved: readonly Match[]): Promise<Result> {
+    const early = heldAtStartUp(call.client, held);
     if (early) return { ...early, hint: undefined, before_command: true };
     try {
       call.signal.throwIfAborted();
-      return { warning: warningOf(client, held), ...(await this.#runIn(call, held, args)) };
+      return { warning: warningOf(call.client, held), ...(await this.#runIn(call, held, args, approved)) };
     } finally {
       const isUnused = held.terminal.lastCommand === undefined && !this.#awaiting.has(held);
-      if (isUnused) await terminals.close(held, "closed");
+      if (isUnused) await this.terminals.close(held, "closed");
     }
   }
 
-  async #runIn(call: Call, held: HeldTerminal, args: TaskArguments): Promise<Result> {
-    const result = await this.pipeline.submit(call.client, planRun(call, args, held, this.terminals));
+  /** Of what was `approved` for the shell, a rule on the call as a whole is not asked about again. */
+  async #runIn(call: Call, held: HeldTerminal, args: TaskArguments, approved: readonly Match[] = []): Promise<Result> {
+    const planner = planRun(call, args, held, this.terminals);
+    const onCall = call.client.policy.rules.onCall(call.tool).map(({ definition }) => definition.id);
+    const isAnswered = ({ id }: Match): boolean => onCall.includes(id) && approved.some((match) => match.id === id);
+    const result = await this.pipeline.submit(call.client, () => ({ ...planner(), isAnswered }));
     if (result.approval_id) this.#awaiting.set(held, { command: args.command, approvalId: result.approval_id });
     return result;
   }

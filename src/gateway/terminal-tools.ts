@@ -13,12 +13,12 @@ import { OwnShells } from "./own-shells.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import { type Result, sentences } from "./result.js";
-import { planRun, type RunArguments } from "./running.js";
+import { noSandboxThere, planRun, type RunArguments } from "./running.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import type { Tokens } from "./tokens.js";
 import { planTool } from "./tool-plan.js";
-import { planSend, type SendArguments } from "./typing.js";
+import { planTyped, type TypedArguments } from "./typed-command.js";
 import type { WaitArguments } from "./waits.js";
 
 export interface ReadArguments extends WaitArguments, Partial<ReadQuery> {
@@ -86,7 +86,7 @@ export class TerminalTools {
     const { client, tool } = call;
     const runIn = (held: HeldTerminal): Promise<Result> =>
       isConsole(held)
-        ? this.#send(call, { ...args, text: args.command, enter: true }, held)
+        ? this.#typeAtConsole(call, args, held)
         : this.pipeline.submit(client, planRun(call, args, held, this.terminals));
     if (args.terminal !== undefined) return this.reaching(call, args.terminal, runIn);
     const ready = this.#ownShells.usableOf(client);
@@ -119,18 +119,23 @@ export class TerminalTools {
     return this.#judgeOnly(call, request, request.cwd);
   }
 
-  send(call: Call, args: SendArguments): Promise<Result> {
+  send(call: Call, args: TypedArguments): Promise<Result> {
     return this.reaching(call, args.terminal, (held) => this.#send(call, args, held));
   }
 
-  #send(call: Call, args: SendArguments, held: HeldTerminal): Promise<Result> {
+  #send(call: Call, args: TypedArguments, held: HeldTerminal): Promise<Result> {
     const { terminal } = held;
     const submitted = inTurn(held, async () => {
       const password = terminal.state === "running" && (await terminal.readsPassword());
       // Boxed, so that the next call's turn comes once this one has typed, not once it has finished waiting.
-      return { result: this.pipeline.submit(call.client, planSend(call, args, { held, password }, this.terminals)) };
+      return { result: this.pipeline.submit(call.client, planTyped(call, args, { held, password }, this.terminals)) };
     });
     return submitted.then(({ result }) => result);
+  }
+
+  #typeAtConsole(call: Call, { unconfined, ...args }: RunArguments, held: HeldTerminal): Promise<Result> {
+    if (unconfined) throw noSandboxThere();
+    return this.#send(call, { ...args, text: args.command, enter: true }, held);
   }
 
   read(call: Call, args: ReadArguments): Promise<Result> {

@@ -18,6 +18,12 @@ interface Token {
 const refused = (code: "invalid" | "stale", why: string): GateError =>
   new GateError(code, { what: "Nothing ran.", why, next: "Leave the token out, and a human is asked if one must be." });
 
+/** A token goes with any size or tag, but a bound that the human saw must hold. */
+const BOUNDS = ["read_only", "max_run_ms"];
+
+const keepsBounds = ({ details: shown }: HeldAction, { details }: HeldAction): boolean =>
+  BOUNDS.every((name) => shown?.[name] === undefined || shown[name] === details?.[name]);
+
 const ruleIdsOf = ({ rules }: HeldAction): string[] => [...new Set(rules.map(({ id }) => id))];
 
 /** Approval ahead of the call that opens a terminal. A token only names a human's answer, which is kept here and works once. */
@@ -75,6 +81,11 @@ export class Tokens {
           const isSame = !now || bindingDigest({ ...now, details: action.details }) === bindingDigest(action);
           if (!isSame || !(approval ?? grant))
             throw refused("stale", "The directory, variables, files or policy are not those that were approved.");
+          if (now && !keepsBounds(action, now))
+            throw refused(
+              "stale",
+              "It was approved as read-only or with a limit on its run time, which this call lacks.",
+            );
           this.#tokens.delete(text);
           return { approval, grant };
         },

@@ -5,8 +5,7 @@ import { expect, onTestFinished } from "vitest";
 import { scratchFolder } from "../support/scratch.js";
 import { site as plainSite, transcript } from "../support/site.js";
 
-export const CORE_WORDS =
-  /(?<!\.)\bterminal_(run|open|send|read|secret|control|list|close)\b|policy_check|unconfined: true/;
+export const CORE_WORDS = /(?<!\.)\bterminal_(run|open|send|read|secret|control|list|close)\b|policy_check/;
 export const CONFIRM = "confirm_dangerous_command";
 export const PROMPT = "[$#] $";
 

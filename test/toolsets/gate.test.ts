@@ -160,6 +160,21 @@ describe.skipIf(lacks("tmux"))("what is written for a core tool holds for the to
     expect((await agent.fail("run_in_terminal", { command: "true" })).error).toContain("limits.tools.terminal_run");
   });
 
+  test("a task has no shell to type to while a rule asks about opening one", async () => {
+    const place = site({ policy: rule("ask", "terminal_open"), files: SOURCES });
+    const agent = await agentOf(place, "tmux");
+    const held = await agent.call("run_in_terminal", { command: DANGEROUS });
+    expect(await agent.call("send_input", { project: "default", text: "touch typed" })).toMatchObject({
+      error_type: "session_not_found",
+    });
+    expect(await place.json("approvals")).toMatchObject([{ arguments: { to_run: DANGEROUS } }]);
+    const second = await agent.approve(held);
+    expect(second.rule).toMatch(/^files\./);
+    expect(place.has("src")).toBe(true);
+    expect(await agent.approve(second)).toMatchObject({ success: true, task_name: "rm" });
+    await expect.poll(() => place.has("runs")).toBe(true);
+  });
+
   test("a limit is shared among toolsets", async () => {
     const place = site({ policy: "limits.tools.terminal_list = 2\n" });
     const [core, pty, sessions] = [
@@ -174,4 +189,28 @@ describe.skipIf(lacks("tmux"))("what is written for a core tool holds for the to
       retryable: true,
     });
   });
+});
+
+test.skipIf(lacks("tmux"))("policy simulate judges a toolset's calls as the gateway did", async () => {
+  const asksAboutLogs =
+    '[[rule]]\nid = "logs"\ndecision = "ask"\npath = { access = "write", glob = "**/*.log" }\nreason = "Ask."\n';
+  const place = site({ files: { ...SOURCES, "logs.toml": asksAboutLogs } });
+  const [pty, sessions, control, tmux] = await Promise.all(
+    ["pty", "sessions", "control", "tmux"].map((toolset) => agentOf(place, toolset)),
+  );
+  const env = { PROMPT_COMMAND: "rm -rf src" };
+  const held = [
+    await pty.call("pty_spawn", { command: "bash", env }),
+    await control.call("open_terminal", { environment: env }),
+    await sessions.call("create_ssh_session", { host: "127.0.0.1", user: "u" }),
+    await sessions.call("list_remote_sessions", { host: "127.0.0.1", user: "u" }),
+    await tmux.call("run_in_terminal", { command: "rm -rf src" }),
+  ];
+  expect(held.map(({ status }) => status)).toEqual(held.map(() => "needs_approval"));
+  await sessions.call("create_local_session", { command: "true", log_file: "a.log" });
+  await sessions.fail("create_local_session", { command: "true", log_file: ".mcp.json" });
+  expect((await place.json("policy", "simulate")).changes).toEqual([]);
+  expect((await place.json("policy", "simulate", "--policy", "logs.toml")).changes).toMatchObject([
+    { command: "true", after: "ask" },
+  ]);
 });

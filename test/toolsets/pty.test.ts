@@ -106,11 +106,11 @@ test("a shell with separate streams keeps apart what is typed at it, and is stil
   expect(await call("pty_write", { data: "rm -rf src\n" })).toMatchObject({ status: "needs_approval" });
 });
 
-test.skipIf(lacksSandbox())("a hint about the sandbox offers nothing that the toolset lacks", async () => {
+test.skipIf(lacksSandbox())("a hint about the sandbox tells a command's own session how to leave it", async () => {
   const agent = await agentOf(site({ files: { "a.sh": ": > ~/outside\n" } }), "pty");
   const { call } = await spawned(agent, "sh a.sh");
   const { notice } = await call("pty_read_until", { pattern: "never" });
-  expect(notice).toMatch(/^The sandbox .*\. These tools cannot do more about it/);
+  expect(notice).toMatch(/^The sandbox .* at a bash prompt, with pty_write .* unconfined: true/);
 });
 
 test.each([2, 7, 500])("reads of %i characters add up to the output", async (max_chars) => {
@@ -216,6 +216,14 @@ test.skipIf(lacks("tmux"))("a tmux session is recovered after a restart, with it
   await later.call("pty_close", { session_id });
 });
 
+test.skipIf(lacks("tmux"))("recovery passes over a session that another agent offers", async () => {
+  const place = site();
+  const [giver, other] = [await agentOf(place, "pty"), await agentOf(place, "pty", { args: ["--name", "other"] })];
+  await (await spawned(giver, "cat", { backend: "tmux" })).call("pty_handoff", { to: "other" });
+  const { session_id } = await spawned(other, "cat", { backend: "tmux" });
+  expect(await other.call("pty_recover")).toEqual({ ok: true, recovered: [session_id] });
+});
+
 describe("a confirm token", () => {
   const command = "rm -rf src";
   const asking = { command, justification: "Start again.", wait_ms: 0 };
@@ -265,6 +273,20 @@ describe("a confirm token", () => {
     expect(await agent.fail("pty_spawn", { command, dangerous_confirm_token })).toContain("used");
     expect(place.records().filter(({ approved_by }) => approved_by)).toMatchObject([{ tool: "pty_spawn", command }]);
   });
+
+  test.each([{ scope: "read-only" }, { spawn_timeout_sec: 30 }])(
+    "keeps the bound %j that the human saw",
+    async (bound) => {
+      const place = site({ files: SOURCES });
+      const agent = await agentOf(place, "pty");
+      await agent.call("pty_spawn", { command, ...bound });
+      const { confirm_token } = await agent.approve(await agent.call(CONFIRM, { ...asking, scope: bound.scope }));
+      const spawn = { command, dangerous_confirm_token: confirm_token };
+      expect(await agent.fail("pty_spawn", spawn)).toContain("which this call lacks");
+      expect(place.has("src")).toBe(true);
+      expect(await agent.call("pty_spawn", { ...spawn, ...bound })).toMatch(/^term-/);
+    },
+  );
 
   test("is not given when a human or a rule says no", async () => {
     const policy = '[[rule]]\nid = "no-seq"\ndecision = "deny"\nprogram = "seq"\nreason = "No."\n';

@@ -110,6 +110,15 @@ test("failures have the original's codes", async () => {
   expect(await agent.fail("create_local_session")).toMatchObject({ code: "SESSION_LIMIT_REACHED", retryable: true });
 });
 
+test("a wait that does not count is told of", async () => {
+  const agent = await agentOf(site(), "sessions");
+  const call = within(agent, await agent.call("create_local_session"));
+  const sent = { input: "echo $((1 + 1))", wait_for: "^2$" };
+  expect((await call("send_input", { ...sent, timeout_ms: 2000 })).notice).toContain("wait_for_timeout");
+  expect((await call("send_input", { ...sent, timeout_ms: 20_000 })).notice).toBeUndefined();
+  expect((await call("read_output", { since_cursor: 0, timeout: 3 })).notice).toContain("only with wait_for");
+});
+
 describe("log_file", () => {
   test("is appended to, with secrets masked", async () => {
     const secret = "s3cr3t-Value-0123456789";
@@ -149,6 +158,22 @@ describe("log_file", () => {
     const agent = await agentOf(place, "sessions");
     await agent.ask("create_local_session", { command: "echo text", log_file: "~/notes/b.log" });
     expect(existsSync(join(place.home, "notes/b.log"))).toBe(false);
+  });
+
+  test.skipIf(lacksSandbox() || !IS_ROOT)("gives root no more than its shell has, without capabilities", async () => {
+    const place = site({ files: { "theirs/a": "a" } });
+    execFileSync("chown", ["-R", "65534:65534", join(place.workspace, "theirs")]);
+    const agent = await agentOf(place, "sessions");
+    const call = within(agent, await agent.call("create_local_session"));
+    for (const log_file of ["theirs/a", "theirs/new"]) {
+      expect(await call("send_input", { input: `echo >> ${log_file}`, wait_for: "denied" })).toMatchObject({
+        matched: true,
+      });
+      expect((await agent.fail("create_local_session", { command: "echo text", log_file })).message).toContain(
+        "not this user's",
+      );
+    }
+    expect(place.has("theirs/new")).toBe(false);
   });
 });
 
@@ -236,6 +261,9 @@ describe.skipIf(lacks("sshd") || lacks("tmux"))("over SSH", () => {
     ]);
     expect(await agent.call("list_remote_sessions", { ...login, status: "idle" })).toEqual([]);
     expect(await agent.call("create_ssh_session", { ...login, persistent: true, session_id })).toEqual(created);
+    expect(await agent.fail("create_ssh_session", { ...login, port: 1, session_id })).toMatchObject({
+      code: "INVALID_PARAMS",
+    });
     await agent.client.close();
     await place.cli(["stop"]);
 

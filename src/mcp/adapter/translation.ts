@@ -1,6 +1,7 @@
 // Units, waits and phrases that several adapters need.
 import { GateError } from "../../common/errors.js";
 import { type Result, sentences } from "../../gateway/result.js";
+import type { TypedArguments } from "../../gateway/typed-command.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 
 /** A command that is only the name of a shell which the core drives. */
@@ -21,6 +22,9 @@ export const glance = (wait_ms: number): WaitArguments => ({
 
 /** After an approval: as long as a local terminal's opening waits. */
 export const AFTER_OPENING: WaitArguments = glance(500);
+
+/** With no other tool to run a command, what is typed must be able to get more than the sandbox gives. */
+export const asCommand = (unconfined: boolean | undefined): TypedArguments => ({ may_widen: true, unconfined });
 
 export const withDropped = ({ hint, dropped_bytes }: Result): string | undefined =>
   sentences(hint, !!dropped_bytes && `${dropped_bytes} bytes of earlier output are left out.`);

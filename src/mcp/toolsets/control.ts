@@ -5,9 +5,10 @@ import { shortened } from "../../common/wording.js";
 import type { Result } from "../../gateway/result.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 import { Adapter, confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
-import { epochSeconds, noNotice, PLAIN_SHELL, toMs, withDropped } from "../adapter/translation.js";
+import { asCommand, epochSeconds, noNotice, PLAIN_SHELL, toMs, withDropped } from "../adapter/translation.js";
+import { RUN_AGAIN } from "../adapter/wording.js";
 import type { Toolset } from "../tool.js";
-import { path, terminalId, variables } from "./arguments.js";
+import { path, terminalId, unconfined, variables } from "./arguments.js";
 
 const DEFAULT_TAIL_LINES = 20;
 const MAX_CONTENT_BYTES = 256 * 1024;
@@ -37,6 +38,7 @@ function failedFields(tool: string, error: string): object {
 
 const adapter = new Adapter({
   vocabulary: {
+    [RUN_AGAIN]: "type the command at a shell's prompt, with send_input and",
     terminal_open: "open_terminal",
     "terminal_send|terminal_control(?! with action)": "send_input",
     terminal_read: "get_screen_content",
@@ -124,11 +126,12 @@ const list = adapter.tool({
 const sendInput = adapter.tool({
   name: "send_input",
   description: "Type into a terminal, and get its screen. No Enter is added: end a command with \\n. \\x03 is Ctrl+C.",
-  input: session.extend({ input_text: z.string() }),
-  plan({ gateway, call: asking }, { session_id: terminal, input_text }) {
+  input: session.extend({ input_text: z.string(), unconfined }),
+  plan({ gateway, call: asking }, { session_id: terminal, input_text, unconfined }) {
     const quoted = (): string => shortened(asking.client.mask(input_text), MAX_QUOTED_CHARS);
     return new Step({
-      act: (call) => gateway.send(call, { terminal, ...typingOf(input_text), ...ANSWERED_SCREEN }),
+      act: (call) =>
+        gateway.send(call, { terminal, ...typingOf(input_text), ...asCommand(unconfined), ...ANSWERED_SCREEN }),
       afterwards: ANSWERED_SCREEN,
       shape: (result) => ({ ...withRunning(result), message: `Input sent successfully: '${quoted()}'` }),
     });

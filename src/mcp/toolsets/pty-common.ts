@@ -4,6 +4,7 @@ import type { Details } from "../../gateway/details.js";
 import type { Listing } from "../../gateway/held-terminal.js";
 import type { Result } from "../../gateway/result.js";
 import { Adapter } from "../adapter/adapter.js";
+import { RUN_AGAIN } from "../adapter/wording.js";
 import type { ToolContext } from "../tool.js";
 import { label, terminalId } from "./arguments.js";
 
@@ -11,6 +12,7 @@ export const DEFAULT_READ_MS = 300;
 
 export const adapter = new Adapter({
   vocabulary: {
+    [RUN_AGAIN]: "type the command at a bash prompt, with pty_write or pty_prompt and",
     "(?:terminal_control with )?action takeover": "pty_takeover",
     "action detach": "pty_detach",
     "backend pty": "backend subprocess",

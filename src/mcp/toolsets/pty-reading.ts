@@ -3,9 +3,9 @@ import { z } from "zod";
 import type { Result } from "../../gateway/result.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 import { Step, type Value } from "../adapter/adapter.js";
-import { asLiteralPattern, glance, withDropped } from "../adapter/translation.js";
+import { asCommand, asLiteralPattern, glance, withDropped } from "../adapter/translation.js";
 import type { Tool, ToolContext } from "../tool.js";
-import { MEGABYTE, milliseconds } from "./arguments.js";
+import { MEGABYTE, milliseconds, unconfined } from "./arguments.js";
 import { adapter, DEFAULT_READ_MS, session, sessionOf } from "./pty-common.js";
 
 type Stream = "pty" | "stdout" | "stderr";
@@ -140,11 +140,12 @@ const readUntilAny = adapter.tool({
 const write = adapter.tool({
   name: "pty_write",
   description: "Type into a session. No Enter is added.",
-  input: session.extend({ data }),
+  input: session.extend({ data, unconfined }),
   plan(context, args) {
     const { terminal } = sessionOf(context, args);
     return new Step({
-      act: (call) => context.gateway.send(call, { terminal, text: args.data, ...glance(0) }),
+      act: (call) =>
+        context.gateway.send(call, { terminal, text: args.data, ...asCommand(args.unconfined), ...glance(0) }),
       afterwards: glance(0),
       shape: () => "ok",
     });
@@ -154,16 +155,16 @@ const write = adapter.tool({
 const prompt = adapter.tool({
   name: "pty_prompt",
   description: "Type into a session, then read until one of the patterns appears.",
-  input: matching.extend({ data, patterns }),
+  input: matching.extend({ data, patterns, unconfined }),
   plan(context, args) {
     const { gateway } = context;
     const { terminal } = sessionOf(context, args);
     const wait = waitFor(args.patterns, args);
     return new Step({
       act: (call) =>
-        args.data === ""
+        args.data === "" && !args.unconfined
           ? gateway.read(call, { terminal, ...wait })
-          : gateway.send(call, { terminal, text: args.data, ...wait }),
+          : gateway.send(call, { terminal, text: args.data, ...asCommand(args.unconfined), ...wait }),
       afterwards: wait,
       shape: matchAmong(args.patterns),
       notice: withDropped,

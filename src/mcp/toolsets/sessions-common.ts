@@ -2,6 +2,7 @@ import type { ErrorCode, Fault } from "../../common/errors.js";
 import type { Details } from "../../gateway/details.js";
 import type { Result } from "../../gateway/result.js";
 import { Adapter, CONFIRM } from "../adapter/adapter.js";
+import { RUN_AGAIN } from "../adapter/wording.js";
 
 const BY_FAULT: Partial<Record<Fault, string>> = {
   ssh_auth: "SSH_AUTH_FAILED",
@@ -31,6 +32,7 @@ function codeOf({ code = "internal", fault, message = "" }: Result, tool: string
 
 export const adapter = new Adapter({
   vocabulary: {
+    [RUN_AGAIN]: "type the command at a shell's prompt, with send_input and",
     terminal_open: "a create tool",
     "ctrl\\+c with terminal_send": "ctrl+c with send_control",
     terminal_send: "send_input",

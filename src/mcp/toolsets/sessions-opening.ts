@@ -12,6 +12,7 @@ import { command, onlyZero, path, terminalId } from "./arguments.js";
 import { adapter, idOf, targetOf, typeOf } from "./sessions-common.js";
 
 const DEFAULT_SHELL = "/bin/bash";
+const SSH_PORT = 22;
 const NO_ROTATION = "Logs are not rotated: use logrotate with copytruncate";
 const KEYS_COUNT =
   "ignore_host_key skips no check: a human is asked about an unknown key, and a changed one is refused.";
@@ -72,6 +73,11 @@ const createLocal = adapter.tool({
     openStep(context, { kind: "local", ...(command ? { command } : { shell: DEFAULT_SHELL }), log_file }),
 });
 
+function isAt(details: Details, target: string, port: number | undefined): boolean {
+  const itsPort = Number(/:(\d+)$/.exec(details.target ?? "")?.[1] ?? SSH_PORT);
+  return targetOf(details) === target && itsPort === (port ?? itsPort);
+}
+
 const createSsh = adapter.tool({
   name: "create_ssh_session",
   description: "Log in to a host. If it asks for a password, call send_secret.",
@@ -89,7 +95,7 @@ const createSsh = adapter.tool({
       return openStep(context, { ...common, persistent: args.persistent, command: args.command || undefined }, notice);
     if (args.command) throw invalid("A session that is reattached has its command already.", "Leave out command.");
     const isLinked = (one: Details): boolean =>
-      idOf(one) === session_id && targetOf(one) === `${user}@${host}` && one.is_alive && one.state !== "disconnected";
+      idOf(one) === session_id && isAt(one, `${user}@${host}`, port) && one.is_alive && one.state !== "disconnected";
     const linked = gateway.detailsOfAll(asking).find(isLinked);
     if (!linked) return openStep(context, { ...common, name: session_id, persistent: true, rejoin: true }, notice);
     if (log_file)

@@ -1,12 +1,12 @@
 // The tools of raychao-oao's pty-mcp.
 import { z } from "zod";
 import type { Call } from "../../gateway/plan.js";
-import type { Result } from "../../gateway/result.js";
+import { type Result, sentences } from "../../gateway/result.js";
 import { isPattern, type WaitArguments } from "../../gateway/waits.js";
 import { confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
-import { asLiteralPattern, glance, invalid, noNotice, toMs, withDropped } from "../adapter/translation.js";
+import { asCommand, asLiteralPattern, glance, invalid, noNotice, toMs, withDropped } from "../adapter/translation.js";
 import type { Toolset } from "../tool.js";
-import { MEGABYTE, terminalId } from "./arguments.js";
+import { MEGABYTE, terminalId, unconfined } from "./arguments.js";
 import { adapter, idOf, targetOf, typeOf } from "./sessions-common.js";
 import { openingTools } from "./sessions-opening.js";
 
@@ -93,8 +93,18 @@ function matching(
   };
 }
 
-const stepOf = ({ wait, shape }: Reading, act: (call: Call, wait: WaitArguments) => Promise<Result>): Step =>
-  new Step({ act: (call) => act(call, wait), afterwards: wait, shape, notice: withDropped });
+/** `unused` tells of an argument that the original takes and passes over. */
+const stepOf = (
+  { wait, shape }: Reading,
+  act: (call: Call, wait: WaitArguments) => Promise<Result>,
+  unused?: string | false,
+): Step =>
+  new Step({
+    act: (call) => act(call, wait),
+    afterwards: wait,
+    shape,
+    notice: (result) => sentences(withDropped(result), unused),
+  });
 
 const sendInput = adapter.tool({
   name: "send_input",
@@ -110,13 +120,16 @@ const sendInput = adapter.tool({
       .optional(),
     wait_for: waitFor.optional(),
     wait_for_timeout: seconds.describe("In seconds. Default 10.").optional(),
+    unconfined,
   }),
-  plan({ gateway, call: asking }, { session_id: terminal, input, raw, timeout_ms, wait_for, wait_for_timeout }) {
+  plan({ gateway, call: asking }, { session_id: terminal, timeout_ms, wait_for, wait_for_timeout, ...args }) {
     const send = (call: Call, wait: WaitArguments): Promise<Result> =>
-      gateway.send(call, { terminal, text: input, enter: !raw, ...wait });
+      gateway.send(call, { terminal, text: args.input, enter: !args.raw, ...asCommand(args.unconfined), ...wait });
     if (wait_for) {
       const timeout = wait_for_timeout || Math.max(10, (timeout_ms ?? 0) / 1000);
-      return stepOf(matching(wait_for, timeout, { contextLines: 0, lines: SEND_TAIL_LINES }), send);
+      const isUnused = !!timeout_ms && timeout_ms !== toMs(timeout);
+      const unused = isUnused && "timeout_ms did not count: with wait_for, wait_for_timeout sets the wait.";
+      return stepOf(matching(wait_for, timeout, { contextLines: 0, lines: SEND_TAIL_LINES }), send, unused);
     }
     if (wait_for_timeout) throw invalid("wait_for_timeout goes with wait_for.", "Give wait_for, or use timeout_ms.");
     const { wait, shape } = settled("prompt", timeout_ms || SEND_MS);
@@ -133,7 +146,7 @@ const readOutput = adapter.tool({
   description: "Read unread output once it settles, wait for a pattern, or page on from a cursor.",
   isReadOnly: true,
   input: session.extend({
-    timeout: seconds.describe("In seconds.").default(5),
+    timeout: seconds.describe("In seconds. Default 5.").optional(),
     wait_for: waitFor.optional(),
     context_lines: z.int().min(0).max(50).describe("Lines around the match.").default(0),
     tail_lines: z.int().min(0).max(100).describe("Last lines to return if nothing matches.").default(0),
@@ -148,10 +161,9 @@ const readOutput = adapter.tool({
     if (wait_for) return stepOf(matching(wait_for, timeout, { contextLines, lines, cursor, max_bytes }), read);
     if (contextLines || lines)
       throw invalid("context_lines and tail_lines go with wait_for.", "Give wait_for, or leave them out.");
-    return stepOf(
-      cursor === undefined ? settled("output", toMs(timeout), max_bytes) : fromCursor(cursor, max_bytes),
-      read,
-    );
+    if (cursor === undefined) return stepOf(settled("output", toMs(timeout), max_bytes), read);
+    const unused = !!args.timeout && "timeout did not count: since_cursor waits only with wait_for.";
+    return stepOf(fromCursor(cursor, max_bytes), read, unused);
   },
 });
 

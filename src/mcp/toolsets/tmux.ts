@@ -6,9 +6,10 @@ import type { Details } from "../../gateway/details.js";
 import { expanded } from "../../gateway/open-arguments.js";
 import type { Result } from "../../gateway/result.js";
 import { Adapter, confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
-import { glance, withDropped } from "../adapter/translation.js";
+import { asCommand, glance, withDropped } from "../adapter/translation.js";
+import { RUN_AGAIN } from "../adapter/wording.js";
 import type { ToolContext, Toolset } from "../tool.js";
-import { command, label, MEGABYTE, path } from "./arguments.js";
+import { command, label, MEGABYTE, path, unconfined } from "./arguments.js";
 
 const SIZE = { cols: 200, rows: 50 } as const;
 const MAX_NAME_CHARS = 64;
@@ -30,7 +31,8 @@ function errorTypeOf({ code, fault, message = "" }: Result, hasProject: boolean)
 
 const adapter = new Adapter({
   vocabulary: {
-    "terminal_open|terminal_run(?! again)": "run_in_terminal",
+    [RUN_AGAIN]: "run it again with run_in_terminal or send_input and",
+    "terminal_open|terminal_run": "run_in_terminal",
     "terminal_send|terminal_control(?! with action)": "send_input",
     terminal_read: "get_terminal_output",
     terminal_list: "list_sessions",
@@ -87,8 +89,9 @@ const run = adapter.tool({
     project: label.describe("Default: the name of working_directory.").optional(),
     task_name: label.describe("Default: the command's first word.").optional(),
     working_directory: path.optional(),
+    unconfined,
   }),
-  plan(context, { command, working_directory, ...args }) {
+  plan(context, { command, working_directory, unconfined, ...args }) {
     const { gateway, call: asking } = context;
     const { mask } = asking.client;
     const project =
@@ -100,10 +103,13 @@ const run = adapter.tool({
     const shell = { ...SIZE, backend: "tmux", name, project, session: sessionNameOf(project), cwd } as const;
     let isStartingUp = false;
     const step: Step = new Step({
-      async act(call) {
-        const { before_command, ...result } = await gateway.runTask(call, { command, shell, ...BRIEFLY });
-        isStartingUp = before_command === true;
-        return result;
+      act(call) {
+        isStartingUp = false;
+        return gateway.runTask(call, { command, shell, unconfined, ...BRIEFLY });
+      },
+      stopped({ before_command }) {
+        isStartingUp ||= before_command === true;
+        return {};
       },
       get afterwards() {
         return isStartingUp ? glance(START_UP_MS) : BRIEFLY;
@@ -164,13 +170,14 @@ const getOutput = adapter.tool({
 const sendInput = adapter.tool({
   name: "send_input",
   description: "Type into a task. A text that is one tmux key name, such as C-c or Up, is that key.",
-  input: inTask.extend({ text: z.string(), press_enter: z.boolean().default(true) }),
-  plan(context, { text, press_enter, ...args }) {
+  input: inTask.extend({ text: z.string(), press_enter: z.boolean().default(true), unconfined }),
+  plan(context, { text, press_enter, unconfined, ...args }) {
     const task = taskOf(context, args);
     const isSpecial = SPECIAL_KEYS.includes(text);
     const typing = { ...(KEY_NAME.test(text) ? { keys: [text] } : { text }), enter: press_enter && !isSpecial };
     return new Step({
-      act: (call) => context.gateway.send(call, { terminal: task.terminal, ...typing, ...BRIEFLY }),
+      act: (call) =>
+        context.gateway.send(call, { terminal: task.terminal, ...typing, ...asCommand(unconfined), ...BRIEFLY }),
       afterwards: BRIEFLY,
       shape: () => ({
         success: true,

@@ -1,0 +1,66 @@
+// The compatible toolsets have only typing, and a typed line cannot leave its terminal's sandbox. So one that must is run.
+import { GateError } from "../common/errors.js";
+import type { InputRequest, RunRequest } from "../policy/request.js";
+import { isIncomplete } from "../shell/incomplete.js";
+import type { HeldTerminal } from "./held-terminal.js";
+import type { Call, Planner } from "./plan.js";
+import { noSandboxThere, planRun } from "./running.js";
+import type { Terminals } from "./terminals.js";
+import { planSend, type SendArguments } from "./typing.js";
+
+export interface TypedArguments extends SendArguments {
+  /** A whole command that is approved gets what its rule says it needs. */
+  readonly may_widen?: boolean;
+  readonly unconfined?: boolean;
+}
+
+const ONE_LINE = /^(?<line>\P{Cc}+)(?:\r\n?|\n)$/u;
+
+/** The command, if `typed` is all of one and the terminal's own shell reads it. */
+function commandOf({ typed, submitted, edited, reader }: InputRequest, { terminal }: HeldTerminal): string | undefined {
+  const line = ONE_LINE.exec(typed)?.groups?.line?.trim();
+  const isAtPrompt = reader.kind === "shell" && terminal.state === "ready";
+  return line && isAtPrompt && !edited && submitted.trim() === line && !isIncomplete(line) ? line : undefined;
+}
+
+const noCommand = ({ name }: HeldTerminal): GateError =>
+  new GateError("invalid", {
+    what: `Nothing was sent to terminal "${name}".`,
+    why: "unconfined goes with one whole command and its Enter, typed at the empty prompt of the terminal's own shell.",
+    next: "Wait for that prompt, or start a plain bash with terminal_open.",
+  });
+
+export function planTyped(
+  call: Call,
+  args: TypedArguments,
+  target: Parameters<typeof planSend>[2],
+  terminals: Terminals,
+): Planner<InputRequest | RunRequest> {
+  const { held } = target;
+  const typing = planSend(call, args, target, terminals);
+  const runOf = (command: string): Planner<RunRequest> => planRun(call, { ...args, command }, held, terminals);
+  let running: Planner<RunRequest> | undefined;
+  return () => {
+    if (running) return running();
+    const plan = typing();
+    if (args.unconfined) {
+      if (held.remote) throw noSandboxThere();
+      const command = commandOf(plan.requests[0], held);
+      if (command === undefined) throw noCommand(held);
+      running = runOf(command);
+      return running();
+    }
+    if (!args.may_widen) return plan;
+    return {
+      ...plan,
+      prepare(rules) {
+        const command = commandOf(plan.requests[0], held);
+        const run = command === undefined ? undefined : runOf(command);
+        // It has something to prepare only where the command is to run elsewhere.
+        const preparing = run?.().prepare?.(rules);
+        if (preparing) running = run;
+        return preparing;
+      },
+    };
+  };
+}
