@@ -24,6 +24,8 @@ export class Approval {
   state: ApprovalState = "pending";
   expiresAt: number;
   answer: Answer | undefined;
+  /** The approvals so far, each by a different person, while they are fewer than the quorum. */
+  readonly endorsements: Answer[] = [];
   /** The agent's words. */
   justification: string | undefined;
   readonly #events = new EventEmitter().setMaxListeners(0);
@@ -31,6 +33,7 @@ export class Approval {
   constructor(
     readonly action: HeldAction,
     readonly lifetimeMs: number,
+    readonly quorum: number,
   ) {
     this.binding = bindingDigest(action);
     this.expiresAt = this.createdAt + lifetimeMs;

@@ -120,6 +120,9 @@ function secretRows({ programs, warnings, verified, last_lines }: SecretAsked): 
   ];
 }
 
+export const describeQuorum = ({ quorum, approved_by }: Pick<ApprovalView, "quorum" | "approved_by">): string =>
+  `the approval of ${quorum} different people; so far: ${approved_by.join(", ") || "nobody"}`;
+
 /** What the gate found, which is short. */
 export function findingRows(view: ApprovalView): Row[] {
   const { prepared, enforcement } = view.runs;
@@ -130,9 +133,10 @@ export function findingRows(view: ApprovalView): Row[] {
     view.terminal ? `${view.terminal_name} (${view.terminal}), on ${where}` : undefined,
   ];
   if (view.secret) return [terminal, ...secretRows(view.secret)];
+  const quorum: Row = ["Takes", view.quorum > 1 ? describeQuorum(view) : undefined];
   if (view.remote) {
     const runs = `on ${where}, with no sandbox or exec gate: only the text of commands is judged there.`;
-    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ["Runs", runs]];
+    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ["Runs", runs], quorum];
   }
   return [
     ["Directory", clipped(view.cwd)],
@@ -141,6 +145,7 @@ export function findingRows(view: ApprovalView): Row[] {
     ...view.loss.map((loss): Row => ["Would lose", lossText(loss)]),
     ["Runs", describePlacement(view.runs) + along],
     ["Covers", enforcement.includes("exec") ? "these rules for all that the same command goes on to start" : undefined],
+    quorum,
   ];
 }
 

@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { z } from "zod";
+import { asService } from "../common/acting.js";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
 import { newId } from "../common/ids.js";
 import { replacePrivateFile } from "../common/private-files.js";
-import { actionDigest, type HeldAction, maskedTextOf } from "./held-action.js";
+import { actionDigest, type HeldAction, maskedTextOf, quorumOf } from "./held-action.js";
 
 const GRANTS_FORMAT = 1;
 
@@ -19,6 +20,8 @@ const grantSchema = z.object({
   rules: z.array(z.string()),
   digest: z.string(),
   by: z.string(),
+  /** How many people gave it, where that was more than one. */
+  quorum: z.int().optional(),
   created_at: z.string(),
 });
 
@@ -26,7 +29,12 @@ const fileSchema = z.object({ version: z.literal(GRANTS_FORMAT), grants: z.array
 
 export type Grant = z.infer<typeof grantSchema>;
 
-export function grantFor(action: HeldAction, scope: Grant["scope"], by: string, mask: (text: string) => string): Grant {
+export function grantFor(
+  action: HeldAction,
+  scope: Grant["scope"],
+  people: readonly string[],
+  mask: (text: string) => string,
+): Grant {
   return {
     id: newId("grant"),
     scope,
@@ -37,7 +45,8 @@ export function grantFor(action: HeldAction, scope: Grant["scope"], by: string, 
     command: maskedTextOf(action.request, mask),
     rules: [...new Set(action.rules.map((match) => match.id))],
     digest: actionDigest(action),
-    by,
+    by: people.join(", "),
+    quorum: people.length > 1 ? people.length : undefined,
     created_at: new Date().toISOString(),
   };
 }
@@ -52,10 +61,13 @@ export class Grants {
     return [...this.#stored(), ...this.#forTerminals];
   }
 
-  covering(action: HeldAction): Grant | undefined {
+  covering(action: HeldAction, floor: number): Grant | undefined {
     const digest = actionDigest(action);
     return this.all().find(
-      (grant) => grant.digest === digest && (grant.scope === "always" || grant.terminal === action.terminal?.id),
+      (grant) =>
+        grant.digest === digest &&
+        (grant.quorum ?? 1) >= quorumOf(action, floor) &&
+        (grant.scope === "always" || grant.terminal === action.terminal?.id),
     );
   }
 
@@ -76,7 +88,7 @@ export class Grants {
   /** Read each time: only a call that would ask gets here, and a deleted file must grant nothing. */
   #stored(): Grant[] {
     try {
-      return fileSchema.parse(JSON.parse(readFileSync(this.file, "utf8"))).grants;
+      return fileSchema.parse(JSON.parse(asService(() => readFileSync(this.file, "utf8")))).grants;
     } catch (error) {
       if (systemCodeOf(error) === "ENOENT") return [];
       throw new GateError("bad_config", {
@@ -89,6 +101,6 @@ export class Grants {
   }
 
   #store(grants: readonly Grant[]): void {
-    replacePrivateFile(this.file, `${JSON.stringify({ version: GRANTS_FORMAT, grants }, null, 2)}\n`);
+    asService(() => replacePrivateFile(this.file, `${JSON.stringify({ version: GRANTS_FORMAT, grants }, null, 2)}\n`));
   }
 }

@@ -73,5 +73,9 @@ export function maskedArguments(argv: readonly string[], mask: Mask): string[] {
 export const maskedTextOf = (request: Request, mask: Mask): string =>
   request.kind === "exec" ? shellTextOf(maskedArguments(request.argv, mask)) : mask(textOf(request));
 
+/** How many different people must approve it, where the policy asks for `floor`. A secret has one supplier. */
+export const quorumOf = ({ rules, secret }: HeldAction, floor: number): number =>
+  secret ? 1 : Math.max(floor, ...rules.map(({ quorum = 1 }) => quorum));
+
 /** What is unknown until the command runs could be anything next time. */
 export const isGrantable = (action: HeldAction): boolean => !action.rules.some((match) => match.unsettled);

@@ -4,7 +4,7 @@ import { GateError } from "../common/errors.js";
 import { MAX_TIMER_MS } from "../common/timers.js";
 import type { Settings } from "../policy/policy.js";
 import { type Answer, Approval, type ApprovalState } from "./approval.js";
-import { bindingDigest, type HeldAction } from "./held-action.js";
+import { bindingDigest, type HeldAction, quorumOf } from "./held-action.js";
 
 /** Enough to tell an agent that comes back late what became of its request. */
 const CLOSED_KEPT = 200;
@@ -14,7 +14,10 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
   readonly #open = new Map<Approval, NodeJS.Timeout>();
   readonly #closed: Approval[] = [];
 
-  constructor(private readonly tryRecord: (event: AuditEvent) => void) {
+  constructor(
+    private readonly tryRecord: (event: AuditEvent) => void,
+    private readonly quotaOf: (principal: string) => string,
+  ) {
     super();
     this.setMaxListeners(0);
   }
@@ -27,7 +30,8 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
 
   /** Makes a request that is not yet in the queue, so that it can be recorded first. */
   draft(action: HeldAction, { limits, approval }: Settings): Approval {
-    const waiting = this.pending().filter((other) => other.action.principal === action.principal);
+    const holder = this.quotaOf(action.principal);
+    const waiting = this.pending().filter((other) => this.quotaOf(other.action.principal) === holder);
     if (waiting.length >= limits.pending_approvals) {
       throw new GateError("limit_reached", {
         what: "Nothing ran, and no request was made.",
@@ -35,7 +39,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
         next: "Ask the user to answer them with `ptygate approvals --watch`.",
       });
     }
-    return new Approval(action, approval.expire_seconds * 1000);
+    return new Approval(action, approval.expire_seconds * 1000, quorumOf(action, approval.quorum));
   }
 
   add(approval: Approval): void {
@@ -62,6 +66,11 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.#keepOpen(approval);
     approval.moveTo("approved");
     this.emit("change");
+  }
+
+  endorse(approval: Approval, answer: Answer): void {
+    approval.endorsements.push(answer);
+    this.emit("justified", approval.id);
   }
 
   justify(approval: Approval, words: string): void {

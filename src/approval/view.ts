@@ -34,6 +34,9 @@ export interface ApprovalView {
   readonly loss: readonly Loss[];
   /** The scopes that `approve --for` accepts. */
   readonly scopes: readonly string[];
+  /** How many different people must approve, and who has so far. */
+  readonly quorum: number;
+  readonly approved_by: readonly string[];
   readonly justification?: string;
   readonly created_at: string;
   readonly expires_at: string;
@@ -50,6 +53,9 @@ export interface RuleView {
 
 /** A question of ssh itself, such as about an unknown host key, while a login is under way. */
 export const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ source }) => source === "ssh");
+
+/** How many more must approve after the next person has. */
+export const othersNeeded = ({ quorum, approved_by }: ApprovalView): number => quorum - approved_by.length - 1;
 
 export function readerName({ kind, programs }: Reader): string {
   return kind === "program" ? programs.map(([program = ""]) => basename(program)).join(", ") : kind;
@@ -86,6 +92,8 @@ export async function viewOf(approval: Approval): Promise<ApprovalView> {
     rules: rules.map(({ id, reason, source, span, paths }) => ({ id, reason, source, span, paths })),
     loss,
     scopes: scopesOf(approval),
+    quorum: approval.quorum,
+    approved_by: approval.endorsements.map(({ by }) => by),
     justification: approval.justification,
     created_at: new Date(approval.createdAt).toISOString(),
     expires_at: new Date(approval.expiresAt).toISOString(),

@@ -90,6 +90,11 @@ function knownParts(record: AuditRecord): Part[] {
       const { state, terminal, by, via, to } = record;
       return [state, terminal, after(state === "taken_over" ? "from" : "by", by), after("via", via), after("to", to)];
     }
+    case "access": {
+      const { state, subject, role, by, via, address, message } = record;
+      const who = [quoted("of", subject), after("as", role), after("by", by), after("via", via)];
+      return [state, ...who, after("from", address), quoted("message", message)];
+    }
     case "policy":
       return ["policy", record.state, `level ${record.level}`, record.workspace, quoted("message", record.message)];
     case "daemon":

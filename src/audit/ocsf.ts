@@ -124,6 +124,12 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
       return { ...managed("Update", "terminal", record.terminal), status_detail: record.state };
     case "approval":
       return { ...managed("Update", "approval", record.approval_id), ...ANSWERS[record.state], comment: record.note };
+    case "access":
+      return {
+        ...managed("Update", "access", record.subject ?? PRODUCT.name),
+        ...(record.state === "refused" && failure("Medium")),
+        status_detail: record.state,
+      };
     case "grant":
       return managed("Delete", "grant", record.grant);
     case "policy":

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { accessEvent } from "./access-events.js";
 import { upkeepEvents } from "./upkeep-events.js";
 
 export const AUDIT_FORMAT = 1;
@@ -91,7 +92,9 @@ const approvalEvent = z.object({
   type: z.literal("approval"),
   approval_id: z.string(),
   principal: z.string(),
-  state: z.enum(["approved", "denied", "expired", "withdrawn"]),
+  state: z
+    .enum(["endorsed", "approved", "denied", "expired", "withdrawn"])
+    .describe("`endorsed`: one person approved, and the quorum takes more."),
   by: z.string().optional(),
   via: z.string().optional().describe("`cli`, `console`, `desktop` or `client`."),
   scope: z.enum(["once", "terminal", "always"]).optional(),
@@ -177,6 +180,7 @@ export const auditEvent = z.discriminatedUnion("type", [
   inputEvent,
   secretEvent,
   holdingEvent,
+  accessEvent,
   ...upkeepEvents,
 ]);
 

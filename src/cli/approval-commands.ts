@@ -2,8 +2,9 @@ import { Command, Option } from "commander";
 import { SCOPES, type Scope } from "../approval/approval.js";
 import { describeGrant } from "../approval/describe.js";
 import type { Grant } from "../approval/grants.js";
-import { type ApprovalView, isLoginQuestion } from "../approval/view.js";
+import { type ApprovalView, isLoginQuestion, othersNeeded } from "../approval/view.js";
 import { visible } from "../common/visible.js";
+import { counted } from "../common/wording.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { aboutRequest, runningDaemon, startedDaemon, tell } from "./human-link.js";
 import { Keyboard } from "./keyboard.js";
@@ -30,6 +31,8 @@ async function isGrantConfirmed(): Promise<boolean> {
 }
 
 function sequelOf(view: ApprovalView): string {
+  const missing = othersNeeded(view);
+  if (missing > 0) return `It waits for ${counted(missing, "more approver")}.`;
   if (isLoginQuestion(view)) return "The login goes on now.";
   return view.kind === "exec" ? "It starts now." : "It runs when the agent comes back for it.";
 }

@@ -5,6 +5,7 @@ import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import type { Status } from "../daemon/protocol.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
+import { describeFrozen, freezeCommands } from "./freeze-commands.js";
 import { runningDaemon, tell } from "./human-link.js";
 import { print, printJson } from "./output.js";
 
@@ -38,9 +39,14 @@ function describeStatus({
   pending_approvals,
   enforcement,
   console: web,
+  service,
+  roles = [],
+  frozen,
 }: Status): string {
   return [
     `ptygate ${version} has run as process ${pid} since ${started_at}.`,
+    ...(service ? [`It is this host's service. Your roles: ${roles.join(", ") || "none"}`] : []),
+    ...(frozen ? [describeFrozen(frozen)] : []),
     `This machine can enforce: ${enforcement.join(", ")}`,
     ...(web?.url ? [`The web console is at ${web.url}. \`ptygate console\` signs you in.`] : []),
     ...(web?.fault ? [web.fault] : []),
@@ -79,4 +85,5 @@ export const daemonCommands = (): Command[] => [
   new Command("serve").description("run the daemon in the foreground").action(serve),
   new Command("status").description("show the daemon's state").option("--json", "print JSON").action(status),
   new Command("stop").description("end the daemon, and its terminals that are not in tmux").action(stop),
+  ...freezeCommands(),
 ];

@@ -1,6 +1,5 @@
 import type { Socket } from "node:net";
 import type { Grant } from "../approval/grants.js";
-import type { ApprovalView } from "../approval/view.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
@@ -9,14 +8,18 @@ import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
 import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
 import { tryConnect } from "../daemon/sockets.js";
+import type { Frozen } from "../gateway/freezer.js";
+import type { PersonalView } from "../gateway/personal-desk.js";
 import type { HumanListing } from "../gateway/viewer.js";
 
 interface Replies {
   status: Status;
   stop: Status;
-  approvals: ApprovalView[];
+  freeze: Frozen;
+  thaw: Frozen | undefined;
+  approvals: PersonalView[];
   watch: string[];
-  view: ApprovalView;
+  view: PersonalView;
   answer: Grant | undefined;
   console: string;
   grants: Grant[];

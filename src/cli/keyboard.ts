@@ -1,7 +1,9 @@
 import { createInterface, type Interface } from "node:readline/promises";
 import { Writable } from "node:stream";
 import { describeGrant } from "../approval/describe.js";
-import type { ApprovalView } from "../approval/view.js";
+import { othersNeeded } from "../approval/view.js";
+import { visible } from "../common/visible.js";
+import type { PersonalView } from "../gateway/personal-desk.js";
 import { aboutRequest } from "./human-link.js";
 import { showApproval } from "./output.js";
 
@@ -87,13 +89,14 @@ export async function typeSecret(keyboard: Keyboard, id: string): Promise<boolea
 /** Shows a request and sends the answer. Resolves to what was decided, or to nothing if it was left open. */
 export async function decide(
   keyboard: Keyboard,
-  view: ApprovalView,
+  view: PersonalView,
   signal?: AbortSignal,
-): Promise<"approved" | "answered" | "denied" | undefined> {
+): Promise<"approved" | "endorsed" | "answered" | "denied" | undefined> {
   const { id } = view;
-  const choices = CHOICES.filter(({ scope }) => view.scopes.includes(scope));
-  const offer = view.secret ? "Type the secret? [y]es" : `Approve? ${choices.map(({ label }) => label).join(" / ")}`;
-  const prompt = `${offer} / [n]o / [s]kip: `;
+  const choices = CHOICES.filter(({ scope }) => view.scopes.includes(scope) && !view.cannot_approve);
+  const labels = view.secret ? ["[y]es"] : choices.map(({ label }) => label);
+  const question = view.secret ? "Type the secret?" : visible(view.cannot_approve ?? "Approve?");
+  const prompt = `${question} ${[...labels, "[n]o", "[s]kip"].join(" / ")}: `;
   showApproval(view, process.stderr);
   for (;;) {
     // Some will type the password right here.
@@ -111,6 +114,6 @@ export async function decide(
     if (!scope) continue;
     if (scope !== "once" && !(await keyboard.confirms(`${describeGrant(view, scope)} Grant it?`, signal))) continue;
     await aboutRequest({ op: "answer", id, decision: "approve", scope });
-    return "approved";
+    return othersNeeded(view) > 0 ? "endorsed" : "approved";
   }
 }

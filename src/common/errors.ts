@@ -1,6 +1,8 @@
 export type ErrorCode =
   | "invalid"
   | "not_found"
+  | "forbidden"
+  | "frozen"
   | "busy"
   | "rate_limited"
   | "limit_reached"

@@ -14,10 +14,22 @@ export interface Locations {
   readonly keys: string;
   /** Sockets, locks and the files of live terminals. */
   readonly run: string;
+  /** They are the host's service's, and no one user's. */
+  readonly isService?: true;
 }
 
 /** No flag or variable moves this, or an agent could leave the system policy behind. */
 export const SYSTEM_CONFIG = "/etc/ptygate";
+
+export const SERVICE_LOCATIONS: Locations = {
+  config: SYSTEM_CONFIG,
+  state: "/var/lib/ptygate",
+  audit: "/var/lib/ptygate/audit",
+  recordings: "/var/lib/ptygate/recordings",
+  keys: "/var/lib/ptygate/keys",
+  run: "/run/ptygate",
+  isService: true,
+};
 
 export const homeOf = (env: Environment): string => resolve(env.HOME || homedir());
 

@@ -1,13 +1,17 @@
 import type { Logger } from "pino";
+import type { AccessEvent } from "../audit/access-events.js";
 import type { Locations } from "../common/locations.js";
 import type { Client } from "../gateway/client.js";
 import type { Desk } from "../gateway/desk.js";
+import type { People } from "../identity/people.js";
 import type { Settings } from "../policy/policy.js";
 
 /** What the daemon lends its console. */
 export interface ConsoleHost {
   readonly locations: Locations;
   readonly desk: Desk;
+  readonly people: People;
+  readonly record: (event: AccessEvent) => void;
   readonly clients: ReadonlySet<Client>;
   readonly settings: () => Settings;
   readonly logger: Logger;

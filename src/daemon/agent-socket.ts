@@ -3,13 +3,10 @@ import { z } from "zod";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { VERSION } from "../common/package-info.js";
-import type { Gateway } from "../gateway/gateway.js";
-import { localPrincipal } from "../identity/principal.js";
 import { serveStream } from "../mcp/server.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { LEVELS } from "../policy/policy.js";
 import { listOf } from "../policy/rule-schema.js";
-import { isInsideTerminal } from "./callers.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.js";
 
@@ -34,26 +31,26 @@ function readHello(line: string): z.infer<typeof helloSchema> {
 }
 
 /** A client chooses its level and answers its own dialog, so no program in a terminal may be one. */
-async function assertOutsideTerminals(socket: Socket, terminal: string | undefined, gateway: Gateway): Promise<void> {
-  if (!(await isInsideTerminal(socket, { terminal }, gateway))) return;
-  throw new GateError("invalid", {
+const insideTerminal = (): GateError =>
+  new GateError("invalid", {
     what: "This client was refused.",
     why: "It was started inside an agent's terminal.",
     next: "Start it outside, or give it a daemon of its own with another PTYGATE_HOME.",
   });
-}
 
 /** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
-export async function serveAgent(socket: Socket, { gateway, clients }: Daemon): Promise<void> {
+export async function serveAgent(socket: Socket, { gateway, clients, admission }: Daemon): Promise<void> {
   const line = await firstLine(socket);
   if (line === undefined || socket.destroyed) return;
   try {
     const { name, toolset: toolsetName, ...inputs } = readHello(line);
     const toolset = toolsetNamed(toolsetName);
-    await assertOutsideTerminals(socket, inputs.env.PTYGATE_TERMINAL, gateway);
+    const peer = await admission.personAt(socket, { terminal: inputs.env.PTYGATE_TERMINAL });
+    if (!peer) throw insideTerminal();
+    const caller = admission.localAgent(peer, name ?? inputs.workspace);
     if (gateway.terminals.hasStranded) await gateway.terminals.recover();
     if (socket.destroyed) return;
-    const client = gateway.connect(localPrincipal(name ?? inputs.workspace), inputs);
+    const client = gateway.connect(caller, inputs);
     clients.add(client);
     socket.once("close", () => {
       clients.delete(client);

@@ -1,6 +1,7 @@
 import { existsSync, type FSWatcher, watch } from "node:fs";
 import type { Server, Socket } from "node:net";
 import { destination, type Logger, pino } from "pino";
+import type { AccessEvent } from "../audit/access-events.js";
 import type { Forwarder } from "../audit/forwarder.js";
 import { AuditLog } from "../audit/log.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
@@ -10,7 +11,9 @@ import { WebConsole } from "../console/web-console.js";
 import type { Client } from "../gateway/client.js";
 import { enforcementOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
+import { may, type Person } from "../identity/roles.js";
 import { type Machine, tryMachine } from "../sandbox/machine.js";
+import { Admission } from "./admission.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
 import { startForwarding } from "./forwarding.js";
@@ -34,6 +37,7 @@ export class Daemon {
   // On stderr: wherever a daemon runs, stdout belongs to someone else.
   readonly logger: Logger = pino(destination({ fd: 2, sync: true }).on("error", () => undefined));
   readonly gateway: Gateway;
+  readonly admission: Admission;
   readonly console: WebConsole;
   readonly clients = new Set<Client>();
   readonly settings = daemonSettings(process.env, (fault) => this.logger.error({ fault }, "the settings are broken"));
@@ -57,7 +61,10 @@ export class Daemon {
     this.gateway = new Gateway(locations, machine, this.#audit, this.logger);
     this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
     const { gateway, clients, settings, logger } = this;
-    this.console = new WebConsole({ locations, desk: gateway.desk, clients, settings, logger });
+    this.admission = new Admission(gateway, settings, !!locations.isService);
+    const { people } = this.admission;
+    const record = (event: AccessEvent): void => void this.#audit.tryAppend(event);
+    this.console = new WebConsole({ locations, desk: gateway.desk, people, record, clients, settings, logger });
     this.console.on("use", () => this.#considerLeaving());
     gateway.urlOf = (terminal) => this.console.linkTo({ terminal });
     const asked = new Promise((resolve) => this.#stopping.signal.addEventListener("abort", resolve));
@@ -98,22 +105,29 @@ export class Daemon {
     return this.#audit.rotateKey(by);
   }
 
-  status(): Status {
+  /** As far as it is this person's to know. */
+  status(person: Person): Status {
+    const isVisible = ({ principal }: { principal: string }): boolean => may(person, "see", principal);
+    const terminals = this.gateway.terminals.live().filter(isVisible);
+    const desk = this.gateway.desk.as(person, "cli");
     const { gate, bubblewrap, landlock } = this.gateway.machine;
     return {
       pid: process.pid,
       version: VERSION,
       started_at: this.#startedAt.toISOString(),
-      clients: [...this.clients].map(({ principal, workspace, policy, policyFault, layers }) => ({
+      clients: [...this.clients].filter(isVisible).map(({ principal, workspace, policy, policyFault, layers }) => ({
         principal,
         workspace,
         level: policy.level,
         enforcement: layers.enforcement,
         policy_fault: policyFault,
       })),
-      terminals: this.gateway.terminals.live().length,
-      lasting_terminals: this.gateway.terminals.live().filter(({ terminal }) => terminal.pane).length,
-      pending_approvals: this.gateway.desk.pendingIds().length,
+      terminals: terminals.length,
+      lasting_terminals: terminals.filter(({ terminal }) => terminal.pane).length,
+      pending_approvals: desk.pendingIds().length,
+      service: !!this.locations.isService,
+      roles: person.roles,
+      frozen: desk.frozen,
       console: this.console.status(),
       enforcement: enforcementOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
     };

@@ -3,15 +3,17 @@ import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
-import type { Human } from "../gateway/viewer.js";
-import { localUser } from "../identity/principal.js";
+import type { PersonalDesk } from "../gateway/personal-desk.js";
+import { assertMay } from "../identity/roles.js";
 import { ATTACH_MODES, serveAttachment } from "./attachment.js";
-import { isInsideTerminal } from "./callers.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
 
+const MAX_NOTE_CHARS = 500;
+
 const commandSchema = z.discriminatedUnion("op", [
-  z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants", "rotate-key"]) }),
+  z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants", "rotate-key", "thaw"]) }),
+  z.object({ op: z.literal("freeze"), note: z.string().optional() }),
   z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
   z.object({ op: z.literal("ls") }),
   z.object({ op: z.literal("console"), reset: z.boolean().optional() }),
@@ -32,16 +34,12 @@ const callerSchema = z.object({ protocol: z.number(), pid: z.int(), terminal: z.
 export type HumanCommand = z.infer<typeof commandSchema>;
 export type Caller = z.infer<typeof callerSchema>;
 
-async function assertOutsideTerminals(socket: Socket, caller: Caller, { gateway }: Daemon): Promise<void> {
-  if (!(await isInsideTerminal(socket, caller, gateway))) return;
-  throw new GateError("invalid", {
+const insideTerminal = (): GateError =>
+  new GateError("invalid", {
     what: "This command is for a human, and was refused.",
     why: "It was started inside an agent's terminal.",
     next: "Run it in a terminal of your own.",
   });
-}
-
-const atKeyboard = (): Human => ({ by: localUser(), via: "cli" });
 
 function commandIn(message: unknown): HumanCommand {
   const { data } = commandSchema.safeParse(message);
@@ -52,12 +50,15 @@ function commandIn(message: unknown): HumanCommand {
   });
 }
 
-function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, daemon: Daemon): unknown {
-  const { desk } = daemon.gateway;
+function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, desk: PersonalDesk, daemon: Daemon): unknown {
+  const { person } = desk;
+  const human = { by: person.name, via: "cli" } as const;
   switch (command.op) {
-    case "status":
     case "stop":
-      return daemon.status();
+      assertMay(person, "administer");
+      return daemon.status(person);
+    case "status":
+      return daemon.status(person);
     case "approvals":
       return desk.views();
     case "watch":
@@ -66,25 +67,43 @@ function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, daemon: Daem
       return desk.view(command.id);
     case "answer": {
       const { id, decision, scope, note } = command;
-      return desk.answer(id, { decision, scope, note, ...atKeyboard() });
+      return desk.answer(id, { decision, scope, note });
     }
     case "secret":
-      return desk.supplySecret(command.id, command.value, atKeyboard());
+      return desk.supplySecret(command.id, command.value);
     case "ls":
       return desk.terminals.list();
     case "kill":
-      return desk.terminals.kill(command.id, atKeyboard());
+      return desk.terminals.kill(command.id, human);
     case "give-back":
-      return desk.terminals.giveBack(command.id, atKeyboard());
+      return desk.terminals.giveBack(command.id, human);
     case "console":
+      if (command.reset) assertMay(person, "administer");
       return daemon.console.signInUrl(command.reset);
     case "grants":
       return desk.standingGrants();
     case "rotate-key":
-      return daemon.rotateAuditKey(localUser());
+      assertMay(person, "administer");
+      return daemon.rotateAuditKey(person.name);
     case "revoke":
-      return desk.revoke(command.id, localUser());
+      return desk.revoke(command.id);
+    case "freeze":
+      return desk.freeze(command.note?.slice(0, MAX_NOTE_CHARS));
+    case "thaw":
+      return desk.thaw();
   }
+}
+
+/** Only news goes out, so that nobody hears when another's request comes and goes. */
+function serveWatch(socket: Socket, desk: PersonalDesk, { gateway }: Daemon): void {
+  let sent = "";
+  const send = (): void => {
+    const line = replyLine(desk.pendingIds());
+    if (line !== sent) socket.write(line);
+    sent = line;
+  };
+  socket.once("close", gateway.desk.onChange(send));
+  send();
 }
 
 /** One command a connection. `watch` and `attach` go on replying, and `stop` holds the connection until the daemon is gone. */
@@ -97,16 +116,16 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     // Stopping is the remedy for a mismatch, so it works across releases.
     if (message.op !== "stop") assertProtocol(caller.protocol);
     const command = commandIn(message);
-    await assertOutsideTerminals(socket, caller, daemon);
-    const { desk } = daemon.gateway;
-    if (command.op === "attach") return serveAttachment(socket, desk.terminals, command, atKeyboard());
-    socket.resume();
-    if (command.op === "watch" && !socket.destroyed) {
-      const unsubscribe = desk.onChange(() => socket.write(replyLine(desk.pendingIds())));
-      socket.once("close", unsubscribe).write(replyLine(answerTo(command, daemon)));
-      return;
+    const { person } = (await daemon.admission.personAt(socket, caller)) ?? {};
+    if (!person) throw insideTerminal();
+    const desk = daemon.gateway.desk.as(person, "cli");
+    if (command.op === "attach") {
+      if (command.mode !== "watch") desk.terminals.assertMayType(command.id);
+      return serveAttachment(socket, desk.terminals, command, { by: person.name, via: "cli" });
     }
-    socket.write(replyLine(await answerTo(command, daemon)));
+    socket.resume();
+    if (command.op === "watch" && !socket.destroyed) return serveWatch(socket, desk, daemon);
+    socket.write(replyLine(await answerTo(command, desk, daemon)));
     if (command.op === "stop") daemon.stop("ptygate stop");
     else socket.end();
   } catch (error) {

@@ -1,6 +1,7 @@
 import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
 import type { ConsoleStatus } from "../console/web-console.js";
+import type { Frozen } from "../gateway/freezer.js";
 
 /** Raised when a command and a daemon of different releases could misread each other. */
 export const PROTOCOL = 1;
@@ -35,6 +36,11 @@ export interface Status {
   /** Those of them that are in tmux, and outlive it. */
   readonly lasting_terminals?: number;
   readonly pending_approvals: number;
+  /** It is the host's, and not one user's. */
+  readonly service?: boolean;
+  /** The asker's. */
+  readonly roles?: readonly string[];
+  readonly frozen?: Frozen;
   readonly console?: ConsoleStatus;
   /** What this machine can enforce. */
   readonly enforcement: readonly string[];

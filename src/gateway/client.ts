@@ -1,6 +1,8 @@
 import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
+import { type Account, actingAs } from "../common/acting.js";
 import { type Environment, homeOf } from "../common/locations.js";
+import type { Caller } from "../identity/principal.js";
 import { filterEnvironment } from "../policy/environment.js";
 import { LivePolicy } from "../policy/live-policy.js";
 import type { PolicyInputs } from "../policy/load.js";
@@ -23,6 +25,9 @@ interface Surroundings {
 
 /** One connection of an agent: who it is, where it works, and its policy. */
 export class Client {
+  readonly principal: string;
+  readonly person: string;
+  readonly account: Account | undefined;
   readonly workspace: string;
   readonly home: string;
   readonly env: Environment;
@@ -31,7 +36,7 @@ export class Client {
   #surroundings: Surroundings;
 
   constructor(
-    readonly principal: string,
+    caller: Caller,
     readonly inputs: PolicyInputs,
     private readonly machine: Machine,
     private readonly audit: AuditLog,
@@ -39,6 +44,9 @@ export class Client {
     readonly logger: Logger,
     readonly urlOf: (terminal: string) => string | undefined,
   ) {
+    this.principal = caller.principal;
+    this.person = caller.person;
+    this.account = caller.account;
     this.workspace = inputs.workspace;
     this.home = homeOf(inputs.env);
     this.env = inputs.env;
@@ -52,7 +60,12 @@ export class Client {
 
   /** Takes up any edit to the policy files. Called before each judgement. */
   refresh(): void {
-    this.#livePolicy.current();
+    this.act(() => this.#livePolicy.current());
+  }
+
+  /** On a service, `work` and all that follows from it has the rights of this client's user. */
+  act<T>(work: () => T): T {
+    return actingAs(this.account, work);
   }
 
   get policy(): Policy {

@@ -4,7 +4,8 @@ import { describeApproval } from "../approval/describe.js";
 import type { ApprovalQueue } from "../approval/queue.js";
 import { viewOf } from "../approval/view.js";
 import { GateError } from "../common/errors.js";
-import { localUser } from "../identity/principal.js";
+import { subjectOf } from "../identity/principal.js";
+import type { Person } from "../identity/roles.js";
 import type { Client } from "./client.js";
 import type { Desk } from "./desk.js";
 import type { Pipeline } from "./pipeline.js";
@@ -53,6 +54,9 @@ interface Asked {
   readonly replied?: Promise<void>;
 }
 
+/** Whoever sits at the client has only the rights that anyone has over their own agent. */
+const userOf = ({ principal, person }: Client): Person => ({ subject: subjectOf(principal), name: person, roles: [] });
+
 /** However long the human took, an approved command gets this long to finish within the call. */
 const MIN_ACTION_WAIT_MS = 2000;
 
@@ -77,7 +81,8 @@ export class Confirming {
       const allowed =
         client.policy.settings.approval.client_dialog &&
         this.pipeline.askerOf(approval) === client &&
-        !approval.action.secret;
+        !approval.action.secret &&
+        !this.desk.objectionTo(userOf(client), { approval, asker: client });
       await this.#waitForHuman(call, approval, args, allowed ? dialog : undefined);
     }
     client.refresh();
@@ -147,7 +152,8 @@ export class Confirming {
     if (asked?.token !== token || asked.client !== client) return;
     this.#asked.delete(approval);
     if (!decision || approval.state !== "pending") return;
-    this.desk.answer(approval.id, { decision, note, by: localUser(), via: "client" });
+    if (decision === "approve" && this.desk.objectionTo(userOf(client), { approval, asker: client })) return;
+    this.desk.as(userOf(client), "client").answer(approval.id, { decision, note });
   }
 
   #find(client: Client, id: string): Approval {

@@ -1,14 +1,16 @@
-import type { Answer, Approval } from "../approval/approval.js";
+import { type Answer, type Approval, SCOPES } from "../approval/approval.js";
 import { type Grant, type Grants, grantFor } from "../approval/grants.js";
+import { objectionTo } from "../approval/objection.js";
 import type { ApprovalQueue } from "../approval/queue.js";
 import { type ApprovalView, scopesOf, viewOf } from "../approval/view.js";
 import type { AuditLog } from "../audit/log.js";
 import type { AuditEvent } from "../audit/record.js";
 import { GateError } from "../common/errors.js";
-import type { Environment } from "../common/locations.js";
-import { createRedactor } from "../redact/create-redactor.js";
+import type { Person } from "../identity/roles.js";
 import type { Client } from "./client.js";
+import type { Freezer } from "./freezer.js";
 import type { HumanTerminals } from "./human-terminals.js";
+import { PersonalDesk } from "./personal-desk.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Secrets } from "./secrets.js";
 import type { Human } from "./viewer.js";
@@ -28,18 +30,21 @@ export class Desk {
     private readonly audit: AuditLog,
     private readonly secrets: Secrets,
     readonly terminals: HumanTerminals,
+    readonly freezer: Freezer,
   ) {}
+
+  /** What the CLI and the console act through. The desk itself asks nobody for their roles. */
+  as(person: Person, via: Human["via"]): PersonalDesk {
+    return new PersonalDesk(this, person, via);
+  }
 
   pendingIds(): string[] {
     return this.queue.pending().map(({ id }) => id);
   }
 
   view(id: string): Promise<ApprovalView> {
-    return this.#viewOf(this.#pending(id));
-  }
-
-  views(): Promise<ApprovalView[]> {
-    return Promise.all(this.queue.pending().map((approval) => this.#viewOf(approval)));
+    const { approval, asker } = this.request(id);
+    return asker.act(async () => asker.typedSecrets.blankedIn(await viewOf(approval)));
   }
 
   waiting(): Waiting[] {
@@ -49,14 +54,29 @@ export class Desk {
     });
   }
 
-  /** The variables of the client that made a request, which say where its user's desktop is. */
-  environmentOf(id: string): Environment {
-    return this.pipeline.askerOf(this.#pending(id))?.env ?? {};
+  /** Throws unless it waits. One that `isVisible` turns down is answered like one that never was. */
+  request(id: string, isVisible: (principal: string) => boolean = () => true): Waiting {
+    const found = this.queue.find(id);
+    const approval = found && isVisible(found.action.principal) ? found : undefined;
+    const asker = approval && this.pipeline.askerOf(approval);
+    if (asker && approval.state === "pending") return { approval, asker };
+    throw new GateError("not_found", {
+      what: `No request "${id}" waits for an answer.`,
+      why: approval && `It is already ${approval.state}.`,
+      next: "`ptygate approvals` lists those that do.",
+    });
+  }
+
+  objectionTo(person: Person, { approval, asker }: Waiting): GateError | undefined {
+    asker.refresh();
+    const mayApproveOwn = !asker.account || !!asker.policy.settings.service.self_approval;
+    return objectionTo(person, approval, { person: asker.person, mayApproveOwn });
   }
 
   /** Types `value` at the prompt that the request is for, if that is still there. */
   supplySecret(id: string, value: string, human: Human): Promise<void> {
-    return this.secrets.supply(this.#pending(id), value, human);
+    const { approval, asker } = this.request(id);
+    return asker.act(() => this.secrets.supply(approval, value, human));
   }
 
   /** Returns the function that ends the calls. */
@@ -65,15 +85,15 @@ export class Desk {
     return () => void this.queue.off("change", listener);
   }
 
-  /** Hears when an agent adds its words to a request that already waits. */
+  /** Hears when a request that already waits gets the agent's words, or one approval of its quorum. */
   onJustified(listener: (id: string) => void): void {
     this.queue.on("justified", listener);
   }
 
   answer(id: string, answer: Answer): Grant | undefined {
-    const approval = this.#pending(id);
+    const { approval, asker } = this.request(id);
     const { decision, by, via, note, scope = "once" } = answer;
-    const { mask } = this.pipeline.askerOf(approval) ?? createRedactor([]);
+    const { mask } = asker;
     const event: AuditEvent & { type: "approval" } = {
       type: "approval",
       approval_id: id,
@@ -96,10 +116,18 @@ export class Desk {
       });
     }
     assertScope(approval, scope);
-    const grant = scope === "once" ? undefined : grantFor(approval.action, scope, by, mask);
-    this.audit.append({ ...event, state: "approved", scope, grant: grant?.id });
+    const answers = [...approval.endorsements, answer];
+    const people = [...new Set(answers.map((one) => one.by))];
+    if (people.length < approval.quorum) {
+      this.audit.append({ ...event, state: "endorsed", scope });
+      this.queue.endorse(approval, answer);
+      return undefined;
+    }
+    const agreed = SCOPES.find((narrowest) => answers.some((one) => (one.scope ?? "once") === narrowest)) ?? "once";
+    const grant = agreed === "once" ? undefined : grantFor(approval.action, agreed, people, mask);
+    this.audit.append({ ...event, state: "approved", scope: agreed, grant: grant?.id });
     if (grant) this.grants.add(grant);
-    this.queue.settle(approval, answer);
+    this.queue.settle(approval, { ...answer, by: people.join(", ") });
     return grant;
   }
 
@@ -107,27 +135,17 @@ export class Desk {
     return this.grants.all();
   }
 
+  grant(id: string, isVisible: (grant: Grant) => boolean = () => true): Grant {
+    const grant = this.grants.all().find((other) => other.id === id && isVisible(other));
+    if (grant) return grant;
+    throw new GateError("not_found", { what: `There is no grant "${id}".`, next: "`ptygate grants` lists them." });
+  }
+
   revoke(id: string, by: string): Grant {
-    const grant = this.grants.all().find((other) => other.id === id);
-    if (!grant)
-      throw new GateError("not_found", { what: `There is no grant "${id}".`, next: "`ptygate grants` lists them." });
+    const grant = this.grant(id);
     this.grants.remove(grant);
     this.audit.tryAppend({ type: "grant", state: "revoked", grant: id, principal: grant.principal, by });
     return grant;
-  }
-
-  async #viewOf(approval: Approval): Promise<ApprovalView> {
-    return this.secrets.typed.blankedIn(await viewOf(approval));
-  }
-
-  #pending(id: string): Approval {
-    const approval = this.queue.find(id);
-    if (approval?.state === "pending") return approval;
-    throw new GateError("not_found", {
-      what: `No request "${id}" waits for an answer.`,
-      why: approval && `It is already ${approval.state}.`,
-      next: "`ptygate approvals` lists those that do.",
-    });
   }
 }
 

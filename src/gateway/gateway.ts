@@ -4,9 +4,11 @@ import type { Approval } from "../approval/approval.js";
 import { Grants } from "../approval/grants.js";
 import { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/log.js";
+import { actingAs } from "../common/acting.js";
 import { GateError, messageOf } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
 import { shortened } from "../common/wording.js";
+import { type Caller, subjectOf } from "../identity/principal.js";
 import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
@@ -17,6 +19,7 @@ import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js"
 import { Desk } from "./desk.js";
 import { type Details, detailsOf } from "./details.js";
 import { ownFoldersOf } from "./facts.js";
+import { Freezer } from "./freezer.js";
 import { Handing } from "./handing.js";
 import { isKept } from "./held-terminal.js";
 import { HumanTerminals } from "./human-terminals.js";
@@ -28,6 +31,7 @@ import type { Call } from "./plan.js";
 import { errorResult, type Result, sentences } from "./result.js";
 import type { RunArguments } from "./running.js";
 import { type SecretArguments, Secrets } from "./secrets.js";
+import { servedInputs } from "./served-inputs.js";
 import { Starter } from "./starter.js";
 import { type CloseArguments, STOPPING_SIGNALS, Stopping } from "./stopping.js";
 import { type TaskArguments, Tasks } from "./tasks.js";
@@ -52,7 +56,9 @@ export class Gateway {
   readonly #tools: TerminalTools;
   readonly #stopping: Stopping;
   readonly #confirming: Confirming;
-  readonly #typedSecrets = new TypedSecrets();
+  /** On a service, by subject. Shared there, they would tell one user whether a guess is another's password. */
+  readonly #typedSecrets = new Map<string, TypedSecrets>();
+  readonly #freezer: Freezer;
   readonly #secrets: Secrets;
   readonly #handing: Handing;
   readonly #tokens: Tokens;
@@ -62,7 +68,7 @@ export class Gateway {
   #isClosing = false;
 
   constructor(
-    locations: Locations,
+    private readonly locations: Locations,
     readonly machine: Machine,
     private readonly audit: AuditLog,
     private readonly logger: Logger,
@@ -70,14 +76,15 @@ export class Gateway {
     const grants = new Grants(join(locations.state, "grants.json"));
     const own = ownFoldersOf(locations);
     const confiner = new Confiner(own);
-    this.#queue = new ApprovalQueue((event) => audit.tryAppend(event));
-    this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants);
+    this.#queue = new ApprovalQueue((event) => audit.tryAppend(event), this.quotaOf);
+    this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants, () => this.#freezer.assertThawed());
     const starter = new Starter(locations, audit, logger, this.#pipeline, confiner);
-    this.terminals = new Terminals(starter, audit, logger, (principal, inputs) => this.connect(principal, inputs));
-    this.#secrets = new Secrets(this.terminals, this.#pipeline, this.#queue, this.#typedSecrets);
+    this.terminals = new Terminals(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
+    this.#freezer = new Freezer(join(locations.state, "frozen.json"), this.terminals, audit);
+    this.#secrets = new Secrets(this.terminals, this.#pipeline, this.#queue);
     this.#handing = new Handing(this.terminals, this.#pipeline);
     const humans = new HumanTerminals(this.terminals, this.#pipeline);
-    this.desk = new Desk(this.#queue, grants, this.#pipeline, audit, this.#secrets, humans);
+    this.desk = new Desk(this.#queue, grants, this.#pipeline, audit, this.#secrets, humans, this.#freezer);
     this.#tokens = new Tokens(this.#pipeline);
     this.#tasks = new Tasks(this.terminals, this.#pipeline);
     this.#tools = new TerminalTools(this.terminals, this.#pipeline, this.#tokens);
@@ -91,17 +98,20 @@ export class Gateway {
   }
 
   /** Throws if the client's policy does not load. */
-  connect(principal: string, inputs: PolicyInputs): Client {
-    return new Client(
-      principal,
-      inputs,
-      this.machine,
-      this.audit,
-      this.#typedSecrets,
-      this.logger.child({ principal }),
-      (terminal) => this.urlOf(terminal),
-    );
+  connect(caller: Caller, given: PolicyInputs): Client {
+    const { principal, account } = caller;
+    const keeper = account ? subjectOf(principal) : "";
+    const secrets = this.#typedSecrets.get(keeper) ?? new TypedSecrets();
+    this.#typedSecrets.set(keeper, secrets);
+    const logger = this.logger.child({ principal });
+    return actingAs(account, () => {
+      const inputs = account ? servedInputs(given, account) : given;
+      return new Client(caller, inputs, this.machine, this.audit, secrets, logger, (terminal) => this.urlOf(terminal));
+    });
   }
+
+  /** Whose limits a principal counts against. On a service another `--name` must not bring another share. */
+  readonly quotaOf = (principal: string): string => (this.locations.isService ? subjectOf(principal) : principal);
 
   disconnect(client: Client): void {
     this.terminals.release(client);
@@ -244,10 +254,13 @@ export class Gateway {
     const { client, tool } = call;
     return this.#answered(call, async () => {
       const { limits } = client.policy.settings;
-      const excess = this.#counted.has(call) ? undefined : await this.#rates.count(client.principal, tool, limits);
+      const excess = this.#counted.has(call)
+        ? undefined
+        : await this.#rates.count(this.quotaOf(client.principal), tool, limits);
       if (excess?.first) throw excess.error;
       if (excess) return errorResult(excess.error);
       this.#counted.add(call);
+      this.#freezer.assertThawed();
       if (!this.#isClosing) return work();
       throw new GateError("unavailable", { what: "Nothing ran.", why: "The daemon is stopping.", next: "Call again." });
     });
@@ -258,7 +271,7 @@ export class Gateway {
     let result: Result;
     try {
       client.refresh();
-      result = await work();
+      result = await client.act(work);
     } catch (error) {
       result = this.#failed(call, error);
     }

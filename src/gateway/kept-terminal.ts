@@ -18,7 +18,7 @@ type StoredSetting = Omit<Setting, "confinement"> & {
 
 /** Only a daemon writes these, so their insides are taken as they were put. */
 const whole = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "object" && value !== null);
-const owner = z.object({ principal: z.string(), inputs: whole<PolicyInputs>() });
+const owner = z.object({ principal: z.string(), person: z.string().optional(), inputs: whole<PolicyInputs>() });
 
 export const aboutSchema = z.object({
   version: z.literal(KEPT_FORMAT),
@@ -45,7 +45,7 @@ export const holdingSchema = z.object({
 export type About = z.infer<typeof aboutSchema>;
 export type Owner = z.infer<typeof owner>;
 
-const ownerOf = ({ principal, inputs }: Client): Owner => ({ principal, inputs });
+const ownerOf = ({ principal, person, inputs }: Client): Owner => ({ principal, person, inputs });
 
 export function aboutOf(
   client: Client,

@@ -55,10 +55,11 @@ export class Pipeline {
     private readonly audit: AuditLog,
     private readonly queue: ApprovalQueue,
     private readonly grants: Grants,
+    private readonly assertThawed: () => void,
   ) {}
 
   judge<R extends Request>(client: Client, request: R, cwd: string, context?: Context): Verdict<R> {
-    return judge(request, factsFor(client, this.own, cwd, context));
+    return client.act(() => judge(request, factsFor(client, this.own, cwd, context)));
   }
 
   async submit<R extends Request>(client: Client, planner: Planner<R>, isPrepared = false): Promise<Result> {
@@ -76,7 +77,7 @@ export class Pipeline {
       const released = this.#release(client, plan, action);
       return this.#act(client, plan, released, plan.wait, { ...plan.approvedAhead(action), action });
     }
-    const grant = this.grants.covering(action);
+    const grant = this.grantCovering(client, action);
     if (grant) {
       const open = this.queue.matching(action);
       // The approval that made the grant must not be left over to run the command a second time.
@@ -164,8 +165,8 @@ export class Pipeline {
     return this.#holds.get(approval)?.follow;
   }
 
-  grantCovering(action: HeldAction): Grant | undefined {
-    return this.grants.covering(action);
+  grantCovering(client: Client, action: HeldAction): Grant | undefined {
+    return this.grants.covering(action, client.policy.settings.approval.quorum);
   }
 
   use(approval: Approval): void {
@@ -240,6 +241,7 @@ export class Pipeline {
     wait: Wait,
     { approval, grant, action }: Pick<Ruling, "approval" | "grant"> & { readonly action?: HeldAction } = {},
   ): Promise<Result> {
+    this.assertThawed();
     const call = this.record(client, plan, { ...verdict, approval, grant, enforcement: action?.placement.enforcement });
     if (approval) this.queue.use(approval);
     if (action) plan.held?.recording?.marker(`approved: ${approval?.id ?? grant?.id}`);

@@ -232,7 +232,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       placement: parts.confiner.inPlace(client, setting, rules),
       origin: { command: command.text, parents: this.#commands.lineage.parentsOf(start).map(shellTextOf) },
     };
-    const grant = parts.pipeline.grantCovering(action);
+    const grant = parts.pipeline.grantCovering(client, action);
     if (grant) {
       // It was given for this one program, so it goes to those below it and to none beside it.
       place.member.granted = [...(place.member.granted ?? []), ...rules];

@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { type Caller, subjectOf } from "../identity/principal.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { type Survivor, survivorsIn } from "../terminal/lasting.js";
 import type { Client } from "./client.js";
@@ -8,7 +9,7 @@ import type { Follow } from "./pipeline.js";
 import type { Starter } from "./starter.js";
 
 /** Throws if the policy does not load. */
-export type Connect = (principal: string, inputs: PolicyInputs) => Client;
+export type Connect = (caller: Caller, inputs: PolicyInputs) => Client;
 
 export interface Registry {
   find(id: string): HeldTerminal | undefined;
@@ -45,7 +46,9 @@ export class Recovery {
     this.hasStranded = false;
     const clients = new Map<string, Client>();
     const clientOf = (owner: Owner): Client => {
-      const client = clients.get(JSON.stringify(owner)) ?? this.connect(owner.principal, owner.inputs);
+      const client =
+        clients.get(JSON.stringify(owner)) ??
+        this.connect({ principal: owner.principal, person: owner.person ?? subjectOf(owner.principal) }, owner.inputs);
       client.hasLeft = true;
       clients.set(JSON.stringify(owner), client);
       return client;

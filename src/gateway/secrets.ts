@@ -3,7 +3,6 @@ import type { Approval } from "../approval/approval.js";
 import type { ApprovalQueue } from "../approval/queue.js";
 import { GateError } from "../common/errors.js";
 import type { Match } from "../policy/verdict.js";
-import type { TypedSecrets } from "../redact/typed-secrets.js";
 import type { PasswordPrompt } from "../terminal/password-prompt.js";
 import type { Client } from "./client.js";
 import { type HeldTerminal, inTurn, layersNow } from "./held-terminal.js";
@@ -57,7 +56,6 @@ export class Secrets {
     private readonly terminals: Terminals,
     private readonly pipeline: Pipeline,
     private readonly queue: ApprovalQueue,
-    readonly typed: TypedSecrets,
   ) {}
 
   ask(

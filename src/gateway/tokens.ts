@@ -45,7 +45,7 @@ export class Tokens {
     if (!action) return { ...pipeline.deny(client, plan, verdict), rules };
     if (!justification) return answer(() => ({ status: "done", rules }));
     const expiresAt = Date.now() + client.policy.settings.approval.expire_seconds * 1000;
-    if (pipeline.grantCovering(action)) return answer(() => this.#issue({ action, expiresAt }));
+    if (pipeline.grantCovering(client, action)) return answer(() => this.#issue({ action, expiresAt }));
     // The call may have been tried first, and one request is enough for both.
     const open = pipeline.openRequestLike(action);
     return { ...pipeline.hold(client, planner, { plan, verdict, action: open?.action ?? action }), rules };
@@ -77,7 +77,7 @@ export class Tokens {
       return {
         ...plan,
         approvedAhead: (now) => {
-          const grant = approval ? undefined : this.pipeline.grantCovering(action);
+          const grant = approval ? undefined : this.pipeline.grantCovering(client, action);
           const isSame = !now || bindingDigest({ ...now, details: action.details }) === bindingDigest(action);
           if (!isSame || !(approval ?? grant))
             throw refused("stale", "The directory, variables, files or policy are not those that were approved.");

@@ -1,14 +1,35 @@
 import { userInfo } from "node:os";
+import type { Account } from "../common/acting.js";
 
-/** The daemon's sockets are private, so whoever reaches them is this user. */
+/** Who an agent is. */
+export interface Caller {
+  /** Terminals, grants and records belong to it. */
+  readonly principal: string;
+  /** Who stands behind the agent, and so is no second pair of eyes for it. */
+  readonly person: string;
+  /** On a service: the user whose rights it has. */
+  readonly account?: Account;
+}
+
+/** The user that this process runs as. */
 export function localUser(): string {
   try {
     return userInfo().username;
   } catch {
     // Containers often run under an id that has no passwd entry.
-    return `uid-${process.getuid?.()}`;
+    return `uid-${process.geteuid?.()}`;
   }
 }
 
-/** Terminals, grants, limits and records belong to a principal: the OS user and the client's name. */
-export const localPrincipal = (name: string): string => `${localUser()}:${name}`;
+/** On a socket a principal is the OS user and the client's name. */
+export const localPrincipal = (name: string, user: string = localUser()): string => `${user}:${name}`;
+
+/** No user's name has a slash, so none can pass for one of these. Each is a subject, and also its one principal. */
+export const tokenSubject = (name: string): string => `token/${name}`;
+export const jwtSubject = (sub: string): string => `jwt/${sub}`;
+
+export const isRemote = (subject: string): boolean => /^(token|jwt)\//.test(subject);
+
+/** What was proved of a principal: the OS user, whatever name their client chose, or the token's subject. */
+export const subjectOf = (principal: string): string =>
+  isRemote(principal) ? principal : (principal.split(":", 1)[0] ?? principal);

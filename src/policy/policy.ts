@@ -1,3 +1,4 @@
+import type { RoleLists } from "../identity/people.js";
 import type { RuleSet } from "./rule-set.js";
 
 export const LEVELS = ["off", "low", "medium", "high"] as const;
@@ -44,6 +45,7 @@ export interface Settings {
     readonly memory_mb: number;
     /** Calls a minute for one tool, by its name. */
     readonly tools: Readonly<Record<string, number>>;
+    readonly redis?: string;
   };
   readonly sandbox: { readonly backend: "auto" | "landlock" };
   readonly ssh: {
@@ -59,7 +61,27 @@ export interface Settings {
     /** Its origin behind a proxy. */
     readonly url?: string;
   };
+  readonly http: {
+    readonly listen?: string;
+    readonly url?: string;
+    /** Absolute paths. */
+    readonly tls_cert?: string;
+    readonly tls_key?: string;
+    readonly allow_plaintext?: boolean;
+    readonly jwt_issuer?: string;
+    readonly jwt_audience?: string;
+    readonly jwt_keys_url?: string;
+    readonly jwt_roles_claim?: string;
+    readonly jwt_user_claim?: string;
+    readonly workspace?: string;
+  };
+  readonly service: RoleLists & {
+    readonly self_approval?: boolean;
+    readonly allow_root?: boolean;
+    readonly run_as?: string;
+  };
   readonly approval: {
+    readonly quorum: number;
     readonly expire_seconds: number;
     readonly unattended: boolean;
     /** Whether an answer in the MCP client's own dialog counts. */

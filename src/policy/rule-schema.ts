@@ -22,6 +22,7 @@ const word = z.string().min(1);
 export const oneOrMore = <T extends z.ZodType>(item: T): z.ZodUnion<readonly [T, z.ZodArray<T>]> =>
   z.union([item, z.array(item).min(1)]);
 const words = oneOrMore(word);
+export const quorum = z.int().min(1).max(20);
 const count = z.number().int().min(0);
 
 export const listOf = <T>(value: T | readonly T[] | undefined): readonly T[] =>
@@ -94,6 +95,7 @@ export const ruleSchema = z.strictObject({
     .optional()
     .describe("What the command destroys: the matched paths, or a repository's uncommitted or untracked work."),
   needs: needsSchema.optional().describe("What the command gets beyond the sandbox, once a human approves it."),
+  quorum: quorum.optional().describe("How many different people must approve what this rule asks about."),
   ...conditions,
   unless: oneOrMore(conditionsSchema)
     .optional()

@@ -23,6 +23,8 @@ export interface Match {
   readonly liftsTree?: boolean;
   /** For an `ask`: what the command must have beyond the sandbox once it is approved. */
   readonly needs?: Needs;
+  /** For an `ask`: how many different people must approve. */
+  readonly quorum?: number;
 }
 
 declare class Judged {

@@ -14,17 +14,20 @@ export const SUPERVISOR: string = join(NATIVE_FOLDER, `supervisor-${process.arch
 /** Where the `peer` mode looks for its socket. On 0 to 2, Node would make the socket blocking. */
 const PEER_DESCRIPTOR = 3;
 
-async function numberFrom(mode: string, socket?: Socket): Promise<number> {
+async function numbersFrom(mode: string, socket?: Socket): Promise<number[]> {
   const stdio: (ReturnType<typeof childStdio>[number] | Socket)[] = childStdio("ignore", "pipe", "ignore");
   if (socket) stdio[PEER_DESCRIPTOR] = socket;
   const child = spawn(SUPERVISOR, [mode], { stdio, env: {} });
   const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
   if (code !== 0) throw new Error(`the supervisor ended with code ${code}`);
-  return Number(output);
+  return output.split(" ").map(Number);
 }
 
 /** 0 where the kernel has no Landlock. */
-export const landlockAbi = (): Promise<number> => numberFrom("landlock-abi");
+export const landlockAbi = async (): Promise<number> => (await numbersFrom("landlock-abi"))[0] ?? 0;
 
-/** The process that connected, by the kernel's word. 0 for one outside this PID namespace. */
-export const peerOf = (socket: Socket): Promise<number> => numberFrom("peer", socket);
+/** The process that connected, by the kernel's word. `pid` is 0 for one outside this PID namespace. */
+export async function peerOf(socket: Socket): Promise<{ pid?: number; uid?: number }> {
+  const [pid, uid] = await numbersFrom("peer", socket);
+  return { pid, uid };
+}

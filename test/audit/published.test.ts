@@ -65,6 +65,7 @@ const SAMPLE = [
   { type: "input", call: "c4", ...byHuman, input: "sudo -v\r", submitted: "sudo -v" },
   { type: "secret", approval_id: "a2", ...byHuman, verified: true, programs: ["/usr/bin/sudo"] },
   { type: "terminal", state: "ended", terminal: "t1", principal, exit_code: 0 },
+  { type: "access", state: "token_revoked", subject: "token/ci", by: "operator", via: "cli" },
   { type: "loss", records: 2, since: "2026-01-31T09:30:04.900Z" },
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
 ];

@@ -39,7 +39,7 @@ test.each([
   ["locked = true", 1, "only in the system layer"],
   ["[upstream]\nservers = []", 1, "This version of ptygate does not have upstream servers."],
   ['\n[upstream.github]\ncommand = "x"', 2, "does not have upstream servers"],
-  ["[approval]\nquorum = 2", 2, "does not have approval by a quorum"],
+  ["[service]\nallow_root = true", 1, "counts only in the system layer"],
   ["[__proto__]\nlevel = 1", 1, "unsafe"],
   ["toString = 1", 1, 'Unknown key "toString"'],
   [`a = ${"[".repeat(50_000)}`, 1, "not valid TOML"],

@@ -144,7 +144,7 @@ export class Matching {
   }
 
   private addRule({ definition, source, layer }: SourcedRule, step: Step, { truth, paths }: Finding): void {
-    const { id, reason, hint, loses } = definition;
+    const { id, reason, hint, loses, quorum } = definition;
     const decision = truth === MAYBE ? "ask" : definition.decision;
     const inRepository = (loses === "changes" || loses === "untracked") && step.scope.host === undefined;
     const shownPaths = inRepository ? step.cwds.filter((cwd) => !hasGap(cwd)) : localPaths(paths);
@@ -155,6 +155,7 @@ export class Matching {
       reason,
       source,
       ...(hint && { hint }),
+      ...(quorum && { quorum }),
       ...(loses && shownPaths.length > 0 && { loses }),
       ...(decision === "allow" && layer !== "preset" && { liftsTree: true }),
       ...(decision === "ask" && this.needs(step, paths, definition.needs)),

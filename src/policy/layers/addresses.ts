@@ -1,21 +1,29 @@
 // Settings that hold a network address. A URL may carry a credential, so no message quotes one.
 import type { Settings } from "../policy.js";
 
-const URL_KEYS = ["audit.forward_url", "approval.webhook", "console.url"];
+const URL_KEYS = [
+  "audit.forward_url",
+  "approval.webhook",
+  "console.url",
+  "http.url",
+  "http.jwt_keys_url",
+  "limits.redis",
+];
 const MAX_PORT = 65_535;
 const MASK = "***";
 
 export function addressFault(key: string, value: unknown): string | undefined {
   const text = String(value);
-  if (key === "console.listen" && Number(text.split(":").at(-1)) > MAX_PORT) {
+  if (key.endsWith(".listen") && Number(text.split(":").at(-1)) > MAX_PORT) {
     return `The port in ${key} must be at most ${MAX_PORT}.`;
   }
   if (!URL_KEYS.includes(key)) return undefined;
-  if (!/^https?:\/\/\S+$/i.test(text) || !URL.canParse(text)) {
-    return `${key} must be a URL that starts with http:// or https://, with no spaces.`;
+  const scheme = key === "limits.redis" ? "redis" : "http";
+  if (!new RegExp(`^${scheme}s?://\\S+$`, "i").test(text) || !URL.canParse(text)) {
+    return `${key} must be a URL that starts with ${scheme}:// or ${scheme}s://, with no spaces.`;
   }
   const { href, origin } = new URL(text);
-  return key === "console.url" && href !== `${origin}/`
+  return key.endsWith(".url") && href !== `${origin}/`
     ? `${key} must be an origin, such as "https://gate.example.com", with no user, path or query.`
     : undefined;
 }

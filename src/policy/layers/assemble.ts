@@ -1,4 +1,5 @@
 import { visible } from "../../common/visible.js";
+import { ROLES } from "../../identity/roles.js";
 import type { PathEntry, Policy, Settings, VariableLists } from "../policy.js";
 import { compileRules } from "../rule-set.js";
 import type { Merged } from "./merge.js";
@@ -25,6 +26,8 @@ function settingsOf(statements: readonly Statement[]): Settings {
     ssh: { hosts: globsOf("ssh.hosts") },
     serial: { devices: globsOf("serial.devices") },
     console: {},
+    http: {},
+    service: Object.fromEntries(ROLES.map((role) => [`${role}s`, globsOf(`service.${role}s`)])),
   };
   for (const { key, value } of ofKind(statements, "setting").sort((a, b) => (a.key < b.key ? -1 : 1))) {
     const [table = "", name] = key.split(".");

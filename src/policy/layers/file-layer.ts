@@ -16,7 +16,7 @@ type Finding = readonly [path: KeyPath, message: string | undefined];
 const PROJECT_MAX_WILDCARDS = 6;
 
 /** One daemon serves all of a user's clients and projects, so none of those may speak for it. */
-const DAEMON_WIDE = /^console\.|^audit\.(rotate|retain|forward)_|^approval\.(webhook|desktop)$/;
+const DAEMON_WIDE = /^(console|http)\.|^limits\.redis$|^audit\.(rotate|retain|forward)_|^approval\.(webhook|desktop)$/;
 
 /** Path globs backtrack, and an agent can write the project layer. */
 function costFault(glob: string, layer: LayerName): string | undefined {
@@ -66,7 +66,7 @@ function settingFault(setting: Setting): string | undefined {
 }
 
 function findings(content: PolicyFile, layer: LayerName): Finding[] {
-  const misplaced = (["min_level", "locked"] as const).filter((key) => layer !== "system" && key in content);
+  const misplaced = (["min_level", "locked", "service"] as const).filter((key) => layer !== "system" && key in content);
   return [
     ...misplaced.map(
       (key): Finding => [[key], `${key} counts only in the system layer. Move it to /etc/ptygate/policy.toml.`],

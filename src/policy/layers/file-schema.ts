@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { HOST_ENTRY } from "../host-entry.js";
 import { LEVELS } from "../policy.js";
-import { ruleSchema } from "../rule-schema.js";
+import { quorum, ruleSchema } from "../rule-schema.js";
 
 export const POLICY_FORMAT = 1;
 
@@ -32,6 +32,10 @@ const text = z.string().min(1).max(4096);
 const loopback = z
   .string()
   .regex(/^(127\.0\.0\.1|\[::1\]|localhost):\d{1,5}$/, "Write 127.0.0.1:PORT, [::1]:PORT or localhost:PORT.");
+
+const users = z.array(
+  z.string().regex(/^(\*|@?[^\s:/@*][^:/*]{0,127})$/, "Write a user's name, @GROUP, or * for all."),
+);
 
 const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.strictObject(shape).partial();
 
@@ -69,6 +73,7 @@ export const fileSchema = section({
     processes: whole(16, 4_194_304).describe("Processes and threads in one sandbox. The kernel exempts root."),
     memory_mb: whole(64, 2 ** 30).describe("Private memory of each process in a sandbox."),
     tools: z.record(z.string().min(1), rate).describe("Calls a minute for one tool, by its name."),
+    redis: text.describe("A redis or rediss URL, through which hosts share their rate limits."),
   }),
   sandbox: section({
     backend: z.enum(["auto", "landlock"]).describe("`auto` takes bubblewrap, and Landlock where that does not work."),
@@ -84,7 +89,33 @@ export const fileSchema = section({
     listen: loopback.describe("The loopback address and port of the web console. Port 0 takes any that is free."),
     url: text.describe("The origin at which a proxy serves the web console."),
   }),
+  http: section({
+    listen: z
+      .string()
+      .regex(/^([\w.-]+|\[[\da-fA-F:.]+\]):\d{1,5}$/, "Write HOST:PORT, with IPv6 in [brackets].")
+      .describe("The address and port of MCP over HTTP, which is off without it."),
+    url: text.describe("The origin at which clients reach it, where that is not the address in `listen`."),
+    tls_cert: text.describe("A PEM file with the certificate and its chain."),
+    tls_key: text.describe("A PEM file with the certificate's private key."),
+    allow_plaintext: z.boolean().describe("Listen beyond loopback without TLS."),
+    jwt_issuer: text.describe("The identity provider whose JWTs are accepted, as its `iss` claim has it."),
+    jwt_audience: text.describe("The `aud` that a JWT must have."),
+    jwt_keys_url: text.describe("The URL of the provider's key set."),
+    jwt_roles_claim: text.describe("The claim that lists a JWT's roles. Without this setting every JWT is an agent."),
+    jwt_user_claim: text.describe("The claim that names the person, and on a service the user that shells run as."),
+    workspace: text.describe("The workspace of a caller whose token names none."),
+  }),
+  service: section({
+    agents: users.describe("Users and @groups that may run agents. Default: all."),
+    approvers: users.describe("Users and @groups that answer requests."),
+    auditors: users.describe("Users and @groups that read everyone's records."),
+    admins: users.describe("Users and @groups that may do all that, and administer the gate. Root always does."),
+    self_approval: z.boolean().describe("People may approve the requests of their own agents."),
+    allow_root: z.boolean().describe("Shells may run as root."),
+    run_as: z.string().min(1).max(128).describe("The user that shells run as, for a token that names none."),
+  }),
   approval: section({
+    quorum: quorum.describe("How many different people must approve each request."),
     expire_seconds: seconds.describe("How long a request waits for its answer."),
     unattended: z.boolean().describe("Nobody is there to answer: whatever would ask is denied at once."),
     client_dialog: z.boolean().describe("An answer in the MCP client's own dialog counts."),
@@ -111,12 +142,7 @@ export const fileSchema = section({
 export type PolicyFile = z.infer<typeof fileSchema>;
 
 /** Settings of features that this version lacks. To ignore one would claim a protection that is not in force. */
-export const ABSENT_FEATURES: ReadonlyMap<string, string> = new Map([
-  ["http", "MCP over HTTP"],
-  ["upstream", "upstream servers"],
-  ["limits.redis", "limits shared through Redis"],
-  ["approval.quorum", "approval by a quorum"],
-]);
+export const ABSENT_FEATURES: ReadonlyMap<string, string> = new Map([["upstream", "upstream servers"]]);
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
 

@@ -8,6 +8,8 @@ import { type LayerName, type ListName, ofKind, type Setting, type Statement } f
 const GUARDED_BY: ReadonlyMap<string, ListName> = new Map([
   ["ssh.config", "paths.read_only"],
   ["audit.forward_token_file", "paths.hide"],
+  ["http.tls_cert", "paths.read_only"],
+  ["http.tls_key", "paths.hide"],
 ]);
 
 export function namedFileFault({ key, value }: Setting): string | undefined {

@@ -12,6 +12,8 @@ export interface PolicyInputs {
   readonly workspace: string;
   readonly level?: Level;
   readonly policyFiles?: readonly string[];
+  /** On a service: only the system layer may loosen anything. */
+  readonly tightensOnly?: boolean;
   /** For tests only. No flag or variable sets it. */
   readonly systemFolder?: string;
 }

@@ -16,6 +16,10 @@ const LISTS = [
   "env.drop",
   "ssh.hosts",
   "serial.devices",
+  "service.agents",
+  "service.approvers",
+  "service.auditors",
+  "service.admins",
 ] as const;
 export type ListName = (typeof LISTS)[number];
 

@@ -3,8 +3,8 @@ import type { ListName, Setting, Statement } from "./statement.js";
 
 export const rankOf = (level: Level): number => LEVELS.indexOf(level);
 
-const STRICTER_WHEN_LOWER = /^limits\.|^approval\.(expire_seconds|client_dialog)$|^terminal\.idle_seconds$/;
-const STRICTER_WHEN_HIGHER = /^approval\.unattended$|^audit\.(sync|recordings)$/;
+const STRICTER_WHEN_LOWER = /^limits\.(?!redis$)|^approval\.(expire_seconds|client_dialog)$|^terminal\.idle_seconds$/;
+const STRICTER_WHEN_HIGHER = /^approval\.(unattended|quorum)$|^audit\.(sync|recordings)$/;
 const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only", "env.drop"];
 
 /** Grows as a setting gets stricter. Undefined for one that has no such order, like the shell. */

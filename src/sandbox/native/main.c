@@ -150,7 +150,7 @@ static _Noreturn void supervise(const char *socket_path) {
 static int print_peer(void) {
   struct ucred peer;
   if (getsockopt(PEER_FD, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) fail("identify the caller");
-  return printf("%d\n", peer.pid) < 0;
+  return printf("%d %u\n", peer.pid, peer.uid) < 0;
 }
 
 int main(int argc, char **argv) {

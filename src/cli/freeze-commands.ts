@@ -1,0 +1,28 @@
+import { Command } from "commander";
+import { visible } from "../common/visible.js";
+import type { Frozen } from "../gateway/freezer.js";
+import { startedDaemon, tell } from "./human-link.js";
+import { print } from "./output.js";
+
+export const describeFrozen = ({ by, since, note }: Frozen): string =>
+  visible(
+    `All agents are frozen, by ${by} since ${since}${note ? `: "${note}"` : ""}. \`ptygate thaw\` lets them go on.`,
+  );
+
+async function freeze({ note }: { note?: string }): Promise<void> {
+  print(describeFrozen(await tell(await startedDaemon(), { op: "freeze", note })));
+  print("Their calls are refused and their programs stand still. What runs on another host or a device goes on.");
+}
+
+async function thaw(): Promise<void> {
+  const ended = await tell(await startedDaemon(), { op: "thaw" });
+  print(ended ? "Thawed. Agents and their programs go on." : "Nothing was frozen.");
+}
+
+export const freezeCommands = (): Command[] => [
+  new Command("freeze")
+    .description("stop every agent and its programs at once")
+    .option("--note <text>", "what the agents are told")
+    .action(freeze),
+  new Command("thaw").description("let frozen agents go on").action(thaw),
+];

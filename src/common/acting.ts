@@ -1,0 +1,90 @@
+// A service is root, and serves other users. Whatever it does for one, it does with that user's rights: the kernel,
+// not a check of ours, then decides what a path leads to and what may be read, written, started or signalled.
+import { createHook, executionAsyncResource } from "node:async_hooks";
+import { accessSync, statSync } from "node:fs";
+
+export interface Account {
+  readonly name: string;
+  readonly uid: number;
+  readonly gid: number;
+  readonly groups: Uint32Array;
+  readonly home: string;
+  readonly shell: string;
+}
+
+/** The ids of this thread alone. Node's own calls change those of every thread, and the log is written by others. */
+export interface Credentials {
+  become(uid: number, gid: number, groups: Uint32Array): void;
+  becomeService(): void;
+  /** As access(2), for the effective user. */
+  mayAccess(path: string, mode: number): boolean;
+}
+
+const ACCOUNT = Symbol("account");
+type Resource = { [ACCOUNT]?: Account };
+
+let credentials: Credentials | undefined;
+let current: Account | undefined;
+
+function switchTo(account: Account | undefined): void {
+  if (account === current) return;
+  if (!credentials) throw new Error("only a service acts for another user");
+  if (account) credentials.become(account.uid, account.gid, account.groups);
+  else credentials.becomeService();
+  current = account;
+}
+
+/** From here on, every callback and continuation runs with the rights under which it was set up. */
+export function startActing(given: Credentials): void {
+  credentials = given;
+  const outer: (Account | undefined)[] = [];
+  createHook({
+    init(_id, _type, _trigger, resource: Resource): void {
+      resource[ACCOUNT] = current;
+    },
+    before(): void {
+      outer.push(current);
+      switchTo((executionAsyncResource() as Resource)[ACCOUNT]);
+    },
+    after: (): void => switchTo(outer.pop()),
+  }).enable();
+}
+
+/**
+ * Does `work`, and all that follows from it, with the rights of `account`. Node's thread pool stays root, so such work
+ * opens files only by synchronous calls. On a user's own daemon there is no account, and this changes nothing.
+ */
+export function actingAs<T>(account: Account | undefined, work: () => T): T {
+  const before = current;
+  switchTo(account);
+  try {
+    return work();
+  } finally {
+    switchTo(before);
+  }
+}
+
+/** For the service's own files, in the midst of work for a user. */
+export const asService = <T>(work: () => T): T => actingAs(undefined, work);
+
+export const actingAccount = (): Account | undefined => current;
+
+/** In place of accessSync, which asks about the real user. */
+export function mayAccess(path: string, mode: number): boolean {
+  if (credentials) return credentials.mayAccess(path, mode);
+  try {
+    accessSync(path, mode);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** In place of existsSync, which asks about the real user. */
+export function exists(path: string): boolean {
+  try {
+    return statSync(path, { throwIfNoEntry: false }) !== undefined;
+  } catch {
+    return false;
+  }
+}

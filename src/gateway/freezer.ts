@@ -1,0 +1,110 @@
+import { EventEmitter } from "node:events";
+import { readFileSync, rmSync } from "node:fs";
+import { z } from "zod";
+import type { AuditLog } from "../audit/log.js";
+import { asService } from "../common/acting.js";
+import { GateError, systemCodeOf } from "../common/errors.js";
+import { replacePrivateFile } from "../common/private-files.js";
+import type { HeldTerminal } from "./held-terminal.js";
+import { type Paused, pauseTree, resume } from "./pausing.js";
+import type { Terminals } from "./terminals.js";
+import type { Human } from "./viewer.js";
+
+const FROZEN_FORMAT = 1;
+
+const frozenSchema = z.object({ by: z.string(), since: z.string(), note: z.string().optional() });
+const fileSchema = z.object({
+  version: z.literal(FROZEN_FORMAT),
+  frozen: frozenSchema,
+  paused: z.array(z.tuple([z.int(), z.int()])),
+});
+
+export type Frozen = z.infer<typeof frozenSchema>;
+
+/** Stops every agent at once: their calls are refused and their programs stand still, also across a restart. */
+export class Freezer extends EventEmitter<{ change: [] }> {
+  frozen: Frozen | undefined;
+  #paused: Paused[] = [];
+  #reached = new WeakSet<HeldTerminal>();
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly file: string,
+    private readonly terminals: Terminals,
+    private readonly audit: AuditLog,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    try {
+      const stored = fileSchema.parse(JSON.parse(readFileSync(file, "utf8")));
+      this.frozen = stored.frozen;
+      this.#paused = stored.paused;
+    } catch (error) {
+      const note = `${file} cannot be read.`;
+      if (systemCodeOf(error) !== "ENOENT") this.frozen = { by: "ptygate", since: new Date().toISOString(), note };
+    }
+    // One that was opening just then, or is taken up from tmux.
+    terminals.on("change", () => this.frozen && void this.#inTurn(() => this.#pauseAll()).catch(() => undefined));
+  }
+
+  assertThawed(): void {
+    if (!this.frozen) return;
+    const { by, since, note } = this.frozen;
+    throw new GateError("frozen", {
+      what: "Nothing ran.",
+      why: `${by} froze all agents at ${since}${note ? `: "${note}"` : ""}.`,
+      next: "Tell the user, and wait until an admin has run `ptygate thaw`. terminal_close still works.",
+    });
+  }
+
+  /** It holds from the first line on, whatever then fails to be written. */
+  async freeze({ by, via }: Human, note?: string): Promise<Frozen> {
+    const frozen = this.frozen ?? { by, since: new Date().toISOString(), note };
+    this.frozen = frozen;
+    this.audit.tryAppend({ type: "access", state: "frozen", by, via, message: note });
+    this.emit("change");
+    await this.#inTurn(() => this.#pauseAll());
+    return frozen;
+  }
+
+  thaw({ by, via }: Human): Promise<Frozen | undefined> {
+    return this.#inTurn(async () => {
+      const { frozen } = this;
+      if (!frozen) return undefined;
+      this.audit.append({ type: "access", state: "thawed", by, via });
+      rmSync(this.file, { force: true });
+      this.frozen = undefined;
+      this.#reached = new WeakSet();
+      resume(this.#paused.splice(0));
+      this.emit("change");
+      return frozen;
+    });
+  }
+
+  async #pauseAll(): Promise<void> {
+    const { frozen, terminals } = this;
+    if (!frozen) return;
+    const fresh = terminals.live().filter((held) => !held.remote && !this.#reached.has(held));
+    const pause = (held: HeldTerminal): Promise<Paused[]> => {
+      this.#reached.add(held);
+      const { owner, terminal } = held;
+      return owner.act(() => pauseTree(terminal.pid, terminals.ancestors, owner.layers.isSupervised));
+    };
+    this.#paused.push(...(await Promise.all(fresh.map(pause))).flat());
+    try {
+      replacePrivateFile(this.file, `${JSON.stringify({ version: FROZEN_FORMAT, frozen, paused: this.#paused })}\n`);
+    } catch (error) {
+      throw new GateError("unavailable", {
+        what: "All agents are frozen, but only for as long as this daemon runs.",
+        why: `${this.file} cannot be written (${systemCodeOf(error)}).`,
+        next: "Make room, and freeze again.",
+      });
+    }
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const done = asService(() => this.#turn.then(work));
+    this.#turn = done.catch(() => undefined);
+    return done;
+  }
+}

@@ -1,0 +1,24 @@
+import { isAbsolute, resolve } from "node:path";
+import type { Account } from "../common/acting.js";
+import { GateError } from "../common/errors.js";
+import { isWithin } from "../policy/judging/path-glob.js";
+import type { PolicyInputs } from "../policy/load.js";
+import { isFolder, realPathOf } from "../sandbox/disk.js";
+
+const unfit = (workspace: string, why: string): GateError =>
+  new GateError("bad_config", {
+    what: `${workspace} cannot be a workspace here.`,
+    why,
+    next: "Give a project's folder with --workspace.",
+  });
+
+/** What a service takes of a caller's word. Another home would uncover the real one's credentials. */
+export function servedInputs({ env, workspace: given, level, policyFiles }: PolicyInputs, user: Account): PolicyInputs {
+  const workspace = isAbsolute(given) ? realPathOf(given) : undefined;
+  if (!workspace || !isFolder(workspace)) throw unfit(given, `It is no folder that ${user.name} can reach.`);
+  if ([resolve(user.home), realPathOf(user.home)].some((home) => home && isWithin(home, workspace))) {
+    throw unfit(given, `It would make all of ${user.name}'s home writable.`);
+  }
+  const identity = { HOME: user.home, USER: user.name, LOGNAME: user.name };
+  return { env: { ...env, ...identity }, workspace, level, policyFiles, tightensOnly: true };
+}
