@@ -129,8 +129,9 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:05Z  human     agent  t1  by operator  via console  typed "sudo -v<CR>"
     2026-01-31T09:30:05Z  secret    agent  t1  by operator  via console  to "/usr/bin/sudo"
     2026-01-31T09:30:06Z  ended     agent  t1  exit 0
+    2026-01-31T09:30:06Z  token_revoked  of "token/ci"  by operator  via cli
     2026-01-31T09:30:06Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
-    2026-01-31T09:30:06Z  daemon    stopped  version 0.1.0  pid 4100"
+    2026-01-31T09:30:07Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });
 

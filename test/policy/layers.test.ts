@@ -235,7 +235,7 @@ test.each([
   ["PTYGATE_APPROVAL_UNATTENDED", "maybe", "must be true or false"],
   ["PTYGATE_PATHS_HIDE", "[oops", "must be a list"],
   ["PTYGATE_LOCKED", "false", "No setting has this variable."],
-  ["PTYGATE_HTTP_LISTEN", "127.0.0.1:1", "does not have MCP over HTTP"],
+  ["PTYGATE_HTTP_LISTEN", "8080", "Write HOST:PORT"],
   ["PTYGATE_LIMITS_REDIS", "localhost:6379", "must be a URL that starts with redis://"],
 ])("%s=%s is refused", (name, value, message) => {
   const fault = faultOf(machine({}, { env: { [name]: value } }));

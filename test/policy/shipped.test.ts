@@ -20,6 +20,7 @@ test.each(LEVELS)("level %s gives every setting", (level) => {
     "listen",
     "url",
     "webhook",
+    "redis",
     "retain_days",
     "retain_bytes",
     "forward_url",
