@@ -17,14 +17,19 @@ const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^(d|days?)$/, DAY_MS],
   [/^(w|weeks?)$/, 7 * DAY_MS],
 ];
-const AGE = /^([0-9]{1,6}(?:\.[0-9]+)?) ?([a-z]+)(?: ago)?$/;
+const DURATION = /^([0-9]{1,6}(?:\.[0-9]+)?) ?([a-z]+)$/;
 const MOMENT = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
+
+export function durationMsOf(text: string): number | undefined {
+  const [, count, unit = ""] = DURATION.exec(text) ?? [];
+  const unitMs = UNITS.find(([names]) => names.test(unit))?.[1];
+  return unitMs && Number(count) * unitMs;
+}
 
 /** `dayOffsetMs` is the moment that a date without a time stands for. */
 function millisecondsOf(text: string, dayOffsetMs: number): number {
-  const [, count, unit = ""] = AGE.exec(text) ?? [];
-  const unitMs = UNITS.find(([names]) => names.test(unit))?.[1];
-  if (unitMs) return Date.now() - Number(count) * unitMs;
+  const ageMs = durationMsOf(text.replace(/ ago$/, ""));
+  if (ageMs !== undefined) return Date.now() - ageMs;
   const [, date = "", clock, zone = "Z"] = MOMENT.exec(text.toUpperCase()) ?? [];
   // The parser would take the 30th of February for a day in March.
   if (!new Date(date).toJSON()?.startsWith(date)) return Number.NaN;

@@ -8,6 +8,7 @@ import { EXIT_FAILED_CHECK } from "./exit.js";
 import { describeFrozen, freezeCommands } from "./freeze-commands.js";
 import { runningDaemon, tell } from "./human-link.js";
 import { print, printJson } from "./output.js";
+import { tokenCommand } from "./token-command.js";
 
 const NO_DAEMON = "No daemon is running. One starts with the first client.";
 
@@ -86,4 +87,5 @@ export const daemonCommands = (): Command[] => [
   new Command("status").description("show the daemon's state").option("--json", "print JSON").action(status),
   new Command("stop").description("end the daemon, and its terminals that are not in tmux").action(stop),
   ...freezeCommands(),
+  tokenCommand(),
 ];

@@ -8,9 +8,11 @@ import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
 import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
 import { tryConnect } from "../daemon/sockets.js";
+import type { TokenListing } from "../daemon/token-office.js";
 import type { Frozen } from "../gateway/freezer.js";
 import type { PersonalView } from "../gateway/personal-desk.js";
 import type { HumanListing } from "../gateway/viewer.js";
+import type { Token } from "../identity/tokens.js";
 
 interface Replies {
   status: Status;
@@ -30,6 +32,9 @@ interface Replies {
   "give-back": HumanListing;
   attach: { listing: HumanListing };
   secret: undefined;
+  "token-create": string;
+  "token-list": TokenListing[];
+  "token-revoke": Token;
 }
 
 export const runningDaemon = (): Promise<Socket | undefined> => tryConnect(locationsOf(process.env), "human");

@@ -10,6 +10,7 @@ import { descendsFrom } from "../identity/descent.js";
 import { People } from "../identity/people.js";
 import { type Caller, localPrincipal, localUser } from "../identity/principal.js";
 import { assertMay, type Person } from "../identity/roles.js";
+import type { TokenStore } from "../identity/tokens.js";
 import type { Settings } from "../policy/policy.js";
 import { peerOf } from "../sandbox/binary.js";
 
@@ -47,8 +48,9 @@ export class Admission {
     private readonly gateway: Gateway,
     private readonly settings: () => Settings,
     private readonly isService: boolean,
+    tokens: TokenStore,
   ) {
-    this.people = new People(isService ? () => settings().service : undefined);
+    this.people = new People(tokens, () => settings().http, isService ? () => settings().service : undefined);
   }
 
   /** Nothing for a program inside an agent's terminal, which is neither a human nor a client. */

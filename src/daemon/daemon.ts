@@ -1,5 +1,6 @@
 import { existsSync, type FSWatcher, watch } from "node:fs";
 import type { Server, Socket } from "node:net";
+import { join } from "node:path";
 import { destination, type Logger, pino } from "pino";
 import type { AccessEvent } from "../audit/access-events.js";
 import type { Forwarder } from "../audit/forwarder.js";
@@ -12,10 +13,12 @@ import type { Client } from "../gateway/client.js";
 import { enforcementOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
 import { may, type Person } from "../identity/roles.js";
+import { TokenStore } from "../identity/tokens.js";
 import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { Admission } from "./admission.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
+import { closeTerminalsOf } from "./dismissal.js";
 import { startForwarding } from "./forwarding.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
@@ -23,6 +26,7 @@ import { startNotices } from "./notices.js";
 import type { Status } from "./protocol.js";
 import { daemonSettings } from "./settings.js";
 import { listen, type SocketName, socketFile } from "./sockets.js";
+import { TokenOffice } from "./token-office.js";
 
 const IDLE_EXIT_MS = 60_000;
 const SOCKETS = { human: serveHuman, agent: serveAgent } as const;
@@ -38,6 +42,7 @@ export class Daemon {
   readonly logger: Logger = pino(destination({ fd: 2, sync: true }).on("error", () => undefined));
   readonly gateway: Gateway;
   readonly admission: Admission;
+  readonly tokens: TokenOffice;
   readonly console: WebConsole;
   readonly clients = new Set<Client>();
   readonly settings = daemonSettings(process.env, (fault) => this.logger.error({ fault }, "the settings are broken"));
@@ -61,8 +66,17 @@ export class Daemon {
     this.gateway = new Gateway(locations, machine, this.#audit, this.logger);
     this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
     const { gateway, clients, settings, logger } = this;
-    this.admission = new Admission(gateway, settings, !!locations.isService);
+    const tokens = new TokenStore(join(locations.state, "tokens.json"));
+    this.admission = new Admission(gateway, settings, !!locations.isService, tokens);
     const { people } = this.admission;
+    this.tokens = new TokenOffice({
+      gateway,
+      admission: this.admission,
+      audit: this.#audit,
+      settings,
+      isService: !!locations.isService,
+      dismiss: (subject, cause) => closeTerminalsOf(gateway, subject, cause),
+    });
     const record = (event: AccessEvent): void => void this.#audit.tryAppend(event);
     this.console = new WebConsole({ locations, desk: gateway.desk, people, record, clients, settings, logger });
     this.console.on("use", () => this.#considerLeaving());

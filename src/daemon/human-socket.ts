@@ -8,6 +8,7 @@ import { assertMay } from "../identity/roles.js";
 import { ATTACH_MODES, serveAttachment } from "./attachment.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
+import { tokenWishSchema } from "./token-office.js";
 
 const MAX_NOTE_CHARS = 500;
 
@@ -16,6 +17,9 @@ const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.literal("freeze"), note: z.string().optional() }),
   z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
   z.object({ op: z.literal("ls") }),
+  tokenWishSchema.extend({ op: z.literal("token-create") }),
+  z.object({ op: z.literal("token-list") }),
+  z.object({ op: z.literal("token-revoke"), name: z.string() }),
   z.object({ op: z.literal("console"), reset: z.boolean().optional() }),
   z.object({ op: z.enum(["kill", "give-back"]), id: z.string() }),
   z.object({ op: z.literal("attach"), id: z.string(), mode: z.enum(ATTACH_MODES) }),
@@ -89,6 +93,12 @@ function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, desk: Person
       return desk.revoke(command.id);
     case "freeze":
       return desk.freeze(command.note?.slice(0, MAX_NOTE_CHARS));
+    case "token-create":
+      return daemon.tokens.create(person, command);
+    case "token-list":
+      return daemon.tokens.list(person);
+    case "token-revoke":
+      return daemon.tokens.revoke(person, command.name);
     case "thaw":
       return desk.thaw();
   }

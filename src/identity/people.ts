@@ -1,19 +1,50 @@
 import type { Account } from "../common/acting.js";
+import { GateError } from "../common/errors.js";
 import { findAccount, isListed } from "./accounts.js";
-import { isRemote, localUser } from "./principal.js";
+import { type Bearer, badToken, type JwtSettings, providerIn } from "./bearer.js";
+import { isRemote, jwtSubject, localUser, tokenSubject } from "./principal.js";
 import { type Person, ROLES, type Role } from "./roles.js";
+import { hasExpired, TOKEN_PREFIX, type Token, type TokenStore } from "./tokens.js";
 
 /** The users and `@groups` that have each role on a service. */
 export type RoleLists = Readonly<Record<`${Role}s`, readonly string[]>>;
 
-/** Who has which role. Nothing is remembered, so a role that is taken away ends with the next look. */
-export class People {
-  /** `lists` is absent on a user's own daemon, where that user has every role. */
-  constructor(private readonly lists?: () => RoleLists) {}
+/** Past this many, the JWT that was shown longest ago is forgotten, and must be shown again. */
+const MAX_JWT_SUBJECTS = 10_000;
 
-  /** Nothing for a subject that is gone. */
-  async find(subject: string): Promise<Person | undefined> {
-    if (isRemote(subject)) return undefined;
+/** One identity provider, and the last JWT that each of its subjects has shown. */
+interface Trust {
+  readonly key: string;
+  readonly checker: Promise<(text: string) => Promise<Bearer>>;
+  readonly shown: Map<string, Bearer>;
+}
+
+const bearerOf = ({ name, person, role, expires_at, run_as, workspace }: Token): Bearer => ({
+  subject: tokenSubject(name),
+  name: person,
+  roles: [role],
+  expiresAt: Date.parse(expires_at),
+  runAs: run_as,
+  workspace,
+});
+
+/** Who has which role. A role that is taken away ends with the next look, and a JWT's when that expires. */
+export class People {
+  #trust: Trust | undefined;
+
+  /** `lists` is absent on a user's own daemon, where that user has every role. */
+  constructor(
+    readonly tokens: TokenStore,
+    private readonly jwtSettings: () => JwtSettings,
+    private readonly lists?: () => RoleLists,
+  ) {}
+
+  /**
+   * Nothing for a subject that is gone. A token's name can be given out again, so `signedInAt` says when the subject
+   * proved itself: a token made since then is another's.
+   */
+  async find(subject: string, signedInAt: number = Number.POSITIVE_INFINITY): Promise<Person | undefined> {
+    if (isRemote(subject)) return this.findBearer(subject, signedInAt);
     if (!this.lists) return subject === localUser() ? this.owner() : undefined;
     const account = await findAccount(subject);
     return account && this.withAccount(account);
@@ -33,5 +64,52 @@ export class People {
     };
     const held = await Promise.all(ROLES.map(has));
     return { subject: account.name, name: account.name, roles: ROLES.filter((_role, index) => held[index]) };
+  }
+
+  findBearer(subject: string, signedInAt: number): Bearer | undefined {
+    const token = subject.startsWith(tokenSubject("")) && this.tokens.named(subject.slice(tokenSubject("").length));
+    if (token) return hasExpired(token) || Date.parse(token.created_at) > signedInAt ? undefined : bearerOf(token);
+    const bearer = subject.startsWith(jwtSubject("")) ? this.#trusted()?.shown.get(subject) : undefined;
+    return bearer && bearer.expiresAt > Date.now() ? bearer : undefined;
+  }
+
+  /** Nothing for text that is no valid token or JWT. Throws when that cannot be told. */
+  withToken(text: string): Promise<Bearer | undefined> {
+    return this.checkToken(text).catch((error) => {
+      if (error instanceof GateError && error.code === "invalid") return undefined;
+      throw error;
+    });
+  }
+
+  /** As `withToken`, but a refusal is an error, with the code `invalid` and the reason. */
+  async checkToken(text: string): Promise<Bearer> {
+    const trust = text.startsWith(TOKEN_PREFIX) ? undefined : this.#trusted();
+    if (trust) return this.#checkJwt(trust, text);
+    const token = this.tokens.withText(text);
+    if (!token) throw badToken("It is unknown here, or was revoked.");
+    if (hasExpired(token)) throw badToken("It has expired.");
+    return bearerOf(token);
+  }
+
+  async #checkJwt({ checker, shown }: Trust, text: string): Promise<Bearer> {
+    const checked = await (await checker)(text);
+    const bearer = this.lists ? checked : { ...checked, runAs: undefined };
+    shown.delete(bearer.subject);
+    shown.set(bearer.subject, bearer);
+    const [oldest] = shown.keys();
+    if (oldest && shown.size > MAX_JWT_SUBJECTS) shown.delete(oldest);
+    return bearer;
+  }
+
+  #trusted(): Trust | undefined {
+    const provider = providerIn(this.jwtSettings());
+    const key = JSON.stringify(provider);
+    if (key === this.#trust?.key) return this.#trust;
+    this.#trust = provider && {
+      key,
+      checker: import("./jwt.js").then(({ jwtChecker }) => jwtChecker(provider)),
+      shown: new Map(),
+    };
+    return this.#trust;
   }
 }

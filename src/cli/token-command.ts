@@ -1,0 +1,76 @@
+import { Command, Option } from "commander";
+import { GateError } from "../common/errors.js";
+import { visible } from "../common/visible.js";
+import type { TokenListing } from "../daemon/token-office.js";
+import { ROLES, type Role } from "../identity/roles.js";
+import { durationMsOf } from "./audit-filters.js";
+import { isTooWide, workspaceOf } from "./client-flags.js";
+import { startedDaemon, tell } from "./human-link.js";
+import { print, printJson } from "./output.js";
+
+interface CreateFlags {
+  readonly name: string;
+  readonly role: Role;
+  readonly workspace?: string;
+  readonly runAs?: string;
+  readonly person?: string;
+  readonly expires: string;
+}
+
+async function create({ expires, workspace: given, ...wish }: CreateFlags): Promise<void> {
+  const lifeMs = durationMsOf(expires.trim().toLowerCase());
+  if (lifeMs === undefined) {
+    throw new GateError("invalid", {
+      what: `--expires cannot be "${expires}".`,
+      next: "Give a length of time, such as 15m, 12h or 90d.",
+    });
+  }
+  const folder = workspaceOf({ workspace: given });
+  const place = given === undefined ? { folder: isTooWide(folder) ? undefined : folder } : { workspace: folder };
+  print(await tell(await startedDaemon(), { op: "token-create", ...wish, ...place, lifeMs }));
+}
+
+function describe({ name, role, person, workspace, run_as, expired, expires_at }: TokenListing): string {
+  const facts = [
+    role,
+    person !== name && `for ${person}`,
+    run_as && `run as ${run_as}`,
+    workspace && `in ${workspace}`,
+  ];
+  return visible(`${name}: ${facts.filter(Boolean).join(", ")}; ${expired ? "expired" : "expires"} ${expires_at}`);
+}
+
+async function list({ json }: { json?: boolean }): Promise<void> {
+  const tokens = await tell(await startedDaemon(), { op: "token-list" });
+  if (json) printJson(tokens);
+  else print(tokens.map(describe).join("\n") || "There are no tokens.");
+}
+
+async function revoke(name: string): Promise<void> {
+  const { role } = await tell(await startedDaemon(), { op: "token-revoke", name });
+  print(`Revoked the token ${name}.${role === "agent" ? " Its terminals, requests and grants are gone with it." : ""}`);
+}
+
+export function tokenCommand(): Command {
+  const token = new Command("token").description("make, list and revoke tokens for MCP over HTTP and for the console");
+  token
+    .command("create")
+    .description("make a token and print it, this once")
+    .requiredOption("--name <name>", "what it is called in the log, in rules and by `token revoke`")
+    .addOption(new Option("--role <role>", "what it may do").choices(ROLES).makeOptionMandatory())
+    .option(
+      "--workspace <folder>",
+      "where an agent works (default: http.workspace, else on your own daemon this folder)",
+    )
+    .option("--run-as <user>", "on a service, the user that an agent's shells run as (default: service.run_as)")
+    .option("--person <name>", "who it counts as, for a quorum and for self-approval (default: its name)")
+    .option("--expires <time>", "how long it works, such as 12h or 90d", "30d")
+    .action(create);
+  token.command("list").description("list the tokens, without their text").option("--json", "print JSON").action(list);
+  token
+    .command("revoke")
+    .description("end a token, with its terminals, requests and grants")
+    .argument("<name>", "its name")
+    .action(revoke);
+  return token;
+}

@@ -1,0 +1,143 @@
+import { z } from "zod";
+import type { AuditLog } from "../audit/log.js";
+import { actingAs } from "../common/acting.js";
+import { GateError } from "../common/errors.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { servedInputs } from "../gateway/served-inputs.js";
+import { USER_NAME } from "../identity/accounts.js";
+import { tokenSubject } from "../identity/principal.js";
+import { assertMay, type Person, ROLES } from "../identity/roles.js";
+import { hasExpired, newTokenText, type Token, type TokenStore } from "../identity/tokens.js";
+import type { Settings } from "../policy/policy.js";
+import type { Admission } from "./admission.js";
+
+const TOKEN_NAME = /^[A-Za-z0-9][\w.@-]{0,63}$/;
+const DAY_MS = 86_400_000;
+const MAX_LIFE_DAYS = 3650;
+
+export const tokenWishSchema = z.object({
+  name: z.string(),
+  role: z.enum(ROLES),
+  person: z.string().optional(),
+  workspace: z.string().optional(),
+  /** Where the command was typed, unless that is too wide for a workspace. */
+  folder: z.string().optional(),
+  runAs: z.string().optional(),
+  lifeMs: z.number(),
+});
+
+export type TokenWish = z.infer<typeof tokenWishSchema>;
+export type TokenListing = Token & { readonly expired: boolean };
+
+interface Parts {
+  readonly gateway: Gateway;
+  readonly admission: Admission;
+  readonly audit: AuditLog;
+  readonly settings: () => Settings;
+  readonly isService: boolean;
+  /** Ends whatever a subject has under way. */
+  readonly dismiss: (subject: string, cause: string) => Promise<void>;
+}
+
+const notMade = (why: string, next: string): GateError =>
+  new GateError("invalid", { what: "No token was made.", why, next });
+
+function assertWellFormed({ name, role, person, workspace, runAs, lifeMs }: TokenWish): void {
+  if (!TOKEN_NAME.test(name)) {
+    throw notMade("--name is not a name.", "Use up to 64 letters, digits and . _ @ -, with a letter or digit first.");
+  }
+  if (person !== undefined && !USER_NAME.test(person)) throw notMade("--person is not a name.", "Give a user's name.");
+  if (!(lifeMs >= 1000 && lifeMs <= MAX_LIFE_DAYS * DAY_MS)) {
+    throw notMade("--expires is out of range.", `Give from 1s to ${MAX_LIFE_DAYS}d.`);
+  }
+  if (role !== "agent" && (workspace ?? runAs) !== undefined) {
+    throw notMade("Only an agent has a workspace and a user to run as.", "Leave out --workspace and --run-as.");
+  }
+}
+
+/** Where an admin makes, lists and revokes tokens. */
+export class TokenOffice {
+  readonly #store: TokenStore;
+
+  constructor(private readonly parts: Parts) {
+    this.#store = parts.admission.people.tokens;
+  }
+
+  /** Returns the token's text, which nobody sees again. */
+  async create(admin: Person, wish: TokenWish): Promise<string> {
+    assertMay(admin, "administer");
+    assertWellFormed(wish);
+    const { name, role, person = name, runAs: run_as, lifeMs } = wish;
+    const workspace = role === "agent" ? await this.#workspaceFor(wish) : undefined;
+    this.#assertFree(name);
+    await this.#leaveNothing(name, admin, "its token expired");
+    this.#assertFree(name);
+    const [created_at = "", expires_at = ""] = [0, lifeMs].map((ms) => new Date(Date.now() + ms).toISOString());
+    const message = [
+      `for ${person}`,
+      run_as && `run as ${run_as}`,
+      workspace && `in ${workspace}`,
+      `until ${expires_at}`,
+    ];
+    this.parts.audit.append({
+      type: "access",
+      state: "token_created",
+      by: admin.name,
+      via: "cli",
+      subject: tokenSubject(name),
+      role,
+      message: message.filter(Boolean).join(", "),
+    });
+    const text = newTokenText();
+    this.#store.add({ name, role, person, workspace, run_as, created_by: admin.name, created_at, expires_at }, text);
+    return text;
+  }
+
+  list(admin: Person): TokenListing[] {
+    assertMay(admin, "administer");
+    return this.#store.all().map((token) => ({ ...token, expired: hasExpired(token) }));
+  }
+
+  async revoke(admin: Person, name: string): Promise<Token> {
+    assertMay(admin, "administer");
+    const token = this.#store.named(name);
+    if (!token) {
+      throw new GateError("not_found", { what: `There is no token "${name}".`, next: "See `ptygate token list`." });
+    }
+    this.#store.remove(name);
+    // Shutting someone out must work whatever the state of the log.
+    const event = { by: admin.name, via: "cli", subject: tokenSubject(name), role: token.role };
+    this.parts.audit.tryAppend({ type: "access", state: "token_revoked", ...event });
+    await this.#leaveNothing(name, admin, "its token was revoked");
+    return token;
+  }
+
+  #assertFree(name: string): void {
+    const token = this.#store.named(name);
+    if (!token || hasExpired(token)) return;
+    throw notMade(`There is one named "${name}" already.`, `Choose another name, or \`ptygate token revoke ${name}\`.`);
+  }
+
+  /** The next token of this name is the same principal, and may be in other hands. */
+  async #leaveNothing(name: string, admin: Person, cause: string): Promise<void> {
+    const { gateway, dismiss } = this.parts;
+    const subject = tokenSubject(name);
+    await dismiss(subject, cause);
+    for (const { id, principal } of gateway.desk.standingGrants()) {
+      if (principal === subject) gateway.desk.revoke(id, admin.name);
+    }
+  }
+
+  /** Nothing where `http.workspace` serves. It throws now what would otherwise meet the agent's first call. */
+  async #workspaceFor({ workspace: given, folder, runAs }: TokenWish): Promise<string | undefined> {
+    const { admission, settings, isService } = this.parts;
+    const account = await admission.accountFor(runAs);
+    if (given === undefined && settings().http.workspace !== undefined) return undefined;
+    const workspace = given ?? (isService ? undefined : folder);
+    if (workspace === undefined) {
+      const why = isService ? "It needs a workspace." : "This folder is too wide to be its workspace unasked.";
+      throw notMade(why, "Pass --workspace with the path of a project, or set http.workspace.");
+    }
+    return account ? actingAs(account, () => servedInputs({ env: {}, workspace }, account).workspace) : workspace;
+  }
+}

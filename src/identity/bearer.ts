@@ -1,0 +1,50 @@
+import { GateError } from "../common/errors.js";
+import { isLoopback } from "../common/loopback.js";
+import type { Person } from "./roles.js";
+
+/** Whoever has shown a valid token or JWT. */
+export interface Bearer extends Person {
+  readonly expiresAt: number;
+  readonly runAs?: string;
+  readonly workspace?: string;
+}
+
+export interface JwtSettings {
+  readonly jwt_issuer?: string;
+  readonly jwt_audience?: string;
+  readonly jwt_keys_url?: string;
+  readonly jwt_roles_claim?: string;
+  readonly jwt_user_claim?: string;
+}
+
+export interface Provider {
+  readonly issuer: string;
+  readonly audience: string;
+  readonly keysUrl: string;
+  readonly rolesClaim?: string;
+  readonly userClaim?: string;
+}
+
+export const badToken = (why: string): GateError =>
+  new GateError("invalid", { what: "The token was refused.", why, next: "Get a new one." });
+
+/** Nothing when none is set. Throws for settings under which a JWT could not be checked safely. */
+export function providerIn(settings: JwtSettings): Provider | undefined {
+  const { jwt_issuer: issuer, jwt_audience: audience, jwt_keys_url: keysUrl } = settings;
+  const { jwt_roles_claim: rolesClaim, jwt_user_claim: userClaim } = settings;
+  if ([issuer, audience, keysUrl, rolesClaim, userClaim].every((value) => value === undefined)) return undefined;
+  const what = "No JWT can be checked.";
+  if (!issuer || !audience || !keysUrl) {
+    throw new GateError("bad_config", {
+      what,
+      next: "Set all of http.jwt_issuer, http.jwt_audience and http.jwt_keys_url.",
+    });
+  }
+  const { protocol, hostname } = new URL(keysUrl);
+  if (protocol === "https:" || isLoopback(hostname)) return { issuer, audience, keysUrl, rolesClaim, userClaim };
+  throw new GateError("bad_config", {
+    what,
+    why: "Keys that come over plain HTTP could be anyone's.",
+    next: "Give http.jwt_keys_url an https URL.",
+  });
+}

@@ -1,0 +1,94 @@
+import {
+  createRemoteJWKSet,
+  customFetch,
+  decodeJwt,
+  errors,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  jwtVerify,
+} from "jose";
+import { GateError } from "../common/errors.js";
+import { type Bearer, badToken, type Provider } from "./bearer.js";
+import { jwtSubject } from "./principal.js";
+import { ROLES, type Role } from "./roles.js";
+
+/** With a shared secret, whoever can check a JWT can also make one. */
+const ALGORITHMS = "RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA Ed25519".split(" ");
+const PRINTABLE_NAME = /^\P{C}{1,255}$/u;
+/** Anyone can send a JWT, so a provider that is failing is asked no more often than this. */
+const FETCH_PAUSE_MS = 2000;
+/** A provider's clock may run ahead of this one. Expiry gets no such slack. */
+const CLOCK_AHEAD_SECONDS = 30;
+
+const keysUnavailable = (): GateError =>
+  new GateError("unavailable", {
+    what: "The token cannot be checked just now.",
+    why: "The identity provider's key set cannot be read.",
+    next: "Try again, and have the operator check http.jwt_keys_url.",
+  });
+
+function keySetAt(url: string): JWTVerifyGetKey {
+  let fetchedAt = Number.NEGATIVE_INFINITY;
+  const keys = createRemoteJWKSet(new URL(url), {
+    [customFetch](address, options) {
+      if (performance.now() - fetchedAt < FETCH_PAUSE_MS) throw keysUnavailable();
+      fetchedAt = performance.now();
+      return fetch(address, options);
+    },
+  });
+  return (header, token) =>
+    keys(header, token).catch((error) => {
+      const isTokensFault =
+        error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys;
+      throw isTokensFault ? error : keysUnavailable();
+    });
+}
+
+/** By its whole name, which may be a URL, or else by a path such as `realm_access.roles`. */
+function claimOf(payload: JWTPayload, name: string): unknown {
+  const member = (value: unknown, key: string): unknown =>
+    Object.hasOwn(Object(value), key) ? (value as Record<string, unknown>)[key] : undefined;
+  return member(payload, name) ?? name.split(".").reduce(member, payload);
+}
+
+function rolesIn(claim: unknown): Role[] {
+  const listed: unknown[] = typeof claim === "string" ? claim.split(" ") : Array.isArray(claim) ? claim : [];
+  return ROLES.filter((role) => listed.includes(role) || listed.includes(`ptygate:${role}`));
+}
+
+function nameIn(payload: JWTPayload, claim: string): string {
+  const value = claimOf(payload, claim);
+  if (typeof value === "string" && PRINTABLE_NAME.test(value)) return value;
+  throw badToken(`Its ${claim} claim is missing, or is no name.`);
+}
+
+/** Never the library's message, which may quote the token. */
+function refusalFor(error: unknown): GateError {
+  if (error instanceof GateError) return error;
+  if (error instanceof errors.JWTExpired) return badToken("It has expired.");
+  if (error instanceof errors.JWTClaimValidationFailed)
+    return badToken(`Its ${error.claim} claim is missing or wrong.`);
+  return badToken("It is not a JWT that the identity provider has signed.");
+}
+
+/** The function that it returns throws for a JWT that does not hold. */
+export function jwtChecker(provider: Provider): (text: string) => Promise<Bearer> {
+  const { issuer, audience, keysUrl, rolesClaim, userClaim } = provider;
+  const keys = keySetAt(keysUrl);
+  const demands = { issuer, audience, algorithms: ALGORITHMS, requiredClaims: ["exp", "sub"] };
+  return async (text) => {
+    try {
+      // First, so that a stranger's JWT costs neither a fetch nor a signature check.
+      if (decodeJwt(text).iss !== issuer) throw badToken("Its iss claim is missing or wrong.");
+      const { payload } = await jwtVerify(text, keys, { ...demands, clockTolerance: CLOCK_AHEAD_SECONDS });
+      const expiresAt = Number(payload.exp) * 1000;
+      if (expiresAt <= Date.now()) throw badToken("It has expired.");
+      const subject = jwtSubject(nameIn(payload, "sub"));
+      const user = userClaim === undefined ? undefined : nameIn(payload, userClaim);
+      const roles: Role[] = rolesClaim === undefined ? ["agent"] : rolesIn(claimOf(payload, rolesClaim));
+      return { subject, name: user ?? subject, roles, expiresAt, runAs: user };
+    } catch (error) {
+      throw refusalFor(error);
+    }
+  };
+}
