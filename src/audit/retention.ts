@@ -37,6 +37,12 @@ interface OldFile {
   readonly bytes: number;
 }
 
+interface Inspection {
+  /** Of a sound file: its last record, and when the next file began. */
+  readonly end?: { readonly seq: number; readonly timeMs: number };
+  readonly fault?: string;
+}
+
 /** A file ended when the next began. That time is signed, so backdating the file brings no early removal. */
 async function endedMsOf({ path, next }: OldFile, history: KeyHistory): Promise<number> {
   const line = readFirstLine(next);
@@ -44,27 +50,48 @@ async function endedMsOf({ path, next }: OldFile, history: KeyHistory): Promise<
   return Math.max(signedMs, (await stat(path)).mtimeMs);
 }
 
-async function hasRecordOfRemoval(files: readonly string[], lastSeq: number): Promise<boolean> {
-  for (const file of files.toReversed()) {
-    for await (const lines of readLines(file)) {
-      const candidates = lines.filter(({ bytes }) => bytes.includes('"type":"retention"'));
-      const events = candidates.map(({ bytes }) => retentionEventSchema.safeParse(parseObject(bytes)).data);
-      if (events.some((event) => event?.log?.last_seq === lastSeq)) return true;
-    }
+const tellsOfRemoval = (record: unknown, lastSeq: number): boolean =>
+  retentionEventSchema.safeParse(record).data?.log?.last_seq === lastSeq;
+
+async function mentionsRemoval(file: string, lastSeq: number): Promise<boolean> {
+  for await (const lines of readLines(file)) {
+    const candidates = lines.filter(({ bytes }) => bytes.includes('"type":"retention"'));
+    if (candidates.some(({ bytes }) => tellsOfRemoval(parseObject(bytes), lastSeq))) return true;
   }
   return false;
 }
 
-async function damageIn({ path, next }: OldFile, history: KeyHistory): Promise<string | undefined> {
+async function signsForRemoval(file: string, lastSeq: number, history: KeyHistory): Promise<boolean> {
+  let [isTold, isSigned] = [false, false];
+  function onRecord(record: Record<string, unknown>): void {
+    isTold ||= record.type === "retention" && tellsOfRemoval(record, lastSeq);
+    isSigned ||= isTold && record.type === "checkpoint";
+  }
   try {
-    const chain = new ChainCheck({ history });
+    await new ChainCheck({ history, onRecord }).takeFile(file);
+    return isSigned;
+  } catch (error) {
+    if (error instanceof BrokenChain) return false;
+    throw error;
+  }
+}
+
+/** Anyone who can write the folder can rename a file, so a record of removal takes its numbers from the chain. */
+async function inspect({ path, next }: OldFile, history: KeyHistory): Promise<Inspection> {
+  let last: Record<string, unknown> = {};
+  function onRecord(record: Record<string, unknown>): void {
+    last = record;
+  }
+  try {
+    const chain = new ChainCheck({ history, onRecord });
     await chain.takeFile(path);
     await chain.takeFile(next, { firstLineOnly: true });
     const { first_seq } = chain.progress;
-    return first_seq === firstSeqOf(path) ? undefined : `${basename(path)} started at record ${first_seq}.`;
+    if (first_seq !== firstSeqOf(path)) return { fault: `${basename(path)} started at record ${first_seq}.` };
+    return { end: { seq: Number(last.seq) - 1, timeMs: Date.parse(String(last.time)) } };
   } catch (error) {
     if (!(error instanceof BrokenChain)) throw error;
-    return `${basename(error.place.file)}:${error.place.line}: ${error.message}`;
+    return { fault: `${basename(error.place.file)}:${error.place.line}: ${error.message}` };
   }
 }
 
@@ -125,22 +152,27 @@ export class Retention {
   }
 
   private async removeFile(file: OldFile, cause: Cause, history: KeyHistory): Promise<boolean> {
-    const [first_seq, last_seq] = [firstSeqOf(file.path), firstSeqOf(file.next) - 1];
+    const first_seq = firstSeqOf(file.path);
+    const { end, fault: damage }: Inspection = this.announced.has(file.path) ? {} : await inspect(file, history);
+    // The next file may have been swapped since this one's age was read from it.
+    if (end && cause.setting === "retain_days" && !this.causeFor(end.timeMs, 0)) return false;
+    const last_seq = end?.seq ?? firstSeqOf(file.next) - 1;
     // Or a removal by hand, or an edit, would vanish along with the file that shows it.
-    const fault = this.announced.has(file.path)
-      ? undefined
-      : ((await this.gapBefore(first_seq)) ?? (await damageIn(file, history)));
+    const fault = (await this.gapBefore(first_seq, history)) ?? damage;
     const forwarded = this.options.forwardedSeq() ?? last_seq;
     const unforwarded_from = forwarded < last_seq ? Math.max(first_seq, forwarded + 1) : undefined;
     const log = { file: basename(file.path), bytes: file.bytes, first_seq, last_seq, unforwarded_from };
     if (!(await this.remove([file.path], { type: "retention", ...cause, log, fault }))) return false;
-    this.retiredSeq = last_seq;
+    if (end || fault) this.retiredSeq = last_seq;
     return true;
   }
 
-  private async gapBefore(firstSeq: number): Promise<string | undefined> {
+  private async gapBefore(firstSeq: number, history: KeyHistory): Promise<string | undefined> {
     if (firstSeq === 1 || firstSeq === this.retiredSeq + 1) return undefined;
-    if (await hasRecordOfRemoval(ownLogFiles(this.options.locations.audit), firstSeq - 1)) return undefined;
+    for (const file of ownLogFiles(this.options.locations.audit).toReversed()) {
+      const isMentioned = await mentionsRemoval(file, firstSeq - 1);
+      if (isMentioned && (await signsForRemoval(file, firstSeq - 1, history))) return undefined;
+    }
     return `Records before ${firstSeq} were gone, and no record of retention accounted for them.`;
   }
 
