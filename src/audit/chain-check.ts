@@ -6,7 +6,7 @@ import type { KeyHistory } from "./key-history.js";
 import type { PrivateKey } from "./keys.js";
 import { type Line, readLines } from "./lines.js";
 import { AUDIT_FORMAT } from "./record.js";
-import { BrokenChain, type Place, type Verification } from "./verification.js";
+import { BrokenChain, checkNotConverted, type Place, type Verification } from "./verification.js";
 
 /**
  * A signature costs as much as thirty lines do, and through `prev` it vouches for the checkpoints before it too. So only
@@ -15,7 +15,10 @@ import { BrokenChain, type Place, type Verification } from "./verification.js";
 const SIGNATURE_BATCH = 64;
 
 type Parsed = Record<string, unknown>;
-type Progress = Pick<Verification, "records" | "checkpoints" | "first_seq" | "unsigned" | "end_checked" | "torn">;
+type Progress = Pick<
+  Verification,
+  "records" | "checkpoints" | "first_seq" | "unsigned" | "end_checked" | "checked_seq" | "torn"
+>;
 
 export interface ChainOptions {
   readonly history: KeyHistory;
@@ -55,11 +58,25 @@ export class ChainCheck {
     if (!stats?.isFile() || stats.size === 0) {
       throw new BrokenChain("malformed", { file, line: 1 }, "This file was emptied, or is not a plain file.");
     }
-    try {
+    await this.placingForgery(async () => {
       for await (const lines of readLines(file)) {
-        for (const line of firstLineOnly ? lines.slice(0, 1) : lines) this.take(file, line);
+        for (const line of firstLineOnly ? lines.slice(0, 1) : lines) this.take(file, line, line.number === 1);
         if (firstLineOnly && lines.length > 0) break;
       }
+    });
+  }
+
+  /** For lines that no longer lie in the files that they were written to. */
+  takeJoined(batches: AsyncIterable<{ file: string; lines: readonly Line[] }>): Promise<void> {
+    return this.placingForgery(async () => {
+      for await (const { file, lines } of batches) for (const line of lines) this.take(file, line, !this.last);
+    });
+  }
+
+  /** A forged checkpoint comes before any fault that was found after it. */
+  private async placingForgery(takeLines: () => Promise<void>): Promise<void> {
+    try {
+      await takeLines();
     } catch (error) {
       this.checkEachSignature();
       throw error;
@@ -100,9 +117,10 @@ export class ChainCheck {
     return privateKey?.publicKey.equals(history.keyAt(this.head.seq)) ? privateKey : undefined;
   }
 
-  private take(file: string, { bytes, number, isWhole }: Line): void {
+  private take(file: string, { bytes, number, isWhole }: Line, isStart: boolean): void {
     const place = { file, line: number };
-    if (!isWhole && number > 1 && isTornAfter(this.head, bytes)) {
+    if (isStart) checkNotConverted(bytes, place);
+    if (!isWhole && !isStart && isTornAfter(this.head, bytes)) {
       this.fragment = bytes;
       this.progress.torn.push(place);
       return;
@@ -115,14 +133,14 @@ export class ChainCheck {
     const isCheckpoint = record.type === "checkpoint";
     // A checkpoint whose type was changed must not pass for a record that is yet to be signed.
     if (isCheckpoint || "signature" in record) this.takeSignature(record, bytes, place);
-    if (number === 1) this.checkStartOfFile(record, place);
+    if (isStart) this.checkStartOfFile(record, place);
     this.checkLink(record, place);
 
     this.head = { seq: this.head.seq + 1, hash: sha256(bytes) };
     this.last = { bytes, place };
     this.count(isCheckpoint, place);
     this.compareKept(place);
-    if (number === 1 || this.unchecked.length >= SIGNATURE_BATCH) this.checkSignatures();
+    if (isStart || this.unchecked.length >= SIGNATURE_BATCH) this.checkSignatures();
     this.options.onRecord?.(record, place);
   }
 
@@ -140,6 +158,7 @@ export class ChainCheck {
         throw new BrokenChain("truncated", place, "This line is not the checkpoint that was kept of it.");
       }
       this.progress.end_checked = true;
+      this.progress.checked_seq = kept.seq;
     }
   }
 

@@ -1,12 +1,14 @@
 import { type Head, parseObject } from "./chain.js";
 import { type PrivateKey, PublicKey } from "./keys.js";
-import { readFirstLine } from "./lines.js";
+import { isPlainFile, readFirstLine, readLines } from "./lines.js";
 import { type Checkpoint, type Handover, keyMembers } from "./stored-record.js";
 
 interface Succession {
   readonly handover: Handover;
   readonly key: PublicKey;
 }
+
+const HANDOVERS = Buffer.from('"handovers":');
 
 /** No line starts like this, so a voucher cannot pass for a checkpoint's signature, nor the reverse. */
 const vouchedText = ({ seq, prev, key }: Omit<Handover, "voucher">): string =>
@@ -46,6 +48,20 @@ export class KeyHistory {
       if (history) return history;
     }
     return new KeyHistory(trusted);
+  }
+
+  /** The longest that any line of `files` gives, for a copy in which the log's files were joined. */
+  static async within(files: readonly string[], trusted: PublicKey): Promise<KeyHistory | undefined> {
+    let longest: KeyHistory | undefined;
+    for (const file of files.filter(isPlainFile)) {
+      for await (const lines of readLines(file)) {
+        for (const { bytes } of lines) {
+          const history = bytes.includes(HANDOVERS) ? KeyHistory.in(bytes, trusted) : undefined;
+          if (history && history.keys.length > (longest?.keys.length ?? 0)) longest = history;
+        }
+      }
+    }
+    return longest;
   }
 
   get keys(): PublicKey[] {

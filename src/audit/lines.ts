@@ -27,7 +27,7 @@ export function logFilesAt(path: string): string[] {
 
 /** Nothing where there is no plain file that starts with a whole line. */
 export function readFirstLine(file: string): Buffer | undefined {
-  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return undefined;
+  if (!isPlainFile(file)) return undefined;
   const descriptor = openSync(file, "r");
   try {
     for (let length = 2048; length <= MAX_LINE_BYTES; length *= 4) {
@@ -43,16 +43,26 @@ export function readFirstLine(file: string): Buffer | undefined {
   }
 }
 
+/** Whole lines of a file, from the byte `start` up to the byte `end`. The first of them has `number`. */
+export interface Extent {
+  readonly start: number;
+  readonly end: number;
+  readonly number: number;
+}
+
+export const isPlainFile = (file: string): boolean => statSync(file, { throwIfNoEntry: false })?.isFile() === true;
+
 /** Lines come in batches, because waiting for each one would take longer than checking it. */
-export async function* readLines(file: string): AsyncGenerator<Line[]> {
+export async function* readLines(file: string, extent?: Extent): AsyncGenerator<Line[]> {
   // A device or a pipe in a file's place might never end.
-  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) {
+  if (!isPlainFile(file)) {
     throw new GateError("invalid", { what: `${file} is not a plain file.`, next: "Put the log's own file back." });
   }
   let parts: Buffer[] = [];
   let partBytes = 0;
-  let number = 1;
-  for await (const chunk of createReadStream(file) as AsyncIterable<Buffer>) {
+  let number = extent?.number ?? 1;
+  const range = extent && { start: extent.start, end: extent.end - 1 };
+  for await (const chunk of createReadStream(file, range) as AsyncIterable<Buffer>) {
     const lines: Line[] = [];
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {

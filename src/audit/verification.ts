@@ -50,6 +50,8 @@ export interface Verification {
   unsigned: number;
   /** Whether a checkpoint from outside the log was compared, so that a cut tail would have shown. */
   end_checked: boolean;
+  /** The latest such checkpoint. A cut after it would not show. */
+  checked_seq?: number;
   /** Unfinished lines, which crashes leave. */
   torn: Place[];
   /** Damage and losses that the writer signed for, though the chain does not show them. */
@@ -66,4 +68,12 @@ export class BrokenChain extends Error {
   ) {
     super(message);
   }
+}
+
+/** What an editor or a transfer in text mode does to every line would otherwise read as forgery. */
+export function checkNotConverted(firstLine: Buffer, place: Place): void {
+  const hasMark = firstLine.toString("utf8", 0, 3) === "\ufeff";
+  if (!hasMark && firstLine.at(-1) !== 0x0d) return;
+  const change = hasMark ? "a byte order mark" : "CRLF line ends";
+  throw new BrokenChain("malformed", place, `This file was changed: it has ${change}. Copy the log byte for byte.`);
 }

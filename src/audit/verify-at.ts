@@ -17,6 +17,8 @@ export interface Target {
   readonly checkpointFile?: string;
   /** The folder of recordings, or false to leave them out. By default this user's, for this user's log. */
   readonly recordings?: string | false;
+  /** `path` holds the lines as a collector got them. */
+  readonly isReceived?: boolean;
 }
 
 const MAX_ATTEMPTS = 5;
@@ -31,7 +33,7 @@ const isSameFolder = (one: string, other: string): boolean =>
   one === other || (existsSync(one) && existsSync(other) && realpathSync(one) === realpathSync(other));
 
 async function verifyOnce(locations: Locations, target: Target): Promise<Verification> {
-  const { path = locations.audit, keyFile, checkpointFile } = target;
+  const { path = locations.audit, keyFile, checkpointFile, isReceived } = target;
   const isOwnLog = isSameFolder(path, locations.audit);
   const privateKey = readPrivateKey(locations.keys);
   const list = (): string[] => (isOwnLog && !existsSync(path) ? [] : logFilesAt(path));
@@ -40,7 +42,8 @@ async function verifyOnce(locations: Locations, target: Target): Promise<Verific
   const publicKey =
     privateKey && !keyFile ? privateKey.publicKey : readPublicKey(keyFile ?? publicKeyFileIn(locations.keys));
   // The host's own history also serves for a copy that is older than its key, and for a log that has lost its end.
-  const inLog = KeyHistory.find([handoverFileIn(locations.keys), ...list()], publicKey);
+  const joined = isOwnLog ? undefined : await KeyHistory.within(isReceived ? list() : list().slice(-1), publicKey);
+  const inLog = joined ?? KeyHistory.find([handoverFileIn(locations.keys), ...list()], publicKey);
   const onHost = KeyHistory.find([handoverFileIn(locations.keys)], publicKey);
   const history = isOwnLog && onHost.keys.length > inLog.keys.length ? onHost : inLog;
   // Read ahead of the log, which a live daemon may add to meanwhile.
@@ -56,7 +59,8 @@ async function verifyOnce(locations: Locations, target: Target): Promise<Verific
     history,
     privateKey,
     reaches,
-    isPart: !isOwnLog && files[0] === path,
+    isPart: !isOwnLog && !isReceived && files[0] === path,
+    isReceived,
     recordingsFolder: recordings === false ? undefined : recordings,
   });
 }

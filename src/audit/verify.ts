@@ -1,6 +1,7 @@
 import { ChainCheck, type ChainOptions } from "./chain-check.js";
 import { KeyHistory } from "./key-history.js";
 import type { PublicKey } from "./keys.js";
+import { receivedLines } from "./received.js";
 import { retentionEventSchema } from "./upkeep-events.js";
 import { BrokenChain, type Place, type RecordingsReport, type Verification } from "./verification.js";
 import { RecordingsCheck } from "./verify-recordings.js";
@@ -14,6 +15,8 @@ export interface VerifyOptions extends Pick<ChainOptions, "privateKey" | "reache
   readonly history?: KeyHistory;
   /** The files may be a later stretch of a log. */
   readonly isPart?: boolean;
+  /** The files hold the log's lines as a collector got them: joined, in any order, and with repeats. */
+  readonly isReceived?: boolean;
   /** Without it, recordings are only counted. */
   readonly recordingsFolder?: string;
 }
@@ -62,12 +65,19 @@ class Testimony {
 
 /** Checks `files`, which were found at `path`, in one pass that keeps no records, and stops at the first fault. */
 export async function verifyLog(path: string, files: readonly string[], options: VerifyOptions): Promise<Verification> {
-  const { publicKey, history = KeyHistory.find(files, publicKey), isPart, recordingsFolder } = options;
+  const { publicKey, history = KeyHistory.find(files, publicKey), isPart, isReceived, recordingsFolder } = options;
   const recordings: RecordingsReport = { compared: false, sealed: 0, checked: 0, found: [], unsealed: [], absent: [] };
   const [testimony, recordingsCheck] = [new Testimony(), new RecordingsCheck(recordings)];
-  const onRecord = (record: Record<string, unknown>, place: Place): void => {
+  const take = (record: Record<string, unknown>, place: Place): void => {
     testimony.take(record, place);
     recordingsCheck.take(record, place);
+  };
+  // Nothing is removed before its record is signed. One that is not must not make a deletion pass for a crash.
+  const unsignedRemovals: Parameters<typeof take>[] = [];
+  const onRecord: typeof take = (record, place) => {
+    if (record.type === "checkpoint") for (const removal of unsignedRemovals.splice(0)) take(...removal);
+    if (record.type === "retention") unsignedRemovals.push([record, place]);
+    else take(record, place);
   };
   const chain = new ChainCheck({ ...options, history, onRecord });
   const result = (ok: boolean): Verification => ({
@@ -80,7 +90,8 @@ export async function verifyLog(path: string, files: readonly string[], options:
     recordings,
   });
   try {
-    for (const file of files) await chain.takeFile(file);
+    if (isReceived) await chain.takeJoined(receivedLines(files));
+    else for (const file of files) await chain.takeFile(file);
     chain.checkReach(path);
     if (!isPart) testimony.checkRemovals();
     if (recordingsFolder !== undefined) await recordingsCheck.compare(recordingsFolder, !isPart);

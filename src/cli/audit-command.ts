@@ -28,6 +28,7 @@ export function auditCommand(): Command {
     .option("--checkpoint <file>", "a checkpoint line kept elsewhere, which the log must contain")
     .option("--recordings <folder>", "the recordings that it seals (default: your own, for your own log)")
     .option("--no-recordings", "check only the log")
+    .option("--received", "the path holds a collector's lines, in any order and with repeats")
     .option("--json", "print one JSON object")
     .action((path: string | undefined, flags: VerifyFlags) => verify(locationsOf(process.env), path, flags));
   audit

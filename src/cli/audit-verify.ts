@@ -9,6 +9,7 @@ export interface VerifyFlags {
   readonly key?: string;
   readonly checkpoint?: string;
   readonly recordings?: string | false;
+  readonly received?: boolean;
   readonly json?: boolean;
 }
 
@@ -33,7 +34,7 @@ const recordingNotes = ({ compared, sealed, checked, found, unsealed, absent }: 
 ];
 
 function notesOn(result: Verification): Note[] {
-  const { fault, records, checkpoints, keys, first_seq, start_retired, unsigned, end_checked, reported } = result;
+  const { fault, records, checkpoints, keys, first_seq, start_retired, unsigned, checked_seq, reported } = result;
   const torn = result.torn.map(
     ({ file, line }) => `${file}:${line} is unfinished, as a crash leaves a line. It is not a record.`,
   );
@@ -54,13 +55,15 @@ function notesOn(result: Verification): Note[] {
     ...torn,
     ...reported.map(({ file, line, message }) => `${file}:${line} is a report by the daemon: ${message}`),
     ...recordingNotes(result.recordings),
-    !end_checked && "No later checkpoint was at hand, so records cut from the end would not show.",
+    checked_seq === undefined
+      ? "No later checkpoint was at hand, so records cut from the end would not show."
+      : `The log holds the checkpoint that was kept of it, record ${checked_seq}. A cut after that would not show.`,
   ];
 }
 
 export async function verify(locations: Locations, path: string | undefined, flags: VerifyFlags): Promise<void> {
-  const { key: keyFile, checkpoint: checkpointFile, recordings } = flags;
-  const result = await verifyAt(locations, { path, keyFile, checkpointFile, recordings });
+  const { key: keyFile, checkpoint: checkpointFile, recordings, received: isReceived } = flags;
+  const result = await verifyAt(locations, { path, keyFile, checkpointFile, recordings, isReceived });
   if (!result.ok) process.exitCode = EXIT_FAILED_CHECK;
   const notes = notesOn(result).filter((note) => note !== false);
   if (flags.json) printJson(result);

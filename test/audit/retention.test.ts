@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { appendFileSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { appendFileSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { rm, stat } from "node:fs/promises";
 import { basename } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { firstSeqOf } from "../../src/audit/log-file.js";
@@ -13,7 +13,7 @@ import { livingLog } from "./upkeep.js";
 // The real file system, with a way to have one removal fail.
 vi.mock("node:fs/promises", async (original) => {
   const real = await original();
-  return { ...real, rm: vi.fn(real.rm) };
+  return { ...real, rm: vi.fn(real.rm), stat: vi.fn(real.stat) };
 });
 
 const bytesOf = (files) => files.reduce((sum, file) => sum + statSync(file).size, 0);
@@ -118,18 +118,24 @@ test.each([
   expect((await verify()).fault).toMatchObject({ kind: "retention", message: expect.stringMatching(message) });
 });
 
+/** A record of retention that fits the end of `file`, as anyone can make one. */
+function excuseAfter(file, last_seq) {
+  const last = readFileSync(file, "utf8").trim().split("\n").at(-1);
+  const link = { v: 1, seq: JSON.parse(last).seq + 1, time: "", prev: createHash("sha256").update(last).digest("hex") };
+  const log = { file: "000000000001.jsonl", bytes: 1, first_seq: 1, last_seq };
+  const excuse = { ...link, type: "retention", setting: "retain_days", limit: 1, log, mac: `${"A".repeat(43)}=` };
+  return `${JSON.stringify(excuse)}\n`;
+}
+
 test("a made-up record of retention does not excuse a deleted file", async () => {
   const { locations, passDays, files, verify } = livingLog();
   passDays(2);
   await verify();
   rmSync(files()[0]);
-  const last = readFileSync(files().at(-1), "utf8").trim().split("\n").at(-1);
-  const link = { v: 1, seq: JSON.parse(last).seq + 1, time: "", prev: createHash("sha256").update(last).digest("hex") };
-  const log = { file: "000000000001.jsonl", bytes: 1, first_seq: 1, last_seq: firstSeqOf(files()[0]) - 1 };
-  const excuse = { ...link, type: "retention", setting: "retain_days", limit: 1, log, mac: `${"A".repeat(43)}=` };
-  appendFileSync(files().at(-1), `${JSON.stringify(excuse)}\n`);
-  expect((await verify()).fault).toMatchObject({ kind: "unsigned" });
-  expect((await verifyAt(locations)).fault).toMatchObject({ kind: "signature" });
+  appendFileSync(files().at(-1), excuseAfter(files().at(-1), firstSeqOf(files()[0]) - 1));
+  // Not as `unsigned`, which a crash causes too.
+  const fault = { kind: "sequence", file: files()[0], line: 1 };
+  expect([(await verify()).fault, (await verifyAt(locations)).fault]).toMatchObject([fault, fault]);
 });
 
 test.each([
@@ -201,4 +207,47 @@ test("a collector that has not been tried yet has taken nothing", async () => {
   startUpkeep(home, { retain_days: 1, forward_url: "http://127.0.0.1:1" });
   await until(() => expect(home.files()[0]).not.toMatch(/0001.jsonl$/));
   expect(home.removals()[0].log).toMatchObject({ first_seq: 1, unforwarded_from: 1 });
+});
+
+test("renaming files does not have retention sign for records that it leaves", async () => {
+  const { passDays, retain, files, removals, verify } = livingLog();
+  passDays(4);
+  const [, second, third] = files();
+  const aside = third.replace(".jsonl", ".aside");
+  renameSync(third, aside);
+  renameSync(second, third);
+  await retain({ retain_days: 3 });
+  renameSync(aside, third);
+  expect((await verify()).fault).toMatchObject({ kind: "sequence", file: third });
+  expect(removals().map(({ log }) => log.last_seq)).toEqual([firstSeqOf(second) - 1]);
+});
+
+test("a file that passes for old only until it is verified stays", async () => {
+  const { locations, log, passDays, files, removals } = livingLog();
+  passDays(2);
+  const [oldest, next] = files();
+  const whole = readFileSync(next);
+  utimesSync(oldest, 0, 0);
+  writeFileSync(next, "");
+  stat.mockImplementation(async (path) => {
+    // The second look at the oldest file comes just after the next one's first line was read.
+    if (path === oldest && stat.mock.calls.filter(([one]) => one === oldest).length === 2) writeFileSync(next, whole);
+    return statSync(path);
+  });
+  stat.mockClear();
+  onTestFinished(() => void stat.mockReset());
+  await new Retention({ locations, log, limits: () => ({ retain_days: 30 }), forwardedSeq: () => {} }).run();
+  expect([files()[0], readFileSync(next), removals()]).toEqual([oldest, whole, []]);
+});
+
+test("a made-up record of retention that is taken out again does not hide a deleted file from retention", async () => {
+  const { passDays, retain, files, verify } = livingLog();
+  passDays(5);
+  const [oldest, second, , fourth] = files();
+  rmSync(oldest);
+  const whole = readFileSync(fourth);
+  appendFileSync(fourth, excuseAfter(fourth, firstSeqOf(second) - 1));
+  await retain({ retain_days: 3 });
+  writeFileSync(fourth, whole);
+  expect((await verify()).fault).toMatchObject({ kind: "retention", message: expect.stringContaining("were gone") });
 });

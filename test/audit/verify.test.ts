@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { readKeptCheckpoint } from "../../src/audit/kept-checkpoint.js";
 import { KeyHistory } from "../../src/audit/key-history.js";
 import { readOrMakePrivateKey, readPrivateKey } from "../../src/audit/keys.js";
+import { auditEvent } from "../../src/audit/record.js";
 import { verifyLog } from "../../src/audit/verify.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
@@ -78,6 +79,7 @@ describe.each([
     ["swapped lines", (lines) => lines.with(1, lines[2]).with(2, lines[1]), 2],
     ["an inserted line", (lines) => lines.toSpliced(2, 0, lines[1]), 3],
     ["an inserted blank line", (lines) => lines.toSpliced(2, 0, ""), 3],
+    ["a member given twice", (lines) => lines.with(2, lines[2].replace('"command"', '"command":"x","command"')), 3],
     ["a removed first line", (lines) => lines.slice(1), 1],
     ["all lines up to a checkpoint removed", (lines) => lines.slice(3), 1],
     ["a recomputed chain", (lines) => rechained(forged(lines)), 4],
@@ -215,4 +217,33 @@ test("with the public key, a torn last line passes as a crash, and a cut into a 
   const verify = (more) => verifyElsewhere(locations.audit, publicKeyOf(locations), more);
   expect(await verify()).toMatchObject({ ok: true, torn: [{ file, line: 4 }] });
   expect((await verify({ checkpointFile })).fault).toMatchObject({ kind: "truncated", file, line: 4 });
+});
+
+test("a checkpoint that is kept vouches for the end only as far as it reaches", async () => {
+  const { run, files, locations } = auditHome();
+  run(["one"]);
+  run(["two"]);
+  const checkpointFile = join(scratchFolder(), "kept");
+  writeFileSync(checkpointFile, linesOf(files()[0])[2]);
+  const result = await verifyElsewhere(locations.audit, publicKeyOf(locations), { checkpointFile });
+  expect(result).toMatchObject({ ok: true, records: 5, checked_seq: 3 });
+});
+
+test.each([
+  ["CRLF line ends", (text) => text.replaceAll("\n", "\r\n")],
+  ["a byte order mark", (text) => `\ufeff${text}`],
+])("a copy that was saved with %s fails, and says so", async (cause, convert) => {
+  const { run, files, locations } = auditHome();
+  run(["one"]);
+  writeFileSync(files()[0], convert(readFileSync(files()[0], "utf8")));
+  for (const isReceived of [false, true]) {
+    const { fault } = await verifyElsewhere(locations.audit, publicKeyOf(locations), { isReceived });
+    expect(fault).toMatchObject({ line: 1, message: expect.stringContaining(cause) });
+  }
+});
+
+// A line would have the member twice, or pass for a checkpoint, and an honest log would fail.
+test("no event has a member that the chain uses", () => {
+  const members = auditEvent.options.flatMap(({ shape }) => Object.keys(shape));
+  expect(members.filter((name) => ["v", "seq", "time", "prev", "mac", "signature"].includes(name))).toEqual([]);
 });
