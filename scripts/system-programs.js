@@ -12,6 +12,7 @@ export const PROGRAMS = {
   git: "git",
   less: "less",
   make: "make",
+  openssl: "openssl",
   python3: "python3",
   "redis-server": "redis-server",
   socat: "socat",

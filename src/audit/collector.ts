@@ -58,7 +58,7 @@ export async function post(
   let timer: NodeJS.Timeout | undefined;
   const status = await new Promise<number>((resolve, reject) => {
     // No agent: a connection that is kept open can be closed under the next batch, which would read as an outage.
-    const options = { method: "POST", headers, signal, agent: false };
+    const options = { method: "POST", headers, signal, agent: false, rejectUnauthorized: true };
     const request = (target.protocol === "https:" ? httpsRequest : httpRequest)(target, options, (response) => {
       resolve(response.statusCode ?? 0);
       response.destroy();
@@ -67,6 +67,8 @@ export async function post(
       const why = signal.aborted ? "no answer before the daemon stopped" : messageOf(error) || systemCodeOf(error);
       reject(new Error(`The collector was not reached: ${why}.`));
     });
+    // After a 101, Node closes the request with neither a response nor an error.
+    request.on("close", () => reject(new Error("The collector ended the request without an answer.")));
     timer = setTimeout(() => request.destroy(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
     request.end(body);
   }).finally(() => clearTimeout(timer));

@@ -1,6 +1,7 @@
 import { closeSync, openSync, rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { Command } from "commander";
+import { describeForwardState, forwardState } from "../audit/forward-state.js";
 import { messageOf } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { makePrivateFolder } from "../common/private-files.js";
@@ -59,6 +60,16 @@ const CHECKS: readonly Check[] = [
       const { audit, keys } = locationsOf(process.env);
       for (const folder of [audit, keys]) tryWriting(folder);
       return [ok(`${audit} can be written. \`ptygate audit verify\` checks the log in it.`)];
+    },
+  },
+  {
+    name: "forwarding",
+    async run() {
+      const state = await forwardState(locationsOf(process.env));
+      if (!state) return [];
+      // A warning at most: calls go on whatever becomes of the collector.
+      const isSound = !state.error && state.missed === 0 && state.warnings.length === 0;
+      return [(isSound ? ok : warning)(describeForwardState(state).join("\n"))];
     },
   },
   {

@@ -2,10 +2,11 @@ import { execFileSync } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { PACKAGE_ROOT } from "../../src/common/package-info.js";
+import { scratchFolder } from "../support/scratch.js";
 
 export const wholeLog = (folder) =>
   readdirSync(folder)
@@ -15,15 +16,22 @@ export const wholeLog = (folder) =>
     .map((content) => content.slice(0, content.lastIndexOf("\n") + 1))
     .join("");
 
-export const rebuildLog = (folder, input) =>
-  execFileSync("sh", [join(PACKAGE_ROOT, "audit/recipes/rebuild-log.sh"), folder], { input });
+/** Signed by itself. `file` is what a client must trust. */
+export function throwawayCertificate(address) {
+  const folder = scratchFolder();
+  const [keyFile, file] = [join(folder, "key.pem"), join(folder, "certificate.pem")];
+  const subject = ["-subj", "/CN=collector", "-addext", `subjectAltName=IP:${address}`];
+  const make = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-days", "1", "-keyout", keyFile, "-out", file];
+  execFileSync("openssl", [...make, ...subject], { stdio: "pipe" });
+  return { file, key: readFileSync(keyFile), cert: readFileSync(file) };
+}
 
 /** A collector on loopback. `answer` gives a status, or nothing to leave the request hanging. */
-export async function collector(answer = () => 204) {
+export async function collector(answer = () => 204, certificate = undefined) {
   const events = new EventEmitter();
   const requests = [];
   const it = { answer, requests, taken: "" };
-  const server = createServer(async (request, response) => {
+  const server = (certificate ? createTlsServer : createServer)({ ...certificate }, async (request, response) => {
     const body = await text(request).catch(() => undefined);
     if (body === undefined) return;
     const seen = { body, headers: request.headers, url: request.url, at: performance.now() };
@@ -41,5 +49,10 @@ export async function collector(answer = () => 204) {
   async function until(isDone) {
     while (!isDone()) await once(events, "request");
   }
-  return Object.assign(it, { url: `http://127.0.0.1:${port}/ingest`, down, up: () => listen(port), until });
+  return Object.assign(it, {
+    url: `${certificate ? "https" : "http"}://127.0.0.1:${port}/ingest`,
+    down,
+    up: () => listen(port),
+    until,
+  });
 }

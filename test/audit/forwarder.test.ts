@@ -203,3 +203,13 @@ test("settings count at once: off leaves no mark, a pause keeps the place, anoth
   await next.until(() => next.taken === log());
   expect(sink.taken).toBe(log());
 });
+
+test("a collector that switches protocols is an outage, and forwarding goes on after it", async () => {
+  const { sink, start, failure, log } = await forwarding();
+  const upgrade = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+  sink.answer = (_request, response) => void response.socket.write(upgrade);
+  start();
+  expect(await failure()).toContain("without an answer");
+  sink.answer = () => 200;
+  await sink.until(() => sink.taken === log());
+});

@@ -1,11 +1,14 @@
 import { appendFileSync, copyFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { collector, rebuildLog, wholeLog } from "../audit/collector.js";
-import { site } from "../support/site.js";
+import { collector, throwawayCertificate, wholeLog } from "../audit/collector.js";
+import { lacks } from "../support/programs.js";
+import { site, transcript } from "../support/site.js";
 
 const policyFor = (url) => `[audit]\nrotate_bytes = 4096\nforward_url = "${url}"\nforward_token_file = "token"\n`;
 const eventually = (check) => vi.waitFor(check, { timeout: 20_000, interval: 100 });
+
+const forwardingFindings = async (json) => (await json("doctor")).checks.filter(({ name }) => name === "forwarding");
 
 function forwardingSite(sink) {
   const here = site({ policy: policyFor(sink.url) });
@@ -25,6 +28,9 @@ test("a collector that goes down and comes back, across a crash and a new key, e
   expect(await first.run("echo during")).toMatchObject({ status: "done", output: "during" });
   await eventually(async () => expect((await cli(["audit", "forwarding"])).code).toBe(1));
   expect((await cli(["audit", "forwarding"])).stdout).toMatch(/is [1-9]\d* records behind.*FAILING.*ECONNREFUSED/s);
+  expect(await forwardingFindings(json)).toMatchObject([
+    { status: "warning", detail: expect.stringMatching("FAILING") },
+  ]);
   await first.client.close();
   const { pid } = await json("status");
   process.kill(pid, "SIGKILL");
@@ -48,12 +54,13 @@ test("a collector that goes down and comes back, across a crash and a new key, e
   await second.client.close();
   await cli(["stop"]);
 
-  const copy = join(root, "copy");
-  rebuildLog(copy, sink.taken);
-  expect(wholeLog(copy)).toBe(wholeLog(audit));
+  const copy = join(root, "received.jsonl");
+  writeFileSync(copy, sink.taken);
+  expect([...new Set(sink.taken.split(/(?<=\n)/))].join("")).toBe(wholeLog(audit));
   expect(sink.taken).toContain('"torn"');
   expect(await json("audit", "forwarding")).toMatchObject({ forwarding: true, behind: 0, missed: 0 });
-  const verify = ["audit", "verify", copy, "--key", join(root, "audit.pub"), "--json"];
+  expect(await forwardingFindings(json)).toMatchObject([{ status: "ok", detail: expect.stringMatching("0 records") }]);
+  const verify = ["audit", "verify", copy, "--received", "--key", join(root, "audit.pub"), "--json"];
   const { stdout } = await cli(verify, { env: { PTYGATE_HOME: join(root, "auditor") } });
   expect(JSON.parse(stdout), stdout).toMatchObject({ ok: true, first_seq: 1, unsigned: 0 });
 }, 90_000);
@@ -69,4 +76,42 @@ test("a collector that hangs holds up neither a call nor the daemon's end", asyn
   expect(sink.requests.length).toBe(1);
   const error = { message: expect.stringContaining("before the daemon stopped") };
   expect(await json("audit", "forwarding")).toMatchObject({ seq: 0, error });
+});
+
+/** Runs a daemon from start to stop, which sends all that it can. */
+async function forwardOverTls(address, envFor) {
+  const certificate = throwawayCertificate(address);
+  const sink = await collector(() => 204, certificate);
+  const { start, cli, json, gate } = forwardingSite(sink);
+  const log = transcript();
+  start(["serve"], { env: envFor(certificate.file) })
+    .stderr.setEncoding("utf8")
+    .on("data", log.add);
+  await log.next(/listening/);
+  await cli(["stop"]);
+  expect(log.all()).not.toContain("t0ken");
+  return { sink, state: await json("audit", "forwarding"), log: wholeLog(join(gate, "audit")) };
+}
+
+const trusting = (file) => ({ NODE_EXTRA_CA_CERTS: file });
+
+test.skipIf(lacks("openssl"))("over HTTPS, a collector with a trusted certificate gets the log", async () => {
+  const { sink, state, log } = await forwardOverTls("127.0.0.1", trusting);
+  expect([sink.taken, sink.requests[0].headers.authorization]).toEqual([log, "Bearer t0ken"]);
+  expect(state).toMatchObject({ behind: 0, warnings: [] });
+});
+
+test.skipIf(lacks("openssl")).each([
+  ["is not trusted", "127.0.0.1", () => ({}), /self-signed/],
+  [
+    "is not trusted, with Node told not to care,",
+    "127.0.0.1",
+    () => ({ NODE_TLS_REJECT_UNAUTHORIZED: "0" }),
+    /self-signed/,
+  ],
+  ["is another host's", "127.0.0.2", trusting, /does not match/],
+])("a collector whose certificate %s gets neither records nor the token", async (_name, address, envFor, message) => {
+  const { sink, state } = await forwardOverTls(address, envFor);
+  expect(sink.requests).toEqual([]);
+  expect(state).toMatchObject({ seq: 0, error: { message: expect.stringMatching(message) } });
 });
