@@ -12,6 +12,9 @@ import { type SocketName, tryConnect } from "./sockets.js";
 /** Not the client's PATH, which often leads through folders that the agent can write. */
 const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
 
+const DAEMON_WIDE_VARIABLE =
+  /^PTYGATE_(?:(?:CONSOLE|HTTP|AUDIT_(?:ROTATE|RETAIN|FORWARD))_\w+|LIMITS_REDIS|APPROVAL_(?:WEBHOOK|DESKTOP))$/;
+
 const MAX_LOG_BYTES = 5 * 1024 * 1024;
 const START_TIMEOUT_MS = 30_000;
 
@@ -24,9 +27,38 @@ function openLog(locations: Locations): number {
   return openSync(file, "a", 0o600);
 }
 
+/** Throws at a faulty one: a daemon keeps its variables for life, and would never get its settings. */
+async function daemonWideVariables(env: Environment): Promise<Environment> {
+  const variables = Object.fromEntries(Object.entries(env).filter(([name]) => DAEMON_WIDE_VARIABLE.test(name)));
+  if (Object.keys(variables).length === 0) return variables;
+  // Only now, since every client loads this file and the policy's schema is slow to load.
+  const { variableStatements } = await import("../policy/layers/variables.js");
+  variableStatements({ ...variables, HOME: homeOf(env) });
+  return variables;
+}
+
+/** The daemon's own failure comes as text, so it is the message that is looked at. */
+export function startFailure(error: unknown, locations: Locations): GateError {
+  if (error instanceof GateError && error.code !== "internal") return error;
+  const what = "The ptygate daemon did not start:";
+  if (!/^(ENOSPC|EDQUOT)\b/.test(messageOf(error))) {
+    return new GateError("unavailable", {
+      what,
+      why: `${messageOf(error)}.`,
+      next: "`ptygate doctor` says what to mend.",
+    });
+  }
+  return new GateError("unavailable", {
+    what,
+    why: `there is no space left for ${locations.state}, and nothing runs without its record.`,
+    next: "Make room on that disk, but not by deleting files of the audit log, then try again.",
+  });
+}
+
 /** Resolves once a daemon listens: the one started here, or one that was quicker. */
 async function launch(env: Environment, locations: Locations): Promise<void> {
   const { PTYGATE_HOME, XDG_CONFIG_HOME, XDG_STATE_HOME } = env;
+  const settings = await daemonWideVariables(env);
   const log = openLog(locations);
   const daemon = spawn(process.execPath, [join(import.meta.dirname, "main.js")], {
     cwd: "/",
@@ -34,6 +66,7 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
     stdio: ["ignore", "pipe", log],
     // Nothing else, so that one client's secrets never reach the shell of another.
     env: {
+      ...settings,
       PATH: SYSTEM_PATH,
       HOME: homeOf(env),
       PTYGATE_HOME: PTYGATE_HOME && locations.state,
@@ -64,11 +97,6 @@ export async function connectOrStart(env: Environment, name: SocketName): Promis
     if (started) return started;
     throw new Error("it stopped again at once");
   } catch (error) {
-    if (error instanceof GateError) throw error;
-    throw new GateError("unavailable", {
-      what: "The ptygate daemon did not start:",
-      why: `${messageOf(error)}.`,
-      next: "`ptygate doctor` says what to mend.",
-    });
+    throw startFailure(error, locations);
   }
 }

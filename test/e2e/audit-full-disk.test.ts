@@ -79,7 +79,10 @@ test.skipIf(!canMount)("on a disk that is full from the start nothing runs eithe
   await cli(["stop"]);
   fill();
   const { code, stderr } = await cli(["run", "--", padded("touch refused")]);
-  expect([code === 0, stderr]).toEqual([false, expect.stringContaining("no space left")]);
+  expect([code === 0, stderr]).toEqual([
+    false,
+    expect.stringMatching(/did not start: there is no space left for \/.*Make room/),
+  ]);
   free();
   expect((await cli(["run", "--", "echo ok"])).stdout).toBe("ok\n");
   await cli(["stop"]);

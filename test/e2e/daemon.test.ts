@@ -5,6 +5,7 @@ import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { descendsFrom } from "../../src/identity/descent.js";
+import { collector } from "../audit/collector.js";
 import { writeFiles } from "../support/scratch.js";
 import { SDKS, SOURCES, site, transcript } from "../support/site.js";
 
@@ -116,6 +117,33 @@ test("one client's variables reach neither the daemon nor another's shell", asyn
   expect((await first.run("echo $ONLY_FIRST")).output).toBe("mine");
   expect((await second.run("echo $ONLY_FIRST")).output).toBe("");
   expect(readFileSync(`/proc/${(await json("status")).pid}/environ`, "utf8")).not.toContain("ONLY_FIRST");
+});
+
+test("daemon-wide settings in a client's variables reach the daemon that it starts, and no other's shell", async () => {
+  const sink = await collector();
+  const { connect, json } = site();
+  const daemonWide = {
+    PTYGATE_APPROVAL_DESKTOP: "false",
+    PTYGATE_APPROVAL_WEBHOOK: `${sink.url}/hook`,
+    PTYGATE_AUDIT_FORWARD_URL: sink.url,
+    PTYGATE_AUDIT_RETAIN_DAYS: "400",
+    PTYGATE_AUDIT_ROTATE_BYTES: "4096",
+    PTYGATE_CONSOLE_LISTEN: "127.0.0.1:0",
+  };
+  await connect({ env: { ...daemonWide, PTYGATE_LEVEL: "low", PTYGATE_APPROVAL_UNATTENDED: "true" } });
+  expect((await (await connect()).run('echo "[$PTYGATE_AUDIT_FORWARD_URL]"')).output).toBe("[]");
+  await sink.until(() => sink.taken.includes('"outcome"'));
+  const variables = readFileSync(`/proc/${(await json("status")).pid}/environ`, "utf8").split("\0");
+  expect(variables.filter((variable) => /^PTYGATE_(?!HOME=)/.test(variable)).sort()).toEqual(
+    Object.entries(daemonWide).map((entry) => entry.join("=")),
+  );
+});
+
+test("a faulty daemon-wide variable starts no daemon, which would keep it", async () => {
+  const { cli, json } = site();
+  const { code, stderr } = await cli(["run", "--", "true"], { env: { PTYGATE_AUDIT_RETAIN_DAYS: "a year" } });
+  expect([code === 0, stderr]).toEqual([false, expect.stringContaining("PTYGATE_AUDIT_RETAIN_DAYS")]);
+  expect(await json("status")).toMatchObject({ running: false });
 });
 
 test.each([
