@@ -16,27 +16,37 @@ test(`after ${KILLS} kill -9s under load, every command that ran has its record 
     const lines = readFileSync(join(gate, "daemon.log"), "utf8").split("\n");
     return JSON.parse(lines.findLast((line) => line.includes('"listening"'))).pid;
   };
-  let [sent, answered] = [0, 0];
+  let [sent, answered, cutOff] = [0, 0, 0];
+  // One client throughout, whose relay starts each next daemon.
+  const { client, call, run } = await connect();
+  async function open() {
+    const opened = await call("terminal_open", {});
+    // The relay may not have noticed the kill yet.
+    return opened.code === "unavailable" ? call("terminal_open", {}) : opened;
+  }
 
   for (let kill = 0; kill < KILLS; kill++) {
-    const { client, call, run } = await connect();
+    const terminals = await Promise.all(Array.from({ length: SHELLS }, open));
     const pid = newestPid();
-    const terminals = await Promise.all(Array.from({ length: SHELLS }, () => call("terminal_open", {})));
     if (kill === 0) writeFileSync(join(root, "first.pub"), (await cli(["audit", "key"])).stdout);
     // The shell makes the mark itself, so nothing stands between a command's start and the proof that it ran.
-    const mark = async ({ terminal }) => (await run(`: > ran-${sent++}`, { terminal })).status;
-    expect(await Promise.all(terminals.map(mark))).toEqual(terminals.map(() => "done"));
+    const mark = ({ terminal }) => run(`: > ran-${sent++}`, { terminal });
+    expect(await Promise.all(terminals.map(mark))).toMatchObject(terminals.map(() => ({ status: "done" })));
     let isKilled = false;
     const load = terminals.map(async (terminal) => {
-      while (!isKilled && (await mark(terminal).catch(() => "lost")) === "done") answered++;
+      while (!isKilled) {
+        const { status, code } = await mark(terminal);
+        if (status === "done") answered++;
+        if (code === "unavailable") cutOff++;
+      }
     });
     // Not a wait for anything: it moves the kill across the work, and now and then onto a checkpoint.
     await setTimeout(kill % 10 === 9 ? 750 + kill * 2 : (kill * 7) % 40);
     isKilled = true;
     process.kill(pid, "SIGKILL");
-    await client.close();
     await Promise.all(load);
   }
+  await client.close();
   expect((await cli(["audit", "verify"])).code).toBe(0);
   await connect();
   await cli(["stop"]);
@@ -52,7 +62,7 @@ test(`after ${KILLS} kill -9s under load, every command that ran has its record 
   // The kills were real, and fell on calls in flight.
   expect(states.filter((state) => state === "started").length).toBeGreaterThan(KILLS);
   expect(states.filter((state) => state === "stopped")).toHaveLength(1);
-  expect(sent - KILLS * SHELLS - answered).toBeGreaterThan(KILLS / 2);
+  expect(cutOff).toBeGreaterThan(KILLS / 2);
 
   const sound = { ok: true, first_seq: 1, unsigned: 0, reported: [] };
   expect(await json("audit", "verify")).toMatchObject({ ...sound, end_checked: true });
