@@ -50,7 +50,9 @@ export class Gateway {
   readonly terminals: Terminals;
   /** Where a human can watch a terminal. */
   urlOf: (terminal: string) => string | undefined = () => undefined;
-  readonly #rates = new Rates();
+  /** Hears of each call that has its answer. */
+  onAnswer: (tool: string, result: Result, elapsedMs: number) => void = () => undefined;
+  readonly rates = new Rates();
   readonly #queue: ApprovalQueue;
   readonly #pipeline: Pipeline;
   readonly #tools: TerminalTools;
@@ -256,7 +258,7 @@ export class Gateway {
       const { limits } = client.policy.settings;
       const excess = this.#counted.has(call)
         ? undefined
-        : await this.#rates.count(this.quotaOf(client.principal), tool, limits);
+        : await this.rates.count(this.quotaOf(client.principal), tool, limits);
       if (excess?.first) throw excess.error;
       if (excess) return errorResult(excess.error);
       this.#counted.add(call);
@@ -268,6 +270,7 @@ export class Gateway {
 
   async #answered(call: Call, work: () => Promise<Result>): Promise<Result> {
     const { client } = call;
+    const startedAt = performance.now();
     let result: Result;
     try {
       client.refresh();
@@ -276,6 +279,7 @@ export class Gateway {
       result = this.#failed(call, error);
     }
     client.logger.debug({ tool: call.tool, status: result.status, code: result.code }, "answered a call");
+    this.onAnswer(call.tool, result, performance.now() - startedAt);
     const fault = client.policyFault;
     if (!fault) return result;
     return {
