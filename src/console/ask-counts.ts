@@ -23,7 +23,11 @@ export interface AskCounts {
 }
 
 /** Which rules have asked lately, and what humans answered. */
-export async function countAsks(log: string, signal: AbortSignal): Promise<AskCounts> {
+export async function countAsks(
+  log: string,
+  isVisible: (principal: string) => boolean,
+  signal: AbortSignal,
+): Promise<AskCounts> {
   const earliest = new Date(Date.now() - PERIOD_MS).toISOString();
   const counts = new Map<string, AskCount>();
   const answers = new Map<string, string>();
@@ -39,7 +43,7 @@ export async function countAsks(log: string, signal: AbortSignal): Promise<AskCo
       if (record?.type === "approval") answers.set(record.approval_id, record.state);
       if (record?.type !== "decision" && record?.type !== "exec") continue;
       const { decision, approval_id, rules } = record;
-      if (decision !== "ask" || !approval_id || counted.has(approval_id)) continue;
+      if (decision !== "ask" || !approval_id || !isVisible(record.principal) || counted.has(approval_id)) continue;
       counted.add(approval_id);
       const answer = answers.get(approval_id);
       for (const rule of new Set(rules.filter((match) => match.decision === "ask").map(({ id }) => id))) {

@@ -25,12 +25,13 @@ export class Assets {
   }
 
   /** `nonce` admits the styles that xterm.js writes. */
-  page(nonce: string): Asset {
+  page(nonce: string, servedBy: string): Asset {
     const body = `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="color-scheme" content="light dark">
+<meta name="served-by" content="${servedBy}">
 <title>ptygate</title>
 <link rel="icon" href="data:,">
 <link rel="stylesheet" href="${this.folder}console.css" nonce="${nonce}">

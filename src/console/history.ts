@@ -30,7 +30,7 @@ export interface HistoryPage {
 }
 
 /** Little, so that a search shows its first finds at once. The page reads on by itself. */
-const PAGE_BYTES = 2 * 1024 * 1024;
+export const PAGE_BYTES = 2 * 1024 * 1024;
 
 const STOPPING: readonly unknown[] = ["ask", "deny"] satisfies Decision[];
 
@@ -40,7 +40,7 @@ function answerIn(records: readonly LogRecord[]): HistoryEntry["answer"] {
 }
 
 /** A record may hold a megabyte of text, of which a list needs one line. */
-function shown({ records, ...entry }: Entry): HistoryEntry {
+export function shownEntry({ records, ...entry }: Entry): HistoryEntry {
   const typed = records.find(({ type }) => type === "input");
   const exitCode = records.findLast(({ type }) => type === "outcome")?.exit_code;
   return {
@@ -62,5 +62,5 @@ function shown({ records, ...entry }: Entry): HistoryEntry {
 
 export async function historyPage(log: string, query: Query, signal: AbortSignal): Promise<HistoryPage> {
   const page = await queryLog(log, query, { signal, maxBytes: PAGE_BYTES });
-  return { ...page, entries: page.entries.map(shown) };
+  return { ...page, entries: page.entries.map(shownEntry) };
 }

@@ -1,21 +1,21 @@
+import { isDeepStrictEqual } from "node:util";
 import type { RawData, WebSocket } from "ws";
 import { z } from "zod";
+import { asService } from "../common/acting.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { VERSION } from "../common/package-info.js";
-import type { Human } from "../gateway/viewer.js";
-import { localUser } from "../identity/principal.js";
-import { countAsks } from "./ask-counts.js";
+import type { PersonalDesk } from "../gateway/personal-desk.js";
+import type { Person } from "../identity/roles.js";
 import type { ChainStatus } from "./chain-status.js";
 import { messageIn } from "./handshake.js";
-import { historyPage } from "./history.js";
 import type { ConsoleHost } from "./host.js";
-import { explainUnder, policyViews } from "./policies.js";
-import { CLOSE_SIGNED_OUT } from "./proof.js";
+import { PageCalls } from "./page-calls.js";
+import { CLOSE_SIGNED_OUT, CLOSE_TRY_AGAIN } from "./proof.js";
 import { type Call, callSchema, type PageEvent, type Reply } from "./protocol.js";
-import { recordingPart, recordingsOf } from "./recordings.js";
-import type { RequestFeed } from "./request-feed.js";
+import type { RequestFeeds } from "./request-feed.js";
+import { rightsOf, withRights } from "./rights.js";
+import type { RoleLooks } from "./role-looks.js";
 import type { Admission } from "./sign-ins.js";
-import { Watching } from "./watching.js";
 
 /** A terminal's state and command change with no event. */
 const LIST_EVERY_MS = 1000;
@@ -24,40 +24,61 @@ const PING_EVERY_MS = 30_000;
 /** A page that has stopped reading is dropped, and reconnects when it wakes. */
 const MAX_UNSENT_BYTES = 64 * 1024 * 1024;
 
+/** How old a look at the person's roles may be, for what a page is told unasked. */
+const SHOWN_ROLES_AGE_MS = 4000;
+/** These come too often to have a look each. Every other call has one. */
+const ROLES_AGE_MS: Partial<Record<Call["op"], number>> = { type: 1000, drawn: SHOWN_ROLES_AGE_MS };
+
 const numbered = z.object({ n: z.int() });
 
 export interface Shared {
   readonly host: ConsoleHost;
-  readonly requests: RequestFeed;
+  readonly requests: RequestFeeds;
   readonly chain: ChainStatus;
+  readonly roles: RoleLooks;
 }
 
-/** One signed-in page: what it is told, and what it may ask. */
+/** One signed-in page. It has one set of roles: when they change it is closed, and the page connects again with the new. */
 export class PageLink {
-  readonly #human: Human = { by: localUser(), via: "console" };
   readonly #closed = new AbortController();
-  #watching: Watching | undefined;
-  #listed = "";
+  readonly #desk: PersonalDesk;
+  readonly #calls: PageCalls;
+  /** Calls begin in their order, though each waits for a look at the roles. */
+  #turn: Promise<unknown> = Promise.resolve();
+  readonly #told = new Map<string, string>();
 
   constructor(
     private readonly socket: WebSocket,
     private readonly shared: Shared,
     private readonly admission: Admission,
+    private readonly person: Person,
     private readonly signOut: () => void,
-  ) {}
+  ) {
+    this.#desk = shared.host.desk.as(person, "console");
+    this.#calls = new PageCalls(shared.host, shared.chain, this.#desk, this.#send, this.#closed.signal);
+  }
 
   start(): void {
-    const { socket, shared } = this;
+    const { socket, shared, person } = this;
     const { token, pageKey } = this.admission;
-    this.#send({ event: "welcome", version: VERSION, user: this.#human.by, now: Date.now(), token, pageKey });
+    const who = { user: person.name, roles: person.roles, rights: rightsOf(person) };
+    this.#send({ event: "welcome", version: VERSION, ...who, now: Date.now(), token, pageKey });
     let hasAnswered = true;
     const ping = (): void => {
       if (hasAnswered) socket.ping();
       else socket.terminate();
       hasAnswered = false;
     };
-    const timers = [setInterval(this.#list, LIST_EVERY_MS), setInterval(ping, PING_EVERY_MS)];
-    const subscriptions = [shared.requests.subscribe(this.#send), shared.host.desk.terminals.onChange(this.#list)];
+    const tick = (): void =>
+      void this.#assertRoles(performance.now() - SHOWN_ROLES_AGE_MS).then(this.#list, () => undefined);
+    const timers = [setInterval(tick, LIST_EVERY_MS), setInterval(ping, PING_EVERY_MS)];
+    const { freezer } = shared.host.desk;
+    const subscriptions = [
+      shared.requests.subscribe(this.#desk, this.#send),
+      this.#desk.terminals.onChange(this.#list),
+      () => freezer.off("change", this.#list),
+    ];
+    freezer.on("change", this.#list);
     this.#list();
     socket.on("pong", () => {
       hasAnswered = true;
@@ -67,7 +88,6 @@ export class PageLink {
       this.#closed.abort();
       for (const timer of timers) clearInterval(timer);
       for (const unsubscribe of subscriptions) unsubscribe();
-      this.#unwatch();
     });
   }
 
@@ -76,18 +96,34 @@ export class PageLink {
     return this.socket.readyState === this.socket.OPEN;
   }
 
-  readonly #send = (message: PageEvent | Reply | Uint8Array): void => {
-    if (this.socket.bufferedAmount > MAX_UNSENT_BYTES) this.socket.terminate();
-    if (this.#isSignedIn) this.socket.send(message instanceof Uint8Array ? message : JSON.stringify(message));
-  };
+  /** An agent's event comes with that agent's rights, which must not reach what the socket does next. */
+  readonly #send = (message: PageEvent | Reply | Uint8Array): void =>
+    asService(() => {
+      if (this.socket.bufferedAmount > MAX_UNSENT_BYTES) this.socket.terminate();
+      if (this.#isSignedIn) this.socket.send(message instanceof Uint8Array ? message : JSON.stringify(message));
+    });
 
-  readonly #list = (): void => {
-    if (!this.#isSignedIn) return;
-    const terminals = this.shared.host.desk.terminals.list();
-    const listed = JSON.stringify(terminals);
-    if (listed !== this.#listed) this.#send({ event: "terminals", terminals });
-    this.#listed = listed;
-  };
+  readonly #list = (): void =>
+    asService(() => {
+      if (!this.#isSignedIn) return;
+      const terminals = this.#desk.terminals.list().map((listing) => withRights(this.person, listing));
+      this.#tellIfNew({ event: "terminals", terminals });
+      this.#tellIfNew({ event: "frozen", frozen: this.#desk.frozen });
+    });
+
+  #tellIfNew(event: PageEvent): void {
+    const text = JSON.stringify(event);
+    if (this.#told.get(event.event) !== text) this.#send(event);
+    this.#told.set(event.event, text);
+  }
+
+  /** Unless they are as at the start, it closes the link and rejects. So does a look that fails. */
+  async #assertRoles(since: number): Promise<void> {
+    const person = await this.shared.roles.since(this.admission.signIn, since).catch(() => null);
+    if (person === undefined) this.signOut();
+    else if (!isDeepStrictEqual(person, this.person)) this.socket.close(CLOSE_TRY_AGAIN);
+    if (!this.#isSignedIn) throw new GateError("forbidden", { what: "This page is no longer signed in.", next: "" });
+  }
 
   async #reply(data: RawData): Promise<void> {
     const message = messageIn(data);
@@ -104,62 +140,11 @@ export class PageLink {
     }
   }
 
-  #answerTo(call: Call): unknown {
-    const { host, chain } = this.shared;
-    const { desk, locations } = host;
-    const { signal } = this.#closed;
-    switch (call.op) {
-      case "answer":
-        return desk.answer(call.id, { decision: call.decision, scope: call.scope, note: call.note, ...this.#human });
-      case "secret":
-        return desk.supplySecret(call.id, call.value, this.#human);
-      case "grants":
-        return desk.standingGrants();
-      case "revoke":
-        return desk.revoke(call.id, this.#human.by);
-      case "kill":
-        return desk.terminals.kill(call.id, this.#human);
-      case "watch":
-        this.#unwatch();
-        this.#watching = new Watching(call.watch, call.id, desk.terminals, this.#human, this.#send);
-        return undefined;
-      case "unwatch":
-        return call.watch === this.#watching?.watch && this.#unwatch();
-      case "drawn":
-        return this.#watched(call).drawn(call.bytes);
-      case "type":
-        return this.#watched(call).viewer.type(call.keys);
-      case "take":
-        return this.#watched(call).viewer.take();
-      case "give-back":
-        return this.#watched(call).viewer.giveBack();
-      case "history":
-        return historyPage(locations.audit, call.query, signal);
-      case "verify":
-        return chain.report(call.again);
-      case "recordings":
-        return recordingsOf(locations.recordings, call.id);
-      case "recording":
-        return recordingPart(locations.recordings, call.file, call.offset);
-      case "policies":
-        return policyViews(host);
-      case "explain":
-        return explainUnder(host, call.policy, call.command);
-      case "asks":
-        return countAsks(locations.audit, signal);
-      case "sign-out":
-        return this.signOut();
-    }
-  }
-
-  /** Keys that were meant for one terminal must never reach the next. */
-  #watched({ watch }: { readonly watch: number }): Watching {
-    if (this.#watching?.watch === watch) return this.#watching;
-    throw new GateError("stale", { what: "This page no longer shows that terminal.", next: "Open it again." });
-  }
-
-  #unwatch(): void {
-    this.#watching?.viewer.leave();
-    this.#watching = undefined;
+  async #answerTo(call: Call): Promise<unknown> {
+    if (call.op === "sign-out") return this.signOut();
+    const since = performance.now() - (ROLES_AGE_MS[call.op] ?? 0);
+    const begun = this.#turn.then(() => this.#assertRoles(since)).then(() => ({ answer: this.#calls.answerTo(call) }));
+    this.#turn = begun.catch(() => undefined);
+    return (await begun).answer;
   }
 }

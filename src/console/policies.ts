@@ -1,10 +1,12 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
+import { actingAs } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import { homeOf } from "../common/locations.js";
 import type { Client } from "../gateway/client.js";
 import { factsFor, ownFoldersOf } from "../gateway/facts.js";
 import { localPrincipal } from "../identity/principal.js";
+import { assertMay, may, type Person } from "../identity/roles.js";
 import { type ExplainedCommand, explain } from "../policy/explain.js";
 import { loadPolicy } from "../policy/load.js";
 import type { PathLists, Policy } from "../policy/policy.js";
@@ -13,7 +15,7 @@ import type { Decision, Match } from "../policy/verdict.js";
 import type { ConsoleHost } from "./host.js";
 
 type Subject = Pick<Client, "principal" | "workspace" | "home" | "policy"> &
-  Partial<Pick<Client, "layers" | "policyFault">>;
+  Partial<Pick<Client, "layers" | "policyFault" | "account">>;
 
 export interface PolicyView extends Pick<Policy, "level" | "hash" | "files" | "warnings"> {
   readonly id: string;
@@ -23,6 +25,7 @@ export interface PolicyView extends Pick<Policy, "level" | "hash" | "files" | "w
   readonly enforcement?: readonly string[];
   readonly shortfall?: string;
   readonly fault?: string;
+  readonly may_explain: boolean;
   readonly paths: PathLists;
   readonly rules: readonly SourcedRule[];
 }
@@ -48,14 +51,18 @@ const idOf = ({ principal, workspace, inputs }: Client): string =>
     .digest("hex");
 
 /** Each agent has a policy of its own, from its workspace and flags. */
-function connected({ clients }: ConsoleHost): Map<string, Subject> {
-  for (const client of clients) client.refresh();
-  return new Map([...clients].map((client) => [idOf(client), client]));
+function connected({ clients }: ConsoleHost, person: Person): Map<string, Subject> {
+  const visible = [...clients].filter(({ principal }) => may(person, "see", principal));
+  for (const client of visible) client.refresh();
+  return new Map(visible.map((client) => [idOf(client), client]));
 }
 
-export function policyViews(host: ConsoleHost): PolicyView[] {
-  const subjects = connected(host);
-  if (subjects.size === 0) subjects.set(NEW_AGENT, newAgent());
+/** Explaining looks at the disk with the agent's rights, so it is for those who could type in its terminal. */
+const EXPLAINING = "type";
+
+export function policyViews(host: ConsoleHost, person: Person): PolicyView[] {
+  const subjects = connected(host, person);
+  if (subjects.size === 0 && may(person, "see")) subjects.set(NEW_AGENT, newAgent());
   return [...subjects].map(([id, { principal, workspace, policy, layers, policyFault }]) => ({
     id,
     principal: id === NEW_AGENT ? undefined : principal,
@@ -63,6 +70,7 @@ export function policyViews(host: ConsoleHost): PolicyView[] {
     enforcement: layers?.enforcement,
     shortfall: layers?.shortfall,
     fault: policyFault,
+    may_explain: may(person, EXPLAINING, id === NEW_AGENT ? undefined : principal),
     level: policy.level,
     hash: policy.hash,
     files: policy.files,
@@ -73,9 +81,14 @@ export function policyViews(host: ConsoleHost): PolicyView[] {
 }
 
 /** As `ptygate policy explain` would in that agent's workspace. Nothing runs. */
-export function explainUnder(host: ConsoleHost, id: string, command: string): Explanation {
-  const subject = id === NEW_AGENT ? newAgent() : connected(host).get(id);
+export function explainUnder(host: ConsoleHost, person: Person, id: string, command: string): Explanation {
+  if (id === NEW_AGENT) assertMay(person, EXPLAINING);
+  const subject = id === NEW_AGENT ? newAgent() : connected(host, person).get(id);
   if (!subject) throw new GateError("not_found", { what: "That agent has left.", next: "Open this page again." });
-  const { commands, verdict } = explain(command, factsFor(subject, ownFoldersOf(host.locations), subject.workspace));
+  assertMay(person, EXPLAINING, subject.principal);
+  const own = ownFoldersOf(host.locations);
+  const { commands, verdict } = actingAs(subject.account, () =>
+    explain(command, factsFor(subject, own, subject.workspace)),
+  );
   return { decision: verdict.decision, rules: verdict.rules, commands };
 }

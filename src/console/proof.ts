@@ -10,3 +10,7 @@ export const SOCKET_PATH = "/socket";
 
 /** Closes a socket whose credential is unknown, used, expired or ended. */
 export const CLOSE_SIGNED_OUT = 4401;
+/** Closes a socket whose token is good, but an agent's. */
+export const CLOSE_NOT_A_PERSON = 4403;
+/** Closes a socket whose person's roles have changed, or cannot be looked up. */
+export const CLOSE_TRY_AGAIN = 1013;

@@ -3,13 +3,16 @@ import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
 import { DECISIONS } from "../audit/filter.js";
+import type { Frozen } from "../gateway/freezer.js";
 import type { HumanListing } from "../gateway/viewer.js";
+import type { Role } from "../identity/roles.js";
 import type { AskCounts } from "./ask-counts.js";
 import type { ChainReport } from "./chain-status.js";
 import type { HistoryPage } from "./history.js";
 import type { Explanation, PolicyView } from "./policies.js";
 import type { RecordingPart } from "./recordings.js";
 import type { ShownRequest } from "./request-feed.js";
+import type { Rights, WithRights } from "./rights.js";
 
 const id = z.string().max(200);
 const words = z.string().max(4096);
@@ -44,20 +47,24 @@ export const callSchema = z.discriminatedUnion("op", [
   z.object({ op: z.literal("verify"), again: z.boolean() }),
   z.object({ op: z.literal("recording"), file: id, offset: z.int().min(0) }),
   z.object({ op: z.literal("explain"), policy: id, command: z.string() }),
-  z.object({ op: z.enum(["policies", "grants", "asks", "sign-out"]) }),
+  z.object({ op: z.literal("freeze"), note: z.string().max(500).optional() }),
+  z.object({ op: z.enum(["policies", "grants", "asks", "thaw"]) }),
+  z.object({ op: z.literal("sign-out") }),
 ]);
 
 export type Call = z.infer<typeof callSchema>;
 export type HistoryQuery = z.infer<typeof query>;
 
 interface Replies {
+  /** It does when its quorum takes more approvals. */
+  answer: { readonly still_waits: boolean };
   history: HistoryPage;
   verify: ChainReport;
   recordings: string[];
   recording: RecordingPart;
   policies: PolicyView[];
   explain: Explanation;
-  grants: Grant[];
+  grants: WithRights<Grant>[];
   asks: AskCounts;
 }
 
@@ -74,6 +81,9 @@ export interface Welcome {
   readonly event: "welcome";
   readonly version: string;
   readonly user: string;
+  readonly roles: readonly Role[];
+  /** Over everyone's agents. */
+  readonly rights: Rights;
   /** The daemon's clock. */
   readonly now: number;
   readonly token: string;
@@ -91,5 +101,11 @@ export type RequestEvent =
   | { readonly event: "waiting"; readonly ids: readonly string[] }
   | { readonly event: "request"; readonly request: ShownRequest };
 
+export type ShownTerminal = WithRights<HumanListing>;
+
 export type PageEvent =
-  Welcome | WatchEvent | RequestEvent | { readonly event: "terminals"; readonly terminals: readonly HumanListing[] };
+  | Welcome
+  | WatchEvent
+  | RequestEvent
+  | { readonly event: "terminals"; readonly terminals: readonly ShownTerminal[] }
+  | { readonly event: "frozen"; readonly frozen?: Frozen };

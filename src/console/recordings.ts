@@ -17,13 +17,20 @@ export interface RecordingPart {
 export const recordingsOf = async (folder: string, terminal: string): Promise<string[]> =>
   (await recordingNames(folder)).filter((name) => name.endsWith(recordingSuffix(terminal)));
 
-export async function recordingPart(folder: string, file: string, offset: number): Promise<RecordingPart> {
-  if (!(await recordingNames(folder)).includes(file)) {
-    throw new GateError("not_found", { what: "There is no such recording.", next: "Retention may have removed it." });
-  }
+export const unknownRecording = (): GateError =>
+  new GateError("not_found", { what: "There is no such recording.", next: "Retention may have removed it." });
+
+export async function recordingPart(
+  folder: string,
+  file: string,
+  offset: number,
+  until = Number.POSITIVE_INFINITY,
+): Promise<RecordingPart> {
+  if (!(await recordingNames(folder)).includes(file)) throw unknownRecording();
   const lines: string[] = [];
   for await (const batch of linesOfFile(join(folder, file), offset)) {
     for (const { bytes, end } of batch) {
+      if (end > until) return { lines };
       lines.push(bytes.toString());
       if (end - offset >= PART_BYTES) return { lines, next: end };
     }

@@ -1,47 +1,46 @@
-import type { ApprovalView } from "../approval/view.js";
+import { asService } from "../common/acting.js";
+import type { PersonalDesk, PersonalView } from "../gateway/personal-desk.js";
 import type { ConsoleHost } from "./host.js";
 import type { RequestEvent } from "./protocol.js";
+import { type WithRights, withRights } from "./rights.js";
 
 const LAST_LINES = 8;
 
-export interface ShownRequest extends ApprovalView {
+export type ShownRequest = WithRights<PersonalView> & {
   /** Of its terminal, redacted. */
   readonly last_lines?: string;
-}
+};
 
 type Listener = (event: RequestEvent) => void;
 
-/** Counting what a request would lose takes time, so each is looked at once for all pages, and none waits for another. */
-export class RequestFeed {
-  readonly #listeners = new Set<Listener>();
+/** Counting what a request would lose takes time, so each is looked at once for all of a person's pages, and none waits for another. */
+class RequestFeed {
+  readonly listeners = new Set<Listener>();
   readonly #views = new Map<string, Promise<ShownRequest | undefined>>();
+  #ids: readonly string[] = [];
 
-  constructor(private readonly host: ConsoleHost) {
-    host.desk.onChange(() => queueMicrotask(() => this.#update()));
-    host.desk.onJustified((id) => {
-      this.#views.delete(id);
-      this.#update();
-    });
+  constructor(
+    private readonly desk: PersonalDesk,
+    private readonly logger: ConsoleHost["logger"],
+  ) {
+    this.update();
   }
 
-  /** Returns the function that ends the calls. */
-  subscribe(listener: Listener): () => void {
-    // What was counted for a page that has gone may be minutes old.
-    if (this.#listeners.size === 0) this.#views.clear();
+  add(listener: Listener): void {
+    this.listeners.add(listener);
+    listener({ event: "waiting", ids: this.#ids });
     for (const id of this.#views.keys()) this.#show(id, [listener]);
-    this.#listeners.add(listener);
-    this.#update();
-    return () => void this.#listeners.delete(listener);
   }
 
-  #update(): void {
-    const ids = this.host.desk.pendingIds();
-    for (const id of this.#views.keys()) if (!ids.includes(id)) this.#views.delete(id);
-    if (this.#listeners.size === 0) return;
-    for (const listener of this.#listeners) listener({ event: "waiting", ids });
+  /** Says nothing unless something of this person's has changed. */
+  update(changed?: string): void {
+    const ids = this.desk.pendingIds();
+    for (const id of this.#views.keys()) if (id === changed || !ids.includes(id)) this.#views.delete(id);
+    if (ids.join() !== this.#ids.join()) for (const listener of this.listeners) listener({ event: "waiting", ids });
+    this.#ids = ids;
     for (const id of ids.filter((other) => !this.#views.has(other))) {
       this.#views.set(id, this.#look(id));
-      this.#show(id, [...this.#listeners]);
+      this.#show(id, [...this.listeners]);
     }
   }
 
@@ -54,9 +53,9 @@ export class RequestFeed {
   }
 
   async #look(id: string): Promise<ShownRequest | undefined> {
-    const { desk, logger } = this.host;
+    const { desk, logger } = this;
     try {
-      const view = await desk.view(id);
+      const view = withRights(desk.person, await desk.view(id));
       if (!view.terminal || view.secret) return view;
       const lastLines = async (terminal: string): Promise<string> => desk.terminals.lastLines(terminal, LAST_LINES);
       return { ...view, last_lines: await lastLines(view.terminal).catch(() => undefined) };
@@ -64,5 +63,30 @@ export class RequestFeed {
       logger.warn({ err: error, id }, "a request cannot be shown");
       return undefined;
     }
+  }
+}
+
+/** One feed for each person who has a page open. */
+export class RequestFeeds {
+  readonly #feeds = new Map<string, RequestFeed>();
+
+  constructor(private readonly host: ConsoleHost) {
+    const update = (changed?: string): void => {
+      for (const feed of this.#feeds.values()) feed.update(changed);
+    };
+    host.desk.onChange(() => asService(() => queueMicrotask(update)));
+    host.desk.onJustified((id) => asService(() => update(id)));
+  }
+
+  /** Returns the function that ends the calls. */
+  subscribe(desk: PersonalDesk, listener: Listener): () => void {
+    const key = JSON.stringify(desk.person);
+    const feed = this.#feeds.get(key) ?? new RequestFeed(desk, this.host.logger);
+    this.#feeds.set(key, feed);
+    feed.add(listener);
+    return () => {
+      feed.listeners.delete(listener);
+      if (feed.listeners.size === 0) this.#feeds.delete(key);
+    };
   }
 }

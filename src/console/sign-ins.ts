@@ -4,14 +4,15 @@ import { rm } from "node:fs/promises";
 import { z } from "zod";
 import { systemCodeOf } from "../common/errors.js";
 import { replacePrivateFile } from "../common/private-files.js";
+import { localUser } from "../identity/principal.js";
 import { PROOF_KEY_PREFIX } from "./proof.js";
 
-const CONSOLE_FORMAT = 1;
+const CONSOLE_FORMAT = 2;
 
 export const CODE_LIFETIME_MS = 5 * 60_000;
 const SIGN_IN_LIFETIME_MS = 7 * 24 * 3600_000;
-/** Each load of the page makes one, and the oldest give way. */
-const MAX_PAGE_KEYS = 200;
+/** Of each kind. Each load of the page makes a page key, and a person's oldest give way. */
+const MAX_A_PERSON = 200;
 
 const credentialSchema = z.object({
   hash: z.string(),
@@ -20,17 +21,29 @@ const credentialSchema = z.object({
   /** Shared by all that stems from one code. */
   sign_in: z.string(),
   expires_ms: z.number(),
+  subject: z.string(),
+  /** When its holder showed their token. One of the same name that was made later is another's. */
+  proved_ms: z.number().optional(),
 });
 
-const fileSchema = z.object({
-  version: z.literal(CONSOLE_FORMAT),
+const addressSchema = z.object({
   host: z.string(),
   port: z.int().min(1).max(65_535),
-  page_keys: z.array(credentialSchema),
 });
 
+const fileSchema = z.union([
+  addressSchema.extend({ version: z.literal(CONSOLE_FORMAT), page_keys: z.array(credentialSchema) }),
+  // Format 1 knew only the daemon's own user.
+  addressSchema.extend({
+    version: z.literal(1),
+    page_keys: z.array(credentialSchema.extend({ subject: z.string().default(localUser) })),
+  }),
+]);
+
 export type Credential = z.infer<typeof credentialSchema>;
-export type SignIn = Pick<Credential, "sign_in" | "expires_ms">;
+/** Whose a sign-in is. It holds no roles: those are looked up on use. */
+export type Holder = Pick<Credential, "subject" | "proved_ms">;
+export type SignIn = Holder & Pick<Credential, "sign_in" | "expires_ms">;
 
 export interface Address {
   readonly host: string;
@@ -39,15 +52,25 @@ export interface Address {
 
 export interface Admission {
   readonly signIn: SignIn;
+  /** It has begun just now. */
+  readonly isNew: boolean;
   readonly token: string;
   /** Absent when the page came with one. */
   readonly pageKey?: string;
 }
 
-const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
+export const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
 
-function issue(into: Credential[], { sign_in, expires_ms }: SignIn, secret = randomBytes(32).toString("base64url")) {
-  into.push({ hash: sha256(secret), proof_key: sha256(PROOF_KEY_PREFIX + secret), sign_in, expires_ms });
+/** How a page names `secret`, and the key with which the daemon shows that it knows it. */
+export const namesOf = (secret: string): Pick<Credential, "hash" | "proof_key"> => ({
+  hash: sha256(secret),
+  proof_key: sha256(PROOF_KEY_PREFIX + secret),
+});
+
+function issue(into: Credential[], signIn: SignIn, secret = randomBytes(32).toString("base64url")): string {
+  const [oldest, ...others] = into.filter(({ subject }) => subject === signIn.subject);
+  if (oldest && others.length + 1 >= MAX_A_PERSON) into.splice(into.indexOf(oldest), 1);
+  into.push({ ...signIn, ...namesOf(secret) });
   return secret;
 }
 
@@ -82,9 +105,9 @@ export class SignIns {
     return this.#codes.some(({ expires_ms }) => expires_ms > Date.now());
   }
 
-  newCode(): string {
+  newCode(subject: string): string {
     this.#keep(({ expires_ms }) => expires_ms > Date.now());
-    return issue(this.#codes, { sign_in: randomUUID(), expires_ms: Date.now() + CODE_LIFETIME_MS });
+    return issue(this.#codes, { sign_in: randomUUID(), subject, expires_ms: Date.now() + CODE_LIFETIME_MS });
   }
 
   find(hash: string): Credential | undefined {
@@ -95,16 +118,17 @@ export class SignIns {
   admit(secret: string): Admission | undefined {
     const credential = this.find(sha256(secret));
     if (!credential) return undefined;
-    const { sign_in } = credential;
-    const isCode = this.#codes.includes(credential);
+    const { hash, proof_key, ...signIn } = credential;
+    if (this.#pageKeys.includes(credential)) return { signIn, isNew: false, token: this.#tokenOf(signIn) };
+    if (!this.#codes.includes(credential)) return this.#newPage(signIn, false);
     this.#codes = this.#codes.filter((code) => code !== credential);
-    const signIn = { sign_in, expires_ms: isCode ? Date.now() + SIGN_IN_LIFETIME_MS : credential.expires_ms };
-    const token = sha256(this.#tokenSeed + sign_in);
-    if (!this.find(sha256(token))) issue(this.#tokens, signIn, token);
-    if (this.#pageKeys.includes(credential)) return { signIn, token };
-    const pageKey = issue(this.#pageKeys, signIn);
-    this.#store();
-    return { signIn, token, pageKey };
+    return this.begin({ subject: signIn.subject });
+  }
+
+  /** For someone who has shown who they are. */
+  begin(holder: Holder): Admission {
+    this.#keep(({ expires_ms }) => expires_ms > Date.now());
+    return this.#newPage({ ...holder, sign_in: randomUUID(), expires_ms: Date.now() + SIGN_IN_LIFETIME_MS }, true);
   }
 
   end({ sign_in }: SignIn): void {
@@ -124,6 +148,17 @@ export class SignIns {
     this.endAll();
   }
 
+  #tokenOf(signIn: SignIn): string {
+    const token = sha256(this.#tokenSeed + signIn.sign_in);
+    return this.find(sha256(token)) ? token : issue(this.#tokens, signIn, token);
+  }
+
+  #newPage(signIn: SignIn, isNew: boolean): Admission {
+    const pageKey = issue(this.#pageKeys, signIn);
+    this.#store();
+    return { signIn, isNew, token: this.#tokenOf(signIn), pageKey };
+  }
+
   #keep(which: (credential: Credential) => boolean): void {
     this.#codes = this.#codes.filter(which);
     this.#tokens = this.#tokens.filter(which);
@@ -132,7 +167,7 @@ export class SignIns {
 
   #store(): void {
     if (!this.address) return;
-    this.#pageKeys = this.#pageKeys.filter(({ expires_ms }) => expires_ms > Date.now()).slice(-MAX_PAGE_KEYS);
+    this.#pageKeys = this.#pageKeys.filter(({ expires_ms }) => expires_ms > Date.now());
     const content = { version: CONSOLE_FORMAT, ...this.address, page_keys: this.#pageKeys };
     try {
       replacePrivateFile(this.file, `${JSON.stringify(content)}\n`);

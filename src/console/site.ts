@@ -1,15 +1,12 @@
 import { randomBytes } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
-import { type WebSocket, WebSocketServer } from "ws";
+import { WebSocketServer } from "ws";
 import { type Asset, Assets } from "./assets.js";
-import { ChainStatus } from "./chain-status.js";
-import { handshake } from "./handshake.js";
+import { Door } from "./door.js";
 import type { ConsoleHost } from "./host.js";
-import { PageLink, type Shared } from "./page-link.js";
 import { CLOSE_SIGNED_OUT, SOCKET_PATH } from "./proof.js";
-import { RequestFeed } from "./request-feed.js";
-import type { SignIn, SignIns } from "./sign-ins.js";
+import type { SignIns } from "./sign-ins.js";
 
 /** Room for a long command to explain. The page sends a paste in pieces. */
 const MAX_MESSAGE_BYTES = 256 * 1024;
@@ -50,20 +47,19 @@ export class Site {
   readonly #assets = new Assets();
   // Browsers send no pings, and answers to a stranger's would pile up unread.
   readonly #sockets = new WebSocketServer({ noServer: true, autoPong: false, maxPayload: MAX_MESSAGE_BYTES });
-  readonly #pages = new Map<WebSocket, SignIn>();
-  readonly #shared: Shared;
+  readonly #door: Door;
 
   constructor(
-    private readonly host: ConsoleHost,
-    private readonly signIns: SignIns,
+    host: ConsoleHost,
+    signIns: SignIns,
     private readonly origins: () => readonly string[],
-    private readonly onUse: () => void,
+    onUse: () => void,
   ) {
-    this.#shared = { host, requests: new RequestFeed(host), chain: new ChainStatus(host.locations) };
+    this.#door = new Door(host, signIns, onUse);
   }
 
   get pages(): number {
-    return this.#pages.size;
+    return this.#door.pages;
   }
 
   serve(request: IncomingMessage, response: ServerResponse): void {
@@ -83,7 +79,9 @@ export class Site {
     else if (!PAGES.test(path)) send(404, text("There is no such page. `ptygate console` opens the console."));
     else {
       const nonce = randomBytes(16).toString("base64");
-      send(200, this.#assets.page(nonce), { "Content-Security-Policy": pagePolicy(this.origins(), nonce) });
+      send(200, this.#assets.page(nonce, this.#door.servedBy.newKey()), {
+        "Content-Security-Policy": pagePolicy(this.origins(), nonce),
+      });
     }
   }
 
@@ -95,29 +93,15 @@ export class Site {
     }
     this.#sockets.handleUpgrade(request, connection, head, (socket) => {
       socket.on("error", () => socket.terminate());
-      handshake(socket, origin, this.signIns, (admission) => {
-        const { signIn } = admission;
-        onSignedIn();
-        this.host.logger.info({ sign_in: signIn.sign_in, origin }, "a page of the console connected");
-        this.#pages.set(socket, signIn);
-        socket.once("close", () => {
-          this.#pages.delete(socket);
-          this.onUse();
-        });
-        this.onUse();
-        new PageLink(socket, this.#shared, admission, () => this.#signOut(signIn)).start();
-      });
+      this.#door.receive(socket, origin, request.socket.remoteAddress, onSignedIn);
     });
   }
 
   /** Pages that are not signed out wait for the next daemon. */
   dropPages(areSignedOut: boolean): void {
+    this.#door.refusals.endPeriod();
+    this.#door.servedBy.endAll();
     for (const socket of this.#sockets.clients) socket.close(areSignedOut ? CLOSE_SIGNED_OUT : CLOSE_GOING_AWAY);
-  }
-
-  #signOut(signIn: SignIn): void {
-    this.signIns.end(signIn);
-    for (const [socket, { sign_in }] of this.#pages) if (sign_in === signIn.sign_in) socket.close(CLOSE_SIGNED_OUT);
   }
 
   /** Any other name is one that someone has pointed at this machine. */

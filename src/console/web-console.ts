@@ -4,6 +4,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import { assertMay, type Person } from "../identity/roles.js";
 import type { ConsoleHost } from "./host.js";
 import { type Address, CODE_LIFETIME_MS, SignIns } from "./sign-ins.js";
 import type { Site } from "./site.js";
@@ -69,15 +70,16 @@ export class WebConsole extends EventEmitter<{ use: [] }> {
     return origin && `${origin}/${kind}/${encodeURIComponent(id)}`;
   }
 
-  /** For a human only. With `reset`, every browser is signed out, and a port that was not configured is left. */
-  async signInUrl(reset = false): Promise<string> {
+  /** It signs a browser in as `person`. With `reset`, every browser is signed out, and a port that was not configured is left. */
+  async signInUrl(person: Person, reset = false): Promise<string> {
+    if (reset) assertMay(person, "administer");
     if (reset || !this.#address || this.#setting !== this.host.settings().console.listen) {
       this.#turn = this.#turn.then(() => this.#listen(reset));
     }
     await this.#turn;
     const [origin] = this.#origins();
     if (!origin) throw new GateError("unavailable", { what: this.#fault ?? "The daemon is stopping.", next: "" });
-    const code = this.#signIns.newCode();
+    const code = this.#signIns.newCode(person.subject);
     this.emit("use");
     setTimeout(() => this.emit("use"), CODE_LIFETIME_MS + 1000).unref();
     // An address that no browser has seen is in no cache that an earlier holder of the port could have filled.

@@ -31,7 +31,8 @@ export function showOnDesktop(
   text: string,
   signal: AbortSignal,
 ): ChildProcess | undefined {
-  if (!hasDesktop(client)) return undefined;
+  // A service would start, as root, a program that the client's variables choose.
+  if (client.account || !hasDesktop(client)) return undefined;
   const setting = confiner.settingFor(client);
   const folders = confiner.trustedFolders(client, setting);
   for (const [name, argumentsFor] of Object.entries(programs)) {

@@ -82,8 +82,7 @@ function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, desk: Person
     case "give-back":
       return desk.terminals.giveBack(command.id, human);
     case "console":
-      if (command.reset) assertMay(person, "administer");
-      return daemon.console.signInUrl(command.reset);
+      return daemon.console.signInUrl(person, command.reset);
     case "grants":
       return desk.standingGrants();
     case "rotate-key":

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Approval } from "../approval/approval.js";
 import { type Noticed, noticeOf } from "../approval/notice.js";
+import { asService } from "../common/acting.js";
 import { messageOf } from "../common/errors.js";
 import type { Waiting } from "../gateway/desk.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -96,6 +97,6 @@ export function startNotices(parts: NoticeParts): void {
   ];
   // Later, so that the agent has its result first, and a fault here is no fault of its call.
   gateway.desk.onChange(() => {
-    for (const listener of listeners) setImmediate(listener);
+    for (const listener of listeners) asService(() => setImmediate(listener));
   });
 }

@@ -1,6 +1,7 @@
-import { accessSync, constants, readFileSync, readlinkSync } from "node:fs";
+import { constants, readFileSync, readlinkSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { SecretAsked } from "../approval/held-action.js";
+import { mayAccess } from "../common/acting.js";
 import { argvOf, directoryOf, ifVisible, variablesOf } from "../common/processes.js";
 import { shortened } from "../common/wording.js";
 import { tablesFor } from "../policy/judging/tables.js";
@@ -24,7 +25,7 @@ const LOADS_CODE = /^(?:PYTHON(?:PATH|HOME|USERBASE)|PERL5?(?:LIB|OPT)|RUBY(?:LI
 function agentCanWrite(path: string, { setting }: HeldTerminal): boolean {
   const zones = setting.confinement?.zones;
   if (zones) return ["write", "scratch", "empty"].includes(zones.accessAt(realPathOf(path) ?? path));
-  return ifVisible(() => accessSync(path, constants.W_OK) ?? true) ?? false;
+  return mayAccess(path, constants.W_OK);
 }
 
 /** The files that a process runs code from. LD_PRELOAD and its kin put the agent's own into any program. */

@@ -86,6 +86,10 @@ export class Viewer {
     return humanListingOf(this.held);
   }
 
+  get principal(): string {
+    return this.held.principal;
+  }
+
   /** For a listener that has room again: it gets the present screen in place of what it missed. */
   catchUp(): Promise<void> {
     if (this.#state === "behind") this.#drawn = this.#draw();
@@ -109,7 +113,8 @@ export class Viewer {
 
   /** Beside the agent, or alone after `take`. It is recorded as this person's. */
   async type(keys: string): Promise<void> {
-    if (this.#state !== "gone" && this.held.terminal.state !== "exited") await this.#typing.type(keys);
+    const { terminal, owner } = this.held;
+    if (this.#state !== "gone" && terminal.state !== "exited") await owner.act(() => this.#typing.type(keys));
   }
 
   /** The agent's input is refused from here on, also if this viewer's connection is lost. */

@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { SOURCES, site } from "../support/site.js";
 import { PATIENCE, signInUrl } from "./browser.js";
-import { codeIn, knock, socketTo } from "./visitor.js";
+import { ask, codeIn, knock, socketTo } from "./visitor.js";
 
 async function get(url, options) {
   const [response] = await once(request(url, options).end(), "response");
@@ -15,13 +15,6 @@ async function get(url, options) {
 }
 
 const refusalOf = async (socket) => (await once(socket, "error"))[0].message;
-
-async function ask({ socket, heard }, call) {
-  const n = heard.length;
-  socket.send(JSON.stringify({ n, ...call }));
-  await expect.poll(() => heard.some((message) => message.n === n), PATIENCE).toBe(true);
-  return heard.find((message) => message.n === n);
-}
 
 test("without a credential, or under another name or origin, nothing is read and nothing approved", async () => {
   const place = site({ files: SOURCES });

@@ -1,6 +1,8 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
-import { SignIns } from "../../src/console/sign-ins.js";
+import { namesOf, SignIns } from "../../src/console/sign-ins.js";
 import { scratchFolder } from "../support/scratch.js";
 
 const MINUTE_MS = 60_000;
@@ -17,7 +19,7 @@ function daemonAt(file) {
 test("a code lasts five minutes, and keeps an idle daemon no longer", () => {
   vi.useFakeTimers();
   const signIns = daemonAt(join(scratchFolder(), "console.json"));
-  const [early, late] = [signIns.newCode(), signIns.newCode()];
+  const [early, late] = [signIns.newCode("ann"), signIns.newCode("ann")];
   vi.advanceTimersByTime(5 * MINUTE_MS - 1);
   expect([signIns.admit(early) !== undefined, signIns.hasOpenCode]).toEqual([true, true]);
   vi.advanceTimersByTime(1);
@@ -28,8 +30,8 @@ test("only a page key outlives the daemon, and all ends seven days after the cod
   vi.useFakeTimers();
   const file = join(scratchFolder(), "console.json");
   const first = daemonAt(file);
-  const unused = first.newCode();
-  const { token, pageKey } = first.admit(first.newCode());
+  const unused = first.newCode("ann");
+  const { token, pageKey } = first.admit(first.newCode("ann"));
   const second = daemonAt(file);
   expect([second.admit(token), second.admit(unused)]).toEqual([undefined, undefined]);
   vi.advanceTimersByTime(7 * DAY_MS - 1);
@@ -41,9 +43,26 @@ test("only a page key outlives the daemon, and all ends seven days after the cod
 test("signing out of one browser holds after a restart, and leaves another signed in", () => {
   const file = join(scratchFolder(), "console.json");
   const first = daemonAt(file);
-  const [leaving, staying] = [first.admit(first.newCode()), first.admit(first.newCode())];
+  const [leaving, staying] = [first.admit(first.newCode("ann")), first.admit(first.newCode("ann"))];
   first.end(leaving.signIn);
   const second = daemonAt(file);
   expect(second.admit(leaving.pageKey)).toBeUndefined();
   expect(second.admit(staying.pageKey).signIn).toEqual(staying.signIn);
+});
+
+test("a file of format 1 still opens, and its pages are those of the daemon's own user", () => {
+  const file = join(scratchFolder(), "console.json");
+  const key = { ...namesOf("a page's key"), sign_in: "one", expires_ms: Date.now() + DAY_MS };
+  writeFileSync(file, JSON.stringify({ version: 1, host: "127.0.0.1", port: 4000, page_keys: [key] }));
+  const signIns = daemonAt(file);
+  signIns.admit(signIns.newCode("ann"));
+  expect(JSON.parse(readFileSync(file, "utf8")).version).toBe(2);
+  expect(daemonAt(file).admit("a page's key").signIn).toMatchObject({ subject: userInfo().username });
+});
+
+test("one person's many pages push out only their own keys", () => {
+  const signIns = daemonAt(join(scratchFolder(), "console.json"));
+  const [ann, bob] = ["ann", "bob"].map((subject) => signIns.admit(signIns.newCode(subject)));
+  for (let load = 0; load < 200; load++) signIns.admit(bob.token);
+  expect([signIns.admit(ann.pageKey).signIn.subject, signIns.admit(bob.pageKey)]).toEqual(["ann", undefined]);
 });

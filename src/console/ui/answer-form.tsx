@@ -2,10 +2,9 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Scope } from "../../approval/approval.js";
 import { describeGrant } from "../../approval/describe.js";
-import type { Call } from "../protocol.js";
 import type { ShownRequest } from "../request-feed.js";
 import { daemon } from "./daemon-link.js";
-import { Fault, type Tone } from "./parts.js";
+import { Fault, Scrolling, Text, type Tone } from "./parts.js";
 import { useAction } from "./store.js";
 
 const SCOPES: readonly [Scope, string][] = [
@@ -24,29 +23,65 @@ interface Props {
   readonly isReady: boolean;
 }
 
+/** Why this person cannot give what it waits for. */
+const obstacleTo = ({ secret, rights, cannot_approve }: ShownRequest): string | undefined =>
+  !secret
+    ? cannot_approve
+    : rights.includes("supply")
+      ? undefined
+      : "Only its owner, an approver or an admin can type this secret.";
+
+/** Its text changes, so its height is fixed. */
+function Standing({ request }: { request: ShownRequest }): JSX.Element {
+  const { quorum, approved_by } = request;
+  const by = approved_by.length > 0 ? `, by ${approved_by.join(", ")}.` : ". Each must be by a different person.";
+  return (
+    <Scrolling class={quorum > 1 ? "standing quorum" : "standing"} label="Who can approve">
+      {quorum > 1 && (
+        <p>
+          <strong>
+            {approved_by.length} of {quorum} approvals
+          </strong>
+          <Text of={by} />
+        </p>
+      )}
+      <p class="muted">
+        <Text of={obstacleTo(request) ?? ""} />
+      </p>
+    </Scrolling>
+  );
+}
+
 export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
-  const { id, secret, scopes } = request;
+  const { id, secret, scopes, quorum, rights } = request;
+  const isHindered = obstacleTo(request) !== undefined;
+  // What a card offers is settled when it appears. Later a button can only go off, so that none moves.
+  const [isOffered] = useState(!isHindered);
   const [scope, setScope] = useState<Scope>("once");
   const [note, setNote] = useState("");
   const [value, setValue] = useState("");
   const [outcome, setOutcome] = useState<Outcome>();
   const action = useAction();
   const isOff = isClosed || !isReady || action.isBusy;
-  const send = (call: Call, done: Outcome): void => action.run(() => daemon.call(call).then(() => setOutcome(done)));
-  const answer = { op: "answer", id, note: note.trim() || undefined } as const;
+
+  function answer(decision: "approve" | "deny", done: Outcome): void {
+    const call = { op: "answer", id, decision, scope, note: note.trim() || undefined } as const;
+    action.run(() => daemon.call(call).then(({ still_waits }) => still_waits || setOutcome(done)));
+  }
 
   function sendSecret(): void {
     if (isOff || value === "") return;
     setValue("");
-    send({ op: "secret", id, value }, ["good", "Typed at the prompt."]);
+    action.run(() => daemon.call({ op: "secret", id, value }).then(() => setOutcome(["good", "Typed at the prompt."])));
   }
 
   const failed: Outcome | undefined = action.error === undefined ? undefined : ["bad", action.error];
   const [tone, said] = outcome ?? failed ?? (action.isBusy ? ["plain", ""] : ELSEWHERE);
   return (
     <footer>
-      <div class="answer">
-        {secret ? (
+      {(quorum > 1 || !isOffered) && <Standing request={request} />}
+      <div class="answer" hidden={!rights.includes("stop")}>
+        {!isOffered ? null : secret ? (
           <input
             type="password"
             aria-label="Secret"
@@ -75,15 +110,10 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
           onInput={(event) => setNote(event.currentTarget.value)}
         />
         <div class="buttons">
-          <button
-            type="button"
-            class="danger"
-            disabled={isOff}
-            onClick={() => send({ ...answer, decision: "deny" }, ["bad", "Denied."])}
-          >
+          <button type="button" class="danger" disabled={isOff} onClick={() => answer("deny", ["bad", "Denied."])}>
             Deny
           </button>
-          {secret ? (
+          {!isOffered ? null : secret ? (
             <button type="button" class="primary" disabled={isOff || value === ""} onClick={sendSecret}>
               Send secret
             </button>
@@ -91,8 +121,9 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
             <button
               type="button"
               class="primary"
-              disabled={isOff}
-              onClick={() => send({ ...answer, decision: "approve", scope }, ["good", "Approved."])}
+              disabled={isOff || isHindered}
+              title={request.cannot_approve}
+              onClick={() => answer("approve", ["good", "Approved."])}
             >
               Approve
             </button>

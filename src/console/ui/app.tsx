@@ -1,17 +1,17 @@
 import type { JSX } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { messageOf } from "../../common/errors.js";
+import { Account, FrozenBanner } from "./account.js";
 import { daemon } from "./daemon-link.js";
 import { HistoryPage } from "./history-page.js";
-import { waitingIds } from "./live.js";
-import { askForNotices, noticePermission } from "./notices.js";
-import { Fault, Icon, Text } from "./parts.js";
+import { useHasRecords, waitingIds } from "./live.js";
+import { Fault, Icon } from "./parts.js";
 import { PolicyPage } from "./policy-page.js";
 import { ReplayPage } from "./replay-page.js";
 import { RequestsPage } from "./requests-page.js";
 import { Link, route } from "./router.js";
 import { SignedOutPage } from "./signed-out-page.js";
-import { useAction, useStore } from "./store.js";
+import { useStore } from "./store.js";
 import { TerminalPage } from "./terminal-page.js";
 import { TerminalsPage } from "./terminals-page.js";
 
@@ -34,9 +34,10 @@ function Page({ section, id }: { section: string; id: string | undefined }): JSX
 
 function Sections({ current }: { current: string }): JSX.Element {
   const count = useStore(waitingIds)?.length ?? 0;
+  const hasRecords = useHasRecords();
   return (
     <nav aria-label="Sections">
-      {SECTIONS.map(([name, label]) => (
+      {SECTIONS.filter(([name]) => name !== "history" || hasRecords).map(([name, label]) => (
         <Link key={name} to={`/${name}`} isCurrent={name === current}>
           <Icon name={name} />
           {label}
@@ -50,38 +51,10 @@ function Sections({ current }: { current: string }): JSX.Element {
   );
 }
 
-function Account({ isLive }: { isLive: boolean }): JSX.Element {
-  const permission = useStore(noticePermission);
-  const action = useAction();
-  return (
-    <div class="account">
-      <p class={isLive ? "link good" : "link bad"}>
-        {isLive ? "Connected" : "Disconnected"}
-        <span class="user" hidden={!isLive}>
-          {" as "}
-          <Text of={daemon.welcome?.user ?? ""} />
-        </span>
-      </p>
-      {permission === "default" && (
-        <button type="button" class="quiet notify" onClick={() => action.run(askForNotices)}>
-          Turn on notifications
-        </button>
-      )}
-      <button
-        type="button"
-        class="quiet"
-        disabled={!isLive}
-        onClick={() => action.run(() => daemon.call({ op: "sign-out" }))}
-      >
-        Sign out
-      </button>
-    </div>
-  );
-}
-
 export function App(): JSX.Element | null {
   const state = useStore(daemon.state);
   const { pathname, search } = useStore(route);
+  const who = JSON.stringify(useStore(daemon.who));
   if (state === "connecting") return null;
   if (state !== "live" && state !== "lost") return <SignedOutPage why={state} />;
   const [, first, id] = pathname.split("/");
@@ -96,20 +69,23 @@ export function App(): JSX.Element | null {
         <Sections current={section === "replay" ? "history" : section} />
         <Account isLive={state === "live"} />
       </div>
-      <main tabIndex={-1}>
+      <main key={who} tabIndex={-1}>
         <Page key={section === "requests" ? `${section}/${id}` : pathname + search} section={section} id={id} />
       </main>
-      {state === "lost" && (
-        <p class="banner bad" role="alert">
-          <strong>The daemon cannot be reached,</strong> so what you see may be out of date. This page reconnects by
-          itself. Do not reload it: run <code>ptygate console</code> instead.
-        </p>
-      )}
-      {state === "live" && daemon.welcome?.version !== daemon.firstVersion && (
-        <p class="banner warn" role="status">
-          The daemon is now of another release. Reload this page.
-        </p>
-      )}
+      <div class="banners">
+        <FrozenBanner />
+        {state === "lost" && (
+          <p class="banner bad" role="alert">
+            <strong>The daemon cannot be reached,</strong> so what you see may be out of date. This page reconnects by
+            itself. Do not reload it: run <code>ptygate console</code> instead.
+          </p>
+        )}
+        {state === "live" && daemon.version !== daemon.firstVersion && (
+          <p class="banner warn" role="status">
+            The daemon is now of another release. Reload this page.
+          </p>
+        )}
+      </div>
     </div>
   );
 }

@@ -1,4 +1,4 @@
-import { CLOSE_SIGNED_OUT } from "../proof.js";
+import { CLOSE_NOT_A_PERSON, CLOSE_SIGNED_OUT } from "../proof.js";
 import type { Call, PageEvent, Reply, ReplyTo, Welcome } from "../protocol.js";
 import { provenSocket } from "./handshake.js";
 import { Store } from "./store.js";
@@ -6,8 +6,19 @@ import { Store } from "./store.js";
 const TOKEN = "ptygate.token.1";
 const RETRY_MS = 500;
 
-export type SignedOut = "no-sign-in" | "bad-code" | "ended" | "impostor" | "insecure" | "unreachable";
+export type SignedOut =
+  | "no-sign-in"
+  | "bad-code"
+  | "bad-token"
+  | "agent-token"
+  | "old-page"
+  | "ended"
+  | "impostor"
+  | "insecure"
+  | "unreachable";
 export type LinkState = "connecting" | "live" | "lost" | SignedOut;
+
+export type Who = Pick<Welcome, "user" | "roles" | "rights">;
 
 type Listener = (message: PageEvent | Uint8Array) => void;
 
@@ -30,9 +41,11 @@ function takeCode(): string | undefined {
 /** The page's one connection. */
 class DaemonLink {
   readonly state = new Store<LinkState>("connecting");
+  /** Set only when it differs. */
+  readonly who = new Store<Who>({ user: "", roles: [], rights: [] });
   /** Of the daemon that served this page, and of the one that answers now. */
   firstVersion: string | undefined;
-  welcome: Omit<Welcome, "token" | "pageKey"> | undefined;
+  version: string | undefined;
   /** How far the daemon's clock is ahead of the browser's. */
   skewMs = 0;
   /** It outlives the daemon, so it is never stored: a later page at this address could be anyone's. */
@@ -67,6 +80,14 @@ class DaemonLink {
     });
   }
 
+  /** With one from `ptygate token create`. It goes only to the daemon that served this page. */
+  async signInWith(token: string): Promise<void> {
+    const [name, key = ""] = document.querySelector("meta[name=served-by]")?.getAttribute("content")?.split(" ") ?? [];
+    const socket = await provenSocket(key, name);
+    if (typeof socket === "string") this.state.set(socket === "refused" ? "old-page" : socket);
+    else this.#use(socket, token, "bad-token");
+  }
+
   /** A stored token is tried only at once, while the port is still that of the daemon which served this page. */
   async #signIn(code: string | undefined): Promise<void> {
     const token = inStorage((storage) => storage.getItem(TOKEN));
@@ -85,7 +106,7 @@ class DaemonLink {
     else this.#end(socket === "refused" ? "ended" : socket);
   }
 
-  #use(socket: WebSocket, secret: string): void {
+  #use(socket: WebSocket, secret: string, ifRefused: SignedOut = "ended"): void {
     socket.onmessage = ({ data }) => {
       const message: PageEvent | Reply | Uint8Array =
         typeof data === "string" ? JSON.parse(data) : new Uint8Array(data);
@@ -96,11 +117,14 @@ class DaemonLink {
       else for (const listener of this.#listeners) listener(message);
     };
     socket.onclose = ({ code }) => {
+      const wasWelcomed = this.#socket === socket;
       this.#socket = undefined;
-      for (const settle of this.#waiting.values()) settle({ error: "The daemon went away before it answered." });
+      for (const settle of this.#waiting.values())
+        settle({ error: "The connection ended before the daemon answered." });
       this.#waiting.clear();
       const pageKey = this.#pageKey;
-      if (code === CLOSE_SIGNED_OUT) return this.#end("ended");
+      if (code === CLOSE_SIGNED_OUT) return this.#end(wasWelcomed ? "ended" : ifRefused);
+      if (code === CLOSE_NOT_A_PERSON) return this.#end("agent-token");
       if (!pageKey) return this.#end("unreachable");
       this.state.set("lost");
       setTimeout(() => void this.#reconnect(pageKey), RETRY_MS);
@@ -108,13 +132,15 @@ class DaemonLink {
     socket.send(JSON.stringify({ secret }));
   }
 
-  #welcomed(socket: WebSocket, { token, pageKey, ...welcome }: Welcome): void {
+  #welcomed(socket: WebSocket, { token, pageKey, version, now, user, roles, rights }: Welcome): void {
     this.#socket = socket;
     this.#pageKey = pageKey ?? this.#pageKey;
     inStorage((storage) => storage.setItem(TOKEN, token));
-    this.welcome = welcome;
-    this.firstVersion ??= welcome.version;
-    this.skewMs = welcome.now - Date.now();
+    this.version = version;
+    this.firstVersion ??= version;
+    this.skewMs = now - Date.now();
+    const who = { user, roles, rights };
+    if (JSON.stringify(who) !== JSON.stringify(this.who.value)) this.who.set(who);
     this.state.set("live");
   }
 

@@ -21,7 +21,7 @@ export function GrantsPanel(): JSX.Element {
       <Fault of={error ?? action.error} />
       {grants?.length === 0 && <p class="none">There are none.</p>}
       <ul class="rows">
-        {grants?.map(({ id, command, principal, scope, terminal, cwd, by, created_at }) => (
+        {grants?.map(({ id, command, principal, scope, terminal, cwd, by, created_at, rights }) => (
           <li key={id}>
             <div class="grow">
               <span class="code">
@@ -34,9 +34,11 @@ export function GrantsPanel(): JSX.Element {
                 <Text of={`Given by ${by}, ${moment(created_at)}`} />
               </small>
             </div>
-            <button type="button" class="danger" disabled={!isLive || action.isBusy} onClick={() => revoke(id)}>
-              Revoke
-            </button>
+            {rights.includes("stop") && (
+              <button type="button" class="danger" disabled={!isLive || action.isBusy} onClick={() => revoke(id)}>
+                Revoke
+              </button>
+            )}
           </li>
         ))}
       </ul>
@@ -46,11 +48,12 @@ export function GrantsPanel(): JSX.Element {
 
 export function AsksPanel(): JSX.Element {
   const { value, error } = useAsked(() => daemon.call({ op: "asks" }), []);
+  const whose = useStore(daemon.who).rights.includes("audit") ? "Requests" : "Your own agents' requests";
   const most = value?.rules[0]?.asked ?? 1;
   return (
     <Panel
       title="Rules that ask most"
-      lead={value?.since ? `Requests since ${moment(value.since)}.` : "From the audit log."}
+      lead={value?.since ? `${whose} since ${moment(value.since)}.` : "From the audit log."}
     >
       <Fault of={error} />
       {!value && !error && <p class="none">Counting…</p>}

@@ -19,9 +19,9 @@ async function proofOf(secret: string, nonce: string): Promise<string> {
 }
 
 /** Gives a socket whose other end has shown that it knows `secret`. Nothing secret has been sent on it. */
-export async function provenSocket(secret: string): Promise<WebSocket | Failure> {
+export async function provenSocket(secret: string, name?: string): Promise<WebSocket | Failure> {
   const nonce = crypto.randomUUID();
-  const [hash, proof] = await Promise.all([sha256(secret), proofOf(secret, nonce)]);
+  const [hash, proof] = await Promise.all([name ?? sha256(secret), proofOf(secret, nonce)]);
   const socket = new WebSocket(location.origin.replace(/^http/, "ws") + SOCKET_PATH);
   socket.binaryType = "arraybuffer";
   const outcome = await new Promise<WebSocket | Failure>((resolve) => {

@@ -11,6 +11,7 @@ import { moment } from "./format.js";
 import { HistoryRow } from "./history-row.js";
 import { useIsLive } from "./live.js";
 import { Empty, Fault, PageHead } from "./parts.js";
+import { useStore } from "./store.js";
 
 const PAGE_ENTRIES = 50;
 const TYPING_PAUSE_MS = 250;
@@ -115,6 +116,7 @@ export function HistoryPage(): JSX.Element {
   const [search, setSearch] = useState(typed);
   const [round, setRound] = useState(0);
   const values = new URLSearchParams(typed);
+  const seesAll = useStore(daemon.who).rights.includes("audit");
 
   function change({ currentTarget: { name, value } }: { currentTarget: { name: string; value: string } }): void {
     setTyped((before) => {
@@ -135,12 +137,15 @@ export function HistoryPage(): JSX.Element {
 
   return (
     <>
-      <PageHead title="History" lead="Every call, answer and program in the audit log, newest first.">
+      <PageHead
+        title="History"
+        lead={`Every call, answer and program ${seesAll ? "in the audit log" : "of your own agents"}, newest first.`}
+      >
         <button type="button" onClick={() => setRound(round + 1)}>
           Refresh
         </button>
       </PageHead>
-      <ChainReport />
+      {seesAll && <ChainReport />}
       <search class="filters">
         {FIELDS.map(([name, label]) => (
           <input

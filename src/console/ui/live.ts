@@ -1,6 +1,7 @@
 // What the daemon tells of unasked.
 import { useMemo } from "preact/hooks";
-import type { HumanListing } from "../../gateway/viewer.js";
+import type { Frozen } from "../../gateway/freezer.js";
+import type { ShownTerminal } from "../protocol.js";
 import type { ShownRequest } from "../request-feed.js";
 import { daemon } from "./daemon-link.js";
 import { type Loading, Store, useLoaded, useStore } from "./store.js";
@@ -14,24 +15,33 @@ export interface Card {
 export const waitingIds = new Store<readonly string[] | undefined>(undefined);
 /** In the order in which they reached this page: a new one goes below all that are shown. */
 export const cards = new Store<readonly Card[]>([]);
-export const terminals = new Store<readonly HumanListing[] | undefined>(undefined);
+export const terminals = new Store<readonly ShownTerminal[] | undefined>(undefined);
+export const frozen = new Store<Frozen | undefined>(undefined);
 
 export const now = new Store(Date.now());
 setInterval(() => now.set(Date.now() + daemon.skewMs), 1000);
 
 function show(request: ShownRequest): void {
-  const { id, justification } = request;
+  const { id, justification, approved_by, cannot_approve } = request;
   if (!waitingIds.value?.includes(id)) return;
   const isShown = cards.value.some((card) => card.request.id === id);
-  // Only the agent's words may change, and they have a box of fixed size.
+  // Only these may change, and they have boxes of fixed size.
   const updated = (card: Card): Card =>
-    card.request.id === id ? { request: { ...card.request, justification } } : card;
+    card.request.id === id ? { request: { ...card.request, justification, approved_by, cannot_approve } } : card;
   cards.set(isShown ? cards.value.map(updated) : [...cards.value, { request }]);
 }
+
+// What was shown under other roles may no longer be this person's to see.
+daemon.who.subscribe(() => {
+  cards.set([]);
+  waitingIds.set(undefined);
+  terminals.set(undefined);
+});
 
 daemon.listen((message) => {
   if (message instanceof Uint8Array) return;
   if (message.event === "terminals") terminals.set(message.terminals);
+  if (message.event === "frozen") frozen.set(message.frozen);
   if (message.event === "request") show(message.request);
   if (message.event !== "waiting") return;
   waitingIds.set(message.ids);
@@ -41,6 +51,12 @@ daemon.listen((message) => {
 });
 
 export const useIsLive = (): boolean => useStore(daemon.state) === "live";
+
+/** Someone with no agent of their own has records only by an auditor's right. */
+export function useHasRecords(): boolean {
+  const { roles, rights } = useStore(daemon.who);
+  return roles.includes("agent") || rights.includes("audit");
+}
 
 /** Asks the daemon when `inputs` change, and again after a lost connection. */
 export function useAsked<T>(load: (signal: AbortSignal) => Promise<T>, inputs: readonly unknown[]): Loading<T> {

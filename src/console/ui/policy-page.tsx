@@ -6,8 +6,8 @@ import { daemon } from "./daemon-link.js";
 import { ExplainPanel } from "./explain-panel.js";
 import { number } from "./format.js";
 import { AsksPanel, GrantsPanel } from "./grants-panels.js";
-import { useAsked } from "./live.js";
-import { Fault, PageHead, Text } from "./parts.js";
+import { useAsked, useHasRecords } from "./live.js";
+import { Empty, Fault, PageHead, Text } from "./parts.js";
 import { PathsPanel, RulesPanel } from "./rules-panels.js";
 import { layersOf } from "./terminals-page.js";
 
@@ -40,15 +40,16 @@ function Summary({ policy }: { policy: PolicyView }): JSX.Element {
 }
 
 export function PolicyPage(): JSX.Element {
-  const { value: policies = [], error } = useAsked(() => daemon.call({ op: "policies" }), []);
+  const { value: policies, error } = useAsked(() => daemon.call({ op: "policies" }), []);
   const [chosen, choose] = useState<string>();
-  const policy = policies.find(({ id }) => id === chosen) ?? policies[0];
+  const policy = policies?.find(({ id }) => id === chosen) ?? policies?.[0];
+  const hasRecords = useHasRecords();
   return (
     <>
       <PageHead title="Policy" lead="What is in force, and why. The strictest rule that matches wins.">
         {policy?.principal && (
           <select aria-label="Agent" value={policy.id} onChange={(event) => choose(event.currentTarget.value)}>
-            {policies.map(({ id, principal = "", level }) => (
+            {policies?.map(({ id, principal = "", level }) => (
               <option key={id} value={id}>
                 {visible(principal)} ({level})
               </option>
@@ -58,11 +59,16 @@ export function PolicyPage(): JSX.Element {
       </PageHead>
       <Fault of={error} />
       {policy && <Summary policy={policy} />}
-      {policy && <ExplainPanel key={policy.id} policy={policy} />}
-      {(policy || error) && (
+      {policies?.length === 0 && (
+        <Empty icon="policy" title="No agent of yours is connected">
+          Its policy appears here when one is. <code>ptygate policy show</code> prints that of a workspace.
+        </Empty>
+      )}
+      {policy?.may_explain && <ExplainPanel key={policy.id} policy={policy} />}
+      {(policies || error) && (
         <div class="pair">
           <GrantsPanel />
-          <AsksPanel />
+          {hasRecords && <AsksPanel />}
         </div>
       )}
       {policy && <RulesPanel policy={policy} />}

@@ -1,5 +1,6 @@
 // A terminal's recordings and its part of the audit log, on one timeline.
 import type { HistoryEntry } from "../history.js";
+import { startOfRecording } from "../recording-start.js";
 import { daemon } from "./daemon-link.js";
 import { fateOf } from "./history-row.js";
 import type { Tone } from "./parts.js";
@@ -8,7 +9,6 @@ const LONGEST_PAUSE_MS = 2000;
 const MAX_MARKS = 1000;
 /** A command is recorded before its terminal opens, and an answer may come after the last output. */
 const SLACK_MS = 15 * 60_000;
-const STARTED = /^(\d{4})(\d\d)(\d\dT\d\d)(\d\d)(\d\d)(\d{3})Z-.*/;
 
 interface Timed {
   /** By the clock. */
@@ -45,7 +45,7 @@ function parsed(file: string, line: string): unknown {
 }
 
 async function framesOf(file: string, signal: AbortSignal): Promise<Frame[]> {
-  const startMs = Date.parse(file.replace(STARTED, "$1-$2-$3:$4:$5.$6Z"));
+  const startMs = startOfRecording(file);
   const frames: Frame[] = [];
   for (let offset: number | undefined = 0; offset !== undefined && !signal.aborted; ) {
     const part: { lines: readonly string[]; next?: number } = await daemon.call({ op: "recording", file, offset });

@@ -14,7 +14,7 @@ import { useStore } from "./store.js";
 export const SETTLE_MS = 700;
 
 /** What the card shows in a place of its own. */
-const ELSEWHERE = ["Agent says", "Last lines", "Unverified"];
+const ELSEWHERE = ["Agent says", "Last lines", "Unverified", "Takes"];
 const AS_CODE = [
   "Risky part",
   "Directory",

@@ -66,7 +66,7 @@ export function RequestsPage({ only }: { only: string | undefined }): JSX.Elemen
     <>
       <PageHead
         title={only ? "Request" : "Requests"}
-        lead={only ? <Link to="/requests">Show all requests</Link> : "Nothing here runs until you answer."}
+        lead={only ? <Link to="/requests">Show all requests</Link> : "Nothing here runs until a person answers."}
       />
       {shown.map((card) => (
         <RequestCard key={card.request.id} card={card} isReady={isLive && !isSettling} />

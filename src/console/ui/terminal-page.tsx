@@ -2,8 +2,10 @@ import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { counted } from "../../common/wording.js";
 import type { HumanListing } from "../../gateway/viewer.js";
+import type { ShownTerminal } from "../protocol.js";
+import type { Rights } from "../rights.js";
 import { daemon } from "./daemon-link.js";
-import { cards, terminals, useIsLive } from "./live.js";
+import { cards, terminals, useHasRecords, useIsLive } from "./live.js";
 import { Empty, Fault, PageHead, Text } from "./parts.js";
 import { Link } from "./router.js";
 import { type Action, Store, useAction, useStore } from "./store.js";
@@ -12,10 +14,11 @@ import { Watch, type WatchState } from "./watch.js";
 
 const NOT_YET = new Store<WatchState>({});
 
-function Controls({ watch, listing, action }: { watch: Watch; listing: HumanListing; action: Action }): JSX.Element {
+function Controls({ watch, listing, action }: { watch: Watch; listing: ShownTerminal; action: Action }): JSX.Element {
   const [isAsking, setAsking] = useState(false);
   const isOff = !useIsLive();
-  const { terminal: id, holder, taken_by, state } = listing;
+  const { terminal: id, holder, taken_by, state, rights } = listing;
+  const mayType = rights.includes("type");
   const take = (): void => {
     watch.screen.focus();
     action.run(() => watch.keyboard("take"));
@@ -41,7 +44,7 @@ function Controls({ watch, listing, action }: { watch: Watch; listing: HumanList
   return (
     <>
       {/* First, so that an agent which hands over moves no other button. */}
-      {holder === "human" && (
+      {mayType && holder === "human" && (
         <button
           type="button"
           class="primary"
@@ -51,23 +54,26 @@ function Controls({ watch, listing, action }: { watch: Watch; listing: HumanList
           Give back
         </button>
       )}
-      {taken_by === undefined && state !== "disconnected" && (
+      {mayType && taken_by === undefined && state !== "disconnected" && (
         <button type="button" class="primary" disabled={isOff} onClick={take}>
           Take over
         </button>
       )}
-      <button type="button" class="danger" disabled={isOff} onClick={() => setAsking(true)}>
-        End terminal
-      </button>
+      {rights.includes("stop") && (
+        <button type="button" class="danger" disabled={isOff} onClick={() => setAsking(true)}>
+          End terminal
+        </button>
+      )}
     </>
   );
 }
 
-function keyboardText({ state, taken_by, offered_to }: HumanListing): string {
+function keyboardText({ state, taken_by, offered_to }: HumanListing, rights: Rights): string {
   if (state === "exited") return "It has ended.";
   if (state === "disconnected") return "The way to it is lost. It goes on at its host.";
   if (taken_by !== undefined)
     return `${taken_by} has the keyboard. The agent's input is refused until it is given back.`;
+  if (!rights.includes("type")) return "You only watch. Typing is for its owner and for admins.";
   if (offered_to === "human") return "The agent has handed it to you, and waits until you give it back.";
   return "The agent has the keyboard. Click the screen to type beside it.";
 }
@@ -79,7 +85,11 @@ export function TerminalPage({ id }: { id: string }): JSX.Element {
   const action = useAction();
   const { listing: last, notice, error } = useStore(watch?.state ?? NOT_YET);
   const listed = useStore(terminals)?.find(({ terminal }) => terminal === id);
-  const listing = listed ?? (last && { ...last, state: "exited" as const });
+  const everywhere = useStore(daemon.who).rights;
+  const hasRecords = useHasRecords();
+  const rights = listed?.rights ?? everywhere;
+  const mayAudit = listed ? rights.includes("audit") : hasRecords;
+  const listing = listed ?? (last && { ...last, rights, state: "exited" as const });
   const isLost = listing?.state === "disconnected";
   const waiting = useStore(cards).filter(({ request, closedAt }) => request.terminal === id && closedAt === undefined);
 
@@ -90,7 +100,9 @@ export function TerminalPage({ id }: { id: string }): JSX.Element {
   }, [id]);
   useEffect(() => (isLive ? watch?.start() : undefined), [watch, isLive, isLost]);
 
-  const replay = <Link to={`/replay/${id}`}>Replay</Link>;
+  useEffect(() => watch?.allowTyping(rights.includes("type")), [watch, rights]);
+
+  const replay = mayAudit && <Link to={`/replay/${id}`}>Replay</Link>;
   return (
     <>
       <PageHead
@@ -105,20 +117,20 @@ export function TerminalPage({ id }: { id: string }): JSX.Element {
       </PageHead>
       {error && (
         <Empty icon="terminals" title="This terminal cannot be shown">
-          <Text of={error} /> If it has ended: {replay}
+          <Text of={error} /> {replay && <>What it has shown so far: {replay}</>}
         </Empty>
       )}
       <div class={listing?.taken_by === undefined ? "window" : "window taken"} hidden={!!error}>
         <div class="window-bar">
           {listing && <StateTags listing={listing} />}
-          <span class="grow">{listing && <Text of={keyboardText(listing)} />}</span>
+          <span class="grow">{listing && <Text of={keyboardText(listing, rights)} />}</span>
           {waiting.length > 0 && (
             <Link to={`/requests/${waiting[0]?.request.id}`} class="tag warn">
               {counted(waiting.length, "request")} waiting
             </Link>
           )}
           {replay}
-          <Link to={`/history?terminal=${id}`}>History</Link>
+          {mayAudit && <Link to={`/history?terminal=${id}`}>History</Link>}
         </div>
         <div class="screen">
           <div ref={box} />
@@ -128,8 +140,8 @@ export function TerminalPage({ id }: { id: string }): JSX.Element {
       <Fault of={notice} tone="warn" />
       {!error && (
         <p class="muted">
-          What you type is recorded as yours. Output here is not redacted, but for typed secrets. <kbd>Ctrl</kbd>+
-          <kbd>]</kbd> leaves the screen.
+          {rights.includes("type") && "What you type is recorded as yours. "}Output here is not redacted, but for typed
+          secrets. <kbd>Ctrl</kbd>+<kbd>]</kbd> leaves the screen.
         </p>
       )}
     </>

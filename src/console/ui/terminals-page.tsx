@@ -1,7 +1,9 @@
 import type { JSX } from "preact";
 import type { HumanListing } from "../../gateway/viewer.js";
+import type { ShownTerminal } from "../protocol.js";
+import { daemon, type Who } from "./daemon-link.js";
 import { moment } from "./format.js";
-import { terminals } from "./live.js";
+import { terminals, useHasRecords } from "./live.js";
 import { Empty, PageHead, Tag, Text } from "./parts.js";
 import { Link } from "./router.js";
 import { useStore } from "./store.js";
@@ -27,10 +29,10 @@ export function StateTags({ listing }: { listing: HumanListing }): JSX.Element {
   );
 }
 
-const Row = ({ listing }: { listing: HumanListing }): JSX.Element => (
+const Row = ({ listing }: { listing: ShownTerminal }): JSX.Element => (
   <tr>
     <td>
-      <Link to={`/terminals/${listing.terminal}`} class="strong">
+      <Link to={`/${listing.rights.includes("watch") ? "terminals" : "replay"}/${listing.terminal}`} class="strong">
         <Text of={listing.name} />
       </Link>
       {listing.name !== listing.terminal && <small class="code">{listing.terminal}</small>}
@@ -59,15 +61,28 @@ const Row = ({ listing }: { listing: HumanListing }): JSX.Element => (
   </tr>
 );
 
+function leadFor({ roles, rights }: Who): string {
+  if (rights.includes("type")) return "Open one to watch it, type beside its agent, or take the keyboard.";
+  if (rights.includes("watch"))
+    return `Open one to watch it.${roles.includes("agent") ? " You can type in your own." : ""}`;
+  if (rights.includes("see")) return "Open one to replay what it has shown.";
+  return "Those of your own agents. Open one to watch it, type beside its agent, or take the keyboard.";
+}
+
 export function TerminalsPage(): JSX.Element {
   const list = useStore(terminals);
+  const hasRecords = useHasRecords();
   return (
     <>
-      <PageHead title="Terminals" lead="Open one to watch it, type beside its agent, or take the keyboard." />
+      <PageHead title="Terminals" lead={leadFor(useStore(daemon.who))} />
       {list?.length === 0 && (
         <Empty icon="terminals" title="No terminal is open">
-          One appears here when an agent opens it. Earlier ones can be replayed from{" "}
-          <Link to="/history">the history</Link>.
+          One appears here when an agent opens it.{" "}
+          {hasRecords && (
+            <>
+              Earlier ones can be replayed from <Link to="/history">the history</Link>.
+            </>
+          )}
         </Empty>
       )}
       {!!list?.length && (

@@ -24,6 +24,7 @@ export class Watch {
   #watch = 0;
   /** Output before the first screen is that of the terminal watched before. */
   #hasScreen = false;
+  #mayType = false;
 
   constructor(
     private readonly id: string,
@@ -59,7 +60,12 @@ export class Watch {
     return daemon.call({ op, watch: this.#watch });
   }
 
+  allowTyping(mayType: boolean): void {
+    this.#mayType = mayType;
+  }
+
   #type(keys: string): void {
+    if (!this.#mayType) return;
     if (keys.length > MAX_PASTE_CHARS) {
       this.#update({ notice: "Nothing was typed: a paste may have at most 1,048,576 characters." });
       return;

@@ -1,0 +1,111 @@
+import type { JSX } from "preact";
+import { useRef, useState } from "preact/hooks";
+import { daemon } from "./daemon-link.js";
+import { moment } from "./format.js";
+import { frozen } from "./live.js";
+import { askForNotices, noticePermission } from "./notices.js";
+import { Fault, Tag, Text } from "./parts.js";
+import { useAction, useStore } from "./store.js";
+
+const FREEZING = {
+  freeze: [
+    "Freeze all agents",
+    "Their calls are refused, and their programs on this host stand still, until an admin thaws them.",
+  ],
+  thaw: ["Thaw all agents", "Their programs go on where they stood, and their calls are taken again."],
+} as const;
+
+function Freezing({ isLive }: { isLive: boolean }): JSX.Element {
+  const offered = useStore(frozen) ? "thaw" : "freeze";
+  // It stays what was asked for, whatever another admin does meanwhile.
+  const [op, setOp] = useState<keyof typeof FREEZING>(offered);
+  const [note, setNote] = useState("");
+  const dialog = useRef<HTMLDialogElement>(null);
+  const action = useAction();
+  const [title, effect] = FREEZING[op];
+  const close = (): void => dialog.current?.close();
+  function open(): void {
+    setOp(offered);
+    setNote("");
+    dialog.current?.showModal();
+  }
+  const act = (): void =>
+    action.run(() => daemon.call(op === "thaw" ? { op } : { op, note: note.trim() || undefined }).then(close));
+  return (
+    <>
+      <button type="button" class="quiet" disabled={!isLive} onClick={open}>
+        {offered === "thaw" ? "Thaw…" : "Freeze…"}
+      </button>
+      <dialog ref={dialog} aria-label={title}>
+        <h2>{title}?</h2>
+        <p class="muted">{effect}</p>
+        <input
+          type="text"
+          aria-label="Why"
+          placeholder="Why, for everyone to see (optional)"
+          hidden={op === "thaw"}
+          maxLength={500}
+          value={note}
+          onInput={(event) => setNote(event.currentTarget.value)}
+        />
+        <Fault of={action.error} />
+        <div class="actions">
+          <button type="button" onClick={close}>
+            Cancel
+          </button>
+          <button type="button" class="primary" disabled={!isLive || action.isBusy} onClick={act}>
+            {title}
+          </button>
+        </div>
+      </dialog>
+    </>
+  );
+}
+
+export function FrozenBanner(): JSX.Element | null {
+  const state = useStore(frozen);
+  return state ? (
+    <p class="banner info" role="alert">
+      <strong>All agents are frozen,</strong>{" "}
+      <Text of={`by ${state.by} since ${moment(state.since)}${state.note ? `: ${state.note}` : "."}`} />
+    </p>
+  ) : null;
+}
+
+export function Account({ isLive }: { isLive: boolean }): JSX.Element {
+  const { user, roles, rights } = useStore(daemon.who);
+  const permission = useStore(noticePermission);
+  const action = useAction();
+  return (
+    <>
+      <section class="person" aria-label="Signed in as">
+        <strong>
+          <Text of={user} />
+        </strong>
+        <span class="tags">
+          {roles.map((role) => (
+            <Tag key={role}>{role}</Tag>
+          ))}
+          {roles.length === 0 && <Tag>no role</Tag>}
+        </span>
+      </section>
+      <div class="account">
+        <p class={isLive ? "link good" : "link bad"}>{isLive ? "Connected" : "Disconnected"}</p>
+        {permission === "default" && (
+          <button type="button" class="quiet notify" onClick={() => action.run(askForNotices)}>
+            Turn on notifications
+          </button>
+        )}
+        {rights.includes("administer") && <Freezing isLive={isLive} />}
+        <button
+          type="button"
+          class="quiet"
+          disabled={!isLive}
+          onClick={() => action.run(() => daemon.call({ op: "sign-out" }))}
+        >
+          Sign out
+        </button>
+      </div>
+    </>
+  );
+}
