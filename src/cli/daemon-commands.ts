@@ -4,7 +4,7 @@ import { locationsOf } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import type { Status } from "../daemon/protocol.js";
-import { EXIT_FAILED_CHECK } from "./exit.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
 import { describeFrozen, freezeCommands } from "./freeze-commands.js";
 import { runningDaemon, tell } from "./human-link.js";
 import { print, printJson } from "./output.js";
@@ -27,8 +27,11 @@ async function serve(): Promise<void> {
       next: "See `ptygate status`, or `ptygate stop`.",
     });
   }
+  const { fault } = daemon.network.http;
+  if (fault) daemon.stop("a setting under [http]");
   await daemon.stopped;
-  process.exit();
+  if (fault) process.stderr.write(`ptygate: ${visible(fault.message)}\n`);
+  process.exit(fault && EXIT_BAD_USAGE);
 }
 
 function describeStatus({
@@ -40,6 +43,8 @@ function describeStatus({
   pending_approvals,
   enforcement,
   console: web,
+  http,
+  limits,
   service,
   roles = [],
   frozen,
@@ -51,6 +56,10 @@ function describeStatus({
     `This machine can enforce: ${enforcement.join(", ")}`,
     ...(web?.url ? [`The web console is at ${web.url}. \`ptygate console\` signs you in.`] : []),
     ...(web?.fault ? [web.fault] : []),
+    ...(http?.url ? [`MCP over HTTP is at ${http.url}`] : []),
+    ...(http?.fault ? [http.fault] : []),
+    ...(limits?.shared ? ["Rate limits are shared through Redis."] : []),
+    ...(limits?.fault ? [limits.fault] : []),
     `${counted(clients.length, "client")}, ${counted(terminals, "terminal")}, ${counted(pending_approvals, "waiting request")}`,
     ...clients.flatMap(({ principal, workspace, level, enforcement, policy_fault }) => [
       `  ${principal} in ${workspace}, at level ${level}, with ${enforcement.join(", ")}`,

@@ -18,10 +18,10 @@ import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { Admission } from "./admission.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
-import { closeTerminalsOf } from "./dismissal.js";
 import { startForwarding } from "./forwarding.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
+import { Network } from "./network.js";
 import { startNotices } from "./notices.js";
 import type { Status } from "./protocol.js";
 import { daemonSettings } from "./settings.js";
@@ -43,6 +43,7 @@ export class Daemon {
   readonly gateway: Gateway;
   readonly admission: Admission;
   readonly tokens: TokenOffice;
+  readonly network: Network;
   readonly console: WebConsole;
   readonly clients = new Set<Client>();
   readonly settings = daemonSettings(process.env, (fault) => this.logger.error({ fault }, "the settings are broken"));
@@ -69,14 +70,9 @@ export class Daemon {
     const tokens = new TokenStore(join(locations.state, "tokens.json"));
     this.admission = new Admission(gateway, settings, !!locations.isService, tokens);
     const { people } = this.admission;
-    this.tokens = new TokenOffice({
-      gateway,
-      admission: this.admission,
-      audit: this.#audit,
-      settings,
-      isService: !!locations.isService,
-      dismiss: (subject, cause) => closeTerminalsOf(gateway, subject, cause),
-    });
+    const parts = { locations, gateway, admission: this.admission, audit: this.#audit, clients, settings, logger };
+    this.network = new Network(parts, () => this.#considerLeaving());
+    this.tokens = new TokenOffice(parts, this.network.http);
     const record = (event: AccessEvent): void => void this.#audit.tryAppend(event);
     this.console = new WebConsole({ locations, desk: gateway.desk, people, record, clients, settings, logger });
     this.console.on("use", () => this.#considerLeaving());
@@ -105,6 +101,7 @@ export class Daemon {
       this.stop("a fault");
     });
     this.#watchSockets();
+    await this.network.start();
     this.#considerLeaving();
     this.logger.info({ version: VERSION, folder: this.locations.run }, "listening");
     return this;
@@ -143,6 +140,8 @@ export class Daemon {
       roles: person.roles,
       frozen: desk.frozen,
       console: this.console.status(),
+      http: this.network.http.status(),
+      limits: this.network.limits.status,
       enforcement: enforcementOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
     };
   }
@@ -172,7 +171,7 @@ export class Daemon {
 
   #considerLeaving(): void {
     clearTimeout(this.#idleTimer);
-    if (this.console.isInUse) return;
+    if (this.console.isInUse || this.network.http.isWanted) return;
     if (!this.options.leavesWhenIdle || this.#connections.size + this.gateway.terminals.live().length > 0) return;
     this.#idleTimer = setTimeout(() => this.stop("idle"), IDLE_EXIT_MS).unref();
   }
@@ -181,6 +180,7 @@ export class Daemon {
   async #shutDown(): Promise<void> {
     this.#watcher?.close();
     this.console.close();
+    this.network.close();
     for (const server of this.#servers) server.close();
     await this.gateway.close();
     this.#audit.tryAppend({ type: "daemon", state: "stopped", version: VERSION, pid: process.pid });

@@ -1,6 +1,26 @@
 import type { Gateway } from "../gateway/gateway.js";
+import type { HeldTerminal } from "../gateway/held-terminal.js";
+import type { People } from "../identity/people.js";
+import { tokenSubject } from "../identity/principal.js";
 
 /** Those that are detached or in tmux too. What waits for a human in a terminal is withdrawn as that ends. */
-export async function closeTerminalsOf({ terminals }: Gateway, principal: string, cause: string): Promise<void> {
-  await Promise.allSettled(terminals.of(principal).map((held) => terminals.close(held, cause)));
+export async function closeTerminals({ terminals }: Gateway, some: HeldTerminal[], cause: string): Promise<void> {
+  await Promise.allSettled(some.map((held) => terminals.close(held, cause)));
+}
+
+/** A damaged store lets no request in, and is no reason to end what runs. */
+export function isTokenGone(people: People, subject: string): boolean {
+  try {
+    return subject.startsWith(tokenSubject("")) && !people.findToken(subject);
+  } catch {
+    return false;
+  }
+}
+
+/** It finds them by their principal, since a terminal in tmux outlives both its client and its daemon. */
+export function closeTerminalsOfEndedTokens(gateway: Gateway, people: People): Promise<void> {
+  const principals = new Set(gateway.terminals.all().map(({ principal }) => principal));
+  const gone = [...principals].filter((principal) => isTokenGone(people, principal));
+  const terminals = gone.flatMap((principal) => gateway.terminals.of(principal));
+  return closeTerminals(gateway, terminals, "its token has ended");
 }

@@ -134,6 +134,7 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     }
     socket.resume();
     if (command.op === "watch" && !socket.destroyed) return serveWatch(socket, desk, daemon);
+    if (["status", "token-create"].includes(command.op)) await daemon.network.follow();
     socket.write(replyLine(await answerTo(command, desk, daemon)));
     if (command.op === "stop") daemon.stop("ptygate stop");
     else socket.end();

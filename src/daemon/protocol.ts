@@ -2,6 +2,8 @@ import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
 import type { ConsoleStatus } from "../console/web-console.js";
 import type { Frozen } from "../gateway/freezer.js";
+import type { HttpStatus } from "./http-listener.js";
+import type { SharingStatus } from "./shared-limits.js";
 
 /** Raised when a command and a daemon of different releases could misread each other. */
 export const PROTOCOL = 1;
@@ -42,6 +44,8 @@ export interface Status {
   readonly roles?: readonly string[];
   readonly frozen?: Frozen;
   readonly console?: ConsoleStatus;
+  readonly http?: HttpStatus;
+  readonly limits?: SharingStatus;
   /** What this machine can enforce. */
   readonly enforcement: readonly string[];
 }

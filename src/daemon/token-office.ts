@@ -1,15 +1,13 @@
 import { z } from "zod";
-import type { AuditLog } from "../audit/log.js";
 import { actingAs } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
-import type { Gateway } from "../gateway/gateway.js";
 import { servedInputs } from "../gateway/served-inputs.js";
 import { USER_NAME } from "../identity/accounts.js";
 import { tokenSubject } from "../identity/principal.js";
 import { assertMay, type Person, ROLES } from "../identity/roles.js";
 import { hasExpired, newTokenText, type Token, type TokenStore } from "../identity/tokens.js";
-import type { Settings } from "../policy/policy.js";
-import type { Admission } from "./admission.js";
+import type { HttpHost } from "./http-host.js";
+import type { HttpListener } from "./http-listener.js";
 
 const TOKEN_NAME = /^[A-Za-z0-9][\w.@-]{0,63}$/;
 const DAY_MS = 86_400_000;
@@ -28,16 +26,6 @@ export const tokenWishSchema = z.object({
 
 export type TokenWish = z.infer<typeof tokenWishSchema>;
 export type TokenListing = Token & { readonly expired: boolean };
-
-interface Parts {
-  readonly gateway: Gateway;
-  readonly admission: Admission;
-  readonly audit: AuditLog;
-  readonly settings: () => Settings;
-  readonly isService: boolean;
-  /** Ends whatever a subject has under way. */
-  readonly dismiss: (subject: string, cause: string) => Promise<void>;
-}
 
 const notMade = (why: string, next: string): GateError =>
   new GateError("invalid", { what: "No token was made.", why, next });
@@ -59,7 +47,10 @@ function assertWellFormed({ name, role, person, workspace, runAs, lifeMs }: Toke
 export class TokenOffice {
   readonly #store: TokenStore;
 
-  constructor(private readonly parts: Parts) {
+  constructor(
+    private readonly parts: Omit<HttpHost, "sharedLimits">,
+    private readonly http: HttpListener,
+  ) {
     this.#store = parts.admission.people.tokens;
   }
 
@@ -72,7 +63,8 @@ export class TokenOffice {
     this.#assertFree(name);
     await this.#leaveNothing(name, admin, "its token expired");
     this.#assertFree(name);
-    const [created_at = "", expires_at = ""] = [0, lifeMs].map((ms) => new Date(Date.now() + ms).toISOString());
+    const now = Date.now();
+    const [created_at = "", expires_at = ""] = [0, lifeMs].map((ms) => new Date(now + ms).toISOString());
     const message = [
       `for ${person}`,
       run_as && `run as ${run_as}`,
@@ -120,9 +112,9 @@ export class TokenOffice {
 
   /** The next token of this name is the same principal, and may be in other hands. */
   async #leaveNothing(name: string, admin: Person, cause: string): Promise<void> {
-    const { gateway, dismiss } = this.parts;
+    const { gateway } = this.parts;
     const subject = tokenSubject(name);
-    await dismiss(subject, cause);
+    await this.http.dismiss(subject, cause);
     for (const { id, principal } of gateway.desk.standingGrants()) {
       if (principal === subject) gateway.desk.revoke(id, admin.name);
     }
@@ -130,7 +122,11 @@ export class TokenOffice {
 
   /** Nothing where `http.workspace` serves. It throws now what would otherwise meet the agent's first call. */
   async #workspaceFor({ workspace: given, folder, runAs }: TokenWish): Promise<string | undefined> {
-    const { admission, settings, isService } = this.parts;
+    const {
+      admission,
+      settings,
+      locations: { isService },
+    } = this.parts;
     const account = await admission.accountFor(runAs);
     if (given === undefined && settings().http.workspace !== undefined) return undefined;
     const workspace = given ?? (isService ? undefined : folder);

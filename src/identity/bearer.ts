@@ -28,6 +28,9 @@ export interface Provider {
 export const badToken = (why: string): GateError =>
   new GateError("invalid", { what: "The token was refused.", why, next: "Get a new one." });
 
+export const expiredToken = (): GateError =>
+  new GateError("expired", { what: "The token has expired.", next: "Get a new one." });
+
 /** Nothing when none is set. Throws for settings under which a JWT could not be checked safely. */
 export function providerIn(settings: JwtSettings): Provider | undefined {
   const { jwt_issuer: issuer, jwt_audience: audience, jwt_keys_url: keysUrl } = settings;

@@ -8,7 +8,7 @@ import {
   jwtVerify,
 } from "jose";
 import { GateError } from "../common/errors.js";
-import { type Bearer, badToken, type Provider } from "./bearer.js";
+import { type Bearer, badToken, expiredToken, type Provider } from "./bearer.js";
 import { jwtSubject } from "./principal.js";
 import { ROLES, type Role } from "./roles.js";
 
@@ -65,7 +65,7 @@ function nameIn(payload: JWTPayload, claim: string): string {
 /** Never the library's message, which may quote the token. */
 function refusalFor(error: unknown): GateError {
   if (error instanceof GateError) return error;
-  if (error instanceof errors.JWTExpired) return badToken("It has expired.");
+  if (error instanceof errors.JWTExpired) return expiredToken();
   if (error instanceof errors.JWTClaimValidationFailed)
     return badToken(`Its ${error.claim} claim is missing or wrong.`);
   return badToken("It is not a JWT that the identity provider has signed.");
@@ -82,7 +82,7 @@ export function jwtChecker(provider: Provider): (text: string) => Promise<Bearer
       if (decodeJwt(text).iss !== issuer) throw badToken("Its iss claim is missing or wrong.");
       const { payload } = await jwtVerify(text, keys, { ...demands, clockTolerance: CLOCK_AHEAD_SECONDS });
       const expiresAt = Number(payload.exp) * 1000;
-      if (expiresAt <= Date.now()) throw badToken("It has expired.");
+      if (expiresAt <= Date.now()) throw expiredToken();
       const subject = jwtSubject(nameIn(payload, "sub"));
       const user = userClaim === undefined ? undefined : nameIn(payload, userClaim);
       const roles: Role[] = rolesClaim === undefined ? ["agent"] : rolesIn(claimOf(payload, rolesClaim));

@@ -1,22 +1,18 @@
 import type { Account } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import { findAccount, isListed } from "./accounts.js";
-import { type Bearer, badToken, type JwtSettings, providerIn } from "./bearer.js";
-import { isRemote, jwtSubject, localUser, tokenSubject } from "./principal.js";
+import { type Bearer, badToken, expiredToken, type JwtSettings, providerIn } from "./bearer.js";
+import { isRemote, localUser, tokenSubject } from "./principal.js";
 import { type Person, ROLES, type Role } from "./roles.js";
 import { hasExpired, TOKEN_PREFIX, type Token, type TokenStore } from "./tokens.js";
 
 /** The users and `@groups` that have each role on a service. */
 export type RoleLists = Readonly<Record<`${Role}s`, readonly string[]>>;
 
-/** Past this many, the JWT that was shown longest ago is forgotten, and must be shown again. */
-const MAX_JWT_SUBJECTS = 10_000;
-
-/** One identity provider, and the last JWT that each of its subjects has shown. */
+/** The identity provider that the settings named when they were last looked at. */
 interface Trust {
   readonly key: string;
   readonly checker: Promise<(text: string) => Promise<Bearer>>;
-  readonly shown: Map<string, Bearer>;
 }
 
 const bearerOf = ({ name, person, role, expires_at, run_as, workspace }: Token): Bearer => ({
@@ -40,11 +36,11 @@ export class People {
   ) {}
 
   /**
-   * Nothing for a subject that is gone. A token's name can be given out again, so `signedInAt` says when the subject
-   * proved itself: a token made since then is another's.
+   * Nothing for a subject that is gone, or that of a JWT, which only the JWT itself vouches for. A token's name can be
+   * given out again, so `signedInAt` says when the subject proved itself: a token made since then is another's.
    */
   async find(subject: string, signedInAt: number = Number.POSITIVE_INFINITY): Promise<Person | undefined> {
-    if (isRemote(subject)) return this.findBearer(subject, signedInAt);
+    if (isRemote(subject)) return this.findToken(subject, signedInAt);
     if (!this.lists) return subject === localUser() ? this.owner() : undefined;
     const account = await findAccount(subject);
     return account && this.withAccount(account);
@@ -66,39 +62,32 @@ export class People {
     return { subject: account.name, name: account.name, roles: ROLES.filter((_role, index) => held[index]) };
   }
 
-  findBearer(subject: string, signedInAt: number): Bearer | undefined {
-    const token = subject.startsWith(tokenSubject("")) && this.tokens.named(subject.slice(tokenSubject("").length));
-    if (token) return hasExpired(token) || Date.parse(token.created_at) > signedInAt ? undefined : bearerOf(token);
-    const bearer = subject.startsWith(jwtSubject("")) ? this.#trusted()?.shown.get(subject) : undefined;
-    return bearer && bearer.expiresAt > Date.now() ? bearer : undefined;
+  findToken(subject: string, signedInAt: number = Number.POSITIVE_INFINITY): Bearer | undefined {
+    const token = this.tokens.all().find(({ name }) => tokenSubject(name) === subject);
+    return token && !hasExpired(token) && Date.parse(token.created_at) <= signedInAt ? bearerOf(token) : undefined;
   }
 
   /** Nothing for text that is no valid token or JWT. Throws when that cannot be told. */
   withToken(text: string): Promise<Bearer | undefined> {
     return this.checkToken(text).catch((error) => {
-      if (error instanceof GateError && error.code === "invalid") return undefined;
+      if (error instanceof GateError && ["invalid", "expired"].includes(error.code)) return undefined;
       throw error;
     });
   }
 
-  /** As `withToken`, but a refusal is an error, with the code `invalid` and the reason. */
+  /** As `withToken`, but a refusal is an error, with the code `invalid` or `expired`. */
   async checkToken(text: string): Promise<Bearer> {
     const trust = text.startsWith(TOKEN_PREFIX) ? undefined : this.#trusted();
     if (trust) return this.#checkJwt(trust, text);
     const token = this.tokens.withText(text);
     if (!token) throw badToken("It is unknown here, or was revoked.");
-    if (hasExpired(token)) throw badToken("It has expired.");
+    if (hasExpired(token)) throw expiredToken();
     return bearerOf(token);
   }
 
-  async #checkJwt({ checker, shown }: Trust, text: string): Promise<Bearer> {
-    const checked = await (await checker)(text);
-    const bearer = this.lists ? checked : { ...checked, runAs: undefined };
-    shown.delete(bearer.subject);
-    shown.set(bearer.subject, bearer);
-    const [oldest] = shown.keys();
-    if (oldest && shown.size > MAX_JWT_SUBJECTS) shown.delete(oldest);
-    return bearer;
+  async #checkJwt({ checker }: Trust, text: string): Promise<Bearer> {
+    const bearer = await (await checker)(text);
+    return this.lists ? bearer : { ...bearer, runAs: undefined };
   }
 
   #trusted(): Trust | undefined {
@@ -108,7 +97,6 @@ export class People {
     this.#trust = provider && {
       key,
       checker: import("./jwt.js").then(({ jwtChecker }) => jwtChecker(provider)),
-      shown: new Map(),
     };
     return this.#trust;
   }

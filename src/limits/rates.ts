@@ -2,6 +2,7 @@ import { RateLimiterMemory } from "rate-limiter-flexible";
 import { GateError } from "../common/errors.js";
 import type { Settings } from "../policy/policy.js";
 import { namesOfTool } from "../policy/tool-names.js";
+import type { SharedCounter } from "./shared-counter.js";
 
 export interface Excess {
   readonly error: GateError;
@@ -10,6 +11,8 @@ export interface Excess {
 }
 
 export class Rates {
+  /** Where other hosts count too. This host counts all the same, so that its limits hold when that fails. */
+  shared: Pick<SharedCounter, "consume"> | undefined;
   // It only counts: a limit comes from the caller's policy, which may change within the minute.
   readonly #counter = new RateLimiterMemory({ points: Number.MAX_SAFE_INTEGER, duration: 60 });
 
@@ -24,14 +27,17 @@ export class Rates {
   }
 
   async #count(principal: string, setting: string, limit: number): Promise<Excess | undefined> {
-    const { consumedPoints, msBeforeNext } = await this.#counter.consume(`${setting} ${principal}`);
-    if (consumedPoints <= limit) return undefined;
-    const retryAfterMs = Math.max(1, msBeforeNext);
+    const key = `${setting} ${principal}`;
+    const counts = await Promise.all([this.#counter.consume(key), this.shared?.consume(key)]);
+    const waitsMs = counts.flatMap((count) => (count && count.consumedPoints > limit ? [count.msBeforeNext] : []));
+    if (waitsMs.length === 0) return undefined;
+    const retryAfterMs = Math.max(1, ...waitsMs);
+    const refusals = await this.#counter.penalty(`refused ${key}`, 1, { customDuration: retryAfterMs / 1000 });
     const text = {
       what: "The call was refused.",
       why: `The policy's ${setting} allows ${limit} a minute.`,
       next: `Try again in ${Math.ceil(retryAfterMs / 1000)} s. Ctrl+C and terminal_close always work.`,
     };
-    return { error: new GateError("rate_limited", text, retryAfterMs), first: consumedPoints === limit + 1 };
+    return { error: new GateError("rate_limited", text, retryAfterMs), first: refusals.consumedPoints === 1 };
   }
 }

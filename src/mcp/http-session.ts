@@ -1,0 +1,66 @@
+import { randomUUID } from "node:crypto";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { NodeStreamableHTTPServerTransport } from "@modelcontextprotocol/node";
+import {
+  isJSONRPCNotification,
+  isJSONRPCRequest,
+  type JSONRPCMessage,
+  ProtocolErrorCode,
+  type RequestId,
+} from "@modelcontextprotocol/server";
+
+const CANCELLED = "notifications/cancelled";
+
+/** The session of a client from before revision 2026-07-28, whose dialogs and cancellations need one. */
+export class HttpSession extends NodeStreamableHTTPServerTransport {
+  readonly id: string;
+  readonly #responses = new Set<ServerResponse>();
+  /** The requests that have a stream to themselves, oldest first. */
+  readonly #calls = new Set<RequestId>();
+  #usedAt = Date.now();
+
+  constructor(id: string = randomUUID()) {
+    super({ sessionIdGenerator: () => id });
+    this.id = id;
+  }
+
+  get idleMs(): number {
+    return this.#responses.size > 0 ? 0 : Date.now() - this.#usedAt;
+  }
+
+  async serve(request: IncomingMessage, response: ServerResponse, body: unknown): Promise<void> {
+    const ids = [body].flat().flatMap((message) => (isJSONRPCRequest(message) ? [message.id] : []));
+    if (ids.length === 1) for (const id of ids) this.#calls.add(id);
+    this.#responses.add(response);
+    response.once("close", () => {
+      this.#responses.delete(response);
+      this.#usedAt = Date.now();
+      for (const requestId of ids) {
+        // Its answer can reach nobody now, and a call that was given up must not run anything by surprise.
+        if (!response.writableFinished) {
+          this.onmessage?.({ jsonrpc: "2.0", method: CANCELLED, params: { requestId } });
+          this.#forget(requestId);
+        }
+        this.#calls.delete(requestId);
+      }
+    });
+    await this.handleRequest(request, response, body);
+    if (isJSONRPCNotification(body) && body.method === CANCELLED) this.#forget(body.params?.requestId as RequestId);
+  }
+
+  /** A client need not hold a stream open for the server's own requests. A dialog then goes with the newest call. */
+  override send(message: JSONRPCMessage, options?: { relatedRequestId?: RequestId }): Promise<void> {
+    const isListening = [...this.#responses].some(({ req }) => req.method === "GET");
+    if (isListening || options?.relatedRequestId !== undefined) return super.send(message, options);
+    return super.send(message, { ...options, relatedRequestId: [...this.#calls].at(-1) });
+  }
+
+  /** A cancelled request gets no answer, and the transport keeps its stream and its id until it has seen one. */
+  #forget(id: RequestId): void {
+    if (!this.#calls.delete(id)) return;
+    this.closeSSEStream(id);
+    const error = { code: ProtocolErrorCode.InternalError, message: "Cancelled." };
+    // It fails when the real answer came first.
+    super.send({ jsonrpc: "2.0", id, error }).catch(() => undefined);
+  }
+}

@@ -1,0 +1,241 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { Agent, request } from "node:http";
+import { connect, createServer } from "node:net";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { planOf } from "../../src/daemon/http-plan.js";
+import { lacks } from "../support/programs.js";
+import { scratchFolder } from "../support/scratch.js";
+import { site } from "../support/site.js";
+import { ask, httpGate, initialize, LISTEN, SOON } from "./gate.js";
+
+test("each route takes only its roles", async () => {
+  const gate = await httpGate();
+  const statuses = async (token) => [await gate.statusFor(token), (await ask(gate.at("/metrics"), { token })).status];
+  const expected = { agent: [200, 403], approver: [403, 403], auditor: [403, 200], admin: [403, 200] };
+  for (const [role, row] of Object.entries(expected))
+    expect(await statuses(await gate.token(role, role)), role).toEqual(row);
+  expect([await statuses(undefined), await statuses("ptg_wrong"), await statuses("a.b.c")].flat()).toEqual(
+    Array(6).fill(401),
+  );
+  expect(gate.access("refused")).toContainEqual(expect.objectContaining({ subject: "token/admin", via: "http" }));
+  expect((await ask(gate.at("/"))).status).toBe(404);
+  expect((await ask(gate.url, { method: "PUT" })).status).toBe(405);
+});
+
+test("a refusal leads to the protected resource's metadata", async () => {
+  const gate = await httpGate({ policy: 'url = "https://gate.example.com"\n' });
+  const headers = { Host: "gate.example.com" };
+  const path = "/.well-known/oauth-protected-resource/mcp";
+  expect((await ask(gate.url, { headers, body: initialize })).headers["www-authenticate"]).toBe(
+    `Bearer realm="ptygate", resource_metadata="https://gate.example.com${path}"`,
+  );
+  expect(JSON.parse((await ask(gate.at(path), { headers })).body).resource).toBe("https://gate.example.com/mcp");
+});
+
+test("another name or another page's origin is refused, whatever the token", async () => {
+  const gate = await httpGate({ policy: 'url = "https://gate.example.com"\n' });
+  const token = await gate.token("ci");
+  const { origin, port } = new URL(gate.url);
+  const cases = [
+    [{ Host: `localhost:${port}` }, 200],
+    [{ Host: "gate.example.com", Origin: "https://gate.example.com" }, 200],
+    [{ Origin: origin }, 200],
+    [{ Host: `other.example:${port}` }, 403],
+    [{ Host: `other.example@127.0.0.1:${port}` }, 403],
+    [{ Host: "127.0.0.1.other.example" }, 403],
+    [{ Origin: "https://other.example" }, 403],
+    [{ Origin: "http://127.0.0.1:1" }, 403],
+    [{ Origin: "null" }, 403],
+  ];
+  for (const [headers, status] of cases) {
+    expect((await ask(gate.url, { token, headers, body: initialize })).status, JSON.stringify(headers)).toBe(status);
+  }
+});
+
+test("a body that is too large is refused before it has come, and one that is no JSON is refused", async () => {
+  const gate = await httpGate();
+  const token = await gate.token("ci");
+  const limit = 2 * 1024 * 1024;
+  for (const [length, bytes] of [
+    [{ "Content-Length": 2 ** 32 }, 1],
+    [{}, limit + 1],
+  ]) {
+    const sent = request(gate.url, { method: "POST", headers: { Authorization: `Bearer ${token}`, ...length } });
+    sent.on("error", () => {}).write(Buffer.alloc(bytes, " "));
+    expect((await once(sent, "response"))[0].statusCode).toBe(413);
+    sent.destroy();
+  }
+  const post = (body) => fetch(gate.url, { method: "POST", headers: { Authorization: `Bearer ${token}` }, body });
+  expect((await post(" ".repeat(8 * limit))).status).toBe(413);
+  expect((await ask(gate.url, { token, body: `\ufeff${JSON.stringify(initialize)}`.padEnd(limit - 2) })).status).toBe(
+    200,
+  );
+  for (const body of ["{", "null", "[]", "7", '{"jsonrpc":"2.0","id":1}']) {
+    expect((await ask(gate.url, { token, body })).status, body).toBe(400);
+  }
+});
+
+test("a flood of bad sign-ins neither locks out a valid token nor fills the logs", async () => {
+  const gate = await httpGate();
+  const token = await gate.token("ci");
+  const logged = gate.log.all();
+  const agent = new Agent({ keepAlive: true, maxSockets: 8 });
+  const flood = Array.from({ length: 500 }, (_, n) => ask(gate.url, { agent, token: `ptg_${n}`, body: initialize }));
+  const answers = await Promise.all(flood);
+  expect(answers.filter(({ status }) => status === 401)).toHaveLength(20);
+  expect(answers.filter(({ status, headers }) => status === 429 && headers["retry-after"] > 0)).toHaveLength(480);
+  expect(gate.log.all().replace(/.*"listening".*\n/, "")).toBe(logged.replace(/.*"listening".*\n/, ""));
+  expect([await gate.statusFor(token), await gate.statusFor(undefined)]).toEqual([200, 401]);
+  await gate.cli(["stop"]);
+  expect(gate.access("refused").map(({ message }) => message)).toEqual([
+    expect.stringMatching(/unknown here/),
+    expect.stringMatching(/has no token/),
+    expect.stringMatching(/no record of their own: 499/),
+  ]);
+});
+
+test("idle strangers give way, and an agent's connection does not", async () => {
+  const gate = await httpGate();
+  const agent = await gate.agent(await gate.token("ci"));
+  const waiting = agent.run("until [ -e go ]; do sleep 0.05; done");
+  await expect.poll(() => gate.json("ls"), SOON).toMatchObject([{ state: "running" }]);
+  const sockets = [];
+  onTestFinished(() => sockets.forEach((socket) => void socket.destroy()));
+  for (let count = 0; count < 600; count++) {
+    sockets.push(
+      connect(new URL(gate.url).port, "127.0.0.1")
+        .on("error", () => {})
+        .resume(),
+    );
+    await once(sockets.at(-1), "connect");
+  }
+  await expect
+    .poll(() => sockets.filter(({ destroyed }) => destroyed).length, { timeout: 5000 })
+    .toBeGreaterThanOrEqual(88);
+  writeFileSync(join(gate.workspace, "go"), "");
+  expect((await waiting).status).toBe("done");
+  expect((await ask(gate.at("/healthz"), { agent: false })).status).toBe(200);
+});
+
+test("/healthz needs no token, and follows the audit log", async () => {
+  const gate = await httpGate();
+  const health = () => ask(gate.at("/healthz"), { headers: { Host: "host-7.internal" } });
+  expect(await health()).toMatchObject({ status: 200, body: '{"status":"ok"}' });
+  const folder = join(gate.gate, "audit");
+  renameSync(folder, `${folder}.away`);
+  writeFileSync(folder, "");
+  await expect.poll(health, SOON).toMatchObject({ status: 503, body: '{"status":"unhealthy"}' });
+  rmSync(folder);
+  renameSync(`${folder}.away`, folder);
+  await expect.poll(health, SOON).toMatchObject({ status: 200 });
+});
+
+test("/metrics counts the calls of every client, in none of their words", async () => {
+  const gate = await httpGate({
+    policy: '[[rule]]\nid = "t.no"\ndecision = "deny"\nprogram = "marked"\nreason = "No."\n',
+  });
+  const agent = await gate.agent(await gate.token("marked"));
+  await agent.run("echo marked");
+  await agent.run("marked");
+  await agent.call("terminal_read", { terminal: "marked" });
+  await agent.call("marked").catch(() => {});
+  await ask(gate.at("/marked"));
+  await (await gate.connect()).run("true");
+  const { body, headers } = await ask(gate.at("/metrics"), { token: await gate.token("scraper", "auditor") });
+  expect(headers["content-type"]).toMatch(/^text\/plain; version=0.0.4/);
+  expect(body.split("\n")).toEqual(
+    expect.arrayContaining([
+      'ptygate_calls_total{tool="terminal_run",status="done",code=""} 2',
+      'ptygate_calls_total{tool="terminal_run",status="denied",code=""} 1',
+      'ptygate_calls_total{tool="terminal_read",status="error",code="not_found"} 1',
+      'ptygate_call_duration_seconds_count{tool="terminal_run"} 3',
+      'ptygate_http_responses_total{route="other",code="404"} 1',
+      "ptygate_terminals 2",
+      "ptygate_audit_writable 1",
+    ]),
+  );
+  expect(body).not.toContain("marked");
+});
+
+// These go to the plan alone, which opens no socket: were a refusal missing, a daemon would listen beyond loopback.
+test.each(["0.0.0.0:80", "[::]:80", "0:80", "192.0.2.1:80", "gate.example.com:80", "127.0.0.1.example.com:80"])(
+  "plain HTTP at %s must be asked for by name",
+  (listen) => {
+    expect(() => planOf({ listen })).toThrow(/in the clear.*http\.allow_plaintext/);
+    expect(planOf({ listen, allow_plaintext: true })).toMatchObject({ port: 80 });
+  },
+);
+
+test.each(["127.0.0.2", "localhost", "[::1]"])("plain HTTP will do for the gate and for a key set at %s", (host) => {
+  const settings = { listen: `${host}:80`, jwt_issuer: "i", jwt_audience: "a" };
+  expect(planOf({ ...settings, jwt_keys_url: `http://${host}/keys` })).toMatchObject({ hostname: host });
+  expect(() => planOf({ ...settings, jwt_keys_url: "http://keys.example.com" })).toThrow(/an https URL/);
+});
+
+test.each([
+  ['listen = "127.0.0.1:0"\ntls_cert = "~/text"', /Set both http\.tls_cert and http\.tls_key/],
+  ['listen = "127.0.0.1:0"\ntls_cert = "~/text"\ntls_key = "~/none"', /http\.tls_key cannot be read/],
+  ['listen = "127.0.0.1:0"\ntls_cert = "~/text"\ntls_key = "~/text"', /TLS files cannot be used/],
+  ['listen = "127.0.0.1:0"\nworkspace = "project"', /not a whole path/],
+  ['listen = "127.0.0.1:0"\njwt_issuer = "i"', /Set all of http\.jwt_issuer/],
+])("serve refuses %j", async (settings, cause) => {
+  const { code, stderr } = await site({ policy: `[http]\n${settings}\n`, homeFiles: { text: "no PEM" } }).cli([
+    "serve",
+  ]);
+  expect([code, stderr.trim().split("\n").at(-1)]).toEqual([2, expect.stringMatching(cause)]);
+});
+
+test("a daemon that a client started tells of a taken port, takes it when it is free, and follows edits", async () => {
+  const holder = createServer().listen(0, "127.0.0.1");
+  await once(holder, "listening");
+  onTestFinished(() => void holder.close());
+  const address = `127.0.0.1:${holder.address().port}`;
+  const policy = `[http]\nlisten = "${address}"\n`;
+  const here = site({ policy });
+  expect(await here.cli(["serve"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/another program has that port/),
+  });
+  expect((await (await here.connect()).run("echo on")).output).toBe("on");
+  expect((await here.cli(["status"])).stdout).toMatch(/another program has that port/);
+
+  const health = () =>
+    ask(`http://${address}/healthz`, { agent: false }).then(
+      ({ status }) => status,
+      ({ code }) => code,
+    );
+  await once(holder.close(), "close");
+  await expect.poll(health, SOON).toBe(200);
+  writeFileSync(join(here.gate, "policy.toml"), `${policy}tls_cert = "~/none"\n`);
+  expect((await here.json("status")).http).toEqual({
+    url: `http://${address}/mcp`,
+    fault: expect.stringMatching(/two files/),
+  });
+  writeFileSync(join(here.gate, "policy.toml"), "");
+  await expect.poll(health, SOON).toBe("ECONNREFUSED");
+  writeFileSync(join(here.gate, "policy.toml"), LISTEN);
+  expect((await here.cli(["status"])).stdout).toMatch(/MCP over HTTP is at http:\/\/127\.0\.0\.1:\d+\/mcp/);
+});
+
+test.skipIf(lacks("openssl"))("TLS is served from the files, and a renewed certificate is taken up", async () => {
+  const folder = scratchFolder();
+  function certify() {
+    const args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -days 1";
+    const names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"];
+    execFileSync("openssl", [...args.split(" "), ...names], { cwd: folder, stdio: "ignore" });
+    return readFileSync(join(folder, "cert.pem"));
+  }
+  const first = certify();
+  const gate = await httpGate({ policy: `tls_cert = "${folder}/cert.pem"\ntls_key = "${folder}/key.pem"\n` });
+  const token = await gate.token("ci");
+  const statusTrusting = (ca) =>
+    ask(gate.url, { token, ca, agent: false, body: initialize }).then(({ status }) => status, String);
+  expect([gate.url.slice(0, 6), await statusTrusting(first)]).toEqual(["https:", 200]);
+  await expect(ask(gate.url.replace("https", "http"), { token, body: initialize })).rejects.toThrow();
+  const second = certify();
+  await expect.poll(() => statusTrusting(second), SOON).toBe(200);
+  expect(await statusTrusting(first)).toMatch(/self.signed/);
+});

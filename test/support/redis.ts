@@ -1,0 +1,42 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { onTestFinished } from "vitest";
+import { scratchFolder } from "./scratch.js";
+import { transcript } from "./site.js";
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** A Redis of the test's own on loopback, which keeps nothing on disk. */
+export async function redisServer(password) {
+  const [port, folder] = [await freePort(), scratchFolder()];
+  let child = null;
+
+  async function start() {
+    const args = ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--dir", folder, "--requirepass", password];
+    child = spawn("redis-server", args, { stdio: ["ignore", "pipe", "inherit"] });
+    const log = transcript();
+    child.stdout.on("data", log.add);
+    await log.next(/Ready to accept connections/);
+  }
+
+  async function stop() {
+    if (child.kill("SIGKILL")) await once(child, "exit");
+  }
+
+  onTestFinished(stop);
+  await start();
+  return {
+    url: `redis://:${password}@127.0.0.1:${port}`,
+    start,
+    stop,
+    hang: () => child.kill("SIGSTOP"),
+    goOn: () => child.kill("SIGCONT"),
+  };
+}
