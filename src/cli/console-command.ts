@@ -26,7 +26,9 @@ function openInBrowser(url: string): boolean {
 async function openConsole(options: { print?: boolean; reset?: boolean }): Promise<void> {
   const url = await tell(await startedDaemon(), { op: "console", reset: options.reset });
   if (options.print) return print(url);
-  const lead = openInBrowser(url) ? "Opening the console. If no page appears, open" : "Open";
+  // A service's sandboxes hide the service's folders, and not the user's own, where the file would lie.
+  const { service } = await tell(await startedDaemon(), { op: "status" });
+  const lead = !service && openInBrowser(url) ? "Opening the console. If no page appears, open" : "Open";
   print(`${lead} this link, which signs one browser in within five minutes:\n\n  ${url}\n`);
 }
 
