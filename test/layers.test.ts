@@ -49,3 +49,12 @@ test("the relay loads no library", () => {
   expect(loaded).toContain("cli/relay.ts");
   expect([...loaded].filter((name) => !files.includes(name) && !name.startsWith("node:"))).toEqual([]);
 });
+
+test("what a service does for a user goes by neither the thread pool nor the real user id, which are not that user's", () => {
+  const acting = files.filter((file) => /^(policy|redact|approval|sandbox|terminal|upstream|gateway)\//.test(file));
+  const textOf = (file) => readFileSync(join(SOURCE, file), "utf8");
+  const fromFs = (file) => /import \{([^}]*)\} from "node:fs"/.exec(textOf(file))?.[1].match(/(type )?\w+/g) ?? [];
+  const isSafe = (name) => /^(type |constants$|create(Read|Write)Stream$|(?!access|exists)\w+Sync$)/.test(name);
+  expect(acting.flatMap((file) => fromFs(file).filter((name) => !isSafe(name)))).toEqual([]);
+  expect(acting.filter((file) => /node:fs\/promises|process\.get[ug]id/.test(textOf(file)))).toEqual([]);
+});

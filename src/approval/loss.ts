@@ -1,12 +1,11 @@
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { constants, type Stats } from "node:fs";
-import { lstat, open, opendir, readlink } from "node:fs/promises";
+import { constants, createReadStream, lstatSync, opendirSync, openSync, readlinkSync, type Stats } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { childStdio } from "../common/children.js";
-import { systemCodeOf } from "../common/errors.js";
 import type { Match } from "../policy/verdict.js";
 
 export interface Loss {
@@ -52,24 +51,26 @@ async function committedIn(folder: string, names: readonly string[], signal: Abo
 async function equalsBlob(path: string, stats: Stats, blob: string | undefined, signal: AbortSignal): Promise<boolean> {
   if (!blob) return false;
   const hash = createHash(blob.length === 40 ? "sha1" : "sha256").update(`blob ${stats.size}\0`);
-  if (stats.isSymbolicLink()) hash.update(await readlink(path, "buffer"));
+  if (stats.isSymbolicLink()) hash.update(readlinkSync(path, "buffer"));
   else if (stats.isFile()) {
     // Without blocking, in case a pipe has just taken the file's place.
-    const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    for await (const chunk of file.createReadStream({ signal })) hash.update(chunk);
+    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    for await (const chunk of createReadStream("", { fd, signal })) hash.update(chunk);
   }
   return hash.digest("hex") === blob;
 }
 
+/** Not on the thread pool, which on a service would look with root's rights. */
 async function statOf(path: string, signal: AbortSignal): Promise<Stats | undefined> {
+  await nextTurn();
   signal.throwIfAborted();
-  return lstat(path).catch((error) => (systemCodeOf(error) === "ENOENT" ? undefined : Promise.reject(error)));
+  return lstatSync(path, { throwIfNoEntry: false });
 }
 
 async function countTree(path: string, committed: Committed, loss: Loss, signal: AbortSignal): Promise<void> {
   const stats = await statOf(path, signal);
   if (stats?.isDirectory()) {
-    for await (const { name } of await opendir(path)) await countTree(join(path, name), committed, loss, signal);
+    for await (const { name } of opendirSync(path)) await countTree(join(path, name), committed, loss, signal);
   } else if (stats) {
     loss.files++;
     if (!(await equalsBlob(path, stats, committed.get(path), signal))) loss.unrestorable++;

@@ -1,3 +1,4 @@
+import { subjectOf } from "../identity/principal.js";
 import type { LogRecord } from "./read.js";
 
 export const DECISIONS = ["allow", "ask", "deny"] as const;
@@ -10,6 +11,8 @@ export interface Filter {
   /** Do not rely on the records being in order of time. */
   readonly readsAll?: boolean;
   readonly principal?: string;
+  /** The OS user or token whose agents they are. */
+  readonly subject?: string;
   readonly terminal?: string;
   /** A rule's id, or the part before one of its dots: `git` finds `git.force-push`. */
   readonly rule?: string;
@@ -58,10 +61,11 @@ export function pickingConditionsOf({ rule, text }: Filter): Condition[] {
 }
 
 export function conditionsOf(filter: Filter): Condition[] {
-  const { since, until, principal, terminal, decision } = filter;
+  const { since, until, principal, subject, terminal, decision } = filter;
   const conditions: Condition[] = [];
   if (since !== undefined || until !== undefined) conditions.push((record) => isBetween(record, filter));
   if (principal !== undefined) conditions.push((record) => record.principal === principal);
+  if (subject !== undefined) conditions.push((record) => subjectOf(textAt(record, "principal") ?? "") === subject);
   if (terminal !== undefined) conditions.push((record) => record.terminal === terminal);
   if (decision !== undefined) conditions.push((record) => decisionOf(record) === decision);
   return [...conditions, ...pickingConditionsOf(filter)];

@@ -1,12 +1,16 @@
+import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { Command } from "commander";
 import { findRecording } from "../audit/read-recording.js";
 import { GateError } from "../common/errors.js";
-import { locationsOf } from "../common/locations.js";
+import { type Locations, locationsOf } from "../common/locations.js";
 import { exportCommand } from "./audit-export.js";
 import { forwardingCommand } from "./audit-forwarding.js";
 import { rotateKey, showKey } from "./audit-keys.js";
 import { logCommand } from "./audit-log.js";
 import { replay } from "./audit-replay.js";
+import { readingLog } from "./audit-source.js";
 import { type VerifyFlags, verify } from "./audit-verify.js";
 
 function numberFor(flag: string, expected: string, isValid: (value: number) => boolean): (text: string) => number {
@@ -17,6 +21,27 @@ function numberFor(flag: string, expected: string, isValid: (value: number) => b
 }
 
 const parseSpeed = numberFor("--speed", "a number from 0.01 up, such as 2", (value) => value >= 0.01);
+
+function verifyLog(path: string | undefined, flags: VerifyFlags): Promise<void> {
+  if (path !== undefined) return verify(locationsOf(process.env), path, flags);
+  return readingLog("verify", flags, (locations) => verify(locations, path, flags));
+}
+
+/** A service's recording is fetched whole, since a replay goes at its own pace. */
+async function replayRecording(terminal: string, { speed }: { speed: number }): Promise<void> {
+  if (existsSync(terminal)) return replay(findRecording(locationsOf(process.env).recordings, terminal), speed);
+  const fetched: Buffer[] = [];
+  const here = ({ recordings }: Locations): Promise<void> => replay(findRecording(recordings, terminal), speed);
+  await readingLog("recording", { terminal }, here, (bytes) => fetched.push(bytes));
+  if (fetched.length === 0) return;
+  const folder = mkdtempSync(join(tmpdir(), "ptygate-"));
+  const file = join(folder, `${terminal}.cast`);
+  writeFileSync(file, Buffer.concat(fetched));
+  // Once it is open it needs no name, and Ctrl+C leaves nothing behind.
+  const descriptor = openSync(file, "r");
+  rmSync(folder, { recursive: true });
+  await replay(`/proc/self/fd/${descriptor}`, speed);
+}
 
 export function auditCommand(): Command {
   const audit = new Command("audit").description("check and read the audit log, and play recordings");
@@ -30,12 +55,12 @@ export function auditCommand(): Command {
     .option("--no-recordings", "check only the log")
     .option("--received", "the path holds a collector's lines, in any order and with repeats")
     .option("--json", "print one JSON object")
-    .action((path: string | undefined, flags: VerifyFlags) => verify(locationsOf(process.env), path, flags));
+    .action(verifyLog);
   audit
     .command("key")
     .description("print the public key that verifies the log")
     .option("--json", "print one JSON object, with the earlier keys")
-    .action((flags: { json?: boolean }) => showKey(locationsOf(process.env), flags));
+    .action((flags: { json?: boolean }) => readingLog("key", flags, (locations) => showKey(locations, flags)));
   audit
     .command("rotate-key")
     .description("sign with a new key from now on, and destroy the old one")
@@ -47,8 +72,6 @@ export function auditCommand(): Command {
     .description("play what a terminal printed")
     .argument("<terminal>", "a terminal's id, or a .cast file")
     .option("--speed <factor>", "how many times faster", parseSpeed, 1)
-    .action((terminal: string, options: { speed: number }) =>
-      replay(findRecording(locationsOf(process.env).recordings, terminal), options.speed),
-    );
+    .action(replayRecording);
   return audit;
 }

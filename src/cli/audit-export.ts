@@ -3,7 +3,7 @@ import { Command, Option } from "commander";
 import { OCSF_VERSION, ocsfEventOf } from "../audit/ocsf.js";
 import { isRoutineCheckpoint } from "../audit/read.js";
 import { type Stored, streamRecords } from "../audit/stream.js";
-import { type FilterFlags, filterOf, logAt, withFilters } from "./audit-filters.js";
+import { type FilterFlags, filterOf, onLog, withFilters } from "./audit-filters.js";
 import { onUnreadable, write } from "./audit-output.js";
 import { safeJson } from "./output.js";
 
@@ -14,14 +14,14 @@ interface ExportFlags extends FilterFlags {
 
 const LINE_END = Buffer.from("\n");
 
-async function exportLog(path: string | undefined, flags: ExportFlags): Promise<void> {
+export async function exportLog(log: string, flags: ExportFlags): Promise<void> {
   const { format, follow: follows, host = hostname() } = flags;
   function linesOf({ record, span }: Stored): Buffer[] {
     // Seals hold only for the bytes as stored, and those can act on a terminal.
     if (format === "jsonl") return [process.stdout.isTTY ? Buffer.from(safeJson(record)) : span.bytes, LINE_END];
     return isRoutineCheckpoint(record) ? [] : [Buffer.from(safeJson(ocsfEventOf(record, host))), LINE_END];
   }
-  for await (const { stored } of streamRecords(logAt(path), filterOf(flags), { follows, onUnreadable })) {
+  for await (const { stored } of streamRecords(log, filterOf(flags), { follows, onUnreadable })) {
     await write(Buffer.concat(stored.flatMap(linesOf)));
   }
 }
@@ -34,4 +34,4 @@ export const exportCommand = (): Command =>
         .default("jsonl"),
     )
     .option("--host <name>", "for OCSF, the host that wrote the log (default: this one)")
-    .action(exportLog);
+    .action(onLog("export", exportLog));

@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { DECISIONS, type Filter } from "../audit/filter.js";
 import { logFilesAt } from "../audit/lines.js";
 import { GateError } from "../common/errors.js";
-import { locationsOf } from "../common/locations.js";
+import { readingLog } from "./audit-source.js";
 
 export interface FilterFlags extends Omit<Filter, "readsAll"> {
   readonly scan?: boolean;
@@ -58,19 +58,22 @@ export const withFilters = (command: Command): Command =>
     .option("--scan", "read the whole log to find a time, as after the clock was set back")
     .addOption(new Option("-f, --follow", "go on with records as they are written").conflicts("until"));
 
-export function filterOf({ since, until, principal, terminal, rule, decision, text, scan }: FilterFlags): Filter {
+export function filterOf(flags: FilterFlags): Filter {
+  const { since, until, principal, subject, terminal, rule, decision, text, scan } = flags;
   if (since !== undefined && until !== undefined && since >= until) {
     throw new GateError("invalid", {
       what: "--since is not before --until.",
       next: "Give the earlier time to --since.",
     });
   }
-  return { since, until, principal, terminal, rule, decision, text, readsAll: scan };
+  return { since, until, principal, subject, terminal, rule, decision, text, readsAll: scan };
 }
 
-/** One's own log may not have begun, but one that is named must be there. */
-export function logAt(path: string | undefined): string {
-  if (path === undefined) return locationsOf(process.env).audit;
-  if (logFilesAt(path).length > 0) return path;
-  throw new GateError("not_found", { what: `${path} holds no .jsonl file.`, next: "Name the log's own folder." });
-}
+/** The action of a command that reads a log. One's own may not have begun, but one that is named must be there. */
+export const onLog =
+  <Flags extends object>(reading: "log" | "export", read: (log: string, flags: Flags) => Promise<void>) =>
+  (path: string | undefined, flags: Flags): Promise<void> => {
+    if (path === undefined) return readingLog(reading, flags, ({ audit }) => read(audit, flags));
+    if (logFilesAt(path).length > 0) return read(path, flags);
+    throw new GateError("not_found", { what: `${path} holds no .jsonl file.`, next: "Name the log's own folder." });
+  };

@@ -7,7 +7,7 @@ import { isRoutineCheckpoint, type LogRecord } from "../audit/read.js";
 import { endOf, lastLineOf } from "../audit/scan.js";
 import { startOfLast, streamEntries, streamRecords } from "../audit/stream.js";
 import { GateError } from "../common/errors.js";
-import { type FilterFlags, filterOf, logAt, withFilters } from "./audit-filters.js";
+import { type FilterFlags, filterOf, onLog, withFilters } from "./audit-filters.js";
 import { onUnreadable, write } from "./audit-output.js";
 import { print, safeJson } from "./output.js";
 
@@ -80,9 +80,9 @@ async function showEntries(log: string, filter: Filter, flags: LogFlags): Promis
   print(conditionsOf(filter).length > 0 ? "No record matches." : "The audit log has no records yet.");
 }
 
-function showLog(path: string | undefined, flags: LogFlags): Promise<void> {
+export function showLog(log: string, flags: LogFlags): Promise<void> {
   const last = flags.last ?? (flags.follow && flags.since === undefined ? LAST_WHEN_FOLLOWING : undefined);
-  return (flags.json ? showRecords : showEntries)(logAt(path), filterOf(flags), { ...flags, last });
+  return (flags.json ? showRecords : showEntries)(log, filterOf(flags), { ...flags, last });
 }
 
 export const logCommand = (): Command =>
@@ -90,4 +90,4 @@ export const logCommand = (): Command =>
     .option("-n, --last <count>", "only the last commands and events, or with --json the last records", parseCount)
     .option("--programs", "also every program that started without a question")
     .option("--json", "print one JSON array of records, with those programs; with --follow, one record a line")
-    .action(showLog);
+    .action(onLog("log", showLog));

@@ -1,9 +1,10 @@
 import { Command } from "commander";
 import { GateError } from "../common/errors.js";
-import { locationsOf } from "../common/locations.js";
+import { locationsOf, SERVICE_LOCATIONS } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import type { Status } from "../daemon/protocol.js";
+import { tryService } from "../daemon/sockets.js";
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
 import { describeFrozen, freezeCommands } from "./freeze-commands.js";
 import { runningDaemon, tell } from "./human-link.js";
@@ -12,14 +13,20 @@ import { tokenCommand } from "./token-command.js";
 
 const NO_DAEMON = "No daemon is running. One starts with the first client.";
 
-async function serve(): Promise<void> {
-  const [{ startDaemon }, { loadPolicy }] = await Promise.all([
+async function serve({ system }: { system?: boolean }): Promise<void> {
+  const [{ startDaemon }, { loadPolicy }, { becomeService }, { SYSTEM_ONLY }] = await Promise.all([
     import("../daemon/daemon.js"),
     import("../policy/load.js"),
+    import("../daemon/service.js"),
+    import("../daemon/settings.js"),
   ]);
-  const locations = locationsOf(process.env);
+  const service = await tryService("human");
+  service?.destroy();
+  if (service) throw new GateError("busy", { what: "This host's service is running.", next: "See `ptygate status`." });
+  if (system) await becomeService();
+  const locations = system ? SERVICE_LOCATIONS : locationsOf(process.env);
   // Each client brings its own workspace and flags. This checks the layers that they all share.
-  const { settings } = loadPolicy({ env: process.env, workspace: locations.run });
+  const { settings } = loadPolicy({ env: system ? SYSTEM_ONLY : process.env, workspace: locations.run });
   const daemon = await startDaemon(locations, { leavesWhenIdle: false, logLevel: settings.log.level });
   if (!daemon) {
     throw new GateError("busy", {
@@ -92,7 +99,10 @@ async function stop(): Promise<void> {
 }
 
 export const daemonCommands = (): Command[] => [
-  new Command("serve").description("run the daemon in the foreground").action(serve),
+  new Command("serve")
+    .description("run the daemon in the foreground")
+    .option("--system", "as root: be this host's service, for all its users")
+    .action(serve),
   new Command("status").description("show the daemon's state").option("--json", "print JSON").action(status),
   new Command("stop").description("end the daemon, and its terminals that are not in tmux").action(stop),
   ...freezeCommands(),

@@ -4,15 +4,18 @@ import type { KeyEvent } from "../audit/upkeep-events.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { locationsOf } from "../common/locations.js";
+import type { AuditReading } from "../daemon/audit-reading.js";
 import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
 import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
-import { tryConnect } from "../daemon/sockets.js";
+import { tryConnect, tryService } from "../daemon/sockets.js";
 import type { TokenListing } from "../daemon/token-office.js";
 import type { Frozen } from "../gateway/freezer.js";
 import type { PersonalView } from "../gateway/personal-desk.js";
 import type { HumanListing } from "../gateway/viewer.js";
 import type { Token } from "../identity/tokens.js";
+
+type Question = Exclude<HumanCommand, AuditReading>;
 
 interface Replies {
   status: Status;
@@ -37,17 +40,18 @@ interface Replies {
   "token-revoke": Token;
 }
 
-export const runningDaemon = (): Promise<Socket | undefined> => tryConnect(locationsOf(process.env), "human");
+export const runningDaemon = async (): Promise<Socket | undefined> =>
+  (await tryService("human")) ?? tryConnect(locationsOf(process.env), "human");
 
 export const startedDaemon = (): Promise<Socket> => connectOrStart(process.env, "human");
 
-export function send(socket: Socket, command: HumanCommand): void {
+export function send(socket: Socket, command: HumanCommand | (Omit<AuditReading, "flags"> & { flags: object })): void {
   const caller: Caller = { protocol: PROTOCOL, pid: process.pid, terminal: process.env.PTYGATE_TERMINAL };
   socket.write(`${JSON.stringify({ ...caller, ...command })}\n`);
 }
 
 /** For a command that goes on replying: it leaves the socket paused after the first reply. */
-export async function ask<C extends HumanCommand>(socket: Socket, command: C): Promise<Replies[C["op"]]> {
+export async function ask<C extends Question>(socket: Socket, command: C): Promise<Replies[C["op"]]> {
   send(socket, command);
   const line = await firstLine(socket);
   try {
@@ -58,11 +62,11 @@ export async function ask<C extends HumanCommand>(socket: Socket, command: C): P
   }
 }
 
-export const tell = <C extends HumanCommand>(socket: Socket, command: C): Promise<Replies[C["op"]]> =>
+export const tell = <C extends Question>(socket: Socket, command: C): Promise<Replies[C["op"]]> =>
   ask(socket, command).finally(() => socket.resume());
 
 /** Requests live in the daemon, so there is no point in starting one to ask about them. */
-export async function aboutRequest<C extends HumanCommand & { id: string }>(command: C): Promise<Replies[C["op"]]> {
+export async function aboutRequest<C extends Question & { id: string }>(command: C): Promise<Replies[C["op"]]> {
   const socket = await runningDaemon();
   if (socket) return tell(socket, command);
   throw new GateError("not_found", {

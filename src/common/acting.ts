@@ -38,9 +38,15 @@ function switchTo(account: Account | undefined): void {
 export function startActing(given: Credentials): void {
   credentials = given;
   const outer: (Account | undefined)[] = [];
+  // A connection is accepted ahead of its server's callback, and must have that server's rights all the same.
+  const servers = new Map<number, Account | undefined>();
+  const collected = new FinalizationRegistry((id: number) => servers.delete(id));
   createHook({
-    init(_id, _type, _trigger, resource: Resource): void {
-      resource[ACCOUNT] = current;
+    init(id, type, trigger, resource: Resource): void {
+      resource[ACCOUNT] = outer.length === 0 && servers.has(trigger) ? servers.get(trigger) : current;
+      if (type !== "PIPESERVERWRAP" && type !== "TCPSERVERWRAP") return;
+      servers.set(id, current);
+      collected.register(resource, id);
     },
     before(): void {
       outer.push(current);
@@ -66,6 +72,19 @@ export function actingAs<T>(account: Account | undefined, work: () => T): T {
 
 /** For the service's own files, in the midst of work for a user. */
 export const asService = <T>(work: () => T): T => actingAs(undefined, work);
+
+/** `target`, whose members have the rights of `account` whoever calls them. So have those of its parts named in `inner`. */
+export function boundTo<T extends object>(account: Account | undefined, target: T, inner: readonly string[] = []): T {
+  if (!credentials) return target;
+  return new Proxy(target, {
+    get(_target, key): unknown {
+      const value = actingAs(account, () => Reflect.get(target, key));
+      if (typeof value === "function")
+        return (...args: unknown[]) => actingAs(account, () => value.apply(target, args));
+      return value && inner.includes(String(key)) ? boundTo(account, value) : value;
+    },
+  });
+}
 
 export const actingAccount = (): Account | undefined => current;
 

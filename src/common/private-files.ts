@@ -6,7 +6,7 @@ import { GateError } from "./errors.js";
 export function makePrivateFolder(path: string): void {
   mkdirSync(path, { recursive: true, mode: 0o700 });
   const { uid, mode } = statSync(path);
-  if (uid !== process.getuid?.()) {
+  if (uid !== process.geteuid?.()) {
     throw new GateError("bad_config", {
       what: `${path} cannot hold ptygate's private files.`,
       why: "It belongs to another user.",

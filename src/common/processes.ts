@@ -1,6 +1,7 @@
-import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { exists } from "./acting.js";
 
-export const HAS_PROC: boolean = existsSync("/proc/self/stat");
+export const HAS_PROC: boolean = exists("/proc/self/stat");
 
 export interface ProcessStatus {
   readonly pid: number;
@@ -61,7 +62,7 @@ export const argvOf = (pid: number): string[] =>
 
 export function directoryOf(pid: number): string | undefined {
   const path = ifVisible(() => readlinkSync(`/proc/${pid}/cwd`));
-  return path?.endsWith(" (deleted)") && !existsSync(path) ? path.slice(0, -" (deleted)".length) : path;
+  return path?.endsWith(" (deleted)") && !exists(path) ? path.slice(0, -" (deleted)".length) : path;
 }
 
 const allPids = (): number[] => (HAS_PROC ? readdirSync("/proc").map(Number).filter(Boolean) : []);

@@ -69,6 +69,7 @@ export class Admission {
 
   localAgent({ person, account }: { person: Person; account?: Account }, name: string): Caller {
     assertMay(person, "run");
+    this.#assertServes();
     if (account) this.#assertMayRunAs(account);
     return { principal: localPrincipal(name, person.subject), person: person.name, account };
   }
@@ -89,6 +90,7 @@ export class Admission {
 
   /** The user that a token's shells run as. Nothing on a user's own daemon, where that is always its user. */
   async accountFor(runAs: string | undefined): Promise<Account | undefined> {
+    this.#assertServes();
     if (!this.isService) {
       if (runAs === undefined || runAs === localUser()) return undefined;
       throw refused(`Only a service can run shells as ${runAs}.`, "Leave that out, or use `ptygate serve --system`.");
@@ -101,6 +103,14 @@ export class Admission {
     if (!account) throw refused(`This host has no user "${name}".`, "Add the user, or name another.");
     this.#assertMayRunAs(account);
     return account;
+  }
+
+  #assertServes(): void {
+    if (this.isService || !this.settings().service.required) return;
+    throw refused(
+      "This host's policy allows agents only through its service, which is not running.",
+      "Tell its operator.",
+    );
   }
 
   #assertMayRunAs({ uid }: Account): void {

@@ -1,7 +1,6 @@
 import type { Socket } from "node:net";
 import { z } from "zod";
 import { GateError } from "../common/errors.js";
-import { firstLine } from "../common/lines.js";
 import { VERSION } from "../common/package-info.js";
 import { serveStream } from "../mcp/server.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
@@ -39,14 +38,15 @@ const insideTerminal = (): GateError =>
   });
 
 /** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
-export async function serveAgent(socket: Socket, { gateway, clients, admission }: Daemon): Promise<void> {
-  const line = await firstLine(socket);
+export async function serveAgent(socket: Socket, { gateway, clients, admission, connections }: Daemon): Promise<void> {
+  const line = await connections.openingLine(socket);
   if (line === undefined || socket.destroyed) return;
   try {
     const { name, toolset: toolsetName, ...inputs } = readHello(line);
     const toolset = toolsetNamed(toolsetName);
     const peer = await admission.personAt(socket, { terminal: inputs.env.PTYGATE_TERMINAL });
     if (!peer) throw insideTerminal();
+    connections.admit(socket, peer.person);
     const caller = admission.localAgent(peer, name ?? inputs.workspace);
     if (gateway.terminals.hasStranded) await gateway.terminals.recover();
     if (socket.destroyed) return;

@@ -6,6 +6,7 @@ import type { AccessEvent } from "../audit/access-events.js";
 import type { Forwarder } from "../audit/forwarder.js";
 import { AuditLog } from "../audit/log.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
+import { boundTo } from "../common/acting.js";
 import type { Locations } from "../common/locations.js";
 import { VERSION } from "../common/package-info.js";
 import { WebConsole } from "../console/web-console.js";
@@ -14,17 +15,20 @@ import { enforcementOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
 import { may, type Person } from "../identity/roles.js";
 import { TokenStore } from "../identity/tokens.js";
+import type { Settings } from "../policy/policy.js";
 import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { Admission } from "./admission.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
+import { Connections } from "./connections.js";
 import { startForwarding } from "./forwarding.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
 import { Network } from "./network.js";
 import { startNotices } from "./notices.js";
 import type { Status } from "./protocol.js";
-import { daemonSettings } from "./settings.js";
+import { triedForService } from "./service.js";
+import { daemonSettings, SYSTEM_ONLY } from "./settings.js";
 import { listen, type SocketName, socketFile } from "./sockets.js";
 import { TokenOffice } from "./token-office.js";
 
@@ -46,7 +50,8 @@ export class Daemon {
   readonly network: Network;
   readonly console: WebConsole;
   readonly clients = new Set<Client>();
-  readonly settings = daemonSettings(process.env, (fault) => this.logger.error({ fault }, "the settings are broken"));
+  readonly connections: Connections;
+  readonly settings: () => Settings;
   readonly stopped: Promise<void>;
   readonly #audit: AuditLog;
   readonly #startedAt = new Date();
@@ -63,13 +68,17 @@ export class Daemon {
     machine: Machine,
   ) {
     this.logger.level = options.logLevel ?? "info";
-    this.#audit = new AuditLog(locations, (error) => this.logger.error({ err: error }, "the audit log failed"));
+    const env = locations.isService ? SYSTEM_ONLY : process.env;
+    this.settings = daemonSettings(env, (fault) => this.logger.error({ fault }, "the settings are broken"));
+    const log = new AuditLog(locations, (error) => this.logger.error({ err: error }, "the audit log failed"));
+    this.#audit = boundTo(undefined, log);
     this.gateway = new Gateway(locations, machine, this.#audit, this.logger);
     this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
     const { gateway, clients, settings, logger } = this;
     const tokens = new TokenStore(join(locations.state, "tokens.json"));
     this.admission = new Admission(gateway, settings, !!locations.isService, tokens);
     const { people } = this.admission;
+    this.connections = new Connections(people, settings, !!locations.isService);
     const parts = { locations, gateway, admission: this.admission, audit: this.#audit, clients, settings, logger };
     this.network = new Network(parts, () => this.#considerLeaving());
     this.tokens = new TokenOffice(parts, this.network.http);
@@ -191,4 +200,7 @@ export class Daemon {
 
 /** Resolves to nothing when another daemon already listens. The caller ends the process after `stopped`. */
 export const startDaemon = (locations: Locations, options: Options): Promise<Daemon | undefined> =>
-  asOnlyDaemon(locations, async () => new Daemon(locations, options, await tryMachine(locations.run)).start());
+  asOnlyDaemon(locations, async () => {
+    const machine = await (locations.isService ? triedForService() : tryMachine(locations.run));
+    return new Daemon(locations, options, machine).start();
+  });

@@ -2,10 +2,10 @@ import type { Socket } from "node:net";
 import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
-import { firstLine } from "../common/lines.js";
 import type { PersonalDesk } from "../gateway/personal-desk.js";
 import { assertMay } from "../identity/roles.js";
 import { ATTACH_MODES, serveAttachment } from "./attachment.js";
+import { auditReadingSchema, serveAuditReading } from "./audit-reading.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
 import { tokenWishSchema } from "./token-office.js";
@@ -17,6 +17,7 @@ const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.literal("freeze"), note: z.string().optional() }),
   z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
   z.object({ op: z.literal("ls") }),
+  auditReadingSchema,
   tokenWishSchema.extend({ op: z.literal("token-create") }),
   z.object({ op: z.literal("token-list") }),
   z.object({ op: z.literal("token-revoke"), name: z.string() }),
@@ -54,7 +55,11 @@ function commandIn(message: unknown): HumanCommand {
   });
 }
 
-function answerTo(command: Exclude<HumanCommand, { op: "attach" }>, desk: PersonalDesk, daemon: Daemon): unknown {
+function answerTo(
+  command: Exclude<HumanCommand, { op: "attach" | "audit" }>,
+  desk: PersonalDesk,
+  daemon: Daemon,
+): unknown {
   const { person } = desk;
   const human = { by: person.name, via: "cli" } as const;
   switch (command.op) {
@@ -117,7 +122,7 @@ function serveWatch(socket: Socket, desk: PersonalDesk, { gateway }: Daemon): vo
 
 /** One command a connection. `watch` and `attach` go on replying, and `stop` holds the connection until the daemon is gone. */
 export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> {
-  const line = await firstLine(socket);
+  const line = await daemon.connections.openingLine(socket);
   if (line === undefined) return;
   try {
     const message = JSON.parse(line);
@@ -127,12 +132,14 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     const command = commandIn(message);
     const { person } = (await daemon.admission.personAt(socket, caller)) ?? {};
     if (!person) throw insideTerminal();
+    daemon.connections.admit(socket, person);
     const desk = daemon.gateway.desk.as(person, "cli");
     if (command.op === "attach") {
       if (command.mode !== "watch") desk.terminals.assertMayType(command.id);
       return serveAttachment(socket, desk.terminals, command, { by: person.name, via: "cli" });
     }
     socket.resume();
+    if (command.op === "audit") return await serveAuditReading(socket, command, person);
     if (command.op === "watch" && !socket.destroyed) return serveWatch(socket, desk, daemon);
     if (["status", "token-create"].includes(command.op)) await daemon.network.follow();
     socket.write(replyLine(await answerTo(command, desk, daemon)));

@@ -7,7 +7,7 @@ import { firstLine } from "../common/lines.js";
 import { type Environment, homeOf, type Locations, locationsOf } from "../common/locations.js";
 import { makePrivateFolder } from "../common/private-files.js";
 import { readReply } from "./protocol.js";
-import { type SocketName, tryConnect } from "./sockets.js";
+import { type SocketName, tryConnect, tryService } from "./sockets.js";
 
 /** Not the client's PATH, which often leads through folders that the agent can write. */
 const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
@@ -86,8 +86,20 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
   readReply(line);
 }
 
-/** Connects to the user's daemon, and starts one first if there is none. */
+let hasMetService = false;
+
+/** Connects to the host's service. Where there is none it is the user's daemon, which it starts if need be. */
 export async function connectOrStart(env: Environment, name: SocketName): Promise<Socket> {
+  const service = await tryService(name);
+  hasMetService ||= service !== undefined;
+  if (service) return service;
+  // Or a restart of the service would move its agents to a daemon with another log, where they approve themselves.
+  if (hasMetService) {
+    throw new GateError("unavailable", {
+      what: "This host's service is not running.",
+      next: "Try again, or tell its operator.",
+    });
+  }
   const locations = locationsOf(env);
   try {
     const running = await tryConnect(locations, name);

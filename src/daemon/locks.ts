@@ -18,7 +18,7 @@ async function lock(file: string): Promise<number> {
  */
 export async function asOnlyDaemon<T>(locations: Locations, start: () => Promise<T>): Promise<T | undefined> {
   makePrivateFolder(locations.state);
-  makePrivateFolder(locations.run);
+  if (!locations.isService) makePrivateFolder(locations.run);
   const turn = await lock(join(locations.run, "start.lock"));
   try {
     const running = await tryConnect(locations, "agent");

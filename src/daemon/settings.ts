@@ -1,3 +1,4 @@
+import { asService } from "../common/acting.js";
 import { messageOf } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
 import { readSources, type Sources } from "../policy/layers/sources.js";
@@ -5,8 +6,8 @@ import { Stamps } from "../policy/layers/stamps.js";
 import { loadSources, type PolicyInputs } from "../policy/load.js";
 import type { Settings } from "../policy/policy.js";
 
-/** A folder that cannot exist. */
-const NOWHERE = "/dev/null/none";
+/** Its user layer is in a folder that cannot exist. */
+export const SYSTEM_ONLY: Environment = { PTYGATE_HOME: "/dev/null/none" };
 
 const NO_FILES: Sources = {
   system: [],
@@ -37,20 +38,26 @@ export function daemonSettings(
   let settings: Settings | undefined;
   let fault: string | undefined;
 
-  const load = (from: PolicyInputs): Settings =>
-    loadSources(from, { ...readSources(from, stamps, { skipProject: true }), trust: NO_FILES.trust }).policy.settings;
+  /** A desktop is the caller's, and its programs are theirs to choose, so a service shows nothing on one. */
+  const forHost = (found: Settings): Settings =>
+    env === SYSTEM_ONLY ? { ...found, approval: { ...found.approval, desktop: false } } : found;
+
+  function load(from: PolicyInputs): Settings {
+    const sources = { ...readSources(from, stamps, { skipProject: true }), trust: NO_FILES.trust };
+    return forHost(loadSources(from, sources).policy.settings);
+  }
 
   /** A user's broken file must not switch off what the system asks for. */
   function withoutUser(): Settings {
-    const bare = { ...inputs, env: { PTYGATE_HOME: NOWHERE } };
+    const bare = { ...inputs, env: SYSTEM_ONLY };
     try {
       return load(bare);
     } catch {
-      return loadSources(bare, NO_FILES).policy.settings;
+      return forHost(loadSources(bare, NO_FILES).policy.settings);
     }
   }
 
-  return () => {
+  function current(): Settings {
     if (settings && !stamps.mayHaveChanged()) return settings;
     stamps = new Stamps();
     try {
@@ -62,5 +69,7 @@ export function daemonSettings(
       fault = messageOf(error);
     }
     return settings;
-  };
+  }
+
+  return () => asService(current);
 }

@@ -3,7 +3,7 @@ import { chmodSync, openSync, rmSync } from "node:fs";
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
-import type { Locations } from "../common/locations.js";
+import { type Locations, SERVICE_LOCATIONS } from "../common/locations.js";
 
 /** The agent socket serves MCP and cannot approve. The human socket answers requests. */
 export type SocketName = "agent" | "human";
@@ -43,12 +43,15 @@ export async function tryConnect(locations: Locations, name: SocketName): Promis
   }
 }
 
+/** The host's service comes ahead of any daemon of the user's own. */
+export const tryService = (name: SocketName): Promise<Socket | undefined> => tryConnect(SERVICE_LOCATIONS, name);
+
 /** Only the holder of the daemon's lock may call this, since it removes whatever socket is there. */
 export async function listen(locations: Locations, name: SocketName, serve: (socket: Socket) => void): Promise<Server> {
   const file = socketFile(locations, name);
   rmSync(file, { force: true });
   const server = createServer((socket) => serve(socket.on("error", () => undefined)));
   await once(server.listen(addressOf(locations, name)), "listening");
-  chmodSync(file, 0o600);
+  chmodSync(file, locations.isService ? 0o666 : 0o600);
   return server;
 }

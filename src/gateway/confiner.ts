@@ -158,8 +158,8 @@ export class Confiner {
   }
 
   /** `lasting` are the settings of terminals that go on. */
-  close(lasting: readonly Setting[]): Promise<void> {
-    return this.#scratch.removeAll(lasting.map(({ confinement }) => confinement?.scratch));
+  close(lasting: readonly Setting[]): void {
+    this.#scratch.removeAll(lasting.map(({ confinement }) => confinement?.scratch));
   }
 }
 

@@ -5,6 +5,7 @@ import type { ApprovalQueue } from "../approval/queue.js";
 import { type ApprovalView, scopesOf, viewOf } from "../approval/view.js";
 import type { AuditLog } from "../audit/log.js";
 import type { AuditEvent } from "../audit/record.js";
+import { asService } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import type { Person } from "../identity/roles.js";
 import type { Client } from "./client.js";
@@ -81,13 +82,14 @@ export class Desk {
 
   /** Returns the function that ends the calls. */
   onChange(listener: () => void): () => void {
-    this.queue.on("change", listener);
-    return () => void this.queue.off("change", listener);
+    const heard = (): void => asService(listener);
+    this.queue.on("change", heard);
+    return () => void this.queue.off("change", heard);
   }
 
   /** Hears when a request that already waits gets the agent's words, or one approval of its quorum. */
   onJustified(listener: (id: string) => void): void {
-    this.queue.on("justified", listener);
+    this.queue.on("justified", (id) => asService(() => listener(id)));
   }
 
   answer(id: string, answer: Answer): Grant | undefined {

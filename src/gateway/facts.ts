@@ -7,7 +7,9 @@ import type { Zones } from "../sandbox/zones.js";
 /** `zones` are those of the sandbox in which the request's paths will be looked up. */
 export type Context = Pick<Facts, "approved" | "backing" | "exec"> & { readonly zones?: Zones };
 
-export const ownFoldersOf = ({ config, state }: Locations): string[] => [...new Set([config, state])];
+export const ownFoldersOf = ({ config, state, run, isService }: Locations): string[] => [
+  ...new Set([config, state, ...(isService ? [run] : [])]),
+];
 
 export const backingOf = (layers: readonly Layer[]): Facts["backing"] =>
   layers.includes("sandbox") ? "sandbox" : layers.includes("exec") ? "gate" : undefined;

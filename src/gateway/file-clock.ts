@@ -1,4 +1,5 @@
 import { fstatSync, openSync, rmSync, writeSync } from "node:fs";
+import { asService } from "../common/acting.js";
 
 /** The time by the clock that stamps files, which runs up to a tick behind the system's. */
 export class FileClock {
@@ -8,7 +9,7 @@ export class FileClock {
 
   /** Since Linux 6.13, a file that is changed again after its time was read gets an exact one, and no later stamp is below it. */
   now(): bigint {
-    this.#descriptor ??= this.#open();
+    this.#descriptor ??= asService(() => this.#open());
     this.#stamp(this.#descriptor);
     return this.#stamp(this.#descriptor);
   }

@@ -8,7 +8,7 @@ import { actingAs } from "../common/acting.js";
 import { GateError, messageOf } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
 import { shortened } from "../common/wording.js";
-import { type Caller, subjectOf } from "../identity/principal.js";
+import { type Caller, quotaOf, subjectOf } from "../identity/principal.js";
 import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
@@ -70,7 +70,7 @@ export class Gateway {
   #isClosing = false;
 
   constructor(
-    private readonly locations: Locations,
+    locations: Locations,
     readonly machine: Machine,
     private readonly audit: AuditLog,
     private readonly logger: Logger,
@@ -78,7 +78,10 @@ export class Gateway {
     const grants = new Grants(join(locations.state, "grants.json"));
     const own = ownFoldersOf(locations);
     const confiner = new Confiner(own);
-    this.#queue = new ApprovalQueue((event) => audit.tryAppend(event), this.quotaOf);
+    this.#queue = new ApprovalQueue(
+      (event) => audit.tryAppend(event),
+      (principal) => quotaOf(principal, !!locations.isService),
+    );
     this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants, () => this.#freezer.assertThawed());
     const starter = new Starter(locations, audit, logger, this.#pipeline, confiner);
     this.terminals = new Terminals(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
@@ -112,9 +115,6 @@ export class Gateway {
     });
   }
 
-  /** Whose limits a principal counts against. On a service another `--name` must not bring another share. */
-  readonly quotaOf = (principal: string): string => (this.locations.isService ? subjectOf(principal) : principal);
-
   disconnect(client: Client): void {
     this.terminals.release(client);
     const kept = this.terminals
@@ -133,7 +133,7 @@ export class Gateway {
     const lasting = await this.terminals.leaveLasting();
     this.#queue.withdraw(() => true);
     await this.terminals.closeAll("the daemon stopped");
-    await this.terminals.confiner.close(lasting.map(({ setting }) => setting));
+    this.terminals.confiner.close(lasting.map(({ setting }) => setting));
   }
 
   run(call: Call, args: RunArguments): Promise<Result> {
@@ -258,7 +258,7 @@ export class Gateway {
       const { limits } = client.policy.settings;
       const excess = this.#counted.has(call)
         ? undefined
-        : await this.rates.count(this.quotaOf(client.principal), tool, limits);
+        : await this.rates.count(quotaOf(client.principal, !!client.account), tool, limits);
       if (excess?.first) throw excess.error;
       if (excess) return errorResult(excess.error);
       this.#counted.add(call);

@@ -1,5 +1,5 @@
 import { GateError } from "../common/errors.js";
-import { localPrincipal, localUser } from "../identity/principal.js";
+import { isRemote, localPrincipal, localUser, subjectOf } from "../identity/principal.js";
 import type { OpenRequest, ToolRequest } from "../policy/request.js";
 import type { Wait } from "../terminal/terminal.js";
 import { type HeldTerminal, whereaboutsOf } from "./held-terminal.js";
@@ -52,10 +52,12 @@ export class Handing {
 
   /** `to` is `human`, or the name that another agent of this user has. */
   handoff(call: Call, held: HeldTerminal, to: string): Promise<Result> {
-    const offeredTo = to === HUMAN || to.startsWith(`${localUser()}:`) ? to : localPrincipal(to);
+    const user = call.client.account ? subjectOf(held.principal) : localUser();
+    const offeredTo = to === HUMAN || to.startsWith(`${user}:`) ? to : localPrincipal(to, user);
     return this.#submit(call, held, { action: "handoff", to }, () => {
       held.holder.assertNotHumans(held.name);
       if (held.terminal.state === "exited") throw refused("The terminal has ended.", "Open another.");
+      if (to !== HUMAN && isRemote(user)) throw refused("Other tokens' agents are kept apart.", "Hand it to `human`.");
       if (offeredTo === held.principal)
         throw refused("That agent is you.", "To leave it for a later chat, use action detach.");
       this.terminals.changeHolder(held, { offeredTo }, { state: "offered", to: call.client.mask(offeredTo) });

@@ -1,3 +1,4 @@
+import { asService } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import { assertMay, may, type Person, type RightName } from "../identity/roles.js";
@@ -32,8 +33,9 @@ export class HumanTerminals {
 
   /** Hears of one that opens, ends or changes hands. Returns the function that ends the calls. */
   onChange(listener: () => void): () => void {
-    this.terminals.on("change", listener);
-    return () => void this.terminals.off("change", listener);
+    const heard = (): void => asService(listener);
+    this.terminals.on("change", heard);
+    return () => void this.terminals.off("change", heard);
   }
 
   /** Redacted. */

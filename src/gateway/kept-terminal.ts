@@ -52,7 +52,18 @@ export function aboutOf(
   { isGated, confinement, placement }: Setting,
   rest: Pick<About, "id" | "name" | "project" | "createdAt" | "command" | "basis" | "traits">,
 ): About {
-  const { hash, level, settings, paths } = client.policy;
+  const { hash, level, paths } = client.policy;
+  // Not the rest: a service's policy may hold credentials, and its users can read what is in their tmux.
+  const { env, terminal, sandbox, limits, audit } = client.policy.settings;
+  const { recordings, recording_max_bytes } = audit;
+  const { processes, memory_mb } = limits;
+  const settings = {
+    env,
+    terminal,
+    sandbox,
+    limits: { processes, memory_mb },
+    audit: { recordings, recording_max_bytes },
+  };
   const setting = {
     isGated,
     placement,

@@ -22,7 +22,7 @@ export function planOpen(call: Call, args: OpenArguments, terminals: Terminals):
   function wideningOf(request: OpenRequest, rules: readonly Match[]): Widening | undefined {
     if (request.remote) return undefined;
     const needs = confiner.needsFor(client, request, request.cwd, rules);
-    if (needs.setuid && client.layers.isGated && process.getuid?.() !== 0) throw cannotElevate();
+    if (needs.setuid && client.layers.isGated && process.geteuid?.() !== 0) throw cannotElevate();
     return args.command === undefined ? undefined : confiner.widen(client, confiner.settingFor(client), needs);
   }
 

@@ -49,8 +49,8 @@ export const logRequestOf = (
 
 /** Root has no capabilities in the sandbox, so there the mode binds it too. Any other user it binds here as well. */
 function modeLetsWrite({ uid, gid, mode }: Stats): boolean {
-  if (process.getuid?.() !== 0) return true;
-  const isInGroup = gid === process.getgid?.() || process.getgroups?.().includes(gid);
+  if (process.geteuid?.() !== 0) return true;
+  const isInGroup = gid === process.getegid?.() || process.getgroups?.().includes(gid);
   return (mode & (uid === 0 ? S_IWUSR : isInGroup ? S_IWGRP : S_IWOTH)) !== 0;
 }
 

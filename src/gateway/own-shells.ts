@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { exists } from "../common/acting.js";
 import { isAtLeastAsStrict } from "../policy/strictness.js";
 import type { Client } from "./client.js";
 import type { HeldTerminal } from "./held-terminal.js";
@@ -39,7 +39,7 @@ export class OwnShells {
     const held = this.#shells.get(client);
     if (!held) return client.workspace;
     const { cwd } = held.terminal;
-    return existsSync(held.setting.confinement?.zones.onHost(cwd) ?? cwd) ? cwd : client.workspace;
+    return exists(held.setting.confinement?.zones.onHost(cwd) ?? cwd) ? cwd : client.workspace;
   }
 
   /** Calls that arrive while it opens share the one shell. */

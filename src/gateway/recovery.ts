@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { actingAs } from "../common/acting.js";
 import { type Caller, subjectOf } from "../identity/principal.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { type Survivor, survivorsIn } from "../terminal/lasting.js";
@@ -6,6 +7,7 @@ import type { Client } from "./client.js";
 import { type HeldTerminal, isLost } from "./held-terminal.js";
 import { aboutSchema, holdingSchema, type Owner } from "./kept-terminal.js";
 import type { Follow } from "./pipeline.js";
+import type { Seat } from "./seats.js";
 import type { Starter } from "./starter.js";
 
 /** Throws if the policy does not load. */
@@ -42,24 +44,45 @@ export class Recovery {
   }
 
   async #takeAll(): Promise<void> {
-    if (this.#isStopped || !this.starter.tmux.mayRun) return;
+    if (this.#isStopped) return;
     this.hasStranded = false;
+    const take = (seat: Seat): Promise<void> => this.#takeFrom(seat).catch((error) => this.#strand(error));
+    await Promise.all((await this.starter.seats.all()).map((seat) => actingAs(seat.account, () => take(seat))));
+  }
+
+  async #takeFrom(seat: Seat): Promise<void> {
+    if (!seat.tmux.mayRun) return;
     const clients = new Map<string, Client>();
     const clientOf = (owner: Owner): Client => {
+      const { principal, person = subjectOf(principal), inputs } = owner;
       const client =
-        clients.get(JSON.stringify(owner)) ??
-        this.connect({ principal: owner.principal, person: owner.person ?? subjectOf(owner.principal) }, owner.inputs);
+        clients.get(JSON.stringify(owner)) ?? this.connect({ principal, person, account: seat.account }, inputs);
       client.hasLeft = true;
       clients.set(JSON.stringify(owner), client);
       return client;
     };
-    const survivors = await survivorsIn(this.starter.tmux);
+    const survivors = (await survivorsIn(seat.tmux)).filter((one) => this.#isGenuine(seat, one));
     const taken = await Promise.all(
       survivors.map((one) => this.#take(one, clientOf).catch((error) => this.#strand(error))),
     );
     // In their first order, since the newest of a name counts.
     const found = taken.filter((one) => one !== undefined).sort(([a], [b]) => a.createdAt - b.createdAt);
     for (const [held, before] of found) this.registry.admit(held, before);
+  }
+
+  /** A service's users can write to their own tmux, and must not put a terminal in another's name there. */
+  #isGenuine(seat: Seat, { about, pane }: Survivor): boolean {
+    if (!seat.account) return true;
+    const { seal, ...sealed } = Object(about);
+    const opener = seal === this.starter.seats.sealOf(seat, sealed) ? aboutSchema.parse(sealed).opener : undefined;
+    const owner = holdingSchema.safeParse(pane.holder).data?.owner ?? opener;
+    if (opener && owner && subjectOf(owner.principal) === subjectOf(opener.principal) && owner.person === opener.person)
+      return true;
+    this.logger.error(
+      { user: seat.account.name, pane: pane.id },
+      "a tmux terminal's record was altered, and it is not taken up",
+    );
+    return false;
   }
 
   async #take(

@@ -35,7 +35,7 @@ function setuidRoute(command: string): Route | undefined {
   const file = setuidProgram(name);
   if (file) return { isGated: false, placement: SETUID, env: {}, argv: [file, ...args] };
   // Root gains nothing by it, so for root the gate is not in the way.
-  if (name === "" && process.getuid?.() !== 0) throw cannotElevate();
+  if (name === "" && process.geteuid?.() !== 0) throw cannotElevate();
   return undefined;
 }
 

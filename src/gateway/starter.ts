@@ -2,13 +2,13 @@ import { EventEmitter } from "node:events";
 import { basename, join } from "node:path";
 import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
-import { Recording, recordingEvent } from "../audit/recording.js";
+import { Recording, type RecordingOptions, recordingEvent } from "../audit/recording.js";
+import { asService, boundTo } from "../common/acting.js";
 import type { Locations } from "../common/locations.js";
 import { shortened } from "../common/wording.js";
 import type { OpenRequest, Remote } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
 import { plainName } from "../terminal/backends/tmux-pane.js";
-import { TmuxServer } from "../terminal/backends/tmux-server.js";
 import type { Survivor } from "../terminal/lasting.js";
 import { openTerminal } from "../terminal/open.js";
 import type { Terminal, TerminalOptions } from "../terminal/terminal.js";
@@ -27,6 +27,7 @@ import { PendingInput } from "./pending-input.js";
 import type { Follow, Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
 import { ProgramGate } from "./program-gate.js";
+import { Seats } from "./seats.js";
 import { limitRunTime, type Traits, traitsSchema } from "./traits.js";
 
 export interface Wish {
@@ -58,7 +59,7 @@ const startedWith = ({ command, shell }: OpenRequest): string => shortened(comma
 
 /** Puts a terminal together with its gate, its recording and its backend. */
 export class Starter {
-  readonly tmux: TmuxServer;
+  readonly seats: Seats;
   readonly #clock: FileClock;
   /** Whose each tmux session is. */
   readonly #sessions = new Map<string, string>();
@@ -70,7 +71,7 @@ export class Starter {
     private readonly pipeline: Pipeline,
     readonly confiner: Confiner,
   ) {
-    this.tmux = new TmuxServer(locations.run);
+    this.seats = new Seats(locations);
     this.#clock = new FileClock(join(locations.run, "clock"));
   }
 
@@ -114,9 +115,14 @@ export class Starter {
         },
       };
     } else if (args.backend === "tmux") {
-      this.tmux.locate(this.confiner.trustedFolders(client, setting));
+      const seat = this.seats.of(client.account);
+      seat.tmux.locate(this.confiner.trustedFolders(client, setting));
       const session = this.#sessionFor(principal, project, args.session ?? project ?? basename(client.workspace));
-      options = { ...options, tmux: { server: this.tmux, session, about: aboutOf(client, setting, common) } };
+      const about = aboutOf(client, setting, common);
+      options = {
+        ...options,
+        tmux: { server: seat.tmux, session, about: { ...about, seal: this.seats.sealOf(seat, about) } },
+      };
     }
     const supervised = !remote && client.layers.isSupervised;
     const makings = {
@@ -227,7 +233,7 @@ export class Starter {
       ...size,
       separateStreams: false,
       bufferBytes: makings.traits.buffer_bytes,
-      folder: this.locations.run,
+      folder: this.seats.of(opener.account).folder,
       redactor: opener.redactor,
       supervision: isSupervised ? { gate: programs?.gateFor(), confinement } : undefined,
       stopWaiting: onHold.signal,
@@ -249,7 +255,7 @@ export class Starter {
         name,
         project,
         policy,
-        terminal,
+        terminal: boundTo(opener.account, terminal, ["pane", "human"]),
         setting,
         programs,
         recording,
@@ -293,7 +299,7 @@ export class Starter {
   #recordingOf({ id, size, opener, policy }: Makings): Recording | undefined {
     const { audit } = policy.settings;
     if (!audit.recordings) return undefined;
-    return new Recording({
+    const options: RecordingOptions = {
       folder: this.locations.recordings,
       terminal: id,
       ...size,
@@ -301,6 +307,7 @@ export class Starter {
       redactor: opener.redactor,
       onFault: (error) => this.logger.error({ err: error, terminal: id }, "a recording failed"),
       onClosed: (seal) => this.audit.tryAppend(recordingEvent(seal)),
-    });
+    };
+    return asService(() => boundTo(undefined, new Recording(options)));
   }
 }

@@ -6,6 +6,7 @@ import type { AuditEvent } from "../audit/record.js";
 import { GateError } from "../common/errors.js";
 import { newId } from "../common/ids.js";
 import { MAX_TIMER_MS } from "../common/timers.js";
+import { quotaOf } from "../identity/principal.js";
 import type { OpenRequest } from "../policy/request.js";
 import { isAtLeastAsStrict } from "../policy/strictness.js";
 import type { Allowed } from "../policy/verdict.js";
@@ -68,8 +69,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
 
   /** The processes that every program of every terminal lies below. */
   get ancestors(): number[] {
-    const { pid } = this.starter.tmux;
-    return pid ? [process.pid, pid] : [process.pid];
+    return [process.pid, ...this.starter.seats.tmuxProcesses];
   }
 
   /** Some in tmux could not be taken up, as their policy did not load. Their programs wait meanwhile. */
@@ -166,9 +166,11 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
   }
 
   /** Throws the error that `open` would, so that nobody is asked about a terminal that cannot open. */
-  assertRoom({ principal, policy }: Client, name: string | undefined): void {
-    const opening = [...this.#opening.keys()].filter((other) => other.principal === principal);
-    const live = [...this.of(principal).filter(isLive), ...opening];
+  assertRoom({ principal, account, policy }: Client, name: string | undefined): void {
+    const quota = quotaOf(principal, !!account);
+    const live = [...this.live(), ...this.#opening.keys()].filter(
+      (other) => quotaOf(other.principal, !!account) === quota,
+    );
     if (live.length >= policy.settings.limits.terminals) {
       throw new GateError("limit_reached", {
         what: "No terminal was opened.",
@@ -176,7 +178,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
         next: "Close one with terminal_close.",
       });
     }
-    if (live.some((other) => other.name === name)) {
+    if (live.some((other) => other.name === name && other.principal === principal)) {
       throw new GateError("invalid", {
         what: "No terminal was opened.",
         why: `You already have one named "${name}".`,
@@ -279,7 +281,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
 
   #onEnded(held: HeldTerminal, { exitCode, isLost: goesOn }: Ending): void {
     const { id, principal } = held;
-    const cause = this.#closing.get(held)?.cause ?? "exited";
+    const cause = this.#closing.get(held)?.cause ?? (held.usage.isOverdue ? "its run time was up" : "exited");
     const how = goesOn ? ({ state: "left" } as const) : ({ state: "ended", exit_code: exitCode, cause } as const);
     this.audit.tryAppend({ type: "terminal", terminal: id, principal, ...how });
     this.emit("ended", held);

@@ -33,3 +33,7 @@ export const isRemote = (subject: string): boolean => /^(token|jwt)\//.test(subj
 /** What was proved of a principal: the OS user, whatever name their client chose, or the token's subject. */
 export const subjectOf = (principal: string): string =>
   isRemote(principal) ? principal : (principal.split(":", 1)[0] ?? principal);
+
+/** Whose limits a principal counts against. On a service, another `--name` must not bring another share. */
+export const quotaOf = (principal: string, isService: boolean): string =>
+  isService ? subjectOf(principal) : principal;

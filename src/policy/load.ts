@@ -1,4 +1,4 @@
-import { homeOf } from "../common/locations.js";
+import { homeOf, locationsOf } from "../common/locations.js";
 import { assemble } from "./layers/assemble.js";
 import { type Fault, PolicyError, throwAny } from "./layers/fault.js";
 import { fileStatements } from "./layers/file-layer.js";
@@ -29,11 +29,18 @@ export interface Loaded {
  * A person's file has their authority, and an edit to it is in force at once. One that a flag or a link names may lie
  * where the agent writes, outside the folders that the gate guards.
  */
-function guardsOf({ system, user, flag }: Sources, statements: readonly Statement[]): Statement[] {
+function guardsOf(
+  { system, user, flag }: Sources,
+  statements: readonly Statement[],
+  inputs: PolicyInputs,
+): Statement[] {
   const files = [...[...system, ...user].filter(({ linked }) => linked), ...flag].flatMap(({ file, realFile }) =>
     entriesFor("paths.read_only", [file, realFile], { source: file, layer: "preset" }),
   );
-  return [...files, ...namedFileGuards(statements, "preset")];
+  // A service's own folders are other ones.
+  const { config, state } = locationsOf(inputs.env);
+  const own = inputs.tightensOnly ? entriesFor("paths.hide", [config, state], { source: config, layer: "preset" }) : [];
+  return [...files, ...own, ...namedFileGuards(statements, "preset")];
 }
 
 /** Its guard is a restriction, and so is remembered: else an agent could end the trust, edit the file and undo the first edit. */
@@ -69,8 +76,8 @@ export function loadSources(inputs: PolicyInputs, sources: Sources): Loaded {
   throwAny(faults);
 
   const project = projectLayerOf(inProject, sources, inputs.workspace);
-  const merged = merge(people, project, inputs.level);
-  const statements = [...merged.statements, ...(merged.level === "off" ? [] : guardsOf(sources, people))];
+  const merged = merge(people, project, inputs);
+  const statements = [...merged.statements, ...(merged.level === "off" ? [] : guardsOf(sources, people, inputs))];
   const strays = sources.strays.map((file) => `${file}: It is not read. ${STRAY_FIX}`);
   const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
   const policy = assemble({ ...merged, statements, warnings: [...strays, ...merged.warnings] }, [

@@ -77,6 +77,7 @@ export interface Settings {
   };
   readonly service: RoleLists & {
     readonly self_approval?: boolean;
+    readonly required?: boolean;
     readonly allow_root?: boolean;
     readonly run_as?: string;
   };

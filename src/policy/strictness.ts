@@ -13,7 +13,12 @@ function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean
 }
 
 /** What a terminal keeps of the policy that it was opened under. */
-export type Terms = Pick<Policy, "hash" | "level" | "settings" | "paths">;
+export interface Terms extends Pick<Policy, "hash" | "level" | "paths"> {
+  readonly settings: Pick<Settings, "env" | "terminal" | "sandbox"> & {
+    readonly limits: Pick<Settings["limits"], "processes" | "memory_mb">;
+    readonly audit: Pick<Settings["audit"], "recordings" | "recording_max_bytes">;
+  };
+}
 
 const includesAll = (list: readonly PathEntry[], others: readonly PathEntry[]): boolean =>
   others.every(({ glob, preset }) => preset || list.some((entry) => entry.glob === glob));

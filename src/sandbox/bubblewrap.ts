@@ -78,7 +78,7 @@ export function bubblewrapPlan(
   { zones: given, hasNetwork, mayNest }: Confinement,
 ): { command: string[]; checks: string[] } {
   const zones = new Zones(given);
-  if (process.getuid?.() === 0) liftMasks(zones);
+  if (process.geteuid?.() === 0) liftMasks(zones);
   zones.show(SUPERVISOR);
   zones.pin();
   // Sockets come and go, and bubblewrap cannot make a place for a mask in a read-only folder.

@@ -48,7 +48,7 @@ function variablesOf({ zones, site, home }: Draft): Record<string, string> {
     env.npm_config_cache = join(env.XDG_CACHE_HOME, "npm");
   }
   // Root has no capabilities inside, and tar would fail on restoring owners.
-  if (process.getuid?.() === 0) env.TAR_OPTIONS = `${site.env.TAR_OPTIONS ?? ""} --no-same-owner`.trim();
+  if (process.geteuid?.() === 0) env.TAR_OPTIONS = `${site.env.TAR_OPTIONS ?? ""} --no-same-owner`.trim();
   return env;
 }
 

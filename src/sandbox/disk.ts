@@ -28,7 +28,7 @@ export const isAbsent = (path: string): boolean =>
 export const isFolder = (path: string): boolean => statsOf(path)?.isDirectory() ?? false;
 
 /** Then its mode keeps nothing from a sandbox's programs, since they can change it. */
-export const isOurs = (path: string): boolean => statsOf(path)?.uid === process.getuid?.();
+export const isOurs = (path: string): boolean => statsOf(path)?.uid === process.geteuid?.();
 
 /** Undefined when nothing is there. */
 export const realPathOf = (path: string): string | undefined =>

@@ -1,8 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { exists } from "../common/acting.js";
 import { childStdio } from "../common/children.js";
 import { messageOf } from "../common/errors.js";
 import { landlockAbi, SUPERVISOR } from "./binary.js";
@@ -100,10 +101,10 @@ export const tryStrictSandbox = (parent: string, sandbox: Sandbox): Promise<Tria
 /** `parent` is a private folder. */
 export async function tryMachine(parent: string): Promise<Machine> {
   if (process.platform !== "linux") return without(REMEDIES.notLinux);
-  const abi = await trial(landlockAbi(), (error) => remedyForSupervisor(existsSync(SUPERVISOR) ? error : undefined));
+  const abi = await trial(landlockAbi(), (error) => remedyForSupervisor(exists(SUPERVISOR) ? error : undefined));
   if (abi.fault !== undefined) return without(abi.fault);
   return inTrialFolder(parent, async (folder) => {
-    const file = BUBBLEWRAPS.find(existsSync);
+    const file = BUBBLEWRAPS.find(exists);
     const gated = expectOutput(folder, GATE_SCRIPT, "allowed\nend\n", { gate: trialGate() }).then(() => true as const);
     const [gate, bubblewrap, landlock] = await Promise.all([
       trial(gated, remedyForGate),

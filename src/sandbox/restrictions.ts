@@ -1,6 +1,8 @@
 // What is read-only and what is hidden, among all that a sandbox would otherwise give.
-import { accessSync, constants, mkdirSync } from "node:fs";
+
+import { constants, mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { mayAccess } from "../common/acting.js";
 import { PACKAGE_ROOT } from "../common/package-info.js";
 import { ifVisible } from "../common/processes.js";
 import { isWithin } from "../policy/judging/path-glob.js";
@@ -13,7 +15,7 @@ import { SCRATCH_ROOTS } from "./scratch.js";
 const ANY_NAME = "\u0001";
 const SOCKET_LIST = "/proc/net/unix";
 
-const isReadable = (path: string): boolean => ifVisible(() => accessSync(path, constants.R_OK) ?? true) ?? false;
+const isReadable = (path: string): boolean => mayAccess(path, constants.R_OK);
 const isBlanket = ({ home }: Draft, { preset, glob }: PathRule): boolean => preset && glob.test(home);
 
 /** Comes ahead of what is writable, which stays. */

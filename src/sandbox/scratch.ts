@@ -1,6 +1,7 @@
-import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { type Account, actingAccount, actingAs } from "../common/acting.js";
+import { ifVisible } from "../common/processes.js";
 import { isFolder, isOurs, statsOf } from "./disk.js";
 
 /** The machine's own hold sockets that run commands outside the gate, so each sandbox gets others in their place. */
@@ -16,13 +17,13 @@ const isIntact = (folder: string): boolean =>
 
 /** One scratch folder for all of a principal's terminals in a workspace, for as long as the daemon or one of them runs. */
 export class ScratchFolders {
-  readonly #folders = new Map<string, string>();
+  readonly #folders = new Map<string, { folder: string; account: Account | undefined }>();
 
   of(principal: string, workspace: string): string {
     const key = `${principal}\0${workspace}`;
-    const known = this.#folders.get(key);
+    const known = this.#folders.get(key)?.folder;
     const folder = known && isIntact(known) ? known : realpathSync(mkdtempSync("/tmp/ptygate-scratch-"));
-    this.#folders.set(key, folder);
+    this.#folders.set(key, { folder, account: actingAccount() });
     // Each time, since the system's cleaner takes what has lain idle.
     for (const root of SCRATCH_ROOTS) mkdirSync(scratchFor(root, folder), { recursive: true, mode: 0o700 });
     return folder;
@@ -30,12 +31,15 @@ export class ScratchFolders {
 
   /** Takes over the folder of a terminal that has outlived an earlier daemon. */
   adopt(principal: string, workspace: string, folder: string): void {
-    if (!this.#folders.has(`${principal}\0${workspace}`)) this.#folders.set(`${principal}\0${workspace}`, folder);
+    const key = `${principal}\0${workspace}`;
+    if (!this.#folders.has(key)) this.#folders.set(key, { folder, account: actingAccount() });
   }
 
   /** What cannot be removed, such as a folder that was made read-only, is left to that cleaner. */
-  async removeAll(inUse: readonly (string | undefined)[] = []): Promise<void> {
-    const unused = [...this.#folders.values()].filter((folder) => !inUse.includes(folder));
-    await Promise.allSettled(unused.map((folder) => rm(folder, { recursive: true, force: true })));
+  removeAll(inUse: readonly (string | undefined)[] = []): void {
+    for (const { folder, account } of this.#folders.values()) {
+      if (!inUse.includes(folder))
+        ifVisible(() => actingAs(account, () => rmSync(folder, { recursive: true, force: true })));
+    }
   }
 }

@@ -1,5 +1,5 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { exists } from "../common/acting.js";
 import type { PathGlob } from "../policy/judging/path-glob.js";
 import { entriesIn, isFolder, isOurs, routeOf } from "./disk.js";
 
@@ -22,7 +22,7 @@ export class Search {
    */
   find(glob: PathGlob, enters: (folder: string) => boolean): string[] {
     const [root = "/"] = glob.roots;
-    if (glob.test(root) || !existsSync(root)) return [root];
+    if (glob.test(root) || !exists(root)) return [root];
     const isEndless = /\*\*./.test(glob.rest);
     const found: string[] = [];
     let folders = [root];

@@ -14,7 +14,7 @@ const SSH_SETTINGS = "/etc/ssh/ssh_config.d";
 
 /** Inside, root's files seem to be nobody's, and ssh refuses to start if it includes such a file. */
 function copySshSettings({ zones, site }: Draft): void {
-  if (process.getuid?.() === 0 || namesIn(SSH_SETTINGS).length === 0) return;
+  if (process.geteuid?.() === 0 || namesIn(SSH_SETTINGS).length === 0) return;
   const source = join(site.scratch, "ssh-settings");
   ifVisible(() => cpSync(SSH_SETTINGS, source, { recursive: true, dereference: true }));
   if (isFolder(source)) zones.set(SSH_SETTINGS, { access: "read", source });

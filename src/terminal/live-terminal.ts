@@ -1,4 +1,4 @@
-import { rm } from "node:fs/promises";
+import { rmSync } from "node:fs";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { InputRequest, Reader, RunRequest } from "../policy/request.js";
@@ -359,7 +359,7 @@ export class LiveTerminal implements Terminal {
   close(): Promise<Ending> {
     this.closed ??= this.parts.channel.close().then(async () => {
       const goesOnHere = this.parts.ending?.isLost && !this.launch.isFar;
-      if (!goesOnHere) await rm(this.launch.folder, { recursive: true, force: true });
+      if (!goesOnHere) rmSync(this.launch.folder, { recursive: true, force: true });
       return this.ended;
     });
     return this.closed;

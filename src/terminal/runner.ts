@@ -1,6 +1,7 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { quote } from "shell-quote";
+import { exists } from "../common/acting.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { ifVisible, variablesOf } from "../common/processes.js";
 import { realPathOf } from "../sandbox/disk.js";
@@ -28,7 +29,7 @@ function withOwnFiles({ gate, confinement }: Supervision, { folder, errorPipe }:
 
 /** The terminal's own shell may be one that the agent can write, and more rights must not go to that. */
 const systemShellLike = (shell: string): string =>
-  ["/bin", "/usr/bin"].map((folder) => join(folder, basename(shell))).find(existsSync) ?? "/bin/sh";
+  ["/bin", "/usr/bin"].map((folder) => join(folder, basename(shell))).find(exists) ?? "/bin/sh";
 
 /**
  * Starts a terminal's programs, under a supervisor where there is one.

@@ -37,6 +37,26 @@ function clientOf(sdk, onDialog) {
   return { client, Transport: CurrentTransport, callTool: (params, options) => client.callTool(params, options) };
 }
 
+/** A real client of the program that `server` describes. */
+export async function agentOf(server, { sdk = "1.x", onDialog } = {}) {
+  const { client, Transport, callTool } = clientOf(sdk, onDialog);
+  await client.connect(new Transport({ ...server, stderr: "ignore" }));
+  async function call(name, args = {}, options = {}) {
+    const { structuredContent, content, isError } = await callTool({ name, arguments: args }, options);
+    expect(JSON.parse(content[0].text)).toEqual(structuredContent);
+    expect(isError).toBe(["denied", "error"].includes(structuredContent.status));
+    return structuredContent;
+  }
+  return {
+    client,
+    call,
+    run: (command, more) => call("terminal_run", { command, ...more }),
+    send: (args) => call("terminal_send", args),
+    check: async (command) => (await call("policy_check", { command })).decision,
+    confirm: ({ approval_id }, more) => call("confirm_dangerous_command", { approval_id, ...more }),
+  };
+}
+
 /** Collects a program's output, so that a test can wait for what it expects. */
 export function transcript() {
   let seen = "";
@@ -98,25 +118,11 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
     return { code, stdout, stderr };
   }
 
-  async function connect({ sdk = "1.x", args = [], onDialog, env: clientEnv } = {}) {
-    const { client, Transport, callTool } = clientOf(sdk, onDialog);
+  async function connect({ args = [], env: clientEnv, ...options } = {}) {
     const server = { command, args: [...launch, ...args], cwd: workspace, env: { ...env, ...clientEnv } };
-    await client.connect(new Transport({ ...server, stderr: "ignore" }));
-    endings.push(() => client.close());
-    async function call(name, args = {}, options = {}) {
-      const { structuredContent, content, isError } = await callTool({ name, arguments: args }, options);
-      expect(JSON.parse(content[0].text)).toEqual(structuredContent);
-      expect(isError).toBe(["denied", "error"].includes(structuredContent.status));
-      return structuredContent;
-    }
-    return {
-      client,
-      call,
-      run: (command, more) => call("terminal_run", { command, ...more }),
-      send: (args) => call("terminal_send", args),
-      check: async (command) => (await call("policy_check", { command })).decision,
-      confirm: ({ approval_id }, more) => call("confirm_dangerous_command", { approval_id, ...more }),
-    };
+    const agent = await agentOf(server, options);
+    endings.push(() => agent.client.close());
+    return agent;
   }
 
   /** Runs a program on a PTY, as a person at a keyboard would. */

@@ -123,7 +123,8 @@ test.each([2, 7, 500])("reads of %i characters add up to the output", async (max
 });
 
 test("limits are lowered for one session, and what cannot be honoured is refused", async () => {
-  const agent = await agentOf(site(), "pty");
+  const place = site();
+  const agent = await agentOf(place, "pty");
   const small = await spawned(agent, "seq 1 2000", { max_output_bytes: 600, rate_limit_bps: 0 });
   await small.call("pty_wait");
   const kept = await small.call("pty_read_at");
@@ -134,6 +135,8 @@ test("limits are lowered for one session, and what cannot be honoured is refused
   const timed = await spawned(agent, "echo begun; sleep 60", { spawn_timeout_sec: 1 });
   expect(await timed.call("pty_wait")).toMatchObject({ running: false, exit_reason: "timeout" });
   expect(await timed.call("pty_read")).toContain("begun");
+  const endings = place.records().filter(({ state }) => state === "ended");
+  expect(endings.map(({ cause }) => cause)).toEqual(["exited", "its run time was up"]);
 
   const watched = await spawned(agent, "cat", { scope: "read-only", owner: "a" });
   for (const data of ["x\n", "\x03"]) expect(await watched.fail("pty_write", { data })).toContain("read-only");

@@ -111,6 +111,7 @@ export const fileSchema = section({
     auditors: users.describe("Users and @groups that read everyone's records."),
     admins: users.describe("Users and @groups that may do all that, and administer the gate. Root always does."),
     self_approval: z.boolean().describe("People may approve the requests of their own agents."),
+    required: z.boolean().describe("A user's own daemon serves no agent, so none runs while the service is down."),
     allow_root: z.boolean().describe("Shells may run as root."),
     run_as: z.string().min(1).max(128).describe("The user that shells run as, for a token that names none."),
   }),

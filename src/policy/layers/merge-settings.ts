@@ -5,7 +5,9 @@ import { tightens } from "./tightening.js";
 /** What the system and project trust let a statement do. */
 export interface Authority {
   readonly locked: boolean;
-  /** Whether it is the project's, and no human has accepted it. */
+  /** It is for a caller of a service. */
+  readonly tightensOnly: boolean;
+  /** Whether it is a service's caller's, or the project's while no human has accepted it. */
   isUntrusted(statement: Statement): boolean;
   leaveOut(statement: Statement, why: "untrusted" | "locked" | "system rule" | "min_level"): void;
 }
@@ -50,6 +52,15 @@ export function mergeSettings(statements: readonly Statement[], authority: Autho
 
 const DEFAULT_LEVEL: Setting = { kind: "setting", key: "level", value: "medium", source: "default", layer: "preset" };
 
+/** The level that the system's files alone come to. */
+export function systemLevelOf(statements: readonly Statement[]): Setting {
+  const last = (name: string): Setting | undefined =>
+    ofKind(statements, "setting").findLast(({ key, layer }) => key === name && layer === "system");
+  const [level = DEFAULT_LEVEL, minimum] = [last("level"), last("min_level")];
+  const floor = minimum && { ...minimum, key: "level" };
+  return floor && tightens(floor, level) ? floor : level;
+}
+
 /** `--level` beats every file but for a project that tightens it, and nothing goes below the system's `min_level`. */
 export function chooseLevel(statements: readonly Statement[], flag: Level | undefined, authority: Authority): Setting {
   const settings = ofKind(statements, "setting");
@@ -62,7 +73,7 @@ export function chooseLevel(statements: readonly Statement[], flag: Level | unde
     else if (!flag && level.value !== chosen.value) authority.leaveOut(level, "untrusted");
   }
   const minimum = settings.findLast(({ key }) => key === "min_level");
-  const floor = minimum && { ...minimum, key: "level" };
+  const floor = authority.tightensOnly ? systemLevelOf(statements) : minimum && { ...minimum, key: "level" };
   if (!floor || !tightens(floor, chosen)) return chosen;
   if (chosen !== DEFAULT_LEVEL) authority.leaveOut(chosen, "min_level");
   return floor;

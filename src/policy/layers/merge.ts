@@ -1,8 +1,9 @@
 import { LEVELS, type Level } from "../policy.js";
 import { mergeRules } from "./merge-rules.js";
-import { type Authority, chooseLevel, mergeSettings } from "./merge-settings.js";
+import { type Authority, chooseLevel, mergeSettings, systemLevelOf } from "./merge-settings.js";
 import type { ProjectLayer } from "./project-layer.js";
 import { packFiles, presetFile, shippedStatements } from "./shipped.js";
+import type { PolicyInputs } from "./sources.js";
 import { ofKind, type Statement, summaryOf } from "./statement.js";
 import { rankOf, restricts } from "./tightening.js";
 
@@ -15,10 +16,18 @@ export interface Merged {
 
 const WHY_LEFT_OUT = {
   untrusted: "the project layer only tightens until you run `ptygate policy trust`",
+  service: "on a service, callers can only tighten the system's policy",
   locked: "the system layer is locked",
   "system rule": "a system rule cannot be overridden",
   min_level: "it is below the system's min_level",
 };
+
+/** They give no right. */
+const MATTERS_OF_TASTE = /^terminal\.(shell|cols|rows)$/;
+
+const isBoundByService = (statement: Statement): boolean =>
+  !["preset", "system"].includes(statement.layer) &&
+  !(statement.kind === "setting" && MATTERS_OF_TASTE.test(statement.key));
 
 /** A rule may hold at some levels only. A project that raises the level must not shed it that way. */
 function carriedUp(statement: Statement, from: Level, to: Level): Statement {
@@ -30,15 +39,24 @@ function carriedUp(statement: Statement, from: Level, to: Level): Statement {
 }
 
 /** `people` are the statements of the system, user and flag layers, in that order. */
-export function merge(people: readonly Statement[], project: ProjectLayer, levelFlag: Level | undefined): Merged {
+export function merge(
+  people: readonly Statement[],
+  project: ProjectLayer,
+  { level: levelFlag, tightensOnly = false }: Pick<PolicyInputs, "level" | "tightensOnly">,
+): Merged {
   const warnings: string[] = [];
   const removed = new Set(project.removed);
   const authority: Authority = {
     locked: ofKind(people, "setting").findLast(({ key }) => key === "locked")?.value === true,
-    isUntrusted: (statement) => statement.layer === "project" && (!project.trusted || removed.has(statement)),
+    tightensOnly,
+    isUntrusted: (statement) =>
+      (tightensOnly && isBoundByService(statement)) ||
+      (statement.layer === "project" && (!project.trusted || removed.has(statement))),
     leaveOut(statement, why) {
       if (removed.has(statement)) return;
-      warnings.push(`${statement.source}: ${summaryOf(statement)} is left out: ${WHY_LEFT_OUT[why]}.`);
+      warnings.push(
+        `${statement.source}: ${summaryOf(statement)} is left out: ${WHY_LEFT_OUT[tightensOnly ? "service" : why]}.`,
+      );
     },
   };
 
@@ -58,7 +76,8 @@ export function merge(people: readonly Statement[], project: ProjectLayer, level
   let rules = mergeRules(all, removed, authority).filter(({ layer }) => level !== "off" || layer !== "preset");
   if (authority.isUntrusted(chosen)) {
     const accepted = [...people, ...(project.trusted ? project.statements : [])];
-    const from = chooseLevel(accepted, levelFlag, { ...authority, leaveOut: () => {} }).value as Level;
+    const quietly = { ...authority, leaveOut: () => {} };
+    const from = (tightensOnly ? systemLevelOf(people) : chooseLevel(accepted, levelFlag, quietly)).value as Level;
     rules = rules.map((rule) => carriedUp(rule, from, level));
   }
   const settings = [chosen, ...mergeSettings(all, authority).values()];

@@ -1,5 +1,6 @@
 import { opendirSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { asService } from "../../common/acting.js";
 import { type Environment, locationsOf, SYSTEM_CONFIG } from "../../common/locations.js";
 import type { Level } from "../policy.js";
 import { faultAt } from "./fault.js";
@@ -102,7 +103,7 @@ export function readSources(inputs: PolicyInputs, stamps: Stamps, { skipProject 
   };
   const flagFiles = (inputs.policyFiles ?? []).map((file) => resolve(inputs.workspace, file));
   return {
-    system: readFolder(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES),
+    system: asService(() => readFolder(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES)),
     user: readFolder(locationsOf(inputs.env).config, LAYER_MAX_BYTES),
     flag: read(flagFiles, LAYER_MAX_BYTES),
     project: skipProject ? [] : readFolder(projectFolderOf(inputs.workspace), PROJECT_MAX_BYTES),

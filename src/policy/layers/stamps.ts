@@ -1,4 +1,5 @@
 import { lstatSync, type Stats, statSync } from "node:fs";
+import { type Account, actingAccount, actingAs } from "../../common/acting.js";
 import { systemCodeOf } from "../../common/errors.js";
 
 const QUIETLY = { throwIfNoEntry: false } as const;
@@ -30,21 +31,23 @@ function look(path: string): Look {
 
 /** The paths that a load depended on, as they were just before it read them. */
 export class Stamps {
-  readonly #stamps = new Map<string, string>();
+  readonly #stamps = new Map<string, { stamp: string; reader: Account | undefined }>();
   #recent = false;
 
   /** Notes `path`, and says whether anything is there. A link to nothing counts. */
   exists(path: string): boolean {
     const now = Date.now();
     const { stamp, changedMs } = look(path);
-    this.#stamps.set(path, stamp);
+    this.#stamps.set(path, { stamp, reader: actingAccount() });
     this.#recent ||= Math.abs(now - changedMs) < (changedMs % 1000 === 0 ? COARSE_TICK_MS : FINE_TICK_MS);
     return stamp !== "";
   }
 
   mayHaveChanged(): boolean {
     if (this.#recent) return true;
-    for (const [path, stamp] of this.#stamps) if (look(path).stamp !== stamp) return true;
+    for (const [path, { stamp, reader }] of this.#stamps) {
+      if (actingAs(reader, () => look(path)).stamp !== stamp) return true;
+    }
     return false;
   }
 }

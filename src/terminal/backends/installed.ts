@@ -1,11 +1,11 @@
-import { accessSync, constants, statSync } from "node:fs";
+import { constants, statSync } from "node:fs";
 import { join } from "node:path";
+import { mayAccess } from "../../common/acting.js";
 import { GateError } from "../../common/errors.js";
 
 export function isUsable(path: string, kind: "isFile" | "isDirectory"): boolean {
   try {
-    accessSync(path, constants.X_OK);
-    return statSync(path)[kind]();
+    return mayAccess(path, constants.X_OK) && statSync(path)[kind]();
   } catch {
     return false;
   }

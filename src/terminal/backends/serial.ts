@@ -1,6 +1,7 @@
-import { existsSync, realpathSync, statSync } from "node:fs";
+import { constants, realpathSync, statSync } from "node:fs";
 import { isatty } from "node:tty";
 import type { SerialPort } from "serialport";
+import { actingAccount, exists, mayAccess } from "../../common/acting.js";
 import { GateError, messageOf } from "../../common/errors.js";
 import { allProcesses, HAS_PROC, ifVisible } from "../../common/processes.js";
 import { visible } from "../../common/visible.js";
@@ -33,6 +34,9 @@ const OPEN_FAULTS: readonly (readonly [RegExp, string, string])[] = [
   [/./, "The system refused it.", "Check that it is plugged in, and can do that baud and framing."],
 ];
 
+/** Where no user can put another file in a device's place. */
+const SYSTEM_DEVICE = /^\/dev\/(pts\/)?[^/]+$/;
+
 const cannotUse = (device: string, why: string, next: string): GateError =>
   new GateError("unavailable", { fault: "serial_open", what: `${visible(device)} was not opened.`, why, next });
 
@@ -46,7 +50,7 @@ export function serialDeviceAt(path: string): string {
   const [major, minor] = [(stats.rdev >> 8) & 0xfff, (stats.rdev & 0xff) | ((stats.rdev >> 12) & 0xfff00)];
   const isLine = HAS_PROC
     ? (major >= PTY_MAJORS[0] && major <= PTY_MAJORS[1]) ||
-      (existsSync(`/sys/dev/char/${major}:${minor}/device`) &&
+      (exists(`/sys/dev/char/${major}:${minor}/device`) &&
         ifVisible(() => realpathSync(`/sys/dev/char/${major}:${minor}/subsystem`).endsWith("/tty")))
     : /^\/dev\/(?:cu\.|tty\.|ttys\d)/.test(device);
   if (!stats.isCharacterDevice() || !isLine) {
@@ -62,6 +66,9 @@ export function serialDeviceAt(path: string): string {
 export async function openPort(device: string, { baud, framing, flowControl }: SerialSettings): Promise<SerialPort> {
   const { SerialPort: Port } = await import("serialport");
   const [dataBits, parity = "N", stopBits] = framing.toUpperCase();
+  // The library opens it on the thread pool, which on a service is root.
+  const isPermitted =
+    mayAccess(device, constants.R_OK | constants.W_OK) && (!actingAccount() || SYSTEM_DEVICE.test(device));
   const port = new Port({
     path: device,
     baudRate: baud,
@@ -73,7 +80,9 @@ export async function openPort(device: string, { baud, framing, flowControl }: S
     xoff: flowControl === "software",
     autoOpen: false,
   });
-  const fault = await new Promise<Error | null>((resolve) => port.open(resolve));
+  const fault = isPermitted
+    ? await new Promise<Error | null>((resolve) => port.open(resolve))
+    : new Error("Permission denied");
   if (!fault) return port;
   const [, why = "", next = ""] = OPEN_FAULTS.find(([pattern]) => pattern.test(fault.message)) ?? [];
   throw cannotUse(device, `${why} (${visible(messageOf(fault))})`, next);

@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
 import { userInfo } from "node:os";
 import { delimiter, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { exists } from "../../common/acting.js";
 import { childStdio } from "../../common/children.js";
 import { GateError } from "../../common/errors.js";
 import { ifVisible } from "../../common/processes.js";
@@ -99,7 +99,7 @@ export async function sshCommand(
   // ssh goes by the account's home, whatever HOME says.
   const accountHome = ifVisible(() => userInfo().homedir) ?? us.home;
   const homeConfig = join(us.home, ".ssh/config");
-  const config = us.config ?? (accountHome !== us.home && existsSync(homeConfig) ? homeConfig : undefined);
+  const config = us.config ?? (accountHome !== us.home && exists(homeConfig) ? homeConfig : undefined);
   const options = (settings: readonly string[]): string[] => settings.flatMap((setting) => ["-o", setting]);
   const args = [
     ...(config ? ["-F", config] : []),

@@ -1,9 +1,10 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, rmSync, symlinkSync } from "node:fs";
+import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { quote } from "shell-quote";
+import { actingAccount, exists } from "../../common/acting.js";
 import { childStdio } from "../../common/children.js";
 import { messageOf } from "../../common/errors.js";
 import { installed } from "./installed.js";
@@ -54,13 +55,13 @@ export class TmuxServer {
   constructor(private readonly folder: string) {}
 
   get mayRun(): boolean {
-    return existsSync(join(this.folder, SOCKET));
+    return exists(join(this.folder, SOCKET));
   }
 
   /** Throws if tmux is in none of `folders`. */
   locate(folders: readonly string[]): void {
     const file = installed("tmux", folders);
-    if (this.clients.size > 0 && existsSync(join(this.folder, PROGRAM))) return;
+    if (this.clients.size > 0 && exists(join(this.folder, PROGRAM))) return;
     rmSync(join(this.folder, PROGRAM), { force: true });
     symlinkSync(file, join(this.folder, PROGRAM));
   }
@@ -154,7 +155,7 @@ export class TmuxServer {
     return spawn(join(this.folder, PROGRAM), ["-u", "-f", "/dev/null", "-S", address, ...args], {
       cwd: this.folder,
       // The server takes these on, and must hold no client's.
-      env: { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: process.env.HOME, SHELL: "/bin/sh" },
+      env: { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: actingAccount()?.home ?? process.env.HOME, SHELL: "/bin/sh" },
       stdio: childStdio("pipe", "pipe", "pipe"),
       detached: true,
       timeout,

@@ -1,0 +1,49 @@
+// Runs one `ptygate audit` command inside the service, for a person who cannot open its files.
+import { createReadStream } from "node:fs";
+import { workerData } from "node:worker_threads";
+import { queryLog } from "../audit/query.js";
+import { findRecording } from "../audit/read-recording.js";
+import { GateError, messageOf } from "../common/errors.js";
+import { SERVICE_LOCATIONS as locations } from "../common/locations.js";
+import { visible } from "../common/visible.js";
+import type { ReadingOrder } from "../daemon/audit-reading.js";
+import { exportLog } from "./audit-export.js";
+import { showForwarding } from "./audit-forwarding.js";
+import { showKey } from "./audit-keys.js";
+import { showLog } from "./audit-log.js";
+import { write } from "./audit-output.js";
+import { verify } from "./audit-verify.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
+
+const { reading, flags, subject, isTerminal } = workerData as ReadingOrder;
+
+async function sendRecording(terminal = ""): Promise<void> {
+  const whole = { maxBytes: Number.POSITIVE_INFINITY };
+  // The pattern keeps it from being taken for a file's name.
+  const isId = /^term-\w+$/.test(terminal);
+  const page = isId && subject ? await queryLog(locations.audit, { terminal, subject, limit: 1 }, whole) : undefined;
+  const isOpenedByThem = page?.entries.length !== 0;
+  if (!isId || !isOpenedByThem) {
+    const next = "`ptygate audit log` shows each terminal's id.";
+    throw new GateError("not_found", { what: `There is no recording of "${terminal}".`, next });
+  }
+  for await (const chunk of createReadStream(findRecording(locations.recordings, terminal))) await write(chunk);
+}
+
+const READINGS: Record<ReadingOrder["reading"], () => unknown> = {
+  log: () => showLog(locations.audit, { ...flags, subject }),
+  export: () => exportLog(locations.audit, { format: "jsonl", ...flags, subject }),
+  verify: () =>
+    verify(locations, undefined, { json: flags.json, recordings: flags.recordings === false ? false : undefined }),
+  key: () => showKey(locations, flags),
+  forwarding: () => showForwarding(locations, flags),
+  recording: () => sendRecording(flags.terminal),
+};
+
+try {
+  process.stdout.isTTY = isTerminal;
+  await READINGS[reading]();
+} catch (error) {
+  process.stderr.write(`ptygate: ${visible(messageOf(error))}\n`);
+  process.exitCode = error instanceof GateError && error.code === "invalid" ? EXIT_BAD_USAGE : EXIT_FAILED_CHECK;
+}

@@ -1,0 +1,74 @@
+import { createHmac, randomBytes } from "node:crypto";
+import { chownSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Account, asService, exists } from "../common/acting.js";
+import type { Locations } from "../common/locations.js";
+import { replacePrivateFile } from "../common/private-files.js";
+import { findAccount } from "../identity/accounts.js";
+import { statsOf } from "../sandbox/disk.js";
+import { TmuxServer } from "../terminal/backends/tmux-server.js";
+
+/** Where one OS user's live terminals keep their files, and that user's tmux server. */
+export interface Seat {
+  readonly account: Account | undefined;
+  readonly folder: string;
+  readonly tmux: TmuxServer;
+}
+
+/** One on a user's own daemon, and on a service one for each user that shells run as. */
+export class Seats {
+  readonly #seats = new Map<number | undefined, Seat>();
+  #key: string | undefined;
+
+  constructor(private readonly locations: Locations) {}
+
+  of(account: Account | undefined): Seat {
+    const folder = account ? this.#folderOf(account) : this.locations.run;
+    const tmux = this.#seats.get(account?.uid)?.tmux ?? new TmuxServer(folder);
+    const seat = { account, folder, tmux };
+    this.#seats.set(account?.uid, seat);
+    return seat;
+  }
+
+  /** Also those that an earlier daemon left. */
+  async all(): Promise<Seat[]> {
+    if (!this.locations.isService) return [this.of(undefined)];
+    const names = asService(() => (exists(this.#users) ? readdirSync(this.#users) : []));
+    const accounts = await Promise.all(names.map((uid) => findAccount(Number(uid))));
+    return accounts.flatMap((account) => (account ? this.of(account) : []));
+  }
+
+  /** A user's tmux says what its process is, and one that named another's could shut that other out. */
+  get tmuxProcesses(): number[] {
+    return [...this.#seats.values()].flatMap(({ account, tmux: { pid } }) =>
+      pid && (!account || statsOf(`/proc/${pid}`)?.uid === account.uid) ? pid : [],
+    );
+  }
+
+  /** Vouches for what a service stores in a user's tmux, where that user could rewrite it. */
+  sealOf({ account }: Seat, record: object): string | undefined {
+    if (!account) return undefined;
+    const file = join(this.locations.keys, "seats.key");
+    this.#key ??= asService(() => {
+      if (!exists(file)) replacePrivateFile(file, randomBytes(32).toString("hex"));
+      return readFileSync(file, "utf8");
+    });
+    return createHmac("sha256", this.#key)
+      .update(JSON.stringify([account.uid, record]))
+      .digest("hex");
+  }
+
+  get #users(): string {
+    return join(this.locations.run, "users");
+  }
+
+  #folderOf({ uid, gid }: Account): string {
+    const folder = join(this.#users, String(uid));
+    asService(() => {
+      mkdirSync(this.#users, { recursive: true, mode: 0o711 });
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      chownSync(folder, uid, gid);
+    });
+    return folder;
+  }
+}
