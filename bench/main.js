@@ -8,6 +8,7 @@ import { echo, flood } from "./commands.js";
 import { webConsole } from "./console.js";
 import { churn, gigabyte } from "./endurance.js";
 import { build, exec, start } from "./layers.js";
+import { service } from "./service.js";
 import { toolsets } from "./toolsets.js";
 import { verdicts } from "./verdicts.js";
 
@@ -24,6 +25,7 @@ const PARTS = {
   audit,
   query,
   toolsets,
+  service,
   console: webConsole,
 };
 

@@ -3,6 +3,7 @@ import { GateError } from "../common/errors.js";
 import { locationsOf, SERVICE_LOCATIONS } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
+import { startFailure } from "../daemon/launch.js";
 import type { Status } from "../daemon/protocol.js";
 import { tryService } from "../daemon/sockets.js";
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
@@ -27,7 +28,11 @@ async function serve({ system }: { system?: boolean }): Promise<void> {
   const locations = system ? SERVICE_LOCATIONS : locationsOf(process.env);
   // Each client brings its own workspace and flags. This checks the layers that they all share.
   const { settings } = loadPolicy({ env: system ? SYSTEM_ONLY : process.env, workspace: locations.run });
-  const daemon = await startDaemon(locations, { leavesWhenIdle: false, logLevel: settings.log.level });
+  const daemon = await startDaemon(locations, { leavesWhenIdle: false, logLevel: settings.log.level }).catch(
+    (error) => {
+      throw startFailure(error, locations);
+    },
+  );
   if (!daemon) {
     throw new GateError("busy", {
       what: "A daemon is already running.",

@@ -7,6 +7,7 @@ import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { LEVELS } from "../policy/policy.js";
 import { listOf } from "../policy/rule-schema.js";
 import type { Daemon } from "./daemon.js";
+import { DAEMON_WIDE_VARIABLE } from "./launch.js";
 import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.js";
 
 const helloSchema = z.object({
@@ -37,6 +38,11 @@ const insideTerminal = (): GateError =>
     next: "Start it outside, or give it a daemon of its own with another PTYGATE_HOME.",
   });
 
+const unheeded = (env: Readonly<Record<string, string>>): string[] =>
+  Object.keys(env)
+    .filter((name) => DAEMON_WIDE_VARIABLE.test(name) && env[name] && env[name] !== process.env[name])
+    .map((name) => `${name} is left out: it holds for the whole daemon, which was started without it.`);
+
 /** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
 export async function serveAgent(socket: Socket, { gateway, clients, admission, connections }: Daemon): Promise<void> {
   const line = await connections.openingLine(socket);
@@ -56,7 +62,7 @@ export async function serveAgent(socket: Socket, { gateway, clients, admission, 
       clients.delete(client);
       gateway.disconnect(client);
     });
-    const warnings = [...client.policy.warnings, ...listOf(client.layers.shortfall)];
+    const warnings = [...client.policy.warnings, ...listOf(client.layers.shortfall), ...unheeded(inputs.env)];
     socket.write(replyLine({ version: VERSION, warnings } satisfies Welcome));
     // Only the error's name: its message may quote what the client sent, secrets included.
     serveStream(socket, { gateway, client, toolset }, ({ name }) =>

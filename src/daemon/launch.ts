@@ -12,7 +12,7 @@ import { type SocketName, tryConnect, tryService } from "./sockets.js";
 /** Not the client's PATH, which often leads through folders that the agent can write. */
 const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
 
-const DAEMON_WIDE_VARIABLE =
+export const DAEMON_WIDE_VARIABLE =
   /^PTYGATE_(?:(?:CONSOLE|HTTP|AUDIT_(?:ROTATE|RETAIN|FORWARD))_\w+|LIMITS_REDIS|APPROVAL_(?:WEBHOOK|DESKTOP))$/;
 
 const MAX_LOG_BYTES = 5 * 1024 * 1024;

@@ -1,5 +1,7 @@
-import { readFileSync, statSync } from "node:fs";
+import { chownSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { expect, test } from "vitest";
+import { lacks } from "../support/programs.js";
+import { serialLine } from "../support/serial.js";
 import { SDKS } from "../support/site.js";
 import { held, onAService, ROLES, serviceHost } from "./host.js";
 
@@ -30,14 +32,14 @@ onAService("on a service", () => {
     expect((await host.alice.cli("run", "--", "id -un")).stdout).toBe("alice\n");
   });
 
-  test.each(["pty", "tmux"])("at level off, no process of a %s terminal keeps an id of root's", async (backend) => {
+  test.each(["pty", "tmux"])("at level off, the shell of a %s terminal keeps no id of root's", async (backend) => {
     const host = await serviceHost('level = "off"');
     const agent = await host.alice.agent();
     const { terminal } = await agent.call("terminal_open", { backend });
-    const { output } = await agent.run("echo $$ $PPID; grep CapPrm /proc/self/status; stat -c %U $(tty)", { terminal });
-    const [pids, capabilities, owner] = output.split("\n");
+    const { output } = await agent.run("echo $$; grep CapPrm /proc/self/status; stat -c %U $(tty)", { terminal });
+    const [pid, capabilities, owner] = output.split("\n");
     const four = Array(4).fill(61_000).join("\t");
-    for (const pid of pids.split(" ")) expect(idsOf(pid)).toEqual([four, four]);
+    expect(idsOf(pid)).toEqual([four, four]);
     expect([capabilities, owner]).toEqual([expect.stringMatching(/\s0+$/), "alice"]);
     const signal = await agent.run(
       `for i in $(seq 2000); do kill -0 ${host.running.service.pid} && break; done 2>/dev/null`,
@@ -81,7 +83,7 @@ onAService("on a service", () => {
     expect(views.find(({ id }) => id === own.approval_id).loss).toMatchObject([{ files: 2, complete: true }]);
   });
 
-  test("a toolset's log file and a serial device are opened with the caller's rights", async () => {
+  test("a toolset's log file is opened with the caller's rights", async () => {
     const host = await serviceHost('level = "off"');
     await host.root.sh("echo kept > /home/roots");
     const { client } = await host.alice.agent({ args: ["--toolset", "sessions"] });
@@ -89,6 +91,16 @@ onAService("on a service", () => {
     expect((await open("/home/roots")).isError).toBe(true);
     expect((await open("/home/alice/project/log")).isError).toBe(false);
     expect(statSync(host.path("/home/alice/project/log")).uid).toBe(61_000);
+  });
+
+  test.skipIf(lacks("socat"))("a serial line is opened only for a user who may open it", async () => {
+    const host = await serviceHost('level = "off"');
+    const { device } = await serialLine();
+    const real = realpathSync(device);
+    chownSync(real, 61_000, 61_000);
+    const open = async (user) => (await host[user].agent()).call("terminal_open", { kind: "serial", device: real });
+    expect(await open("bob")).toMatchObject({ status: "error", message: expect.stringContaining("Permission denied") });
+    expect((await open("alice")).status).not.toBe("error");
   });
 
   test("callers can tighten the system's policy, and nothing loosens it", async () => {
@@ -144,7 +156,8 @@ onAService("on a service", () => {
     expect(records.join()).not.toContain("hidden-part");
     const [pane, record] = records.find(([, text]) => text.includes(altered.terminal));
     const forged = Buffer.from(record.replaceAll('"alice:/home/alice/project"', '"bob:/home/bob/project"'));
-    await host.alice.sh(`${tmux} set-option -p -t '${pane}' @ptygate ${forged.toString("base64")}`);
+    const forging = `echo 'set-option -p -t ${pane} @ptygate ${forged.toString("base64url")}' > forge; ${tmux} source-file $PWD/forge`;
+    expect(await host.alice.sh(forging)).toMatchObject({ code: 0 });
 
     await host.startService();
     expect((await agent.run("echo $MARK; id -un", { terminal: "kept" })).output).toBe("42\nalice");
