@@ -16,6 +16,8 @@ export function heldAtStartUp(client: Client, { programs }: HeldTerminal): Resul
 }
 
 const AT_LOGIN = "The login asks for a password. Have a human type it, with terminal_secret.";
+/** Most devices say nothing until they are typed to. */
+const SILENT_LINE_MS = 500;
 
 async function stateOf(client: Client, held: HeldTerminal, wait: Wait): Promise<Result> {
   const { terminal, remote } = held;
@@ -25,8 +27,10 @@ async function stateOf(client: Client, held: HeldTerminal, wait: Wait): Promise<
   }
   const isAtWork = !terminal.isShell || (remote !== undefined && terminal.state !== "ready");
   if (!isAtWork) return { status: "done", ...heldAtStartUp(client, held) };
+  const quietMs = remote?.kind === "serial" ? SILENT_LINE_MS : undefined;
   // This view consumes nothing, so the first read still starts at the first byte.
-  const look = (until: Wait): Promise<Outcome> => terminal.read({ view: "tail", lines: 1 }, until);
+  const look = (until: Wait): Promise<Outcome> =>
+    terminal.read({ view: "tail", lines: 1 }, { ...until, quietMs: until.quietMs ?? quietMs });
   const {
     output: _output,
     cursor: _cursor,

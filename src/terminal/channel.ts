@@ -46,6 +46,8 @@ export interface Remains {
   readonly directory: string;
   /** What was last given to `Pane.keep` for the shell. */
   readonly shell: unknown;
+  /** The same for the input. */
+  readonly input: unknown;
   /** Where only the pane knew it. */
   readonly agreement?: Agreement;
 }
@@ -67,7 +69,9 @@ export interface Pane {
   readonly id: string | undefined;
   readonly attachCommand: string;
   /** Stores a value with the pane, in the tmux server's memory. */
-  keep(name: "shell" | "holder", value: object): void;
+  keep(name: "shell" | "input" | "holder", value: object): void;
+  /** Gives its session on another host a new name. Resolves to whether that was done. */
+  rename?(session: string): Promise<boolean>;
   /** Lets go of it, and leaves it running. Resolves after `exit`. */
   release(): Promise<void>;
 }

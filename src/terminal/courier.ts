@@ -49,12 +49,12 @@ export class Courier {
     this.unsent = undefined;
   }
 
-  /** What to type to a shell that has asked. It is empty if the trigger was typed by hand. */
-  takeText(dialect: Dialect): string {
+  /** What to type to a shell that has asked. The command is empty if the trigger was typed by hand. */
+  takeText(dialect: Dialect, challenge: string): string {
     const bytes = Buffer.from(this.unsent ?? "").toString("latin1");
     this.unsent = undefined;
-    if (dialect !== "sh") return `${escaped(bytes)}~`;
-    return [...(bytes.match(SH_LINE) ?? []).map(escaped), "~\n"].join("\n");
+    if (dialect !== "sh") return `${challenge}${escaped(bytes)}${challenge}~`;
+    return ["", challenge, ...(bytes.match(SH_LINE) ?? []).map(escaped), `~${challenge}\n`].join("\n");
   }
 
   holdEcho(bytes: Buffer): void {

@@ -1,50 +1,19 @@
 import { quote } from "shell-quote";
 import type { Foreground } from "./channel.js";
 import { Courier, TRIGGER } from "./courier.js";
+import { Interruption } from "./interruption.js";
 import type { Integration } from "./launch.js";
 import type { Output } from "./output.js";
 import { Preamble } from "./preamble.js";
-import type { ShellNote, Standing } from "./rejoining.js";
-import { type Dialect, dialectOf, hostsTerminal, isInteractiveShell } from "./shells.js";
-import type { Ending } from "./terminal.js";
-
-/**
- * `ending`: between a command's end and the next prompt. `clearing`: Ctrl+C was typed at the prompt.
- * `triggered`, `submitted`: the trigger or a typed line was entered, and the shell has not started it yet.
- */
-export type Phase = "running" | "ending" | "prompt" | "clearing" | "triggered" | "submitted";
-
-export interface Command {
-  /** Absent when it was typed. */
-  readonly text?: string;
-  /** What the shell is given in place of `text`, which runs elsewhere. */
-  readonly standIn?: string;
-  readonly onEnd?: (ending: Ending) => void;
-  from?: number;
-  to?: number;
-  exitCode?: number;
-  /** It never started, because the shell would not give up a half-typed line. */
-  blocked?: boolean;
-  /** A result has told of its end. */
-  reported?: boolean;
-}
-
-export interface ShellHost {
-  write(text: string): void;
-  /** The shell awaits the answer to its report, and nothing written before that answer will run. */
-  commandEnded(): void;
-  inputDiscarded(): void;
-  image(): string | undefined;
-  /** For a later daemon, where the terminal outlives this one. */
-  keep(note: ShellNote): void;
-}
+import type { Standing } from "./rejoining.js";
+import { ShellIdentity } from "./shell-identity.js";
+import type { Command, Phase, ShellHost } from "./shell-state.js";
+import { type Dialect, dialectOf } from "./shells.js";
 
 const MAX_KEPT_CHARS = 2000;
-export const SLOW_MS = 1000;
 const MAX_CLEARINGS = 3;
 const INTERRUPTED = 130;
-const QUESTION = /[[(]y\/n[\])]|[?:]\s*$/i;
-const SHELL_PROMPT = /[$#%❯] $/;
+const CHALLENGE = /^\d{0,9}$/;
 
 /** Follows a shell by its marks, and runs commands in it. */
 export class DrivenShell {
@@ -58,6 +27,7 @@ export class DrivenShell {
   /** Something was typed since the last fresh prompt. */
   dirty = false;
   readonly preamble: Preamble;
+  readonly identity: ShellIdentity;
   /** Somebody is attached with tmux itself, and may type unseen. */
   isVisited = false;
   private isTouched = false;
@@ -67,12 +37,10 @@ export class DrivenShell {
   /** When a command last started or ended. */
   private changedMs = 0;
   private clearings = 0;
-  private interrupted: { atMs: number; toShell: boolean; repeated: boolean } | undefined;
+  private interrupted: Interruption | undefined;
   private turn = 0;
   private promptEnd = 0;
   private mute = false;
-  private mayHaveLostHooks = false;
-  private image: string | undefined;
   private adopted: Command | undefined;
 
   constructor(
@@ -82,6 +50,7 @@ export class DrivenShell {
   ) {
     this.courier = new Courier(integration, output);
     this.preamble = new Preamble(output);
+    this.identity = new ShellIdentity(integration, output, host.image);
   }
 
   get idle(): boolean {
@@ -154,7 +123,7 @@ export class DrivenShell {
 
   /** Types Ctrl+C to what runs. `toShell`: the shell itself is in the foreground, and may miss it. */
   interrupt(toShell: boolean): void {
-    this.interrupted = { atMs: performance.now(), toShell, repeated: false };
+    this.interrupted = new Interruption(toShell, this.identity);
     this.host.write("\x03");
   }
 
@@ -180,7 +149,7 @@ export class DrivenShell {
     if (kind === "H") this.hooked(payload.slice(key.length));
     else if (kind === "D") this.ended(payload.slice(key.length));
     else if (kind === "V" || kind === "W") this.courier.isDrawing = kind === "V";
-    else if (kind === "R") this.sendCommand();
+    else if (kind === "R") this.sendCommand(payload.slice(key.length));
     else if (kind === "C" && this.courier.awaitsRequest) return;
     else if (kind === "U") this.host.inputDiscarded();
     else if (kind === "B" && phase === "running" && this.command?.text !== undefined) this.started();
@@ -192,31 +161,28 @@ export class DrivenShell {
       this.mute = kind === "Q";
       this.atPrompt();
     } else if (kind === "P" && phase === "prompt" && !this.dirty) transcript.reveal();
-    else if (kind === "P" && phase === "running") this.mayHaveLostHooks = true;
+    else if (kind === "P" && phase === "running") this.identity.mayHaveLostHooks = true;
   }
 
   /** Until the text is on its way the command counts as not started, so that nothing typed can get into it. */
-  private sendCommand(): void {
+  private sendCommand(challenge: string): void {
     const wasDue = this.courier.awaitsRequest;
-    this.host.write(this.courier.takeText(this.dialect));
+    if (!CHALLENGE.test(challenge) || (!wasDue && this.host.isBackedUp())) return;
+    this.host.write(this.courier.takeText(this.dialect, challenge));
     if (wasDue) this.started();
   }
 
   private keep(command: Command | undefined): void {
-    const { dialect, turn, image } = this;
-    this.host.keep({
-      dialect,
-      turn,
-      image,
-      command: command?.text?.slice(0, MAX_KEPT_CHARS),
-      exitCode: command?.exitCode,
-    });
+    const { dialect, turn, identity } = this;
+    const text = command?.text?.slice(0, MAX_KEPT_CHARS);
+    this.host.keep({ dialect, turn, image: identity.image, command: text, exitCode: command?.exitCode });
   }
 
   /** Takes up a shell where an earlier daemon or connection left it. */
   rejoin({ note, place, report, from, directory }: Standing): void {
     const command: Command = { text: note.command, from, exitCode: note.exitCode };
-    Object.assign(this, { dialect: note.dialect, turn: note.turn, image: note.image, directory });
+    Object.assign(this, { dialect: note.dialect, turn: note.turn, directory });
+    this.identity.image = note.image;
     this.output.commandStart = from;
     if (place === "running") {
       this.command = note.exitCode === undefined ? command : { from };
@@ -233,7 +199,7 @@ export class DrivenShell {
 
   private hooked(shell: string): void {
     this.dialect = dialectOf(shell) ?? "sh";
-    this.image = this.host.image();
+    this.identity.image = this.host.image();
     this.turn = 0;
     this.preamble.forget();
   }
@@ -273,7 +239,7 @@ export class DrivenShell {
     this.output.programEnded();
     this.directory = directory.replaceAll("\r\n", "\n");
     this.phase = "ending";
-    this.dirty = this.isTouched = this.mayHaveLostHooks = this.courier.isDrawing = false;
+    this.dirty = this.isTouched = this.identity.mayHaveLostHooks = this.courier.isDrawing = false;
     this.clearings = 0;
     this.interrupted = undefined;
     this.endedAt = this.output.commandStart = this.output.transcript.end;
@@ -318,7 +284,8 @@ export class DrivenShell {
     const shellReads = waiting && (foreground.root === "reading" || foreground.activity === "unseen");
     const marksStarts = this.dialect !== "sh" && !this.mute;
     // Where the reader cannot be seen it may be a program, which a second Ctrl+C would end.
-    if (this.missedInterrupt(foreground, shellReads && foreground.activity !== "unseen")) this.host.write("\x03");
+    if (this.interrupted?.wasMissed(foreground, shellReads && foreground.activity !== "unseen"))
+      this.host.write("\x03");
     else if (this.phase === "ending" && shellReads) {
       // A theme replaced the prompt after the last hook.
       this.output.transcript.hide(this.endedAt, this.output.transcript.end);
@@ -330,20 +297,6 @@ export class DrivenShell {
       this.revealAfterEcho();
       this.phase = "running";
     }
-  }
-
-  /** A shell misses a Ctrl+C that comes as it starts a program, and that key can flush the report of the end. */
-  private missedInterrupt({ programs }: Foreground, shellReads: boolean): boolean {
-    const { interrupted } = this;
-    if (!interrupted) return false;
-    const startedProgram = interrupted.toShell && programs.length > 0 && !programs.some(isInteractiveShell);
-    const repeat = !interrupted.repeated && (shellReads || startedProgram);
-    const expired = performance.now() - interrupted.atMs > SLOW_MS;
-    // A shell that twice goes back to reading without a report is at a prompt that has no hooks.
-    if (shellReads && !repeat && !expired) this.mayHaveLostHooks = true;
-    if (expired || this.mayHaveLostHooks) this.interrupted = undefined;
-    interrupted.repeated ||= repeat;
-    return repeat && !expired;
   }
 
   private clearAgain(): void {
@@ -358,43 +311,13 @@ export class DrivenShell {
   }
 
   /** Installs the hooks again in a shell that waits at a prompt without them, as after `exec bash`. */
-  adopt({ root, programs: [argv = []] }: Foreground): void {
-    if (this.phase !== "running" || root !== "reading") return;
-    if (!this.integration.local && this.adopted === this.command) return;
-    if (!isInteractiveShell(argv) || !dialectOf(argv[0] ?? "")) return;
-    const image = this.host.image();
-    const replaced = this.image ? image !== this.image : argv.join() !== this.integration.argv.join();
-    if (!this.mayHaveLostHooks && (!replaced || QUESTION.test(this.output.lastLine))) return;
-    this.mayHaveLostHooks = false;
+  adopt(foreground: Foreground): void {
+    if (this.phase !== "running" || (!this.integration.local && this.adopted === this.command)) return;
+    if (!this.identity.adoptsFront(foreground)) return;
     this.adopted = this.command;
-    this.image = image;
     this.output.transcript.hide(this.output.promptStart ?? this.output.transcript.end);
     this.courier.hooksFile?.fill();
     this.host.write(` . ${quote([this.integration.hooksFile])}\r`);
-  }
-
-  /** The foreground's programs without this shell and its subshells, which take no commands while one runs. */
-  othersIn({ programs, images }: Foreground): Foreground["programs"] {
-    return programs.filter((argv, at) => !this.is(argv, images[at]));
-  }
-
-  /** Whether a process is this shell, with its hooks, or a fork of it. */
-  is(argv: readonly string[], image: string | undefined): boolean {
-    if (this.mayHaveLostHooks) return false;
-    return this.image ? image === this.image : argv.join() === this.integration.argv.join();
-  }
-
-  /** The shell or multiplexer that the start-up files ended in, if it is one that cannot be driven. */
-  usurperIn(foreground: Foreground): string | undefined {
-    const { lastLine } = this.output;
-    if (this.directory !== undefined || QUESTION.test(lastLine)) return undefined;
-    if (!this.integration.local) {
-      const isInShell = SHELL_PROMPT.test(lastLine) || lastLine.endsWith("> ") || this.output.screen.alternate;
-      return isInShell ? "program" : undefined;
-    }
-    // At a prompt this shell counts too: its hooks did not load.
-    const programs = SHELL_PROMPT.test(lastLine) ? foreground.programs : this.othersIn(foreground);
-    return programs.find((argv) => isInteractiveShell(argv) || hostsTerminal(argv))?.[0];
   }
 
   /** With `isLost` it goes on elsewhere, and so does its command. */

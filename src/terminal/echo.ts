@@ -26,6 +26,7 @@ export class Echo {
   /** What was typed after the last Enter. */
   private rest: string;
   private readonly byEditor: boolean;
+  private readonly areModesKnown: boolean;
   private readonly typedAt: number;
   private readonly giveUpAt: number;
   private readonly prompt: string;
@@ -37,6 +38,7 @@ export class Echo {
     { text, modes, awaited }: Typing,
   ) {
     const { transcript } = excerpts;
+    this.areModesKnown = modes !== undefined;
     this.byEditor = modes?.canonical === false;
     const shown = this.byEditor ? text : text.replaceAll("\x04", "").replace(/[\x03\x1a\x1b\x1c]/g, caret);
     const lines = shown.split(/[\r\n]/);
@@ -65,6 +67,8 @@ export class Echo {
     if ((this.exact.at(-1) ?? this.rest).startsWith(line)) return this.next;
     const typedAhead = this.prompted.at(-1);
     const afterPrompt = /^.*?(?:[>$#%)]|\.\.\.|\]:) (.*)$/.exec(line)?.[1];
+    // With unknown modes, the echo that has come may have been the editor's own, and then no other will.
+    if (afterPrompt === "" && !this.areModesKnown) return end;
     return afterPrompt !== undefined && typedAhead?.startsWith(afterPrompt) ? this.next : end;
   }
 

@@ -64,7 +64,7 @@ export class HumanSide {
     const isVerified = modes?.canonical === true;
     const { lastLine } = output;
     // Line editors and full-screen programs switch echo off too.
-    const isOtherShell = (shell?.othersIn(foreground) ?? programs).some(isInteractiveShell);
+    const isOtherShell = (shell?.identity.othersIn(foreground) ?? programs).some(isInteractiveShell);
     const seemsToAsk = modes ? asksForPassword(lastLine) && !isOtherShell : mayAskForSecret(lastLine);
     const isPainted = output.screen.paintedSince !== undefined;
     if (activity === "busy" || (!isVerified && (isPainted || !seemsToAsk))) return undefined;

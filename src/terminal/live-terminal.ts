@@ -1,37 +1,34 @@
 import { rmSync } from "node:fs";
 import { GateError } from "../common/errors.js";
-import { visible } from "../common/visible.js";
 import type { InputRequest, Reader, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
 import type { Pane } from "./channel.js";
-import { type Command, SLOW_MS } from "./driven-shell.js";
 import { HumanSide } from "./human-side.js";
+import { interruptFront } from "./interrupt-front.js";
 import type { Launch } from "./launch.js";
 import { LiteralReads } from "./literal-reads.js";
 import { asksForPassword } from "./password-prompt.js";
+import { readerOf } from "./reader-of.js";
+import { Readiness } from "./readiness.js";
 import { Reporter } from "./reporter.js";
 import type { Runner } from "./runner.js";
-import { isInteractiveShell } from "./shells.js";
+import { type Command, SLOW_MS } from "./shell-state.js";
 import type { Elsewhere, Ending, Outcome, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
 import { Views } from "./views.js";
 import { Wiring } from "./wiring.js";
 
 const NEW: ReadQuery = { view: "new" };
-const AT_PROMPT: Reader = { kind: "shell", programs: [], shellBehind: false };
-/** Stands for a driven shell that reads an answer, not a command. */
-const READ_BUILTIN = [["read"]];
 /** Time for the echo of text that submits nothing, when no program is reading it. */
 const ECHO_MS = 100;
 
 const VARIABLES_MS = 10_000;
 const LAST_READ_BYTES = 512;
-const STARTING_MS = 30;
-const MAX_QUOTED_CHARS = 200;
 
 export class LiveTerminal implements Terminal {
   readonly human: HumanSide;
   private readonly parts: Wiring;
   private readonly reporter: Reporter;
+  private readonly readiness: Readiness;
   private readonly views: Views;
   private readonly literalReads: LiteralReads;
   private closed: Promise<Ending> | undefined;
@@ -47,6 +44,7 @@ export class LiveTerminal implements Terminal {
     this.views = new Views(this.parts.output, options.redactor, options.separateStreams);
     this.literalReads = new LiteralReads(this.parts, this.views, options);
     this.reporter = new Reporter(this.parts, this.views, this.literalReads, options.redactor);
+    this.readiness = new Readiness(this.parts, this.views, options);
     this.human = new HumanSide(this.parts, this.views, options.redactor);
     this.parts.notice = notice;
   }
@@ -65,6 +63,18 @@ export class LiveTerminal implements Terminal {
 
   get isRejoined(): boolean {
     return this.parts.isRejoined;
+  }
+
+  get rejoined(): Promise<void> {
+    return this.parts.rejoined;
+  }
+
+  get typist(): string | undefined {
+    return this.parts.hasLostInput ? undefined : this.parts.typist.id;
+  }
+
+  get lastToType(): string | undefined {
+    return this.parts.idle ? undefined : this.parts.typist.lastToType;
   }
 
   get isConnecting(): boolean {
@@ -129,24 +139,7 @@ export class LiveTerminal implements Terminal {
   }
 
   reader(): Reader {
-    const { channel, shell, ending } = this.parts;
-    if (ending) return { kind: "unknown", programs: [], shellBehind: false };
-    if (this.parts.idle) return AT_PROMPT;
-    const foreground = channel.foreground();
-    const { activity, behind } = foreground;
-    if (this.launch.isFar && !channel.isConnecting) {
-      const argv = this.parts.lastStarted;
-      const waits = argv && this.parts.mayWaitForInput && this.parts.output.seemsToWait;
-      return { kind: waits ? "program" : "unknown", programs: argv ? [argv] : [], shellBehind: false };
-    }
-    const others = shell?.othersIn(foreground) ?? foreground.programs;
-    const kind = activity === "reading" && this.parts.mayWaitForInput ? "program" : "unknown";
-    return {
-      kind,
-      programs: kind === "program" && others.length === 0 ? READ_BUILTIN : others,
-      shellBehind:
-        activity === "unseen" || behind.some(({ argv, image }) => isInteractiveShell(argv) && !shell?.is(argv, image)),
-    };
+    return readerOf(this.parts, this.launch.isFar === true);
   }
 
   async readsPassword(): Promise<boolean> {
@@ -156,49 +149,7 @@ export class LiveTerminal implements Terminal {
   }
 
   assertReady(): void {
-    const what = `Nothing was sent to terminal "${visible(this.options.name)}".`;
-    this.assertAlive();
-    const { shell } = this.parts;
-    if (this.isConnecting) {
-      const next = "At a password prompt call terminal_secret. Otherwise wait with terminal_read.";
-      throw new GateError("busy", {
-        what,
-        why: `It is still logging in. Its last line is ${this.quoted(this.views.prompt())}.`,
-        next,
-      });
-    }
-    if (!shell) {
-      throw new GateError("invalid", {
-        what,
-        why: `It runs ${this.quoted(this.command ?? "")} in place of a shell.`,
-        next: "Type to it with terminal_send, or run the command in another terminal.",
-      });
-    }
-    if (this.parts.idle || (shell.phase === "clearing" && !shell.command && !this.parts.typist.pending)) return;
-    const running = this.command ?? this.parts.channel.foreground().programs[0]?.join(" ");
-    throw new GateError("busy", {
-      what,
-      why:
-        shell.directory === undefined
-          ? `The shell's start-up files have not finished. Its last line is ${this.quoted(this.views.prompt())}.`
-          : `It is still running ${running ? this.quoted(running) : "a command"}.`,
-      next: "Wait with terminal_read, answer or press ctrl+c with terminal_send, or start another with terminal_open.",
-    });
-  }
-
-  private assertAlive(): void {
-    const { ending } = this.parts;
-    if (!ending && !this.closed) return;
-    throw new GateError("invalid", {
-      what: `Nothing was sent to terminal "${visible(this.options.name)}".`,
-      why: ending ? `It has ended, with code ${ending.exitCode}.` : "It is closing.",
-      next: "Start another with terminal_open.",
-    });
-  }
-
-  private quoted(text: string): string {
-    const masked = this.options.redactor.mask(text);
-    return `"${visible(masked.slice(0, MAX_QUOTED_CHARS))}${masked.length > MAX_QUOTED_CHARS ? "…" : ""}"`;
+    this.readiness.assertReady(this.command);
   }
 
   async started(wait: Wait): Promise<Outcome & { usurper?: string }> {
@@ -213,8 +164,8 @@ export class LiveTerminal implements Terminal {
     const { notice } = parts;
     const outcome = await this.reporter.settle({ view: "since_input" }, { ...wait, waitMs: 0 });
     parts.notice = notice;
-    if (outcome.status !== "waiting_input") return outcome;
-    return { ...outcome, usurper: parts.shell?.usurperIn(parts.channel.foreground()) };
+    if (outcome.status !== "waiting_input" || parts.shell?.directory !== undefined) return outcome;
+    return { ...outcome, usurper: parts.shell?.identity.usurperIn(parts.channel.foreground()) };
   }
 
   async exportedVariables(): Promise<Terminal["startingVariables"]> {
@@ -222,7 +173,7 @@ export class LiveTerminal implements Terminal {
     const { standIn, variables } = this.runner.askForVariables();
     const command: Command = { text: "# ptygate reads the exported variables", standIn };
     this.parts.shell?.run(command);
-    await this.briefly(VARIABLES_MS, () => command.exitCode !== undefined && this.parts.idle);
+    await this.parts.briefly(VARIABLES_MS, () => command.exitCode !== undefined && this.parts.idle);
     return variables();
   }
 
@@ -267,7 +218,7 @@ export class LiveTerminal implements Terminal {
   }
 
   async type({ request: { typed, submitted, reader } }: Allowed<InputRequest>, wait: Wait): Promise<Outcome> {
-    this.assertAlive();
+    this.readiness.assertAlive();
     if (typed === "\x03") return this.interrupt(wait);
     const { typist, channel } = this.parts;
     const forShell = reader.kind === "shell";
@@ -285,7 +236,7 @@ export class LiveTerminal implements Terminal {
     if (forShell && submitted) this.parts.typedCommand = submitted;
     typist.type(typed, forShell);
     // Even a call that does not wait sees its text on its way, so that the next call can follow it.
-    await this.briefly(SLOW_MS, () => !typist.aboutToType);
+    await this.parts.briefly(SLOW_MS, () => !typist.aboutToType);
     const brief = unheard && !wait.waitFor && wait.quietMs === undefined;
     return this.reporter.settle(NEW, brief ? { ...wait, waitMs: Math.min(wait.waitMs, ECHO_MS) } : wait);
   }
@@ -307,30 +258,9 @@ export class LiveTerminal implements Terminal {
   }
 
   async interrupt(wait: Wait): Promise<Outcome> {
-    const { shell, typist, output, channel } = this.parts;
     this.noteInput();
-    typist.drop();
-    channel.drain();
-    shell?.withdraw();
-    const command = shell?.command;
-    if (shell && command) {
-      // Shells mishandle a Ctrl+C that comes while they start a command.
-      await this.briefly(SLOW_MS, () => shell.phase !== "triggered");
-      await this.briefly(STARTING_MS - shell.ageMs, () => shell.command !== command);
-    }
-    if (this.parts.ending || (command && shell.command !== command)) return this.reporter.settle(NEW, wait);
-    if (shell?.phase === "prompt") shell.clearLine();
-    else if (shell?.phase !== "ending" || shell.ageMs > SLOW_MS) {
-      output.expectEcho({ text: "\x03", modes: undefined, awaited: false });
-      if (shell) shell.interrupt(channel.foreground().programs.some(isInteractiveShell));
-      else this.parts.write("\x03");
-    }
+    await interruptFront(this.parts);
     return this.reporter.settle(NEW, wait);
-  }
-
-  private async briefly(waitMs: number, over: () => boolean): Promise<void> {
-    const goal = { over: () => this.parts.ending !== undefined || over(), definite: () => false };
-    await this.parts.waits.until({ waitMs, signal: new AbortController().signal }, goal);
   }
 
   async signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome> {
@@ -342,7 +272,7 @@ export class LiveTerminal implements Terminal {
   }
 
   async sendBreak(wait: Wait): Promise<Outcome> {
-    this.assertAlive();
+    this.readiness.assertAlive();
     const { sendBreak } = this.parts.channel;
     if (!sendBreak)
       throw new GateError("invalid", {
@@ -357,6 +287,7 @@ export class LiveTerminal implements Terminal {
   }
 
   close(): Promise<Ending> {
+    this.readiness.isClosing = true;
     this.closed ??= this.parts.channel.close().then(async () => {
       const goesOnHere = this.parts.ending?.isLost && !this.launch.isFar;
       if (!goesOnHere) rmSync(this.launch.folder, { recursive: true, force: true });

@@ -12,6 +12,8 @@ import { randomBytes } from "node:crypto";
  * R the shell awaits the text of its command     V, W around the command, drawn for whoever watches in tmux
  *
  * The nonce is part of the prompt, which programs can inherit. So the payloads of H, D, B, R and V start with a second secret.
+ * A command can read that one, and the agent could then type the reply to D or R ahead. So the turn of D ends in a random
+ * challenge, R has one for its payload, and the shell takes only a reply that repeats it.
  */
 export interface MarkListener {
   /** Never ends inside a character or an escape sequence of ordinary length. The bytes are only lent. */

@@ -34,6 +34,11 @@ const LINES_COMPARED = 3;
 
 const noteIn = ({ shell }: Remains): ShellNote => noteSchema.safeParse(shell).data ?? noteSchema.parse({});
 
+const inputSchema = z.object({ typist: z.string() });
+
+/** Who has typed to the program that runs, if anybody has. */
+export const typistIn = ({ input }: Remains): string | undefined => inputSchema.safeParse(input).data?.typist;
+
 function afterLines(bytes: Buffer, from: number, count: number): number {
   let at = from;
   for (let line = 0; line < count; line++) at = bytes.indexOf("\n", at) + 1 || bytes.length;

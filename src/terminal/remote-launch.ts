@@ -8,7 +8,7 @@ import { runnerLines } from "./backends/exit-mark.js";
 import { fixedVariables, HISTORIES, IN_MULTIPLEXER, SCRIPTS } from "./environment.js";
 import { checkTexts, drivenDialectOf, type Launch, MAX_ARGUMENT_BYTES, shellAndCommandOf } from "./launch.js";
 import { newNonce } from "./marks.js";
-import { assignments, hooksScript, newAgreement, startOf } from "./shell-start.js";
+import { assignments, hooksScript, keepingOwn, newAgreement, startOf } from "./shell-start.js";
 import type { TerminalOptions } from "./terminal.js";
 
 export interface RemoteLaunch {
@@ -64,9 +64,9 @@ export function prepareRemoteLaunch(
     for (const name of SHIPPED) files[name] = readFileSync(join(SCRIPTS, name), "utf8");
     files.hooks = hooksScript(agreement, { commandFile: "", scripts: folder, isInTmux, fixed });
     const cases = (["bash", "zsh", "sh"] as const).map((dialect) => {
-      const start = startOf(dialect, { ...agreement, folder, env: request.env, reads: userFiles ? "login" : "none" });
+      const start = startOf(dialect, { ...agreement, folder, reads: userFiles ? "login" : "none" });
       for (const [name, lines] of Object.entries(start.files)) files[name] = `${lines.join("\n")}\n`;
-      const steps = [...assignments(start.env ?? {}, "export "), `set -- "$1" ${quote([...start.args])}`];
+      const steps = [...keepingOwn(start.env ?? {}), `set -- "$1" ${quote([...start.args])}`];
       return `${dialect === "sh" ? "" : dialect}*) ${steps.join("; ")} ;;`;
     });
     choice = [...assignments(IN_MULTIPLEXER, "export "), "case ${1##*/} in", ...cases, "esac"];

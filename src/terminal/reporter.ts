@@ -1,7 +1,7 @@
 import type { Redactor } from "../redact/redactor.js";
-import type { Command } from "./driven-shell.js";
 import type { LiteralReads, Waited } from "./literal-reads.js";
 import { PatternSearch, shortMatch } from "./pattern-search.js";
+import type { Command } from "./shell-state.js";
 import type { Outcome, Patterns, ReadQuery, Wait } from "./terminal.js";
 import { hints, type Views } from "./views.js";
 import type { Wiring } from "./wiring.js";

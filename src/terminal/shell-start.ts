@@ -72,7 +72,8 @@ export function hooksScript({ nonce, key, answer }: Agreement, given: HookSettin
 export interface StartContext {
   readonly hooksFile: string;
   readonly folder: string;
-  readonly env: Variables;
+  /** Absent on another host, where only `keepingOwn` can tell what `ENV` and `ZDOTDIR` were. */
+  readonly env?: Variables;
   /** Which of the user's files it reads: those of an interactive shell, those of a login too, or none. */
   readonly reads: "rc" | "login" | "none";
 }
@@ -85,8 +86,18 @@ export interface ShellStart {
 }
 
 const readIfThere = (word: string, dot = "."): string => `if [ -r ${word} ]; then ${dot} ${word}; fi`;
-const restore = (name: string, value: string | undefined): string =>
-  value === undefined ? `unset ${name}` : `${name}=${quote([value])}`;
+
+/** Sets the variables of a `ShellStart` on another host, and puts the account's own values aside. */
+export const keepingOwn = (variables: Variables): string[] => [
+  ...Object.keys(variables).map((name) => `export PTYGATE_${name}="\${${name}-}"`),
+  ...assignments(variables, "export "),
+];
+
+function restore(name: string, env: Variables | undefined): string {
+  const kept = `PTYGATE_${name}`;
+  if (!env) return `if [ -n "\${${kept}-}" ]; then ${name}=$${kept}; else unset ${name}; fi; unset ${kept}`;
+  return env[name] === undefined ? `unset ${name}` : `${name}=${quote([env[name]])}`;
+}
 
 /** As for a login, the first of these that exists. The usual ones go on to read the last. */
 const BASH_LOGIN = `if ${["~/.bash_profile", "~/.bash_login", "~/.profile", "~/.bashrc"]
@@ -105,11 +116,11 @@ export function startOf(dialect: Dialect, { hooksFile, folder, env, reads }: Sta
   if (dialect === "sh") {
     // Without `command`, an error in the user's file would also end this one.
     const profiles = atLogin(read("/etc/profile", "command ."), read("~/.profile", "command ."));
-    const shrc = [restore("ENV", env.ENV), ...profiles, read('"${ENV-}"', "command ."), hooks];
+    const shrc = [restore("ENV", env), ...profiles, read('"${ENV-}"', "command ."), hooks];
     return { args: ["-i"], env: { ENV: join(folder, "shrc") }, files: { shrc } };
   }
   const zshenv = [
-    restore("ZDOTDIR", env.ZDOTDIR),
+    restore("ZDOTDIR", env),
     read('"${ZDOTDIR:-$HOME}/.zshenv"'),
     `__ptygate_zdotdir=\${ZDOTDIR-} ZDOTDIR=${quote([folder])}`,
     `if [[ ! -o rcs ]]; then ZDOTDIR=\${__ptygate_zdotdir:-$HOME}; ${hooks}; fi`,

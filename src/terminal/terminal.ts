@@ -133,6 +133,12 @@ export interface Terminal {
   readonly isConnecting: boolean;
   /** It was there already. */
   readonly isRejoined: boolean;
+  /** Settles once it is found to be, which may be after a login. */
+  readonly rejoined: Promise<void>;
+  /** Names what was typed through this object. Absent if the way to it was lost with some of that under way. */
+  readonly typist: string | undefined;
+  /** The `typist` that last typed to the program which runs, also before it was joined again. */
+  readonly lastToType: string | undefined;
   /** How the output that has been read ends. Not redacted. */
   readonly lastRead: string;
   readonly ending: Ending | undefined;

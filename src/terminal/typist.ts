@@ -2,6 +2,7 @@ import { GateError } from "../common/errors.js";
 import type { Channel, LineModes } from "./channel.js";
 import type { DrivenShell } from "./driven-shell.js";
 import type { InputWatch } from "./input-watch.js";
+import { newNonce } from "./marks.js";
 import type { Output } from "./output.js";
 
 /** What may wait in the daemon for a program that does not read. */
@@ -20,6 +21,9 @@ const DROPPED = "The program ended before all of the text was typed. The rest wa
 
 /** Types text, line by line where a shell reads it, and keeps a program's input away from the shell's prompt. */
 export class Typist {
+  readonly id: string = newNonce();
+  /** The one that a tmux pane names as having typed to the program that runs there, for whoever joins it later. */
+  lastToType: string | undefined;
   /** What the next results should say about the last input. */
   notice: string | undefined;
   /** The last command was typed to, so its end waits for the shell to say whether all was read. */
@@ -105,6 +109,7 @@ export class Typist {
     if (this.channel.unsentBytes > 0 || (this.pending && !this.forShell)) this.notice = DROPPED;
     if (!this.forShell) this.setQueue([]);
     this.channel.discardInput(false);
+    this.signAs(undefined);
     this.typedToLast = this.bytesToProgram > 0;
     this.bytesToProgram = this.lineBytes = 0;
     this.onlyAnswers = true;
@@ -174,10 +179,16 @@ export class Typist {
 
   /** To the program in the foreground, ahead of any lines that wait. */
   typeNow(text: string, modes?: LineModes, wakeups?: string): void {
+    this.signAs(this.id);
     this.bytesToProgram += Buffer.byteLength(text);
     this.onlyAnswers &&= PLAIN_LINES.test(text);
     this.channel.write(this.withinLineLimit(text, modes?.canonical ?? false));
     this.watch.noteWrite(wakeups);
+  }
+
+  private signAs(typist: string | undefined): void {
+    if (typist !== this.lastToType) this.channel.pane?.keep("input", { typist });
+    this.lastToType = typist;
   }
 
   /** In the middle of a line, Ctrl+D hands the reader what was typed so far, and so makes room for more. */

@@ -7,7 +7,7 @@ import { InputWatch } from "./input-watch.js";
 import type { Integration, Launch } from "./launch.js";
 import { MarkParser } from "./marks.js";
 import { Output } from "./output.js";
-import { replay, standingOf } from "./rejoining.js";
+import { replay, standingOf, typistIn } from "./rejoining.js";
 import type { Ending, TerminalOptions } from "./terminal.js";
 import { Typist } from "./typist.js";
 import { Waits } from "./waits.js";
@@ -28,6 +28,8 @@ export class Wiring {
   readonly typist: Typist;
   readonly humanKeys: HumanKeys;
   readonly ended: Promise<Ending>;
+  /** Never settles for a new terminal. */
+  readonly rejoined: Promise<void>;
   ending: Ending | undefined;
   promptCount = 0;
   /** What the next result should say. */
@@ -35,6 +37,8 @@ export class Wiring {
   isRejoined = false;
   /** The last line that was typed at the shell's prompt. */
   typedCommand: string | undefined;
+  /** It ended with typed text that may or may not have arrived. */
+  hasLostInput = false;
   private isVisited = false;
   private errorPipe: ErrorPipe | undefined;
 
@@ -59,12 +63,17 @@ export class Wiring {
     this.ended = new Promise((resolve) => {
       announce = resolve;
     });
+    let announceRejoined: () => void;
+    this.rejoined = new Promise((resolve) => {
+      announceRejoined = resolve;
+    });
     const exit = (exitCode: number, circumstances?: Circumstances): void => {
       this.errorPipe?.drain();
       this.errorPipe?.close();
       parser.end();
       errors.end();
       this.ending = { exitCode, ...circumstances };
+      this.hasLostInput = this.typist.pending || this.channel.unsentBytes > 0;
       this.typist.drop();
       this.output.screen.forgetProgram();
       this.shell?.exited(exitCode, circumstances?.isLost);
@@ -77,6 +86,7 @@ export class Wiring {
         parser = this.parserFor(remains.agreement.nonce);
       }
       this.rejoin(remains, options.alreadyRead);
+      announceRejoined();
     };
     const visitor = (isPresent: boolean): void => {
       this.isVisited = isPresent;
@@ -135,6 +145,7 @@ export class Wiring {
   }
 
   private rejoin(remains: Remains, alreadyRead: string | undefined): void {
+    this.typist.lastToType = typistIn(remains);
     const from = replay(remains, this.output, alreadyRead);
     this.shell?.rejoin(standingOf(remains, this.shell.integration.nonce, from));
     this.isRejoined = true;
@@ -148,6 +159,11 @@ export class Wiring {
     this.watch.noteWrite();
   }
 
+  async briefly(waitMs: number, over: () => boolean): Promise<void> {
+    const goal = { over: () => this.ending !== undefined || over(), definite: () => false };
+    await this.waits.until({ waitMs, signal: new AbortController().signal }, goal);
+  }
+
   /** Brings in what was written to stderr before the state that a result is about to report. */
   drainErrors(): void {
     this.errorPipe?.drain();
@@ -158,6 +174,7 @@ export class Wiring {
       write: (text) => this.write(text),
       image: () => this.channel.image(),
       keep: (note) => this.channel.pane?.keep("shell", note),
+      isBackedUp: () => this.channel.unsentBytes > MAX_UNSENT_ANSWER_BYTES,
       inputDiscarded: () => this.typist.inputDiscarded(),
       commandEnded: () => {
         this.typist.commandEnded();

@@ -92,6 +92,15 @@ describe.skipIf(lacks("socat"))("on a serial line", () => {
     expect(await confirm(held)).toMatchObject({ output: expect.stringContaining("did write erase") });
   });
 
+  test("a pattern matches the prompt that follows the first line that is typed", async () => {
+    const { actAsConsole, send } = await agentOnLine();
+    actAsConsole((line) => `did ${line}`, "board> ");
+    expect(await send({ text: "help", enter: true, wait_for: ["board> $"], wait_ms: 30_000 })).toMatchObject({
+      matched: "board> ",
+      output: expect.stringMatching(/^did help/),
+    });
+  });
+
   test("closing frees the port, and unplugging ends the terminal", async () => {
     const { open, close, read, unplug, print, json } = await agentOnLine();
     expect(await open({ name: "u" })).toMatchObject({
@@ -116,7 +125,8 @@ describe.skipIf(lacks("socat"))("on a serial line", () => {
     const { opened, open, close, cli, confirm, call } = await agentOnLine({ isListed: false });
     expect(opened).toMatchObject({ status: "needs_approval", rule: "judge.unlisted-device" });
     await cli(["approve", opened.approval_id]);
-    await confirm(opened);
+    // Longer than the test may take: a silent line must not be waited for.
+    expect(await confirm(opened, { wait_ms: 600_000 })).toMatchObject({ status: "running" });
     await close();
     expect(await open()).toMatchObject({ status: "running" });
     await call("terminal_run", { command: "true" });

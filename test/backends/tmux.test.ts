@@ -181,11 +181,11 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
   test("a human who detaches every client loses the agent nothing, and one who kills the pane ends it", async () => {
     const { open, run, read, tmux, go, list } = await agentAt(site());
     const [{ pane }] = [await open("t"), await open("u")];
-    await run(`${UNTIL_GO}; echo after`, { wait_ms: 0 });
-    await read({ view: "screen", wait_for: ["read go"] });
+    await run(`echo before; ${UNTIL_GO}; echo after`, { wait_ms: 0 });
+    expect(await read({ view: "since_input", wait_for: ["before"] })).toMatchObject({ matched: "before" });
     tmux("detach-client", "-s", "shop");
     await go();
-    await expect.poll(() => read({ view: "since_input" }), PATIENT).toMatchObject(done("after"));
+    await expect.poll(() => read({ view: "since_input" }), PATIENT).toMatchObject(done("before\nafter"));
     const pids = (await list()).map(({ pid }) => pid);
     tmux("kill-pane", "-t", pane);
     await expect

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { readingOf } from "../../src/policy/reader.js";
 import { lacks } from "../support/programs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { BACKENDS, done, localTest, RC, SHELL_NAMES, SHELLS, start } from "./harness.js";
 
 const failure = (code, message) => ({ code, message: expect.stringMatching(message) });
@@ -166,7 +166,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
       const folder = require("path").dirname(process.env.HISTFILE);
       const files = readdirSync(folder).map((name) => readFileSync(folder + "/" + name));
       const words = new Set([process.argv, Object.values(process.env), files].join().match(/[0-9A-F]{16}/g));
-      for (const nonce of words) for (const key of ["", ...words]) for (const mark of ["B" + key, "D" + key + "99;0;/"])
+      for (const nonce of words) for (const key of ["", ...words]) for (const mark of ["B" + key, "D" + key + "99999999999;0;/"])
         process.stdout.write("\\x1b]7717;" + nonce + ";" + mark + nonce + "\\x07");`;
     const { run } = await start(target, { files: { "forge.cjs": forge, [RC[shell]]: "set -a" } });
     const command = 'echo first; node forge.cjs "$__ptygate_nonce"; sleep .05; echo last; (exit 3)';
@@ -320,6 +320,13 @@ describe.each(BACKENDS)("on $backend", (target) => {
     const { run, type } = await start({ ...target, shell: "zsh" }, { files });
     expect(await run("echo $v")).toMatchObject(done("ok"));
     expect(await type("echo $v; false\r")).toMatchObject(done("ok", 1));
+  });
+
+  test.skipIf(lacks("zsh"))("zsh reads its files from the account's own ZDOTDIR", async () => {
+    const folder = scratchFolder();
+    writeFiles(folder, { ".zshrc": "v=ok" });
+    const { run } = await start({ ...target, shell: "zsh" }, { clientEnv: { ZDOTDIR: folder } });
+    expect(await run("echo $v $ZDOTDIR ${PTYGATE_ZDOTDIR-none}")).toMatchObject(done(`ok ${folder} none`));
   });
 
   test("a start-up file that ends as tmux does without a server is skipped", async () => {

@@ -31,6 +31,37 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(has("ran")).toBe(false);
   });
 
+  test.each([
+    ["a command", () => "touch ran~\rtouch ran\r~\r"],
+    [
+      "the last request's reply",
+      (challenge) => `${challenge}touch ran${challenge}~\r${challenge}\rtouch ran\r~${challenge}\r`,
+    ],
+  ])("%s that is typed ahead is not what the trigger runs", async (_, textWith) => {
+    const { run, type, read, has, touch } = await start(target);
+    const { output } = await run('(__ptygate_new_challenge; echo "$challenge")');
+    await type(`${UNTIL_GO}; __pg\r`, { waitFor: ["^up"] });
+    await type(textWith(output), { quietMs: 100 }, PROGRAM);
+    touch("go");
+    expect(await read()).toMatchObject({ status: "done" });
+    expect(await run("echo ok")).toMatchObject(done("ok"));
+    expect(has("ran")).toBe(false);
+  });
+
+  test("the answer to a command's end cannot be typed ahead, with all that the shell's variables tell", async () => {
+    const { run, type, read, has, touch } = await start(target);
+    const { output } = await run(
+      'echo "$__ptygate_answer$((__ptygate_turn + 2))"; (__ptygate_new_challenge; echo "$challenge")',
+    );
+    const [answer, challenge] = output.split("\n");
+    await run(UNTIL_GO, { waitFor: ["up"] });
+    await type(`\r${answer}~\rtouch ran\r${answer}${challenge}~\rtouch ran\r`, { quietMs: 100 });
+    touch("go");
+    expect(await read()).toMatchObject({ status: "done", hint: expect.stringMatching(/thrown away/) });
+    expect(await run("echo ok")).toMatchObject(done("ok"));
+    expect(has("ran")).toBe(false);
+  });
+
   test("what a program did not read of a longer text never runs", async () => {
     const { run, type, has } = await start(target);
     await run("head -1");

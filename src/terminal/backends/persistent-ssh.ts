@@ -34,6 +34,8 @@ const recordSchema = z.object({
 
 /** For tmux to hear that the pane is to go. */
 const PARTING_MS = 3000;
+/** A far side that answers commands without reading them is not tmux. */
+const MAX_UNREAD_BYTES = 8 * 1024 * 1024;
 
 function scriptOf({ session, expects }: Persistence, { setUp }: RemoteLaunch): string[] {
   const tmux = `${FAR_TMUX} -u -f /dev/null`;
@@ -51,7 +53,8 @@ function scriptOf({ session, expects }: Persistence, { setUp }: RemoteLaunch): s
 /** A terminal in tmux on another host, which goes on when the connection is cut. */
 export class PersistentSshChannel extends OverSsh implements Channel {
   readonly pane: Pane;
-  private readonly control: TmuxControl = new TmuxControl((lines) => this.link.channel.write(lines));
+  private readonly control: TmuxControl = new TmuxControl((lines) => this.tell(lines));
+  private session: string;
   private stream: TmuxPane | undefined;
   private hasEnded = false;
   private isClosing = false;
@@ -73,16 +76,21 @@ export class PersistentSshChannel extends OverSsh implements Channel {
         if (circumstances) this.end(exitCode, this.isClosing ? undefined : circumstances);
       },
     }));
-    const { session, sshWords } = persistence;
+    this.session = persistence.session;
     const channel = this;
     this.pane = {
-      session,
-      attachCommand: `${quote([...sshWords])} ${FAR_TMUX} attach -t ${session}`,
+      get session() {
+        return channel.session;
+      },
+      get attachCommand() {
+        return `${quote([...persistence.sshWords])} ${FAR_TMUX} attach -t ${channel.session}`;
+      },
+      rename: (session) => this.rename(session),
       get id() {
         return channel.stream?.id;
       },
       // What the gateway knows of a terminal is not the far side's to read.
-      keep: (name, value) => void (name === "shell" && this.stream?.keep(name, value)),
+      keep: (name, value) => void (name !== "holder" && this.stream?.keep(name, value)),
       release: async () => {
         this.stream?.end(0, { isLost: true });
         await this.close();
@@ -117,6 +125,18 @@ export class PersistentSshChannel extends OverSsh implements Channel {
     this.stream.resize(size);
   }
 
+  private tell(lines: string): void {
+    if (this.link.channel.unsentBytes > MAX_UNREAD_BYTES) this.control.end();
+    else this.link.channel.write(lines);
+  }
+
+  private async rename(session: string): Promise<boolean> {
+    if (this.isConnecting || this.hasEnded) return false;
+    const { isError } = await this.control.ask(["rename-session", "-t", `=${this.session}`, session]);
+    if (!isError) this.session = session;
+    return !isError;
+  }
+
   private fail(fault: unknown): void {
     const error = fault instanceof GateError ? fault : tmuxFailed(messageOf(fault));
     this.end(1, this.isClosing ? undefined : { error });
@@ -146,7 +166,8 @@ export class PersistentSshChannel extends OverSsh implements Channel {
   }
 
   protected send(text: string): void {
-    this.stream?.write(text);
+    // What is typed before the pane is found was judged with no knowledge of the line there.
+    if (!this.isConnecting) this.stream?.write(text);
   }
 
   discardInput(): void {

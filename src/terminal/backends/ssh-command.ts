@@ -1,27 +1,22 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { userInfo } from "node:os";
 import { delimiter, join } from "node:path";
 import { text } from "node:stream/consumers";
-import { exists } from "../../common/acting.js";
 import { childStdio } from "../../common/children.js";
 import { GateError } from "../../common/errors.js";
-import { ifVisible } from "../../common/processes.js";
 import { visible } from "../../common/visible.js";
 import type { Remote } from "../../policy/request.js";
 import type { Program } from "../../sandbox/plan.js";
 import { SCRIPTS } from "../environment.js";
 import { installed } from "./installed.js";
+import { accountHomeOr, type ConfigSite, namedConfigOf } from "./ssh-config.js";
 
 export type Host = Extract<Remote, { kind: "ssh" }>;
 
 /** The user's side of a connection. ssh runs outside the gate, so the agent chooses nothing here but `keyFile`. */
-export interface SshUser {
-  readonly env: Readonly<Record<string, string | undefined>>;
-  readonly home: string;
+export interface SshUser extends ConfigSite {
   /** Where programs are looked for. */
   readonly folders: readonly string[];
-  readonly config?: string;
   readonly keyFile?: string;
 }
 
@@ -96,10 +91,8 @@ export async function sshCommand(
     SSH_ASKPASS_REQUIRE: "force",
     PTYGATE_LINK: nonce,
   };
-  // ssh goes by the account's home, whatever HOME says.
-  const accountHome = ifVisible(() => userInfo().homedir) ?? us.home;
-  const homeConfig = join(us.home, ".ssh/config");
-  const config = us.config ?? (accountHome !== us.home && exists(homeConfig) ? homeConfig : undefined);
+  const accountHome = accountHomeOr(us.home);
+  const config = namedConfigOf(us);
   const options = (settings: readonly string[]): string[] => settings.flatMap((setting) => ["-o", setting]);
   const args = [
     ...(config ? ["-F", config] : []),

@@ -33,7 +33,13 @@ export interface LinkListener {
 /** How the program that reads a password for ssh itself is named. */
 export const LOGIN_READER = "ssh-login";
 
-const FOR_HUMAN = /yes\/no|'yes'|fingerprint/i;
+/** How OpenSSH starts a request for a secret. It puts `(user@host)` ahead of any prompt that a server sends. */
+const FOR_SECRET = /^(?:\(\S+@\S+\) |\S+@\S+'s password: $|Enter (?:passphrase|PIN) for )/;
+const FOR_CONSENT = /yes\/no|['"]yes['"]|continue connecting|key fingerprint/i;
+
+/** In doubt it is for a human, where a wrong guess only fails the login. */
+export const isForHuman = (question: string): boolean => !FOR_SECRET.test(question) && FOR_CONSENT.test(question);
+
 const KEPT_CHARS = 4096;
 const MAX_PASSWORD_CHARS = 1000;
 
@@ -129,7 +135,7 @@ export class SshLink {
     this.password = undefined;
     if (kind === "L") this.link("");
     else if (kind === "N") this.show(Buffer.from(`${shown}\r\n`));
-    else if (kind === "Y" || FOR_HUMAN.test(text)) {
+    else if (kind === "Y" || isForHuman(text)) {
       const turn = ++this.prompts;
       const answer = (isYes: boolean): void => {
         if (turn === this.prompts++ && !this.isLinked) this.channel.write(isYes ? "yes\n" : "no\n");

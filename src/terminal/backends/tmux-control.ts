@@ -23,6 +23,10 @@ const BACKSLASH = 0x5c;
 const OUTPUT = Buffer.from("%output ");
 /** Far above a full scrollback. A far side that sends more in one line or reply is not tmux. */
 const MAX_HELD_BYTES = 64 * 1024 * 1024;
+/** Each line, and each piece of an unfinished one, costs memory however short it is. */
+const MAX_HELD_PIECES = 200_000;
+/** Far above what the panes of a session have under way at once. */
+const MAX_AWAITED = 20_000;
 const GONE: Reply = { isError: true, lines: ["the connection to tmux has ended"] };
 
 /** Nothing but letters and digits is left to tmux's parser, so no argument becomes a command or a variable. */
@@ -70,6 +74,7 @@ export class TmuxControl {
 
   /** `settle` is called in the order of the stream, ahead of any output that followed. */
   command(words: readonly string[], settle: Awaited["settle"] = () => undefined, sentinel?: string): void {
+    if (this.awaited.length >= MAX_AWAITED) this.end();
     if (this.hasEnded) {
       settle(GONE);
       return;
@@ -104,12 +109,14 @@ export class TmuxControl {
     if (from === chunk.length || this.hasEnded) return;
     this.unfinished.push(Buffer.from(chunk.subarray(from)));
     this.unfinishedBytes += chunk.length - from;
-    if (this.unfinishedBytes > MAX_HELD_BYTES) this.end();
+    if (this.unfinishedBytes > MAX_HELD_BYTES || this.unfinished.length > MAX_HELD_PIECES) this.end();
   }
 
   end(): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
+    this.block = undefined;
+    this.unfinished = [];
     this.announce(false);
     for (const { settle } of this.awaited.splice(0)) settle(GONE);
     for (const pane of [...this.panes.values()]) pane.notice("%exit");
@@ -145,7 +152,7 @@ export class TmuxControl {
     const isOver = sentinel ? block.lines.at(-1) === sentinel : isEnd(line);
     block.lines.push(line);
     block.bytes += line.length + 1;
-    if (block.bytes > MAX_HELD_BYTES) this.end();
+    if (block.bytes > MAX_HELD_BYTES || block.lines.length > MAX_HELD_PIECES) this.end();
     if (!isOver) return;
     this.block = undefined;
     const end = block.lines.findLastIndex(isEnd);

@@ -5,6 +5,7 @@ import type { ChannelListener, Circumstances, Size } from "../channel.js";
 import { keptMark, type MarkParser } from "../marks.js";
 import { exitCodeIn, untilExitMark } from "./exit-mark.js";
 import type { Reply, TmuxControl } from "./tmux-control.js";
+import { TmuxProbe } from "./tmux-probe.js";
 import { captureRemains, encodeKept, HISTORY_LINES } from "./tmux-remains.js";
 
 /** A session starts with a window of this name, which no task can have. It ends by itself if it is forgotten. */
@@ -29,6 +30,8 @@ const RESIZE_MS = 270;
 const KILLED = 128 + constants.signals.SIGKILL;
 export const PANE_KILLED: Circumstances = { note: "Its tmux pane was killed." };
 const LAYOUT_NOTICES = ["%window-close", "%unlinked-window-close", "%layout-change"];
+/** Both tell of every session's clients. */
+const CLIENT_NOTICES = ["%client-session-changed", "%client-detached"];
 
 /** tmux runs what a name has between `#(` and `)`, and reads other signs as parts of a target. */
 export const plainName = (name: string): string => name.replace(/[^\p{L}\p{N}_-]+/gu, "-").replace(/^-+/, "") || "_";
@@ -152,24 +155,22 @@ export class TmuxPane {
   private follow(identity: string): void {
     const [id = "", pid, clients, ...device] = identity.split(" ");
     Object.assign(this, { id, pid: Number(pid), device: device.join(" ") });
-    this.control.panes.set(id, { output: (bytes) => this.parser.write(bytes), notice: (name) => this.notice(name) });
-    if (Number(clients) > 1) this.notice("%client-session-changed");
-  }
-
-  private notice(name: string): void {
-    if (name === "%exit") this.end(KILLED, { isLost: true });
-    else if (LAYOUT_NOTICES.includes(name)) {
-      this.control.command(["has-session", "-t", this.id ?? ""], ({ isError }) => {
-        if (isError && !this.control.hasEnded) this.end(KILLED, PANE_KILLED);
-      });
-    } else if (name === "%client-session-changed" || name === "%client-detached") {
-      // Both tell of every session's clients.
-      this.control.command(["display-message", "-p", "-t", this.id ?? "", "#{session_attached}"], ({ lines }) => {
-        const isPresent = Number(lines[0]) > 1;
-        this.wasVisited ||= isPresent;
-        if (!this.hasEnded) this.listener.visitor?.(isPresent);
-      });
-    }
+    const { control } = this;
+    const existence = new TmuxProbe(control, ["has-session", "-t", id], ({ isError }) => {
+      if (isError) this.end(KILLED, PANE_KILLED);
+    });
+    const visitors = new TmuxProbe(control, ["display-message", "-p", "-t", id, "#{session_attached}"], ({ lines }) => {
+      const isPresent = Number(lines[0]) > 1;
+      this.wasVisited ||= isPresent;
+      if (!this.hasEnded) this.listener.visitor?.(isPresent);
+    });
+    const notice = (name: string): void => {
+      if (name === "%exit") this.end(KILLED, { isLost: true });
+      else if (LAYOUT_NOTICES.includes(name)) existence.ask();
+      else if (CLIENT_NOTICES.includes(name)) visitors.ask();
+    };
+    control.panes.set(id, { output: (bytes) => this.parser.write(bytes), notice });
+    if (Number(clients) > 1) visitors.ask();
   }
 
   private on(command: readonly string[], ...args: string[]): void {
@@ -191,8 +192,10 @@ export class TmuxPane {
     this.control.command(
       ["send-keys", "-H", "-t", this.id ?? "", ...Array.from(keys, (key) => key.toString(16))],
       () => {
+        // Keys that tmux never confirmed go on counting as unsent.
+        if (this.control.hasEnded) return;
         this.inFlight -= keys.length;
-        if (!this.control.hasEnded) this.send();
+        this.send();
       },
     );
     this.send();

@@ -15,7 +15,7 @@ export const decodeKept = (text = ""): unknown =>
 const FIELDS = [
   "#{pane_id} #{pane_pid} #{session_attached} #{pane_tty}",
   "#{cursor_x} #{cursor_y} #{pane_height} #{alternate_on} #{keypad_cursor_flag} #{history_size}",
-  "#{@ptygate-shell}",
+  "#{@ptygate-shell} #{@ptygate-input}",
   "#{pane_path}",
   "#{pane_current_command}",
   "#{pane_current_path}",
@@ -48,11 +48,12 @@ export function captureRemains(
     control.command(
       capture,
       ({ isError, lines }) => {
-        const [identity = "", screen = "", shell, lastMark = "", front = "", directory = ""] = values;
+        const [identity = "", screen = "", kept = "", lastMark = "", front = "", directory = ""] = values;
         const numbers = screen.split(" ").map(Number);
         const isCutShort = (numbers[5] ?? 0) >= HISTORY_LINES * 0.9;
         const text = redrawn(lines, numbers);
-        if (!isError) found(identity, { text, isCutShort, lastMark, front, directory, shell: decodeKept(shell) });
+        const [shell, input] = kept.split(" ").map((value) => decodeKept(value));
+        if (!isError) found(identity, { text, isCutShort, lastMark, front, directory, shell, input });
         resolve();
       },
       newNonce(),

@@ -21,10 +21,23 @@ __ptygate_await_pipe() {
   [[ ! -p /dev/fd/1 ]] || builtin command -p sleep .05
 }
 
-# On another host there is no file to read, so the command is sent once the shell asks for it.
+# Nine digits that text which was typed ahead cannot hold.
+__ptygate_new_challenge() {
+  challenge=$((SRANDOM % 900000000 + 100000000))
+}
+
+# On another host there is no file to read, so the command is sent once the shell asks for it, between two challenges.
 __ptygate_receive() {
-  local escaped= TMOUT=0 mark=$'\e]'"$__ptygate_opener;R$__ptygate_key$__ptygate_nonce"$'\a'
-  IFS= builtin read -rs -d '~' -p "$mark" escaped 2>/dev/tty </dev/tty && builtin printf -v __ptygate_text %b "$escaped"
+  local challenge= part= TMOUT=0
+  __ptygate_new_challenge
+  local mark=$'\e]'"$__ptygate_opener;R$__ptygate_key$challenge$__ptygate_nonce"$'\a'
+  __ptygate_text=$__ptygate_unloaded
+  until [[ $part == *"$challenge"* ]]; do
+    IFS= builtin read -rs -d '~' -p "$mark" part 2>/dev/tty || return
+    mark=
+  done </dev/tty
+  part=${part#*"$challenge"}
+  [[ ${part: -9} == "$challenge" ]] && builtin printf -v __ptygate_text %b "${part:0:-9}"
 }
 
 # Whoever watches in tmux sees the command in place of the trigger.
@@ -46,10 +59,11 @@ __ptygate_load() {
 
 # Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
 __ptygate_end() {
-  local status=${1-$?} unread= part= TMOUT=0
+  local status=${1-$?} challenge= unread= part= TMOUT=0
   builtin set +eH
   [[ -t 1 ]] || __ptygate_await_pipe
-  local turn=$((++__ptygate_turn))
+  __ptygate_new_challenge
+  local turn=$((++__ptygate_turn))$challenge
   local mark=$'\e]'"$__ptygate_opener;D$__ptygate_key$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
   until [[ $part == *"$__ptygate_answer$turn" ]]; do
     unread+=${part:+x}

@@ -10,13 +10,25 @@ __ptygate_begin() {
   return "$1"
 }
 
-# Runs in a subshell. On another host there is no file to read, so the command is sent once the shell asks for it.
+# Runs in a subshell. Nine digits that text which was typed ahead cannot hold. Linux has them without a program.
+__ptygate_new_challenge() {
+  IFS=- \command read -r challenge line </proc/sys/kernel/random/uuid ||
+    challenge=$(\command -p od -An -N4 -tx4 /dev/urandom)
+  challenge=$((0x${challenge##* } % 900000000 + 100000000))
+}
+
+# Runs in a subshell. On another host there is no file to read, so the command is sent once the shell asks for it,
+# between two challenges.
 __ptygate_receive() {
   \command -p stty -echo icanon -inlcr
-  __ptygate_mark "R$__ptygate_key"
-  while IFS= \command read -r line && \command test "$line" != '~'; do \command printf %b "$line"; done
+  __ptygate_new_challenge
+  __ptygate_mark "R$__ptygate_key$challenge"
+  while IFS= \command read -r line || \command test -t 0; do
+    case $line in *"$challenge") break ;; esac
+  done
+  while IFS= \command read -r line && \command test "$line" != "~$challenge"; do \command printf %b "$line"; done
   \command -p stty echo
-  \command test "$line" = '~' && \command printf .
+  \command test "$line" = "~$challenge" && \command printf .
 } </dev/tty
 
 # Whoever watches in tmux sees the command in place of the trigger.
@@ -42,10 +54,11 @@ __ptygate_load() {
 __ptygate_end() {
   \set +e
   \command -p stty -echo icanon -inlcr -igncr
-  __ptygate_mark "D$__ptygate_key$2;$1;${PWD-}"
+  __ptygate_new_challenge
+  __ptygate_mark "D$__ptygate_key$2$challenge;$1;${PWD-}"
   unread=
   while IFS= \command read -r line || \command test -t 0; do
-    case $line in "$__ptygate_answer$2~") break ;; esac
+    case $line in "$__ptygate_answer$2$challenge~") break ;; esac
     unread=$unread${line:+x}
   done
   \command -p stty echo icrnl isig

@@ -10,12 +10,29 @@ __ptygate_begin() {
   return $1
 }
 
-# On another host there is no file to read, so the command is sent once the shell asks for it.
+# Nine digits that text which was typed ahead cannot hold. A command can seed RANDOM.
+__ptygate_new_challenge() {
+  local bytes= byte=
+  builtin read -rk 4 -u 0 bytes </dev/urandom
+  challenge=0
+  for byte in ${(s::)bytes}; do challenge=$((challenge * 256 + #byte)); done
+  challenge=$((challenge % 900000000 + 100000000))
+}
+
+# On another host there is no file to read, so the command is sent once the shell asks for it, between two challenges.
 __ptygate_receive() {
   builtin emulate -L zsh
   builtin unsetopt multibyte
-  local escaped= mark=$'\e]'"$__ptygate_opener;R$__ptygate_key$__ptygate_nonce"$'\a'
-  IFS= builtin read -rs -d '~' "escaped?$mark" </dev/tty && builtin printf -v __ptygate_text %b "$escaped"
+  local challenge= part=
+  __ptygate_new_challenge
+  local mark=$'\e]'"$__ptygate_opener;R$__ptygate_key$challenge$__ptygate_nonce"$'\a'
+  __ptygate_text=$__ptygate_unloaded
+  until [[ $part == *$challenge* ]]; do
+    IFS= builtin read -rs -d '~' "part?$mark" || return
+    mark=
+  done </dev/tty
+  part=${part#*$challenge}
+  [[ ${part[-9,-1]} == $challenge ]] && builtin printf -v __ptygate_text %b "${part[1,-10]}"
 }
 
 # Whoever watches in tmux sees the command in place of the trigger.
@@ -38,16 +55,17 @@ __ptygate_load() {
 __ptygate_discard() {
   builtin emulate -L zsh
   builtin unsetopt multibyte
-  local unread= part= report="$1;$PWD"
+  local challenge= unread= part= report="$1;$PWD"
+  __ptygate_new_challenge
   # Ctrl+C would abandon this hook and leave the input to the prompt. It can also flush the mark, so that is repeated.
-  builtin trap '__ptygate_mark "D$__ptygate_key$((++__ptygate_turn));$report"' INT
-  local mark=$'\e]'"$__ptygate_opener;D$__ptygate_key$((++__ptygate_turn));$report$__ptygate_nonce"$'\a'
-  until [[ $part == *"$__ptygate_answer$__ptygate_turn" ]]; do
+  builtin trap '__ptygate_mark "D$__ptygate_key$((++__ptygate_turn))$challenge;$report"' INT
+  local mark=$'\e]'"$__ptygate_opener;D$__ptygate_key$((++__ptygate_turn))$challenge;$report$__ptygate_nonce"$'\a'
+  until [[ $part == *"$__ptygate_answer$__ptygate_turn$challenge" ]]; do
     unread+=${part:+x}
     IFS= builtin read -rs -d '~' "part?$mark" || [[ -t 0 ]] || break
     mark=
   done </dev/tty
-  [[ $unread$part == "$__ptygate_answer$__ptygate_turn" ]] || __ptygate_mark U
+  [[ $unread$part == "$__ptygate_answer$__ptygate_turn$challenge" ]] || __ptygate_mark U
 }
 
 __ptygate_end() {

@@ -1,0 +1,39 @@
+// What a driven shell and its terminal know of each other.
+import type { ShellNote } from "./rejoining.js";
+import type { Ending } from "./terminal.js";
+
+/** A shell takes no longer than this for a step of its own. */
+export const SLOW_MS = 1000;
+
+/**
+ * `ending`: between a command's end and the next prompt. `clearing`: Ctrl+C was typed at the prompt.
+ * `triggered`, `submitted`: the trigger or a typed line was entered, and the shell has not started it yet.
+ */
+export type Phase = "running" | "ending" | "prompt" | "clearing" | "triggered" | "submitted";
+
+export interface Command {
+  /** Absent when it was typed. */
+  readonly text?: string;
+  /** What the shell is given in place of `text`, which runs elsewhere. */
+  readonly standIn?: string;
+  readonly onEnd?: (ending: Ending) => void;
+  from?: number;
+  to?: number;
+  exitCode?: number;
+  /** It never started, because the shell would not give up a half-typed line. */
+  blocked?: boolean;
+  /** A result has told of its end. */
+  reported?: boolean;
+}
+
+export interface ShellHost {
+  write(text: string): void;
+  /** The shell awaits the answer to its report, and nothing written before that answer will run. */
+  commandEnded(): void;
+  inputDiscarded(): void;
+  /** So much is waiting to be sent that a far side must not be able to ask for more. */
+  isBackedUp(): boolean;
+  image(): string | undefined;
+  /** For a later daemon, where the terminal outlives this one. */
+  keep(note: ShellNote): void;
+}
