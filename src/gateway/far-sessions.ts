@@ -1,7 +1,28 @@
 import { createHash } from "node:crypto";
+import { GateError } from "../common/errors.js";
+import type { HeldTerminal } from "./held-terminal.js";
 
 /** Several agents may use one account on a host, and each is shown only its own. */
 export const suffixOf = (principal: string): string =>
   `_${createHash("sha256").update(principal).digest("hex").slice(0, 8)}`;
 
 export const farSessionOf = (principal: string, name: string): string => name + suffixOf(principal);
+
+/** A persistent terminal is joined by its session's name, so that must become the new owner's before `claim` gives it to them. */
+export async function movingFarSession(held: HeldTerminal, principal: string, claim: () => void): Promise<void> {
+  const { pane } = held.terminal;
+  if (!pane?.rename || principal === held.principal) return claim();
+  if (!(await pane.rename(farSessionOf(principal, held.name)))) {
+    throw new GateError("unavailable", {
+      what: "Nothing changed.",
+      why: `Its session on the host could not be made yours: its link is not up, or you have one named "${held.name}" there.`,
+      next: "Close yours, which terminal_list with that host shows, or try again.",
+    });
+  }
+  try {
+    claim();
+  } catch (error) {
+    await pane.rename(farSessionOf(held.principal, held.name));
+    throw error;
+  }
+}

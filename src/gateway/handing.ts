@@ -2,6 +2,7 @@ import { GateError } from "../common/errors.js";
 import { isRemote, localPrincipal, localUser, subjectOf } from "../identity/principal.js";
 import type { OpenRequest, ToolRequest } from "../policy/request.js";
 import type { Wait } from "../terminal/terminal.js";
+import { movingFarSession } from "./far-sessions.js";
 import { type HeldTerminal, whereaboutsOf } from "./held-terminal.js";
 import { HUMAN } from "./holder.js";
 import type { Pipeline } from "./pipeline.js";
@@ -73,11 +74,19 @@ export class Handing {
   takeover(call: Call, held: HeldTerminal): Promise<Result> {
     const { client, tool } = call;
     const { terminals } = this;
+    const assertClaimable = (): void => {
+      held.holder.assertNotHumans(held.name);
+      if (held.principal !== client.principal && held.holder.state.offeredTo !== client.principal)
+        throw refused("It is no longer offered to you.", "See terminal_list.");
+    };
+    const claim = (): void => {
+      assertClaimable();
+      const event = { state: "taken_over", by: held.principal } as const;
+      terminals.changeHolder(held, { offeredTo: undefined, isDetached: false }, event, client);
+    };
     const planner: Planner<ToolRequest | OpenRequest> = () => {
       const isOwn = held.principal === client.principal;
-      held.holder.assertNotHumans(held.name);
-      if (!isOwn && held.holder.state.offeredTo !== client.principal)
-        throw refused("It is no longer offered to you.", "See terminal_list.");
+      assertClaimable();
       terminals.assertStrictEnough(client, held);
       if (!isOwn) terminals.assertRoom(client, held.name);
       // To take over a host or a device is to open it.
@@ -91,12 +100,7 @@ export class Handing {
         isAnswered: remote && ((match) => terminals.knownRemotes.covers(client, remote, match)),
         async act(_verdict, _wait, { basis }): Promise<Result> {
           if (remote) terminals.knownRemotes.note(client, remote, basis);
-          terminals.changeHolder(
-            held,
-            { offeredTo: undefined, isDetached: false },
-            { state: "taken_over", by: held.principal },
-            client,
-          );
+          await movingFarSession(held, client.principal, claim);
           terminals.use(client, held);
           return { status: "done", ...stateOf(held), cwd: client.mask(held.terminal.cwd) || undefined };
         },

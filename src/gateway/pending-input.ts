@@ -1,4 +1,4 @@
-import { readsAsShell } from "../policy/reader.js";
+import { readingOf, readsAsShell } from "../policy/reader.js";
 import type { InputRequest, Reader } from "../policy/request.js";
 import { isIncomplete } from "../shell/incomplete.js";
 import { type Draft, EMPTY_DRAFT, typeInto } from "./line-editing.js";
@@ -14,6 +14,18 @@ export interface Moment {
 
 /** A reading that is only possible is stopped by a real rule, never for failing to parse. */
 const ANY_READER: Reader = { kind: "unknown", programs: [], shellBehind: false };
+
+/** Only for a shell does a line ask because it is not known. */
+const UNKNOWN_LINE: Reading = {
+  submitted: "\n",
+  edited: true,
+  reader: { kind: "program", programs: [["sh"]], shellBehind: false },
+};
+
+function takesCommands(reader: Reader): boolean {
+  const { shells, clients, unknown } = readingOf(reader);
+  return unknown || shells.length + clients.length > 0;
+}
 
 /** Each draft costs a judgement. Past this many, the line counts as unknown. */
 const MAX_DRAFTS = 8;
@@ -45,7 +57,21 @@ export class PendingInput {
   private constructor(
     private readonly drafts: readonly Draft[],
     private readonly typedAt: Moment | undefined,
+    /** While the shell's prompts stay at this count, the line starts with text that nobody here has seen. */
+    private readonly unseenAt?: number,
   ) {}
+
+  /** For a program that was typed to before its terminal was joined again. */
+  static unseen(promptCount: number): PendingInput {
+    return new PendingInput([], undefined, promptCount);
+  }
+
+  /** The same line, in a terminal that has begun to count its prompts anew. */
+  recounted(was: number, now: number): PendingInput {
+    const { drafts, typedAt, unseenAt } = this;
+    const moment = typedAt && { ...typedAt, promptCount: typedAt.promptCount - was + now };
+    return new PendingInput(drafts, moment, unseenAt === was ? now : undefined);
+  }
 
   get length(): number {
     return Math.max(0, ...this.drafts.map(({ text }) => text.length));
@@ -61,12 +87,16 @@ export class PendingInput {
         return { submitted: text, edited, reader: doubtful ? ANY_READER : reader };
       }),
     );
+    // Ctrl+C drops the line, and after Enter a human has been asked about it.
+    const isUnseen = this.unseenAt === moment.promptCount && !typed.startsWith("\x03");
+    if (isUnseen && first.submitted && takesCommands(reader)) others.push(UNKNOWN_LINE);
+    const unseenAt = isUnseen && !/[\r\n\x03]/.test(typed) ? this.unseenAt : undefined;
     const sent = (approved: boolean): PendingInput => {
       const asShell = reader.kind === "unknown" || readsAsShell(reader);
       const drafts = results.map(({ draft }) => carriedOver(draft, asShell, approved));
       const distinct = [...new Map(drafts.map((draft) => [`${draft.edited} ${draft.text}`, draft])).values()];
       const holdsAny = distinct.some(({ text, edited }) => text || edited);
-      return holdsAny ? new PendingInput(distinct, moment) : PendingInput.NONE;
+      return holdsAny || unseenAt !== undefined ? new PendingInput(distinct, moment, unseenAt) : PendingInput.NONE;
     };
     return { readings: [first, ...others], sent };
   }

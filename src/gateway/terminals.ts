@@ -5,7 +5,6 @@ import type { AuditLog } from "../audit/log.js";
 import type { AuditEvent } from "../audit/record.js";
 import { GateError } from "../common/errors.js";
 import { newId } from "../common/ids.js";
-import { MAX_TIMER_MS } from "../common/timers.js";
 import { quotaOf } from "../identity/principal.js";
 import type { OpenRequest } from "../policy/request.js";
 import { isAtLeastAsStrict } from "../policy/strictness.js";
@@ -13,13 +12,16 @@ import type { Allowed } from "../policy/verdict.js";
 import type { Ending } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
 import type { Confiner } from "./confiner.js";
-import { type HeldTerminal, isKept, isLost } from "./held-terminal.js";
+import { type HeldTerminal, isLost } from "./held-terminal.js";
 import type { HolderState } from "./holder.js";
 import { keepHolding } from "./kept-terminal.js";
 import { KnownRemotes } from "./known-remotes.js";
+import { Lifetimes } from "./lifetimes.js";
 import { openedResult, warningOf } from "./opened.js";
+import { assertOutOfReach } from "./outside-programs.js";
 import type { Follow, Waiting } from "./pipeline.js";
 import { type Connect, Recovery } from "./recovery.js";
+import { carryPendingInput } from "./rejoined-input.js";
 import type { Result } from "./result.js";
 import type { Starter, Wish } from "./starter.js";
 import { resultOf } from "./terminal-result.js";
@@ -32,35 +34,31 @@ interface Opening {
   readonly name: string;
 }
 
-/** Long enough for a client that restarts its server to find its terminals again. */
-const CLIENT_GRACE_MS = 3000;
-
-/** An ended terminal stays readable this long, and this many stay for each principal. */
-const ENDED_KEPT_MS = 10 * 60_000;
-const ENDED_KEPT = 20;
-
 const isLive = (held: HeldTerminal): boolean => held.terminal.state !== "exited";
 
-/** Who holds which terminal, and when each one ends. */
+/** Who holds which terminal. */
 export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [HeldTerminal]; closed: []; change: [] }> {
   readonly knownRemotes: KnownRemotes = new KnownRemotes();
   readonly confiner: Confiner;
-  readonly #timers = new Map<HeldTerminal, NodeJS.Timeout | undefined>();
+  readonly #lifetimes: Lifetimes;
   readonly #opening = new Map<Opening, Promise<unknown>>();
-  readonly #closing = new Map<HeldTerminal, { cause: string; done: Promise<Ending> }>();
   readonly #recovery: Recovery;
 
   constructor(
     private readonly starter: Starter,
     private readonly audit: AuditLog,
-    private readonly logger: Logger,
+    logger: Logger,
     connect: Connect,
   ) {
     super();
     this.setMaxListeners(0);
     this.confiner = starter.confiner;
+    this.#lifetimes = new Lifetimes(logger, () => {
+      this.emit("closed");
+      this.emit("change");
+    });
     this.#recovery = new Recovery(starter, logger, connect, {
-      find: (id) => [...this.all(), ...this.#closing.keys()].find((held) => held.id === id),
+      find: (id) => this.#lifetimes.unclosed().find((held) => held.id === id),
       isOpening: (id) => [...this.#opening.keys()].some((opening) => opening.id === id),
       followerOf: (id) => this.#followerOf(id),
       admit: (held, before) => this.#admit(held, before),
@@ -83,7 +81,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
   }
 
   all(): HeldTerminal[] {
-    return [...this.#timers.keys()];
+    return this.#lifetimes.all();
   }
 
   live(): HeldTerminal[] {
@@ -99,7 +97,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
   }
 
   has(held: HeldTerminal): boolean {
-    return this.#timers.has(held);
+    return this.#lifetimes.has(held);
   }
 
   /** A name may be used again once its terminal has ended, so the newest counts. */
@@ -188,8 +186,10 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
   }
 
   async open(client: Client, verdict: Allowed<OpenRequest>, wish: Wish): Promise<HeldTerminal> {
-    const { name, persistent } = wish.args ?? {};
+    const { name, persistent, backend } = wish.args ?? {};
     this.assertRoom(client, name);
+    if (verdict.request.remote?.kind === "ssh") assertOutOfReach("ssh", client, this.confiner);
+    else if (backend === "tmux") assertOutOfReach("tmux", client, this.confiner);
     const isSame = (other: HeldTerminal): boolean =>
       other.name === name && isDeepStrictEqual(other.remote, verdict.request.remote);
     const before = persistent ? this.of(client.principal).find((other) => isLost(other) && isSame(other)) : undefined;
@@ -203,18 +203,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
   }
 
   close(held: HeldTerminal, cause: string): Promise<Ending> {
-    const closing = this.#closing.get(held);
-    if (closing) return closing.done;
-    clearTimeout(this.#timers.get(held));
-    this.#timers.delete(held);
-    const done = held.terminal.close().finally(async () => {
-      await held.recording?.close();
-      this.#closing.delete(held);
-      this.emit("closed");
-      this.emit("change");
-    });
-    this.#closing.set(held, { cause, done });
-    return done;
+    return this.#lifetimes.close(held, cause);
   }
 
   /** Lets go of those in tmux, which go on. Returns them. */
@@ -226,7 +215,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
   }
 
   async closeAll(cause: string): Promise<void> {
-    await Promise.allSettled([...this.all(), ...this.#closing.keys()].map((held) => this.close(held, cause)));
+    await Promise.allSettled(this.#lifetimes.unclosed().map((held) => this.close(held, cause)));
   }
 
   release(client: Client): void {
@@ -242,10 +231,10 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
   #admit(held: HeldTerminal, before: HeldTerminal | undefined): HeldTerminal {
     const { id, principal, terminal, remote, setting, recording } = held;
     if (before) {
-      clearTimeout(this.#timers.get(before));
-      this.#timers.delete(before);
+      this.#lifetimes.forget(before);
       held.holder.state = before.holder.state;
     }
+    carryPendingInput(held, before);
     this.audit.tryAppend({
       type: "terminal",
       state: terminal.isRejoined || before ? "rejoined" : "opened",
@@ -258,8 +247,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
       shortfall: warningOf(held.owner, held),
       recording: recording?.file,
     });
-    this.#closeWhenIdle(held);
-    this.closeIfAbandoned(held);
+    this.#lifetimes.add(held);
     void terminal.ended.then((ending) => this.#onEnded(held, ending));
     this.emit("change");
     return held;
@@ -281,43 +269,18 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
 
   #onEnded(held: HeldTerminal, { exitCode, isLost: goesOn }: Ending): void {
     const { id, principal } = held;
-    const cause = this.#closing.get(held)?.cause ?? (held.usage.isOverdue ? "its run time was up" : "exited");
+    const cause = this.#lifetimes.causeOf(held) ?? (held.usage.isOverdue ? "its run time was up" : "exited");
     const how = goesOn ? ({ state: "left" } as const) : ({ state: "ended", exit_code: exitCode, cause } as const);
     this.audit.tryAppend({ type: "terminal", terminal: id, principal, ...how });
     this.emit("ended", held);
     this.emit("change");
     if (!this.has(held)) return;
     void held.recording?.close();
-    if (goesOn && !held.remote) void this.recover();
-    if (goesOn) return;
-    this.#after(held, ENDED_KEPT_MS, () => this.#closeUnasked(held, cause));
-    const ended = this.of(principal).filter((other) => !isLive(other) && !isLost(other));
-    for (const oldest of ended.slice(0, -ENDED_KEPT)) this.#closeUnasked(oldest, cause);
-  }
-
-  /** One timer that looks again when it fires, so that a call only has to note the time. */
-  #closeWhenIdle(held: HeldTerminal): void {
-    const { terminal, holder, policy } = held;
-    // One in tmux is meant to be left alone, and may have jobs in the background.
-    const isInUse = terminal.state === "running" || terminal.pane !== undefined || holder.watchers > 0;
-    const leftMs = (isInUse ? Date.now() : held.lastUsedAt) + policy.settings.terminal.idle_seconds * 1000 - Date.now();
-    if (leftMs <= 0 && this.has(held)) this.#closeUnasked(held, "idle");
-    else this.#after(held, leftMs, () => this.#closeWhenIdle(held));
+    if (!goesOn) this.#lifetimes.keepReadable(held);
+    else if (!held.remote) void this.recover();
   }
 
   closeIfAbandoned(held: HeldTerminal): void {
-    if (held.clients.size > 0) return;
-    setTimeout(() => {
-      if (held.clients.size === 0 && this.has(held) && !isKept(held)) this.#closeUnasked(held, "its client left");
-    }, CLIENT_GRACE_MS).unref();
-  }
-
-  #closeUnasked(held: HeldTerminal, cause: string): void {
-    this.close(held, cause).catch((error) => this.logger.error({ err: error, terminal: held.id }, "closing failed"));
-  }
-
-  #after(held: HeldTerminal, delayMs: number, action: () => void): void {
-    clearTimeout(this.#timers.get(held));
-    this.#timers.set(held, setTimeout(action, Math.min(delayMs, MAX_TIMER_MS)).unref());
+    this.#lifetimes.closeIfAbandoned(held);
   }
 }

@@ -81,7 +81,7 @@ describe.skipIf(lacksSsh())("over SSH", () => {
     expect(await send({ terminal: "t", text: "\r~.\r", wait_for: ["4$"] })).toMatchObject({ matched: "4" });
   });
 
-  test.each([
+  const WRONG = [
     { host: "-oProxyCommand=touch ran" },
     { host: "box -v" },
     { host: "$(touch ran)" },
@@ -101,12 +101,15 @@ describe.skipIf(lacksSsh())("over SSH", () => {
     { separate_streams: true },
     { persistent: true, name: "a'; touch ran" },
     { shell: "none", command: "true" },
-  ])("%j is refused before ssh starts", async (wrong) => {
+  ];
+
+  test("an argument that is not what it should be is refused before ssh starts", async () => {
     const where = site({ policy: '[ssh]\nhosts = ["*"]\n' });
     const bin = scratchFolder();
-    writeFiles(bin, { ssh: `#!/bin/sh\n: > ${where.workspace}/ran\n` });
+    writeFileSync(join(bin, "ssh"), `#!/bin/sh\n: > ${where.workspace}/ran\n`, { mode: 0o755 });
     const { open } = await agentAt(where, { env: { PATH: bin } });
-    expect(await open(wrong)).toMatchObject({ status: "error", code: "invalid" });
+    for (const wrong of WRONG)
+      expect(await open(wrong), JSON.stringify(wrong)).toMatchObject({ status: "error", code: "invalid" });
     expect(where.has("ran")).toBe(false);
   });
 
@@ -248,6 +251,32 @@ describe.skipIf(lacksSsh() || lacks("tmux"))("persistent SSH", () => {
     writeFileSync(join(host.home, "go"), "");
     expect(await read()).toMatchObject(done("before\n1\n2\n3", 4));
     expect(await run("echo $v")).toMatchObject(done("kept"));
+  });
+
+  test("one that is handed over is found by its new owner, and no longer by its old one", async () => {
+    const where = await siteWithHost();
+    const [ada, bob] = await Promise.all(["ada", "bob"].map((name) => agentAt(where, { args: ["--name", name] })));
+    const { terminal } = await ada.open({ persistent: true });
+    await ada.run("v=kept");
+    await ada.call("terminal_control", { terminal, action: "handoff", to: "bob" });
+    const takeOver = () => bob.call("terminal_control", { terminal, action: "takeover" });
+    const { session } = await bob.open({ persistent: true });
+    await bob.close();
+    where.host.tmux("new-session", "-d", "-s", session, "sleep 600");
+    expect(await takeOver()).toMatchObject({ code: "unavailable", message: expect.stringMatching(/named "t" there/) });
+    where.host.tmux("kill-session", "-t", `=${session}`);
+    expect(await takeOver()).toMatchObject({
+      status: "done",
+      session,
+      attach_command: expect.stringContaining(session),
+    });
+
+    expect((await ada.call("terminal_list", { host: "box" })).terminals).toEqual([]);
+    expect(await ada.open({ persistent: true })).not.toHaveProperty("rejoined");
+    expect(await ada.run("echo ${v-fresh}")).toMatchObject(done("fresh"));
+    await where.cli(["stop"]);
+    expect(await bob.open({ persistent: true })).toMatchObject({ rejoined: true });
+    expect(await bob.run("echo $v")).toMatchObject(done("kept"));
   });
 
   test("a command that ended while the link was down gives its output and code, and a session that is gone says so", async () => {
