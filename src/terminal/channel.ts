@@ -63,11 +63,13 @@ export interface ChannelListener {
   visitor?(isPresent: boolean): void;
 }
 
-/** A terminal that lives in tmux, which also answers its programs' queries. */
+/** A terminal that lives in tmux, which also answers most of its programs' queries. */
 export interface Pane {
   readonly session: string;
   readonly id: string | undefined;
   readonly attachCommand: string;
+  /** Whether tmux leaves it to its client to give this answer to a query. */
+  leavesToUs(answer: string): boolean;
   /** Stores a value with the pane, in the tmux server's memory. */
   keep(name: "shell" | "input" | "holder", value: object): void;
   /** Gives its session on another host a new name. Resolves to whether that was done. */
@@ -83,6 +85,8 @@ export interface Channel {
   readonly pane?: Pane;
   /** It is still logging in. */
   readonly isConnecting?: boolean;
+  /** A kernel whose modes cannot be seen may be editing the line, and would cut a long one. */
+  readonly mayCutLines?: boolean;
   /** Bytes that the far side has not taken yet. */
   readonly unsentBytes: number;
   write(text: string): void;

@@ -40,7 +40,9 @@ export class Echo {
     const { transcript } = excerpts;
     this.areModesKnown = modes !== undefined;
     this.byEditor = modes?.canonical === false;
-    const shown = this.byEditor ? text : text.replaceAll("\x04", "").replace(/[\x03\x1a\x1b\x1c]/g, caret);
+    // A prompt that cannot be seen into is likely an editor's, if it is sent an arrow key.
+    const isEdited = this.byEditor || (!modes && awaited && text.includes("\x1b"));
+    const shown = isEdited ? text : text.replaceAll("\x04", "").replace(/[\x03\x1a\x1b\x1c]/g, caret);
     const lines = shown.split(/[\r\n]/);
     const silent = modes?.canonical && !modes.echo;
     this.rest = silent ? "" : (lines.pop() ?? "");
@@ -97,6 +99,7 @@ export class Echo {
     if (ahead === undefined || !line.endsWith(ahead)) return false;
     if (!PROMPT_END.test(line.slice(0, line.length - ahead.length))) return false;
     this.prompted.pop();
+    if (!this.areModesKnown && expected === ahead) this.exact.pop();
     return true;
   }
 

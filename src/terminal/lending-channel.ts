@@ -25,6 +25,10 @@ export class LendingChannel implements Channel {
     return this.own.isConnecting;
   }
 
+  get mayCutLines(): boolean | undefined {
+    return this.own.mayCutLines;
+  }
+
   get flushed(): Channel["flushed"] {
     return this.front.flushed?.bind(this.front);
   }

@@ -231,7 +231,7 @@ export class LiveTerminal implements Terminal {
       });
     }
     if (typed.startsWith("\x03")) typist.drop();
-    const unheard = !forShell && !/[\x00-\x1f]/.test(typed) && channel.foreground().activity !== "reading";
+    const unheard = !forShell && !/[\x00-\x1f]/.test(typed) && !typist.isAwaitedBy(channel.foreground());
     this.noteInput();
     if (forShell && submitted) this.parts.typedCommand = submitted;
     typist.type(typed, forShell);

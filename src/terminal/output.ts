@@ -8,7 +8,8 @@ import { Transcript } from "./transcript.js";
 /** A longer last line is output, even when a program waits at its end. */
 export const MAX_PROMPT_CHARS = 500;
 
-const LOOKS_LIKE_PROMPT = /[>$#%:?)\]❯»] ?$/;
+/** Dots alone are a REPL's second prompt. After words they tell of work. */
+const LOOKS_LIKE_PROMPT = /[>$#%:?)\]❯»] ?$|^\.\.\. +$/;
 
 /** Everything that a terminal has shown. */
 export class Output {

@@ -1,5 +1,5 @@
 import { GateError } from "../common/errors.js";
-import type { Channel, LineModes } from "./channel.js";
+import type { Channel, Foreground, LineModes } from "./channel.js";
 import type { DrivenShell } from "./driven-shell.js";
 import type { InputWatch } from "./input-watch.js";
 import { newNonce } from "./marks.js";
@@ -18,6 +18,7 @@ const PLAIN_LINES = /^[\w ./=\r\n-]*[\r\n]$/;
 
 const DISCARDED = "Typed input that the program did not read was thrown away, so that it could not run as a command.";
 const DROPPED = "The program ended before all of the text was typed. The rest was not sent.";
+const MAY_BE_CUT = `On another host, a line of over ${MAX_LINE_BYTES} bytes may be cut before a program reads it.`;
 
 /** Types text, line by line where a shell reads it, and keeps a program's input away from the shell's prompt. */
 export class Typist {
@@ -67,6 +68,10 @@ export class Typist {
     return this.output.seemsToWait || this.halfTypedLine === this.output.lastLineStart;
   }
 
+  isAwaitedBy({ activity }: Foreground): boolean {
+    return activity === "unseen" ? this.seemsAwaited : activity === "reading";
+  }
+
   /** Throws if `text` could not be typed whole. */
   check(text: string, forShell: boolean): void {
     const refuse = (code: "busy" | "invalid", why: string, next: string): GateError =>
@@ -83,11 +88,21 @@ export class Typist {
     if (bytes + this.channel.unsentBytes > MAX_UNSENT_BYTES) {
       throw refuse("busy", "The program has not read its earlier input.", "Wait with terminal_read, or send ctrl+c.");
     }
-    if (!forShell || this.shell?.dialect !== "sh") return;
-    const lengths = text.split(LINE_END).map((line, index) => Buffer.byteLength(line) + (index ? 0 : this.lineBytes));
-    if (lengths.some((length) => length > MAX_LINE_BYTES)) {
+    if (forShell && this.shell?.dialect === "sh" && this.hasLongLine(text)) {
       throw refuse("invalid", `sh would cut a typed line of over ${MAX_LINE_BYTES} bytes.`, "Use terminal_run.");
     }
+    if (!forShell && this.mayBeCut(text)) throw refuse("invalid", MAY_BE_CUT, "Break the line, or put it in a file.");
+  }
+
+  private hasLongLine(text: string): boolean {
+    return text
+      .split(LINE_END)
+      .some((line, index) => Buffer.byteLength(line) + (index ? 0 : this.lineBytes) > MAX_LINE_BYTES);
+  }
+
+  /** What is left of a cut line is not what was judged. A full-screen program edits its lines itself. */
+  private mayBeCut(text: string): boolean {
+    return this.channel.mayCutLines === true && this.output.screen.paintedSince === undefined && this.hasLongLine(text);
   }
 
   type(text: string, forShell: boolean): void {
@@ -157,6 +172,11 @@ export class Typist {
   }
 
   private async toProgram(piece: string): Promise<void> {
+    if (this.mayBeCut(piece)) {
+      this.queue = [];
+      this.notice = `${MAY_BE_CUT} That line and the rest were not sent.`;
+      return;
+    }
     const { queue } = this;
     const painted = this.output.screen.paintedSince !== undefined;
     const long = this.lineBytes + Buffer.byteLength(piece) > MAX_LINE_BYTES;
@@ -168,7 +188,7 @@ export class Typist {
     // An end or an interrupt in the meantime has replaced the queue.
     if (this.queue === queue) {
       queue.pop();
-      const awaited = before.activity === "unseen" ? this.seemsAwaited : before.activity === "reading";
+      const awaited = this.isAwaitedBy(before);
       this.halfTypedLine = awaited && !LINE_END.test(piece) ? this.output.lastLineStart : undefined;
       this.output.expectEcho({ text: piece, modes, awaited });
       this.typeNow(piece, modes, before.wakeups);

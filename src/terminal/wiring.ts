@@ -39,7 +39,6 @@ export class Wiring {
   typedCommand: string | undefined;
   /** It ended with typed text that may or may not have arrived. */
   hasLostInput = false;
-  private isVisited = false;
   private errorPipe: ErrorPipe | undefined;
 
   constructor(
@@ -89,7 +88,6 @@ export class Wiring {
       announceRejoined();
     };
     const visitor = (isPresent: boolean): void => {
-      this.isVisited = isPresent;
       if (this.shell) this.shell.isVisited = isPresent;
       options.onVisitor?.(isPresent);
     };
@@ -188,8 +186,7 @@ export class Wiring {
   private answer(text: string): void {
     const phase = this.shell?.phase ?? "running";
     const asked = phase === "running" || phase === "ending" || (phase === "submitted" && this.shell?.dialect === "sh");
-    // tmux answers by itself, except about colours while it has no person's terminal to ask.
-    const isOurs = !this.channel.pane || (text.startsWith("\x1b]") && !this.isVisited);
+    const isOurs = this.channel.pane?.leavesToUs(text) ?? true;
     if (asked && isOurs && this.channel.unsentBytes < MAX_UNSENT_ANSWER_BYTES) this.write(text);
   }
 

@@ -22,17 +22,21 @@ describe.each(BACKENDS)("on $backend", (target) => {
   test("a flood gives its true first and last lines, while another terminal answers", async () => {
     const flood = await start(target);
     const other = await start(target);
-    const flooding = flood.run("seq 20000000", { waitMs: 120_000 });
+    // Either is many times what is kept. tmux and ssh carry less in a second.
+    const last = target.backend === "pty" ? 20_000_000 : 3_000_000;
+    const flooding = flood.run(`seq ${last}`, { waitMs: 120_000 });
     expect(await other.run("echo ok")).toMatchObject(done("ok"));
     expect(flood.terminal.state).toBe("running");
     const outcome = await flooding;
-    expect(outcome).toMatchObject(done(expect.stringMatching(/^1\n2\n3\n[\s\S]*left out[\s\S]*\n19999999\n20000000$/)));
+    expect(outcome).toMatchObject(
+      done(expect.stringMatching(new RegExp(`^1\n2\n3\n[^]*left out[^]*\n${last - 1}\n${last}$`))),
+    );
     expect(Buffer.byteLength(outcome.output)).toBeLessThanOrEqual(8192);
-    expect(outcome.dropped_bytes).toBeGreaterThan(180_000_000);
+    expect(outcome.dropped_bytes).toBeGreaterThan(last * 8);
     expect(await flood.read({ cursor: cursorIn(outcome.hint) })).not.toHaveProperty("dropped_bytes");
-    expect((await flood.read({ cursor: 0 })).dropped_bytes).toBeGreaterThan(180_000_000);
+    expect((await flood.read({ cursor: 0 })).dropped_bytes).toBeGreaterThan(last * 8);
     expect((await flood.read({ view: "since_input" })).output).toMatch(/^1\n2\n/);
-    expect((await flood.read({ view: "screen" })).output).toContain(numbers(19_999_980, 20_000_000));
+    expect((await flood.read({ view: "screen" })).output).toContain(numbers(last - 20, last));
   });
 
   test("the hint of a cut result leads to every line, and reads by cursor repeat", async () => {
@@ -131,7 +135,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     const body = Array.from({ length: 40 }, (_, line) => `MIIEvQ${String(line).padStart(58, "Ab")}`).join("\n");
     const key = ["-----BEGIN", "PRIVATE KEY-----\n"].join(" ") + body;
     const { run, read } = await start(target, { files: { key } });
-    const results = [await run("cat key; echo; cat", { maxBytes: 200 })];
+    const results = [await run("cat key; printf '\\n> '; cat", { maxBytes: 200 })];
     for (const view of ["screen", "tail"]) results.push(await read({ view, lines: 5 }));
     expect(JSON.stringify(results)).not.toContain("MIIEvQ");
   });
@@ -155,7 +159,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     await read();
     expect(await type("sleep .1; echo word''2\r", wait)).toMatchObject({ matched: "word2" });
     await read();
-    await run("read v; sleep .1; echo ${v}3");
+    await run("printf '> '; read v; sleep .1; echo ${v}3");
     expect(await type("word\r", wait)).toMatchObject({ matched: "word3" });
   });
 

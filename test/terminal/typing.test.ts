@@ -64,7 +64,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
 
   test("what a program did not read of a longer text never runs", async () => {
     const { run, type, has } = await start(target);
-    await run("head -1");
+    await run("printf '> '; head -1");
     expect(await type("one\rtouch ran\r")).toMatchObject({ ...done("one"), hint: expect.stringMatching(/thrown/) });
     expect(await run("echo ok")).toEqual({ ...done("ok"), cursor: expect.any(Number), cwd: expect.any(String) });
     expect(has("ran")).toBe(false);
@@ -96,7 +96,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
   test("text for the shell is refused once a program reads", async () => {
     const { run, type, terminal } = await start(target);
     const reader = terminal.reader();
-    await run("cat");
+    await run("printf '> '; cat");
     await expect(type("echo hi\r", {}, reader)).rejects.toMatchObject({ code: "stale" });
   });
 
@@ -171,7 +171,22 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(terminal.promptCount).toBe(first + 2);
   });
 
-  test("a long line reaches a program whole, also in parts", async () => {
+  test.skipIf(target.isLocal)(
+    "a line that the far kernel could cut is refused, and nothing of it is sent",
+    async () => {
+      const { run, type } = await start(target);
+      await run("printf '> '; head -1 | wc -c");
+      await type("x".repeat(3000), { waitMs: 0 });
+      await expect(type(`${"y".repeat(3000)}\r`)).rejects.toThrow(/may be cut.*Break the line/);
+      expect(await type("\r")).toMatchObject(done(expect.stringMatching(/3001$/)));
+      if (target.shell === "sh") return;
+      expect(await type(`printf '> '; head -1\r${"y".repeat(6000)}\r`)).toMatchObject({
+        hint: expect.stringMatching(/may be cut.*not sent/),
+      });
+    },
+  );
+
+  localTest(target)("a long line reaches a program whole, also in parts", async () => {
     const { run, type } = await start(target);
     await run("printf '> '; head -1 | wc -c");
     await type("x".repeat(3000));

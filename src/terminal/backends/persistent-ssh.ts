@@ -91,6 +91,7 @@ export class PersistentSshChannel extends OverSsh implements Channel {
       },
       // What the gateway knows of a terminal is not the far side's to read.
       keep: (name, value) => void (name !== "holder" && this.stream?.keep(name, value)),
+      leavesToUs: (answer) => this.stream?.leavesToUs(answer) ?? false,
       release: async () => {
         this.stream?.end(0, { isLost: true });
         await this.close();

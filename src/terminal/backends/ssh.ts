@@ -6,6 +6,7 @@ import { type LinkListener, SshLink, type SshPlan } from "./ssh-link.js";
 
 /** What a terminal over SSH does while it logs in, whatever it carries afterwards. */
 export abstract class OverSsh extends FarTerminal {
+  readonly mayCutLines: boolean = true;
   protected readonly link: SshLink;
 
   constructor(plan: SshPlan, size: Size, listenerOf: () => LinkListener) {

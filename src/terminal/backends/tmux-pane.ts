@@ -21,14 +21,19 @@ const OPTIONS = {
   "status-right": "Ctrl+B, D leaves",
 };
 
-/** tmux's parser is slow on long commands. */
+/** tmux's parser is slow on many arguments, and keys other than plain text take one each. */
 const KEYS_PER_COMMAND = 512;
+const LONG_PLAIN_TEXT = /^[ -~\n]{512,}/;
+const MAX_PASTE_BYTES = 8192;
 /** What tmux has taken cannot be taken back. Less would make a long command wait for many trips to a far host. */
 const MAX_KEYS_IN_FLIGHT = 16 * 1024;
 /** tmux passes a new size on at most this often. */
 const RESIZE_MS = 270;
 const KILLED = 128 + constants.signals.SIGKILL;
 export const PANE_KILLED: Circumstances = { note: "Its tmux pane was killed." };
+/** vim asks whether the cursor blinks, and as it leaves it waits for the answer, which tmux gives from 3.6 on. */
+const BLINKING = "\x1b[?12;";
+const BEFORE_BLINKING = /^3\.[0-5](?!\d)/;
 const LAYOUT_NOTICES = ["%window-close", "%unlinked-window-close", "%layout-change"];
 /** Both tell of every session's clients. */
 const CLIENT_NOTICES = ["%client-session-changed", "%client-detached"];
@@ -64,6 +69,8 @@ export class TmuxPane {
   /** While there are any, input waits. */
   private pauses = 1;
   private wasVisited = false;
+  private isVisited = false;
+  private answersBlinking = true;
 
   constructor(
     private readonly control: TmuxControl,
@@ -138,6 +145,11 @@ export class TmuxPane {
     this.pauseFor(this.flushed().then(() => new Promise((resolve) => setTimeout(resolve, RESIZE_MS))));
   }
 
+  /** tmux asks a person's terminal about colours, where it has one. */
+  leavesToUs(answer: string): boolean {
+    return answer.startsWith("\x1b]") ? !this.isVisited : answer.startsWith(BLINKING) && !this.answersBlinking;
+  }
+
   keep(name: string, value: object): void {
     this.on(["set-option", "-p"], `@ptygate-${name}`, encodeKept(value));
   }
@@ -160,15 +172,18 @@ export class TmuxPane {
       if (isError) this.end(KILLED, PANE_KILLED);
     });
     const visitors = new TmuxProbe(control, ["display-message", "-p", "-t", id, "#{session_attached}"], ({ lines }) => {
-      const isPresent = Number(lines[0]) > 1;
-      this.wasVisited ||= isPresent;
-      if (!this.hasEnded) this.listener.visitor?.(isPresent);
+      this.isVisited = Number(lines[0]) > 1;
+      this.wasVisited ||= this.isVisited;
+      if (!this.hasEnded) this.listener.visitor?.(this.isVisited);
     });
     const notice = (name: string): void => {
       if (name === "%exit") this.end(KILLED, { isLost: true });
       else if (LAYOUT_NOTICES.includes(name)) existence.ask();
       else if (CLIENT_NOTICES.includes(name)) visitors.ask();
     };
+    control.command(["display-message", "-p", "#{version}"], ({ lines }) => {
+      this.answersBlinking = !BEFORE_BLINKING.test(lines[0] ?? "");
+    });
     control.panes.set(id, { output: (bytes) => this.parser.write(bytes), notice });
     if (Number(clients) > 1) visitors.ask();
   }
@@ -184,13 +199,18 @@ export class TmuxPane {
 
   private send(): void {
     if (this.pauses > 0 || this.inFlight >= MAX_KEYS_IN_FLIGHT || this.unsent.length === 0 || this.hasEnded) return;
-    const keys = this.unsent.subarray(0, KEYS_PER_COMMAND);
+    const [text] = LONG_PLAIN_TEXT.exec(this.unsent.toString("latin1", 0, MAX_PASTE_BYTES)) ?? [];
+    const keys = this.unsent.subarray(0, text?.length ?? KEYS_PER_COMMAND);
     this.unsent = this.unsent.subarray(keys.length);
     this.inFlight += keys.length;
     // While a person scrolls back, keys would go to tmux itself.
     if (this.wasVisited) this.on(["copy-mode", "-q"]);
+    const { id = "" } = this;
+    if (text) this.control.command(["set-buffer", "-b", id, "--", text]);
     this.control.command(
-      ["send-keys", "-H", "-t", this.id ?? "", ...Array.from(keys, (key) => key.toString(16))],
+      text
+        ? ["paste-buffer", "-d", "-r", "-b", id, "-t", id]
+        : ["send-keys", "-H", "-t", id, ...Array.from(keys, (key) => key.toString(16))],
       () => {
         // Keys that tmux never confirmed go on counting as unsent.
         if (this.control.hasEnded) return;

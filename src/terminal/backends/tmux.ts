@@ -29,6 +29,7 @@ export interface PanePlace {
 
 /** Longer than a supervisor takes to end its tree. */
 const LAST_WORDS_MS = 5000;
+const LOOK_AGAIN_MS = 100;
 const IN_FOLDER = 'cd "$1" && shift && exec /usr/bin/env -i "$@"';
 
 /** Variables go by a file, as arguments are there for anyone to read. */
@@ -75,6 +76,7 @@ class TmuxChannel extends LocalTerminal implements Channel {
         return channel.stream?.id;
       },
       keep: (name, value) => (this.stream?.id ? this.stream.keep(name, value) : void this.keepLater(name, value)),
+      leavesToUs: (answer) => this.stream?.leavesToUs(answer) ?? false,
       release: () => this.release(),
     };
     let finish: (left: Promise<void> | undefined) => void;
@@ -216,8 +218,11 @@ class TmuxChannel extends LocalTerminal implements Channel {
     if (stream && this.isOpen) {
       // The pane's own process is left to print the exit code.
       if (this.supervisor) ifVisible(() => process.kill(stream.pid, "SIGTERM"));
-      else await this.tree.end(stream.pid);
-      await Promise.race([this.exited, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
+      for (const until = performance.now() + LAST_WORDS_MS; this.isOpen && performance.now() < until; ) {
+        // More than once, as a pane that is new may not have started its program yet.
+        if (!this.supervisor) await this.tree.end(stream.pid);
+        await Promise.race([this.exited, sleep(LOOK_AGAIN_MS, undefined, { ref: false })]);
+      }
     }
     stream?.end();
     await this.exited;
