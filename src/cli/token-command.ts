@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { Command, Option } from "commander";
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
@@ -25,8 +26,9 @@ async function create({ expires, workspace: given, ...wish }: CreateFlags): Prom
       next: "Give a length of time, such as 15m, 12h or 90d.",
     });
   }
-  const folder = workspaceOf({ workspace: given });
-  const place = given === undefined ? { folder: isTooWide(folder) ? undefined : folder } : { workspace: folder };
+  const here = workspaceOf({});
+  // The daemon looks for a given folder: on a service it may be one that only the token's user can reach.
+  const place = given === undefined ? { folder: isTooWide(here) ? undefined : here } : { workspace: resolve(given) };
   print(await tell(await startedDaemon(), { op: "token-create", ...wish, ...place, lifeMs }));
 }
 

@@ -6,6 +6,7 @@ import { USER_NAME } from "../identity/accounts.js";
 import { tokenSubject } from "../identity/principal.js";
 import { assertMay, type Person, ROLES } from "../identity/roles.js";
 import { hasExpired, newTokenText, type Token, type TokenStore } from "../identity/tokens.js";
+import { isFolder, realPathOf } from "../sandbox/disk.js";
 import type { HttpHost } from "./http-host.js";
 import type { HttpListener } from "./http-listener.js";
 
@@ -134,6 +135,9 @@ export class TokenOffice {
       const why = isService ? "It needs a workspace." : "This folder is too wide to be its workspace unasked.";
       throw notMade(why, "Pass --workspace with the path of a project, or set http.workspace.");
     }
-    return account ? actingAs(account, () => servedInputs({ env: {}, workspace }, account).workspace) : workspace;
+    if (account) return actingAs(account, () => servedInputs({ env: {}, workspace }, account).workspace);
+    const real = realPathOf(workspace);
+    if (real && isFolder(real)) return real;
+    throw notMade(`${workspace} is not a folder.`, "Pass --workspace with the path of a project.");
   }
 }

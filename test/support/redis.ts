@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { onTestFinished } from "vitest";
@@ -36,6 +36,11 @@ export async function redisServer(password) {
     url: `redis://:${password}@127.0.0.1:${port}`,
     start,
     stop,
+    keys: () =>
+      execFileSync("redis-cli", ["-h", "127.0.0.1", "-p", `${port}`, "keys", "*"], {
+        env: { ...process.env, REDISCLI_AUTH: password },
+        encoding: "utf8",
+      }).split("\n"),
     hang: () => child.kill("SIGSTOP"),
     goOn: () => child.kill("SIGCONT"),
   };
