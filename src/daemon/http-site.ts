@@ -6,6 +6,7 @@ import type { Bearer } from "../identity/bearer.js";
 import { may, type RightName, refusalFor } from "../identity/roles.js";
 import type { Toolset } from "../mcp/tool.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
+import { carriesAnswer, mayBeInTerminal } from "./dialog-guard.js";
 import { Health } from "./health.js";
 import type { HttpHost } from "./http-host.js";
 import { HttpRefusal, jsonBodyOf, sendJson } from "./http-messages.js";
@@ -116,6 +117,10 @@ export class HttpSite {
       throw new HttpRefusal(code === "forbidden" ? 403 : 503, code, message);
     });
     const body = request.method === "POST" && !request.destroyed ? await jsonBodyOf(request) : undefined;
+    if (carriesAnswer(body) && (await mayBeInTerminal(request.socket, this.host.gateway, endpoint.client))) {
+      const message = "This answer may come from inside an agent's terminal. A human can use `ptygate approve`.";
+      throw this.#turnAway(request, message, bearer.subject);
+    }
     if (!response.destroyed) await endpoint.serve({ request, response, body, toolset });
   }
 

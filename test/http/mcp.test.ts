@@ -1,6 +1,8 @@
+import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { SDKS, SOURCES } from "../support/site.js";
 import { ask, connectTo, httpGate, initialize, MODERN, open, SOON } from "./gate.js";
@@ -49,6 +51,32 @@ test("an older client that holds no stream open still gets its dialog", async ()
   const noStream = (url, init) => (init.method === "GET" ? new Response(null, { status: 405 }) : fetch(url, init));
   const agent = await gate.agent(await gate.token("ci"), { onDialog: approve, fetch: noStream });
   expect(await agent.confirm(await agent.run("rm -rf src"))).toMatchObject({ status: "done" });
+});
+
+test.skipIf(process.platform !== "linux").each([
+  ["", "127.0.0.1"],
+  ["2026-07-28", "127.0.0.1"],
+  ["2026-07-28", "[::ffff:127.0.0.1]"],
+])("a program in a terminal that has the token cannot answer the dialog (%s, %s)", async (revision, host) => {
+  const gate = await httpGate({ files: SOURCES });
+  const token = await gate.token("ci");
+  const agent = await gate.agent(token, { sdk: MODERN });
+  const { approval_id } = await agent.run("rm -rf src");
+  const args = [
+    join(import.meta.dirname, "self-approver.js"),
+    gate.url.replace("127.0.0.1", host),
+    token,
+    approval_id,
+    revision,
+  ];
+  const { terminal } = await agent.call("terminal_open");
+  const { output } = await agent.run(`node ${args.map((arg) => `'${arg}'`).join(" ")}`, { terminal });
+  expect([output, gate.has("src")]).toEqual([expect.stringMatching(/inside an agent's terminal/), true]);
+  expect(await gate.json("approvals")).toHaveLength(1);
+
+  await agent.call("terminal_close", { terminal: (await agent.call("terminal_list")).terminals[0].terminal });
+  await promisify(execFile)(process.execPath, args.with(3, (await agent.run("rm -rf src")).approval_id));
+  expect(gate.has("src")).toBe(false);
 });
 
 test("a call that is made again after its connection broke runs once", async () => {

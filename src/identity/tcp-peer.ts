@@ -1,0 +1,63 @@
+// TCP carries no credentials. For a connection from this machine, Linux's tables still say which processes hold it.
+import { readdir, readFile, readlink } from "node:fs/promises";
+import { BlockList, isIPv6, type Socket } from "node:net";
+import { endianness, networkInterfaces } from "node:os";
+
+export interface LocalPeer {
+  /** Absent when its end is already closed. */
+  readonly uid?: number;
+  /** Those that can be looked into. */
+  readonly pids: readonly number[];
+}
+
+const familyOf = (address: string): "ipv4" | "ipv6" => (isIPv6(address) ? "ipv6" : "ipv4");
+
+/** An IPv4 address equals its form in IPv6. */
+function isAmong(address: string, others: readonly string[]): boolean {
+  const list = new BlockList();
+  for (const other of others) list.addAddress(other, familyOf(other));
+  return list.check(address, familyOf(address));
+}
+
+const isOfThisMachine = (address: string): boolean =>
+  /^(::ffff:)?127\./.test(address) ||
+  isAmong(
+    address,
+    Object.values(networkInterfaces()).flatMap((entries = []) => entries.map((entry) => entry.address)),
+  );
+
+/** The tables give `ADDRESS:PORT` in hex, the address as 32-bit words in the machine's byte order. */
+function isEnd(field: string, address: string, port: number | undefined): boolean {
+  const [hex = "", hexPort = ""] = field.split(":");
+  if (Number.parseInt(hexPort, 16) !== port) return false;
+  const bytes = Buffer.from(hex, "hex");
+  if (endianness() === "LE") bytes.swap32();
+  return isAmong(address, [bytes.length === 4 ? bytes.join(".") : bytes.toString("hex").replace(/.{4}(?!$)/g, "$&:")]);
+}
+
+async function holds(pid: string, inode: string): Promise<boolean> {
+  const descriptors = await readdir(`/proc/${pid}/fd`).catch(() => []);
+  const links = await Promise.all(descriptors.map((name) => readlink(`/proc/${pid}/fd/${name}`).catch(() => "")));
+  return links.includes(`socket:[${inode}]`);
+}
+
+/** Nothing for a connection from another machine. It looks into every process, so it is not for every request. */
+export async function localPeerOf(socket: Socket): Promise<LocalPeer | undefined> {
+  const { remoteAddress, remotePort, localAddress, localPort } = socket;
+  if (!remoteAddress || !localAddress) return { pids: [] };
+  if (!isOfThisMachine(remoteAddress)) return undefined;
+  // A kernel without IPv6 has no second table.
+  const tables = await Promise.all(
+    ["tcp", "tcp6"].map((name) => readFile(`/proc/net/${name}`, "utf8").catch(() => "")),
+  );
+  const rows = tables.flatMap((table) => table.split("\n")).map((row) => row.trim().split(/ +/));
+  const [, , , , , , , uid, , inode = "0"] =
+    rows.find(
+      ([, near = "", far = ""]) => isEnd(near, remoteAddress, remotePort) && isEnd(far, localAddress, localPort),
+    ) ?? [];
+  if (inode === "0") return { pids: [] };
+  const pids: number[] = [];
+  for (const name of await readdir("/proc"))
+    if (/^\d+$/.test(name) && (await holds(name, inode))) pids.push(Number(name));
+  return { uid: Number(uid), pids };
+}
