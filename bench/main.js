@@ -10,6 +10,7 @@ import { churn, gigabyte } from "./endurance.js";
 import { build, exec, start } from "./layers.js";
 import { service } from "./service.js";
 import { toolsets } from "./toolsets.js";
+import { upstream } from "./upstream.js";
 import { verdicts } from "./verdicts.js";
 
 const PARTS = {
@@ -26,6 +27,7 @@ const PARTS = {
   query,
   toolsets,
   service,
+  upstream,
   console: webConsole,
 };
 

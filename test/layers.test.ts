@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 
 const SOURCE = join(import.meta.dirname, "../src");
 const LAYERS =
-  "common shell identity policy limits redact audit approval sandbox terminal gateway mcp console daemon cli".split(
+  "common shell identity policy limits redact audit approval sandbox terminal upstream gateway mcp console daemon cli".split(
     " ",
   );
 
@@ -35,10 +35,24 @@ test("only the gateway reaches terminals, apart from the doctor's trial of a PTY
   expect(callers.filter((file) => !["terminal", "gateway"].includes(layerOf(file)))).toEqual(["cli/doctor.ts"]);
 });
 
-test("only mcp/ serves MCP", () => {
-  expect([...new Set(importersOf((target) => target.startsWith("@modelcontextprotocol/")).map(layerOf))]).toEqual([
-    "mcp",
-  ]);
+test("only mcp/ serves MCP, and only upstream/ is a client of it", () => {
+  const layersOf = (pattern) => [...new Set(importersOf((target) => pattern.test(target)).map(layerOf))];
+  expect(layersOf(/^@modelcontextprotocol\/(?!client)/)).toEqual(["mcp"]);
+  expect(layersOf(/^@modelcontextprotocol\/client/)).toEqual(["upstream"]);
+});
+
+test("only the gateway reaches upstream servers, apart from the commands that read their pins", () => {
+  const callers = importersOf((target) => target.startsWith("upstream/") && target !== "upstream/pins.ts");
+  expect(callers.filter((file) => !["upstream", "gateway"].includes(layerOf(file)))).toEqual([]);
+});
+
+test("the daemon loads the MCP client library only for an upstream server", () => {
+  const loaded = new Set(["daemon/main.ts"]);
+  for (const file of loaded) {
+    for (const { target } of imports.filter((other) => other.file === file && other.isEager)) loaded.add(target);
+  }
+  expect(loaded).toContain("upstream/upstream-server.ts");
+  expect([...loaded].filter((name) => name.startsWith("@modelcontextprotocol/client"))).toEqual([]);
 });
 
 test("the relay loads no library", () => {

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { type Request, remoteName } from "../policy/request.js";
+import { type Request, remoteName, upstreamOf } from "../policy/request.js";
+import { isSecretName } from "../policy/upstream-secrets.js";
 import type { Match } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import type { Placement } from "./placement.js";
@@ -70,8 +71,27 @@ export function maskedArguments(argv: readonly string[], mask: Mask): string[] {
 }
 
 /** Arguments are masked before they are quoted, which would change a secret's spelling. */
-export const maskedTextOf = (request: Request, mask: Mask): string =>
-  request.kind === "exec" ? shellTextOf(maskedArguments(request.argv, mask)) : mask(textOf(request));
+export function maskedTextOf(request: Request, mask: Mask): string {
+  if (request.kind === "exec") return shellTextOf(maskedArguments(request.argv, mask));
+  const upstream = upstreamOf(request);
+  return upstream
+    ? `${request.tool} ${JSON.stringify(upstream.arguments, maskingArguments(mask))}`
+    : mask(textOf(request));
+}
+
+/** What was done is worth keeping, and a second copy of every file that was written is not. */
+const MAX_KEPT_CHARS = 16_384;
+
+/** For JSON.stringify of an upstream tool's arguments. No pattern tells a password from a word, but its name does. */
+export const maskingArguments =
+  (mask: Mask) =>
+  (key: string, value: unknown): unknown => {
+    if (typeof value !== "string") return value;
+    if (isSecretName(key) && !/^key$/i.test(key)) return "[REDACTED]";
+    const masked = mask(value);
+    const more = masked.length - MAX_KEPT_CHARS;
+    return more > 0 ? `${masked.slice(0, MAX_KEPT_CHARS)}… (${more} more characters)` : masked;
+  };
 
 /** How many different people must approve it, where the policy asks for `floor`. A secret has one supplier. */
 export const quorumOf = ({ rules, secret }: HeldAction, floor: number): number =>

@@ -2,8 +2,8 @@ export type Layer = "text" | "exec" | "sandbox";
 
 /** Where an action runs once it is approved. */
 export interface Placement {
-  /** `setuid` is outside both the sandbox and the exec gate. */
-  readonly kind: "in_place" | "widened" | "unconfined" | "setuid";
+  /** `setuid` is outside both the sandbox and the exec gate. For `upstream`, `extras` is the server's name. */
+  readonly kind: "in_place" | "widened" | "unconfined" | "setuid" | "upstream";
   readonly enforcement: readonly Layer[];
   /** What it gets beyond the terminal's own rights, in words. In place: what it may need and does not get. */
   readonly extras: readonly string[];
@@ -15,6 +15,8 @@ export function describePlacement({ kind, enforcement, extras }: Placement): str
   const list = extras.join("; ");
   const sandbox = enforcement.includes("sandbox");
   const also = list && ` It also gets: ${list}.`;
+  if (kind === "upstream")
+    return `in the MCP server "${list}", which is in ${sandbox ? "a" : "no"} sandbox of ptygate's.`;
   if (kind === "in_place") {
     if (!sandbox) return "with your own rights, in no sandbox.";
     return `in the terminal's sandbox.${list && ` It may fail there, for want of: ${list}.`}`;

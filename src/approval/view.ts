@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { type Reader, type Request, remoteName, remoteOf } from "../policy/request.js";
+import { type Reader, type Request, remoteName, remoteOf, upstreamOf } from "../policy/request.js";
 import type { Approval } from "./approval.js";
 import { isGrantable, type SecretAsked, textOf } from "./held-action.js";
 import { estimateLoss, type Loss } from "./loss.js";
@@ -84,7 +84,7 @@ export async function viewOf(approval: Approval): Promise<ApprovalView> {
     parents: origin?.parents,
     started_by: origin?.command,
     runs: placement,
-    arguments: details,
+    arguments: upstreamOf(request)?.arguments ?? details,
     terminal: terminal?.id,
     terminal_name: terminal?.name,
     workspace,

@@ -95,6 +95,16 @@ function knownParts(record: AuditRecord): Part[] {
       const who = [quoted("of", subject), after("as", role), after("by", by), after("via", via)];
       return [state, ...who, after("from", address), quoted("message", message)];
     }
+    case "upstream": {
+      const { state, upstream, tools, by, cause } = record;
+      return [
+        state,
+        `upstream ${upstream}`,
+        after("by", by),
+        quoted("tools", tools?.join(", ")),
+        quoted("cause", cause),
+      ];
+    }
     case "policy":
       return ["policy", record.state, `level ${record.level}`, record.workspace, quoted("message", record.message)];
     case "daemon":

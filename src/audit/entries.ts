@@ -42,9 +42,10 @@ const SUBJECT_CHARS = 200;
 export const isPlainProgram = (record: LogRecord): boolean =>
   record.type === "exec" && record.decision === "allow" && !record.approval_id && !record.grant;
 
-/** What a command begins with: a call, or a line that a human typed. A held call's second decision only lets it run. */
+/** What a command begins with: a call, a line that a human typed, or a server's start. A held call's second decision only lets it run. */
 export const isRequest = (record: LogRecord): boolean =>
   record.type === "input" ||
+  record.type === "upstream" ||
   (record.type === "decision" && (record.approval_id === undefined || record.decision === "ask"));
 
 function keysOf({ call, approval_id }: LogRecord): string[] {

@@ -93,6 +93,15 @@ function terminalEvent({ state, terminal, pid, sandbox, exit_code }: Of<"termina
   return { ...activity, process: { uid: terminal, pid, sandbox }, exit_code };
 }
 
+function upstreamEvent({ state, upstream, cause }: Of<"upstream">): Attributes {
+  if (state === "started" || state === "ended") {
+    const activity = applicationLifecycle(state === "started" ? "Start" : "Stop");
+    return { ...activity, app: { name: upstream }, status_detail: cause };
+  }
+  const update = { ...managed("Update", "upstream", upstream), status_detail: state };
+  return state === "withheld" ? { ...update, ...severity("Medium") } : update;
+}
+
 function classAttributes(record: AuditRecord, host: string): Attributes {
   switch (record.type) {
     case "decision": {
@@ -122,6 +131,8 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
       return { ...apiCall("secret", host, { uid: record.approval_id }), ...severity("Low") };
     case "holding":
       return { ...managed("Update", "terminal", record.terminal), status_detail: record.state };
+    case "upstream":
+      return upstreamEvent(record);
     case "approval":
       return { ...managed("Update", "approval", record.approval_id), ...ANSWERS[record.state], comment: record.note };
     case "access":

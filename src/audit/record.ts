@@ -45,6 +45,15 @@ const decisionEvent = z.object({
   submitted: z.string().optional().describe("The lines that the input submits, with what was pending."),
   reader: z.string().optional().describe("Who reads the input: `shell`, `unknown` or a program's name."),
   arguments: z.record(z.string(), z.unknown()).optional().describe("The call's other arguments."),
+  upstream: z
+    .object({
+      server: z.string(),
+      aliases: z.array(z.string()),
+      annotations: z.array(z.string()),
+      required: z.array(z.string()),
+    })
+    .optional()
+    .describe("For a call to an upstream server: what was known of the tool when it was judged."),
   decision: z.enum(["allow", "ask", "deny"]),
   rules: z.array(rule),
   level: z.string(),
@@ -167,6 +176,21 @@ const holdingEvent = z.object({
   to: z.string().optional().describe("Whom it is offered to: `human` or a principal."),
 });
 
+const upstreamEvent = z.object({
+  type: z.literal("upstream"),
+  state: z
+    .enum(["started", "ended", "pinned", "withheld", "trusted", "released"])
+    .describe("Tools are `released` when a human has trusted them, or they are as pinned again."),
+  upstream: z.string(),
+  principal: z.string().optional(),
+  by: z.string().optional().describe("For `trusted`, which a service records: the human."),
+  call: z.string().optional().describe("Ties a start to the programs that the server starts outside any call."),
+  enforcement: decisionEvent.shape.enforcement.optional(),
+  shortfall: terminalEvent.shape.shortfall,
+  cause: z.string().optional(),
+  tools: z.array(z.string()).optional().describe("The first 200, by the server's own names."),
+});
+
 export const auditEvent = z.discriminatedUnion("type", [
   daemonEvent,
   policyEvent,
@@ -180,6 +204,7 @@ export const auditEvent = z.discriminatedUnion("type", [
   inputEvent,
   secretEvent,
   holdingEvent,
+  upstreamEvent,
   accessEvent,
   ...upkeepEvents,
 ]);

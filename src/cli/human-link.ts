@@ -14,6 +14,7 @@ import type { Frozen } from "../gateway/freezer.js";
 import type { PersonalView } from "../gateway/personal-desk.js";
 import type { HumanListing } from "../gateway/viewer.js";
 import type { Token } from "../identity/tokens.js";
+import type { Review } from "../upstream/pins.js";
 
 type Question = Exclude<HumanCommand, AuditReading>;
 
@@ -35,6 +36,7 @@ interface Replies {
   "give-back": HumanListing;
   attach: { listing: HumanListing };
   secret: undefined;
+  pins: Review[];
   "token-create": string;
   "token-list": TokenListing[];
   "token-revoke": Token;

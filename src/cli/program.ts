@@ -11,6 +11,7 @@ import { policyCommand } from "./policy-command.js";
 import { runCommand } from "./run-command.js";
 import { secretCommand } from "./secret-command.js";
 import { terminalCommands } from "./terminal-commands.js";
+import { upstreamCommand } from "./upstream-command.js";
 import { welcome } from "./welcome.js";
 
 /** Commander exits with 1 on bad usage, which here means a failed check. */
@@ -43,6 +44,7 @@ export function program(): Command {
     secretCommand(),
     ...terminalCommands(),
     policyCommand(),
+    upstreamCommand(),
     auditCommand(),
     ...daemonCommands(),
   ];

@@ -9,6 +9,7 @@ import { auditReadingSchema, serveAuditReading } from "./audit-reading.js";
 import type { Daemon } from "./daemon.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
 import { tokenWishSchema } from "./token-office.js";
+import { answerPins, pinsCommandSchema } from "./upstream-pins.js";
 
 const MAX_NOTE_CHARS = 500;
 
@@ -18,6 +19,7 @@ const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
   z.object({ op: z.literal("ls") }),
   auditReadingSchema,
+  pinsCommandSchema,
   tokenWishSchema.extend({ op: z.literal("token-create") }),
   z.object({ op: z.literal("token-list") }),
   z.object({ op: z.literal("token-revoke"), name: z.string() }),
@@ -103,6 +105,8 @@ function answerTo(
       return daemon.tokens.list(person);
     case "token-revoke":
       return daemon.tokens.revoke(person, command.name);
+    case "pins":
+      return answerPins(command, person, daemon);
     case "thaw":
       return desk.thaw();
   }

@@ -13,6 +13,7 @@ import { registrySecretsIn } from "../redact/registry-secrets.js";
 import type { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { type Layers, layersOf } from "./enforcement.js";
+import { upstreamSecretsOf } from "./upstream-target.js";
 
 /** What follows from a client's variables under one policy. */
 interface Surroundings {
@@ -32,6 +33,8 @@ export class Client {
   readonly home: string;
   readonly env: Environment;
   hasLeft = false;
+  /** Hears that an edit has changed its policy. */
+  onPolicy: (() => void) | undefined;
   readonly #livePolicy: LivePolicy;
   #surroundings: Surroundings;
 
@@ -53,6 +56,7 @@ export class Client {
     this.#livePolicy = new LivePolicy(inputs, (policy, fault) => {
       this.#surroundings = this.#surroundingsUnder(policy);
       this.#report(fault ? "fault" : "reloaded", fault);
+      this.onPolicy?.();
     });
     this.#surroundings = this.#surroundingsUnder(this.#livePolicy.current());
     this.#report("loaded");
@@ -97,7 +101,8 @@ export class Client {
 
   #surroundingsUnder(policy: Policy): Surroundings {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
-    const redactor = createRedactor([...Object.values(dropped), ...registrySecretsIn(this.home)], this.typedSecrets);
+    const secrets = [...Object.values(dropped), ...registrySecretsIn(this.home), ...upstreamSecretsOf(policy, this)];
+    const redactor = createRedactor(secrets, this.typedSecrets);
     const layers = layersOf(this.machine, policy);
     return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor, layers };
   }

@@ -45,7 +45,7 @@ export function setuidProgram(name: string): string | undefined {
 const needsOf = (rules: readonly Match[]): Needs => joinNeeds(rules.flatMap(({ needs }) => needs ?? []));
 
 /** Real paths, for those that exist. A variable is the client's, which the agent cannot set. */
-function located(paths: readonly string[], { env, home, workspace }: Client): string[] {
+export function located(paths: readonly string[], { env, home, workspace }: Client): string[] {
   return paths.flatMap((path) => {
     const [, name, rest = ""] = /^\$(\w+)(.*)$/s.exec(path) ?? [];
     const spelled = name ? env[name] && env[name] + rest : path.replace(/^~(?=\/|$)/, () => home);

@@ -10,7 +10,7 @@ import type { Client } from "./client.js";
 import type { Desk } from "./desk.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
-import { heldResult, type Result, refusedResult, sentences } from "./result.js";
+import { heldResult, RELAYED, type Result, refusedResult, sentences } from "./result.js";
 import type { Tokens } from "./tokens.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
@@ -87,15 +87,16 @@ export class Confirming {
     }
     client.refresh();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
-    const wait = args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal };
+    const wait = { ...(args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal }), peer: call.peer };
     const follow = this.pipeline.followOf(approval);
     if (follow && approval.state !== "pending" && approval.answer) {
       const result = await follow(client, wait);
       if (approval.state !== "denied" || result.status === "needs_approval") return result;
       const refused = refusedResult(approval);
-      const goesOn =
-        result.exit_code === undefined && !approval.action.secret && "The rest of the command is still running.";
-      return { ...result, ...refused, message: sentences(goesOn, refused.message) };
+      const { [RELAYED]: reply, ...fields } = result;
+      const hasEnded = result.exit_code !== undefined || reply !== undefined;
+      const goesOn = !hasEnded && !approval.action.secret && "The rest of the command is still running.";
+      return { ...fields, ...refused, message: sentences(goesOn, refused.message) };
     }
     // A call that was given up must not run anything by surprise.
     if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
@@ -181,6 +182,9 @@ function closedError({ id, state, action }: Approval): GateError {
   return new GateError("invalid", {
     what: `Request ${id} was not run again.`,
     why: "An approval works once, and this one has been used.",
-    next: "terminal_read shows what the command printed.",
+    next:
+      action.placement.kind === "upstream"
+        ? "Its result was returned then."
+        : "terminal_read shows what the command printed.",
   });
 }

@@ -13,6 +13,7 @@ import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
+import { serverOf } from "../upstream/names.js";
 import { Client } from "./client.js";
 import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
@@ -39,6 +40,10 @@ import { type CheckArguments, type ListArguments, type ReadArguments, TerminalTo
 import { Terminals } from "./terminals.js";
 import { Tokens } from "./tokens.js";
 import { type SendArguments, typedBy } from "./typing.js";
+import { notOffered, UpstreamCalls } from "./upstream-calls.js";
+import { UpstreamLists } from "./upstream-lists.js";
+import { methodName } from "./upstream-requests.js";
+import { Upstreams } from "./upstreams.js";
 import type { WaitArguments } from "./waits.js";
 
 /** A message may quote an argument, and arguments are the agent's to make as long as it likes. */
@@ -48,6 +53,8 @@ const MAX_MESSAGE_CHARS = 2000;
 export class Gateway {
   readonly desk: Desk;
   readonly terminals: Terminals;
+  readonly upstreams: Upstreams;
+  readonly upstreamLists: UpstreamLists;
   /** Where a human can watch a terminal. */
   urlOf: (terminal: string) => string | undefined = () => undefined;
   /** Hears of each call that has its answer. */
@@ -65,6 +72,7 @@ export class Gateway {
   readonly #handing: Handing;
   readonly #tokens: Tokens;
   readonly #tasks: Tasks;
+  readonly #upstreamCalls: UpstreamCalls;
   /** A call of several steps is counted once. */
   readonly #counted = new WeakSet<Call>();
   #isClosing = false;
@@ -95,6 +103,10 @@ export class Gateway {
     this.#tools = new TerminalTools(this.terminals, this.#pipeline, this.#tokens);
     this.#stopping = new Stopping(this.terminals, audit);
     this.#confirming = new Confirming(this.#queue, this.#pipeline, this.desk, this.#tokens);
+    this.upstreams = new Upstreams({ locations, pipeline: this.#pipeline, confiner, seats: starter.seats }, audit);
+    this.upstreamLists = new UpstreamLists(this.upstreams, this.#pipeline);
+    this.#upstreamCalls = new UpstreamCalls(this.upstreams, this.upstreamLists, this.#pipeline);
+    this.#freezer.on("change", () => this.#freezer.frozen && this.upstreams.cancelCalls());
     const forget = ({ id }: { id: string }): void => {
       this.#queue.withdraw(({ action }) => action.terminal?.id === id);
       grants.endFor(id);
@@ -117,6 +129,7 @@ export class Gateway {
 
   disconnect(client: Client): void {
     this.terminals.release(client);
+    this.upstreams.release(client);
     const kept = this.terminals
       .all()
       .filter(isKept)
@@ -132,7 +145,7 @@ export class Gateway {
     // First, so that a program which is held there waits for the next daemon, and is not ended with its request.
     const lasting = await this.terminals.leaveLasting();
     this.#queue.withdraw(() => true);
-    await this.terminals.closeAll("the daemon stopped");
+    await Promise.all([this.terminals.closeAll("the daemon stopped"), this.upstreams.close()]);
     this.terminals.confiner.close(lasting.map(({ setting }) => setting));
   }
 
@@ -245,6 +258,32 @@ export class Gateway {
 
   confirm(call: Call, args: ConfirmArguments, dialog: Dialog | undefined): Promise<Result> {
     return this.#limited(call, () => this.#confirming.confirm(call, args, dialog));
+  }
+
+  /** The server behind a tool or prompt of that name, if the client's policy has one. */
+  upstreamFor(client: Client, name: string): string | undefined {
+    const server = serverOf(name);
+    const isKnown = (): boolean => client.policy.upstreams.some((upstream) => upstream.name === server);
+    if (server !== undefined && !isKnown()) client.refresh();
+    return isKnown() ? server : undefined;
+  }
+
+  callUpstream(call: Call, server: string, args: Readonly<Record<string, unknown>>): Promise<Result> {
+    return this.#limited(call, () => this.#upstreamCalls.tool(call, server, args));
+  }
+
+  getPrompt(caller: Omit<Call, "tool">, name: string, args?: Readonly<Record<string, string>>): Promise<Result> {
+    const server = this.upstreamFor(caller.client, name);
+    if (!server) return this.refuse({ ...caller, tool: "prompts/get" }, notOffered("prompt", name));
+    const call = { ...caller, tool: methodName(server, "prompt") };
+    return this.#limited(call, () => this.#upstreamCalls.prompt(call, server, name, args));
+  }
+
+  async readResource(caller: Omit<Call, "tool">, uri: string): Promise<Result> {
+    const owner = await this.upstreamLists.ownerOf(caller.client, uri);
+    if (!owner) return this.refuse({ ...caller, tool: "resources/read" }, notOffered("resource", uri));
+    const call = { ...caller, tool: methodName(owner.fronted.name, "resource") };
+    return this.#limited(call, () => this.#upstreamCalls.resource(call, owner.fronted.name, owner.uri));
   }
 
   /** For a call whose arguments are wrong: it is counted and recorded like any other. */

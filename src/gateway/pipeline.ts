@@ -9,18 +9,17 @@ import type { Facts } from "../policy/facts.js";
 import { judge } from "../policy/judge.js";
 import type { Request } from "../policy/request.js";
 import type { Allowed, Match, Stopped, Verdict } from "../policy/verdict.js";
-import type { Wait } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
 import type { Confiner } from "./confiner.js";
 import { backingOf, type Context, factsFor } from "./facts.js";
 import { layersNow, settingNow } from "./held-terminal.js";
-import type { OutcomeFields, Plan, Planner } from "./plan.js";
+import type { OutcomeFields, Plan, Planner, Waiting } from "./plan.js";
 import { decisionEvent, type Ruling } from "./records.js";
 import { deniedResult, heldResult, type Result } from "./result.js";
 
 type Judged<R extends Request> = Allowed<R> | (Stopped & { readonly request: R });
 
-export type Waiting = Wait;
+export type { Waiting };
 
 /** A held program goes on or ends with the human's answer. This gives the caller what its terminal then shows. */
 export type Follow = (caller: Client, waiting: Waiting) => Promise<Result>;
@@ -44,7 +43,7 @@ const asking = (rules: readonly Match[]): Match[] => rules.filter((match) => mat
 const isOpen = (approval: Approval | undefined): boolean =>
   approval?.state === "pending" || approval?.state === "approved";
 
-/** Judge, hold for a human, record, act, record the outcome: the one way to a terminal. */
+/** Judge, hold for a human, record, act, record the outcome: the one way to a terminal or an upstream server. */
 export class Pipeline {
   readonly #holds = new WeakMap<Approval, Hold>();
   readonly #heldCalls = new Set<Approval>();
@@ -212,10 +211,11 @@ export class Pipeline {
     const approved = plan.isAnswered
       ? (match: Match): boolean => !!(plan.isAnswered?.(match) || given?.(match))
       : given;
-    const zones = plan.held && settingNow(plan.held).confinement?.zones;
+    const zones = plan.held ? settingNow(plan.held).confinement?.zones : plan.apart?.zones;
     const layers = plan.held ? layersNow(plan.held) : client.layers.enforcement;
     const judged = (request: R): Judged<R> => {
-      const backing = "unconfined" in request ? undefined : backingOf(layers);
+      // A server may run a command anywhere, so nothing about one is left to the layers below.
+      const backing = "unconfined" in request || plan.apart ? undefined : backingOf(layers);
       const verdict = this.judge(client, request, plan.cwd, { approved, backing, zones });
       return verdict.decision === "allow" ? verdict : { ...verdict, request };
     };
@@ -238,7 +238,7 @@ export class Pipeline {
     client: Client,
     plan: Plan<R>,
     verdict: Allowed<R>,
-    wait: Wait,
+    wait: Waiting,
     { approval, grant, action }: Pick<Ruling, "approval" | "grant"> & { readonly action?: HeldAction } = {},
   ): Promise<Result> {
     this.assertThawed();

@@ -1,13 +1,23 @@
 import type { Approval } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
 import type { HeldAction } from "../approval/held-action.js";
-import type { Placement } from "../approval/placement.js";
+import type { Layer, Placement } from "../approval/placement.js";
 import type { Request } from "../policy/request.js";
 import type { Allowed, Match } from "../policy/verdict.js";
+import type { Zones } from "../sandbox/zones.js";
 import type { Wait } from "../terminal/terminal.js";
+import type { CreateMessageRequest, ElicitRequest, Progress } from "../upstream/types.js";
 import type { Client } from "./client.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import type { Result } from "./result.js";
+
+/** The client, as an upstream server may reach it during a call. */
+export interface Peer {
+  progress(progress: Progress): void;
+  ask(question: CreateMessageRequest | ElicitRequest, signal: AbortSignal): Promise<object>;
+}
+
+export type Waiting = Wait & { readonly peer?: Peer };
 
 /** One tool call, whatever the transport and toolset. */
 export interface Call {
@@ -15,6 +25,7 @@ export interface Call {
   /** Its name in the caller's toolset, which is what rules and limits on tools match. */
   readonly tool: string;
   readonly signal: AbortSignal;
+  readonly peer?: Peer;
 }
 
 export type OutcomeFields = Pick<Result, "status" | "terminal" | "exit_code" | "message">;
@@ -38,6 +49,8 @@ export interface Acting {
 /** What a call would do in the present state of its terminal. */
 export interface Plan<R extends Request> {
   readonly held?: HeldTerminal;
+  /** It goes to an upstream server, which runs under these in place of a terminal's. */
+  readonly apart?: { readonly enforcement: readonly Layer[]; readonly zones?: Zones };
   readonly cwd: string;
   /** More than one where it cannot be known how typed text will be read. All must pass, and the first acts. */
   readonly requests: readonly [R, ...R[]];
@@ -51,12 +64,12 @@ export interface Plan<R extends Request> {
   readonly justification?: string;
   /** Stands in for asking, or throws. It is given no action where nothing asks any more. */
   approvedAhead?(action: HeldAction | undefined): { readonly approval?: Approval; readonly grant?: Grant };
-  readonly wait: Wait;
+  readonly wait: Waiting;
   /** Before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
   prepare?(rules: readonly Match[]): Promise<void> | undefined;
   /** Where it will run once `rules` are approved, if not in its terminal as it is. `act` keeps to the answer. */
   place?(rules: readonly Match[]): Placement;
-  act(verdict: Allowed<R>, wait: Wait, acting: Acting): Promise<Result>;
+  act(verdict: Allowed<R>, wait: Waiting, acting: Acting): Promise<Result>;
 }
 
 /**

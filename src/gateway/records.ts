@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { Approval } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
-import { maskedArguments } from "../approval/held-action.js";
+import { maskedArguments, maskingArguments } from "../approval/held-action.js";
 import type { Layer } from "../approval/placement.js";
 import { readerName } from "../approval/view.js";
 import type { AuditEvent } from "../audit/record.js";
-import { type ExecRequest, type Request, remoteOf } from "../policy/request.js";
+import { type ExecRequest, type Request, remoteOf, upstreamOf } from "../policy/request.js";
 import type { Decision, Match } from "../policy/verdict.js";
 import type { Start } from "../sandbox/supervisor.js";
 import type { Client } from "./client.js";
@@ -53,14 +53,17 @@ function rulingFields({ decision, rules, approval, grant }: Ruling): RulingField
 
 export function decisionEvent(
   client: Client,
-  plan: Pick<Plan<Request>, "held" | "cwd" | "details" | "password">,
+  plan: Pick<Plan<Request>, "held" | "apart" | "cwd" | "details" | "password">,
   ruling: Ruling,
 ): DecisionEvent {
   const { request, rules } = ruling;
   const remote = remoteOf(request) ?? plan.held?.remote;
   const maskStrings = (_key: string, value: unknown): unknown =>
     typeof value === "string" ? client.mask(value) : value;
-  const details = "unconfined" in request ? { ...plan.details, unconfined: true } : plan.details;
+  const upstream = upstreamOf(request);
+  const details =
+    "unconfined" in request ? { ...plan.details, unconfined: true } : (upstream?.arguments ?? plan.details);
+  const layers = plan.held ? layersNow(plan.held) : (plan.apart ?? client.layers).enforcement;
   // Text that a rule matches is a command whatever the prompt says, and switching echo off must not hide it.
   const isPassword = plan.password && rules.every((match) => match.decision === "allow");
   return {
@@ -73,19 +76,23 @@ export function decisionEvent(
     cwd: plan.cwd,
     remote,
     ...textFields(request, isPassword ? () => PASSWORD : client.mask),
-    arguments: details && JSON.parse(JSON.stringify(details, maskStrings)),
+    arguments: details && JSON.parse(JSON.stringify(details, upstream ? maskingArguments(client.mask) : maskStrings)),
+    upstream: upstream && {
+      server: upstream.server,
+      aliases: [...upstream.aliases],
+      annotations: [...upstream.annotations],
+      required: [...upstream.required],
+    },
     ...rulingFields(ruling),
     level: client.policy.level,
     policy: client.policy.hash,
-    enforcement: remote
-      ? ["text"]
-      : [...(ruling.enforcement ?? (plan.held ? layersNow(plan.held) : client.layers.enforcement))],
+    enforcement: remote ? ["text"] : [...(ruling.enforcement ?? layers)],
   };
 }
 
 export function execEvent(
   client: Client,
-  { call, terminal, pid, parent, cwd, isTraced }: Start & { call: string; terminal: string; parent: number },
+  { call, terminal, pid, parent, cwd, isTraced }: Start & { call: string; terminal?: string; parent: number },
   setting: Setting,
   ruling: Ruling & { readonly request: ExecRequest },
 ): AuditEvent {

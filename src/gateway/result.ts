@@ -4,6 +4,10 @@ import type { ErrorCode, Fault, GateError } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
 import type { Match } from "../policy/verdict.js";
 import type { Outcome } from "../terminal/terminal.js";
+import type { Reply } from "../upstream/types.js";
+
+/** Under this a result carries an upstream server's reply, which is what the agent then gets. It outlives a copy, and is no field. */
+export const RELAYED: unique symbol = Symbol("relayed");
 
 /** What every tool returns, by its public field names. */
 export interface Result extends Partial<Omit<Outcome, "status">> {
@@ -19,6 +23,7 @@ export interface Result extends Partial<Omit<Outcome, "status">> {
   /** The human's words on a denial. */
   readonly note?: string;
   readonly warning?: string;
+  readonly [RELAYED]?: Reply;
   readonly [field: string]: unknown;
 }
 

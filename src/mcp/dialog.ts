@@ -39,7 +39,7 @@ function replyOf(token: string, content: unknown): Reply {
   return { token, decision, note: note ? shortened(note, MAX_NOTE_CHARS) : undefined };
 }
 
-function showsForms(capabilities: ClientCapabilities | undefined): boolean {
+export function showsForms(capabilities: ClientCapabilities | undefined): boolean {
   const elicitation = capabilities?.elicitation;
   return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
 }

@@ -5,7 +5,6 @@ import {
   ProtocolError,
   ProtocolErrorCode,
   Server,
-  type ServerContext,
 } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import { VERSION } from "../common/package-info.js";
@@ -13,40 +12,58 @@ import { shortened } from "../common/wording.js";
 import type { Client } from "../gateway/client.js";
 import type { Dialog } from "../gateway/confirming.js";
 import type { Gateway } from "../gateway/gateway.js";
+import type { Call } from "../gateway/plan.js";
+import { RELAYED, type Result } from "../gateway/result.js";
 import { pushedDialog, returnedDialog } from "./dialog.js";
-import type { Answer, Toolset } from "./tool.js";
-
-/** Well within any client's timeout, which many restart on each notification. */
-const PROGRESS_EVERY_MS = 1000;
+import { exchange } from "./exchange.js";
+import type { Answer, Arguments, Toolset } from "./tool.js";
+import { changeNotices, relayedResult, serveResourcesAndPrompts, UPSTREAM_CAPABILITIES } from "./upstream.js";
 
 function toolResult({ value, notice, isError }: Answer): CallToolResult {
+  const result = value as Result;
+  const reply = result[RELAYED];
+  if (reply) return relayedResult(reply, result.warning);
   const texts = [typeof value === "string" ? value : JSON.stringify(value), ...(notice ? [notice] : [])];
   const content = texts.map((text) => ({ type: "text", text }) as const);
   if (typeof value === "string" || Array.isArray(value)) return { content, isError };
   return { content, structuredContent: value, isError };
 }
 
-function reportProgress({ mcpReq }: ServerContext): NodeJS.Timeout | undefined {
-  const progressToken = mcpReq._meta?.progressToken;
-  if (progressToken === undefined) return undefined;
-  let progress = 0;
-  return setInterval(() => {
-    progress += PROGRESS_EVERY_MS / 1000;
-    const params = { progressToken, progress, message: `Still waiting after ${progress} s.` };
-    // It fails only when the client has gone, which ends the wait too.
-    mcpReq.notify({ method: "notifications/progress", params }).catch(() => undefined);
-  }, PROGRESS_EVERY_MS);
+/**
+ * Where a tool declares an output schema, clients refuse any other structured result, and one with none unless it is an
+ * error. So the gate's own word is then an error, in text alone.
+ */
+async function callUpstream(gateway: Gateway, call: Call, name: string, args: Arguments): Promise<CallToolResult> {
+  const value = await gateway.callUpstream(call, name, args);
+  const result = toolResult({ value, isError: value.status !== "needs_approval" });
+  if (value[RELAYED] || !gateway.upstreamLists.hasOutputSchema(call)) return result;
+  return { content: result.content, isError: true };
 }
 
 export function createServer(gateway: Gateway, client: Client, toolset: Toolset, era: "legacy" | "modern"): Server {
   const { instructions, tools } = toolset;
-  const server = new Server({ name: "ptygate", version: VERSION }, { capabilities: { tools: {} }, instructions });
-  server.setRequestHandler("tools/list", () => ({ tools: tools.map((tool) => tool.listing()) }));
-  server.setRequestHandler("tools/call", async ({ params }, context) => {
-    const tool = tools.find(({ name }) => name === params.name);
+  const isFronting = client.policy.upstreams.length > 0;
+  const capabilities = isFronting ? UPSTREAM_CAPABILITIES : { tools: {} };
+  const server = new Server({ name: "ptygate", version: VERSION }, { capabilities, instructions });
+  const exchanging = { server, client, era };
+  const watch = changeNotices(server, gateway, client);
+  if (isFronting) serveResourcesAndPrompts(exchanging, gateway, watch);
+  server.setRequestHandler("tools/list", async () => {
+    const fronted = await gateway.upstreamLists.tools(client);
+    watch();
+    return { tools: [...tools.map((tool) => tool.listing()), ...fronted] };
+  });
+  server.setRequestHandler("tools/call", ({ params: { name, arguments: args = {} } }, context) => {
+    const upstream = gateway.upstreamFor(client, name);
+    if (upstream) {
+      return exchange(exchanging, context, false, (signal, peer) =>
+        callUpstream(gateway, { client, tool: name, signal, peer }, upstream, args),
+      );
+    }
+    const tool = tools.find((one) => one.name === name);
     if (!tool) {
-      const names = tools.map(({ name }) => name).join(", ");
-      const message = `There is no tool "${shortened(params.name, 80)}". The tools are: ${names}.`;
+      const names = [...tools.map((one) => one.name), ...client.policy.upstreams.map((one) => `${one.name}__…`)];
+      const message = `There is no tool "${shortened(name, 80)}". The tools are: ${names.join(", ")}.`;
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, message);
     }
     let question: InputRequiredResult | undefined;
@@ -55,14 +72,10 @@ export function createServer(gateway: Gateway, client: Client, toolset: Toolset,
     };
     const dialog = (): Dialog | undefined =>
       era === "modern" ? returnedDialog(context, returnInstead) : pushedDialog(server);
-    const call = { client, tool: tool.name, signal: context.mcpReq.signal };
-    const progress = reportProgress(context);
-    try {
-      const answer = await tool.call({ gateway, call, dialog }, params.arguments ?? {});
+    return exchange(exchanging, context, true, async (signal, peer) => {
+      const answer = await tool.call({ gateway, call: { client, tool: name, signal, peer }, dialog }, args);
       return question && answer.isHeld ? question : toolResult(answer);
-    } finally {
-      clearInterval(progress);
-    }
+    });
   });
   return server;
 }

@@ -2,7 +2,7 @@ import { homeOf, locationsOf } from "../common/locations.js";
 import { assemble } from "./layers/assemble.js";
 import { type Fault, PolicyError, throwAny } from "./layers/fault.js";
 import { fileStatements } from "./layers/file-layer.js";
-import { merge } from "./layers/merge.js";
+import { type Merged, merge } from "./layers/merge.js";
 import { entriesFor, namedFileGuards, withFilesResolved } from "./layers/named-files.js";
 import type { PolicyText } from "./layers/policy-text.js";
 import { type ProjectLayer, projectLayerOf, projectStatements } from "./layers/project-layer.js";
@@ -10,6 +10,7 @@ import { presetFile } from "./layers/shipped.js";
 import { type PolicyInputs, readSources, type Sources } from "./layers/sources.js";
 import { Stamps } from "./layers/stamps.js";
 import type { Statement } from "./layers/statement.js";
+import { credentialGuards } from "./layers/upstream-statements.js";
 import { variableStatements } from "./layers/variables.js";
 import type { Policy } from "./policy.js";
 
@@ -32,6 +33,7 @@ export interface Loaded {
 function guardsOf(
   { system, user, flag }: Sources,
   statements: readonly Statement[],
+  merged: Merged,
   inputs: PolicyInputs,
 ): Statement[] {
   const files = [...[...system, ...user].filter(({ linked }) => linked), ...flag].flatMap(({ file, realFile }) =>
@@ -40,7 +42,9 @@ function guardsOf(
   // A service's own folders are other ones.
   const { config, state } = locationsOf(inputs.env);
   const own = inputs.tightensOnly ? entriesFor("paths.hide", [config, state], { source: config, layer: "preset" }) : [];
-  return [...files, ...own, ...namedFileGuards(statements, "preset")];
+  const inSight = [...system, ...user.filter(({ linked }) => linked), ...flag];
+  const credentials = credentialGuards(merged.statements, inSight, inputs.env);
+  return [...files, ...own, ...namedFileGuards(statements, "preset"), ...credentials];
 }
 
 /** Its guard is a restriction, and so is remembered: else an agent could end the trust, edit the file and undo the first edit. */
@@ -77,7 +81,8 @@ export function loadSources(inputs: PolicyInputs, sources: Sources): Loaded {
 
   const project = projectLayerOf(inProject, sources, inputs.workspace);
   const merged = merge(people, project, inputs);
-  const statements = [...merged.statements, ...(merged.level === "off" ? [] : guardsOf(sources, people, inputs))];
+  const guards = merged.level === "off" ? [] : guardsOf(sources, people, merged, inputs);
+  const statements = [...merged.statements, ...guards];
   const strays = sources.strays.map((file) => `${file}: It is not read. ${STRAY_FIX}`);
   const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
   const policy = assemble({ ...merged, statements, warnings: [...strays, ...merged.warnings] }, [

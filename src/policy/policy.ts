@@ -1,5 +1,6 @@
 import type { RoleLists } from "../identity/people.js";
 import type { RuleSet } from "./rule-set.js";
+import type { ArgumentDeclaration, Upstream } from "./upstream-schema.js";
 
 export const LEVELS = ["off", "low", "medium", "high"] as const;
 export type Level = (typeof LEVELS)[number];
@@ -108,12 +109,15 @@ export interface Settings {
 
 /** All layers, merged. It never changes: an edit makes a new one. */
 export interface Policy {
-  /** Equal for policies of equal effect, and different otherwise. */
+  /** Equal for policies of equal effect, and different otherwise, credentials aside. */
   readonly hash: string;
   readonly level: Level;
   readonly settings: Settings;
   readonly paths: PathLists;
   readonly rules: RuleSet;
+  /** Apart from `settings`, which are shown and stored, since these hold credentials. */
+  readonly upstreams: readonly Upstream[];
+  readonly arguments: readonly ArgumentDeclaration[];
   /** The files that were read, in the order of their layers. */
   readonly files: readonly string[];
   /** What a person should know though it loaded, such as the parts of an untrusted project layer that were left out. */

@@ -22,10 +22,25 @@ export function remoteName(remote: Remote): string {
   return `${user ? `${user}@` : ""}${port && host.includes(":") ? `[${host}]` : host}${port ? `:${port}` : ""}`;
 }
 
-/** Any tool call. One that starts or types nothing meets only the rules on tool and principal. */
+/** What a server says of its own tool, as far as that can make a verdict stricter. */
+export const ANNOTATIONS = ["destructive", "writes", "open_world"] as const;
+export type Annotation = (typeof ANNOTATIONS)[number];
+
+export interface UpstreamCall {
+  readonly server: string;
+  readonly arguments: Readonly<Record<string, unknown>>;
+  /** The tool's other spellings, where its own name had to be changed for clients. */
+  readonly aliases: readonly string[];
+  readonly annotations: readonly Annotation[];
+  /** The arguments that the tool's schema requires. */
+  readonly required: readonly string[];
+}
+
+/** Any tool call. One of ptygate's own that starts or types nothing meets only the rules on tool and principal. */
 export interface ToolRequest {
   readonly kind: "tool";
   readonly tool: string;
+  readonly upstream?: UpstreamCall;
 }
 
 export interface RunRequest {
@@ -78,5 +93,8 @@ export interface ExecRequest {
 }
 
 export type Request = ToolRequest | RunRequest | OpenRequest | InputRequest | ExecRequest;
+
+export const upstreamOf = (request: Request): UpstreamCall | undefined =>
+  request.kind === "tool" ? request.upstream : undefined;
 
 export const remoteOf = (request: Request): Remote | undefined => ("remote" in request ? request.remote : undefined);

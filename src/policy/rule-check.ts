@@ -50,7 +50,7 @@ const WORD_KEYS = [
   "principal",
 ] as const;
 
-function checkWordGlob(glob: string): void {
+export function checkWordGlob(glob: string): void {
   if (!/[[{]/.test(glob)) return;
   const bare = glob.replace(/\\.|\[[^\]]+\]/gs, "");
   if (bare.includes("[") && bare !== "[" && bare !== "[[") throw new Error("a [ is not closed");
@@ -87,6 +87,8 @@ function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[]
   };
   const escapeIt = "Mend it, or put a backslash before a character that is meant literally.";
   for (const key of WORD_KEYS) check(key, listOf(conditions[key]), checkWordGlob, escapeIt);
+  const values = Object.values(conditions.arguments ?? {}).flatMap((globs) => listOf(globs).map(String));
+  check("arguments", values, checkWordGlob, escapeIt);
   check("flags", listOf(conditions.flags), checkFlag, 'Write it like "-f" or "--force".');
   check("all_flags", listOf(conditions.all_flags).flat(), checkFlag, 'Write it like "-f" or "--force".');
   check("path", [...listOf(conditions.path?.glob), ...listOf(conditions.path?.except)], checkPathGlob, escapeIt);
@@ -140,10 +142,19 @@ function exampleFaults(definition: RuleDefinition, key: "match" | "no_match"): R
   });
 }
 
+/** A server's word about its own tool must never spare that tool a question. */
+function annotationFaults({ decision, annotation, unless }: RuleDefinition): RuleFault[] {
+  const isExcepted = listOf(unless).some((conditions) => conditions.annotation !== undefined);
+  if (!(decision === "allow" ? annotation : isExcepted)) return [];
+  const message = "An annotation is the server's own word, and can only make a verdict stricter. Name the tools.";
+  return [{ key: decision === "allow" ? "annotation" : "unless", message }];
+}
+
 /** What is wrong with a rule beyond its shape. Examples are tried only when its conditions are sound. */
 export function ruleFaults(definition: RuleDefinition): RuleFault[] {
   const faults = [
     ...conditionFaults(definition),
+    ...annotationFaults(definition),
     ...listOf(definition.unless).flatMap((unless, index) =>
       conditionFaults(unless, { key: "unless", index, message: "" }),
     ),

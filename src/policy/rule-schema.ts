@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { LEVELS } from "./policy.js";
+import { ANNOTATIONS } from "./request.js";
 
 export const ACCESSES = ["read", "write", "delete", "name"] as const;
 export type Access = (typeof ACCESSES)[number];
@@ -76,6 +77,15 @@ const conditions = {
   device: words.optional().describe("Globs of the path of the terminal's serial device, or of a link to it."),
   via: words.optional().describe("Globs of a wrapper that starts the command, such as sudo, xargs or ssh."),
   tool: words.optional().describe("Globs of the MCP tool's name."),
+  arguments: z
+    .record(word, oneOrMore(z.union([z.string(), z.number(), z.boolean()])))
+    .optional()
+    .describe("For an upstream tool: globs of the value of each named argument."),
+  annotation: oneOrMore(z.enum(ANNOTATIONS)).optional().describe("The upstream server says this of its tool."),
+  judged_arguments: z
+    .boolean()
+    .optional()
+    .describe("For an upstream tool: an argument is judged as a path, a shell command or SQL."),
   principal: words.optional().describe("Globs of the caller's name."),
   unconfined: z.boolean().optional().describe("The call is to run outside the sandbox."),
 };

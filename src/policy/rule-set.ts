@@ -22,13 +22,20 @@ export interface RuleSet {
   readonly all: readonly SourcedRule[];
   /** Those with an `input` pattern, for typed text whose reader is not known. */
   readonly onInput: readonly SourcedRule[];
-  /** Those that name nothing but tool, principal and `unconfined`, and so match a call as a whole. */
-  onCall(tool: string): readonly SourcedRule[];
+  /** Those that say nothing of a command or a path, and so match a call as a whole. */
+  onCall(tool: string, aliases?: readonly string[]): readonly SourcedRule[];
   /** `program` is a lower-case name without its folder. */
   onProgram(program: string): ProgramRules;
 }
 
-const ABOUT_CALL: readonly string[] = ["tool", "principal", "unconfined"];
+const ABOUT_CALL: readonly string[] = [
+  "tool",
+  "principal",
+  "unconfined",
+  "arguments",
+  "annotation",
+  "judged_arguments",
+];
 
 const isAboutCall = (rule: RuleDefinition): boolean =>
   [rule, ...listOf(rule.unless)].every((conditions) =>
@@ -68,7 +75,7 @@ export function compileRules(rules: readonly SourcedRule[], level: Level): RuleS
   return {
     all,
     onInput: all.filter((rule) => rule.definition.input !== undefined),
-    onCall: (tool) => [...new Set(namesOfTool(tool).flatMap((name) => calls.get(name)))],
+    onCall: (tool, aliases = []) => [...new Set([...namesOfTool(tool), ...aliases].flatMap((name) => calls.get(name)))],
     onProgram: (program) => programs.get(program),
   };
 }

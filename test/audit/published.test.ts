@@ -66,6 +66,7 @@ const SAMPLE = [
   { type: "secret", approval_id: "a2", ...byHuman, verified: true, programs: ["/usr/bin/sudo"] },
   { type: "terminal", state: "ended", terminal: "t1", principal, exit_code: 0 },
   { type: "access", state: "token_revoked", subject: "token/ci", by: "operator", via: "cli" },
+  { type: "upstream", state: "withheld", upstream: "github", principal, tools: ["delete_file"] },
   { type: "loss", records: 2, since: "2026-01-31T09:30:04.900Z" },
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
 ];
@@ -130,7 +131,8 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:05Z  secret    agent  t1  by operator  via console  to "/usr/bin/sudo"
     2026-01-31T09:30:06Z  ended     agent  t1  exit 0
     2026-01-31T09:30:06Z  token_revoked  of "token/ci"  by operator  via cli
-    2026-01-31T09:30:06Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
+    2026-01-31T09:30:06Z  withheld  agent  upstream github  tools "delete_file"
+    2026-01-31T09:30:07Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
     2026-01-31T09:30:07Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });

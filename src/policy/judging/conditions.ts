@@ -1,7 +1,7 @@
 import { RE2JS } from "re2js";
 import { isUnknown } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
-import type { Remote } from "../request.js";
+import type { Remote, UpstreamCall } from "../request.js";
 import { type Conditions, listOf, type PathCondition, type RuleDefinition } from "../rule-schema.js";
 import { namesOfTool } from "../tool-names.js";
 import { flagTest, subcommandTest, testWord } from "./argument-tests.js";
@@ -9,6 +9,7 @@ import { PathGlob } from "./path-glob.js";
 import type { Layout, PathUse, Places } from "./places.js";
 import type { Step } from "./step.js";
 import { tablesFor } from "./tables.js";
+import { leavesOf, valuesAt } from "./tool-arguments.js";
 import { allOf, anyOf, MAYBE, NO, not, once, type Truth, truthOf, YES } from "./truth.js";
 
 export interface Caller {
@@ -19,6 +20,8 @@ export interface Caller {
   /** Where its terminal is, if not on this machine. */
   readonly remote?: Remote;
   readonly isOnDevice?: (glob: string) => boolean;
+  readonly upstream?: UpstreamCall;
+  readonly hasJudgedArguments?: boolean;
 }
 
 interface Trial {
@@ -125,13 +128,33 @@ function flagsTest(spellings: readonly string[]): Test {
   return ({ step, speculate }) => test(step.args, speculate);
 }
 
-const argumentsOf = ({ step }: Trial): string[] => step.words.slice(1).map((word) => word.text);
+const valuesOf = once((call: UpstreamCall): string[] => leavesOf(call.arguments));
+
+const argumentsOf = ({ step, caller }: Trial): string[] =>
+  step.kind === "argument" && caller.upstream
+    ? valuesOf(caller.upstream)
+    : step.words.slice(1).map((word) => word.text);
+
+/** One bad value is enough to stop a call, and only all of them being good lets it through. */
+function namedArgumentTest(name: string, globs: readonly string[]): Test {
+  const glob = wordGlob(globs);
+  return ({ caller: { upstream }, lifts }) => {
+    const values = upstream ? valuesAt(upstream.arguments, name) : [];
+    return truthOf(values.length > 0 && values[lifts ? "every" : "some"]((value) => glob.test(value)));
+  };
+}
+
+/** A server chooses its tool's other spellings, so they never count towards letting it through. */
+const toolNamesOf = ({ caller: { tool, upstream }, lifts }: Trial): readonly string[] =>
+  upstream && !lifts ? [tool, ...upstream.aliases] : namesOfTool(tool);
+
 const operandCount = ({ step, subcommandLength }: Trial): number => step.args.operands.length - subcommandLength;
 
 function inputTest(patterns: readonly string[]): Test {
   let compiled: RE2JS[] | undefined;
-  return ({ step, lifts }) => {
-    const texts = textsOf(step);
+  return (trial) => {
+    const { step, lifts } = trial;
+    const texts = step.kind === "argument" ? argumentsOf(trial) : textsOf(step);
     if (texts.length === 0) return NO;
     compiled ??= patterns.map(inputPattern);
     if (compiled.some((pattern) => texts.some((text) => pattern.test(text)))) return YES;
@@ -154,7 +177,14 @@ const testsOf = once((conditions: Conditions): Test[] => {
   const { tool, principal, unconfined, downloaded, remote, host, device, via } = conditions;
   const tests: Test[] = [];
   if (program) tests.push(programTest(listOf(program)));
-  if (tool) tests.push(wordsTest(listOf(tool), ({ caller }) => namesOfTool(caller.tool)));
+  if (tool) tests.push(wordsTest(listOf(tool), toolNamesOf));
+  const annotations = listOf(conditions.annotation);
+  if (annotations.length > 0)
+    tests.push(({ caller }) => truthOf(annotations.some((one) => caller.upstream?.annotations.includes(one))));
+  if (conditions.judged_arguments !== undefined)
+    tests.push(({ caller }) => truthOf(caller.hasJudgedArguments === conditions.judged_arguments));
+  for (const [name, globs] of Object.entries(conditions.arguments ?? {}))
+    tests.push(namedArgumentTest(name, listOf(globs).map(String)));
   if (principal) tests.push(wordsTest(listOf(principal), ({ caller }) => [caller.principal]));
   if (unconfined !== undefined) tests.push(({ caller }) => truthOf(caller.unconfined === unconfined));
   if (downloaded !== undefined) tests.push(({ step }) => truthOf(step.downloaded === downloaded));

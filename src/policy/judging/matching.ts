@@ -3,7 +3,7 @@ import { lineScope, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { coversDevice, isListed } from "../listed-remotes.js";
 import { joinNeeds } from "../needs.js";
-import type { Remote, Request } from "../request.js";
+import { type Remote, type Request, upstreamOf } from "../request.js";
 import { listOf, type NeedsDefinition } from "../rule-schema.js";
 import type { RuleSet, SourcedRule } from "../rule-set.js";
 import type { Decision, Match } from "../verdict.js";
@@ -15,14 +15,15 @@ import type { PathUse } from "./places.js";
 import { type Step, stepOf } from "./step.js";
 import { needsOf } from "./step-needs.js";
 import { wordingOf } from "./tables.js";
-import { MAYBE, NO, YES } from "./truth.js";
+import { MAYBE, NO, once, YES } from "./truth.js";
 import type { Understanding } from "./understanding.js";
 
 const STRICTNESS: Readonly<Record<Decision, number>> = { allow: 0, ask: 1, deny: 2 };
 
 const compareText = (a: string, b: string): number => (a < b ? -1 : Number(a > b));
 
-const isGeneral = ({ id }: Match): boolean => id.startsWith("judge.") || id === "gate.unconfined";
+const isGeneral = ({ id }: Match): boolean =>
+  id.startsWith("judge.") || id === "gate.unconfined" || id === "upstream.destructive";
 
 /** Strictest first, then the settled, then by place in the line. The order of rules plays no part. */
 const byStrictness = (a: Match, b: Match): number =>
@@ -33,7 +34,19 @@ const byStrictness = (a: Match, b: Match): number =>
   compareText(a.id, b.id) ||
   compareText(a.source, b.source);
 
+const isAboutPaths = ({ definition }: SourcedRule): boolean =>
+  [definition, ...listOf(definition.unless)].some(({ path }) => path !== undefined);
+
+/** Only a rule that names the tool lets it through, and a rule about commands says nothing of it but by a path. */
+const onUpstreamCall = once((rules: RuleSet) => {
+  const all = rules
+    .onProgram("")
+    .others.filter(({ definition: { tool, path, decision } }) => tool || (path && decision !== "allow"));
+  return { whole: all.filter((rule) => !isAboutPaths(rule)), byPath: all.filter(isAboutPaths) };
+});
+
 function candidates(rules: RuleSet, step: Step): Iterable<SourcedRule> {
+  if (step.kind === "argument") return onUpstreamCall(rules).byPath;
   if (step.kind === "typed" && step.program === "") return rules.onInput;
   const { bySubcommand, others } = rules.onProgram(step.program);
   if (bySubcommand.size === 0) return others;
@@ -75,12 +88,17 @@ export class Matching {
     const unconfined = !remote && "unconfined" in request && request.unconfined === true;
     const isOnDevice = (glob: string): boolean => remote?.kind === "serial" && coversDevice(glob, remote.device, facts);
     this.caller = { tool, principal: facts.principal, unconfined, places: understanding.places, remote, isOnDevice };
-    const call = stepOf("mention", lineScope(0), {});
+    const upstream = upstreamOf(request);
+    if (upstream) this.caller = { ...this.caller, upstream, hasJudgedArguments: understanding.hasJudgedArguments };
+    const call = stepOf(upstream ? "argument" : "mention", lineScope(0), {});
     // The call that led to a program has had its own verdict, and a person's `allow` of it goes on holding.
     const onCall = facts.policy.rules
-      .onCall(tool)
+      .onCall(tool, upstream?.aliases)
       .filter((rule) => !facts.exec || rule.definition.decision === "allow");
-    this.callIsAllowed = this.tryRules(onCall, call);
+    this.callIsAllowed = this.tryRules(
+      upstream ? [...onCall, ...onUpstreamCall(facts.policy.rules).whole] : onCall,
+      call,
+    );
     if (remote && request.kind === "open") this.tryListed(remote);
   }
 
@@ -91,9 +109,9 @@ export class Matching {
     this.own(id, lineScope(0), false, { decision: level === "high" ? "deny" : "ask" });
   }
 
-  /** There is no sandbox to widen around a remote terminal. */
+  /** There is no sandbox to widen around a remote terminal, or around a server that is running. */
   private needs(step: Step, paths: readonly PathUse[], stated?: NeedsDefinition): Pick<Match, "needs"> {
-    return this.caller.remote ? {} : { needs: needsOf(step, paths, this.facts.files, stated) };
+    return this.caller.remote || this.caller.upstream ? {} : { needs: needsOf(step, paths, this.facts.files, stated) };
   }
 
   /** One of the judge's own verdicts, which do not hold at `off`. */

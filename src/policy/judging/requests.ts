@@ -6,11 +6,12 @@ import { UNKNOWN } from "../../shell/word.js";
 import { lineScope, MAX_COMMAND_BYTES, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { readingOf } from "../reader.js";
-import type { InputRequest, OpenRequest, Request } from "../request.js";
+import { type InputRequest, type OpenRequest, type Request, upstreamOf } from "../request.js";
 import { FAR_HOME, farDirectory, farFacts, farScope, remoteOf } from "./far-side.js";
 import { invocationOf, isShell, programOf } from "./invocation.js";
 import { readProgram } from "./programs.js";
 import { stepOf } from "./step.js";
+import { readArguments } from "./tool-arguments.js";
 import { Understanding } from "./understanding.js";
 
 const SYSTEM_SHELL = /^(\/(usr\/|opt\/homebrew\/)?(local\/)?bin\/)?[^/]+$/;
@@ -96,7 +97,8 @@ export function understand(request: Request, given: Facts): Understanding {
   const remote = remoteOf(request);
   const cwd = directoryOf(request, given);
   const facts = remote ? farFacts({ ...given, cwd }, remote) : given;
-  const line = new Understanding(facts, bytes);
+  const upstream = upstreamOf(request);
+  const line = new Understanding(facts, upstream ? MAX_COMMAND_BYTES : bytes);
   const whole = lineScope(texts[0]?.length ?? 0);
   const scope = remote ? farScope(whole, remote) : whole;
   const state = startIn(remote ? farDirectory(cwd, line.places) : cwd, facts);
@@ -105,6 +107,7 @@ export function understand(request: Request, given: Facts): Understanding {
     else if (request.kind === "open") readOpen(request, state, line, scope);
     else if (request.kind === "exec") readProgram(request, facts, line, scope);
     else if (request.kind === "input") readInput(request, state, line, scope);
+    else if (upstream) readArguments(request.tool, upstream, facts, line, state);
     // What listens on a serial line may be no shell.
     if (request.kind === "run" && remote?.kind === "serial")
       line.steps.push(stepOf("typed", scope, { inputs: [request.command] }));

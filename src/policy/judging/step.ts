@@ -5,8 +5,11 @@ import type { PathUse } from "./places.js";
 
 /** One thing that a request would do, as rules see it. */
 export interface Step {
-  /** `typed` is a line for a program that is already running. A `mention` only names paths. */
-  readonly kind: "command" | "assignment" | "mention" | "typed";
+  /**
+   * `typed` is a line for a program that is already running. A `mention` only names paths.
+   * An `argument` is a call to an upstream tool, with one of its paths if it has any.
+   */
+  readonly kind: "command" | "assignment" | "mention" | "typed" | "argument";
   /** With the program first, and for a wrapper the command that it starts. */
   readonly words: readonly Word[];
   /** Empty when there is none, as for a bare redirect. */

@@ -32,6 +32,8 @@ const SHELL_SCRIPT = /^(?!#!)|^#![^\n]{0,80}\b(ba|da|z|k)?sh\b/;
 export class Understanding implements World, Ground {
   steps: Step[] = [];
   concerns: { readonly concern: Concern; readonly scope: Scope }[] = [];
+  /** Of a call to an upstream tool: its arguments show what it acts on. */
+  hasJudgedArguments = false;
   readonly home: string;
   readonly disk: Disk;
   readonly places: Places;

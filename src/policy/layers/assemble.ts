@@ -62,13 +62,18 @@ export function assemble({ level, statements, warnings }: Merged, files: readonl
   };
   const settings = settingsOf(statements);
   const rules = compileRules(ofKind(statements, "rule"), level);
+  const upstreams = ofKind(statements, "upstream")
+    .map(({ name, definition, source, layer }) => ({ name, definition, source, isProjects: layer === "project" }))
+    .sort((one, other) => (one.name < other.name ? -1 : 1));
+  const declared = ofKind(statements, "argument").map(({ definition }) => definition);
   const hash = digestOf([
     level,
     settings,
     Object.values(paths).map((list) => asSet(list.map(({ glob, preset }) => [glob, preset]))),
     asSet(rules.all.map(({ definition }) => ({ ...definition, match: undefined, no_match: undefined }))),
+    ...asSet(declared),
   ]);
   const shown = warnings.slice(0, SHOWN_WARNINGS).map(visible);
   if (warnings.length > shown.length) shown.push(`${warnings.length - shown.length} more warnings are not shown.`);
-  return { hash, level, settings, paths, rules, files, warnings: shown };
+  return { hash, level, settings, paths, rules, upstreams, arguments: declared, files, warnings: shown };
 }

@@ -10,6 +10,7 @@ import { RESERVED_ID } from "./merge-rules.js";
 import { namedFileFault } from "./named-files.js";
 import { validated } from "./schema-faults.js";
 import { type LayerName, ofKind, type Setting, type Statement, statementsOf } from "./statement.js";
+import { upstreamFindings } from "./upstream-statements.js";
 
 type Finding = readonly [path: KeyPath, message: string | undefined];
 
@@ -72,6 +73,7 @@ function findings(content: PolicyFile, layer: LayerName): Finding[] {
       (key): Finding => [[key], `${key} counts only in the system layer. Move it to /etc/ptygate/policy.toml.`],
     ),
     ...(content.rule ?? []).flatMap((definition, index) => ruleFindings(definition, ["rule", index], layer)),
+    ...upstreamFindings(content),
     ...Object.entries(content.paths ?? {}).flatMap(([list, globs]) =>
       globs.map((glob, index): Finding => [["paths", list, index], costFault(glob, layer) ?? pathFault(glob)]),
     ),

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { HOST_ENTRY } from "../host-entry.js";
 import { LEVELS } from "../policy.js";
 import { quorum, ruleSchema } from "../rule-schema.js";
+import { argumentSchema, upstreamSchema } from "../upstream-schema.js";
 
 export const POLICY_FORMAT = 1;
 
@@ -50,6 +51,8 @@ export const fileSchema = section({
     .describe("System layer only: later layers cannot loosen its settings, nor the preset's rules and paths."),
   overrides: z.array(z.string().min(1)).describe("Ids of rules from earlier files that no longer apply."),
   rule: z.array(ruleSchema).describe("Rules. The strictest one that matches wins."),
+  upstream: z.record(z.string(), upstreamSchema).describe("MCP servers to serve through the gate, by name."),
+  argument: z.array(argumentSchema).describe("Arguments of upstream tools that are paths, commands or SQL."),
   paths: section({
     write: paths.describe("Places outside the workspace that may be written."),
     read_only: paths.describe("Paths that may be read but not changed."),
@@ -141,9 +144,6 @@ export const fileSchema = section({
 }).meta({ title: "ptygate policy" });
 
 export type PolicyFile = z.infer<typeof fileSchema>;
-
-/** Settings of features that this version lacks. To ignore one would claim a protection that is not in force. */
-export const ABSENT_FEATURES: ReadonlyMap<string, string> = new Map([["upstream", "upstream servers"]]);
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
 

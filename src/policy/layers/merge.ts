@@ -6,6 +6,7 @@ import { packFiles, presetFile, shippedStatements } from "./shipped.js";
 import type { PolicyInputs } from "./sources.js";
 import { ofKind, type Statement, summaryOf } from "./statement.js";
 import { rankOf, restricts } from "./tightening.js";
+import { mergeUpstreams } from "./upstream-statements.js";
 
 export interface Merged {
   readonly level: Level;
@@ -81,6 +82,7 @@ export function merge(
     rules = rules.map((rule) => carriedUp(rule, from, level));
   }
   const settings = [chosen, ...mergeSettings(all, authority).values()];
+  const upstreams = mergeUpstreams(all, authority);
 
   for (const statement of removed) {
     if (statement.kind === "setting" && !settings.includes(statement)) continue;
@@ -88,5 +90,5 @@ export function merge(
       `${statement.source}: ${summaryOf(statement)} was removed, and holds until you run \`ptygate policy trust\`.`,
     );
   }
-  return { level, statements: [...settings, ...entries, ...rules], warnings };
+  return { level, statements: [...settings, ...entries, ...rules, ...upstreams], warnings };
 }

@@ -1,14 +1,7 @@
 import type { z } from "zod";
 import type { Document } from "./document.js";
 import { type Fault, type KeyPath, nearest, PolicyError, quoted } from "./fault.js";
-import {
-  ABSENT_FEATURES,
-  fileSchema,
-  type JsonSchema,
-  POLICY_FORMAT,
-  type PolicyFile,
-  policyJsonSchema,
-} from "./file-schema.js";
+import { fileSchema, type JsonSchema, POLICY_FORMAT, type PolicyFile, policyJsonSchema } from "./file-schema.js";
 
 type Issue = z.core.$ZodIssue;
 
@@ -22,17 +15,15 @@ function formsOf(schema: JsonSchema): JsonSchema[] {
 
 /** The keys of the table at `path`, with their schemas. */
 export function keysAt(path: KeyPath): Readonly<Record<string, JsonSchema>> {
-  const keysOf = (schema: JsonSchema | undefined): Record<string, JsonSchema> =>
-    Object.assign(Object.create(null), ...formsOf(schema ?? {}).map((form) => form.properties));
-  return path.reduce((keys, key) => (typeof key === "string" ? keysOf(keys[key]) : keys), keysOf(policyJsonSchema()));
+  const keysOf = (schema: JsonSchema): Record<string, JsonSchema> =>
+    Object.assign(Object.create(null), ...formsOf(schema).map((form) => form.properties));
+  // In a table such as `upstream`, people choose the keys.
+  const inside = (schema: JsonSchema, key: string | number): JsonSchema =>
+    typeof key === "string" ? (keysOf(schema)[key] ?? Object(schema.additionalProperties)) : schema;
+  return keysOf(path.reduce(inside, policyJsonSchema()));
 }
 
-export const absentFeature = (feature: string): string => `This version of ptygate does not have ${feature}.`;
-
 function unknownKey(path: KeyPath, key: string): string {
-  const name = nameOf([...path, key]);
-  const feature = ABSENT_FEATURES.get(name);
-  if (feature) return `${absentFeature(feature)} Remove "${name}".`;
   const known = Object.keys(keysAt(path));
   const unknown = `Unknown key ${quoted(key)}${path.length > 0 ? ` in ${nameOf(path)}` : ""}.`;
   const tables = Object.keys(keysAt([]));
@@ -40,7 +31,8 @@ function unknownKey(path: KeyPath, key: string): string {
   const near = nearest(key, known);
   if (near) return `${unknown} Did you mean "${near}"?`;
   const table = tables.find((candidate) => key in keysAt([candidate]));
-  if (table) return `${unknown} It belongs under ${table === "rule" ? "[[rule]]" : `[${table}]`}.`;
+  if (table)
+    return `${unknown} It belongs under ${table === "rule" || table === "argument" ? `[[${table}]]` : `[${table}]`}.`;
   return `${unknown} The keys here are ${known.join(", ")}.`;
 }
 
@@ -77,7 +69,10 @@ function wrongValue(issue: Issue, path: KeyPath, value: unknown): string {
   }
   if (issue.code === "too_small" && typeof value !== "number") return `${subject} cannot be empty. Fill or remove it.`;
   if (issue.code === "invalid_format") return `${describe(value)} cannot be in ${name}. ${issue.message}`;
-  if (subject === "rule") return "rule must be a list of tables. In TOML, write [[rule]] with two brackets.";
+  if (subject === "rule" || subject === "argument")
+    return `${subject} must be a list of tables. In TOML, write [[${subject}]] with two brackets.`;
+  // What stands there may be a credential.
+  if (path[0] === "upstream" && issue.code !== "invalid_value") return `${subject} must be ${expectation(issue)}.`;
   const near = issue.code === "invalid_value" && typeof value === "string" && nearest(value, issue.values.map(String));
   return `${subject} must be ${expectation(issue)}, not ${describe(value)}.${near ? ` Did you mean "${near}"?` : ""}`;
 }
@@ -92,7 +87,8 @@ function faultsOf(issue: Issue, around: KeyPath, document: Document): Fault[] {
   }
   const value = valueAt(document.value, path);
   // Each union is "one, or a list of them". What was written shows which was meant.
-  const meant = issue.code === "invalid_union" ? issue.errors[Array.isArray(value) ? 1 : 0] : undefined;
+  const isList = Array.isArray(value) && issue.code === "invalid_union" && issue.errors.length === 2;
+  const meant = issue.code === "invalid_union" ? issue.errors[isList ? 1 : 0] : undefined;
   if (meant) return meant.flatMap((inner) => faultsOf(inner, path, document));
   return [{ at: document.at(path), message: wrongValue(issue, path, value) }];
 }

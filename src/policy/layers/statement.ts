@@ -1,6 +1,8 @@
 import { z } from "zod";
-import { ruleSchema } from "../rule-schema.js";
+import { listOf, ruleSchema } from "../rule-schema.js";
 import type { SourcedRule } from "../rule-set.js";
+import { argumentSchema, upstreamSchema } from "../upstream-schema.js";
+import { shownDefinition } from "../upstream-secrets.js";
 import { shownValue } from "./addresses.js";
 import type { KeyPath } from "./fault.js";
 import type { PolicyFile } from "./file-schema.js";
@@ -28,6 +30,8 @@ const origin = { source: z.string(), layer: z.enum(["preset", "system", "user", 
 /** A schema, because what a project layer said is stored. */
 export const statementSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("rule"), definition: ruleSchema, ...origin }),
+  z.object({ kind: z.literal("upstream"), name: z.string(), definition: upstreamSchema, ...origin }),
+  z.object({ kind: z.literal("argument"), definition: argumentSchema, ...origin }),
   z.object({ kind: z.literal("override"), id: z.string(), ...origin }),
   z.object({ kind: z.literal("entry"), list: z.enum(LISTS), glob: z.string(), ...origin }),
   z.object({
@@ -50,7 +54,15 @@ export const ofKind = <Kind extends Statement["kind"]>(
 
 /** Overrides come first, so that they reach only the rules of earlier files. */
 export function statementsOf(content: PolicyFile, layer: LayerName, at: (path: KeyPath) => string): Statement[] {
-  const { $schema: _schema, version: _version, overrides = [], rule = [], ...settings } = content;
+  const {
+    $schema: _schema,
+    version: _version,
+    overrides = [],
+    rule = [],
+    upstream = {},
+    argument = [],
+    ...settings
+  } = content;
   const from = (...path: KeyPath): Pick<Statement, "source" | "layer"> => ({ source: at(path), layer });
   const flatten = (value: unknown, path: string[]): Statement[] => {
     const key = path.join(".");
@@ -64,6 +76,10 @@ export function statementsOf(content: PolicyFile, layer: LayerName, at: (path: K
   return [
     ...overrides.map((id, index): Statement => ({ kind: "override", id, ...from("overrides", index) })),
     ...rule.map((definition, index): Statement => ({ kind: "rule", definition, ...from("rule", index) })),
+    ...Object.entries(upstream).map(
+      ([name, definition]): Statement => ({ kind: "upstream", name, definition, ...from("upstream", name) }),
+    ),
+    ...argument.map((definition, index): Statement => ({ kind: "argument", definition, ...from("argument", index) })),
     ...flatten(settings, []),
   ];
 }
@@ -73,6 +89,12 @@ export function summaryOf(statement: Statement): string {
   switch (statement.kind) {
     case "rule":
       return `${statement.definition.decision} rule ${statement.definition.id}`;
+    case "upstream":
+      return `upstream ${statement.name} ${JSON.stringify(shownDefinition(statement.definition))}`;
+    case "argument": {
+      const { name, tool, is } = statement.definition;
+      return `argument ${listOf(name).join(", ")} of ${listOf(tool).join(", ")} is ${is}`;
+    }
     case "override":
       return `override of ${statement.id}`;
     case "entry":

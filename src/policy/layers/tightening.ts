@@ -27,6 +27,8 @@ export function restricts(statement: Statement): boolean {
     case "rule":
       return statement.definition.decision !== "allow" && !statement.definition.needs;
     case "override":
+    case "upstream":
+    case "argument":
       return false;
     case "entry":
       return RESTRICTING_LISTS.includes(statement.list);

@@ -2,9 +2,9 @@ import { distance } from "fastest-levenshtein";
 import { type Environment, homeOf } from "../../common/locations.js";
 import { faultAt, nearest } from "./fault.js";
 import { checkedStatements } from "./file-layer.js";
-import { ABSENT_FEATURES, type JsonSchema } from "./file-schema.js";
+import type { JsonSchema } from "./file-schema.js";
 import { withFilesResolved } from "./named-files.js";
-import { absentFeature, keysAt } from "./schema-faults.js";
+import { keysAt } from "./schema-faults.js";
 import type { Statement } from "./statement.js";
 
 const PREFIX = "PTYGATE_";
@@ -39,9 +39,6 @@ function targetOf(name: string, known: Map<string, Target>): Target | undefined 
   }
   if (known.has(name)) return known.get(name);
   const isUnder = (key: string): boolean => `${name}_`.startsWith(`${variableOf(key)}_`);
-  for (const [key, feature] of ABSENT_FEATURES) {
-    if (isUnder(key)) throw faultAt(name, `${absentFeature(feature)} Unset it.`);
-  }
   const endings = [...known.keys()].map((variable) => variable.slice(PREFIX.length).toLowerCase());
   const ending = name.slice(PREFIX.length).toLowerCase();
   if (COMMON_ENDINGS.includes(ending)) return undefined;

@@ -1,0 +1,123 @@
+import { isDeepStrictEqual } from "node:util";
+import { shown } from "../approval/describe.js";
+import { GateError } from "../common/errors.js";
+import { locationsOf } from "../common/locations.js";
+import { visible } from "../common/visible.js";
+import { counted } from "../common/wording.js";
+import { tryService } from "../daemon/sockets.js";
+import { digestOf } from "../policy/layers/trust-store.js";
+import { loadPolicy, type PolicyInputs } from "../policy/load.js";
+import { shellTextOf } from "../shell/shell-text.js";
+import { type Change, Pins, type Review } from "../upstream/pins.js";
+import { EXIT_FAILED_CHECK } from "./exit.js";
+import { runningDaemon, startedDaemon, tell } from "./human-link.js";
+import { Keyboard } from "./keyboard.js";
+import { print, printJson } from "./output.js";
+
+/** The servers and their pins: the user's own, or the service's where one runs. */
+interface Holdings {
+  readonly isServed: boolean;
+  readonly reviews: readonly Review[];
+  readonly warnings: readonly string[];
+  accept(review: Review): Promise<unknown>;
+}
+
+export async function holdingsFor(inputs: PolicyInputs): Promise<Holdings> {
+  const service = await tryService("human");
+  if (service) {
+    const accept: Holdings["accept"] = async ({ name, changes }) =>
+      tell(await startedDaemon(), { op: "pins", accept: { name, digest: digestOf(changes) } });
+    return { isServed: true, reviews: await tell(service, { op: "pins" }), warnings: [], accept };
+  }
+  const { upstreams, warnings } = loadPolicy(inputs);
+  const all = upstreams.map((upstream) => new Pins(locationsOf(inputs.env).state, upstream, inputs.workspace));
+  const accept: Holdings["accept"] = async ({ name, changes }) =>
+    all.find(({ upstream }) => upstream.name === name)?.accept(changes.map(({ after }) => after));
+  return { isServed: false, reviews: all.map((pins) => pins.review()), warnings, accept };
+}
+
+export async function runList(inputs: PolicyInputs, { json }: { json?: boolean }): Promise<void> {
+  const { reviews, warnings } = await holdingsFor(inputs);
+  const rows = reviews.map(({ name, definition, changes, ...rest }) => ({
+    name,
+    ...definition,
+    ...rest,
+    withheld: changes.map(({ after }) => after.name),
+  }));
+  if (json) return printJson(rows);
+  if (rows.length === 0) print("The policy has no upstream server. `ptygate upstream import FILE` adds a client's.");
+  for (const { name, command, args = [], url, source, state, fault, tools, withheld } of rows) {
+    const lines = [
+      `${name}  ${url ?? shellTextOf(command ? [command, ...args] : [])}  (${source})`,
+      state === "unseen" ? "  No client has listed its tools yet." : `  ${counted(tools.length, "tool")}`,
+      withheld.length > 0 && `  Withheld until \`ptygate upstream trust ${name}\`: ${withheld.join(", ")}`,
+      fault && `  When last tried: ${fault}`,
+    ];
+    for (const line of lines) if (line) print(visible(line));
+  }
+  for (const warning of warnings) print(`warning: ${warning}`);
+}
+
+const isTable = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** One line for each member that went or came, whole, since the harm may lie at a description's very end. */
+function differences(before: unknown, after: unknown, path: readonly string[]): string[] {
+  if (isDeepStrictEqual(before, after)) return [];
+  if (isTable(before) && isTable(after)) {
+    const own = (table: Record<string, unknown>, key: string): unknown =>
+      Object.hasOwn(table, key) ? table[key] : undefined;
+    const keys = [...new Set([...Object.keys(before), ...Object.keys(after)])];
+    return keys.flatMap((key) => differences(own(before, key), own(after, key), [...path, key]));
+  }
+  const line = (sign: string, value: unknown): string[] =>
+    value === undefined ? [] : [`  ${sign} ${path.join(".")}: ${JSON.stringify(value)}`];
+  return [...line("-", before), ...line("+", after)];
+}
+
+function printChange({ before, after }: Change): void {
+  const lines = differences(before ?? { name: after.name }, after, []);
+  // A long run of spaces could push the rest out of sight.
+  for (const line of [`${before ? "Changed" : "New"}: ${after.name}`, ...lines]) print(shown(line));
+}
+
+/** A daemon refuses every command that comes from under one of its terminals or servers. */
+export async function assertHuman({ env }: PolicyInputs): Promise<void> {
+  if (env.PTYGATE_TERMINAL) {
+    const why = "This is a terminal of ptygate's, and the command is for a human.";
+    throw new GateError("invalid", { what: "Nothing was changed.", why, next: "Run it in a terminal of your own." });
+  }
+  const daemon = await runningDaemon();
+  if (daemon) await tell(daemon, { op: "status" });
+}
+
+export async function runTrust(
+  inputs: PolicyInputs,
+  name: string,
+  { json, yes }: { json?: boolean; yes?: boolean },
+): Promise<void> {
+  await assertHuman(inputs);
+  const { reviews, accept } = await holdingsFor(inputs);
+  const review = reviews.find((one) => one.name === name);
+  if (!review) {
+    throw new GateError("not_found", {
+      what: `The policy has no upstream "${visible(name)}".`,
+      next: "See `ptygate upstream list`, with the --workspace and --policy that the client has.",
+    });
+  }
+  const { changes, state, fault } = review;
+  if (state === "unreadable") throw new GateError("bad_config", { what: "Nothing was trusted.", next: fault ?? "" });
+  if (!json && changes.length === 0) return print(`No tool of ${name} is withheld.`);
+  if (!json) for (const change of changes) printChange(change);
+  if (!yes && !json && process.stdin.isTTY) {
+    const keyboard: Keyboard = new Keyboard(() => keyboard.close());
+    if (!(await keyboard.confirms("Trust these?").finally(() => keyboard.close()))) {
+      process.exitCode = EXIT_FAILED_CHECK;
+      return print("Nothing was trusted.");
+    }
+  }
+  // What was shown is what is pinned, so a change made while the human was reading stays withheld.
+  if (changes.length > 0) await accept(review);
+  if (json) printJson({ name, accepted: changes });
+  else print(`Trusted ${counted(changes.length, "tool")} of ${name}.`);
+}

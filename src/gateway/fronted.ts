@@ -1,0 +1,167 @@
+import { randomUUID } from "node:crypto";
+import type { Placement } from "../approval/placement.js";
+import type { AuditEvent } from "../audit/record.js";
+import { boundTo } from "../common/acting.js";
+import type { Locations } from "../common/locations.js";
+import { visible } from "../common/visible.js";
+import { shortened } from "../common/wording.js";
+import { SEPARATOR, type Upstream } from "../policy/upstream-schema.js";
+import type { Redactor } from "../redact/redactor.js";
+import { Catalog } from "../upstream/catalog.js";
+import type { Question } from "../upstream/link.js";
+import { Pins } from "../upstream/pins.js";
+import { redacted } from "../upstream/redaction.js";
+import type { ListName, Target } from "../upstream/types.js";
+import { UpstreamServer } from "../upstream/upstream-server.js";
+import type { Client } from "./client.js";
+import type { Confiner, Setting } from "./confiner.js";
+import { enforcementOf } from "./enforcement.js";
+import type { Pipeline } from "./pipeline.js";
+import type { Seats } from "./seats.js";
+import type { UpstreamCall } from "./upstream-call.js";
+import { type Gated, UpstreamGate } from "./upstream-gate.js";
+import { assertComplete, launchOf, type Resolved } from "./upstream-target.js";
+
+export interface FrontingParts {
+  readonly locations: Locations;
+  readonly pipeline: Pipeline;
+  readonly confiner: Confiner;
+  readonly seats: Seats;
+  onChanged(server: Fronted, list: ListName): void;
+}
+
+type UpstreamEvent = Extract<AuditEvent, { type: "upstream" }>;
+
+/** A server must not be able to fill the log by asking. */
+const MAX_REFUSALS_RECORDED = 20;
+const MAX_RECORDED_TOOLS = 200;
+
+export const recordedTools = (names: readonly string[]): string[] =>
+  names.slice(0, MAX_RECORDED_TOOLS).map((name) => shortened(name, 200));
+
+export const outputMaskOf =
+  (redactor: Redactor) =>
+  (text: string): string =>
+    redactor.maskPart(text, { before: "", more: false });
+
+/** One upstream server of one principal, with the clients that use it. */
+export class Fronted implements Gated {
+  readonly name: string;
+  readonly clients = new Set<Client>();
+  /** Oldest first. */
+  readonly calls = new Set<UpstreamCall>();
+  readonly catalog: Catalog;
+  readonly server: UpstreamServer;
+  setting: Setting = { isGated: false };
+  #refusals = 0;
+
+  constructor(
+    /** The last one to call it, whose policy judges its programs. */
+    public client: Client,
+    upstream: Upstream,
+    private readonly resolved: Resolved,
+    private readonly parts: FrontingParts,
+  ) {
+    const { name } = upstream;
+    const { definition, secrets } = resolved;
+    const mask = outputMaskOf(client.redactor);
+    const onChanged = (list: ListName): void => parts.onChanged(this, list);
+    this.name = name;
+    this.catalog = new Catalog(name, new Pins(parts.locations.state, upstream, client.workspace), {
+      onPins: (state, tools) => this.#note({ state, tools: recordedTools(tools) }),
+      onChanged: () => onChanged("tools"),
+    });
+    const server = new UpstreamServer({
+      name,
+      definition,
+      catalog: this.catalog,
+      mask,
+      maskOwn: (text) => (secrets.some((secret) => text.includes(secret)) ? mask(text) : text),
+      target: () => this.#target(),
+      onChanged,
+      onEnded: (cause) => this.#note({ state: "ended", cause }),
+      onQuestion: (question, signal) => this.#ask(redacted(question, mask), signal),
+      onRefused: (method) => this.#refuse(shortened(mask(method), 80), "The policy does not let the server ask that."),
+    });
+    this.server = boundTo(client.account, server);
+  }
+
+  get isStarting(): boolean {
+    return !this.server.link;
+  }
+
+  get placement(): Placement {
+    const { isGated, confinement } = this.setting;
+    return { kind: "upstream", enforcement: enforcementOf(isGated, !!confinement), extras: [this.name], prepared: [] };
+  }
+
+  awaitingHuman<Value>(answer: Promise<Value>): Promise<Value> {
+    return this.server.awaitingHuman(answer);
+  }
+
+  #eventOf(fields: Omit<UpstreamEvent, "type" | "principal" | "upstream">): UpstreamEvent {
+    return { type: "upstream", upstream: this.name, principal: this.client.principal, ...fields };
+  }
+
+  #note(fields: Omit<UpstreamEvent, "type" | "principal" | "upstream">): void {
+    this.parts.pipeline.tryAppend(this.#eventOf(fields));
+  }
+
+  #target(): Target {
+    const { client } = this;
+    const { pipeline, confiner, seats } = this.parts;
+    const { definition } = this.resolved;
+    assertComplete(this.resolved);
+    const launch = definition.command === undefined ? undefined : launchOf(definition, client, confiner);
+    const setting = launch?.setting ?? this.setting;
+    const { isGated, confinement } = setting;
+    const call = randomUUID();
+    this.setting = setting;
+    const shortfall = launch && ([client.layers.shortfall, ...(confinement?.gaps ?? [])].join(" ").trim() || undefined);
+    const enforcement = [...this.placement.enforcement];
+    pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
+    if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
+    const gate = isGated ? new UpstreamGate(this, pipeline, setting, { call, tool: this.name + SEPARATOR }) : undefined;
+    const supervision = client.layers.isSupervised ? { gate, confinement } : undefined;
+    return { program: launch.program, supervision, folder: seats.of(client.account).folder };
+  }
+
+  #refuse(method: string, message: string): Error {
+    const { principal } = this.client;
+    const tool = this.name + SEPARATOR + method;
+    if (this.#refusals++ < MAX_REFUSALS_RECORDED)
+      this.parts.pipeline.tryAppend({ type: "refusal", principal, tool, code: "invalid", message });
+    return new Error(message);
+  }
+
+  /** The answer goes to the server and nowhere else, so no form of its making can approve anything. */
+  async #ask(question: Question, signal: AbortSignal): Promise<object> {
+    const { client } = this;
+    const peer = [...this.calls].findLast((call) => call.peer)?.peer;
+    if (!peer) throw this.#refuse(question.method, "A server may ask only while a client waits for one of its calls.");
+    const request = { kind: "tool", tool: this.name + SEPARATOR + question.method } as const;
+    const { enforcement } = this.placement;
+    this.parts.pipeline.record(
+      client,
+      { cwd: client.workspace },
+      { decision: "allow", request, rules: [], enforcement },
+    );
+    const expiry = AbortSignal.timeout(client.policy.settings.approval.expire_seconds * 1000);
+    const stop = new AbortController();
+    for (const one of [signal, expiry]) one.addEventListener("abort", () => stop.abort(), { signal: stop.signal });
+    return this.awaitingHuman(peer.ask(labelled(question, this.name), stop.signal));
+  }
+}
+
+/** Each line of a form's text stands behind a bar, under a heading that the server cannot leave out. */
+function labelled(question: Question, server: string): Question {
+  if (question.method !== "elicitation/create") {
+    // The rest of the chat is not the server's to see.
+    const { includeContext: _context, _meta, ...params } = question.params;
+    return { method: question.method, params };
+  }
+  const { _meta, message, ...params } = question.params;
+  const heading = `The MCP server "${server}" asks this, not ptygate. Your answer goes to that server, and approves nothing:`;
+  const lines = message.split("\n").map((line) => `| ${visible(line)}`);
+  return { method: question.method, params: { ...params, message: [heading, ...lines].join("\n") } };
+}

@@ -1,0 +1,161 @@
+import type { Approval } from "../approval/approval.js";
+import { type HeldAction, maskedTextOf } from "../approval/held-action.js";
+import type { Placement } from "../approval/placement.js";
+import type { AuditEvent } from "../audit/record.js";
+import { messageOf } from "../common/errors.js";
+import { statusOf } from "../common/processes.js";
+import { shortened } from "../common/wording.js";
+import type { ExecRequest } from "../policy/request.js";
+import type { Match } from "../policy/verdict.js";
+import type { ExecGate, Start } from "../sandbox/supervisor.js";
+import type { Client } from "./client.js";
+import type { Setting } from "./confiner.js";
+import { GatedCommand } from "./gated-command.js";
+import type { Pipeline } from "./pipeline.js";
+import type { Basis } from "./plan.js";
+import { execFactsOf, fileOf } from "./program-verdict.js";
+import { execEvent, type Ruling } from "./records.js";
+import { sentences } from "./result.js";
+import { nowNs, type UpstreamCall } from "./upstream-call.js";
+
+/** What the gate needs to know of its server. */
+export interface Gated {
+  readonly client: Client;
+  readonly calls: ReadonlySet<UpstreamCall>;
+  readonly isStarting: boolean;
+  readonly placement: Placement;
+  awaitingHuman<Value>(answer: Promise<Value>): Promise<Value>;
+}
+
+/** One program on its way through the gate. */
+interface Case {
+  readonly start: Start;
+  readonly request: ExecRequest;
+  readonly call: UpstreamCall | undefined;
+  readonly command: GatedCommand;
+  readonly approval?: Approval;
+}
+
+type Denial = { readonly decision: "deny"; readonly rules: readonly Match[]; readonly why: string };
+type Question = { readonly decision: "ask"; readonly rules: readonly Match[]; action: HeldAction; call: UpstreamCall };
+type Finding = Denial | Question | (Pick<Ruling, "rules" | "grant"> & { readonly decision: "allow" });
+
+const denial = (rules: readonly Match[], why: string): Denial => ({ decision: "deny", rules, why });
+
+const SHOWN_CHARS = 200;
+
+/**
+ * Judges and records the programs that a stdio server starts, so that a shell behind a tool is no way around the rules.
+ * Which of several calls a program belongs to cannot be seen, and it is put down to the latest.
+ */
+export class UpstreamGate implements ExecGate {
+  readonly #idle: GatedCommand;
+
+  constructor(
+    private readonly server: Gated,
+    private readonly pipeline: Pipeline,
+    private readonly setting: Setting,
+    start: Pick<Basis, "call" | "tool">,
+  ) {
+    this.#idle = new GatedCommand(start.tool, start, nowNs());
+  }
+
+  decide(start: Start): void {
+    const call = [...this.server.calls].at(-1);
+    const command = call?.command ?? this.#idle;
+    const file = fileOf(start, this.setting.confinement?.zones);
+    if (file === undefined) start.answer(true);
+    else
+      this.#settle({
+        start,
+        call,
+        command,
+        request: { kind: "exec", tool: command.basis.tool, file, argv: start.argv },
+      });
+  }
+
+  refusedUnseen(pid: number): void {
+    const call = [...this.server.calls].at(-1);
+    if (call)
+      call.notice ??= `ptygate refused a program to process ${pid}, since the kernel does not show which it is.`;
+  }
+
+  /** Whatever goes wrong, the program does not start. */
+  #settle(it: Case): void {
+    try {
+      const ruling = this.#rule(it);
+      if (ruling.decision === "allow") this.#allow(it, ruling);
+      else if (ruling.decision === "ask") this.#hold(it, ruling);
+      else this.#deny(it, ruling);
+    } catch (error) {
+      this.#deny(it, denial([], messageOf(error)));
+    }
+  }
+
+  #rule({ start, request, call, command, approval }: Case): Finding {
+    const { pipeline, server } = this;
+    const { client, placement } = server;
+    const { principal, workspace, policy, layers, keptEnv } = client;
+    if (start.isTraced && policy.level === "high") return denial([], "At level high nothing starts under a debugger.");
+    if (approval) {
+      if (approval.state !== "approved") return denial(approval.action.rules, `Its request is ${approval.state}.`);
+      pipeline.use(approval);
+      command.cover(approval.action.rules, false);
+    }
+    const zones = this.setting.confinement?.zones;
+    const exec = execFactsOf(start, command, { zones, isShielded: !!layers.sandbox, baseline: keptEnv });
+    // A human chose the server, and with it what it takes to start and to do its ordinary work.
+    const approved = (match: Match): boolean =>
+      server.isStarting || match.id === "judge.not-allowed" || command.covers(match);
+    const verdict = pipeline.judge(client, request, start.cwd, { exec, approved, zones });
+    if (verdict.decision === "allow") return { decision: "allow", rules: verdict.rules };
+    if (verdict.decision === "deny") return denial(verdict.rules, "The policy denies it.");
+    const rules = verdict.rules.filter((match) => match.decision === "ask" && !approved(match));
+    const origin = { command: request.tool, parents: [] };
+    const action = { principal, workspace, cwd: start.cwd, request, policyHash: policy.hash, rules, placement, origin };
+    const grant = pipeline.grantCovering(client, action);
+    if (grant) return { decision: "allow", rules, grant };
+    if (!call || policy.settings.approval.unattended)
+      return denial(rules, "It needs a human, and none is there to ask.");
+    if (rules.some(({ id }) => command.refused.has(id))) return denial(rules, "A human has already denied the same.");
+    return { decision: "ask", rules, action, call };
+  }
+
+  #allow(it: Case, ruling: Omit<Ruling, "request">): void {
+    this.pipeline.append(this.server.client, this.#eventOf(it, ruling));
+    it.start.answer(true);
+    it.command.noteProgram(it.start.argv);
+  }
+
+  #deny(it: Case, ruling: Denial): void {
+    const { start, request, call } = it;
+    start.answer(false);
+    this.pipeline.tryAppend(this.#eventOf(it, ruling));
+    const program = shortened(maskedTextOf(request, this.server.client.mask), SHOWN_CHARS);
+    const [match] = ruling.rules;
+    const rule = match && `Rule ${match.id}: ${match.reason}`;
+    if (call) call.notice ??= sentences(`ptygate ended \`${program}\`, which the server started.`, ruling.why, rule);
+  }
+
+  #hold(it: Case, { rules, action, call }: Question): void {
+    const { pipeline, server } = this;
+    const record = (approval: Approval): void =>
+      pipeline.append(server.client, this.#eventOf(it, { decision: "ask", rules, approval }));
+    const approval = pipeline.holdUnderWay(server.client, action, (_caller, wait) => call.awaited(wait), record);
+    let isGone = false;
+    it.start.onGone = () => {
+      isGone = true;
+      pipeline.withdraw(approval);
+    };
+    void server.awaitingHuman(approval.settled()).then(() => {
+      if (approval.state === "denied") for (const { id } of rules) it.command.refused.add(id);
+      if (!isGone) this.#settle({ ...it, approval });
+    });
+    call.hold(approval);
+  }
+
+  #eventOf({ start, request, command, approval }: Case, ruling: Omit<Ruling, "request">): AuditEvent {
+    const process = { ...start, call: command.basis.call, parent: statusOf(start.pid)?.parent ?? 0 };
+    return execEvent(this.server.client, process, this.setting, { approval, ...ruling, request });
+  }
+}

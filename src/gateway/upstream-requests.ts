@@ -1,0 +1,40 @@
+// A call to an upstream server, as the policy judges it.
+import type { Annotation, ToolRequest, UpstreamCall } from "../policy/request.js";
+import { SEPARATOR } from "../policy/upstream-schema.js";
+import type { Named } from "../upstream/names.js";
+import type { Errand, Tool } from "../upstream/types.js";
+
+/** Only what a tool says outright counts: by the protocol's defaults, every tool without annotations is destructive. */
+function annotationsOf({ annotations = {} }: Tool): Annotation[] {
+  const { destructiveHint, readOnlyHint, openWorldHint } = annotations;
+  const isDestructive = destructiveHint === true && readOnlyHint !== true;
+  const said = {
+    destructive: isDestructive,
+    writes: isDestructive || readOnlyHint === false,
+    open_world: openWorldHint,
+  };
+  return (Object.keys(said) as Annotation[]).filter((annotation) => said[annotation]);
+}
+
+export function toolRequest(
+  server: string,
+  tool: string,
+  { item, aliases }: Named<Tool>,
+  args: UpstreamCall["arguments"],
+): ToolRequest {
+  const required = item.inputSchema.required ?? [];
+  return {
+    kind: "tool",
+    tool,
+    upstream: { server, arguments: args, aliases, annotations: annotationsOf(item), required },
+  };
+}
+
+/** No tool's name has a slash, so these are taken. */
+export const methodName = (server: string, kind: "resource" | "prompt"): string =>
+  server + SEPARATOR + (kind === "resource" ? "resources/read" : "prompts/get");
+
+export function methodRequest(server: string, { kind, ...args }: Exclude<Errand, { kind: "tool" }>): ToolRequest {
+  const upstream = { server, arguments: args, aliases: [], annotations: [], required: [] };
+  return { kind: "tool", tool: methodName(server, kind), upstream };
+}

@@ -1,0 +1,118 @@
+import type { AuditLog } from "../audit/log.js";
+import { digestOf } from "../policy/layers/trust-store.js";
+import type { Policy } from "../policy/policy.js";
+import { LISTS, type ListName } from "../upstream/types.js";
+import type { Client } from "./client.js";
+import { Fronted, type FrontingParts, recordedTools } from "./fronted.js";
+import { resolved } from "./upstream-target.js";
+
+export type Watcher = (list: ListName) => void;
+
+interface Use {
+  readonly policy: Policy;
+  readonly servers: ReadonlyMap<string, Fronted>;
+}
+
+const NONE: Use["servers"] = new Map();
+
+/** All that a server's sandbox is made from, so that no client gets one that was started under a weaker policy. */
+function termsOf({ principal, account, workspace, home, policy: { level, paths, settings } }: Client): unknown {
+  const { processes, memory_mb } = settings.limits;
+  const globs = Object.values(paths).map((entries: Policy["paths"]["hide"]) => entries.map(({ glob }) => glob));
+  return [principal, account?.uid, workspace, home, level, globs, processes, memory_mb, settings.sandbox];
+}
+
+/** Who uses which server. One starts when a client first lists or calls, and ends with its principal's last client. */
+export class Upstreams {
+  readonly #running = new Map<string, Fronted>();
+  readonly #uses = new Map<Client, Use>();
+  readonly #watchers = new Map<Client, Set<Watcher>>();
+  readonly #stopping = new Set<Promise<void>>();
+  readonly #released = new WeakSet<Client>();
+  readonly #parts: FrontingParts;
+  #isClosed = false;
+
+  constructor(
+    parts: Omit<FrontingParts, "onChanged">,
+    private readonly audit: AuditLog,
+  ) {
+    this.#parts = { ...parts, onChanged: ({ clients }, list) => this.#announce(clients, [list]) };
+  }
+
+  /** By name. */
+  of(client: Client): Use["servers"] {
+    const { policy } = client;
+    const before = this.#uses.get(client);
+    if (before?.policy === policy) return before.servers;
+    if (this.#isClosed || this.#released.has(client) || (!before && policy.upstreams.length === 0)) return NONE;
+    const servers = new Map<string, Fronted>();
+    for (const upstream of policy.upstreams) {
+      const own = resolved(upstream, client);
+      const key = digestOf([upstream.name, upstream.isProjects, own, termsOf(client)]);
+      const server = this.#running.get(key) ?? client.act(() => new Fronted(client, upstream, own, this.#parts));
+      this.#running.set(key, server);
+      server.clients.add(client);
+      servers.set(upstream.name, server);
+    }
+    this.#uses.set(client, { policy, servers });
+    client.onPolicy = () => void this.of(client);
+    for (const server of before?.servers.values() ?? []) {
+      if (servers.get(server.name) !== server) this.#leave(server, client, "the policy changed");
+    }
+    if (before) this.#announce([client], LISTS);
+    return servers;
+  }
+
+  /** Tells of changes to what the client would be listed. Returns the function that ends that. */
+  watch(client: Client, watcher: Watcher): () => void {
+    const watchers = this.#watchers.get(client) ?? new Set();
+    if (!this.#released.has(client)) this.#watchers.set(client, watchers.add(watcher));
+    return () => void watchers.delete(watcher);
+  }
+
+  release(client: Client, cause = "its last client left"): void {
+    this.#released.add(client);
+    for (const server of this.#uses.get(client)?.servers.values() ?? []) this.#leave(server, client, cause);
+    this.#uses.delete(client);
+    this.#watchers.delete(client);
+  }
+
+  /** Throws if the record cannot be written. */
+  recordTrust(upstream: string, by: string, tools: readonly { readonly name: string }[]): void {
+    this.audit.append({
+      type: "upstream",
+      state: "trusted",
+      upstream,
+      by,
+      tools: recordedTools(tools.map(({ name }) => name)),
+    });
+  }
+
+  cancelCalls(): void {
+    for (const { calls } of this.#running.values()) for (const { stop } of calls) stop.abort("All agents are frozen.");
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const client of this.#uses.keys()) this.release(client, "the daemon stopped");
+    await Promise.all(this.#stopping);
+  }
+
+  #leave(server: Fronted, client: Client, cause: string): void {
+    server.clients.delete(client);
+    const [other] = server.clients;
+    if (other) {
+      if (server.client === client) server.client = other;
+      return;
+    }
+    for (const [key, running] of this.#running) if (running === server) this.#running.delete(key);
+    const stopped: Promise<void> = server.server.stop(cause).finally(() => this.#stopping.delete(stopped));
+    this.#stopping.add(stopped);
+  }
+
+  #announce(clients: Iterable<Client>, lists: readonly ListName[]): void {
+    for (const client of clients) {
+      for (const watcher of this.#watchers.get(client) ?? []) for (const list of lists) watcher(list);
+    }
+  }
+}

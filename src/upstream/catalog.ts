@@ -1,0 +1,109 @@
+import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../common/errors.js";
+import { type Named, named } from "./names.js";
+import { changesBetween, type Pins } from "./pins.js";
+import type { Tool } from "./types.js";
+
+export interface CatalogListener {
+  onPins(state: "pinned" | "withheld" | "released", tools: string[]): void;
+  /** The tools that may be used are others than before. */
+  onChanged(): void;
+}
+
+const TRUST_POLL_MS = 300;
+
+/** A server's tools, held against their pins. */
+export class Catalog {
+  /** By the name that clients see, the withheld ones too. */
+  tools = new Map<string, Named<Tool>>();
+  /** Why none of them can be checked. */
+  fault: string | undefined;
+  #offered: readonly Tool[] = [];
+  #withheld: ReadonlySet<string>;
+  #shown: unknown = [];
+  #stamp: string | undefined;
+  #watcher: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly server: string,
+    private readonly pins: Pins,
+    private readonly listener: CatalogListener,
+  ) {
+    this.#withheld = new Set(pins.offer()?.withheld);
+  }
+
+  take(tools: readonly Tool[]): void {
+    this.#offered = [...new Map(tools.map((tool) => [tool.name, tool])).values()];
+    this.tools = named(this.server, this.#offered);
+    this.#check();
+  }
+
+  /** Looks at the pins again first, so that a tool works as soon as `trust` has returned. */
+  isWithheld({ name }: Tool): boolean {
+    if (this.#withheld.has(name)) this.#recheck();
+    return this.#withheld.has(name);
+  }
+
+  usable(): [name: string, Named<Tool>][] {
+    return [...this.tools].filter(([, { item }]) => !this.#withheld.has(item.name));
+  }
+
+  /** For `ptygate upstream list`. */
+  noteFault(fault: string): void {
+    this.#tryNote(() => ({ tools: [], withheld: [], ...this.pins.offer(), fault }));
+  }
+
+  close(): void {
+    this.#watch(false);
+  }
+
+  #changed(): string[] {
+    const pinned = this.pins.pinned();
+    if (pinned) return changesBetween(pinned, this.#offered).map(({ after }) => after.name);
+    this.pins.accept(this.#offered);
+    this.listener.onPins("pinned", namesOf(this.#offered));
+    return [];
+  }
+
+  #recheck(): void {
+    if (this.pins.stamp() !== this.#stamp) this.#check();
+  }
+
+  #check(): void {
+    const before = this.#withheld;
+    this.#stamp = this.pins.stamp();
+    try {
+      this.#withheld = new Set(this.#changed());
+      this.fault = undefined;
+    } catch (error) {
+      this.#withheld = new Set(namesOf(this.#offered));
+      this.fault = messageOf(error);
+    }
+    const withheld = [...this.#withheld];
+    const added = withheld.filter((name) => !before.has(name));
+    const released = namesOf(this.#offered).filter((name) => before.has(name) && !this.#withheld.has(name));
+    if (added.length > 0) this.listener.onPins("withheld", added);
+    if (released.length > 0) this.listener.onPins("released", released);
+    this.#tryNote(() => ({ tools: [...this.#offered], withheld, fault: this.fault }));
+    this.#watch(withheld.length > 0);
+    const shown = this.usable();
+    if (isDeepStrictEqual(shown, this.#shown)) return;
+    this.#shown = shown;
+    this.listener.onChanged();
+  }
+
+  #tryNote(offer: () => Parameters<Pins["noteOffer"]>[0]): void {
+    try {
+      this.pins.noteOffer(offer());
+    } catch {
+      // Without the note nothing can be trusted, so the gate stays as closed as it was.
+    }
+  }
+
+  #watch(isWanted: boolean): void {
+    clearInterval(this.#watcher);
+    this.#watcher = isWanted ? setInterval(() => this.#recheck(), TRUST_POLL_MS).unref() : undefined;
+  }
+}
+
+const namesOf = (tools: readonly Tool[]): string[] => tools.map(({ name }) => name);

@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type JSONRPCMessage,
+  StreamableHTTPClientTransport,
+  type TransportSendOptions,
+} from "@modelcontextprotocol/client";
+import { decoded } from "../policy/upstream-secrets.js";
+import { type HttpTarget, LinkFault, tooLarge } from "./types.js";
+import { failureOf, type Wire } from "./wire.js";
+
+const EVENT_END = /\n\r?\n|\r\r/g;
+const GOODBYE_MS = 500;
+
+/** Counts a body, or each event of a stream, and cuts it off at the limit. */
+function limited(response: Response, maxBytes: number, onExcess: () => void): Response {
+  const isStream = response.headers.get("content-type")?.startsWith("text/event-stream");
+  let bytes = 0;
+  let carried = "";
+  const counter = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, controller) {
+      const text = isStream ? carried + Buffer.from(chunk).toString("latin1") : "";
+      let longest = 0;
+      let from = -bytes + carried.length;
+      for (const { index } of text.matchAll(EVENT_END)) [longest, from] = [Math.max(longest, index - from), index];
+      bytes = carried.length + chunk.length - from;
+      carried = text.slice(-2);
+      if (Math.max(longest, bytes) <= maxBytes) return controller.enqueue(chunk);
+      onExcess();
+      controller.error(tooLarge(maxBytes));
+    },
+  });
+  return response.body ? new Response(response.body.pipeThrough(counter), response) : response;
+}
+
+/** `fetch` refuses a URL with a login in it. */
+function withoutLogin({ url, headers }: HttpTarget): [URL, Record<string, string>] {
+  if (!/^https?:/i.test(url) || !URL.canParse(url)) throw new LinkFault("Its url is no http or https address.");
+  const address = new URL(url);
+  const login = `${decoded(address.username)}:${decoded(address.password)}`;
+  address.username = address.password = "";
+  return [
+    address,
+    { ...(login !== ":" && { Authorization: `Basic ${Buffer.from(login).toString("base64")}` }), ...headers },
+  ];
+}
+
+export class HttpWire extends StreamableHTTPClientTransport implements Wire {
+  fault: LinkFault | undefined;
+
+  constructor(target: HttpTarget, maxBytes: number) {
+    const [url, headers] = withoutLogin(target);
+    super(url, {
+      requestInit: { headers },
+      // The connection ends too, or the transport would resume the stream and be sent the same again.
+      fetch: async (address, init) =>
+        limited(await fetch(address, init), maxBytes, () => {
+          this.fault ??= tooLarge(maxBytes);
+          void this.close();
+        }),
+    });
+  }
+
+  /** A request whose stream breaks would otherwise wait for its timeout. One that has its answer ignores the failure. */
+  override send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
+    if (!("method" in message && "id" in message) || options?.onRequestStreamEnd) return super.send(message, options);
+    const onRequestStreamEnd = (): void =>
+      this.onmessage?.(failureOf(message.id, new LinkFault("The connection broke before its answer.")));
+    return super.send(message, { ...options, onRequestStreamEnd });
+  }
+
+  /** Lets the server drop its session. */
+  async leave(): Promise<void> {
+    await Promise.race([this.terminateSession().catch(() => undefined), sleep(GOODBYE_MS, undefined, { ref: false })]);
+  }
+
+  remarks(): string {
+    return "";
+  }
+}

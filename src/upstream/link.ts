@@ -1,0 +1,205 @@
+// The only entry to the MCP client library, which is loaded when the first server starts.
+import {
+  Client,
+  type ClientContext,
+  type CreateMessageResult,
+  type ElicitResult,
+  ProtocolError,
+  ProtocolErrorCode,
+  type RequestOptions,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+  UnauthorizedError,
+  UriTemplate,
+} from "@modelcontextprotocol/client";
+import { messageOf } from "../common/errors.js";
+import { VERSION } from "../common/package-info.js";
+import { MAX_TIMER_MS } from "../common/timers.js";
+import { HttpWire } from "./http-wire.js";
+import { StdioWire } from "./stdio-wire.js";
+import {
+  type CreateMessageRequest,
+  type ElicitRequest,
+  type Errand,
+  LISTS,
+  LinkFault,
+  type ListName,
+  type Prompt,
+  type Reply,
+  type Resource,
+  type Target,
+  type Template,
+  type Tool,
+} from "./types.js";
+import type { Wire } from "./wire.js";
+
+export type Question = CreateMessageRequest | ElicitRequest;
+
+export interface LinkOptions {
+  readonly maxBytes: number;
+  readonly sampling: boolean;
+  readonly elicitation: boolean;
+  /** It speaks only a revision that has no `initialize`. */
+  readonly isModern: boolean;
+  onChanged(list: ListName): void;
+  onQuestion(question: Question, signal: AbortSignal): Promise<object>;
+  /** It asked for something that it may not. */
+  onRefused(method: string): void;
+  onClosed(): void;
+}
+
+export interface Listed {
+  readonly tools: Tool;
+  readonly resources: Resource;
+  readonly templates: Template;
+  readonly prompts: Prompt;
+}
+
+const MAX_PAGES = 256;
+const BAD_REQUEST = 400;
+
+/** One connection to one server. */
+export class Link {
+  readonly #wire: Wire;
+  readonly #client: Client;
+
+  constructor(target: Target, options: LinkOptions) {
+    const { maxBytes, sampling, elicitation, isModern, onChanged, onQuestion } = options;
+    this.#wire = "url" in target ? new HttpWire(target, maxBytes) : new StdioWire(target, maxBytes);
+    const listeners = LISTS.map((list) => [
+      list,
+      { autoRefresh: false, debounceMs: 0, onChanged: () => onChanged(list) },
+    ]);
+    const client = new Client(
+      { name: "ptygate", version: VERSION },
+      {
+        capabilities: { ...(sampling && { sampling: {} }), ...(elicitation && { elicitation: { form: {} } }) },
+        versionNegotiation: { mode: isModern ? "auto" : "legacy" },
+        listChanged: Object.fromEntries(listeners),
+        listMaxPages: MAX_PAGES,
+      },
+    );
+    // Also from a server that did not say that it would send them.
+    for (const list of LISTS)
+      client.setNotificationHandler(`notifications/${list}/list_changed`, () => onChanged(list));
+    const passOn = <Answer>(question: Question, { mcpReq }: ClientContext): Promise<Answer> =>
+      onQuestion(question, mcpReq.signal) as Promise<Answer>;
+    if (sampling) client.setRequestHandler("sampling/createMessage", passOn<CreateMessageResult>);
+    if (elicitation) client.setRequestHandler("elicitation/create", passOn<ElicitResult>);
+    client.fallbackRequestHandler = async ({ method }) => {
+      options.onRefused(method);
+      throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "ptygate's policy does not let this server ask that.");
+    };
+    client.onclose = options.onClosed;
+    this.#client = client;
+  }
+
+  /** False if the server turned the handshake down, as one of a later revision does. */
+  async connect(signal: AbortSignal, mayDecline: boolean): Promise<boolean> {
+    try {
+      await this.#client.connect(this.#wire, { signal, timeout: MAX_TIMER_MS });
+      return true;
+    } catch (error) {
+      const isDeclined =
+        (error instanceof ProtocolError && !(error.data instanceof LinkFault)) ||
+        (error instanceof SdkHttpError && error.status === BAD_REQUEST);
+      if (isDeclined && mayDecline) return false;
+      throw error;
+    }
+  }
+
+  /** All pages of it. */
+  async list<Name extends keyof Listed>(name: Name, signal: AbortSignal): Promise<Listed[Name][]> {
+    const client = this.#client;
+    if (!client.getServerCapabilities()?.[name === "templates" ? "resources" : (name as ListName)]) return [];
+    const options = { signal, timeout: MAX_TIMER_MS, cacheMode: "bypass" } as const;
+    const lists: { [Key in keyof Listed]: () => Promise<Listed[Key][]> } = {
+      tools: async () => (await client.listTools(undefined, options)).tools,
+      resources: async () => (await client.listResources(undefined, options)).resources,
+      templates: async () => (await client.listResourceTemplates(undefined, options)).resourceTemplates,
+      prompts: async () => (await client.listPrompts(undefined, options)).prompts,
+    };
+    return lists[name]();
+  }
+
+  get hasResources(): boolean {
+    return this.#client.getServerCapabilities()?.resources !== undefined;
+  }
+
+  fits({ uriTemplate }: Template, uri: string): boolean {
+    try {
+      return new UriTemplate(uriTemplate).match(uri) !== null;
+    } catch {
+      return false;
+    }
+  }
+
+  /** Sends it once. An error of the server's own is a reply. */
+  async send(errand: Errand, tool: Tool | undefined, given: RequestOptions): Promise<Reply> {
+    try {
+      return await this.#send(errand, tool, { ...given, timeout: MAX_TIMER_MS });
+    } catch (error) {
+      if (!(error instanceof ProtocolError) || error.data instanceof LinkFault) throw error;
+      const { code, message, data } = error;
+      // That one would have the client open an address of the server's choice.
+      if (code !== ProtocolErrorCode.UrlElicitationRequired) return { kind: "error", value: { code, message, data } };
+      const refusal = "The server wants the user to open a web page, which ptygate does not pass on.";
+      return { kind: "error", value: { code: ProtocolErrorCode.InternalError, message: refusal } };
+    }
+  }
+
+  /** Only the members of a finished result go on, so that none can turn it into a question to the client. */
+  async #send(errand: Errand, tool: Tool | undefined, options: RequestOptions): Promise<Reply> {
+    const client = this.#client;
+    if (errand.kind === "resource") {
+      const { contents, _meta } = await client.request(
+        { method: "resources/read", params: { uri: errand.uri } },
+        options,
+      );
+      return { kind: "resource", value: { contents, ...ownMeta(_meta) } };
+    }
+    const { name } = errand;
+    if (errand.kind === "prompt") {
+      const { description, messages, _meta } = await client.getPrompt({ name, arguments: errand.arguments }, options);
+      return { kind: "prompt", value: { description, messages, ...ownMeta(_meta) } };
+    }
+    // With a definition the library never repeats a call, and without its output schema it leaves the result to the agent's client.
+    const toolDefinition = { name, inputSchema: tool?.inputSchema ?? { type: "object" as const } };
+    const result = await client.callTool({ name, arguments: errand.arguments }, { ...options, toolDefinition });
+    const { content, structuredContent, isError, _meta } = result;
+    return { kind: "tool", value: { content, structuredContent, isError, ...ownMeta(_meta) } };
+  }
+
+  /** Why something failed, in a sentence. `isFatal`: the connection is of no more use. */
+  faultOf(error: unknown): { fault: LinkFault; isFatal: boolean } {
+    const fatal = (fault: LinkFault | string) => ({
+      fault: typeof fault === "string" ? new LinkFault(fault) : fault,
+      isFatal: true,
+    });
+    if (this.#wire.fault) return fatal(this.#wire.fault);
+    if (error instanceof LinkFault) return fatal(error);
+    if (error instanceof ProtocolError && error.data instanceof LinkFault)
+      return { fault: error.data, isFatal: !error.data.isTooLarge };
+    if (error instanceof UnauthorizedError) return fatal("It refused the login. ptygate sends only its headers.");
+    if (error instanceof SdkHttpError) return fatal(`It answered with HTTP status ${error.status}.`);
+    if (error instanceof SdkError && error.code === SdkErrorCode.InvalidResult)
+      return { fault: new LinkFault("Its answer is not valid MCP."), isFatal: false };
+    const cause = error instanceof TypeError && error.cause;
+    return fatal(cause ? `It cannot be reached: ${messageOf(cause)}.` : `${messageOf(error).replace(/\.$/, "")}.`);
+  }
+
+  remarks(mask: (text: string) => string): string {
+    return this.#wire.remarks(mask);
+  }
+
+  async close(): Promise<void> {
+    if (this.#wire instanceof HttpWire) await this.#wire.leave();
+    await this.#wire.close();
+  }
+}
+
+function ownMeta(meta: object | undefined): { _meta?: Record<string, unknown> } {
+  const own = Object.entries(meta ?? {}).filter(([key]) => !key.startsWith("io.modelcontextprotocol/"));
+  return own.length > 0 ? { _meta: Object.fromEntries(own) } : {};
+}

@@ -1,0 +1,129 @@
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { asService } from "../common/acting.js";
+import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import { replacePrivateFile } from "../common/private-files.js";
+import { ifVisible } from "../common/processes.js";
+import { digestOf } from "../policy/layers/trust-store.js";
+import type { Upstream } from "../policy/upstream-schema.js";
+import { shownDefinition } from "../policy/upstream-secrets.js";
+
+const PINS_FORMAT = 1;
+
+const stored = { version: z.literal(PINS_FORMAT), tools: z.array(z.looseObject({ name: z.string() })) };
+const pinsSchema = z.object(stored);
+const offerSchema = z.object({ ...stored, withheld: z.array(z.string()), fault: z.string().optional() });
+
+export type Pinned = z.infer<typeof pinsSchema>["tools"][number];
+/** What a daemon last saw of a server. */
+export type Offer = Omit<z.infer<typeof offerSchema>, "version">;
+
+export interface Change {
+  /** Absent for a tool that is new. */
+  readonly before?: Pinned;
+  readonly after: Pinned;
+}
+
+/** What a human is shown of a server. */
+export interface Review extends Pick<Upstream, "name" | "source"> {
+  /** Without its credentials. */
+  readonly definition: Upstream["definition"];
+  readonly state: "unseen" | "seen" | "failed" | "unreadable";
+  readonly fault?: string;
+  /** Those that are as pinned. */
+  readonly tools: readonly string[];
+  readonly changes: readonly Change[];
+}
+
+/** The tools that a server may offer. A human changes one file and the daemon the other, so neither undoes the other. */
+export class Pins {
+  readonly file: string;
+  readonly #offerFile: string;
+
+  constructor(
+    state: string,
+    readonly upstream: Upstream,
+    workspace: string,
+  ) {
+    const { name, isProjects } = upstream;
+    const stem = join(state, "upstreams", isProjects ? `${name}.${digestOf(workspace).slice(0, 32)}` : name);
+    this.file = `${stem}.pins.json`;
+    this.#offerFile = `${stem}.offer.json`;
+  }
+
+  /** Undefined before the first sight of the server. */
+  pinned(): Pinned[] | undefined {
+    try {
+      return pinsSchema.parse(read(this.file)).tools;
+    } catch (error) {
+      if (systemCodeOf(error) === "ENOENT") return undefined;
+      throw new GateError("bad_config", {
+        what: `The pinned tools in ${this.file} cannot be read.`,
+        why: systemCodeOf(error) ? `${messageOf(error)}.` : "The file is damaged, or from a newer ptygate.",
+        next: "Restore it, or delete it to accept the tools as they next appear.",
+      });
+    }
+  }
+
+  /** Changes with the file. */
+  stamp(): string | undefined {
+    const stats = asService(() => ifVisible(() => statSync(this.file)));
+    return stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
+  }
+
+  /** A tool that is away for now keeps its pin. */
+  accept(tools: readonly Pinned[]): void {
+    const all = new Map([...(this.pinned() ?? []), ...tools].map((tool) => [tool.name, tool]));
+    write(this.file, { tools: [...all.values()] });
+  }
+
+  /** It only informs people, so a damaged one counts as none. */
+  offer(): Offer | undefined {
+    try {
+      const { version: _version, ...offer } = offerSchema.parse(read(this.#offerFile));
+      return offer;
+    } catch {
+      return undefined;
+    }
+  }
+
+  review(): Review {
+    const { name, source } = this.upstream;
+    const about = { name, source, definition: shownDefinition(this.upstream.definition) };
+    try {
+      return { ...about, ...this.#compared() };
+    } catch (error) {
+      return { ...about, state: "unreadable", fault: messageOf(error), tools: [], changes: [] };
+    }
+  }
+
+  #compared(): Pick<Review, "state" | "fault" | "tools" | "changes"> {
+    const [pinned, offer] = [this.pinned(), this.offer()];
+    const changes = pinned ? changesBetween(pinned, offer?.tools ?? []) : [];
+    const changed = new Set(changes.map(({ after }) => after.name));
+    const tools = (offer?.tools ?? []).map(({ name }) => name).filter((name) => !changed.has(name));
+    const state = !offer ? "unseen" : offer.fault ? "failed" : "seen";
+    return { state, fault: offer?.fault, tools, changes };
+  }
+
+  noteOffer(offer: Offer): void {
+    if (!isDeepStrictEqual(asStored(offer), this.offer())) write(this.#offerFile, offer);
+  }
+}
+
+const asStored = <Value>(value: Value): Value => JSON.parse(JSON.stringify(value));
+
+const read = (file: string): unknown => JSON.parse(asService(() => readFileSync(file, "utf8")));
+
+const write = (file: string, content: object): void =>
+  asService(() => replacePrivateFile(file, `${JSON.stringify({ version: PINS_FORMAT, ...content }, null, 2)}\n`));
+
+/** All of a definition counts: a model reads titles too, and a lost annotation would spare a question. */
+export function changesBetween(pinned: readonly Pinned[], offered: readonly Pinned[]): Change[] {
+  const known = new Map(pinned.map((tool) => [tool.name, tool]));
+  return asStored(offered)
+    .map((after) => ({ before: known.get(after.name), after }))
+    .filter(({ before, after }) => !isDeepStrictEqual(before, after));
+}

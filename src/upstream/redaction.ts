@@ -1,0 +1,26 @@
+type Mask = (text: string) => string;
+
+const isBinary = (key: string, holder: object): boolean =>
+  (key === "blob" && "uri" in holder) || (key === "data" && "mimeType" in holder);
+
+/** A file of secrets can be fetched as a picture. */
+function maskedBytes(base64: string, mask: Mask): string {
+  const bytes = Buffer.from(base64, "base64").toString("latin1");
+  const masked = mask(bytes);
+  return masked === bytes ? base64 : Buffer.from(masked, "latin1").toString("base64");
+}
+
+/** A copy of a JSON value with every text masked, keys included. */
+export function redacted<Value>(value: Value, mask: Mask): Value {
+  const copy = (inner: unknown): unknown => {
+    if (typeof inner === "string") return mask(inner);
+    if (typeof inner !== "object" || inner === null) return inner;
+    if (Array.isArray(inner)) return inner.map(copy);
+    const entries = Object.entries(inner).map(([key, member]) => [
+      mask(key),
+      typeof member === "string" && isBinary(key, inner) ? mask(maskedBytes(member, mask)) : copy(member),
+    ]);
+    return Object.fromEntries(entries);
+  };
+  return copy(value) as Value;
+}

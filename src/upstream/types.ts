@@ -1,0 +1,58 @@
+import type {
+  CallToolResult,
+  CreateMessageRequest,
+  ElicitRequest,
+  GetPromptResult,
+  Progress,
+  Prompt,
+  ReadResourceResult,
+  Resource,
+  ResourceTemplateType as Template,
+  Tool,
+} from "@modelcontextprotocol/client";
+import type { Program } from "../sandbox/plan.js";
+import type { Supervision } from "../sandbox/supervisor.js";
+
+export type { CreateMessageRequest, ElicitRequest, Progress, Prompt, Resource, Template, Tool };
+
+export interface StdioTarget {
+  readonly program: Program;
+  readonly supervision?: Supervision;
+  /** For the supervisor's socket. */
+  readonly folder: string;
+}
+
+export interface HttpTarget {
+  readonly url: string;
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+export type Target = StdioTarget | HttpTarget;
+
+export const LISTS = ["tools", "resources", "prompts"] as const;
+export type ListName = (typeof LISTS)[number];
+
+/** What is asked of a server, by the server's own names. */
+export type Errand =
+  | { readonly kind: "tool"; readonly name: string; readonly arguments: Readonly<Record<string, unknown>> }
+  | { readonly kind: "prompt"; readonly name: string; readonly arguments?: Readonly<Record<string, string>> }
+  | { readonly kind: "resource"; readonly uri: string };
+
+export type Reply =
+  | { readonly kind: "tool"; readonly value: CallToolResult }
+  | { readonly kind: "prompt"; readonly value: GetPromptResult }
+  | { readonly kind: "resource"; readonly value: ReadResourceResult }
+  | { readonly kind: "error"; readonly value: { code: number; message: string; data?: unknown } };
+
+/** Its message is a sentence about the server, and may quote what that printed. */
+export class LinkFault extends Error {
+  constructor(
+    message: string,
+    readonly isTooLarge = false,
+  ) {
+    super(message);
+  }
+}
+
+export const tooLarge = (maxBytes: number): LinkFault =>
+  new LinkFault(`It sent a message of more than ${maxBytes} bytes, which is the limit (max_result_bytes).`, true);
