@@ -104,6 +104,10 @@ export class HttpEndpoint {
   #serveAlone({ request, response, body, toolset }: Exchange): Promise<void> {
     const onerror = this.#onError;
     const handler = createMcpHandler(({ era }) => createServer(this.gateway, this.client, toolset, era), { onerror });
+    if (isJSONRPCRequest(body) && body.method === "subscriptions/listen") {
+      const unwatch = this.gateway.upstreams.watch(this.client, (list) => handler.notify[`${list}Changed`]());
+      response.once("close", unwatch);
+    }
     return toNodeHandler(handler, { onerror })(request, response, body);
   }
 
