@@ -9,6 +9,9 @@ import { inThrowawayHome } from "./servers.js";
 const GIGABYTE = 1024 ** 3;
 const TERMINALS = 1000;
 const PROBE_EVERY_MS = 20;
+/** Recordings are written, and V8 has tidied up, within this time. */
+const SETTLE_MS = 20_000;
+const IDLE_MS = 10_000;
 
 function megabytes(pid, field) {
   return Number(readFileSync(`/proc/${pid}/status`, "utf8").match(new RegExp(`${field}:\\s+(\\d+)`))[1]) / 1024;
@@ -40,6 +43,39 @@ export const gigabyte = () =>
     );
     const detail = `slowest of ${answers.length}; median ${ms(median(answers))}, p99 ${ms(percentile(answers, 0.99))}`;
     row("  meanwhile, echo in another terminal", Math.max(...answers), 50, " ms", detail);
+  });
+
+/** In the kernel's ticks of 10 ms. */
+function cpuTicks(pid) {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
+  return Number(fields[11]) + Number(fields[12]);
+}
+
+export const idle = () =>
+  inThrowawayHome(async ({ gate, daemonPid, env }) => {
+    env.PTYGATE_LIMITS_TERMINALS = "10000";
+    const call = await gate();
+    await call("terminal_run", { command: "true" });
+    const pid = daemonPid();
+    const before = megabytes(pid, "VmRSS");
+    let open = 0;
+    for (const count of [200, 2000]) {
+      for (; open < count; open++) {
+        await call("terminal_run", { terminal: (await call("terminal_open", {})).terminal, command: "echo hi" });
+      }
+      await setTimeout(SETTLE_MS);
+      const ticks = cpuTicks(pid);
+      await setTimeout(IDLE_MS);
+      const grown = megabytes(pid, "VmRSS") - before;
+      row(`${count} idle terminals: memory for each`, grown / count, 1, " MB", `${grown.toFixed(0)} MB in all`);
+      row(
+        "  the daemon's share of a core",
+        ((cpuTicks(pid) - ticks) * 1000) / IDLE_MS,
+        0.2,
+        "%",
+        `over ${ms(IDLE_MS)}`,
+      );
+    }
   });
 
 export const churn = () =>

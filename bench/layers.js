@@ -1,6 +1,6 @@
 // What the exec gate and the sandbox cost. The floor is a terminal of the same daemon at level off, which has neither.
 import assert from "node:assert";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as pty from "node-pty";
 import { interleaved, median, ms, row } from "./figures.js";
@@ -57,8 +57,21 @@ export const exec = () =>
     row("added to an exec", gated - plain, 1, " ms", `gated ${ms(gated)}, ungated ${ms(plain)}`);
   });
 
-export const start = () =>
+function writeFolders(workspace, count) {
+  for (let folder = 0; folder < count; folder++) {
+    mkdirSync(join(workspace, `src/part${folder}`), { recursive: true });
+    for (let file = 0; file < 20; file++) writeFileSync(join(workspace, `src/part${folder}/${file}.c`), "");
+  }
+}
+
+export async function start() {
+  await startIn(50, "a new confined shell, among 1,000 files");
+  await startIn(500, "  among ten times as many");
+}
+
+const startIn = (folders, work) =>
   inThrowawayHome(async ({ gate, env, workspace }) => {
+    writeFolders(workspace, folders);
     const call = await gate();
     const endings = [];
     async function confined() {
@@ -73,5 +86,5 @@ export const start = () =>
     }
     const between = () => endings.pop()();
     const [ours, floor] = (await interleaved([confined, bare], { rounds: 100, warmUp: 20, between })).map(median);
-    row("a confined shell at its first prompt", ours / floor, 8, "x", `ptygate ${ms(ours)}, bare bash ${ms(floor)}`);
+    row(work, ours / floor, 8, "x", `ptygate ${ms(ours)}, bare bash ${ms(floor)}`);
   });

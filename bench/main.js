@@ -6,7 +6,8 @@ import { query } from "./audit-query.js";
 import { backends } from "./backends.js";
 import { echo, flood } from "./commands.js";
 import { webConsole } from "./console.js";
-import { churn, gigabyte } from "./endurance.js";
+import { churn, gigabyte, idle } from "./endurance.js";
+import { launch, list } from "./launch.js";
 import { build, exec, start } from "./layers.js";
 import { service } from "./service.js";
 import { toolsets } from "./toolsets.js";
@@ -16,6 +17,9 @@ import { verdicts } from "./verdicts.js";
 const PARTS = {
   echo,
   flood,
+  launch,
+  list,
+  idle,
   backends,
   verdicts,
   build,

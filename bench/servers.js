@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const MAIN = join(import.meta.dirname, "../dist/cli/main.js");
-const BARE = join(import.meta.dirname, "bare-server.js");
+export const MAIN = join(import.meta.dirname, "../dist/cli/main.js");
+export const BARE = join(import.meta.dirname, "bare-server.js");
 const CALL_TIMEOUT_MS = 600_000;
 
 /** Runs `measure` with a throwaway home, workspace and daemon. ptygate is at medium, with its log and recordings on. */
@@ -23,9 +23,11 @@ export async function inThrowawayHome(measure) {
   };
   const cli = (...args) => execFileSync(process.execPath, [MAIN, ...args], { env, encoding: "utf8" });
   const clients = [];
-  async function connect(...args) {
+  async function connect([command, ...args], more) {
     const client = new Client({ name: "bench", version: "1.0.0" });
-    await client.connect(new StdioClientTransport({ command: process.execPath, args, cwd: workspace, env }));
+    // A peer logs each call.
+    const stderr = more ? "ignore" : "inherit";
+    await client.connect(new StdioClientTransport({ command, args, cwd: workspace, env: { ...env, ...more }, stderr }));
     clients.push(client);
     return async (name, input) => {
       const { structuredContent, content, isError } = await client.callTool(
@@ -43,8 +45,10 @@ export async function inThrowawayHome(measure) {
       workspace,
       env,
       daemonPid,
-      gate: (...flags) => connect(MAIN, ...flags),
-      bare: () => connect(BARE),
+      cli,
+      connect,
+      gate: (...flags) => connect([process.execPath, MAIN, ...flags]),
+      bare: () => connect([process.execPath, BARE]),
     });
   } finally {
     await Promise.all(clients.map((client) => client.close()));
