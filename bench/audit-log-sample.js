@@ -1,9 +1,9 @@
 // A large audit log with true hashes and seals, spread over time as the daemon would have written it.
 import { appendFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { bodyAfter, EMPTY_CHAIN, sha256 } from "../dist/audit/chain.js";
-import { keepCheckpoint } from "../dist/audit/kept-checkpoint.js";
-import { readOrMakePrivateKey } from "../dist/audit/keys.js";
+import { bodyAfter, EMPTY_CHAIN, sha256 } from "../lib/audit/chain.js";
+import { keepCheckpoint } from "../lib/audit/kept-checkpoint.js";
+import { readOrMakePrivateKey } from "../lib/audit/keys.js";
 
 const DAY_MS = 24 * 3600 * 1000;
 const LINES_PER_WRITE = 2000;

@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { locationsOf } from "../dist/common/locations.js";
+import { locationsOf } from "../lib/common/locations.js";
 import { writeSampleLog } from "./audit-log-sample.js";
 import { interleaved, median, ms, row } from "./figures.js";
 

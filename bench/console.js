@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { chromium } from "playwright-core";
-import { locationsOf } from "../dist/common/locations.js";
+import { locationsOf } from "../lib/common/locations.js";
 import { isInstalled } from "../scripts/system-programs.js";
 import { writeSampleLog } from "./audit-log-sample.js";
 import { median, ms, percentile, row, timed } from "./figures.js";

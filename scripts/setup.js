@@ -104,16 +104,20 @@ export function install() {
 
 export function build() {
   const sources = sourceFiles();
-  unlessCurrent("dist/.built", [...sources, "tsconfig.json", "vite.config.js", "package-lock.json"], () => {
-    console.error("Building...");
-    rmSync(join(ROOT, "dist"), { recursive: true, force: true });
-    step(tool("tsc"), []);
-    step(process.execPath, [tool("vite"), "build"]);
-    for (const file of sources.filter((name) => !name.endsWith(".ts") && !name.startsWith(PAGE_SOURCE))) {
-      cpSync(join(ROOT, file), join(ROOT, file.replace(/^src/, "dist")));
-    }
-    chmodSync(join(ROOT, "dist/cli/main.js"), 0o755);
-  });
+  unlessCurrent(
+    "dist/.built",
+    [...sources, "tsconfig.json", "vite.config.js", "vite.node.config.js", "package-lock.json"],
+    () => {
+      console.error("Building...");
+      rmSync(join(ROOT, "dist"), { recursive: true, force: true });
+      step(process.execPath, [tool("vite"), "build", "--config", "vite.node.config.js"]);
+      step(process.execPath, [tool("vite"), "build"]);
+      for (const file of sources.filter((name) => !name.endsWith(".ts") && !name.startsWith(PAGE_SOURCE))) {
+        cpSync(join(ROOT, file), join(ROOT, file.replace(/^src/, "dist")));
+      }
+      chmodSync(join(ROOT, "dist/cli/main.js"), 0o755);
+    },
+  );
   // Apart from the rest, since a compiler may have been installed after that was built.
   const native = "dist/sandbox/native";
   const isBuilt = () => existsSync(join(ROOT, native, `supervisor-${process.arch}`));

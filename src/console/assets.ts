@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { builtFile } from "../common/package-info.js";
 
 export interface Asset {
   readonly type: string;
@@ -16,7 +16,7 @@ export class Assets {
   readonly #files = new Map<string, Asset>(
     Object.entries(TYPES).map(([name, type]) => [
       this.folder + name,
-      { type, body: readFileSync(join(import.meta.dirname, "assets", name)) },
+      { type, body: readFileSync(builtFile(`console/assets/${name}`)) },
     ]),
   );
 

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import type { Verification } from "../audit/verification.js";
 import type { Locations } from "../common/locations.js";
+import { builtFile } from "../common/package-info.js";
 
 /** A long log takes a core for many seconds, so a result is reused for this many times as long as it took. */
 const REUSE_FACTOR = 20;
@@ -33,7 +34,7 @@ export class ChainStatus {
 
   async #verify(): Promise<ChainReport> {
     const checked_at = new Date().toISOString();
-    const worker = new Worker(new URL("./verify-worker.js", import.meta.url), { workerData: this.locations });
+    const worker = new Worker(builtFile("console/verify-worker.js"), { workerData: this.locations });
     const [verification] = await once(worker, "message");
     return { checked_at, verification };
   }

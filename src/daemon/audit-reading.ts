@@ -6,6 +6,7 @@ import { Worker } from "node:worker_threads";
 import { z } from "zod";
 import { DECISIONS } from "../audit/filter.js";
 import { GateError } from "../common/errors.js";
+import { builtFile } from "../common/package-info.js";
 import { assertMay, may, type Person } from "../identity/roles.js";
 import { replyLine } from "./protocol.js";
 
@@ -46,7 +47,7 @@ export type ReadingOrder = AuditReading & { readonly subject?: string };
 /** `bytes` is in base64, since a stored line must arrive as it is. */
 export type ReadingPart = { readonly to: "stdout" | "stderr"; readonly bytes: string } | { readonly exitCode: number };
 
-const WORKER = new URL("../cli/audit-worker.js", import.meta.url);
+const WORKER = builtFile("cli/audit-worker.js");
 const MAX_EACH = 4;
 const MAX_HEAP_MB = 512;
 

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { GateError, messageOf } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { type Environment, homeOf, type Locations, locationsOf } from "../common/locations.js";
+import { builtFile } from "../common/package-info.js";
 import { makePrivateFolder } from "../common/private-files.js";
 import { readReply } from "./protocol.js";
 import { type SocketName, tryConnect, tryService } from "./sockets.js";
@@ -60,7 +61,7 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
   const { PTYGATE_HOME, XDG_CONFIG_HOME, XDG_STATE_HOME } = env;
   const settings = await daemonWideVariables(env);
   const log = openLog(locations);
-  const daemon = spawn(process.execPath, [join(import.meta.dirname, "main.js")], {
+  const daemon = spawn(process.execPath, [builtFile("daemon/main.js")], {
     cwd: "/",
     detached: true,
     stdio: ["ignore", "pipe", log],

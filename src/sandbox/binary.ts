@@ -4,9 +4,9 @@ import type { Socket } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { childStdio } from "../common/children.js";
-import { PACKAGE_ROOT } from "../common/package-info.js";
+import { builtFile } from "../common/package-info.js";
 
-export const NATIVE_FOLDER: string = join(PACKAGE_ROOT, "dist/sandbox/native");
+export const NATIVE_FOLDER: string = builtFile("sandbox/native");
 
 /** Named for its processor, so that a package built on another machine is seen to lack it. */
 export const SUPERVISOR: string = join(NATIVE_FOLDER, `supervisor-${process.arch}`);

@@ -1,6 +1,7 @@
 import { join } from "node:path";
+import { builtFile } from "../common/package-info.js";
 
-export const SCRIPTS: string = join(import.meta.dirname, "integration");
+export const SCRIPTS: string = builtFile("terminal/integration");
 export const pythonStartupIn = (scripts: string): string => join(scripts, "python-startup.py");
 const PYTHON_STARTUP = pythonStartupIn(SCRIPTS);
 

@@ -98,5 +98,16 @@ export function checkedStatements(document: Document, layer: LayerName): Stateme
   return statements;
 }
 
-export const fileStatements = (file: string, text: string, layer: LayerName): Statement[] =>
-  checkedStatements(parseDocument(file, text), layer);
+/** Each client loads the same files, and to check a large one takes longer than all the rest of a connection. */
+const checked = new Map<string, { readonly text: string; readonly statements: readonly Statement[] }>();
+const FILES_KEPT = 32;
+
+export function fileStatements(file: string, text: string, layer: LayerName): readonly Statement[] {
+  const key = `${layer} ${file}`;
+  const known = checked.get(key);
+  const statements = known?.text === text ? known.statements : checkedStatements(parseDocument(file, text), layer);
+  checked.delete(key);
+  const [oldest = key] = checked.set(key, { text, statements }).keys();
+  if (checked.size > FILES_KEPT) checked.delete(oldest);
+  return statements;
+}

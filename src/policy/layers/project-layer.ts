@@ -19,7 +19,7 @@ export interface ProjectLayer {
   readonly hasNews: boolean;
 }
 
-export function projectStatements({ file, text, linked }: PolicyText): Statement[] {
+export function projectStatements({ file, text, linked }: PolicyText): readonly Statement[] {
   try {
     return fileStatements(file, text, "project");
   } catch (error) {
