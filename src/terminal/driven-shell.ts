@@ -13,6 +13,8 @@ import { type Dialect, dialectOf } from "./shells.js";
 const MAX_KEPT_CHARS = 2000;
 const MAX_CLEARINGS = 3;
 const INTERRUPTED = 130;
+const SECOND_PROMPT_MS = 300;
+const FAR_ECHO_MS = 5000;
 const CHALLENGE = /^\d{0,9}$/;
 
 /** Follows a shell by its marks, and runs commands in it. */
@@ -221,6 +223,7 @@ export class DrivenShell {
     const { transcript } = this.output;
     const end = transcript.lineEnd(this.submittedAt);
     if (this.mute || end === undefined || this.output.commandStart === end) return;
+    this.changedMs = performance.now();
     transcript.reveal(end);
     this.output.commandStart = end;
   }
@@ -293,10 +296,17 @@ export class DrivenShell {
     } else if (this.phase === "clearing" && shellReads) this.clearAgain();
     else if (this.phase === "triggered" && waiting && !this.courier.awaitsRequest) this.started();
     else if (this.phase === "submitted" && marksStarts && shellReads) this.atPrompt();
-    else if (this.phase === "submitted" && (waiting || (!marksStarts && foreground.root === "behind"))) {
+    else if (this.phase === "submitted" && (marksStarts ? waiting : this.hasStartedUnmarked(foreground, waiting))) {
       this.revealAfterEcho();
       this.phase = "running";
     }
+  }
+
+  /** On another host, a line has started something if no second prompt follows its echo. */
+  private hasStartedUnmarked({ root }: Foreground, waiting: boolean): boolean {
+    if (this.integration.local) return waiting || root === "behind";
+    const hasEchoed = this.mute || this.output.transcript.lineEnd(this.submittedAt) !== undefined;
+    return this.ageMs > (hasEchoed ? SECOND_PROMPT_MS : FAR_ECHO_MS);
   }
 
   private clearAgain(): void {

@@ -186,6 +186,16 @@ describe.skipIf(lacksSsh())("over SSH", () => {
     expect(await run("true", { unconfined: true })).toMatchObject({ code: "invalid" });
   });
 
+  test.each([false, true])("typing to sh works over a slow link (persistent: %s)", async (persistent) => {
+    const { open, send, run } = await agentAt(await siteWithHost({ host: { lagMs: 60 } }));
+    await open({ shell: "sh", persistent });
+    const type = (text) => send({ terminal: "t", text, wait_ms: 30_000 });
+    expect(await type("echo one\n")).toMatchObject(done("one"));
+    expect(await type("if true; then\n")).toMatchObject({ status: "waiting_input" });
+    expect(await run("echo ok")).toMatchObject(done("ok"));
+    expect(await type("head -1 | wc -c\nabc\n")).toMatchObject(done(expect.stringMatching(/4$/)));
+  });
+
   test("a cut connection ends a plain terminal, and says what would have kept it", async () => {
     const { open, run, read, host } = await agentAt(await siteWithHost());
     await open();

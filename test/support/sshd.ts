@@ -17,9 +17,17 @@ async function listening(serve, options = {}) {
 
 /**
  * A real sshd on loopback, with throwaway keys, whose sessions get a throwaway `home` and tmux server. `config` is an
- * ssh_config that calls it `box`. `cut` drops every connection, as a failing network does.
+ * ssh_config that calls it `box`. `cut` drops every connection, as a failing network does, and `lagMs`
+ * delays each way.
  */
-export async function sshHost({ home = scratchFolder(), env = {}, isKnown = true, settings = [], launch = [] } = {}) {
+export async function sshHost({
+  home = scratchFolder(),
+  env = {},
+  isKnown = true,
+  settings = [],
+  launch = [],
+  lagMs = 0,
+} = {}) {
   const folder = scratchFolder();
   const [key, hostKey, knownHosts, config] = ["key", "host", "known_hosts", "config"].map((name) => join(folder, name));
   for (const file of [key, hostKey]) newKey(file);
@@ -46,7 +54,8 @@ export async function sshHost({ home = scratchFolder(), env = {}, isKnown = true
       [far, near],
     ]) {
       links.add(from.on("error", () => {}).on("close", () => to.destroy()));
-      from.pipe(to);
+      if (lagMs === 0) from.pipe(to);
+      else from.on("data", (bytes) => setTimeout(() => to.write(bytes), lagMs));
     }
   });
   const cut = () => {
