@@ -52,6 +52,7 @@ const NO_SAMPLE_PASSWORD = "(?![$%]?[{(]|\\$[A-Za-z_]{1,60}@|%s@|\\[|(?:pass(?:w
 export const KNOWN_FORMATS: readonly Rule[] = [
   token("github-token", "ghp_ gho_ ghu_ ghs_ ghr_", ALNUM, 30),
   token("github-token", "github_pat_", "\\w", 36),
+  token("ptygate-token", "ptg_", URL_SAFE, 43),
   token("gitlab-token", "glpat- gldt- glrt- glptt- glcbt- gloas- glagent-", DOTTED, 20),
   patternRule("aws-key", ["AKIA", "ASIA"], {
     whole: `${NO_PLACEHOLDER}[A-Z0-9]{16}(?!${ALNUM})`,

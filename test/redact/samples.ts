@@ -15,6 +15,7 @@ export const SECRETS = [
   ["github-token", '"a\\n', GITHUB_TOKEN, '"'],
   ["github-token", "\x1b[?2004h", GITHUB_TOKEN, ""],
   ["github-token", "", `github_pat_${filler(22)}_${filler(59)}`, ""],
+  ["ptygate-token", "TOKEN=", `ptg_${filler(20)}-${filler(22)}`, "\n"],
   ["gitlab-token", "", `glpat-${filler(20)}`, " "],
   ["aws-key", "id ", `AKIA${filler(16, "ABCDEFGH234567")}`, ","],
   ["aws-secret", "aws_secret_access_key = ", `${filler(20)}/${filler(19)}`, "\n"],
