@@ -54,6 +54,7 @@ export class Fronted implements Gated {
   readonly server: UpstreamServer;
   setting: Setting = { isGated: false };
   #refusals = 0;
+  #latestStart = "";
 
   constructor(
     /** The last one to call it, whose policy judges its programs. */
@@ -86,10 +87,6 @@ export class Fronted implements Gated {
     this.server = boundTo(client.account, server);
   }
 
-  get isStarting(): boolean {
-    return !this.server.link;
-  }
-
   get placement(): Placement {
     const { isGated, confinement } = this.setting;
     return { kind: "upstream", enforcement: enforcementOf(isGated, !!confinement), extras: [this.name], prepared: [] };
@@ -117,11 +114,15 @@ export class Fronted implements Gated {
     const { isGated, confinement } = setting;
     const call = randomUUID();
     this.setting = setting;
+    this.#latestStart = call;
     const shortfall = launch && ([client.layers.shortfall, ...(confinement?.gaps ?? [])].join(" ").trim() || undefined);
     const enforcement = [...this.placement.enforcement];
     pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
-    const gate = isGated ? new UpstreamGate(this, pipeline, setting, { call, tool: this.name + SEPARATOR }) : undefined;
+    const isStarting = (): boolean => this.#latestStart === call && this.server.isStarting;
+    const gate = isGated
+      ? new UpstreamGate(this, pipeline, setting, { call, tool: this.name + SEPARATOR }, isStarting)
+      : undefined;
     const supervision = client.layers.isSupervised ? { gate, confinement } : undefined;
     return { program: launch.program, supervision, folder: seats.of(client.account).folder };
   }

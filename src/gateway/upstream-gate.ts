@@ -22,7 +22,6 @@ import { nowNs, type UpstreamCall } from "./upstream-call.js";
 export interface Gated {
   readonly client: Client;
   readonly calls: ReadonlySet<UpstreamCall>;
-  readonly isStarting: boolean;
   readonly placement: Placement;
   awaitingHuman<Value>(answer: Promise<Value>): Promise<Value>;
 }
@@ -56,6 +55,8 @@ export class UpstreamGate implements ExecGate {
     private readonly pipeline: Pipeline,
     private readonly setting: Setting,
     start: Pick<Basis, "call" | "tool">,
+    /** Never true again once its own process has begun to serve, whatever later ones do. */
+    private readonly isStarting: () => boolean,
   ) {
     this.#idle = new GatedCommand(start.tool, start, nowNs());
   }
@@ -106,7 +107,7 @@ export class UpstreamGate implements ExecGate {
     const exec = execFactsOf(start, command, { zones, isShielded: !!layers.sandbox, baseline: keptEnv });
     // A human chose the server, and with it what it takes to start and to do its ordinary work.
     const approved = (match: Match): boolean =>
-      server.isStarting || match.id === "judge.not-allowed" || command.covers(match);
+      this.isStarting() || match.id === "judge.not-allowed" || command.covers(match);
     const verdict = pipeline.judge(client, request, start.cwd, { exec, approved, zones });
     if (verdict.decision === "allow") return { decision: "allow", rules: verdict.rules };
     if (verdict.decision === "deny") return denial(verdict.rules, "The policy denies it.");

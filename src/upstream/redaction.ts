@@ -3,8 +3,12 @@ type Mask = (text: string) => string;
 const isBinary = (key: string, holder: object): boolean =>
   (key === "blob" && "uri" in holder) || (key === "data" && "mimeType" in holder);
 
+/** Long enough that by chance it holds what looks like a token, and a mask there would break it. */
+const isLongBase64 = (text: string): boolean => text.length > 4096 && !/[^A-Za-z0-9+/=]/.test(text);
+
 /** A file of secrets can be fetched as a picture. */
-function maskedBytes(base64: string, mask: Mask): string {
+function maskedBytes(text: string, mask: Mask): string {
+  const base64 = isLongBase64(text) ? text : mask(text);
   const bytes = Buffer.from(base64, "base64").toString("latin1");
   const masked = mask(bytes);
   return masked === bytes ? base64 : Buffer.from(masked, "latin1").toString("base64");
@@ -18,7 +22,7 @@ export function redacted<Value>(value: Value, mask: Mask): Value {
     if (Array.isArray(inner)) return inner.map(copy);
     const entries = Object.entries(inner).map(([key, member]) => [
       mask(key),
-      typeof member === "string" && isBinary(key, inner) ? mask(maskedBytes(member, mask)) : copy(member),
+      typeof member === "string" && isBinary(key, inner) ? maskedBytes(member, mask) : copy(member),
     ]);
     return Object.fromEntries(entries);
   };

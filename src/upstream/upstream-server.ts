@@ -63,6 +63,11 @@ export class UpstreamServer {
     return this.#state === "running" ? this.#link : undefined;
   }
 
+  /** It has been launched, and does not serve yet. */
+  get isStarting(): boolean {
+    return this.#state === "starting" && this.#link !== undefined;
+  }
+
   /** Brings the catalog up to date, as far as that can be done in the time that a listing has. */
   async refresh(): Promise<void> {
     if (this.link) await atMost(LISTING_WAIT_MS.running, this.#look());
@@ -100,15 +105,17 @@ export class UpstreamServer {
     }
   }
 
-  /** `errand` is what the verdict's request was made from. */
+  /** The arguments are the verdict's, so that what was judged is what is sent. */
   async send(
-    _verdict: Allowed<ToolRequest>,
+    { request }: Allowed<ToolRequest>,
     errand: Errand,
     tool: Tool | undefined,
     { stop, onProgress }: { stop: AbortController; onProgress(progress: Progress): void },
   ): Promise<Reply> {
     const { link } = this;
     if (!link) throw this.#unavailable();
+    const judged = request.upstream?.arguments ?? {};
+    const sent = errand.kind === "tool" ? { ...errand, arguments: judged } : { ...errand, ...judged };
     const seconds = this.#limits.call_seconds;
     let isLate = false;
     const timer = setTimeout(() => {
@@ -122,7 +129,7 @@ export class UpstreamServer {
       onProgress(progress);
     };
     try {
-      return await link.send(errand, tool, { signal: stop.signal, onprogress });
+      return await link.send(sent, tool, { signal: stop.signal, onprogress });
     } catch (error) {
       if (isLate) void this.#look();
       if (isLate) throw this.#unanswered(link, new LinkFault(`It sent nothing for ${seconds} s (call_seconds).`));

@@ -158,6 +158,18 @@ describe.skipIf(lacksSandbox())("a program that a server starts", () => {
     expect(programs.map(({ decision }) => decision)).toEqual(["ask", "deny", "ask", "allow"]);
   });
 
+  test("meets a rule on its tool only where that names a program", async () => {
+    const onTool = { decision: "deny", tool: "mock__start", reason: "Because." };
+    const rules = [
+      { ...onTool, id: "test.arguments", args: "-u" },
+      { ...onTool, id: "test.program", program: "uname" },
+    ];
+    const agent = await fronting({ upstream: { mock: stdio(MOCK) }, rule: rules }).connect();
+    expect(await agent.json("mock__start", { argv: ["id", "-u"] })).toMatchObject({ rule: "test.arguments" });
+    expect(await agent.json("mock__start", { argv: ["sh", "-c", "id -u"] })).toMatchObject({ code: 0 });
+    expect((await agent.raw("mock__start", { argv: ["uname"] })).content[1].text).toContain("test.program");
+  });
+
   test("is not asked about again where its argument was", async () => {
     const argument = [{ tool: "mock__start", name: "argv", is: "shell" }];
     const place = fronting({ upstream: { mock: stdio(MOCK) }, argument }, { files: SOURCES });

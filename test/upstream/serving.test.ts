@@ -50,6 +50,13 @@ test("names keep to clients' limits, each reaches its own tool, and a rule on an
   expect((await agent.json("mock__drop_all")).status).toBe("denied");
 });
 
+test("a picture whose base64 happens to spell a key arrives whole", async () => {
+  const agent = await fronting(mock()).connect();
+  const data = `${"AAAA".repeat(2000)}AAA/AKIA${"Q7".repeat(8)}/AAA`;
+  const result = { content: [{ type: "image", mimeType: "image/bmp", data }] };
+  expect(await agent.raw("mock__raw", { result })).toEqual(result);
+});
+
 test("two servers with one address each keep their resource", async () => {
   const { client } = await fronting({ upstream: { a: stdio(MOCK, "first"), b: stdio(MOCK, "second") } }).connect();
   const uris = (await client.listResources()).resources.map(({ uri }) => uri);

@@ -6,6 +6,7 @@ import { joinNeeds } from "../needs.js";
 import { type Remote, type Request, upstreamOf } from "../request.js";
 import { listOf, type NeedsDefinition } from "../rule-schema.js";
 import type { RuleSet, SourcedRule } from "../rule-set.js";
+import { SEPARATOR } from "../upstream-schema.js";
 import type { Decision, Match } from "../verdict.js";
 import { type Caller, type Finding, tryRule } from "./conditions.js";
 import { REMOTE_TERMINAL, remoteOf } from "./far-side.js";
@@ -36,6 +37,9 @@ const byStrictness = (a: Match, b: Match): number =>
 
 const isAboutPaths = ({ definition }: SourcedRule): boolean =>
   [definition, ...listOf(definition.unless)].some(({ path }) => path !== undefined);
+
+/** A rule on an upstream tool that names no program speaks of the call's arguments, not of those that the server then makes up. */
+const isAboutPrograms = ({ definition: { tool, program } }: SourcedRule): boolean => !tool || program !== undefined;
 
 /** Only a rule that names the tool lets it through, and a rule about commands says nothing of it but by a path. */
 const onUpstreamCall = once((rules: RuleSet) => {
@@ -77,6 +81,7 @@ export class Matching {
   private readonly pathsSeen = new Map<string, Set<string>>();
   private readonly caller: Caller;
   private readonly callIsAllowed: boolean;
+  private readonly isServersProgram: boolean;
 
   constructor(
     private readonly facts: Facts,
@@ -84,6 +89,7 @@ export class Matching {
     private readonly understanding: Understanding,
   ) {
     const { tool } = request;
+    this.isServersProgram = request.kind === "exec" && tool.includes(SEPARATOR);
     const remote = remoteOf(request);
     const unconfined = !remote && "unconfined" in request && request.unconfined === true;
     const isOnDevice = (glob: string): boolean => remote?.kind === "serial" && coversDevice(glob, remote.device, facts);
@@ -122,7 +128,9 @@ export class Matching {
   matches(): Match[] {
     const { level, rules } = this.facts.policy;
     for (const step of this.understanding.steps) {
-      const allowed = this.tryRules(candidates(rules, step), step) || this.callIsAllowed;
+      const found = candidates(rules, step);
+      const allowed =
+        this.tryRules(this.isServersProgram ? [...found].filter(isAboutPrograms) : found, step) || this.callIsAllowed;
       this.tryLists(step);
       const mustBeAllowed = level === "high" && step.kind !== "mention" && !step.scope.tentative;
       if (!mustBeAllowed || allowed) continue;
