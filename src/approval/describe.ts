@@ -120,7 +120,7 @@ function secretRows({ programs, warnings, verified, last_lines }: SecretAsked): 
   ];
 }
 
-export const describeQuorum = ({ quorum, approved_by }: Pick<ApprovalView, "quorum" | "approved_by">): string =>
+const describeQuorum = ({ quorum, approved_by }: Pick<ApprovalView, "quorum" | "approved_by">): string =>
   `the approval of ${quorum} different people; so far: ${approved_by.join(", ") || "nobody"}`;
 
 /** What the gate found, which is short. */

@@ -17,7 +17,7 @@ export interface StoredRecording {
   readonly isSealed: boolean;
 }
 
-export function unlessMissing(error: unknown): undefined {
+function unlessMissing(error: unknown): undefined {
   if (systemCodeOf(error) !== "ENOENT") throw error;
 }
 

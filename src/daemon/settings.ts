@@ -1,22 +1,13 @@
 import { asService } from "../common/acting.js";
 import { messageOf } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
-import { readSources, type Sources } from "../policy/layers/sources.js";
+import { NO_FILES, readSources } from "../policy/layers/sources.js";
 import { Stamps } from "../policy/layers/stamps.js";
 import { loadSources, type PolicyInputs } from "../policy/load.js";
 import type { Settings } from "../policy/policy.js";
 
 /** Its user layer is in a folder that cannot exist. */
 export const SYSTEM_ONLY: Environment = { PTYGATE_HOME: "/dev/null/none" };
-
-const NO_FILES: Sources = {
-  system: [],
-  user: [],
-  flag: [],
-  project: [],
-  trust: { digest: undefined, restrictions: [] },
-  strays: [],
-};
 
 const keepingEverything = (settings: Settings): Settings => ({
   ...settings,

@@ -1,4 +1,4 @@
-import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { delimiter, isAbsolute, join, resolve } from "node:path";
 import type { Placement } from "../approval/placement.js";
 import { GateError } from "../common/errors.js";
 import { matcherOf } from "../policy/environment.js";
@@ -8,7 +8,7 @@ import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import { compileConfinement } from "../sandbox/compile.js";
 import type { Confinement } from "../sandbox/confinement.js";
-import { realPathOf, statsOf } from "../sandbox/disk.js";
+import { realPathOf, routeOf, statsOf } from "../sandbox/disk.js";
 import { ScratchFolders } from "../sandbox/scratch.js";
 import { isUsable } from "../terminal/backends/installed.js";
 import type { Client } from "./client.js";
@@ -51,6 +51,16 @@ export function located(paths: readonly string[], { env, home, workspace }: Clie
     const spelled = name ? env[name] && env[name] + rest : path.replace(/^~(?=\/|$)/, () => home);
     return (spelled && realPathOf(resolve(workspace, spelled))) || [];
   });
+}
+
+/** Whether the agent can. Also by way of any link on the path, since that can be pointed elsewhere after this look. */
+export function canChange({ workspace }: Client, { confinement }: Setting, path: string): boolean {
+  const { real, links } = routeOf(path);
+  return [real, ...links].some((place) =>
+    confinement
+      ? confinement.zones.accessAt(place) === "write" || (!!confinement.scratch && isWithin(place, confinement.scratch))
+      : isWithin(place, workspace),
+  );
 }
 
 /** Makes sandboxes, and works out what an approval has to add to one. */
@@ -143,13 +153,12 @@ export class Confiner {
   trustedProgram(client: Client, name: string, setting: Setting): string | undefined {
     return this.trustedFolders(client, setting)
       .map((folder) => join(folder, name))
-      .find((file) => isUsable(file, "isFile") && this.#isTrusted(client, setting, dirname(realPathOf(file) ?? file)));
+      .find((file) => isUsable(file, "isFile") && this.#isTrusted(client, setting, file));
   }
 
-  #isTrusted(client: Client, { confinement }: Setting, folder: string): boolean {
-    const isWritable = (path: string): boolean =>
-      isWithin(path, client.workspace) || confinement?.zones.accessAt(path) === "write";
-    return ![resolve(folder), realPathOf(folder) ?? folder].some(isWritable);
+  /** Nothing in the workspace is, though the sandbox may keep a part of it read-only. */
+  #isTrusted(client: Client, setting: Setting, path: string): boolean {
+    return ![setting, { isGated: false }].some((one) => canChange(client, one, path));
   }
 
   /** New terminals share the scratch of one that has outlived an earlier daemon. */

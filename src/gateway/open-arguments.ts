@@ -67,7 +67,7 @@ const USER = /^\w[\w.@-]*$/;
 const invalid = (why: string, next: string): GateError =>
   new GateError("invalid", { what: "No terminal was opened.", why, next });
 
-export const kindOf = ({ kind, host, device }: OpenArguments): Kind =>
+const kindOf = ({ kind, host, device }: OpenArguments): Kind =>
   kind ?? (host !== undefined ? "ssh" : device !== undefined ? "serial" : "local");
 
 function assertFitting(args: OpenArguments): void {
@@ -96,7 +96,7 @@ export const expanded = (path: string, { workspace, home }: Client): string =>
     path.replace(/^~(?=\/|$)/, () => home),
   );
 
-export function hostOf({ host: given, user: named, port }: SshLogin): Remote {
+function hostOf({ host: given, user: named, port }: SshLogin): Remote {
   if (given === undefined) throw invalid("Kind ssh needs a host.", "Give a name, an address or an alias.");
   const at = named === undefined ? given.lastIndexOf("@") : -1;
   const user = at < 0 ? named : given.slice(0, at);

@@ -1,22 +1,10 @@
 // ssh and tmux run outside the gate, so the agent must have had no hand in them, nor in what ssh is told to do.
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
-import { isWithin } from "../policy/judging/path-glob.js";
-import { routeOf } from "../sandbox/disk.js";
 import { installed } from "../terminal/backends/installed.js";
 import { configSourcesOf } from "../terminal/backends/ssh-config.js";
 import type { Client } from "./client.js";
-import type { Confiner, Setting } from "./confiner.js";
-
-/** Also by way of any link on the path, since that can be pointed elsewhere after this look. */
-function canChange({ workspace }: Client, { confinement }: Setting, path: string): boolean {
-  const { real, links } = routeOf(path);
-  return [real, ...links].some((place) =>
-    confinement
-      ? confinement.zones.accessAt(place) === "write" || (!!confinement.scratch && isWithin(place, confinement.scratch))
-      : isWithin(place, workspace),
-  );
-}
+import { type Confiner, canChange } from "./confiner.js";
 
 export function assertOutOfReach(program: "ssh" | "tmux", client: Client, confiner: Confiner): void {
   const what = "No terminal was opened.";

@@ -24,7 +24,7 @@ export interface Rule {
 export const LOOKBEHIND_CHARS = 24;
 
 /** The start of a word, also where the letter before it ends a terminal escape, a written `\n` or a `%20`. */
-export const WORD_START = /(?<![A-Za-z0-9])|(?<=\x1b\[[0-9;?]{0,20}[A-Za-z]|\\[nrt]|%[0-9A-F]{2})/y;
+const WORD_START = /(?<![A-Za-z0-9])|(?<=\x1b\[[0-9;?]{0,20}[A-Za-z]|\\[nrt]|%[0-9A-F]{2})/y;
 
 /** Well above the largest real tokens and private keys: a PGP key with 4,096-bit subkeys is 10 KB. */
 export const REACH_CHARS = 32 * 1024;

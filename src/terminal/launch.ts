@@ -35,7 +35,7 @@ export interface Launch {
 /** Linux refuses an argument or a variable of 128 KB. */
 export const MAX_ARGUMENT_BYTES = 100_000;
 
-export const cannotOpen = (why: string, next: string): GateError =>
+const cannotOpen = (why: string, next: string): GateError =>
   new GateError("invalid", { what: "No terminal was opened.", why, next });
 
 function findShell(name: string, cwd: string, path: string): string {

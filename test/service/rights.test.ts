@@ -1,8 +1,12 @@
-import { chownSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { chownSync, readFileSync, realpathSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { expect, test } from "vitest";
+import { allProcesses } from "../../src/common/processes.js";
+import { lacksSsh } from "../backends/places.js";
 import { lacks } from "../support/programs.js";
 import { serialLine } from "../support/serial.js";
 import { SDKS } from "../support/site.js";
+import { sshHost } from "../support/sshd.js";
 import { held, onAService, ROLES, serviceHost } from "./host.js";
 
 const idsOf = (pid) => /Uid:\s+(.*)\nGid:\s+(.*)/.exec(readFileSync(`/proc/${pid}/status`, "utf8")).slice(1, 3);
@@ -101,6 +105,23 @@ onAService("on a service", () => {
     const open = async (user) => (await host[user].agent()).call("terminal_open", { kind: "serial", device: real });
     expect(await open("bob")).toMatchObject({ status: "error", message: expect.stringContaining("Permission denied") });
     expect((await open("alice")).status).not.toBe("error");
+  });
+
+  test.skipIf(lacksSsh())("ssh runs as the caller, with their own keys and no other's", async () => {
+    const far = await sshHost();
+    const host = await serviceHost('ssh.hosts = ["box"]');
+    const config = readFileSync(far.config, "utf8").replaceAll(dirname(far.config), "/home/alice/.ssh");
+    await host.root.sh(`cp -r ${dirname(far.config)} /home/alice/.ssh; cp -r /home/alice/.ssh /home/bob/
+      chown -R alice: /home/alice/.ssh; chown -R bob: /home/bob/.ssh`);
+    for (const user of ["alice", "bob"])
+      writeFileSync(host.path(`/home/${user}/.ssh/config`), `${config}\nUser root\n`);
+    const agent = await host.alice.agent();
+    const { terminal } = await agent.call("terminal_open", { kind: "ssh", host: "box" });
+    expect((await agent.run("echo $((6 * 7))", { terminal })).output).toBe("42");
+    const clients = allProcesses().filter(({ parent }) => parent === host.running.service.pid);
+    expect(clients.map(({ pid }) => idsOf(pid)[0])).toEqual([Array(4).fill(61_000).join("\t")]);
+    const his = await (await host.bob.agent()).call("terminal_open", { kind: "ssh", host: "box" });
+    expect(his.status).not.toBe("done");
   });
 
   test("callers can tighten the system's policy, and nothing loosens it", async () => {

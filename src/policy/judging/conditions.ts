@@ -45,7 +45,7 @@ const SYSTEM_PROGRAM = /^(\/(usr\/)?(local\/)?s?bin\/)?[^/]+$/;
 
 export const inputPattern = (pattern: string): RE2JS => RE2JS.compile(pattern, RE2JS.MULTILINE);
 
-export const pathGlobs = (globs: readonly string[], layout: Pick<Layout, "home" | "workspace">): PathGlob[] =>
+const pathGlobs = (globs: readonly string[], layout: Pick<Layout, "home" | "workspace">): PathGlob[] =>
   globs.map((glob) => new PathGlob(glob.startsWith("**/") ? `/${glob}` : glob, layout, false));
 
 const textsOf = once((step: Step): string[] => {

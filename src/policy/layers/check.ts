@@ -5,18 +5,9 @@ import { parseDocument } from "./document.js";
 import { fileStatements } from "./file-layer.js";
 import { readPolicyText } from "./policy-text.js";
 import { packFiles, presetFile, shippedText } from "./shipped.js";
-import { LAYER_MAX_BYTES, type PolicyInputs, readSources, type Sources } from "./sources.js";
+import { LAYER_MAX_BYTES, NO_FILES, type PolicyInputs, readSources } from "./sources.js";
 import { Stamps } from "./stamps.js";
 import { ofKind } from "./statement.js";
-
-const NOTHING: Sources = {
-  system: [],
-  user: [],
-  flag: [],
-  project: [],
-  trust: { digest: undefined, restrictions: [] },
-  strays: [],
-};
 
 /** Adds the warnings that are for whoever writes a file, not for all who work under it. */
 function advised({ policy, statements }: Loaded): Policy {
@@ -43,5 +34,5 @@ export function checkFile(file: string, inputs: PolicyInputs): Policy {
   const sources = readSources(inputs, new Stamps());
   const inUse = [sources.system, sources.user, sources.flag, sources.project].flat();
   if (inUse.some(({ realFile }) => realFile === found.realFile)) return advised(loadSources(inputs, sources));
-  return advised(loadSources({ ...inputs, env: {} }, { ...NOTHING, [layer]: [found] }));
+  return advised(loadSources({ ...inputs, env: {} }, { ...NO_FILES, [layer]: [found] }));
 }

@@ -30,6 +30,15 @@ export interface Sources {
   readonly strays: readonly string[];
 }
 
+export const NO_FILES: Sources = {
+  system: [],
+  user: [],
+  flag: [],
+  project: [],
+  trust: { digest: undefined, restrictions: [] },
+  strays: [],
+};
+
 /** Room for some 10,000 rules. */
 export const LAYER_MAX_BYTES = 4_000_000;
 /** An agent can write this layer, and the daemon serves nobody while it loads. */
