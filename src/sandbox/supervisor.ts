@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { SUPERVISOR } from "./binary.js";
 import type { Confinement } from "./confinement.js";
 import { type ExitMark, encodePlan, type Program } from "./plan.js";
+import { type Report, ReportReader, WORD_BYTES } from "./reports.js";
 
 /** A program that has not run its first instruction, and will not until it is answered. */
 export interface Start {
@@ -34,10 +35,9 @@ export interface Supervision {
 }
 
 const SOCKET = "supervisor.sock";
-const LENGTH_BYTES = 4;
 
 function word(value: number): Buffer {
-  const bytes = Buffer.allocUnsafe(LENGTH_BYTES);
+  const bytes = Buffer.allocUnsafe(WORD_BYTES);
   bytes.writeUInt32LE(value);
   return bytes;
 }
@@ -53,7 +53,6 @@ export class Supervisor {
   readonly #server = createServer();
   #stopListening: (() => void) | undefined;
   #socket: Socket | undefined;
-  #unread: Buffer = Buffer.alloc(0);
   #announce: (hasRoot: boolean) => void = () => undefined;
 
   private constructor(
@@ -122,40 +121,27 @@ export class Supervisor {
     this.#stopListening?.();
     this.#socket = socket;
     socket.on("error", () => undefined).once("close", () => this.release());
-    socket.on("data", (chunk: Buffer) => this.#receive(chunk));
+    const reader = new ReportReader((report) => this.#hear(report));
+    socket.on("data", (chunk: Buffer) => {
+      if (reader.read(chunk)) return;
+      process.emitWarning(`The supervisor in ${this.folder} sent what is no report, so it may start nothing more.`);
+      socket.destroy();
+    });
     if (plan) socket.write(Buffer.concat([word(plan.length), plan]));
   }
 
-  #receive(chunk: Buffer): void {
-    let bytes = this.#unread.length > 0 ? Buffer.concat([this.#unread, chunk]) : chunk;
-    while (bytes.length >= LENGTH_BYTES && bytes.length >= LENGTH_BYTES + bytes.readUInt32LE()) {
-      const end = LENGTH_BYTES + bytes.readUInt32LE();
-      this.#hear(bytes.toString("utf8", LENGTH_BYTES, end - 1).split("\0"));
-      bytes = bytes.subarray(end);
-    }
-    this.#unread = bytes;
-  }
-
-  #hear([kind, number, pid, file = "", cwd = "", ...argv]: string[]): void {
-    const id = Number(number);
-    if (kind === "root") {
-      this.root = id;
+  #hear(report: Report): void {
+    if (report.kind === "root") {
+      this.root = report.pid;
       this.#announce(true);
-    } else if (kind === "gone") this.#withdraw(id);
-    else if (kind === "unseen") this.gate?.refusedUnseen(id);
+    } else if (report.kind === "gone") this.#withdraw(report.id);
+    else if (report.kind === "unseen") this.gate?.refusedUnseen(report.pid);
     else {
+      const { kind, id, ...program } = report;
       const answer = (allow: boolean): void => {
         if (this.#unanswered.delete(id)) this.#socket?.write(word(id * 2 + Number(allow)));
       };
-      const start: Start = {
-        pid: Number(pid),
-        root: this.root ?? 0,
-        file,
-        cwd,
-        argv,
-        isTraced: kind === "requested",
-        answer,
-      };
+      const start: Start = { ...program, root: this.root ?? 0, isTraced: kind === "requested", answer };
       this.#unanswered.set(id, start);
       this.gate?.decide(start);
     }

@@ -4,6 +4,9 @@
 #include <sys/uio.h>
 #include <sys/un.h>
 
+// Well above what two execs can take, that of bubblewrap and that of the program.
+#define MAX_PLAN_BYTES (32 * 1024 * 1024)
+
 static int daemon_socket = -1;
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static pid_t root;
@@ -42,7 +45,11 @@ void link_open(const char *path) {
   uint32_t length;
   if (!link_read(&length, sizeof length)) fail("read the plan");
   plan.length = length;
-  if (!(plan.bytes = calloc(plan.length + 1, 1)) || !link_read(plan.bytes, length)) fail("read the plan");
+  // The cause that is given where no call has failed.
+  errno = EBADMSG;
+  if (length > MAX_PLAN_BYTES || !(plan.bytes = malloc(length)) || !link_read(plan.bytes, length) || !plan_is_sound()) {
+    fail("read the plan");
+  }
 }
 
 void link_send(const struct buffer *message) {

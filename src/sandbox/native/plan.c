@@ -20,3 +20,23 @@ const char *plan_item(enum tag tag) {
   free(list);
   return first;
 }
+
+static bool is_mount(const char *value) {
+  for (int number = 0; number < 2; number++) {
+    size_t digits = strspn(value, "0123456789");
+    if (digits == 0 || value[digits] != ' ') return false;
+    value += digits + 1;
+  }
+  return *value == '/';
+}
+
+// An item that was passed over might be a restriction, from a daemon of another version. So it spoils the plan.
+bool plan_is_sound(void) {
+  if (plan.length == 0 || plan.bytes[plan.length - 1] != '\0') return false;
+  int lasting = 0;
+  for (char *item = plan.bytes; item < plan.bytes + plan.length; item += strlen(item) + 1) {
+    if (!*item || !strchr(TAGS, *item) || (*item == TAG_MOUNT && !is_mount(item + 1))) return false;
+    lasting += *item == TAG_LASTING;
+  }
+  return (lasting == 0 || lasting == 2) && plan_item(TAG_ARGUMENT) && plan_item(TAG_DIRECTORY);
+}

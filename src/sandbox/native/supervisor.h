@@ -54,9 +54,11 @@ enum tag {
   TAG_MEMORY = 'M',
   TAG_LASTING = 'L', // It outlives the daemon. Two items: what to print before and after the exit code.
 };
+#define TAGS "AEDGWVCUlrwPML"
 extern struct buffer plan;
 char **plan_list(enum tag tag);
 const char *plan_item(enum tag tag);
+bool plan_is_sound(void);
 
 // link.c
 void link_open(const char *path);
