@@ -26,10 +26,16 @@ const openingAfter = (head: Head): string => `{"v":${AUDIT_FORMAT},"seq":${head.
 export const bodyAfter = (head: Head, fields: object, time = new Date()): string =>
   `${openingAfter(head)}${time.toISOString()}","prev":"${head.hash}",${JSON.stringify(fields).slice(1, -1)}`;
 
+/** Readers turn these into text or numbers before any schema has seen the line. */
+const CONVERTED = ["seq", "time", "prev", "fault", "records"];
+
 export function parseObject(line: Buffer): Record<string, unknown> | undefined {
   try {
     const value = JSON.parse(line.toString());
-    return typeof value === "object" && value !== null ? value : undefined;
+    if (typeof value !== "object" || value === null) return undefined;
+    // That throws for an object with a `toString` of its own, and such a line is no record.
+    for (const member of CONVERTED) if (typeof value[member] === "object") String(value[member]);
+    return value;
   } catch {
     return undefined;
   }

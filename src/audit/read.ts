@@ -28,9 +28,23 @@ const anyRecord = z.object({
 export const asKnown = (record: LogRecord): AuditRecord | undefined =>
   KNOWN_TYPES.has(record.type) ? (record as AuditRecord) : undefined;
 
+/** A call's arguments are the agent's to nest, and whatever searches or prints a record would run out of stack. */
+const MAX_DEPTH = 100;
+
+function cutBelow(depth: number, value: object): void {
+  const members = value as Record<string, unknown>;
+  for (const name of Object.keys(members)) {
+    const inner = members[name];
+    if (typeof inner !== "object" || inner === null) continue;
+    if (depth > 1) cutBelow(depth - 1, inner);
+    else members[name] = "[nested too deeply to show]";
+  }
+}
+
 /** Checks without copying, so that members which a later version added are kept. */
 export function recordOf(line: Buffer): LogRecord | undefined {
   const value = parseObject(line);
+  if (value) cutBelow(MAX_DEPTH, value);
   const isRecord = (KNOWN_TYPES.has(value?.type) ? auditRecord : anyRecord).safeParse(value).success;
   return isRecord && !Number.isNaN(Date.parse(String(value?.time))) ? (value as LogRecord) : undefined;
 }
