@@ -1,0 +1,6 @@
+import { build, install } from "./setup.js";
+
+install();
+build();
+
+await import("../bench/soak.js");
