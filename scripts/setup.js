@@ -92,13 +92,21 @@ function isInstalledAsLocked() {
     .every(isThere);
 }
 
+export function installLocked(folder, selection) {
+  // An npm that runs this script hands its own flags down, and these are not meant for this install.
+  const inherited = /^npm_config_(global|location|include|dry_run)$/;
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !inherited.test(name)));
+  // Every native module comes prebuilt, so no package's script has to run.
+  const flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=warn"];
+  step("npm", ["ci", "--prefix", folder, selection, ...flags], { env });
+}
+
 export function install() {
   if (isInstalledAsLocked()) return;
   alone(() => {
     if (isInstalledAsLocked()) return;
     console.error("Installing dependencies...");
-    // Every native module comes prebuilt, so no package's script has to run.
-    step("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund", "--loglevel=warn"]);
+    installLocked(ROOT, "--include=dev");
   });
 }
 
@@ -118,8 +126,14 @@ export function build() {
       chmodSync(join(ROOT, "dist/cli/main.js"), 0o755);
     },
   );
-  // Apart from the rest, since a compiler may have been installed after that was built.
-  const native = "dist/sandbox/native";
-  const isBuilt = () => existsSync(join(ROOT, native, `supervisor-${process.arch}`));
-  if (!isBuilt()) alone(() => isBuilt() || step(process.execPath, [`${native}/build.js`]));
+  buildNative(process.arch);
+}
+
+/** Apart from the rest, since a compiler may have been installed after that was built. Tells whether the files are there. */
+export function buildNative(arch) {
+  const native = join(ROOT, "dist/sandbox/native");
+  const files = [`supervisor-${arch}`, `credentials-${arch}.node`];
+  const isBuilt = () => files.every((name) => existsSync(join(native, name)));
+  if (!isBuilt()) alone(() => isBuilt() || step(process.execPath, [join(native, "build.js"), arch]));
+  return isBuilt();
 }

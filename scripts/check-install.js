@@ -1,0 +1,5 @@
+import { install } from "./setup.js";
+
+install();
+
+await import("../test/install/main.js");
