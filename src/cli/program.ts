@@ -10,6 +10,7 @@ import { flagsOf, withPolicyOptions } from "./options.js";
 import { policyCommand } from "./policy-command.js";
 import { runCommand } from "./run-command.js";
 import { secretCommand } from "./secret-command.js";
+import { setupCommand } from "./setup-command.js";
 import { terminalCommands } from "./terminal-commands.js";
 import { upstreamCommand } from "./upstream-command.js";
 import { welcome } from "./welcome.js";
@@ -39,6 +40,7 @@ export function program(): Command {
       return unknown === undefined ? welcome(flagsOf(command)) : command.error(`error: unknown command '${unknown}'`);
     });
   const commands = [
+    setupCommand(),
     runCommand(),
     ...approvalCommands(),
     secretCommand(),

@@ -1,29 +1,24 @@
-import { join } from "node:path";
 import { quote } from "shell-quote";
-import { PACKAGE_ROOT } from "../common/package-info.js";
 import { visible } from "../common/visible.js";
-import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
+import type { ClientFlags } from "./client-flags.js";
 import { print } from "./output.js";
+import { CLIENT_NAMES } from "./setup-clients.js";
+import { argumentsOf, entryWith } from "./setup-entry.js";
 import { watchRequests } from "./watch.js";
 
 /** What `ptygate` does at a keyboard, where no client is there to serve. */
 export async function welcome(flags: ClientFlags): Promise<void> {
-  const workspace = flags.workspace && workspaceOf(flags);
-  const given = Object.entries({ level: flags.level, workspace, toolset: flags.toolset, name: flags.name });
-  const args = [
-    join(PACKAGE_ROOT, "dist/cli/main.js"),
-    ...given.flatMap(([flag, value]) => (value ? [`--${flag}`, value] : [])),
-    ...policyFilesOf(flags).flatMap((file) => ["--policy", file]),
-  ];
-  const { PTYGATE_HOME } = process.env;
-  const server = { command: process.execPath, args, env: PTYGATE_HOME ? { PTYGATE_HOME } : undefined };
-  const line = quote([...(PTYGATE_HOME ? ["env", `PTYGATE_HOME=${PTYGATE_HOME}`] : []), process.execPath, ...args]);
+  const server = entryWith(argumentsOf(flags));
+  const variables = Object.entries(server.env ?? {}).map(([name, value]) => `${name}=${value}`);
+  const line = quote([...(server.env ? ["env", ...variables] : []), server.command, ...server.args]);
   const lines = [
-    "Add ptygate to your MCP client, and turn the client's own shell tool off (the README shows how).",
+    "Add ptygate to your MCP client, and turn the client's own shell tool off.",
     "",
     `  claude mcp add ptygate -- ${line}`,
     `  codex mcp add ptygate -- ${line}`,
     `  ${JSON.stringify({ mcpServers: { ptygate: server } })}`,
+    "",
+    `\`ptygate setup CLIENT\` shows how to do both, for ${CLIENT_NAMES}.`,
     "",
   ];
   print(lines.map(visible).join("\n"));
