@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 
 const NOBODY = 65534;
 const IS_ROOT = process.getuid() === 0;
+const SHOWN_CHARS = 3000;
 const STEP_MS = 15 * 60_000;
 /** All that the PATH of a machine with no compiler holds here, besides Node's own programs. */
 const BARE_PROGRAMS = ["sh", "bash", "env", "touch"];
@@ -40,12 +41,18 @@ export function person({ folder, cache, node, hasCompiler }) {
     return { command, args, cwd, env };
   }
 
-  /** Gives the program's stdout, or throws all that it printed. */
+  /** Gives the program's stdout, or throws the end of what it printed. */
   function run(argv, cwd) {
     const { command, args, ...options } = launchOf(argv, cwd);
-    const { status, stdout, stderr, error } = spawnSync(command, args, { ...options, timeout: STEP_MS });
-    if (status !== 0) throw new Error(`${argv.join(" ")} failed: ${error?.message ?? status}\n${stdout}${stderr}`);
-    return stdout.toString().trim();
+    const { status, stdout, stderr, error } = spawnSync(command, args, {
+      ...options,
+      timeout: STEP_MS,
+      maxBuffer: 64_000_000,
+    });
+    if (status === 0) return stdout.toString().trim();
+    throw new Error(
+      `${argv.join(" ")} failed: ${error?.message ?? status}\n${`${stdout}${stderr}`.slice(-SHOWN_CHARS)}`,
+    );
   }
 
   return { home, project, gate: env.PTYGATE_HOME, launchOf, run };
