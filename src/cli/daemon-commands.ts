@@ -43,7 +43,7 @@ async function serve({ system }: { system?: boolean }): Promise<void> {
   if (fault) daemon.stop("a setting under [http]");
   await daemon.stopped;
   if (fault) process.stderr.write(`ptygate: ${visible(fault.message)}\n`);
-  process.exit(fault && EXIT_BAD_USAGE);
+  process.exit(fault ? EXIT_BAD_USAGE : daemon.hasFailed ? EXIT_FAILED_CHECK : undefined);
 }
 
 function describeStatus({

@@ -1,8 +1,9 @@
 import { tmpdir } from "node:os";
-import { homeOf, locationsOf } from "../common/locations.js";
+import { homeOf } from "../common/locations.js";
 import { PACKAGE_ROOT } from "../common/package-info.js";
 import { ifVisible } from "../common/processes.js";
 import { layersOf } from "../gateway/enforcement.js";
+import { ownFoldersOf } from "../gateway/facts.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
 import type { Policy } from "../policy/policy.js";
@@ -11,6 +12,7 @@ import type { Sandbox } from "../sandbox/confinement.js";
 import { type Machine, type Trial, tryMachine, tryStrictSandbox } from "../sandbox/machine.js";
 import { ScratchFolders } from "../sandbox/scratch.js";
 import type { Finding } from "./doctor.js";
+import { locationsUnder } from "./served-policy.js";
 
 type Named = Finding & { readonly name: string };
 
@@ -26,9 +28,9 @@ async function sandboxLimits(
   inputs: PolicyInputs,
 ): Promise<string[]> {
   const { env, workspace } = inputs;
-  const { config, state } = locationsOf(env);
+  const own = ownFoldersOf(locationsUnder(inputs));
   const folders = new ScratchFolders();
-  const site = { policy, workspace, env, home: homeOf(env), own: [config, state], scratch: folders.of("", workspace) };
+  const site = { policy, workspace, env, home: homeOf(env), own, scratch: folders.of("", workspace) };
   const { gaps } = compileConfinement(sandbox, site);
   await folders.removeAll();
   const isLandlock = sandbox.kind === "landlock";

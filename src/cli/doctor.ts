@@ -5,16 +5,20 @@ import { describeForwardState, forwardState } from "../audit/forward-state.js";
 import { messageOf } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { makePrivateFolder } from "../common/private-files.js";
+import { ifVisible } from "../common/processes.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import { daemonLogFile } from "../daemon/launch.js";
-import { loadPolicy } from "../policy/load.js";
+import { servedInputs } from "../gateway/served-inputs.js";
+import { loadPolicy, type PolicyInputs } from "../policy/load.js";
 import { isTooWide } from "./client-flags.js";
 import { machineFindings } from "./doctor-layers.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
+import { describeFrozen } from "./freeze-commands.js";
 import { runningDaemon, tell } from "./human-link.js";
-import { policyInputsOf, withPolicyOptions } from "./options.js";
+import { withPolicyOptions } from "./options.js";
 import { print, printJson } from "./output.js";
+import { inputsInForce, thisUser } from "./served-policy.js";
 
 export interface Finding {
   readonly status: "ok" | "warning" | "failed";
@@ -25,7 +29,7 @@ interface Check {
   readonly name: string;
   /** What to do if `run` throws. */
   readonly remedy?: string;
-  run(command: Command): Finding[] | Promise<Finding[]>;
+  run(inputs: PolicyInputs): Finding[] | Promise<Finding[]>;
 }
 
 const ok = (detail: string): Finding => ({ status: "ok", detail });
@@ -56,7 +60,8 @@ const CHECKS: readonly Check[] = [
   {
     name: "audit",
     remedy: "No command runs until it can be written. Mend that folder, or set PTYGATE_HOME to another.",
-    run() {
+    run({ tightensOnly: isServed }) {
+      if (isServed) return [ok("The service keeps the log. `ptygate audit log` shows your part of it.")];
       const { audit, keys } = locationsOf(process.env);
       for (const folder of [audit, keys]) tryWriting(folder);
       return [ok(`${audit} can be written. \`ptygate audit verify\` checks the log in it.`)];
@@ -64,8 +69,8 @@ const CHECKS: readonly Check[] = [
   },
   {
     name: "forwarding",
-    async run() {
-      const state = await forwardState(locationsOf(process.env));
+    async run({ tightensOnly: isServed }) {
+      const state = isServed ? undefined : await forwardState(locationsOf(process.env));
       if (!state) return [];
       // A warning at most: calls go on whatever becomes of the collector.
       const isSound = !state.error && state.missed === 0 && state.warnings.length === 0;
@@ -74,11 +79,13 @@ const CHECKS: readonly Check[] = [
   },
   {
     name: "policy",
-    run(command) {
-      const inputs = policyInputsOf(command);
+    run(inputs) {
       const policy = loadPolicy(inputs);
       const findings = [ok(`Level ${policy.level}, with ${counted(policy.rules.all.length, "rule")}.`)];
-      if (isTooWide(inputs.workspace))
+      if (inputs.tightensOnly) findings.push(ok("It is the service's, which your own files and flags only tighten."));
+      else if (policy.settings.service.required)
+        findings.push({ status: "failed", detail: "It allows agents only through the service, which is not running." });
+      if (inputs.tightensOnly ? !ifVisible(() => servedInputs(inputs, thisUser())) : isTooWide(inputs.workspace))
         findings.push(warning(`Started in ${inputs.workspace}, ptygate needs --workspace.`));
       return [...findings, ...policy.warnings.map(warning)];
     },
@@ -89,8 +96,13 @@ const CHECKS: readonly Check[] = [
     async run() {
       const daemon = await runningDaemon();
       if (!daemon) return [ok("None is running. One starts with the first client.")];
-      const { pid, clients } = await tell(daemon, { op: "status" });
+      const { pid, clients, service, roles = [], frozen } = await tell(daemon, { op: "status" });
       const faults = clients.flatMap(({ policy_fault }) => (policy_fault ? [warning(policy_fault)] : []));
+      if (frozen) faults.push(warning(describeFrozen(frozen)));
+      if (service) {
+        const lacking = roles.includes("agent") ? [] : [warning("You lack the role agent, so it runs none of yours.")];
+        return [ok(`The host's service answers, as process ${pid}.`), ...lacking, ...faults];
+      }
       return [
         ok(`Process ${pid} answers. One started by a client logs to ${daemonLogFile(locationsOf(process.env))}.`),
         ...faults,
@@ -101,19 +113,20 @@ const CHECKS: readonly Check[] = [
 
 async function findingsOf(
   { name, remedy = "", run }: Check,
-  command: Command,
+  inputs: PolicyInputs,
 ): Promise<(Finding & { name: string })[]> {
   try {
-    return (await run(command)).map((finding) => ({ name, ...finding }));
+    return (await run(inputs)).map((finding) => ({ name, ...finding }));
   } catch (error) {
     return [{ name, status: "failed", detail: `${messageOf(error)}\n${remedy}`.trim() }];
   }
 }
 
 async function doctor({ json }: { json?: boolean }, command: Command): Promise<void> {
+  const inputs = await inputsInForce(command);
   const [general, { findings, enforcement }] = await Promise.all([
-    Promise.all(CHECKS.map((check) => findingsOf(check, command))),
-    machineFindings(policyInputsOf(command)),
+    Promise.all(CHECKS.map((check) => findingsOf(check, inputs))),
+    machineFindings(inputs),
   ]);
   const checks = [...general.flat(), ...findings];
   const isHealthy = checks.every(({ status }) => status !== "failed");

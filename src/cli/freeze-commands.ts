@@ -11,7 +11,9 @@ export const describeFrozen = ({ by, since, note }: Frozen): string =>
 
 async function freeze({ note }: { note?: string }): Promise<void> {
   print(describeFrozen(await tell(await startedDaemon(), { op: "freeze", note })));
-  print("Their calls are refused and their programs stand still. What runs on another host or a device goes on.");
+  print(
+    "Their calls are refused and their programs stand still. What runs on another host, on a device, in an upstream server or through sudo goes on.",
+  );
 }
 
 async function thaw(): Promise<void> {

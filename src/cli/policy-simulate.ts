@@ -1,6 +1,5 @@
 import { statSync } from "node:fs";
 import { GateError } from "../common/errors.js";
-import { locationsOf } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { counted, shortened } from "../common/wording.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
@@ -8,6 +7,7 @@ import type { Decision } from "../policy/verdict.js";
 import { createRedactor } from "../redact/create-redactor.js";
 import { print, printJson } from "./output.js";
 import { type Replay, replayHistory, replayLog } from "./policy-replay.js";
+import { locationsUnder } from "./served-policy.js";
 
 const HISTORY_MAX_BYTES = 64_000_000;
 const SHOWN_CHARS = 200;
@@ -30,17 +30,29 @@ function replaysOf(source: string, inputs: PolicyInputs): AsyncIterable<Replay> 
   });
 }
 
+const isRoot = (): boolean => process.geteuid?.() === 0;
+
+function ownLog(inputs: PolicyInputs): string {
+  if (!inputs.tightensOnly || isRoot()) return locationsUnder(inputs).audit;
+  throw new GateError("not_found", {
+    what: "Your records are in the service's log, which only root can open.",
+    next: "Make a copy with `ptygate audit export > log.jsonl`, and name that.",
+  });
+}
+
 export async function runSimulate(
-  inputs: PolicyInputs,
+  given: PolicyInputs,
   source: string | undefined,
   { json }: { json?: boolean },
 ): Promise<void> {
+  // What root proposes is for the system's policy, which may loosen too.
+  const inputs = isRoot() ? { ...given, tightensOnly: false } : given;
   // A bad proposal is reported also when there is nothing to try it on.
   const { warnings } = loadPolicy(inputs);
   const redactor = createRedactor([]);
   const found = new Map<string, Change>();
   let total = 0;
-  for await (const { command, before, after } of replaysOf(source ?? locationsOf(inputs.env).audit, inputs)) {
+  for await (const { command, before, after } of replaysOf(source ?? ownLog(given), inputs)) {
     total++;
     if (before.decision === after.decision) continue;
     const key = `${before.decision} ${after.decision} ${command}`;

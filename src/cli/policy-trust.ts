@@ -66,8 +66,9 @@ export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boo
   const loosenings = statements.filter((statement) => statement.kind === "setting" || !restricts(statement));
   if (!json) {
     printStatements("Restrictions, which hold with or without trust", tightenings);
-    printStatements("Trust accepts", loosenings);
-    printAllowRules(loosenings);
+    const served = "This host's service takes these only where they tighten, with or without trust";
+    printStatements(inputs.tightensOnly ? served : "Trust accepts", loosenings);
+    if (!inputs.tightensOnly) printAllowRules(loosenings);
     printStatements("Trust lets go of these removed restrictions", removed);
   }
   if (!yes && !json && process.stdin.isTTY && !(await isConfirmed())) {

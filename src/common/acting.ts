@@ -1,7 +1,9 @@
 // A service is root, and serves other users. Whatever it does for one, it does with that user's rights: the kernel,
 // not a check of ours, then decides what a path leads to and what may be read, written, started or signalled.
+
 import { createHook, executionAsyncResource } from "node:async_hooks";
 import { accessSync, statSync } from "node:fs";
+import type { Socket } from "node:net";
 
 export interface Account {
   readonly name: string;
@@ -12,12 +14,25 @@ export interface Account {
   readonly shell: string;
 }
 
+const NOBODY_ID = 65_534;
+
+/** For work that touches the disk and is for no user in particular. */
+export const NOBODY: Account = {
+  name: "nobody",
+  uid: NOBODY_ID,
+  gid: NOBODY_ID,
+  groups: Uint32Array.of(NOBODY_ID),
+  home: "/nonexistent",
+  shell: "/bin/sh",
+};
+
 /** The ids of this thread alone. Node's own calls change those of every thread, and the log is written by others. */
 export interface Credentials {
   become(uid: number, gid: number, groups: Uint32Array): void;
   becomeService(): void;
   /** As access(2), for the effective user. */
   mayAccess(path: string, mode: number): boolean;
+  peerUser(descriptor: number): number | undefined;
 }
 
 const ACCOUNT = Symbol("account");
@@ -87,6 +102,13 @@ export function boundTo<T extends object>(account: Account | undefined, target: 
 }
 
 export const actingAccount = (): Account | undefined => current;
+
+/** For whom it was made. */
+export const accountOf = (promise: Promise<unknown>): Account | undefined => (promise as Resource)[ACCOUNT];
+
+/** On a service, the id of the user at the other end. Node gives a socket's descriptor only through its handle. */
+export const peerUserOf = (socket: Socket): number | undefined =>
+  credentials?.peerUser(Reflect.get(socket, "_handle")?.fd ?? -1);
 
 /** In place of accessSync, which asks about the real user. */
 export function mayAccess(path: string, mode: number): boolean {

@@ -1,13 +1,18 @@
 import type { Readable } from "node:stream";
 
 /** Not node:readline, which also ends a line at U+2028, a character that JSON leaves unescaped. */
-export function onLines(stream: Readable, listener: (line: string) => void): void {
+export function onLines(
+  stream: Readable,
+  listener: (line: string) => void,
+  maxChars: number = Number.POSITIVE_INFINITY,
+): void {
   let unfinished = "";
   stream.setEncoding("utf8").on("data", (chunk: string) => {
     const lines = chunk.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() ?? "";
     for (const line of lines) listener(line);
+    if (unfinished.length > maxChars) stream.destroy();
   });
 }
 

@@ -1,6 +1,7 @@
-import { chmodSync, mkdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, renameSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { GateError } from "./errors.js";
+import { writePlain } from "./plain-files.js";
 
 /** Makes `path` a folder that only this user can enter, also when it was there before. */
 export function makePrivateFolder(path: string): void {
@@ -20,6 +21,6 @@ export function makePrivateFolder(path: string): void {
 export function replacePrivateFile(path: string, content: string): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const draft = `${path}.${process.pid}.tmp`;
-  writeFileSync(draft, content, { mode: 0o600, flush: true });
+  writePlain(draft, content, { flush: true });
   renameSync(draft, path);
 }

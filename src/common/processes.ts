@@ -57,6 +57,18 @@ export function statusOf(pid: number): ProcessStatus | undefined {
   };
 }
 
+const isOwn = (target: number): boolean =>
+  target > 0
+    ? target === process.pid || exists(`/proc/self/task/${target}`)
+    : target >= -1 || -target === statusOf(process.pid)?.group;
+
+/**
+ * To a process or, negative, a group. Says whether it was sent. A user's tmux may name any process, and the kernel lets
+ * this one signal itself whoever it acts for.
+ */
+export const sendSignal = (target: number, name: string): boolean =>
+  !isOwn(target) && (ifVisible(() => process.kill(target, name)) ?? false);
+
 export const argvOf = (pid: number): string[] =>
   ifVisible(() => readFileSync(`/proc/${pid}/cmdline`, "utf8").replace(/\0+$/, "").split("\0")) ?? [];
 

@@ -1,2 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 /** The longest delay that a Node timer takes. A longer one fires at once. */
 export const MAX_TIMER_MS: number = 2 ** 31 - 1;
+
+/** Waits for `work`, which goes on if it takes longer. */
+export const atMost = (ms: number, work: Promise<unknown>): Promise<unknown> =>
+  Promise.race([work, sleep(Math.max(ms, 0), undefined, { ref: false })]);

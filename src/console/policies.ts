@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import { actingAs } from "../common/acting.js";
+import { actingAs, NOBODY } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import { homeOf } from "../common/locations.js";
 import type { Client } from "../gateway/client.js";
@@ -38,11 +38,14 @@ export interface Explanation {
 
 const NEW_AGENT = "new";
 
-function newAgent(): Subject {
-  const home = homeOf(process.env);
+/** On a service it is nobody's: an admin is not root, and root's own files bind no caller. */
+function newAgent({ locations: { isService } }: ConsoleHost): Subject {
+  const account = isService && NOBODY;
+  const env = account ? { HOME: account.home } : process.env;
+  const home = homeOf(env);
   const workspace = join(home, "new-project");
-  const policy = loadPolicy({ env: process.env, workspace });
-  return { principal: localPrincipal(workspace), workspace, home, policy };
+  const policy = actingAs(account, () => loadPolicy({ env, workspace, tightensOnly: isService }));
+  return { principal: localPrincipal(workspace, account?.name), workspace, home, policy, account };
 }
 
 const idOf = ({ principal, workspace, inputs }: Client): string =>
@@ -62,7 +65,7 @@ const EXPLAINING = "type";
 
 export function policyViews(host: ConsoleHost, person: Person): PolicyView[] {
   const subjects = connected(host, person);
-  if (subjects.size === 0 && may(person, "see")) subjects.set(NEW_AGENT, newAgent());
+  if (subjects.size === 0 && may(person, "see")) subjects.set(NEW_AGENT, newAgent(host));
   return [...subjects].map(([id, { principal, workspace, policy, layers, policyFault }]) => ({
     id,
     principal: id === NEW_AGENT ? undefined : principal,
@@ -83,7 +86,7 @@ export function policyViews(host: ConsoleHost, person: Person): PolicyView[] {
 /** As `ptygate policy explain` would in that agent's workspace. Nothing runs. */
 export function explainUnder(host: ConsoleHost, person: Person, id: string, command: string): Explanation {
   if (id === NEW_AGENT) assertMay(person, EXPLAINING);
-  const subject = id === NEW_AGENT ? newAgent() : connected(host, person).get(id);
+  const subject = id === NEW_AGENT ? newAgent(host) : connected(host, person).get(id);
   if (!subject) throw new GateError("not_found", { what: "That agent has left.", next: "Open this page again." });
   assertMay(person, EXPLAINING, subject.principal);
   const own = ownFoldersOf(host.locations);

@@ -85,6 +85,7 @@ export class Admission {
         "Create its token with --workspace, or set http.workspace to a whole path.",
       );
     }
+    await this.gateway.terminals.recoverStranded(account);
     return this.gateway.connect({ principal: subject, person, account }, { env, workspace });
   }
 

@@ -10,6 +10,9 @@ import type { Daemon } from "./daemon.js";
 import { DAEMON_WIDE_VARIABLE } from "./launch.js";
 import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.js";
 
+/** A client that reads no answers is not heard until it does, or they would fill the daemon's memory. */
+const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
+
 const helloSchema = z.object({
   workspace: z.string(),
   level: z.enum(LEVELS, `--level must be one of ${LEVELS.join(", ")}.`).optional(),
@@ -50,11 +53,12 @@ export async function serveAgent(socket: Socket, { gateway, clients, admission, 
   try {
     const { name, toolset: toolsetName, ...inputs } = readHello(line);
     const toolset = toolsetNamed(toolsetName);
-    const peer = await admission.personAt(socket, { terminal: inputs.env.PTYGATE_TERMINAL });
+    const peer = await connections.identified(socket, () =>
+      admission.personAt(socket, { terminal: inputs.env.PTYGATE_TERMINAL }),
+    );
     if (!peer) throw insideTerminal();
-    connections.admit(socket, peer.person);
     const caller = admission.localAgent(peer, name ?? inputs.workspace);
-    if (gateway.terminals.hasStranded) await gateway.terminals.recover();
+    await gateway.terminals.recoverStranded(caller.account);
     if (socket.destroyed) return;
     const client = gateway.connect(caller, inputs);
     clients.add(client);
@@ -64,6 +68,8 @@ export async function serveAgent(socket: Socket, { gateway, clients, admission, 
     });
     const warnings = [...client.policy.warnings, ...listOf(client.layers.shortfall), ...unheeded(inputs.env)];
     socket.write(replyLine({ version: VERSION, warnings } satisfies Welcome));
+    socket.on("data", () => socket.writableLength > MAX_UNSENT_BYTES && socket.pause());
+    socket.on("drain", () => socket.resume());
     // Only the error's name: its message may quote what the client sent, secrets included.
     serveStream(socket, { gateway, client, toolset }, ({ name }) =>
       client.logger.warn({ error: name }, "an MCP fault"),

@@ -25,6 +25,9 @@ export type Shown =
 /** A viewer who is further behind than this skips to the present screen. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
 
+/** Far above one read of keys, with each escaped. */
+const MAX_LINE_CHARS = 1024 * 1024;
+
 class Attachment implements ViewListener {
   readonly #viewer: Viewer;
   #decoder = new StringDecoder();
@@ -48,11 +51,15 @@ class Attachment implements ViewListener {
     socket.once("close", () => this.#inTurn(() => this.#viewer.leave())).on("drain", () => this.#catchUp());
     if (mode === "take" || (mode === "beside" && waitsForHuman)) this.#take();
     this.#show({ kind: "listing", listing: this.#viewer.listing });
-    onLines(socket, (line) => {
-      // What is piped in waits in its pipe, and not here.
-      socket.pause();
-      this.#inTurn(() => this.#act(actSchema.parse(JSON.parse(line))));
-    });
+    onLines(
+      socket,
+      (line) => {
+        // What is piped in waits in its pipe, and not here.
+        socket.pause();
+        this.#inTurn(() => this.#act(actSchema.parse(JSON.parse(line))));
+      },
+      MAX_LINE_CHARS,
+    );
     socket.resume();
   }
 

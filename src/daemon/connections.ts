@@ -1,23 +1,30 @@
 import type { Socket } from "node:net";
+import { peerUserOf } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import type { People } from "../identity/people.js";
 import type { Person } from "../identity/roles.js";
+import { errorLine } from "./protocol.js";
 
 /** A first line holds a client's environment, or a secret. */
-const MAX_OPENING_BYTES = 4 * 1024 * 1024;
+const MAX_OPENING_BYTES = 1024 * 1024;
 const OPENING_MS = 30_000;
-/** Those that have not said a line yet. Past this many the oldest gives way, so idle ones keep nobody out. */
-const MAX_SILENT = 128;
 const MAX_EACH = 256;
 const LOOK_MS = 1000;
 /** A look at someone's groups starts programs, so it is made this seldom unless the policy has changed. */
 const GROUPS_MS = 60_000;
 
+/** One user's connections, each with who they were found to be. */
+interface Share {
+  readonly sockets: Map<Socket, Person | undefined>;
+  turn: Promise<unknown>;
+}
+
 /** The callers on the sockets. Anyone on the host can reach a service's, so nobody may use them up. */
 export class Connections {
-  readonly #silent = new Set<Socket>();
-  readonly #open = new Map<string, Map<Socket, Person>>();
+  /** By user id. */
+  readonly #shares = new Map<number | undefined, Share>();
+  readonly #shareOf = new WeakMap<Socket, Share>();
 
   /** `settings` gives another object when the policy has changed. */
   constructor(
@@ -36,35 +43,52 @@ export class Connections {
     setInterval(look, LOOK_MS).unref();
   }
 
+  /** Nothing if the connection has ended, or is one too many. It counts from here, before anything is spent on it. */
   async openingLine(socket: Socket): Promise<string | undefined> {
     if (!this.isService) return firstLine(socket);
+    const uid = peerUserOf(socket);
+    const share: Share = this.#shares.get(uid) ?? { sockets: new Map(), turn: Promise.resolve() };
+    if (share.sockets.size >= MAX_EACH) {
+      const excess = new GateError("limit_reached", { what: `You have ${MAX_EACH} connections.`, next: "Close some." });
+      socket.end(errorLine(excess), () => socket.destroy());
+      return undefined;
+    }
+    this.#shares.set(uid, share);
+    share.sockets.set(socket, undefined);
+    this.#shareOf.set(socket, share);
+    socket.once("close", () => share.sockets.delete(socket));
     const timer = setTimeout(() => socket.destroy(), OPENING_MS);
     const onData = (): unknown => socket.bytesRead > MAX_OPENING_BYTES && socket.destroy();
-    const [oldest = socket] = this.#silent;
-    if (this.#silent.add(socket).size > MAX_SILENT) this.#silent.delete(oldest.destroy());
     const line = await firstLine(socket.on("data", onData));
     socket.off("data", onData);
-    this.#silent.delete(socket);
     clearTimeout(timer);
     return line;
   }
 
-  /** Counts the connection as this person's. It is ended when they lose a role that they came with. */
-  admit(socket: Socket, person: Person): void {
-    if (!this.isService || socket.destroyed) return;
-    const { subject } = person;
-    const theirs = this.#open.get(subject) ?? new Map<Socket, Person>();
-    if (theirs.size >= MAX_EACH) {
-      throw new GateError("limit_reached", { what: `${subject} has ${MAX_EACH} connections.`, next: "Close some." });
-    }
-    this.#open.set(subject, theirs.set(socket, person));
-    socket.once("close", () => theirs.delete(socket) && theirs.size === 0 && this.#open.delete(subject));
+  /**
+   * Finding out who calls starts programs, so it is done for one of a user's connections at a time. The connection is
+   * ended when they lose a role that they came with.
+   */
+  identified<Peer extends { person: Person }>(
+    socket: Socket,
+    identify: () => Promise<Peer | undefined>,
+  ): Promise<Peer | undefined> {
+    const share = this.#shareOf.get(socket);
+    if (!share) return identify();
+    const found = share.turn.then(async () => {
+      const peer = socket.destroyed ? undefined : await identify();
+      if (share.sockets.has(socket)) share.sockets.set(socket, peer?.person);
+      return peer;
+    });
+    share.turn = found.catch(() => undefined);
+    return found;
   }
 
   async #endOutdated(): Promise<void> {
-    for (const [subject, theirs] of [...this.#open]) {
-      const now = await this.people.find(subject);
-      for (const [socket, { roles }] of theirs) if (!roles.every((role) => now?.roles.includes(role))) socket.destroy();
+    for (const { sockets } of [...this.#shares.values()]) {
+      const known = [...sockets].flatMap(([socket, person]) => (person ? { socket, ...person } : []));
+      const now = known[0] && (await this.people.find(known[0].subject));
+      for (const { socket, roles } of known) if (!roles.every((role) => now?.roles.includes(role))) socket.destroy();
     }
   }
 }

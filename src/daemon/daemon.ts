@@ -6,7 +6,7 @@ import type { AccessEvent } from "../audit/access-events.js";
 import type { Forwarder } from "../audit/forwarder.js";
 import { AuditLog } from "../audit/log.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
-import { boundTo } from "../common/acting.js";
+import { type Account, accountOf, actingAccount, asService, boundTo } from "../common/acting.js";
 import type { Locations } from "../common/locations.js";
 import { VERSION } from "../common/package-info.js";
 import { WebConsole } from "../console/web-console.js";
@@ -21,6 +21,7 @@ import { Admission } from "./admission.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
 import { Connections } from "./connections.js";
+import { closeTerminals } from "./dismissal.js";
 import { startForwarding } from "./forwarding.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
@@ -53,6 +54,8 @@ export class Daemon {
   readonly connections: Connections;
   readonly settings: () => Settings;
   readonly stopped: Promise<void>;
+  /** Nobody asked it to stop, so whatever supervises it should start another. */
+  hasFailed = false;
   readonly #audit: AuditLog;
   readonly #startedAt = new Date();
   readonly #servers: Server[] = [];
@@ -92,7 +95,7 @@ export class Daemon {
 
   async start(): Promise<this> {
     await this.console.start();
-    await this.gateway.terminals.recover();
+    await this.gateway.terminals.recoverAll();
     // The agent socket last: a starter that reaches it takes the daemon to be ready.
     for (const name of ["human", "agent"] as const) {
       const server = await listen(this.locations, name, (socket) => this.#serve(name, socket));
@@ -105,10 +108,8 @@ export class Daemon {
     const linkTo = (request: string): string | undefined => this.console.linkTo({ request });
     startNotices({ gateway: this.gateway, settings, logger, linkTo, signal: this.#stopping.signal });
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.stop(signal));
-    process.on("uncaughtException", (error) => {
-      this.logger.fatal({ err: error }, "the daemon failed");
-      this.stop("a fault");
-    });
+    process.on("uncaughtException", (error) => this.#onFault(error, actingAccount()));
+    process.on("unhandledRejection", (error, promise) => this.#onFault(error, accountOf(promise)));
     this.#watchSockets();
     await this.network.start();
     this.#considerLeaving();
@@ -165,11 +166,28 @@ export class Daemon {
     void SOCKETS[name](socket, this);
   }
 
+  /** A user's tmux and files can make work for that user fail, and must not stop the service for the others. */
+  #onFault(error: unknown, account: Account | undefined): void {
+    if (!account) {
+      this.logger.fatal({ err: error }, "the daemon failed");
+      this.#fail("a fault");
+      return;
+    }
+    this.logger.error({ err: error, user: account.name }, "work for a user failed, and their terminals are closed");
+    const theirs = this.gateway.terminals.all().filter(({ owner }) => owner.account?.uid === account.uid);
+    void asService(() => closeTerminals(this.gateway, theirs, "a fault in the service"));
+  }
+
+  #fail(cause: string): void {
+    this.hasFailed ||= !this.#stopping.signal.aborted;
+    this.stop(cause);
+  }
+
   /** With its sockets deleted nobody could answer a request or stop it, and its lock would keep a successor out. */
   #watchSockets(): void {
     const check = (): void => {
       const files = [socketFile(this.locations, "agent"), socketFile(this.locations, "human")];
-      if (!files.every(existsSync)) this.stop("its sockets were deleted");
+      if (!files.every(existsSync)) this.#fail("its sockets were deleted");
     };
     try {
       this.#watcher = watch(this.locations.run, check).on("error", check);

@@ -134,9 +134,9 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     // Stopping is the remedy for a mismatch, so it works across releases.
     if (message.op !== "stop") assertProtocol(caller.protocol);
     const command = commandIn(message);
-    const { person } = (await daemon.admission.personAt(socket, caller)) ?? {};
+    const { person } =
+      (await daemon.connections.identified(socket, () => daemon.admission.personAt(socket, caller))) ?? {};
     if (!person) throw insideTerminal();
-    daemon.connections.admit(socket, person);
     const desk = daemon.gateway.desk.as(person, "cli");
     if (command.op === "attach") {
       if (command.mode !== "watch") desk.terminals.assertMayType(command.id);

@@ -96,7 +96,6 @@ export class RemoteAgents {
 
   async #connect({ subject, name, runAs, workspace }: Bearer, address: string): Promise<HttpEndpoint> {
     const { admission, gateway, clients, audit } = this.host;
-    if (gateway.terminals.hasStranded) await gateway.terminals.recover();
     const client = await admission.connectRemote({ subject, person: name, runAs, workspace });
     clients.add(client);
     audit.tryAppend({ type: "access", state: "signed_in", via: "http", by: name, subject, role: "agent", address });

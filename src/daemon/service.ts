@@ -4,7 +4,7 @@ import { chmodSync, chownSync, constants, mkdirSync, mkdtempSync, rmdirSync, sta
 import { stat } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { type Account, actingAs, type Credentials, mayAccess, startActing } from "../common/acting.js";
+import { actingAs, type Credentials, mayAccess, NOBODY, startActing } from "../common/acting.js";
 import { childStdio } from "../common/children.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { SERVICE_LOCATIONS } from "../common/locations.js";
@@ -15,17 +15,6 @@ import { type Machine, tryMachine } from "../sandbox/machine.js";
 
 /** As in native/credentials.addon.c. */
 const NEUTRAL_ID = 65_530;
-const NOBODY_ID = 65_534;
-
-/** What the machine's layers are tried as, since root can do more than the users who will need them. */
-const NOBODY: Account = {
-  name: "nobody",
-  uid: NOBODY_ID,
-  gid: NOBODY_ID,
-  groups: Uint32Array.of(NOBODY_ID),
-  home: "/nonexistent",
-  shell: "/bin/sh",
-};
 
 const cannotServe = (why: string, next: string): GateError =>
   new GateError("bad_config", { what: "The service did not start.", why, next });
@@ -44,7 +33,7 @@ function assertChildrenDrop(): void {
   const stdio = childStdio("ignore", "pipe", "ignore");
   const statusOfChild = (): string =>
     spawnSync("/bin/cat", ["/proc/self/status"], { stdio, env: {}, cwd: "/", encoding: "utf8" }).stdout ?? "";
-  const isDropped = (status: string): boolean => status.includes(`\nUid:${`\t${NOBODY_ID}`.repeat(4)}\n`);
+  const isDropped = (status: string): boolean => status.includes(`\nUid:${`\t${NOBODY.uid}`.repeat(4)}\n`);
   if (isDropped(actingAs(NOBODY, statusOfChild)) && isDropped(statusOfChild())) return;
   throw cannotServe("A trial program did not lose root's rights.", "Run it with Node 20, 22 or 24.");
 }
@@ -65,6 +54,7 @@ function makeRunFolder(): void {
   chmodSync(run, 0o755);
 }
 
+/** As nobody, since root can do more than the users who will need the layers. */
 export async function triedForService(): Promise<Machine> {
   const folder = mkdtempSync(join(SERVICE_LOCATIONS.run, "trial-"));
   chownSync(folder, NOBODY.uid, NOBODY.gid);

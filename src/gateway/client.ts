@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
 import { type Account, actingAs } from "../common/acting.js";
@@ -13,7 +14,7 @@ import { registrySecretsIn } from "../redact/registry-secrets.js";
 import type { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { type Layers, layersOf } from "./enforcement.js";
-import { upstreamSecretsOf } from "./upstream-target.js";
+import { reachableSecretsOf, upstreamSecretsOf } from "./upstream-target.js";
 
 /** What follows from a client's variables under one policy. */
 interface Surroundings {
@@ -21,6 +22,7 @@ interface Surroundings {
   readonly keptEnv: Readonly<Record<string, string>>;
   readonly droppedNames: readonly string[];
   readonly redactor: Redactor;
+  readonly upstreamRedactor: Redactor;
   readonly layers: Layers;
 }
 
@@ -93,6 +95,11 @@ export class Client {
     return this.#surroundings.redactor;
   }
 
+  /** For what a server sends, which may echo the credentials that it was given. */
+  get upstreamRedactor(): Redactor {
+    return this.#surroundings.upstreamRedactor;
+  }
+
   get layers(): Layers {
     return this.#surroundings.layers;
   }
@@ -101,10 +108,13 @@ export class Client {
 
   #surroundingsUnder(policy: Policy): Surroundings {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
-    const secrets = [...Object.values(dropped), ...registrySecretsIn(this.home), ...upstreamSecretsOf(policy, this)];
-    const redactor = createRedactor(secrets, this.typedSecrets);
+    const secrets = [...Object.values(dropped), ...registrySecretsIn(this.home)];
+    const redactorWith = (more: string[]): Redactor => createRedactor([...secrets, ...more], this.typedSecrets);
+    const [reachable, all] = [reachableSecretsOf(policy, this), upstreamSecretsOf(policy, this)];
+    const redactor = redactorWith(reachable);
+    const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);
     const layers = layersOf(this.machine, policy);
-    return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor, layers };
+    return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor, upstreamRedactor, layers };
   }
 
   #report(state: "loaded" | "reloaded" | "fault", message?: string): void {

@@ -1,4 +1,4 @@
-import { EventEmitter } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { z } from "zod";
 import type { AuditLog } from "../audit/log.js";
@@ -6,11 +6,13 @@ import { asService } from "../common/acting.js";
 import { GateError, systemCodeOf } from "../common/errors.js";
 import { replacePrivateFile } from "../common/private-files.js";
 import type { HeldTerminal } from "./held-terminal.js";
-import { type Paused, pauseTree, resume } from "./pausing.js";
+import { type Paused, pauseTrees, resume, type Tree } from "./pausing.js";
 import type { Terminals } from "./terminals.js";
 import type { Human } from "./viewer.js";
 
 const FROZEN_FORMAT = 1;
+/** A program can have a timer, or another program, wake it. */
+const LOOK_MS = 1000;
 
 const frozenSchema = z.object({ by: z.string(), since: z.string(), note: z.string().optional() });
 const fileSchema = z.object({
@@ -21,11 +23,18 @@ const fileSchema = z.object({
 
 export type Frozen = z.infer<typeof frozenSchema>;
 
+/** A command that was approved to run with more rights has a tree of its own. */
+function treesOf({ remote, terminal, programs, elsewhere, owner: { account, layers } }: HeldTerminal): Tree[] {
+  const guest = elsewhere && terminal.state === "running" ? programs?.guestRoot : undefined;
+  const roots = remote ? [] : [terminal.pid, ...(guest ? [guest] : [])];
+  return roots.map((pid) => ({ pid, account, isSupervised: layers.isSupervised }));
+}
+
 /** Stops every agent at once: their calls are refused and their programs stand still, also across a restart. */
 export class Freezer extends EventEmitter<{ change: [] }> {
   frozen: Frozen | undefined;
   #paused: Paused[] = [];
-  #reached = new WeakSet<HeldTerminal>();
+  #isLookDue = false;
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -44,7 +53,13 @@ export class Freezer extends EventEmitter<{ change: [] }> {
       if (systemCodeOf(error) !== "ENOENT") this.frozen = { by: "ptygate", since: new Date().toISOString(), note };
     }
     // One that was opening just then, or is taken up from tmux.
-    terminals.on("change", () => this.frozen && void this.#inTurn(() => this.#pauseAll()).catch(() => undefined));
+    terminals.on("change", () => this.#lookAgain());
+    setInterval(() => this.#lookAgain(), LOOK_MS).unref();
+  }
+
+  /** Nothing unless there is a freeze to wait out. */
+  get thawed(): Promise<void> | undefined {
+    return this.frozen && once(this, "change").then(() => this.thawed);
   }
 
   assertThawed(): void {
@@ -63,7 +78,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     this.frozen = frozen;
     this.audit.tryAppend({ type: "access", state: "frozen", by, via, message: note });
     this.emit("change");
-    await this.#inTurn(() => this.#pauseAll());
+    await this.#inTurn(() => this.#pauseAll(true));
     return frozen;
   }
 
@@ -74,23 +89,29 @@ export class Freezer extends EventEmitter<{ change: [] }> {
       this.audit.append({ type: "access", state: "thawed", by, via });
       rmSync(this.file, { force: true });
       this.frozen = undefined;
-      this.#reached = new WeakSet();
       resume(this.#paused.splice(0));
       this.emit("change");
       return frozen;
     });
   }
 
-  async #pauseAll(): Promise<void> {
+  #lookAgain(): void {
+    if (!this.frozen || this.#isLookDue) return;
+    this.#isLookDue = true;
+    this.#inTurn(() => {
+      this.#isLookDue = false;
+      return this.#pauseAll(false);
+    }).catch(() => undefined);
+  }
+
+  async #pauseAll(mustStore: boolean): Promise<void> {
     const { frozen, terminals } = this;
     if (!frozen) return;
-    const fresh = terminals.live().filter((held) => !held.remote && !this.#reached.has(held));
-    const pause = (held: HeldTerminal): Promise<Paused[]> => {
-      this.#reached.add(held);
-      const { owner, terminal } = held;
-      return owner.act(() => pauseTree(terminal.pid, terminals.ancestors, owner.layers.isSupervised));
-    };
-    this.#paused.push(...(await Promise.all(fresh.map(pause))).flat());
+    const known = new Set(this.#paused.map(String));
+    const stopped = await pauseTrees(terminals.live().flatMap(treesOf), terminals.ancestors);
+    const fresh = stopped.filter((paused) => !known.has(String(paused)));
+    this.#paused = this.#paused.concat(fresh);
+    if (fresh.length === 0 && !mustStore) return;
     try {
       replacePrivateFile(this.file, `${JSON.stringify({ version: FROZEN_FORMAT, frozen, paused: this.#paused })}\n`);
     } catch (error) {

@@ -65,7 +65,7 @@ export class Fronted implements Gated {
   ) {
     const { name } = upstream;
     const { definition, secrets } = resolved;
-    const mask = outputMaskOf(client.redactor);
+    const mask = outputMaskOf(client.upstreamRedactor);
     const onChanged = (list: ListName): void => parts.onChanged(this, list);
     this.name = name;
     this.catalog = new Catalog(name, new Pins(parts.locations.state, upstream, client.workspace), {

@@ -90,7 +90,7 @@ export class Gateway {
       (event) => audit.tryAppend(event),
       (principal) => quotaOf(principal, !!locations.isService),
     );
-    this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants, () => this.#freezer.assertThawed());
+    this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants, () => this.#freezer);
     const starter = new Starter(locations, audit, logger, this.#pipeline, confiner);
     this.terminals = new Terminals(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
     this.#freezer = new Freezer(join(locations.state, "frozen.json"), this.terminals, audit);
@@ -106,7 +106,8 @@ export class Gateway {
     this.upstreams = new Upstreams({ locations, pipeline: this.#pipeline, confiner, seats: starter.seats }, audit);
     this.upstreamLists = new UpstreamLists(this.upstreams, this.#pipeline);
     this.#upstreamCalls = new UpstreamCalls(this.upstreams, this.upstreamLists, this.#pipeline);
-    this.#freezer.on("change", () => this.#freezer.frozen && this.upstreams.cancelCalls());
+    this.upstreams.setFrozen(!!this.#freezer.frozen);
+    this.#freezer.on("change", () => this.upstreams.setFrozen(!!this.#freezer.frozen));
     const forget = ({ id }: { id: string }): void => {
       this.#queue.withdraw(({ action }) => action.terminal?.id === id);
       grants.endFor(id);

@@ -12,6 +12,7 @@ import type { Allowed, Match, Stopped, Verdict } from "../policy/verdict.js";
 import type { Client } from "./client.js";
 import type { Confiner } from "./confiner.js";
 import { backingOf, type Context, factsFor } from "./facts.js";
+import type { Freezer } from "./freezer.js";
 import { layersNow, settingNow } from "./held-terminal.js";
 import type { OutcomeFields, Plan, Planner, Waiting } from "./plan.js";
 import { decisionEvent, type Ruling } from "./records.js";
@@ -54,8 +55,13 @@ export class Pipeline {
     private readonly audit: AuditLog,
     private readonly queue: ApprovalQueue,
     private readonly grants: Grants,
-    private readonly assertThawed: () => void,
+    private readonly freezer: () => Pick<Freezer, "assertThawed" | "thawed">,
   ) {}
+
+  /** Nothing unless there is a freeze to wait out. */
+  get thawed(): Promise<void> | undefined {
+    return this.freezer().thawed;
+  }
 
   judge<R extends Request>(client: Client, request: R, cwd: string, context?: Context): Verdict<R> {
     return client.act(() => judge(request, factsFor(client, this.own, cwd, context)));
@@ -241,7 +247,7 @@ export class Pipeline {
     wait: Waiting,
     { approval, grant, action }: Pick<Ruling, "approval" | "grant"> & { readonly action?: HeldAction } = {},
   ): Promise<Result> {
-    this.assertThawed();
+    this.freezer().assertThawed();
     const call = this.record(client, plan, { ...verdict, approval, grant, enforcement: action?.placement.enforcement });
     if (approval) this.queue.use(approval);
     if (action) plan.held?.recording?.marker(`approved: ${approval?.id ?? grant?.id}`);

@@ -86,6 +86,11 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     return this.#commands.latest === this.#commands.startUp;
   }
 
+  /** The first process of the command that was last sent to run elsewhere. */
+  get guestRoot(): number | undefined {
+    return this.#guest?.root;
+  }
+
   /** A shell is given a new command. With `isNested`, that is the shell in the foreground and not the terminal's own. */
   begin(client: Client, text: string, basis: Basis, root: number, isNested = false): void {
     this.client = client;
@@ -184,6 +189,8 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
   #decide(it: Case, harmless?: readonly Match[]): Promise<void> | void {
     const { start, request, place, setting } = it;
     const { client, parts } = this;
+    const { thawed } = parts.pipeline;
+    if (thawed) return thawed.then(() => (it.isGone ? undefined : this.#decide(it, harmless)));
     const zones = setting.confinement?.zones;
     const isShielded = zones !== undefined || client.layers.sandbox !== undefined;
     const exec = execFactsOf(start, place.command, { zones, isShielded, baseline: client.keptEnv });

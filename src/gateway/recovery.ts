@@ -1,10 +1,12 @@
 import type { Logger } from "pino";
-import { actingAs } from "../common/acting.js";
+import { type Account, actingAs } from "../common/acting.js";
+import { atMost } from "../common/timers.js";
 import { type Caller, subjectOf } from "../identity/principal.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { type Survivor, survivorsIn } from "../terminal/lasting.js";
 import type { Client } from "./client.js";
 import { type HeldTerminal, isLost } from "./held-terminal.js";
+import { HUMAN } from "./holder.js";
 import { aboutSchema, holdingSchema, type Owner } from "./kept-terminal.js";
 import type { Follow } from "./pipeline.js";
 import type { Seat } from "./seats.js";
@@ -20,10 +22,17 @@ export interface Registry {
   admit(held: HeldTerminal, before: HeldTerminal | undefined): void;
 }
 
-/** Finds the terminals that went on in tmux, and puts each behind its owner's policy again. */
+const PATIENCE_MS = 5000;
+
+/** On a service, a user's tmux may never answer. */
+const awaited = (account: Account | undefined, turn: Promise<void>): Promise<unknown> =>
+  account ? atMost(PATIENCE_MS, turn) : turn;
+
+/** Finds the terminals that went on in tmux, and puts each behind its owner's policy again. No seat waits for another. */
 export class Recovery {
-  hasStranded = false;
-  #turn: Promise<void> = Promise.resolve();
+  /** By seat's folder. */
+  readonly #turns = new Map<string, Promise<void>>();
+  readonly #stranded = new Set<string>();
   #isStopped = false;
 
   constructor(
@@ -33,21 +42,36 @@ export class Recovery {
     private readonly registry: Registry,
   ) {}
 
-  run(): Promise<void> {
-    this.#turn = this.#turn.then(() => this.#takeAll()).catch((error) => this.#strand(error));
-    return this.#turn;
+  async runAll(): Promise<void> {
+    const seats = await this.starter.seats.all().catch((error) => {
+      this.logger.error({ err: error }, "tmux terminals are taken up only as their users connect");
+      return [];
+    });
+    await Promise.all(seats.map(({ account }) => awaited(account, this.run(account))));
   }
 
-  stop(): Promise<void> {
+  run(account: Account | undefined): Promise<void> {
+    const seat = this.starter.seats.of(account);
+    const take = async (): Promise<void> => {
+      if (this.#isStopped) return;
+      this.#stranded.delete(seat.folder);
+      await this.#takeFrom(seat).catch((error) => this.#strand(seat, error));
+    };
+    const turn = actingAs(account, () => (this.#turns.get(seat.folder) ?? Promise.resolve()).then(take));
+    this.#turns.set(seat.folder, turn);
+    return turn;
+  }
+
+  /** Tries again for those that could not be taken up, or have not been looked for. */
+  async catchUp(account: Account | undefined): Promise<void> {
+    const { folder } = this.starter.seats.of(account);
+    const turn = this.#stranded.has(folder) ? undefined : this.#turns.get(folder);
+    await awaited(account, turn ?? this.run(account));
+  }
+
+  async stop(): Promise<void> {
     this.#isStopped = true;
-    return this.#turn;
-  }
-
-  async #takeAll(): Promise<void> {
-    if (this.#isStopped) return;
-    this.hasStranded = false;
-    const take = (seat: Seat): Promise<void> => this.#takeFrom(seat).catch((error) => this.#strand(error));
-    await Promise.all((await this.starter.seats.all()).map((seat) => actingAs(seat.account, () => take(seat))));
+    await Promise.all(this.#turns.values());
   }
 
   async #takeFrom(seat: Seat): Promise<void> {
@@ -63,7 +87,7 @@ export class Recovery {
     };
     const survivors = (await survivorsIn(seat.tmux)).filter((one) => this.#isGenuine(seat, one));
     const taken = await Promise.all(
-      survivors.map((one) => this.#take(one, clientOf).catch((error) => this.#strand(error))),
+      survivors.map((one) => this.#take(one, clientOf).catch((error) => this.#strand(seat, error))),
     );
     // In their first order, since the newest of a name counts.
     const found = taken.filter((one) => one !== undefined).sort(([a], [b]) => a.createdAt - b.createdAt);
@@ -75,8 +99,11 @@ export class Recovery {
     if (!seat.account) return true;
     const { seal, ...sealed } = Object(about);
     const opener = seal === this.starter.seats.sealOf(seat, sealed) ? aboutSchema.parse(sealed).opener : undefined;
-    const owner = holdingSchema.safeParse(pane.holder).data?.owner ?? opener;
-    if (opener && owner && subjectOf(owner.principal) === subjectOf(opener.principal) && owner.person === opener.person)
+    const { owner = opener, holder } = holdingSchema.safeParse(pane.holder).data ?? {};
+    const isOpeners = (principal?: string): boolean =>
+      !principal || subjectOf(principal) === subjectOf(opener?.principal ?? "");
+    const heir = holder?.offeredTo === HUMAN ? undefined : holder?.offeredTo;
+    if (opener && owner?.principal && owner.person === opener.person && [owner.principal, heir].every(isOpeners))
       return true;
     this.logger.error(
       { user: seat.account.name, pane: pane.id },
@@ -103,8 +130,8 @@ export class Recovery {
     return [held, before];
   }
 
-  #strand(error: unknown): undefined {
-    this.hasStranded = true;
+  #strand({ folder }: Seat, error: unknown): undefined {
+    this.#stranded.add(folder);
     this.logger.error({ err: error }, "a tmux terminal could not be taken up, and its programs wait");
   }
 }

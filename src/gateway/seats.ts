@@ -6,6 +6,7 @@ import type { Locations } from "../common/locations.js";
 import { replacePrivateFile } from "../common/private-files.js";
 import { findAccount } from "../identity/accounts.js";
 import { statsOf } from "../sandbox/disk.js";
+import { plainName } from "../terminal/backends/tmux-pane.js";
 import { TmuxServer } from "../terminal/backends/tmux-server.js";
 
 /** Where one OS user's live terminals keep their files, and that user's tmux server. */
@@ -13,6 +14,18 @@ export interface Seat {
   readonly account: Account | undefined;
   readonly folder: string;
   readonly tmux: TmuxServer;
+  /** Whose each session of that server is. */
+  readonly sessions: Map<string, string>;
+}
+
+/** One session for each project of each principal, even where their names come out alike. */
+export function sessionFor({ sessions }: Seat, principal: string, project: string | undefined, wanted: string): string {
+  const key = JSON.stringify([principal, project]);
+  const known = [...sessions].find(([, whose]) => whose === key)?.[0];
+  let session = known ?? plainName(wanted);
+  for (let count = 2; (sessions.get(session) ?? key) !== key; count++) session = `${plainName(wanted)}-${count}`;
+  sessions.set(session, key);
+  return session;
 }
 
 /** One on a user's own daemon, and on a service one for each user that shells run as. */
@@ -24,8 +37,8 @@ export class Seats {
 
   of(account: Account | undefined): Seat {
     const folder = account ? this.#folderOf(account) : this.locations.run;
-    const tmux = this.#seats.get(account?.uid)?.tmux ?? new TmuxServer(folder);
-    const seat = { account, folder, tmux };
+    const { tmux = new TmuxServer(folder), sessions = new Map() } = this.#seats.get(account?.uid) ?? {};
+    const seat = { account, folder, tmux, sessions };
     this.#seats.set(account?.uid, seat);
     return seat;
   }

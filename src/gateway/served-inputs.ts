@@ -12,13 +12,21 @@ const unfit = (workspace: string, why: string): GateError =>
     next: "Give a project's folder with --workspace.",
   });
 
-/** What a service takes of a caller's word. Another home would uncover the real one's credentials. */
-export function servedInputs({ env, workspace: given, level, policyFiles }: PolicyInputs, user: Account): PolicyInputs {
+type User = Pick<Account, "name" | "home">;
+
+/** Another home would uncover the real one's credentials. */
+export function tighteningOnly({ env, workspace, level, policyFiles }: PolicyInputs, user: User): PolicyInputs {
+  const identity = { HOME: user.home, USER: user.name, LOGNAME: user.name };
+  return { env: { ...env, ...identity }, workspace, level, policyFiles, tightensOnly: true };
+}
+
+/** What a service takes of a caller's word. */
+export function servedInputs(inputs: PolicyInputs, user: User): PolicyInputs {
+  const given = inputs.workspace;
   const workspace = isAbsolute(given) ? realPathOf(given) : undefined;
   if (!workspace || !isFolder(workspace)) throw unfit(given, `It is no folder that ${user.name} can reach.`);
   if ([resolve(user.home), realPathOf(user.home)].some((home) => home && isWithin(home, workspace))) {
     throw unfit(given, `It would make all of ${user.name}'s home writable.`);
   }
-  const identity = { HOME: user.home, USER: user.name, LOGNAME: user.name };
-  return { env: { ...env, ...identity }, workspace, level, policyFiles, tightensOnly: true };
+  return tighteningOnly({ ...inputs, workspace }, user);
 }

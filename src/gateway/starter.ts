@@ -8,7 +8,6 @@ import type { Locations } from "../common/locations.js";
 import { shortened } from "../common/wording.js";
 import type { OpenRequest, Remote } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
-import { plainName } from "../terminal/backends/tmux-pane.js";
 import type { Survivor } from "../terminal/lasting.js";
 import { openTerminal } from "../terminal/open.js";
 import type { Terminal, TerminalOptions } from "../terminal/terminal.js";
@@ -27,7 +26,7 @@ import { PendingInput } from "./pending-input.js";
 import type { Follow, Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
 import { ProgramGate } from "./program-gate.js";
-import { Seats } from "./seats.js";
+import { Seats, sessionFor } from "./seats.js";
 import { limitRunTime, type Traits, traitsSchema } from "./traits.js";
 
 export interface Wish {
@@ -61,8 +60,6 @@ const startedWith = ({ command, shell }: OpenRequest): string => shortened(comma
 export class Starter {
   readonly seats: Seats;
   readonly #clock: FileClock;
-  /** Whose each tmux session is. */
-  readonly #sessions = new Map<string, string>();
 
   constructor(
     private readonly locations: Locations,
@@ -117,7 +114,7 @@ export class Starter {
     } else if (args.backend === "tmux") {
       const seat = this.seats.of(client.account);
       seat.tmux.locate(this.confiner.trustedFolders(client, setting));
-      const session = this.#sessionFor(principal, project, args.session ?? project ?? basename(client.workspace));
+      const session = sessionFor(seat, principal, project, args.session ?? project ?? basename(client.workspace));
       const about = aboutOf(client, setting, common);
       options = {
         ...options,
@@ -150,7 +147,7 @@ export class Starter {
     const setting = settingIn(about);
     const { session, size } = survivor.pane;
     this.confiner.adopt(rest.opener, setting);
-    this.#sessions.set(session, JSON.stringify([about.opener.principal, about.project]));
+    this.seats.of(rest.opener.account).sessions.set(session, JSON.stringify([about.opener.principal, about.project]));
     const basis = { ...about.basis, approved: [], isGrant: false };
     // With no command, what runs there would pass for the shell's start-up files.
     const command = about.command ?? "(a command from before the terminal was joined again)";
@@ -185,17 +182,6 @@ export class Starter {
       user: { env: client.env, home: client.home, folders: this.confiner.trustedFolders(client), config, keyFile },
       persistent: args.persistent ? { ...names, expects, sshWords } : undefined,
     };
-  }
-
-  /** One session for each project of each principal, even where their names come out alike. */
-  #sessionFor(principal: string, project: string | undefined, wanted: string): string {
-    const key = JSON.stringify([principal, project]);
-    const known = [...this.#sessions].find(([, whose]) => whose === key)?.[0];
-    let session = known ?? plainName(wanted);
-    for (let count = 2; (this.#sessions.get(session) ?? key) !== key; count++)
-      session = `${plainName(wanted)}-${count}`;
-    this.#sessions.set(session, key);
-    return session;
   }
 
   async #make(

@@ -73,7 +73,7 @@ export class TerminalTools {
   /** Resolves to a result where the login needs an answer first. */
   async #rejoin(call: Call, held: HeldTerminal): Promise<Result | undefined> {
     this.terminals.use(call.client, held);
-    if (!held.reopen) return void (await this.terminals.recover());
+    if (!held.reopen) return void (await this.terminals.recover(held.owner));
     const joining =
       this.#rejoining.get(held) ?? this.open(call, held.reopen).finally(() => this.#rejoining.delete(held));
     this.#rejoining.set(held, joining);

@@ -3,8 +3,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
 import type { AuditEvent } from "../audit/record.js";
+import type { Account } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import { newId } from "../common/ids.js";
+import { atMost } from "../common/timers.js";
 import { quotaOf } from "../identity/principal.js";
 import type { OpenRequest } from "../policy/request.js";
 import { isAtLeastAsStrict } from "../policy/strictness.js";
@@ -33,6 +35,9 @@ interface Opening {
   readonly principal: string;
   readonly name: string;
 }
+
+/** For each step of stopping, since a tmux that does not answer must not keep the daemon. Three fit the unit's 30 s. */
+const LEAVING_MS = 9000;
 
 const isLive = (held: HeldTerminal): boolean => held.terminal.state !== "exited";
 
@@ -70,14 +75,19 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
     return [process.pid, ...this.starter.seats.tmuxProcesses];
   }
 
-  /** Some in tmux could not be taken up, as their policy did not load. Their programs wait meanwhile. */
-  get hasStranded(): boolean {
-    return this.#recovery.hasStranded;
+  /** Takes up the terminals that went on in tmux. It never rejects. */
+  recoverAll(): Promise<void> {
+    return this.#recovery.runAll();
   }
 
-  /** Takes up the terminals that went on in tmux. It never rejects. */
-  recover(): Promise<void> {
-    return this.#recovery.run();
+  /** As `recoverAll`, in the tmux of this client's user. */
+  recover({ account }: Client): Promise<void> {
+    return this.#recovery.run(account);
+  }
+
+  /** Ahead of a new client: some could not be taken up, as their policy did not load. Their programs wait meanwhile. */
+  recoverStranded(account: Account | undefined): Promise<void> {
+    return this.#recovery.catchUp(account);
   }
 
   all(): HeldTerminal[] {
@@ -208,14 +218,14 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
 
   /** Lets go of those in tmux, which go on. Returns them. */
   async leaveLasting(): Promise<HeldTerminal[]> {
-    await Promise.allSettled([...this.#opening.values(), this.#recovery.stop()]);
+    await atMost(LEAVING_MS, Promise.allSettled([...this.#opening.values(), this.#recovery.stop()]));
     const lasting = this.live().filter(({ terminal }) => terminal.pane && !terminal.isConnecting);
-    await Promise.allSettled(lasting.map(({ terminal }) => terminal.pane?.release()));
+    await atMost(LEAVING_MS, Promise.allSettled(lasting.map(({ terminal }) => terminal.pane?.release())));
     return lasting;
   }
 
   async closeAll(cause: string): Promise<void> {
-    await Promise.allSettled(this.#lifetimes.unclosed().map((held) => this.close(held, cause)));
+    await atMost(LEAVING_MS, Promise.allSettled(this.#lifetimes.unclosed().map((held) => this.close(held, cause))));
   }
 
   release(client: Client): void {
@@ -277,7 +287,7 @@ export class Terminals extends EventEmitter<{ ended: [HeldTerminal]; handed: [He
     if (!this.has(held)) return;
     void held.recording?.close();
     if (!goesOn) this.#lifetimes.keepReadable(held);
-    else if (!held.remote) void this.recover();
+    else if (!held.remote) void this.recover(held.owner);
   }
 
   closeIfAbandoned(held: HeldTerminal): void {

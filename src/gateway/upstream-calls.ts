@@ -110,7 +110,7 @@ export class UpstreamCalls {
     { basis, recordOutcome }: Acting,
   ): UpstreamCall {
     // As it is now: a policy that loses the server meanwhile no longer knows its credentials.
-    const mask = outputMaskOf(client.redactor);
+    const mask = outputMaskOf(client.upstreamRedactor);
     fronted.client = client;
     return new UpstreamCall(basis, client.mask, async (call) => {
       fronted.calls.add(call);

@@ -1,5 +1,7 @@
 // What an upstream's settings come to for one client: its credentials, its variables and its sandbox.
+
 import { delimiter, isAbsolute, resolve } from "node:path";
+import type { Account } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
 import { matcherOf } from "../policy/environment.js";
@@ -18,6 +20,7 @@ import { type Confiner, located, type Setting } from "./confiner.js";
 interface Site {
   readonly env: Environment;
   readonly workspace: string;
+  readonly account?: Account;
 }
 
 export interface Resolved {
@@ -25,24 +28,47 @@ export interface Resolved {
   readonly definition: UpstreamDefinition;
   readonly missing: readonly string[];
   readonly secrets: readonly string[];
+  /** A service's caller has chosen the host that would get the system's credentials. */
+  readonly isDiverted: boolean;
 }
 
 const chosen = (env: Environment, test: (name: string) => boolean): Record<string, string> =>
   Object.fromEntries(Object.entries(env).flatMap(([name, value]) => (value && test(name) ? [[name, value]] : [])));
 
-export function resolved({ definition: given }: Upstream, { env, workspace }: Site): Resolved {
+const originOf = ({ url = "" }: UpstreamDefinition): string | undefined =>
+  URL.canParse(url) ? new URL(url).origin : undefined;
+
+export function resolved({ definition: given }: Upstream, { env, workspace, account }: Site): Resolved {
   const { definition: own, missing } = expanded(given, { ...env, workspace });
   const definition = { ...own, env: { ...chosen(env, matcherOf(listOf(own.needs?.env))), ...own.env } };
   const secrets = [...secretsOf(definition), ...secretsOf({ env: secretVariablesOf(given, env) })];
-  return { definition, missing, secrets };
+  const isDiverted = !!account && originOf(own) !== originOf(expanded(given, {}).definition);
+  return { definition, missing, secrets, isDiverted };
 }
 
 export const upstreamSecretsOf = ({ upstreams }: Policy, site: Site): string[] =>
   upstreams.flatMap((upstream) => resolved(upstream, site).secrets);
 
+/**
+ * Those that a terminal could come by. A service's caller cannot have what the system gives a server on HTTP, and a
+ * stream that held back its beginning would spell it out to them, a letter at a time.
+ */
+export const reachableSecretsOf = ({ upstreams }: Policy, site: Site): string[] =>
+  upstreams.flatMap((upstream) =>
+    site.account && upstream.definition.url !== undefined
+      ? secretsOf({ env: secretVariablesOf(upstream.definition, site.env) })
+      : resolved(upstream, site).secrets,
+  );
+
 const cannotStart = (why: string, next: string): GateError => new GateError("bad_config", { what: why, next });
 
-export function assertComplete({ missing }: Resolved): void {
+export function assertComplete({ missing, isDiverted }: Resolved): void {
+  if (isDiverted) {
+    throw cannotStart(
+      "On a service, no variable of a caller's may choose the host in its url.",
+      "Have the operator write the host out.",
+    );
+  }
   if (missing.length === 0) return;
   throw cannotStart(
     `Its settings name ${missing.join(", ")}, which is not set.`,

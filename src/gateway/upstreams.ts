@@ -31,6 +31,7 @@ export class Upstreams {
   readonly #released = new WeakSet<Client>();
   readonly #parts: FrontingParts;
   #isClosed = false;
+  #isFrozen = false;
 
   constructor(
     parts: Omit<FrontingParts, "onChanged">,
@@ -45,6 +46,7 @@ export class Upstreams {
     const before = this.#uses.get(client);
     if (before?.policy === policy) return before.servers;
     if (this.#isClosed || this.#released.has(client) || (!before && policy.upstreams.length === 0)) return NONE;
+    if (this.#isFrozen) return before?.servers ?? NONE;
     const servers = new Map<string, Fronted>();
     for (const upstream of policy.upstreams) {
       const own = resolved(upstream, client);
@@ -88,7 +90,18 @@ export class Upstreams {
     });
   }
 
-  cancelCalls(): void {
+  /** A freeze cancels calls, and no server is taken on until it ends. */
+  setFrozen(isFrozen: boolean): void {
+    this.#isFrozen = isFrozen;
+    if (isFrozen) this.#cancelCalls();
+    else {
+      const lacksServers = (client: Client): boolean =>
+        client.policy.upstreams.length > 0 && this.#uses.get(client)?.policy !== client.policy;
+      this.#announce([...this.#watchers.keys()].filter(lacksServers), LISTS);
+    }
+  }
+
+  #cancelCalls(): void {
     for (const { calls } of this.#running.values()) for (const { stop } of calls) stop.abort("All agents are frozen.");
   }
 

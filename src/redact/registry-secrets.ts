@@ -1,5 +1,5 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { readPlain } from "../common/plain-files.js";
 import { ifVisible } from "../common/processes.js";
 
 /** Package managers must read these, so no sandbox hides them. */
@@ -12,12 +12,14 @@ const FILES = [
   ".config/composer/auth.json",
 ];
 
+const MAX_FILE_BYTES = 256_000;
+
 const SECRET =
   /(?:_auth(?:Token)?|npmAuth(?:Token|Ident)|password|passphrase|token|secret|key)["']?\s*[=:>]\s*["']?([^\s"'<]+)/gi;
 
 /** The tokens and passwords in the settings of a user's package managers. */
 export function registrySecretsIn(home: string): string[] {
-  const texts = FILES.map((name) => ifVisible(() => readFileSync(join(home, name), "utf8")) ?? "");
+  const texts = FILES.map((name) => ifVisible(() => readPlain(join(home, name), MAX_FILE_BYTES)) ?? "");
   const values = texts.flatMap((text) => Array.from(text.matchAll(SECRET), ([, value = ""]) => value));
   return values.filter((value) => !value.startsWith("${"));
 }

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { closeSync, mkdtempSync, openSync, rmSync } from "node:fs";
+import { closeSync, constants, mkdtempSync, openSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { SUPERVISOR } from "./binary.js";
@@ -87,7 +87,7 @@ export class Supervisor {
   static async #listen(supervisor: Supervisor, plan?: Buffer): Promise<Supervisor> {
     const { folder } = supervisor;
     // By way of a descriptor, since a socket's address holds only 108 bytes.
-    const descriptor = openSync(folder, "r");
+    const descriptor = openSync(folder, constants.O_RDONLY | constants.O_DIRECTORY);
     const server = supervisor.#server;
     supervisor.#stopListening = () => {
       supervisor.#stopListening = undefined;

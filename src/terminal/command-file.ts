@@ -1,5 +1,6 @@
-import { closeSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { closeSync, ftruncateSync, writeSync } from "node:fs";
 import { quote } from "shell-quote";
+import { openPlain } from "../common/plain-files.js";
 import type { Dialect } from "./shells.js";
 
 /** Up to this size the file is padded instead of shortened, which costs a file system far more. */
@@ -14,7 +15,7 @@ export class CommandFile {
   private usedBytes = 0;
 
   constructor(path: string) {
-    this.descriptor = openSync(path, "w", 0o600);
+    this.descriptor = openPlain(path);
   }
 
   put(command: string, dialect: Dialect): void {

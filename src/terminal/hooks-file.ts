@@ -1,4 +1,5 @@
-import { closeSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { closeSync, constants, ftruncateSync, writeSync } from "node:fs";
+import { openPlain } from "../common/plain-files.js";
 
 /** The file that installs the hooks. It holds the secrets of the marks, so it is empty unless a shell is to read it. */
 export class HooksFile {
@@ -8,7 +9,7 @@ export class HooksFile {
     path: string,
     private readonly text: string,
   ) {
-    this.descriptor = openSync(path, "r+");
+    this.descriptor = openPlain(path, constants.O_RDWR);
   }
 
   fill(): void {

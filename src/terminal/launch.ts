@@ -1,7 +1,7 @@
-import { writeFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { quote } from "shell-quote";
 import { GateError } from "../common/errors.js";
+import { writePlain } from "../common/plain-files.js";
 import { visible } from "../common/visible.js";
 import type { OpenRequest } from "../policy/request.js";
 import type { Program } from "../sandbox/plan.js";
@@ -86,7 +86,7 @@ export function drivenDialectOf(shell: string): Dialect {
 /** Makes `shell` run one command. One too long for an argument goes by way of `file`. */
 export function commandArgv(shell: string, command: string, file: string, errorPipe?: string): Program["argv"] {
   const isLong = Buffer.byteLength(command) >= MAX_ARGUMENT_BYTES;
-  if (isLong) writeFileSync(file, `${command}\n`, { mode: 0o600 });
+  if (isLong) writePlain(file, `${command}\n`);
   const text = isLong ? `. ${quote([file])}` : command;
   return [shell, "-c", "--", errorPipe ? `exec 2>>${quote([errorPipe])}\n${text}` : text];
 }
@@ -117,9 +117,9 @@ export function prepareLaunch(
   const agreement = newAgreement(common.nonce, folder);
   const hooksText = hooksScript(agreement, { commandFile, scripts: SCRIPTS, errorPipe, isInTmux, fixed });
   const start = startOf(dialect, { ...agreement, folder, env, reads: userFiles ? "rc" : "none" });
-  writeFileSync(agreement.hooksFile, hooksText, { mode: 0o600 });
+  writePlain(agreement.hooksFile, hooksText);
   for (const [name, lines] of Object.entries(start.files)) {
-    writeFileSync(join(folder, name), `${lines.join("\n")}\n`, { mode: 0o600 });
+    writePlain(join(folder, name), `${lines.join("\n")}\n`);
   }
   const argv = [shell, ...start.args] as const;
   return {

@@ -1,8 +1,8 @@
-import { writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { quote } from "shell-quote";
 import { exists } from "../common/acting.js";
 import { GateError, messageOf } from "../common/errors.js";
+import { writePlain } from "../common/plain-files.js";
 import { ifVisible, variablesOf } from "../common/processes.js";
 import { realPathOf } from "../sandbox/disk.js";
 import type { ExitMark, Program } from "../sandbox/plan.js";
@@ -76,7 +76,7 @@ export class Runner {
   static async resume(backend: Backend, launch: Launch, options: TerminalOptions, link?: string): Promise<Runner> {
     const runner = new Runner(backend, launch, options);
     // A command that ran elsewhere ended with that daemon, and its stand-in may still be held.
-    writeFileSync(runner.standInFile, `echo "ptygate: the command ended with the daemon." >&2; exit ${NOT_STARTED}\n`);
+    writePlain(runner.standInFile, `echo "ptygate: the command ended with the daemon." >&2; exit ${NOT_STARTED}\n`);
     if (link) runner.supervisor = await Supervisor.resume(link, runner.gate);
     return runner;
   }
@@ -191,7 +191,7 @@ export class Runner {
   /** Whatever calls itself the stand-in has not been judged, so only the real one is let go. */
   private release(start: Start, exitCode: number): void {
     const isReal = !start.isTraced && start.argv.length === 2 && start.file === realPathOf("/bin/sh");
-    const isWritten = ifVisible(() => writeFileSync(this.standInFile, `exit ${exitCode}\n`) ?? true) ?? false;
+    const isWritten = ifVisible(() => writePlain(this.standInFile, `exit ${exitCode}\n`) ?? true) ?? false;
     start.answer(isReal && isWritten);
   }
 }

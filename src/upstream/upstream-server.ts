@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { asService } from "../common/acting.js";
 import { GateError, messageOf } from "../common/errors.js";
+import { atMost } from "../common/timers.js";
 import { shortened } from "../common/wording.js";
 import type { ToolRequest } from "../policy/request.js";
 import { UPSTREAM_DEFAULTS, type UpstreamDefinition } from "../policy/upstream-schema.js";
@@ -30,9 +31,6 @@ const LISTING_WAIT_MS = { starting: 8000, running: 2000 };
 const PROBE_MS = 10_000;
 const BETWEEN_LOOKS_MS = 20;
 const MAX_FAULT_CHARS = 500;
-
-const atMost = (ms: number, work: Promise<unknown>): Promise<unknown> =>
-  Promise.race([work, sleep(Math.max(ms, 0), undefined, { ref: false })]);
 
 /** Keeps one server running for one principal. Whatever it does costs only its own calls, and none is sent twice. */
 export class UpstreamServer {

@@ -22,6 +22,16 @@ async function recordingOf(page, id) {
 }
 
 onAService("on a service's console", () => {
+  test("a new agent's policy is the system's, and an admin explains under it without root's rights", async () => {
+    const host = await serviceHost();
+    await host.root.sh(`mkdir -p ~/.config/ptygate; echo 'level = "off"' > ~/.config/ptygate/policy.toml`);
+    await host.bob.sh("ln -s /etc/where-it-leads link");
+    const olga = await signIn(host.olga);
+    expect((await ask(olga, { op: "policies" })).value).toMatchObject([{ id: "new", level: "medium" }]);
+    const { value } = await ask(olga, { op: "explain", policy: "new", command: "cat /home/bob/project/link" });
+    expect(value.commands).toMatchObject([{ paths: [{ path: "/home/bob/project/link" }] }]);
+  });
+
   test("a user gets all of their own, and nothing of another's by any message, also with its id", async () => {
     const host = await serviceHost();
     const [alice, bob] = await Promise.all([signIn(host.alice), signIn(host.bob)]);

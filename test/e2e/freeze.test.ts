@@ -1,8 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
-import { allProcesses, argvOf } from "../../src/common/processes.js";
+import { expect, test, vi } from "vitest";
+import { allProcesses, argvOf, statusOf } from "../../src/common/processes.js";
 import { lacks } from "../support/programs.js";
+import { lacksSandbox } from "../support/setups.js";
 import { SOURCES, site } from "../support/site.js";
 
 const statesOf = (word) =>
@@ -63,3 +64,28 @@ test("a damaged record of a freeze keeps agents frozen until a thaw", async () =
   await cli(["thaw"]);
   expect((await agent.run("true")).status).toBe("done");
 });
+
+test.skipIf(lacksSandbox())(
+  "a freeze stops a command that runs outside the sandbox, and again if it is woken",
+  async () => {
+    const { connect, cli, workspace, has } = site();
+    const agent = await connect();
+    const command = `sh -c 'echo started; until test -e go; do :; done; /bin/touch woken' ${workspace}`;
+    const request = await agent.run(command, { unconfined: true });
+    await cli(["approve", request.approval_id]);
+    await agent.confirm(request, { wait_ms: 100 });
+    const loops = () => allProcesses().filter(({ pid }) => argvOf(pid)[0] === "sh" && argvOf(pid).at(-1) === workspace);
+    await vi.waitFor(() => expect(loops()).toHaveLength(1), 30_000);
+
+    await cli(["freeze"]);
+    expect(loops()).toMatchObject([{ state: "T" }]);
+    writeFileSync(join(workspace, "go"), "");
+    const [{ pid }] = loops();
+    process.kill(pid, "SIGCONT");
+    await vi.waitFor(() => expect(statusOf(pid).state).toMatch(/T/i), 30_000);
+    await agent.call("terminal_list");
+    expect(has("woken")).toBe(false);
+    await cli(["thaw"]);
+    await vi.waitFor(() => expect(has("woken")).toBe(true), 30_000);
+  },
+);

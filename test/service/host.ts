@@ -47,6 +47,7 @@ export async function serviceHost(policy = ROLES + held()) {
 
   const as = (user) => ({
     start: (...args) => start(host.ptygate(user, args)),
+    spawn: (...argv) => start(host.program(user, argv)),
     cli: (...args) => finish(host.ptygate(user, args)),
     json: async (...args) => JSON.parse((await finish(host.ptygate(user, [...args, "--json"]))).stdout),
     sh: (script) => finish(host.program(user, ["sh", "-ec", script])),

@@ -104,6 +104,17 @@ test("limits and a freeze hold for upstream tools", async () => {
   expect((await agent.json("mock__big")).code).toBe("frozen");
 });
 
+test("no server starts during a freeze", async () => {
+  const place = fronting(mock());
+  await place.cli(["freeze"]);
+  const { client } = await place.connect();
+  const names = async () => (await client.listTools()).tools.map(({ name }) => name);
+  expect(await names()).not.toContain("mock__echo");
+  expect(place.records().filter(({ type }) => type === "upstream")).toEqual([]);
+  await place.cli(["thaw"]);
+  await vi.waitFor(async () => expect(await names()).toContain("mock__echo"), 30_000);
+});
+
 describe.each(SDKS)("with SDK %s, a server's request to the client", (sdk) => {
   test("is refused and recorded unless the policy allows it", async () => {
     const place = fronting(mock());

@@ -111,10 +111,12 @@ export function readSources(inputs: PolicyInputs, stamps: Stamps, { skipProject 
     return read(found.files, maxBytes);
   };
   const flagFiles = (inputs.policyFiles ?? []).map((file) => resolve(inputs.workspace, file));
+  // A service holds each caller's policy in memory.
+  const ownMaxBytes = inputs.tightensOnly ? PROJECT_MAX_BYTES : LAYER_MAX_BYTES;
   return {
     system: asService(() => readFolder(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES)),
-    user: readFolder(locationsOf(inputs.env).config, LAYER_MAX_BYTES),
-    flag: read(flagFiles, LAYER_MAX_BYTES),
+    user: readFolder(locationsOf(inputs.env).config, ownMaxBytes),
+    flag: read(flagFiles, ownMaxBytes),
     project: skipProject ? [] : readFolder(projectFolderOf(inputs.workspace), PROJECT_MAX_BYTES),
     trust: readTrust(inputs, stamps),
     strays,

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
-import { readFileSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../common/errors.js";
 import { type Environment, locationsOf } from "../../common/locations.js";
+import { readPlain } from "../../common/plain-files.js";
 import { replacePrivateFile } from "../../common/private-files.js";
 import { faultAt } from "./fault.js";
 import type { Stamps } from "./stamps.js";
@@ -12,6 +13,8 @@ import { type Statement, statementSchema } from "./statement.js";
 const TRUST_FORMAT = 1;
 /** An agent that keeps rewriting the project layer must not fill the disk or slow every verdict. */
 const SEEN_MAX_BYTES = 2_000_000;
+/** That limit counts characters, each of up to three bytes. */
+const RECORD_MAX_BYTES = 4 * SEEN_MAX_BYTES;
 
 const recordSchema = z.object({
   version: z.literal(TRUST_FORMAT),
@@ -42,7 +45,7 @@ const fileOf = ({ env, workspace }: Project, record: "trusted" | "seen"): string
 function readRecord(file: string, stamps: Stamps): TrustRecord | undefined {
   if (!stamps.exists(file)) return undefined;
   try {
-    return recordSchema.parse(JSON.parse(readFileSync(file, "utf8")));
+    return recordSchema.parse(JSON.parse(readPlain(file, RECORD_MAX_BYTES)));
   } catch {
     throw faultAt(
       file,

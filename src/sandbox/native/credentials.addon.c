@@ -8,6 +8,7 @@
 #include <node_api.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -74,12 +75,24 @@ static napi_value may_access(napi_env env, napi_callback_info call) {
   return napi_get_boolean(env, is_granted, &result) ? NULL : result;
 }
 
+static napi_value peer_user(napi_env env, napi_callback_info call) {
+  napi_value argument, result;
+  int32_t descriptor;
+  struct ucred peer;
+  bool is_known = !napi_get_cb_info(env, call, &(size_t){1}, &argument, NULL, NULL) &&
+                  !napi_get_value_int32(env, argument, &descriptor) &&
+                  !getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) &&
+                  !napi_create_uint32(env, peer.uid, &result);
+  return is_known ? result : NULL;
+}
+
 NAPI_MODULE_INIT() {
   const napi_property_descriptor functions[] = {
       {.utf8name = "become", .method = become},
       {.utf8name = "becomeService", .method = become_service},
       {.utf8name = "mayAccess", .method = may_access},
+      {.utf8name = "peerUser", .method = peer_user},
   };
-  must(!pthread_atfork(NULL, NULL, drop_in_child) && !napi_define_properties(env, exports, 3, functions));
+  must(!pthread_atfork(NULL, NULL, drop_in_child) && !napi_define_properties(env, exports, 4, functions));
   return exports;
 }

@@ -1,4 +1,4 @@
-import { directoryOf, ifVisible, statusOf } from "../../common/processes.js";
+import { directoryOf, sendSignal, statusOf } from "../../common/processes.js";
 import type { Foreground, LineModes } from "../channel.js";
 import { systemTool } from "./descriptors.js";
 import { foregroundOf } from "./foreground.js";
@@ -13,7 +13,7 @@ export abstract class LocalTerminal {
   async signal(name: NodeJS.Signals): Promise<void> {
     const group =
       statusOf(this.pid)?.foregroundGroup ?? Number(await systemTool("ps", ["-o", "tpgid=", "-p", `${this.pid}`]));
-    if (group > 1 && this.isOpen) ifVisible(() => process.kill(-group, name));
+    if (group > 1 && this.isOpen) sendSignal(-group, name);
   }
 
   foreground(): Foreground {

@@ -7,6 +7,7 @@ import {
   ifVisible,
   type ProcessStatus,
   processesOfSession,
+  sendSignal,
   statusOf,
 } from "../../common/processes.js";
 
@@ -50,7 +51,7 @@ export class ProcessTree {
       if (pids.length === 0 || elapsedMs > POLITE_MS + FIRM_MS) return;
       for (const pid of pids) {
         const polite = asked.has(pid) ? [] : ["SIGHUP", "SIGTERM", "SIGCONT"];
-        for (const signal of elapsedMs > POLITE_MS ? ["SIGKILL"] : polite) ifVisible(() => process.kill(pid, signal));
+        for (const signal of elapsedMs > POLITE_MS ? ["SIGKILL"] : polite) sendSignal(pid, signal);
         asked.add(pid);
       }
       await sleep(pauseMs);

@@ -2,7 +2,6 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
 import { quote } from "shell-quote";
 import { actingAccount, exists } from "../../common/acting.js";
 import { childStdio } from "../../common/children.js";
@@ -20,6 +19,32 @@ const MAX_ADDRESS_BYTES = 103;
 /** A server that is leaving, as its last session has just ended, takes the client with it. */
 const ATTEMPTS = 3;
 const ANSWER_MS = 10_000;
+const MAX_LISTING_BYTES = 64 * 1024 * 1024;
+/** A screen of that size is kept in memory, and the server's user can give a pane any. */
+const MAX_SIZE = { cols: 1000, rows: 500 };
+
+const within = (text: string | undefined, most: number): number => Math.min(Math.max(Number(text) || 0, 2), most);
+
+/** A server that stands still holds the client's pipe open, also once the client is gone. */
+async function outputOf(child: ChildProcess): Promise<string> {
+  const stop = new AbortController();
+  const timer = setTimeout(() => stop.abort(), ANSWER_MS);
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  child.stdout?.on("data", (chunk: Buffer) => {
+    bytes += chunk.length;
+    if (bytes > MAX_LISTING_BYTES) stop.abort();
+    else chunks.push(chunk);
+  });
+  try {
+    await once(child, "close", { signal: stop.signal });
+    return Buffer.concat(chunks).toString();
+  } finally {
+    clearTimeout(timer);
+    child.kill("SIGKILL");
+    for (const stream of child.stdio) stream?.destroy();
+  }
+}
 
 /** The one client that carries all the panes of a session. */
 export interface SessionLink {
@@ -76,13 +101,12 @@ export class TmuxServer {
 
   async panes(): Promise<KeptPane[]> {
     const format = "#{pid} #{pane_id} #{pane_width} #{pane_height} #{@ptygate} #{@ptygate-holder} #{session_name}";
-    const child = this.start(["list-panes", "-a", "-F", format], ANSWER_MS);
-    const [listing] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
+    const listing = await outputOf(this.start(["list-panes", "-a", "-F", format]));
     return listing.split("\n").flatMap((line) => {
       const [pid, id = "", cols, rows, record, holder, ...name] = line.split(" ");
       if (!record) return [];
       this.pid = Number(pid);
-      const size = { cols: Number(cols), rows: Number(rows) };
+      const size = { cols: within(cols, MAX_SIZE.cols), rows: within(rows, MAX_SIZE.rows) };
       return [{ session: name.join(" "), id, size, record: decodeKept(record), holder: decodeKept(holder) }];
     });
   }
@@ -149,7 +173,7 @@ export class TmuxServer {
     return client;
   }
 
-  private start(args: readonly string[], timeout?: number): ChildProcess {
+  private start(args: readonly string[]): ChildProcess {
     const socket = join(this.folder, SOCKET);
     const address = Buffer.byteLength(socket) <= MAX_ADDRESS_BYTES ? socket : SOCKET;
     return spawn(join(this.folder, PROGRAM), ["-u", "-f", "/dev/null", "-S", address, ...args], {
@@ -158,7 +182,6 @@ export class TmuxServer {
       env: { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: actingAccount()?.home ?? process.env.HOME, SHELL: "/bin/sh" },
       stdio: childStdio("pipe", "pipe", "pipe"),
       detached: true,
-      timeout,
     });
   }
 }

@@ -1,9 +1,10 @@
-import { closeSync, constants, openSync, writeFileSync } from "node:fs";
+import { closeSync, constants, openSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { quote } from "shell-quote";
 import { GateError, messageOf } from "../../common/errors.js";
-import { ifVisible, processesOfSession, statusOf } from "../../common/processes.js";
+import { writePlain } from "../../common/plain-files.js";
+import { ifVisible, processesOfSession, sendSignal, statusOf } from "../../common/processes.js";
 import type { Program } from "../../sandbox/plan.js";
 import { Supervisor } from "../../sandbox/supervisor.js";
 import type { Backend, Channel, ChannelListener, Circumstances, LineModes, Pane, Size } from "../channel.js";
@@ -41,7 +42,7 @@ function unsupervisedArgv({ argv, cwd, env }: Program, { folder, exitNonce, tag 
     `set -- ${quote([...argv])}`,
     ...runnerLines(exitNonce, true),
   ];
-  writeFileSync(join(folder, "pane"), `${lines.join("\n")}\n`, { mode: 0o600 });
+  writePlain(join(folder, "pane"), `${lines.join("\n")}\n`);
   return [cwd, "/bin/sh", join(folder, "pane")];
 }
 
@@ -217,7 +218,7 @@ class TmuxChannel extends LocalTerminal implements Channel {
     if (this.isLost) return this.exited;
     if (stream && this.isOpen) {
       // The pane's own process is left to print the exit code.
-      if (this.supervisor) ifVisible(() => process.kill(stream.pid, "SIGTERM"));
+      if (this.supervisor) sendSignal(stream.pid, "SIGTERM");
       for (const until = performance.now() + LAST_WORDS_MS; this.isOpen && performance.now() < until; ) {
         // More than once, as a pane that is new may not have started its program yet.
         if (!this.supervisor) await this.tree.end(stream.pid);
