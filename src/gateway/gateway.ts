@@ -5,15 +5,15 @@ import { Grants } from "../approval/grants.js";
 import { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/log.js";
 import { actingAs } from "../common/acting.js";
-import { GateError, messageOf } from "../common/errors.js";
+import type { GateError } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
-import { shortened } from "../common/wording.js";
 import { type Caller, quotaOf, subjectOf } from "../identity/principal.js";
 import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { serverOf } from "../upstream/names.js";
+import { Admission } from "./admission.js";
 import { Client } from "./client.js";
 import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
@@ -29,7 +29,7 @@ import type { OpenArguments } from "./open-arguments.js";
 import { planOpen } from "./opening.js";
 import { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
-import { errorResult, type Result, sentences } from "./result.js";
+import type { Result } from "./result.js";
 import type { RunArguments } from "./running.js";
 import { type SecretArguments, Secrets } from "./secrets.js";
 import { servedInputs } from "./served-inputs.js";
@@ -45,9 +45,6 @@ import { UpstreamLists } from "./upstream-lists.js";
 import { methodName } from "./upstream-requests.js";
 import { Upstreams } from "./upstreams.js";
 import type { WaitArguments } from "./waits.js";
-
-/** A message may quote an argument, and arguments are the agent's to make as long as it likes. */
-const MAX_MESSAGE_CHARS = 2000;
 
 /** The one way in. Every method counts the call against its limits, and returns a result instead of throwing. */
 export class Gateway {
@@ -73,9 +70,7 @@ export class Gateway {
   readonly #tokens: Tokens;
   readonly #tasks: Tasks;
   readonly #upstreamCalls: UpstreamCalls;
-  /** A call of several steps is counted once. */
-  readonly #counted = new WeakSet<Call>();
-  #isClosing = false;
+  readonly #admission: Admission;
 
   constructor(
     locations: Locations,
@@ -94,6 +89,7 @@ export class Gateway {
     const starter = new Starter(locations, audit, logger, this.#pipeline, confiner);
     this.terminals = new Terminals(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
     this.#freezer = new Freezer(join(locations.state, "frozen.json"), this.terminals, audit);
+    this.#admission = new Admission(this.rates, this.#freezer, audit, (...answer) => this.onAnswer(...answer));
     this.#secrets = new Secrets(this.terminals, this.#pipeline, this.#queue);
     this.#handing = new Handing(this.terminals, this.#pipeline);
     const humans = new HumanTerminals(this.terminals, this.#pipeline);
@@ -142,7 +138,7 @@ export class Gateway {
   }
 
   async close(): Promise<void> {
-    this.#isClosing = true;
+    this.#admission.close();
     // First, so that a program which is held there waits for the next daemon, and is not ended with its request.
     const lasting = await this.terminals.leaveLasting();
     this.#queue.withdraw(() => true);
@@ -151,25 +147,25 @@ export class Gateway {
   }
 
   run(call: Call, args: RunArguments): Promise<Result> {
-    return this.#limited(call, () => this.#tools.run(call, args));
+    return this.#admission.limited(call, () => this.#tools.run(call, args));
   }
 
   open(call: Call, args: OpenArguments): Promise<Result> {
-    return this.#limited(call, () => this.#tools.open(call, args));
+    return this.#admission.limited(call, () => this.#tools.open(call, args));
   }
 
   runTask(call: Call, args: TaskArguments): Promise<Result> {
-    return this.#limited(call, () => this.#tasks.run(call, args));
+    return this.#admission.limited(call, () => this.#tasks.run(call, args));
   }
 
   /** Asks ahead of the call with which `openTool` would open a terminal. The result has `rules`, and `token` once approved. */
   askToOpen(call: Call, args: OpenArguments, openTool: string): Promise<Result> {
     const planner = planOpen({ ...call, tool: openTool }, args, this.terminals);
-    return this.#limited(call, () => this.#tokens.ask(call, planner, args.justification));
+    return this.#admission.limited(call, () => this.#tokens.ask(call, planner, args.justification));
   }
 
   inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
-    return this.#limited(call, () => this.#tools.inspect(call, args));
+    return this.#admission.limited(call, () => this.#tools.inspect(call, args));
   }
 
   /** For a toolset to find the terminal of a call, and to word its result. It is no call, and reaches no output. */
@@ -192,73 +188,78 @@ export class Gateway {
   }
 
   send(call: Call, args: SendArguments): Promise<Result> {
-    if (!isInterrupt(args)) return this.#limited(call, () => this.#tools.send(call, args));
-    return this.#answered(call, () =>
+    if (!isInterrupt(args)) return this.#admission.limited(call, () => this.#tools.send(call, args));
+    return this.#admission.answered(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#stopping.interrupt(call, held, args)),
     );
   }
 
   read(call: Call, args: ReadArguments): Promise<Result> {
-    return this.#limited(call, () => this.#tools.read(call, args));
+    return this.#admission.limited(call, () => this.#tools.read(call, args));
   }
 
   resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
-    return this.#limited(call, () => this.#tools.resize(call, args));
+    return this.#admission.limited(call, () => this.#tools.resize(call, args));
   }
 
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals } & WaitArguments): Promise<Result> {
-    if (!STOPPING_SIGNALS.includes(args.signal)) return this.#limited(call, () => this.#tools.signal(call, args));
-    return this.#answered(call, () =>
+    if (!STOPPING_SIGNALS.includes(args.signal))
+      return this.#admission.limited(call, () => this.#tools.signal(call, args));
+    return this.#admission.answered(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#stopping.signal(call, held, args.signal, args)),
     );
   }
 
   sendBreak(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
-    return this.#limited(call, () => this.#tools.sendBreak(call, { ...args, action: "break" }));
+    return this.#admission.limited(call, () => this.#tools.sendBreak(call, { ...args, action: "break" }));
   }
 
   secret(call: Call, args: SecretArguments): Promise<Result> {
-    return this.#limited(call, () =>
+    return this.#admission.limited(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#secrets.ask(call, held, args)),
     );
   }
 
   detach(call: Call, args: { terminal?: string }): Promise<Result> {
-    return this.#limited(call, () => this.#handing.detach(call, this.#tools.find(call, args.terminal)));
+    return this.#admission.limited(call, () => this.#handing.detach(call, this.#tools.find(call, args.terminal)));
   }
 
   /** With `peek`, what was missed stays unread. */
   attach(call: Call, args: { terminal?: string; peek?: boolean } & WaitArguments): Promise<Result> {
-    return this.#limited(call, () =>
+    return this.#admission.limited(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#handing.attach(call, held, args)),
     );
   }
 
   handoff(call: Call, args: { terminal?: string; to: string }): Promise<Result> {
-    return this.#limited(call, () => this.#handing.handoff(call, this.#tools.find(call, args.terminal), args.to));
+    return this.#admission.limited(call, () =>
+      this.#handing.handoff(call, this.#tools.find(call, args.terminal), args.to),
+    );
   }
 
   takeover(call: Call, { terminal }: { terminal?: string }): Promise<Result> {
     const offered = this.terminals
       .offeredTo(call.client.principal)
       .find(({ id, name }) => terminal === id || terminal === name);
-    return this.#limited(call, () => this.#handing.takeover(call, offered ?? this.#tools.find(call, terminal)));
+    return this.#admission.limited(call, () =>
+      this.#handing.takeover(call, offered ?? this.#tools.find(call, terminal)),
+    );
   }
 
   list(call: Call, args: ListArguments): Promise<Result> {
-    return this.#limited(call, () => this.#tools.list(call, args));
+    return this.#admission.limited(call, () => this.#tools.list(call, args));
   }
 
   closeTerminals(call: Call, args: CloseArguments): Promise<Result> {
-    return this.#answered(call, () => this.#stopping.close(call, args));
+    return this.#admission.answered(call, () => this.#stopping.close(call, args));
   }
 
   check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
-    return this.#limited(call, () => this.#tools.check(call, args, runTool));
+    return this.#admission.limited(call, () => this.#tools.check(call, args, runTool));
   }
 
   confirm(call: Call, args: ConfirmArguments, dialog: Dialog | undefined): Promise<Result> {
-    return this.#limited(call, () => this.#confirming.confirm(call, args, dialog));
+    return this.#admission.limited(call, () => this.#confirming.confirm(call, args, dialog));
   }
 
   /** The server behind a tool or prompt of that name, if the client's policy has one. */
@@ -270,79 +271,26 @@ export class Gateway {
   }
 
   callUpstream(call: Call, server: string, args: Readonly<Record<string, unknown>>): Promise<Result> {
-    return this.#limited(call, () => this.#upstreamCalls.tool(call, server, args));
+    return this.#admission.limited(call, () => this.#upstreamCalls.tool(call, server, args));
   }
 
   getPrompt(caller: Omit<Call, "tool">, name: string, args?: Readonly<Record<string, string>>): Promise<Result> {
     const server = this.upstreamFor(caller.client, name);
     if (!server) return this.refuse({ ...caller, tool: "prompts/get" }, notOffered("prompt", name));
     const call = { ...caller, tool: methodName(server, "prompt") };
-    return this.#limited(call, () => this.#upstreamCalls.prompt(call, server, name, args));
+    return this.#admission.limited(call, () => this.#upstreamCalls.prompt(call, server, name, args));
   }
 
   async readResource(caller: Omit<Call, "tool">, uri: string): Promise<Result> {
     const owner = await this.upstreamLists.ownerOf(caller.client, uri);
     if (!owner) return this.refuse({ ...caller, tool: "resources/read" }, notOffered("resource", uri));
     const call = { ...caller, tool: methodName(owner.fronted.name, "resource") };
-    return this.#limited(call, () => this.#upstreamCalls.resource(call, owner.fronted.name, owner.uri));
+    return this.#admission.limited(call, () => this.#upstreamCalls.resource(call, owner.fronted.name, owner.uri));
   }
 
   /** For a call whose arguments are wrong: it is counted and recorded like any other. */
   refuse(call: Call, error: GateError): Promise<Result> {
-    return this.#limited(call, () => Promise.reject(error));
-  }
-
-  #limited(call: Call, work: () => Promise<Result>): Promise<Result> {
-    const { client, tool } = call;
-    return this.#answered(call, async () => {
-      const { limits } = client.policy.settings;
-      const excess = this.#counted.has(call)
-        ? undefined
-        : await this.rates.count(quotaOf(client.principal, !!client.account), tool, limits);
-      if (excess?.first) throw excess.error;
-      if (excess) return errorResult(excess.error);
-      this.#counted.add(call);
-      this.#freezer.assertThawed();
-      if (!this.#isClosing) return work();
-      throw new GateError("unavailable", { what: "Nothing ran.", why: "The daemon is stopping.", next: "Call again." });
-    });
-  }
-
-  async #answered(call: Call, work: () => Promise<Result>): Promise<Result> {
-    const { client } = call;
-    const startedAt = performance.now();
-    let result: Result;
-    try {
-      client.refresh();
-      result = await client.act(work);
-    } catch (error) {
-      result = this.#failed(call, error);
-    }
-    client.logger.debug({ tool: call.tool, status: result.status, code: result.code }, "answered a call");
-    this.onAnswer(call.tool, result, performance.now() - startedAt);
-    const fault = client.policyFault;
-    if (!fault) return result;
-    return {
-      ...result,
-      warning: sentences(result.warning, `The last good policy is still in force. Tell the user: ${fault}`),
-    };
-  }
-
-  #failed({ client, tool, signal }: Call, error: unknown): Result {
-    if (!(error instanceof GateError) && !signal.aborted) client.logger.error({ err: error, tool }, "a call failed");
-    const known =
-      error instanceof GateError
-        ? error
-        : new GateError("internal", {
-            what: "The call failed inside ptygate:",
-            why: `${messageOf(error)}.`,
-            next: "Check with terminal_read what ran, and ask the user to run `ptygate doctor`.",
-          });
-    const message = shortened(client.mask(known.message), MAX_MESSAGE_CHARS);
-    if (known.code !== "audit_failed") {
-      this.audit.tryAppend({ type: "refusal", principal: client.principal, tool, code: known.code, message });
-    }
-    return { ...errorResult(known), message };
+    return this.#admission.limited(call, () => Promise.reject(error));
   }
 }
 

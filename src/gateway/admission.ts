@@ -1,0 +1,83 @@
+import type { AuditLog } from "../audit/log.js";
+import { GateError, messageOf } from "../common/errors.js";
+import { shortened } from "../common/wording.js";
+import { quotaOf } from "../identity/principal.js";
+import type { Rates } from "../limits/rates.js";
+import type { Freezer } from "./freezer.js";
+import type { Call } from "./plan.js";
+import { errorResult, type Result, sentences } from "./result.js";
+
+/** A message may quote an argument, and arguments are the agent's to make as long as it likes. */
+const MAX_MESSAGE_CHARS = 2000;
+
+/** What every call goes through: it is counted against its limits, and whatever it throws becomes a recorded result. */
+export class Admission {
+  /** A call of several steps is counted once. */
+  readonly #counted = new WeakSet<Call>();
+  #isClosing = false;
+
+  constructor(
+    private readonly rates: Rates,
+    private readonly freezer: Freezer,
+    private readonly audit: AuditLog,
+    private readonly onAnswer: (tool: string, result: Result, elapsedMs: number) => void,
+  ) {}
+
+  close(): void {
+    this.#isClosing = true;
+  }
+
+  limited(call: Call, work: () => Promise<Result>): Promise<Result> {
+    const { client, tool } = call;
+    return this.answered(call, async () => {
+      const { limits } = client.policy.settings;
+      const excess = this.#counted.has(call)
+        ? undefined
+        : await this.rates.count(quotaOf(client.principal, !!client.account), tool, limits);
+      if (excess?.first) throw excess.error;
+      if (excess) return errorResult(excess.error);
+      this.#counted.add(call);
+      this.freezer.assertThawed();
+      if (!this.#isClosing) return work();
+      throw new GateError("unavailable", { what: "Nothing ran.", why: "The daemon is stopping.", next: "Call again." });
+    });
+  }
+
+  /** Alone, for a call that stops something, which must always work. */
+  async answered(call: Call, work: () => Promise<Result>): Promise<Result> {
+    const { client } = call;
+    const startedAt = performance.now();
+    let result: Result;
+    try {
+      client.refresh();
+      result = await client.act(work);
+    } catch (error) {
+      result = this.#failed(call, error);
+    }
+    client.logger.debug({ tool: call.tool, status: result.status, code: result.code }, "answered a call");
+    this.onAnswer(call.tool, result, performance.now() - startedAt);
+    const fault = client.policyFault;
+    if (!fault) return result;
+    return {
+      ...result,
+      warning: sentences(result.warning, `The last good policy is still in force. Tell the user: ${fault}`),
+    };
+  }
+
+  #failed({ client, tool, signal }: Call, error: unknown): Result {
+    if (!(error instanceof GateError) && !signal.aborted) client.logger.error({ err: error, tool }, "a call failed");
+    const known =
+      error instanceof GateError
+        ? error
+        : new GateError("internal", {
+            what: "The call failed inside ptygate:",
+            why: `${messageOf(error)}.`,
+            next: "Check with terminal_read what ran, and ask the user to run `ptygate doctor`.",
+          });
+    const message = shortened(client.mask(known.message), MAX_MESSAGE_CHARS);
+    if (known.code !== "audit_failed") {
+      this.audit.tryAppend({ type: "refusal", principal: client.principal, tool, code: known.code, message });
+    }
+    return { ...errorResult(known), message };
+  }
+}
