@@ -9,7 +9,7 @@ import type { ExecFacts, Facts } from "../policy/facts.js";
 import { judge } from "../policy/judge.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
-import type { Remote, Request } from "../policy/request.js";
+import type { Remote, Request, UpstreamCall } from "../policy/request.js";
 import { namesOfTool } from "../policy/tool-names.js";
 import type { Decision } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
@@ -60,6 +60,10 @@ function isOpening({ tool, command, arguments: given }: DecisionRecord): boolean
 /** All that the gateway judged for the call. */
 function requestsOf(record: DecisionRecord, { cwd, policy, workspace, home }: Facts): Request[] {
   const { tool, remote, command, input, submitted = "", reader = "unknown" } = record;
+  if (record.upstream) {
+    const upstream = { ...record.upstream, arguments: record.arguments ?? {} } as UpstreamCall;
+    return [{ kind: "tool", tool, upstream }];
+  }
   if (input !== undefined) {
     const kind = reader === "shell" || reader === "unknown" ? reader : "program";
     const programs = kind === "program" ? reader.split(", ").map((name) => [name]) : [];
@@ -93,13 +97,16 @@ const hasGate = ({ policy }: Facts): boolean => policy.level === "medium" || pol
 /** `before` is the policy's own verdict, before a grant or `unattended` changed it. */
 function replayCall(record: DecisionRecord, facts: Facts): Replay {
   const rulings = requestsOf(record, facts).map((request) => {
-    const backing = hasGate(facts) && !("unconfined" in request) ? backingOf(record.enforcement) : undefined;
+    const isBacked = hasGate(facts) && !("unconfined" in request) && !record.upstream;
+    const backing = isBacked ? backingOf(record.enforcement) : undefined;
     return rule(request, { ...facts, backing });
   });
   const { decision } = strictestOf(rulings.map(({ decision }) => ({ id: "", decision })));
   const rules = new Set(rulings.filter((one) => one.decision === decision).flatMap((one) => one.rules));
   return {
-    command: record.command ?? record.submitted ?? record.input ?? record.tool,
+    command: record.upstream
+      ? `${record.tool} ${JSON.stringify(record.arguments ?? {})}`
+      : (record.command ?? record.submitted ?? record.input ?? record.tool),
     before: strictestOf(record.rules, record.decision),
     after: { decision, rules: [...rules] },
   };

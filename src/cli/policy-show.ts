@@ -26,6 +26,7 @@ export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): voi
       settings: shownSettings(settings),
       sources: Object.fromEntries(given.map(({ key, source }) => [key, source])),
       paths,
+      arguments: policy.arguments,
       overrides: overrides.map(({ id, source }) => ({ id, source })),
       rules: policy.rules.all.map(({ definition, source, layer }) => ({ ...definition, source, layer })),
     });
@@ -37,6 +38,7 @@ export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): voi
     policy.rules.all.map((rule) => ({ kind: "rule", ...rule })),
   );
   printStatements("Overrides", overrides);
+  printStatements("Arguments of upstream tools", ofKind(statements, "argument"));
   printStatements("Paths and variables", entries);
   printStatements("Settings", given);
   for (const warning of warnings) print(`warning: ${warning}`);

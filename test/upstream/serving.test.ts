@@ -174,3 +174,19 @@ test.each(SDKS)("with SDK %s, sampling that the policy allows gets none of the c
   expect(onSample.mock.calls[0][0].params).toMatchObject({ messages: SAMPLE.params.messages });
   expect(onSample.mock.calls[0][0].params.includeContext).toBeUndefined();
 });
+
+test("a proposal is tried on recorded calls with their arguments, and `policy show` lists its declarations", async () => {
+  const proposal = '[[argument]]\ntool = "mock__echo"\nname = "q"\nis = "sql"\n';
+  const place = fronting({ upstream: { mock: stdio(MOCK) } }, { files: { "new.toml": proposal } });
+  const agent = await place.connect();
+  for (const args of [{ q: "select 1" }, { q: "drop table t" }, { path: "~/.ssh/id_rsa" }])
+    await agent.raw("mock__echo", args);
+  expect((await place.json("policy", "simulate")).changes).toEqual([]);
+  expect((await place.json("policy", "simulate", "--policy", "new.toml")).changes).toMatchObject([
+    { command: 'mock__echo {"q":"drop table t"}', before: "allow", after: "ask" },
+  ]);
+  expect((await place.json("policy", "show", "--policy", "new.toml")).arguments).toMatchObject([{ is: "sql" }]);
+  expect((await place.cli(["policy", "show", "--policy", "new.toml"])).stdout).toMatch(
+    /upstream tools.*\n.*mock__echo/,
+  );
+});
