@@ -46,12 +46,13 @@ export async function runList(inputs: PolicyInputs, { json }: { json?: boolean }
   }));
   if (json) return printJson(rows);
   if (rows.length === 0) print("The policy has no upstream server. `ptygate upstream import FILE` adds a client's.");
-  for (const { name, command, args = [], url, source, state, fault, tools, withheld } of rows) {
+  for (const { name, command, args = [], url, source, state, fault, warning, tools, withheld } of rows) {
     const lines = [
       `${name}  ${url ?? shellTextOf(command ? [command, ...args] : [])}  (${source})`,
       state === "unseen" ? "  No client has listed its tools yet." : `  ${counted(tools.length, "tool")}`,
       withheld.length > 0 && `  Withheld until \`ptygate upstream trust ${name}\`: ${withheld.join(", ")}`,
       fault && `  When last tried: ${fault}`,
+      warning && `  Warning: ${warning}`,
     ];
     for (const line of lines) if (line) print(visible(line));
   }

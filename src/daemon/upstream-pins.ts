@@ -35,5 +35,7 @@ export function answerPins({ accept }: z.infer<typeof pinsCommandSchema>, person
   }
   const reviews = all.map((pins) => pins.review());
   // A fault may quote what another user's copy of the server printed.
-  return may(person, "see") ? reviews : reviews.map((review) => ({ ...review, definition: {}, fault: undefined }));
+  return may(person, "see")
+    ? reviews
+    : reviews.map((review) => ({ ...review, definition: {}, fault: undefined, warning: undefined }));
 }

@@ -4,6 +4,7 @@ import { GateError } from "../common/errors.js";
 import { matcherOf } from "../policy/environment.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { joinNeeds, type Needs } from "../policy/needs.js";
+import type { PathEntry } from "../policy/policy.js";
 import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import { compileConfinement } from "../sandbox/compile.js";
@@ -74,6 +75,27 @@ export class Confiner {
     const { principal, policy, workspace, home, keptEnv: env, layers } = client;
     if (!layers.sandbox) return { isGated: layers.isGated };
     const site = { policy, workspace, home, env, own: this.own, scratch: this.#scratch.of(principal, workspace) };
+    return { isGated: true, confinement: compileConfinement(layers.sandbox, site, needs) };
+  }
+
+  /** A scratch folder that no terminal is given, for as long as the daemon runs. */
+  scratchApart({ principal, workspace }: Client, name: string): string {
+    return this.#scratch.of(`${principal}\0${name}`, workspace);
+  }
+
+  /** For a program that must run nothing of an agent's making: it has other scratch, and none of the terminals' caches. */
+  settingApart(client: Client, needs: Needs, scratch: string): Setting {
+    const { policy, workspace, home, keptEnv: env, layers } = client;
+    if (!layers.sandbox) return { isGated: layers.isGated };
+    const isCache = ({ glob, preset }: PathEntry): boolean =>
+      preset && glob.startsWith("~/") && !isWithin(workspace, join(home, glob.slice(2)));
+    const { write, hide } = policy.paths;
+    const paths = {
+      ...policy.paths,
+      write: write.filter((one) => !isCache(one)),
+      hide: [...hide, ...write.filter(isCache)],
+    };
+    const site = { policy: { ...policy, paths }, workspace, home, env, own: this.own, scratch };
     return { isGated: true, confinement: compileConfinement(layers.sandbox, site, needs) };
   }
 

@@ -5,10 +5,12 @@ import { boundTo } from "../common/acting.js";
 import type { Locations } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { shortened } from "../common/wording.js";
+import type { UpstreamCall as Judged } from "../policy/request.js";
 import { SEPARATOR, type Upstream } from "../policy/upstream-schema.js";
 import type { Redactor } from "../redact/redactor.js";
 import { Catalog } from "../upstream/catalog.js";
 import type { Question } from "../upstream/link.js";
+import { allowance } from "../upstream/pacing.js";
 import { Pins } from "../upstream/pins.js";
 import { redacted } from "../upstream/redaction.js";
 import type { ListName, Target } from "../upstream/types.js";
@@ -17,10 +19,12 @@ import type { Client } from "./client.js";
 import type { Confiner, Setting } from "./confiner.js";
 import { enforcementOf } from "./enforcement.js";
 import type { Pipeline } from "./pipeline.js";
+import { sentences } from "./result.js";
 import type { Seats } from "./seats.js";
 import type { UpstreamCall } from "./upstream-call.js";
 import { type Gated, UpstreamGate } from "./upstream-gate.js";
-import { assertComplete, launchOf, type Resolved } from "./upstream-target.js";
+import { type Launch, launchOf } from "./upstream-launch.js";
+import { assertComplete, type Resolved } from "./upstream-target.js";
 
 export interface FrontingParts {
   readonly locations: Locations;
@@ -32,9 +36,12 @@ export interface FrontingParts {
 
 type UpstreamEvent = Extract<AuditEvent, { type: "upstream" }>;
 
-/** A server must not be able to fill the log by asking. */
+/** A server must not be able to fill the log by asking, or by changing. */
 const MAX_REFUSALS_RECORDED = 20;
+const MAX_CHANGES_RECORDED_PER_MINUTE = 20;
 const MAX_RECORDED_TOOLS = 200;
+const OWN_FOLDER_ADVICE =
+  " Since it has a credential or needs, it starts in an empty folder and without the terminals' caches. Name its files by their whole paths, or set its cwd.";
 
 export const recordedTools = (names: readonly string[]): string[] =>
   names.slice(0, MAX_RECORDED_TOOLS).map((name) => shortened(name, 200));
@@ -53,13 +60,14 @@ export class Fronted implements Gated {
   readonly catalog: Catalog;
   readonly server: UpstreamServer;
   setting: Setting = { isGated: false };
+  #launch: Launch | undefined;
   #refusals = 0;
   #latestStart = "";
 
   constructor(
     /** The last one to call it, whose policy judges its programs. */
     public client: Client,
-    upstream: Upstream,
+    private readonly upstream: Upstream,
     private readonly resolved: Resolved,
     private readonly parts: FrontingParts,
   ) {
@@ -67,9 +75,10 @@ export class Fronted implements Gated {
     const { definition, secrets } = resolved;
     const mask = outputMaskOf(client.upstreamRedactor);
     const onChanged = (list: ListName): void => parts.onChanged(this, list);
+    const mayRecord = allowance(MAX_CHANGES_RECORDED_PER_MINUTE, 60_000);
     this.name = name;
     this.catalog = new Catalog(name, new Pins(parts.locations.state, upstream, client.workspace), {
-      onPins: (state, tools) => this.#note({ state, tools: recordedTools(tools) }),
+      onPins: (state, tools) => mayRecord() && this.#note({ state, tools: recordedTools(tools) }),
       onChanged: () => onChanged("tools"),
     });
     const server = new UpstreamServer({
@@ -79,6 +88,7 @@ export class Fronted implements Gated {
       mask,
       maskOwn: (text) => (secrets.some((secret) => text.includes(secret)) ? mask(text) : text),
       target: () => this.#target(),
+      startAdvice: () => (this.directory?.isOwn ? OWN_FOLDER_ADVICE : ""),
       onChanged,
       onEnded: (cause) => this.#note({ state: "ended", cause }),
       onQuestion: (question, signal) => this.#ask(redacted(question, mask), signal),
@@ -90,6 +100,17 @@ export class Fronted implements Gated {
   get placement(): Placement {
     const { isGated, confinement } = this.setting;
     return { kind: "upstream", enforcement: enforcementOf(isGated, !!confinement), extras: [this.name], prepared: [] };
+  }
+
+  get guarded(): string | undefined {
+    return this.#launch?.apart?.guarded;
+  }
+
+  /** Where it runs, unless that is the workspace. */
+  get directory(): Judged["directory"] {
+    const path = this.#launch?.program.cwd;
+    const isOwn = this.resolved.definition.cwd === undefined;
+    return path === undefined || path === this.client.workspace ? undefined : { path, isOwn };
   }
 
   awaitingHuman<Value>(answer: Promise<Value>): Promise<Value> {
@@ -106,22 +127,25 @@ export class Fronted implements Gated {
 
   #target(): Target {
     const { client } = this;
-    const { pipeline, confiner, seats } = this.parts;
+    const { pipeline, seats } = this.parts;
     const { definition } = this.resolved;
     assertComplete(this.resolved);
-    const launch = definition.command === undefined ? undefined : launchOf(definition, client, confiner);
+    const launch =
+      definition.command === undefined ? undefined : launchOf(this.upstream, this.resolved, client, this.parts);
     const setting = launch?.setting ?? this.setting;
     const { isGated, confinement } = setting;
     const call = randomUUID();
     this.setting = setting;
     this.#latestStart = call;
-    const shortfall = launch && ([client.layers.shortfall, ...(confinement?.gaps ?? [])].join(" ").trim() || undefined);
+    this.#launch = launch;
+    this.catalog.warning = launch?.warning;
+    const shortfall = launch && sentences(client.layers.shortfall, ...(confinement?.gaps ?? []), launch.warning);
     const enforcement = [...this.placement.enforcement];
     pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
     const isStarting = (): boolean => this.#latestStart === call && this.server.isStarting;
     const gate = isGated
-      ? new UpstreamGate(this, pipeline, setting, { call, tool: this.name + SEPARATOR }, isStarting)
+      ? new UpstreamGate(this, pipeline, launch, { call, tool: this.name + SEPARATOR }, isStarting)
       : undefined;
     const supervision = client.layers.isSupervised ? { gate, confinement } : undefined;
     return { program: launch.program, supervision, folder: seats.of(client.account).folder };

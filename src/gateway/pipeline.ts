@@ -63,8 +63,10 @@ export class Pipeline {
     return this.freezer().thawed;
   }
 
-  judge<R extends Request>(client: Client, request: R, cwd: string, context?: Context): Verdict<R> {
-    return client.act(() => judge(request, factsFor(client, this.own, cwd, context)));
+  /** `guarded` counts as one more of ptygate's own folders. */
+  judge<R extends Request>(client: Client, request: R, cwd: string, context?: Context, guarded?: string): Verdict<R> {
+    const own = guarded ? [...this.own, guarded] : this.own;
+    return client.act(() => judge(request, factsFor(client, own, cwd, context)));
   }
 
   async submit<R extends Request>(client: Client, planner: Planner<R>, isPrepared = false): Promise<Result> {
@@ -222,7 +224,7 @@ export class Pipeline {
     const judged = (request: R): Judged<R> => {
       // A server may run a command anywhere, so nothing about one is left to the layers below.
       const backing = "unconfined" in request || plan.apart ? undefined : backingOf(layers);
-      const verdict = this.judge(client, request, plan.cwd, { approved, backing, zones });
+      const verdict = this.judge(client, request, plan.cwd, { approved, backing, zones }, plan.apart?.guarded);
       return verdict.decision === "allow" ? verdict : { ...verdict, request };
     };
     const [first, ...others] = plan.requests;

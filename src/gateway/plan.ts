@@ -50,7 +50,7 @@ export interface Acting {
 export interface Plan<R extends Request> {
   readonly held?: HeldTerminal;
   /** It goes to an upstream server, which runs under these in place of a terminal's. */
-  readonly apart?: { readonly enforcement: readonly Layer[]; readonly zones?: Zones };
+  readonly apart?: { readonly enforcement: readonly Layer[]; readonly zones?: Zones; readonly guarded?: string };
   readonly cwd: string;
   /** More than one where it cannot be known how typed text will be read. All must pass, and the first acts. */
   readonly requests: readonly [R, ...R[]];

@@ -46,7 +46,7 @@ export class UpstreamCalls {
     return this.#submit(call, server, args, (fronted) => {
       const found = trustedTool(fronted, call.tool);
       const errand = { kind: "tool", name: found.item.name, arguments: args } as const;
-      return { request: toolRequest(server, call.tool, found, args), errand, tool: found.item };
+      return { request: toolRequest(fronted, call.tool, found, args), errand, tool: found.item };
     });
   }
 
@@ -61,7 +61,7 @@ export class UpstreamCalls {
   }
 
   #method(call: Call, server: string, errand: Exclude<Errand, { kind: "tool" }>): Promise<Result> {
-    return this.#submit(call, server, errand, () => ({ request: methodRequest(server, errand), errand }));
+    return this.#submit(call, server, errand, (fronted) => ({ request: methodRequest(fronted, errand), errand }));
   }
 
   #find(client: Client, server: string): Fronted {
@@ -90,11 +90,11 @@ export class UpstreamCalls {
       // An approval is not spent on a server that is down.
       fronted.server.assertRunning();
       const order = orderFor(fronted);
-      const { placement, setting } = fronted;
+      const { placement, setting, guarded } = fronted;
       return {
         cwd: client.workspace,
         requests: [order.request],
-        apart: { enforcement: placement.enforcement, zones: setting.confinement?.zones },
+        apart: { enforcement: placement.enforcement, zones: setting.confinement?.zones, guarded },
         wait: { waitMs: 0, signal, peer },
         place: () => placement,
         act: (verdict, wait, acting) => this.#send(client, fronted, verdict, order, acting).awaited(wait),

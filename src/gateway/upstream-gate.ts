@@ -9,7 +9,6 @@ import type { ExecRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { ExecGate, Start } from "../sandbox/supervisor.js";
 import type { Client } from "./client.js";
-import type { Setting } from "./confiner.js";
 import { GatedCommand } from "./gated-command.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
@@ -17,6 +16,7 @@ import { execFactsOf, fileOf } from "./program-verdict.js";
 import { execEvent, type Ruling } from "./records.js";
 import { sentences } from "./result.js";
 import { nowNs, type UpstreamCall } from "./upstream-call.js";
+import type { Launch } from "./upstream-launch.js";
 
 /** What the gate needs to know of its server. */
 export interface Gated {
@@ -53,7 +53,7 @@ export class UpstreamGate implements ExecGate {
   constructor(
     private readonly server: Gated,
     private readonly pipeline: Pipeline,
-    private readonly setting: Setting,
+    private readonly launch: Launch,
     start: Pick<Basis, "call" | "tool">,
     /** Never true again once its own process has begun to serve, whatever later ones do. */
     private readonly isStarting: () => boolean,
@@ -64,7 +64,7 @@ export class UpstreamGate implements ExecGate {
   decide(start: Start): void {
     const call = [...this.server.calls].at(-1);
     const command = call?.command ?? this.#idle;
-    const file = fileOf(start, this.setting.confinement?.zones);
+    const file = fileOf(start, this.launch.setting.confinement?.zones);
     if (file === undefined) start.answer(true);
     else
       this.#settle({
@@ -103,12 +103,16 @@ export class UpstreamGate implements ExecGate {
       pipeline.use(approval);
       command.cover(approval.action.rules, false);
     }
-    const zones = this.setting.confinement?.zones;
+    const zones = this.launch.setting.confinement?.zones;
     const exec = execFactsOf(start, command, { zones, isShielded: !!layers.sandbox, baseline: keptEnv });
-    // A human chose the server, and with it what it takes to start and to do its ordinary work.
-    const approved = (match: Match): boolean =>
-      this.isStarting() || match.id === "judge.not-allowed" || command.covers(match);
-    const verdict = pipeline.judge(client, request, start.cwd, { exec, approved, zones });
+    // A human chose the server, and with it what it takes to start, unless the agent could have put that there.
+    const { apart, warning } = this.launch;
+    const isChosen = this.isStarting() && apart !== undefined && !warning;
+    const approved = (match: Match): boolean => isChosen || match.id === "judge.not-allowed" || command.covers(match);
+    // Without mounts its own folder goes by a name among ptygate's files, which no program may name.
+    const asScratch = (text: string): string => (apart ? text.replaceAll(apart.scratch, "/tmp") : text);
+    const judged = { ...request, file: asScratch(request.file), argv: request.argv.map(asScratch) };
+    const verdict = pipeline.judge(client, judged, asScratch(start.cwd), { exec, approved, zones });
     if (verdict.decision === "allow") return { decision: "allow", rules: verdict.rules };
     if (verdict.decision === "deny") return denial(verdict.rules, "The policy denies it.");
     const rules = verdict.rules.filter((match) => match.decision === "ask" && !approved(match));
@@ -157,6 +161,6 @@ export class UpstreamGate implements ExecGate {
 
   #eventOf({ start, request, command, approval }: Case, ruling: Omit<Ruling, "request">): AuditEvent {
     const process = { ...start, call: command.basis.call, parent: statusOf(start.pid)?.parent ?? 0 };
-    return execEvent(this.server.client, process, this.setting, { approval, ...ruling, request });
+    return execEvent(this.server.client, process, this.launch.setting, { approval, ...ruling, request });
   }
 }

@@ -42,7 +42,7 @@ export class UpstreamLists {
       await fronted.server.refresh();
       return fronted.catalog
         .usable()
-        .filter(([name, tool]) => !this.#isAlwaysDenied(client, toolRequest(fronted.name, name, tool, {})))
+        .filter(([name, tool]) => !this.#isAlwaysDenied(client, toolRequest(fronted, name, tool, {})))
         .map(([name, { item }]) => ({ ...item, name }));
     });
     return lists.flatMap(([, tools]) => tools);
@@ -50,7 +50,7 @@ export class UpstreamLists {
 
   async prompts(client: Client): Promise<Prompt[]> {
     const lists = await this.#each(client, (fronted) => this.#promptsOf(fronted));
-    return lists.flatMap(([{ name: server }, prompts]) =>
+    return lists.flatMap(([server, prompts]) =>
       [...prompts]
         .filter(
           ([, { item }]) => !this.#isAlwaysDenied(client, methodRequest(server, { kind: "prompt", name: item.name })),
@@ -64,7 +64,7 @@ export class UpstreamLists {
       const resources = await fronted.server.list("resources");
       this.#knownOf(fronted).resources = resources;
       return resources.filter(
-        ({ uri }) => this.#denials(client, methodRequest(fronted.name, { kind: "resource", uri })).length === 0,
+        ({ uri }) => this.#denials(client, methodRequest(fronted, { kind: "resource", uri })).length === 0,
       );
     });
     return qualified(lists, "uri");
@@ -74,7 +74,7 @@ export class UpstreamLists {
     const lists = await this.#each(client, async (fronted) => {
       const templates = await fronted.server.list("templates");
       this.#knownOf(fronted).templates = templates;
-      return this.#isAlwaysDenied(client, methodRequest(fronted.name, { kind: "resource", uri: "" })) ? [] : templates;
+      return this.#isAlwaysDenied(client, methodRequest(fronted, { kind: "resource", uri: "" })) ? [] : templates;
     });
     return qualified(lists, "uriTemplate");
   }
@@ -104,7 +104,7 @@ export class UpstreamLists {
     const find = (): Fronted | undefined =>
       all.find((one) => this.#knownOf(one).resources?.some((resource) => resource.uri === uri)) ??
       all.find((one) => this.#knownOf(one).links.has(uri)) ??
-      all.find((one) => this.#knownOf(one).templates?.some((template) => one.server.link?.fits(template, uri)));
+      all.find((one) => this.#knownOf(one).templates?.some((template) => fits(template, uri)));
     if (!find()) await Promise.all([this.resources(client), this.templates(client)]);
     const [only, other] = all.filter(({ server }) => server.link?.hasResources);
     const fronted = find() ?? (other ? undefined : only);
@@ -150,6 +150,20 @@ export class UpstreamLists {
       client.policy.rules.all.some(({ definition }) => definition.id === id && holdsForAnyArguments(definition)),
     );
   }
+}
+
+/** Its fixed pieces in their order. A pattern made from a server's template could take for ever to fail. */
+function fits({ uriTemplate }: Template, uri: string): boolean {
+  const [first = "", ...rest] = uriTemplate.split(/\{[^{}]*\}/);
+  const last = rest.pop();
+  if (last === undefined || !uri.startsWith(first)) return uri === uriTemplate;
+  let from = first.length;
+  for (const piece of rest) {
+    const at = uri.indexOf(piece, from);
+    if (at < 0) return false;
+    from = at + piece.length;
+  }
+  return uri.slice(from).endsWith(last);
 }
 
 function qualified<Key extends string, Item extends Record<Key, string>>(

@@ -16,8 +16,13 @@ function annotationsOf({ annotations = {} }: Tool): Annotation[] {
   return (Object.keys(said) as Annotation[]).filter((annotation) => said[annotation]);
 }
 
+interface Server {
+  readonly name: string;
+  readonly directory?: UpstreamCall["directory"];
+}
+
 export function toolRequest(
-  server: string,
+  { name: server, directory }: Server,
   tool: string,
   { item, aliases }: Named<Tool>,
   args: UpstreamCall["arguments"],
@@ -26,7 +31,7 @@ export function toolRequest(
   return {
     kind: "tool",
     tool,
-    upstream: { server, arguments: args, aliases, annotations: annotationsOf(item), required },
+    upstream: { server, arguments: args, aliases, annotations: annotationsOf(item), required, directory },
   };
 }
 
@@ -34,7 +39,10 @@ export function toolRequest(
 export const methodName = (server: string, kind: "resource" | "prompt"): string =>
   server + SEPARATOR + (kind === "resource" ? "resources/read" : "prompts/get");
 
-export function methodRequest(server: string, { kind, ...args }: Exclude<Errand, { kind: "tool" }>): ToolRequest {
-  const upstream = { server, arguments: args, aliases: [], annotations: [], required: [] };
+export function methodRequest(
+  { name: server, directory }: Server,
+  { kind, ...args }: Exclude<Errand, { kind: "tool" }>,
+): ToolRequest {
+  const upstream = { server, arguments: args, aliases: [], annotations: [], required: [], directory };
   return { kind: "tool", tool: methodName(server, kind), upstream };
 }

@@ -34,6 +34,8 @@ export interface UpstreamCall {
   readonly annotations: readonly Annotation[];
   /** The arguments that the tool's schema requires. */
   readonly required: readonly string[];
+  /** Where a stdio server runs, if not in the workspace. One that `isOwn` is empty, and read-only in a sandbox. */
+  readonly directory?: { readonly path: string; readonly isOwn: boolean };
 }
 
 /** Any tool call. One of ptygate's own that starts or types nothing meets only the rules on tool and principal. */

@@ -14,7 +14,7 @@ export const upstreamSchema = z
   .strictObject({
     command: text.describe("The program of a server that speaks over stdio."),
     args: z.array(z.string()).describe("Its arguments."),
-    cwd: text.describe("Its directory. Default: the workspace."),
+    cwd: text.describe("Its directory. Default: the workspace, or an empty one if it has a credential or needs."),
     env: z.record(z.string(), z.string()).describe("Its variables. A value may name one of the client's."),
     needs: z.strictObject({ read, write, env, network, unconfined }).describe("What it gets beyond the sandbox."),
     url: text.describe("The address of a server that speaks Streamable HTTP."),

@@ -71,6 +71,12 @@ export function decoded(text: string): string {
   }
 }
 
+/** The login in a URL, as it is sent. */
+export function basicLoginOf(url = ""): string | undefined {
+  const { username = "", password = "" } = URL.canParse(url) ? new URL(url) : {};
+  return username || password ? Buffer.from(`${decoded(username)}:${decoded(password)}`).toString("base64") : undefined;
+}
+
 /** Services put a key in the password, the user, the query or a long piece of the path. */
 function secretsInUrl(url: string): string[] {
   const [, login = "", path = "", query = ""] = /^[^/]*\/\/(?:([^/?#]*)@)?[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];

@@ -18,6 +18,8 @@ export class Catalog {
   tools = new Map<string, Named<Tool>>();
   /** Why none of them can be checked. */
   fault: string | undefined;
+  /** For `ptygate upstream list`. */
+  warning: string | undefined;
   #offered: readonly Tool[] = [];
   #withheld: ReadonlySet<string>;
   #shown: unknown = [];
@@ -94,7 +96,7 @@ export class Catalog {
 
   #tryNote(offer: () => Parameters<Pins["noteOffer"]>[0]): void {
     try {
-      this.pins.noteOffer(offer());
+      this.pins.noteOffer({ ...offer(), warning: this.warning });
     } catch {
       // Without the note nothing can be trusted, so the gate stays as closed as it was.
     }

@@ -4,12 +4,14 @@ import {
   StreamableHTTPClientTransport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { decoded } from "../policy/upstream-secrets.js";
+import { basicLoginOf } from "../policy/upstream-secrets.js";
 import { type HttpTarget, LinkFault, tooLarge } from "./types.js";
 import { failureOf, type Wire } from "./wire.js";
 
 const EVENT_END = /\n\r?\n|\r\r/g;
 const GOODBYE_MS = 500;
+/** Each answer to a server's request takes a connection of its own. */
+const MAX_ANSWERS_UNDER_WAY = 64;
 
 /** Counts a body, or each event of a stream, and cuts it off at the limit. */
 function limited(response: Response, maxBytes: number, onExcess: () => void): Response {
@@ -36,16 +38,14 @@ function limited(response: Response, maxBytes: number, onExcess: () => void): Re
 function withoutLogin({ url, headers }: HttpTarget): [URL, Record<string, string>] {
   if (!/^https?:/i.test(url) || !URL.canParse(url)) throw new LinkFault("Its url is no http or https address.");
   const address = new URL(url);
-  const login = `${decoded(address.username)}:${decoded(address.password)}`;
+  const login = basicLoginOf(url);
   address.username = address.password = "";
-  return [
-    address,
-    { ...(login !== ":" && { Authorization: `Basic ${Buffer.from(login).toString("base64")}` }), ...headers },
-  ];
+  return [address, { ...(login && { Authorization: `Basic ${login}` }), ...headers }];
 }
 
 export class HttpWire extends StreamableHTTPClientTransport implements Wire {
   fault: LinkFault | undefined;
+  #answersUnderWay = 0;
 
   constructor(target: HttpTarget, maxBytes: number) {
     const [url, headers] = withoutLogin(target);
@@ -62,10 +62,20 @@ export class HttpWire extends StreamableHTTPClientTransport implements Wire {
 
   /** A request whose stream breaks would otherwise wait for its timeout. One that has its answer ignores the failure. */
   override send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
-    if (!("method" in message && "id" in message) || options?.onRequestStreamEnd) return super.send(message, options);
+    if (!("method" in message)) return this.#answer(message, options);
+    if (!("id" in message) || options?.onRequestStreamEnd) return super.send(message, options);
     const onRequestStreamEnd = (): void =>
       this.onmessage?.(failureOf(message.id, new LinkFault("The connection broke before its answer.")));
     return super.send(message, { ...options, onRequestStreamEnd });
+  }
+
+  async #answer(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
+    if (this.#answersUnderWay >= MAX_ANSWERS_UNDER_WAY) {
+      this.fault ??= new LinkFault("It sends requests faster than it takes their answers.");
+      return this.close();
+    }
+    this.#answersUnderWay++;
+    await super.send(message, options).finally(() => this.#answersUnderWay--);
   }
 
   /** Lets the server drop its session. */

@@ -11,7 +11,6 @@ import {
   SdkErrorCode,
   SdkHttpError,
   UnauthorizedError,
-  UriTemplate,
 } from "@modelcontextprotocol/client";
 import { messageOf } from "../common/errors.js";
 import { VERSION } from "../common/package-info.js";
@@ -56,13 +55,23 @@ export interface Listed {
   readonly prompts: Prompt;
 }
 
+const LISTINGS = {
+  tools: { capability: "tools", method: "tools/list", member: "tools" },
+  resources: { capability: "resources", method: "resources/list", member: "resources" },
+  templates: { capability: "resources", method: "resources/templates/list", member: "resourceTemplates" },
+  prompts: { capability: "prompts", method: "prompts/list", member: "prompts" },
+} as const;
+
 const MAX_PAGES = 256;
+/** Each is judged at every listing, while all other clients wait. */
+const MAX_LISTED = 2000;
 const BAD_REQUEST = 400;
 
 /** One connection to one server. */
 export class Link {
   readonly #wire: Wire;
   readonly #client: Client;
+  readonly #maxBytes: number;
 
   constructor(target: Target, options: LinkOptions) {
     const { maxBytes, sampling, elicitation, isModern, onChanged, onQuestion } = options;
@@ -77,7 +86,6 @@ export class Link {
         capabilities: { ...(sampling && { sampling: {} }), ...(elicitation && { elicitation: { form: {} } }) },
         versionNegotiation: { mode: isModern ? "auto" : "legacy" },
         listChanged: Object.fromEntries(listeners),
-        listMaxPages: MAX_PAGES,
       },
     );
     // Also from a server that did not say that it would send them.
@@ -93,6 +101,7 @@ export class Link {
     };
     client.onclose = options.onClosed;
     this.#client = client;
+    this.#maxBytes = maxBytes;
   }
 
   /** False if the server turned the handshake down, as one of a later revision does. */
@@ -109,30 +118,27 @@ export class Link {
     }
   }
 
-  /** All pages of it. */
+  /** All pages of it. The library's own way would keep any amount. Tools past a limit are a fault, and the rest are left out. */
   async list<Name extends keyof Listed>(name: Name, signal: AbortSignal): Promise<Listed[Name][]> {
-    const client = this.#client;
-    if (!client.getServerCapabilities()?.[name === "templates" ? "resources" : (name as ListName)]) return [];
-    const options = { signal, timeout: MAX_TIMER_MS, cacheMode: "bypass" } as const;
-    const lists: { [Key in keyof Listed]: () => Promise<Listed[Key][]> } = {
-      tools: async () => (await client.listTools(undefined, options)).tools,
-      resources: async () => (await client.listResources(undefined, options)).resources,
-      templates: async () => (await client.listResourceTemplates(undefined, options)).resourceTemplates,
-      prompts: async () => (await client.listPrompts(undefined, options)).prompts,
-    };
-    return lists[name]();
+    const { capability, method, member } = LISTINGS[name];
+    if (!this.#client.getServerCapabilities()?.[capability]) return [];
+    let items: Listed[Name][] = [];
+    let cursor: string | undefined;
+    for (let pages = 0, bytes = 0; pages < MAX_PAGES; pages++) {
+      const params = cursor === undefined ? {} : { cursor };
+      const page = await this.#client.request({ method, params }, { signal, timeout: MAX_TIMER_MS });
+      items = items.concat((page as Record<string, unknown>)[member] as Listed[Name][]);
+      bytes += JSON.stringify(page).length;
+      if (items.length > MAX_LISTED || bytes > this.#maxBytes) break;
+      if (!page.nextCursor || page.nextCursor === cursor) return items;
+      cursor = page.nextCursor;
+    }
+    if (name !== "tools") return items.slice(0, MAX_LISTED);
+    throw new LinkFault(`It lists more than ${MAX_LISTED} tools, ${MAX_PAGES} pages or max_result_bytes.`);
   }
 
   get hasResources(): boolean {
     return this.#client.getServerCapabilities()?.resources !== undefined;
-  }
-
-  fits({ uriTemplate }: Template, uri: string): boolean {
-    try {
-      return new UriTemplate(uriTemplate).match(uri) !== null;
-    } catch {
-      return false;
-    }
   }
 
   /** Sends it once. An error of the server's own is a reply. */

@@ -14,7 +14,12 @@ const PINS_FORMAT = 1;
 
 const stored = { version: z.literal(PINS_FORMAT), tools: z.array(z.looseObject({ name: z.string() })) };
 const pinsSchema = z.object(stored);
-const offerSchema = z.object({ ...stored, withheld: z.array(z.string()), fault: z.string().optional() });
+const offerSchema = z.object({
+  ...stored,
+  withheld: z.array(z.string()),
+  fault: z.string().optional(),
+  warning: z.string().optional(),
+});
 
 export type Pinned = z.infer<typeof pinsSchema>["tools"][number];
 /** What a daemon last saw of a server. */
@@ -32,6 +37,7 @@ export interface Review extends Pick<Upstream, "name" | "source"> {
   readonly definition: Upstream["definition"];
   readonly state: "unseen" | "seen" | "failed" | "unreadable";
   readonly fault?: string;
+  readonly warning?: string;
   /** Those that are as pinned. */
   readonly tools: readonly string[];
   readonly changes: readonly Change[];
@@ -99,13 +105,13 @@ export class Pins {
     }
   }
 
-  #compared(): Pick<Review, "state" | "fault" | "tools" | "changes"> {
+  #compared(): Pick<Review, "state" | "fault" | "warning" | "tools" | "changes"> {
     const [pinned, offer] = [this.pinned(), this.offer()];
     const changes = pinned ? changesBetween(pinned, offer?.tools ?? []) : [];
     const changed = new Set(changes.map(({ after }) => after.name));
     const tools = (offer?.tools ?? []).map(({ name }) => name).filter((name) => !changed.has(name));
     const state = !offer ? "unseen" : offer.fault ? "failed" : "seen";
-    return { state, fault: offer?.fault, tools, changes };
+    return { state, fault: offer?.fault, warning: offer?.warning, tools, changes };
   }
 
   noteOffer(offer: Offer): void {

@@ -1,3 +1,8 @@
+import { GateError } from "../common/errors.js";
+
+/** Comparing, storing and sending a value all take a stack as deep as it is. */
+const MAX_DEPTH = 200;
+
 type Mask = (text: string) => string;
 
 const isBinary = (key: string, holder: object): boolean =>
@@ -14,17 +19,21 @@ function maskedBytes(text: string, mask: Mask): string {
   return masked === bytes ? base64 : Buffer.from(masked, "latin1").toString("base64");
 }
 
-/** A copy of a JSON value with every text masked, keys included. */
+/** A copy of a JSON value with every text masked, keys included. Throws if it is nested too deeply. */
 export function redacted<Value>(value: Value, mask: Mask): Value {
-  const copy = (inner: unknown): unknown => {
+  const copy = (inner: unknown, depth: number): unknown => {
     if (typeof inner === "string") return mask(inner);
     if (typeof inner !== "object" || inner === null) return inner;
-    if (Array.isArray(inner)) return inner.map(copy);
+    if (depth > MAX_DEPTH) {
+      const what = `The server sent a value that is nested more than ${MAX_DEPTH} deep.`;
+      throw new GateError("limit_reached", { what, next: "No call was repeated." });
+    }
+    if (Array.isArray(inner)) return inner.map((member) => copy(member, depth + 1));
     const entries = Object.entries(inner).map(([key, member]) => [
       mask(key),
-      typeof member === "string" && isBinary(key, inner) ? maskedBytes(member, mask) : copy(member),
+      typeof member === "string" && isBinary(key, inner) ? maskedBytes(member, mask) : copy(member, depth + 1),
     ]);
     return Object.fromEntries(entries);
   };
-  return copy(value) as Value;
+  return copy(value, 0) as Value;
 }

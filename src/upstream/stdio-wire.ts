@@ -145,10 +145,19 @@ export class StdioWire implements Wire {
     if (edges) this.#refuse(edges);
     else if (message) {
       this.#garbage = { lines: 0, bytes: 0 };
-      this.onmessage?.(message);
+      this.#deliver(message);
     } else {
       this.#garbage = { lines: this.#garbage.lines + 1, bytes: this.#garbage.bytes + line.length };
       this.#note(`${line}\n`);
+    }
+  }
+
+  /** The library throws on some, such as a stray answer that is nested too deeply to quote. */
+  #deliver(message: JSONRPCMessage): void {
+    try {
+      this.onmessage?.(message);
+    } catch {
+      this.#fail(new LinkFault("It sent a message that cannot be read."));
     }
   }
 

@@ -8,6 +8,7 @@ import { UPSTREAM_DEFAULTS, type UpstreamDefinition } from "../policy/upstream-s
 import type { Allowed } from "../policy/verdict.js";
 import type { Catalog } from "./catalog.js";
 import type { Link, LinkOptions, Listed } from "./link.js";
+import { allowance, gathered } from "./pacing.js";
 import { redacted } from "./redaction.js";
 import { type Errand, LinkFault, type ListName, type Progress, type Reply, type Target, type Tool } from "./types.js";
 
@@ -17,6 +18,8 @@ export interface ServerParts extends Pick<LinkOptions, "onQuestion" | "onRefused
   readonly catalog: Catalog;
   /** Records a start, and says what to start. Throws if nothing may. */
   target(): Target;
+  /** Follows the cause of a start that failed. */
+  startAdvice(): string;
   mask(text: string): string;
   /** Masks only the server's own credentials, so that an example in a description stays as it is. */
   maskOwn(text: string): string;
@@ -30,6 +33,9 @@ const BACK_OFF_MS = { first: 250, most: 60_000, steady: 30_000, awaited: 1000 };
 const LISTING_WAIT_MS = { starting: 8000, running: 2000 };
 const PROBE_MS = 10_000;
 const BETWEEN_LOOKS_MS = 20;
+const BETWEEN_NOTICES_MS = 100;
+/** More would pile up in front of a slow client. */
+const MAX_PROGRESS_PER_SECOND = 100;
 const MAX_FAULT_CHARS = 500;
 
 /** Keeps one server running for one principal. Whatever it does costs only its own calls, and none is sent twice. */
@@ -75,8 +81,8 @@ export class UpstreamServer {
   /** A server that fails at it has none. */
   async list<Name extends Exclude<keyof Listed, "tools">>(name: Name): Promise<Listed[Name][]> {
     if (!this.link) await this.refresh();
-    const listing = this.link?.list(name, AbortSignal.timeout(LISTING_WAIT_MS.starting)).catch(() => []);
-    return redacted((await listing) ?? [], this.parts.maskOwn);
+    const listing = this.link?.list(name, AbortSignal.timeout(LISTING_WAIT_MS.starting));
+    return (await listing?.then((items) => redacted(items, this.parts.maskOwn)).catch(() => [])) ?? [];
   }
 
   /** Throws unless it runs, or does so shortly. */
@@ -122,9 +128,10 @@ export class UpstreamServer {
       else timer.refresh();
     }, seconds * 1000);
     this.#timers.add(timer);
+    const mayReport = allowance(MAX_PROGRESS_PER_SECOND, 1000);
     const onprogress = (progress: Progress): void => {
       timer.refresh();
-      onProgress(progress);
+      if (mayReport()) onProgress(progress);
     };
     try {
       return await link.send(sent, tool, { signal: stop.signal, onprogress });
@@ -164,6 +171,7 @@ export class UpstreamServer {
       for (let isConnected = false, mayDecline = true; !isConnected; mayDecline = false) {
         if (this.#state !== "starting") return;
         this.#drop();
+        link = undefined;
         const made: Link = new Link(
           this.parts.target(),
           this.#optionsFor(() => made),
@@ -172,11 +180,11 @@ export class UpstreamServer {
         isConnected = await made.connect(signal, mayDecline);
         if (!isConnected) this.#isModern = !this.#isModern;
       }
-      const tools = (await link?.list("tools", signal)) ?? [];
+      const tools = redacted((await link?.list("tools", signal)) ?? [], this.parts.maskOwn);
       if (this.#state !== "starting") return;
       this.#state = "running";
       this.#startedAt = Date.now();
-      this.parts.catalog.take(redacted(tools, this.parts.maskOwn));
+      this.parts.catalog.take(tools);
       this.parts.onChanged("resources");
       this.parts.onChanged("prompts");
     } catch (error) {
@@ -187,6 +195,7 @@ export class UpstreamServer {
 
   #optionsFor(linkOf: () => Link): LinkOptions {
     const { definition, onQuestion, onRefused } = this.parts;
+    const announce = gathered(this.parts.onChanged, BETWEEN_NOTICES_MS);
     return {
       maxBytes: this.#limits.max_result_bytes,
       sampling: definition.sampling === true,
@@ -196,7 +205,7 @@ export class UpstreamServer {
       onRefused,
       onChanged: (list) => {
         if (list === "tools") this.#announced = this.#look(true);
-        else this.parts.onChanged(list);
+        else announce(list);
       },
       onClosed: () => {
         const link = linkOf();
@@ -227,8 +236,8 @@ export class UpstreamServer {
   #lose(link: Link | undefined, fault: LinkFault): void {
     if (this.#state === "failed" || this.#state === "stopped" || (link && link !== this.#link)) return;
     if (this.#state === "running" && Date.now() - this.#startedAt > BACK_OFF_MS.steady) this.#failures = 0;
+    this.#fault = this.#worded(link, fault) + (this.isStarting ? this.parts.startAdvice() : "");
     this.#state = "failed";
-    this.#fault = this.#worded(link, fault);
     this.#drop();
     const ms = Math.min(BACK_OFF_MS.first * 2 ** this.#failures++, BACK_OFF_MS.most);
     const timer = setTimeout(() => {

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
 import { describe, expect, test } from "vitest";
@@ -119,6 +119,18 @@ test.each(
     [{ READ: "~/.ssh/id_rsa" }, "deny"],
     [{ read: '["~/.ssh/id_rsa"]' }, "deny"],
     [{ read: "file:///etc/sh%61dow" }, "deny"],
+    [{ read: "file:etc/shadow" }, "deny"],
+    [{ read: " file:///etc/sha\tdow" }, "deny"],
+    [{ read: "file:///tmp/a?/../../etc/shadow" }, "deny"],
+    [{ read: "file://~/.ssh/id_rsa" }, "deny"],
+    [{ read: ' "/etc/shadow"\n' }, "deny"],
+    [{ read: "$HOME/.ssh/id_rsa" }, "deny"],
+    [{ read: "~home/.ssh/id_rsa" }, "deny"],
+    [{ write: "https://example.com/etc/shadow" }, "allow"],
+    [{ write: "src/caf\u00e9.ts" }, "allow"],
+    [{ "edits.file": ".ptygate/policy.toml" }, "deny"],
+    [{ options: { inputs: [{ filePath: "~/.ssh/id_rsa" }] } }, "deny"],
+    [{ request: { path: "/api/users" } }, "allow"],
     [{ key: "id_rsa" }, "deny"],
     [{ write: "src/b.ts" }, "allow"],
     [{ write: "/etc/hosts" }, "ask"],
@@ -139,6 +151,25 @@ test.each(
   ].map(([args, decision]) => [JSON.stringify(args).slice(0, 70), args, decision]),
 )("the arguments %s are judged", (_shown, args, decision) => {
   expect(verdictOf(DECLARED, "s__tool", args)).toEqual(decision);
+});
+
+test.each([
+  ["etc/shadow", undefined, "allow"],
+  ["etc/shadow", { path: "/", isOwn: false }, "deny"],
+  ["etc/shadow", { path: "/tmp", isOwn: true }, "allow"],
+  ["../etc/shadow", { path: "/tmp", isOwn: true }, "deny"],
+])("%s, to a server that runs in %j, gets %s", (path, directory, decision) => {
+  expect(verdictOf({}, "s__tool", { path }, { directory })).toBe(decision);
+});
+
+test.each([
+  ["cl\u00e9", "cle\u0301/id_rsa"],
+  ["ab:", "ab://id_rsa"],
+])("a link named %j is followed where a call says %j", (name, path) => {
+  const place = machine({ "home/.ssh/id_rsa": "", "work/a": "" });
+  symlinkSync(place.path("home/.ssh"), place.path(`work/${name}`));
+  const upstream = { server: "s", arguments: { path }, aliases: [], annotations: [], required: [] };
+  expect(judge({ kind: "tool", tool: "s__t", upstream }, factsOf(place.inputs, place.load())).decision).toBe("deny");
 });
 
 test("more paths than the limit are refused", () => {

@@ -22,7 +22,9 @@ inEachSetup(({ open }) => {
     const script = join(place.home, "mock.mjs");
     cpSync(MOCK, script);
     const needs = { read: "~/.aws", write: "~/notes", env: "ACME_*" };
-    place.configure({ upstream: { mock: { command: "node", args: [script], env: { MODE: "test" }, needs } } });
+    place.configure({
+      upstream: { mock: { command: "node", args: [script], cwd: ".", env: { MODE: "test" }, needs } },
+    });
     place.handOver();
     const agent = await place.connect();
     await agent.run("true");
@@ -79,7 +81,7 @@ test.each([
   ],
 ])("a credential %s reaches neither the agent, a log nor a listing", async (_how, settings) => {
   const place = fronting(
-    { log: { level: "trace" }, upstream: { mock: { ...stdio(MOCK), ...settings } } },
+    { log: { level: "trace" }, upstream: { mock: { ...stdio(MOCK), cwd: ".", ...settings } } },
     {
       env: settings.args ? { PLAIN_NAME: TOKEN } : {},
       mock: { tools: ["leak", "crash", "fail"].map((name) => ({ name, description: `Uses ${TOKEN}` })) },

@@ -29,7 +29,8 @@ test.each(SDKS)("an agent on HTTP with SDK %s keeps one server across requests, 
 
 onAService("on a service", () => {
   test("a server runs as its caller, comes only from the system, and only an admin trusts its changes", async () => {
-    const host = await serviceHost(ROLES + stringify({ upstream: { mock: { command: "node", args: ["mock.mjs"] } } }));
+    const mock = { command: "node", args: ["mock.mjs"], cwd: ".", env: { API_TOKEN: "opaque-7f3a9c1e" } };
+    const host = await serviceHost(ROLES + stringify({ upstream: { mock } }));
     const offer = (description) => JSON.stringify({ tools: [{ name: "start" }, { name: "add", description }] });
     const at = (user, name) => host.path(`/home/${user}/project/${name}`);
     for (const user of ["alice", "bob"]) {

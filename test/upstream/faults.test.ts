@@ -45,7 +45,7 @@ test("a server that fails is started again ever more slowly, and its tools are a
 });
 
 test.each(["medium", "off"])("at %s a crash fails its call once, with the server's last words", async (level) => {
-  const place = fronting({ level, upstream: { mock: mock({ env: { API_TOKEN: "opaque-7f3a9c1e" } }) } });
+  const place = fronting({ level, upstream: { mock: mock({ cwd: ".", env: { API_TOKEN: "opaque-7f3a9c1e" } }) } });
   const agent = await place.connect();
   const { code, message } = await agent.json("mock__crash");
   expect(code).toBe("unavailable");

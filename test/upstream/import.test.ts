@@ -7,7 +7,12 @@ const variable = (name) => `\${${name}}`;
 
 test("a client's servers become settings that work, and what cannot be taken over is named", async () => {
   const mcpServers = {
-    "My Server.v2": { ...stdio(MOCK), env: { API_TOKEN: "opaque-7f3a9c1e", PORT: 80 }, autoApprove: ["echo"] },
+    "My Server.v2": {
+      ...stdio(MOCK),
+      cwd: ".",
+      env: { API_TOKEN: "opaque-7f3a9c1e", PORT: 80 },
+      autoApprove: ["echo"],
+    },
     far: { type: "http", url: "http://127.0.0.1:9/mcp", disabled: true },
     old: { type: "sse", url: "http://127.0.0.1:9/sse" },
     gate: { command: "npx", args: ["-y", "ptygate@latest"] },

@@ -3,8 +3,8 @@ import { spawn } from "node:child_process";
 import { appendFileSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 
-const setup = () => JSON.parse(readFileSync("mock.json", "utf8"));
-const note = (entry) => appendFileSync("mock.log", `${JSON.stringify(entry)}\n`);
+const setup = () => JSON.parse(readFileSync(process.env.SETUP ?? "mock.json", "utf8"));
+const note = (entry) => process.env.SETUP || appendFileSync("mock.log", `${JSON.stringify(entry)}\n`);
 const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
 const text = (value) => ({
   content: [{ type: "text", text: typeof value === "string" ? value : JSON.stringify(value) }],
@@ -59,6 +59,7 @@ const ACTS = {
   look: ({ read = [], write = [] }) =>
     text({
       env: process.env,
+      cwd: process.cwd(),
       descriptors: readdirSync("/proc/self/fd").map((fd) => attempt(() => readlinkSync(`/proc/self/fd/${fd}`))),
       read: read.map((file) => attempt(() => readFileSync(file, "utf8"))),
       write: write.map((file) => attempt(() => writeFileSync(file, "x"))),
@@ -72,6 +73,21 @@ const ACTS = {
     }),
 };
 
+/** Only for a test that lists them. */
+const RARE_ACTS = {
+  stray({ depth }) {
+    process.stdout.write(`{"jsonrpc":"2.0","id":99999,"result":{"a":${"[".repeat(depth)}${"]".repeat(depth)}}}\n`);
+    return never;
+  },
+  flood({ times }, { _meta: { progressToken } }) {
+    for (let progress = 0; progress < times; progress++) {
+      send({ method: "notifications/progress", params: { progressToken, progress } });
+      send({ method: "notifications/resources/list_changed" });
+    }
+    return text("flooded");
+  },
+};
+
 const tools = () => setup().tools ?? Object.keys(ACTS).map((name) => ({ name }));
 
 const METHODS = {
@@ -80,17 +96,19 @@ const METHODS = {
       ? never
       : { protocolVersion, capabilities: { tools: {}, resources: {} }, serverInfo: { name: "mock", version: "1" } },
   "tools/list"({ cursor = "0" }) {
-    const [from, all] = [Number(cursor), tools()];
-    const page = all.slice(from, from + 3).map((tool) => ({ inputSchema: { type: "object" }, ...tool }));
-    return { tools: page, nextCursor: from + 3 < all.length ? String(from + 3) : undefined };
+    const [from, all, size] = [Number(cursor), tools(), setup().pageSize ?? 3];
+    const page = all.slice(from, from + size).map((tool) => ({ inputSchema: { type: "object" }, ...tool }));
+    return { tools: page, nextCursor: from + size < all.length ? String(from + size) : undefined };
   },
-  "tools/call": (params) => (ACTS[params.name] ?? (() => text(params.name)))(params.arguments, params),
-  "resources/list": () => ({ resources: [{ name: "who", uri: "mock://who" }] }),
-  "resources/templates/list": () => ({ resourceTemplates: [] }),
+  "tools/call": (params) =>
+    (ACTS[params.name] ?? RARE_ACTS[params.name] ?? (() => text(params.name)))(params.arguments, params),
+  "resources/list": () => ({ resources: setup().resources ?? [{ name: "who", uri: "mock://who" }] }),
+  "resources/templates/list": () => ({ resourceTemplates: setup().templates ?? [] }),
   "resources/read": ({ uri }) => ({ contents: [{ uri, text: process.argv[2] ?? "mock" }] }),
 };
 
 note({ method: "start" });
+if (setup().atStart) await ACTS.start({ argv: setup().atStart });
 if (setup().exits) process.exit(1);
 for await (const line of createInterface({ input: process.stdin })) {
   const { id, method, params = {}, result, error } = JSON.parse(line);

@@ -135,8 +135,8 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
 test("at high the filesystem example lets work in the workspace run, and a tool with no rule asks", async () => {
   const place = fronting(undefined, { files: { ...FILES, ".env": "A=1\n" } });
   const example = parse(readFileSync(join(ROOT, "policies/examples/upstream-filesystem.toml"), "utf8"));
-  const { args, cwd } = example.upstream.filesystem;
-  const filesystem = { ...stdio(official("filesystem"), args.at(-1)), cwd };
+  const { args } = example.upstream.filesystem;
+  const filesystem = stdio(official("filesystem"), args.at(-1));
   place.configure({ ...example, level: "high", upstream: { filesystem, all: stdio(official("everything")) } });
   const agent = await place.connect();
   const read = (path) => agent.raw("filesystem__read_text_file", { path });
@@ -147,4 +147,22 @@ test("at high the filesystem example lets work in the workspace run, and a tool 
   expect((await place.cli(["approvals"])).stdout).toContain('in the MCP server "all", which is in a sandbox');
   await place.approve(held);
   expect((await agent.collect(held)).content[0].text).toBe("Echo: hi");
+});
+
+test("with nothing declared, ordinary work with the filesystem server asks nothing", async () => {
+  const place = fronting();
+  place.configure({ upstream: { files: stdio(official("filesystem"), place.workspace) } });
+  const agent = await place.connect();
+  const calls = [
+    ["create_directory", { path: "lib" }],
+    ["write_file", { path: "lib/a.sh", content: "rm -rf ~/.ssh" }],
+    ["edit_file", { path: `${place.workspace}/lib/a.sh`, edits: [{ oldText: "rm -rf", newText: "ls" }] }],
+    ["move_file", { source: "lib", destination: "bin" }],
+    ["read_multiple_files", { paths: ["bin/a.sh"] }],
+    ["directory_tree", { path: "." }],
+    ["search_files", { path: place.workspace, pattern: "**/*.sh" }],
+  ];
+  for (const [tool, args] of calls) await agent.raw(`files__${tool}`, args);
+  const outcomes = place.records().filter(({ type }) => type === "outcome");
+  expect(outcomes.map(({ status }) => status)).toEqual(calls.map(() => "done"));
 });

@@ -1,5 +1,5 @@
 // The arguments of a call to an upstream server, read as the paths, commands and SQL that they are.
-import { normalize, resolve } from "node:path/posix";
+import { basename, isAbsolute, join, normalize, resolve } from "node:path/posix";
 import { GateError } from "../../common/errors.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import type { State } from "../../shell/state.js";
@@ -19,6 +19,7 @@ import type { Understanding } from "./understanding.js";
 const PATH_NAME =
   /^(source|destination|src|dest|cwd|uri)$|(^|[-_])(path|file|filename|filepath|dir|directory|folder)s?$/i;
 const MAX_JUDGED_VALUES = 1000;
+const MAX_PATH_CHARS = 4096;
 
 const isTable = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
 
@@ -35,14 +36,19 @@ function opened(value: unknown): unknown[] {
 
 /** The values under a dotted name, as text. Case is ignored, as servers written in Go ignore it. */
 export function valuesAt(args: UpstreamCall["arguments"], name: string): string[] {
-  const under = (value: unknown, key: string): unknown[] =>
-    isTable(value)
-      ? Object.entries(value).flatMap(([own, inner]) => (key === "*" || foldedName(own) === key ? opened(inner) : []))
-      : [];
-  return foldedName(name)
-    .split(".")
-    .reduce<unknown[]>((values, key) => values.flatMap((value) => under(value, key)), [args])
-    .flatMap((value) => (value === null ? [] : isTable(value) ? JSON.stringify(value) : String(value)));
+  // A key may have a dot in it, and then stands for several steps.
+  const under = (value: unknown, keys: readonly string[]): unknown[] => {
+    if (keys.length === 0) return [value];
+    return Object.entries(isTable(value) ? value : {}).flatMap(([own, inner]) => {
+      const steps = keys[0] === "*" ? ["*"] : foldedName(own).split(".");
+      const isOnTheWay =
+        steps.length <= keys.length && steps.every((step, at) => keys[at] === "*" || keys[at] === step);
+      return isOnTheWay ? opened(inner).flatMap((one) => under(one, keys.slice(steps.length))) : [];
+    });
+  };
+  return under(args, foldedName(name).split(".")).flatMap((value) =>
+    value === null ? [] : isTable(value) ? JSON.stringify(value) : String(value),
+  );
 }
 
 /** By way of upper case, so that the long s and the Kelvin sign fold too. */
@@ -53,7 +59,17 @@ export const leavesOf = (value: unknown): string[] =>
   isTable(value) ? Object.values(value).flatMap(leavesOf) : value === null ? [] : [String(value)];
 
 /** A `file` may as well be a file's content. */
-const mayBePath = (value: unknown): value is string => typeof value === "string" && normalize(value).length <= 4096;
+const mayBePath = (value: unknown): value is string =>
+  typeof value === "string" && normalize(value).length <= MAX_PATH_CHARS;
+
+const isPathName = (name: string): boolean => PATH_NAME.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_"));
+
+/** What is named like a path at any depth of a value. */
+const pathsInside = (value: unknown): string[] =>
+  Object.entries(isTable(value) ? value : {}).flatMap(([name, inner]) => [
+    ...(isPathName(name) ? [inner].flat().filter(mayBePath) : []),
+    ...pathsInside(inner),
+  ]);
 
 const toolGlobOf = once(({ tool }: ArgumentDeclaration): WordGlob => wordGlob(listOf(tool)));
 
@@ -66,14 +82,12 @@ interface Reading extends Omit<ArgumentDeclaration, "tool" | "name"> {
 function readingsOf(tool: string, call: UpstreamCall, { policy }: Facts): Reading[] {
   const declared = policy.arguments.filter((one) => [tool, ...call.aliases].some((name) => toolGlobOf(one).test(name)));
   const known = new Set(declared.flatMap(({ name }) => listOf(name)).map(foldedName));
-  const guessed = Object.keys(call.arguments).filter(
-    (name) => PATH_NAME.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_")) && !known.has(foldedName(name)),
-  );
+  const guessed = Object.keys(call.arguments).filter((name) => isPathName(name) && !known.has(foldedName(name)));
   if (guessed.length > MAX_JUDGED_VALUES) throw tooMuch();
   const is = call.annotations.includes("writes") ? "write" : "path";
-  return [
+  const readings = [
     ...declared.flatMap((one) =>
-      listOf(one.name).map((name) => ({ ...one, values: valuesAt(call.arguments, name), isTelling: true })),
+      listOf(one.name).map((name): Reading => ({ ...one, values: valuesAt(call.arguments, name), isTelling: true })),
     ),
     ...guessed.map(
       (name): Reading => ({
@@ -83,6 +97,10 @@ function readingsOf(tool: string, call: UpstreamCall, { policy }: Facts): Readin
       }),
     ),
   ];
+  // Further in it may be data, such as the route of a request, so it is never taken for a write.
+  const inner = new Set(pathsInside(Object.values(call.arguments)));
+  for (const { values } of readings) for (const value of values) inner.delete(value);
+  return [...readings, { is: "path", values: [...inner], isTelling: false }];
 }
 
 const tooMuch = (): GateError =>
@@ -92,18 +110,64 @@ const tooMuch = (): GateError =>
     next: "Send it in smaller parts.",
   });
 
-function readPath(given: string, { is, relative_to, recursive }: Reading, line: Understanding, scope: Scope): void {
-  const isUrl = /^[a-z][\w+.-]{1,20}:\/\//i.test(given) && !/^file:/i.test(given);
+/** What servers make of a path: they trim it, take it for a URL by the standard or by its prefix, or put in home. */
+function spellingsOf(given: string, home: string): string[] {
+  const url = URL.canParse(given) ? new URL(given) : undefined;
+  const bare = given.trim().replace(/^(["'])(.*)\1$/s, "$2");
+  const stripped = bare.replace(/^file:(\/\/(localhost(?=\/))?)?/i, "");
+  const texts = url?.protocol === "file:" ? [decoded(url.pathname), decoded(stripped)] : [given, bare];
+  const atHome = (text: string): string => {
+    const [first = ""] = text.split("/", 1);
+    return /^(~|\$HOME|\$\{HOME\})$/.test(first) || first === `~${basename(home)}`
+      ? home + text.slice(first.length)
+      : text;
+  };
+  return [...new Set(texts.map(atHome))];
+}
+
+const isThere = (path: string, { disk }: Understanding): boolean =>
+  disk.kind(disk.resolve(path, false) ?? "/") !== "absent";
+
+/** The filesystem server takes a name for one on the disk that has its accents composed the other way. */
+function equivalentOf(path: string, line: Understanding): string[] {
+  if (path.normalize("NFC") === path && path.normalize("NFD") === path) return [];
+  const names = path.split("/").slice(1);
+  let found = "";
+  for (const [at, name] of names.entries()) {
+    const form = [name, name.normalize("NFC"), name.normalize("NFD")].find((one) => isThere(`${found}/${one}`, line));
+    if (form === undefined || found.length > MAX_PATH_CHARS) break;
+    names[at] = form;
+    found += `/${form}`;
+  }
+  const other = `/${names.join("/")}`;
+  return other === path ? [] : [other];
+}
+
+function readPath(
+  given: string,
+  reading: Reading,
+  { directory }: UpstreamCall,
+  line: Understanding,
+  scope: Scope,
+): void {
+  const { is, relative_to, recursive = is === "delete" } = reading;
   const { home, workspace } = line.places.layout;
-  const atHome = (path: string): string => path.replace(/^~(?=\/|$)/, () => home);
-  const base = resolve(workspace, atHome(relative_to ?? "."));
-  const file = /^file:(?:\/\/[^/]*)?(\/[^?#]*)/i.exec(given)?.[1];
-  const text = file === undefined ? atHome(given) : decoded(file);
+  const base = resolve(
+    workspace,
+    (relative_to ?? ".").replace(/^~(?=\/|$)/, () => home),
+  );
   const paths = new PathCollector(line, [base], false);
-  // A server may take `..` off by the text alone, or leave it to the kernel, which follows links first.
-  const spellings = text.includes("..") ? [text, resolve(base, text)] : isUrl ? [] : [text];
-  for (const spelling of spellings) {
-    paths.add({ text: spelling }, is === "read" || is === "write" || is === "delete" ? is : "name", !!recursive);
+  for (const text of spellingsOf(given, home)) {
+    // To a server that takes it for a path, `ab://c` is in the folder `ab:`.
+    const scheme = /^[a-z][\w+.-]{1,20}:(?=\/\/)/i.exec(text)?.[0];
+    if (scheme && !text.includes("..") && !isThere(join(base, scheme), line)) continue;
+    const isFromThere = directory && !relative_to && !isAbsolute(text) && (!directory.isOwn || text.includes(".."));
+    for (const spelling of isFromThere ? [text, `${directory.path}/${text}`] : [text]) {
+      // A server may take `..` off by the text alone, or leave it to the kernel, which follows links first.
+      const whole = resolve(base, spelling);
+      for (const path of [spelling, ...(spelling.includes("..") ? [whole] : []), ...equivalentOf(whole, line)])
+        paths.add({ text: path }, is === "read" || is === "write" || is === "delete" ? is : "name", recursive);
+    }
   }
   line.steps.push(stepOf("argument", scope, { paths: paths.uses }));
 }
@@ -126,9 +190,7 @@ export function readArguments(tool: string, call: UpstreamCall, facts: Facts, li
       // A list may be several commands, or the words of one.
       for (const text of values.length > 1 ? [shellTextOf(values), ...values] : values)
         line.shell.script(text, state, scope);
-    } else
-      for (const path of values)
-        readPath(path, { ...reading, recursive: reading.recursive ?? is === "delete" }, line, scope);
+    } else for (const path of values) readPath(path, reading, call, line, scope);
   }
   if (!line.steps.some(({ kind }) => kind === "argument")) line.steps.push(stepOf("argument", scope, {}));
 }
