@@ -79,9 +79,9 @@ export class MarkParser {
     let done = 0;
     for (let open = bytes.indexOf(this.opener); open >= 0; ) {
       const body = open + this.opener.length;
-      const close = bytes.indexOf(this.closer, body);
       const next = bytes.indexOf(this.opener, body);
-      const end = close >= 0 && (next < 0 || close < next) ? close + this.closer.length : next;
+      const close = (next < 0 ? bytes : bytes.subarray(0, next)).indexOf(this.closer, body);
+      const end = close >= 0 ? close + this.closer.length : next;
       if ((end < 0 ? bytes.length : end) - open <= MAX_MARK_BYTES) {
         if (open > done) this.listener.text(bytes.subarray(done, open));
         if (end < 0) {

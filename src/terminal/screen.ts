@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import type { SerializeAddon } from "@xterm/addon-serialize";
 import type { Terminal as Emulator } from "@xterm/headless";
+import { boundCounts } from "./bounded-counts.js";
 import type { Size } from "./channel.js";
 import { RING_BYTES, type Transcript } from "./transcript.js";
 
@@ -160,6 +161,7 @@ export class Screen {
       logLevel: "off",
       windowOptions: { getWinSizeChars: true },
     });
+    boundCounts(emulator);
     const answer = (text: string): void => void (this.muted === 0 && this.host.answer(text));
     emulator.onData(answer);
     // Without a display it has no colours to report: say white on black.

@@ -4,9 +4,9 @@ import { test } from "vitest";
 /** Set by `npm run fuzz`. Without it each property gets a few inputs, the same each time. */
 const SECONDS = Number(process.env.PTYGATE_FUZZ_SECONDS ?? 0);
 const SEED = 7717;
-const BATCH = 200;
-/** Long enough to shrink a finding. */
-const SPARE_MS = 120_000;
+const BATCH = 50;
+/** A finding is reported as it is after this long. */
+const SHRINK_MS = 20_000;
 
 /**
  * One file's properties, which share its time. Each is a list: the inputs for `npm test`, the arbitraries, and the
@@ -17,12 +17,12 @@ export function fuzz(properties) {
   for (const [name, [numRuns, ...rest]] of Object.entries(properties)) {
     const check = rest.pop();
     const property = fc.asyncProperty(...rest, async (...values) => void (await check(...values)));
-    test(name, { timeout: shareMs + SPARE_MS }, async () => {
+    test(name, { timeout: shareMs + 6 * SHRINK_MS }, async () => {
       if (!SECONDS) return fc.assert(property, { seed: SEED, numRuns });
       let inputs = 0;
       const batch = Math.min(numRuns, BATCH);
       for (const endsAt = Date.now() + shareMs; Date.now() < endsAt; inputs += batch) {
-        await fc.assert(property, { numRuns: batch });
+        await fc.assert(property, { numRuns: batch, interruptAfterTimeLimit: SHRINK_MS });
       }
       process.stdout.write(`${name}: ${inputs} inputs\n`);
     });
