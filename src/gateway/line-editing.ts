@@ -3,6 +3,11 @@ export interface Draft {
   readonly text: string;
   /** A key whose effect we cannot follow has changed the line being typed. */
   readonly edited: boolean;
+  /**
+   * After some keys an editor takes Enter as text, or as the end of a search, and the line goes on. No line is then
+   * known until Ctrl+C, or until the shell has drawn this many prompts.
+   */
+  readonly promptsOwed?: number;
 }
 
 export const EMPTY_DRAFT: Draft = { text: "", edited: false };
@@ -32,19 +37,23 @@ class LineEditor {
   #lines: string;
   #line: string[];
   #edited: boolean;
+  #promptsOwed: number;
   /** How much of the text may have reached the reader, and whether it was known then. */
   #reached: { length: number; edited: boolean } | undefined;
 
-  constructor({ text, edited }: Draft) {
+  constructor({ text, edited, promptsOwed = 0 }: Draft) {
     this.#lines = text.slice(0, text.lastIndexOf("\n") + 1);
     this.#line = text.slice(this.#lines.length).split("");
     this.#edited = edited;
+    this.#promptsOwed = promptsOwed;
   }
 
   press(key: string): void {
     const isBlank = this.#line.length === 0;
+    // In a search of the history, a line feed only ends the search.
+    if (key === "\n" && this.#edited) this.#mayKeepEnter();
     if (key === "\r" || key === "\n") this.#enter();
-    else if (key === CTRL_C || (key === CTRL_D && isBlank && !this.#edited)) this.#abandon();
+    else if (key === CTRL_C || (key === CTRL_D && isBlank && !this.#edited && !this.#promptsOwed)) this.#abandon();
     else if (key === BACKSPACE) this.#backspace();
     else if (key === CTRL_U) this.#line = this.#edited ? this.#line : [];
     else if (key >= " ") this.#append(key);
@@ -61,7 +70,7 @@ class LineEditor {
       this.submissions.push({ text: text.slice(0, this.#reached.length) || "\n", edited: this.#reached.edited });
     }
     this.#reached = undefined;
-    return { text, edited: this.#edited };
+    return { text, edited: this.#edited, promptsOwed: this.#promptsOwed };
   }
 
   #append(text: string): void {
@@ -69,7 +78,12 @@ class LineEditor {
   }
 
   #reach(length: number, edited: boolean): void {
-    this.#reached = { length, edited: edited || (this.#reached?.edited ?? false) };
+    this.#reached = { length, edited: edited || this.#promptsOwed > 0 || (this.#reached?.edited ?? false) };
+  }
+
+  /** The first prompt may be for a line that was submitted just before. */
+  #mayKeepEnter(): void {
+    this.#promptsOwed = Math.max(this.#promptsOwed, this.#reached ? 2 : 1);
   }
 
   #enter(): void {
@@ -84,6 +98,7 @@ class LineEditor {
     this.#lines = "";
     this.#line = [];
     this.#edited = false;
+    this.#promptsOwed = 0;
   }
 
   /** Editors differ on how much of a non-ASCII character one backspace takes. */
@@ -98,6 +113,8 @@ class LineEditor {
    */
   #mayRun(key: string): void {
     const length = this.#lines.length + this.#line.length;
+    // A second tab may ask whether to list what it found.
+    if (key === "\t" ? this.#line.at(-1) === key : key !== CTRL_D) this.#mayKeepEnter();
     if (key !== "\t" && key !== CTRL_D && key !== "\x1b") this.#reach(length, true);
     else if (this.#line.length > 0) this.#reach(length, key === CTRL_D && this.#edited);
     if (key === "\t") this.#append(key);

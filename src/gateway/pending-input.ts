@@ -93,17 +93,22 @@ export class PendingInput {
     const unseenAt = isUnseen && !/[\r\n\x03]/.test(typed) ? this.unseenAt : undefined;
     const sent = (approved: boolean): PendingInput => {
       const asShell = reader.kind === "unknown" || readsAsShell(reader);
-      const drafts = results.map(({ draft }) => carriedOver(draft, asShell, approved));
-      const distinct = [...new Map(drafts.map((draft) => [`${draft.edited} ${draft.text}`, draft])).values()];
-      const holdsAny = distinct.some(({ text, edited }) => text || edited);
+      const drafts = results.map(({ draft }) => ({ ...draft, ...carriedOver(draft, asShell, approved) }));
+      const distinct = [...new Map(drafts.map((draft) => [JSON.stringify(draft), draft])).values()];
+      const holdsAny = distinct.some(({ text, edited, promptsOwed }) => text || edited || promptsOwed);
       return holdsAny || unseenAt !== undefined ? new PendingInput(distinct, moment, unseenAt) : PendingInput.NONE;
     };
     return { readings: [first, ...others], sent };
   }
 
   #draftsAt(moment: Moment): readonly Draft[] {
-    const { drafts, typedAt } = this;
+    const { typedAt } = this;
     if (!typedAt) return [EMPTY_DRAFT];
+    const prompts = Math.max(0, moment.promptCount - typedAt.promptCount);
+    const drafts = this.drafts.map((draft) => ({
+      ...draft,
+      promptsOwed: Math.max(0, (draft.promptsOwed ?? 0) - prompts),
+    }));
     const sameReader = JSON.stringify(typedAt) === JSON.stringify(moment);
     // Only a driven shell shows whether it is still in the middle of a statement.
     const atNewLine = drafts.some(({ text }) => text.endsWith("\n"));
