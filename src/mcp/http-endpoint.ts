@@ -12,6 +12,7 @@ import { GateError } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
 import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
+import { mismatchedHeader } from "./http-param-headers.js";
 import { attemptAt, BrokenCalls, REPEAT_REFUSED, runningOnce } from "./http-repeats.js";
 import { HttpSession } from "./http-session.js";
 import { createServer } from "./server.js";
@@ -20,6 +21,7 @@ import type { Toolset } from "./tool.js";
 /** Most clients leave without ending their session, so the one that has been idle longest gives way. */
 const MAX_SESSIONS = 32;
 const SESSION_NOT_FOUND = -32001;
+const HEADER_MISMATCH = -32020;
 
 export interface Exchange {
   readonly request: IncomingMessage;
@@ -82,6 +84,11 @@ export class HttpEndpoint {
 
   async #callOnce(exchange: Exchange, { id, params = {} }: JSONRPCRequest): Promise<void> {
     const { response, toolset } = exchange;
+    const header = this.#mismatchedHeader(exchange.request, params);
+    if (header) {
+      const message = `Nothing ran. The header ${shortened(header, 80)} must repeat its argument.`;
+      return sendError(response, 400, id, { code: HEADER_MISMATCH, message });
+    }
     const attempt = attemptAt(params);
     const earlier = this.#broken.take(attempt);
     if (earlier && String(params.name).includes("__")) {
@@ -98,6 +105,14 @@ export class HttpEndpoint {
     });
     const tools = toolset.tools.map((tool) => (tool.name === params.name ? runningOnce(tool, attempt, earlier) : tool));
     return this.#serveAlone({ ...exchange, toolset: { ...toolset, tools } });
+  }
+
+  /** Only an upstream server's tools can ask for such headers, and only a client that sends `Mcp-Method` knows them. */
+  #mismatchedHeader({ headers }: IncomingMessage, params: Record<string, unknown>): string | undefined {
+    const upstream = headers["mcp-method"] && this.gateway.upstreamFor(this.client, String(params.name));
+    const tools = upstream ? this.gateway.upstreams.of(this.client).get(upstream)?.catalog.usable() : undefined;
+    const [, tool] = tools?.find(([name]) => name === params.name) ?? [];
+    return tool && mismatchedHeader(tool.item.inputSchema, params.arguments, headers);
   }
 
   /** Outside any session. Its call is cancelled when its connection ends. */

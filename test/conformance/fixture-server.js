@@ -29,6 +29,8 @@ const options = ["option1", "option2", "option3"];
 const titled = options.map((title, at) => ({ const: `value${at + 1}`, title }));
 const askName = form({ name: string });
 
+const spareTools = ["spare_1", "spare_2", "spare_3", "spare_4"];
+
 const TOOLS = {
   test_simple_text: () => [text("Some text.")],
   test_image_content: () => [image],
@@ -77,10 +79,10 @@ const TOOLS = {
   ],
   test_input_required_result_tampered_state: askName,
   test_input_required_result_capabilities: sample,
-  test_passing: () => [text("Still here.")],
+  ...Object.fromEntries(spareTools.map((name) => [name, () => [text("Still here.")]])),
   test_trigger_tool_change() {
     // A tool that appeared would be withheld, and so change no list.
-    delete TOOLS.test_passing;
+    delete TOOLS[spareTools.pop()];
     return server.sendToolListChanged().then(() => [text("Told.")]);
   },
   test_trigger_prompt_change: () => server.sendPromptListChanged().then(() => [text("Told.")]),
