@@ -53,11 +53,11 @@ export function holdingsOf(site) {
   };
 }
 
-/** In megabytes. `kept` is the heap and the buffers that it refers to. */
+/** In megabytes. `kept` is the heap and its buffers, less compiled code, which grows for as long as more of it gets hot. */
 export async function memoryOf({ daemon }, snapshot) {
   daemon.send({ snapshot });
-  const [{ rss, heapUsed, external }] = await once(daemon, "message");
-  return { kept: (heapUsed + external) / MEGABYTE, resident: rss / MEGABYTE };
+  const [{ rss, heapUsed, external, code }] = await once(daemon, "message");
+  return { kept: (heapUsed + external - code) / MEGABYTE, resident: rss / MEGABYTE };
 }
 
 /** The members of `now` that `before` has none to set against. */

@@ -9,6 +9,8 @@ import { scratchMarkOf } from "./soak-census.js";
 import { MAIN, save } from "./soak-site.js";
 
 const FLOOD_BYTES = 8_000_000;
+/** Only to catch a hang, also on a machine that is busy with other work. */
+const FLOOD_MS = 180_000;
 const BURST_CALLS = 100;
 const PATIENCE_MS = 30_000;
 
@@ -35,6 +37,12 @@ export async function settled(look, isGood) {
 
 const has = (result, wanted) => assert.deepEqual(result, { ...result, ...wanted });
 
+/** After a cut, `fetch` opens a connection ahead of need. During a rest that can time out just as it is first used. */
+async function fetchAgainOn408(url, init) {
+  const response = await fetch(url, init);
+  return response.status === 408 ? fetch(url, init) : response;
+}
+
 export class Agents {
   calls = 0;
   principals = new Set();
@@ -52,13 +60,13 @@ export class Agents {
     if (answer) client.setRequestHandler("elicitation/create", () => ({ action: "accept", content: answer() }));
     const requestInit = { headers: { Authorization: `Bearer ${token}` } };
     const transport = token
-      ? new StreamableHTTPClientTransport(new URL(url), { requestInit })
+      ? new StreamableHTTPClientTransport(new URL(url), { requestInit, fetch: fetchAgainOn408 })
       : new StdioClientTransport({ command: process.execPath, args: [MAIN, "--name", name, ...flags], cwd, env });
     await client.connect(transport);
     this.principals.add(name);
     const call = async (tool, input) => {
       this.calls++;
-      return (await client.callTool({ name: tool, arguments: input })).structuredContent;
+      return (await client.callTool({ name: tool, arguments: input }, { timeout: 2 * FLOOD_MS })).structuredContent;
     };
     const run = (command, more) => call("terminal_run", { command, ...more });
     has(await run(`touch /tmp/${scratchMarkOf(this.site)}`), { exit_code: 0 });
@@ -114,7 +122,7 @@ export async function jobsOf(agents) {
   async function flood(turn) {
     const colours = "$'\\e[31mred\\e[0m\\rover\\e[K'";
     const source = [`yes ${turn}-0123456789`, `yes ${colours}`, "base64 -w0 /dev/urandom"][turn % 3];
-    const result = await stay.loud.run(`${source} | head -c ${FLOOD_BYTES}`, { wait_ms: 50_000 });
+    const result = await stay.loud.run(`${source} | head -c ${FLOOD_BYTES}`, { wait_ms: FLOOD_MS });
     assert(result.status === "done" && result.dropped_bytes > FLOOD_BYTES / 2, `the flood was ${result.status}`);
     const burst = Array.from({ length: BURST_CALLS }, () => stay.loud.call("terminal_list", {}));
     for (const { terminals } of await Promise.all(burst)) assert.equal(terminals.length, 1);

@@ -1,7 +1,7 @@
 // The endurance run: rounds of mixed work, each followed by a rest at which the daemon must hold what it held before.
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { parseArgs } from "node:util";
+import { inspect, parseArgs } from "node:util";
 import { median } from "./figures.js";
 import { holdingsOf, memoryOf, processesOf, runFilesOf, scratchFoldersOf, surplus } from "./soak-census.js";
 import { withServedGate } from "./soak-site.js";
@@ -35,7 +35,7 @@ function check(what, faults, detail = "") {
 async function repeat([name, job], endsAt, faults) {
   job.turns ??= 0;
   do {
-    await job.work(++job.turns).catch((error) => faults.push(`${name}, turn ${job.turns}: ${error.stack}`));
+    await job.work(++job.turns).catch((error) => faults.push(`${name}, turn ${job.turns}: ${inspect(error)}`));
     await setTimeout(Math.max(0, Math.min(job.everyMs, endsAt - Date.now())));
   } while (Date.now() < endsAt && !interrupted.signal.aborted);
 }
