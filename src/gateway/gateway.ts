@@ -13,7 +13,7 @@ import type { PolicyInputs } from "../policy/load.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { serverOf } from "../upstream/names.js";
-import { Admission } from "./admission.js";
+import { Calls } from "./calls.js";
 import { Client } from "./client.js";
 import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
@@ -70,7 +70,7 @@ export class Gateway {
   readonly #tokens: Tokens;
   readonly #tasks: Tasks;
   readonly #upstreamCalls: UpstreamCalls;
-  readonly #admission: Admission;
+  readonly #calls: Calls;
 
   constructor(
     locations: Locations,
@@ -89,7 +89,7 @@ export class Gateway {
     const starter = new Starter(locations, audit, logger, this.#pipeline, confiner);
     this.terminals = new Terminals(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
     this.#freezer = new Freezer(join(locations.state, "frozen.json"), this.terminals, audit);
-    this.#admission = new Admission(this.rates, this.#freezer, audit, (...answer) => this.onAnswer(...answer));
+    this.#calls = new Calls(this.rates, this.#freezer, audit, (...answer) => this.onAnswer(...answer));
     this.#secrets = new Secrets(this.terminals, this.#pipeline, this.#queue);
     this.#handing = new Handing(this.terminals, this.#pipeline);
     const humans = new HumanTerminals(this.terminals, this.#pipeline);
@@ -138,7 +138,7 @@ export class Gateway {
   }
 
   async close(): Promise<void> {
-    this.#admission.close();
+    this.#calls.close();
     // First, so that a program which is held there waits for the next daemon, and is not ended with its request.
     const lasting = await this.terminals.leaveLasting();
     this.#queue.withdraw(() => true);
@@ -147,25 +147,25 @@ export class Gateway {
   }
 
   run(call: Call, args: RunArguments): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.run(call, args));
+    return this.#calls.limited(call, () => this.#tools.run(call, args));
   }
 
   open(call: Call, args: OpenArguments): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.open(call, args));
+    return this.#calls.limited(call, () => this.#tools.open(call, args));
   }
 
   runTask(call: Call, args: TaskArguments): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tasks.run(call, args));
+    return this.#calls.limited(call, () => this.#tasks.run(call, args));
   }
 
   /** Asks ahead of the call with which `openTool` would open a terminal. The result has `rules`, and `token` once approved. */
   askToOpen(call: Call, args: OpenArguments, openTool: string): Promise<Result> {
     const planner = planOpen({ ...call, tool: openTool }, args, this.terminals);
-    return this.#admission.limited(call, () => this.#tokens.ask(call, planner, args.justification));
+    return this.#calls.limited(call, () => this.#tokens.ask(call, planner, args.justification));
   }
 
   inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.inspect(call, args));
+    return this.#calls.limited(call, () => this.#tools.inspect(call, args));
   }
 
   /** For a toolset to find the terminal of a call, and to word its result. It is no call, and reaches no output. */
@@ -188,78 +188,73 @@ export class Gateway {
   }
 
   send(call: Call, args: SendArguments): Promise<Result> {
-    if (!isInterrupt(args)) return this.#admission.limited(call, () => this.#tools.send(call, args));
-    return this.#admission.answered(call, () =>
+    if (!isInterrupt(args)) return this.#calls.limited(call, () => this.#tools.send(call, args));
+    return this.#calls.answered(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#stopping.interrupt(call, held, args)),
     );
   }
 
   read(call: Call, args: ReadArguments): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.read(call, args));
+    return this.#calls.limited(call, () => this.#tools.read(call, args));
   }
 
   resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.resize(call, args));
+    return this.#calls.limited(call, () => this.#tools.resize(call, args));
   }
 
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals } & WaitArguments): Promise<Result> {
-    if (!STOPPING_SIGNALS.includes(args.signal))
-      return this.#admission.limited(call, () => this.#tools.signal(call, args));
-    return this.#admission.answered(call, () =>
+    if (!STOPPING_SIGNALS.includes(args.signal)) return this.#calls.limited(call, () => this.#tools.signal(call, args));
+    return this.#calls.answered(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#stopping.signal(call, held, args.signal, args)),
     );
   }
 
   sendBreak(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.sendBreak(call, { ...args, action: "break" }));
+    return this.#calls.limited(call, () => this.#tools.sendBreak(call, { ...args, action: "break" }));
   }
 
   secret(call: Call, args: SecretArguments): Promise<Result> {
-    return this.#admission.limited(call, () =>
+    return this.#calls.limited(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#secrets.ask(call, held, args)),
     );
   }
 
   detach(call: Call, args: { terminal?: string }): Promise<Result> {
-    return this.#admission.limited(call, () => this.#handing.detach(call, this.#tools.find(call, args.terminal)));
+    return this.#calls.limited(call, () => this.#handing.detach(call, this.#tools.find(call, args.terminal)));
   }
 
   /** With `peek`, what was missed stays unread. */
   attach(call: Call, args: { terminal?: string; peek?: boolean } & WaitArguments): Promise<Result> {
-    return this.#admission.limited(call, () =>
+    return this.#calls.limited(call, () =>
       this.#tools.reaching(call, args.terminal, (held) => this.#handing.attach(call, held, args)),
     );
   }
 
   handoff(call: Call, args: { terminal?: string; to: string }): Promise<Result> {
-    return this.#admission.limited(call, () =>
-      this.#handing.handoff(call, this.#tools.find(call, args.terminal), args.to),
-    );
+    return this.#calls.limited(call, () => this.#handing.handoff(call, this.#tools.find(call, args.terminal), args.to));
   }
 
   takeover(call: Call, { terminal }: { terminal?: string }): Promise<Result> {
     const offered = this.terminals
       .offeredTo(call.client.principal)
       .find(({ id, name }) => terminal === id || terminal === name);
-    return this.#admission.limited(call, () =>
-      this.#handing.takeover(call, offered ?? this.#tools.find(call, terminal)),
-    );
+    return this.#calls.limited(call, () => this.#handing.takeover(call, offered ?? this.#tools.find(call, terminal)));
   }
 
   list(call: Call, args: ListArguments): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.list(call, args));
+    return this.#calls.limited(call, () => this.#tools.list(call, args));
   }
 
   closeTerminals(call: Call, args: CloseArguments): Promise<Result> {
-    return this.#admission.answered(call, () => this.#stopping.close(call, args));
+    return this.#calls.answered(call, () => this.#stopping.close(call, args));
   }
 
   check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
-    return this.#admission.limited(call, () => this.#tools.check(call, args, runTool));
+    return this.#calls.limited(call, () => this.#tools.check(call, args, runTool));
   }
 
   confirm(call: Call, args: ConfirmArguments, dialog: Dialog | undefined): Promise<Result> {
-    return this.#admission.limited(call, () => this.#confirming.confirm(call, args, dialog));
+    return this.#calls.limited(call, () => this.#confirming.confirm(call, args, dialog));
   }
 
   /** The server behind a tool or prompt of that name, if the client's policy has one. */
@@ -271,26 +266,26 @@ export class Gateway {
   }
 
   callUpstream(call: Call, server: string, args: Readonly<Record<string, unknown>>): Promise<Result> {
-    return this.#admission.limited(call, () => this.#upstreamCalls.tool(call, server, args));
+    return this.#calls.limited(call, () => this.#upstreamCalls.tool(call, server, args));
   }
 
   getPrompt(caller: Omit<Call, "tool">, name: string, args?: Readonly<Record<string, string>>): Promise<Result> {
     const server = this.upstreamFor(caller.client, name);
     if (!server) return this.refuse({ ...caller, tool: "prompts/get" }, notOffered("prompt", name));
     const call = { ...caller, tool: methodName(server, "prompt") };
-    return this.#admission.limited(call, () => this.#upstreamCalls.prompt(call, server, name, args));
+    return this.#calls.limited(call, () => this.#upstreamCalls.prompt(call, server, name, args));
   }
 
   async readResource(caller: Omit<Call, "tool">, uri: string): Promise<Result> {
     const owner = await this.upstreamLists.ownerOf(caller.client, uri);
     if (!owner) return this.refuse({ ...caller, tool: "resources/read" }, notOffered("resource", uri));
     const call = { ...caller, tool: methodName(owner.fronted.name, "resource") };
-    return this.#admission.limited(call, () => this.#upstreamCalls.resource(call, owner.fronted.name, owner.uri));
+    return this.#calls.limited(call, () => this.#upstreamCalls.resource(call, owner.fronted.name, owner.uri));
   }
 
   /** For a call whose arguments are wrong: it is counted and recorded like any other. */
   refuse(call: Call, error: GateError): Promise<Result> {
-    return this.#admission.limited(call, () => Promise.reject(error));
+    return this.#calls.limited(call, () => Promise.reject(error));
   }
 }
 

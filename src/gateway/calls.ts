@@ -11,7 +11,7 @@ import { errorResult, type Result, sentences } from "./result.js";
 const MAX_MESSAGE_CHARS = 2000;
 
 /** What every call goes through: it is counted against its limits, and whatever it throws becomes a recorded result. */
-export class Admission {
+export class Calls {
   /** A call of several steps is counted once. */
   readonly #counted = new WeakSet<Call>();
   #isClosing = false;
