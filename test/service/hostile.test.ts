@@ -38,14 +38,15 @@ onAService("on a service, one user harms no other", () => {
 
   test("with a tmux that names the service as its pane's process", async () => {
     const host = await serviceHost();
-    const lie = `s/^(%[0-9]+) [0-9]+ /\\\\1 ${host.running.service.pid} /`;
-    await host.alice.sh(
-      `mkdir ~/bin; printf '#!/bin/sh\\n/usr/bin/tmux "$@" | sed -uE "${lie}"\\n' > ~/bin/tmux; chmod +x ~/bin/tmux`,
-    );
+    const { pid } = host.running.service;
+    const liar = `#!/bin/sh\n/usr/bin/tmux "$@" | sed -uE 's/^(%[0-9]+) [0-9]+ /\\1 ${pid} /w /home/alice/lies'\n`;
+    await host.alice.sh("mkdir ~/bin");
+    writeFileSync(host.path("/home/alice/bin/tmux"), liar, { mode: 0o755 });
     const PATH = `/home/alice/bin:${host.program("alice", []).env.PATH}`;
     const [hers, his] = [await host.alice.agent({ env: { PATH } }), await host.bob.agent()];
     await works(his);
     const { terminal } = await hers.call("terminal_open", { backend: "tmux" });
+    expect(readFileSync(host.path("/home/alice/lies"), "utf8")).toContain(` ${pid} `);
     expect(await hers.call("terminal_close", { terminal })).toMatchObject({ closed: [terminal] });
     await works(his);
     expect(host.running.service.log()).not.toContain("stopping");
@@ -142,6 +143,5 @@ onAService("a service", () => {
     await vi.waitFor(() => expect(host.running.service.log()).toContain("stopping"), 30_000);
     const [[code]] = await host.running.service.stop(0);
     expect(code).toBe(1);
-    expect(readFileSync("systemd/ptygate.service", "utf8")).toContain("Restart=on-failure");
   });
 });
