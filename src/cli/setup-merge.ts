@@ -1,17 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
+import { isTable, type Table } from "../common/tables.js";
 import { parseDocument } from "../policy/layers/document.js";
 import { faultAt } from "../policy/layers/fault.js";
 import type { McpClient } from "./setup-clients.js";
 import { editJson, editToml } from "./setup-edits.js";
 import { argumentsIn, entryWith, mergedArguments } from "./setup-entry.js";
 
-type Table = Record<string, unknown>;
-
 const NAME = "ptygate";
 const BYTE_ORDER_MARK = "\uFEFF";
 const BY_HAND = "Without --write, the command prints the entry for you to put in.";
-
-const isTable = (value: unknown): value is Table => typeof value === "object" && !!value && !Array.isArray(value);
 
 /** The parsers' tables differ in their prototypes. */
 const isSame = (one: unknown, other: unknown): boolean =>

@@ -3,6 +3,7 @@ import { basename, join, resolve } from "node:path";
 import { stringify } from "smol-toml";
 import { GateError, messageOf } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
+import { isTable, type Table } from "../common/tables.js";
 import { visible } from "../common/visible.js";
 import { parseDocument } from "../policy/layers/document.js";
 import { PolicyError } from "../policy/layers/fault.js";
@@ -14,8 +15,6 @@ import { shownDefinition } from "../policy/upstream-secrets.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { print, printJson } from "./output.js";
 import { assertHuman, holdingsFor } from "./upstream-review.js";
-
-type Table = Record<string, unknown>;
 
 interface Entry {
   readonly name: string;
@@ -40,9 +39,6 @@ const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
 };
 const UNDERSTOOD = [...Object.values(SPELLINGS).flat(), "type", "transport", "disabled", "enabled"];
 const ITSELF = /^ptygate(@.*)?$/;
-
-const isTable = (value: unknown): value is Table =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 function serversIn(file: string, workspace: string): Table {
   const { text } = readPolicyText(file, MAX_FILE_BYTES);

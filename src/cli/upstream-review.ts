@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { shown } from "../approval/describe.js";
 import { GateError } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
+import { isTable } from "../common/tables.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import { tryService } from "../daemon/sockets.js";
@@ -58,9 +59,6 @@ export async function runList(inputs: PolicyInputs, { json }: { json?: boolean }
   }
   for (const warning of warnings) print(`warning: ${warning}`);
 }
-
-const isTable = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** One line for each member that went or came, whole, since the harm may lie at a description's very end. */
 function differences(before: unknown, after: unknown, path: readonly string[]): string[] {
