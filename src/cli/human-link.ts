@@ -3,7 +3,7 @@ import type { Grant } from "../approval/grants.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
 import { GateError } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
-import { locationsOf } from "../common/locations.js";
+import { type Environment, locationsOf } from "../common/locations.js";
 import type { AuditReading } from "../daemon/audit-reading.js";
 import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
@@ -76,4 +76,18 @@ export async function aboutRequest<C extends Question & { id: string }>(command:
     why: "No daemon is running.",
     next: "If your client sets PTYGATE_HOME, set it here too.",
   });
+}
+
+/** For a command that changes files by itself, and so has no daemon to refuse it. */
+export async function assertHuman({ env }: { readonly env: Environment }): Promise<void> {
+  if (env.PTYGATE_TERMINAL) {
+    throw new GateError("invalid", {
+      what: "Nothing was changed.",
+      why: "This is a terminal of ptygate's, and the command is for a human.",
+      next: "Run the command in a terminal of your own.",
+    });
+  }
+  // The variable is easily unset. A daemon refuses every command that comes from under one of its terminals.
+  const daemon = await runningDaemon();
+  if (daemon) await tell(daemon, { op: "status" });
 }

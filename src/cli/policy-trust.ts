@@ -6,7 +6,7 @@ import { restricts } from "../policy/layers/tightening.js";
 import { recordTrusted } from "../policy/layers/trust-store.js";
 import { loadLayers, type PolicyInputs } from "../policy/load.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
-import { runningDaemon, tell } from "./human-link.js";
+import { assertHuman } from "./human-link.js";
 import { Keyboard } from "./keyboard.js";
 import { print, printJson } from "./output.js";
 import { printStatements } from "./policy-show.js";
@@ -35,19 +35,6 @@ async function isConfirmed(): Promise<boolean> {
   } finally {
     keyboard.close();
   }
-}
-
-async function assertHuman({ env }: PolicyInputs): Promise<void> {
-  if (env.PTYGATE_TERMINAL) {
-    throw new GateError("invalid", {
-      what: "Nothing was trusted.",
-      why: "This is a terminal of ptygate's, and only a human may trust a project.",
-      next: "Run the command in a terminal of your own.",
-    });
-  }
-  // The variable is easily unset. A daemon refuses every command that comes from under one of its terminals.
-  const daemon = await runningDaemon();
-  if (daemon) await tell(daemon, { op: "status" });
 }
 
 export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boolean; yes?: boolean }): Promise<void> {

@@ -4,12 +4,12 @@ import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { type ClientFlags, isTooWide, workspaceOf } from "./client-flags.js";
+import { assertHuman } from "./human-link.js";
 import { print } from "./output.js";
 import type { McpClient } from "./setup-clients.js";
 import { argumentsOf, entryWith, MAIN } from "./setup-entry.js";
 import { readClientFile, writeClientFile } from "./setup-file.js";
 import { withPtygate } from "./setup-merge.js";
-import { assertHuman } from "./upstream-review.js";
 
 /** Beside the configuration, which is alone on stdout so that it can be sent to a file. */
 const note = (...lines: string[]): void => void process.stderr.write(`${lines.map(visible).join("\n")}\n`);
@@ -26,7 +26,7 @@ function assertLiteral({ title, variable }: McpClient, given: readonly string[])
 
 async function write(client: McpClient, flags: ClientFlags, given: readonly string[]): Promise<void> {
   const workspace = workspaceOf(flags);
-  await assertHuman({ env: process.env, workspace, policyFiles: [] });
+  await assertHuman({ env: process.env });
   const name = client.file(process.env);
   if (!isAbsolute(name) && flags.workspace === undefined && isTooWide(workspace)) {
     throw new GateError("invalid", {

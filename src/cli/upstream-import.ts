@@ -13,8 +13,9 @@ import type { PolicyInputs } from "../policy/load.js";
 import type { UpstreamDefinition } from "../policy/upstream-schema.js";
 import { shownDefinition } from "../policy/upstream-secrets.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
+import { assertHuman } from "./human-link.js";
 import { print, printJson } from "./output.js";
-import { assertHuman, holdingsFor } from "./upstream-review.js";
+import { holdingsFor } from "./upstream-review.js";
 
 interface Entry {
   readonly name: string;

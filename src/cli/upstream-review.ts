@@ -11,7 +11,7 @@ import { loadPolicy, type PolicyInputs } from "../policy/load.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import { type Change, Pins, type Review } from "../upstream/pins.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
-import { runningDaemon, startedDaemon, tell } from "./human-link.js";
+import { assertHuman, startedDaemon, tell } from "./human-link.js";
 import { Keyboard } from "./keyboard.js";
 import { print, printJson } from "./output.js";
 
@@ -81,15 +81,6 @@ function printChange({ before, after }: Change): void {
 }
 
 /** A daemon refuses every command that comes from under one of its terminals or servers. */
-export async function assertHuman({ env }: PolicyInputs): Promise<void> {
-  if (env.PTYGATE_TERMINAL) {
-    const why = "This is a terminal of ptygate's, and the command is for a human.";
-    throw new GateError("invalid", { what: "Nothing was changed.", why, next: "Run it in a terminal of your own." });
-  }
-  const daemon = await runningDaemon();
-  if (daemon) await tell(daemon, { op: "status" });
-}
-
 export async function runTrust(
   inputs: PolicyInputs,
   name: string,
