@@ -83,7 +83,7 @@ export async function assertHuman({ env }: { readonly env: Environment }): Promi
   if (env.PTYGATE_TERMINAL) {
     throw new GateError("invalid", {
       what: "Nothing was changed.",
-      why: "This is a terminal of ptygate's, and the command is for a human.",
+      why: "This is a terminal of ptygate's, and only a human may do that.",
       next: "Run the command in a terminal of your own.",
     });
   }
