@@ -2,7 +2,6 @@
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { inspect, parseArgs } from "node:util";
-import { median } from "./figures.js";
 import { holdingsOf, memoryOf, processesOf, runFilesOf, scratchFoldersOf, surplus } from "./soak-census.js";
 import { withServedGate } from "./soak-site.js";
 import { Agents, jobsOf, policyAt, settled } from "./soak-work.js";
@@ -10,7 +9,7 @@ import { Agents, jobsOf, policyAt, settled } from "./soak-work.js";
 const ROUNDS = 12;
 /** Code is compiled, and rings and caches fill. */
 const WARM_UP_ROUNDS = 4;
-/** From the first rests after the warm-up to the last, in megabytes. The allocator makes `resident` swing. */
+/** From the first rests after the warm-up to the last, in megabytes. The lowest counts, as the allocator's peaks come and go. */
 const MAX_GROWTH = { kept: 2, resident: 32 };
 const MAX_MINUTES = 24 * 60;
 
@@ -66,7 +65,7 @@ async function rest(site, staying, first) {
 function checkMemory(rests) {
   const warm = rests.slice(WARM_UP_ROUNDS - 1);
   for (const [kind, most] of Object.entries(MAX_GROWTH)) {
-    const [start, end] = [warm.slice(0, 3), warm.slice(-3)].map((some) => median(some.map((one) => one[kind])));
+    const [start, end] = [warm.slice(0, 3), warm.slice(-3)].map((some) => Math.min(...some.map((one) => one[kind])));
     const faults = end - start <= most ? [] : [`It may grow by ${most} MB. --snapshots FOLDER shows what is kept.`];
     check(
       `${kind} memory is flat`,
