@@ -10,7 +10,7 @@ import { bindingDigest, type HeldAction, quorumOf } from "./held-action.js";
 const CLOSED_KEPT = 200;
 
 /** The requests that wait for a human, and the approvals that wait for their agent. */
-export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: string] }> {
+export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: string]; closed: [Approval] }> {
   readonly #open = new Map<Approval, NodeJS.Timeout>();
   readonly #closed: Approval[] = [];
 
@@ -111,6 +111,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.#open.delete(approval);
     if (this.#closed.push(approval) > CLOSED_KEPT) this.#closed.shift();
     approval.moveTo(state);
+    this.emit("closed", approval);
     this.emit("change");
   }
 }

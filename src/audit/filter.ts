@@ -43,7 +43,7 @@ function holds(value: unknown, text: string): boolean {
   if (typeof value === "string") return value.toLowerCase().includes(text);
   if (typeof value !== "object" || value === null) return false;
   // An argv is searched as it would be typed.
-  if (Array.isArray(value) && typeof value[0] === "string") return holds(value.join(" "), text);
+  if (Array.isArray(value) && value.every((one) => typeof one === "string")) return holds(value.join(" "), text);
   return Object.entries(value).some(([member, inner]) => !SEALS.has(member) && holds(inner, text));
 }
 

@@ -1,4 +1,5 @@
 import headless from "@xterm/headless";
+import { boundCounts } from "../common/bounded-counts.js";
 import { visible } from "../common/visible.js";
 import type { Move } from "./attach-keys.js";
 import { drawRow } from "./attach-rows.js";
@@ -45,6 +46,7 @@ export class AttachWindow implements Display {
   #isClosed = false;
 
   constructor(private readonly out: NodeJS.WriteStream) {
+    boundCounts(this.#emulator);
     out.write(ENTER);
     out.on("resize", () => {
       this.#drawn = [];

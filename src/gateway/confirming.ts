@@ -139,7 +139,10 @@ export class Confirming {
     if (shown?.replied) return shown;
     const token = randomUUID();
     const settled = new AbortController();
-    void approval.settled().then(() => settled.abort());
+    void approval.settled().then(() => {
+      settled.abort();
+      this.#asked.delete(approval);
+    });
     const replied = dialog
       .ask({ token, text, signal: settled.signal })
       ?.then((reply) => this.#take(client, approval, reply));

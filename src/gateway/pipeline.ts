@@ -5,6 +5,7 @@ import type { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/log.js";
 import type { AuditEvent } from "../audit/record.js";
 import { GateError, messageOf } from "../common/errors.js";
+import { MAX_TIMER_MS } from "../common/timers.js";
 import type { Facts } from "../policy/facts.js";
 import { judge } from "../policy/judge.js";
 import type { Request } from "../policy/request.js";
@@ -56,7 +57,14 @@ export class Pipeline {
     private readonly queue: ApprovalQueue,
     private readonly grants: Grants,
     private readonly freezer: () => Pick<Freezer, "assertThawed" | "thawed">,
-  ) {}
+  ) {
+    // The queue remembers closed requests, and a hold would keep each one's client and terminal in memory with it.
+    queue.on("closed", (approval) => {
+      const isYetToBeFollowed = approval.answer && this.followOf(approval);
+      const keptMs = isYetToBeFollowed ? Math.min(approval.lifetimeMs, MAX_TIMER_MS) : 0;
+      setTimeout(() => this.#holds.delete(approval), keptMs).unref();
+    });
+  }
 
   /** Nothing unless there is a freeze to wait out. */
   get thawed(): Promise<void> | undefined {

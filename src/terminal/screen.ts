@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import type { SerializeAddon } from "@xterm/addon-serialize";
 import type { Terminal as Emulator } from "@xterm/headless";
-import { boundCounts } from "./bounded-counts.js";
+import { boundCounts } from "../common/bounded-counts.js";
 import type { Size } from "./channel.js";
 import { RING_BYTES, type Transcript } from "./transcript.js";
 

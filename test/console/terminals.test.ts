@@ -11,6 +11,17 @@ const TRICKS = "]0;forged\x07 ]52;c;Zm9yZ2Vk\x07 ]8;;http://example.invalid\x07c
 const escaped = (list) => list.replace(/^| /g, "\x1b");
 
 describe.skipIf(lacks("chromium"))("in the console", () => {
+  test("a huge count in an escape sequence does not hang the page", async () => {
+    const { context, agent } = await openConsole();
+    const { terminal, url } = await agent.call("terminal_open", {});
+    await agent.run("echo before-$((40 + 2))", { terminal });
+    const tab = await context.newPage();
+    await tab.goto(url);
+    await sees(screenOf(tab), "before-42");
+    await agent.run("printf '\\e[999999999S'; echo after-$((40 + 2))", { terminal });
+    await sees(screenOf(tab), "after-42");
+  });
+
   test("a terminal's URL shows its screen to a latecomer, who takes over, types, gives back and ends it", async () => {
     const { context, agent, origin, records } = await openConsole();
     const { terminal, url } = await agent.call("terminal_open", { name: "work" });

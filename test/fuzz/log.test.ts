@@ -45,7 +45,7 @@ const value = fc.oneof(
   fc.constantFrom('"\\u001b[2J\\n\\u202e\\ud800"', "1e999", "-1", "null", "[]", "[null]"),
   fc.constantFrom('{"toString":0}', '{"toString":0,"valueOf":0}', '"__proto__"', '"constructor"', '"later"'),
   fc.constantFrom('"checkpoint"', '"retention"', '"recording"', '"loss"', '"exec"', '"input"', '"(\\u001b) 2026"'),
-  fc.constantFrom(...Object.keys(DEEP)),
+  fc.constantFrom('["a",{"toString":0}]', ...Object.keys(DEEP)),
 );
 const MEMBERS = [...new Set(LINES.flatMap((line) => Object.keys(JSON.parse(line))))];
 const member = fc.oneof(
@@ -145,8 +145,7 @@ test.each(Object.keys(DEEP))("a call with %s for arguments is still found and ex
   expect(entries.map(({ subject }) => subject)).toEqual(["git status"]);
 });
 
-// The search joins a list that begins with text, whatever follows. So it fails on this one.
-test.fails("a list of text and tables is searched to its end", async () => {
+test("a list of text and tables is searched to its end", async () => {
   const log = { changes: [[lineOf("decision"), [["arguments", '{"list":["a",{"toString":"needle"}]}']]]] };
   expect(await expectReadable(log, { text: "needle" })).toHaveLength(1);
 });

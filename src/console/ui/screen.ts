@@ -1,4 +1,5 @@
 import { type IFunctionIdentifier, Terminal } from "@xterm/xterm";
+import { boundCounts } from "../../common/bounded-counts.js";
 
 /** What a terminal answers. The daemon has answered already, and a second answer would count as the human's typing. */
 const QUERIES: readonly IFunctionIdentifier[] = [
@@ -48,6 +49,7 @@ export class Screen {
       minimumContrastRatio: 4.5,
       theme: { background: style.getPropertyValue("--screen"), foreground: style.getPropertyValue("--on-screen") },
     });
+    boundCounts(terminal);
     this.#terminal = terminal;
     for (const query of QUERIES) terminal.parser.registerCsiHandler(query, () => true);
     for (const command of IGNORED_COMMANDS) terminal.parser.registerOscHandler(command, () => true);

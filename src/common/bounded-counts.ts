@@ -1,15 +1,13 @@
-import type { Terminal as Emulator, IFunctionIdentifier } from "@xterm/headless";
-
 /** The public parser hands out only a copy of a sequence's numbers. */
 interface Core {
-  registerCsiHandler(id: IFunctionIdentifier, handler: (numbers: { params: Int32Array }) => boolean): unknown;
+  registerCsiHandler(id: { final: string }, handler: (numbers: { params: Int32Array }) => boolean): unknown;
 }
 
 /**
  * xterm.js scrolls, tabs and repeats one step at a time, as often as a sequence says, so `ESC [ 999999999 S` would stop
- * the daemon for an hour. This cuts each count to what already affects the whole screen.
+ * its process for an hour. This cuts each count to what already affects the whole screen.
  */
-export function boundCounts(emulator: Emulator): void {
+export function boundCounts(emulator: { readonly rows: number; readonly cols: number }): void {
   const core = (emulator as unknown as { _core: Core })._core;
   const bounds = { LMST: () => emulator.rows, IZ: () => emulator.cols, b: () => emulator.rows * emulator.cols };
   for (const [finals, most] of Object.entries(bounds)) {
