@@ -55,7 +55,7 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
     expect(tools.map(({ name }) => name).sort()).toEqual([
       "confirm_dangerous_command",
       "policy_check",
-      ...["close", "control", "list", "open", "read", "run", "send"].map((name) => `terminal_${name}`),
+      ...["close", "control", "list", "open", "read", "run", "secret", "send"].map((name) => `terminal_${name}`),
     ]);
     expect(JSON.stringify(tools).length).toBeLessThan(8192);
     expect(JSON.stringify(tools)).not.toMatch(/oneOf|anyOf|\$ref/);

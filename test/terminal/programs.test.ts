@@ -133,8 +133,18 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await terminal.signal("SIGTERM", waiting())).toMatchObject({ status: "done", exit_code: 143 });
   });
 
+  localTest(target)("a prompt that nothing reads is merely quiet", async () => {
+    const { run } = await start(target);
+    expect(await run("printf 'Password: '; sleep .4")).toMatchObject({ status: "done", exit_code: 0 });
+  });
+
+  test.skipIf(target.isLocal)("where no reader can be seen, a prompt that stands is taken for a question", async () => {
+    const { run, interrupt } = await start(target);
+    expect(await run("printf 'Password: '; sleep 60")).toMatchObject({ status: "waiting_input" });
+    expect(await interrupt()).toMatchObject({ exit_code: 130 });
+  });
+
   test.each([
-    "printf 'Password: '; sleep .4",
     "sleep .4 | cat",
     "cat < <(sleep .4)",
     "i=0; while ((i++ < 50000)); do :; done",
