@@ -8,7 +8,7 @@ const figures = (samples) => `${ms(median(samples))} (p99 ${ms(percentile(sample
 const timing = (run, command, expected) => async () => {
   const result = await run(command);
   const text = typeof result === "string" ? result : (result.output ?? result.stdout);
-  assert(text.includes(expected), `${command} gave: ${text.slice(-200)}`);
+  assert(text.match(expected), `${command} gave: ${text.slice(-200)}`);
 };
 
 /** `sizes` are the usual work and ten times that, each with a name, a command, and what its output must hold. */
@@ -52,6 +52,6 @@ export const flood = () =>
     goal: 1.25,
     schedule: { rounds: 15, warmUp: 1 },
     peerSchedule: { rounds: 7, warmUp: 1 },
-    // They cut the output at different places.
-    peersShow: "0\n",
+    // They cut the output at different places, and one gives it as JSON text.
+    peersShow: /\d{3}0(\n|\\n)/,
   });

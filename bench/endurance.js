@@ -11,6 +11,8 @@ const TERMINALS = 1000;
 const PROBE_EVERY_MS = 20;
 /** Recordings are written, and V8 has tidied up, within this time. */
 const SETTLE_MS = 20_000;
+/** To open a terminal, and to close one, takes longer the more are open. This ends the larger round early. */
+const OPENING_MS = 20_000;
 const IDLE_MS = 10_000;
 
 function megabytes(pid, field) {
@@ -60,14 +62,16 @@ export const idle = () =>
     const before = megabytes(pid, "VmRSS");
     let open = 0;
     for (const count of [200, 2000]) {
-      for (; open < count; open++) {
+      const [first, started] = [open, performance.now()];
+      for (; open < count && performance.now() - started < OPENING_MS; open++) {
         await call("terminal_run", { terminal: (await call("terminal_open", {})).terminal, command: "echo hi" });
       }
+      const each = `${ms((performance.now() - started) / (open - first))} to open and use each`;
       await setTimeout(SETTLE_MS);
       const ticks = cpuTicks(pid);
       await setTimeout(IDLE_MS);
       const grown = megabytes(pid, "VmRSS") - before;
-      row(`${count} idle terminals: memory for each`, grown / count, 1, " MB", `${grown.toFixed(0)} MB in all`);
+      row(`${open} idle terminals: memory for each`, grown / open, 1, " MB", `${grown.toFixed(0)} MB in all; ${each}`);
       row(
         "  the daemon's share of a core",
         ((cpuTicks(pid) - ticks) * 1000) / IDLE_MS,
