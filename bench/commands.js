@@ -52,6 +52,6 @@ export const flood = () =>
     goal: 1.25,
     schedule: { rounds: 15, warmUp: 1 },
     peerSchedule: { rounds: 7, warmUp: 1 },
-    // They cut the output at different places, and one gives it as JSON text.
-    peersShow: /\d{3}0(\n|\\n)/,
+    // One gives only the first lines, as JSON text, and the other only the last.
+    peersShow: /\d{2}0(\n|\\n)/,
   });
