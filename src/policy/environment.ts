@@ -1,15 +1,13 @@
-import { RE2JS } from "re2js";
 import type { Environment } from "../common/locations.js";
+import { wordGlob } from "../shell/word-glob.js";
 import type { Settings } from "./policy.js";
 
 export const isExactName = (glob: string): boolean => !/[*?]/.test(glob);
 
-/** RE2, because a project layer that the agent wrote may add globs, and they must not backtrack. */
+/** In any case of letters. A project layer that the agent wrote may add globs, and these never backtrack. */
 export function matcherOf(globs: readonly string[]): (name: string) => boolean {
-  if (globs.length === 0) return () => false;
-  const patterns = globs.map((glob) => glob.replaceAll(".", "\\.").replaceAll("?", ".").replaceAll("*", ".*"));
-  const pattern = RE2JS.compile(patterns.join("|"), RE2JS.CASE_INSENSITIVE | RE2JS.DOTALL);
-  return (name) => pattern.matches(name);
+  const names = wordGlob(globs.map((glob) => glob.toLowerCase()));
+  return (name) => names.test(name.toLowerCase());
 }
 
 /** People's lists come before the level's. In each, `keep` makes exceptions to `drop`, but not to a name spelled out. */

@@ -1,8 +1,9 @@
 import picomatch from "picomatch";
 import { messageOf } from "../common/errors.js";
+import { linearPattern } from "../common/re2.js";
 import { wordGlob } from "../shell/word-glob.js";
 import type { Facts } from "./facts.js";
-import { inputPattern, tryRule } from "./judging/conditions.js";
+import { tryRule } from "./judging/conditions.js";
 import { NO_FILES, REMOTE_TERMINAL } from "./judging/far-side.js";
 import { understand } from "./judging/requests.js";
 import { MAYBE, NO } from "./judging/truth.js";
@@ -94,7 +95,7 @@ function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[]
   check("path", [...listOf(conditions.path?.glob), ...listOf(conditions.path?.except)], checkPathGlob, escapeIt);
   check("device", listOf(conditions.device), checkDevice, 'Write it like "/dev/ttyUSB*".');
   for (const key of ["input", "script"] as const) {
-    check(key, listOf(conditions[key]), inputPattern, "Patterns are RE2, with no lookaround or backreference.");
+    check(key, listOf(conditions[key]), linearPattern, "Patterns are RE2, with no lookaround or backreference.");
   }
   if (CONDITION_KEYS.every((key) => conditions[key] === undefined)) {
     const message = `${under ? "This unless" : "The rule"} has no condition, so it would match everything. Add one, such as program or tool.`;

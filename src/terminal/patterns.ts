@@ -1,6 +1,6 @@
-import { createRequire } from "node:module";
 import type { RE2JS } from "re2js";
 import { GateError, messageOf } from "../common/errors.js";
+import { linearPattern } from "../common/re2.js";
 import { visible } from "../common/visible.js";
 import type { Patterns } from "./terminal.js";
 
@@ -13,15 +13,13 @@ const invalid = (why: string, next: string): GateError =>
   new GateError("invalid", { what: "wait_for cannot be used.", why, next });
 
 function compile(source: string): RE2JS {
-  // Most calls have no pattern, so the engine is not loaded before one does.
-  const engine: typeof RE2JS = createRequire(import.meta.url)("re2js").RE2JS;
   const quoted = `"${visible(source.slice(0, 60))}"`;
   if (source === "") throw invalid("An empty pattern would match at once.", "Give the text to wait for.");
   if (source.length > MAX_SOURCE_CHARS) {
     throw invalid(`${quoted}… is longer than ${MAX_SOURCE_CHARS} characters.`, "Wait for a short part of the text.");
   }
   try {
-    return engine.compile(source, engine.MULTILINE);
+    return linearPattern(source);
   } catch (error) {
     throw invalid(
       `${quoted} is not a regular expression: ${visible(messageOf(error))}.`,

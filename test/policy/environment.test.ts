@@ -42,6 +42,10 @@ test.each([
   ['drop = ["APP_*"]\nkeep = ["APP_MODE"]', "APP_MODE", true],
   ['drop = ["APP_MODE"]\nkeep = ["APP_*"]', "APP_MODE", false],
   ['drop = ["a.b"]', "a_b", true],
+  ['drop = ["my_*"]', "MY_thing", false],
+  ['drop = ["A?C"]', "abc", false],
+  ['drop = ["A?C"]', "ABBC", true],
+  ['drop = ["A*C"]', "A/\nC", false],
   [`drop = ["${"*?".repeat(40)}-"]`, "A".repeat(200), true],
 ])("with %j, a variable is kept or not (%#)", (lists, name, expected) => {
   expect(keeps(policyAt("medium", `[env]\n${lists}`), name)).toBe(expected);

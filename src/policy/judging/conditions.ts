@@ -1,4 +1,5 @@
-import { RE2JS } from "re2js";
+import type { RE2JS } from "re2js";
+import { linearPattern } from "../../common/re2.js";
 import { isUnknown } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
 import type { Remote, UpstreamCall } from "../request.js";
@@ -42,8 +43,6 @@ type Test = (trial: Trial) => Truth;
 
 /** Where a program that an `allow` rule names must be, if it is started by its path. */
 const SYSTEM_PROGRAM = /^(\/(usr\/)?(local\/)?s?bin\/)?[^/]+$/;
-
-export const inputPattern = (pattern: string): RE2JS => RE2JS.compile(pattern, RE2JS.MULTILINE);
 
 const pathGlobs = (globs: readonly string[], layout: Pick<Layout, "home" | "workspace">): PathGlob[] =>
   globs.map((glob) => new PathGlob(glob.startsWith("**/") ? `/${glob}` : glob, layout, false));
@@ -156,7 +155,7 @@ function inputTest(patterns: readonly string[]): Test {
     const { step, lifts } = trial;
     const texts = step.kind === "argument" ? argumentsOf(trial) : textsOf(step);
     if (texts.length === 0) return NO;
-    compiled ??= patterns.map(inputPattern);
+    compiled ??= patterns.map(linearPattern);
     if (compiled.some((pattern) => texts.some((text) => pattern.test(text)))) return YES;
     if (lifts || !step.code.some((text) => isUnknown(text.trim().charAt(0)))) return NO;
     // A filter's script often starts with a variable, as in `sed "${line}p"`.
@@ -165,7 +164,7 @@ function inputTest(patterns: readonly string[]): Test {
 }
 
 function scriptTest(patterns: readonly string[]): Test {
-  const compiled = patterns.map(inputPattern);
+  const compiled = patterns.map(linearPattern);
   const test = (text: string): Truth =>
     isUnknown(text) ? MAYBE : truthOf(compiled.some((pattern) => pattern.test(text)));
   return ({ step }) => (step.code.length === 0 ? NO : allOf(step.code, test));

@@ -1,0 +1,8 @@
+import { createRequire } from "node:module";
+import type { RE2JS } from "re2js";
+
+/** A pattern that matches in linear time, with `^` and `$` at each line. Most calls meet none, so the engine loads here. */
+export function linearPattern(source: string): RE2JS {
+  const engine: typeof RE2JS = createRequire(import.meta.url)("re2js").RE2JS;
+  return engine.compile(source, engine.MULTILINE);
+}
