@@ -1,16 +1,31 @@
 import { expect, test } from "vitest";
+import { checkTables } from "../../src/policy/judging/tables.js";
 import { fileStatements } from "../../src/policy/layers/file-layer.js";
 import { policyJsonSchema } from "../../src/policy/layers/file-schema.js";
 import { keysAt } from "../../src/policy/layers/schema-faults.js";
 import { packFiles, presetFile, shippedStatements, shippedText } from "../../src/policy/layers/shipped.js";
 import { summaryOf } from "../../src/policy/layers/statement.js";
 import { LEVELS } from "../../src/policy/policy.js";
-import { decisionOf, machine, USER } from "./machine.js";
+import { decisionOf, machine, rule, USER } from "./machine.js";
 
 test.each([...LEVELS.map(presetFile), ...packFiles()])("%s passes the full check, with the same lines", (file) => {
   // The check puts keys in the schema's order, and order has no effect.
   const sorted = (statements) => statements.toSorted((a, b) => summaryOf(a).localeCompare(summaryOf(b)));
   expect(sorted(shippedStatements(file))).toEqual(sorted(fileStatements(file, shippedText(file), "preset")));
+});
+
+test("the tables pass the check that a start leaves out", () => {
+  expect(checkTables).not.toThrow();
+});
+
+test("clients share their rules only while every rule is the same", () => {
+  const [one, other, edited] = [machine(), machine(), machine({ [USER]: rule("mine", "ask") })];
+  expect(other.load().rules).toBe(one.load().rules);
+  const { hash } = edited.load();
+  expect([one, edited].map((each) => decisionOf(each, "date"))).toEqual(["allow", "ask"]);
+  edited.write({ [USER]: rule("mine", "deny") });
+  expect([one, edited].map((each) => decisionOf(each, "date"))).toEqual(["allow", "deny"]);
+  expect(edited.load().hash).not.toBe(hash);
 });
 
 test.each(LEVELS)("level %s gives every setting", (level) => {

@@ -47,11 +47,25 @@ const byKind = (found: readonly (readonly [Kind, Entry])[]): ProgramTables =>
     KINDS.map((kind) => [kind, found.filter(([of]) => of === kind).map(([, entry]) => entry)]),
   ) as ProgramTables;
 
-function tablesIn(file: string, text: string): Tables {
+const tableFiles = (): string[] =>
+  readdirSync(FOLDER)
+    .filter((name) => name.endsWith(".toml"))
+    .sort()
+    .map((name) => join(FOLDER, name));
+
+function tablesIn(file: string, text: string): Partial<Tables> {
   try {
-    return tablesSchema.parse(parse(text));
+    return parse(text);
   } catch (error) {
-    throw damaged(file, error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error));
+    throw damaged(file, messageOf(error));
+  }
+}
+
+/** For tests and `policy check`. A start leaves it out, since it takes longer than to read them. */
+export function checkTables(): void {
+  for (const file of tableFiles()) {
+    const { error } = tablesSchema.safeParse(tablesIn(file, readFileSync(file, "utf8")));
+    if (error) throw damaged(file, z.prettifyError(error));
   }
 }
 
@@ -62,20 +76,18 @@ function load(): Loaded {
     built: new NameIndex((found) => found.length > 0),
     verdicts: new Map(),
   };
-  for (const name of readdirSync(FOLDER).sort()) {
-    if (!name.endsWith(".toml")) continue;
-    const file = join(FOLDER, name);
+  for (const file of tableFiles()) {
     const text = readFileSync(file, "utf8");
     const tables = tablesIn(file, text);
     for (const kind of KINDS) {
-      for (const entry of tables[kind]) {
+      for (const entry of tables[kind] ?? []) {
         const programs = listOf(entry.program).map((program) => program.toLowerCase());
         all.programs.add(programs, [kind, entry]);
       }
     }
-    for (const entry of tables.variable) all.variables.add(listOf(entry.name), entry);
-    for (const entry of tables.built) all.built.add(listOf(entry.name), true);
-    for (const entry of tables.verdict) {
+    for (const entry of tables.variable ?? []) all.variables.add(listOf(entry.name), entry);
+    for (const entry of tables.built ?? []) all.built.add(listOf(entry.name), true);
+    for (const entry of tables.verdict ?? []) {
       const line = text.slice(0, text.indexOf(`"${entry.id}"`)).split("\n").length;
       all.verdicts.set(entry.id, { ...entry, source: `${file}:${line}` });
     }

@@ -1,7 +1,7 @@
 import { visible } from "../../common/visible.js";
 import { ROLES } from "../../identity/roles.js";
-import type { PathEntry, Policy, Settings, VariableLists } from "../policy.js";
-import { compileRules } from "../rule-set.js";
+import type { Level, PathEntry, Policy, Settings, VariableLists } from "../policy.js";
+import { compileRules, type RuleSet, type SourcedRule } from "../rule-set.js";
 import type { Merged } from "./merge.js";
 import { type ListName, ofKind, type Statement, type StatementOf } from "./statement.js";
 import { restricts } from "./tightening.js";
@@ -46,6 +46,31 @@ const spellingsOf = (entry: StatementOf<"entry">): string[] =>
     ? [...new Set([entry.glob, entry.glob.normalize("NFC"), entry.glob.normalize("NFD")])]
     : [entry.glob];
 
+interface Compiled {
+  readonly given: readonly SourcedRule[];
+  readonly level: Level;
+  readonly rules: RuleSet;
+  readonly digest: string;
+}
+
+/** Most clients have the same rules, and to file and hash them is most of the time that a connection takes. */
+let lastCompiled: readonly Compiled[] = [];
+const RULE_SETS_KEPT = 4;
+
+function compile(given: readonly SourcedRule[], level: Level): Compiled {
+  const rules = compileRules(given, level);
+  const written = rules.all.map(({ definition }) => ({ ...definition, match: undefined, no_match: undefined }));
+  return { given, level, rules, digest: digestOf(asSet(written)) };
+}
+
+function compiled(given: readonly SourcedRule[], level: Level): Compiled {
+  const isSame = (other: Compiled): boolean =>
+    other.level === level && other.given.length === given.length && other.given.every((rule, at) => rule === given[at]);
+  const found = lastCompiled.find(isSame) ?? compile(given, level);
+  lastCompiled = [found, ...lastCompiled.filter((other) => other !== found)].slice(0, RULE_SETS_KEPT);
+  return found;
+}
+
 export function assemble({ level, statements, warnings }: Merged, files: readonly string[]): Policy {
   const entries = ofKind(statements, "entry");
   const pathsOf = (name: ListName): PathEntry[] =>
@@ -61,7 +86,7 @@ export function assemble({ level, statements, warnings }: Merged, files: readonl
     disposable: pathsOf("paths.disposable"),
   };
   const settings = settingsOf(statements);
-  const rules = compileRules(ofKind(statements, "rule"), level);
+  const { rules, digest } = compiled(ofKind(statements, "rule"), level);
   const upstreams = ofKind(statements, "upstream")
     .map(({ name, definition, source, layer }) => ({ name, definition, source, isProjects: layer === "project" }))
     .sort((one, other) => (one.name < other.name ? -1 : 1));
@@ -70,7 +95,7 @@ export function assemble({ level, statements, warnings }: Merged, files: readonl
     level,
     settings,
     Object.values(paths).map((list) => asSet(list.map(({ glob, preset }) => [glob, preset]))),
-    asSet(rules.all.map(({ definition }) => ({ ...definition, match: undefined, no_match: undefined }))),
+    digest,
     ...asSet(declared),
   ]);
   const shown = warnings.slice(0, SHOWN_WARNINGS).map(visible);

@@ -1,4 +1,5 @@
 import { visible } from "../../common/visible.js";
+import { checkTables } from "../judging/tables.js";
 import { type Loaded, loadLayers, loadSources } from "../load.js";
 import { LEVELS, type Policy } from "../policy.js";
 import { parseDocument } from "./document.js";
@@ -21,6 +22,7 @@ function advised({ policy, statements }: Loaded): Policy {
 /** Loads all layers, and also checks the shipped files, which a load does not. */
 export function checkLayers(inputs: PolicyInputs): Policy {
   for (const file of [...LEVELS.map(presetFile), ...packFiles()]) fileStatements(file, shippedText(file), "preset");
+  checkTables();
   return advised(loadLayers(inputs));
 }
 
