@@ -1,11 +1,12 @@
-import { fstatSync, openSync, rmSync, writeSync } from "node:fs";
+import { fstatSync, mkdtempSync, openSync, rmSync, writeSync } from "node:fs";
+import { join } from "node:path";
 import { asService } from "../common/acting.js";
 
 /** The time by the clock that stamps files, which runs up to a tick behind the system's. */
 export class FileClock {
   #descriptor: number | undefined;
 
-  constructor(private readonly file: string) {}
+  constructor(private readonly parent: string) {}
 
   /** Since Linux 6.13, a file that is changed again after its time was read gets an exact one, and no later stamp is below it. */
   now(): bigint {
@@ -14,10 +15,11 @@ export class FileClock {
     return this.#stamp(this.#descriptor);
   }
 
-  /** With no name, its changes wake nobody who watches the folder. */
+  /** In a folder of its own: even once it is deleted, its changes would wake whoever watches the one that it was in. */
   #open(): number {
-    const descriptor = openSync(this.file, "w", 0o600);
-    rmSync(this.file);
+    const folder = mkdtempSync(join(this.parent, "clock-"));
+    const descriptor = openSync(join(folder, "clock"), "w", 0o600);
+    rmSync(folder, { recursive: true });
     return descriptor;
   }
 

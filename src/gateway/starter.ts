@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import { basename, join } from "node:path";
+import { basename } from "node:path";
 import type { Logger } from "pino";
 import type { AuditLog } from "../audit/log.js";
 import { Recording, type RecordingOptions, recordingEvent } from "../audit/recording.js";
@@ -69,7 +69,7 @@ export class Starter {
     readonly confiner: Confiner,
   ) {
     this.seats = new Seats(locations);
-    this.#clock = new FileClock(join(locations.run, "clock"));
+    this.#clock = new FileClock(locations.run);
   }
 
   /** `before` is the persistent terminal that this one joins again. */
