@@ -1,11 +1,10 @@
 import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { describeTorn, EMPTY_CHAIN, type Head, isTornAfter, parseObject, sha256 } from "./chain.js";
+import { AUDIT_FORMAT, describeTorn, EMPTY_CHAIN, type Head, isTornAfter, parseObject, sha256 } from "./chain.js";
 import type { KeptHead } from "./kept-checkpoint.js";
 import type { KeyHistory } from "./key-history.js";
 import type { PrivateKey } from "./keys.js";
 import { type Line, readLines } from "./lines.js";
-import { AUDIT_FORMAT } from "./record.js";
 import { BrokenChain, checkNotConverted, type Place, type Verification } from "./verification.js";
 
 /**

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
-import { AUDIT_FORMAT } from "./record.js";
 import type { Checkpoint } from "./stored-record.js";
+
+export const AUDIT_FORMAT = 1;
 
 /** The end of a chain: what its next line must refer to. */
 export interface Head {

@@ -1,7 +1,8 @@
 import { type Head, parseObject } from "./chain.js";
+import { type Handover, keyMembers } from "./key-members.js";
 import { type PrivateKey, PublicKey } from "./keys.js";
 import { isPlainFile, readFirstLine, readLines } from "./lines.js";
-import { type Checkpoint, type Handover, keyMembers } from "./stored-record.js";
+import type { Checkpoint } from "./stored-record.js";
 
 interface Succession {
   readonly handover: Handover;

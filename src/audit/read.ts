@@ -1,9 +1,8 @@
 import { basename, join } from "node:path";
 import { z } from "zod";
 import { GateError } from "../common/errors.js";
-import { parseObject } from "./chain.js";
+import { AUDIT_FORMAT, parseObject } from "./chain.js";
 import { logFilesAt } from "./lines.js";
-import { AUDIT_FORMAT } from "./record.js";
 import { linesOfFile, type StoredLine } from "./scan.js";
 import { type AuditRecord, auditRecord, type Link } from "./stored-record.js";
 

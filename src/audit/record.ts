@@ -2,8 +2,6 @@ import { z } from "zod";
 import { accessEvent } from "./access-events.js";
 import { upkeepEvents } from "./upkeep-events.js";
 
-export const AUDIT_FORMAT = 1;
-
 const rule = z.object({ id: z.string(), decision: z.enum(["allow", "ask", "deny"]), source: z.string() });
 
 const remote = z

@@ -1,5 +1,7 @@
 import { z } from "zod";
-import { AUDIT_FORMAT, auditEvent } from "./record.js";
+import { AUDIT_FORMAT } from "./chain.js";
+import { keyMembers } from "./key-members.js";
+import { auditEvent } from "./record.js";
 import { sha256Hex as sha256 } from "./upkeep-events.js";
 
 const link = z.object({
@@ -7,18 +9,6 @@ const link = z.object({
   seq: z.int().min(1).describe("Counts lines from 1, across files."),
   time: z.string().describe("UTC, as in `2026-01-31T09:30:00.000Z`."),
   prev: sha256.describe("SHA-256 of the line before, without its newline. All zeros on the first line of a log."),
-});
-
-const handover = z.object({
-  seq: z.int().min(1).describe("The first line that the new key signs."),
-  prev: sha256.describe("That line's `prev`."),
-  key: z.string().describe("The new public key: SPKI DER, in base64."),
-  voucher: z.string().describe("Ed25519 by the key before, in base64, of `ptygate audit key SEQ PREV KEY`."),
-});
-
-export const keyMembers = z.object({
-  first_key: z.string().optional().describe("The log's first public key, once it has had others: SPKI DER, in base64."),
-  handovers: z.array(handover).optional().describe("Every change of key so far, oldest first."),
 });
 
 const checkpoint = z.object({
@@ -43,7 +33,6 @@ export const auditRecord = z
   ])
   .meta({ title: "One line of a ptygate audit log" });
 
-export type Handover = z.infer<typeof handover>;
 export type Link = z.infer<typeof link>;
 export type Checkpoint = z.infer<typeof checkpoint>;
 export type AuditRecord = Link & (Checkpoint | (z.infer<typeof auditEvent> & z.infer<typeof mac>));

@@ -1,4 +1,4 @@
-import { RateLimiterMemory } from "rate-limiter-flexible";
+import RateLimiterMemory from "rate-limiter-flexible/lib/RateLimiterMemory.js";
 import { GateError } from "../common/errors.js";
 import type { Settings } from "../policy/policy.js";
 import { namesOfTool } from "../policy/tool-names.js";
