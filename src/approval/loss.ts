@@ -6,6 +6,7 @@ import { basename, dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { childStdio } from "../common/children.js";
+import { GIT_OPTIONS, GIT_VARIABLES } from "../common/git.js";
 import type { Match } from "../policy/verdict.js";
 
 export interface Loss {
@@ -23,14 +24,11 @@ const BUDGET_MS = 1500;
 /** Each path's blob id in the last commit. */
 type Committed = ReadonlyMap<string, string>;
 
-/**
- * The repository is the agent's to write, so git may run nothing that it configures: no file monitor, no lazy
- * fetch, and no `status` or `diff`, which run filters. Outside a repository the list is empty.
- */
+/** Outside a repository the list is empty. */
 async function gitList(folder: string, args: readonly string[], signal: AbortSignal): Promise<string[]> {
-  const git = spawn("git", ["-C", folder, "-c", "core.fsmonitor=false", "--literal-pathspecs", ...args], {
+  const git = spawn("git", ["-C", folder, ...GIT_OPTIONS, "--literal-pathspecs", ...args], {
     stdio: childStdio("ignore", "pipe", "ignore"),
-    env: { PATH: process.env.PATH, GIT_ALLOW_PROTOCOL: "none", GIT_NO_LAZY_FETCH: "1" },
+    env: GIT_VARIABLES,
     killSignal: "SIGKILL",
     signal,
   });

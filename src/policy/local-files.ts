@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { lstatSync, opendirSync, readlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { childStdio } from "../common/children.js";
+import { GIT_OPTIONS, GIT_VARIABLES } from "../common/git.js";
 import { escapeGlob } from "../shell/globs.js";
 import { hasGap, knownRuns, SOME } from "../shell/word.js";
 import { wordGlob } from "../shell/word-glob.js";
@@ -47,15 +48,11 @@ function namesIn(path: string): string[] | undefined {
   }
 }
 
-/**
- * The agent can write the repository's configuration. Reading the index runs no hook or filter, only a file system
- * monitor or a lazy fetch, and both are switched off. PATH is fixed because the daemon's may lead into the workspace.
- */
 function namesFromGit(cwd: string, args: readonly string[], input?: string): string[] | undefined {
-  const { status, stdout } = spawnSync("git", ["-c", "core.fsmonitor=false", "--no-pager", ...args, "-z"], {
+  const { status, stdout } = spawnSync("git", [...GIT_OPTIONS, ...args, "-z"], {
     cwd,
     input,
-    env: { PATH: "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin", GIT_ALLOW_PROTOCOL: "none", GIT_NO_LAZY_FETCH: "1" },
+    env: GIT_VARIABLES,
     stdio: childStdio(input === undefined ? "ignore" : "pipe", "pipe", "ignore"),
     encoding: "utf8",
     timeout: GIT_TIMEOUT_MS,

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, symlinkSync, utimesSync } from "node:fs";
+import { chmodSync, existsSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { estimateLoss } from "../../src/approval/loss.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
@@ -55,5 +55,16 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     expect(existsSync(join(root, "ran"))).toBe(false);
     git("status");
     expect(existsSync(join(root, "ran"))).toBe(true);
+  });
+
+  test("nor is a git that lies in the workspace, early on the daemon's PATH", async () => {
+    const { root, loss } = repository();
+    writeFiles(root, { "bin/git": `#!/bin/sh\n: > "${join(root, "ran")}"\n` });
+    chmodSync(join(root, "bin/git"), 0o755);
+    vi.stubEnv("PATH", `${join(root, "bin")}:${process.env.PATH}`);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const found = await loss("files", ["src"]);
+    expect(existsSync(join(root, "ran"))).toBe(false);
+    expect(found).toMatchObject({ files: 6, unrestorable: 4 });
   });
 });
