@@ -7,7 +7,7 @@ import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { aboutRequest, runningDaemon, startedDaemon, tell } from "./human-link.js";
-import { Keyboard } from "./keyboard.js";
+import { isConfirmed } from "./keyboard.js";
 import { print, printJson, showApproval } from "./output.js";
 import { watchRequests } from "./watch.js";
 
@@ -24,12 +24,6 @@ async function listRequests({ json }: { json?: boolean }): Promise<void> {
   if (views.length === 0) print("No request waits for an answer.");
 }
 
-async function isGrantConfirmed(): Promise<boolean> {
-  if (!process.stdin.isTTY) return true;
-  const keyboard: Keyboard = new Keyboard(() => keyboard.close());
-  return keyboard.confirms("Grant it?").finally(() => keyboard.close());
-}
-
 function sequelOf(view: ApprovalView): string {
   const missing = othersNeeded(view);
   if (missing > 0) return `It waits for ${counted(missing, "more approver")}.`;
@@ -42,7 +36,7 @@ async function approve(id: string, { for: scope }: { for: Scope }): Promise<void
   showApproval(view, process.stdout);
   if (scope !== "once" && view.scopes.includes(scope)) {
     print(describeGrant(view, scope));
-    if (!(await isGrantConfirmed())) {
+    if (!(await isConfirmed("Grant it?"))) {
       print(`Request ${id} stays open.`);
       process.exitCode = EXIT_FAILED_CHECK;
       return;

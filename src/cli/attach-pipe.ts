@@ -1,7 +1,6 @@
 import { ReplayFilter } from "../audit/replay-filter.js";
-import { visible } from "../common/visible.js";
 import type { Display } from "./attach-window.js";
-import { write } from "./audit-output.js";
+import { say, write } from "./output.js";
 
 /** Output as it comes, for a pipe or a file. That may end on a terminal, so only what draws is passed on. */
 export class AttachPipe implements Display {
@@ -24,7 +23,7 @@ export class AttachPipe implements Display {
   }
 
   status(text: string): void {
-    if (text !== this.#status) process.stderr.write(`${visible(text)}\n`);
+    if (text !== this.#status) say(text);
     this.#status = text;
   }
 

@@ -3,7 +3,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command } from "commander";
 import { findRecording } from "../audit/read-recording.js";
-import { GateError } from "../common/errors.js";
 import { type Locations, locationsOf } from "../common/locations.js";
 import { exportCommand } from "./audit-export.js";
 import { forwardingCommand } from "./audit-forwarding.js";
@@ -12,13 +11,7 @@ import { logCommand } from "./audit-log.js";
 import { replay } from "./audit-replay.js";
 import { readingLog } from "./audit-source.js";
 import { type VerifyFlags, verify } from "./audit-verify.js";
-
-function numberFor(flag: string, expected: string, isValid: (value: number) => boolean): (text: string) => number {
-  return (text) => {
-    if (text.trim() !== "" && isValid(Number(text))) return Number(text);
-    throw new GateError("invalid", { what: `${flag} cannot be "${text}".`, next: `Give ${expected}.` });
-  };
-}
+import { numberFor } from "./options.js";
 
 const parseSpeed = numberFor("--speed", "a number from 0.01 up, such as 2", (value) => value >= 0.01);
 

@@ -3,9 +3,8 @@ import { Command, Option } from "commander";
 import { OCSF_VERSION, ocsfEventOf } from "../audit/ocsf.js";
 import { isRoutineCheckpoint } from "../audit/read.js";
 import { type Stored, streamRecords } from "../audit/stream.js";
-import { type FilterFlags, filterOf, onLog, withFilters } from "./audit-filters.js";
-import { onUnreadable, write } from "./audit-output.js";
-import { safeJson } from "./output.js";
+import { type FilterFlags, filterOf, onLog, onUnreadable, withFilters } from "./audit-filters.js";
+import { safeJson, write } from "./output.js";
 
 interface ExportFlags extends FilterFlags {
   readonly format: "jsonl" | "ocsf";

@@ -3,28 +3,16 @@ import { DECISIONS, type Filter } from "../audit/filter.js";
 import { logFilesAt } from "../audit/lines.js";
 import { GateError } from "../common/errors.js";
 import { readingLog } from "./audit-source.js";
+import { DAY_MS, durationMsOf } from "./durations.js";
+import { EXIT_FAILED_CHECK } from "./exit.js";
+import { say } from "./output.js";
 
 export interface FilterFlags extends Omit<Filter, "readsAll"> {
   readonly scan?: boolean;
   readonly follow?: boolean;
 }
 
-const DAY_MS = 86_400_000;
-const UNITS: readonly (readonly [RegExp, number])[] = [
-  [/^(s|secs?|seconds?)$/, 1000],
-  [/^(m|mins?|minutes?)$/, 60_000],
-  [/^(h|hrs?|hours?)$/, 3_600_000],
-  [/^(d|days?)$/, DAY_MS],
-  [/^(w|weeks?)$/, 7 * DAY_MS],
-];
-const DURATION = /^([0-9]{1,6}(?:\.[0-9]+)?) ?([a-z]+)$/;
 const MOMENT = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
-
-export function durationMsOf(text: string): number | undefined {
-  const [, count, unit = ""] = DURATION.exec(text) ?? [];
-  const unitMs = UNITS.find(([names]) => names.test(unit))?.[1];
-  return unitMs && Number(count) * unitMs;
-}
 
 /** `dayOffsetMs` is the moment that a date without a time stands for. */
 function millisecondsOf(text: string, dayOffsetMs: number): number {
@@ -77,3 +65,9 @@ export const onLog =
     if (logFilesAt(path).length > 0) return read(path, flags);
     throw new GateError("not_found", { what: `${path} holds no .jsonl file.`, next: "Name the log's own folder." });
   };
+
+/** The rest is still shown. */
+export function onUnreadable(error: Error): void {
+  say(`ptygate: ${error.message}`);
+  process.exitCode = EXIT_FAILED_CHECK;
+}

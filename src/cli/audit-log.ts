@@ -6,10 +6,9 @@ import { queryLog } from "../audit/query.js";
 import { isRoutineCheckpoint, type LogRecord } from "../audit/read.js";
 import { endOf, lastLineOf } from "../audit/scan.js";
 import { startOfLast, streamEntries, streamRecords } from "../audit/stream.js";
-import { GateError } from "../common/errors.js";
-import { type FilterFlags, filterOf, onLog, withFilters } from "./audit-filters.js";
-import { onUnreadable, write } from "./audit-output.js";
-import { print, safeJson } from "./output.js";
+import { type FilterFlags, filterOf, onLog, onUnreadable, withFilters } from "./audit-filters.js";
+import { numberFor } from "./options.js";
+import { print, safeJson, write } from "./output.js";
 
 interface LogFlags extends FilterFlags {
   readonly json?: boolean;
@@ -20,10 +19,7 @@ interface LogFlags extends FilterFlags {
 /** As with `tail -f`. */
 const LAST_WHEN_FOLLOWING = 10;
 
-function parseCount(text: string): number {
-  if (text.trim() !== "" && Number.isInteger(Number(text)) && Number(text) >= 0) return Number(text);
-  throw new GateError("invalid", { what: `-n cannot be "${text}".`, next: "Give a whole number, such as 20." });
-}
+const parseCount = numberFor("-n", "a whole number, such as 20", (value) => Number.isInteger(value) && value >= 0);
 
 async function* recordsOf(log: string, filter: Filter, { last, follow }: LogFlags): AsyncIterable<LogRecord[]> {
   const from = last === undefined ? undefined : await startOfLast(log, filter, last);

@@ -1,7 +1,7 @@
-import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { readOutput } from "../audit/read-recording.js";
 import { ReplayFilter } from "../audit/replay-filter.js";
+import { write } from "./output.js";
 
 const LONGEST_PAUSE_SECONDS = 2;
 const ENDING_SIGNALS = ["SIGINT", "SIGTERM"] as const;
@@ -19,7 +19,7 @@ export async function replay(file: string, speed: number): Promise<void> {
       const pauseMs = (Math.min(atSeconds - lastSeconds, LONGEST_PAUSE_SECONDS) * 1000) / speed;
       lastSeconds = atSeconds;
       if (process.stdout.isTTY && pauseMs >= 1) await sleep(pauseMs);
-      if (!process.stdout.write(filter.write(text))) await once(process.stdout, "drain");
+      await write(filter.write(text));
     }
   } finally {
     process.stdout.write(filter.end());

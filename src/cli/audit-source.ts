@@ -4,8 +4,8 @@ import { type Locations, locationsOf, SERVICE_LOCATIONS } from "../common/locati
 import type { AuditReading, ReadingPart } from "../daemon/audit-reading.js";
 import { daemonGone, readReply } from "../daemon/protocol.js";
 import { tryService } from "../daemon/sockets.js";
-import { write } from "./audit-output.js";
 import { send } from "./human-link.js";
+import { write } from "./output.js";
 
 type Sink = (bytes: Buffer) => unknown;
 

@@ -5,15 +5,14 @@ import { queryLog } from "../audit/query.js";
 import { findRecording } from "../audit/read-recording.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { SERVICE_LOCATIONS as locations } from "../common/locations.js";
-import { visible } from "../common/visible.js";
 import type { ReadingOrder } from "../daemon/audit-reading.js";
 import { exportLog } from "./audit-export.js";
 import { showForwarding } from "./audit-forwarding.js";
 import { showKey } from "./audit-keys.js";
 import { showLog } from "./audit-log.js";
-import { write } from "./audit-output.js";
 import { verify } from "./audit-verify.js";
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
+import { say, write } from "./output.js";
 
 const { reading, flags, subject, isTerminal } = workerData as ReadingOrder;
 
@@ -44,6 +43,6 @@ try {
   process.stdout.isTTY = isTerminal;
   await READINGS[reading]();
 } catch (error) {
-  process.stderr.write(`ptygate: ${visible(messageOf(error))}\n`);
+  say(`ptygate: ${messageOf(error)}`);
   process.exitCode = error instanceof GateError && error.code === "invalid" ? EXIT_BAD_USAGE : EXIT_FAILED_CHECK;
 }

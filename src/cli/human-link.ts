@@ -67,15 +67,18 @@ export async function ask<C extends Question>(socket: Socket, command: C): Promi
 export const tell = <C extends Question>(socket: Socket, command: C): Promise<Replies[C["op"]]> =>
   ask(socket, command).finally(() => socket.resume());
 
+export const notFoundWithoutDaemon = (what: string): GateError =>
+  new GateError("not_found", {
+    what,
+    why: "No daemon is running.",
+    next: "If your client sets PTYGATE_HOME, set it here too.",
+  });
+
 /** Requests live in the daemon, so there is no point in starting one to ask about them. */
 export async function aboutRequest<C extends Question & { id: string }>(command: C): Promise<Replies[C["op"]]> {
   const socket = await runningDaemon();
   if (socket) return tell(socket, command);
-  throw new GateError("not_found", {
-    what: `No request "${command.id}" waits for an answer.`,
-    why: "No daemon is running.",
-    next: "If your client sets PTYGATE_HOME, set it here too.",
-  });
+  throw notFoundWithoutDaemon(`No request "${command.id}" waits for an answer.`);
 }
 
 /** For a command that changes files by itself, and so has no daemon to refuse it. */

@@ -35,8 +35,8 @@ export class Keyboard {
   });
   readonly #closed = new AbortController();
 
-  constructor(onInterrupt: () => void) {
-    this.#lines.on("SIGINT", onInterrupt).once("close", () => this.#closed.abort());
+  constructor() {
+    this.#lines.on("SIGINT", () => this.close()).once("close", () => this.#closed.abort());
   }
 
   get closed(): AbortSignal {
@@ -71,6 +71,13 @@ export class Keyboard {
   close(): void {
     this.#lines.close();
   }
+}
+
+/** One question, for a command that asks no other. With no keyboard, to have given the command is the answer. */
+export async function isConfirmed(question: string): Promise<boolean> {
+  if (!process.stdin.isTTY) return true;
+  const keyboard = new Keyboard();
+  return keyboard.confirms(question).finally(() => keyboard.close());
 }
 
 const CHOICES = [

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { quote } from "shell-quote";
+import { GateError } from "../common/errors.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { LEVELS, type Level } from "../policy/policy.js";
 import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
@@ -33,3 +34,14 @@ export function policyInputsOf(command: Command): PolicyInputs {
 
 /** One word is shell text. Several are an argv, which the user's own shell has already split. */
 export const commandOf = (words: readonly string[]): string => (words.length === 1 ? (words[0] ?? "") : quote(words));
+
+export function numberFor(
+  flag: string,
+  expected: string,
+  isValid: (value: number) => boolean,
+): (text: string) => number {
+  return (text) => {
+    if (text.trim() !== "" && isValid(Number(text))) return Number(text);
+    throw new GateError("invalid", { what: `${flag} cannot be "${text}".`, next: `Give ${expected}.` });
+  };
+}

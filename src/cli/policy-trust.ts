@@ -7,7 +7,7 @@ import { recordTrusted } from "../policy/layers/trust-store.js";
 import { loadLayers, type PolicyInputs } from "../policy/load.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { assertHuman } from "./human-link.js";
-import { Keyboard } from "./keyboard.js";
+import { isConfirmed } from "./keyboard.js";
 import { print, printJson } from "./output.js";
 import { printStatements } from "./policy-show.js";
 
@@ -25,15 +25,6 @@ function printAllowRules(statements: readonly Statement[]): void {
       ...when
     } = statement.definition;
     print(visible(`Rule ${id} allows ${JSON.stringify(when)}`));
-  }
-}
-
-async function isConfirmed(): Promise<boolean> {
-  const keyboard: Keyboard = new Keyboard(() => keyboard.close());
-  try {
-    return await keyboard.confirms("Trust it?");
-  } finally {
-    keyboard.close();
   }
 }
 
@@ -58,7 +49,7 @@ export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boo
     if (!inputs.tightensOnly) printAllowRules(loosenings);
     printStatements("Trust lets go of these removed restrictions", removed);
   }
-  if (!yes && !json && process.stdin.isTTY && !(await isConfirmed())) {
+  if (!yes && !json && !(await isConfirmed("Trust it?"))) {
     print("Nothing was trusted.");
     process.exitCode = EXIT_FAILED_CHECK;
     return;

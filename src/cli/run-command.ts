@@ -8,7 +8,7 @@ import { EXIT_FAILED_CHECK } from "./exit.js";
 import { aboutRequest } from "./human-link.js";
 import { decide, Keyboard, typeSecret } from "./keyboard.js";
 import { commandOf, flagsOf, withPolicyOptions } from "./options.js";
-import { print, showApproval } from "./output.js";
+import { print, say, showApproval } from "./output.js";
 import { ToolCaller } from "./tool-caller.js";
 
 const EXIT_INTERRUPTED = 130;
@@ -18,8 +18,6 @@ const STEP = { wait_ms: 1000, max_bytes: 1024 * 1024 };
 
 /** Results that have words of their own. */
 const STOPPED: readonly string[] = ["needs_approval", "denied", "error"];
-
-const say = (text: string): void => void process.stderr.write(`${visible(text)}\n`);
 
 /** Resolves to whether it was answered here. */
 async function putToHuman(id: string): Promise<boolean> {
@@ -31,7 +29,7 @@ async function putToHuman(id: string): Promise<boolean> {
     say(`${nothing}: this needs a human's approval, and there is no keyboard here to give it.`);
     return false;
   }
-  const keyboard: Keyboard = new Keyboard(() => keyboard.close());
+  const keyboard = new Keyboard();
   if (view.secret) showApproval(view, process.stderr);
   if (await (view.secret ? typeSecret(keyboard, id) : decide(keyboard, view)).finally(() => keyboard.close()))
     return true;

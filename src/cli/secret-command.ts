@@ -46,7 +46,7 @@ async function supply(id: string, keyboard: Keyboard | undefined): Promise<boole
 
 async function secret(id: string, _options: object, { args }: Command): Promise<void> {
   if (args.length > 1 || !id.startsWith("req-")) throw asArgument();
-  const keyboard: Keyboard | undefined = process.stdin.isTTY ? new Keyboard(() => keyboard?.close()) : undefined;
+  const keyboard = process.stdin.isTTY ? new Keyboard() : undefined;
   if (await supply(id, keyboard).finally(() => keyboard?.close())) return print("The secret was typed at that prompt.");
   print(`Nothing was typed. Request ${id} stays open.`);
   process.exitCode = EXIT_FAILED_CHECK;

@@ -19,7 +19,7 @@ export interface McpClient {
   readonly shellOff: string;
 }
 
-export const MCP_CLIENTS: readonly McpClient[] = [
+const MCP_CLIENTS: readonly McpClient[] = [
   {
     names: ["claude-code", "claude"],
     title: "Claude Code",

@@ -5,14 +5,11 @@ import { visible } from "../common/visible.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { type ClientFlags, isTooWide, workspaceOf } from "./client-flags.js";
 import { assertHuman } from "./human-link.js";
-import { print } from "./output.js";
+import { print, say } from "./output.js";
 import type { McpClient } from "./setup-clients.js";
 import { argumentsOf, entryWith, MAIN } from "./setup-entry.js";
 import { readClientFile, writeClientFile } from "./setup-file.js";
 import { withPtygate } from "./setup-merge.js";
-
-/** Beside the configuration, which is alone on stdout so that it can be sent to a file. */
-const note = (...lines: string[]): void => void process.stderr.write(`${lines.map(visible).join("\n")}\n`);
 
 function assertLiteral({ title, variable }: McpClient, given: readonly string[]): void {
   const { command, args, env = {} } = entryWith(given);
@@ -48,6 +45,7 @@ async function write(client: McpClient, flags: ClientFlags, given: readonly stri
   }
 }
 
+/** The configuration is alone on stdout, so that it can be sent to a file. */
 export async function runSetup(client: McpClient, flags: ClientFlags, isToWrite?: boolean): Promise<void> {
   toolsetNamed(flags.toolset);
   const given = argumentsOf(flags);
@@ -56,11 +54,11 @@ export async function runSetup(client: McpClient, flags: ClientFlags, isToWrite?
     await write(client, flags, given);
   } else {
     const file = client.file(process.env);
-    note(`Put this in ${file}${isAbsolute(file) ? "" : " in your project"}, or add --write to have it done.`, "");
+    say(`Put this in ${file}${isAbsolute(file) ? "" : " in your project"}, or add --write to have it done.`, "");
     print(withPtygate(client, file, "", given).trimEnd());
   }
-  note("", `Turn off ${client.title}'s own shell tool, which goes around the gate.`, `  ${client.shellOff}`);
+  say("", `Turn off ${client.title}'s own shell tool, which goes around the gate.`, `  ${client.shellOff}`);
   if (MAIN.includes("/_npx/")) {
-    note("", "This ptygate lies in npx's cache, which may be emptied. Install it, and set the client up again.");
+    say("", "This ptygate lies in npx's cache, which may be emptied. Install it, and set the client up again.");
   }
 }

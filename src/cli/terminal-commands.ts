@@ -2,12 +2,11 @@ import { existsSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { Command, Option } from "commander";
-import { GateError } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { shortened } from "../common/wording.js";
 import type { HumanListing } from "../gateway/viewer.js";
-import { runningDaemon, startedDaemon, tell } from "./human-link.js";
+import { notFoundWithoutDaemon, runningDaemon, startedDaemon, tell } from "./human-link.js";
 import { print, printJson } from "./output.js";
 
 const MAX_CELL_CHARS = 60;
@@ -19,11 +18,7 @@ const daemonWithTerminals = (): Promise<Socket | undefined> =>
 async function daemonFor(terminal: string): Promise<Socket> {
   const daemon = await daemonWithTerminals();
   if (daemon) return daemon;
-  throw new GateError("not_found", {
-    what: `There is no terminal "${terminal}".`,
-    why: "No daemon is running.",
-    next: "If your client sets PTYGATE_HOME, set it here too.",
-  });
+  throw notFoundWithoutDaemon(`There is no terminal "${terminal}".`);
 }
 
 function keyboardOf({ taken_by, offered_to, detached, watchers }: HumanListing): string {

@@ -4,8 +4,8 @@ import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { TokenListing } from "../daemon/token-office.js";
 import { ROLES, type Role } from "../identity/roles.js";
-import { durationMsOf } from "./audit-filters.js";
 import { isTooWide, workspaceOf } from "./client-flags.js";
+import { durationMsOf } from "./durations.js";
 import { startedDaemon, tell } from "./human-link.js";
 import { print, printJson } from "./output.js";
 

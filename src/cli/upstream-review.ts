@@ -12,7 +12,7 @@ import { shellTextOf } from "../shell/shell-text.js";
 import { type Change, Pins, type Review } from "../upstream/pins.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { assertHuman, startedDaemon, tell } from "./human-link.js";
-import { Keyboard } from "./keyboard.js";
+import { isConfirmed } from "./keyboard.js";
 import { print, printJson } from "./output.js";
 
 /** The servers and their pins: the user's own, or the service's where one runs. */
@@ -99,12 +99,9 @@ export async function runTrust(
   if (state === "unreadable") throw new GateError("bad_config", { what: "Nothing was trusted.", next: fault ?? "" });
   if (!json && changes.length === 0) return print(`No tool of ${name} is withheld.`);
   if (!json) for (const change of changes) printChange(change);
-  if (!yes && !json && process.stdin.isTTY) {
-    const keyboard: Keyboard = new Keyboard(() => keyboard.close());
-    if (!(await keyboard.confirms("Trust these?").finally(() => keyboard.close()))) {
-      process.exitCode = EXIT_FAILED_CHECK;
-      return print("Nothing was trusted.");
-    }
+  if (!yes && !json && !(await isConfirmed("Trust these?"))) {
+    process.exitCode = EXIT_FAILED_CHECK;
+    return print("Nothing was trusted.");
   }
   // What was shown is what is pinned, so a change made while the human was reading stays withheld.
   if (changes.length > 0) await accept(review);

@@ -1,13 +1,10 @@
 import { EventEmitter, once } from "node:events";
 import { GateError } from "../common/errors.js";
 import { onLines } from "../common/lines.js";
-import { visible } from "../common/visible.js";
 import { readReply } from "../daemon/protocol.js";
 import { aboutRequest, send, startedDaemon } from "./human-link.js";
 import { decide, Keyboard } from "./keyboard.js";
-import { print, safeJson, showApproval } from "./output.js";
-
-const say = (text: string): void => void process.stderr.write(`${text}\n`);
+import { print, safeJson, say, showApproval } from "./output.js";
 
 /** The ids of the waiting requests, kept current until the daemon goes. */
 class Queue extends EventEmitter<{ change: [] }> {
@@ -66,8 +63,7 @@ class Queue extends EventEmitter<{ change: [] }> {
 export async function watchRequests({ json }: { json?: boolean }): Promise<void> {
   const queue = new Queue().setMaxListeners(0);
   const end = await queue.follow();
-  const keyboard: Keyboard | undefined =
-    process.stdin.isTTY && !json ? new Keyboard(() => keyboard?.close()) : undefined;
+  const keyboard = process.stdin.isTTY && !json ? new Keyboard() : undefined;
   keyboard?.closed.addEventListener("abort", end);
   say("Waiting for requests. Ctrl+C ends this.");
   try {
@@ -78,7 +74,7 @@ export async function watchRequests({ json }: { json?: boolean }): Promise<void>
         if (json) print(safeJson(view));
         else if (!keyboard) showApproval(view, process.stdout);
         else {
-          say("\x07");
+          process.stderr.write("\x07\n");
           const decided = await decide(keyboard, view, settled);
           say(
             `Request ${id} ${decided ? `is ${decided}` : settled.aborted ? "needs no answer here any more" : "stays open"}.`,
@@ -86,7 +82,7 @@ export async function watchRequests({ json }: { json?: boolean }): Promise<void>
         }
       } catch (error) {
         if (!(error instanceof GateError)) throw error;
-        say(visible(error.message));
+        say(error.message);
       }
     }
   } finally {
