@@ -1,9 +1,10 @@
 // A large audit log with true hashes and seals, spread over time as the daemon would have written it.
 import { appendFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { bodyAfter, EMPTY_CHAIN, sha256 } from "../lib/audit/chain.js";
+import { bodyAfter, EMPTY_CHAIN } from "../lib/audit/chain.js";
 import { keepCheckpoint } from "../lib/audit/kept-checkpoint.js";
 import { readOrMakePrivateKey } from "../lib/audit/keys.js";
+import { sha256 } from "../lib/common/digests.js";
 
 const DAY_MS = 24 * 3600 * 1000;
 const LINES_PER_WRITE = 2000;

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { digestOf } from "../common/digests.js";
 import { type Request, remoteName, upstreamOf } from "../policy/request.js";
 import { isSecretName } from "../policy/upstream-secrets.js";
 import type { Match } from "../policy/verdict.js";
@@ -37,19 +37,17 @@ export interface HeldAction {
   readonly origin?: { readonly command: string; readonly parents: readonly string[] };
 }
 
-const digest = (parts: unknown): string => createHash("sha256").update(JSON.stringify(parts)).digest("hex");
-
 /** Paths count, so that a glob or a symlink that now leads elsewhere is a new question. */
 export const matchKey = (match: Match): string => JSON.stringify([match.id, match.paths ?? []]);
 
 /** Equal for the same action, by the same principal in the same directory, stopped for the same reasons, to run in the same way. */
 export function actionDigest({ principal, workspace, cwd, request, details, rules, placement }: HeldAction): string {
-  return digest([principal, workspace, cwd, request, details, rules.map(matchKey).sort(), placement]);
+  return digestOf([principal, workspace, cwd, request, details, rules.map(matchKey).sort(), placement]);
 }
 
 /** Also equal in terminal and policy: all that one approval is bound to. */
 export const bindingDigest = (action: HeldAction): string =>
-  digest([actionDigest(action), action.terminal?.id, action.policyHash]);
+  digestOf([actionDigest(action), action.terminal?.id, action.policyHash]);
 
 /** The text that a match's span points into. */
 export function textOf(request: Request): string {

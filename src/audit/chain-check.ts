@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { AUDIT_FORMAT, describeTorn, EMPTY_CHAIN, type Head, isTornAfter, parseObject, sha256 } from "./chain.js";
+import { sha256 } from "../common/digests.js";
+import { AUDIT_FORMAT, describeTorn, EMPTY_CHAIN, type Head, isTornAfter, parseObject } from "./chain.js";
 import type { KeptHead } from "./kept-checkpoint.js";
 import type { KeyHistory } from "./key-history.js";
 import type { PrivateKey } from "./keys.js";

@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { sha256 } from "../common/digests.js";
 import type { Checkpoint } from "./stored-record.js";
 
 export const AUDIT_FORMAT = 1;
@@ -15,8 +15,6 @@ export const NEWLINE = 0x0a;
 
 /** Room for a 1 MB command, several times over and escaped throughout. It bounds a reader's memory. */
 export const MAX_LINE_BYTES = 32 * 1024 * 1024;
-
-export const sha256 = (line: string | Buffer): string => hash("sha256", line);
 
 /** For a line that is known to be authentic. */
 export const headAt = (line: Buffer): Head => ({ seq: JSON.parse(line.toString()).seq, hash: sha256(line) });

@@ -2,6 +2,7 @@ import { readFile, stat } from "node:fs/promises";
 import { request as httpRequest, STATUS_CODES } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { messageOf, systemCodeOf } from "../common/errors.js";
+import { isLoopback } from "../common/loopback.js";
 import { VERSION } from "../common/package-info.js";
 
 // A URL may hold a secret, and a collector may echo the token. So no message here quotes either, or a response.
@@ -33,10 +34,11 @@ async function readToken(file: string): Promise<string> {
 
 export async function warningsOf({ url, tokenFile }: Collector): Promise<string[]> {
   const { protocol, hostname } = new URL(url);
-  const isLoopback = /^(localhost|127(\.[0-9]+){3}|\[::1\])$/.test(hostname);
   const mode = tokenFile === undefined ? 0 : ((await stat(tokenFile).catch(() => undefined))?.mode ?? 0);
   return [
-    protocol === "http:" && !isLoopback && "Records and any token cross the network unencrypted. Use an https URL.",
+    protocol === "http:" &&
+      !isLoopback(hostname) &&
+      "Records and any token cross the network unencrypted. Use an https URL.",
     (mode & 0o044) !== 0 && `Other users may be able to read ${tokenFile}. Give it mode 600.`,
   ].filter((warning) => typeof warning === "string");
 }

@@ -142,10 +142,7 @@ const secondOf = ({ time }: LogRecord): string => time.replace(/\.[0-9]+Z$/, "Z"
 const lineOf = (time: string, [heading = "", ...details]: readonly string[]): string =>
   visible([time, details.length > 0 ? heading.padEnd(8) : heading, ...details].join("  "));
 
-/** One line, safe to show in a terminal. */
-export const describeRecord = (record: LogRecord): string => lineOf(secondOf(record), partsOf(record));
-
-/** The same without its time. */
+/** One line without its time, safe to show in a terminal. */
 export const summaryOf = (record: LogRecord): string => visible(partsOf(record).join("  "));
 
 const DATE_CHARS = "2026-01-31T".length;

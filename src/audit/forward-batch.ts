@@ -1,5 +1,6 @@
 import { basename } from "node:path";
-import { NEWLINE, parseObject, sha256 } from "./chain.js";
+import { sha256 } from "../common/digests.js";
+import { NEWLINE, parseObject } from "./chain.js";
 import type { ForwardPosition } from "./forward-position.js";
 import { endOf, filesOf, lineAt, linesAfter, type Position, type StoredLine } from "./scan.js";
 

@@ -1,9 +1,9 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { sha256 } from "../common/digests.js";
 import { messageOf } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
-import { sha256 } from "./chain.js";
 import { type Collector, post, Refused, warningsOf } from "./collector.js";
 import { nextBatch } from "./forward-batch.js";
 import { type ForwardPosition, readForwardPosition, saveForwardPosition } from "./forward-position.js";

@@ -1,5 +1,4 @@
 import {
-  createHash,
   createHmac,
   createPrivateKey,
   createPublicKey,
@@ -12,6 +11,7 @@ import {
 } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { sha256 } from "../common/digests.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { makePrivateFolder, replacePrivateFile } from "../common/private-files.js";
 
@@ -41,7 +41,7 @@ export class PublicKey {
 
   constructor(private readonly key: KeyObject) {
     const der = key.export({ type: "spki", format: "der" });
-    this.id = createHash("sha256").update(der).digest("hex").slice(0, 16);
+    this.id = sha256(der).slice(0, 16);
     this.encoded = der.toString("base64");
   }
 

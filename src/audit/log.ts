@@ -1,6 +1,7 @@
+import { sha256 } from "../common/digests.js";
 import { GateError, messageOf } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
-import { bodyAfter, EMPTY_CHAIN, type Head, MAX_LINE_BYTES, parseObject, sha256 } from "./chain.js";
+import { bodyAfter, EMPTY_CHAIN, type Head, MAX_LINE_BYTES, parseObject } from "./chain.js";
 import { keepCheckpoint, readKeptCheckpoint } from "./kept-checkpoint.js";
 import { KeyHistory } from "./key-history.js";
 import { handoverFileIn, prepareNextKey, settleRotation } from "./key-rotation.js";

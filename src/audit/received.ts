@@ -1,4 +1,5 @@
-import { MAX_LINE_BYTES, parseObject, sha256 } from "./chain.js";
+import { sha256 } from "../common/digests.js";
+import { MAX_LINE_BYTES, parseObject } from "./chain.js";
 import { type Extent, type Line, readLines } from "./lines.js";
 import { BrokenChain, checkNotConverted, type Place } from "./verification.js";
 

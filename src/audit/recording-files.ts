@@ -3,11 +3,12 @@ import { constants } from "node:fs";
 import { chmod, open, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { systemCodeOf } from "../common/errors.js";
+import { startOfRecording } from "../common/recording-start.js";
 import type { AuditLog } from "./log.js";
 import { recordingEvent, SEALED_MODE } from "./recording.js";
 import type { RecordingFile } from "./upkeep-events.js";
 
-const NAME = /^(\d{4})(\d\d)(\d\dT\d\d)(\d\d)(\d\d)(\d{3})Z-([\w.%-]+)\.cast$/;
+const NAME = /^\d{8}T\d{9}Z-([\w.%-]+)\.cast$/;
 
 export interface StoredRecording {
   readonly file: string;
@@ -28,12 +29,12 @@ export const recordingNames = async (folder: string): Promise<string[]> =>
 export async function storedRecordings(folder: string, names: readonly string[]): Promise<StoredRecording[]> {
   const found: StoredRecording[] = [];
   for (const file of names) {
-    const terminal = NAME.exec(file)?.[7];
+    const terminal = NAME.exec(file)?.[1];
     if (!terminal) continue;
     const stats = await stat(join(folder, file)).catch(unlessMissing);
     if (!stats?.isFile()) continue;
     // The name is in the log and the file's time is not, so backdating it brings no early removal.
-    const startedMs = Date.parse(file.replace(NAME, "$1-$2-$3:$4:$5.$6Z")) || 0;
+    const startedMs = startOfRecording(file) || 0;
     const endedMs = Math.max(startedMs, stats.mtimeMs);
     found.push({ file, terminal, bytes: stats.size, endedMs, isSealed: (stats.mode & 0o200) === 0 });
   }

@@ -1,6 +1,7 @@
 import { rm, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Locations } from "../common/locations.js";
+import { DAY_MS } from "../common/timers.js";
 import { parseObject } from "./chain.js";
 import { ChainCheck } from "./chain-check.js";
 import type { KeyHistory } from "./key-history.js";
@@ -10,8 +11,6 @@ import { firstSeqOf, ownLogFiles } from "./log-file.js";
 import { measureRecording, recordingNames, type StoredRecording, storedRecordings } from "./recording-files.js";
 import { type RecordingFile, type RetentionEvent, retentionEventSchema } from "./upkeep-events.js";
 import { BrokenChain } from "./verification.js";
-
-export const DAY_MS = 24 * 3600 * 1000;
 
 /** Keeps a record to some 30 KB. */
 const RECORDINGS_PER_RECORD = 200;

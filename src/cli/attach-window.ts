@@ -4,7 +4,7 @@ import { visible } from "../common/visible.js";
 import type { Move } from "./attach-keys.js";
 import { drawRow } from "./attach-rows.js";
 
-export interface Size {
+export interface WindowSize {
   readonly cols: number;
   readonly rows: number;
 }
@@ -12,9 +12,9 @@ export interface Size {
 /** Where an attached terminal is shown. */
 export interface Display {
   /** These two resolve once there is room for more. */
-  screen(drawing: string, size: Size): Promise<void>;
+  screen(drawing: string, size: WindowSize): Promise<void>;
   output(text: string): Promise<void>;
-  resize?(size: Size): void;
+  resize?(size: WindowSize): void;
   move?(move: Move): void;
   /** Says how things stand, until the next call. */
   status(text: string): void;
@@ -54,7 +54,7 @@ export class AttachWindow implements Display {
     });
   }
 
-  screen(drawing: string, size: Size): Promise<void> {
+  screen(drawing: string, size: WindowSize): Promise<void> {
     this.#emulator.reset();
     this.resize(size);
     return this.output(drawing);
@@ -65,7 +65,7 @@ export class AttachWindow implements Display {
     this.#drawSoon();
   }
 
-  resize({ cols, rows }: Size): void {
+  resize({ cols, rows }: WindowSize): void {
     this.#emulator.resize(cols, rows);
     this.#drawSoon();
   }

@@ -2,8 +2,9 @@ import { type Command, Option } from "commander";
 import { DECISIONS, type Filter } from "../audit/filter.js";
 import { logFilesAt } from "../audit/lines.js";
 import { GateError } from "../common/errors.js";
+import { DAY_MS } from "../common/timers.js";
 import { readingLog } from "./audit-source.js";
-import { DAY_MS, durationMsOf } from "./durations.js";
+import { durationMsOf } from "./durations.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { say } from "./output.js";
 

@@ -32,7 +32,7 @@ async function sandboxLimits(
   const folders = new ScratchFolders();
   const site = { policy, workspace, env, home: homeOf(env), own, scratch: folders.of("", workspace) };
   const { gaps } = compileConfinement(sandbox, site);
-  await folders.removeAll();
+  folders.removeAll();
   const isLandlock = sandbox.kind === "landlock";
   return [
     ...gaps,

@@ -39,7 +39,7 @@ interface ExplainOptions {
   readonly device?: string;
 }
 
-function remoteOf({ host, device }: ExplainOptions): Remote | undefined {
+function remoteNamedBy({ host, device }: ExplainOptions): Remote | undefined {
   if (host === undefined) {
     return device === undefined
       ? undefined
@@ -56,7 +56,7 @@ function remoteOf({ host, device }: ExplainOptions): Remote | undefined {
 
 export function runExplain(inputs: PolicyInputs, command: string, options: ExplainOptions): void {
   const policy = loadPolicy(inputs);
-  const remote = remoteOf(options);
+  const remote = remoteNamedBy(options);
   const facts = { ...factsOf(inputs, policy, options.name), ...(remote && { cwd: "" }) };
   const { commands, verdict } = explain(command, facts, remote);
   const opening = remote && judge({ kind: "open", tool: "terminal_open", remote, shell: "", cwd: "", env: {} }, facts);

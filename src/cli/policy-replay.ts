@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { type AuditRecord, readRecords } from "../audit/read.js";
 import { GateError } from "../common/errors.js";
+import { withHome } from "../common/locations.js";
 import { backingOf } from "../gateway/facts.js";
 import { logPathOf, logRequestOf } from "../gateway/output-log.js";
 import { runRequestsOf } from "../gateway/running.js";
@@ -79,10 +80,7 @@ function requestsOf(record: DecisionRecord, { cwd, policy, workspace, home }: Fa
   if (typeof log_file !== "string") return [open];
   // The record's own command is that of whichever request stopped the call.
   const asked = { ...open, command: record.arguments?.command as string | undefined };
-  const path = resolve(
-    workspace,
-    log_file.replace(/^~(?=\/|$)/, () => home),
-  );
+  const path = resolve(workspace, withHome(log_file, home));
   return [asked, logRequestOf({ client: { workspace }, tool }, logPathOf(path))];
 }
 

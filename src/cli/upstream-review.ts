@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { shown } from "../approval/describe.js";
+import { digestOf } from "../common/digests.js";
 import { GateError } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { isTable } from "../common/tables.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import { tryService } from "../daemon/sockets.js";
-import { digestOf } from "../policy/layers/trust-store.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import { type Change, Pins, type Review } from "../upstream/pins.js";

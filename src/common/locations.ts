@@ -31,7 +31,15 @@ export const SERVICE_LOCATIONS: Locations = {
   isService: true,
 };
 
+/** For the daemon's own programs. Not a client's PATH, which often leads through folders that the agent can write. */
+export const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
+
+/** The kernel's limit is 104 bytes on macOS and 108 on Linux, and a longer address would be cut without a word. */
+export const MAX_SOCKET_ADDRESS_BYTES = 103;
+
 export const homeOf = (env: Environment): string => resolve(env.HOME || homedir());
+
+export const withHome = (path: string, home: string): string => path.replace(/^~(?=\/|$)/, () => home);
 
 export function locationsOf(env: Environment): Locations {
   const own = (variable: string, fallback: string): string =>

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
+export const DAY_MS = 86_400_000;
+
 /** The longest delay that a Node timer takes. A longer one fires at once. */
 export const MAX_TIMER_MS: number = 2 ** 31 - 1;
 

@@ -8,9 +8,9 @@ import { linesAfter } from "../audit/scan.js";
 import { linesAround, MARGIN_MS } from "../audit/time-range.js";
 import { GateError } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
+import { startOfRecording } from "../common/recording-start.js";
 import { may, type Person } from "../identity/roles.js";
 import { type HistoryPage, PAGE_BYTES, shownEntry } from "./history.js";
-import { startOfRecording } from "./recording-start.js";
 import { type RecordingPart, recordingPart, recordingsOf, unknownRecording } from "./recordings.js";
 
 const MAX_OPEN_SEARCHES = 4;

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { actingAs, NOBODY } from "../common/acting.js";
+import { digestOf } from "../common/digests.js";
 import { GateError } from "../common/errors.js";
 import { homeOf } from "../common/locations.js";
 import type { Client } from "../gateway/client.js";
@@ -48,10 +48,7 @@ function newAgent({ locations: { isService } }: ConsoleHost): Subject {
   return { principal: localPrincipal(workspace, account?.name), workspace, home, policy, account };
 }
 
-const idOf = ({ principal, workspace, inputs }: Client): string =>
-  createHash("sha256")
-    .update(JSON.stringify([principal, workspace, inputs]))
-    .digest("hex");
+const idOf = ({ principal, workspace, inputs }: Client): string => digestOf([principal, workspace, inputs]);
 
 /** Each agent has a policy of its own, from its workspace and flags. */
 function connected({ clients }: ConsoleHost, person: Person): Map<string, Subject> {

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { namesOf, sha256 } from "./sign-ins.js";
+import { sha256 } from "../common/digests.js";
+import { namesOf } from "./sign-ins.js";
 
 const random = (): string => randomBytes(12).toString("hex");
 

@@ -1,7 +1,8 @@
-import { createHash, randomBytes, randomUUID } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { z } from "zod";
+import { sha256 } from "../common/digests.js";
 import { systemCodeOf } from "../common/errors.js";
 import { replacePrivateFile } from "../common/private-files.js";
 import { localUser } from "../identity/principal.js";
@@ -58,8 +59,6 @@ export interface Admission {
   /** Absent when the page came with one. */
   readonly pageKey?: string;
 }
-
-export const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
 
 /** How a page names `secret`, and the key with which the daemon shows that it knows it. */
 export const namesOf = (secret: string): Pick<Credential, "hash" | "proof_key"> => ({

@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import type { Account } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
+import { SYSTEM_PATH, withHome } from "../common/locations.js";
 import { HAS_PROC } from "../common/processes.js";
 import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -29,14 +30,13 @@ export interface RemoteAgent {
   readonly workspace?: string;
 }
 
-const SERVICE_PATH = "/usr/local/bin:/usr/bin:/bin";
 const INHERITED = /^(HOME|PATH|LANG|XDG_(CONFIG|STATE)_HOME|PTYGATE_\w+)$/;
 
 const refused = (why: string, next: string): GateError =>
   new GateError("forbidden", { what: "The caller was refused.", why, next });
 
 function remoteEnvironment(account: Account | undefined): Environment {
-  if (account) return { PATH: SERVICE_PATH, LANG: "C.UTF-8", SHELL: account.shell, HOME: account.home };
+  if (account) return { PATH: SYSTEM_PATH, LANG: "C.UTF-8", SHELL: account.shell, HOME: account.home };
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)));
 }
 
@@ -78,7 +78,8 @@ export class Admission {
   async connectRemote({ subject, person, runAs, workspace: own }: RemoteAgent): Promise<Client> {
     const account = await this.accountFor(runAs);
     const env = remoteEnvironment(account);
-    const workspace = (own ?? this.settings().http.workspace)?.replace(/^~(?=\/)/, () => env.HOME ?? "");
+    const spelled = own ?? this.settings().http.workspace;
+    const workspace = spelled && withHome(spelled, env.HOME ?? "");
     if (!workspace?.startsWith("/")) {
       throw refused(
         "It has no workspace.",

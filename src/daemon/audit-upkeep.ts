@@ -3,8 +3,9 @@ import type { Logger } from "pino";
 import { forwardedSeq } from "../audit/forward-position.js";
 import type { AuditLog } from "../audit/log.js";
 import { sealLeftRecordings } from "../audit/recording-files.js";
-import { DAY_MS, type Limits, Retention } from "../audit/retention.js";
+import { type Limits, Retention } from "../audit/retention.js";
 import type { Locations } from "../common/locations.js";
+import { DAY_MS } from "../common/timers.js";
 import type { Settings } from "../policy/policy.js";
 
 /** How soon an edit to the settings, or a new file of the log, is noticed. */

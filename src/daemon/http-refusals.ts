@@ -9,7 +9,7 @@ const MAX_GUESSES = 20;
 export type Refused = Pick<AccessEvent, "subject" | "message"> & { readonly address: string };
 
 /** Records who was turned away, and counts each address's wrong tokens. */
-export class Refusals {
+export class HttpRefusals {
   readonly #recorded = new Set<string>();
   readonly #guesses = new Map<string, number>();
   #unrecorded = 0;

@@ -11,7 +11,7 @@ import { Health } from "./health.js";
 import type { HttpHost } from "./http-host.js";
 import { HttpRefusal, jsonBodyOf, sendJson } from "./http-messages.js";
 import type { HttpPlan } from "./http-plan.js";
-import { Refusals } from "./http-refusals.js";
+import { HttpRefusals } from "./http-refusals.js";
 import { Metrics } from "./metrics.js";
 import { RemoteAgents } from "./remote-agents.js";
 
@@ -53,13 +53,13 @@ function toolsetIn(query: string): Toolset {
 /** The routes, and who may use each. */
 export class HttpSite {
   readonly agents: RemoteAgents;
-  readonly #refusals: Refusals;
+  readonly #refusals: HttpRefusals;
   readonly #health: Health;
   readonly #metrics: Metrics;
 
   constructor(private readonly host: HttpHost) {
     this.agents = new RemoteAgents(host);
-    this.#refusals = new Refusals((event) => host.audit.tryAppend(event));
+    this.#refusals = new HttpRefusals((event) => host.audit.tryAppend(event));
     this.#health = new Health(host.audit, host.locations.audit);
     this.#metrics = new Metrics(host, this.#health);
     host.gateway.onAnswer = (tool, result, elapsedMs) => {

@@ -4,14 +4,11 @@ import type { Socket } from "node:net";
 import { join } from "node:path";
 import { GateError, messageOf } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
-import { type Environment, homeOf, type Locations, locationsOf } from "../common/locations.js";
+import { type Environment, homeOf, type Locations, locationsOf, SYSTEM_PATH } from "../common/locations.js";
 import { builtFile } from "../common/package-info.js";
 import { makePrivateFolder } from "../common/private-files.js";
 import { readReply } from "./protocol.js";
 import { type SocketName, tryConnect, tryService } from "./sockets.js";
-
-/** Not the client's PATH, which often leads through folders that the agent can write. */
-const SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin:/run/current-system/sw/bin";
 
 export const DAEMON_WIDE_VARIABLE =
   /^PTYGATE_(?:(?:CONSOLE|HTTP|AUDIT_(?:ROTATE|RETAIN|FORWARD))_\w+|LIMITS_REDIS|APPROVAL_(?:WEBHOOK|DESKTOP))$/;

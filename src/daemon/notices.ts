@@ -5,7 +5,7 @@ import type { Approval } from "../approval/approval.js";
 import { type Noticed, noticeOf } from "../approval/notice.js";
 import { asService } from "../common/acting.js";
 import { messageOf } from "../common/errors.js";
-import type { Waiting } from "../gateway/desk.js";
+import type { WaitingRequest } from "../gateway/desk.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { Settings } from "../policy/policy.js";
 import { appleScript, type DesktopPrograms, showOnDesktop, withEntities } from "./desktop.js";
@@ -27,7 +27,7 @@ interface Channel {
   readonly delayMs: number;
   /** The pause after each message. What arrives meanwhile goes into the next. */
   readonly gapMs: number;
-  send(requests: readonly Waiting[]): Promise<void>;
+  send(requests: readonly WaitingRequest[]): Promise<void>;
 }
 
 const NOTIFIERS: DesktopPrograms = {
@@ -40,7 +40,7 @@ const NOTIFIER_TIMEOUT_MS = 5000;
 /** Returns the function to call when the queue has changed. Each request is mentioned once, and nothing is retried. */
 function announcer({ name, delayMs, gapMs, send }: Channel, { gateway, logger, signal }: NoticeParts): () => void {
   const told = new WeakSet<Approval>();
-  const untold = (): Waiting[] => gateway.desk.waiting().filter(({ approval }) => !told.has(approval));
+  const untold = (): WaitingRequest[] => gateway.desk.waiting().filter(({ approval }) => !told.has(approval));
   const pause = (ms: number): Promise<void> => sleep(ms, undefined, { ref: false });
   let isBusy = false;
 
@@ -62,20 +62,20 @@ function announcer({ name, delayMs, gapMs, send }: Channel, { gateway, logger, s
 /** Tells a human who is looking elsewhere that a request waits. No call waits for any of it. */
 export function startNotices(parts: NoticeParts): void {
   const { gateway, settings, linkTo, signal } = parts;
-  const noticed = ({ approval, asker }: Waiting): Noticed => ({
+  const noticed = ({ approval, asker }: WaitingRequest): Noticed => ({
     approval,
     mask: asker.mask,
     link: linkTo(approval.id),
   });
 
-  async function toWebhook(requests: readonly Waiting[]): Promise<void> {
+  async function toWebhook(requests: readonly WaitingRequest[]): Promise<void> {
     const { webhook } = settings().approval;
     if (webhook === undefined) return;
     const all = requests.map(noticed);
     await postNotice(webhook, noticeOf(all), all[0]?.link, signal);
   }
 
-  async function toDesktop(requests: readonly Waiting[]): Promise<void> {
+  async function toDesktop(requests: readonly WaitingRequest[]): Promise<void> {
     if (!settings().approval.desktop) return;
     const text = noticeOf(requests.map(noticed));
     const stop = AbortSignal.any([signal, AbortSignal.timeout(NOTIFIER_TIMEOUT_MS)]);

@@ -3,13 +3,10 @@ import { chmodSync, openSync, rmSync } from "node:fs";
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
-import { type Locations, SERVICE_LOCATIONS } from "../common/locations.js";
+import { type Locations, MAX_SOCKET_ADDRESS_BYTES, SERVICE_LOCATIONS } from "../common/locations.js";
 
 /** The agent socket serves MCP and cannot approve. The human socket answers requests. */
 export type SocketName = "agent" | "human";
-
-/** The kernel's limit is 104 bytes on macOS and 108 on Linux, and a longer address would be cut without a word. */
-const MAX_ADDRESS_BYTES = 103;
 
 const NOBODY_LISTENS = new Set(["ENOENT", "ECONNREFUSED", "ECONNRESET"]);
 
@@ -17,7 +14,7 @@ export const socketFile = (locations: Locations, name: SocketName): string => jo
 
 function addressOf(locations: Locations, name: SocketName): string {
   const file = socketFile(locations, name);
-  if (Buffer.byteLength(file) <= MAX_ADDRESS_BYTES) return file;
+  if (Buffer.byteLength(file) <= MAX_SOCKET_ADDRESS_BYTES) return file;
   if (process.platform === "linux") return `/proc/self/fd/${openSync(locations.run, "r")}/${name}.sock`;
   throw new GateError("bad_config", {
     what: `${file} is too long a path for a socket.`,

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { actingAs } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
+import { DAY_MS } from "../common/timers.js";
 import { servedInputs } from "../gateway/served-inputs.js";
 import { USER_NAME } from "../identity/accounts.js";
 import { tokenSubject } from "../identity/principal.js";
@@ -11,7 +12,6 @@ import type { HttpHost } from "./http-host.js";
 import type { HttpListener } from "./http-listener.js";
 
 const TOKEN_NAME = /^[A-Za-z0-9][\w.@-]{0,63}$/;
-const DAY_MS = 86_400_000;
 const MAX_LIFE_DAYS = 3650;
 
 export const tokenWishSchema = z.object({

@@ -1,9 +1,9 @@
 // A service's policy and pins are its own to read, so its people reach them through the human socket.
 import { z } from "zod";
+import { digestOf } from "../common/digests.js";
 import { GateError } from "../common/errors.js";
 import { SERVICE_LOCATIONS } from "../common/locations.js";
 import { assertMay, may, type Person } from "../identity/roles.js";
-import { digestOf } from "../policy/layers/trust-store.js";
 import { loadPolicy } from "../policy/load.js";
 import { Pins, type Review } from "../upstream/pins.js";
 import type { Daemon } from "./daemon.js";

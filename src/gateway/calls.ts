@@ -1,11 +1,11 @@
 import type { AuditLog } from "../audit/log.js";
 import { GateError, messageOf } from "../common/errors.js";
-import { shortened } from "../common/wording.js";
+import { sentences, shortened } from "../common/wording.js";
 import { quotaOf } from "../identity/principal.js";
 import type { Rates } from "../limits/rates.js";
 import type { Freezer } from "./freezer.js";
 import type { Call } from "./plan.js";
-import { errorResult, type Result, sentences } from "./result.js";
+import { errorResult, type Result } from "./result.js";
 
 /** A message may quote an argument, and arguments are the agent's to make as long as it likes. */
 const MAX_MESSAGE_CHARS = 2000;

@@ -1,6 +1,7 @@
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import type { Placement } from "../approval/placement.js";
 import { GateError } from "../common/errors.js";
+import { withHome } from "../common/locations.js";
 import { matcherOf } from "../policy/environment.js";
 import { isWithin } from "../policy/judging/path-glob.js";
 import { joinNeeds, type Needs } from "../policy/needs.js";
@@ -49,7 +50,7 @@ const needsOf = (rules: readonly Match[]): Needs => joinNeeds(rules.flatMap(({ n
 export function located(paths: readonly string[], { env, home, workspace }: Client): string[] {
   return paths.flatMap((path) => {
     const [, name, rest = ""] = /^\$(\w+)(.*)$/s.exec(path) ?? [];
-    const spelled = name ? env[name] && env[name] + rest : path.replace(/^~(?=\/|$)/, () => home);
+    const spelled = name ? env[name] && env[name] + rest : withHome(path, home);
     return (spelled && realPathOf(resolve(workspace, spelled))) || [];
   });
 }

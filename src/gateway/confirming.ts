@@ -4,14 +4,15 @@ import { describeApproval } from "../approval/describe.js";
 import type { ApprovalQueue } from "../approval/queue.js";
 import { viewOf } from "../approval/view.js";
 import { GateError } from "../common/errors.js";
+import { sentences } from "../common/wording.js";
 import { subjectOf } from "../identity/principal.js";
 import type { Person } from "../identity/roles.js";
+import type { ApprovalTokens } from "./approval-tokens.js";
 import type { Client } from "./client.js";
 import type { Desk } from "./desk.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
-import { heldResult, RELAYED, type Result, refusedResult, sentences } from "./result.js";
-import type { Tokens } from "./tokens.js";
+import { heldResult, RELAYED, type Result, refusedResult } from "./result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
 export interface ConfirmArguments {
@@ -69,7 +70,7 @@ export class Confirming {
     private readonly queue: ApprovalQueue,
     private readonly pipeline: Pipeline,
     private readonly desk: Desk,
-    private readonly tokens: Tokens,
+    private readonly tokens: ApprovalTokens,
   ) {}
 
   async confirm(call: Call, args: ConfirmArguments, dialog: Dialog | undefined): Promise<Result> {

@@ -17,7 +17,7 @@ import type { Secrets } from "./secrets.js";
 import type { Human } from "./viewer.js";
 
 /** A request that waits for an answer, and the client that made it. */
-export interface Waiting {
+export interface WaitingRequest {
   readonly approval: Approval;
   readonly asker: Client;
 }
@@ -48,7 +48,7 @@ export class Desk {
     return asker.act(async () => asker.typedSecrets.blankedIn(await viewOf(approval)));
   }
 
-  waiting(): Waiting[] {
+  waiting(): WaitingRequest[] {
     return this.queue.pending().flatMap((approval) => {
       const asker = this.pipeline.askerOf(approval);
       return asker ? [{ approval, asker }] : [];
@@ -56,7 +56,7 @@ export class Desk {
   }
 
   /** Throws unless it waits. One that `isVisible` turns down is answered like one that never was. */
-  request(id: string, isVisible: (principal: string) => boolean = () => true): Waiting {
+  request(id: string, isVisible: (principal: string) => boolean = () => true): WaitingRequest {
     const found = this.queue.find(id);
     const approval = found && isVisible(found.action.principal) ? found : undefined;
     const asker = approval && this.pipeline.askerOf(approval);
@@ -68,7 +68,7 @@ export class Desk {
     });
   }
 
-  objectionTo(person: Person, { approval, asker }: Waiting): GateError | undefined {
+  objectionTo(person: Person, { approval, asker }: WaitingRequest): GateError | undefined {
     asker.refresh();
     const mayApproveOwn = !asker.account || !!asker.policy.settings.service.self_approval;
     return objectionTo(person, approval, { person: asker.person, mayApproveOwn });

@@ -1,10 +1,9 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../common/digests.js";
 import { GateError } from "../common/errors.js";
 import type { HeldTerminal } from "./held-terminal.js";
 
 /** Several agents may use one account on a host, and each is shown only its own. */
-export const suffixOf = (principal: string): string =>
-  `_${createHash("sha256").update(principal).digest("hex").slice(0, 8)}`;
+export const suffixOf = (principal: string): string => `_${sha256(principal).slice(0, 8)}`;
 
 export const farSessionOf = (principal: string, name: string): string => name + suffixOf(principal);
 

@@ -4,8 +4,8 @@ import type { AuditEvent } from "../audit/record.js";
 import { boundTo } from "../common/acting.js";
 import type { Locations } from "../common/locations.js";
 import { visible } from "../common/visible.js";
-import { shortened } from "../common/wording.js";
-import type { UpstreamCall as Judged } from "../policy/request.js";
+import { sentences, shortened } from "../common/wording.js";
+import type { UpstreamCall } from "../policy/request.js";
 import { SEPARATOR, type Upstream } from "../policy/upstream-schema.js";
 import type { Redactor } from "../redact/redactor.js";
 import { Catalog } from "../upstream/catalog.js";
@@ -19,9 +19,8 @@ import type { Client } from "./client.js";
 import type { Confiner, Setting } from "./confiner.js";
 import { enforcementOf } from "./enforcement.js";
 import type { Pipeline } from "./pipeline.js";
-import { sentences } from "./result.js";
+import type { RunningCall } from "./running-call.js";
 import type { Seats } from "./seats.js";
-import type { UpstreamCall } from "./upstream-call.js";
 import { type Gated, UpstreamGate } from "./upstream-gate.js";
 import { type Launch, launchOf } from "./upstream-launch.js";
 import { assertComplete, type Resolved } from "./upstream-target.js";
@@ -56,7 +55,7 @@ export class Fronted implements Gated {
   readonly name: string;
   readonly clients = new Set<Client>();
   /** Oldest first. */
-  readonly calls = new Set<UpstreamCall>();
+  readonly calls = new Set<RunningCall>();
   readonly catalog: Catalog;
   readonly server: UpstreamServer;
   setting: Setting = { isGated: false };
@@ -107,7 +106,7 @@ export class Fronted implements Gated {
   }
 
   /** Where it runs, unless that is the workspace. */
-  get directory(): Judged["directory"] {
+  get directory(): UpstreamCall["directory"] {
     const path = this.#launch?.program.cwd;
     const isOwn = this.resolved.definition.cwd === undefined;
     return path === undefined || path === this.client.workspace ? undefined : { path, isOwn };

@@ -1,6 +1,7 @@
 import { isIPv6 } from "node:net";
 import { resolve } from "node:path";
 import { GateError } from "../common/errors.js";
+import { withHome } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import type { OpenRequest, Remote } from "../policy/request.js";
 import { type SerialSettings, serialDeviceAt } from "../terminal/backends/serial.js";
@@ -90,11 +91,7 @@ function assertFitting(args: OpenArguments): void {
   }
 }
 
-export const expanded = (path: string, { workspace, home }: Client): string =>
-  resolve(
-    workspace,
-    path.replace(/^~(?=\/|$)/, () => home),
-  );
+export const pathFor = (path: string, { workspace, home }: Client): string => resolve(workspace, withHome(path, home));
 
 function hostOf({ host: given, user: named, port }: SshLogin): Remote {
   if (given === undefined) throw invalid("Kind ssh needs a host.", "Give a name, an address or an alias.");
@@ -116,7 +113,7 @@ function hostOf({ host: given, user: named, port }: SshLogin): Remote {
 export function keyFileOf({ key_path: path }: SshLogin, client: Client): string | undefined {
   // ssh would fill these in, from the user's variables too.
   if (path && /[%$"\\\p{C}]/u.test(path)) throw invalid('key_path may not hold %, $, " or \\.', "Give a plain path.");
-  return path && expanded(path, client);
+  return path && pathFor(path, client);
 }
 
 export const serialSettingsOf = (args: OpenArguments): SerialSettings => ({
@@ -128,7 +125,7 @@ export const serialSettingsOf = (args: OpenArguments): SerialSettings => ({
 
 function deviceOf({ device }: OpenArguments, client: Client): Remote {
   if (device === undefined) throw invalid("Kind serial needs a device.", "Give one such as /dev/ttyUSB0.");
-  return { kind: "serial", device: serialDeviceAt(expanded(device, client)) };
+  return { kind: "serial", device: serialDeviceAt(pathFor(device, client)) };
 }
 
 export function openRequest({ client, tool }: Call, args: OpenArguments): OpenRequest {
@@ -140,5 +137,5 @@ export function openRequest({ client, tool }: Call, args: OpenArguments): OpenRe
     return { kind: "open", tool, remote, command, shell: args.shell ?? "", cwd: args.cwd ?? "", env };
   }
   const shell = args.shell ?? client.policy.settings.terminal.shell;
-  return { kind: "open", tool, command, shell, cwd: expanded(args.cwd ?? ".", client), env };
+  return { kind: "open", tool, command, shell, cwd: pathFor(args.cwd ?? ".", client), env };
 }

@@ -1,7 +1,8 @@
+import { sentences } from "../common/wording.js";
 import type { Outcome, Wait } from "../terminal/terminal.js";
 import type { Client } from "./client.js";
 import { type HeldTerminal, whereaboutsOf } from "./held-terminal.js";
-import { heldResult, type Result, sentences } from "./result.js";
+import { heldResult, type Result } from "./result.js";
 import { resultOf } from "./terminal-result.js";
 
 /** What the level promises and this terminal does not have. */

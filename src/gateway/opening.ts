@@ -2,7 +2,7 @@ import type { OpenRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import { cannotElevate, type Widening } from "./confiner.js";
 import { cannotConfine } from "./enforcement.js";
-import { expanded, type OpenArguments, openRequest } from "./open-arguments.js";
+import { type OpenArguments, openRequest, pathFor } from "./open-arguments.js";
 import { openedResult } from "./opened.js";
 import { logPathOf, logRequestOf, OutputLog, writablePlaceOf } from "./output-log.js";
 import type { Call, Planner } from "./plan.js";
@@ -33,7 +33,7 @@ export function planOpen(call: Call, args: OpenArguments, terminals: Terminals):
     const request = { ...asked, ...(unconfined && { unconfined }) };
     const { remote } = request;
     let widening: Widening | undefined;
-    const logPath = args.log_file && logPathOf(expanded(args.log_file, client));
+    const logPath = args.log_file && logPathOf(pathFor(args.log_file, client));
     const logPlace = (): string | undefined =>
       logPath && writablePlaceOf(logPath, confiner.settingFor(client).confinement?.zones);
     return {

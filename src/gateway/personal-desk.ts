@@ -2,7 +2,7 @@ import type { Answer } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
 import type { ApprovalView } from "../approval/view.js";
 import { assertMay, may, type Person, type RightName } from "../identity/roles.js";
-import type { Desk, Waiting } from "./desk.js";
+import type { Desk, WaitingRequest } from "./desk.js";
 import type { Frozen } from "./freezer.js";
 import type { HumanTerminals } from "./human-terminals.js";
 import type { Human } from "./viewer.js";
@@ -78,11 +78,11 @@ export class PersonalDesk {
     return this.desk.freezer.thaw(this.#human);
   }
 
-  #waiting(): Waiting[] {
+  #waiting(): WaitingRequest[] {
     return this.desk.waiting().filter(({ approval }) => may(this.person, "see", approval.action.principal));
   }
 
-  #find(id: string, right: RightName): Waiting {
+  #find(id: string, right: RightName): WaitingRequest {
     const waiting = this.desk.request(id, (principal) => may(this.person, "see", principal));
     assertMay(this.person, right, waiting.approval.action.principal);
     return waiting;

@@ -1,6 +1,7 @@
 // A command that gets more rights takes along whatever the agent set up for it earlier. The human is shown that.
-import { createHash } from "node:crypto";
+
 import { delimiter, join, resolve } from "node:path";
+import { sha256 } from "../common/digests.js";
 import type { Facts } from "../policy/facts.js";
 import { understand } from "../policy/judging/requests.js";
 import type { Request } from "../policy/request.js";
@@ -54,7 +55,7 @@ function describeHook(file: string): string[] {
   const stats = statsOf(real);
   if (!stats?.isFile() || !(stats.mode & 0o111) || file.endsWith(".sample")) return [];
   const content = stats.size > MAX_HOOK_BYTES ? `${stats.ctimeMs}` : textIn(real);
-  const digest = createHash("sha256").update(content).digest("hex").slice(0, 16);
+  const digest = sha256(content).slice(0, 16);
   return [`Git hook ${file}, changed ${stats.ctime.toISOString()} (${digest})`];
 }
 

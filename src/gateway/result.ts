@@ -1,7 +1,7 @@
 import type { Approval } from "../approval/approval.js";
 import { maskedTextOf } from "../approval/held-action.js";
 import type { ErrorCode, Fault, GateError } from "../common/errors.js";
-import { shortened } from "../common/wording.js";
+import { sentences, shortened } from "../common/wording.js";
 import type { Match } from "../policy/verdict.js";
 import type { Outcome } from "../terminal/terminal.js";
 import type { Reply } from "../upstream/types.js";
@@ -26,9 +26,6 @@ export interface Result extends Partial<Omit<Outcome, "status">> {
   readonly [RELAYED]?: Reply;
   readonly [field: string]: unknown;
 }
-
-export const sentences = (...parts: (string | false | undefined)[]): string | undefined =>
-  parts.filter(Boolean).join(" ") || undefined;
 
 export function errorResult({ code, fault, message, retryAfterMs }: GateError): Result {
   return { status: "error", code, fault, message, retry_after_ms: retryAfterMs };

@@ -1,8 +1,9 @@
 import type { EventEmitter } from "node:events";
+import { sentences } from "../common/wording.js";
 import type { Outcome, Wait } from "../terminal/terminal.js";
 import type { HeldTerminal } from "./held-terminal.js";
 import type { Refusal } from "./program-gate.js";
-import { heldResult, type Result, sentences } from "./result.js";
+import { heldResult, type Result } from "./result.js";
 import { sandboxHint } from "./sandbox-hints.js";
 
 /** To the shell a refused program only looks killed, so the result says why. */

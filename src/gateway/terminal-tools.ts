@@ -1,8 +1,10 @@
 import { GateError } from "../common/errors.js";
+import { sentences } from "../common/wording.js";
 import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import { activityOf } from "../terminal/activity.js";
 import type { ReadQuery, Wait } from "../terminal/terminal.js";
+import type { ApprovalTokens } from "./approval-tokens.js";
 import { cannotConfine } from "./enforcement.js";
 import { type FarListArguments, planFarList } from "./far-listing.js";
 import { type HeldTerminal, inTurn, isLost, layersNow, listingOf } from "./held-terminal.js";
@@ -12,11 +14,10 @@ import { planOpen } from "./opening.js";
 import { OwnShells } from "./own-shells.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
-import { type Result, sentences } from "./result.js";
+import type { Result } from "./result.js";
 import { noSandboxThere, planRun, type RunArguments } from "./running.js";
 import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
-import type { Tokens } from "./tokens.js";
 import { planTool } from "./tool-plan.js";
 import { planTyped, type TypedArguments } from "./typed-command.js";
 import type { WaitArguments } from "./waits.js";
@@ -48,7 +49,7 @@ export class TerminalTools {
   constructor(
     private readonly terminals: Terminals,
     private readonly pipeline: Pipeline,
-    private readonly tokens: Tokens,
+    private readonly tokens: ApprovalTokens,
   ) {
     this.#ownShells = new OwnShells(terminals, pipeline);
   }

@@ -10,7 +10,7 @@ import { type Fronted, outputMaskOf } from "./fronted.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Acting, Call, Plan } from "./plan.js";
 import type { Result } from "./result.js";
-import { UpstreamCall } from "./upstream-call.js";
+import { RunningCall } from "./running-call.js";
 import type { UpstreamLists } from "./upstream-lists.js";
 import { methodRequest, toolRequest } from "./upstream-requests.js";
 import type { Upstreams } from "./upstreams.js";
@@ -108,11 +108,11 @@ export class UpstreamCalls {
     verdict: Allowed<ToolRequest>,
     { errand, tool }: Order,
     { basis, recordOutcome }: Acting,
-  ): UpstreamCall {
+  ): RunningCall {
     // As it is now: a policy that loses the server meanwhile no longer knows its credentials.
     const mask = outputMaskOf(client.upstreamRedactor);
     fronted.client = client;
-    return new UpstreamCall(basis, client.mask, async (call) => {
+    return new RunningCall(basis, client.mask, async (call) => {
       fronted.calls.add(call);
       try {
         const onProgress: Parameters<Fronted["server"]["send"]>[3]["onProgress"] = ({ progress, total, message }) =>

@@ -4,7 +4,7 @@ import type { Placement } from "../approval/placement.js";
 import type { AuditEvent } from "../audit/record.js";
 import { messageOf } from "../common/errors.js";
 import { statusOf } from "../common/processes.js";
-import { shortened } from "../common/wording.js";
+import { sentences, shortened } from "../common/wording.js";
 import type { ExecRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { ExecGate, Start } from "../sandbox/supervisor.js";
@@ -14,14 +14,13 @@ import type { Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
 import { execFactsOf, fileOf } from "./program-verdict.js";
 import { execEvent, type Ruling } from "./records.js";
-import { sentences } from "./result.js";
-import { nowNs, type UpstreamCall } from "./upstream-call.js";
+import { nowNs, type RunningCall } from "./running-call.js";
 import type { Launch } from "./upstream-launch.js";
 
 /** What the gate needs to know of its server. */
 export interface Gated {
   readonly client: Client;
-  readonly calls: ReadonlySet<UpstreamCall>;
+  readonly calls: ReadonlySet<RunningCall>;
   readonly placement: Placement;
   awaitingHuman<Value>(answer: Promise<Value>): Promise<Value>;
 }
@@ -30,13 +29,13 @@ export interface Gated {
 interface Case {
   readonly start: Start;
   readonly request: ExecRequest;
-  readonly call: UpstreamCall | undefined;
+  readonly call: RunningCall | undefined;
   readonly command: GatedCommand;
   readonly approval?: Approval;
 }
 
 type Denial = { readonly decision: "deny"; readonly rules: readonly Match[]; readonly why: string };
-type Question = { readonly decision: "ask"; readonly rules: readonly Match[]; action: HeldAction; call: UpstreamCall };
+type Question = { readonly decision: "ask"; readonly rules: readonly Match[]; action: HeldAction; call: RunningCall };
 type Finding = Denial | Question | (Pick<Ruling, "rules" | "grant"> & { readonly decision: "allow" });
 
 const denial = (rules: readonly Match[], why: string): Denial => ({ decision: "deny", rules, why });

@@ -1,9 +1,11 @@
 // What a stdio server is started as, where, and in which sandbox.
+
 import { mkdirSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { digestOf } from "../common/digests.js";
 import type { Locations } from "../common/locations.js";
+import { withHome } from "../common/locations.js";
 import { isWithin } from "../policy/judging/path-glob.js";
-import { digestOf } from "../policy/layers/trust-store.js";
 import { joinNeeds } from "../policy/needs.js";
 import type { Upstream } from "../policy/upstream-schema.js";
 import { COMMON_VARIABLES } from "../policy/upstream-secrets.js";
@@ -79,7 +81,7 @@ export function launchOf(upstream: Upstream, resolved: Resolved, client: Client,
   const { layers, workspace, home } = client;
   const { confiner } = parts;
   if (!layers.canOpen) throw cannotStart("Level high needs the exec gate and bubblewrap.", layers.shortfall ?? "");
-  const atHome = (text: string): string => text.replace(/^~(?=\/|$)/, () => home);
+  const atHome = (text: string): string => withHome(text, home);
   const directory = resolve(workspace, atHome(cwd ?? "."));
   if (!isUsable(directory, "isDirectory")) throw cannotStart(`${directory} is not a directory.`, "Mend its cwd.");
   const terminals = confiner.settingFor(client);

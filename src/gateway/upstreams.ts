@@ -1,5 +1,5 @@
 import type { AuditLog } from "../audit/log.js";
-import { digestOf } from "../policy/layers/trust-store.js";
+import { digestOf } from "../common/digests.js";
 import type { Policy } from "../policy/policy.js";
 import { LISTS, type ListName } from "../upstream/types.js";
 import type { Client } from "./client.js";

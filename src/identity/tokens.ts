@@ -1,7 +1,8 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { z } from "zod";
 import { asService } from "../common/acting.js";
+import { sha256 } from "../common/digests.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { replacePrivateFile } from "../common/private-files.js";
 import { ROLES } from "./roles.js";
@@ -31,9 +32,6 @@ const fileSchema = z.object({
 
 export type Token = z.infer<typeof tokenSchema>;
 
-/** A token is 256 random bits, so a slow hash would add nothing, and the time of a look-up by hash gives nothing away. */
-const hashOf = (text: string): string => createHash("sha256").update(text).digest("hex");
-
 export const hasExpired = ({ expires_at }: Token): boolean => Date.parse(expires_at) <= Date.now();
 
 export const newTokenText = (): string => `${TOKEN_PREFIX}${randomBytes(SECRET_BYTES).toString("base64url")}`;
@@ -56,12 +54,13 @@ export class TokenStore {
 
   /** It may have expired. */
   withText(text: string): Token | undefined {
-    return this.#current().get(hashOf(text));
+    // A token is 256 random bits, so a slow hash would add nothing, and the time of a look-up by hash gives nothing away.
+    return this.#current().get(sha256(text));
   }
 
   /** It takes the place of any that has the same name. */
   add(token: Token, text: string): void {
-    this.#store([...this.#without(token.name), [hashOf(text), token]]);
+    this.#store([...this.#without(token.name), [sha256(text), token]]);
   }
 
   remove(name: string): void {

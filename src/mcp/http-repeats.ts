@@ -1,7 +1,8 @@
 // Since revision 2026-07-28 a client whose stream breaks makes the call again, under a new id. Nothing marks it as a
 // repeat, so a call is taken for one when the same call lost its connection a moment ago.
-import { createHash } from "node:crypto";
-import { type Result, sentences } from "../gateway/result.js";
+import { digestOf } from "../common/digests.js";
+import { sentences } from "../common/wording.js";
+import type { Result } from "../gateway/result.js";
 import type { Answer, Tool } from "./tool.js";
 
 const KEPT_MS = 60_000;
@@ -19,7 +20,7 @@ export interface Attempt {
 }
 
 export function attemptAt({ _meta, ...params }: Record<string, unknown>): Attempt {
-  return { key: createHash("sha256").update(JSON.stringify(params)).digest("base64") };
+  return { key: digestOf(params) };
 }
 
 function asRepeated(answer: Answer): Answer {

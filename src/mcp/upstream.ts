@@ -7,9 +7,10 @@ import {
   type ReadResourceResult,
   type Server,
 } from "@modelcontextprotocol/server";
+import { sentences } from "../common/wording.js";
 import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { RELAYED, type Result, sentences } from "../gateway/result.js";
+import { RELAYED, type Result } from "../gateway/result.js";
 import { type Exchanging, exchange } from "./exchange.js";
 
 type Reply = NonNullable<Result[typeof RELAYED]>;

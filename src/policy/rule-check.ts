@@ -4,7 +4,7 @@ import { linearPattern } from "../common/re2.js";
 import { wordGlob } from "../shell/word-glob.js";
 import type { Facts } from "./facts.js";
 import { tryRule } from "./judging/conditions.js";
-import { NO_FILES, REMOTE_TERMINAL } from "./judging/far-side.js";
+import { FAR_FILES, REMOTE_TERMINAL } from "./judging/far-side.js";
 import { understand } from "./judging/requests.js";
 import { MAYBE, NO } from "./judging/truth.js";
 import type { PathEntry, Policy } from "./policy.js";
@@ -35,7 +35,7 @@ const IMAGINARY: Facts = {
   cwd: "/home/user/project",
   principal: "",
   own: ["/home/user/.config/ptygate", "/home/user/.local/state/ptygate"],
-  files: NO_FILES,
+  files: FAR_FILES,
 };
 
 const WORD_KEYS = [

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { LEVELS } from "./policy.js";
 import { ANNOTATIONS } from "./request.js";
 
-export const ACCESSES = ["read", "write", "delete", "name"] as const;
+const ACCESSES = ["read", "write", "delete", "name"] as const;
 export type Access = (typeof ACCESSES)[number];
 
 export const PLACES = [

@@ -93,7 +93,7 @@ function splitAt(text: string, mark: string): [string, string] {
 const secretsInUrls = (text: string): string[] => (text.match(URL_IN_TEXT) ?? []).flatMap(secretsInUrl);
 
 /** The secrets in the value of a variable or header. */
-export function secretsUnder(name: string, value: string): string[] {
+function secretsUnder(name: string, value: string): string[] {
   if (/^[a-z][a-z0-9+.-]{0,30}:\/\//i.test(value)) return secretsInUrls(value);
   const isSecret = isSecretName(name) || (value.length >= OPAQUE_CHARS && !/^~?\//.test(value));
   return isSecret ? [value, value.replace(/^(Bearer|Basic|Token) +/i, "")] : [];

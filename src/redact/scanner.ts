@@ -1,3 +1,4 @@
+import { asLiteralPattern } from "../common/patterns.js";
 import { matchAt, type Rule, type Span } from "./rule.js";
 
 export interface Secret extends Span {
@@ -20,8 +21,6 @@ interface Opening {
 
 const NOTHING = "(?!)";
 
-const escaped = (literal: string): string => literal.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-
 const mayStartAt = (rule: Rule, text: string, at: number): boolean =>
   !rule.after || matchAt(rule.after, text, at) !== null;
 
@@ -37,7 +36,7 @@ export class Scanner {
       const first = opening.start.charCodeAt(0);
       this.byFirstCharacter.set(first, [...(this.byFirstCharacter.get(first) ?? []), opening]);
     }
-    this.anyOpening = new RegExp(openings.map(({ start }) => escaped(start)).join("|") || NOTHING, "g");
+    this.anyOpening = new RegExp(openings.map(({ start }) => asLiteralPattern(start)).join("|") || NOTHING, "g");
     this.longestOpening = Math.max(0, ...openings.map(({ start }) => start.length));
   }
 

@@ -1,6 +1,7 @@
 // A local terminal in tmux outlives the daemon. What the next one needs is stored with its pane, and so in memory only.
-import { setTimeout as sleep } from "node:timers/promises";
+
 import { z } from "zod";
+import { atMost } from "../common/timers.js";
 import type { ExitMark } from "../sandbox/plan.js";
 import { exitMarkOf } from "./backends/exit-mark.js";
 import { newTreeTag } from "./backends/process-tree.js";
@@ -61,7 +62,7 @@ export async function survivorsIn(server: TmuxServer): Promise<Survivor[]> {
       const place = { server, session: pane.session, name: options.name, folder: launch.folder, existing: pane.id };
       const runner = await Runner.resume(inTmux({ ...place, exitNonce, tag }), launch, options, link);
       const terminal = new LiveTerminal(runner, launch, options);
-      await Promise.race([runner.started, sleep(SUPERVISOR_MS, undefined, { ref: false })]);
+      await atMost(SUPERVISOR_MS, runner.started);
       await startUp(terminal, options);
       return terminal;
     }

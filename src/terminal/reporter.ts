@@ -1,9 +1,10 @@
+import { sentences } from "../common/wording.js";
 import type { Redactor } from "../redact/redactor.js";
 import type { LiteralReads, Waited } from "./literal-reads.js";
 import { PatternSearch, shortMatch } from "./pattern-search.js";
 import type { Command } from "./shell-state.js";
 import type { Outcome, Patterns, ReadQuery, Wait } from "./terminal.js";
-import { hints, type Views } from "./views.js";
+import type { Views } from "./views.js";
 import type { Wiring } from "./wiring.js";
 
 const LOST = "The link to it was lost, and it goes on in tmux. Your next call on this terminal joins it again.";
@@ -57,7 +58,7 @@ export class Reporter {
     const last = status === "done" ? (command ?? shell?.last) : undefined;
     if (last) last.reported = true;
     const cwd = status === "done" || ending ? shell?.directory : undefined;
-    const hint = hints(
+    const hint = sentences(
       this.parts.notice,
       typist.notice,
       ending?.note ?? ending?.error?.message,
@@ -77,7 +78,7 @@ export class Reporter {
       matched,
       pattern_index,
       timed_out,
-      hint: hints(hint, view.hint),
+      hint: sentences(hint, view.hint),
     };
     return Object.fromEntries(Object.entries(outcome).filter(([, value]) => value !== undefined)) as unknown as Outcome;
   }

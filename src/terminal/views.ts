@@ -1,4 +1,5 @@
 import { GateError } from "../common/errors.js";
+import { sentences } from "../common/wording.js";
 import { CONTEXT_CHARS, type Redactor } from "../redact/redactor.js";
 import { type Excerpts, type Stretch, withoutLastBreak } from "./excerpts.js";
 import { MAX_PROMPT_CHARS, type Output } from "./output.js";
@@ -91,7 +92,7 @@ export class Views {
         ...view,
         stderr: errors.output,
         dropped_bytes: dropped || undefined,
-        hint: hints(view.hint, errors.hint),
+        hint: sentences(view.hint, errors.hint),
       };
     }
     return waiting ? { ...view, prompt: this.prompt() } : view;
@@ -152,15 +153,13 @@ export class Views {
       cursor: end,
       dropped_bytes: cut ? bytes.length - Buffer.byteLength(output) : undefined,
       prompt: status === "waiting_input" ? cursorLine.slice(-MAX_PROMPT_CHARS) : undefined,
-      hint: hints(
+      hint: sentences(
         view === "screen" ? undefined : SCREEN_HINT,
         cut ? "Raise max_bytes to see the whole screen." : undefined,
       ),
     };
   }
 }
-
-export const hints = (...all: (string | undefined)[]): string | undefined => all.filter(Boolean).join(" ") || undefined;
 
 const readFrom = (cursor: number, { stream, view }: ReadQuery): string =>
   `terminal_read with ${view === "history" ? 'view "history", ' : ""}${stream ? `stream "${stream}", ` : ""}cursor ${cursor}`;
@@ -188,7 +187,7 @@ function page(source: Excerpts, stretch: Stretch, maxBytes: number, query: ReadQ
     output: withoutLastBreak(text),
     cursor: to,
     dropped_bytes: from - stretch.from || undefined,
-    hint: hints(
+    hint: sentences(
       from > stretch.from ? "Output before this is no longer kept." : undefined,
       to < stretch.to ? `There is more: ${readFrom(to, query)}.${inLine}` : undefined,
     ),

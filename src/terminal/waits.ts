@@ -1,3 +1,4 @@
+import { MAX_TIMER_MS } from "../common/timers.js";
 import type { InputWatch } from "./input-watch.js";
 import type { Wait } from "./terminal.js";
 
@@ -12,8 +13,6 @@ export interface Goal {
 
 /** A match is often a prompt or a last line, so the state that follows it is given a moment to show. */
 const SETTLE_MS = 50;
-/** A longer timer would fire at once. */
-const LONGEST_MS = 2 ** 31 - 1;
 
 /** The calls that wait on one terminal. */
 export class Waits {
@@ -32,8 +31,8 @@ export class Waits {
     const release = this.watch.hold();
     const { waiters } = this;
     await new Promise<void>((resolve, reject) => {
-      let deadline = setTimeout(finish, Math.min(waitMs, matched === undefined ? LONGEST_MS : SETTLE_MS));
-      const quiet = quietMs === undefined ? undefined : setTimeout(finish, Math.min(quietMs, LONGEST_MS));
+      let deadline = setTimeout(finish, Math.min(waitMs, matched === undefined ? MAX_TIMER_MS : SETTLE_MS));
+      const quiet = quietMs === undefined ? undefined : setTimeout(finish, Math.min(quietMs, MAX_TIMER_MS));
       let searchDue = false;
 
       function finish(): void {

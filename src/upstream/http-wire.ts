@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   type JSONRPCMessage,
   StreamableHTTPClientTransport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
+import { atMost } from "../common/timers.js";
 import { basicLoginOf } from "../policy/upstream-secrets.js";
 import { type HttpTarget, LinkFault, tooLarge } from "./types.js";
 import { failureOf, type Wire } from "./wire.js";
@@ -80,7 +80,10 @@ export class HttpWire extends StreamableHTTPClientTransport implements Wire {
 
   /** Lets the server drop its session. */
   async leave(): Promise<void> {
-    await Promise.race([this.terminateSession().catch(() => undefined), sleep(GOODBYE_MS, undefined, { ref: false })]);
+    await atMost(
+      GOODBYE_MS,
+      this.terminateSession().catch(() => undefined),
+    );
   }
 
   remarks(): string {

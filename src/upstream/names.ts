@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../common/digests.js";
 import { SEPARATOR } from "../policy/upstream-schema.js";
 
 /** What the model APIs behind the common clients take. */
@@ -25,7 +25,7 @@ export function named<Item extends { readonly name: string }>(
   const found = new Map<string, Named<Item>>();
   for (const { item, whole, plain } of spelled) {
     const fits = plain.length <= MAX_NAME_CHARS && (plain === whole || counts.get(plain) === 1);
-    const mark = (): string => createHash("sha256").update(whole).digest("hex").slice(0, MARK_CHARS);
+    const mark = (): string => sha256(whole).slice(0, MARK_CHARS);
     const name = fits ? plain : `${plain.slice(0, MAX_NAME_CHARS - MARK_CHARS - 1)}_${mark()}`;
     const aliases = [...new Set([whole, plain])].filter((alias) => alias !== name);
     if (!found.has(name)) found.set(name, { item, aliases });

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { asService } from "../common/acting.js";
+import { digestOf } from "../common/digests.js";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
 import { replacePrivateFile } from "../common/private-files.js";
 import { ifVisible } from "../common/processes.js";
-import { digestOf } from "../policy/layers/trust-store.js";
 import type { Upstream } from "../policy/upstream-schema.js";
 import { shownDefinition } from "../policy/upstream-secrets.js";
 

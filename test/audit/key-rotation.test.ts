@@ -1,10 +1,10 @@
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { sha256 } from "../../src/audit/chain.js";
 import { KeyHistory } from "../../src/audit/key-history.js";
 import { readOrMakePrivateKey, readPrivateKey, readPublicKey } from "../../src/audit/keys.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
+import { sha256 } from "../../src/common/digests.js";
 import { scratchFolder } from "../support/scratch.js";
 import {
   auditHome,

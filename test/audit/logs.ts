@@ -2,6 +2,7 @@ import { createHash, createPrivateKey } from "node:crypto";
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
+import { describeEntry } from "../../src/audit/describe-record.js";
 import { AuditLog } from "../../src/audit/log.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
@@ -22,6 +23,8 @@ export const decision = (command, more = {}) => ({
   enforcement: ["text"],
   ...more,
 });
+
+export const describeRecord = (record) => describeEntry({ records: [record], more_programs: 0 }).join("\n");
 
 /** A throwaway home, and a clock that stands still so that checkpoints come only when a test moves it. */
 export function auditHome() {

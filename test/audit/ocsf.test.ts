@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { describeRecord } from "../../src/audit/describe-record.js";
 import { ocsfEventOf } from "../../src/audit/ocsf.js";
 import { auditRecord } from "../../src/audit/stored-record.js";
+import { describeRecord } from "./logs.js";
 import { answer, outcome, program, request, rule } from "./made-logs.js";
 import { ocsfFaults } from "./ocsf-schema.js";
 

@@ -4,13 +4,21 @@ import { join } from "node:path";
 import Ajv from "ajv/dist/2020.js";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { describeRecord } from "../../src/audit/describe-record.js";
 import { auditEvent } from "../../src/audit/record.js";
 import { auditRecord } from "../../src/audit/stored-record.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { PACKAGE_ROOT } from "../../src/common/package-info.js";
 import { writeFiles } from "../support/scratch.js";
-import { auditHome, decision, linesOf, recordsOf, SAMPLE_KEY, SAMPLE_KEY_DER, verifyElsewhere } from "./logs.js";
+import {
+  auditHome,
+  decision,
+  describeRecord,
+  linesOf,
+  recordsOf,
+  SAMPLE_KEY,
+  SAMPLE_KEY_DER,
+  verifyElsewhere,
+} from "./logs.js";
 
 const published = (name) => join(PACKAGE_ROOT, "audit", name);
 // As input, so that a record with a member that a later version added is still valid.

@@ -12,9 +12,9 @@ import {
 import { appendFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { expect, test, vi } from "vitest";
-import { sha256 } from "../../src/audit/chain.js";
 import { recordingNames, sealLeftRecordings } from "../../src/audit/recording-files.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
+import { sha256 } from "../../src/common/digests.js";
 import { recordsOf } from "./logs.js";
 import { livingLog } from "./upkeep.js";
 

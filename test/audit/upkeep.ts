@@ -2,7 +2,8 @@ import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { vi } from "vitest";
 import { Recording, recordingEvent } from "../../src/audit/recording.js";
-import { DAY_MS, Retention } from "../../src/audit/retention.js";
+import { Retention } from "../../src/audit/retention.js";
+import { DAY_MS } from "../../src/common/timers.js";
 import { createRedactor } from "../../src/redact/create-redactor.js";
 import { auditHome, decision, publicKeyOf, recordsOf, verifyElsewhere } from "./logs.js";
 

@@ -23,14 +23,18 @@ describe.each(PLACES.filter(({ args }) => !args.kind))("on $place", (place) => {
   });
 
   test.runIf(process.platform === "linux")(
-    "a flood leaves the daemon's memory bounded",
+    "a flood leaves the daemon's memory bounded, and other terminals answering",
     async () => {
       const { run, call, json } = await agentIn(place);
       const { pid } = await json("status");
       const peakKb = () => Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1]);
       const before = peakKb();
       const flood = { terminal: "t", command: "seq 20000000", wait_ms: 300_000 };
-      const result = await call("terminal_run", flood, { timeout: 330_000 });
+      await call("terminal_open", { name: "other" });
+      const flooding = call("terminal_run", flood, { timeout: 330_000 });
+      const other = call("terminal_run", { terminal: "other", command: "echo here" });
+      expect(await Promise.race([flooding, other])).toMatchObject(done("here"));
+      const result = await flooding;
       expect(result).toMatchObject(done(expect.stringMatching(/^1\n.*\n20000000$/s)));
       expect(Buffer.byteLength(result.output)).toBeLessThanOrEqual(8192);
       expect(result.dropped_bytes).toBeGreaterThan(0);

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
-import { describeEntry, describeRecord } from "../../src/audit/describe-record.js";
+import { describeEntry } from "../../src/audit/describe-record.js";
 import { readLines } from "../../src/audit/lines.js";
 import { ocsfEventOf } from "../../src/audit/ocsf.js";
 import { queryLog } from "../../src/audit/query.js";
@@ -12,6 +12,7 @@ import { CHUNK_BYTES, linesAfter, linesBefore } from "../../src/audit/scan.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
 import { PACKAGE_ROOT } from "../../src/common/package-info.js";
+import { describeRecord } from "../audit/logs.js";
 import { damage, damaged, fuzz, listOf } from "./fuzzing.js";
 
 const SAMPLE = readFileSync(join(PACKAGE_ROOT, "audit/sample.jsonl"));

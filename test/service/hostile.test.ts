@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { digestOf } from "../../src/policy/layers/trust-store.js";
+import { digestOf } from "../../src/common/digests.js";
 import { listening } from "../upstream/support.js";
 import { onAService, ROLES, serviceHost } from "./host.js";
 

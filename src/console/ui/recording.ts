@@ -1,6 +1,7 @@
 // A terminal's recordings and its part of the audit log, on one timeline.
+
+import { startOfRecording } from "../../common/recording-start.js";
 import type { HistoryEntry } from "../history.js";
-import { startOfRecording } from "../recording-start.js";
 import { daemon } from "./daemon-link.js";
 import { fateOf } from "./history-row.js";
 import type { Tone } from "./parts.js";

@@ -1,10 +1,11 @@
 import type { Tool as ListedTool } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { GateError } from "../../common/errors.js";
+import { sentences } from "../../common/wording.js";
 import type { Client } from "../../gateway/client.js";
 import type { ConfirmArguments } from "../../gateway/confirming.js";
 import type { Call } from "../../gateway/plan.js";
-import { type Result, sentences } from "../../gateway/result.js";
+import type { Result } from "../../gateway/result.js";
 import { type Answer, type Arguments, checkedArguments, inputSchemaOf, type Tool, type ToolContext } from "../tool.js";
 import { agentsWords, milliseconds } from "../toolsets/arguments.js";
 import { lenient } from "./lenient.js";

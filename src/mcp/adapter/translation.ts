@@ -1,6 +1,7 @@
 // Units, waits and phrases that several adapters need.
 import { GateError } from "../../common/errors.js";
-import { type Result, sentences } from "../../gateway/result.js";
+import { sentences } from "../../common/wording.js";
+import type { Result } from "../../gateway/result.js";
 import type { TypedArguments } from "../../gateway/typed-command.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 
@@ -10,8 +11,6 @@ export const PLAIN_SHELL = /^\s*(?:[\w./+-]*\/)?(?:bash|zsh|sh|dash|ash)\s*$/;
 export const epochSeconds = (time: string): number => Date.parse(time) / 1000;
 
 export const toMs = (seconds: number): number => Math.round(seconds * 1000);
-
-export const asLiteralPattern = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
 /** Waits for a prompt at most this long, and reads nothing. */
 export const glance = (wait_ms: number): WaitArguments => ({

@@ -1,7 +1,7 @@
 // The tools of the pty toolset that start a session, and that ask ahead of that.
 import { z } from "zod";
+import { sentences } from "../../common/wording.js";
 import type { OpenArguments } from "../../gateway/open-arguments.js";
-import { sentences } from "../../gateway/result.js";
 import { confirmInput, Step } from "../adapter/adapter.js";
 import { AFTER_OPENING, invalid, noNotice, PLAIN_SHELL, toMs } from "../adapter/translation.js";
 import {

@@ -1,9 +1,10 @@
 // The tools of the pty toolset that read and type.
 import { z } from "zod";
+import { asLiteralPattern } from "../../common/patterns.js";
 import type { Result } from "../../gateway/result.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 import { Step, type Value } from "../adapter/adapter.js";
-import { asCommand, asLiteralPattern, glance, withDropped } from "../adapter/translation.js";
+import { asCommand, glance, withDropped } from "../adapter/translation.js";
 import type { Tool, ToolContext } from "../tool.js";
 import { MEGABYTE, milliseconds, unconfined } from "./arguments.js";
 import { adapter, DEFAULT_READ_MS, session, sessionOf } from "./pty-common.js";

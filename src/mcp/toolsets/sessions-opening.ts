@@ -1,9 +1,10 @@
 // The tools of the sessions toolset that open and list.
 import { z } from "zod";
+import { sentences } from "../../common/wording.js";
 import type { Details } from "../../gateway/details.js";
 import type { Listing } from "../../gateway/held-terminal.js";
 import type { OpenArguments } from "../../gateway/open-arguments.js";
-import { type Result, sentences } from "../../gateway/result.js";
+import type { Result } from "../../gateway/result.js";
 import type { WaitArguments } from "../../gateway/waits.js";
 import { Step } from "../adapter/adapter.js";
 import { AFTER_OPENING, invalid, noNotice } from "../adapter/translation.js";

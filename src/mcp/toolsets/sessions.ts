@@ -1,10 +1,12 @@
 // The tools of raychao-oao's pty-mcp.
 import { z } from "zod";
+import { asLiteralPattern } from "../../common/patterns.js";
+import { sentences } from "../../common/wording.js";
 import type { Call } from "../../gateway/plan.js";
-import { type Result, sentences } from "../../gateway/result.js";
+import type { Result } from "../../gateway/result.js";
 import { isPattern, type WaitArguments } from "../../gateway/waits.js";
 import { confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
-import { asCommand, asLiteralPattern, glance, invalid, noNotice, toMs, withDropped } from "../adapter/translation.js";
+import { asCommand, glance, invalid, noNotice, toMs, withDropped } from "../adapter/translation.js";
 import type { Toolset } from "../tool.js";
 import { MEGABYTE, terminalId, unconfined } from "./arguments.js";
 import { adapter, idOf, targetOf, typeOf } from "./sessions-common.js";

@@ -3,7 +3,7 @@ import { basename } from "node:path";
 import { z } from "zod";
 import { GateError } from "../../common/errors.js";
 import type { Details } from "../../gateway/details.js";
-import { expanded } from "../../gateway/open-arguments.js";
+import { pathFor } from "../../gateway/open-arguments.js";
 import type { Result } from "../../gateway/result.js";
 import { Adapter, confirmInput, HELD_CALLS, Step } from "../adapter/adapter.js";
 import { asCommand, glance, withDropped } from "../adapter/translation.js";
@@ -96,7 +96,7 @@ const run = adapter.tool({
     const { mask } = asking.client;
     const project =
       args.project ??
-      (asName(basename(working_directory ? expanded(working_directory, asking.client) : "")) || "default");
+      (asName(basename(working_directory ? pathFor(working_directory, asking.client) : "")) || "default");
     const task = args.task_name ?? (asName(mask(command.trim().split(/\s/, 1)[0] ?? "")) || "task");
     const cwd = working_directory ?? tasksOf(context, project)[0]?.traits.cwd;
     const name = terminalNameOf(project, task);

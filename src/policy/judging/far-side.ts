@@ -4,7 +4,7 @@ import { hasGap, NAME } from "../../shell/word.js";
 import type { Scope } from "../../shell/world.js";
 import type { Facts, FileFacts } from "../facts.js";
 import type { PathLists } from "../policy.js";
-import type { Remote, Request } from "../request.js";
+import type { Remote } from "../request.js";
 import { REMOTE_DIRECTORY } from "./path-uses.js";
 import type { Places } from "./places.js";
 import { once } from "./truth.js";
@@ -18,14 +18,12 @@ const USUAL_HOME = /^\/(root|(home|Users)\/[^/]+)(?=\/|$)/;
 const MAX_PATH_LENGTH = 4096;
 const MAX_DEPTH = 16;
 
-export const NO_FILES: FileFacts = {
+export const FAR_FILES: FileFacts = {
   kind: () => "absent",
   target: () => undefined,
   names: () => [],
   tracked: () => false,
 };
-
-export const remoteOf = (request: Request): Remote | undefined => ("remote" in request ? request.remote : undefined);
 
 /** A level's names for throwaway folders mean the same on any machine. What people list is about this one. */
 const farListsOf = once(
@@ -50,7 +48,7 @@ export const farFacts = ({ policy, principal, cwd, own }: Facts, remote: Remote)
   cwd,
   principal,
   own,
-  files: NO_FILES,
+  files: FAR_FILES,
   farHomes: likelyHomes(remote, cwd),
 });
 

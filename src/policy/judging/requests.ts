@@ -1,13 +1,14 @@
 import { resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
+import { withHome } from "../../common/locations.js";
 import { initialState, type State, withVariable } from "../../shell/state.js";
 import { recallsHistory } from "../../shell/syntax.js";
 import { UNKNOWN } from "../../shell/word.js";
 import { lineScope, MAX_COMMAND_BYTES, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { readingOf } from "../reader.js";
-import { type InputRequest, type OpenRequest, type Request, upstreamOf } from "../request.js";
-import { FAR_HOME, farDirectory, farFacts, farScope, remoteOf } from "./far-side.js";
+import { type InputRequest, type OpenRequest, type Request, remoteOf, upstreamOf } from "../request.js";
+import { FAR_HOME, farDirectory, farFacts, farScope } from "./far-side.js";
 import { invocationOf, isShell, programOf } from "./invocation.js";
 import { readProgram } from "./programs.js";
 import { stepOf } from "./step.js";
@@ -32,7 +33,7 @@ function startIn(cwd: string, { home, own }: Facts): State {
 /** A remote login begins at home. */
 function directoryOf(request: Request, facts: Facts): string {
   if (request.kind !== "open") return facts.cwd;
-  return request.remote ? resolve(FAR_HOME, request.cwd.replace(/^~(?=\/|$)/, ".")) : resolve(facts.cwd, request.cwd);
+  return request.remote ? resolve(FAR_HOME, withHome(request.cwd, ".")) : resolve(facts.cwd, request.cwd);
 }
 
 function readOpen(request: OpenRequest, start: State, line: Understanding, scope: Scope): void {

@@ -1,6 +1,8 @@
 // The arguments of a call to an upstream server, read as the paths, commands and SQL that they are.
+
 import { basename, isAbsolute, join, normalize, resolve } from "node:path/posix";
 import { GateError } from "../../common/errors.js";
+import { withHome } from "../../common/locations.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import type { State } from "../../shell/state.js";
 import { type WordGlob, wordGlob } from "../../shell/word-glob.js";
@@ -152,10 +154,7 @@ function readPath(
 ): void {
   const { is, relative_to, recursive = is === "delete" } = reading;
   const { home, workspace } = line.places.layout;
-  const base = resolve(
-    workspace,
-    (relative_to ?? ".").replace(/^~(?=\/|$)/, () => home),
-  );
+  const base = resolve(workspace, withHome(relative_to ?? ".", home));
   const paths = new PathCollector(line, [base], false);
   for (const text of spellingsOf(given, home)) {
     // To a server that takes it for a path, `ab://c` is in the folder `ab:`.

@@ -1,3 +1,4 @@
+import { digestOf } from "../../common/digests.js";
 import { visible } from "../../common/visible.js";
 import { ROLES } from "../../identity/roles.js";
 import type { Level, PathEntry, Policy, Settings, VariableLists } from "../policy.js";
@@ -5,7 +6,6 @@ import { compileRules, type RuleSet, type SourcedRule } from "../rule-set.js";
 import type { Merged } from "./merge.js";
 import { type ListName, ofKind, type Statement, type StatementOf } from "./statement.js";
 import { restricts } from "./tightening.js";
-import { digestOf } from "./trust-store.js";
 
 const SHOWN_WARNINGS = 50;
 const TOOL_LIMIT = "limits.tools.";

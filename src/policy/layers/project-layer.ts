@@ -1,11 +1,11 @@
 import { relative } from "node:path";
+import { digestOf } from "../../common/digests.js";
 import { faultAt, PolicyError } from "./fault.js";
 import { fileStatements } from "./file-layer.js";
 import type { PolicyText } from "./policy-text.js";
 import type { Sources } from "./sources.js";
 import { type Statement, summaryOf } from "./statement.js";
 import { restricts, tightens } from "./tightening.js";
-import { digestOf } from "./trust-store.js";
 
 export interface ProjectLayer {
   /** What its files say now. */

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { digestOf } from "../../common/digests.js";
 import { messageOf } from "../../common/errors.js";
 import { type Environment, locationsOf } from "../../common/locations.js";
 import { readPlain } from "../../common/plain-files.js";
@@ -35,8 +35,6 @@ export interface Trust {
   /** The restrictions of that content, and all that a daemon has seen since. */
   readonly restrictions: readonly Statement[];
 }
-
-export const digestOf = (value: unknown): string => createHash("sha256").update(JSON.stringify(value)).digest("hex");
 
 // A human writes one record and the daemon the other, so neither can undo what the other just wrote.
 const fileOf = ({ env, workspace }: Project, record: "trusted" | "seen"): string =>

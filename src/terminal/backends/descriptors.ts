@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { readSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { childStdio } from "../../common/children.js";
+import { SYSTEM_PATH } from "../../common/locations.js";
 import { ifVisible } from "../../common/processes.js";
 
 /** All terminals read into this one buffer, so a flood makes no garbage. */
@@ -30,7 +31,7 @@ export function drainDescriptor(descriptor: number, deliver: (bytes: Buffer) => 
 export async function systemTool(name: string, args: readonly string[]): Promise<string | undefined> {
   const child = spawn(name, args, {
     stdio: childStdio("ignore", "pipe", "ignore"),
-    env: { PATH: `/usr/bin:/bin:${process.env.PATH}`, LC_ALL: "C" },
+    env: { PATH: SYSTEM_PATH, LC_ALL: "C" },
   });
   const result = await Promise.all([child.stdout && text(child.stdout), once(child, "close")]).catch(() => undefined);
   return child.exitCode === 0 ? (result?.[0] ?? undefined) : undefined;

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { quote } from "shell-quote";
 import { z } from "zod";
 import { GateError, messageOf } from "../../common/errors.js";
+import { atMost } from "../../common/timers.js";
 import type { Channel, ChannelListener, Circumstances, Pane, Size } from "../channel.js";
 import type { RemoteLaunch } from "../remote-launch.js";
 import { OverSsh } from "./ssh.js";
@@ -151,10 +151,9 @@ export class PersistentSshChannel extends OverSsh implements Channel {
   }
 
   private leave(): Promise<void> {
-    this.left ??= Promise.race([
-      this.stream && this.control.askAlone(["has-session"]),
-      sleep(PARTING_MS, undefined, { ref: false }),
-    ]).then(() => this.link.channel.close());
+    this.left ??= atMost(PARTING_MS, Promise.resolve(this.stream && this.control.askAlone(["has-session"]))).then(() =>
+      this.link.channel.close(),
+    );
     return this.left;
   }
 

@@ -1,11 +1,11 @@
 import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { ReadStream } from "node:tty";
 import { keepFromChildren } from "../../common/children.js";
 import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
 import { ifVisible } from "../../common/processes.js";
+import { atMost } from "../../common/timers.js";
 import type { Program } from "../../sandbox/plan.js";
 import { Supervisor } from "../../sandbox/supervisor.js";
 import type { Backend, Channel, ChannelListener, Size } from "../channel.js";
@@ -152,7 +152,7 @@ class PtyChannel extends LocalTerminal implements Channel {
     if (this.supervisor && !this.hasExited) {
       // It ends its own tree. One that was stopped by a program in it is ended with the rest.
       ifVisible(() => process.kill(this.child, "SIGTERM"));
-      await Promise.race([this.exited, sleep(SUPERVISOR_END_MS, undefined, { ref: false })]);
+      await atMost(SUPERVISOR_END_MS, this.exited);
     }
     await this.tree.end();
     await this.exited;

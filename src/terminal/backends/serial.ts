@@ -8,7 +8,7 @@ import { visible } from "../../common/visible.js";
 import type { Channel, ChannelListener, Circumstances } from "../channel.js";
 import { FarTerminal } from "./far-terminal.js";
 
-export const LINE_ENDINGS = { cr: "\r", lf: "\n", crlf: "\r\n" } as const;
+const LINE_ENDINGS = { cr: "\r", lf: "\n", crlf: "\r\n" } as const;
 
 export interface SerialSettings {
   readonly baud: number;

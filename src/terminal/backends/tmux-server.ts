@@ -6,6 +6,7 @@ import { quote } from "shell-quote";
 import { actingAccount, exists } from "../../common/acting.js";
 import { childStdio } from "../../common/children.js";
 import { messageOf } from "../../common/errors.js";
+import { MAX_SOCKET_ADDRESS_BYTES, SYSTEM_PATH } from "../../common/locations.js";
 import { installed } from "./installed.js";
 import { TmuxControl } from "./tmux-control.js";
 import { PLACEHOLDER, tmuxFailed } from "./tmux-pane.js";
@@ -14,8 +15,6 @@ import { decodeKept } from "./tmux-remains.js";
 const SOCKET = "tmux.sock";
 /** A link to the program, so that a later daemon speaks to the server with the same one. */
 const PROGRAM = "tmux";
-/** The kernel's limit for a socket's address, on macOS. */
-const MAX_ADDRESS_BYTES = 103;
 /** A server that is leaving, as its last session has just ended, takes the client with it. */
 const ATTEMPTS = 3;
 const ANSWER_MS = 10_000;
@@ -94,7 +93,7 @@ export class TmuxServer {
   attachCommand(session: string): string {
     const socket = join(this.folder, SOCKET);
     const attach = (address: string): string => `tmux -S ${quote([address])} attach -t ${session}`;
-    return Buffer.byteLength(socket) <= MAX_ADDRESS_BYTES
+    return Buffer.byteLength(socket) <= MAX_SOCKET_ADDRESS_BYTES
       ? attach(socket)
       : `(cd ${quote([this.folder])} && ${attach(SOCKET)})`;
   }
@@ -175,11 +174,11 @@ export class TmuxServer {
 
   private start(args: readonly string[]): ChildProcess {
     const socket = join(this.folder, SOCKET);
-    const address = Buffer.byteLength(socket) <= MAX_ADDRESS_BYTES ? socket : SOCKET;
+    const address = Buffer.byteLength(socket) <= MAX_SOCKET_ADDRESS_BYTES ? socket : SOCKET;
     return spawn(join(this.folder, PROGRAM), ["-u", "-f", "/dev/null", "-S", address, ...args], {
       cwd: this.folder,
       // The server takes these on, and must hold no client's.
-      env: { PATH: "/usr/local/bin:/usr/bin:/bin", HOME: actingAccount()?.home ?? process.env.HOME, SHELL: "/bin/sh" },
+      env: { PATH: SYSTEM_PATH, HOME: actingAccount()?.home ?? process.env.HOME, SHELL: "/bin/sh" },
       stdio: childStdio("pipe", "pipe", "pipe"),
       detached: true,
     });

@@ -1,10 +1,10 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { quote } from "shell-quote";
 import { GateError, messageOf } from "../../common/errors.js";
 import { writePlain } from "../../common/plain-files.js";
 import { ifVisible, processesOfSession, sendSignal, statusOf } from "../../common/processes.js";
+import { atMost } from "../../common/timers.js";
 import type { Program } from "../../sandbox/plan.js";
 import { Supervisor } from "../../sandbox/supervisor.js";
 import type { Backend, Channel, ChannelListener, Circumstances, LineModes, Pane, Size } from "../channel.js";
@@ -222,7 +222,7 @@ class TmuxChannel extends LocalTerminal implements Channel {
       for (const until = performance.now() + LAST_WORDS_MS; this.isOpen && performance.now() < until; ) {
         // More than once, as a pane that is new may not have started its program yet.
         if (!this.supervisor) await this.tree.end(stream.pid);
-        await Promise.race([this.exited, sleep(LOOK_AGAIN_MS, undefined, { ref: false })]);
+        await atMost(LOOK_AGAIN_MS, this.exited);
       }
     }
     stream?.end();

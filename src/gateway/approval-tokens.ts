@@ -27,7 +27,7 @@ const keepsBounds = ({ details: shown }: HeldAction, { details }: HeldAction): b
 const ruleIdsOf = ({ rules }: HeldAction): string[] => [...new Set(rules.map(({ id }) => id))];
 
 /** Approval ahead of the call that opens a terminal. A token only names a human's answer, which is kept here and works once. */
-export class Tokens {
+export class ApprovalTokens {
   readonly #tokens = new Map<string, Token>();
 
   constructor(private readonly pipeline: Pipeline) {}

@@ -7,7 +7,7 @@ import { heldResult, RELAYED, type Result } from "./result.js";
 export const nowNs = (): bigint => BigInt(Date.now()) * 1_000_000n;
 
 /** A call that a server is working on. It outlasts the agent's own where a program that it starts is held. */
-export class UpstreamCall {
+export class RunningCall {
   readonly stop = new AbortController();
   readonly command: GatedCommand;
   /** The client that waits for it just now. */
@@ -21,7 +21,7 @@ export class UpstreamCall {
   constructor(
     basis: Basis,
     private readonly mask: (text: string) => string,
-    send: (call: UpstreamCall) => Promise<Reply>,
+    send: (call: RunningCall) => Promise<Reply>,
   ) {
     this.command = new GatedCommand(basis.tool, basis, nowNs());
     this.command.cover(basis.approved, basis.isGrant);
