@@ -34,6 +34,9 @@ export interface Supervision {
   readonly confinement?: Confinement;
 }
 
+/** The exit code of what could not be started, as for env(1), and of a supervisor that has failed. */
+export const NOT_STARTED = 125;
+
 const SOCKET = "supervisor.sock";
 
 function word(value: number): Buffer {

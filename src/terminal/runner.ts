@@ -6,7 +6,7 @@ import { writePlain } from "../common/plain-files.js";
 import { ifVisible, variablesOf } from "../common/processes.js";
 import { realPathOf } from "../sandbox/disk.js";
 import type { ExitMark, Program } from "../sandbox/plan.js";
-import { type Start, type Supervision, Supervisor } from "../sandbox/supervisor.js";
+import { NOT_STARTED, type Start, type Supervision, Supervisor } from "../sandbox/supervisor.js";
 import { Zones } from "../sandbox/zones.js";
 import { openPty } from "./backends/pty.js";
 import type { Backend, Channel, ChannelListener, Size } from "./channel.js";
@@ -14,8 +14,6 @@ import { HISTORIES, SCRIPTS } from "./environment.js";
 import { commandArgv, type Launch } from "./launch.js";
 import { LendingChannel } from "./lending-channel.js";
 import type { Elsewhere, TerminalOptions } from "./terminal.js";
-
-const NOT_STARTED = 125;
 
 /** The terminal's files are read-only inside, or a background job could swap a command after its verdict. */
 function withOwnFiles({ gate, confinement }: Supervision, { folder, errorPipe }: Launch): Supervision {

@@ -7,7 +7,7 @@ import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
 import { ifVisible } from "../../common/processes.js";
 import { atMost } from "../../common/timers.js";
 import type { Program } from "../../sandbox/plan.js";
-import { Supervisor } from "../../sandbox/supervisor.js";
+import { NOT_STARTED, Supervisor } from "../../sandbox/supervisor.js";
 import type { Backend, Channel, ChannelListener, Size } from "../channel.js";
 import { drainDescriptor, lendingTo } from "./descriptors.js";
 import { LocalTerminal } from "./local-terminal.js";
@@ -45,6 +45,8 @@ class PtyChannel extends LocalTerminal implements Channel {
   private readonly child: number;
   private readonly supervisor: Supervisor | undefined;
   private hasExited = false;
+  /** A supervisor that leaves in good order has ended its tree, which spares a look at every process of the machine. */
+  private isTreeEnded = false;
   private readonly master: number;
   protected readonly device: string;
   /** Held open so that the terminal ends with its first process, and not when programs happen to close it. */
@@ -70,7 +72,10 @@ class PtyChannel extends LocalTerminal implements Channel {
     const exit = new Promise<number>((settle) => {
       onExit = settle;
     });
-    const report = (code: number, signal: number): void => onExit(signal ? 128 + signal : code);
+    const report = (code: number, signal: number): void => {
+      this.isTreeEnded = this.supervisor !== undefined && !signal && code !== NOT_STARTED;
+      onExit(signal ? 128 + signal : code);
+    };
     const child = binding.fork(file, args, variables, cwd, cols, rows, SAME_USER, SAME_USER, true, helper, report);
     this.child = child.pid;
     this.master = child.fd;
@@ -84,7 +89,7 @@ class PtyChannel extends LocalTerminal implements Channel {
     this.exited = exit.then((exitCode) => {
       this.hasExited = true;
       this.supervisor?.close();
-      this.tree.rootExited(this.pid);
+      if (!this.isTreeEnded) this.tree.rootExited(this.pid);
       this.drain();
       this.discardInput(false);
       if (!this.socket.destroyed) release();
@@ -154,7 +159,7 @@ class PtyChannel extends LocalTerminal implements Channel {
       ifVisible(() => process.kill(this.child, "SIGTERM"));
       await atMost(SUPERVISOR_END_MS, this.exited);
     }
-    await this.tree.end();
+    if (!this.isTreeEnded) await this.tree.end();
     await this.exited;
   }
 }
