@@ -2,6 +2,7 @@
 // A client waits for this to start, so the relay's path loads next to nothing and the commands load on demand.
 import { isatty } from "node:tty";
 import { parseArgs } from "node:util";
+import { refuseDebugger } from "../common/debugger.js";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import { type ClientFlags, helloOf } from "./client-flags.js";
@@ -26,6 +27,7 @@ function clientFlags(): ClientFlags | undefined {
   }
 }
 
+refuseDebugger();
 // Whoever read our output has gone: a client, or `head`.
 process.stdout.on("error", (error) => process.exit(systemCodeOf(error) === "EPIPE" ? undefined : EXIT_FAILED_CHECK));
 

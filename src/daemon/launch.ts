@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { closeSync, openSync, renameSync, statSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
+import { PRIVATE_DEBUGGER_FLAG } from "../common/debugger.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { type Environment, homeOf, type Locations, locationsOf, SYSTEM_PATH } from "../common/locations.js";
@@ -58,7 +59,7 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
   const { PTYGATE_HOME, XDG_CONFIG_HOME, XDG_STATE_HOME } = env;
   const settings = await daemonWideVariables(env);
   const log = openLog(locations);
-  const daemon = spawn(process.execPath, [builtFile("daemon/main.js")], {
+  const daemon = spawn(process.execPath, [PRIVATE_DEBUGGER_FLAG, builtFile("daemon/main.js")], {
     cwd: "/",
     detached: true,
     stdio: ["ignore", "pipe", log],

@@ -94,6 +94,23 @@ test("stdout carries JSON-RPC alone, over a daemon's start, a warning, garbage a
   expect(messages.map(({ jsonrpc }) => jsonrpc)).toEqual(["2.0", "2.0", "2.0"]);
 });
 
+test("a signal opens no debugger in the daemon or the relay", async () => {
+  const { start, json, cli, gate } = site();
+  const relay = start([]);
+  const [stdout, stderr] = [transcript(), transcript()];
+  relay.stdout.setEncoding("utf8").on("data", stdout.add);
+  relay.stderr.setEncoding("utf8").on("data", stderr.add);
+  relay.stdin.write(initialize());
+  await stdout.next(/serverInfo.*\n/);
+  for (const pid of [relay.pid, (await json("status")).pid]) process.kill(pid, "SIGUSR1");
+  relay.stdin.write(toolCall(2, "terminal_run", { command: "echo $((40 + 2))" }));
+  await stdout.next(/"output":"42".*\n/);
+  relay.stdin.end();
+  await once(relay, "close");
+  await cli(["stop"]);
+  expect(stderr.all() + readFileSync(join(gate, "daemon.log"), "utf8")).not.toMatch(/debugger|inspector/i);
+});
+
 test("sockets and state are private, also under a path too long for a socket's address", async () => {
   const { connect, gate } = site({ gateName: "long-".repeat(30) });
   expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
