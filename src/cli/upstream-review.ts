@@ -30,11 +30,11 @@ export async function holdingsFor(inputs: PolicyInputs): Promise<Holdings> {
       tell(await startedDaemon(), { op: "pins", accept: { name, digest: digestOf(changes) } });
     return { isServed: true, reviews: await tell(service, { op: "pins" }), warnings: [], accept };
   }
-  const { upstreams, warnings } = loadPolicy(inputs);
+  const { upstreams, warnings, arguments: declared } = loadPolicy(inputs);
   const all = upstreams.map((upstream) => new Pins(locationsOf(inputs.env).state, upstream, inputs.workspace));
   const accept: Holdings["accept"] = async ({ name, changes }) =>
     all.find(({ upstream }) => upstream.name === name)?.accept(changes.map(({ after }) => after));
-  return { isServed: false, reviews: all.map((pins) => pins.review()), warnings, accept };
+  return { isServed: false, reviews: all.map((pins) => pins.review(declared)), warnings, accept };
 }
 
 export async function runList(inputs: PolicyInputs, { json }: { json?: boolean }): Promise<void> {

@@ -17,7 +17,7 @@ export const pinsCommandSchema = z.object({
 
 export function answerPins({ accept }: z.infer<typeof pinsCommandSchema>, person: Person, daemon: Daemon): Review[] {
   if (accept) assertMay(person, "administer");
-  const { upstreams } = loadPolicy({ env: SYSTEM_ONLY, workspace: "/", tightensOnly: true });
+  const { upstreams, arguments: declared } = loadPolicy({ env: SYSTEM_ONLY, workspace: "/", tightensOnly: true });
   const all = upstreams.map((upstream) => new Pins(SERVICE_LOCATIONS.state, upstream, "/"));
   if (accept) {
     const pins = all.find(({ upstream }) => upstream.name === accept.name);
@@ -33,7 +33,7 @@ export function answerPins({ accept }: z.infer<typeof pinsCommandSchema>, person
     daemon.gateway.upstreams.recordTrust(accept.name, person.name, tools);
     pins.accept(tools);
   }
-  const reviews = all.map((pins) => pins.review());
+  const reviews = all.map((pins) => pins.review(declared));
   // A fault may quote what another user's copy of the server printed.
   return may(person, "see")
     ? reviews

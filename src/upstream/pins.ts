@@ -7,8 +7,10 @@ import { digestOf } from "../common/digests.js";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
 import { replacePrivateFile } from "../common/private-files.js";
 import { ifVisible } from "../common/processes.js";
-import type { Upstream } from "../policy/upstream-schema.js";
+import { sentences } from "../common/wording.js";
+import type { ArgumentDeclaration, Upstream } from "../policy/upstream-schema.js";
 import { shownDefinition } from "../policy/upstream-secrets.js";
+import { idleArguments } from "./idle-arguments.js";
 
 const PINS_FORMAT = 1;
 
@@ -95,23 +97,26 @@ export class Pins {
     }
   }
 
-  review(): Review {
+  review(declared: readonly ArgumentDeclaration[] = []): Review {
     const { name, source } = this.upstream;
     const about = { name, source, definition: shownDefinition(this.upstream.definition) };
     try {
-      return { ...about, ...this.#compared() };
+      return { ...about, ...this.#compared(declared) };
     } catch (error) {
       return { ...about, state: "unreadable", fault: messageOf(error), tools: [], changes: [] };
     }
   }
 
-  #compared(): Pick<Review, "state" | "fault" | "warning" | "tools" | "changes"> {
+  #compared(
+    declared: readonly ArgumentDeclaration[],
+  ): Pick<Review, "state" | "fault" | "warning" | "tools" | "changes"> {
     const [pinned, offer] = [this.pinned(), this.offer()];
     const changes = pinned ? changesBetween(pinned, offer?.tools ?? []) : [];
     const changed = new Set(changes.map(({ after }) => after.name));
     const tools = (offer?.tools ?? []).map(({ name }) => name).filter((name) => !changed.has(name));
     const state = !offer ? "unseen" : offer.fault ? "failed" : "seen";
-    return { state, fault: offer?.fault, warning: offer?.warning, tools, changes };
+    const warning = sentences(offer?.warning, ...idleArguments(this.upstream.name, offer?.tools ?? [], declared));
+    return { state, fault: offer?.fault, warning, tools, changes };
   }
 
   noteOffer(offer: Offer): void {

@@ -99,3 +99,17 @@ test("an agent may neither trust nor import", async () => {
   for (const command of ["trust mock", "import x.json"])
     expect(await agent.check(`ptygate upstream ${command}`)).toBe("deny");
 });
+
+test("the list warns of a declared argument that fits none of the server's tools", async () => {
+  const declared = (tool, name) => ({ tool, name, is: "sql" });
+  const fitting = [declared("mock__db_query", "SQL"), declared("mock__db.*", ["text", "sql.0"]), declared("*", "text")];
+  const argument = [...fitting, declared("mock__db_query", "sql "), declared("mock__qeury", "sql")];
+  const tools = [{ name: "db.query", inputSchema: { type: "object", properties: { sql: {} } } }];
+  const place = fronting({ ...POLICY, argument }, { mock: { tools } });
+  await (await place.connect()).names();
+  const [{ warning }] = await place.json("upstream", "list");
+  expect(warning.match(/The \[\[argument.*?nothing: .*?\.(?= |$)/g)).toEqual([
+    'The [[argument]] for mock__db_query judges nothing: no such tool takes "sql ".',
+    "The [[argument]] for mock__qeury judges nothing: the server has no such tool.",
+  ]);
+});

@@ -54,7 +54,7 @@ export function valuesAt(args: UpstreamCall["arguments"], name: string): string[
 }
 
 /** By way of upper case, so that the long s and the Kelvin sign fold too. */
-const foldedName = (name: string): string => name.toUpperCase().toLowerCase();
+export const foldedName = (name: string): string => name.toUpperCase().toLowerCase();
 
 /** Every value at any depth, as text. */
 export const leavesOf = (value: unknown): string[] =>
@@ -73,7 +73,9 @@ const pathsInside = (value: unknown): string[] =>
     ...pathsInside(inner),
   ]);
 
-const toolGlobOf = once(({ tool }: ArgumentDeclaration): WordGlob => wordGlob(listOf(tool)));
+export const toolGlobOf: (declaration: ArgumentDeclaration) => WordGlob = once(
+  ({ tool }: ArgumentDeclaration): WordGlob => wordGlob(listOf(tool)),
+);
 
 interface Reading extends Omit<ArgumentDeclaration, "tool" | "name"> {
   readonly values: readonly string[];
