@@ -22,7 +22,9 @@ export function localRemotesOf(request: Request, facts: Facts): string[] {
       .filter((cwd) => !hasGap(cwd))
       .flatMap((cwd) => {
         const operands = args.operands.slice(1, 3).map(({ word }) => word.text);
-        const remotes = (git(cwd, "remote", "--verbose") ?? "").matchAll(/^(\S+)\t(.*) \(push\)$/gm);
+        const remotes = (git({ cwd, home: facts.home }, "remote", "--verbose") ?? "").matchAll(
+          /^(\S+)\t(.*) \(push\)$/gm,
+        );
         const urls = new Map(Array.from(remotes, ([, name = "", url = ""]) => [name, url]));
         const named = operands.length > 0 ? operands.map((name) => urls.get(name) ?? name) : [...urls.values()];
         return named.flatMap((url) => dataOf(resolve(cwd, url.replace(/^file:\/\//, ""))));

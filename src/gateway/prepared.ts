@@ -1,6 +1,6 @@
 // A command that gets more rights takes along whatever the agent set up for it earlier. The human is shown that.
 
-import { delimiter, join, resolve } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { sha256 } from "../common/digests.js";
 import type { Facts } from "../policy/facts.js";
 import { understand } from "../policy/judging/requests.js";
@@ -59,17 +59,31 @@ function describeHook(file: string): string[] {
   return [`Git hook ${file}, changed ${stats.ctime.toISOString()} (${digest})`];
 }
 
-function gitPreparations(cwd: string): string[] {
-  const hooks = git(cwd, "rev-parse", "--git-path", "hooks")?.replace(/\n$/, "");
-  if (hooks === "") return [];
-  const settings = hooks && git(cwd, "config", "--list", "--show-scope", "-z")?.split("\0");
-  if (!hooks || !settings) return [UNREAD];
+/** The folder may be one that the command has yet to make. */
+const nearestThere = (folder: string): string =>
+  realPathOf(folder) ?? (dirname(folder) === folder ? folder : nearestThere(dirname(folder)));
+
+/** Git fails alike outside a repository and in one that it cannot read, so the disk tells them apart. */
+const mayBeInRepository = (folder: string): boolean =>
+  [".git", "HEAD"].some((name) => statsOf(join(folder, name))) ||
+  (dirname(folder) !== folder && mayBeInRepository(dirname(folder)));
+
+function gitPreparations(folder: string, home: string, zones: Zones | undefined): string[] {
+  const onHost = (path: string): string => zones?.onHost(path) ?? path;
+  const cwd = nearestThere(onHost(folder));
+  const hooks = git({ cwd, home }, "rev-parse", "--git-path", "hooks")?.replace(/\n$/, "");
+  const settings = hooks && git({ cwd, home }, "config", "--list", "--show-scope", "-z")?.split("\0");
+  if (!hooks || !settings) return mayBeInRepository(cwd) ? [UNREAD] : [];
+  // A widened command sees the sandbox's /tmp, and an unconfined one the machine's.
+  const hookFolders = new Set([resolve(cwd, hooks), onHost(resolve(cwd, hooks))]);
   const local = settings.filter((_, at) => at % 2 === 1 && /^(?:local|worktree)$/.test(settings[at - 1] ?? ""));
   return [
     ...local.filter((entry) => !ROUTINE_SETTING.test(entry)).map((entry) => `Git setting ${entry.replace("\n", "=")}`),
-    ...namesIn(resolve(cwd, hooks))
-      .sort()
-      .flatMap((name) => describeHook(join(resolve(cwd, hooks), name))),
+    ...[...hookFolders].flatMap((place) =>
+      namesIn(place)
+        .sort()
+        .flatMap((name) => describeHook(join(place, name))),
+    ),
   ];
 }
 
@@ -78,7 +92,7 @@ function repositoryPreparations(request: Request, facts: Facts, zones: Zones | u
   const local = understand(request, facts).steps.filter(({ scope }) => scope.host === undefined);
   const folders = [...new Set([facts.cwd, ...local.flatMap(({ cwds }) => cwds)])];
   const known = folders.filter((folder) => !hasGap(folder)).slice(0, MAX_FOLDERS);
-  const lines = known.flatMap((folder) => gitPreparations(zones?.onHost(folder) ?? folder));
+  const lines = known.flatMap((folder) => gitPreparations(folder, facts.home, zones));
   const namesAnother = local.some(({ words }) => words.some(({ text }) => /^--git-dir\b/.test(text)));
   return [...new Set(known.length < folders.length || namesAnother ? [...lines, UNREAD] : lines)];
 }

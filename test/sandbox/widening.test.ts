@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { join } from "node:path";
@@ -200,6 +200,31 @@ describe.skipIf(lacksSandbox())("an approval", () => {
     await where.cli(["approve", second.approval_id]);
     writeFiles(where.workspace, { ".git/hooks/pre-push": "#!/bin/sh\necho other\n" });
     expect(await confirm(second)).toMatchObject({ code: "stale" });
+  });
+
+  test.each([
+    ["a setting with a ~", "git config core.excludesFile '~/.gitignore'", "true", /Git hook \S*hooks\/pre-push/],
+    ["a folder yet to be made", "true", "mkdir -p a/b && cd a/b && true", /Git hook \S*hooks\/pre-push/],
+    [
+      "hooks in scratch",
+      "cp -r .git/hooks /tmp/h; git config core.hooksPath /tmp/h",
+      "true",
+      /Git hook \S*h\/pre-push/,
+    ],
+    ["settings that git cannot read", "git config core.repositoryformatversion 9", "true", /could not be read/],
+  ])("shows what goes along, with %s", async (_, preparation, command, expected) => {
+    const where = site({ files: { ".git/hooks/pre-push": "#!/bin/sh\n" } });
+    where.git("init", "-q");
+    chmodSync(join(where.workspace, ".git/hooks/pre-push"), 0o755);
+    const { run, approved } = await agentAt(where);
+    expect(await run(preparation)).toMatchObject({ exit_code: 0 });
+    const { shown } = await approved(command, { unconfined: true });
+    expect(shown.match(/Git hook .*|Git's .*/g)).toEqual([expect.stringMatching(expected)]);
+  });
+
+  test("says nothing of git outside a repository", async () => {
+    const { approved } = await agentAt(site());
+    expect((await approved("true", { unconfined: true })).shown).not.toContain("Git");
   });
 
   test.each(["zsh", "sh"].filter((shell) => shell === "sh" || !lacks(shell)))(
