@@ -24,20 +24,27 @@ const BUDGET_MS = 1500;
 /** Each path's blob id in the last commit. */
 type Committed = ReadonlyMap<string, string>;
 
-/** Outside a repository the list is empty. */
-async function gitList(folder: string, args: readonly string[], signal: AbortSignal): Promise<string[]> {
+/** Undefined if git fails, as outside a repository. */
+async function gitList(folder: string, args: readonly string[], signal: AbortSignal): Promise<string[] | undefined> {
   const git = spawn("git", ["-C", folder, ...GIT_OPTIONS, "--literal-pathspecs", ...args], {
     stdio: childStdio("ignore", "pipe", "ignore"),
     env: GIT_VARIABLES,
     killSignal: "SIGKILL",
     signal,
   });
-  const [output] = await Promise.all([git.stdout ? text(git.stdout) : "", once(git, "close")]);
-  return output.split("\0").filter(Boolean);
+  const [output, [status]] = await Promise.all([git.stdout ? text(git.stdout) : "", once(git, "close")]);
+  return status === 0 ? output.split("\0").filter(Boolean) : undefined;
+}
+
+/** Where git does not know the folder or cannot read it, a count of none would say nothing. */
+async function neededList(folder: string, args: readonly string[], loss: Loss, signal: AbortSignal): Promise<string[]> {
+  const list = await gitList(folder, args, signal);
+  loss.complete &&= list !== undefined;
+  return list ?? [];
 }
 
 async function committedIn(folder: string, names: readonly string[], signal: AbortSignal): Promise<Committed> {
-  const entries = await gitList(folder, ["ls-tree", "-r", "-z", "HEAD", "--", ...names], signal);
+  const entries = (await gitList(folder, ["ls-tree", "-r", "-z", "HEAD", "--", ...names], signal)) ?? [];
   return new Map(
     entries.map((entry) => {
       const tab = entry.indexOf("\t");
@@ -81,8 +88,8 @@ function isBelowAny(path: string, others: ReadonlySet<string>): boolean {
 }
 
 async function rootOf(folder: string, loss: Loss, signal: AbortSignal): Promise<string> {
-  const answer = await gitList(folder, ["rev-parse", "--show-cdup"], signal);
-  // Git does not know the folder, or refuses it, so a count of none would say nothing.
+  const answer = await neededList(folder, ["rev-parse", "--show-cdup"], loss, signal);
+  // So it is inside `.git`, where no work tree is seen.
   loss.complete &&= answer.length > 0;
   return join(folder, answer.join("").trim());
 }
@@ -107,7 +114,7 @@ const COUNTERS: Record<Loss["kind"], Counter> = {
     for (const folder of folders) {
       const root = await rootOf(folder, loss, signal);
       const committed = await committedIn(root, [], signal);
-      for (const name of await gitList(root, ["ls-files", "-z"], signal)) {
+      for (const name of await neededList(root, ["ls-files", "-z"], loss, signal)) {
         const path = join(root, name);
         const stats = await statOf(path, signal);
         if (!stats || stats.isDirectory() || (await equalsBlob(path, stats, committed.get(path), signal))) continue;
@@ -118,7 +125,9 @@ const COUNTERS: Record<Loss["kind"], Counter> = {
   async untracked(folders, loss, signal) {
     for (const folder of folders) {
       await rootOf(folder, loss, signal);
-      loss.files += (await gitList(folder, ["ls-files", "-z", "--others", "--exclude-standard"], signal)).length;
+      loss.files += (
+        await neededList(folder, ["ls-files", "-z", "--others", "--exclude-standard"], loss, signal)
+      ).length;
       loss.unrestorable = loss.files;
     }
   },

@@ -44,6 +44,12 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     expect(await repository().loss("files", ["src"], AbortSignal.abort())).toMatchObject({ complete: false });
   });
 
+  test.each(["changes", "untracked"])("a count of %s says so when git cannot read its index", async (kind) => {
+    const { root, loss } = repository();
+    writeFiles(root, { ".git/index": "damaged" });
+    expect(await loss(kind, ["."])).toMatchObject({ complete: false });
+  });
+
   test("nothing that the repository configures is run", async () => {
     const { root, git, loss } = repository();
     const touch = `touch ${join(root, "ran")}; cat`;
