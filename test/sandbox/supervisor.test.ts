@@ -4,10 +4,12 @@ import { mkdirSync, renameSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { statusOf } from "../../src/common/processes.js";
 import { Supervisor } from "../../src/sandbox/supervisor.js";
 import { Zones } from "../../src/sandbox/zones.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { IS_ROOT, lacksSandbox } from "../support/setups.js";
+import { site } from "../support/site.js";
 
 const HEADERS = ["fcntl", "pthread", "signal", "stdio", "stdlib", "sys/ptrace", "sys/syscall", "sys/wait", "unistd"];
 
@@ -117,6 +119,17 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
     };
     expect(await supervised([program], { decide })).toMatchObject({ code: 7 });
     expect(seen).toEqual([[""], ["", "\ufffd", ""], Array(8).fill(100_000)]);
+  });
+
+  test("leaves no process behind when it cannot look for them", async () => {
+    const { call, run } = await site({ policy: 'sandbox.backend = "landlock"' }).connect();
+    const { terminal, output } = await run("(nohup sleep 60 >/dev/null 2>&1 & echo $!); echo $PPID");
+    const [left, supervisor] = output.split("\n").map(Number);
+    const lives = () => !["Z", undefined].includes(statusOf(left)?.state);
+    expect(lives()).toBe(true);
+    execFileSync("prlimit", [`--pid=${supervisor}`, "--nofile=4"]);
+    await call("terminal_close", { terminal });
+    expect(lives()).toBe(false);
   });
 
   test("starts though a socket that was to be hidden has gone", async () => {

@@ -59,17 +59,21 @@ static void on_signals(int fd) {
 // Ends the whole tree, politely and then firmly. Returns the time until the next step.
 static int sweep(void) {
   static int64_t since_ms, next_ms;
-  static bool has_asked;
+  static bool has_asked, saw_any;
   int64_t now = now_ms();
   if (since_ms == 0) {
     since_ms = now;
     next_ms = exit_code < 0 ? now : now + FOLLOW_MS;
   }
   if (now < next_ms) return (int)(next_ms - now);
-  if (now - since_ms > POLITE_MS + FIRM_MS) leave();
+  if (now - since_ms > POLITE_MS + FIRM_MS) {
+    // Children are left that /proc did not show. The daemon looks for itself when a signal has ended a supervisor.
+    if (!saw_any && !is_lasting()) raise(SIGKILL);
+    leave();
+  }
   // Bubblewrap is spared, so that it lives to pass on the program's exit code.
   if (!has_asked) signal_descendants(SIGTERM, plan_item(TAG_WRAPPER) ? child : 0);
-  else signal_descendants(SIGKILL, 0);
+  else saw_any = signal_descendants(SIGKILL, 0);
   next_ms = now + (has_asked ? SWEEP_MS : POLITE_MS);
   has_asked = true;
   return (int)(next_ms - now);

@@ -111,4 +111,4 @@ void expect_event(void);
 int await_events(struct pollfd *sources, int count, int timeout_ms);
 
 // tree.c
-void signal_descendants(int signal, pid_t spared);
+bool signal_descendants(int signal, pid_t spared);

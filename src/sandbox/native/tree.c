@@ -21,8 +21,8 @@ static struct buffer all_processes(void) {
   return list;
 }
 
-// Orphans come back to the supervisor, so whatever the terminal started is below it.
-void signal_descendants(int signal, pid_t spared) {
+// Orphans come back to the supervisor, so whatever the terminal started is below it. Returns whether it saw any.
+bool signal_descendants(int signal, pid_t spared) {
   struct buffer list = all_processes();
   struct process *all = (struct process *)list.bytes;
   size_t count = list.length / sizeof *all, found = 0;
@@ -43,4 +43,5 @@ void signal_descendants(int signal, pid_t spared) {
     }
   }
   free(list.bytes);
+  return found > 0;
 }
