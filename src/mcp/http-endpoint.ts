@@ -84,11 +84,13 @@ export class HttpEndpoint {
 
   async #callOnce(exchange: Exchange, { id, params = {} }: JSONRPCRequest): Promise<void> {
     const { response, toolset } = exchange;
-    const header = this.#mismatchedHeader(exchange.request, params);
+    const header = await this.#mismatchedHeader(exchange.request, params);
     if (header) {
       const message = `Nothing ran. The header ${shortened(header, 80)} must repeat its argument.`;
       return sendError(response, 400, id, { code: HEADER_MISMATCH, message });
     }
+    // Its client left while the server started, so nothing would cancel it.
+    if (response.destroyed) return;
     const attempt = attemptAt(params);
     const earlier = this.#broken.take(attempt);
     if (earlier && String(params.name).includes("__")) {
@@ -108,10 +110,12 @@ export class HttpEndpoint {
   }
 
   /** Only an upstream server's tools can ask for such headers, and only a client that sends `Mcp-Method` knows them. */
-  #mismatchedHeader({ headers }: IncomingMessage, params: Record<string, unknown>): string | undefined {
+  async #mismatchedHeader({ headers }: IncomingMessage, params: Record<string, unknown>): Promise<string | undefined> {
     const upstream = headers["mcp-method"] && this.gateway.upstreamFor(this.client, String(params.name));
-    const tools = upstream ? this.gateway.upstreams.of(this.client).get(upstream)?.catalog.usable() : undefined;
-    const [, tool] = tools?.find(([name]) => name === params.name) ?? [];
+    const fronted = upstream ? this.gateway.upstreams.of(this.client).get(upstream) : undefined;
+    // A server that is starting has listed no tools yet. The call itself says why one does not start.
+    await fronted?.server.ready().catch(() => {});
+    const [, tool] = fronted?.catalog.usable().find(([name]) => name === params.name) ?? [];
     return tool && mismatchedHeader(tool.item.inputSchema, params.arguments, headers);
   }
 

@@ -2,7 +2,7 @@ import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/typ
 import { expect, test } from "vitest";
 import { writeFiles } from "../support/scratch.js";
 import { fronting, MOCK, stdio } from "../upstream/support.js";
-import { httpGate, MODERN, SOON } from "./gate.js";
+import { ask, httpGate, MODERN, SOON } from "./gate.js";
 
 async function frontedAgent(sdk) {
   const gate = await httpGate();
@@ -36,4 +36,23 @@ test("a call that is made again after its connection broke does not reach the se
   await expect.poll(() => count("notifications/cancelled"), SOON).toBe(1);
   await expect(call("mock__hang")).rejects.toThrow(/taken for its repeat/);
   expect(count("hang")).toBe(1);
+});
+
+test("a header that differs from its argument is refused, also while the server starts", async () => {
+  const gate = await httpGate();
+  const inputSchema = { type: "object", properties: { region: { type: "string", "x-mcp-header": "Region" } } };
+  writeFiles(gate.workspace, { "mock.json": JSON.stringify({ tools: [{ name: "echo", inputSchema }] }) });
+  const { count } = fronting({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
+  const token = await gate.token("ci");
+  const _meta = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+  };
+  const params = { name: "mock__echo", arguments: { region: "eu" }, _meta };
+  const headers = { "Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": params.name };
+  const body = { jsonrpc: "2.0", id: 1, method: "tools/call", params };
+  const from = (region) => ask(gate.url, { token, body, headers: { ...headers, "Mcp-Param-Region": region } });
+  expect(await from("us")).toMatchObject({ status: 400, body: expect.stringContaining("Mcp-Param-Region") });
+  expect(await from("eu")).toMatchObject({ status: 200 });
+  expect(count("echo")).toBe(1);
 });
