@@ -17,7 +17,7 @@ function mayTake({ inputSchema }: Offered, name: string): boolean {
   return listed.length === 0 || [...listed, "*"].includes(firstStepOf(name));
 }
 
-/** A warning for each declaration that names this server and fits none of its tools, as after a slip of the pen. */
+/** A warning for each declaration that names this server and fits none of its tools, wholly or in part, as after a slip of the pen. */
 export const idleArguments = (
   server: string,
   tools: readonly Offered[],
@@ -29,7 +29,10 @@ export const idleArguments = (
     const meant = [...named(server, tools)].filter(([name, { aliases }]) =>
       [name, ...aliases].some((spelling) => toolGlobOf(one).test(spelling)),
     );
-    if (meant.some(([, { item }]) => names.some((name) => mayTake(item, name)))) return [];
-    const cause = meant.length > 0 ? `no such tool takes ${JSON.stringify(one.name)}` : "the server has no such tool";
-    return `The [[argument]] for ${globs.join(", ")} judges nothing: ${cause}.`;
+    const idle = names.filter((name) => !meant.some(([, { item }]) => mayTake(item, name)));
+    if (idle.length === 0) return [];
+    const quoted = idle.map((name) => JSON.stringify(name)).join(" or ");
+    const cause = meant.length > 0 ? `no such tool takes ${quoted}` : "the server has no such tool";
+    const effect = idle.length < names.length ? "less than it names" : "nothing";
+    return `The [[argument]] for ${globs.join(", ")} judges ${effect}: ${cause}.`;
   });

@@ -102,14 +102,22 @@ test("an agent may neither trust nor import", async () => {
 
 test("the list warns of a declared argument that fits none of the server's tools", async () => {
   const declared = (tool, name) => ({ tool, name, is: "sql" });
-  const fitting = [declared("mock__db_query", "SQL"), declared("mock__db.*", ["text", "sql.0"]), declared("*", "text")];
-  const argument = [...fitting, declared("mock__db_query", "sql "), declared("mock__qeury", "sql")];
+  const fitting = [declared("mock__db_query", "SQL"), declared("mock__db.*", ["sql.0"]), declared("*", "text")];
+  const slips = [
+    declared("mock__db_query", "sql "),
+    declared("mock__qeury", "sql"),
+    declared("mock__*", ["sql", "txt"]),
+  ];
+  const argument = [...fitting, ...slips, declared("mokc__db_query", "sql")];
   const tools = [{ name: "db.query", inputSchema: { type: "object", properties: { sql: {} } } }];
   const place = fronting({ ...POLICY, argument }, { mock: { tools } });
   await (await place.connect()).names();
   const [{ warning }] = await place.json("upstream", "list");
-  expect(warning.match(/The \[\[argument.*?nothing: .*?\.(?= |$)/g)).toEqual([
+  expect(warning.match(/The \[\[argument.*?judges .*?\.(?= |$)/g)).toEqual([
     'The [[argument]] for mock__db_query judges nothing: no such tool takes "sql ".',
     "The [[argument]] for mock__qeury judges nothing: the server has no such tool.",
+    'The [[argument]] for mock__* judges less than it names: no such tool takes "txt".',
   ]);
+  const { stdout, stderr } = await place.cli(["policy", "check"]);
+  expect((stdout + stderr).match(/names the server "\w+"/g)).toEqual(['names the server "mokc"']);
 });

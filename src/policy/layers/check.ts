@@ -2,6 +2,7 @@ import { visible } from "../../common/visible.js";
 import { checkTables } from "../judging/tables.js";
 import { type Loaded, loadLayers, loadSources } from "../load.js";
 import { LEVELS, type Policy } from "../policy.js";
+import { listOf } from "../rule-schema.js";
 import { parseDocument } from "./document.js";
 import { fileStatements } from "./file-layer.js";
 import { readPolicyText } from "./policy-text.js";
@@ -10,13 +11,29 @@ import { LAYER_MAX_BYTES, NO_FILES, type PolicyInputs, readSources } from "./sou
 import { Stamps } from "./stamps.js";
 import { ofKind } from "./statement.js";
 
-/** Adds the warnings that are for whoever writes a file, not for all who work under it. */
-function advised({ policy, statements }: Loaded): Policy {
+function looseLock({ statements }: Loaded): string[] {
   const settings = ofKind(statements, "setting");
   const lock = settings.find(({ key, value }) => key === "locked" && value);
-  if (!lock || settings.some(({ key }) => key === "min_level")) return policy;
-  const warning = `${lock.source}: The lock does not hold the level, so anyone can choose off. Set min_level too.`;
-  return { ...policy, warnings: [...policy.warnings, visible(warning)] };
+  if (!lock || settings.some(({ key }) => key === "min_level")) return [];
+  return [`${lock.source}: The lock does not hold the level, so anyone can choose off. Set min_level too.`];
+}
+
+/** A file with no server of its own may be meant for those of another. */
+function argumentsOfNoServer({ policy, statements }: Loaded): string[] {
+  const servers = policy.upstreams.map(({ name }) => name);
+  if (servers.length === 0) return [];
+  return ofKind(statements, "argument").flatMap(({ definition, source }) =>
+    listOf(definition.tool)
+      .flatMap((glob) => glob.match(/^[\w-]+?(?=__)/) ?? [])
+      .filter((server) => !servers.includes(server))
+      .map((server) => `${source}: This [[argument]] names the server "${server}", which the policy does not have.`),
+  );
+}
+
+/** Adds the warnings that are for whoever writes a file, not for all who work under it. */
+function advised(loaded: Loaded): Policy {
+  const advice = [...looseLock(loaded), ...argumentsOfNoServer(loaded)].map(visible);
+  return { ...loaded.policy, warnings: [...loaded.policy.warnings, ...advice] };
 }
 
 /** Loads all layers, and also checks the shipped files, which a load does not. */
