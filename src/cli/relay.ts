@@ -14,10 +14,16 @@ const PARTING_MS = 2000;
 const REPLAY_ID = "ptygate-replay";
 
 const DAEMON_LOST =
-  "The ptygate daemon stopped during this call, and its terminals ended with it, so a command may have run in part. " +
-  "The next call starts a new daemon. Check what was done before you repeat anything.";
+  "The ptygate daemon stopped during this call, so a command may have run in part. Its terminals ended with it, " +
+  "unless they are in tmux. The next call connects anew. Check what was done before you repeat anything.";
 
 const toClient = (line: string): boolean => process.stdout.write(`${line}\n`);
+
+/** A write to a Unix socket whose far end has closed fails at once, before any event tells of that. */
+function trySend(socket: Socket, line: string): boolean {
+  socket.write(`${line}\n`);
+  return socket.writable;
+}
 
 /** Passes lines between the client and the daemon, and knows just enough of MCP to outlive a daemon. */
 class Relay {
@@ -40,7 +46,7 @@ class Relay {
     this.#generation++;
     this.#socket = socket;
     onLines(socket, (line) => this.#fromDaemon(line));
-    socket.once("close", () => this.#onLost()).resume();
+    socket.once("close", () => this.#onLost(socket)).resume();
     for (const line of this.#handshake) socket.write(`${line}\n`);
   }
 
@@ -56,10 +62,11 @@ class Relay {
       const text = "Nothing ran. The message is above 8 MB, and a command may hold 1 MB. Send it in parts.";
       if (id !== undefined) toClient(failureReply(message, "invalid", text));
     } else {
-      if (id !== undefined) this.#open.set(id, message);
       if (method === "notifications/cancelled") this.#open.delete(message.params?.requestId ?? "");
       if (method === "notifications/initialized") this.#handshake.push(line);
       this.#toDaemon(line, id !== undefined);
+      // Only now, so that it does not fail with the calls of a daemon that it never reached.
+      if (id !== undefined) this.#open.set(id, message);
     }
   }
 
@@ -70,9 +77,12 @@ class Relay {
   }
 
   #toDaemon(line: string, isRequest: boolean): void {
-    if (this.#backlog) this.#backlog.push(line);
-    else if (this.#socket) this.#socket.write(`${line}\n`);
-    else if (isRequest) void this.#reconnect(line);
+    if (this.#backlog) {
+      this.#backlog.push(line);
+      return;
+    }
+    if (this.#socket && !trySend(this.#socket, line)) this.#onLost(this.#socket);
+    if (!this.#socket && isRequest) void this.#reconnect(line);
   }
 
   async #reconnect(line: string): Promise<void> {
@@ -126,7 +136,9 @@ class Relay {
     toClient(JSON.stringify({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId } }));
   }
 
-  #onLost(): void {
+  #onLost(socket: Socket): void {
+    if (socket !== this.#socket) return;
+    socket.destroy();
     this.#socket = undefined;
     for (const id of this.#openDialogs.keys()) this.#cancelDialog(id);
     this.#failAll("unavailable", DAEMON_LOST);

@@ -3,7 +3,8 @@ import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { allProcesses, argvOf, ifVisible, statusOf } from "../../src/common/processes.js";
+import { allProcesses, argvOf } from "../../src/common/processes.js";
+import { killWhole, lives } from "../support/processes.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
 import { inEachSetup, lacksSandbox } from "../support/setups.js";
@@ -11,7 +12,6 @@ import { SOURCES, site } from "../support/site.js";
 import { SHELL_NAMES } from "../terminal/harness.js";
 import { done, PATIENT } from "./places.js";
 
-const lives = (pid) => !["Z", undefined].includes(statusOf(pid)?.state);
 /** Only builtins, so it waits the same with and without a daemon. */
 const UNTIL_GO = "read go < go";
 
@@ -28,13 +28,7 @@ async function agentAt(where, options) {
     list: async (more) => (await agent.call("terminal_list", more)).terminals,
     tmux: (...words) => execFileSync("tmux", ["-S", socket, ...words], { encoding: "utf8", stdio: "pipe" }).trim(),
     go: () => writeFile(join(where.workspace, "go"), "\n"),
-    async crash() {
-      const { pid } = await where.json("status");
-      process.kill(pid, "SIGKILL");
-      // Its sockets close with its last thread.
-      const threads = () => ifVisible(() => readdirSync(`/proc/${pid}/task`).length) ?? 0;
-      await expect.poll(() => lives(pid) || threads() > 1, PATIENT).toBe(false);
-    },
+    crash: async () => killWhole((await where.json("status")).pid),
   };
 }
 

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { descendsFrom } from "../../src/identity/descent.js";
 import { collector } from "../audit/collector.js";
+import { killWhole, whilePaused } from "../support/processes.js";
 import { writeFiles } from "../support/scratch.js";
 import { SDKS, SOURCES, site, transcript } from "../support/site.js";
 
@@ -50,6 +51,30 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
     await cli(["stop"]);
     expect((await cli(["audit", "verify"])).code).toBe(0);
   });
+});
+
+test("a call that a dead daemon never got goes to the next, and one that it did get is not repeated", async () => {
+  const { start, json, workspace } = site();
+  const relay = start([]);
+  const replies = transcript();
+  relay.stdout.setEncoding("utf8").on("data", replies.add);
+  relay.stdin.write(initialize());
+  relay.stdin.write(toolCall(2, "terminal_run", { command: "echo first >> ran; sleep 100", wait_ms: 50_000 }));
+  const ran = () => existsSync(join(workspace, "ran")) && readFileSync(join(workspace, "ran"), "utf8");
+  await expect.poll(ran, { timeout: 60_000 }).toBe("first\n");
+  const { pid } = await json("status");
+  // In this order the relay reads the call before it hears of the death.
+  await whilePaused(relay.pid, async () => {
+    await new Promise((sent) =>
+      relay.stdin.write(toolCall(3, "terminal_run", { command: "echo second >> ran" }), sent),
+    );
+    await killWhole(pid);
+  });
+  const reply = async () => JSON.parse((await replies.next(/.*"structuredContent".*\n/))[0]);
+  const cutOff = { code: "unavailable", message: expect.stringContaining("may have run in part") };
+  expect(await reply()).toMatchObject({ id: 2, result: { structuredContent: cutOff } });
+  expect(await reply()).toMatchObject({ id: 3, result: { structuredContent: { status: "done" } } });
+  expect(ran()).toBe("first\nsecond\n");
 });
 
 test("an answer to a dead daemon's dialog approves nothing in the next", async () => {

@@ -2,11 +2,9 @@ import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { childStdio } from "../../src/common/children.js";
-import { statusOf } from "../../src/common/processes.js";
 import { canOpenPty } from "../../src/terminal/backends/pty.js";
+import { lives } from "../support/processes.js";
 import { BACKENDS, done, localTest, SHELLS, start } from "./harness.js";
-
-const lives = (pid) => !["Z", undefined].includes(statusOf(pid)?.state);
 
 /** Each starts `sh stubborn` in a way that a plain hang-up does not reach. */
 const ESCAPES = [
