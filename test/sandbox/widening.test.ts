@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { join } from "node:path";
@@ -9,6 +9,8 @@ import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { IS_ROOT, inEachSetup, lacksSandbox } from "../support/setups.js";
 import { SOURCES, site } from "../support/site.js";
+
+const HOOK = ".git/hooks/pre-push";
 
 const newKey = (file) => execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", file]);
 
@@ -222,6 +224,27 @@ describe.skipIf(lacksSandbox())("an approval", () => {
     expect(shown.match(/Git hook .*|Git's .*/g)).toEqual([expect.stringMatching(expected)]);
   });
 
+  test.each([
+    ["a hook into the tree", (link) => link(HOOK, "../../kept"), "true", /Git hook \S*hooks\/pre-push/],
+    ["a hook into scratch", (link) => link(HOOK, "/tmp/h")],
+    ["the hooks into scratch", (link) => link(".git/hooks", "/tmp/h")],
+    ["the settings into scratch", (link) => link(".git/config", "/tmp/c")],
+    ["the command's folder into scratch", (link) => link("w", "/tmp/w"), "cd w && true"],
+    ["a hook through scratch", (link, workspace) => link(HOOK, `/tmp/..${workspace}/decoy`)],
+    ["a hook through the reader's own directory", (link) => link(HOOK, "/proc/self/cwd/etc/passwd")],
+    ["an inner repository's objects into scratch", (link) => link("in/.git/objects", "/tmp/o"), "cd in && true"],
+  ])("is not blinded by a link from %s", async (_, prepare, command = "true", expected = /could not be read/) => {
+    const where = site({ files: { kept: "#!/bin/sh\n", decoy: "" } });
+    for (const folder of [".", "in"]) where.git("init", "-q", folder);
+    chmodSync(join(where.workspace, "kept"), 0o755);
+    prepare((path, target) => {
+      rmSync(join(where.workspace, path), { recursive: true, force: true });
+      symlinkSync(target, join(where.workspace, path));
+    }, where.workspace);
+    const { shown } = await (await agentAt(where)).approved(command, { unconfined: true });
+    expect(shown.match(/Git hook .*|Git's .*/g)).toEqual([expect.stringMatching(expected)]);
+  });
+
   test("says nothing of git outside a repository", async () => {
     const { approved } = await agentAt(site());
     expect((await approved("true", { unconfined: true })).shown).not.toContain("Git");
@@ -246,6 +269,13 @@ describe.skipIf(lacksSandbox())("an approval", () => {
 });
 
 inEachSetup(({ open, isRoot }) => {
+  test("a request shows the hooks in a folder that cannot be listed, or says that they are unread", async () => {
+    const { run, approved } = await agentAt(open());
+    await run(`git init -q; echo true > ${HOOK}; chmod +x ${HOOK}; chmod 111 .git/hooks`);
+    const { shown } = await approved("chmod 755 .git/hooks", { unconfined: true });
+    expect(shown).toMatch(isRoot ? /Git hook \S*pre-push/ : /hooks could not be read/);
+  });
+
   test.skipIf(lacks("sudo"))(
     "sudo as a whole command gains its rights, and takes nothing of the agent's along",
     async () => {

@@ -1,0 +1,97 @@
+// The hooks and settings that git would take up in a command that gets more rights.
+
+import { readlinkSync } from "node:fs";
+import { dirname, join, normalize, resolve } from "node:path";
+import { sha256 } from "../common/digests.js";
+import { ifVisible } from "../common/processes.js";
+import type { Facts } from "../policy/facts.js";
+import { isWithin } from "../policy/judging/path-glob.js";
+import { understand } from "../policy/judging/requests.js";
+import type { Request } from "../policy/request.js";
+import { entriesIn, isFolder, namesIn, realPathOf, routeOf, statsOf, textIn } from "../sandbox/disk.js";
+import type { Zones } from "../sandbox/zones.js";
+import { hasGap } from "../shell/word.js";
+import { git } from "./git-query.js";
+
+/** Settings that neither start a program nor say where data goes. */
+const ROUTINE_SETTING =
+  /^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)|user\.(?:name|email)|remote\.[^\n]*\.fetch|branch\.[^\n]*\.merge)\n|^branch\.[^\n]*\.remote\n[\w-]+$/;
+
+const UNREAD = "Git's settings and hooks could not be read, and may start any program";
+
+/** Each costs two runs of git, which block the daemon. */
+const MAX_FOLDERS = 4;
+const MAX_HOOK_BYTES = 1024 * 1024;
+
+/** The digest is part of what an approval is bound to, so a hook that is edited afterwards makes it stale. */
+function describeHook(file: string): string[] {
+  const real = realPathOf(file) ?? file;
+  const stats = statsOf(real);
+  if (!stats?.isFile() || !(stats.mode & 0o111) || file.endsWith(".sample")) return [];
+  const content = stats.size > MAX_HOOK_BYTES ? `${stats.ctimeMs}` : textIn(real);
+  const digest = sha256(content).slice(0, 16);
+  return [`Git hook ${file}, changed ${stats.ctime.toISOString()} (${digest})`];
+}
+
+/** The folder may be one that the command has yet to make. */
+const nearestThere = (folder: string): string =>
+  realPathOf(folder) ?? (dirname(folder) === folder ? folder : nearestThere(dirname(folder)));
+
+/** Git fails alike outside a repository and in one that it cannot read, so the disk tells them apart. */
+const mayBeInRepository = (folder: string): boolean =>
+  [".git", "HEAD"].some((name) => statsOf(join(folder, name))) ||
+  (dirname(folder) !== folder && mayBeInRepository(dirname(folder)));
+
+/** The nearest `.git`, which git passes over where it finds it incomplete. */
+function nearestDotGit(folder: string): string[] {
+  if (statsOf(join(folder, ".git"))) return [join(folder, ".git")];
+  return dirname(folder) === folder ? [] : nearestDotGit(dirname(folder));
+}
+
+/** A target such as `/tmp/a/../b` depends on a folder that it does not end in. */
+function isRoundabout(link: string): boolean {
+  const target = ifVisible(() => readlinkSync(link))?.replace(/^\.\//, "");
+  return target === undefined || normalize(target) !== target;
+}
+
+/** Whether the command may find there what the daemon does not: a link can lead each of them to a place of its own. */
+function isObscure(path: string, zones: Zones | undefined): boolean {
+  const { end, real, links } = routeOf(path);
+  if (end === "closed" || (isFolder(real) && !entriesIn(real))) return true;
+  const differs = (place: string): boolean => isWithin(place, "/proc") || zones?.shows(place) === false;
+  return links.length > 0 && ([real, ...links].some(differs) || links.some(isRoundabout));
+}
+
+const pathsIn = (folder: string): string[] =>
+  namesIn(folder)
+    .sort()
+    .map((name) => join(folder, name));
+
+function preparationsAt(folder: string, home: string, zones: Zones | undefined): string[] {
+  const onHost = (path: string): string => zones?.onHost(path) ?? path;
+  const cwd = nearestThere(onHost(folder));
+  const places = git({ cwd, home }, "rev-parse", "--git-path", "hooks", "--git-path", "config") ?? "";
+  const [, hooks, config = ""] = /^([^\n]+)\n([^\n]+)\n$/.exec(places) ?? [];
+  const settings = hooks && git({ cwd, home }, "config", "--list", "--show-scope", "-z")?.split("\0");
+  if (!hooks || !settings) return mayBeInRepository(cwd) ? [UNREAD] : [];
+  // A widened command sees the sandbox's /tmp, and an unconfined one the machine's.
+  const hookFolders = [...new Set([resolve(cwd, hooks), onHost(resolve(cwd, hooks))])];
+  const folders = [...hookFolders, ...new Set([dirname(resolve(cwd, config)), ...nearestDotGit(cwd)])];
+  const local = settings.filter((_, at) => at % 2 === 1 && /^(?:local|worktree)$/.test(settings[at - 1] ?? ""));
+  return [
+    ...local.filter((entry) => !ROUTINE_SETTING.test(entry)).map((entry) => `Git setting ${entry.replace("\n", "=")}`),
+    ...hookFolders.flatMap(pathsIn).flatMap(describeHook),
+    ...([...folders, ...folders.flatMap(pathsIn)].some((path) => isObscure(path, zones)) ? [UNREAD] : []),
+  ];
+}
+
+/** Those of each repository that the command may work in, after a `cd` or with `git -C`. */
+export function gitPreparations(request: Request, facts: Facts, zones: Zones | undefined): string[] {
+  const local = understand(request, facts).steps.filter(({ scope }) => scope.host === undefined);
+  const folders = [...new Set([facts.cwd, ...local.flatMap(({ cwds }) => cwds)])];
+  const known = folders.filter((folder) => !hasGap(folder)).slice(0, MAX_FOLDERS);
+  const lines = known.flatMap((folder) => preparationsAt(folder, facts.home, zones));
+  const namesAnother = local.some(({ words }) => words.some(({ text }) => /^--git-dir\b/.test(text)));
+  const isElsewhere = known.some((folder) => isObscure(zones?.onHost(folder) ?? folder, zones));
+  return [...new Set(known.length < folders.length || namesAnother || isElsewhere ? [...lines, UNREAD] : lines)];
+}
