@@ -27,7 +27,8 @@ export class SharedCounter {
     url: string,
     private readonly onChange: (fault: string | undefined) => void,
   ) {
-    this.#redis = new Redis(url, {
+    // The library uses TLS only for a scheme in lower case.
+    this.#redis = new Redis(new URL(url).href, {
       enableOfflineQueue: false,
       autoResendUnfulfilledCommands: false,
       connectTimeout: CONNECT_MS,
