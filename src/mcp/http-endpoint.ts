@@ -84,7 +84,14 @@ export class HttpEndpoint {
 
   async #callOnce(exchange: Exchange, { id, params = {} }: JSONRPCRequest): Promise<void> {
     const { response, toolset } = exchange;
-    const header = await this.#mismatchedHeader(exchange.request, params);
+    let header: string | undefined;
+    try {
+      header = await this.#mismatchedHeader(exchange.request, params);
+    } catch (error) {
+      if (!(error instanceof GateError)) throw error;
+      // The server is down. Left to the call, it might be up at the next try, with the headers unchecked.
+      return response.destroyed ? undefined : this.#serveAlone(exchange, error);
+    }
     if (header) {
       const message = `Nothing ran. The header ${shortened(header, 80)} must repeat its argument.`;
       return sendError(response, 400, id, { code: HEADER_MISMATCH, message });
@@ -113,16 +120,18 @@ export class HttpEndpoint {
   async #mismatchedHeader({ headers }: IncomingMessage, params: Record<string, unknown>): Promise<string | undefined> {
     const upstream = headers["mcp-method"] && this.gateway.upstreamFor(this.client, String(params.name));
     const fronted = upstream ? this.gateway.upstreams.of(this.client).get(upstream) : undefined;
-    // A server that is starting has listed no tools yet. The call itself says why one does not start.
-    await fronted?.server.ready().catch(() => {});
+    // A server that is starting has listed no tools yet.
+    await fronted?.server.ready();
     const [, tool] = fronted?.catalog.usable().find(([name]) => name === params.name) ?? [];
     return tool && mismatchedHeader(tool.item.inputSchema, params.arguments, headers);
   }
 
   /** Outside any session. Its call is cancelled when its connection ends. */
-  #serveAlone({ request, response, body, toolset }: Exchange): Promise<void> {
+  #serveAlone({ request, response, body, toolset }: Exchange, refusal?: GateError): Promise<void> {
     const onerror = this.#onError;
-    const handler = createMcpHandler(({ era }) => createServer(this.gateway, this.client, toolset, era), { onerror });
+    const handler = createMcpHandler(({ era }) => createServer(this.gateway, this.client, toolset, era, refusal), {
+      onerror,
+    });
     if (isJSONRPCRequest(body) && body.method === "subscriptions/listen") {
       const unwatch = this.gateway.upstreams.watch(this.client, (list) => handler.notify[`${list}Changed`]());
       response.once("close", unwatch);

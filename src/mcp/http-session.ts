@@ -17,6 +17,8 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
   readonly #responses = new Set<ServerResponse>();
   /** The requests that have a stream to themselves, oldest first. */
   readonly #calls = new Set<RequestId>();
+  /** Those that share one, and have no answer yet. */
+  readonly #batched = new Set<RequestId>();
   #usedAt = Date.now();
 
   constructor(id: string = randomUUID()) {
@@ -30,7 +32,7 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
 
   async serve(request: IncomingMessage, response: ServerResponse, body: unknown): Promise<void> {
     const ids = [body].flat().flatMap((message) => (isJSONRPCRequest(message) ? [message.id] : []));
-    if (ids.length === 1) for (const id of ids) this.#calls.add(id);
+    for (const id of ids) (ids.length === 1 ? this.#calls : this.#batched).add(id);
     this.#responses.add(response);
     response.once("close", () => {
       this.#responses.delete(response);
@@ -42,6 +44,7 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
           this.#forget(requestId);
         }
         this.#calls.delete(requestId);
+        this.#batched.delete(requestId);
       }
     });
     await this.handleRequest(request, response, body);
@@ -50,6 +53,7 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
 
   /** A client need not hold a stream open for the server's own requests. A dialog then goes with the newest call. */
   override send(message: JSONRPCMessage, options?: { relatedRequestId?: RequestId }): Promise<void> {
+    if (!("method" in message) && message.id !== undefined) this.#batched.delete(message.id);
     const isListening = [...this.#responses].some(({ req }) => req.method === "GET");
     if (isListening || options?.relatedRequestId !== undefined) return super.send(message, options);
     return super.send(message, { ...options, relatedRequestId: [...this.#calls].at(-1) });
@@ -57,8 +61,8 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
 
   /** A cancelled request gets no answer, and the transport keeps its stream and its id until it has seen one. */
   #forget(id: RequestId): void {
-    if (!this.#calls.delete(id)) return;
-    this.closeSSEStream(id);
+    if (this.#calls.delete(id)) this.closeSSEStream(id);
+    else if (!this.#batched.delete(id)) return;
     const error = { code: ProtocolErrorCode.InternalError, message: "Cancelled." };
     // It fails when the real answer came first.
     super.send({ jsonrpc: "2.0", id, error }).catch(() => undefined);

@@ -7,6 +7,7 @@ import {
   Server,
 } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
+import type { GateError } from "../common/errors.js";
 import { VERSION } from "../common/package-info.js";
 import { shortened } from "../common/wording.js";
 import type { Client } from "../gateway/client.js";
@@ -16,7 +17,7 @@ import type { Call } from "../gateway/plan.js";
 import { RELAYED, type Result } from "../gateway/result.js";
 import { pushedDialog, returnedDialog } from "./dialog.js";
 import { exchange } from "./exchange.js";
-import type { Answer, Arguments, Toolset } from "./tool.js";
+import type { Answer, Toolset } from "./tool.js";
 import { changeNotices, relayedResult, serveResourcesAndPrompts, UPSTREAM_CAPABILITIES } from "./upstream.js";
 
 function toolResult({ value, notice, isError }: Answer): CallToolResult {
@@ -33,14 +34,20 @@ function toolResult({ value, notice, isError }: Answer): CallToolResult {
  * Where a tool declares an output schema, clients refuse any other structured result, and one with none unless it is an
  * error. So the gate's own word is then an error, in text alone.
  */
-async function callUpstream(gateway: Gateway, call: Call, name: string, args: Arguments): Promise<CallToolResult> {
-  const value = await gateway.callUpstream(call, name, args);
+function upstreamResult(gateway: Gateway, call: Call, value: Result): CallToolResult {
   const result = toolResult({ value, isError: value.status !== "needs_approval" });
   if (value[RELAYED] || !gateway.upstreamLists.hasOutputSchema(call)) return result;
   return { content: result.content, isError: true };
 }
 
-export function createServer(gateway: Gateway, client: Client, toolset: Toolset, era: "legacy" | "modern"): Server {
+/** With `refusal`, a call to an upstream server's tool gets that, and is not sent. */
+export function createServer(
+  gateway: Gateway,
+  client: Client,
+  toolset: Toolset,
+  era: "legacy" | "modern",
+  refusal?: GateError,
+): Server {
   const { instructions, tools } = toolset;
   const isFronting = client.policy.upstreams.length > 0;
   const capabilities = isFronting ? UPSTREAM_CAPABILITIES : { tools: {} };
@@ -56,9 +63,11 @@ export function createServer(gateway: Gateway, client: Client, toolset: Toolset,
   server.setRequestHandler("tools/call", ({ params: { name, arguments: args = {} } }, context) => {
     const upstream = gateway.upstreamFor(client, name);
     if (upstream) {
-      return exchange(exchanging, context, false, (signal, peer) =>
-        callUpstream(gateway, { client, tool: name, signal, peer }, upstream, args),
-      );
+      return exchange(exchanging, context, false, async (signal, peer) => {
+        const call = { client, tool: name, signal, peer };
+        const value = refusal ? gateway.refuse(call, refusal) : gateway.callUpstream(call, upstream, args);
+        return upstreamResult(gateway, call, await value);
+      });
     }
     const tool = tools.find((one) => one.name === name);
     if (!tool) {

@@ -136,6 +136,23 @@ describe("a session", () => {
     expect(await session.status()).toBe(404);
   });
 
+  test("ends the stream of a batch once each of its calls is answered or cancelled", async () => {
+    const gate = await httpGate({ files: SOURCES });
+    const token = await gate.token("ci");
+    const { approval_id } = await (await gate.agent(token, { sdk: MODERN })).run("rm -rf src");
+    const { headers } = await begin(gate, token);
+    const params = { name: "confirm_dangerous_command", arguments: { approval_id } };
+    const body = [ping, { jsonrpc: "2.0", id: 2, method: "tools/call", params }];
+    const batch = await open(gate.url, { token, headers, body });
+    const cancel = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: 2 } };
+    await ask(gate.url, { token, headers, body: cancel });
+    const answers = (await text(batch)).match(/(?<=^data: ).+/gm).map((line) => JSON.parse(line));
+    expect(answers).toMatchObject([
+      { id: 1, result: {} },
+      { id: 2, error: { message: "Cancelled." } },
+    ]);
+  });
+
   test("ends the stream of a cancelled call, and takes only so many open requests", async () => {
     const gate = await httpGate({ files: SOURCES });
     const token = await gate.token("ci");

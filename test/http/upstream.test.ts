@@ -38,10 +38,11 @@ test("a call that is made again after its connection broke does not reach the se
   expect(count("hang")).toBe(1);
 });
 
-test("a header that differs from its argument is refused, also while the server starts", async () => {
+/** A server whose tool wants its argument repeated in a header, and a call to it with the argument `eu`. */
+async function regional(mock = {}) {
   const gate = await httpGate();
   const inputSchema = { type: "object", properties: { region: { type: "string", "x-mcp-header": "Region" } } };
-  writeFiles(gate.workspace, { "mock.json": JSON.stringify({ tools: [{ name: "echo", inputSchema }] }) });
+  writeFiles(gate.workspace, { "mock.json": JSON.stringify({ tools: [{ name: "echo", inputSchema }], ...mock }) });
   const { count } = fronting({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
   const token = await gate.token("ci");
   const _meta = {
@@ -52,7 +53,19 @@ test("a header that differs from its argument is refused, also while the server 
   const headers = { "Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": params.name };
   const body = { jsonrpc: "2.0", id: 1, method: "tools/call", params };
   const from = (region) => ask(gate.url, { token, body, headers: { ...headers, "Mcp-Param-Region": region } });
+  return { from, count };
+}
+
+test("a header that differs from its argument is refused, also while the server starts", async () => {
+  const { from, count } = await regional();
   expect(await from("us")).toMatchObject({ status: 400, body: expect.stringContaining("Mcp-Param-Region") });
   expect(await from("eu")).toMatchObject({ status: 200 });
   expect(count("echo")).toBe(1);
+});
+
+test("a call whose header could not be checked does not reach a server that starts at its second try", async () => {
+  const { from, count } = await regional({ failsOnce: true });
+  expect((await from("us")).body).toMatch(/unavailable.*ended with code 1/);
+  await expect.poll(() => from("us"), SOON).toMatchObject({ status: 400 });
+  expect(count("echo")).toBe(0);
 });

@@ -108,6 +108,10 @@ const METHODS = {
 };
 
 note({ method: "start" });
+if (setup().failsOnce) {
+  writeFileSync("mock.json", JSON.stringify({ ...setup(), failsOnce: false }));
+  process.exit(1);
+}
 if (setup().atStart) await ACTS.start({ argv: setup().atStart });
 if (setup().exits) process.exit(1);
 for await (const line of createInterface({ input: process.stdin })) {
