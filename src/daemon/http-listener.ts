@@ -68,8 +68,7 @@ export class HttpListener {
     const [{ HttpPort }, { HttpSite }] = await Promise.all([import("./http-port.js"), import("./http-site.js")]);
     this.#site ??= new HttpSite(this.host);
     const port = new HttpPort(plan, this.#site, this.host.logger);
-    if (plan.port === this.#port?.plan.port) this.#leave();
-    await port.listen();
+    await port.listen(this.#port);
     this.#leave();
     this.#port = port;
     this.host.logger.info({ url: `${port.origin}/mcp` }, "serving MCP over HTTP");

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type Server } from "node:http";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createSecureServer, Server as SecureServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import { isDeepStrictEqual } from "node:util";
@@ -20,6 +20,7 @@ const OPTIONS = {
 /** The oldest give way, so holding connections neither uses up descriptors nor keeps anyone out. */
 const MAX_STRANGERS = 512;
 const MAX_RESTING = 2048;
+const MAX_PIPELINED = 32;
 
 const keyOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAddress} ${remotePort}`;
 
@@ -48,6 +49,7 @@ export class HttpPort {
   /** Those that have shown no token, and those that have but have no request open. */
   readonly #strangers = new Set<Socket>();
   readonly #resting = new Set<Socket>();
+  readonly #pipelined = new WeakMap<Socket, number>();
 
   constructor(
     public plan: HttpPlan,
@@ -57,7 +59,8 @@ export class HttpPort {
     const { tls } = plan;
     this.#server = tls ? usingTls(() => createSecureServer({ ...OPTIONS, ...tls })) : createServer(OPTIONS);
     this.#server.on("connection", (socket: Socket) => this.#greet(socket));
-    this.#server.on("request", (request, response) => {
+    this.#server.on("request", async (request, response) => {
+      if (!response.socket) await this.#turnOf(request, response);
       const socket = this.#connections.get(keyOf(request.socket));
       const onSignedIn = (): void => {
         if (!socket) return;
@@ -68,18 +71,24 @@ export class HttpPort {
     });
   }
 
-  async listen(): Promise<void> {
+  /** `former` lets go of the port if it may be what holds it, and takes it again if that does not help. */
+  async listen(former?: HttpPort): Promise<void> {
     const { hostname, port, tls } = this.plan;
-    // `localhost` may stand for ::1 alone, where a client that tries 127.0.0.1 would give its token to another program.
-    const host = hostname === "localhost" ? "127.0.0.1" : hostname;
     try {
-      await once(this.#server.listen({ host: host.replace(/^\[|\]$/g, ""), port }), "listening");
+      await this.#bind().catch(async (error) => {
+        if (systemCodeOf(error) !== "EADDRINUSE" || former?.plan.port !== port) throw error;
+        former.#server.close();
+        await this.#bind().catch(async (again) => {
+          await former.#bind();
+          throw again;
+        });
+      });
     } catch (error) {
       const why = systemCodeOf(error) === "EADDRINUSE" ? "another program has that port" : messageOf(error);
       throw unfitSetting(`It cannot listen at ${hostname}:${port}: ${why}.`, "Free the port, or change http.listen.");
     }
     this.#server.on("error", (error) => this.logger.error({ err: error }, "a connection over HTTP failed"));
-    this.origin = `http${tls ? "s" : ""}://${host}:${(this.#server.address() as AddressInfo).port}`;
+    this.origin = `http${tls ? "s" : ""}://${this.#host}:${(this.#server.address() as AddressInfo).port}`;
   }
 
   isAt({ hostname, port, tls }: HttpPlan): boolean {
@@ -99,6 +108,15 @@ export class HttpPort {
     for (const socket of this.#connections.values()) socket.destroy();
   }
 
+  /** `localhost` may stand for ::1 alone, where a client that tries 127.0.0.1 would give its token to another program. */
+  get #host(): string {
+    return this.plan.hostname === "localhost" ? "127.0.0.1" : this.plan.hostname;
+  }
+
+  async #bind(): Promise<void> {
+    await once(this.#server.listen({ host: this.#host.replace(/^\[|\]$/g, ""), port: this.plan.port }), "listening");
+  }
+
   #greet(socket: Socket): void {
     const key = keyOf(socket);
     this.#connections.set(key, socket);
@@ -107,6 +125,15 @@ export class HttpPort {
       this.#unpool(socket);
     });
     join(this.#strangers, MAX_STRANGERS, socket);
+  }
+
+  /** A pipelined response is not told when its connection ends, so its request waits until those before it are answered. */
+  async #turnOf({ socket }: IncomingMessage, response: ServerResponse): Promise<void> {
+    const waiting = (): number => this.#pipelined.get(socket) ?? 0;
+    if (waiting() >= MAX_PIPELINED) socket.destroy();
+    this.#pipelined.set(socket, waiting() + 1);
+    await new Promise((resolve) => response.once("socket", resolve));
+    this.#pipelined.set(socket, waiting() - 1);
   }
 
   #unpool(socket: Socket): void {

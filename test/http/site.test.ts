@@ -120,6 +120,37 @@ test("idle strangers give way, and an agent's connection does not", async () => 
   expect((await ask(gate.at("/healthz"), { agent: false })).status).toBe(200);
 });
 
+test("pipelined requests are served in turn, and those of a connection that ends hold nothing", async () => {
+  const gate = await httpGate({ policy: "[terminal]\nidle_seconds = 1\n" });
+  const token = await gate.token("ci");
+  function pipeline(...commands) {
+    const socket = connect(new URL(gate.url).port, "127.0.0.1").on("error", () => {});
+    onTestFinished(() => void socket.destroy());
+    const requests = commands.map((command, id) => {
+      const params = { name: "terminal_run", arguments: { command, wait_ms: 50_000 } };
+      const body = JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params });
+      const headers = `Host: localhost\r\nAuthorization: Bearer ${token}\r\nContent-Length: ${body.length}`;
+      const types = "Content-Type: application/json\r\nAccept: application/json, text/event-stream";
+      return `POST /mcp HTTP/1.1\r\n${headers}\r\n${types}\r\n\r\n${body}`;
+    });
+    socket.write(requests.join(""));
+    return socket.resume();
+  }
+  const served = pipeline("sleep 0.2; touch first", "mv first second");
+  await expect.poll(() => gate.has("second"), SOON).toBe(true);
+  served.destroy();
+
+  const dropped = pipeline("touch begun; until [ -e go ]; do sleep 0.05; done", "touch queued");
+  await expect.poll(() => gate.has("begun"), SOON).toBe(true);
+  dropped.destroy();
+  writeFileSync(join(gate.workspace, "go"), "");
+  await expect.poll(async () => (await gate.json("status")).clients, SOON).toEqual([]);
+  expect(gate.has("queued")).toBe(false);
+
+  const crowded = pipeline("sleep 100", ...Array(33).fill("true"));
+  await expect.poll(() => crowded.destroyed, SOON).toBe(true);
+});
+
 test("/healthz needs no token, and follows the audit log", async () => {
   const gate = await httpGate();
   const health = () => ask(gate.at("/healthz"), { headers: { Host: "host-7.internal" } });
@@ -218,6 +249,32 @@ test("a daemon that a client started tells of a taken port, takes it when it is 
   await expect.poll(health, SOON).toBe("ECONNREFUSED");
   writeFileSync(join(here.gate, "policy.toml"), LISTEN);
   expect((await here.cli(["status"])).stdout).toMatch(/MCP over HTTP is at http:\/\/127\.0\.0\.1:\d+\/mcp/);
+});
+
+// Elsewhere 127.0.0.2 is no address of the machine's.
+test.skipIf(process.platform !== "linux")("a move to a taken address keeps the one that was served", async () => {
+  const gate = await httpGate();
+  // By renaming, since a file that is read while still empty would end the serving.
+  function listenAt(address) {
+    writeFileSync(join(gate.gate, "next"), `[http]\nlisten = "${address}"\n`);
+    renameSync(join(gate.gate, "next"), join(gate.gate, "policy.toml"));
+  }
+  const holder = createServer().listen(0, "127.0.0.2");
+  await once(holder, "listening");
+  onTestFinished(() => void holder.close());
+  const { port } = holder.address();
+  const served = async () => (await gate.json("status")).http;
+  listenAt(`127.0.0.1:${port}`);
+  await expect.poll(served, SOON).toEqual({ url: `http://127.0.0.1:${port}/mcp` });
+  listenAt(`127.0.0.2:${port}`);
+  const fault = expect.stringMatching(/another program has that port/);
+  await expect.poll(served, SOON).toEqual({ url: `http://127.0.0.1:${port}/mcp`, fault });
+  await expect
+    .poll(() => ask(`http://127.0.0.1:${port}/healthz`, { agent: false }), SOON)
+    .toMatchObject({ status: 200 });
+  // Here the port is held by the gate itself.
+  listenAt(`localhost:${port}`);
+  await expect.poll(served, SOON).toEqual({ url: `http://127.0.0.1:${port}/mcp` });
 });
 
 test.skipIf(lacks("openssl"))("TLS is served from the files, and a renewed certificate is taken up", async () => {
