@@ -49,6 +49,7 @@ export class Globber {
           const names = this.namesLeft > 0 ? this.world.names(`${cwd}/${path}`) : undefined;
           this.namesLeft -= 20 + (names?.length ?? 0);
           complete &&= names !== undefined;
+          if (names?.length === 1 && names[0] === SOME) return [join(path, literal)];
           const matching = (names ?? []).filter((name) => (dotted || !name.startsWith(".")) && pattern.test(name));
           return matching.map((name) => join(path, name));
         });

@@ -5,11 +5,17 @@ import type { Budget } from "./world.js";
 
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", r: "\r", "\\": "\\" };
 
-/** The backslash escapes of `printf`, of prompts, and of `echo` in sh and zsh. */
+const ESCAPE = /\\([ntr\\])|\\u([\da-fA-F]{1,4})|(?:\\(?:x[\da-fA-F]{1,2}|0?[0-7]{1,3}))+/g;
+
+const byteOf = (digits: string): number => (digits.startsWith("x") ? Number(`0${digits}`) : Number.parseInt(digits, 8));
+
+/** The backslash escapes of `printf`, of prompts, and of `echo` in sh and zsh. Several bytes may make one character. */
 export const unescaped = (text: string): string =>
-  text.replace(/\\(?:([ntr\\])|x([\da-fA-F]{1,2})|u([\da-fA-F]{1,4})|(0?[0-7]{1,3}))/g, (_, name, hex, wide, octal) =>
-    name ? (ESCAPES[name] ?? name) : String.fromCharCode(Number.parseInt(hex ?? wide ?? octal, octal ? 8 : 16)),
-  );
+  text.replace(ESCAPE, (bytes, name, wide) => {
+    if (name) return ESCAPES[name] ?? name;
+    if (wide) return String.fromCharCode(Number.parseInt(wide, 16));
+    return Buffer.from(bytes.split("\\").slice(1).map(byteOf)).toString();
+  });
 
 function echo(args: readonly string[]): string {
   const start = args.findIndex((arg) => !/^-[neE]+$/.test(arg));

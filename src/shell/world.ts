@@ -56,6 +56,7 @@ export type Concern =
 /** What reading a line needs to know of programs and files, and where it reports. */
 export interface World {
   readonly home: string;
+  /** SOME alone for a folder that cannot be looked up, and may hold any name. */
   names(folder: string): readonly string[] | undefined;
   isFolder(path: string): boolean;
   /** What reading a file gives, if the line itself wrote it. */

@@ -165,3 +165,27 @@ test("ptygate's own checkout stays writable as a workspace", () => {
   expect(judge(request, { ...checkout.facts(), workspace: PACKAGE_ROOT, cwd: PACKAGE_ROOT }).decision).toBe("allow");
 });
 const checkout = bench();
+
+describe("a name that is not ASCII", () => {
+  const { decision, home, workspace } = bench({ files: { "odd/plain": "" } });
+  writeFiles(home, { "notes/a": "" });
+  const odd = Buffer.concat([Buffer.from(join(workspace, "odd/")), Buffer.of(0xff)]);
+  symlinkSync(join(home, "notes"), odd);
+  symlinkSync(odd, join(workspace, "via"));
+  symlinkSync(join(home, "notes"), join(workspace, "ü"));
+
+  test.each([
+    ["echo > via/a", "ask"],
+    ["tee odd/*/a", "ask"],
+    ["tee [v]ia/a", "ask"],
+    ["echo > odd/$'\\xff'/a", "ask"],
+    ["echo > $'\\xc3'$'\\xbc'/a", "ask"],
+    ["echo > $(printf '\\xc3\\xbc')/a", "ask"],
+    ["echo > $(printf '\\303\\274')/a", "ask"],
+    ["echo > $(printf '\\u00fc')/a", "ask"],
+    ["echo > $(printf '\\xc3\\xa4')", "allow"],
+    ["cat ~/.ssh/$'\\xff'", "deny"],
+    ["cat odd/*", "allow"],
+    ["rm odd/$'\\xff'", "allow"],
+  ])("%s: %s", (command, expected) => expect(decision(command)).toBe(expected));
+});

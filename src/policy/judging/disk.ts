@@ -21,9 +21,14 @@ export class Disk {
 
   /** Follows symlinks as the kernel would, a last one only with `followLast`. Undefined when that cannot be known. */
   resolve(path: string, followLast = true): string | undefined {
+    return this.route(path, followLast)?.end;
+  }
+
+  /** Not sure past a name that is not UTF-8: it reads with U+FFFD, so it cannot be looked up, and it may be a link. */
+  route(path: string, followLast: boolean): { end: string; isSure: boolean } | undefined {
     if (path.length > MAX_PATH_LENGTH || isUnknown(path)) return undefined;
     const rest = path.split("/").reverse();
-    let [resolved, links, onDisk] = ["", 0, true];
+    let [resolved, links, onDisk, isSure] = ["", 0, true, true];
     for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
       if (name === "" || name === ".") continue;
       if (name === "..") {
@@ -36,6 +41,7 @@ export class Disk {
       if (resolved.startsWith("/proc/") && PER_PROCESS.test(next)) return undefined;
       const kind: string = onDisk && !hasGap(name) ? this.files.kind(next) : "absent";
       const follows = followLast || rest.length > 0;
+      if (follows && name.includes("\uFFFD")) isSure = false;
       const target = follows
         ? (this.links.get(next) ?? (kind === "link" ? this.files.target(next) : undefined))
         : undefined;
@@ -49,7 +55,7 @@ export class Disk {
         onDisk = true;
       }
     }
-    return resolved || "/";
+    return { end: resolved || "/", isSure };
   }
 
   kind(resolved: string): ReturnType<FileFacts["kind"]> {

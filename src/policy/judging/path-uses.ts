@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path/posix";
 import { directoriesAfter } from "../../shell/builtins.js";
 import { outlineOf } from "../../shell/globs.js";
-import { hasGap, isUnknown, lastName, NAME, SOME, type Word } from "../../shell/word.js";
+import { hasGap, isUnknown, lastName, NAME, SOME, UNKNOWN, type Word } from "../../shell/word.js";
 import type { Budget } from "../../shell/world.js";
 import { type Access, listOf } from "../rule-schema.js";
 import { flagTest, pick } from "./argument-tests.js";
@@ -182,10 +182,13 @@ export class PathCollector {
     // Many programs expand a `~` that the shell left alone.
     const given = access !== "delete" && text.startsWith("~/") ? home + text.slice(1) : text;
     const cwds = given.startsWith("/") ? [""] : remote === this.remote ? this.cwds : [REMOTE_DIRECTORY];
-    return cwds.map((cwd) => {
+    let isSure = true;
+    const uses = cwds.map((cwd): PathUse => {
       const absolute = cwd ? `${cwd}/${given}` : given;
       budget.spend(24 + (absolute.length >> 1));
-      const local = remote ? undefined : disk.resolve(absolute, access !== "delete");
+      const route = remote ? undefined : disk.route(absolute, access !== "delete");
+      const local = route?.end;
+      isSure &&= route?.isSure ?? true;
       const unknown = remote ? isUnknown(absolute) || absolute.length > 4096 : local === undefined;
       // The best guess at an unknown folder is home, where the hidden paths are.
       const tail = unknown
@@ -211,6 +214,7 @@ export class PathCollector {
         from: cwd || (given.includes("/../") ? given.slice(0, given.indexOf("/../")) : undefined),
       };
     });
+    return isSure ? uses : [...uses, ...this.locate(UNKNOWN, access, recursive, many, remote)];
   }
 
   /** What is not there is taken for a folder, unless it is named like a file and nothing can have been moved there. */

@@ -1,6 +1,6 @@
 import { ShellReader } from "../../shell/reader.js";
 import { exportedBy, initialState, type State, withoutVariables, withVariable } from "../../shell/state.js";
-import { FETCHED, hasGap, isUnknown, lastName, UNKNOWN, type Word } from "../../shell/word.js";
+import { FETCHED, hasGap, isUnknown, lastName, SOME, UNKNOWN, type Word } from "../../shell/word.js";
 import {
   Budget,
   type Concern,
@@ -68,7 +68,8 @@ export class Understanding implements World, Ground {
   }
 
   names(folder: string): readonly string[] | undefined {
-    return this.facts.files.names(this.disk.resolve(folder) ?? folder);
+    const route = this.disk.route(folder, true);
+    return route?.isSure === false ? [SOME] : this.facts.files.names(route?.end ?? folder);
   }
 
   isFolder(path: string): boolean {
