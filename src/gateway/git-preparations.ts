@@ -22,6 +22,11 @@ const UNREAD = "Git's settings and hooks could not be read, and may start any pr
 /** Each costs two runs of git, which block the daemon. */
 const MAX_FOLDERS = 4;
 const MAX_HOOK_BYTES = 1024 * 1024;
+/** Looking blocks the daemon too, and an agent can fill a repository with entries that are slow to follow. */
+const MAX_ENTRIES = 500;
+const MAX_LOOK_MS = 1000;
+/** That of macOS, the lowest. */
+const MAX_PATH_BYTES = 1024;
 
 /** The digest is part of what an approval is bound to, so a hook that is edited afterwards makes it stale. */
 function describeHook(file: string): string[] {
@@ -37,16 +42,15 @@ function describeHook(file: string): string[] {
 const nearestThere = (folder: string): string =>
   realPathOf(folder) ?? (dirname(folder) === folder ? folder : nearestThere(dirname(folder)));
 
-/** Git fails alike outside a repository and in one that it cannot read, so the disk tells them apart. */
-const mayBeInRepository = (folder: string): boolean =>
-  [".git", "HEAD"].some((name) => statsOf(join(folder, name))) ||
-  (dirname(folder) !== folder && mayBeInRepository(dirname(folder)));
-
-/** The nearest `.git`, which git passes over where it finds it incomplete. */
-function nearestDotGit(folder: string): string[] {
-  if (statsOf(join(folder, ".git"))) return [join(folder, ".git")];
-  return dirname(folder) === folder ? [] : nearestDotGit(dirname(folder));
+/** The nearest place that looks like a repository. Git passes over one that it finds incomplete, or fails on it. */
+function nearestRepository(folder: string): string | undefined {
+  if (statsOf(join(folder, ".git"))) return join(folder, ".git");
+  if (statsOf(join(folder, "HEAD"))?.isDirectory() === false) return folder;
+  return dirname(folder) === folder ? undefined : nearestRepository(dirname(folder));
 }
+
+/** Git reaches such a path by way of links, and the daemon cannot look it up. */
+const isUnnameable = (path: string): boolean => path.includes("\uFFFD") || Buffer.byteLength(path) >= MAX_PATH_BYTES;
 
 /** A target such as `/tmp/a/../b` depends on a folder that it does not end in. */
 function isRoundabout(link: string): boolean {
@@ -57,7 +61,7 @@ function isRoundabout(link: string): boolean {
 /** Whether the command may find there what the daemon does not: a link can lead each of them to a place of its own. */
 function isObscure(path: string, zones: Zones | undefined): boolean {
   const { end, real, links } = routeOf(path);
-  if (end === "closed" || (isFolder(real) && !entriesIn(real))) return true;
+  if (end === "closed" || [real, ...links].some(isUnnameable) || (isFolder(real) && !entriesIn(real))) return true;
   const differs = (place: string): boolean => isWithin(place, "/proc") || zones?.shows(place) === false;
   return links.length > 0 && ([real, ...links].some(differs) || links.some(isRoundabout));
 }
@@ -67,21 +71,40 @@ const pathsIn = (folder: string): string[] =>
     .sort()
     .map((name) => join(folder, name));
 
+/** The hooks in `hookFolders`, and whether those or the repository's own `folders` may hold more than is seen. */
+function hooksIn(hookFolders: readonly string[], folders: readonly string[], zones: Zones | undefined): string[] {
+  const deadline = performance.now() + MAX_LOOK_MS;
+  const hooks = new Set(hookFolders.flatMap(pathsIn));
+  const paths = new Set([...hookFolders, ...hooks, ...folders, ...folders.flatMap(pathsIn)]);
+  if (paths.size > MAX_ENTRIES) return [UNREAD];
+  const lines: string[] = [];
+  for (const path of paths) {
+    if (performance.now() > deadline) return [UNREAD];
+    if (hooks.has(path)) lines.push(...describeHook(path));
+    if (isObscure(path, zones)) lines.push(UNREAD);
+  }
+  return lines;
+}
+
 function preparationsAt(folder: string, home: string, zones: Zones | undefined): string[] {
   const onHost = (path: string): string => zones?.onHost(path) ?? path;
   const cwd = nearestThere(onHost(folder));
-  const places = git({ cwd, home }, "rev-parse", "--git-path", "hooks", "--git-path", "config") ?? "";
-  const [, hooks, config = ""] = /^([^\n]+)\n([^\n]+)\n$/.exec(places) ?? [];
+  const nearest = nearestRepository(cwd);
+  const places = git({ cwd, home }, "rev-parse", "--absolute-git-dir", "--git-path", "hooks", "--git-path", "config");
+  const [, found = "", hooks, config = ""] = /^([^\n]+)\n([^\n]+)\n([^\n]+)\n$/.exec(places ?? "") ?? [];
   const settings = hooks && git({ cwd, home }, "config", "--list", "--show-scope", "-z")?.split("\0");
-  if (!hooks || !settings) return mayBeInRepository(cwd) ? [UNREAD] : [];
+  // Git fails alike outside a repository and in one that it cannot read.
+  if (!hooks || !settings) return nearest ? [UNREAD] : [];
+  // The command may find whole what git passed over here. A `.git` file is never passed over.
+  const isPassedOver = nearest !== undefined && !statsOf(nearest)?.isFile() && realPathOf(nearest) !== found;
   // A widened command sees the sandbox's /tmp, and an unconfined one the machine's.
   const hookFolders = [...new Set([resolve(cwd, hooks), onHost(resolve(cwd, hooks))])];
-  const folders = [...hookFolders, ...new Set([dirname(resolve(cwd, config)), ...nearestDotGit(cwd)])];
+  const folders = [...new Set([dirname(resolve(cwd, config)), found, nearest ?? found])];
   const local = settings.filter((_, at) => at % 2 === 1 && /^(?:local|worktree)$/.test(settings[at - 1] ?? ""));
   return [
     ...local.filter((entry) => !ROUTINE_SETTING.test(entry)).map((entry) => `Git setting ${entry.replace("\n", "=")}`),
-    ...hookFolders.flatMap(pathsIn).flatMap(describeHook),
-    ...([...folders, ...folders.flatMap(pathsIn)].some((path) => isObscure(path, zones)) ? [UNREAD] : []),
+    ...hooksIn(hookFolders, folders, zones),
+    ...(isPassedOver ? [UNREAD] : []),
   ];
 }
 

@@ -245,6 +245,43 @@ describe.skipIf(lacksSandbox())("an approval", () => {
     expect(shown.match(/Git hook .*|Git's .*/g)).toEqual([expect.stringMatching(expected)]);
   });
 
+  const LONG = "$(printf '%0200d' 0)";
+  test.each([
+    ["a name that is not UTF-8", `cp kept $'\\xff'; ln -s ../../$'\\xff' ${HOOK}`],
+    [
+      "a real path too long to name",
+      `d=${LONG}; d=$d/$d/$d/$d; d=$d/$d/$d; mkdir -p $d; ln -s $d a; mkdir -p a/$d; ln -s $d a/b; cp kept a/b; ln -s ../../a/b/kept ${HOOK}`,
+    ],
+    [
+      "an empty .git below the repository",
+      "mv in/.git/objects /tmp/o; ln -s /tmp/o in/.git/objects; mkdir -p in/a/.git",
+      "in/a",
+    ],
+    ["a bare repository", "git init -q --bare bare; mv bare/objects /tmp/o; ln -s /tmp/o bare/objects", "bare"],
+    ["a common folder in scratch", "cp -r in/.git /tmp/c; echo /tmp/c > in/.git/commondir", "in"],
+    ["a flood of entries", "for n in $(seq 600); do : > .git/f$n; done"],
+  ])("says that the hooks are unread, with %s", async (_, preparation, folder = ".") => {
+    const where = site({ files: { kept: "#!/bin/sh\n", "prepare.sh": preparation } });
+    for (const repository of [".", "in"]) where.git("init", "-q", repository);
+    chmodSync(join(where.workspace, "kept"), 0o755);
+    // Node cannot remove what it cannot name.
+    onTestFinished(() => void execFileSync("find", [where.workspace, "-mindepth", "1", "-delete"]));
+    const { run, approved } = await agentAt(where);
+    expect(await run("bash -e prepare.sh")).toMatchObject({ exit_code: 0 });
+    expect((await approved(`cd ${folder} && true`, { unconfined: true })).shown).toMatch(/hooks could not be read/);
+  });
+
+  test.each(["sub", "tree", "tree/sub", "bare", "bare/refs"])(
+    "says nothing of git in an ordinary %s",
+    async (folder) => {
+      const where = site({ files: { "sub/a": "" } });
+      for (const args of ["init -q", "add -A", "commit -qm first", "worktree add -q tree", "init -q --bare bare"])
+        where.git(...args.split(" "));
+      const { approved } = await agentAt(where);
+      expect((await approved(`cd ${folder} && true`, { unconfined: true })).shown).not.toContain("Git");
+    },
+  );
+
   test("says nothing of git outside a repository", async () => {
     const { approved } = await agentAt(site());
     expect((await approved("true", { unconfined: true })).shown).not.toContain("Git");
