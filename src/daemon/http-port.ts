@@ -22,6 +22,9 @@ const MAX_STRANGERS = 512;
 const MAX_RESTING = 2048;
 const MAX_PIPELINED = 32;
 
+/** Letting go of a port drops its idle connections and restarts the check of their timeouts. */
+const YIELD_EVERY_MS = 60_000;
+
 const keyOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAddress} ${remotePort}`;
 
 function join(pool: Set<Socket>, most: number, socket: Socket): void {
@@ -50,6 +53,7 @@ export class HttpPort {
   readonly #strangers = new Set<Socket>();
   readonly #resting = new Set<Socket>();
   readonly #pipelined = new WeakMap<Socket, number>();
+  #yielded: { readonly to: string; readonly at: number } | undefined;
 
   constructor(
     public plan: HttpPlan,
@@ -76,8 +80,7 @@ export class HttpPort {
     const { hostname, port, tls } = this.plan;
     try {
       await this.#bind().catch(async (error) => {
-        if (systemCodeOf(error) !== "EADDRINUSE" || former?.plan.port !== port) throw error;
-        former.#server.close();
+        if (systemCodeOf(error) !== "EADDRINUSE" || !former || !former.#yieldTo(this.plan)) throw error;
         await this.#bind().catch(async (again) => {
           await former.#bind();
           throw again;
@@ -111,6 +114,14 @@ export class HttpPort {
   /** `localhost` may stand for ::1 alone, where a client that tries 127.0.0.1 would give its token to another program. */
   get #host(): string {
     return this.plan.hostname === "localhost" ? "127.0.0.1" : this.plan.hostname;
+  }
+
+  #yieldTo({ hostname, port }: HttpPlan): boolean {
+    const wasInVain = this.#yielded?.to === hostname && performance.now() - this.#yielded.at < YIELD_EVERY_MS;
+    if (port !== this.plan.port || wasInVain) return false;
+    this.#yielded = { to: hostname, at: performance.now() };
+    this.#server.close();
+    return true;
   }
 
   async #bind(): Promise<void> {

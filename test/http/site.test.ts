@@ -6,6 +6,7 @@ import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { planOf } from "../../src/daemon/http-plan.js";
+import { HttpPort } from "../../src/daemon/http-port.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
 import { site } from "../support/site.js";
@@ -275,6 +276,25 @@ test.skipIf(process.platform !== "linux")("a move to a taken address keeps the o
   // Here the port is held by the gate itself.
   listenAt(`localhost:${port}`);
   await expect.poll(served, SOON).toEqual({ url: `http://127.0.0.1:${port}/mcp` });
+});
+
+test.skipIf(process.platform !== "linux")("a move that is tried again leaves open connections alone", async () => {
+  const holder = createServer().listen(0, "127.0.0.2");
+  await once(holder, "listening");
+  const { port } = holder.address();
+  const serve = async ({ request, response }) => response.end(`${request.socket.remotePort}`);
+  const at = (hostname) => new HttpPort({ hostname, port }, { serve }, console);
+  const [former, moved, agent] = [at("127.0.0.1"), at("127.0.0.2"), new Agent({ keepAlive: true })];
+  onTestFinished(() => [holder, former, moved].forEach((one) => void one.close()));
+  await former.listen();
+  async function connectionAfterTry() {
+    await expect(at("127.0.0.2").listen(former)).rejects.toThrow(/another program has that port/);
+    return (await ask(former.origin, { agent })).body;
+  }
+  expect(await connectionAfterTry()).toBe(await connectionAfterTry());
+  await once(holder.close(), "close");
+  await moved.listen(former);
+  expect(await ask(moved.origin)).toMatchObject({ status: 200 });
 });
 
 test.skipIf(lacks("openssl"))("TLS is served from the files, and a renewed certificate is taken up", async () => {
