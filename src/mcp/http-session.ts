@@ -48,7 +48,9 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
       }
     });
     await this.handleRequest(request, response, body);
-    if (isJSONRPCNotification(body) && body.method === CANCELLED) this.#forget(body.params?.requestId as RequestId);
+    for (const { method, params } of [body].flat().filter(isJSONRPCNotification)) {
+      if (method === CANCELLED) this.#forget(params?.requestId as RequestId);
+    }
   }
 
   /** A client need not hold a stream open for the server's own requests. A dialog then goes with the newest call. */

@@ -136,7 +136,10 @@ describe("a session", () => {
     expect(await session.status()).toBe(404);
   });
 
-  test("ends the stream of a batch once each of its calls is answered or cancelled", async () => {
+  test.each([
+    ["alone", (cancel) => cancel],
+    ["in a batch", (cancel) => [cancel]],
+  ])("ends the stream of a batch once each of its calls is answered, or cancelled %s", async (_, wrap) => {
     const gate = await httpGate({ files: SOURCES });
     const token = await gate.token("ci");
     const { approval_id } = await (await gate.agent(token, { sdk: MODERN })).run("rm -rf src");
@@ -145,7 +148,7 @@ describe("a session", () => {
     const body = [ping, { jsonrpc: "2.0", id: 2, method: "tools/call", params }];
     const batch = await open(gate.url, { token, headers, body });
     const cancel = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: 2 } };
-    await ask(gate.url, { token, headers, body: cancel });
+    await ask(gate.url, { token, headers, body: wrap(cancel) });
     const answers = (await text(batch)).match(/(?<=^data: ).+/gm).map((line) => JSON.parse(line));
     expect(answers).toMatchObject([
       { id: 1, result: {} },
