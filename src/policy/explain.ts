@@ -6,7 +6,7 @@ import type { Zone } from "./judging/places.js";
 import { understand } from "./judging/requests.js";
 import type { InputRequest, Reader, Remote, RunRequest } from "./request.js";
 import type { Access } from "./rule-schema.js";
-import type { Verdict } from "./verdict.js";
+import type { Decision, Match } from "./verdict.js";
 
 export interface ExplainedPath {
   readonly path: string;
@@ -28,7 +28,7 @@ export interface ExplainedCommand {
 
 export interface Explanation {
   readonly commands: readonly ExplainedCommand[];
-  readonly verdict: Verdict<RunRequest | InputRequest>;
+  readonly verdict: { readonly decision: Decision; readonly rules: readonly Match[] };
 }
 
 const UNSEEN: Reader = { kind: "unknown", programs: [], shellBehind: false };
@@ -65,5 +65,8 @@ export function explain(command: string, facts: Facts, remote?: Remote): Explana
           place: use.unknown ? ("unknown" as const) : places.zoneOf(use),
         })),
     }));
-  return { commands, verdict: judge(request, facts) };
+  const verdict = judge(request, facts);
+  // They are an input of the loss count, and no part of an explanation.
+  const rules = verdict.rules.map(({ targets: _targets, ...match }) => match);
+  return { commands, verdict: { decision: verdict.decision, rules } };
 }

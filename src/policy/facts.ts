@@ -11,6 +11,8 @@ export interface FileFacts {
   names(folder: string): readonly string[] | undefined;
   /** Whether git tracks `path` or anything under it. True when that cannot be found out. */
   tracked(path: string): boolean;
+  /** Where the machine keeps a path, if a sandbox shows it elsewhere. */
+  onHost?(path: string): string;
 }
 
 /** What is known of a program's surroundings at the exec gate. */

@@ -121,4 +121,5 @@ export const filesThrough = (onHost: (path: string) => string, files: FileFacts)
   target: (path) => files.target(onHost(path)),
   names: (path) => files.names(onHost(path)),
   tracked: (path) => files.tracked(onHost(path)),
+  onHost,
 });

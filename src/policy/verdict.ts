@@ -1,5 +1,6 @@
 import type { Needs } from "./needs.js";
 import type { Request } from "./request.js";
+import type { Target } from "./target.js";
 
 export type Decision = "allow" | "ask" | "deny";
 
@@ -15,8 +16,10 @@ export interface Match {
   readonly span?: readonly [start: number, end: number];
   /** The resolved local paths that made the rule match. */
   readonly paths?: readonly string[];
-  /** What the command would destroy, for the human's estimate. `files` are `paths`; the others are in the repository at `paths[0]`. */
+  /** What the command would destroy. `files` are `paths`; the others are in the repository at `paths[0]`. */
   readonly loses?: "files" | "changes" | "untracked";
+  /** For an `ask` that `loses`: where to count that. Those of `files` are the whole request's, whichever rule matched. */
+  readonly targets?: readonly Target[];
   /** It matched because something is unknown until the command runs, so no standing grant may cover it. */
   readonly unsettled?: boolean;
   /** A person's `allow`, which also lifts the ask-by-default for all that the command starts. */

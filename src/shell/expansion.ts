@@ -28,6 +28,8 @@ interface Piece {
   readonly kind: "fixed" | "glob" | "loose" | "break";
   readonly text: string;
   readonly content?: string;
+  /** As a glob, it matches more than the shell's own would. */
+  readonly isWidened?: boolean;
 }
 
 const fixed = (text: string): Piece => ({ kind: "fixed", text });
@@ -157,7 +159,7 @@ export class Expansion {
         if (ZSH_QUALIFIER.test(part.pattern)) this.around.world.concern("unknown-code", this.scope);
         if (part.parts) this.inside({}, () => this.quoted(part.parts ?? []));
         if (/^[^|]{0,16}?:[a-zA-Z](:|$|\W)/.test(part.pattern) && !part.pattern.includes("[:")) return fixed(UNKNOWN);
-        return { kind: "glob", text: part.pattern.startsWith(".") ? ".*" : "*" };
+        return { kind: "glob", text: part.pattern.startsWith(".") ? ".*" : "*", isWidened: true };
       case "BraceExpansion":
         return fixed(part.parts ? `{${this.quoted(part.parts)}}` : part.text);
       case "SimpleExpansion":
@@ -257,7 +259,9 @@ export class Expansion {
     const { paths, complete } = this.around.globber.matches(glob, this.scope.host ? [] : this.state.cwds);
     // What is hidden nearly always has a dot in front, so only such a glob must be seen to its end.
     if (!complete && /(^|\/)\.[^./]/.test(glob)) this.around.world.concern("too-complex", this.scope);
-    if (paths.length === 0) return [{ text, pattern }];
-    return [...paths, ...(complete ? [] : [pattern])].map((path) => ({ text: path, pattern }));
+    const isExact = !field.some((piece) => piece.isWidened) && !/\[:\w+:\]/.test(glob);
+    const listing = { kind: "glob", glob, isExact } as const;
+    if (paths.length === 0) return [{ text, pattern, listing }];
+    return [...paths, ...(complete ? [] : [pattern])].map((path) => ({ text: path, pattern, listing }));
   }
 }

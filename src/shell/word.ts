@@ -31,11 +31,18 @@ export const shown = (text: string): string => text.replace(/[\uFDD0-\uFDD3]/g, 
 
 export type Span = readonly [start: number, end: number];
 
+/** How to list all the names that a word is one of. Only the count of what would be lost reads it. */
+export type Listing =
+  | { readonly kind: "glob"; readonly glob: string; readonly isExact: boolean }
+  /** `action` spans the arguments that are given the names. */
+  | { readonly kind: "find"; readonly args: readonly string[]; readonly action: Span };
+
 /** One argument, after expansion. */
 export interface Word {
   readonly text: string;
   /** The glob that it came from, with SOME for each wildcard. */
   readonly pattern?: string;
+  readonly listing?: Listing;
   /** What reading it gives, when it is a process substitution. */
   readonly content?: string;
 }

@@ -16,6 +16,7 @@ import type { PathUse } from "./places.js";
 import { type Step, stepOf } from "./step.js";
 import { needsOf } from "./step-needs.js";
 import { wordingOf } from "./tables.js";
+import { Targets } from "./targets.js";
 import { MAYBE, NO, once, YES } from "./truth.js";
 import type { Understanding } from "./understanding.js";
 
@@ -75,10 +76,13 @@ function localPaths(uses: readonly PathUse[]): string[] {
   return [...new Set((whole.length > 0 ? whole : local).map((use) => shown(use.path)))];
 }
 
+const keyOf = (id: string, { span }: Scope): string => `${id} ${span[0]} ${span[1]}`;
+
 /** Gathers the matches of one request. */
 export class Matching {
   private readonly found = new Map<string, Match>();
   private readonly pathsSeen = new Map<string, Set<string>>();
+  private readonly targets: Targets;
   private readonly caller: Caller;
   private readonly callIsAllowed: boolean;
   private readonly isServersProgram: boolean;
@@ -89,6 +93,7 @@ export class Matching {
     private readonly understanding: Understanding,
   ) {
     const { tool } = request;
+    this.targets = new Targets(facts, understanding);
     this.isServersProgram = request.kind === "exec" && tool.includes(SEPARATOR);
     const remote = remoteOf(request);
     const unconfined = !remote && "unconfined" in request && request.unconfined === true;
@@ -142,7 +147,7 @@ export class Matching {
       if (isUnread && startsUnderGate(this.facts, scope)) continue;
       this.own(concern, scope, concern !== "fork-bomb", { decision: concern === "fork-bomb" ? "deny" : "ask" });
     }
-    const matches = [...this.found.values()].sort(byStrictness);
+    const matches = [...this.found].map(([key, match]) => this.targets.attach(key, match)).sort(byStrictness);
     if (!this.caller.unconfined) return matches;
     // Outside the sandbox every part of the line gets its variables, also one that no rule asks about.
     const all = this.understanding.steps.map((step) => needsOf(step, [], this.facts.files));
@@ -186,6 +191,7 @@ export class Matching {
       ...(decision === "allow" && layer !== "preset" && { liftsTree: true }),
       ...(decision === "ask" && this.needs(step, paths, definition.needs)),
     };
+    if (loses && decision === "ask") this.targets.note(keyOf(id, step.scope), loses, step, paths);
     this.add(match, step.scope, unsettled, shownPaths);
   }
 
@@ -216,8 +222,9 @@ export class Matching {
   }
 
   /** A rule that matches one part of the line several times, as in a loop, is listed once, at its strictest. */
-  private add(match: Match, { span }: Scope, unsettled: boolean, paths: readonly string[]): void {
-    const key = `${match.id} ${span[0]} ${span[1]}`;
+  private add(match: Match, scope: Scope, unsettled: boolean, paths: readonly string[]): void {
+    const { span } = scope;
+    const key = keyOf(match.id, scope);
     const old = this.found.get(key);
     const kept = old && STRICTNESS[old.decision] >= STRICTNESS[match.decision] ? old : match;
     const all = (old?.paths ?? []) as string[];

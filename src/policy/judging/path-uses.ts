@@ -50,14 +50,15 @@ export class PathCollector {
 
   /** Adds `word`, and with a glob that changes files also its pattern, which holds whatever is there by then. */
   add(word: Word, access: Access, recursive = false): PathUse[] {
-    const added = this.locate(word.text, access, recursive, word.pattern !== undefined);
-    const { pattern } = word;
+    let added = this.locate(word.text, access, recursive, word.pattern !== undefined);
+    const { pattern, listing } = word;
     if (pattern && (access === "write" || access === "delete") && !this.patterns.has(access + pattern)) {
       this.patterns.add(access + pattern);
       added.push(...this.locate(pattern, access, recursive, true));
       const takesAll = recursive && new RegExp(`^${SOME}+$`).test(lastName(pattern));
       if (takesAll) added.push(...this.locate(dirname(pattern), access, true, true));
     }
+    if (listing && access === "delete") added = added.map((use) => ({ ...use, listing }));
     this.uses.push(...added);
     return added;
   }

@@ -1,6 +1,6 @@
 import { join } from "node:path/posix";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
-import { hasGap, SOME } from "../../shell/word.js";
+import { hasGap, type Listing, SOME } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
 import type { PathEntry, PathLists } from "../policy.js";
 import type { Access, Place } from "../rule-schema.js";
@@ -24,6 +24,8 @@ export interface PathUse {
   readonly fresh: boolean;
   /** The folder from which a relative path, or one with `..`, sets out. */
   readonly from: string | undefined;
+  /** For a deletion: the glob or search that gave it. */
+  readonly listing?: Listing;
 }
 
 export type Zone = Extract<Place, "workspace" | "disposable" | "scratch" | "writable" | "outside">;

@@ -1,5 +1,5 @@
 import { outlineOf } from "../../shell/globs.js";
-import { hasGap, isUnknown, SOME, UNKNOWN, type Word } from "../../shell/word.js";
+import { hasGap, isUnknown, type Listing, SOME, UNKNOWN, type Word } from "../../shell/word.js";
 
 /** What a `find` command line does. */
 export interface Search {
@@ -67,20 +67,25 @@ export function searchOf(words: readonly Word[], spend: (units: number) => void)
     ]);
   };
 
+  const listingOf = (from: number, to: number): Listing => ({ kind: "find", args: texts, action: [from, to] });
+
   const [writes, deletes, commands]: [Word[], Word[], Word[][]] = [[], [], []];
   const printed: Word[] = [];
   for (; at < words.length; at++) {
     const text = texts[at] ?? "";
     own.push(words[at] as Word);
     // An unknown word where an action could stand may be `-delete`.
-    if (text === "-delete") for (const word of found()) (findsOnlyEmpty(tests) ? writes : deletes).push(word);
-    else if (/^-print0?$/.test(text)) for (const word of found()) printed.push(word);
+    if (text === "-delete") {
+      const listing = listingOf(at, at + 1);
+      for (const word of found()) (findsOnlyEmpty(tests) ? writes : deletes).push({ ...word, listing });
+    } else if (/^-print0?$/.test(text)) for (const word of found()) printed.push(word);
     else if (isUnknown(text.charAt(0)) && !texts[at - 1]?.startsWith("-")) deletes.push({ text: UNKNOWN });
     else if (/^-(fprint[0f]?|fls)$/.test(text)) writes.push(words[at + 1] ?? { text: "" });
     else if (/^-(exec|ok)(dir)?$/.test(text)) {
       const from = ++at;
       while (at < words.length && texts[at] !== ";" && !(texts[at] === "+" && texts[at - 1] === "{}")) at++;
       const command = words.slice(from, at);
+      const listing = listingOf(from - 1, at + 1);
       for (const item of found()) {
         spend(
           command.reduce(
@@ -88,7 +93,11 @@ export function searchOf(words: readonly Word[], spend: (units: number) => void)
             0,
           ),
         );
-        commands.push(command.map((word) => ({ ...word, text: word.text.replaceAll("{}", () => item.text) })));
+        commands.push(
+          command.map((word) =>
+            word.text === "{}" ? { ...item, listing } : { ...word, text: word.text.replaceAll("{}", () => item.text) },
+          ),
+        );
       }
     }
     tests.push(text);

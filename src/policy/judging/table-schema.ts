@@ -39,6 +39,7 @@ export const tablesSchema = z.strictObject({
     hosts: yes,
     searches: yes,
     globs: yes,
+    partly: yes,
   }),
   wrapper: entries({
     skip: z.number().int().optional(),
@@ -66,6 +67,7 @@ export const tablesSchema = z.strictObject({
   reader: entries({ kind: z.enum(["shell", "editor", "client"]) }),
   needs: entries(needsShape),
   helpers: entries({}),
+  passive: entries({}),
   backup: entries({ covers: words }),
   repository: entries({ folder: z.string(), elsewhere: words, covers: words }),
   variable: z.array(z.strictObject({ name: words, holds: z.enum(["code", "command", "prompt"]) })).default([]),

@@ -19,6 +19,7 @@ const KINDS = [
   "reader",
   "needs",
   "helpers",
+  "passive",
   "backup",
   "repository",
 ] as const;

@@ -1,0 +1,126 @@
+import { escapeGlob } from "../../shell/globs.js";
+import { hasGap } from "../../shell/word.js";
+import type { Facts } from "../facts.js";
+import { listOf } from "../rule-schema.js";
+import type { Extent, Target } from "../target.js";
+import type { Match } from "../verdict.js";
+import { applying } from "./invocation.js";
+import type { PathUse } from "./places.js";
+import type { Step } from "./step.js";
+import { tablesFor } from "./tables.js";
+import type { Understanding } from "./understanding.js";
+
+const UNKNOWN_EXTENT: Extent = { kind: "unknown" };
+
+/** Settings that change which files git takes for its work tree, or for ignored. */
+const REDIRECTING_SETTING = /^(core\.(worktree|excludesfile)|include)/i;
+
+function isRedirected({ program, args, variables }: Step): boolean {
+  const given = [...args.options.map(({ name }) => name), ...variables().map(([name]) => name)];
+  return (
+    tablesFor(program).repository.some(({ elsewhere }) => listOf(elsewhere).some((name) => given.includes(name))) ||
+    args.options.some(({ value }) => REDIRECTING_SETTING.test(value?.text ?? ""))
+  );
+}
+
+/** Works out where the commands of one request would destroy work, for the count that a human is shown. */
+export class Targets {
+  readonly #noted = new Map<string, { loses: Target["loses"]; steps: Set<Step> }>();
+  readonly #matchedUses = new Set<PathUse>();
+  readonly #losingSteps = new Set<Step>();
+  #ofLine: { readonly files: readonly Target[]; readonly provisional: ReadonlySet<Step> } | undefined;
+
+  constructor(
+    private readonly facts: Facts,
+    private readonly line: Understanding,
+  ) {}
+
+  /** A rule that `loses` has matched `step`. `key` names the match. */
+  note(key: string, loses: Target["loses"], step: Step, uses: readonly PathUse[]): void {
+    const noted = this.#noted.get(key) ?? { loses, steps: new Set() };
+    this.#noted.set(key, noted);
+    noted.steps.add(step);
+    if (loses === "files") for (const use of uses) this.#matchedUses.add(use);
+    else this.#losingSteps.add(step);
+  }
+
+  attach(key: string, match: Match): Match {
+    const noted = this.#noted.get(key);
+    if (!noted) return match;
+    this.#ofLine ??= this.#readLine();
+    const { files, provisional } = this.#ofLine;
+    const { loses, steps } = noted;
+    if (loses === "files") return { ...match, targets: files.length > 0 ? files : [{ loses, ...UNKNOWN_EXTENT }] };
+    const repositories = [...steps].flatMap((step) =>
+      step.cwds.map((cwd) => ({
+        loses,
+        ...this.#repositoryOf(step, cwd),
+        isUpperBound: step.cwds.length > 1,
+        isProvisional: provisional.has(step),
+      })),
+    );
+    // Otherwise `git reset --hard; rm notes.md` would be shown to lose nothing.
+    const hasFilesMatch = [...this.#noted.values()].some((other) => other.loses === "files");
+    return { ...match, targets: hasFilesMatch ? repositories : [...repositories, ...files] };
+  }
+
+  /** Every deletion counts, also one that no rule asks about, since one approval lets the whole line run. */
+  #readLine(): { files: Target[]; provisional: Set<Step> } {
+    const { steps, places, concerns } = this.line;
+    const files = new Map<unknown, Target>();
+    const provisional = new Set<Step>();
+    let isProvisional = false;
+    for (const [at, step] of steps.entries()) {
+      if (isProvisional) provisional.add(step);
+      const entries = applying(tablesFor(step.program).paths, step.args).map(({ entry }) => entry);
+      const isUpperBound = step.cwds.length > 1 || !!step.scope.tentative || entries.some(({ partly }) => partly);
+      // `find -delete` takes a folder only once it is empty.
+      const isShallow = entries.some(({ searches }) => searches);
+      for (const use of step.paths) {
+        const isThrowaway = (): boolean => !use.unknown && /^(scratch|disposable)$/.test(places.zoneOf(use));
+        if (!this.#matchedUses.has(use) && (use.access !== "delete" || isThrowaway())) continue;
+        const extent = this.#extentOf(use, use.deep && !isShallow);
+        const isWidened = use.listing?.kind === "glob" && !use.listing.isExact;
+        const target: Target = { loses: "files", ...extent, isUpperBound: isUpperBound || isWidened, isProvisional };
+        files.set(extent.kind === "path" ? use : JSON.stringify(target), target);
+      }
+      isProvisional ||= !this.#isPassive(step, steps[at + 1]);
+    }
+    if (concerns.length > 0) files.set(undefined, { loses: "files", ...UNKNOWN_EXTENT });
+    return { files: [...files.values()], provisional };
+  }
+
+  #isPassive(step: Step, next: Step | undefined): boolean {
+    const { kind, program, args, scope, paths } = step;
+    const isWrapper = next !== undefined && next.scope.via.length > scope.via.length;
+    const onlyDeletes = paths.length > 0 && paths.every(({ access }) => access === "delete");
+    if (kind !== "command" || program === "" || scope.host !== undefined || isWrapper || onlyDeletes) return true;
+    // What it changes beyond the work that it destroys comes from a commit.
+    return this.#losingSteps.has(step) || applying(tablesFor(program).passive, args).length > 0;
+  }
+
+  #extentOf({ path, from = "/", listing, unknown, remote }: PathUse, deep: boolean): Extent {
+    if (unknown || remote) return UNKNOWN_EXTENT;
+    const here = this.#onHost(path);
+    if (listing && !hasGap(from)) {
+      const cwd = this.#onHost(from);
+      if (listing.kind === "find")
+        return { kind: "find", cwd, args: listing.args, action: listing.action, pattern: here, deep };
+      const { glob } = listing;
+      // Whether `**` descends is up to the shell's options.
+      if (!hasGap(glob) && !glob.includes("**"))
+        return { kind: "glob", glob: glob.startsWith("/") ? glob : `${escapeGlob(cwd)}/${glob}`, deep };
+    }
+    return hasGap(path) ? { kind: "pattern", pattern: here, deep } : { kind: "path", path: here, deep };
+  }
+
+  #repositoryOf(step: Step, cwd: string): Extent {
+    if (step.scope.host !== undefined || hasGap(cwd) || isRedirected(step)) return UNKNOWN_EXTENT;
+    const args = step.program === "git" ? step.args.words.map(({ text }) => text) : undefined;
+    return { kind: "repository", cwd: this.#onHost(cwd), home: this.facts.home, args };
+  }
+
+  #onHost(path: string): string {
+    return this.facts.files.onHost?.(path) ?? path;
+  }
+}
