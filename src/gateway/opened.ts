@@ -46,8 +46,9 @@ async function stateOf(client: Client, held: HeldTerminal, wait: Wait): Promise<
 export async function openedResult(client: Client, held: HeldTerminal, wait: Wait): Promise<Result> {
   const { id, name, project, terminal, remote } = held;
   const { cwd } = terminal;
+  const state = await stateOf(client, held, wait);
   return {
-    ...(await stateOf(client, held, wait)),
+    ...state,
     terminal: id,
     name,
     project,
@@ -56,7 +57,7 @@ export async function openedResult(client: Client, held: HeldTerminal, wait: Wai
     cwd: client.mask(remote ? terminal.cwd : cwd) || undefined,
     enforcement: held.enforcement,
     sandbox: held.setting.confinement?.sandbox.kind,
-    warning: warningOf(client, held),
+    warning: sentences(warningOf(client, held), state.warning),
     dropped_variables: !remote && client.droppedNames.length > 0 ? client.droppedNames : undefined,
   };
 }

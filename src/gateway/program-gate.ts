@@ -4,6 +4,7 @@ import { type HeldAction, maskedTextOf } from "../approval/held-action.js";
 import type { AuditEvent } from "../audit/record.js";
 import { messageOf } from "../common/errors.js";
 import { shortened } from "../common/wording.js";
+import { ExecThrottle } from "../limits/exec-throttle.js";
 import type { ExecRequest } from "../policy/request.js";
 import type { Match, Verdict } from "../policy/verdict.js";
 import type { Confinement } from "../sandbox/confinement.js";
@@ -63,6 +64,7 @@ const SHOWN_CHARS = 200;
 
 /** Judges, holds and records every program that one terminal starts. */
 export class ProgramGate extends EventEmitter<{ hold: [] }> {
+  readonly throttle = new ExecThrottle(() => this.client.policy.settings.limits);
   readonly #commands: GatedCommands;
   readonly #holds = new Set<Hold>();
   /** Set from when a command is sent to run elsewhere, until the terminal's own shell gets its next. */
@@ -95,6 +97,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
   begin(client: Client, text: string, basis: Basis, root: number, isNested = false): void {
     this.client = client;
     if (!isNested) this.#guest = undefined;
+    this.throttle.beginCommand();
     this.#commands.begin(text, basis, this.#guest?.root ?? root, isNested);
   }
 
@@ -167,7 +170,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     start.onGone = () => {
       it.isGone = true;
     };
-    this.#guarded(it, () => this.#examine(it));
+    this.throttle.admit(start, () => this.#guarded(it, () => this.#examine(it)));
   }
 
   #examine(it: Case): Promise<void> | void {

@@ -1,4 +1,5 @@
 import type { Approval } from "../approval/approval.js";
+import { sentences } from "../common/wording.js";
 import type { Reply } from "../upstream/types.js";
 import { GatedCommand } from "./gated-command.js";
 import type { Basis, Peer, Waiting } from "./plan.js";
@@ -14,6 +15,8 @@ export class RunningCall {
   peer: Peer | undefined;
   /** What the exec gate did meanwhile. */
   notice: string | undefined;
+  /** Set once its programs had to wait for `limits.execs_per_minute`. */
+  slowdown: string | undefined;
   readonly holds = new Set<Approval>();
   readonly #result: Promise<Result>;
   #onHold: (() => void) | undefined;
@@ -26,7 +29,9 @@ export class RunningCall {
     this.command = new GatedCommand(basis.tool, basis, nowNs());
     this.command.cover(basis.approved, basis.isGrant);
     // A server's own error is its reply, and no failure of the gate's for a toolset to reword.
-    this.#result = send(this).then((reply): Result => ({ status: "done", warning: this.notice, [RELAYED]: reply }));
+    this.#result = send(this).then(
+      (reply): Result => ({ status: "done", warning: sentences(this.notice, this.slowdown), [RELAYED]: reply }),
+    );
   }
 
   hold(approval: Approval): void {

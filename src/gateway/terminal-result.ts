@@ -70,7 +70,8 @@ export async function resultOf(
   );
   const refusal = programs.takeRefusal();
   const hint = refusal?.isCurrent ? undefined : sandboxHint(outcome, programs);
-  const plain: Result = { ...outcome, terminal, hint: sentences(outcome.hint, hint) };
+  const warning = programs.throttle.takeWarning();
+  const plain: Result = { ...outcome, terminal, hint: sentences(outcome.hint, hint), ...(warning && { warning }) };
   const result = refusal ? withRefusal(plain, refusal) : plain;
   const hold = programs.waiting();
   if (!hold) return result;

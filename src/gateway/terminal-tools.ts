@@ -103,7 +103,7 @@ export class TerminalTools {
       ...result,
       enforcement: result.enforcement ?? held.enforcement,
       hint: sentences(notice, result.hint),
-      warning,
+      warning: sentences(warning, result.warning),
     };
   }
 

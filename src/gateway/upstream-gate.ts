@@ -5,6 +5,7 @@ import type { AuditEvent } from "../audit/record.js";
 import { messageOf } from "../common/errors.js";
 import { statusOf } from "../common/processes.js";
 import { sentences, shortened } from "../common/wording.js";
+import { ExecThrottle } from "../limits/exec-throttle.js";
 import type { ExecRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { ExecGate, Start } from "../sandbox/supervisor.js";
@@ -48,6 +49,7 @@ const SHOWN_CHARS = 200;
  */
 export class UpstreamGate implements ExecGate {
   readonly #idle: GatedCommand;
+  readonly #throttle = new ExecThrottle(() => this.server.client.policy.settings.limits);
 
   constructor(
     private readonly server: Gated,
@@ -64,14 +66,13 @@ export class UpstreamGate implements ExecGate {
     const call = [...this.server.calls].at(-1);
     const command = call?.command ?? this.#idle;
     const file = fileOf(start, this.launch.setting.confinement?.zones);
-    if (file === undefined) start.answer(true);
-    else
-      this.#settle({
-        start,
-        call,
-        command,
-        request: { kind: "exec", tool: command.basis.tool, file, argv: start.argv },
-      });
+    if (file === undefined) {
+      start.answer(true);
+      return;
+    }
+    const request: ExecRequest = { kind: "exec", tool: command.basis.tool, file, argv: start.argv };
+    this.#throttle.admit(start, () => this.#settle({ start, call, command, request }));
+    if (call) call.slowdown ??= this.#throttle.takeWarning();
   }
 
   refusedUnseen(pid: number): void {

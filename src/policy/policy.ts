@@ -40,6 +40,8 @@ export interface Settings {
   readonly log: { readonly level: "fatal" | "error" | "warn" | "info" | "debug" | "trace" | "silent" };
   readonly limits: {
     readonly calls_per_minute: number;
+    readonly execs_per_minute: number;
+    readonly exec_burst: number;
     readonly terminals: number;
     readonly pending_approvals: number;
     readonly processes: number;

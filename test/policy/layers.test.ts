@@ -86,6 +86,8 @@ test("the later setting wins, key by key", () => {
     calls_per_minute: 6000,
     processes: 16384,
     memory_mb: 1_000_000_000,
+    execs_per_minute: 1000,
+    exec_burst: 100_000,
     terminals: 30,
     pending_approvals: 4,
     tools: { terminal_run: 50, terminal_send: 6, "a.b": 1 },

@@ -71,6 +71,8 @@ export const fileSchema = section({
   }),
   limits: section({
     calls_per_minute: rate.describe("Tool calls a minute for one principal."),
+    execs_per_minute: rate.describe("Programs that one terminal starts a minute after its burst. Further ones wait."),
+    exec_burst: rate.describe("Programs that one terminal may start at full speed."),
     terminals: whole(1, 10_000).describe("Open terminals for one principal."),
     pending_approvals: whole(1, 10_000).describe("Unanswered requests for one principal."),
     processes: whole(16, 4_194_304).describe("Processes and threads in one sandbox. The kernel exempts root."),

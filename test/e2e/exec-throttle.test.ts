@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { site } from "../support/site.js";
+
+const loop = (times, args = "") => `for ((i = 0; i < ${times}; i++)); do /bin/true ${args} || echo failed; done`;
+const slowed = expect.stringContaining("limits.execs_per_minute");
+
+async function untilSlowed({ run, call }, command) {
+  let result = await run(command, { wait_ms: 100 });
+  while (result.status === "running" && !result.warning) result = await call("terminal_read", { wait_ms: 100 });
+  return result;
+}
+
+test.skipIf(process.platform !== "linux")("a runaway loop waits, is told so, and slows nothing else", async () => {
+  const { connect, records } = site({ policy: "[limits]\nexecs_per_minute = 1\nexec_burst = 60" });
+  const agent = await connect();
+  const { run, call, send } = agent;
+  const runaway = await untilSlowed(agent, loop(1e6));
+  const { terminal } = runaway;
+  expect(runaway).toMatchObject({ status: "running", warning: slowed });
+  expect(records().filter(({ type }) => type === "exec").length).toBeLessThan(65);
+
+  const { terminal: beside } = await call("terminal_open", {});
+  expect(await run(loop(20), { terminal: beside })).toEqual(expect.not.objectContaining({ warning: slowed }));
+  await call("terminal_close", { terminal: beside });
+
+  expect(await send({ terminal, keys: ["ctrl+c"] })).toMatchObject({ status: "done" });
+  const next = await run(loop(50), { terminal });
+  expect([next.status, next.warning]).toEqual(["done", undefined]);
+
+  const long = await untilSlowed(agent, loop(3, '"$(printf %100000s)"'));
+  expect(long).toMatchObject({ status: "running", warning: slowed });
+});
+
+test.skipIf(process.platform !== "linux")("slowed programs all run, and all are recorded", async () => {
+  const { connect, records } = site({ policy: "[limits]\nexecs_per_minute = 1200\nexec_burst = 1" });
+  const { run } = await connect();
+  const result = await run("for i in 1 2 3; do /bin/echo a | /bin/cat | /bin/cat; done", { wait_ms: 50_000 });
+  expect(result).toMatchObject({ status: "done", output: "a\na\na", warning: slowed });
+  expect(records().filter(({ argv }) => argv?.[0] === "/bin/cat")).toHaveLength(6);
+});
