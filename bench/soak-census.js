@@ -34,9 +34,9 @@ export function processesOf({ home, daemon }) {
 export const scratchMarkOf = ({ home }) => `${basename(home)}.mark`;
 
 export const scratchFoldersOf = (site) =>
-  readdirSync("/tmp").filter(
-    (name) => name.startsWith("ptygate-scratch-") && existsSync(join("/tmp", name, "tmp", scratchMarkOf(site))),
-  );
+  readdirSync("/var/tmp")
+    .map((name) => join("/var/tmp", name))
+    .filter((folder) => folder.includes("ptygate-scratch-") && existsSync(join(folder, "tmp", scratchMarkOf(site))));
 
 export const runFilesOf = ({ gate }) => orElse(() => readdirSync(join(gate, "run"), { recursive: true }), ["?"]);
 

@@ -1,4 +1,5 @@
 // The endurance run: rounds of mixed work, each followed by a rest at which the daemon must hold what it held before.
+import { rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { inspect, parseArgs } from "node:util";
@@ -85,7 +86,9 @@ async function checkAfterStop(site, principals) {
     ({ length }) => length === 0,
   );
   check("no process is left", processes);
-  check("no scratch folder is left", scratchFoldersOf(site));
+  const kept = scratchFoldersOf(site);
+  check("each scratch folder is kept", kept.length === scratch ? [] : [`${kept.length} of ${scratch}`]);
+  for (const folder of kept) rmSync(folder, { recursive: true });
   check(
     "no terminal's run files are left",
     surplus(runFilesOf(site), ["daemon.lock", "start.lock", "tmux", "tmux.sock"]),

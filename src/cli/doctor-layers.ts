@@ -1,7 +1,11 @@
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { homeOf } from "../common/locations.js";
 import { PACKAGE_ROOT } from "../common/package-info.js";
 import { ifVisible } from "../common/processes.js";
+import { counted } from "../common/wording.js";
+import { scratchLimitsOf } from "../daemon/cleanup/scratch-expiry.js";
 import { layersOf } from "../gateway/enforcement.js";
 import { ownFoldersOf } from "../gateway/facts.js";
 import { isWithin } from "../policy/judging/path-glob.js";
@@ -10,7 +14,8 @@ import type { Policy } from "../policy/policy.js";
 import { compileConfinement } from "../sandbox/compile.js";
 import type { Sandbox } from "../sandbox/confinement.js";
 import { type Machine, type Trial, tryMachine, tryStrictSandbox } from "../sandbox/machine.js";
-import { ScratchFolders } from "../sandbox/scratch.js";
+import { scratchFor } from "../sandbox/scratch.js";
+import { isPresent, ownScratchFolders, ScratchFolders } from "../sandbox/scratch-folders.js";
 import type { Finding } from "./doctor.js";
 import { locationsUnder } from "./served-policy.js";
 
@@ -29,10 +34,10 @@ async function sandboxLimits(
 ): Promise<string[]> {
   const { env, workspace } = inputs;
   const own = ownFoldersOf(locationsUnder(inputs));
-  const folders = new ScratchFolders();
-  const site = { policy, workspace, env, home: homeOf(env), own, scratch: folders.of("", workspace) };
+  const scratch = realpathSync(mkdtempSync(join(tmpdir(), "ptygate-")));
+  const site = { policy, workspace, env, home: homeOf(env), own, scratch };
   const { gaps } = compileConfinement(sandbox, site);
-  folders.removeAll();
+  rmSync(scratch, { recursive: true });
   const isLandlock = sandbox.kind === "landlock";
   return [
     ...gaps,
@@ -51,6 +56,19 @@ async function sandboxLimits(
   ].filter((limit) => limit !== false);
 }
 
+/** A service's records are closed to its users, so theirs are found by owner. */
+function scratchFindings(inputs: PolicyInputs, { settings }: Policy): Named[] {
+  const { retain_days } = scratchLimitsOf(settings);
+  const lines = inputs.tightensOnly
+    ? ownScratchFolders().map((folder) => scratchFor("/tmp", folder))
+    : new ScratchFolders(locationsUnder(inputs).state)
+        .all()
+        .filter(isPresent)
+        .map(({ folder, principal, workspace }) => `${scratchFor("/tmp", folder)}, of ${principal} in ${workspace}`);
+  const intro = `What agents put in /tmp is kept for ${counted(retain_days, "day")} after its last use, in:`;
+  return lines.length > 0 ? [{ name: "scratch", status: "ok", detail: [intro, ...lines].join("\n") }] : [];
+}
+
 /** Tries each layer for real, and says which of them the policy's terminals get. */
 export async function machineFindings(
   inputs: PolicyInputs,
@@ -64,6 +82,7 @@ export async function machineFindings(
   // A policy that does not load has a finding of its own.
   const policy = ifVisible(() => loadPolicy(inputs));
   if (!policy) return { findings, enforcement: [] };
+  findings.push(...scratchFindings(inputs, policy));
   const { enforcement, shortfall, sandbox, canOpen } = layersOf(machine, policy);
   const name = "enforcement";
   if (!canOpen) {

@@ -20,6 +20,7 @@ import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { Admission } from "./admission.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
+import { Cleanup } from "./cleanup/cleanup.js";
 import { Connections } from "./connections.js";
 import { closeTerminals } from "./dismissal.js";
 import { startForwarding } from "./forwarding.js";
@@ -57,6 +58,7 @@ export class Daemon {
   /** Nobody asked it to stop, so whatever supervises it should start another. */
   hasFailed = false;
   readonly #audit: AuditLog;
+  readonly #cleanup: Cleanup;
   readonly #startedAt = new Date();
   readonly #servers: Server[] = [];
   readonly #connections = new Set<Socket>();
@@ -83,6 +85,7 @@ export class Daemon {
     const { people } = this.admission;
     this.connections = new Connections(people, settings, !!locations.isService);
     const parts = { locations, gateway, admission: this.admission, audit: this.#audit, clients, settings, logger };
+    this.#cleanup = new Cleanup(parts);
     this.network = new Network(parts, () => this.#considerLeaving());
     this.tokens = new TokenOffice(parts, this.network.http);
     const record = (event: AccessEvent): void => void this.#audit.tryAppend(event);
@@ -96,6 +99,7 @@ export class Daemon {
   async start(): Promise<this> {
     await this.console.start();
     await this.gateway.terminals.recoverAll();
+    await this.#cleanup.start(this.#stopping.signal);
     // The agent socket last: a starter that reaches it takes the daemon to be ready.
     for (const name of ["human", "agent"] as const) {
       const server = await listen(this.locations, name, (socket) => this.#serve(name, socket));

@@ -12,7 +12,7 @@ import { readReply } from "./protocol.js";
 import { type SocketName, tryConnect, tryService } from "./sockets.js";
 
 export const DAEMON_WIDE_VARIABLE =
-  /^PTYGATE_(?:(?:CONSOLE|HTTP|AUDIT_(?:ROTATE|RETAIN|FORWARD))_\w+|LIMITS_REDIS|APPROVAL_(?:WEBHOOK|DESKTOP))$/;
+  /^PTYGATE_(?:(?:CONSOLE|HTTP|SCRATCH|AUDIT_(?:ROTATE|RETAIN|FORWARD))_\w+|LIMITS_REDIS|APPROVAL_(?:WEBHOOK|DESKTOP))$/;
 
 const MAX_LOG_BYTES = 5 * 1024 * 1024;
 const START_TIMEOUT_MS = 30_000;

@@ -12,6 +12,7 @@ export const SYSTEM_ONLY: Environment = { PTYGATE_HOME: "/dev/null/none" };
 const keepingEverything = (settings: Settings): Settings => ({
   ...settings,
   audit: { ...settings.audit, retain_days: undefined, retain_bytes: undefined },
+  scratch: { retain_days: Number.POSITIVE_INFINITY, retain_bytes: Number.POSITIVE_INFINITY },
 });
 
 /**

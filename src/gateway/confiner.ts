@@ -11,7 +11,7 @@ import type { Match } from "../policy/verdict.js";
 import { compileConfinement } from "../sandbox/compile.js";
 import type { Confinement } from "../sandbox/confinement.js";
 import { realPathOf, routeOf, statsOf } from "../sandbox/disk.js";
-import { ScratchFolders } from "../sandbox/scratch.js";
+import type { ScratchFolders } from "../sandbox/scratch-folders.js";
 import { isUsable } from "../terminal/backends/installed.js";
 import type { Client } from "./client.js";
 import { enforcementOf } from "./enforcement.js";
@@ -67,21 +67,22 @@ export function canChange({ workspace }: Client, { confinement }: Setting, path:
 
 /** Makes sandboxes, and works out what an approval has to add to one. */
 export class Confiner {
-  readonly #scratch = new ScratchFolders();
-
-  constructor(private readonly own: readonly string[]) {}
+  constructor(
+    private readonly own: readonly string[],
+    readonly scratch: ScratchFolders,
+  ) {}
 
   /** For a new terminal of this client. */
   settingFor(client: Client, needs?: Needs): Setting {
     const { principal, policy, workspace, home, keptEnv: env, layers } = client;
     if (!layers.sandbox) return { isGated: layers.isGated };
-    const site = { policy, workspace, home, env, own: this.own, scratch: this.#scratch.of(principal, workspace) };
+    const site = { policy, workspace, home, env, own: this.own, scratch: this.scratch.of({ principal, workspace }) };
     return { isGated: true, confinement: compileConfinement(layers.sandbox, site, needs) };
   }
 
-  /** A scratch folder that no terminal is given, for as long as the daemon runs. */
+  /** A scratch folder that no terminal is given. */
   scratchApart({ principal, workspace }: Client, name: string): string {
-    return this.#scratch.of(`${principal}\0${name}`, workspace);
+    return this.scratch.of({ principal, workspace, server: name });
   }
 
   /** For a program that must run nothing of an agent's making: it has other scratch, and none of the terminals' caches. */
@@ -186,12 +187,12 @@ export class Confiner {
 
   /** New terminals share the scratch of one that has outlived an earlier daemon. */
   adopt({ principal, workspace }: Client, { confinement }: Setting): void {
-    if (confinement?.scratch) this.#scratch.adopt(principal, workspace, confinement.scratch);
+    if (confinement?.scratch) this.scratch.adopt({ principal, workspace }, confinement.scratch);
   }
 
   /** `lasting` are the settings of terminals that go on. */
   close(lasting: readonly Setting[]): void {
-    this.#scratch.removeAll(lasting.map(({ confinement }) => confinement?.scratch));
+    this.scratch.close(lasting.map(({ confinement }) => confinement?.scratch));
   }
 }
 

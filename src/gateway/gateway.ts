@@ -12,6 +12,7 @@ import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
+import { ScratchFolders } from "../sandbox/scratch-folders.js";
 import { serverOf } from "../upstream/names.js";
 import { ApprovalTokens } from "./approval-tokens.js";
 import { Calls } from "./calls.js";
@@ -32,6 +33,7 @@ import { Pipeline } from "./pipeline.js";
 import type { Call } from "./plan.js";
 import type { Result } from "./result.js";
 import type { RunArguments } from "./running.js";
+import type { Seats } from "./seats.js";
 import { type SecretArguments, Secrets } from "./secrets.js";
 import { servedInputs } from "./served-inputs.js";
 import { Starter } from "./starter.js";
@@ -50,6 +52,7 @@ import type { WaitArguments } from "./waits.js";
 export class Gateway {
   readonly desk: Desk;
   readonly terminals: Terminals;
+  readonly seats: Seats;
   readonly upstreams: Upstreams;
   readonly upstreamLists: UpstreamLists;
   /** Where a human can watch a terminal. */
@@ -80,13 +83,14 @@ export class Gateway {
   ) {
     const grants = new Grants(join(locations.state, "grants.json"));
     const own = ownFoldersOf(locations);
-    const confiner = new Confiner(own);
+    const confiner = new Confiner(own, new ScratchFolders(locations.state));
     this.#queue = new ApprovalQueue(
       (event) => audit.tryAppend(event),
       (principal) => quotaOf(principal, !!locations.isService),
     );
     this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants, () => this.#freezer);
     const starter = new Starter(locations, audit, logger, this.#pipeline, confiner);
+    this.seats = starter.seats;
     this.terminals = new Terminals(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
     this.#freezer = new Freezer(join(locations.state, "frozen.json"), this.terminals, audit);
     this.#calls = new Calls(this.rates, this.#freezer, audit, (...answer) => this.onAnswer(...answer));

@@ -43,11 +43,11 @@ export class Seats {
     return seat;
   }
 
-  /** Also those that an earlier daemon left. */
-  async all(): Promise<Seat[]> {
+  /** Also those that an earlier daemon left, and those of the users with the ids `more`. */
+  async all(more: readonly number[] = []): Promise<Seat[]> {
     if (!this.locations.isService) return [this.of(undefined)];
     const names = asService(() => (exists(this.#users) ? readdirSync(this.#users) : []));
-    const accounts = await Promise.all(names.map((uid) => findAccount(Number(uid))));
+    const accounts = await Promise.all([...new Set([...names.map(Number), ...more])].map(findAccount));
     return accounts.flatMap((account) => (account ? this.of(account) : []));
   }
 

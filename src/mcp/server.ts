@@ -9,7 +9,7 @@ import {
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { GateError } from "../common/errors.js";
 import { VERSION } from "../common/package-info.js";
-import { shortened } from "../common/wording.js";
+import { sentences, shortened } from "../common/wording.js";
 import type { Client } from "../gateway/client.js";
 import type { Dialog } from "../gateway/confirming.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -19,6 +19,13 @@ import { pushedDialog, returnedDialog } from "./dialog.js";
 import { exchange } from "./exchange.js";
 import type { Answer, Toolset } from "./tool.js";
 import { changeNotices, relayedResult, serveResourcesAndPrompts, UPSTREAM_CAPABILITIES } from "./upstream.js";
+
+const PRIVATE_TMP =
+  "In local terminals /tmp is private: your other tools see a different /tmp, so pass files through the workspace.";
+
+/** Only bubblewrap can put another folder there, and a workspace is always shown as it is. */
+const hasPrivateTmp = ({ layers, workspace }: Client): boolean =>
+  layers.sandbox?.kind === "bubblewrap" && workspace !== "/tmp";
 
 function toolResult({ value, notice, isError }: Answer): CallToolResult {
   const result = value as Result;
@@ -48,7 +55,8 @@ export function createServer(
   era: "legacy" | "modern",
   refusal?: GateError,
 ): Server {
-  const { instructions, tools } = toolset;
+  const { tools } = toolset;
+  const instructions = sentences(toolset.instructions, hasPrivateTmp(client) && PRIVATE_TMP);
   const isFronting = client.policy.upstreams.length > 0;
   const capabilities = isFronting ? UPSTREAM_CAPABILITIES : { tools: {} };
   const server = new Server({ name: "ptygate", version: VERSION }, { capabilities, instructions });

@@ -51,6 +51,8 @@ export interface Settings {
     readonly redis?: string;
   };
   readonly sandbox: { readonly backend: "auto" | "landlock" };
+  /** Daemon-wide, and the daemon has the defaults. */
+  readonly scratch?: { readonly retain_days?: number; readonly retain_bytes?: number };
   readonly ssh: {
     /** `[USER@]HOST[:PORT]`, with wildcards. */
     readonly hosts: readonly string[];

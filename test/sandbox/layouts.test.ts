@@ -160,7 +160,7 @@ describe.skipIf(lacksSandbox())("with bubblewrap", () => {
     const { run, call } = await where.connect();
     const { output } = await run(`grep ' /var/tmp ' /proc/self/mountinfo | grep -o 'ptygate-scratch-[^/]*'`);
     expect(output).toMatch(/^ptygate-scratch-\w+$/);
-    const folder = join("/tmp", output);
+    const folder = join("/var/tmp", output);
     onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
     rmSync(join(folder, "var-tmp"), { recursive: true });
     link(folder, { "var-tmp": where.home });

@@ -19,6 +19,7 @@ const MOUNTS = `
   mount --bind "$1/etc" /etc
   mount --bind "$1/lib" /var/lib
   mount -t tmpfs -o mode=755 run /run
+  mount -t tmpfs -o mode=1777 scratch /var/tmp
   echo ready
   read -r _ || true`;
 

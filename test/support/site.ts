@@ -10,7 +10,7 @@ import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sd
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import * as pty from "node-pty";
 import { expect, onTestFinished } from "vitest";
-import { scratchFolder, writeFiles } from "./scratch.js";
+import { scratchFolder, scratchOf, writeFiles } from "./scratch.js";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
 export const MAIN = join(ROOT, "dist/cli/main.js");
@@ -140,6 +140,7 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
     await cli(["stop"]);
     if (existsSync(join(gate, "run/tmux.sock")))
       spawnSync("tmux", ["-S", "tmux.sock", "kill-server"], { cwd: join(gate, "run") });
+    for (const { folder } of scratchOf(gate)) spawnSync("rm", ["-rf", folder]);
   });
 
   return {

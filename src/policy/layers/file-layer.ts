@@ -17,7 +17,8 @@ type Finding = readonly [path: KeyPath, message: string | undefined];
 const PROJECT_MAX_WILDCARDS = 6;
 
 /** One daemon serves all of a user's clients and projects, so none of those may speak for it. */
-const DAEMON_WIDE = /^(console|http)\.|^limits\.redis$|^audit\.(rotate|retain|forward)_|^approval\.(webhook|desktop)$/;
+const DAEMON_WIDE =
+  /^(console|http|scratch)\.|^limits\.redis$|^audit\.(rotate|retain|forward)_|^approval\.(webhook|desktop)$/;
 
 /** Path globs backtrack, and an agent can write the project layer. */
 function costFault(glob: string, layer: LayerName): string | undefined {

@@ -83,6 +83,12 @@ export const fileSchema = section({
   sandbox: section({
     backend: z.enum(["auto", "landlock"]).describe("`auto` takes bubblewrap, and Landlock where that does not work."),
   }),
+  scratch: section({
+    retain_days: whole(1, 36_500).describe("A sandbox's private /tmp is deleted this long after its last use."),
+    retain_bytes: whole(4096, 2 ** 50).describe(
+      "The longest unused scratch is deleted when a user's passes this size.",
+    ),
+  }),
   ssh: section({
     hosts: hosts.describe("Hosts that a terminal may be opened on without a question: [USER@]HOST[:PORT]."),
     config: text.describe("An ssh_config file to use in place of the user's own."),

@@ -19,10 +19,10 @@ const PROMISED_BY_LEVEL = /^audit\.|^approval\.client_dialog$/;
 const RECORDING_SIZE = "audit.recording_max_bytes";
 
 /** Where records and requests go has no order, so a lock holds what the system gives as it is. */
-const FIXED_BY_LOCK = /^(console|http)\.|^limits\.redis$|^audit\.forward_|^approval\.(webhook|desktop)$/;
+const FIXED_BY_LOCK = /^(console|http|scratch)\.|^limits\.redis$|^audit\.forward_|^approval\.(webhook|desktop)$/;
 
 /** An ssh_config can give a listed name to any host, and to keep fewer records than all is a loosening. */
-const LOOSENS_UNLESS_GIVEN = /^ssh\.config$|^audit\.retain_|^http\./;
+const LOOSENS_UNLESS_GIVEN = /^ssh\.config$|^audit\.retain_|^(http|scratch)\./;
 
 const isFloor = (setting: Setting): boolean =>
   setting.layer === "system" || (setting.layer === "preset" && PROMISED_BY_LEVEL.test(setting.key));

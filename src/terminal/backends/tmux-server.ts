@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { quote } from "shell-quote";
 import { actingAccount, exists } from "../../common/acting.js";
 import { childStdio } from "../../common/children.js";
@@ -108,6 +109,15 @@ export class TmuxServer {
       const size = { cols: within(cols, MAX_SIZE.cols), rows: within(rows, MAX_SIZE.rows) };
       return [{ session: name.join(" "), id, size, record: decodeKept(record), holder: decodeKept(holder) }];
     });
+  }
+
+  /** What is stored with each pane. Throws unless the server has answered, or is surely gone. */
+  async records(): Promise<unknown[]> {
+    if (!this.mayRun) return [];
+    const child = this.start(["list-panes", "-a", "-F", "#{@ptygate}"]);
+    const [listing, complaint] = await Promise.all([outputOf(child), child.stderr ? text(child.stderr) : ""]);
+    if (child.exitCode !== 0 && !complaint.startsWith("no server running")) throw tmuxFailed(complaint.trim());
+    return listing.split("\n").map((line) => decodeKept(line));
   }
 
   /** Makes the session if there is none. Nothing else changes the server until `work` is done. */

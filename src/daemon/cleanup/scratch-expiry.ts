@@ -1,0 +1,56 @@
+import type { Logger } from "pino";
+import type { Account } from "../../common/acting.js";
+import { DAY_MS } from "../../common/timers.js";
+import type { Settings } from "../../policy/policy.js";
+import { statsOf } from "../../sandbox/disk.js";
+import { isPresent, type Scratch, type ScratchFolders } from "../../sandbox/scratch-folders.js";
+import { bytesIn, removeTree } from "./folder-tools.js";
+
+const DEFAULT_LIMITS = { retain_days: 7, retain_bytes: 10 * 1024 ** 3 };
+
+/** What was used this recently stays, whatever its size. */
+const FRESH_MS = DAY_MS;
+
+export const scratchLimitsOf = ({ scratch }: Settings): typeof DEFAULT_LIMITS => ({ ...DEFAULT_LIMITS, ...scratch });
+
+export interface Expiry {
+  readonly folders: ScratchFolders;
+  readonly account: Account | undefined;
+  readonly settings: () => Settings;
+  readonly logger: Logger;
+  isInUse(scratch: Scratch): boolean;
+}
+
+const idleMsOf = ({ folder }: Scratch): number => Date.now() - (statsOf(folder)?.mtimeMs ?? Date.now());
+
+/** `own` are one user's folders, so that on a service nobody's files push out another's. The oldest go first. */
+export async function expireScratch(own: readonly Scratch[], parts: Expiry): Promise<void> {
+  const { folders, account, settings, logger, isInUse } = parts;
+  for (const gone of own.filter((scratch) => !isPresent(scratch))) await folders.retire(gone, async () => undefined);
+  const present = own.filter(isPresent).sort((one, other) => idleMsOf(other) - idleMsOf(one));
+  const mayGo = (scratch: Scratch): boolean => idleMsOf(scratch) >= FRESH_MS && !isInUse(scratch);
+  if (!present.some(mayGo)) return;
+  const sizes = new Map<Scratch, number>();
+  for (const scratch of present) sizes.set(scratch, await bytesIn(account, scratch.folder));
+  let total = [...sizes.values()].reduce((sum, bytes) => sum + bytes, 0);
+  for (const [scratch, bytes] of sizes) {
+    const { retain_days, retain_bytes } = scratchLimitsOf(settings());
+    const isOld = idleMsOf(scratch) >= retain_days * DAY_MS;
+    if (!mayGo(scratch) || !(isOld || (total > retain_bytes && bytes > 0))) continue;
+    const { folder, principal, workspace } = scratch;
+    const about = {
+      folder,
+      principal,
+      workspace,
+      bytes,
+      limit: isOld ? "scratch.retain_days" : "scratch.retain_bytes",
+    };
+    total -= bytes;
+    await folders
+      .retire(scratch, () => removeTree(account, folder))
+      .then(
+        () => logger.info(about, "removed a scratch folder"),
+        (error) => logger.warn({ ...about, err: error }, "a scratch folder could not be removed"),
+      );
+  }
+}

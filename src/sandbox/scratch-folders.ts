@@ -1,0 +1,137 @@
+import { chmodSync, lutimesSync, mkdirSync, mkdtempSync, realpathSync, rmdirSync, rmSync } from "node:fs";
+import { basename, join } from "node:path";
+import { z } from "zod";
+import { type Account, actingAccount, actingAs, asService } from "../common/acting.js";
+import { replacePrivateFile } from "../common/private-files.js";
+import { ifVisible } from "../common/processes.js";
+import { readStored } from "../common/stored-json.js";
+import { isFolder, isOurs, namesIn, statsOf } from "./disk.js";
+import { SCRATCH_ROOTS, scratchFor } from "./scratch.js";
+
+const SCRATCH_FORMAT = 1;
+/** It outlives a reboot. */
+const PARENT = "/var/tmp";
+const PREFIX = "ptygate-scratch-";
+
+const recordSchema = z.object({
+  version: z.literal(SCRATCH_FORMAT),
+  principal: z.string(),
+  workspace: z.string(),
+  /** The upstream server that has it, in place of the terminals. */
+  server: z.string().optional(),
+  uid: z.number().optional(),
+  /** Its modification time is that of its last use. */
+  folder: z.string().refine((folder) => basename(folder).startsWith(PREFIX)),
+});
+
+export type Scratch = z.infer<typeof recordSchema>;
+type Owner = Pick<Scratch, "principal" | "workspace" | "server">;
+
+/** Once the system's cleaner has taken a folder, anyone can put another, or a link, under its name. */
+export const isPresent = ({ folder, uid }: Scratch): boolean => isFolder(folder) && statsOf(folder)?.uid === uid;
+
+const isIntact = (scratch: Scratch): boolean =>
+  isPresent(scratch) && SCRATCH_ROOTS.every((root) => statsOf(scratchFor(root, scratch.folder))?.isDirectory() ?? true);
+
+export function markUsed({ folder }: Scratch): void {
+  const now = new Date();
+  ifVisible(() => lutimesSync(folder, now, now));
+}
+
+/** The name is random, so that no other user can take it first. */
+const newFolder = (): string =>
+  realpathSync(ifVisible(() => mkdtempSync(join(PARENT, PREFIX))) ?? mkdtempSync(`/tmp/${PREFIX}`));
+
+/** This user's, whichever daemon made them. */
+export const ownScratchFolders = (): string[] =>
+  namesIn(PARENT)
+    .map((name) => join(PARENT, name))
+    .filter((folder) => basename(folder).startsWith(PREFIX) && isOurs(folder));
+
+/**
+ * One scratch folder for all of a principal's terminals in a workspace. Each is recorded in the state folder, so a later
+ * daemon finds it again, and no daemon touches those of another state folder.
+ */
+export class ScratchFolders {
+  readonly #records: string;
+  readonly #known: Set<Scratch>;
+  /** Those that this daemon has given out, and as whom. */
+  readonly #used = new Map<Scratch, Account | undefined>();
+
+  constructor(state: string) {
+    this.#records = join(state, "scratch");
+    const names = namesIn(this.#records).filter((name) => name.endsWith(".json"));
+    this.#known = new Set(names.flatMap((name) => readStored(join(this.#records, name), recordSchema) ?? []));
+  }
+
+  all(): Scratch[] {
+    return [...this.#known];
+  }
+
+  of(owner: Owner): string {
+    const isOwners = ({ principal, workspace, server, uid }: Scratch): boolean =>
+      principal === owner.principal &&
+      workspace === owner.workspace &&
+      server === owner.server &&
+      uid === process.geteuid?.();
+    const scratch = this.all().filter(isOwners).find(isIntact) ?? this.#add(owner, newFolder());
+    this.#used.set(scratch, actingAccount());
+    // Each time, since the system's cleaner takes what has lain idle, and a program can change their mode.
+    for (const root of SCRATCH_ROOTS) {
+      mkdirSync(scratchFor(root, scratch.folder), { recursive: true });
+      chmodSync(scratchFor(root, scratch.folder), 0o700);
+    }
+    markUsed(scratch);
+    return scratch.folder;
+  }
+
+  /** Takes over the folder of a terminal that has outlived an earlier daemon. */
+  adopt(owner: Owner, folder: string): void {
+    this.#used.set(this.all().find((known) => known.folder === folder) ?? this.#add(owner, folder), actingAccount());
+  }
+
+  /** No terminal gets it from now on. Its record stays until `remove` has succeeded, for a later daemon to try again. */
+  async retire(scratch: Scratch, remove: () => Promise<void>): Promise<void> {
+    this.#known.delete(scratch);
+    this.#used.delete(scratch);
+    await remove();
+    this.#forget(scratch);
+  }
+
+  /** Only empty folders go with the daemon. `inUse` are those of the terminals that outlive it. */
+  close(inUse: readonly (string | undefined)[]): void {
+    for (const [scratch, account] of this.#used) {
+      const { folder } = scratch;
+      const roots = SCRATCH_ROOTS.map((root) => scratchFor(root, folder));
+      const removeEmpty = (): void => {
+        if (!isIntact(scratch) || inUse.includes(folder) || roots.some((root) => namesIn(root).length > 0)) return;
+        for (const root of roots.filter(isFolder)) rmdirSync(root);
+        rmSync(folder, { recursive: true });
+        this.#forget(scratch);
+      };
+      ifVisible(() => actingAs(account, removeEmpty));
+    }
+  }
+
+  #fileOf({ folder }: Scratch): string {
+    return join(this.#records, `${basename(folder)}.json`);
+  }
+
+  #add({ principal, workspace, server }: Owner, folder: string): Scratch {
+    const scratch: Scratch = {
+      version: SCRATCH_FORMAT,
+      principal,
+      workspace,
+      server,
+      uid: process.geteuid?.(),
+      folder,
+    };
+    asService(() => replacePrivateFile(this.#fileOf(scratch), `${JSON.stringify(scratch)}\n`));
+    this.#known.add(scratch);
+    return scratch;
+  }
+
+  #forget(scratch: Scratch): void {
+    asService(() => rmSync(this.#fileOf(scratch), { force: true }));
+  }
+}
