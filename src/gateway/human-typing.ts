@@ -36,6 +36,7 @@ export class HumanTyping {
     const { held } = this;
     const { terminal } = held;
     return inTurn(held, async () => {
+      terminal.human.assertRoom(keys);
       const acts = ACTS.test(keys) || this.#unrecorded.length + keys.length > MAX_UNRECORDED_CHARS;
       // A look takes some milliseconds, so it is had only at the two ends of a line.
       if (acts || !this.#hasLooked) this.#isHidden ||= await terminal.human.mayHideInput();
@@ -48,17 +49,27 @@ export class HumanTyping {
       const isHidden = this.#isHidden;
       this.#unrecorded += keys;
       if (isPassword) this.#keepSecret();
+      let onDelayedLine: ((line: string) => void) | undefined;
       if (acts) {
         const call = this.#record(submitted, (event) => this.pipeline.append(held.owner, event));
         const basis = { call, tool: TOOL, approved: [], isGrant: false };
         if (reader.kind === "shell") held.elsewhere = undefined;
         if (submitted && readsAsShell(reader))
           held.programs?.begin(held.programs.client, submitted, basis, terminal.pid, reader.kind !== "shell");
+        // A line that was typed ahead is this person's command, and has no share in what the agent's was allowed.
+        onDelayedLine = (line) => {
+          held.elsewhere = undefined;
+          held.owner.act(() => held.programs?.begin(held.programs.client, line.trimEnd(), basis, terminal.pid));
+        };
       } else if (keys.includes("\x03")) this.flush();
       // A password must not come back as part of the agent's next line.
       held.pendingInput = isHidden ? PendingInput.NONE : sent(false);
       held.lastUsedAt = Date.now();
-      terminal.human.type(keys, reader.kind === "shell" ? submitted : undefined);
+      terminal.human.type(keys, {
+        submitted: reader.kind === "shell" ? submitted : undefined,
+        isHidden,
+        onDelayedLine,
+      });
     });
   }
 

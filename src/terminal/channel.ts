@@ -57,6 +57,8 @@ export interface ChannelListener {
   data(bytes: Buffer): void;
   /** Comes after the last byte. */
   exit(exitCode: number, circumstances?: Circumstances): void;
+  /** Comes before `exit`, with the input that the program left unread. */
+  unread?(text: string): void;
   /** Comes before any output of a pane that was there already. */
   rejoined?(remains: Remains): void;
   /** Somebody attached to the pane's session with tmux itself, or left it. What they type is not seen. */
@@ -92,6 +94,8 @@ export interface Channel {
   write(text: string): void;
   /** Forgets those bytes. With `unread`, also what was sent and not read, which could hold up a Ctrl+C. */
   discardInput(unread: boolean): void;
+  /** Takes back the input that the kernel holds for a reader, where that is on this machine. */
+  takeUnread?(): string;
   /** Delivers at once the output that is on its way. */
   drain(): void;
   /** Where `drain` cannot reach all of it: resolves once what was printed so far has been delivered. */

@@ -17,6 +17,10 @@ const SECOND_PROMPT_MS = 300;
 const FAR_ECHO_MS = 5000;
 const CHALLENGE = /^\d{0,9}$/;
 
+/** Undoes what the hooks and the terminal driver did to a report of unread input. */
+const unreadIn = (bytes: Buffer): Buffer =>
+  Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n").replaceAll("\x1f", "\x1b"), "latin1");
+
 /** Follows a shell by its marks, and runs commands in it. */
 export class DrivenShell {
   phase: Phase = "running";
@@ -117,6 +121,15 @@ export class DrivenShell {
     this.host.write(text);
   }
 
+  /** Types a tmux client's keys again, as if they came from there. False if the shell is not ready for them. */
+  retype(keys: string): boolean {
+    // sh has no line editor, which would draw them after the prompt.
+    if (this.phase !== "prompt" && (this.phase !== "ending" || this.dialect === "sh")) return false;
+    this.isTouched = true;
+    this.host.write(keys);
+    return true;
+  }
+
   /** Withdraws a command that has not been sent yet. */
   withdraw(): void {
     const notSent = this.phase === "ending" || this.phase === "clearing";
@@ -141,19 +154,20 @@ export class DrivenShell {
     if (this.phase === "submitted" && this.dialect === "sh") this.revealAfterEcho();
   }
 
-  mark(kind: string, payload: string): void {
+  mark(kind: string, payload: string, bytes?: Buffer): void {
     const { transcript } = this.output;
     const { phase } = this;
     const { key } = this.integration;
     const wasTypedTo = phase === "prompt" && (this.dirty || this.isTouched);
-    if ("HDBRV".includes(kind) && !payload.startsWith(key)) return;
+    if ("HDBRTV".includes(kind) && !payload.startsWith(key)) return;
     // A command can print a prompt, marks and all. So those count only where a prompt is due.
     if (kind === "H") this.hooked(payload.slice(key.length));
     else if (kind === "D") this.ended(payload.slice(key.length));
     else if (kind === "V" || kind === "W") this.courier.isDrawing = kind === "V";
     else if (kind === "R") this.sendCommand(payload.slice(key.length));
     else if (kind === "C" && this.courier.awaitsRequest) return;
-    else if (kind === "U") this.host.inputDiscarded();
+    else if (kind === "T" && phase === "ending" && bytes) this.host.inputUnread(unreadIn(bytes.subarray(key.length)));
+    else if (kind === "U" && phase === "ending") this.host.inputDiscarded();
     else if (kind === "B" && phase === "running" && this.command?.text !== undefined) this.started();
     else if (kind === "S" && phase === "ending") transcript.hide(this.preamble.promptStarts());
     else if (kind === "S" && phase !== "running") transcript.hide(transcript.end);
@@ -279,7 +293,9 @@ export class DrivenShell {
     this.phase = "prompt";
     this.promptEnd = this.output.transcript.end;
     if (!this.dirty) this.output.transcript.reveal();
-    if (this.command?.text !== undefined) this.trigger();
+    if (this.command?.text === undefined) return;
+    if (this.isTouched) this.clearLine();
+    else this.trigger();
   }
 
   /** Makes up for marks that did not come, by what the foreground is seen to do. */

@@ -1,41 +1,147 @@
+import { GateError } from "../common/errors.js";
+import { TRIGGER } from "./courier.js";
+import { TypeAhead } from "./type-ahead.js";
 import type { Wiring } from "./wiring.js";
 
 /** Far more than a paste. */
 const MAX_WAITING_CHARS = 1024 * 1024;
-const UP_TO_SUBMIT = /^[^\r\n\x03\x0f]*[\r\n\x03\x0f]?/;
+/** A bracketed paste submits nothing, whatever it holds. */
+const UP_TO_SUBMIT = /^(?:\x1b\[200~[^\x1b]*\x1b\[201~|[^\r\n\x03\x0f])*[\r\n\x03\x0f]?/;
+/** Lines that follow a command wait this long for its end, so that a paste is not echoed again after each line. */
+const QUICK_COMMAND_MS = 250;
 
-/** A person's keys. They go in as they come, except for the moments in which ptygate and the shell are talking. */
+/** A person's keys. None is lost: what a command leaves unread is typed again at the shell's prompt. */
 export class HumanKeys {
+  /** Hears each line that had to wait, just before it is submitted at the shell's prompt. */
+  onDelayedLine: ((line: string) => void) | undefined;
+  private typeAhead = new TypeAhead();
   private waiting = "";
+  private waitsUntilMs = 0;
+  private startsWithSecret = false;
+  private awaitsReport = false;
+  private hadTmuxClient = false;
+  /** What a tmux client typed ahead, until the shell can take it. */
+  private fromTmux = "";
   private release: (() => void) | undefined;
 
   constructor(private readonly parts: Wiring) {}
 
-  type(text: string): void {
-    if (text.includes("\x03")) this.waiting = "";
-    if (this.waiting.length + this.parts.channel.unsentBytes < MAX_WAITING_CHARS) this.waiting += text;
-    this.advance();
+  /** Some keys are not yet where they were meant to go. */
+  get pending(): boolean {
+    return this.waiting !== "" || this.fromTmux !== "" || (this.awaitsReport && this.mayBeUnread);
   }
 
-  advance(): void {
-    if (!this.waiting && !this.release) return;
+  /** The command that runs, or has just ended, may have been given a human's keys. */
+  get mayBeUnread(): boolean {
+    return this.hadTmuxClient || this.typeAhead.hasHumanKeys;
+  }
+
+  assertRoom(text: string): void {
+    if (text.includes("\x03") || this.waiting.length + this.parts.channel.unsentBytes < MAX_WAITING_CHARS) return;
+    throw new GateError("busy", {
+      what: "Your last keys were not typed.",
+      why: "1 MB of earlier input is still unread.",
+      next: "Wait, or drop it with Ctrl+C.",
+    });
+  }
+
+  /** `isSecret`: its first line answers a password prompt. */
+  type(text: string, isSecret: boolean): void {
+    if (text.includes("\x03")) {
+      this.waiting = "";
+      if (this.awaitsReport) this.typeAhead = new TypeAhead();
+    }
+    const isFirst = !this.waiting;
+    if (isFirst && this.parts.shell?.phase === "running") this.waitsUntilMs = 0;
+    this.startsWithSecret ||= isSecret && isFirst;
+    this.waiting += text;
+    this.advance(!isFirst);
+  }
+
+  /** Text that is no human's was typed to the foreground program. */
+  noteOtherInput(text: string): void {
+    this.typeAhead.wrote(text, false);
+  }
+
+  noteTmuxClient(): void {
+    this.hadTmuxClient = true;
+  }
+
+  noteUnread(bytes: Buffer): void {
+    this.typeAhead.report(bytes);
+  }
+
+  commandEnded(): void {
+    this.awaitsReport = true;
+  }
+
+  /** The shell has reported all that was left unread. Returns whether all of that is typed again. */
+  recover(): boolean {
+    const { shell } = this.parts;
+    const ownText = shell && new RegExp(`${shell.integration.answer}\\d+~|${TRIGGER}\n`, "g");
+    const { keys, isWhole, isFromTmux } = this.typeAhead.recover(this.hadTmuxClient, ownText);
+    this.typeAhead = new TypeAhead();
+    this.awaitsReport = false;
+    this.hadTmuxClient = shell?.isVisited === true;
+    if (isFromTmux) this.fromTmux += keys;
+    else this.waiting = keys + this.waiting;
+    return isWhole;
+  }
+
+  /** Ahead of an agent's Ctrl+C, on which the kernel throws away all unread input. */
+  async rescue(): Promise<void> {
+    const { channel, output, shell } = this.parts;
+    if (!this.mayBeUnread || shell?.phase !== "running" || output.screen.paintedSince !== undefined) return;
+    const { activity } = channel.foreground();
+    if (this.hadTmuxClient && activity === "busy") {
+      // Ctrl+D makes an unfinished line readable.
+      channel.write("\x04");
+      await channel.flushed?.();
+      if (shell.phase !== "running") return;
+    }
+    const lines = channel.takeUnread?.() ?? "";
+    const { unfinishedLine } = this.typeAhead;
+    const isPending = activity !== "reading" || output.lastLine.includes(unfinishedLine);
+    this.typeAhead.report(Buffer.from(isPending && !/[^\n]$/.test(lines) ? lines + unfinishedLine : lines));
+    const { keys, isFromTmux } = this.typeAhead.recover(this.hadTmuxClient);
+    if (isFromTmux) this.fromTmux += keys;
+    else this.waiting = keys + this.waiting;
+    this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
+  }
+
+  advance(isDelayed = true): void {
     const { shell, typist, watch, ending } = this.parts;
-    if (ending) this.waiting = "";
-    if (this.waiting && shell?.phase === "prompt") {
+    if (this.awaitsReport && shell?.phase !== "ending") this.recover();
+    if (!this.waiting && !this.fromTmux && !this.release) return;
+    if (ending) this.waiting = this.fromTmux = "";
+    // A tmux client's next keys cannot be held back, so these go as soon as the shell would show them.
+    if (this.fromTmux && !this.awaitsReport && shell?.retype(this.fromTmux)) this.fromTmux = "";
+    if (this.waiting && shell?.phase === "prompt" && !typist.pending) {
       const [piece = ""] = UP_TO_SUBMIT.exec(this.waiting) ?? [];
       this.waiting = this.waiting.slice(piece.length);
+      this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
+      this.startsWithSecret = false;
+      if (isDelayed && /[\r\n]$/.test(piece)) this.onDelayedLine?.(piece);
       shell.type(piece);
     }
     const isStuck = shell?.phase === "ending" && this.waiting === "\x03" && shell.ageMs > 1000;
-    if (this.waiting && (!shell || shell.phase === "running" || isStuck)) {
-      typist.typeNow(this.waiting);
-      this.waiting = "";
-    }
+    const isDue = shell?.phase === "running" && (watch.waiting || performance.now() >= this.waitsUntilMs);
+    if (this.waiting && (!shell || isDue || isStuck)) this.toProgram();
     // Where a mark does not come, only a look tells that the shell has moved on.
     if (this.waiting) this.release ??= watch.hold();
     else {
       this.release?.();
       this.release = undefined;
     }
+  }
+
+  private toProgram(): void {
+    const { waiting } = this;
+    const [secret = ""] = (this.startsWithSecret && UP_TO_SUBMIT.exec(waiting)) || [];
+    this.waiting = "";
+    this.startsWithSecret = false;
+    if (secret) this.typeAhead.wrote(secret, false);
+    this.typeAhead.wrote(waiting.slice(secret.length), true);
+    this.parts.typist.write(waiting);
   }
 }

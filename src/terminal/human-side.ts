@@ -7,6 +7,15 @@ import type { Wiring } from "./wiring.js";
 const HUMAN_TYPED = "A human has typed in this terminal.";
 const MAX_CONTEXT_BYTES = 4096;
 
+export interface KeysContext {
+  /** The line that the keys enter at the shell's prompt, if they do. */
+  readonly submitted?: string;
+  /** They may be a password. */
+  readonly isHidden?: boolean;
+  /** Hears each line that was typed ahead, when the shell's prompt takes it. */
+  onDelayedLine?(line: string): void;
+}
+
 /** What a person does at a terminal. None of it takes a verdict, so no tool may reach it with an agent's text. */
 export class HumanSide {
   private inputs = 0;
@@ -21,13 +30,19 @@ export class HumanSide {
     this.inputs++;
   }
 
-  /** `submitted`: the line that it enters at the shell's prompt, if it does. */
-  type(keys: string, submitted?: string): void {
+  /** Throws if `keys` could not be kept until they are read. */
+  assertRoom(keys: string): void {
+    this.parts.humanKeys.assertRoom(keys);
+  }
+
+  type(keys: string, { submitted, isHidden, onDelayedLine }: KeysContext = {}): void {
     const { parts } = this;
     this.noteInput();
     if (submitted) parts.typedCommand = submitted;
     parts.notice ??= HUMAN_TYPED;
-    parts.humanKeys.type(keys);
+    if (onDelayedLine) parts.humanKeys.onDelayedLine = onDelayedLine;
+    // With no prompt, echo is off for another reason.
+    parts.humanKeys.type(keys, isHidden === true && !parts.idle && parts.output.lastLine.trim() !== "");
     parts.waits.changed();
   }
 
@@ -47,6 +62,9 @@ export class HumanSide {
     const { parts } = this;
     if (parts.idle) return false;
     const modes = await parts.channel.lineModes();
+    parts.channel.drain();
+    // The shell's hooks switch echo off at a command's end.
+    if (parts.idle) return false;
     return (
       (modes?.canonical === true && !modes.echo) ||
       (!modes?.echo && asksForPassword(parts.output.lastLine)) ||

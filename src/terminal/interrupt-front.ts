@@ -7,6 +7,7 @@ const STARTING_MS = 30;
 /** Drops all waiting input and types Ctrl+C, at a moment when that leaves a shell that works. */
 export async function interruptFront(parts: Wiring): Promise<void> {
   const { shell, typist, output, channel } = parts;
+  if (parts.humanKeys.mayBeUnread) await parts.humanKeys.rescue();
   typist.drop();
   channel.drain();
   shell?.withdraw();

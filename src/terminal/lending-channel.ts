@@ -49,6 +49,10 @@ export class LendingChannel implements Channel {
     this.front.discardInput(unread);
   }
 
+  takeUnread(): string {
+    return this.front.takeUnread?.() ?? "";
+  }
+
   drain(): void {
     this.own.drain();
     this.guest?.drain();

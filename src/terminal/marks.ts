@@ -9,16 +9,18 @@ import { randomBytes } from "node:crypto";
  * P the primary prompt is drawn                  C a command starts
  * M the continuation prompt is drawn             B its output begins here, after the trace of the trigger
  * Q the shell is ready, and shows neither prompt nor echo
+ * T a part of the unread input, ahead of U, with US in place of ESC
  * R the shell awaits the text of its command     V, W around the command, drawn for whoever watches in tmux
  *
- * The nonce is part of the prompt, which programs can inherit. So the payloads of H, D, B, R and V start with a second secret.
+ * The nonce is part of the prompt, which programs can inherit. So the payloads of H, D, B, R, T and V start with a second secret.
  * A command can read that one, and the agent could then type the reply to D or R ahead. So the turn of D ends in a random
  * challenge, R has one for its payload, and the shell takes only a reply that repeats it.
  */
 export interface MarkListener {
   /** Never ends inside a character or an escape sequence of ordinary length. The bytes are only lent. */
   text(bytes: Buffer): void;
-  mark(kind: string, payload: string): void;
+  /** `bytes` is the payload, lent. */
+  mark(kind: string, payload: string, bytes: Buffer): void;
 }
 
 const OWN_CODE = 7717;
@@ -91,7 +93,8 @@ export class MarkParser {
         done = end;
         // Ctrl+C can flush the end of a mark. Its start is then dropped.
         if (end === close + this.closer.length) {
-          this.listener.mark(bytes.toString("latin1", body, body + 1), bytes.toString("utf8", body + 1, close));
+          const payload = bytes.subarray(body + 1, close);
+          this.listener.mark(bytes.toString("latin1", body, body + 1), payload.toString(), payload);
         }
       }
       open = next;

@@ -66,7 +66,7 @@ export function standingOf(remains: Remains, nonce: string, from: number): Stand
   const common = { note, from, directory: remains.directory };
   const [, turn] = /^D[0-9A-F]{16}(\d+);/.exec(mark) ?? [];
   if (Number(turn) > note.turn) return { ...common, place: "running", report: mark.slice(1) };
-  if (turn !== undefined || mark === "U" || mark === "S") return { ...common, place: "ending" };
+  if (turn !== undefined || /^[STU]/.test(mark)) return { ...common, place: "ending" };
   // sh does not mark the start of a typed command.
   const isAtPrompt = /^[PQM]$/.test(mark) && dialectOf(remains.front) !== undefined;
   return { ...common, place: isAtPrompt ? "prompt" : "running" };

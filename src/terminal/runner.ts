@@ -163,7 +163,7 @@ export class Runner {
       if (!this.connected || !isWanted) return NOT_STARTED;
       const { channel, listener } = this.connected;
       return await new Promise<number>((exit) => {
-        channel.guest = openPty(supervisor, channel.size, { data: listener.data, exit });
+        channel.guest = openPty(supervisor, channel.size, { data: listener.data, unread: listener.unread, exit });
       }).finally(() => {
         channel.guest = undefined;
       });

@@ -30,6 +30,8 @@ export interface ShellHost {
   write(text: string): void;
   /** The shell awaits the answer to its report, and nothing written before that answer will run. */
   commandEnded(): void;
+  /** A part of the input that the shell is throwing away. */
+  inputUnread(bytes: Buffer): void;
   inputDiscarded(): void;
   /** So much is waiting to be sent that a far side must not be able to ask for more. */
   isBackedUp(): boolean;

@@ -20,6 +20,12 @@ const DISCARDED = "Typed input that the program did not read was thrown away, so
 const DROPPED = "The program ended before all of the text was typed. The rest was not sent.";
 const MAY_BE_CUT = `On another host, a line of over ${MAX_LINE_BYTES} bytes may be cut before a program reads it.`;
 
+export interface TypistHost {
+  changed(): void;
+  /** Text that is no human's goes to the foreground program. */
+  typed(text: string): void;
+}
+
 /** Types text, line by line where a shell reads it, and keeps a program's input away from the shell's prompt. */
 export class Typist {
   readonly id: string = newNonce();
@@ -47,7 +53,7 @@ export class Typist {
     private readonly output: Output,
     private readonly watch: InputWatch,
     private readonly shell: DrivenShell | undefined,
-    private readonly onChange: () => void,
+    private readonly host: TypistHost,
   ) {}
 
   get pending(): boolean {
@@ -120,10 +126,11 @@ export class Typist {
     this.onlyAnswers = true;
   }
 
-  commandEnded(): void {
-    if (this.channel.unsentBytes > 0 || (this.pending && !this.forShell)) this.notice = DROPPED;
+  /** With `keepsUnsent`, the shell is left to throw that input away, and so to report it. */
+  commandEnded(keepsUnsent: boolean): void {
+    if ((this.channel.unsentBytes > 0 && !keepsUnsent) || (this.pending && !this.forShell)) this.notice = DROPPED;
     if (!this.forShell) this.setQueue([]);
-    this.channel.discardInput(false);
+    if (!keepsUnsent) this.channel.discardInput(false);
     this.signAs(undefined);
     this.typedToLast = this.bytesToProgram > 0;
     this.bytesToProgram = this.lineBytes = 0;
@@ -194,11 +201,17 @@ export class Typist {
       this.typeNow(piece, modes, before.wakeups);
       this.setQueue(queue);
     } else this.advance();
-    this.onChange();
+    this.host.changed();
   }
 
   /** To the program in the foreground, ahead of any lines that wait. */
   typeNow(text: string, modes?: LineModes, wakeups?: string): void {
+    this.host.typed(text);
+    this.write(text, modes, wakeups);
+  }
+
+  /** The same, for a human's keys. */
+  write(text: string, modes?: LineModes, wakeups?: string): void {
     this.signAs(this.id);
     this.bytesToProgram += Buffer.byteLength(text);
     this.onlyAnswers &&= PLAIN_LINES.test(text);

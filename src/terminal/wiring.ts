@@ -89,8 +89,10 @@ export class Wiring {
     };
     const visitor = (isPresent: boolean): void => {
       if (this.shell) this.shell.isVisited = isPresent;
+      if (isPresent) this.humanKeys.noteTmuxClient();
       options.onVisitor?.(isPresent);
     };
+    const unread = (text: string): void => this.humanKeys.noteUnread(Buffer.from(text));
     try {
       this.shell = launch.integration && this.drive(launch.integration);
       this.errorPipe = launch.errorPipe
@@ -99,7 +101,7 @@ export class Wiring {
             receive(() => errors),
           )
         : undefined;
-      this.channel = connect(this.size, { data: receive(() => parser), exit, rejoined, visitor });
+      this.channel = connect(this.size, { data: receive(() => parser), unread, exit, rejoined, visitor });
     } catch (error) {
       this.shell?.exited(1);
       this.errorPipe?.close();
@@ -112,7 +114,10 @@ export class Wiring {
       () => this.shell?.isMidLine || this.typist.seemsAwaited,
     );
     this.waits = new Waits(this.watch);
-    this.typist = new Typist(this.channel, this.output, this.watch, this.shell, () => this.waits.changed());
+    this.typist = new Typist(this.channel, this.output, this.watch, this.shell, {
+      changed: () => this.waits.changed(),
+      typed: (text) => this.humanKeys.noteOtherInput(text),
+    });
     this.humanKeys = new HumanKeys(this);
   }
 
@@ -137,13 +142,14 @@ export class Wiring {
     const text = (bytes: Buffer): void => (this.shell ? this.shell.text(bytes) : this.output.show(bytes));
     return new MarkParser(
       nonce,
-      { text, mark: (kind, payload) => this.shell?.mark(kind, payload) },
+      { text, mark: (kind, payload, bytes) => this.shell?.mark(kind, payload, bytes) },
       this.launch.isInTmux,
     );
   }
 
   private rejoin(remains: Remains, alreadyRead: string | undefined): void {
     this.typist.lastToType = typistIn(remains);
+    if (this.typist.lastToType) this.humanKeys.noteOtherInput("");
     const from = replay(remains, this.output, alreadyRead);
     this.shell?.rejoin(standingOf(remains, this.shell.integration.nonce, from));
     this.isRejoined = true;
@@ -173,9 +179,13 @@ export class Wiring {
       image: () => this.channel.image(),
       keep: (note) => this.channel.pane?.keep("shell", note),
       isBackedUp: () => this.channel.unsentBytes > MAX_UNSENT_ANSWER_BYTES,
-      inputDiscarded: () => this.typist.inputDiscarded(),
+      inputUnread: (bytes) => this.humanKeys.noteUnread(bytes),
+      inputDiscarded: () => {
+        if (!this.humanKeys.recover()) this.typist.inputDiscarded();
+      },
       commandEnded: () => {
-        this.typist.commandEnded();
+        this.typist.commandEnded(this.humanKeys.mayBeUnread);
+        this.humanKeys.commandEnded();
         // Lines that still wait for their turn are typed text that is pending.
         if (!this.typist.pending) this.promptCount++;
       },

@@ -1,6 +1,7 @@
-import { directoryOf, sendSignal, statusOf } from "../../common/processes.js";
+import { closeSync, constants, openSync } from "node:fs";
+import { directoryOf, ifVisible, sendSignal, statusOf } from "../../common/processes.js";
 import type { Foreground, LineModes } from "../channel.js";
-import { systemTool } from "./descriptors.js";
+import { drainDescriptor, systemTool } from "./descriptors.js";
 import { foregroundOf } from "./foreground.js";
 
 /** What the kernel shows of a terminal on this machine, whoever holds its master. */
@@ -29,6 +30,16 @@ export abstract class LocalTerminal {
     const root = of === "foreground" ? statusOf(this.pid) : undefined;
     const leader = root?.foregroundGroup === root?.parent ? undefined : root?.foregroundGroup;
     return (leader && directoryOf(leader)) || directoryOf(this.pid);
+  }
+
+  takeUnread(): string {
+    const flags = constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK;
+    const descriptor = this.isOpen ? ifVisible(() => openSync(this.device, flags)) : undefined;
+    if (descriptor === undefined) return "";
+    const parts: Buffer[] = [];
+    drainDescriptor(descriptor, (bytes) => parts.push(Buffer.from(bytes)));
+    closeSync(descriptor);
+    return Buffer.concat(parts).toString();
   }
 
   async lineModes(): Promise<LineModes | undefined> {

@@ -91,6 +91,7 @@ class PtyChannel extends LocalTerminal implements Channel {
       this.supervisor?.close();
       if (!this.isTreeEnded) this.tree.rootExited(this.pid);
       this.drain();
+      listener.unread?.(this.leftUnread());
       this.discardInput(false);
       if (!this.socket.destroyed) release();
       this.socket.destroy();
@@ -131,6 +132,13 @@ class PtyChannel extends LocalTerminal implements Channel {
     if (this.unsent.length === 0) return;
     const nextMs = written > 0 ? 1 : Math.min(retryMs * 2, MAX_RETRY_MS);
     this.retry = setTimeout(() => this.send(nextMs), nextMs);
+  }
+
+  private leftUnread(): string {
+    const lines = this.takeUnread();
+    // Ctrl+D makes an unfinished line readable.
+    if (this.isOpen) ifVisible(() => writeSync(this.master, "\x04"));
+    return lines + this.takeUnread() + this.unsent.toString();
   }
 
   discardInput(unread: boolean): void {

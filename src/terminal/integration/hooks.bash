@@ -57,6 +57,13 @@ __ptygate_load() {
   return "$status"
 }
 
+# Reports input that is thrown away, so that ptygate can type a human's part of it again. ESC would end the mark in tmux.
+__ptygate_report_unread() {
+  local LC_ALL=C at text=${1//$'\e'/$'\x1f'}
+  for ((at = 0; at < ${#text}; at += 1000)); do __ptygate_mark "T$__ptygate_key${text:at:1000}"; done
+  unread=1
+}
+
 # Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
 __ptygate_end() {
   local status=${1-$?} challenge= unread= part= TMOUT=0
@@ -65,12 +72,13 @@ __ptygate_end() {
   __ptygate_new_challenge
   local turn=$((++__ptygate_turn))$challenge
   local mark=$'\e]'"$__ptygate_opener;D$__ptygate_key$turn;$status;${PWD-}$__ptygate_nonce"$'\a'
-  until [[ $part == *"$__ptygate_answer$turn" ]]; do
-    unread+=${part:+x}
-    IFS= builtin read -rs -d '~' -p "$mark" part 2>/dev/tty || [[ -t 0 ]] || break
+  until [[ $part == *"$__ptygate_answer$turn~" ]]; do
+    [[ -z $part ]] || __ptygate_report_unread "$part"
+    IFS= builtin read -rs -d '~' -p "$mark" part 2>/dev/tty && part+='~' || [[ -t 0 ]] || break
     mark=
   done </dev/tty
-  [[ $unread$part == "$__ptygate_answer$turn" ]] || __ptygate_mark U
+  [[ $part == "$__ptygate_answer$turn~" ]] || __ptygate_report_unread "$part"
+  [[ -z $unread ]] || __ptygate_mark U
   # After evaluating an open quote, bash would misread the first word of the next line.
   builtin eval ''
   # Should the file be unreadable next time, the trigger must not run this command again.

@@ -50,16 +50,22 @@ __ptygate_load() {
   return "$__ptygate_status"
 }
 
-# Runs in a subshell. Reports the end, then throws away all input up to the answer.
+# Runs in a subshell. Reports the end, then throws away all input up to the answer. That input is reported, so that
+# ptygate can type a human's part of it again. Its last line feed belongs to the answer.
 __ptygate_end() {
   \set +e
   \command -p stty -echo icanon -inlcr -igncr
   __ptygate_new_challenge
   __ptygate_mark "D$__ptygate_key$2$challenge;$1;${PWD-}"
-  unread=
-  while IFS= \command read -r line || \command test -t 0; do
+  unread= before=
+  while IFS= \command read -r line && after='\n' || { after= && \command test -t 0; }; do
     case $line in "$__ptygate_answer$2$challenge~") break ;; esac
-    unread=$unread${line:+x}
+    case $before$line in ?*)
+      \command printf "\033]%s;T%s$before%.4096s%s\007" "$__ptygate_opener" "$__ptygate_key" "$line" "$__ptygate_nonce" >/dev/tty
+      unread=1
+      ;;
+    esac
+    before=$after
   done
   \command -p stty echo icrnl isig
   case $unread in ?*) __ptygate_mark U ;; esac

@@ -51,6 +51,13 @@ __ptygate_load() {
   return $code
 }
 
+# Reports input that is thrown away, so that ptygate can type a human's part of it again. ESC would end the mark in tmux.
+__ptygate_report_unread() {
+  local at= text=${1//$'\e'/$'\x1f'}
+  for ((at = 1; at <= $#text; at += 1000)); do __ptygate_mark "T$__ptygate_key${text[at,at+999]}"; done
+  unread=1
+}
+
 # Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
 __ptygate_discard() {
   builtin emulate -L zsh
@@ -60,12 +67,13 @@ __ptygate_discard() {
   # Ctrl+C would abandon this hook and leave the input to the prompt. It can also flush the mark, so that is repeated.
   builtin trap '__ptygate_mark "D$__ptygate_key$((++__ptygate_turn))$challenge;$report"' INT
   local mark=$'\e]'"$__ptygate_opener;D$__ptygate_key$((++__ptygate_turn))$challenge;$report$__ptygate_nonce"$'\a'
-  until [[ $part == *"$__ptygate_answer$__ptygate_turn$challenge" ]]; do
-    unread+=${part:+x}
-    IFS= builtin read -rs -d '~' "part?$mark" || [[ -t 0 ]] || break
+  until [[ $part == *"$__ptygate_answer$__ptygate_turn$challenge~" ]]; do
+    [[ -z $part ]] || __ptygate_report_unread "$part"
+    IFS= builtin read -rs -d '~' "part?$mark" && part+='~' || [[ -t 0 ]] || break
     mark=
   done </dev/tty
-  [[ $unread$part == "$__ptygate_answer$__ptygate_turn$challenge" ]] || __ptygate_mark U
+  [[ $part == "$__ptygate_answer$__ptygate_turn$challenge~" ]] || __ptygate_report_unread "$part"
+  [[ -z $unread ]] || __ptygate_mark U
 }
 
 __ptygate_end() {
