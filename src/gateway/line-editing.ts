@@ -1,3 +1,5 @@
+import { MAX_SUBMISSIONS } from "../shell/limits.js";
+
 /** The lines of an unfinished statement and the line being typed. */
 export interface Draft {
   readonly text: string;
@@ -27,9 +29,6 @@ const ONLY_EDITS =
 
 /** The terminal driver throws away a half-typed line on these, and a line editor does not. */
 const MAY_DISCARD = /^[\x1a\x1c]$/;
-
-/** Each submission costs a judgement. Past this many in one call, the rest are judged as one unknown line. */
-const MAX_SUBMISSIONS = 16;
 
 class LineEditor {
   readonly submissions: Draft[] = [];

@@ -1,10 +1,11 @@
 import { readingOf, readsAsShell } from "../policy/reader.js";
 import type { InputRequest, Reader } from "../policy/request.js";
 import { isIncomplete } from "../shell/incomplete.js";
+import { MAX_DRAFTS, MAX_STATEMENT_LENGTH, MAX_SUBMISSIONS } from "../shell/limits.js";
 import { type Draft, EMPTY_DRAFT, typeInto } from "./line-editing.js";
 
 /** One way in which the reader may take what was typed. */
-export type Reading = Pick<InputRequest, "submitted" | "edited" | "reader">;
+export type Reading = Pick<InputRequest, "submitted" | "edited" | "reader" | "isPartial">;
 
 /** The terminal at the moment of typing. */
 export interface Moment {
@@ -27,23 +28,54 @@ function takesCommands(reader: Reader): boolean {
   return unknown || shells.length + clients.length > 0;
 }
 
-/** Each draft costs a judgement. Past this many, the line counts as unknown. */
-const MAX_DRAFTS = 8;
+interface PendingDraft extends Draft {
+  /** The lines of a client's open statement that come before `text`. */
+  readonly earlier?: string;
+  /** Text that may belong to the line was dropped at a limit. */
+  readonly isPartial?: boolean;
+}
 
-/** A statement for a database client may span lines, and a rule needs to see this many of them together. */
+/** A statement for a database client may span lines. This many are shown together, and the earlier ones only judged. */
 const CONTEXT_LINES = 8;
+
+const mayBeShell = (reader: Reader): boolean => reader.kind === "unknown" || readsAsShell(reader);
 
 const lastLine = (text: string): string => text.slice(text.lastIndexOf("\n") + 1);
 
 /** What a draft still contributes to the next line, once its lines have been submitted. */
-function carriedOver({ text, edited }: Draft, asShell: boolean, approved: boolean): Draft {
+function carriedOver(
+  { text, edited, earlier = "", isPartial }: PendingDraft,
+  reader: Reader,
+  approved: boolean,
+): PendingDraft {
   const line = lastLine(text);
   const submitted = text.slice(0, text.length - line.length);
-  if (asShell) return { text: submitted && isIncomplete(submitted) ? text : line, edited };
+  const kept = { edited, isPartial: (isPartial && !(submitted && approved)) || undefined };
+  if (mayBeShell(reader)) return { ...kept, text: submitted && isIncomplete(submitted) ? text : line };
   // Kept after an approval, the same statement would ask again with each further line.
-  if (approved) return { text: line, edited };
-  const statement = submitted.slice(submitted.lastIndexOf(";") + 1).trimStart();
-  return { text: statement.split("\n").slice(-CONTEXT_LINES).join("\n") + line, edited };
+  if (approved) return { ...kept, text: line };
+  const whole = earlier + submitted;
+  const statement = whole.slice(whole.lastIndexOf(";") + 1).trimStart();
+  const shown = statement.split("\n").slice(-CONTEXT_LINES).join("\n");
+  const before = takesCommands(reader) ? statement.slice(0, statement.length - shown.length) : "";
+  if (before.length > MAX_STATEMENT_LENGTH) return { text: shown + line, edited, isPartial: true };
+  return { ...kept, text: shown + line, earlier: before || undefined };
+}
+
+const weightOf = ({ earlier = "", isPartial }: PendingDraft): number =>
+  isPartial ? MAX_STATEMENT_LENGTH + 1 : earlier.length;
+
+/** The reading of a draft's first submission with all of its statement, if that is more than is shown. */
+function wholeReading(
+  { earlier = "", isPartial }: PendingDraft,
+  submissions: readonly Draft[],
+  reader: Reader,
+): Reading[] {
+  const [first] = submissions;
+  if (!first || !(mayBeShell(reader) || takesCommands(reader))) return [];
+  const partial = isPartial || submissions.length > MAX_SUBMISSIONS;
+  if (!earlier && !partial) return [];
+  return [{ submitted: earlier + first.text, edited: false, reader, isPartial: partial }];
 }
 
 /**
@@ -55,7 +87,7 @@ export class PendingInput {
   static readonly NONE: PendingInput = new PendingInput([], undefined);
 
   private constructor(
-    private readonly drafts: readonly Draft[],
+    private readonly drafts: readonly PendingDraft[],
     private readonly typedAt: Moment | undefined,
     /** While the shell's prompts stay at this count, the line starts with text that nobody here has seen. */
     private readonly unseenAt?: number,
@@ -80,28 +112,36 @@ export class PendingInput {
   /** What `typed` would submit, and what is pending once it is sent. */
   type(typed: string, moment: Moment): { readings: [Reading, ...Reading[]]; sent(approved: boolean): PendingInput } {
     const { reader } = moment;
-    const results = this.#draftsAt(moment).map((draft) => typeInto(draft, typed));
+    const results = this.#draftsAt(moment).map((before) => ({ before, ...typeInto(before, typed) }));
     const [first = { submitted: "", edited: false, reader }, ...others] = results.flatMap(({ submissions }, index) =>
       submissions.map(({ text, edited }): Reading => {
         const doubtful = index > 0 && readsAsShell(reader);
         return { submitted: text, edited, reader: doubtful ? ANY_READER : reader };
       }),
     );
+    // The other drafts of a client's statement are its later lines, so the longest covers them.
+    const [longest] = results.toSorted((a, b) => weightOf(b.before) - weightOf(a.before));
+    if (longest) others.push(...wholeReading(longest.before, longest.submissions, reader));
     // Ctrl+C drops the line, and after Enter a human has been asked about it.
     const isUnseen = this.unseenAt === moment.promptCount && !typed.startsWith("\x03");
     if (isUnseen && first.submitted && takesCommands(reader)) others.push(UNKNOWN_LINE);
     const unseenAt = isUnseen && !/[\r\n\x03]/.test(typed) ? this.unseenAt : undefined;
     const sent = (approved: boolean): PendingInput => {
-      const asShell = reader.kind === "unknown" || readsAsShell(reader);
-      const drafts = results.map(({ draft }) => ({ ...draft, ...carriedOver(draft, asShell, approved) }));
+      const drafts = results.map(({ before, draft }) => {
+        // Ctrl+C ends the statement.
+        const open = typed.includes("\x03") ? draft : { ...before, ...draft };
+        return { ...draft, ...carriedOver(open, reader, approved) };
+      });
       const distinct = [...new Map(drafts.map((draft) => [JSON.stringify(draft), draft])).values()];
-      const holdsAny = distinct.some(({ text, edited, promptsOwed }) => text || edited || promptsOwed);
+      const holdsAny = distinct.some(
+        ({ text, edited, promptsOwed, isPartial }) => text || edited || promptsOwed || isPartial,
+      );
       return holdsAny || unseenAt !== undefined ? new PendingInput(distinct, moment, unseenAt) : PendingInput.NONE;
     };
     return { readings: [first, ...others], sent };
   }
 
-  #draftsAt(moment: Moment): readonly Draft[] {
+  #draftsAt(moment: Moment): readonly PendingDraft[] {
     const { typedAt } = this;
     if (!typedAt) return [EMPTY_DRAFT];
     const prompts = Math.max(0, moment.promptCount - typedAt.promptCount);
@@ -118,6 +158,8 @@ export class PendingInput {
     const wasProgram = !sameReader && typedAt.reader.kind === "program" && !readsAsShell(typedAt.reader);
     const possible = consumed || wasProgram ? [EMPTY_DRAFT, ...drafts] : [...drafts, EMPTY_DRAFT];
     if (possible.length <= MAX_DRAFTS) return possible;
-    return [{ text: possible[0]?.text ?? "", edited: true }, ...possible.slice(1 - MAX_DRAFTS)];
+    const likeliest: PendingDraft = possible[0] ?? EMPTY_DRAFT;
+    const isPartial = likeliest.isPartial || mayBeShell(moment.reader);
+    return [{ ...likeliest, edited: true, isPartial }, ...possible.slice(1 - MAX_DRAFTS)];
   }
 }

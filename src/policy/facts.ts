@@ -1,3 +1,4 @@
+import type { Limits } from "../shell/limits.js";
 import type { Policy } from "./policy.js";
 import type { Match } from "./verdict.js";
 
@@ -45,6 +46,8 @@ export interface Facts {
   /** What holds below the text: the exec gate, or that and a sandbox. Unknowns that they will settle are left to them. */
   readonly backing?: "gate" | "sandbox";
   readonly exec?: ExecFacts;
+  /** In place of the built-in ones. */
+  readonly limits?: Limits;
   /** Set by judging, for a remote terminal: the paths that the account's home is likely to have. */
   readonly farHomes?: readonly string[];
   /** An `ask` for which this is true is still listed, and no longer stops the request. It never lifts a `deny`. */

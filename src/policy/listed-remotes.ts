@@ -1,5 +1,7 @@
 import { join } from "node:path/posix";
+import { Budget } from "../shell/budget.js";
 import { escapeGlob, Globber } from "../shell/globs.js";
+import { LIMITS } from "../shell/limits.js";
 import { alternativesOf } from "../shell/word-glob.js";
 import type { Facts } from "./facts.js";
 import { coversHost } from "./host-entry.js";
@@ -11,7 +13,8 @@ import type { Remote } from "./request.js";
 export function coversDevice(glob: string, device: string, { files, home }: Facts): boolean {
   if (new PathGlob(glob, { home, workspace: "/" }, false).test(device)) return true;
   const disk = new Disk(files);
-  const globber = new Globber({ names: (folder) => files.names(disk.resolve(folder) ?? folder) });
+  const budget = new Budget(LIMITS, 0, { isExact: true, summarizesNumbers: false });
+  const globber = new Globber({ names: (folder) => files.names(disk.resolve(folder) ?? folder) }, budget);
   return alternativesOf(glob.startsWith("~/") ? join(escapeGlob(home), glob.slice(2)) : glob).some((one) =>
     globber.matches(one, []).paths.some((path) => disk.resolve(path) === device),
   );

@@ -1,18 +1,13 @@
 import { spawnSync } from "node:child_process";
-import { lstatSync, opendirSync, readlinkSync } from "node:fs";
+import { type Dir, type Dirent, lstatSync, opendirSync, readlinkSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
 import { childStdio } from "../common/children.js";
 import { GIT_OPTIONS, GIT_VARIABLES } from "../common/git.js";
 import { escapeGlob } from "../shell/globs.js";
+import { LIMITS, type Limits } from "../shell/limits.js";
 import { hasGap, knownRuns, SOME } from "../shell/word.js";
 import { wordGlob } from "../shell/word-glob.js";
 import type { FileFacts } from "./facts.js";
-
-// Judging blocks the daemon, so what one verdict may ask of the disk is bounded.
-const MAX_NAMES = 20_000;
-const MAX_REPOSITORIES = 4;
-const MAX_TRACKED_COMPARISONS = 5_000_000;
-const GIT_TIMEOUT_MS = 1000;
 
 function orElse<T>(fallback: T, attempt: () => T): T {
   try {
@@ -30,32 +25,48 @@ function remembered<T>(find: (path: string) => T): (path: string) => T {
   };
 }
 
-function kindOf(path: string): ReturnType<FileFacts["kind"]> {
+type Kind = ReturnType<FileFacts["kind"]>;
+
+const kindFrom = (entry: Stats | Dirent): Kind =>
+  entry.isDirectory() ? "folder" : entry.isSymbolicLink() ? "link" : "file";
+
+function kindOf(path: string): Kind {
   const stats = orElse(undefined, () => lstatSync(path, { throwIfNoEntry: false }));
-  if (!stats) return "absent";
-  return stats.isDirectory() ? "folder" : stats.isSymbolicLink() ? "link" : "file";
+  return stats ? kindFrom(stats) : "absent";
 }
 
-function namesIn(path: string): string[] | undefined {
-  const folder = opendirSync(path, { bufferSize: 256 });
+/** The shell meets these too, and then its glob matches nothing. */
+const UNLISTABLE = ["EACCES", "EPERM", "ENOENT", "ENOTDIR"];
+
+/** Undefined when there are more than `limit`, or they could not be read. */
+function entriesIn(path: string, limit: number): Dirent[] | undefined {
+  let folder: Dir | undefined;
   try {
-    const names: string[] = [];
+    folder = opendirSync(path, { bufferSize: 256 });
+    const entries: Dirent[] = [];
     for (let entry = folder.readSync(); entry; entry = folder.readSync())
-      if (names.push(entry.name) > MAX_NAMES) return undefined;
-    return names;
+      if (entries.push(entry) > limit) return undefined;
+    return entries;
+  } catch (error) {
+    return UNLISTABLE.includes((error as NodeJS.ErrnoException).code ?? "") ? [] : undefined;
   } finally {
-    folder.closeSync();
+    folder?.closeSync();
   }
 }
 
-function namesFromGit(cwd: string, args: readonly string[], input?: string): string[] | undefined {
+function namesFromGit(
+  cwd: string,
+  args: readonly string[],
+  input?: string,
+  timeout = LIMITS.git.timeoutMs,
+): string[] | undefined {
   const { status, stdout } = spawnSync("git", [...GIT_OPTIONS, ...args, "-z"], {
     cwd,
     input,
     env: GIT_VARIABLES,
     stdio: childStdio(input === undefined ? "ignore" : "pipe", "pipe", "ignore"),
     encoding: "utf8",
-    timeout: GIT_TIMEOUT_MS,
+    timeout,
     killSignal: "SIGKILL",
     maxBuffer: 64 * 1024 * 1024,
   });
@@ -79,27 +90,44 @@ function withFolders(files: readonly string[]): Set<string> {
 }
 
 /** The real disk. It remembers what it saw, so make one for each verdict. */
-export function localFiles(): FileFacts {
-  const kind = remembered(kindOf);
+export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
+  // A listing tells what each entry is, which spares a glob one system call for each match.
+  const listed = new Map<string, Map<string, Kind>>();
+  const lookUp = remembered(kindOf);
+  function kind(path: string): Kind {
+    const slash = listed.size > 0 ? path.lastIndexOf("/") : -1;
+    return (slash > 0 && listed.get(path.slice(0, slash))?.get(path.slice(slash + 1))) || lookUp(path);
+  }
+  function names(folder: string): string[] | undefined {
+    const entries = kind(folder) === "folder" ? entriesIn(folder, folderNames) : [];
+    const kinds = new Map<string, Kind>();
+    // A name that is not UTF-8 cannot be looked up as it reads.
+    for (const entry of entries ?? []) if (!entry.name.includes("\uFFFD")) kinds.set(entry.name, kindFrom(entry));
+    listed.set(folder, kinds);
+    return entries?.map(({ name }) => name);
+  }
+
   let [repositories, comparisons] = [0, 0];
   const filesOf = remembered((repository) =>
-    ++repositories > MAX_REPOSITORIES ? undefined : namesFromGit(repository, ["ls-files"]),
+    ++repositories > git.repositories ? undefined : namesFromGit(repository, ["ls-files"], undefined, git.timeoutMs),
   );
   const entriesOf = remembered((repository) => withFolders(filesOf(repository) ?? []));
 
+  const repositoryOf: (path: string) => string | undefined = remembered((path) => {
+    if (kind(join(path, ".git")) !== "absent") return path;
+    return path === "/" ? undefined : repositoryOf(dirname(path));
+  });
+
   function tracked(path: string): boolean {
     if (!hasGap(path) && kind(path) === "absent") return false;
-    let repository = path;
-    while (kind(join(repository, ".git")) === "absent") {
-      if (repository === "/") return false;
-      repository = dirname(repository);
-    }
+    const repository = kind(path) === "file" ? repositoryOf(dirname(path)) : repositoryOf(path);
+    if (repository === undefined) return false;
     const files = filesOf(repository);
     if (!files || path === repository) return true;
     const relative = path.slice(repository.length).replace(/^\//, "");
     if (!hasGap(path)) return entriesOf(repository).has(relative);
     comparisons += files.length;
-    if (comparisons > MAX_TRACKED_COMPARISONS) return true;
+    if (comparisons > git.comparisons) return true;
     const glob = knownRuns(relative.replaceAll(`${SOME}/`, SOME))
       .map(escapeGlob)
       .join("*");
@@ -110,7 +138,7 @@ export function localFiles(): FileFacts {
   return {
     kind,
     target: (link) => orElse(undefined, () => readlinkSync(link)),
-    names: remembered((folder) => (kind(folder) === "folder" ? orElse([], () => namesIn(folder)) : [])),
+    names: remembered(names),
     tracked: remembered(tracked),
   };
 }

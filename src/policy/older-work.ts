@@ -1,10 +1,8 @@
 import { lstatSync, opendirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { MAX_OLDER_WORK_ENTRIES } from "../shell/limits.js";
 import { isNamedLikeOutput } from "./judging/tables.js";
 import { isIgnored } from "./local-files.js";
-
-/** Judging blocks the daemon. A tree with more entries than this is taken to hold something. */
-const MAX_ENTRIES = 20_000;
 
 /** How long git's word on a folder is kept, so that `rm lib/*` asks it once and not for each file. */
 const REMEMBERED_MS = 200;
@@ -40,7 +38,7 @@ export function holdsOlderWork(path: string, sinceNs: bigint): boolean {
     const folder = opendirSync(entry);
     try {
       for (let next = folder.readSync(); next; next = folder.readSync()) {
-        if (++entries > MAX_ENTRIES || visit(join(entry, next.name))) return true;
+        if (++entries > MAX_OLDER_WORK_ENTRIES || visit(join(entry, next.name))) return true;
       }
       return false;
     } finally {

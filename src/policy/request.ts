@@ -81,6 +81,8 @@ export interface InputRequest {
   readonly submitted: string;
   /** Editing keys (history, completion) changed a submitted line, so `submitted` is only a guess. */
   readonly edited: boolean;
+  /** There was too much pending or submitted text to follow, so the reader may take more than `submitted` shows. */
+  readonly isPartial?: boolean;
   readonly reader: Reader;
 }
 

@@ -1,12 +1,15 @@
 // The parser rereads the rest of the text for each substitution that is left open, up to 256 times.
 import { runInNewContext } from "node:vm";
 import { type ParsedScript, parse } from "unbash";
-import { OverBudget, tooDeep } from "./world.js";
+import { OverBudget } from "./budget.js";
+import { PARSE_TIMEOUT_MS } from "./limits.js";
+import { tooDeep } from "./world.js";
 
 const SHORT_LENGTH = 512;
 const LONG_LENGTH = 16_384;
 const PROBED_DEPTH = 128;
-const PARSE_TIMEOUT_MS = 3000;
+
+export class ParseTimeout extends OverBudget {}
 
 export function checkNesting(script: ParsedScript): ParsedScript {
   if (script.errors?.some(({ message }) => message.startsWith("maximum"))) throw tooDeep();
@@ -32,7 +35,7 @@ function timedParse(text: string): ParsedScript {
   try {
     return runInNewContext("parse(text)", { parse, text }, { timeout: PARSE_TIMEOUT_MS });
   } catch (error) {
-    throw (error as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? new OverBudget() : error;
+    throw (error as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? new ParseTimeout() : error;
   }
 }
 

@@ -1,16 +1,16 @@
+import type { Budget } from "./budget.js";
 import { SOME } from "./word.js";
 
-// A longer run of numbers is taken as "some names", which is all that a verdict needs.
-const MAX_NUMBERS = 16;
-
-function sequence(body: string): string[] | undefined {
+function sequence(body: string, budget: Budget): string[] | undefined {
   const [, from = "", to = "", by = "1"] = /^(-?\d+|[a-z])\.\.(-?\d+|[a-z])(?:\.\.-?(\d+))?$/i.exec(body) ?? [];
   const numeric = /\d/.test(from);
   if (!from || numeric !== /\d/.test(to)) return undefined;
   const [first, last] = numeric ? [Number(from), Number(to)] : [from.charCodeAt(0), to.charCodeAt(0)];
   const step = (Number(by) || 1) * (last < first ? -1 : 1);
   const length = Math.floor((last - first) / step) + 1;
-  if (numeric && !(length <= MAX_NUMBERS)) return [SOME];
+  if (numeric) budget.allowFor(length);
+  // Twice, since a program may take its first or last argument differently from the rest.
+  if (numeric && budget.exceeds("numbers", length, 32 * length)) return [SOME, SOME];
   const width = /^0\d/.test(from) || /^0\d/.test(to) ? Math.max(from.length, to.length) : 0;
   return Array.from({ length }, (_, at) =>
     numeric ? String(first + at * step).padStart(width, "0") : `\\${String.fromCharCode(first + at * step)}`,
@@ -18,7 +18,7 @@ function sequence(body: string): string[] | undefined {
 }
 
 /** The alternatives of one brace expansion, `{` and `}` included, each still as shell text. */
-export function braceChoices(text: string): string[] | undefined {
+export function braceChoices(text: string, budget: Budget): string[] | undefined {
   const body = text.slice(1, -1);
   const choices: string[] = [];
   let [start, depth, quote] = [0, 0, ""];
@@ -34,5 +34,5 @@ export function braceChoices(text: string): string[] | undefined {
       start = at + 1;
     }
   }
-  return choices.length > 0 ? [...choices, body.slice(start)] : sequence(body);
+  return choices.length > 0 ? [...choices, body.slice(start)] : sequence(body, budget);
 }

@@ -1,9 +1,11 @@
 import { resolve } from "node:path/posix";
+import type { Budget } from "./budget.js";
+import { MAX_ABSENT_DIRECTORIES, MAX_NESTING } from "./limits.js";
 import { printf } from "./printing.js";
 import type { ShellReader } from "./reader.js";
 import { inDirectories, itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
 import { FETCHED, hasGap, isUnknown, SOME, UNKNOWN, unknownFrom, type Word } from "./word.js";
-import { deeper, either, MAX_NESTING, type Outcome, type Scope, tooDeep } from "./world.js";
+import { deeper, either, type Outcome, type Scope, tooDeep } from "./world.js";
 
 interface Call {
   readonly shell: ShellReader;
@@ -16,23 +18,30 @@ interface Call {
 const operandsOf = (args: readonly string[]): string[] => args.filter((arg) => !/^[-+]./.test(arg));
 
 /** Where `cd target` leads from each of `cwds`. Like the shell, it takes `..` by name. */
-export const directoriesAfter = (cwds: readonly string[], target: string): string[] => [
+export const directoriesAfter = (cwds: readonly string[], target: string, budget: Budget): string[] => [
   ...new Set(
     cwds.map((cwd) => {
       const path = target.startsWith("/") ? target : `${cwd}/${target}`;
-      return isUnknown(path) || path.length > 4096 || (path.includes(SOME) && target.includes(".."))
-        ? UNKNOWN
-        : resolve(path);
+      if (isUnknown(path) || (path.includes(SOME) && target.includes(".."))) return UNKNOWN;
+      return budget.exceeds("directoryLength", path.length) ? UNKNOWN : resolve(path);
     }),
   ),
 ];
 
-function changeDirectory({ shell, args, state, scope }: Call): Outcome {
+/** The directories that a `cd` to `target` is followed from. */
+function startsOf({ shell: { world, budget }, state: { cwds } }: Call, target: string): readonly string[] {
+  if (cwds.length <= MAX_ABSENT_DIRECTORIES) return cwds;
+  const isThere = (path: string): boolean => world.isFolder(path);
+  return cwds.map((cwd) => (isThere(cwd) || directoriesAfter([cwd], target, budget).some(isThere) ? cwd : UNKNOWN));
+}
+
+function changeDirectory(call: Call): Outcome {
+  const { shell, args, state, scope } = call;
   const [operand = itemsOf(state, "HOME")[0] ?? "", ...more] = operandsOf(args);
   const target = operand === "-" ? (itemsOf(state, "OLDPWD")[0] ?? UNKNOWN) : operand;
   const searched = state.variables.has("CDPATH") && !/^[./]/.test(target);
   const lost = searched || more.length > 0 || (args.includes("-P") && target.includes(".."));
-  const cwds = lost ? [UNKNOWN] : directoriesAfter(state.cwds, target);
+  const cwds = lost ? [UNKNOWN] : directoriesAfter(startsOf(call, target), target, shell.budget);
   for (const cwd of cwds) shell.budget.spend(2 * cwd.length);
   const certain = !scope.host && cwds.every((cwd) => !hasGap(cwd) && shell.world.isFolder(cwd));
   return { ok: inDirectories(state, cwds), failed: certain ? undefined : state, output: "" };
@@ -40,7 +49,10 @@ function changeDirectory({ shell, args, state, scope }: Call): Outcome {
 
 function pushDirectory(call: Call): Outcome {
   const { args, state } = call;
-  const stack = [itemsOf(state, "PWD")[0] ?? UNKNOWN, ...itemsOf(state, "DIRSTACK").slice(0, 8)];
+  const stack = state.budget.take("directoryStack", [
+    itemsOf(state, "PWD")[0] ?? UNKNOWN,
+    ...itemsOf(state, "DIRSTACK"),
+  ]);
   const plain = args.length === 1 && !/^[-+]/.test(args[0] ?? "");
   const { ok, failed } = changeDirectory(plain ? call : { ...call, args: [UNKNOWN] });
   return { ok: ok && withVariable(ok, "DIRSTACK", plain ? stack : [UNKNOWN]), failed, output: UNKNOWN };

@@ -9,11 +9,12 @@ import {
   type WordPart,
 } from "unbash";
 import { braceChoices } from "./braces.js";
+import type { Budget } from "./budget.js";
 import { escapeGlob, type Globber, outlineOf } from "./globs.js";
 import { operate } from "./parameters.js";
 import { itemsOf, type State, withVariable } from "./state.js";
 import { hasGap, isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word } from "./word.js";
-import { type Budget, deeper, type Scope, type World } from "./world.js";
+import { deeper, type Scope, type World } from "./world.js";
 
 export interface Surroundings {
   readonly world: World;
@@ -42,7 +43,7 @@ const TILDE = /^((?:[A-Za-z_]\w*=)?)~([\w.+-]*)(?=\/|$)/;
 // zsh reads `$=x`, `$x:h` and `$x[1]` as expansions, and runs the code in the glob qualifiers `(e:code:)` and `(+code)`.
 const ZSH_EXPANSION = /(?<!\\)\$[~=^]/;
 const ZSH_MODIFIER = /^(:([aAehlPQrtu](?![\w-])|g?s[^\w\s-])|\[-?\d+(,-?\d+)?\])/;
-const ZSH_QUALIFIER = /^[^|]{0,16}?(e[^\w\s|.*-]|\+\w)/;
+const ZSH_QUALIFIER = /^[^|]*?(e[^\w\s|.*-]|\+\w)/;
 
 /** Expands the words of one command, reading the commands inside them. `${x:=y}` may change `state`. */
 export class Expansion {
@@ -59,11 +60,17 @@ export class Expansion {
       this.around.budget.spend(8 + source.text.length);
       return [{ text: source.value }];
     }
-    const at = parts?.findIndex((part) => part.type === "BraceExpansion" && braceChoices(part.text)) ?? -1;
-    if (!parts || at < 0) return this.split(this.pieces(source));
-    const [head, tail] = [parts.slice(0, at), parts.slice(at + 1)].map((some) => some.map(({ text }) => text).join(""));
+    for (const [at, part] of parts?.entries() ?? []) {
+      const choices = part.type === "BraceExpansion" ? braceChoices(part.text, this.around.budget) : undefined;
+      if (parts && choices) return this.braced(parts.slice(0, at), choices, parts.slice(at + 1));
+    }
+    return this.split(this.pieces(source));
+  }
+
+  private braced(before: readonly WordPart[], choices: readonly string[], after: readonly WordPart[]): Word[] {
+    const [head, tail] = [before, after].map((some) => some.map(({ text }) => text).join(""));
     return this.inside({ nested: true }, () =>
-      (braceChoices(parts[at]?.text ?? "") ?? []).flatMap((choice) => {
+      choices.flatMap((choice) => {
         const text = head + choice + tail;
         this.around.budget.spend(24 + text.length);
         const command = parse(`: ${text.replace(/^#/, "\\#")}`).commands[0]?.command;
@@ -158,7 +165,7 @@ export class Expansion {
       case "ExtendedGlob":
         if (ZSH_QUALIFIER.test(part.pattern)) this.around.world.concern("unknown-code", this.scope);
         if (part.parts) this.inside({}, () => this.quoted(part.parts ?? []));
-        if (/^[^|]{0,16}?:[a-zA-Z](:|$|\W)/.test(part.pattern) && !part.pattern.includes("[:")) return fixed(UNKNOWN);
+        if (/^[^|]*?:[a-zA-Z](:|$|\W)/.test(part.pattern) && !part.pattern.includes("[:")) return fixed(UNKNOWN);
         return { kind: "glob", text: part.pattern.startsWith(".") ? ".*" : "*", isWidened: true };
       case "BraceExpansion":
         return fixed(part.parts ? `{${this.quoted(part.parts)}}` : part.text);
@@ -190,7 +197,7 @@ export class Expansion {
 
   private lookUp(name: string, index?: string): readonly string[] {
     if (name === "@" || name === "*") return itemsOf(this.state, "@");
-    if (/^[1-9]\d?$/.test(name)) {
+    if (/^[1-9]\d*$/.test(name)) {
       const leading = itemsOf(this.state, "@").slice(0, Number(name));
       return [leading.some(isUnknown) ? unknownFrom(...leading) : (leading[Number(name) - 1] ?? "")];
     }
@@ -220,7 +227,9 @@ export class Expansion {
       const slicesList = operation.type === "Slice" && (index !== undefined || /[@*]/.test(parameter));
       items = slicesList
         ? [UNKNOWN]
-        : (items.length > 0 ? items : [""]).map((item) => operate(item, operation, operand, textOf(second)));
+        : (items.length > 0 ? items : [""]).map((item) =>
+            operate(item, operation, operand, textOf(second), this.around.budget),
+          );
       if (operation.operator.endsWith("=")) {
         this.around.world.assign(parameter, operand, this.state, this.scope);
         this.state = withVariable(this.state, parameter, items);
@@ -236,7 +245,11 @@ export class Expansion {
     for (const piece of pieces) {
       if (piece.kind === "break") fields.push([]);
       else if (piece.kind !== "loose") fields.at(-1)?.push(piece);
-      else if (hasGap(separators) || separators.length > 16) fields.at(-1)?.push(fixed(unknownFrom(piece.text)));
+      else if (
+        hasGap(separators) ||
+        this.around.budget.exceeds("separators", separators.length, separators.length * piece.text.length)
+      )
+        fields.at(-1)?.push(fixed(unknownFrom(piece.text)));
       else {
         let texts = [piece.text];
         for (const separator of separators) texts = texts.flatMap((text) => text.split(separator));
@@ -257,8 +270,6 @@ export class Expansion {
     const pattern = outlineOf(glob);
     if (!pattern.includes(SOME)) return [{ text }];
     const { paths, complete } = this.around.globber.matches(glob, this.scope.host ? [] : this.state.cwds);
-    // What is hidden nearly always has a dot in front, so only such a glob must be seen to its end.
-    if (!complete && /(^|\/)\.[^./]/.test(glob)) this.around.world.concern("too-complex", this.scope);
     const isExact = !field.some((piece) => piece.isWidened) && !/\[:\w+:\]/.test(glob);
     const listing = { kind: "glob", glob, isExact } as const;
     if (paths.length === 0) return [{ text, pattern, listing }];

@@ -1,17 +1,22 @@
+import type { Budget } from "./budget.js";
+import { MAX_GLOB_PART_LENGTH, NAME_MAX } from "./limits.js";
 import { hasGap, SOME } from "./word.js";
 import { type WordGlob, wordGlob } from "./word-glob.js";
 import type { World } from "./world.js";
 
-const MAX_MATCHES = 500;
-const MAX_NAMES_PER_LINE = 50_000;
-const MAX_PATTERN_LENGTH = 4096;
-
-const WILDCARD = /\\(.)|\*+|\?|\[[!^]?\]?[^\]/]{0,255}\]/gs;
+const SIMPLE_WILDCARD = /\\(.)|\*+|\?/gs;
+/** The last alternative takes a bracket that is never closed in one step, so that a run of them is scanned once. */
+const WILDCARD = new RegExp(`${SIMPLE_WILDCARD.source}|\\[[!^]?\\]?[^\\]/]*\\]|(\\[[^\\]/]*)`, "gs");
 
 export const escapeGlob = (text: string): string => text.replace(/[\\*?[\]{}]/g, "\\$&");
 
 /** A glob as text, with SOME for each wildcard. */
-export const outlineOf = (glob: string): string => glob.replace(WILDCARD, (_, escaped) => escaped ?? SOME);
+export const outlineOf = (glob: string): string =>
+  glob.replace(
+    WILDCARD,
+    (_, escaped?: string, unclosed?: string) =>
+      escaped ?? unclosed?.replace(SIMPLE_WILDCARD, (_all, inner) => inner ?? SOME) ?? SOME,
+  );
 
 /** Where the shell's classes are beyond `wordGlob`, it matches more than the shell would. */
 export function shellGlob(glob: string): WordGlob {
@@ -24,12 +29,14 @@ export function shellGlob(glob: string): WordGlob {
 
 /** Expands globs against the disk, looking at a bounded number of names for a whole line. */
 export class Globber {
-  private namesLeft = MAX_NAMES_PER_LINE;
+  constructor(
+    private readonly world: Pick<World, "names">,
+    private readonly budget: Budget,
+  ) {}
 
-  constructor(private readonly world: Pick<World, "names">) {}
-
-  matches(glob: string, cwds: readonly string[]): { paths: string[]; complete: boolean } {
-    if (hasGap(glob) || glob.length > MAX_PATTERN_LENGTH) return { paths: [], complete: true };
+  matches(glob: string, cwds: readonly string[]): { paths: readonly string[]; complete: boolean } {
+    if (hasGap(glob)) return { paths: [], complete: true };
+    const { budget } = this;
     const found = new Set<string>();
     let complete = true;
     for (const cwd of glob.startsWith("/") ? [""] : cwds.filter((folder) => !hasGap(folder))) {
@@ -40,14 +47,21 @@ export class Globber {
         const literal = outlineOf(part);
         wild ||= literal.includes(SOME);
         if (!wild || /^\.{0,2}$/.test(literal)) {
+          budget.spend(paths.length);
           paths = paths.map((path) => join(path, literal));
           continue;
         }
+        if (part.length > MAX_GLOB_PART_LENGTH) {
+          // No name is long enough for most such text, which is data and not meant as a glob.
+          complete &&= literal.replaceAll(SOME, "").length > NAME_MAX;
+          paths = [];
+        }
+        if (paths.length === 0) break;
         const pattern = shellGlob(part);
         const dotted = literal.startsWith(".");
         paths = paths.flatMap((path) => {
-          const names = this.namesLeft > 0 ? this.world.names(`${cwd}/${path}`) : undefined;
-          this.namesLeft -= 20 + (names?.length ?? 0);
+          const names = budget.globNamesLeft > 0 ? this.world.names(`${cwd}/${path}`) : undefined;
+          budget.globNamesLeft -= 20 + (names?.length ?? 0);
           complete &&= names !== undefined;
           if (names?.length === 1 && names[0] === SOME) return [join(path, literal)];
           const matching = (names ?? []).filter((name) => (dotted || !name.startsWith(".")) && pattern.test(name));
@@ -56,6 +70,9 @@ export class Globber {
       }
       for (const path of paths) found.add(path);
     }
-    return { paths: [...found].sort().slice(0, MAX_MATCHES), complete: complete && found.size <= MAX_MATCHES };
+    budget.allowFor(found.size);
+    budget.isIncomplete ||= !complete;
+    const paths = budget.take("globMatches", [...found].sort());
+    return { paths, complete: complete && paths.length === found.size };
   }
 }

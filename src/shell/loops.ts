@@ -1,18 +1,15 @@
 import type { CompoundList, For, Select } from "unbash";
+import type { Budget } from "./budget.js";
 import { Expansion } from "./expansion.js";
 import type { ShellReader } from "./reader.js";
 import { differs, itemsOf, merged, type State, withVariable } from "./state.js";
 import { isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word } from "./word.js";
 import { either, type Outcome, type Scope } from "./world.js";
 
-// A loop is read once for each value until, with the loops around it, that makes this many rounds.
-const MAX_ROUNDS = 48;
-const MAX_MATCHES_READ = 4;
-
 /** Reads a loop that runs any number of times: once, and again with whatever that changed no longer known. */
 export function readRepeated(lists: readonly CompoundList[], shell: ShellReader, before: State, scope: Scope): Outcome {
   let [state, output] = [before, ""];
-  for (let round = 0; round < 3; round++) {
+  for (let round = 0; !shell.budget.exceeds("loopPasses", round + 1); round++) {
     const start = state;
     let current = start;
     for (const list of lists) {
@@ -21,37 +18,47 @@ export function readRepeated(lists: readonly CompoundList[], shell: ShellReader,
       state = merged(state, current);
       if (round === 0) output += outcome.output;
     }
+    // A `cd` that leads somewhere new each time has no last directory.
+    if (round > 0 && state.cwds.length > start.cwds.length)
+      state = { ...state, cwds: [...new Set([...start.cwds, UNKNOWN])] };
     if (!differs(start, state)) break;
-    if (round === 1 && state.cwds.length > start.cwds.length) state = { ...state, cwds: [...start.cwds, UNKNOWN] };
   }
   return either(state, output);
 }
 
-/** A glob stands as its pattern, which holds whatever is on the disk by then, and as its first few matches. */
-function valuesOf(words: readonly Word[], rounds: number): string[] {
+interface Value {
+  readonly text: string;
+  /** A glob's match. Its pattern has been read before it, and covers what one round leaves to the next. */
+  readonly isMatch?: boolean;
+}
+
+/** A glob stands as its pattern, which holds whatever is on the disk by then, and as its matches. */
+function valuesOf(words: readonly Word[], rounds: number, budget: Budget): Value[] {
   const seen = new Map<string, number>();
-  const values = words.flatMap(({ text, pattern }) => {
-    if (pattern === undefined) return [text];
-    const count = seen.get(pattern) ?? 0;
-    seen.set(pattern, count + 1);
-    return [...(count === 0 ? [pattern] : []), ...(count < MAX_MATCHES_READ && rounds === 1 ? [text] : [])];
+  const values = words.flatMap(({ text, pattern }): Value[] => {
+    if (pattern === undefined) return [{ text }];
+    const count = (seen.get(pattern) ?? 0) + 1;
+    seen.set(pattern, count);
+    const isLeftOut = text === pattern || budget.exceeds("loopMatches", rounds === 1 ? count : Infinity, 1);
+    return [...(count === 1 ? [{ text: pattern }] : []), ...(isLeftOut ? [] : [{ text, isMatch: true }])];
   });
-  if (values.length * rounds <= MAX_ROUNDS || values.length === 1) return values;
-  if (values.every((value) => /^[\w\uFDD2][\w\uFDD2.-]*$/.test(value))) return [NAME];
-  const inThisFolder = values.every((value) => !isUnknown(value) && !/^[-/~]|(^|\/)\.[^/]/.test(value));
-  return [inThisFolder ? SOME : unknownFrom(values.join(""))];
+  if (values.length <= 1 || !budget.exceeds("loopRounds", values.length * rounds, values.length)) return values;
+  const texts = values.map(({ text }) => text);
+  if (texts.every((text) => /^[\w\uFDD2][\w\uFDD2.-]*$/.test(text))) return [{ text: NAME }];
+  const inThisFolder = texts.every((text) => !isUnknown(text) && !/^[-/~]|(^|\/)\.[^/]/.test(text));
+  return [{ text: inThisFolder ? SOME : unknownFrom(texts.join("")) }];
 }
 
 export function readFor(node: For | Select, shell: ShellReader, before: State, scope: Scope): Outcome {
   const expansion = new Expansion(shell, before, scope);
   const words =
     node.wordlist?.flatMap((word) => expansion.words(word)) ?? itemsOf(before, "@").map((text) => ({ text }));
-  const values = valuesOf(words, scope.rounds);
+  const values = valuesOf(words, scope.rounds, shell.budget);
   if (values.length < words.length) shell.world.mention(words, before, scope);
   const inner = { ...scope, rounds: scope.rounds * Math.max(1, values.length) };
   let [state, output] = [expansion.state, ""];
   // A body with nothing to loop over is read all the same: its text is part of the line.
-  for (const value of values.length > 0 ? values : [NAME]) {
+  for (const { text: value, isMatch } of values.length > 0 ? values : [{ text: NAME }]) {
     shell.world.assign(node.name.value, value, state, scope);
     const start = withVariable(state, node.name.value, [value]);
     const outcome =
@@ -59,7 +66,7 @@ export function readFor(node: For | Select, shell: ShellReader, before: State, s
         ? readRepeated([node.body], shell, start, inner)
         : shell.list(node.body.commands, start, inner);
     // `break` and `continue` may leave any round unfinished.
-    state = merged(merged(state, start), merged(outcome.ok, outcome.failed));
+    if (!isMatch) state = merged(merged(state, start), merged(outcome.ok, outcome.failed));
     output += outcome.output;
   }
   return either(state, output);

@@ -1,13 +1,12 @@
 import type { ParameterOperation } from "unbash";
+import type { Budget } from "./budget.js";
 import { outlineOf, shellGlob } from "./globs.js";
 import { hasGap, isUnknown, NAME, SOME, unknownFrom } from "./word.js";
 
-// Removing a prefix tries every length.
-const MAX_TRIMMED_LENGTH = 512;
-
-function trimmed(value: string, operator: string, glob: string): string {
+function trimmed(value: string, operator: string, glob: string, budget: Budget): string {
   if (isUnknown(value)) return operator === "##" && glob === "*/" ? NAME : unknownFrom(value);
-  if (hasGap(glob) || value.length + glob.length > MAX_TRIMMED_LENGTH) return unknownFrom(glob);
+  const cost = glob.length ** 2 + value.length * (glob.includes("*") ? value.length >> 6 : 1);
+  if (hasGap(glob) || budget.exceeds("trimmedLength", value.length + glob.length, cost)) return unknownFrom(glob);
   const pattern = shellGlob(glob);
   const fromStart = operator.startsWith("#");
   for (let step = 0; step <= value.length; step++) {
@@ -19,9 +18,11 @@ function trimmed(value: string, operator: string, glob: string): string {
   return value;
 }
 
-function replaced(value: string, operator: string, glob: string, replacement: string): string {
+function replaced(value: string, operator: string, glob: string, replacement: string, budget: Budget): string {
   const old = outlineOf(glob);
-  if (isUnknown(value) || isUnknown(old) || value.length * replacement.length > 65_536) return unknownFrom(value);
+  if (isUnknown(value) || isUnknown(old)) return unknownFrom(value);
+  const times = operator === "//" ? value.split(old).length : 1;
+  if (budget.exceeds("replacedLength", times * replacement.length)) return unknownFrom(value);
   if (hasGap(old) || old === "" || replacement.includes("&")) {
     const staysInFolder = value.includes(SOME) && !/^[/~]|\.\./.test(value) && /^[\w ,+-]*$/.test(replacement);
     return staysInFolder ? SOME : unknownFrom(value);
@@ -32,7 +33,13 @@ function replaced(value: string, operator: string, glob: string, replacement: st
 }
 
 /** The value of `${name OPERATION}`. `first` and `second` are the operation's words, patterns among them as globs. */
-export function operate(value: string, operation: ParameterOperation, first: string, second: string): string {
+export function operate(
+  value: string,
+  operation: ParameterOperation,
+  first: string,
+  second: string,
+  budget: Budget,
+): string {
   switch (operation.type) {
     case "Default": {
       if (isUnknown(value)) return unknownFrom(value, first);
@@ -42,9 +49,9 @@ export function operate(value: string, operation: ParameterOperation, first: str
       return value === "" && !operation.operator.endsWith("?") ? first : value;
     }
     case "Remove":
-      return trimmed(value, operation.operator, first);
+      return trimmed(value, operation.operator, first, budget);
     case "Replace":
-      return replaced(value, operation.operator, first, second);
+      return replaced(value, operation.operator, first, second, budget);
     case "CaseModification":
       if (operation.operand || operation.operator.length === 1) return hasGap(value) ? value : unknownFrom(value);
       return operation.operator === "^^" ? value.toUpperCase() : value.toLowerCase();

@@ -1,7 +1,7 @@
 import { basename, dirname, resolve } from "node:path/posix";
+import type { Budget } from "./budget.js";
 import type { State } from "./state.js";
 import { isUnknown, NAME, UNKNOWN, unknownFrom } from "./word.js";
-import type { Budget } from "./world.js";
 
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", r: "\r", "\\": "\\" };
 
@@ -30,7 +30,7 @@ export function printf(all: readonly string[], budget: Budget): string {
   for (let before = -1; before < used && (before < 0 || used < args.length); ) {
     before = used;
     budget.spend(format.length);
-    output += unescaped(format).replace(/%([-+ #\d.*]{0,12})([a-zA-Z%(])/g, (_, shape: string, kind: string) => {
+    output += unescaped(format).replace(/%([-+ #\d.*]*)([a-zA-Z%(])/g, (_, shape: string, kind: string) => {
       if (kind === "%") return "%";
       const arg = args[used++] ?? "";
       if ("diuoxXfeg".includes(kind)) return shape === "" && /^\d+$/.test(arg) ? arg : NAME;

@@ -1,5 +1,6 @@
 import type { AndOr, Case, Function as Definition, If, ParsedScript, Pipeline, Statement } from "unbash";
 import { checkNesting } from "./bounded-parse.js";
+import type { Budget } from "./budget.js";
 import { Expansion, type Surroundings } from "./expansion.js";
 import { Globber } from "./globs.js";
 import { readFor, readRepeated } from "./loops.js";
@@ -8,7 +9,7 @@ import { readSimpleCommand, redirected } from "./simple-command.js";
 import { itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
 import { endsOpenOnly, syntaxOf } from "./syntax.js";
 import { isUnknown, lastName, NAME, UNKNOWN } from "./word.js";
-import { type Budget, deeper, either, type Outcome, type Scope, type SimpleCommand, type World } from "./world.js";
+import { deeper, either, type Outcome, type Scope, type SimpleCommand, type World } from "./world.js";
 
 type Node = Statement["command"] | Definition["body"];
 
@@ -25,7 +26,7 @@ export class ShellReader implements Surroundings {
     readonly world: World,
     readonly budget: Budget,
   ) {
-    this.globber = new Globber(world);
+    this.globber = new Globber(world, budget);
   }
 
   /** With `mayContinue`, text that stops in the middle of a statement is no fault. */

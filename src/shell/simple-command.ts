@@ -47,7 +47,9 @@ function itemsAssigned(source: Assignment, expansion: Expansion): string[] {
   if (value.type === "ArrayValue") {
     const words = value.elements.flatMap((element) => expansion.words(element));
     const items = words.map((word) => (word.text.startsWith("[") ? UNKNOWN : (word.pattern ?? word.text)));
-    return append ? [...old.slice(0, 256), ...(old.length > 256 ? [UNKNOWN] : []), ...items] : items;
+    if (!append) return items;
+    const kept = expansion.state.budget.take("arrayItems", old);
+    return [...kept, ...(kept.length < old.length ? [UNKNOWN] : []), ...items];
   }
   const text = expansion.text(value);
   expansion.checkSubscript(text);
@@ -122,7 +124,10 @@ export function readSimpleCommand(node: Command, shell: ShellReader, before: Sta
   const output = world.run({ words, assignments, redirects, state: unassigned, scope }, printed);
   // With `autocd`, a folder's name alone changes to it.
   if (words.length === 1 && /(^|\/)\.\.$|\/$/.test(program))
-    return either(merged(unassigned, inDirectories(unassigned, directoriesAfter(unassigned.cwds, program))), output);
+    return either(
+      merged(unassigned, inDirectories(unassigned, directoriesAfter(unassigned.cwds, program, budget))),
+      output,
+    );
   if (!inShell) return either(unassigned, output);
   // Whether `x=1 builtin` leaves x set depends on the shell.
   const settle = (state: State | undefined): State | undefined =>

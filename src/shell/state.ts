@@ -1,3 +1,4 @@
+import type { Budget } from "./budget.js";
 import { NAME, UNKNOWN, unknownFrom } from "./word.js";
 
 interface Variable {
@@ -13,16 +14,15 @@ export interface State {
   readonly variables: ReadonlyMap<string, Variable>;
   /** After `declare -n` and its kin, an assignment may change any variable to anything. */
   readonly opaque?: boolean;
+  /** Of the pass that reads the line. It decides how much a state may hold. */
+  readonly budget: Budget;
 }
-
-// Each assignment copies the table, and each path is resolved in every directory.
-const MAX_VARIABLES = 64;
-const MAX_DIRECTORIES = 4;
 
 const PLAIN = /^([?#$!0]|RANDOM|SECONDS|EPOCHSECONDS|E?UID|PPID|BASHPID|LINENO|USER|LOGNAME|HOSTNAME|OSTYPE)$/;
 
-export const initialState = (cwds: readonly string[], home: string): State => ({
+export const initialState = (cwds: readonly string[], home: string, budget: Budget): State => ({
   cwds,
+  budget,
   variables: new Map([["HOME", { items: [home], exported: true }]]),
 });
 
@@ -36,15 +36,17 @@ export function itemsOf(state: State, name: string): readonly string[] {
 export function withVariable(state: State, name: string, items: readonly string[], exports = false): State {
   const old = state.variables.get(name);
   if (state.opaque) return state;
-  if (!old && state.variables.size >= MAX_VARIABLES) return withVariable(withoutVariables(state), name, items, exports);
+  const { size } = state.variables;
+  const { variables } =
+    state.budget.exceeds("variables", old ? size : size + 1, 4 * size) && !old ? withoutVariables(state) : state;
   const exported = exports || (old?.exported ?? false);
-  return { ...state, variables: new Map(state.variables).set(name, { items, exported }) };
+  return { ...state, variables: new Map(variables).set(name, { items, exported }) };
 }
 
 /** Forgets all but those that `~` and splitting need. */
 export function withoutVariables(state: State, opaque = state.opaque): State {
   return {
-    cwds: state.cwds,
+    ...state,
     variables: new Map([...state.variables].filter(([name]) => name === "HOME" || name === "IFS")),
     opaque,
   };
@@ -78,12 +80,16 @@ export function merged(a: State | undefined, b: State | undefined): State | unde
     variables.set(name, { items: sameItems(left, right) ? left : [either], exported });
   }
   const cwds = [...new Set([...a.cwds, ...b.cwds])];
+  const { budget } = a;
+  const isCut = budget.exceeds("directories", cwds.length, 4 * cwds.length);
   const state = {
-    cwds: cwds.length > MAX_DIRECTORIES ? [...cwds.slice(0, MAX_DIRECTORIES - 1), UNKNOWN] : cwds,
+    cwds: isCut ? [...cwds.slice(0, budget.limits.quick.directories - 1), UNKNOWN] : cwds,
     variables,
     opaque: a.opaque || b.opaque,
+    budget,
   };
-  return variables.size > 2 * MAX_VARIABLES ? withoutVariables(state) : state;
+  // Each of the two ways may have brought as many as the limit.
+  return budget.exceeds("variables", variables.size / 2, 16 * variables.size) ? withoutVariables(state) : state;
 }
 
 /** Whether `after` says anything that `before` did not, so that one more round of a loop could differ. */

@@ -34,8 +34,9 @@ export function syntaxOf(text: string): Syntax {
   const script = boundedParse(text);
   const errors = script.errors ?? [];
   if (errors.length === 0) return hasOpenEnd(script, text) ? { script, fault: "incomplete" } : { script };
-  const cut = Math.min(
-    ...errors.slice(0, 8).map(({ message, pos }) => (message.startsWith("unterm") ? pos : Infinity)),
+  const cut = errors.reduce(
+    (least, { message, pos }) => (message.startsWith("unterm") ? Math.min(least, pos) : least),
+    Infinity,
   );
   const stopsShort = ({ message, pos }: { message: string; pos: number }): boolean =>
     pos >= cut || (NEEDS_MORE.test(message) && ONLY_COMMENTS.test(text.slice(text[pos] === "{" ? pos + 1 : pos)));

@@ -1,11 +1,7 @@
 import { GateError } from "../common/errors.js";
+import { MAX_NESTING } from "./limits.js";
 import type { State } from "./state.js";
 import type { Span, Word } from "./word.js";
-
-export const MAX_COMMAND_BYTES = 1024 * 1024;
-export const MAX_NESTING = 64;
-/** Each is tried against the rules, and the daemon does nothing else meanwhile. */
-export const MAX_STEPS = 10_000;
 
 /** Where in a line something runs. It is handed down, never back up. */
 export interface Scope {
@@ -97,21 +93,4 @@ export const tooDeep = (): GateError =>
 export function deeper(scope: Scope, changes?: Partial<Scope>): Scope {
   if (scope.depth >= MAX_NESTING) throw tooDeep();
   return { ...scope, ...changes, depth: scope.depth + 1 };
-}
-
-export class OverBudget extends Error {}
-
-/** Keeps the work on a line in proportion to its length, whatever its loops, braces and variables multiply to. */
-export class Budget {
-  private left: number;
-
-  constructor(length: number) {
-    this.left = 400_000 + Math.min(48 * length, 6_000_000 + 6 * length);
-  }
-
-  /** One unit is about the work of copying a character. */
-  spend(units: number): void {
-    this.left -= units;
-    if (this.left < 0) throw new OverBudget();
-  }
 }

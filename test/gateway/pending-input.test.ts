@@ -100,3 +100,25 @@ test("a flood of statements in one call loses none of them", () => {
   expect(submissions.length).toBeLessThan(20);
   expect(submissions.at(-1)).toEqual({ text: expect.stringContaining("last"), edited: true });
 });
+
+function lastReadings(lines, moment) {
+  let pending = PendingInput.NONE;
+  for (const line of lines.slice(0, -1)) pending = pending.type(line, moment).sent(false);
+  return pending.type(lines.at(-1), moment).readings;
+}
+
+test("a client's statement is judged whole, however many lines it has", () => {
+  const readings = lastReadings(["drop\r", ...Array(40).fill("\r"), "table t;\r"], PSQL);
+  expect(readings.map(({ submitted }) => submitted)).toContain(`drop\n${"\n".repeat(40)}table t;\n`);
+  expect(readings.some(({ isPartial }) => isPartial)).toBe(false);
+});
+
+test.each([
+  ["a statement too long to keep", ["drop\r", `${" ".repeat(1000)}\r`.repeat(50), "table t;\r"], PSQL, true],
+  ["one that has ended", ["select\r", `${"1,".repeat(500)}\r`.repeat(50), "\x03", "select 1;\r"], PSQL, false],
+  ["a long text in a pager", [`${"a".repeat(1000)}\r`.repeat(50), "b\r"], PAGER, false],
+  ["too many statements in one call", ["a\r\x03".repeat(20)], SHELL, true],
+  ["too many ways to read open statements", Array(12).fill("true &&\r"), NESTED, true],
+])("whether text goes unchecked after %s", (_name, lines, moment, expected) => {
+  expect(lastReadings(lines, moment).some(({ isPartial }) => isPartial)).toBe(expected);
+});

@@ -34,20 +34,19 @@ export interface Arguments {
   readonly help: boolean;
 }
 
-const MAX_CLUSTER = 64;
-
 /** Options that are taken to have no value unless a program's table says so. */
 const SWITCH = /^-[^-]|^--(?:force|hard|all|yes|recursive|quiet|verbose|auto-approve)$/;
 
 /** `tar czf a.tgz` as `tar -c -z -f a.tgz`. */
 function unbundled(words: readonly Word[], values: readonly string[]): readonly Word[] {
   const [first, ...rest] = words;
-  if (!first || !/^[a-zA-Z]{1,16}$/.test(first.text)) return words;
+  if (!first || !/^[a-zA-Z]+$/.test(first.text)) return words;
+  let taken = 0;
   const options = [...first.text].flatMap((letter) => [
     { text: `-${letter}` },
-    ...(values.includes(`-${letter}`) ? rest.splice(0, 1) : []),
+    ...(values.includes(`-${letter}`) ? rest.slice(taken, ++taken) : []),
   ]);
-  return [...options, ...rest];
+  return [...options, ...rest.slice(taken)];
 }
 
 export function parseArguments(given: readonly Word[], entries: readonly Entry<"options">[]): Arguments {
@@ -114,10 +113,13 @@ export function parseArguments(given: readonly Word[], entries: readonly Entry<"
     // It is either one option with a single dash, or a cluster.
     options.push({ name, index, end: index + 1, perhaps: equals < 0 ? next?.text : text.slice(equals + 1) });
     wanting = equals < 0 ? name : undefined;
+    const letters = new Set<string>();
     for (let at = 1; at < text.length; at++) {
       const letter = text.charAt(0) + text.charAt(at);
-      if (at > MAX_CLUSTER || isUnknown(letter)) open = true;
-      if (at > MAX_CLUSTER || !/\w/.test(text.charAt(at))) break;
+      if (isUnknown(letter)) open = true;
+      if (!/\w/.test(text.charAt(at))) break;
+      if (letters.has(letter)) continue;
+      letters.add(letter);
       const rest = text.slice(at + 1) || undefined;
       if (takesValue(letter)) {
         take(letter, rest);

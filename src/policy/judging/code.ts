@@ -47,14 +47,14 @@ export function codeOf(
 }
 
 /** The quoted strings in inline code, any of which may be a path. */
-export const stringsIn = (code: string): string[] => code.match(/(?<=["'])[^"'\s]{2,255}(?=["'])/g) ?? [];
+export const stringsIn = (code: string): string[] => code.match(/(?<=["'])[^"'\s]{2,}(?=["'])/g) ?? [];
 
 const STARTS_PROGRAM =
-  /(?:\b(?:system|popen|passthru|shell_exec|exec(?:File)?Sync|spawn(?:Sync)?|subprocess\.\w{1,16}|os\.execute)|(?<![\w.])exec)[ (]{1,4}((?:[\s,[]{0,8}(?:"[^"\n]{0,512}"|'[^'\n]{0,512}')){1,32})(\s{0,4}[\w+%.$])?/;
+  /(?:\b(?:system|popen|passthru|shell_exec|exec(?:File)?Sync|spawn(?:Sync)?|subprocess\.\w+|os\.execute)|(?<![\w.])exec)[ (]+(?![ (])((?:[\s,[]*(?:"[^"\n]*"|'[^'\n]*'))+)(\s*[\w+%.$])?/;
 
 /** A string that is only text: it is not evaluated, and has no braces in which code could run. */
 const PLAIN_STRING =
-  /(?<=^|[\s(,=:[+])(?<!eval[ (]{1,4})(?:"""[^{]{0,4096}?"""|'''[^{]{0,4096}?'''|"(?:[^"\\\n{]|\\.){0,512}"|'(?:[^'\\\n{]|\\.){0,512}')/;
+  /(?=["'])(?<=^|[\s(,=:[+])(?<!eval[ (]+)(?:"""[^{]*?"""|'''[^{]*?'''|"(?:[^"\\\n{]|\\.)*"|'(?:[^'\\\n{]|\\.)*')/;
 const CALL_OR_STRING = new RegExp(`${STARTS_PROGRAM.source}|${PLAIN_STRING.source}`, "g");
 
 /** The command lines that inline code hands to `system` and its kin, as one string or as a list of them. */

@@ -1,10 +1,7 @@
 import { dirname } from "node:path/posix";
+import { MAX_SYMLINKS, NAME_MAX, PATH_MAX } from "../../shell/limits.js";
 import { hasGap, isUnknown, SOME } from "../../shell/word.js";
 import type { FileFacts } from "../facts.js";
-
-// The kernel's own limits. Past them a path names nothing.
-const MAX_PATH_LENGTH = 4096;
-const MAX_LINKS = 40;
 
 /** What these lead to depends on the process that looks. */
 const PER_PROCESS = /^\/proc\/[^/]+\/(task\/[^/]+\/)?(cwd|fd)$/;
@@ -17,7 +14,11 @@ export class Disk {
   private readonly folders = new Set<string>();
   private moved = false;
 
-  constructor(private readonly files: FileFacts) {}
+  /** `onTooLong`: a path leads through real folders to where it is too long to look up from the root. */
+  constructor(
+    private readonly files: FileFacts,
+    private readonly onTooLong?: () => void,
+  ) {}
 
   /** Follows symlinks as the kernel would, a last one only with `followLast`. Undefined when that cannot be known. */
   resolve(path: string, followLast = true): string | undefined {
@@ -26,7 +27,7 @@ export class Disk {
 
   /** Not sure past a name that is not UTF-8: it reads with U+FFFD, so it cannot be looked up, and it may be a link. */
   route(path: string, followLast: boolean): { end: string; isSure: boolean } | undefined {
-    if (path.length > MAX_PATH_LENGTH || isUnknown(path)) return undefined;
+    if (isUnknown(path)) return undefined;
     const rest = path.split("/").reverse();
     let [resolved, links, onDisk, isSure] = ["", 0, true, true];
     for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
@@ -38,6 +39,10 @@ export class Disk {
         continue;
       }
       const next = `${resolved}/${name}`;
+      if (next.length > PATH_MAX / 4 && Buffer.byteLength(next) >= PATH_MAX) {
+        if (onDisk && name.length <= NAME_MAX && this.files.kind(resolved) === "folder") this.onTooLong?.();
+        return undefined;
+      }
       if (resolved.startsWith("/proc/") && PER_PROCESS.test(next)) return undefined;
       const kind: string = onDisk && !hasGap(name) ? this.files.kind(next) : "absent";
       const follows = followLast || rest.length > 0;
@@ -49,7 +54,7 @@ export class Disk {
         resolved = next;
         onDisk = kind === "folder";
       } else {
-        if (++links > MAX_LINKS || isUnknown(target)) return undefined;
+        if (++links > MAX_SYMLINKS || isUnknown(target)) return undefined;
         if (target.startsWith("/")) resolved = "";
         rest.push(...target.split("/").reverse());
         onDisk = true;
@@ -64,7 +69,7 @@ export class Disk {
   }
 
   link(path: string, target: string): void {
-    if (target.length <= MAX_PATH_LENGTH) this.links.set(path, target);
+    if (target.length <= PATH_MAX) this.links.set(path, target);
   }
 
   /** `content` is undefined when it is not known. */

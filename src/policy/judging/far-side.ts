@@ -1,5 +1,6 @@
 // A terminal on another host or device. Nothing of its disk is known, so its paths are judged by their names alone.
 import { resolve } from "node:path/posix";
+import { PATH_MAX } from "../../shell/limits.js";
 import { hasGap, NAME } from "../../shell/word.js";
 import type { Scope } from "../../shell/world.js";
 import type { Facts, FileFacts } from "../facts.js";
@@ -15,8 +16,6 @@ export const FAR_HOME = "/home/~";
 export const REMOTE_TERMINAL = "remote_terminal";
 
 const USUAL_HOME = /^\/(root|(home|Users)\/[^/]+)(?=\/|$)/;
-const MAX_PATH_LENGTH = 4096;
-const MAX_DEPTH = 16;
 
 export const FAR_FILES: FileFacts = {
   kind: () => "absent",
@@ -59,8 +58,8 @@ export const farScope = (scope: Scope, remote: Remote): Scope =>
 
 /** The far side can report any directory, so one in which everything could be deleted freely is not believed. */
 export function farDirectory(reported: string, places: Places): string {
-  if (!reported.startsWith("/") || hasGap(reported) || reported.length > MAX_PATH_LENGTH) return REMOTE_DIRECTORY;
+  if (!reported.startsWith("/") || hasGap(reported) || reported.length > PATH_MAX) return REMOTE_DIRECTORY;
   const path = resolve(reported);
   if (!places.isNamedThrowaway(path)) return path;
-  return `/${NAME}`.repeat(Math.min(Math.max(2, path.split("/").length - 1), MAX_DEPTH));
+  return `/${NAME}`.repeat(Math.max(2, path.split("/").length - 1));
 }

@@ -3,6 +3,7 @@ import { lineScope, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { coversDevice, isListed } from "../listed-remotes.js";
 import { joinNeeds } from "../needs.js";
+import type { Policy } from "../policy.js";
 import { type Remote, type Request, remoteOf, upstreamOf } from "../request.js";
 import { listOf, type NeedsDefinition } from "../rule-schema.js";
 import type { RuleSet, SourcedRule } from "../rule-set.js";
@@ -27,9 +28,15 @@ const compareText = (a: string, b: string): number => (a < b ? -1 : Number(a > b
 const isGeneral = ({ id }: Match): boolean =>
   id.startsWith("judge.") || id === "gate.unconfined" || id === "upstream.destructive";
 
-/** Strictest first, then the settled, then by place in the line. The order of rules plays no part. */
+const TOO_COMPLEX = "judge.too-complex";
+
+/**
+ * Strictest first, then the settled, then by place in the line. The order of rules plays no part. That part of the line
+ * went unchecked leads the questions, since the human may read no further.
+ */
 const byStrictness = (a: Match, b: Match): number =>
   STRICTNESS[b.decision] - STRICTNESS[a.decision] ||
+  Number(b.id === TOO_COMPLEX) - Number(a.id === TOO_COMPLEX) ||
   Number(a.unsettled ?? false) - Number(b.unsettled ?? false) ||
   Number(isGeneral(a)) - Number(isGeneral(b)) ||
   (a.span?.[0] ?? 0) - (b.span?.[0] ?? 0) ||
@@ -50,7 +57,7 @@ const onUpstreamCall = once((rules: RuleSet) => {
   return { whole: all.filter((rule) => !isAboutPaths(rule)), byPath: all.filter(isAboutPaths) };
 });
 
-function candidates(rules: RuleSet, step: Step): Iterable<SourcedRule> {
+export function candidates(rules: RuleSet, step: Step): Iterable<SourcedRule> {
   if (step.kind === "argument") return onUpstreamCall(rules).byPath;
   if (step.kind === "typed" && step.program === "") return rules.onInput;
   const { bySubcommand, others } = rules.onProgram(step.program);
@@ -77,6 +84,33 @@ function localPaths(uses: readonly PathUse[]): string[] {
 }
 
 const keyOf = (id: string, { span }: Scope): string => `${id} ${span[0]} ${span[1]}`;
+
+/** Whether anything in a command could be stopped. At `off`, that takes a rule or a path list of a person's own. */
+export const canStop = ({ level, rules, paths }: Policy): boolean =>
+  level !== "off" ||
+  paths.hide.length + paths.read_only.length > 0 ||
+  rules.all.some(({ definition }) => definition.decision !== "allow");
+
+/** How many paths the exact pass adds to a match, which is shown and recorded. */
+const MAX_FURTHER_PATHS = 500;
+
+/** The matches of both passes. Those of the quick one keep their targets, whose globs stand for all their matches. */
+export function mergeMatches(quick: readonly Match[], exact: readonly Match[]): Match[] {
+  const keyOf = ({ id, span }: Match): string => `${id} ${span}`;
+  const merged = new Map(quick.map((match) => [keyOf(match), match]));
+  for (const match of exact) {
+    const old = merged.get(keyOf(match));
+    const known = new Set(old?.paths);
+    const paths = [...known, ...(match.paths ?? []).filter((path) => !known.has(path)).slice(0, MAX_FURTHER_PATHS)];
+    merged.set(keyOf(match), {
+      ...(old && STRICTNESS[old.decision] >= STRICTNESS[match.decision] ? old : match),
+      ...(paths.length > 0 && { paths }),
+      ...(old?.needs && match.needs && { needs: joinNeeds([old.needs, match.needs]) }),
+      ...(match.unsettled && { unsettled: true }),
+    });
+  }
+  return [...merged.values()].sort(byStrictness);
+}
 
 /** Gathers the matches of one request. */
 export class Matching {
@@ -125,9 +159,11 @@ export class Matching {
     return this.caller.remote || this.caller.upstream ? {} : { needs: needsOf(step, paths, this.facts.files, stated) };
   }
 
-  /** One of the judge's own verdicts, which do not hold at `off`. */
+  /** One of the judge's own verdicts, which do not hold at `off`. A person's rules do, and size must not evade them. */
   private own(id: string, scope: Scope, unsettled: boolean, match: Pick<Match, "decision" | "needs">): void {
-    if (this.facts.policy.level !== "off") this.add({ ...wordingOf(`judge.${id}`), ...match }, scope, unsettled, []);
+    const { policy } = this.facts;
+    if (id === "too-complex" ? canStop(policy) : policy.level !== "off")
+      this.add({ ...wordingOf(`judge.${id}`), ...match }, scope, unsettled, []);
   }
 
   matches(): Match[] {

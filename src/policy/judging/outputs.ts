@@ -14,7 +14,10 @@ export interface Sources {
 /** What a program prints, as far as the tables say. */
 export function outputOf({ tables, args }: Invocation, { workspace, stdin, read, contents, isFile }: Sources): string {
   if (applying(tables.downloader, args).length > 0) return FETCHED;
-  const unknown = unknownFrom(stdin, ...contents.slice(0, 64));
+  const unknown = unknownFrom(
+    stdin,
+    contents.find((content) => content.includes(FETCHED)),
+  );
   const entry = applying(tables.output, args)[0]?.entry;
   if (!entry) return unknown;
   if (entry.passes) {

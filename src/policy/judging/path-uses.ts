@@ -1,8 +1,9 @@
 import { dirname, resolve } from "node:path/posix";
+import type { Budget } from "../../shell/budget.js";
 import { directoriesAfter } from "../../shell/builtins.js";
 import { outlineOf } from "../../shell/globs.js";
+import { PATH_MAX } from "../../shell/limits.js";
 import { hasGap, isUnknown, lastName, NAME, SOME, UNKNOWN, type Word } from "../../shell/word.js";
-import type { Budget } from "../../shell/world.js";
 import { type Access, listOf } from "../rule-schema.js";
 import { flagTest, pick } from "./argument-tests.js";
 import type { Disk } from "./disk.js";
@@ -15,7 +16,6 @@ const NOT_A_FILE = /^\/dev\/(null|zero|u?random|tty|std(in|out|err)|fd\/\d+)$/;
 const URL = /^[a-z][\w+.-]{1,20}:\/\//i;
 const WHOLE_FOLDER = new RegExp(`^([^${SOME}]*/)?\\.?${SOME}/?$`);
 const FILE_NAME = /[^/]\.(?!d$|git$)[a-z]\w*$/i;
-const MAX_PIECES = 8;
 
 /** Where the working directory of another host or a container stands, which nobody here knows. */
 export const REMOTE_DIRECTORY = `/${NAME}/${NAME}`;
@@ -69,7 +69,8 @@ export class PathCollector {
     if (URL.test(text)) return;
     this.add({ text }, "name");
     if (!/[=@:,;<]/.test(text) || /\s/.test(text)) return;
-    for (const piece of new Set(text.split(/[=@:,;<]/, MAX_PIECES))) this.add({ text: piece }, "name");
+    const pieces = [...new Set(text.split(/[=@:,;<]/))];
+    for (const piece of this.ground.budget.take("pathPieces", pieces)) this.add({ text: piece }, "name");
   }
 
   /** Adds what the tables say that the arguments are, and names the rest. Returns the words that are read. */
@@ -92,7 +93,7 @@ export class PathCollector {
       picked(applies, "text");
       for (const folder of picked(applies, "chdir")) {
         this.add(folder, "name");
-        this.cwds = directoriesAfter(this.cwds, folder.text);
+        this.cwds = directoriesAfter(this.cwds, folder.text, this.ground.budget);
       }
     }
     const read: Word[] = [];
@@ -190,11 +191,11 @@ export class PathCollector {
       const route = remote ? undefined : disk.route(absolute, access !== "delete");
       const local = route?.end;
       isSure &&= route?.isSure ?? true;
-      const unknown = remote ? isUnknown(absolute) || absolute.length > 4096 : local === undefined;
+      const unknown = remote ? isUnknown(absolute) || resolve(absolute).length > PATH_MAX : local === undefined;
       // The best guess at an unknown folder is home, where the hidden paths are.
       const tail = unknown
         ? (absolute
-            .slice(-4096)
+            .slice(-PATH_MAX)
             .split(/[\uFDD0\uFDD1]/)
             .at(-1) ?? "")
         : "";

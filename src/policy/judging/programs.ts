@@ -106,9 +106,7 @@ function withUnnamedFiles(step: Step, { files }: Facts, exec: ExecFacts): Step {
   const folders = [...new Set(old.map(({ path }) => dirname(path)))].filter(
     (folder) => !isNamedLikeOutput(lastName(folder)),
   );
-  const emptied = new Set(
-    folders.filter((folder) => files.names(folder)?.some((name) => stays(`${folder}/${name}`)) === false),
-  );
+  const emptied = new Set(folders.filter((folder) => !files.names(folder)?.some((name) => stays(`${folder}/${name}`))));
   const lost = new Set(old.filter(({ path }) => emptied.has(dirname(path)) || files.tracked(path)));
   if (lost.size < 2) return step;
   return { ...step, paths: step.paths.map((use) => (lost.has(use) ? { ...use, many: true } : use)) };
@@ -128,7 +126,7 @@ export function readProgram(request: ExecRequest, facts: Facts, line: Understand
   const { exec, cwd, home } = facts;
   if (!exec) throw new Error("a program cannot be judged without the facts of its exec");
   if (NAMELESS.test(request.file)) line.concern("nameless-program", scope);
-  const state = initialState([cwd], home);
+  const state = initialState([cwd], home, line.budget);
   for (const [index, argv] of readingsOf(request, cwd, exec, line).entries()) {
     if (index > 0 && !isKnown(argv[0], facts.policy)) continue;
     const words = argv.map((text) => ({ text }));
@@ -141,9 +139,11 @@ export function readProgram(request: ExecRequest, facts: Facts, line: Understand
     if (!isBeyondGate(step) && !addsUp) return [];
     return step.scope.host === undefined ? { ...step, scope: { ...step.scope, tentative: true } } : step;
   });
-  // Of a script that could not be followed, each program still comes by itself.
+  // Of a script that does not parse, each program still comes by itself. The quick pass's limits suit typed lines only.
   const concerns = line.concerns.filter(({ concern, scope: { host, via } }) =>
-    concern === "too-complex" ? steps.length === 0 : concern === "fork-bomb" || host !== undefined || via.length === 0,
+    concern === "too-complex"
+      ? !line.needsExactPass
+      : concern === "fork-bomb" || host !== undefined || via.length === 0,
   );
   line.keepOnly(steps, concerns);
 }

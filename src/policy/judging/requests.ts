@@ -1,15 +1,19 @@
 import { resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
 import { withHome } from "../../common/locations.js";
+import type { Pass } from "../../shell/budget.js";
+import { MAX_COMMAND_BYTES } from "../../shell/limits.js";
 import { initialState, type State, withVariable } from "../../shell/state.js";
 import { recallsHistory } from "../../shell/syntax.js";
 import { UNKNOWN } from "../../shell/word.js";
-import { lineScope, MAX_COMMAND_BYTES, type Scope } from "../../shell/world.js";
+import { lineScope, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { readingOf } from "../reader.js";
 import { type InputRequest, type OpenRequest, type Request, remoteOf, upstreamOf } from "../request.js";
 import { FAR_HOME, farDirectory, farFacts, farScope } from "./far-side.js";
 import { invocationOf, isShell, programOf } from "./invocation.js";
+import { canStop } from "./matching.js";
+import { numbersMatter } from "./number-ranges.js";
 import { readProgram } from "./programs.js";
 import { stepOf } from "./step.js";
 import { readArguments } from "./tool-arguments.js";
@@ -26,8 +30,8 @@ function textsOf(request: Request): string[] {
 }
 
 /** Where PTYGATE_HOME is set it holds all of ptygate's own files, so a path through it is one of them. */
-function startIn(cwd: string, { home, own }: Facts): State {
-  return withVariable(initialState([cwd], home), "PTYGATE_HOME", [own[0] ?? UNKNOWN]);
+function startIn(cwd: string, { facts: { home, own }, budget }: Understanding): State {
+  return withVariable(initialState([cwd], home, budget), "PTYGATE_HOME", [own[0] ?? UNKNOWN]);
 }
 
 /** A remote login begins at home. */
@@ -60,9 +64,15 @@ function readOpen(request: OpenRequest, start: State, line: Understanding, scope
   if (command !== undefined) line.shell.script(command, state, { ...scope, tentative: !isKnownShell });
 }
 
-function readInput({ submitted, reader, edited }: InputRequest, state: State, line: Understanding, scope: Scope): void {
+function readInput(
+  { submitted, reader, edited, isPartial }: InputRequest,
+  state: State,
+  line: Understanding,
+  scope: Scope,
+): void {
   const { shells, clients, unknown } = readingOf(reader);
   const isShellSure = reader.kind === "shell" || shells.length > 0;
+  if (isPartial) line.concern("too-complex", scope);
   if (isShellSure && edited) line.concern("edited", scope);
   if (submitted.trim() === "") return;
 
@@ -84,7 +94,7 @@ function readInput({ submitted, reader, edited }: InputRequest, state: State, li
 }
 
 /** Everything that a request would do. Throws GateError for one that is too long or too deeply nested. */
-export function understand(request: Request, given: Facts): Understanding {
+export function understand(request: Request, given: Facts, pass: Pass = { isExact: false }): Understanding {
   const texts = textsOf(request);
   const bytes = texts.reduce((sum, text) => sum + Buffer.byteLength(text), 0);
   // The kernel has its own limit for a program's arguments.
@@ -99,11 +109,11 @@ export function understand(request: Request, given: Facts): Understanding {
   const cwd = directoryOf(request, given);
   const facts = remote ? farFacts({ ...given, cwd }, remote) : given;
   const upstream = upstreamOf(request);
-  const line = new Understanding(facts, upstream ? MAX_COMMAND_BYTES : bytes);
+  const line = new Understanding(facts, upstream ? MAX_COMMAND_BYTES : bytes, pass);
   const whole = lineScope(texts[0]?.length ?? 0);
   const scope = remote ? farScope(whole, remote) : whole;
-  const state = startIn(remote ? farDirectory(cwd, line.places) : cwd, facts);
   return line.within(scope, () => {
+    const state = startIn(remote ? farDirectory(cwd, line.places) : cwd, line);
     if (request.kind === "run") line.shell.script(request.command, state, scope);
     else if (request.kind === "open") readOpen(request, state, line, scope);
     else if (request.kind === "exec") readProgram(request, facts, line, scope);
@@ -115,4 +125,16 @@ export function understand(request: Request, given: Facts): Understanding {
     // A rule on a host or device holds for all that is sent there, though it is no command.
     if (remote && texts[0]?.trim() && line.steps.every(({ kind }) => kind === "typed")) line.mention([], state, scope);
   });
+}
+
+/** The request with nothing summarized. Undefined if that could add nothing to the verdict on the `quick` pass. */
+export function understandExactly(request: Request, facts: Facts, quick: Understanding): Understanding | undefined {
+  if (!quick.needsExactPass || !canStop(facts.policy)) return undefined;
+  const { exceeded, isIncomplete } = quick.budget;
+  // Where the quick pass left out more than numbers, it has not seen all the places that they reach.
+  const isOnlyNumbers = !isIncomplete && exceeded.size === 1 && exceeded.has("numbers");
+  const matter = (line: Understanding): boolean => line.budget.exceeded.has("numbers") && numbersMatter(line);
+  const line = isOnlyNumbers ? quick : understand(request, facts, { isExact: true, summarizesNumbers: true });
+  if (matter(line)) return understand(request, facts, { isExact: true, summarizesNumbers: false });
+  return isOnlyNumbers ? undefined : line;
 }

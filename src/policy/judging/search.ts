@@ -1,3 +1,4 @@
+import type { Budget } from "../../shell/budget.js";
 import { outlineOf } from "../../shell/globs.js";
 import { hasGap, isUnknown, type Listing, SOME, UNKNOWN, type Word } from "../../shell/word.js";
 
@@ -14,14 +15,13 @@ export interface Search {
   readonly own: readonly Word[];
 }
 
-const MAX_NAMES = 8;
 const NARROWS =
   /^-(i?name|i?path|i?regex|i?wholename|i?lname|[acmB](time|min|newer)|newer\w*|size|empty|perm|user|group|[ug]id|nouser|nogroup|inum|samefile|links|maxdepth|executable|exec|execdir)$/;
 
 export const below = (root: string, name = SOME): string => `${root.replace(/\/$/, "")}/${SOME}/${name}`;
 
 /** The names that every file passing `tests` must have one of, or undefined if any name could pass. */
-function namesOf(tests: readonly string[]): string[] | undefined {
+function namesOf(tests: readonly string[], budget: Budget): string[] | undefined {
   const names: string[] = [];
   let name: string | undefined;
   let prunes = false;
@@ -39,14 +39,14 @@ function namesOf(tests: readonly string[]): string[] | undefined {
       [name, prunes] = [undefined, false];
     }
   }
-  return names.length > MAX_NAMES ? undefined : names;
+  return budget.exceeds("findNames", names.length) ? undefined : names;
 }
 
 /** Deleting what is empty loses nothing. */
 const findsOnlyEmpty = (tests: readonly string[]): boolean =>
   tests.includes("-empty") && /^( -(empty|depth|print|xdev|type \w|(min|max)depth \d+))+$/.test(` ${tests.join(" ")}`);
 
-export function searchOf(words: readonly Word[], spend: (units: number) => void): Search {
+export function searchOf(words: readonly Word[], budget: Budget): Search {
   const texts = words.map((word) => word.text);
   let at = 0;
   while (/^-([HLPEXdsx]+|O\d|D|f|-)$/.test(texts[at] ?? "")) at += texts[at] === "-D" ? 2 : 1;
@@ -58,8 +58,9 @@ export function searchOf(words: readonly Word[], spend: (units: number) => void)
   const tests: string[] = [];
 
   const found = (): Word[] => {
-    spend(tests.length + 32 * roots.length);
-    const names = namesOf(tests) ?? [SOME];
+    budget.spend(tests.length + 32 * roots.length);
+    const names = namesOf(tests, budget) ?? [SOME];
+    budget.spend(8 * roots.length * (names.length - 1));
     const narrowed = tests.some((test) => NARROWS.test(test)) && !tests.join(" ").includes("-maxdepth 0");
     return roots.flatMap(({ text }) => [
       ...(narrowed ? [] : [{ text }]),
@@ -87,7 +88,7 @@ export function searchOf(words: readonly Word[], spend: (units: number) => void)
       const command = words.slice(from, at);
       const listing = listingOf(from - 1, at + 1);
       for (const item of found()) {
-        spend(
+        budget.spend(
           command.reduce(
             (units, word) => units + 8 + word.text.length * (word.text.includes("{}") ? item.text.length >> 1 : 0),
             0,

@@ -3,10 +3,11 @@
 import { basename, isAbsolute, join, normalize, resolve } from "node:path/posix";
 import { GateError } from "../../common/errors.js";
 import { withHome } from "../../common/locations.js";
+import { MAX_COMMAND_BYTES, MAX_JUDGED_VALUES, PATH_MAX } from "../../shell/limits.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import type { State } from "../../shell/state.js";
 import { type WordGlob, wordGlob } from "../../shell/word-glob.js";
-import { lineScope, MAX_COMMAND_BYTES, type Scope } from "../../shell/world.js";
+import { lineScope, type Scope } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import type { UpstreamCall } from "../request.js";
 import { listOf } from "../rule-schema.js";
@@ -20,8 +21,6 @@ import type { Understanding } from "./understanding.js";
 /** An argument of such a name is taken for a path unless it is declared as something else. */
 const PATH_NAME =
   /^(source|destination|src|dest|cwd|uri)$|(^|[-_])(path|file|filename|filepath|dir|directory|folder)s?$/i;
-const MAX_JUDGED_VALUES = 1000;
-const MAX_PATH_CHARS = 4096;
 
 const isTable = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
 
@@ -31,7 +30,9 @@ function opened(value: unknown): unknown[] {
   if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return [value];
   try {
     return [value, ...opened(JSON.parse(value))];
-  } catch {
+  } catch (error) {
+    // A value that is nested too deeply for the stack is not thereby plain text.
+    if (!(error instanceof SyntaxError)) throw error;
     return [value];
   }
 }
@@ -61,8 +62,7 @@ export const leavesOf = (value: unknown): string[] =>
   isTable(value) ? Object.values(value).flatMap(leavesOf) : value === null ? [] : [String(value)];
 
 /** A `file` may as well be a file's content. */
-const mayBePath = (value: unknown): value is string =>
-  typeof value === "string" && normalize(value).length <= MAX_PATH_CHARS;
+const mayBePath = (value: unknown): value is string => typeof value === "string" && normalize(value).length <= PATH_MAX;
 
 const isPathName = (name: string): boolean => PATH_NAME.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_"));
 
@@ -139,7 +139,7 @@ function equivalentOf(path: string, line: Understanding): string[] {
   let found = "";
   for (const [at, name] of names.entries()) {
     const form = [name, name.normalize("NFC"), name.normalize("NFD")].find((one) => isThere(`${found}/${one}`, line));
-    if (form === undefined || found.length > MAX_PATH_CHARS) break;
+    if (form === undefined || found.length > PATH_MAX) break;
     names[at] = form;
     found += `/${form}`;
   }

@@ -1,16 +1,10 @@
+import { ParseTimeout } from "../../shell/bounded-parse.js";
+import { Budget, OverBudget, type Pass } from "../../shell/budget.js";
+import { LIMITS } from "../../shell/limits.js";
 import { ShellReader } from "../../shell/reader.js";
 import { exportedBy, initialState, type State, withoutVariables, withVariable } from "../../shell/state.js";
 import { FETCHED, hasGap, isUnknown, lastName, SOME, UNKNOWN, type Word } from "../../shell/word.js";
-import {
-  Budget,
-  type Concern,
-  deeper,
-  MAX_STEPS,
-  OverBudget,
-  type Scope,
-  type SimpleCommand,
-  type World,
-} from "../../shell/world.js";
+import { type Concern, deeper, type Scope, type SimpleCommand, type World } from "../../shell/world.js";
 import type { Facts } from "../facts.js";
 import { listOf } from "../rule-schema.js";
 import { pick } from "./argument-tests.js";
@@ -26,7 +20,7 @@ import { type Step, stepOf } from "./step.js";
 import { variableHolds } from "./tables.js";
 import { chainOf, directoriesOf, fed, unwrap, type Wrapped } from "./wrappers.js";
 
-const SHELL_SCRIPT = /^(?!#!)|^#![^\n]{0,80}\b(ba|da|z|k)?sh\b/;
+const SHELL_SCRIPT = /^(?!#!)|^#![^\n]*\b(ba|da|z|k)?sh\b/;
 
 /** Turns what the shell would start into steps, seeing through wrappers and following what the line does to files. */
 export class Understanding implements World, Ground {
@@ -39,15 +33,19 @@ export class Understanding implements World, Ground {
   readonly places: Places;
   readonly budget: Budget;
   readonly shell: ShellReader;
+  private hasTimedOut = false;
 
   constructor(
-    private readonly facts: Facts,
+    readonly facts: Facts,
     length: number,
+    pass: Pass,
   ) {
     this.home = facts.home;
-    this.disk = new Disk(facts.files);
+    this.disk = new Disk(facts.files, () => {
+      this.budget.isIncomplete = true;
+    });
     this.places = new Places(facts);
-    this.budget = new Budget(length);
+    this.budget = new Budget(facts.limits ?? LIMITS, length, pass);
     this.shell = new ShellReader(this, this.budget);
   }
 
@@ -57,9 +55,19 @@ export class Understanding implements World, Ground {
       read();
     } catch (error) {
       if (!(error instanceof OverBudget || error instanceof RangeError)) throw error;
+      this.hasTimedOut ||= error instanceof ParseTimeout;
+      this.budget.isIncomplete = true;
       this.concern("too-complex", scope);
     }
+    // What the quick pass skipped and went on from is left to the exact pass.
+    if (this.budget.isIncomplete && this.budget.pass.isExact) this.concern("too-complex", scope);
     return this;
+  }
+
+  /** This was the quick pass, and a second one would see more. */
+  get needsExactPass(): boolean {
+    const { pass, isIncomplete, exceeded } = this.budget;
+    return !pass.isExact && !this.hasTimedOut && (isIncomplete || exceeded.size > 0);
   }
 
   keepOnly(steps: Step[], concerns: Understanding["concerns"]): void {
@@ -146,7 +154,7 @@ export class Understanding implements World, Ground {
     if (/^\{(?!\})/.test(name.text)) this.concern("unparsable", scope);
 
     const searches = whole.tables.paths.some((entry) => entry.searches);
-    const search = searches ? searchOf(whole.args.words, (units) => this.budget.spend(units)) : undefined;
+    const search = searches ? searchOf(whole.args.words, this.budget) : undefined;
     const wrapped = unwrap(whole);
     const own = search
       ? invocationOf(whole.program, search.own)
@@ -210,7 +218,7 @@ export class Understanding implements World, Ground {
   }
 
   private add(step: Step): void {
-    if (this.steps.push(step) > MAX_STEPS) throw new OverBudget();
+    if (this.steps.push(step) > this.budget.maxSteps) throw new OverBudget();
   }
 
   /** A symlink to `rm` is `rm`, whatever it is called. */
@@ -242,9 +250,9 @@ export class Understanding implements World, Ground {
     for (const { entry, skip } of applying(tables.downloader, args)) {
       const named = args.operands.map(({ word }) => ({ text: lastName(word.text.split(/[?#]/, 1)[0] ?? "") }));
       const saved = pick(args, listOf(entry.saves), skip).map(({ word }) => word);
-      const inFolder = saved
-        .slice(0, 2)
-        .flatMap((folder) => named.map(({ text }) => ({ text: `${folder.text}/${text}` })));
+      const folders = this.budget.take("downloadFolders", saved);
+      this.budget.spend(8 * folders.length * named.length);
+      const inFolder = folders.flatMap((folder) => named.map(({ text }) => ({ text: `${folder.text}/${text}` })));
       for (const file of [...saved, ...named, ...inFolder]) {
         for (const path of this.resolved(file, state)) this.disk.fill(path, FETCHED);
       }
@@ -259,8 +267,8 @@ export class Understanding implements World, Ground {
     const { entry, host } = wrapped;
     const here = wrapped.perhaps ? { ...within, tentative: true } : within;
     const scope = host === undefined ? here : { ...here, host: host || UNKNOWN };
-    const base = host === undefined ? command.state : initialState([REMOTE_DIRECTORY], this.home);
-    const state = { ...base, cwds: directoriesOf(wrapped, base.cwds) };
+    const base = host === undefined ? command.state : initialState([REMOTE_DIRECTORY], this.home, this.budget);
+    const state = { ...base, cwds: directoriesOf(wrapped, base.cwds, this.budget) };
     for (const [name, value] of wrapped.assignments) this.assign(name, value, state, scope);
     const assignments = [...command.assignments, ...wrapped.assignments];
     const asShell = (text: string, inner: Scope): string => {
@@ -299,7 +307,7 @@ export class Understanding implements World, Ground {
     this.budget.spend(32 * variables.length);
     return variables.reduce(
       (state, [name, value]) => withVariable(state, name, [value], true),
-      initialState(cwds, this.home),
+      initialState(cwds, this.home, this.budget),
     );
   }
 

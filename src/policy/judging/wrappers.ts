@@ -1,7 +1,7 @@
+import type { Budget } from "../../shell/budget.js";
 import { directoriesAfter } from "../../shell/builtins.js";
 import { isUnknown, lastName, SOME, UNKNOWN, unknownFrom, type Word } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
-import type { Budget } from "../../shell/world.js";
 import { listOf } from "../rule-schema.js";
 import { pick } from "./argument-tests.js";
 import { flagsFit, type Invocation, invocationOf, subcommandLength } from "./invocation.js";
@@ -23,7 +23,6 @@ export interface Wrapped {
 }
 
 const ASSIGNMENT = /^([^=\s/]+)=(.*)$/s;
-const MAX_ITEMS = 32;
 
 const settingsOf = once((entry: Entry<"wrapper">) => wordGlob(listOf(entry.settings)));
 
@@ -109,8 +108,11 @@ export function chainOf({ tables, args: { words } }: Invocation): Word[][] | und
   return parts;
 }
 
-export const directoriesOf = ({ entry, own }: Wrapped, cwds: readonly string[]): readonly string[] =>
-  pick(own.args, listOf(entry.chdir), 0).reduce((folders, { word }) => directoriesAfter(folders, word.text), cwds);
+export const directoriesOf = ({ entry, own }: Wrapped, cwds: readonly string[], budget: Budget): readonly string[] =>
+  pick(own.args, listOf(entry.chdir), 0).reduce(
+    (folders, { word }) => directoriesAfter(folders, word.text, budget),
+    cwds,
+  );
 
 /** The commands that `xargs` and its kin make of `input`. */
 export function fed({ entry, own, command }: Wrapped, input: string | undefined, budget: Budget): Word[][] {
@@ -127,12 +129,11 @@ export function fed({ entry, own, command }: Wrapped, input: string | undefined,
     items = [...new Set(texts.map((text) => text.trim()).filter(Boolean))].map((text) => ({ text }));
   }
   if (!mark) return [[...template, ...items]];
-  if (items.length > MAX_ITEMS)
+  if (budget.exceeds("fedItems", items.length))
     items = [{ text: items.every(({ text }) => text === lastName(text) && /^\w/.test(text)) ? SOME : UNKNOWN }];
-  return items.map((item) =>
+  return [...new Set(items.map((item) => item.pattern ?? item.text))].map((text) =>
     template.map((word) => {
       const parts = word.text.split(mark);
-      const text = item.pattern ?? item.text;
       budget.spend(8 + word.text.length + parts.length * text.length);
       return parts.length === 1 ? word : { text: parts.join(text) };
     }),

@@ -1,0 +1,62 @@
+import type { Limits, QuickLimit } from "./limits.js";
+
+/** Enough for a loop with a few commands in its body. */
+const WORK_PER_ITEM = 2000;
+
+export class OverBudget extends Error {}
+
+/** `summarizesNumbers`: no rule can tell the numbers of a range apart, so ranges stay summarized. */
+export type Pass = { readonly isExact: false } | { readonly isExact: true; readonly summarizesNumbers: boolean };
+
+/** Bounds one pass over a request, whatever its loops, braces and variables multiply to, and records what it left out. */
+export class Budget {
+  /** The quick limits past which something was summarized. */
+  readonly exceeded = new Set<QuickLimit>();
+  /** Something was left out with no summary in its place. */
+  isIncomplete = false;
+  readonly maxSteps: number;
+  globNamesLeft: number;
+  private left: number;
+  private listWorkLeft: number;
+
+  constructor(
+    readonly limits: Limits,
+    length: number,
+    readonly pass: Pass,
+  ) {
+    const { work, listWork, steps, globNames } = pass.isExact ? limits.exactPass : limits.quickPass;
+    this.left = work + Math.min(48 * length, 6_000_000 + 6 * length);
+    this.listWorkLeft = listWork;
+    this.maxSteps = steps;
+    this.globNamesLeft = globNames;
+  }
+
+  /** One unit is about the work of copying a character. */
+  spend(units: number): void {
+    this.left -= units;
+    if (!(this.left >= 0)) throw new OverBudget();
+  }
+
+  /** Allows for the work on a list of `count` matches or numbers. */
+  allowFor(count: number): void {
+    const units = Math.min(WORK_PER_ITEM * count, this.listWorkLeft);
+    this.listWorkLeft -= units;
+    this.left += units;
+  }
+
+  /** Whether something of `size` must be summarized. The exact pass pays `cost` for it instead. */
+  exceeds(limit: QuickLimit, size: number, cost = size): boolean {
+    if (size <= this.limits.quick[limit]) return false;
+    if (this.pass.isExact && !(limit === "numbers" && this.pass.summarizesNumbers)) {
+      this.spend(cost);
+      return false;
+    }
+    this.exceeded.add(limit);
+    return true;
+  }
+
+  /** As many of the first `items` as this pass reads. */
+  take<T>(limit: QuickLimit, items: readonly T[]): readonly T[] {
+    return this.exceeds(limit, items.length) ? items.slice(0, this.limits.quick[limit]) : items;
+  }
+}

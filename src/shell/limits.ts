@@ -1,0 +1,101 @@
+// Judging blocks the daemon, so its work is bounded. A request is first read in a quick pass, which summarizes what is
+// past a quick limit. If it did, an exact pass reads the request again with no summaries. What that pass cannot finish
+// is too complex. So a limit changes how long a verdict takes, or makes it ask, and never lets a rule miss.
+
+/** Past one of these, the quick pass goes on with a summary. */
+const QUICK = {
+  /** Matches of one glob, each of which is resolved and tried against the rules. */
+  globMatches: 500,
+  /** Numbers in one brace range. */
+  numbers: 16,
+  /** Times that a `for` body is read, multiplied through nested loops. */
+  loopRounds: 48,
+  /** Matches of a glob for which a `for` body is read. */
+  loopMatches: 4,
+  /** Times that a `while` body is read until its variables stop changing. */
+  loopPasses: 3,
+  /** Known variables. Each assignment copies the table. */
+  variables: 64,
+  /** Directories that the shell could be in. Each relative path is resolved in all of them. */
+  directories: 4,
+  /** Characters in a directory's path, which each `cd` copies. */
+  directoryLength: 4096,
+  /** Entries of the `pushd` stack, which each push copies. */
+  directoryStack: 9,
+  /** Items of an array, which each append copies. */
+  arrayItems: 256,
+  /** Characters in `${x%glob}`, which tries every length. */
+  trimmedLength: 512,
+  /** Characters that `${x//a/b}` could produce. */
+  replacedLength: 65_536,
+  /** Characters in IFS, each of which splits the text once. */
+  separators: 16,
+  /** `-name` alternatives of one `find`, each of which repeats its `-exec`. */
+  findNames: 8,
+  /** Items for which `xargs -I` starts a command. */
+  fedItems: 32,
+  /** Parts of an argument such as `a=b,c:d`, each of which may be a path. */
+  pathPieces: 8,
+  /** Output options of a downloader, each of which may be the folder for every URL. */
+  downloadFolders: 2,
+};
+
+export type QuickLimit = keyof typeof QUICK;
+
+/** Past one of these, a pass stops. */
+interface PassLimits {
+  /** Units of work, on top of an allowance for the request's length. */
+  readonly work: number;
+  /** Further units that glob matches and number ranges can bring, so that only they make a pass long. */
+  readonly listWork: number;
+  /** Commands and assignments, each of which is tried against the rules. */
+  readonly steps: number;
+  /** Directory entries that all globs together are compared with. */
+  readonly globNames: number;
+}
+
+export interface Limits {
+  readonly quick: Readonly<Record<QuickLimit, number>>;
+  readonly quickPass: PassLimits;
+  readonly exactPass: PassLimits;
+  /** Entries that are listed of one folder. A glob in a larger one is too complex. */
+  readonly folderNames: number;
+  /** Past these, every path counts as tracked by git, so none is disposable. */
+  readonly git: { readonly repositories: number; readonly comparisons: number; readonly timeoutMs: number };
+}
+
+export const LIMITS: Limits = {
+  quick: QUICK,
+  quickPass: { work: 400_000, listWork: 0, steps: 10_000, globNames: 50_000 },
+  exactPass: { work: 3_000_000, listWork: 24_000_000, steps: 120_000, globNames: 1_000_000 },
+  folderNames: 250_000,
+  git: { repositories: 4, comparisons: 5_000_000, timeoutMs: 1000 },
+};
+
+/** A longer or deeper request is refused, at every level. */
+export const MAX_COMMAND_BYTES = 1024 * 1024;
+export const MAX_NESTING = 64;
+/** So is an upstream call with more paths and commands. */
+export const MAX_JUDGED_VALUES = 1000;
+/** Text that takes longer to parse is too complex. */
+export const PARSE_TIMEOUT_MS = 3000;
+/** So is a glob with a longer part between slashes, since compiling it takes quadratic time. */
+export const MAX_GLOB_PART_LENGTH = 4096;
+/** So is typed text past these: the ways in which pending text may have been read, each of which costs a verdict, */
+export const MAX_DRAFTS = 8;
+/** the statements that Ctrl+C separates in one call, */
+export const MAX_SUBMISSIONS = 16;
+/** and the characters of a client's open statement, which is judged again with each line. */
+export const MAX_STATEMENT_LENGTH = 32_768;
+/** A tree with more entries is taken to hold work that is older than the command. */
+export const MAX_OLDER_WORK_ENTRIES = 20_000;
+/**
+ * Each `cd` that may fail doubles the possible directories. Past this many, one that does not exist, under a possible
+ * directory that does not exist either, is unknown.
+ */
+export const MAX_ABSENT_DIRECTORIES = 64;
+
+/** The kernel's own limits. */
+export const PATH_MAX = 4096;
+export const NAME_MAX = 255;
+export const MAX_SYMLINKS = 40;
