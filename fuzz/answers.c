@@ -1,9 +1,10 @@
-// The input is a course of events: execs, signals, deaths, answers right and wrong, and a daemon that comes and goes.
+// The input is a course of events: execs, signals, deaths, debuggers, answers right and wrong, and a daemon that comes and goes.
 // A program that is held goes on only when the daemon allows the very id that it was reported under.
 #include "harness.h"
 
 #define PROCESSES 4
 #define FIRST_PID 100
+#define DEBUGGER_PID 99
 
 static struct process {
   enum { RUNS, STOPPED_AT_EXEC, WAITS_IN_CALL, TAKES_SIGNAL, KILLED } state;
@@ -12,7 +13,7 @@ static struct process {
   uint32_t id;
 } processes[PROCESSES];
 
-static pid_t caller;
+static struct seccomp_notif next_call;
 static int64_t allowed_id = -1;
 static int64_t clock_ms = 1;
 static bool outlives_daemon;
@@ -39,9 +40,10 @@ static long trace_stand_in(int request, pid_t pid) {
 
 // A notification's id is its caller's.
 static int listener_stand_in(unsigned long request, void *argument) {
-  if (request == SECCOMP_IOCTL_NOTIF_RECV) *(struct seccomp_notif *)argument = (struct seccomp_notif){caller, caller};
+  if (request == SECCOMP_IOCTL_NOTIF_RECV) *(struct seccomp_notif *)argument = next_call;
   if (request != SECCOMP_IOCTL_NOTIF_SEND) return 0;
   struct seccomp_notif_resp *response = argument;
+  if (response->id == DEBUGGER_PID) return 0;
   struct process *process = process_of(response->id);
   if (response->error) process->state = RUNS;
   else let_go(process);
@@ -69,25 +71,42 @@ bool is_lasting(void) { return outlives_daemon; }
 int64_t now_ms(void) { return clock_ms; }
 void expect_event(void) {}
 void reap_on_signal(bool on) {}
+void await_child(int timeout_ms) { clock_ms += timeout_ms; }
+void on_sigaction(const struct seccomp_notif *call) {}
+void end_deferral(pid_t tid, struct deferral *deferral) {}
+void deferral_on_signal(pid_t tid, struct deferral *deferral, int signal) {}
+void deferral_on_call(pid_t tid, struct deferral *deferral) {}
+bool needs_call_stops(const struct deferral *deferral) { return false; }
 
 #define ptrace(request, pid, ...) trace_stand_in(request, pid)
 #define ioctl(fd, request, argument) listener_stand_in(request, (void *)(argument))
 #define kill(pid, signal) (process_of(pid)->state = KILLED)
+#define open(...) ignore(-1, __VA_ARGS__)
+#define waitid(...) ignore(-1, __VA_ARGS__)
 #include <buffer.c>
+#include <debuggers.c>
 #include <gate.c>
 #include <link.c>
 #include <plan.c>
+#include <tracees.c>
 
 static void start_program(pid_t pid, uint8_t choice) {
   struct process *process = process_of(pid);
   if (process->state != RUNS) return;
   bool has_other_tracer = choice & 1;
   *process = (struct process){has_other_tracer ? WAITS_IN_CALL : RUNS, has_other_tracer, choice & 6};
-  caller = pid;
+  next_call = (struct seccomp_notif){pid, pid, .data.nr = SYS_execve};
   gate_on_notification();
   if (has_other_tracer) return;
   process->state = STOPPED_AT_EXEC;
   gate_on_status(pid, PTRACE_EVENT_EXEC << 16 | W_STOPCODE(SIGTRAP));
+}
+
+static void attach_debugger(pid_t pid) {
+  next_call = (struct seccomp_notif){DEBUGGER_PID, DEBUGGER_PID, .data = {.nr = SYS_ptrace, .args = {PTRACE_SEIZE, pid}}};
+  gate_on_notification();
+  struct tracee *tracee = find_tracee(pid);
+  if (process_of(pid)->state == STOPPED_AT_EXEC) assert(tracee && tracee->until == UNTIL_VERDICT);
 }
 
 static void end_process(pid_t pid) {
@@ -114,7 +133,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     pid_t pid = FIRST_PID + event[0] % PROCESSES;
     struct process *process = process_of(pid);
     uint32_t word = 0;
-    switch (event[0] / PROCESSES % 8) {
+    switch (event[0] / PROCESSES % 9) {
     case 0: start_program(pid, event[1]); break;
     case 1: end_process(pid); break;
     case 2: hear(process->id * 2 + event[1] % 2, sizeof word); break;
@@ -130,6 +149,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     case 6:
       if (process->state == TAKES_SIGNAL) gate_on_status(pid, W_STOPCODE(event[1] % 32));
       break;
+    case 7: attach_debugger(pid); break;
     default:
       if (link_fd() >= 0) hear(0, event[1] % sizeof word);
       else if (outlives_daemon && link_retry()) gate_report_again();
@@ -141,6 +161,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     assert(process_of(pid)->state != STOPPED_AT_EXEC && process_of(pid)->state != WAITS_IN_CALL);
     end_process(pid);
   }
-  assert(!subjects);
+  assert(!subjects && !tracees);
   return 0;
 }

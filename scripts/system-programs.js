@@ -19,6 +19,7 @@ export const PROGRAMS = {
   sqlite3: "sqlite3",
   ssh: "openssh-client",
   sshd: "openssh-server",
+  strace: "strace",
   sudo: "sudo",
   tmux: "tmux",
   top: "procps",

@@ -1,7 +1,8 @@
 // Stops a terminal's processes, and lets them go on, so that its shell never notices.
+import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Account, actingAs } from "../common/acting.js";
-import { allProcesses, type ProcessStatus, sendSignal, statusOf } from "../common/processes.js";
+import { allProcesses, ifVisible, type ProcessStatus, peek, sendSignal, statusOf } from "../common/processes.js";
 
 /** With its start, a pid names a process for good. */
 export type Paused = readonly [pid: number, startTicks: number];
@@ -13,6 +14,25 @@ const MAX_ROUNDS = 200;
 
 const isStopped = ({ state }: ProcessStatus): boolean => state === "T";
 const isStirring = (pid: number): boolean => /^[RSD]$/.test(statusOf(pid)?.state ?? "");
+
+const SIGSTOP_BIT = 1n << BigInt(constants.signals.SIGSTOP - 1);
+
+/**
+ * A supervisor traces some processes, and the kernel then shows a stop by Ctrl+Z like any stop for a tracer. Such a
+ * process leaves our SIGSTOP pending. So does a held program, but that has no signal handlers yet.
+ */
+function ignoresStop(pid: number, supervisors: ReadonlySet<number>): boolean {
+  const status = ifVisible(() => peek(`/proc/${pid}/status`).toString("latin1")) ?? "";
+  const field = (name: string): string => new RegExp(`^${name}:\\s(\\w+)`, "m").exec(status)?.[1] ?? "0";
+  const signals = (name: string): bigint => BigInt(`0x${field(name)}`);
+  const isTraced = field("State") === "t" && supervisors.has(Number(field("TracerPid")));
+  return isTraced && (signals("ShdPnd") & SIGSTOP_BIT) !== 0n && signals("SigCgt") !== 0n;
+}
+
+async function settle(pids: readonly number[]): Promise<void> {
+  const deadline = performance.now() + STOP_WAIT_MS;
+  while (pids.some(isStirring) && performance.now() < deadline) await sleep(1);
+}
 
 /** The processes around `pid`, up to the one that the daemon or its tmux started. */
 export interface Tree {
@@ -47,11 +67,13 @@ export async function pauseTrees(trees: readonly Tree[], ancestors: readonly num
   const paused: Paused[] = [];
   // For each user apart: one whose tmux names another's process cannot stop it, and must not spare it.
   const tried = new Set<string>();
+  const supervisors = new Set<number>();
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const children = childrenByParent();
     const [triedBefore, pausedBefore] = [tried.size, paused.length];
     for (const { pid, isSupervised, account } of trees) {
       const top = topOf(pid, ancestors);
+      if (top && isSupervised) supervisors.add(top.pid);
       // The set grows while it is walked.
       const reached = new Set(top && (isSupervised ? children.get(top.pid) : [top]));
       for (const status of reached) {
@@ -65,11 +87,12 @@ export async function pauseTrees(trees: readonly Tree[], ancestors: readonly num
       }
     }
     if (tried.size === triedBefore) break;
-    const asked = paused.slice(pausedBefore).map(([pid]) => pid);
-    const deadline = performance.now() + STOP_WAIT_MS;
-    while (asked.some(isStirring) && performance.now() < deadline) await sleep(1);
+    await settle(paused.slice(pausedBefore).map(([pid]) => pid));
   }
-  return paused;
+  // Once the supervisors are idle, every other stop for a tracer has ended.
+  const suspended = new Set(paused.filter(([pid]) => ignoresStop(pid, supervisors)));
+  if (suspended.size > 0) await settle([...supervisors]);
+  return paused.filter((entry) => !suspended.has(entry) || !ignoresStop(entry[0], supervisors));
 }
 
 /** Children first, for the same reason. */

@@ -9,7 +9,7 @@ import { SOURCES, site } from "../support/site.js";
 const statesOf = (word) =>
   allProcesses()
     .filter(({ pid }) => argvOf(pid).at(-1) === word)
-    .map(({ state }) => state);
+    .map(({ state }) => state.toUpperCase()); // The supervisor traces dash, whose stop then shows as "t".
 
 test.skipIf(process.platform !== "linux" || lacks("tmux")).each(["pty", "tmux"])(
   "a freeze refuses calls and stops the programs of a %s terminal, and after a thaw they go on unharmed",
@@ -78,7 +78,7 @@ test.skipIf(lacksSandbox())(
     await vi.waitFor(() => expect(loops()).toHaveLength(1), 30_000);
 
     await cli(["freeze"]);
-    expect(loops()).toMatchObject([{ state: "T" }]);
+    expect(loops()).toMatchObject([{ state: expect.stringMatching(/T/i) }]);
     writeFileSync(join(workspace, "go"), "");
     const [{ pid }] = loops();
     process.kill(pid, "SIGCONT");

@@ -9,7 +9,6 @@ enum { OPENAT2 = 437, RESOLVE_NO_SYMLINKS = 0x04, RESOLVE_IN_ROOT = 0x10 };
 #define PAGE 4096
 // The kernel takes no more for a program's arguments, whatever the stack limit.
 #define MAX_ARGUMENT_BYTES (6 * 1024 * 1024)
-#define BIT(signal) (1ULL << ((signal) - 1))
 #define ENDING_SIGNALS (BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT))
 
 static bool add_link(struct buffer *to, pid_t pid, const char *name) {
@@ -27,7 +26,7 @@ bool describe_loaded(struct buffer *to, pid_t pid) {
   return add_link(to, pid, "exe") && add_link(to, pid, "cwd") && add_proc_file(to, pid, "cmdline");
 }
 
-static bool peek(pid_t pid, uint64_t address, void *bytes, size_t length) {
+bool peek(pid_t pid, uint64_t address, void *bytes, size_t length) {
   struct iovec here = {bytes, length}, there = {(void *)address, length};
   return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)length;
 }

@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 
 #if defined(__x86_64__)
@@ -44,6 +45,28 @@ static void on_argument(unsigned number, int index, unsigned mask, unsigned valu
   emit(LOAD(nr));
 }
 
+// Notifies of each change to a signal's action, since the flags lie behind a pointer. handlers.c says why.
+static void on_new_action(void) {
+  // No fault or abort comes while a thread waits in a call. Every Python process and bash script catches SIGINT without
+  // SA_RESTART, which is too many to trace for an exec that Ctrl+C is meant to stop.
+  const uint64_t passed = FAULT_SIGNALS | BIT(SIGABRT) | BIT(SIGINT);
+  int to_allow = __builtin_popcountll(passed) + 5;
+  emit(JUMP(BPF_JEQ, SYS_rt_sigaction, 0, to_allow + 2));
+  emit(LOAD(args[0]));
+  for (int signal = 1; signal < NSIG; signal++) {
+    if (passed & BIT(signal)) emit(JUMP(BPF_JEQ, signal, --to_allow, 0));
+  }
+  // With a null pointer, in both its halves, the call only reads the action.
+  struct sock_filter half = LOAD(args[1]);
+  emit(half);
+  emit(JUMP(BPF_JEQ, 0, 0, 2));
+  half.k += sizeof(uint32_t);
+  emit(half);
+  emit(JUMP(BPF_JEQ, 0, 1, 0));
+  emit(RETURN(SECCOMP_RET_USER_NOTIF));
+  emit(RETURN(SECCOMP_RET_ALLOW));
+}
+
 // Returns the descriptor on which the notifications arrive.
 int install_filter(void) {
   // Another ABI has other numbers for exec.
@@ -56,6 +79,10 @@ int install_filter(void) {
 
   on_call(SYS_execve, SECCOMP_RET_USER_NOTIF);
   on_call(SYS_execveat, SECCOMP_RET_USER_NOTIF);
+  on_new_action();
+  on_argument(SYS_ptrace, 0, ALL_BITS, PTRACE_TRACEME, SECCOMP_RET_USER_NOTIF);
+  on_argument(SYS_ptrace, 0, ALL_BITS, PTRACE_ATTACH, SECCOMP_RET_USER_NOTIF);
+  on_argument(SYS_ptrace, 0, ALL_BITS, PTRACE_SEIZE, SECCOMP_RET_USER_NOTIF);
   // A later listener would answer in our place.
   on_argument(SYS_seccomp, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER, REFUSE(EPERM));
   // These two type into a terminal.

@@ -1,5 +1,5 @@
 // The exec gate. A notification only triggers it: the caller is traced for the length of its exec, and is judged at
-// the stop that follows, when its program is loaded and cannot be swapped. It is let go at once, so debuggers work.
+// the stop that follows, when its program is loaded and cannot be swapped. Then it is let go, so debuggers work.
 #include "supervisor.h"
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
@@ -67,7 +67,7 @@ static void withdraw(struct subject *subject) {
 }
 
 // With no `error`, the call goes ahead.
-static void respond(uint64_t notification, int error) {
+void respond(uint64_t notification, int error) {
   struct seccomp_notif_resp response = {
       .id = notification, .error = -error, .flags = error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
@@ -75,7 +75,7 @@ static void respond(uint64_t notification, int error) {
 
 static void release(const struct subject *subject, bool allow) {
   if (subject->state == HELD_IN_CALL) respond(subject->notification, allow ? 0 : EPERM);
-  else if (allow) ptrace(PTRACE_DETACH, subject->pid, NULL, NULL);
+  else if (allow) detach(subject->pid, 0);
   else kill(subject->pid, SIGKILL);
 }
 
@@ -95,18 +95,14 @@ static void report(pid_t pid, const struct seccomp_notif *call) {
   forget(subject);
 }
 
-static bool trace(pid_t pid) {
-  // This waits for the exec of any other thread, which in turn waits until we have reaped the threads that it ended.
-  reap_on_signal(true);
-  bool seized = !ptrace(PTRACE_SEIZE, pid, NULL, (void *)(PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL));
-  reap_on_signal(false);
-  // In a PATH search the last call's attachment can still stand. Only the kernel knows, since ids are used again.
-  return seized || !ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
-}
+// The caller may be traced already. Only the kernel knows, since ids are used again.
+static bool trace(pid_t pid) { return seize(pid, UNTIL_STOP) || !ptrace(PTRACE_INTERRUPT, pid, NULL, NULL); }
 
 void gate_on_notification(void) {
   struct seccomp_notif call = {0};
   if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call)) return;
+  if (call.data.nr == SYS_rt_sigaction) return on_sigaction(&call);
+  if (call.data.nr == SYS_ptrace) return on_ptrace(&call);
   pid_t pid = (pid_t)call.pid;
   if (own_execs > 0) {
     if (--own_execs == 0) link_tell_root(pid);
@@ -134,9 +130,8 @@ void gate_on_status(pid_t pid, int status) {
     return;
   }
   if (subject) withdraw(subject);
-  if (!WIFSTOPPED(status)) return;
+  tracee_on_status(pid, status);
   if (event == PTRACE_EVENT_EXEC) report(pid, NULL);
-  else ptrace(PTRACE_DETACH, pid, NULL, (void *)signal);
 }
 
 void gate_on_answer(uint32_t id, bool allow) {

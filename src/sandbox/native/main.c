@@ -10,7 +10,6 @@
 // Bubblewrap's own process inside the sandbox follows the program out within this time, unless others are left.
 #define FOLLOW_MS 5
 #define RETRY_MS 100
-#define SLICE_NS 100000
 #define PEER_FD 3
 #define CLOSE_RANGE 436
 
@@ -41,12 +40,24 @@ static void reap(int unused) {
   if (pid < 0 && errno == ECHILD) leave();
 }
 
-// `reap` is no safe handler, so this may be on only around a bare system call.
-void reap_on_signal(bool on) {
+static sigset_t child_signal(void) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, SIGCHLD);
+  return only;
+}
+
+// `reap` is no safe handler, so this may be on only around a bare system call.
+void reap_on_signal(bool on) {
+  sigset_t only = child_signal();
   sigprocmask(on ? SIG_UNBLOCK : SIG_BLOCK, &only, NULL);
+}
+
+// Reaps, once a child or a tracee has changed state or the time is up.
+void await_child(int timeout_ms) {
+  sigset_t only = child_signal();
+  sigtimedwait(&only, NULL, &(struct timespec){timeout_ms / 1000, timeout_ms % 1000 * 1000000});
+  reap(SIGCHLD);
 }
 
 static void on_signals(int fd) {
@@ -79,20 +90,6 @@ static int sweep(void) {
   return (int)(next_ms - now);
 }
 
-// From Linux 6.12 on, a short time slice gets the CPU sooner. That narrows the time in which a signal fails an exec.
-static void ask_for_quick_wakeups(void) {
-  struct {
-    uint32_t size, policy;
-    uint64_t flags;
-    int32_t nice;
-    uint32_t priority;
-    uint64_t slice_ns, deadline, period;
-  } wish;
-  if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0)) return;
-  wish.slice_ns = SLICE_NS;
-  syscall(SYS_sched_setattr, 0, &wish, 0);
-}
-
 // Returns the time until the next attempt to reach a daemon, or -1.
 static int mind_link(void) {
   if (link_fd() >= 0) return -1;
@@ -120,7 +117,6 @@ static _Noreturn void supervise(const char *socket_path) {
 
   int listener;
   child = launch(&listener);
-  ask_for_quick_wakeups();
   if (listener >= 0) gate_start(listener);
   else if (!plan_item(TAG_GATE)) link_tell_root(child);
 
@@ -133,11 +129,12 @@ static _Noreturn void supervise(const char *socket_path) {
   if (sources[0].fd < 0 || sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap}, NULL)) fail("watch for signals");
   for (;;) {
     int timeout = gate_check_holds();
+    timeout = sooner(timeout, check_tracees());
     timeout = sooner(timeout, mind_link());
     timeout = sooner(timeout, is_ending ? sweep() : -1);
     sources[2].fd = link_fd();
     if (await_events(sources, 4, timeout) < 0) continue;
-    // First, since a signal that reaches the caller before its notification is taken makes the exec fail.
+    // First, since a signal interrupts the caller until its notification is received.
     if (sources[1].revents & POLLIN) gate_on_notification();
     else if (sources[1].revents) sources[1].fd = -1;
     if (sources[0].revents) on_signals(sources[0].fd);

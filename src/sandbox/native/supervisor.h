@@ -22,9 +22,14 @@ struct seccomp_notif;
 // The exit code when the program could not be started, as for env(1).
 #define EXIT_SETUP 125
 
+#define BIT(signal) (1ULL << ((signal) - 1))
+// The kernel raises these for the instruction that a thread is at, and kills a thread that has them blocked.
+#define FAULT_SIGNALS (BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGSEGV) | BIT(SIGSYS))
+
 // main.c
 _Noreturn void fail(const char *what);
 void reap_on_signal(bool on);
+void await_child(int timeout_ms);
 
 // buffer.c
 struct buffer {
@@ -85,14 +90,57 @@ _Noreturn void enter(void);
 _Noreturn void enter_from_wrapper(void);
 
 // describe.c
+bool peek(pid_t pid, uint64_t address, void *bytes, size_t length);
 bool describe_loaded(struct buffer *to, pid_t pid);
 bool describe_requested(struct buffer *to, const struct seccomp_notif *call);
 bool ends_programs(int signal);
 bool names_nothing(const struct seccomp_notif *call);
 bool must_end(pid_t pid, bool *by_itself);
 
+// deferral.c
+struct deferral {
+  bool is_on;
+  uint64_t own_mask; // The signals that the thread itself has blocked.
+  int64_t until_ms;
+  int stops;         // Signal and system call stops since the thread was last seen to get on.
+  int stalls;        // Signals in a row with no system call between them, except in their handlers.
+  bool has_called;   // Whether the last system call since the last signal was other than a handler's return.
+};
+void end_deferral(pid_t tid, struct deferral *deferral);
+void deferral_on_signal(pid_t tid, struct deferral *deferral, int signal);
+void deferral_on_call(pid_t tid, struct deferral *deferral);
+bool needs_call_stops(const struct deferral *deferral);
+
+// tracees.c
+enum tracing {
+  UNTIL_STOP,    // For one exec, or a debugger wants it.
+  UNTIL_EXEC,    // It has a handler without SA_RESTART.
+  UNTIL_VERDICT, // It has loaded a program, and the gate holds it.
+};
+struct tracee {
+  struct tracee *next;
+  pid_t tid;
+  enum tracing until;
+  int first_stop; // Its wait status, while it is left there until its parent tells whether it inherited a deferral.
+  struct deferral deferral;
+};
+extern struct tracee *tracees;
+struct tracee *find_tracee(pid_t tid);
+bool seize(pid_t tid, enum tracing until);
+void detach(pid_t tid, int signal);
+void tracee_on_status(pid_t tid, int status);
+int check_tracees(void);
+
+// handlers.c
+void on_sigaction(const struct seccomp_notif *call);
+
+// debuggers.c
+bool is_tracing(pid_t tid, int signal);
+void on_ptrace(const struct seccomp_notif *call);
+
 // gate.c
 void gate_start(int listener);
+void respond(uint64_t notification, int error);
 void gate_on_notification(void);
 void gate_on_status(pid_t pid, int status);
 void gate_on_answer(uint32_t id, bool allow);

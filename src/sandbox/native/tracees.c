@@ -1,0 +1,138 @@
+// The threads that the supervisor traces, and what it does at each of their stops but that of an exec.
+#include "supervisor.h"
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#define OPTIONS                                                                                                        \
+  (PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |         \
+   PTRACE_O_TRACECLONE)
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
+// For bookkeeping only. Ids are used again, so whether an exec is traced is always asked of the kernel.
+struct tracee *tracees;
+
+struct tracee *find_tracee(pid_t tid) {
+  struct tracee *tracee = tracees;
+  while (tracee && tracee->tid != tid) tracee = tracee->next;
+  return tracee;
+}
+
+static void drop(pid_t tid) {
+  struct tracee **place = &tracees;
+  while (*place && (*place)->tid != tid) place = &(*place)->next;
+  struct tracee *tracee = *place;
+  if (tracee) *place = tracee->next;
+  free(tracee);
+}
+
+static struct tracee *add(pid_t tid, enum tracing until) {
+  drop(tid);
+  struct tracee *tracee = malloc(sizeof *tracee);
+  if (!tracee) fail("allocate memory");
+  *tracee = (struct tracee){.next = tracees, .tid = tid, .until = until};
+  return tracees = tracee;
+}
+
+// False if the thread has a tracer already, be it this one.
+bool seize(pid_t tid, enum tracing until) {
+  // This waits for the exec of any other thread, which in turn waits until we have reaped the threads that it ended.
+  reap_on_signal(true);
+  bool seized = !ptrace(PTRACE_SEIZE, tid, NULL, (void *)OPTIONS);
+  reap_on_signal(false);
+  if (seized) add(tid, until);
+  return seized;
+}
+
+void detach(pid_t tid, int signal) {
+  ptrace(PTRACE_DETACH, tid, NULL, (void *)(long)signal);
+  drop(tid);
+}
+
+static pid_t event_tid(pid_t tid) {
+  unsigned long message = 0;
+  ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message);
+  return (pid_t)message;
+}
+
+// A thread that execs takes over the id of its process.
+static void on_exec(pid_t pid) {
+  struct tracee *caller = find_tracee(event_tid(pid));
+  if (caller) {
+    end_deferral(pid, &caller->deferral);
+    drop(caller->tid);
+  }
+  add(pid, UNTIL_VERDICT);
+}
+
+static void resume(struct tracee *tracee, int signal) {
+  if (tracee->until != UNTIL_EXEC && !tracee->deferral.is_on) return detach(tracee->tid, signal);
+  ptrace(needs_call_stops(&tracee->deferral) ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (void *)(long)signal);
+}
+
+static bool is_any_deferred(void) {
+  struct tracee *tracee = tracees;
+  while (tracee && !tracee->deferral.is_on) tracee = tracee->next;
+  return tracee != NULL;
+}
+
+static void start_child(struct tracee *child) {
+  int status = child->first_stop;
+  child->first_stop = 0;
+  tracee_on_status(child->tid, status);
+}
+
+// The stop of the parent and the first of its child come in either order, and the child may even be gone.
+static void on_fork(struct tracee *parent) {
+  pid_t tid = event_tid(parent->tid);
+  struct tracee *child = find_tracee(tid);
+  parent->deferral.stops = 0;
+  if (child && !child->first_stop) return;
+  if (!child && waitid(P_PID, tid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL)) return;
+  if (!child) child = add(tid, UNTIL_EXEC);
+  child->deferral = parent->deferral;
+  if (child->first_stop) start_child(child);
+}
+
+// Lets the thread go on as it would untraced, unless it has loaded a program: that stop is left to the gate.
+void tracee_on_status(pid_t tid, int status) {
+  int event = status >> 16, cause = WSTOPSIG(status);
+  if (!WIFSTOPPED(status)) return drop(tid);
+  if (event == PTRACE_EVENT_EXEC) return on_exec(tid);
+  struct tracee *tracee = find_tracee(tid);
+  if (!tracee) {
+    tracee = add(tid, UNTIL_EXEC);
+    tracee->first_stop = is_any_deferred() ? status : 0;
+    if (tracee->first_stop) return;
+  }
+  if (cause == SYSCALL_STOP) {
+    deferral_on_call(tid, &tracee->deferral);
+    return resume(tracee, 0);
+  }
+  if (event && event != PTRACE_EVENT_STOP) on_fork(tracee);
+  end_deferral(tid, &tracee->deferral);
+  if (!event && is_tracing(tid, cause)) tracee->until = UNTIL_STOP;
+  bool stays = tracee->until == UNTIL_EXEC;
+  if (stays && !event) deferral_on_signal(tid, &tracee->deferral, cause);
+  // A stop of job control lasts until SIGCONT.
+  if (stays && event == PTRACE_EVENT_STOP && cause != SIGTRAP) ptrace(PTRACE_LISTEN, tid, NULL, NULL);
+  else resume(tracee, event ? 0 : cause);
+}
+
+// Stops the threads whose deferral has run out. Returns the time until the next look, or -1.
+int check_tracees(void) {
+  bool is_any = is_any_deferred();
+  int timeout_ms = -1;
+  for (struct tracee *tracee = tracees, *next; tracee; tracee = next) {
+    next = tracee->next;
+    struct deferral *deferral = &tracee->deferral;
+    // Its parent may have been killed before it could report the fork.
+    if (tracee->first_stop && !is_any) start_child(tracee);
+    else if (!deferral->is_on || !deferral->until_ms) continue;
+    else if (now_ms() < deferral->until_ms) timeout_ms = 1;
+    else {
+      deferral->until_ms = 0;
+      ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    }
+  }
+  return timeout_ms;
+}
