@@ -66,11 +66,17 @@ export class HumanTyping {
       held.pendingInput = isHidden ? PendingInput.NONE : sent(false);
       held.lastUsedAt = Date.now();
       terminal.human.type(keys, {
+        viewer: this,
         submitted: reader.kind === "shell" ? submitted : undefined,
         isHidden,
         onDelayedLine,
       });
     });
+  }
+
+  leave(): void {
+    this.flush();
+    this.held.terminal.human.left(this);
   }
 
   flush(): void {

@@ -29,6 +29,7 @@ export class Stopping {
     const wait = waitOf(call, args, DEFAULT_WAIT_MS.send);
     held.holder.assertNotHumans(held.name);
     assertTakesInput(held);
+    held.terminal.assertInterruptible();
     held.usage.typedBytes++;
     this.#record(call, held, { keys: ["ctrl+c"] });
     held.pendingInput = PendingInput.NONE;
@@ -37,6 +38,7 @@ export class Stopping {
 
   async signal(call: Call, held: HeldTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
     held.holder.assertNotHumans(held.name);
+    if (signal === "SIGINT") held.terminal.assertInterruptible();
     this.#record(call, held, { signal });
     held.usage.signal = signal;
     return resultOf(held, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>

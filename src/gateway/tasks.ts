@@ -48,8 +48,13 @@ export class Tasks {
   #isFree(held: HeldTerminal, { command, shell }: TaskArguments, cwd: string): boolean {
     const awaiting = this.#awaiting.get(held);
     const isPromised = awaiting && awaiting.command !== command && this.pipeline.isOpen(awaiting.approvalId);
+    const { state, human } = held.terminal;
     return (
-      !isPromised && held.project === shell.project && held.terminal.state === "ready" && held.terminal.cwd === cwd
+      !isPromised &&
+      held.project === shell.project &&
+      state === "ready" &&
+      !human.isMidLine &&
+      held.terminal.cwd === cwd
     );
   }
 

@@ -14,7 +14,8 @@ export interface TypedArguments extends SendArguments {
   readonly unconfined?: boolean;
 }
 
-const ONE_LINE = /^(?<line>\P{Cc}+)(?:\r\n?|\n)$/u;
+/** Ctrl+C comes first where a human has left an unfinished line. */
+const ONE_LINE = /^\x03?(?<line>\P{Cc}+)(?:\r\n?|\n)$/u;
 
 /** The command, if `typed` is all of one and the terminal's own shell reads it. */
 function commandOf({ typed, submitted, edited, reader }: InputRequest, { terminal }: HeldTerminal): string | undefined {

@@ -50,8 +50,10 @@ export function planSend(
   return () => {
     terminals.takeKeyboard(client, held);
     assertTakesInput(held);
-    const typed = typedBy(args, terminal.applicationCursor);
-    assertTypable(typed, held);
+    const given = typedBy(args, terminal.applicationCursor);
+    assertTypable(given, held);
+    terminal.assertNoHumanTyping();
+    const typed = terminal.human.clearingKeys + given;
     const moment = { reader: terminal.reader(), promptCount: terminal.promptCount };
     const { readings, sent } = held.pendingInput.type(typed, moment);
     const requestOf = (reading: Reading): InputRequest => ({

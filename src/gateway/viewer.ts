@@ -142,7 +142,7 @@ export class Viewer {
     this.#listen("off");
     held.holder.watchers--;
     void held.typing.then(() => {
-      this.#typing.flush();
+      this.#typing.leave();
       this.terminals.changeHolder(held, {}, { state: "unwatched", ...this.human });
     });
   }

@@ -32,6 +32,8 @@ export class DrivenShell {
   last: Command | undefined;
   /** Something was typed since the last fresh prompt. */
   dirty = false;
+  /** The prompt is for the rest of a statement. */
+  isContinued = false;
   readonly preamble: Preamble;
   readonly identity: ShellIdentity;
   /** Somebody is attached with tmux itself, and may type unseen. */
@@ -46,6 +48,8 @@ export class DrivenShell {
   private interrupted: Interruption | undefined;
   private turn = 0;
   private promptEnd = 0;
+  /** Where the prompt ends as it was first drawn, and as a theme last drew it again. */
+  private promptEnds: number[] = [];
   private mute = false;
   private adopted: Command | undefined;
 
@@ -70,6 +74,18 @@ export class DrivenShell {
   /** The line at the prompt may hold text that ptygate did not type. */
   get holdsUnseenText(): boolean {
     return this.isTouched && !this.dirty;
+  }
+
+  /** The last line of the present prompt, in each form that is known. */
+  get prompts(): string[] {
+    const { transcript, stdout, commandStart } = this.output;
+    const lineUpTo = (to: number): string =>
+      stdout.plain({ from: Math.max(commandStart, transcript.lineStart(to)), to, verbatim: true });
+    // A prompt on the right follows what was typed.
+    return this.promptEnds
+      .filter((end) => end >= transcript.start)
+      .map(lineUpTo)
+      .filter((line, at) => at === 0 || !/\S {4,}\S/.test(line));
   }
 
   /** How long it has been running its command, or drawing its prompt. */
@@ -173,11 +189,14 @@ export class DrivenShell {
     else if (kind === "S" && phase !== "running") transcript.hide(transcript.end);
     else if (kind === "C" && (phase === "triggered" || phase === "submitted" || wasTypedTo)) this.started();
     else if (kind === "M" && phase === "submitted") this.atPrompt();
+    else if (kind === "M" && phase === "prompt") this.isContinued = true;
     else if ((kind === "P" || kind === "Q") && phase === "ending") {
       this.mute = kind === "Q";
       this.atPrompt();
-    } else if (kind === "P" && phase === "prompt" && !this.dirty) transcript.reveal();
-    else if (kind === "P" && phase === "running") this.identity.mayHaveLostHooks = true;
+    } else if (kind === "P" && phase === "prompt" && !this.dirty) {
+      transcript.reveal();
+      this.promptEnds = [this.promptEnd, transcript.end];
+    } else if (kind === "P" && phase === "running") this.identity.mayHaveLostHooks = true;
   }
 
   /** Until the text is on its way the command counts as not started, so that nothing typed can get into it. */
@@ -211,6 +230,8 @@ export class DrivenShell {
     this.output.transcript.hide(this.output.lastLineStart);
     this.atPrompt();
     this.isTouched = true;
+    // The replayed line may hold typed text.
+    if (!this.output.seemsToWait) this.promptEnds = [];
   }
 
   private hooked(shell: string): void {
@@ -290,8 +311,10 @@ export class DrivenShell {
   }
 
   private atPrompt(): void {
+    this.isContinued = this.phase === "submitted";
     this.phase = "prompt";
     this.promptEnd = this.output.transcript.end;
+    this.promptEnds = [this.promptEnd];
     if (!this.dirty) this.output.transcript.reveal();
     if (this.command?.text === undefined) return;
     if (this.isTouched) this.clearLine();

@@ -28,7 +28,7 @@ export class HumanKeys {
 
   /** Some keys are not yet where they were meant to go. */
   get pending(): boolean {
-    return this.waiting !== "" || this.fromTmux !== "" || (this.awaitsReport && this.mayBeUnread);
+    return this.waiting !== "" || (this.awaitsReport && this.mayBeUnread);
   }
 
   /** The command that runs, or has just ended, may have been given a human's keys. */
@@ -110,18 +110,23 @@ export class HumanKeys {
   }
 
   advance(isDelayed = true): void {
-    const { shell, typist, watch, ending } = this.parts;
+    const { shell, typist, humanLine, watch, ending } = this.parts;
     if (this.awaitsReport && shell?.phase !== "ending") this.recover();
     if (!this.waiting && !this.fromTmux && !this.release) return;
     if (ending) this.waiting = this.fromTmux = "";
     // A tmux client's next keys cannot be held back, so these go as soon as the shell would show them.
-    if (this.fromTmux && !this.awaitsReport && shell?.retype(this.fromTmux)) this.fromTmux = "";
-    if (this.waiting && shell?.phase === "prompt" && !typist.pending) {
+    if (this.fromTmux && !this.awaitsReport && shell?.retype(this.fromTmux)) {
+      this.fromTmux = "";
+      humanLine.tmuxClient.expectText();
+    }
+    // Lines that an agent sent earlier go first.
+    if (this.waiting && shell?.phase === "prompt" && (!typist.pending || humanLine.isHeld)) {
       const [piece = ""] = UP_TO_SUBMIT.exec(this.waiting) ?? [];
       this.waiting = this.waiting.slice(piece.length);
       this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
       this.startsWithSecret = false;
       if (isDelayed && /[\r\n]$/.test(piece)) this.onDelayedLine?.(piece);
+      humanLine.typed(piece);
       shell.type(piece);
     }
     const isStuck = shell?.phase === "ending" && this.waiting === "\x03" && shell.ageMs > 1000;
@@ -142,6 +147,8 @@ export class HumanKeys {
     this.startsWithSecret = false;
     if (secret) this.typeAhead.wrote(secret, false);
     this.typeAhead.wrote(waiting.slice(secret.length), true);
+    this.parts.humanLine.typed(waiting);
+    this.parts.humanLine.tmuxClient.wrote(waiting);
     this.parts.typist.write(waiting);
   }
 }

@@ -8,6 +8,8 @@ const HUMAN_TYPED = "A human has typed in this terminal.";
 const MAX_CONTEXT_BYTES = 4096;
 
 export interface KeysContext {
+  /** Stands for the connection that they came from. */
+  readonly viewer?: object;
   /** The line that the keys enter at the shell's prompt, if they do. */
   readonly submitted?: string;
   /** They may be a password. */
@@ -19,6 +21,7 @@ export interface KeysContext {
 /** What a person does at a terminal. None of it takes a verdict, so no tool may reach it with an agent's text. */
 export class HumanSide {
   private inputs = 0;
+  private lastViewer: object | undefined;
 
   constructor(
     private readonly parts: Wiring,
@@ -30,14 +33,32 @@ export class HumanSide {
     this.inputs++;
   }
 
+  get isMidLine(): boolean {
+    return this.parts.humanLine.isHeld;
+  }
+
+  /** The keys that an agent's input must start with, to clear what a human has left on the line. */
+  get clearingKeys(): string {
+    return this.parts.humanLine.clearingKeys;
+  }
+
+  /** A line that this viewer left unfinished no longer keeps the agent out. */
+  left(viewer: object): void {
+    if (viewer !== this.lastViewer) return;
+    this.parts.humanLine.isAbandoned = true;
+    this.parts.waits.changed();
+  }
+
   /** Throws if `keys` could not be kept until they are read. */
   assertRoom(keys: string): void {
     this.parts.humanKeys.assertRoom(keys);
   }
 
-  type(keys: string, { submitted, isHidden, onDelayedLine }: KeysContext = {}): void {
+  type(keys: string, { viewer, submitted, isHidden, onDelayedLine }: KeysContext = {}): void {
     const { parts } = this;
     this.noteInput();
+    this.lastViewer = viewer;
+    parts.humanLine.isAbandoned = false;
     if (submitted) parts.typedCommand = submitted;
     parts.notice ??= HUMAN_TYPED;
     if (onDelayedLine) parts.humanKeys.onDelayedLine = onDelayedLine;

@@ -18,8 +18,10 @@ export async function interruptFront(parts: Wiring): Promise<void> {
     await parts.briefly(STARTING_MS - shell.ageMs, () => shell.command !== command);
   }
   if (parts.ending || (command && shell.command !== command)) return;
-  if (shell?.phase === "prompt") shell.clearLine();
-  else if (shell?.phase !== "ending" || shell.ageMs > SLOW_MS) {
+  if (shell?.phase === "prompt") {
+    if (!parts.humanLine.isHeld || parts.isShellBusyUnmarked) shell.clearLine();
+  } else if (shell?.phase !== "ending" || shell.ageMs > SLOW_MS) {
+    parts.humanLine.reset();
     output.expectEcho({ text: "\x03", modes: undefined, awaited: false });
     if (shell) shell.interrupt(channel.foreground().programs.some(isInteractiveShell));
     else parts.write("\x03");

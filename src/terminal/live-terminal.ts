@@ -152,6 +152,19 @@ export class LiveTerminal implements Terminal {
     this.readiness.assertReady(this.command);
   }
 
+  assertNoHumanTyping(): void {
+    this.readiness.assertNoHumanTyping();
+  }
+
+  assertInterruptible(): void {
+    const { idle, humanLine, isShellBusyUnmarked } = this.parts;
+    if (idle && humanLine.isHeld && !isShellBusyUnmarked) this.assertNoHumanTyping();
+  }
+
+  awaitHuman(wait: Wait): Promise<void> | undefined {
+    return this.parts.isHumanTyping ? this.readiness.awaitHuman(wait, () => this.cwd) : undefined;
+  }
+
   async started(wait: Wait): Promise<Outcome & { usurper?: string }> {
     const { parts } = this;
     const hasStarted = (): boolean =>
@@ -233,6 +246,7 @@ export class LiveTerminal implements Terminal {
     if (typed.startsWith("\x03")) typist.drop();
     const unheard = !forShell && !/[\x00-\x1f]/.test(typed) && !typist.isAwaitedBy(channel.foreground());
     this.noteInput();
+    this.parts.humanLine.reset();
     if (forShell && submitted) this.parts.typedCommand = submitted;
     typist.type(typed, forShell);
     // Even a call that does not wait sees its text on its way, so that the next call can follow it.
@@ -264,7 +278,9 @@ export class LiveTerminal implements Terminal {
   }
 
   async signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome> {
-    if (name === "SIGINT" && this.parts.idle) return this.interrupt(wait);
+    // On another host it is typed as Ctrl+C, which would throw away a human's type-ahead.
+    const flushesKeys = this.launch.isFar && this.parts.humanKeys.mayBeUnread;
+    if (name === "SIGINT" && (this.parts.idle || flushesKeys)) return this.interrupt(wait);
     if (name === "SIGINT") this.parts.typist.drop();
     this.parts.watch.noteWrite();
     await this.parts.channel.signal(name);

@@ -1,10 +1,12 @@
 import { GateError } from "../common/errors.js";
 import { visible } from "../common/visible.js";
-import type { TerminalOptions } from "./terminal.js";
+import type { TerminalOptions, Wait } from "./terminal.js";
 import type { Views } from "./views.js";
 import type { Wiring } from "./wiring.js";
 
 const MAX_QUOTED_CHARS = 200;
+/** Enough for keys that are on their way. A human may pause for hours, and the agent should hear of that soon. */
+const HUMAN_WAIT_MS = 2000;
 
 /** Says why a terminal takes no command, or no input at all. */
 export class Readiness {
@@ -29,6 +31,34 @@ export class Readiness {
     });
   }
 
+  assertNoHumanTyping(): void {
+    if (!this.parts.isHumanTyping) return;
+    throw new GateError("busy", {
+      what: this.what,
+      why: "A human is typing there, and has not finished the line.",
+      next: "Try again once they have submitted or erased it, or start another with terminal_open.",
+    });
+  }
+
+  /** Gives a human who is typing a moment to finish. Throws if their line has changed what the call would mean. */
+  async awaitHuman(wait: Wait, cwd: () => string): Promise<void> {
+    const { parts } = this;
+    const [wasIdle, directory] = [parts.idle, cwd()];
+    const isFree = (): boolean => !parts.isHumanTyping && (parts.idle || !wasIdle);
+    await parts.waits.until(
+      { waitMs: Math.min(wait.waitMs, HUMAN_WAIT_MS), signal: wait.signal },
+      { over: () => parts.ending !== undefined || isFree(), definite: () => false },
+    );
+    wait.signal.throwIfAborted();
+    this.assertNoHumanTyping();
+    if (parts.ending || (isFree() && directory === cwd())) return;
+    throw new GateError("busy", {
+      what: this.what,
+      why: `A human was typing there, and ${directory === cwd() ? "their command is running" : `its directory is now ${this.quoted(cwd())}`}.`,
+      next: "See what happened with terminal_read, then send what fits.",
+    });
+  }
+
   /** `command` is the one that it is known to run. */
   assertReady(command: string | undefined): void {
     this.assertAlive();
@@ -48,6 +78,7 @@ export class Readiness {
         next: "Type to it with terminal_send, or run the command in another terminal.",
       });
     }
+    if (shell.phase !== "running") this.assertNoHumanTyping();
     if (this.parts.idle || (shell.phase === "clearing" && !shell.command && !typist.pending)) return;
     const running = command ?? channel.foreground().programs[0]?.join(" ");
     throw new GateError("busy", {

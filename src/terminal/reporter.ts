@@ -22,7 +22,8 @@ export class Reporter {
 
   /** The shell has yet to say whether it threw away typed input. */
   get accounting(): boolean {
-    return this.parts.shell?.phase === "ending" && this.parts.typist.typedToLast;
+    const { shell, typist, humanKeys } = this.parts;
+    return shell?.phase === "ending" && (typist.typedToLast || humanKeys.mayBeUnread);
   }
 
   get done(): boolean {

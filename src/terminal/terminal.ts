@@ -172,6 +172,12 @@ export interface Terminal {
 
   /** Throws the error that `run` would, so that nobody is asked about a command that cannot start. */
   assertReady(): void;
+  /** Throws while a human is in the middle of a line. */
+  assertNoHumanTyping(): void;
+  /** Throws if Ctrl+C would stop nothing, and only cancel a human's line. */
+  assertInterruptible(): void;
+  /** Waits briefly for a human to finish a line, and throws `busy` if they do not. Nothing if none is typing. */
+  awaitHuman(wait: Wait): Promise<void> | undefined;
   /** The command is on its way when this returns. `onEnd` hears its end, also after the wait is over. */
   run(
     verdict: Allowed<RunRequest>,

@@ -24,6 +24,7 @@ export interface TypistHost {
   changed(): void;
   /** Text that is no human's goes to the foreground program. */
   typed(text: string): void;
+  isHumanMidLine(): boolean;
 }
 
 /** Types text, line by line where a shell reads it, and keeps a program's input away from the shell's prompt. */
@@ -145,6 +146,10 @@ export class Typist {
   advance(mayBeWaiting = false): void {
     const piece = this.queue.at(-1);
     if (piece === undefined || this.askingModes) return;
+    if (this.host.isHumanMidLine()) {
+      this.setQueue(this.queue);
+      return;
+    }
     const phase = this.shell?.phase ?? "running";
     const stops = piece === "\x03" && (this.shell?.ageMs ?? 0) > STARTED_MS;
     if (phase === "prompt" && this.forShell && this.shell?.holdsUnseenText) this.shell.clearLine();
@@ -193,7 +198,7 @@ export class Typist {
     this.channel.drain();
     this.askingModes = false;
     // An end or an interrupt in the meantime has replaced the queue.
-    if (this.queue === queue) {
+    if (this.queue === queue && !this.host.isHumanMidLine()) {
       queue.pop();
       const awaited = this.isAwaitedBy(before);
       this.halfTypedLine = awaited && !LINE_END.test(piece) ? this.output.lastLineStart : undefined;

@@ -3,6 +3,7 @@ import { type ErrorPipe, openErrorPipe } from "./backends/error-pipe.js";
 import type { Channel, ChannelListener, Circumstances, Foreground, Remains, Size } from "./channel.js";
 import { DrivenShell } from "./driven-shell.js";
 import { HumanKeys } from "./human-keys.js";
+import { HumanLine } from "./human-line.js";
 import { InputWatch } from "./input-watch.js";
 import type { Integration, Launch } from "./launch.js";
 import { MarkParser } from "./marks.js";
@@ -27,6 +28,7 @@ export class Wiring {
   readonly waits: Waits;
   readonly typist: Typist;
   readonly humanKeys: HumanKeys;
+  readonly humanLine: HumanLine = new HumanLine(this);
   readonly ended: Promise<Ending>;
   /** Never settles for a new terminal. */
   readonly rejoined: Promise<void>;
@@ -54,6 +56,7 @@ export class Wiring {
     const receive = (by: () => MarkParser) => (bytes: Buffer) => {
       this.watch.noteOutput();
       by().write(bytes);
+      this.humanLine.tmuxClient.update();
       this.humanKeys.advance();
       this.typist.advance();
       this.waits.changed(true);
@@ -90,6 +93,8 @@ export class Wiring {
     const visitor = (isPresent: boolean): void => {
       if (this.shell) this.shell.isVisited = isPresent;
       if (isPresent) this.humanKeys.noteTmuxClient();
+      this.humanLine.tmuxClient.isAttached = isPresent;
+      this.humanLine.tmuxClient.update();
       options.onVisitor?.(isPresent);
     };
     const unread = (text: string): void => this.humanKeys.noteUnread(Buffer.from(text));
@@ -116,13 +121,30 @@ export class Wiring {
     this.waits = new Waits(this.watch);
     this.typist = new Typist(this.channel, this.output, this.watch, this.shell, {
       changed: () => this.waits.changed(),
-      typed: (text) => this.humanKeys.noteOtherInput(text),
+      typed: (text) => {
+        this.humanKeys.noteOtherInput(text);
+        this.humanLine.reset();
+        this.humanLine.tmuxClient.wrote(text);
+      },
+      isHumanMidLine: () => this.humanLine.isHeld,
     });
     this.humanKeys = new HumanKeys(this);
   }
 
   get idle(): boolean {
     return (this.shell?.idle ?? false) && !this.typist.pending;
+  }
+
+  /** A human is in the middle of a line, or has typed keys that have yet to arrive. */
+  get isHumanTyping(): boolean {
+    return !this.ending && (this.humanKeys.pending || this.humanLine.isHeld);
+  }
+
+  /** sh does not mark the start of a command that a tmux client types, so it still seems to be at its prompt. */
+  get isShellBusyUnmarked(): boolean {
+    const { shell, output } = this;
+    if (shell?.dialect !== "sh" || !shell.holdsUnseenText || shell.isContinued) return false;
+    return !shell.prompts.some((prompt) => output.lastLine.startsWith(prompt));
   }
 
   /** A program, or the shell in the middle of a line, would be the one that waits. */
@@ -186,6 +208,8 @@ export class Wiring {
       commandEnded: () => {
         this.typist.commandEnded(this.humanKeys.mayBeUnread);
         this.humanKeys.commandEnded();
+        this.humanLine.reset();
+        this.humanLine.tmuxClient.reset();
         // Lines that still wait for their turn are typed text that is pending.
         if (!this.typist.pending) this.promptCount++;
       },
@@ -203,7 +227,9 @@ export class Wiring {
   private observe(foreground: Foreground): void {
     if (this.ending) return;
     this.shell?.observe(foreground, this.watch.waiting);
-    if (this.watch.waiting && this.typist.lineIsEmpty) this.shell?.adopt(this.withExec(foreground));
+    if (this.watch.waiting) this.humanLine.tmuxClient.programWaits();
+    if (this.watch.waiting && this.typist.lineIsEmpty && !this.humanLine.isHeld)
+      this.shell?.adopt(this.withExec(foreground));
     this.typist.advance(foreground.activity === "unseen" && this.watch.longQuiet);
     this.humanKeys.advance();
     this.waits.changed();

@@ -94,10 +94,11 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
       human.type("echo half");
       await human.next(/half/);
       await read({ view: "screen", wait_for: ["echo half"] });
-      expect(await run("echo whole")).toMatchObject(done("whole"));
+      expect(await run("echo whole", { wait_ms: 0 })).toMatchObject({ code: "busy" });
       human.type("\x02d");
       expect(await human.exited).toBe(0);
       await expect.poll(states, PATIENT).toEqual(["tmux_attached", "tmux_detached"]);
+      expect(await run("echo whole")).toMatchObject(done("whole"));
       if (!lacksSandbox())
         expect(records()).toContainEqual(expect.objectContaining({ argv: ["/bin/echo", "by", "2", "hands"] }));
     },
