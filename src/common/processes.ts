@@ -82,6 +82,12 @@ const allPids = (): number[] => (HAS_PROC ? readdirSync("/proc").map(Number).fil
 const isAlive = (status: ProcessStatus | undefined): status is ProcessStatus =>
   status !== undefined && status.state !== "Z" && status.state !== "X";
 
+/** False also if another process has its id by now. */
+export function isStillRunning({ pid, startTicks }: ProcessStatus): boolean {
+  const now = statusOf(pid);
+  return isAlive(now) && now.startTicks === startTicks;
+}
+
 export const allProcesses = (): ProcessStatus[] => allPids().map(statusOf).filter(isAlive);
 
 // No process can join a session, so one look rules it out. The memory is short because pids are used again.

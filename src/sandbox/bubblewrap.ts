@@ -6,7 +6,8 @@ import { visible } from "../common/visible.js";
 import { SUPERVISOR } from "./binary.js";
 import type { Confinement } from "./confinement.js";
 import { isAbsent, statsOf } from "./disk.js";
-import { type Zone, Zones } from "./zones.js";
+import { splitMounts, stepOf } from "./late-mounts.js";
+import { sourceOf, type Zone, Zones } from "./zones.js";
 
 const BASE = [
   ...["--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"],
@@ -20,15 +21,14 @@ const O_PATH = 0o10000000;
 function mountOf(path: string, zone: Zone): string[] {
   switch (zone.access) {
     case "read":
-      return ["--ro-bind", zone.source ?? path, path];
+      return ["--ro-bind-try", zone.source ?? path, path];
     case "write":
-      return [path.startsWith("/dev/") ? "--dev-bind" : "--bind", path, path];
+      return [path.startsWith("/dev/") ? "--dev-bind-try" : "--bind-try", path, path];
     case "scratch":
       return ["--bind", zone.source, path];
     case "empty":
       return ["--tmpfs", path];
     case "hidden":
-      // No device opens on such a mount, so a hidden file gives "Permission denied" and never looks empty.
       return zone.isFolder ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
   }
 }
@@ -67,27 +67,23 @@ function identityOf(path: string): string {
 
 /** For native/mounts.c, where a program in another terminal could swap the mount's place or its source. */
 function checkOf(zones: Zones, path: string, zone: Zone): string[] {
-  const source = "source" in zone ? zone.source : undefined;
+  const source = sourceOf(zone);
   if (!source && !["write", "scratch"].includes(zones.accessAt(dirname(path)))) return [];
   return [`${["hidden", "empty"].includes(zone.access) ? "0 0" : identityOf(source ?? path)} ${path}`];
 }
 
-/** The command ends by running the supervisor's last stage, which makes the checks and starts the program. */
+/** The command ends by running the supervisor's last stage, which makes the checks, waits for the late mounts and starts the program. */
 export function bubblewrapPlan(
   file: string,
   { zones: given, hasNetwork, mayNest }: Confinement,
-): { command: string[]; checks: string[] } {
+): { command: string[]; checks: string[]; lateSteps: string[] } {
   const zones = new Zones(given);
   if (process.geteuid?.() === 0) liftMasks(zones);
   zones.show(SUPERVISOR);
   zones.pin();
-  // Sockets come and go, and bubblewrap cannot make a place for a mask in a read-only folder.
-  const isMoot = ([path, { access }]: [string, Zone]): boolean =>
-    access === "hidden" && zones.accessAt(dirname(path)) === "read" && isAbsent(path);
-  const mounts = zones
-    .all()
-    .slice(1)
-    .filter((mount) => !isMoot(mount));
+  const { early, late } = splitMounts(zones);
+  // Bubblewrap would create what has vanished since the zones were worked out, or fail on it.
+  const mounts = early.filter(([path, zone]) => zone.access === "empty" || !isAbsent(sourceOf(zone) ?? path));
   // Last, since mounts inside a mask are made first. A write to a writable mask would vanish without a word.
   const masks = mounts.filter(([, zone]) => zone.access === "hidden" && zone.isFolder);
   const command = [
@@ -100,5 +96,6 @@ export function bubblewrapPlan(
     ...masks.flatMap(([path]) => ["--remount-ro", path]),
     ...["--", SUPERVISOR, "enter"],
   ];
-  return { command, checks: mounts.flatMap(([path, zone]) => checkOf(zones, path, zone)) };
+  const checks = mounts.flatMap(([path, zone]) => checkOf(zones, path, zone));
+  return { command, checks, lateSteps: late.map(stepOf) };
 }

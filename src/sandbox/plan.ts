@@ -23,8 +23,8 @@ function confinementItems(confinement: Confinement): string[] {
     ...tagged("M", memoryMb ? [memoryMb * MEGABYTE] : []),
   ];
   if (sandbox.kind === "bubblewrap") {
-    const { command, checks } = bubblewrapPlan(sandbox.file, confinement);
-    return [...items, ...tagged("W", command), ...tagged("V", checks)];
+    const { command, checks, lateSteps } = bubblewrapPlan(sandbox.file, confinement);
+    return [...items, ...tagged("W", command), ...tagged("V", checks), ...tagged("R", lateSteps)];
   }
   const { read, write } = landlockRules(confinement.zones);
   // Landlock does not see a connection to a socket's path, and the daemon's is one.

@@ -11,6 +11,8 @@ export type Zone =
   | { readonly access: "hidden"; readonly isFolder: boolean }
   | { readonly access: "scratch"; readonly source: string };
 
+export const sourceOf = (zone: Zone): string | undefined => ("source" in zone ? zone.source : undefined);
+
 const READ: Zone = { access: "read" };
 
 /** What a sandbox makes of each real path. The zone nearest above a path decides, and the rest is read-only. */

@@ -1,6 +1,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, renameSync, symlinkSync } from "node:fs";
+import { existsSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -132,32 +133,72 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
     expect(lives()).toBe(false);
   });
 
-  test("starts though a socket that was to be hidden has gone", async () => {
+  const CHANGES = {
+    vanishes: () => {},
+    "becomes a file": (path) => writeFileSync(path, "secret"),
+    "becomes a folder": (path) => writeFiles(path, { inner: "secret" }),
+  };
+
+  test.each(Object.keys(CHANGES))("starts, and restricts what is there, when a path %s meanwhile", async (change) => {
+    const root = scratchFolder();
+    const names = [
+      "hidden",
+      "hidden.d/a",
+      "work/hidden",
+      "work/hidden.d/a",
+      "work/kept",
+      "work/pinned/kept",
+      "cache/a",
+    ];
+    writeFiles(root, Object.fromEntries(names.map((name) => [name, ""])));
+    const paths = names.map((name) => join(root, name.replace(/\/a$/, "")));
     const zones = new Zones();
-    zones.hide(join(scratchFolder(), "gone.sock"), false);
-    expect(await supervised(["/bin/echo", "ran"], { confinement: confinedTo(zones) })).toMatchObject({
-      output: "ran\n",
-    });
+    for (const name of ["work", "cache"]) zones.open(join(root, name));
+    for (const path of paths.filter((one) => one.includes("hidden"))) zones.hide(path, path.endsWith(".d"));
+    for (const path of paths.filter((one) => one.endsWith("kept"))) zones.protect(path);
+    const meanwhile = () => {
+      for (const path of paths) {
+        rmSync(path, { recursive: true });
+        CHANGES[change](path);
+      }
+    };
+    const script = `cd "$0"; echo started; for path in hidden* work/hidden*; do cat $path $path/inner; done
+      for path in work/kept work/*/kept; do test -w $path && echo writable; done`;
+    const { output } = await supervised(["/bin/sh", "-c", script, root], { confinement: confinedTo(zones), meanwhile });
+    expect(output).toBe("started\n");
+    expect(paths.filter(existsSync)).toEqual(change === "vanishes" ? [] : paths);
   });
 
-  test.each(["link", "folder"])(
-    "starts nothing when a %s has taken the place of what was to be mounted",
-    async (kind) => {
-      const root = scratchFolder();
-      writeFiles(root, { "work/.claude/settings.json": "", "outside/settings.json": "" });
-      const [zones, folder] = [new Zones(), join(root, "work/.claude")];
-      zones.open(join(root, "work"));
-      zones.protect(join(folder, "settings.json"));
-      const confinement = confinedTo(zones);
-      const argv = ["/bin/sh", "-c", 'echo started; echo > "$0/outside/made" && echo wrote', root];
-      expect(await supervised(argv, { confinement })).toMatchObject({ output: "started\n" });
-      const meanwhile = () => {
-        renameSync(folder, `${folder}-moved`);
-        if (kind === "link") return symlinkSync("../outside", folder);
-        mkdirSync(folder);
-        writeFiles(folder, { "settings.json": "" });
-      };
-      expect(await supervised(argv, { confinement, meanwhile })).toMatchObject({ output: "" });
-    },
-  );
+  test.each(["link", "folder"])("opens nothing more when a %s has taken the place of a pinned folder", async (kind) => {
+    const root = scratchFolder();
+    writeFiles(root, { "work/.claude/settings.json": "", "outside/settings.json": "" });
+    const [zones, folder] = [new Zones(), join(root, "work/.claude")];
+    zones.open(join(root, "work"));
+    zones.protect(join(folder, "settings.json"));
+    const script =
+      'echo started; for path in outside/made work/.claude/settings.json; do echo > "$0/$path" && echo wrote; done';
+    const meanwhile = () => {
+      renameSync(folder, `${folder}-moved`);
+      if (kind === "link") symlinkSync("../outside", folder);
+      else writeFiles(folder, { "settings.json": "" });
+    };
+    const { output } = await supervised(["/bin/sh", "-c", script, root], { confinement: confinedTo(zones), meanwhile });
+    expect(output).toBe("started\n");
+  });
+
+  test("every terminal opens while sockets under home come and go", async () => {
+    const where = site();
+    const { call } = await where.connect();
+    const servers = [];
+    let count = 0;
+    const churn = setInterval(() => {
+      servers.push(createServer().listen(join(where.home, `${count++}.sock`)));
+      if (servers.length > 10) servers.shift().close();
+    }, 2);
+    onTestFinished(() => {
+      clearInterval(churn);
+      for (const server of servers) server.close();
+    });
+    for (let round = 0; round < 5; round++) expect(await call("terminal_open")).toMatchObject({ status: "done" });
+  });
 });

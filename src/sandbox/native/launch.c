@@ -7,6 +7,24 @@
 
 // Where `enter` finds the plan on the far side of bubblewrap. The variables in it must not reach bubblewrap itself.
 #define PLAN_FD 3
+// And its socket to the process that makes the late mounts.
+#define MOUNTER_FD 4
+
+// Sends `fd` over the socket, or with a negative one receives a descriptor. Returns it, or -1.
+static int pass_descriptor(int socket, int fd) {
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+  struct iovec byte = {&(char){0}, 1};
+  struct msghdr message = {.msg_iov = &byte, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+  if (fd < 0) {
+    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) != 1 || header->cmsg_type != SCM_RIGHTS) return -1;
+    memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    return fd;
+  }
+  *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  memcpy(CMSG_DATA(header), &fd, sizeof fd);
+  return sendmsg(socket, &message, 0) == 1 ? fd : -1;
+}
 
 static void limit(int resource, enum tag tag) {
   const char *value = plan_item(tag);
@@ -44,34 +62,41 @@ _Noreturn void enter_from_wrapper(void) {
   if (lseek(PLAN_FD, 0, SEEK_SET) || !add_rest(&plan, PLAN_FD)) fail("read the plan");
   close(PLAN_FD);
   verify_mounts();
+  int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+  if (namespace < 0 || pass_descriptor(MOUNTER_FD, namespace) < 0) fail("ask for the late mounts");
+  // Without this byte the mounter has failed, and has said why.
+  if (read(MOUNTER_FD, &(char){0}, 1) != 1) _exit(EXIT_SETUP);
+  close(MOUNTER_FD);
   enter();
 }
 
-static _Noreturn void run_wrapper(char **wrapper) {
+// Forks the process that waits outside for bubblewrap to finish. Returns the socket to it.
+static int start_mounter(void) {
+  int pair[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) fail("make a socket pair");
+  pid_t mounter = fork();
+  if (mounter < 0) fail("start a process");
+  close(pair[mounter == 0 ? 0 : 1]);
+  if (mounter > 0) return pair[0];
+  close(link_fd());
+  int namespace = pass_descriptor(pair[1], -1);
+  if (namespace < 0) _exit(EXIT_SETUP);
+  mount_in(namespace, plan_list(TAG_LATE_MOUNT));
+  _exit(write(pair[1], "", 1) != 1);
+}
+
+static _Noreturn void run_wrapper(char **wrapper, int mounter) {
+  // Out of the way first, since it may have either number.
+  int spare = fcntl(mounter, F_DUPFD_CLOEXEC, MOUNTER_FD + 1);
   int file = memfd_create("plan", 0);
   if (write(file, plan.bytes, plan.length) != (ssize_t)plan.length || dup2(file, PLAN_FD) < 0) fail("pass the plan");
   if (file != PLAN_FD) close(file);
+  if (dup2(spare, MOUNTER_FD) < 0) fail("pass the mounter's socket");
   execve(wrapper[0], wrapper, (char *[]){NULL});
   fail("start bubblewrap");
 }
 
-// Sends `fd` over the socket, or with a negative one receives a descriptor. Returns it, or -1.
-static int pass_descriptor(int socket, int fd) {
-  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-  struct iovec byte = {&(char){0}, 1};
-  struct msghdr message = {.msg_iov = &byte, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-  struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-  if (fd < 0) {
-    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) != 1 || header->cmsg_type != SCM_RIGHTS) return -1;
-    memcpy(&fd, CMSG_DATA(header), sizeof fd);
-    return fd;
-  }
-  *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  memcpy(CMSG_DATA(header), &fd, sizeof fd);
-  return sendmsg(socket, &message, 0) == 1 ? fd : -1;
-}
-
-static _Noreturn void become_program(int to_supervisor) {
+static _Noreturn void become_program(int to_supervisor, int mounter) {
   close(link_fd());
   if (chdir("/")) fail("leave its folder");
   sigset_t none;
@@ -85,18 +110,20 @@ static _Noreturn void become_program(int to_supervisor) {
   }
   close(to_supervisor);
   char **wrapper = plan_list(TAG_WRAPPER);
-  if (wrapper[0]) run_wrapper(wrapper);
+  if (wrapper[0]) run_wrapper(wrapper, mounter);
   enter();
 }
 
 // `listener` is -1 when the plan has no gate, or the child failed before it had one.
 pid_t launch(int *listener) {
+  int mounter = plan_item(TAG_WRAPPER) ? start_mounter() : -1;
   int pair[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) fail("make a socket pair");
   pid_t child = fork();
   if (child < 0) fail("start a process");
   close(pair[child == 0 ? 0 : 1]);
-  if (child == 0) become_program(pair[1]);
+  if (child == 0) become_program(pair[1], mounter);
+  if (mounter >= 0) close(mounter);
   *listener = pass_descriptor(pair[0], -1);
   close(pair[0]);
   return child;

@@ -50,6 +50,7 @@ enum tag {
   TAG_GATE = 'G',
   TAG_WRAPPER = 'W', // One argument of the bubblewrap command, which ends by running `enter`.
   TAG_MOUNT = 'V',   // A mount to verify: the device and inode that it must show, or zeros, and its path.
+  TAG_LATE_MOUNT = 'R', // A step for late-mounts.c.
   TAG_CONFINED = 'C',
   TAG_NO_UNIX_SOCKETS = 'U',
   TAG_LIST = 'l', // These three are Landlock's allow-list.
@@ -59,7 +60,7 @@ enum tag {
   TAG_MEMORY = 'M',
   TAG_LASTING = 'L', // It outlives the daemon. Two items: what to print before and after the exit code.
 };
-#define TAGS "AEDGWVCUlrwPML"
+#define TAGS "AEDGWVRCUlrwPML"
 extern struct buffer plan;
 char **plan_list(enum tag tag);
 const char *plan_item(enum tag tag);
@@ -83,6 +84,13 @@ void apply_landlock(void);
 
 // mounts.c
 void verify_mounts(void);
+
+// late-mounts.c
+void mount_in(int namespace, char **steps);
+int mount_beside(const char *pid, char **steps);
+
+// pipe.c
+int copy_pipe(void);
 
 // launch.c
 pid_t launch(int *listener);

@@ -1,0 +1,115 @@
+import { spawnSync } from "node:child_process";
+import { dirname } from "node:path";
+import { type Account, actingAccount, actingAs } from "../common/acting.js";
+import { childStdio } from "../common/children.js";
+import { GateError } from "../common/errors.js";
+import { isStillRunning, type ProcessStatus } from "../common/processes.js";
+import { visible } from "../common/visible.js";
+import { isWithin } from "../policy/judging/path-glob.js";
+import { SUPERVISOR } from "./binary.js";
+import { realPathOf, statsOf } from "./disk.js";
+import { type Mount, mountPointsOf, splitMounts, stepOf } from "./late-mounts.js";
+import { Zones } from "./zones.js";
+
+/** It makes a few system calls for each mount, and has taken milliseconds by then. */
+const HELPER_TIMEOUT_MS = 2000;
+
+/** The late mounts in writable folders: read-only paths, masks, and the folders that are pinned above them. */
+function mountsInWritable(given: Zones): Mount[] {
+  const zones = new Zones(given);
+  zones.pin();
+  return splitMounts(zones).late.filter(([path]) => zones.accessAt(dirname(path)) === "write");
+}
+
+/**
+ * The protected paths in the writable folders of one running bubblewrap sandbox. The kernel drops a mount when its
+ * file is replaced from another mount namespace, so they need repair for as long as the sandbox runs.
+ */
+export class LiveMounts {
+  static readonly #all = new Set<LiveMounts>();
+
+  readonly account: Account | undefined = actingAccount();
+  readonly #mounts: Map<Mount[0], Mount[1]>;
+  readonly #lifted = new Set<string>();
+
+  constructor(
+    /** The first process of the sandbox's PID namespace. */
+    readonly init: ProcessStatus,
+    private readonly zones: Zones,
+  ) {
+    this.#mounts = new Map(mountsInWritable(zones));
+    for (const other of LiveMounts.#all) if (!isStillRunning(other.init)) LiveMounts.#all.delete(other);
+    LiveMounts.#all.add(this);
+  }
+
+  /** Every running sandbox that would lose a mount if these paths were replaced. */
+  static protecting(paths: readonly string[]): LiveMounts[] {
+    return [...LiveMounts.#all].filter(
+      (one) => isStillRunning(one.init) && paths.some((path) => one.#mounts.has(path)),
+    );
+  }
+
+  /** Also those that are absent at present, but not those that are lifted. */
+  get protectedPaths(): Mount[] {
+    return [...this.#mounts].filter(([path, { access }]) => access !== "write" && !this.#lifted.has(path));
+  }
+
+  /** Takes over what a newer sandbox would protect in the same folders. It is in force after `repair`. */
+  adopt(newer: Zones): void {
+    const isNew = ([path]: Mount): boolean =>
+      !this.#mounts.has(path) && this.zones.accessAt(path) === "write" && !statsOf(path)?.isSocket();
+    for (const [path, zone] of mountsInWritable(newer).filter(isNew)) this.#mounts.set(path, zone);
+  }
+
+  /** Makes these protected paths ordinary files, until `restore`. */
+  lift(paths: readonly string[]): void {
+    const deepestFirst = this.#withPins(paths).sort((a, b) => b.length - a.length);
+    for (const path of deepestFirst) this.#lifted.add(path);
+    this.#apply(deepestFirst.map((path) => (this.#isPin(path) ? "n" : "u") + path));
+  }
+
+  restore(paths: readonly string[]): void {
+    for (const path of this.#withPins(paths)) this.#lifted.delete(path);
+    this.repair();
+  }
+
+  /** Costs one read of /proc unless a mount is missing. */
+  repair(): void {
+    if (this.#mounts.size === 0 || !isStillRunning(this.init)) return;
+    actingAs(this.account, () => {
+      const mounted = mountPointsOf(this.init.pid);
+      const isMissing = ([path, { access }]: Mount): boolean =>
+        !(access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly) &&
+        !this.#lifted.has(path) &&
+        realPathOf(path) === path;
+      const missing = [...this.#mounts].filter(isMissing).sort(([a], [b]) => a.length - b.length);
+      if (missing.length > 0) this.#apply(missing.map(stepOf));
+    });
+  }
+
+  #withPins(paths: readonly string[]): string[] {
+    const isAbove = (folder: string): boolean => this.#isPin(folder) && paths.some((path) => isWithin(path, folder));
+    return [...paths, ...[...this.#mounts.keys()].filter(isAbove)];
+  }
+
+  /** A workspace inside a repository is a mount in its own right. */
+  #isPin(path: string): boolean {
+    return this.#mounts.get(path)?.access === "write" && this.zones.over(path)[0] !== path;
+  }
+
+  #apply(steps: readonly string[]): void {
+    const { status, stderr, error } = spawnSync(SUPERVISOR, ["mount", `${this.init.pid}`, ...steps], {
+      env: {},
+      stdio: childStdio("ignore", "ignore", "pipe"),
+      encoding: "utf8",
+      timeout: HELPER_TIMEOUT_MS,
+      killSignal: "SIGKILL",
+    });
+    if (status === 0 || !isStillRunning(this.init)) return;
+    throw new GateError("unavailable", {
+      what: "Nothing ran.",
+      why: `The sandbox's protected paths could not be updated (${visible(error?.message ?? stderr.trim())}).`,
+      next: "Close this terminal and open another.",
+    });
+  }
+}

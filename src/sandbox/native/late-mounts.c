@@ -1,0 +1,106 @@
+// Mounts that are made from outside, in a sandbox that bubblewrap has already built. They go by descriptor, so a path
+// that has vanished is skipped, one that has changed type gets the right mask, and no mount point is ever created.
+// The sandbox's own programs lack the capability to do the same. ../late-mounts.ts writes the steps.
+#include "supervisor.h"
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+// Not every C library declares the mount API of Linux 5.2 and 5.12.
+enum { OPEN_TREE = 428, MOVE_MOUNT = 429, FSOPEN = 430, FSCONFIG = 431, FSMOUNT = 432, OPENAT2 = 437, MOUNT_SETATTR = 442 };
+enum { READ_ONLY = 1, NO_SUID = 2, NO_DEVICES = 4, RECURSIVE = 0x8000, CLONE_TREE = 1, BOTH_BY_DESCRIPTOR = 0x44 };
+enum { MOUNT_ROOT = 0x2000, SET_STRING = 1, CREATE = 6, NO_MAGIC_LINKS = 2, NO_SYMLINKS = 4, DETACH = 2, NO_FOLLOW = 8 };
+
+// A step is one of these letters and an absolute path.
+enum step { HIDE = 'h', PROTECT = 'r', OPEN = 'w', UNMOUNT = 'u', UNPIN = 'n' };
+
+// A path that is replaced this often in a row, each time within microseconds, fails the sandbox.
+#define ATTEMPTS 100
+
+static int set_attributes(int mount, unsigned flags, uint64_t set, uint64_t clear) {
+  uint64_t attributes[4] = {set, clear};
+  return (int)syscall(MOUNT_SETATTR, mount, "", AT_EMPTY_PATH | flags, attributes, sizeof attributes);
+}
+
+static int copy_of(int folder, const char *path, uint64_t attributes) {
+  int copy = (int)syscall(OPEN_TREE, folder, path, CLONE_TREE | RECURSIVE | AT_EMPTY_PATH);
+  if (copy >= 0 && attributes && set_attributes(copy, RECURSIVE, attributes, 0)) fail("restrict a mount");
+  return copy;
+}
+
+// No device opens on the mask of a file, so that gives "Permission denied" and never looks empty.
+static int mask_for(int target) {
+  struct stat status;
+  if (fstat(target, &status)) return -1;
+  if (!S_ISDIR(status.st_mode)) return copy_of(AT_FDCWD, "/dev/null", READ_ONLY | NO_DEVICES);
+  int context = (int)syscall(FSOPEN, "tmpfs", 0);
+  syscall(FSCONFIG, context, SET_STRING, "mode", "755", 0);
+  syscall(FSCONFIG, context, CREATE, NULL, NULL, 0);
+  int mask = (int)syscall(FSMOUNT, context, 0, READ_ONLY | NO_SUID | NO_DEVICES);
+  close(context);
+  return mask;
+}
+
+// Returns 0 or an errno.
+static int cover(enum step step, int target) {
+  int mount = step == HIDE ? mask_for(target) : copy_of(target, "", step == PROTECT ? READ_ONLY : 0);
+  if (mount < 0) return errno;
+  // The kernel refuses this only for what is read-only on the machine too.
+  if (step == OPEN) set_attributes(mount, 0, 0, READ_ONLY);
+  int error = syscall(MOVE_MOUNT, mount, "", target, "", BOTH_BY_DESCRIPTOR) ? errno : 0;
+  close(mount);
+  return error;
+}
+
+// A folder that is in use stays mounted, or a shell in it would lose its directory. It is made writable instead.
+static int unmount(const char *path, int target) {
+  struct stat status, above;
+  bool is_folder = !fstatat(target, "..", &above, 0) && !fstat(target, &status);
+  bool is_bound = is_folder && status.st_dev == above.st_dev;
+  if (is_bound && set_attributes(target, 0, 0, READ_ONLY)) return errno;
+  close(target);
+  bool is_done = !syscall(SYS_umount2, path, NO_FOLLOW | (is_bound ? 0 : DETACH)) || errno == EBUSY || errno == EINVAL;
+  return is_done ? 0 : errno;
+}
+
+static bool is_mount_root(int target) {
+  struct statx status;
+  return !statx(target, "", AT_EMPTY_PATH, 0, &status) && (status.stx_attributes & MOUNT_ROOT);
+}
+
+static int attempt(enum step step, const char *path) {
+  // A restriction follows a symlink that has taken its path. Nothing else may.
+  uint64_t how[3] = {O_PATH, 0, step == HIDE || step == PROTECT ? NO_MAGIC_LINKS : NO_SYMLINKS};
+  int target = (int)syscall(OPENAT2, AT_FDCWD, path, how, sizeof how);
+  // What is out of our reach is out of the sandbox's too.
+  if (target < 0) return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES ? 0 : errno;
+  if (step == UNMOUNT) return unmount(path, target);
+  int error = 0;
+  if (step == PROTECT && is_mount_root(target)) error = set_attributes(target, RECURSIVE, READ_ONLY, 0) ? errno : 0;
+  else if (step != UNPIN) error = cover(step, target);
+  close(target);
+  // This fails, as it should, while the folder is in use or has other mounts in it.
+  if (step == UNPIN) syscall(SYS_umount2, path, NO_FOLLOW);
+  return error;
+}
+
+void mount_in(int namespace, char **steps) {
+  int owner = ioctl(namespace, NS_GET_USERNS);
+  if (owner < 0 || setns(owner, CLONE_NEWUSER) || setns(namespace, CLONE_NEWNS)) fail("enter the sandbox's mount namespace");
+  for (; *steps; steps++) {
+    int error = strchr("hrwun", **steps) && **steps ? ENOENT : EINVAL;
+    for (int count = 0; error == ENOENT && count < ATTEMPTS; count++) error = attempt(**steps, *steps + 1);
+    if (error) {
+      fprintf(stderr, "ptygate: could not change the mount at %s: %s\n", *steps + 1, strerror(error));
+      _exit(EXIT_SETUP);
+    }
+  }
+}
+
+// For a sandbox that is already running, named by one of its processes.
+int mount_beside(const char *pid, char **steps) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%s/ns/mnt", pid);
+  mount_in(open(path, O_RDONLY), steps);
+  return 0;
+}
