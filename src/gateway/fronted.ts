@@ -18,6 +18,7 @@ import { UpstreamServer } from "../upstream/upstream-server.js";
 import type { Client } from "./client.js";
 import type { Confiner, Setting } from "./confiner.js";
 import { enforcementOf } from "./enforcement.js";
+import { GitGuard } from "./git/guard.js";
 import type { Pipeline } from "./pipeline.js";
 import type { RunningCall } from "./running-call.js";
 import type { Seats } from "./seats.js";
@@ -126,7 +127,7 @@ export class Fronted implements Gated {
 
   #target(): Target {
     const { client } = this;
-    const { pipeline, seats } = this.parts;
+    const { pipeline, seats, confiner } = this.parts;
     const { definition } = this.resolved;
     assertComplete(this.resolved);
     const launch =
@@ -144,7 +145,14 @@ export class Fronted implements Gated {
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
     const isStarting = (): boolean => this.#latestStart === call && this.server.isStarting;
     const gate = isGated
-      ? new UpstreamGate(this, pipeline, launch, { call, tool: this.name + SEPARATOR }, isStarting)
+      ? new UpstreamGate(
+          this,
+          pipeline,
+          new GitGuard(confiner, pipeline),
+          launch,
+          { call, tool: this.name + SEPARATOR },
+          isStarting,
+        )
       : undefined;
     const supervision = client.layers.isSupervised ? { gate, confinement } : undefined;
     return { program: launch.program, supervision, folder: seats.of(client.account).folder };

@@ -41,6 +41,8 @@ export interface Tree {
   readonly isSupervised: boolean;
   /** Whose rights the signals have. */
   readonly account: Account | undefined;
+  /** Processes that go on, though their children do not. */
+  isSpared?(pid: number): boolean;
 }
 
 /** The process above `pid`, or itself, that one of `ancestors` started. */
@@ -71,14 +73,14 @@ export async function pauseTrees(trees: readonly Tree[], ancestors: readonly num
   for (let round = 0; round < MAX_ROUNDS; round++) {
     const children = childrenByParent();
     const [triedBefore, pausedBefore] = [tried.size, paused.length];
-    for (const { pid, isSupervised, account } of trees) {
+    for (const { pid, isSupervised, account, isSpared } of trees) {
       const top = topOf(pid, ancestors);
       if (top && isSupervised) supervisors.add(top.pid);
       // The set grows while it is walked.
       const reached = new Set(top && (isSupervised ? children.get(top.pid) : [top]));
       for (const status of reached) {
         const attempt = `${account?.uid} ${status.pid}`;
-        if (isStopped(status) || tried.has(attempt)) {
+        if (isStopped(status) || tried.has(attempt) || isSpared?.(status.pid)) {
           for (const child of children.get(status.pid) ?? []) reached.add(child);
           continue;
         }

@@ -15,6 +15,7 @@ import type { Confiner, Setting } from "./confiner.js";
 import type { FileClock } from "./file-clock.js";
 import { type GatedCommand, isGranted } from "./gated-command.js";
 import { GatedCommands } from "./gated-commands.js";
+import { GitGuard, type GitReview, openQuestionOf, placementFor } from "./git/guard.js";
 import type { Place } from "./lineage.js";
 import type { Follow, Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
@@ -50,6 +51,9 @@ interface Case {
   readonly setting: Setting;
   isGone?: boolean;
   approval?: Approval;
+  git?: GitReview;
+  /** The digest of what a human has agreed to let git do. */
+  gitApproved?: string;
 }
 
 interface Hold {
@@ -66,6 +70,7 @@ const SHOWN_CHARS = 200;
 export class ProgramGate extends EventEmitter<{ hold: [] }> {
   readonly throttle = new ExecThrottle(() => this.client.policy.settings.limits);
   readonly #commands: GatedCommands;
+  readonly #git: GitGuard;
   readonly #holds = new Set<Hold>();
   /** Set from when a command is sent to run elsewhere, until the terminal's own shell gets its next. */
   #guest: { readonly setting: Setting; root?: number } | undefined;
@@ -82,6 +87,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     super();
     this.setMaxListeners(0);
     this.#commands = new GatedCommands(parts.clock, command, basis);
+    this.#git = new GitGuard(parts.confiner, parts.pipeline);
   }
 
   get isStartingUp(): boolean {
@@ -97,6 +103,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
   begin(client: Client, text: string, basis: Basis, root: number, isNested = false): void {
     this.client = client;
     if (!isNested) this.#guest = undefined;
+    this.#git.beforeCommand(client, root, this.parts.setting);
     this.throttle.beginCommand();
     this.#commands.begin(text, basis, this.#guest?.root ?? root, isNested);
   }
@@ -137,6 +144,8 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
   }
 
   takeRefusal(): (Refusal & { readonly isCurrent: boolean }) | undefined {
+    // A result is being made, and must not come ahead of the clean-up after git.
+    this.#git.settle();
     const refusal = this.#refusal;
     this.#refusal = undefined;
     return refusal && { ...refusal, isCurrent: refusal.command === this.#commands.latest };
@@ -186,7 +195,24 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
         "At level high no program starts under a debugger, where it could be swapped.",
       );
     }
-    return isHelper(start, place, setting.confinement?.zones) ? this.#allow(it, { rules: [] }) : this.#decide(it);
+    const parent = isHelper(start, place, setting.confinement?.zones) ? place.parent?.program?.argv : undefined;
+    const proceed = (): Promise<void> | void => (parent ? this.#pass(it, { rules: [] }) : this.#decide(it));
+    const reviewing = this.#git.review(this.client, start, setting, parent);
+    if (!reviewing) return proceed();
+    return reviewing.then((review) => {
+      it.git = review;
+      return it.isGone ? undefined : proceed();
+    });
+  }
+
+  /** No rule is in its way, but it may be git, and about to change a protected file. */
+  #pass(it: Case, ruling: Omit<Ruling, "decision" | "request">): Promise<void> | void {
+    const { git } = it;
+    if (!git) return this.#allow(it, ruling);
+    const unanswered = openQuestionOf(it.git, it.gitApproved);
+    if (unanswered.length > 0) return this.#ask(it, unanswered);
+    const rules = git.question ? [git.question.match, ...ruling.rules] : ruling.rules;
+    return this.#git.prepare(git, it.start).then(() => (it.isGone ? undefined : this.#allow(it, { ...ruling, rules })));
   }
 
   #decide(it: Case, harmless?: readonly Match[]): Promise<void> | void {
@@ -203,10 +229,10 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       (match.id === "judge.not-allowed" && (place.member.isLifted || place.command === this.#commands.startUp)) ||
       harmless?.some(({ id }) => id === match.id) === true;
     const verdict: Verdict = parts.pipeline.judge(client, request, start.cwd, { exec, approved, zones });
-    if (verdict.decision === "allow") return this.#allow(it, verdict);
+    if (verdict.decision === "allow") return this.#pass(it, verdict);
     if (verdict.decision === "deny") return this.#deny(it, verdict, "The policy denies it.");
     const asking = verdict.rules.filter((match) => match.decision === "ask" && !approved(match));
-    if (harmless) return this.#ask(it, asking);
+    if (harmless) return this.#ask(it, [...asking, ...openQuestionOf(it.git, it.gitApproved)]);
     return losingNothing(asking, exec, start, zones).then((found) => (it.isGone ? undefined : this.#decide(it, found)));
   }
 
@@ -239,14 +265,14 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       request,
       policyHash: client.policy.hash,
       rules,
-      placement: parts.confiner.inPlace(client, setting, rules),
+      placement: placementFor(it.git, parts.confiner.inPlace(client, setting, rules)),
       origin: { command: command.text, parents: this.#commands.lineage.parentsOf(start).map(shellTextOf) },
     };
     const grant = parts.pipeline.grantCovering(client, action);
     if (grant) {
       // It was given for this one program, so it goes to those below it and to none beside it.
       place.member.granted = [...(place.member.granted ?? []), ...rules];
-      return this.#allow(it, { rules, grant });
+      return this.#pass(it, { rules, grant });
     }
     if (client.policy.settings.approval.unattended || (client.hasLeft && !parts.isKept())) {
       return this.#deny(it, { rules }, "It needs a human, and none is there to ask.");
@@ -278,7 +304,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       if (isDenied) for (const { id } of rules) command.refused.add(id);
       this.#deny(it, { rules, approval }, isDenied ? "A human denied it." : `Its request is ${approval.state}.`);
     });
-    for (const follower of followers) this.#guarded(follower, () => this.#decide(follower));
+    for (const follower of followers) this.#guarded(follower, () => this.#examine(follower));
   }
 
   /** Judged again, since the policy or what the paths lead to may have changed while the human looked. */
@@ -287,7 +313,8 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     this.client.refresh();
     it.place.command.cover(approval.action.rules, false);
     it.approval = approval;
-    return this.#decide(it);
+    it.gitApproved = it.git?.question?.digest;
+    return this.#examine(it);
   }
 
   #allow(it: Case, ruling: Omit<Ruling, "decision" | "request">): void {

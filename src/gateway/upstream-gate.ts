@@ -11,6 +11,7 @@ import type { Match } from "../policy/verdict.js";
 import type { ExecGate, Start } from "../sandbox/supervisor.js";
 import type { Client } from "./client.js";
 import { GatedCommand } from "./gated-command.js";
+import { type GitGuard, type GitReview, openQuestionOf, placementFor } from "./git/guard.js";
 import type { Pipeline } from "./pipeline.js";
 import type { Basis } from "./plan.js";
 import { execFactsOf, fileOf } from "./program-verdict.js";
@@ -33,6 +34,9 @@ interface Case {
   readonly call: RunningCall | undefined;
   readonly command: GatedCommand;
   readonly approval?: Approval;
+  readonly git?: GitReview;
+  /** The digest of what a human has agreed to let git do. */
+  readonly gitApproved?: string;
 }
 
 type Denial = { readonly decision: "deny"; readonly rules: readonly Match[]; readonly why: string };
@@ -54,6 +58,7 @@ export class UpstreamGate implements ExecGate {
   constructor(
     private readonly server: Gated,
     private readonly pipeline: Pipeline,
+    private readonly git: GitGuard,
     private readonly launch: Launch,
     start: Pick<Basis, "call" | "tool">,
     /** Never true again once its own process has begun to serve, whatever later ones do. */
@@ -71,7 +76,7 @@ export class UpstreamGate implements ExecGate {
       return;
     }
     const request: ExecRequest = { kind: "exec", tool: command.basis.tool, file, argv: start.argv };
-    this.#throttle.admit(start, () => this.#settle({ start, call, command, request }));
+    this.#throttle.admit(start, () => void this.#settle({ start, call, command, request }));
     if (call) call.slowdown ??= this.#throttle.takeWarning();
   }
 
@@ -82,20 +87,29 @@ export class UpstreamGate implements ExecGate {
   }
 
   /** Whatever goes wrong, the program does not start. */
-  #settle(it: Case): void {
+  async #settle(given: Case): Promise<void> {
     try {
+      const reviewing = this.git.review(this.server.client, given.start, this.launch.setting);
+      let isGone = false;
+      given.start.onGone = () => {
+        isGone = true;
+      };
+      const it = { ...given, git: reviewing && (await reviewing) };
+      if (isGone) return given.approval && this.pipeline.withdraw(given.approval);
       const ruling = this.#rule(it);
-      if (ruling.decision === "allow") this.#allow(it, ruling);
-      else if (ruling.decision === "ask") this.#hold(it, ruling);
-      else this.#deny(it, ruling);
+      if (ruling.decision === "deny") return this.#deny(it, ruling);
+      if (ruling.decision === "ask") return this.#hold(it, ruling);
+      if (it.git) await this.git.prepare(it.git, it.start);
+      this.#allow(it, ruling);
     } catch (error) {
-      this.#deny(it, denial([], messageOf(error)));
+      this.#deny(given, denial([], messageOf(error)));
     }
   }
 
-  #rule({ start, request, call, command, approval }: Case): Finding {
+  #rule({ start, request, call, command, approval, git, gitApproved }: Case): Finding {
     const { pipeline, server } = this;
-    const { client, placement } = server;
+    const { client } = server;
+    const placement = placementFor(git, server.placement);
     const { principal, workspace, policy, layers, keptEnv } = client;
     if (start.isTraced && policy.level === "high") return denial([], "At level high nothing starts under a debugger.");
     if (approval) {
@@ -113,9 +127,10 @@ export class UpstreamGate implements ExecGate {
     const asScratch = (text: string): string => (apart ? text.replaceAll(apart.scratch, "/tmp") : text);
     const judged = { ...request, file: asScratch(request.file), argv: request.argv.map(asScratch) };
     const verdict = pipeline.judge(client, judged, asScratch(start.cwd), { exec, approved, zones });
-    if (verdict.decision === "allow") return { decision: "allow", rules: verdict.rules };
+    const aboutGit = openQuestionOf(git, gitApproved);
+    if (verdict.decision === "allow" && aboutGit.length === 0) return { decision: "allow", rules: verdict.rules };
     if (verdict.decision === "deny") return denial(verdict.rules, "The policy denies it.");
-    const rules = verdict.rules.filter((match) => match.decision === "ask" && !approved(match));
+    const rules = [...verdict.rules.filter((match) => match.decision === "ask" && !approved(match)), ...aboutGit];
     const origin = { command: request.tool, parents: [] };
     const action = { principal, workspace, cwd: start.cwd, request, policyHash: policy.hash, rules, placement, origin };
     const grant = pipeline.grantCovering(client, action);
@@ -154,7 +169,7 @@ export class UpstreamGate implements ExecGate {
     };
     void server.awaitingHuman(approval.settled()).then(() => {
       if (approval.state === "denied") for (const { id } of rules) it.command.refused.add(id);
-      if (!isGone) this.#settle({ ...it, approval });
+      if (!isGone) void this.#settle({ ...it, approval, gitApproved: it.git?.question?.digest });
     });
     call.hold(approval);
   }
