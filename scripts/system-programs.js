@@ -10,6 +10,7 @@ export const PROGRAMS = {
   cmake: "cmake",
   gdb: "gdb",
   git: "git",
+  ip: "iproute2",
   less: "less",
   make: "make",
   openssl: "openssl",

@@ -20,6 +20,7 @@ const MOUNTS = `
   mount --bind "$1/lib" /var/lib
   mount -t tmpfs -o mode=755 run /run
   mount -t tmpfs -o mode=1777 scratch /var/tmp
+  if [ -n "$4" ]; then hostname "$4"; ip link set lo up; fi
   echo ready
   read -r _ || true`;
 
@@ -34,8 +35,12 @@ function addUsers(folder, users, groups) {
   for (const [name, id] of ids) appendFileSync(join(folder, "etc/group"), `${name}:x:${id}:${groups[name] ?? ""}\n`);
 }
 
-/** `groups` gives each group's members. Each user has a closed home with a folder `project`. */
-export async function privateHost({ users, groups = {} }) {
+/**
+ * `groups` gives each group's members. Each user has a closed home with a folder `project`. `build` is the built checkout
+ * to install. With a `hostname`, the host also has a network of its own, with only a loopback interface.
+ */
+export async function privateHost({ users, groups = {}, build = ROOT, hostname = "" }) {
+  const namespaces = hostname ? ["--mount", "--uts", "--net"] : ["--mount"];
   const folder = mkdtempSync(join(tmpdir(), "ptygate-host-"));
   for (const name of ["lib", "home/.installed/ptygate", "home/.installed/node"]) {
     mkdirSync(join(folder, name), { recursive: true });
@@ -45,15 +50,16 @@ export async function privateHost({ users, groups = {} }) {
   mkdirSync(join(folder, "etc/ptygate"));
   addUsers(folder, users, groups);
   const args = [
-    "--mount",
+    ...namespaces,
     "--propagation=private",
     "sh",
     "-ec",
     MOUNTS,
     "sh",
     folder,
-    ROOT,
+    build,
     dirname(dirname(process.execPath)),
+    hostname,
   ];
   const holder = spawn("unshare", args, { stdio: ["pipe", "pipe", "inherit"] });
   const left = once(holder, "close");
@@ -65,13 +71,14 @@ export async function privateHost({ users, groups = {} }) {
     const become = ["setpriv", `--reuid=${user}`, `--regid=${user}`, "--init-groups", "env", `--chdir=${cwd}`];
     return {
       command: "nsenter",
-      args: ["--mount", `--target=${holder.pid}`, ...become, ...argv],
+      args: [...namespaces, `--target=${holder.pid}`, ...become, ...argv],
       env: { PATH: `${INSTALLED}/node/bin:/usr/local/bin:/usr/bin:/bin`, HOME: home, LANG: "C.UTF-8", ...env },
     };
   }
   const ptygate = (user, args, env) => program(user, ["node", `${INSTALLED}/ptygate/dist/cli/main.js`, ...args], env);
 
   return {
+    pid: holder.pid,
     program,
     ptygate,
     /** A path of this host, as the machine can reach it. */
