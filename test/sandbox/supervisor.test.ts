@@ -8,18 +8,10 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { statusOf } from "../../src/common/processes.js";
 import { Supervisor } from "../../src/sandbox/supervisor.js";
 import { Zones } from "../../src/sandbox/zones.js";
+import { compiled } from "../support/compiled.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { IS_ROOT, lacksSandbox } from "../support/setups.js";
 import { site } from "../support/site.js";
-
-const HEADERS = ["fcntl", "pthread", "signal", "stdio", "stdlib", "sys/ptrace", "sys/syscall", "sys/wait", "unistd"];
-
-function compiled(source) {
-  const file = join(scratchFolder(), "program");
-  const input = ["#define _GNU_SOURCE", ...HEADERS.map((name) => `#include <${name}.h>`), source].join("\n");
-  execFileSync("cc", ["-w", "-pthread", "-x", "c", "-", "-o", file], { input });
-  return file;
-}
 
 const sandbox = { kind: "bubblewrap", file: "/usr/bin/bwrap" };
 const confinedTo = (zones) => ({ sandbox, zones, hasNetwork: true, mayNest: true, env: {}, gaps: [] });
