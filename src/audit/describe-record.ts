@@ -11,6 +11,12 @@ type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
 /** More than a person reads in a list. The JSON has it all. */
 const MAX_QUOTED_CHARS = 400;
 
+const PURPOSES = {
+  read_variables: "reads the shell's exported variables",
+  placeholder: "keeps the shell waiting",
+  restore_hooks: "installs its hooks again",
+};
+
 const after = (label: string, value: string | number | undefined): Part => value !== undefined && `${label} ${value}`;
 
 function shortened(text: string): string {
@@ -81,6 +87,8 @@ function knownParts(record: AuditRecord): Part[] {
     }
     case "input":
       return ["human", record.terminal, `by ${record.by}`, `via ${record.via}`, ...typedParts(record)];
+    case "internal":
+      return ["ptygate", record.terminal, record.tool, PURPOSES[record.purpose], quoted("with", record.line)];
     case "secret": {
       const { terminal, by, via, programs, verified } = record;
       const receivers = programs.length > 0 && quoted("to", programs.join(", "));

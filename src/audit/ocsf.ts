@@ -127,6 +127,8 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
       return terminalEvent(record);
     case "input":
       return apiCall("input", host, { uid: record.call, data: { input: record.input } });
+    case "internal":
+      return apiCall("internal", host, { uid: record.call ?? `${record.seq}`, data: { line: record.line } });
     case "secret":
       return { ...apiCall("secret", host, { uid: record.approval_id }), ...severity("Low") };
     case "holding":

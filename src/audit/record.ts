@@ -145,6 +145,19 @@ const inputEvent = z.object({
   submitted: z.string().optional().describe("The lines that it submits, with what was pending."),
 });
 
+const internalEvent = z.object({
+  type: z.literal("internal"),
+  purpose: z
+    .enum(["read_variables", "placeholder", "restore_hooks"])
+    .describe("`placeholder`: the shell waits on it while a command runs in another sandbox, or none."),
+  terminal: z.string(),
+  principal: z.string(),
+  line: z.string().describe("What ptygate itself runs in the terminal's shell. It is not an agent's text."),
+  shown_as: z.string().optional().describe("What the terminal shows in its place, unless that is the call's command."),
+  tool: z.string().optional().describe("The tool that it is run for."),
+  call: z.string().optional().describe("The call that it is run for, once that has been decided."),
+});
+
 const secretEvent = z.object({
   type: z.literal("secret"),
   approval_id: z.string(),
@@ -200,6 +213,7 @@ export const auditEvent = z.discriminatedUnion("type", [
   grantEvent,
   terminalEvent,
   inputEvent,
+  internalEvent,
   secretEvent,
   holdingEvent,
   upstreamEvent,

@@ -91,7 +91,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
         if (!kind) return undefined;
         // Rules on leaving the sandbox hold also where it is the command that needs to.
         unconfined ||= kind !== "widened";
-        return terminal.exportedVariables().then((variables) => {
+        return terminal.exportedVariables({ tool }).then((variables) => {
           exported = withoutPassing(variables);
         });
       },
@@ -108,6 +108,7 @@ export function planRun(call: Call, args: RunArguments, held: HeldTerminal, term
         held.programs?.begin(client, command, basis, terminal.pid);
         held.elsewhere = route;
         const elsewhere = route && {
+          cause: { tool, call: basis.call },
           supervision: {
             gate: route.isGated ? held.programs?.gateFor(route) : undefined,
             confinement: route.confinement,

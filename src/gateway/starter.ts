@@ -228,6 +228,10 @@ export class Starter {
         makings.log?.write(bytes);
         events.emit("output", bytes);
       },
+      onInternalLine(line) {
+        const client = held?.owner ?? owner;
+        pipeline.append(client, { type: "internal", terminal: id, principal: client.principal, ...line });
+      },
       onVisitor: this.#visitorLog(id, () => (held ?? owner).principal, recording),
     }).catch(async (error) => {
       const asked = login?.waiting();

@@ -362,11 +362,14 @@ export class DrivenShell {
   /** Installs the hooks again in a shell that waits at a prompt without them, as after `exec bash`. */
   adopt(foreground: Foreground): void {
     if (this.phase !== "running" || (!this.integration.local && this.adopted === this.command)) return;
-    if (!this.identity.adoptsFront(foreground)) return;
+    if (!this.identity.canAdopt(foreground)) return;
+    const line = `. ${quote([this.integration.hooksFile])}`;
+    if (!this.host.recordHooksLine(line)) return;
+    this.identity.adopt();
     this.adopted = this.command;
     this.output.transcript.hide(this.output.promptStart ?? this.output.transcript.end);
     this.courier.hooksFile?.fill();
-    this.host.write(` . ${quote([this.integration.hooksFile])}\r`);
+    this.host.write(` ${line}\r`);
   }
 
   /** With `isLost` it goes on elsewhere, and so does its command. */

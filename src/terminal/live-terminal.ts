@@ -13,7 +13,7 @@ import { Readiness } from "./readiness.js";
 import { Reporter } from "./reporter.js";
 import type { Runner } from "./runner.js";
 import { type Command, SLOW_MS } from "./shell-state.js";
-import type { Elsewhere, Ending, Outcome, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
+import type { Cause, Elsewhere, Ending, Outcome, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
 import { Views } from "./views.js";
 import { Wiring } from "./wiring.js";
 
@@ -21,6 +21,7 @@ const NEW: ReadQuery = { view: "new" };
 /** Time for the echo of text that submits nothing, when no program is reading it. */
 const ECHO_MS = 100;
 
+const READS_VARIABLES = "# ptygate reads the exported variables";
 const VARIABLES_MS = 10_000;
 const LAST_READ_BYTES = 512;
 
@@ -181,10 +182,10 @@ export class LiveTerminal implements Terminal {
     return { ...outcome, usurper: parts.shell?.identity.usurperIn(parts.channel.foreground()) };
   }
 
-  async exportedVariables(): Promise<Terminal["startingVariables"]> {
+  async exportedVariables(cause: Cause): Promise<Terminal["startingVariables"]> {
     this.assertReady();
-    const { standIn, variables } = this.runner.askForVariables();
-    const command: Command = { text: "# ptygate reads the exported variables", standIn };
+    const { standIn, variables } = this.runner.askForVariables({ ...cause, shown_as: READS_VARIABLES });
+    const command: Command = { text: READS_VARIABLES, standIn };
     this.parts.shell?.run(command);
     await this.parts.briefly(VARIABLES_MS, () => command.exitCode !== undefined && this.parts.idle);
     return variables();

@@ -13,7 +13,7 @@ import type { Backend, Channel, ChannelListener, Size } from "./channel.js";
 import { HISTORIES, SCRIPTS } from "./environment.js";
 import { commandArgv, type Launch } from "./launch.js";
 import { LendingChannel } from "./lending-channel.js";
-import type { Elsewhere, TerminalOptions } from "./terminal.js";
+import type { Elsewhere, InternalLine, TerminalOptions } from "./terminal.js";
 
 /** The terminal's files are read-only inside, or a background job could swap a command after its verdict. */
 function withOwnFiles({ gate, confinement }: Supervision, { folder, errorPipe }: Launch): Supervision {
@@ -105,9 +105,9 @@ export class Runner {
   }
 
   /** `variables` answers once the shell has run `standIn`. */
-  askForVariables(): { standIn: string; variables(): Program["env"] } {
+  askForVariables(about: Omit<InternalLine, "line" | "purpose">): { standIn: string; variables(): Program["env"] } {
     let found: Program["env"] | undefined;
-    const standIn = this.expectStandIn((start) => {
+    const standIn = this.expectStandIn({ purpose: "read_variables", ...about }, (start) => {
       found = variablesOf(start.pid);
       this.release(start, 0);
     });
@@ -124,7 +124,7 @@ export class Runner {
   }
 
   /** Returns the stand-in. */
-  runElsewhere(command: string, cwd: string, { supervision, env, argv }: Elsewhere): string {
+  runElsewhere(command: string, cwd: string, { cause, supervision, env, argv }: Elsewhere): string {
     const { folder, program, errorPipe } = this.launch;
     const zones = this.options.supervision?.confinement?.zones;
     const guest = {
@@ -132,7 +132,7 @@ export class Runner {
       cwd: supervision.confinement || !zones ? cwd : zones.onHost(cwd),
       env,
     };
-    return this.expectStandIn((start) => {
+    return this.expectStandIn({ purpose: "placeholder", ...cause }, (start) => {
       this.runGuest(guest, withOwnFiles(supervision, this.launch), start).then(
         (exitCode) => this.release(start, exitCode),
         (error) => {
@@ -173,9 +173,11 @@ export class Runner {
     }
   }
 
-  private expectStandIn(onStandIn: (start: Start) => void): string {
+  private expectStandIn(about: Omit<InternalLine, "line">, onStandIn: (start: Start) => void): string {
+    const line = `\\command /bin/sh ${quote([this.standInFile])}`;
+    this.options.onInternalLine?.({ ...about, line });
     this.onStandIn = onStandIn;
-    return `\\command /bin/sh ${quote([this.standInFile])}`;
+    return line;
   }
 
   private takeStandIn(start: Start): boolean {

@@ -28,15 +28,16 @@ export class ShellIdentity {
     return programs.filter((argv, at) => !this.is(argv, images[at]));
   }
 
-  /** Whether the first process is a shell that waits at a prompt without the hooks. It then counts as this one. */
-  adoptsFront({ root, programs: [argv = []] }: Foreground): boolean {
+  /** Whether the first process is a shell that waits at a prompt without the hooks. */
+  canAdopt({ root, programs: [argv = []] }: Foreground): boolean {
     if (root !== "reading" || !isInteractiveShell(argv) || !dialectOf(argv[0] ?? "")) return false;
-    const image = this.imageNow();
-    if (!this.mayHaveLostHooks && (this.isSameProgram(argv, image) || QUESTION.test(this.output.lastLine)))
-      return false;
+    return this.mayHaveLostHooks || !(this.isSameProgram(argv, this.imageNow()) || QUESTION.test(this.output.lastLine));
+  }
+
+  /** The first process counts as this shell from here on. */
+  adopt(): void {
     this.mayHaveLostHooks = false;
-    this.image = image;
-    return true;
+    this.image = this.imageNow();
   }
 
   /** The shell or multiplexer that unfinished start-up files ended in, if it is one that cannot be driven. */

@@ -35,6 +35,8 @@ export interface ShellHost {
   inputDiscarded(): void;
   /** So much is waiting to be sent that a far side must not be able to ask for more. */
   isBackedUp(): boolean;
+  /** Records the line that installs the hooks again. False if it cannot, and the line must not be typed. */
+  recordHooksLine(line: string): boolean;
   image(): string | undefined;
   /** For a later daemon, where the terminal outlives this one. */
   keep(note: ShellNote): void;

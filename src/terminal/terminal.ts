@@ -11,6 +11,19 @@ import type { TmuxServer } from "./backends/tmux-server.js";
 import type { Circumstances, Pane } from "./channel.js";
 import type { HumanSide } from "./human-side.js";
 
+/** A line that ptygate itself runs in a shell, by the names of its audit record. */
+export interface InternalLine extends Cause {
+  readonly purpose: "read_variables" | "placeholder" | "restore_hooks";
+  readonly line: string;
+  readonly shown_as?: string;
+}
+
+/** What such a line is run for. */
+export interface Cause {
+  readonly tool?: string;
+  readonly call?: string;
+}
+
 export interface TerminalOptions {
   readonly id: string;
   /** What error messages call it. */
@@ -36,6 +49,8 @@ export interface TerminalOptions {
   readonly onOutput?: (bytes: Uint8Array) => void;
   /** Somebody attached to its session with tmux itself, or left it. */
   readonly onVisitor?: (isPresent: boolean) => void;
+  /** Comes before the line is typed. If it throws, the line is not. */
+  readonly onInternalLine?: (line: InternalLine) => void;
   /** For one that is joined again: how what was read of it ends. */
   readonly alreadyRead?: string;
   /** Puts a local terminal in tmux. `about` is stored with it, for a later daemon. */
@@ -118,6 +133,7 @@ export interface Ending extends Circumstances {
 
 /** Another sandbox, or none, in which one command of a shell under the exec gate runs, on a PTY of its own. */
 export interface Elsewhere {
+  readonly cause: Cause;
   readonly supervision: Supervision;
   readonly env: Program["env"];
   /** Runs with no shell. */
@@ -186,7 +202,7 @@ export interface Terminal {
     elsewhere?: Elsewhere,
   ): Promise<Outcome>;
   /** What a shell under the exec gate exports now. It must be ready. */
-  exportedVariables(): Promise<Program["env"]>;
+  exportedVariables(cause: Cause): Promise<Program["env"]>;
   type(verdict: Allowed<InputRequest>, wait: Wait): Promise<Outcome>;
   read(query: ReadQuery, wait: Wait): Promise<Outcome>;
   resize(cols: number, rows: number): void;

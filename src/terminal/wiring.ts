@@ -99,7 +99,7 @@ export class Wiring {
     };
     const unread = (text: string): void => this.humanKeys.noteUnread(Buffer.from(text));
     try {
-      this.shell = launch.integration && this.drive(launch.integration);
+      this.shell = launch.integration && this.drive(launch.integration, options);
       this.errorPipe = launch.errorPipe
         ? openErrorPipe(
             launch.errorPipe,
@@ -195,9 +195,17 @@ export class Wiring {
     this.errorPipe?.drain();
   }
 
-  private drive(integration: Integration): DrivenShell {
+  private drive(integration: Integration, { onInternalLine }: TerminalOptions): DrivenShell {
     return new DrivenShell(integration, this.output, {
       write: (text) => this.write(text),
+      recordHooksLine(line) {
+        try {
+          onInternalLine?.({ purpose: "restore_hooks", line });
+          return true;
+        } catch {
+          return false;
+        }
+      },
       image: () => this.channel.image(),
       keep: (note) => this.channel.pane?.keep("shell", note),
       isBackedUp: () => this.channel.unsentBytes > MAX_UNSENT_ANSWER_BYTES,

@@ -76,6 +76,7 @@ const SAMPLE = [
   { type: "access", state: "token_revoked", subject: "token/ci", by: "operator", via: "cli" },
   { type: "upstream", state: "withheld", upstream: "github", principal, tools: ["delete_file"] },
   { type: "loss", records: 2, since: "2026-01-31T09:30:04.900Z" },
+  { type: "internal", purpose: "restore_hooks", terminal: "t2", principal, line: ". /run/ptygate/t2/hooks" },
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
 ];
 
@@ -141,7 +142,8 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:06Z  token_revoked  of "token/ci"  by operator  via cli
     2026-01-31T09:30:06Z  withheld  agent  upstream github  tools "delete_file"
     2026-01-31T09:30:07Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
-    2026-01-31T09:30:07Z  daemon    stopped  version 0.1.0  pid 4100"
+    2026-01-31T09:30:07Z  ptygate   agent  t2  installs its hooks again  with ". /run/ptygate/t2/hooks"
+    2026-01-31T09:30:08Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });
 
