@@ -67,7 +67,7 @@ function unlessCurrent(stamp, files, work) {
   if (isCurrent()) return;
   alone(() => {
     if (isCurrent()) return;
-    work();
+    work(digest);
     writeFileSync(stampFile, digest);
   });
 }
@@ -115,7 +115,7 @@ export function build() {
   unlessCurrent(
     "dist/.built",
     [...sources, "tsconfig.json", "vite.config.js", "vite.node.config.js", "package-lock.json"],
-    () => {
+    (digest) => {
       console.error("Building...");
       rmSync(join(ROOT, "dist"), { recursive: true, force: true });
       step(process.execPath, [tool("vite"), "build", "--config", "vite.node.config.js"]);
@@ -124,6 +124,7 @@ export function build() {
         cpSync(join(ROOT, file), join(ROOT, file.replace(/^src/, "dist")));
       }
       chmodSync(join(ROOT, "dist/cli/main.js"), 0o755);
+      writeFileSync(join(ROOT, "dist/build-id"), digest.slice(0, 12));
     },
   );
   buildNative(process.arch);

@@ -1,4 +1,5 @@
 import { sha256 } from "../common/digests.js";
+import { diskFault } from "../common/disk.js";
 import { GateError, messageOf } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
 import { bodyAfter, EMPTY_CHAIN, type Head, MAX_LINE_BYTES, parseObject } from "./chain.js";
@@ -44,6 +45,8 @@ export class AuditLog {
   rotateBytes = Number.POSITIVE_INFINITY;
   /** How many files this writer has begun. */
   rotations = 0;
+  /** What this writer has added to the disk: its records, and the recordings that they seal. */
+  storedBytes = 0;
   private writer: Writer | undefined;
   private head = EMPTY_CHAIN;
   private checkpointTimer: NodeJS.Timeout | undefined;
@@ -75,6 +78,15 @@ export class AuditLog {
     this.record(event, false);
     const line = this.checkpoint(this.open(), "interval", true);
     this.reporting("A checkpoint was not kept beside the key.", () => this.keep(line, this.head.seq));
+  }
+
+  /** Throws if the log cannot be opened for writing. */
+  assertWritable(): void {
+    try {
+      this.open();
+    } catch (error) {
+      throw this.failure("Nothing new runs.", error);
+    }
   }
 
   currentFile(): { startedMs: number; history: KeyHistory } {
@@ -132,6 +144,7 @@ export class AuditLog {
 
   private writeEvent({ file, key }: Writer, event: AuditEvent, sync: boolean): void {
     this.write(file, key.withMac(bodyAfter(this.head, event)), sync);
+    if (event.type === "recording") this.storedBytes += event.bytes;
     this.isStopDue = true;
     this.checkpointTimer ??= setTimeout(() => this.onCheckpointDue(), CHECKPOINT_DELAY_MS).unref();
   }
@@ -168,6 +181,7 @@ export class AuditLog {
     const bytes = Buffer.from(`${line}\n`);
     if (bytes.length > MAX_LINE_BYTES) throw new Error(`a record may have at most ${MAX_LINE_BYTES} bytes`);
     file.append(bytes, sync);
+    this.storedBytes += bytes.length;
     this.head = { seq: this.head.seq + 1, hash: sha256(bytes.subarray(0, -1)) };
   }
 
@@ -233,10 +247,10 @@ export class AuditLog {
   private failure(what: string, error: unknown): GateError {
     const cannot = "The audit log cannot be written:";
     if (error instanceof GateError) return new GateError("audit_failed", { what, why: cannot, next: error.message });
-    return new GateError("audit_failed", {
-      what,
-      why: `${cannot} ${messageOf(error)}.`,
+    const { why, next } = diskFault(error, this.locations.audit) ?? {
+      why: `${messageOf(error)}.`,
       next: `Have a human make ${this.locations.audit} a writable folder on a disk with room, then try again.`,
-    });
+    };
+    return new GateError("audit_failed", { what, why: `${cannot} ${why}`, next });
   }
 }

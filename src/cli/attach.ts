@@ -3,6 +3,7 @@ import { GateError, systemCodeOf } from "../common/errors.js";
 import { visible } from "../common/visible.js";
 import type { Act, AttachMode, Shown } from "../daemon/attachment.js";
 import { readReply } from "../daemon/protocol.js";
+import type { DaemonSocket } from "../daemon/sockets.js";
 import type { HumanListing } from "../gateway/viewer.js";
 import { AttachKeys } from "./attach-keys.js";
 import { AttachPipe } from "./attach-pipe.js";
@@ -132,7 +133,7 @@ function readKeys(stay: Stay, socket: Socket): void {
   stdin.once("end", () => stay.leaveOnceQuiet());
 }
 
-export async function attachTo(socket: Socket, id: string, mode: AttachMode): Promise<void> {
+export async function attachTo(socket: DaemonSocket, id: string, mode: AttachMode): Promise<void> {
   const { listing } = await ask(socket, { op: "attach", id, mode });
   const { stdin, stdout } = process;
   const display: Display = stdin.isTTY && stdout.isTTY ? new AttachWindow(stdout) : new AttachPipe();

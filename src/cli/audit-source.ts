@@ -38,6 +38,6 @@ export async function readingLog(
       socket.pause();
       turn = turn.then(() => take(line)).catch(reject);
     });
-    socket.once("close", () => void turn.then(() => reject(daemonGone())));
+    socket.once("close", () => void turn.then(() => reject(daemonGone(socket))));
   }).finally(() => socket.destroy());
 }

@@ -5,7 +5,7 @@ import { Command } from "commander";
 import { locationsOf } from "../common/locations.js";
 import { replacePrivateFile } from "../common/private-files.js";
 import { startedDaemon, tell } from "./human-link.js";
-import { print } from "./output.js";
+import { print, say } from "./output.js";
 
 /** Any process can read another's arguments, so the browser is given a private file that leads on to the link. */
 function openInBrowser(url: string): boolean {
@@ -27,7 +27,8 @@ async function openConsole(options: { print?: boolean; reset?: boolean }): Promi
   const url = await tell(await startedDaemon(), { op: "console", reset: options.reset });
   if (options.print) return print(url);
   // A service's sandboxes hide the service's folders, and not the user's own, where the file would lie.
-  const { service } = await tell(await startedDaemon(), { op: "status" });
+  const { service, problems = [] } = await tell(await startedDaemon(), { op: "status" });
+  for (const { status, detail } of problems) if (status === "failed") say(detail);
   const lead = !service && openInBrowser(url) ? "Opening the console. If no page appears, open" : "Open";
   print(`${lead} this link, which signs one browser in within five minutes:\n\n  ${url}\n`);
 }

@@ -6,13 +6,12 @@ import { counted } from "../common/wording.js";
 import { startFailure } from "../daemon/launch.js";
 import type { Status } from "../daemon/protocol.js";
 import { tryService } from "../daemon/sockets.js";
+import { daemonHealth } from "./daemon-health.js";
+import { NO_DAEMON, stop } from "./daemon-stop.js";
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
 import { describeFrozen, freezeCommands } from "./freeze-commands.js";
-import { runningDaemon, tell } from "./human-link.js";
 import { print, printJson } from "./output.js";
 import { tokenCommand } from "./token-command.js";
-
-const NO_DAEMON = "No daemon is running. One starts with the first client.";
 
 async function serve({ system }: { system?: boolean }): Promise<void> {
   const [{ startDaemon }, { loadPolicy }, { becomeService }, { SYSTEM_ONLY }] = await Promise.all([
@@ -83,24 +82,14 @@ function describeStatus({
 }
 
 async function status({ json }: { json?: boolean }): Promise<void> {
-  const daemon = await runningDaemon();
-  const state = daemon && (await tell(daemon, { op: "status" }));
-  if (json) printJson({ running: state !== undefined, pid: null, ...state });
-  else print(state ? describeStatus(state) : NO_DAEMON);
-  if (!state) process.exitCode = EXIT_FAILED_CHECK;
-}
-
-async function stop(): Promise<void> {
-  const daemon = await runningDaemon();
-  if (!daemon) return print(NO_DAEMON);
-  const gone = new Promise((resolve) => daemon.once("close", resolve));
-  const { pid, terminals, lasting_terminals: lasting = 0 } = await tell(daemon, { op: "stop" });
-  await gone;
-  print(`Stopped the daemon (process ${pid}) and closed ${counted(terminals - lasting, "terminal")}.`);
-  if (lasting > 0)
-    print(
-      `It left ${counted(lasting, "terminal")} running in tmux. \`ptygate ls\` and \`ptygate kill\` start a new daemon, which takes them up.`,
-    );
+  const { isRunning, pid = null, status: state, problems } = await daemonHealth();
+  if (json) printJson({ running: isRunning, pid, ...state, problems });
+  else {
+    if (state || !isRunning) print(state ? describeStatus(state) : NO_DAEMON);
+    for (const { status, detail } of problems)
+      print(visible(`${status === "failed" ? "Error" : "Warning"}: ${detail}`));
+  }
+  if (!state || problems.some((problem) => problem.status === "failed")) process.exitCode = EXIT_FAILED_CHECK;
 }
 
 export const daemonCommands = (): Command[] => [

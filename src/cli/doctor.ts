@@ -1,7 +1,6 @@
-import { closeSync, openSync, rmSync, writeSync } from "node:fs";
-import { join } from "node:path";
 import { Command } from "commander";
 import { describeForwardState, forwardState } from "../audit/forward-state.js";
+import { diskFault, tryWriting } from "../common/disk.js";
 import { messageOf } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { makePrivateFolder } from "../common/private-files.js";
@@ -12,15 +11,17 @@ import { daemonLogFile } from "../daemon/launch.js";
 import { servedInputs } from "../gateway/served-inputs.js";
 import { loadPolicy, type PolicyInputs } from "../policy/load.js";
 import { isTooWide } from "./client-flags.js";
+import { daemonHealth } from "./daemon-health.js";
 import { machineFindings } from "./doctor-layers.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
 import { describeFrozen } from "./freeze-commands.js";
-import { runningDaemon, tell } from "./human-link.js";
 import { withPolicyOptions } from "./options.js";
 import { print, printJson } from "./output.js";
 import { inputsInForce, thisUser } from "./served-policy.js";
 
 export interface Finding {
+  /** Where it is not that of its check. */
+  readonly name?: string;
   readonly status: "ok" | "warning" | "failed";
   readonly detail: string;
 }
@@ -34,19 +35,6 @@ interface Check {
 
 const ok = (detail: string): Finding => ({ status: "ok", detail });
 const warning = (detail: string): Finding => ({ status: "warning", detail });
-
-/** Really writes: root passes every permission check, also on a full or read-only disk. */
-function tryWriting(folder: string): void {
-  makePrivateFolder(folder);
-  const file = join(folder, `doctor-${process.pid}.tmp`);
-  const descriptor = openSync(file, "w", 0o600);
-  try {
-    writeSync(descriptor, "doctor");
-  } finally {
-    closeSync(descriptor);
-    rmSync(file);
-  }
-}
 
 const CHECKS: readonly Check[] = [
   {
@@ -63,7 +51,16 @@ const CHECKS: readonly Check[] = [
     run({ tightensOnly: isServed }) {
       if (isServed) return [ok("The service keeps the log. `ptygate audit log` shows your part of it.")];
       const { audit, keys } = locationsOf(process.env);
-      for (const folder of [audit, keys]) tryWriting(folder);
+      for (const folder of [audit, keys]) {
+        try {
+          makePrivateFolder(folder);
+          tryWriting(folder);
+        } catch (error) {
+          const fault = diskFault(error, folder);
+          if (!fault) throw error;
+          return [{ status: "failed", detail: `The log cannot be written: ${fault.why}` }];
+        }
+      }
       return [ok(`${audit} can be written. \`ptygate audit verify\` checks the log in it.`)];
     },
   },
@@ -94,11 +91,14 @@ const CHECKS: readonly Check[] = [
     name: "daemon",
     remedy: "The next client starts a new daemon.",
     async run() {
-      const daemon = await runningDaemon();
-      if (!daemon) return [ok("None is running. One starts with the first client.")];
-      const { pid, clients, service, roles = [], frozen } = await tell(daemon, { op: "status" });
+      const { isRunning, status, problems } = await daemonHealth();
+      if (!isRunning) return [ok("None is running. One starts with the first client."), ...problems];
+      if (!status) return [...problems];
+      const { pid, clients, service, roles = [], frozen } = status;
       const faults = clients.flatMap(({ policy_fault }) => (policy_fault ? [warning(policy_fault)] : []));
       if (frozen) faults.push(warning(describeFrozen(frozen)));
+      faults.push(...problems);
+      if (problems.some(({ name }) => name === "daemon")) return faults;
       if (service) {
         const lacking = roles.includes("agent") ? [] : [warning("You lack the role agent, so it runs none of yours.")];
         return [ok(`The host's service answers, as process ${pid}.`), ...lacking, ...faults];

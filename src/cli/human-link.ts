@@ -1,4 +1,3 @@
-import type { Socket } from "node:net";
 import type { Grant } from "../approval/grants.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
 import { GateError } from "../common/errors.js";
@@ -8,13 +7,15 @@ import type { AuditReading } from "../daemon/audit-reading.js";
 import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
 import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
-import { tryConnect, tryService } from "../daemon/sockets.js";
+import { type DaemonSocket, tryConnect, tryService } from "../daemon/sockets.js";
 import type { TokenListing } from "../daemon/token-office.js";
+import { destroyIfHung } from "../daemon/watchdog.js";
 import type { Frozen } from "../gateway/freezer.js";
 import type { PersonalView } from "../gateway/personal-desk.js";
 import type { HumanListing } from "../gateway/viewer.js";
 import type { Token } from "../identity/tokens.js";
 import type { Review } from "../upstream/pins.js";
+import { explained } from "./missing-files.js";
 
 type Question = Exclude<HumanCommand, AuditReading>;
 
@@ -42,29 +43,45 @@ interface Replies {
   "token-revoke": Token;
 }
 
-export const runningDaemon = async (): Promise<Socket | undefined> =>
+export const runningDaemon = async (): Promise<DaemonSocket | undefined> =>
   (await tryService("human")) ?? tryConnect(locationsOf(process.env), "human");
 
-export const startedDaemon = (): Promise<Socket> => connectOrStart(process.env, "human");
+export const startedDaemon = (): Promise<DaemonSocket> => connectOrStart(process.env, "human");
 
-export function send(socket: Socket, command: HumanCommand | (Omit<AuditReading, "flags"> & { flags: object })): void {
+const READ_ONLY_OPS: readonly string[] = [
+  "status",
+  "approvals",
+  "watch",
+  "view",
+  "grants",
+  "ls",
+  "token-list",
+  "audit",
+];
+const MAY_TAKE_EFFECT = "This command may still take effect if the daemon continues, so check before you repeat it.";
+
+export function send(
+  socket: DaemonSocket,
+  command: HumanCommand | (Omit<AuditReading, "flags"> & { flags: object }),
+): void {
   const caller: Caller = { protocol: PROTOCOL, pid: process.pid, terminal: process.env.PTYGATE_TERMINAL };
   socket.write(`${JSON.stringify({ ...caller, ...command })}\n`);
+  destroyIfHung(socket, READ_ONLY_OPS.includes(command.op) ? undefined : MAY_TAKE_EFFECT);
 }
 
 /** For a command that goes on replying: it leaves the socket paused after the first reply. */
-export async function ask<C extends Question>(socket: Socket, command: C): Promise<Replies[C["op"]]> {
+export async function ask<C extends Question>(socket: DaemonSocket, command: C): Promise<Replies[C["op"]]> {
   send(socket, command);
   const line = await firstLine(socket);
   try {
     return readReply(line);
   } catch (error) {
     socket.destroy();
-    throw error;
+    throw await explained(error, socket.locations);
   }
 }
 
-export const tell = <C extends Question>(socket: Socket, command: C): Promise<Replies[C["op"]]> =>
+export const tell = <C extends Question>(socket: DaemonSocket, command: C): Promise<Replies[C["op"]]> =>
   ask(socket, command).finally(() => socket.resume());
 
 export const notFoundWithoutDaemon = (what: string): GateError =>

@@ -23,6 +23,17 @@ export function parseMessage(line: string): Message | undefined {
   }
 }
 
+const SCALAR_MEMBER = String.raw`\s*"\w+"\s*:\s*(?:"(?:[^"\\]|\\.)*"|[-+.\w]+)\s*`;
+const LEADING_MEMBERS = new RegExp(String.raw`^\s*\{((?:${SCALAR_MEMBER},)*)`);
+const TRAILING_MEMBERS = new RegExp(String.raw`((?:,${SCALAR_MEMBER})*)\}\s*$`);
+
+/** What the two ends of a message that is too long to keep say of it. Its id and method stand before or after the bulk. */
+export function messageFromEdges(head: string, tail = ""): Message {
+  const [before = "", after = ""] = [LEADING_MEMBERS.exec(head)?.[1], TRAILING_MEMBERS.exec(tail)?.[1]];
+  const { id, method } = parseMessage(`{${before}"jsonrpc":"2.0"${after}}`) ?? {};
+  return { id, method, params: { _meta: { [REVISION_KEY]: (head + tail).includes(REVISION_KEY) } } };
+}
+
 /** The answer to a request that no daemon will answer. A tool call gets a result, since that is what a model is shown. */
 export function failureReply({ id, method, params }: Message, code: ErrorCode, message: string): string {
   if (method !== "tools/call") {

@@ -1,9 +1,12 @@
 import type { Socket } from "node:net";
 import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
 import { onLines } from "../common/lines.js";
+import { DaemonHung } from "../daemon/daemon-process.js";
 import type { Hello } from "../daemon/protocol.js";
+import { Watchdog } from "../daemon/watchdog.js";
 import { connectAsAgent } from "./agent-link.js";
-import { failureReply, type Message, parseMessage, type RequestId } from "./relay-messages.js";
+import { isAboutMissingFile } from "./missing-files.js";
+import { failureReply, type Message, messageFromEdges, parseMessage, type RequestId } from "./relay-messages.js";
 
 /** The SDK drops a connection at 10 MB. A command of 1 MB fits in this however it is escaped. */
 const MAX_MESSAGE_BYTES = 8 * 1024 * 1024;
@@ -11,11 +14,25 @@ const MAX_MESSAGE_BYTES = 8 * 1024 * 1024;
 /** How long a client that has closed stdin still gets answers. */
 const PARTING_MS = 2000;
 
+/** How long a relay that cannot serve waits for a request to say so to. */
+const FIRST_REQUEST_MS = 500;
+
 const REPLAY_ID = "ptygate-replay";
 
 const DAEMON_LOST =
   "The ptygate daemon stopped during this call, so a command may have run in part. Its terminals ended with it, " +
   "unless they are in tmux. The next call connects anew. Check what was done before you repeat anything.";
+
+const TOO_LARGE = "Nothing ran. The message is above 8 MB, and a command may hold 1 MB. Send it in parts.";
+
+const MAY_HAVE_RUN =
+  "Tell the user. This call had been sent, so it may have run in part, and may still run when the daemon continues. " +
+  "Check what was done before you repeat it.";
+
+const codeOf = (error: unknown): ErrorCode => (error instanceof GateError ? error.code : "unavailable");
+
+const cancellation = (requestId: RequestId): string =>
+  JSON.stringify({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId } });
 
 const toClient = (line: string): boolean => process.stdout.write(`${line}\n`);
 
@@ -28,7 +45,9 @@ function trySend(socket: Socket, line: string): boolean {
 /** Passes lines between the client and the daemon, and knows just enough of MCP to outlive a daemon. */
 class Relay {
   #socket: Socket | undefined;
-  /** Lines that wait for a daemon to start. */
+  #watchdog: Watchdog | undefined;
+  #outdated: string | undefined;
+  /** Lines that wait for a daemon to start, or for a hung one to recover. */
   #backlog: string[] | undefined;
   /** The client's requests that have no answer yet. */
   readonly #open = new Map<RequestId, Message>();
@@ -42,10 +61,16 @@ class Relay {
   constructor(private readonly hello: Hello) {}
 
   async connect(): Promise<void> {
-    const socket = await connectAsAgent(this.hello);
+    const { socket, outdated } = await connectAsAgent(this.hello);
     this.#generation++;
     this.#socket = socket;
-    onLines(socket, (line) => this.#fromDaemon(line));
+    this.#outdated = outdated;
+    this.#watchdog = new Watchdog(socket, {
+      isWaiting: () => this.#calls().length > 0 || this.#backlog !== undefined,
+      onHung: (pid) => this.#onHung((effect) => new DaemonHung(socket.locations, pid, effect).message),
+      onRecovered: () => this.#sendBacklog(),
+    });
+    onLines(socket, (line) => this.#fromDaemon(line), { onExcess: (head) => (tail) => this.#onHugeAnswer(head, tail) });
     socket.once("close", () => this.#onLost(socket)).resume();
     for (const line of this.#handshake) socket.write(`${line}\n`);
   }
@@ -57,17 +82,40 @@ class Relay {
       return;
     }
     const { id, method } = message;
-    if (method === undefined) this.#answerDialog(message);
-    else if (Buffer.byteLength(line) > MAX_MESSAGE_BYTES) {
-      const text = "Nothing ran. The message is above 8 MB, and a command may hold 1 MB. Send it in parts.";
-      if (id !== undefined) toClient(failureReply(message, "invalid", text));
-    } else {
+    // Bytes that are not UTF-8 grow as they are decoded.
+    if (Buffer.byteLength(line) > MAX_MESSAGE_BYTES) this.#refuseTooLarge(message);
+    else if (method === undefined) this.#answerDialog(message);
+    else {
       if (method === "notifications/cancelled") this.#open.delete(message.params?.requestId ?? "");
       if (method === "notifications/initialized") this.#handshake.push(line);
       this.#toDaemon(line, id !== undefined);
       // Only now, so that it does not fail with the calls of a daemon that it never reached.
       if (id !== undefined) this.#open.set(id, message);
     }
+  }
+
+  /** Refuses at once if the start of the line says which request it is, and otherwise at its end. */
+  onExcess(head: string): (tail: string) => void {
+    const early = messageFromEdges(head);
+    // The revision, which decides the form of a result, may be named only at the end.
+    if (early.id === undefined || early.method === undefined || this.#handshake.length === 0) {
+      return (tail) => this.#refuseTooLarge(messageFromEdges(head, tail));
+    }
+    this.#refuseTooLarge(early);
+    return () => undefined;
+  }
+
+  #refuseTooLarge(message: Message): void {
+    const { id, method } = message;
+    const reply = failureReply(message, "invalid", TOO_LARGE);
+    if (method === undefined && this.#openDialogs.has(String(id))) this.#answerDialog(JSON.parse(reply));
+    else if (method === undefined || id !== undefined) toClient(reply);
+  }
+
+  #onHugeAnswer(head: string, tail: string): void {
+    const { id = "" } = messageFromEdges(head, tail);
+    const request = this.#open.get(id);
+    if (request) this.#fromDaemon(failureReply(request, "limit_reached", "The call ran, but its result is too large."));
   }
 
   part(): void {
@@ -77,24 +125,49 @@ class Relay {
   }
 
   #toDaemon(line: string, isRequest: boolean): void {
+    if (isRequest) this.#watchdog?.arm();
+    if (isRequest && this.#watchdog?.isHung) this.#backlog ??= [];
     if (this.#backlog) {
       this.#backlog.push(line);
       return;
     }
     if (this.#socket && !trySend(this.#socket, line)) this.#onLost(this.#socket);
-    if (!this.#socket && isRequest) void this.#reconnect(line);
+    if (!this.#socket && isRequest) void this.#reconnect([line]);
   }
 
-  async #reconnect(line: string): Promise<void> {
-    const backlog = [line];
+  async #reconnect(backlog: string[]): Promise<void> {
     this.#backlog = backlog;
     try {
       await this.connect();
-      for (const waiting of backlog) this.#socket?.write(`${waiting}\n`);
+      this.#sendBacklog();
     } catch (error) {
-      this.#failAll(error instanceof GateError ? error.code : "unavailable", `Nothing ran. ${messageOf(error)}`);
+      this.#backlog = undefined;
+      this.#fail(codeOf(error), `Nothing ran. ${messageOf(error)}`);
     }
+  }
+
+  #sendBacklog(): void {
+    for (const waiting of this.#backlog ?? []) this.#socket?.write(`${waiting}\n`);
     this.#backlog = undefined;
+    this.#watchdog?.arm();
+  }
+
+  /**
+   * The connection stays, or the daemon would close this client's terminals as it continues. What it was sent is
+   * cancelled, and until it answers again it is sent no other request.
+   */
+  #onHung(describe: (effect: string) => string): void {
+    const wasSent = this.#backlog === undefined;
+    this.#backlog = undefined;
+    const calls = this.#calls();
+    if (wasSent) for (const id of calls) this.#socket?.write(`${cancellation(id)}\n`);
+    for (const id of this.#openDialogs.keys()) this.#cancelDialog(id);
+    this.#fail("unavailable", wasSent ? describe(MAY_HAVE_RUN) : `Nothing ran. ${describe("Tell the user.")}`, calls);
+  }
+
+  /** The open requests to which an answer is due. A subscription stays open for good. */
+  #calls(): RequestId[] {
+    return [...this.#open].filter(([, { method }]) => method !== "subscriptions/listen").map(([id]) => id);
   }
 
   #fromDaemon(line: string): void {
@@ -106,16 +179,20 @@ class Relay {
       toClient(JSON.stringify({ ...message, id: this.#dialogId(id) }));
     } else if (method === "notifications/cancelled" && params?.requestId !== undefined) {
       this.#cancelDialog(this.#dialogId(params.requestId));
-    } else {
-      toClient(line);
-      if (id !== undefined) this.#onAnswered(id, message);
-    }
+    } else if (id === undefined || id === null) toClient(line);
+    else this.#onAnswer(id, message, line);
   }
 
-  #onAnswered(id: RequestId, answer: Message): void {
+  #onAnswer(id: RequestId, answer: Message, line: string): void {
     const request = this.#open.get(id);
+    // The client has cancelled it, or has been told that it failed.
+    if (!request) return;
     this.#open.delete(id);
-    if (request?.method === "initialize" && answer.result) {
+    const { isError, structuredContent, content } = Object(answer.result);
+    const failure = this.#outdated && isError && (structuredContent?.message ?? content?.[0]?.text);
+    const isExplained = typeof failure === "string" && isAboutMissingFile(failure);
+    toClient(isExplained ? failureReply(request, "unavailable", `${this.#outdated} It failed with: ${failure}`) : line);
+    if (request.method === "initialize" && answer.result) {
       this.#handshake = [JSON.stringify({ ...request, id: REPLAY_ID }), ...this.#handshake.slice(-1)];
     }
     this.#endIfAnswered();
@@ -132,21 +209,24 @@ class Relay {
   }
 
   #cancelDialog(requestId: string): void {
-    if (!this.#openDialogs.delete(requestId)) return;
-    toClient(JSON.stringify({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId } }));
+    if (this.#openDialogs.delete(requestId)) toClient(cancellation(requestId));
   }
 
   #onLost(socket: Socket): void {
     if (socket !== this.#socket) return;
     socket.destroy();
-    this.#socket = undefined;
+    this.#socket = this.#watchdog = undefined;
     for (const id of this.#openDialogs.keys()) this.#cancelDialog(id);
-    this.#failAll("unavailable", DAEMON_LOST);
+    // What was held back from a hung daemon never reached it.
+    if (this.#backlog) void this.#reconnect(this.#backlog);
+    else this.#fail("unavailable", DAEMON_LOST);
   }
 
-  #failAll(code: ErrorCode, text: string): void {
-    for (const request of this.#open.values()) toClient(failureReply(request, code, text));
-    this.#open.clear();
+  #fail(code: ErrorCode, text: string, ids: readonly RequestId[] = [...this.#open.keys()]): void {
+    for (const id of ids) {
+      toClient(failureReply(this.#open.get(id) ?? { id }, code, text));
+      this.#open.delete(id);
+    }
     this.#endIfAnswered();
   }
 
@@ -155,10 +235,26 @@ class Relay {
   }
 }
 
+/** Many clients never show a server's stderr, so the request that waits is given the reason too. */
+function failFirstRequest(error: unknown): Promise<unknown> {
+  return new Promise((resolve) => {
+    const answer = (line: string): void => {
+      const message = parseMessage(line);
+      if (message?.id !== undefined) resolve(toClient(failureReply(message, codeOf(error), messageOf(error))));
+    };
+    onLines(process.stdin.once("end", resolve), answer, { maxBytes: MAX_MESSAGE_BYTES });
+    setTimeout(resolve, FIRST_REQUEST_MS).unref();
+  }).finally(() => process.stdin.destroy());
+}
+
 /** Serves MCP on stdio. Throws before reading anything if the daemon refuses the flags or the policy. */
 export async function relay(hello: Hello): Promise<void> {
   const link = new Relay(hello);
-  await link.connect();
-  onLines(process.stdin, (line) => link.fromClient(line));
+  await link.connect().catch(async (error) => {
+    if (codeOf(error) === "unavailable") await failFirstRequest(error);
+    throw error;
+  });
+  const limit = { maxBytes: MAX_MESSAGE_BYTES, onExcess: (head: string) => link.onExcess(head) };
+  onLines(process.stdin, (line) => link.fromClient(line), limit);
   process.stdin.once("end", () => link.part());
 }

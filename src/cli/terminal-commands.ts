@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
-import type { Socket } from "node:net";
 import { join } from "node:path";
 import { Command, Option } from "commander";
 import { locationsOf } from "../common/locations.js";
 import { visible } from "../common/visible.js";
 import { shortened } from "../common/wording.js";
+import type { DaemonSocket } from "../daemon/sockets.js";
 import type { HumanListing } from "../gateway/viewer.js";
 import { notFoundWithoutDaemon, runningDaemon, startedDaemon, tell } from "./human-link.js";
 import { print, printJson } from "./output.js";
@@ -12,10 +12,10 @@ import { print, printJson } from "./output.js";
 const MAX_CELL_CHARS = 60;
 
 /** Only terminals in tmux outlive a daemon, so only they are a reason to start one. */
-const daemonWithTerminals = (): Promise<Socket | undefined> =>
+const daemonWithTerminals = (): Promise<DaemonSocket | undefined> =>
   existsSync(join(locationsOf(process.env).run, "tmux.sock")) ? startedDaemon() : runningDaemon();
 
-async function daemonFor(terminal: string): Promise<Socket> {
+async function daemonFor(terminal: string): Promise<DaemonSocket> {
   const daemon = await daemonWithTerminals();
   if (daemon) return daemon;
   throw notFoundWithoutDaemon(`There is no terminal "${terminal}".`);

@@ -1,8 +1,9 @@
-import type { Socket } from "node:net";
 import { GateError } from "../common/errors.js";
 import { onLines } from "../common/lines.js";
 import { VERSION } from "../common/package-info.js";
 import { daemonGone, type Hello } from "../daemon/protocol.js";
+import type { DaemonSocket } from "../daemon/sockets.js";
+import { destroyIfHung } from "../daemon/watchdog.js";
 import type { Result } from "../gateway/result.js";
 import { connectAsAgent } from "./agent-link.js";
 
@@ -17,7 +18,8 @@ export class ToolCaller {
   readonly #waiting = new Map<number, (response: Response | undefined) => void>();
   #lastId = 0;
 
-  private constructor(private readonly socket: Socket) {
+  private constructor(private readonly socket: DaemonSocket) {
+    destroyIfHung(socket, "The command may have run in part, and may go on if the daemon continues.");
     onLines(socket, (line) => {
       const response: Response = JSON.parse(line);
       this.#waiting.get(response.id ?? 0)?.(response);
@@ -28,7 +30,7 @@ export class ToolCaller {
   }
 
   static async connect(hello: Hello): Promise<ToolCaller> {
-    const caller = new ToolCaller(await connectAsAgent(hello));
+    const caller = new ToolCaller((await connectAsAgent(hello)).socket);
     const clientInfo = { name: "ptygate run", version: VERSION };
     await caller.#request("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo });
     caller.#write({ method: "notifications/initialized" });
@@ -44,13 +46,15 @@ export class ToolCaller {
   }
 
   async #request(method: string, params: object): Promise<NonNullable<Response["result"]>> {
-    if (this.socket.destroyed) throw daemonGone();
+    if (this.socket.destroyed) throw daemonGone(this.socket);
     const id = ++this.#lastId;
     this.#write({ id, method, params });
     const response = await new Promise<Response | undefined>((resolve) => this.#waiting.set(id, resolve));
     this.#waiting.delete(id);
     if (response?.result) return response.result;
-    throw response?.error ? new GateError("internal", { what: response.error.message, next: "" }) : daemonGone();
+    throw response?.error
+      ? new GateError("internal", { what: response.error.message, next: "" })
+      : daemonGone(this.socket);
   }
 
   #write(message: object): void {

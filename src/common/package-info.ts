@@ -6,4 +6,22 @@ export const PACKAGE_ROOT: string = resolve(import.meta.dirname, "../..");
 
 export const builtFile = (path: string): string => join(PACKAGE_ROOT, "dist", path);
 
-export const VERSION: string = JSON.parse(readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8")).version;
+export const manifestOnDisk = (): { version: string; dependencies: Record<string, string> } =>
+  JSON.parse(readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8"));
+
+export const VERSION: string = manifestOnDisk().version;
+
+/** A digest of the sources, which tells two builds of one version apart. Nothing while the package is being replaced. */
+export function readBuild(): string | undefined {
+  try {
+    return readFileSync(builtFile("build-id"), "utf8");
+  } catch {
+    return undefined;
+  }
+}
+
+export const BUILD: string | undefined = readBuild();
+
+/** By their numbers alone, so that of two versions at most one is the newer. */
+export const isNewerVersion = (version: string, than: string): boolean =>
+  version.replace(/[-+].*/, "").localeCompare(than.replace(/[-+].*/, ""), "en", { numeric: true }) > 0;

@@ -1,5 +1,9 @@
 import { createRequire } from "node:module";
 import type { RE2JS } from "re2js";
+import { systemCodeOf } from "./errors.js";
+
+/** Whether `linearPattern` failed for want of its engine, which is no mistake in the pattern. */
+export const isLoadFailure = (error: unknown): boolean => systemCodeOf(error) !== undefined;
 
 /** A pattern that matches in linear time, with `^` and `$` at each line. Most calls meet none, so the engine loads here. */
 export function linearPattern(source: string): RE2JS {

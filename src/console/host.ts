@@ -1,9 +1,11 @@
 import type { Logger } from "pino";
 import type { AccessEvent } from "../audit/access-events.js";
 import type { Locations } from "../common/locations.js";
+import type { Problem } from "../common/problem.js";
 import type { Client } from "../gateway/client.js";
 import type { Desk } from "../gateway/desk.js";
 import type { People } from "../identity/people.js";
+import type { Person } from "../identity/roles.js";
 import type { Settings } from "../policy/policy.js";
 
 /** What the daemon lends its console. */
@@ -13,6 +15,7 @@ export interface ConsoleHost {
   readonly people: People;
   readonly record: (event: AccessEvent) => void;
   readonly clients: ReadonlySet<Client>;
+  readonly problems: (person: Person) => readonly Problem[];
   readonly settings: () => Settings;
   readonly logger: Logger;
 }

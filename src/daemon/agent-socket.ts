@@ -1,7 +1,9 @@
 import type { Socket } from "node:net";
 import { z } from "zod";
 import { GateError } from "../common/errors.js";
-import { VERSION } from "../common/package-info.js";
+import { outdatedNotice } from "../common/installation.js";
+import { BUILD, isNewerVersion, PACKAGE_ROOT, VERSION } from "../common/package-info.js";
+import { diagnosed } from "../gateway/diagnosis.js";
 import { serveStream } from "../mcp/server.js";
 import { toolsetNamed } from "../mcp/toolsets/index.js";
 import { LEVELS } from "../policy/policy.js";
@@ -14,6 +16,8 @@ import { assertProtocol, errorLine, replyLine, type Welcome } from "./protocol.j
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
 
 const helloSchema = z.object({
+  version: z.string().max(256).optional(),
+  build: z.string().optional(),
   workspace: z.string(),
   level: z.enum(LEVELS, `--level must be one of ${LEVELS.join(", ")}.`).optional(),
   toolset: z.string().optional(),
@@ -47,11 +51,15 @@ const unheeded = (env: Readonly<Record<string, string>>): string[] =>
     .map((name) => `${name} is left out: it holds for the whole daemon, which was started without it.`);
 
 /** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
-export async function serveAgent(socket: Socket, { gateway, clients, admission, connections }: Daemon): Promise<void> {
+export async function serveAgent(socket: Socket, daemon: Daemon): Promise<void> {
+  const { gateway, clients, admission, connections } = daemon;
   const line = await connections.openingLine(socket);
   if (line === undefined || socket.destroyed) return;
   try {
-    const { name, toolset: toolsetName, ...inputs } = readHello(line);
+    const { name, toolset: toolsetName, version, build, ...inputs } = readHello(line);
+    const outdated = outdatedNotice();
+    // The connection closes as the process ends, and the client then starts a daemon of its own build.
+    if ((outdated || (version && isNewerVersion(version, VERSION))) && daemon.makeWay()) return;
     const toolset = toolsetNamed(toolsetName);
     const peer = await connections.identified(socket, () =>
       admission.personAt(socket, { terminal: inputs.env.PTYGATE_TERMINAL }),
@@ -67,7 +75,9 @@ export async function serveAgent(socket: Socket, { gateway, clients, admission, 
       gateway.disconnect(client);
     });
     const warnings = [...client.policy.warnings, ...listOf(client.layers.shortfall), ...unheeded(inputs.env)];
-    socket.write(replyLine({ version: VERSION, warnings } satisfies Welcome));
+    if (outdated) warnings.push(outdated);
+    else if (!build) warnings.push(`The running daemon is of a later build than this client, in ${PACKAGE_ROOT}.`);
+    socket.write(replyLine({ version: VERSION, build: BUILD, warnings } satisfies Welcome));
     socket.on("data", () => socket.writableLength > MAX_UNSENT_BYTES && socket.pause());
     socket.on("drain", () => socket.resume());
     // Only the error's name: its message may quote what the client sent, secrets included.
@@ -75,7 +85,7 @@ export async function serveAgent(socket: Socket, { gateway, clients, admission, 
       client.logger.warn({ error: name }, "an MCP fault"),
     );
   } catch (error) {
-    socket.end(errorLine(error));
+    socket.end(errorLine(diagnosed(error)));
   }
   socket.resume();
 }

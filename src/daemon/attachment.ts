@@ -26,7 +26,7 @@ export type Shown =
 const MAX_UNSENT_BYTES = 1024 * 1024;
 
 /** Far above one read of keys, with each escaped. */
-const MAX_LINE_CHARS = 1024 * 1024;
+const MAX_LINE_BYTES = 1024 * 1024;
 
 class Attachment implements ViewListener {
   readonly #viewer: Viewer;
@@ -58,7 +58,7 @@ class Attachment implements ViewListener {
         socket.pause();
         this.#inTurn(() => this.#act(actSchema.parse(JSON.parse(line))));
       },
-      MAX_LINE_CHARS,
+      { maxBytes: MAX_LINE_BYTES },
     );
     socket.resume();
   }

@@ -7,7 +7,7 @@ import type { Person } from "../identity/roles.js";
 import { errorLine } from "./protocol.js";
 
 /** A first line holds a client's environment, or a secret. */
-const MAX_OPENING_BYTES = 1024 * 1024;
+const MAX_OPENING_BYTES = { own: 8 * 1024 * 1024, service: 1024 * 1024 };
 const OPENING_MS = 30_000;
 const MAX_EACH = 256;
 const LOOK_MS = 1000;
@@ -19,6 +19,13 @@ interface Share {
   readonly sockets: Map<Socket, Person | undefined>;
   turn: Promise<unknown>;
 }
+
+function refuse(socket: Socket, error: unknown): undefined {
+  socket.end(errorLine(error), () => socket.destroy());
+}
+
+const lineOrRefusal = (socket: Socket, maxBytes: number): Promise<string | undefined> =>
+  firstLine(socket, maxBytes).catch((error) => refuse(socket, error));
 
 /** The callers on the sockets. Anyone on the host can reach a service's, so nobody may use them up. */
 export class Connections {
@@ -45,22 +52,19 @@ export class Connections {
 
   /** Nothing if the connection has ended, or is one too many. It counts from here, before anything is spent on it. */
   async openingLine(socket: Socket): Promise<string | undefined> {
-    if (!this.isService) return firstLine(socket);
+    if (!this.isService) return lineOrRefusal(socket, MAX_OPENING_BYTES.own);
     const uid = peerUserOf(socket);
     const share: Share = this.#shares.get(uid) ?? { sockets: new Map(), turn: Promise.resolve() };
     if (share.sockets.size >= MAX_EACH) {
       const excess = new GateError("limit_reached", { what: `You have ${MAX_EACH} connections.`, next: "Close some." });
-      socket.end(errorLine(excess), () => socket.destroy());
-      return undefined;
+      return refuse(socket, excess);
     }
     this.#shares.set(uid, share);
     share.sockets.set(socket, undefined);
     this.#shareOf.set(socket, share);
     socket.once("close", () => share.sockets.delete(socket));
     const timer = setTimeout(() => socket.destroy(), OPENING_MS);
-    const onData = (): unknown => socket.bytesRead > MAX_OPENING_BYTES && socket.destroy();
-    const line = await firstLine(socket.on("data", onData));
-    socket.off("data", onData);
+    const line = await lineOrRefusal(socket, MAX_OPENING_BYTES.service);
     clearTimeout(timer);
     return line;
   }

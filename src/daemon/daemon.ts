@@ -7,8 +7,10 @@ import type { Forwarder } from "../audit/forwarder.js";
 import { AuditLog } from "../audit/log.js";
 import type { KeyEvent } from "../audit/upkeep-events.js";
 import { type Account, accountOf, actingAccount, asService, boundTo } from "../common/acting.js";
+import { outdatedNotice, snapshotInstallation } from "../common/installation.js";
 import type { Locations } from "../common/locations.js";
-import { VERSION } from "../common/package-info.js";
+import { BUILD, PACKAGE_ROOT, VERSION } from "../common/package-info.js";
+import type { Problem } from "../common/problem.js";
 import { WebConsole } from "../console/web-console.js";
 import type { Client } from "../gateway/client.js";
 import { enforcementOf } from "../gateway/enforcement.js";
@@ -16,18 +18,21 @@ import { Gateway } from "../gateway/gateway.js";
 import { may, type Person } from "../identity/roles.js";
 import { TokenStore } from "../identity/tokens.js";
 import type { Settings } from "../policy/policy.js";
+import { keepSupervisorOpen } from "../sandbox/binary.js";
 import { type Machine, tryMachine } from "../sandbox/machine.js";
 import { Admission } from "./admission.js";
 import { serveAgent } from "./agent-socket.js";
 import { startAuditUpkeep } from "./audit-upkeep.js";
 import { Cleanup } from "./cleanup/cleanup.js";
 import { Connections } from "./connections.js";
+import { restartAdvice } from "./daemon-process.js";
 import { closeTerminals } from "./dismissal.js";
 import { startForwarding } from "./forwarding.js";
 import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
 import { Network } from "./network.js";
 import { startNotices } from "./notices.js";
+import { Problems } from "./problems.js";
 import type { Status } from "./protocol.js";
 import { triedForService } from "./service.js";
 import { daemonSettings, SYSTEM_ONLY } from "./settings.js";
@@ -35,6 +40,8 @@ import { listen, type SocketName, socketFile } from "./sockets.js";
 import { TokenOffice } from "./token-office.js";
 
 const IDLE_EXIT_MS = 60_000;
+/** How often an idle daemon that has clients looks at its installation, and an open console at the disk. */
+const LOOK_EVERY_MS = 3000;
 const SOCKETS = { human: serveHuman, agent: serveAgent } as const;
 
 interface Options {
@@ -59,6 +66,7 @@ export class Daemon {
   hasFailed = false;
   readonly #audit: AuditLog;
   readonly #cleanup: Cleanup;
+  readonly #problems: Problems;
   readonly #startedAt = new Date();
   readonly #servers: Server[] = [];
   readonly #connections = new Set<Socket>();
@@ -89,7 +97,18 @@ export class Daemon {
     this.network = new Network(parts, () => this.#considerLeaving());
     this.tokens = new TokenOffice(parts, this.network.http);
     const record = (event: AccessEvent): void => void this.#audit.tryAppend(event);
-    this.console = new WebConsole({ locations, desk: gateway.desk, people, record, clients, settings, logger });
+    this.#problems = new Problems(locations, this.#audit, gateway.terminals);
+    const problems = (person: Person): Problem[] => this.#problems.seenBy(person, LOOK_EVERY_MS);
+    this.console = new WebConsole({
+      locations,
+      desk: gateway.desk,
+      people,
+      record,
+      clients,
+      problems,
+      settings,
+      logger,
+    });
     this.console.on("use", () => this.#considerLeaving());
     gateway.urlOf = (terminal) => this.console.linkTo({ terminal });
     const asked = new Promise((resolve) => this.#stopping.signal.addEventListener("abort", resolve));
@@ -115,6 +134,10 @@ export class Daemon {
     process.on("uncaughtException", (error) => this.#onFault(error, actingAccount()));
     process.on("unhandledRejection", (error, promise) => this.#onFault(error, accountOf(promise)));
     this.#watchSockets();
+    setInterval(
+      () => this.clients.size > 0 && this.#isIdle && outdatedNotice() && this.makeWay(),
+      LOOK_EVERY_MS,
+    ).unref();
     await this.network.start();
     this.#considerLeaving();
     this.logger.info({ version: VERSION, folder: this.locations.run }, "listening");
@@ -124,6 +147,20 @@ export class Daemon {
   stop(cause: string): void {
     if (!this.#stopping.signal.aborted) this.logger.info({ cause }, "stopping");
     this.#stopping.abort();
+  }
+
+  /** Stops, so that a client starts the current build, unless that would end anyone's work. Says whether it does. */
+  makeWay(): boolean {
+    if (this.#isIdle) this.stop("it is outdated");
+    return this.#stopping.signal.aborted;
+  }
+
+  /** One that a human or systemd started, or that serves HTTP, is never idle: no client might start the next. */
+  get #isIdle(): boolean {
+    const { terminals, desk } = this.gateway;
+    if (!this.options.leavesWhenIdle || this.network.http.isWanted) return false;
+    if (terminals.live().length + desk.pendingIds().length > 0) return false;
+    return [...this.clients].every(({ callsInFlight, policy }) => callsInFlight + policy.upstreams.length === 0);
   }
 
   rotateAuditKey(by: string): KeyEvent {
@@ -139,6 +176,9 @@ export class Daemon {
     return {
       pid: process.pid,
       version: VERSION,
+      build: BUILD,
+      installation: PACKAGE_ROOT,
+      problems: this.#problems.seenBy(person),
       started_at: this.#startedAt.toISOString(),
       clients: [...this.clients].filter(isVisible).map(({ principal, workspace, policy, policyFault, layers }) => ({
         principal,
@@ -223,6 +263,9 @@ export class Daemon {
 /** Resolves to nothing when another daemon already listens. The caller ends the process after `stopped`. */
 export const startDaemon = (locations: Locations, options: Options): Promise<Daemon | undefined> =>
   asOnlyDaemon(locations, async () => {
+    const byItself = options.leavesWhenIdle ? " It also makes way by itself once it has no terminal or request." : "";
+    snapshotInstallation(restartAdvice(locations) + byItself);
+    keepSupervisorOpen();
     const machine = await (locations.isService ? triedForService() : tryMachine(locations.run));
     return new Daemon(locations, options, machine).start();
   });

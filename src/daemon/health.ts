@@ -1,5 +1,5 @@
-import { accessSync, constants, statfsSync } from "node:fs";
 import type { AuditLog } from "../audit/log.js";
+import { tryWriting } from "../common/disk.js";
 
 /** Anyone may ask, and looking at a log that cannot be opened is slow. */
 const LOOK_EVERY_MS = 1000;
@@ -28,11 +28,9 @@ export class Health {
 
   #isWritable(): boolean {
     try {
-      this.audit.currentFile();
-      accessSync(this.folder, constants.W_OK);
-      const { blocks, bavail } = statfsSync(this.folder);
-      // Some file systems give no size at all.
-      return bavail > 0 || blocks === 0;
+      this.audit.assertWritable();
+      tryWriting(this.folder);
+      return true;
     } catch {
       return false;
     }

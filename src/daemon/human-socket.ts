@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
+import { diagnosed } from "../gateway/diagnosis.js";
 import type { PersonalDesk } from "../gateway/personal-desk.js";
 import { assertMay } from "../identity/roles.js";
 import { ATTACH_MODES, serveAttachment } from "./attachment.js";
@@ -136,6 +137,8 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     const command = commandIn(message);
     const { person } =
       (await daemon.connections.identified(socket, () => daemon.admission.personAt(socket, caller))) ?? {};
+    // Its sender gave up while the daemon was hung.
+    if (socket.destroyed) return;
     if (!person) throw insideTerminal();
     const desk = daemon.gateway.desk.as(person, "cli");
     if (command.op === "attach") {
@@ -150,6 +153,6 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     if (command.op === "stop") daemon.stop("ptygate stop");
     else socket.end();
   } catch (error) {
-    socket.resume().end(errorLine(error));
+    socket.resume().end(errorLine(diagnosed(error)));
   }
 }

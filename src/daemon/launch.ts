@@ -1,15 +1,16 @@
 import { spawn } from "node:child_process";
-import { closeSync, openSync, renameSync, statSync } from "node:fs";
-import type { Socket } from "node:net";
+import { closeSync, existsSync, openSync, renameSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { PRIVATE_DEBUGGER_FLAG } from "../common/debugger.js";
+import { diskFault } from "../common/disk.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { firstLine } from "../common/lines.js";
 import { type Environment, homeOf, type Locations, locationsOf, SYSTEM_PATH } from "../common/locations.js";
 import { builtFile } from "../common/package-info.js";
 import { makePrivateFolder } from "../common/private-files.js";
+import { DaemonHung, isStopped, recordedPid } from "./daemon-process.js";
 import { readReply } from "./protocol.js";
-import { type SocketName, tryConnect, tryService } from "./sockets.js";
+import { type DaemonSocket, type SocketName, tryConnect, tryService } from "./sockets.js";
 
 export const DAEMON_WIDE_VARIABLE =
   /^PTYGATE_(?:(?:CONSOLE|HTTP|SCRATCH|AUDIT_(?:ROTATE|RETAIN|FORWARD))_\w+|LIMITS_REDIS|APPROVAL_(?:WEBHOOK|DESKTOP))$/;
@@ -36,30 +37,35 @@ async function daemonWideVariables(env: Environment): Promise<Environment> {
   return variables;
 }
 
-/** The daemon's own failure comes as text, so it is the message that is looked at. */
 export function startFailure(error: unknown, locations: Locations): GateError {
   if (error instanceof GateError && error.code !== "internal") return error;
+  const unknown = { why: `${messageOf(error)}.`, next: "`ptygate doctor` says what to mend." };
   const what = "The ptygate daemon did not start:";
-  if (!/^(ENOSPC|EDQUOT)\b/.test(messageOf(error))) {
-    return new GateError("unavailable", {
-      what,
-      why: `${messageOf(error)}.`,
-      next: "`ptygate doctor` says what to mend.",
-    });
-  }
-  return new GateError("unavailable", {
-    what,
-    why: `there is no space left for ${locations.state}, and nothing runs without its record.`,
-    next: "Make room on that disk, but not by deleting files of the audit log, then try again.",
+  return new GateError("unavailable", { what, ...(diskFault(error, locations.state) ?? unknown) });
+}
+
+/** A relay lives as long as its client, and so may outlive the files that it was started from. */
+function assertInstalled(main: string): void {
+  const missing = [main, process.execPath].find((file) => !existsSync(file));
+  if (!missing) return;
+  throw new GateError("unavailable", {
+    what: "No ptygate daemon can be started:",
+    why: `${missing} was moved or deleted after this client started.`,
+    next: "Once ptygate is installed, restart the MCP client. If the path has changed, run `ptygate setup` first.",
   });
 }
 
 /** Resolves once a daemon listens: the one started here, or one that was quicker. */
 async function launch(env: Environment, locations: Locations): Promise<void> {
   const { PTYGATE_HOME, XDG_CONFIG_HOME, XDG_STATE_HOME } = env;
+  const main = builtFile("daemon/main.js");
+  assertInstalled(main);
+  // One that no longer listens, or does not yet, still holds the lock that a new one would wait for.
+  const earlier = recordedPid(locations);
+  if (isStopped(earlier)) throw new DaemonHung(locations, earlier);
   const settings = await daemonWideVariables(env);
   const log = openLog(locations);
-  const daemon = spawn(process.execPath, [PRIVATE_DEBUGGER_FLAG, builtFile("daemon/main.js")], {
+  const daemon = spawn(process.execPath, [PRIVATE_DEBUGGER_FLAG, main], {
     cwd: "/",
     detached: true,
     stdio: ["ignore", "pipe", log],
@@ -81,6 +87,7 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
   }).finally(() => clearTimeout(timer));
   daemon.stdout?.destroy();
   daemon.unref();
+  if (daemon.killed && earlier && earlier === recordedPid(locations)) throw new DaemonHung(locations, earlier);
   if (line === undefined) throw new Error(`it ended before it was ready, and its log is ${daemonLogFile(locations)}`);
   readReply(line);
 }
@@ -88,7 +95,7 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
 let hasMetService = false;
 
 /** Connects to the host's service. Where there is none it is the user's daemon, which it starts if need be. */
-export async function connectOrStart(env: Environment, name: SocketName): Promise<Socket> {
+export async function connectOrStart(env: Environment, name: SocketName): Promise<DaemonSocket> {
   const service = await tryService(name);
   hasMetService ||= service !== undefined;
   if (service) return service;

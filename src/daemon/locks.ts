@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { waitForLock } from "fs-native-extensions";
 import type { Locations } from "../common/locations.js";
 import { makePrivateFolder } from "../common/private-files.js";
+import { writePidFile } from "./daemon-process.js";
 import { tryConnect } from "./sockets.js";
 
 /** A kernel lock ends with its process, so none is ever stale. */
@@ -25,6 +26,7 @@ export async function asOnlyDaemon<T>(locations: Locations, start: () => Promise
     running?.destroy();
     if (running) return undefined;
     await lock(join(locations.state, "daemon.lock"));
+    writePidFile(locations);
     return await start();
   } finally {
     closeSync(turn);

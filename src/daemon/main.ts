@@ -2,6 +2,7 @@
 import { refuseDebugger } from "../common/debugger.js";
 import { locationsOf } from "../common/locations.js";
 import { startDaemon } from "./daemon.js";
+import { startFailure } from "./launch.js";
 import { errorLine, replyLine } from "./protocol.js";
 
 /** The starter may be gone by now, and the daemon goes on without it. */
@@ -16,6 +17,6 @@ try {
   await daemon?.stopped;
   process.exit(0);
 } catch (error) {
-  await report(errorLine(error));
+  await report(errorLine(startFailure(error, locationsOf(process.env))));
   process.exit(1);
 }

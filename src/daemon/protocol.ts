@@ -1,5 +1,7 @@
+import type { Socket } from "node:net";
 import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
 import type { Environment } from "../common/locations.js";
+import type { Problem } from "../common/problem.js";
 import type { ConsoleStatus } from "../console/web-console.js";
 import type { Frozen } from "../gateway/freezer.js";
 import type { HttpStatus } from "./http-listener.js";
@@ -18,14 +20,21 @@ export interface Hello {
   readonly env: Environment;
 }
 
-export interface Welcome {
+/** Which ptygate a client or a daemon is. The first release gives no `build`. */
+export interface Identity {
   readonly version: string;
+  readonly build?: string;
+}
+
+export interface Welcome extends Identity {
   readonly warnings: readonly string[];
 }
 
-export interface Status {
+export interface Status extends Identity {
   readonly pid: number;
-  readonly version: string;
+  /** The folder of the package that it runs from. */
+  readonly installation?: string;
+  readonly problems?: readonly Problem[];
   readonly started_at: string;
   readonly clients: readonly {
     principal: string;
@@ -57,8 +66,9 @@ export function errorLine(error: unknown): string {
   return `${JSON.stringify({ error: { code, message: messageOf(error) } })}\n`;
 }
 
-export const daemonGone = (): GateError =>
-  new GateError("unavailable", { what: "The daemon went away before it answered.", next: "Try again." });
+/** Why a connection has closed: the reason that it was destroyed with, if there is one. */
+export const daemonGone = (socket?: Socket, what = "The daemon went away before it answered."): GateError =>
+  socket?.errored instanceof GateError ? socket.errored : new GateError("unavailable", { what, next: "Try again." });
 
 /** Returns a reply's value, or throws its error. */
 export function readReply<T>(line: string | undefined): T {

@@ -1,21 +1,35 @@
 import { once } from "node:events";
-import { chmodSync, openSync, rmSync } from "node:fs";
+import { chmodSync, openSync, rmSync, statSync } from "node:fs";
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
 import { type Locations, MAX_SOCKET_ADDRESS_BYTES, SERVICE_LOCATIONS } from "../common/locations.js";
+import { DaemonHung, recordedPid } from "./daemon-process.js";
 
 /** The agent socket serves MCP and cannot approve. The human socket answers requests. */
 export type SocketName = "agent" | "human";
+
+/** A connection to the daemon or service whose files are at `locations`. */
+export type DaemonSocket = Socket & { readonly locations: Locations };
 
 const NOBODY_LISTENS = new Set(["ENOENT", "ECONNREFUSED", "ECONNRESET"]);
 
 export const socketFile = (locations: Locations, name: SocketName): string => join(locations.run, `${name}.sock`);
 
+/** One descriptor for each folder, however many connections are made. */
+const folderDescriptors = new Map<string, number>();
+
+function descriptorOf(folder: string): number {
+  const key = `${folder} ${statSync(folder).ino}`;
+  const descriptor = folderDescriptors.get(key) ?? openSync(folder, "r");
+  folderDescriptors.set(key, descriptor);
+  return descriptor;
+}
+
 function addressOf(locations: Locations, name: SocketName): string {
   const file = socketFile(locations, name);
   if (Buffer.byteLength(file) <= MAX_SOCKET_ADDRESS_BYTES) return file;
-  if (process.platform === "linux") return `/proc/self/fd/${openSync(locations.run, "r")}/${name}.sock`;
+  if (process.platform === "linux") return `/proc/self/fd/${descriptorOf(locations.run)}/${name}.sock`;
   throw new GateError("bad_config", {
     what: `${file} is too long a path for a socket.`,
     next: "Set PTYGATE_HOME to a shorter one.",
@@ -23,15 +37,20 @@ function addressOf(locations: Locations, name: SocketName): string {
 }
 
 /** Resolves to nothing when no daemon listens, whether or not a dead one left its socket behind. */
-export async function tryConnect(locations: Locations, name: SocketName): Promise<Socket | undefined> {
+export async function tryConnect(locations: Locations, name: SocketName): Promise<DaemonSocket | undefined> {
   try {
     const socket = connect(addressOf(locations, name));
     await once(socket, "connect");
     // Every error is followed by `close`, which is what callers act on.
-    return socket.on("error", () => undefined);
+    return Object.assign(
+      socket.on("error", () => undefined),
+      { locations },
+    );
   } catch (error) {
     if (NOBODY_LISTENS.has(systemCodeOf(error) ?? "")) return undefined;
     if (error instanceof GateError) throw error;
+    // Its listen queue is full of connections that it never accepted.
+    if (systemCodeOf(error) === "EAGAIN") throw new DaemonHung(locations, recordedPid(locations));
     throw new GateError("bad_config", {
       what: `The daemon's socket in ${locations.run} cannot be reached:`,
       why: `${messageOf(error)}.`,
@@ -41,7 +60,7 @@ export async function tryConnect(locations: Locations, name: SocketName): Promis
 }
 
 /** The host's service comes ahead of any daemon of the user's own. */
-export const tryService = (name: SocketName): Promise<Socket | undefined> => tryConnect(SERVICE_LOCATIONS, name);
+export const tryService = (name: SocketName): Promise<DaemonSocket | undefined> => tryConnect(SERVICE_LOCATIONS, name);
 
 /** Only the holder of the daemon's lock may call this, since it removes whatever socket is there. */
 export async function listen(locations: Locations, name: SocketName, serve: (socket: Socket) => void): Promise<Server> {

@@ -1,8 +1,10 @@
 import type { AuditLog } from "../audit/log.js";
 import { GateError, messageOf } from "../common/errors.js";
+import { outdatedNotice } from "../common/installation.js";
 import { sentences, shortened } from "../common/wording.js";
 import { quotaOf } from "../identity/principal.js";
 import type { Rates } from "../limits/rates.js";
+import { diagnosed } from "./diagnosis.js";
 import type { Freezer } from "./freezer.js";
 import type { Call } from "./plan.js";
 import { errorResult, type Result } from "./result.js";
@@ -38,6 +40,9 @@ export class Calls {
       if (excess) return errorResult(excess.error);
       this.#counted.add(call);
       this.freezer.assertThawed();
+      // After a hang, a call and its cancellation arrive together, and its client was told that it failed.
+      if (call.signal.aborted)
+        throw new GateError("expired", { what: "Nothing ran.", next: "The call was cancelled." });
       if (!this.#isClosing) return work();
       throw new GateError("unavailable", { what: "Nothing ran.", why: "The daemon is stopping.", next: "Call again." });
     });
@@ -48,27 +53,31 @@ export class Calls {
     const { client } = call;
     const startedAt = performance.now();
     let result: Result;
+    client.callsInFlight++;
     try {
       client.refresh();
       result = await client.act(work);
     } catch (error) {
       result = this.#failed(call, error);
+    } finally {
+      client.callsInFlight--;
     }
     client.logger.debug({ tool: call.tool, status: result.status, code: result.code }, "answered a call");
     this.onAnswer(call.tool, result, performance.now() - startedAt);
     const fault = client.policyFault;
-    if (!fault) return result;
-    return {
-      ...result,
-      warning: sentences(result.warning, `The last good policy is still in force. Tell the user: ${fault}`),
-    };
+    // A shell or program whose supervisor or hooks have gone only looks as if it had exited.
+    const outdated = result.code === undefined && (fault || result.status === "exited") && outdatedNotice();
+    if (!fault && !outdated) return result;
+    const stale = fault && `The last good policy is still in force. Tell the user: ${fault}`;
+    return { ...result, warning: sentences(result.warning, outdated, stale) };
   }
 
   #failed({ client, tool, signal }: Call, error: unknown): Result {
     if (!(error instanceof GateError) && !signal.aborted) client.logger.error({ err: error, tool }, "a call failed");
+    const cause = diagnosed(error);
     const known =
-      error instanceof GateError
-        ? error
+      cause instanceof GateError
+        ? cause
         : new GateError("internal", {
             what: "The call failed inside ptygate:",
             why: `${messageOf(error)}.`,

@@ -35,6 +35,7 @@ export class Client {
   readonly home: string;
   readonly env: Environment;
   hasLeft = false;
+  callsInFlight = 0;
   /** Hears that an edit has changed its policy. */
   onPolicy: (() => void) | undefined;
   readonly #livePolicy: LivePolicy;

@@ -1,3 +1,4 @@
+import { GateError } from "../common/errors.js";
 import { compilePatterns } from "../terminal/patterns.js";
 import type { Literal, Wait } from "../terminal/terminal.js";
 import type { Call } from "./plan.js";
@@ -23,7 +24,8 @@ export function waitOf({ signal }: Call, args: WaitArguments, defaultMs: number)
 export function isPattern(source: string): boolean {
   try {
     return compilePatterns([source]).sources.length > 0;
-  } catch {
-    return false;
+  } catch (error) {
+    if (error instanceof GateError) return false;
+    throw error;
   }
 }

@@ -1,6 +1,6 @@
 import picomatch from "picomatch";
 import { messageOf } from "../common/errors.js";
-import { linearPattern } from "../common/re2.js";
+import { isLoadFailure, linearPattern } from "../common/re2.js";
 import { wordGlob } from "../shell/word-glob.js";
 import type { Facts } from "./facts.js";
 import { tryRule } from "./judging/conditions.js";
@@ -81,6 +81,7 @@ function conditionFaults(conditions: Conditions, under?: RuleFault): RuleFault[]
       try {
         test(value);
       } catch (error) {
+        if (isLoadFailure(error)) throw error;
         const message = `${JSON.stringify(value)} in ${key} is not valid: ${messageOf(error)}. ${fix}`;
         faults.push(under ? { ...under, message } : { key, index, message });
       }

@@ -1,8 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { openSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { exists } from "../common/acting.js";
 import { childStdio } from "../common/children.js";
 import { builtFile } from "../common/package-info.js";
 
@@ -14,10 +16,21 @@ export const SUPERVISOR: string = join(NATIVE_FOLDER, `supervisor-${process.arch
 /** Where the `peer` mode looks for its socket. On 0 to 2, Node would make the socket blocking. */
 const PEER_DESCRIPTOR = 3;
 
+const KEPT_DESCRIPTOR = 4;
+
+let kept: number | undefined;
+
+/** A daemon whose package was moved or deleted must still tell who calls, or nobody could ask it to stop. */
+export function keepSupervisorOpen(): void {
+  if (exists(SUPERVISOR)) kept ??= openSync(SUPERVISOR, "r");
+}
+
 async function numbersFrom(mode: string, socket?: Socket): Promise<number[]> {
   const stdio: (ReturnType<typeof childStdio>[number] | Socket)[] = childStdio("ignore", "pipe", "ignore");
   if (socket) stdio[PEER_DESCRIPTOR] = socket;
-  const child = spawn(SUPERVISOR, [mode], { stdio, env: {} });
+  const copy = exists(SUPERVISOR) ? undefined : kept;
+  if (copy !== undefined) stdio[KEPT_DESCRIPTOR] = copy;
+  const child = spawn(copy === undefined ? SUPERVISOR : `/proc/self/fd/${KEPT_DESCRIPTOR}`, [mode], { stdio, env: {} });
   const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
   if (code !== 0) throw new Error(`the supervisor ended with code ${code}`);
   return output.split(" ").map(Number);

@@ -1,6 +1,6 @@
 import type { RE2JS } from "re2js";
 import { GateError, messageOf } from "../common/errors.js";
-import { linearPattern } from "../common/re2.js";
+import { isLoadFailure, linearPattern } from "../common/re2.js";
 import { visible } from "../common/visible.js";
 import type { Patterns } from "./terminal.js";
 
@@ -21,6 +21,7 @@ function compile(source: string): RE2JS {
   try {
     return linearPattern(source);
   } catch (error) {
+    if (isLoadFailure(error)) throw error;
     throw invalid(
       `${quoted} is not a regular expression: ${visible(messageOf(error))}.`,
       "Put a backslash before each of ()[]{}.*+?^$|\\ that is meant literally. The syntax is RE2, with no lookaround or backreferences.",

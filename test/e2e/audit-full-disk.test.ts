@@ -1,6 +1,6 @@
-import { spawn, spawnSync } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { scratchFolder } from "../support/scratch.js";
@@ -13,9 +13,9 @@ const ENTER = IS_ROOT ? ["--mount"] : ["--mount", "--user", "--preserve-credenti
 const canMount = spawnSync("unshare", [...UNSHARE, "mount", "-t", "tmpfs", "none", "/tmp"]).status === 0;
 
 /** A site whose whole ptygate folder is a small tmpfs, which only the processes of its own mount namespace see. */
-async function siteOnSmallDisk() {
+async function siteOnSmallDisk(bytes = DISK_BYTES) {
   const folder = scratchFolder();
-  const mount = `mount -t tmpfs -o size=${DISK_BYTES},mode=700 none "$0" && echo mounted && read -r _`;
+  const mount = `mount -t tmpfs -o size=${bytes},nr_inodes=300,mode=700 none "$0" && echo mounted && read -r _`;
   const holder = spawn("unshare", [...UNSHARE, "sh", "-c", mount, folder]);
   onTestFinished(() => void holder.stdin.end());
   await once(holder.stdout, "data");
@@ -24,8 +24,16 @@ async function siteOnSmallDisk() {
   const filler = join(`/proc/${holder.pid}/root`, folder, "filler");
   return {
     ...site({ user, env: { PTYGATE_HOME: folder, PTYGATE_AUDIT_RECORDINGS: "true" } }),
-    fill: () => expect(() => writeFileSync(filler, Buffer.alloc(DISK_BYTES))).toThrow("ENOSPC"),
-    free: () => rmSync(filler),
+    fill: () => expect(() => writeFileSync(filler, Buffer.alloc(bytes))).toThrow("ENOSPC"),
+    fillTo: (share) => writeFileSync(filler, Buffer.alloc(bytes * share)),
+    useUpInodes() {
+      mkdirSync(filler);
+      expect(() => {
+        for (let count = 0; count < 300; count++) writeFileSync(join(filler, `${count}`), "");
+      }).toThrow("ENOSPC");
+    },
+    makeReadOnly: () => execFileSync("sh", ["-c", enter, "sh", "mount", "-o", "remount,bind,ro", folder]),
+    free: () => rmSync(filler, { recursive: true }),
   };
 }
 
@@ -87,4 +95,41 @@ test.skipIf(!canMount)("on a disk that is full from the start nothing runs eithe
   expect((await cli(["run", "--", "echo ok"])).stdout).toBe("ok\n");
   await cli(["stop"]);
   expect([(await json("audit", "verify")).ok, has("refused")]).toEqual([true, false]);
+});
+
+test.skipIf(!canMount)("status, doctor and the failing call name a disk that takes no writes", async () => {
+  const { connect, cli, json, fill, fillTo, useUpInodes, makeReadOnly, free } = await siteOnSmallDisk(32 * 1024 * 1024);
+  const { run, call } = await connect();
+  await run("true");
+  expect((await json("status")).problems).toEqual([]);
+  async function expectNamed(pattern, failingCall) {
+    const named = expect.stringMatching(pattern);
+    const [status, doctor, message] = await Promise.all([cli(["status"]), json("doctor"), failingCall()]);
+    expect([status, message]).toMatchObject([{ code: 1, stdout: named }, named]);
+    expect(doctor.checks).toContainEqual({ name: "disk", status: "failed", detail: named });
+  }
+
+  fillTo(0.92);
+  expect(await cli(["status"])).toMatchObject({ code: 0, stdout: expect.stringMatching(/Warning: .*nearly full/) });
+  fill();
+  await expectNamed(/the disk is full\. Make room/, async () => (await run(padded("true"))).message);
+  free();
+  useUpInodes();
+  await expectNamed(/out of inodes\. Make room/, async () => (await call("terminal_open", {})).message);
+  free();
+
+  await run(`true # ${"pad ".repeat(200_000)}`);
+  const growing = {
+    name: "disk",
+    status: "warning",
+    detail: expect.stringMatching(/grew by .* full within \d+ hours/),
+  };
+  expect((await json("doctor")).checks).toContainEqual(growing);
+
+  await cli(["stop"]);
+  fill();
+  await expectNamed(/the disk is full\. Make room/, async () => (await run("true")).message);
+  free();
+  makeReadOnly();
+  await expectNamed(/is read-only\. Remount/, async () => (await run("true")).message);
 });

@@ -11,13 +11,15 @@ async function untilSlowed({ run, call }, command) {
 }
 
 test.skipIf(process.platform !== "linux")("a runaway loop waits, is told so, and slows nothing else", async () => {
-  const { connect, records } = site({ policy: "[limits]\nexecs_per_minute = 1\nexec_burst = 60" });
+  const { connect, records, json } = site({ policy: "[limits]\nexecs_per_minute = 1\nexec_burst = 60" });
   const agent = await connect();
   const { run, call, send } = agent;
   const runaway = await untilSlowed(agent, loop(1e6));
   const { terminal } = runaway;
   expect(runaway).toMatchObject({ status: "running", warning: slowed });
   expect(records().filter(({ type }) => type === "exec").length).toBeLessThan(65);
+  const named = { name: "limits", status: "warning", detail: expect.stringContaining(`ptygate kill ${terminal}`) };
+  expect((await json("status")).problems).toContainEqual(named);
 
   const { terminal: beside } = await call("terminal_open", {});
   expect(await run(loop(20), { terminal: beside })).toEqual(expect.not.objectContaining({ warning: slowed }));

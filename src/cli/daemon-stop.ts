@@ -1,0 +1,54 @@
+import { GateError } from "../common/errors.js";
+import { counted } from "../common/wording.js";
+import { DaemonHung, endProcess, isStopped } from "../daemon/daemon-process.js";
+import type { DaemonSocket } from "../daemon/sockets.js";
+import { runningDaemon, tell } from "./human-link.js";
+import { DaemonFilesMissing } from "./missing-files.js";
+import { print } from "./output.js";
+
+export const NO_DAEMON = "No daemon is running. One starts with the first client.";
+
+const EXIT_MS = 5000;
+
+async function askToStop(daemon: DaemonSocket): Promise<void> {
+  const gone = new Promise((resolve) => daemon.once("close", resolve));
+  const { pid, terminals, lasting_terminals: lasting = 0 } = await tell(daemon, { op: "stop" });
+  await gone;
+  if (daemon.errored instanceof DaemonHung) throw daemon.errored;
+  print(`Stopped the daemon (process ${pid}) and closed ${counted(terminals - lasting, "terminal")}.`);
+  if (lasting > 0)
+    print(
+      `It left ${counted(lasting, "terminal")} running in tmux. \`ptygate ls\` and \`ptygate kill\` start a new daemon, which takes them up.`,
+    );
+}
+
+/** SIGTERM lets it finish its log, but a blocked event loop never handles that. */
+async function stopBySignal(pid: number, isBlocked: boolean): Promise<string> {
+  if (!isBlocked && (await endProcess(pid, "SIGTERM", EXIT_MS))) return "SIGTERM";
+  if (await endProcess(pid, "SIGKILL", EXIT_MS)) return "SIGKILL";
+  throw new GateError("unavailable", {
+    what: `The daemon (process ${pid}) is not responding, and SIGKILL has not ended it.`,
+    next: `It may be waiting for a disk or a network file system. \`ps -o stat,wchan -p ${pid}\` shows which.`,
+  });
+}
+
+export async function stop(): Promise<void> {
+  try {
+    const daemon = await runningDaemon();
+    await (daemon ? askToStop(daemon) : print(NO_DAEMON));
+  } catch (error) {
+    const isHung = error instanceof DaemonHung;
+    if (!isHung && !(error instanceof DaemonFilesMissing)) throw error;
+    // Only its operator ends a service, and only a human a daemon.
+    if (error.locations.isService || process.env.PTYGATE_TERMINAL) throw error;
+    const { pid } = error;
+    if (!pid) {
+      const next =
+        "Its pid is not visible from here. Find it with `pgrep -f daemon/main.js`, and end it with `kill -9`.";
+      throw new GateError("unavailable", { what: "The daemon cannot be asked to stop.", next });
+    }
+    const why = isHung ? "was not responding, and the wait timed out" : "had lost its package, and could not answer";
+    const signal = await stopBySignal(pid, isHung && !isStopped(pid));
+    print(`The daemon (process ${pid}) ${why}. Stopped it with ${signal}, and its terminals that were not in tmux.`);
+  }
+}

@@ -1,0 +1,64 @@
+// A daemon loads code, rules and the supervisor long after its start, so it must notice when they are no longer its own.
+import { readdirSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { asService, exists } from "./acting.js";
+import { BUILD, builtFile, manifestOnDisk, PACKAGE_ROOT, readBuild, VERSION } from "./package-info.js";
+import { ifVisible } from "./processes.js";
+
+interface Snapshot {
+  readonly files: string | undefined;
+  readonly libraries: readonly string[];
+  readonly node: string | undefined;
+  readonly remedy: string;
+}
+
+let atStart: Snapshot | undefined;
+
+/** Names and sizes, and no times: to install the same build again changes nothing that matters. */
+const listFiles = (): string =>
+  ["dist", "policies"]
+    .flatMap((folder) =>
+      readdirSync(join(PACKAGE_ROOT, folder), { recursive: true, encoding: "utf8" }).map((name) => {
+        const stats = statSync(join(PACKAGE_ROOT, folder, name));
+        return `${name} ${stats.isFile() && stats.size}`;
+      }),
+    )
+    .sort()
+    .join("\n");
+
+function libraryFolders(): string[] {
+  const { paths } = createRequire(import.meta.url).resolve;
+  return Object.keys(manifestOnDisk().dependencies).flatMap(
+    (name) => (paths(name) ?? []).map((folder) => join(folder, name)).find(exists) ?? [],
+  );
+}
+
+function nodeStamp(): string | undefined {
+  const stats = ifVisible(() => statSync(process.execPath));
+  return stats && `${stats.size} ${stats.mtimeMs}`;
+}
+
+/** A daemon calls this once, as it starts. */
+export function snapshotInstallation(remedy: string): void {
+  atStart = { files: ifVisible(listFiles), libraries: ifVisible(libraryFolders) ?? [], node: nodeStamp(), remedy };
+}
+
+function changeSince({ files, libraries, node }: Snapshot): string | undefined {
+  const its = `its package in ${PACKAGE_ROOT}`;
+  if (!exists(builtFile("daemon/main.js"))) return `${its} was moved or deleted`;
+  const version = ifVisible(manifestOnDisk)?.version;
+  if (version && version !== VERSION) return `${its} was replaced by version ${version}`;
+  if (readBuild() !== BUILD || ifVisible(listFiles) !== files) return `${its} was upgraded or rebuilt`;
+  const library = libraries.find((folder) => !exists(folder));
+  if (library) return `its library ${library} was moved or deleted`;
+  return nodeStamp() === node ? undefined : `its Node, ${process.execPath}, was replaced or deleted`;
+}
+
+/** The mismatch and its remedy, if this process is a daemon whose installation has changed. It takes a millisecond or two. */
+export function outdatedNotice(): string | undefined {
+  const snapshot = atStart;
+  const change = snapshot && asService(() => changeSince(snapshot));
+  if (!change) return undefined;
+  return `The running ptygate daemon (process ${process.pid}, version ${VERSION}) is outdated: ${change} after it started. ${snapshot.remedy}`;
+}

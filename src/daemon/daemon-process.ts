@@ -1,0 +1,61 @@
+// Finds and ends a daemon's process without its help, for when it does not answer.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { GateError } from "../common/errors.js";
+import type { Locations } from "../common/locations.js";
+import { HAS_PROC, ifVisible, sendSignal, statusOf } from "../common/processes.js";
+
+const PID_FORMAT = 1;
+const POLL_MS = 25;
+
+const pidFile = (locations: Locations): string => join(locations.run, "daemon.pid");
+
+/** Only the holder of the daemon's lock may call this. */
+export function writePidFile(locations: Locations): void {
+  const { pid } = process;
+  const record = { version: PID_FORMAT, pid, startTicks: statusOf(pid)?.startTicks };
+  writeFileSync(pidFile(locations), JSON.stringify(record), { mode: locations.isService ? 0o644 : 0o600 });
+}
+
+/** The start time rules out a pid that was used again, or that is of another PID namespace. */
+export function recordedPid(locations: Locations): number | undefined {
+  const record = ifVisible(() => JSON.parse(readFileSync(pidFile(locations), "utf8")));
+  if (record?.version !== PID_FORMAT || !isRunning(record.pid)) return undefined;
+  return statusOf(record.pid)?.startTicks === record.startTicks ? record.pid : undefined;
+}
+
+export const isStopped = (pid: number | undefined): boolean => pid !== undefined && statusOf(pid)?.state === "T";
+
+const isRunning = (pid: number): boolean =>
+  HAS_PROC ? !["Z", "X", undefined].includes(statusOf(pid)?.state) : !!ifVisible(() => process.kill(pid, 0));
+
+/** Resolves to whether the process has ended within `waitMs`. */
+export async function endProcess(pid: number, signal: "SIGTERM" | "SIGKILL", waitMs: number): Promise<boolean> {
+  sendSignal(pid, signal);
+  // A stopped process handles no signal until it continues.
+  sendSignal(pid, "SIGCONT");
+  for (let waitedMs = 0; waitedMs < waitMs && isRunning(pid); waitedMs += POLL_MS) await sleep(POLL_MS);
+  return !isRunning(pid);
+}
+
+export const restartAdvice = ({ isService }: Pick<Locations, "isService">): string =>
+  isService
+    ? "Its operator can restart it with `systemctl restart ptygate`."
+    : "`ptygate stop` ends it, with its terminals that are not in tmux, and the next call starts a new one.";
+
+export class DaemonHung extends GateError {
+  constructor(
+    readonly locations: Locations,
+    readonly pid: number | undefined,
+    /** What may have become of the request. */
+    effect?: string,
+  ) {
+    const who = `The ptygate ${locations.isService ? "service" : "daemon"}${pid ? ` (process ${pid})` : ""}`;
+    const why = isStopped(pid)
+      ? `it was stopped by a signal such as SIGSTOP. \`kill -CONT ${pid}\` lets it continue.`
+      : "it is hung or badly overloaded.";
+    const next = [restartAdvice(locations), effect].filter(Boolean).join(" ");
+    super("unavailable", { what: `${who} is not responding, and the wait timed out:`, why, next });
+  }
+}

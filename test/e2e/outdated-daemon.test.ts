@@ -1,0 +1,96 @@
+import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { scratchFolder } from "../support/scratch.js";
+import { agentOf, ROOT, SOURCES, site } from "../support/site.js";
+
+/** A site whose own commands are this build's, beside a copy of the package that a test may change. */
+function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath } = {}) {
+  const folder = join(scratchFolder(), "ptygate");
+  for (const name of ["dist", "policies", "package.json"])
+    cpSync(join(ROOT, name), join(folder, name), { recursive: true });
+  symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"));
+  prepare(folder);
+  const here = site({ files: SOURCES });
+  async function connectCopy() {
+    const args = [join(folder, "dist/cli/main.js")];
+    const agent = await agentOf({ command: node, args, cwd: here.workspace, env: here.env });
+    onTestFinished(() => agent.client.close());
+    return agent;
+  }
+  return { ...here, folder, connectCopy, pid: async () => (await here.json("status")).pid };
+}
+
+function setVersion(folder, version) {
+  const file = join(folder, "package.json");
+  writeFileSync(file, JSON.stringify({ ...JSON.parse(readFileSync(file, "utf8")), version }));
+}
+
+const rebuild = (folder) => writeFileSync(join(folder, "dist/build-id"), "another");
+const outdated = (why) => expect.stringMatching(new RegExp(`is outdated: .*${why}.*ptygate stop`));
+
+test("a busy daemon whose package has moved is named and left alone, and still takes answers and stop", async () => {
+  const { connectCopy, connect, cli, json, folder, pid } = siteWithCopy();
+  const { run, call } = await connectCopy();
+  await run("kept=yes");
+  const { approval_id } = await run("rm -rf src");
+  const before = await pid();
+  renameSync(folder, `${folder}-moved`);
+
+  const named = outdated("was moved or deleted");
+  expect(await cli(["status"])).toMatchObject({ code: 1, stdout: named });
+  expect((await json("doctor")).checks).toContainEqual({ name: "daemon", status: "failed", detail: named });
+  const matching = await call("terminal_read", { wait_for: ["ready"] });
+  expect(matching).toMatchObject({ code: "unavailable", message: named });
+  expect(JSON.stringify(await call("terminal_open", {}))).toEqual(named);
+  await connect();
+  expect([await pid(), (await run("echo $kept")).output]).toEqual([before, "yes"]);
+  expect((await cli(["deny", approval_id])).code).toBe(0);
+
+  expect((await cli(["stop"])).stdout).toContain(`Stopped the daemon (process ${before})`);
+  expect((await run("true")).message).toMatch(/^Nothing ran.*was moved or deleted.*restart the MCP client/);
+});
+
+test.each([
+  ["rebuilt", {}, rebuild],
+  ["edited", {}, (folder) => appendFileSync(join(folder, "dist/daemon/main.js"), "\n")],
+  ["deleted", {}, (folder) => rmSync(folder, { recursive: true })],
+  ["an older version", { prepare: (folder) => setVersion(folder, "0.0.9") }, () => {}],
+  ["too old to name its build", { prepare: (folder) => rmSync(join(folder, "dist/build-id")) }, () => {}],
+])("an idle daemon whose package is %s is named, and replaced by the next client", async (_how, options, change) => {
+  const { connectCopy, connect, json, folder, pid } = siteWithCopy(options);
+  await (await connectCopy()).client.close();
+  change(folder);
+  const before = await json("status");
+  expect(before.problems).toContainEqual({ name: "daemon", status: "failed", detail: outdated("") });
+  expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
+  expect(await pid()).not.toBe(before.pid);
+});
+
+test("an idle daemon makes way under a client that stays connected", async () => {
+  const { connectCopy, json, folder } = siteWithCopy();
+  const { run } = await connectCopy();
+  setVersion(folder, "9.0.0");
+  await expect.poll(async () => (await json("status")).running, { timeout: 60_000, interval: 1000 }).toBe(false);
+  expect(await run("echo ok")).toMatchObject({ output: "ok" });
+  expect(await json("status")).toMatchObject({ version: "9.0.0" });
+});
+
+test("a daemon whose Node is deleted says so", async () => {
+  const node = join(scratchFolder(), "node");
+  cpSync(process.execPath, node);
+  const { connectCopy, cli } = siteWithCopy({ node });
+  await (await connectCopy()).run("true");
+  rmSync(node);
+  expect(await cli(["status"])).toMatchObject({ code: 1, stdout: outdated("its Node") });
+});
+
+test("two builds side by side share one daemon, and say so", async () => {
+  const { connectCopy, connect, cli, pid } = siteWithCopy({ prepare: rebuild });
+  await connectCopy();
+  const before = await pid();
+  await connect();
+  await connectCopy();
+  expect(await cli(["status"])).toMatchObject({ code: 0, stdout: expect.stringContaining("is of another build") });
+  expect(await pid()).toBe(before);
+});
