@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { actingAs } from "../../common/acting.js";
-import { ifVisible, statusOf } from "../../common/processes.js";
+import { argvOf, ifVisible, statusOf } from "../../common/processes.js";
 import { namesIn } from "../../sandbox/disk.js";
 import { LiveMounts } from "../../sandbox/live-mounts.js";
 import { pauseTrees, resume } from "../pausing.js";
@@ -31,10 +31,15 @@ export async function lift(
 ): Promise<() => void> {
   const sandboxes = LiveMounts.protecting(paths);
   const isSpared = partnersOf(pid);
-  const trees = sandboxes.map(({ init, account }) => ({ pid: init.pid, isSupervised: true, account, isSpared }));
+  const trees = sandboxes.flatMap(({ init, account }) => {
+    // Bubblewrap has a process on each side of the PID namespace.
+    const supervisor = statusOf(statusOf(init.parent)?.parent ?? 0);
+    const isSupervised = supervisor !== undefined && argvOf(supervisor.pid)[1] === "supervise";
+    return isSupervised ? { ...supervisor, isSupervised, account, isSpared } : [];
+  });
   let paused = await pauseTrees(
     trees,
-    sandboxes.map(({ init }) => init.parent),
+    trees.map(({ parent }) => parent),
   );
   const goOn = (): void => {
     const waiting = paused;
