@@ -11,6 +11,7 @@ import type { Policy } from "../policy/policy.js";
 import { createRedactor } from "../redact/create-redactor.js";
 import type { Redactor } from "../redact/redactor.js";
 import { registrySecretsIn } from "../redact/registry-secrets.js";
+import type { ShownMasks } from "../redact/shown-masks.js";
 import type { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { type Layers, layersOf } from "./enforcement.js";
@@ -26,6 +27,12 @@ interface Surroundings {
   readonly layers: Layers;
 }
 
+/** What all of one user's clients share. */
+export interface SecretMemory {
+  readonly typed: TypedSecrets;
+  readonly shown: ShownMasks;
+}
+
 /** One connection of an agent: who it is, where it works, and its policy. */
 export class Client {
   readonly principal: string;
@@ -34,6 +41,8 @@ export class Client {
   readonly workspace: string;
   readonly home: string;
   readonly env: Environment;
+  readonly typedSecrets: TypedSecrets;
+  readonly shownMasks: ShownMasks;
   hasLeft = false;
   callsInFlight = 0;
   /** Hears that an edit has changed its policy. */
@@ -46,7 +55,7 @@ export class Client {
     readonly inputs: PolicyInputs,
     private readonly machine: Machine,
     private readonly audit: AuditLog,
-    readonly typedSecrets: TypedSecrets,
+    secrets: SecretMemory,
     readonly logger: Logger,
     readonly urlOf: (terminal: string) => string | undefined,
   ) {
@@ -56,6 +65,8 @@ export class Client {
     this.workspace = inputs.workspace;
     this.home = homeOf(inputs.env);
     this.env = inputs.env;
+    this.typedSecrets = secrets.typed;
+    this.shownMasks = secrets.shown;
     this.#livePolicy = new LivePolicy(inputs, (policy, fault) => {
       this.#surroundings = this.#surroundingsUnder(policy);
       this.#report(fault ? "fault" : "reloaded", fault);
@@ -110,7 +121,8 @@ export class Client {
   #surroundingsUnder(policy: Policy): Surroundings {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
     const secrets = [...Object.values(dropped), ...registrySecretsIn(this.home)];
-    const redactorWith = (more: string[]): Redactor => createRedactor([...secrets, ...more], this.typedSecrets);
+    const redactorWith = (more: string[]): Redactor =>
+      createRedactor([...secrets, ...more], this.typedSecrets, this.shownMasks);
     const [reachable, all] = [reachableSecretsOf(policy, this), upstreamSecretsOf(policy, this)];
     const redactor = redactorWith(reachable);
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);

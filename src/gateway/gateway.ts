@@ -5,18 +5,20 @@ import { Grants } from "../approval/grants.js";
 import { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/log.js";
 import { actingAs } from "../common/acting.js";
+import { sha256 } from "../common/digests.js";
 import type { GateError } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
 import { type Caller, quotaOf, subjectOf } from "../identity/principal.js";
 import { Rates } from "../limits/rates.js";
 import type { PolicyInputs } from "../policy/load.js";
+import { ShownMasks } from "../redact/shown-masks.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { Machine } from "../sandbox/machine.js";
 import { ScratchFolders } from "../sandbox/scratch-folders.js";
 import { serverOf } from "../upstream/names.js";
 import { ApprovalTokens } from "./approval-tokens.js";
 import { Calls } from "./calls.js";
-import { Client } from "./client.js";
+import { Client, type SecretMemory } from "./client.js";
 import { Confiner } from "./confiner.js";
 import { type ConfirmArguments, Confirming, type Dialog } from "./confirming.js";
 import { Desk } from "./desk.js";
@@ -66,7 +68,7 @@ export class Gateway {
   readonly #stopping: Stopping;
   readonly #confirming: Confirming;
   /** On a service, by subject. Shared there, they would tell one user whether a guess is another's password. */
-  readonly #typedSecrets = new Map<string, TypedSecrets>();
+  readonly #secretMemories = new Map<string, SecretMemory>();
   readonly #freezer: Freezer;
   readonly #secrets: Secrets;
   readonly #handing: Handing;
@@ -76,7 +78,7 @@ export class Gateway {
   readonly #calls: Calls;
 
   constructor(
-    locations: Locations,
+    private readonly locations: Locations,
     readonly machine: Machine,
     private readonly audit: AuditLog,
     private readonly logger: Logger,
@@ -119,8 +121,11 @@ export class Gateway {
   connect(caller: Caller, given: PolicyInputs): Client {
     const { principal, account } = caller;
     const keeper = account ? subjectOf(principal) : "";
-    const secrets = this.#typedSecrets.get(keeper) ?? new TypedSecrets();
-    this.#typedSecrets.set(keeper, secrets);
+    const secrets = this.#secretMemories.get(keeper) ?? {
+      typed: new TypedSecrets(),
+      shown: new ShownMasks(join(this.locations.state, "masks", `${sha256(keeper)}.json`)),
+    };
+    this.#secretMemories.set(keeper, secrets);
     const logger = this.logger.child({ principal });
     return actingAs(account, () => {
       const inputs = account ? servedInputs(given, account) : given;

@@ -14,7 +14,8 @@ import type { Client } from "./client.js";
 import type { Confiner } from "./confiner.js";
 import { backingOf, type Context, factsFor } from "./facts.js";
 import type { Freezer } from "./freezer.js";
-import { layersNow, settingNow } from "./held-terminal.js";
+import { type HeldTerminal, layersNow, settingNow } from "./held-terminal.js";
+import { maskWriteBack, type Scene, TYPED_TAIL_CHARS } from "./masks/write-back.js";
 import type { OutcomeFields, Plan, Planner, Waiting } from "./plan.js";
 import { decisionEvent, type Ruling } from "./records.js";
 import { deniedResult, heldResult, type Result } from "./result.js";
@@ -48,6 +49,7 @@ const isOpen = (approval: Approval | undefined): boolean =>
 /** Judge, hold for a human, record, act, record the outcome: the one way to a terminal or an upstream server. */
 export class Pipeline {
   readonly #holds = new WeakMap<Approval, Hold>();
+  readonly #typedTails = new WeakMap<HeldTerminal, string>();
   readonly #heldCalls = new Set<Approval>();
 
   constructor(
@@ -72,9 +74,20 @@ export class Pipeline {
   }
 
   /** `guarded` counts as one more of ptygate's own folders. */
-  judge<R extends Request>(client: Client, request: R, cwd: string, context?: Context, guarded?: string): Verdict<R> {
+  judge<R extends Request>(
+    client: Client,
+    request: R,
+    cwd: string,
+    { typedBefore, onlyReads, ...context }: Context & Pick<Scene, "typedBefore" | "onlyReads"> = {},
+    guarded?: string,
+  ): Verdict<R> {
     const own = guarded ? [...this.own, guarded] : this.own;
-    return client.act(() => judge(request, factsFor(client, own, cwd, context)));
+    return client.act(() => {
+      const verdict = judge(request, factsFor(client, own, cwd, context));
+      if (verdict.decision === "deny") return verdict;
+      const writeBack = maskWriteBack(request, { client, cwd, zones: context.zones, typedBefore, onlyReads });
+      return writeBack ? { decision: "deny", rules: [writeBack, ...verdict.rules] } : verdict;
+    });
   }
 
   async submit<R extends Request>(client: Client, planner: Planner<R>, isPrepared = false): Promise<Result> {
@@ -229,10 +242,12 @@ export class Pipeline {
       : given;
     const zones = plan.held ? settingNow(plan.held).confinement?.zones : plan.apart?.zones;
     const layers = plan.held ? layersNow(plan.held) : client.layers.enforcement;
+    const typedBefore = plan.held && this.#typedTails.get(plan.held);
     const judged = (request: R): Judged<R> => {
       // A server may run a command anywhere, so nothing about one is left to the layers below.
       const backing = "unconfined" in request || plan.apart ? undefined : backingOf(layers);
-      const verdict = this.judge(client, request, plan.cwd, { approved, backing, zones }, plan.apart?.guarded);
+      const context = { approved, backing, zones, typedBefore, onlyReads: plan.onlyReads };
+      const verdict = this.judge(client, request, plan.cwd, context, plan.apart?.guarded);
       return verdict.decision === "allow" ? verdict : { ...verdict, request };
     };
     const [first, ...others] = plan.requests;
@@ -260,6 +275,7 @@ export class Pipeline {
     this.freezer().assertThawed();
     const call = this.record(client, plan, { ...verdict, approval, grant, enforcement: action?.placement.enforcement });
     if (approval) this.queue.use(approval);
+    this.#noteTyped(plan.held, verdict.request);
     if (action) plan.held?.recording?.marker(`approved: ${approval?.id ?? grant?.id}`);
     const basis = { call, tool: verdict.request.tool, approved: action?.rules ?? [], isGrant: grant !== undefined };
     const startedAt = performance.now();
@@ -274,6 +290,13 @@ export class Pipeline {
       recordOutcome({ status: "error", message: client.mask(messageOf(error)) });
       throw error;
     }
+  }
+
+  #noteTyped(held: HeldTerminal | undefined, request: Request): void {
+    if (!held) return;
+    if (request.kind === "run") this.#typedTails.delete(held);
+    else if (request.kind === "input")
+      this.#typedTails.set(held, ((this.#typedTails.get(held) ?? "") + request.typed).slice(-TYPED_TAIL_CHARS));
   }
 
   #heldAction(client: Client, plan: Plan<Request>, verdict: Stopped & { readonly request: Request }): HeldAction {

@@ -56,6 +56,8 @@ export interface Plan<R extends Request> {
   readonly requests: readonly [R, ...R[]];
   /** The call's other arguments, for the human and the record. */
   readonly details?: Readonly<Record<string, unknown>>;
+  /** It goes to an upstream server, and is said only to read there. */
+  readonly onlyReads?: boolean;
   /** What is typed answers a password prompt. */
   readonly password?: boolean;
   /** An `ask` that a human has answered before, and that is not asked again. */

@@ -94,6 +94,7 @@ export class UpstreamCalls {
       return {
         cwd: client.workspace,
         requests: [order.request],
+        onlyReads: !order.tool || order.tool.annotations?.readOnlyHint === true,
         apart: { enforcement: placement.enforcement, zones: setting.confinement?.zones, guarded },
         wait: { waitMs: 0, signal, peer },
         place: () => placement,

@@ -2,10 +2,12 @@ import { applyMasks, coloursOf, offsetIn, unfinishedColour, withoutColours } fro
 import { opaqueParts, united } from "./command-text.js";
 import { KNOWN_FORMATS } from "./known-formats.js";
 import { rulesForValues } from "./known-values.js";
+import { masksAdded } from "./masks.js";
 import { PRIVATE_KEY } from "./private-key.js";
 import type { Redactor } from "./redactor.js";
 import { LOOKBEHIND_CHARS, REACH_CHARS, type Rule } from "./rule.js";
 import { Scanner, type Secret } from "./scanner.js";
+import type { ShownMasks } from "./shown-masks.js";
 import type { TypedSecrets } from "./typed-secrets.js";
 
 /** Apart, since what a key's mask leaves showing may hold a token. */
@@ -45,7 +47,7 @@ function streamOf(scanner: () => Scanner): ReturnType<Redactor["stream"]> {
 }
 
 /** Masks well-known secrets and the given `values`, except those too short or plain to be secrets, and all that is or will be `typed`. */
-export function createRedactor(values: readonly string[], typed?: TypedSecrets): Redactor {
+export function createRedactor(values: readonly string[], typed?: TypedSecrets, shown?: ShownMasks): Redactor {
   const valueRules = rulesForValues(values);
   const following = (fixed: readonly Rule[]): (() => Scanner) => {
     let known = typed?.rules;
@@ -68,8 +70,11 @@ export function createRedactor(values: readonly string[], typed?: TypedSecrets):
     maskPart(text, { before, more }) {
       const lead = withoutColours(before);
       const { secrets } = scanner().scan(lead + withoutColours(text), 0, more ? "paused" : "whole");
-      return text && applyMasks(text, secrets, lead.length);
+      const masked = text && applyMasks(text, secrets, lead.length);
+      shown?.add(masksAdded(text, masked));
+      return masked;
     },
+    masksFor: (text) => masksAdded(text, applyMasks(text, scanner().scan(withoutColours(text), 0, "whole").secrets, 0)),
     stream: () => streamOf(scanner),
   };
 }

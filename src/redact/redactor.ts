@@ -1,3 +1,5 @@
+import type { Mask } from "./masks.js";
+
 export interface Redactor {
   /** For commands and whatever else an agent wrote: no mask covers shell syntax, a path or a short plain word. */
   mask(text: string): string;
@@ -6,6 +8,8 @@ export interface Redactor {
    * rest of a secret that began there is masked. With `more`, so is a last word that can only be the start of one.
    */
   maskPart(text: string, context: { readonly before: string; readonly more: boolean }): string;
+  /** Those that `maskPart` would put in a text that nobody is shown. */
+  masksFor(text: string): Mask[];
   /** For output that comes in chunks. Whatever the chunking, the pieces add up to `maskPart` of the whole. */
   stream(): { write(chunk: string): string; end(): string };
 }

@@ -22,7 +22,7 @@ function hasEnded(pid: number): boolean {
 
 /** The CLI writes some of these files too, so only the drafts of a process that has ended go. */
 export function removeDrafts({ state, keys }: Locations): void {
-  for (const folder of [state, keys, ...["scratch", "shells", "upstreams"].map((name) => join(state, name))]) {
+  for (const folder of [state, keys, ...["masks", "scratch", "shells", "upstreams"].map((name) => join(state, name))]) {
     for (const name of namesIn(folder)) {
       const pid = DRAFT.exec(name)?.[1];
       if (pid && hasEnded(Number(pid))) rmSync(join(folder, name), { force: true });

@@ -1,0 +1,41 @@
+import { resolve } from "node:path";
+import { withHome } from "../../common/locations.js";
+import { readPlain } from "../../common/plain-files.js";
+import { ifVisible } from "../../common/processes.js";
+import type { Mask } from "../../redact/masks.js";
+import { realPathOf, statsOf } from "../../sandbox/disk.js";
+import type { Zones } from "../../sandbox/zones.js";
+import type { Client } from "../client.js";
+
+/** The daemon waits for these. Past them a file counts as unknown, never as free of secrets. */
+const MAX_LOOKUPS = 5000;
+const MAX_READ_BYTES = 4 * 1024 * 1024;
+
+export interface FoundFile {
+  readonly path: string;
+  /** What redaction would make of it. Undefined if it could not be read. */
+  readonly masks: readonly Mask[] | undefined;
+}
+
+/** The local files that `names` lead to, from any of `folders`. It looks only at what the sandbox shows. */
+export function filesNamed(
+  names: readonly string[],
+  folders: readonly string[],
+  { home, upstreamRedactor }: Client,
+  zones: Zones | undefined,
+): { files: FoundFile[]; isComplete: boolean } {
+  const fitting = Math.floor(MAX_LOOKUPS / folders.length);
+  const paths = new Set(
+    names.slice(0, fitting).flatMap((name) => folders.map((at) => resolve(at, withHome(name, home)))),
+  );
+  const isShown = (path: string): boolean => !zones || zones.shows(path) || zones.accessAt(path) === "scratch";
+  let bytesLeft = MAX_READ_BYTES;
+  const files = [...paths].flatMap((path): FoundFile[] => {
+    const real = realPathOf(zones?.onHost(path) ?? path);
+    if (!real || !statsOf(real)?.isFile()) return [];
+    const content = isShown(path) && isShown(real) ? ifVisible(() => readPlain(real, bytesLeft)) : undefined;
+    bytesLeft -= content?.length ?? 0;
+    return [{ path, masks: content === undefined ? undefined : upstreamRedactor.masksFor(content) }];
+  });
+  return { files, isComplete: names.length <= fitting };
+}

@@ -1,0 +1,138 @@
+// An agent sees a mask in place of a secret, and may take it for what the file holds.
+import { relative, resolve } from "node:path";
+import { withHome } from "../../common/locations.js";
+import { shortened } from "../../common/wording.js";
+import { isWithin } from "../../policy/judging/path-glob.js";
+import { readsAsShell } from "../../policy/reader.js";
+import { type InputRequest, type Request, remoteOf, type UpstreamCall } from "../../policy/request.js";
+import type { Match } from "../../policy/verdict.js";
+import { type Mask, masksIn } from "../../redact/masks.js";
+import type { Zones } from "../../sandbox/zones.js";
+import type { Client } from "../client.js";
+import { type Destinations, destinationsOf, isDocumentOrTest, opaqueText } from "./destinations.js";
+import { filesNamed } from "./files-at-stake.js";
+
+const WRITE_BACK_RULE = "redaction.write-back";
+
+/** Enough for a mask and the word before it. */
+export const TYPED_TAIL_CHARS = 128;
+const MAX_DIRECTORIES = 8;
+
+const HINT =
+  "The real value is still there, and only your view of it is masked. Change just the lines that you mean to, with " +
+  "sed -i or a patch that has no mask in it, and copy a secret from file to file without printing it. " +
+  "At a prompt, drop the typed line with ctrl+c. " +
+  "If you do mean this very text, as in a test, join it from parts: printf '[%s:kind]' REDACTED.";
+
+export interface Scene {
+  readonly client: Client;
+  readonly cwd: string;
+  readonly zones?: Zones;
+  /** The end of what earlier calls typed to the same terminal. */
+  readonly typedBefore?: string;
+  /** It goes to an upstream tool that says it only reads. */
+  readonly onlyReads?: boolean;
+}
+
+const hasMask = (text: string): boolean => masksIn(text).length > 0;
+
+function ofInput({ typed, submitted, reader }: InputRequest, before: string): Destinations | undefined {
+  if (readsAsShell(reader)) return hasMask(submitted) ? destinationsOf(submitted) : undefined;
+  const isNew = masksIn(before + typed).length > masksIn(before).length;
+  // Editing keys may have put it together, which only the submitted line shows.
+  const text = isNew ? before + typed : hasMask(before) ? "" : submitted;
+  return hasMask(text) ? opaqueText(text, reader.programs.flatMap((argv) => argv.slice(1)).join("\n")) : undefined;
+}
+
+function stringsIn(value: unknown): [key: string, text: string][] {
+  const found: [string, string][] = [];
+  const open: [string, unknown][] = [["", value]];
+  for (const [name, item] of open) {
+    if (typeof item === "string") found.push([name, item]);
+    else if (typeof item === "object" && item !== null) for (const entry of Object.entries(item)) open.push(entry);
+  }
+  return found;
+}
+
+function ofUpstream({ arguments: args }: UpstreamCall): Destinations | undefined {
+  const strings = stringsIn(args);
+  const text = strings.map(([, one]) => one).join("\n");
+  if (!hasMask(text)) return undefined;
+  const replaced = strings.flatMap(([key, one]) =>
+    /path|file(_?name)?$/i.test(key) && !one.includes("\n") ? one : [],
+  );
+  return replaced.length > 0 ? { text, replaced, appended: [], directories: [] } : opaqueText(text);
+}
+
+/** Nothing for a request without a mask, which costs one search. */
+function destinationsFor(request: Request, typedBefore = ""): Destinations | undefined {
+  if (request.kind === "exec") return undefined;
+  if (request.kind === "input") return ofInput(request, typedBefore);
+  if (request.kind === "tool") return request.upstream && ofUpstream(request.upstream);
+  const { command = "" } = request;
+  const variables = Object.entries(request.kind === "open" ? request.env : {}).map((pair) => pair.join("="));
+  if (variables.some(hasMask)) return opaqueText([...variables, command].join("\n"));
+  return hasMask(command) ? destinationsOf(command) : undefined;
+}
+
+/** A patch has `a/` or `b/` before each name. */
+const namesIn = (text: string): string[] => [
+  ...new Set(
+    [...(text.match(/[\p{L}\p{N}_.~/@+-]+/gu) ?? []), ...(text.match(/(?<=['"])[^'"\n]{1,255}(?=['"])/g) ?? [])]
+      .filter((name) => name.length <= 1024)
+      .flatMap((name) => [name, name.replace(/^[ab]\//, "")]),
+  ),
+];
+
+function foldersOf({ directories }: Destinations, start: string, home: string): string[] {
+  const folders = [start];
+  for (const next of directories.slice(0, MAX_DIRECTORIES))
+    folders.push(resolve(folders.at(-1) ?? start, withHome(next, home)));
+  return folders;
+}
+
+function refusal({ text }: Mask, stake: string): Match {
+  const reason = `${text} is ptygate's mask for a secret, and ${stake}.`;
+  return { id: WRITE_BACK_RULE, decision: "deny", reason, hint: HINT, source: "built in" };
+}
+
+/** The denial of a request that could put a mask where the secret was. */
+export function maskWriteBack(
+  request: Request,
+  { client, cwd, zones, typedBefore, onlyReads }: Scene,
+): Match | undefined {
+  const found = onlyReads ? undefined : destinationsFor(request, typedBefore);
+  const masks = masksIn(found?.text ?? "");
+  if (!found || masks.length === 0) return undefined;
+  const { replaced, appended, opaque } = found;
+  const targets = [...replaced, ...appended];
+  if (opaque === undefined && targets.length === 0) return undefined;
+
+  const { shownMasks, workspace, home } = client;
+  const mentioned = namesIn(opaque ?? "");
+  const isRemote = remoteOf(request) !== undefined;
+  const names = isRemote ? [] : [...replaced, ...mentioned];
+  const { files, isComplete } = filesNamed(names, foldersOf(found, cwd, home), client, zones);
+  for (const { path, masks: real = [] } of files) {
+    const kinds = new Set(real.map(({ kind }) => kind));
+    const mask = masks.find(({ kind }) => (kind ? kinds.has(kind) : kinds.size > 0));
+    if (mask) return refusal(mask, `would replace the real one in ${shortened(client.mask(path), 200)}`);
+  }
+
+  // An upstream server's path may be on another machine, unless its folder is here.
+  const isHere = (path: string): boolean => path.startsWith("/") && isWithin(path, workspace);
+  const isElsewhere = isRemote || (request.kind === "tool" && files.length === 0 && !targets.some(isHere));
+  const isSeen =
+    !isElsewhere && isComplete && found.directories.length <= MAX_DIRECTORIES && files.every((file) => file.masks);
+  const inProject = (path: string): string => (isHere(path) ? relative(workspace, path) : path);
+  const written = [...targets, ...files.map(({ path }) => path)].map(inProject);
+  const isAboutMasks =
+    written.every(isDocumentOrTest) && [...written, ...mentioned.map(inProject)].some(isDocumentOrTest);
+  if (isSeen && isAboutMasks) return undefined;
+  // The file that it was read from may be replaced later, by way of this one.
+  const copied = masks.find((mask) => shownMasks.hasPlace(mask));
+  if (copied) return refusal(copied, "stood in this very place in output, so writing it could lose the real value");
+  if (isAboutMasks || (isSeen && written.length > 0 && !written.some((path) => /[$`*?{]/.test(path)))) return undefined;
+  const shown = masks.find((mask) => shownMasks.hasKind(mask));
+  return shown && refusal(shown, "it cannot be told whether this would replace a real one");
+}
