@@ -20,6 +20,8 @@ export interface Surroundings {
   readonly world: World;
   readonly budget: Budget;
   readonly globber: Globber;
+  /** A summary was cut, rewritten or indexed, so it no longer shows where the values that it stands for go. */
+  hasEditedSummary: boolean;
   /** Reads a substitution, and returns what it prints. */
   substitute(script: ParsedScript | undefined, state: State, scope: Scope): string;
 }
@@ -110,6 +112,10 @@ export class Expansion {
     if (/\w\[[^\][]*(\$\(|`)/.test(text)) this.around.world.concern("unknown-code", this.scope);
   }
 
+  private noteEdit(values: readonly string[]): void {
+    this.around.hasEditedSummary ||= values.some((value) => value.includes(SOME));
+  }
+
   private inside<T>(changes: Partial<Scope>, read: () => T): T {
     const outer = this.scope;
     this.scope = deeper(outer, changes);
@@ -198,6 +204,7 @@ export class Expansion {
   private lookUp(name: string, index?: string): readonly string[] {
     if (name === "@" || name === "*") return itemsOf(this.state, "@");
     if (/^[1-9]\d*$/.test(name)) {
+      this.noteEdit(itemsOf(this.state, "@"));
       const leading = itemsOf(this.state, "@").slice(0, Number(name));
       return [leading.some(isUnknown) ? unknownFrom(...leading) : (leading[Number(name) - 1] ?? "")];
     }
@@ -212,6 +219,7 @@ export class Expansion {
     const index = part.index && this.text(part.index);
     let items = this.lookUp(parameter, index);
     if (operation) {
+      this.noteEdit(items);
       const operands: Piece[][] = [];
       forEachChild(operation, (child) => child.type === "Word" && operands.push(this.pieces(child)));
       const [first = [], second = []] = operands;
@@ -241,6 +249,7 @@ export class Expansion {
 
   private split(pieces: readonly Piece[]): Word[] {
     const separators = this.state.variables.get("IFS")?.items[0] ?? " \t\n";
+    if (/\S/.test(separators)) this.noteEdit(pieces.map(({ text }) => text));
     const fields: Piece[][] = [[]];
     for (const piece of pieces) {
       if (piece.kind === "break") fields.push([]);

@@ -29,6 +29,10 @@ export function shellGlob(glob: string): WordGlob {
 
 /** Expands globs against the disk, looking at a bounded number of names for a whole line. */
 export class Globber {
+  /** Each glob that matched something, with all of its matches. */
+  readonly expanded: { readonly glob: string; readonly cwds: readonly string[]; readonly paths: readonly string[] }[] =
+    [];
+
   constructor(
     private readonly world: Pick<World, "names">,
     private readonly budget: Budget,
@@ -72,7 +76,9 @@ export class Globber {
     }
     budget.allowFor(found.size);
     budget.isIncomplete ||= !complete;
-    const paths = budget.take("globMatches", [...found].sort());
+    const all = [...found].sort();
+    if (all.length > 0) this.expanded.push({ glob, cwds, paths: all });
+    const paths = budget.take("globMatches", all);
     return { paths, complete: complete && paths.length === found.size };
   }
 }

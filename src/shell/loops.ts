@@ -39,7 +39,9 @@ function valuesOf(words: readonly Word[], rounds: number, budget: Budget): Value
     if (pattern === undefined) return [{ text }];
     const count = (seen.get(pattern) ?? 0) + 1;
     seen.set(pattern, count);
-    const isLeftOut = text === pattern || budget.exceeds("loopMatches", rounds === 1 ? count : Infinity, 1);
+    const isLeftOut =
+      text === pattern ||
+      (rounds === 1 ? budget.exceeds("loopMatches", count, 1) : budget.exceeds("loopRounds", Infinity, 1));
     return [...(count === 1 ? [{ text: pattern }] : []), ...(isLeftOut ? [] : [{ text, isMatch: true }])];
   });
   if (values.length <= 1 || !budget.exceeds("loopRounds", values.length * rounds, values.length)) return values;

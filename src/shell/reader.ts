@@ -20,6 +20,7 @@ const someOf = (output: string): string => output && UNKNOWN + output;
 /** Follows shell text down every branch without running it, and tells `world` of each command that could start. */
 export class ShellReader implements Surroundings {
   readonly globber: Globber;
+  hasEditedSummary = false;
   private readonly functions = new Map<string, Definition>();
 
   constructor(

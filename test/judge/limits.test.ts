@@ -14,6 +14,9 @@ const range = (count, make) => Array.from({ length: count }, (_, at) => make(at)
 const filesNamed = (names) => Object.fromEntries(names.map((name) => [name, ""]));
 const rank = ({ decision }) => ["allow", "ask", "deny"].indexOf(decision);
 const isTooComplex = ({ rules }) => rules.some(({ id }) => id === "judge.too-complex");
+/** The rules that stop `full` and that `low` does not list. */
+const unseen = (low, full) =>
+  full.rules.filter(({ id, decision }) => decision !== "allow" && !low.rules.some((match) => match.id === id));
 
 function requestOf(kind, line, { workspace }) {
   if (kind === "run") return [{ kind, tool: "terminal_run", command: line }, {}];
@@ -117,14 +120,14 @@ describe("with the limits turned down", () => {
     level: fc.constantFrom("off", "low", "medium", "high"),
     backing: fc.constantFrom(undefined, "gate", "sandbox"),
     kind: fc.constantFrom("run", "run", "run", "input", "exec", "script", "script"),
-    tree: fc.nat(trees.length - 1),
+    folder: fc.nat(trees.length - 1).map((at) => `t${at}`),
     wrap: wrappings,
   });
 
   const each = (table, value) => Object.fromEntries(Object.keys(table).map((name) => [name, value]));
   const HIGH = { ...LIMITS, quick: each(LIMITS.quick, Infinity), quickPass: LIMITS.exactPass };
 
-  function verdicts(line, { own, level, backing, kind, tree, wrap }, limits) {
+  function verdicts(line, { own, level, backing, kind, folder, wrap }, limits) {
     const base = where.facts(level);
     const added = own.map(([decision, conditions], at) => ({
       definition: { id: `mine.${at}`, decision, reason: "A test.", ...conditions },
@@ -134,7 +137,7 @@ describe("with the limits turned down", () => {
     const policy = { ...base.policy, rules: compileRules([...base.policy.rules.all, ...added], level) };
     return [limits, HIGH].map((limits) => {
       const [request, more] = requestOf(kind, kind === "exec" ? line : wrap(line), where);
-      const cwd = join(where.workspace, `t${tree}`);
+      const cwd = join(where.workspace, folder);
       return judge(request, { ...base, policy, cwd, backing, limits, files: localFiles(limits), ...more });
     });
   }
@@ -150,6 +153,46 @@ describe("with the limits turned down", () => {
       },
     );
     fc.assert(property, { seed: 20271, numRuns: 60 });
+  });
+
+  const NAMES = [
+    "b.txt",
+    "c.o",
+    "zz.db",
+    "zz.txt",
+    "n7.db",
+    "HEAD",
+    "z,zz.db",
+    "z zz.db",
+    "z.mcp.json",
+    "zlink",
+    "zdir/f",
+  ];
+  const folders = NAMES.map((name, at) => {
+    const folder = join(where.workspace, `one${at}`, "d");
+    writeFiles(folder, filesNamed(["A0.txt", "A1.txt", ...(name === "zlink" ? [] : [name])]));
+    if (name === "zlink") symlinkSync(join(where.home, ".aws/credentials"), join(folder, name));
+    return `one${at}`;
+  });
+
+  test("matches are left unread only if no rule could tell them from the first", () => {
+    const uses = fc.constantFrom(
+      ...["$f", '"$f"', "$f.db", "$f/zz.db", "out/$f", "${f%.txt}.db", "$(basename $f .txt).db", "--in=$f"],
+    );
+    const lines = fc
+      .tuple(fc.constantFrom("d/*", "*"), fc.oneof(runs, fc.constantFrom("tool", "echo", "git add")), uses, fc.nat(5))
+      .map(([glob, run, use, shape]) => {
+        const start = glob === "*" ? "cd d; " : "";
+        const whole = [`${run} ${glob}`, `cp ${glob} .git/`, `echo ${glob} | xargs ${run}`][shape];
+        return start + (whole ?? `for f in ${glob}; do ${run} ${use}; done`);
+      });
+    const limits = { ...HIGH, quick: { ...HIGH.quick, globMatches: 2, loopMatches: 1 } };
+    const property = fc.property(lines, settings, fc.constantFrom(...folders), (line, how, folder) => {
+      const [low, full] = verdicts(line, { ...how, kind: "run", folder }, limits);
+      expect(low.decision === "deny" ? [] : unseen(low, full), line).toEqual([]);
+      expect(rank(low), line).toBeGreaterThanOrEqual(rank(full));
+    });
+    fc.assert(property, { seed: 20273, numRuns: 600 });
   });
 
   test("whichever are turned down, the verdict is no weaker, or it says first that part went unchecked", () => {
@@ -176,12 +219,7 @@ describe("with the limits turned down", () => {
       const [low, full] = verdicts(line, how, limits);
       if (rank(low) < rank(full)) expect([low.decision, low.rules[0]?.id], line).toEqual(["ask", "judge.too-complex"]);
       // An approval must not cover a rule that the human was not shown.
-      const shown = new Set(low.rules.map(({ id }) => id));
-      if (low.decision === "ask" && !isTooComplex(low))
-        expect(
-          full.rules.filter(({ id, decision }) => decision !== "allow" && !shown.has(id)),
-          line,
-        ).toEqual([]);
+      if (low.decision === "ask" && !isTooComplex(low)) expect(unseen(low, full), line).toEqual([]);
     });
     fc.assert(property, { seed: 20272, numRuns: 500 });
   });
@@ -206,6 +244,7 @@ describe("with the built-in limits", () => {
     ["an edited match", 'for f in d/*.txt; do cat "${f%.txt}.db"; done'],
     ["a loop's words", `for f in ${words(60, (n) => `a${n}`)} zz.db; do cat d/$f; done`],
     ["numbers", "cat d/n{1..100}.db"],
+    ["a range's later item", "set -- {1..100}; cat d/n${77}.db"],
     ["variables", `p=d/zz.db; ${words(70, (n) => `v${n}=1;`)} cat $p`],
     ["directories", "cd x; cd y; cd z; cd d; cat zz.db"],
     ["parameters", `set -- ${words(100, () => "a")} d/zz.db; cat \${101}`],

@@ -52,7 +52,7 @@ const textsOf = once((step: Step): string[] => {
   return [...args, ...(args.length > 1 ? [args.join(" ")] : []), ...step.inputs];
 });
 
-function programTest(globs: readonly string[]): Test {
+function programTest(globs: readonly string[]): (trial: Pick<Trial, "step" | "lifts">) => Truth {
   const names = wordGlob(globs.filter((glob) => !glob.includes("/")).map((glob) => glob.toLowerCase()));
   const paths = wordGlob(globs.filter((glob) => glob.includes("/")));
   return ({ step, lifts }) => {
@@ -65,12 +65,22 @@ function programTest(globs: readonly string[]): Test {
   };
 }
 
+const programTestOf = once(({ program }: Conditions) => programTest(listOf(program)));
+
+/** Whether `program` is given and names the step's. */
+export const isAboutProgram = (conditions: Conditions, step: Step, lifts: boolean): boolean =>
+  programTestOf(conditions)({ step, lifts }) === YES;
+
+/** Its `glob` and its `except`. */
+export const pathGlobsOf: (condition: PathCondition) => (layout: Layout) => PathGlob[][] = once(
+  ({ glob, except }: PathCondition) =>
+    once((layout: Layout) => [glob, except].map((globs) => pathGlobs(listOf(globs), layout))),
+);
+
 function pathTest(condition: PathCondition): Test {
   const accesses = listOf(condition.access);
   const within = listOf(condition.in);
-  const globsFor = once((layout: Layout) =>
-    [condition.glob, condition.except].map((globs) => pathGlobs(listOf(globs), layout)),
-  );
+  const globsFor = pathGlobsOf(condition);
   return ({ step, caller: { places }, wary, paths }) => {
     let best: Truth = NO;
     if (step.paths.length === 0) return best;
@@ -175,7 +185,7 @@ const testsOf = once((conditions: Conditions): Test[] => {
   const { program, subcommand, flags, args, operands, min_operands, max_operands, input, path, env } = conditions;
   const { tool, principal, unconfined, downloaded, remote, host, device, via } = conditions;
   const tests: Test[] = [];
-  if (program) tests.push(programTest(listOf(program)));
+  if (program) tests.push(programTestOf(conditions));
   if (tool) tests.push(wordsTest(listOf(tool), toolNamesOf));
   const annotations = listOf(conditions.annotation);
   if (annotations.length > 0)

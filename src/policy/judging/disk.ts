@@ -100,6 +100,10 @@ export class Disk {
     return this.moved;
   }
 
+  get hasLinks(): boolean {
+    return this.links.size > 0;
+  }
+
   get hasContents(): boolean {
     return this.contents.size > 0;
   }

@@ -5,7 +5,7 @@ import { type Conditions, listOf } from "../rule-schema.js";
 import type { SourcedRule } from "../rule-set.js";
 import { candidates } from "./matching.js";
 import type { PathUse } from "./places.js";
-import type { Step } from "./step.js";
+import { holdsGap, type Step } from "./step.js";
 import { once } from "./truth.js";
 import type { Understanding } from "./understanding.js";
 
@@ -43,14 +43,13 @@ function mayLeadElsewhere(path: string, all: ReadonlySet<string>, { files }: Fac
 }
 
 /** Whether the verdict on `line` could differ if its ranges were written out. True when in doubt. */
-export function numbersMatter({ steps, places, facts }: Understanding): boolean {
+export function numbersMatter({ steps, places, facts, shell }: Understanding): boolean {
+  if (shell.hasEditedSummary) return true;
   const { rules, paths, level } = facts.policy;
   const listsSeeDigits = [...paths.hide, ...paths.read_only].some(({ glob, preset }) => !preset && seesDigits([glob]));
 
   function mattersTo(step: Step): boolean {
     const uses = step.paths.filter((use) => use.unknown || hasGap(use.path));
-    const texts = [...step.words.map(({ text }) => text), ...step.inputs, ...step.variables().map(([, text]) => text)];
-    if (uses.length === 0 && !texts.some(hasGap)) return false;
     if (hasGap(step.program) || step.code.some(hasGap)) return true;
     const tells = (rule: SourcedRule): boolean => {
       const { definition, layer } = rule;
@@ -66,6 +65,8 @@ export function numbersMatter({ steps, places, facts }: Understanding): boolean 
   const all = new Set(steps.flatMap((step) => step.paths.map(({ path }) => path)));
   const open = [...all].filter(hasGap);
   return (
-    steps.some(mattersTo) || open.length > MAX_COMPARED_PATHS || open.some((path) => mayLeadElsewhere(path, all, facts))
+    steps.filter(holdsGap).some(mattersTo) ||
+    open.length > MAX_COMPARED_PATHS ||
+    open.some((path) => mayLeadElsewhere(path, all, facts))
   );
 }

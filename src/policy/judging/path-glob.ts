@@ -12,14 +12,17 @@ export interface Anchors {
   readonly workspace: string;
 }
 
+const longestLiteral = (glob: string): string =>
+  glob.split(/\{[^}]*\}|[^\w.-]/).reduce((longest, run) => (run.length > longest.length ? run : longest), "");
+
 /** A path glob, split so that the names of home and workspace are never read as glob syntax. */
 export class PathGlob {
   /** The folder before the first wildcard, and where that really is. */
   readonly roots: readonly string[];
   /** The glob below them. */
   readonly rest: string;
-  /** Text that every match holds, which spares most paths the matcher. */
-  private readonly needle: string;
+  /** Every match holds one of these, which spares most paths the matcher. */
+  private readonly needles: readonly string[];
   private matcher?: (path: string) => boolean;
 
   /** With `andBelow`, what is under a match also matches. */
@@ -38,13 +41,24 @@ export class PathGlob {
     this.roots = [...new Set([root, follow?.(root) ?? root])];
     this.rest = rest.replace(/\/$/, "");
     const isSimple = !IGNORES_CASE && !/[\\[(|"]|\{[^}]*\{/.test(rest);
-    const runs = isSimple ? this.rest.split(/\{[^}]*\}|[^\w.-]/) : [];
-    this.needle = runs.reduce((longest, run) => (run.length > longest.length ? run : longest), "");
+    const [, head = "", choices, tail = ""] = /^([^{]*)\{([^{}]*,[^{}]*)\}(.*)$/s.exec(this.rest) ?? [];
+    const alternatives = choices?.split(",").map((choice) => head + choice + tail) ?? [this.rest];
+    this.needles = isSimple ? [...new Set(alternatives.map(longestLiteral))] : [""];
+  }
+
+  /** Whether its wildcards could match some entries of `folder` and not others. `text` holds its path and their names. */
+  mayDifferIn(folder: string, text: string): boolean {
+    const hasWildcards = this.rest !== "" && this.rest !== "**";
+    return hasWildcards && this.roots.some((root) => isWithin(folder, root)) && this.hasNeedle(text);
+  }
+
+  private hasNeedle(text: string): boolean {
+    return this.needles.some((needle) => text.includes(needle));
   }
 
   /** The root under which `path` matches. */
   rootOf(path: string): string | undefined {
-    if (!path.includes(this.needle)) return undefined;
+    if (!this.hasNeedle(path)) return undefined;
     for (const root of this.roots) {
       if (isWithin(path, root) && this.matches(path.slice(root === "/" ? 1 : root.length + 1))) return root;
     }

@@ -11,6 +11,7 @@ import type { Facts } from "../facts.js";
 import { readingOf } from "../reader.js";
 import { type InputRequest, type OpenRequest, type Request, remoteOf, upstreamOf } from "../request.js";
 import { FAR_HOME, farDirectory, farFacts, farScope } from "./far-side.js";
+import { unreadMatchesMatter } from "./glob-matches.js";
 import { invocationOf, isShell, programOf } from "./invocation.js";
 import { canStop } from "./matching.js";
 import { numbersMatter } from "./number-ranges.js";
@@ -131,6 +132,9 @@ export function understand(request: Request, given: Facts, pass: Pass = { isExac
 export function understandExactly(request: Request, facts: Facts, quick: Understanding): Understanding | undefined {
   if (!quick.needsExactPass || !canStop(facts.policy)) return undefined;
   const { exceeded, isIncomplete } = quick.budget;
+  const isOnlyMatches =
+    !isIncomplete && [...exceeded].every((limit) => limit === "globMatches" || limit === "loopMatches");
+  if (isOnlyMatches && !unreadMatchesMatter(quick)) return undefined;
   // Where the quick pass left out more than numbers, it has not seen all the places that they reach.
   const isOnlyNumbers = !isIncomplete && exceeded.size === 1 && exceeded.has("numbers");
   const matter = (line: Understanding): boolean => line.budget.exceeded.has("numbers") && numbersMatter(line);

@@ -1,4 +1,4 @@
-import type { Word } from "../../shell/word.js";
+import { hasGap, type Word } from "../../shell/word.js";
 import type { Scope } from "../../shell/world.js";
 import type { Arguments } from "./arguments.js";
 import type { PathUse } from "./places.js";
@@ -26,6 +26,11 @@ export interface Step {
   readonly cwds: readonly string[];
   readonly scope: Scope;
 }
+
+/** Whether anything in it stands for text that was not read, such as a summary. */
+export const holdsGap = ({ paths, words, inputs, variables }: Step): boolean =>
+  paths.some((use) => use.unknown || hasGap(use.path)) ||
+  [...words.map(({ text }) => text), ...inputs, ...variables().map(([, text]) => text)].some(hasGap);
 
 const NO_ARGUMENTS: Arguments = {
   words: [],
