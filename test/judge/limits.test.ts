@@ -263,6 +263,21 @@ describe("with the built-in limits", () => {
     expect(outcome(line, "medium", "sandbox")).toMatch(/^deny mine/);
   });
 
+  const named = bench({
+    policy: rule("mine.db", 'path = { glob = "**/zz.db" }') + rule("mine.word", 'program = "tac"\nargs = "*/z*"'),
+    files: filesNamed([...range(600, (n) => `d/a${n}`), "d/zz"]),
+  });
+
+  test.each([
+    ["cat d/*", "allow"],
+    ["tac d/*", "deny"],
+    ['for f in d/*; do cat "$f.db"; done', "deny"],
+    ['for f in d/*; do cat "${f/zz/zz.db}"; done', "deny"],
+    ['cd d; for f in *; do cat "${f/zz/zz.db}"; done', "deny"],
+  ])("where no path rule tells the matches apart, %s gets %s", (line, expected) => {
+    expect(named.decision(line)).toBe(expected);
+  });
+
   test("a program's last argument is judged, however many come before it", () => {
     expect(outcome(`cat ${"a ".repeat(160_000)}d/zz.db`, "off", undefined, "exec")).toBe("deny mine.db");
   });
