@@ -69,7 +69,7 @@ export class Daemon {
   readonly #problems: Problems;
   readonly #startedAt = new Date();
   readonly #servers: Server[] = [];
-  readonly #connections = new Set<Socket>();
+  readonly #connections = new Map<Socket, SocketName>();
   readonly #stopping = new AbortController();
   #idleTimer: NodeJS.Timeout | undefined;
   #watcher: FSWatcher | undefined;
@@ -201,7 +201,7 @@ export class Daemon {
   }
 
   #serve(name: SocketName, socket: Socket): void {
-    this.#connections.add(socket);
+    this.#connections.set(socket, name);
     this.#considerLeaving();
     socket.once("close", () => {
       this.#connections.delete(socket);
@@ -247,7 +247,7 @@ export class Daemon {
     this.#idleTimer = setTimeout(() => this.stop("idle"), IDLE_EXIT_MS).unref();
   }
 
-  /** Connections stay open until the process ends, which is how `ptygate stop` knows that it has. */
+  /** Humans' connections stay open until the process ends, which is how `ptygate stop` knows that it has. */
   async #shutDown(): Promise<void> {
     this.#watcher?.close();
     this.console.close();
@@ -257,6 +257,8 @@ export class Daemon {
     this.#audit.tryAppend({ type: "daemon", state: "stopped", version: VERSION, pid: process.pid });
     this.#audit.close();
     await this.#forwarder?.stop();
+    // At exit they close in any order, and a call made just after `stop` has returned could still be sent here.
+    for (const [socket, name] of this.#connections) if (name === "agent") socket.destroy();
   }
 }
 
