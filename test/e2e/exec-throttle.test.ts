@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { site } from "../support/site.js";
+import { fronting, MOCK, stdio } from "../upstream/support.js";
 
 const loop = (times, args = "") => `for ((i = 0; i < ${times}; i++)); do /bin/true ${args} || echo failed; done`;
 const slowed = expect.stringContaining("limits.execs_per_minute");
@@ -39,4 +40,11 @@ test.skipIf(process.platform !== "linux")("slowed programs all run, and all are 
   const result = await run("for i in 1 2 3; do /bin/echo a | /bin/cat | /bin/cat; done", { wait_ms: 50_000 });
   expect(result).toMatchObject({ status: "done", output: "a\na\na", warning: slowed });
   expect(records().filter(({ argv }) => argv?.[0] === "/bin/cat")).toHaveLength(6);
+});
+
+test.skipIf(process.platform !== "linux")("an upstream server's programs are slowed too", async () => {
+  const limits = { execs_per_minute: 1200, exec_burst: 1 };
+  const { raw } = await fronting({ upstream: { mock: stdio(MOCK) }, limits }).connect();
+  const { content } = await raw("mock__start", { argv: ["sh", "-c", "/bin/echo a | /bin/cat | /bin/cat"] });
+  expect([JSON.parse(content[0].text), content[1].text]).toEqual([{ code: 0, output: "a\n" }, slowed]);
 });
