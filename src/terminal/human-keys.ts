@@ -9,6 +9,8 @@ const MAX_WAITING_CHARS = 1024 * 1024;
 const UP_TO_SUBMIT = /^(?:\x1b\[200~[^\x1b]*\x1b\[201~|[^\r\n\x03\x0f])*[\r\n\x03\x0f]?/;
 /** Lines that follow a command wait this long for its end, so that a paste is not echoed again after each line. */
 const QUICK_COMMAND_MS = 250;
+/** On another host, nothing tells a line that the program has read from one that is still to run. */
+const MAY_BE_DROPPED = "\r\nptygate: the agent's Ctrl+C drops any whole lines that a human has typed ahead.\r\n";
 
 /** A person's keys. None is lost: what a command leaves unread is typed again at the shell's prompt. */
 export class HumanKeys {
@@ -99,6 +101,7 @@ export class HumanKeys {
       await channel.flushed?.();
       if (shell.phase !== "running") return;
     }
+    if (channel.pid === 0 && this.typeAhead.hasHumanLines) output.show(Buffer.from(MAY_BE_DROPPED));
     const lines = channel.takeUnread?.() ?? "";
     const { unfinishedLine } = this.typeAhead;
     const isPending = activity !== "reading" || output.lastLine.includes(unfinishedLine);

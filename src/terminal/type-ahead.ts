@@ -42,6 +42,10 @@ export class TypeAhead {
     return this.writes.some(({ isHuman }) => isHuman);
   }
 
+  get hasHumanLines(): boolean {
+    return this.writes.some(({ text, isHuman }) => isHuman && /[\r\n]/.test(text));
+  }
+
   /** The last line, if it has no end yet. */
   get unfinishedLine(): string {
     const text = this.writes.map((write) => cooked(write.text)).join("");

@@ -38,6 +38,16 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(has("ran")).toBe(false);
   });
 
+  test.skipIf(target.isLocal)("on another host, an agent's Ctrl+C says what it drops", async () => {
+    const { terminal, run, read, interrupt, home } = await start(target);
+    await run("echo up; sleep 60", { waitFor: ["up"] });
+    terminal.human.type("echo one >>log\recho tw");
+    await read({}, { waitFor: ["echo tw"] });
+    expect((await interrupt()).output).toContain("drops any whole lines");
+    terminal.human.type("o >>log\r");
+    await eventually(contentOf(home)).toBe("two\n");
+  });
+
   localTest(target)("an agent's Ctrl+C keeps a human's type-ahead, and the human's own drops it", async () => {
     const { terminal, run, read, interrupt, home } = await start(target);
     await run("echo up; sleep 60", { waitFor: ["up"] });
