@@ -1,6 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { newId } from "../common/ids.js";
 import { bindingDigest, type HeldAction } from "./held-action.js";
+import { LossHistory } from "./loss/history.js";
 
 export const SCOPES = ["once", "terminal", "always"] as const;
 export type Scope = (typeof SCOPES)[number];
@@ -25,7 +26,12 @@ export class Approval {
   expiresAt: number;
   answer: Answer | undefined;
   /** The approvals so far, each by a different person, while they are fewer than the quorum. */
-  readonly endorsements: Answer[] = [];
+  endorsements: readonly Answer[] = [];
+  /** The standing grant that came with its approval. */
+  grantId: string | undefined;
+  /** The client shows a dialog for it that ptygate cannot take down. */
+  hasOpenDialog = false;
+  readonly loss: LossHistory;
   /** The agent's words. */
   justification: string | undefined;
   readonly #events = new EventEmitter().setMaxListeners(0);
@@ -37,6 +43,7 @@ export class Approval {
   ) {
     this.binding = bindingDigest(action);
     this.expiresAt = this.createdAt + lifetimeMs;
+    this.loss = new LossHistory(action.rules);
   }
 
   moveTo(state: ApprovalState): void {

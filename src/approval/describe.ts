@@ -1,7 +1,7 @@
 import { visible } from "../common/visible.js";
 import { counted, shortened } from "../common/wording.js";
 import type { SecretAsked } from "./held-action.js";
-import type { Loss } from "./loss.js";
+import { describeLoss } from "./loss/loss.js";
 import { describePlacement } from "./placement.js";
 import type { ApprovalView } from "./view.js";
 
@@ -47,15 +47,6 @@ function commandLines({ command, rules }: ApprovalView, mark: Mark): string {
     position = end;
   }
   return `  | ${marked}${show(text.slice(position))}`;
-}
-
-function lossText({ kind, files, unrestorable, complete }: Loss): string {
-  const atLeast = complete ? "" : "at least ";
-  if (kind === "changes")
-    return `up to ${counted(files, "file")} with uncommitted changes${complete ? "" : ", or more"}`;
-  if (kind === "untracked") return `${atLeast}${counted(files, "untracked file")}, not counting ignored ones`;
-  if (files === 0 && complete) return "no file is there now";
-  return `${atLeast}${counted(files, "file")}, of which git could not restore ${atLeast}${unrestorable}`;
 }
 
 export type Row = [label: string, text: string | undefined];
@@ -134,17 +125,21 @@ export function findingRows(view: ApprovalView): Row[] {
   ];
   if (view.secret) return [terminal, ...secretRows(view.secret)];
   const quorum: Row = ["Takes", view.quorum > 1 ? describeQuorum(view) : undefined];
+  const loss = view.loss.map((one): Row => ["Would lose", describeLoss(one)]);
   if (view.remote) {
     const runs = `on ${where}, with no sandbox or exec gate: only the text of commands is judged there.`;
-    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ["Runs", runs], quorum];
+    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ...loss, ["Runs", runs], quorum];
   }
+  const isForOneRun = view.rules.every(({ source }) => source === "sandbox");
+  const uncounted = loss.length > 0 ? ", whose losses are not counted here" : "";
+  const covers = `these rules for all that the same command goes on to start${uncounted}`;
   return [
     ["Directory", clipped(view.cwd)],
     terminal,
     ...ruleRows(view),
-    ...view.loss.map((loss): Row => ["Would lose", lossText(loss)]),
+    ...loss,
     ["Runs", describePlacement(view.runs) + along],
-    ["Covers", enforcement.includes("exec") ? "these rules for all that the same command goes on to start" : undefined],
+    ["Covers", enforcement.includes("exec") && !isForOneRun ? covers : undefined],
     quorum,
   ];
 }
@@ -168,4 +163,17 @@ export function describeGrant(view: ApprovalView, scope: "terminal" | "always"):
     `This lets ${view.principal} repeat exactly this, in ${view.cwd} and on the same paths, without asking, ${until}.` +
       " The agent may change a script or build file that it runs.",
   );
+}
+
+/** A question of ssh itself, such as about an unknown host key, while a login is under way. */
+const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ source }) => source === "ssh");
+
+/** What comes of the approval that completes a request. */
+export function describeSequel(view: ApprovalView): string {
+  if (isLoginQuestion(view)) return "The login goes on now.";
+  const dialog = "A dialog for it is still open in the agent's client";
+  if (view.kind === "exec") return `It starts now.${view.dialog_open ? ` ${dialog}: close that with Esc.` : ""}`;
+  return view.dialog_open
+    ? `${dialog}. It runs when you close that with Esc; to deny it there still stops it.`
+    : "It runs when the agent comes back for it.";
 }

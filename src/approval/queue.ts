@@ -68,8 +68,8 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.emit("change");
   }
 
-  endorse(approval: Approval, answer: Answer): void {
-    approval.endorsements.push(answer);
+  setEndorsements(approval: Approval, answers: readonly Answer[]): void {
+    approval.endorsements = answers;
     this.emit("justified", approval.id);
   }
 
@@ -110,6 +110,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     clearTimeout(this.#open.get(approval));
     this.#open.delete(approval);
     if (this.#closed.push(approval) > CLOSED_KEPT) this.#closed.shift();
+    approval.loss.close();
     approval.moveTo(state);
     this.emit("closed", approval);
     this.emit("change");

@@ -1,8 +1,10 @@
 import { basename } from "node:path";
 import { type Reader, type Request, remoteName, remoteOf, upstreamOf } from "../policy/request.js";
+import type { Match } from "../policy/verdict.js";
 import type { Approval } from "./approval.js";
 import { isGrantable, type SecretAsked, textOf } from "./held-action.js";
-import { estimateLoss, type Loss } from "./loss.js";
+import type { ShownCount } from "./loss/history.js";
+import type { Loss } from "./loss/loss.js";
 import type { Placement } from "./placement.js";
 
 /** A request as a human is shown it, and as `approvals --json` prints it. Nothing in it is cut. */
@@ -32,6 +34,10 @@ export interface ApprovalView {
   readonly cwd: string;
   readonly rules: readonly RuleView[];
   readonly loss: readonly Loss[];
+  /** Goes up when `loss`, or the uncommitted files behind it, change. Absent where there is no loss to count. */
+  readonly loss_serial?: number;
+  /** The client shows a dialog for it, which an answer elsewhere does not take down. */
+  readonly dialog_open: boolean;
   /** The scopes that `approve --for` accepts. */
   readonly scopes: readonly string[];
   /** How many different people must approve, and who has so far. */
@@ -48,11 +54,11 @@ export interface RuleView {
   readonly source: string;
   /** The risky part, as offsets into `command`. */
   readonly span?: readonly [start: number, end: number];
+  /** That part as the rule saw it. */
+  readonly matched?: Match["matched"];
   readonly paths?: readonly string[];
+  readonly loses?: Loss["kind"];
 }
-
-/** A question of ssh itself, such as about an unknown host key, while a login is under way. */
-export const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ source }) => source === "ssh");
 
 /** How many more must approve after the next person has. */
 export const othersNeeded = ({ quorum, approved_by }: ApprovalView): number => quorum - approved_by.length - 1;
@@ -67,10 +73,15 @@ export function scopesOf({ action }: Approval): string[] {
   return action.terminal ? ["once", "terminal", "always"] : ["once", "always"];
 }
 
-export async function viewOf(approval: Approval): Promise<ApprovalView> {
+function ruleViewOf({ id, reason, source, span, matched, paths, loses }: Match): RuleView {
+  return { id, reason, source, span, matched, paths, loses };
+}
+
+/** Without `known`, the loss is counted afresh. */
+export async function viewOf(approval: Approval, known?: ShownCount): Promise<ApprovalView> {
   const { principal, request, details, terminal, workspace, cwd, rules, placement, origin, secret } = approval.action;
   const remote = remoteOf(request);
-  const loss = await estimateLoss(rules);
+  const count = known ?? (approval.loss.isNeeded ? await approval.loss.count() : undefined);
   return {
     id: approval.id,
     principal,
@@ -89,8 +100,10 @@ export async function viewOf(approval: Approval): Promise<ApprovalView> {
     terminal_name: terminal?.name,
     workspace,
     cwd,
-    rules: rules.map(({ id, reason, source, span, paths }) => ({ id, reason, source, span, paths })),
-    loss,
+    rules: rules.map(ruleViewOf),
+    loss: count?.loss ?? [],
+    loss_serial: count?.serial,
+    dialog_open: approval.hasOpenDialog,
     scopes: scopesOf(approval),
     quorum: approval.quorum,
     approved_by: approval.endorsements.map(({ by }) => by),

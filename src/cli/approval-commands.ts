@@ -1,8 +1,8 @@
 import { Command, Option } from "commander";
 import { SCOPES, type Scope } from "../approval/approval.js";
-import { describeGrant } from "../approval/describe.js";
+import { describeGrant, describeSequel } from "../approval/describe.js";
 import type { Grant } from "../approval/grants.js";
-import { type ApprovalView, isLoginQuestion, othersNeeded } from "../approval/view.js";
+import { type ApprovalView, othersNeeded } from "../approval/view.js";
 import { visible } from "../common/visible.js";
 import { counted } from "../common/wording.js";
 import { EXIT_FAILED_CHECK } from "./exit.js";
@@ -26,9 +26,7 @@ async function listRequests({ json }: { json?: boolean }): Promise<void> {
 
 function sequelOf(view: ApprovalView): string {
   const missing = othersNeeded(view);
-  if (missing > 0) return `It waits for ${counted(missing, "more approver")}.`;
-  if (isLoginQuestion(view)) return "The login goes on now.";
-  return view.kind === "exec" ? "It starts now." : "It runs when the agent comes back for it.";
+  return missing > 0 ? `It waits for ${counted(missing, "more approver")}.` : describeSequel(view);
 }
 
 async function approve(id: string, { for: scope }: { for: Scope }): Promise<void> {
@@ -42,7 +40,9 @@ async function approve(id: string, { for: scope }: { for: Scope }): Promise<void
       return;
     }
   }
-  const grant = await aboutRequest({ op: "answer", id, decision: "approve", scope });
+  // Unless they were asked again, they decided before this view was printed.
+  const seen = scope !== "once" && process.stdin.isTTY ? view.loss_serial : undefined;
+  const grant = await aboutRequest({ op: "answer", id, decision: "approve", scope, seen });
   print(`Approved. ${sequelOf(view)}`);
   if (grant) print(`To take the grant back: ptygate revoke ${grant.id}`);
 }
@@ -84,7 +84,7 @@ export const approvalCommands = (): Command[] => [
     .addOption(new Option("--for <scope>", "also allow exactly this call again").choices(SCOPES).default("once"))
     .action(approve),
   new Command("deny")
-    .description("refuse a held call")
+    .description("refuse a held call, also one that is approved and has not run yet")
     .argument("<id>", "the request")
     .option("--note <text>", "what the agent should know")
     .action(deny),

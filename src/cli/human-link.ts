@@ -27,6 +27,7 @@ interface Replies {
   approvals: PersonalView[];
   watch: string[];
   view: PersonalView;
+  "next-view": PersonalView | undefined;
   answer: Grant | undefined;
   console: string;
   grants: Grant[];
@@ -53,6 +54,7 @@ const READ_ONLY_OPS: readonly string[] = [
   "approvals",
   "watch",
   "view",
+  "next-view",
   "grants",
   "ls",
   "token-list",

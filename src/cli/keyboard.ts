@@ -1,11 +1,6 @@
 import { createInterface, type Interface } from "node:readline/promises";
 import { Writable } from "node:stream";
-import { describeGrant } from "../approval/describe.js";
-import { othersNeeded } from "../approval/view.js";
-import { visible } from "../common/visible.js";
-import type { PersonalView } from "../gateway/personal-desk.js";
 import { aboutRequest } from "./human-link.js";
-import { showApproval } from "./output.js";
 
 /** Where the line editor shows what is typed. */
 class Echo extends Writable {
@@ -80,47 +75,9 @@ export async function isConfirmed(question: string): Promise<boolean> {
   return keyboard.confirms(question).finally(() => keyboard.close());
 }
 
-const CHOICES = [
-  { key: "y", label: "[y]es, once", scope: "once" },
-  { key: "t", label: "for this [t]erminal", scope: "terminal" },
-  { key: "a", label: "[a]lways", scope: "always" },
-] as const;
-
 /** Resolves to whether one was given. It is never taken back, or the rest of it would show, and answer the next question. */
 export async function typeSecret(keyboard: Keyboard, id: string): Promise<boolean> {
   const value = await keyboard.askUnseen("Secret (not shown; Ctrl+C leaves): ");
   if (value !== undefined) await aboutRequest({ op: "secret", id, value });
   return value !== undefined;
-}
-
-/** Shows a request and sends the answer. Resolves to what was decided, or to nothing if it was left open. */
-export async function decide(
-  keyboard: Keyboard,
-  view: PersonalView,
-  signal?: AbortSignal,
-): Promise<"approved" | "endorsed" | "answered" | "denied" | undefined> {
-  const { id } = view;
-  const choices = CHOICES.filter(({ scope }) => view.scopes.includes(scope) && !view.cannot_approve);
-  const labels = view.secret ? ["[y]es"] : choices.map(({ label }) => label);
-  const question = view.secret ? "Type the secret?" : visible(view.cannot_approve ?? "Approve?");
-  const prompt = `${question} ${[...labels, "[n]o", "[s]kip"].join(" / ")}: `;
-  showApproval(view, process.stderr);
-  for (;;) {
-    // Some will type the password right here.
-    const line = await (view.secret ? keyboard.askUnseen(prompt, signal) : keyboard.ask(prompt, signal));
-    const word = line?.trim().toLowerCase();
-    if (word === undefined || word === "s" || word === "skip") return undefined;
-    if (word === "n" || word === "no") {
-      const note = (await keyboard.ask("Note for the agent (optional): ", signal))?.trim() || undefined;
-      await aboutRequest({ op: "answer", id, decision: "deny", note });
-      return "denied";
-    }
-    if (view.secret && (word === "y" || word === "yes"))
-      return (await typeSecret(keyboard, id)) ? "answered" : undefined;
-    const scope = choices.find(({ key, scope }) => [key, scope === "once" ? "yes" : scope].includes(word))?.scope;
-    if (!scope) continue;
-    if (scope !== "once" && !(await keyboard.confirms(`${describeGrant(view, scope)} Grant it?`, signal))) continue;
-    await aboutRequest({ op: "answer", id, decision: "approve", scope });
-    return othersNeeded(view) > 0 ? "endorsed" : "approved";
-  }
 }

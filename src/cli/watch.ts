@@ -2,8 +2,10 @@ import { EventEmitter, once } from "node:events";
 import { GateError } from "../common/errors.js";
 import { onLines } from "../common/lines.js";
 import { readReply } from "../daemon/protocol.js";
+import type { PersonalView } from "../gateway/personal-desk.js";
+import { decide, nextView } from "./decide.js";
 import { aboutRequest, send, startedDaemon } from "./human-link.js";
-import { decide, Keyboard } from "./keyboard.js";
+import { Keyboard } from "./keyboard.js";
 import { print, safeJson, say, showApproval } from "./output.js";
 
 /** The ids of the waiting requests, kept current until the daemon goes. */
@@ -59,6 +61,14 @@ class Queue extends EventEmitter<{ change: [] }> {
   }
 }
 
+/** Prints a request, and again whenever its loss changes. */
+async function listWhileWaiting(first: PersonalView, json: boolean | undefined, settled: AbortSignal): Promise<void> {
+  for (let view: PersonalView | undefined = first; view; view = await nextView(view, settled, true)) {
+    if (json) print(safeJson(view));
+    else showApproval(view, process.stdout);
+  }
+}
+
 /** Shows each request as it arrives. At a keyboard it takes the answers too. */
 export async function watchRequests({ json }: { json?: boolean }): Promise<void> {
   const queue = new Queue().setMaxListeners(0);
@@ -70,9 +80,8 @@ export async function watchRequests({ json }: { json?: boolean }): Promise<void>
     for (let id = await queue.next(); id !== undefined; id = await queue.next()) {
       const settled = queue.settled(id);
       try {
-        const view = await aboutRequest({ op: "view", id });
-        if (json) print(safeJson(view));
-        else if (!keyboard) showApproval(view, process.stdout);
+        const view = await aboutRequest({ op: "view", id, isListing: !keyboard });
+        if (!keyboard) void listWhileWaiting(view, json, settled);
         else {
           process.stderr.write("\x07\n");
           const decided = await decide(keyboard, view, settled);

@@ -1,4 +1,7 @@
+import { type SpawnOptions, spawn } from "node:child_process";
+import { once } from "node:events";
 import { openSync } from "node:fs";
+import { text } from "node:stream/consumers";
 
 const privateDescriptors = new Set<number>();
 let nullDescriptor: number | undefined;
@@ -22,4 +25,20 @@ export function childStdio(...streams: [Stream, Stream, Stream]): Stream[] {
     stdio[descriptor] = nullDescriptor;
   }
   return Array.from(stdio, (stream) => stream ?? "ignore");
+}
+
+/** Runs a program to its end. `code` is null if it was killed, as by `timeout`. Rejects if it cannot start, or on `signal`. */
+export async function runChild(
+  program: string,
+  args: readonly string[],
+  { input = "", ...options }: Pick<SpawnOptions, "cwd" | "env" | "timeout" | "signal"> & { readonly input?: string },
+): Promise<{ output: string; code: number | null }> {
+  const child = spawn(program, args, {
+    ...options,
+    stdio: childStdio("pipe", "pipe", "ignore"),
+    killSignal: "SIGKILL",
+  });
+  child.stdin?.on("error", () => undefined).end(input);
+  const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
+  return { output, code };
 }

@@ -38,9 +38,13 @@ export class PageCalls {
     const { audit, recordings } = host.locations;
     const { person } = desk;
     switch (call.op) {
-      case "answer":
-        desk.answer(call.id, { decision: call.decision, scope: call.scope, note: call.note });
-        return { still_waits: desk.pendingIds().includes(call.id) };
+      case "answer": {
+        const { id, decision, scope, note, seen } = call;
+        const dialog_open = desk.hasOpenDialog(id);
+        return desk
+          .answer(id, { decision, scope, note }, seen)
+          .then(() => ({ still_waits: desk.pendingIds().includes(id), dialog_open }));
+      }
       case "secret":
         return desk.supplySecret(call.id, call.value);
       case "grants":

@@ -36,6 +36,8 @@ export const callSchema = z.discriminatedUnion("op", [
     decision: z.enum(["approve", "deny"]),
     scope: z.enum(SCOPES).optional(),
     note: words.optional(),
+    /** The `loss_serial` of the card. */
+    seen: z.int().optional(),
   }),
   z.object({ op: z.literal("secret"), id, value: words }),
   z.object({ op: z.enum(["revoke", "kill", "recordings"]), id }),
@@ -57,7 +59,7 @@ export type HistoryQuery = z.infer<typeof query>;
 
 interface Replies {
   /** It does when its quorum takes more approvals. */
-  answer: { readonly still_waits: boolean };
+  answer: { readonly still_waits: boolean; readonly dialog_open: boolean };
   history: HistoryPage;
   verify: ChainReport;
   recordings: string[];

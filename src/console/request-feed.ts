@@ -13,10 +13,11 @@ export type ShownRequest = WithRights<PersonalView> & {
 
 type Listener = (event: RequestEvent) => void;
 
-/** Counting what a request would lose takes time, so each is looked at once for all of a person's pages, and none waits for another. */
+/** Counting what a request would lose takes time, so each is followed once for all of a person's pages, and none waits for another. */
 class RequestFeed {
   readonly listeners = new Set<Listener>();
-  readonly #views = new Map<string, Promise<ShownRequest | undefined>>();
+  readonly #shown = new Map<string, ShownRequest>();
+  readonly #following = new Map<string, AbortController>();
   #ids: readonly string[] = [];
 
   constructor(
@@ -29,40 +30,54 @@ class RequestFeed {
   add(listener: Listener): void {
     this.listeners.add(listener);
     listener({ event: "waiting", ids: this.#ids });
-    for (const id of this.#views.keys()) this.#show(id, [listener]);
+    for (const id of this.#ids) {
+      const request = this.#shown.get(id);
+      if (request) listener({ event: "request", request });
+    }
   }
 
   /** Says nothing unless something of this person's has changed. */
   update(changed?: string): void {
     const ids = this.desk.pendingIds();
-    for (const id of this.#views.keys()) if (id === changed || !ids.includes(id)) this.#views.delete(id);
+    for (const id of this.#following.keys()) if (id === changed || !ids.includes(id)) this.#drop(id);
     if (ids.join() !== this.#ids.join()) for (const listener of this.listeners) listener({ event: "waiting", ids });
     this.#ids = ids;
-    for (const id of ids.filter((other) => !this.#views.has(other))) {
-      this.#views.set(id, this.#look(id));
-      this.#show(id, [...this.listeners]);
+    for (const id of ids.filter((other) => !this.#following.has(other))) {
+      const stop = new AbortController();
+      this.#following.set(id, stop);
+      this.#follow(id, stop.signal).catch((error) => {
+        if (!stop.signal.aborted) this.logger.warn({ err: error, id }, "a request cannot be shown");
+      });
     }
   }
 
-  #show(id: string, listeners: readonly Listener[]): void {
-    const view = this.#views.get(id);
-    void view?.then((request) => {
-      if (!request || this.#views.get(id) !== view) return;
-      for (const listener of listeners) listener({ event: "request", request });
-    });
+  close(): void {
+    for (const id of this.#following.keys()) this.#drop(id);
   }
 
-  async #look(id: string): Promise<ShownRequest | undefined> {
-    const { desk, logger } = this;
-    try {
-      const view = withRights(desk.person, await desk.view(id));
-      if (!view.terminal || view.secret) return view;
-      const lastLines = async (terminal: string): Promise<string> => desk.terminals.lastLines(terminal, LAST_LINES);
-      return { ...view, last_lines: await lastLines(view.terminal).catch(() => undefined) };
-    } catch (error) {
-      logger.warn({ err: error, id }, "a request cannot be shown");
-      return undefined;
+  #drop(id: string): void {
+    this.#following.get(id)?.abort();
+    this.#following.delete(id);
+    this.#shown.delete(id);
+  }
+
+  async #follow(id: string, signal: AbortSignal): Promise<void> {
+    let view: PersonalView | undefined = await this.desk.view(id);
+    while (view) {
+      const request = await this.#withContext(view);
+      if (signal.aborted) return;
+      this.#shown.set(id, request);
+      for (const listener of this.listeners) listener({ event: "request", request });
+      view = view.loss_serial === undefined ? undefined : await this.desk.nextView(id, view.loss_serial, signal);
     }
+  }
+
+  async #withContext(given: PersonalView): Promise<ShownRequest> {
+    const { desk } = this;
+    const view = withRights(desk.person, given);
+    if (!view.terminal || view.secret) return view;
+    const lastLines = async (terminal: string): Promise<string> => desk.terminals.lastLines(terminal, LAST_LINES);
+    return { ...view, last_lines: await lastLines(view.terminal).catch(() => undefined) };
   }
 }
 
@@ -86,7 +101,9 @@ export class RequestFeeds {
     feed.add(listener);
     return () => {
       feed.listeners.delete(listener);
-      if (feed.listeners.size === 0) this.#feeds.delete(key);
+      if (feed.listeners.size > 0) return;
+      feed.close();
+      this.#feeds.delete(key);
     };
   }
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
 import { diagnosed } from "../gateway/diagnosis.js";
-import type { PersonalDesk } from "../gateway/personal-desk.js";
+import type { PersonalDesk, PersonalView } from "../gateway/personal-desk.js";
 import { assertMay } from "../identity/roles.js";
 import { ATTACH_MODES, serveAttachment } from "./attachment.js";
 import { auditReadingSchema, serveAuditReading } from "./audit-reading.js";
@@ -17,7 +17,10 @@ const MAX_NOTE_CHARS = 500;
 const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants", "rotate-key", "thaw"]) }),
   z.object({ op: z.literal("freeze"), note: z.string().optional() }),
-  z.object({ op: z.enum(["view", "revoke"]), id: z.string() }),
+  z.object({ op: z.literal("revoke"), id: z.string() }),
+  // With `isListing`, a later answer that names no `seen` is taken to be for this view.
+  z.object({ op: z.literal("view"), id: z.string(), isListing: z.boolean().optional() }),
+  z.object({ op: z.literal("next-view"), id: z.string(), isListing: z.boolean().optional(), after: z.int() }),
   z.object({ op: z.literal("ls") }),
   auditReadingSchema,
   pinsCommandSchema,
@@ -34,6 +37,7 @@ const commandSchema = z.discriminatedUnion("op", [
     decision: z.enum(["approve", "deny"]),
     scope: z.enum(SCOPES).optional(),
     note: z.string().optional(),
+    seen: z.int().optional(),
   }),
 ]);
 
@@ -58,10 +62,25 @@ function commandIn(message: unknown): HumanCommand {
   });
 }
 
+async function viewFor(
+  command: Extract<HumanCommand, { op: "view" | "next-view" }>,
+  desk: PersonalDesk,
+  socket: Socket,
+): Promise<PersonalView | undefined> {
+  const left = new AbortController();
+  socket.once("close", () => left.abort());
+  const view = await (command.op === "view"
+    ? desk.view(command.id)
+    : desk.nextView(command.id, command.after, left.signal));
+  if (view && command.isListing) desk.noteListed(view);
+  return view;
+}
+
 function answerTo(
   command: Exclude<HumanCommand, { op: "attach" | "audit" }>,
   desk: PersonalDesk,
   daemon: Daemon,
+  socket: Socket,
 ): unknown {
   const { person } = desk;
   const human = { by: person.name, via: "cli" } as const;
@@ -76,10 +95,11 @@ function answerTo(
     case "watch":
       return desk.pendingIds();
     case "view":
-      return desk.view(command.id);
+    case "next-view":
+      return viewFor(command, desk, socket);
     case "answer": {
-      const { id, decision, scope, note } = command;
-      return desk.answer(id, { decision, scope, note });
+      const { id, decision, scope, note, seen } = command;
+      return desk.answer(id, { decision, scope, note }, seen);
     }
     case "secret":
       return desk.supplySecret(command.id, command.value);
@@ -149,7 +169,7 @@ export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> 
     if (command.op === "audit") return await serveAuditReading(socket, command, person);
     if (command.op === "watch" && !socket.destroyed) return serveWatch(socket, desk, daemon);
     if (["status", "token-create"].includes(command.op)) await daemon.network.follow();
-    socket.write(replyLine(await answerTo(command, desk, daemon)));
+    socket.write(replyLine(await answerTo(command, desk, daemon, socket)));
     if (command.op === "stop") daemon.stop("ptygate stop");
     else socket.end();
   } catch (error) {

@@ -64,7 +64,10 @@ export class ApprovalTokens {
   }
 
   /** Lets `planner` go ahead on the token, if what it would do is what the human saw. */
-  redeeming({ client }: Call, text: string, planner: Planner<OpenRequest>): Planner<OpenRequest> {
+  async redeeming({ client }: Call, text: string, planner: Planner<OpenRequest>): Promise<Planner<OpenRequest>> {
+    const given = this.#tokens.get(text)?.approval;
+    const growth = given?.action.principal === client.principal ? await given.loss.growth() : undefined;
+    if (growth && given?.state === "approved") throw this.pipeline.withdrawStale(given, client.mask(growth));
     return () => {
       const token = this.#tokens.get(text);
       const isOpen = token && token.expiresAt > Date.now() && (token.approval?.state ?? "approved") === "approved";

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Approval } from "../approval/approval.js";
 import { describeApproval } from "../approval/describe.js";
 import type { ApprovalQueue } from "../approval/queue.js";
+import { summaryOf } from "../approval/summary.js";
 import { viewOf } from "../approval/view.js";
 import { GateError } from "../common/errors.js";
 import { sentences } from "../common/wording.js";
@@ -37,6 +38,8 @@ export interface Question {
 export interface Reply {
   readonly token: string;
   readonly decision?: "approve" | "deny";
+  /** Some clients decline unseen, so this counts only against an approval that came while the dialog was up. */
+  readonly isDeclined?: boolean;
   readonly note?: string;
 }
 
@@ -51,6 +54,8 @@ export interface Dialog {
 interface Asked {
   readonly token: string;
   readonly client: Client;
+  /** The `loss_serial` of what the dialog shows. */
+  readonly seen?: number;
   /** Set while a dialog stays up between calls. */
   readonly replied?: Promise<void>;
 }
@@ -65,13 +70,18 @@ const MIN_ACTION_WAIT_MS = 2000;
 export class Confirming {
   readonly #asked = new WeakMap<Approval, Asked>();
   readonly #dismissed = new WeakSet<Approval>();
+  /** Those whose dialog was approved after more work had come to be at stake, until the agent has been told. */
+  readonly #outdated = new WeakSet<Approval>();
 
   constructor(
     private readonly queue: ApprovalQueue,
     private readonly pipeline: Pipeline,
     private readonly desk: Desk,
     private readonly tokens: ApprovalTokens,
-  ) {}
+  ) {
+    // The queue remembers closed requests, and each would keep its client in memory.
+    queue.on("closed", (approval) => this.#asked.delete(approval));
+  }
 
   async confirm(call: Call, args: ConfirmArguments, dialog: Dialog | undefined): Promise<Result> {
     const { client, signal } = call;
@@ -85,7 +95,9 @@ export class Confirming {
         !approval.action.secret &&
         !this.desk.objectionTo(userOf(client), { approval, asker: client });
       await this.#waitForHuman(call, approval, args, allowed ? dialog : undefined);
-    }
+    } else if (dialog?.reply) await this.#take(client, approval, dialog.reply);
+    const isToRun = approval.state === "approved" && !this.pipeline.followOf(approval) && !args.for_token;
+    const growth = isToRun ? await approval.loss.growth() : undefined;
     client.refresh();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
     const wait = { ...(args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal }), peer: call.peer };
@@ -99,12 +111,17 @@ export class Confirming {
       const goesOn = !hasEnded && !approval.action.secret && "The rest of the command is still running.";
       return { ...fields, ...refused, message: sentences(goesOn, refused.message) };
     }
+    if (this.#outdated.delete(approval) && approval.state === "pending") {
+      const held = heldResult(approval, client.mask);
+      const why = "The human's approval did not count, since more work is at stake than their dialog showed.";
+      return { ...held, message: sentences(why, held.message) };
+    }
     // A call that was given up must not run anything by surprise.
     if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
       return heldResult(approval, client.mask);
     if (approval.state === "denied") return refusedResult(approval);
     if (approval.state !== "approved") throw closedError(approval);
-    return args.for_token ? this.tokens.issueFor(approval) : this.pipeline.resume(client, approval, wait);
+    return args.for_token ? this.tokens.issueFor(approval) : this.pipeline.resume(client, approval, wait, growth);
   }
 
   async #waitForHuman(call: Call, approval: Approval, args: ConfirmArguments, dialog?: Dialog): Promise<void> {
@@ -114,12 +131,12 @@ export class Confirming {
     call.signal.addEventListener("abort", end);
     // Unless it chose to wait, the agent hears of a first dismissal at once, to tell the user where else to answer.
     const onReplied = (): void => {
-      if (args.wait_ms === undefined && !this.#dismissed.has(approval)) end();
+      if (this.#outdated.has(approval) || (args.wait_ms === undefined && !this.#dismissed.has(approval))) end();
       this.#dismissed.add(approval);
     };
     try {
       if (dialog?.reply) {
-        this.#take(call.client, approval, dialog.reply);
+        await this.#take(call.client, approval, dialog.reply);
         onReplied();
       } else if (dialog) {
         const replied = this.#asked.get(approval)?.replied ?? (await this.#ask(call.client, approval, dialog))?.replied;
@@ -134,31 +151,38 @@ export class Confirming {
   }
 
   async #ask(client: Client, approval: Approval, dialog: Dialog): Promise<Asked | undefined> {
-    const text = describeApproval(client.typedSecrets.blankedIn(await viewOf(approval)));
+    const view = client.typedSecrets.blankedIn(await viewOf(approval));
     if (approval.state !== "pending") return undefined;
     const shown = this.#asked.get(approval);
     if (shown?.replied) return shown;
     const token = randomUUID();
     const settled = new AbortController();
-    void approval.settled().then(() => {
-      settled.abort();
-      this.#asked.delete(approval);
-    });
+    void approval.settled().then(() => settled.abort());
+    const text = [...summaryOf(view), "", describeApproval(view)].join("\n");
     const replied = dialog
       .ask({ token, text, signal: settled.signal })
       ?.then((reply) => this.#take(client, approval, reply));
-    const asked = { token, client, replied };
+    const asked = { token, client, seen: view.loss_serial, replied };
     this.#asked.set(approval, asked);
+    approval.hasOpenDialog = !replied;
     return asked;
   }
 
-  #take(client: Client, approval: Approval, { token, decision, note }: Reply): void {
+  async #take(client: Client, approval: Approval, { token, decision, isDeclined, note }: Reply): Promise<void> {
     const asked = this.#asked.get(approval);
     if (asked?.token !== token || asked.client !== client) return;
     this.#asked.delete(approval);
+    approval.hasOpenDialog = false;
+    const desk = this.desk.as(userOf(client), "client");
+    const isOverruling = approval.state === "approved" && (decision === "deny" || isDeclined);
+    if (isOverruling) await desk.answer(approval.id, { decision: "deny", note });
     if (!decision || approval.state !== "pending") return;
     if (decision === "approve" && this.desk.objectionTo(userOf(client), { approval, asker: client })) return;
-    this.desk.as(userOf(client), "client").answer(approval.id, { decision, note });
+    await desk.answer(approval.id, { decision, note }, asked.seen).catch((error) => {
+      if (error instanceof GateError && error.code === "stale") this.#outdated.add(approval);
+      // An answer elsewhere may have come during the count.
+      else if (approval.state === "pending") throw error;
+    });
   }
 
   #find(client: Client, id: string): Approval {

@@ -7,6 +7,7 @@ import type { AuditLog } from "../audit/log.js";
 import type { AuditEvent } from "../audit/record.js";
 import { asService } from "../common/acting.js";
 import { GateError } from "../common/errors.js";
+import { visible } from "../common/visible.js";
 import type { Person } from "../identity/roles.js";
 import type { Client } from "./client.js";
 import type { Freezer } from "./freezer.js";
@@ -48,6 +49,28 @@ export class Desk {
     return asker.act(async () => asker.typedSecrets.blankedIn(await viewOf(approval)));
   }
 
+  /** Resolves when the request's loss is no longer the one of `serial`, or to nothing once the wait or the request ends. */
+  nextView(id: string, serial: number, signal: AbortSignal): Promise<ApprovalView | undefined> {
+    const { approval, asker } = this.request(id);
+    const over = new AbortController();
+    void approval.settled(signal).then(() => over.abort());
+    return asker.act(async () => {
+      const count = await approval.loss.changeFrom(serial, over.signal).catch(() => undefined);
+      return count && !over.signal.aborted ? asker.typedSecrets.blankedIn(await viewOf(approval, count)) : undefined;
+    });
+  }
+
+  /** Throws if more work is at stake than `by` was shown. The request then goes on waiting. */
+  async acceptLoss({ approval, asker }: WaitingRequest, by: string, serial: number | undefined): Promise<void> {
+    const growth = await asker.act(() => approval.loss.accept(by, serial));
+    if (growth === undefined || approval.state !== "pending") return;
+    throw new GateError("stale", {
+      what: `Request ${approval.id} is not approved, since more work is at stake than you were shown.`,
+      why: visible(growth),
+      next: "If that may go too, approve it again.",
+    });
+  }
+
   waiting(): WaitingRequest[] {
     return this.queue.pending().flatMap((approval) => {
       const asker = this.pipeline.askerOf(approval);
@@ -55,12 +78,16 @@ export class Desk {
     });
   }
 
-  /** Throws unless it waits. One that `isVisible` turns down is answered like one that never was. */
-  request(id: string, isVisible: (principal: string) => boolean = () => true): WaitingRequest {
+  /**
+   * Throws unless it waits for an answer or, with `orApproved`, for its agent. One that `isVisible` turns down is
+   * answered like one that never was.
+   */
+  request(id: string, isVisible: (principal: string) => boolean = () => true, orApproved = false): WaitingRequest {
     const found = this.queue.find(id);
     const approval = found && isVisible(found.action.principal) ? found : undefined;
     const asker = approval && this.pipeline.askerOf(approval);
-    if (asker && approval.state === "pending") return { approval, asker };
+    if (asker && (approval.state === "pending" || (orApproved && approval.state === "approved")))
+      return { approval, asker };
     throw new GateError("not_found", {
       what: `No request "${id}" waits for an answer.`,
       why: approval && `It is already ${approval.state}.`,
@@ -92,9 +119,10 @@ export class Desk {
     this.queue.on("justified", (id) => asService(() => listener(id)));
   }
 
+  /** A denial also overrules an approval that has not been used yet. */
   answer(id: string, answer: Answer): Grant | undefined {
-    const { approval, asker } = this.request(id);
     const { decision, by, via, note, scope = "once" } = answer;
+    const { approval, asker } = this.request(id, undefined, decision === "deny");
     const { mask } = asker;
     const event: AuditEvent & { type: "approval" } = {
       type: "approval",
@@ -109,6 +137,8 @@ export class Desk {
     if (decision === "deny") {
       this.audit.tryAppend(event);
       this.queue.settle(approval, answer);
+      const { grantId } = approval;
+      if (grantId && this.grants.all().some((grant) => grant.id === grantId)) this.revoke(grantId, by);
       return undefined;
     }
     if (approval.action.secret) {
@@ -118,17 +148,18 @@ export class Desk {
       });
     }
     assertScope(approval, scope);
-    const answers = [...approval.endorsements, answer];
+    const answers = [...approval.endorsements.filter((one) => approval.loss.isAcceptedBy(one.by)), answer];
     const people = [...new Set(answers.map((one) => one.by))];
     if (people.length < approval.quorum) {
       this.audit.append({ ...event, state: "endorsed", scope });
-      this.queue.endorse(approval, answer);
+      this.queue.setEndorsements(approval, answers);
       return undefined;
     }
     const agreed = SCOPES.find((narrowest) => answers.some((one) => (one.scope ?? "once") === narrowest)) ?? "once";
     const grant = agreed === "once" ? undefined : grantFor(approval.action, agreed, people, mask);
     this.audit.append({ ...event, state: "approved", scope: agreed, grant: grant?.id });
     if (grant) this.grants.add(grant);
+    approval.grantId = grant?.id;
     this.queue.settle(approval, { ...answer, by: people.join(", ") });
     return grant;
   }

@@ -36,15 +36,40 @@ export class PersonalDesk {
     return { ...(await this.desk.view(id)), cannot_approve };
   }
 
-  views(): Promise<PersonalView[]> {
-    return Promise.all(this.pendingIds().map((id) => this.view(id)));
+  /** As `Desk.nextView`. */
+  async nextView(id: string, serial: number, signal: AbortSignal): Promise<PersonalView | undefined> {
+    const waiting = this.#find(id, "see");
+    const view = await this.desk.nextView(id, serial, signal);
+    return view && { ...view, cannot_approve: this.desk.objectionTo(this.person, waiting)?.message };
   }
 
-  /** Whether a request still waits afterwards, for the rest of its quorum, shows in `pendingIds`. */
-  answer(id: string, answer: Omit<Answer, keyof Human>): Grant | undefined {
-    const waiting = this.#find(id, answer.decision === "deny" ? "stop" : "see");
-    const objection = answer.decision === "approve" && this.desk.objectionTo(this.person, waiting);
-    if (objection) throw objection;
+  hasOpenDialog(id: string): boolean {
+    return this.#waiting().some(({ approval }) => approval.id === id && approval.hasOpenDialog);
+  }
+
+  /** This person has `view` before them, and may answer later without saying which they saw. */
+  noteListed({ id, loss_serial }: ApprovalView): void {
+    const { approval } = this.#waiting().find((waiting) => waiting.approval.id === id) ?? {};
+    if (loss_serial !== undefined) approval?.loss.noteListed(this.#human.by, loss_serial);
+  }
+
+  async views(): Promise<PersonalView[]> {
+    const views = await Promise.all(this.pendingIds().map((id) => this.view(id)));
+    for (const view of views) this.noteListed(view);
+    return views;
+  }
+
+  /**
+   * `seen` is the `loss_serial` of what the person was shown. Whether the request still waits afterwards, for the rest of
+   * its quorum, shows in `pendingIds`.
+   */
+  async answer(id: string, answer: Omit<Answer, keyof Human>, seen?: number): Promise<Grant | undefined> {
+    if (answer.decision === "deny") this.#find(id, "stop", true);
+    else if (this.#approvable(id).approval.loss.isNeeded) {
+      await this.desk.acceptLoss(this.#approvable(id), this.#human.by, seen);
+      // The policy may have changed during the count.
+      this.#approvable(id);
+    }
     return this.desk.answer(id, { ...answer, ...this.#human });
   }
 
@@ -82,8 +107,15 @@ export class PersonalDesk {
     return this.desk.waiting().filter(({ approval }) => may(this.person, "see", approval.action.principal));
   }
 
-  #find(id: string, right: RightName): WaitingRequest {
-    const waiting = this.desk.request(id, (principal) => may(this.person, "see", principal));
+  #approvable(id: string): WaitingRequest {
+    const waiting = this.#find(id, "see");
+    const objection = this.desk.objectionTo(this.person, waiting);
+    if (objection) throw objection;
+    return waiting;
+  }
+
+  #find(id: string, right: RightName, orApproved = false): WaitingRequest {
+    const waiting = this.desk.request(id, (principal) => may(this.person, "see", principal), orApproved);
     assertMay(this.person, right, waiting.approval.action.principal);
     return waiting;
   }

@@ -156,8 +156,11 @@ export class Pipeline {
     return isOpen(this.queue.find(approvalId));
   }
 
-  /** Runs an approved action, once, if everything that the approval is bound to still holds. */
-  async resume(caller: Client, approval: Approval, waiting: Waiting): Promise<Result> {
+  /**
+   * Runs an approved action, once, if everything that the approval is bound to still holds. `growth` is that of its
+   * loss, which takes too long to count here.
+   */
+  async resume(caller: Client, approval: Approval, waiting: Waiting, growth: string | undefined): Promise<Result> {
     const hold = this.#holds.get(approval);
     if (!hold?.planner || approval.state !== "approved") throw new Error(`request ${approval.id} is not approved`);
     const { client, planner } = hold;
@@ -168,14 +171,9 @@ export class Pipeline {
       verdict.decision === "ask" &&
       caller.policy.hash === approval.action.policyHash &&
       bindingDigest(this.#heldAction(client, plan, verdict)) === approval.binding;
-    if (!isSame) {
-      this.withdraw(approval);
-      throw new GateError("stale", {
-        what: `Nothing ran, and request ${approval.id} is withdrawn.`,
-        why: `${changeSince(approval.action, caller, plan)} since the human was asked.`,
-        next: "Make the call again if you still want it.",
-      });
-    }
+    if (!isSame)
+      throw this.withdrawStale(approval, `${changeSince(approval.action, caller, plan)} since the human was asked.`);
+    if (growth) throw this.withdrawStale(approval, client.mask(growth));
     const released = this.#release(client, plan, approval.action);
     return this.#act(client, plan, released, { ...plan.wait, ...waiting }, { approval, action: approval.action });
   }
@@ -203,6 +201,16 @@ export class Pipeline {
 
   withdraw(approval: Approval): void {
     this.queue.withdraw((other) => other === approval);
+  }
+
+  /** Returns the error for its agent. */
+  withdrawStale(approval: Approval, why: string): GateError {
+    this.withdraw(approval);
+    return new GateError("stale", {
+      what: `Nothing ran, and request ${approval.id} is withdrawn.`,
+      why,
+      next: "Make the call again if you still want it.",
+    });
   }
 
   /** The client whose call a request holds. */

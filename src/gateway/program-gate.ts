@@ -233,7 +233,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     if (verdict.decision === "deny") return this.#deny(it, verdict, "The policy denies it.");
     const asking = verdict.rules.filter((match) => match.decision === "ask" && !approved(match));
     if (harmless) return this.#ask(it, [...asking, ...openQuestionOf(it.git, it.gitApproved)]);
-    return losingNothing(asking, exec, start, zones).then((found) => (it.isGone ? undefined : this.#decide(it, found)));
+    return losingNothing(asking, exec, zones).then((found) => (it.isGone ? undefined : this.#decide(it, found)));
   }
 
   #ask(it: Case, rules: readonly Match[]): Promise<void> | void {

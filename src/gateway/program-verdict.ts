@@ -1,5 +1,5 @@
 import { basename, resolve } from "node:path";
-import { estimateLoss } from "../approval/loss.js";
+import { countLoss } from "../approval/loss/count.js";
 import { variablesOf } from "../common/processes.js";
 import type { ExecFacts } from "../policy/facts.js";
 import { passesVerdictOn } from "../policy/judging/programs.js";
@@ -66,24 +66,15 @@ export function isHelper({ file, argv }: Start, { member, parent }: Place<GatedC
 }
 
 /** The matches about a repository's work that would lose none: it is scratch, or has no such work. */
-export async function losingNothing(
-  rules: readonly Match[],
-  exec: ExecFacts,
-  start: Start,
-  zones?: Zones,
-): Promise<Match[]> {
-  // Then the directory does not say which work tree it is.
-  const isRedirected =
-    start.argv.some((argument) => /^--(?:work-tree|git-dir)|worktree=/i.test(argument)) ||
-    exec.variables().some(([name]) => name === "GIT_WORK_TREE" || name === "GIT_DIR");
+export async function losingNothing(rules: readonly Match[], exec: ExecFacts, zones?: Zones): Promise<Match[]> {
   const losesNothing = async (match: Match): Promise<boolean> => {
-    const { loses, paths = [] } = match;
-    if (isRedirected || paths.length === 0 || (loses !== "changes" && loses !== "untracked")) return false;
+    const { loses, paths = [], targets = [] } = match;
+    if (loses === undefined || loses === "files" || paths.length === 0) return false;
+    // Then the directory does not say which work tree it is.
+    if (targets.length === 0 || targets.some(({ kind }) => kind === "unknown")) return false;
     if (paths.every((path) => zones?.accessAt(path) === "scratch" || !exec.holdsOlderWork(path))) return true;
-    // The count leaves out ignored files, and these options take them too.
-    if (loses === "untracked" && start.argv.some((argument) => /^-\w*x/i.test(argument))) return false;
-    const [loss] = await estimateLoss([match]);
-    return loss?.complete === true && loss.files === 0;
+    const { loss } = await countLoss([match]);
+    return loss.every(({ complete, files }) => complete && files === 0);
   };
   const verdicts = await Promise.all(rules.map(losesNothing));
   return rules.filter((_, at) => verdicts[at]);

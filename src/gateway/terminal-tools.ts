@@ -113,7 +113,7 @@ export class TerminalTools {
       const { token } = args;
       return this.pipeline.submit(
         call.client,
-        token === undefined ? planner : this.tokens.redeeming(call, token, planner),
+        token === undefined ? planner : await this.tokens.redeeming(call, token, planner),
       );
     }
     const request = openRequest(call, args);

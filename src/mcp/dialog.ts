@@ -72,8 +72,11 @@ export function returnedDialog(
   const envelope: Record<string, unknown> = mcpReq.envelope ?? {};
   if (!showsForms(envelope[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)) return undefined;
   const token = mcpReq.requestState();
+  const responses = mcpReq.inputResponses;
+  const isDeclined = Object(responses?.[ANSWER_KEY]).action === "decline";
   return {
-    reply: typeof token === "string" ? replyOf(token, acceptedContent(mcpReq.inputResponses, ANSWER_KEY)) : undefined,
+    reply:
+      typeof token === "string" ? { ...replyOf(token, acceptedContent(responses, ANSWER_KEY)), isDeclined } : undefined,
     ask(question) {
       const inputRequests = { [ANSWER_KEY]: inputRequired.elicit(formOf(question)) };
       returnInstead(inputRequired({ inputRequests, requestState: question.token }));

@@ -66,7 +66,7 @@ export function explain(command: string, facts: Facts, remote?: Remote): Explana
         })),
     }));
   const verdict = judge(request, facts);
-  // They are an input of the loss count, and no part of an explanation.
-  const rules = verdict.rules.map(({ targets: _targets, ...match }) => match);
+  // These serve a request for approval, and are no part of an explanation.
+  const rules = verdict.rules.map(({ targets: _targets, matched: _matched, ...match }) => match);
   return { commands, verdict: { decision: verdict.decision, rules } };
 }

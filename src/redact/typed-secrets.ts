@@ -9,6 +9,8 @@ const OWN_WORDS = new Set([
   "kind",
   "tool",
   "scopes",
+  "bound",
+  "loses",
   "enforcement",
   "source",
   "terminal",

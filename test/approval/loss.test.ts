@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, symlinkSync, utimesSync } from "node:fs";
+import { chmodSync, existsSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { estimateLoss } from "../../src/approval/loss.js";
+import { countLoss } from "../../src/approval/loss/count.js";
+import { describeLoss } from "../../src/approval/loss/loss.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 
@@ -18,8 +19,18 @@ function repository() {
   git("commit", "-qm", "Start");
   writeFiles(root, { "src/changed": "2", "src/st*ged": "2", "src/new\nline": "", "src/ignored.log": "", top: "2" });
   git("add", "src/st*ged");
+  const targetOf = (loses, path) =>
+    loses === "files"
+      ? { loses, kind: "path", path, deep: true }
+      : {
+          loses,
+          kind: "repository",
+          cwd: path,
+          home,
+          args: loses === "changes" ? ["reset", "--hard"] : ["clean", "-fd"],
+        };
   const loss = async (loses, names, signal = AbortSignal.timeout(60_000)) =>
-    (await estimateLoss([{ loses, paths: names.map((name) => join(root, name)) }], signal))[0];
+    (await countLoss([{ targets: names.map((name) => targetOf(loses, join(root, name))) }], signal)).loss[0];
   return { root, git, loss };
 }
 
@@ -40,8 +51,27 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     expect(unrestorable).toBe(files);
   });
 
-  test("a count that runs out of time says so", async () => {
-    expect(await repository().loss("files", ["src"], AbortSignal.abort())).toMatchObject({ complete: false });
+  test.each(["files", "changes", "untracked"])("a count of %s that runs out of time says so", async (kind) => {
+    const loss = await repository().loss(kind, ["src"], AbortSignal.abort());
+    expect(loss).toMatchObject({ complete: false, bound: "unknown" });
+    expect(describeLoss(loss)).toMatch(/^could not count/);
+  });
+
+  test("an edit that keeps a file's size and time is seen, also where git is told to assume none", async () => {
+    const { root, git, loss } = repository();
+    git("reset", "-q", "--hard");
+    utimesSync(join(root, "top"), 1, 1);
+    git("update-index", "--refresh");
+    git("update-index", "--assume-unchanged", "src/kept");
+    writeFiles(root, { top: "3", "src/kept": "3" });
+    utimesSync(join(root, "top"), 1, 1);
+    expect(await loss("changes", ["."])).toMatchObject({ files: 2, complete: true });
+  });
+
+  test("a name that is not UTF-8 makes the count a lower bound", async () => {
+    const { root, loss } = repository();
+    writeFileSync(Buffer.concat([Buffer.from(join(root, "src/caf")), Buffer.of(0xe9)]), "");
+    expect(await loss("files", ["src"])).toMatchObject({ files: 7, unrestorable: 5, bound: "lower" });
   });
 
   test.each(["changes", "untracked"])("a count of %s says so when git cannot read its index", async (kind) => {

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
+import { writeFiles } from "../support/scratch.js";
 import { SOURCES } from "../support/site.js";
 import { button, goTo, openConsole, PATIENCE, sees } from "./browser.js";
 
@@ -14,7 +15,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     const held = await agent.run("ls && rm -rf src");
     const card = cardOf(page, held);
     expect(await card.locator("mark").innerText()).toBe("rm -rf src");
-    for (const text of ["files.delete-many", "2 files, of which git could not restore 2", workspace, "earlier-42"]) {
+    for (const text of ["files.delete-many", "2 files; 2 uncommitted", workspace, "earlier-42"]) {
       expect(await card.innerText()).toContain(text);
     }
     expect(await page.title()).toBe("(1) ptygate");
@@ -26,6 +27,17 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     expect(records().find(({ type }) => type === "approval")).toMatchObject({ via: "console", scope: "once" });
     expect(await json("grants")).toEqual([]);
     await sees(page, "Nothing waits for you");
+  });
+
+  test("a card follows the work at stake, and its approval covers what it shows", async () => {
+    const { page, agent, has, workspace } = await openConsole();
+    const held = await agent.run("rm -rf src");
+    await sees(cardOf(page, held), "2 files; 2 uncommitted");
+    writeFiles(workspace, { "src/c.txt": "c", "src/d.txt": "d" });
+    await sees(cardOf(page, held), "4 files; 4 uncommitted");
+    await button(page, "Approve").click();
+    expect(await agent.confirm(held)).toMatchObject({ status: "done", exit_code: 0 });
+    expect(has("src")).toBe(false);
   });
 
   test("a keyboard alone denies with a note, which the agent gets", async () => {

@@ -267,7 +267,7 @@ test.skipIf(lacks("git"))("the human sees what would be lost, and every characte
   writeFiles(workspace, { "src/a.txt": "changed\n", "src/new.txt": "" });
   await (await connect()).run(`${DANGEROUS} # \x1b[2K\r\u202eharmless`);
   const { stdout } = await cli(["approvals"]);
-  expect(stdout).toContain("4 files, of which git could not restore 2");
+  expect(stdout).toContain("4 files; 2 uncommitted");
   expect(stdout).toContain("rm -rf src # <ESC>[2K<CR><U+202E>harmless");
   expect(stdout).toMatch(/Risky part +rm -rf src\n/);
 });

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Scope } from "../../approval/approval.js";
-import { describeGrant } from "../../approval/describe.js";
+import { describeGrant, describeSequel } from "../../approval/describe.js";
 import type { ShownRequest } from "../request-feed.js";
 import { daemon } from "./daemon-link.js";
 import { Fault, Scrolling, Text, type Tone } from "./parts.js";
@@ -64,9 +64,20 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
   const action = useAction();
   const isOff = isClosed || !isReady || action.isBusy;
 
-  function answer(decision: "approve" | "deny", done: Outcome): void {
-    const call = { op: "answer", id, decision, scope, note: note.trim() || undefined } as const;
-    action.run(() => daemon.call(call).then(({ still_waits }) => still_waits || setOutcome(done)));
+  function answer(decision: "approve" | "deny", [tone, said]: Outcome): void {
+    const call = {
+      op: "answer",
+      id,
+      decision,
+      scope,
+      note: note.trim() || undefined,
+      seen: request.loss_serial,
+    } as const;
+    action.run(async () => {
+      const { still_waits, dialog_open } = await daemon.call(call);
+      const sequel = dialog_open && decision === "approve" ? ` ${describeSequel({ ...request, dialog_open })}` : "";
+      if (!still_waits) setOutcome([tone, said + sequel]);
+    });
   }
 
   function sendSecret(): void {

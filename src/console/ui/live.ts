@@ -22,12 +22,14 @@ export const now = new Store(Date.now());
 setInterval(() => now.set(Date.now() + daemon.skewMs), 1000);
 
 function show(request: ShownRequest): void {
-  const { id, justification, approved_by, cannot_approve } = request;
+  const { id, justification, approved_by, cannot_approve, loss, loss_serial } = request;
   if (!waitingIds.value?.includes(id)) return;
   const isShown = cards.value.some((card) => card.request.id === id);
   // Only these may change, and they have boxes of fixed size.
   const updated = (card: Card): Card =>
-    card.request.id === id ? { request: { ...card.request, justification, approved_by, cannot_approve } } : card;
+    card.request.id === id
+      ? { request: { ...card.request, justification, approved_by, cannot_approve, loss, loss_serial } }
+      : card;
   cards.set(isShown ? cards.value.map(updated) : [...cards.value, { request }]);
 }
 

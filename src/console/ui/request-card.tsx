@@ -47,7 +47,7 @@ function grouped(request: ShownRequest): [label: string, texts: string[]][] {
 
 function classOf(label: string, { runs, remote, loss }: ShownRequest): string | undefined {
   const isLoose = remote !== undefined || !runs.enforcement.includes("sandbox");
-  if (label === "Would lose") return loss.some(({ files, complete }) => files > 0 || !complete) ? "alarm" : undefined;
+  if (label === "Would lose") return loss.some(({ files, complete }) => files > 0 || !complete) ? "loss alarm" : "loss";
   if (label === "Warning" || (label === "Runs" && isLoose)) return "alarm";
   if (label === "Why") return "strong";
   return AS_CODE.includes(label) ? "code" : undefined;
@@ -104,11 +104,14 @@ const Countdown = ({ until }: { until: string }): JSX.Element => (
 export function RequestCard({ card, isReady }: { card: Card; isReady: boolean }): JSX.Element {
   const { request, closedAt } = card;
   const isClosed = closedAt !== undefined;
-  const [isNew, setNew] = useState(true);
+  // A card whose loss has just changed is as unread as a new one.
+  const edition = request.loss_serial ?? 0;
+  const [settled, setSettled] = useState<number>();
+  const isNew = settled !== edition;
   useEffect(() => {
-    const timer = setTimeout(setNew, SETTLE_MS, false);
+    const timer = setTimeout(setSettled, SETTLE_MS, edition);
     return () => clearTimeout(timer);
-  }, []);
+  }, [edition]);
   const body = useMemo(
     () => (
       <>

@@ -12,6 +12,7 @@ import {
   variablesOf,
 } from "../../common/processes.js";
 import { visible } from "../../common/visible.js";
+import { type GitCommand, gitCommandOf } from "../../policy/git-command.js";
 import { isWithin } from "../../policy/judging/path-glob.js";
 import type { Match } from "../../policy/verdict.js";
 import { LiveMounts } from "../../sandbox/live-mounts.js";
@@ -20,7 +21,6 @@ import type { Zones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import type { Confiner, Setting } from "../confiner.js";
 import type { Pipeline } from "../pipeline.js";
-import { type GitCommand, gitCommandOf } from "./command.js";
 import { lift, MAX_PAUSE_MS } from "./lift.js";
 import { readPatch } from "./patches.js";
 import { predict, workTreeUseOf } from "./predictions.js";

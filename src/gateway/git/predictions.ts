@@ -2,9 +2,9 @@
 // `pull`, `bisect` and `submodule` start git again for that part of their work, and that run is judged by itself.
 import { join, relative, resolve } from "node:path";
 import { sha256 } from "../../common/digests.js";
+import { argumentsOf, type GitArguments, type GitCommand } from "../../policy/git-command.js";
 import { isWithin } from "../../policy/judging/path-glob.js";
 import { namesIn } from "../../sandbox/disk.js";
-import { argumentsOf, type GitArguments, type GitCommand } from "./command.js";
 import { namesInPatch } from "./patches.js";
 import { type Files, intersection, type ProtectedFiles, union } from "./protected-files.js";
 import type { Repository } from "./repository.js";

@@ -1,11 +1,8 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
-import { childStdio } from "../../common/children.js";
+import { runChild } from "../../common/children.js";
 import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/git.js";
+import type { GitCommand } from "../../policy/git-command.js";
 import { textIn } from "../../sandbox/disk.js";
-import type { GitCommand } from "./command.js";
 
 const QUERY_TIMEOUT_MS = 10_000;
 const LOCATING_VARIABLE = /^GIT_(?:DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|CEILING_DIRECTORIES|\w+_PATHSPECS)$/;
@@ -18,15 +15,8 @@ type Query =
 
 /** Undefined if git refuses. Throws if it does not answer. */
 async function run(cwd: string, env: Variables, args: readonly string[], input = ""): Promise<string | undefined> {
-  const child = spawn("git", [...GIT_OPTIONS, ...args], {
-    cwd,
-    env: { ...env, ...GIT_VARIABLES },
-    stdio: childStdio("pipe", "pipe", "ignore"),
-    timeout: QUERY_TIMEOUT_MS,
-    killSignal: "SIGKILL",
-  });
-  child.stdin?.on("error", () => undefined).end(input);
-  const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
+  const options = { cwd, env: { ...env, ...GIT_VARIABLES }, timeout: QUERY_TIMEOUT_MS, input };
+  const { output, code } = await runChild("git", [...GIT_OPTIONS, ...args], options);
   if (code === null) throw new Error("Git took too long to say which files the command would change.");
   return code === 0 ? output : undefined;
 }

@@ -2,9 +2,9 @@
 import { closeSync, constants, openSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { ifVisible } from "../../common/processes.js";
+import type { GitCommand } from "../../policy/git-command.js";
 import { namesIn, statsOf, textIn } from "../../sandbox/disk.js";
 import type { Zones } from "../../sandbox/zones.js";
-import type { GitCommand } from "./command.js";
 
 const REASON = "It exists, outside ptygate's sandbox. To change it, run git with unconfined: true.";
 

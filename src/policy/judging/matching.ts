@@ -11,6 +11,7 @@ import { SEPARATOR } from "../upstream-schema.js";
 import type { Decision, Match } from "../verdict.js";
 import { type Caller, type Finding, tryRule } from "./conditions.js";
 import { REMOTE_TERMINAL } from "./far-side.js";
+import { matchedText } from "./matched-text.js";
 import { guardsThrowaway, isSettledBelow, startsUnderGate, worthAsking } from "./other-layers.js";
 import { isWithin } from "./path-glob.js";
 import type { PathUse } from "./places.js";
@@ -225,7 +226,10 @@ export class Matching {
       ...(quorum && { quorum }),
       ...(loses && shownPaths.length > 0 && { loses }),
       ...(decision === "allow" && layer !== "preset" && { liftsTree: true }),
-      ...(decision === "ask" && this.needs(step, paths, definition.needs)),
+      ...(decision === "ask" && {
+        matched: matchedText(definition, step),
+        ...this.needs(step, paths, definition.needs),
+      }),
     };
     if (loses && decision === "ask") this.targets.note(keyOf(id, step.scope), loses, step, paths);
     this.add(match, step.scope, unsettled, shownPaths);

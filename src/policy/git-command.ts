@@ -1,5 +1,5 @@
 import { basename, resolve } from "node:path";
-import { parseArguments } from "../../policy/judging/arguments.js";
+import { parseArguments } from "./judging/arguments.js";
 
 /** A run of git, as git itself reads its arguments. */
 export interface GitCommand {
@@ -39,6 +39,8 @@ export interface GitArguments {
   /** Also true for an abbreviation. */
   has(...options: string[]): boolean;
   value(...options: string[]): string | undefined;
+  /** One entry for each time that it is given. */
+  values(...options: string[]): (string | undefined)[];
   /** Those before any `--`. */
   readonly operands: readonly string[];
   /** Those after it, if there is one. */
@@ -55,6 +57,7 @@ export function argumentsOf(args: readonly string[], values: readonly string[]):
   return {
     has: (...names) => named(names).length > 0,
     value: (...names) => named(names).at(-1)?.value?.text,
+    values: (...names) => named(names).map(({ value }) => value?.text),
     operands: operands.map(({ word }) => word.text),
     paths: end < 0 ? undefined : args.slice(end + 1),
   };

@@ -1,0 +1,145 @@
+// Counts what a git command discards from the work tree and the index.
+import { listOf } from "../../policy/rule-schema.js";
+import { hasGap } from "../../shell/word.js";
+import { findUnrestorable } from "./files.js";
+import { type GitLine, gitLineOf } from "./git-line.js";
+import { childOf, type FileState, NO_STATE, type Tally } from "./tally.js";
+import { type Tree, WorkTree } from "./work-tree.js";
+
+/** What a command overwrites, and with what. */
+interface Reach {
+  /** Absent for the whole work tree. */
+  readonly selected?: ReadonlySet<string>;
+  /** The commits that it takes files from. Theirs replace untracked ones of the same name. */
+  readonly sources: readonly Tree[];
+  /** What is staged survives. */
+  readonly keepsIndex: boolean;
+  readonly isExact: boolean;
+}
+
+const WHOLE_TREE = ["reset", "read-tree", "switch"];
+const BY_PATH = ["checkout", "restore", "rm", "checkout-index", "submodule"];
+
+/** Those of `names` that are revisions. A branch that only the remote has counts, since git would make it. */
+async function treesOf(names: readonly string[], repository: WorkTree): Promise<Map<string, [string, Tree]>> {
+  const trees = new Map<string, [string, Tree]>();
+  for (const name of names.filter((one) => !hasGap(one))) {
+    for (const revision of name === "-" ? ["@{-1}"] : [name, `origin/${name}`]) {
+      const tree = await repository.tree(revision);
+      if (tree) trees.set(name, [revision, tree]);
+      if (tree) break;
+    }
+  }
+  return trees;
+}
+
+/** The words that may name a commit to take files from. */
+function sourceNamesOf(command: GitLine): readonly string[] {
+  const { subcommand, operands } = command;
+  if (subcommand === "restore") return listOf(command.value("-s", "--source"));
+  return WHOLE_TREE.includes(subcommand) ? operands : subcommand === "checkout" ? operands.slice(0, 1) : [];
+}
+
+async function reachOf(command: GitLine, cwd: string, repository: WorkTree): Promise<Reach> {
+  const { subcommand, operands, paths: pathspecs, isClear } = command;
+  const trees = await treesOf(sourceNamesOf(command), repository);
+  const sources = [...trees.values()].map(([, tree]) => tree);
+  if (WHOLE_TREE.includes(subcommand)) return { sources, keepsIndex: false, isExact: true };
+
+  const isPath = (operand: string, at: number): boolean =>
+    !(at === 0 && subcommand === "submodule") && !trees.has(operand);
+  const specs = [...operands.filter(isPath), ...(pathspecs ?? [])];
+  const isForced = subcommand === "checkout" && command.has("-f", "--force");
+  // A forced checkout of one name that is no revision here may still be one to git.
+  const mayBeBranch = isForced && !pathspecs && specs.length === 1 && trees.size === 0;
+  const isUnderstood = isClear && BY_PATH.includes(subcommand) && !command.has("--pathspec-from-file");
+  const keepsIndex =
+    subcommand === "checkout-index" ||
+    (subcommand === "restore" && !command.has("-S", "--staged")) ||
+    (subcommand === "checkout" && trees.size === 0 && specs.length > 0 && !mayBeBranch);
+  if (!isUnderstood || specs.length === 0 || mayBeBranch) {
+    const isExact = isUnderstood && specs.length === 0 && (isForced || command.has("-a", "--all"));
+    return { sources, keepsIndex: isUnderstood && keepsIndex, isExact };
+  }
+  const withTrees = [...trees.values()].map(([revision]) => `--with-tree=${revision}`);
+  const listed = await repository.git(["ls-files", "-z", "--full-name", ...withTrees, "--", ...specs], cwd);
+  if (listed === undefined) return { sources, keepsIndex, isExact: false };
+  const selected = new Set(listed.split("\0").map((name) => childOf(repository.root, name)));
+  return { selected, sources, keepsIndex, isExact: !command.has("-p", "--patch") };
+}
+
+async function loseUnrestorableIn(folder: string, tally: Tally): Promise<void> {
+  const files = new Map<string, FileState>();
+  await tally.collect(folder, true, files);
+  await findUnrestorable(files, tally, (path, state) => tally.lose(path, state));
+}
+
+async function entersSubmodules(command: GitLine, repository: WorkTree): Promise<boolean> {
+  if (command.subcommand === "submodule" || command.has("--recurse-submodules")) return true;
+  if (command.has("--no-recurse-submodules")) return false;
+  const given = command.settings.findLast((word) => /^submodule\.recurse(=|$)/i.test(word));
+  if (given) return !/=(false|no|off|0|)$/i.test(given);
+  return (await repository.git(["config", "--bool", "submodule.recurse"]))?.trim() === "true";
+}
+
+async function countSubmodule(folder: string, command: GitLine, above: WorkTree, tally: Tally): Promise<void> {
+  if (!tally.stateOf(childOf(folder, ".git"))) return;
+  if (command.subcommand === "rm" || command.operands[0] === "deinit") return loseUnrestorableIn(folder, tally);
+  if (await entersSubmodules(command, above))
+    await countChanges(folder, gitLineOf(["reset", "--hard", "--recurse-submodules"]), tally);
+}
+
+export async function countChanges(cwd: string, command: GitLine, tally: Tally, home?: string): Promise<void> {
+  const repository = await WorkTree.at(cwd, tally, home);
+  const [index, head, reach] = await Promise.all([
+    repository?.index(),
+    repository?.tree("HEAD"),
+    repository && reachOf(command, cwd, repository),
+  ]);
+  if (!repository || !index || !reach) {
+    tally.mayBeMore = true;
+    return;
+  }
+  const { selected, sources, keepsIndex, isExact } = reach;
+  tally.mayBeFewer ||= !isExact;
+  // A word that is not known may be a commit with other files.
+  tally.mayBeMore ||= sourceNamesOf(command).some(hasGap);
+  const isReached = (path: string): boolean => selected?.has(path) ?? true;
+
+  for (const [path, entry] of index) {
+    await tally.pause();
+    if (!isReached(path)) continue;
+    if (entry.isSubmodule) await countSubmodule(path, command, repository, tally);
+    if (entry.isSubmodule || command.subcommand === "submodule") continue;
+    const state = tally.stateOf(path);
+    const committed = head?.get(path);
+    if (state === "folder") await loseUnrestorableIn(path, tally);
+    else if (!keepsIndex && entry.blob !== committed) tally.lose(path, state ?? NO_STATE);
+    else if (state && !(await repository.holds(path, state, entry, committed, entry.blob))) tally.lose(path, state);
+  }
+
+  for (const tree of sources.length > 0 || keepsIndex || !head ? sources : [head]) {
+    for (const [path, blob] of tree) {
+      await tally.pause();
+      if (!index.has(path) && isReached(path)) await countInTheWay(path, blob, repository, index, tally);
+    }
+  }
+}
+
+/** To write `path`, git removes whatever has that name, or the name of a folder above it. */
+async function countInTheWay(
+  path: string,
+  blob: string,
+  repository: WorkTree,
+  index: ReadonlyMap<string, unknown>,
+  tally: Tally,
+): Promise<void> {
+  let [place, state] = [path, tally.stateOf(path)];
+  if (state === "folder") return tally.stateOf(childOf(path, ".git")) ? undefined : loseUnrestorableIn(path, tally);
+  while (!state && place.length > repository.root.length) {
+    place = place.slice(0, place.lastIndexOf("/"));
+    state = tally.stateOf(place);
+  }
+  if (!state || state === "folder" || index.has(place)) return;
+  if (place !== path || !(await repository.holds(path, state, undefined, blob))) tally.lose(place, state);
+}

@@ -1,0 +1,26 @@
+import { argumentsOf, type GitArguments, gitCommandOf } from "../../policy/git-command.js";
+import { hasGap } from "../../shell/word.js";
+
+/** A git command whose words may have gaps, as far as it decides what is lost. */
+export interface GitLine extends GitArguments {
+  readonly subcommand: string;
+  /** The values of `-c`. */
+  readonly settings: readonly string[];
+  /** All its words are known, and its paths are read in the usual way. */
+  readonly isClear: boolean;
+}
+
+const WITH_VALUE: Readonly<Record<string, readonly string[]>> = {
+  checkout: ["-b", "-B", "--orphan"],
+  switch: ["-c", "-C", "--create", "--force-create", "--orphan"],
+  restore: ["-s", "--source"],
+  clean: ["-e", "--exclude"],
+};
+
+/** No `words` stand for a program other than git, of which nothing is clear. */
+export function gitLineOf(words: readonly string[] = []): GitLine {
+  const { subcommand = "", args = [], location = [], settings = [] } = gitCommandOf(["git", ...words], "/") ?? {};
+  const isClear = subcommand !== "" && location.length === 0 && ![subcommand, ...args].some(hasGap);
+  const values = Object.hasOwn(WITH_VALUE, subcommand) ? WITH_VALUE[subcommand] : undefined;
+  return { ...argumentsOf(args, values ?? []), subcommand, settings, isClear };
+}

@@ -1,0 +1,36 @@
+import { counted } from "../../common/wording.js";
+
+/** What a command would destroy, as `approvals --json` prints it. */
+export interface Loss {
+  readonly kind: "files" | "changes" | "untracked";
+  readonly files: number;
+  /** Those whose present content is not in the last commit of a repository that stays. */
+  readonly unrestorable: number;
+  /** The numbers are exact. Otherwise `bound` says what they are. */
+  readonly complete: boolean;
+  /** `provisional` is exact for now, but an earlier command of the line may change it. With `unknown` they mean nothing. */
+  readonly bound?: "lower" | "upper" | "provisional" | "unknown";
+  /** A repository's own data goes too, and with it the history. */
+  readonly repository?: boolean;
+}
+
+const NOTHING = { files: "no file is there now", changes: "no uncommitted change", untracked: "no untracked file" };
+const UNKNOWN = {
+  files: "could not count the files",
+  changes: "could not count the uncommitted changes",
+  untracked: "could not count the untracked files",
+};
+const PREFIXES = { lower: "at least ", upper: "up to ", provisional: "for now, " };
+
+export function describeLoss({ kind, files, unrestorable, bound, repository }: Loss): string {
+  if (bound === "unknown") return UNKNOWN[kind];
+  if (files === 0) return NOTHING[kind];
+  const prefix = bound ? PREFIXES[bound] : "";
+  if (kind === "untracked") return prefix + counted(files, "untracked file");
+  if (kind === "changes") return `${prefix}${counted(files, "file")} with uncommitted changes`;
+  const all = prefix + counted(files, "file");
+  const some = `${bound === "lower" || bound === "upper" ? prefix : ""}${unrestorable}`;
+  if (repository) return `${all}, with git history; ${some} cannot be restored`;
+  if (unrestorable === 0) return `${all}; ${bound === "lower" ? "could not count the uncommitted" : "all committed"}`;
+  return `${all}; ${some} uncommitted`;
+}
