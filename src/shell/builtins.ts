@@ -30,7 +30,7 @@ export const directoriesAfter = (cwds: readonly string[], target: string, budget
 
 /** The directories that a `cd` to `target` is followed from. */
 function startsOf({ shell: { world, budget }, state: { cwds } }: Call, target: string): readonly string[] {
-  if (cwds.length <= MAX_ABSENT_DIRECTORIES) return cwds;
+  if (cwds.length <= MAX_ABSENT_DIRECTORIES || world.hasOwnPathRules()) return cwds;
   const isThere = (path: string): boolean => world.isFolder(path);
   return cwds.map((cwd) => (isThere(cwd) || directoriesAfter([cwd], target, budget).some(isThere) ? cwd : UNKNOWN));
 }

@@ -91,7 +91,7 @@ export const MAX_STATEMENT_LENGTH = 32_768;
 export const MAX_OLDER_WORK_ENTRIES = 20_000;
 /**
  * Each `cd` that may fail doubles the possible directories. Past this many, one that does not exist, under a possible
- * directory that does not exist either, is unknown.
+ * directory that does not exist either, is unknown. Under a person's own path rules, all are followed.
  */
 export const MAX_ABSENT_DIRECTORIES = 64;
 

@@ -55,6 +55,8 @@ export interface World {
   /** SOME alone for a folder that cannot be looked up, and may hold any name. */
   names(folder: string): readonly string[] | undefined;
   isFolder(path: string): boolean;
+  /** Whether a person's own rule or path list could name a directory that does not exist yet. */
+  hasOwnPathRules(): boolean;
   /** What reading a file gives, if the line itself wrote it. */
   contentOf(file: Word, state: State): string | undefined;
   /** Returns what the command prints. `printed` is that, where the shell knows it. */

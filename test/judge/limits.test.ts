@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
@@ -247,6 +248,7 @@ describe("with the built-in limits", () => {
     ["a range's later item", "set -- {1..100}; cat d/n${77}.db"],
     ["variables", `p=d/zz.db; ${words(70, (n) => `v${n}=1;`)} cat $p`],
     ["directories", "cd x; cd y; cd z; cd d; cat zz.db"],
+    ["directories that are yet to be made", `${words(8, (n) => `cd x${n};`)} cd q; cd d; cat zz.db`],
     ["parameters", `set -- ${words(100, () => "a")} d/zz.db; cat \${101}`],
     ["a long path", `cat ${"./".repeat(2040)}d/zz.db`],
     ["a long directory", `cd ${"./".repeat(2040)}d && cat zz.db`],
@@ -312,6 +314,15 @@ describe("with the built-in limits", () => {
       });
     expect(verdict(where, "medium").rules.map(({ id }) => id)).toEqual(["judge.too-complex", "git.force-push"]);
     expect([verdict(where, "off").decision, verdict(plain, "off").decision]).toEqual(["ask", "allow"]);
+  });
+
+  test("past the limits on asking git, nothing is disposable", () => {
+    execFileSync("git", ["init", "-q"], { cwd: plain.workspace, env: { PATH: process.env.PATH } });
+    const decisionWith = (git) => {
+      const files = localFiles({ ...LIMITS, git: { ...LIMITS.git, ...git } });
+      return judge(requestOf("run", "rm node_modules/.cache/*", plain)[0], { ...plain.facts(), files }).decision;
+    };
+    expect([{}, { repositories: 0 }].map(decisionWith)).toEqual(["allow", "ask"]);
   });
 
   const plain = bench({ files: filesNamed(range(600, (n) => [`d/a${n}.ts`, `node_modules/.cache/${n}`]).flat()) });

@@ -85,6 +85,17 @@ export class Understanding implements World, Ground {
     return resolved !== undefined && this.disk.kind(resolved) === "folder";
   }
 
+  hasOwnPathRules(): boolean {
+    const { rules, paths } = this.facts.policy;
+    return (
+      [...paths.hide, ...paths.read_only].some(({ preset }) => !preset) ||
+      rules.all.some(
+        ({ definition, layer }) =>
+          layer !== "preset" && [definition, ...listOf(definition.unless)].some(({ path }) => path),
+      )
+    );
+  }
+
   contentOf(file: Word, state: State): string | undefined {
     if (/^\/dev\/(tcp|udp)\//.test(file.text)) return FETCHED;
     if (file.content !== undefined || !this.disk.hasContents) return file.content;
