@@ -325,6 +325,10 @@ describe("with the built-in limits", () => {
     expect([{}, { repositories: 0 }].map(decisionWith)).toEqual(["allow", "ask"]);
   });
 
+  test("a long range that is only piped on runs at high too", () => {
+    expect(plain.ids("for i in {1..1000000}; do echo $i; done | tail", "high")).not.toContain("judge.too-complex");
+  });
+
   const plain = bench({ files: filesNamed(range(600, (n) => [`d/a${n}.ts`, `node_modules/.cache/${n}`]).flat()) });
 
   test.each([

@@ -13,13 +13,14 @@ import type { Understanding } from "./understanding.js";
 const seesDigits = (globs: unknown[]): boolean => globs.flat(2).some((glob) => /[\d[?]/.test(String(glob ?? "")));
 
 const wordsSeeDigits = (one: Conditions): boolean =>
-  (one.min_operands ?? one.max_operands ?? one.input ?? one.script) !== undefined ||
-  seesDigits([one.subcommand, one.flags, one.all_flags, one.args, one.all_args, one.operands, one.env, one.host]);
+  (one.min_operands ?? one.max_operands) !== undefined ||
+  seesDigits([one.subcommand, one.flags, one.all_flags, one.args, one.all_args, one.operands, one.host]);
 
 const sightOf = once(({ definition }: SourcedRule) => {
   const all = [definition, ...listOf(definition.unless)];
   return {
     words: all.some(wordsSeeDigits),
+    text: all.some(({ input, script, env }) => (input ?? script) !== undefined || seesDigits([env])),
     paths: all.some(({ path }) => path?.many === false || seesDigits([path?.glob, path?.except])),
   };
 });
@@ -51,12 +52,14 @@ export function numbersMatter({ steps, places, facts, shell }: Understanding): b
   function mattersTo(step: Step): boolean {
     const uses = step.paths.filter((use) => use.unknown || hasGap(use.path));
     if (hasGap(step.program) || step.code.some(hasGap)) return true;
+    const isInWords = hasGap(step.scope.host ?? "") || step.words.some(({ text }) => hasGap(text));
     const tells = (rule: SourcedRule): boolean => {
       const { definition, layer } = rule;
       // The shipped rules with no program name a number only in paths outside the workspace.
       if (layer === "preset" && !definition.program) return false;
       if (definition.decision === "allow" && level !== "high") return false;
-      return sightOf(rule).words || (uses.length > 0 && sightOf(rule).paths);
+      const sight = sightOf(rule);
+      return sight.text || (isInWords && sight.words) || (uses.length > 0 && sight.paths);
     };
     const isTelling = (use: PathUse): boolean => listsSeeDigits || use.unknown || places.zoneOf(use) === "outside";
     return [...candidates(rules, step)].some(tells) || uses.some(isTelling);
