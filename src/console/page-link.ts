@@ -108,6 +108,7 @@ export class PageLink {
       if (!this.#isSignedIn) return;
       const terminals = this.#desk.terminals.list().map((listing) => withRights(this.person, listing));
       this.#tellIfNew({ event: "terminals", terminals });
+      this.#tellIfNew({ event: "problems", problems: this.shared.host.problems(this.person) });
       this.#tellIfNew({ event: "frozen", frozen: this.#desk.frozen });
     });
 

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { SCOPES } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
 import { DECISIONS } from "../audit/filter.js";
+import type { Problem } from "../common/problem.js";
 import type { Frozen } from "../gateway/freezer.js";
 import type { HumanListing } from "../gateway/viewer.js";
 import type { Role } from "../identity/roles.js";
@@ -110,4 +111,5 @@ export type PageEvent =
   | WatchEvent
   | RequestEvent
   | { readonly event: "terminals"; readonly terminals: readonly ShownTerminal[] }
+  | { readonly event: "problems"; readonly problems: readonly Problem[] }
   | { readonly event: "frozen"; readonly frozen?: Frozen };

@@ -7,6 +7,7 @@ import { HistoryPage } from "./history-page.js";
 import { useHasRecords, waitingIds } from "./live.js";
 import { Fault, Icon } from "./parts.js";
 import { PolicyPage } from "./policy-page.js";
+import { ProblemBanners } from "./problem-banners.js";
 import { ReplayPage } from "./replay-page.js";
 import { RequestsPage } from "./requests-page.js";
 import { Link, route } from "./router.js";
@@ -74,6 +75,7 @@ export function App(): JSX.Element | null {
       </main>
       <div class="banners">
         <FrozenBanner />
+        <ProblemBanners />
         {state === "lost" && (
           <p class="banner bad" role="alert">
             <strong>The daemon cannot be reached,</strong> so what you see may be out of date. This page reconnects by
