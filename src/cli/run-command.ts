@@ -1,6 +1,7 @@
 import { createInterface, type Interface } from "node:readline";
 import { Command } from "commander";
 import { GateError } from "../common/errors.js";
+import { onLines } from "../common/lines.js";
 import { visible } from "../common/visible.js";
 import type { Result } from "../gateway/result.js";
 import { helloOf } from "./client-flags.js";
@@ -13,6 +14,7 @@ import { print, say, showApproval } from "./output.js";
 import { ToolCaller } from "./tool-caller.js";
 
 const EXIT_INTERRUPTED = 130;
+const MAX_INPUT_LINE_BYTES = 1024 * 1024;
 
 /** Output is shown in steps of this length, and as much of it as a result can carry. */
 const STEP = { wait_ms: 1000, max_bytes: 1024 * 1024 };
@@ -54,14 +56,27 @@ async function askedForSecret(caller: ToolCaller): Promise<Result | undefined> {
   return result.status === "needs_approval" ? result : undefined;
 }
 
+/** readline keeps a line of any length, so what comes down a pipe is measured beside it. */
+function inputReader(): Interface {
+  const { stdin } = process;
+  const onExcess = (): (() => void) => {
+    stdin.destroy(new GateError("invalid", { what: "A line of input is above 1 MB.", next: "Put it in a file." }));
+    return () => undefined;
+  };
+  if (!stdin.isTTY) onLines(stdin, () => undefined, { maxBytes: MAX_INPUT_LINE_BYTES, onExcess });
+  return createInterface({ input: stdin });
+}
+
 async function follow(caller: ToolCaller, first: Result): Promise<number> {
   let input: { reader: Interface; lines: AsyncIterator<string> } | undefined;
   let result: Result | undefined = first;
+  let lastWarning: string | undefined;
   while (result) {
     const { status, output, approval_id, code = "internal", message = "" }: Result = result;
     if (output) print(output);
     if (result.dropped_bytes) say(`[${result.dropped_bytes} bytes of output are left out]`);
-    if (result.warning) say(result.warning);
+    if (result.warning && result.warning !== lastWarning) say(result.warning);
+    lastWarning = result.warning;
     const isNews = !STOPPED.includes(status) && (result.rule || (status === "done" && result.hint));
     if (isNews) say(`${message} ${result.hint ?? ""}`.trim());
     if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
@@ -83,7 +98,7 @@ async function follow(caller: ToolCaller, first: Result): Promise<number> {
         continue;
       }
       if (result.prompt) process.stderr.write(visible(result.prompt));
-      const reader: Interface = input?.reader ?? createInterface({ input: process.stdin });
+      const reader: Interface = input?.reader ?? inputReader();
       input ??= { reader, lines: reader[Symbol.asyncIterator]() };
       const line = await input.lines.next();
       result = await caller.call("terminal_send", line.done ? { keys: ["ctrl+d"] } : { text: line.value, enter: true });

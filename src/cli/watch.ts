@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { GateError } from "../common/errors.js";
 import { onLines } from "../common/lines.js";
-import { readReply } from "../daemon/protocol.js";
+import { daemonGone, readReply } from "../daemon/protocol.js";
 import type { PersonalView } from "../gateway/personal-desk.js";
 import { decide, nextView } from "./decide.js";
 import { aboutRequest, send, startedDaemon } from "./human-link.js";
@@ -29,7 +29,7 @@ class Queue extends EventEmitter<{ change: [] }> {
         finish(error);
       }
     });
-    socket.once("close", () => finish(new GateError("unavailable", { what: "The daemon has stopped.", next: "" })));
+    socket.once("close", () => finish(daemonGone(socket, "The daemon has stopped.")));
     send(socket, { op: "watch" });
     return () => {
       finish();

@@ -24,7 +24,9 @@ onLinux("a stopped daemon is named by every command and call, and what failed do
       connect().catch(({ message }) => message),
       agent.run("touch sent"),
       inFlight,
-      ...[["approve", approval_id], ["run", "--", "touch ran"], ["ls"]].map((args) => cli(args)),
+      ...[["approve", approval_id], ["run", "--", "touch ran"], ["ls"], ["approvals", "--watch"]].map((args) =>
+        cli(args),
+      ),
     ]);
     expect([status.code, JSON.parse(status.stdout)]).toMatchObject([1, { pid, problems: [{ detail: named }] }]);
     expect(doctor.checks).toContainEqual({ name: "daemon", status: "failed", detail: named });

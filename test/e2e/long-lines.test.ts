@@ -55,7 +55,7 @@ test.skipIf(process.platform !== "linux")("a 200 MB line is refused at the limit
 });
 
 test("run refuses a line of input above its limit", async () => {
-  const result = await site().cli(["run", "--", "read -r line"], { input: "x".repeat(3e6) });
+  const result = await site().cli(["run", "--", "read -r line"], { input: "x".repeat(2e7) });
   expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining("above 1 MB") });
 });
 
