@@ -20,7 +20,7 @@ import { resultOf } from "./terminal-result.js";
 import type { Terminals } from "./terminals.js";
 import { planTool } from "./tool-plan.js";
 import { planTyped, type TypedArguments } from "./typed-command.js";
-import type { WaitArguments } from "./waits.js";
+import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "./waits.js";
 
 export interface ReadArguments extends WaitArguments, Partial<ReadQuery> {
   readonly terminal?: string;
@@ -38,6 +38,18 @@ export interface CheckArguments {
 /** A device or a host's own command line has no shell to run a command in, so it is typed. */
 const isConsole = ({ remote, terminal }: HeldTerminal): boolean =>
   remote !== undefined && !terminal.isShell && terminal.command === undefined && !terminal.isConnecting;
+
+/** Does `work` at once, unless a human is typing. One who has taken the keyboard is not waited for. */
+function afterHuman(
+  call: Call,
+  args: WaitArguments,
+  { terminal, holder }: HeldTerminal,
+  action: "run" | "send",
+  work: () => Promise<Result>,
+): Promise<Result> {
+  if (!terminal.isHumanTyping || holder.state.takenBy !== undefined) return work();
+  return terminal.awaitHuman(waitOf(call, args, DEFAULT_WAIT_MS[action]), action === "send").then(work);
+}
 
 const publicRule = ({ id, decision, reason, hint, source }: Match): object => ({ id, decision, reason, hint, source });
 
@@ -88,7 +100,9 @@ export class TerminalTools {
     const runIn = (held: HeldTerminal): Promise<Result> =>
       isConsole(held)
         ? this.#typeAtConsole(call, args, held)
-        : this.pipeline.submit(client, planRun(call, args, held, this.terminals));
+        : afterHuman(call, args, held, "run", () =>
+            this.pipeline.submit(client, planRun(call, args, held, this.terminals)),
+          );
     if (args.terminal !== undefined) return this.reaching(call, args.terminal, runIn);
     const ready = this.#ownShells.usableOf(client);
     if (ready) return runIn(ready);
@@ -125,6 +139,10 @@ export class TerminalTools {
   }
 
   #send(call: Call, args: TypedArguments, held: HeldTerminal): Promise<Result> {
+    return afterHuman(call, args, held, "send", () => this.#type(call, args, held));
+  }
+
+  #type(call: Call, args: TypedArguments, held: HeldTerminal): Promise<Result> {
     const { terminal } = held;
     const submitted = inTurn(held, async () => {
       const password = terminal.state === "running" && (await terminal.readsPassword());

@@ -78,6 +78,10 @@ export class LiveTerminal implements Terminal {
     return this.parts.idle ? undefined : this.parts.typist.lastToType;
   }
 
+  get isHumanTyping(): boolean {
+    return this.parts.isHumanTyping;
+  }
+
   get isConnecting(): boolean {
     return !this.parts.ending && this.parts.channel.isConnecting === true;
   }
@@ -162,8 +166,8 @@ export class LiveTerminal implements Terminal {
     if (idle && humanLine.isHeld && !isShellBusyUnmarked) this.assertNoHumanTyping();
   }
 
-  awaitHuman(wait: Wait): Promise<void> | undefined {
-    return this.parts.isHumanTyping ? this.readiness.awaitHuman(wait, () => this.cwd) : undefined;
+  awaitHuman(wait: Wait, isInput: boolean): Promise<void> {
+    return this.readiness.awaitHuman(wait, isInput, () => this.cwd);
   }
 
   async started(wait: Wait): Promise<Outcome & { usurper?: string }> {

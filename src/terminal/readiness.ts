@@ -41,9 +41,10 @@ export class Readiness {
   }
 
   /** Gives a human who is typing a moment to finish. Throws if their line has changed what the call would mean. */
-  async awaitHuman(wait: Wait, cwd: () => string): Promise<void> {
+  async awaitHuman(wait: Wait, isInput: boolean, cwd: () => string): Promise<void> {
     const { parts } = this;
     const [wasIdle, directory] = [parts.idle, cwd()];
+    const wasRunning = parts.shell?.phase === "running";
     const isFree = (): boolean => !parts.isHumanTyping && (parts.idle || !wasIdle);
     await parts.waits.until(
       { waitMs: Math.min(wait.waitMs, HUMAN_WAIT_MS), signal: wait.signal },
@@ -51,10 +52,11 @@ export class Readiness {
     );
     wait.signal.throwIfAborted();
     this.assertNoHumanTyping();
-    if (parts.ending || (isFree() && directory === cwd())) return;
+    const hasOtherReader = !isFree() || (isInput && wasRunning && parts.idle);
+    if (parts.ending || (!hasOtherReader && directory === cwd())) return;
     throw new GateError("busy", {
       what: this.what,
-      why: `A human was typing there, and ${directory === cwd() ? "their command is running" : `its directory is now ${this.quoted(cwd())}`}.`,
+      why: `A human was typing there, and ${directory === cwd() ? "another program has the keyboard now" : `its directory is now ${this.quoted(cwd())}`}.`,
       next: "See what happened with terminal_read, then send what fits.",
     });
   }

@@ -146,6 +146,7 @@ export interface Terminal {
   /** Where it lives in tmux. */
   readonly pane: Pane | undefined;
   readonly human: HumanSide;
+  readonly isHumanTyping: boolean;
   readonly isConnecting: boolean;
   /** It was there already. */
   readonly isRejoined: boolean;
@@ -192,8 +193,8 @@ export interface Terminal {
   assertNoHumanTyping(): void;
   /** Throws if Ctrl+C would stop nothing, and only cancel a human's line. */
   assertInterruptible(): void;
-  /** Waits briefly for a human to finish a line, and throws `busy` if they do not. Nothing if none is typing. */
-  awaitHuman(wait: Wait): Promise<void> | undefined;
+  /** Waits briefly for a human to finish a line, and throws `busy` if they do not. `isInput`: the call would type. */
+  awaitHuman(wait: Wait, isInput: boolean): Promise<void>;
   /** The command is on its way when this returns. `onEnd` hears its end, also after the wait is over. */
   run(
     verdict: Allowed<RunRequest>,

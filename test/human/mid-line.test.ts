@@ -105,6 +105,23 @@ test.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
   },
 );
 
+test("a call waits for a line that is about to end, unless that line changes the directory", async () => {
+  const site = await agentIn(PTY);
+  const human = await humanAt(site, "attach");
+  /** A later call's answer shows that this one has reached the daemon. */
+  const runBefore = async (keys, command) => {
+    const running = site.run(command);
+    await site.call("terminal_list");
+    await human.type(keys);
+    return running;
+  };
+  await human.type("xy", /xy$/);
+  expect(await runBefore("\x15", "echo ok")).toMatchObject(done("ok"));
+  await human.type("cd src", /src$/);
+  expect(await runBefore("\r", "touch ran")).toMatchObject({ code: "busy", message: expect.stringContaining("/src") });
+  expect([site.has("ran"), site.has("src/ran")]).toEqual([false, false]);
+});
+
 test("an approved command waits for the human's line, and interrupting and closing do not", async () => {
   const site = await agentIn(PTY);
   const { run, send, call, confirm, cli, has, workspace } = site;
