@@ -52,9 +52,9 @@ export class GatedCommands {
   }
 
   /** Text is typed to a program of the latest command. */
-  extend({ approved, isGrant }: Basis, root: number): void {
+  extend({ approved, isGrant, loss }: Basis, root: number): void {
     if (approved.length > 0) this.separateJobs(root);
-    this.#latest.cover(approved, isGrant);
+    this.#latest.cover(approved, isGrant, loss);
   }
 
   /** Under a supervisor of its own, a command has no other's orphans. */
@@ -73,7 +73,7 @@ export class GatedCommands {
 
   #commandOf(text: string, basis: Basis): GatedCommand {
     const command = new GatedCommand(text, basis, this.clock.now());
-    command.cover(basis.approved, basis.isGrant);
+    command.cover(basis.approved, basis.isGrant, basis.loss);
     return command;
   }
 }

@@ -282,10 +282,17 @@ export class Pipeline {
   ): Promise<Result> {
     this.freezer().assertThawed();
     const call = this.record(client, plan, { ...verdict, approval, grant, enforcement: action?.placement.enforcement });
+    const loss = approval?.loss.approved();
     if (approval) this.queue.use(approval);
     this.#noteTyped(plan.held, verdict.request);
     if (action) plan.held?.recording?.marker(`approved: ${approval?.id ?? grant?.id}`);
-    const basis = { call, tool: verdict.request.tool, approved: action?.rules ?? [], isGrant: grant !== undefined };
+    const basis = {
+      call,
+      tool: verdict.request.tool,
+      approved: action?.rules ?? [],
+      isGrant: grant !== undefined,
+      loss,
+    };
     const startedAt = performance.now();
     const recordOutcome = ({ status, terminal = plan.held?.id, exit_code, message }: OutcomeFields): void => {
       const duration_ms = Math.round((performance.now() - startedAt) * 10) / 10;

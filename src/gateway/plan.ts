@@ -1,6 +1,7 @@
 import type { Approval } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
 import type { HeldAction } from "../approval/held-action.js";
+import type { ApprovedLoss } from "../approval/loss/approved-loss.js";
 import type { Layer, Placement } from "../approval/placement.js";
 import type { Request } from "../policy/request.js";
 import type { Allowed, Match } from "../policy/verdict.js";
@@ -38,6 +39,7 @@ export interface Basis {
   /** The asking matches that a human has approved, just now or by a standing grant. */
   readonly approved: readonly Match[];
   readonly isGrant: boolean;
+  readonly loss?: ApprovedLoss;
 }
 
 export interface Acting {

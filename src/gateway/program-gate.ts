@@ -51,6 +51,8 @@ interface Case {
   readonly setting: Setting;
   isGone?: boolean;
   approval?: Approval;
+  /** The rules that an approval of its command does not cover for it, since it would lose more. Set once that is known. */
+  exceeding?: readonly Match[];
   git?: GitReview;
   /** The digest of what a human has agreed to let git do. */
   gitApproved?: string;
@@ -224,13 +226,20 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
     const isShielded = zones !== undefined || client.layers.sandbox !== undefined;
     const exec = execFactsOf(start, place.command, { zones, isShielded, baseline: client.keptEnv });
     const approved = (match: Match): boolean =>
-      place.command.covers(match) ||
+      (place.command.covers(match) && !it.exceeding?.some(({ id }) => id === match.id)) ||
       isGranted(match, place.member.granted) ||
       (match.id === "judge.not-allowed" && (place.member.isLifted || place.command === this.#commands.startUp)) ||
       harmless?.some(({ id }) => id === match.id) === true;
     const verdict: Verdict = parts.pipeline.judge(client, request, start.cwd, { exec, approved, zones });
-    if (verdict.decision === "allow") return this.#pass(it, verdict);
     if (verdict.decision === "deny") return this.#deny(it, verdict, "The policy denies it.");
+    const counting = it.exceeding ? undefined : place.command.exceeding(verdict.rules);
+    if (counting) {
+      return counting.then((exceeding) => {
+        it.exceeding = exceeding;
+        return it.isGone ? undefined : this.#decide(it, harmless);
+      });
+    }
+    if (verdict.decision === "allow") return this.#pass(it, verdict);
     const asking = verdict.rules.filter((match) => match.decision === "ask" && !approved(match));
     if (harmless) return this.#ask(it, [...asking, ...openQuestionOf(it.git, it.gitApproved)]);
     return losingNothing(asking, exec, zones).then((found) => (it.isGone ? undefined : this.#decide(it, found)));
@@ -304,15 +313,19 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       if (isDenied) for (const { id } of rules) command.refused.add(id);
       this.#deny(it, { rules, approval }, isDenied ? "A human denied it." : `Its request is ${approval.state}.`);
     });
-    for (const follower of followers) this.#guarded(follower, () => this.#examine(follower));
+    for (const follower of followers) {
+      follower.exceeding = undefined;
+      this.#guarded(follower, () => this.#examine(follower));
+    }
   }
 
   /** Judged again, since the policy or what the paths lead to may have changed while the human looked. */
   #resume(it: Case, approval: Approval): Promise<void> | void {
+    it.place.command.cover(approval.action.rules, false, approval.loss.approved());
     this.parts.pipeline.use(approval);
     this.client.refresh();
-    it.place.command.cover(approval.action.rules, false);
     it.approval = approval;
+    it.exceeding = [];
     it.gitApproved = it.git?.question?.digest;
     return this.#examine(it);
   }

@@ -91,7 +91,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["rm -rf *", 12, 7],
         ["rm lib/*", 5, 2],
         ["rm lib/?.ts", 2, 0],
-        ["echo building\nls\nrm -rf src; rm notes.md", 4, 3],
+        ["echo building >/tmp/log\nls\nrm -rf src; rm notes.md", 4, 3],
       ],
     ],
     [
@@ -133,6 +133,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
       ['rm -rf src "$(cat list)"', "lower", "at least 3 files; at least 2 uncommitted"],
       ['rm -rf "$(cat list)"', "unknown", "could not count the files"],
       ["mv notes.md lib/deep && rm -rf lib/deep", "provisional", "for now, 1 file"],
+      ["echo x > lib/deep/log; rm -rf lib/deep", "provisional", "for now, 1 file"],
       ["mv src old && rm -rf old", "unknown", "could not count the files"],
       ["git add -A && git reset --hard", "provisional", "for now, 2 files with uncommitted changes"],
       ["git --work-tree=../other reset --hard", "unknown", "could not count the uncommitted changes"],

@@ -133,3 +133,53 @@ test("the watcher shows a request again when its loss changes, and approves what
   watcher.type("y\r");
   expect(await confirm(request, { wait_ms: 60_000 })).toMatchObject({ status: "done" });
 });
+
+describe.skipIf(lacksSandbox())("under the exec gate, a program of an approved command", () => {
+  const tidy = (...lines) => ({ tidy: ["#!/bin/sh", ...lines].join("\n") });
+
+  async function approved(command, files) {
+    const place = site({ files: { ...SOURCES, "docs/guide": "", ...files } });
+    for (const args of [
+      ["init", "-q"],
+      ["add", "-A"],
+      ["commit", "-qm", "Start"],
+    ])
+      place.git(...args);
+    writeFiles(place.workspace, { "drafts/plan": "work", "notes/today": "work" });
+    const agent = await place.connect();
+    const approve = async (request, wait_ms = 60_000) => {
+      expect((await place.cli(["approve", request.approval_id])).code).toBe(0);
+      return agent.confirm(request, { wait_ms });
+    };
+    return { ...place, ...agent, approve, first: await approve(await agent.run(command)) };
+  }
+
+  test.each([
+    ["in a script", "./tidy", tidy("rm -rf src", "rm -rf docs", "rm -rf drafts", "rm -rf notes"), "drafts/plan"],
+    ["moved there by the line", "mv drafts src/ && rm -rf src", {}, "src/drafts/plan"],
+  ])("asks again for uncommitted work %s, where none was shown", async (_name, command, files, work) => {
+    const { first, has, json, approve } = await approved(command, files);
+    expect(first).toMatchObject({ status: "needs_approval" });
+    expect(has(work)).toBe(true);
+    expect(await json("approvals")).toMatchObject([{ loss: [{ unrestorable: 1 }] }]);
+    expect(await approve(first)).toMatchObject({ status: "done", exit_code: 0 });
+  });
+
+  test("does not ask again for what the command made itself", async () => {
+    const { first, has } = await approved("./tidy", tidy("rm -rf src", "echo built > docs/out", "rm -rf docs"));
+    expect(first).toMatchObject({ status: "done", exit_code: 0 });
+    expect(has("docs")).toBe(false);
+  });
+
+  test("asks again for work that came while an earlier part of the line ran", async () => {
+    const { first, workspace, send, has } = await approved("head -n 1; sleep 0.3; rm -rf src");
+    expect(first).toMatchObject({ status: "waiting_input" });
+    writeFiles(workspace, MORE);
+    expect(
+      await send({ terminal: first.terminal, text: "go", enter: true, wait_ms: 60_000, wait_for: "never" }),
+    ).toMatchObject({
+      status: "needs_approval",
+    });
+    expect(has("src/c.txt")).toBe(true);
+  });
+});

@@ -19,6 +19,14 @@ export interface Count {
   readonly isCutShort: boolean;
 }
 
+/** The unrestorable files of `now` that `before` does not hold. One that was cut short holds all that are older than it. */
+export function addedSince(before: Count, now: Count): string[] {
+  return [...now.unrestorable]
+    .filter(([path]) => !before.unrestorable.has(path))
+    .filter(([, { ctimeMs }]) => !before.isCutShort || Math.floor(ctimeMs) > before.startedAt)
+    .map(([path]) => path);
+}
+
 async function countTarget(target: Target, tally: Tally): Promise<void> {
   if (target.kind === "unknown") tally.mayBeMore = true;
   else if (target.kind !== "repository") await collectExtent(target, tally);

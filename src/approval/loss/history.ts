@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Match } from "../../policy/verdict.js";
-import { type Count, countLoss, QUICK_COUNT_MS } from "./count.js";
+import { ApprovedLoss } from "./approved-loss.js";
+import { addedSince, type Count, countLoss, QUICK_COUNT_MS } from "./count.js";
 import { describeLoss } from "./loss.js";
 import type { FileState } from "./tally.js";
 
@@ -27,14 +28,6 @@ interface Coverage {
 
 const isSameState = (one: FileState, other: FileState): boolean =>
   one.ctimeMs === other.ctimeMs && one.mtimeMs === other.mtimeMs && one.size === other.size;
-
-/** The unrestorable files of `now` that `before` does not hold. One that was cut short holds all that are older than it. */
-function addedSince(before: Count, now: Count): string[] {
-  return [...now.unrestorable]
-    .filter(([path]) => !before.unrestorable.has(path))
-    .filter(([, { ctimeMs }]) => !before.isCutShort || Math.floor(ctimeMs) > before.startedAt)
-    .map(([path]) => path);
-}
 
 const editedSince = (before: Count, now: Count): string[] =>
   [...now.unrestorable]
@@ -127,6 +120,11 @@ export class LossHistory {
     const paths = [...addedSince(count, now), ...editedSince(count, now).filter((path) => !changing.has(path))];
     if (paths.length === 0 && !hasLostTrack(count, now)) return undefined;
     return `More uncommitted work is at stake than when it was approved. ${describeGrowth(paths, now)}`;
+  }
+
+  /** For the programs that the approved command starts. */
+  approved(): ApprovedLoss | undefined {
+    return this.#coverage && new ApprovedLoss(this.rules, this.#coverage.count);
   }
 
   /** A closed request is remembered for a while, and its paths need not be. */

@@ -11,10 +11,11 @@ export interface FileState {
   readonly size: number;
   readonly mtimeMs: number;
   readonly ctimeMs: number;
+  readonly birthtimeMs: number;
 }
 
 /** For a file that is only in git's index, or that cannot be looked up. */
-export const NO_STATE: FileState = { isLink: false, isRegular: false, size: 0, mtimeMs: 0, ctimeMs: 0 };
+export const NO_STATE: FileState = { isLink: false, isRegular: false, size: 0, mtimeMs: 0, ctimeMs: 0, birthtimeMs: 0 };
 
 /** Other clients wait while the disk is read. */
 const SLICE_MS = 4;
@@ -64,8 +65,8 @@ export class Tally {
       return NO_STATE;
     }
     if (!stats || stats.isDirectory()) return stats && "folder";
-    const { size, mtimeMs, ctimeMs } = stats;
-    return { isLink: stats.isSymbolicLink(), isRegular: stats.isFile(), size, mtimeMs, ctimeMs };
+    const { size, mtimeMs, ctimeMs, birthtimeMs } = stats;
+    return { isLink: stats.isSymbolicLink(), isRegular: stats.isFile(), size, mtimeMs, ctimeMs, birthtimeMs };
   }
 
   realPathOf(path: string): string | undefined {

@@ -1,5 +1,6 @@
+import { dirname } from "node:path/posix";
 import { escapeGlob } from "../../shell/globs.js";
-import { hasGap } from "../../shell/word.js";
+import { hasGap, knownRuns } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
 import { listOf } from "../rule-schema.js";
 import type { Extent, Target } from "../target.js";
@@ -22,6 +23,9 @@ function isRedirected({ program, args, variables }: Step): boolean {
     args.options.some(({ value }) => REDIRECTING_SETTING.test(value?.text ?? ""))
   );
 }
+
+/** The path, or the folder in front of its first gap. */
+const knownPartOf = (path: string): string => (hasGap(path) ? dirname(`${knownRuns(path)[0]}_`) : path);
 
 /** Works out where the commands of one request would destroy work, for the count that a human is shown. */
 export class Targets {
@@ -70,8 +74,10 @@ export class Targets {
     const files = new Map<unknown, Target>();
     const provisional = new Set<Step>();
     let isProvisional = false;
+    /** The folders that hold what the line has written so far, and those files themselves. */
+    const written = new Set<string>();
     for (const [at, step] of steps.entries()) {
-      if (isProvisional) provisional.add(step);
+      if (isProvisional || step.cwds.some((cwd) => written.has(cwd))) provisional.add(step);
       const entries = applying(tablesFor(step.program).paths, step.args).map(({ entry }) => entry);
       const isUpperBound = step.cwds.length > 1 || !!step.scope.tentative || entries.some(({ partly }) => partly);
       // `find -delete` takes a folder only once it is empty.
@@ -81,10 +87,19 @@ export class Targets {
         if (!this.#matchedUses.has(use) && (use.access !== "delete" || isThrowaway())) continue;
         const extent = this.#extentOf(use, use.deep && !isShallow);
         const isWidened = use.listing?.kind === "glob" && !use.listing.isExact;
-        const target: Target = { loses: "files", ...extent, isUpperBound: isUpperBound || isWidened, isProvisional };
+        const target: Target = {
+          loses: "files",
+          ...extent,
+          isUpperBound: isUpperBound || isWidened,
+          isProvisional: isProvisional || written.has(knownPartOf(use.path)),
+        };
         files.set(extent.kind === "path" ? use : JSON.stringify(target), target);
       }
       isProvisional ||= !this.#isPassive(step, steps[at + 1]);
+      if (this.#losingSteps.has(step)) continue;
+      for (const { path, access } of step.paths) {
+        if (access === "write") for (let above = path; !written.has(above); above = dirname(above)) written.add(above);
+      }
     }
     if (concerns.length > 0) files.set(undefined, { loses: "files", ...UNKNOWN_EXTENT });
     return { files: [...files.values()], provisional };
