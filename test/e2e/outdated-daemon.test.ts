@@ -1,15 +1,13 @@
-import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { packageCopy } from "../support/package-copy.js";
 import { scratchFolder } from "../support/scratch.js";
-import { agentOf, ROOT, SOURCES, site } from "../support/site.js";
+import { agentOf, SOURCES, site } from "../support/site.js";
 
 /** A site whose own commands are this build's, beside a copy of the package that a test may change. */
 function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath } = {}) {
-  const folder = join(scratchFolder(), "ptygate");
-  for (const name of ["dist", "policies", "package.json"])
-    cpSync(join(ROOT, name), join(folder, name), { recursive: true });
-  symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"));
+  const folder = packageCopy();
   prepare(folder);
   const here = site({ files: SOURCES });
   async function connectCopy() {

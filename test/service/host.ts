@@ -16,9 +16,9 @@ export const ROLES = '[service]\napprovers = ["@reviewers"]\nauditors = ["erin"]
 export const held = (more = "") =>
   `[[rule]]\nid = "site.marker"\ndecision = "ask"\nprogram = "touch"\nargs = "held*"\nreason = "For the test."\n${more}\n`;
 
-export async function serviceHost(policy = ROLES + held()) {
+export async function serviceHost(policy = ROLES + held(), options = {}) {
   const users = ["alice", "bob", "carol", "dave", "erin", "olga"];
-  const host = await privateHost({ users, groups: { reviewers: ["carol", "dave"], builders: ["alice"] } });
+  const host = await privateHost({ users, groups: { reviewers: ["carol", "dave"], builders: ["alice"] }, ...options });
   const endings = [];
   const running = { service: undefined };
   onTestFinished(async () => {
