@@ -34,6 +34,11 @@ export function messageFromEdges(head: string, tail = ""): Message {
   return { id, method, params: { _meta: { [REVISION_KEY]: (head + tail).includes(REVISION_KEY) } } };
 }
 
+export function ranInOwnShell({ params }: Message, { result }: Message): boolean {
+  const { name, arguments: args } = Object(params);
+  return name === "terminal_run" && args?.terminal === undefined && !!Object(result).structuredContent?.terminal;
+}
+
 /** The answer to a request that no daemon will answer. A tool call gets a result, since that is what a model is shown. */
 export function failureReply({ id, method, params }: Message, code: ErrorCode, message: string): string {
   if (method !== "tools/call") {

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
 import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
 import { onLines } from "../common/lines.js";
@@ -6,7 +7,14 @@ import type { Hello } from "../daemon/protocol.js";
 import { Watchdog } from "../daemon/watchdog.js";
 import { connectAsAgent } from "./agent-link.js";
 import { isAboutMissingFile } from "./missing-files.js";
-import { failureReply, type Message, messageFromEdges, parseMessage, type RequestId } from "./relay-messages.js";
+import {
+  failureReply,
+  type Message,
+  messageFromEdges,
+  parseMessage,
+  type RequestId,
+  ranInOwnShell,
+} from "./relay-messages.js";
 
 /** The SDK drops a connection at 10 MB. A command of 1 MB fits in this however it is escaped. */
 const MAX_MESSAGE_BYTES = 8 * 1024 * 1024;
@@ -57,11 +65,12 @@ class Relay {
   #generation = 0;
   readonly #openDialogs = new Map<string, RequestId>();
   #isParting = false;
+  readonly #identity = { id: randomUUID(), hadShell: false };
 
   constructor(private readonly hello: Hello) {}
 
   async connect(): Promise<void> {
-    const { socket, outdated } = await connectAsAgent(this.hello);
+    const { socket, outdated } = await connectAsAgent({ ...this.hello, relay: this.#identity });
     this.#generation++;
     this.#socket = socket;
     this.#outdated = outdated;
@@ -188,6 +197,7 @@ class Relay {
     // The client has cancelled it, or has been told that it failed.
     if (!request) return;
     this.#open.delete(id);
+    this.#identity.hadShell ||= ranInOwnShell(request, answer);
     const { isError, structuredContent, content } = Object(answer.result);
     const failure = this.#outdated && isError && (structuredContent?.message ?? content?.[0]?.text);
     const isExplained = typeof failure === "string" && isAboutMissingFile(failure);

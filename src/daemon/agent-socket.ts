@@ -27,6 +27,7 @@ const helloSchema = z.object({
     .optional(),
   policyFiles: z.array(z.string()),
   env: z.record(z.string(), z.string()),
+  relay: z.object({ id: z.string().max(64), hadShell: z.boolean() }).optional(),
 });
 
 function readHello(line: string): z.infer<typeof helloSchema> {
@@ -56,7 +57,7 @@ export async function serveAgent(socket: Socket, daemon: Daemon): Promise<void> 
   const line = await connections.openingLine(socket);
   if (line === undefined || socket.destroyed) return;
   try {
-    const { name, toolset: toolsetName, version, build, ...inputs } = readHello(line);
+    const { name, toolset: toolsetName, relay, version, build, ...inputs } = readHello(line);
     const outdated = outdatedNotice();
     // The connection closes as the process ends, and the client then starts a daemon of its own build.
     if ((outdated || (version && isNewerVersion(version, VERSION))) && daemon.makeWay()) return;
@@ -68,7 +69,7 @@ export async function serveAgent(socket: Socket, daemon: Daemon): Promise<void> 
     const caller = admission.localAgent(peer, name ?? inputs.workspace);
     await gateway.terminals.recoverStranded(caller.account);
     if (socket.destroyed) return;
-    const client = gateway.connect(caller, inputs);
+    const client = gateway.connect({ ...caller, relay }, inputs);
     clients.add(client);
     socket.once("close", () => {
       clients.delete(client);

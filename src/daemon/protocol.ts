@@ -4,6 +4,7 @@ import type { Environment } from "../common/locations.js";
 import type { Problem } from "../common/problem.js";
 import type { ConsoleStatus } from "../console/web-console.js";
 import type { Frozen } from "../gateway/freezer.js";
+import type { RelayIdentity } from "../identity/principal.js";
 import type { HttpStatus } from "./http-listener.js";
 import type { SharingStatus } from "./shared-limits.js";
 
@@ -18,6 +19,7 @@ export interface Hello {
   readonly name?: string;
   readonly policyFiles: readonly string[];
   readonly env: Environment;
+  readonly relay?: RelayIdentity;
 }
 
 /** Which ptygate a client or a daemon is. The first release gives no `build`. */

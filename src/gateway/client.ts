@@ -38,6 +38,7 @@ export class Client {
   readonly principal: string;
   readonly person: string;
   readonly account: Account | undefined;
+  readonly relay: Caller["relay"];
   readonly workspace: string;
   readonly home: string;
   readonly env: Environment;
@@ -62,6 +63,7 @@ export class Client {
     this.principal = caller.principal;
     this.person = caller.person;
     this.account = caller.account;
+    this.relay = caller.relay;
     this.workspace = inputs.workspace;
     this.home = homeOf(inputs.env);
     this.env = inputs.env;

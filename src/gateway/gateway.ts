@@ -102,7 +102,7 @@ export class Gateway {
     this.desk = new Desk(this.#queue, grants, this.#pipeline, audit, this.#secrets, humans, this.#freezer);
     this.#tokens = new ApprovalTokens(this.#pipeline);
     this.#tasks = new Tasks(this.terminals, this.#pipeline);
-    this.#tools = new TerminalTools(this.terminals, this.#pipeline, this.#tokens);
+    this.#tools = new TerminalTools(this.terminals, this.#pipeline, this.#tokens, locations.state);
     this.#stopping = new Stopping(this.terminals, audit);
     this.#confirming = new Confirming(this.#queue, this.#pipeline, this.desk, this.#tokens);
     this.upstreams = new Upstreams({ locations, pipeline: this.#pipeline, confiner, seats: starter.seats }, audit);

@@ -1,4 +1,3 @@
-import { GateError } from "../common/errors.js";
 import { sentences } from "../common/wording.js";
 import type { Request } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
@@ -62,24 +61,20 @@ export class TerminalTools {
     private readonly terminals: Terminals,
     private readonly pipeline: Pipeline,
     private readonly tokens: ApprovalTokens,
+    state: string,
   ) {
-    this.#ownShells = new OwnShells(terminals, pipeline);
+    this.#ownShells = new OwnShells(terminals, pipeline, state);
   }
 
   /** The named terminal, or else the client's own shell, also after that has ended. */
   find({ client }: Call, terminal: string | undefined): HeldTerminal {
-    const idOrName = terminal ?? this.#ownShells.lastOf(client)?.id;
-    if (idOrName !== undefined) return this.terminals.find(client, idOrName);
-    throw new GateError("not_found", {
-      what: "No terminal was named, and you have no shell of your own yet.",
-      next: "Give terminal, or start with terminal_run.",
-    });
+    return terminal === undefined ? this.#ownShells.find(client) : this.terminals.find(client, terminal);
   }
 
   /** Does `work` on the terminal, after joining it again if the way to it was lost. */
   reaching(call: Call, terminal: string | undefined, work: (held: HeldTerminal) => Promise<Result>): Promise<Result> {
     const held = this.find(call, terminal);
-    if (!isLost(held)) return work(held);
+    if (!isLost(held)) return work(held).then((result) => this.#ownShells.noteTold(call, held, result));
     return this.#rejoin(call, held).then((instead) => instead ?? work(this.find(call, held.id)));
   }
 
@@ -101,7 +96,7 @@ export class TerminalTools {
       isConsole(held)
         ? this.#typeAtConsole(call, args, held)
         : afterHuman(call, args, held, "run", () =>
-            this.pipeline.submit(client, planRun(call, args, held, this.terminals)),
+            this.#ownShells.submit(call, held, planRun(call, args, held, this.terminals)),
           );
     if (args.terminal !== undefined) return this.reaching(call, args.terminal, runIn);
     const ready = this.#ownShells.usableOf(client);
@@ -112,11 +107,10 @@ export class TerminalTools {
     if ("refusal" in opened) return opened.refusal;
     call.signal.throwIfAborted();
     const result = heldAtStartUp(client, opened.held) ?? (await runIn(opened.held));
-    const { held, notice, warning } = opened;
+    const { held, warning } = opened;
     return {
       ...result,
       enforcement: result.enforcement ?? held.enforcement,
-      hint: sentences(notice, result.hint),
       warning: sentences(warning, result.warning),
     };
   }
@@ -125,10 +119,13 @@ export class TerminalTools {
     if (call.client.layers.canOpen) {
       const planner = planOpen(call, args, this.terminals);
       const { token } = args;
-      return this.pipeline.submit(
+      const result = await this.pipeline.submit(
         call.client,
         token === undefined ? planner : await this.tokens.redeeming(call, token, planner),
       );
+      const opened = this.terminals.all().find(({ id }) => id === result.terminal);
+      if (opened) this.#ownShells.namesOf(call.client).note(opened);
+      return result;
     }
     const request = openRequest(call, args);
     return this.#judgeOnly(call, request, request.cwd);
@@ -147,7 +144,7 @@ export class TerminalTools {
     const submitted = inTurn(held, async () => {
       const password = terminal.state === "running" && (await terminal.readsPassword());
       // Boxed, so that the next call's turn comes once this one has typed, not once it has finished waiting.
-      return { result: this.pipeline.submit(call.client, planTyped(call, args, { held, password }, this.terminals)) };
+      return { result: this.#ownShells.submit(call, held, planTyped(call, args, { held, password }, this.terminals)) };
     });
     return submitted.then(({ result }) => result);
   }
@@ -216,8 +213,8 @@ export class TerminalTools {
   check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
     const { client } = call;
     const held = args.terminal === undefined ? undefined : this.find(call, args.terminal);
-    const cwd = held?.terminal.cwd ?? this.#ownShells.cwdOf(client);
-    const zones = (held ?? this.#ownShells.lastOf(client))?.setting.confinement?.zones;
+    const named = held && { cwd: held.terminal.cwd, zones: held.setting.confinement?.zones, hint: undefined };
+    const { cwd, zones, hint } = named ?? this.#ownShells.nextPlaceOf(client);
     const request = {
       kind: "run",
       tool: runTool,
@@ -233,6 +230,7 @@ export class TerminalTools {
       decision: isUnanswerable ? "deny" : decision,
       rules: [...new Map(rules.map((match) => [match.id, publicRule(match)])).values()],
       cwd,
+      hint,
       level: client.policy.level,
       enforcement: held ? layersNow(held) : client.layers.canOpen ? client.layers.enforcement : ["text"],
     };

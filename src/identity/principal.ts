@@ -9,6 +9,14 @@ export interface Caller {
   readonly person: string;
   /** On a service: the user whose rights it has. */
   readonly account?: Account;
+  readonly relay?: RelayIdentity;
+}
+
+/** A relay outlives the daemon, and is known again by this. It gives no right. */
+export interface RelayIdentity {
+  readonly id: string;
+  /** It has run a command in its own shell, under an earlier daemon. */
+  readonly hadShell: boolean;
 }
 
 /** The user that this process runs as. */

@@ -114,6 +114,10 @@ export class LiveTerminal implements Terminal {
     return channel.directory(this.parts.idle ? "root" : "foreground") ?? shell?.directory ?? this.launch.program.cwd;
   }
 
+  get shellDirectory(): string | undefined {
+    return this.parts.shell?.directory;
+  }
+
   get state(): Terminal["state"] {
     return this.parts.ending ? "exited" : this.parts.idle ? "ready" : "running";
   }

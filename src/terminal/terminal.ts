@@ -167,6 +167,8 @@ export interface Terminal {
   readonly isShell: boolean;
   /** Where the next input would act: the foreground program's directory where that can be seen, else the shell's. */
   readonly cwd: string;
+  /** What the shell gave as its directory at its last prompt, which is what results say. */
+  readonly shellDirectory: string | undefined;
   readonly state: "ready" | "running" | "exited";
   /** What `run` or the opening request started, while it runs. */
   readonly command: string | undefined;

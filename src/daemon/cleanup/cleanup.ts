@@ -9,7 +9,7 @@ import type { Seat } from "../../gateway/seats.js";
 import type { Settings } from "../../policy/policy.js";
 import { isPresent, markUsed, type Scratch } from "../../sandbox/scratch-folders.js";
 import { removeTree } from "./folder-tools.js";
-import { removeDrafts, runFoldersIn } from "./leftovers.js";
+import { removeDrafts, removeOldShellLocations, runFoldersIn } from "./leftovers.js";
 import { expireScratch } from "./scratch-expiry.js";
 
 const RUN_EVERY_MS = 3_600_000;
@@ -48,6 +48,7 @@ export class Cleanup {
     const { locations, gateway } = this.parts;
     this.#markInUse();
     removeDrafts(locations);
+    removeOldShellLocations(locations);
     if (locations.isService) await this.#guarded(() => this.#removeServicesOwn());
     // A reboot empties a service's run folder, so the users with scratch are asked for too.
     const owners = gateway.terminals.confiner.scratch.all().flatMap(({ uid }) => uid ?? []);

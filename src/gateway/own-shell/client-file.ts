@@ -1,0 +1,46 @@
+import { mkdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { asService, exists } from "../../common/acting.js";
+import { digestOf } from "../../common/digests.js";
+import { writePlain } from "../../common/plain-files.js";
+import { ifVisible } from "../../common/processes.js";
+import { readStored } from "../../common/stored-json.js";
+import { isRemote } from "../../identity/principal.js";
+import type { Client } from "../client.js";
+
+const CLIENT_FORMAT = 1;
+
+/** Something about a client that is kept in the state folder, since a relay and a token both outlive the daemon. */
+export class ClientFile<T> {
+  readonly #file: string | undefined;
+  #written: string | undefined;
+
+  constructor(state: string, { principal, workspace, relay }: Client, topic: string) {
+    const name = `${digestOf([principal, workspace, relay?.id])}.${topic}.json`;
+    this.#file = relay || isRemote(principal) ? join(state, "shells", name) : undefined;
+  }
+
+  get exists(): boolean {
+    return asService(() => this.#file !== undefined && exists(this.#file));
+  }
+
+  read(value: z.ZodType<T>): T | undefined {
+    return this.#file
+      ? readStored(this.#file, z.object({ version: z.literal(CLIENT_FORMAT), value }))?.value
+      : undefined;
+  }
+
+  /** In place and unsynced, as a command waits for it. A write that fails or is cut short leaves it unreadable. */
+  write(value: T): void {
+    const file = this.#file;
+    const content = JSON.stringify({ version: CLIENT_FORMAT, value });
+    if (!file || content === this.#written) return;
+    const save = (): string => {
+      if (!this.#written) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      writePlain(file, content);
+      return content;
+    };
+    this.#written = asService(() => ifVisible(save));
+  }
+}
