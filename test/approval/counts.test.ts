@@ -99,6 +99,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
       [
         ["git reset --hard", 2, 2],
         ["git reset --hard other", 3, 3],
+        ["git reset --hard", 2, 2, (_folder, git) => git("rm", "-q", "--cached", "src/edited", "src/kept")],
         ["git checkout -f other", 3, 3],
         ["git checkout other -- notes.md", 1, 1],
         ["git restore src", 1, 1],

@@ -176,7 +176,7 @@ describe.skipIf(lacksSandbox())("under the exec gate, a program of an approved c
     expect(first).toMatchObject({ status: "waiting_input" });
     writeFiles(workspace, MORE);
     expect(
-      await send({ terminal: first.terminal, text: "go", enter: true, wait_ms: 60_000, wait_for: "never" }),
+      await send({ terminal: first.terminal, text: "go", enter: true, wait_ms: 60_000, wait_for: ["never"] }),
     ).toMatchObject({
       status: "needs_approval",
     });

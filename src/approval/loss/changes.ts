@@ -91,11 +91,7 @@ async function countSubmodule(folder: string, command: GitLine, above: WorkTree,
 
 export async function countChanges(cwd: string, command: GitLine, tally: Tally, home?: string): Promise<void> {
   const repository = await WorkTree.at(cwd, tally, home);
-  const [index, head, reach] = await Promise.all([
-    repository?.index(),
-    repository?.tree("HEAD"),
-    repository && reachOf(command, cwd, repository),
-  ]);
+  const [index, reach] = await Promise.all([repository?.index(), repository && reachOf(command, cwd, repository)]);
   if (!repository || !index || !reach) {
     tally.mayBeMore = true;
     return;
@@ -106,22 +102,23 @@ export async function countChanges(cwd: string, command: GitLine, tally: Tally, 
   tally.mayBeMore ||= sourceNamesOf(command).some(hasGap);
   const isReached = (path: string): boolean => selected?.has(path) ?? true;
 
-  for (const [path, entry] of index) {
+  for (const [path, entry] of index.entries) {
     await tally.pause();
     if (!isReached(path)) continue;
     if (entry.isSubmodule) await countSubmodule(path, command, repository, tally);
     if (entry.isSubmodule || command.subcommand === "submodule") continue;
     const state = tally.stateOf(path);
-    const committed = head?.get(path);
+    const { committed } = entry;
     if (state === "folder") await loseUnrestorableIn(path, tally);
     else if (!keepsIndex && entry.blob !== committed) tally.lose(path, state ?? NO_STATE);
     else if (state && !(await repository.holds(path, state, entry, committed, entry.blob))) tally.lose(path, state);
   }
 
-  for (const tree of sources.length > 0 || keepsIndex || !head ? sources : [head]) {
+  for (const tree of sources.length > 0 || keepsIndex ? sources : [index.removed]) {
     for (const [path, blob] of tree) {
       await tally.pause();
-      if (!index.has(path) && isReached(path)) await countInTheWay(path, blob, repository, index, tally);
+      if (!index.entries.has(path) && isReached(path))
+        await countInTheWay(path, blob, repository, index.entries, tally);
     }
   }
 }

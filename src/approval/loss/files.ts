@@ -110,10 +110,11 @@ export async function findUnrestorable(
     tally.takesRepository ||= goesToo;
     const staying = goesToo ? undefined : repository;
     const folder = relative(root, commonFolderOf(paths)) || ".";
-    const [committed, index] = await Promise.all([staying?.tree("HEAD", folder), staying?.index(folder)]);
+    const index = await staying?.index(folder);
     for (const path of paths) {
       const state = files.get(path) as FileState;
-      if (!(await staying?.holds(path, state, index?.get(path), committed?.get(path)))) lose(path, state);
+      const entry = index?.entries.get(path);
+      if (!(await staying?.holds(path, state, entry, entry?.committed ?? index?.removed.get(path)))) lose(path, state);
       await tally.pause();
     }
   }

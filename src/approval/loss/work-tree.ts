@@ -10,11 +10,22 @@ export type Tree = ReadonlyMap<string, string>;
 
 export interface IndexEntry {
   readonly blob: string;
+  /** Its blob in the last commit. */
+  readonly committed: string | undefined;
   readonly isSubmodule: boolean;
-  /** The file as git last saw it with that content. Absent where git itself would not trust it. */
-  readonly cached?: Pick<FileState, "size" | "mtimeMs" | "ctimeMs">;
+  /** The file as git last saw it with that content. A size of NaN is for where git itself would not trust that. */
+  readonly size: number;
+  readonly mtimeMs: number;
+  readonly ctimeMs: number;
 }
 
+export interface Index {
+  readonly entries: ReadonlyMap<string, IndexEntry>;
+  /** What the last commit has, and the index no longer. */
+  readonly removed: Tree;
+}
+
+const DIFF_ENTRY = /:\d+ \d+ (\w+) \w+ (\w)\0([^\0]*)\0/g;
 const TREE_ENTRY = /\d+ \w+ (\w+)\t([^\0]*)\0/g;
 /** Should git ever print its cache in another form, every file is hashed. */
 const INDEX_ENTRY =
@@ -67,9 +78,9 @@ export class WorkTree {
     return this.tally.output("git", [...GIT_OPTIONS, ...args], cwd, this.env);
   }
 
-  /** Undefined if `revision` names none. `folder` narrows it, and is relative to the root. */
-  async tree(revision: string, folder = "."): Promise<Tree | undefined> {
-    const listed = await this.git(["--literal-pathspecs", "ls-tree", "-r", "-z", "--", revision, folder]);
+  /** Undefined if `revision` names none. */
+  async tree(revision: string): Promise<Tree | undefined> {
+    const listed = await this.git(["ls-tree", "-r", "-z", "--", revision]);
     if (listed === undefined) return undefined;
     const tree = new Map<string, string>();
     for (const [, blob = "", name = ""] of listed.matchAll(TREE_ENTRY)) {
@@ -79,25 +90,41 @@ export class WorkTree {
     return tree;
   }
 
-  /** Undefined if it cannot be read. */
-  async index(folder = "."): Promise<Map<string, IndexEntry> | undefined> {
+  /** Undefined if it cannot be read. `folder` narrows it, and is relative to the root. */
+  async index(folder = "."): Promise<Index | undefined> {
     const written = this.tally.stateOf(this.indexFile);
     const writtenMs = typeof written === "object" ? written.mtimeMs : 0;
-    const listed = await this.git(["--literal-pathspecs", "ls-files", "-z", "--stage", "--debug", "--", folder]);
+    const list = (...args: string[]): Promise<string | undefined> =>
+      this.git(["--literal-pathspecs", ...args, "-z", "--", folder]);
+    const [listed, staged] = await Promise.all([
+      list("ls-files", "--stage", "--debug"),
+      // It fails where there is no commit yet.
+      list("diff-index", "--cached", "--no-renames", "--ignore-submodules=none", "HEAD"),
+    ]);
     if (listed === undefined) return undefined;
-    const index = new Map<string, IndexEntry>();
-    for (const [, mode, blob = "", stage, name = "", ...times] of listed.matchAll(INDEX_ENTRY)) {
-      const cached = {
-        ctimeMs: millisecondsOf(times[0], times[1]),
-        mtimeMs: millisecondsOf(times[2], times[3]),
-        size: Number(times[4]),
-      };
-      // A file that changed in the clock tick in which the index was written may have changed again since.
-      const isTrusted = stage === "0" && times[4] !== undefined && cached.ctimeMs < writtenMs;
-      index.set(childOf(this.root, name), { blob, isSubmodule: mode === "160000", ...(isTrusted && { cached }) });
+    const differing = new Map<string, string | undefined>();
+    const removed = new Map<string, string>();
+    for (const [, blob = "", status, name = ""] of staged?.matchAll(DIFF_ENTRY) ?? []) {
+      if (status === "D") removed.set(childOf(this.root, name), blob);
+      else differing.set(name, /^0+$/.test(blob) ? undefined : blob);
       await this.tally.pause();
     }
-    return index;
+    const entries = new Map<string, IndexEntry>();
+    for (const [, mode, blob = "", stage, name = "", ...cached] of listed.matchAll(INDEX_ENTRY)) {
+      const ctimeMs = millisecondsOf(cached[0], cached[1]);
+      // A file that changed in the clock tick in which the index was written may have changed again since.
+      const isTrusted = stage === "0" && ctimeMs < writtenMs;
+      entries.set(childOf(this.root, name), {
+        blob,
+        committed: staged === undefined || differing.has(name) ? differing.get(name) : blob,
+        isSubmodule: mode === "160000",
+        size: isTrusted ? Number(cached[4]) : Number.NaN,
+        mtimeMs: millisecondsOf(cached[2], cached[3]),
+        ctimeMs,
+      });
+      await this.tally.pause();
+    }
+    return { entries, removed };
   }
 
   /** Whether the file's content is one of `blobs`. */
@@ -109,12 +136,11 @@ export class WorkTree {
   ): Promise<boolean> {
     const [known] = blobs.filter((blob) => blob !== undefined);
     if (known === undefined) return false;
-    const { cached } = entry ?? {};
     const isAsCached =
-      cached?.size === state.size &&
-      isSameTime(cached.mtimeMs, state.mtimeMs) &&
-      isSameTime(cached.ctimeMs, state.ctimeMs);
-    const blob = isAsCached ? entry?.blob : await this.#hashOf(path, state, known.length === 40 ? "sha1" : "sha256");
+      entry?.size === state.size &&
+      isSameTime(entry.mtimeMs, state.mtimeMs) &&
+      isSameTime(entry.ctimeMs, state.ctimeMs);
+    const blob = isAsCached ? entry.blob : await this.#hashOf(path, state, known.length === 40 ? "sha1" : "sha256");
     return blob !== undefined && blobs.includes(blob);
   }
 
