@@ -119,6 +119,30 @@ static int on_time(void) {
   return wrong;
 }
 
+// The reader is slow, and sends signals that the writer ignores. Only one that it handles may cut the write short.
+static int write_under(int signal) {
+  static char sent[1 << 19], received[sizeof sent];
+  int ends[2];
+  for (size_t at = 0; at < sizeof sent; at++) sent[at] = at % 251;
+  pipe(ends);
+  pid_t reader = fork();
+  if (!reader) {
+    close(ends[1]);
+    size_t total = 0;
+    for (ssize_t length; (length = read(ends[0], received + total, 8192)) > 0; total += length) kill(getppid(), signal);
+    _exit(total != sizeof sent || memcmp(sent, received, total));
+  }
+  ssize_t written = write(ends[1], sent, sizeof sent);
+  close(ends[1]);
+  return failed(reader) + (written != sizeof sent);
+}
+
+static int whole_writes(void) {
+  sigaction(SIGTERM, &(struct sigaction){.sa_handler = count}, NULL);
+  signal(SIGHUP, SIG_IGN);
+  return write_under(SIGCHLD) + write_under(SIGWINCH) + write_under(SIGHUP) + (write_under(SIGTERM) != 2);
+}
+
 // A way's count comes back as its exit code, since its signals would interrupt its own output.
 static void try(const char *name, int way(void)) {
   int status;
@@ -140,4 +164,7 @@ int main(int argc, char **argv) {
   try("real_execs", real_execs);
   try("in_flood", in_flood);
   try("on_time", on_time);
+#if defined(__x86_64__)
+  try("whole_writes", whole_writes);
+#endif
 }

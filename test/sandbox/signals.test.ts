@@ -10,6 +10,7 @@ import { inEachSetup, lacksSandbox } from "../support/setups.js";
 import { site } from "../support/site.js";
 
 const WAYS = ["with_timer", "after_fork", "in_thread", "real_execs", "in_flood", "on_time"];
+if (process.arch === "x64") WAYS.push("whole_writes");
 const PATIENT = { wait_ms: 120_000 };
 const EVENTUALLY = { timeout: 60_000, interval: 10 };
 
@@ -38,7 +39,7 @@ const WITH_HANDLER = `
   }`;
 
 inEachSetup(({ open }) => {
-  test("a signal fails no exec", async () => {
+  test("a signal fails no exec, and an ignored one cuts no write short", async () => {
     const { connect, workspace } = open({ files: SCRIPTS });
     compiled(readFileSync(join(import.meta.dirname, "signals.c"), "utf8"), { file: join(workspace, "signals") });
     const { run } = await connect();

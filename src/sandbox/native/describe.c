@@ -94,6 +94,12 @@ static uint64_t signal_set(const char *status, const char *label) {
   return line ? strtoull(line + strlen(label), NULL, 16) : 0;
 }
 
+bool has_handler(pid_t tid, int signal) {
+  static struct buffer status;
+  status.length = 0;
+  return !add_proc_file(&status, tid, "status") || (signal_set(status.bytes, "\nSigCgt:") & BIT(signal));
+}
+
 bool ends_programs(int signal) { return signal > 0 && signal < NSIG && (ENDING_SIGNALS & BIT(signal)); }
 
 // Whether a signal that ends programs waits for this one. `by_itself`: once let go, it dies of that before it runs.

@@ -15,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
+#include <sys/user.h>
 #include <unistd.h>
 
 struct seccomp_notif;
@@ -103,6 +104,7 @@ bool describe_loaded(struct buffer *to, pid_t pid);
 bool describe_requested(struct buffer *to, const struct seccomp_notif *call);
 bool ends_programs(int signal);
 bool names_nothing(const struct seccomp_notif *call);
+bool has_handler(pid_t tid, int signal);
 bool must_end(pid_t pid, bool *by_itself);
 
 // deferral.c
@@ -119,6 +121,14 @@ void deferral_on_signal(pid_t tid, struct deferral *deferral, int signal);
 void deferral_on_call(pid_t tid, struct deferral *deferral);
 bool needs_call_stops(const struct deferral *deferral);
 
+// writes.c
+struct short_write {
+  bool is_resumed;
+  struct user_regs_struct registers; // As the first call left them.
+};
+void resume_write(pid_t tid, struct short_write *write, int signal);
+void end_write(pid_t tid, struct short_write *write);
+
 // tracees.c
 enum tracing {
   UNTIL_STOP,    // For one exec, or a debugger wants it.
@@ -131,6 +141,7 @@ struct tracee {
   enum tracing until;
   int first_stop; // Its wait status, while it is left there until its parent tells whether it inherited a deferral.
   struct deferral deferral;
+  struct short_write write;
 };
 extern struct tracee *tracees;
 struct tracee *find_tracee(pid_t tid);

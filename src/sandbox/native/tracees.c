@@ -65,8 +65,10 @@ static void on_exec(pid_t pid) {
 }
 
 static void resume(struct tracee *tracee, int signal) {
-  if (tracee->until != UNTIL_EXEC && !tracee->deferral.is_on) return detach(tracee->tid, signal);
-  ptrace(needs_call_stops(&tracee->deferral) ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (void *)(long)signal);
+  bool is_writing = tracee->write.is_resumed;
+  if (tracee->until != UNTIL_EXEC && !tracee->deferral.is_on && !is_writing) return detach(tracee->tid, signal);
+  bool stops_at_calls = is_writing || needs_call_stops(&tracee->deferral);
+  ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (void *)(long)signal);
 }
 
 static bool is_any_deferred(void) {
@@ -104,6 +106,7 @@ void tracee_on_status(pid_t tid, int status) {
     tracee->first_stop = is_any_deferred() ? status : 0;
     if (tracee->first_stop) return;
   }
+  end_write(tid, &tracee->write);
   if (cause == SYSCALL_STOP) {
     deferral_on_call(tid, &tracee->deferral);
     return resume(tracee, 0);
@@ -112,7 +115,10 @@ void tracee_on_status(pid_t tid, int status) {
   end_deferral(tid, &tracee->deferral);
   if (!event && is_tracing(tid, cause)) tracee->until = UNTIL_STOP;
   bool stays = tracee->until == UNTIL_EXEC;
-  if (stays && !event) deferral_on_signal(tid, &tracee->deferral, cause);
+  if (stays && !event) {
+    deferral_on_signal(tid, &tracee->deferral, cause);
+    resume_write(tid, &tracee->write, cause);
+  }
   // A stop of job control lasts until SIGCONT.
   if (stays && event == PTRACE_EVENT_STOP && cause != SIGTRAP) ptrace(PTRACE_LISTEN, tid, NULL, NULL);
   else resume(tracee, event ? 0 : cause);
