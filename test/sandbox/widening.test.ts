@@ -250,7 +250,7 @@ describe.skipIf(lacksSandbox())("an approval", () => {
     ["a name that is not UTF-8", `cp kept $'\\xff'; ln -s ../../$'\\xff' ${HOOK}`],
     [
       "a real path too long to name",
-      `d=${LONG}; d=$d/$d/$d/$d; d=$d/$d/$d; mkdir -p $d; ln -s $d a; mkdir -p a/$d; ln -s $d a/b; cp kept a/b; ln -s ../../a/b/kept ${HOOK}`,
+      `d=${LONG}; d=$d/$d/$d/$d; d=$d/$d/$d; mkdir -p $d x/$d; cp kept x/$d; ln -s ../../a/b/kept ${HOOK}; mv x/* $d; ln -s $d $d/b; ln -s $d a`,
     ],
     [
       "an empty .git below the repository",
