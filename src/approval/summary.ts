@@ -53,24 +53,38 @@ const oneLine = (text: string): string => shown(text.trim().replace(/ +/g, " "))
 function partOf(rule: RuleView, view: ApprovalView, columns: number): string {
   const written = oneLine(rule.span ? view.command.slice(...rule.span) : wholeOf(view));
   const input = oneLine(rule.matched?.input ?? "");
-  if (widthOf(written) <= columns && written.includes(input)) return written;
   const understood = oneLine(rule.matched?.command ?? "") || written;
+  const [program = ""] = understood.split(" ", 1);
+  // A command in a here-document is marked where its shell starts.
+  if (widthOf(written) <= columns && written.includes(input) && written.includes(program)) return written;
   if (widthOf(understood) <= columns && understood.includes(input)) return understood;
-  if (input) return cutAtEnd(`${cutAtEnd(understood.split(" ", 1).join(""), columns >> 2)} … ${input}`, columns);
-  if (!rule.paths) return cutInMiddle(understood, columns);
+  if (input) return cutAtEnd(`${cutAtEnd(program, columns >> 2)} … ${input}`, columns);
+  const keywords = (rule.matched?.keywords ?? []).map(oneLine);
+  if (!rule.paths) {
+    const ends = cutInMiddle(understood, columns);
+    if (keywords.every((word) => ends.split(" ").includes(word))) return ends;
+    return cutInMiddle(`${program} … ${keywords.join(" ")} …`, columns);
+  }
   const paths = rule.paths.map((path) => (isAbsolute(view.cwd) ? relative(view.cwd, path) || "." : path));
-  const start = cutAtEnd(understood.split(" ", 2).join(" "), columns >> 1);
+  const start = cutAtEnd(
+    (keywords.length > 0 ? [program, ...keywords] : understood.split(" ", 2)).join(" "),
+    columns >> 1,
+  );
   return `${start} … ${cutInMiddle(oneLine(paths.join(" ")), columns - widthOf(start) - 3)}`;
 }
 
 function actionLine(view: ApprovalView, rules: readonly RuleView[]): string {
   const place = view.remote ? ` on ${cutInMiddle(shown(view.remote), MAX_HOST_COLUMNS)}` : PLACES[view.runs.kind];
   const label = `${VERBS[view.kind]}${place}: `;
-  const whole = label + oneLine(wholeOf(view));
-  if (widthOf(whole) <= SUMMARY_COLUMNS && !view.command.trim().includes("\n")) return whole;
-
   const spanned = rules.filter(({ span }) => span);
   const risky = [...new Map((spanned.length > 0 ? spanned : rules).map((rule) => [`${rule.span}`, rule])).values()];
+  // Only the first reason is shown.
+  const hasOtherReason = risky
+    .slice(1)
+    .some(({ id, reason }) => id !== "gate.unconfined" && reason !== rules[0]?.reason);
+  const whole = label + oneLine(wholeOf(view)) + (hasOtherReason ? " [more below]" : "");
+  if (widthOf(whole) <= SUMMARY_COLUMNS && !view.command.trim().includes("\n")) return whole;
+
   for (let count = Math.min(risky.length, 3); ; count--) {
     const left = risky.length - count;
     const mark = left > 0 ? ` [${counted(left, "more risk")} below]` : " [more below]";

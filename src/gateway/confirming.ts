@@ -155,7 +155,7 @@ export class Confirming {
     if (approval.state !== "pending") return undefined;
     const shown = this.#asked.get(approval);
     if (shown?.replied) return shown;
-    const token = randomUUID();
+    const token = `${approval.id} ${randomUUID()}`;
     const settled = new AbortController();
     void approval.settled().then(() => settled.abort());
     const text = [...summaryOf(view), "", describeApproval(view)].join("\n");
@@ -170,15 +170,19 @@ export class Confirming {
 
   async #take(client: Client, approval: Approval, { token, decision, isDeclined, note }: Reply): Promise<void> {
     const asked = this.#asked.get(approval);
-    if (asked?.token !== token || asked.client !== client) return;
-    this.#asked.delete(approval);
-    approval.hasOpenDialog = false;
+    const isLatest = asked?.token === token && asked.client === client;
+    // Calls that overlap each bring up a dialog, and a denial counts in any of them.
+    if (!isLatest && (decision === "approve" || !token.startsWith(`${approval.id} `))) return;
+    if (isLatest) {
+      this.#asked.delete(approval);
+      approval.hasOpenDialog = false;
+    }
     const desk = this.desk.as(userOf(client), "client");
     const isOverruling = approval.state === "approved" && (decision === "deny" || isDeclined);
     if (isOverruling) await desk.answer(approval.id, { decision: "deny", note });
     if (!decision || approval.state !== "pending") return;
     if (decision === "approve" && this.desk.objectionTo(userOf(client), { approval, asker: client })) return;
-    await desk.answer(approval.id, { decision, note }, asked.seen).catch((error) => {
+    await desk.answer(approval.id, { decision, note }, asked?.seen).catch((error) => {
       if (error instanceof GateError && error.code === "stale") this.#outdated.add(approval);
       // An answer elsewhere may have come during the count.
       else if (approval.state === "pending") throw error;

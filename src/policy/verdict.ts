@@ -14,8 +14,11 @@ export interface Match {
   readonly source: string;
   /** The risky part, as offsets into the request's `command` or `submitted`. */
   readonly span?: readonly [start: number, end: number];
-  /** For an `ask`: the start of what the rule saw. `span` may be a whole script around that, or leave out the input. */
-  readonly matched?: { readonly command: string; readonly input?: string };
+  /**
+   * For an `ask`: the start of what the rule saw, and the arguments that it names. `span` may be a whole script around
+   * that, or leave out the input.
+   */
+  readonly matched?: { readonly command: string; readonly keywords: readonly string[]; readonly input?: string };
   /** The resolved local paths that made the rule match. */
   readonly paths?: readonly string[];
   /** What the command would destroy. `files` are `paths`; the others are in the repository at `paths[0]`. */

@@ -21,6 +21,8 @@ test("a dialog begins with the risky part, the reason and the loss, and says whe
   for (const [command, first, more] of [
     ["rm -rf src", "Run: rm -rf src"],
     ["echo building\nls\nrm -rf src", "Run: rm -rf src [more below]"],
+    ["sh <<END\nls\nrm -rf src\nEND", "Run: rm -rf src [more below]"],
+    ["rm -rf src; git push -f nowhere", /^Run.*: rm -rf src; git push -f nowhere \[more below\]$/],
     [`echo ${PADDING} && rm -rf src`, "Run: rm -rf src [more below]"],
     [`bash -c 'echo ${PADDING}; rm -rf src; echo ${PADDING}'`, "Run: rm -rf src [more below]"],
     [`A=${PADDING} rm${" ".repeat(90)}-rf src`, "Run: rm -rf src [more below]"],
@@ -42,6 +44,16 @@ test("in a long script for another program, the summary shows the statement that
   const queries = "SELECT count(*) FROM orders;\n".repeat(20);
   await confirm(await run(`sqlite3 shop.db <<SQL\n${queries}DROP TABLE orders;\n${queries}SQL`));
   expect(shown[0].split("\n")[0]).toMatch(/^Run: sqlite3 … DROP TABLE orders.* \[more below\]$/);
+});
+
+test("in a long command, the summary keeps the arguments that make it risky", async () => {
+  const shown = [];
+  const onDialog = ({ message }) => shown.push(message.split("\n")[0]) && { action: "cancel" };
+  const { run, confirm } = await site().connect({ onDialog });
+  for (const risky of ["--force", "+main"]) {
+    await confirm(await run(`git push nowhere ${"a".repeat(60)} ${risky} ${"b".repeat(60)}`));
+    expect(shown.at(-1)).toContain(`: git … push ${risky} … [more below]`);
+  }
 });
 
 test("every shipped reason fits there whole", () => {
@@ -77,6 +89,21 @@ describe("after an approval elsewhere, in a dialog that is still open,", () => {
     expect(has("src")).toBe(status === "denied");
     expect(await json("grants")).toHaveLength(status === "denied" ? 0 : 1);
   });
+});
+
+test("a denial counts in the earlier of two dialogs", async () => {
+  const { connect, has } = site({ files: SOURCES });
+  let second;
+  const onDialog = async () => {
+    if (second) return { action: "cancel" };
+    second = confirm(held);
+    await second;
+    return { action: "accept", content: { decision: "deny" } };
+  };
+  const { run, confirm } = await connect({ sdk: "2.x at 2026-07-28", onDialog });
+  const held = await run("rm -rf src");
+  expect(await confirm(held)).toMatchObject({ status: "denied" });
+  expect(has("src")).toBe(true);
 });
 
 test("`ptygate deny` overrules an approval until it is used", async () => {

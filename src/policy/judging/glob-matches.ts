@@ -30,7 +30,7 @@ const readsOtherwise = (one: Conditions): boolean =>
   (one.input ?? one.script ?? one.host ?? one.min_operands ?? one.max_operands) !== undefined ||
   [one.flags, one.all_flags, one.env].flat(2).some((text) => text?.includes("="));
 
-const wordGlobsOf = ({ args, all_args, operands, subcommand }: Conditions): string[] => [
+export const wordGlobsOf = ({ args, all_args, operands, subcommand }: Conditions): string[] => [
   ...[args ?? [], all_args ?? [], operands ?? []].flat(2).flatMap(alternativesOf),
   ...listOf(subcommand)
     .flatMap(alternativesOf)

@@ -1,10 +1,13 @@
 import { linearPattern } from "../../common/re2.js";
 import { shortened } from "../../common/wording.js";
 import { shown } from "../../shell/word.js";
+import { wordGlob } from "../../shell/word-glob.js";
 import { listOf, type RuleDefinition } from "../rule-schema.js";
 import type { Match } from "../verdict.js";
+import { flagTest } from "./argument-tests.js";
+import { wordGlobsOf } from "./glob-matches.js";
 import type { Step } from "./step.js";
-import { once } from "./truth.js";
+import { once, YES } from "./truth.js";
 
 /** More than the one line of a summary has room for. */
 const MAX_CHARS = 200;
@@ -24,10 +27,27 @@ function excerptOf(rule: RuleDefinition, texts: readonly string[]): string | und
   return undefined;
 }
 
-export function matchedText(rule: RuleDefinition, { words, inputs }: Step): NonNullable<Match["matched"]> {
+const MAX_KEYWORDS = 8;
+
+const testsOf = once((rule: RuleDefinition) => ({
+  named: wordGlob(wordGlobsOf(rule).filter((glob) => !/^\*+$/.test(glob))),
+  flags: flagTest([rule.flags ?? [], rule.all_flags ?? []].flat(2)),
+}));
+
+/** The arguments that the rule names: its subcommand, flags and operands. */
+function keywordsOf(rule: RuleDefinition, args: Step["args"]): string[] {
+  const { named, flags } = testsOf(rule);
+  const flagged = args.options.filter((option) => flags({ ...args, options: [option] }, false) === YES);
+  const indexes = new Set(flagged.map(({ index }) => index));
+  const texts = args.words.filter(({ text }, at) => indexes.has(at) || named.test(text)).map(({ text }) => text);
+  return [...new Set(texts)].slice(0, MAX_KEYWORDS).map((text) => shown(shortened(text, MAX_CHARS)));
+}
+
+export function matchedText(rule: RuleDefinition, { words, args, inputs }: Step): NonNullable<Match["matched"]> {
   const command = words.slice(0, MAX_CHARS).map(({ text }) => text);
   return {
     command: shown(shortened(command.join(" "), MAX_CHARS)),
+    keywords: keywordsOf(rule, args),
     input: rule.input ? excerptOf(rule, [...inputs, ...command.slice(1), command.slice(1).join(" ")]) : undefined,
   };
 }
