@@ -4,7 +4,7 @@ import { Expansion } from "./expansion.js";
 import { printedBy } from "./printing.js";
 import type { ShellReader } from "./reader.js";
 import { inDirectories, itemsOf, merged, type State, withVariable } from "./state.js";
-import { lastName, UNKNOWN, unknownFrom, type Word } from "./word.js";
+import { lastName, UNKNOWN, unknownFrom, type Word, withPatterns } from "./word.js";
 import { either, type Outcome, type Redirect, type Scope, type World } from "./world.js";
 
 /** An item of one of these defines an alias, a function or where a program is. */
@@ -46,7 +46,7 @@ function itemsAssigned(source: Assignment, expansion: Expansion): string[] {
   if (index) expansion.search(index);
   if (value.type === "ArrayValue") {
     const words = value.elements.flatMap((element) => expansion.words(element));
-    const items = words.map((word) => (word.text.startsWith("[") ? UNKNOWN : (word.pattern ?? word.text)));
+    const items = withPatterns(words).map((text) => (text.startsWith("[") ? UNKNOWN : text));
     if (!append) return items;
     const kept = expansion.state.budget.take("arrayItems", old);
     return [...kept, ...(kept.length < old.length ? [UNKNOWN] : []), ...items];

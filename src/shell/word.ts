@@ -48,3 +48,7 @@ export interface Word {
 }
 
 export const lastName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+
+/** Their texts, and before a glob's matches its pattern, which holds whatever is on the disk by then. */
+export const withPatterns = (words: readonly Word[]): string[] =>
+  words.flatMap(({ text, pattern }, at) => (pattern && pattern !== words[at - 1]?.pattern ? [pattern, text] : [text]));

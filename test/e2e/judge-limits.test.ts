@@ -27,6 +27,8 @@ test.each(["off", "low", "medium"])("at %s, a rule holds past the judge's limits
   for (const line of [
     "cat d/*",
     "cat links/*",
+    'all=(d/*); cat "${all[@]}"',
+    "ls d/* | xargs cat",
     'for f in d/*; do read -r row < "$f"; echo "$row"; done',
     `for f in ${"a ".repeat(60)}zz; do cat d/$f.db; done`,
     `${"true;".repeat(10_001)} cat d/zz.db`,

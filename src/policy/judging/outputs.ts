@@ -1,4 +1,4 @@
-import { FETCHED, isUnknown, NAME, SOME, unknownFrom, type Word } from "../../shell/word.js";
+import { FETCHED, isUnknown, NAME, SOME, unknownFrom, type Word, withPatterns } from "../../shell/word.js";
 import { applying, type Invocation } from "./invocation.js";
 import { below } from "./search.js";
 
@@ -26,7 +26,9 @@ export function outputOf({ tables, args }: Invocation, { workspace, stdin, read,
     // A filter may cut any text into any other, but what it keeps of a list of paths is a list of paths.
     return text !== undefined && (entry.passes === "all" || (text.includes(SOME) && !isUnknown(text))) ? text : unknown;
   }
-  const listed = entry.lists ? read.map((word) => word.pattern ?? (isFile(word) ? word.text : below(word.text))) : [];
+  const listed = entry.lists
+    ? withPatterns(read.map((word) => (word.pattern || isFile(word) ? word : { text: below(word.text) })))
+    : [];
   const printed = entry.prints
     ?.replaceAll("**", SOME)
     .replaceAll("*", NAME)
