@@ -24,7 +24,7 @@ export type Extent =
       readonly pattern: string;
       readonly deep: boolean;
     }
-  /** `args` are git's, and absent for another program. */
-  | { readonly kind: "repository"; readonly cwd: string; readonly home: string; readonly args?: readonly string[] }
+  /** `args` are git's, and absent for another program. `home` is absent if git would not read the settings there. */
+  | { readonly kind: "repository"; readonly cwd: string; readonly home?: string; readonly args?: readonly string[] }
   /** On another host, or not known until the command runs. */
   | { readonly kind: "unknown" };

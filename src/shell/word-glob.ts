@@ -7,6 +7,8 @@ export interface WordGlob {
 
 const TOKEN = /\\.|\[[^\]]+\]|./gsu;
 const BRACES = /(?<!\\)\{([^{}]*,[^{}]*)\}/;
+/** With the `u` flag, a regular expression would refuse classes that a shell takes. */
+const ANY_CHARACTER = "(?:[\\uD800-\\uDBFF][\\uDC00-\\uDFFF]|(?![\\uD800-\\uDBFF][\\uDC00-\\uDFFF]).)";
 const MAX_ALTERNATIVES = 4096;
 
 export const isPlainGlob = (glob: string): boolean => !/[*?\\]|\[.+\]|\{.*,/.test(glob);
@@ -31,7 +33,7 @@ const isWildcard = (token: string): boolean => token === "*" || token === "?" ||
 const literalOf = (token: string): string => token.replace(/^\\(?=.)/s, "");
 
 function sourceOf(token: string): string {
-  if (token === "?") return ".";
+  if (token === "?") return ANY_CHARACTER;
   return isWildcard(token) ? token.replace(/^\[!/, "[^") : literalOf(token).replace(/[\\^$.*+?()[\]{}|]/, "\\$&");
 }
 

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { lstatSync, readdirSync, readFileSync, utimesSync } from "node:fs";
+import { lstatSync, readdirSync, readFileSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
@@ -72,6 +72,17 @@ function manyDocs(folder, git) {
   );
 }
 
+function fileForFolder(folder) {
+  rmSync(join(folder, "lib"), { recursive: true });
+  writeFiles(folder, { lib: "lib2" });
+}
+
+function onlyOnRemote(_folder, git) {
+  git("remote", "add", "fork", "/nowhere");
+  git("update-ref", "refs/remotes/fork/other", "other");
+  git("branch", "-D", "other");
+}
+
 describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
   test.each([
     [
@@ -90,7 +101,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["rm docs/*.md", 600, 100, manyDocs],
         ["rm -rf *", 12, 7],
         ["rm lib/*", 5, 2],
-        ["rm lib/?.ts", 2, 0],
+        ["rm lib/?.ts", 3, 1, (folder) => writeFiles(folder, { "lib/😀.ts": "smile2" })],
         ["echo building >/tmp/log\nls\nrm -rf src; rm notes.md", 4, 3],
       ],
     ],
@@ -102,6 +113,10 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["git reset --hard", 2, 2, (_folder, git) => git("rm", "-q", "--cached", "src/edited", "src/kept")],
         ["git checkout -f other", 3, 3],
         ["git checkout other -- notes.md", 1, 1],
+        ["git switch -f other", 3, 3, onlyOnRemote],
+        ["git checkout src lib", 1, 1, (_folder, git) => git("update-ref", "refs/remotes/origin/src", "HEAD")],
+        ["git checkout -- lib", 1, 1, fileForFolder],
+        ["git restore -sother notes.md", 1, 1],
         ["git restore src", 1, 1],
         ["git restore lib/a.ts", 0, 0],
         ["git clean -f", 3, 3],
@@ -127,7 +142,9 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
 
   test("says what kind of number it is, where it cannot be exact", async () => {
     const { ask, cli } = await open({ policy: 'level = "low"' });
-    for (const [command, bound, words] of [
+    const ignoreDrafts = (folder) => writeFiles(folder, { ".gitignore": ".env\ndraft\n" });
+    const link = (folder) => symlinkSync("lib/deep", join(folder, "link"));
+    for (const [command, bound, words, prepare] of [
       ['find lib -name "*.ts" | xargs rm', "upper", "up to 5 files; up to 2 uncommitted"],
       ['find lib -name "*.ts" -exec grep -q x {} \\; -delete', "upper", "up to 5 files"],
       ["rsync -a --delete src/ lib/", "upper", "up to 6 files"],
@@ -138,10 +155,16 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
       ["mv src old && rm -rf old", "unknown", "could not count the files"],
       ["git add -A && git reset --hard", "provisional", "for now, 2 files with uncommitted changes"],
       ["git --work-tree=../other reset --hard", "unknown", "could not count the uncommitted changes"],
+      ["bash -O dotglob -c 'rm src/*'", "upper", "up to 4 files", (folder) => writeFiles(folder, { "src/.x": "" })],
+      ["git checkout .gitignore && git clean -fd", "lower", "at least 3 untracked files", ignoreDrafts],
+      ["git switch -f --detach other...", "lower", "at least 2 files"],
+      ["GIT_INDEX_FILE=none git clean -fd", "unknown", "could not count the untracked files"],
+      ["HOME=/nowhere git clean -fd", "upper", "up to 5 untracked files"],
+      ["git -C link/.. reset --hard", "unknown", "could not count the uncommitted changes", link],
       ["ssh build.invalid rm -rf /var/www", "unknown", "could not count the files"],
     ]) {
-      const { held, loss } = await ask(command);
-      expect.soft(loss[0], command).toMatchObject({ complete: false, bound });
+      const { held, loss } = await ask(command, prepare);
+      expect.soft(loss.at(-1), command).toMatchObject({ complete: false, bound });
       expect.soft((await cli(["approvals"])).stdout, command).toContain(`Would lose  ${words}`);
       await cli(["deny", held.approval_id]);
     }
@@ -161,9 +184,12 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
       ["git reset --hard", 0],
       ["git reset --hard --recurse-submodules", 1],
       ["git submodule deinit -f part", 3],
+      ["git submodule update -f --depth 1 lib", 0],
     ]) {
       expect.soft((await ask(command, withSubmodule)).loss, command).toMatchObject([{ files, complete: true }]);
     }
+
+    expect((await ask("git submodule update -f --depth 1", withSubmodule)).loss).toMatchObject([{ files: 1 }]);
 
     expect((await ask("git restore lib; rm notes.md")).loss).toMatchObject([
       { kind: "changes", files: 0 },

@@ -38,6 +38,13 @@ describe("an approval covers no work that its giver was not shown:", () => {
     expect((await approve()).stderr).toContain("more work is at stake");
   });
 
+  test("an older folder that was moved there after a request which was never listed", async () => {
+    const { cli, workspace, approve } = await held({ files: { ...SOURCES, "old/deep/work": "" } });
+    await cli(["status"]);
+    renameSync(join(workspace, "old"), join(workspace, "src/old"));
+    expect((await approve()).stderr).toMatch(/more work is at stake.*src\/old\/deep\/work/);
+  });
+
   test.each([
     ["new files", ({ add }) => add()],
     ["an edit", ({ workspace }) => appendFileSync(join(workspace, "src/a.txt"), "more")],
@@ -163,6 +170,16 @@ describe.skipIf(lacksSandbox())("under the exec gate, a program of an approved c
     expect(has(work)).toBe(true);
     expect(await json("approvals")).toMatchObject([{ loss: [{ unrestorable: 1 }] }]);
     expect(await approve(first)).toMatchObject({ status: "done", exit_code: 0 });
+  });
+
+  test("asks again where an option of the shell makes a glob match more than was counted", async () => {
+    const { connect, cli, has } = site({ files: { ...SOURCES, "src/.draft.txt": "work" } });
+    const { run, confirm } = await connect();
+    await run("shopt -s dotglob");
+    const request = await run("rm -r src/*.txt");
+    await cli(["approve", request.approval_id]);
+    expect(await confirm(request, { wait_ms: 60_000 })).toMatchObject({ status: "needs_approval" });
+    expect(has("src/.draft.txt")).toBe(true);
   });
 
   test("does not ask again for what the command made itself", async () => {

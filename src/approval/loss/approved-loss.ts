@@ -1,4 +1,5 @@
 import type { Match } from "../../policy/verdict.js";
+import { shellGlob } from "../../shell/globs.js";
 import { addedSince, type Count, countLoss } from "./count.js";
 
 /** A program that starts this soon after the last count was part of it. */
@@ -27,11 +28,20 @@ export class ApprovedLoss {
     const seemedSafe = loss.every(
       ({ unrestorable, bound }) => !unrestorable && bound !== "lower" && bound !== "unknown",
     );
-    if (wasCounted ? Date.now() - this.#countedAt < FRESH_MS : !seemedSafe) return false;
+    if (wasCounted ? Date.now() - this.#countedAt < FRESH_MS : !seemedSafe && !this.#mayComeFromGlob(match))
+      return false;
     const now = await countLoss([match]);
     return addedSince(this.count, now).some((path) => {
       const { birthtimeMs = 0, mtimeMs = 0 } = now.unrestorable.get(path) ?? {};
       return wasCounted || Math.max(birthtimeMs, mtimeMs) < commandStartMs;
     });
+  }
+
+  /** With an option such as `dotglob`, set in an earlier call, the shell matches more than was counted. */
+  #mayComeFromGlob({ paths = [] }: Match): boolean {
+    return this.rules
+      .flatMap(({ targets = [] }) => targets)
+      .flatMap((target) => (target.kind === "glob" ? shellGlob(target.glob.toLowerCase()) : []))
+      .some((glob) => paths.some((path) => glob.test(path.toLowerCase())));
   }
 }

@@ -3,7 +3,7 @@ import { listOf } from "../../policy/rule-schema.js";
 import { hasGap } from "../../shell/word.js";
 import { findUnrestorable } from "./files.js";
 import { type GitLine, gitLineOf } from "./git-line.js";
-import { childOf, type FileState, NO_STATE, type Tally } from "./tally.js";
+import { childOf, type FileState, isIgnoreFile, NO_STATE, type Tally } from "./tally.js";
 import { type Tree, WorkTree } from "./work-tree.js";
 
 /** What a command overwrites, and with what. */
@@ -20,16 +20,19 @@ interface Reach {
 const WHOLE_TREE = ["reset", "read-tree", "switch"];
 const BY_PATH = ["checkout", "restore", "rm", "checkout-index", "submodule"];
 
-/** Those of `names` that are revisions. A branch that only the remote has counts, since git would make it. */
-async function treesOf(names: readonly string[], repository: WorkTree): Promise<Map<string, [string, Tree]>> {
-  const trees = new Map<string, [string, Tree]>();
-  for (const name of names.filter((one) => !hasGap(one))) {
-    for (const revision of name === "-" ? ["@{-1}"] : [name, `origin/${name}`]) {
-      const tree = await repository.tree(revision);
-      if (tree) trees.set(name, [revision, tree]);
-      if (tree) break;
-    }
-  }
+/** The trees that the command names, by revision. A branch that only a remote has counts where git would make it. */
+async function treesOf(command: GitLine, repository: WorkTree): Promise<Map<string, Tree>> {
+  const trees = new Map<string, Tree>();
+  const add = async (revision: string): Promise<void> => {
+    const tree = await repository.tree(revision);
+    if (tree) trees.set(revision, tree);
+  };
+  const names = sourceNamesOf(command).filter((name) => !hasGap(name));
+  for (const name of names) await add(name === "-" ? "@{-1}" : name);
+  const { subcommand, operands } = command;
+  if (trees.size > 0 || !["checkout", "switch"].includes(subcommand) || operands.length !== 1) return trees;
+  const remote = await repository.git(["for-each-ref", "--format=%(refname)", `refs/remotes/*/${operands[0]}`]);
+  for (const branch of remote?.split("\n") ?? []) if (branch.endsWith(`/${operands[0]}`)) await add(branch);
   return trees;
 }
 
@@ -42,13 +45,12 @@ function sourceNamesOf(command: GitLine): readonly string[] {
 
 async function reachOf(command: GitLine, cwd: string, repository: WorkTree): Promise<Reach> {
   const { subcommand, operands, paths: pathspecs, isClear } = command;
-  const trees = await treesOf(sourceNamesOf(command), repository);
-  const sources = [...trees.values()].map(([, tree]) => tree);
+  const trees = await treesOf(command, repository);
+  const sources = [...trees.values()];
   if (WHOLE_TREE.includes(subcommand)) return { sources, keepsIndex: false, isExact: true };
 
-  const isPath = (operand: string, at: number): boolean =>
-    !(at === 0 && subcommand === "submodule") && !trees.has(operand);
-  const specs = [...operands.filter(isPath), ...(pathspecs ?? [])];
+  const isFirstNoPath = subcommand === "submodule" || (subcommand === "checkout" && trees.size > 0);
+  const specs = [...operands.slice(isFirstNoPath ? 1 : 0), ...(pathspecs ?? [])];
   const isForced = subcommand === "checkout" && command.has("-f", "--force");
   // A forced checkout of one name that is no revision here may still be one to git.
   const mayBeBranch = isForced && !pathspecs && specs.length === 1 && trees.size === 0;
@@ -61,7 +63,7 @@ async function reachOf(command: GitLine, cwd: string, repository: WorkTree): Pro
     const isExact = isUnderstood && specs.length === 0 && (isForced || command.has("-a", "--all"));
     return { sources, keepsIndex: isUnderstood && keepsIndex, isExact };
   }
-  const withTrees = [...trees.values()].map(([revision]) => `--with-tree=${revision}`);
+  const withTrees = [...trees.keys()].map((revision) => `--with-tree=${revision}`);
   const listed = await repository.git(["ls-files", "-z", "--full-name", ...withTrees, "--", ...specs], cwd);
   if (listed === undefined) return { sources, keepsIndex, isExact: false };
   const selected = new Set(listed.split("\0").map((name) => childOf(repository.root, name)));
@@ -98,8 +100,8 @@ export async function countChanges(cwd: string, command: GitLine, tally: Tally, 
   }
   const { selected, sources, keepsIndex, isExact } = reach;
   tally.mayBeFewer ||= !isExact;
-  // A word that is not known may be a commit with other files.
-  tally.mayBeMore ||= sourceNamesOf(command).some(hasGap);
+  // A word that is not known, or a merge base, may be a commit with other files.
+  tally.mayBeMore ||= sourceNamesOf(command).some((name) => hasGap(name) || name.includes("..."));
   const isReached = (path: string): boolean => selected?.has(path) ?? true;
 
   for (const [path, entry] of index.entries) {
@@ -109,6 +111,8 @@ export async function countChanges(cwd: string, command: GitLine, tally: Tally, 
     if (entry.isSubmodule || command.subcommand === "submodule") continue;
     const state = tally.stateOf(path);
     const { committed } = entry;
+    tally.changesIgnoreFile ||= isIgnoreFile(path) && sources.some((tree) => tree.get(path) !== entry.blob);
+    if (!state) await countInTheWay(path, entry.blob, repository, index.entries, tally);
     if (state === "folder") await loseUnrestorableIn(path, tally);
     else if (!keepsIndex && entry.blob !== committed) tally.lose(path, state ?? NO_STATE);
     else if (state && !(await repository.holds(path, state, entry, committed, entry.blob))) tally.lose(path, state);

@@ -1,10 +1,12 @@
+import { lstatSync } from "node:fs";
+import { dirname } from "node:path";
 import type { Target } from "../../policy/target.js";
 import type { Match } from "../../policy/verdict.js";
 import { countChanges } from "./changes.js";
 import { collectExtent, findUnrestorable } from "./files.js";
 import { gitLineOf } from "./git-line.js";
 import type { Loss } from "./loss.js";
-import { type FileState, Tally } from "./tally.js";
+import { type FileState, isIgnoreFile, Tally } from "./tally.js";
 import { countUntracked } from "./untracked.js";
 
 /** For a count that someone waits for. */
@@ -19,11 +21,30 @@ export interface Count {
   readonly isCutShort: boolean;
 }
 
-/** The unrestorable files of `now` that `before` does not hold. One that was cut short holds all that are older than it. */
-export function addedSince(before: Count, now: Count): string[] {
+/** Tells whether a folder, or one above it, was renamed after `timeMs`. That leaves no mark on the files in it. */
+function movedSince(timeMs: number): (folder: string) => boolean {
+  const known = new Map([["/", false]]);
+  const isRenamed = (folder: string): boolean => {
+    try {
+      const { ctimeMs, mtimeMs } = lstatSync(folder);
+      return Math.floor(ctimeMs) > timeMs && ctimeMs !== mtimeMs;
+    } catch {
+      return false;
+    }
+  };
+  return function isMoved(folder): boolean {
+    const answer = known.get(folder) ?? (isRenamed(folder) || isMoved(dirname(folder)));
+    known.set(folder, answer);
+    return answer;
+  };
+}
+
+/** The unrestorable files of `now` that `before` does not hold. One that was cut short holds all that were there then. */
+export function addedSince({ unrestorable, isCutShort, startedAt }: Count, now: Count): string[] {
+  const isMoved = movedSince(startedAt);
   return [...now.unrestorable]
-    .filter(([path]) => !before.unrestorable.has(path))
-    .filter(([, { ctimeMs }]) => !before.isCutShort || Math.floor(ctimeMs) > before.startedAt)
+    .filter(([path]) => !unrestorable.has(path))
+    .filter(([path, { ctimeMs }]) => !isCutShort || Math.floor(ctimeMs) > startedAt || isMoved(dirname(path)))
     .map(([path]) => path);
 }
 
@@ -53,32 +74,44 @@ function boundOf({ files, mayBeMore, mayBeFewer }: Tally, isProvisional: boolean
   return mayBeMore ? "lower" : isProvisional ? "provisional" : undefined;
 }
 
+function lossOf(kind: Loss["kind"], targets: readonly Target[], tally: Tally): Loss {
+  const isProvisional = targets.some((target) => target.isProvisional);
+  const bound = boundOf(tally, isProvisional);
+  return {
+    kind,
+    files: bound === "unknown" ? 0 : tally.files.size,
+    unrestorable: bound === "unknown" ? 0 : tally.unrestorable.size,
+    complete: bound === undefined,
+    ...(bound && { bound }),
+    ...(tally.takesRepository && { repository: true }),
+  };
+}
+
+const changesWhatIsIgnored = ({ changesIgnoreFile, files }: Tally): boolean =>
+  changesIgnoreFile || [...files.keys()].some(isIgnoreFile);
+
 /** What the matched commands would destroy, as far as it can be found before `signal` ends. It never fails. */
 export async function countLoss(rules: readonly Match[], signal = AbortSignal.timeout(QUICK_COUNT_MS)): Promise<Count> {
   const startedAt = Date.now();
   // The matches of one request share their targets.
   const all = [...new Set([...new Set(rules.map(({ targets }) => targets ?? []))].flat())];
-  const unrestorable = new Map<string, FileState>();
+  const tallies = new Map(all.map(({ loses }) => [loses, new Tally(signal)]));
+  const targetsOf = (kind: Loss["kind"]): Target[] => all.filter(({ loses }) => loses === kind);
   let isCutShort = false;
-  const countKind = async (kind: Loss["kind"]): Promise<Loss> => {
-    const targets = all.filter(({ loses }) => loses === kind);
-    const tally = new Tally(signal);
-    await countTargets(kind, targets, tally).catch(() => {
-      isCutShort = true;
-      tally.mayBeMore = true;
-    });
-    for (const [path, state] of tally.unrestorable) unrestorable.set(path, state);
-    const isProvisional = targets.some((target) => target.isProvisional);
-    const bound = boundOf(tally, isProvisional);
-    return {
-      kind,
-      files: bound === "unknown" ? 0 : tally.files.size,
-      unrestorable: bound === "unknown" ? 0 : tally.unrestorable.size,
-      complete: bound === undefined,
-      ...(bound && { bound }),
-      ...(tally.takesRepository && { repository: true }),
-    };
-  };
-  const loss = await Promise.all([...new Set(all.map(({ loses }) => loses))].map(countKind));
+  await Promise.all(
+    [...tallies].map(([kind, tally]) =>
+      countTargets(kind, targetsOf(kind), tally).catch(() => {
+        isCutShort = true;
+        tally.mayBeMore = true;
+      }),
+    ),
+  );
+  // `git clean` deletes what another part of the line has stopped git from ignoring.
+  const untracked = all.length > 1 && tallies.get("untracked");
+  if (untracked) untracked.mayBeMore ||= [...tallies.values()].some(changesWhatIsIgnored);
+
+  const unrestorable = new Map<string, FileState>();
+  for (const tally of tallies.values()) for (const [path, state] of tally.unrestorable) unrestorable.set(path, state);
+  const loss = [...tallies].map(([kind, tally]) => lossOf(kind, targetsOf(kind), tally));
   return { loss, unrestorable, startedAt, isCutShort };
 }

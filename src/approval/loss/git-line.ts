@@ -11,9 +11,11 @@ export interface GitLine extends GitArguments {
 }
 
 const WITH_VALUE: Readonly<Record<string, readonly string[]>> = {
-  checkout: ["-b", "-B", "--orphan"],
-  switch: ["-c", "-C", "--create", "--force-create", "--orphan"],
-  restore: ["-s", "--source"],
+  checkout: ["-b", "-B", "--orphan", "--conflict"],
+  switch: ["-c", "-C", "--create", "--force-create", "--orphan", "--conflict"],
+  restore: ["-s", "--source", "--conflict"],
+  submodule: ["--depth", "-j", "--jobs", "--reference", "--filter"],
+  "checkout-index": ["--stage"],
   clean: ["-e", "--exclude"],
 };
 

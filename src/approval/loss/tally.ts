@@ -32,6 +32,8 @@ export class Tally {
   mayBeMore = false;
   mayBeFewer = false;
   takesRepository = false;
+  /** It takes a `.gitignore` from another commit. */
+  changesIgnoreFile = false;
   #sliceEnd = 0;
 
   constructor(private readonly signal: AbortSignal) {}
@@ -113,6 +115,8 @@ export class Tally {
     }
   }
 }
+
+export const isIgnoreFile = (path: string): boolean => path.endsWith("/.gitignore");
 
 /** Unlike `join` it leaves `..` alone, which after a symlink is not the folder before it. */
 export const childOf = (folder: string, name: string): string => `${folder === "/" ? "" : folder}/${name}`;

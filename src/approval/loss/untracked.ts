@@ -27,7 +27,7 @@ function selectionOf(command: GitLine): string[] {
   ];
 }
 
-export async function countUntracked(cwd: string, command: GitLine, tally: Tally, home: string): Promise<void> {
+export async function countUntracked(cwd: string, command: GitLine, tally: Tally, home?: string): Promise<void> {
   const repository = await WorkTree.at(cwd, tally, home);
   const isClear = command.isClear && command.subcommand === "clean";
   const selection = isClear ? selectionOf(command) : ["-dxff", "--", ":/"];

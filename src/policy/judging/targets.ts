@@ -14,15 +14,41 @@ import type { Understanding } from "./understanding.js";
 const UNKNOWN_EXTENT: Extent = { kind: "unknown" };
 
 /** Settings that change which files git takes for its work tree, or for ignored. */
-const REDIRECTING_SETTING = /^(core\.(worktree|excludesfile)|include)/i;
+const REDIRECTING_SETTING = /(^|')(core\.(worktree|excludesfile)|include(if)?\.)/i;
+/** Variables that change what git takes for tracked or named. A hook is given the usual index. */
+const REDIRECTING_VARIABLE = /^GIT_(INDEX_FILE=(?!(.*\/)?\.git\/index$)|ICASE_PATHSPECS=)/;
+/** After a symlink, git's `..` is not the shell's. */
+const UP_AFTER_NAME = /(?<!(^|\/)\.{1,2})\/\.\.(\/|$)/;
+/** Shell options with which a glob matches other names. */
+const GLOB_OPTION = /^(dotglob|no_?case_?glob|glob_?dots|GLOBIGNORE(=.*)?)$/i;
 
 function isRedirected({ program, args, variables }: Step): boolean {
   const given = [...args.options.map(({ name }) => name), ...variables().map(([name]) => name)];
   return (
     tablesFor(program).repository.some(({ elsewhere }) => listOf(elsewhere).some((name) => given.includes(name))) ||
-    args.options.some(({ value }) => REDIRECTING_SETTING.test(value?.text ?? ""))
+    args.options.some(({ name, value }) =>
+      (name === "-C" ? UP_AFTER_NAME : REDIRECTING_SETTING).test(value?.text ?? ""),
+    ) ||
+    variables().some(
+      ([name, value]) =>
+        REDIRECTING_VARIABLE.test(`${name}=${value}`) ||
+        (name.startsWith("GIT_CONFIG_") && REDIRECTING_SETTING.test(value)),
+    )
   );
 }
+
+/** Whether git would read the user's settings, and so their list of ignored files. */
+function readsSettingsIn(home: string, { variables }: Step): boolean {
+  const given = new Map(variables());
+  return (
+    (given.get("HOME") ?? home) === home &&
+    (given.get("XDG_CONFIG_HOME") || `${home}/.config`) === `${home}/.config` &&
+    !given.has("GIT_CONFIG_GLOBAL")
+  );
+}
+
+const changesGlobs = ({ words, variables }: Step): boolean =>
+  words.some(({ text }) => GLOB_OPTION.test(text)) || variables().some(([name]) => name === "GLOBIGNORE");
 
 /** The path, or the folder in front of its first gap. */
 const knownPartOf = (path: string): string => (hasGap(path) ? dirname(`${knownRuns(path)[0]}_`) : path);
@@ -59,7 +85,7 @@ export class Targets {
       step.cwds.map((cwd) => ({
         loses,
         ...this.#repositoryOf(step, cwd),
-        isUpperBound: step.cwds.length > 1,
+        isUpperBound: step.cwds.length > 1 || (loses === "untracked" && !readsSettingsIn(this.facts.home, step)),
         isProvisional: provisional.has(step),
       })),
     );
@@ -74,6 +100,7 @@ export class Targets {
     const files = new Map<unknown, Target>();
     const provisional = new Set<Step>();
     let isProvisional = false;
+    const hasGlobOptions = steps.some(changesGlobs);
     /** The folders that hold what the line has written so far, and those files themselves. */
     const written = new Set<string>();
     for (const [at, step] of steps.entries()) {
@@ -83,10 +110,12 @@ export class Targets {
       // `find -delete` takes a folder only once it is empty.
       const isShallow = entries.some(({ searches }) => searches);
       for (const use of step.paths) {
+        // Its pattern, which is among the paths too, covers dot files and either case.
+        const listing = hasGlobOptions && use.listing?.kind === "glob" ? undefined : use.listing;
         const isThrowaway = (): boolean => !use.unknown && /^(scratch|disposable)$/.test(places.zoneOf(use));
         if (!this.#matchedUses.has(use) && (use.access !== "delete" || isThrowaway())) continue;
-        const extent = this.#extentOf(use, use.deep && !isShallow);
-        const isWidened = use.listing?.kind === "glob" && !use.listing.isExact;
+        const extent = this.#extentOf({ ...use, listing }, use.deep && !isShallow);
+        const isWidened = listing?.kind === "glob" && !listing.isExact;
         const target: Target = {
           loses: "files",
           ...extent,
@@ -132,7 +161,8 @@ export class Targets {
   #repositoryOf(step: Step, cwd: string): Extent {
     if (step.scope.host !== undefined || hasGap(cwd) || isRedirected(step)) return UNKNOWN_EXTENT;
     const args = step.program === "git" ? step.args.words.map(({ text }) => text) : undefined;
-    return { kind: "repository", cwd: this.#onHost(cwd), home: this.facts.home, args };
+    const { home } = this.facts;
+    return { kind: "repository", cwd: this.#onHost(cwd), home: readsSettingsIn(home, step) ? home : undefined, args };
   }
 
   #onHost(path: string): string {
