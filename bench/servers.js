@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { removeScratchOf } from "../test/support/kept-scratch.js";
 
 export const MAIN = join(import.meta.dirname, "../dist/cli/main.js");
 export const BARE = join(import.meta.dirname, "bare-server.js");
@@ -53,6 +54,7 @@ export async function inThrowawayHome(measure) {
   } finally {
     await Promise.all(clients.map((client) => client.close()));
     cli("stop");
+    removeScratchOf(env.PTYGATE_HOME);
     rmSync(home, { recursive: true });
   }
 }

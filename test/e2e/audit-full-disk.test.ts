@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { removeScratchOf } from "../support/kept-scratch.js";
 import { scratchFolder } from "../support/scratch.js";
 import { MAIN, site } from "../support/site.js";
 
@@ -17,11 +18,15 @@ async function siteOnSmallDisk(bytes = DISK_BYTES) {
   const folder = scratchFolder();
   const mount = `mount -t tmpfs -o size=${bytes},nr_inodes=300,mode=700 none "$0" && echo mounted && read -r _`;
   const holder = spawn("unshare", [...UNSHARE, "sh", "-c", mount, folder]);
-  onTestFinished(() => void holder.stdin.end());
+  const onDisk = join(`/proc/${holder.pid}/root`, folder);
+  onTestFinished(() => {
+    removeScratchOf(onDisk);
+    holder.stdin.end();
+  });
   await once(holder.stdout, "data");
   const enter = `exec nsenter --target ${holder.pid} ${ENTER.join(" ")} env --chdir="$PWD" "$@"`;
   const user = { launch: ["sh", "-c", enter, "sh", process.execPath, MAIN] };
-  const filler = join(`/proc/${holder.pid}/root`, folder, "filler");
+  const filler = join(onDisk, "filler");
   return {
     ...site({ user, env: { PTYGATE_HOME: folder, PTYGATE_AUDIT_RECORDINGS: "true" } }),
     fill: () => expect(() => writeFileSync(filler, Buffer.alloc(bytes))).toThrow("ENOSPC"),

@@ -14,6 +14,7 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { parseArgs } from "node:util";
 import { ROOT, step } from "../../scripts/setup.js";
+import { removeScratchOf } from "../support/kept-scratch.js";
 import { doMainJob, POLICY, SCRIPT } from "./main-job.js";
 import { handOver, person } from "./person.js";
 import { checkTarball } from "./tarball.js";
@@ -73,6 +74,7 @@ async function tryWay(node, { source, install }) {
   try {
     return await doMainJob(user, INSTALLS[install](user, spec, flags));
   } finally {
+    removeScratchOf(user.gate);
     // Only downloads are shared: the next Node must not find npx's install.
     for (const used of [folder, join(cache, "_npx")]) rmSync(used, { recursive: true, force: true, maxRetries: 5 });
   }

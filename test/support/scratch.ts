@@ -1,13 +1,4 @@
-import {
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
@@ -17,13 +8,6 @@ export function scratchFolder() {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "ptygate-test-")));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
   return folder;
-}
-
-/** The sandboxes' scratch folders that a state folder records. */
-export function scratchOf(state) {
-  const records = join(state, "scratch");
-  const names = existsSync(records) ? readdirSync(records) : [];
-  return names.map((name) => JSON.parse(readFileSync(join(records, name), "utf8")));
 }
 
 export function writeFiles(folder, files) {

@@ -10,7 +10,9 @@ import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sd
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import * as pty from "node-pty";
 import { expect, onTestFinished } from "vitest";
-import { scratchFolder, scratchOf, writeFiles } from "./scratch.js";
+import { locationsOf } from "../../src/common/locations.js";
+import { removeScratchOf } from "./kept-scratch.js";
+import { scratchFolder, writeFiles } from "./scratch.js";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
 export const MAIN = join(ROOT, "dist/cli/main.js");
@@ -140,7 +142,7 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
     await cli(["stop"]);
     if (existsSync(join(gate, "run/tmux.sock")))
       spawnSync("tmux", ["-S", "tmux.sock", "kill-server"], { cwd: join(gate, "run") });
-    for (const { folder } of scratchOf(gate)) spawnSync("rm", ["-rf", folder]);
+    removeScratchOf(locationsOf(env).state);
   });
 
   return {
