@@ -5,7 +5,7 @@ import { type Account, actingAccount, actingAs, asService } from "../common/acti
 import { replacePrivateFile } from "../common/private-files.js";
 import { ifVisible } from "../common/processes.js";
 import { readStored } from "../common/stored-json.js";
-import { isFolder, isOurs, namesIn, statsOf } from "./disk.js";
+import { isFolder, isOurs, namesIn, realPathOf, statsOf } from "./disk.js";
 import { SCRATCH_ROOTS, scratchFor } from "./scratch.js";
 
 const SCRATCH_FORMAT = 1;
@@ -21,14 +21,21 @@ const recordSchema = z.object({
   server: z.string().optional(),
   uid: z.number().optional(),
   /** Its modification time is that of its last use. */
-  folder: z.string().refine((folder) => basename(folder).startsWith(PREFIX)),
+  folder: z.string(),
 });
 
 export type Scratch = z.infer<typeof recordSchema>;
 type Owner = Pick<Scratch, "principal" | "workspace" | "server">;
 
-/** Once the system's cleaner has taken a folder, anyone can put another, or a link, under its name. */
-export const isPresent = ({ folder, uid }: Scratch): boolean => isFolder(folder) && statsOf(folder)?.uid === uid;
+/**
+ * Only what passes this is used or removed. A record may name any path, and once the system's cleaner has taken a folder,
+ * anyone can put another, or a link, under its name.
+ */
+export const isPresent = ({ folder, uid }: Scratch): boolean =>
+  basename(folder).startsWith(PREFIX) &&
+  realPathOf(folder) === folder &&
+  isFolder(folder) &&
+  statsOf(folder)?.uid === uid;
 
 const isIntact = (scratch: Scratch): boolean =>
   isPresent(scratch) && SCRATCH_ROOTS.every((root) => statsOf(scratchFor(root, scratch.folder))?.isDirectory() ?? true);

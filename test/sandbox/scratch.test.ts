@@ -1,13 +1,15 @@
+import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { ScratchFolders } from "../../src/sandbox/scratch-folders.js";
 import { onAService, serviceHost } from "../service/host.js";
+import { scratchOf } from "../support/kept-scratch.js";
 import { lacks } from "../support/programs.js";
-import { scratchFolder, scratchOf } from "../support/scratch.js";
-import { lacksSandbox } from "../support/setups.js";
-import { site, transcript } from "../support/site.js";
+import { scratchFolder, writeFiles } from "../support/scratch.js";
+import { IS_ROOT, lacksSandbox } from "../support/setups.js";
+import { MAIN, site, transcript } from "../support/site.js";
 
 const SOON = { timeout: 30_000, interval: 50 };
 
@@ -45,6 +47,15 @@ test("only empty scratch that no terminal has goes with the daemon", () => {
   expect(scratchOf(state)).toHaveLength(2);
 });
 
+test("a folder that a terminal's record merely calls its scratch does not go with the daemon", () => {
+  const [state, project] = [scratchFolder(), scratchFolder()];
+  writeFiles(project, { "work.txt": "work" });
+  const folders = new ScratchFolders(state);
+  folders.adopt({ principal: "p", workspace: "/w" }, project);
+  folders.close([]);
+  expect(existsSync(join(project, "work.txt"))).toBe(true);
+});
+
 describe.skipIf(lacksSandbox())("scratch", () => {
   test("outlives its daemon, for the same principal alone, and both the agent and a human are told of it", async () => {
     const where = site({ files: { "draft.md": "work\n" } });
@@ -74,23 +85,52 @@ describe.skipIf(lacksSandbox())("scratch", () => {
     expect([existsSync(old), existsSync(recent), where.has("keep/a.txt")]).toEqual([false, true, true]);
   });
 
-  test("over the size limit the oldest goes first, and never a fresh one", async () => {
-    const where = site();
-    const names = ["oldest", "older", "fresh"];
-    for (const name of names) await leave(where, name, "head -c 1000000 /dev/urandom > /tmp/x");
+  test("over the size limit the largest goes first, and a fresh one neither goes nor pushes others out", async () => {
+    const where = site({ policy: "[scratch]\nretain_bytes = 2_500_000\n" });
+    const cases = [
+      ["draft", 100, 3],
+      ["middling", 1e6, 2],
+      ["large", 2e6, 1.1],
+      ["fresh", 3e6, 0.5],
+    ];
+    for (const [name, bytes] of cases) await leave(where, name, `head -c ${bytes} /dev/urandom > /tmp/x`);
     await where.cli(["stop"]);
-    const folders = names.map((name) => folderOf(where.gate, name));
-    for (const [index, days] of [3, 2, 0.5].entries()) age(folders[index], days);
-    for (const [bytes, gone] of [
-      [2_500_000, 0],
-      [4096, 1],
-    ]) {
-      writeFileSync(join(where.gate, "policy.toml"), `[scratch]\nretain_bytes = ${bytes}\n`);
-      const daemon = await serve(where);
-      await daemon.log.next(`${folders[gone]}.*removed a scratch folder`);
-      await daemon.end("SIGTERM");
-      expect(folders.map(existsSync)).toEqual(names.map((_, index) => index > gone));
-    }
+    const folders = cases.map(([name]) => folderOf(where.gate, name));
+    for (const [index, [, , days]] of cases.entries()) age(folders[index], days);
+    await (await serve(where)).log.next(`${folders[2]}.*removed a scratch folder`);
+    expect(folders.map(existsSync)).toEqual([true, true, false, true]);
+  });
+
+  test.skipIf(!IS_ROOT)("stays while something is mounted in it", async () => {
+    const where = site({ files: { "work.txt": "work" } });
+    await leave(where, "mounted", "mkdir '/tmp/a b'");
+    await where.cli(["stop"]);
+    const folder = folderOf(where.gate, "mounted");
+    age(folder, 8);
+    const script = 'mount --bind "$PWD" "$0" && exec "$@" serve';
+    const args = ["--mount", "sh", "-c", script, join(folder, "tmp/a b"), process.execPath, MAIN];
+    const daemon = spawn("unshare", args, { cwd: where.workspace, env: where.env });
+    const log = transcript();
+    daemon.stderr.on("data", log.add);
+    await log.next(/a scratch folder/);
+    expect([where.has("work.txt"), log.all()]).toEqual([true, expect.stringContaining("is a mount point")]);
+  });
+
+  test("the clean-up takes nothing that is not ptygate's, whatever its name or a record says", async () => {
+    const where = site({ files: { "keep/a.txt": "a" } });
+    await leave(where, "old", "touch /tmp/x");
+    await where.cli(["stop"]);
+    const [record] = scratchOf(where.gate);
+    const link = join(where.root, "ptygate-scratch-link");
+    symlinkSync(join(where.workspace, "keep"), link);
+    const foreign = ["notes.20240101.tmp", "shells/mine.sh", "old.json.99999999.tmp/a.txt"];
+    writeFiles(where.gate, Object.fromEntries(foreign.map((name) => [name, "mine"])));
+    writeFiles(where.gate, { "scratch/planted.json": JSON.stringify({ ...record, folder: `${link}/` }) });
+    for (const path of [link, join(where.gate, "shells/mine.sh")]) age(path, 40);
+    age(record.folder, 8);
+    await (await serve(where)).log.next(`${record.folder}.*removed a scratch folder`);
+    expect(foreign.filter((name) => existsSync(join(where.gate, name)))).toEqual(foreign);
+    expect(where.has("keep/a.txt")).toBe(true);
   });
 
   test.skipIf(lacks("tmux"))("after kill -9 the next daemon cleans up, but for what a tmux terminal uses", async () => {

@@ -23,20 +23,25 @@ export interface Expiry {
 
 const idleMsOf = ({ folder }: Scratch): number => Date.now() - (statsOf(folder)?.mtimeMs ?? Date.now());
 
-/** `own` are one user's folders, so that on a service nobody's files push out another's. The oldest go first. */
+/**
+ * `own` are one user's folders, so that on a service nobody's files push out another's. The size limit counts only those
+ * that may go, and takes the largest first, so that one project's build output does not cost another its small draft.
+ */
 export async function expireScratch(own: readonly Scratch[], parts: Expiry): Promise<void> {
   const { folders, account, settings, logger, isInUse } = parts;
   for (const gone of own.filter((scratch) => !isPresent(scratch))) await folders.retire(gone, async () => undefined);
-  const present = own.filter(isPresent).sort((one, other) => idleMsOf(other) - idleMsOf(one));
-  const mayGo = (scratch: Scratch): boolean => idleMsOf(scratch) >= FRESH_MS && !isInUse(scratch);
-  if (!present.some(mayGo)) return;
-  const sizes = new Map<Scratch, number>();
-  for (const scratch of present) sizes.set(scratch, await bytesIn(account, scratch.folder));
-  let total = [...sizes.values()].reduce((sum, bytes) => sum + bytes, 0);
-  for (const [scratch, bytes] of sizes) {
-    const { retain_days, retain_bytes } = scratchLimitsOf(settings());
-    const isOld = idleMsOf(scratch) >= retain_days * DAY_MS;
-    if (!mayGo(scratch) || !(isOld || (total > retain_bytes && bytes > 0))) continue;
+  const mayGo = (scratch: Scratch): boolean => isPresent(scratch) && idleMsOf(scratch) >= FRESH_MS && !isInUse(scratch);
+  const isExpired = (scratch: Scratch): boolean =>
+    idleMsOf(scratch) >= scratchLimitsOf(settings()).retain_days * DAY_MS;
+  const unused: { scratch: Scratch; bytes: number }[] = [];
+  for (const scratch of own.filter(mayGo)) unused.push({ scratch, bytes: await bytesIn(account, scratch.folder) });
+  unused.sort((one, other) => +isExpired(other.scratch) - +isExpired(one.scratch) || other.bytes - one.bytes);
+  let total = unused.reduce((sum, { bytes }) => sum + bytes, 0);
+  for (const { scratch, bytes } of unused) {
+    const isOld = isExpired(scratch);
+    if (!isOld && total <= scratchLimitsOf(settings()).retain_bytes) return;
+    total -= bytes;
+    if (!mayGo(scratch)) continue;
     const { folder, principal, workspace } = scratch;
     const about = {
       folder,
@@ -45,7 +50,6 @@ export async function expireScratch(own: readonly Scratch[], parts: Expiry): Pro
       bytes,
       limit: isOld ? "scratch.retain_days" : "scratch.retain_bytes",
     };
-    total -= bytes;
     await folders
       .retire(scratch, () => removeTree(account, folder))
       .then(

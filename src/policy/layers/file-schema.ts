@@ -86,7 +86,7 @@ export const fileSchema = section({
   scratch: section({
     retain_days: whole(1, 36_500).describe("A sandbox's private /tmp is deleted this long after its last use."),
     retain_bytes: whole(4096, 2 ** 50).describe(
-      "The longest unused scratch is deleted when a user's passes this size.",
+      "When a user's unused scratch passes this size, the largest is deleted.",
     ),
   }),
   ssh: section({
