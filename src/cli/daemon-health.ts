@@ -1,7 +1,8 @@
 import { diskProblem } from "../common/disk.js";
+import { type ErrorCode, GateError } from "../common/errors.js";
 import { locationsOf } from "../common/locations.js";
 import { type Problem, problem } from "../common/problem.js";
-import { DaemonHung } from "../daemon/daemon-process.js";
+import { DaemonHung, recordedPid } from "../daemon/daemon-process.js";
 import type { Status } from "../daemon/protocol.js";
 import { mismatchWith } from "./daemon-mismatch.js";
 import { runningDaemon, tell } from "./human-link.js";
@@ -14,6 +15,9 @@ export interface DaemonHealth {
   readonly status?: Status;
   readonly problems: readonly Problem[];
 }
+
+/** The other errors refuse the caller, and say nothing of the daemon. */
+const FAULTS: readonly ErrorCode[] = ["unavailable", "internal", "bad_config"];
 
 const known = (...problems: (Problem | undefined)[]): Problem[] => problems.filter((one) => one !== undefined);
 
@@ -30,8 +34,11 @@ export async function daemonHealth(): Promise<DaemonHealth> {
     const problems = known(isDiagnosed ? undefined : mismatchWith(status, status.service), ...reported);
     return { isRunning: true, pid: status.pid, status, problems };
   } catch (error) {
-    if (!(error instanceof DaemonHung || error instanceof DaemonFilesMissing)) throw error;
-    const problems = known(problem("daemon", "failed", error.message), ownDisk(error.locations));
-    return { isRunning: true, pid: error.pid, problems };
+    if (!(error instanceof GateError && FAULTS.includes(error.code))) throw error;
+    const isNamed = error instanceof DaemonHung || error instanceof DaemonFilesMissing;
+    const locations = isNamed ? error.locations : locationsOf(process.env);
+    const pid = isNamed ? error.pid : recordedPid(locations);
+    const problems = known(problem("daemon", "failed", error.message), ownDisk(locations));
+    return { isRunning: isNamed || pid !== undefined, pid, problems };
   }
 }

@@ -7,9 +7,9 @@ import type { AuditReading } from "../daemon/audit-reading.js";
 import type { Caller, HumanCommand } from "../daemon/human-socket.js";
 import { connectOrStart } from "../daemon/launch.js";
 import { PROTOCOL, readReply, type Status } from "../daemon/protocol.js";
-import { type DaemonSocket, tryConnect, tryService } from "../daemon/sockets.js";
+import { type DaemonSocket, tryService } from "../daemon/sockets.js";
 import type { TokenListing } from "../daemon/token-office.js";
-import { destroyIfHung } from "../daemon/watchdog.js";
+import { connectIfRunning, destroyIfHung } from "../daemon/watchdog.js";
 import type { Frozen } from "../gateway/freezer.js";
 import type { PersonalView } from "../gateway/personal-desk.js";
 import type { HumanListing } from "../gateway/viewer.js";
@@ -45,7 +45,7 @@ interface Replies {
 }
 
 export const runningDaemon = async (): Promise<DaemonSocket | undefined> =>
-  (await tryService("human")) ?? tryConnect(locationsOf(process.env), "human");
+  (await tryService("human")) ?? connectIfRunning(locationsOf(process.env));
 
 export const startedDaemon = (): Promise<DaemonSocket> => connectOrStart(process.env, "human");
 

@@ -1,15 +1,26 @@
 // Finds and ends a daemon's process without its help, for when it does not answer.
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GateError } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
 import { HAS_PROC, ifVisible, sendSignal, statusOf } from "../common/processes.js";
+import { namesIn, realPathOf } from "../sandbox/disk.js";
 
 const PID_FORMAT = 1;
 const POLL_MS = 25;
 
 const pidFile = (locations: Locations): string => join(locations.run, "daemon.pid");
+
+export const lockFile = (locations: Locations): string => join(locations.state, "daemon.lock");
+
+function hasLockOpen(pid: number, locations: Locations): boolean {
+  const lock = realPathOf(lockFile(locations));
+  const files = namesIn(`/proc/${pid}/fd`).flatMap(
+    (fd) => ifVisible(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? [],
+  );
+  return lock !== undefined && files.includes(lock);
+}
 
 /** Only the holder of the daemon's lock may call this. */
 export function writePidFile(locations: Locations): void {
@@ -18,11 +29,15 @@ export function writePidFile(locations: Locations): void {
   writeFileSync(pidFile(locations), JSON.stringify(record), { mode: locations.isService ? 0o644 : 0o600 });
 }
 
-/** The start time rules out a pid that was used again, or that is of another PID namespace. */
+/**
+ * The start time rules out a pid that was used again, or that is of another PID namespace. The lock rules out a file that
+ * was forged or copied from another state folder. A service's descriptors are closed to its users, who never signal it.
+ */
 export function recordedPid(locations: Locations): number | undefined {
   const record = ifVisible(() => JSON.parse(readFileSync(pidFile(locations), "utf8")));
   if (record?.version !== PID_FORMAT || !isRunning(record.pid)) return undefined;
-  return statusOf(record.pid)?.startTicks === record.startTicks ? record.pid : undefined;
+  if (statusOf(record.pid)?.startTicks !== record.startTicks) return undefined;
+  return !HAS_PROC || locations.isService || hasLockOpen(record.pid, locations) ? record.pid : undefined;
 }
 
 export const isStopped = (pid: number | undefined): boolean => pid !== undefined && statusOf(pid)?.state === "T";

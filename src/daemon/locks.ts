@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { waitForLock } from "fs-native-extensions";
 import type { Locations } from "../common/locations.js";
 import { makePrivateFolder } from "../common/private-files.js";
-import { writePidFile } from "./daemon-process.js";
+import { lockFile, writePidFile } from "./daemon-process.js";
 import { tryConnect } from "./sockets.js";
 
 /** A kernel lock ends with its process, so none is ever stale. */
@@ -25,7 +25,7 @@ export async function asOnlyDaemon<T>(locations: Locations, start: () => Promise
     const running = await tryConnect(locations, "agent");
     running?.destroy();
     if (running) return undefined;
-    await lock(join(locations.state, "daemon.lock"));
+    await lock(lockFile(locations));
     writePidFile(locations);
     return await start();
   } finally {

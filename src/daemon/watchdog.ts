@@ -1,11 +1,14 @@
 import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Locations } from "../common/locations.js";
+import { HAS_PROC } from "../common/processes.js";
 import { peerOf } from "../sandbox/binary.js";
 import { DaemonHung, isStopped, recordedPid } from "./daemon-process.js";
 import { type DaemonSocket, tryConnect } from "./sockets.js";
 
 /** Silence is counted in ticks and not by the clock, so that time in which this process slept too does not count. */
 const TICK_MS = 500;
+const POLL_MS = 50;
 
 /** How long a silence may last. All are well inside the minute after which MCP clients give up. */
 const SILENCE_MS = {
@@ -26,6 +29,18 @@ export async function daemonPid(locations: Locations): Promise<number | undefine
   const peer = socket && (await peerOf(socket).catch(() => undefined));
   socket?.destroy();
   return peer?.pid || undefined;
+}
+
+/** Nothing if no daemon runs. One that is starting or leaving does not listen, and is waited for, since it may hang there. */
+export async function connectIfRunning(locations: Locations): Promise<DaemonSocket | undefined> {
+  for (let waitedMs = 0; ; waitedMs += POLL_MS) {
+    const socket = await tryConnect(locations, "human");
+    // Without /proc, a dead daemon's pid may be another process's by now.
+    const pid = socket || !HAS_PROC ? undefined : recordedPid(locations);
+    if (!pid) return socket;
+    if (isStopped(pid) || waitedMs >= SILENCE_MS.leaving) throw new DaemonHung(locations, pid);
+    await sleep(POLL_MS);
+  }
 }
 
 interface Watcher {

@@ -1,5 +1,9 @@
+import { spawn } from "node:child_process";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { statusOf } from "../../src/common/processes.js";
 import { lives, whilePaused } from "../support/processes.js";
 import { writeFiles } from "../support/scratch.js";
 import { SOURCES, site, transcript } from "../support/site.js";
@@ -8,7 +12,7 @@ const onLinux = test.skipIf(process.platform !== "linux");
 const naming = (pid, remedy) => expect.stringMatching(new RegExp(`process ${pid}\\b.*not responding.*${remedy}`));
 
 onLinux("a stopped daemon is named by every command and call, and what failed does not run later", async () => {
-  const { connect, cli, json, has } = site({ files: SOURCES });
+  const { connect, cli, json, has, gate } = site({ files: SOURCES });
   const [agent, modern] = await Promise.all([connect(), connect({ sdk: "2.x at 2026-07-28", args: ["--name", "b"] })]);
   const { approval_id } = await agent.run("rm -rf src");
   await agent.run("kept=yes");
@@ -41,9 +45,40 @@ onLinux("a stopped daemon is named by every command and call, and what failed do
   expect(["sent", "ran", "held-back"].filter(has)).toEqual([]);
   expect(await json("status")).toMatchObject({ pid, pending_approvals: 1, problems: expect.any(Array) });
 
+  const bystander = spawn("sleep", ["100"]);
+  onTestFinished(() => void bystander.kill());
+  const pidFile = join(gate, "run/daemon.pid");
+  const { startTicks } = statusOf(bystander.pid);
+  writeFileSync(
+    pidFile,
+    JSON.stringify({ ...JSON.parse(readFileSync(pidFile, "utf8")), pid: bystander.pid, startTicks }),
+  );
   process.kill(pid, "SIGSTOP");
+  onTestFinished(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
   expect(await cli(["stop"])).toMatchObject({ code: 0, stdout: naming(pid, "SIGTERM") });
+  expect(lives(bystander.pid)).toBe(true);
   expect(await agent.run("echo again")).toMatchObject({ output: "again" });
+});
+
+onLinux("a daemon that hangs while it does not listen, as when it starts or leaves, is named and stopped", async () => {
+  const { connect, cli, json, gate } = site();
+  await connect();
+  const { pid } = await json("status");
+  process.kill(pid, "SIGSTOP");
+  onTestFinished(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
+  for (const name of ["agent", "human"]) rmSync(join(gate, `run/${name}.sock`));
+  expect(await json("status")).toMatchObject({ running: true, pid, problems: [{ detail: naming(pid, "stop") }] });
+  expect(await cli(["stop"])).toMatchObject({ code: 0, stdout: naming(pid, "SIGTERM") });
+  expect(lives(pid)).toBe(false);
+});
+
+test("status prints its JSON also when the daemon goes away before it answers", async () => {
+  const { cli, gate } = site();
+  mkdirSync(join(gate, "run"));
+  const leaving = createServer((socket) => socket.destroy()).listen(join(gate, "run/human.sock"));
+  const { code, stdout } = await cli(["status", "--json"]).finally(() => leaving.close());
+  const problems = [{ name: "daemon", status: "failed", detail: expect.stringContaining("went away") }];
+  expect([code, JSON.parse(stdout)]).toEqual([1, { running: false, pid: null, problems }]);
 });
 
 onLinux(
