@@ -59,6 +59,8 @@ export class Daemon {
   readonly network: Network;
   readonly console: WebConsole;
   readonly clients = new Set<Client>();
+  /** The connections of `approvals --watch`. */
+  readonly watchers = new Set<Socket>();
   readonly connections: Connections;
   readonly settings: () => Settings;
   readonly stopped: Promise<void>;
@@ -159,7 +161,9 @@ export class Daemon {
   get #isIdle(): boolean {
     const { terminals, desk } = this.gateway;
     if (!this.options.leavesWhenIdle || this.network.http.isWanted) return false;
-    if (terminals.live().length + desk.pendingIds().length > 0) return false;
+    if (terminals.live().length + desk.pendingIds().length + this.watchers.size > 0) return false;
+    // The output of one that has ended may not have been read yet.
+    if (terminals.all().some(({ clients }) => clients.size > 0)) return false;
     return [...this.clients].every(({ callsInFlight, policy }) => callsInFlight + policy.upstreams.length === 0);
   }
 
@@ -265,7 +269,9 @@ export class Daemon {
 /** Resolves to nothing when another daemon already listens. The caller ends the process after `stopped`. */
 export const startDaemon = (locations: Locations, options: Options): Promise<Daemon | undefined> =>
   asOnlyDaemon(locations, async () => {
-    const byItself = options.leavesWhenIdle ? " It also makes way by itself once it has no terminal or request." : "";
+    const byItself = options.leavesWhenIdle
+      ? " It also makes way by itself once it has no terminal, request or watcher."
+      : "";
     snapshotInstallation(restartAdvice(locations) + byItself);
     keepSupervisorOpen();
     const machine = await (locations.isService ? triedForService() : tryMachine(locations.run));

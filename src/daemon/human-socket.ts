@@ -134,14 +134,15 @@ function answerTo(
 }
 
 /** Only news goes out, so that nobody hears when another's request comes and goes. */
-function serveWatch(socket: Socket, desk: PersonalDesk, { gateway }: Daemon): void {
+function serveWatch(socket: Socket, desk: PersonalDesk, { gateway, watchers }: Daemon): void {
   let sent = "";
   const send = (): void => {
     const line = replyLine(desk.pendingIds());
     if (line !== sent) socket.write(line);
     sent = line;
   };
-  socket.once("close", gateway.desk.onChange(send));
+  watchers.add(socket);
+  socket.once("close", gateway.desk.onChange(send)).once("close", () => watchers.delete(socket));
   send();
 }
 

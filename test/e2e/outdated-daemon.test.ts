@@ -1,9 +1,10 @@
+import { once } from "node:events";
 import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { packageCopy } from "../support/package-copy.js";
 import { scratchFolder } from "../support/scratch.js";
-import { agentOf, SOURCES, site } from "../support/site.js";
+import { agentOf, SOURCES, site, transcript } from "../support/site.js";
 
 /** A site whose own commands are this build's, beside a copy of the package that a test may change. */
 function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath } = {}) {
@@ -63,6 +64,30 @@ test.each([
   expect(before.problems).toContainEqual({ name: "daemon", status: "failed", detail: outdated("") });
   expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
   expect(await pid()).not.toBe(before.pid);
+});
+
+test("an outdated daemon stays while an ended terminal can be read, or a human watches for requests", async () => {
+  const { connectCopy, connect, start, json, folder, pid } = siteWithCopy();
+  const { call, client } = await connectCopy();
+  const { terminal } = await call("terminal_open", { command: "echo built", wait_ms: 0 });
+  await expect.poll(async () => (await json("status")).terminals, { timeout: 60_000 }).toBe(0);
+  const before = await pid();
+  rebuild(folder);
+  const other = await connect({ args: ["--name", "other"] });
+  expect((await call("terminal_read", { terminal, view: "history" })).output).toContain("built");
+
+  const watcher = start(["approvals", "--watch"]);
+  const shown = transcript();
+  watcher.stdout.on("data", shown.add);
+  await shown.next((await other.run("rm -rf src")).approval_id);
+  await Promise.all([client.close(), other.client.close()]);
+  await expect.poll(async () => (await json("status")).terminals, { timeout: 60_000 }).toBe(0);
+  await connect();
+  expect(await pid()).toBe(before);
+
+  await Promise.all([once(watcher, "close"), watcher.kill()]);
+  await connect();
+  expect(await pid()).not.toBe(before);
 });
 
 test("an idle daemon makes way under a client that stays connected", async () => {
