@@ -5,13 +5,24 @@ import { outdatedNotice } from "../common/installation.js";
 import type { Locations } from "../common/locations.js";
 import { type Problem, problem } from "../common/problem.js";
 import { counted, sized } from "../common/wording.js";
+import type { HeldTerminal } from "../gateway/held-terminal.js";
 import type { Terminals } from "../gateway/terminals.js";
 import { may, type Person } from "../identity/roles.js";
 
 const SAMPLE_EVERY_MS = 60_000;
 /** A whole hour's growth is taken as the pace, so that a short build does not pass for a trend. */
 const SAMPLES_KEPT = 60;
+/** The log must still be growing at that pace in this many of the latest samples. */
+const RECENT_SAMPLES = 2;
 const WARNING_HOURS = 72;
+
+function loopProblems({ id, programs }: HeldTerminal): Problem[] {
+  const { isSlowing, isDraining } = programs?.throttle ?? {};
+  if (!isSlowing && !isDraining) return [];
+  const effect = isSlowing ? "slows it" : "will slow it if it goes on";
+  const what = `Terminal ${id} starts programs so fast that limits.execs_per_minute ${effect}, since each adds to the audit log.`;
+  return [problem("limits", "warning", what, `If that is a runaway loop, end it with \`ptygate kill ${id}\`.`)];
+}
 
 /** What is wrong with the daemon, or soon will be. */
 export class Problems {
@@ -32,18 +43,8 @@ export class Problems {
   seenBy(person: Person, maxAgeMs = 0): Problem[] {
     const atMs = performance.now();
     if (!this.#host || atMs - this.#host.atMs >= maxAgeMs) this.#host = { atMs, problems: this.#ofHost() };
-    const slowed = this.terminals
-      .live()
-      .filter(({ programs, principal }) => programs?.throttle.isSlowing && may(person, "see", principal))
-      .map(({ id }) =>
-        problem(
-          "limits",
-          "warning",
-          `Terminal ${id} starts programs so fast that limits.execs_per_minute slows it, since each adds to the audit log.`,
-          `If that is a runaway loop, end it with \`ptygate kill ${id}\`.`,
-        ),
-      );
-    return [...this.#host.problems, ...slowed];
+    const terminals = this.terminals.live().filter(({ principal }) => may(person, "see", principal));
+    return [...this.#host.problems, ...terminals.flatMap(loopProblems)];
   }
 
   #ofHost(): Problem[] {
@@ -67,7 +68,8 @@ export class Problems {
   #growthProblem(): Problem | undefined {
     const grown = this.audit.storedBytes - (this.#samples[0] ?? 0);
     const free = roomOn(this.locations.audit).bytes?.free ?? Number.POSITIVE_INFINITY;
-    if (grown * WARNING_HOURS <= free) return undefined;
+    const lately = this.audit.storedBytes - (this.#samples.at(-RECENT_SAMPLES) ?? 0);
+    if (Math.min(grown, lately * SAMPLES_KEPT) * WARNING_HOURS <= free) return undefined;
     return problem(
       "disk",
       "warning",

@@ -15,6 +15,8 @@ const BYTES_PER_EXEC = 1024;
 const MAX_STEP_MS = 1000;
 /** A loop spends a moment between two waits, and counts as slowed throughout. */
 const SLOWED_FOR_MS = 2000;
+/** A tight loop takes minutes to use up the default burst, so humans are told once a command has used this much of it. */
+const WARNING_SHARE = 0.1;
 
 const costOf = ({ cwd, argv }: Exec): number =>
   Math.max(1, Buffer.byteLength(JSON.stringify([cwd, argv])) / BYTES_PER_EXEC);
@@ -32,11 +34,20 @@ export class ExecThrottle {
   #timer: NodeJS.Timeout | undefined;
   #delayedAt: number | undefined;
   #hasNews = false;
+  #usedBeforeCommand = 0;
+  /** The share of the burst that was last given back for a new command. */
+  #refund = 1;
 
   constructor(private readonly limits: () => Limits) {}
 
   get isSlowing(): boolean {
     return this.#waiting.size > 0 || performance.now() - (this.#delayedAt ?? -Infinity) < SLOWED_FOR_MS;
+  }
+
+  /** The latest command has used much of the burst, and still starts programs. */
+  get isDraining(): boolean {
+    const isActive = performance.now() - this.#refilledAt < SLOWED_FOR_MS;
+    return isActive && this.#used - this.#usedBeforeCommand >= this.limits().exec_burst * WARNING_SHARE;
   }
 
   /** Calls `proceed` at once while there are tokens, and otherwise in its turn, unless the process is gone by then. */
@@ -56,12 +67,18 @@ export class ExecThrottle {
     this.#schedule();
   }
 
-  /** Once a runaway has ended, the next command gets a full burst. A job that still loops keeps the bucket empty. */
+  /**
+   * Once a runaway has ended, the next command gets half a burst, and after another a quarter. So a loop that is run again
+   * and again gets two bursts in all, until the bucket has refilled. A job that still loops keeps it empty.
+   */
   beginCommand(): void {
-    if (this.#delayedAt === undefined || this.#waiting.size > 0) return;
-    this.#used = 0;
-    this.#delayedAt = undefined;
-    this.#hasNews = false;
+    if (this.#delayedAt !== undefined && this.#waiting.size === 0) {
+      this.#refund /= 2;
+      this.#used = Math.min(this.#used, this.limits().exec_burst * (1 - this.#refund));
+      this.#delayedAt = undefined;
+      this.#hasNews = false;
+    }
+    this.#usedBeforeCommand = this.#used;
   }
 
   /** What to tell the agent, if an exec has had to wait since it was last told. */
@@ -89,6 +106,8 @@ export class ExecThrottle {
     const now = performance.now();
     this.#used = Math.max(0, this.#used - (now - this.#refilledAt) * perMs);
     this.#refilledAt = now;
+    this.#usedBeforeCommand = Math.min(this.#usedBeforeCommand, this.#used);
+    if (this.#used === 0) this.#refund = 1;
     return (this.#used + 1 - exec_burst) / perMs;
   }
 

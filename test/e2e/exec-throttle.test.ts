@@ -27,12 +27,40 @@ test.skipIf(process.platform !== "linux")("a runaway loop waits, is told so, and
   await call("terminal_close", { terminal: beside });
 
   expect(await send({ terminal, keys: ["ctrl+c"] })).toMatchObject({ status: "done" });
-  const next = await run(loop(50), { terminal });
+  const next = await run(loop(25), { terminal });
   expect([next.status, next.warning]).toEqual(["done", undefined]);
 
   const long = await untilSlowed(agent, loop(3, '"$(printf %100000s)"'));
   expect(long).toMatchObject({ status: "running", warning: slowed });
 });
+
+test.skipIf(process.platform !== "linux")(
+  "a loop that is run again and again gets no new burst each time",
+  async () => {
+    const { connect, records } = site({ policy: "[limits]\nexecs_per_minute = 1\nexec_burst = 40" });
+    const agent = await connect();
+    for (let round = 0; round < 6; round++) {
+      await untilSlowed(agent, loop(1e6));
+      expect(await agent.send({ keys: ["ctrl+c"] })).toMatchObject({ status: "done" });
+    }
+    expect(records().filter(({ type }) => type === "exec").length).toBeLessThan(85);
+  },
+);
+
+test.skipIf(process.platform !== "linux")(
+  "status names a loop well before it is slowed, and not after it",
+  async () => {
+    const { connect, json } = site({ policy: "[limits]\nexecs_per_minute = 1\nexec_burst = 1000" });
+    const { run, send } = await connect();
+    const limits = async () => (await json("status")).problems.filter(({ name }) => name === "limits");
+    const { terminal, warning } = await run(`${loop(100)}; while sleep 0.5; do :; done`, { wait_ms: 0 });
+    const named = { status: "warning", detail: expect.stringMatching(`will slow it.*ptygate kill ${terminal}`) };
+    await expect.poll(limits, { timeout: 60_000 }).toMatchObject([named]);
+    expect([warning, (await send({ keys: ["ctrl+c"] })).warning]).toEqual([undefined, undefined]);
+    await run("/bin/true");
+    expect(await limits()).toEqual([]);
+  },
+);
 
 test.skipIf(process.platform !== "linux")("slowed programs all run, and all are recorded", async () => {
   const { connect, records } = site({ policy: "[limits]\nexecs_per_minute = 1200\nexec_burst = 1" });
