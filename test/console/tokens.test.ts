@@ -134,7 +134,7 @@ test("one person with two tokens is not a quorum of two", async () => {
   const held = await agent.run("rm -rf src");
   const approve = { op: "answer", id: held.approval_id, decision: "approve" };
   const [laptop, phone] = [await signIn("ann", "approver"), await signIn("phone", "admin", "--person", "ann")];
-  expect((await ask(laptop, approve)).value).toEqual({ still_waits: true });
+  expect((await ask(laptop, approve)).value).toEqual({ still_waits: true, dialog_open: false });
   await told(phone, ({ request }) => request?.cannot_approve?.includes("already approved"));
   expect((await ask(phone, approve)).error).toContain("already approved");
   expect([(await agent.confirm(held, { wait_ms: 0 })).status, has("src")]).toEqual(["needs_approval", true]);

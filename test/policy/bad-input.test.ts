@@ -21,7 +21,7 @@ test.each([
   ["[limits]\n\ncalls_per_min = 5", 3, 'Did you mean "calls_per_minute"?'],
   ['[limits]\nlevel = "low"', 2, "Move it to the top of the file"],
   ["unattended = true", 1, "It belongs under [approval]."],
-  ["[limits]\nbananas = 1", 2, "The keys here are calls_per_minute, terminals"],
+  ["[limits]\nbananas = 1", 2, "The keys here are calls_per_minute, execs_per_minute"],
   ['[limits]\nterminals = "5"', 2, 'limits.terminals must be a whole number, not "5".'],
   ["[limits]\nterminals = 0", 2, "must be at least 1, not 0."],
   ["[limits]\nterminals = 1.5", 2, "must be a whole number, not 1.5."],

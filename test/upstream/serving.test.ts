@@ -152,7 +152,7 @@ describe.each(SDKS)("with SDK %s, a server's request to the client", (sdk) => {
     const agent = await place.connect({ sdk, onDialog });
     const { content } = await agent.collect(await agent.json("mock__ask", ELICIT));
     expect(JSON.parse(content[0].text)).toEqual({ result: APPROVE });
-    expect(onDialog.mock.calls.map(([{ message }]) => message.slice(0, 7))).toEqual(["Request", "The MCP"]);
+    expect(onDialog.mock.calls.map(([{ message }]) => message.slice(0, 7))).toEqual(["Call: m", "The MCP"]);
     expect(place.count("ask")).toBe(1);
   });
 });
