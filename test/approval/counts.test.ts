@@ -101,6 +101,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["rm docs/*.md", 600, 100, manyDocs],
         ["rm -rf *", 12, 7],
         ["rm lib/*", 5, 2],
+        ['find lib -name "*.ts" -execdir rm {} +', 4, 1],
         ["rm lib/?.ts", 3, 1, (folder) => writeFiles(folder, { "lib/😀.ts": "smile2" })],
         ["echo building >/tmp/log\nls\nrm -rf src; rm notes.md", 4, 3],
       ],
@@ -117,6 +118,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["git checkout src lib", 1, 1, (_folder, git) => git("update-ref", "refs/remotes/origin/src", "HEAD")],
         ["git checkout -- lib", 1, 1, fileForFolder],
         ["git restore -sother notes.md", 1, 1],
+        ["cd link && git -C .. clean -f", 2, 2, (folder) => symlinkSync("lib/deep", join(folder, "link"))],
         ["git restore src", 1, 1],
         ["git restore lib/a.ts", 0, 0],
         ["git clean -f", 3, 3],
@@ -143,7 +145,6 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
   test("says what kind of number it is, where it cannot be exact", async () => {
     const { ask, cli } = await open({ policy: 'level = "low"' });
     const ignoreDrafts = (folder) => writeFiles(folder, { ".gitignore": ".env\ndraft\n" });
-    const link = (folder) => symlinkSync("lib/deep", join(folder, "link"));
     for (const [command, bound, words, prepare] of [
       ['find lib -name "*.ts" | xargs rm', "upper", "up to 5 files; up to 2 uncommitted"],
       ['find lib -name "*.ts" -exec grep -q x {} \\; -delete', "upper", "up to 5 files"],
@@ -160,7 +161,8 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
       ["git switch -f --detach other...", "lower", "at least 2 files"],
       ["GIT_INDEX_FILE=none git clean -fd", "unknown", "could not count the untracked files"],
       ["HOME=/nowhere git clean -fd", "upper", "up to 5 untracked files"],
-      ["git -C link/.. reset --hard", "unknown", "could not count the uncommitted changes", link],
+      ["find . -name a.ts -execdir rm -r deep \\;", "unknown", "could not count the files"],
+      ["find . -name .git -execdir git reset --hard \\;", "unknown", "could not count the uncommitted changes"],
       ["ssh build.invalid rm -rf /var/www", "unknown", "could not count the files"],
     ]) {
       const { held, loss } = await ask(command, prepare);

@@ -92,8 +92,13 @@ export class PathCollector {
     for (const applies of entries) {
       picked(applies, "text");
       for (const folder of picked(applies, "chdir")) {
-        this.add(folder, "name");
-        this.cwds = directoriesAfter(this.cwds, folder.text, this.ground.budget);
+        const uses = this.add(folder, "name");
+        // Unlike the shell's `cd`, a program takes `..` from where a symlink leads.
+        const isFollowed =
+          folder.text.includes("..") && uses.length > 0 && !uses.some((use) => use.unknown || use.remote);
+        this.cwds = isFollowed
+          ? [...new Set(uses.map(({ path }) => path))]
+          : directoriesAfter(this.cwds, folder.text, this.ground.budget);
       }
     }
     const read: Word[] = [];

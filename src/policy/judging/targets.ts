@@ -17,8 +17,6 @@ const UNKNOWN_EXTENT: Extent = { kind: "unknown" };
 const REDIRECTING_SETTING = /(^|')(core\.(worktree|excludesfile)|include(if)?\.)/i;
 /** Variables that change what git takes for tracked or named. A hook is given the usual index. */
 const REDIRECTING_VARIABLE = /^GIT_(INDEX_FILE=(?!(.*\/)?\.git\/index$)|ICASE_PATHSPECS=)/;
-/** After a symlink, git's `..` is not the shell's. */
-const UP_AFTER_NAME = /(?<!(^|\/)\.{1,2})\/\.\.(\/|$)/;
 /** Shell options with which a glob matches other names. */
 const GLOB_OPTION = /^(dotglob|no_?case_?glob|glob_?dots|GLOBIGNORE(=.*)?)$/i;
 
@@ -26,9 +24,7 @@ function isRedirected({ program, args, variables }: Step): boolean {
   const given = [...args.options.map(({ name }) => name), ...variables().map(([name]) => name)];
   return (
     tablesFor(program).repository.some(({ elsewhere }) => listOf(elsewhere).some((name) => given.includes(name))) ||
-    args.options.some(({ name, value }) =>
-      (name === "-C" ? UP_AFTER_NAME : REDIRECTING_SETTING).test(value?.text ?? ""),
-    ) ||
+    args.options.some(({ value }) => REDIRECTING_SETTING.test(value?.text ?? "")) ||
     variables().some(
       ([name, value]) =>
         REDIRECTING_VARIABLE.test(`${name}=${value}`) ||
@@ -58,6 +54,7 @@ export class Targets {
   readonly #noted = new Map<string, { loses: Target["loses"]; steps: Set<Step> }>();
   readonly #matchedUses = new Set<PathUse>();
   readonly #losingSteps = new Set<Step>();
+  #hasExecdir: boolean | undefined;
   #ofLine: { readonly files: readonly Target[]; readonly provisional: ReadonlySet<Step> } | undefined;
 
   constructor(
@@ -114,7 +111,8 @@ export class Targets {
         const listing = hasGlobOptions && use.listing?.kind === "glob" ? undefined : use.listing;
         const isThrowaway = (): boolean => !use.unknown && /^(scratch|disposable)$/.test(places.zoneOf(use));
         if (!this.#matchedUses.has(use) && (use.access !== "delete" || isThrowaway())) continue;
-        const extent = this.#extentOf({ ...use, listing }, use.deep && !isShallow);
+        const isPlaced = listing?.kind === "find" || use.from === undefined || !this.#runsWhereFound(step);
+        const extent = isPlaced ? this.#extentOf({ ...use, listing }, use.deep && !isShallow) : UNKNOWN_EXTENT;
         const isWidened = listing?.kind === "glob" && !listing.isExact;
         const target: Target = {
           loses: "files",
@@ -143,6 +141,14 @@ export class Targets {
     return this.#losingSteps.has(step) || applying(tablesFor(program).passive, args).length > 0;
   }
 
+  /** `find -execdir` starts its command in the folder of each match. */
+  #runsWhereFound({ scope }: Step): boolean {
+    this.#hasExecdir ??= this.line.steps.some(({ args }) =>
+      args.words.some(({ text }) => /^-(exec|ok)dir$/.test(text)),
+    );
+    return this.#hasExecdir && scope.via.length > 0;
+  }
+
   #extentOf({ path, from = "/", listing, unknown, remote }: PathUse, deep: boolean): Extent {
     if (unknown || remote) return UNKNOWN_EXTENT;
     const here = this.#onHost(path);
@@ -159,7 +165,8 @@ export class Targets {
   }
 
   #repositoryOf(step: Step, cwd: string): Extent {
-    if (step.scope.host !== undefined || hasGap(cwd) || isRedirected(step)) return UNKNOWN_EXTENT;
+    if (step.scope.host !== undefined || hasGap(cwd) || isRedirected(step) || this.#runsWhereFound(step))
+      return UNKNOWN_EXTENT;
     const args = step.program === "git" ? step.args.words.map(({ text }) => text) : undefined;
     const { home } = this.facts;
     return { kind: "repository", cwd: this.#onHost(cwd), home: readsSettingsIn(home, step) ? home : undefined, args };
