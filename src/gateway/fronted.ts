@@ -60,6 +60,8 @@ export class Fronted implements Gated {
   readonly catalog: Catalog;
   readonly server: UpstreamServer;
   setting: Setting = { isGated: false };
+  /** That of its latest start. */
+  git: GitGuard | undefined;
   #launch: Launch | undefined;
   #refusals = 0;
   #latestStart = "";
@@ -144,15 +146,9 @@ export class Fronted implements Gated {
     pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
     const isStarting = (): boolean => this.#latestStart === call && this.server.isStarting;
+    this.git = new GitGuard(confiner, pipeline);
     const gate = isGated
-      ? new UpstreamGate(
-          this,
-          pipeline,
-          new GitGuard(confiner, pipeline),
-          launch,
-          { call, tool: this.name + SEPARATOR },
-          isStarting,
-        )
+      ? new UpstreamGate(this, pipeline, this.git, launch, { call, tool: this.name + SEPARATOR }, isStarting)
       : undefined;
     const supervision = client.layers.isSupervised ? { gate, confinement } : undefined;
     return { program: launch.program, supervision, folder: seats.of(client.account).folder };

@@ -97,6 +97,14 @@ export async function pauseTrees(trees: readonly Tree[], ancestors: readonly num
   return paused.filter((entry) => !suspended.has(entry) || !ignoresStop(entry[0], supervisors));
 }
 
+/** `top` and all below it, in the order of a pause, for when the daemon that paused them has died. */
+export function wholeTree(top: ProcessStatus): Paused[] {
+  const children = childrenByParent();
+  const reached = [top];
+  for (const { pid } of reached) reached.push(...(children.get(pid) ?? []));
+  return reached.map(({ pid, startTicks }) => [pid, startTicks]);
+}
+
 /** Children first, for the same reason. */
 export function resume(paused: readonly Paused[]): void {
   for (const [pid, startTicks] of paused.toReversed()) {

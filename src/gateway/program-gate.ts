@@ -124,6 +124,7 @@ export class ProgramGate extends EventEmitter<{ hold: [] }> {
       this.#refusal ??= { program: `process ${pid}`, why, command: this.#commands.latest };
     };
     return {
+      noteRoot: (root) => this.#git.watch(root, setting),
       decide: (start) => {
         if (guest) guest.root = start.root;
         try {

@@ -116,6 +116,7 @@ export class UpstreamCalls {
     return new RunningCall(basis, client.mask, async (call) => {
       fronted.calls.add(call);
       try {
+        fronted.git?.repair();
         const onProgress: Parameters<Fronted["server"]["send"]>[3]["onProgress"] = ({ progress, total, message }) =>
           call.peer?.progress({ progress, total, message: message && mask(message) });
         const reply = redacted(await fronted.server.send(verdict, errand, tool, { stop: call.stop, onProgress }), mask);

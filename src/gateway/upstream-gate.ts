@@ -67,6 +67,10 @@ export class UpstreamGate implements ExecGate {
     this.#idle = new GatedCommand(start.tool, start, nowNs());
   }
 
+  noteRoot(root: number): void {
+    this.git.watch(root, this.launch.setting);
+  }
+
   decide(start: Start): void {
     const call = [...this.server.calls].at(-1);
     const command = call?.command ?? this.#idle;

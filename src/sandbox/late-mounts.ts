@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { isWithin } from "../policy/judging/path-glob.js";
-import { sourceOf, type Zone, type Zones } from "./zones.js";
+import { isPin, sourceOf, type Zone, type Zones } from "./zones.js";
 
 export type Mount = [path: string, zone: Zone];
 
@@ -14,8 +14,8 @@ export function mountPointsOf(pid: number | "self"): Map<string, { isReadOnly: b
   return new Map(Array.from(lines, ([, path = "", mode]) => [unescaped(path), { isReadOnly: mode === "ro" }]));
 }
 
-export const stepOf = ([path, { access }]: Mount): string =>
-  (access === "hidden" ? "h" : access === "read" ? "r" : "w") + path;
+export const stepOf = ([path, zone]: Mount): string =>
+  (zone.access === "hidden" ? "h" : zone.access === "read" ? "r" : isPin(zone) ? "p" : "w") + path;
 
 /**
  * A mount is late if it only changes the access to a path that the sandbox already shows. Bubblewrap makes the others,

@@ -9,7 +9,7 @@ import { isWithin } from "../policy/judging/path-glob.js";
 import { SUPERVISOR } from "./binary.js";
 import { realPathOf, statsOf } from "./disk.js";
 import { type Mount, mountPointsOf, splitMounts, stepOf } from "./late-mounts.js";
-import { Zones } from "./zones.js";
+import { isPin, Zones } from "./zones.js";
 
 /** It makes a few system calls for each mount, and has taken milliseconds by then. */
 const HELPER_TIMEOUT_MS = 2000;
@@ -63,38 +63,35 @@ export class LiveMounts {
 
   /** Makes these protected paths ordinary files, until `restore`. */
   lift(paths: readonly string[]): void {
-    const deepestFirst = this.#withPins(paths).sort((a, b) => b.length - a.length);
-    for (const path of deepestFirst) this.#lifted.add(path);
-    this.#apply(deepestFirst.map((path) => (this.#isPin(path) ? "n" : "u") + path));
+    const deepestFirst = paths.toSorted((a, b) => b.length - a.length);
+    const pins = this.#pinsAbove(paths);
+    for (const path of [...paths, ...pins]) this.#lifted.add(path);
+    this.#apply([...deepestFirst.map((path) => `u${path}`), ...pins.map((folder) => `n${folder}`)]);
   }
 
   restore(paths: readonly string[]): void {
-    for (const path of this.#withPins(paths)) this.#lifted.delete(path);
-    this.repair();
+    for (const path of [...paths, ...this.#pinsAbove(paths)]) this.#lifted.delete(path);
+    this.repair(paths);
   }
 
-  /** Costs one read of /proc unless a mount is missing. */
-  repair(): void {
+  /** Costs one read of /proc unless a mount is missing. A pin is lost only with the mounts in it, or by a lift of `unpinned`. */
+  repair(unpinned: readonly string[] = []): void {
     if (this.#mounts.size === 0 || !isStillRunning(this.init)) return;
     actingAs(this.account, () => {
       const mounted = mountPointsOf(this.init.pid);
-      const isMissing = ([path, { access }]: Mount): boolean =>
-        !(access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly) &&
-        !this.#lifted.has(path) &&
-        realPathOf(path) === path;
-      const missing = [...this.#mounts].filter(isMissing).sort(([a], [b]) => a.length - b.length);
-      if (missing.length > 0) this.#apply(missing.map(stepOf));
+      const isDue = (path: string): boolean => !this.#lifted.has(path) && realPathOf(path) === path;
+      const isMissing = ([path, zone]: Mount): boolean =>
+        !isPin(zone) && !(zone.access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly) && isDue(path);
+      const missing = [...this.#mounts].filter(isMissing).map(([path]) => path);
+      const due = new Set([...missing, ...this.#pinsAbove([...missing, ...unpinned]).filter(isDue)]);
+      const mounts = [...this.#mounts].filter(([path]) => due.has(path)).sort(([a], [b]) => a.length - b.length);
+      if (mounts.length > 0) this.#apply(mounts.map(stepOf));
     });
   }
 
-  #withPins(paths: readonly string[]): string[] {
-    const isAbove = (folder: string): boolean => this.#isPin(folder) && paths.some((path) => isWithin(path, folder));
-    return [...paths, ...[...this.#mounts.keys()].filter(isAbove)];
-  }
-
-  /** A workspace inside a repository is a mount in its own right. */
-  #isPin(path: string): boolean {
-    return this.#mounts.get(path)?.access === "write" && this.zones.over(path)[0] !== path;
+  #pinsAbove(paths: readonly string[]): string[] {
+    const isAbove = ([folder, zone]: Mount): boolean => isPin(zone) && paths.some((path) => isWithin(path, folder));
+    return [...this.#mounts].filter(isAbove).map(([folder]) => folder);
   }
 
   #apply(steps: readonly string[]): void {

@@ -23,6 +23,8 @@ export interface Start {
 }
 
 export interface ExecGate {
+  /** The first process is about to start, or a supervisor that outlived its daemon has come back. */
+  noteRoot?(pid: number): void;
   decide(start: Start): void;
   /** A process could not be looked at, and its exec was refused. */
   refusedUnseen(pid: number): void;
@@ -136,6 +138,7 @@ export class Supervisor {
   #hear(report: Report): void {
     if (report.kind === "root") {
       this.root = report.pid;
+      this.gate?.noteRoot?.(report.pid);
       this.#announce(true);
     } else if (report.kind === "gone") this.#withdraw(report.id);
     else if (report.kind === "unseen") this.gate?.refusedUnseen(report.pid);

@@ -7,11 +7,14 @@ import { isWithin } from "../policy/judging/path-glob.js";
  */
 export type Zone =
   | { readonly access: "read"; readonly source?: string }
-  | { readonly access: "write" | "empty" }
+  | { readonly access: "write"; readonly isPin?: true }
+  | { readonly access: "empty" }
   | { readonly access: "hidden"; readonly isFolder: boolean }
   | { readonly access: "scratch"; readonly source: string };
 
 export const sourceOf = (zone: Zone): string | undefined => ("source" in zone ? zone.source : undefined);
+
+export const isPin = (zone: Zone): boolean => "isPin" in zone;
 
 const READ: Zone = { access: "read" };
 
@@ -79,12 +82,12 @@ export class Zones {
     if (this.shows(path)) this.set(path, { access: "hidden", isFolder });
   }
 
-  /** A mount moves with the folder above it, and its path then names something else. Another mount cannot be moved. */
+  /** A mount moves with the folder above it, and its path then names something else. A pinned folder cannot be moved. */
   pin(): void {
     for (const [path] of this.all().slice(1)) {
       const [root, { access }] = this.over(dirname(path));
       for (let folder = dirname(path); folder !== root; folder = dirname(folder)) {
-        if (access === "write") this.set(folder, { access });
+        if (access === "write") this.set(folder, { access, isPin: true });
         else if (access === "scratch" && dirname(folder) === root)
           this.set(folder, { access: "hidden", isFolder: true });
       }

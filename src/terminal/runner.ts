@@ -83,6 +83,7 @@ export class Runner {
     const given = this.options.supervision?.gate;
     return (
       given && {
+        noteRoot: (pid: number) => given.noteRoot?.(pid),
         decide: (start: Start) => this.takeStandIn(start) || given.decide(start),
         refusedUnseen: (pid: number) => given.refusedUnseen(pid),
       }

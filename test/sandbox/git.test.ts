@@ -2,6 +2,8 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { killWhole } from "../support/processes.js";
+import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
 import { IS_ROOT, inEachSetup } from "../support/setups.js";
 import { fronting, MOCK, stdio } from "../upstream/support.js";
@@ -9,10 +11,12 @@ import { fronting, MOCK, stdio } from "../upstream/support.js";
 const FILES = {
   ".mcp.json": "main\n",
   ".claude/settings.json": "main\n",
+  ".claude/notes.md": "notes\n",
   "lib/a.txt": "a\n",
   "vendor/v.txt": "v\n",
   "probe.sh":
     'for file in .mcp.json .claude/settings.json vendor/v.txt; do test -w "$file" && echo "$file"; done; true\n',
+  "move.py": 'import os\nos.rename(".claude", "moved")\n',
   "switch.sh": "echo before; git switch -q other; echo after\n",
 };
 
@@ -54,6 +58,7 @@ const HARMLESS = [
   [CONFLICT, "git rebase -X ours plain && git cherry-pick --allow-empty --keep-redundant-commits plain"],
   [DIRTY, "git switch plain && echo b > lib/a.txt && git stash push lib && git stash pop && git commit -qam x"],
   ["echo b > lib/a.txt", "git stash -u && git stash pop && git diff | git apply --check -R && git add -A"],
+  ["", "git mv .claude/notes.md lib && git mv lib/a.txt .claude && ln .claude/a.txt lib/linked"],
   ["", "git diff main other -- lib | git apply && git mv lib/a.txt lib/b.txt"],
 ];
 
@@ -135,6 +140,60 @@ inEachSetup(({ open, sandbox, isRoot }) => {
     writeFileSync(join(workspace, "saved"), "saved\n");
     renameSync(join(workspace, "saved"), join(workspace, ".mcp.json"));
     expect((await run("sh probe.sh")).output).toBe("");
+  });
+
+  test("a folder that git brings or moves is protected at once, also for a shell that is in it", async () => {
+    const files = { ...FILES, "app/token": "token\n", "app/main": "main\n" };
+    const { connect, user, approve } = repository(open, { files, policy: 'paths.hide = ["**/token"]' });
+    user("git switch -q without");
+    const agent = await connect();
+    expect(await agent.run("git switch -q main && cd .claude")).toMatchObject({ exit_code: 0 });
+    expect(await agent.run("test -w settings.json")).toMatchObject({ exit_code: 1 });
+    expect((await agent.run("cd .. && python3 move.py")).output).toContain("busy");
+    const moved = await approve(agent, await agent.run("git mv app web && cd web && find . -type f -size +0c"));
+    expect(moved).toMatchObject({ exit_code: 0, output: "./main" });
+  });
+
+  test("a request names the new files of a hidden folder, and the editor that gets them too", async () => {
+    const { connect, user, cli } = repository(open, { files: { "keys/k": "" }, policy: 'paths.hide = ["keys"]' });
+    user("echo new > keys/new");
+    const { run } = await connect();
+    await run("export VISUAL=./mine");
+    expect((await run("git add -A")).reason).toContain("keys/k, keys/new");
+    expect((await cli(["approvals"])).stdout).toContain("VISUAL=./mine");
+  });
+
+  test.skipIf(lacks("tmux"))(
+    "a tmux shell goes on, protected, when the daemon has died under an approved git",
+    async () => {
+      const { connect, user, cli, json, has } = repository(open);
+      user(
+        "cd .git; mkfifo go; printf '#!/bin/sh\\n: > began; read go < .git/go' > hooks/post-checkout; chmod +x hooks/*",
+      );
+      const agent = await connect();
+      const { terminal } = await agent.call("terminal_open", { backend: "tmux" });
+      const held = await agent.run("git switch -q other; sh probe.sh; echo end", { terminal });
+      await cli(["approve", held.approval_id]);
+      await expect.poll(() => has("began"), { timeout: 30_000 }).toBe(true);
+      await killWhole((await json("status")).pid);
+      user("echo > .git/go");
+      expect(await agent.call("terminal_read", { terminal, wait_ms: 20_000 })).toMatchObject({ output: "end" });
+    },
+  );
+
+  test("an idle upstream server keeps its protection when a terminal's git, or the user, replaces the file", async () => {
+    const place = fronting({ upstream: { mock: stdio(MOCK) } }, { files: FILES });
+    const user = (script) => execFileSync("sh", ["-c", script], { cwd: place.workspace, env: place.env });
+    user(HISTORY);
+    const agent = await place.connect();
+    const probe = async () => JSON.stringify(await agent.json("mock__start", { argv: ["sh", "probe.sh"] }));
+    await agent.client.listTools();
+    const held = await agent.run("git switch other");
+    await place.approve(held);
+    expect(await agent.confirm(held)).toMatchObject({ exit_code: 0 });
+    expect(await probe()).not.toContain("mcp");
+    user("git switch -q main");
+    expect(await probe()).not.toContain("mcp");
   });
 
   test("git does not record a hidden folder or file as deleted", async () => {

@@ -21,7 +21,7 @@ import type { Zones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import type { Confiner, Setting } from "../confiner.js";
 import type { Pipeline } from "../pipeline.js";
-import { lift, MAX_PAUSE_MS } from "./lift.js";
+import { endAbandonedLift, lift, MAX_PAUSE_MS } from "./lift.js";
 import { readPatch } from "./patches.js";
 import { predict, workTreeUseOf } from "./predictions.js";
 import { ProtectedFiles } from "./protected-files.js";
@@ -96,7 +96,23 @@ export class GitGuard {
     return this.#sandboxes.get(root);
   }
 
+  /** From now on, another sandbox's git pauses and repairs this one too. */
+  watch(root: number, setting: Setting): void {
+    const work = async (): Promise<void> => {
+      const mounts = this.#mountsOf(root, setting);
+      const { thawed } = this.pipeline;
+      if (thawed) await thawed;
+      if (mounts) endAbandonedLift(mounts);
+    };
+    work().catch((error) => process.emitWarning(messageOf(error)));
+  }
+
   /** Throws if a protected path cannot be protected again. */
+  repair(): void {
+    for (const mounts of this.#sandboxes.values()) mounts.repair();
+  }
+
+  /** Throws likewise. */
   beforeCommand(client: Client, root: number, setting: Setting): void {
     // A git that was suspended or left in the background must not keep a path open for later commands.
     this.settle(
@@ -104,10 +120,14 @@ export class GitGuard {
         performance.now() > accessEndsAt || (accessEndsAt < Infinity && statusOf(git.pid)?.state === "T"),
     );
     const mounts = this.#mountsOf(root, setting);
-    const newer = this.#mayHaveNewFiles && !setting.placement && this.confiner.settingFor(client).confinement;
+    if (mounts && this.#mayHaveNewFiles) this.#adoptNewFiles(client, setting, mounts);
     this.#mayHaveNewFiles = false;
-    if (newer) mounts?.adopt(newer.zones);
     mounts?.repair();
+  }
+
+  #adoptNewFiles(client: Client, setting: Setting, mounts: LiveMounts): void {
+    const newer = !setting.placement && this.confiner.settingFor(client).confinement;
+    if (newer) mounts.adopt(newer.zones);
   }
 
   /** Cleans up after each run of git that has ended. */
@@ -201,13 +221,23 @@ export class GitGuard {
         prepared,
         digest: digestOf([files, prepared, repository.inputs.toSorted()]),
       },
-      prepare: () => lift(mounts, paths, pid, () => this.pipeline.thawed),
+      prepare: async () => {
+        const end = await lift(mounts, paths, pid, () => this.pipeline.thawed);
+        return () => {
+          try {
+            // Git may have moved one of them.
+            this.#adoptNewFiles(client, setting, mounts);
+          } finally {
+            end();
+          }
+        };
+      },
     };
   }
 
   #preparedFor(client: Client, setting: Setting, pid: number, top: string): string[] {
     const steering = Object.entries(variablesOf(pid) ?? {}).filter(([name]) =>
-      /^(?:GIT_|LD_|PATH$|HOME$|XDG_CONFIG_HOME$)/.test(name),
+      /^(?:GIT_|LD_|(?:PATH|HOME|XDG_CONFIG_HOME|EDITOR|VISUAL|SSH_ASKPASS|BASH_ENV)$)/.test(name),
     );
     // Every terminal is given that pager.
     const variables = { start: { ...client.keptEnv, GIT_PAGER: "cat" }, now: Object.fromEntries(steering) };

@@ -3,7 +3,7 @@ import { actingAs } from "../../common/acting.js";
 import { argvOf, ifVisible, statusOf } from "../../common/processes.js";
 import { namesIn } from "../../sandbox/disk.js";
 import { LiveMounts } from "../../sandbox/live-mounts.js";
-import { pauseTrees, resume } from "../pausing.js";
+import { pauseTrees, resume, wholeTree } from "../pausing.js";
 
 /** Git may be waiting for an editor, or for one of the paused programs. */
 export const MAX_PAUSE_MS = 10_000;
@@ -65,4 +65,12 @@ export async function lift(
     throw error;
   }
   return end;
+}
+
+/** Ends a lift that an earlier daemon left unfinished. Only a pause stops bubblewrap's outer process. */
+export function endAbandonedLift(mounts: LiveMounts): void {
+  const outer = statusOf(mounts.init.parent);
+  if (outer?.state !== "T") return;
+  mounts.repair();
+  resume(wholeTree(outer));
 }

@@ -318,7 +318,17 @@ async function pull({ args, files, repository }: Run): Promise<Files> {
   return rebases ? files.hidden() : [];
 }
 
-const ADD: Subcommand = { onlyReads: true, predict: staging("-A", "--all", "-u", "--update", "-p", "--patch") };
+async function add(run: Run): Promise<Files> {
+  const { args, files } = run;
+  const onlyTracked = ["-u", "--update", "-p", "--patch"];
+  const tracked = await staging("-A", "--all", ...onlyTracked)(run);
+  if (args.has(...onlyTracked)) return tracked;
+  const ignoring = args.has("-f", "--force") ? [] : ["--exclude-standard"];
+  const untracked = await files.untrackedBeside(tracked, ...ignoring);
+  return union(tracked, files.matching(untracked, pathspecsOf(run), "--others", ...ignoring));
+}
+
+const ADD: Subcommand = { onlyReads: true, predict: add };
 const PICK: Subcommand = { values: [...STRATEGY, "-m", "--mainline", "--cleanup"], predict: pick };
 
 const SUBCOMMANDS = new Map<string, Subcommand>(

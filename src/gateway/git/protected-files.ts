@@ -68,6 +68,12 @@ export class ProtectedFiles {
     return (await this.#watched()).map(({ path }) => path).filter((path) => this.#isHidden(path));
   }
 
+  /** Untracked files that git will see too, once the hidden folders that hold `files` are open. */
+  untrackedBeside(files: Files, ...options: string[]): Promise<Files> {
+    const roots = this.hiddenRoots.filter((root) => files.some((file) => isWithin(`/${file}`, `/${root}`)));
+    return this.repository.queryPaths(["ls-files", "--others", ...options], roots);
+  }
+
   async modified(): Promise<Files> {
     return (await this.#watched()).filter((entry) => this.#isModified(entry)).map(({ path }) => path);
   }

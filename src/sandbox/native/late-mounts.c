@@ -12,10 +12,11 @@ enum { READ_ONLY = 1, NO_SUID = 2, NO_DEVICES = 4, RECURSIVE = 0x8000, CLONE_TRE
 enum { MOUNT_ROOT = 0x2000, SET_STRING = 1, CREATE = 6, NO_MAGIC_LINKS = 2, NO_SYMLINKS = 4, DETACH = 2, NO_FOLLOW = 8 };
 
 // A step is one of these letters and an absolute path.
-enum step { HIDE = 'h', PROTECT = 'r', OPEN = 'w', UNMOUNT = 'u', UNPIN = 'n' };
+enum step { HIDE = 'h', PROTECT = 'r', OPEN = 'w', UNMOUNT = 'u', PIN = 'p', UNPIN = 'n' };
 
 // A path that is replaced this often in a row, each time within microseconds, fails the sandbox.
 #define ATTEMPTS 100
+#define PINS "/dev/.pins"
 
 static int set_attributes(int mount, unsigned flags, uint64_t set, uint64_t clear) {
   uint64_t attributes[4] = {set, clear};
@@ -42,14 +43,18 @@ static int mask_for(int target) {
 }
 
 // Returns 0 or an errno.
-static int cover(enum step step, int target) {
-  int mount = step == HIDE ? mask_for(target) : copy_of(target, "", step == PROTECT ? READ_ONLY : 0);
+static int attach(int mount, int target) {
   if (mount < 0) return errno;
-  // The kernel refuses this only for what is read-only on the machine too.
-  if (step == OPEN) set_attributes(mount, 0, 0, READ_ONLY);
   int error = syscall(MOVE_MOUNT, mount, "", target, "", BOTH_BY_DESCRIPTOR) ? errno : 0;
   close(mount);
   return error;
+}
+
+static int cover(enum step step, int target) {
+  int mount = step == HIDE ? mask_for(target) : copy_of(target, "", step == PROTECT ? READ_ONLY : 0);
+  // The kernel refuses this only for what is read-only on the machine too.
+  if (mount >= 0 && step == OPEN) set_attributes(mount, 0, 0, READ_ONLY);
+  return attach(mount, target);
 }
 
 // A folder that is in use stays mounted, or a shell in it would lose its directory. It is made writable instead.
@@ -68,19 +73,44 @@ static bool is_mount_root(int target) {
   return !statx(target, "", AT_EMPTY_PATH, 0, &status) && (status.stx_attributes & MOUNT_ROOT);
 }
 
+static int open_path(const char *path, uint64_t resolve) {
+  uint64_t how[3] = {O_PATH, 0, resolve};
+  return (int)syscall(OPENAT2, AT_FDCWD, path, how, sizeof how);
+}
+
+// A folder cannot be renamed while it is a mount point anywhere in the namespace. So a copy of it is mounted elsewhere
+// and masked. A mount in its own place would fail each rename into or out of it with EXDEV.
+static int change_pin(enum step step, int folder) {
+  struct stat status;
+  char path[64];
+  if (fstat(folder, &status)) return errno;
+  if (!S_ISDIR(status.st_mode)) return 0;
+  snprintf(path, sizeof path, PINS "/%ju-%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+  mkdir(PINS, 0700);
+  mkdir(path, 0700);
+  int place = open_path(path, NO_SYMLINKS), error = 0;
+  if (place < 0) return errno;
+  if (step == UNPIN) {
+    while (!syscall(SYS_umount2, path, NO_FOLLOW | DETACH)) continue;
+  } else if (!is_mount_root(place)) {
+    error = attach(copy_of(folder, "", READ_ONLY), place);
+    // A second mount at one place goes on top of the first.
+    if (!error) error = cover(HIDE, place);
+  }
+  close(place);
+  return error;
+}
+
 static int attempt(enum step step, const char *path) {
   // A restriction follows a symlink that has taken its path. Nothing else may.
-  uint64_t how[3] = {O_PATH, 0, step == HIDE || step == PROTECT ? NO_MAGIC_LINKS : NO_SYMLINKS};
-  int target = (int)syscall(OPENAT2, AT_FDCWD, path, how, sizeof how);
+  int target = open_path(path, step == HIDE || step == PROTECT ? NO_MAGIC_LINKS : NO_SYMLINKS);
   // What is out of our reach is out of the sandbox's too.
   if (target < 0) return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES ? 0 : errno;
   if (step == UNMOUNT) return unmount(path, target);
   int error = 0;
   if (step == PROTECT && is_mount_root(target)) error = set_attributes(target, RECURSIVE, READ_ONLY, 0) ? errno : 0;
-  else if (step != UNPIN) error = cover(step, target);
+  else error = step == PIN || step == UNPIN ? change_pin(step, target) : cover(step, target);
   close(target);
-  // This fails, as it should, while the folder is in use or has other mounts in it.
-  if (step == UNPIN) syscall(SYS_umount2, path, NO_FOLLOW);
   return error;
 }
 
@@ -88,7 +118,7 @@ void mount_in(int namespace, char **steps) {
   int owner = ioctl(namespace, NS_GET_USERNS);
   if (owner < 0 || setns(owner, CLONE_NEWUSER) || setns(namespace, CLONE_NEWNS)) fail("enter the sandbox's mount namespace");
   for (; *steps; steps++) {
-    int error = strchr("hrwun", **steps) && **steps ? ENOENT : EINVAL;
+    int error = strchr("hrwupn", **steps) && **steps ? ENOENT : EINVAL;
     for (int count = 0; error == ENOENT && count < ATTEMPTS; count++) error = attempt(**steps, *steps + 1);
     if (error) {
       fprintf(stderr, "ptygate: could not change the mount at %s: %s\n", *steps + 1, strerror(error));
