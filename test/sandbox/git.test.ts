@@ -132,6 +132,17 @@ inEachSetup(({ open, sandbox, isRoot }) => {
     expect((await agent.run(STATE)).output.trim()).toBe("other");
   });
 
+  test("a script that shares git's pipe cannot write the file after it, and a full pipe is still read", async () => {
+    const files = { ...FILES, "then.sh": 'said=$(git switch "$1"); echo mine > .mcp.json\n' };
+    const { connect, user, approve } = repository(open, { files });
+    const agent = await connect();
+    await approve(agent, await agent.run("sh then.sh other 2>&1 | cat"));
+    expect(user(STATE)).toBe("other\n");
+    user("cd .git/hooks; printf '#!/bin/sh\\nseq 100000' > post-checkout; chmod +x post-checkout");
+    const { output } = await approve(agent, await agent.run("git switch -q main 2>&1 | wc -l"));
+    expect(output).toBe("100000");
+  });
+
   test("a file that the user replaces, or that git brings, is protected in the open shell", async () => {
     const { connect, user, workspace } = repository(open);
     user("git switch -q without");

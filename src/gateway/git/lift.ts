@@ -1,4 +1,4 @@
-import { readlinkSync } from "node:fs";
+import { constants, lstatSync, readlinkSync } from "node:fs";
 import { actingAs } from "../../common/acting.js";
 import { argvOf, ifVisible, statusOf } from "../../common/processes.js";
 import { namesIn } from "../../sandbox/disk.js";
@@ -7,16 +7,27 @@ import { pauseTrees, resume, wholeTree } from "../pausing.js";
 
 /** Git may be waiting for an editor, or for one of the paused programs. */
 export const MAX_PAUSE_MS = 10_000;
+/** Git's input and output nearly always fit in their pipes. One that takes longer than this may be waiting on them. */
+const PARTNERS_PAUSE_MS = 1000;
 
-const openFilesOf = (pid: number): string[] =>
-  namesIn(`/proc/${pid}/fd`).map((descriptor) => ifVisible(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`)) ?? "");
+function openFilesOf(pid: number): { name: string; isWritable: boolean }[] {
+  const read = (link: string) => ({
+    name: readlinkSync(link),
+    isWritable: (lstatSync(link).mode & constants.S_IWUSR) !== 0,
+  });
+  return namesIn(`/proc/${pid}/fd`).flatMap(
+    (descriptor) => ifVisible(() => read(`/proc/${pid}/fd/${descriptor}`)) ?? [],
+  );
+}
 
-/** The process itself, and those that it would wait for: at the other end of a pipe, or its parent at that of a socket. */
+/** Those that the process would wait for: at the other end of a pipe, or its parent at that of a socket. */
 function partnersOf(pid: number): (other: number) => boolean {
   const files = openFilesOf(pid);
-  const pipes = files.filter((file) => file.startsWith("pipe:"));
-  const parent = files.some((file) => file.startsWith("socket:")) && statusOf(pid)?.parent;
-  return (other) => other === pid || other === parent || openFilesOf(other).some((file) => pipes.includes(file));
+  const pipes = files.filter(({ name }) => name.startsWith("pipe:"));
+  const parent = files.some(({ name }) => name.startsWith("socket:")) && statusOf(pid)?.parent;
+  const isOtherEnd = (end: (typeof files)[number]): boolean =>
+    pipes.some(({ name, isWritable }) => name === end.name && isWritable !== end.isWritable);
+  return (other) => other === parent || openFilesOf(other).some(isOtherEnd);
 }
 
 /**
@@ -30,7 +41,7 @@ export async function lift(
   thawed: () => Promise<void> | undefined,
 ): Promise<() => void> {
   const sandboxes = LiveMounts.protecting(paths);
-  const isSpared = partnersOf(pid);
+  const isSpared = (other: number): boolean => other === pid;
   const trees = sandboxes.flatMap(({ init, account }) => {
     // Bubblewrap has a process on each side of the PID namespace.
     const supervisor = statusOf(statusOf(init.parent)?.parent ?? 0);
@@ -41,16 +52,17 @@ export async function lift(
     trees,
     trees.map(({ parent }) => parent),
   );
-  const goOn = (): void => {
-    const waiting = paused;
-    paused = [];
+  const goOn = (isDue: (pid: number) => boolean = () => true): void => {
+    const waiting = paused.filter(([other]) => isDue(other));
+    const due = new Set(waiting);
+    paused = paused.filter((one) => !due.has(one));
     // They may be other users', and a freeze has passed over them as already stopped.
     const work = (): void => actingAs(undefined, () => resume(waiting));
     if (!thawed()?.then(work)) work();
   };
-  const timer = setTimeout(goOn, MAX_PAUSE_MS);
+  const timers = [setTimeout(() => goOn(partnersOf(pid)), PARTNERS_PAUSE_MS), setTimeout(goOn, MAX_PAUSE_MS)];
   const end = (): void => {
-    clearTimeout(timer);
+    timers.forEach(clearTimeout);
     try {
       mounts.restore(paths);
       for (const other of LiveMounts.protecting(paths)) if (other !== mounts) other.repair();
