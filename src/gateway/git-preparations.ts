@@ -110,11 +110,13 @@ function preparationsAt(folder: string, home: string, zones: Zones | undefined):
 
 /** Those of each repository that the command may work in, after a `cd` or with `git -C`. */
 export function gitPreparations(request: Request, facts: Facts, zones: Zones | undefined): string[] {
-  const local = understand(request, facts).steps.filter(({ scope }) => scope.host === undefined);
+  const { steps, budget } = understand(request, facts);
+  const local = steps.filter(({ scope }) => scope.host === undefined);
   const folders = [...new Set([facts.cwd, ...local.flatMap(({ cwds }) => cwds)])];
   const known = folders.filter((folder) => !hasGap(folder)).slice(0, MAX_FOLDERS);
   const lines = known.flatMap((folder) => preparationsAt(folder, facts.home, zones));
   const namesAnother = local.some(({ words }) => words.some(({ text }) => /^--git-dir\b/.test(text)));
   const isElsewhere = known.some((folder) => isObscure(zones?.onHost(folder) ?? folder, zones));
-  return [...new Set(known.length < folders.length || namesAnother || isElsewhere ? [...lines, UNREAD] : lines)];
+  const isPartial = budget.isIncomplete || known.length < folders.length;
+  return [...new Set(isPartial || namesAnother || isElsewhere ? [...lines, UNREAD] : lines)];
 }

@@ -68,11 +68,14 @@ describe.skipIf(lacksSandbox())("a command with more rights", () => {
       ["git -C inner push --force", "sshcommand=./mine"],
       ["cd inner && git push --force", "sshcommand=./mine"],
       ["git --git-dir=inner/.git push --force", "could not be read"],
+      [`${"true;".repeat(10_001)} cd inner && git push --force`, "could not be read"],
       ['cd "$(echo in)$rest"; git push --force', "could not be read"],
     ];
     for (const [command, told] of cases) {
       await run(command, UNCONFINED);
-      expect((await json("approvals")).at(-1).runs.prepared, command).toEqual([expect.stringContaining(told)]);
+      expect((await json("approvals")).at(-1).runs.prepared, command.slice(-60)).toEqual([
+        expect.stringContaining(told),
+      ]);
     }
   });
 
