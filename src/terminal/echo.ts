@@ -32,6 +32,8 @@ export class Echo {
   private readonly prompt: string;
   /** The start of the output that has not been looked at. */
   private next: number;
+  /** The end of a long line, whose echo is still to come. The kernel may drop the start of that. */
+  private overtaken: string | undefined;
 
   constructor(
     private readonly excerpts: Excerpts,
@@ -82,15 +84,31 @@ export class Echo {
       if (this.exact.length === 0 && this.rest) this.hideRest(end ?? transcript.end, end !== undefined);
       if (end === undefined) return;
       if (this.isEcho(this.lineUpTo(end))) transcript.hide(this.next, end);
+      else this.hideStart(end);
       this.next = end;
     }
+  }
+
+  /** A program's output can overtake the end of a long line's echo, which then follows on a line of its own. */
+  private hideStart(end: number): void {
+    const { transcript } = this.excerpts;
+    const expected = this.exact.at(-1);
+    if (expected === undefined || this.byEditor || end - this.next < ECHO_BUFFER_BYTES / 2) return;
+    const typed = Buffer.from(expected);
+    const length = transcript.bytes(this.next, end).findIndex((byte, at) => byte !== typed[at]);
+    if (length < ECHO_BUFFER_BYTES / 2) return;
+    transcript.hide(this.next, this.next + length);
+    this.overtaken = typed.toString("utf8", length);
+    this.exact[this.exact.length - 1] = this.overtaken;
   }
 
   private isEcho(line: string): boolean {
     const expected = this.exact.at(-1);
     if (expected !== undefined) {
       const edited = EDITING_KEY.test(expected.replaceAll("\t", this.byEditor ? "\t" : " "));
-      const matches = edited || line.trimEnd() === expected.trimEnd() || (!this.byEditor && isRemnant(line, expected));
+      const isPart =
+        !this.byEditor && (expected === this.overtaken ? expected.endsWith(line) : isRemnant(line, expected));
+      const matches = edited || line.trimEnd() === expected.trimEnd() || isPart;
       // The kernel's echo can come between other lines. An editor's comes first or never.
       if (matches || this.byEditor) this.exact.pop();
       if (matches) return true;
