@@ -69,6 +69,8 @@ export class Secrets {
       if (client.policy.settings.approval.unattended) {
         return deniedResult(ASKING, held.id, "The policy says that no human is there to ask.");
       }
+      // The secret would join a password that a human has begun to type there.
+      if (held.terminal.isHumanTyping) await held.terminal.awaitHuman(wait, true);
       const asked = await inTurn(held, () => this.#request(call, held, prompt));
       const { approval } = asked;
       await approval.settled(AbortSignal.any([wait.signal, AbortSignal.timeout(wait.waitMs)]));

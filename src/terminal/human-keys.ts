@@ -1,6 +1,6 @@
 import { GateError } from "../common/errors.js";
 import { TRIGGER } from "./courier.js";
-import { TypeAhead } from "./type-ahead.js";
+import { type Recovered, TypeAhead } from "./type-ahead.js";
 import type { Wiring } from "./wiring.js";
 
 /** Far more than a paste. */
@@ -10,7 +10,8 @@ const UP_TO_SUBMIT = /^(?:\x1b\[200~[^\x1b]*\x1b\[201~|[^\r\n\x03\x0f])*[\r\n\x0
 /** Lines that follow a command wait this long for its end, so that a paste is not echoed again after each line. */
 const QUICK_COMMAND_MS = 250;
 /** On another host, nothing tells a line that the program has read from one that is still to run. */
-const MAY_BE_DROPPED = "\r\nptygate: the agent's Ctrl+C drops any whole lines that a human has typed ahead.\r\n";
+const MAY_BE_DROPPED = "\r\nptygate: the agent's interrupt drops any whole lines that a human has typed ahead.\r\n";
+const DROPPED = "\r\nptygate: the terminal changed what a human typed ahead, so none of it runs. Type it again.\r\n";
 
 /** A person's keys. None is lost: what a command leaves unread is typed again at the shell's prompt. */
 export class HumanKeys {
@@ -81,16 +82,21 @@ export class HumanKeys {
   recover(): boolean {
     const { shell } = this.parts;
     const ownText = shell && new RegExp(`${shell.integration.answer}\\d+~|${TRIGGER}\n`, "g");
-    const { keys, isWhole, isFromTmux } = this.typeAhead.recover(this.hadTmuxClient, ownText);
+    const recovered = this.typeAhead.recover(this.hadTmuxClient, ownText);
     this.typeAhead = new TypeAhead();
     this.awaitsReport = false;
     this.hadTmuxClient = shell?.isVisited === true;
-    if (isFromTmux) this.fromTmux += keys;
-    else this.waiting = keys + this.waiting;
-    return isWhole;
+    this.requeue(recovered);
+    return recovered.isWhole;
   }
 
-  /** Ahead of an agent's Ctrl+C, on which the kernel throws away all unread input. */
+  private requeue({ keys, isFromTmux }: Recovered): void {
+    if (keys === undefined) this.parts.output.show(Buffer.from(DROPPED));
+    else if (isFromTmux) this.fromTmux += keys;
+    else this.waiting = keys + this.waiting;
+  }
+
+  /** Ahead of an agent's Ctrl+C, Ctrl+Z or Ctrl+\, on which the kernel throws away all unread input. */
   async rescue(): Promise<void> {
     const { channel, output, shell } = this.parts;
     if (!this.mayBeUnread || shell?.phase !== "running" || output.screen.paintedSince !== undefined) return;
@@ -106,9 +112,7 @@ export class HumanKeys {
     const { unfinishedLine } = this.typeAhead;
     const isPending = activity !== "reading" || output.lastLine.includes(unfinishedLine);
     this.typeAhead.report(Buffer.from(isPending && !/[^\n]$/.test(lines) ? lines + unfinishedLine : lines));
-    const { keys, isFromTmux } = this.typeAhead.recover(this.hadTmuxClient);
-    if (isFromTmux) this.fromTmux += keys;
-    else this.waiting = keys + this.waiting;
+    this.requeue(this.typeAhead.recover(this.hadTmuxClient));
     this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
   }
 

@@ -1,3 +1,4 @@
+import { asksForPassword } from "./password-prompt.js";
 import { isInteractiveShell } from "./shells.js";
 import { isBarePrompt, TmuxClientLine } from "./tmux-client-line.js";
 import { erased } from "./type-ahead.js";
@@ -48,6 +49,7 @@ export class HumanLine {
       this.reset();
       return;
     }
+    if (!this.isEdited && this.wasAnswer) this.text = "";
     if (!this.text && !this.isEdited) {
       const wasAwaited = !this.parts.idle && typist.isAwaitedBy(channel.foreground());
       this.start = { prompt: output.lastLine, offset: output.lastLineStart, wasAwaited };
@@ -83,11 +85,22 @@ export class HumanLine {
     return this.text !== "" && !this.wasAnswer;
   }
 
-  /** A program took single keys, such as `y`, and has gone on to another prompt. */
+  /** A program took single keys, such as `y` or a pager's space, and has gone on. */
   private get wasAnswer(): boolean {
     const { output } = this.parts;
-    const hasMovedOn = this.start.wasAwaited && output.lastLineStart > this.start.offset && output.seemsToWait;
-    return hasMovedOn && !output.lastLine.trimEnd().endsWith(this.text.trimEnd());
+    if (!this.start.wasAwaited || output.lastLineStart <= this.start.offset) return false;
+    const text = this.text.trim();
+    if (text === "") return true;
+    return !output.lastLine.trimEnd().endsWith(text) && (output.seemsToWait || !this.beganLine(text.charAt(0)));
+  }
+
+  /** Whether `key` was taken as the start of a line, which other output has since pushed away. */
+  private beganLine(key: string): boolean {
+    const { transcript, stdout } = this.parts.output;
+    const { prompt, offset: from } = this.start;
+    if (from < transcript.start || asksForPassword(prompt)) return true;
+    const line = stdout.plain({ from, to: transcript.lineEnd(from) ?? transcript.end, verbatim: true });
+    return line.slice(prompt.trimEnd().length).trimStart().startsWith(key);
   }
 
   /** It is not yet known what the last key did: it may have recalled a line, or begun a longer statement. */

@@ -62,9 +62,17 @@ export class HumanSide {
     if (submitted) parts.typedCommand = submitted;
     parts.notice ??= HUMAN_TYPED;
     if (onDelayedLine) parts.humanKeys.onDelayedLine = onDelayedLine;
-    // With no prompt, echo is off for another reason.
-    parts.humanKeys.type(keys, isHidden === true && !parts.idle && parts.output.lastLine.trim() !== "");
+    parts.humanKeys.type(keys, isHidden === true && this.isAsking());
     parts.waits.changed();
+  }
+
+  /** With no prompt and no reader, echo is off for another reason. */
+  private isAsking(): boolean {
+    const { channel, output } = this.parts;
+    const isAsking = output.lastLine.trim() !== "" || channel.foreground().activity === "reading";
+    // The shell's hooks read too, after the mark of a command's end.
+    channel.drain();
+    return isAsking && !this.parts.idle;
   }
 
   /** Output that draws the screen as it stands at this call. Not redacted. */
@@ -127,7 +135,7 @@ export class HumanSide {
     this.noteInput();
     output.noteInput();
     output.expectEcho({ text: "\r", modes: { echo: false, canonical: true }, awaited: true });
-    typist.typeNow(`${value}\r`);
+    typist.typeNow(`${this.clearingKeys}${value}\r`);
     waits.changed();
   }
 }

@@ -20,6 +20,9 @@ import { Wiring } from "./wiring.js";
 const NEW: ReadQuery = { view: "new" };
 /** Time for the echo of text that submits nothing, when no program is reading it. */
 const ECHO_MS = 100;
+/** On these, the terminal driver throws away all unread input. On another host the signals are typed as those keys. */
+const FLUSHING_KEYS = /[\x03\x1a\x1c]/;
+const FLUSHING_SIGNALS = ["SIGINT", "SIGTSTP", "SIGQUIT"];
 
 const READS_VARIABLES = "# ptygate reads the exported variables";
 const VARIABLES_MS = 10_000;
@@ -242,9 +245,10 @@ export class LiveTerminal implements Terminal {
   async type({ request: { typed, submitted, reader } }: Allowed<InputRequest>, wait: Wait): Promise<Outcome> {
     this.readiness.assertAlive();
     if (typed === "\x03") return this.interrupt(wait);
-    const { typist, channel } = this.parts;
+    const { typist, channel, humanKeys } = this.parts;
     const forShell = reader.kind === "shell";
     typist.check(typed, forShell);
+    if (humanKeys.mayBeUnread && FLUSHING_KEYS.test(typed)) await humanKeys.rescue();
     if (forShell !== this.parts.idle) {
       throw new GateError("stale", {
         what: "Nothing was typed.",
@@ -287,9 +291,9 @@ export class LiveTerminal implements Terminal {
   }
 
   async signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome> {
-    // On another host it is typed as Ctrl+C, which would throw away a human's type-ahead.
-    const flushesKeys = this.launch.isFar && this.parts.humanKeys.mayBeUnread;
-    if (name === "SIGINT" && (this.parts.idle || flushesKeys)) return this.interrupt(wait);
+    const { idle, humanKeys } = this.parts;
+    if (name === "SIGINT" && idle) return this.interrupt(wait);
+    if (humanKeys.mayBeUnread && FLUSHING_SIGNALS.includes(name)) await humanKeys.rescue();
     if (name === "SIGINT") this.parts.typist.drop();
     this.parts.watch.noteWrite();
     await this.parts.channel.signal(name);

@@ -5,16 +5,31 @@ const REPLY = /\x1b(?:\[[?>]?[\d;]*\$?[cnRty]|[\]P][^\x07\x1b\r\n]*(?:\x07|\x1b\
 /** The terminal driver acts on these, and passes none of them on. */
 const CONSUMED = /[\0\x03\x04\x11-\x13\x16\x1a\x1c]/g;
 const ERASES = /([\x7f\x15\x17])/;
+/** For Ctrl+W, Linux's terminal driver ends a word at any punctuation, and BSD's only at a blank. */
+const IN_WORD = process.platform === "linux" ? /[\w\u0080-\uffff]/ : /\S/;
 
 interface Write {
   text: string;
   readonly isHuman: boolean;
 }
 
+export interface Recovered {
+  /** Undefined if the terminal has changed them, as when it cuts a long line. */
+  readonly keys: string | undefined;
+  /** They are all that was left unread. */
+  readonly isWhole: boolean;
+  readonly isFromTmux: boolean;
+}
+
 /** `line` after one of the keys that erase: Backspace, Ctrl+U or Ctrl+W. */
 export function erased(line: string, key: string): string {
   if (key === "\x15") return "";
-  if (key === "\x17") return line.slice(0, line.trimEnd().lastIndexOf(" ") + 1);
+  if (key === "\x17") {
+    let end = line.length;
+    while (end > 0 && !IN_WORD.test(line.charAt(end - 1))) end--;
+    while (end > 0 && IN_WORD.test(line.charAt(end - 1))) end--;
+    return line.slice(0, end);
+  }
   return line.slice(0, /[\udc00-\udfff]/.test(line.slice(-1)) ? -2 : -1);
 }
 
@@ -78,27 +93,31 @@ export class TypeAhead {
    * Takes the reported text, and returns a human's keys in it. `hadTmuxClient`: keys may have come past ptygate, so
    * the report is all there is. It then counts only if no agent typed, as `stty` can change an agent's text at will.
    */
-  recover(hadTmuxClient: boolean, ownText?: RegExp): { keys: string; isWhole: boolean; isFromTmux: boolean } {
+  recover(hadTmuxClient: boolean, ownText?: RegExp): Recovered {
     const reported = Buffer.concat(this.unread.splice(0)).toString();
     this.unreadBytes = 0;
     const isFromTmux = hadTmuxClient && !this.hasAgentInput;
     if (!isFromTmux && !this.hasHumanKeys) return { keys: "", isWhole: false, isFromTmux };
     const unread = cooked(ownText ? reported.replace(ownText, "") : reported);
     const keys = isFromTmux ? unread : this.humanKeysIn(unread);
-    return { keys: keys.replaceAll("\n", "\r"), isWhole: keys.length === unread.length, isFromTmux };
+    return { keys: keys?.replaceAll("\n", "\r"), isWhole: keys?.length === unread.length, isFromTmux };
   }
 
   /** Unread input is the end of what was written. Only keys that were written as a human's come back. */
-  private humanKeysIn(unread: string): string {
+  private humanKeysIn(unread: string): string | undefined {
     const writes = this.writes.map(({ text, isHuman }) => ({ text: cooked(text), isHuman }));
     const written = writes.map(({ text }) => text).join("");
     let same = 0;
     while (same < unread.length && unread.at(-1 - same) === written.at(-1 - same)) same++;
     let from = written.length - same;
     // Where the two differ, the rest of that line could be another command than was meant.
-    if (same < unread.length && from > 0) from = written.indexOf("\n", from - 1) + 1 || written.length;
+    let differsAt = same < unread.length && written[from - 1] !== "\n" ? from - 1 : -1;
+    if (differsAt >= 0) from = written.indexOf("\n", differsAt) + 1 || written.length;
     let keys = "";
     for (const { text, isHuman } of writes) {
+      // Their later lines must not run without that one, which may have been a `cd`.
+      if (isHuman && differsAt >= 0 && differsAt < text.length) return undefined;
+      differsAt -= text.length;
       if (isHuman) keys += text.slice(Math.max(0, from));
       from -= text.length;
     }

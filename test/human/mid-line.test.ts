@@ -105,6 +105,35 @@ test.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
   },
 );
 
+test("keys that a program takes one at a time are no line, and one that output has pushed away still is", async () => {
+  const site = await agentIn(PTY);
+  const human = await humanAt(site, "attach");
+  await site.run(`echo Watching; while IFS= read -rsn1 key && test "$key" != q; do echo "Took '$key'."; done`);
+  await human.type("r", /Took 'r'.$/);
+  expect(await site.send({ text: "a" })).toMatchObject({ status: "waiting_input" });
+  await human.type(" ", /Took ' '.$/);
+  expect(await site.send({ text: "q" })).toMatchObject({ status: "done" });
+
+  await site.run("(until test -e go; do sleep .02; done; echo Tick) & cat");
+  await human.type("half", /half$/);
+  writeFileSync(join(site.workspace, "go"), "");
+  await human.type("", /Tick$/);
+  expect(await site.send({ text: "x", enter: true })).toMatchObject(BUSY);
+});
+
+test("a secret does not join half a password that a human has typed", async () => {
+  const site = await agentIn(PTY);
+  const human = await humanAt(site, "attach");
+  const ask = () => site.call("terminal_secret", { terminal: "t", ...AT_ONCE });
+  await site.run('read -sp Password: word; echo "$word" > got');
+  await human.type("hun");
+  await eventually(async () => (await site.read(AT_ONCE)).hint).toContain("A human has typed");
+  expect(await ask()).toMatchObject(BUSY);
+  await human.leave();
+  await site.cli(["secret", (await ask()).approval_id], { input: "hunter2\n" });
+  await eventually(() => site.file("got")).toBe("hunter2\n");
+});
+
 test("a call waits for a line that is about to end, unless that line changes the directory", async () => {
   const site = await agentIn(PTY);
   const human = await humanAt(site, "attach");

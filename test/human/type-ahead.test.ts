@@ -38,6 +38,39 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(has("ran")).toBe(false);
   });
 
+  test.runIf(process.platform === "linux")("a line is typed again as it was edited, or none is", async () => {
+    const { terminal, run, read, touch, has, home } = await start(target);
+    await run(UNTIL_GO, { waitFor: ["up"] });
+    terminal.human.type("echo one >>log\recho a/é_x.\x17b >>log\r");
+    await read({}, { waitFor: ["b >>log"] });
+    touch("go");
+    await eventually(contentOf(home)).toBe("one\na/b\n");
+    await eventually(async () => (await read()).status).toBe("done");
+
+    await run(UNTIL_GO, { waitFor: ["up"] });
+    terminal.human.type(`cd ${"x".repeat(5000)}y\rtouch ran\r`);
+    await read({}, { waitFor: ["cd x"] });
+    touch("go");
+    await eventually(async () => (await read({ view: "screen" })).output).toContain("none of it runs");
+    await eventually(() => terminal.isHumanTyping).toBe(false);
+    await run("true");
+    expect(has("ran")).toBe(false);
+  });
+
+  localTest(target)("an agent's other ways to interrupt keep it too", async () => {
+    const { terminal, run, read, type, home } = await start(target);
+    let expected = "";
+    for (const keys of ["\x03\x03", "\x1a", "\x1c"]) {
+      await run("sh -c 'ulimit -c 0; echo up; exec sleep 60'", { waitFor: ["up"] });
+      terminal.human.type("echo kept >>log\r");
+      await read({}, { waitFor: ["kept"] });
+      await type(keys);
+      expected += "kept\n";
+      await eventually(contentOf(home)).toBe(expected);
+      await eventually(async () => (await read()).status).toBe("done");
+    }
+  });
+
   test.skipIf(target.isLocal)("on another host, an agent's Ctrl+C says what it drops", async () => {
     const { terminal, run, read, interrupt, home } = await start(target);
     await run("echo up; sleep 60", { waitFor: ["up"] });
@@ -84,6 +117,19 @@ test("piped lines all run, as the human's, and an unread password never reaches 
   const records = place.records();
   const exec = records.find(({ argv }) => argv?.[1] === "one");
   if (process.platform === "linux") expect(records.find(({ call }) => call === exec.call).type).toBe("input");
+});
+
+test("half a password is not typed again, also where its prompt ends in a line break", async () => {
+  const place = humanSite();
+  const agent = await place.connect();
+  const { terminal } = await agent.run("echo Password:; stty -echo; head -1; stty echo");
+  const attached = place.start(["attach", terminal]);
+  attached.stdin.write("hunter");
+  const read = (more) => agent.call("terminal_read", { terminal, view: "screen", wait_ms: 0, ...more });
+  await eventually(async () => (await read()).hint).toContain("A human has typed");
+  await agent.call("terminal_control", { terminal, action: "signal", signal: "SIGTERM" });
+  expect(await agent.run("echo ok")).toMatchObject({ output: "ok" });
+  expect((await read()).output).not.toContain("hunter");
 });
 
 test.skipIf(lacks("tmux")).each(["bash", "sh"])("a tmux client's type-ahead runs in %s", async (shell) => {
