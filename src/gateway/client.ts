@@ -124,7 +124,7 @@ export class Client {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
     const secrets = [...Object.values(dropped), ...registrySecretsIn(this.home)];
     const redactorWith = (more: string[]): Redactor =>
-      createRedactor([...secrets, ...more], this.typedSecrets, this.shownMasks);
+      createRedactor([...secrets, ...more], this.typedSecrets, (masks) => this.shownMasks.add(this.workspace, masks));
     const [reachable, all] = [reachableSecretsOf(policy, this), upstreamSecretsOf(policy, this)];
     const redactor = redactorWith(reachable);
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);

@@ -2,12 +2,11 @@ import { applyMasks, coloursOf, offsetIn, unfinishedColour, withoutColours } fro
 import { opaqueParts, united } from "./command-text.js";
 import { KNOWN_FORMATS } from "./known-formats.js";
 import { rulesForValues } from "./known-values.js";
-import { masksAdded } from "./masks.js";
+import { type Mask, masksAdded } from "./masks.js";
 import { PRIVATE_KEY } from "./private-key.js";
 import type { Redactor } from "./redactor.js";
 import { LOOKBEHIND_CHARS, REACH_CHARS, type Rule } from "./rule.js";
 import { Scanner, type Secret } from "./scanner.js";
-import type { ShownMasks } from "./shown-masks.js";
 import type { TypedSecrets } from "./typed-secrets.js";
 
 /** Apart, since what a key's mask leaves showing may hold a token. */
@@ -47,7 +46,11 @@ function streamOf(scanner: () => Scanner): ReturnType<Redactor["stream"]> {
 }
 
 /** Masks well-known secrets and the given `values`, except those too short or plain to be secrets, and all that is or will be `typed`. */
-export function createRedactor(values: readonly string[], typed?: TypedSecrets, shown?: ShownMasks): Redactor {
+export function createRedactor(
+  values: readonly string[],
+  typed?: TypedSecrets,
+  onShown?: (masks: Mask[]) => void,
+): Redactor {
   const valueRules = rulesForValues(values);
   const following = (fixed: readonly Rule[]): (() => Scanner) => {
     let known = typed?.rules;
@@ -71,7 +74,7 @@ export function createRedactor(values: readonly string[], typed?: TypedSecrets, 
       const lead = withoutColours(before);
       const { secrets } = scanner().scan(lead + withoutColours(text), 0, more ? "paused" : "whole");
       const masked = text && applyMasks(text, secrets, lead.length);
-      shown?.add(masksAdded(text, masked));
+      onShown?.(masksAdded(text, masked));
       return masked;
     },
     masksFor: (text) => masksAdded(text, applyMasks(text, scanner().scan(withoutColours(text), 0, "whole").secrets, 0)),

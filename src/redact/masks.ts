@@ -3,13 +3,13 @@ import { withoutColours } from "./coloured-text.js";
 /** One `[REDACTED:kind]` in a text. */
 export interface Mask {
   readonly text: string;
-  /** Absent in the bare `[REDACTED]` of a held program's arguments. */
-  readonly kind: string | undefined;
+  readonly kind: string;
   /** The word before it and the one joined to its end, by which its place is known again. */
   readonly places: readonly string[];
 }
 
-const MASK = /\[REDACTED(?::([a-z-]{1,40}))?\]/g;
+/** A bare `[REDACTED]` is never in output, and is what programs and people write to hide a value themselves. */
+const MASK = /\[REDACTED:([a-z-]{1,40})\]/g;
 const NEAR_CHARS = 48;
 
 /** Without what shell, sed or a string literal needs around the same text. */
@@ -21,7 +21,7 @@ const unquoted = (text: string): string =>
 export function masksIn(given: string): Mask[] {
   if (!given.includes("REDACTED")) return [];
   const text = unquoted(given);
-  return Array.from(text.matchAll(MASK), ({ 0: mask, 1: kind, index }) => {
+  return Array.from(text.matchAll(MASK), ({ 0: mask, 1: kind = "", index }) => {
     const line = text.slice(Math.max(0, index - NEAR_CHARS), index).replace(/^.*[\r\n]/s, "");
     const before = /\w*\W*$/.exec(line)?.[0].replace(/\s/g, "") ?? "";
     const after = /^[@&;]\w+/.exec(text.slice(index + mask.length, index + mask.length + NEAR_CHARS))?.[0];

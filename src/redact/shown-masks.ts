@@ -14,20 +14,20 @@ const MOST_KEPT = 5000;
 /** Oldest first, each with the day on which it was last shown. */
 const storeSchema = z.object({ version: z.literal(MASKS_FORMAT), shown: z.array(z.tuple([z.string(), z.number()])) });
 
-const keyOf = (text: string): string => sha256(text).slice(0, 16);
+const keyOf = (workspace: string, text: string): string => sha256(`${workspace}\0${text}`).slice(0, 16);
 const today = (): number => Math.floor(Date.now() / DAY_MS);
 
-/** Where masks have stood in output. An agent's memory outlives the daemon, so this is stored, as digests. */
+/** Where masks have stood in each workspace's output. An agent's memory outlives the daemon, so this is stored, as digests. */
 export class ShownMasks {
   #loaded: Map<string, number> | undefined;
   #isSaveDue = false;
 
   constructor(private readonly file: string) {}
 
-  add(masks: readonly Mask[]): void {
+  add(workspace: string, masks: readonly Mask[]): void {
     const day = today();
-    for (const text of new Set(masks.flatMap(({ kind, places }) => (kind ? [...places, kind] : [])))) {
-      const key = keyOf(text);
+    for (const text of new Set(masks.flatMap(({ kind, places }) => [...places, kind]))) {
+      const key = keyOf(workspace, text);
       if (this.#shown.get(key) === day) continue;
       this.#shown.delete(key);
       this.#shown.set(key, day);
@@ -36,17 +36,17 @@ export class ShownMasks {
     }
   }
 
-  hasKind({ kind }: Mask): boolean {
-    return kind !== undefined && this.#has(kind);
+  hasKind(workspace: string, { kind }: Mask): boolean {
+    return this.#has(keyOf(workspace, kind));
   }
 
   /** Whether one of its kind was shown beside the same word. */
-  hasPlace({ places }: Mask): boolean {
-    return places.some((place) => this.#has(place));
+  hasPlace(workspace: string, { places }: Mask): boolean {
+    return places.some((place) => this.#has(keyOf(workspace, place)));
   }
 
-  #has(text: string): boolean {
-    return (this.#shown.get(keyOf(text)) ?? 0) >= today() - KEPT_DAYS;
+  #has(key: string): boolean {
+    return (this.#shown.get(key) ?? 0) >= today() - KEPT_DAYS;
   }
 
   get #shown(): Map<string, number> {

@@ -1,8 +1,10 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { agentIn, PLACES } from "../backends/places.js";
 import { lacks } from "../support/programs.js";
+import { scratchFolder } from "../support/scratch.js";
+import { lacksSandbox } from "../support/setups.js";
 import { site } from "../support/site.js";
 import { agentOf } from "../toolsets/agent.js";
 import { fronting, official, stdio } from "../upstream/support.js";
@@ -10,7 +12,13 @@ import { fronting, official, stdio } from "../upstream/support.js";
 const MASK = "[REDACTED:password]";
 const CONFIG = "port = 1\nurl = postgres://app:s3cr3tPw9@db/main\n";
 const LINE = `url = postgres://app:${MASK}@db/main`;
-const FILES = { "app.conf": CONFIG, "sub/app.conf": CONFIG, "notes.txt": "x\n", "docs/guide.md": "x\n" };
+const FILES = {
+  "app.conf": CONFIG,
+  "sub/app.conf": CONFIG,
+  "tests/db.conf": CONFIG,
+  "notes.txt": "x\n",
+  "docs/guide.md": "x\n",
+};
 const REFUSED = { status: "denied", rule: "redaction.write-back", hint: expect.stringContaining("sed -i") };
 const HEREDOC = `cat > app.conf <<'EOF'\nport = 2\n${LINE}\nEOF`;
 
@@ -31,7 +39,16 @@ const WRITES = [
   `echo '${LINE}' >> app.conf`,
   `grep -c port app.conf; echo 'x://y:${MASK}@z' > "$PWD"/app.conf`,
   `PW='${MASK}'`,
-  "echo 'x://y:[REDACTED]@z' > app.conf",
+  `git remote add origin 'https://app:${MASK}@db/main'`,
+  `sed -i 's|^url.*|${LINE}|' *.conf && cat docs/guide.md`,
+  `for f in *.conf; do sed -i 's|^url.*|${LINE}|' "$f"; done; node docs/guide.md`,
+  `grep -v '^#' > app.conf <<'EOF'\n${LINE}\nEOF`,
+  `find . -name '*.conf' -exec grep -q url {} ';' -exec sed -i 's|^url.*|${LINE}|' {} +`,
+  `echo '${LINE}' > tests/db.conf.new`,
+  `pushd tests; echo '${LINE}' > ../tests/db.conf`,
+  `sed 's|s3.*9|${MASK}|' app.conf > next`,
+  `sed -n 's|s3.*9|${MASK}|;w app.conf' sub/app.conf`,
+  `awk 'BEGIN { print "x://y:${MASK}@z" > "app.conf" }'`,
 ];
 
 const HARMLESS = [
@@ -47,6 +64,12 @@ const HARMLESS = [
   `echo 'const MASK = "${MASK}";' > masks.js`,
   `git init -q && git commit -q --allow-empty -m 'Explain ${MASK} in app.conf'`,
   "sed -i 's/port = 1/port = 3/' sub/app.conf",
+  "sed -E 's/:[^:]*@/:[REDACTED]@/' app.conf | tee app.example",
+  "sed -n '/\\[REDACTED:password\\]/p' app.conf",
+  `awk 'index($0, "${MASK}")' app.conf`,
+  `echo '${LINE}' | diff - app.conf`,
+  `echo 'It shows as ${MASK}' >> notes.txt && git add app.conf notes.txt`,
+  `sed -i 's|^url.*|${LINE}|' docs/*.md`,
 ];
 
 test.each(["off", "medium"])("at %s a mask is not written back, and text about masks is", async (level) => {
@@ -78,6 +101,29 @@ test("it is refused to a client that never saw it, and after a restart", async (
   await first.client.close();
   expect(await (await where.connect({ args: ["--name", "other"] })).run(copy)).toMatchObject(REFUSED);
   expect(configIn(where)).toBe(CONFIG);
+});
+
+test("what was shown in one workspace does not count in another", async () => {
+  const where = site({ files: FILES });
+  await (await where.connect()).run("cat app.conf");
+  const elsewhere = join(where.home, "other");
+  mkdirSync(elsewhere);
+  const { run } = await where.connect({ args: ["--workspace", elsewhere] });
+  expect(await run(`node -e 'console.log("${LINE}")'`)).toMatchObject({ output: LINE });
+});
+
+test.skipIf(lacksSandbox())("a verdict tells nothing about a file that the sandbox hides", async () => {
+  const where = site({ files: FILES, homeFiles: { ".ssh/present": CONFIG } });
+  const outside = scratchFolder();
+  writeFileSync(join(outside, "present"), CONFIG);
+  symlinkSync(outside, join(where.workspace, "link"));
+  const { run, call } = await where.connect();
+  await run("cat app.conf; cp app.conf /tmp/copy");
+  const rulesFor = async (path) =>
+    (await call("policy_check", { command: `node -e '"${MASK}" // notes.txt ${path}'` })).rules;
+  for (const folder of [join(where.home, ".ssh"), "link", outside])
+    expect(await rulesFor(`${folder}/present`), folder).toEqual(await rulesFor(`${folder}/absent`));
+  expect(await rulesFor("/tmp/copy")).toMatchObject([{ reason: expect.stringContaining("real one in /tmp/copy") }]);
 });
 
 describe.each(PLACES.filter(({ place }) => ["pty", "ssh"].includes(place)))("over $place", (place) => {

@@ -13,20 +13,28 @@ export interface Destinations {
   readonly appended: readonly string[];
   /** The text of programs whose writes cannot be told. Any word of it may name a file. */
   readonly opaque?: string;
+  /** One of those programs is given a pattern or a variable, so it may write to files that no word names. */
+  readonly hasUnnamedFiles?: boolean;
   /** The directories that it changes to, in order. */
   readonly directories: readonly string[];
 }
 
 /** These write only where they are redirected to, or for tee, to their operands. */
-const PLAIN = new Set("cat echo printf tee cd mkdir ls head tail wc cut tr sort uniq test [ true :".split(" "));
+const PLAIN = new Set("cat echo printf tee cd pushd mkdir ls head tail wc cut tr sort uniq test [ true :".split(" "));
 const SEARCHES = /^([efz]?grep|rg|ag|ack)$/;
-const GIT_NO_FILES = /^(grep|log|commit|tag|notes)$/;
+/** These only print, unless an argument fits `FILTER_WRITES`. */
+const FILTERS = /^(sed|[gm]?awk|jq|diff|cmp)$/;
+const FILTER_WRITES = /^-[a-zA-Z]*[if]|^--(in|file)|[>|] *["$a-z]|system|(^|[\W\dgip])[wW] /;
+const GIT_NO_FILES = /^(grep|log|commit|tag|notes|add|status|diff|show|blame|push)$/;
+const PATTERN = /[$`*?{]/;
 const DOCUMENT_OR_TEST =
   /\.(md|mdx|rst|adoc|snap)$|(^|\/)(docs?|tests?|specs?|__tests__|fixtures|testdata)\/|[._](test|spec)\.\w+$|(^|\/)test_[^/]*$/i;
 const SCRIPT = /\.(sh|bash|py|[cm]?[jt]s|rb|pl|sed|awk|patch|diff)$/;
 
 /** Text in these is about masks as a rule, and nothing reads a credential from them. */
 export const isDocumentOrTest = (path: string): boolean => DOCUMENT_OR_TEST.test(path);
+
+export const isPattern = (path: string): boolean => PATTERN.test(path);
 
 export const opaqueText = (text: string, names = ""): Destinations => ({
   text,
@@ -39,13 +47,19 @@ export const opaqueText = (text: string, names = ""): Destinations => ({
 const argvOf = ({ name, args }: Command): string[] =>
   [...(name ? [name] : []), ...args].map((word) => (word.type === "Word" ? word.value : word.text));
 
+/** It changes no file, and a mask in it is part of a message or a query. */
+function isVersionControl(argv: readonly string[]): boolean {
+  if (argv[0] === "gh") return argv[1] === "pr" || argv[1] === "issue";
+  const subcommand = argv.find((word, at) => at > 0 && !word.startsWith("-") && !/^-[Cc]$/.test(argv[at - 1] ?? ""));
+  return lastName(argv[0] ?? "") === "git" && GIT_NO_FILES.test(subcommand ?? "");
+}
+
 /** Also behind a wrapper, such as xargs or `find -exec`. */
 function onlySearches(argv: readonly string[]): boolean {
   const firstMask = argv.findIndex((word) => word.includes("REDACTED"));
-  const before = (firstMask < 0 ? argv.slice(0, 2) : argv.slice(0, firstMask)).map(lastName);
-  if (before[0] === "git") return before.some((word) => GIT_NO_FILES.test(word));
+  const before = argv.slice(0, firstMask < 0 ? 2 : firstMask).map(lastName);
   return (
-    before.some((word) => SEARCHES.test(word)) &&
+    before.slice(before.lastIndexOf("-exec") + 1).some((word) => SEARCHES.test(word)) &&
     !argv.some((word) => /^(-r|--replace)/.test(word) && before[0] === "rg")
   );
 }
@@ -73,7 +87,7 @@ export function destinationsOf(source: string): Destinations {
   const nodes = nodesOf(syntax.script);
   const [replaced, appended, directories]: [string[], string[], string[]] = [[], [], []];
   const [searches, documents]: [Range[], Range[]] = [[], []];
-  let isOpaque = false;
+  let [isOpaque, hasFilter, hasUnnamedFiles] = [false, false, false];
   for (const node of nodes.toSorted((one, other) => one.pos - other.pos)) {
     if (node.type === "Redirect" && isOutput(node))
       (node.operator.endsWith(">>") ? appended : replaced).push(node.target?.value ?? "");
@@ -81,19 +95,27 @@ export function destinationsOf(source: string): Destinations {
     const argv = argvOf(node);
     const [name = "", ...args] = argv;
     const operands = args.filter((arg) => !arg.startsWith("-"));
-    if (name === "cd") directories.push(operands[0] ?? "~");
+    if (name === "cd" || name === "pushd") directories.push(operands[0] ?? "~");
     if (name === "tee") (args.includes("-a") ? appended : replaced).push(...operands);
-    if (onlySearches(argv)) searches.push(node, ...bodiesOf(node));
-    else isOpaque ||= !PLAIN.has(name);
+    if (isVersionControl(argv)) searches.push(node, ...bodiesOf(node));
+    else if (onlySearches(argv)) searches.push(node);
+    else if (FILTERS.test(name) && !args.some((arg) => FILTER_WRITES.test(arg))) hasFilter = true;
+    else if (!PLAIN.has(name)) {
+      isOpaque = true;
+      const paths = operands.filter((arg) => !/\s|REDACTED/.test(arg) && !isDocumentOrTest(arg));
+      hasUnnamedFiles ||= name === "xargs" || name === "find" || paths.some(isPattern);
+    }
     const isToDocument = node.redirects.some(
       (one) => one.type === "Redirect" && isDocumentOrTest(one.target?.value ?? ""),
     );
     if (name === "cat" && isToDocument) documents.push(...bodiesOf(node));
   }
   const targets = [...replaced, ...appended];
-  isOpaque ||= [...targets, ...directories].some((path) => /[$`*?{]/.test(path));
+  // A filter's output may be the new content of the file that it read.
+  isOpaque ||= hasFilter && targets.length > 0;
+  isOpaque ||= [...targets, ...directories].some(isPattern);
   // A script or a patch that is written now is run by a later call, which shows no mask.
   isOpaque ||= targets.some((path) => SCRIPT.test(path) && !isDocumentOrTest(path));
   const opaque = isOpaque ? without(source, [...searches, ...documents]) : undefined;
-  return { text: without(source, searches), replaced, appended, opaque, directories };
+  return { text: without(source, searches), replaced, appended, opaque, hasUnnamedFiles, directories };
 }

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { withHome } from "../../common/locations.js";
 import { readPlain } from "../../common/plain-files.js";
 import { ifVisible } from "../../common/processes.js";
+import { isWithin } from "../../policy/judging/path-glob.js";
 import type { Mask } from "../../redact/masks.js";
 import { realPathOf, statsOf } from "../../sandbox/disk.js";
 import type { Zones } from "../../sandbox/zones.js";
@@ -17,7 +18,7 @@ export interface FoundFile {
   readonly masks: readonly Mask[] | undefined;
 }
 
-/** The local files that `names` lead to, from any of `folders`. It looks only at what the sandbox shows. */
+/** The local files that `names` lead to, from any of `folders`. What the sandbox hides has no effect on them. */
 export function filesNamed(
   names: readonly string[],
   folders: readonly string[],
@@ -28,12 +29,14 @@ export function filesNamed(
   const paths = new Set(
     names.slice(0, fitting).flatMap((name) => folders.map((at) => resolve(at, withHome(name, home)))),
   );
-  const isShown = (path: string): boolean => !zones || zones.shows(path) || zones.accessAt(path) === "scratch";
+  const scratch = zones?.all().flatMap(([, zone]) => (zone.access === "scratch" ? zone.source : [])) ?? [];
+  const isShown = (real: string): boolean => !zones || zones.shows(real) || scratch.some((at) => isWithin(real, at));
   let bytesLeft = MAX_READ_BYTES;
   const files = [...paths].flatMap((path): FoundFile[] => {
+    if (zones?.accessAt(path) === "hidden") return [{ path, masks: undefined }];
     const real = realPathOf(zones?.onHost(path) ?? path);
-    if (!real || !statsOf(real)?.isFile()) return [];
-    const content = isShown(path) && isShown(real) ? ifVisible(() => readPlain(real, bytesLeft)) : undefined;
+    if (!real || !isShown(real) || !statsOf(real)?.isFile()) return [];
+    const content = ifVisible(() => readPlain(real, bytesLeft));
     bytesLeft -= content?.length ?? 0;
     return [{ path, masks: content === undefined ? undefined : upstreamRedactor.masksFor(content) }];
   });

@@ -9,7 +9,7 @@ import type { Match } from "../../policy/verdict.js";
 import { type Mask, masksIn } from "../../redact/masks.js";
 import type { Zones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
-import { type Destinations, destinationsOf, isDocumentOrTest, opaqueText } from "./destinations.js";
+import { type Destinations, destinationsOf, isDocumentOrTest, isPattern, opaqueText } from "./destinations.js";
 import { filesNamed } from "./files-at-stake.js";
 
 const WRITE_BACK_RULE = "redaction.write-back";
@@ -17,6 +17,8 @@ const WRITE_BACK_RULE = "redaction.write-back";
 /** Enough for a mask and the word before it. */
 export const TYPED_TAIL_CHARS = 128;
 const MAX_DIRECTORIES = 8;
+/** Such a file is about to be moved over the one without this ending. */
+const TEMPORARY = /\.(new|te?mp)$/;
 
 const HINT =
   "The real value is still there, and only your view of it is masked. Change just the lines that you mean to, with " +
@@ -111,11 +113,11 @@ export function maskWriteBack(
   const { shownMasks, workspace, home } = client;
   const mentioned = namesIn(opaque ?? "");
   const isRemote = remoteOf(request) !== undefined;
-  const names = isRemote ? [] : [...replaced, ...mentioned];
+  const names = isRemote ? [] : [...replaced, ...replaced.map((path) => path.replace(TEMPORARY, "")), ...mentioned];
   const { files, isComplete } = filesNamed(names, foldersOf(found, cwd, home), client, zones);
   for (const { path, masks: real = [] } of files) {
     const kinds = new Set(real.map(({ kind }) => kind));
-    const mask = masks.find(({ kind }) => (kind ? kinds.has(kind) : kinds.size > 0));
+    const mask = masks.find(({ kind }) => kinds.has(kind));
     if (mask) return refusal(mask, `would replace the real one in ${shortened(client.mask(path), 200)}`);
   }
 
@@ -128,11 +130,11 @@ export function maskWriteBack(
   const written = [...targets, ...files.map(({ path }) => path)].map(inProject);
   const isAboutMasks =
     written.every(isDocumentOrTest) && [...written, ...mentioned.map(inProject)].some(isDocumentOrTest);
-  if (isSeen && isAboutMasks) return undefined;
+  if (isSeen && isAboutMasks && !(found.hasUnnamedFiles && hasMask(opaque ?? ""))) return undefined;
   // The file that it was read from may be replaced later, by way of this one.
-  const copied = masks.find((mask) => shownMasks.hasPlace(mask));
+  const copied = masks.find((mask) => shownMasks.hasPlace(workspace, mask));
   if (copied) return refusal(copied, "stood in this very place in output, so writing it could lose the real value");
-  if (isAboutMasks || (isSeen && written.length > 0 && !written.some((path) => /[$`*?{]/.test(path)))) return undefined;
-  const shown = masks.find((mask) => shownMasks.hasKind(mask));
+  if (isAboutMasks || (isSeen && written.length > 0 && !written.some(isPattern))) return undefined;
+  const shown = masks.find((mask) => shownMasks.hasKind(workspace, mask));
   return shown && refusal(shown, "it cannot be told whether this would replace a real one");
 }
