@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
 import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
 import { onLines } from "../common/lines.js";
@@ -65,7 +64,8 @@ class Relay {
   #generation = 0;
   readonly #openDialogs = new Map<string, RequestId>();
   #isParting = false;
-  readonly #identity = { id: randomUUID(), hadShell: false };
+  /** The id need only be unique, and to load node:crypto would delay every client's start. */
+  readonly #identity = { id: `${process.pid}-${Date.now()}-${Math.random().toString(36)}`, hadShell: false };
 
   constructor(private readonly hello: Hello) {}
 

@@ -22,6 +22,7 @@ export function readBuild(): string | undefined {
 
 export const BUILD: string | undefined = readBuild();
 
-/** By their numbers alone, so that of two versions at most one is the newer. */
+/** By their numbers alone, so that of two versions at most one is the newer. A collator is slow to load. */
 export const isNewerVersion = (version: string, than: string): boolean =>
+  version !== than &&
   version.replace(/[-+].*/, "").localeCompare(than.replace(/[-+].*/, ""), "en", { numeric: true }) > 0;
