@@ -148,6 +148,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
     for (const [command, bound, words, prepare] of [
       ['find lib -name "*.ts" | xargs rm', "upper", "up to 5 files; up to 2 uncommitted"],
       ['find lib -name "*.ts" -exec grep -q x {} \\; -delete', "upper", "up to 5 files"],
+      ["git diff --no-index /dev/null notes.md | git apply -R", "upper", "up to 7 files with uncommitted changes"],
       ["rsync -a --delete src/ lib/", "upper", "up to 6 files"],
       ['rm -rf src "$(cat list)"', "lower", "at least 3 files; at least 2 uncommitted"],
       ['rm -rf "$(cat list)"', "unknown", "could not count the files"],

@@ -76,6 +76,17 @@ async function loseUnrestorableIn(folder: string, tally: Tally): Promise<void> {
   await findUnrestorable(files, tally, (path, state) => tally.lose(path, state));
 }
 
+async function loseUntracked(repository: WorkTree, tally: Tally): Promise<void> {
+  const listed = await repository.git(["ls-files", "-z", "--others", "--exclude-standard"]);
+  tally.mayBeMore ||= listed === undefined;
+  for (const name of listed?.split("\0").slice(0, -1) ?? []) {
+    const path = childOf(repository.root, name);
+    const state = tally.stateOf(path);
+    if (state && state !== "folder") tally.lose(path, state);
+    await tally.pause();
+  }
+}
+
 async function entersSubmodules(command: GitLine, repository: WorkTree): Promise<boolean> {
   if (command.subcommand === "submodule" || command.has("--recurse-submodules")) return true;
   if (command.has("--no-recurse-submodules")) return false;
@@ -125,6 +136,8 @@ export async function countChanges(cwd: string, command: GitLine, tally: Tally, 
         await countInTheWay(path, blob, repository, index.entries, tally);
     }
   }
+  // A patch can name any file.
+  if (command.subcommand === "apply") await loseUntracked(repository, tally);
 }
 
 /** To write `path`, git removes whatever has that name, or the name of a folder above it. */
