@@ -209,6 +209,8 @@ export class DrivenShell {
 
   private keep(command: Command | undefined): void {
     const { dialect, turn, identity } = this;
+    // It may not have been known when the hooks were loaded.
+    identity.image ??= this.host.image();
     const text = command?.text?.slice(0, MAX_KEPT_CHARS);
     this.host.keep({ dialect, turn, image: identity.image, command: text, exitCode: command?.exitCode });
   }

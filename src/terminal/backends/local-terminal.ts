@@ -1,5 +1,6 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { directoryOf, ifVisible, sendSignal, statusOf } from "../../common/processes.js";
+import type { Supervisor } from "../../sandbox/supervisor.js";
 import type { Foreground, LineModes } from "../channel.js";
 import { drainDescriptor, systemTool } from "./descriptors.js";
 import { foregroundOf } from "./foreground.js";
@@ -8,6 +9,7 @@ import { foregroundOf } from "./foreground.js";
 export abstract class LocalTerminal {
   abstract readonly pid: number;
   protected abstract readonly device: string;
+  protected abstract readonly supervisor: Supervisor | undefined;
   /** Once it is not, the device and the pid may be another's. */
   protected abstract readonly isOpen: boolean;
 
@@ -22,6 +24,8 @@ export abstract class LocalTerminal {
   }
 
   image(): string | undefined {
+    // A program's first output can come before its supervisor has named it, and `pid` is the supervisor's until then.
+    if (this.supervisor && this.supervisor.root === undefined) return undefined;
     return statusOf(this.pid)?.layout;
   }
 

@@ -43,7 +43,7 @@ const MAX_WRITE_BYTES = 2048;
 
 class PtyChannel extends LocalTerminal implements Channel {
   private readonly child: number;
-  private readonly supervisor: Supervisor | undefined;
+  protected readonly supervisor: Supervisor | undefined;
   private hasExited = false;
   /** A supervisor that leaves in good order has ended its tree, which spares a look at every process of the machine. */
   private isTreeEnded = false;

@@ -49,7 +49,7 @@ function unsupervisedArgv({ argv, cwd, env }: Program, { folder, exitNonce, tag 
 /** A terminal in a pane of the private tmux server. */
 class TmuxChannel extends LocalTerminal implements Channel {
   readonly pane: Pane;
-  private readonly supervisor: Supervisor | undefined;
+  protected readonly supervisor: Supervisor | undefined;
   private readonly tree: ProcessTree;
   private readonly opened: Promise<void>;
   private readonly exited: Promise<void>;
