@@ -1,15 +1,26 @@
-import { mkdirSync } from "node:fs";
+import { closeSync, constants, fstatSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { asService, exists } from "../../common/acting.js";
 import { digestOf } from "../../common/digests.js";
-import { writePlain } from "../../common/plain-files.js";
+import { openPlain } from "../../common/plain-files.js";
 import { ifVisible } from "../../common/processes.js";
 import { readStored } from "../../common/stored-json.js";
 import { isRemote } from "../../identity/principal.js";
 import type { Client } from "../client.js";
 
 const CLIENT_FORMAT = 1;
+
+/** Pads it instead of truncating the file, on which ext4 starts a write to disk that takes a millisecond. */
+function overwrite(file: string, json: string): void {
+  const descriptor = openPlain(file, constants.O_WRONLY | constants.O_CREAT);
+  try {
+    const padding = Math.max(0, fstatSync(descriptor).size - Buffer.byteLength(json));
+    writeFileSync(descriptor, json + " ".repeat(padding));
+  } finally {
+    closeSync(descriptor);
+  }
+}
 
 /** Something about a client that is kept in the state folder, since a relay and a token both outlive the daemon. */
 export class ClientFile<T> {
@@ -31,16 +42,17 @@ export class ClientFile<T> {
       : undefined;
   }
 
-  /** In place and unsynced, as a command waits for it. A write that fails or is cut short leaves it unreadable. */
+  /** In place and unsynced, as a command waits for it. A write that fails leaves no outdated value behind. */
   write(value: T): void {
     const file = this.#file;
     const content = JSON.stringify({ version: CLIENT_FORMAT, value });
     if (!file || content === this.#written) return;
     const save = (): string => {
       if (!this.#written) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-      writePlain(file, content);
+      overwrite(file, content);
       return content;
     };
     this.#written = asService(() => ifVisible(save));
+    if (!this.#written) asService(() => ifVisible(() => rmSync(file)));
   }
 }
