@@ -94,7 +94,7 @@ export interface Channel {
   write(text: string): void;
   /** Forgets those bytes. With `unread`, also what was sent and not read, which could hold up a Ctrl+C. */
   discardInput(unread: boolean): void;
-  /** Takes back the input that the kernel holds for a reader, where that is on this machine. */
+  /** Takes back the input that the kernel holds for a reader, where that is on this machine. A Ctrl+D on an empty line is kept. */
   takeUnread?(): string;
   /** Delivers at once the output that is on its way. */
   drain(): void;

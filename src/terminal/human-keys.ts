@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { GateError } from "../common/errors.js";
 import { TRIGGER } from "./courier.js";
 import { type Recovered, TypeAhead } from "./type-ahead.js";
@@ -9,6 +10,8 @@ const MAX_WAITING_CHARS = 1024 * 1024;
 const UP_TO_SUBMIT = /^(?:\x1b\[200~[^\x1b]*\x1b\[201~|[^\r\n\x03\x0f])*[\r\n\x03\x0f]?/;
 /** Lines that follow a command wait this long for its end, so that a paste is not echoed again after each line. */
 const QUICK_COMMAND_MS = 250;
+/** The wait ends by time only if the program itself has read the key. */
+const CTRL_D = { waitMs: 1000, pollMs: 2 };
 /** On another host, nothing tells a line that the program has read from one that is still to run. */
 const MAY_BE_DROPPED = "\r\nptygate: the agent's interrupt drops any whole lines that a human has typed ahead.\r\n";
 const DROPPED = "\r\nptygate: the terminal changed what a human typed ahead, so none of it runs. Type it again.\r\n";
@@ -101,19 +104,36 @@ export class HumanKeys {
     const { channel, output, shell } = this.parts;
     if (!this.mayBeUnread || shell?.phase !== "running" || output.screen.paintedSince !== undefined) return;
     const { activity } = channel.foreground();
-    if (this.hadTmuxClient && activity === "busy") {
-      // Ctrl+D makes an unfinished line readable.
-      channel.write("\x04");
-      await channel.flushed?.();
-      if (shell.phase !== "running") return;
-    }
+    const lines = this.hadTmuxClient && activity === "busy" ? await this.takeWithUnfinished() : this.takeLines();
+    if (shell.phase !== "running") return;
     if (channel.pid === 0 && this.typeAhead.hasHumanLines) output.show(Buffer.from(MAY_BE_DROPPED));
-    const lines = channel.takeUnread?.() ?? "";
     const { unfinishedLine } = this.typeAhead;
     const isPending = activity !== "reading" || output.lastLine.includes(unfinishedLine);
-    this.typeAhead.report(Buffer.from(isPending && !/[^\n]$/.test(lines) ? lines + unfinishedLine : lines));
+    if (isPending && !/[^\n\x04]\x04*$/.test(lines)) this.typeAhead.report(Buffer.from(unfinishedLine));
     this.requeue(this.typeAhead.recover(this.hadTmuxClient));
     this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
+  }
+
+  /** Reported at once, so that they stay ahead of what the shell reports if the command ends meanwhile. */
+  private takeLines(): string {
+    const lines = this.parts.channel.takeUnread?.() ?? "";
+    this.typeAhead.report(Buffer.from(lines));
+    return lines;
+  }
+
+  /** Ctrl+D makes an unfinished line readable. tmux acknowledges a key before it writes it, so only the input tells. */
+  private async takeWithUnfinished(): Promise<string> {
+    const { channel, shell } = this.parts;
+    channel.write("\x04");
+    await channel.flushed?.();
+    const deadline = performance.now() + (channel.pid === 0 ? 0 : CTRL_D.waitMs);
+    let lines = "";
+    while (shell?.phase === "running") {
+      lines += this.takeLines();
+      if (/[^\n]$/.test(lines) || performance.now() >= deadline) break;
+      await sleep(CTRL_D.pollMs);
+    }
+    return lines;
   }
 
   advance(isDelayed = true): void {

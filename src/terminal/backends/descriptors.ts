@@ -18,9 +18,10 @@ export const lendingTo = (deliver: (bytes: Buffer) => void): object => ({
 });
 
 /** Reads what a non-blocking descriptor holds now. */
-export function drainDescriptor(descriptor: number, deliver: (bytes: Buffer) => void): void {
+export function drainDescriptor(descriptor: number, deliver: (bytes: Buffer) => void, onEnd?: () => void): void {
   for (let total = 0; total < MAX_DRAIN_BYTES; ) {
     const length = ifVisible(() => readSync(descriptor, inbox));
+    if (length === 0) onEnd?.();
     if (!length) return;
     total += length;
     deliver(inbox.subarray(0, length));

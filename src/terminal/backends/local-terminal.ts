@@ -41,7 +41,8 @@ export abstract class LocalTerminal {
     const descriptor = this.isOpen ? ifVisible(() => openSync(this.device, flags)) : undefined;
     if (descriptor === undefined) return "";
     const parts: Buffer[] = [];
-    drainDescriptor(descriptor, (bytes) => parts.push(Buffer.from(bytes)));
+    const keep = (bytes: Buffer | string): void => void parts.push(Buffer.from(bytes));
+    drainDescriptor(descriptor, keep, () => keep("\x04"));
     closeSync(descriptor);
     return Buffer.concat(parts).toString();
   }
