@@ -27,6 +27,13 @@ export function shellGlob(glob: string): WordGlob {
   }
 }
 
+/** For one part of a glob, between slashes. A name with a dot in front matches only a part that has one too. */
+export function nameMatcher(part: string): (name: string) => boolean {
+  const pattern = shellGlob(part);
+  const dotted = outlineOf(part).startsWith(".");
+  return (name) => (dotted || !name.startsWith(".")) && pattern.test(name);
+}
+
 /** Expands globs against the disk, looking at a bounded number of names for a whole line. */
 export class Globber {
   /** Each glob that matched something, with all of its matches. */
@@ -61,15 +68,13 @@ export class Globber {
           paths = [];
         }
         if (paths.length === 0) break;
-        const pattern = shellGlob(part);
-        const dotted = literal.startsWith(".");
+        const matches = nameMatcher(part);
         paths = paths.flatMap((path) => {
           const names = budget.globNamesLeft > 0 ? this.world.names(`${cwd}/${path}`) : undefined;
           budget.globNamesLeft -= 20 + (names?.length ?? 0);
           complete &&= names !== undefined;
           if (names?.length === 1 && names[0] === SOME) return [join(path, literal)];
-          const matching = (names ?? []).filter((name) => (dotted || !name.startsWith(".")) && pattern.test(name));
-          return matching.map((name) => join(path, name));
+          return (names ?? []).filter(matches).map((name) => join(path, name));
         });
       }
       for (const path of paths) found.add(path);

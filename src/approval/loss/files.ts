@@ -2,7 +2,7 @@
 import { dirname, relative } from "node:path";
 import { isWithin } from "../../policy/judging/path-glob.js";
 import type { Extent } from "../../policy/target.js";
-import { escapeGlob, outlineOf, shellGlob } from "../../shell/globs.js";
+import { escapeGlob, nameMatcher, outlineOf } from "../../shell/globs.js";
 import { knownRuns, SOME } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
 import { foundBy } from "./find.js";
@@ -20,11 +20,11 @@ async function expand(glob: string, tally: Tally): Promise<string[]> {
       paths = paths.map((path) => childOf(path, literal));
       continue;
     }
-    const pattern = shellGlob(part);
+    const isMatch = nameMatcher(part);
     const matches: string[] = [];
     for (const path of paths) {
       for (const name of await tally.namesIn(path)) {
-        if ((literal.startsWith(".") || !name.startsWith(".")) && pattern.test(name)) matches.push(childOf(path, name));
+        if (isMatch(name)) matches.push(childOf(path, name));
         await tally.pause();
       }
     }

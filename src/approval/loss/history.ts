@@ -48,9 +48,8 @@ export class LossHistory {
   #counts: ShownCount[] = [];
   /** What each person was last shown by a command that is over before they answer. */
   readonly #listed = new Map<string, Count>();
+  /** By person, in the order of their approvals. */
   readonly #accepted = new Map<string, Coverage>();
-  /** That of the last approval. */
-  #coverage: Coverage | undefined;
   #refreshing: Promise<ShownCount> | undefined;
   #refreshAt = 0;
   #takesLong = false;
@@ -62,6 +61,11 @@ export class LossHistory {
 
   get isNeeded(): boolean {
     return this.rules.some(({ targets }) => targets);
+  }
+
+  /** That of the last approval. */
+  get #coverage(): Coverage | undefined {
+    return [...this.#accepted.values()].at(-1);
   }
 
   /** For someone who waits. */
@@ -101,9 +105,8 @@ export class LossHistory {
       return describeGrowth(added, now);
     }
     for (const [other, { count }] of this.#accepted)
-      if (addedSince(count, now).length > 0) this.#accepted.delete(other);
+      if (other === person || addedSince(count, now).length > 0) this.#accepted.delete(other);
     this.#accepted.set(person, { count: now, changing: new Set(editedSince(shown, now)) });
-    this.#coverage = this.#accepted.get(person);
     return undefined;
   }
 
@@ -133,7 +136,6 @@ export class LossHistory {
     this.#counts = [];
     this.#listed.clear();
     this.#accepted.clear();
-    this.#coverage = undefined;
   }
 
   /** Whoever accepted a count that was cut short is not made to wait for a whole one. */

@@ -1,8 +1,5 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { readSync } from "node:fs";
-import { text } from "node:stream/consumers";
-import { childStdio } from "../../common/children.js";
+import { runChild } from "../../common/children.js";
 import { SYSTEM_PATH } from "../../common/locations.js";
 import { ifVisible } from "../../common/processes.js";
 
@@ -30,10 +27,6 @@ export function drainDescriptor(descriptor: number, deliver: (bytes: Buffer) => 
 
 /** Runs one of the system's own tools, and gives its output if it succeeded. */
 export async function systemTool(name: string, args: readonly string[]): Promise<string | undefined> {
-  const child = spawn(name, args, {
-    stdio: childStdio("ignore", "pipe", "ignore"),
-    env: { PATH: SYSTEM_PATH, LC_ALL: "C" },
-  });
-  const result = await Promise.all([child.stdout && text(child.stdout), once(child, "close")]).catch(() => undefined);
-  return child.exitCode === 0 ? (result?.[0] ?? undefined) : undefined;
+  const result = await runChild(name, args, { env: { PATH: SYSTEM_PATH, LC_ALL: "C" } }).catch(() => undefined);
+  return result?.code === 0 ? result.output : undefined;
 }
