@@ -80,16 +80,25 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
     },
   });
   closeSync(log);
+  const ended = new Promise((resolve) => daemon.once("exit", resolve).once("error", resolve));
   const timer = setTimeout(() => daemon.kill("SIGKILL"), START_TIMEOUT_MS);
-  const line = await new Promise<string | undefined>((resolve, reject) => {
-    daemon.once("error", reject);
-    if (daemon.stdout) firstLine(daemon.stdout).then(resolve, reject);
-  }).finally(() => clearTimeout(timer));
-  daemon.stdout?.destroy();
-  daemon.unref();
-  if (daemon.killed && earlier && earlier === recordedPid(locations)) throw new DaemonHung(locations, earlier);
-  if (line === undefined) throw new Error(`it ended before it was ready, and its log is ${daemonLogFile(locations)}`);
-  readReply(line);
+  try {
+    const line = await new Promise<string | undefined>((resolve, reject) => {
+      daemon.once("error", reject);
+      if (daemon.stdout) firstLine(daemon.stdout).then(resolve, reject);
+    });
+    if (daemon.killed && earlier && earlier === recordedPid(locations)) throw new DaemonHung(locations, earlier);
+    if (line === undefined) throw new Error(`it ended before it was ready, and its log is ${daemonLogFile(locations)}`);
+    readReply(line);
+  } catch (error) {
+    // It reports a failure before it exits. Until then its open files keep the disk from being remounted or freed.
+    await ended;
+    throw error;
+  } finally {
+    clearTimeout(timer);
+    daemon.stdout?.destroy();
+    daemon.unref();
+  }
 }
 
 let hasMetService = false;

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { packageCopy } from "../support/package-copy.js";
@@ -97,6 +97,17 @@ test("an idle daemon makes way under a client that stays connected", async () =>
   await expect.poll(async () => (await json("status")).running, { timeout: 60_000, interval: 1000 }).toBe(false);
   expect(await run("echo ok")).toMatchObject({ output: "ok" });
   expect(await json("status")).toMatchObject({ version: "9.0.0" });
+});
+
+test("a failed start is reported only once that daemon has exited, and so has no file open", async () => {
+  const { connectCopy, folder, gate } = siteWithCopy();
+  const main = join(folder, "dist/daemon/main.js");
+  const slowExit = 'process.on("exit", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500));';
+  writeFileSync(main, `${slowExit}\n${readFileSync(main, "utf8")}`);
+  mkdirSync(join(gate, "run/agent.sock"), { recursive: true, mode: 0o700 });
+  await expect(connectCopy()).rejects.toThrow("The ptygate daemon did not start");
+  const { pid } = JSON.parse(readFileSync(join(gate, "run/daemon.pid"), "utf8"));
+  expect(() => process.kill(pid, 0)).toThrow("ESRCH");
 });
 
 test("a daemon whose Node is deleted says so", async () => {
