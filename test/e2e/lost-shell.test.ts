@@ -2,6 +2,7 @@ import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { connectTo, httpGate, MODERN, SOON } from "../http/gate.js";
+import { packageCopy } from "../support/package-copy.js";
 import { lacksSandbox } from "../support/setups.js";
 import { site, transcript } from "../support/site.js";
 
@@ -45,6 +46,17 @@ test("the directory is restored whatever ended the shell, and the agent is told 
   expect(await send({ text: "ls\n" })).toMatchObject({ message: expect.stringContaining("own shell has ended") });
   const fresh = await (await connect()).run("pwd");
   expect([fresh.output, fresh.hint]).toEqual([workspace, undefined]);
+});
+
+test("the directory is restored after an idle timeout, and after the daemon has made way for an upgrade", async () => {
+  const folder = packageCopy();
+  const user = { launch: [process.execPath, join(folder, "dist/cli/main.js")] };
+  const { run, json } = await inOut({ user, policy: "[terminal]\nidle_seconds = 1\n" });
+  await expect.poll(async () => (await json("status")).terminals, SOON).toBe(0);
+  expect(await run("cat notes.txt")).toMatchObject(RESTORED);
+  writeFileSync(join(folder, "dist/build-id"), "another");
+  await expect.poll(async () => (await json("status")).running, { ...SOON, interval: 1000 }).toBe(false);
+  expect(await run("cat notes.txt")).toMatchObject(RESTORED);
 });
 
 test("after a command that may have changed it, a whole batch is refused and the next call runs", async () => {
