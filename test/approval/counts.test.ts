@@ -120,6 +120,8 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["git restore -sother notes.md", 1, 1],
         ["cd link && git -C .. clean -f", 2, 2, (folder) => symlinkSync("lib/deep", join(folder, "link"))],
         ["git restore src", 1, 1],
+        ["git checkout --conflict merge -- src", 1, 1],
+        ["git checkout --theirs src", 1, 1],
         ["git restore lib/a.ts", 0, 0],
         ["git clean -f", 3, 3],
         ["git clean -fdx", 6, 6],
