@@ -293,7 +293,8 @@ export class LiveTerminal implements Terminal {
   async signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome> {
     const { idle, humanKeys } = this.parts;
     if (name === "SIGINT" && idle) return this.interrupt(wait);
-    if (humanKeys.mayBeUnread && FLUSHING_SIGNALS.includes(name)) await humanKeys.rescue();
+    const isTypedAsKey = this.launch.isFar && FLUSHING_SIGNALS.includes(name);
+    if (isTypedAsKey && humanKeys.mayBeUnread) await humanKeys.rescue();
     if (name === "SIGINT") this.parts.typist.drop();
     this.parts.watch.noteWrite();
     await this.parts.channel.signal(name);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
 import { transcript } from "../support/site.js";
-import { localTest, SHELLS, start } from "../terminal/harness.js";
+import { localTest, SHELLS, start, waiting } from "../terminal/harness.js";
 import { eventually, humanSite } from "./support.js";
 
 /** It reads nothing, and ends only once the test has typed. */
@@ -66,6 +66,23 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
       await read({}, { waitFor: ["kept"] });
       await type(keys);
       expected += "kept\n";
+      await eventually(contentOf(home)).toBe(expected);
+      await eventually(async () => (await read()).status).toBe("done");
+    }
+  });
+
+  localTest(target)("an agent's signal neither repeats nor reorders it", async () => {
+    const { terminal, run, read, home } = await start(target);
+    let expected = "";
+    for (const signal of ["SIGINT", "SIGTSTP", "SIGQUIT"]) {
+      await run("sh -c 'ulimit -c 0; echo up; exec sleep 60'", { waitFor: ["up"] });
+      terminal.human.type("echo one >>log\recho two");
+      await read({}, { waitFor: ["two"] });
+      await terminal.signal(signal, waiting({ waitMs: 0 }));
+      expected += "one\n";
+      await eventually(contentOf(home)).toBe(expected);
+      terminal.human.type(" >>log\r");
+      expected += "two\n";
       await eventually(contentOf(home)).toBe(expected);
       await eventually(async () => (await read()).status).toBe("done");
     }
