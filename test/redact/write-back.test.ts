@@ -49,6 +49,16 @@ const WRITES = [
   `sed 's|s3.*9|${MASK}|' app.conf > next`,
   `sed -n 's|s3.*9|${MASK}|;w app.conf' sub/app.conf`,
   `awk 'BEGIN { print "x://y:${MASK}@z" > "app.conf" }'`,
+  `awk -v OUT=app.conf 'BEGIN { print "${LINE}" > OUT }'`,
+  `awk 'BEGIN { print "${LINE}" > ("app" ".conf") }'`,
+  `echo '${LINE}' | sort -o app.conf`,
+  `echo '${LINE}' | uniq - app.conf`,
+  `grep -v '^#' <<< '${LINE}' > app.conf`,
+  `printf '%s\\n' GREP=/bin/grep '${LINE}' > app.conf`,
+  `echo grep '${LINE}' > app.conf`,
+  `git commit --allow-empty -m "$(echo '${LINE}' | tee app.conf)"`,
+  `grep "$(echo '${LINE}' > app.conf)" notes.txt`,
+  `git log -1 --format='${LINE}' > app.conf`,
 ];
 
 const HARMLESS = [
@@ -63,6 +73,8 @@ const HARMLESS = [
   `sed -i 's/x/${MASK}/' docs/guide.md`,
   `echo 'const MASK = "${MASK}";' > masks.js`,
   `git init -q && git commit -q --allow-empty -m 'Explain ${MASK} in app.conf'`,
+  `git commit -q --allow-empty -m "$(cat <<'EOF'\napp.conf reads:\n${LINE}\nEOF\n)" 2>/dev/null`,
+  `grep -F '${LINE}' app.conf | sort | uniq > hits.txt`,
   "sed -i 's/port = 1/port = 3/' sub/app.conf",
   "sed -E 's/:[^:]*@/:[REDACTED]@/' app.conf | tee app.example",
   "sed -n '/\\[REDACTED:password\\]/p' app.conf",

@@ -20,11 +20,11 @@ export interface Destinations {
 }
 
 /** These write only where they are redirected to, or for tee, to their operands. */
-const PLAIN = new Set("cat echo printf tee cd pushd mkdir ls head tail wc cut tr sort uniq test [ true :".split(" "));
+const PLAIN = new Set("cat echo printf tee cd pushd mkdir ls head tail wc cut tr test [ true :".split(" "));
 const SEARCHES = /^([efz]?grep|rg|ag|ack)$/;
 /** These only print, unless an argument fits `FILTER_WRITES`. */
 const FILTERS = /^(sed|[gm]?awk|jq|diff|cmp)$/;
-const FILTER_WRITES = /^-[a-zA-Z]*[if]|^--(in|file)|[>|] *["$a-z]|system|(^|[\W\dgip])[wW] /;
+const FILTER_WRITES = /^-[a-zA-Z]*[if]|^--(in|file)|[>|] *["$(a-zA-Z_]|system|(^|[\W\dgip])[wW] /;
 const GIT_NO_FILES = /^(grep|log|commit|tag|notes|add|status|diff|show|blame|push)$/;
 const PATTERN = /[$`*?{]/;
 const DOCUMENT_OR_TEST =
@@ -57,10 +57,13 @@ function isVersionControl(argv: readonly string[]): boolean {
 /** Also behind a wrapper, such as xargs or `find -exec`. */
 function onlySearches(argv: readonly string[]): boolean {
   const firstMask = argv.findIndex((word) => word.includes("REDACTED"));
-  const before = argv.slice(0, firstMask < 0 ? 2 : firstMask).map(lastName);
+  const before = argv.slice(0, firstMask < 0 ? 2 : firstMask).map((word) => (word.includes("=") ? "" : lastName(word)));
+  const [program = ""] = before;
   return (
+    !PLAIN.has(program) &&
+    !FILTERS.test(program) &&
     before.slice(before.lastIndexOf("-exec") + 1).some((word) => SEARCHES.test(word)) &&
-    !argv.some((word) => /^(-r|--replace)/.test(word) && before[0] === "rg")
+    !argv.some((word) => /^(-r|--replace)/.test(word) && program === "rg")
   );
 }
 
@@ -81,27 +84,47 @@ function without(text: string, ranges: readonly Range[]): string {
   return kept + text.slice(at);
 }
 
+/** The ranges that hold none of the ascending `positions`. */
+function withNoneOf(positions: readonly number[], ranges: readonly Range[]): Range[] {
+  let next = 0;
+  return ranges
+    .toSorted((one, other) => one.pos - other.pos)
+    .filter(({ pos, end }) => {
+      while ((positions[next] ?? Infinity) < pos) next++;
+      return (positions[next] ?? Infinity) >= end;
+    });
+}
+
 export function destinationsOf(source: string): Destinations {
   const syntax = ifVisible(() => syntaxOf(source));
   if (!syntax || syntax.fault === "invalid") return opaqueText(source);
   const nodes = nodesOf(syntax.script);
   const [replaced, appended, directories]: [string[], string[], string[]] = [[], [], []];
-  const [searches, documents]: [Range[], Range[]] = [[], []];
+  const [queries, documents]: [Range[], Range[]] = [[], []];
+  /** Where something may write, in order. */
+  const writes: number[] = [];
   let [isOpaque, hasFilter, hasUnnamedFiles] = [false, false, false];
   for (const node of nodes.toSorted((one, other) => one.pos - other.pos)) {
-    if (node.type === "Redirect" && isOutput(node))
+    if (node.type === "Redirect" && isOutput(node)) {
       (node.operator.endsWith(">>") ? appended : replaced).push(node.target?.value ?? "");
+      writes.push(node.pos);
+    }
     if (node.type !== "Command") continue;
     const argv = argvOf(node);
     const [name = "", ...args] = argv;
     const operands = args.filter((arg) => !arg.startsWith("-"));
     if (name === "cd" || name === "pushd") directories.push(operands[0] ?? "~");
-    if (name === "tee") (args.includes("-a") ? appended : replaced).push(...operands);
-    if (isVersionControl(argv)) searches.push(node, ...bodiesOf(node));
-    else if (onlySearches(argv)) searches.push(node);
+    if (name === "tee") {
+      (args.includes("-a") ? appended : replaced).push(...operands);
+      writes.push(node.pos);
+    }
+    if (isVersionControl(argv)) queries.push(node, ...bodiesOf(node));
+    // Its input may come out again, so only its arguments are a query.
+    else if (onlySearches(argv)) queries.push(...node.args);
     else if (FILTERS.test(name) && !args.some((arg) => FILTER_WRITES.test(arg))) hasFilter = true;
     else if (!PLAIN.has(name)) {
       isOpaque = true;
+      writes.push(node.pos);
       const paths = operands.filter((arg) => !/\s|REDACTED/.test(arg) && !isDocumentOrTest(arg));
       hasUnnamedFiles ||= name === "xargs" || name === "find" || paths.some(isPattern);
     }
@@ -110,6 +133,7 @@ export function destinationsOf(source: string): Destinations {
     );
     if (name === "cat" && isToDocument) documents.push(...bodiesOf(node));
   }
+  const searches = withNoneOf(writes, queries);
   const targets = [...replaced, ...appended];
   // A filter's output may be the new content of the file that it read.
   isOpaque ||= hasFilter && targets.length > 0;
