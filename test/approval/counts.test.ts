@@ -32,7 +32,7 @@ function makeTemplate({ root, env }) {
 
 const contentsIn = (folder) =>
   readdirSync(folder, { recursive: true })
-    .filter((name) => !/^\.git(\/|$)/.test(name) && lstatSync(join(folder, name)).isFile())
+    .filter((name) => !/^(\.git|link)(\/|$)/.test(name) && lstatSync(join(folder, name)).isFile())
     .map((name) => readFileSync(join(folder, name), "utf8"));
 
 async function open(options) {
@@ -77,6 +77,15 @@ function fileForFolder(folder) {
   writeFiles(folder, { lib: "lib2" });
 }
 
+const editedFolder = (name) => (folder, git) => {
+  writeFiles(folder, { [`${name}/a`]: "a1" });
+  git("add", name);
+  git("commit", "-qm", "Folder", name);
+  writeFiles(folder, { [`${name}/a`]: "a2" });
+};
+
+const linkToDeep = (folder) => symlinkSync("lib/deep", join(folder, "link"));
+
 function onlyOnRemote(_folder, git) {
   git("remote", "add", "fork", "/nowhere");
   git("update-ref", "refs/remotes/fork/other", "other");
@@ -101,6 +110,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["rm docs/*.md", 600, 100, manyDocs],
         ["rm -rf *", 12, 7],
         ["rm lib/*", 5, 2],
+        ["env -C link/.. rm -rf deep", 1, 0, linkToDeep],
         ['find lib -name "*.ts" -execdir rm {} +', 4, 1],
         ["rm lib/?.ts", 3, 1, (folder) => writeFiles(folder, { "lib/😀.ts": "smile2" })],
         ["echo building >/tmp/log\nls\nrm -rf src; rm notes.md", 4, 3],
@@ -118,10 +128,11 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["git checkout src lib", 1, 1, (_folder, git) => git("update-ref", "refs/remotes/origin/src", "HEAD")],
         ["git checkout -- lib", 1, 1, fileForFolder],
         ["git restore -sother notes.md", 1, 1],
-        ["cd link && git -C .. clean -f", 2, 2, (folder) => symlinkSync("lib/deep", join(folder, "link"))],
+        ["cd link && git -C .. clean -f", 2, 2, linkToDeep],
         ["git restore src", 1, 1],
         ["git checkout --conflict merge -- src", 1, 1],
         ["git checkout --theirs src", 1, 1],
+        ["git restore --ours Chart.js", 1, 1, editedFolder("Chart.js")],
         ["git restore lib/a.ts", 0, 0],
         ["git clean -f", 3, 3],
         ["git clean -fdx", 6, 6],
@@ -144,13 +155,19 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
     }
   });
 
+  test("one side of a named file is taken unasked, whatever its name", async () => {
+    const { agent } = await open({ files: { gradlew: "", "my notes": "" } });
+    for (const name of ["gradlew", "'my notes'"])
+      expect(await agent.check(`git checkout --ours ${name}`)).toBe("allow");
+  });
+
   test("says what kind of number it is, where it cannot be exact", async () => {
     const { ask, cli } = await open({ policy: 'level = "low"' });
     const ignoreDrafts = (folder) => writeFiles(folder, { ".gitignore": ".env\ndraft\n" });
     for (const [command, bound, words, prepare] of [
       ['find lib -name "*.ts" | xargs rm', "upper", "up to 5 files; up to 2 uncommitted"],
       ['find lib -name "*.ts" -exec grep -q x {} \\; -delete', "upper", "up to 5 files"],
-      ["git diff --no-index /dev/null notes.md | git apply -R", "upper", "up to 7 files with uncommitted changes"],
+      ["git diff --no-index /dev/null notes.md | git apply -R", "upper", "up to 8 files with uncommitted changes"],
       ["rsync -a --delete src/ lib/", "upper", "up to 6 files"],
       ['rm -rf src "$(cat list)"', "lower", "at least 3 files; at least 2 uncommitted"],
       ['rm -rf "$(cat list)"', "unknown", "could not count the files"],

@@ -77,7 +77,7 @@ async function loseUnrestorableIn(folder: string, tally: Tally): Promise<void> {
 }
 
 async function loseUntracked(repository: WorkTree, tally: Tally): Promise<void> {
-  const listed = await repository.git(["ls-files", "-z", "--others", "--exclude-standard"]);
+  const listed = await repository.git(["ls-files", "-z", "--others"]);
   tally.mayBeMore ||= listed === undefined;
   for (const name of listed?.split("\0").slice(0, -1) ?? []) {
     const path = childOf(repository.root, name);
@@ -136,7 +136,7 @@ export async function countChanges(cwd: string, command: GitLine, tally: Tally, 
         await countInTheWay(path, blob, repository, index.entries, tally);
     }
   }
-  // A patch can name any file.
+  // A patch can name any file, even an ignored one.
   if (command.subcommand === "apply") await loseUntracked(repository, tally);
 }
 
