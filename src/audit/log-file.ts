@@ -26,7 +26,7 @@ const FILE_NAME = new RegExp(`^[0-9]{${SEQ_DIGITS}}\\.jsonl$`);
 const pathOf = (folder: string, firstSeq: number): string =>
   join(folder, `${String(firstSeq).padStart(SEQ_DIGITS, "0")}.jsonl`);
 
-const DRAFT_NAME = /^[0-9]+\.jsonl\.[0-9]+\.tmp$/;
+const DRAFT_NAME = /^[0-9]+\.jsonl\..+\.tmp$/;
 
 export const firstSeqOf = (path: string): number => Number.parseInt(basename(path), 10);
 

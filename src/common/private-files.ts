@@ -20,7 +20,7 @@ export function makePrivateFolder(path: string): void {
 /** Replaces a private file whole, so a crash leaves the old content or the new. */
 export function replacePrivateFile(path: string, content: string): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  const draft = `${path}.${process.pid}.tmp`;
+  const draft = `${path}.ptygate-${process.pid}.tmp`;
   writePlain(draft, content, { flush: true });
   renameSync(draft, path);
 }

@@ -123,7 +123,7 @@ describe.skipIf(lacksSandbox())("scratch", () => {
     const [record] = scratchOf(where.gate);
     const link = join(where.root, "ptygate-scratch-link");
     symlinkSync(join(where.workspace, "keep"), link);
-    const foreign = ["notes.20240101.tmp", "shells/mine.sh", "old.json.99999999.tmp/a.txt"];
+    const foreign = ["config.json.20240101.tmp", "shells/mine.sh", "old.json.ptygate-99999999.tmp/a.txt"];
     writeFiles(where.gate, Object.fromEntries(foreign.map((name) => [name, "mine"])));
     writeFiles(where.gate, { "scratch/planted.json": JSON.stringify({ ...record, folder: `${link}/` }) });
     for (const path of [link, join(where.gate, "shells/mine.sh")]) age(path, 40);
@@ -143,7 +143,7 @@ describe.skipIf(lacksSandbox())("scratch", () => {
     const lasting = runFolders();
     await (await where.connect({ args: ["--name", "plain"] })).run("touch /tmp/x");
     expect(runFolders()).not.toEqual(lasting);
-    const draft = join(where.gate, `grants.json.${(await where.json("status")).pid}.tmp`);
+    const draft = join(where.gate, `grants.json.ptygate-${(await where.json("status")).pid}.tmp`);
     writeFileSync(draft, "{");
     await killed.end("SIGKILL");
     age(folderOf(where.gate, "lasting"), 31);

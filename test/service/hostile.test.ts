@@ -29,7 +29,7 @@ onAService("on a service, one user harms no other", () => {
     expect(await run()).toMatchObject({ code: 0 });
     await host.alice.sh("yes '# filler' | head -c 300000 > big.toml");
     expect((await run("--policy", "big.toml")).stderr).toContain("Shorten it");
-    await host.alice.sh(`mkdir -p .ptygate $(dirname ${record}); mkfifo ${record}.${host.running.service.pid}.tmp
+    await host.alice.sh(`mkdir -p .ptygate $(dirname ${record}); mkfifo ${record}.ptygate-${host.running.service.pid}.tmp
       echo 'paths.hide = ["x"]' > .ptygate/policy.toml`);
     expect((await run()).stderr).toContain("cannot be recorded");
     await host.alice.sh(`mkfifo ${record}`);

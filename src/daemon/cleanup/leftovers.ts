@@ -9,7 +9,7 @@ import { entriesIn, namesIn, statsOf } from "../../sandbox/disk.js";
 /** Of a terminal, of a supervisor's socket, of the machine's trial, and of the file clock. */
 const RUN_FOLDER = /^(terminal|link|trial|clock)-\w{6}$/;
 /** As `replacePrivateFile` and `ClientFile` name them. PTYGATE_HOME may be a folder that holds other files too. */
-const DRAFT = /(?:\.json|^(?:audit|seats)\.[a-z.]+)\.(\d+)\.tmp$/;
+const DRAFT = /\.ptygate-(\d+)\.tmp$/;
 const CLIENT_FILE = /^[0-9a-f]{64}\.[\w-]+\.json$/;
 const LOCATION_KEPT_MS = 30 * DAY_MS;
 
