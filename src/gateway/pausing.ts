@@ -3,6 +3,7 @@ import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Account, actingAs } from "../common/acting.js";
 import { allProcesses, ifVisible, type ProcessStatus, peek, sendSignal, statusOf } from "../common/processes.js";
+import { completePausedWrites } from "../sandbox/binary.js";
 
 /** With its start, a pid names a process for good. */
 export type Paused = readonly [pid: number, startTicks: number];
@@ -107,7 +108,7 @@ export function wholeTree(top: ProcessStatus): Paused[] {
 
 /** Children first, for the same reason. */
 export function resume(paused: readonly Paused[]): void {
-  for (const [pid, startTicks] of paused.toReversed()) {
-    if (statusOf(pid)?.startTicks === startTicks) sendSignal(pid, "SIGCONT");
-  }
+  const pids = paused.filter(([pid, startTicks]) => statusOf(pid)?.startTicks === startTicks).map(([pid]) => pid);
+  completePausedWrites(pids);
+  for (const pid of pids.toReversed()) sendSignal(pid, "SIGCONT");
 }

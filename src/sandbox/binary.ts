@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { openSync } from "node:fs";
 import type { Socket } from "node:net";
@@ -18,6 +18,9 @@ const PEER_DESCRIPTOR = 3;
 
 const KEPT_DESCRIPTOR = 4;
 
+/** Attaching waits for an exec that is under way, and otherwise takes microseconds. */
+const ATTACH_TIMEOUT_MS = 2000;
+
 let kept: number | undefined;
 
 /** A daemon whose package was moved or deleted must still tell who calls, or nobody could ask it to stop. */
@@ -34,6 +37,13 @@ async function numbersFrom(mode: string, socket?: Socket): Promise<number[]> {
   const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
   if (code !== 0) throw new Error(`the supervisor ended with code ${code}`);
   return output.split(" ").map(Number);
+}
+
+/** Call it just before these stopped processes are continued. Without the supervisor, a stop acts as Ctrl+Z would. */
+export function completePausedWrites(pids: readonly number[]): void {
+  if (pids.length === 0) return;
+  const stdio = childStdio("ignore", "ignore", "ignore");
+  spawnSync(SUPERVISOR, ["complete-writes", ...pids.map(String)], { env: {}, stdio, timeout: ATTACH_TIMEOUT_MS });
 }
 
 /** 0 where the kernel has no Landlock. */

@@ -1,7 +1,10 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { statusOf } from "../../src/common/processes.js";
+import { lift } from "../../src/gateway/git/lift.js";
 import { killWhole } from "../support/processes.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
@@ -25,6 +28,21 @@ const HISTORY = `git init -q; git config alias.sw switch; git add -A; git commit
   git switch -qc plain main; echo plain > lib/a.txt; git commit -qam plain
   git switch -qc without main; git rm -qr .claude vendor; git commit -qm without
   git switch -q main; git format-patch -1 other --stdout > .git/other.patch`;
+
+/** One write of a million bytes, whose result it ignores. A handler makes the supervisor trace it. */
+const EMIT = `import os, signal, sys, threading
+write = lambda: os.write(1, bytes(1000000))
+if "traced" in sys.argv: signal.signal(signal.SIGUSR1, print)
+threading.Thread(target=write).start() if "thread" in sys.argv else write()
+`;
+
+const SPOIL_PINS = `import os, re
+pin = re.search(r" (/\\S+/\\d+-\\d+) ", open("/proc/self/mountinfo").read())[1]
+pins = os.path.dirname(pin)
+for spoil in (lambda: os.rename(pins, pins + "2"), lambda: os.rename(pin, pin + "2"), lambda: os.symlink("/", pin + "3")):
+    try: spoil()
+    except OSError: print("refused")
+`;
 
 const RESET = "git checkout -qf -B main first; git clean -fdq; git stash clear";
 const DIRTY = "echo mine > .mcp.json";
@@ -61,6 +79,16 @@ const HARMLESS = [
   ["", "git mv .claude/notes.md lib && git mv lib/a.txt .claude && ln .claude/a.txt lib/linked"],
   ["", "git diff main other -- lib | git apply && git mv lib/a.txt lib/b.txt"],
 ];
+
+test.skipIf(process.platform !== "linux")("a sandbox that cannot be protected again is ended", async () => {
+  const init = spawn("sleep", ["60"]);
+  const restore = () => {
+    throw new Error("no mount");
+  };
+  const end = await lift({ init: statusOf(init.pid), lift() {}, restore }, [], 0, () => undefined);
+  end();
+  expect(await once(init, "exit")).toEqual([null, "SIGKILL"]);
+});
 
 function repository(open, options) {
   const where = open({ files: FILES, policy: 'paths.read_only = ["vendor"]', ...options });
@@ -141,6 +169,56 @@ inEachSetup(({ open, sandbox, isRoot }) => {
     user("cd .git/hooks; printf '#!/bin/sh\\nseq 100000' > post-checkout; chmod +x post-checkout");
     const { output } = await approve(agent, await agent.run("git switch -q main 2>&1 | wc -l"));
     expect(output).toBe("100000");
+  });
+
+  test.runIf(process.arch === "x64")(
+    "a write that is paused for an approved git, or a freeze, is completed",
+    async () => {
+      const { connect, user, approve, cli, has } = repository(open, { files: { ...FILES, "emit.py": EMIT } });
+      const agent = await connect();
+      const pauses = [
+        async () => approve(agent, await agent.run("git switch other")),
+        () => cli(["freeze"]).then(() => cli(["thaw"])),
+      ];
+      const { terminal } = await agent.call("terminal_open", {});
+      for (const pause of pauses) {
+        for (const way of ["plain", "thread", "thread traced"]) {
+          user(`${RESET}; rm -f go`);
+          const reader = "head -c 1 >/dev/null; : > began; until test -e go; do sleep .02; done; wc -c";
+          await agent.run(`python3 emit.py ${way} | { ${reader}; }`, { terminal, wait_ms: 0 });
+          await expect.poll(() => has("began"), { timeout: 30_000 }).toBe(true);
+          await pause();
+          user(": > go");
+          const { output } = await agent.call("terminal_read", { terminal, wait_ms: 30_000 });
+          expect(output, way).toBe("999999");
+        }
+      }
+    },
+  );
+
+  test("no program can keep a file from being protected again", async () => {
+    const files = { ...FILES, "spoil.py": SPOIL_PINS };
+    const { connect, approve } = repository(open, { files });
+    const agent = await connect();
+    const { output } = await agent.run("python3 spoil.py");
+    expect(output).toMatch(/^(refused\s*){3}$/);
+    await approve(agent, await agent.run("git switch -q without"));
+    await approve(agent, await agent.run("git switch -q other"));
+    expect((await agent.run("python3 move.py")).output).toContain("busy");
+    expect((await agent.run("sh probe.sh")).output).toBe("");
+  });
+
+  test("a hidden file that git moves in one terminal is known in the others", async () => {
+    const files = { ...FILES, "app/token": "token\n" };
+    const { connect, user, approve } = repository(open, { files, policy: 'paths.hide = ["**/token"]' });
+    const agent = await connect();
+    const { terminal } = await agent.call("terminal_open", {});
+    await agent.run("true", { terminal });
+    await approve(agent, await agent.run("git switch -qc moved && git mv app web"));
+    user("git commit -qm moved");
+    const held = await agent.run("git switch -q main", { terminal });
+    expect(await approve(agent, held)).toMatchObject({ exit_code: 0 });
+    expect(user("git status --short; ls app")).toBe("token\n");
   });
 
   test("a file that the user replaces, or that git brings, is protected in the open shell", async () => {

@@ -74,6 +74,10 @@ function matchFor(files: readonly string[], top: string, includesHidden: boolean
 
 /** Keeps the sandbox of one terminal or upstream server from damaging a repository, and its protected paths protected. */
 export class GitGuard {
+  /** An approved git in any sandbox may have moved a protected file. */
+  static #lifts = 0;
+
+  #liftsSeen = GitGuard.#lifts;
   /** By the first process of the terminal, or of a command that runs elsewhere. */
   readonly #sandboxes = new Map<number, LiveMounts>();
   readonly #running = new Map<ProcessStatus, { readonly undo: () => void; readonly accessEndsAt: number }>();
@@ -120,8 +124,10 @@ export class GitGuard {
         performance.now() > accessEndsAt || (accessEndsAt < Infinity && statusOf(git.pid)?.state === "T"),
     );
     const mounts = this.#mountsOf(root, setting);
-    if (mounts && this.#mayHaveNewFiles) this.#adoptNewFiles(client, setting, mounts);
+    const isOutdated = this.#mayHaveNewFiles || this.#liftsSeen !== GitGuard.#lifts;
+    if (mounts && isOutdated) this.#adoptNewFiles(client, setting, mounts);
     this.#mayHaveNewFiles = false;
+    this.#liftsSeen = GitGuard.#lifts;
     mounts?.repair();
   }
 
@@ -138,7 +144,6 @@ export class GitGuard {
       try {
         undo();
       } catch (error) {
-        // The next command tries again, and is refused if that fails too.
         process.emitWarning(messageOf(error));
       }
     }
@@ -224,6 +229,7 @@ export class GitGuard {
       prepare: async () => {
         const end = await lift(mounts, paths, pid, () => this.pipeline.thawed);
         return () => {
+          GitGuard.#lifts++;
           try {
             // Git may have moved one of them.
             this.#adoptNewFiles(client, setting, mounts);

@@ -1,6 +1,7 @@
 import { constants, lstatSync, readlinkSync } from "node:fs";
 import { actingAs } from "../../common/acting.js";
-import { argvOf, ifVisible, statusOf } from "../../common/processes.js";
+import { messageOf } from "../../common/errors.js";
+import { argvOf, ifVisible, isStillRunning, sendSignal, statusOf } from "../../common/processes.js";
 import { namesIn } from "../../sandbox/disk.js";
 import { LiveMounts } from "../../sandbox/live-mounts.js";
 import { pauseTrees, resume, wholeTree } from "../pausing.js";
@@ -28,6 +29,16 @@ function partnersOf(pid: number): (other: number) => boolean {
   const isOtherEnd = (end: (typeof files)[number]): boolean =>
     pipes.some(({ name, isWritable }) => name === end.name && isWritable !== end.isWritable);
   return (other) => other === parent || openFilesOf(other).some(isOtherEnd);
+}
+
+/** The programs of a sandbox that cannot be protected again must not go on. They all die with its first process. */
+function protectOrEnd({ init, account }: LiveMounts, protect: () => void): void {
+  try {
+    protect();
+  } catch (error) {
+    process.emitWarning(`A sandbox was ended. ${messageOf(error)}`);
+    if (isStillRunning(init)) actingAs(account, () => sendSignal(init.pid, "SIGKILL"));
+  }
 }
 
 /**
@@ -63,12 +74,9 @@ export async function lift(
   const timers = [setTimeout(() => goOn(partnersOf(pid)), PARTNERS_PAUSE_MS), setTimeout(goOn, MAX_PAUSE_MS)];
   const end = (): void => {
     timers.forEach(clearTimeout);
-    try {
-      mounts.restore(paths);
-      for (const other of LiveMounts.protecting(paths)) if (other !== mounts) other.repair();
-    } finally {
-      goOn();
-    }
+    for (const sandbox of new Set([mounts, ...LiveMounts.protecting(paths)]))
+      protectOrEnd(sandbox, () => (sandbox === mounts ? sandbox.restore(paths) : sandbox.repair()));
+    goOn();
   };
   try {
     mounts.lift(paths);
@@ -83,6 +91,6 @@ export async function lift(
 export function endAbandonedLift(mounts: LiveMounts): void {
   const outer = statusOf(mounts.init.parent);
   if (outer?.state !== "T") return;
-  mounts.repair();
+  protectOrEnd(mounts, () => mounts.repair());
   resume(wholeTree(outer));
 }

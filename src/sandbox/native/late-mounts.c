@@ -16,7 +16,8 @@ enum step { HIDE = 'h', PROTECT = 'r', OPEN = 'w', UNMOUNT = 'u', PIN = 'p', UNP
 
 // A path that is replaced this often in a row, each time within microseconds, fails the sandbox.
 #define ATTEMPTS 100
-#define PINS "/dev/.pins"
+// An empty mount point in every procfs: no program can rename it, and nothing made in it reaches the machine.
+#define PINS "/proc/fs/nfsd"
 
 static int set_attributes(int mount, unsigned flags, uint64_t set, uint64_t clear) {
   uint64_t attributes[4] = {set, clear};
@@ -78,6 +79,17 @@ static int open_path(const char *path, uint64_t resolve) {
   return (int)syscall(OPENAT2, AT_FDCWD, path, how, sizeof how);
 }
 
+// The pins' folder is read-only in the sandbox, so an entry is made through a writable copy of its mount.
+static void make_pin_place(const char *name) {
+  int pins = open_path(PINS, NO_SYMLINKS);
+  if (pins < 0 || (!is_mount_root(pins) && (errno = cover(HIDE, pins)))) fail("mount " PINS);
+  close(pins);
+  int writable = copy_of(AT_FDCWD, PINS, 0);
+  set_attributes(writable, 0, 0, READ_ONLY);
+  mkdirat(writable, name, 0700);
+  close(writable);
+}
+
 // A folder cannot be renamed while it is a mount point anywhere in the namespace. So a copy of it is mounted elsewhere
 // and masked. A mount in its own place would fail each rename into or out of it with EXDEV.
 static int change_pin(enum step step, int folder) {
@@ -86,8 +98,7 @@ static int change_pin(enum step step, int folder) {
   if (fstat(folder, &status)) return errno;
   if (!S_ISDIR(status.st_mode)) return 0;
   snprintf(path, sizeof path, PINS "/%ju-%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-  mkdir(PINS, 0700);
-  mkdir(path, 0700);
+  make_pin_place(path + sizeof PINS);
   int place = open_path(path, NO_SYMLINKS), error = 0;
   if (place < 0) return errno;
   if (step == UNPIN) {
@@ -117,14 +128,15 @@ static int attempt(enum step step, const char *path) {
 void mount_in(int namespace, char **steps) {
   int owner = ioctl(namespace, NS_GET_USERNS);
   if (owner < 0 || setns(owner, CLONE_NEWUSER) || setns(namespace, CLONE_NEWNS)) fail("enter the sandbox's mount namespace");
+  bool has_failed = false;
+  // One failure must not leave the other paths open.
   for (; *steps; steps++) {
     int error = strchr("hrwupn", **steps) && **steps ? ENOENT : EINVAL;
     for (int count = 0; error == ENOENT && count < ATTEMPTS; count++) error = attempt(**steps, *steps + 1);
-    if (error) {
-      fprintf(stderr, "ptygate: could not change the mount at %s: %s\n", *steps + 1, strerror(error));
-      _exit(EXIT_SETUP);
-    }
+    if (error) fprintf(stderr, "ptygate: could not change the mount at %s: %s\n", *steps + 1, strerror(error));
+    has_failed |= error != 0;
   }
+  if (has_failed) _exit(EXIT_SETUP);
 }
 
 // For a sandbox that is already running, named by one of its processes.

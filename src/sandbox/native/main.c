@@ -159,6 +159,7 @@ int main(int argc, char **argv) {
   if (argc == 3 && !strcmp(mode, "supervise")) supervise(argv[2]);
   if (!strcmp(mode, "enter")) enter_from_wrapper();
   if (argc > 2 && !strcmp(mode, "mount")) return mount_beside(argv[2], argv + 3);
+  if (!strcmp(mode, "complete-writes")) return complete_paused_writes(argv + 2);
   if (!strcmp(mode, "copy-pipe")) return copy_pipe();
   if (!strcmp(mode, "peer")) return print_peer();
   if (!strcmp(mode, "landlock-abi")) return printf("%d\n", landlock_abi()) < 0;

@@ -129,11 +129,15 @@ struct short_write {
 void resume_write(pid_t tid, struct short_write *write, int signal);
 void end_write(pid_t tid, struct short_write *write);
 
+// paused-writes.c
+int complete_paused_writes(char **pids);
+
 // tracees.c
 enum tracing {
   UNTIL_STOP,    // For one exec, or a debugger wants it.
   UNTIL_EXEC,    // It has a handler without SA_RESTART.
   UNTIL_VERDICT, // It has loaded a program, and the gate holds it.
+  UNTIL_WRITTEN, // A pause has cut its write short.
 };
 struct tracee {
   struct tracee *next;

@@ -114,11 +114,11 @@ void tracee_on_status(pid_t tid, int status) {
   if (event && event != PTRACE_EVENT_STOP) on_fork(tracee);
   end_deferral(tid, &tracee->deferral);
   if (!event && is_tracing(tid, cause)) tracee->until = UNTIL_STOP;
-  bool stays = tracee->until == UNTIL_EXEC;
-  if (stays && !event) {
-    deferral_on_signal(tid, &tracee->deferral, cause);
-    resume_write(tid, &tracee->write, cause);
-  }
+  bool stays = tracee->until == UNTIL_EXEC || tracee->until == UNTIL_WRITTEN;
+  if (tracee->until == UNTIL_EXEC && !event) deferral_on_signal(tid, &tracee->deferral, cause);
+  if (stays && !event) resume_write(tid, &tracee->write, cause);
+  // Only one thread gets the SIGCONT that ends a stop. The others have just this event.
+  if (stays && event == PTRACE_EVENT_STOP && cause == SIGTRAP) resume_write(tid, &tracee->write, SIGSTOP);
   // A stop of job control lasts until SIGCONT.
   if (stays && event == PTRACE_EVENT_STOP && cause != SIGTRAP) ptrace(PTRACE_LISTEN, tid, NULL, NULL);
   else resume(tracee, event ? 0 : cause);
