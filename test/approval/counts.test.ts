@@ -155,8 +155,10 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
     }
   });
 
-  test("one side of a named file is taken unasked, whatever its name", async () => {
-    const { agent } = await open({ files: { gradlew: "", "my notes": "" } });
+  test("one side of a named file is taken unasked, and a hidden file does not forbid that of its folder", async () => {
+    const { agent } = await open({ files: { gradlew: "", "my notes": "", key: "" }, policy: 'paths.hide = ["key"]' });
+    expect(await agent.check("git checkout --ours .")).toBe("ask");
+    expect(await agent.check("git checkout --ours key")).toBe("deny");
     for (const name of ["gradlew", "'my notes'"])
       expect(await agent.check(`git checkout --ours ${name}`)).toBe("allow");
   });

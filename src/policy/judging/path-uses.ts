@@ -131,6 +131,7 @@ export class PathCollector {
       }
       for (const target of targets) {
         if (entry.transfer && sources.length > 0) this.transfer(entry.transfer, sources, target);
+        else if (entry.pathspecs) this.uses.push(...this.writePathspec(target));
         else
           for (const use of this.write(target, undefined, recursive))
             if (entry.creates) this.ground.disk.makeFolder(use.path);
@@ -149,6 +150,12 @@ export class PathCollector {
     const uses = this.add(target, "write", recursive);
     for (const use of uses) if (!use.unknown) this.ground.disk.write(use.path, content);
     return uses;
+  }
+
+  /** Only a folder is `many`: a list of files names each one. It is not `deep`, as git leaves untracked paths alone. */
+  private writePathspec({ text }: Word): PathUse[] {
+    const uses = this.locate(text, "write", true, false);
+    return uses.map((use) => ({ ...use, many: use.deep && !use.unknown && !use.path.includes(SOME), deep: false }));
   }
 
   private transfer(kind: "copy" | "move" | "link", sources: readonly Word[], target: Word): void {

@@ -39,6 +39,7 @@ export const tablesSchema = z.strictObject({
     hosts: yes,
     searches: yes,
     globs: yes,
+    pathspecs: yes,
     partly: yes,
   }),
   wrapper: entries({
