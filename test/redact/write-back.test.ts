@@ -59,6 +59,8 @@ const WRITES = [
   `git commit --allow-empty -m "$(echo '${LINE}' | tee app.conf)"`,
   `grep "$(echo '${LINE}' > app.conf)" notes.txt`,
   `git log -1 --format='${LINE}' > app.conf`,
+  `git log -1 --pretty='format:${LINE}' | tee app.conf`,
+  `git log -1 --format='${LINE}' --output=app.conf`,
 ];
 
 const HARMLESS = [
@@ -74,7 +76,10 @@ const HARMLESS = [
   `echo 'const MASK = "${MASK}";' > masks.js`,
   `git init -q && git commit -q --allow-empty -m 'Explain ${MASK} in app.conf'`,
   `git commit -q --allow-empty -m "$(cat <<'EOF'\napp.conf reads:\n${LINE}\nEOF\n)" 2>/dev/null`,
-  `grep -F '${LINE}' app.conf | sort | uniq > hits.txt`,
+  `git commit -q --allow-empty -m "Explain ${MASK} in app.conf, $(date +%F)"`,
+  `git grep -F '${LINE}' > hits.txt`,
+  `awk 'index($0, "${MASK}")' app.conf | sort -r | uniq -c`,
+  `sed 's|${MASK}|X|' app.conf`,
   "sed -i 's/port = 1/port = 3/' sub/app.conf",
   "sed -E 's/:[^:]*@/:[REDACTED]@/' app.conf | tee app.example",
   "sed -n '/\\[REDACTED:password\\]/p' app.conf",

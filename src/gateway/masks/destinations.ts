@@ -19,13 +19,14 @@ export interface Destinations {
   readonly directories: readonly string[];
 }
 
-/** These write only where they are redirected to, or for tee, to their operands. */
-const PLAIN = new Set("cat echo printf tee cd pushd mkdir ls head tail wc cut tr test [ true :".split(" "));
+/** These write only where they are redirected to, or for tee, to their operands. `isPlain` has two exceptions. */
+const PLAIN = new Set("cat echo printf tee cd pushd mkdir ls head tail wc cut tr sort uniq test [ true :".split(" "));
 const SEARCHES = /^([efz]?grep|rg|ag|ack)$/;
 /** These only print, unless an argument fits `FILTER_WRITES`. */
 const FILTERS = /^(sed|[gm]?awk|jq|diff|cmp)$/;
-const FILTER_WRITES = /^-[a-zA-Z]*[if]|^--(in|file)|[>|] *["$(a-zA-Z_]|system|(^|[\W\dgip])[wW] /;
+const FILTER_WRITES = /^-[a-zA-Z]*[if]|^--(in|file)|[>|] *["$a-z]|(>|\| ) *[(A-Z_]|system|(^|[\W\dgip])[wW] /;
 const GIT_NO_FILES = /^(grep|log|commit|tag|notes|add|status|diff|show|blame|push)$/;
+const SUBSTITUTION = /CommandExpansion|ProcessSubstitution/;
 const PATTERN = /[$`*?{]/;
 const DOCUMENT_OR_TEST =
   /\.(md|mdx|rst|adoc|snap)$|(^|\/)(docs?|tests?|specs?|__tests__|fixtures|testdata)\/|[._](test|spec)\.\w+$|(^|\/)test_[^/]*$/i;
@@ -47,8 +48,14 @@ export const opaqueText = (text: string, names = ""): Destinations => ({
 const argvOf = ({ name, args }: Command): string[] =>
   [...(name ? [name] : []), ...args].map((word) => (word.type === "Word" ? word.value : word.text));
 
+function isPlain([name = "", ...args]: readonly string[]): boolean {
+  if (name === "sort") return !args.some((arg) => /^(-[a-zA-Z]*|--)o/.test(arg));
+  return name === "uniq" ? args.filter((arg) => !/^(-.|\d+$)/.test(arg)).length < 2 : PLAIN.has(name);
+}
+
 /** It changes no file, and a mask in it is part of a message or a query. */
 function isVersionControl(argv: readonly string[]): boolean {
+  if (argv.some((word) => /^--(format|pretty)=/.test(word) && word.includes("REDACTED"))) return false;
   if (argv[0] === "gh") return argv[1] === "pr" || argv[1] === "issue";
   const subcommand = argv.find((word, at) => at > 0 && !word.startsWith("-") && !/^-[Cc]$/.test(argv[at - 1] ?? ""));
   return lastName(argv[0] ?? "") === "git" && GIT_NO_FILES.test(subcommand ?? "");
@@ -101,13 +108,17 @@ export function destinationsOf(source: string): Destinations {
   const nodes = nodesOf(syntax.script);
   const [replaced, appended, directories]: [string[], string[], string[]] = [[], [], []];
   const [queries, documents]: [Range[], Range[]] = [[], []];
-  /** Where something may write, in order. */
+  /** Where something may write inside a substitution that holds a mask, in order. A query around it is no mere query. */
   const writes: number[] = [];
+  let maskedUntil = 0;
+  const noteWrite = ({ pos }: Range): unknown => pos < maskedUntil && writes.push(pos);
   let [isOpaque, hasFilter, hasUnnamedFiles] = [false, false, false];
   for (const node of nodes.toSorted((one, other) => one.pos - other.pos)) {
+    const isOutermost = SUBSTITUTION.test(node.type) && node.end > maskedUntil;
+    if (isOutermost && source.slice(node.pos, node.end).includes("REDACTED")) maskedUntil = node.end;
     if (node.type === "Redirect" && isOutput(node)) {
       (node.operator.endsWith(">>") ? appended : replaced).push(node.target?.value ?? "");
-      writes.push(node.pos);
+      noteWrite(node);
     }
     if (node.type !== "Command") continue;
     const argv = argvOf(node);
@@ -116,15 +127,15 @@ export function destinationsOf(source: string): Destinations {
     if (name === "cd" || name === "pushd") directories.push(operands[0] ?? "~");
     if (name === "tee") {
       (args.includes("-a") ? appended : replaced).push(...operands);
-      writes.push(node.pos);
+      noteWrite(node);
     }
     if (isVersionControl(argv)) queries.push(node, ...bodiesOf(node));
     // Its input may come out again, so only its arguments are a query.
     else if (onlySearches(argv)) queries.push(...node.args);
     else if (FILTERS.test(name) && !args.some((arg) => FILTER_WRITES.test(arg))) hasFilter = true;
-    else if (!PLAIN.has(name)) {
+    else if (!isPlain(argv)) {
       isOpaque = true;
-      writes.push(node.pos);
+      noteWrite(node);
       const paths = operands.filter((arg) => !/\s|REDACTED/.test(arg) && !isDocumentOrTest(arg));
       hasUnnamedFiles ||= name === "xargs" || name === "find" || paths.some(isPattern);
     }
