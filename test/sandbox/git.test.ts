@@ -30,9 +30,10 @@ const HISTORY = `git init -q; git config alias.sw switch; git add -A; git commit
   git switch -q main; git format-patch -1 other --stdout > .git/other.patch`;
 
 /** One write of a million bytes, whose result it ignores. A handler makes the supervisor trace it. */
-const EMIT = `import os, signal, sys, threading
+const EMIT = `import os, signal, subprocess, sys, threading
 write = lambda: os.write(1, bytes(1000000))
 if "traced" in sys.argv: signal.signal(signal.SIGUSR1, print)
+if "parent" in sys.argv: subprocess.Popen(["sh", "-c", "until test -e end; do sleep .02; done"], stdout=2)
 threading.Thread(target=write).start() if "thread" in sys.argv else write()
 `;
 
@@ -182,12 +183,15 @@ inEachSetup(({ open, sandbox, isRoot }) => {
       ];
       const { terminal } = await agent.call("terminal_open", {});
       for (const pause of pauses) {
-        for (const way of ["plain", "thread", "thread traced"]) {
+        for (const way of ["plain", "thread", "thread traced", "parent"]) {
           user(`${RESET}; rm -f go`);
           const reader = "head -c 1 >/dev/null; : > began; until test -e go; do sleep .02; done; wc -c";
           await agent.run(`python3 emit.py ${way} | { ${reader}; }`, { terminal, wait_ms: 0 });
           await expect.poll(() => has("began"), { timeout: 30_000 }).toBe(true);
           await pause();
+          // The end of a child interrupts the rest of the write too.
+          user(": > end");
+          await expect.poll(() => user("pgrep -f '^sh -c until test -e end'"), { timeout: 30_000 }).toBe("");
           user(": > go");
           const { output } = await agent.call("terminal_read", { terminal, wait_ms: 30_000 });
           expect(output, way).toBe("999999");
@@ -206,6 +210,23 @@ inEachSetup(({ open, sandbox, isRoot }) => {
     await approve(agent, await agent.run("git switch -q other"));
     expect((await agent.run("python3 move.py")).output).toContain("busy");
     expect((await agent.run("sh probe.sh")).output).toBe("");
+  });
+
+  test.each(["/proc/fs", "/proc"])("a folder is pinned also where %s is hidden", async (hidden) => {
+    const { run } = await repository(open, { policy: `paths.hide = ["${hidden}"]` }).connect();
+    expect((await run("python3 move.py")).output).toContain("busy");
+  });
+
+  test("hundreds of hidden files and their pins are restored in each terminal", async () => {
+    const tokens = Array.from({ length: 190 }, (_, at) => [`p/m${at}/a/b/c/token`, "token\n"]);
+    const files = { ...FILES, ...Object.fromEntries(tokens) };
+    const { connect, user, approve } = repository(open, { files, policy: 'paths.hide = ["**/token"]' });
+    user("git switch -qc changed; sed -i s/t/T/ p/*/a/b/c/token; git commit -qam changed; git switch -q main");
+    const agent = await connect();
+    const { terminal } = await agent.call("terminal_open", {});
+    await agent.run("true", { terminal });
+    expect(await approve(agent, await agent.run("git switch -q changed"))).toMatchObject({ exit_code: 0 });
+    expect(await agent.run("find p -type f -size +0c | wc -l", { terminal })).toMatchObject({ output: "0" });
   });
 
   test("a hidden file that git moves in one terminal is known in the others", async () => {

@@ -16,8 +16,6 @@ enum step { HIDE = 'h', PROTECT = 'r', OPEN = 'w', UNMOUNT = 'u', PIN = 'p', UNP
 
 // A path that is replaced this often in a row, each time within microseconds, fails the sandbox.
 #define ATTEMPTS 100
-// An empty mount point in every procfs: no program can rename it, and nothing made in it reaches the machine.
-#define PINS "/proc/fs/nfsd"
 
 static int set_attributes(int mount, unsigned flags, uint64_t set, uint64_t clear) {
   uint64_t attributes[4] = {set, clear};
@@ -79,12 +77,23 @@ static int open_path(const char *path, uint64_t resolve) {
   return (int)syscall(OPENAT2, AT_FDCWD, path, how, sizeof how);
 }
 
-// The pins' folder is read-only in the sandbox, so an entry is made through a writable copy of its mount.
-static void make_pin_place(const char *name) {
-  int pins = open_path(PINS, NO_SYMLINKS);
-  if (pins < 0 || (!is_mount_root(pins) && (errno = cover(HIDE, pins)))) fail("mount " PINS);
-  close(pins);
-  int writable = copy_of(AT_FDCWD, PINS, 0);
+// Pins lie in a read-only tmpfs on an empty mount point that every procfs has, so no program can move them and nothing
+// is made on the machine. Where the policy hides a folder above that, its mask is such a tmpfs.
+static const char *pins_folder(void) {
+  static const char *const paths[] = {"/proc/fs/nfsd", "/proc/fs", "/proc"};
+  for (size_t at = 0; at < sizeof paths / sizeof *paths; at++) {
+    int folder = open_path(paths[at], NO_SYMLINKS);
+    if (folder < 0) continue;
+    if (!is_mount_root(folder) && (errno = cover(HIDE, folder))) break;
+    close(folder);
+    return paths[at];
+  }
+  fail("mount a folder for pins");
+}
+
+// Through a writable copy of that one mount: to copy the pins in it too would take quadratic time.
+static void make_pin_folder(const char *pins, const char *name) {
+  int writable = (int)syscall(OPEN_TREE, AT_FDCWD, pins, CLONE_TREE);
   set_attributes(writable, 0, 0, READ_ONLY);
   mkdirat(writable, name, 0700);
   close(writable);
@@ -97,8 +106,9 @@ static int change_pin(enum step step, int folder) {
   char path[64];
   if (fstat(folder, &status)) return errno;
   if (!S_ISDIR(status.st_mode)) return 0;
-  snprintf(path, sizeof path, PINS "/%ju-%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-  make_pin_place(path + sizeof PINS);
+  const char *pins = pins_folder();
+  snprintf(path, sizeof path, "%s/%ju-%ju", pins, (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+  make_pin_folder(pins, path + strlen(pins) + 1);
   int place = open_path(path, NO_SYMLINKS), error = 0;
   if (place < 0) return errno;
   if (step == UNPIN) {

@@ -6,6 +6,8 @@
 
 #if defined(__x86_64__)
 #define SYSCALL_BYTES 2
+// The kernel's own code for a call that a signal has interrupted before it did anything.
+#define ERESTARTSYS 512
 
 void resume_write(pid_t tid, struct short_write *write, int signal) {
   struct user_regs_struct *cut = &write->registers;
@@ -29,6 +31,9 @@ void end_write(pid_t tid, struct short_write *write) {
   if (call.op == PTRACE_SYSCALL_INFO_EXIT && call.exit.rval > 0) write->registers.rax += (uint64_t)call.exit.rval;
   ptrace(PTRACE_SETREGS, tid, NULL, &write->registers);
   write->is_resumed = false;
+  // The second call may be cut short too. If the signal has a handler, its stop comes next and puts the thread back.
+  bool is_cut = call.op == PTRACE_SYSCALL_INFO_EXIT && (call.exit.rval > 0 || call.exit.rval == -ERESTARTSYS);
+  if (is_cut) resume_write(tid, write, SIGSTOP);
 }
 #else
 void resume_write(pid_t tid, struct short_write *write, int signal) { (void)tid, (void)write, (void)signal; }
