@@ -132,7 +132,8 @@ export class LossHistory {
 
   /** A closed request is remembered for a while, and its paths need not be. */
   close(): void {
-    this.#closed.abort();
+    // The default reason is an error, whose stack would keep the client and its policy in memory.
+    this.#closed.abort("The request is closed.");
     this.#counts = [];
     this.#listed.clear();
     this.#accepted.clear();
