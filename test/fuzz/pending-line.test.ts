@@ -44,7 +44,10 @@ describe.skipIf(process.platform !== "linux" || lacks("python3"))("against GNU R
       const promptCount = taken.filter(([at]) => at <= from).length;
       const { readings, sent } = pending.type(keys, { reader: { kind: "shell", programs: [["bash"]] }, promptCount });
       for (const [, line] of taken.filter(([at]) => at > from && at <= to)) {
-        const isCovered = readings.some(({ edited, submitted }) => edited || `\n${submitted}`.includes(`\n${line}\n`));
+        // A line that Ctrl+D submits has no newline.
+        const isCovered = readings.some(
+          ({ edited, submitted }) => edited || `\n${submitted.replace(/\n?$/, "\n")}`.includes(`\n${line}\n`),
+        );
         expect(isCovered, `${JSON.stringify(line)} was read as ${JSON.stringify(readings)}`).toBe(true);
       }
       [pending, from] = [sent(false), to];
@@ -63,4 +66,6 @@ describe.skipIf(process.platform !== "linux" || lacks("python3"))("against GNU R
     ["a quoted Enter after a line that ran", ["a\rb\x16\r", "\x7fc\r"]],
     ["ctrl+d after a quoted Enter", ["ab\x16\r\x04", "c\r"]],
   ])("%s does not start a known line", (_name, typed) => expectNoFalseClaim(typed));
+
+  test("a line that ctrl+d submits in vi mode was judged", () => expectNoFalseClaim(["\x1b\r", "\r", "a\x04"]));
 });
