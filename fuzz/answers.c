@@ -77,6 +77,8 @@ void end_deferral(pid_t tid, struct deferral *deferral) {}
 void deferral_on_signal(pid_t tid, struct deferral *deferral, int signal) {}
 void deferral_on_call(pid_t tid, struct deferral *deferral) {}
 bool needs_call_stops(const struct deferral *deferral) { return false; }
+void resume_write(pid_t tid, struct short_write *write, int signal) {}
+void end_write(pid_t tid, struct short_write *write) {}
 
 #define ptrace(request, pid, ...) trace_stand_in(request, pid)
 #define ioctl(fd, request, argument) listener_stand_in(request, (void *)(argument))
