@@ -29,6 +29,8 @@ export class LiveMounts {
   static readonly #all = new Set<LiveMounts>();
 
   readonly account: Account | undefined = actingAccount();
+  /** Git may have checked out or moved a file that the policy protects. */
+  mayBeOutdated = false;
   readonly #mounts: Map<Mount[0], Mount[1]>;
   readonly #lifted = new Set<string>();
 

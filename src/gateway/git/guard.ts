@@ -74,15 +74,9 @@ function matchFor(files: readonly string[], top: string, includesHidden: boolean
 
 /** Keeps the sandbox of one terminal or upstream server from damaging a repository, and its protected paths protected. */
 export class GitGuard {
-  /** An approved git in any sandbox may have moved a protected file. */
-  static #lifts = 0;
-
-  #liftsSeen = GitGuard.#lifts;
   /** By the first process of the terminal, or of a command that runs elsewhere. */
   readonly #sandboxes = new Map<number, LiveMounts>();
   readonly #running = new Map<ProcessStatus, { readonly undo: () => void; readonly accessEndsAt: number }>();
-  /** Git may have checked out a file that the policy protects. */
-  #mayHaveNewFiles = false;
 
   constructor(
     private readonly confiner: Confiner,
@@ -124,10 +118,10 @@ export class GitGuard {
         performance.now() > accessEndsAt || (accessEndsAt < Infinity && statusOf(git.pid)?.state === "T"),
     );
     const mounts = this.#mountsOf(root, setting);
-    const isOutdated = this.#mayHaveNewFiles || this.#liftsSeen !== GitGuard.#lifts;
-    if (mounts && isOutdated) this.#adoptNewFiles(client, setting, mounts);
-    this.#mayHaveNewFiles = false;
-    this.#liftsSeen = GitGuard.#lifts;
+    if (mounts?.mayBeOutdated) {
+      this.#adoptNewFiles(client, setting, mounts);
+      mounts.mayBeOutdated = false;
+    }
     mounts?.repair();
   }
 
@@ -165,7 +159,7 @@ export class GitGuard {
     if (!command) return undefined;
     if (mayDropWorktrees(command)) return this.#reviewWorktrees(client, start, command, zones);
     const use = workTreeUseOf(command);
-    this.#mayHaveNewFiles ||= use === "writes";
+    if (use === "writes") for (const sandbox of this.#sandboxes.values()) sandbox.mayBeOutdated = true;
     const above = parent && gitCommandOf(parent, start.cwd);
     const isForeseen = above && workTreeUseOf(above) === "writes" && !command.location.length && isSameFolder(start);
     const matters = mounts.protectedPaths.some(([, { access }]) => use === "writes" || (use && access === "hidden"));
@@ -229,9 +223,9 @@ export class GitGuard {
       prepare: async () => {
         const end = await lift(mounts, paths, pid, () => this.pipeline.thawed);
         return () => {
-          GitGuard.#lifts++;
+          // Git may have moved one of them.
+          for (const sandbox of LiveMounts.protecting(paths)) sandbox.mayBeOutdated = true;
           try {
-            // Git may have moved one of them.
             this.#adoptNewFiles(client, setting, mounts);
           } finally {
             end();

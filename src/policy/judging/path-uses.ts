@@ -36,6 +36,18 @@ export interface Ground {
   readonly budget: Budget;
 }
 
+/** Where a program's own option, such as `git -C`, leads. Unlike the shell's `cd`, it takes `..` from a symlink's target. */
+export function directoriesAfterChdir(
+  cwds: readonly string[],
+  target: string,
+  { disk, budget }: Ground,
+  remote: boolean,
+): string[] {
+  if (remote || !target.includes("..")) return directoriesAfter(cwds, target, budget);
+  const follow = (cwd: string): string => disk.resolve(target.startsWith("/") ? target : `${cwd}/${target}`) ?? UNKNOWN;
+  return [...new Set(cwds.flatMap((cwd) => directoriesAfter([cwd], follow(cwd), budget)))];
+}
+
 /** Collects the paths that one command touches. */
 export class PathCollector {
   readonly uses: PathUse[] = [];
@@ -92,13 +104,8 @@ export class PathCollector {
     for (const applies of entries) {
       picked(applies, "text");
       for (const folder of picked(applies, "chdir")) {
-        const uses = this.add(folder, "name");
-        // Unlike the shell's `cd`, a program takes `..` from where a symlink leads.
-        const isFollowed =
-          folder.text.includes("..") && uses.length > 0 && !uses.some((use) => use.unknown || use.remote);
-        this.cwds = isFollowed
-          ? [...new Set(uses.map(({ path }) => path))]
-          : directoriesAfter(this.cwds, folder.text, this.ground.budget);
+        this.add(folder, "name");
+        this.cwds = directoriesAfterChdir(this.cwds, folder.text, this.ground, this.remote);
       }
     }
     const read: Word[] = [];
@@ -152,10 +159,15 @@ export class PathCollector {
     return uses;
   }
 
-  /** Only a folder is `many`: a list of files names each one. It is not `deep`, as git leaves untracked paths alone. */
+  /** A list of files names each one, so it is not `many`. Nothing is `deep`, as git leaves untracked paths alone. */
   private writePathspec({ text }: Word): PathUse[] {
-    const uses = this.locate(text, "write", true, false);
-    return uses.map((use) => ({ ...use, many: use.deep && !use.unknown && !use.path.includes(SOME), deep: false }));
+    const isFolder = (use: PathUse): boolean => use.deep && !use.unknown && !use.path.includes(SOME);
+    const isPattern = /^:|\*/.test(text);
+    return this.locate(text, "write", true, false).map((use) => ({
+      ...use,
+      many: isPattern || isFolder(use),
+      deep: false,
+    }));
   }
 
   private transfer(kind: "copy" | "move" | "link", sources: readonly Word[], target: Word): void {

@@ -279,10 +279,7 @@ export class Understanding implements World, Ground {
     const here = wrapped.perhaps ? { ...within, tentative: true } : within;
     const scope = host === undefined ? here : { ...here, host: host || UNKNOWN };
     const base = host === undefined ? command.state : initialState([REMOTE_DIRECTORY], this.home, this.budget);
-    const state = {
-      ...base,
-      cwds: directoriesOf(wrapped, base.cwds, this.budget, scope.host === undefined ? this.disk : undefined),
-    };
+    const state = { ...base, cwds: directoriesOf(wrapped, base.cwds, this, scope.host !== undefined) };
     for (const [name, value] of wrapped.assignments) this.assign(name, value, state, scope);
     const assignments = [...command.assignments, ...wrapped.assignments];
     const asShell = (text: string, inner: Scope): string => {

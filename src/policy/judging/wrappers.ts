@@ -1,11 +1,10 @@
 import type { Budget } from "../../shell/budget.js";
-import { directoriesAfter } from "../../shell/builtins.js";
-import { hasGap, isUnknown, lastName, SOME, UNKNOWN, unknownFrom, type Word } from "../../shell/word.js";
+import { isUnknown, lastName, SOME, UNKNOWN, unknownFrom, type Word } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
 import { listOf } from "../rule-schema.js";
 import { pick } from "./argument-tests.js";
-import type { Disk } from "./disk.js";
 import { flagsFit, type Invocation, invocationOf, subcommandLength } from "./invocation.js";
+import { directoriesAfterChdir, type Ground } from "./path-uses.js";
 import type { Entry } from "./tables.js";
 import { once } from "./truth.js";
 
@@ -109,22 +108,16 @@ export function chainOf({ tables, args: { words } }: Invocation): Word[][] | und
   return parts;
 }
 
-/** Unlike the shell's `cd`, a program takes `..` from where a symlink leads. Another host has no `disk` to ask. */
-export function directoriesOf(
+export const directoriesOf = (
   { entry, own }: Wrapped,
   cwds: readonly string[],
-  budget: Budget,
-  disk?: Disk,
-): readonly string[] {
-  return pick(own.args, listOf(entry.chdir), 0).reduce((folders, { word: { text } }) => {
-    if (!disk || !text.includes("..")) return directoriesAfter(folders, text, budget);
-    const follow = (cwd: string): string => {
-      const path = text.startsWith("/") ? text : `${cwd}/${text}`;
-      return hasGap(path) ? text : (disk.resolve(path) ?? UNKNOWN);
-    };
-    return [...new Set(folders.flatMap((cwd) => directoriesAfter([cwd], follow(cwd), budget)))];
-  }, cwds);
-}
+  ground: Ground,
+  remote: boolean,
+): readonly string[] =>
+  pick(own.args, listOf(entry.chdir), 0).reduce(
+    (folders, { word }) => directoriesAfterChdir(folders, word.text, ground, remote),
+    cwds,
+  );
 
 /** The commands that `xargs` and its kin make of `input`. */
 export function fed({ entry, own, command }: Wrapped, input: string | undefined, budget: Budget): Word[][] {
