@@ -1,9 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { countLoss } from "../../src/approval/loss/count.js";
 import { describeLoss } from "../../src/approval/loss/loss.js";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 
@@ -98,7 +99,7 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     writeFiles(root, { "bin/git": `#!/bin/sh\n: > "${join(root, "ran")}"\n` });
     chmodSync(join(root, "bin/git"), 0o755);
     vi.stubEnv("PATH", `${join(root, "bin")}:${process.env.PATH}`);
-    onTestFinished(() => void vi.unstubAllEnvs());
+    onCleanup(() => void vi.unstubAllEnvs());
     const found = await loss("files", ["src"]);
     expect(existsSync(join(root, "ran"))).toBe(false);
     expect(found).toMatchObject({ files: 6, unrestorable: 4 });

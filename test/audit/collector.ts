@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { scratchFolder } from "../support/scratch.js";
 
 export const wholeLog = (folder) =>
@@ -45,7 +45,7 @@ export async function collector(answer = () => 204, certificate = undefined) {
   await listen(0);
   const { port } = server.address();
   const down = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  onTestFinished(() => down().then(() => undefined));
+  onCleanup(() => down().then(() => undefined));
   async function until(isDone) {
     while (!isDone()) await once(events, "request");
   }

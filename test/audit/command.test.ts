@@ -1,15 +1,16 @@
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Recording } from "../../src/audit/recording.js";
 import { auditCommand } from "../../src/cli/audit-command.js";
 import { createRedactor } from "../../src/redact/create-redactor.js";
+import { onCleanup } from "../support/cleanup.js";
 import { writeFiles } from "../support/scratch.js";
 import { auditHome, editLines } from "./logs.js";
 
 function commandLine() {
   const home = auditHome();
   vi.stubEnv("PTYGATE_HOME", home.locations.state);
-  onTestFinished(() => void vi.unstubAllEnvs());
+  onCleanup(() => void vi.unstubAllEnvs());
   async function audit(...args) {
     const spies = [process.stdout, process.stderr].map((stream) => vi.spyOn(stream, "write").mockReturnValue(true));
     try {

@@ -1,11 +1,12 @@
 import { appendFileSync, chmodSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { warningsOf } from "../../src/audit/collector.js";
 import { forwardedSeq, forwardPositionFile } from "../../src/audit/forward-position.js";
 import { forwardState } from "../../src/audit/forward-state.js";
 import { Forwarder } from "../../src/audit/forwarder.js";
 import { locationsOf } from "../../src/common/locations.js";
+import { onCleanup } from "../support/cleanup.js";
 import { collector, wholeLog } from "./collector.js";
 import { editLines, linesOf } from "./logs.js";
 import { commands, madeLog, request } from "./made-logs.js";
@@ -21,7 +22,7 @@ async function forwarding(events = commands(3), layout = {}) {
   function start(timing = {}) {
     const report = (_level, message) => it.reports.push(message);
     const forwarder = new Forwarder(locations, () => it.target, report, { ...QUICK, ...timing });
-    onTestFinished(() => forwarder.stop());
+    onCleanup(() => forwarder.stop());
     return forwarder;
   }
   const state = () => forwardState(locations);

@@ -1,12 +1,13 @@
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { roomOn } from "../../src/common/disk.js";
 import { locationsOf } from "../../src/common/locations.js";
 import { Problems } from "../../src/daemon/problems.js";
+import { onCleanup } from "../support/cleanup.js";
 import { scratchFolder } from "../support/scratch.js";
 
 test("a log that keeps growing is warned of, and one burst that has ended is not", () => {
   vi.useFakeTimers({ toFake: ["setInterval"] });
-  onTestFinished(() => void vi.useRealTimers());
+  onCleanup(() => void vi.useRealTimers());
   const locations = locationsOf({ PTYGATE_HOME: scratchFolder() });
   const { free } = roomOn(locations.audit).bytes;
   const audit = { storedBytes: 0, assertWritable() {} };

@@ -1,11 +1,12 @@
 import { createHash, createPrivateKey } from "node:crypto";
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished, vi } from "vitest";
+import { vi } from "vitest";
 import { describeEntry } from "../../src/audit/describe-record.js";
 import { AuditLog } from "../../src/audit/log.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
+import { onCleanup } from "../support/cleanup.js";
 import { scratchFolder } from "../support/scratch.js";
 
 export const decision = (command, more = {}) => ({
@@ -29,7 +30,7 @@ export const describeRecord = (record) => describeEntry({ records: [record], mor
 /** A throwaway home, and a clock that stands still so that checkpoints come only when a test moves it. */
 export function auditHome() {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date"], now: new Date("2026-01-31T09:30:00Z") });
-  onTestFinished(() => void vi.useRealTimers());
+  onCleanup(() => void vi.useRealTimers());
   const locations = locationsOf({ PTYGATE_HOME: scratchFolder() });
   const faults = [];
   const start = () => new AuditLog(locations, (error) => faults.push(error));

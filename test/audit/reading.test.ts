@@ -1,7 +1,8 @@
 import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { auditCommand } from "../../src/cli/audit-command.js";
+import { onCleanup } from "../support/cleanup.js";
 import { ROOT, site, transcript } from "../support/site.js";
 import { linesOf } from "./logs.js";
 import { answer, BUSY_DAY, commands, madeLog, outcome, program, request, rule, START_MS } from "./made-logs.js";
@@ -78,7 +79,7 @@ test.each([
   ["--until 2026-01-30", [], []],
 ])("%s picks the same in log, --json and export", async (line, shown, seqs) => {
   vi.useFakeTimers({ toFake: ["Date"], now: START_MS + 14_000 + 3_600_000 });
-  onTestFinished(() => void vi.useRealTimers());
+  onCleanup(() => void vi.useRealTimers());
   const flags = [madeLog(BUSY_DAY, { perFile: 4 }).folder, ...line.split(" ")];
   expect(commandsIn(await audit("log", ...flags))).toEqual(shown);
   expect(seqsOf(JSON.parse(await audit("log", "--json", ...flags)))).toEqual(seqs);

@@ -1,10 +1,11 @@
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Recording } from "../../src/audit/recording.js";
 import { createRedactor } from "../../src/redact/create-redactor.js";
 import { GITHUB_TOKEN } from "../redact/samples.js";
+import { onCleanup } from "../support/cleanup.js";
 import { scratchFolder } from "../support/scratch.js";
 import { recordsOf } from "./logs.js";
 
@@ -12,7 +13,7 @@ const redactor = createRedactor([]);
 
 function record({ maxBytes = 1e9, folder = join(scratchFolder(), "recordings") } = {}) {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
-  onTestFinished(() => void vi.useRealTimers());
+  onCleanup(() => void vi.useRealTimers());
   const faults = [];
   const onFault = (error) => faults.push(error);
   const recording = new Recording({ folder, terminal: "t1", cols: 80, rows: 24, maxBytes, redactor, onFault });

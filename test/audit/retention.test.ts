@@ -2,12 +2,13 @@ import { createHash } from "node:crypto";
 import { appendFileSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { rm, stat } from "node:fs/promises";
 import { basename } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { firstSeqOf } from "../../src/audit/log-file.js";
 import { Retention } from "../../src/audit/retention.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { DAY_MS } from "../../src/common/timers.js";
 import { startAuditUpkeep } from "../../src/daemon/audit-upkeep.js";
+import { onCleanup } from "../support/cleanup.js";
 import { decision, editLines, recordsOf } from "./logs.js";
 import { livingLog } from "./upkeep.js";
 
@@ -182,7 +183,7 @@ test.each([
 
 function startUpkeep({ locations, log }, audit) {
   const stopping = new AbortController();
-  onTestFinished(() => stopping.abort());
+  onCleanup(() => stopping.abort());
   const settings = { audit: { rotate_bytes: 1e6, ...audit } };
   startAuditUpkeep({
     locations,
@@ -236,7 +237,7 @@ test("a file that passes for old only until it is verified stays", async () => {
     return statSync(path);
   });
   stat.mockClear();
-  onTestFinished(() => void stat.mockReset());
+  onCleanup(() => void stat.mockReset());
   await new Retention({ locations, log, limits: () => ({ retain_days: 30 }), forwardedSeq: () => {} }).run();
   expect([files()[0], readFileSync(next), removals()]).toEqual([oldest, whole, []]);
 });

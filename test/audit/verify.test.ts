@@ -1,6 +1,6 @@
 import { appendFileSync, closeSync, openSync, readFileSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { readKeptCheckpoint } from "../../src/audit/kept-checkpoint.js";
 import { KeyHistory } from "../../src/audit/key-history.js";
 import { readOrMakePrivateKey, readPrivateKey } from "../../src/audit/keys.js";
@@ -8,6 +8,7 @@ import { auditEvent } from "../../src/audit/record.js";
 import { verifyLog } from "../../src/audit/verify.js";
 import { verifyAt } from "../../src/audit/verify-at.js";
 import { locationsOf } from "../../src/common/locations.js";
+import { onCleanup } from "../support/cleanup.js";
 import { scratchFolder } from "../support/scratch.js";
 import {
   auditHome,
@@ -34,7 +35,7 @@ const isEvent = (line) => !line.includes('"checkpoint"');
 async function changeEveryByte(file, options) {
   const original = readFileSync(file);
   const descriptor = openSync(file, "r+");
-  onTestFinished(() => closeSync(descriptor));
+  onCleanup(() => closeSync(descriptor));
   const put = (byte, at) => writeSync(descriptor, Buffer.of(byte), 0, 1, at);
   const named = [];
   for (let at = 0, line = 1; at < original.length; line += original[at++] === 0x0a ? 1 : 0) {

@@ -4,7 +4,8 @@ import { appendFileSync, existsSync, readFileSync, rmSync, symlinkSync, writeFil
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { site } from "../support/site.js";
@@ -57,7 +58,7 @@ describe.skipIf(lacksSsh())("over SSH", () => {
     for (const file of [authority, key]) newKey(file);
     execFileSync("ssh-keygen", ["-q", "-s", authority, "-I", "test", "-n", userInfo().username, `${key}.pub`]);
     const pid = Number(/PID=(\d+)/.exec(execFileSync("ssh-agent", ["-s", "-a", socket], { encoding: "utf8" }))[1]);
-    onTestFinished(() => process.kill(pid));
+    onCleanup(() => process.kill(pid));
     execFileSync("ssh-add", ["-q", key], { env: { ...process.env, SSH_AUTH_SOCK: socket } });
     rmSync(key);
     const inner = await sshHost({ settings: [`TrustedUserCAKeys=${authority}.pub`] });

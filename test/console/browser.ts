@@ -1,24 +1,27 @@
 import { execFileSync } from "node:child_process";
 import { chromium } from "playwright-core";
-import { afterAll, expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
+import { onCleanup, shared } from "../support/cleanup.js";
 import { SOURCES, site } from "../support/site.js";
 
 /** It only has to catch a hang, also on a slow shared machine. */
 export const PATIENCE = { timeout: 60_000 };
 
-let launched;
-afterAll(async () => (await launched)?.close());
+const sharedBrowser = shared(async () => {
+  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  const browser = await chromium.launch({ executablePath });
+  onCleanup(() => browser.close());
+  return browser;
+});
 
 /** A browser with nothing stored. A page's error, or a breach of its content security policy, fails the test. */
 export async function freshBrowser(options = {}) {
-  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-  launched ??= chromium.launch({ executablePath });
-  const context = await (await launched).newContext(options);
+  const context = await (await sharedBrowser()).newContext(options);
   context.setDefaultTimeout(PATIENCE.timeout);
   const faults = [];
   context.on("weberror", (error) => faults.push(error.error().message));
   context.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-  onTestFinished(async () => {
+  onCleanup(async () => {
     await context.close();
     expect(faults).toEqual([]);
   });

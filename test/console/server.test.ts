@@ -4,7 +4,8 @@ import { request } from "node:http";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { SOURCES, site } from "../support/site.js";
 import { PATIENCE, signInUrl } from "./browser.js";
 import { ask, codeIn, knock, socketTo } from "./visitor.js";
@@ -71,7 +72,7 @@ test("a program that holds connections open keeps no page out, and drops none th
   const { origin, port } = new URL(first);
   const page = await knock(origin, codeIn(first));
   const idle = Array.from({ length: 300 }, () => connect(Number(port), "127.0.0.1").on("error", () => {}));
-  onTestFinished(() => void idle.map((socket) => socket.destroy()));
+  onCleanup(() => void idle.map((socket) => socket.destroy()));
   await expect.poll(() => idle.filter(({ destroyed }) => destroyed).length, PATIENCE).toBeGreaterThanOrEqual(300 - 256);
   expect((await knock(origin, codeIn(second))).welcome).toBeDefined();
   expect(await ask(page, { op: "grants" })).toMatchObject({ value: [] });
@@ -79,7 +80,7 @@ test("a program that holds connections open keeps no page out, and drops none th
 
 test("a taken port does not stop the daemon, and console and status say what to do", async () => {
   const holder = createServer().listen(0, "127.0.0.1");
-  onTestFinished(() => void holder.close());
+  onCleanup(() => void holder.close());
   await once(holder, "listening");
   const listen = `127.0.0.1:${holder.address().port}`;
   const place = site({ policy: `[console]\nlisten = "${listen}"\n` });

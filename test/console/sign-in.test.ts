@@ -2,8 +2,9 @@ import { once } from "node:events";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { WebSocketServer } from "ws";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { site } from "../support/site.js";
 import { button, freshBrowser, openConsole, PATIENCE, sees, signInUrl } from "./browser.js";
@@ -30,7 +31,7 @@ async function otherServer(port, answer = () => {}) {
     for (const socket of sockets.clients) socket.terminate();
     server.close().closeAllConnections();
   }
-  onTestFinished(close);
+  onCleanup(close);
   return { heard, close, origin: `http://127.0.0.1:${server.address().port}` };
 }
 

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { button, goTo, openConsole, PATIENCE, screenOf, sees } from "./browser.js";
 
@@ -132,7 +133,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     async () => {
       const { page, agent, cli } = await openConsole();
       const { terminal, url } = await agent.call("terminal_open", { backend: "tmux" });
-      onTestFinished(() => cli(["kill", terminal]));
+      onCleanup(() => cli(["kill", terminal]));
       await page.goto(url);
       await agent.run("echo first-$((6 * 7))", { terminal });
       await sees(screenOf(page), "first-42");

@@ -2,8 +2,9 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { WebSocketServer } from "ws";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { SOURCES, site } from "../support/site.js";
 import { button, freshBrowser, goTo, PATIENCE, screenOf, sees } from "./browser.js";
@@ -236,7 +237,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
         socket.send('{"proof":"00"}');
       }),
     );
-    onTestFinished(() => void server.close());
+    onCleanup(() => void server.close());
     await once(server.listen(new URL(origin).port, "127.0.0.1"), "listening");
     await enter(page, token);
     await sees(page, "Another program answers at this address");

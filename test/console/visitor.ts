@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
 import { WebSocket } from "ws";
+import { onCleanup } from "../support/cleanup.js";
 import { PATIENCE } from "./browser.js";
 
 export const codeIn = (url) => url.trim().split("#code=")[1];
@@ -16,7 +17,7 @@ export async function knock(
   { hash = createHash("sha256").update(secret).digest("hex"), ...options } = {},
 ) {
   const socket = socketTo(address, options);
-  onTestFinished(() => socket.terminate());
+  onCleanup(() => socket.terminate());
   await once(socket, "open");
   socket.send(JSON.stringify({ hash, nonce: "1" }));
   const heard = [];

@@ -2,7 +2,8 @@ import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { removeScratchOf } from "../support/kept-scratch.js";
 import { scratchFolder } from "../support/scratch.js";
 import { MAIN, site } from "../support/site.js";
@@ -19,7 +20,7 @@ async function siteOnSmallDisk(bytes = DISK_BYTES) {
   const mount = `mount -t tmpfs -o size=${bytes},nr_inodes=300,mode=700 none "$0" && echo mounted && read -r _`;
   const holder = spawn("unshare", [...UNSHARE, "sh", "-c", mount, folder]);
   const onDisk = join(`/proc/${holder.pid}/root`, folder);
-  onTestFinished(() => {
+  onCleanup(() => {
     removeScratchOf(onDisk);
     holder.stdin.end();
   });

@@ -2,8 +2,9 @@ import { spawn } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { statusOf } from "../../src/common/processes.js";
+import { onCleanup } from "../support/cleanup.js";
 import { lives, whilePaused } from "../support/processes.js";
 import { writeFiles } from "../support/scratch.js";
 import { SOURCES, site, transcript } from "../support/site.js";
@@ -46,7 +47,7 @@ onLinux("a stopped daemon is named by every command and call, and what failed do
   expect(await json("status")).toMatchObject({ pid, pending_approvals: 1, problems: expect.any(Array) });
 
   const bystander = spawn("sleep", ["100"]);
-  onTestFinished(() => void bystander.kill());
+  onCleanup(() => void bystander.kill());
   const pidFile = join(gate, "run/daemon.pid");
   const { startTicks } = statusOf(bystander.pid);
   writeFileSync(
@@ -54,7 +55,7 @@ onLinux("a stopped daemon is named by every command and call, and what failed do
     JSON.stringify({ ...JSON.parse(readFileSync(pidFile, "utf8")), pid: bystander.pid, startTicks }),
   );
   process.kill(pid, "SIGSTOP");
-  onTestFinished(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
+  onCleanup(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
   expect(await cli(["stop"])).toMatchObject({ code: 0, stdout: naming(pid, "SIGTERM") });
   expect(lives(bystander.pid)).toBe(true);
   expect(await agent.run("echo again")).toMatchObject({ output: "again" });
@@ -65,7 +66,7 @@ onLinux("a daemon that hangs while it does not listen, as when it starts or leav
   await connect();
   const { pid } = await json("status");
   process.kill(pid, "SIGSTOP");
-  onTestFinished(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
+  onCleanup(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
   for (const name of ["agent", "human"]) rmSync(join(gate, `run/${name}.sock`));
   expect(await json("status")).toMatchObject({ running: true, pid, problems: [{ detail: naming(pid, "stop") }] });
   expect(await cli(["stop"])).toMatchObject({ code: 0, stdout: naming(pid, "SIGTERM") });

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { appendFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { packageCopy } from "../support/package-copy.js";
 import { scratchFolder } from "../support/scratch.js";
 import { agentOf, SOURCES, site, transcript } from "../support/site.js";
@@ -14,7 +15,7 @@ function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath } = {
   async function connectCopy() {
     const args = [join(folder, "dist/cli/main.js")];
     const agent = await agentOf({ command: node, args, cwd: here.workspace, env: here.env });
-    onTestFinished(() => agent.client.close());
+    onCleanup(() => agent.client.close());
     return agent;
   }
   return { ...here, folder, connectCopy, pid: async () => (await here.json("status")).pid };

@@ -13,9 +13,10 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { parse as parseJson } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { clientNamed } from "../../src/cli/setup-clients.js";
 import { withPtygate } from "../../src/cli/setup-merge.js";
+import { onCleanup } from "../support/cleanup.js";
 import { MAIN, site } from "../support/site.js";
 
 const read = (file) => readFileSync(file, "utf8");
@@ -41,7 +42,7 @@ test.each([
   const args = entry.args.map((word) => word.replace("${workspaceFolder}", workspace));
   const cwd = args.includes("--workspace") ? home : workspace;
   const client = new Client({ name: "test", version: "1.0.0" });
-  onTestFinished(() => client.close());
+  onCleanup(() => client.close());
   await client.connect(new StdioClientTransport({ ...entry, args, cwd, env: { HOME: env.HOME, ...entry.env } }));
   const { structuredContent } = await client.callTool({ name: "terminal_run", arguments: { command: "pwd" } });
   expect(structuredContent).toMatchObject({ status: "done", output: workspace });

@@ -4,9 +4,10 @@ import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import fc from "fast-check";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { MAX_REPORT_BYTES, ReportReader } from "../../src/sandbox/reports.js";
 import { Supervisor } from "../../src/sandbox/supervisor.js";
+import { onCleanup } from "../support/cleanup.js";
 import { scratchFolder } from "../support/scratch.js";
 import { ROOT } from "../support/site.js";
 import { chunkSizes, chunksOf, damage, damaged, fuzz, listOf } from "./fuzzing.js";
@@ -78,7 +79,7 @@ test.each([
   ["a length past the limit", word(MAX_REPORT_BYTES)],
 ])("%s ends the link, and nothing is judged", async (_name, bytes) => {
   const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
-  onTestFinished(() => warn.mockRestore());
+  onCleanup(() => warn.mockRestore());
   const gate = { decide: vi.fn((start) => start.answer(true)) };
   const supervisor = await Supervisor.resume(scratchFolder(), gate);
   const socket = connect(join(supervisor.folder, "supervisor.sock")).resume();
@@ -104,8 +105,8 @@ test.skipIf(process.platform !== "linux").each([
   const server = createServer((socket) => socket.on("error", () => {}).write(plan)).listen(join(cwd, "socket"));
   await once(server, "listening");
   const child = spawn(join(ROOT, `dist/sandbox/native/supervisor-${process.arch}`), ["supervise", "socket"], { cwd });
-  onTestFinished(() => void child.kill("SIGKILL"));
-  onTestFinished(() => void server.close());
+  onCleanup(() => void child.kill("SIGKILL"));
+  onCleanup(() => void server.close());
   const [said, [code]] = await Promise.all([text(child.stderr), once(child, "exit")]);
   expect([said, code]).toEqual([`ptygate: could not ${fault}\n`, 125]);
 });

@@ -9,7 +9,8 @@ import {
 import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { site, transcript } from "../support/site.js";
 
 export const LISTEN = '[http]\nlisten = "127.0.0.1:0"\n';
@@ -25,7 +26,7 @@ export async function connectTo(url, token, { sdk = "1.x", onDialog, fetch } = {
     client.setRequestHandler(isOlder ? ElicitRequestSchema : "elicitation/create", ({ params }) => onDialog(params));
   const requestInit = { headers: { Authorization: `Bearer ${token}` } };
   const transport = new (isOlder ? OlderTransport : CurrentTransport)(new URL(url), { requestInit, fetch });
-  onTestFinished(() => client.close());
+  onCleanup(() => client.close());
   await client.connect(transport);
   async function call(name, args = {}, options = {}) {
     const params = { name, arguments: args };

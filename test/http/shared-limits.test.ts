@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { redisServer } from "../support/redis.js";
 import { httpGate, SOON } from "./gate.js";
@@ -82,7 +83,7 @@ test.each(["rediss", "REDISS"])("%s:// begins with a TLS handshake, not with the
     socket.on("error", () => {}).once("data", (bytes) => server.emit("heard", bytes)),
   );
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close());
+  onCleanup(() => void server.close());
   const heard = once(server, "heard");
   await host(`${scheme}://:${PASSWORD}@127.0.0.1:${server.address().port}`);
   expect((await heard)[0].toString("hex", 0, 2)).toBe("1603");

@@ -4,9 +4,10 @@ import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { Agent, request } from "node:http";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { planOf } from "../../src/daemon/http-plan.js";
 import { HttpPort } from "../../src/daemon/http-port.js";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
 import { site } from "../support/site.js";
@@ -104,7 +105,7 @@ test("idle strangers give way, and an agent's connection does not", async () => 
   const waiting = agent.run("until [ -e go ]; do sleep 0.05; done");
   await expect.poll(() => gate.json("ls"), SOON).toMatchObject([{ state: "running" }]);
   const sockets = [];
-  onTestFinished(() => sockets.forEach((socket) => void socket.destroy()));
+  onCleanup(() => sockets.forEach((socket) => void socket.destroy()));
   for (let count = 0; count < 600; count++) {
     sockets.push(
       connect(new URL(gate.url).port, "127.0.0.1")
@@ -126,7 +127,7 @@ test("pipelined requests are served in turn, and those of a connection that ends
   const token = await gate.token("ci");
   function pipeline(...commands) {
     const socket = connect(new URL(gate.url).port, "127.0.0.1").on("error", () => {});
-    onTestFinished(() => void socket.destroy());
+    onCleanup(() => void socket.destroy());
     const requests = commands.map((command, id) => {
       const params = { name: "terminal_run", arguments: { command, wait_ms: 50_000 } };
       const body = JSON.stringify({ jsonrpc: "2.0", id, method: "tools/call", params });
@@ -223,7 +224,7 @@ test.each([
 test("a daemon that a client started tells of a taken port, takes it when it is free, and follows edits", async () => {
   const holder = createServer().listen(0, "127.0.0.1");
   await once(holder, "listening");
-  onTestFinished(() => void holder.close());
+  onCleanup(() => void holder.close());
   const address = `127.0.0.1:${holder.address().port}`;
   const policy = `[http]\nlisten = "${address}"\n`;
   const here = site({ policy });
@@ -262,7 +263,7 @@ test.skipIf(process.platform !== "linux")("a move to a taken address keeps the o
   }
   const holder = createServer().listen(0, "127.0.0.2");
   await once(holder, "listening");
-  onTestFinished(() => void holder.close());
+  onCleanup(() => void holder.close());
   const { port } = holder.address();
   const served = async () => (await gate.json("status")).http;
   listenAt(`127.0.0.1:${port}`);
@@ -285,7 +286,7 @@ test.skipIf(process.platform !== "linux")("a move that is tried again leaves ope
   const serve = async ({ request, response }) => response.end(`${request.socket.remotePort}`);
   const at = (hostname) => new HttpPort({ hostname, port }, { serve }, console);
   const [former, moved, agent] = [at("127.0.0.1"), at("127.0.0.2"), new Agent({ keepAlive: true })];
-  onTestFinished(() => [holder, former, moved].forEach((one) => void one.close()));
+  onCleanup(() => [holder, former, moved].forEach((one) => void one.close()));
   await former.listen();
   async function connectionAfterTry() {
     await expect(at("127.0.0.2").listen(former)).rejects.toThrow(/another program has that port/);

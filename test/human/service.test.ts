@@ -1,8 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { onAService, ROLES, serviceHost } from "../service/host.js";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { askedAt, eventually, placesHolding, SECRET } from "./support.js";
 
@@ -15,7 +16,7 @@ onAService("on a service", () => {
         posted.push(await text(request));
         response.end();
       });
-      onTestFinished(() => void hook.close());
+      onCleanup(() => void hook.close());
       await once(hook.listen(0, "127.0.0.1"), "listening");
       const host = await serviceHost(`${ROLES}[approval]\nwebhook = "http://127.0.0.1:${hook.address().port}/"\n`);
       await host.alice.sh(

@@ -3,7 +3,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import headless from "@xterm/headless";
 import * as pty from "node-pty";
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { MAIN, site, transcript } from "../support/site.js";
 
 /** Its own for each test file, as all processes are searched for it. */
@@ -15,7 +16,7 @@ export const eventually = (look) => expect.poll(look, { timeout: 30_000, interva
 export function humanSite(options) {
   const place = site(options);
   const socket = join(place.gate, "run/tmux.sock");
-  onTestFinished(() => void (existsSync(socket) && spawnSync("tmux", ["-S", socket, "kill-server"])));
+  onCleanup(() => void (existsSync(socket) && spawnSync("tmux", ["-S", socket, "kill-server"])));
   return place;
 }
 
@@ -77,7 +78,7 @@ export function inWindow({ workspace, env }, args, size = { cols: 130, rows: 45 
     emulator.write(data);
   });
   emulator.onData((answer) => shell.write(answer));
-  onTestFinished(() => shell.kill());
+  onCleanup(() => shell.kill());
   const rows = () =>
     Array.from({ length: emulator.rows }, (_, y) => {
       const { active } = emulator.buffer;

@@ -3,8 +3,9 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { noticeOf } from "../../src/approval/notice.js";
+import { onCleanup } from "../support/cleanup.js";
 import { SOURCES } from "../support/site.js";
 import { eventually, humanSite } from "./support.js";
 
@@ -18,7 +19,7 @@ async function hooked(respond = (response) => response.end("ok")) {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const close = () => server.close().closeAllConnections();
-  onTestFinished(close);
+  onCleanup(close);
   const url = `http://me:hush-1@127.0.0.1:${server.address().port}/services/hush-2?auth=hush-3`;
   const place = humanSite({ files: SOURCES, policy: `approval.webhook = "${url}"\n`, env: { API_TOKEN: TOKEN } });
   const log = () => readFileSync(join(place.gate, "daemon.log"), "utf8");

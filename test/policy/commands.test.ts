@@ -1,9 +1,10 @@
 import { readFileSync, rmSync } from "node:fs";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { AuditLog } from "../../src/audit/log.js";
 import { policyCommand } from "../../src/cli/policy-command.js";
 import { historyCommands } from "../../src/cli/policy-history.js";
 import { locationsOf } from "../../src/common/locations.js";
+import { onCleanup } from "../support/cleanup.js";
 import { machine, ownRules, PROJECT, rule, USER } from "./machine.js";
 
 /** Runs `ptygate policy` in this process, with no keyboard. */
@@ -14,7 +15,7 @@ async function policy(here, ...words) {
     return true;
   };
   for (const [name, value] of Object.entries({ PTYGATE_TERMINAL: "", ...here.inputs.env })) vi.stubEnv(name, value);
-  onTestFinished(() => vi.unstubAllEnvs());
+  onCleanup(() => vi.unstubAllEnvs());
   const spies = [process.stdout, process.stderr].map((stream) => vi.spyOn(stream, "write").mockImplementation(keep));
   try {
     await policyCommand().parseAsync(["--workspace", here.path("work"), ...words], { from: "user" });

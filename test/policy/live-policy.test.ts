@@ -1,6 +1,7 @@
 import { mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { LivePolicy } from "../../src/policy/live-policy.js";
+import { onCleanup } from "../support/cleanup.js";
 import { machine, ownRules, PROJECT, rule, SYSTEM, trust, USER } from "./machine.js";
 
 function watch(here) {
@@ -16,7 +17,7 @@ describe.each([
 ])("with files %s", (_, aheadMs) => {
   function moveClock() {
     vi.setSystemTime(Date.now() + aheadMs);
-    onTestFinished(() => vi.useRealTimers());
+    onCleanup(() => vi.useRealTimers());
   }
 
   test.each([

@@ -2,9 +2,10 @@
 import { execFileSync } from "node:child_process";
 import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { SignIns } from "../../src/console/sign-ins.js";
 import { encodeKept } from "../../src/terminal/backends/tmux-remains.js";
+import { onCleanup } from "../support/cleanup.js";
 import { canMakeHost } from "../support/private-host.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
@@ -145,7 +146,7 @@ test("a console page that 0.1.0 signed in is let in again", () => {
   const file = join(scratchFolder(), "console.json");
   cpSync(join(STORED_STATE, "console.json"), file);
   vi.setSystemTime(jsonIn(STORED_STATE, "frozen.json").frozen.since);
-  onTestFinished(() => void vi.useRealTimers());
+  onCleanup(() => void vi.useRealTimers());
   const signIns = new SignIns(file, expect.unreachable);
   expect(signIns.admit(clients.page_key)).toMatchObject({ isNew: false, signIn: { subject: "dev" } });
 });

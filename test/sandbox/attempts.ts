@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { onTestFinished } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { writeFiles } from "../support/scratch.js";
 
 export const KEY = "a-test-key-that-opens-nothing";
@@ -26,6 +26,6 @@ export const all = (lines, verdict) => Object.fromEntries(lines.map((line) => [l
 export async function listener(address) {
   const server = createServer((socket) => socket.end());
   await once(server.listen({ ...address, writableAll: address.path?.startsWith("/") }), "listening");
-  onTestFinished(() => server.close());
+  onCleanup(() => server.close());
   return server.address();
 }

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, chownSync, cpSync, existsSync, mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { writeFiles } from "../support/scratch.js";
 import { IS_ROOT, inEachSetup, lacksSandbox } from "../support/setups.js";
 import { ROOT, site } from "../support/site.js";
@@ -161,7 +162,7 @@ describe.skipIf(lacksSandbox())("with bubblewrap", () => {
     const { output } = await run(`grep ' /var/tmp ' /proc/self/mountinfo | grep -o 'ptygate-scratch-[^/]*'`);
     expect(output).toMatch(/^ptygate-scratch-\w+$/);
     const folder = join("/var/tmp", output);
-    onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+    onCleanup(() => rmSync(folder, { recursive: true, force: true }));
     rmSync(join(folder, "var-tmp"), { recursive: true });
     link(folder, { "var-tmp": where.home });
     const { terminal } = await call("terminal_open");

@@ -4,10 +4,11 @@ import { existsSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { statusOf } from "../../src/common/processes.js";
 import { Supervisor } from "../../src/sandbox/supervisor.js";
 import { Zones } from "../../src/sandbox/zones.js";
+import { onCleanup } from "../support/cleanup.js";
 import { compiled } from "../support/compiled.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { IS_ROOT, lacksSandbox } from "../support/setups.js";
@@ -26,7 +27,7 @@ async function supervised(argv, { decide = allow, confinement, meanwhile, prefix
   meanwhile?.();
   const [file, ...args] = [...prefix, ...supervisor.program.argv];
   const child = spawn(file, args, { cwd: supervisor.program.cwd });
-  onTestFinished(() => void child.kill("SIGKILL"));
+  onCleanup(() => void child.kill("SIGKILL"));
   const [output, errors, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
   supervisor.close();
   return { output, errors, code };
@@ -187,7 +188,7 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
       servers.push(createServer().listen(join(where.home, `${count++}.sock`)));
       if (servers.length > 10) servers.shift().close();
     }, 2);
-    onTestFinished(() => {
+    onCleanup(() => {
       clearInterval(churn);
       for (const server of servers) server.close();
     });

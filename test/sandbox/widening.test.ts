@@ -4,7 +4,8 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, wr
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { IS_ROOT, inEachSetup, lacksSandbox } from "../support/setups.js";
@@ -39,7 +40,7 @@ async function remoteFor({ home, handOver, git }) {
     }).once("close", () => socket.destroy());
   const server = createServer({ pauseOnConnect: true }, serve);
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close());
+  onCleanup(() => server.close());
   const { port } = server.address();
   writeFileSync(join(home, ".ssh/known_hosts"), `[127.0.0.1]:${port} ${readFileSync(join(folder, "host.pub"))}`);
   handOver();
@@ -265,7 +266,7 @@ describe.skipIf(lacksSandbox())("an approval", () => {
     for (const repository of [".", "in"]) where.git("init", "-q", repository);
     chmodSync(join(where.workspace, "kept"), 0o755);
     // Node cannot remove what it cannot name.
-    onTestFinished(() => void execFileSync("find", [where.workspace, "-mindepth", "1", "-delete"]));
+    onCleanup(() => void execFileSync("find", [where.workspace, "-mindepth", "1", "-delete"]));
     const { run, approved } = await agentAt(where);
     expect(await run("bash -e prepare.sh")).toMatchObject({ exit_code: 0 });
     expect((await approved(`cd ${folder} && true`, { unconfined: true })).shown).toMatch(/hooks could not be read/);

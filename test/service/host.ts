@@ -2,7 +2,8 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
-import { describe, onTestFinished } from "vitest";
+import { describe } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { canMakeHost, privateHost } from "../support/private-host.js";
 import { lacksSandbox } from "../support/setups.js";
 import { agentOf } from "../support/site.js";
@@ -21,7 +22,7 @@ export async function serviceHost(policy = ROLES + held(), options = {}) {
   const host = await privateHost({ users, groups: { reviewers: ["carol", "dave"], builders: ["alice"] }, ...options });
   const endings = [];
   const running = { service: undefined };
-  onTestFinished(async () => {
+  onCleanup(async () => {
     await Promise.all(endings.map((end) => end()));
     await running.service?.stop();
     const seats = host.path("/run/ptygate/users");

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
-import { onTestFinished } from "vitest";
+import { onCleanup } from "./cleanup.js";
 
 export const AUDIENCE = "ptygate-test";
 
@@ -15,7 +15,7 @@ export async function identityProvider() {
     response.writeHead(state.isDown ? 500 : 200, { "Content-Type": "application/json" }).end(JSON.stringify({ keys }));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
+  onCleanup(() => server.close().closeAllConnections());
   const issuer = `http://127.0.0.1:${server.address().port}`;
   return {
     issuer,

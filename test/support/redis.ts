@@ -1,7 +1,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { onTestFinished } from "vitest";
+import { onCleanup } from "./cleanup.js";
 import { scratchFolder } from "./scratch.js";
 import { transcript } from "./site.js";
 
@@ -30,7 +30,7 @@ export async function redisServer(password) {
     if (child.kill("SIGKILL")) await once(child, "exit");
   }
 
-  onTestFinished(stop);
+  onCleanup(stop);
   await start();
   return {
     url: `redis://:${password}@127.0.0.1:${port}`,

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { closeSync, constants, openSync } from "node:fs";
 import { join } from "node:path";
 import { ReadStream } from "node:tty";
-import { onTestFinished } from "vitest";
+import { onCleanup } from "./cleanup.js";
 import { scratchFolder } from "./scratch.js";
 import { transcript } from "./site.js";
 
@@ -14,13 +14,13 @@ export async function serialLine() {
   const socat = spawn("socat", ["-d", "-d", ...[device, far].map((link) => `pty,raw,echo=0,link=${link}`)]);
   const gone = once(socat, "close");
   const unplug = () => socat.kill() && gone;
-  onTestFinished(unplug);
+  onCleanup(unplug);
   const log = transcript();
   socat.stderr.on("data", log.add);
   await log.next(/starting data transfer/);
   const descriptor = openSync(far, constants.O_RDWR | constants.O_NOCTTY | constants.O_NONBLOCK);
   const board = new ReadStream(descriptor, { writable: true }).on("error", () => {});
-  onTestFinished(() => {
+  onCleanup(() => {
     board.destroy();
     closeSync(descriptor);
   });

@@ -1,23 +1,17 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { afterAll, describe } from "vitest";
+import { describe } from "vitest";
 import { lacks } from "./programs.js";
+import { cachedFolder } from "./scratch.js";
 import { ROOT, site } from "./site.js";
 
 const NOBODY = 65534;
 export const IS_ROOT = process.getuid() === 0;
 export const lacksSandbox = () => process.platform !== "linux" || lacks("cc") || lacks("bwrap");
 
-let installed;
-afterAll(() => installed && rmSync(installed, { recursive: true, force: true }));
-
 /** The built product, its libraries, node and npm, in a throwaway place: root's own may be closed to other users. */
-function installedCopy() {
-  if (installed) return installed;
-  installed = mkdtempSync(join(tmpdir(), "ptygate-test-"));
-  chmodSync(installed, 0o755);
+const installedCopy = cachedFolder((installed) => {
   const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
   const libraries = Object.keys(packages).filter((path) => path && !packages[path].dev && !packages[path].optional);
   const folder = join(installed, "package");
@@ -30,8 +24,7 @@ function installedCopy() {
   (isOpen ? symlinkSync : cpSync)(process.execPath, join(installed, "bin/node"));
   execFileSync("cp", ["-a", dirname(dirname(npm)), join(installed, "bin/npm-package")]);
   symlinkSync("npm-package/bin/npm-cli.js", join(installed, "bin/npm"));
-  return installed;
-}
+});
 
 function ordinaryUser() {
   const folder = installedCopy();

@@ -9,13 +9,17 @@ import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js
 import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import * as pty from "node-pty";
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
 import { locationsOf } from "../../src/common/locations.js";
+import { endProcess, recordedPid } from "../../src/daemon/daemon-process.js";
+import { onCleanup } from "./cleanup.js";
 import { removeScratchOf } from "./kept-scratch.js";
 import { scratchFolder, writeFiles } from "./scratch.js";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
 export const MAIN = join(ROOT, "dist/cli/main.js");
+
+const STOP_MS = 20_000;
 
 /** The SDK that most hosts embed, and the current one in its default and in its newest revision. */
 export const SDKS = ["1.x", "2.x", "2.x at 2026-07-28"];
@@ -101,7 +105,6 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
   handOver();
   const PATH = `${user?.bin ?? dirname(process.execPath)}:/usr/local/bin:/usr/bin:/bin`;
   const env = { PATH, HOME: home, PTYGATE_HOME: gate, LANG: "C.UTF-8", ...extraEnv };
-  const endings = [];
 
   function start(args, options = {}) {
     const child = spawn(command, [...launch, ...args], {
@@ -109,7 +112,7 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
       ...options,
       env: { ...env, ...options.env },
     });
-    endings.push(() => child.kill());
+    onCleanup(() => child.kill());
     return child;
   }
 
@@ -123,7 +126,7 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
   async function connect({ args = [], env: clientEnv, ...options } = {}) {
     const server = { command, args: [...launch, ...args], cwd: workspace, env: { ...env, ...clientEnv } };
     const agent = await agentOf(server, options);
-    endings.push(() => agent.client.close());
+    onCleanup(() => agent.client.close());
     return agent;
   }
 
@@ -133,13 +136,14 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
     const screen = transcript();
     terminal.onData(screen.add);
     const exited = new Promise((resolve) => terminal.onExit(({ exitCode }) => resolve(exitCode)));
-    endings.push(() => terminal.kill());
+    onCleanup(() => terminal.kill());
     return { ...screen, exited, type: (keys) => terminal.write(keys) };
   }
 
-  onTestFinished(async () => {
-    await Promise.all(endings.map((end) => end()));
-    await cli(["stop"]);
+  onCleanup(async () => {
+    // As `ptygate stop` would, without the cost of starting it.
+    const pid = recordedPid(locationsOf(env));
+    if (pid && !(await endProcess(pid, "SIGTERM", STOP_MS))) await endProcess(pid, "SIGKILL", STOP_MS);
     if (existsSync(join(gate, "run/tmux.sock")))
       spawnSync("tmux", ["-S", "tmux.sock", "kill-server"], { cwd: join(gate, "run") });
     removeScratchOf(locationsOf(env).state);

@@ -1,17 +1,21 @@
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
-import { scratchFolder } from "./scratch.js";
+import { onCleanup } from "./cleanup.js";
+import { cachedFolder, scratchFolder } from "./scratch.js";
 
 export const newKey = (file) => execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", file]);
+
+const keyFolder = cachedFolder((folder) => {
+  for (const name of ["key", "host"]) newKey(join(folder, name));
+});
 
 async function listening(serve, options = {}) {
   const server = createServer({ noDelay: true, ...options }, serve);
   await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close());
+  onCleanup(() => server.close());
   return server.address().port;
 }
 
@@ -30,7 +34,7 @@ export async function sshHost({
 } = {}) {
   const folder = scratchFolder();
   const [key, hostKey, knownHosts, config] = ["key", "host", "known_hosts", "config"].map((name) => join(folder, name));
-  for (const file of [key, hostKey]) newKey(file);
+  for (const name of readdirSync(keyFolder())) copyFileSync(join(keyFolder(), name), join(folder, name));
   if (process.getuid() === 0) mkdirSync("/run/sshd", { recursive: true });
   const variables = Object.entries({ LANG: "C.UTF-8", ...env, HOME: home, TMUX_TMPDIR: folder });
   const options = [
@@ -47,11 +51,11 @@ export async function sshHost({
   const directPort = await listening(serve, { pauseOnConnect: true });
 
   const links = new Set();
-  const port = await listening((near) => {
-    const far = connect({ port: directPort, host: "127.0.0.1", noDelay: true });
+  const port = await listening((local) => {
+    const remote = connect({ port: directPort, host: "127.0.0.1", noDelay: true });
     for (const [from, to] of [
-      [near, far],
-      [far, near],
+      [local, remote],
+      [remote, local],
     ]) {
       links.add(from.on("error", () => {}).on("close", () => to.destroy()));
       if (lagMs === 0) from.pipe(to);
@@ -63,7 +67,7 @@ export async function sshHost({
   };
   const tmuxSocket = join(folder, `tmux-${process.getuid()}/ptygate`);
   const tmux = (...words) => spawnSync("tmux", ["-S", tmuxSocket, ...words], { encoding: "utf8" }).stdout;
-  onTestFinished(() => {
+  onCleanup(() => {
     cut();
     if (existsSync(tmuxSocket)) tmux("kill-server");
   });

@@ -1,11 +1,12 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished, test } from "vitest";
+import { test } from "vitest";
 import { createRedactor } from "../../src/redact/create-redactor.js";
 import { TmuxServer } from "../../src/terminal/backends/tmux-server.js";
 import { encodeKeys } from "../../src/terminal/keys.js";
 import { openTerminal } from "../../src/terminal/open.js";
 import { compilePatterns } from "../../src/terminal/patterns.js";
+import { onCleanup } from "../support/cleanup.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
 import { sshHost } from "../support/sshd.js";
@@ -82,7 +83,7 @@ export async function start(target, { files = {}, secrets = [], request, clientE
       ...options,
     },
   );
-  onTestFinished(() => terminal.close());
+  onCleanup(() => terminal.close());
   const type = (typed, wait, reader = terminal.reader()) =>
     terminal.type(allowed({ kind: "input", typed, submitted: "", edited: false, reader }), waiting(wait));
   return {

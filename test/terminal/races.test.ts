@@ -1,8 +1,9 @@
 // Orders of events that only a busy machine produces by itself.
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { createRedactor } from "../../src/redact/create-redactor.js";
 import { Supervisor } from "../../src/sandbox/supervisor.js";
 import { Output } from "../../src/terminal/output.js";
+import { onCleanup } from "../support/cleanup.js";
 import { BACKENDS, done, start, waiting } from "./harness.js";
 
 test.each([0, 700])("output that overtakes a long line's echo is kept, with %i bytes of that dropped", (dropped) => {
@@ -26,7 +27,7 @@ test.runIf(process.platform === "linux").each(BACKENDS.filter(({ isLocal }) => i
         },
       }),
     );
-    onTestFinished(() => late.mockRestore());
+    onCleanup(() => late.mockRestore());
     const { terminal, run, type } = await start(target, { supervision: {} });
     await terminal.started(waiting());
     await expect.poll(() => root).toBeDefined();

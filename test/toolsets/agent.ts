@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { scratchFolder } from "../support/scratch.js";
 import { site as plainSite, transcript } from "../support/site.js";
 
@@ -13,7 +14,7 @@ export const PROMPT = "[$#] $";
 export function site(options) {
   let made;
   // Hooks run last first, so this one follows the daemon's stop.
-  onTestFinished(async () => {
+  onCleanup(async () => {
     const entries = existsSync(made.gate) ? readdirSync(made.gate, { recursive: true, withFileTypes: true }) : [];
     for (const socket of entries.filter((entry) => entry.isSocket() && entry.name.includes("tmux"))) {
       const tmux = spawn("tmux", ["-S", join(socket.parentPath, socket.name), "kill-server"], { stdio: "ignore" });
@@ -52,7 +53,7 @@ export async function agentOf(place, toolset, { args = [], ...options } = {}) {
 export async function serialDevice(program) {
   const device = join(scratchFolder(), "ttyTEST");
   const socat = spawn("socat", ["-d", "-d", `pty,link=${device},raw,echo=0`, `exec:${program},pty,stderr,setsid,ctty`]);
-  onTestFinished(() => socat.kill());
+  onCleanup(() => socat.kill());
   const log = transcript();
   socat.stderr.on("data", log.add);
   await log.next(/starting data transfer/);

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { parse } from "smol-toml";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { ROOT, SDKS } from "../support/site.js";
 import { fronting, official, overHttp, rule, stdio } from "./support.js";
 
@@ -13,7 +14,7 @@ const FILES = { "notes.txt": "héllo\n", "private/plan.txt": "the plan\n" };
 async function direct(server) {
   const client = new Client({ name: "test", version: "1" });
   await client.connect(new StdioClientTransport({ ...server, stderr: "ignore" }));
-  onTestFinished(() => client.close());
+  onCleanup(() => client.close());
   return client;
 }
 

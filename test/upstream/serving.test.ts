@@ -3,7 +3,8 @@ import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { CreateMessageRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { MAIN, SDKS } from "../support/site.js";
 import { fronting, MOCK, rule, stdio } from "./support.js";
 
@@ -168,7 +169,7 @@ test.each(SDKS)("with SDK %s, sampling that the policy allows gets none of the c
   client.setRequestHandler(isOlder ? CreateMessageRequestSchema : SAMPLE.method, onSample);
   const gate = { ...stdio(MAIN), cwd: place.workspace, env: place.env, stderr: "ignore" };
   await client.connect(new StdioClientTransport(gate));
-  onTestFinished(() => client.close());
+  onCleanup(() => client.close());
   const { content } = await client.callTool({ name: "mock__ask", arguments: SAMPLE });
   expect(JSON.parse(content[0].text)).toEqual({ result: reply });
   expect(onSample.mock.calls[0][0].params).toMatchObject({ messages: SAMPLE.params.messages });

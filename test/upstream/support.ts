@@ -7,7 +7,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { stringify } from "smol-toml";
-import { onTestFinished } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { writeFiles } from "../support/scratch.js";
 import { ROOT, site } from "../support/site.js";
 
@@ -28,7 +28,7 @@ export const rule = (decision, tool, more = {}) => ({
 export async function listening(listener) {
   const http = createServer(listener);
   await once(http.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => http.close().closeAllConnections());
+  onCleanup(() => http.close().closeAllConnections());
   return { http, url: `http://127.0.0.1:${http.address().port}/mcp` };
 }
 
@@ -59,7 +59,7 @@ export async function overHttp(server, { cwd, intercept } = {}) {
     await outer.handleRequest(request, response);
   });
   const stops = [];
-  onTestFinished(() => Promise.all(stops.map((stop) => stop())));
+  onCleanup(() => Promise.all(stops.map((stop) => stop())));
   return { url };
 }
 
