@@ -36,7 +36,7 @@ export default defineConfig({
         chunkFileNames: "shared/[name]-[hash].js",
         comments: false,
         // A client waits for the relay, so that is one file.
-        codeSplitting: { groups: [{ name: "relay", test: /src\/cli\/(relay|client-flags|exit)\.ts$/ }] },
+        codeSplitting: { groups: [{ name: "relay", test: /src\/cli\/(relay\/relay|client-flags|exit-codes)\.ts$/ }] },
       },
     },
   },

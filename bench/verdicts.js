@@ -8,7 +8,7 @@ import { interleaved, median, ms, percentile, row } from "./figures.js";
 import { inThrowawayHome } from "./servers.js";
 
 const RULES = 5000;
-const CASES = join(import.meta.dirname, "../test/judge/commands.jsonl");
+const CASES = join(import.meta.dirname, "../test/policy/cases/commands.jsonl");
 const PROGRAMS = ["find", "git", "grep", "docker", "kubectl", "ls", "sed", "npm", "ssh", "tar"];
 
 const linesOf = (file) => readFileSync(file, "utf8").split("\n").filter(Boolean);

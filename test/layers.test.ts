@@ -32,7 +32,9 @@ test("imports point up the list of layers, never down", () => {
 
 test("only the gateway reaches terminals, apart from the doctor's trial of a PTY", () => {
   const callers = importersOf((target) => target.startsWith("terminal/") || target === "node-pty");
-  expect(callers.filter((file) => !["terminal", "gateway"].includes(layerOf(file)))).toEqual(["cli/doctor.ts"]);
+  expect(callers.filter((file) => !["terminal", "gateway"].includes(layerOf(file)))).toEqual([
+    "cli/doctor/doctor-command.ts",
+  ]);
 });
 
 test("only mcp/ serves MCP, and only upstream/ is a client of it", () => {
@@ -60,7 +62,7 @@ test("the relay loads no library", () => {
   for (const file of loaded) {
     for (const { target } of imports.filter((other) => other.file === file && other.isEager)) loaded.add(target);
   }
-  expect(loaded).toContain("cli/relay.ts");
+  expect(loaded).toContain("cli/relay/relay.ts");
   expect([...loaded].filter((name) => !files.includes(name) && !name.startsWith("node:"))).toEqual([]);
 });
 

@@ -1,16 +1,16 @@
 import { EventEmitter, once } from "node:events";
 import { newId } from "../common/ids.js";
 import { bindingDigest, type HeldAction } from "./held-action.js";
-import { LossHistory } from "./loss/history.js";
+import { LossHistory } from "./loss/loss-history.js";
 
-export const SCOPES = ["once", "terminal", "always"] as const;
-export type Scope = (typeof SCOPES)[number];
+export const APPROVAL_SCOPES = ["once", "terminal", "always"] as const;
+export type ApprovalScope = (typeof APPROVAL_SCOPES)[number];
 
-export interface Answer {
+export interface ApprovalAnswer {
   readonly decision: "approve" | "deny";
   readonly by: string;
   readonly via: "cli" | "console" | "desktop" | "client";
-  readonly scope?: Scope;
+  readonly scope?: ApprovalScope;
   readonly note?: string;
 }
 
@@ -24,9 +24,9 @@ export class Approval {
   readonly binding: string;
   state: ApprovalState = "pending";
   expiresAt: number;
-  answer: Answer | undefined;
+  answer: ApprovalAnswer | undefined;
   /** The approvals so far, each by a different person, while they are fewer than the quorum. */
-  endorsements: readonly Answer[] = [];
+  endorsements: readonly ApprovalAnswer[] = [];
   /** The standing grant that came with its approval. */
   grantId: string | undefined;
   /** The client shows a dialog for it that ptygate cannot take down. */

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { z } from "zod";
-import { asService } from "../common/acting.js";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import { replacePrivateFile } from "../common/fs/private-files.js";
 import { newId } from "../common/ids.js";
-import { replacePrivateFile } from "../common/private-files.js";
-import { actionDigest, type HeldAction, maskedTextOf, quorumOf } from "./held-action.js";
+import { runAsRoot } from "../common/impersonation.js";
+import { actionDigest, type HeldAction, maskedRequestText, quorumOf } from "./held-action.js";
 
 const GRANTS_FORMAT = 1;
 
@@ -42,7 +42,7 @@ export function grantFor(
     workspace: action.workspace,
     cwd: action.cwd,
     terminal: scope === "terminal" ? action.terminal?.id : undefined,
-    command: maskedTextOf(action.request, mask),
+    command: maskedRequestText(action.request, mask),
     rules: [...new Set(action.rules.map((match) => match.id))],
     digest: actionDigest(action),
     by: people.join(", "),
@@ -88,7 +88,7 @@ export class Grants {
   /** Read each time: only a call that would ask gets here, and a deleted file must grant nothing. */
   #stored(): Grant[] {
     try {
-      return fileSchema.parse(JSON.parse(asService(() => readFileSync(this.file, "utf8")))).grants;
+      return fileSchema.parse(JSON.parse(runAsRoot(() => readFileSync(this.file, "utf8")))).grants;
     } catch (error) {
       if (systemCodeOf(error) === "ENOENT") return [];
       throw new GateError("bad_config", {
@@ -101,6 +101,6 @@ export class Grants {
   }
 
   #store(grants: readonly Grant[]): void {
-    asService(() => replacePrivateFile(this.file, `${JSON.stringify({ version: GRANTS_FORMAT, grants }, null, 2)}\n`));
+    runAsRoot(() => replacePrivateFile(this.file, `${JSON.stringify({ version: GRANTS_FORMAT, grants }, null, 2)}\n`));
   }
 }

@@ -1,12 +1,12 @@
 import { digestOf } from "../common/digests.js";
 import { type Request, remoteName, upstreamOf } from "../policy/request.js";
-import { isSecretName } from "../policy/upstream-secrets.js";
+import { isSecretName } from "../policy/upstream/upstream-secrets.js";
 import type { Match } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import type { Placement } from "./placement.js";
 
 /** Where a password would go. */
-export interface SecretAsked {
+export interface SecretPrompt {
   /** The prompt, and what came before it. */
   readonly line: string;
   readonly last_lines: string;
@@ -32,7 +32,7 @@ export interface HeldAction {
   readonly rules: readonly Match[];
   readonly placement: Placement;
   /** It asks for a password, and not for a yes. */
-  readonly secret?: SecretAsked;
+  readonly secret?: SecretPrompt;
   /** For a held program: what the agent typed, and the processes above it, nearest first. */
   readonly origin?: { readonly command: string; readonly parents: readonly string[] };
 }
@@ -50,17 +50,17 @@ export const bindingDigest = (action: HeldAction): string =>
   digestOf([actionDigest(action), action.terminal?.id, action.policyHash]);
 
 /** The text that a match's span points into. */
-export function textOf(request: Request): string {
+export function requestText(request: Request): string {
   if (request.kind === "run") return request.command;
   if (request.kind === "exec") return shellTextOf(request.argv);
   if (request.kind === "open") return request.command ?? (request.remote ? remoteName(request.remote) : request.shell);
   return request.kind === "input" ? request.submitted || request.typed : request.tool;
 }
 
-type Mask = (text: string) => string;
+type MaskText = (text: string) => string;
 
 /** Some secrets are known only by the argument before them, so no word may show that the masked line does not. */
-export function maskedArguments(argv: readonly string[], mask: Mask): string[] {
+export function maskedArguments(argv: readonly string[], mask: MaskText): string[] {
   const line = argv.join(" ");
   const masked = mask(line);
   if (masked === line) return [...argv];
@@ -69,20 +69,20 @@ export function maskedArguments(argv: readonly string[], mask: Mask): string[] {
 }
 
 /** Arguments are masked before they are quoted, which would change a secret's spelling. */
-export function maskedTextOf(request: Request, mask: Mask): string {
+export function maskedRequestText(request: Request, mask: MaskText): string {
   if (request.kind === "exec") return shellTextOf(maskedArguments(request.argv, mask));
   const upstream = upstreamOf(request);
   return upstream
-    ? `${request.tool} ${JSON.stringify(upstream.arguments, maskingArguments(mask))}`
-    : mask(textOf(request));
+    ? `${request.tool} ${JSON.stringify(upstream.arguments, maskingReplacer(mask))}`
+    : mask(requestText(request));
 }
 
 /** What was done is worth keeping, and a second copy of every file that was written is not. */
 const MAX_KEPT_CHARS = 16_384;
 
 /** For JSON.stringify of an upstream tool's arguments. No pattern tells a password from a word, but its name does. */
-export const maskingArguments =
-  (mask: Mask) =>
+export const maskingReplacer =
+  (mask: MaskText) =>
   (key: string, value: unknown): unknown => {
     if (typeof value !== "string") return value;
     if (isSecretName(key) && !/^key$/i.test(key)) return "[REDACTED]";

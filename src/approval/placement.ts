@@ -1,10 +1,10 @@
-export type Layer = "text" | "exec" | "sandbox";
+export type EnforcementStage = "text" | "exec" | "sandbox";
 
 /** Where an action runs once it is approved. */
 export interface Placement {
   /** `setuid` is outside both the sandbox and the exec gate. For `upstream`, `extras` is the server's name. */
   readonly kind: "in_place" | "widened" | "unconfined" | "setuid" | "upstream";
-  readonly enforcement: readonly Layer[];
+  readonly enforcement: readonly EnforcementStage[];
   /** What it gets beyond the terminal's own rights, in words. In place: what it may need and does not get. */
   readonly extras: readonly string[];
   /** What the agent could have prepared for it: variables, programs, git's hooks and settings. */

@@ -1,13 +1,13 @@
 import { EventEmitter } from "node:events";
-import type { AuditEvent } from "../audit/record.js";
+import type { AuditEvent } from "../audit/events.js";
 import { GateError } from "../common/errors.js";
 import { MAX_TIMER_MS } from "../common/timers.js";
 import type { Settings } from "../policy/policy.js";
-import { type Answer, Approval, type ApprovalState } from "./approval.js";
+import { Approval, type ApprovalAnswer, type ApprovalState } from "./approval.js";
 import { bindingDigest, type HeldAction, quorumOf } from "./held-action.js";
 
 /** Enough to tell an agent that comes back late what became of its request. */
-const CLOSED_KEPT = 200;
+const MAX_CLOSED = 200;
 
 /** The requests that wait for a human, and the approvals that wait for their agent. */
 export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: string]; closed: [Approval] }> {
@@ -55,7 +55,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     return [...this.#current(), ...this.#closed].find((approval) => approval.id === id);
   }
 
-  settle(approval: Approval, answer: Answer): void {
+  settle(approval: Approval, answer: ApprovalAnswer): void {
     approval.answer = answer;
     if (answer.decision === "deny") {
       this.#close(approval, "denied");
@@ -68,7 +68,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.emit("change");
   }
 
-  setEndorsements(approval: Approval, answers: readonly Answer[]): void {
+  setEndorsements(approval: Approval, answers: readonly ApprovalAnswer[]): void {
     approval.endorsements = answers;
     this.emit("justified", approval.id);
   }
@@ -109,7 +109,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
   #close(approval: Approval, state: ApprovalState): void {
     clearTimeout(this.#open.get(approval));
     this.#open.delete(approval);
-    if (this.#closed.push(approval) > CLOSED_KEPT) this.#closed.shift();
+    if (this.#closed.push(approval) > MAX_CLOSED) this.#closed.shift();
     approval.loss.close();
     approval.moveTo(state);
     this.emit("closed", approval);

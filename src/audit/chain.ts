@@ -1,15 +1,15 @@
 import { sha256 } from "../common/digests.js";
-import type { Checkpoint } from "./stored-record.js";
+import type { Checkpoint } from "./record-schema.js";
 
 export const AUDIT_FORMAT = 1;
 
 /** The end of a chain: what its next line must refer to. */
-export interface Head {
+export interface ChainHead {
   readonly seq: number;
   readonly hash: string;
 }
 
-export const EMPTY_CHAIN: Head = { seq: 0, hash: "0".repeat(64) };
+export const EMPTY_CHAIN: ChainHead = { seq: 0, hash: "0".repeat(64) };
 
 export const NEWLINE = 0x0a;
 
@@ -17,23 +17,23 @@ export const NEWLINE = 0x0a;
 export const MAX_LINE_BYTES = 32 * 1024 * 1024;
 
 /** For a line that is known to be authentic. */
-export const headAt = (line: Buffer): Head => ({ seq: JSON.parse(line.toString()).seq, hash: sha256(line) });
+export const headAt = (line: Buffer): ChainHead => ({ seq: JSON.parse(line.toString()).seq, hash: sha256(line) });
 
-const openingAfter = (head: Head): string => `{"v":${AUDIT_FORMAT},"seq":${head.seq + 1},"time":"`;
+const nextLinePrefix = (head: ChainHead): string => `{"v":${AUDIT_FORMAT},"seq":${head.seq + 1},"time":"`;
 
 /** The next line, short of its seal and closing brace. */
-export const bodyAfter = (head: Head, fields: object, time = new Date()): string =>
-  `${openingAfter(head)}${time.toISOString()}","prev":"${head.hash}",${JSON.stringify(fields).slice(1, -1)}`;
+export const nextLineBody = (head: ChainHead, fields: object, time = new Date()): string =>
+  `${nextLinePrefix(head)}${time.toISOString()}","prev":"${head.hash}",${JSON.stringify(fields).slice(1, -1)}`;
 
 /** Readers turn these into text or numbers before any schema has seen the line. */
-const CONVERTED = ["seq", "time", "prev", "fault", "records"];
+const COERCED_MEMBERS = ["seq", "time", "prev", "fault", "records"];
 
 export function parseObject(line: Buffer): Record<string, unknown> | undefined {
   try {
     const value = JSON.parse(line.toString());
     if (typeof value !== "object" || value === null) return undefined;
     // That throws for an object with a `toString` of its own, and such a line is no record.
-    for (const member of CONVERTED) if (typeof value[member] === "object") String(value[member]);
+    for (const member of COERCED_MEMBERS) if (typeof value[member] === "object") String(value[member]);
     return value;
   } catch {
     return undefined;
@@ -44,9 +44,9 @@ export function parseObject(line: Buffer): Record<string, unknown> | undefined {
  * Whether a crash can have left these bytes after the last newline: the start of the next line, or the zeros that a
  * power cut leaves. A whole record with another byte in place of its newline is an edit.
  */
-export function isTornAfter(head: Head, fragment: Buffer): boolean {
+export function isTornAfter(head: ChainHead, fragment: Buffer): boolean {
   if (fragment.length > MAX_LINE_BYTES) return false;
-  const opening = openingAfter(head);
+  const opening = nextLinePrefix(head);
   const written = fragment.subarray(0, fragment.findLastIndex((byte) => byte !== 0) + 1);
   return opening.startsWith(written.toString("latin1", 0, opening.length)) && !parseObject(fragment.subarray(0, -1));
 }

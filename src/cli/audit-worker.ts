@@ -1,20 +1,20 @@
 // Runs one `ptygate audit` command inside the service, for a person who cannot open its files.
 import { createReadStream } from "node:fs";
 import { workerData } from "node:worker_threads";
-import { queryLog } from "../audit/query.js";
-import { findRecording } from "../audit/read-recording.js";
+import { queryLog } from "../audit/query/query-log.js";
+import { findRecording } from "../audit/recording/read-recording.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { SERVICE_LOCATIONS as locations } from "../common/locations.js";
-import type { ReadingOrder } from "../daemon/audit-reading.js";
-import { exportLog } from "./audit-export.js";
-import { showForwarding } from "./audit-forwarding.js";
-import { showKey } from "./audit-keys.js";
-import { showLog } from "./audit-log.js";
-import { verify } from "./audit-verify.js";
-import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
-import { say, write } from "./output.js";
+import type { AuditWorkerInput } from "../daemon/service/audit-command.js";
+import { exportLog } from "./audit/export-log.js";
+import { showKey } from "./audit/key-commands.js";
+import { runVerify } from "./audit/run-verify.js";
+import { showForwarding } from "./audit/show-forwarding.js";
+import { showLog } from "./audit/show-log.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit-codes.js";
+import { printStderr, writeStdout } from "./output.js";
 
-const { reading, flags, subject, isTerminal } = workerData as ReadingOrder;
+const { reading, flags, subject, isTerminal } = workerData as AuditWorkerInput;
 
 async function sendRecording(terminal = ""): Promise<void> {
   const whole = { maxBytes: Number.POSITIVE_INFINITY };
@@ -26,14 +26,14 @@ async function sendRecording(terminal = ""): Promise<void> {
     const next = "`ptygate audit log` shows each terminal's id.";
     throw new GateError("not_found", { what: `There is no recording of "${terminal}".`, next });
   }
-  for await (const chunk of createReadStream(findRecording(locations.recordings, terminal))) await write(chunk);
+  for await (const chunk of createReadStream(findRecording(locations.recordings, terminal))) await writeStdout(chunk);
 }
 
-const READINGS: Record<ReadingOrder["reading"], () => unknown> = {
+const READINGS: Record<AuditWorkerInput["reading"], () => unknown> = {
   log: () => showLog(locations.audit, { ...flags, subject }),
   export: () => exportLog(locations.audit, { format: "jsonl", ...flags, subject }),
   verify: () =>
-    verify(locations, undefined, { json: flags.json, recordings: flags.recordings === false ? false : undefined }),
+    runVerify(locations, undefined, { json: flags.json, recordings: flags.recordings === false ? false : undefined }),
   key: () => showKey(locations, flags),
   forwarding: () => showForwarding(locations, flags),
   recording: () => sendRecording(flags.terminal),
@@ -43,6 +43,6 @@ try {
   process.stdout.isTTY = isTerminal;
   await READINGS[reading]();
 } catch (error) {
-  say(`ptygate: ${messageOf(error)}`);
+  printStderr(`ptygate: ${messageOf(error)}`);
   process.exitCode = error instanceof GateError && error.code === "invalid" ? EXIT_BAD_USAGE : EXIT_FAILED_CHECK;
 }

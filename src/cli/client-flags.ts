@@ -2,7 +2,7 @@ import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { GateError } from "../common/errors.js";
 import { homeOf } from "../common/locations.js";
-import type { Hello } from "../daemon/protocol.js";
+import type { AgentHello } from "../daemon/sockets/protocol.js";
 
 export interface ClientFlags {
   readonly level?: string;
@@ -24,14 +24,14 @@ export function workspaceOf(flags: ClientFlags): string {
 export const policyFilesOf = (flags: ClientFlags): string[] => (flags.policy ?? []).map((file) => resolve(file));
 
 /** Some clients start their servers in `/` or home, and all of the workspace is the agent's to change. */
-export function isTooWide(workspace: string): boolean {
+export function isRootOrHome(workspace: string): boolean {
   const home = homeOf(process.env);
   return workspace === "/" || (existsSync(home) && workspace === realpathSync(home));
 }
 
-export function helloOf(flags: ClientFlags): Hello {
+export function helloOf(flags: ClientFlags): AgentHello {
   const workspace = workspaceOf(flags);
-  if (flags.workspace === undefined && isTooWide(workspace)) {
+  if (flags.workspace === undefined && isRootOrHome(workspace)) {
     throw new GateError("bad_config", {
       what: `ptygate was started in ${workspace}, and will not take that as its workspace.`,
       why: "An agent may change everything in the workspace without asking.",

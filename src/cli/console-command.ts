@@ -2,10 +2,10 @@ import { spawn } from "node:child_process";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Command } from "commander";
+import { replacePrivateFile } from "../common/fs/private-files.js";
 import { locationsOf } from "../common/locations.js";
-import { replacePrivateFile } from "../common/private-files.js";
-import { startedDaemon, tell } from "./human-link.js";
-import { print, say } from "./output.js";
+import { callDaemon, connectOrStartDaemon } from "./daemon/human-client.js";
+import { print, printStderr } from "./output.js";
 
 /** Any process can read another's arguments, so the browser is given a private file that leads on to the link. */
 function openInBrowser(url: string): boolean {
@@ -24,11 +24,11 @@ function openInBrowser(url: string): boolean {
 }
 
 async function openConsole(options: { print?: boolean; reset?: boolean }): Promise<void> {
-  const url = await tell(await startedDaemon(), { op: "console", reset: options.reset });
+  const url = await callDaemon(await connectOrStartDaemon(), { op: "console", reset: options.reset });
   if (options.print) return print(url);
   // A service's sandboxes hide the service's folders, and not the user's own, where the file would lie.
-  const { service, problems = [] } = await tell(await startedDaemon(), { op: "status" });
-  for (const { status, detail } of problems) if (status === "failed") say(detail);
+  const { service, problems = [] } = await callDaemon(await connectOrStartDaemon(), { op: "status" });
+  for (const { status, detail } of problems) if (status === "failed") printStderr(detail);
   const lead = !service && openInBrowser(url) ? "Opening the console. If no page appears, open" : "Open";
   print(`${lead} this link, which signs one browser in within five minutes:\n\n  ${url}\n`);
 }

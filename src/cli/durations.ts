@@ -9,7 +9,7 @@ const UNITS: readonly (readonly [RegExp, number])[] = [
 ];
 const DURATION = /^([0-9]{1,6}(?:\.[0-9]+)?) ?([a-z]+)$/;
 
-export function durationMsOf(text: string): number | undefined {
+export function parseDurationMs(text: string): number | undefined {
   const [, count, unit = ""] = DURATION.exec(text) ?? [];
   const unitMs = UNITS.find(([names]) => names.test(unit))?.[1];
   return unitMs && Number(count) * unitMs;

@@ -1,6 +1,6 @@
 import { createInterface, type Interface } from "node:readline/promises";
 import { Writable } from "node:stream";
-import { aboutRequest } from "./human-link.js";
+import { callAboutRequest } from "./daemon/human-client.js";
 
 /** Where the line editor shows what is typed. */
 class Echo extends Writable {
@@ -51,7 +51,7 @@ export class Keyboard {
   }
 
   /** As `ask`, without showing what is typed. */
-  async askUnseen(prompt: string, signal?: AbortSignal): Promise<string | undefined> {
+  async askHidden(prompt: string, signal?: AbortSignal): Promise<string | undefined> {
     this.#echo.isOff = true;
     const answer = await this.ask("", signal, () => process.stderr.write(prompt));
     this.#echo.isOff = false;
@@ -59,7 +59,7 @@ export class Keyboard {
     return answer;
   }
 
-  async confirms(prompt: string, signal?: AbortSignal): Promise<boolean> {
+  async confirm(prompt: string, signal?: AbortSignal): Promise<boolean> {
     return /^y(es)?$/i.test((await this.ask(`${prompt} [y/N] `, signal))?.trim() ?? "");
   }
 
@@ -72,12 +72,12 @@ export class Keyboard {
 export async function isConfirmed(question: string): Promise<boolean> {
   if (!process.stdin.isTTY) return true;
   const keyboard = new Keyboard();
-  return keyboard.confirms(question).finally(() => keyboard.close());
+  return keyboard.confirm(question).finally(() => keyboard.close());
 }
 
 /** Resolves to whether one was given. It is never taken back, or the rest of it would show, and answer the next question. */
 export async function typeSecret(keyboard: Keyboard, id: string): Promise<boolean> {
-  const value = await keyboard.askUnseen("Secret (not shown; Ctrl+C leaves): ");
-  if (value !== undefined) await aboutRequest({ op: "secret", id, value });
+  const value = await keyboard.askHidden("Secret (not shown; Ctrl+C leaves): ");
+  if (value !== undefined) await callAboutRequest({ op: "secret", id, value });
   return value !== undefined;
 }

@@ -2,12 +2,12 @@
 // A client waits for this to start, so the relay's path loads next to nothing and the commands load on demand.
 import { isatty } from "node:tty";
 import { parseArgs } from "node:util";
-import { refuseDebugger } from "../common/debugger.js";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
-import { visible } from "../common/visible.js";
+import { disableDebuggerSignal } from "../common/process/debugger.js";
+import { printable } from "../common/text/printable.js";
 import { type ClientFlags, helloOf } from "./client-flags.js";
-import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit.js";
-import { relay } from "./relay.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit-codes.js";
+import { relay } from "./relay/relay.js";
 
 const text = { type: "string" } as const;
 const CLIENT_OPTIONS = {
@@ -27,7 +27,7 @@ function clientFlags(): ClientFlags | undefined {
   }
 }
 
-refuseDebugger();
+disableDebuggerSignal();
 // Whoever read our output has gone: a client, or `head`.
 process.stdout.on("error", (error) => process.exit(systemCodeOf(error) === "EPIPE" ? undefined : EXIT_FAILED_CHECK));
 
@@ -36,7 +36,7 @@ try {
   if (flags) await relay(helloOf(flags));
   else await (await import("./program.js")).program().parseAsync();
 } catch (error) {
-  process.stderr.write(`ptygate: ${messageOf(error).split("\n").map(visible).join("\n")}\n`);
+  process.stderr.write(`ptygate: ${messageOf(error).split("\n").map(printable).join("\n")}\n`);
   const isBadUsage = error instanceof GateError && ["invalid", "not_found", "bad_config"].includes(error.code);
   process.exitCode = isBadUsage ? EXIT_BAD_USAGE : EXIT_FAILED_CHECK;
 }

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { quote } from "shell-quote";
 import { GateError } from "../common/errors.js";
-import type { PolicyInputs } from "../policy/load.js";
+import type { PolicyInputs } from "../policy/load/load-policy.js";
 import { LEVELS, type Level } from "../policy/policy.js";
 import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
 
@@ -16,14 +16,14 @@ export function withPolicyOptions(command: Command): Command {
 }
 
 /** The flags given to a command and to those above it. The nearest wins, and policy files add up. */
-export function flagsOf(command: Command): ClientFlags {
+export function inheritedFlags(command: Command): ClientFlags {
   const own: ClientFlags = command.opts();
-  const above = command.parent ? flagsOf(command.parent) : {};
+  const above = command.parent ? inheritedFlags(command.parent) : {};
   return { ...above, ...own, policy: [...(above.policy ?? []), ...(own.policy ?? [])] };
 }
 
 export function policyInputsOf(command: Command): PolicyInputs {
-  const flags = flagsOf(command);
+  const flags = inheritedFlags(command);
   return {
     env: process.env,
     workspace: workspaceOf(flags),
@@ -33,9 +33,10 @@ export function policyInputsOf(command: Command): PolicyInputs {
 }
 
 /** One word is shell text. Several are an argv, which the user's own shell has already split. */
-export const commandOf = (words: readonly string[]): string => (words.length === 1 ? (words[0] ?? "") : quote(words));
+export const commandFromWords = (words: readonly string[]): string =>
+  words.length === 1 ? (words[0] ?? "") : quote(words);
 
-export function numberFor(
+export function numberParser(
   flag: string,
   expected: string,
   isValid: (value: number) => boolean,

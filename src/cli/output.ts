@@ -1,16 +1,17 @@
 import { once } from "node:events";
 import { styleText } from "node:util";
-import { describeApproval } from "../approval/describe.js";
-import type { ApprovalView } from "../approval/view.js";
-import { visible } from "../common/visible.js";
+import type { ApprovalView } from "../approval/display/approval-view.js";
+import { describeApproval } from "../approval/display/describe.js";
+import { printable } from "../common/text/printable.js";
 
 export const print = (text: string): void => void process.stdout.write(`${text}\n`);
 
 /** For the human, beside what may be piped on. */
-export const say = (...lines: string[]): void => void process.stderr.write(`${lines.map(visible).join("\n")}\n`);
+export const printStderr = (...lines: string[]): void =>
+  void process.stderr.write(`${lines.map(printable).join("\n")}\n`);
 
 /** Waits for a slow reader, so that long output does not pile up in memory. */
-export async function write(data: string | Buffer): Promise<void> {
+export async function writeStdout(data: string | Buffer): Promise<void> {
   if (data.length > 0 && !process.stdout.write(data)) await once(process.stdout, "drain");
 }
 

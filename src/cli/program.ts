@@ -1,18 +1,18 @@
 import { Command } from "commander";
 import { VERSION } from "../common/package-info.js";
-import { approvalCommands } from "./approval-commands.js";
-import { auditCommand } from "./audit-command.js";
+import { approvalCommands } from "./approval/approval-commands.js";
+import { secretCommand } from "./approval/secret-command.js";
+import { auditCommand } from "./audit/audit-command.js";
 import { consoleCommand } from "./console-command.js";
-import { daemonCommands } from "./daemon-commands.js";
-import { doctorCommand } from "./doctor.js";
-import { EXIT_BAD_USAGE } from "./exit.js";
-import { flagsOf, withPolicyOptions } from "./options.js";
-import { policyCommand } from "./policy-command.js";
-import { runCommand } from "./run-command.js";
-import { secretCommand } from "./secret-command.js";
-import { setupCommand } from "./setup-command.js";
+import { daemonCommands } from "./daemon/daemon-commands.js";
+import { doctorCommand } from "./doctor/doctor-command.js";
+import { EXIT_BAD_USAGE } from "./exit-codes.js";
+import { inheritedFlags, withPolicyOptions } from "./options.js";
+import { policyCommand } from "./policy/policy-command.js";
+import { runCommand } from "./run/run-command.js";
+import { setupCommand } from "./setup/setup-command.js";
 import { terminalCommands } from "./terminal-commands.js";
-import { upstreamCommand } from "./upstream-command.js";
+import { upstreamCommand } from "./upstream/upstream-command.js";
 import { welcome } from "./welcome.js";
 
 /** Commander exits with 1 on bad usage, which here means a failed check. */
@@ -37,7 +37,9 @@ export function program(): Command {
     .allowExcessArguments()
     .action((_options, command: Command) => {
       const [unknown] = command.args;
-      return unknown === undefined ? welcome(flagsOf(command)) : command.error(`error: unknown command '${unknown}'`);
+      return unknown === undefined
+        ? welcome(inheritedFlags(command))
+        : command.error(`error: unknown command '${unknown}'`);
     });
   const commands = [
     setupCommand(),

@@ -2,18 +2,18 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Command, Option } from "commander";
 import { locationsOf } from "../common/locations.js";
-import { visible } from "../common/visible.js";
-import { shortened } from "../common/wording.js";
-import type { DaemonSocket } from "../daemon/sockets.js";
-import type { HumanListing } from "../gateway/viewer.js";
-import { notFoundWithoutDaemon, runningDaemon, startedDaemon, tell } from "./human-link.js";
+import { ellipsize } from "../common/text/format.js";
+import { printable } from "../common/text/printable.js";
+import type { DaemonSocket } from "../daemon/sockets/unix-socket.js";
+import type { OperatorListing } from "../gateway/human/viewer.js";
+import { callDaemon, connectIfDaemonRuns, connectOrStartDaemon, notFoundWithoutDaemon } from "./daemon/human-client.js";
 import { print, printJson } from "./output.js";
 
 const MAX_CELL_CHARS = 60;
 
 /** Only terminals in tmux outlive a daemon, so only they are a reason to start one. */
 const daemonWithTerminals = (): Promise<DaemonSocket | undefined> =>
-  existsSync(join(locationsOf(process.env).run, "tmux.sock")) ? startedDaemon() : runningDaemon();
+  existsSync(join(locationsOf(process.env).run, "tmux.sock")) ? connectOrStartDaemon() : connectIfDaemonRuns();
 
 async function daemonFor(terminal: string): Promise<DaemonSocket> {
   const daemon = await daemonWithTerminals();
@@ -21,12 +21,12 @@ async function daemonFor(terminal: string): Promise<DaemonSocket> {
   throw notFoundWithoutDaemon(`There is no terminal "${terminal}".`);
 }
 
-function keyboardOf({ taken_by, offered_to, detached, watchers }: HumanListing): string {
+function keyboardOf({ taken_by, offered_to, detached, watchers }: OperatorListing): string {
   const holder = taken_by ? `human (${taken_by})` : offered_to ? `offered to ${offered_to}` : "agent";
   return [holder, detached && "detached", watchers > 0 && `${watchers} watching`].filter(Boolean).join(", ");
 }
 
-const COLUMNS: Readonly<Record<string, (listing: HumanListing) => string>> = {
+const COLUMNS: Readonly<Record<string, (listing: OperatorListing) => string>> = {
   TERMINAL: ({ terminal }) => terminal,
   NAME: ({ name, project }) => (project ? `${name} (${project})` : name),
   WHERE: ({ kind, backend, target }) => backend ?? `${kind} ${target}`,
@@ -36,9 +36,9 @@ const COLUMNS: Readonly<Record<string, (listing: HumanListing) => string>> = {
   COMMAND: ({ command = "" }) => command,
 };
 
-function tableOf(listings: readonly HumanListing[]): string {
+function tableOf(listings: readonly OperatorListing[]): string {
   const columns = Object.entries(COLUMNS).map(([heading, cellOf]) => {
-    const cells = [heading, ...listings.map((listing) => shortened(visible(cellOf(listing)), MAX_CELL_CHARS))];
+    const cells = [heading, ...listings.map((listing) => ellipsize(printable(cellOf(listing)), MAX_CELL_CHARS))];
     const width = Math.max(...cells.map((cell) => cell.length));
     return cells.map((cell) => cell.padEnd(width));
   });
@@ -48,7 +48,7 @@ function tableOf(listings: readonly HumanListing[]): string {
 
 async function list({ json }: { json?: boolean }): Promise<void> {
   const daemon = await daemonWithTerminals();
-  const listings = daemon ? await tell(daemon, { op: "ls" }) : [];
+  const listings = daemon ? await callDaemon(daemon, { op: "ls" }) : [];
   if (json) return printJson(listings);
   print(listings.length > 0 ? tableOf(listings) : "There are no terminals.");
   for (const { terminal, taken_by, watchers, state } of listings) {
@@ -58,20 +58,22 @@ async function list({ json }: { json?: boolean }): Promise<void> {
 }
 
 async function kill(id: string): Promise<void> {
-  const { terminal, name, state, target } = await tell(await daemonFor(id), { op: "kill", id });
+  const { terminal, name, state, target } = await callDaemon(await daemonFor(id), { op: "kill", id });
   const which = `terminal ${terminal} (${name})`;
   const isOutOfReach = state === "disconnected" && target !== undefined;
   print(
-    visible(isOutOfReach ? `Forgot ${which}. Its link is down, so its shell on ${target} goes on.` : `Ended ${which}.`),
+    printable(
+      isOutOfReach ? `Forgot ${which}. Its link is down, so its shell on ${target} goes on.` : `Ended ${which}.`,
+    ),
   );
 }
 
 async function attach(id: string, flags: { take?: boolean; watch?: boolean; giveBack?: boolean }): Promise<void> {
   if (flags.giveBack) {
-    const { terminal, holder } = await tell(await daemonFor(id), { op: "give-back", id });
+    const { terminal, holder } = await callDaemon(await daemonFor(id), { op: "give-back", id });
     return print(`The agent has the keyboard of ${terminal}${holder === "human" ? " again" : " already"}.`);
   }
-  const { attachTo } = await import("./attach.js");
+  const { attachTo } = await import("./attach/attach.js");
   await attachTo(await daemonFor(id), id, flags.watch ? "watch" : flags.take ? "take" : "beside");
 }
 

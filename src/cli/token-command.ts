@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
 import { Command, Option } from "commander";
 import { GateError } from "../common/errors.js";
-import { visible } from "../common/visible.js";
-import type { TokenListing } from "../daemon/token-office.js";
+import { printable } from "../common/text/printable.js";
+import type { TokenListing } from "../daemon/token-service.js";
 import { ROLES, type Role } from "../identity/roles.js";
-import { isTooWide, workspaceOf } from "./client-flags.js";
-import { durationMsOf } from "./durations.js";
-import { startedDaemon, tell } from "./human-link.js";
+import { isRootOrHome, workspaceOf } from "./client-flags.js";
+import { callDaemon, connectOrStartDaemon } from "./daemon/human-client.js";
+import { parseDurationMs } from "./durations.js";
 import { print, printJson } from "./output.js";
 
 interface CreateFlags {
@@ -19,7 +19,7 @@ interface CreateFlags {
 }
 
 async function create({ expires, workspace: given, ...wish }: CreateFlags): Promise<void> {
-  const lifeMs = durationMsOf(expires.trim().toLowerCase());
+  const lifeMs = parseDurationMs(expires.trim().toLowerCase());
   if (lifeMs === undefined) {
     throw new GateError("invalid", {
       what: `--expires cannot be "${expires}".`,
@@ -28,8 +28,8 @@ async function create({ expires, workspace: given, ...wish }: CreateFlags): Prom
   }
   const here = workspaceOf({});
   // The daemon looks for a given folder: on a service it may be one that only the token's user can reach.
-  const place = given === undefined ? { folder: isTooWide(here) ? undefined : here } : { workspace: resolve(given) };
-  print(await tell(await startedDaemon(), { op: "token-create", ...wish, ...place, lifeMs }));
+  const place = given === undefined ? { folder: isRootOrHome(here) ? undefined : here } : { workspace: resolve(given) };
+  print(await callDaemon(await connectOrStartDaemon(), { op: "token-create", ...wish, ...place, lifeMs }));
 }
 
 function describe({ name, role, person, workspace, run_as, expired, expires_at }: TokenListing): string {
@@ -39,17 +39,17 @@ function describe({ name, role, person, workspace, run_as, expired, expires_at }
     run_as && `run as ${run_as}`,
     workspace && `in ${workspace}`,
   ];
-  return visible(`${name}: ${facts.filter(Boolean).join(", ")}; ${expired ? "expired" : "expires"} ${expires_at}`);
+  return printable(`${name}: ${facts.filter(Boolean).join(", ")}; ${expired ? "expired" : "expires"} ${expires_at}`);
 }
 
 async function list({ json }: { json?: boolean }): Promise<void> {
-  const tokens = await tell(await startedDaemon(), { op: "token-list" });
+  const tokens = await callDaemon(await connectOrStartDaemon(), { op: "token-list" });
   if (json) printJson(tokens);
   else print(tokens.map(describe).join("\n") || "There are no tokens.");
 }
 
 async function revoke(name: string): Promise<void> {
-  const { role } = await tell(await startedDaemon(), { op: "token-revoke", name });
+  const { role } = await callDaemon(await connectOrStartDaemon(), { op: "token-revoke", name });
   print(`Revoked the token ${name}.${role === "agent" ? " Its terminals, requests and grants are gone with it." : ""}`);
 }
 

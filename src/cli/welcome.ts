@@ -1,14 +1,14 @@
 import { quote } from "shell-quote";
-import { visible } from "../common/visible.js";
+import { printable } from "../common/text/printable.js";
+import { watchRequests } from "./approval/watch-requests.js";
 import type { ClientFlags } from "./client-flags.js";
 import { print } from "./output.js";
-import { CLIENT_NAMES } from "./setup-clients.js";
-import { argumentsOf, entryWith } from "./setup-entry.js";
-import { watchRequests } from "./watch.js";
+import { CLIENT_NAMES } from "./setup/mcp-clients.js";
+import { argumentsFromFlags, serverEntry } from "./setup/server-entry.js";
 
 /** What `ptygate` does at a keyboard, where no client is there to serve. */
 export async function welcome(flags: ClientFlags): Promise<void> {
-  const server = entryWith(argumentsOf(flags));
+  const server = serverEntry(argumentsFromFlags(flags));
   const variables = Object.entries(server.env ?? {}).map(([name, value]) => `${name}=${value}`);
   const line = quote([...(server.env ? ["env", ...variables] : []), server.command, ...server.args]);
   const lines = [
@@ -21,6 +21,6 @@ export async function welcome(flags: ClientFlags): Promise<void> {
     `\`ptygate setup CLIENT\` shows how to do both, for ${CLIENT_NAMES}.`,
     "",
   ];
-  print(lines.map(visible).join("\n"));
+  print(lines.map(printable).join("\n"));
   await watchRequests({});
 }

@@ -14,10 +14,10 @@ export type ErrorCode =
   | "internal";
 
 /** Why a terminal could not be reached, for a program that must tell these apart. */
-export type Fault = "missing_program" | "ssh_connect" | "ssh_auth" | "ssh_host_key" | "serial_open";
+export type ConnectErrorKind = "missing_program" | "ssh_connect" | "ssh_auth" | "ssh_host_key" | "serial_open";
 
 export interface ErrorText {
-  readonly fault?: Fault;
+  readonly fault?: ConnectErrorKind;
   readonly what: string;
   readonly why?: string;
   readonly next: string;
@@ -25,7 +25,7 @@ export interface ErrorText {
 
 /** Its reader may have nothing but the message, so it says what happened, why, and what to do next. */
 export class GateError extends Error {
-  readonly fault: Fault | undefined;
+  readonly fault: ConnectErrorKind | undefined;
 
   constructor(
     readonly code: ErrorCode,

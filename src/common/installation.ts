@@ -2,9 +2,9 @@
 import { readdirSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { asService, exists } from "./acting.js";
+import { exists, runAsRoot } from "./impersonation.js";
 import { BUILD, builtFile, manifestOnDisk, PACKAGE_ROOT, readBuild, VERSION } from "./package-info.js";
-import { ifVisible } from "./processes.js";
+import { tryOrUndefined } from "./process/procfs.js";
 
 interface Snapshot {
   readonly files: string | undefined;
@@ -35,21 +35,26 @@ function libraryFolders(): string[] {
 }
 
 function nodeStamp(): string | undefined {
-  const stats = ifVisible(() => statSync(process.execPath));
+  const stats = tryOrUndefined(() => statSync(process.execPath));
   return stats && `${stats.size} ${stats.mtimeMs}`;
 }
 
 /** A daemon calls this once, as it starts. */
 export function snapshotInstallation(remedy: string): void {
-  atStart = { files: ifVisible(listFiles), libraries: ifVisible(libraryFolders) ?? [], node: nodeStamp(), remedy };
+  atStart = {
+    files: tryOrUndefined(listFiles),
+    libraries: tryOrUndefined(libraryFolders) ?? [],
+    node: nodeStamp(),
+    remedy,
+  };
 }
 
 function changeSince({ files, libraries, node }: Snapshot): string | undefined {
   const its = `its package in ${PACKAGE_ROOT}`;
   if (!exists(builtFile("daemon/main.js"))) return `${its} was moved or deleted`;
-  const version = ifVisible(manifestOnDisk)?.version;
+  const version = tryOrUndefined(manifestOnDisk)?.version;
   if (version && version !== VERSION) return `${its} was replaced by version ${version}`;
-  if (readBuild() !== BUILD || ifVisible(listFiles) !== files) return `${its} was upgraded or rebuilt`;
+  if (readBuild() !== BUILD || tryOrUndefined(listFiles) !== files) return `${its} was upgraded or rebuilt`;
   const library = libraries.find((folder) => !exists(folder));
   if (library) return `its library ${library} was moved or deleted`;
   return nodeStamp() === node ? undefined : `its Node, ${process.execPath}, was replaced or deleted`;
@@ -58,7 +63,7 @@ function changeSince({ files, libraries, node }: Snapshot): string | undefined {
 /** The mismatch and its remedy, if this process is a daemon whose installation has changed. It takes a millisecond or two. */
 export function outdatedNotice(): string | undefined {
   const snapshot = atStart;
-  const change = snapshot && asService(() => changeSince(snapshot));
+  const change = snapshot && runAsRoot(() => changeSince(snapshot));
   if (!change) return undefined;
   return `The running ptygate daemon (process ${process.pid}, version ${VERSION}) is outdated: ${change} after it started. ${snapshot.remedy}`;
 }

@@ -39,7 +39,7 @@ export const MAX_SOCKET_ADDRESS_BYTES = 103;
 
 export const homeOf = (env: Environment): string => resolve(env.HOME || homedir());
 
-export const withHome = (path: string, home: string): string => path.replace(/^~(?=\/|$)/, () => home);
+export const expandHome = (path: string, home: string): string => path.replace(/^~(?=\/|$)/, () => home);
 
 export function locationsOf(env: Environment): Locations {
   const own = (variable: string, fallback: string): string =>

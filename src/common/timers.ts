@@ -6,5 +6,5 @@ export const DAY_MS = 86_400_000;
 export const MAX_TIMER_MS: number = 2 ** 31 - 1;
 
 /** Waits for `work`, which goes on if it takes longer. */
-export const atMost = (ms: number, work: Promise<unknown>): Promise<unknown> =>
+export const waitAtMost = (ms: number, work: Promise<unknown>): Promise<unknown> =>
   Promise.race([work, sleep(Math.max(ms, 0), undefined, { ref: false })]);

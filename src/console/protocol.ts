@@ -1,28 +1,28 @@
 // What a signed-in page and the daemon say to each other. The page takes only types from here.
 import { z } from "zod";
-import { SCOPES } from "../approval/approval.js";
+import { APPROVAL_SCOPES } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
-import { DECISIONS } from "../audit/filter.js";
+import { DECISIONS } from "../audit/query/filter.js";
 import type { Problem } from "../common/problem.js";
-import type { Frozen } from "../gateway/freezer.js";
-import type { HumanListing } from "../gateway/viewer.js";
+import type { FreezeState } from "../gateway/freezer.js";
+import type { OperatorListing } from "../gateway/human/viewer.js";
 import type { Role } from "../identity/roles.js";
-import type { AskCounts } from "./ask-counts.js";
-import type { ChainReport } from "./chain-status.js";
-import type { HistoryPage } from "./history.js";
-import type { Explanation, PolicyView } from "./policies.js";
-import type { RecordingPart } from "./recordings.js";
+import type { AskCounts } from "./history/ask-counts.js";
+import type { ChainReport } from "./history/chain-verifier.js";
+import type { HistoryPage } from "./history/entries.js";
+import type { RecordingPart } from "./history/recordings.js";
+import type { Explanation, PolicyView } from "./policy-views.js";
 import type { ShownRequest } from "./request-feed.js";
 import type { Rights, WithRights } from "./rights.js";
 
 const id = z.string().max(200);
-const words = z.string().max(4096);
+const text = z.string().max(4096);
 
 const query = z.object({
-  text: words.optional(),
-  principal: words.optional(),
+  text: text.optional(),
+  principal: text.optional(),
   terminal: id.optional(),
-  rule: words.optional(),
+  rule: text.optional(),
   decision: z.enum(DECISIONS).optional(),
   since: z.number().optional(),
   until: z.number().optional(),
@@ -35,12 +35,12 @@ export const callSchema = z.discriminatedUnion("op", [
     op: z.literal("answer"),
     id,
     decision: z.enum(["approve", "deny"]),
-    scope: z.enum(SCOPES).optional(),
-    note: words.optional(),
+    scope: z.enum(APPROVAL_SCOPES).optional(),
+    note: text.optional(),
     /** The `loss_serial` of the card. */
     seen: z.int().optional(),
   }),
-  z.object({ op: z.literal("secret"), id, value: words }),
+  z.object({ op: z.literal("secret"), id, value: text }),
   z.object({ op: z.enum(["revoke", "kill", "recordings"]), id }),
   z.object({ op: z.literal("watch"), id, watch: z.int() }),
   z.object({ op: z.literal("drawn"), watch: z.int(), bytes: z.int().min(0) }),
@@ -80,7 +80,7 @@ export interface Reply {
   readonly error?: string;
 }
 
-export interface Welcome {
+export interface PageWelcome {
   readonly event: "welcome";
   readonly version: string;
   readonly user: string;
@@ -96,7 +96,7 @@ export interface Welcome {
 /** A terminal's output follows its `screen` as binary messages. */
 export type WatchEvent = { readonly watch: number } & (
   | { readonly event: "screen"; readonly drawing: string; readonly cols: number; readonly rows: number }
-  | { readonly event: "listing"; readonly listing: HumanListing }
+  | { readonly event: "listing"; readonly listing: OperatorListing }
   | { readonly event: "notice"; readonly text: string }
 );
 
@@ -104,12 +104,12 @@ export type RequestEvent =
   | { readonly event: "waiting"; readonly ids: readonly string[] }
   | { readonly event: "request"; readonly request: ShownRequest };
 
-export type ShownTerminal = WithRights<HumanListing>;
+export type ShownTerminal = WithRights<OperatorListing>;
 
 export type PageEvent =
-  | Welcome
+  | PageWelcome
   | WatchEvent
   | RequestEvent
   | { readonly event: "terminals"; readonly terminals: readonly ShownTerminal[] }
   | { readonly event: "problems"; readonly problems: readonly Problem[] }
-  | { readonly event: "frozen"; readonly frozen?: Frozen };
+  | { readonly event: "frozen"; readonly frozen?: FreezeState };

@@ -1,12 +1,12 @@
-import { asService } from "../common/acting.js";
-import type { PersonalDesk, PersonalView } from "../gateway/personal-desk.js";
-import type { ConsoleHost } from "./host.js";
+import { runAsRoot } from "../common/impersonation.js";
+import type { AuthorizedOperatorApi, OperatorApprovalView } from "../gateway/human/authorized-operator-api.js";
+import type { ConsoleContext } from "./context.js";
 import type { RequestEvent } from "./protocol.js";
 import { type WithRights, withRights } from "./rights.js";
 
 const LAST_LINES = 8;
 
-export type ShownRequest = WithRights<PersonalView> & {
+export type ShownRequest = WithRights<OperatorApprovalView> & {
   /** Of its terminal, redacted. */
   readonly last_lines?: string;
 };
@@ -21,8 +21,8 @@ class RequestFeed {
   #ids: readonly string[] = [];
 
   constructor(
-    private readonly desk: PersonalDesk,
-    private readonly logger: ConsoleHost["logger"],
+    private readonly desk: AuthorizedOperatorApi,
+    private readonly logger: ConsoleContext["logger"],
   ) {
     this.update();
   }
@@ -62,7 +62,7 @@ class RequestFeed {
   }
 
   async #follow(id: string, signal: AbortSignal): Promise<void> {
-    let view: PersonalView | undefined = await this.desk.view(id);
+    let view: OperatorApprovalView | undefined = await this.desk.view(id);
     while (view) {
       const request = await this.#withContext(view);
       if (signal.aborted) return;
@@ -72,7 +72,7 @@ class RequestFeed {
     }
   }
 
-  async #withContext(given: PersonalView): Promise<ShownRequest> {
+  async #withContext(given: OperatorApprovalView): Promise<ShownRequest> {
     const { desk } = this;
     const view = withRights(desk.person, given);
     if (!view.terminal || view.secret) return view;
@@ -85,18 +85,18 @@ class RequestFeed {
 export class RequestFeeds {
   readonly #feeds = new Map<string, RequestFeed>();
 
-  constructor(private readonly host: ConsoleHost) {
+  constructor(private readonly context: ConsoleContext) {
     const update = (changed?: string): void => {
       for (const feed of this.#feeds.values()) feed.update(changed);
     };
-    host.desk.onChange(() => asService(() => queueMicrotask(update)));
-    host.desk.onJustified((id) => asService(() => update(id)));
+    context.desk.onChange(() => runAsRoot(() => queueMicrotask(update)));
+    context.desk.onJustified((id) => runAsRoot(() => update(id)));
   }
 
   /** Returns the function that ends the calls. */
-  subscribe(desk: PersonalDesk, listener: Listener): () => void {
+  subscribe(desk: AuthorizedOperatorApi, listener: Listener): () => void {
     const key = JSON.stringify(desk.person);
-    const feed = this.#feeds.get(key) ?? new RequestFeed(desk, this.host.logger);
+    const feed = this.#feeds.get(key) ?? new RequestFeed(desk, this.context.logger);
     this.#feeds.set(key, feed);
     feed.add(listener);
     return () => {

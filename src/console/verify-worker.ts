@@ -1,4 +1,4 @@
 import { parentPort, workerData } from "node:worker_threads";
-import { verifyAt } from "../audit/verify-at.js";
+import { verifyTarget } from "../audit/verify/verify-target.js";
 
-parentPort?.postMessage(await verifyAt(workerData));
+parentPort?.postMessage(await verifyTarget(workerData));

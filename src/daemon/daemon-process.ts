@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GateError } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
-import { HAS_PROC, ifVisible, sendSignal, statusOf } from "../common/processes.js";
+import { HAS_PROC, processStatus, sendSignal, tryOrUndefined } from "../common/process/procfs.js";
 import { namesIn, realPathOf } from "../sandbox/disk.js";
 
 const PID_FORMAT = 1;
@@ -17,7 +17,7 @@ export const lockFile = (locations: Locations): string => join(locations.state, 
 function hasLockOpen(pid: number, locations: Locations): boolean {
   const lock = realPathOf(lockFile(locations));
   const files = namesIn(`/proc/${pid}/fd`).flatMap(
-    (fd) => ifVisible(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? [],
+    (fd) => tryOrUndefined(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? [],
   );
   return lock !== undefined && files.includes(lock);
 }
@@ -25,7 +25,7 @@ function hasLockOpen(pid: number, locations: Locations): boolean {
 /** Only the holder of the daemon's lock may call this. */
 export function writePidFile(locations: Locations): void {
   const { pid } = process;
-  const record = { version: PID_FORMAT, pid, startTicks: statusOf(pid)?.startTicks };
+  const record = { version: PID_FORMAT, pid, startTicks: processStatus(pid)?.startTicks };
   writeFileSync(pidFile(locations), JSON.stringify(record), { mode: locations.isService ? 0o644 : 0o600 });
 }
 
@@ -34,16 +34,16 @@ export function writePidFile(locations: Locations): void {
  * was forged or copied from another state folder. A service's descriptors are closed to its users, who never signal it.
  */
 export function recordedPid(locations: Locations): number | undefined {
-  const record = ifVisible(() => JSON.parse(readFileSync(pidFile(locations), "utf8")));
+  const record = tryOrUndefined(() => JSON.parse(readFileSync(pidFile(locations), "utf8")));
   if (record?.version !== PID_FORMAT || !isRunning(record.pid)) return undefined;
-  if (statusOf(record.pid)?.startTicks !== record.startTicks) return undefined;
+  if (processStatus(record.pid)?.startTicks !== record.startTicks) return undefined;
   return !HAS_PROC || locations.isService || hasLockOpen(record.pid, locations) ? record.pid : undefined;
 }
 
-export const isStopped = (pid: number | undefined): boolean => pid !== undefined && statusOf(pid)?.state === "T";
+export const isSuspended = (pid: number | undefined): boolean => pid !== undefined && processStatus(pid)?.state === "T";
 
 const isRunning = (pid: number): boolean =>
-  HAS_PROC ? !["Z", "X", undefined].includes(statusOf(pid)?.state) : !!ifVisible(() => process.kill(pid, 0));
+  HAS_PROC ? !["Z", "X", undefined].includes(processStatus(pid)?.state) : !!tryOrUndefined(() => process.kill(pid, 0));
 
 /** Resolves to whether the process has ended within `waitMs`. */
 export async function endProcess(pid: number, signal: "SIGTERM" | "SIGKILL", waitMs: number): Promise<boolean> {
@@ -59,7 +59,7 @@ export const restartAdvice = ({ isService }: Pick<Locations, "isService">): stri
     ? "Its operator can restart it with `systemctl restart ptygate`."
     : "`ptygate stop` ends it, with its terminals that are not in tmux, and the next call starts a new one.";
 
-export class DaemonHung extends GateError {
+export class DaemonHungError extends GateError {
   constructor(
     readonly locations: Locations,
     readonly pid: number | undefined,
@@ -67,7 +67,7 @@ export class DaemonHung extends GateError {
     effect?: string,
   ) {
     const who = `The ptygate ${locations.isService ? "service" : "daemon"}${pid ? ` (process ${pid})` : ""}`;
-    const why = isStopped(pid)
+    const why = isSuspended(pid)
       ? `it was stopped by a signal such as SIGSTOP. \`kill -CONT ${pid}\` lets it continue.`
       : "it is hung or badly overloaded.";
     const next = [restartAdvice(locations), effect].filter(Boolean).join(" ");

@@ -3,50 +3,50 @@ import type { Server, Socket } from "node:net";
 import { join } from "node:path";
 import { destination, type Logger, pino } from "pino";
 import type { AccessEvent } from "../audit/access-events.js";
-import type { Forwarder } from "../audit/forwarder.js";
-import { AuditLog } from "../audit/log.js";
-import type { KeyEvent } from "../audit/upkeep-events.js";
-import { type Account, accountOf, actingAccount, asService, boundTo } from "../common/acting.js";
+import type { Forwarder } from "../audit/export/forwarder.js";
+import type { KeyEvent } from "../audit/maintenance-events.js";
+import { AuditLog } from "../audit/write/audit-log.js";
+import { type Account, accountOfPromise, bindToUser, impersonatedAccount, runAsRoot } from "../common/impersonation.js";
 import { outdatedNotice, snapshotInstallation } from "../common/installation.js";
 import type { Locations } from "../common/locations.js";
 import { BUILD, PACKAGE_ROOT, VERSION } from "../common/package-info.js";
 import type { Problem } from "../common/problem.js";
 import { WebConsole } from "../console/web-console.js";
 import type { Client } from "../gateway/client.js";
-import { enforcementOf } from "../gateway/enforcement.js";
+import { stagesOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
 import { may, type Person } from "../identity/roles.js";
-import { TokenStore } from "../identity/tokens.js";
+import { TokenStore } from "../identity/token-store.js";
 import type { Settings } from "../policy/policy.js";
-import { keepSupervisorOpen } from "../sandbox/binary.js";
-import { type Machine, tryMachine } from "../sandbox/machine.js";
-import { Admission } from "./admission.js";
-import { serveAgent } from "./agent-socket.js";
-import { startAuditUpkeep } from "./audit-upkeep.js";
+import { type MachineSupport, probeMachine } from "../sandbox/machine-support.js";
+import { keepSupervisorOpen } from "../sandbox/supervisor/binary.js";
+import { startAuditMaintenance } from "./audit-maintenance.js";
+import { Authenticator } from "./authenticator.js";
 import { Cleanup } from "./cleanup/cleanup.js";
-import { Connections } from "./connections.js";
+import { closeTerminals } from "./close-terminals.js";
 import { restartAdvice } from "./daemon-process.js";
-import { closeTerminals } from "./dismissal.js";
 import { startForwarding } from "./forwarding.js";
-import { serveHuman } from "./human-socket.js";
 import { asOnlyDaemon } from "./locks.js";
-import { Network } from "./network.js";
-import { startNotices } from "./notices.js";
-import { Problems } from "./problems.js";
-import type { Status } from "./protocol.js";
-import { triedForService } from "./service.js";
+import { NetworkServices } from "./network-services.js";
+import { startNotifications } from "./notify/notifications.js";
+import { ProblemMonitor } from "./problem-monitor.js";
+import { probeMachineForService } from "./service/startup.js";
 import { daemonSettings, SYSTEM_ONLY } from "./settings.js";
-import { listen, type SocketName, socketFile } from "./sockets.js";
-import { TokenOffice } from "./token-office.js";
+import { serveAgent } from "./sockets/agent-socket.js";
+import { ConnectionTracker } from "./sockets/connection-tracker.js";
+import { serveHuman } from "./sockets/human-socket.js";
+import type { DaemonStatus } from "./sockets/protocol.js";
+import { listen, type SocketName, socketFile } from "./sockets/unix-socket.js";
+import { TokenService } from "./token-service.js";
 
 const IDLE_EXIT_MS = 60_000;
 /** How often an idle daemon that has clients looks at its installation, and an open console at the disk. */
-const LOOK_EVERY_MS = 3000;
-const SOCKETS = { human: serveHuman, agent: serveAgent } as const;
+const CHECK_INTERVAL_MS = 3000;
+const SOCKET_HANDLERS = { human: serveHuman, agent: serveAgent } as const;
 
-interface Options {
+interface DaemonOptions {
   /** Leave a minute after the last client and terminal. */
-  readonly leavesWhenIdle: boolean;
+  readonly exitsWhenIdle: boolean;
   readonly logLevel?: string;
 }
 
@@ -54,21 +54,21 @@ export class Daemon {
   // On stderr: wherever a daemon runs, stdout belongs to someone else.
   readonly logger: Logger = pino(destination({ fd: 2, sync: true }).on("error", () => undefined));
   readonly gateway: Gateway;
-  readonly admission: Admission;
-  readonly tokens: TokenOffice;
-  readonly network: Network;
+  readonly authenticator: Authenticator;
+  readonly tokens: TokenService;
+  readonly network: NetworkServices;
   readonly console: WebConsole;
   readonly clients = new Set<Client>();
   /** The connections of `approvals --watch`. */
   readonly watchers = new Set<Socket>();
-  readonly connections: Connections;
+  readonly connections: ConnectionTracker;
   readonly settings: () => Settings;
   readonly stopped: Promise<void>;
   /** Nobody asked it to stop, so whatever supervises it should start another. */
   hasFailed = false;
   readonly #audit: AuditLog;
   readonly #cleanup: Cleanup;
-  readonly #problems: Problems;
+  readonly #problems: ProblemMonitor;
   readonly #startedAt = new Date();
   readonly #servers: Server[] = [];
   readonly #connections = new Map<Socket, SocketName>();
@@ -79,31 +79,39 @@ export class Daemon {
 
   constructor(
     private readonly locations: Locations,
-    private readonly options: Options,
-    machine: Machine,
+    private readonly options: DaemonOptions,
+    machine: MachineSupport,
   ) {
     this.logger.level = options.logLevel ?? "info";
     const env = locations.isService ? SYSTEM_ONLY : process.env;
     this.settings = daemonSettings(env, (fault) => this.logger.error({ fault }, "the settings are broken"));
     const log = new AuditLog(locations, (error) => this.logger.error({ err: error }, "the audit log failed"));
-    this.#audit = boundTo(undefined, log);
+    this.#audit = bindToUser(undefined, log);
     this.gateway = new Gateway(locations, machine, this.#audit, this.logger);
     this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
     const { gateway, clients, settings, logger } = this;
     const tokens = new TokenStore(join(locations.state, "tokens.json"));
-    this.admission = new Admission(gateway, settings, !!locations.isService, tokens);
-    const { people } = this.admission;
-    this.connections = new Connections(people, settings, !!locations.isService);
-    const parts = { locations, gateway, admission: this.admission, audit: this.#audit, clients, settings, logger };
+    this.authenticator = new Authenticator(gateway, settings, !!locations.isService, tokens);
+    const { people } = this.authenticator;
+    this.connections = new ConnectionTracker(people, settings, !!locations.isService);
+    const parts = {
+      locations,
+      gateway,
+      authenticator: this.authenticator,
+      audit: this.#audit,
+      clients,
+      settings,
+      logger,
+    };
     this.#cleanup = new Cleanup(parts);
-    this.network = new Network(parts, () => this.#considerLeaving());
-    this.tokens = new TokenOffice(parts, this.network.http);
+    this.network = new NetworkServices(parts, () => this.#considerLeaving());
+    this.tokens = new TokenService(parts, this.network.http);
     const record = (event: AccessEvent): void => void this.#audit.tryAppend(event);
-    this.#problems = new Problems(locations, this.#audit, gateway.terminals);
-    const problems = (person: Person): Problem[] => this.#problems.seenBy(person, LOOK_EVERY_MS);
+    this.#problems = new ProblemMonitor(locations, this.#audit, gateway.terminals);
+    const problems = (person: Person): Problem[] => this.#problems.visibleTo(person, CHECK_INTERVAL_MS);
     this.console = new WebConsole({
       locations,
-      desk: gateway.desk,
+      desk: gateway.operatorApi,
       people,
       record,
       clients,
@@ -129,16 +137,16 @@ export class Daemon {
     this.#audit.tryAppend({ type: "daemon", state: "started", version: VERSION, pid: process.pid });
     const { locations, settings, logger } = this;
     this.#forwarder = startForwarding(locations, settings, logger);
-    startAuditUpkeep({ locations, audit: this.#audit, settings, logger, signal: this.#stopping.signal });
+    startAuditMaintenance({ locations, audit: this.#audit, settings, logger, signal: this.#stopping.signal });
     const linkTo = (request: string): string | undefined => this.console.linkTo({ request });
-    startNotices({ gateway: this.gateway, settings, logger, linkTo, signal: this.#stopping.signal });
+    startNotifications({ gateway: this.gateway, settings, logger, linkTo, signal: this.#stopping.signal });
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.stop(signal));
-    process.on("uncaughtException", (error) => this.#onFault(error, actingAccount()));
-    process.on("unhandledRejection", (error, promise) => this.#onFault(error, accountOf(promise)));
+    process.on("uncaughtException", (error) => this.#onFault(error, impersonatedAccount()));
+    process.on("unhandledRejection", (error, promise) => this.#onFault(error, accountOfPromise(promise)));
     this.#watchSockets();
     setInterval(
-      () => this.clients.size > 0 && this.#isIdle && outdatedNotice() && this.makeWay(),
-      LOOK_EVERY_MS,
+      () => this.clients.size > 0 && this.#isIdle && outdatedNotice() && this.stopIfIdle(),
+      CHECK_INTERVAL_MS,
     ).unref();
     await this.network.start();
     this.#considerLeaving();
@@ -152,15 +160,15 @@ export class Daemon {
   }
 
   /** Stops, so that a client starts the current build, unless that would end anyone's work. Says whether it does. */
-  makeWay(): boolean {
+  stopIfIdle(): boolean {
     if (this.#isIdle) this.stop("it is outdated");
     return this.#stopping.signal.aborted;
   }
 
   /** One that a human or systemd started, or that serves HTTP, is never idle: no client might start the next. */
   get #isIdle(): boolean {
-    const { terminals, desk } = this.gateway;
-    if (!this.options.leavesWhenIdle || this.network.http.isWanted) return false;
+    const { terminals, operatorApi: desk } = this.gateway;
+    if (!this.options.exitsWhenIdle || this.network.http.isEnabled) return false;
     if (terminals.live().length + desk.pendingIds().length + this.watchers.size > 0) return false;
     // The output of one that has ended may not have been read yet.
     if (terminals.all().some(({ clients }) => clients.size > 0)) return false;
@@ -172,25 +180,27 @@ export class Daemon {
   }
 
   /** As far as it is this person's to know. */
-  status(person: Person): Status {
+  status(person: Person): DaemonStatus {
     const isVisible = ({ principal }: { principal: string }): boolean => may(person, "see", principal);
     const terminals = this.gateway.terminals.live().filter(isVisible);
-    const desk = this.gateway.desk.as(person, "cli");
+    const desk = this.gateway.operatorApi.authorize(person, "cli");
     const { gate, bubblewrap, landlock } = this.gateway.machine;
     return {
       pid: process.pid,
       version: VERSION,
       build: BUILD,
       installation: PACKAGE_ROOT,
-      problems: this.#problems.seenBy(person),
+      problems: this.#problems.visibleTo(person),
       started_at: this.#startedAt.toISOString(),
-      clients: [...this.clients].filter(isVisible).map(({ principal, workspace, policy, policyFault, layers }) => ({
-        principal,
-        workspace,
-        level: policy.level,
-        enforcement: layers.enforcement,
-        policy_fault: policyFault,
-      })),
+      clients: [...this.clients]
+        .filter(isVisible)
+        .map(({ principal, workspace, policy, policyError: policyFault, enforcement: layers }) => ({
+          principal,
+          workspace,
+          level: policy.level,
+          enforcement: layers.enforcement,
+          policy_fault: policyFault,
+        })),
       terminals: terminals.length,
       lasting_terminals: terminals.filter(({ terminal }) => terminal.pane).length,
       pending_approvals: desk.pendingIds().length,
@@ -200,7 +210,7 @@ export class Daemon {
       console: this.console.status(),
       http: this.network.http.status(),
       limits: this.network.limits.status,
-      enforcement: enforcementOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
+      enforcement: stagesOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
     };
   }
 
@@ -211,7 +221,7 @@ export class Daemon {
       this.#connections.delete(socket);
       this.#considerLeaving();
     });
-    void SOCKETS[name](socket, this);
+    void SOCKET_HANDLERS[name](socket, this);
   }
 
   /** A user's tmux and files can make work for that user fail, and must not stop the service for the others. */
@@ -223,7 +233,7 @@ export class Daemon {
     }
     this.logger.error({ err: error, user: account.name }, "work for a user failed, and their terminals are closed");
     const theirs = this.gateway.terminals.all().filter(({ owner }) => owner.account?.uid === account.uid);
-    void asService(() => closeTerminals(this.gateway, theirs, "a fault in the service"));
+    void runAsRoot(() => closeTerminals(this.gateway, theirs, "a fault in the service"));
   }
 
   #fail(cause: string): void {
@@ -246,8 +256,8 @@ export class Daemon {
 
   #considerLeaving(): void {
     clearTimeout(this.#idleTimer);
-    if (this.console.isInUse || this.network.http.isWanted) return;
-    if (!this.options.leavesWhenIdle || this.#connections.size + this.gateway.terminals.live().length > 0) return;
+    if (this.console.isInUse || this.network.http.isEnabled) return;
+    if (!this.options.exitsWhenIdle || this.#connections.size + this.gateway.terminals.live().length > 0) return;
     this.#idleTimer = setTimeout(() => this.stop("idle"), IDLE_EXIT_MS).unref();
   }
 
@@ -267,13 +277,13 @@ export class Daemon {
 }
 
 /** Resolves to nothing when another daemon already listens. The caller ends the process after `stopped`. */
-export const startDaemon = (locations: Locations, options: Options): Promise<Daemon | undefined> =>
+export const startDaemon = (locations: Locations, options: DaemonOptions): Promise<Daemon | undefined> =>
   asOnlyDaemon(locations, async () => {
-    const byItself = options.leavesWhenIdle
+    const byItself = options.exitsWhenIdle
       ? " It also makes way by itself once it has no terminal, request or watcher."
       : "";
     snapshotInstallation(restartAdvice(locations) + byItself);
     keepSupervisorOpen();
-    const machine = await (locations.isService ? triedForService() : tryMachine(locations.run));
+    const machine = await (locations.isService ? probeMachineForService() : probeMachine(locations.run));
     return new Daemon(locations, options, machine).start();
   });

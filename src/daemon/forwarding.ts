@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
-import type { Collector } from "../audit/collector.js";
-import { Forwarder } from "../audit/forwarder.js";
+import type { Collector } from "../audit/export/collector.js";
+import { Forwarder } from "../audit/export/forwarder.js";
 import type { Locations } from "../common/locations.js";
 import type { Settings } from "../policy/policy.js";
 

@@ -1,10 +1,10 @@
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { waitForLock } from "fs-native-extensions";
+import { makePrivateDirectory } from "../common/fs/private-files.js";
 import type { Locations } from "../common/locations.js";
-import { makePrivateFolder } from "../common/private-files.js";
 import { lockFile, writePidFile } from "./daemon-process.js";
-import { tryConnect } from "./sockets.js";
+import { tryConnect } from "./sockets/unix-socket.js";
 
 /** A kernel lock ends with its process, so none is ever stale. */
 async function lock(file: string): Promise<number> {
@@ -18,8 +18,8 @@ async function lock(file: string): Promise<number> {
  * The other lock is held for life: a daemon that is still finishing its log must be gone before the next one writes.
  */
 export async function asOnlyDaemon<T>(locations: Locations, start: () => Promise<T>): Promise<T | undefined> {
-  makePrivateFolder(locations.state);
-  if (!locations.isService) makePrivateFolder(locations.run);
+  makePrivateDirectory(locations.state);
+  if (!locations.isService) makePrivateDirectory(locations.run);
   const turn = await lock(join(locations.run, "start.lock"));
   try {
     const running = await tryConnect(locations, "agent");

@@ -1,15 +1,15 @@
-import { asService } from "../common/acting.js";
 import { messageOf } from "../common/errors.js";
+import { runAsRoot } from "../common/impersonation.js";
 import type { Environment } from "../common/locations.js";
-import { NO_FILES, readSources } from "../policy/layers/sources.js";
-import { Stamps } from "../policy/layers/stamps.js";
-import { loadSources, type PolicyInputs } from "../policy/load.js";
+import { FileStamps } from "../policy/load/file-stamps.js";
+import { loadSources, type PolicyInputs } from "../policy/load/load-policy.js";
+import { NO_FILES, readSources } from "../policy/load/sources.js";
 import type { Settings } from "../policy/policy.js";
 
 /** Its user layer is in a folder that cannot exist. */
 export const SYSTEM_ONLY: Environment = { PTYGATE_HOME: "/dev/null/none" };
 
-const keepingEverything = (settings: Settings): Settings => ({
+const withoutRetentionLimits = (settings: Settings): Settings => ({
   ...settings,
   audit: { ...settings.audit, retain_days: undefined, retain_bytes: undefined },
   scratch: { retain_days: Number.POSITIVE_INFINITY, retain_bytes: Number.POSITIVE_INFINITY },
@@ -26,7 +26,7 @@ export function daemonSettings(
   systemFolder?: string,
 ): () => Settings {
   const inputs: PolicyInputs = { env, workspace: "/", systemFolder };
-  let stamps = new Stamps();
+  let stamps = new FileStamps();
   let settings: Settings | undefined;
   let fault: string | undefined;
 
@@ -51,17 +51,17 @@ export function daemonSettings(
 
   function current(): Settings {
     if (settings && !stamps.mayHaveChanged()) return settings;
-    stamps = new Stamps();
+    stamps = new FileStamps();
     try {
       settings = load(inputs);
       fault = undefined;
     } catch (error) {
-      settings = keepingEverything(settings ?? withoutUser());
+      settings = withoutRetentionLimits(settings ?? withoutUser());
       if (messageOf(error) !== fault) onFault(messageOf(error));
       fault = messageOf(error);
     }
     return settings;
   }
 
-  return () => asService(current);
+  return () => runAsRoot(current);
 }

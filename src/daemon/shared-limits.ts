@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
 import type { AccessEvent } from "../audit/access-events.js";
-import type { Rates } from "../limits/rates.js";
+import type { CallRateLimiter } from "../limits/call-rate-limiter.js";
 import type { SharedCounter } from "../limits/shared-counter.js";
 
 /** How long the daemon's start waits for Redis, so that its first calls are counted there too. */
-const FIRST_WORD_MS = 500;
+const CONNECT_WAIT_MS = 500;
 
-export interface SharingStatus {
+export interface SharedLimitsStatus {
   readonly shared: boolean;
   readonly fault?: string;
 }
@@ -14,17 +14,17 @@ export interface SharingStatus {
 /** Has the rates counted in the Redis that `limits.redis` names, and tells the log when they are and are not. */
 export class SharedLimits {
   /** Nothing without that setting. */
-  status: SharingStatus | undefined;
+  status: SharedLimitsStatus | undefined;
   #url: string | undefined;
   #counter: SharedCounter | undefined;
 
   constructor(
-    private readonly rates: Rates,
+    private readonly rates: CallRateLimiter,
     private readonly record: (event: AccessEvent) => void,
     private readonly logger: Logger,
   ) {}
 
-  async follow(url: string | undefined): Promise<void> {
+  async applySettings(url: string | undefined): Promise<void> {
     if (url === this.#url) return;
     this.#url = url;
     this.close();
@@ -36,7 +36,7 @@ export class SharedLimits {
     const { SharedCounter } = await import("../limits/shared-counter.js");
     if (url !== this.#url) return;
     await new Promise<void>((resolve) => {
-      setTimeout(resolve, FIRST_WORD_MS).unref();
+      setTimeout(resolve, CONNECT_WAIT_MS).unref();
       const onChange = (fault: string | undefined): void => {
         this.#changed(new URL(url).host, fault);
         resolve();

@@ -1,30 +1,30 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
-import type { AuditLog } from "../audit/log.js";
-import { type Account, actingAs } from "../common/acting.js";
+import type { AuditLog } from "../audit/write/audit-log.js";
+import { type Account, runAsUser } from "../common/impersonation.js";
 import { type Environment, homeOf } from "../common/locations.js";
-import type { Caller } from "../identity/principal.js";
-import { filterEnvironment } from "../policy/environment.js";
-import { LivePolicy } from "../policy/live-policy.js";
-import type { PolicyInputs } from "../policy/load.js";
+import type { AgentIdentity } from "../identity/principal.js";
+import { filterEnvironment } from "../policy/environment-filter.js";
+import { LivePolicy } from "../policy/load/live-policy.js";
+import type { PolicyInputs } from "../policy/load/load-policy.js";
 import type { Policy } from "../policy/policy.js";
 import { createRedactor } from "../redact/create-redactor.js";
+import { packageManagerSecretsIn } from "../redact/package-manager-secrets.js";
 import type { Redactor } from "../redact/redactor.js";
-import { registrySecretsIn } from "../redact/registry-secrets.js";
 import type { ShownMasks } from "../redact/shown-masks.js";
 import type { TypedSecrets } from "../redact/typed-secrets.js";
-import type { Machine } from "../sandbox/machine.js";
-import { type Layers, layersOf } from "./enforcement.js";
-import { reachableSecretsOf, upstreamSecretsOf } from "./upstream-target.js";
+import type { MachineSupport } from "../sandbox/machine-support.js";
+import { type Enforcement, enforcementFor } from "./enforcement.js";
+import { reachableSecretsOf, upstreamSecretsOf } from "./upstream/resolved-upstream.js";
 
 /** What follows from a client's variables under one policy. */
-interface Surroundings {
+interface PolicyState {
   readonly policy: Policy;
   readonly keptEnv: Readonly<Record<string, string>>;
   readonly droppedNames: readonly string[];
   readonly redactor: Redactor;
   readonly upstreamRedactor: Redactor;
-  readonly layers: Layers;
+  readonly layers: Enforcement;
 }
 
 /** What all of one user's clients share. */
@@ -38,23 +38,23 @@ export class Client {
   readonly principal: string;
   readonly person: string;
   readonly account: Account | undefined;
-  readonly relay: Caller["relay"];
+  readonly relay: AgentIdentity["relay"];
   readonly workspace: string;
   readonly home: string;
   readonly env: Environment;
   readonly typedSecrets: TypedSecrets;
   readonly shownMasks: ShownMasks;
-  hasLeft = false;
+  isDisconnected = false;
   callsInFlight = 0;
   /** Hears that an edit has changed its policy. */
-  onPolicy: (() => void) | undefined;
+  onPolicyChange: (() => void) | undefined;
   readonly #livePolicy: LivePolicy;
-  #surroundings: Surroundings;
+  #surroundings: PolicyState;
 
   constructor(
-    caller: Caller,
+    caller: AgentIdentity,
     readonly inputs: PolicyInputs,
-    private readonly machine: Machine,
+    private readonly machine: MachineSupport,
     private readonly audit: AuditLog,
     secrets: SecretMemory,
     readonly logger: Logger,
@@ -72,20 +72,20 @@ export class Client {
     this.#livePolicy = new LivePolicy(inputs, (policy, fault) => {
       this.#surroundings = this.#surroundingsUnder(policy);
       this.#report(fault ? "fault" : "reloaded", fault);
-      this.onPolicy?.();
+      this.onPolicyChange?.();
     });
     this.#surroundings = this.#surroundingsUnder(this.#livePolicy.current());
     this.#report("loaded");
   }
 
   /** Takes up any edit to the policy files. Called before each judgement. */
-  refresh(): void {
-    this.act(() => this.#livePolicy.current());
+  reloadPolicy(): void {
+    this.runAsUser(() => this.#livePolicy.current());
   }
 
   /** On a service, `work` and all that follows from it has the rights of this client's user. */
-  act<T>(work: () => T): T {
-    return actingAs(this.account, work);
+  runAsUser<T>(work: () => T): T {
+    return runAsUser(this.account, work);
   }
 
   get policy(): Policy {
@@ -93,11 +93,11 @@ export class Client {
   }
 
   /** Why the files on disk are not the policy in force. */
-  get policyFault(): string | undefined {
-    return this.#livePolicy.fault;
+  get policyError(): string | undefined {
+    return this.#livePolicy.error;
   }
 
-  get keptEnv(): Surroundings["keptEnv"] {
+  get keptEnv(): PolicyState["keptEnv"] {
     return this.#surroundings.keptEnv;
   }
 
@@ -114,21 +114,21 @@ export class Client {
     return this.#surroundings.upstreamRedactor;
   }
 
-  get layers(): Layers {
+  get enforcement(): Enforcement {
     return this.#surroundings.layers;
   }
 
   readonly mask = (text: string): string => this.redactor.mask(text);
 
-  #surroundingsUnder(policy: Policy): Surroundings {
+  #surroundingsUnder(policy: Policy): PolicyState {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
-    const secrets = [...Object.values(dropped), ...registrySecretsIn(this.home)];
+    const secrets = [...Object.values(dropped), ...packageManagerSecretsIn(this.home)];
     const redactorWith = (more: string[]): Redactor =>
       createRedactor([...secrets, ...more], this.typedSecrets, (masks) => this.shownMasks.add(this.workspace, masks));
     const [reachable, all] = [reachableSecretsOf(policy, this), upstreamSecretsOf(policy, this)];
     const redactor = redactorWith(reachable);
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);
-    const layers = layersOf(this.machine, policy);
+    const layers = enforcementFor(this.machine, policy);
     return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor, upstreamRedactor, layers };
   }
 

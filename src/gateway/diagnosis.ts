@@ -1,16 +1,16 @@
 import { dirname } from "node:path";
-import { diskFault } from "../common/disk.js";
 import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
+import { explainDiskError } from "../common/fs/disk-health.js";
 import { outdatedNotice } from "../common/installation.js";
 
 /** The failures that a changed installation or a full disk can be behind. The others say all there is to say. */
 const UNEXPLAINED: readonly ErrorCode[] = ["internal", "unavailable", "bad_config"];
 
 /** `error`, or one that names its likely cause and the remedy, where that is a full disk or an outdated daemon. */
-export function diagnosed(error: unknown): unknown {
+export function diagnose(error: unknown): unknown {
   if (error instanceof GateError && !UNEXPLAINED.includes(error.code)) return error;
   const { path } = Object(error);
-  const disk = diskFault(error, typeof path === "string" ? dirname(path) : "ptygate's files");
+  const disk = explainDiskError(error, typeof path === "string" ? dirname(path) : "ptygate's files");
   if (disk) return new GateError("unavailable", { what: "The call failed, because", ...disk });
   const outdated = outdatedNotice();
   if (!outdated) return error;

@@ -1,28 +1,28 @@
-import type { Layer } from "../approval/placement.js";
+import type { EnforcementStage } from "../approval/placement.js";
 import { GateError } from "../common/errors.js";
 import type { Policy } from "../policy/policy.js";
-import type { Sandbox } from "../sandbox/confinement.js";
-import type { Machine } from "../sandbox/machine.js";
+import type { SandboxBackend } from "../sandbox/confinement.js";
+import type { MachineSupport } from "../sandbox/machine-support.js";
 
 /** What a policy's terminals get on this machine. */
-export interface Layers {
+export interface Enforcement {
   readonly isSupervised: boolean;
   readonly isGated: boolean;
-  readonly sandbox?: Sandbox;
-  readonly enforcement: readonly Layer[];
+  readonly sandbox?: SandboxBackend;
+  readonly enforcement: readonly EnforcementStage[];
   /** What the level asks for and is not in force, with the remedy. */
   readonly shortfall?: string;
   /** `high` promises confinement, and a terminal that only looked confined would do harm. */
   readonly canOpen: boolean;
 }
 
-export const enforcementOf = (isGated: boolean, isConfined: boolean): Layer[] => [
+export const stagesOf = (isGated: boolean, isConfined: boolean): EnforcementStage[] => [
   "text",
   ...(isGated ? (["exec"] as const) : []),
   ...(isConfined ? (["sandbox"] as const) : []),
 ];
 
-export function layersOf(machine: Machine, { level, settings }: Policy): Layers {
+export function enforcementFor(machine: MachineSupport, { level, settings }: Policy): Enforcement {
   const isSupervised = level !== "off" && machine.supervisor.works === true;
   if (level === "off" || level === "low") return { isSupervised, isGated: false, enforcement: ["text"], canOpen: true };
   const isGated = machine.gate.works === true;
@@ -39,10 +39,10 @@ export function layersOf(machine: Machine, { level, settings }: Policy): Layers 
       : canOpen
         ? undefined
         : cause;
-  return { isSupervised, isGated, sandbox, enforcement: enforcementOf(isGated, !!sandbox), shortfall, canOpen };
+  return { isSupervised, isGated, sandbox, enforcement: stagesOf(isGated, !!sandbox), shortfall, canOpen };
 }
 
-export const cannotConfine = ({ shortfall }: Layers): GateError =>
+export const cannotConfine = ({ shortfall }: Enforcement): GateError =>
   new GateError("unavailable", {
     what: "No terminal opens at level high, which needs the exec gate and bubblewrap.",
     why: shortfall,

@@ -1,18 +1,18 @@
 import { EventEmitter, once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { z } from "zod";
-import type { AuditLog } from "../audit/log.js";
-import { asService } from "../common/acting.js";
+import type { AuditLog } from "../audit/write/audit-log.js";
 import { GateError, systemCodeOf } from "../common/errors.js";
-import { replacePrivateFile } from "../common/private-files.js";
-import type { HeldTerminal } from "./held-terminal.js";
-import { type Paused, pauseTrees, resume, type Tree } from "./pausing.js";
-import type { Terminals } from "./terminals.js";
-import type { Human } from "./viewer.js";
+import { replacePrivateFile } from "../common/fs/private-files.js";
+import { runAsRoot } from "../common/impersonation.js";
+import type { Human } from "./human/viewer.js";
+import { type PausedProcess, type ProcessTree, pauseTrees, resumeProcesses } from "./pause-trees.js";
+import type { ManagedTerminal } from "./registry/managed-terminal.js";
+import type { TerminalRegistry } from "./registry/terminal-registry.js";
 
 const FROZEN_FORMAT = 1;
 /** A program can have a timer, or another program, wake it. */
-const LOOK_MS = 1000;
+const RECHECK_MS = 1000;
 
 const frozenSchema = z.object({ by: z.string(), since: z.string(), note: z.string().optional() });
 const fileSchema = z.object({
@@ -21,25 +21,31 @@ const fileSchema = z.object({
   paused: z.array(z.tuple([z.int(), z.int()])),
 });
 
-export type Frozen = z.infer<typeof frozenSchema>;
+export type FreezeState = z.infer<typeof frozenSchema>;
 
 /** A command that was approved to run with more rights has a tree of its own. */
-function treesOf({ remote, terminal, programs, elsewhere, owner: { account, layers } }: HeldTerminal): Tree[] {
-  const guest = elsewhere && terminal.state === "running" ? programs?.guestRoot : undefined;
+function treesOf({
+  remote,
+  terminal,
+  programs,
+  elsewhere,
+  owner: { account, enforcement: layers },
+}: ManagedTerminal): ProcessTree[] {
+  const guest = elsewhere && terminal.state === "running" ? programs?.elevatedRoot : undefined;
   const roots = remote ? [] : [terminal.pid, ...(guest ? [guest] : [])];
   return roots.map((pid) => ({ pid, account, isSupervised: layers.isSupervised }));
 }
 
 /** Stops every agent at once: their calls are refused and their programs stand still, also across a restart. */
 export class Freezer extends EventEmitter<{ change: [] }> {
-  frozen: Frozen | undefined;
-  #paused: Paused[] = [];
+  frozen: FreezeState | undefined;
+  #paused: PausedProcess[] = [];
   #isLookDue = false;
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly file: string,
-    private readonly terminals: Terminals,
+    private readonly terminals: TerminalRegistry,
     private readonly audit: AuditLog,
   ) {
     super();
@@ -54,7 +60,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     }
     // One that was opening just then, or is taken up from tmux.
     terminals.on("change", () => this.#lookAgain());
-    setInterval(() => this.#lookAgain(), LOOK_MS).unref();
+    setInterval(() => this.#lookAgain(), RECHECK_MS).unref();
   }
 
   /** Nothing unless there is a freeze to wait out. */
@@ -73,7 +79,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
   }
 
   /** It holds from the first line on, whatever then fails to be written. */
-  async freeze({ by, via }: Human, note?: string): Promise<Frozen> {
+  async freeze({ by, via }: Human, note?: string): Promise<FreezeState> {
     const frozen = this.frozen ?? { by, since: new Date().toISOString(), note };
     this.frozen = frozen;
     this.audit.tryAppend({ type: "access", state: "frozen", by, via, message: note });
@@ -82,14 +88,14 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     return frozen;
   }
 
-  thaw({ by, via }: Human): Promise<Frozen | undefined> {
+  thaw({ by, via }: Human): Promise<FreezeState | undefined> {
     return this.#inTurn(async () => {
       const { frozen } = this;
       if (!frozen) return undefined;
       this.audit.append({ type: "access", state: "thawed", by, via });
       rmSync(this.file, { force: true });
       this.frozen = undefined;
-      resume(this.#paused.splice(0));
+      resumeProcesses(this.#paused.splice(0));
       this.emit("change");
       return frozen;
     });
@@ -108,7 +114,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     const { frozen, terminals } = this;
     if (!frozen) return;
     const known = new Set(this.#paused.map(String));
-    const stopped = await pauseTrees(terminals.live().flatMap(treesOf), terminals.ancestors);
+    const stopped = await pauseTrees(terminals.live().flatMap(treesOf), terminals.ancestorPids);
     const fresh = stopped.filter((paused) => !known.has(String(paused)));
     this.#paused = this.#paused.concat(fresh);
     if (fresh.length === 0 && !mustStore) return;
@@ -124,7 +130,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = asService(() => this.#turn.then(work));
+    const done = runAsRoot(() => this.#turn.then(work));
     this.#turn = done.catch(() => undefined);
     return done;
   }

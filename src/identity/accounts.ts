@@ -2,11 +2,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
-import { type Account, asService } from "../common/acting.js";
-import { childStdio } from "../common/children.js";
 import { GateError } from "../common/errors.js";
+import { type Account, runAsRoot } from "../common/impersonation.js";
+import { childStdio } from "../common/process/children.js";
 
-const LOOKUP_MS = 10_000;
+const LOOKUP_TIMEOUT_MS = 10_000;
 const GETENT_NOT_FOUND = 2;
 const env = { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" };
 
@@ -14,19 +14,19 @@ export const USER_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.@$\\ -]{0,127}$/u;
 
 async function lookUp(program: string, ...args: string[]): Promise<string | undefined> {
   const stdio = childStdio("ignore", "pipe", "ignore");
-  const child = asService(() => spawn(program, args, { stdio, env, cwd: "/", timeout: LOOKUP_MS }));
+  const child = runAsRoot(() => spawn(program, args, { stdio, env, cwd: "/", timeout: LOOKUP_TIMEOUT_MS }));
   const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
   if (code === 0) return output.trim();
   if (program === "getent" && code === GETENT_NOT_FOUND) return undefined;
   throw new GateError("unavailable", { what: "The host's users cannot be looked up just now.", next: "Try again." });
 }
 
-const fieldsIn = async (table: "passwd" | "group", key: string | number): Promise<string[] | undefined> =>
+const getent = async (table: "passwd" | "group", key: string | number): Promise<string[] | undefined> =>
   (await lookUp("getent", table, "--", String(key)))?.split(":");
 
 /** By name or by id. */
 export async function findAccount(user: string | number): Promise<Account | undefined> {
-  const [name, , uid, gid, , home, shell] = (await fieldsIn("passwd", user)) ?? [];
+  const [name, , uid, gid, , home, shell] = (await getent("passwd", user)) ?? [];
   // getent takes a name made of digits for an id.
   if (!name || !USER_NAME.test(name) || (typeof user === "string" && user !== name)) return undefined;
   const groups = Uint32Array.from((await lookUp("id", "-G", "--", name))?.split(" ") ?? [], Number);
@@ -36,6 +36,6 @@ export async function findAccount(user: string | number): Promise<Account | unde
 /** Whether a list of the policy names this user: by name, by `@group`, or with `*`. */
 export async function isListed({ name, groups }: Account, entries: readonly string[]): Promise<boolean> {
   if (entries.includes("*") || entries.includes(name)) return true;
-  const named = entries.filter((entry) => entry.startsWith("@")).map((entry) => fieldsIn("group", entry.slice(1)));
+  const named = entries.filter((entry) => entry.startsWith("@")).map((entry) => getent("group", entry.slice(1)));
   return (await Promise.all(named)).some((fields) => fields && groups.includes(Number(fields[2])));
 }

@@ -17,7 +17,7 @@ export interface JwtSettings {
   readonly jwt_user_claim?: string;
 }
 
-export interface Provider {
+export interface IdentityProvider {
   readonly issuer: string;
   readonly audience: string;
   readonly keysUrl: string;
@@ -32,7 +32,7 @@ export const expiredToken = (): GateError =>
   new GateError("expired", { what: "The token has expired.", next: "Get a new one." });
 
 /** Nothing when none is set. Throws for settings under which a JWT could not be checked safely. */
-export function providerIn(settings: JwtSettings): Provider | undefined {
+export function identityProviderOf(settings: JwtSettings): IdentityProvider | undefined {
   const { jwt_issuer: issuer, jwt_audience: audience, jwt_keys_url: keysUrl } = settings;
   const { jwt_roles_claim: rolesClaim, jwt_user_claim: userClaim } = settings;
   if ([issuer, audience, keysUrl, rolesClaim, userClaim].every((value) => value === undefined)) return undefined;

@@ -8,7 +8,7 @@ import {
   jwtVerify,
 } from "jose";
 import { GateError } from "../common/errors.js";
-import { type Bearer, badToken, expiredToken, type Provider } from "./bearer.js";
+import { type Bearer, badToken, expiredToken, type IdentityProvider } from "./bearer.js";
 import { jwtSubject } from "./principal.js";
 import { ROLES, type Role } from "./roles.js";
 
@@ -18,7 +18,7 @@ const PRINTABLE_NAME = /^\P{C}{1,255}$/u;
 /** Anyone can send a JWT, so a provider that is failing is asked no more often than this. */
 const FETCH_PAUSE_MS = 2000;
 /** A provider's clock may run ahead of this one. Expiry gets no such slack. */
-const CLOCK_AHEAD_SECONDS = 30;
+const CLOCK_SKEW_SECONDS = 30;
 
 const keysUnavailable = (): GateError =>
   new GateError("unavailable", {
@@ -63,7 +63,7 @@ function nameIn(payload: JWTPayload, claim: string): string {
 }
 
 /** Never the library's message, which may quote the token. */
-function refusalFor(error: unknown): GateError {
+function toGateError(error: unknown): GateError {
   if (error instanceof GateError) return error;
   if (error instanceof errors.JWTExpired) return expiredToken();
   if (error instanceof errors.JWTClaimValidationFailed)
@@ -72,7 +72,7 @@ function refusalFor(error: unknown): GateError {
 }
 
 /** The function that it returns throws for a JWT that does not hold. */
-export function jwtChecker(provider: Provider): (text: string) => Promise<Bearer> {
+export function jwtVerifier(provider: IdentityProvider): (text: string) => Promise<Bearer> {
   const { issuer, audience, keysUrl, rolesClaim, userClaim } = provider;
   const keys = keySetAt(keysUrl);
   const demands = { issuer, audience, algorithms: ALGORITHMS, requiredClaims: ["exp", "sub"] };
@@ -80,7 +80,7 @@ export function jwtChecker(provider: Provider): (text: string) => Promise<Bearer
     try {
       // First, so that a stranger's JWT costs neither a fetch nor a signature check.
       if (decodeJwt(text).iss !== issuer) throw badToken("Its iss claim is missing or wrong.");
-      const { payload } = await jwtVerify(text, keys, { ...demands, clockTolerance: CLOCK_AHEAD_SECONDS });
+      const { payload } = await jwtVerify(text, keys, { ...demands, clockTolerance: CLOCK_SKEW_SECONDS });
       const expiresAt = Number(payload.exp) * 1000;
       if (expiresAt <= Date.now()) throw expiredToken();
       const subject = jwtSubject(nameIn(payload, "sub"));
@@ -88,7 +88,7 @@ export function jwtChecker(provider: Provider): (text: string) => Promise<Bearer
       const roles: Role[] = rolesClaim === undefined ? ["agent"] : rolesIn(claimOf(payload, rolesClaim));
       return { subject, name: user ?? subject, roles, expiresAt, runAs: user };
     } catch (error) {
-      throw refusalFor(error);
+      throw toGateError(error);
     }
   };
 }

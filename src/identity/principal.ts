@@ -1,8 +1,8 @@
 import { userInfo } from "node:os";
-import type { Account } from "../common/acting.js";
+import type { Account } from "../common/impersonation.js";
 
 /** Who an agent is. */
-export interface Caller {
+export interface AgentIdentity {
   /** Terminals, grants and records belong to it. */
   readonly principal: string;
   /** Who stands behind the agent, and so is no second pair of eyes for it. */
@@ -36,12 +36,12 @@ export const localPrincipal = (name: string, user: string = localUser()): string
 export const tokenSubject = (name: string): string => `token/${name}`;
 export const jwtSubject = (sub: string): string => `jwt/${sub}`;
 
-export const isRemote = (subject: string): boolean => /^(token|jwt)\//.test(subject);
+export const isTokenSubject = (subject: string): boolean => /^(token|jwt)\//.test(subject);
 
 /** What was proved of a principal: the OS user, whatever name their client chose, or the token's subject. */
 export const subjectOf = (principal: string): string =>
-  isRemote(principal) ? principal : (principal.split(":", 1)[0] ?? principal);
+  isTokenSubject(principal) ? principal : (principal.split(":", 1)[0] ?? principal);
 
 /** Whose limits a principal counts against. On a service, another `--name` must not bring another share. */
-export const quotaOf = (principal: string, isService: boolean): string =>
+export const quotaKeyOf = (principal: string, isService: boolean): string =>
   isService ? subjectOf(principal) : principal;

@@ -14,35 +14,43 @@ export interface Person {
 }
 
 interface Right {
-  readonly words: string;
+  readonly description: string;
   readonly roles: readonly Role[];
   /** Everyone has it over their own agents. */
-  readonly overOwn?: true;
+  readonly coversOwnAgents?: true;
 }
 
 const RIGHTS = {
-  run: { words: "run an agent", roles: ["agent"] },
-  see: { words: "see requests, terminals and grants", roles: ["approver", "auditor", "admin"], overOwn: true },
-  approve: { words: "approve a request", roles: ["approver", "admin"] },
-  supply: { words: "supply a secret", roles: ["approver", "admin"], overOwn: true },
-  stop: { words: "deny a request, revoke a grant or end a terminal", roles: ["approver", "admin"], overOwn: true },
-  watch: { words: "watch a terminal", roles: ["approver", "admin"], overOwn: true },
-  type: { words: "type in a terminal", roles: ["admin"], overOwn: true },
-  audit: { words: "read records and recordings", roles: ["auditor", "admin"], overOwn: true },
-  administer: { words: "administer the gate", roles: ["admin"] },
+  run: { description: "run an agent", roles: ["agent"] },
+  see: {
+    description: "see requests, terminals and grants",
+    roles: ["approver", "auditor", "admin"],
+    coversOwnAgents: true,
+  },
+  approve: { description: "approve a request", roles: ["approver", "admin"] },
+  supply: { description: "supply a secret", roles: ["approver", "admin"], coversOwnAgents: true },
+  stop: {
+    description: "deny a request, revoke a grant or end a terminal",
+    roles: ["approver", "admin"],
+    coversOwnAgents: true,
+  },
+  watch: { description: "watch a terminal", roles: ["approver", "admin"], coversOwnAgents: true },
+  type: { description: "type in a terminal", roles: ["admin"], coversOwnAgents: true },
+  audit: { description: "read records and recordings", roles: ["auditor", "admin"], coversOwnAgents: true },
+  administer: { description: "administer the gate", roles: ["admin"] },
 } as const satisfies Record<string, Right>;
 
 export type RightName = keyof typeof RIGHTS;
 
 /** Without `principal`: whether they have the right over everyone's. */
 export function may(person: Person, name: RightName, principal?: string): boolean {
-  const { roles, overOwn }: Right = RIGHTS[name];
+  const { roles, coversOwnAgents: overOwn }: Right = RIGHTS[name];
   if (roles.some((role) => person.roles.includes(role))) return true;
   return !!overOwn && principal !== undefined && subjectOf(principal) === person.subject;
 }
 
-export function refusalFor(person: Person, name: RightName): GateError {
-  const { words, roles, overOwn }: Right = RIGHTS[name];
+export function forbiddenError(person: Person, name: RightName): GateError {
+  const { description: words, roles, coversOwnAgents: overOwn }: Right = RIGHTS[name];
   return new GateError("forbidden", {
     what: `${person.name} may not ${words}${overOwn ? " but for their own agents" : ""}.`,
     why: `That takes the role ${roles.join(" or ")}.`,
@@ -51,5 +59,5 @@ export function refusalFor(person: Person, name: RightName): GateError {
 }
 
 export function assertMay(person: Person, name: RightName, principal?: string): void {
-  if (!may(person, name, principal)) throw refusalFor(person, name);
+  if (!may(person, name, principal)) throw forbiddenError(person, name);
 }

@@ -13,29 +13,31 @@ export interface LocalPeer {
 const familyOf = (address: string): "ipv4" | "ipv6" => (isIPv6(address) ? "ipv6" : "ipv4");
 
 /** An IPv4 address equals its form in IPv6. */
-function isAmong(address: string, others: readonly string[]): boolean {
+function includesAddress(address: string, others: readonly string[]): boolean {
   const list = new BlockList();
   for (const other of others) list.addAddress(other, familyOf(other));
   return list.check(address, familyOf(address));
 }
 
-const isOfThisMachine = (address: string): boolean =>
+const isLocalAddress = (address: string): boolean =>
   /^(::ffff:)?127\./.test(address) ||
-  isAmong(
+  includesAddress(
     address,
     Object.values(networkInterfaces()).flatMap((entries = []) => entries.map((entry) => entry.address)),
   );
 
 /** The tables give `ADDRESS:PORT` in hex, the address as 32-bit words in the machine's byte order. */
-function isEnd(field: string, address: string, port: number | undefined): boolean {
+function matchesEndpoint(field: string, address: string, port: number | undefined): boolean {
   const [hex = "", hexPort = ""] = field.split(":");
   if (Number.parseInt(hexPort, 16) !== port) return false;
   const bytes = Buffer.from(hex, "hex");
   if (endianness() === "LE") bytes.swap32();
-  return isAmong(address, [bytes.length === 4 ? bytes.join(".") : bytes.toString("hex").replace(/.{4}(?!$)/g, "$&:")]);
+  return includesAddress(address, [
+    bytes.length === 4 ? bytes.join(".") : bytes.toString("hex").replace(/.{4}(?!$)/g, "$&:"),
+  ]);
 }
 
-async function holds(pid: string, inode: string): Promise<boolean> {
+async function hasSocketOpen(pid: string, inode: string): Promise<boolean> {
   const descriptors = await readdir(`/proc/${pid}/fd`).catch(() => []);
   const links = await Promise.all(descriptors.map((name) => readlink(`/proc/${pid}/fd/${name}`).catch(() => "")));
   return links.includes(`socket:[${inode}]`);
@@ -45,7 +47,7 @@ async function holds(pid: string, inode: string): Promise<boolean> {
 export async function localPeerOf(socket: Socket): Promise<LocalPeer | undefined> {
   const { remoteAddress, remotePort, localAddress, localPort } = socket;
   if (!remoteAddress || !localAddress) return { pids: [] };
-  if (!isOfThisMachine(remoteAddress)) return undefined;
+  if (!isLocalAddress(remoteAddress)) return undefined;
   // A kernel without IPv6 has no second table.
   const tables = await Promise.all(
     ["tcp", "tcp6"].map((name) => readFile(`/proc/net/${name}`, "utf8").catch(() => "")),
@@ -53,11 +55,12 @@ export async function localPeerOf(socket: Socket): Promise<LocalPeer | undefined
   const rows = tables.flatMap((table) => table.split("\n")).map((row) => row.trim().split(/ +/));
   const [, , , , , , , uid, , inode = "0"] =
     rows.find(
-      ([, near = "", far = ""]) => isEnd(near, remoteAddress, remotePort) && isEnd(far, localAddress, localPort),
+      ([, near = "", far = ""]) =>
+        matchesEndpoint(near, remoteAddress, remotePort) && matchesEndpoint(far, localAddress, localPort),
     ) ?? [];
   if (inode === "0") return { pids: [] };
   const pids: number[] = [];
   for (const name of await readdir("/proc"))
-    if (/^\d+$/.test(name) && (await holds(name, inode))) pids.push(Number(name));
+    if (/^\d+$/.test(name) && (await hasSocketOpen(name, inode))) pids.push(Number(name));
   return { uid: Number(uid), pids };
 }

@@ -1,7 +1,7 @@
 import { Redis } from "ioredis";
 import { RateLimiterRedis, type RateLimiterRes } from "rate-limiter-flexible";
-import { asService } from "../common/acting.js";
 import { systemCodeOf } from "../common/errors.js";
+import { runAsRoot } from "../common/impersonation.js";
 
 /** The longest that a call waits for Redis. After one such wait, none does until Redis answers again. */
 const ANSWER_MS = 250;
@@ -51,7 +51,7 @@ export class SharedCounter {
 
   /** Nothing while Redis is of no use. */
   async consume(key: string): Promise<RateLimiterRes | undefined> {
-    return this.#isUp ? asService(() => this.#ask(key)) : undefined;
+    return this.#isUp ? runAsRoot(() => this.#ask(key)) : undefined;
   }
 
   close(): void {

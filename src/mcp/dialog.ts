@@ -9,16 +9,16 @@ import {
   type ServerContext,
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
+import { ellipsize } from "../common/text/format.js";
 import { MAX_TIMER_MS } from "../common/timers.js";
-import { shortened } from "../common/wording.js";
-import type { Dialog, Question, Reply } from "../gateway/confirming.js";
+import type { ClientDialog, DialogQuestion, DialogReply } from "../gateway/human/confirm-tool.js";
 
 const ANSWER_KEY = "approval";
 const MAX_NOTE_CHARS = 2000;
 
 const answerSchema = z.object({ decision: z.enum(["approve", "deny"]), note: z.string().nullish() });
 
-function formOf({ text }: Question): ElicitRequestFormParams {
+function formOf({ text }: DialogQuestion): ElicitRequestFormParams {
   return {
     mode: "form",
     message: text,
@@ -34,12 +34,12 @@ function formOf({ text }: Question): ElicitRequestFormParams {
   };
 }
 
-function replyOf(token: string, content: unknown): Reply {
+function replyOf(token: string, content: unknown): DialogReply {
   const { decision, note } = answerSchema.safeParse(content).data ?? {};
-  return { token, decision, note: note ? shortened(note, MAX_NOTE_CHARS) : undefined };
+  return { token, decision, note: note ? ellipsize(note, MAX_NOTE_CHARS) : undefined };
 }
 
-export function showsForms(capabilities: ClientCapabilities | undefined): boolean {
+export function supportsForms(capabilities: ClientCapabilities | undefined): boolean {
   const elicitation = capabilities?.elicitation;
   return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
 }
@@ -48,8 +48,8 @@ export function showsForms(capabilities: ClientCapabilities | undefined): boolea
  * Before revision 2026-07-28 the server sends a request of its own. The SDK's shim would hold the tool call until the
  * dialog closes; this way the call keeps to its `wait_ms`, and an answer in the CLI takes the dialog down.
  */
-export function pushedDialog(server: Server): Dialog | undefined {
-  if (!showsForms(server.getClientCapabilities())) return undefined;
+export function pushedDialog(server: Server): ClientDialog | undefined {
+  if (!supportsForms(server.getClientCapabilities())) return undefined;
   return {
     ask: (question) =>
       server
@@ -68,9 +68,9 @@ export function pushedDialog(server: Server): Dialog | undefined {
 export function returnedDialog(
   { mcpReq }: ServerContext,
   returnInstead: (result: InputRequiredResult) => void,
-): Dialog | undefined {
+): ClientDialog | undefined {
   const envelope: Record<string, unknown> = mcpReq.envelope ?? {};
-  if (!showsForms(envelope[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)) return undefined;
+  if (!supportsForms(envelope[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)) return undefined;
   const token = mcpReq.requestState();
   const responses = mcpReq.inputResponses;
   const isDeclined = Object(responses?.[ANSWER_KEY]).action === "decline";

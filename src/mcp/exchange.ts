@@ -12,11 +12,11 @@ import {
 } from "@modelcontextprotocol/server";
 import { MAX_TIMER_MS } from "../common/timers.js";
 import type { Client } from "../gateway/client.js";
-import type { Peer } from "../gateway/plan.js";
-import { showsForms } from "./dialog.js";
+import type { ClientPeer } from "../gateway/pipeline/plan.js";
+import { supportsForms } from "./dialog.js";
 
-type Question = Parameters<Peer["ask"]>[0];
-type Work<Value> = (signal: AbortSignal, peer: Peer) => Promise<Value>;
+type Question = Parameters<ClientPeer["ask"]>[0];
+type Work<Value> = (signal: AbortSignal, peer: ClientPeer) => Promise<Value>;
 
 /** Well within any client's timeout, which many restart on each notification. */
 const PROGRESS_EVERY_MS = 1000;
@@ -25,10 +25,13 @@ const ANSWER_KEY = "upstream";
 const STATE_PREFIX = "upstream:";
 
 /** With `isTicking` it counts the seconds, until a server's own progress takes over from there. */
-function reporter({ mcpReq }: ServerContext, isTicking: boolean): { progress: Peer["progress"]; stop(): void } {
+function progressReporter(
+  { mcpReq }: ServerContext,
+  isTicking: boolean,
+): { progress: ClientPeer["progress"]; stop(): void } {
   const progressToken = mcpReq._meta?.progressToken;
   if (progressToken === undefined) return { progress: () => undefined, stop: () => undefined };
-  const send: Peer["progress"] = (progress) => {
+  const send: ClientPeer["progress"] = (progress) => {
     // It fails only when the client has gone, which ends the wait too.
     mcpReq.notify({ method: "notifications/progress", params: { progressToken, ...progress } }).catch(() => undefined);
   };
@@ -48,31 +51,31 @@ function reporter({ mcpReq }: ServerContext, isTicking: boolean): { progress: Pe
 }
 
 function assertAnswerable({ method }: Question, capabilities: ClientCapabilities | undefined): void {
-  if (method === "elicitation/create" ? showsForms(capabilities) : capabilities?.sampling) return;
+  if (method === "elicitation/create" ? supportsForms(capabilities) : capabilities?.sampling) return;
   throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "The agent's client does not take such requests.");
 }
 
 /** Since revision 2026-07-28 a question is a call's result, and the client calls again with the answer. The work goes on between. */
-class Rounds {
+class MultiRoundCall {
   readonly #stop = new AbortController();
   readonly #done: Promise<unknown>;
   readonly #open: { readonly question: Question; answer(response: object): void }[] = [];
-  #round: { readonly context: ServerContext; readonly progress: Peer["progress"] } | undefined;
+  #round: { readonly context: ServerContext; readonly progress: ClientPeer["progress"] } | undefined;
   #onQuestion = (): void => undefined;
   #state = "";
 
   constructor(
-    private readonly waiting: Map<string, Rounds>,
+    private readonly waiting: Map<string, MultiRoundCall>,
     work: Work<unknown>,
   ) {
-    const peer: Peer = {
+    const peer: ClientPeer = {
       progress: (progress) => this.#round?.progress(progress),
       ask: (question, signal) => this.#ask(question, signal),
     };
     this.#done = work(this.#stop.signal, peer);
   }
 
-  async next(context: ServerContext, progress: Peer["progress"]): Promise<unknown> {
+  async next(context: ServerContext, progress: ClientPeer["progress"]): Promise<unknown> {
     const { signal, inputResponses } = context.mcpReq;
     if (this.waiting.delete(this.#state)) this.#open.shift()?.answer(Object(inputResponses?.[ANSWER_KEY]));
     this.#round = { context, progress };
@@ -109,9 +112,9 @@ class Rounds {
   }
 }
 
-const waitingRounds = new WeakMap<Client, Map<string, Rounds>>();
+const waitingRounds = new WeakMap<Client, Map<string, MultiRoundCall>>();
 
-export interface Exchanging {
+export interface ExchangeContext {
   readonly server: Server;
   readonly client: Client;
   readonly era: "legacy" | "modern";
@@ -119,26 +122,28 @@ export interface Exchanging {
 
 /** Runs `work` once, however many requests of the client's that takes. */
 export async function exchange<Value>(
-  { server, client, era }: Exchanging,
+  { server, client, era }: ExchangeContext,
   context: ServerContext,
   isTicking: boolean,
   work: Work<Value>,
 ): Promise<Value | InputRequiredResult> {
   const { mcpReq } = context;
-  const { progress, stop } = reporter(context, isTicking);
+  const { progress, stop } = progressReporter(context, isTicking);
   try {
     if (era === "legacy") {
-      const ask: Peer["ask"] = async (question, signal) => {
+      const ask: ClientPeer["ask"] = async (question, signal) => {
         assertAnswerable(question, server.getClientCapabilities());
         return mcpReq.send(question, { signal, timeout: MAX_TIMER_MS });
       };
       return await work(mcpReq.signal, { progress, ask });
     }
-    const waiting = waitingRounds.get(client) ?? new Map<string, Rounds>();
+    const waiting = waitingRounds.get(client) ?? new Map<string, MultiRoundCall>();
     waitingRounds.set(client, waiting);
     const state = mcpReq.requestState();
     const rounds =
-      typeof state === "string" && state.startsWith(STATE_PREFIX) ? waiting.get(state) : new Rounds(waiting, work);
+      typeof state === "string" && state.startsWith(STATE_PREFIX)
+        ? waiting.get(state)
+        : new MultiRoundCall(waiting, work);
     if (rounds) return (await rounds.next(context, progress)) as Value | InputRequiredResult;
     throw new ProtocolError(ProtocolErrorCode.InvalidParams, "That question is closed, and the call was not repeated.");
   } finally {

@@ -9,25 +9,30 @@ import {
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { GateError } from "../common/errors.js";
 import { VERSION } from "../common/package-info.js";
-import { sentences, shortened } from "../common/wording.js";
+import { ellipsize, joinSentences } from "../common/text/format.js";
 import type { Client } from "../gateway/client.js";
-import type { Dialog } from "../gateway/confirming.js";
 import type { Gateway } from "../gateway/gateway.js";
-import type { Call } from "../gateway/plan.js";
+import type { ClientDialog } from "../gateway/human/confirm-tool.js";
+import type { Call } from "../gateway/pipeline/plan.js";
 import { RELAYED, type Result } from "../gateway/result.js";
 import { pushedDialog, returnedDialog } from "./dialog.js";
 import { exchange } from "./exchange.js";
-import type { Answer, Toolset } from "./tool.js";
-import { changeNotices, relayedResult, serveResourcesAndPrompts, UPSTREAM_CAPABILITIES } from "./upstream.js";
+import type { ToolAnswer, Toolset } from "./tool.js";
+import {
+  listChangeNotifier,
+  relayedResult,
+  serveResourcesAndPrompts,
+  UPSTREAM_CAPABILITIES,
+} from "./upstream-handlers.js";
 
 const PRIVATE_TMP =
   "In local terminals /tmp is private: your other tools see a different /tmp, so pass files through the workspace.";
 
 /** Only bubblewrap can put another folder there, and a workspace is always shown as it is. */
-const hasPrivateTmp = ({ layers, workspace }: Client): boolean =>
+const hasPrivateTmp = ({ enforcement: layers, workspace }: Client): boolean =>
   layers.sandbox?.kind === "bubblewrap" && workspace !== "/tmp";
 
-function toolResult({ value, notice, isError }: Answer): CallToolResult {
+function toolResult({ value, notice, isError }: ToolAnswer): CallToolResult {
   const result = value as Result;
   const reply = result[RELAYED];
   if (reply) return relayedResult(reply, result.warning);
@@ -56,12 +61,12 @@ export function createServer(
   refusal?: GateError,
 ): Server {
   const { tools } = toolset;
-  const instructions = sentences(toolset.instructions, hasPrivateTmp(client) && PRIVATE_TMP);
+  const instructions = joinSentences(toolset.instructions, hasPrivateTmp(client) && PRIVATE_TMP);
   const isFronting = client.policy.upstreams.length > 0;
   const capabilities = isFronting ? UPSTREAM_CAPABILITIES : { tools: {} };
   const server = new Server({ name: "ptygate", version: VERSION }, { capabilities, instructions });
   const exchanging = { server, client, era };
-  const watch = changeNotices(server, gateway, client);
+  const watch = listChangeNotifier(server, gateway, client);
   if (isFronting) serveResourcesAndPrompts(exchanging, gateway, watch);
   server.setRequestHandler("tools/list", async () => {
     const fronted = await gateway.upstreamLists.tools(client);
@@ -80,14 +85,14 @@ export function createServer(
     const tool = tools.find((one) => one.name === name);
     if (!tool) {
       const names = [...tools.map((one) => one.name), ...client.policy.upstreams.map((one) => `${one.name}__…`)];
-      const message = `There is no tool "${shortened(name, 80)}". The tools are: ${names.join(", ")}.`;
+      const message = `There is no tool "${ellipsize(name, 80)}". The tools are: ${names.join(", ")}.`;
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, message);
     }
     let question: InputRequiredResult | undefined;
     const returnInstead = (result: InputRequiredResult): void => {
       question = result;
     };
-    const dialog = (): Dialog | undefined =>
+    const dialog = (): ClientDialog | undefined =>
       era === "modern" ? returnedDialog(context, returnInstead) : pushedDialog(server);
     return exchange(exchanging, context, true, async (signal, peer) => {
       const answer = await tool.call({ gateway, call: { client, tool: name, signal, peer }, dialog }, args);

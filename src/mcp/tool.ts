@@ -2,22 +2,22 @@ import type { Tool as ListedTool } from "@modelcontextprotocol/server";
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
 import { GateError } from "../common/errors.js";
-import { shortened } from "../common/wording.js";
-import type { Dialog } from "../gateway/confirming.js";
+import { ellipsize } from "../common/text/format.js";
 import type { Gateway } from "../gateway/gateway.js";
-import type { Call } from "../gateway/plan.js";
+import type { ClientDialog } from "../gateway/human/confirm-tool.js";
+import type { Call } from "../gateway/pipeline/plan.js";
 import type { Result } from "../gateway/result.js";
 
 export interface ToolContext {
   readonly gateway: Gateway;
   readonly call: Call;
   /** The client's dialog, if it has one. */
-  dialog(): Dialog | undefined;
+  dialog(): ClientDialog | undefined;
 }
 
-export type Arguments = Readonly<Record<string, unknown>>;
+export type ToolArguments = Readonly<Record<string, unknown>>;
 
-export interface Answer {
+export interface ToolAnswer {
   /** Text goes as it is, and anything else as JSON. */
   readonly value: string | object;
   readonly isError: boolean;
@@ -29,7 +29,7 @@ export interface Answer {
 export interface Tool {
   readonly name: string;
   listing(): ListedTool;
-  call(context: ToolContext, args: Arguments): Promise<Answer>;
+  call(context: ToolContext, args: ToolArguments): Promise<ToolAnswer>;
 }
 
 export interface Toolset {
@@ -47,7 +47,7 @@ interface Definition<Schema extends z.ZodObject> {
 
 function problemOf(issue: z.core.$ZodIssue, known: string[]): string {
   if (issue.code === "unrecognized_keys") {
-    const key = shortened(issue.keys[0] ?? "", 80);
+    const key = ellipsize(issue.keys[0] ?? "", 80);
     if (known.length === 0) return `It has no argument "${key}".`;
     return `It has no argument "${key}"; the nearest is "${closest(key, known)}".`;
   }
@@ -61,7 +61,7 @@ function problemOf(issue: z.core.$ZodIssue, known: string[]): string {
 export function checkedArguments<Schema extends z.ZodObject>(
   name: string,
   input: Schema,
-  args: Arguments,
+  args: ToolArguments,
 ): z.output<Schema> {
   // Some models send null for every argument that they leave out.
   const given = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null));
@@ -87,7 +87,7 @@ export function inputSchemaOf(input: z.ZodObject): ListedTool["inputSchema"] {
 
 export function defineTool<Schema extends z.ZodObject>(definition: Definition<Schema>): Tool {
   const { name, description, annotations, input, handle } = definition;
-  function resultOf(context: ToolContext, args: Arguments): Promise<Result> {
+  function resultOf(context: ToolContext, args: ToolArguments): Promise<Result> {
     try {
       return handle(context, checkedArguments(name, input, args));
     } catch (error) {

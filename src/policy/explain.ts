@@ -1,17 +1,17 @@
 import { shown as withGapsShown } from "../shell/word.js";
+import { analyzeRequest } from "./analyze/analyze-request.js";
+import { REMOTE_HOME, REMOTE_TERMINAL } from "./analyze/remote-terminal.js";
 import type { Facts } from "./facts.js";
 import { judge } from "./judge.js";
-import { FAR_HOME, REMOTE_TERMINAL } from "./judging/far-side.js";
-import type { Zone } from "./judging/places.js";
-import { understand } from "./judging/requests.js";
-import type { InputRequest, Reader, Remote, RunRequest } from "./request.js";
-import type { Access } from "./rule-schema.js";
+import type { PathZone } from "./paths/place-classifier.js";
+import type { InputReader, InputRequest, Remote, RunRequest } from "./request.js";
+import type { Access } from "./rules/rule-schema.js";
 import type { Decision, Match } from "./verdict.js";
 
 export interface ExplainedPath {
   readonly path: string;
   readonly access: Access;
-  readonly place: Zone | "unknown";
+  readonly place: PathZone | "unknown";
 }
 
 /** What is not known until it runs shows as `<unknown>`, `<downloaded>`, `<name>` or `*`. */
@@ -31,18 +31,18 @@ export interface Explanation {
   readonly verdict: { readonly decision: Decision; readonly rules: readonly Match[] };
 }
 
-const UNSEEN: Reader = { kind: "unknown", programs: [], shellBehind: false };
+const UNKNOWN_READER: InputReader = { kind: "unknown", programs: [], shellBehind: false };
 
-const shown = (text: string): string => withGapsShown(text).replaceAll(FAR_HOME, "~");
+const shown = (text: string): string => withGapsShown(text).replaceAll(REMOTE_HOME, "~");
 
 /** How `terminal_run` would understand and judge `command`. */
 export function explain(command: string, facts: Facts, remote?: Remote): Explanation {
   const call = { tool: "terminal_run", ...(remote && { remote }) };
   const isTyped = remote?.kind === "serial";
   const request: RunRequest | InputRequest = isTyped
-    ? { ...call, kind: "input", typed: `${command}\r`, submitted: command, edited: false, reader: UNSEEN }
+    ? { ...call, kind: "input", typed: `${command}\r`, submitted: command, edited: false, reader: UNKNOWN_READER }
     : { ...call, kind: "run", command };
-  const { steps, places } = understand(request, facts);
+  const { steps, places } = analyzeRequest(request, facts);
   const commands = steps
     .filter(({ kind, scope }) => kind === "command" && (isTyped || !scope.tentative))
     .map(({ words, scope, cwds, paths }) => ({

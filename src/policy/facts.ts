@@ -25,7 +25,7 @@ export interface ExecFacts {
   /** Whether it can change `path` or, with `orBelow`, anything under that. */
   canChange(path: string, orBelow?: boolean): boolean;
   /** Whether `path` is or holds a file that is older than the command. */
-  holdsOlderWork(path: string): boolean;
+  containsOlderWork(path: string): boolean;
   /** The older files that the command has deleted one at a time, unnamed. Judging adds to it. */
   readonly deletedSingly: Set<string>;
   /** Those that differ from what the terminal began with. */
@@ -49,7 +49,7 @@ export interface Facts {
   /** In place of the built-in ones. */
   readonly limits?: Limits;
   /** Set by judging, for a remote terminal: the paths that the account's home is likely to have. */
-  readonly farHomes?: readonly string[];
+  readonly remoteHomes?: readonly string[];
   /** An `ask` for which this is true is still listed, and no longer stops the request. It never lifts a `deny`. */
   readonly approved?: (match: Match) => boolean;
 }

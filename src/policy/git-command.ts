@@ -1,5 +1,5 @@
 import { basename, resolve } from "node:path";
-import { parseArguments } from "./judging/arguments.js";
+import { parseArguments } from "./analyze/parse-arguments.js";
 
 /** A run of git, as git itself reads its arguments. */
 export interface GitCommand {
@@ -17,7 +17,7 @@ const GLOBAL_WITH_VALUE = /^(?:-[Cc]|--(?:git-dir|work-tree|namespace|config-env
 const LOCATING = /^--(?:git-dir|work-tree|bare$|\w+-pathspecs$)/;
 
 /** An alias needs no expanding: git starts itself again for the command that it stands for. */
-export function gitCommandOf(argv: readonly string[], startedIn: string): GitCommand | undefined {
+export function parseGitCommand(argv: readonly string[], startedIn: string): GitCommand | undefined {
   const [name = "", ...words] = argv;
   const dashed = /^git-(.+)/.exec(basename(name))?.[1];
   if (dashed) words.unshift(dashed);
@@ -48,7 +48,7 @@ export interface GitArguments {
 }
 
 /** `values` are the options that take the next word. */
-export function argumentsOf(args: readonly string[], values: readonly string[]): GitArguments {
+export function parseGitArguments(args: readonly string[], values: readonly string[]): GitArguments {
   const end = args.indexOf("--");
   const words = (end < 0 ? args : args.slice(0, end)).map((text) => ({ text }));
   const { options, operands } = parseArguments(words, [{ program: "git", values: [...values] }]);

@@ -15,7 +15,7 @@ export function coversHost(entry: string, remote: Extract<Remote, { kind: "ssh" 
 }
 
 /** The one host that `text` names, written as an entry with no wildcards. */
-export function hostNamedBy(text: string): Remote | undefined {
+export function parseHost(text: string): Remote | undefined {
   const [, user, address, name, port] = (/[*?]/.test(text) ? null : HOST_ENTRY.exec(text)) ?? [];
   const host = address ?? name;
   return host ? { kind: "ssh", host, ...(user && { user }), ...(port && { port: Number(port) }) } : undefined;

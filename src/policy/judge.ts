@@ -1,15 +1,15 @@
+import { analyzeExactly, analyzeRequest } from "./analyze/analyze-request.js";
 import type { Facts } from "./facts.js";
-import { Matching, mergeMatches } from "./judging/matching.js";
-import { understand, understandExactly } from "./judging/requests.js";
+import { mergeMatches, RuleMatcher } from "./match/rule-matcher.js";
 import type { Request } from "./request.js";
 import type { Allowed, Match, Verdict } from "./verdict.js";
 
 /** Throws GateError for a command that is too long or too deeply nested, and for nothing else. */
 export function judge<R extends Request>(request: R, facts: Facts): Verdict<R> {
-  const quick = understand(request, facts);
-  const found = new Matching(facts, request, quick).matches();
-  const exact = found[0]?.decision === "deny" ? undefined : understandExactly(request, facts, quick);
-  const rules = exact ? mergeMatches(found, new Matching(facts, request, exact).matches()) : found;
+  const quick = analyzeRequest(request, facts);
+  const found = new RuleMatcher(facts, request, quick).matches();
+  const exact = found[0]?.decision === "deny" ? undefined : analyzeExactly(request, facts, quick);
+  const rules = exact ? mergeMatches(found, new RuleMatcher(facts, request, exact).matches()) : found;
   const stops = (match: Match): boolean =>
     match.decision === "deny" || (match.decision === "ask" && !facts.approved?.(match));
   const first = rules.find(stops);

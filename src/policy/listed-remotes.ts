@@ -1,18 +1,18 @@
 import { join } from "node:path/posix";
 import { Budget } from "../shell/budget.js";
-import { escapeGlob, Globber } from "../shell/globs.js";
 import { LIMITS } from "../shell/limits.js";
+import { escapeGlob, Globber } from "../shell/pathname-globs.js";
 import { alternativesOf } from "../shell/word-glob.js";
 import type { Facts } from "./facts.js";
 import { coversHost } from "./host-entry.js";
-import { Disk } from "./judging/disk.js";
-import { PathGlob } from "./judging/path-glob.js";
+import { PathGlob } from "./paths/path-glob.js";
+import { SimulatedDisk } from "./paths/simulated-disk.js";
 import type { Remote } from "./request.js";
 
 /** Whether `glob` matches the real path `device`, or a link that leads there. */
 export function coversDevice(glob: string, device: string, { files, home }: Facts): boolean {
   if (new PathGlob(glob, { home, workspace: "/" }, false).test(device)) return true;
-  const disk = new Disk(files);
+  const disk = new SimulatedDisk(files);
   const budget = new Budget(LIMITS, 0, { isExact: true, summarizesNumbers: false });
   const globber = new Globber({ names: (folder) => files.names(disk.resolve(folder) ?? folder) }, budget);
   return alternativesOf(glob.startsWith("~/") ? join(escapeGlob(home), glob.slice(2)) : glob).some((one) =>

@@ -1,4 +1,4 @@
-import { listOf, type NeedsDefinition } from "./rule-schema.js";
+import { listOf, type NeedsDefinition } from "./rules/rule-schema.js";
 
 /** What an approved command must have beyond the sandbox. */
 export interface Needs {

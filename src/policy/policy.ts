@@ -1,6 +1,6 @@
-import type { RoleLists } from "../identity/people.js";
-import type { RuleSet } from "./rule-set.js";
-import type { ArgumentDeclaration, Upstream } from "./upstream-schema.js";
+import type { RoleLists } from "../identity/person-directory.js";
+import type { RuleSet } from "./rules/rule-set.js";
+import type { ArgumentDeclaration, Upstream } from "./upstream/upstream-schema.js";
 
 export const LEVELS = ["off", "low", "medium", "high"] as const;
 export type Level = (typeof LEVELS)[number];

@@ -1,5 +1,5 @@
 /** Who will read typed text. */
-export interface Reader {
+export interface InputReader {
   /**
    * `shell`: a shell that ptygate drives, at its prompt or in a continued line.
    * `program`: `programs` wait for the keyboard. `unknown`: nobody is reading yet, or it cannot be seen.
@@ -83,7 +83,7 @@ export interface InputRequest {
   readonly edited: boolean;
   /** There was too much pending or submitted text to follow, so the reader may take more than `submitted` shows. */
   readonly isPartial?: boolean;
-  readonly reader: Reader;
+  readonly reader: InputReader;
 }
 
 /** A program that the exec gate holds. */

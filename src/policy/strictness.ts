@@ -1,5 +1,5 @@
-import { isExactName, keeperOf } from "./environment.js";
-import { rankOf } from "./layers/tightening.js";
+import { isExactName, variableFilter } from "./environment-filter.js";
+import { rankOf } from "./merge/tightening.js";
 import type { PathEntry, Policy, Settings } from "./policy.js";
 
 /** Compares the lists, so where two different globs might overlap it says no. */
@@ -8,12 +8,12 @@ function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean
   const extraKeeps = candidate.keep.filter((glob) => !than.keep.includes(glob));
   const missingDrops = than.drop.filter((glob) => !candidate.drop.includes(glob));
   return [...extraKeeps, ...missingDrops].every(
-    (name) => isExactName(name) && (keeperOf(than)(name) || !keeperOf(candidate)(name)),
+    (name) => isExactName(name) && (variableFilter(than)(name) || !variableFilter(candidate)(name)),
   );
 }
 
 /** What a terminal keeps of the policy that it was opened under. */
-export interface Terms extends Pick<Policy, "hash" | "level" | "paths"> {
+export interface TerminalPolicy extends Pick<Policy, "hash" | "level" | "paths"> {
   readonly settings: Pick<Settings, "env" | "terminal" | "sandbox"> & {
     readonly limits: Pick<Settings["limits"], "processes" | "memory_mb">;
     readonly audit: Pick<Settings["audit"], "recordings" | "recording_max_bytes">;
@@ -24,7 +24,7 @@ const includesAll = (list: readonly PathEntry[], others: readonly PathEntry[]): 
   others.every(({ glob, preset }) => preset || list.some((entry) => entry.glob === glob));
 
 /** A level's own entries follow from the level, which is compared apart. */
-function confinesNoLess({ paths, settings }: Terms, than: Policy): boolean {
+function confinesNoLess({ paths, settings }: TerminalPolicy, than: Policy): boolean {
   return (
     includesAll(paths.hide, than.paths.hide) &&
     includesAll(paths.read_only, than.paths.read_only) &&
@@ -39,7 +39,7 @@ function confinesNoLess({ paths, settings }: Terms, than: Policy): boolean {
  * Whether a terminal opened under `candidate` may serve a client whose policy is `than`. It keeps only its level, its
  * environment and its sandbox from its opening: each call and program is judged by the caller's present policy.
  */
-export function isAtLeastAsStrict(candidate: Terms, than: Policy): boolean {
+export function isAtLeastAsStrict(candidate: TerminalPolicy, than: Policy): boolean {
   if (candidate.hash === than.hash) return true;
   return (
     rankOf(candidate.level) >= rankOf(than.level) &&

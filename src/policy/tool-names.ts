@@ -1,5 +1,5 @@
 /** The tools of the compatible toolsets that do each core tool's work. A name means the same in every toolset that has it. */
-const STAND_INS: Readonly<Record<string, string>> = {
+const EQUIVALENT_TOOLS: Readonly<Record<string, string>> = {
   terminal_run: "run_in_terminal",
   terminal_open:
     "pty_spawn create_local_session create_ssh_session create_serial_session open_terminal run_in_terminal",
@@ -15,7 +15,7 @@ const STAND_INS: Readonly<Record<string, string>> = {
 };
 
 const NAMES = new Map<string, string[]>();
-for (const [core, tools] of Object.entries(STAND_INS)) {
+for (const [core, tools] of Object.entries(EQUIVALENT_TOOLS)) {
   for (const tool of tools.split(" ")) NAMES.set(tool, [...(NAMES.get(tool) ?? [tool]), core]);
 }
 

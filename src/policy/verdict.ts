@@ -1,6 +1,6 @@
+import type { LossTarget } from "./loss-target.js";
 import type { Needs } from "./needs.js";
 import type { Request } from "./request.js";
-import type { Target } from "./target.js";
 
 export type Decision = "allow" | "ask" | "deny";
 
@@ -24,7 +24,7 @@ export interface Match {
   /** What the command would destroy. `files` are `paths`; the others are in the repository at `paths[0]`. */
   readonly loses?: "files" | "changes" | "untracked";
   /** For an `ask` that `loses`: where to count that. Those of `files` are the whole request's, whichever rule matched. */
-  readonly targets?: readonly Target[];
+  readonly targets?: readonly LossTarget[];
   /** It matched because something is unknown until the command runs, so no standing grant may cover it. */
   readonly unsettled?: boolean;
   /** A person's `allow`, which also lifts the ask-by-default for all that the command starts. */

@@ -1,14 +1,14 @@
 import type { TypedSecrets } from "./typed-secrets.js";
 
 /** What may be the start of a secret waits this long for the rest. */
-const HOLD_MS = 200;
+const BUFFER_MS = 200;
 /** One character is not held, or the echo of a person's typing would lag. */
-const MIN_HELD_BYTES = 2;
+const MIN_BUFFERED_BYTES = 2;
 /** A shorter one would be found inside escape sequences, and spoil the screen. */
 const MIN_SECRET_BYTES = 4;
 
 /** How much of the end of `text` is the start of `value`. */
-function begunLength(text: string, value: string): number {
+function partialMatchLength(text: string, value: string): number {
   for (let at = Math.max(0, text.length - value.length + 1); at < text.length; at++) {
     if (text[at] === value[0] && value.startsWith(text.slice(at))) return text.length - at;
   }
@@ -31,13 +31,13 @@ export class BlankedStream {
     const values = this.#values();
     if (values.length === 0) return void this.pass(Buffer.from(bytes));
     const text = blanked(this.#tail + Buffer.from(bytes).toString("latin1"), values);
-    const begun = Math.max(...values.map((value) => begunLength(text, value)));
-    const end = Math.max(this.#passed, begun < MIN_HELD_BYTES ? text.length : text.length - begun);
+    const begun = Math.max(...values.map((value) => partialMatchLength(text, value)));
+    const end = Math.max(this.#passed, begun < MIN_BUFFERED_BYTES ? text.length : text.length - begun);
     const ready = text.slice(this.#passed, end);
     this.#tail = text.slice(text.length - begun);
     this.#passed = end - (text.length - begun);
     clearTimeout(this.#timer);
-    if (this.#passed < begun) this.#timer = setTimeout(() => this.flush(), HOLD_MS).unref();
+    if (this.#passed < begun) this.#timer = setTimeout(() => this.flush(), BUFFER_MS).unref();
     if (ready) this.pass(Buffer.from(ready, "latin1"));
   }
 
@@ -48,11 +48,11 @@ export class BlankedStream {
   }
 
   /** For a screen that is drawn anew, which has what was held. */
-  drop(): void {
+  discardBuffered(): void {
     this.#passed = this.#tail.length;
   }
 
-  whole(drawing: string): string {
+  blankSnapshot(drawing: string): string {
     return Buffer.from(blanked(Buffer.from(drawing).toString("latin1"), this.#values()), "latin1").toString();
   }
 

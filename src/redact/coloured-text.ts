@@ -1,5 +1,5 @@
-import { matchAt } from "./rule.js";
-import type { Secret } from "./scanner.js";
+import type { SecretMatch } from "./scanner.js";
+import { matchAt } from "./secret-rule.js";
 
 /** What `grep --color`, a highlighter or `tput sgr0` may put in the middle of a word. */
 const COLOUR = /\x1b(?:\[[0-9;:]{0,40}[mK]|\(B)/g;
@@ -32,7 +32,7 @@ export const offsetIn = (text: string, plainOffset: number): number => offsetsIn
  * Replaces secrets that were found in some other text of `lead` characters followed by `withoutColours(text)`.
  * Colours within a secret follow its mask, so that what comes next looks as it did.
  */
-export function applyMasks(text: string, secrets: readonly Secret[], lead: number): string {
+export function applyMasks(text: string, secrets: readonly SecretMatch[], lead: number): string {
   if (secrets.length === 0) return text;
   const offsetOf = offsetsIn(text);
   let masked = "";

@@ -1,14 +1,14 @@
 import { PRIVATE_KEY } from "./private-key.js";
-import { WELL_KNOWN_PATH } from "./rule.js";
-import type { Secret } from "./scanner.js";
+import type { SecretMatch } from "./scanner.js";
+import { WELL_KNOWN_PATH } from "./secret-rule.js";
 
 // An agent chooses the text of a command, so it can dress one up as a secret. There a mask covers only words that
 // would tell a reader nothing, and never the syntax between them.
 
-const WRITTEN_BREAK = "\\\\[rn]";
-const KEY_LINE = new RegExp(`${WRITTEN_BREAK}|([A-Za-z0-9+/]{16,}={0,2})`, "g");
-const WORD = new RegExp(`${WRITTEN_BREAK}|([^\\s;&|$(){}\\\\]+)`, "g");
-const BREAKS = new RegExp(`^(?:\\s|${WRITTEN_BREAK})*$`);
+const ESCAPED_NEWLINE = "\\\\[rn]";
+const KEY_LINE = new RegExp(`${ESCAPED_NEWLINE}|([A-Za-z0-9+/]{16,}={0,2})`, "g");
+const WORD = new RegExp(`${ESCAPED_NEWLINE}|([^\\s;&|$(){}\\\\]+)`, "g");
+const BREAKS = new RegExp(`^(?:\\s|${ESCAPED_NEWLINE})*$`);
 
 /** In one case, or with a capital only where a word starts. Random text of any length is neither. */
 const isWords = (text: string): boolean => !/[A-Z](?![a-z]{2})/.test(text) || !/[a-z]/.test(text);
@@ -19,7 +19,7 @@ const isPath = (word: string): boolean =>
 /** Tokens in one case, such as hex, are longer than this. */
 const NAME_MAX_CHARS = 19;
 
-function isTelling(word: string, text: string, at: number, secret: Secret): boolean {
+function isMeaningful(word: string, text: string, at: number, secret: SecretMatch): boolean {
   if (isPath(word)) return true;
   if (secret.kind === PRIVATE_KEY.kind) return isWords(word);
   // What is joined to its label or URL is no program or argument by itself.
@@ -28,12 +28,12 @@ function isTelling(word: string, text: string, at: number, secret: Secret): bool
 }
 
 /** The words of a secret in `text` that could not be a program, a path or code. */
-export function opaqueParts(text: string, secret: Secret): Secret[] {
-  const parts: Secret[] = [];
+export function opaqueParts(text: string, secret: SecretMatch): SecretMatch[] {
+  const parts: SecretMatch[] = [];
   const words = text.slice(secret.start, secret.end).matchAll(secret.kind === PRIVATE_KEY.kind ? KEY_LINE : WORD);
   for (const { 1: word, index } of words) {
     const at = secret.start + index;
-    if (word === undefined || isTelling(word, text, at, secret)) continue;
+    if (word === undefined || isMeaningful(word, text, at, secret)) continue;
     const last = parts.at(-1);
     const start = last && BREAKS.test(text.slice(last.end, at)) ? parts.pop()?.start : undefined;
     parts.push({ kind: secret.kind, start: start ?? at, end: at + word.length });
@@ -42,8 +42,8 @@ export function opaqueParts(text: string, secret: Secret): Secret[] {
 }
 
 /** In order, with those that overlap joined under the kind of the first. */
-export function united(secrets: readonly Secret[]): Secret[] {
-  const joined: Secret[] = [];
+export function mergeOverlapping(secrets: readonly SecretMatch[]): SecretMatch[] {
+  const joined: SecretMatch[] = [];
   for (const secret of secrets.toSorted((a, b) => a.start - b.start || b.end - a.end)) {
     const last = joined.at(-1);
     if (last && secret.start < last.end) joined[joined.length - 1] = { ...last, end: Math.max(last.end, secret.end) };

@@ -1,22 +1,22 @@
 import { applyMasks, coloursOf, offsetIn, unfinishedColour, withoutColours } from "./coloured-text.js";
-import { opaqueParts, united } from "./command-text.js";
+import { mergeOverlapping, opaqueParts } from "./command-text.js";
 import { KNOWN_FORMATS } from "./known-formats.js";
 import { rulesForValues } from "./known-values.js";
 import { type Mask, masksAdded } from "./masks.js";
 import { PRIVATE_KEY } from "./private-key.js";
 import type { Redactor } from "./redactor.js";
-import { LOOKBEHIND_CHARS, REACH_CHARS, type Rule } from "./rule.js";
-import { Scanner, type Secret } from "./scanner.js";
+import { type SecretMatch, SecretScanner } from "./scanner.js";
+import { LOOKBEHIND_CHARS, MAX_SECRET_CHARS, type SecretRule } from "./secret-rule.js";
 import type { TypedSecrets } from "./typed-secrets.js";
 
 /** Apart, since what a key's mask leaves showing may hold a token. */
-const SHAPE_SCANNERS = [new Scanner([PRIVATE_KEY]), new Scanner(KNOWN_FORMATS)];
+const SHAPE_SCANNERS = [new SecretScanner([PRIVATE_KEY]), new SecretScanner(KNOWN_FORMATS)];
 
 /** Colours take no room in a secret, so a flood of them would be held without end. Past this they go ahead of it. */
-const MAX_HELD_COLOUR_CHARS = REACH_CHARS;
+const MAX_BUFFERED_COLOUR_CHARS = MAX_SECRET_CHARS;
 
 /** Holds back only what may yet turn out to be a secret. */
-function streamOf(scanner: () => Scanner): ReturnType<Redactor["stream"]> {
+function streamOf(scanner: () => SecretScanner): ReturnType<Redactor["stream"]> {
   let before = "";
   let held = "";
 
@@ -28,7 +28,7 @@ function streamOf(scanner: () => Scanner): ReturnType<Redactor["stream"]> {
     const masked = applyMasks(text.slice(0, cut), secrets, lead);
     before = plain.slice(Math.max(settled - LOOKBEHIND_CHARS, 0), settled);
     held = text.slice(cut);
-    if (held.length - (plain.length - settled) <= MAX_HELD_COLOUR_CHARS) return masked;
+    if (held.length - (plain.length - settled) <= MAX_BUFFERED_COLOUR_CHARS) return masked;
     held = plain.slice(settled);
     return masked + coloursOf(text.slice(cut));
   }
@@ -52,11 +52,11 @@ export function createRedactor(
   onShown?: (masks: Mask[]) => void,
 ): Redactor {
   const valueRules = rulesForValues(values);
-  const following = (fixed: readonly Rule[]): (() => Scanner) => {
+  const following = (fixed: readonly SecretRule[]): (() => SecretScanner) => {
     let known = typed?.rules;
-    let current = new Scanner([...fixed, ...(known ?? [])]);
+    let current = new SecretScanner([...fixed, ...(known ?? [])]);
     return () => {
-      if (known !== typed?.rules) current = new Scanner([...fixed, ...(typed?.rules ?? [])]);
+      if (known !== typed?.rules) current = new SecretScanner([...fixed, ...(typed?.rules ?? [])]);
       known = typed?.rules;
       return current;
     };
@@ -66,9 +66,9 @@ export function createRedactor(
   return {
     mask(text) {
       const plain = withoutColours(text);
-      const secretsOf = (finder: Scanner): readonly Secret[] => finder.scan(plain, 0, "whole").secrets;
+      const secretsOf = (finder: SecretScanner): readonly SecretMatch[] => finder.scan(plain, 0, "whole").secrets;
       const parts = SHAPE_SCANNERS.flatMap(secretsOf).flatMap((secret) => opaqueParts(plain, secret));
-      return applyMasks(text, united([...parts, ...secretsOf(valueScanner())]), 0);
+      return applyMasks(text, mergeOverlapping([...parts, ...secretsOf(valueScanner())]), 0);
     },
     maskPart(text, { before, more }) {
       const lead = withoutColours(before);

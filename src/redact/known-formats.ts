@@ -1,4 +1,4 @@
-import { patternRule, type Rule } from "./rule.js";
+import { patternRule, type SecretRule } from "./secret-rule.js";
 
 // Every repeat is bounded, or stops at the rule's own next opening, so that time stays linear on any input.
 
@@ -18,21 +18,21 @@ interface TokenOptions {
   readonly guard?: string;
 }
 
-function token(kind: string, starts: string, alphabet: string, min: number, options: TokenOptions = {}): Rule {
+function token(kind: string, starts: string, alphabet: string, min: number, options: TokenOptions = {}): SecretRule {
   const { max = 255, guard = "" } = options;
   return patternRule(kind, starts.split(" "), {
-    whole: `${NO_PLACEHOLDER}${guard}${alphabet}{${min},${max}}`,
-    open: `${CREDENTIAL}{0,${max + 16}}`,
-    begun: `${NO_PLACEHOLDER}${guard}${alphabet}{4,${min}}`,
+    complete: `${NO_PLACEHOLDER}${guard}${alphabet}{${min},${max}}`,
+    undecided: `${CREDENTIAL}{0,${max + 16}}`,
+    partial: `${NO_PLACEHOLDER}${guard}${alphabet}{4,${min}}`,
   });
 }
 
 /** A secret with no shape of its own, known by the header or setting that it is the value of. */
-function labelled(kind: string, labels: string[], lead: string, alphabet: string, min: number, guard = ""): Rule {
+function labelled(kind: string, labels: string[], lead: string, alphabet: string, min: number, guard = ""): SecretRule {
   return patternRule(kind, labels, {
-    whole: `${lead}${NO_PLACEHOLDER}${guard}(${alphabet}{${min},})`,
-    open: `[ "'\\\\:=]{0,24}(?:[A-Za-z]{1,8} )?${CREDENTIAL}{0,300}|${lead}${alphabet}{${min},}`,
-    begun: `${lead}${NO_PLACEHOLDER}${guard}(${alphabet}{4,${min}})`,
+    complete: `${lead}${NO_PLACEHOLDER}${guard}(${alphabet}{${min},})`,
+    undecided: `[ "'\\\\:=]{0,24}(?:[A-Za-z]{1,8} )?${CREDENTIAL}{0,300}|${lead}${alphabet}{${min},}`,
+    partial: `${lead}${NO_PLACEHOLDER}${guard}(${alphabet}{4,${min}})`,
   });
 }
 
@@ -40,7 +40,7 @@ const anyCase = (...labels: string[]): string[] => [
   ...new Set(labels.flatMap((label) => [label, label.toLowerCase(), label.toUpperCase()])),
 ];
 
-const IS = `\\\\?["']? {0,8}[:=] {0,8}\\\\?["']?`;
+const ASSIGNMENT = `\\\\?["']? {0,8}[:=] {0,8}\\\\?["']?`;
 const SCHEME = "(?:[Bb]earer|BEARER|[Bb]asic|BASIC|[Tt]oken|Bot|ApiKey) ";
 /** Neither prose nor a name such as `ACCESS_TOKEN`, `accessToken` or `config.api_key`. */
 const NO_NAME = `(?!(?:[A-Z_]{1,60}|[A-Za-z][a-z]{1,20}(?:[_.-][a-z]{1,20}|[._]?[A-Z][a-z]{2,20}|\\.[A-Z_]{2,40}){0,6}\\.?)(?!${CREDENTIAL}))`;
@@ -49,15 +49,15 @@ const USER = "[^\\s\\x00-\\x1f/:@\"'<>]{0,128}";
 const PASSWORD = "[^\\s\\x00-\\x1f/\"'<>`]";
 const NO_SAMPLE_PASSWORD = "(?![$%]?[{(]|\\$[A-Za-z_]{1,60}@|%s@|\\[|(?:pass(?:word|wd)?|PASS(?:WORD)?|pwd?|[*xX.]+)@)";
 
-export const KNOWN_FORMATS: readonly Rule[] = [
+export const KNOWN_FORMATS: readonly SecretRule[] = [
   token("github-token", "ghp_ gho_ ghu_ ghs_ ghr_", ALNUM, 30),
   token("github-token", "github_pat_", "\\w", 36),
   token("ptygate-token", "ptg_", URL_SAFE, 43),
   token("gitlab-token", "glpat- gldt- glrt- glptt- glcbt- gloas- glagent-", DOTTED, 20),
   patternRule("aws-key", ["AKIA", "ASIA"], {
-    whole: `${NO_PLACEHOLDER}[A-Z0-9]{16}(?!${ALNUM})`,
-    open: "[\\w-]{0,270}",
-    begun: "[A-Z0-9]{6,16}",
+    complete: `${NO_PLACEHOLDER}[A-Z0-9]{16}(?!${ALNUM})`,
+    undecided: "[\\w-]{0,270}",
+    partial: "[A-Z0-9]{6,16}",
   }),
   token("slack-token", "xoxa- xoxb- xoxc- xoxe- xoxp- xoxr- xoxs- xapp-", URL_SAFE, 16, { guard: "(?=[0-9])" }),
   token("anthropic-key", "sk-ant-", URL_SAFE, 24),
@@ -83,18 +83,18 @@ export const KNOWN_FORMATS: readonly Rule[] = [
     "jwt",
     ["eyJ"],
     {
-      whole: "[\\w-]{8,4096}\\.[\\w-]{8,}\\.[\\w-]{8,}",
-      open: "[\\w-]{0,4096}(?:\\.[\\w-]*){0,2}",
-      begun: "[\\w-]{8,4096}(?:\\.[\\w-]*){1,2}",
+      complete: "[\\w-]{8,4096}\\.[\\w-]{8,}\\.[\\w-]{8,}",
+      undecided: "[\\w-]{0,4096}(?:\\.[\\w-]*){0,2}",
+      partial: "[\\w-]{8,4096}(?:\\.[\\w-]*){1,2}",
     },
     /(?<![\w-])|(?<=\x1b\[[0-9;?]{0,20}[A-Za-z]|\\[nrt]|%[0-9A-F]{2})/y,
   ),
   labelled("slack-webhook", ["hooks.slack.com/services/"], "", "[A-Za-z0-9/]", 32, "(?=T)"),
-  labelled("authorization", anyCase("Authorization"), `${IS}${SCHEME}`, CREDENTIAL, 8, NO_NAME),
+  labelled("authorization", anyCase("Authorization"), `${ASSIGNMENT}${SCHEME}`, CREDENTIAL, 8, NO_NAME),
   labelled("authorization", ["Bearer "], "", CREDENTIAL, 20, NO_WORDS),
-  labelled("api-key", [...anyCase("X-Api-Key", "Private-Token"), "X-API-Key"], IS, CREDENTIAL, 16, NO_NAME),
-  labelled("aws-secret", [...anyCase("aws_secret_access_key"), "SecretAccessKey"], IS, BASE64, 40),
-  labelled("aws-secret", [...anyCase("aws_session_token"), "SessionToken"], IS, BASE64, 100),
+  labelled("api-key", [...anyCase("X-Api-Key", "Private-Token"), "X-API-Key"], ASSIGNMENT, CREDENTIAL, 16, NO_NAME),
+  labelled("aws-secret", [...anyCase("aws_secret_access_key"), "SecretAccessKey"], ASSIGNMENT, BASE64, 40),
+  labelled("aws-secret", [...anyCase("aws_session_token"), "SessionToken"], ASSIGNMENT, BASE64, 100),
   labelled("azure-key", ["AccountKey=", "SharedAccessKey="], "", BASE64, 40),
   labelled("npm-token", ["_authToken="], "", CREDENTIAL, 16, NO_NAME),
   patternRule(
@@ -102,9 +102,9 @@ export const KNOWN_FORMATS: readonly Rule[] = [
     ["//"],
     {
       // A port is no password, whatever `@` a query or a list goes on to hold.
-      whole: `${USER}:(?![0-9]{1,5}[?#,;])${NO_SAMPLE_PASSWORD}(${PASSWORD}{1,2048})(?=@)`,
-      open: `${USER}(?::${PASSWORD}{0,2049})?`,
-      begun: `(?!\\[)${USER}:(?![0-9]{1,5}(?!\\w))${NO_SAMPLE_PASSWORD}(${PASSWORD}{4,2048})`,
+      complete: `${USER}:(?![0-9]{1,5}[?#,;])${NO_SAMPLE_PASSWORD}(${PASSWORD}{1,2048})(?=@)`,
+      undecided: `${USER}(?::${PASSWORD}{0,2049})?`,
+      partial: `(?!\\[)${USER}:(?![0-9]{1,5}(?!\\w))${NO_SAMPLE_PASSWORD}(${PASSWORD}{4,2048})`,
     },
     /(?<=:)/y,
   ),

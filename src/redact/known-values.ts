@@ -1,8 +1,8 @@
-import { type Rule, WELL_KNOWN_PATH } from "./rule.js";
+import { type SecretRule, WELL_KNOWN_PATH } from "./secret-rule.js";
 
-const OPENING_CHARS = 6;
+const PREFIX_CHARS = 6;
 /** Less of a value than this may as well be an ordinary word. */
-const BEGUN_CHARS = 10;
+const MIN_PARTIAL_CHARS = 10;
 
 /** Masking these would mangle ordinary output, and the masks would give the value away. */
 const TOO_PLAIN: readonly RegExp[] = [
@@ -12,19 +12,19 @@ const TOO_PLAIN: readonly RegExp[] = [
   WELL_KNOWN_PATH,
 ];
 
-function valueRule(value: string): Rule {
+function valueRule(value: string): SecretRule {
   return {
     kind: "variable",
-    starts: [value.slice(0, OPENING_CHARS)],
-    reach: value.length,
+    prefixes: [value.slice(0, PREFIX_CHARS)],
+    maxChars: value.length,
     find: (text) => (text === value ? { start: 0, end: value.length } : undefined),
-    isOpen: (text) => value.startsWith(text),
-    findBegun: (text) => (text.length >= BEGUN_CHARS ? { start: 0, end: text.length } : undefined),
+    isUndecided: (text) => value.startsWith(text),
+    findPartial: (text) => (text.length >= MIN_PARTIAL_CHARS ? { start: 0, end: text.length } : undefined),
   };
 }
 
 /** Each value as it is, as a terminal prints its line ends, and inside a JSON string. */
-export function rulesForValues(values: readonly string[]): Rule[] {
+export function rulesForValues(values: readonly string[]): SecretRule[] {
   const forms = values
     .map((value) => value.trim())
     .filter((value) => !TOO_PLAIN.some((plain) => plain.test(value)))

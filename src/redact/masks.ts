@@ -5,7 +5,7 @@ export interface Mask {
   readonly text: string;
   readonly kind: string;
   /** The word before it and the one joined to its end, by which its place is known again. */
-  readonly places: readonly string[];
+  readonly contexts: readonly string[];
 }
 
 /** A bare `[REDACTED]` is never in output, and is what programs and people write to hide a value themselves. */
@@ -25,7 +25,7 @@ export function masksIn(given: string): Mask[] {
     const line = text.slice(Math.max(0, index - NEAR_CHARS), index).replace(/^.*[\r\n]/s, "");
     const before = /\w*\W*$/.exec(line)?.[0].replace(/\s/g, "") ?? "";
     const after = /^[@&;]\w+/.exec(text.slice(index + mask.length, index + mask.length + NEAR_CHARS))?.[0];
-    return { text: mask, kind, places: [before + mask, ...(after ? [mask + after] : [])] };
+    return { text: mask, kind, contexts: [before + mask, ...(after ? [mask + after] : [])] };
   });
 }
 
@@ -33,8 +33,9 @@ export function masksIn(given: string): Mask[] {
 export function masksAdded(original: string, masked: string): Mask[] {
   if (masked === original) return [];
   const literal = new Map<string, number>();
-  for (const { places } of masksIn(original)) literal.set(places.join(), (literal.get(places.join()) ?? 0) + 1);
-  return masksIn(masked).filter(({ places }) => {
+  for (const { contexts: places } of masksIn(original))
+    literal.set(places.join(), (literal.get(places.join()) ?? 0) + 1);
+  return masksIn(masked).filter(({ contexts: places }) => {
     const left = literal.get(places.join()) ?? 0;
     literal.set(places.join(), left - 1);
     return left <= 0;

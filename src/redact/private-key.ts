@@ -1,4 +1,4 @@
-import { matchAt, REACH_CHARS, type Rule, sticky } from "./rule.js";
+import { MAX_SECRET_CHARS, matchAt, type SecretRule, sticky } from "./secret-rule.js";
 
 const LABEL = "[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----";
 const BASE64 = "[A-Za-z0-9+/=]";
@@ -25,16 +25,16 @@ function endOfUnclosed(text: string, from: number): number | undefined {
 }
 
 /** PEM, OpenSSH and PGP. A header with no key after it, as in source code, is left alone. */
-export const PRIVATE_KEY: Rule = {
+export const PRIVATE_KEY: SecretRule = {
   kind: "private-key",
-  starts: ["-----BEGIN "],
-  reach: REACH_CHARS,
+  prefixes: ["-----BEGIN "],
+  maxChars: MAX_SECRET_CHARS,
   find: (text, from) => (matchAt(KEY, text, from) ? { start: 0, end: KEY.lastIndex } : undefined),
-  isOpen(text, from) {
+  isUndecided(text, from) {
     const end = endOfUnclosed(text, from);
     return end === undefined ? matchAt(PART_OF_HEADER, text, from) !== null : text.length - end < UNDECIDED_CHARS;
   },
-  findBegun(text, from) {
+  findPartial(text, from) {
     const end = endOfUnclosed(text, from);
     return end !== undefined && matchAt(PART_OF_LINE, text, end) ? { start: 0, end: text.length } : undefined;
   },

@@ -1,15 +1,15 @@
 import { z } from "zod";
-import { asService } from "../common/acting.js";
 import { sha256 } from "../common/digests.js";
-import { replacePrivateFile } from "../common/private-files.js";
-import { ifVisible } from "../common/processes.js";
-import { readStored } from "../common/stored-json.js";
+import { replacePrivateFile } from "../common/fs/private-files.js";
+import { readStored } from "../common/fs/stored-json.js";
+import { runAsRoot } from "../common/impersonation.js";
+import { tryOrUndefined } from "../common/process/procfs.js";
 import { DAY_MS } from "../common/timers.js";
 import type { Mask } from "./masks.js";
 
 const MASKS_FORMAT = 1;
-const KEPT_DAYS = 30;
-const MOST_KEPT = 5000;
+const RETENTION_DAYS = 30;
+const MAX_ENTRIES = 5000;
 
 /** Oldest first, each with the day on which it was last shown. */
 const storeSchema = z.object({ version: z.literal(MASKS_FORMAT), shown: z.array(z.tuple([z.string(), z.number()])) });
@@ -26,7 +26,7 @@ export class ShownMasks {
 
   add(workspace: string, masks: readonly Mask[]): void {
     const day = today();
-    for (const text of new Set(masks.flatMap(({ kind, places }) => [...places, kind]))) {
+    for (const text of new Set(masks.flatMap(({ kind, contexts: places }) => [...places, kind]))) {
       const key = keyOf(workspace, text);
       if (this.#shown.get(key) === day) continue;
       this.#shown.delete(key);
@@ -41,12 +41,12 @@ export class ShownMasks {
   }
 
   /** Whether one of its kind was shown beside the same word. */
-  hasPlace(workspace: string, { places }: Mask): boolean {
+  hasContext(workspace: string, { contexts: places }: Mask): boolean {
     return places.some((place) => this.#has(keyOf(workspace, place)));
   }
 
   #has(key: string): boolean {
-    return (this.#shown.get(key) ?? 0) >= today() - KEPT_DAYS;
+    return (this.#shown.get(key) ?? 0) >= today() - RETENTION_DAYS;
   }
 
   get #shown(): Map<string, number> {
@@ -57,8 +57,10 @@ export class ShownMasks {
   /** Output is still returned on a full disk, and this daemon remembers it all the same. */
   #save(): void {
     this.#isSaveDue = false;
-    const shown = [...this.#shown].slice(-MOST_KEPT);
+    const shown = [...this.#shown].slice(-MAX_ENTRIES);
     this.#loaded = new Map(shown);
-    asService(() => ifVisible(() => replacePrivateFile(this.file, JSON.stringify({ version: MASKS_FORMAT, shown }))));
+    runAsRoot(() =>
+      tryOrUndefined(() => replacePrivateFile(this.file, JSON.stringify({ version: MASKS_FORMAT, shown }))),
+    );
   }
 }

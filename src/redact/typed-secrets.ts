@@ -1,10 +1,10 @@
-import type { Rule } from "./rule.js";
+import type { SecretRule } from "./secret-rule.js";
 
 /** Each is searched for in all output. */
-const MOST_KEPT = 200;
+const MAX_SECRETS = 200;
 
 /** Fields that hold only ptygate's words. Programs act on them, so a password such as "secret" must leave them whole. */
-const OWN_WORDS = new Set([
+const FIXED_FIELDS = new Set([
   "id",
   "kind",
   "tool",
@@ -19,19 +19,19 @@ const OWN_WORDS = new Set([
 ]);
 
 /** A part of one is never masked, or an agent could spell it out by printing guesses. */
-function ruleFor(value: string): Rule {
+function ruleFor(value: string): SecretRule {
   return {
     kind: "secret",
-    starts: [value.slice(0, 2)],
-    reach: value.length,
+    prefixes: [value.slice(0, 2)],
+    maxChars: value.length,
     find: (text) => (text === value ? { start: 0, end: value.length } : undefined),
-    isOpen: (text) => value.startsWith(text),
-    findBegun: () => undefined,
+    isUndecided: (text) => value.startsWith(text),
+    findPartial: () => undefined,
   };
 }
 
 /** As it is, inside a JSON string, a URL or single quotes, and in base64 with and without the Enter. */
-function formsOf(value: string): string[] {
+function encodingsOf(value: string): string[] {
   const base64 = (text: string): string => Buffer.from(text).toString("base64");
   const url = encodeURIComponent(Buffer.from(value).toString());
   return [
@@ -48,7 +48,7 @@ function formsOf(value: string): string[] {
 /** What humans have typed at password prompts. It is masked however short or plain it is, from that moment on. */
 export class TypedSecrets {
   /** A new array after each change. */
-  rules: readonly Rule[] = [];
+  rules: readonly SecretRule[] = [];
   #values: string[] = [];
 
   get values(): readonly string[] {
@@ -56,8 +56,8 @@ export class TypedSecrets {
   }
 
   add(value: string): void {
-    this.#values = [...this.#values.filter((other) => other !== value), value].slice(-MOST_KEPT);
-    this.rules = [...new Set(this.#values.flatMap(formsOf))].filter(Boolean).map(ruleFor);
+    this.#values = [...this.#values.filter((other) => other !== value), value].slice(-MAX_SECRETS);
+    this.rules = [...new Set(this.#values.flatMap(encodingsOf))].filter(Boolean).map(ruleFor);
   }
 
   /** For what a human is otherwise shown whole. The length stays, as offsets point into it. */
@@ -66,7 +66,7 @@ export class TypedSecrets {
     const blank = (text: string): string =>
       this.#values.reduce((rest, value) => rest.replaceAll(value, "•".repeat(value.length)), text);
     const blanked = (key: string, value: unknown): unknown => {
-      if (OWN_WORDS.has(key)) return value;
+      if (FIXED_FIELDS.has(key)) return value;
       if (Array.isArray(value)) return value.map((item) => blanked("", item));
       if (typeof value !== "object" || value === null) return typeof value === "string" ? blank(value) : value;
       return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, blanked(name, item)]));

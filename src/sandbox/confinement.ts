@@ -1,11 +1,11 @@
-import type { Zones } from "./zones.js";
+import type { PathZones } from "./zones.js";
 
-export type Sandbox = { readonly kind: "bubblewrap"; readonly file: string } | { readonly kind: "landlock" };
+export type SandboxBackend = { readonly kind: "bubblewrap"; readonly file: string } | { readonly kind: "landlock" };
 
 /** What the kernel is to hold for one terminal. */
 export interface Confinement {
-  readonly sandbox: Sandbox;
-  readonly zones: Zones;
+  readonly sandbox: SandboxBackend;
+  readonly zones: PathZones;
   /** The folder that holds its scratch. */
   readonly scratch?: string;
   readonly hasNetwork: boolean;

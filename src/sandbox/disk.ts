@@ -13,38 +13,39 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { systemCodeOf } from "../common/errors.js";
-import { ifVisible } from "../common/processes.js";
+import { tryOrUndefined } from "../common/process/procfs.js";
 
 /** The kernel follows no more in one path. */
-const MAX_LINKS = 40;
+const MAX_SYMLINKS = 40;
 const MAX_TEXT_BYTES = 16 * 1024 * 1024;
 
-export const statsOf = (path: string): Stats | undefined => ifVisible(() => lstatSync(path, { throwIfNoEntry: false }));
+export const statsOf = (path: string): Stats | undefined =>
+  tryOrUndefined(() => lstatSync(path, { throwIfNoEntry: false }));
 
 /** False also where that cannot be told. */
 export const isAbsent = (path: string): boolean =>
-  ifVisible(() => !lstatSync(path, { throwIfNoEntry: false })) ?? false;
+  tryOrUndefined(() => !lstatSync(path, { throwIfNoEntry: false })) ?? false;
 
-export const isFolder = (path: string): boolean => statsOf(path)?.isDirectory() ?? false;
+export const isDirectory = (path: string): boolean => statsOf(path)?.isDirectory() ?? false;
 
 /** Then its mode keeps nothing from a sandbox's programs, since they can change it. */
-export const isOurs = (path: string): boolean => statsOf(path)?.uid === process.geteuid?.();
+export const isOwnedByUser = (path: string): boolean => statsOf(path)?.uid === process.geteuid?.();
 
 /** Undefined when nothing is there. */
 export const realPathOf = (path: string): string | undefined =>
-  statsOf(path) && ifVisible(() => realpathSync.native(path));
+  statsOf(path) && tryOrUndefined(() => realpathSync.native(path));
 
 export const realPathsOf = (paths: readonly string[]): string[] => paths.flatMap((path) => realPathOf(path) ?? []);
 
-export interface Route {
+export interface ResolvedPath {
   /** `closed`: the path leads into a folder that cannot be entered, and `real` is that folder. */
   readonly end: "found" | "absent" | "closed";
   readonly real: string;
   /** Where the links on the way really lie. */
-  readonly links: readonly string[];
+  readonly symlinks: readonly string[];
 }
 
-export function routeOf(path: string): Route {
+export function resolveSymlinks(path: string): ResolvedPath {
   const names = path.split("/");
   const links: string[] = [];
   let real = "/";
@@ -52,8 +53,8 @@ export function routeOf(path: string): Route {
     if (name === "") continue;
     const next = join(real, name);
     try {
-      const stats = links.length <= MAX_LINKS && lstatSync(next, { throwIfNoEntry: false });
-      if (!stats) return { end: "absent", real: join(next, names.join("/")), links };
+      const stats = links.length <= MAX_SYMLINKS && lstatSync(next, { throwIfNoEntry: false });
+      if (!stats) return { end: "absent", real: join(next, names.join("/")), symlinks: links };
       if (stats.isSymbolicLink()) {
         const target = readlinkSync(next);
         links.push(next);
@@ -61,24 +62,26 @@ export function routeOf(path: string): Route {
         if (target.startsWith("/")) real = "/";
       } else real = next;
     } catch (error) {
-      return systemCodeOf(error) === "EACCES" ? { end: "closed", real, links } : { end: "absent", real: next, links };
+      return systemCodeOf(error) === "EACCES"
+        ? { end: "closed", real, symlinks: links }
+        : { end: "absent", real: next, symlinks: links };
     }
   }
-  return { end: "found", real, links };
+  return { end: "found", real, symlinks: links };
 }
 
 /** Undefined when the folder cannot be listed. */
 export const entriesIn = (folder: string): Dirent[] | undefined =>
-  ifVisible(() => readdirSync(folder, { withFileTypes: true }));
+  tryOrUndefined(() => readdirSync(folder, { withFileTypes: true }));
 
 export const namesIn = (folder: string): string[] => entriesIn(folder)?.map(({ name }) => name) ?? [];
 
 /** Only of a plain file of modest size, since an agent may put a pipe or a huge file in its place at any time. */
-export function textIn(file: string): string {
+export function readTextOrEmpty(file: string): string {
   const flags = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW;
-  const descriptor = statsOf(file)?.isFile() ? ifVisible(() => openSync(file, flags)) : undefined;
+  const descriptor = statsOf(file)?.isFile() ? tryOrUndefined(() => openSync(file, flags)) : undefined;
   if (descriptor === undefined) return "";
-  const text = ifVisible(() => {
+  const text = tryOrUndefined(() => {
     const stats = fstatSync(descriptor);
     return stats.isFile() && stats.size <= MAX_TEXT_BYTES ? readFileSync(descriptor, "utf8") : "";
   });

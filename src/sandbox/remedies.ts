@@ -1,7 +1,7 @@
 import { release } from "node:os";
 import { quote } from "shell-quote";
-import { NATIVE_FOLDER } from "./binary.js";
-import { textIn } from "./disk.js";
+import { readTextOrEmpty } from "./disk.js";
+import { NATIVE_DIRECTORY } from "./supervisor/binary.js";
 
 export const REMEDIES = {
   notLinux:
@@ -16,8 +16,8 @@ export const REMEDIES = {
 
 const CONTAINER = "A container's seccomp profile may forbid that: start it with `--security-opt seccomp=unconfined`";
 
-const setting = (name: string): string => textIn(`/proc/sys/${name.replaceAll(".", "/")}`).trim();
-const isFiltered = (): boolean => /^Seccomp:\s*2$/m.test(textIn("/proc/self/status"));
+const sysctl = (name: string): string => readTextOrEmpty(`/proc/sys/${name.replaceAll(".", "/")}`).trim();
+const hasSeccompFilter = (): boolean => /^Seccomp:\s*2$/m.test(readTextOrEmpty("/proc/self/status"));
 
 /** With no `error`, it is not there. */
 export function remedyForSupervisor(error: string | undefined): string {
@@ -26,18 +26,18 @@ export function remedyForSupervisor(error: string | undefined): string {
   const cause = error
     ? `The supervisor does not run (${error}).`
     : "The supervisor has not been built for this machine.";
-  const build = quote(["node", `${NATIVE_FOLDER}/build.js`]);
+  const build = quote(["node", `${NATIVE_DIRECTORY}/build.js`]);
   return `${cause} Run \`sudo apt-get install gcc libc6-dev\` or \`sudo dnf install gcc glibc-static\`, then \`${build}\` as the user who installed ptygate, and \`ptygate stop\`.`;
 }
 
 export function remedyForGate(error: string): string {
   const [major = 0, minor = 0] = release().split(".").map(Number);
   if (major * 100 + minor < 519) return `The exec gate needs Linux 5.19, and this is ${release()}.`;
-  const scope = Number(setting("kernel.yama.ptrace_scope"));
+  const scope = Number(sysctl("kernel.yama.ptrace_scope"));
   const remedy =
     scope > 1
       ? "Yama forbids tracing: run `sudo sysctl kernel.yama.ptrace_scope=1`."
-      : isFiltered()
+      : hasSeccompFilter()
         ? `${CONTAINER}. Inside another gate, such as ptygate's own, it cannot work.`
         : "It needs seccomp notifications and ptrace, and cannot work under a debugger or an emulated kernel.";
   return `The exec gate failed its trial (${error}). ${remedy}`;
@@ -61,8 +61,8 @@ const LIMITS_ON_NAMESPACES: readonly [name: string, value: string, remedy: strin
 
 export function remedyForBubblewrap(error: string): string {
   const remedy =
-    LIMITS_ON_NAMESPACES.find(([name, value]) => setting(name) === value)?.[2] ??
-    (isFiltered() || /mount proc/.test(error)
+    LIMITS_ON_NAMESPACES.find(([name, value]) => sysctl(name) === value)?.[2] ??
+    (hasSeccompFilter() || /mount proc/.test(error)
       ? `It needs user namespaces and a /proc of its own. ${CONTAINER} \`--security-opt apparmor=unconfined --security-opt systempaths=unconfined\`.`
       : "It needs user namespaces, and must not be setuid.");
   return `bubblewrap failed its trial (${error}). ${remedy}`;

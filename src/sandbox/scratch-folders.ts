@@ -1,12 +1,12 @@
 import { chmodSync, lutimesSync, mkdirSync, mkdtempSync, realpathSync, rmdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { type Account, actingAccount, actingAs, asService } from "../common/acting.js";
-import { replacePrivateFile } from "../common/private-files.js";
-import { ifVisible } from "../common/processes.js";
-import { readStored } from "../common/stored-json.js";
-import { isFolder, isOurs, namesIn, realPathOf, statsOf } from "./disk.js";
-import { SCRATCH_ROOTS, scratchFor } from "./scratch.js";
+import { replacePrivateFile } from "../common/fs/private-files.js";
+import { readStored } from "../common/fs/stored-json.js";
+import { type Account, impersonatedAccount, runAsRoot, runAsUser } from "../common/impersonation.js";
+import { tryOrUndefined } from "../common/process/procfs.js";
+import { isDirectory, isOwnedByUser, namesIn, realPathOf, statsOf } from "./disk.js";
+import { SCRATCH_ROOTS, scratchFor } from "./scratch-roots.js";
 
 const SCRATCH_FORMAT = 1;
 /** It outlives a reboot. */
@@ -24,36 +24,37 @@ const recordSchema = z.object({
   folder: z.string(),
 });
 
-export type Scratch = z.infer<typeof recordSchema>;
-type Owner = Pick<Scratch, "principal" | "workspace" | "server">;
+export type ScratchRecord = z.infer<typeof recordSchema>;
+type ScratchOwner = Pick<ScratchRecord, "principal" | "workspace" | "server">;
 
 /**
  * Only what passes this is used or removed. A record may name any path, and once the system's cleaner has taken a folder,
  * anyone can put another, or a link, under its name.
  */
-export const isPresent = ({ folder, uid }: Scratch): boolean =>
+export const isScratchPresent = ({ folder, uid }: ScratchRecord): boolean =>
   basename(folder).startsWith(PREFIX) &&
   realPathOf(folder) === folder &&
-  isFolder(folder) &&
+  isDirectory(folder) &&
   statsOf(folder)?.uid === uid;
 
-const isIntact = (scratch: Scratch): boolean =>
-  isPresent(scratch) && SCRATCH_ROOTS.every((root) => statsOf(scratchFor(root, scratch.folder))?.isDirectory() ?? true);
+const isIntact = (scratch: ScratchRecord): boolean =>
+  isScratchPresent(scratch) &&
+  SCRATCH_ROOTS.every((root) => statsOf(scratchFor(root, scratch.folder))?.isDirectory() ?? true);
 
-export function markUsed({ folder }: Scratch): void {
+export function markScratchUsed({ folder }: ScratchRecord): void {
   const now = new Date();
-  ifVisible(() => lutimesSync(folder, now, now));
+  tryOrUndefined(() => lutimesSync(folder, now, now));
 }
 
 /** The name is random, so that no other user can take it first. */
 const newFolder = (): string =>
-  realpathSync(ifVisible(() => mkdtempSync(join(PARENT, PREFIX))) ?? mkdtempSync(`/tmp/${PREFIX}`));
+  realpathSync(tryOrUndefined(() => mkdtempSync(join(PARENT, PREFIX))) ?? mkdtempSync(`/tmp/${PREFIX}`));
 
 /** This user's, whichever daemon made them. */
 export const ownScratchFolders = (): string[] =>
   namesIn(PARENT)
     .map((name) => join(PARENT, name))
-    .filter((folder) => basename(folder).startsWith(PREFIX) && isOurs(folder));
+    .filter((folder) => basename(folder).startsWith(PREFIX) && isOwnedByUser(folder));
 
 /**
  * One scratch folder for all of a principal's terminals in a workspace. Each is recorded in the state folder, so a later
@@ -61,9 +62,9 @@ export const ownScratchFolders = (): string[] =>
  */
 export class ScratchFolders {
   readonly #records: string;
-  readonly #known: Set<Scratch>;
+  readonly #known: Set<ScratchRecord>;
   /** Those that this daemon has given out, and as whom. */
-  readonly #used = new Map<Scratch, Account | undefined>();
+  readonly #used = new Map<ScratchRecord, Account | undefined>();
 
   constructor(state: string) {
     this.#records = join(state, "scratch");
@@ -71,34 +72,37 @@ export class ScratchFolders {
     this.#known = new Set(names.flatMap((name) => readStored(join(this.#records, name), recordSchema) ?? []));
   }
 
-  all(): Scratch[] {
+  all(): ScratchRecord[] {
     return [...this.#known];
   }
 
-  of(owner: Owner): string {
-    const isOwners = ({ principal, workspace, server, uid }: Scratch): boolean =>
+  folderFor(owner: ScratchOwner): string {
+    const isOwners = ({ principal, workspace, server, uid }: ScratchRecord): boolean =>
       principal === owner.principal &&
       workspace === owner.workspace &&
       server === owner.server &&
       uid === process.geteuid?.();
     const scratch = this.all().filter(isOwners).find(isIntact) ?? this.#add(owner, newFolder());
-    this.#used.set(scratch, actingAccount());
+    this.#used.set(scratch, impersonatedAccount());
     // Each time, since the system's cleaner takes what has lain idle, and a program can change their mode.
     for (const root of SCRATCH_ROOTS) {
       mkdirSync(scratchFor(root, scratch.folder), { recursive: true });
       chmodSync(scratchFor(root, scratch.folder), 0o700);
     }
-    markUsed(scratch);
+    markScratchUsed(scratch);
     return scratch.folder;
   }
 
   /** Takes over the folder of a terminal that has outlived an earlier daemon. */
-  adopt(owner: Owner, folder: string): void {
-    this.#used.set(this.all().find((known) => known.folder === folder) ?? this.#add(owner, folder), actingAccount());
+  adopt(owner: ScratchOwner, folder: string): void {
+    this.#used.set(
+      this.all().find((known) => known.folder === folder) ?? this.#add(owner, folder),
+      impersonatedAccount(),
+    );
   }
 
   /** No terminal gets it from now on. Its record stays until `remove` has succeeded, for a later daemon to try again. */
-  async retire(scratch: Scratch, remove: () => Promise<void>): Promise<void> {
+  async retire(scratch: ScratchRecord, remove: () => Promise<void>): Promise<void> {
     this.#known.delete(scratch);
     this.#used.delete(scratch);
     await remove();
@@ -112,20 +116,20 @@ export class ScratchFolders {
       const roots = SCRATCH_ROOTS.map((root) => scratchFor(root, folder));
       const removeEmpty = (): void => {
         if (!isIntact(scratch) || inUse.includes(folder) || roots.some((root) => namesIn(root).length > 0)) return;
-        for (const root of roots.filter(isFolder)) rmdirSync(root);
+        for (const root of roots.filter(isDirectory)) rmdirSync(root);
         rmSync(folder, { recursive: true });
         this.#forget(scratch);
       };
-      ifVisible(() => actingAs(account, removeEmpty));
+      tryOrUndefined(() => runAsUser(account, removeEmpty));
     }
   }
 
-  #fileOf({ folder }: Scratch): string {
+  #fileOf({ folder }: ScratchRecord): string {
     return join(this.#records, `${basename(folder)}.json`);
   }
 
-  #add({ principal, workspace, server }: Owner, folder: string): Scratch {
-    const scratch: Scratch = {
+  #add({ principal, workspace, server }: ScratchOwner, folder: string): ScratchRecord {
+    const scratch: ScratchRecord = {
       version: SCRATCH_FORMAT,
       principal,
       workspace,
@@ -133,12 +137,12 @@ export class ScratchFolders {
       uid: process.geteuid?.(),
       folder,
     };
-    asService(() => replacePrivateFile(this.#fileOf(scratch), `${JSON.stringify(scratch)}\n`));
+    runAsRoot(() => replacePrivateFile(this.#fileOf(scratch), `${JSON.stringify(scratch)}\n`));
     this.#known.add(scratch);
     return scratch;
   }
 
-  #forget(scratch: Scratch): void {
-    asService(() => rmSync(this.#fileOf(scratch), { force: true }));
+  #forget(scratch: ScratchRecord): void {
+    runAsRoot(() => rmSync(this.#fileOf(scratch), { force: true }));
   }
 }

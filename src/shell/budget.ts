@@ -6,7 +6,8 @@ const WORK_PER_ITEM = 2000;
 export class OverBudget extends Error {}
 
 /** `summarizesNumbers`: no rule can tell the numbers of a range apart, so ranges stay summarized. */
-export type Pass = { readonly isExact: false } | { readonly isExact: true; readonly summarizesNumbers: boolean };
+export type AnalysisPass =
+  { readonly isExact: false } | { readonly isExact: true; readonly summarizesNumbers: boolean };
 
 /** Bounds one pass over a request, whatever its loops, braces and variables multiply to, and records what it left out. */
 export class Budget {
@@ -22,7 +23,7 @@ export class Budget {
   constructor(
     readonly limits: Limits,
     length: number,
-    readonly pass: Pass,
+    readonly pass: AnalysisPass,
   ) {
     const { work, listWork, steps, globNames } = pass.isExact ? limits.exactPass : limits.quickPass;
     this.left = work + Math.min(48 * length, 6_000_000 + 6 * length);

@@ -11,7 +11,7 @@ const isLiteral = ({ parts, text }: Word): boolean =>
 
 /** The arguments of `text` if it is one simple command that needs no shell: no expansion, redirect or variable. */
 export function soleCommandOf(text: string): string[] | undefined {
-  const { script, fault } = syntaxOf(text);
+  const { script, error: fault } = syntaxOf(text);
   const [statement, ...others] = script.commands;
   if (fault || others.length > 0 || statement?.command.type !== "Command" || statement.background) return undefined;
   const { name, prefix, suffix } = statement.command;
@@ -43,7 +43,7 @@ const onlyWrites = ({ redirects }: Command): boolean =>
   );
 
 /** A sourced file is taken to only set things up, unless it may be the keyboard itself. */
-function leavesKeyboard(command: Command): boolean {
+function neverReadsKeyboard(command: Command): boolean {
   const [name, file = ""] = argvOf(command);
   if (name === "source" || name === ".") return !/[$*?[{]|(^|\/)(dev|proc|stdin|tty|\d+)(\/|$)/.test(file);
   return name === undefined || NEVER_READS.has(name);
@@ -51,12 +51,12 @@ function leavesKeyboard(command: Command): boolean {
 
 /** The arguments of the one program that can be reading the keyboard while `text` runs. Expansions stay as written. */
 export function foregroundCommandOf(text: string): string[] | undefined {
-  const { script, fault } = syntaxOf(text);
+  const { script, error: fault } = syntaxOf(text);
   if (fault || script.commands.some(({ background }) => background) || startsOthers(script)) return undefined;
   const parts = script.commands.flatMap(({ command }) => (command.type === "AndOr" ? command.commands : [command]));
   const commands = parts.filter((part) => part.type === "Command");
   const last = commands.at(-1);
   if (!last?.name || commands.length < parts.length || !commands.every(onlyWrites)) return undefined;
   // Of a name from a variable, not even the last part is known: it may split into several words.
-  return /[$*?[{]/.test(last.name.text) || !commands.slice(0, -1).every(leavesKeyboard) ? undefined : argvOf(last);
+  return /[$*?[{]/.test(last.name.text) || !commands.slice(0, -1).every(neverReadsKeyboard) ? undefined : argvOf(last);
 }

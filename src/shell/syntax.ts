@@ -26,14 +26,14 @@ function hasOpenEnd(script: ParsedScript, text: string): boolean {
 export interface Syntax {
   readonly script: ParsedScript;
   /** `incomplete`: bash would wait for more. Faults inside substitutions are on their own scripts. */
-  readonly fault?: "incomplete" | "invalid";
+  readonly error?: "incomplete" | "invalid";
 }
 
 /** Throws for text that is nested too deeply or takes too long to parse. */
 export function syntaxOf(text: string): Syntax {
   const script = boundedParse(text);
   const errors = script.errors ?? [];
-  if (errors.length === 0) return hasOpenEnd(script, text) ? { script, fault: "incomplete" } : { script };
+  if (errors.length === 0) return hasOpenEnd(script, text) ? { script, error: "incomplete" } : { script };
   const cut = errors.reduce(
     (least, { message, pos }) => (message.startsWith("unterm") ? Math.min(least, pos) : least),
     Infinity,
@@ -41,7 +41,7 @@ export function syntaxOf(text: string): Syntax {
   const stopsShort = ({ message, pos }: { message: string; pos: number }): boolean =>
     pos >= cut || (NEEDS_MORE.test(message) && ONLY_COMMENTS.test(text.slice(text[pos] === "{" ? pos + 1 : pos)));
   const waits = errors.every(stopsShort) && !lacksLoopName(script) && !isBrokenFrom(text, cut);
-  return { script, fault: waits ? "incomplete" : "invalid" };
+  return { script, error: waits ? "incomplete" : "invalid" };
 }
 
 function lacksLoopName(script: ParsedScript): boolean {
@@ -62,5 +62,5 @@ export const endsOpenOnly = ({ script }: Syntax, text: string): boolean =>
 const NO_EXPANSION = /'[^']*'|\\.|\$\{?!|\[!|("(?:[^"\\]|\\.)*")/gs;
 
 /** Whether a shell with history expansion on would put earlier commands into `text`. */
-export const recallsHistory = (text: string): boolean =>
+export const usesHistoryExpansion = (text: string): boolean =>
   /^\^|![^\s=("]/m.test(text.replace(NO_EXPANSION, (_, quoted) => quoted ?? "_"));

@@ -1,7 +1,7 @@
 import type { GateError } from "../common/errors.js";
-import type { Program } from "../sandbox/plan.js";
-import type { Supervisor } from "../sandbox/supervisor.js";
-import type { Agreement } from "./shell-start.js";
+import type { ProgramSpec } from "../sandbox/supervisor/launch-plan.js";
+import type { Supervisor } from "../sandbox/supervisor/supervisor.js";
+import type { HookSecrets } from "./shell/startup-files.js";
 
 /** What the foreground of a terminal is doing. */
 export interface Foreground {
@@ -13,7 +13,7 @@ export interface Foreground {
   /** For each of `programs`, its `Channel.image`, which a fork shares with its parent. */
   readonly images: readonly string[];
   /** The terminal's other processes. */
-  readonly behind: readonly { readonly argv: readonly string[]; readonly image: string }[];
+  readonly background: readonly { readonly argv: readonly string[]; readonly image: string }[];
   /** Changes whenever the reader has been woken. */
   readonly wakeups: string;
   /** Where the terminal's first process is. `reading`: it is alone in the foreground, and the reader. */
@@ -26,7 +26,7 @@ export interface LineModes {
 }
 
 /** What there is to say of an end, beside its code. */
-export interface Circumstances {
+export interface ExitDetails {
   /** For each result from here on. */
   readonly note?: string;
   /** It never came to run anything. */
@@ -36,33 +36,33 @@ export interface Circumstances {
 }
 
 /** What tmux has kept of a terminal that is joined again. */
-export interface Remains {
+export interface PaneSnapshot {
   /** Its scrollback and screen, as output. */
-  readonly text: string;
-  readonly isCutShort: boolean;
+  readonly scrollback: string;
+  readonly isTruncated: boolean;
   readonly lastMark: string;
   /** The name of the program in the foreground, and its directory. */
-  readonly front: string;
+  readonly foregroundName: string;
   readonly directory: string;
   /** What was last given to `Pane.keep` for the shell. */
   readonly shell: unknown;
   /** The same for the input. */
   readonly input: unknown;
   /** Where only the pane knew it. */
-  readonly agreement?: Agreement;
+  readonly agreement?: HookSecrets;
 }
 
 /** The bytes are only lent: they are overwritten once the call returns. */
 export interface ChannelListener {
   data(bytes: Buffer): void;
   /** Comes after the last byte. */
-  exit(exitCode: number, circumstances?: Circumstances): void;
+  exit(exitCode: number, circumstances?: ExitDetails): void;
   /** Comes before `exit`, with the input that the program left unread. */
   unread?(text: string): void;
   /** Comes before any output of a pane that was there already. */
-  rejoined?(remains: Remains): void;
+  rejoined?(remains: PaneSnapshot): void;
   /** Somebody attached to the pane's session with tmux itself, or left it. What they type is not seen. */
-  visitor?(isPresent: boolean): void;
+  tmuxClient?(isPresent: boolean): void;
 }
 
 /** A terminal that lives in tmux, which also answers most of its programs' queries. */
@@ -71,9 +71,9 @@ export interface Pane {
   readonly id: string | undefined;
   readonly attachCommand: string;
   /** Whether tmux leaves it to its client to give this answer to a query. */
-  leavesToUs(answer: string): boolean;
+  needsReplyFromUs(answer: string): boolean;
   /** Stores a value with the pane, in the tmux server's memory. */
-  keep(name: "shell" | "input" | "holder", value: object): void;
+  store(name: "shell" | "input" | "holder", value: object): void;
   /** Gives its session on another host a new name. Resolves to whether that was done. */
   rename?(session: string): Promise<boolean>;
   /** Lets go of it, and leaves it running. Resolves after `exit`. */
@@ -115,9 +115,9 @@ export interface Channel {
   close(): Promise<void>;
 }
 
-export interface Size {
+export interface TerminalSize {
   cols: number;
   rows: number;
 }
 
-export type Backend = (program: Program | Supervisor, size: Size, listener: ChannelListener) => Channel;
+export type Backend = (program: ProgramSpec | Supervisor, size: TerminalSize, listener: ChannelListener) => Channel;

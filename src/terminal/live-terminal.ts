@@ -1,21 +1,30 @@
 import { rmSync } from "node:fs";
 import { GateError } from "../common/errors.js";
-import type { InputRequest, Reader, RunRequest } from "../policy/request.js";
+import type { InputReader, InputRequest, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
 import type { Pane } from "./channel.js";
-import { HumanSide } from "./human-side.js";
-import { interruptFront } from "./interrupt-front.js";
-import type { Launch } from "./launch.js";
-import { LiteralReads } from "./literal-reads.js";
-import { asksForPassword } from "./password-prompt.js";
-import { readerOf } from "./reader-of.js";
+import { currentReader } from "./input/current-reader.js";
+import { HumanAccess } from "./input/human-access.js";
+import { interruptForeground } from "./input/interrupt-foreground.js";
+import { asksForPassword } from "./input/password-prompt.js";
+import type { Launch } from "./open/launch.js";
+import { OutcomeReporter } from "./outcome-reporter.js";
+import { LiteralReads } from "./output/literal-reads.js";
+import { Views } from "./output/views.js";
+import type { ProgramRunner } from "./program-runner.js";
 import { Readiness } from "./readiness.js";
-import { Reporter } from "./reporter.js";
-import type { Runner } from "./runner.js";
-import { type Command, SLOW_MS } from "./shell-state.js";
-import type { Cause, Elsewhere, Ending, Outcome, ReadQuery, Terminal, TerminalOptions, Wait } from "./terminal.js";
-import { Views } from "./views.js";
-import { Wiring } from "./wiring.js";
+import { type DrivenCommand, SHELL_STEP_MS } from "./shell/shell-state.js";
+import { TerminalParts } from "./terminal-parts.js";
+import type {
+  ElevatedRun,
+  ExitStatus,
+  InternalLineCause,
+  ReadQuery,
+  Terminal,
+  TerminalOptions,
+  TerminalOutcome,
+  WaitOptions,
+} from "./terminal-types.js";
 
 const NEW: ReadQuery = { view: "new" };
 /** Time for the echo of text that submits nothing, when no program is reading it. */
@@ -29,27 +38,27 @@ const VARIABLES_MS = 10_000;
 const LAST_READ_BYTES = 512;
 
 export class LiveTerminal implements Terminal {
-  readonly human: HumanSide;
-  private readonly parts: Wiring;
-  private readonly reporter: Reporter;
+  readonly human: HumanAccess;
+  private readonly parts: TerminalParts;
+  private readonly reporter: OutcomeReporter;
   private readonly readiness: Readiness;
   private readonly views: Views;
   private readonly literalReads: LiteralReads;
-  private closed: Promise<Ending> | undefined;
+  private closed: Promise<ExitStatus> | undefined;
 
   constructor(
-    private readonly runner: Runner,
+    private readonly runner: ProgramRunner,
     private readonly launch: Launch,
     private readonly options: TerminalOptions,
     /** For the first result of a call. */
     notice?: string,
   ) {
-    this.parts = new Wiring((size, listener) => runner.connect(size, listener), launch, options);
+    this.parts = new TerminalParts((size, listener) => runner.connect(size, listener), launch, options);
     this.views = new Views(this.parts.output, options.redactor, options.separateStreams);
     this.literalReads = new LiteralReads(this.parts, this.views, options);
-    this.reporter = new Reporter(this.parts, this.views, this.literalReads, options.redactor);
+    this.reporter = new OutcomeReporter(this.parts, this.views, this.literalReads, options.redactor);
     this.readiness = new Readiness(this.parts, this.views, options);
-    this.human = new HumanSide(this.parts, this.views, options.redactor);
+    this.human = new HumanAccess(this.parts, this.views, options.redactor);
     this.parts.notice = notice;
   }
 
@@ -61,8 +70,8 @@ export class LiveTerminal implements Terminal {
     return this.parts.channel.pane;
   }
 
-  get ending(): Ending | undefined {
-    return this.parts.ending;
+  get exitStatus(): ExitStatus | undefined {
+    return this.parts.exitStatus;
   }
 
   get isRejoined(): boolean {
@@ -73,12 +82,12 @@ export class LiveTerminal implements Terminal {
     return this.parts.rejoined;
   }
 
-  get typist(): string | undefined {
-    return this.parts.hasLostInput ? undefined : this.parts.typist.id;
+  get inputId(): string | undefined {
+    return this.parts.hasLostInput ? undefined : this.parts.inputQueue.id;
   }
 
-  get lastToType(): string | undefined {
-    return this.parts.idle ? undefined : this.parts.typist.lastToType;
+  get lastInputId(): string | undefined {
+    return this.parts.idle ? undefined : this.parts.inputQueue.lastInputId;
   }
 
   get isHumanTyping(): boolean {
@@ -86,7 +95,7 @@ export class LiveTerminal implements Terminal {
   }
 
   get isConnecting(): boolean {
-    return !this.parts.ending && this.parts.channel.isConnecting === true;
+    return !this.parts.exitStatus && this.parts.channel.isConnecting === true;
   }
 
   get lastRead(): string {
@@ -122,11 +131,11 @@ export class LiveTerminal implements Terminal {
   }
 
   get state(): Terminal["state"] {
-    return this.parts.ending ? "exited" : this.parts.idle ? "ready" : "running";
+    return this.parts.exitStatus ? "exited" : this.parts.idle ? "ready" : "running";
   }
 
   get command(): string | undefined {
-    return this.parts.ending ? undefined : (this.launch.command ?? this.parts.shell?.command?.text);
+    return this.parts.exitStatus ? undefined : (this.launch.command ?? this.parts.shell?.command?.text);
   }
 
   get lastCommand(): string | undefined {
@@ -146,12 +155,12 @@ export class LiveTerminal implements Terminal {
     return this.parts.output.screen.applicationCursor;
   }
 
-  get ended(): Promise<Ending> {
+  get ended(): Promise<ExitStatus> {
     return this.parts.ended;
   }
 
-  reader(): Reader {
-    return readerOf(this.parts, this.launch.isFar === true);
+  reader(): InputReader {
+    return currentReader(this.parts, this.launch.isRemote === true);
   }
 
   async readsPassword(): Promise<boolean> {
@@ -170,44 +179,44 @@ export class LiveTerminal implements Terminal {
 
   assertInterruptible(): void {
     const { idle, humanLine, isShellBusyUnmarked } = this.parts;
-    if (idle && humanLine.isHeld && !isShellBusyUnmarked) this.assertNoHumanTyping();
+    if (idle && humanLine.isInProgress && !isShellBusyUnmarked) this.assertNoHumanTyping();
   }
 
-  awaitHuman(wait: Wait, isInput: boolean): Promise<void> {
+  awaitHuman(wait: WaitOptions, isInput: boolean): Promise<void> {
     return this.readiness.awaitHuman(wait, isInput, () => this.cwd);
   }
 
-  async started(wait: Wait): Promise<Outcome & { usurper?: string }> {
+  async started(wait: WaitOptions): Promise<TerminalOutcome & { usurper?: string }> {
     const { parts } = this;
     const hasStarted = (): boolean =>
       parts.shell ? parts.shell.phase === "prompt" || parts.isRejoined : !this.isConnecting;
     await parts.channel.flushed?.();
-    await parts.waits.until(wait, {
-      over: () => parts.ending !== undefined || hasStarted(),
-      definite: () => parts.watch.waiting,
+    await parts.waiters.until(wait, {
+      over: () => parts.exitStatus !== undefined || hasStarted(),
+      definite: () => parts.poller.waiting,
     });
     const { notice } = parts;
     const outcome = await this.reporter.settle({ view: "since_input" }, { ...wait, waitMs: 0 });
     parts.notice = notice;
     if (outcome.status !== "waiting_input" || parts.shell?.directory !== undefined) return outcome;
-    return { ...outcome, usurper: parts.shell?.identity.usurperIn(parts.channel.foreground()) };
+    return { ...outcome, usurper: parts.shell?.identity.replacementShellIn(parts.channel.foreground()) };
   }
 
-  async exportedVariables(cause: Cause): Promise<Terminal["startingVariables"]> {
+  async exportedVariables(cause: InternalLineCause): Promise<Terminal["startingVariables"]> {
     this.assertReady();
     const { standIn, variables } = this.runner.askForVariables({ ...cause, shown_as: READS_VARIABLES });
-    const command: Command = { text: READS_VARIABLES, standIn };
+    const command: DrivenCommand = { text: READS_VARIABLES, placeholder: standIn };
     this.parts.shell?.run(command);
-    await this.parts.briefly(VARIABLES_MS, () => command.exitCode !== undefined && this.parts.idle);
+    await this.parts.waitUntil(VARIABLES_MS, () => command.exitCode !== undefined && this.parts.idle);
     return variables();
   }
 
   async run(
     { request }: Allowed<RunRequest>,
-    wait: Wait,
-    onEnd?: (ending: Ending) => void,
-    elsewhere?: Elsewhere,
-  ): Promise<Outcome> {
+    wait: WaitOptions,
+    onEnd?: (ending: ExitStatus) => void,
+    elsewhere?: ElevatedRun,
+  ): Promise<TerminalOutcome> {
     this.assertReady();
     if (request.command.includes("\0")) {
       throw new GateError("invalid", {
@@ -216,22 +225,22 @@ export class LiveTerminal implements Terminal {
         next: "Write it as printf '\\0'.",
       });
     }
-    const { shell, typist, output } = this.parts;
-    const standIn = elsewhere && this.runner.runElsewhere(request.command, this.cwd, elsewhere);
-    const ended = (ending: Ending): void => {
-      this.runner.expectNothing();
+    const { shell, inputQueue: typist, output } = this.parts;
+    const standIn = elsewhere && this.runner.runElevated(request.command, this.cwd, elsewhere);
+    const ended = (ending: ExitStatus): void => {
+      this.runner.cancelPlaceholder();
       onEnd?.(ending);
     };
-    const command: Command = { text: request.command, standIn, onEnd: ended };
+    const command: DrivenCommand = { text: request.command, placeholder: standIn, onEnd: ended };
     this.noteInput();
     output.transcript.unread = output.transcript.end;
     output.stderr.transcript.unread = output.stderr.transcript.end;
-    typist.typedToLast = false;
+    typist.lastCommandGotInput = false;
     shell?.run(command);
     const outcome = await this.reporter.settle(
       NEW,
       wait,
-      () => command.exitCode !== undefined && !this.reporter.accounting,
+      () => command.exitCode !== undefined && !this.reporter.awaitsUnreadReport,
       command,
     );
     if (!command.blocked) return outcome;
@@ -242,10 +251,13 @@ export class LiveTerminal implements Terminal {
     });
   }
 
-  async type({ request: { typed, submitted, reader } }: Allowed<InputRequest>, wait: Wait): Promise<Outcome> {
+  async type(
+    { request: { typed, submitted, reader } }: Allowed<InputRequest>,
+    wait: WaitOptions,
+  ): Promise<TerminalOutcome> {
     this.readiness.assertAlive();
     if (typed === "\x03") return this.interrupt(wait);
-    const { typist, channel, humanKeys } = this.parts;
+    const { inputQueue: typist, channel, humanKeys } = this.parts;
     const forShell = reader.kind === "shell";
     typist.check(typed, forShell);
     if (humanKeys.mayBeUnread && FLUSHING_KEYS.test(typed)) await humanKeys.rescue();
@@ -263,12 +275,12 @@ export class LiveTerminal implements Terminal {
     if (forShell && submitted) this.parts.typedCommand = submitted;
     typist.type(typed, forShell);
     // Even a call that does not wait sees its text on its way, so that the next call can follow it.
-    await this.parts.briefly(SLOW_MS, () => !typist.aboutToType);
+    await this.parts.waitUntil(SHELL_STEP_MS, () => !typist.aboutToType);
     const brief = unheard && !wait.waitFor && wait.quietMs === undefined;
     return this.reporter.settle(NEW, brief ? { ...wait, waitMs: Math.min(wait.waitMs, ECHO_MS) } : wait);
   }
 
-  async read(query: ReadQuery, wait: Wait): Promise<Outcome> {
+  async read(query: ReadQuery, wait: WaitOptions): Promise<TerminalOutcome> {
     this.views.check({ ...query, ...wait.literal });
     const last = this.parts.shell?.last;
     // With no command's end to tell of, patterns and quiet are about what background jobs print.
@@ -277,31 +289,31 @@ export class LiveTerminal implements Terminal {
   }
 
   resize(cols: number, rows: number): void {
-    const { output, channel, size, watch } = this.parts;
+    const { output, channel, size, poller: watch } = this.parts;
     output.screen.resize(cols, rows);
     Object.assign(size, { cols, rows });
     channel.resize(cols, rows);
     watch.noteWrite();
   }
 
-  async interrupt(wait: Wait): Promise<Outcome> {
+  async interrupt(wait: WaitOptions): Promise<TerminalOutcome> {
     this.noteInput();
-    await interruptFront(this.parts);
+    await interruptForeground(this.parts);
     return this.reporter.settle(NEW, wait);
   }
 
-  async signal(name: NodeJS.Signals, wait: Wait): Promise<Outcome> {
+  async signal(name: NodeJS.Signals, wait: WaitOptions): Promise<TerminalOutcome> {
     const { idle, humanKeys } = this.parts;
     if (name === "SIGINT" && idle) return this.interrupt(wait);
-    const isTypedAsKey = this.launch.isFar && FLUSHING_SIGNALS.includes(name);
+    const isTypedAsKey = this.launch.isRemote && FLUSHING_SIGNALS.includes(name);
     if (isTypedAsKey && humanKeys.mayBeUnread) await humanKeys.rescue();
-    if (name === "SIGINT") this.parts.typist.drop();
-    this.parts.watch.noteWrite();
+    if (name === "SIGINT") this.parts.inputQueue.drop();
+    this.parts.poller.noteWrite();
     await this.parts.channel.signal(name);
     return this.reporter.settle(NEW, wait);
   }
 
-  async sendBreak(wait: Wait): Promise<Outcome> {
+  async sendBreak(wait: WaitOptions): Promise<TerminalOutcome> {
     this.readiness.assertAlive();
     const { sendBreak } = this.parts.channel;
     if (!sendBreak)
@@ -312,14 +324,14 @@ export class LiveTerminal implements Terminal {
       });
     this.noteInput();
     await sendBreak();
-    this.parts.watch.noteWrite();
+    this.parts.poller.noteWrite();
     return this.reporter.settle(NEW, wait);
   }
 
-  close(): Promise<Ending> {
+  close(): Promise<ExitStatus> {
     this.readiness.isClosing = true;
     this.closed ??= this.parts.channel.close().then(async () => {
-      const goesOnHere = this.parts.ending?.isLost && !this.launch.isFar;
+      const goesOnHere = this.parts.exitStatus?.isLost && !this.launch.isRemote;
       if (!goesOnHere) rmSync(this.launch.folder, { recursive: true, force: true });
       return this.ended;
     });
@@ -327,8 +339,8 @@ export class LiveTerminal implements Terminal {
   }
 
   private noteInput(): void {
-    this.parts.output.noteInput();
-    this.parts.typist.notice = undefined;
+    this.parts.output.markInput();
+    this.parts.inputQueue.notice = undefined;
     this.human.noteInput();
   }
 }

@@ -1,8 +1,8 @@
 import { GateError } from "../common/errors.js";
-import { visible } from "../common/visible.js";
-import type { TerminalOptions, Wait } from "./terminal.js";
-import type { Views } from "./views.js";
-import type { Wiring } from "./wiring.js";
+import { printable } from "../common/text/printable.js";
+import type { Views } from "./output/views.js";
+import type { TerminalParts } from "./terminal-parts.js";
+import type { TerminalOptions, WaitOptions } from "./terminal-types.js";
 
 const MAX_QUOTED_CHARS = 200;
 /** Enough for keys that are on their way. A human may pause for hours, and the agent should hear of that soon. */
@@ -11,21 +11,21 @@ const HUMAN_WAIT_MS = 2000;
 /** Says why a terminal takes no command, or no input at all. */
 export class Readiness {
   isClosing = false;
-  private readonly what: string;
+  private readonly nothingSent: string;
 
   constructor(
-    private readonly parts: Wiring,
+    private readonly parts: TerminalParts,
     private readonly views: Views,
     private readonly options: Pick<TerminalOptions, "name" | "redactor">,
   ) {
-    this.what = `Nothing was sent to terminal "${visible(options.name)}".`;
+    this.nothingSent = `Nothing was sent to terminal "${printable(options.name)}".`;
   }
 
   assertAlive(): void {
-    const { ending } = this.parts;
+    const { exitStatus: ending } = this.parts;
     if (!ending && !this.isClosing) return;
     throw new GateError("invalid", {
-      what: this.what,
+      what: this.nothingSent,
       why: ending ? `It has ended, with code ${ending.exitCode}.` : "It is closing.",
       next: "Start another with terminal_open.",
     });
@@ -34,28 +34,28 @@ export class Readiness {
   assertNoHumanTyping(): void {
     if (!this.parts.isHumanTyping) return;
     throw new GateError("busy", {
-      what: this.what,
+      what: this.nothingSent,
       why: "A human is typing there, and has not finished the line.",
       next: "Try again once they have submitted or erased it, or start another with terminal_open.",
     });
   }
 
   /** Gives a human who is typing a moment to finish. Throws if their line has changed what the call would mean. */
-  async awaitHuman(wait: Wait, isInput: boolean, cwd: () => string): Promise<void> {
+  async awaitHuman(wait: WaitOptions, isInput: boolean, cwd: () => string): Promise<void> {
     const { parts } = this;
     const [wasIdle, directory] = [parts.idle, cwd()];
     const wasRunning = parts.shell?.phase === "running";
     const isFree = (): boolean => !parts.isHumanTyping && (parts.idle || !wasIdle);
-    await parts.waits.until(
+    await parts.waiters.until(
       { waitMs: Math.min(wait.waitMs, HUMAN_WAIT_MS), signal: wait.signal },
-      { over: () => parts.ending !== undefined || isFree(), definite: () => false },
+      { over: () => parts.exitStatus !== undefined || isFree(), definite: () => false },
     );
     wait.signal.throwIfAborted();
     this.assertNoHumanTyping();
     const hasOtherReader = !isFree() || (isInput && wasRunning && parts.idle);
-    if (parts.ending || (!hasOtherReader && directory === cwd())) return;
+    if (parts.exitStatus || (!hasOtherReader && directory === cwd())) return;
     throw new GateError("busy", {
-      what: this.what,
+      what: this.nothingSent,
       why: `A human was typing there, and ${directory === cwd() ? "another program has the keyboard now" : `its directory is now ${this.quoted(cwd())}`}.`,
       next: "See what happened with terminal_read, then send what fits.",
     });
@@ -64,8 +64,8 @@ export class Readiness {
   /** `command` is the one that it is known to run. */
   assertReady(command: string | undefined): void {
     this.assertAlive();
-    const { what } = this;
-    const { shell, channel, typist } = this.parts;
+    const { nothingSent: what } = this;
+    const { shell, channel, inputQueue: typist } = this.parts;
     if (channel.isConnecting) {
       throw new GateError("busy", {
         what,
@@ -95,6 +95,6 @@ export class Readiness {
 
   private quoted(text: string): string {
     const masked = this.options.redactor.mask(text);
-    return `"${visible(masked.slice(0, MAX_QUOTED_CHARS))}${masked.length > MAX_QUOTED_CHARS ? "…" : ""}"`;
+    return `"${printable(masked.slice(0, MAX_QUOTED_CHARS))}${masked.length > MAX_QUOTED_CHARS ? "…" : ""}"`;
   }
 }

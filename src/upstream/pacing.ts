@@ -1,7 +1,7 @@
 // A server decides how often it speaks, and must not decide how much the daemon writes.
 
 /** Returns a test that passes `most` times in each period. */
-export function allowance(most: number, periodMs: number): () => boolean {
+export function rateWindow(most: number, periodMs: number): () => boolean {
   let [since, used] = [performance.now(), 0];
   return () => {
     if (performance.now() - since >= periodMs) [since, used] = [performance.now(), 0];
@@ -10,7 +10,7 @@ export function allowance(most: number, periodMs: number): () => boolean {
 }
 
 /** Tells of each key once for all its mentions within `ms`. */
-export function gathered<Key>(tell: (key: Key) => void, ms: number): (key: Key) => void {
+export function debounceByKey<Key>(tell: (key: Key) => void, ms: number): (key: Key) => void {
   const due = new Set<Key>();
   return (key) => {
     if (!due.has(key)) setTimeout(() => due.delete(key) && tell(key), ms).unref();

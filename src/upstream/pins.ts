@@ -2,15 +2,15 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { asService } from "../common/acting.js";
 import { digestOf } from "../common/digests.js";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
-import { replacePrivateFile } from "../common/private-files.js";
-import { ifVisible } from "../common/processes.js";
-import { sentences } from "../common/wording.js";
-import type { ArgumentDeclaration, Upstream } from "../policy/upstream-schema.js";
-import { shownDefinition } from "../policy/upstream-secrets.js";
-import { idleArguments } from "./idle-arguments.js";
+import { replacePrivateFile } from "../common/fs/private-files.js";
+import { runAsRoot } from "../common/impersonation.js";
+import { tryOrUndefined } from "../common/process/procfs.js";
+import { joinSentences } from "../common/text/format.js";
+import type { ArgumentDeclaration, Upstream } from "../policy/upstream/upstream-schema.js";
+import { maskedDefinition } from "../policy/upstream/upstream-secrets.js";
+import { unmatchedArgumentWarnings } from "./unmatched-arguments.js";
 
 const PINS_FORMAT = 1;
 
@@ -23,18 +23,18 @@ const offerSchema = z.object({
   warning: z.string().optional(),
 });
 
-export type Pinned = z.infer<typeof pinsSchema>["tools"][number];
+export type PinnedTool = z.infer<typeof pinsSchema>["tools"][number];
 /** What a daemon last saw of a server. */
 export type Offer = Omit<z.infer<typeof offerSchema>, "version">;
 
-export interface Change {
+export interface ToolChange {
   /** Absent for a tool that is new. */
-  readonly before?: Pinned;
-  readonly after: Pinned;
+  readonly before?: PinnedTool;
+  readonly after: PinnedTool;
 }
 
 /** What a human is shown of a server. */
-export interface Review extends Pick<Upstream, "name" | "source"> {
+export interface UpstreamReview extends Pick<Upstream, "name" | "source"> {
   /** Without its credentials. */
   readonly definition: Upstream["definition"];
   readonly state: "unseen" | "seen" | "failed" | "unreadable";
@@ -42,11 +42,11 @@ export interface Review extends Pick<Upstream, "name" | "source"> {
   readonly warning?: string;
   /** Those that are as pinned. */
   readonly tools: readonly string[];
-  readonly changes: readonly Change[];
+  readonly changes: readonly ToolChange[];
 }
 
 /** The tools that a server may offer. A human changes one file and the daemon the other, so neither undoes the other. */
-export class Pins {
+export class ToolPins {
   readonly file: string;
   readonly #offerFile: string;
 
@@ -55,14 +55,14 @@ export class Pins {
     readonly upstream: Upstream,
     workspace: string,
   ) {
-    const { name, isProjects } = upstream;
-    const stem = join(state, "upstreams", isProjects ? `${name}.${digestOf(workspace).slice(0, 32)}` : name);
+    const { name, isFromProject } = upstream;
+    const stem = join(state, "upstreams", isFromProject ? `${name}.${digestOf(workspace).slice(0, 32)}` : name);
     this.file = `${stem}.pins.json`;
     this.#offerFile = `${stem}.offer.json`;
   }
 
   /** Undefined before the first sight of the server. */
-  pinned(): Pinned[] | undefined {
+  pinned(): PinnedTool[] | undefined {
     try {
       return pinsSchema.parse(read(this.file)).tools;
     } catch (error) {
@@ -77,12 +77,12 @@ export class Pins {
 
   /** Changes with the file. */
   stamp(): string | undefined {
-    const stats = asService(() => ifVisible(() => statSync(this.file)));
+    const stats = runAsRoot(() => tryOrUndefined(() => statSync(this.file)));
     return stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
   }
 
   /** A tool that is away for now keeps its pin. */
-  accept(tools: readonly Pinned[]): void {
+  accept(tools: readonly PinnedTool[]): void {
     const all = new Map([...(this.pinned() ?? []), ...tools].map((tool) => [tool.name, tool]));
     write(this.file, { tools: [...all.values()] });
   }
@@ -97,9 +97,9 @@ export class Pins {
     }
   }
 
-  review(declared: readonly ArgumentDeclaration[] = []): Review {
+  review(declared: readonly ArgumentDeclaration[] = []): UpstreamReview {
     const { name, source } = this.upstream;
-    const about = { name, source, definition: shownDefinition(this.upstream.definition) };
+    const about = { name, source, definition: maskedDefinition(this.upstream.definition) };
     try {
       return { ...about, ...this.#compared(declared) };
     } catch (error) {
@@ -109,30 +109,33 @@ export class Pins {
 
   #compared(
     declared: readonly ArgumentDeclaration[],
-  ): Pick<Review, "state" | "fault" | "warning" | "tools" | "changes"> {
+  ): Pick<UpstreamReview, "state" | "fault" | "warning" | "tools" | "changes"> {
     const [pinned, offer] = [this.pinned(), this.offer()];
     const changes = pinned ? changesBetween(pinned, offer?.tools ?? []) : [];
     const changed = new Set(changes.map(({ after }) => after.name));
     const tools = (offer?.tools ?? []).map(({ name }) => name).filter((name) => !changed.has(name));
     const state = !offer ? "unseen" : offer.fault ? "failed" : "seen";
-    const warning = sentences(offer?.warning, ...idleArguments(this.upstream.name, offer?.tools ?? [], declared));
+    const warning = joinSentences(
+      offer?.warning,
+      ...unmatchedArgumentWarnings(this.upstream.name, offer?.tools ?? [], declared),
+    );
     return { state, fault: offer?.fault, warning, tools, changes };
   }
 
-  noteOffer(offer: Offer): void {
+  saveOffer(offer: Offer): void {
     if (!isDeepStrictEqual(asStored(offer), this.offer())) write(this.#offerFile, offer);
   }
 }
 
 const asStored = <Value>(value: Value): Value => JSON.parse(JSON.stringify(value));
 
-const read = (file: string): unknown => JSON.parse(asService(() => readFileSync(file, "utf8")));
+const read = (file: string): unknown => JSON.parse(runAsRoot(() => readFileSync(file, "utf8")));
 
 const write = (file: string, content: object): void =>
-  asService(() => replacePrivateFile(file, `${JSON.stringify({ version: PINS_FORMAT, ...content }, null, 2)}\n`));
+  runAsRoot(() => replacePrivateFile(file, `${JSON.stringify({ version: PINS_FORMAT, ...content }, null, 2)}\n`));
 
 /** All of a definition counts: a model reads titles too, and a lost annotation would spare a question. */
-export function changesBetween(pinned: readonly Pinned[], offered: readonly Pinned[]): Change[] {
+export function changesBetween(pinned: readonly PinnedTool[], offered: readonly PinnedTool[]): ToolChange[] {
   const known = new Map(pinned.map((tool) => [tool.name, tool]));
   return asStored(offered)
     .map((after) => ({ before: known.get(after.name), after }))

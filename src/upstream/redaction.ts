@@ -20,7 +20,7 @@ function maskedBytes(text: string, mask: Mask): string {
 }
 
 /** A copy of a JSON value with every text masked, keys included. Throws if it is nested too deeply. */
-export function redacted<Value>(value: Value, mask: Mask): Value {
+export function redactJson<Value>(value: Value, mask: Mask): Value {
   const copy = (inner: unknown, depth: number): unknown => {
     if (typeof inner === "string") return mask(inner);
     if (typeof inner !== "object" || inner === null) return inner;

@@ -10,13 +10,13 @@ import type {
   ResourceTemplateType as Template,
   Tool,
 } from "@modelcontextprotocol/client";
-import type { Program } from "../sandbox/plan.js";
-import type { Supervision } from "../sandbox/supervisor.js";
+import type { ProgramSpec } from "../sandbox/supervisor/launch-plan.js";
+import type { Supervision } from "../sandbox/supervisor/supervisor.js";
 
 export type { CreateMessageRequest, ElicitRequest, Progress, Prompt, Resource, Template, Tool };
 
 export interface StdioTarget {
-  readonly program: Program;
+  readonly program: ProgramSpec;
   readonly supervision?: Supervision;
   /** For the supervisor's socket. */
   readonly folder: string;
@@ -27,25 +27,25 @@ export interface HttpTarget {
   readonly headers: Readonly<Record<string, string>>;
 }
 
-export type Target = StdioTarget | HttpTarget;
+export type UpstreamTarget = StdioTarget | HttpTarget;
 
 export const LISTS = ["tools", "resources", "prompts"] as const;
 export type ListName = (typeof LISTS)[number];
 
 /** What is asked of a server, by the server's own names. */
-export type Errand =
+export type UpstreamOperation =
   | { readonly kind: "tool"; readonly name: string; readonly arguments: Readonly<Record<string, unknown>> }
   | { readonly kind: "prompt"; readonly name: string; readonly arguments?: Readonly<Record<string, string>> }
   | { readonly kind: "resource"; readonly uri: string };
 
-export type Reply =
+export type UpstreamReply =
   | { readonly kind: "tool"; readonly value: CallToolResult }
   | { readonly kind: "prompt"; readonly value: GetPromptResult }
   | { readonly kind: "resource"; readonly value: ReadResourceResult }
   | { readonly kind: "error"; readonly value: { code: number; message: string; data?: unknown } };
 
 /** Its message is a sentence about the server, and may quote what that printed. */
-export class LinkFault extends Error {
+export class ConnectionError extends Error {
   constructor(
     message: string,
     readonly isTooLarge = false,
@@ -54,5 +54,5 @@ export class LinkFault extends Error {
   }
 }
 
-export const tooLarge = (maxBytes: number): LinkFault =>
-  new LinkFault(`It sent a message of more than ${maxBytes} bytes, which is the limit (max_result_bytes).`, true);
+export const tooLarge = (maxBytes: number): ConnectionError =>
+  new ConnectionError(`It sent a message of more than ${maxBytes} bytes, which is the limit (max_result_bytes).`, true);

@@ -1,23 +1,31 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { asService } from "../common/acting.js";
 import { GateError, messageOf } from "../common/errors.js";
-import { atMost } from "../common/timers.js";
-import { shortened } from "../common/wording.js";
+import { runAsRoot } from "../common/impersonation.js";
+import { ellipsize } from "../common/text/format.js";
+import { waitAtMost } from "../common/timers.js";
 import type { ToolRequest } from "../policy/request.js";
-import { UPSTREAM_DEFAULTS, type UpstreamDefinition } from "../policy/upstream-schema.js";
+import { UPSTREAM_DEFAULTS, type UpstreamDefinition } from "../policy/upstream/upstream-schema.js";
 import type { Allowed } from "../policy/verdict.js";
-import type { Catalog } from "./catalog.js";
-import type { Link, LinkOptions, Listed } from "./link.js";
-import { allowance, gathered } from "./pacing.js";
-import { redacted } from "./redaction.js";
-import { type Errand, LinkFault, type ListName, type Progress, type Reply, type Target, type Tool } from "./types.js";
+import type { ConnectionOptions, ListItems, UpstreamConnection } from "./connection.js";
+import { debounceByKey, rateWindow } from "./pacing.js";
+import { redactJson } from "./redaction.js";
+import type { ToolCatalog } from "./tool-catalog.js";
+import {
+  ConnectionError,
+  type ListName,
+  type Progress,
+  type Tool,
+  type UpstreamOperation,
+  type UpstreamReply,
+  type UpstreamTarget,
+} from "./types.js";
 
-export interface ServerParts extends Pick<LinkOptions, "onQuestion" | "onRefused"> {
+export interface ServerParts extends Pick<ConnectionOptions, "onQuestion" | "onRefused"> {
   readonly name: string;
   readonly definition: UpstreamDefinition;
-  readonly catalog: Catalog;
+  readonly catalog: ToolCatalog;
   /** Records a start, and says what to start. Throws if nothing may. */
-  target(): Target;
+  target(): UpstreamTarget;
   /** Follows the cause of a start that failed. */
   startAdvice(): string;
   mask(text: string): string;
@@ -43,7 +51,7 @@ export class UpstreamServer {
   readonly #limits: typeof UPSTREAM_DEFAULTS | Required<Pick<UpstreamDefinition, keyof typeof UPSTREAM_DEFAULTS>>;
   readonly #listingDeadline = Date.now() + LISTING_WAIT_MS.starting;
   #state: "starting" | "running" | "failed" | "stopped" = "starting";
-  #link: Link | undefined;
+  #link: UpstreamConnection | undefined;
   #isModern = false;
   #starting: Promise<void>;
   #startedAt = 0;
@@ -63,7 +71,7 @@ export class UpstreamServer {
     this.#starting = this.#start();
   }
 
-  get link(): Link | undefined {
+  get connection(): UpstreamConnection | undefined {
     return this.#state === "running" ? this.#link : undefined;
   }
 
@@ -74,15 +82,15 @@ export class UpstreamServer {
 
   /** Brings the catalog up to date, as far as that can be done in the time that a listing has. */
   async refresh(): Promise<void> {
-    if (this.link) await atMost(LISTING_WAIT_MS.running, this.#look());
-    else await atMost(this.#listingDeadline - Date.now(), this.#starting);
+    if (this.connection) await waitAtMost(LISTING_WAIT_MS.running, this.#look());
+    else await waitAtMost(this.#listingDeadline - Date.now(), this.#starting);
   }
 
   /** A server that fails at it has none. */
-  async list<Name extends Exclude<keyof Listed, "tools">>(name: Name): Promise<Listed[Name][]> {
-    if (!this.link) await this.refresh();
-    const listing = this.link?.list(name, AbortSignal.timeout(LISTING_WAIT_MS.starting));
-    return (await listing?.then((items) => redacted(items, this.parts.maskOwn)).catch(() => [])) ?? [];
+  async list<Name extends Exclude<keyof ListItems, "tools">>(name: Name): Promise<ListItems[Name][]> {
+    if (!this.connection) await this.refresh();
+    const listing = this.connection?.list(name, AbortSignal.timeout(LISTING_WAIT_MS.starting));
+    return (await listing?.then((items) => redactJson(items, this.parts.maskOwn)).catch(() => [])) ?? [];
   }
 
   /** Throws unless it runs, or does so shortly. */
@@ -95,7 +103,7 @@ export class UpstreamServer {
   }
 
   assertRunning(): void {
-    if (!this.link) throw this.#unavailable();
+    if (!this.connection) throw this.#unavailable();
   }
 
   /** No call times out while a human is asked on the server's account. */
@@ -112,11 +120,11 @@ export class UpstreamServer {
   /** The arguments are the verdict's, so that what was judged is what is sent. */
   async send(
     { request }: Allowed<ToolRequest>,
-    errand: Errand,
+    errand: UpstreamOperation,
     tool: Tool | undefined,
     { stop, onProgress }: { stop: AbortController; onProgress(progress: Progress): void },
-  ): Promise<Reply> {
-    const { link } = this;
+  ): Promise<UpstreamReply> {
+    const { connection: link } = this;
     if (!link) throw this.#unavailable();
     const judged = request.upstream?.arguments ?? {};
     const sent = errand.kind === "tool" ? { ...errand, arguments: judged } : { ...errand, ...judged };
@@ -128,7 +136,7 @@ export class UpstreamServer {
       else timer.refresh();
     }, seconds * 1000);
     this.#timers.add(timer);
-    const mayReport = allowance(MAX_PROGRESS_PER_SECOND, 1000);
+    const mayReport = rateWindow(MAX_PROGRESS_PER_SECOND, 1000);
     const onprogress = (progress: Progress): void => {
       timer.refresh();
       if (mayReport()) onProgress(progress);
@@ -137,9 +145,9 @@ export class UpstreamServer {
       return await link.send(sent, tool, { signal: stop.signal, onprogress });
     } catch (error) {
       if (isLate) void this.#look();
-      if (isLate) throw this.#unanswered(link, new LinkFault(`It sent nothing for ${seconds} s (call_seconds).`));
-      if (stop.signal.aborted) throw this.#unanswered(link, new LinkFault("The call was cancelled."));
-      const { fault, isFatal } = link.faultOf(error);
+      if (isLate) throw this.#unanswered(link, new ConnectionError(`It sent nothing for ${seconds} s (call_seconds).`));
+      if (stop.signal.aborted) throw this.#unanswered(link, new ConnectionError("The call was cancelled."));
+      const { fault, isFatal } = link.classifyError(error);
       if (isFatal) this.#lose(link, fault);
       throw this.#unanswered(link, fault);
     } finally {
@@ -163,16 +171,16 @@ export class UpstreamServer {
     const seconds = this.#limits.start_seconds;
     this.#state = "starting";
     this.#restart = undefined;
-    let link: Link | undefined;
+    let link: UpstreamConnection | undefined;
     let signal: AbortSignal | undefined;
     try {
-      const { Link } = await asService(() => import("./link.js"));
+      const { UpstreamConnection } = await runAsRoot(() => import("./connection.js"));
       signal = AbortSignal.timeout(seconds * 1000);
       for (let isConnected = false, mayDecline = true; !isConnected; mayDecline = false) {
         if (this.#state !== "starting") return;
         this.#drop();
         link = undefined;
-        const made: Link = new Link(
+        const made: UpstreamConnection = new UpstreamConnection(
           this.parts.target(),
           this.#optionsFor(() => made),
         );
@@ -180,22 +188,22 @@ export class UpstreamServer {
         isConnected = await made.connect(signal, mayDecline);
         if (!isConnected) this.#isModern = !this.#isModern;
       }
-      const tools = redacted((await link?.list("tools", signal)) ?? [], this.parts.maskOwn);
+      const tools = redactJson((await link?.list("tools", signal)) ?? [], this.parts.maskOwn);
       if (this.#state !== "starting") return;
       this.#state = "running";
       this.#startedAt = Date.now();
-      this.parts.catalog.take(tools);
+      this.parts.catalog.update(tools);
       this.parts.onChanged("resources");
       this.parts.onChanged("prompts");
     } catch (error) {
-      const late = signal?.aborted && new LinkFault(`It did not start within ${seconds} s (start_seconds).`);
-      this.#lose(link, late || (link?.faultOf(error).fault ?? new LinkFault(messageOf(error))));
+      const late = signal?.aborted && new ConnectionError(`It did not start within ${seconds} s (start_seconds).`);
+      this.#lose(link, late || (link?.classifyError(error).fault ?? new ConnectionError(messageOf(error))));
     }
   }
 
-  #optionsFor(linkOf: () => Link): LinkOptions {
+  #optionsFor(linkOf: () => UpstreamConnection): ConnectionOptions {
     const { definition, onQuestion, onRefused } = this.parts;
-    const announce = gathered(this.parts.onChanged, BETWEEN_NOTICES_MS);
+    const announce = debounceByKey(this.parts.onChanged, BETWEEN_NOTICES_MS);
     return {
       maxBytes: this.#limits.max_result_bytes,
       sampling: definition.sampling === true,
@@ -209,7 +217,7 @@ export class UpstreamServer {
       },
       onClosed: () => {
         const link = linkOf();
-        if (this.link === link) this.#lose(link, link.faultOf("It closed the connection").fault);
+        if (this.connection === link) this.#lose(link, link.classifyError("It closed the connection").fault);
       },
     };
   }
@@ -219,21 +227,24 @@ export class UpstreamServer {
     if (this.#nextLook) return this.#nextLook;
     this.#nextLook = Promise.all([this.#starting, this.#lastLook]).then(async () => {
       this.#nextLook = undefined;
-      const { link } = this;
+      const { connection: link } = this;
       const signal = AbortSignal.timeout(Math.min(PROBE_MS, this.#limits.call_seconds * 1000));
       try {
         const tools = await link?.list("tools", signal);
-        if (tools && this.link === link) this.parts.catalog.take(redacted(tools, this.parts.maskOwn));
+        if (tools && this.connection === link) this.parts.catalog.update(redactJson(tools, this.parts.maskOwn));
       } catch (error) {
         if (!link || (signal.aborted && this.#timers.size > 0 && !isAnnounced)) return;
-        this.#lose(link, signal.aborted ? new LinkFault("It has stopped answering.") : link.faultOf(error).fault);
+        this.#lose(
+          link,
+          signal.aborted ? new ConnectionError("It has stopped answering.") : link.classifyError(error).fault,
+        );
       }
     });
     this.#lastLook = this.#nextLook.then(() => sleep(BETWEEN_LOOKS_MS));
     return this.#nextLook;
   }
 
-  #lose(link: Link | undefined, fault: LinkFault): void {
+  #lose(link: UpstreamConnection | undefined, fault: ConnectionError): void {
     if (this.#state === "failed" || this.#state === "stopped" || (link && link !== this.#link)) return;
     if (this.#state === "running" && Date.now() - this.#startedAt > BACK_OFF_MS.steady) this.#failures = 0;
     this.#fault = this.#worded(link, fault) + (this.isStarting ? this.parts.startAdvice() : "");
@@ -244,7 +255,7 @@ export class UpstreamServer {
       this.#starting = this.#start();
     }, ms);
     this.#restart = { at: Date.now() + ms, timer };
-    this.parts.catalog.noteFault(this.#fault);
+    this.parts.catalog.recordError(this.#fault);
     this.parts.onEnded(this.#fault);
   }
 
@@ -257,9 +268,9 @@ export class UpstreamServer {
     void closed.then(() => this.#closing.delete(closed));
   }
 
-  #worded(link: Link | undefined, { message, isTooLarge }: LinkFault): string {
+  #worded(link: UpstreamConnection | undefined, { message, isTooLarge }: ConnectionError): string {
     const { mask } = this.parts;
-    return shortened(mask(message), MAX_FAULT_CHARS) + ((!isTooLarge && link?.remarks(mask)) || "");
+    return ellipsize(mask(message), MAX_FAULT_CHARS) + ((!isTooLarge && link?.strayOutput(mask)) || "");
   }
 
   #unavailable(): GateError {
@@ -273,7 +284,7 @@ export class UpstreamServer {
     return new GateError("unavailable", text, ms);
   }
 
-  #unanswered(link: Link, fault: LinkFault): GateError {
+  #unanswered(link: UpstreamConnection, fault: ConnectionError): GateError {
     return new GateError(fault.isTooLarge ? "limit_reached" : "unavailable", {
       what: `There is no result from the server "${this.parts.name}".`,
       why: this.#worded(link, fault),

@@ -1,11 +1,11 @@
 import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readRecords } from "../../src/audit/read.js";
-import { recordingNames, sealLeftRecordings } from "../../src/audit/recording-files.js";
-import { verifyAt } from "../../src/audit/verify-at.js";
+import { readRecords } from "../../src/audit/query/read-records.js";
+import { recordingNames, sealOrphanedRecordings } from "../../src/audit/recording/recording-files.js";
+import { verifyTarget } from "../../src/audit/verify/verify-target.js";
+import { auditHome, decision, SAMPLE_KEY, verifyElsewhere } from "../support/audit-logs.js";
 import { writeFiles } from "../support/scratch.js";
-import { auditHome, decision, SAMPLE_KEY, verifyElsewhere } from "./logs.js";
 
 // What release 0.1.0 wrote with the sample key, over two starts with a torn line between them. Never write it anew.
 const stored = (...names) => join(import.meta.dirname, "first-release", ...names);
@@ -36,12 +36,12 @@ test("it is added to with no byte changed, and its recordings get seals", async 
   log.append(decision("three"));
   expect(files()).toHaveLength(2);
   const { recordings } = locations;
-  await sealLeftRecordings(recordings, await recordingNames(recordings), log, new AbortController().signal);
+  await sealOrphanedRecordings(recordings, await recordingNames(recordings), log, new AbortController().signal);
   log.rotateKey("operator");
   log.close();
   expect(before.map((text, index) => readFileSync(files()[index], "utf8").slice(0, text.length))).toEqual(before);
   const whole = { ok: true, first_seq: 1, reported: [], recordings: { checked: 2, unsealed: [] } };
-  expect(await verifyAt(locations)).toMatchObject(whole);
+  expect(await verifyTarget(locations)).toMatchObject(whole);
   expect(await verifyElsewhere(locations.audit, keyFile, { recordings })).toMatchObject(whole);
   expect(faults).toEqual([]);
 });

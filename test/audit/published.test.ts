@@ -4,11 +4,10 @@ import { join } from "node:path";
 import Ajv from "ajv/dist/2020.js";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { auditEvent } from "../../src/audit/record.js";
-import { auditRecord } from "../../src/audit/stored-record.js";
-import { verifyAt } from "../../src/audit/verify-at.js";
+import { auditEvent } from "../../src/audit/events.js";
+import { auditRecord } from "../../src/audit/record-schema.js";
+import { verifyTarget } from "../../src/audit/verify/verify-target.js";
 import { PACKAGE_ROOT } from "../../src/common/package-info.js";
-import { writeFiles } from "../support/scratch.js";
 import {
   auditHome,
   decision,
@@ -18,7 +17,8 @@ import {
   SAMPLE_KEY,
   SAMPLE_KEY_DER,
   verifyElsewhere,
-} from "./logs.js";
+} from "../support/audit-logs.js";
+import { writeFiles } from "../support/scratch.js";
 
 const published = (name) => join(PACKAGE_ROOT, "audit", name);
 // As input, so that a record with a member that a later version added is still valid.
@@ -104,7 +104,7 @@ test("the published sample is what the log writes", async () => {
 
 test("the published sample verifies with its public key alone", async () => {
   const target = { path: published("sample.jsonl"), keyFile: published("sample.pub") };
-  expect(await verifyAt(auditHome().locations, target)).toMatchObject({ ok: true, first_seq: 1, unsigned: 0 });
+  expect(await verifyTarget(auditHome().locations, target)).toMatchObject({ ok: true, first_seq: 1, unsigned: 0 });
 });
 
 test("real records meet the schema, and incomplete ones do not", () => {

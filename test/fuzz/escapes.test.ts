@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ReplayFilter } from "../../src/audit/replay-filter.js";
+import { ReplayFilter } from "../../src/audit/recording/replay-filter.js";
 import { createRedactor } from "../../src/redact/create-redactor.js";
-import { MarkParser } from "../../src/terminal/marks.js";
-import { Output } from "../../src/terminal/output.js";
-import { render } from "../../src/terminal/render.js";
+import { Output } from "../../src/terminal/output/output.js";
+import { render } from "../../src/terminal/output/render.js";
+import { MarkParser } from "../../src/terminal/shell/marks.js";
 import { chunkSizes, chunksOf, cpuMs, fuzz, listOf } from "./fuzzing.js";
 
 const NONCE = "0123456789ABCDEF";
@@ -113,10 +113,10 @@ fuzz({
       const output = outputOf(screen);
       for (const [bytes, typed] of turns) {
         if (typed) output.expectEcho(typed);
-        parsed(chunksOf(bytes, sizes), (shown) => output.show(shown));
+        parsed(chunksOf(bytes, sizes), (shown) => output.append(shown));
         expect(output.settledEnd).toBeLessThanOrEqual(output.transcript.end);
       }
-      const result = output.stdout.ends({ from: 0, to: output.transcript.end }, maxBytes).text;
+      const result = output.stdout.headAndTail({ from: 0, to: output.transcript.end }, maxBytes).text;
       expect(result).not.toMatch(CONTROL);
       expect(Buffer.byteLength(result)).toBeLessThanOrEqual(maxBytes);
       expect((await output.screen.read()).text).not.toMatch(/[\x00-\x08\x0b-\x1f\x80-\x9f]/);
@@ -131,8 +131,8 @@ fuzz({
       const output = outputOf({ cols: 80, rows: 24 });
       output.expectEcho({ text: `${lines.join("\r")}\r`, modes: { canonical: true, echo: true }, awaited: true });
       const bytes = Buffer.from(`${[...lines, ...answer].join("\r\n")}\r\n`);
-      parsed(chunksOf(bytes, sizes), (shown) => output.show(shown));
-      expect(output.stdout.ends({ from: 0, to: output.transcript.end }, 8000).text).toBe(answer.join("\n"));
+      parsed(chunksOf(bytes, sizes), (shown) => output.append(shown));
+      expect(output.stdout.headAndTail({ from: 0, to: output.transcript.end }, 8000).text).toBe(answer.join("\n"));
     },
   ],
   "a replay is the same however it is split, and has only what draws": [
@@ -167,6 +167,6 @@ test.each([
   ["b", "aaaaa"],
 ])("a count of a billion before %s does not stop the emulator", async (final, text) => {
   const output = outputOf({ cols: 4, rows: 2 });
-  output.show(Buffer.from(`a\x1b[999999999${final}`));
+  output.append(Buffer.from(`a\x1b[999999999${final}`));
   expect((await output.screen.read()).text).toBe(text);
 });

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { TmuxControl } from "../../src/terminal/backends/tmux-control.js";
+import { TmuxControl } from "../../src/terminal/backends/tmux/tmux-control.js";
 import { chunkSizes, chunksOf, damage, damaged, fuzz, listOf } from "./fuzzing.js";
 
 const SENTINEL = "0123456789ABCDEF";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { RING_BYTES, Transcript } from "../../src/terminal/transcript.js";
+import { RING_BYTES, Transcript } from "../../src/terminal/output/transcript.js";
 import { fuzz, listOf } from "./fuzzing.js";
 
 /** Every stretch of it differs from those near it, also a ring further on. */
@@ -37,7 +37,7 @@ fuzz({
         } else transcript[bookmark] = end;
       }
       for (const from of [transcript.unread, transcript.lastInput, pick % (transcript.end + 1)]) {
-        const held = transcript.heldAround(from);
+        const held = transcript.retainedAround(from);
         if (!held) continue;
         const to = Math.min(held.to, from + 50_000);
         expect(transcript.bytes(from, to).equals(SOURCE.subarray(from, to))).toBe(true);

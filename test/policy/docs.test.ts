@@ -2,9 +2,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { PACKAGE_ROOT } from "../../src/common/package-info.js";
-import { checkFile } from "../../src/policy/layers/check.js";
-import { keysAt } from "../../src/policy/layers/schema-faults.js";
-import { decisionOf, machine, USER } from "./machine.js";
+import { checkFile } from "../../src/policy/load/check-policy.js";
+import { keysAt } from "../../src/policy/load/schema-diagnostics.js";
+import { decisionOf, machine, USER } from "../support/policy-machine.js";
 
 const page = (name) => readFileSync(join(PACKAGE_ROOT, "docs", name), "utf8");
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { createRedactor } from "../../src/redact/create-redactor.js";
-import { GITHUB_TOKEN, HARMLESS, KEYS, SECRETS, VALUE } from "./samples.js";
+import { GITHUB_TOKEN, HARMLESS, KEYS, SECRETS, VALUE } from "../support/secret-samples.js";
 
 const redactor = createRedactor([VALUE, "first line\nsecond line"]);
 const maskOutput = (text) => redactor.maskPart(text, { before: "", more: false });

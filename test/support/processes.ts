@@ -1,15 +1,15 @@
 import { readdirSync } from "node:fs";
 import { expect } from "vitest";
-import { ifVisible, statusOf } from "../../src/common/processes.js";
+import { processStatus, tryOrUndefined } from "../../src/common/process/procfs.js";
 
 const PATIENT = { timeout: 60_000, interval: 10 };
 
-export const lives = (pid) => !["Z", undefined].includes(statusOf(pid)?.state);
+export const lives = (pid) => !["Z", undefined].includes(processStatus(pid)?.state);
 
 /** Resolves once its sockets have closed, which they do with its last thread. */
 export async function killWhole(pid) {
   process.kill(pid, "SIGKILL");
-  const threads = () => ifVisible(() => readdirSync(`/proc/${pid}/task`).length) ?? 0;
+  const threads = () => tryOrUndefined(() => readdirSync(`/proc/${pid}/task`).length) ?? 0;
   await expect.poll(() => lives(pid) || threads() > 1, PATIENT).toBe(false);
 }
 
@@ -17,7 +17,7 @@ export async function killWhole(pid) {
 export async function whilePaused(pid, events) {
   process.kill(pid, "SIGSTOP");
   try {
-    await expect.poll(() => statusOf(pid)?.state, PATIENT).toBe("T");
+    await expect.poll(() => processStatus(pid)?.state, PATIENT).toBe("T");
     await events();
   } finally {
     process.kill(pid, "SIGCONT");

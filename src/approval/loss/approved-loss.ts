@@ -1,6 +1,6 @@
 import type { Match } from "../../policy/verdict.js";
-import { shellGlob } from "../../shell/globs.js";
-import { addedSince, type Count, countLoss } from "./count.js";
+import { shellGlob } from "../../shell/pathname-globs.js";
+import { addedSince, countLoss, type LossCount } from "./count-loss.js";
 
 /** A program that starts this soon after the last count was part of it. */
 const FRESH_MS = 250;
@@ -14,7 +14,7 @@ export class ApprovedLoss {
 
   constructor(
     private readonly rules: readonly Match[],
-    private readonly count: Count,
+    private readonly count: LossCount,
   ) {}
 
   /** `commandStartMs` tells the files that the command made itself from work that was there before. */

@@ -1,4 +1,4 @@
-import { counted } from "../../common/wording.js";
+import { plural } from "../../common/text/format.js";
 
 /** What a command would destroy, as `approvals --json` prints it. */
 export interface Loss {
@@ -26,9 +26,9 @@ export function describeLoss({ kind, files, unrestorable, bound, repository }: L
   if (bound === "unknown") return UNKNOWN[kind];
   if (files === 0) return NOTHING[kind];
   const prefix = bound ? PREFIXES[bound] : "";
-  if (kind === "untracked") return prefix + counted(files, "untracked file");
-  if (kind === "changes") return `${prefix}${counted(files, "file")} with uncommitted changes`;
-  const all = prefix + counted(files, "file");
+  if (kind === "untracked") return prefix + plural(files, "untracked file");
+  if (kind === "changes") return `${prefix}${plural(files, "file")} with uncommitted changes`;
+  const all = prefix + plural(files, "file");
   const some = `${bound === "lower" || bound === "upper" ? prefix : ""}${unrestorable}`;
   if (repository) return `${all}, with git history; ${some} cannot be restored`;
   if (unrestorable === 0) return `${all}; ${bound === "lower" ? "could not count the uncommitted" : "all committed"}`;

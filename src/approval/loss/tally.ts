@@ -1,12 +1,12 @@
 import { lstatSync, opendirSync, realpathSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { runChild } from "../../common/children.js";
 import { systemCodeOf } from "../../common/errors.js";
 import type { Environment } from "../../common/locations.js";
+import { runChild } from "../../common/process/children.js";
 
 /** What tells one state of a file from another. */
 export interface FileState {
-  readonly isLink: boolean;
+  readonly isSymlink: boolean;
   readonly isRegular: boolean;
   readonly size: number;
   readonly mtimeMs: number;
@@ -15,7 +15,14 @@ export interface FileState {
 }
 
 /** For a file that is only in git's index, or that cannot be looked up. */
-export const NO_STATE: FileState = { isLink: false, isRegular: false, size: 0, mtimeMs: 0, ctimeMs: 0, birthtimeMs: 0 };
+export const NO_STATE: FileState = {
+  isSymlink: false,
+  isRegular: false,
+  size: 0,
+  mtimeMs: 0,
+  ctimeMs: 0,
+  birthtimeMs: 0,
+};
 
 /** Other clients wait while the disk is read. */
 const SLICE_MS = 4;
@@ -31,7 +38,7 @@ export class Tally {
   readonly unrestorable = new Map<string, FileState>();
   mayBeMore = false;
   mayBeFewer = false;
-  takesRepository = false;
+  deletesRepository = false;
   /** It takes a `.gitignore` from another commit. */
   changesIgnoreFile = false;
   #sliceEnd = 0;
@@ -39,7 +46,7 @@ export class Tally {
   constructor(private readonly signal: AbortSignal) {}
 
   /** Nothing until the slice is over, so that a loop seldom pays for an `await`. */
-  pause(): Promise<void> | undefined {
+  yieldIfDue(): Promise<void> | undefined {
     if (performance.now() < this.#sliceEnd) return undefined;
     return nextTurn().then(() => {
       this.signal.throwIfAborted();
@@ -68,7 +75,7 @@ export class Tally {
     }
     if (!stats || stats.isDirectory()) return stats && "folder";
     const { size, mtimeMs, ctimeMs, birthtimeMs } = stats;
-    return { isLink: stats.isSymbolicLink(), isRegular: stats.isFile(), size, mtimeMs, ctimeMs, birthtimeMs };
+    return { isSymlink: stats.isSymbolicLink(), isRegular: stats.isFile(), size, mtimeMs, ctimeMs, birthtimeMs };
   }
 
   realPathOf(path: string): string | undefined {
@@ -81,7 +88,7 @@ export class Tally {
     try {
       for (let entry = entries?.readSync(); entry; entry = entries?.readSync()) {
         names.push(entry.name);
-        await this.pause();
+        await this.yieldIfDue();
       }
     } finally {
       entries?.closeSync();
@@ -93,7 +100,7 @@ export class Tally {
   async collect(path: string, deep: boolean, into: Map<string, FileState> = this.files): Promise<void> {
     const open = [path];
     for (let next = open.pop(); next !== undefined; next = open.pop()) {
-      await this.pause();
+      await this.yieldIfDue();
       const state = this.stateOf(next);
       if (state && state !== "folder") into.set(next, state);
       else if (state && deep) for (const name of await this.namesIn(next)) open.push(childOf(next, name));
@@ -101,7 +108,7 @@ export class Tally {
   }
 
   /** For kinds of loss in which only unrestorable files count. */
-  lose(path: string, state: FileState): void {
+  addUnrestorable(path: string, state: FileState): void {
     this.files.set(path, state);
     this.unrestorable.set(path, state);
   }

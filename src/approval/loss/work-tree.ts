@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
 import { resolve } from "node:path";
-import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/git.js";
 import type { Environment } from "../../common/locations.js";
+import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
 import { childOf, type FileState, type Tally } from "./tally.js";
 
 /** Blob ids by absolute path. */
@@ -44,7 +44,7 @@ export class WorkTree {
     private readonly env: Environment,
     readonly root: string,
     /** The folder that holds its objects. */
-    readonly store: string,
+    readonly objectDirectory: string,
     private readonly indexFile: string,
   ) {}
 
@@ -85,7 +85,7 @@ export class WorkTree {
     const tree = new Map<string, string>();
     for (const [, blob = "", name = ""] of listed.matchAll(TREE_ENTRY)) {
       tree.set(childOf(this.root, name), blob);
-      await this.tally.pause();
+      await this.tally.yieldIfDue();
     }
     return tree;
   }
@@ -107,7 +107,7 @@ export class WorkTree {
     for (const [, blob = "", status, name = ""] of staged?.matchAll(DIFF_ENTRY) ?? []) {
       if (status === "D") removed.set(childOf(this.root, name), blob);
       else differing.set(name, /^0+$/.test(blob) ? undefined : blob);
-      await this.tally.pause();
+      await this.tally.yieldIfDue();
     }
     const entries = new Map<string, IndexEntry>();
     for (const [, mode, blob = "", stage, name = "", ...cached] of listed.matchAll(INDEX_ENTRY)) {
@@ -122,13 +122,13 @@ export class WorkTree {
         mtimeMs: millisecondsOf(cached[2], cached[3]),
         ctimeMs,
       });
-      await this.tally.pause();
+      await this.tally.yieldIfDue();
     }
     return { entries, removed };
   }
 
   /** Whether the file's content is one of `blobs`. */
-  async holds(
+  async hasContent(
     path: string,
     state: FileState,
     entry: IndexEntry | undefined,
@@ -144,7 +144,11 @@ export class WorkTree {
     return blob !== undefined && blobs.includes(blob);
   }
 
-  async #hashOf(path: string, { isLink, isRegular, size }: FileState, algorithm: string): Promise<string | undefined> {
+  async #hashOf(
+    path: string,
+    { isSymlink: isLink, isRegular, size }: FileState,
+    algorithm: string,
+  ): Promise<string | undefined> {
     const hash = createHash(algorithm).update(`blob ${size}\0`);
     let descriptor: number | undefined;
     try {
@@ -154,11 +158,11 @@ export class WorkTree {
       descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
       for (let length = readSync(descriptor, chunk); length > 0; length = readSync(descriptor, chunk)) {
         hash.update(chunk.subarray(0, length));
-        await this.tally.pause();
+        await this.tally.yieldIfDue();
       }
       return hash.digest("hex");
     } catch {
-      await this.tally.pause();
+      await this.tally.yieldIfDue();
       return undefined;
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);

@@ -1,13 +1,13 @@
 import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { daemon } from "./daemon-link.js";
-import { moment } from "./format.js";
-import { frozen } from "./live.js";
-import { askForNotices, noticePermission } from "./notices.js";
-import { Fault, Tag, Text } from "./parts.js";
+import { Callout, Tag, Text } from "./components.js";
+import { daemon } from "./daemon-connection.js";
+import { formatTime } from "./format.js";
+import { frozen } from "./live-state.js";
+import { notificationPermission, requestNotifications } from "./notifications.js";
 import { useAction, useStore } from "./store.js";
 
-const FREEZING = {
+const FREEZE_TEXTS = {
   freeze: [
     "Freeze all agents",
     "Their calls are refused, and their programs on this host stand still, until an admin thaws them.",
@@ -15,14 +15,14 @@ const FREEZING = {
   thaw: ["Thaw all agents", "Their programs go on where they stood, and their calls are taken again."],
 } as const;
 
-function Freezing({ isLive }: { isLive: boolean }): JSX.Element {
+function FreezeButton({ isLive }: { isLive: boolean }): JSX.Element {
   const offered = useStore(frozen) ? "thaw" : "freeze";
   // It stays what was asked for, whatever another admin does meanwhile.
-  const [op, setOp] = useState<keyof typeof FREEZING>(offered);
+  const [op, setOp] = useState<keyof typeof FREEZE_TEXTS>(offered);
   const [note, setNote] = useState("");
   const dialog = useRef<HTMLDialogElement>(null);
   const action = useAction();
-  const [title, effect] = FREEZING[op];
+  const [title, effect] = FREEZE_TEXTS[op];
   const close = (): void => dialog.current?.close();
   function open(): void {
     setOp(offered);
@@ -48,7 +48,7 @@ function Freezing({ isLive }: { isLive: boolean }): JSX.Element {
           value={note}
           onInput={(event) => setNote(event.currentTarget.value)}
         />
-        <Fault of={action.error} />
+        <Callout of={action.error} />
         <div class="actions">
           <button type="button" onClick={close}>
             Cancel
@@ -67,14 +67,14 @@ export function FrozenBanner(): JSX.Element | null {
   return state ? (
     <p class="banner info" role="alert">
       <strong>All agents are frozen,</strong>{" "}
-      <Text of={`by ${state.by} since ${moment(state.since)}${state.note ? `: ${state.note}` : "."}`} />
+      <Text of={`by ${state.by} since ${formatTime(state.since)}${state.note ? `: ${state.note}` : "."}`} />
     </p>
   ) : null;
 }
 
 export function Account({ isLive }: { isLive: boolean }): JSX.Element {
-  const { user, roles, rights } = useStore(daemon.who);
-  const permission = useStore(noticePermission);
+  const { user, roles, rights } = useStore(daemon.user);
+  const permission = useStore(notificationPermission);
   const action = useAction();
   return (
     <>
@@ -92,11 +92,11 @@ export function Account({ isLive }: { isLive: boolean }): JSX.Element {
       <div class="account">
         <p class={isLive ? "link good" : "link bad"}>{isLive ? "Connected" : "Disconnected"}</p>
         {permission === "default" && (
-          <button type="button" class="quiet notify" onClick={() => action.run(askForNotices)}>
+          <button type="button" class="quiet notify" onClick={() => action.run(requestNotifications)}>
             Turn on notifications
           </button>
         )}
-        {rights.includes("administer") && <Freezing isLive={isLive} />}
+        {rights.includes("administer") && <FreezeButton isLive={isLive} />}
         <button
           type="button"
           class="quiet"

@@ -2,19 +2,19 @@ import type { JSX } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { messageOf } from "../../common/errors.js";
 import { Account, FrozenBanner } from "./account.js";
-import { daemon } from "./daemon-link.js";
-import { HistoryPage } from "./history-page.js";
-import { useHasRecords, waitingIds } from "./live.js";
-import { Fault, Icon } from "./parts.js";
-import { PolicyPage } from "./policy-page.js";
+import { Callout, Icon } from "./components.js";
+import { daemon } from "./daemon-connection.js";
+import { HistoryPage } from "./history/history-page.js";
+import { ReplayPage } from "./history/replay-page.js";
+import { useHasRecords, waitingIds } from "./live-state.js";
+import { PolicyPage } from "./policy/policy-page.js";
 import { ProblemBanners } from "./problem-banners.js";
-import { ReplayPage } from "./replay-page.js";
-import { RequestsPage } from "./requests-page.js";
+import { RequestsPage } from "./requests/requests-page.js";
 import { Link, route } from "./router.js";
 import { SignedOutPage } from "./signed-out-page.js";
 import { useStore } from "./store.js";
-import { TerminalPage } from "./terminal-page.js";
-import { TerminalsPage } from "./terminals-page.js";
+import { TerminalListPage } from "./terminals/terminal-list-page.js";
+import { TerminalPage } from "./terminals/terminal-page.js";
 
 const SECTIONS = [
   ["requests", "Requests"],
@@ -25,8 +25,8 @@ const SECTIONS = [
 
 function Page({ section, id }: { section: string; id: string | undefined }): JSX.Element {
   const [error] = useErrorBoundary();
-  if (error) return <Fault of={`This page cannot be shown: ${messageOf(error)}. The ptygate command still works.`} />;
-  if (section === "terminals") return id ? <TerminalPage id={id} /> : <TerminalsPage />;
+  if (error) return <Callout of={`This page cannot be shown: ${messageOf(error)}. The ptygate command still works.`} />;
+  if (section === "terminals") return id ? <TerminalPage id={id} /> : <TerminalListPage />;
   if (section === "replay" && id) return <ReplayPage id={id} />;
   if (section === "history") return <HistoryPage />;
   if (section === "policy") return <PolicyPage />;
@@ -55,7 +55,7 @@ function Sections({ current }: { current: string }): JSX.Element {
 export function App(): JSX.Element | null {
   const state = useStore(daemon.state);
   const { pathname, search } = useStore(route);
-  const who = JSON.stringify(useStore(daemon.who));
+  const who = JSON.stringify(useStore(daemon.user));
   if (state === "connecting") return null;
   if (state !== "live" && state !== "lost") return <SignedOutPage why={state} />;
   const [, first, id] = pathname.split("/");

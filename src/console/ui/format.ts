@@ -1,4 +1,4 @@
-const MOMENT = new Intl.DateTimeFormat(undefined, {
+const TIME_FORMAT = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
   hour: "2-digit",
@@ -7,14 +7,14 @@ const MOMENT = new Intl.DateTimeFormat(undefined, {
   hourCycle: "h23",
 });
 
-export const moment = (time: string): string => MOMENT.format(Date.parse(time));
+export const formatTime = (time: string): string => TIME_FORMAT.format(Date.parse(time));
 
 /** As `9:58`, or `1:09:58`. */
-export function clock(seconds: number): string {
+export function formatDuration(seconds: number): string {
   const whole = Math.max(0, Math.floor(seconds));
   const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
   const padded = (part: number): string => String(part).padStart(2, "0");
   return `${hours > 0 ? `${hours}:${padded(minutes)}` : minutes}:${padded(whole % 60)}`;
 }
 
-export const number = (value: number): string => value.toLocaleString("en");
+export const formatNumber = (value: number): string => value.toLocaleString("en");

@@ -1,9 +1,9 @@
-import { CLOSE_SIGNED_OUT, PROOF_KEY_PREFIX, provenText, SOCKET_PATH } from "../proof.js";
+import { CLOSE_SIGNED_OUT, PROOF_KEY_PREFIX, proofMessage, SOCKET_PATH } from "../auth/proof.js";
 
 const PROOF_TIMEOUT_MS = 15_000;
 
 /** `refused` is only what the other end says. `impostor` is an answer that no daemon of this user could have given. */
-export type Failure = "unreachable" | "refused" | "impostor";
+export type HandshakeFailure = "unreachable" | "refused" | "impostor";
 
 const utf8 = (text: string): Uint8Array<ArrayBuffer> => new TextEncoder().encode(text);
 
@@ -15,16 +15,16 @@ const sha256 = async (text: string): Promise<string> => hex(await crypto.subtle.
 async function proofOf(secret: string, nonce: string): Promise<string> {
   const raw = utf8(await sha256(PROOF_KEY_PREFIX + secret));
   const key = await crypto.subtle.importKey("raw", raw, { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
-  return hex(await crypto.subtle.sign("HMAC", key, utf8(provenText(location.origin, nonce))));
+  return hex(await crypto.subtle.sign("HMAC", key, utf8(proofMessage(location.origin, nonce))));
 }
 
 /** Gives a socket whose other end has shown that it knows `secret`. Nothing secret has been sent on it. */
-export async function provenSocket(secret: string, name?: string): Promise<WebSocket | Failure> {
+export async function openVerifiedSocket(secret: string, name?: string): Promise<WebSocket | HandshakeFailure> {
   const nonce = crypto.randomUUID();
   const [hash, proof] = await Promise.all([name ?? sha256(secret), proofOf(secret, nonce)]);
   const socket = new WebSocket(location.origin.replace(/^http/, "ws") + SOCKET_PATH);
   socket.binaryType = "arraybuffer";
-  const outcome = await new Promise<WebSocket | Failure>((resolve) => {
+  const outcome = await new Promise<WebSocket | HandshakeFailure>((resolve) => {
     socket.onopen = () => {
       socket.send(JSON.stringify({ hash, nonce }));
       setTimeout(resolve, PROOF_TIMEOUT_MS, "unreachable");

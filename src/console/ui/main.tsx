@@ -6,11 +6,11 @@ import "./styles/terminals.css";
 import "./styles/records.css";
 import { render } from "preact";
 import { App } from "./app.js";
-import { daemon } from "./daemon-link.js";
-import { startNotices } from "./notices.js";
-import { admitTerminalStyles } from "./terminal-styles.js";
+import { daemon } from "./daemon-connection.js";
+import { startNotifications } from "./notifications.js";
+import { allowXtermStyles } from "./terminals/xterm-styles.js";
 
-admitTerminalStyles();
+allowXtermStyles();
 daemon.start();
-startNotices();
+startNotifications();
 render(<App />, document.body);

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { Lines } from "./parts.js";
+import { Lines } from "./components.js";
 
 interface Props {
   readonly command: string;

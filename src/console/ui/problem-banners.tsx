@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import type { Problem } from "../../common/problem.js";
-import { daemon } from "./daemon-link.js";
-import { Text } from "./parts.js";
+import { Text } from "./components.js";
+import { daemon } from "./daemon-connection.js";
 import { Store, useStore } from "./store.js";
 
 const problems = new Store<readonly Problem[]>([]);

@@ -1,15 +1,15 @@
 import type { ComponentChildren, JSX } from "preact";
 import { Store } from "./store.js";
 
-const here = (): URL => new URL(location.href);
+const currentUrl = (): URL => new URL(location.href);
 
-export const route = new Store(here());
-addEventListener("popstate", () => route.set(here()));
+export const route = new Store(currentUrl());
+addEventListener("popstate", () => route.set(currentUrl()));
 
 /** Moves within this page. Loading another would lose the key that carries it across a restart of the daemon. */
-export function go(to: string): void {
+export function navigate(to: string): void {
   history.pushState(null, "", to);
-  route.set(here());
+  route.set(currentUrl());
   scrollTo(0, 0);
   document.querySelector("main")?.focus({ preventScroll: true });
 }
@@ -25,7 +25,7 @@ export function Link({ to, isCurrent, ...rest }: LinkProps): JSX.Element {
   const follow = (event: MouseEvent): void => {
     if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    go(to);
+    navigate(to);
   };
   return <a href={to} aria-current={isCurrent ? "page" : undefined} onClick={follow} {...rest} />;
 }

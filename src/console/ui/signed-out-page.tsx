@@ -1,12 +1,12 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { daemon, type SignedOut } from "./daemon-link.js";
-import { Icon } from "./parts.js";
+import { Icon } from "./components.js";
+import { daemon, type SignedOutReason } from "./daemon-connection.js";
 import { useAction } from "./store.js";
 
 const RUN = "Run this in a terminal of your own, and use the page that it opens:";
 
-const TEXTS: Record<SignedOut, [title: string, why: string]> = {
+const TEXTS: Record<SignedOutReason, [title: string, why: string]> = {
   "no-sign-in": ["Sign in to the console", "This browser has not signed in since the daemon started."],
   "bad-code": ["This link has expired or been used", "A sign-in link works once, within five minutes."],
   "bad-token": ["This token signs nobody in", "It is mistyped, has expired, or has been revoked."],
@@ -24,7 +24,7 @@ const TEXTS: Record<SignedOut, [title: string, why: string]> = {
   ],
 };
 
-const NO_TOKEN: readonly SignedOut[] = ["impostor", "insecure", "old-page"];
+const NO_TOKEN: readonly SignedOutReason[] = ["impostor", "insecure", "old-page"];
 
 function TokenForm(): JSX.Element {
   const [token, setToken] = useState("");
@@ -56,7 +56,7 @@ function TokenForm(): JSX.Element {
   );
 }
 
-export function SignedOutPage({ why }: { why: SignedOut }): JSX.Element {
+export function SignedOutPage({ why }: { why: SignedOutReason }): JSX.Element {
   const [title, text] = TEXTS[why];
   return (
     <main class="signed-out">

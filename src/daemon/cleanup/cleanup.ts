@@ -1,18 +1,18 @@
 import { rmdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { Logger } from "pino";
-import { actingAs, NOBODY } from "../../common/acting.js";
+import { NOBODY, runAsUser } from "../../common/impersonation.js";
 import type { Locations } from "../../common/locations.js";
 import type { Client } from "../../gateway/client.js";
 import type { Gateway } from "../../gateway/gateway.js";
-import type { Seat } from "../../gateway/seats.js";
+import type { UserRuntime } from "../../gateway/registry/user-runtimes.js";
 import type { Settings } from "../../policy/policy.js";
-import { isPresent, markUsed, type Scratch } from "../../sandbox/scratch-folders.js";
-import { removeTree } from "./folder-tools.js";
-import { removeDrafts, removeOldShellLocations, runFoldersIn } from "./leftovers.js";
+import { isScratchPresent, markScratchUsed, type ScratchRecord } from "../../sandbox/scratch-folders.js";
+import { removeTree } from "./directory-tree.js";
+import { removeOldShellLocations, removeStaleTempFiles, runDirectoriesIn } from "./leftovers.js";
 import { expireScratch } from "./scratch-expiry.js";
 
-const RUN_EVERY_MS = 3_600_000;
+const RUN_INTERVAL_MS = 3_600_000;
 
 export interface CleanupParts {
   readonly locations: Locations;
@@ -33,10 +33,11 @@ export class Cleanup {
   /** Call it before any client is served: it takes the run folders that are there now for an earlier daemon's. */
   async start(signal: AbortSignal): Promise<void> {
     const { locations, gateway } = this.parts;
-    const seats = await gateway.seats.all().catch(() => []);
-    for (const { folder } of [{ folder: locations.run }, ...seats]) this.#leftovers.set(folder, runFoldersIn(folder));
+    const seats = await gateway.userRuntimes.all().catch(() => []);
+    for (const { folder } of [{ folder: locations.run }, ...seats])
+      this.#leftovers.set(folder, runDirectoriesIn(folder));
     const runAfter = (delayMs: number): void =>
-      void setTimeout(() => this.#guarded(() => this.#run()).then(() => runAfter(RUN_EVERY_MS)), delayMs).unref();
+      void setTimeout(() => this.#guarded(() => this.#run()).then(() => runAfter(RUN_INTERVAL_MS)), delayMs).unref();
     runAfter(0);
     signal.addEventListener("abort", () => {
       this.#markInUse();
@@ -47,12 +48,12 @@ export class Cleanup {
   async #run(): Promise<void> {
     const { locations, gateway } = this.parts;
     this.#markInUse();
-    removeDrafts(locations);
+    removeStaleTempFiles(locations);
     removeOldShellLocations(locations);
     if (locations.isService) await this.#guarded(() => this.#removeServicesOwn());
     // A reboot empties a service's run folder, so the users with scratch are asked for too.
     const owners = gateway.terminals.confiner.scratch.all().flatMap(({ uid }) => uid ?? []);
-    for (const seat of await gateway.seats.all(owners)) await this.#guarded(() => this.#cleanSeat(seat));
+    for (const seat of await gateway.userRuntimes.all(owners)) await this.#guarded(() => this.#cleanSeat(seat));
   }
 
   /** A service starts no program as root, so one as nobody empties the trial's folder, which is nobody's. */
@@ -65,17 +66,17 @@ export class Cleanup {
     }
   }
 
-  async #cleanSeat({ account, folder, tmux }: Seat): Promise<void> {
+  async #cleanSeat({ account, folder, tmux }: UserRuntime): Promise<void> {
     const { gateway, settings, logger } = this.parts;
     // Asked of tmux itself: a terminal whose policy does not load, or of a later release, is there and not taken up.
-    const stored = JSON.stringify(await actingAs(account, () => tmux.records()));
+    const stored = JSON.stringify(await runAsUser(account, () => tmux.records()));
     const isInTmux = (path: string): boolean => stored.includes(`/${basename(path)}`);
     const left = this.#takeLeftovers(folder).filter((path) => !isInTmux(path));
     for (const path of left) await this.#guarded(() => removeTree(account, path));
     if (left.length > 0) logger.info({ folder, count: left.length }, "removed an earlier daemon's run folders");
     const folders = gateway.terminals.confiner.scratch;
     const own = folders.all().filter(({ uid }) => uid === (account?.uid ?? process.geteuid?.()));
-    const isInUse = (scratch: Scratch): boolean =>
+    const isInUse = (scratch: ScratchRecord): boolean =>
       this.#isStopped || isInTmux(scratch.folder) || this.#isInUse(scratch);
     await expireScratch(own, { folders, account, settings, logger, isInUse });
   }
@@ -86,7 +87,7 @@ export class Cleanup {
     return names.map((name) => join(folder, name));
   }
 
-  #isInUse({ folder, principal, workspace }: Scratch): boolean {
+  #isInUse({ folder, principal, workspace }: ScratchRecord): boolean {
     const { gateway, clients } = this.parts;
     return (
       [...clients].some((client) => client.principal === principal && client.workspace === workspace) ||
@@ -96,7 +97,7 @@ export class Cleanup {
 
   #markInUse(): void {
     const all = this.parts.gateway.terminals.confiner.scratch.all();
-    for (const scratch of all) if (this.#isInUse(scratch) && isPresent(scratch)) markUsed(scratch);
+    for (const scratch of all) if (this.#isInUse(scratch) && isScratchPresent(scratch)) markScratchUsed(scratch);
   }
 
   #guarded(work: () => Promise<void>): Promise<void> {

@@ -1,10 +1,10 @@
 import type { Logger } from "pino";
-import type { Account } from "../../common/acting.js";
+import type { Account } from "../../common/impersonation.js";
 import { DAY_MS } from "../../common/timers.js";
 import type { Settings } from "../../policy/policy.js";
 import { statsOf } from "../../sandbox/disk.js";
-import { isPresent, type Scratch, type ScratchFolders } from "../../sandbox/scratch-folders.js";
-import { bytesIn, removeTree } from "./folder-tools.js";
+import { isScratchPresent, type ScratchFolders, type ScratchRecord } from "../../sandbox/scratch-folders.js";
+import { diskUsage, removeTree } from "./directory-tree.js";
 
 const DEFAULT_LIMITS = { retain_days: 7, retain_bytes: 10 * 1024 ** 3 };
 
@@ -13,28 +13,30 @@ const FRESH_MS = DAY_MS;
 
 export const scratchLimitsOf = ({ scratch }: Settings): typeof DEFAULT_LIMITS => ({ ...DEFAULT_LIMITS, ...scratch });
 
-export interface Expiry {
+export interface ExpiryContext {
   readonly folders: ScratchFolders;
   readonly account: Account | undefined;
   readonly settings: () => Settings;
   readonly logger: Logger;
-  isInUse(scratch: Scratch): boolean;
+  isInUse(scratch: ScratchRecord): boolean;
 }
 
-const idleMsOf = ({ folder }: Scratch): number => Date.now() - (statsOf(folder)?.mtimeMs ?? Date.now());
+const idleMsOf = ({ folder }: ScratchRecord): number => Date.now() - (statsOf(folder)?.mtimeMs ?? Date.now());
 
 /**
  * `own` are one user's folders, so that on a service nobody's files push out another's. The size limit counts only those
  * that may go, and takes the largest first, so that one project's build output does not cost another its small draft.
  */
-export async function expireScratch(own: readonly Scratch[], parts: Expiry): Promise<void> {
+export async function expireScratch(own: readonly ScratchRecord[], parts: ExpiryContext): Promise<void> {
   const { folders, account, settings, logger, isInUse } = parts;
-  for (const gone of own.filter((scratch) => !isPresent(scratch))) await folders.retire(gone, async () => undefined);
-  const mayGo = (scratch: Scratch): boolean => isPresent(scratch) && idleMsOf(scratch) >= FRESH_MS && !isInUse(scratch);
-  const isExpired = (scratch: Scratch): boolean =>
+  for (const gone of own.filter((scratch) => !isScratchPresent(scratch)))
+    await folders.retire(gone, async () => undefined);
+  const mayGo = (scratch: ScratchRecord): boolean =>
+    isScratchPresent(scratch) && idleMsOf(scratch) >= FRESH_MS && !isInUse(scratch);
+  const isExpired = (scratch: ScratchRecord): boolean =>
     idleMsOf(scratch) >= scratchLimitsOf(settings()).retain_days * DAY_MS;
-  const unused: { scratch: Scratch; bytes: number }[] = [];
-  for (const scratch of own.filter(mayGo)) unused.push({ scratch, bytes: await bytesIn(account, scratch.folder) });
+  const unused: { scratch: ScratchRecord; bytes: number }[] = [];
+  for (const scratch of own.filter(mayGo)) unused.push({ scratch, bytes: await diskUsage(account, scratch.folder) });
   unused.sort((one, other) => +isExpired(other.scratch) - +isExpired(one.scratch) || other.bytes - one.bytes);
   let total = unused.reduce((sum, { bytes }) => sum + bytes, 0);
   for (const { scratch, bytes } of unused) {

@@ -2,17 +2,17 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, constants, openSync, statSync } from "node:fs";
 import { text } from "node:stream/consumers";
-import { childStdio } from "../../common/children.js";
-import { readPlain } from "../../common/plain-files.js";
-import { ifVisible } from "../../common/processes.js";
-import { SUPERVISOR } from "../../sandbox/binary.js";
-import type { Zones } from "../../sandbox/zones.js";
+import { readRegularFile } from "../../common/fs/regular-files.js";
+import { childStdio } from "../../common/process/children.js";
+import { tryOrUndefined } from "../../common/process/procfs.js";
+import { SUPERVISOR } from "../../sandbox/supervisor/binary.js";
+import type { PathZones } from "../../sandbox/zones.js";
 
 const MAX_PATCH_BYTES = 16 * 1024 * 1024;
 const HEADER = /^(?:(?:---|\+\+\+|(?:rename|copy) (?:from|to)) ([^\t\r\n]+)|diff --git .* ("?b\/[^\r\n]+))/gm;
 
 async function copyOfPipe(path: string): Promise<string | undefined> {
-  const pipe = ifVisible(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
+  const pipe = tryOrUndefined(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
   if (pipe === undefined) return undefined;
   const child = spawn(SUPERVISOR, ["copy-pipe"], { env: {}, stdio: childStdio(pipe, "pipe", "ignore") });
   closeSync(pipe);
@@ -21,12 +21,12 @@ async function copyOfPipe(path: string): Promise<string | undefined> {
 }
 
 /** What the held process `pid` will read at an absolute path. Undefined if that cannot be known beforehand. */
-export async function readPatch(path: string, pid: number, zones: Zones): Promise<string | undefined> {
+export async function readPatch(path: string, pid: number, zones: PathZones): Promise<string | undefined> {
   const descriptor = /^\/(?:dev|proc\/self)\/fd\/(\d+)$/.exec(path.replace(/^\/dev\/stdin$/, "/dev/fd/0"))?.[1];
-  const file = descriptor ? `/proc/${pid}/fd/${descriptor}` : zones.onHost(path);
-  const stats = ifVisible(() => statSync(file));
+  const file = descriptor ? `/proc/${pid}/fd/${descriptor}` : zones.hostPath(path);
+  const stats = tryOrUndefined(() => statSync(file));
   if (!stats || zones.accessAt(path) === "hidden") return "";
-  return stats.isFIFO() && descriptor ? copyOfPipe(file) : ifVisible(() => readPlain(file, MAX_PATCH_BYTES));
+  return stats.isFIFO() && descriptor ? copyOfPipe(file) : tryOrUndefined(() => readRegularFile(file, MAX_PATCH_BYTES));
 }
 
 /** Git writes a name with unusual characters as a C string. */

@@ -2,14 +2,14 @@
 // `pull`, `bisect` and `submodule` start git again for that part of their work, and that run is judged by itself.
 import { join, relative, resolve } from "node:path";
 import { sha256 } from "../../common/digests.js";
-import { argumentsOf, type GitArguments, type GitCommand } from "../../policy/git-command.js";
-import { isWithin } from "../../policy/judging/path-glob.js";
+import { type GitArguments, type GitCommand, parseGitArguments } from "../../policy/git-command.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
 import { namesIn } from "../../sandbox/disk.js";
 import { namesInPatch } from "./patches.js";
 import { type Files, intersection, type ProtectedFiles, union } from "./protected-files.js";
 import type { Repository } from "./repository.js";
 
-interface Run {
+interface GitRun {
   readonly args: GitArguments;
   readonly cwd: string;
   readonly files: ProtectedFiles;
@@ -22,7 +22,7 @@ interface Subcommand {
   readonly values?: readonly string[];
   /** It changes no file, so only hidden ones matter. */
   readonly onlyReads?: boolean;
-  predict(run: Run): Promise<Files>;
+  predict(run: GitRun): Promise<Files>;
 }
 
 const STRATEGY = ["-X", "--strategy-option", "--strategy"];
@@ -30,39 +30,39 @@ const MESSAGE = ["-m", "--message", "-F", "--file", "--cleanup"];
 const PATCH = ["-p", "-C", "--directory", "--exclude", "--include", "--whitespace", "--patch-format"];
 
 /** Undefined stands for every path. */
-const pathspecsOf = ({ args }: Run, operands = args.operands): Files | undefined =>
+const pathspecsOf = ({ args }: GitRun, operands = args.operands): Files | undefined =>
   args.has("--pathspec-from-file") ? undefined : [...operands, ...(args.paths ?? [])];
 
-const hardReset = ({ files }: Run, commit: string | undefined): Promise<Files> =>
+const hardReset = ({ files }: GitRun, commit: string | undefined): Promise<Files> =>
   union(files.stagedAgainst(commit), files.stale());
 
-const uncommitted = ({ files }: Run): Promise<Files> => union(files.stagedAgainst("HEAD"), files.modified());
+const uncommitted = ({ files }: GitRun): Promise<Files> => union(files.stagedAgainst("HEAD"), files.modified());
 
-async function autostashed(run: Run, setting: string): Promise<Files> {
+async function autostashed(run: GitRun, setting: string): Promise<Files> {
   const { args, repository } = run;
   const stashes = args.has("--autostash") || (!args.has("--no-autostash") && (await repository.isEnabled(setting)));
   return stashes ? uncommitted(run) : [];
 }
 
 /** With no source, from the index. */
-async function restored(run: Run, source: string | undefined, pathspecs: Files | undefined): Promise<Files> {
+async function restored(run: GitRun, source: string | undefined, pathspecs: Files | undefined): Promise<Files> {
   return run.files.matching(await hardReset(run, source), pathspecs, ...(source ? [`--with-tree=${source}`] : []));
 }
 
 /** A name that is no local branch stands for the remote branch of that name. */
-async function branchOf({ repository }: Run, name: string): Promise<string | undefined> {
+async function branchOf({ repository }: GitRun, name: string): Promise<string | undefined> {
   const remote = async (): Promise<string | undefined> =>
     (await repository.query(["for-each-ref", "--count=1", "--format=%(refname)", `refs/remotes/*/${name}`]))?.trim();
   return (await repository.resolve(name)) ?? repository.resolve((await remote()) || undefined);
 }
 
-function switched(run: Run, target: string | undefined): Promise<Files> {
+function switched(run: GitRun, target: string | undefined): Promise<Files> {
   const { args, files } = run;
   if (args.has("-f", "--force", "--discard-changes")) return hardReset(run, target ?? "HEAD");
   return union(files.between("HEAD", target), target && args.has("-m", "--merge") ? uncommitted(run) : []);
 }
 
-async function checkout(run: Run): Promise<Files> {
+async function checkout(run: GitRun): Promise<Files> {
   const { args } = run;
   const [first, ...rest] = args.operands;
   const target = first === undefined ? undefined : await branchOf(run, first);
@@ -72,13 +72,13 @@ async function checkout(run: Run): Promise<Files> {
     : restored(run, target, pathspecs);
 }
 
-async function switchBranch(run: Run): Promise<Files> {
+async function switchBranch(run: GitRun): Promise<Files> {
   const [name] = run.args.operands;
   if (run.args.has("--orphan")) return run.files.tracked();
   return switched(run, name === undefined ? undefined : await branchOf(run, name));
 }
 
-async function restore(run: Run): Promise<Files> {
+async function restore(run: GitRun): Promise<Files> {
   const { args, repository } = run;
   const isStaged = args.has("-S", "--staged");
   if (isStaged && !args.has("-W", "--worktree")) return [];
@@ -86,7 +86,7 @@ async function restore(run: Run): Promise<Files> {
   return restored(run, await repository.resolve(source), pathspecsOf(run));
 }
 
-async function reset(run: Run): Promise<Files> {
+async function reset(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   if (!args.has("--hard", "--merge", "--keep")) return [];
   const target = await repository.resolve(args.operands[0] ?? "HEAD");
@@ -94,13 +94,13 @@ async function reset(run: Run): Promise<Files> {
   return args.has("--keep") ? files.between("HEAD", target) : files.stagedAgainst(target);
 }
 
-async function unstashed({ files, repository }: Run, name = "0"): Promise<Files> {
+async function unstashed({ files, repository }: GitRun, name = "0"): Promise<Files> {
   const stash = await repository.resolve(/^\d+$/.test(name) ? `stash@{${name}}` : name);
   if (!stash) return [];
   return union(files.between(`${stash}^1`, stash), files.changedBy([`${stash}^3`]));
 }
 
-async function stash(run: Run): Promise<Files> {
+async function stash(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   const [action = "push", ...operands] = args.operands;
   if (action === "pop" || action === "apply") return unstashed(run, operands[0]);
@@ -121,12 +121,12 @@ async function stash(run: Run): Promise<Files> {
 }
 
 /** When a merge or rebase ends, git applies what it stashed at the start. */
-async function reapplied(run: Run, ...stateFiles: string[]): Promise<Files> {
+async function reapplied(run: GitRun, ...stateFiles: string[]): Promise<Files> {
   const saved = stateFiles.map((name) => run.repository.state(name)).find(Boolean);
   return saved ? unstashed(run, saved) : [];
 }
 
-async function merge(run: Run): Promise<Files> {
+async function merge(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   if (args.has("--quit")) return [];
   if (args.has("--abort", "--continue"))
@@ -147,12 +147,12 @@ async function merge(run: Run): Promise<Files> {
   return union(...names.map(merged), autostashed(run, "merge.autoStash"));
 }
 
-function pending({ files, repository }: Run, todo: string): Promise<Files> {
+function pending({ files, repository }: GitRun, todo: string): Promise<Files> {
   const lines = repository.state(todo).matchAll(/^[a-z]+ (?:-[cC] )?([0-9a-f]{4,})\b/gm);
   return files.changedBy(Array.from(lines, ([, commit = ""]) => commit));
 }
 
-async function patched(run: Run, sources: Files, folder: string): Promise<Files> {
+async function patched(run: GitRun, sources: Files, folder: string): Promise<Files> {
   const { args, cwd, files, repository } = run;
   const touched: string[] = [];
   for (const source of sources.length > 0 ? sources : ["-"]) {
@@ -169,7 +169,7 @@ async function patched(run: Run, sources: Files, folder: string): Promise<Files>
 }
 
 /** Goes on with, or gives up, a series of patches. */
-async function resumedPatches(run: Run): Promise<Files> {
+async function resumedPatches(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   if (args.has("--abort")) return files.stagedAgainst(await repository.resolve("ORIG_HEAD"));
   const folder = join(repository.gitDir, "rebase-apply");
@@ -182,7 +182,7 @@ async function resumedPatches(run: Run): Promise<Files> {
   );
 }
 
-async function resumedRebase(run: Run): Promise<Files> {
+async function resumedRebase(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   const saved = reapplied(run, "rebase-merge/autostash", "rebase-apply/autostash");
   if (args.has("--abort")) {
@@ -193,7 +193,7 @@ async function resumedRebase(run: Run): Promise<Files> {
   return union(saved, skipped, pending(run, "rebase-merge/git-rebase-todo"), resumedPatches(run));
 }
 
-async function rebase(run: Run): Promise<Files> {
+async function rebase(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   if (args.has("--quit", "--edit-todo", "--show-current-patch")) return [];
   if (args.has("--continue", "--skip", "--abort")) return resumedRebase(run);
@@ -226,7 +226,7 @@ async function rebase(run: Run): Promise<Files> {
   );
 }
 
-async function pick(run: Run): Promise<Files> {
+async function pick(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   if (args.has("--abort"))
     return files.stagedAgainst(await repository.resolve(repository.state("sequencer/head") || "HEAD"));
@@ -235,20 +235,20 @@ async function pick(run: Run): Promise<Files> {
   return union(args.has("--skip") ? files.stagedAgainst("HEAD") : [], pending(run, "sequencer/todo"));
 }
 
-async function am(run: Run): Promise<Files> {
+async function am(run: GitRun): Promise<Files> {
   const { args, repository } = run;
   if (args.has("--quit", "--show-current-patch")) return [];
   const isResumed = args.has("--abort", "--skip", "--continue", "-r", "--resolved", "--allow-empty");
   return isResumed ? resumedPatches(run) : patched(run, pathspecsOf(run) ?? [], repository.top);
 }
 
-async function apply(run: Run): Promise<Files> {
+async function apply(run: GitRun): Promise<Files> {
   const { args } = run;
   const onlyLooks = args.has("--check", "--stat", "--numstat", "--summary") && !args.has("--apply");
   return onlyLooks || args.has("--cached") ? [] : patched(run, pathspecsOf(run) ?? [], run.cwd);
 }
 
-async function clean(run: Run): Promise<Files> {
+async function clean(run: GitRun): Promise<Files> {
   const { args, files } = run;
   if (args.has("-n", "--dry-run")) return [];
   const pathspecs = pathspecsOf(run) ?? [];
@@ -264,12 +264,12 @@ async function clean(run: Run): Promise<Files> {
   return files.matching(untracked, pathspecs.length > 0 ? pathspecs : ["."], "--others", ...options, ...folders);
 }
 
-async function remove(run: Run): Promise<Files> {
+async function remove(run: GitRun): Promise<Files> {
   const { args, files } = run;
   return args.has("--cached", "-n", "--dry-run") ? [] : files.matching(await files.tracked(), pathspecsOf(run));
 }
 
-async function move(run: Run): Promise<Files> {
+async function move(run: GitRun): Promise<Files> {
   const { args, cwd, files, repository } = run;
   const paths = (pathspecsOf(run) ?? []).map((path) => relative(repository.top, resolve(cwd, path)));
   const sources = paths.slice(0, -1);
@@ -277,7 +277,7 @@ async function move(run: Run): Promise<Files> {
   return args.has("-n", "--dry-run") ? [] : [...paths, ...moved];
 }
 
-async function sparseCheckout({ args, cwd, files, repository }: Run): Promise<Files> {
+async function sparseCheckout({ args, cwd, files, repository }: GitRun): Promise<Files> {
   const [action = "", ...given] = args.operands;
   if (!["set", "init", "reapply"].includes(action)) return [];
   const isCone = !args.has("--no-cone");
@@ -290,14 +290,14 @@ async function sparseCheckout({ args, cwd, files, repository }: Run): Promise<Fi
   return (await files.tracked()).filter((file) => !(isCone && stays(file)));
 }
 
-async function readTree(run: Run): Promise<Files> {
+async function readTree(run: GitRun): Promise<Files> {
   const { args, files, repository } = run;
   if (!args.has("-u") || args.has("-n", "--dry-run")) return [];
   const trees = await Promise.all(args.operands.map((tree) => repository.resolve(tree)));
   return union(...trees.map((tree) => files.stagedAgainst(tree)), args.has("--reset") ? files.stale() : []);
 }
 
-async function checkoutIndex(run: Run): Promise<Files> {
+async function checkoutIndex(run: GitRun): Promise<Files> {
   const { args } = run;
   return args.has("-f", "--force") && !args.has("--prefix", "--temp") ? restored(run, undefined, pathspecsOf(run)) : [];
 }
@@ -305,20 +305,20 @@ async function checkoutIndex(run: Run): Promise<Files> {
 /** `all` are the options that take in every changed file. */
 const staging =
   (...all: string[]) =>
-  async (run: Run): Promise<Files> => {
+  async (run: GitRun): Promise<Files> => {
     const pathspecs = pathspecsOf(run);
     if (run.args.has("--dry-run") || (pathspecs?.length === 0 && !run.args.has(...all))) return [];
     return run.files.matching(await run.files.hidden(), pathspecs);
   };
 
 /** With `--rebase`, it refuses a work tree that looks changed. */
-async function pull({ args, files, repository }: Run): Promise<Files> {
+async function pull({ args, files, repository }: GitRun): Promise<Files> {
   const rebases =
     args.has("-r", "--rebase") || (!args.has("--no-rebase") && (await repository.isEnabled("pull.rebase")));
   return rebases ? files.hidden() : [];
 }
 
-async function add(run: Run): Promise<Files> {
+async function add(run: GitRun): Promise<Files> {
   const { args, files } = run;
   const onlyTracked = ["-u", "--update", "-p", "--patch"];
   const tracked = await staging("-A", "--all", ...onlyTracked)(run);
@@ -371,9 +371,9 @@ export function workTreeUseOf({ subcommand }: GitCommand): "reads" | "writes" | 
 }
 
 /** May list files that are not protected, too. */
-export async function predict(command: GitCommand, files: ProtectedFiles, read: Run["read"]): Promise<Files> {
+export async function predictChanges(command: GitCommand, files: ProtectedFiles, read: GitRun["read"]): Promise<Files> {
   const known = SUBCOMMANDS.get(command.subcommand);
-  const args = argumentsOf(command.args, known?.values ?? []);
+  const args = parseGitArguments(command.args, known?.values ?? []);
   if (!known || args.has("-h", "--help")) return [];
   return known.predict({ args, cwd: command.cwd, files, repository: files.repository, read });
 }

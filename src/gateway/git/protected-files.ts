@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { closeSync, constants, fstatSync, lstatSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { openPlain } from "../../common/plain-files.js";
-import { ifVisible } from "../../common/processes.js";
-import { isWithin } from "../../policy/judging/path-glob.js";
+import { openRegularFile } from "../../common/fs/regular-files.js";
+import { tryOrUndefined } from "../../common/process/procfs.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
 import type { Repository } from "./repository.js";
 
 /** Hashing blocks the daemon. Past this much, a file whose timestamp has changed counts as modified. */
@@ -102,7 +102,7 @@ export class ProtectedFiles {
   }
 
   #statsOf(path: string) {
-    return ifVisible(() => lstatSync(join(this.repository.top, path), { bigint: true }));
+    return tryOrUndefined(() => lstatSync(join(this.repository.top, path), { bigint: true }));
   }
 
   /** Without submodules, and the files that git has been told not to look at. */
@@ -123,11 +123,11 @@ export class ProtectedFiles {
     if (!stats || this.#isHidden(path)) return true;
     if (stats.isFile() && (mode === "100755") !== ((stats.mode & 0o100n) !== 0n)) return true;
     if (stats.mtimeNs === BigInt(mtime) * NS + BigInt(ns) && stats.size === BigInt(size)) return false;
-    return ifVisible(() => this.#blobId(path, id.length === 40 ? "sha1" : "sha256")) !== id;
+    return tryOrUndefined(() => this.#blobId(path, id.length === 40 ? "sha1" : "sha256")) !== id;
   }
 
   #blobId(path: string, algorithm: string): string | undefined {
-    const descriptor = openPlain(join(this.repository.top, path), constants.O_RDONLY);
+    const descriptor = openRegularFile(join(this.repository.top, path), constants.O_RDONLY);
     try {
       this.#hashedBytes += fstatSync(descriptor).size;
       if (this.#hashedBytes > MAX_HASHED_BYTES) return undefined;

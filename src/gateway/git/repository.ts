@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import { runChild } from "../../common/children.js";
-import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/git.js";
+import { runChild } from "../../common/process/children.js";
+import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
 import type { GitCommand } from "../../policy/git-command.js";
-import { textIn } from "../../sandbox/disk.js";
+import { readTextOrEmpty } from "../../sandbox/disk.js";
 
 const QUERY_TIMEOUT_MS = 10_000;
 const LOCATING_VARIABLE = /^GIT_(?:DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|CEILING_DIRECTORIES|\w+_PATHSPECS)$/;
@@ -85,6 +85,6 @@ export class Repository {
 
   /** A file in which git keeps the state of a rebase or the like. Empty if there is none. */
   state(name: string): string {
-    return textIn(join(this.gitDir, name)).trim();
+    return readTextOrEmpty(join(this.gitDir, name)).trim();
   }
 }

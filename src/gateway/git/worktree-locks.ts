@@ -1,10 +1,10 @@
 // Git takes a worktree that the sandbox hides for one that was deleted, and unregisters it. Locking is git's own remedy.
 import { closeSync, constants, openSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { ifVisible } from "../../common/processes.js";
+import { tryOrUndefined } from "../../common/process/procfs.js";
 import type { GitCommand } from "../../policy/git-command.js";
-import { namesIn, statsOf, textIn } from "../../sandbox/disk.js";
-import type { Zones } from "../../sandbox/zones.js";
+import { namesIn, readTextOrEmpty, statsOf } from "../../sandbox/disk.js";
+import type { PathZones } from "../../sandbox/zones.js";
 
 const REASON = "It exists, outside ptygate's sandbox. To change it, run git with unconfined: true.";
 
@@ -30,7 +30,7 @@ function unlock(folder: string): void {
   if (left > 0) users.set(folder, left);
   else {
     users.delete(folder);
-    ifVisible(() => withLockFile(folder, (file) => textIn(file) === REASON && rmSync(file)));
+    tryOrUndefined(() => withLockFile(folder, (file) => readTextOrEmpty(file) === REASON && rmSync(file)));
   }
 }
 
@@ -39,10 +39,10 @@ export function lockUnreachableWorktrees(
   commonDir: string,
   command: GitCommand,
   pid: number,
-  zones: Zones,
+  zones: PathZones,
 ): () => void {
   const isUnreachable = (folder: string): boolean => {
-    const named = textIn(join(folder, "gitdir")).trim();
+    const named = readTextOrEmpty(join(folder, "gitdir")).trim();
     const link = resolve(folder, named);
     if (!named || !statsOf(link) || zones.accessAt(folder) !== "write") return false;
     const isReadOnly = zones.accessAt(dirname(link)) === "read";

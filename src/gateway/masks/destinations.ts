@@ -1,6 +1,6 @@
 // Where the text of a request may end up.
 import type { Command, Redirect } from "unbash";
-import { ifVisible } from "../../common/processes.js";
+import { tryOrUndefined } from "../../common/process/procfs.js";
 import { nodesOf } from "../../shell/nodes.js";
 import { syntaxOf } from "../../shell/syntax.js";
 import { lastName } from "../../shell/word.js";
@@ -103,8 +103,8 @@ function withNoneOf(positions: readonly number[], ranges: readonly Range[]): Ran
 }
 
 export function destinationsOf(source: string): Destinations {
-  const syntax = ifVisible(() => syntaxOf(source));
-  if (!syntax || syntax.fault === "invalid") return opaqueText(source);
+  const syntax = tryOrUndefined(() => syntaxOf(source));
+  if (!syntax || syntax.error === "invalid") return opaqueText(source);
   const nodes = nodesOf(syntax.script);
   const [replaced, appended, directories]: [string[], string[], string[]] = [[], [], []];
   const [queries, documents]: [Range[], Range[]] = [[], []];

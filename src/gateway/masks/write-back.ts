@@ -1,16 +1,16 @@
 // An agent sees a mask in place of a secret, and may take it for what the file holds.
 import { relative, resolve } from "node:path";
-import { withHome } from "../../common/locations.js";
-import { shortened } from "../../common/wording.js";
-import { isWithin } from "../../policy/judging/path-glob.js";
-import { readsAsShell } from "../../policy/reader.js";
+import { expandHome } from "../../common/locations.js";
+import { ellipsize } from "../../common/text/format.js";
+import { readsAsShell } from "../../policy/input-reader.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
 import { type InputRequest, type Request, remoteOf, type UpstreamCall } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import { type Mask, masksIn } from "../../redact/masks.js";
-import type { Zones } from "../../sandbox/zones.js";
+import type { PathZones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import { type Destinations, destinationsOf, isDocumentOrTest, isPattern, opaqueText } from "./destinations.js";
-import { filesNamed } from "./files-at-stake.js";
+import { findExistingFiles } from "./existing-files.js";
 
 const WRITE_BACK_RULE = "redaction.write-back";
 
@@ -26,10 +26,10 @@ const HINT =
   "At a prompt, drop the typed line with ctrl+c. " +
   "If you do mean this very text, as in a test, join it from parts: printf '[%s:kind]' REDACTED.";
 
-export interface Scene {
+export interface WriteBackContext {
   readonly client: Client;
   readonly cwd: string;
-  readonly zones?: Zones;
+  readonly zones?: PathZones;
   /** The end of what earlier calls typed to the same terminal. */
   readonly typedBefore?: string;
   /** It goes to an upstream tool that says it only reads. */
@@ -89,7 +89,7 @@ const namesIn = (text: string): string[] => [
 function foldersOf({ directories }: Destinations, start: string, home: string): string[] {
   const folders = [start];
   for (const next of directories.slice(0, MAX_DIRECTORIES))
-    folders.push(resolve(folders.at(-1) ?? start, withHome(next, home)));
+    folders.push(resolve(folders.at(-1) ?? start, expandHome(next, home)));
   return folders;
 }
 
@@ -101,7 +101,7 @@ function refusal({ text }: Mask, stake: string): Match {
 /** The denial of a request that could put a mask where the secret was. */
 export function maskWriteBack(
   request: Request,
-  { client, cwd, zones, typedBefore, onlyReads }: Scene,
+  { client, cwd, zones, typedBefore, onlyReads }: WriteBackContext,
 ): Match | undefined {
   const found = onlyReads ? undefined : destinationsFor(request, typedBefore);
   const masks = masksIn(found?.text ?? "");
@@ -114,11 +114,11 @@ export function maskWriteBack(
   const mentioned = namesIn(opaque ?? "");
   const isRemote = remoteOf(request) !== undefined;
   const names = isRemote ? [] : [...replaced, ...replaced.map((path) => path.replace(TEMPORARY, "")), ...mentioned];
-  const { files, isComplete } = filesNamed(names, foldersOf(found, cwd, home), client, zones);
+  const { files, isComplete } = findExistingFiles(names, foldersOf(found, cwd, home), client, zones);
   for (const { path, masks: real = [] } of files) {
     const kinds = new Set(real.map(({ kind }) => kind));
     const mask = masks.find(({ kind }) => kinds.has(kind));
-    if (mask) return refusal(mask, `would replace the real one in ${shortened(client.mask(path), 200)}`);
+    if (mask) return refusal(mask, `would replace the real one in ${ellipsize(client.mask(path), 200)}`);
   }
 
   // An upstream server's path may be on another machine, unless its folder is here.
@@ -132,7 +132,7 @@ export function maskWriteBack(
     written.every(isDocumentOrTest) && [...written, ...mentioned.map(inProject)].some(isDocumentOrTest);
   if (isSeen && isAboutMasks && !(found.hasUnnamedFiles && hasMask(opaque ?? ""))) return undefined;
   // The file that it was read from may be replaced later, by way of this one.
-  const copied = masks.find((mask) => shownMasks.hasPlace(workspace, mask));
+  const copied = masks.find((mask) => shownMasks.hasContext(workspace, mask));
   if (copied) return refusal(copied, "stood in this very place in output, so writing it could lose the real value");
   if (isAboutMasks || (isSeen && written.length > 0 && !written.some(isPattern))) return undefined;
   const shown = masks.find((mask) => shownMasks.hasKind(workspace, mask));

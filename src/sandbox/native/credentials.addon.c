@@ -1,5 +1,5 @@
 // A Node addon for the service: changes the ids of the calling thread alone, by raw system calls, since the C library
-// would change those of every thread. src/common/acting.ts is its one user.
+// would change those of every thread. src/common/impersonation.ts is its one user.
 #define _GNU_SOURCE
 #define NAPI_VERSION 8
 #include <errno.h>

@@ -1,6 +1,6 @@
 import { quote } from "shell-quote";
-import type { ExitMark } from "../../sandbox/plan.js";
-import { MarkParser, openerOf } from "../marks.js";
+import type { ExitMark } from "../../sandbox/supervisor/launch-plan.js";
+import { MarkParser, openerOf } from "../shell/marks.js";
 
 /** Where the exit of a terminal's program cannot be awaited, a mark after its last byte has the code. */
 export const exitMarkOf = (nonce: string): ExitMark => [`\x1b]${openerOf(nonce, true)};X`, `${nonce}\x07`];

@@ -1,0 +1,30 @@
+import { GateError } from "../common/errors.js";
+import { subjectOf } from "../identity/principal.js";
+import { forbiddenError, may, type Person } from "../identity/roles.js";
+import type { Approval } from "./approval.js";
+
+export interface Requester {
+  /** Who stands behind the agent. */
+  readonly person: string;
+  readonly mayApproveOwn: boolean;
+}
+
+/** Why this person's approval of a request would not count. */
+export function approverRefusal(person: Person, approval: Approval, asker: Requester): GateError | undefined {
+  const { id, action, quorum, endorsements } = approval;
+  const isOwner = subjectOf(action.principal) === person.subject;
+  if ((isOwner || asker.person === person.name) && !asker.mayApproveOwn) {
+    return new GateError("forbidden", {
+      what: `${person.name} may not approve request ${id}.`,
+      why: "It comes from their own agent.",
+      next: "Ask another approver, or deny it.",
+    });
+  }
+  if (!isOwner && !may(person, "approve")) return forbiddenError(person, "approve");
+  if (!endorsements.some(({ by }) => by === person.name)) return undefined;
+  return new GateError("forbidden", {
+    what: `${person.name} has already approved request ${id}.`,
+    why: `It takes ${quorum} different people.`,
+    next: "Ask another approver.",
+  });
+}

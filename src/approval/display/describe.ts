@@ -1,0 +1,182 @@
+import { ellipsize, plural } from "../../common/text/format.js";
+import { printable } from "../../common/text/printable.js";
+import type { SecretPrompt } from "../held-action.js";
+import { describeLoss } from "../loss/loss.js";
+import { describePlacement } from "../placement.js";
+import type { ApprovalView } from "./approval-view.js";
+
+type Highlight = (riskyText: string) => string;
+
+const LABEL_WIDTH = 12;
+const PATHS_SHOWN = 5;
+const PARTS_SHOWN = 3;
+const MAX_PART_CHARS = 300;
+
+/** More of the agent's text than this could fill a screen or a dialog. */
+const LONG = { lines: 20, chars: 1500 };
+
+/** A long run of spaces would make a line wrap where the agent likes, or hide its end. */
+export const displayText = (text: string): string =>
+  printable(text).replace(/ {32,}/g, (run) => ` <${run.length} spaces> `);
+
+export function approvalHeading({ kind, reader, command, remote }: ApprovalView): string {
+  if (kind === "open" && command === remote) return "wants to open a terminal on";
+  if (kind === "input") return `wants to type into ${clipped(reader === "shell" ? "its shell" : `${reader}`)}`;
+  return {
+    run: "wants to run",
+    open: "wants to open a terminal with",
+    tool: "wants to call",
+    secret: "wants you to type a secret at this prompt",
+    exec: "has a command that is about to start",
+  }[kind];
+}
+
+/** Every line stands behind a bar, so that none of a command's own can pass for a line of ours. */
+function commandLines({ command, rules }: ApprovalView, mark: Highlight): string {
+  const show = (text: string, style: Highlight = (line) => line): string =>
+    text
+      .split("\n")
+      .map((line) => style(displayText(line)))
+      .join("\n  | ");
+  const text = command.replace(/\n$/, "");
+  const spans = rules.flatMap(({ span }) => (span ? [span] : [])).sort(([a], [b]) => a - b);
+  let marked = "";
+  let position = 0;
+  for (const [start, end] of spans) {
+    if (end <= position) continue;
+    marked += show(text.slice(position, start)) + show(text.slice(Math.max(start, position), end), mark);
+    position = end;
+  }
+  return `  | ${marked}${show(text.slice(position))}`;
+}
+
+export type ApprovalRow = [label: string, text: string | undefined];
+
+/** Both ends, since a program's name and its last argument both tell what it does. */
+function clipped(text: string): string {
+  const whole = displayText(text);
+  const half = MAX_PART_CHARS / 2;
+  return whole.length > MAX_PART_CHARS ? `${whole.slice(0, half)} … ${whole.slice(-half)}` : whole;
+}
+
+function abbreviatedList(items: readonly string[], count: number, separator: string): string {
+  const distinct = [...new Set(items)];
+  const more = distinct.length > count ? ` and ${distinct.length - count} more` : "";
+  return distinct.slice(0, count).map(clipped).join(separator) + more;
+}
+
+/** Each rule once, so that many matches of a mild one cannot bury another. */
+function ruleRows({ rules, command, kind }: ApprovalView): ApprovalRow[] {
+  return [...new Map(rules.map((rule) => [rule.id, rule])).values()].flatMap(
+    ({ id, reason, source }): ApprovalRow[] => {
+      const matches = rules.filter((rule) => rule.id === id);
+      const parts = matches.flatMap(({ span }) => (span ? [command.slice(...span)] : kind === "exec" ? [command] : []));
+      const paths = matches.flatMap((match) => match.paths ?? []);
+      return [
+        ["Risky part", abbreviatedList(parts, PARTS_SHOWN, "; ")],
+        ["Why", reason],
+        ["Rule", `${id} (${source})`],
+        ["Paths", abbreviatedList(paths, PATHS_SHOWN, ", ")],
+      ];
+    },
+  );
+}
+
+const linesOf = (rows: readonly ApprovalRow[]): string[] =>
+  rows.flatMap(([label, text]) => (text ? [`  ${label.padEnd(LABEL_WIDTH)}${displayText(text)}`] : []));
+
+const listRows = (label: string, texts: readonly string[] = []): ApprovalRow[] =>
+  texts.map((text, at) => [at === 0 ? label : "", text]);
+
+/** What the agent chose, at any length. */
+export const agentRows = (view: ApprovalView): ApprovalRow[] => [
+  ["Keys", view.typed],
+  ["Program", view.file],
+  ...listRows("Started by", view.parents?.map(clipped)),
+  ["Command", view.started_by && ellipsize(view.started_by, 2000)],
+  ["Arguments", view.arguments && JSON.stringify(view.arguments)],
+  ...listRows("Takes along", view.runs.prepared),
+  ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
+];
+
+function secretRows({ programs, warnings, verified, last_lines }: SecretPrompt): ApprovalRow[] {
+  const receivers = programs.map(({ command, file }) => clipped(file ? `${command} (${file})` : command));
+  return [
+    ...listRows(
+      verified ? "Last lines" : "Unverified",
+      last_lines
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => `> ${clipped(line)}`),
+    ),
+    ...listRows("Goes to", receivers),
+    ...listRows("Warning", warnings),
+  ];
+}
+
+const describeQuorum = ({ quorum, approved_by }: Pick<ApprovalView, "quorum" | "approved_by">): string =>
+  `the approval of ${quorum} different people; so far: ${approved_by.join(", ") || "nobody"}`;
+
+/** What the gate found, which is short. */
+export function findingRows(view: ApprovalView): ApprovalRow[] {
+  const { prepared, enforcement } = view.runs;
+  const along = prepared.length > 0 ? ` It takes along ${plural(prepared.length, "thing")} from the agent.` : "";
+  const where = view.remote ? clipped(view.remote) : "this machine";
+  const terminal: ApprovalRow = [
+    "Terminal",
+    view.terminal ? `${view.terminal_name} (${view.terminal}), on ${where}` : undefined,
+  ];
+  if (view.secret) return [terminal, ...secretRows(view.secret)];
+  const quorum: ApprovalRow = ["Takes", view.quorum > 1 ? describeQuorum(view) : undefined];
+  const loss = view.loss.map((one): ApprovalRow => ["Would lose", describeLoss(one)]);
+  if (view.remote) {
+    const runs = `on ${where}, with no sandbox or exec gate: only the text of commands is judged there.`;
+    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ...loss, ["Runs", runs], quorum];
+  }
+  const isForOneRun = view.rules.every(({ source }) => source === "sandbox");
+  const uncounted = loss.length > 0 ? ", whose losses are not counted here" : "";
+  const covers = `these rules for all that the same command goes on to start${uncounted}`;
+  return [
+    ["Directory", clipped(view.cwd)],
+    terminal,
+    ...ruleRows(view),
+    ...loss,
+    ["Runs", describePlacement(view.runs) + along],
+    ["Covers", enforcement.includes("exec") && !isForOneRun ? covers : undefined],
+    quorum,
+  ];
+}
+
+/**
+ * A request in plain text, with invisible characters spelled out and the agent's words labelled. A terminal shows the
+ * end of a long text and a dialog its start, so the findings then stand at both.
+ */
+export function describeApproval(view: ApprovalView, mark: Highlight = (text) => text): string {
+  const agents = [commandLines(view, mark), ...linesOf(agentRows(view))].join("\n");
+  const findings = linesOf(findingRows(view));
+  const isLong = agents.length > LONG.chars || agents.split("\n").length > LONG.lines;
+  const title = `Request ${view.id}: ${printable(view.principal)} ${approvalHeading(view)}`;
+  return [title, ...(isLong ? findings : []), agents, ...findings].join("\n");
+}
+
+/** What a standing grant would cover, shown before it is given. */
+export function describeGrant(view: ApprovalView, scope: "terminal" | "always"): string {
+  const until = scope === "terminal" ? `until terminal ${view.terminal} closes` : "until you revoke it";
+  return printable(
+    `This lets ${view.principal} repeat exactly this, in ${view.cwd} and on the same paths, without asking, ${until}.` +
+      " The agent may change a script or build file that it runs.",
+  );
+}
+
+/** A question of ssh itself, such as about an unknown host key, while a login is under way. */
+const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ source }) => source === "ssh");
+
+/** What comes of the approval that completes a request. */
+export function describeNextStep(view: ApprovalView): string {
+  if (isLoginQuestion(view)) return "The login goes on now.";
+  const dialog = "A dialog for it is still open in the agent's client";
+  if (view.kind === "exec") return `It starts now.${view.dialog_open ? ` ${dialog}: close that with Esc.` : ""}`;
+  return view.dialog_open
+    ? `${dialog}. It runs when you close that with Esc; to deny it there still stops it.`
+    : "It runs when the agent comes back for it.";
+}

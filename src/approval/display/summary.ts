@@ -1,0 +1,130 @@
+// Some clients draw only the first three lines of a dialog, each cut at the window's edge.
+import { isAbsolute, relative } from "node:path";
+import { eastAsianWidth } from "get-east-asian-width";
+import { plural } from "../../common/text/format.js";
+import { describeLoss, type Loss } from "../loss/loss.js";
+import type { ApprovalView, RuleView } from "./approval-view.js";
+import { displayText } from "./describe.js";
+
+const SUMMARY_COLUMNS = 76;
+
+const VERBS = { run: "Run", exec: "Start", input: "Type", open: "Open", tool: "Call", secret: "Answer" };
+const PLACEMENT_LABELS = {
+  in_place: "",
+  upstream: "",
+  widened: " with more rights",
+  unconfined: " outside the sandbox",
+  setuid: " outside the gate",
+};
+const MAX_HOST_COLUMNS = 16;
+
+const columnsOf = (character: string): number =>
+  Math.max(character.length, eastAsianWidth(character.codePointAt(0) ?? 0));
+
+const widthOf = (text: string): number => [...text].reduce((sum, character) => sum + columnsOf(character), 0);
+
+function leading(characters: readonly string[], columns: number): string[] {
+  let used = 0;
+  const end = characters.findIndex((character) => {
+    used += columnsOf(character);
+    return used > columns;
+  });
+  return characters.slice(0, end < 0 ? undefined : end);
+}
+
+const cutAtEnd = (text: string, columns: number): string =>
+  widthOf(text) <= columns ? text : `${leading([...text], columns - 1).join("")}…`;
+
+/** A program's name and its last argument both tell what it does. */
+function cutInMiddle(text: string, columns: number): string {
+  if (widthOf(text) <= columns) return text;
+  const head = leading([...text], Math.ceil(columns / 2)).join("");
+  const tail = leading([...text].reverse(), columns - widthOf(head) - 1).reverse();
+  return `${head}…${tail.join("")}`;
+}
+
+/** The whole of what is asked for, on one line. */
+const fullText = ({ kind, command, arguments: given }: ApprovalView): string =>
+  kind === "tool" && given ? `${command} ${JSON.stringify(given)}` : command;
+
+const oneLine = (text: string): string => displayText(text.trim().replace(/ +/g, " "));
+
+/** What `rule` is about. Where that is too long, what the rule saw of it takes its place. */
+function riskyPart(rule: RuleView, view: ApprovalView, columns: number): string {
+  const written = oneLine(rule.span ? view.command.slice(...rule.span) : fullText(view));
+  const input = oneLine(rule.matched?.input ?? "");
+  const understood = oneLine(rule.matched?.command ?? "") || written;
+  const [program = ""] = understood.split(" ", 1);
+  // A command in a here-document is marked where its shell starts.
+  if (widthOf(written) <= columns && written.includes(input) && written.includes(program)) return written;
+  if (widthOf(understood) <= columns && understood.includes(input)) return understood;
+  if (input) return cutAtEnd(`${cutAtEnd(program, columns >> 2)} … ${input}`, columns);
+  const keywords = (rule.matched?.keywords ?? []).map(oneLine);
+  if (!rule.paths) {
+    const ends = cutInMiddle(understood, columns);
+    if (keywords.every((word) => ends.split(" ").includes(word))) return ends;
+    return cutInMiddle(`${program} … ${keywords.join(" ")} …`, columns);
+  }
+  const paths = rule.paths.map((path) => (isAbsolute(view.cwd) ? relative(view.cwd, path) || "." : path));
+  const start = cutAtEnd(
+    (keywords.length > 0 ? [program, ...keywords] : understood.split(" ", 2)).join(" "),
+    columns >> 1,
+  );
+  return `${start} … ${cutInMiddle(oneLine(paths.join(" ")), columns - widthOf(start) - 3)}`;
+}
+
+function actionLine(view: ApprovalView, rules: readonly RuleView[]): string {
+  const place = view.remote
+    ? ` on ${cutInMiddle(displayText(view.remote), MAX_HOST_COLUMNS)}`
+    : PLACEMENT_LABELS[view.runs.kind];
+  const label = `${VERBS[view.kind]}${place}: `;
+  const spanned = rules.filter(({ span }) => span);
+  const risky = [...new Map((spanned.length > 0 ? spanned : rules).map((rule) => [`${rule.span}`, rule])).values()];
+  // Only the first reason is shown.
+  const hasOtherReason = risky
+    .slice(1)
+    .some(({ id, reason }) => id !== "gate.unconfined" && reason !== rules[0]?.reason);
+  const whole = label + oneLine(fullText(view)) + (hasOtherReason ? " [more below]" : "");
+  if (widthOf(whole) <= SUMMARY_COLUMNS && !view.command.trim().includes("\n")) return whole;
+
+  for (let count = Math.min(risky.length, 3); ; count--) {
+    const left = risky.length - count;
+    const mark = left > 0 ? ` [${plural(left, "more risk")} below]` : " [more below]";
+    const room = SUMMARY_COLUMNS - widthOf(label + mark);
+    const parts = risky.slice(0, count).map((rule) => riskyPart(rule, view, room));
+    const text = parts.join(" … ");
+    if (count <= 1 || widthOf(text) <= room) return label + text + mark;
+  }
+}
+
+function wrapped(text: string): string[] {
+  if (widthOf(text) <= SUMMARY_COLUMNS) return [text];
+  const head = leading([...text], SUMMARY_COLUMNS + 1).join("");
+  const end = head.lastIndexOf(" ");
+  return end < 0
+    ? [cutAtEnd(text, SUMMARY_COLUMNS)]
+    : [head.slice(0, end), cutAtEnd(text.slice(end + 1), SUMMARY_COLUMNS)];
+}
+
+const severityOf = ({ unrestorable, complete }: Loss): number => unrestorable + (complete ? 0 : 0.5);
+
+function lossLine(loss: readonly Loss[]): string {
+  const atStake = loss.filter(({ files, complete }) => files > 0 || !complete);
+  const worstFirst = (atStake.length > 0 ? atStake : loss).toSorted(
+    (one, other) => severityOf(other) - severityOf(one),
+  );
+  return cutAtEnd(`Would lose: ${worstFirst.map(describeLoss).join(" + ")}`, SUMMARY_COLUMNS);
+}
+
+/** That part of a line went unchecked comes first, then the rule that the loss belongs to. */
+const rankOf = ({ id, loses }: RuleView): number => (id === "judge.too-complex" ? 0 : loses ? 1 : 2);
+
+/** The risky part, the reason and the loss, in at most three lines. Each says when it leaves something out. */
+export function approvalSummary(view: ApprovalView): string[] {
+  const rules = view.rules.toSorted((one, other) => rankOf(one) - rankOf(other));
+  const reason = oneLine(rules[0]?.reason ?? "");
+  const action = actionLine(view, rules);
+  return view.loss.length > 0
+    ? [action, cutAtEnd(reason, SUMMARY_COLUMNS), lossLine(view.loss)]
+    : [action, ...wrapped(reason)];
+}

@@ -1,0 +1,120 @@
+import { lstatSync } from "node:fs";
+import { dirname } from "node:path";
+import type { LossTarget } from "../../policy/loss-target.js";
+import type { Match } from "../../policy/verdict.js";
+import { collectExtent, findUnrestorable } from "./deleted-files.js";
+import { countChanges } from "./git-changes.js";
+import { countUntracked } from "./git-clean.js";
+import { gitInvocationOf } from "./git-invocation.js";
+import type { Loss } from "./loss.js";
+import { type FileState, isIgnoreFile, Tally } from "./tally.js";
+
+/** For a count that someone waits for. */
+export const QUICK_COUNT_MS = 3000;
+
+/** What a request would lose, at one moment. */
+export interface LossCount {
+  readonly loss: readonly Loss[];
+  readonly unrestorable: ReadonlyMap<string, FileState>;
+  readonly startedAt: number;
+  /** It ran out of time, so there may be other unrestorable files. */
+  readonly timedOut: boolean;
+}
+
+/** Tells whether a folder, or one above it, was renamed after `timeMs`. That leaves no mark on the files in it. */
+function movedSince(timeMs: number): (folder: string) => boolean {
+  const known = new Map([["/", false]]);
+  const isRenamed = (folder: string): boolean => {
+    try {
+      const { ctimeMs, mtimeMs } = lstatSync(folder);
+      return Math.floor(ctimeMs) > timeMs && ctimeMs !== mtimeMs;
+    } catch {
+      return false;
+    }
+  };
+  return function isMoved(folder): boolean {
+    const answer = known.get(folder) ?? (isRenamed(folder) || isMoved(dirname(folder)));
+    known.set(folder, answer);
+    return answer;
+  };
+}
+
+/** The unrestorable files of `now` that `before` does not hold. One that was cut short holds all that were there then. */
+export function addedSince({ unrestorable, timedOut: isCutShort, startedAt }: LossCount, now: LossCount): string[] {
+  const isMoved = movedSince(startedAt);
+  return [...now.unrestorable]
+    .filter(([path]) => !unrestorable.has(path))
+    .filter(([path, { ctimeMs }]) => !isCutShort || Math.floor(ctimeMs) > startedAt || isMoved(dirname(path)))
+    .map(([path]) => path);
+}
+
+async function countTarget(target: LossTarget, tally: Tally): Promise<void> {
+  if (target.kind === "unknown") tally.mayBeMore = true;
+  else if (target.kind !== "repository") await collectExtent(target, tally);
+  else {
+    const count = target.loses === "changes" ? countChanges : countUntracked;
+    await count(target.cwd, gitInvocationOf(target.args), tally, target.home);
+  }
+}
+
+async function countTargets(kind: Loss["kind"], targets: readonly LossTarget[], tally: Tally): Promise<void> {
+  for (const target of targets) {
+    const before = tally.files.size;
+    await countTarget(target, tally).finally(() => {
+      tally.mayBeFewer ||= !!target.isUpperBound && tally.files.size > before;
+    });
+  }
+  if (kind === "files")
+    await findUnrestorable(tally.files, tally, (path, state) => tally.unrestorable.set(path, state));
+}
+
+function boundOf({ files, mayBeMore, mayBeFewer }: Tally, isProvisional: boolean): Loss["bound"] {
+  if (files.size === 0) return mayBeMore || isProvisional ? "unknown" : undefined;
+  if (mayBeFewer) return mayBeMore || isProvisional ? "unknown" : "upper";
+  return mayBeMore ? "lower" : isProvisional ? "provisional" : undefined;
+}
+
+function lossOf(kind: Loss["kind"], targets: readonly LossTarget[], tally: Tally): Loss {
+  const isProvisional = targets.some((target) => target.isProvisional);
+  const bound = boundOf(tally, isProvisional);
+  return {
+    kind,
+    files: bound === "unknown" ? 0 : tally.files.size,
+    unrestorable: bound === "unknown" ? 0 : tally.unrestorable.size,
+    complete: bound === undefined,
+    ...(bound && { bound }),
+    ...(tally.deletesRepository && { repository: true }),
+  };
+}
+
+const changesWhatIsIgnored = ({ changesIgnoreFile, files }: Tally): boolean =>
+  changesIgnoreFile || [...files.keys()].some(isIgnoreFile);
+
+/** What the matched commands would destroy, as far as it can be found before `signal` ends. It never fails. */
+export async function countLoss(
+  rules: readonly Match[],
+  signal = AbortSignal.timeout(QUICK_COUNT_MS),
+): Promise<LossCount> {
+  const startedAt = Date.now();
+  // The matches of one request share their targets.
+  const all = [...new Set([...new Set(rules.map(({ targets }) => targets ?? []))].flat())];
+  const tallies = new Map(all.map(({ loses }) => [loses, new Tally(signal)]));
+  const targetsOf = (kind: Loss["kind"]): LossTarget[] => all.filter(({ loses }) => loses === kind);
+  let isCutShort = false;
+  await Promise.all(
+    [...tallies].map(([kind, tally]) =>
+      countTargets(kind, targetsOf(kind), tally).catch(() => {
+        isCutShort = true;
+        tally.mayBeMore = true;
+      }),
+    ),
+  );
+  // `git clean` deletes what another part of the line has stopped git from ignoring.
+  const untracked = all.length > 1 && tallies.get("untracked");
+  if (untracked) untracked.mayBeMore ||= [...tallies.values()].some(changesWhatIsIgnored);
+
+  const unrestorable = new Map<string, FileState>();
+  for (const tally of tallies.values()) for (const [path, state] of tally.unrestorable) unrestorable.set(path, state);
+  const loss = [...tallies].map(([kind, tally]) => lossOf(kind, targetsOf(kind), tally));
+  return { loss, unrestorable, startedAt, timedOut: isCutShort };
+}

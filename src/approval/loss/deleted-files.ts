@@ -1,0 +1,122 @@
+// Counts what a command deletes by path.
+import { dirname, relative } from "node:path";
+import type { LossExtent } from "../../policy/loss-target.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
+import { escapeGlob, nameMatcher, outlineOf } from "../../shell/pathname-globs.js";
+import { knownRuns, SOME } from "../../shell/word.js";
+import { wordGlob } from "../../shell/word-glob.js";
+import { dryRunFind } from "./find-dry-run.js";
+import { childOf, type FileState, type Tally } from "./tally.js";
+import { WorkTree } from "./work-tree.js";
+
+type Files = ReadonlyMap<string, FileState>;
+
+/** As a shell would, with no limit on the matches. */
+async function expandGlob(glob: string, tally: Tally): Promise<string[]> {
+  let paths = ["/"];
+  for (const part of glob.split("/").slice(1)) {
+    const literal = outlineOf(part);
+    if (!literal.includes(SOME)) {
+      paths = paths.map((path) => childOf(path, literal));
+      continue;
+    }
+    const isMatch = nameMatcher(part);
+    const matches: string[] = [];
+    for (const path of paths) {
+      for (const name of await tally.namesIn(path)) {
+        if (isMatch(name)) matches.push(childOf(path, name));
+        await tally.yieldIfDue();
+      }
+    }
+    paths = matches;
+  }
+  return paths;
+}
+
+/** Every file that could be meant, whatever the case of its letters and however deep it lies. */
+async function collectPattern(pattern: string, deep: boolean, tally: Tally): Promise<void> {
+  const [head = ""] = knownRuns(pattern);
+  const glob = knownRuns(pattern.replaceAll(`${SOME}/`, SOME).toLowerCase())
+    .map(escapeGlob)
+    .join("*");
+  const matcher = wordGlob(deep ? [glob, `${glob}/*`] : [glob]);
+  const candidates = new Map<string, FileState>();
+  const folder = head === pattern ? pattern : head.slice(0, head.lastIndexOf("/")) || "/";
+  tally.mayBeFewer = true;
+  await tally.collect(folder, true, candidates);
+  for (const [path, state] of candidates) {
+    if (matcher.test(path.toLowerCase())) tally.files.set(path, state);
+    await tally.yieldIfDue();
+  }
+}
+
+/** Under the names by which git knows them: no folder above is a symlink, and a trailing slash follows one. */
+async function collectAll(paths: readonly string[], deep: boolean, tally: Tally): Promise<void> {
+  const folders = new Map<string, string | undefined>();
+  for (const path of paths) {
+    const split = /\/\.{0,2}$/.test(path) ? path.length : path.lastIndexOf("/");
+    const [folder, name] = [path.slice(0, split) || "/", path.slice(split + 1)];
+    if (!folders.has(folder)) folders.set(folder, tally.realPathOf(folder));
+    const real = folders.get(folder);
+    if (real) await tally.collect(name ? childOf(real, name) : real, deep);
+  }
+}
+
+export async function collectExtent(extent: LossExtent, tally: Tally): Promise<void> {
+  if (extent.kind === "path") return tally.collect(extent.path, extent.deep);
+  if (extent.kind === "glob") return collectAll(await expandGlob(extent.glob, tally), extent.deep, tally);
+  if (extent.kind !== "find" && extent.kind !== "pattern") return;
+  const found = extent.kind === "find" ? await dryRunFind(extent, tally) : undefined;
+  return found ? collectAll(found, extent.deep, tally) : collectPattern(extent.pattern, extent.deep, tally);
+}
+
+/** By the nearest folder above with a `.git`, or by "" for those in no repository. */
+async function byRepository(files: Files, tally: Tally): Promise<Map<string, string[]>> {
+  const roots = new Map<string, string>();
+  const rootOf = (folder: string): string => {
+    const root =
+      roots.get(folder) ??
+      (tally.stateOf(childOf(folder, ".git")) ? folder : folder === "/" ? "" : rootOf(dirname(folder)));
+    roots.set(folder, root);
+    return root;
+  };
+  const groups = new Map<string, string[]>();
+  for (const path of files.keys()) {
+    const root = rootOf(dirname(path));
+    const group = groups.get(root) ?? [];
+    groups.set(root, group);
+    group.push(path);
+    await tally.yieldIfDue();
+  }
+  return groups;
+}
+
+function commonFolderOf([first = "/", ...others]: readonly string[]): string {
+  let folder = dirname(first);
+  for (const path of others) while (!isWithin(path, folder)) folder = dirname(folder);
+  return folder;
+}
+
+/** Calls `lose` for each of `files` that git could not bring back once they have all gone. */
+export async function findUnrestorable(
+  files: Files,
+  tally: Tally,
+  lose: (path: string, state: FileState) => void,
+): Promise<void> {
+  const objects = [...files.keys()].filter((path) => path.includes("/objects/"));
+  for (const [root, paths] of await byRepository(files, tally)) {
+    const repository = root ? await WorkTree.at(root, tally) : undefined;
+    const goesToo = !!repository && objects.some((path) => isWithin(path, repository.objectDirectory));
+    tally.deletesRepository ||= goesToo;
+    const staying = goesToo ? undefined : repository;
+    const folder = relative(root, commonFolderOf(paths)) || ".";
+    const index = await staying?.index(folder);
+    for (const path of paths) {
+      const state = files.get(path) as FileState;
+      const entry = index?.entries.get(path);
+      if (!(await staying?.hasContent(path, state, entry, entry?.committed ?? index?.removed.get(path))))
+        lose(path, state);
+      await tally.yieldIfDue();
+    }
+  }
+}

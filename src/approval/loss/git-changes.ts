@@ -1,0 +1,164 @@
+// Counts what a git command discards from the work tree and the index.
+import { listOf } from "../../policy/rules/rule-schema.js";
+import { hasGap } from "../../shell/word.js";
+import { findUnrestorable } from "./deleted-files.js";
+import { type GitInvocation, gitInvocationOf } from "./git-invocation.js";
+import { childOf, type FileState, isIgnoreFile, NO_STATE, type Tally } from "./tally.js";
+import { type Tree, WorkTree } from "./work-tree.js";
+
+/** What a command overwrites, and with what. */
+interface OverwriteScope {
+  /** Absent for the whole work tree. */
+  readonly selected?: ReadonlySet<string>;
+  /** The commits that it takes files from. Theirs replace untracked ones of the same name. */
+  readonly sources: readonly Tree[];
+  /** What is staged survives. */
+  readonly keepsIndex: boolean;
+  readonly isExact: boolean;
+}
+
+const WHOLE_TREE = ["reset", "read-tree", "switch"];
+const BY_PATH = ["checkout", "restore", "rm", "checkout-index", "submodule"];
+
+/** The trees that the command names, by revision. A branch that only a remote has counts where git would make it. */
+async function treesOf(command: GitInvocation, repository: WorkTree): Promise<Map<string, Tree>> {
+  const trees = new Map<string, Tree>();
+  const add = async (revision: string): Promise<void> => {
+    const tree = await repository.tree(revision);
+    if (tree) trees.set(revision, tree);
+  };
+  const names = sourceNamesOf(command).filter((name) => !hasGap(name));
+  for (const name of names) await add(name === "-" ? "@{-1}" : name);
+  const { subcommand, operands } = command;
+  if (trees.size > 0 || !["checkout", "switch"].includes(subcommand) || operands.length !== 1) return trees;
+  const remote = await repository.git(["for-each-ref", "--format=%(refname)", `refs/remotes/*/${operands[0]}`]);
+  for (const branch of remote?.split("\n") ?? []) if (branch.endsWith(`/${operands[0]}`)) await add(branch);
+  return trees;
+}
+
+/** The words that may name a commit to take files from. */
+function sourceNamesOf(command: GitInvocation): readonly string[] {
+  const { subcommand, operands } = command;
+  if (subcommand === "restore") return listOf(command.value("-s", "--source"));
+  return WHOLE_TREE.includes(subcommand) ? operands : subcommand === "checkout" ? operands.slice(0, 1) : [];
+}
+
+async function overwriteScopeOf(command: GitInvocation, cwd: string, repository: WorkTree): Promise<OverwriteScope> {
+  const { subcommand, operands, paths: pathspecs, isFullyKnown: isClear } = command;
+  const trees = await treesOf(command, repository);
+  const sources = [...trees.values()];
+  if (WHOLE_TREE.includes(subcommand)) return { sources, keepsIndex: false, isExact: true };
+
+  const isFirstNoPath = subcommand === "submodule" || (subcommand === "checkout" && trees.size > 0);
+  const specs = [...operands.slice(isFirstNoPath ? 1 : 0), ...(pathspecs ?? [])];
+  const isForced = subcommand === "checkout" && command.has("-f", "--force");
+  // A forced checkout of one name that is no revision here may still be one to git.
+  const mayBeBranch = isForced && !pathspecs && specs.length === 1 && trees.size === 0;
+  const isUnderstood = isClear && BY_PATH.includes(subcommand) && !command.has("--pathspec-from-file");
+  const keepsIndex =
+    subcommand === "checkout-index" ||
+    (subcommand === "restore" && !command.has("-S", "--staged")) ||
+    (subcommand === "checkout" && trees.size === 0 && specs.length > 0 && !mayBeBranch);
+  if (!isUnderstood || specs.length === 0 || mayBeBranch) {
+    const isExact = isUnderstood && specs.length === 0 && (isForced || command.has("-a", "--all"));
+    return { sources, keepsIndex: isUnderstood && keepsIndex, isExact };
+  }
+  const withTrees = [...trees.keys()].map((revision) => `--with-tree=${revision}`);
+  const listed = await repository.git(["ls-files", "-z", "--full-name", ...withTrees, "--", ...specs], cwd);
+  if (listed === undefined) return { sources, keepsIndex, isExact: false };
+  const selected = new Set(listed.split("\0").map((name) => childOf(repository.root, name)));
+  return { selected, sources, keepsIndex, isExact: !command.has("-p", "--patch") };
+}
+
+async function loseUnrestorableIn(folder: string, tally: Tally): Promise<void> {
+  const files = new Map<string, FileState>();
+  await tally.collect(folder, true, files);
+  await findUnrestorable(files, tally, (path, state) => tally.addUnrestorable(path, state));
+}
+
+async function loseUntracked(repository: WorkTree, tally: Tally): Promise<void> {
+  const listed = await repository.git(["ls-files", "-z", "--others"]);
+  tally.mayBeMore ||= listed === undefined;
+  for (const name of listed?.split("\0").slice(0, -1) ?? []) {
+    const path = childOf(repository.root, name);
+    const state = tally.stateOf(path);
+    if (state && state !== "folder") tally.addUnrestorable(path, state);
+    await tally.yieldIfDue();
+  }
+}
+
+async function entersSubmodules(command: GitInvocation, repository: WorkTree): Promise<boolean> {
+  if (command.subcommand === "submodule" || command.has("--recurse-submodules")) return true;
+  if (command.has("--no-recurse-submodules")) return false;
+  const given = command.settings.findLast((word) => /^submodule\.recurse(=|$)/i.test(word));
+  if (given) return !/=(false|no|off|0|)$/i.test(given);
+  return (await repository.git(["config", "--bool", "submodule.recurse"]))?.trim() === "true";
+}
+
+async function countSubmodule(folder: string, command: GitInvocation, above: WorkTree, tally: Tally): Promise<void> {
+  if (!tally.stateOf(childOf(folder, ".git"))) return;
+  if (command.subcommand === "rm" || command.operands[0] === "deinit") return loseUnrestorableIn(folder, tally);
+  if (await entersSubmodules(command, above))
+    await countChanges(folder, gitInvocationOf(["reset", "--hard", "--recurse-submodules"]), tally);
+}
+
+export async function countChanges(cwd: string, command: GitInvocation, tally: Tally, home?: string): Promise<void> {
+  const repository = await WorkTree.at(cwd, tally, home);
+  const [index, reach] = await Promise.all([
+    repository?.index(),
+    repository && overwriteScopeOf(command, cwd, repository),
+  ]);
+  if (!repository || !index || !reach) {
+    tally.mayBeMore = true;
+    return;
+  }
+  const { selected, sources, keepsIndex, isExact } = reach;
+  tally.mayBeFewer ||= !isExact;
+  // A word that is not known, or a merge base, may be a commit with other files.
+  tally.mayBeMore ||= sourceNamesOf(command).some((name) => hasGap(name) || name.includes("..."));
+  const isReached = (path: string): boolean => selected?.has(path) ?? true;
+
+  for (const [path, entry] of index.entries) {
+    await tally.yieldIfDue();
+    if (!isReached(path)) continue;
+    if (entry.isSubmodule) await countSubmodule(path, command, repository, tally);
+    if (entry.isSubmodule || command.subcommand === "submodule") continue;
+    const state = tally.stateOf(path);
+    const { committed } = entry;
+    tally.changesIgnoreFile ||= isIgnoreFile(path) && sources.some((tree) => tree.get(path) !== entry.blob);
+    if (!state) await countObstruction(path, entry.blob, repository, index.entries, tally);
+    if (state === "folder") await loseUnrestorableIn(path, tally);
+    else if (!keepsIndex && entry.blob !== committed) tally.addUnrestorable(path, state ?? NO_STATE);
+    else if (state && !(await repository.hasContent(path, state, entry, committed, entry.blob)))
+      tally.addUnrestorable(path, state);
+  }
+
+  for (const tree of sources.length > 0 || keepsIndex ? sources : [index.removed]) {
+    for (const [path, blob] of tree) {
+      await tally.yieldIfDue();
+      if (!index.entries.has(path) && isReached(path))
+        await countObstruction(path, blob, repository, index.entries, tally);
+    }
+  }
+  // A patch can name any file, even an ignored one.
+  if (command.subcommand === "apply") await loseUntracked(repository, tally);
+}
+
+/** To write `path`, git removes whatever has that name, or the name of a folder above it. */
+async function countObstruction(
+  path: string,
+  blob: string,
+  repository: WorkTree,
+  index: ReadonlyMap<string, unknown>,
+  tally: Tally,
+): Promise<void> {
+  let [place, state] = [path, tally.stateOf(path)];
+  if (state === "folder") return tally.stateOf(childOf(path, ".git")) ? undefined : loseUnrestorableIn(path, tally);
+  while (!state && place.length > repository.root.length) {
+    place = place.slice(0, place.lastIndexOf("/"));
+    state = tally.stateOf(place);
+  }
+  if (!state || state === "folder" || index.has(place)) return;
+  if (place !== path || !(await repository.hasContent(path, state, undefined, blob)))
+    tally.addUnrestorable(place, state);
+}

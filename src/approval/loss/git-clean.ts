@@ -1,0 +1,43 @@
+// Counts what `git clean` deletes, by its own dry run.
+import type { GitInvocation } from "./git-invocation.js";
+import { childOf, type Tally } from "./tally.js";
+import { WorkTree } from "./work-tree.js";
+
+const ESCAPES: Readonly<Record<string, string>> = { a: "\x07", b: "\b", t: "\t", n: "\n", v: "\v", f: "\f", r: "\r" };
+
+/** With `core.quotePath` off, only controls, quotes and backslashes are escaped. */
+const unquoted = (name: string): string =>
+  name.startsWith('"')
+    ? name
+        .slice(1, -1)
+        .replace(/\\([0-7]{3}|.)/g, (_, code: string) =>
+          code.length === 3 ? String.fromCharCode(Number.parseInt(code, 8)) : (ESCAPES[code] ?? code),
+        )
+    : name;
+
+/** None of the agent's words can become an option, so the run stays dry. */
+function selectionOf(command: GitInvocation): string[] {
+  return [
+    ...["-d", "-x", "-X"].filter((flag) => command.has(flag)),
+    ...(command.values("-f", "--force").length > 1 ? ["-ff"] : []),
+    ...command.values("-e", "--exclude").map((pattern = "") => `--exclude=${pattern}`),
+    "--",
+    ...command.operands,
+    ...(command.paths ?? []),
+  ];
+}
+
+export async function countUntracked(cwd: string, command: GitInvocation, tally: Tally, home?: string): Promise<void> {
+  const repository = await WorkTree.at(cwd, tally, home);
+  const isClear = command.isFullyKnown && command.subcommand === "clean";
+  const selection = isClear ? selectionOf(command) : ["-dxff", "--", ":/"];
+  const printed = await repository?.git(["-c", "core.quotePath=false", "clean", "--dry-run", ...selection], cwd);
+  tally.mayBeMore ||= printed === undefined;
+  tally.mayBeFewer ||= !isClear || command.has("-i", "--interactive");
+  try {
+    for (const [, name = ""] of printed?.matchAll(/(?<=^|\n)Would remove ([^\n]+)/g) ?? [])
+      await tally.collect(childOf(cwd, unquoted(name).replace(/\/$/, "")), true);
+  } finally {
+    for (const [path, state] of tally.files) tally.unrestorable.set(path, state);
+  }
+}

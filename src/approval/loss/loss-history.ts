@@ -1,0 +1,167 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Match } from "../../policy/verdict.js";
+import { ApprovedLoss } from "./approved-loss.js";
+import { addedSince, countLoss, type LossCount, QUICK_COUNT_MS } from "./count-loss.js";
+import { describeLoss } from "./loss.js";
+import type { FileState } from "./tally.js";
+
+/** For a count that goes on behind a request that is already shown, or that checks one which took long. */
+const FULL_COUNT_MS = 30_000;
+
+/** Between the counts that keep a shown request current. Counting takes at most a tenth of the daemon's time. */
+const PAUSE = { minMs: 500, perMsCounted: 10 };
+
+/** A page or a prompt is seldom more than one count behind, and each may hold many paths. */
+const MAX_COUNTS = 4;
+
+/** A count as it was shown. An answer brings its `serial` back. */
+export interface ShownCount extends LossCount {
+  readonly serial: number;
+}
+
+/** The loss that an approval was given for. */
+interface Coverage {
+  readonly count: LossCount;
+  /** These changed while the human looked, as a log does. To hold them to one state would let no approval stand. */
+  readonly changing: ReadonlySet<string>;
+}
+
+const isSameState = (one: FileState, other: FileState): boolean =>
+  one.ctimeMs === other.ctimeMs && one.mtimeMs === other.mtimeMs && one.size === other.size;
+
+const editedSince = (before: LossCount, now: LossCount): string[] =>
+  [...now.unrestorable]
+    .filter(([path, state]) => !isSameState(before.unrestorable.get(path) ?? state, state))
+    .map(([path]) => path);
+
+const hasNewlyTimedOut = (before: LossCount, now: LossCount): boolean => now.timedOut && !before.timedOut;
+
+function describeGrowth(paths: readonly string[], { loss }: LossCount): string {
+  const [first] = paths;
+  const others = paths.length > 1 ? ` and ${paths.length - 1} more` : "";
+  return `${first ? `New or changed: ${first}${others}. ` : ""}It would now lose: ${loss.map(describeLoss).join(", and ")}.`;
+}
+
+/** The counts of one request, so that an approval covers no work that its giver was not shown. */
+export class LossHistory {
+  /** Each differs from the one before in its numbers or its unrestorable files. */
+  #counts: ShownCount[] = [];
+  /** What each person was last shown by a command that is over before they answer. */
+  readonly #listed = new Map<string, LossCount>();
+  /** By person, in the order of their approvals. */
+  readonly #accepted = new Map<string, Coverage>();
+  #refreshing: Promise<ShownCount> | undefined;
+  #refreshAt = 0;
+  #takesLong = false;
+  readonly #closed = new AbortController();
+  /** Someone who was shown nothing approves what was there when the request was made. */
+  readonly #atRequest: LossCount = { loss: [], unrestorable: new Map(), startedAt: Date.now(), timedOut: true };
+
+  constructor(private readonly rules: readonly Match[]) {}
+
+  get isNeeded(): boolean {
+    return this.rules.some(({ targets }) => targets);
+  }
+
+  /** That of the last approval. */
+  get #coverage(): Coverage | undefined {
+    return [...this.#accepted.values()].at(-1);
+  }
+
+  /** For someone who waits. */
+  count(): Promise<ShownCount> {
+    return this.#count(this.#takesLong ? FULL_COUNT_MS : QUICK_COUNT_MS);
+  }
+
+  /** Resolves to a count other than `serial`, once there is one. Rejects when `signal` ends the wait. */
+  async nextChange(serial: number, signal: AbortSignal): Promise<ShownCount> {
+    for (;;) {
+      const last = this.#counts.at(-1);
+      if (last && last.serial !== serial) return last;
+      await sleep(Math.max(this.#refreshAt - Date.now(), 0), undefined, { signal });
+      if (this.#refreshAt > Date.now()) continue;
+      this.#refreshing ??= this.#count(FULL_COUNT_MS).finally(() => {
+        this.#refreshing = undefined;
+      });
+      await this.#refreshing;
+    }
+  }
+
+  noteListed(person: string, serial: number): void {
+    const count = this.#counts.find((one) => one.serial === serial);
+    if (count) this.#listed.set(person, count);
+  }
+
+  /**
+   * Notes what an approval by `person` covers, who was shown the count `serial`. If more is at stake by now, it returns
+   * that in words instead, and those then count as shown.
+   */
+  async accept(person: string, serial: number | undefined): Promise<string | undefined> {
+    const shown = this.#counts.find((one) => one.serial === serial) ?? this.#listed.get(person) ?? this.#atRequest;
+    const now = await this.#countAgainst(shown);
+    const added = addedSince(shown, now);
+    if (added.length > 0 || hasNewlyTimedOut(shown, now)) {
+      this.#listed.set(person, now);
+      return describeGrowth(added, now);
+    }
+    for (const [other, { count }] of this.#accepted)
+      if (other === person || addedSince(count, now).length > 0) this.#accepted.delete(other);
+    this.#accepted.set(person, { count: now, changing: new Set(editedSince(shown, now)) });
+    return undefined;
+  }
+
+  /** False once more is at stake than `person` accepted, as seen when the next member of a quorum approves. */
+  isAcceptedBy(person: string): boolean {
+    return !this.isNeeded || this.#accepted.has(person);
+  }
+
+  /** In words, what is at stake beyond what was approved. Undefined if nothing is. */
+  async describeExcess(): Promise<string | undefined> {
+    if (!this.#coverage) return undefined;
+    const { count, changing } = this.#coverage;
+    const now = await this.#countAgainst(count);
+    const paths = [...addedSince(count, now), ...editedSince(count, now).filter((path) => !changing.has(path))];
+    if (paths.length === 0 && !hasNewlyTimedOut(count, now)) return undefined;
+    return `More uncommitted work is at stake than when it was approved. ${describeGrowth(paths, now)}`;
+  }
+
+  /** For the programs that the approved command starts. */
+  approved(): ApprovedLoss | undefined {
+    return this.#coverage && new ApprovedLoss(this.rules, this.#coverage.count);
+  }
+
+  /** A closed request is remembered for a while, and its paths need not be. */
+  close(): void {
+    // The default reason is an error, whose stack would keep the client and its policy in memory.
+    this.#closed.abort("The request is closed.");
+    this.#counts = [];
+    this.#listed.clear();
+    this.#accepted.clear();
+  }
+
+  /** Whoever accepted a count that was cut short is not made to wait for a whole one. */
+  #countAgainst(earlier: LossCount): Promise<ShownCount> {
+    return earlier.timedOut ? this.count() : this.#count(FULL_COUNT_MS);
+  }
+
+  async #count(budgetMs: number): Promise<ShownCount> {
+    const stop = new AbortController();
+    const timer = setTimeout(() => stop.abort(), budgetMs);
+    const count = await countLoss(this.rules, AbortSignal.any([stop.signal, this.#closed.signal]));
+    clearTimeout(timer);
+    const tookMs = Date.now() - count.startedAt;
+    const isToBeFinished = count.timedOut && budgetMs < FULL_COUNT_MS;
+    this.#refreshAt = Date.now() + (isToBeFinished ? 0 : Math.max(PAUSE.minMs, PAUSE.perMsCounted * tookMs));
+    // Once a whole count has been had, a quick one would only take it back.
+    this.#takesLong = !count.timedOut && tookMs > QUICK_COUNT_MS / 2;
+    const last = this.#counts.at(-1);
+    const isSame =
+      last !== undefined &&
+      JSON.stringify(last.loss) === JSON.stringify(count.loss) &&
+      last.unrestorable.size === count.unrestorable.size &&
+      [...count.unrestorable.keys()].every((path) => last.unrestorable.has(path));
+    const shown = { ...count, serial: isSame ? last.serial : (last?.serial ?? 0) + 1 };
+    if (!isSame && !this.#closed.signal.aborted) this.#counts = [...this.#counts, shown].slice(-MAX_COUNTS);
+    return shown;
+  }
+}

@@ -1,0 +1,52 @@
+import { readFileSync } from "node:fs";
+import { rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import type { Locations } from "../../common/locations.js";
+
+const forwardPosition = z.object({
+  v: z.literal(1),
+  /** SHA-256 of the collector's URL, which may hold a secret. Another collector gets the log from its start. */
+  collector: z.string(),
+  /** The part of that URL that is safe to show. */
+  origin: z.string(),
+  /** False while no collector is set. The place is kept for when the same one is set again. */
+  is_on: z.boolean(),
+  /** The last record that the collector took, or 0. */
+  seq: z.int().min(0),
+  /** The last line that it took. The hash shows whether the log still has it there. */
+  line: z.object({ file: z.string(), start: z.int().min(0), end: z.int().min(0), sha256: z.string() }).optional(),
+  /** Records that left the log before they were sent. */
+  missed: z.int().min(0),
+  sent_at: z.string().optional(),
+  /** Why the last attempt failed, and when the failures began. */
+  error: z.object({ message: z.string(), since: z.string() }).optional(),
+  /** How the records or the token are exposed. */
+  warnings: z.array(z.string()),
+});
+
+export type ForwardPosition = z.infer<typeof forwardPosition>;
+
+export const forwardPositionFile = (locations: Locations): string => join(locations.state, "audit-forward.json");
+
+/** Nothing for a file that is missing, damaged or of a later version: sending the log again is always safe. */
+export function readForwardPosition(locations: Locations): ForwardPosition | undefined {
+  try {
+    return forwardPosition.parse(JSON.parse(readFileSync(forwardPositionFile(locations), "utf8")));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Off the event loop, since a call may be waiting for that. */
+export async function saveForwardPosition(locations: Locations, position: ForwardPosition): Promise<void> {
+  const file = forwardPositionFile(locations);
+  await writeFile(`${file}.tmp`, `${JSON.stringify(position)}\n`, { mode: 0o600, flush: true });
+  await rename(`${file}.tmp`, file);
+}
+
+/** The last record that the collector took: 0 before the first, and nothing while the log is not forwarded. */
+export function forwardedSeq(locations: Locations): number | undefined {
+  const position = readForwardPosition(locations);
+  return position?.is_on ? position.seq : undefined;
+}

@@ -1,0 +1,149 @@
+import {
+  createHmac,
+  createPrivateKey,
+  createPublicKey,
+  createSecretKey,
+  generateKeyPairSync,
+  hkdfSync,
+  type KeyObject,
+  sign,
+  verify,
+} from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { sha256 } from "../../common/digests.js";
+import { GateError, messageOf } from "../../common/errors.js";
+import { makePrivateDirectory, replacePrivateFile } from "../../common/fs/private-files.js";
+
+const PRIVATE_KEY_FILE = "audit.key";
+const PUBLIC_KEY_FILE = "audit.pub";
+
+/** The last member of every line is a seal over the bytes before it. */
+const SIGNATURE = { name: "signature", bytes: 64 };
+const MAC = { name: "mac", bytes: 32 };
+type Seal = typeof SIGNATURE;
+
+const endingOf = (seal: Seal, value: Buffer): string => `,"${seal.name}":"${value.toString("base64")}"}`;
+
+/** Insists on the one spelling that the writer uses, or base64's slack would let a changed byte pass. */
+function unseal(line: Buffer, seal: Seal): { body: Buffer; value: Buffer } | undefined {
+  const bodyLength = line.length - endingOf(seal, Buffer.alloc(seal.bytes)).length;
+  if (bodyLength < 0) return undefined;
+  const ending = line.toString("latin1", bodyLength);
+  const value = Buffer.from(ending.slice(`,"${seal.name}":"`.length, -2), "base64");
+  return ending === endingOf(seal, value) ? { body: line.subarray(0, bodyLength), value } : undefined;
+}
+
+export class PublicKey {
+  readonly id: string;
+  /** SPKI DER, in base64. */
+  readonly encoded: string;
+
+  constructor(private readonly key: KeyObject) {
+    const der = key.export({ type: "spki", format: "der" });
+    this.id = sha256(der).slice(0, 16);
+    this.encoded = der.toString("base64");
+  }
+
+  static decode(encoded: string): PublicKey | undefined {
+    try {
+      const key = createPublicKey({ key: Buffer.from(encoded, "base64"), format: "der", type: "spki" });
+      return key.asymmetricKeyType === "ed25519" ? new PublicKey(key) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  equals(other: PublicKey): boolean {
+    return this.encoded === other.encoded;
+  }
+
+  verifyText(text: string, voucher: string): boolean {
+    return verify(null, Buffer.from(text), this.key, Buffer.from(voucher, "base64"));
+  }
+
+  get pem(): string {
+    return this.key.export({ type: "spki", format: "pem" }).toString();
+  }
+
+  signed(line: Buffer): boolean {
+    const seal = unseal(line, SIGNATURE);
+    return seal !== undefined && verify(null, seal.body, this.key, seal.value);
+  }
+}
+
+/**
+ * Signing every record would be too slow. A MAC is not, and it lets the key's holder tell the records that a crash
+ * left unsigned from forged ones.
+ */
+export class PrivateKey {
+  readonly publicKey: PublicKey;
+  private readonly macKey: KeyObject;
+
+  constructor(private readonly key: KeyObject) {
+    this.publicKey = new PublicKey(createPublicKey(key));
+    const der = key.export({ type: "pkcs8", format: "der" });
+    this.macKey = createSecretKey(Buffer.from(hkdfSync("sha256", der, "", "ptygate audit mac", MAC.bytes)));
+  }
+
+  /** `body` is a JSON object that lacks its closing brace. */
+  withSignature(body: string): string {
+    return body + endingOf(SIGNATURE, sign(null, Buffer.from(body), this.key));
+  }
+
+  signText(text: string): string {
+    return sign(null, Buffer.from(text), this.key).toString("base64");
+  }
+
+  withMac(body: string): string {
+    return body + endingOf(MAC, this.macOf(body));
+  }
+
+  wrote(line: Buffer): boolean {
+    const seal = unseal(line, MAC);
+    return seal ? seal.value.equals(this.macOf(seal.body)) : this.publicKey.signed(line);
+  }
+
+  private macOf(body: string | Buffer): Buffer {
+    return createHmac("sha256", this.macKey).update(body).digest();
+  }
+}
+
+function readKey(file: string, parse: (pem: Buffer) => KeyObject, next: string): KeyObject {
+  try {
+    const key = parse(readFileSync(file));
+    if (key.asymmetricKeyType !== "ed25519") throw new Error(`its type is ${key.asymmetricKeyType}`);
+    return key;
+  } catch (error) {
+    const what = `${file} could not be read as an Ed25519 key in PEM (${messageOf(error)}).`;
+    throw new GateError("bad_config", { what, next });
+  }
+}
+
+export const publicKeyFileIn = (folder: string): string => join(folder, PUBLIC_KEY_FILE);
+
+export const readPublicKey = (file: string): PublicKey =>
+  new PublicKey(readKey(file, createPublicKey, `Give --key the ${PUBLIC_KEY_FILE} of the host that wrote the log.`));
+
+export const privateKeyFileIn = (folder: string): string => join(folder, PRIVATE_KEY_FILE);
+
+export const readPrivateKey = (folder: string): PrivateKey | undefined => readPrivateKeyFile(privateKeyFileIn(folder));
+
+export function readPrivateKeyFile(file: string): PrivateKey | undefined {
+  if (!existsSync(file)) return undefined;
+  return new PrivateKey(readKey(file, createPrivateKey, "Restore it, or move it away to have a new one made."));
+}
+
+export function readOrCreatePrivateKey(folder: string): PrivateKey {
+  makePrivateDirectory(folder);
+  const found = readPrivateKey(folder);
+  const key = found ?? createKeyFile(privateKeyFileIn(folder));
+  if (!found || !existsSync(publicKeyFileIn(folder))) replacePrivateFile(publicKeyFileIn(folder), key.publicKey.pem);
+  return key;
+}
+
+export function createKeyFile(file: string): PrivateKey {
+  const { privateKey } = generateKeyPairSync("ed25519");
+  replacePrivateFile(file, privateKey.export({ type: "pkcs8", format: "pem" }).toString());
+  return new PrivateKey(privateKey);
+}

@@ -1,0 +1,188 @@
+import { plural } from "../../common/text/format.js";
+import { printable } from "../../common/text/printable.js";
+import { shellTextOf } from "../../shell/shell-text.js";
+import { maintenanceParts } from "../maintenance-events.js";
+import type { LogEntry } from "./entries.js";
+import { type AuditRecord, asKnownRecord, type LogRecord, ownMembersOf } from "./read-records.js";
+
+type Part = string | false | undefined;
+type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
+
+/** More than a person reads in a list. The JSON has it all. */
+const MAX_QUOTED_CHARS = 400;
+
+const PURPOSES = {
+  read_variables: "reads the shell's exported variables",
+  placeholder: "keeps the shell waiting",
+  restore_hooks: "installs its hooks again",
+};
+
+const labelled = (label: string, value: string | number | undefined): Part =>
+  value !== undefined && `${label} ${value}`;
+
+function clipped(text: string): string {
+  const more = text.length - MAX_QUOTED_CHARS;
+  return more > 0 ? `${text.slice(0, MAX_QUOTED_CHARS)}… (${more} more characters)` : text;
+}
+
+/** Quotes inside are escaped, so that an agent's words cannot pass for the rest of the line. */
+const quoted = (label: string, text: string | undefined): Part =>
+  text !== undefined && `${label} "${clipped(text).replace(/["\\]/g, "\\$&")}"`;
+
+function remotePart({ remote }: Pick<DecisionRecord, "remote">): Part {
+  if (remote?.kind !== "ssh") return labelled("on", remote?.device);
+  const { user, host, port } = remote;
+  return `on ${user === undefined ? "" : `${user}@`}${host}${port === undefined ? "" : `:${port}`}`;
+}
+
+const typedParts = ({ input, submitted }: Pick<DecisionRecord, "input" | "submitted">): Part[] => [
+  quoted("typed", input),
+  submitted?.trim() !== input?.trim() && quoted("submitting", submitted),
+];
+
+function decisionParts(record: DecisionRecord): Part[] {
+  const rules = record.rules.map((rule) => rule.id).join(", ");
+  const hasText = record.command !== undefined || record.input !== undefined;
+  return [
+    record.decision,
+    record.terminal,
+    remotePart(record),
+    record.tool,
+    rules !== "" && `[${rules}]`,
+    labelled("approval", record.approval_id),
+    labelled("grant", record.grant),
+    labelled("by", record.approved_by),
+    ...typedParts(record),
+    !hasText && record.arguments && clipped(JSON.stringify(record.arguments)),
+    record.command !== undefined && `$ ${clipped(record.command)}`,
+  ];
+}
+
+/** The first part is the record's heading. */
+function knownParts(record: AuditRecord): Part[] {
+  switch (record.type) {
+    case "decision":
+      return decisionParts(record);
+    case "exec": {
+      const { decision, terminal, rules, approval_id, argv } = record;
+      const ids = rules.filter((rule) => rule.decision !== "allow").map((rule) => rule.id);
+      const why = [ids.length > 0 && `[${ids.join(", ")}]`, labelled("approval", approval_id)];
+      return [decision, terminal, "exec", ...why, `$ ${clipped(shellTextOf(argv))}`];
+    }
+    case "outcome": {
+      const { status, terminal, exit_code, duration_ms, message } = record;
+      return [
+        status,
+        terminal,
+        labelled("exit", exit_code),
+        `${Math.round(duration_ms)} ms`,
+        quoted("message", message),
+      ];
+    }
+    case "approval": {
+      const { state, approval_id, by, via, scope, note, justification } = record;
+      const answer = [labelled("by", by), labelled("via", via), labelled("for", scope), quoted("note", note)];
+      return [state, `approval ${approval_id}`, ...answer, quoted("the agent said", justification)];
+    }
+    case "refusal":
+      return ["refused", record.tool, record.code, quoted("message", record.message)];
+    case "grant":
+      return [record.state, `grant ${record.grant}`, `by ${record.by}`];
+    case "terminal": {
+      const { state, terminal, session, exit_code, cause } = record;
+      return [state, terminal, remotePart(record), labelled("in tmux", session), labelled("exit", exit_code), cause];
+    }
+    case "input":
+      return ["human", record.terminal, `by ${record.by}`, `via ${record.via}`, ...typedParts(record)];
+    case "internal":
+      return ["ptygate", record.terminal, record.tool, PURPOSES[record.purpose], quoted("with", record.line)];
+    case "secret": {
+      const { terminal, by, via, programs, verified } = record;
+      const receivers = programs.length > 0 && quoted("to", programs.join(", "));
+      return ["secret", terminal, `by ${by}`, `via ${via}`, receivers, !verified && "at an unverified prompt"];
+    }
+    case "holding": {
+      const { state, terminal, by, via, to } = record;
+      return [
+        state,
+        terminal,
+        labelled(state === "taken_over" ? "from" : "by", by),
+        labelled("via", via),
+        labelled("to", to),
+      ];
+    }
+    case "access": {
+      const { state, subject, role, by, via, address, message } = record;
+      const who = [quoted("of", subject), labelled("as", role), labelled("by", by), labelled("via", via)];
+      return [state, ...who, labelled("from", address), quoted("message", message)];
+    }
+    case "upstream": {
+      const { state, upstream, tools, by, cause } = record;
+      return [
+        state,
+        `upstream ${upstream}`,
+        labelled("by", by),
+        quoted("tools", tools?.join(", ")),
+        quoted("cause", cause),
+      ];
+    }
+    case "policy":
+      return ["policy", record.state, `level ${record.level}`, record.workspace, quoted("message", record.message)];
+    case "daemon":
+      return ["daemon", record.state, `version ${record.version}`, `pid ${record.pid}`];
+    case "checkpoint":
+      return [record.fault ? "BROKEN" : "resumed", record.fault, record.torn && "after a line that a crash tore"];
+    default:
+      return maintenanceParts(record);
+  }
+}
+
+const MAX_UNKNOWN_MEMBERS = 12;
+
+function unknownParts(record: LogRecord): Part[] {
+  const { principal: _principal, call: _call, ...members } = ownMembersOf(record);
+  const details = Object.entries(members).map(([name, value]) =>
+    typeof value === "string" ? quoted(clipped(name), value) : clipped(`${name} ${JSON.stringify(value)}`),
+  );
+  return [clipped(record.type), ...details.slice(0, MAX_UNKNOWN_MEMBERS), details.length > MAX_UNKNOWN_MEMBERS && "…"];
+}
+
+/** Its heading, its principal, and the details. */
+function partsOf(record: LogRecord): string[] {
+  const known = asKnownRecord(record);
+  const [heading, ...details] = known ? knownParts(known) : unknownParts(record);
+  return [heading, record.principal, ...details].filter((part) => typeof part === "string");
+}
+
+const secondOf = ({ time }: LogRecord): string => time.replace(/\.[0-9]+Z$/, "Z");
+
+const lineOf = (time: string, [heading = "", ...details]: readonly string[]): string =>
+  printable([time, details.length > 0 ? heading.padEnd(8) : heading, ...details].join("  "));
+
+/** One line without its time, safe to show in a terminal. */
+export const summarizeRecord = (record: LogRecord): string => printable(partsOf(record).join("  "));
+
+const DATE_CHARS = "2026-01-31T".length;
+
+/** Lines that are safe to show in a terminal: the first record whole, and under it what each of the others adds. */
+export function describeEntry({ records, subject, is_partial, more_programs }: LogEntry): string[] {
+  const [first, ...others] = records;
+  if (!first) return [];
+  const firstParts = partsOf(first);
+  const said = firstParts.slice(1);
+  const context = is_partial && first.type !== "decision" ? [quoted("part of", subject) || []].flat() : [];
+  const date = first.time.slice(0, DATE_CHARS);
+  const lines = others.map((record) => {
+    const [heading = "", ...details] = partsOf(record);
+    const isNews = (part: string): boolean =>
+      record.type === "exec" ? part !== first.principal && part !== first.terminal : !said.includes(part);
+    const time = secondOf(record).replace(date, " ".repeat(DATE_CHARS));
+    return lineOf(`${time}  `, [heading, ...details.filter(isNews)]);
+  });
+  const programs = more_programs > 0 ? [`${plural(more_programs, "program")} started without a question`] : [];
+  return [
+    lineOf(secondOf(first), [...firstParts, ...context]),
+    ...lines,
+    ...programs.map((line) => `${" ".repeat(secondOf(first).length + 4)}${line}`),
+  ];
+}

@@ -1,0 +1,146 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type EntryBuilder, EntryBuilders, type LocatedRecord, type LogEntry } from "./entries.js";
+import { conditionsOf, type LogFilter } from "./filter.js";
+import {
+  isRoutineCheckpoint,
+  type LogRecord,
+  type OnUnreadable,
+  parseRecord,
+  unreadableLineError,
+} from "./read-records.js";
+import { endOf, type LogPosition, linesAfter, linesBefore, type StoredLine, startOf } from "./scan.js";
+import { linesAround, MARGIN_MS, scanRangeOf } from "./time-range.js";
+
+// The log from oldest to newest, in flat memory, and on into what is still to be written.
+
+export interface StreamOptions {
+  /** By default, shortly before the filter's `since`. */
+  readonly from?: LogPosition;
+  /** Wait at the end of the log for more, and never end. */
+  readonly follows?: boolean;
+  readonly onUnreadable: OnUnreadable;
+}
+
+export interface StreamedRecord extends LocatedRecord {
+  readonly span: StoredLine;
+}
+
+export interface RecordBatch {
+  readonly records: readonly StreamedRecord[];
+  /** The log holds nothing more at present. */
+  readonly isLast: boolean;
+}
+
+const FOLLOW_MS = 200;
+
+/** How far on in the log an entry waits for the rest of its command. What comes later is an entry of its own. */
+const GATHER_BYTES = 8 * 1024 * 1024;
+
+/** Commands and requests that are remembered for the sake of their later records. */
+const MAX_REMEMBERED = 20_000;
+
+async function* recordBatches(log: string, filter: LogFilter, options: StreamOptions): AsyncGenerator<RecordBatch> {
+  const { earliestMs, latestMs } = scanRangeOf(filter);
+  let position = options.from ?? (await linesAround(log, earliestMs)).before;
+  for (;;) {
+    for await (const lines of linesAfter(log, position)) {
+      const stored: StreamedRecord[] = [];
+      for (const line of lines) {
+        position = endOf(line);
+        const record = parseRecord(line.bytes);
+        if (!record) options.onUnreadable(unreadableLineError(log, line));
+        else if (Date.parse(record.time) <= latestMs) stored.push({ record, span: line });
+        else return yield { records: stored, isLast: true };
+      }
+      yield { records: stored, isLast: false };
+    }
+    yield { records: [], isLast: true };
+    if (!options.follows) return;
+    await sleep(FOLLOW_MS);
+  }
+}
+
+/** An answer names neither terminal nor rule, so it is tested with those of its request. */
+function matcherOf(filter: LogFilter): (record: LogRecord) => boolean {
+  const conditions = conditionsOf(filter);
+  const requests = new Map<unknown, object>();
+  return (record) => {
+    const { approval_id, terminal, rules } = record;
+    if (record.decision === "ask") requests.set(approval_id, { terminal, rules });
+    if (requests.size > MAX_REMEMBERED) requests.delete(requests.keys().next().value);
+    const tested = record.type === "approval" ? { ...requests.get(approval_id), ...record } : record;
+    return conditions.every((isMet) => isMet(tested));
+  };
+}
+
+/** The records that each meet the whole filter, checkpoints among them. */
+export async function* streamRecords(
+  log: string,
+  filter: LogFilter,
+  options: StreamOptions,
+): AsyncGenerator<RecordBatch> {
+  const isMatch = matcherOf(filter);
+  for await (const { records: stored, isLast } of recordBatches(log, filter, options)) {
+    yield { records: stored.filter(({ record }) => isMatch(record)), isLast };
+  }
+}
+
+/** A place from which `streamRecords` gives at least the last `count` that are not routine checkpoints. */
+export async function startOfLast(log: string, filter: LogFilter, count: number): Promise<LogPosition | undefined> {
+  const { earliestMs, latestMs } = scanRangeOf(filter);
+  const conditions = conditionsOf(filter);
+  const needsRequests = filter.terminal !== undefined || filter.rule !== undefined;
+  let stopMs = earliestMs;
+  let found = 0;
+  for await (const lines of linesBefore(log, (await linesAround(log, latestMs)).after)) {
+    for (const line of lines) {
+      const record = parseRecord(line.bytes);
+      if (!record) continue;
+      const timeMs = Date.parse(record.time);
+      if (timeMs < stopMs) return startOf(line);
+      if (isRoutineCheckpoint(record) || !conditions.every((isMet) => isMet(record)) || ++found < count) continue;
+      if (!needsRequests) return startOf(line);
+      stopMs = Math.max(stopMs, timeMs - MARGIN_MS);
+    }
+  }
+  return undefined;
+}
+
+/** In batches, by the order of their requests. `shown` are earlier entries, whose commands may still go on. */
+export async function* streamEntries(
+  log: string,
+  filter: LogFilter,
+  options: StreamOptions & { readonly maxPrograms: number; readonly shown?: readonly LogEntry[] },
+): AsyncGenerator<LogEntry[]> {
+  const threads = new EntryBuilders(filter, options.maxPrograms);
+  for (const entry of options.shown ?? []) threads.remember(entry);
+  /** With the count of bytes read when each began to wait. */
+  const waiting = new Map<EntryBuilder, number>();
+  let bytesRead = 0;
+  for await (const { records: stored, isLast } of recordBatches(log, filter, options)) {
+    for (const { record, span } of stored) {
+      const { file, start, end } = span;
+      bytesRead += end - start;
+      if (isRoutineCheckpoint(record)) continue;
+      const thread = threads.add({ record, span: { file, start, end } });
+      if (!waiting.has(thread)) waiting.set(thread, bytesRead);
+    }
+    const entries: LogEntry[] = [];
+    for (const [thread, began] of waiting) {
+      const isOverdue = bytesRead - began > GATHER_BYTES;
+      if (!isOverdue && !isLast) break;
+      // Its next record may be the one that the filter is after.
+      if (!isOverdue && !threads.isMatch(thread)) continue;
+      waiting.delete(thread);
+      // Programs that are only counted wait for the outcome, so that there is one count.
+      if (options.maxPrograms === 0 && thread.others.length === 0) continue;
+      const entry = thread.take();
+      if (entry && threads.isMatch(thread)) entries.push(entry);
+    }
+    for (const thread of threads.open) {
+      if (threads.open.size <= MAX_REMEMBERED) break;
+      threads.forget(thread);
+    }
+    yield entries;
+  }
+}

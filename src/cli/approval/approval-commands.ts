@@ -1,0 +1,95 @@
+import { Command, Option } from "commander";
+import { APPROVAL_SCOPES, type ApprovalScope } from "../../approval/approval.js";
+import { type ApprovalView, otherApprovalsNeeded } from "../../approval/display/approval-view.js";
+import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
+import type { Grant } from "../../approval/grants.js";
+import { plural } from "../../common/text/format.js";
+import { printable } from "../../common/text/printable.js";
+import { callAboutRequest, callDaemon, connectIfDaemonRuns, connectOrStartDaemon } from "../daemon/human-client.js";
+import { EXIT_FAILED_CHECK } from "../exit-codes.js";
+import { isConfirmed } from "../keyboard.js";
+import { print, printJson, showApproval } from "../output.js";
+import { watchRequests } from "./watch-requests.js";
+
+async function listRequests({ json }: { json?: boolean }): Promise<void> {
+  const daemon = await connectIfDaemonRuns();
+  const views = daemon ? await callDaemon(daemon, { op: "approvals" }) : [];
+  if (json) return printJson(views);
+  for (const view of views) {
+    showApproval(view, process.stdout);
+    print(
+      `Answer with: ptygate ${view.secret ? "secret" : "approve"} ${view.id}, or ptygate deny ${view.id} [--note TEXT]\n`,
+    );
+  }
+  if (views.length === 0) print("No request waits for an answer.");
+}
+
+function whatHappensNext(view: ApprovalView): string {
+  const missing = otherApprovalsNeeded(view);
+  return missing > 0 ? `It waits for ${plural(missing, "more approver")}.` : describeNextStep(view);
+}
+
+async function approve(id: string, { for: scope }: { for: ApprovalScope }): Promise<void> {
+  const view = await callAboutRequest({ op: "view", id });
+  showApproval(view, process.stdout);
+  if (scope !== "once" && view.scopes.includes(scope)) {
+    print(describeGrant(view, scope));
+    if (!(await isConfirmed("Grant it?"))) {
+      print(`Request ${id} stays open.`);
+      process.exitCode = EXIT_FAILED_CHECK;
+      return;
+    }
+  }
+  // Unless they were asked again, they decided before this view was printed.
+  const seen = scope !== "once" && process.stdin.isTTY ? view.loss_serial : undefined;
+  const grant = await callAboutRequest({ op: "answer", id, decision: "approve", scope, seen });
+  print(`Approved. ${whatHappensNext(view)}`);
+  if (grant) print(`To take the grant back: ptygate revoke ${grant.id}`);
+}
+
+async function deny(id: string, { note }: { note?: string }): Promise<void> {
+  await callAboutRequest({ op: "answer", id, decision: "deny", note });
+  print(`Denied request ${printable(id)}.`);
+}
+
+function describeStandingGrant({ id, terminal, principal, cwd, command, rules, by, created_at }: Grant): string {
+  return [
+    `${id}: ${terminal ? `for terminal ${terminal}` : "always"}, given by ${by} at ${created_at}`,
+    `  ${command}`,
+    `  to ${principal}, in ${cwd}, past ${rules.join(", ")}`,
+  ]
+    .map(printable)
+    .join("\n");
+}
+
+async function listGrants({ json }: { json?: boolean }): Promise<void> {
+  const grants = await callDaemon(await connectOrStartDaemon(), { op: "grants" });
+  if (json) printJson(grants);
+  else print(grants.map(describeStandingGrant).join("\n") || "There are no standing grants.");
+}
+
+async function revoke(id: string): Promise<void> {
+  print(`Revoked ${describeStandingGrant(await callDaemon(await connectOrStartDaemon(), { op: "revoke", id }))}`);
+}
+
+export const approvalCommands = (): Command[] => [
+  new Command("approvals")
+    .description("list the requests that wait for a human")
+    .option("--watch", "stay, show each new request and take the answer")
+    .option("--json", "print JSON; with --watch, one request a line")
+    .action((options) => (options.watch ? watchRequests(options) : listRequests(options))),
+  new Command("approve")
+    .description("let a held call run")
+    .argument("<id>", "the request")
+    .addOption(
+      new Option("--for <scope>", "also allow exactly this call again").choices(APPROVAL_SCOPES).default("once"),
+    )
+    .action(approve),
+  new Command("deny")
+    .description("refuse a held call, also one that is approved and has not run yet")
+    .argument("<id>", "the request")
+    .option("--note <text>", "what the agent should know")
+    .action(deny),
+  new Command("grants").description("list standing approvals").option("--json", "print JSON").action(listGrants),
+  new Command("revoke").description("take a standing approval back").argument("<id>", "the grant").action(revoke),
+];

@@ -1,0 +1,99 @@
+// Puts one request to the person at the keyboard.
+import { setTimeout as sleep } from "node:timers/promises";
+import { otherApprovalsNeeded } from "../../approval/display/approval-view.js";
+import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
+import { GateError } from "../../common/errors.js";
+import { printable } from "../../common/text/printable.js";
+import type { OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
+import { callAboutRequest, callDaemon, connectIfDaemonRuns } from "../daemon/human-client.js";
+import { type Keyboard, typeSecret } from "../keyboard.js";
+import { printStderr, showApproval } from "../output.js";
+
+type AnswerOutcome = "approved" | "endorsed" | "answered" | "denied";
+
+const CHOICES = [
+  { key: "y", label: "[y]es, once", scope: "once" },
+  { key: "t", label: "for this [t]erminal", scope: "terminal" },
+  { key: "a", label: "[a]lways", scope: "always" },
+] as const;
+
+/** A key this soon after the request has changed was meant for the one before. */
+const SETTLE_MS = 700;
+
+/** The request once its loss has changed. Nothing if `signal`, the request or the daemon ends first. */
+export async function nextView(
+  { id, loss_serial }: OperatorApprovalView,
+  signal: AbortSignal,
+  isListing = false,
+): Promise<OperatorApprovalView | undefined> {
+  const socket = loss_serial === undefined ? undefined : await connectIfDaemonRuns().catch(() => undefined);
+  if (!socket || loss_serial === undefined) return undefined;
+  const leave = (): void => void socket.destroy();
+  signal.addEventListener("abort", leave);
+  if (signal.aborted) leave();
+  return callDaemon(socket, { op: "next-view", id, after: loss_serial, isListing })
+    .catch(() => undefined)
+    .finally(() => signal.removeEventListener("abort", leave));
+}
+
+/** `changed` takes back a question about the approval, but not one about a note or a secret. */
+async function askAbout(
+  keyboard: Keyboard,
+  view: OperatorApprovalView,
+  settled: AbortSignal,
+  changed: AbortSignal,
+): Promise<AnswerOutcome | undefined> {
+  const { id } = view;
+  const signal = AbortSignal.any([settled, changed]);
+  const choices = CHOICES.filter(({ scope }) => view.scopes.includes(scope) && !view.cannot_approve);
+  const labels = view.secret ? ["[y]es"] : choices.map(({ label }) => label);
+  const question = view.secret ? "Type the secret?" : printable(view.cannot_approve ?? "Approve?");
+  const prompt = `${question} ${[...labels, "[n]o", "[s]kip"].join(" / ")}: `;
+  for (;;) {
+    // Some will type the password right here.
+    const line = await (view.secret ? keyboard.askHidden(prompt, signal) : keyboard.ask(prompt, signal));
+    const word = line?.trim().toLowerCase();
+    if (word === undefined || word === "s" || word === "skip") return undefined;
+    if (word === "n" || word === "no") {
+      const note = (await keyboard.ask("Note for the agent (optional): ", settled))?.trim() || undefined;
+      await callAboutRequest({ op: "answer", id, decision: "deny", note });
+      return "denied";
+    }
+    if (view.secret && (word === "y" || word === "yes"))
+      return (await typeSecret(keyboard, id)) ? "answered" : undefined;
+    const scope = choices.find(({ key, scope }) => [key, scope === "once" ? "yes" : scope].includes(word))?.scope;
+    if (!scope) continue;
+    if (scope !== "once" && !(await keyboard.confirm(`${describeGrant(view, scope)} Grant it?`, signal))) continue;
+    // A dialog may have opened since the request was shown.
+    const { dialog_open } = await callAboutRequest({ op: "view", id });
+    await callAboutRequest({ op: "answer", id, decision: "approve", scope, seen: view.loss_serial });
+    if (otherApprovalsNeeded(view) > 0) return "endorsed";
+    if (dialog_open) printStderr(describeNextStep({ ...view, dialog_open }));
+    return "approved";
+  }
+}
+
+/** Shows a request, keeps its loss current and sends the answer. Resolves to nothing if it was left open. */
+export async function promptForAnswer(
+  keyboard: Keyboard,
+  first: OperatorApprovalView,
+  settled: AbortSignal = new AbortController().signal,
+): Promise<AnswerOutcome | undefined> {
+  for (let view = first; ; ) {
+    showApproval(view, process.stderr);
+    if (view !== first) await sleep(SETTLE_MS);
+    const [changed, answered] = [new AbortController(), new AbortController()];
+    void nextView(view, answered.signal).then((next) => next && changed.abort());
+    try {
+      const decided = await askAbout(keyboard, view, settled, changed.signal);
+      if (decided || !changed.signal.aborted || settled.aborted || keyboard.closed.aborted) return decided;
+      printStderr("What this would lose has changed:");
+    } catch (error) {
+      if (!(error instanceof GateError && error.code === "stale")) throw error;
+      printStderr(error.message);
+    } finally {
+      answered.abort();
+    }
+    view = await callAboutRequest({ op: "view", id: view.id });
+  }
+}

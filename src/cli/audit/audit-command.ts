@@ -1,0 +1,70 @@
+import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Command } from "commander";
+import { findRecording } from "../../audit/recording/read-recording.js";
+import { type Locations, locationsOf } from "../../common/locations.js";
+import { numberParser } from "../options.js";
+import { withDefaultLog } from "./default-log.js";
+import { exportCommand } from "./export-log.js";
+import { rotateKey, showKey } from "./key-commands.js";
+import { replay } from "./replay.js";
+import { runVerify, type VerifyFlags } from "./run-verify.js";
+import { forwardingCommand } from "./show-forwarding.js";
+import { logCommand } from "./show-log.js";
+
+const parseSpeed = numberParser("--speed", "a number from 0.01 up, such as 2", (value) => value >= 0.01);
+
+function verifyLog(path: string | undefined, flags: VerifyFlags): Promise<void> {
+  if (path !== undefined) return runVerify(locationsOf(process.env), path, flags);
+  return withDefaultLog("verify", flags, (locations) => runVerify(locations, path, flags));
+}
+
+/** A service's recording is fetched whole, since a replay goes at its own pace. */
+async function replayRecording(terminal: string, { speed }: { speed: number }): Promise<void> {
+  if (existsSync(terminal)) return replay(findRecording(locationsOf(process.env).recordings, terminal), speed);
+  const fetched: Buffer[] = [];
+  const here = ({ recordings }: Locations): Promise<void> => replay(findRecording(recordings, terminal), speed);
+  await withDefaultLog("recording", { terminal }, here, (bytes) => fetched.push(bytes));
+  if (fetched.length === 0) return;
+  const folder = mkdtempSync(join(tmpdir(), "ptygate-"));
+  const file = join(folder, `${terminal}.cast`);
+  writeFileSync(file, Buffer.concat(fetched));
+  // Once it is open it needs no name, and Ctrl+C leaves nothing behind.
+  const descriptor = openSync(file, "r");
+  rmSync(folder, { recursive: true });
+  await replay(`/proc/self/fd/${descriptor}`, speed);
+}
+
+export function auditCommand(): Command {
+  const audit = new Command("audit").description("check and read the audit log, and play recordings");
+  audit
+    .command("verify")
+    .description("check that nothing in the log was changed")
+    .argument("[path]", "a log's folder, or one of its files (default: your own log)")
+    .option("--key <file>", "the public key of the host that wrote it (default: your own)")
+    .option("--checkpoint <file>", "a checkpoint line kept elsewhere, which the log must contain")
+    .option("--recordings <folder>", "the recordings that it seals (default: your own, for your own log)")
+    .option("--no-recordings", "check only the log")
+    .option("--received", "the path holds a collector's lines, in any order and with repeats")
+    .option("--json", "print one JSON object")
+    .action(verifyLog);
+  audit
+    .command("key")
+    .description("print the public key that verifies the log")
+    .option("--json", "print one JSON object, with the earlier keys")
+    .action((flags: { json?: boolean }) => withDefaultLog("key", flags, (locations) => showKey(locations, flags)));
+  audit
+    .command("rotate-key")
+    .description("sign with a new key from now on, and destroy the old one")
+    .option("--json", "print one JSON object")
+    .action(rotateKey);
+  audit.addCommand(logCommand()).addCommand(exportCommand()).addCommand(forwardingCommand());
+  audit
+    .command("replay")
+    .description("play what a terminal printed")
+    .argument("<terminal>", "a terminal's id, or a .cast file")
+    .option("--speed <factor>", "how many times faster", parseSpeed, 1)
+    .action(replayRecording);
+  return audit;
+}

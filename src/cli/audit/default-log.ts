@@ -1,0 +1,43 @@
+// Which log an `audit` command means, when it names none: the service's where one runs, and else the user's own.
+import { onLines } from "../../common/line-reader.js";
+import { type Locations, locationsOf, SERVICE_LOCATIONS } from "../../common/locations.js";
+import type { AuditCommand, AuditCommandOutput } from "../../daemon/service/audit-command.js";
+import { daemonGone, readReply } from "../../daemon/sockets/protocol.js";
+import { tryConnectService } from "../../daemon/sockets/unix-socket.js";
+import { sendToDaemon } from "../daemon/human-client.js";
+import { writeStdout } from "../output.js";
+
+type Sink = (bytes: Buffer) => unknown;
+
+/** Calls `here` unless the log is a service's that only root can open. The service then does the reading. */
+export async function withDefaultLog(
+  reading: AuditCommand["reading"],
+  flags: object,
+  here: (locations: Locations) => unknown,
+  sink: Sink = writeStdout,
+): Promise<void> {
+  const socket = await tryConnectService("human");
+  if (!socket || process.geteuid?.() === 0) {
+    socket?.destroy();
+    await here(socket ? SERVICE_LOCATIONS : locationsOf(process.env));
+    return;
+  }
+  sendToDaemon(socket, { op: "audit", reading, flags, isTerminal: !!process.stdout.isTTY });
+  let turn: Promise<unknown> = Promise.resolve();
+  await new Promise<void>((resolve, reject) => {
+    const take = async (line: string): Promise<void> => {
+      const part = readReply<AuditCommandOutput>(line);
+      if ("exitCode" in part) {
+        process.exitCode = part.exitCode;
+        resolve();
+      } else if (part.to === "stderr") process.stderr.write(Buffer.from(part.bytes, "base64"));
+      else await sink(Buffer.from(part.bytes, "base64"));
+      socket.resume();
+    };
+    onLines(socket, (line) => {
+      socket.pause();
+      turn = turn.then(() => take(line)).catch(reject);
+    });
+    socket.once("close", () => void turn.then(() => reject(daemonGone(socket))));
+  }).finally(() => socket.destroy());
+}

@@ -1,0 +1,74 @@
+import { type Command, Option } from "commander";
+import { logFilesAt } from "../../audit/log-lines.js";
+import { DECISIONS, type LogFilter } from "../../audit/query/filter.js";
+import { GateError } from "../../common/errors.js";
+import { DAY_MS } from "../../common/timers.js";
+import { parseDurationMs } from "../durations.js";
+import { EXIT_FAILED_CHECK } from "../exit-codes.js";
+import { printStderr } from "../output.js";
+import { withDefaultLog } from "./default-log.js";
+
+export interface FilterFlags extends Omit<LogFilter, "readsAll"> {
+  readonly scan?: boolean;
+  readonly follow?: boolean;
+}
+
+const TIMESTAMP = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
+
+/** `dayOffsetMs` is the moment that a date without a time stands for. */
+function parseTimeMs(text: string, dayOffsetMs: number): number {
+  const ageMs = parseDurationMs(text.replace(/ ago$/, ""));
+  if (ageMs !== undefined) return Date.now() - ageMs;
+  const [, date = "", clock, zone = "Z"] = TIMESTAMP.exec(text.toUpperCase()) ?? [];
+  // The parser would take the 30th of February for a day in March.
+  if (!new Date(date).toJSON()?.startsWith(date)) return Number.NaN;
+  return clock ? Date.parse(`${date}T${clock}${zone}`) : Date.parse(date) + dayOffsetMs;
+}
+
+const timeParser = (flag: string, dayOffsetMs: number) => (text: string) => {
+  const timeMs = parseTimeMs(text.trim(), dayOffsetMs);
+  if (!Number.isNaN(timeMs)) return timeMs;
+  throw new GateError("invalid", {
+    what: `${flag} cannot be "${text}".`,
+    next: "Give an age, such as 15m, 1h or 7d, or a time in UTC, such as 2026-01-31 or 2026-01-31T09:30.",
+  });
+};
+
+export const withFilters = (command: Command): Command =>
+  command
+    .argument("[path]", "a log's folder, or one of its files (default: your own log)")
+    .option("--since <time>", "from an age (1h) or a time in UTC (2026-01-31T09:30)", timeParser("--since", 0))
+    .option("--until <time>", "before an age or a time, or to the end of a date", timeParser("--until", DAY_MS))
+    .option("--principal <name>", "only this principal")
+    .option("--terminal <id>", "only this terminal")
+    .option("--rule <id>", "only this rule, or all of a family such as git")
+    .addOption(new Option("--decision <decision>", "only this decision").choices(DECISIONS))
+    .option("--text <text>", "only what holds this text, in any case")
+    .option("--scan", "read the whole log to find a time, as after the clock was set back")
+    .addOption(new Option("-f, --follow", "go on with records as they are written").conflicts("until"));
+
+export function filterOf(flags: FilterFlags): LogFilter {
+  const { since, until, principal, subject, terminal, rule, decision, text, scan } = flags;
+  if (since !== undefined && until !== undefined && since >= until) {
+    throw new GateError("invalid", {
+      what: "--since is not before --until.",
+      next: "Give the earlier time to --since.",
+    });
+  }
+  return { since, until, principal, subject, terminal, rule, decision, text, readsAll: scan };
+}
+
+/** The action of a command that reads a log. One's own may not have begun, but one that is named must be there. */
+export const logAction =
+  <Flags extends object>(reading: "log" | "export", read: (log: string, flags: Flags) => Promise<void>) =>
+  (path: string | undefined, flags: Flags): Promise<void> => {
+    if (path === undefined) return withDefaultLog(reading, flags, ({ audit }) => read(audit, flags));
+    if (logFilesAt(path).length > 0) return read(path, flags);
+    throw new GateError("not_found", { what: `${path} holds no .jsonl file.`, next: "Name the log's own folder." });
+  };
+
+/** The rest is still shown. */
+export function onUnreadable(error: Error): void {
+  printStderr(`ptygate: ${error.message}`);
+  process.exitCode = EXIT_FAILED_CHECK;
+}

@@ -1,0 +1,90 @@
+import { Command } from "commander";
+import { describeEntry } from "../../audit/query/describe-record.js";
+import { isRoutineExec, type LogEntry } from "../../audit/query/entries.js";
+import { conditionsOf, type LogFilter, programConditionsOf } from "../../audit/query/filter.js";
+import { queryLog } from "../../audit/query/query-log.js";
+import { isRoutineCheckpoint, type LogRecord } from "../../audit/query/read-records.js";
+import { endOf, lastLineOf } from "../../audit/query/scan.js";
+import { startOfLast, streamEntries, streamRecords } from "../../audit/query/stream.js";
+import { numberParser } from "../options.js";
+import { print, safeJson, writeStdout } from "../output.js";
+import { type FilterFlags, filterOf, logAction, onUnreadable, withFilters } from "./filter-flags.js";
+
+interface LogFlags extends FilterFlags {
+  readonly json?: boolean;
+  readonly last?: number;
+  readonly programs?: boolean;
+}
+
+/** As with `tail -f`. */
+const LAST_WHEN_FOLLOWING = 10;
+
+const parseCount = numberParser("-n", "a whole number, such as 20", (value) => Number.isInteger(value) && value >= 0);
+
+async function* recordsOf(log: string, filter: LogFilter, { last, follow }: LogFlags): AsyncIterable<LogRecord[]> {
+  const from = last === undefined ? undefined : await startOfLast(log, filter, last);
+  let limit = last;
+  let held: LogRecord[] = [];
+  for await (const { records: stored, isLast } of streamRecords(log, filter, { from, follows: follow, onUnreadable })) {
+    for (const { record } of stored) if (!isRoutineCheckpoint(record)) held.push(record);
+    if (limit !== undefined) held.splice(0, held.length - limit);
+    if (isLast) limit = undefined;
+    if (limit !== undefined) continue;
+    yield held;
+    held = [];
+  }
+}
+
+async function showRecords(log: string, filter: LogFilter, flags: LogFlags): Promise<void> {
+  let shown = 0;
+  // An array that is followed would never close.
+  const textOf = (record: LogRecord): string =>
+    flags.follow ? `${safeJson(record)}\n` : `${shown++ === 0 ? "[" : ","}\n${safeJson(record)}`;
+  for await (const records of recordsOf(log, filter, flags))
+    for (const record of records) await writeStdout(textOf(record));
+  print(shown === 0 ? "[]" : "\n]");
+}
+
+async function* entriesOf(log: string, filter: LogFilter, flags: LogFlags): AsyncIterable<LogEntry[]> {
+  const { last, follow: follows } = flags;
+  const options = { onUnreadable, maxPrograms: flags.programs ? Number.POSITIVE_INFINITY : 0 };
+  if (last === undefined) return yield* streamEntries(log, filter, { ...options, follows });
+  const end = await lastLineOf(log);
+  const from = end && endOf(end);
+  const whole = { ...options, before: from, maxBytes: Number.POSITIVE_INFINITY };
+  const page = from && last > 0 ? await queryLog(log, { ...filter, limit: last }, whole) : undefined;
+  // On top of a full page come the ends of older commands.
+  const shown = (page?.entries ?? []).filter((entry) => !(page?.cursor && entry.is_partial)).slice(0, last);
+  yield shown.toReversed();
+  if (follows) yield* streamEntries(log, filter, { ...options, follows, from, shown });
+}
+
+async function showEntries(log: string, filter: LogFilter, flags: LogFlags): Promise<void> {
+  const picking = programConditionsOf(filter);
+  const isListed = (record: LogRecord): boolean =>
+    flags.programs || !isRoutineExec(record) || picking.some((isMet) => isMet(record));
+  let shown = 0;
+  for await (const entries of entriesOf(log, filter, flags)) {
+    const lines = entries.flatMap((entry) => {
+      const records = entry.records.filter(isListed);
+      const more_programs = entry.more_programs + entry.records.length - records.length;
+      return describeEntry({ ...entry, records, more_programs });
+    });
+    shown += lines.length;
+    await writeStdout(lines.map((line) => `${line}\n`).join(""));
+  }
+  if (shown > 0 || flags.last === 0) return;
+  print(conditionsOf(filter).length > 0 ? "No record matches." : "The audit log has no records yet.");
+}
+
+export function showLog(log: string, flags: LogFlags): Promise<void> {
+  const last = flags.last ?? (flags.follow && flags.since === undefined ? LAST_WHEN_FOLLOWING : undefined);
+  return (flags.json ? showRecords : showEntries)(log, filterOf(flags), { ...flags, last });
+}
+
+export const logCommand = (): Command =>
+  withFilters(new Command("log").description("show what was asked, decided and done, oldest first"))
+    .option("-n, --last <count>", "only the last commands and events, or with --json the last records", parseCount)
+    .option("--programs", "also every program that started without a question")
+    .option("--json", "print one JSON array of records, with those programs; with --follow, one record a line")
+    .action(logAction("log", showLog));

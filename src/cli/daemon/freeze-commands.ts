@@ -1,0 +1,30 @@
+import { Command } from "commander";
+import { printable } from "../../common/text/printable.js";
+import type { FreezeState } from "../../gateway/freezer.js";
+import { print } from "../output.js";
+import { callDaemon, connectOrStartDaemon } from "./human-client.js";
+
+export const describeFrozen = ({ by, since, note }: FreezeState): string =>
+  printable(
+    `All agents are frozen, by ${by} since ${since}${note ? `: "${note}"` : ""}. \`ptygate thaw\` lets them go on.`,
+  );
+
+async function freeze({ note }: { note?: string }): Promise<void> {
+  print(describeFrozen(await callDaemon(await connectOrStartDaemon(), { op: "freeze", note })));
+  print(
+    "Their calls are refused and their programs stand still. What runs on another host, on a device, in an upstream server or through sudo goes on.",
+  );
+}
+
+async function thaw(): Promise<void> {
+  const ended = await callDaemon(await connectOrStartDaemon(), { op: "thaw" });
+  print(ended ? "Thawed. Agents and their programs go on." : "Nothing was frozen.");
+}
+
+export const freezeCommands = (): Command[] => [
+  new Command("freeze")
+    .description("stop every agent and its programs at once")
+    .option("--note <text>", "what the agents are told")
+    .action(freeze),
+  new Command("thaw").description("let frozen agents go on").action(thaw),
+];

@@ -1,0 +1,45 @@
+import { printable } from "../../common/text/printable.js";
+import { maskedSettings } from "../../policy/load/address-settings.js";
+import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
+import { ofKind, type Statement, summaryOf } from "../../policy/load/statement.js";
+import { print, printJson } from "../output.js";
+
+const SUMMARY_COLUMNS = 56;
+
+export function printStatements(title: string, statements: readonly Statement[]): void {
+  if (statements.length === 0) return;
+  const lines = statements.map((statement) => `  ${summaryOf(statement).padEnd(SUMMARY_COLUMNS)}  ${statement.source}`);
+  print([title, ...lines].map(printable).join("\n"));
+}
+
+export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): void {
+  const { policy, statements } = loadLayers(inputs);
+  const { level, hash, files, warnings, settings, paths } = policy;
+  const given = ofKind(statements, "setting");
+  const overrides = ofKind(statements, "override");
+  if (json) {
+    printJson({
+      level,
+      hash,
+      files,
+      warnings,
+      settings: maskedSettings(settings),
+      sources: Object.fromEntries(given.map(({ key, source }) => [key, source])),
+      paths,
+      arguments: policy.arguments,
+      overrides: overrides.map(({ id, source }) => ({ id, source })),
+      rules: policy.rules.all.map(({ definition, source, layer }) => ({ ...definition, source, layer })),
+    });
+    return;
+  }
+  const entries = ofKind(statements, "entry").sort((a, b) => a.list.localeCompare(b.list));
+  printStatements(
+    "Rules",
+    policy.rules.all.map((rule) => ({ kind: "rule", ...rule })),
+  );
+  printStatements("Overrides", overrides);
+  printStatements("Arguments of upstream tools", ofKind(statements, "argument"));
+  printStatements("Paths and variables", entries);
+  printStatements("Settings", given);
+  for (const warning of warnings) print(`warning: ${warning}`);
+}

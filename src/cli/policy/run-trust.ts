@@ -1,0 +1,64 @@
+import { GateError } from "../../common/errors.js";
+import { printable } from "../../common/text/printable.js";
+import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
+import { projectFolderOf } from "../../policy/load/sources.js";
+import type { Statement } from "../../policy/load/statement.js";
+import { recordTrusted } from "../../policy/load/trust-store.js";
+import { restricts } from "../../policy/merge/tightening.js";
+import { assertHuman } from "../daemon/human-client.js";
+import { EXIT_FAILED_CHECK } from "../exit-codes.js";
+import { isConfirmed } from "../keyboard.js";
+import { print, printJson } from "../output.js";
+import { printStatements } from "./run-show.js";
+
+/** An allow rule's name and reason may be the agent's words, so the human sees its conditions. */
+function printAllowRules(statements: readonly Statement[]): void {
+  for (const statement of statements) {
+    if (statement.kind !== "rule") continue;
+    const {
+      id,
+      decision: _decision,
+      reason: _reason,
+      hint: _hint,
+      match: _yes,
+      no_match: _no,
+      ...when
+    } = statement.definition;
+    print(printable(`Rule ${id} allows ${JSON.stringify(when)}`));
+  }
+}
+
+export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boolean; yes?: boolean }): Promise<void> {
+  await assertHuman(inputs);
+  const { policy, project } = loadLayers(inputs);
+  const { statements, removed, digest } = project;
+  const folder = projectFolderOf(inputs.workspace);
+  if (statements.length + removed.length === 0 && !policy.files.some((file) => file.startsWith(`${folder}/`))) {
+    throw new GateError("not_found", {
+      what: `There is no project layer in ${folder}.`,
+      next: "Pass --workspace with the path of your project, or start one with `ptygate policy init --project`.",
+    });
+  }
+  const restrictions = statements.filter(restricts);
+  const tightenings = restrictions.filter(({ kind }) => kind !== "setting");
+  const loosenings = statements.filter((statement) => statement.kind === "setting" || !restricts(statement));
+  if (!json) {
+    printStatements("Restrictions, which hold with or without trust", tightenings);
+    const served = "This host's service takes these only where they tighten, with or without trust";
+    printStatements(inputs.tightensOnly ? served : "Trust accepts", loosenings);
+    if (!inputs.tightensOnly) printAllowRules(loosenings);
+    printStatements("Trust lets go of these removed restrictions", removed);
+  }
+  if (!yes && !json && !(await isConfirmed("Trust it?"))) {
+    print("Nothing was trusted.");
+    process.exitCode = EXIT_FAILED_CHECK;
+    return;
+  }
+  // The digest is of what was shown, so an edit made while the human was reading is not trusted.
+  recordTrusted(inputs, digest, restrictions);
+  const { warnings } = loadLayers(inputs).policy;
+  if (json)
+    return printJson({ workspace: inputs.workspace, digest, accepted: statements, released: removed, warnings });
+  for (const warning of warnings) print(`warning: ${warning}`);
+  print(printable(`Trusted ${folder} as it stands. Any edit to it needs trust again.`));
+}

@@ -1,0 +1,136 @@
+import { createInterface, type Interface } from "node:readline";
+import { Command } from "commander";
+import { GateError } from "../../common/errors.js";
+import { onLines } from "../../common/line-reader.js";
+import { printable } from "../../common/text/printable.js";
+import type { Result } from "../../gateway/result.js";
+import { promptForAnswer } from "../approval/prompt-for-answer.js";
+import { helloOf } from "../client-flags.js";
+import { callAboutRequest } from "../daemon/human-client.js";
+import { EXIT_FAILED_CHECK } from "../exit-codes.js";
+import { Keyboard, typeSecret } from "../keyboard.js";
+import { commandFromWords, inheritedFlags, withPolicyOptions } from "../options.js";
+import { print, printStderr, showApproval } from "../output.js";
+import { ToolCaller } from "./tool-caller.js";
+
+const EXIT_INTERRUPTED = 130;
+const MAX_INPUT_LINE_BYTES = 1024 * 1024;
+
+/** Output is shown in steps of this length, and as much of it as a result can carry. */
+const STEP = { wait_ms: 1000, max_bytes: 1024 * 1024 };
+
+/** Results that have words of their own. */
+const STOPPED: readonly string[] = ["needs_approval", "denied", "error"];
+
+/** Resolves to whether it was answered here. */
+async function askHuman(id: string): Promise<boolean> {
+  const view = await callAboutRequest({ op: "view", id });
+  const nothing =
+    view.kind === "exec" ? "That program did not start" : view.secret ? "Nothing was typed" : "Nothing ran";
+  if (!process.stdin.isTTY) {
+    showApproval(view, process.stderr);
+    printStderr(`${nothing}: this needs a human's approval, and there is no keyboard here to give it.`);
+    return false;
+  }
+  const keyboard = new Keyboard();
+  if (view.secret) showApproval(view, process.stderr);
+  if (await (view.secret ? typeSecret(keyboard, id) : promptForAnswer(keyboard, view)).finally(() => keyboard.close()))
+    return true;
+  printStderr(`${nothing}.`);
+  return false;
+}
+
+/** Resolves to the held call's result, or to nothing if nobody answered. */
+async function resolveHeldCall(caller: ToolCaller, id: string): Promise<Result | undefined> {
+  // It may have been answered elsewhere, or have expired, and confirming says which.
+  const isOver = await askHuman(id).catch((error) => {
+    if (error instanceof GateError && error.code === "not_found") return true;
+    throw error;
+  });
+  return isOver ? caller.call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms }) : undefined;
+}
+
+/** Nothing unless the program waits for a password, which would otherwise show as it is typed. */
+async function askedForSecret(caller: ToolCaller): Promise<Result | undefined> {
+  const result = await caller.call("terminal_secret", { wait_ms: 0 });
+  return result.status === "needs_approval" ? result : undefined;
+}
+
+/** readline keeps a line of any length, so what comes down a pipe is measured beside it. */
+function inputReader(): Interface {
+  const { stdin } = process;
+  const onExcess = (): (() => void) => {
+    stdin.destroy(new GateError("invalid", { what: "A line of input is above 1 MB.", next: "Put it in a file." }));
+    return () => undefined;
+  };
+  if (!stdin.isTTY) onLines(stdin, () => undefined, { maxBytes: MAX_INPUT_LINE_BYTES, onExcess });
+  return createInterface({ input: stdin });
+}
+
+async function follow(caller: ToolCaller, first: Result): Promise<number> {
+  let input: { reader: Interface; lines: AsyncIterator<string> } | undefined;
+  let result: Result | undefined = first;
+  let lastWarning: string | undefined;
+  while (result) {
+    const { status, output, approval_id, code = "internal", message = "" }: Result = result;
+    if (output) print(output);
+    if (result.dropped_bytes) printStderr(`[${result.dropped_bytes} bytes of output are left out]`);
+    if (result.warning && result.warning !== lastWarning) printStderr(result.warning);
+    lastWarning = result.warning;
+    const isNews = !STOPPED.includes(status) && (result.rule || (status === "done" && result.hint));
+    if (isNews) printStderr(`${message} ${result.hint ?? ""}`.trim());
+    if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
+    if (status === "error") throw new GateError(code, { what: message, next: "" });
+    if (status === "denied") {
+      printStderr(
+        approval_id ? message : `${message} Denied by rule ${result.rule}: ${result.reason} ${result.hint}`.trim(),
+      );
+      return EXIT_FAILED_CHECK;
+    }
+    if (status === "needs_approval") {
+      // The answer is for the gate, and must not also be kept for the program's next question.
+      input?.reader.close();
+      input = undefined;
+      result = await resolveHeldCall(caller, approval_id ?? "");
+    } else if (status === "running") result = await caller.call("terminal_read", STEP);
+    else {
+      const asked = process.stdin.isTTY ? await askedForSecret(caller) : undefined;
+      if (asked) {
+        result = asked;
+        continue;
+      }
+      if (result.prompt) process.stderr.write(printable(result.prompt));
+      const reader: Interface = input?.reader ?? inputReader();
+      input ??= { reader, lines: reader[Symbol.asyncIterator]() };
+      const line = await input.lines.next();
+      result = await caller.call("terminal_send", line.done ? { keys: ["ctrl+d"] } : { text: line.value, enter: true });
+    }
+  }
+  return EXIT_FAILED_CHECK;
+}
+
+async function run(words: string[], { unconfined }: { unconfined?: boolean }, command: Command): Promise<void> {
+  const caller = await ToolCaller.connect(helloOf(inheritedFlags(command)));
+  let terminal: string | undefined;
+  const leave = async (): Promise<void> => {
+    if (terminal) await caller.call("terminal_close", { terminal }).catch(() => undefined);
+    caller.close();
+    process.stdin.destroy();
+  };
+  process.once("SIGINT", () => void leave().then(() => process.exit(EXIT_INTERRUPTED)));
+  try {
+    const first = await caller.call("terminal_run", { command: commandFromWords(words), unconfined, ...STEP });
+    terminal = first.terminal;
+    process.exitCode = await follow(caller, first);
+  } finally {
+    await leave();
+  }
+}
+
+export const runCommand = (): Command =>
+  withPolicyOptions(new Command("run"))
+    .description("try a command as an agent would, and answer for it at your own keyboard")
+    .argument("<command...>", "shell text, or a program and its arguments")
+    .option("--unconfined", "ask to run it outside the sandbox")
+    .passThroughOptions()
+    .action(run);

@@ -1,0 +1,102 @@
+// Whether the disk takes ptygate's records, and what to do when it does not.
+import { rmSync, type StatsFs, statfsSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { type ErrorText, messageOf, systemCodeOf } from "../errors.js";
+import { exists } from "../impersonation.js";
+import type { Locations } from "../locations.js";
+import { type Problem, problem } from "../problem.js";
+import { tryOrUndefined } from "../process/procfs.js";
+import { formatBytes } from "../text/format.js";
+
+/** Too little to open a terminal in. */
+const FULL_BELOW = { bytes: 64 * 1024, inodes: 8 };
+/** Room is low below a tenth of the disk, unless that is still more than this. */
+const LOW_BELOW = { share: 0.1, bytes: 5e9, inodes: 20_000 };
+
+export const FREE_SPACE_ADVICE =
+  "Make room on that disk, but not by deleting files of the audit log: `audit.retain_days` and " +
+  "`audit.retain_bytes` remove old records verifiably.";
+
+const nearestExisting = (path: string): string => (exists(path) ? path : nearestExisting(dirname(path)));
+
+interface Capacity {
+  readonly free: number;
+  readonly total: number;
+}
+
+/** Some file systems give no size, or no count of inodes. */
+export function freeSpaceOn(path: string): { bytes?: Capacity; inodes?: Capacity } {
+  const stats: Partial<StatsFs> = tryOrUndefined(() => statfsSync(nearestExisting(path))) ?? {};
+  const { blocks, bavail = 0, bfree = 0, bsize = 0, files, ffree = 0 } = stats;
+  // Root may use the reserved blocks.
+  const free = process.geteuid?.() === 0 ? bfree : bavail;
+  return {
+    bytes: blocks ? { free: free * bsize, total: blocks * bsize } : undefined,
+    inodes: files ? { free: ffree, total: files } : undefined,
+  };
+}
+
+const isBelow = (room: Capacity | undefined, least: number): boolean => room !== undefined && room.free < least;
+
+/** Nothing unless `error` comes from a disk that takes no writes. An error from another process has only its message. */
+export function explainDiskError(
+  error: unknown,
+  folder: string,
+): Required<Pick<ErrorText, "why" | "next">> | undefined {
+  // Node 20 has no name for EDQUOT, and gives its number on Linux or macOS.
+  const code = /^(ENOSPC(?=$|: no space)|EDQUOT|EROFS)\b|^Unknown system error -(?:122|69)\b/.exec(
+    systemCodeOf(error) === "UNKNOWN" ? `Unknown system error ${Object(error).errno}` : messageOf(error),
+  )?.[0];
+  if (!code) return undefined;
+  if (code === "EROFS") {
+    const next = "Remount it read-write, or set PTYGATE_HOME to a folder on another disk.";
+    return { why: `the disk that holds ${folder} is read-only.`, next };
+  }
+  const noSpace = `there is no space left for ${folder}`;
+  if (code !== "ENOSPC") return { why: `${noSpace}: the disk quota is exceeded.`, next: FREE_SPACE_ADVICE };
+  return isBelow(freeSpaceOn(folder).inodes, FULL_BELOW.inodes)
+    ? {
+        why: `${noSpace}: the disk is full, as it is out of inodes.`,
+        next: `${FREE_SPACE_ADVICE} Many small files use them up.`,
+      }
+    : { why: `${noSpace}: the disk is full.`, next: FREE_SPACE_ADVICE };
+}
+
+/** Really writes: root passes every permission check, and a quota shows in no statistic. */
+export function probeWrite(folder: string): void {
+  const { bytes, inodes } = freeSpaceOn(folder);
+  const file = join(folder, `probe-${process.pid}.tmp`);
+  try {
+    writeFileSync(file, "probe", { mode: 0o600 });
+  } finally {
+    tryOrUndefined(() => rmSync(file));
+  }
+  if (isBelow(bytes, FULL_BELOW.bytes) || isBelow(inodes, FULL_BELOW.inodes)) throw new Error("ENOSPC");
+}
+
+function writeProblem(folder: string): Problem | undefined {
+  try {
+    probeWrite(nearestExisting(folder));
+    return undefined;
+  } catch (error) {
+    const fault = explainDiskError(error, folder);
+    return fault && problem("disk", "failed", `Nothing can be recorded, so nothing new runs: ${fault.why}`, fault.next);
+  }
+}
+
+function lowSpaceProblem(folder: string): Problem | undefined {
+  const { bytes, inodes } = freeSpaceOn(folder);
+  const isLow = (room: Capacity | undefined, most: number): room is Capacity =>
+    isBelow(room, Math.min((room?.total ?? 0) * LOW_BELOW.share, most));
+  const left = isLow(bytes, LOW_BELOW.bytes)
+    ? `${formatBytes(bytes.free)} of ${formatBytes(bytes.total)}`
+    : isLow(inodes, LOW_BELOW.inodes) && `${inodes.free} inodes`;
+  if (!left) return undefined;
+  const what = `The disk that holds ${folder} is nearly full, with ${left} free. Nothing runs once it is full.`;
+  return problem("disk", "warning", what, FREE_SPACE_ADVICE);
+}
+
+/** It needs no daemon. Each of these folders may be on a disk of its own. */
+export function diskProblem({ audit, keys, run }: Locations): Problem | undefined {
+  return writeProblem(audit) ?? writeProblem(keys) ?? writeProblem(run) ?? lowSpaceProblem(audit);
+}

@@ -1,0 +1,37 @@
+// For a path that a user or an agent controls. At a pipe or a leased file, Node's own calls would make the daemon wait.
+import { closeSync, constants, fstatSync, fsyncSync, openSync, readFileSync, statSync, writeFileSync } from "node:fs";
+
+const { O_CREAT, O_NOCTTY, O_NONBLOCK, O_RDONLY, O_TRUNC, O_WRONLY } = constants;
+
+const notRegularFile = (path: string): Error => new Error(`${path} is not a plain file`);
+
+/** The caller closes it. */
+export function openRegularFile(path: string, flags: number = O_WRONLY | O_CREAT | O_TRUNC): number {
+  // Merely opening a device can act on it.
+  if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw notRegularFile(path);
+  const descriptor = openSync(path, flags | O_NONBLOCK | O_NOCTTY, 0o600);
+  if (fstatSync(descriptor).isFile()) return descriptor;
+  closeSync(descriptor);
+  throw notRegularFile(path);
+}
+
+function withDescriptor<T>(descriptor: number, work: (descriptor: number) => T): T {
+  try {
+    return work(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export const readRegularFile = (path: string, maxBytes: number): string =>
+  withDescriptor(openRegularFile(path, O_RDONLY), (descriptor) => {
+    if (fstatSync(descriptor).size > maxBytes) throw new Error(`${path} has more than ${maxBytes} bytes`);
+    return readFileSync(descriptor, "utf8");
+  });
+
+/** A new one is private. */
+export const writeRegularFile = (path: string, content: string, { flush = false } = {}): void =>
+  withDescriptor(openRegularFile(path), (descriptor) => {
+    writeFileSync(descriptor, content);
+    if (flush) fsyncSync(descriptor);
+  });

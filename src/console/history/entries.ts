@@ -1,0 +1,66 @@
+import { summarizeRecord } from "../../audit/query/describe-record.js";
+import { type Decision, ruleIdsOf, textAt } from "../../audit/query/filter.js";
+import { type Entry, type Query, queryLog } from "../../audit/query/query-log.js";
+import type { LogRecord } from "../../audit/query/read-records.js";
+
+export interface HistoryRecord {
+  readonly seq: number;
+  readonly time: string;
+  readonly type: string;
+  readonly summary: string;
+}
+
+export interface HistoryEntry extends Omit<Entry, "records"> {
+  readonly type: string;
+  /** Something was run or typed, and not only read or listed. */
+  readonly is_command: boolean;
+  /** Those that asked or denied. */
+  readonly rules: readonly string[];
+  /** What became of its last request. */
+  readonly answer?: { readonly state: string; readonly time: string; readonly by?: string };
+  readonly exit_code?: number;
+  readonly records: readonly HistoryRecord[];
+}
+
+export interface HistoryPage {
+  readonly entries: readonly HistoryEntry[];
+  readonly cursor?: string;
+  readonly reached?: string;
+  readonly unreadable: number;
+}
+
+/** Little, so that a search shows its first finds at once. The page reads on by itself. */
+export const PAGE_BYTES = 2 * 1024 * 1024;
+
+const BLOCKING_DECISIONS: readonly unknown[] = ["ask", "deny"] satisfies Decision[];
+
+function answerIn(records: readonly LogRecord[]): HistoryEntry["answer"] {
+  const record = records.findLast(({ type }) => type === "approval" || type === "secret");
+  return record && { state: textAt(record, "state") ?? "answered", time: record.time, by: textAt(record, "by") };
+}
+
+/** A record may hold a megabyte of text, of which a list needs one line. */
+export function toHistoryEntry({ records, ...entry }: Entry): HistoryEntry {
+  const typed = records.find(({ type }) => type === "input");
+  const exitCode = records.findLast(({ type }) => type === "outcome")?.exit_code;
+  return {
+    ...entry,
+    subject: entry.subject ?? (typed && textAt(typed, "submitted")?.slice(0, 200)),
+    type: records[0]?.type ?? "",
+    is_command: records.some(({ command, input }) => command !== undefined || input !== undefined),
+    rules: [...new Set(records.filter(({ decision }) => BLOCKING_DECISIONS.includes(decision)).flatMap(ruleIdsOf))],
+    answer: answerIn(records),
+    exit_code: typeof exitCode === "number" ? exitCode : undefined,
+    records: records.map((record) => ({
+      seq: record.seq,
+      time: record.time,
+      type: record.type,
+      summary: summarizeRecord(record),
+    })),
+  };
+}
+
+export async function historyPage(log: string, query: Query, signal: AbortSignal): Promise<HistoryPage> {
+  const page = await queryLog(log, query, { signal, maxBytes: PAGE_BYTES });
+  return { ...page, entries: page.entries.map(toHistoryEntry) };
+}

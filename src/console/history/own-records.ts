@@ -1,0 +1,100 @@
+// The log and the recordings, for someone who may read only those of their own agents.
+import { randomUUID } from "node:crypto";
+import { textAt } from "../../audit/query/filter.js";
+import { type Entry, type Query, queryLog } from "../../audit/query/query-log.js";
+import { parseRecord } from "../../audit/query/read-records.js";
+import { linesAfter } from "../../audit/query/scan.js";
+import { linesAround, MARGIN_MS } from "../../audit/query/time-range.js";
+import { storedRecordings } from "../../audit/recording/recording-files.js";
+import { GateError } from "../../common/errors.js";
+import type { Locations } from "../../common/locations.js";
+import { recordingStartMs } from "../../common/recording-start.js";
+import { may, type Person } from "../../identity/roles.js";
+import { type HistoryPage, PAGE_BYTES, toHistoryEntry } from "./entries.js";
+import { type RecordingPart, recordingPart, recordingsOf, unknownRecording } from "./recordings.js";
+
+const MAX_OPEN_SEARCHES = 4;
+
+interface Search {
+  /** Found, and not yet given out. */
+  readonly entries: readonly Entry[];
+  readonly cursor: string | undefined;
+}
+
+export class OwnRecords {
+  readonly #searches = new Map<string, Search>();
+  /** How much of each was found to be theirs. A live one could change hands later. */
+  readonly #recordingBytes = new Map<string, number>();
+
+  constructor(
+    private readonly locations: Locations,
+    private readonly person: Person,
+  ) {}
+
+  /**
+   * The log's own cursor, and where a full page ends, would tell whether other people's records match the search. So a
+   * page reads a fixed amount, and the cursor stays here.
+   */
+  async history({ cursor: handle, limit = 50, ...filter }: Query, signal: AbortSignal): Promise<HistoryPage> {
+    let search = handle === undefined ? undefined : this.#searches.get(handle);
+    if (handle !== undefined && !search) {
+      throw new GateError("stale", { what: "This search is no longer open.", next: "Press Refresh." });
+    }
+    if (!search?.entries.length) {
+      const query = { ...filter, cursor: search?.cursor, limit: Number.POSITIVE_INFINITY };
+      const { entries, cursor } = await queryLog(this.locations.audit, query, { signal, maxBytes: PAGE_BYTES });
+      const isOwn = ({ records }: Entry): boolean =>
+        this.#areOwn(records.flatMap((one) => textAt(one, "principal") ?? []));
+      search = { entries: entries.filter(isOwn), cursor };
+    }
+    const rest = { ...search, entries: search.entries.slice(limit) };
+    const cursor = rest.entries.length > 0 || rest.cursor !== undefined ? this.#keep(rest) : undefined;
+    return { entries: search.entries.slice(0, limit).map(toHistoryEntry), cursor, unreadable: 0 };
+  }
+
+  /** A recording does not say whose it is, and an id may have been another's before. The log of that time does. */
+  async recordings(terminal: string, signal: AbortSignal): Promise<string[]> {
+    const folder = this.locations.recordings;
+    const own: string[] = [];
+    for (const { file, bytes, endedMs } of await storedRecordings(folder, await recordingsOf(folder, terminal))) {
+      if (!this.#areOwn(await this.#holdersOf(terminal, recordingStartMs(file), endedMs, signal))) continue;
+      this.#recordingBytes.set(file, bytes);
+      own.push(file);
+    }
+    return own;
+  }
+
+  async recording(file: string, offset: number): Promise<RecordingPart> {
+    const bytes = this.#recordingBytes.get(file);
+    if (bytes === undefined) throw unknownRecording();
+    return recordingPart(this.locations.recordings, file, offset, bytes);
+  }
+
+  #areOwn(principals: readonly string[]): boolean {
+    return principals.length > 0 && principals.every((principal) => may(this.person, "audit", principal));
+  }
+
+  #keep(search: Search): string {
+    const handle = randomUUID();
+    const [oldest = ""] = this.#searches.set(handle, search).keys();
+    if (this.#searches.size > MAX_OPEN_SEARCHES) this.#searches.delete(oldest);
+    return handle;
+  }
+
+  async #holdersOf(terminal: string, fromMs: number, untilMs: number, signal: AbortSignal): Promise<string[]> {
+    const log = this.locations.audit;
+    const holders = new Set<string>();
+    for await (const lines of linesAfter(log, (await linesAround(log, fromMs - MARGIN_MS)).before)) {
+      signal.throwIfAborted();
+      for (const { bytes } of lines) {
+        const record = bytes.includes(terminal) ? parseRecord(bytes) : undefined;
+        // Only the gateway says who opens or gets one. A call can name any terminal.
+        const isHeld = record?.terminal === terminal && ["terminal", "holding"].includes(record.type);
+        if (isHeld) holders.add(textAt(record, "principal") ?? "");
+      }
+      const last = lines.at(-1);
+      if (Date.parse((last && parseRecord(last.bytes)?.time) ?? "") > untilMs + MARGIN_MS) break;
+    }
+    return [...holders];
+  }
+}

@@ -1,0 +1,94 @@
+import { join } from "node:path";
+import { digestOf } from "../common/digests.js";
+import { GateError } from "../common/errors.js";
+import { NOBODY, runAsUser } from "../common/impersonation.js";
+import { homeOf } from "../common/locations.js";
+import type { Client } from "../gateway/client.js";
+import { factsFor, ownDirectoriesOf } from "../gateway/pipeline/facts.js";
+import { localPrincipal } from "../identity/principal.js";
+import { assertMay, may, type Person } from "../identity/roles.js";
+import { type ExplainedCommand, explain } from "../policy/explain.js";
+import { loadPolicy } from "../policy/load/load-policy.js";
+import type { PathLists, Policy } from "../policy/policy.js";
+import type { SourcedRule } from "../policy/rules/rule-set.js";
+import type { Decision, Match } from "../policy/verdict.js";
+import type { ConsoleContext } from "./context.js";
+
+type PolicyTarget = Pick<Client, "principal" | "workspace" | "home" | "policy"> &
+  Partial<Pick<Client, "enforcement" | "policyError" | "account">>;
+
+export interface PolicyView extends Pick<Policy, "level" | "hash" | "files" | "warnings"> {
+  readonly id: string;
+  /** Absent for the policy that a new agent would get. */
+  readonly principal?: string;
+  readonly workspace: string;
+  readonly enforcement?: readonly string[];
+  readonly shortfall?: string;
+  readonly fault?: string;
+  readonly may_explain: boolean;
+  readonly paths: PathLists;
+  readonly rules: readonly SourcedRule[];
+}
+
+export interface Explanation {
+  readonly decision: Decision;
+  readonly rules: readonly Match[];
+  readonly commands: readonly ExplainedCommand[];
+}
+
+const NEW_AGENT = "new";
+
+/** On a service it is nobody's: an admin is not root, and root's own files bind no caller. */
+function newAgent({ locations: { isService } }: ConsoleContext): PolicyTarget {
+  const account = isService && NOBODY;
+  const env = account ? { HOME: account.home } : process.env;
+  const home = homeOf(env);
+  const workspace = join(home, "new-project");
+  const policy = runAsUser(account, () => loadPolicy({ env, workspace, tightensOnly: isService }));
+  return { principal: localPrincipal(workspace, account?.name), workspace, home, policy, account };
+}
+
+const idOf = ({ principal, workspace, inputs }: Client): string => digestOf([principal, workspace, inputs]);
+
+/** Each agent has a policy of its own, from its workspace and flags. */
+function connectedAgents({ clients }: ConsoleContext, person: Person): Map<string, PolicyTarget> {
+  const visible = [...clients].filter(({ principal }) => may(person, "see", principal));
+  for (const client of visible) client.reloadPolicy();
+  return new Map(visible.map((client) => [idOf(client), client]));
+}
+
+/** Explaining looks at the disk with the agent's rights, so it is for those who could type in its terminal. */
+const EXPLAIN_RIGHT = "type";
+
+export function policyViews(host: ConsoleContext, person: Person): PolicyView[] {
+  const subjects = connectedAgents(host, person);
+  if (subjects.size === 0 && may(person, "see")) subjects.set(NEW_AGENT, newAgent(host));
+  return [...subjects].map(([id, { principal, workspace, policy, enforcement: layers, policyError: policyFault }]) => ({
+    id,
+    principal: id === NEW_AGENT ? undefined : principal,
+    workspace,
+    enforcement: layers?.enforcement,
+    shortfall: layers?.shortfall,
+    fault: policyFault,
+    may_explain: may(person, EXPLAIN_RIGHT, id === NEW_AGENT ? undefined : principal),
+    level: policy.level,
+    hash: policy.hash,
+    files: policy.files,
+    warnings: policy.warnings,
+    paths: policy.paths,
+    rules: policy.rules.all.map(({ definition, source, layer }) => ({ definition, source, layer })),
+  }));
+}
+
+/** As `ptygate policy explain` would in that agent's workspace. Nothing runs. */
+export function explainCommand(host: ConsoleContext, person: Person, id: string, command: string): Explanation {
+  if (id === NEW_AGENT) assertMay(person, EXPLAIN_RIGHT);
+  const subject = id === NEW_AGENT ? newAgent(host) : connectedAgents(host, person).get(id);
+  if (!subject) throw new GateError("not_found", { what: "That agent has left.", next: "Open this page again." });
+  assertMay(person, EXPLAIN_RIGHT, subject.principal);
+  const own = ownDirectoriesOf(host.locations);
+  const { commands, verdict } = runAsUser(subject.account, () =>
+    explain(command, factsFor(subject, own, subject.workspace)),
+  );
+  return { decision: verdict.decision, rules: verdict.rules, commands };
+}

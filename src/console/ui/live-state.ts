@@ -1,0 +1,67 @@
+// What the daemon tells of unasked.
+import { useMemo } from "preact/hooks";
+import type { FreezeState } from "../../gateway/freezer.js";
+import type { ShownTerminal } from "../protocol.js";
+import type { ShownRequest } from "../request-feed.js";
+import { daemon } from "./daemon-connection.js";
+import { type Loading, Store, useLoaded, useStore } from "./store.js";
+
+export interface Card {
+  readonly request: ShownRequest;
+  /** When it stopped waiting. It keeps its place for a while, so that those below it keep theirs. */
+  readonly closedAt?: number;
+}
+
+export const waitingIds = new Store<readonly string[] | undefined>(undefined);
+/** In the order in which they reached this page: a new one goes below all that are shown. */
+export const cards = new Store<readonly Card[]>([]);
+export const terminals = new Store<readonly ShownTerminal[] | undefined>(undefined);
+export const frozen = new Store<FreezeState | undefined>(undefined);
+
+export const now = new Store(Date.now());
+setInterval(() => now.set(Date.now() + daemon.skewMs), 1000);
+
+function show(request: ShownRequest): void {
+  const { id, justification, approved_by, cannot_approve, loss, loss_serial } = request;
+  if (!waitingIds.value?.includes(id)) return;
+  const isShown = cards.value.some((card) => card.request.id === id);
+  // Only these may change, and they have boxes of fixed size.
+  const updated = (card: Card): Card =>
+    card.request.id === id
+      ? { request: { ...card.request, justification, approved_by, cannot_approve, loss, loss_serial } }
+      : card;
+  cards.set(isShown ? cards.value.map(updated) : [...cards.value, { request }]);
+}
+
+// What was shown under other roles may no longer be this person's to see.
+daemon.user.subscribe(() => {
+  cards.set([]);
+  waitingIds.set(undefined);
+  terminals.set(undefined);
+});
+
+daemon.listen((message) => {
+  if (message instanceof Uint8Array) return;
+  if (message.event === "terminals") terminals.set(message.terminals);
+  if (message.event === "frozen") frozen.set(message.frozen);
+  if (message.event === "request") show(message.request);
+  if (message.event !== "waiting") return;
+  waitingIds.set(message.ids);
+  cards.set(
+    cards.value.map((card) => (message.ids.includes(card.request.id) ? card : { closedAt: Date.now(), ...card })),
+  );
+});
+
+export const useIsLive = (): boolean => useStore(daemon.state) === "live";
+
+/** Someone with no agent of their own has records only by an auditor's right. */
+export function useHasRecords(): boolean {
+  const { roles, rights } = useStore(daemon.user);
+  return roles.includes("agent") || rights.includes("audit");
+}
+
+/** Asks the daemon when `inputs` change, and again after a lost connection. */
+export function useDaemonQuery<T>(load: (signal: AbortSignal) => Promise<T>, inputs: readonly unknown[]): Loading<T> {
+  const isLive = useIsLive();
+  return useLoaded(useMemo(() => (isLive ? load : undefined), [isLive, ...inputs]));
+}

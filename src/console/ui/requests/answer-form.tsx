@@ -1,0 +1,153 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { ApprovalScope } from "../../../approval/approval.js";
+import { describeGrant, describeNextStep } from "../../../approval/display/describe.js";
+import type { ShownRequest } from "../../request-feed.js";
+import { Callout, ScrollBox, Text, type Tone } from "../components.js";
+import { daemon } from "../daemon-connection.js";
+import { useAction } from "../store.js";
+
+const SCOPES: readonly [ApprovalScope, string][] = [
+  ["once", "Once"],
+  ["terminal", "For this terminal"],
+  ["always", "Always"],
+];
+
+type Outcome = readonly [Tone, string];
+
+const CLOSED_ELSEWHERE: Outcome = ["plain", "No longer waiting: it was answered elsewhere, withdrawn, or has expired."];
+
+interface Props {
+  readonly request: ShownRequest;
+  readonly isClosed: boolean;
+  readonly isReady: boolean;
+}
+
+/** Why this person cannot give what it waits for. */
+const whyCannotAnswer = ({ secret, rights, cannot_approve }: ShownRequest): string | undefined =>
+  !secret
+    ? cannot_approve
+    : rights.includes("supply")
+      ? undefined
+      : "Only its owner, an approver or an admin can type this secret.";
+
+/** Its text changes, so its height is fixed. */
+function ApproverStatus({ request }: { request: ShownRequest }): JSX.Element {
+  const { quorum, approved_by } = request;
+  const by = approved_by.length > 0 ? `, by ${approved_by.join(", ")}.` : ". Each must be by a different person.";
+  return (
+    <ScrollBox class={quorum > 1 ? "standing quorum" : "standing"} label="Who can approve">
+      {quorum > 1 && (
+        <p>
+          <strong>
+            {approved_by.length} of {quorum} approvals
+          </strong>
+          <Text of={by} />
+        </p>
+      )}
+      <p class="muted">
+        <Text of={whyCannotAnswer(request) ?? ""} />
+      </p>
+    </ScrollBox>
+  );
+}
+
+export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
+  const { id, secret, scopes, quorum, rights } = request;
+  const isHindered = whyCannotAnswer(request) !== undefined;
+  // What a card offers is settled when it appears. Later a button can only go off, so that none moves.
+  const [isOffered] = useState(!isHindered);
+  const [scope, setScope] = useState<ApprovalScope>("once");
+  const [note, setNote] = useState("");
+  const [value, setValue] = useState("");
+  const [outcome, setOutcome] = useState<Outcome>();
+  const action = useAction();
+  const isOff = isClosed || !isReady || action.isBusy;
+
+  function answer(decision: "approve" | "deny", [tone, said]: Outcome): void {
+    const call = {
+      op: "answer",
+      id,
+      decision,
+      scope,
+      note: note.trim() || undefined,
+      seen: request.loss_serial,
+    } as const;
+    action.run(async () => {
+      const { still_waits, dialog_open } = await daemon.call(call);
+      const sequel = dialog_open && decision === "approve" ? ` ${describeNextStep({ ...request, dialog_open })}` : "";
+      if (!still_waits) setOutcome([tone, said + sequel]);
+    });
+  }
+
+  function sendSecret(): void {
+    if (isOff || value === "") return;
+    setValue("");
+    action.run(() => daemon.call({ op: "secret", id, value }).then(() => setOutcome(["good", "Typed at the prompt."])));
+  }
+
+  const failed: Outcome | undefined = action.error === undefined ? undefined : ["bad", action.error];
+  const [tone, said] = outcome ?? failed ?? (action.isBusy ? ["plain", ""] : CLOSED_ELSEWHERE);
+  return (
+    <footer>
+      {(quorum > 1 || !isOffered) && <ApproverStatus request={request} />}
+      <div class="answer" hidden={!rights.includes("stop")}>
+        {!isOffered ? null : secret ? (
+          <input
+            type="password"
+            aria-label="Secret"
+            placeholder="The secret, which the agent is not shown"
+            autocomplete="off"
+            value={value}
+            onInput={(event) => setValue(event.currentTarget.value)}
+            onKeyDown={(event) => event.key === "Enter" && sendSecret()}
+          />
+        ) : (
+          <fieldset class="segments" aria-label="How long an approval holds">
+            {SCOPES.filter(([name]) => scopes.includes(name)).map(([name, label]) => (
+              <label key={name}>
+                <input type="radio" name={id} checked={scope === name} onChange={() => setScope(name)} />
+                {label}
+              </label>
+            ))}
+          </fieldset>
+        )}
+        <input
+          type="text"
+          aria-label="Note for the agent"
+          placeholder="Note for the agent (optional)"
+          maxLength={2000}
+          value={note}
+          onInput={(event) => setNote(event.currentTarget.value)}
+        />
+        <div class="buttons">
+          <button type="button" class="danger" disabled={isOff} onClick={() => answer("deny", ["bad", "Denied."])}>
+            Deny
+          </button>
+          {!isOffered ? null : secret ? (
+            <button type="button" class="primary" disabled={isOff || value === ""} onClick={sendSecret}>
+              Send secret
+            </button>
+          ) : (
+            <button
+              type="button"
+              class="primary"
+              disabled={isOff || isHindered}
+              title={request.cannot_approve}
+              onClick={() => answer("approve", ["good", "Approved."])}
+            >
+              Approve
+            </button>
+          )}
+        </div>
+      </div>
+      {scope !== "once" && <p class="muted">{describeGrant(request, scope)}</p>}
+      <Callout of={action.error} />
+      {isClosed && (
+        <p class={`outcome ${tone}`} role="status">
+          {said}
+        </p>
+      )}
+    </footer>
+  );
+}

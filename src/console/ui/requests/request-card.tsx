@@ -1,0 +1,145 @@
+import type { JSX } from "preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { agentRows, approvalHeading, findingRows } from "../../../approval/display/describe.js";
+import type { ShownRequest } from "../../request-feed.js";
+import { Lines, ScrollBox, Text } from "../components.js";
+import { formatDuration } from "../format.js";
+import { type Card, now } from "../live-state.js";
+import { MarkedCommand } from "../marked-command.js";
+import { Link } from "../router.js";
+import { useStore } from "../store.js";
+import { AnswerForm } from "./answer-form.js";
+
+/** A click this soon after a card has appeared or moved was aimed at something else. */
+export const SETTLE_MS = 700;
+
+/** What the card shows in a place of its own. */
+const SHOWN_SEPARATELY = ["Agent says", "Last lines", "Unverified", "Takes"];
+const AS_CODE = [
+  "Risky part",
+  "Directory",
+  "Rule",
+  "Paths",
+  "Keys",
+  "Program",
+  "Started by",
+  "Command",
+  "Arguments",
+  "Goes to",
+];
+const ORDER = ["Warning", "Risky part", "Why", "Would lose"];
+
+/** In a longer command the mark could be overlooked, or be off the screen. */
+const SHORT_COMMAND = /^.{0,200}\n?$/;
+
+/** A row with no label goes on with the one before. */
+function groupedRows(request: ShownRequest): [label: string, texts: string[]][] {
+  const left = SHORT_COMMAND.test(request.command) ? [...SHOWN_SEPARATELY, "Risky part"] : SHOWN_SEPARATELY;
+  const groups = new Map<string, string[]>();
+  let last = "";
+  for (const [label, text] of [...findingRows(request), ...agentRows(request)]) {
+    last = label || last;
+    if (text && !left.includes(last)) groups.set(last, [...(groups.get(last) ?? []), text]);
+  }
+  const rank = (label: string): number => (ORDER.includes(label) ? ORDER.indexOf(label) : ORDER.length);
+  return [...groups].sort(([one], [other]) => rank(one) - rank(other));
+}
+
+function classOf(label: string, { runs, remote, loss }: ShownRequest): string | undefined {
+  const isLoose = remote !== undefined || !runs.enforcement.includes("sandbox");
+  if (label === "Would lose") return loss.some(({ files, complete }) => files > 0 || !complete) ? "loss alarm" : "loss";
+  if (label === "Warning" || (label === "Runs" && isLoose)) return "alarm";
+  if (label === "Why") return "strong";
+  return AS_CODE.includes(label) ? "code" : undefined;
+}
+
+const Facts = ({ request }: { request: ShownRequest }): JSX.Element => (
+  <dl class="facts">
+    {groupedRows(request).map(([label, texts]) => (
+      <div key={label}>
+        <dt>{label}</dt>
+        {texts.map((text) => (
+          <dd class={classOf(label, request)}>
+            {label === "Terminal" ? (
+              <Link to={`/terminals/${request.terminal}`}>
+                <Text of={text.replace(`${request.terminal} (${request.terminal})`, `${request.terminal}`)} />
+              </Link>
+            ) : (
+              <Text of={text} />
+            )}
+          </dd>
+        ))}
+      </div>
+    ))}
+  </dl>
+);
+
+function Context({ request: { justification, secret, last_lines } }: { request: ShownRequest }): JSX.Element {
+  const lines = secret?.last_lines ?? last_lines;
+  return (
+    <div class="context">
+      <h3>The agent's words, not checked</h3>
+      <ScrollBox class={justification ? "words" : "words none"} label="The agent's words">
+        {justification ? <Text of={justification} /> : "It has given no reason."}
+      </ScrollBox>
+      {lines && (
+        <>
+          <h3>The terminal's last lines{secret && !secret.verified && ", unverified"}</h3>
+          <ScrollBox class="last-lines" label="The terminal's last lines">
+            <pre>
+              <Lines of={lines} />
+            </pre>
+          </ScrollBox>
+        </>
+      )}
+    </div>
+  );
+}
+
+const Countdown = ({ until }: { until: string }): JSX.Element => (
+  <>Expires in {formatDuration((Date.parse(until) - useStore(now)) / 1000)}</>
+);
+
+/** Its height never changes by itself, so nothing that arrives can move a button. */
+export function RequestCard({ card, isReady }: { card: Card; isReady: boolean }): JSX.Element {
+  const { request, closedAt } = card;
+  const isClosed = closedAt !== undefined;
+  // A card whose loss has just changed is as unread as a new one.
+  const edition = request.loss_serial ?? 0;
+  const [settled, setSettled] = useState<number>();
+  const isNew = settled !== edition;
+  useEffect(() => {
+    const timer = setTimeout(setSettled, SETTLE_MS, edition);
+    return () => clearTimeout(timer);
+  }, [edition]);
+  const body = useMemo(
+    () => (
+      <>
+        <MarkedCommand command={request.command} rules={request.rules} />
+        <div class="columns">
+          <Facts request={request} />
+          <Context request={request} />
+        </div>
+      </>
+    ),
+    [request],
+  );
+  return (
+    <article class={isClosed ? "request closed" : "request waiting"} aria-label={`Request ${request.id}`}>
+      <header>
+        <h2>
+          <strong>
+            <Text of={request.principal} />
+          </strong>{" "}
+          {approvalHeading(request)}
+        </h2>
+        <p>
+          <code>{request.id}</code>
+          <span class="expiry">{isClosed ? "Closed" : <Countdown until={request.expires_at} />}</span>
+        </p>
+      </header>
+      {body}
+      <AnswerForm request={request} isClosed={isClosed} isReady={isReady && !isNew} />
+    </article>
+  );
+}

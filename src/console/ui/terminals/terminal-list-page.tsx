@@ -1,0 +1,110 @@
+import type { JSX } from "preact";
+import type { OperatorListing } from "../../../gateway/human/viewer.js";
+import type { ShownTerminal } from "../../protocol.js";
+import { Empty, PageHead, Tag, Text } from "../components.js";
+import { daemon, type SignedInUser } from "../daemon-connection.js";
+import { formatTime } from "../format.js";
+import { terminals, useHasRecords } from "../live-state.js";
+import { Link } from "../router.js";
+import { useStore } from "../store.js";
+
+const STAGE_NAMES = { text: "text", exec: "exec gate", sandbox: "sandbox" };
+
+export const describeEnforcement = (layers: readonly string[]): string =>
+  layers.map((layer) => STAGE_NAMES[layer as keyof typeof STAGE_NAMES] ?? layer).join(", ");
+
+export const describeLocation = ({ kind, target, backend }: OperatorListing): string =>
+  target ? `${kind} ${target}` : backend === "tmux" ? "this machine, in tmux" : "this machine";
+
+export function StateTags({ listing }: { listing: OperatorListing }): JSX.Element {
+  const { state, exit_code, taken_by, offered_to, detached } = listing;
+  if (state === "exited") return <Tag>exited{exit_code !== undefined && ` ${exit_code}`}</Tag>;
+  return (
+    <span class="tags">
+      <Tag tone={state === "disconnected" ? "bad" : state === "ready" ? "good" : "info"}>{state}</Tag>
+      {taken_by !== undefined && <Tag tone="warn">keyboard taken</Tag>}
+      {offered_to === "human" && <Tag tone="warn">offered to you</Tag>}
+      {detached && <Tag>detached</Tag>}
+    </span>
+  );
+}
+
+const Row = ({ listing }: { listing: ShownTerminal }): JSX.Element => (
+  <tr>
+    <td>
+      <Link to={`/${listing.rights.includes("watch") ? "terminals" : "replay"}/${listing.terminal}`} class="strong">
+        <Text of={listing.name} />
+      </Link>
+      {listing.name !== listing.terminal && <small class="code">{listing.terminal}</small>}
+    </td>
+    <td>
+      <StateTags listing={listing} />
+    </td>
+    <td>
+      <Text of={listing.principal} />
+      <small>
+        <Text of={`on ${describeLocation(listing)}`} />
+      </small>
+    </td>
+    <td class="code wide">
+      <span class="clamped">
+        <Text of={listing.command ?? ""} />
+      </span>
+      <small>
+        <Text of={listing.cwd ?? ""} />
+      </small>
+    </td>
+    <td>
+      {describeEnforcement(listing.enforcement)}
+      <small>used {formatTime(listing.last_used_at)}</small>
+    </td>
+  </tr>
+);
+
+function leadFor({ roles, rights }: SignedInUser): string {
+  if (rights.includes("type")) return "Open one to watch it, type beside its agent, or take the keyboard.";
+  if (rights.includes("watch"))
+    return `Open one to watch it.${roles.includes("agent") ? " You can type in your own." : ""}`;
+  if (rights.includes("see")) return "Open one to replay what it has shown.";
+  return "Those of your own agents. Open one to watch it, type beside its agent, or take the keyboard.";
+}
+
+export function TerminalListPage(): JSX.Element {
+  const list = useStore(terminals);
+  const hasRecords = useHasRecords();
+  return (
+    <>
+      <PageHead title="Terminals" lead={leadFor(useStore(daemon.user))} />
+      {list?.length === 0 && (
+        <Empty icon="terminals" title="No terminal is open">
+          One appears here when an agent opens it.{" "}
+          {hasRecords && (
+            <>
+              Earlier ones can be replayed from <Link to="/history">the history</Link>.
+            </>
+          )}
+        </Empty>
+      )}
+      {!!list?.length && (
+        <div class="panel">
+          <table>
+            <thead>
+              <tr>
+                <th>Terminal</th>
+                <th>State</th>
+                <th>Agent</th>
+                <th>Command and directory</th>
+                <th>Enforced by</th>
+              </tr>
+            </thead>
+            <tbody>
+              {list.map((listing) => (
+                <Row key={listing.terminal} listing={listing} />
+              ))}
+            </tbody>
+          </table>
+        </div>
+      )}
+    </>
+  );
+}

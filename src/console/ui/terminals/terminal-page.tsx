@@ -1,0 +1,159 @@
+import type { JSX } from "preact";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { plural } from "../../../common/text/format.js";
+import type { OperatorListing } from "../../../gateway/human/viewer.js";
+import type { ShownTerminal } from "../../protocol.js";
+import type { Rights } from "../../rights.js";
+import { Callout, Empty, PageHead, Text } from "../components.js";
+import { daemon } from "../daemon-connection.js";
+import { cards, terminals, useHasRecords, useIsLive } from "../live-state.js";
+import { Link } from "../router.js";
+import { type Action, Store, useAction, useStore } from "../store.js";
+import { describeEnforcement, describeLocation, StateTags } from "./terminal-list-page.js";
+import { TerminalView, type TerminalViewState } from "./terminal-view.js";
+
+const NO_TERMINAL = new Store<TerminalViewState>({});
+
+function Controls({
+  watch,
+  listing,
+  action,
+}: {
+  watch: TerminalView;
+  listing: ShownTerminal;
+  action: Action;
+}): JSX.Element {
+  const [isAsking, setAsking] = useState(false);
+  const isOff = !useIsLive();
+  const { terminal: id, holder, taken_by, state, rights } = listing;
+  const mayType = rights.includes("type");
+  const take = (): void => {
+    watch.screen.focus();
+    action.run(() => watch.keyboard("take"));
+  };
+  if (isAsking) {
+    return (
+      <>
+        <span>End it, and all that runs in it?</span>
+        <button
+          type="button"
+          class="danger"
+          disabled={isOff}
+          onClick={() => action.run(() => daemon.call({ op: "kill", id }))}
+        >
+          End it
+        </button>
+        <button type="button" onClick={() => setAsking(false)}>
+          Keep it
+        </button>
+      </>
+    );
+  }
+  return (
+    <>
+      {/* First, so that an agent which hands over moves no other button. */}
+      {mayType && holder === "human" && (
+        <button
+          type="button"
+          class="primary"
+          disabled={isOff}
+          onClick={() => action.run(() => watch.keyboard("give-back"))}
+        >
+          Give back
+        </button>
+      )}
+      {mayType && taken_by === undefined && state !== "disconnected" && (
+        <button type="button" class="primary" disabled={isOff} onClick={take}>
+          Take over
+        </button>
+      )}
+      {rights.includes("stop") && (
+        <button type="button" class="danger" disabled={isOff} onClick={() => setAsking(true)}>
+          End terminal
+        </button>
+      )}
+    </>
+  );
+}
+
+function keyboardText({ state, taken_by, offered_to }: OperatorListing, rights: Rights): string {
+  if (state === "exited") return "It has ended.";
+  if (state === "disconnected") return "The way to it is lost. It goes on at its host.";
+  if (taken_by !== undefined)
+    return `${taken_by} has the keyboard. The agent's input is refused until it is given back.`;
+  if (!rights.includes("type")) return "You only watch. Typing is for its owner and for admins.";
+  if (offered_to === "human") return "The agent has handed it to you, and waits until you give it back.";
+  return "The agent has the keyboard. Click the screen to type beside it.";
+}
+
+export function TerminalPage({ id }: { id: string }): JSX.Element {
+  const box = useRef<HTMLDivElement>(null);
+  const [watch, setWatch] = useState<TerminalView>();
+  const isLive = useIsLive();
+  const action = useAction();
+  const { listing: last, notice, error } = useStore(watch?.state ?? NO_TERMINAL);
+  const listed = useStore(terminals)?.find(({ terminal }) => terminal === id);
+  const everywhere = useStore(daemon.user).rights;
+  const hasRecords = useHasRecords();
+  const rights = listed?.rights ?? everywhere;
+  const mayAudit = listed ? rights.includes("audit") : hasRecords;
+  const listing = listed ?? (last && { ...last, rights, state: "exited" as const });
+  const isLost = listing?.state === "disconnected";
+  const waiting = useStore(cards).filter(({ request, closedAt }) => request.terminal === id && closedAt === undefined);
+
+  useLayoutEffect(() => {
+    const made = box.current && new TerminalView(id, box.current);
+    setWatch(made ?? undefined);
+    return () => made?.screen.dispose();
+  }, [id]);
+  useEffect(() => (isLive ? watch?.start() : undefined), [watch, isLive, isLost]);
+
+  useEffect(() => watch?.allowTyping(rights.includes("type")), [watch, rights]);
+
+  const replay = mayAudit && <Link to={`/replay/${id}`}>Replay</Link>;
+  return (
+    <>
+      <PageHead
+        title={<Text of={listing?.name ?? id} />}
+        lead={
+          listing && (
+            <Text
+              of={`${listing.principal}, on ${describeLocation(listing)}. Enforced by ${describeEnforcement(listing.enforcement)}.`}
+            />
+          )
+        }
+      >
+        {watch && listing && listing.state !== "exited" && <Controls watch={watch} listing={listing} action={action} />}
+      </PageHead>
+      {error && (
+        <Empty icon="terminals" title="This terminal cannot be shown">
+          <Text of={error} /> {replay && <>What it has shown so far: {replay}</>}
+        </Empty>
+      )}
+      <div class={listing?.taken_by === undefined ? "window" : "window taken"} hidden={!!error}>
+        <div class="window-bar">
+          {listing && <StateTags listing={listing} />}
+          <span class="grow">{listing && <Text of={keyboardText(listing, rights)} />}</span>
+          {waiting.length > 0 && (
+            <Link to={`/requests/${waiting[0]?.request.id}`} class="tag warn">
+              {plural(waiting.length, "request")} waiting
+            </Link>
+          )}
+          {replay}
+          {mayAudit && <Link to={`/history?terminal=${id}`}>History</Link>}
+        </div>
+        <div class="screen">
+          <div ref={box} />
+        </div>
+      </div>
+      <Callout of={action.error} />
+      <Callout of={notice} tone="warn" />
+      {!error && (
+        <p class="muted">
+          {rights.includes("type") && "What you type is recorded as yours. "}Output here is not redacted, but for typed
+          secrets. <kbd>Ctrl</kbd>+<kbd>]</kbd> leaves the screen.
+        </p>
+      )}
+    </>
+  );
+}

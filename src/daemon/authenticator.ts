@@ -1,0 +1,128 @@
+import type { Socket } from "node:net";
+import { GateError } from "../common/errors.js";
+import type { Account } from "../common/impersonation.js";
+import type { Environment } from "../common/locations.js";
+import { expandHome, SYSTEM_PATH } from "../common/locations.js";
+import { HAS_PROC } from "../common/process/procfs.js";
+import type { Client } from "../gateway/client.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { findAccount } from "../identity/accounts.js";
+import { PersonDirectory } from "../identity/person-directory.js";
+import { type AgentIdentity, localPrincipal, localUser } from "../identity/principal.js";
+import { descendsFrom } from "../identity/process-ancestry.js";
+import { assertMay, type Person } from "../identity/roles.js";
+import type { TokenStore } from "../identity/token-store.js";
+import type { Settings } from "../policy/policy.js";
+import { peerCredentials } from "../sandbox/supervisor/binary.js";
+
+/** What a caller says of itself. It counts only where no supervisor runs to ask the kernel. */
+export interface ClaimedIdentity {
+  readonly pid?: number;
+  readonly terminal?: string;
+}
+
+/** An agent whose token has been checked. */
+export interface RemoteAgent {
+  readonly subject: string;
+  readonly person: string;
+  readonly runAs?: string;
+  /** `~/` is the home of the user that its shells run as. */
+  readonly workspace?: string;
+}
+
+const INHERITED_VARIABLE = /^(HOME|PATH|LANG|XDG_(CONFIG|STATE)_HOME|PTYGATE_\w+)$/;
+
+const refused = (why: string, next: string): GateError =>
+  new GateError("forbidden", { what: "The caller was refused.", why, next });
+
+function remoteEnvironment(account: Account | undefined): Environment {
+  if (account) return { PATH: SYSTEM_PATH, LANG: "C.UTF-8", SHELL: account.shell, HOME: account.home };
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED_VARIABLE.test(name)));
+}
+
+/** Says who is calling, and as whom their shells run. */
+export class Authenticator {
+  readonly people: PersonDirectory;
+
+  constructor(
+    private readonly gateway: Gateway,
+    private readonly settings: () => Settings,
+    private readonly isService: boolean,
+    tokens: TokenStore,
+  ) {
+    this.people = new PersonDirectory(tokens, () => settings().http, isService ? () => settings().service : undefined);
+  }
+
+  /** Nothing for a program inside an agent's terminal, which is neither a human nor a client. */
+  async identifyPeer(
+    socket: Socket,
+    claimed: ClaimedIdentity,
+  ): Promise<{ person: Person; account?: Account } | undefined> {
+    const { machine, terminals } = this.gateway;
+    const { pid, uid } = machine.supervisor.works ? await peerCredentials(socket) : { ...claimed, uid: undefined };
+    const isBelow =
+      HAS_PROC && pid !== undefined && terminals.ancestorPids.some((above) => descendsFrom(pid, above) !== false);
+    if (isBelow || terminals.all().some(({ id }) => id === claimed.terminal)) return undefined;
+    // A user's own sockets are private, so whoever reaches them is that user.
+    if (!this.isService) return { person: this.people.owner() };
+    const account = uid === undefined ? undefined : await findAccount(uid);
+    if (!account) throw refused(`This host has no user with the id ${uid}.`, "Run it as a user that has an account.");
+    return { person: await this.people.forAccount(account), account };
+  }
+
+  authorizeLocalAgent({ person, account }: { person: Person; account?: Account }, name: string): AgentIdentity {
+    assertMay(person, "run");
+    this.#assertServes();
+    if (account) this.#assertMayRunAs(account);
+    return { principal: localPrincipal(name, person.subject), person: person.name, account };
+  }
+
+  /** The caller hands the client to `gateway.disconnect` when it is done. */
+  async connectRemote({ subject, person, runAs, workspace: own }: RemoteAgent): Promise<Client> {
+    const account = await this.accountFor(runAs);
+    const env = remoteEnvironment(account);
+    const spelled = own ?? this.settings().http.workspace;
+    const workspace = spelled && expandHome(spelled, env.HOME ?? "");
+    if (!workspace?.startsWith("/")) {
+      throw refused(
+        "It has no workspace.",
+        "Create its token with --workspace, or set http.workspace to a whole path.",
+      );
+    }
+    await this.gateway.terminals.retryRecovery(account);
+    return this.gateway.connect({ principal: subject, person, account }, { env, workspace });
+  }
+
+  /** The user that a token's shells run as. Nothing on a user's own daemon, where that is always its user. */
+  async accountFor(runAs: string | undefined): Promise<Account | undefined> {
+    this.#assertServes();
+    if (!this.isService) {
+      if (runAs === undefined || runAs === localUser()) return undefined;
+      throw refused(`Only a service can run shells as ${runAs}.`, "Leave that out, or use `ptygate serve --system`.");
+    }
+    const name = runAs ?? this.settings().service.run_as;
+    if (name === undefined) {
+      throw refused("Nothing says as whom its shells run.", "Create its token with --run-as, or set service.run_as.");
+    }
+    const account = await findAccount(name);
+    if (!account) throw refused(`This host has no user "${name}".`, "Add the user, or name another.");
+    this.#assertMayRunAs(account);
+    return account;
+  }
+
+  #assertServes(): void {
+    if (this.isService || !this.settings().service.required) return;
+    throw refused(
+      "This host's policy allows agents only through its service, which is not running.",
+      "Tell its operator.",
+    );
+  }
+
+  #assertMayRunAs({ uid }: Account): void {
+    if (uid !== 0 || this.settings().service.allow_root) return;
+    throw refused(
+      "Its shells would run as root.",
+      "Use an ordinary user, or have the operator set service.allow_root.",
+    );
+  }
+}

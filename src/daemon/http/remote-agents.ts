@@ -1,0 +1,114 @@
+import type { ServerResponse } from "node:http";
+import { GateError } from "../../common/errors.js";
+import type { Bearer } from "../../identity/bearer.js";
+import { HttpEndpoint } from "../../mcp/http/endpoint.js";
+import { closeTerminals, isTokenEnded } from "../close-terminals.js";
+import type { HttpContext } from "../context.js";
+
+/** An identity provider can name any number of subjects, and each has a policy in memory. */
+const MAX_AGENTS = 2000;
+/** Room for a waiting call in each terminal and a stream in each session. Each may hold a body in memory. */
+const MAX_OPEN_REQUESTS = 128;
+/** Many clients renew a JWT only once it is refused, and must then find their terminals. */
+const RENEWAL_GRACE_MS = 10 * 60_000;
+
+interface Agent {
+  readonly bearer: Bearer;
+  readonly connecting: Promise<HttpEndpoint>;
+  endpoint?: HttpEndpoint;
+  /** Each with the time at which its own token expires. */
+  readonly responses: Map<ServerResponse, number>;
+  expiresAt: number;
+  usedAt: number;
+}
+
+const isSame = (one: Bearer, other: Bearer): boolean =>
+  one.name === other.name && one.runAs === other.runAs && one.workspace === other.workspace;
+
+/** The agents that call over HTTP. Each subject is one client of the gateway, from its first request to its leaving. */
+export class RemoteAgents {
+  readonly #agents = new Map<string, Agent>();
+
+  constructor(private readonly context: HttpContext) {}
+
+  /** From here on `response` is cut off when the token ends. */
+  async endpointFor(bearer: Bearer, response: ServerResponse, address: string): Promise<HttpEndpoint> {
+    const known = this.#agents.get(bearer.subject);
+    if (known && !isSame(known.bearer, bearer)) this.disconnect(bearer.subject);
+    const agent = this.#agents.get(bearer.subject) ?? this.#admit(bearer, address);
+    if (agent.responses.size >= MAX_OPEN_REQUESTS) {
+      const what = `This token has ${MAX_OPEN_REQUESTS} requests open, which is the most.`;
+      throw new GateError("rate_limited", { what, next: "Let some end, and try again." }, 1000);
+    }
+    agent.expiresAt = Math.max(agent.expiresAt, bearer.expiresAt);
+    if (response.destroyed) return agent.connecting;
+    agent.responses.set(response, bearer.expiresAt);
+    response.once("close", () => {
+      agent.responses.delete(response);
+      agent.usedAt = Date.now();
+    });
+    return agent.connecting;
+  }
+
+  /** As when a client on stdio leaves: its requests are withdrawn, and its terminals close unless they are kept. */
+  disconnect(subject: string): void {
+    const agent = this.#agents.get(subject);
+    if (!agent) return;
+    this.#agents.delete(subject);
+    for (const response of agent.responses.keys()) response.destroy();
+    if (agent.endpoint) this.#disconnect(agent.endpoint);
+  }
+
+  sweep(): void {
+    const now = Date.now();
+    for (const [subject, { responses, endpoint, expiresAt, usedAt }] of this.#agents) {
+      for (const [response, until] of responses) if (until <= now) response.destroy();
+      if (!endpoint) continue;
+      const idleMs = endpoint.client.policy.settings.terminal.idle_seconds * 1000;
+      endpoint.endSessions(idleMs);
+      const isIdle = responses.size === 0 && now - usedAt >= idleMs;
+      const isGone = isTokenEnded(this.context.authenticator.people, subject) || now >= expiresAt + RENEWAL_GRACE_MS;
+      if (isIdle || isGone) this.disconnect(subject);
+    }
+  }
+
+  #admit(bearer: Bearer, address: string): Agent {
+    if (this.#agents.size >= MAX_AGENTS) {
+      const what = `This host serves ${MAX_AGENTS} agents over HTTP, which is the most.`;
+      throw new GateError("unavailable", { what, next: "Try again later." });
+    }
+    const isCurrent = (): boolean => this.#agents.get(bearer.subject) === agent;
+    const connecting = this.#connect(bearer, address).then(
+      (endpoint) => {
+        agent.endpoint = endpoint;
+        if (!isCurrent()) this.#disconnect(endpoint);
+        return endpoint;
+      },
+      (error) => {
+        if (isCurrent()) this.#agents.delete(bearer.subject);
+        throw error;
+      },
+    );
+    const agent: Agent = { bearer, connecting, responses: new Map(), expiresAt: bearer.expiresAt, usedAt: Date.now() };
+    this.#agents.set(bearer.subject, agent);
+    return agent;
+  }
+
+  async #connect({ subject, name, runAs, workspace }: Bearer, address: string): Promise<HttpEndpoint> {
+    const { authenticator: admission, gateway, clients, audit } = this.context;
+    const client = await admission.connectRemote({ subject, person: name, runAs, workspace });
+    clients.add(client);
+    audit.tryAppend({ type: "access", state: "signed_in", via: "http", by: name, subject, role: "agent", address });
+    const asAnother = gateway.terminals
+      .ownedBy(subject)
+      .filter(({ owner }) => owner.account?.uid !== client.account?.uid);
+    await closeTerminals(gateway, asAnother, "its agent runs as another user now");
+    return new HttpEndpoint(gateway, client);
+  }
+
+  #disconnect(endpoint: HttpEndpoint): void {
+    endpoint.endSessions();
+    this.context.clients.delete(endpoint.client);
+    this.context.gateway.disconnect(endpoint.client);
+  }
+}

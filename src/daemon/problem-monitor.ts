@@ -1,0 +1,82 @@
+import type { AuditLog } from "../audit/write/audit-log.js";
+import { messageOf } from "../common/errors.js";
+import { diskProblem, FREE_SPACE_ADVICE, freeSpaceOn } from "../common/fs/disk-health.js";
+import { outdatedNotice } from "../common/installation.js";
+import type { Locations } from "../common/locations.js";
+import { type Problem, problem } from "../common/problem.js";
+import { formatBytes, plural } from "../common/text/format.js";
+import type { ManagedTerminal } from "../gateway/registry/managed-terminal.js";
+import type { TerminalRegistry } from "../gateway/registry/terminal-registry.js";
+import { may, type Person } from "../identity/roles.js";
+
+const SAMPLE_INTERVAL_MS = 60_000;
+/** A whole hour's growth is taken as the pace, so that a short build does not pass for a trend. */
+const SAMPLES_KEPT = 60;
+/** The log must still be growing at that pace in this many of the latest samples. */
+const RECENT_SAMPLES = 2;
+const WARNING_HOURS = 72;
+
+function loopProblems({ id, programs }: ManagedTerminal): Problem[] {
+  const { isSlowing, isDraining } = programs?.throttle ?? {};
+  if (!isSlowing && !isDraining) return [];
+  const effect = isSlowing ? "slows it" : "will slow it if it goes on";
+  const what = `Terminal ${id} starts programs so fast that limits.execs_per_minute ${effect}, since each adds to the audit log.`;
+  return [problem("limits", "warning", what, `If that is a runaway loop, end it with \`ptygate kill ${id}\`.`)];
+}
+
+/** What is wrong with the daemon, or soon will be. */
+export class ProblemMonitor {
+  /** How much had been stored at each minute of the last hour. */
+  readonly #samples = [0];
+  #host: { readonly atMs: number; readonly problems: Problem[] } | undefined;
+
+  constructor(
+    private readonly locations: Locations,
+    private readonly audit: AuditLog,
+    private readonly terminals: TerminalRegistry,
+  ) {
+    const sample = (): unknown => this.#samples.push(audit.storedBytes) > SAMPLES_KEPT && this.#samples.shift();
+    setInterval(sample, SAMPLE_INTERVAL_MS).unref();
+  }
+
+  /** As far as it is this person's to know. The disk is looked at anew once the last look is `maxAgeMs` old. */
+  visibleTo(person: Person, maxAgeMs = 0): Problem[] {
+    const atMs = performance.now();
+    if (!this.#host || atMs - this.#host.atMs >= maxAgeMs) this.#host = { atMs, problems: this.#ofHost() };
+    const terminals = this.terminals.live().filter(({ principal }) => may(person, "see", principal));
+    return [...this.#host.problems, ...terminals.flatMap(loopProblems)];
+  }
+
+  #ofHost(): Problem[] {
+    const outdated = outdatedNotice();
+    const disk = diskProblem(this.locations);
+    const storage = disk?.status === "failed" ? [disk] : [this.#logProblem(), disk, this.#growthProblem()];
+    return [outdated ? problem("daemon", "failed", outdated) : undefined, ...storage].filter(
+      (one) => one !== undefined,
+    );
+  }
+
+  #logProblem(): Problem | undefined {
+    try {
+      this.audit.assertWritable();
+      return undefined;
+    } catch (error) {
+      return problem("disk", "failed", messageOf(error));
+    }
+  }
+
+  #growthProblem(): Problem | undefined {
+    const grown = this.audit.storedBytes - (this.#samples[0] ?? 0);
+    const free = freeSpaceOn(this.locations.audit).bytes?.free ?? Number.POSITIVE_INFINITY;
+    const lately = this.audit.storedBytes - (this.#samples.at(-RECENT_SAMPLES) ?? 0);
+    if (Math.min(grown, lately * SAMPLES_KEPT) * WARNING_HOURS <= free) return undefined;
+    return problem(
+      "disk",
+      "warning",
+      `The audit log and recordings grew by ${formatBytes(grown)} within the last hour. At that pace the ${formatBytes(free)} free for`,
+      `${this.locations.audit} will be full within ${plural(Math.ceil(free / grown) || 1, "hour")}, and then nothing runs.`,
+      "`ptygate ls` shows what is running.",
+      FREE_SPACE_ADVICE,
+    );
+  }
+}

@@ -1,0 +1,96 @@
+import type { Socket } from "node:net";
+import { z } from "zod";
+import { GateError } from "../../common/errors.js";
+import { outdatedNotice } from "../../common/installation.js";
+import { BUILD, isNewerVersion, PACKAGE_ROOT, VERSION } from "../../common/package-info.js";
+import { diagnose } from "../../gateway/diagnosis.js";
+import { serveStream } from "../../mcp/server.js";
+import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
+import { LEVELS } from "../../policy/policy.js";
+import { listOf } from "../../policy/rules/rule-schema.js";
+import { DAEMON_WIDE_VARIABLE } from "../client/launch.js";
+import type { Daemon } from "../daemon.js";
+import { type AgentWelcome, assertProtocol, errorLine, replyLine } from "./protocol.js";
+
+/** A client that reads no answers is not heard until it does, or they would fill the daemon's memory. */
+const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
+
+const helloSchema = z.object({
+  version: z.string().max(256).optional(),
+  build: z.string().optional(),
+  workspace: z.string(),
+  level: z.enum(LEVELS, `--level must be one of ${LEVELS.join(", ")}.`).optional(),
+  toolset: z.string().optional(),
+  name: z
+    .string()
+    .regex(/^\P{C}{1,200}$/u, "--name must be 1 to 200 printable characters.")
+    .optional(),
+  policyFiles: z.array(z.string()),
+  env: z.record(z.string(), z.string()),
+  relay: z.object({ id: z.string().max(64), hadShell: z.boolean() }).optional(),
+});
+
+function readHello(line: string): z.infer<typeof helloSchema> {
+  const message = JSON.parse(line);
+  assertProtocol(message.protocol);
+  const { data, error } = helloSchema.safeParse(message);
+  if (data) return data;
+  throw new GateError("bad_config", { what: error.issues[0]?.message ?? "", next: "See `ptygate --help`." });
+}
+
+/** A client chooses its level and answers its own dialog, so no program in a terminal may be one. */
+const insideTerminal = (): GateError =>
+  new GateError("invalid", {
+    what: "This client was refused.",
+    why: "It was started inside an agent's terminal.",
+    next: "Start it outside, or give it a daemon of its own with another PTYGATE_HOME.",
+  });
+
+const ignoredVariableWarnings = (env: Readonly<Record<string, string>>): string[] =>
+  Object.keys(env)
+    .filter((name) => DAEMON_WIDE_VARIABLE.test(name) && env[name] && env[name] !== process.env[name])
+    .map((name) => `${name} is left out: it holds for the whole daemon, which was started without it.`);
+
+/** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
+export async function serveAgent(socket: Socket, daemon: Daemon): Promise<void> {
+  const { gateway, clients, authenticator: admission, connections } = daemon;
+  const line = await connections.readFirstLine(socket);
+  if (line === undefined || socket.destroyed) return;
+  try {
+    const { name, toolset: toolsetName, relay, version, build, ...inputs } = readHello(line);
+    const outdated = outdatedNotice();
+    // The connection closes as the process ends, and the client then starts a daemon of its own build.
+    if ((outdated || (version && isNewerVersion(version, VERSION))) && daemon.stopIfIdle()) return;
+    const toolset = toolsetNamed(toolsetName);
+    const peer = await connections.identify(socket, () =>
+      admission.identifyPeer(socket, { terminal: inputs.env.PTYGATE_TERMINAL }),
+    );
+    if (!peer) throw insideTerminal();
+    const caller = admission.authorizeLocalAgent(peer, name ?? inputs.workspace);
+    await gateway.terminals.retryRecovery(caller.account);
+    if (socket.destroyed) return;
+    const client = gateway.connect({ ...caller, relay }, inputs);
+    clients.add(client);
+    socket.once("close", () => {
+      clients.delete(client);
+      gateway.disconnect(client);
+    });
+    const warnings = [
+      ...client.policy.warnings,
+      ...listOf(client.enforcement.shortfall),
+      ...ignoredVariableWarnings(inputs.env),
+    ];
+    if (outdated) warnings.push(outdated);
+    else if (!build) warnings.push(`The running daemon is of a later build than this client, in ${PACKAGE_ROOT}.`);
+    socket.write(replyLine({ version: VERSION, build: BUILD, warnings } satisfies AgentWelcome));
+    socket.on("data", () => socket.writableLength > MAX_UNSENT_BYTES && socket.pause());
+    socket.on("drain", () => socket.resume());
+    // Only the error's name: its message may quote what the client sent, secrets included.
+    serveStream(socket, { gateway, client, toolset }, ({ name }) =>
+      client.logger.warn({ error: name }, "an MCP fault"),
+    );
+  } catch (error) {
+    socket.end(errorLine(diagnose(error)));
+  }
+  socket.resume();
+}

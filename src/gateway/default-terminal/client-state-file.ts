@@ -1,0 +1,58 @@
+import { closeSync, constants, fstatSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { digestOf } from "../../common/digests.js";
+import { openRegularFile } from "../../common/fs/regular-files.js";
+import { readStored } from "../../common/fs/stored-json.js";
+import { exists, runAsRoot } from "../../common/impersonation.js";
+import { tryOrUndefined } from "../../common/process/procfs.js";
+import { isTokenSubject } from "../../identity/principal.js";
+import type { Client } from "../client.js";
+
+const CLIENT_FORMAT = 1;
+
+/** Pads it instead of truncating the file, on which ext4 starts a write to disk that takes a millisecond. */
+function overwrite(file: string, json: string): void {
+  const descriptor = openRegularFile(file, constants.O_WRONLY | constants.O_CREAT);
+  try {
+    const padding = Math.max(0, fstatSync(descriptor).size - Buffer.byteLength(json));
+    writeFileSync(descriptor, json + " ".repeat(padding));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Something about a client that is kept in the state folder, since a relay and a token both outlive the daemon. */
+export class ClientStateFile<T> {
+  readonly #file: string | undefined;
+  #written: string | undefined;
+
+  constructor(state: string, { principal, workspace, relay }: Client, topic: string) {
+    const name = `${digestOf([principal, workspace, relay?.id])}.${topic}.json`;
+    this.#file = relay || isTokenSubject(principal) ? join(state, "shells", name) : undefined;
+  }
+
+  get exists(): boolean {
+    return runAsRoot(() => this.#file !== undefined && exists(this.#file));
+  }
+
+  read(value: z.ZodType<T>): T | undefined {
+    return this.#file
+      ? readStored(this.#file, z.object({ version: z.literal(CLIENT_FORMAT), value }))?.value
+      : undefined;
+  }
+
+  /** In place and unsynced, as a command waits for it. A write that fails leaves no outdated value behind. */
+  write(value: T): void {
+    const file = this.#file;
+    const content = JSON.stringify({ version: CLIENT_FORMAT, value });
+    if (!file || content === this.#written) return;
+    const save = (): string => {
+      if (!this.#written) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      overwrite(file, content);
+      return content;
+    };
+    this.#written = runAsRoot(() => tryOrUndefined(save));
+    if (!this.#written) runAsRoot(() => tryOrUndefined(() => rmSync(file)));
+  }
+}

@@ -1,0 +1,36 @@
+// ssh and tmux run outside the gate, so the agent must have had no hand in them, nor in what ssh is told to do.
+import { GateError } from "../../common/errors.js";
+import { printable } from "../../common/text/printable.js";
+import { findProgram } from "../../terminal/backends/find-program.js";
+import { configSourcesOf } from "../../terminal/backends/ssh/ssh-config.js";
+import type { Client } from "../client.js";
+import { agentCanChange, type Confiner } from "./confiner.js";
+
+export function assertAgentCannotChange(program: "ssh" | "tmux", client: Client, confiner: Confiner): void {
+  const what = "No terminal was opened.";
+  const setting = confiner.profileFor(client);
+  const file = findProgram(program, confiner.trustedDirectories(client, setting));
+  if (agentCanChange(client, setting, file)) {
+    throw new GateError("unavailable", {
+      fault: "missing_program",
+      what,
+      why: `${printable(file)} leads to where an agent can write, and it would run outside the gate.`,
+      next: `Ask the user to remove that link, or to install ${program} elsewhere.`,
+    });
+  }
+  // With no exec gate, a line in the configuration gives the agent no more than a script does.
+  if (program !== "ssh" || !setting.isGated) return;
+  for (const path of configSourcesOf({
+    env: client.env,
+    home: client.home,
+    config: client.policy.settings.ssh.config,
+  })) {
+    if (!agentCanChange(client, setting, path)) continue;
+    throw new GateError("bad_config", {
+      fault: "ssh_connect",
+      what,
+      why: `ssh takes configuration from ${printable(path)}, which an agent can write, and would run its commands outside the gate.`,
+      next: "Ask the user to move it, or to name a file without that Include in the policy's ssh.config.",
+    });
+  }
+}

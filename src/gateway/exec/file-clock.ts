@@ -1,0 +1,30 @@
+import { fstatSync, mkdtempSync, openSync, rmSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { runAsRoot } from "../../common/impersonation.js";
+
+/** The time by the clock that stamps files, which runs up to a tick behind the system's. */
+export class FileClock {
+  #descriptor: number | undefined;
+
+  constructor(private readonly parent: string) {}
+
+  /** Since Linux 6.13, a file that is changed again after its time was read gets an exact one, and no later stamp is below it. */
+  now(): bigint {
+    this.#descriptor ??= runAsRoot(() => this.#open());
+    this.#stamp(this.#descriptor);
+    return this.#stamp(this.#descriptor);
+  }
+
+  /** In a folder of its own: even once it is deleted, its changes would wake whoever watches the one that it was in. */
+  #open(): number {
+    const folder = mkdtempSync(join(this.parent, "clock-"));
+    const descriptor = openSync(join(folder, "clock"), "w", 0o600);
+    rmSync(folder, { recursive: true });
+    return descriptor;
+  }
+
+  #stamp(descriptor: number): bigint {
+    writeSync(descriptor, "\n", 0);
+    return fstatSync(descriptor, { bigint: true }).ctimeNs;
+  }
+}

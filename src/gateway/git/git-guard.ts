@@ -1,0 +1,273 @@
+import { basename, join, relative } from "node:path";
+import type { Placement } from "../../approval/placement.js";
+import { digestOf } from "../../common/digests.js";
+import { messageOf } from "../../common/errors.js";
+import { exists } from "../../common/impersonation.js";
+import {
+  isStillRunning,
+  type ProcessStatus,
+  processArgv,
+  processCwd,
+  processEnviron,
+  processStatus,
+} from "../../common/process/procfs.js";
+import { printable } from "../../common/text/printable.js";
+import { type GitCommand, parseGitCommand } from "../../policy/git-command.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
+import type { Match } from "../../policy/verdict.js";
+import { LiveMounts } from "../../sandbox/backends/live-mounts.js";
+import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
+import type { PathZones } from "../../sandbox/zones.js";
+import type { Client } from "../client.js";
+import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import { endAbandonedLift, liftProtection, MAX_PAUSE_MS } from "./lift-protection.js";
+import { readPatch } from "./patches.js";
+import { predictChanges, workTreeUseOf } from "./predictions.js";
+import { ProtectedFiles } from "./protected-files.js";
+import { Repository } from "./repository.js";
+import { lockUnreachableWorktrees, mayDropWorktrees } from "./worktree-locks.js";
+
+const RULE = "git.protected-files";
+const SHOWN_FILES = 3;
+const POLL_MS = 10;
+
+/** What has to happen around one run of git. */
+export interface GitReview {
+  /** Set if a human must agree first. */
+  readonly question?: {
+    readonly match: Match;
+    /** The hooks, settings and variables that get the same access. */
+    readonly prepared: readonly string[];
+    /** Changes with anything that the answer was about. */
+    readonly digest: string;
+  };
+  /** Resolves to what undoes it, once git has ended. */
+  prepare(): Promise<() => void>;
+}
+
+/** What is still to be asked, when a human has agreed to the review that had `approvedDigest`. */
+export const openQuestionOf = (review: GitReview | undefined, approvedDigest: string | undefined): Match[] =>
+  review?.question && review.question.digest !== approvedDigest ? [review.question.match] : [];
+
+export const placementFor = (review: GitReview | undefined, placement: Placement): Placement => ({
+  ...placement,
+  prepared: [...placement.prepared, ...(review?.question?.prepared ?? [])],
+});
+
+function matchFor(files: readonly string[], top: string, includesHidden: boolean): Match {
+  const more = files.length > SHOWN_FILES ? ` and ${files.length - SHOWN_FILES} more` : "";
+  const names = files.slice(0, SHOWN_FILES).map(printable).join(", ") + more;
+  return {
+    id: RULE,
+    decision: "ask",
+    source: "sandbox",
+    reason: includesHidden
+      ? `Git needs to read and change ${names}, which the sandbox hides. What git stores, the agent can read.`
+      : `Git would change ${names}, which the sandbox keeps read-only.`,
+    hint: "Once a human approves, this one run of git gets access. Or name only other paths in the command.",
+    paths: files.map((file) => join(top, file)),
+    // The next run may bring other content.
+    unsettled: true,
+  };
+}
+
+/** Keeps the sandbox of one terminal or upstream server from damaging a repository, and its protected paths protected. */
+export class GitGuard {
+  /** By the first process of the terminal, or of a command that runs elsewhere. */
+  readonly #sandboxes = new Map<number, LiveMounts>();
+  readonly #running = new Map<ProcessStatus, { readonly undo: () => void; readonly accessEndsAt: number }>();
+
+  constructor(
+    private readonly confiner: Confiner,
+    private readonly pipeline: Pick<Pipeline, "thawed">,
+  ) {}
+
+  /** Undefined without bubblewrap: Landlock neither protects a path in a work tree nor makes one look absent. */
+  #mountsOf(root: number, { confinement }: ExecutionProfile): LiveMounts | undefined {
+    if (confinement?.sandbox.kind !== "bubblewrap") return undefined;
+    const init = this.#sandboxes.has(root) ? undefined : processStatus(processStatus(root)?.parent ?? 0);
+    if (init && processArgv(init.pid)[0] === confinement.sandbox.file) {
+      for (const [other, mounts] of this.#sandboxes) if (!isStillRunning(mounts.init)) this.#sandboxes.delete(other);
+      this.#sandboxes.set(root, new LiveMounts(init, confinement.zones));
+    }
+    return this.#sandboxes.get(root);
+  }
+
+  /** From now on, another sandbox's git pauses and repairs this one too. */
+  watch(root: number, setting: ExecutionProfile): void {
+    const work = async (): Promise<void> => {
+      const mounts = this.#mountsOf(root, setting);
+      const { thawed } = this.pipeline;
+      if (thawed) await thawed;
+      if (mounts) endAbandonedLift(mounts);
+    };
+    work().catch((error) => process.emitWarning(messageOf(error)));
+  }
+
+  /** Throws if a protected path cannot be protected again. */
+  repair(): void {
+    for (const mounts of this.#sandboxes.values()) mounts.repair();
+  }
+
+  /** Throws likewise. */
+  beforeCommand(client: Client, root: number, setting: ExecutionProfile): void {
+    // A git that was suspended or left in the background must not keep a path open for later commands.
+    this.cleanUpFinished(
+      (git, accessEndsAt) =>
+        performance.now() > accessEndsAt || (accessEndsAt < Infinity && processStatus(git.pid)?.state === "T"),
+    );
+    const mounts = this.#mountsOf(root, setting);
+    if (mounts?.mayBeOutdated) {
+      this.#adoptNewFiles(client, setting, mounts);
+      mounts.mayBeOutdated = false;
+    }
+    mounts?.repair();
+  }
+
+  #adoptNewFiles(client: Client, setting: ExecutionProfile, mounts: LiveMounts): void {
+    const newer = !setting.placement && this.confiner.profileFor(client).confinement;
+    if (newer) mounts.adopt(newer.zones);
+  }
+
+  /** Cleans up after each run of git that has ended. */
+  cleanUpFinished(isCutShort?: (git: ProcessStatus, accessEndsAt: number) => boolean): void {
+    for (const [git, { undo, accessEndsAt }] of this.#running) {
+      if (isStillRunning(git) && !isCutShort?.(git, accessEndsAt)) continue;
+      this.#running.delete(git);
+      try {
+        undo();
+      } catch (error) {
+        process.emitWarning(messageOf(error));
+      }
+    }
+  }
+
+  /** Undefined, at once, for nearly every program. `parent` is the git that started this one for a part of its work. */
+  review(
+    client: Client,
+    start: HeldExec,
+    setting: ExecutionProfile,
+    parent?: readonly string[],
+  ): Promise<GitReview | undefined> | undefined {
+    this.cleanUpFinished();
+    const mounts = this.#mountsOf(start.root, setting);
+    const zones = setting.confinement?.zones;
+    // A copy of git that an agent could have made is given nothing.
+    if (!mounts || !zones || start.isTraced || !isGit(start)) return undefined;
+    const command = zones.accessAt(start.file) === "read" && parseGitCommand(start.argv, start.cwd);
+    if (!command) return undefined;
+    if (mayDropWorktrees(command)) return this.#reviewWorktrees(client, start, command, zones);
+    const use = workTreeUseOf(command);
+    if (use === "writes") for (const sandbox of this.#sandboxes.values()) sandbox.mayBeOutdated = true;
+    const above = parent && parseGitCommand(parent, start.cwd);
+    const isForeseen = above && workTreeUseOf(above) === "writes" && !command.location.length && isSameFolder(start);
+    const matters = mounts.protectedPaths.some(([, { access }]) => use === "writes" || (use && access === "hidden"));
+    return matters && !isForeseen ? this.#reviewFiles(client, start, command, { setting, mounts, zones }) : undefined;
+  }
+
+  /** Call before git is let go. */
+  async prepare(review: GitReview, { pid }: HeldExec): Promise<void> {
+    const git = processStatus(pid);
+    if (!git) return;
+    const undo = await review.prepare();
+    this.#running.set(git, { undo, accessEndsAt: review.question ? performance.now() + MAX_PAUSE_MS : Infinity });
+    const timer = setInterval(() => {
+      this.cleanUpFinished();
+      if (!this.#running.has(git)) clearInterval(timer);
+    }, POLL_MS).unref();
+  }
+
+  async #reviewWorktrees(
+    client: Client,
+    { pid }: HeldExec,
+    command: GitCommand,
+    zones: PathZones,
+  ): Promise<GitReview | undefined> {
+    const repository = await repositoryOf(client, pid, command, zones);
+    return repository && { prepare: async () => lockUnreachableWorktrees(repository.commonDir, command, pid, zones) };
+  }
+
+  async #reviewFiles(
+    client: Client,
+    { pid }: HeldExec,
+    command: GitCommand,
+    { setting, mounts, zones }: { setting: ExecutionProfile; mounts: LiveMounts; zones: PathZones },
+  ): Promise<GitReview | undefined> {
+    const repository = await repositoryOf(client, pid, command, zones);
+    if (!repository?.top) return undefined;
+    const { top } = repository;
+    const inTree = mounts.protectedPaths.filter(([path]) => path !== top && isWithin(path, top));
+    if (inTree.length === 0) return undefined;
+    const hidden = inTree.filter(([, { access }]) => access === "hidden");
+    const fromTop = (list: typeof inTree): string[] => list.map(([path]) => relative(top, path));
+    const known = new ProtectedFiles(repository, fromTop(inTree), fromTop(hidden));
+    const predicted = await predictChanges(command, known, (path) => readPatch(path, pid, zones));
+    const isProtected = (file: string): boolean => inTree.some(([path]) => isWithin(join(top, file), path));
+    const files = [...new Set(predicted)].filter(isProtected).sort();
+    if (files.length === 0) return undefined;
+
+    const touched = inTree.filter(([path]) => files.some((file) => isWithin(join(top, file), path)));
+    const paths = touched.map(([path]) => path);
+    const prepared = this.#preparedFor(client, setting, pid, top);
+    return {
+      question: {
+        match: matchFor(
+          files,
+          top,
+          touched.some(([, { access }]) => access === "hidden"),
+        ),
+        prepared,
+        digest: digestOf([files, prepared, repository.inputs.toSorted()]),
+      },
+      prepare: async () => {
+        const end = await liftProtection(mounts, paths, pid, () => this.pipeline.thawed);
+        return () => {
+          // Git may have moved one of them.
+          for (const sandbox of LiveMounts.protecting(paths)) sandbox.mayBeOutdated = true;
+          try {
+            this.#adoptNewFiles(client, setting, mounts);
+          } finally {
+            end();
+          }
+        };
+      },
+    };
+  }
+
+  #preparedFor(client: Client, setting: ExecutionProfile, pid: number, top: string): string[] {
+    const steering = Object.entries(processEnviron(pid) ?? {}).filter(([name]) =>
+      /^(?:GIT_|LD_|(?:PATH|HOME|XDG_CONFIG_HOME|EDITOR|VISUAL|SSH_ASKPASS|BASH_ENV)$)/.test(name),
+    );
+    // Every terminal is given that pager.
+    const variables = { start: { ...client.keptEnv, GIT_PAGER: "cat" }, now: Object.fromEntries(steering) };
+    return this.confiner.agentSetup(
+      client,
+      setting,
+      { kind: "run", tool: "terminal_run", command: "git" },
+      top,
+      variables,
+    );
+  }
+}
+
+/** Its `git-NAME` programs are the same file under other names. */
+const isGit = ({ file, argv: [name = ""] }: HeldExec): boolean =>
+  basename(file) === "git" || (basename(file) === basename(name) && basename(name).startsWith("git-"));
+
+/** Git starts itself in another folder for a submodule. */
+const isSameFolder = ({ pid, cwd }: HeldExec): boolean => processCwd(processStatus(pid)?.parent ?? 0) === cwd;
+
+/** One in scratch has no protected paths, and the daemon sees something else there. */
+async function repositoryOf(
+  { home }: Client,
+  pid: number,
+  command: GitCommand,
+  zones: PathZones,
+): Promise<Repository | undefined> {
+  const isVisible = zones.isVisible(command.cwd) && exists(command.cwd);
+  // Git's settings in a hidden home do not apply inside.
+  return isVisible
+    ? Repository.of(command, processEnviron(pid) ?? {}, zones.isVisible(home) ? home : "/nonexistent")
+    : undefined;
+}

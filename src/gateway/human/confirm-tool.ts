@@ -1,0 +1,222 @@
+import { randomUUID } from "node:crypto";
+import type { Approval } from "../../approval/approval.js";
+import { approvalViewOf } from "../../approval/display/approval-view.js";
+import { describeApproval } from "../../approval/display/describe.js";
+import { approvalSummary } from "../../approval/display/summary.js";
+import type { ApprovalQueue } from "../../approval/queue.js";
+import { GateError } from "../../common/errors.js";
+import { joinSentences } from "../../common/text/format.js";
+import { subjectOf } from "../../identity/principal.js";
+import type { Person } from "../../identity/roles.js";
+import type { Client } from "../client.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Call } from "../pipeline/plan.js";
+import { heldResult, humanDeniedResult, RELAYED, type Result } from "../result.js";
+import type { AdvanceApprovals } from "../tools/advance-approvals.js";
+import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
+import type { OperatorApi } from "./operator-api.js";
+
+export interface ConfirmArguments {
+  readonly approval_id: string;
+  readonly justification?: string;
+  readonly wait_ms?: number;
+  /** How to wait and read once it is approved, in place of what is left of `wait_ms`. */
+  readonly afterwards?: WaitArguments;
+  /** An approval then runs nothing, and gives a token for the call that will. */
+  readonly for_token?: boolean;
+}
+
+export interface DialogQuestion {
+  /** Only a reply that brings this back counts, and only once. */
+  readonly token: string;
+  readonly text: string;
+  /** Aborted when the request is settled elsewhere. */
+  readonly signal: AbortSignal;
+}
+
+/** With no `decision`, the dialog was dismissed, empty or never seen. */
+export interface DialogReply {
+  readonly token: string;
+  readonly decision?: "approve" | "deny";
+  /** Some clients decline unseen, so this counts only against an approval that came while the dialog was up. */
+  readonly isDeclined?: boolean;
+  readonly note?: string;
+}
+
+/** The MCP client's own dialog. */
+export interface ClientDialog {
+  /** What this call brought back from a question in an earlier one. */
+  readonly reply?: DialogReply;
+  /** Returns nothing where the question travels in this call's result, and the reply in the next call. */
+  ask(question: DialogQuestion): Promise<DialogReply> | undefined;
+}
+
+interface OpenDialog {
+  readonly token: string;
+  readonly client: Client;
+  /** The `loss_serial` of what the dialog shows. */
+  readonly seen?: number;
+  /** Set while a dialog stays up between calls. */
+  readonly replied?: Promise<void>;
+}
+
+/** Whoever sits at the client has only the rights that anyone has over their own agent. */
+const userOf = ({ principal, person }: Client): Person => ({ subject: subjectOf(principal), name: person, roles: [] });
+
+/** However long the human took, an approved command gets this long to finish within the call. */
+const MIN_ACTION_WAIT_MS = 2000;
+
+/** Puts a held action to a human, waits, and has it run once if they approve. */
+export class ConfirmTool {
+  readonly #asked = new WeakMap<Approval, OpenDialog>();
+  readonly #dismissed = new WeakSet<Approval>();
+  /** Those whose dialog was approved after more work had come to be at stake, until the agent has been told. */
+  readonly #outdated = new WeakSet<Approval>();
+
+  constructor(
+    private readonly queue: ApprovalQueue,
+    private readonly pipeline: Pipeline,
+    private readonly desk: OperatorApi,
+    private readonly tokens: AdvanceApprovals,
+  ) {
+    // The queue remembers closed requests, and each would keep its client in memory.
+    queue.on("closed", (approval) => this.#asked.delete(approval));
+  }
+
+  async confirm(call: Call, args: ConfirmArguments, dialog: ClientDialog | undefined): Promise<Result> {
+    const { client, signal } = call;
+    const deadline = Date.now() + (args.wait_ms ?? DEFAULT_WAIT_MS.human);
+    const approval = this.#find(client, args.approval_id);
+    if (approval.state === "pending") {
+      if (args.justification !== undefined) this.queue.justify(approval, args.justification);
+      const allowed =
+        client.policy.settings.approval.client_dialog &&
+        this.pipeline.requesterOf(approval) === client &&
+        !approval.action.secret &&
+        !this.desk.objectionTo(userOf(client), { approval, asker: client });
+      await this.#waitForHuman(call, approval, args, allowed ? dialog : undefined);
+    } else if (dialog?.reply) await this.#take(client, approval, dialog.reply);
+    const isToRun = approval.state === "approved" && !this.pipeline.followUpOf(approval) && !args.for_token;
+    const growth = isToRun ? await approval.loss.describeExcess() : undefined;
+    client.reloadPolicy();
+    const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
+    const wait = { ...(args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal }), peer: call.peer };
+    const follow = this.pipeline.followUpOf(approval);
+    if (follow && approval.state !== "pending" && approval.answer) {
+      const result = await follow(client, wait);
+      if (approval.state !== "denied" || result.status === "needs_approval") return result;
+      const refused = humanDeniedResult(approval);
+      const { [RELAYED]: reply, ...fields } = result;
+      const hasEnded = result.exit_code !== undefined || reply !== undefined;
+      const goesOn = !hasEnded && !approval.action.secret && "The rest of the command is still running.";
+      return { ...fields, ...refused, message: joinSentences(goesOn, refused.message) };
+    }
+    if (this.#outdated.delete(approval) && approval.state === "pending") {
+      const held = heldResult(approval, client.mask);
+      const why = "The human's approval did not count, since more work is at stake than their dialog showed.";
+      return { ...held, message: joinSentences(why, held.message) };
+    }
+    // A call that was given up must not run anything by surprise.
+    if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
+      return heldResult(approval, client.mask);
+    if (approval.state === "denied") return humanDeniedResult(approval);
+    if (approval.state !== "approved") throw closedError(approval);
+    return args.for_token ? this.tokens.issueFor(approval) : this.pipeline.resume(client, approval, wait, growth);
+  }
+
+  async #waitForHuman(call: Call, approval: Approval, args: ConfirmArguments, dialog?: ClientDialog): Promise<void> {
+    const stop = new AbortController();
+    const end = (): void => stop.abort();
+    const timer = setTimeout(end, args.wait_ms ?? DEFAULT_WAIT_MS.human);
+    call.signal.addEventListener("abort", end);
+    // Unless it chose to wait, the agent hears of a first dismissal at once, to tell the user where else to answer.
+    const onReplied = (): void => {
+      if (this.#outdated.has(approval) || (args.wait_ms === undefined && !this.#dismissed.has(approval))) end();
+      this.#dismissed.add(approval);
+    };
+    try {
+      if (dialog?.reply) {
+        await this.#take(call.client, approval, dialog.reply);
+        onReplied();
+      } else if (dialog) {
+        const replied = this.#asked.get(approval)?.replied ?? (await this.#ask(call.client, approval, dialog))?.replied;
+        if (!replied) return;
+        replied.then(onReplied, end);
+      }
+      if (!call.signal.aborted) await approval.settled(stop.signal);
+    } finally {
+      clearTimeout(timer);
+      call.signal.removeEventListener("abort", end);
+    }
+  }
+
+  async #ask(client: Client, approval: Approval, dialog: ClientDialog): Promise<OpenDialog | undefined> {
+    const view = client.typedSecrets.blankedIn(await approvalViewOf(approval));
+    if (approval.state !== "pending") return undefined;
+    const shown = this.#asked.get(approval);
+    if (shown?.replied) return shown;
+    const token = `${approval.id} ${randomUUID()}`;
+    const settled = new AbortController();
+    void approval.settled().then(() => settled.abort());
+    const text = [...approvalSummary(view), "", describeApproval(view)].join("\n");
+    const replied = dialog
+      .ask({ token, text, signal: settled.signal })
+      ?.then((reply) => this.#take(client, approval, reply));
+    const asked = { token, client, seen: view.loss_serial, replied };
+    this.#asked.set(approval, asked);
+    approval.hasOpenDialog = !replied;
+    return asked;
+  }
+
+  async #take(client: Client, approval: Approval, { token, decision, isDeclined, note }: DialogReply): Promise<void> {
+    const asked = this.#asked.get(approval);
+    const isLatest = asked?.token === token && asked.client === client;
+    // Calls that overlap each bring up a dialog, and a denial counts in any of them.
+    if (!isLatest && (decision === "approve" || !token.startsWith(`${approval.id} `))) return;
+    if (isLatest) {
+      this.#asked.delete(approval);
+      approval.hasOpenDialog = false;
+    }
+    const desk = this.desk.authorize(userOf(client), "client");
+    const isOverruling = approval.state === "approved" && (decision === "deny" || isDeclined);
+    if (isOverruling) await desk.answer(approval.id, { decision: "deny", note });
+    if (!decision || approval.state !== "pending") return;
+    if (decision === "approve" && this.desk.objectionTo(userOf(client), { approval, asker: client })) return;
+    await desk.answer(approval.id, { decision, note }, asked?.seen).catch((error) => {
+      if (error instanceof GateError && error.code === "stale") this.#outdated.add(approval);
+      // An answer elsewhere may have come during the count.
+      else if (approval.state === "pending") throw error;
+    });
+  }
+
+  #find(client: Client, id: string): Approval {
+    const approval = this.queue.find(id);
+    if (approval?.action.principal === client.principal) return approval;
+    throw new GateError("not_found", {
+      what: `There is no request "${id}", and nothing ran.`,
+      next: "Use the approval_id of a needs_approval result, or make the held call again to get one.",
+    });
+  }
+}
+
+function closedError({ id, state, action }: Approval): GateError {
+  const isProgram = action.request.kind === "exec";
+  const nothing = isProgram ? "its program did not start" : "nothing ran";
+  const next = isProgram
+    ? "The rest of that command may have run: see terminal_read before you repeat it."
+    : "Make the call again if you still want it.";
+  if (state === "expired")
+    return new GateError("expired", { what: `Request ${id} has expired, and ${nothing}.`, next });
+  if (state === "withdrawn") {
+    const why = "It was interrupted, its terminal or client has gone, or what it was bound to has changed.";
+    return new GateError("stale", { what: `Request ${id} was withdrawn, and ${nothing}.`, why, next });
+  }
+  return new GateError("invalid", {
+    what: `Request ${id} was not run again.`,
+    why: "An approval works once, and this one has been used.",
+    next:
+      action.placement.kind === "upstream"
+        ? "Its result was returned then."
+        : "terminal_read shows what the command printed.",
+  });
+}

@@ -1,0 +1,117 @@
+import { randomUUID } from "node:crypto";
+import { readsAsShell } from "../../policy/input-reader.js";
+import { asksForPassword } from "../../terminal/input/password-prompt.js";
+import { PendingInput } from "../input/pending-input.js";
+import { PASSWORD_PLACEHOLDER } from "../pipeline/decision-event.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import { inTurn, type ManagedTerminal } from "../registry/managed-terminal.js";
+import { keepSecret } from "../registry/persisted-terminal.js";
+import type { Human } from "./viewer.js";
+
+/** What exec records give as their tool. */
+const TOOL = "human";
+const SUBMIT_KEYS = /[\r\n\x04\x0f]/;
+const MAX_UNRECORDED_CHARS = 4096;
+const PASTE_MARKS = /\x1b\[20[01]~/g;
+/** A shorter answer at a silent prompt is likelier a "yes", which would then be masked in all output. */
+const MIN_SECRET_CHARS = 4;
+
+/**
+ * One person's typing in a terminal. It is not judged as text, though the exec gate and the sandbox still hold. Keys
+ * are recorded a line at a time, ahead of the key that submits it: apart, a token in them would not be recognised.
+ */
+export class HumanTyping {
+  #unrecorded = "";
+  #isHidden = false;
+  #hasLooked = false;
+
+  constructor(
+    private readonly held: ManagedTerminal,
+    private readonly human: Human,
+    private readonly pipeline: Pipeline,
+  ) {}
+
+  /** Rejects, with nothing typed, if the record cannot be written. */
+  type(keys: string): Promise<void> {
+    const { held } = this;
+    const { terminal } = held;
+    return inTurn(held, async () => {
+      terminal.human.assertRoom(keys);
+      const acts = SUBMIT_KEYS.test(keys) || this.#unrecorded.length + keys.length > MAX_UNRECORDED_CHARS;
+      // A look takes some milliseconds, so it is had only at the two ends of a line.
+      if (acts || !this.#hasLooked) this.#isHidden ||= await terminal.human.mayHideInput();
+      this.#hasLooked = true;
+      const prompt = acts && this.#isHidden ? await terminal.human.passwordPrompt() : undefined;
+      const isPassword = prompt && (prompt.isVerified || asksForPassword(prompt.line));
+      const reader = terminal.reader();
+      const { readings, sent } = held.pendingInput.type(keys, { reader, promptCount: terminal.promptCount });
+      const [{ submitted }] = readings;
+      const isHidden = this.#isHidden;
+      this.#unrecorded += keys;
+      if (isPassword) this.#keepSecret();
+      let onDelayedLine: ((line: string) => void) | undefined;
+      if (acts) {
+        const call = this.#record(submitted, (event) => this.pipeline.append(held.owner, event));
+        const basis = { call, tool: TOOL, approved: [], isGrant: false };
+        if (reader.kind === "shell") held.elsewhere = undefined;
+        if (submitted && readsAsShell(reader))
+          held.programs?.beginCommand(held.programs.client, submitted, basis, terminal.pid, reader.kind !== "shell");
+        // A line that was typed ahead is this person's command, and has no share in what the agent's was allowed.
+        onDelayedLine = (line) => {
+          held.elsewhere = undefined;
+          held.owner.runAsUser(() =>
+            held.programs?.beginCommand(held.programs.client, line.trimEnd(), basis, terminal.pid),
+          );
+        };
+      } else if (keys.includes("\x03")) this.flush();
+      // A password must not come back as part of the agent's next line.
+      held.pendingInput = isHidden ? PendingInput.NONE : sent(false);
+      held.lastUsedAt = Date.now();
+      terminal.human.type(keys, {
+        viewer: this,
+        submitted: reader.kind === "shell" ? submitted : undefined,
+        isHidden,
+        onDelayedLine,
+      });
+    });
+  }
+
+  leave(): void {
+    this.flush();
+    this.held.terminal.human.left(this);
+  }
+
+  flush(): void {
+    if (this.#unrecorded) this.#record("", (event) => this.pipeline.tryAppend(event));
+  }
+
+  /** So that it stays hidden if the program prints it back. */
+  #keepSecret(): void {
+    const [keys = ""] = this.#unrecorded.split(SUBMIT_KEYS, 1);
+    const line: string[] = [];
+    for (const key of keys.replace(PASTE_MARKS, "").split("\x15").at(-1) ?? "") {
+      if (key === "\x7f" || key === "\b") line.pop();
+      else line.push(key);
+    }
+    if (line.length >= MIN_SECRET_CHARS) keepSecret(this.held, line.join(""));
+  }
+
+  #record(submitted: string, append: Pipeline["tryAppend"]): string {
+    const { id: terminal, principal, owner } = this.held;
+    const mask = this.#isHidden ? (): string => PASSWORD_PLACEHOLDER : owner.mask;
+    const input = mask(this.#unrecorded);
+    this.#unrecorded = "";
+    this.#isHidden = this.#hasLooked = false;
+    const call = randomUUID();
+    append({
+      type: "input",
+      call,
+      terminal,
+      principal,
+      ...this.human,
+      input,
+      submitted: submitted ? mask(submitted) : undefined,
+    });
+    return call;
+  }
+}

@@ -1,0 +1,197 @@
+import { APPROVAL_SCOPES, type Approval, type ApprovalAnswer } from "../../approval/approval.js";
+import { approverRefusal } from "../../approval/approver-check.js";
+import { type ApprovalView, approvalViewOf, scopesOf } from "../../approval/display/approval-view.js";
+import { type Grant, type Grants, grantFor } from "../../approval/grants.js";
+import type { ApprovalQueue } from "../../approval/queue.js";
+import type { AuditEvent } from "../../audit/events.js";
+import type { AuditLog } from "../../audit/write/audit-log.js";
+import { GateError } from "../../common/errors.js";
+import { runAsRoot } from "../../common/impersonation.js";
+import { printable } from "../../common/text/printable.js";
+import type { Person } from "../../identity/roles.js";
+import type { Client } from "../client.js";
+import type { Freezer } from "../freezer.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { SecretRequests } from "../secrets/secret-requests.js";
+import { AuthorizedOperatorApi } from "./authorized-operator-api.js";
+import type { OperatorTerminals } from "./operator-terminals.js";
+import type { Human } from "./viewer.js";
+
+/** A request that waits for an answer, and the client that made it. */
+export interface WaitingRequest {
+  readonly approval: Approval;
+  readonly asker: Client;
+}
+
+/** What only a human may do. No tool reaches it, except with the answer to a dialog that the gateway put up. */
+export class OperatorApi {
+  constructor(
+    private readonly queue: ApprovalQueue,
+    private readonly grants: Grants,
+    private readonly pipeline: Pipeline,
+    private readonly audit: AuditLog,
+    private readonly secrets: SecretRequests,
+    readonly terminals: OperatorTerminals,
+    readonly freezer: Freezer,
+  ) {}
+
+  /** What the CLI and the console act through. The desk itself asks nobody for their roles. */
+  authorize(person: Person, via: Human["via"]): AuthorizedOperatorApi {
+    return new AuthorizedOperatorApi(this, person, via);
+  }
+
+  pendingIds(): string[] {
+    return this.queue.pending().map(({ id }) => id);
+  }
+
+  view(id: string): Promise<ApprovalView> {
+    const { approval, asker } = this.request(id);
+    return asker.runAsUser(async () => asker.typedSecrets.blankedIn(await approvalViewOf(approval)));
+  }
+
+  /** Resolves when the request's loss is no longer the one of `serial`, or to nothing once the wait or the request ends. */
+  nextView(id: string, serial: number, signal: AbortSignal): Promise<ApprovalView | undefined> {
+    const { approval, asker } = this.request(id);
+    const over = new AbortController();
+    void approval.settled(signal).then(() => over.abort());
+    return asker.runAsUser(async () => {
+      const count = await approval.loss.nextChange(serial, over.signal).catch(() => undefined);
+      return count && !over.signal.aborted
+        ? asker.typedSecrets.blankedIn(await approvalViewOf(approval, count))
+        : undefined;
+    });
+  }
+
+  /** Throws if more work is at stake than `by` was shown. The request then goes on waiting. */
+  async acceptLoss({ approval, asker }: WaitingRequest, by: string, serial: number | undefined): Promise<void> {
+    const growth = await asker.runAsUser(() => approval.loss.accept(by, serial));
+    if (growth === undefined || approval.state !== "pending") return;
+    throw new GateError("stale", {
+      what: `Request ${approval.id} is not approved, since more work is at stake than you were shown.`,
+      why: printable(growth),
+      next: "If that may go too, approve it again.",
+    });
+  }
+
+  waiting(): WaitingRequest[] {
+    return this.queue.pending().flatMap((approval) => {
+      const asker = this.pipeline.requesterOf(approval);
+      return asker ? [{ approval, asker }] : [];
+    });
+  }
+
+  /**
+   * Throws unless it waits for an answer or, with `orApproved`, for its agent. One that `isVisible` turns down is
+   * answered like one that never was.
+   */
+  request(id: string, isVisible: (principal: string) => boolean = () => true, orApproved = false): WaitingRequest {
+    const found = this.queue.find(id);
+    const approval = found && isVisible(found.action.principal) ? found : undefined;
+    const asker = approval && this.pipeline.requesterOf(approval);
+    if (asker && (approval.state === "pending" || (orApproved && approval.state === "approved")))
+      return { approval, asker };
+    throw new GateError("not_found", {
+      what: `No request "${id}" waits for an answer.`,
+      why: approval && `It is already ${approval.state}.`,
+      next: "`ptygate approvals` lists those that do.",
+    });
+  }
+
+  objectionTo(person: Person, { approval, asker }: WaitingRequest): GateError | undefined {
+    asker.reloadPolicy();
+    const mayApproveOwn = !asker.account || !!asker.policy.settings.service.self_approval;
+    return approverRefusal(person, approval, { person: asker.person, mayApproveOwn });
+  }
+
+  /** Types `value` at the prompt that the request is for, if that is still there. */
+  supplySecret(id: string, value: string, human: Human): Promise<void> {
+    const { approval, asker } = this.request(id);
+    return asker.runAsUser(() => this.secrets.supply(approval, value, human));
+  }
+
+  /** Returns the function that ends the calls. */
+  onChange(listener: () => void): () => void {
+    const heard = (): void => runAsRoot(listener);
+    this.queue.on("change", heard);
+    return () => void this.queue.off("change", heard);
+  }
+
+  /** Hears when a request that already waits gets the agent's words, or one approval of its quorum. */
+  onJustified(listener: (id: string) => void): void {
+    this.queue.on("justified", (id) => runAsRoot(() => listener(id)));
+  }
+
+  /** A denial also overrules an approval that has not been used yet. */
+  answer(id: string, answer: ApprovalAnswer): Grant | undefined {
+    const { decision, by, via, note, scope = "once" } = answer;
+    const { approval, asker } = this.request(id, undefined, decision === "deny");
+    const { mask } = asker;
+    const event: AuditEvent & { type: "approval" } = {
+      type: "approval",
+      approval_id: id,
+      principal: approval.action.principal,
+      state: "denied",
+      by,
+      via,
+      note: note && mask(note),
+      justification: approval.justification && mask(approval.justification),
+    };
+    if (decision === "deny") {
+      this.audit.tryAppend(event);
+      this.queue.settle(approval, answer);
+      const { grantId } = approval;
+      if (grantId && this.grants.all().some((grant) => grant.id === grantId)) this.revoke(grantId, by);
+      return undefined;
+    }
+    if (approval.action.secret) {
+      throw new GateError("invalid", {
+        what: `Request ${id} asks for a secret, not for approval.`,
+        next: `Type it with \`ptygate secret ${id}\`, or deny it.`,
+      });
+    }
+    assertScope(approval, scope);
+    const answers = [...approval.endorsements.filter((one) => approval.loss.isAcceptedBy(one.by)), answer];
+    const people = [...new Set(answers.map((one) => one.by))];
+    if (people.length < approval.quorum) {
+      this.audit.append({ ...event, state: "endorsed", scope });
+      this.queue.setEndorsements(approval, answers);
+      return undefined;
+    }
+    const agreed =
+      APPROVAL_SCOPES.find((narrowest) => answers.some((one) => (one.scope ?? "once") === narrowest)) ?? "once";
+    const grant = agreed === "once" ? undefined : grantFor(approval.action, agreed, people, mask);
+    this.audit.append({ ...event, state: "approved", scope: agreed, grant: grant?.id });
+    if (grant) this.grants.add(grant);
+    approval.grantId = grant?.id;
+    this.queue.settle(approval, { ...answer, by: people.join(", ") });
+    return grant;
+  }
+
+  standingGrants(): Grant[] {
+    return this.grants.all();
+  }
+
+  grant(id: string, isVisible: (grant: Grant) => boolean = () => true): Grant {
+    const grant = this.grants.all().find((other) => other.id === id && isVisible(other));
+    if (grant) return grant;
+    throw new GateError("not_found", { what: `There is no grant "${id}".`, next: "`ptygate grants` lists them." });
+  }
+
+  revoke(id: string, by: string): Grant {
+    const grant = this.grant(id);
+    this.grants.remove(grant);
+    this.audit.tryAppend({ type: "grant", state: "revoked", grant: id, principal: grant.principal, by });
+    return grant;
+  }
+}
+
+function assertScope(approval: Approval, scope: string): void {
+  if (scopesOf(approval).includes(scope)) return;
+  throw new GateError("invalid", {
+    what: `Request ${approval.id} cannot be approved for "${scope}".`,
+    why: scopesOf(approval).includes("always")
+      ? "It belongs to no open terminal."
+      : "Part of it is unknown until it runs, and could be anything next time.",
+    next: "Approve it once.",
+  });
+}

@@ -1,0 +1,170 @@
+import type { ApprovalAnswer } from "../../approval/approval.js";
+import { BlankedStream } from "../../redact/blanked-stream.js";
+import type { ExitStatus } from "../../terminal/terminal-types.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import { HUMAN } from "../registry/keyboard-owner.js";
+import { listingOf, type ManagedTerminal, type TerminalListing } from "../registry/managed-terminal.js";
+import type { TerminalRegistry } from "../registry/terminal-registry.js";
+import { HumanTyping } from "./human-typing.js";
+
+export type Human = Pick<ApprovalAnswer, "by" | "via">;
+
+export interface OperatorListing extends TerminalListing {
+  readonly principal: string;
+  readonly workspace: string;
+  /** The person who has taken the keyboard. */
+  readonly taken_by?: string;
+}
+
+export const operatorListingOf = (held: ManagedTerminal): OperatorListing => ({
+  ...listingOf(held, held.owner.mask),
+  principal: held.principal,
+  workspace: held.owner.workspace,
+  taken_by: held.holder.state.takenBy,
+});
+
+/** It also turns down the agent's offer to a human. */
+export function returnKeyboardToAgent(held: ManagedTerminal, human: Human, terminals: TerminalRegistry): void {
+  const { takenBy, offeredTo } = held.holder.state;
+  if (takenBy === undefined && offeredTo !== HUMAN) return;
+  const state = { takenBy: undefined, offeredTo: offeredTo === HUMAN ? undefined : offeredTo };
+  terminals.changeOwnership(held, state, { state: "keyboard_returned", ...human });
+  held.recording?.marker(`${human.by} gave the keyboard back`);
+}
+
+/** What a viewer is shown is a program's raw output, with only typed secrets blanked. Its queries are answered already. */
+export interface ViewListener {
+  /** Draws the whole screen on a cleared terminal. It comes first, and again after `catchUp`. */
+  screen(drawing: string, size: { readonly cols: number; readonly rows: number }): void;
+  /** The bytes are its own to keep. After it returns false it gets nothing more until `catchUp`. */
+  output(bytes: Uint8Array): boolean;
+  /** Its size or who holds it has changed. */
+  change(listing: OperatorListing): void;
+  notice(text: string): void;
+  /** With `isLost` it goes on in tmux, and can be watched again once it is joined. */
+  ended(ending: ExitStatus): void;
+}
+
+/** More than this while the screen is being drawn, and it is drawn again instead. */
+const MAX_BACKLOG_BYTES = 1024 * 1024;
+
+/** One person watching one terminal, who may also type. However slow they are, the terminal never waits for them. */
+export class Viewer {
+  readonly #typing: HumanTyping;
+  readonly #blanked = new BlankedStream(
+    () => this.held.owner.typedSecrets,
+    (bytes) => {
+      if (this.#state === "live" && !this.listener.output(bytes)) this.#state = "behind";
+    },
+  );
+  #state: "drawing" | "live" | "behind" | "gone" = "behind";
+  #backlog: Buffer[] = [];
+  #backlogBytes = 0;
+  #drawn: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly held: ManagedTerminal,
+    private readonly human: Human,
+    private readonly listener: ViewListener,
+    private readonly terminals: TerminalRegistry,
+    pipeline: Pipeline,
+  ) {
+    this.#typing = new HumanTyping(held, human, pipeline);
+    terminals.changeOwnership(held, {}, { state: "watched", ...human });
+    held.holder.watchers++;
+    this.#listen("on");
+    void this.catchUp();
+    void held.terminal.ended.then(async (ending) => {
+      await this.#drawn;
+      this.#blanked.flush();
+      await this.catchUp();
+      if (this.#state !== "gone") listener.ended(ending);
+    });
+  }
+
+  get listing(): OperatorListing {
+    return operatorListingOf(this.held);
+  }
+
+  get principal(): string {
+    return this.held.principal;
+  }
+
+  /** For a listener that has room again: it gets the present screen in place of what it missed. */
+  catchUp(): Promise<void> {
+    if (this.#state === "behind") this.#drawn = this.#draw();
+    return this.#drawn;
+  }
+
+  async #draw(): Promise<void> {
+    const { terminal } = this.held;
+    this.#state = "drawing";
+    this.#blanked.discardBuffered();
+    const drawing = this.#blanked.blankSnapshot(await terminal.human.snapshot());
+    const backlog = this.#backlog.splice(0);
+    const isWhole = this.#backlogBytes <= MAX_BACKLOG_BYTES;
+    this.#backlogBytes = 0;
+    if (this.#state !== "drawing") return;
+    this.listener.screen(drawing, { cols: terminal.cols, rows: terminal.rows });
+    this.#state = isWhole ? "live" : "behind";
+    if (!isWhole) return this.#draw();
+    if (backlog.length > 0) this.#onOutput(Buffer.concat(backlog));
+  }
+
+  /** Beside the agent, or alone after `take`. It is recorded as this person's. */
+  async type(keys: string): Promise<void> {
+    const { terminal, owner } = this.held;
+    if (this.#state !== "gone" && terminal.state !== "exited") await owner.runAsUser(() => this.#typing.type(keys));
+  }
+
+  /** The agent's input is refused from here on, also if this viewer's connection is lost. */
+  takeKeyboard(): void {
+    const { state } = this.held.holder;
+    if (state.takenBy === this.human.by) return;
+    const offeredTo = state.offeredTo === HUMAN ? undefined : state.offeredTo;
+    this.terminals.changeOwnership(
+      this.held,
+      { takenBy: this.human.by, offeredTo },
+      { state: "keyboard_taken", ...this.human },
+    );
+    this.held.recording?.marker(`${this.human.by} took the keyboard`);
+  }
+
+  returnKeyboard(): void {
+    this.#typing.flush();
+    returnKeyboardToAgent(this.held, this.human, this.terminals);
+  }
+
+  leave(): void {
+    if (this.#state === "gone") return;
+    const { held } = this;
+    this.#state = "gone";
+    this.#listen("off");
+    held.holder.watchers--;
+    void held.typing.then(() => {
+      this.#typing.leave();
+      this.terminals.changeOwnership(held, {}, { state: "unwatched", ...this.human });
+    });
+  }
+
+  #listen(turn: "on" | "off"): void {
+    const { events } = this.held;
+    events[turn]("output", this.#onOutput);
+    events[turn]("change", this.#onChange);
+    events[turn]("notice", this.#onNotice);
+    events[turn]("agentInput", this.#onAgentInput);
+  }
+
+  readonly #onOutput = (bytes: Uint8Array): void => {
+    if (this.#state === "live") this.#blanked.write(bytes);
+    if (this.#state !== "drawing") return;
+    this.#backlogBytes += bytes.length;
+    if (this.#backlogBytes <= MAX_BACKLOG_BYTES) this.#backlog.push(Buffer.from(bytes));
+  };
+
+  readonly #onChange = (): void => this.listener.change(this.listing);
+
+  readonly #onNotice = (text: string): void => this.listener.notice(text);
+
+  readonly #onAgentInput = (): void => this.#typing.flush();
+}

@@ -1,0 +1,87 @@
+import type { Approval } from "../../approval/approval.js";
+import type { Grant } from "../../approval/grants.js";
+import type { HeldAction } from "../../approval/held-action.js";
+import type { ApprovedLoss } from "../../approval/loss/approved-loss.js";
+import type { EnforcementStage, Placement } from "../../approval/placement.js";
+import type { Request } from "../../policy/request.js";
+import type { Allowed, Match } from "../../policy/verdict.js";
+import type { PathZones } from "../../sandbox/zones.js";
+import type { WaitOptions } from "../../terminal/terminal-types.js";
+import type { CreateMessageRequest, ElicitRequest, Progress } from "../../upstream/types.js";
+import type { Client } from "../client.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
+import type { Result } from "../result.js";
+
+/** The client, as an upstream server may reach it during a call. */
+export interface ClientPeer {
+  progress(progress: Progress): void;
+  ask(question: CreateMessageRequest | ElicitRequest, signal: AbortSignal): Promise<object>;
+}
+
+export type CallWait = WaitOptions & { readonly peer?: ClientPeer };
+
+/** One tool call, whatever the transport and toolset. */
+export interface Call {
+  readonly client: Client;
+  /** Its name in the caller's toolset, which is what rules and limits on tools match. */
+  readonly tool: string;
+  readonly signal: AbortSignal;
+  readonly peer?: ClientPeer;
+}
+
+export type OutcomeFields = Pick<Result, "status" | "terminal" | "exit_code" | "message">;
+
+/** What an action goes ahead on. */
+export interface DecisionBasis {
+  /** The id of its record. */
+  readonly call: string;
+  readonly tool: string;
+  /** The asking matches that a human has approved, just now or by a standing grant. */
+  readonly approved: readonly Match[];
+  readonly isGrant: boolean;
+  readonly loss?: ApprovedLoss;
+}
+
+export interface ActContext {
+  readonly basis: DecisionBasis;
+  /** A plan that only looks leaves no outcome in the record. Any other calls this when it has one. */
+  recordOutcome(outcome: OutcomeFields): void;
+}
+
+/** What a call would do in the present state of its terminal. */
+export interface Plan<R extends Request> {
+  readonly managed?: ManagedTerminal;
+  /** It goes to an upstream server, which runs under these in place of a terminal's. */
+  readonly upstream?: {
+    readonly enforcement: readonly EnforcementStage[];
+    readonly zones?: PathZones;
+    readonly guarded?: string;
+  };
+  readonly cwd: string;
+  /** More than one where it cannot be known how typed text will be read. All must pass, and the first acts. */
+  readonly requests: readonly [R, ...R[]];
+  /** The call's other arguments, for the human and the record. */
+  readonly details?: Readonly<Record<string, unknown>>;
+  /** It goes to an upstream server, and is said only to read there. */
+  readonly onlyReads?: boolean;
+  /** What is typed answers a password prompt. */
+  readonly password?: boolean;
+  /** An `ask` that a human has answered before, and that is not asked again. */
+  isAlreadyApproved?(match: Match): boolean;
+  /** The agent's words, for the human who may be asked. */
+  readonly justification?: string;
+  /** Stands in for asking, or throws. It is given no action where nothing asks any more. */
+  preApproval?(action: HeldAction | undefined): { readonly approval?: Approval; readonly grant?: Grant };
+  readonly wait: CallWait;
+  /** Before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
+  prepare?(rules: readonly Match[]): Promise<void> | undefined;
+  /** Where it will run once `rules` are approved, if not in its terminal as it is. `act` keeps to the answer. */
+  placementFor?(rules: readonly Match[]): Placement;
+  act(verdict: Allowed<R>, wait: CallWait, acting: ActContext): Promise<Result>;
+}
+
+/**
+ * Throws if the call cannot be carried out. It runs again when an approval comes back, and nothing may be awaited
+ * between it and `act`, so that what was judged is still true.
+ */
+export type Planner<R extends Request> = () => Plan<R>;

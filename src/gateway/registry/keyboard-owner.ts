@@ -1,0 +1,58 @@
+import { z } from "zod";
+import { GateError } from "../../common/errors.js";
+
+export const HUMAN = "human";
+
+export const keyboardStateSchema = z.object({
+  isDetached: z.boolean(),
+  /** `human`, or a principal, who has not claimed it yet. */
+  offeredTo: z.string().optional(),
+  /** The person who has taken the keyboard. */
+  takenBy: z.string().optional(),
+});
+
+export type KeyboardState = z.infer<typeof keyboardStateSchema>;
+
+export interface KeyboardListing {
+  readonly holder: "agent" | "human";
+  readonly offered_to?: string;
+  readonly detached: boolean;
+  readonly watchers: number;
+}
+
+/** Who has a terminal's keyboard, and whether it stays open for them. */
+export class KeyboardOwner {
+  watchers = 0;
+
+  constructor(public state: KeyboardState = { isDetached: false }) {}
+
+  get keepsOpen(): boolean {
+    const { isDetached, offeredTo, takenBy } = this.state;
+    return isDetached || offeredTo !== undefined || takenBy !== undefined || this.watchers > 0;
+  }
+
+  assertNotTaken(name: string): void {
+    if (this.state.takenBy === undefined) return;
+    throw new GateError("busy", {
+      what: `Nothing was done to terminal "${name}".`,
+      why: "A human has taken its keyboard.",
+      next: "You can still read it. terminal_list shows when it is handed back.",
+    });
+  }
+
+  assertAgentMayType(name: string): void {
+    this.assertNotTaken(name);
+    if (this.state.offeredTo === undefined) return;
+    throw new GateError("busy", {
+      what: `Nothing was sent to terminal "${name}".`,
+      why: `You have handed it to ${this.state.offeredTo}.`,
+      next: "Until they claim it, terminal_control with action takeover takes it back.",
+    });
+  }
+
+  listing(): KeyboardListing {
+    const { isDetached, offeredTo, takenBy } = this.state;
+    const holder = takenBy !== undefined || offeredTo === HUMAN ? HUMAN : "agent";
+    return { holder, offered_to: offeredTo, detached: isDetached, watchers: this.watchers };
+  }
+}

@@ -1,0 +1,31 @@
+import { sha256 } from "../../common/digests.js";
+import { GateError } from "../../common/errors.js";
+import type { ManagedTerminal } from "./managed-terminal.js";
+
+/** Several agents may use one account on a host, and each is shown only its own. */
+export const sessionSuffixOf = (principal: string): string => `_${sha256(principal).slice(0, 8)}`;
+
+export const remoteSessionOf = (principal: string, name: string): string => name + sessionSuffixOf(principal);
+
+/** A persistent terminal is joined by its session's name, so that must become the new owner's before `claim` gives it to them. */
+export async function transferRemoteSession(
+  held: ManagedTerminal,
+  principal: string,
+  claim: () => void,
+): Promise<void> {
+  const { pane } = held.terminal;
+  if (!pane?.rename || principal === held.principal) return claim();
+  if (!(await pane.rename(remoteSessionOf(principal, held.name)))) {
+    throw new GateError("unavailable", {
+      what: "Nothing changed.",
+      why: `Its session on the host could not be made yours: its link is not up, or you have one named "${held.name}" there.`,
+      next: "Close yours, which terminal_list with that host shows, or try again.",
+    });
+  }
+  try {
+    claim();
+  } catch (error) {
+    await pane.rename(remoteSessionOf(held.principal, held.name));
+    throw error;
+  }
+}

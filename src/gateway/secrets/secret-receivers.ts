@@ -1,0 +1,118 @@
+import { constants, readFileSync, readlinkSync } from "node:fs";
+import { basename, resolve } from "node:path";
+import type { SecretPrompt } from "../../approval/held-action.js";
+import { mayAccess } from "../../common/impersonation.js";
+import { processArgv, processCwd, processEnviron, tryOrUndefined } from "../../common/process/procfs.js";
+import { ellipsize } from "../../common/text/format.js";
+import { remoteName } from "../../policy/request.js";
+import { tablesFor } from "../../policy/tables/tables.js";
+import { realPathOf } from "../../sandbox/disk.js";
+import { shellTextOf } from "../../shell/shell-text.js";
+import { LOGIN_READER } from "../../terminal/backends/ssh/ssh-connection.js";
+import type { PasswordPrompt } from "../../terminal/input/password-prompt.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
+import { otherProcessesOf } from "./other-processes.js";
+import { isShellCode } from "./password-input.js";
+
+const LAST_LINES = 6;
+const OTHERS_NAMED = 3;
+const MAX_NAME_CHARS = 80;
+
+/** With one of these, an interpreter runs other code than its script. */
+const LOADS_CODE = /^(?:PYTHON(?:PATH|HOME|USERBASE)|PERL5?(?:LIB|OPT)|RUBY(?:LIB|OPT)|NODE_(?:OPTIONS|PATH))$/;
+
+/** By the terminal's own sandbox, also while a command runs outside it: that is where the agent has worked. */
+function agentCanWrite(path: string, { setting }: ManagedTerminal): boolean {
+  const zones = setting.confinement?.zones;
+  if (zones) return ["write", "scratch", "empty"].includes(zones.accessAt(realPathOf(path) ?? path));
+  return mayAccess(path, constants.W_OK);
+}
+
+/** The files that a process runs code from. LD_PRELOAD and its kin put the agent's own into any program. */
+function librariesOf(pid: number): string[] {
+  const maps = tryOrUndefined(() => readFileSync(`/proc/${pid}/maps`, "utf8")) ?? "";
+  return [...maps.matchAll(/^\S+ ..x. [^/\n]*(\/.*)$/gm)].map(([, path = ""]) => path);
+}
+
+function warningAbout(
+  pid: number,
+  argv: readonly string[],
+  file: string | undefined,
+  held: ManagedTerminal,
+): string | undefined {
+  const name = basename(file ?? argv[0] ?? "");
+  if (isShellCode([name]) || isShellCode(argv)) return `${name} is a shell, which can show or keep what it reads.`;
+  if (!file) return `${name} cannot be looked at, so its name may be untrue.`;
+  const isAgents = (path: string): boolean => agentCanWrite(path, held) || path.endsWith(" (deleted)");
+  const written = [file, ...librariesOf(pid)].find(isAgents);
+  if (written) return `The agent can write ${written}${written === file ? "" : `, which ${name} has loaded`}.`;
+  if (tablesFor(name.replace(/[\d.]+$/, "")).interpreter.length === 0) return undefined;
+  const script =
+    argv[1] !== undefined && !argv[1].startsWith("-") ? resolve(processCwd(pid) ?? "/", argv[1]) : undefined;
+  if (!script || agentCanWrite(script, held)) return `${name} runs code that the agent can write.`;
+  const variable = Object.keys(processEnviron(pid) ?? {}).find((other) => LOADS_CODE.test(other));
+  return variable && `${name} was started with ${variable}, through which it can run the agent's code.`;
+}
+
+const executableOf = (pid: number): string | undefined => tryOrUndefined(() => readlinkSync(`/proc/${pid}/exe`));
+
+/** A shell that has started the program only waits for it. */
+function otherCommandsAt({ programs }: PasswordPrompt, held: ManagedTerminal): string[] {
+  const isWaitingShell = (file: string | undefined): boolean =>
+    !!file && isShellCode([basename(file)]) && !(held.setting.confinement && agentCanWrite(file, held));
+  return otherProcessesOf(programs.flatMap(({ pid }) => pid ?? []))
+    .filter(({ pid, isAncestor: isAbove }) => !(isAbove && isWaitingShell(executableOf(pid))))
+    .map(({ pid }) => ellipsize(held.owner.mask(shellTextOf(processArgv(pid))), MAX_NAME_CHARS));
+}
+
+export interface Receivers extends Pick<SecretPrompt, "programs" | "warnings"> {
+  /** A secret is typed only while each of these is one that held when the human was asked. */
+  readonly facts: readonly string[];
+}
+
+export function receiversAt(prompt: PasswordPrompt, held: ManagedTerminal): Receivers {
+  const { terminal, owner } = held;
+  const warnings = prompt.isVerified
+    ? []
+    : ["Only the prompt's text can be seen, and any program there could have printed it."];
+  const programs = prompt.programs.map(({ pid, argv }) => {
+    if (pid === undefined)
+      return { command: argv[0] === LOGIN_READER ? "ssh itself, for this login" : shellTextOf(argv) };
+    const file = executableOf(pid);
+    const warning = warningAbout(pid, argv, file, held);
+    if (warning) warnings.push(warning);
+    return { command: owner.mask(shellTextOf(argv)), file };
+  });
+  const others = otherCommandsAt(prompt, held);
+  // Which others there are may change, as a server starts and ends its children.
+  const facts = [
+    JSON.stringify([prompt.programs, programs.map(({ file }) => file)]),
+    ...warnings,
+    ...(others.length > 0 ? ["others"] : []),
+  ];
+  if (others.length > 0) {
+    const more = others.length > OTHERS_NAMED ? `, and ${others.length - OTHERS_NAMED} more` : "";
+    warnings.push(
+      `Other programs in this terminal can read it too: ${others.slice(0, OTHERS_NAMED).join(", ")}${more}.`,
+    );
+  }
+  if (programs.length === 0 && terminal.command)
+    programs.push({ command: `${owner.mask(terminal.command)} (the last command)` });
+  return { programs, warnings: [...new Set(warnings)], facts };
+}
+
+/** What the human is told of where a secret would go. */
+export async function describeReceivers(
+  { remote, terminal }: ManagedTerminal,
+  prompt: PasswordPrompt,
+  { programs, warnings }: Receivers,
+): Promise<SecretPrompt> {
+  return {
+    line: prompt.line,
+    last_lines: await terminal.human.lastLines(LAST_LINES),
+    verified: prompt.isVerified,
+    remote: remote && remoteName(remote),
+    programs,
+    warnings,
+  };
+}

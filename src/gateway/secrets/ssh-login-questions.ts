@@ -1,0 +1,85 @@
+import { EventEmitter } from "node:events";
+import type { Approval } from "../../approval/approval.js";
+import type { HeldAction } from "../../approval/held-action.js";
+import { ellipsize } from "../../common/text/format.js";
+import type { OpenRequest } from "../../policy/request.js";
+import type { Match } from "../../policy/verdict.js";
+import type { SshQuestion } from "../../terminal/backends/ssh/ssh-connection.js";
+import type { Client } from "../client.js";
+import type { FollowUp, Pipeline } from "../pipeline/pipeline.js";
+
+const MAX_QUESTION_CHARS = 1000;
+
+function matchFor({ text }: SshQuestion): Match {
+  const words = text.replace(/\s*Are you sure you want to continue.*$/s, "").replace(/\s+/g, " ");
+  return {
+    id: "ssh.host-key",
+    decision: "ask",
+    reason: `ssh asks whether to go on: ${ellipsize(words, MAX_QUESTION_CHARS)}`,
+    hint: "The user should compare the fingerprint with one from the host's owner.",
+    source: "ssh",
+    unsettled: true,
+  };
+}
+
+/** Puts ssh's own questions, above all about an unknown host key, to a human. Whatever goes wrong, the answer is no. */
+export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
+  #approval: Approval | undefined;
+
+  constructor(
+    readonly client: Client,
+    private readonly pipeline: Pipeline,
+    private readonly request: OpenRequest,
+    private readonly terminal: NonNullable<HeldAction["terminal"]>,
+    private readonly follow: FollowUp,
+  ) {
+    super();
+  }
+
+  waiting(): Approval | undefined {
+    return this.#approval?.state === "pending" ? this.#approval : undefined;
+  }
+
+  get wasRefused(): boolean {
+    return this.#approval?.state === "denied";
+  }
+
+  readonly ask = (question: SshQuestion): void => {
+    void this.#decide(question).then(question.answer, (error) => {
+      this.client.logger.warn({ err: error }, "a question of ssh could not be put to a human");
+      question.answer(false);
+    });
+  };
+
+  async #decide(question: SshQuestion): Promise<boolean> {
+    const { client, pipeline, request, terminal } = this;
+    const { principal, workspace, policy } = client;
+    const rules = [matchFor(question)];
+    const plan = { cwd: request.cwd, details: { terminal: terminal.id, question: rules[0]?.reason } };
+    if (policy.settings.approval.unattended) {
+      pipeline.record(client, plan, { decision: "deny", request, rules });
+      return false;
+    }
+    const placement = { kind: "in_place", enforcement: ["text"], extras: [], prepared: [] } as const;
+    const action = {
+      principal,
+      workspace,
+      terminal,
+      cwd: request.cwd,
+      request,
+      policyHash: policy.hash,
+      rules,
+      placement,
+    };
+    const approval = pipeline.holdInProgress(client, action, this.follow, (held) => {
+      pipeline.record(client, plan, { decision: "ask", request, rules, approval: held });
+    });
+    this.#approval = approval;
+    this.emit("hold");
+    await approval.settled();
+    if (approval.state !== "approved") return false;
+    pipeline.record(client, plan, { decision: "allow", request, rules, approval });
+    pipeline.consume(approval);
+    return true;
+  }
+}

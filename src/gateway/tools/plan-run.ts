@@ -1,0 +1,136 @@
+import type { Placement } from "../../approval/placement.js";
+import { GateError } from "../../common/errors.js";
+import { ellipsize } from "../../common/text/format.js";
+import type { RunRequest } from "../../policy/request.js";
+import { namesOfTool } from "../../policy/tool-names.js";
+import type { Match } from "../../policy/verdict.js";
+import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
+import { soleCommandOf } from "../../shell/sole-command.js";
+import type { ElevatedRun, ExitStatus } from "../../terminal/terminal-types.js";
+import { withoutVolatile } from "../elevation/agent-setup.js";
+import { type Elevation, setuidProgram, sudoMustStandAlone } from "../elevation/confiner.js";
+import { PendingInput } from "../input/pending-input.js";
+import type { Call, Planner } from "../pipeline/plan.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
+import { assertAcceptsInput } from "../registry/open-options.js";
+import type { TerminalRegistry } from "../registry/terminal-registry.js";
+import type { Result } from "../result.js";
+import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
+import { terminalResultOf } from "./terminal-result.js";
+
+export interface RunArguments extends WaitArguments {
+  readonly command: string;
+  readonly terminal?: string;
+  readonly unconfined?: boolean;
+}
+
+type ElevatedRoute = Elevation & Pick<ElevatedRun, "argv">;
+
+const RUN_TOOL = "terminal_run";
+const SETUID: Placement = { kind: "setuid", enforcement: ["text"], extras: [], prepared: [] };
+
+/** With no shell and none of the agent's variables, so that nothing but the program itself escapes the gate. */
+function setuidRoute(command: string): ElevatedRoute | undefined {
+  const [name = "", ...args] = soleCommandOf(command) ?? [];
+  const file = setuidProgram(name);
+  if (file) return { isGated: false, placement: SETUID, env: {}, argv: [file, ...args] };
+  // Root gains nothing by it, so for root the gate is not in the way.
+  if (name === "" && process.geteuid?.() !== 0) throw sudoMustStandAlone();
+  return undefined;
+}
+
+export const remoteUnconfinedError = (): GateError =>
+  new GateError("invalid", {
+    what: "Nothing ran.",
+    why: "There is no sandbox to leave there.",
+    next: "Leave out unconfined.",
+  });
+
+/** A tool that types and is made to run a command meets the rules on the core tool that runs one, too. */
+export const runRequestsOf = (request: RunRequest): [RunRequest, ...RunRequest[]] =>
+  namesOfTool(request.tool).includes(RUN_TOOL) ? [request] : [request, { ...request, tool: RUN_TOOL }];
+
+export function planRun(
+  call: Call,
+  args: RunArguments,
+  held: ManagedTerminal,
+  terminals: TerminalRegistry,
+): Planner<RunRequest> {
+  const { client, tool } = call;
+  const { terminal, setting, remote } = held;
+  const { command } = args;
+  let unconfined = args.unconfined === true;
+  if (unconfined && remote) throw remoteUnconfinedError();
+  /** Read once, so that the command runs with the very variables that the human was shown. */
+  let exported: ProgramSpec["env"] | undefined;
+
+  function routeOf(rules: readonly Match[]): ElevatedRoute | undefined {
+    if (remote) return undefined;
+    const needs = terminals.confiner.needsFor(client, { kind: "run", tool, command }, terminal.cwd, rules);
+    const elevated = needs.setuid && setting.isGated ? setuidRoute(command) : undefined;
+    return (
+      elevated ?? terminals.confiner.elevate(client, setting, { ...needs, unconfined: needs.unconfined || unconfined })
+    );
+  }
+
+  return () => {
+    terminals.useForInput(client, held);
+    assertAcceptsInput(held);
+    terminal.assertReady();
+    const { cwd, startingVariables } = terminal;
+    const request: RunRequest = {
+      kind: "run",
+      tool,
+      command,
+      ...(remote && { remote }),
+      ...(unconfined && { unconfined }),
+    };
+    let route: ElevatedRoute | undefined;
+    return {
+      managed: held,
+      cwd,
+      requests: runRequestsOf(request),
+      wait: waitOf(call, args, DEFAULT_WAIT_MS.run),
+      prepare(rules) {
+        const { kind } = routeOf(rules)?.placement ?? {};
+        if (!kind) return undefined;
+        // Rules on leaving the sandbox hold also where it is the command that needs to.
+        unconfined ||= kind !== "widened";
+        return terminal.exportedVariables({ tool }).then((variables) => {
+          exported = withoutVolatile(variables);
+        });
+      },
+      placementFor(rules) {
+        route = exported && routeOf(rules);
+        if (!route || !exported) return terminals.confiner.inPlacePlacement(client, setting, rules);
+        const variables = { start: startingVariables, now: exported };
+        const prepared = route.argv ? [] : terminals.confiner.agentSetup(client, setting, request, cwd, variables);
+        return { ...route.placement, prepared };
+      },
+      async act(verdict, wait, { recordOutcome, basis }): Promise<Result> {
+        held.pendingInput = PendingInput.NONE;
+        held.recording?.marker(ellipsize(client.mask(command), 200));
+        held.programs?.beginCommand(client, command, basis, terminal.pid);
+        held.elsewhere = route;
+        const elsewhere = route && {
+          cause: { tool, call: basis.call },
+          supervision: {
+            gate: route.isGated ? held.programs?.handlerFor(route) : undefined,
+            confinement: route.confinement,
+          },
+          env: route.argv ? startingVariables : { ...exported, ...route.env },
+          argv: route.argv,
+        };
+        const onEnd = ({ exitCode }: ExitStatus): void => {
+          held.elsewhere = undefined;
+          held.lastUsedAt = Date.now();
+          recordOutcome({ status: terminal.state === "exited" ? "exited" : "done", exit_code: exitCode });
+        };
+        const result = await terminalResultOf(held, wait, "acts", (until) =>
+          terminal.run(verdict, until, onEnd, elsewhere),
+        );
+        return route ? { ...result, enforcement: route.placement.enforcement } : result;
+      },
+    };
+  };
+}

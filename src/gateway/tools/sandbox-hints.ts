@@ -1,0 +1,61 @@
+import { dirname, resolve } from "node:path";
+import { hasNeeds } from "../../policy/analyze/exec-request.js";
+import { statsOf } from "../../sandbox/disk.js";
+import type { PathZones } from "../../sandbox/zones.js";
+import type { TerminalOutcome } from "../../terminal/terminal-types.js";
+import type { TerminalGate } from "../exec/terminal-gate.js";
+
+const READ_ONLY = /Read-only file system|\bEROFS\b|Device or resource busy/i;
+const REFUSED = /^.*(?:Permission denied|Operation not permitted|No such file|\bEACCES\b|\bENOENT\b).*$/gim;
+const PATH = /(?<![\w.])(?:~|\.\.)?\/[^\s'"`‘’:,)]+/g;
+const NO_PRIVILEGE = /no new privileges|must be owned by uid 0|are you root|must be (?:run as )?root|setresuid/i;
+const NO_NETWORK =
+  /Could not resolve|Temporary failure in name resolution|Network is unreachable|\bEAI_AGAIN\b|\bENOTFOUND\b/i;
+const NO_ACCESS = /denied|auth|credential|log ?in|token|could not read|connect|host key|no configuration|permitted/i;
+const OTHER_TERMINAL = /\bkill\b.*(?:No such process|Operation not permitted)/i;
+
+/** The end of the output has the error, and a hint must cost little. */
+const SEARCHED_CHARS = 4096;
+const MAX_PATHS = 16;
+
+function refusedPath(output: string, zones: PathZones, cwd: string): string | undefined {
+  const named = (output.match(REFUSED) ?? []).flatMap((line) =>
+    (line.match(PATH) ?? []).map((path) => ({ path: resolve(cwd, path), isAbsent: /No such|ENOENT/i.test(line) })),
+  );
+  const isOnlyOnHost = (path: string): boolean => !statsOf(zones.hostPath(path)) && statsOf(path) !== undefined;
+  return named.slice(-MAX_PATHS).find(({ path, isAbsent }) => {
+    if (zones.isVisible(path)) return !isAbsent && zones.accessAt(path) === "read";
+    // Of a hidden path, the hint must not tell whether it exists.
+    return zones.accessAt(path) === "hidden" || [path, dirname(path)].some(isOnlyOnHost);
+  })?.path;
+}
+
+/** Says so when a failure looks like the sandbox's doing, and what to try. */
+export function sandboxHint(
+  { output, stderr = "", exit_code, cwd = "/" }: TerminalOutcome,
+  programs: TerminalGate,
+): string | undefined {
+  const { confinement, programsRun, mayLeave } = programs.latestCommand();
+  if (!confinement || output.length + stderr.length === 0) return undefined;
+  const text = `${output.slice(-SEARCHED_CHARS)}\n${stderr.slice(-SEARCHED_CHARS)}`;
+  const hasFailed = exit_code !== undefined && exit_code !== 0;
+  if (OTHER_TERMINAL.test(text)) {
+    return "A terminal reaches only its own processes. Stop another terminal's with terminal_control or terminal_close.";
+  }
+  const path = refusedPath(text, confinement.zones, cwd);
+  const cause =
+    (READ_ONLY.test(text) && "The sandbox keeps that place read-only.") ||
+    (path && `The sandbox does not allow that use of ${path}.`) ||
+    (hasFailed &&
+      NO_PRIVILEGE.test(text) &&
+      "Nothing gains privileges here: give sudo as a whole command by itself.") ||
+    (hasFailed && !confinement.hasNetwork && NO_NETWORK.test(text) && "The sandbox has no network.") ||
+    (hasFailed &&
+      NO_ACCESS.test(text) &&
+      programsRun.some(hasNeeds) &&
+      "The sandbox hides the user's credentials and sockets.");
+  if (!cause) return undefined;
+  return mayLeave
+    ? `${cause} If the work needs it, call terminal_run again with unconfined: true, which asks the human.`
+    : `${cause} If the work needs it, tell the user.`;
+}

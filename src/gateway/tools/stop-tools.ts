@@ -1,0 +1,80 @@
+import type { AuditLog } from "../../audit/write/audit-log.js";
+import { GateError } from "../../common/errors.js";
+import { PendingInput } from "../input/pending-input.js";
+import { decisionEvent } from "../pipeline/decision-event.js";
+import type { Call } from "../pipeline/plan.js";
+import { isLost, type ManagedTerminal } from "../registry/managed-terminal.js";
+import { assertAcceptsInput } from "../registry/open-options.js";
+import type { TerminalRegistry } from "../registry/terminal-registry.js";
+import type { Result } from "../result.js";
+import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
+import { terminalResultOf } from "./terminal-result.js";
+
+export interface CloseArguments {
+  readonly terminal?: string;
+  readonly project?: string;
+}
+
+/** Signals whose purpose is to end a program. Others make it do things, and are judged like any call. */
+export const STOPPING_SIGNALS: readonly string[] = ["SIGINT", "SIGTERM", "SIGKILL", "SIGHUP", "SIGQUIT"];
+
+/** Interrupting and closing. They pass no limit, rule or failing log: only a human at the keyboard is in their way. */
+export class StopTools {
+  constructor(
+    private readonly terminals: TerminalRegistry,
+    private readonly audit: AuditLog,
+  ) {}
+
+  async interrupt(call: Call, held: ManagedTerminal, args: WaitArguments): Promise<Result> {
+    const wait = waitOf(call, args, DEFAULT_WAIT_MS.send);
+    held.holder.assertNotTaken(held.name);
+    assertAcceptsInput(held);
+    held.terminal.assertInterruptible();
+    held.usage.typedBytes++;
+    this.#record(call, held, { keys: ["ctrl+c"] });
+    held.pendingInput = PendingInput.NONE;
+    return terminalResultOf(held, wait, "acts", (until) => held.terminal.interrupt(until));
+  }
+
+  async signal(call: Call, held: ManagedTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
+    held.holder.assertNotTaken(held.name);
+    if (signal === "SIGINT") held.terminal.assertInterruptible();
+    this.#record(call, held, { signal });
+    held.usage.signal = signal;
+    return terminalResultOf(held, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>
+      held.terminal.signal(signal, until),
+    );
+  }
+
+  async close(call: Call, args: CloseArguments): Promise<Result> {
+    const closing = this.#named(call, args);
+    for (const { holder, name } of closing) holder.assertNotTaken(name);
+    const unreached = closing.filter((held) => isLost(held) && held.remote).map(({ name }) => name);
+    for (const held of closing) this.#record(call, held);
+    await Promise.all(closing.map((held) => this.terminals.close(held, "closed")));
+    const closed = closing.map(({ id }) => id);
+    const warning =
+      unreached.length > 0
+        ? `The link to ${unreached.join(", ")} is down, so the shell there goes on. To end it, open it by that name and close it.`
+        : undefined;
+    return { status: "done", terminal: args.terminal === undefined ? undefined : closed[0], closed, warning };
+  }
+
+  #named({ client }: Call, { terminal, project }: CloseArguments): ManagedTerminal[] {
+    if ((terminal === undefined) === (project === undefined)) {
+      throw new GateError("invalid", { what: "Nothing was closed.", next: "Give either terminal or project." });
+    }
+    if (terminal !== undefined) return [this.terminals.find(client, terminal)];
+    const members = this.terminals.ownedBy(client.principal).filter((held) => held.project === project);
+    if (members.length > 0) return members;
+    throw new GateError("not_found", {
+      what: `No terminal belongs to project "${project}".`,
+      next: "Use terminal_list to see your terminals.",
+    });
+  }
+
+  #record({ client, tool }: Call, held: ManagedTerminal, details?: Record<string, unknown>): void {
+    const ruling = { decision: "allow", request: { kind: "tool", tool }, rules: [] } as const;
+    this.audit.tryAppend(decisionEvent(client, { managed: held, cwd: held.terminal.cwd, details }, ruling));
+  }
+}

@@ -1,0 +1,70 @@
+// The compatible toolsets have only typing, and a typed line cannot leave its terminal's sandbox. So one that must is run.
+import { GateError } from "../../common/errors.js";
+import type { InputRequest, RunRequest } from "../../policy/request.js";
+import { isIncomplete } from "../../shell/incomplete.js";
+import type { Call, Planner } from "../pipeline/plan.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
+import type { TerminalRegistry } from "../registry/terminal-registry.js";
+import { planRun, remoteUnconfinedError } from "./plan-run.js";
+import { planSend, type SendArguments } from "./plan-send.js";
+
+export interface TypedCommandArguments extends SendArguments {
+  /** A whole command that is approved gets what its rule says it needs. */
+  readonly may_widen?: boolean;
+  readonly unconfined?: boolean;
+}
+
+/** Ctrl+C comes first where a human has left an unfinished line. */
+const ONE_LINE = /^\x03?(?<line>\P{Cc}+)(?:\r\n?|\n)$/u;
+
+/** The command, if `typed` is all of one and the terminal's own shell reads it. */
+function commandOf(
+  { typed, submitted, edited, reader }: InputRequest,
+  { terminal }: ManagedTerminal,
+): string | undefined {
+  const line = ONE_LINE.exec(typed)?.groups?.line?.trim();
+  const isAtPrompt = reader.kind === "shell" && terminal.state === "ready";
+  return line && isAtPrompt && !edited && submitted.trim() === line && !isIncomplete(line) ? line : undefined;
+}
+
+const noCommand = ({ name }: ManagedTerminal): GateError =>
+  new GateError("invalid", {
+    what: `Nothing was sent to terminal "${name}".`,
+    why: "unconfined goes with one whole command and its Enter, typed at the empty prompt of the terminal's own shell.",
+    next: "Wait for that prompt, or start a plain bash with terminal_open.",
+  });
+
+export function planTypedCommand(
+  call: Call,
+  args: TypedCommandArguments,
+  target: Parameters<typeof planSend>[2],
+  terminals: TerminalRegistry,
+): Planner<InputRequest | RunRequest> {
+  const { held } = target;
+  const typing = planSend(call, args, target, terminals);
+  const runOf = (command: string): Planner<RunRequest> => planRun(call, { ...args, command }, held, terminals);
+  let running: Planner<RunRequest> | undefined;
+  return () => {
+    if (running) return running();
+    const plan = typing();
+    if (args.unconfined) {
+      if (held.remote) throw remoteUnconfinedError();
+      const command = commandOf(plan.requests[0], held);
+      if (command === undefined) throw noCommand(held);
+      running = runOf(command);
+      return running();
+    }
+    if (!args.may_widen) return plan;
+    return {
+      ...plan,
+      prepare(rules) {
+        const command = commandOf(plan.requests[0], held);
+        const run = command === undefined ? undefined : runOf(command);
+        // It has something to prepare only where the command is to run elsewhere.
+        const preparing = run?.().prepare?.(rules);
+        if (preparing) running = run;
+        return preparing;
+      },
+    };
+  };
+}

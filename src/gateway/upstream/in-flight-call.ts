@@ -1,0 +1,62 @@
+import type { Approval } from "../../approval/approval.js";
+import { joinSentences } from "../../common/text/format.js";
+import type { UpstreamReply } from "../../upstream/types.js";
+import { GatedCommand } from "../exec/gated-command.js";
+import type { CallWait, ClientPeer, DecisionBasis } from "../pipeline/plan.js";
+import { heldResult, RELAYED, type Result } from "../result.js";
+
+export const nowNs = (): bigint => BigInt(Date.now()) * 1_000_000n;
+
+/** A call that a server is working on. It outlasts the agent's own where a program that it starts is held. */
+export class InFlightCall {
+  readonly stop = new AbortController();
+  readonly command: GatedCommand;
+  /** The client that waits for it just now. */
+  peer: ClientPeer | undefined;
+  /** What the exec gate did meanwhile. */
+  notice: string | undefined;
+  /** Set once its programs had to wait for `limits.execs_per_minute`. */
+  slowdown: string | undefined;
+  readonly holds = new Set<Approval>();
+  readonly #result: Promise<Result>;
+  #onHold: (() => void) | undefined;
+
+  constructor(
+    basis: DecisionBasis,
+    private readonly mask: (text: string) => string,
+    send: (call: InFlightCall) => Promise<UpstreamReply>,
+  ) {
+    this.command = new GatedCommand(basis.tool, basis, nowNs());
+    this.command.cover(basis.approved, basis.isGrant);
+    // A server's own error is its reply, and no failure of the gate's for a toolset to reword.
+    this.#result = send(this).then(
+      (reply): Result => ({ status: "done", warning: joinSentences(this.notice, this.slowdown), [RELAYED]: reply }),
+    );
+  }
+
+  hold(approval: Approval): void {
+    this.holds.add(approval);
+    this.#onHold?.();
+  }
+
+  /** Until it ends, or a human is needed. */
+  async waitForResult({ signal, peer }: CallWait): Promise<Result> {
+    const cancel = (): void => this.stop.abort("The client cancelled it.");
+    if (signal?.aborted) cancel();
+    signal?.addEventListener("abort", cancel);
+    this.peer = peer;
+    const held = new Promise<Result>((resolve) => {
+      this.#onHold = () => {
+        const approval = [...this.holds].find(({ state }) => state === "pending");
+        if (approval) resolve(heldResult(approval, this.mask));
+      };
+      this.#onHold();
+    });
+    try {
+      return await Promise.race([this.#result, held]);
+    } finally {
+      signal?.removeEventListener("abort", cancel);
+      this.peer = undefined;
+    }
+  }
+}

@@ -1,0 +1,48 @@
+// A call to an upstream server, as the policy judges it.
+import type { Annotation, ToolRequest, UpstreamCall } from "../../policy/request.js";
+import { UPSTREAM_SEPARATOR } from "../../policy/upstream/upstream-schema.js";
+import type { Exposed } from "../../upstream/exposed-names.js";
+import type { Tool, UpstreamOperation } from "../../upstream/types.js";
+
+/** Only what a tool says outright counts: by the protocol's defaults, every tool without annotations is destructive. */
+function annotationsOf({ annotations = {} }: Tool): Annotation[] {
+  const { destructiveHint, readOnlyHint, openWorldHint } = annotations;
+  const isDestructive = destructiveHint === true && readOnlyHint !== true;
+  const said = {
+    destructive: isDestructive,
+    writes: isDestructive || readOnlyHint === false,
+    open_world: openWorldHint,
+  };
+  return (Object.keys(said) as Annotation[]).filter((annotation) => said[annotation]);
+}
+
+interface Server {
+  readonly name: string;
+  readonly directory?: UpstreamCall["directory"];
+}
+
+export function toolRequest(
+  { name: server, directory }: Server,
+  tool: string,
+  { item, aliases }: Exposed<Tool>,
+  args: UpstreamCall["arguments"],
+): ToolRequest {
+  const required = item.inputSchema.required ?? [];
+  return {
+    kind: "tool",
+    tool,
+    upstream: { server, arguments: args, aliases, annotations: annotationsOf(item), required, directory },
+  };
+}
+
+/** No tool's name has a slash, so these are taken. */
+export const methodName = (server: string, kind: "resource" | "prompt"): string =>
+  server + UPSTREAM_SEPARATOR + (kind === "resource" ? "resources/read" : "prompts/get");
+
+export function methodRequest(
+  { name: server, directory }: Server,
+  { kind, ...args }: Exclude<UpstreamOperation, { kind: "tool" }>,
+): ToolRequest {
+  const upstream = { server, arguments: args, aliases: [], annotations: [], required: [], directory };
+  return { kind: "tool", tool: methodName(server, kind), upstream };
+}

@@ -1,0 +1,196 @@
+import { randomUUID } from "node:crypto";
+import type { Placement } from "../../approval/placement.js";
+import type { AuditEvent } from "../../audit/events.js";
+import { bindToUser } from "../../common/impersonation.js";
+import type { Locations } from "../../common/locations.js";
+import { ellipsize, joinSentences } from "../../common/text/format.js";
+import { printable } from "../../common/text/printable.js";
+import type { UpstreamCall } from "../../policy/request.js";
+import { UPSTREAM_SEPARATOR, type Upstream } from "../../policy/upstream/upstream-schema.js";
+import type { Redactor } from "../../redact/redactor.js";
+import type { ServerRequest } from "../../upstream/connection.js";
+import { rateWindow } from "../../upstream/pacing.js";
+import { ToolPins } from "../../upstream/pins.js";
+import { redactJson } from "../../upstream/redaction.js";
+import { ToolCatalog } from "../../upstream/tool-catalog.js";
+import type { ListName, UpstreamTarget } from "../../upstream/types.js";
+import { UpstreamServer } from "../../upstream/upstream-server.js";
+import type { Client } from "../client.js";
+import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
+import { stagesOf } from "../enforcement.js";
+import { type Gated, UpstreamGate } from "../exec/upstream-gate.js";
+import { GitGuard } from "../git/git-guard.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { UserRuntimes } from "../registry/user-runtimes.js";
+import type { InFlightCall } from "./in-flight-call.js";
+import { assertComplete, type ResolvedUpstream } from "./resolved-upstream.js";
+import { launchOf, type ServerLaunch } from "./server-launch.js";
+
+export interface ProxyParts {
+  readonly locations: Locations;
+  readonly pipeline: Pipeline;
+  readonly confiner: Confiner;
+  readonly seats: UserRuntimes;
+  onChanged(server: ProxiedUpstream, list: ListName): void;
+}
+
+type UpstreamEvent = Extract<AuditEvent, { type: "upstream" }>;
+
+/** A server must not be able to fill the log by asking, or by changing. */
+const MAX_REFUSALS_RECORDED = 20;
+const MAX_CHANGES_RECORDED_PER_MINUTE = 20;
+const MAX_RECORDED_TOOLS = 200;
+const OWN_FOLDER_ADVICE =
+  " Since it has a credential or needs, it starts in an empty folder and without the terminals' caches. Name its files by their whole paths, or set its cwd.";
+
+export const recordedTools = (names: readonly string[]): string[] =>
+  names.slice(0, MAX_RECORDED_TOOLS).map((name) => ellipsize(name, 200));
+
+export const outputMaskOf =
+  (redactor: Redactor) =>
+  (text: string): string =>
+    redactor.maskPart(text, { before: "", more: false });
+
+/** One upstream server of one principal, with the clients that use it. */
+export class ProxiedUpstream implements Gated {
+  readonly name: string;
+  readonly clients = new Set<Client>();
+  /** Oldest first. */
+  readonly calls = new Set<InFlightCall>();
+  readonly catalog: ToolCatalog;
+  readonly server: UpstreamServer;
+  profile: ExecutionProfile = { isGated: false };
+  /** That of its latest start. */
+  git: GitGuard | undefined;
+  #launch: ServerLaunch | undefined;
+  #refusals = 0;
+  #latestStart = "";
+
+  constructor(
+    /** The last one to call it, whose policy judges its programs. */
+    public client: Client,
+    private readonly upstream: Upstream,
+    private readonly resolved: ResolvedUpstream,
+    private readonly parts: ProxyParts,
+  ) {
+    const { name } = upstream;
+    const { definition, secrets } = resolved;
+    const mask = outputMaskOf(client.upstreamRedactor);
+    const onChanged = (list: ListName): void => parts.onChanged(this, list);
+    const mayRecord = rateWindow(MAX_CHANGES_RECORDED_PER_MINUTE, 60_000);
+    this.name = name;
+    this.catalog = new ToolCatalog(name, new ToolPins(parts.locations.state, upstream, client.workspace), {
+      onPins: (state, tools) => mayRecord() && this.#note({ state, tools: recordedTools(tools) }),
+      onChanged: () => onChanged("tools"),
+    });
+    const server = new UpstreamServer({
+      name,
+      definition,
+      catalog: this.catalog,
+      mask,
+      maskOwn: (text) => (secrets.some((secret) => text.includes(secret)) ? mask(text) : text),
+      target: () => this.#target(),
+      startAdvice: () => (this.directory?.isOwn ? OWN_FOLDER_ADVICE : ""),
+      onChanged,
+      onEnded: (cause) => this.#note({ state: "ended", cause }),
+      onQuestion: (question, signal) => this.#ask(redactJson(question, mask), signal),
+      onRefused: (method) => this.#refuse(ellipsize(mask(method), 80), "The policy does not let the server ask that."),
+    });
+    this.server = bindToUser(client.account, server);
+  }
+
+  get placement(): Placement {
+    const { isGated, confinement } = this.profile;
+    return { kind: "upstream", enforcement: stagesOf(isGated, !!confinement), extras: [this.name], prepared: [] };
+  }
+
+  get guarded(): string | undefined {
+    return this.#launch?.isolation?.guarded;
+  }
+
+  /** Where it runs, unless that is the workspace. */
+  get directory(): UpstreamCall["directory"] {
+    const path = this.#launch?.program.cwd;
+    const isOwn = this.resolved.definition.cwd === undefined;
+    return path === undefined || path === this.client.workspace ? undefined : { path, isOwn };
+  }
+
+  awaitingHuman<Value>(answer: Promise<Value>): Promise<Value> {
+    return this.server.awaitingHuman(answer);
+  }
+
+  #eventOf(fields: Omit<UpstreamEvent, "type" | "principal" | "upstream">): UpstreamEvent {
+    return { type: "upstream", upstream: this.name, principal: this.client.principal, ...fields };
+  }
+
+  #note(fields: Omit<UpstreamEvent, "type" | "principal" | "upstream">): void {
+    this.parts.pipeline.tryAppend(this.#eventOf(fields));
+  }
+
+  #target(): UpstreamTarget {
+    const { client } = this;
+    const { pipeline, seats, confiner } = this.parts;
+    const { definition } = this.resolved;
+    assertComplete(this.resolved);
+    const launch =
+      definition.command === undefined ? undefined : launchOf(this.upstream, this.resolved, client, this.parts);
+    const setting = launch?.profile ?? this.profile;
+    const { isGated, confinement } = setting;
+    const call = randomUUID();
+    this.profile = setting;
+    this.#latestStart = call;
+    this.#launch = launch;
+    this.catalog.warning = launch?.warning;
+    const shortfall =
+      launch && joinSentences(client.enforcement.shortfall, ...(confinement?.gaps ?? []), launch.warning);
+    const enforcement = [...this.placement.enforcement];
+    pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
+    if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
+    const isStarting = (): boolean => this.#latestStart === call && this.server.isStarting;
+    this.git = new GitGuard(confiner, pipeline);
+    const gate = isGated
+      ? new UpstreamGate(this, pipeline, this.git, launch, { call, tool: this.name + UPSTREAM_SEPARATOR }, isStarting)
+      : undefined;
+    const supervision = client.enforcement.isSupervised ? { gate, confinement } : undefined;
+    return { program: launch.program, supervision, folder: seats.of(client.account).folder };
+  }
+
+  #refuse(method: string, message: string): Error {
+    const { principal } = this.client;
+    const tool = this.name + UPSTREAM_SEPARATOR + method;
+    if (this.#refusals++ < MAX_REFUSALS_RECORDED)
+      this.parts.pipeline.tryAppend({ type: "refusal", principal, tool, code: "invalid", message });
+    return new Error(message);
+  }
+
+  /** The answer goes to the server and nowhere else, so no form of its making can approve anything. */
+  async #ask(question: ServerRequest, signal: AbortSignal): Promise<object> {
+    const { client } = this;
+    const peer = [...this.calls].findLast((call) => call.peer)?.peer;
+    if (!peer) throw this.#refuse(question.method, "A server may ask only while a client waits for one of its calls.");
+    const request = { kind: "tool", tool: this.name + UPSTREAM_SEPARATOR + question.method } as const;
+    const { enforcement } = this.placement;
+    this.parts.pipeline.record(
+      client,
+      { cwd: client.workspace },
+      { decision: "allow", request, rules: [], enforcement },
+    );
+    const expiry = AbortSignal.timeout(client.policy.settings.approval.expire_seconds * 1000);
+    const stop = new AbortController();
+    for (const one of [signal, expiry]) one.addEventListener("abort", () => stop.abort(), { signal: stop.signal });
+    return this.awaitingHuman(peer.ask(labelled(question, this.name), stop.signal));
+  }
+}
+
+/** Each line of a form's text stands behind a bar, under a heading that the server cannot leave out. */
+function labelled(question: ServerRequest, server: string): ServerRequest {
+  if (question.method !== "elicitation/create") {
+    // The rest of the chat is not the server's to see.
+    const { includeContext: _context, _meta, ...params } = question.params;
+    return { method: question.method, params };
+  }
+  const { _meta, message, ...params } = question.params;
+  const heading = `The MCP server "${server}" asks this, not ptygate. Your answer goes to that server, and approves nothing:`;
+  const lines = message.split("\n").map((line) => `| ${printable(line)}`);
+  return { method: question.method, params: { ...params, message: [heading, ...lines].join("\n") } };
+}

@@ -1,0 +1,101 @@
+import { randomBytes } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
+import { z } from "zod";
+import { sha256 } from "../common/digests.js";
+import { GateError, messageOf } from "../common/errors.js";
+import { replacePrivateFile } from "../common/fs/private-files.js";
+import { runAsRoot } from "../common/impersonation.js";
+import { ROLES } from "./roles.js";
+
+const TOKENS_FORMAT = 1;
+const SECRET_BYTES = 32;
+
+/** It tells a token from a JWT, and lets a scanner for secrets find one. */
+export const TOKEN_PREFIX = "ptg_";
+
+const tokenSchema = z.object({
+  name: z.string(),
+  role: z.enum(ROLES),
+  /** Who it counts as, for a quorum and for self-approval. */
+  person: z.string(),
+  workspace: z.string().optional(),
+  run_as: z.string().optional(),
+  created_by: z.string(),
+  created_at: z.iso.datetime(),
+  expires_at: z.iso.datetime(),
+});
+
+const fileSchema = z.object({
+  version: z.literal(TOKENS_FORMAT),
+  tokens: z.array(tokenSchema.extend({ sha256: z.string() })),
+});
+
+export type Token = z.infer<typeof tokenSchema>;
+
+export const hasExpired = ({ expires_at }: Token): boolean => Date.parse(expires_at) <= Date.now();
+
+export const newTokenText = (): string => `${TOKEN_PREFIX}${randomBytes(SECRET_BYTES).toString("base64url")}`;
+
+/** The tokens that this daemon has given out. Only their hashes are kept. */
+export class TokenStore {
+  #stamp: string | undefined;
+  #byHash: ReadonlyMap<string, Token> = new Map();
+
+  constructor(private readonly file: string) {}
+
+  /** With those that have expired. */
+  all(): Token[] {
+    return [...this.#current().values()];
+  }
+
+  findByName(name: string): Token | undefined {
+    return this.all().find((token) => token.name === name);
+  }
+
+  /** It may have expired. */
+  findByText(text: string): Token | undefined {
+    // A token is 256 random bits, so a slow hash would add nothing, and the time of a look-up by hash gives nothing away.
+    return this.#current().get(sha256(text));
+  }
+
+  /** It takes the place of any that has the same name. */
+  add(token: Token, text: string): void {
+    this.#store([...this.#without(token.name), [sha256(text), token]]);
+  }
+
+  remove(name: string): void {
+    this.#store(this.#without(name));
+  }
+
+  #without(name: string): [string, Token][] {
+    return [...this.#current()].filter(([, token]) => token.name !== name);
+  }
+
+  /** The file is looked at each time: one that is deleted or restored holds at once. */
+  #current(): ReadonlyMap<string, Token> {
+    try {
+      runAsRoot(() => {
+        const stats = statSync(this.file, { throwIfNoEntry: false });
+        const stamp = stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
+        if (stats && stamp === this.#stamp) return;
+        const tokens = stats ? fileSchema.parse(JSON.parse(readFileSync(this.file, "utf8"))).tokens : [];
+        this.#byHash = new Map(tokens.map(({ sha256, ...token }) => [sha256, token]));
+        this.#stamp = stamp;
+      });
+      return this.#byHash;
+    } catch (error) {
+      throw new GateError("bad_config", {
+        what: `The tokens in ${this.file} cannot be read, so none is accepted.`,
+        why:
+          error instanceof z.ZodError ? `It is not a tokens file of format ${TOKENS_FORMAT}.` : `${messageOf(error)}.`,
+        next: "Restore that file, or delete it to start with no tokens.",
+      });
+    }
+  }
+
+  #store(entries: readonly [string, Token][]): void {
+    const tokens = entries.map(([sha256, token]) => ({ ...token, sha256 }));
+    this.#stamp = undefined;
+    runAsRoot(() => replacePrivateFile(this.file, `${JSON.stringify({ version: TOKENS_FORMAT, tokens }, null, 2)}\n`));
+  }
+}

@@ -1,0 +1,43 @@
+import RateLimiterMemory from "rate-limiter-flexible/lib/RateLimiterMemory.js";
+import { GateError } from "../common/errors.js";
+import type { Settings } from "../policy/policy.js";
+import { namesOfTool } from "../policy/tool-names.js";
+import type { SharedCounter } from "./shared-counter.js";
+
+export interface RateExcess {
+  readonly error: GateError;
+  /** Whether it is the first of its minute. Recording the others would let a flood fill the log. */
+  readonly first: boolean;
+}
+
+export class CallRateLimiter {
+  /** Where other hosts count too. This host counts all the same, so that its limits hold when that fails. */
+  shared: Pick<SharedCounter, "consume"> | undefined;
+  // It only counts: a limit comes from the caller's policy, which may change within the minute.
+  readonly #counter = new RateLimiterMemory({ points: Number.MAX_SAFE_INTEGER, duration: 60 });
+
+  /** Counts a call. The tool's limit comes first, so that calls it refuses leave the others their share. */
+  async count(principal: string, tool: string, limits: Settings["limits"]): Promise<RateExcess | undefined> {
+    for (const name of namesOfTool(tool)) {
+      const limit = limits.tools[name];
+      const excess = limit === undefined ? undefined : await this.#count(principal, `limits.tools.${name}`, limit);
+      if (excess) return excess;
+    }
+    return this.#count(principal, "limits.calls_per_minute", limits.calls_per_minute);
+  }
+
+  async #count(principal: string, setting: string, limit: number): Promise<RateExcess | undefined> {
+    const key = `${setting} ${principal}`;
+    const counts = await Promise.all([this.#counter.consume(key), this.shared?.consume(key)]);
+    const waitsMs = counts.flatMap((count) => (count && count.consumedPoints > limit ? [count.msBeforeNext] : []));
+    if (waitsMs.length === 0) return undefined;
+    const retryAfterMs = Math.max(1, ...waitsMs);
+    const refusals = await this.#counter.penalty(`refused ${key}`, 1, { customDuration: retryAfterMs / 1000 });
+    const text = {
+      what: "The call was refused.",
+      why: `The policy's ${setting} allows ${limit} a minute.`,
+      next: `Try again in ${Math.ceil(retryAfterMs / 1000)} s. Ctrl+C and terminal_close always work.`,
+    };
+    return { error: new GateError("rate_limited", text, retryAfterMs), first: refusals.consumedPoints === 1 };
+  }
+}

@@ -1,0 +1,34 @@
+// Units, waits and phrases that several adapters need.
+import { GateError } from "../../../common/errors.js";
+import { joinSentences } from "../../../common/text/format.js";
+import type { Result } from "../../../gateway/result.js";
+import type { TypedCommandArguments } from "../../../gateway/tools/typed-command.js";
+import type { WaitArguments } from "../../../gateway/wait-arguments.js";
+
+/** A command that is only the name of a shell which the core drives. */
+export const PLAIN_SHELL = /^\s*(?:[\w./+-]*\/)?(?:bash|zsh|sh|dash|ash)\s*$/;
+
+export const epochSeconds = (time: string): number => Date.parse(time) / 1000;
+
+export const toMs = (seconds: number): number => Math.round(seconds * 1000);
+
+/** Waits for a prompt at most this long, and reads nothing. */
+export const peekAtPrompt = (wait_ms: number): WaitArguments => ({
+  wait_ms,
+  max_bytes: 0,
+  literal: { until: "prompt", peek: true },
+});
+
+/** After an approval: as long as a local terminal's opening waits. */
+export const AFTER_OPENING: WaitArguments = peekAtPrompt(500);
+
+/** With no other tool to run a command, what is typed must be able to get more than the sandbox gives. */
+export const asCommand = (unconfined: boolean | undefined): TypedCommandArguments => ({ may_widen: true, unconfined });
+
+export const hintWithDroppedBytes = ({ hint, dropped_bytes }: Result): string | undefined =>
+  joinSentences(hint, !!dropped_bytes && `${dropped_bytes} bytes of earlier output are left out.`);
+
+export const noNotice = (): undefined => undefined;
+
+export const invalid = (why: string, next: string): GateError =>
+  new GateError("invalid", { what: "Nothing was done.", why, next });

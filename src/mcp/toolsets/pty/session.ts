@@ -1,0 +1,53 @@
+import { z } from "zod";
+import { GateError } from "../../../common/errors.js";
+import type { TerminalListing } from "../../../gateway/registry/managed-terminal.js";
+import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
+import type { Result } from "../../../gateway/result.js";
+import type { ToolContext } from "../../tool.js";
+import { label, terminalId } from "../arguments.js";
+import { Adapter } from "../compat/adapter.js";
+import { RUN_AGAIN } from "../compat/wording.js";
+
+export const DEFAULT_READ_MS = 300;
+
+export const adapter = new Adapter({
+  vocabulary: {
+    [RUN_AGAIN]: "type the command at a bash prompt, with pty_write or pty_prompt and",
+    "(?:terminal_control with )?action takeover": "pty_takeover",
+    "action detach": "pty_detach",
+    "backend pty": "backend subprocess",
+    terminal_open: "pty_spawn",
+    terminal_send: "pty_write",
+    terminal_read: "pty_read",
+    terminal_control: "pty_signal",
+    terminal_list: "pty_list",
+    terminal_close: "pty_close",
+  },
+  failure: ({ code, message = "" }, _tool, { session_id }) => ({
+    value: code === "not_found" && session_id !== undefined ? `unknown session_id. ${message}` : message,
+    isError: true,
+  }),
+});
+
+export const owner = label.describe("A label. It gives no right.").optional();
+export const session = z.strictObject({ session_id: terminalId, owner });
+
+export function sessionOf(
+  { gateway, call }: ToolContext,
+  { session_id, owner }: z.output<typeof session>,
+): TerminalDetails {
+  const details = gateway.details(call, session_id);
+  const { label } = details.options;
+  if (owner === undefined || label === undefined || owner === label) return details;
+  throw new GateError("invalid", { what: "session owner mismatch.", next: "pty_list shows each session's owner." });
+}
+
+/** The listed sessions that have this owner, if one is given. */
+export const ownedBy = (
+  { gateway, call }: ToolContext,
+  { terminals }: Result,
+  owner: string | undefined,
+): TerminalDetails[] =>
+  (terminals as TerminalListing[])
+    .map(({ terminal }) => gateway.details(call, terminal))
+    .filter(({ options: traits }) => traits.label === (owner ?? traits.label));

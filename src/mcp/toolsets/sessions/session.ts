@@ -1,0 +1,64 @@
+import type { ConnectErrorKind, ErrorCode } from "../../../common/errors.js";
+import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
+import type { Result } from "../../../gateway/result.js";
+import { Adapter, CONFIRM } from "../compat/adapter.js";
+import { RUN_AGAIN } from "../compat/wording.js";
+
+const BY_CONNECT_ERROR: Partial<Record<ConnectErrorKind, string>> = {
+  ssh_auth: "SSH_AUTH_FAILED",
+  ssh_connect: "SSH_CONNECT_FAILED",
+  ssh_host_key: "SSH_CONNECT_FAILED",
+  serial_open: "SERIAL_OPEN_FAILED",
+};
+
+const BY_CODE: Partial<Record<ErrorCode, string>> = {
+  not_found: "SESSION_NOT_FOUND",
+  limit_reached: "SESSION_LIMIT_REACHED",
+  rate_limited: "SESSION_LIMIT_REACHED",
+  invalid: "INVALID_PARAMS",
+  expired: "INVALID_PARAMS",
+  busy: "WRITE_FAILED",
+  stale: "WRITE_FAILED",
+};
+
+const RETRYABLE: readonly (ErrorCode | ConnectErrorKind | undefined)[] = [
+  "rate_limited",
+  "limit_reached",
+  "busy",
+  "ssh_connect",
+];
+
+function codeOf({ code = "internal", fault, message = "" }: Result, tool: string): string {
+  if (code === "not_found" && tool === CONFIRM) return "INVALID_PARAMS";
+  if (code === "invalid" && message.startsWith("Nothing was sent to")) return "WRITE_FAILED";
+  if (code === "unavailable" && !fault && tool === "list_remote_sessions") return "SSH_CONNECT_FAILED";
+  return (fault && BY_CONNECT_ERROR[fault]) ?? BY_CODE[code] ?? "INTERNAL_ERROR";
+}
+
+export const adapter = new Adapter({
+  vocabulary: {
+    [RUN_AGAIN]: "type the command at a shell's prompt, with send_input and",
+    terminal_open: "a create tool",
+    "ctrl\\+c with terminal_send": "ctrl+c with send_control",
+    terminal_send: "send_input",
+    terminal_read: "read_output",
+    terminal_secret: "send_secret",
+    "terminal_control(?! with action)": "send_control",
+    terminal_list: "list_sessions",
+    terminal_close: "close_session",
+  },
+  failure(error, tool) {
+    const retryable = RETRYABLE.includes(error.fault ?? error.code);
+    return { value: { code: codeOf(error, tool), message: error.message, retryable }, isError: true };
+  },
+});
+
+/** A persistent session goes by its name, which outlasts the connection and the daemon. */
+export const idOf = ({ terminal, name, persistent }: TerminalDetails): string => (persistent ? name : terminal);
+
+export const typeOf = ({ kind, persistent }: TerminalDetails): string => (persistent ? "remote" : kind);
+
+export function targetOf({ kind, target, options: traits }: TerminalDetails): string | undefined {
+  if (kind === "local") return traits.command;
+  return kind === "serial" ? `${target}@${traits.baud ?? 9600}` : target?.replace(/:\d+$/, "");
+}

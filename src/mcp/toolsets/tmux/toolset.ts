@@ -1,0 +1,254 @@
+// The tools of GrigoriLab's mcp-tmux-server.
+import { basename } from "node:path";
+import { z } from "zod";
+import { GateError } from "../../../common/errors.js";
+import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
+import type { Result } from "../../../gateway/result.js";
+import { resolveClientPath } from "../../../gateway/tools/open-arguments.js";
+import type { ToolContext, Toolset } from "../../tool.js";
+import { command, label, MEGABYTE, path, unconfined } from "../arguments.js";
+import { Adapter, confirmInput, HELD_CALLS, Step } from "../compat/adapter.js";
+import { asCommand, hintWithDroppedBytes, peekAtPrompt } from "../compat/conversions.js";
+import { RUN_AGAIN } from "../compat/wording.js";
+
+const SIZE = { cols: 200, rows: 50 } as const;
+const MAX_NAME_CHARS = 64;
+const MAX_SESSION_CHARS = 20;
+/** Long enough that a quick command's output is there for the next call. */
+const BRIEFLY = peekAtPrompt(200);
+const START_UP_MS = 15_000;
+const NO_TASK = "There is no task";
+
+const SPECIAL_KEYS = ["C-c", "C-d", "C-z", "C-l", "Escape"];
+const KEY_NAME =
+  /^(?:(?:[CMS]-){1,3}[!-~]|(?:[CMS]-){0,3}(?:Enter|Escape|B?Tab|B?Space|Up|Down|Left|Right|Home|End|[ID]C|Insert|Delete|[NP]Page|Page(?:Up|Down)|Pg(?:Up|Dn)|F(?:[1-9]|1[0-2])))$/;
+
+function errorTypeOf({ code, fault, message = "" }: Result, hasProject: boolean): string {
+  if (fault === "missing_program") return "tmux_not_installed";
+  if (code !== "not_found" || !hasProject) return "unknown";
+  return message.startsWith(NO_TASK) ? "pane_not_found" : "session_not_found";
+}
+
+const adapter = new Adapter({
+  vocabulary: {
+    [RUN_AGAIN]: "run it again with run_in_terminal or send_input and",
+    "terminal_open|terminal_run": "run_in_terminal",
+    "terminal_send|terminal_control(?! with action)": "send_input",
+    terminal_read: "get_terminal_output",
+    terminal_list: "list_sessions",
+    terminal_close: "kill_task",
+    "ctrl\\+c": "C-c",
+    "a cwd": "a working_directory",
+  },
+  hasSuccess: true,
+  failure(error, _tool, { project }) {
+    const error_type = errorTypeOf(error, project !== undefined);
+    return { value: { success: false, project, error: error.message, error_type }, isError: error_type === "unknown" };
+  },
+});
+
+const sessionNameOf = (project: string): string =>
+  `claude-${project
+    .toLowerCase()
+    .replace(/[.:/\\\s-]+/g, "-")
+    .replace(/^-|-$/g, "")
+    .slice(0, MAX_SESSION_CHARS)}`;
+
+/** Names are a principal's, and a task's is only its project's. */
+const terminalNameOf = (project: string, task: string): string => `${project}/${task}`;
+
+const taskNameOf = ({ name, project }: TerminalDetails): string =>
+  name.startsWith(`${project}/`) ? name.slice(`${project}/`.length) : name;
+
+const asName = (text: string): string => text.replace(/\p{C}/gu, "").slice(0, MAX_NAME_CHARS);
+
+const tasksOf = ({ gateway, call }: ToolContext, only?: string): TerminalDetails[] =>
+  gateway.detailsOfAll(call, only).filter(({ backend, project }) => backend === "tmux" && project !== undefined);
+
+/** With no `task_name`, the newest. */
+function taskOf(
+  context: ToolContext,
+  { project, task_name }: { project: string; task_name?: string },
+): TerminalDetails {
+  const tasks = tasksOf(context, project);
+  const task = tasks.findLast((one) => task_name === undefined || taskNameOf(one) === task_name);
+  if (task) return task;
+  const what =
+    tasks.length > 0 ? `${NO_TASK} "${task_name}" in project "${project}".` : `Project "${project}" has no session.`;
+  throw new GateError("not_found", { what, next: "list_sessions shows your projects and their tasks." });
+}
+
+const taskName = z
+  .string()
+  .min(1)
+  .max(2 * MAX_NAME_CHARS);
+const inTask = z.strictObject({ project: label, task_name: taskName.describe("Default: the newest task.").optional() });
+
+const run = adapter.tool({
+  name: "run_in_terminal",
+  description: "Start a command as a task in a project's tmux session, without waiting for it. Its shell stays.",
+  input: z.strictObject({
+    command: command.refine((text) => text.trim() !== "", "It is empty"),
+    project: label.describe("Default: the name of working_directory.").optional(),
+    task_name: label.describe("Default: the command's first word.").optional(),
+    working_directory: path.optional(),
+    unconfined,
+  }),
+  plan(context, { command, working_directory, unconfined, ...args }) {
+    const { gateway, call: asking } = context;
+    const { mask } = asking.client;
+    const project =
+      args.project ??
+      (asName(basename(working_directory ? resolveClientPath(working_directory, asking.client) : "")) || "default");
+    const task = args.task_name ?? (asName(mask(command.trim().split(/\s/, 1)[0] ?? "")) || "task");
+    const cwd = working_directory ?? tasksOf(context, project)[0]?.options.cwd;
+    const name = terminalNameOf(project, task);
+    const shell = { ...SIZE, backend: "tmux", name, project, session: sessionNameOf(project), cwd } as const;
+    let isStartingUp = false;
+    const step: Step = new Step({
+      act(call) {
+        isStartingUp = false;
+        return gateway.runTask(call, { command, shell, unconfined, ...BRIEFLY });
+      },
+      stopped({ before_command }) {
+        isStartingUp ||= before_command === true;
+        return {};
+      },
+      get afterwards() {
+        return isStartingUp ? peekAtPrompt(START_UP_MS) : BRIEFLY;
+      },
+      shape({ terminal = "" }) {
+        // It was its shell's start-up files that were held, so the command is still to be run.
+        if (isStartingUp) return step;
+        const details = gateway.details(asking, terminal);
+        const { session: session_name, pane: pane_id, attach_command } = details;
+        const task_name = taskNameOf(details);
+        const renamed = task_name === task ? "" : ` The name "${task}" is taken.`;
+        const message = `Started task "${task_name}".${renamed} To watch it: ${attach_command}`;
+        return {
+          success: true,
+          project,
+          session_name,
+          task_name,
+          pane_id,
+          command: mask(command),
+          attach_command,
+          message,
+        };
+      },
+    });
+    return step;
+  },
+});
+
+const getOutput = adapter.tool({
+  name: "get_terminal_output",
+  description: "Read the last lines of a task's screen.",
+  isReadOnly: true,
+  input: inTask.extend({
+    lines: z.int().min(1).max(10_000).default(100),
+    include_history: z.boolean().describe("Add that many lines of scrollback.").default(false),
+  }),
+  plan(context, { lines, include_history, ...args }) {
+    const task = taskOf(context, args);
+    const query = include_history
+      ? ({ view: "tail", lines: lines + task.rows } as const)
+      : ({ view: "screen", lines } as const);
+    const wait = { max_bytes: MEGABYTE, literal: { until: "now", ...query } } as const;
+    return new Step({
+      act: (call) => context.gateway.read(call, { terminal: task.terminal, ...wait }),
+      afterwards: wait,
+      shape: ({ output = "" }) => ({
+        success: true,
+        project: args.project,
+        task_name: taskNameOf(task),
+        output,
+        lines_captured: output === "" ? 0 : output.split("\n").length,
+      }),
+      notice: hintWithDroppedBytes,
+    });
+  },
+});
+
+const sendInput = adapter.tool({
+  name: "send_input",
+  description: "Type into a task. A text that is one tmux key name, such as C-c or Up, is that key.",
+  input: inTask.extend({ text: z.string(), press_enter: z.boolean().default(true), unconfined }),
+  plan(context, { text, press_enter, unconfined, ...args }) {
+    const task = taskOf(context, args);
+    const isSpecial = SPECIAL_KEYS.includes(text);
+    const typing = { ...(KEY_NAME.test(text) ? { keys: [text] } : { text }), enter: press_enter && !isSpecial };
+    return new Step({
+      act: (call) =>
+        context.gateway.send(call, { terminal: task.terminal, ...typing, ...asCommand(unconfined), ...BRIEFLY }),
+      afterwards: BRIEFLY,
+      shape: () => ({
+        success: true,
+        project: args.project,
+        task_name: taskNameOf(task),
+        sent: context.call.client.mask(text),
+        ...(isSpecial ? { type: "special_key" } : { pressed_enter: press_enter }),
+      }),
+    });
+  },
+});
+
+const paneOf = (task: TerminalDetails): object => ({
+  task_name: taskNameOf(task),
+  command: task.last_command ?? task.options.command,
+  pane_id: task.pane,
+});
+
+const list = adapter.tool({
+  name: "list_sessions",
+  description: "List your projects' sessions and their tasks.",
+  isReadOnly: true,
+  input: z.strictObject({}),
+  plan: (context) =>
+    new Step({
+      act: (call) => context.gateway.list(call, {}),
+      shape() {
+        const live = tasksOf(context).filter(({ is_alive }) => is_alive);
+        const firsts = live.filter((task) => task === live.find(({ project }) => project === task.project));
+        const sessions = firsts.map(({ session, project, options: traits, attach_command }) => ({
+          name: session,
+          project,
+          working_directory: traits.cwd,
+          attach_command,
+          panes: live.filter((task) => task.project === project).map(paneOf),
+        }));
+        return { success: true, count: sessions.length, sessions };
+      },
+    }),
+});
+
+const killSession = adapter.tool({
+  name: "kill_session",
+  description: "End every task of a project.",
+  input: z.strictObject({ project: label }),
+  plan(context, { project }) {
+    const { session: session_name } = taskOf(context, { project });
+    return new Step({
+      act: (call) => context.gateway.closeTerminals(call, { project }),
+      shape: () => ({ success: true, project, session_name, message: `Session "${session_name}" was killed.` }),
+    });
+  },
+});
+
+const killTask = adapter.tool({
+  name: "kill_task",
+  description: "End one task, with every process in it.",
+  input: z.strictObject({ project: label, task_name: taskName }),
+  plan(context, args) {
+    const { terminal } = taskOf(context, args);
+    return new Step({
+      act: (call) => context.gateway.closeTerminals(call, { terminal }),
+      shape: () => ({ success: true, ...args, message: `Task "${args.task_name}" was killed.` }),
+    });
+  },
+});
+
+export const tmux: Toolset = {
+  instructions: `Tasks in tmux, behind a policy gate. Start one with run_in_terminal. ${HELD_CALLS}`,
+  tools: [run, getOutput, sendInput, list, killSession, killTask, adapter.confirmTool(confirmInput)],
+};

@@ -1,0 +1,90 @@
+// Serves what upstream servers offer, beside a toolset.
+import {
+  type CallToolResult,
+  type GetPromptResult,
+  ProtocolError,
+  ProtocolErrorCode,
+  type ReadResourceResult,
+  type Server,
+} from "@modelcontextprotocol/server";
+import { joinSentences } from "../common/text/format.js";
+import type { Client } from "../gateway/client.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { RELAYED, type Result } from "../gateway/result.js";
+import { type ExchangeContext, exchange } from "./exchange.js";
+
+type Reply = NonNullable<Result[typeof RELAYED]>;
+
+export const UPSTREAM_CAPABILITIES = {
+  tools: { listChanged: true },
+  resources: { listChanged: true },
+  prompts: { listChanged: true },
+};
+
+const errorOf = ({ code, message, data }: Extract<Reply, { kind: "error" }>["value"]): ProtocolError =>
+  new ProtocolError(code, message, data);
+
+/** A server's reply as a tool's result. A resource or prompt comes this way once a human has approved it. */
+export function relayedResult(reply: Reply, warning: string | undefined): CallToolResult {
+  if (reply.kind === "error") throw errorOf(reply.value);
+  const result: CallToolResult =
+    reply.kind === "tool"
+      ? reply.value
+      : reply.kind === "resource"
+        ? { content: reply.value.contents.map((resource) => ({ type: "resource", resource })) }
+        : { content: reply.value.messages.map(({ content }) => content) };
+  return warning ? { ...result, content: [...result.content, { type: "text", text: warning }] } : result;
+}
+
+/** Resources and prompts have no result that says no, so a hold or a denial is an error with the usual fields as its data. */
+function relayedValue<Value>(result: Result): Value {
+  const reply = result[RELAYED];
+  if (reply?.kind === "error") throw errorOf(reply.value);
+  if (reply) return reply.value as Value;
+  const { status, code, reason, message, hint } = result;
+  const text = joinSentences(`${status}:`, reason, message ?? hint) ?? status;
+  throw new ProtocolError(
+    code === "not_found" ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError,
+    text,
+    result,
+  );
+}
+
+/** Returns what to call at each listing. Only a client that has listed needs to hear of changes, and only while it is there. */
+export function listChangeNotifier(server: Server, gateway: Gateway, client: Client): () => void {
+  let isWatching = false;
+  return () => {
+    const { transport } = server;
+    if (isWatching || !transport || !server.getCapabilities().tools?.listChanged) return;
+    isWatching = true;
+    const unwatch = gateway.upstreams.watch(client, (list) => {
+      server.notification({ method: `notifications/${list}/list_changed` }).catch(() => undefined);
+    });
+    const { onclose } = transport;
+    transport.onclose = () => {
+      unwatch();
+      onclose?.();
+    };
+  };
+}
+
+export function serveResourcesAndPrompts(exchanging: ExchangeContext, gateway: Gateway, watch: () => void): void {
+  const { server, client } = exchanging;
+  const lists = gateway.upstreamLists;
+  const watched = <Value>(listing: Promise<Value>): Promise<Value> => listing.finally(watch);
+  server.setRequestHandler("resources/list", async () => ({ resources: await watched(lists.resources(client)) }));
+  server.setRequestHandler("resources/templates/list", async () => ({
+    resourceTemplates: await watched(lists.templates(client)),
+  }));
+  server.setRequestHandler("prompts/list", async () => ({ prompts: await watched(lists.prompts(client)) }));
+  server.setRequestHandler("resources/read", ({ params }, context) =>
+    exchange(exchanging, context, false, async (signal, peer) =>
+      relayedValue<ReadResourceResult>(await gateway.readResource({ client, signal, peer }, params.uri)),
+    ),
+  );
+  server.setRequestHandler("prompts/get", ({ params }, context) =>
+    exchange(exchanging, context, false, async (signal, peer) =>
+      relayedValue<GetPromptResult>(await gateway.getPrompt({ client, signal, peer }, params.name, params.arguments)),
+    ),
+  );
+}

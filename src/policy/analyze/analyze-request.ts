@@ -1,0 +1,148 @@
+import { resolve } from "node:path";
+import { GateError } from "../../common/errors.js";
+import { expandHome } from "../../common/locations.js";
+import type { AnalysisPass } from "../../shell/budget.js";
+import { MAX_COMMAND_BYTES } from "../../shell/limits.js";
+import { usesHistoryExpansion } from "../../shell/syntax.js";
+import { lineScope, type Scope } from "../../shell/walk/shell-environment.js";
+import { initialState, type State, withVariable } from "../../shell/walk/state.js";
+import { UNKNOWN } from "../../shell/word.js";
+import type { Facts } from "../facts.js";
+import { interpretationOf } from "../input-reader.js";
+import { numbersMatter } from "../match/number-ranges.js";
+import { canStop } from "../match/rule-matcher.js";
+import { skippedMatchesMatter } from "../match/skipped-glob-matches.js";
+import { type InputRequest, type OpenRequest, type Request, remoteOf, upstreamOf } from "../request.js";
+import { CommandAnalyzer } from "./command-analyzer.js";
+import { analyzeExec } from "./exec-request.js";
+import { invocationOf, isShell, programOf } from "./invocation.js";
+import { REMOTE_HOME, remoteDirectory, remoteFacts, remoteScope } from "./remote-terminal.js";
+import { stepOf } from "./step.js";
+import { analyzeUpstreamArguments } from "./upstream-arguments.js";
+
+const SYSTEM_SHELL = /^(\/(usr\/|opt\/homebrew\/)?(local\/)?bin\/)?[^/]+$/;
+
+function textsOf(request: Request): string[] {
+  if (request.kind === "tool") return [];
+  if (request.kind === "run") return [request.command];
+  if (request.kind === "exec") return ["", ...request.argv];
+  if (request.kind === "input") return [request.submitted];
+  return [request.command ?? "", request.shell, request.cwd, ...Object.entries(request.env).flat()];
+}
+
+/** Where PTYGATE_HOME is set it holds all of ptygate's own files, so a path through it is one of them. */
+function startingState(cwd: string, { facts: { home, own }, budget }: CommandAnalyzer): State {
+  return withVariable(initialState([cwd], home, budget), "PTYGATE_HOME", [own[0] ?? UNKNOWN]);
+}
+
+/** A remote login begins at home. */
+function directoryOf(request: Request, facts: Facts): string {
+  if (request.kind !== "open") return facts.cwd;
+  return request.remote ? resolve(REMOTE_HOME, expandHome(request.cwd, ".")) : resolve(facts.cwd, request.cwd);
+}
+
+function analyzeOpen(request: OpenRequest, start: State, line: CommandAnalyzer, scope: Scope): void {
+  // What is not in `command` has no span to point at.
+  const around: Scope = { ...lineScope(0), host: scope.host, nested: true, via: [...scope.via, "terminal_open"] };
+  let state = start;
+  line.mention(
+    state.cwds.map((text) => ({ text })),
+    state,
+    around,
+  );
+  for (const [name, value] of Object.entries(request.env)) {
+    line.assign(name, value, state, around);
+    state = withVariable(state, name, [value], true);
+  }
+  const { command } = request;
+  const isLeftToHost = request.remote && ["", "none"].includes(request.shell);
+  const shell = isLeftToHost ? "sh" : request.shell;
+  const isKnownShell = isShell(invocationOf(programOf(shell), []));
+  if (!isKnownShell || !SYSTEM_SHELL.test(shell)) {
+    const words = [shell, ...(command === undefined || isKnownShell ? [] : ["-c", command])].map((text) => ({ text }));
+    line.run({ words, assignments: [], redirects: [], state, scope: around });
+  }
+  if (command !== undefined) line.shell.script(command, state, { ...scope, tentative: !isKnownShell });
+}
+
+function analyzeInput(
+  { submitted, reader, edited, isPartial }: InputRequest,
+  state: State,
+  line: CommandAnalyzer,
+  scope: Scope,
+): void {
+  const { shells, clients, unknown } = interpretationOf(reader);
+  const isShellSure = reader.kind === "shell" || shells.length > 0;
+  if (isPartial) line.report("too-complex", scope);
+  if (isShellSure && edited) line.report("edited", scope);
+  if (submitted.trim() === "") return;
+
+  if (isShellSure || unknown) line.shell.script(submitted, state, { ...scope, tentative: !isShellSure }, true);
+  if (shells.length > 0) {
+    const recalls = usesHistoryExpansion(submitted) || line.steps.some(({ program }) => program === "r");
+    if (recalls) line.report("unknown-code", scope);
+  }
+  // At its prompt zsh has no comments, unless it was told to.
+  if (shells.includes("zsh") && submitted.includes("#"))
+    line.shell.tentativeScript(submitted.replaceAll("#", "\\#"), state, scope);
+
+  for (const { program, args } of clients) {
+    line.steps.push(
+      stepOf("typed", scope, { words: [{ text: program }, ...args.words], program, args, inputs: [submitted] }),
+    );
+  }
+  if (unknown && !isShellSure) line.steps.push(stepOf("typed", scope, { inputs: [submitted] }));
+}
+
+/** Everything that a request would do. Throws GateError for one that is too long or too deeply nested. */
+export function analyzeRequest(
+  request: Request,
+  given: Facts,
+  pass: AnalysisPass = { isExact: false },
+): CommandAnalyzer {
+  const texts = textsOf(request);
+  const bytes = texts.reduce((sum, text) => sum + Buffer.byteLength(text), 0);
+  // The kernel has its own limit for a program's arguments.
+  if (bytes > MAX_COMMAND_BYTES && request.kind !== "exec") {
+    throw new GateError("invalid", {
+      what: "The command was refused.",
+      why: `It has ${bytes} bytes, and the limit is 1 MB.`,
+      next: "Send it in smaller parts.",
+    });
+  }
+  const remote = remoteOf(request);
+  const cwd = directoryOf(request, given);
+  const facts = remote ? remoteFacts({ ...given, cwd }, remote) : given;
+  const upstream = upstreamOf(request);
+  const line = new CommandAnalyzer(facts, upstream ? MAX_COMMAND_BYTES : bytes, pass);
+  const whole = lineScope(texts[0]?.length ?? 0);
+  const scope = remote ? remoteScope(whole, remote) : whole;
+  return line.withinBudget(scope, () => {
+    const state = startingState(remote ? remoteDirectory(cwd, line.places) : cwd, line);
+    if (request.kind === "run") line.shell.script(request.command, state, scope);
+    else if (request.kind === "open") analyzeOpen(request, state, line, scope);
+    else if (request.kind === "exec") analyzeExec(request, facts, line, scope);
+    else if (request.kind === "input") analyzeInput(request, state, line, scope);
+    else if (upstream) analyzeUpstreamArguments(request.tool, upstream, facts, line, state);
+    // What listens on a serial line may be no shell.
+    if (request.kind === "run" && remote?.kind === "serial")
+      line.steps.push(stepOf("typed", scope, { inputs: [request.command] }));
+    // A rule on a host or device holds for all that is sent there, though it is no command.
+    if (remote && texts[0]?.trim() && line.steps.every(({ kind }) => kind === "typed")) line.mention([], state, scope);
+  });
+}
+
+/** The request with nothing summarized. Undefined if that could add nothing to the verdict on the `quick` pass. */
+export function analyzeExactly(request: Request, facts: Facts, quick: CommandAnalyzer): CommandAnalyzer | undefined {
+  if (!quick.needsExactPass || !canStop(facts.policy)) return undefined;
+  const { exceeded, isIncomplete } = quick.budget;
+  const isOnlyMatches =
+    !isIncomplete && [...exceeded].every((limit) => limit === "globMatches" || limit === "loopMatches");
+  if (isOnlyMatches && !skippedMatchesMatter(quick)) return undefined;
+  // Where the quick pass left out more than numbers, it has not seen all the places that they reach.
+  const isOnlyNumbers = !isIncomplete && exceeded.size === 1 && exceeded.has("numbers");
+  const matter = (line: CommandAnalyzer): boolean => line.budget.exceeded.has("numbers") && numbersMatter(line);
+  const line = isOnlyNumbers ? quick : analyzeRequest(request, facts, { isExact: true, summarizesNumbers: true });
+  if (matter(line)) return analyzeRequest(request, facts, { isExact: true, summarizesNumbers: false });
+  return isOnlyNumbers ? undefined : line;
+}

@@ -1,0 +1,351 @@
+import { ParseTimeout } from "../../shell/bounded-parse.js";
+import { type AnalysisPass, Budget, OverBudget } from "../../shell/budget.js";
+import { LIMITS } from "../../shell/limits.js";
+import {
+  deeper,
+  type Scope,
+  type ShellDiagnostic,
+  type ShellEnvironment,
+  type SimpleCommand,
+} from "../../shell/walk/shell-environment.js";
+import { ShellWalker } from "../../shell/walk/shell-walker.js";
+import { exportedBy, initialState, type State, withoutVariables, withVariable } from "../../shell/walk/state.js";
+import { FETCHED, hasGap, isUnknown, lastName, SOME, UNKNOWN, type Word } from "../../shell/word.js";
+import type { Facts } from "../facts.js";
+import { PlaceClassifier } from "../paths/place-classifier.js";
+import { SimulatedDisk } from "../paths/simulated-disk.js";
+import { listOf } from "../rules/rule-schema.js";
+import { variableContentKind } from "../tables/tables.js";
+import { pickArguments } from "./argument-matchers.js";
+import { parseFind } from "./find-command.js";
+import { isWorthParsing } from "./held-shell.js";
+import { commandsIn, type InlineCode, inlineCodeOf, stringsIn } from "./inline-code.js";
+import { applicableEntries, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
+import { type AnalysisContext, PathCollector, REMOTE_DIRECTORY } from "./path-collector.js";
+import { predictOutput } from "./predict-output.js";
+import { type RequestStep, stepOf } from "./step.js";
+import { chainOf, commandsFromInput, directoriesOf, unwrap, type WrappedCommand } from "./wrappers.js";
+
+const SHELL_SCRIPT = /^(?!#!)|^#![^\n]*\b(ba|da|z|k)?sh\b/;
+
+/** Turns what the shell would start into steps, seeing through wrappers and following what the line does to files. */
+export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
+  steps: RequestStep[] = [];
+  diagnostics: { readonly concern: ShellDiagnostic; readonly scope: Scope }[] = [];
+  /** Of a call to an upstream tool: its arguments show what it acts on. */
+  hasJudgedArguments = false;
+  readonly home: string;
+  readonly disk: SimulatedDisk;
+  readonly places: PlaceClassifier;
+  readonly budget: Budget;
+  readonly shell: ShellWalker;
+  private hasTimedOut = false;
+
+  constructor(
+    readonly facts: Facts,
+    length: number,
+    pass: AnalysisPass,
+  ) {
+    this.home = facts.home;
+    this.disk = new SimulatedDisk(facts.files, () => {
+      this.budget.isIncomplete = true;
+    });
+    this.places = new PlaceClassifier(facts);
+    this.budget = new Budget(facts.limits ?? LIMITS, length, pass);
+    this.shell = new ShellWalker(this, this.budget);
+  }
+
+  /** What was understood before the budget or the stack ran out still counts. */
+  withinBudget(scope: Scope, read: () => void): this {
+    try {
+      read();
+    } catch (error) {
+      if (!(error instanceof OverBudget || error instanceof RangeError)) throw error;
+      this.hasTimedOut ||= error instanceof ParseTimeout;
+      this.budget.isIncomplete = true;
+      this.report("too-complex", scope);
+    }
+    // What the quick pass skipped and went on from is left to the exact pass.
+    if (this.budget.isIncomplete && this.budget.pass.isExact) this.report("too-complex", scope);
+    return this;
+  }
+
+  /** This was the quick pass, and a second one would see more. */
+  get needsExactPass(): boolean {
+    const { pass, isIncomplete, exceeded } = this.budget;
+    return !pass.isExact && !this.hasTimedOut && (isIncomplete || exceeded.size > 0);
+  }
+
+  keepOnly(steps: RequestStep[], concerns: CommandAnalyzer["diagnostics"]): void {
+    this.steps = steps;
+    this.diagnostics = concerns;
+  }
+
+  names(folder: string): readonly string[] | undefined {
+    const route = this.disk.route(folder, true);
+    return route?.isSure === false ? [SOME] : this.facts.files.names(route?.end ?? folder);
+  }
+
+  isFolder(path: string): boolean {
+    const resolved = this.disk.resolve(path);
+    return resolved !== undefined && this.disk.kind(resolved) === "folder";
+  }
+
+  hasCustomPathRules(): boolean {
+    const { rules, paths } = this.facts.policy;
+    return (
+      [...paths.hide, ...paths.read_only].some(({ preset }) => !preset) ||
+      rules.all.some(
+        ({ definition, layer }) =>
+          layer !== "preset" && [definition, ...listOf(definition.unless)].some(({ path }) => path),
+      )
+    );
+  }
+
+  contentOf(file: Word, state: State): string | undefined {
+    if (/^\/dev\/(tcp|udp)\//.test(file.text)) return FETCHED;
+    if (file.content !== undefined || !this.disk.hasContents) return file.content;
+    const content = this.resolved(file, state).flatMap((path) => listOf(this.disk.contentOf(path)))[0];
+    this.budget.spend(content?.length ?? 0);
+    return content;
+  }
+
+  report(concern: ShellDiagnostic, scope: Scope): void {
+    if (!scope.tentative || concern === "fork-bomb" || concern === "too-complex")
+      this.diagnostics.push({ concern, scope });
+  }
+
+  mention(words: readonly Word[], state: State, scope: Scope): void {
+    const paths = this.collector(state, scope);
+    for (const word of words) paths.addMention(word);
+    this.add(stepOf("mention", scope, { paths: paths.uses }));
+  }
+
+  assign(name: string, value: string, state: State, scope: Scope): void {
+    this.add(stepOf("assignment", scope, { variables: () => [[name, value]] }));
+    const holds = variableContentKind(name);
+    if (holds === "prompt") this.shell.prompt(value, state, scope);
+    else if (holds === "command") this.shell.tentativeScript(value, withoutVariables(state), scope);
+    else if (holds === "code") {
+      const code = value.startsWith("() {") ? `_${value}` : value;
+      this.shell.script(code, withoutVariables(state), deeper(scope, { nested: true }));
+    }
+  }
+
+  run(command: SimpleCommand, printed?: string): string {
+    const { words, redirects, state, scope } = command;
+    this.budget.spend(32 + words.length + ((scope.stdin?.length ?? 0) >> 3));
+    const paths = this.collector(state, scope);
+    const [name] = words;
+    const variables = (): (readonly [string, string])[] => [
+      ...exportedBy(state).filter(([name, value]) => name !== "HOME" || value !== this.home),
+      ...command.assignments,
+    ];
+    let output = printed ?? "";
+    if (name) output = this.runProgram(name, command, paths, variables, printed);
+    else this.add(stepOf("command", scope, { paths: paths.uses, cwds: state.cwds }));
+
+    for (const { target, access, takesOutput } of redirects) {
+      if (access === "read") paths.add(target, access);
+      else paths.write(target, takesOutput && output !== UNKNOWN ? output : undefined);
+    }
+    const isTaken = redirects.some(({ target, takesOutput }) => takesOutput && !/^\/dev\/(std|fd)/.test(target.text));
+    return isTaken ? "" : output;
+  }
+
+  private runProgram(
+    name: Word,
+    command: SimpleCommand,
+    paths: PathCollector,
+    variables: RequestStep["variables"],
+    printed?: string,
+  ): string {
+    const { words, state, scope } = command;
+    const whole = invocationOf(programOf(name.text), words.slice(1));
+    const chain = chainOf(whole);
+    if (chain) return chain.map((part) => this.run({ ...command, words: [name, ...part], redirects: [] })).join("");
+    const isPath = name.text.includes("/");
+    const isLocalScript = isPath && !name.text.startsWith("/") && !isUnknown(name.text);
+    if (hasGap(whole.program) && !isLocalScript) this.report("unknown-code", scope);
+    // To zsh, `{rm x}` and `repeat 2 { rm x }` are groups.
+    if (/^\{(?!\})/.test(name.text)) this.report("unparsable", scope);
+
+    const searches = whole.tables.paths.some((entry) => entry.searches);
+    const search = searches ? parseFind(whole.args.words, this.budget) : undefined;
+    const wrapped = unwrap(whole);
+    const own = search
+      ? invocationOf(whole.program, search.own)
+      : (wrapped.find((one) => one.own !== whole && !one.isTentative)?.own ?? whole);
+    const contentOf = (file: Word): string | undefined => this.contentOf(file, state);
+    const code = wrapped.some((one) => one.command.length > 0 && !one.isTentative)
+      ? undefined
+      : inlineCodeOf(own, scope.stdin, contentOf);
+    const script = isPath ? contentOf(name) : undefined;
+    const contents = whole.args.words.map(contentOf).filter((content) => content !== undefined);
+
+    if (isPath && !/^\/(usr\/)?(local\/)?s?bin\/[^/]+$/.test(name.text)) paths.add(name, "name");
+    let read: Word[] = [];
+    if (search) {
+      for (const root of search.roots) paths.add(root, "name");
+      for (const file of search.writes) paths.write(file, undefined);
+      for (const found of search.deletes) paths.add(found, "delete", !hasGap(found.text));
+    } else {
+      const asCode = [...(code?.indexes ?? []), ...wrapped.flatMap((one) => one.scripts.map(({ index }) => index))];
+      read = paths.fromArguments(own, new Set(asCode));
+    }
+    if (code && !isShell(own)) for (const text of code.texts.flatMap(stringsIn)) paths.add({ text }, "name");
+
+    const downloaded = name.text.includes(FETCHED) || script?.includes(FETCHED) || code?.downloaded;
+    const inputs = [...listOf(scope.stdin), ...contents];
+    const step = stepOf("command", scope, {
+      words,
+      program: own.program,
+      args: own.args,
+      paths: paths.uses,
+      cwds: paths.cwds,
+      variables,
+      inputs,
+      code: code?.texts,
+      downloaded,
+    });
+    this.add(step);
+
+    const inner = (): Scope => deeper(scope, { via: [...scope.via, own.program] });
+    const outputs = [
+      ...wrapped.flatMap((one) => this.runWrapped(one, command, inner(), read) ?? []),
+      ...(search?.commands ?? []).map((found) => this.run({ ...command, words: found, redirects: [], scope: inner() })),
+    ];
+    if (code && isShell(own)) outputs.push(...code.texts.map((text) => this.runShellCode(text, code, step, inner())));
+    else if (code)
+      for (const text of code.texts.flatMap(commandsIn))
+        this.shell.tentativeScript(text, this.childState(step.cwds, variables()), { ...inner(), stdin: undefined });
+    if (script !== undefined && SHELL_SCRIPT.test(script)) {
+      const parameters = whole.args.words.map((word) => word.text);
+      outputs.push(this.runShellCode(script, { indexes: [], parameters }, step, inner()));
+    }
+    if (isPath && !scope.host) this.runLinkTarget(name, command, own.program);
+    const isSure = !wrapped.some((one) => one.isTentative);
+    const output =
+      printed ??
+      (outputs.length > 0 && isSure
+        ? outputs.join("")
+        : (search?.output ?? this.outputOf(own, command, read, contents)));
+    this.recordWrittenFiles(own, command, paths, output);
+    return output;
+  }
+
+  private add(step: RequestStep): void {
+    if (this.steps.push(step) > this.budget.maxSteps) throw new OverBudget();
+  }
+
+  /** A symlink to `rm` is `rm`, whatever it is called. */
+  private runLinkTarget(name: Word, command: SimpleCommand, program: string): void {
+    const [real] = this.resolved(name, command.state);
+    if (real === undefined || hasGap(real) || programOf(real) === program || programOf(real).startsWith(program))
+      return;
+    const words = [{ text: lastName(real) }, ...command.words.slice(1)];
+    this.run({ ...command, words, redirects: [], scope: deeper(command.scope, { tentative: true }) });
+  }
+
+  private outputOf(
+    invocation: Invocation,
+    { state, scope }: SimpleCommand,
+    read: readonly Word[],
+    contents: readonly string[],
+  ): string {
+    const isFile = (word: Word): boolean => this.resolved(word, state).some((path) => this.disk.kind(path) === "file");
+    return predictOutput(invocation, { workspace: this.facts.workspace, stdin: scope.stdin, read, contents, isFile });
+  }
+
+  /** Remembers what a downloader or `tee` leaves in files, for a later command that runs them. */
+  private recordWrittenFiles(
+    { tables, args }: Invocation,
+    { state }: SimpleCommand,
+    paths: PathCollector,
+    output: string,
+  ): void {
+    for (const { entry, skip } of applicableEntries(tables.downloader, args)) {
+      const named = args.operands.map(({ word }) => ({ text: lastName(word.text.split(/[?#]/, 1)[0] ?? "") }));
+      const saved = pickArguments(args, listOf(entry.saves), skip).map(({ word }) => word);
+      const folders = this.budget.take("downloadFolders", saved);
+      this.budget.spend(8 * folders.length * named.length);
+      const inFolder = folders.flatMap((folder) => named.map(({ text }) => ({ text: `${folder.text}/${text}` })));
+      for (const file of [...saved, ...named, ...inFolder]) {
+        for (const path of this.resolved(file, state)) this.disk.appendContent(path, FETCHED);
+      }
+    }
+    if (output !== UNKNOWN && tables.output.some(({ passes }) => passes === "all")) {
+      for (const use of paths.uses) if (use.access === "write") this.disk.appendContent(use.path, output);
+    }
+  }
+
+  /** Returns what the started commands print, or undefined when there are none. */
+  private runWrapped(
+    wrapped: WrappedCommand,
+    command: SimpleCommand,
+    within: Scope,
+    read: readonly Word[],
+  ): string | undefined {
+    const { entry, host } = wrapped;
+    const here = wrapped.isTentative ? { ...within, tentative: true } : within;
+    const scope = host === undefined ? here : { ...here, host: host || UNKNOWN };
+    const base = host === undefined ? command.state : initialState([REMOTE_DIRECTORY], this.home, this.budget);
+    const state = { ...base, cwds: directoriesOf(wrapped, base.cwds, this, scope.host !== undefined) };
+    for (const [name, value] of wrapped.assignments) this.assign(name, value, state, scope);
+    const assignments = [...command.assignments, ...wrapped.assignments];
+    const asShell = (text: string, inner: Scope): string => {
+      // A trap runs in the shell that set it; any other script gets only what is exported.
+      const start = entry.same_shell ? state : this.childState(state.cwds, [...exportedBy(state), ...assignments]);
+      return this.shell.script(text, start, { ...inner, nested: true }).output;
+    };
+    if (wrapped.scripts.length > 0) return wrapped.scripts.map(({ word }) => asShell(word.text, scope)).join("");
+    if (wrapped.command.length === 0) {
+      if (!entry.shell || scope.stdin === undefined) return undefined;
+      return asShell(scope.stdin, { ...scope, stdin: undefined });
+    }
+    const lists = wrapped.own.tables.output.some((output) => output.lists);
+    const items = lists ? this.outputOf(wrapped.own, command, read, []) : scope.stdin;
+    const commands = entry.feeds ? commandsFromInput(wrapped, items, this.budget) : [wrapped.command];
+    const inner = entry.feeds ? { ...scope, stdin: undefined } : scope;
+    const outputs = commands.map((words) =>
+      entry.joins
+        ? asShell(words.map((word) => word.text).join(" "), inner)
+        : this.shell.start({ words, assignments, redirects: [], state, scope: inner }),
+    );
+    return outputs.join("");
+  }
+
+  private runShellCode(
+    text: string,
+    code: Pick<InlineCode, "indexes" | "parameters">,
+    step: RequestStep,
+    scope: Scope,
+  ): string {
+    const isHeldShell = this.facts.exec !== undefined && scope.via.length === 1;
+    if (isHeldShell && !isWorthParsing(text, this.facts.policy.rules)) return UNKNOWN;
+    const state = withVariable(this.childState(step.cwds, step.variables()), "@", code.parameters);
+    const named = code.indexes.length > 0 ? step.args.operands[1]?.word.text : undefined;
+    const stdin = text === scope.stdin ? undefined : scope.stdin;
+    const start = named === undefined ? state : withVariable(state, "0", [named]);
+    return this.shell.script(text, start, { ...scope, stdin, nested: true }).output;
+  }
+
+  private childState(cwds: readonly string[], variables: ReturnType<RequestStep["variables"]>): State {
+    this.budget.spend(32 * variables.length);
+    return variables.reduce(
+      (state, [name, value]) => withVariable(state, name, [value], true),
+      initialState(cwds, this.home, this.budget),
+    );
+  }
+
+  private collector(state: State, scope: Scope): PathCollector {
+    return new PathCollector(this, state.cwds, scope.host !== undefined);
+  }
+
+  private resolved({ text }: Word, state: State): string[] {
+    const paths = text.startsWith("/") ? [text] : state.cwds.map((cwd) => `${cwd}/${text}`);
+    this.budget.spend(8 * paths.length);
+    // Two uses of one unknown path, such as "$installer", are taken to be the same file.
+    return paths.map((path) => this.places.normalizeRemoteHome(this.disk.resolve(path) ?? path));
+  }
+}

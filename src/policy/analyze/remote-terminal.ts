@@ -1,0 +1,65 @@
+// A terminal on another host or device. Nothing of its disk is known, so its paths are judged by their names alone.
+import { resolve } from "node:path/posix";
+import { PATH_MAX } from "../../shell/limits.js";
+import type { Scope } from "../../shell/walk/shell-environment.js";
+import { hasGap, NAME } from "../../shell/word.js";
+import type { Facts, FileFacts } from "../facts.js";
+import type { PlaceClassifier } from "../paths/place-classifier.js";
+import type { PathLists } from "../policy.js";
+import type { Remote } from "../request.js";
+import { memoize } from "../truth.js";
+import { REMOTE_DIRECTORY } from "./path-collector.js";
+
+/** Stands for the account's home, wherever that is. */
+export const REMOTE_HOME = "/home/~";
+/** What rules see in `via`. */
+export const REMOTE_TERMINAL = "remote_terminal";
+
+const USUAL_HOME = /^\/(root|(home|Users)\/[^/]+)(?=\/|$)/;
+
+export const EMPTY_DISK: FileFacts = {
+  kind: () => "absent",
+  target: () => undefined,
+  names: () => [],
+  tracked: () => false,
+};
+
+/** A level's names for throwaway folders mean the same on any machine. What people list is about this one. */
+const remoteListsOf = memoize(
+  ({ write, disposable }: PathLists): PathLists => ({
+    write: write.filter(({ preset }) => preset),
+    disposable: disposable.filter(({ preset }) => preset),
+    hide: [],
+    read_only: [],
+  }),
+);
+
+function likelyHomes(remote: Remote, cwd: string): string[] {
+  const user = remote.kind === "ssh" ? remote.user : undefined;
+  if (user === undefined) return USUAL_HOME.exec(cwd)?.slice(0, 1) ?? [];
+  return user === "root" ? ["/root"] : [`/home/${user}`, `/Users/${user}`];
+}
+
+export const remoteFacts = ({ policy, principal, cwd, own }: Facts, remote: Remote): Facts => ({
+  policy: { ...policy, paths: remoteListsOf(policy.paths) },
+  workspace: `/${NAME}/project`,
+  home: REMOTE_HOME,
+  cwd,
+  principal,
+  own,
+  files: EMPTY_DISK,
+  remoteHomes: likelyHomes(remote, cwd),
+});
+
+export const remoteScope = (scope: Scope, remote: Remote): Scope =>
+  remote.kind === "ssh"
+    ? { ...scope, host: remote.host.replace(/^\[(.*)\]$|\.$/, "$1"), via: [REMOTE_TERMINAL, "ssh"] }
+    : { ...scope, host: remote.device, via: [REMOTE_TERMINAL] };
+
+/** The far side can report any directory, so one in which everything could be deleted freely is not believed. */
+export function remoteDirectory(reported: string, places: PlaceClassifier): string {
+  if (!reported.startsWith("/") || hasGap(reported) || reported.length > PATH_MAX) return REMOTE_DIRECTORY;
+  const path = resolve(reported);
+  if (!places.isNamedThrowaway(path)) return path;
+  return `/${NAME}`.repeat(Math.max(2, path.split("/").length - 1));
+}

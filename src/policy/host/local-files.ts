@@ -1,0 +1,153 @@
+import { spawnSync } from "node:child_process";
+import { type Dir, type Dirent, lstatSync, opendirSync, readlinkSync, type Stats } from "node:fs";
+import { dirname, join } from "node:path";
+import { childStdio } from "../../common/process/children.js";
+import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
+import { LIMITS, type Limits } from "../../shell/limits.js";
+import { escapeGlob } from "../../shell/pathname-globs.js";
+import { hasGap, knownRuns, SOME } from "../../shell/word.js";
+import { wordGlob } from "../../shell/word-glob.js";
+import type { FileFacts } from "../facts.js";
+
+function orElse<T>(fallback: T, attempt: () => T): T {
+  try {
+    return attempt();
+  } catch {
+    return fallback;
+  }
+}
+
+function cachedByPath<T>(find: (path: string) => T): (path: string) => T {
+  const known = new Map<string, T>();
+  return (path) => {
+    if (!known.has(path)) known.set(path, find(path));
+    return known.get(path) as T;
+  };
+}
+
+type Kind = ReturnType<FileFacts["kind"]>;
+
+const kindFrom = (entry: Stats | Dirent): Kind =>
+  entry.isDirectory() ? "folder" : entry.isSymbolicLink() ? "link" : "file";
+
+function kindOf(path: string): Kind {
+  const stats = orElse(undefined, () => lstatSync(path, { throwIfNoEntry: false }));
+  return stats ? kindFrom(stats) : "absent";
+}
+
+/** The shell meets these too, and then its glob matches nothing. */
+const UNLISTABLE = ["EACCES", "EPERM", "ENOENT", "ENOTDIR"];
+
+/** Undefined when there are more than `limit`, or they could not be read. */
+function entriesIn(path: string, limit: number): Dirent[] | undefined {
+  let folder: Dir | undefined;
+  try {
+    folder = opendirSync(path, { bufferSize: 256 });
+    const entries: Dirent[] = [];
+    for (let entry = folder.readSync(); entry; entry = folder.readSync())
+      if (entries.push(entry) > limit) return undefined;
+    return entries;
+  } catch (error) {
+    return UNLISTABLE.includes((error as NodeJS.ErrnoException).code ?? "") ? [] : undefined;
+  } finally {
+    folder?.closeSync();
+  }
+}
+
+function namesFromGit(
+  cwd: string,
+  args: readonly string[],
+  input?: string,
+  timeout = LIMITS.git.timeoutMs,
+): string[] | undefined {
+  const { status, stdout } = spawnSync("git", [...GIT_OPTIONS, ...args, "-z"], {
+    cwd,
+    input,
+    env: GIT_VARIABLES,
+    stdio: childStdio(input === undefined ? "ignore" : "pipe", "pipe", "ignore"),
+    encoding: "utf8",
+    timeout,
+    killSignal: "SIGKILL",
+    maxBuffer: 64 * 1024 * 1024,
+  });
+  // With 1, check-ignore says that it found nothing. Failure is 128.
+  return status === 0 || status === 1 ? stdout.split("\0").slice(0, -1) : undefined;
+}
+
+/** Whether git ignores all that `folder` holds, and not because it ignores the folder above. */
+export function isIgnored(folder: string): boolean {
+  if (namesFromGit(folder, ["ls-files", "--cached", "--others", "--exclude-standard"])?.length !== 0) return false;
+  const above = dirname(folder);
+  if (kindOf(join(above, ".git")) !== "absent") return true;
+  return namesFromGit(above, ["check-ignore", "--stdin"], ".\0")?.length === 0;
+}
+
+/** The files, and the folders that hold them. */
+function withFolders(files: readonly string[]): Set<string> {
+  const all = new Set<string>();
+  for (const file of files) for (let path = file; path !== "." && !all.has(path); path = dirname(path)) all.add(path);
+  return all;
+}
+
+/** The real disk. It remembers what it saw, so make one for each verdict. */
+export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
+  // A listing tells what each entry is, which spares a glob one system call for each match.
+  const listed = new Map<string, Map<string, Kind>>();
+  const lookUp = cachedByPath(kindOf);
+  function kind(path: string): Kind {
+    const slash = listed.size > 0 ? path.lastIndexOf("/") : -1;
+    return (slash > 0 && listed.get(path.slice(0, slash))?.get(path.slice(slash + 1))) || lookUp(path);
+  }
+  function names(folder: string): string[] | undefined {
+    const entries = kind(folder) === "folder" ? entriesIn(folder, folderNames) : [];
+    const kinds = new Map<string, Kind>();
+    // A name that is not UTF-8 cannot be looked up as it reads.
+    for (const entry of entries ?? []) if (!entry.name.includes("\uFFFD")) kinds.set(entry.name, kindFrom(entry));
+    listed.set(folder, kinds);
+    return entries?.map(({ name }) => name);
+  }
+
+  let [repositories, comparisons] = [0, 0];
+  const filesOf = cachedByPath((repository) =>
+    ++repositories > git.repositories ? undefined : namesFromGit(repository, ["ls-files"], undefined, git.timeoutMs),
+  );
+  const entriesOf = cachedByPath((repository) => withFolders(filesOf(repository) ?? []));
+
+  const repositoryOf: (path: string) => string | undefined = cachedByPath((path) => {
+    if (kind(join(path, ".git")) !== "absent") return path;
+    return path === "/" ? undefined : repositoryOf(dirname(path));
+  });
+
+  function tracked(path: string): boolean {
+    if (!hasGap(path) && kind(path) === "absent") return false;
+    const repository = kind(path) === "file" ? repositoryOf(dirname(path)) : repositoryOf(path);
+    if (repository === undefined) return false;
+    const files = filesOf(repository);
+    if (!files || path === repository) return true;
+    const relative = path.slice(repository.length).replace(/^\//, "");
+    if (!hasGap(path)) return entriesOf(repository).has(relative);
+    comparisons += files.length;
+    if (comparisons > git.comparisons) return true;
+    const glob = knownRuns(relative.replaceAll(`${SOME}/`, SOME))
+      .map(escapeGlob)
+      .join("*");
+    const under = wordGlob([glob, `${glob}/*`]);
+    return files.some((file) => under.test(file));
+  }
+
+  return {
+    kind,
+    target: (link) => orElse(undefined, () => readlinkSync(link)),
+    names: cachedByPath(names),
+    tracked: cachedByPath(tracked),
+  };
+}
+
+/** The disk as a sandbox has it, where `onHost` says that the machine keeps a path somewhere else. */
+export const sandboxedFiles = (onHost: (path: string) => string, files: FileFacts): FileFacts => ({
+  kind: (path) => files.kind(onHost(path)),
+  target: (path) => files.target(onHost(path)),
+  names: (path) => files.names(onHost(path)),
+  tracked: (path) => files.tracked(onHost(path)),
+  onHost,
+});

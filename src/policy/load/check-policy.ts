@@ -1,0 +1,58 @@
+import { printable } from "../../common/text/printable.js";
+import { LEVELS, type Policy } from "../policy.js";
+import { listOf } from "../rules/rule-schema.js";
+import { checkTables } from "../tables/tables.js";
+import { parseDocument } from "./document.js";
+import { FileStamps } from "./file-stamps.js";
+import { fileStatements } from "./file-statements.js";
+import { type LoadedPolicy, loadLayers, loadSources } from "./load-policy.js";
+import { readPolicyText } from "./policy-text.js";
+import { packFiles, presetFile, shippedText } from "./shipped.js";
+import { LAYER_MAX_BYTES, NO_FILES, type PolicyInputs, readSources } from "./sources.js";
+import { ofKind } from "./statement.js";
+
+function lockWithoutLevelWarnings({ statements }: LoadedPolicy): string[] {
+  const settings = ofKind(statements, "setting");
+  const lock = settings.find(({ key, value }) => key === "locked" && value);
+  if (!lock || settings.some(({ key }) => key === "min_level")) return [];
+  return [`${lock.source}: The lock does not hold the level, so anyone can choose off. Set min_level too.`];
+}
+
+/** A file with no server of its own may be meant for those of another. */
+function unknownServerWarnings({ policy, statements }: LoadedPolicy): string[] {
+  const servers = policy.upstreams.map(({ name }) => name);
+  if (servers.length === 0) return [];
+  return ofKind(statements, "argument").flatMap(({ definition, source }) =>
+    listOf(definition.tool)
+      .flatMap((glob) => glob.match(/^[\w-]+?(?=__)/) ?? [])
+      .filter((server) => !servers.includes(server))
+      .map((server) => `${source}: This [[argument]] names the server "${server}", which the policy does not have.`),
+  );
+}
+
+/** Adds the warnings that are for whoever writes a file, not for all who work under it. */
+function withAuthorWarnings(loaded: LoadedPolicy): Policy {
+  const advice = [...lockWithoutLevelWarnings(loaded), ...unknownServerWarnings(loaded)].map(printable);
+  return { ...loaded.policy, warnings: [...loaded.policy.warnings, ...advice] };
+}
+
+/** Loads all layers, and also checks the shipped files, which a load does not. */
+export function checkLayers(inputs: PolicyInputs): Policy {
+  for (const file of [...LEVELS.map(presetFile), ...packFiles()]) fileStatements(file, shippedText(file), "preset");
+  checkTables();
+  return withAuthorWarnings(loadLayers(inputs));
+}
+
+/** Checks a file that is in use in its place among the layers, and any other over the preset alone. */
+export function checkFile(file: string, inputs: PolicyInputs): Policy {
+  const found = readPolicyText(file, LAYER_MAX_BYTES);
+  const content = Object(parseDocument(file, found.text).value);
+  const layer = "min_level" in content || "locked" in content ? "system" : "flag";
+  // First by its own name, since a project's link to it would not show its faults.
+  fileStatements(file, found.text, layer);
+  const sources = readSources(inputs, new FileStamps());
+  const inUse = [sources.system, sources.user, sources.flag, sources.project].flat();
+  if (inUse.some(({ realFile }) => realFile === found.realFile))
+    return withAuthorWarnings(loadSources(inputs, sources));
+  return withAuthorWarnings(loadSources({ ...inputs, env: {} }, { ...NO_FILES, [layer]: [found] }));
+}

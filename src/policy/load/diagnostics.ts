@@ -1,0 +1,43 @@
+import { closest, distance } from "fastest-levenshtein";
+import { GateError } from "../../common/errors.js";
+import { ellipsize } from "../../common/text/format.js";
+import { printable } from "../../common/text/printable.js";
+
+/** The keys and indexes that lead to one value of a policy file. */
+export type KeyPath = readonly (string | number)[];
+
+export interface PolicyDiagnostic {
+  /** `FILE:LINE`, a file, or a variable's name. */
+  readonly at: string;
+  /** What is wrong, and the fix. */
+  readonly message: string;
+}
+
+const MAX_SHOWN_DIAGNOSTICS = 25;
+const SHOWN_CHARS = 60;
+
+/** One line for each fault, safe to print. */
+export class PolicyError extends GateError {
+  constructor(readonly diagnostics: readonly PolicyDiagnostic[]) {
+    const lines = diagnostics.slice(0, MAX_SHOWN_DIAGNOSTICS).map(({ at, message }) => printable(`${at}: ${message}`));
+    if (diagnostics.length > MAX_SHOWN_DIAGNOSTICS)
+      lines.push(`${diagnostics.length - MAX_SHOWN_DIAGNOSTICS} more faults are not shown.`);
+    super("bad_config", { what: lines.join("\n"), next: "" });
+  }
+}
+
+export const policyErrorAt = (at: string, message: string): PolicyError => new PolicyError([{ at, message }]);
+
+export function throwIfAny(faults: readonly PolicyDiagnostic[]): void {
+  if (faults.length > 0) throw new PolicyError(faults);
+}
+
+export const quoted = (text: string): string => JSON.stringify(ellipsize(text, SHOWN_CHARS));
+
+/** The known word that `word` could be a slip for. */
+export function nearest(word: string, known: readonly string[]): string | undefined {
+  if (known.length === 0) return undefined;
+  const typed = word.slice(0, 200).toLowerCase();
+  const best = closest(typed, known);
+  return distance(typed, best) <= Math.max(2, best.length / 3) ? best : undefined;
+}

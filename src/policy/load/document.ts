@@ -1,0 +1,124 @@
+import { createRequire } from "node:module";
+import { parse, TomlError } from "smol-toml";
+import { type AST, ParseError, parseTOML } from "toml-eslint-parser";
+import { type KeyPath, type PolicyDiagnostic, policyErrorAt, quoted, throwIfAny } from "./diagnostics.js";
+
+/** A parsed file that remembers where each value stood. */
+export interface PolicyDocument {
+  readonly value: unknown;
+  /** `FILE:LINE` of the value, or of the nearest one around it. */
+  at(path: KeyPath): string;
+}
+
+type Note = (path: KeyPath, line: number) => void;
+
+// A policy nests six deep at most, and the parsers recurse.
+const MAX_DEPTH = 16;
+
+function noteToml(file: string, node: AST.TOMLNode, path: KeyPath, note: Note): void {
+  if (node.type === "TOMLValue" && node.value instanceof Date) {
+    // The schema would take it for an empty table.
+    throw policyErrorAt(
+      `${file}:${node.loc.start.line}`,
+      'No setting is a date. If text was meant, put it in "quotes".',
+    );
+  }
+  if (node.type === "TOMLKeyValue") {
+    const keys = [...path, ...node.key.keys.map((key) => (key.type === "TOMLBare" ? key.name : key.value))];
+    note(keys, node.loc.start.line);
+    noteToml(file, node.value, keys, note);
+  } else if (node.type === "TOMLArray") {
+    for (const [index, element] of node.elements.entries()) {
+      note([...path, index], element.loc.start.line);
+      noteToml(file, element, [...path, index], note);
+    }
+  } else if (node.type === "TOMLTable") {
+    note(node.resolvedKey, node.loc.start.line);
+    for (const pair of node.body) noteToml(file, pair, node.resolvedKey, note);
+  } else if ("body" in node) {
+    for (const child of node.body) noteToml(file, child, path, note);
+  }
+}
+
+function tomlFix(line: string): string {
+  if (/[“”‘’]/.test(line)) return 'Use straight quotes (") in place of curly ones.';
+  if (/[^\S \t]|\p{Cf}/u.test(line)) return "Retype the line: it holds a no-break space or an invisible character.";
+  if (/"[^"]*\\[^"\\nt]/.test(line)) return "Put text with backslashes in 'single quotes'.";
+  if (/^\s*[\w.]+\s*=\s*(?!true|false)[a-z~/]/i.test(line))
+    return 'Put text in "quotes"; true and false are lower case.';
+  if (/^\s*[\w"]+\s*:|^\s*\{/.test(line)) return "TOML has `key = value`. A JSON file's name must end in .json.";
+  return "Mend this line, or a quote or bracket left open before it.";
+}
+
+function readToml(file: string, text: string, note: Note): unknown {
+  try {
+    const value = parse(text, { unsafeKeyBehaviour: "throw", maxDepth: MAX_DEPTH });
+    noteToml(file, parseTOML(text, { tomlVersion: "1.1" }), [], note);
+    return value;
+  } catch (error) {
+    if (!(error instanceof TomlError || error instanceof ParseError)) throw error;
+    const line = error instanceof TomlError ? error.line : error.lineNumber;
+    // The rest of the message is an excerpt of the file.
+    const cause = error.message.split("\n", 1)[0]?.replace("Invalid TOML document: ", "");
+    const fix = tomlFix(text.split("\n")[line - 1]?.slice(0, 500) ?? "");
+    throw policyErrorAt(`${file}:${line}`, `This is not valid TOML: ${cause}. ${fix}`);
+  }
+}
+
+function readJson(file: string, text: string, note: Note): unknown {
+  // Loaded here because few policies are JSON, and every daemon start would pay for it.
+  const jsonc: typeof import("jsonc-parser") = createRequire(import.meta.url)("jsonc-parser");
+  const options = { allowTrailingComma: true, allowEmptyContent: true };
+  const faults: PolicyDiagnostic[] = [];
+  const keysSeen: Set<string>[] = [];
+  const noteValue = (line: number, path: KeyPath): void => {
+    if (typeof path.at(-1) === "number") note(path, line + 1);
+  };
+  const begin = (_at: number, _length: number, line: number, _column: number, pathOf: () => KeyPath): void => {
+    if (keysSeen.push(new Set()) > MAX_DEPTH)
+      throw policyErrorAt(`${file}:${line + 1}`, "It nests too deep. Flatten it.");
+    noteValue(line, pathOf());
+  };
+  const end = (): void => void keysSeen.pop();
+  const visitor: import("jsonc-parser").JSONVisitor = {
+    onObjectBegin: begin,
+    onArrayBegin: begin,
+    onObjectEnd: end,
+    onArrayEnd: end,
+    onLiteralValue: (_value, _at, _length, line, _column, pathOf) => noteValue(line, pathOf()),
+    onObjectProperty(key, _at, _length, line, _column, pathOf) {
+      const at = `${file}:${line + 1}`;
+      if (key === "__proto__") faults.push({ at, message: '"__proto__" cannot be a key. Remove it.' });
+      if (keysSeen.at(-1)?.has(key)) faults.push({ at, message: `The key ${quoted(key)} is given twice. Keep one.` });
+      keysSeen.at(-1)?.add(key);
+      note([...pathOf(), key], line + 1);
+    },
+    onError(code, _at, _length, line) {
+      const cause = jsonc.printParseErrorCode(code).replace(/\B[A-Z]/g, " $&");
+      throw policyErrorAt(
+        `${file}:${line + 1}`,
+        `This is not valid JSON: ${cause.toLowerCase()}. Mend this line or the one before it.`,
+      );
+    },
+  };
+  jsonc.visit(text, visitor, options);
+  throwIfAny(faults);
+  const value: unknown = jsonc.parse(text, [], options);
+  return value === undefined ? {} : value;
+}
+
+export function parseDocument(file: string, text: string): PolicyDocument {
+  const lines = new Map<string, number>();
+  const keyOf = (path: KeyPath): string => path.join("\0");
+  const note: Note = (path, line) => {
+    if (path.length > MAX_DEPTH) throw policyErrorAt(`${file}:${line}`, "It nests too deep. Flatten it.");
+    // `a.b = 1` is also where `a` first stands.
+    for (let depth = path.length; depth > 0 && !lines.has(keyOf(path.slice(0, depth))); depth--) {
+      lines.set(keyOf(path.slice(0, depth)), line);
+    }
+  };
+  const lineOf = (path: KeyPath): number =>
+    path.length === 0 ? 1 : (lines.get(keyOf(path)) ?? lineOf(path.slice(0, -1)));
+  const read = /\.jsonc?$/i.test(file) ? readJson : readToml;
+  return { value: read(file, text, note), at: (path) => `${file}:${lineOf(path)}` };
+}

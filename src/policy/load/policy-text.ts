@@ -1,0 +1,63 @@
+import { isUtf8 } from "node:buffer";
+import { closeSync, constants, fstatSync, openSync, readSync, realpathSync, statSync } from "node:fs";
+import { systemCodeOf } from "../../common/errors.js";
+import { PolicyError, policyErrorAt } from "./diagnostics.js";
+
+export interface PolicyText {
+  readonly file: string;
+  /** Where the text really came from, after all links. */
+  readonly realFile: string;
+  /** The file has another name, under which the agent may not be allowed to read it. */
+  readonly linked: boolean;
+  readonly text: string;
+}
+
+const SYSTEM_ERRORS: Readonly<Record<string, string>> = {
+  ENOENT: "There is no such file, or it is a link to nothing. Restore it, or remove what names it.",
+  EACCES: "This user may not read it. Mend its permissions, or those of its folder.",
+  ELOOP: "Its links go round in a circle. Mend or remove them.",
+  ENOTDIR: "A file stands where a folder should be. Move it away.",
+};
+
+export function unreadable(path: string, error: unknown): PolicyError {
+  if (error instanceof PolicyError) return error;
+  const code = systemCodeOf(error);
+  if (code === undefined) throw error;
+  return policyErrorAt(path, SYSTEM_ERRORS[code] ?? `It cannot be read (${code}). Mend or remove it.`);
+}
+
+function decode(file: string, bytes: Buffer): string {
+  if (bytes.includes(0) || !isUtf8(bytes)) {
+    throw policyErrorAt(file, "This is not UTF-8 text: it may be UTF-16 or Latin-1. Save it as UTF-8.");
+  }
+  return new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
+}
+
+/** Never waits and never reads more than `maxBytes`, whatever an agent has put at `file`. */
+export function readPolicyText(file: string, maxBytes: number): PolicyText {
+  let descriptor: number | undefined;
+  try {
+    // Merely opening a device can act on it, and what is opened may differ from what was seen a moment before.
+    if (statSync(file).isFile()) {
+      descriptor = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
+    }
+    const stats = descriptor === undefined ? undefined : fstatSync(descriptor);
+    if (descriptor === undefined || !stats?.isFile()) {
+      throw policyErrorAt(file, "This is a folder, pipe or device. Put a regular file in its place.");
+    }
+    if (stats.size > maxBytes) {
+      throw policyErrorAt(
+        file,
+        `Its ${stats.size} bytes pass the ${maxBytes} that its layer has room for. Shorten it.`,
+      );
+    }
+    const bytes = Buffer.alloc(stats.size);
+    const text = decode(file, bytes.subarray(0, readSync(descriptor, bytes)));
+    const realFile = realpathSync.native(process.platform === "linux" ? `/proc/self/fd/${descriptor}` : file);
+    return { file, realFile, linked: realFile !== file || stats.nlink > 1, text };
+  } catch (error) {
+    throw unreadable(file, error);
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}

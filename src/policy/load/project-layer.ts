@@ -1,0 +1,70 @@
+import { relative } from "node:path";
+import { digestOf } from "../../common/digests.js";
+import { restricts, tightens } from "../merge/tightening.js";
+import { PolicyError, policyErrorAt } from "./diagnostics.js";
+import { fileStatements } from "./file-statements.js";
+import type { PolicyText } from "./policy-text.js";
+import type { PolicySources } from "./sources.js";
+import { type Statement, summaryOf } from "./statement.js";
+
+export interface ProjectLayer {
+  /** What its files say now. */
+  readonly statements: readonly Statement[];
+  readonly digest: string;
+  /** A human has accepted just this content. */
+  readonly trusted: boolean;
+  /** Restrictions that its files no longer hold, and that no human has let go. */
+  readonly removed: readonly Statement[];
+  /** It holds a restriction that is not on record yet. */
+  readonly hasUnrecordedRestrictions: boolean;
+}
+
+export function projectStatements({ file, text, linked }: PolicyText): readonly Statement[] {
+  try {
+    return fileStatements(file, text, "project");
+  } catch (error) {
+    if (!(linked && error instanceof PolicyError)) throw error;
+    // Faults quote the file and reach the agent, who may have pointed the link at a secret.
+    throw policyErrorAt(
+      file,
+      "It links to a file that is not a valid policy. Run `ptygate policy check` on that file.",
+    );
+  }
+}
+
+/** Equal for statements that restrict the same thing. A rule's name and wording may change freely. */
+function subjectOf(statement: Statement): string {
+  if (statement.kind === "setting") return statement.key;
+  if (statement.kind !== "rule") return summaryOf(statement);
+  const { id: _id, reason: _reason, hint: _hint, match: _match, no_match: _noMatch, ...effect } = statement.definition;
+  return JSON.stringify(effect);
+}
+
+/** The restrictions among `statements` that go beyond `others`, the strictest for each subject. */
+function restrictionsBeyond(statements: readonly Statement[], others: readonly Statement[]): Statement[] {
+  const strictest = new Map<string, Statement>();
+  for (const statement of [...others, ...statements].filter(restricts)) {
+    const subject = subjectOf(statement);
+    const before = strictest.get(subject);
+    if (!before || (statement.kind === "setting" && before.kind === "setting" && tightens(statement, before))) {
+      strictest.set(subject, statement);
+    }
+  }
+  const known = new Set(others);
+  return [...strictest.values()].filter((statement) => !known.has(statement));
+}
+
+export function projectLayerOf(
+  statements: readonly Statement[],
+  sources: PolicySources,
+  workspace: string,
+): ProjectLayer {
+  const digest = digestOf(sources.project.map(({ file, text }) => [relative(workspace, file), text]));
+  return {
+    statements,
+    digest,
+    trusted: digest === sources.trust.digest,
+    removed: restrictionsBeyond(sources.trust.restrictions, statements),
+    hasUnrecordedRestrictions: restrictionsBeyond(statements, sources.trust.restrictions).length > 0,
+  };
+}

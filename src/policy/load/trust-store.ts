@@ -1,0 +1,85 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { digestOf } from "../../common/digests.js";
+import { messageOf } from "../../common/errors.js";
+import { replacePrivateFile } from "../../common/fs/private-files.js";
+import { readRegularFile } from "../../common/fs/regular-files.js";
+import { type Environment, locationsOf } from "../../common/locations.js";
+import { policyErrorAt } from "./diagnostics.js";
+import type { FileStamps } from "./file-stamps.js";
+import { type Statement, statementSchema } from "./statement.js";
+
+const TRUST_FORMAT = 1;
+/** An agent that keeps rewriting the project layer must not fill the disk or slow every verdict. */
+const SEEN_MAX_BYTES = 2_000_000;
+/** That limit counts characters, each of up to three bytes. */
+const RECORD_MAX_BYTES = 4 * SEEN_MAX_BYTES;
+
+const recordSchema = z.object({
+  version: z.literal(TRUST_FORMAT),
+  workspace: z.string(),
+  digest: z.string().optional(),
+  restrictions: z.array(statementSchema),
+});
+type TrustRecord = z.infer<typeof recordSchema>;
+
+interface Project {
+  readonly env: Environment;
+  readonly workspace: string;
+}
+
+export interface ProjectTrust {
+  /** Of the content that a human last trusted. */
+  readonly digest: string | undefined;
+  /** The restrictions of that content, and all that a daemon has seen since. */
+  readonly restrictions: readonly Statement[];
+}
+
+// A human writes one record and the daemon the other, so neither can undo what the other just wrote.
+const fileOf = ({ env, workspace }: Project, record: "trusted" | "seen"): string =>
+  join(locationsOf(env).state, "trust", `${digestOf(workspace).slice(0, 32)}.${record}.json`);
+
+function readRecord(file: string, stamps: FileStamps): TrustRecord | undefined {
+  if (!stamps.exists(file)) return undefined;
+  try {
+    return recordSchema.parse(JSON.parse(readRegularFile(file, RECORD_MAX_BYTES)));
+  } catch {
+    throw policyErrorAt(
+      file,
+      "This record of a project layer is damaged, or from a newer ptygate. Delete it, then run `ptygate policy trust`.",
+    );
+  }
+}
+
+function writeRecord(file: string, record: Omit<TrustRecord, "version">): void {
+  try {
+    replacePrivateFile(file, `${JSON.stringify({ version: TRUST_FORMAT, ...record })}\n`);
+  } catch (error) {
+    throw policyErrorAt(
+      file,
+      `The project layer cannot be recorded here: ${messageOf(error)}. Make the folder writable.`,
+    );
+  }
+}
+
+export function readTrust(project: Project, stamps: FileStamps): ProjectTrust {
+  const trusted = readRecord(fileOf(project, "trusted"), stamps);
+  const seen = readRecord(fileOf(project, "seen"), stamps);
+  return { digest: trusted?.digest, restrictions: [...(trusted?.restrictions ?? []), ...(seen?.restrictions ?? [])] };
+}
+
+export function recordSeen(project: Project, restrictions: Statement[]): void {
+  if (JSON.stringify(restrictions).length > SEEN_MAX_BYTES) {
+    throw policyErrorAt(
+      project.workspace,
+      "Its project layer has changed too often. Review it with `ptygate policy trust`.",
+    );
+  }
+  writeRecord(fileOf(project, "seen"), { workspace: project.workspace, restrictions });
+}
+
+export function recordTrusted(project: Project, digest: string, restrictions: Statement[]): void {
+  writeRecord(fileOf(project, "trusted"), { workspace: project.workspace, digest, restrictions });
+  rmSync(fileOf(project, "seen"), { force: true });
+}

@@ -1,0 +1,78 @@
+import { distance } from "fastest-levenshtein";
+import { type Environment, homeOf } from "../../common/locations.js";
+import { nearest, policyErrorAt } from "./diagnostics.js";
+import type { JsonSchema } from "./file-schema.js";
+import { withFilesResolved } from "./file-settings.js";
+import { checkedStatements } from "./file-statements.js";
+import { keysAt } from "./schema-diagnostics.js";
+import type { Statement } from "./statement.js";
+
+const PREFIX = "PTYGATE_";
+const TOOL_PREFIX = "PTYGATE_LIMITS_TOOLS_";
+const NOT_SETTINGS = ["PTYGATE_HOME", "PTYGATE_TERMINAL"];
+/** Too common to be taken for a setting's name with its section left out. */
+const COMMON_ENDINGS = ["config", "url"];
+/** A colon is part of a host's port and of some devices' names. */
+const LISTS_WITH_COLONS = ["ssh", "serial"];
+
+interface VariableTarget {
+  readonly path: readonly string[];
+  readonly type: JsonSchema["type"];
+}
+
+const variableOf = (key: string): string => PREFIX + key.replaceAll(".", "_").toUpperCase();
+
+function targets(): Map<string, VariableTarget> {
+  const found = new Map<string, VariableTarget>([["PTYGATE_LEVEL", { path: ["level"], type: "string" }]]);
+  for (const [table, schema] of Object.entries(keysAt([]))) {
+    for (const [key, { type }] of Object.entries(schema.type === "object" ? keysAt([table]) : {})) {
+      found.set(variableOf(`${table}.${key}`), { path: [table, key], type });
+    }
+  }
+  return found;
+}
+
+/** Undefined for a variable that is somebody else's. One that looks like a setting and is none is a fault. */
+function targetOf(name: string, known: Map<string, VariableTarget>): VariableTarget | undefined {
+  if (name.startsWith(TOOL_PREFIX)) {
+    return { path: ["limits", "tools", name.slice(TOOL_PREFIX.length).toLowerCase()], type: "integer" };
+  }
+  if (known.has(name)) return known.get(name);
+  const isUnder = (key: string): boolean => `${name}_`.startsWith(`${variableOf(key)}_`);
+  const endings = [...known.keys()].map((variable) => variable.slice(PREFIX.length).toLowerCase());
+  const ending = name.slice(PREFIX.length).toLowerCase();
+  if (COMMON_ENDINGS.includes(ending)) return undefined;
+  const near = endings.find((other) => other.endsWith(`_${ending}`)) ?? nearest(ending, endings);
+  const isSlip = near !== undefined && (distance(ending, near) <= 2 || near.endsWith(`_${ending}`));
+  if (!isSlip && !Object.keys(keysAt([])).some(isUnder)) return undefined;
+  const fix = near ? `Did you mean ${variableOf(near)}?` : "Unset it, and write the setting in a policy file.";
+  throw policyErrorAt(name, `No setting has this variable. ${fix}`);
+}
+
+/** Text that is not of the wanted type stays text, for the schema to refuse. */
+function typed(text: string, { type, path: [table = ""] }: VariableTarget): unknown {
+  if (type === "integer") return /^-?\d+$/.test(text) ? Number(text) : text;
+  if (type === "boolean") return /^(true|1)$/i.test(text) ? true : /^(false|0)$/i.test(text) ? false : text;
+  if (type !== "array") return text;
+  const entry = LISTS_WITH_COLONS.includes(table) ? /(?:\{[^{}]*\}|[^,])+/g : /(?:\{[^{}]*\}|[^,:])+/g;
+  if (!/^\[(?![\da-f]*:)/i.test(text)) return (text.match(entry) ?? []).map((one) => one.trim());
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+/** What `PTYGATE_LEVEL` and `PTYGATE_<SECTION>_<KEY>` say. An empty variable counts as unset. */
+export function variableStatements(env: Environment): Statement[] {
+  const names = Object.keys(env).filter((name) => name.startsWith(PREFIX) && !NOT_SETTINGS.includes(name));
+  if (names.length === 0) return [];
+  const known = targets();
+  return names.sort().flatMap((name) => {
+    const text = env[name]?.trim();
+    const target = text ? targetOf(name, known) : undefined;
+    if (!text || !target) return [];
+    const value = target.path.reduceRight((inner, key) => ({ [key]: inner }), typed(text, target));
+    return withFilesResolved(checkedStatements({ value, at: () => name }, "user"), homeOf(env));
+  });
+}

@@ -1,0 +1,287 @@
+import type { RE2JS } from "re2js";
+import { compileRe2 } from "../../common/text/re2.js";
+import { isUnknown } from "../../shell/word.js";
+import { wordGlob } from "../../shell/word-glob.js";
+import { flagTest, subcommandTest, testWord } from "../analyze/argument-matchers.js";
+import type { RequestStep } from "../analyze/step.js";
+import { leavesOf, valuesAt } from "../analyze/upstream-arguments.js";
+import { PathGlob } from "../paths/path-glob.js";
+import type { PathLayout, PathUse, PlaceClassifier } from "../paths/place-classifier.js";
+import type { Remote, UpstreamCall } from "../request.js";
+import { type Conditions, listOf, type PathCondition, type RuleDefinition } from "../rules/rule-schema.js";
+import { tablesFor } from "../tables/tables.js";
+import { namesOfTool } from "../tool-names.js";
+import { allOf, anyOf, MAYBE, memoize, NO, not, type Truth, truthOf, YES } from "../truth.js";
+
+export interface MatchContext {
+  readonly tool: string;
+  readonly principal: string;
+  readonly unconfined: boolean;
+  readonly places: PlaceClassifier;
+  /** Where its terminal is, if not on this machine. */
+  readonly remote?: Remote;
+  readonly isOnDevice?: (glob: string) => boolean;
+  readonly upstream?: UpstreamCall;
+  readonly hasJudgedArguments?: boolean;
+}
+
+interface ConditionInput {
+  readonly step: RequestStep;
+  readonly context: MatchContext;
+  /** A match would let the command run, so nothing doubtful may count towards it. */
+  readonly permits: boolean;
+  /** An unknown argument is taken to be possibly any option or operand. */
+  readonly speculate: boolean;
+  /** An unknown path is taken to be possibly anywhere. */
+  readonly unknownPathsMatch: boolean;
+  /** Filled in by the tests. */
+  subcommandLength: number;
+  readonly paths: PathUse[];
+}
+
+type ConditionTest = (trial: ConditionInput) => Truth;
+
+/** Where a program that an `allow` rule names must be, if it is started by its path. */
+const SYSTEM_PROGRAM = /^(\/(usr\/)?(local\/)?s?bin\/)?[^/]+$/;
+
+const pathGlobs = (globs: readonly string[], layout: Pick<PathLayout, "home" | "workspace">): PathGlob[] =>
+  globs.map((glob) => new PathGlob(glob.startsWith("**/") ? `/${glob}` : glob, layout, false));
+
+const textsOf = memoize((step: RequestStep): string[] => {
+  const args = step.kind === "typed" ? [] : step.words.slice(1).map((word) => word.text);
+  return [...args, ...(args.length > 1 ? [args.join(" ")] : []), ...step.inputs];
+});
+
+function programTest(globs: readonly string[]): (trial: Pick<ConditionInput, "step" | "permits">) => Truth {
+  const names = wordGlob(globs.filter((glob) => !glob.includes("/")).map((glob) => glob.toLowerCase()));
+  const paths = wordGlob(globs.filter((glob) => glob.includes("/")));
+  return ({ step, permits: lifts }) => {
+    const typed = step.words[0]?.text;
+    if (typed === undefined) return NO;
+    return truthOf(
+      paths.test(typed) ||
+        (names.test(step.program) && (!lifts || step.kind === "typed" || SYSTEM_PROGRAM.test(typed))),
+    );
+  };
+}
+
+const programTestOf = memoize(({ program }: Conditions) => programTest(listOf(program)));
+
+/** Whether `program` is given and names the step's. */
+export const namesProgram = (conditions: Conditions, step: RequestStep, lifts: boolean): boolean =>
+  programTestOf(conditions)({ step, permits: lifts }) === YES;
+
+/** Its `glob` and its `except`. */
+export const pathGlobsOf: (condition: PathCondition) => (layout: PathLayout) => PathGlob[][] = memoize(
+  ({ glob, except }: PathCondition) =>
+    memoize((layout: PathLayout) => [glob, except].map((globs) => pathGlobs(listOf(globs), layout))),
+);
+
+function pathTest(condition: PathCondition): ConditionTest {
+  const accesses = listOf(condition.access);
+  const within = listOf(condition.in);
+  const globsFor = pathGlobsOf(condition);
+  return ({ step, context: { places }, unknownPathsMatch: wary, paths }) => {
+    let best: Truth = NO;
+    if (step.paths.length === 0) return best;
+    const [globs = [], excepted = []] = globsFor(places.layout);
+    for (const use of step.paths) {
+      if (accesses.length > 0 && !accesses.includes(use.access)) continue;
+      if (condition.many !== undefined && condition.many !== use.many) continue;
+      let truth: Truth = use.unknown && (condition.glob || condition.many !== undefined) ? MAYBE : YES;
+      if (
+        condition.glob &&
+        !(use.unknown && wary) &&
+        !globs.some((glob) => glob.test(use.path) || (use.spelled !== use.path && glob.test(use.spelled)))
+      )
+        continue;
+      if (!use.unknown && excepted.some((glob) => glob.test(use.path))) continue;
+      if (condition.in)
+        truth = Math.min(
+          truth,
+          anyOf(within, (place) => places.isIn(use, place, wary)),
+        ) as Truth;
+      if (truth !== NO) paths.push(use);
+      if (truth > best) best = truth;
+    }
+    return best;
+  };
+}
+
+function envTest(globs: readonly string[]): ConditionTest {
+  const tests = globs.map((glob) => {
+    const [name = "", ...value] = glob.split("=");
+    return { name: wordGlob([name]), value: wordGlob([value.length > 0 ? value.join("=") : "*"]) };
+  });
+  return ({ step, speculate }) =>
+    anyOf(step.variables(), ([name, value]) =>
+      anyOf(tests, (test) => (test.name.test(name) ? testWord(test.value, value, speculate) : NO)),
+    );
+}
+
+function wordsTest(globs: readonly string[], wordsOf: (trial: ConditionInput) => readonly string[]): ConditionTest {
+  const glob = wordGlob(globs);
+  return (trial) => anyOf(wordsOf(trial), (text) => testWord(glob, text, trial.speculate));
+}
+
+function hostTest(globs: readonly string[]): ConditionTest {
+  const glob = wordGlob(globs.map((one) => one.toLowerCase()));
+  return ({ step: { scope }, context: { remote } }) =>
+    scope.host === undefined || (remote?.kind === "serial" && remote.device === scope.host)
+      ? NO
+      : testWord(glob, scope.host.toLowerCase(), true);
+}
+
+function flagsTest(spellings: readonly string[]): ConditionTest {
+  const test = flagTest(spellings);
+  return ({ step, speculate }) => test(step.args, speculate);
+}
+
+const valuesOf = memoize((call: UpstreamCall): string[] => leavesOf(call.arguments));
+
+const argumentsOf = ({ step, context: caller }: ConditionInput): string[] =>
+  step.kind === "argument" && caller.upstream
+    ? valuesOf(caller.upstream)
+    : step.words.slice(1).map((word) => word.text);
+
+/** One bad value is enough to stop a call, and only all of them being good lets it through. */
+function namedArgumentTest(name: string, globs: readonly string[]): ConditionTest {
+  const glob = wordGlob(globs);
+  return ({ context: { upstream }, permits: lifts }) => {
+    const values = upstream ? valuesAt(upstream.arguments, name) : [];
+    return truthOf(values.length > 0 && values[lifts ? "every" : "some"]((value) => glob.test(value)));
+  };
+}
+
+/** A server chooses its tool's other spellings, so they never count towards letting it through. */
+const toolNamesOf = ({ context: { tool, upstream }, permits: lifts }: ConditionInput): readonly string[] =>
+  upstream && !lifts ? [tool, ...upstream.aliases] : namesOfTool(tool);
+
+const operandCount = ({ step, subcommandLength }: ConditionInput): number =>
+  step.args.operands.length - subcommandLength;
+
+function inputTest(patterns: readonly string[]): ConditionTest {
+  let compiled: RE2JS[] | undefined;
+  return (trial) => {
+    const { step, permits: lifts } = trial;
+    const texts = step.kind === "argument" ? argumentsOf(trial) : textsOf(step);
+    if (texts.length === 0) return NO;
+    compiled ??= patterns.map(compileRe2);
+    if (compiled.some((pattern) => texts.some((text) => pattern.test(text)))) return YES;
+    if (lifts || !step.code.some((text) => isUnknown(text.trim().charAt(0)))) return NO;
+    // A filter's script often starts with a variable, as in `sed "${line}p"`.
+    return tablesFor(step.program).interpreter.some(({ filter }) => filter) ? NO : MAYBE;
+  };
+}
+
+function scriptTest(patterns: readonly string[]): ConditionTest {
+  const compiled = patterns.map(compileRe2);
+  const test = (text: string): Truth =>
+    isUnknown(text) ? MAYBE : truthOf(compiled.some((pattern) => pattern.test(text)));
+  return ({ step }) => (step.code.length === 0 ? NO : allOf(step.code, test));
+}
+
+/** Cheap tests first. `operands` and their counts need `subcommand` to have run. */
+const testsOf = memoize((conditions: Conditions): ConditionTest[] => {
+  const { program, subcommand, flags, args, operands, min_operands, max_operands, input, path, env } = conditions;
+  const { tool, principal, unconfined, downloaded, remote, host, device, via } = conditions;
+  const tests: ConditionTest[] = [];
+  if (program) tests.push(programTestOf(conditions));
+  if (tool) tests.push(wordsTest(listOf(tool), toolNamesOf));
+  const annotations = listOf(conditions.annotation);
+  if (annotations.length > 0)
+    tests.push(({ context: caller }) => truthOf(annotations.some((one) => caller.upstream?.annotations.includes(one))));
+  if (conditions.judged_arguments !== undefined)
+    tests.push(({ context: caller }) => truthOf(caller.hasJudgedArguments === conditions.judged_arguments));
+  for (const [name, globs] of Object.entries(conditions.arguments ?? {}))
+    tests.push(namedArgumentTest(name, listOf(globs).map(String)));
+  if (principal) tests.push(wordsTest(listOf(principal), ({ context: caller }) => [caller.principal]));
+  if (unconfined !== undefined) tests.push(({ context: caller }) => truthOf(caller.unconfined === unconfined));
+  if (downloaded !== undefined) tests.push(({ step }) => truthOf(step.downloaded === downloaded));
+  if (remote !== undefined) tests.push(({ step }) => truthOf((step.scope.host !== undefined) === remote));
+  if (via) tests.push(wordsTest(listOf(via), ({ step }) => step.scope.via));
+  if (host) tests.push(hostTest(listOf(host)));
+  if (device) tests.push(({ context: caller }) => truthOf(listOf(device).some((glob) => caller.isOnDevice?.(glob))));
+  if (subcommand) {
+    const test = subcommandTest(listOf(subcommand));
+    tests.push((trial) => {
+      const { truth, operandCount: length } = test(trial.step.args, !trial.permits, trial.speculate);
+      trial.subcommandLength = length;
+      return truth;
+    });
+  }
+  for (const spellings of [...(flags ? [flags] : []), ...(conditions.all_flags ?? [])])
+    tests.push(flagsTest(listOf(spellings)));
+  for (const globs of [...(args ? [args] : []), ...(conditions.all_args ?? [])])
+    tests.push(wordsTest(listOf(globs), argumentsOf));
+  if (operands) {
+    const after = (trial: ConditionInput): string[] =>
+      trial.step.args.operands.slice(trial.subcommandLength).map(({ word }) => word.text);
+    tests.push(wordsTest(listOf(operands), after));
+  }
+  if (min_operands !== undefined) tests.push((trial) => truthOf(operandCount(trial) >= min_operands));
+  if (max_operands !== undefined) tests.push((trial) => truthOf(operandCount(trial) <= max_operands));
+  if (env) tests.push(envTest(listOf(env)));
+  if (path) tests.push(pathTest(path));
+  if (input) tests.push(inputTest(listOf(input)));
+  if (conditions.script) tests.push(scriptTest(listOf(conditions.script)));
+  return tests;
+});
+
+/** A rule as it applies to text whose reader is not known. */
+const withoutReader = memoize(
+  ({ input, tool, principal, device }: RuleDefinition): Conditions => ({ input, tool, principal, device }),
+);
+
+/** In a remote terminal it is still known where the text goes. */
+const withoutRemoteReader = memoize(
+  (rule: RuleDefinition): Conditions => ({ ...withoutReader(rule), host: rule.host, remote: rule.remote }),
+);
+
+/** The help of a script, or of a program that is handed code or paths to act on, is not known to be harmless. */
+const onlyPrintsHelp = (rule: RuleDefinition, step: RequestStep): boolean =>
+  step.args.asksForHelp &&
+  !(rule.path || rule.input || rule.script || rule.downloaded) &&
+  SYSTEM_PROGRAM.test(step.words[0]?.text ?? "") &&
+  !/\.\w*(sh|py|js|rb|pl)$/.test(step.program);
+
+export interface RuleResult {
+  readonly truth: Truth;
+  readonly paths: readonly PathUse[];
+}
+
+const NO_MATCH: RuleResult = { truth: NO, paths: [] };
+
+/**
+ * An unknown argument could be a shipped rule's option only where the subcommand is already the rule's: otherwise every
+ * `curl "$url"` would ask. For a person's own rule, naming the program is enough.
+ */
+export function matchRule(rule: RuleDefinition, shipped: boolean, step: RequestStep, caller: MatchContext): RuleResult {
+  const lifts = rule.decision === "allow";
+  if (!lifts && onlyPrintsHelp(rule, step)) return NO_MATCH;
+  const speculate = !lifts && (rule.subcommand !== undefined || (!shipped && rule.program !== undefined));
+  const trial: ConditionInput = {
+    step,
+    context: caller,
+    permits: lifts,
+    speculate,
+    unknownPathsMatch: false,
+    subcommandLength: 0,
+    paths: [],
+  };
+  const anyReader = step.kind === "typed" && step.program === "";
+  const known = anyReader ? (caller.remote ? withoutRemoteReader : withoutReader)(rule) : rule;
+  const holds = allOf(testsOf(known), (test) => test(trial));
+  if (holds === NO) return NO_MATCH;
+  const excused = anyOf(listOf(rule.unless), (conditions) => {
+    const exception: ConditionInput = {
+      ...trial,
+      permits: !lifts,
+      speculate: lifts,
+      unknownPathsMatch: lifts,
+      paths: [],
+    };
+    return allOf(testsOf(conditions), (test) => test(exception));
+  });
+  return { truth: Math.min(holds, not(excused)) as Truth, paths: trial.paths };
+}

@@ -1,0 +1,290 @@
+import { lineScope, type Scope } from "../../shell/walk/shell-environment.js";
+import { hasGap, shown } from "../../shell/word.js";
+import type { CommandAnalyzer } from "../analyze/command-analyzer.js";
+import { REMOTE_TERMINAL } from "../analyze/remote-terminal.js";
+import { type RequestStep, stepOf } from "../analyze/step.js";
+import type { Facts } from "../facts.js";
+import { coversDevice, isListed } from "../listed-remotes.js";
+import { joinNeeds } from "../needs.js";
+import { isWithin } from "../paths/path-glob.js";
+import type { PathUse } from "../paths/place-classifier.js";
+import type { Policy } from "../policy.js";
+import { type Remote, type Request, remoteOf, upstreamOf } from "../request.js";
+import { listOf, type NeedsDefinition } from "../rules/rule-schema.js";
+import type { RuleSet, SourcedRule } from "../rules/rule-set.js";
+import { builtInVerdict } from "../tables/tables.js";
+import { MAYBE, memoize, NO, YES } from "../truth.js";
+import { UPSTREAM_SEPARATOR } from "../upstream/upstream-schema.js";
+import type { Decision, Match } from "../verdict.js";
+import { type MatchContext, matchRule, type RuleResult } from "./conditions.js";
+import {
+  guardsTemporaryRepository,
+  isDecidedByLaterStage,
+  pathsWorthAsking,
+  startsUnderGate,
+} from "./enforcement-stages.js";
+import { LossTargetCollector } from "./loss-target-collector.js";
+import { matchedText } from "./matched-text.js";
+import { needsOf } from "./step-needs.js";
+
+const STRICTNESS: Readonly<Record<Decision, number>> = { allow: 0, ask: 1, deny: 2 };
+
+const compareText = (a: string, b: string): number => (a < b ? -1 : Number(a > b));
+
+const isGeneral = ({ id }: Match): boolean =>
+  id.startsWith("judge.") || id === "gate.unconfined" || id === "upstream.destructive";
+
+const TOO_COMPLEX = "judge.too-complex";
+
+/**
+ * Strictest first, then the settled, then by place in the line. The order of rules plays no part. That part of the line
+ * went unchecked leads the questions, since the human may read no further.
+ */
+const byStrictness = (a: Match, b: Match): number =>
+  STRICTNESS[b.decision] - STRICTNESS[a.decision] ||
+  Number(b.id === TOO_COMPLEX) - Number(a.id === TOO_COMPLEX) ||
+  Number(a.unsettled ?? false) - Number(b.unsettled ?? false) ||
+  Number(isGeneral(a)) - Number(isGeneral(b)) ||
+  (a.span?.[0] ?? 0) - (b.span?.[0] ?? 0) ||
+  compareText(a.id, b.id) ||
+  compareText(a.source, b.source);
+
+const hasPathCondition = ({ definition }: SourcedRule): boolean =>
+  [definition, ...listOf(definition.unless)].some(({ path }) => path !== undefined);
+
+/** A rule on an upstream tool that names no program speaks of the call's arguments, not of those that the server then makes up. */
+const appliesToPrograms = ({ definition: { tool, program } }: SourcedRule): boolean => !tool || program !== undefined;
+
+/** Only a rule that names the tool lets it through, and a rule about commands says nothing of it but by a path. */
+const onUpstreamCall = memoize((rules: RuleSet) => {
+  const all = rules
+    .onProgram("")
+    .others.filter(({ definition: { tool, path, decision } }) => tool || (path && decision !== "allow"));
+  return { whole: all.filter((rule) => !hasPathCondition(rule)), byPath: all.filter(hasPathCondition) };
+});
+
+export function candidateRules(rules: RuleSet, step: RequestStep): Iterable<SourcedRule> {
+  if (step.kind === "argument") return onUpstreamCall(rules).byPath;
+  if (step.kind === "typed" && step.program === "") return rules.onInput;
+  const { bySubcommand, others } = rules.onProgram(step.program);
+  if (bySubcommand.size === 0) return others;
+  const found = new Set(others);
+  for (const [at, { word, mayBeOptionValue: doubtful }] of step.args.operands.entries()) {
+    const filed =
+      hasGap(word.text) && (at === 0 || !doubtful) ? [...bySubcommand.values()].flat() : bySubcommand.get(word.text);
+    for (const rule of filed ?? []) found.add(rule);
+    if (!doubtful) break;
+  }
+  return found;
+}
+
+/** A shipped `allow` is for this machine, where links are followed and a sandbox stands behind it, unless it says otherwise. */
+const reliesOnSandbox = ({ definition, layer }: SourcedRule): boolean =>
+  layer === "preset" && !listOf(definition.via).includes(REMOTE_TERMINAL);
+
+/** Paths that exist, or could. A pattern stands for itself only when nothing else does. */
+function localPaths(uses: readonly PathUse[]): string[] {
+  const local = uses.filter((use) => !use.remote && !use.unknown);
+  const whole = local.filter((use) => !hasGap(use.path));
+  return [...new Set((whole.length > 0 ? whole : local).map((use) => shown(use.path)))];
+}
+
+const keyOf = (id: string, { span }: Scope): string => `${id} ${span[0]} ${span[1]}`;
+
+/** Whether anything in a command could be stopped. At `off`, that takes a rule or a path list of a person's own. */
+export const canStop = ({ level, rules, paths }: Policy): boolean =>
+  level !== "off" ||
+  paths.hide.length + paths.read_only.length > 0 ||
+  rules.all.some(({ definition }) => definition.decision !== "allow");
+
+/** How many paths the exact pass adds to a match, which is shown and recorded. */
+const MAX_FURTHER_PATHS = 500;
+
+/** The matches of both passes. Those of the quick one keep their targets, whose globs stand for all their matches. */
+export function mergeMatches(quick: readonly Match[], exact: readonly Match[]): Match[] {
+  const keyOf = ({ id, span }: Match): string => `${id} ${span}`;
+  const merged = new Map(quick.map((match) => [keyOf(match), match]));
+  for (const match of exact) {
+    const old = merged.get(keyOf(match));
+    const known = new Set(old?.paths);
+    const paths = [...known, ...(match.paths ?? []).filter((path) => !known.has(path)).slice(0, MAX_FURTHER_PATHS)];
+    merged.set(keyOf(match), {
+      ...(old && STRICTNESS[old.decision] >= STRICTNESS[match.decision] ? old : match),
+      ...(paths.length > 0 && { paths }),
+      ...(old?.needs && match.needs && { needs: joinNeeds([old.needs, match.needs]) }),
+      ...(match.unsettled && { unsettled: true }),
+    });
+  }
+  return [...merged.values()].sort(byStrictness);
+}
+
+/** Gathers the matches of one request. */
+export class RuleMatcher {
+  private readonly found = new Map<string, Match>();
+  private readonly pathsSeen = new Map<string, Set<string>>();
+  private readonly targets: LossTargetCollector;
+  private readonly context: MatchContext;
+  private readonly callIsAllowed: boolean;
+  private readonly isUpstreamProgram: boolean;
+
+  constructor(
+    private readonly facts: Facts,
+    request: Request,
+    private readonly analysis: CommandAnalyzer,
+  ) {
+    const { tool } = request;
+    this.targets = new LossTargetCollector(facts, analysis);
+    this.isUpstreamProgram = request.kind === "exec" && tool.includes(UPSTREAM_SEPARATOR);
+    const remote = remoteOf(request);
+    const unconfined = !remote && "unconfined" in request && request.unconfined === true;
+    const isOnDevice = (glob: string): boolean => remote?.kind === "serial" && coversDevice(glob, remote.device, facts);
+    this.context = { tool, principal: facts.principal, unconfined, places: analysis.places, remote, isOnDevice };
+    const upstream = upstreamOf(request);
+    if (upstream) this.context = { ...this.context, upstream, hasJudgedArguments: analysis.hasJudgedArguments };
+    const call = stepOf(upstream ? "argument" : "mention", lineScope(0), {});
+    // The call that led to a program has had its own verdict, and a person's `allow` of it goes on holding.
+    const onCall = facts.policy.rules
+      .onCall(tool, upstream?.aliases)
+      .filter((rule) => !facts.exec || rule.definition.decision === "allow");
+    this.callIsAllowed = this.matchRules(
+      upstream ? [...onCall, ...onUpstreamCall(facts.policy.rules).whole] : onCall,
+      call,
+    );
+    if (remote && request.kind === "open") this.checkRemoteListed(remote);
+  }
+
+  private checkRemoteListed(remote: Remote): void {
+    const { level } = this.facts.policy;
+    if (level === "low" || isListed(remote, this.facts)) return;
+    const id = remote.kind === "ssh" ? "unlisted-host" : "unlisted-device";
+    this.addBuiltIn(id, lineScope(0), false, { decision: level === "high" ? "deny" : "ask" });
+  }
+
+  /** There is no sandbox to widen around a remote terminal, or around a server that is running. */
+  private needs(step: RequestStep, paths: readonly PathUse[], stated?: NeedsDefinition): Pick<Match, "needs"> {
+    return this.context.remote || this.context.upstream
+      ? {}
+      : { needs: needsOf(step, paths, this.facts.files, stated) };
+  }
+
+  /** One of the judge's own verdicts, which do not hold at `off`. A person's rules do, and size must not evade them. */
+  private addBuiltIn(id: string, scope: Scope, unsettled: boolean, match: Pick<Match, "decision" | "needs">): void {
+    const { policy } = this.facts;
+    if (id === "too-complex" ? canStop(policy) : policy.level !== "off")
+      this.add({ ...builtInVerdict(`judge.${id}`), ...match }, scope, unsettled, []);
+  }
+
+  matches(): Match[] {
+    const { level, rules } = this.facts.policy;
+    for (const step of this.analysis.steps) {
+      const found = candidateRules(rules, step);
+      const allowed =
+        this.matchRules(this.isUpstreamProgram ? [...found].filter(appliesToPrograms) : found, step) ||
+        this.callIsAllowed;
+      this.matchPathLists(step);
+      const mustBeAllowed = level === "high" && step.kind !== "mention" && !step.scope.tentative;
+      if (!mustBeAllowed || allowed) continue;
+      const unsettled = step.words.some(({ text }) => hasGap(text));
+      this.addBuiltIn("not-allowed", step.scope, unsettled, { decision: "ask", ...this.needs(step, []) });
+    }
+    for (const { concern, scope } of this.analysis.diagnostics) {
+      const isUnread = concern === "unknown-code" || concern === "unparsable-code";
+      if (isUnread && startsUnderGate(this.facts, scope)) continue;
+      this.addBuiltIn(concern, scope, concern !== "fork-bomb", { decision: concern === "fork-bomb" ? "deny" : "ask" });
+    }
+    const matches = [...this.found].map(([key, match]) => this.targets.attach(key, match)).sort(byStrictness);
+    if (!this.context.unconfined) return matches;
+    // Outside the sandbox every part of the line gets its variables, also one that no rule asks about.
+    const all = this.analysis.steps.map((step) => needsOf(step, [], this.facts.files));
+    return matches.map((match) => (match.needs ? { ...match, needs: joinNeeds([match.needs, ...all]) } : match));
+  }
+
+  /** Returns whether an `allow` rule matched. */
+  private matchRules(rules: Iterable<SourcedRule>, step: RequestStep): boolean {
+    let allowed = false;
+    for (const rule of rules) {
+      const { definition, layer } = rule;
+      const lifts = definition.decision === "allow";
+      if ((lifts && this.facts.policy.level !== "high") || (step.kind === "typed" && !definition.input)) continue;
+      if (lifts && this.context.remote && step.kind === "command" && reliesOnSandbox(rule)) continue;
+      const finding = matchRule(definition, layer === "preset", step, this.context);
+      if (finding.truth === NO || (finding.truth === MAYBE && (lifts || step.scope.tentative))) continue;
+      if (finding.truth === MAYBE && isDecidedByLaterStage(this.facts, step, finding.paths)) continue;
+      if (guardsTemporaryRepository(rule, step, this.facts, this.context.places)) continue;
+      const paths = pathsWorthAsking(rule, finding.paths, this.facts, this.context.places);
+      if (paths.length === 0 && finding.paths.length > 0) continue;
+      allowed ||= lifts;
+      this.addRule(rule, step, { ...finding, paths });
+    }
+    return allowed;
+  }
+
+  private addRule({ definition, source, layer }: SourcedRule, step: RequestStep, { truth, paths }: RuleResult): void {
+    const { id, reason, hint, loses, quorum } = definition;
+    const decision = truth === MAYBE ? "ask" : definition.decision;
+    const inRepository = (loses === "changes" || loses === "untracked") && step.scope.host === undefined;
+    const shownPaths = inRepository ? step.cwds.filter((cwd) => !hasGap(cwd)) : localPaths(paths);
+    const unsettled = truth === MAYBE || paths.some((use) => use.unknown);
+    const match = {
+      id,
+      decision,
+      reason,
+      source,
+      ...(hint && { hint }),
+      ...(quorum && { quorum }),
+      ...(loses && shownPaths.length > 0 && { loses }),
+      ...(decision === "allow" && layer !== "preset" && { liftsTree: true }),
+      ...(decision === "ask" && {
+        matched: matchedText(definition, step),
+        ...this.needs(step, paths, definition.needs),
+      }),
+    };
+    if (loses && decision === "ask") this.targets.note(keyOf(id, step.scope), loses, step, paths);
+    this.add(match, step.scope, unsettled, shownPaths);
+  }
+
+  private matchPathLists(step: RequestStep): void {
+    const { exec, backing } = this.facts;
+    const { level } = this.facts.policy;
+    for (const use of step.paths) {
+      const changes = (use.access === "write" || use.access === "delete") && !use.remote;
+      for (const list of changes ? (["hide", "read_only"] as const) : (["hide"] as const)) {
+        // Programs look for their own credentials all the time. To find none is kinder to them than to be ended.
+        const isProbing = exec !== undefined && !isWithin(use.path, this.context.places.layout.workspace);
+        const entries = this.context.places
+          .coveringEntries(use, list)
+          .filter(([{ preset }]) => !(preset && isProbing && exec.isShielded));
+        const denying = entries.find(
+          ([{ preset }, truth]) => truth === YES && !(preset && (level === "low" || isProbing)),
+        );
+        const [entry, truth] = denying ?? entries.find(([, truth]) => truth === YES) ?? entries[0] ?? [];
+        if (!entry || (truth === MAYBE && (step.scope.tentative || backing === "sandbox"))) continue;
+        const match = {
+          ...builtInVerdict(`paths.${list}`),
+          source: entry.source,
+          decision: denying ? "deny" : "ask",
+        } as const;
+        this.add(match, step.scope, truth === MAYBE, localPaths([use]));
+      }
+    }
+  }
+
+  /** A rule that matches one part of the line several times, as in a loop, is listed once, at its strictest. */
+  private add(match: Match, scope: Scope, unsettled: boolean, paths: readonly string[]): void {
+    const { span } = scope;
+    const key = keyOf(match.id, scope);
+    const old = this.found.get(key);
+    const kept = old && STRICTNESS[old.decision] >= STRICTNESS[match.decision] ? old : match;
+    const all = (old?.paths ?? []) as string[];
+    const known = this.pathsSeen.get(key) ?? new Set();
+    for (const path of paths) if (!known.has(path) && known.add(path)) all.push(path);
+    this.pathsSeen.set(key, known);
+    this.found.set(key, {
+      ...kept,
+      ...(span[1] > span[0] && { span }),
+      ...(all.length > 0 && { paths: all }),
+      ...(old?.needs && match.needs && { needs: joinNeeds([old.needs, match.needs]) }),
+      ...((unsettled || old?.unsettled) && { unsettled: true }),
+    });
+  }
+}

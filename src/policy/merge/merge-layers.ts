@@ -1,0 +1,94 @@
+import type { ProjectLayer } from "../load/project-layer.js";
+import { packFiles, presetFile, shippedStatements } from "../load/shipped.js";
+import type { PolicyInputs } from "../load/sources.js";
+import { ofKind, type Statement, summaryOf } from "../load/statement.js";
+import { LEVELS, type Level } from "../policy.js";
+import { mergeUpstreams } from "../upstream/upstream-statements.js";
+import { mergeRules } from "./merge-rules.js";
+import { chooseLevel, type MergeAuthority, mergeSettings, systemLevelOf } from "./merge-settings.js";
+import { rankOf, restricts } from "./tightening.js";
+
+export interface MergedLayers {
+  readonly level: Level;
+  /** The statements that are in force. */
+  readonly statements: readonly Statement[];
+  readonly warnings: readonly string[];
+}
+
+const IGNORE_REASONS = {
+  untrusted: "the project layer only tightens until you run `ptygate policy trust`",
+  service: "on a service, callers can only tighten the system's policy",
+  locked: "the system layer is locked",
+  "system rule": "a system rule cannot be overridden",
+  min_level: "it is below the system's min_level",
+};
+
+/** They give no right. */
+const PREFERENCE_KEYS = /^terminal\.(shell|cols|rows)$/;
+
+const isBoundByService = (statement: Statement): boolean =>
+  !["preset", "system"].includes(statement.layer) &&
+  !(statement.kind === "setting" && PREFERENCE_KEYS.test(statement.key));
+
+/** A rule may hold at some levels only. A project that raises the level must not shed it that way. */
+function extendedToLevel(statement: Statement, from: Level, to: Level): Statement {
+  if (statement.kind !== "rule" || statement.layer === "preset" || !restricts(statement)) return statement;
+  const passed = LEVELS.slice(rankOf(from), rankOf(to));
+  const { levels } = statement.definition;
+  if (!levels?.some((level) => passed.includes(level)) || levels.includes(to)) return statement;
+  return { ...statement, definition: { ...statement.definition, levels: [...levels, to] } };
+}
+
+/** `people` are the statements of the system, user and flag layers, in that order. */
+export function mergeLayers(
+  people: readonly Statement[],
+  project: ProjectLayer,
+  { level: levelFlag, tightensOnly = false }: Pick<PolicyInputs, "level" | "tightensOnly">,
+): MergedLayers {
+  const warnings: string[] = [];
+  const removed = new Set(project.removed);
+  const authority: MergeAuthority = {
+    locked: ofKind(people, "setting").findLast(({ key }) => key === "locked")?.value === true,
+    tightensOnly,
+    isUntrusted: (statement) =>
+      (tightensOnly && isBoundByService(statement)) ||
+      (statement.layer === "project" && (!project.trusted || removed.has(statement))),
+    ignore(statement, why) {
+      if (removed.has(statement)) return;
+      warnings.push(
+        `${statement.source}: ${summaryOf(statement)} is left out: ${IGNORE_REASONS[tightensOnly ? "service" : why]}.`,
+      );
+    },
+  };
+
+  const written = [...people, ...project.statements, ...removed];
+  const chosen = chooseLevel(written, levelFlag, authority);
+  const level = chosen.value as Level;
+  // At `off` the packs are still merged, so that a file that is valid at one level is valid at all.
+  const preset = [presetFile(level), ...packFiles()].flatMap(shippedStatements);
+  const all = [...preset, ...written].filter((statement) => statement.kind !== "setting" || statement.key !== "level");
+
+  const entries = ofKind(all, "entry").filter((entry) => {
+    if (restricts(entry) || entry.layer === "preset" || entry.layer === "system") return true;
+    const why = authority.locked ? "locked" : authority.isUntrusted(entry) && "untrusted";
+    if (why) authority.ignore(entry, why);
+    return !why;
+  });
+  let rules = mergeRules(all, removed, authority).filter(({ layer }) => level !== "off" || layer !== "preset");
+  if (authority.isUntrusted(chosen)) {
+    const accepted = [...people, ...(project.trusted ? project.statements : [])];
+    const quietly = { ...authority, leaveOut: () => {} };
+    const from = (tightensOnly ? systemLevelOf(people) : chooseLevel(accepted, levelFlag, quietly)).value as Level;
+    rules = rules.map((rule) => extendedToLevel(rule, from, level));
+  }
+  const settings = [chosen, ...mergeSettings(all, authority).values()];
+  const upstreams = mergeUpstreams(all, authority);
+
+  for (const statement of removed) {
+    if (statement.kind === "setting" && !settings.includes(statement)) continue;
+    warnings.push(
+      `${statement.source}: ${summaryOf(statement)} was removed, and holds until you run \`ptygate policy trust\`.`,
+    );
+  }
+  return { level, statements: [...settings, ...entries, ...rules, ...upstreams], warnings };
+}

@@ -1,0 +1,38 @@
+import type { ListName, SettingStatement, Statement } from "../load/statement.js";
+import { LEVELS, type Level } from "../policy.js";
+
+export const rankOf = (level: Level): number => LEVELS.indexOf(level);
+
+const STRICTER_WHEN_LOWER = /^limits\.(?!redis$)|^approval\.(expire_seconds|client_dialog)$|^terminal\.idle_seconds$/;
+const STRICTER_WHEN_HIGHER = /^approval\.(unattended|quorum)$|^audit\.(sync|recordings)$/;
+const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only", "env.drop"];
+
+/** Grows as a setting gets stricter. Undefined for one that has no such order, like the shell. */
+function strictnessOf({ key, value }: SettingStatement): number | undefined {
+  if (key === "level") return rankOf(value as Level);
+  if (key === "sandbox.backend") return Number(value !== "landlock");
+  if (STRICTER_WHEN_LOWER.test(key)) return -Number(value);
+  return STRICTER_WHEN_HIGHER.test(key) ? Number(value) : undefined;
+}
+
+/** Whether to put `setting` in place of `before` could only make the gate stricter. */
+export function tightens(setting: SettingStatement, before: SettingStatement | undefined): boolean {
+  const strictness = strictnessOf(setting);
+  return strictness !== undefined && (before === undefined || strictness > (strictnessOf(before) ?? Infinity));
+}
+
+/** Whether a statement can restrict. A setting does so only where it also `tightens` what came before. */
+export function restricts(statement: Statement): boolean {
+  switch (statement.kind) {
+    case "rule":
+      return statement.definition.decision !== "allow" && !statement.definition.needs;
+    case "override":
+    case "upstream":
+    case "argument":
+      return false;
+    case "entry":
+      return RESTRICTING_LISTS.includes(statement.list);
+    case "setting":
+      return tightens(statement, undefined);
+  }
+}

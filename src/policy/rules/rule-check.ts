@@ -1,0 +1,165 @@
+import picomatch from "picomatch";
+import { messageOf } from "../../common/errors.js";
+import { compileRe2, isRe2LoadFailure } from "../../common/text/re2.js";
+import { wordGlob } from "../../shell/word-glob.js";
+import { analyzeRequest } from "../analyze/analyze-request.js";
+import { EMPTY_DISK, REMOTE_TERMINAL } from "../analyze/remote-terminal.js";
+import type { Facts } from "../facts.js";
+import { matchRule } from "../match/conditions.js";
+import type { PathEntry, Policy } from "../policy.js";
+import type { Remote } from "../request.js";
+import { MAYBE, NO } from "../truth.js";
+import { CONDITION_KEYS, type Conditions, listOf, type RuleDefinition } from "./rule-schema.js";
+
+export interface RuleError {
+  readonly key: string;
+  /** The position in that key's list. */
+  readonly index?: number;
+  readonly message: string;
+}
+
+const entries = (...globs: string[]): PathEntry[] => globs.map((glob) => ({ glob, source: "example", preset: true }));
+
+/** Where examples are judged. Understanding a line reads only the path lists of a policy. */
+const EXAMPLE_FACTS: Facts = {
+  policy: {
+    paths: {
+      write: entries("/tmp", "/var/tmp", "~/.cache"),
+      read_only: entries(),
+      hide: entries("~/.ssh", "~/.aws"),
+      disposable: entries("**/node_modules", "**/dist"),
+    },
+  } as Partial<Policy> as Policy,
+  workspace: "/home/user/project",
+  home: "/home/user",
+  cwd: "/home/user/project",
+  principal: "",
+  own: ["/home/user/.config/ptygate", "/home/user/.local/state/ptygate"],
+  files: EMPTY_DISK,
+};
+
+const WORD_KEYS = [
+  "program",
+  "subcommand",
+  "args",
+  "all_args",
+  "operands",
+  "env",
+  "host",
+  "via",
+  "tool",
+  "principal",
+] as const;
+
+export function checkWordGlob(glob: string): void {
+  if (!/[[{]/.test(glob)) return;
+  const bare = glob.replace(/\\.|\[[^\]]+\]/gs, "");
+  if (bare.includes("[") && bare !== "[" && bare !== "[[") throw new Error("a [ is not closed");
+  if (bare.split("{").length > bare.split("}").length) throw new Error("a { is not closed");
+  wordGlob([glob]);
+}
+
+function checkFlag(flag: string): void {
+  if (!/^[-+{]/.test(flag)) throw new Error("a flag starts with a dash, and other words belong in args");
+  checkWordGlob(flag);
+}
+
+function checkPathGlob(glob: string): void {
+  checkWordGlob(glob);
+  picomatch.makeRe(glob, { strictBrackets: true, debug: true });
+}
+
+function checkDevice(glob: string): void {
+  if (!/^(~?\/|\*\*)/.test(glob)) throw new Error("a device is named by its whole path");
+  checkPathGlob(glob);
+}
+
+function conditionErrors(conditions: Conditions, under?: RuleError): RuleError[] {
+  const faults: RuleError[] = [];
+  const check = (key: string, values: readonly string[], test: (value: string) => unknown, fix: string): void => {
+    for (const [index, value] of values.entries()) {
+      try {
+        test(value);
+      } catch (error) {
+        if (isRe2LoadFailure(error)) throw error;
+        const message = `${JSON.stringify(value)} in ${key} is not valid: ${messageOf(error)}. ${fix}`;
+        faults.push(under ? { ...under, message } : { key, index, message });
+      }
+    }
+  };
+  const escapeIt = "Mend it, or put a backslash before a character that is meant literally.";
+  for (const key of WORD_KEYS) check(key, listOf(conditions[key]), checkWordGlob, escapeIt);
+  const values = Object.values(conditions.arguments ?? {}).flatMap((globs) => listOf(globs).map(String));
+  check("arguments", values, checkWordGlob, escapeIt);
+  check("flags", listOf(conditions.flags), checkFlag, 'Write it like "-f" or "--force".');
+  check("all_flags", listOf(conditions.all_flags).flat(), checkFlag, 'Write it like "-f" or "--force".');
+  check("path", [...listOf(conditions.path?.glob), ...listOf(conditions.path?.except)], checkPathGlob, escapeIt);
+  check("device", listOf(conditions.device), checkDevice, 'Write it like "/dev/ttyUSB*".');
+  for (const key of ["input", "script"] as const) {
+    check(key, listOf(conditions[key]), compileRe2, "Patterns are RE2, with no lookaround or backreference.");
+  }
+  if (CONDITION_KEYS.every((key) => conditions[key] === undefined)) {
+    const message = `${under ? "This unless" : "The rule"} has no condition, so it would match everything. Add one, such as program or tool.`;
+    faults.push({ ...(under ?? { key: "id" }), message });
+  }
+  return faults;
+}
+
+function exampleTerminal({ device, via }: Conditions): Remote | undefined {
+  if (device) return { kind: "serial", device: "/dev/ttyS0" };
+  return listOf(via).includes(REMOTE_TERMINAL) ? { kind: "ssh", host: "host" } : undefined;
+}
+
+/** An example is a command line, so it is taken to come from the rule's own tool, principal and kind of terminal. */
+function matches({ tool, principal, unconfined, ...rule }: RuleDefinition, command: string): boolean {
+  const remote = exampleTerminal(rule);
+  // No example can name the host of its terminal.
+  if (remote) rule.host = undefined;
+  const { steps, places } = analyzeRequest({ kind: "run", tool: "terminal_run", command, remote }, EXAMPLE_FACTS);
+  const caller = {
+    tool: "terminal_run",
+    principal: "",
+    unconfined: false,
+    places,
+    remote,
+    isOnDevice: () => !!rule.device,
+  };
+  const least = rule.decision === "allow" ? MAYBE : NO;
+  return steps.some((step) => matchRule(rule, true, step, caller).truth > least);
+}
+
+function exampleErrors(definition: RuleDefinition, key: "match" | "no_match"): RuleError[] {
+  return (definition[key] ?? []).flatMap((example, index) => {
+    const shown = JSON.stringify(example);
+    try {
+      if (matches(definition, example) === (key === "match")) return [];
+      const message =
+        key === "match"
+          ? `The rule does not match its example ${shown}. Widen the rule, or correct the example.`
+          : `The rule matches ${shown}, which it must not. Narrow the rule, or correct the example.`;
+      return [{ key, index, message }];
+    } catch (error) {
+      return [{ key, index, message: `The example cannot be judged. ${messageOf(error)}` }];
+    }
+  });
+}
+
+/** A server's word about its own tool must never spare that tool a question. */
+function annotationErrors({ decision, annotation, unless }: RuleDefinition): RuleError[] {
+  const isExcepted = listOf(unless).some((conditions) => conditions.annotation !== undefined);
+  if (!(decision === "allow" ? annotation : isExcepted)) return [];
+  const message = "An annotation is the server's own word, and can only make a verdict stricter. Name the tools.";
+  return [{ key: decision === "allow" ? "annotation" : "unless", message }];
+}
+
+/** What is wrong with a rule beyond its shape. Examples are tried only when its conditions are sound. */
+export function ruleErrors(definition: RuleDefinition): RuleError[] {
+  const faults = [
+    ...conditionErrors(definition),
+    ...annotationErrors(definition),
+    ...listOf(definition.unless).flatMap((unless, index) =>
+      conditionErrors(unless, { key: "unless", index, message: "" }),
+    ),
+  ];
+  return faults.length > 0 ? faults : [...exampleErrors(definition, "match"), ...exampleErrors(definition, "no_match")];
+}

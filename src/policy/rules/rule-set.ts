@@ -1,0 +1,74 @@
+import { alternativesOf, isPlainGlob } from "../../shell/word-glob.js";
+import type { Level } from "../policy.js";
+import { namesOfTool } from "../tool-names.js";
+import { addToGroup, NameIndex } from "./name-index.js";
+import { CONDITION_KEYS, listOf, type RuleDefinition } from "./rule-schema.js";
+
+export interface SourcedRule {
+  readonly definition: RuleDefinition;
+  /** `FILE:LINE` */
+  readonly source: string;
+  readonly layer: "preset" | "system" | "user" | "flag" | "project";
+}
+
+/** The rules that could match a command of one program. */
+export interface ProgramRules {
+  /** By the first word of their subcommand, where that is no glob. */
+  readonly bySubcommand: ReadonlyMap<string, readonly SourcedRule[]>;
+  readonly others: readonly SourcedRule[];
+}
+
+export interface RuleSet {
+  readonly all: readonly SourcedRule[];
+  /** Those with an `input` pattern, for typed text whose reader is not known. */
+  readonly onInput: readonly SourcedRule[];
+  /** Those that say nothing of a command or a path, and so match a call as a whole. */
+  onCall(tool: string, aliases?: readonly string[]): readonly SourcedRule[];
+  /** `program` is a lower-case name without its folder. */
+  onProgram(program: string): ProgramRules;
+}
+
+const CALL_KEYS: readonly string[] = ["tool", "principal", "unconfined", "arguments", "annotation", "judged_arguments"];
+
+const isCallRule = (rule: RuleDefinition): boolean =>
+  [rule, ...listOf(rule.unless)].every((conditions) =>
+    CONDITION_KEYS.every((key) => CALL_KEYS.includes(key) || conditions[key] === undefined),
+  );
+
+function bySubcommand(rules: readonly SourcedRule[]): ProgramRules {
+  const filed = new Map<string, SourcedRule[]>();
+  const others: SourcedRule[] = [];
+  for (const rule of rules) {
+    const firsts = listOf(rule.definition.subcommand)
+      .flatMap(alternativesOf)
+      .map((words) => words.trim().split(" ", 1)[0] ?? "");
+    if (firsts.length > 0 && firsts.every(isPlainGlob))
+      for (const first of new Set(firsts)) addToGroup(filed, first, rule);
+    else others.push(rule);
+  }
+  return { bySubcommand: filed, others };
+}
+
+/** Only files the rules. Their globs and patterns are compiled when a command first meets them. */
+export function compileRules(rules: readonly SourcedRule[], level: Level): RuleSet {
+  const all = rules.filter((rule) => rule.definition.levels?.includes(level) ?? true);
+  const calls = new NameIndex((found: readonly SourcedRule[]) => found);
+  const programs = new NameIndex(bySubcommand);
+  for (const rule of all) {
+    const { tool = "*", program = "*" } = rule.definition;
+    if (isCallRule(rule.definition)) calls.add(listOf(tool), rule);
+    else {
+      const names = listOf(program).flatMap(alternativesOf);
+      programs.add(
+        names.map((name) => name.slice(name.lastIndexOf("/") + 1).toLowerCase()),
+        rule,
+      );
+    }
+  }
+  return {
+    all,
+    onInput: all.filter((rule) => rule.definition.input !== undefined),
+    onCall: (tool, aliases = []) => [...new Set([...namesOfTool(tool), ...aliases].flatMap((name) => calls.get(name)))],
+    onProgram: (program) => programs.get(program),
+  };
+}

@@ -1,0 +1,42 @@
+/** MAYBE: it depends on something unknown until the command runs. Ordered, so "and" is a min and "or" a max. */
+export const NO = 0;
+export const MAYBE = 1;
+export const YES = 2;
+export type Truth = typeof NO | typeof MAYBE | typeof YES;
+
+export const truthOf = (holds: boolean): Truth => (holds ? YES : NO);
+
+export function anyOf<T>(items: readonly T[], test: (item: T) => Truth): Truth {
+  let best: Truth = NO;
+  for (const item of items) {
+    const truth = test(item);
+    if (truth === YES) return YES;
+    if (truth === MAYBE) best = MAYBE;
+  }
+  return best;
+}
+
+export const not = (truth: Truth): Truth => (YES - truth) as Truth;
+
+export function allOf<T>(items: readonly T[], test: (item: T) => Truth): Truth {
+  let worst: Truth = YES;
+  for (const item of items) {
+    const truth = test(item);
+    if (truth === NO) return NO;
+    if (truth === MAYBE) worst = MAYBE;
+  }
+  return worst;
+}
+
+/** Makes something from a rule or table entry when it is first needed, and keeps it as long as that lives. */
+export function memoize<Key extends object, Value>(make: (key: Key) => Value): (key: Key) => Value {
+  const made = new WeakMap<Key, Value>();
+  return (key) => {
+    let value = made.get(key);
+    if (value === undefined) {
+      value = make(key);
+      made.set(key, value);
+    }
+    return value;
+  };
+}

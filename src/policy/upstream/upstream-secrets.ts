@@ -1,0 +1,148 @@
+// The credentials in an upstream's settings: where they come from, and how they are kept out of sight.
+import type { Environment } from "../../common/locations.js";
+import type { UpstreamDefinition } from "./upstream-schema.js";
+
+/** `${NAME}` and `${NAME:-default}`, as clients' own files have them. `$${` stands for `${`. */
+const REFERENCE = /\$\$\{|\$\{(\w+)(?::-([^}]*))?\}/g;
+const SECRET_NAME =
+  /token|secret|passw|passphrase|credential|cookie|authoriz|(api|access|private).?key|(^|[-_])(key|pass|pwd|pat|auth)$/i;
+const URL_IN_TEXT = /[a-z][a-z0-9+.-]{0,30}:\/\/\S+/gi;
+/** A shorter value under a plain name is a setting, such as a region. */
+const OPAQUE_CHARS = 12;
+const MASK = "***";
+
+/** What every server is given, and so no secret of one. */
+export const COMMON_VARIABLES = /^(PATH|HOME|USER|LOGNAME|SHELL|TZ|TMPDIR|LANG|LANGUAGE|LC_[A-Z]+)$/;
+
+export const isSecretName = (name: string): boolean => SECRET_NAME.test(name);
+
+function mapTexts(definition: UpstreamDefinition, change: (text: string) => string): UpstreamDefinition {
+  const { command, args, cwd, env, url, headers } = definition;
+  const table = (values: Record<string, string>): Record<string, string> =>
+    Object.fromEntries(Object.entries(values).map(([name, value]) => [name, change(value)]));
+  return {
+    ...definition,
+    ...(command && { command: change(command) }),
+    ...(args && { args: args.map(change) }),
+    ...(cwd && { cwd: change(cwd) }),
+    ...(env && { env: table(env) }),
+    ...(url && { url: change(url) }),
+    ...(headers && { headers: table(headers) }),
+  };
+}
+
+/** With the client's variables put in. `missing` are those that it names and the client lacks. */
+export function expandVariables(
+  given: UpstreamDefinition,
+  variables: Environment,
+): { definition: UpstreamDefinition; missing: string[] } {
+  const missing = new Set<string>();
+  const definition = mapTexts(given, (text) =>
+    text.replace(REFERENCE, (found, name?: string, fallback?: string) => {
+      if (name === undefined) return found.slice(1);
+      const set = Object.hasOwn(variables, name) ? variables[name] : undefined;
+      const value = set || (fallback ?? set);
+      if (value === undefined) missing.add(name);
+      return value ?? "";
+    }),
+  );
+  return { definition, missing: [...missing] };
+}
+
+/** Those of the client's variables that it names and that hold a credential, by their own look or by where they go. */
+export function secretVariablesOf(definition: UpstreamDefinition, variables: Environment): Record<string, string> {
+  const inUse = secretsOf(expandVariables(definition, variables).definition);
+  const found: [string, string][] = [];
+  mapTexts(definition, (text) => {
+    for (const [, name = ""] of text.matchAll(REFERENCE)) {
+      const value = Object.hasOwn(variables, name) && !COMMON_VARIABLES.test(name) && variables[name];
+      if (value && (secretsUnder(name, value).length > 0 || inUse.includes(value))) found.push([name, value]);
+    }
+    return text;
+  });
+  return Object.fromEntries(found);
+}
+
+export function percentDecoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** The login in a URL, as it is sent. */
+export function basicLoginOf(url = ""): string | undefined {
+  const { username = "", password = "" } = URL.canParse(url) ? new URL(url) : {};
+  return username || password
+    ? Buffer.from(`${percentDecoded(username)}:${percentDecoded(password)}`).toString("base64")
+    : undefined;
+}
+
+/** Services put a key in the password, the user, the query or a long piece of the path. */
+function secretsInUrl(url: string): string[] {
+  const [, login = "", path = "", query = ""] = /^[^/]*\/\/(?:([^/?#]*)@)?[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
+  const values = query.split("&").flatMap((pair) => secretsUnder(...splitAt(pair, "=")));
+  const pieces = path.split("/").filter((piece) => piece.length >= 16 && /\d/.test(piece));
+  return [login.slice(login.indexOf(":") + 1), ...values, ...pieces].flatMap((secret) => [
+    secret,
+    percentDecoded(secret),
+  ]);
+}
+
+function splitAt(text: string, mark: string): [string, string] {
+  const at = text.indexOf(mark);
+  return at < 0 ? [text, ""] : [text.slice(0, at), text.slice(at + 1)];
+}
+
+const secretsInUrls = (text: string): string[] => (text.match(URL_IN_TEXT) ?? []).flatMap(secretsInUrl);
+
+/** The secrets in the value of a variable or header. */
+function secretsUnder(name: string, value: string): string[] {
+  if (/^[a-z][a-z0-9+.-]{0,30}:\/\//i.test(value)) return secretsInUrls(value);
+  const isSecret = isSecretName(name) || (value.length >= OPAQUE_CHARS && !/^~?\//.test(value));
+  return isSecret ? [value, value.replace(/^(Bearer|Basic|Token) +/i, "")] : [];
+}
+
+function secretsInArguments(args: readonly string[]): string[] {
+  return args.flatMap((argument, at) => {
+    const before = args[at - 1] ?? "";
+    const [, name = "", value = ""] = /^([\w-]+)(?:=|: *)(?!\/\/)(.*)$/s.exec(argument) ?? [];
+    const isValueOfFlag = /^-[\w-]+$/.test(before) && isSecretName(before) && !argument.startsWith("-");
+    return [
+      ...secretsInUrls(argument),
+      ...(isSecretName(name) ? secretsUnder(name, value) : []),
+      ...(isValueOfFlag ? [argument] : []),
+    ];
+  });
+}
+
+/** Longest first, so that none is left in part when they are replaced in turn. */
+export function secretsOf({ args = [], env, headers, url = "" }: UpstreamDefinition): string[] {
+  const named = [...Object.entries(env ?? {}), ...Object.entries(headers ?? {})];
+  const all = [
+    ...named.flatMap(([name, value]) => (COMMON_VARIABLES.test(name) ? [] : secretsUnder(name, value))),
+    ...secretsInArguments(args),
+    ...secretsInUrls(url),
+  ];
+  return [...new Set(all)].filter(Boolean).sort((one, other) => other.length - one.length);
+}
+
+const isOnlyReference = (text: string): boolean => /^((Bearer|Basic|Token) +)?\$\{\w+\}$/i.test(text);
+
+/** Those that stand in the file itself. */
+export const literalSecretsOf = (definition: UpstreamDefinition): string[] =>
+  secretsOf(definition).filter((secret) => !isOnlyReference(secret));
+
+export function maskedDefinition(definition: UpstreamDefinition): UpstreamDefinition {
+  const secrets = literalSecretsOf(definition);
+  const masked = (text: string): string => secrets.reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
+  const { args, url } = definition;
+  return {
+    ...mapTexts(definition, (text) => (isOnlyReference(text) ? text : MASK)),
+    ...(definition.command && { command: definition.command }),
+    ...(definition.cwd && { cwd: definition.cwd }),
+    ...(args && { args: args.map(masked) }),
+    ...(url && { url: masked(url) }),
+  };
+}

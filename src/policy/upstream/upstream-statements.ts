@@ -1,0 +1,105 @@
+// What `[upstream.NAME]` and `[[argument]]` mean across layers.
+import type { Environment } from "../../common/locations.js";
+import { type KeyPath, quoted } from "../load/diagnostics.js";
+import type { PolicyFile } from "../load/file-schema.js";
+import { entriesFor } from "../load/file-settings.js";
+import type { PolicyText } from "../load/policy-text.js";
+import { ofKind, type Statement } from "../load/statement.js";
+import type { MergeAuthority } from "../merge/merge-settings.js";
+import { checkWordGlob } from "../rules/rule-check.js";
+import { listOf } from "../rules/rule-schema.js";
+import { UPSTREAM_NAME, UPSTREAM_NAME_RULE, type UpstreamDefinition } from "./upstream-schema.js";
+import { literalSecretsOf, maskedDefinition, secretVariablesOf } from "./upstream-secrets.js";
+
+type Finding = readonly [path: KeyPath, message: string];
+
+const STDIO_KEYS = ["args", "cwd", "env", "needs"] as const;
+
+function urlError(url: string): string | undefined {
+  const isFine = url.startsWith("${") || (/^https?:\/\/\S+$/i.test(url) && (url.includes("${") || URL.canParse(url)));
+  return isFine ? undefined : "url must start with http:// or https://, and have no spaces.";
+}
+
+/** No message quotes a value, which may be a credential. */
+function definitionFindings(definition: UpstreamDefinition): Finding[] {
+  const { command, url, env = {}, headers } = definition;
+  if ((command === undefined) === (url === undefined))
+    return [[[], "An upstream has either a command or a url. Give one of them."]];
+  const misplaced = url === undefined ? (headers ? ["headers"] : []) : STDIO_KEYS.filter((key) => key in definition);
+  const fault = url && urlError(url);
+  const badNames = (key: string, table: object, pattern: RegExp): Finding[] =>
+    Object.keys(table).flatMap((name): Finding[] =>
+      pattern.test(name) ? [] : [[[key, name], `A name in ${key} has a character that it cannot have.`]],
+    );
+  return [
+    ...misplaced.map((key): Finding => [[key], `${key} does not go with ${url ? "url" : "command"}. Remove it.`]),
+    ...(fault ? [[["url"], fault] as const] : []),
+    ...badNames("env", env, /^[^=\s\0]+$/),
+    ...badNames("headers", headers ?? {}, /^[\w!#$%&'*+.^`|~-]+$/),
+  ];
+}
+
+function globError(glob: string): string | undefined {
+  try {
+    checkWordGlob(glob);
+    return undefined;
+  } catch {
+    return `${quoted(glob)} is not a valid glob. Close its brackets and braces.`;
+  }
+}
+
+export function upstreamFindings({ upstream = {}, argument = [] }: PolicyFile): Finding[] {
+  const ofServers = Object.entries(upstream).flatMap(([name, definition]): Finding[] =>
+    UPSTREAM_NAME.test(name)
+      ? definitionFindings(definition).map(([path, message]) => [["upstream", name, ...path], message])
+      : [[["upstream", name], `${quoted(name)} cannot name an upstream. ${UPSTREAM_NAME_RULE}`]],
+  );
+  const ofArguments = argument.flatMap(({ tool }, index) =>
+    listOf(tool)
+      .flatMap((glob) => globError(glob) ?? [])
+      .map((message): Finding => [["argument", index, "tool"], message]),
+  );
+  return [...ofServers, ...ofArguments];
+}
+
+/**
+ * A server is a way out of the sandbox, and a declared argument can spare a question, so both loosen. A later server
+ * replaces one of its name whole. Each also gives a setting without its credentials, for showing and hashing.
+ */
+export function mergeUpstreams(statements: readonly Statement[], authority: MergeAuthority): Statement[] {
+  const counts = (statement: Statement): boolean => {
+    if (statement.layer === "system") return true;
+    const why = authority.locked ? "locked" : authority.isUntrusted(statement) && "untrusted";
+    if (why) authority.ignore(statement, why);
+    return !why;
+  };
+  const servers = new Map(
+    ofKind(statements, "upstream")
+      .filter(counts)
+      .map((server) => [server.name, server]),
+  );
+  const shown = [...servers.values()].map(({ name, definition, source, layer }): Statement => {
+    const value = Object.entries(maskedDefinition(definition)).map(([key, inner]) => `${key} ${plainText(inner)}`);
+    return { kind: "setting", key: `upstream.${name}`, value: value.join(", "), source, layer };
+  });
+  return [...servers.values(), ...shown, ...ofKind(statements, "argument").filter(counts)];
+}
+
+const plainText = (value: unknown): string =>
+  JSON.stringify(value).replace(/\\.|"/g, (found) => (found === '"' ? "'" : found));
+
+/** Terminals get neither a variable nor a person's file that holds a server's credential. */
+export function credentialGuards(
+  statements: readonly Statement[],
+  files: readonly PolicyText[],
+  env: Environment,
+): Statement[] {
+  return ofKind(statements, "upstream").flatMap(({ definition, source }) => {
+    const origin = { source, layer: "preset" } as const;
+    const holder = literalSecretsOf(definition).length > 0 && files.find(({ file }) => source.startsWith(`${file}:`));
+    return [
+      ...entriesFor("env.drop", Object.keys(secretVariablesOf(definition, env)), origin),
+      ...entriesFor("paths.hide", holder ? [holder.file, holder.realFile] : [], origin),
+    ];
+  });
+}

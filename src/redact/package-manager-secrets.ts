@@ -1,0 +1,25 @@
+import { join } from "node:path";
+import { readRegularFile } from "../common/fs/regular-files.js";
+import { tryOrUndefined } from "../common/process/procfs.js";
+
+/** Package managers must read these, so no sandbox hides them. */
+const FILES = [
+  ".npmrc",
+  ".yarnrc.yml",
+  ".m2/settings.xml",
+  ".gradle/gradle.properties",
+  ".composer/auth.json",
+  ".config/composer/auth.json",
+];
+
+const MAX_FILE_BYTES = 256_000;
+
+const SECRET =
+  /(?:_auth(?:Token)?|npmAuth(?:Token|Ident)|password|passphrase|token|secret|key)["']?\s*[=:>]\s*["']?([^\s"'<]+)/gi;
+
+/** The tokens and passwords in the settings of a user's package managers. */
+export function packageManagerSecretsIn(home: string): string[] {
+  const texts = FILES.map((name) => tryOrUndefined(() => readRegularFile(join(home, name), MAX_FILE_BYTES)) ?? "");
+  const values = texts.flatMap((text) => Array.from(text.matchAll(SECRET), ([, value = ""]) => value));
+  return values.filter((value) => !value.startsWith("${"));
+}

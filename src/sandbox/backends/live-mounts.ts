@@ -1,0 +1,114 @@
+import { spawnSync } from "node:child_process";
+import { dirname } from "node:path";
+import { GateError } from "../../common/errors.js";
+import { type Account, impersonatedAccount, runAsUser } from "../../common/impersonation.js";
+import { childStdio } from "../../common/process/children.js";
+import { isStillRunning, type ProcessStatus } from "../../common/process/procfs.js";
+import { printable } from "../../common/text/printable.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
+import { realPathOf, statsOf } from "../disk.js";
+import { SUPERVISOR } from "../supervisor/binary.js";
+import { isPin, PathZones } from "../zones.js";
+import { encodeMountStep, type Mount, mountPointsOf, splitMounts } from "./late-mounts.js";
+
+/** It makes a few system calls for each mount, and has taken milliseconds by then. */
+const HELPER_TIMEOUT_MS = 2000;
+
+/** The late mounts in writable folders: read-only paths, masks, and the folders that are pinned above them. */
+function mountsInWritable(given: PathZones): Mount[] {
+  const zones = new PathZones(given);
+  zones.pin();
+  return splitMounts(zones).late.filter(([path]) => zones.accessAt(dirname(path)) === "write");
+}
+
+/**
+ * The protected paths in the writable folders of one running bubblewrap sandbox. The kernel drops a mount when its
+ * file is replaced from another mount namespace, so they need repair for as long as the sandbox runs.
+ */
+export class LiveMounts {
+  static readonly #all = new Set<LiveMounts>();
+
+  readonly account: Account | undefined = impersonatedAccount();
+  /** Git may have checked out or moved a file that the policy protects. */
+  mayBeOutdated = false;
+  readonly #mounts: Map<Mount[0], Mount[1]>;
+  readonly #lifted = new Set<string>();
+
+  constructor(
+    /** The first process of the sandbox's PID namespace. */
+    readonly init: ProcessStatus,
+    private readonly zones: PathZones,
+  ) {
+    this.#mounts = new Map(mountsInWritable(zones));
+    for (const other of LiveMounts.#all) if (!isStillRunning(other.init)) LiveMounts.#all.delete(other);
+    LiveMounts.#all.add(this);
+  }
+
+  /** Every running sandbox that would lose a mount if these paths were replaced. */
+  static protecting(paths: readonly string[]): LiveMounts[] {
+    return [...LiveMounts.#all].filter(
+      (one) => isStillRunning(one.init) && paths.some((path) => one.#mounts.has(path)),
+    );
+  }
+
+  /** Also those that are absent at present, but not those that are lifted. */
+  get protectedPaths(): Mount[] {
+    return [...this.#mounts].filter(([path, { access }]) => access !== "write" && !this.#lifted.has(path));
+  }
+
+  /** Takes over what a newer sandbox would protect in the same folders. It is in force after `repair`. */
+  adopt(newer: PathZones): void {
+    const isNew = ([path]: Mount): boolean =>
+      !this.#mounts.has(path) && this.zones.accessAt(path) === "write" && !statsOf(path)?.isSocket();
+    for (const [path, zone] of mountsInWritable(newer).filter(isNew)) this.#mounts.set(path, zone);
+  }
+
+  /** Makes these protected paths ordinary files, until `restore`. */
+  lift(paths: readonly string[]): void {
+    const deepestFirst = paths.toSorted((a, b) => b.length - a.length);
+    const pins = this.#pinsAbove(paths);
+    for (const path of [...paths, ...pins]) this.#lifted.add(path);
+    this.#apply([...deepestFirst.map((path) => `u${path}`), ...pins.map((folder) => `n${folder}`)]);
+  }
+
+  restore(paths: readonly string[]): void {
+    for (const path of [...paths, ...this.#pinsAbove(paths)]) this.#lifted.delete(path);
+    this.repair(paths);
+  }
+
+  /** Costs one read of /proc unless a mount is missing. A pin is lost only with the mounts in it, or by a lift of `unpinned`. */
+  repair(unpinned: readonly string[] = []): void {
+    if (this.#mounts.size === 0 || !isStillRunning(this.init)) return;
+    runAsUser(this.account, () => {
+      const mounted = mountPointsOf(this.init.pid);
+      const isDue = (path: string): boolean => !this.#lifted.has(path) && realPathOf(path) === path;
+      const isMissing = ([path, zone]: Mount): boolean =>
+        !isPin(zone) && !(zone.access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly) && isDue(path);
+      const missing = [...this.#mounts].filter(isMissing).map(([path]) => path);
+      const due = new Set([...missing, ...this.#pinsAbove([...missing, ...unpinned]).filter(isDue)]);
+      const mounts = [...this.#mounts].filter(([path]) => due.has(path)).sort(([a], [b]) => a.length - b.length);
+      if (mounts.length > 0) this.#apply(mounts.map(encodeMountStep));
+    });
+  }
+
+  #pinsAbove(paths: readonly string[]): string[] {
+    const isAbove = ([folder, zone]: Mount): boolean => isPin(zone) && paths.some((path) => isWithin(path, folder));
+    return [...this.#mounts].filter(isAbove).map(([folder]) => folder);
+  }
+
+  #apply(steps: readonly string[]): void {
+    const { status, stderr, error } = spawnSync(SUPERVISOR, ["mount", `${this.init.pid}`, ...steps], {
+      env: {},
+      stdio: childStdio("ignore", "ignore", "pipe"),
+      encoding: "utf8",
+      timeout: HELPER_TIMEOUT_MS,
+      killSignal: "SIGKILL",
+    });
+    if (status === 0 || !isStillRunning(this.init)) return;
+    throw new GateError("unavailable", {
+      what: "Nothing ran.",
+      why: `The sandbox's protected paths could not be updated (${printable(error?.message ?? stderr.trim())}).`,
+      next: "Close this terminal and open another.",
+    });
+  }
+}

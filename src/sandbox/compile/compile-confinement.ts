@@ -1,0 +1,87 @@
+import { join } from "node:path";
+import { GateError } from "../../common/errors.js";
+import { printable } from "../../common/text/printable.js";
+import { type Needs, NO_NEEDS } from "../../policy/needs.js";
+import { unenforceableByLandlock } from "../backends/landlock.js";
+import type { Confinement, SandboxBackend } from "../confinement.js";
+import { realPathOf, statsOf } from "../disk.js";
+import { scratchFor } from "../scratch-roots.js";
+import { ConfinementDraft, type SandboxContext } from "./confinement-draft.js";
+import { MAX_ENTRIES, MAX_MATCHES } from "./glob-search.js";
+import { hideHome, hideSecrets, protectInstallation, protectReadOnly } from "./restrictions.js";
+import { replaceScratch, shareScratch } from "./temporary-directories.js";
+import { allowWrites } from "./writable-paths.js";
+
+const SHOWN_PATHS = 20;
+
+/** An agent may have chosen the names, and a human reads them in a request. */
+function listPaths(paths: readonly string[]): string {
+  const more = paths.length > SHOWN_PATHS ? ` and ${paths.length - SHOWN_PATHS} more` : "";
+  return paths.slice(0, SHOWN_PATHS).map(printable).join(", ") + more;
+}
+
+function gapsOf(draft: ConfinementDraft): string[] {
+  const unheld = draft.hasMounts ? [] : unenforceableByLandlock(draft.zones);
+  return [
+    ...draft.gaps,
+    draft.isWritable(draft.home) &&
+      "Home is writable, so a program can change your start-up files, which run outside the gate.",
+    unheld.length > 0 && `Landlock cannot hide or protect a path in a writable folder: ${listPaths(unheld)}.`,
+    draft.replaceableSymlinks.size > 0 &&
+      `A link to a hidden or read-only path can be removed or replaced: ${listPaths([...draft.replaceableSymlinks])}.`,
+    [...draft.searches.values()].some(({ isTruncated: isCutShort }) => isCutShort) &&
+      `The search for hidden and read-only paths stopped at ${MAX_ENTRIES} entries or ${MAX_MATCHES} matches.`,
+  ].filter((gap) => gap !== false);
+}
+
+/** Variables that make ordinary programs work inside. */
+function compatibilityVariables({ zones, context: site, home }: ConfinementDraft): Record<string, string> {
+  const env: Record<string, string> = {};
+  const isWritable = (path: string): boolean =>
+    zones.accessAt(path) === "scratch"
+      ? !!statsOf(zones.hostPath(path))
+      : zones.accessAt(path) !== "hidden" && zones.accessAt(realPathOf(path) ?? path) === "write";
+  if (!isWritable(site.env.TMPDIR ?? "/tmp"))
+    env.TMPDIR = isWritable("/tmp") ? "/tmp" : scratchFor("/tmp", site.scratch);
+  if (!isWritable(join(home, ".cache"))) {
+    env.XDG_CACHE_HOME = join(env.TMPDIR ?? "/tmp", ".cache");
+    env.npm_config_cache = join(env.XDG_CACHE_HOME, "npm");
+  }
+  // Root has no capabilities inside, and tar would fail on restoring owners.
+  if (process.geteuid?.() === 0) env.TAR_OPTIONS = `${site.env.TAR_OPTIONS ?? ""} --no-same-owner`.trim();
+  return env;
+}
+
+function assertWorkspaceExists(workspace: string): void {
+  if (realPathOf(workspace) === workspace) return;
+  throw new GateError("unavailable", {
+    what: "No sandbox was made.",
+    why: `The workspace ${printable(workspace)} is gone, or has become a link.`,
+    next: "Ask the user to look at it.",
+  });
+}
+
+/** The sandbox that a policy asks for, on the disk as it is now, widened by what an approval `needs`. */
+export function compileConfinement(
+  sandbox: SandboxBackend,
+  site: SandboxContext,
+  needs: Needs = NO_NEEDS,
+): Confinement {
+  assertWorkspaceExists(site.workspace);
+  const draft = new ConfinementDraft(site, sandbox.kind === "bubblewrap", needs);
+  // Each step overrides those before it.
+  const scratch = draft.hasMounts ? replaceScratch : shareScratch;
+  for (const step of [scratch, hideHome, allowWrites, protectReadOnly, protectInstallation, hideSecrets]) step(draft);
+  const { level, settings } = site.policy;
+  return {
+    sandbox,
+    zones: draft.zones,
+    scratch: site.scratch,
+    hasNetwork: level !== "high" || needs.network,
+    mayNest: level !== "high",
+    processes: settings.limits.processes,
+    memoryMb: settings.limits.memory_mb,
+    env: compatibilityVariables(draft),
+    gaps: gapsOf(draft),
+  };
+}

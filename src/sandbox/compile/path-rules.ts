@@ -1,0 +1,46 @@
+import { type PathAnchors, PathGlob } from "../../policy/paths/path-glob.js";
+import type { PathEntry, Policy } from "../../policy/policy.js";
+import { CONDITION_KEYS, listOf } from "../../policy/rules/rule-schema.js";
+import type { SourcedRule } from "../../policy/rules/rule-set.js";
+import { memoize } from "../../policy/truth.js";
+
+export interface PathRule {
+  readonly text: string;
+  readonly glob: PathGlob;
+  readonly preset: boolean;
+}
+
+export type PathRules = Readonly<Record<keyof Policy["paths"], readonly PathRule[]>>;
+
+/** A rule that denies paths to every program, whatever else is true, says the same as an entry of a list. */
+function entriesOf({ definition, source, layer }: SourcedRule, list: "hide" | "read_only"): PathEntry[] {
+  const { decision, path, unless } = definition;
+  const isAboutPath = !unless && CONDITION_KEYS.every((key) => key === "path" || definition[key] === undefined);
+  if (decision !== "deny" || !isAboutPath || !path || path.in || path.except || path.many !== undefined) return [];
+  const accesses = listOf(path.access ?? ["read" as const]);
+  const belongsTo = accesses.includes("read") ? "hide" : accesses.includes("write") ? "read_only" : undefined;
+  return belongsTo === list ? listOf(path.glob).map((glob) => ({ glob, source, preset: layer === "preset" })) : [];
+}
+
+function compile({ paths, rules }: Policy, anchors: PathAnchors): PathRules {
+  const compiled = (entries: readonly PathEntry[]): PathRule[] =>
+    entries.map(({ glob, preset }) => ({ text: glob, glob: new PathGlob(glob, anchors, true), preset }));
+  const withRules = (list: "hide" | "read_only"): PathRule[] =>
+    compiled([...paths[list], ...rules.all.flatMap((rule) => entriesOf(rule, list))]);
+  return {
+    write: compiled(paths.write),
+    disposable: compiled(paths.disposable),
+    hide: withRules("hide"),
+    read_only: withRules("read_only"),
+  };
+}
+
+const compiledOf = memoize((_: Policy) => new Map<string, PathRules>());
+
+/** All that a policy says about paths alone. */
+export function pathRulesOf(policy: Policy, anchors: PathAnchors): PathRules {
+  const key = `${anchors.home}\0${anchors.workspace}`;
+  const rules = compiledOf(policy).get(key) ?? compile(policy, anchors);
+  compiledOf(policy).set(key, rules);
+  return rules;
+}

@@ -1,0 +1,89 @@
+import type { Budget } from "./budget.js";
+import { MAX_GLOB_PART_LENGTH, NAME_MAX } from "./limits.js";
+import type { ShellEnvironment } from "./walk/shell-environment.js";
+import { hasGap, SOME } from "./word.js";
+import { type WordGlob, wordGlob } from "./word-glob.js";
+
+const SIMPLE_WILDCARD = /\\(.)|\*+|\?/gs;
+/** The last alternative takes a bracket that is never closed in one step, so that a run of them is scanned once. */
+const WILDCARD = new RegExp(`${SIMPLE_WILDCARD.source}|\\[[!^]?\\]?[^\\]/]*\\]|(\\[[^\\]/]*)`, "gs");
+
+export const escapeGlob = (text: string): string => text.replace(/[\\*?[\]{}]/g, "\\$&");
+
+/** A glob as text, with SOME for each wildcard. */
+export const outlineOf = (glob: string): string =>
+  glob.replace(
+    WILDCARD,
+    (_, escaped?: string, unclosed?: string) =>
+      escaped ?? unclosed?.replace(SIMPLE_WILDCARD, (_all, inner) => inner ?? SOME) ?? SOME,
+  );
+
+/** Where the shell's classes are beyond `wordGlob`, it matches more than the shell would. */
+export function shellGlob(glob: string): WordGlob {
+  try {
+    return wordGlob([glob.replace(/\[[!^]?\[:\w+:\]\]/g, "?").replace(/\\.|[{}]/gs, (s) => (s[1] ? s : `\\${s}`))]);
+  } catch {
+    return wordGlob(["*"]);
+  }
+}
+
+/** For one part of a glob, between slashes. A name with a dot in front matches only a part that has one too. */
+export function nameMatcher(part: string): (name: string) => boolean {
+  const pattern = shellGlob(part);
+  const dotted = outlineOf(part).startsWith(".");
+  return (name) => (dotted || !name.startsWith(".")) && pattern.test(name);
+}
+
+/** Expands globs against the disk, looking at a bounded number of names for a whole line. */
+export class Globber {
+  /** Each glob that matched something, with all of its matches. */
+  readonly expanded: { readonly glob: string; readonly cwds: readonly string[]; readonly paths: readonly string[] }[] =
+    [];
+
+  constructor(
+    private readonly world: Pick<ShellEnvironment, "names">,
+    private readonly budget: Budget,
+  ) {}
+
+  matches(glob: string, cwds: readonly string[]): { paths: readonly string[]; complete: boolean } {
+    if (hasGap(glob)) return { paths: [], complete: true };
+    const { budget } = this;
+    const found = new Set<string>();
+    let complete = true;
+    for (const cwd of glob.startsWith("/") ? [""] : cwds.filter((folder) => !hasGap(folder))) {
+      let paths = [""];
+      let wild = false;
+      for (const [at, part] of glob.split("/").entries()) {
+        const join = (path: string, name: string): string => (at === 0 ? name : `${path}/${name}`);
+        const literal = outlineOf(part);
+        wild ||= literal.includes(SOME);
+        if (!wild || /^\.{0,2}$/.test(literal)) {
+          budget.spend(paths.length);
+          paths = paths.map((path) => join(path, literal));
+          continue;
+        }
+        if (part.length > MAX_GLOB_PART_LENGTH) {
+          // No name is long enough for most such text, which is data and not meant as a glob.
+          complete &&= literal.replaceAll(SOME, "").length > NAME_MAX;
+          paths = [];
+        }
+        if (paths.length === 0) break;
+        const matches = nameMatcher(part);
+        paths = paths.flatMap((path) => {
+          const names = budget.globNamesLeft > 0 ? this.world.names(`${cwd}/${path}`) : undefined;
+          budget.globNamesLeft -= 20 + (names?.length ?? 0);
+          complete &&= names !== undefined;
+          if (names?.length === 1 && names[0] === SOME) return [join(path, literal)];
+          return (names ?? []).filter(matches).map((name) => join(path, name));
+        });
+      }
+      for (const path of paths) found.add(path);
+    }
+    budget.allowFor(found.size);
+    budget.isIncomplete ||= !complete;
+    const all = [...found].sort();
+    if (all.length > 0) this.expanded.push({ glob, cwds, paths: all });
+    const paths = budget.take("globMatches", all);
+    return { paths, complete: complete && paths.length === found.size };
+  }
+}

@@ -1,0 +1,57 @@
+import { closeSync, constants, openSync } from "node:fs";
+import { processCwd, processStatus, sendSignal, tryOrUndefined } from "../../../common/process/procfs.js";
+import type { Supervisor } from "../../../sandbox/supervisor/supervisor.js";
+import type { Foreground, LineModes } from "../../channel.js";
+import { drainDescriptor, runSystemTool } from "./descriptors.js";
+import { foregroundOf } from "./foreground.js";
+
+/** What the kernel shows of a terminal on this machine, whoever holds its master. */
+export abstract class LocalChannel {
+  abstract readonly pid: number;
+  protected abstract readonly device: string;
+  protected abstract readonly supervisor: Supervisor | undefined;
+  /** Once it is not, the device and the pid may be another's. */
+  protected abstract readonly isOpen: boolean;
+
+  async signal(name: NodeJS.Signals): Promise<void> {
+    const group =
+      processStatus(this.pid)?.foregroundGroup ??
+      Number(await runSystemTool("ps", ["-o", "tpgid=", "-p", `${this.pid}`]));
+    if (group > 1 && this.isOpen) sendSignal(-group, name);
+  }
+
+  foreground(): Foreground {
+    return foregroundOf(this.pid, this.device);
+  }
+
+  image(): string | undefined {
+    // A program's first output can come before its supervisor has named it, and `pid` is the supervisor's until then.
+    if (this.supervisor && this.supervisor.root === undefined) return undefined;
+    return processStatus(this.pid)?.layout;
+  }
+
+  directory(of: "foreground" | "root"): string | undefined {
+    if (!this.isOpen) return undefined;
+    const root = of === "foreground" ? processStatus(this.pid) : undefined;
+    const leader = root?.foregroundGroup === root?.parent ? undefined : root?.foregroundGroup;
+    return (leader && processCwd(leader)) || processCwd(this.pid);
+  }
+
+  takeUnread(): string {
+    const flags = constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK;
+    const descriptor = this.isOpen ? tryOrUndefined(() => openSync(this.device, flags)) : undefined;
+    if (descriptor === undefined) return "";
+    const parts: Buffer[] = [];
+    const keep = (bytes: Buffer | string): void => void parts.push(Buffer.from(bytes));
+    drainDescriptor(descriptor, keep, () => keep("\x04"));
+    closeSync(descriptor);
+    return Buffer.concat(parts).toString();
+  }
+
+  async lineModes(): Promise<LineModes | undefined> {
+    if (!this.isOpen) return undefined;
+    const settings = await runSystemTool("stty", [process.platform === "linux" ? "-F" : "-f", this.device, "-a"]);
+    const flags = settings?.split(/\s+/);
+    return flags && { echo: flags.includes("echo"), canonical: flags.includes("icanon") };
+  }
+}

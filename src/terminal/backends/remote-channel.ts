@@ -1,0 +1,43 @@
+import { GateError } from "../../common/errors.js";
+import type { Foreground, LineModes } from "../channel.js";
+
+export const UNSEEN_FOREGROUND: Foreground = {
+  activity: "unseen",
+  programs: [],
+  pids: [],
+  images: [],
+  background: [],
+  wakeups: "",
+  root: "behind",
+};
+
+const SIGNAL_KEYS: Partial<Record<NodeJS.Signals, string>> = { SIGINT: "\x03", SIGQUIT: "\x1c", SIGTSTP: "\x1a" };
+
+/** A terminal on another host or a device, of which there is nothing but its bytes. */
+export abstract class RemoteChannel {
+  readonly pid: number = 0;
+
+  abstract write(text: string): void;
+
+  async signal(name: NodeJS.Signals): Promise<void> {
+    const key = SIGNAL_KEYS[name];
+    if (key) return this.write(key);
+    throw new GateError("invalid", {
+      what: `${name} was not sent.`,
+      why: "Over SSH and serial only the signals that have a key can be: INT, QUIT and TSTP.",
+      next: "Use one of those, run kill in another terminal there, or end it all with terminal_close.",
+    });
+  }
+
+  foreground(): Foreground {
+    return UNSEEN_FOREGROUND;
+  }
+
+  image(): undefined {}
+
+  directory(): undefined {}
+
+  async lineModes(): Promise<LineModes | undefined> {
+    return undefined;
+  }
+}

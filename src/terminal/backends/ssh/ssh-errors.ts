@@ -1,0 +1,84 @@
+import { type ConnectErrorKind, GateError } from "../../../common/errors.js";
+import { printable } from "../../../common/text/printable.js";
+
+type Row = readonly [fault: ConnectErrorKind, why: string, next: string];
+
+/** By what ssh printed before it gave up. The first that matches counts. */
+const SSH_ERRORS: readonly (readonly [RegExp, ...Row])[] = [
+  [
+    /IDENTIFICATION HAS CHANGED|host key for .* has changed|REVOKED HOST KEY/i,
+    "ssh_host_key",
+    "Its host key is not the one on record, so somebody may be in between.",
+    "Tell the user. If the change is expected, they can remove the old key with `ssh-keygen -R`.",
+  ],
+  [
+    /Host key verification failed/,
+    "ssh_host_key",
+    "Its host key is unknown, and was not accepted.",
+    "Ask the user to connect once with ssh themselves, and to check the fingerprint.",
+  ],
+  [
+    /please try again[\s\S]*(?:Permission denied \(|Too many auth)|Permission denied \([^)]*(?:password|keyboard-interactive)/,
+    "ssh_auth",
+    "The host refused the password, or the user's name.",
+    "Check user, then open it again and have the password typed with terminal_secret.",
+  ],
+  [
+    /Permission denied|Too many authentication failures/,
+    "ssh_auth",
+    "The host accepted none of the user's keys.",
+    "Check user, or ask the user to add their key there or to their ssh-agent.",
+  ],
+  [/Connection refused/, "ssh_connect", "The connection was refused.", "Check port, and that sshd runs there."],
+  [/Could not resolve/, "ssh_connect", "Its name is unknown.", "Check host, or the alias in the ssh configuration."],
+  [
+    /timed out|No route to host|unreachable/i,
+    "ssh_connect",
+    "It did not answer.",
+    "Check host and port, and whether it needs a VPN or a jump host.",
+  ],
+];
+
+const OTHER: Row = [
+  "ssh_connect",
+  "The connection ended before a shell had started.",
+  'Try again. For a host without sh, such as a router, give shell "none".',
+];
+
+/** By the word with which the script on the far side gave up. */
+const SCRIPT_ERRORS: ReadonlyMap<string, readonly [fault: ConnectErrorKind | undefined, why: string, next: string]> =
+  new Map([
+    [
+      "tmux",
+      ["missing_program", "tmux is not installed there.", "Install tmux 3.2 or later there, or leave out persistent."],
+    ],
+    ["shell", [undefined, "That shell is not installed there.", "Leave out shell."]],
+    ["directory", [undefined, "The cwd cannot be entered there.", "Give a cwd that exists on that host."]],
+    ["folder", [undefined, "No folder could be made in /tmp there.", 'Free room there, or give shell "none".']],
+    ["gone", [undefined, "Its persistent shell is no longer there.", "Open a new one."]],
+    [
+      "taken",
+      [
+        undefined,
+        "A persistent terminal of that name is there.",
+        "Leave out command to join it, or choose another name.",
+      ],
+    ],
+  ]);
+
+const MAX_QUOTED_CHARS = 300;
+
+export function sshFailed(host: string, printed: string, farFault?: string): GateError {
+  const what = `No terminal was opened on ${host}.`;
+  const far = SCRIPT_ERRORS.get(farFault ?? "");
+  if (far) return new GateError(far[0] ? "unavailable" : "invalid", { fault: far[0], what, why: far[1], next: far[2] });
+  const [fault, why, next] =
+    (SSH_ERRORS.find(([pattern]) => pattern.test(printed))?.slice(1) as Row | undefined) ?? OTHER;
+  const lastLine =
+    printed
+      .trim()
+      .split(/[\r\n]+/)
+      .at(-1) ?? "";
+  const quoted = lastLine && ` The last line was "${printable(lastLine.slice(-MAX_QUOTED_CHARS))}".`;
+  return new GateError("unavailable", { fault, what, why: why + quoted, next });
+}

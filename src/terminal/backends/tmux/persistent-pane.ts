@@ -1,0 +1,71 @@
+// A local terminal in tmux outlives the daemon. What the next one needs is stored with its pane, and so in memory only.
+
+import { z } from "zod";
+import { waitAtMost } from "../../../common/timers.js";
+import type { ExitMark } from "../../../sandbox/supervisor/launch-plan.js";
+import type { Backend } from "../../channel.js";
+import { LiveTerminal } from "../../live-terminal.js";
+import { awaitFirstPrompt } from "../../open/first-prompt.js";
+import type { Launch } from "../../open/launch.js";
+import { ProgramRunner } from "../../program-runner.js";
+import { newNonce } from "../../shell/marks.js";
+import type { Terminal, TerminalOptions } from "../../terminal-types.js";
+import { exitMarkOf } from "../exit-mark.js";
+import { newTreeTag } from "../pty/process-tree.js";
+import { tmuxBackend } from "./tmux-channel.js";
+import type { ListedPane, TmuxServer } from "./tmux-server.js";
+
+const PANE_FORMAT = 1;
+/** Many times the pause between a supervisor's attempts to reach a daemon. */
+const SUPERVISOR_MS = 2000;
+
+const recordSchema = z.object({
+  version: z.literal(PANE_FORMAT),
+  launch: z.custom<Launch>((launch) => typeof launch === "object"),
+  exitNonce: z.string(),
+  tag: z.string(),
+  link: z.string().optional(),
+  about: z.unknown(),
+});
+
+export function newPersistentPane(
+  launch: Launch,
+  name: string,
+  { server, session, about }: NonNullable<TerminalOptions["tmux"]>,
+): { backend: Backend; exitMark: ExitMark } {
+  const secrets = { exitNonce: newNonce(), tag: newTreeTag() };
+  const backend = tmuxBackend({
+    server,
+    session,
+    name,
+    folder: launch.folder,
+    ...secrets,
+    record: (supervisor) => ({ version: PANE_FORMAT, launch, ...secrets, link: supervisor?.folder, about }),
+  });
+  return { backend, exitMark: exitMarkOf(secrets.exitNonce) };
+}
+
+export interface RecoveredPane {
+  readonly pane: ListedPane;
+  /** What `TerminalOptions.tmux` gave. */
+  readonly about: unknown;
+  join(options: TerminalOptions): Promise<Terminal>;
+}
+
+/** The terminals in the private server. One that a later release started is left alone. */
+export async function recoveredPanesIn(server: TmuxServer): Promise<RecoveredPane[]> {
+  return (await server.panes()).flatMap((pane) => {
+    const { data } = recordSchema.safeParse(pane.record);
+    if (!data) return [];
+    const { launch, link, exitNonce, tag, about } = data;
+    async function join(options: TerminalOptions): Promise<Terminal> {
+      const place = { server, session: pane.session, name: options.name, folder: launch.folder, existing: pane.id };
+      const runner = await ProgramRunner.resume(tmuxBackend({ ...place, exitNonce, tag }), launch, options, link);
+      const terminal = new LiveTerminal(runner, launch, options);
+      await waitAtMost(SUPERVISOR_MS, runner.started);
+      await awaitFirstPrompt(terminal, options);
+      return terminal;
+    }
+    return [{ pane, about, join }];
+  });
+}

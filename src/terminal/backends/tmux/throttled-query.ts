@@ -1,0 +1,30 @@
+import type { TmuxControl, TmuxReply } from "./tmux-control.js";
+
+/** An answer may cost an audit record, so a far side must not set the pace. */
+const PAUSE_MS = 100;
+
+/** A question that tmux's notices call for. However many come, it is asked once at a time, and once after the last. */
+export class ThrottledQuery {
+  private isBusy = false;
+  private isDue = false;
+
+  constructor(
+    private readonly control: TmuxControl,
+    private readonly words: readonly string[],
+    private readonly onReply: (reply: TmuxReply) => void,
+  ) {}
+
+  ask(): void {
+    this.isDue = this.isBusy;
+    if (this.isBusy) return;
+    this.isBusy = true;
+    this.control.command(this.words, (reply) => {
+      if (this.control.hasEnded) return;
+      this.onReply(reply);
+      setTimeout(() => {
+        this.isBusy = false;
+        if (this.isDue) this.ask();
+      }, PAUSE_MS).unref();
+    });
+  }
+}

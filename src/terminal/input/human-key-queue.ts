@@ -1,0 +1,181 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { GateError } from "../../common/errors.js";
+import { TRIGGER } from "../shell/command-delivery.js";
+import type { TerminalParts } from "../terminal-parts.js";
+import { type RecoveredKeys, TypeAhead } from "./type-ahead.js";
+
+/** Far more than a paste. */
+const MAX_WAITING_CHARS = 1024 * 1024;
+/** A bracketed paste submits nothing, whatever it holds. */
+const UP_TO_SUBMIT = /^(?:\x1b\[200~[^\x1b]*\x1b\[201~|[^\r\n\x03\x0f])*[\r\n\x03\x0f]?/;
+/** Lines that follow a command wait this long for its end, so that a paste is not echoed again after each line. */
+const QUICK_COMMAND_MS = 250;
+/** The wait ends by time only if the program itself has read the key. */
+const CTRL_D = { waitMs: 1000, pollMs: 2 };
+/** On another host, nothing tells a line that the program has read from one that is still to run. */
+const MAY_BE_DROPPED = "\r\nptygate: the agent's interrupt drops any whole lines that a human has typed ahead.\r\n";
+const DROPPED = "\r\nptygate: the terminal changed what a human typed ahead, so none of it runs. Type it again.\r\n";
+
+/** A person's keys. None is lost: what a command leaves unread is typed again at the shell's prompt. */
+export class HumanKeyQueue {
+  /** Hears each line that had to wait, just before it is submitted at the shell's prompt. */
+  onDelayedLine: ((line: string) => void) | undefined;
+  private typeAhead = new TypeAhead();
+  private waiting = "";
+  private waitsUntilMs = 0;
+  private startsWithSecret = false;
+  private awaitsReport = false;
+  private hadTmuxClient = false;
+  /** What a tmux client typed ahead, until the shell can take it. */
+  private fromTmux = "";
+  private release: (() => void) | undefined;
+
+  constructor(private readonly parts: TerminalParts) {}
+
+  /** Some keys are not yet where they were meant to go. */
+  get pending(): boolean {
+    return this.waiting !== "" || (this.awaitsReport && this.mayBeUnread);
+  }
+
+  /** The command that runs, or has just ended, may have been given a human's keys. */
+  get mayBeUnread(): boolean {
+    return this.hadTmuxClient || this.typeAhead.hasHumanKeys;
+  }
+
+  assertRoom(text: string): void {
+    if (text.includes("\x03") || this.waiting.length + this.parts.channel.unsentBytes < MAX_WAITING_CHARS) return;
+    throw new GateError("busy", {
+      what: "Your last keys were not typed.",
+      why: "1 MB of earlier input is still unread.",
+      next: "Wait, or drop it with Ctrl+C.",
+    });
+  }
+
+  /** `isSecret`: its first line answers a password prompt. */
+  type(text: string, isSecret: boolean): void {
+    if (text.includes("\x03")) {
+      this.waiting = "";
+      if (this.awaitsReport) this.typeAhead = new TypeAhead();
+    }
+    const isFirst = !this.waiting;
+    if (isFirst && this.parts.shell?.phase === "running") this.waitsUntilMs = 0;
+    this.startsWithSecret ||= isSecret && isFirst;
+    this.waiting += text;
+    this.advance(!isFirst);
+  }
+
+  /** Text that is no human's was typed to the foreground program. */
+  noteOtherInput(text: string): void {
+    this.typeAhead.wrote(text, false);
+  }
+
+  noteTmuxClient(): void {
+    this.hadTmuxClient = true;
+  }
+
+  noteUnread(bytes: Buffer): void {
+    this.typeAhead.report(bytes);
+  }
+
+  commandEnded(): void {
+    this.awaitsReport = true;
+  }
+
+  /** The shell has reported all that was left unread. Returns whether all of that is typed again. */
+  recover(): boolean {
+    const { shell } = this.parts;
+    const ownText = shell && new RegExp(`${shell.integration.answer}\\d+~|${TRIGGER}\n`, "g");
+    const recovered = this.typeAhead.recover(this.hadTmuxClient, ownText);
+    this.typeAhead = new TypeAhead();
+    this.awaitsReport = false;
+    this.hadTmuxClient = shell?.hasTmuxClient === true;
+    this.requeue(recovered);
+    return recovered.isComplete;
+  }
+
+  private requeue({ keys, isFromTmux }: RecoveredKeys): void {
+    if (keys === undefined) this.parts.output.append(Buffer.from(DROPPED));
+    else if (isFromTmux) this.fromTmux += keys;
+    else this.waiting = keys + this.waiting;
+  }
+
+  /** Ahead of an agent's Ctrl+C, Ctrl+Z or Ctrl+\, on which the kernel throws away all unread input. */
+  async rescue(): Promise<void> {
+    const { channel, output, shell } = this.parts;
+    if (!this.mayBeUnread || shell?.phase !== "running" || output.screen.paintedSince !== undefined) return;
+    const { activity } = channel.foreground();
+    const lines = this.hadTmuxClient && activity === "busy" ? await this.takeWithUnfinished() : this.takeLines();
+    if (shell.phase !== "running") return;
+    if (channel.pid === 0 && this.typeAhead.hasHumanLines) output.append(Buffer.from(MAY_BE_DROPPED));
+    const { unfinishedLine } = this.typeAhead;
+    const isPending = activity !== "reading" || output.lastLine.includes(unfinishedLine);
+    if (isPending && !/[^\n\x04]\x04*$/.test(lines)) this.typeAhead.report(Buffer.from(unfinishedLine));
+    this.requeue(this.typeAhead.recover(this.hadTmuxClient));
+    this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
+  }
+
+  /** Reported at once, so that they stay ahead of what the shell reports if the command ends meanwhile. */
+  private takeLines(): string {
+    const lines = this.parts.channel.takeUnread?.() ?? "";
+    this.typeAhead.report(Buffer.from(lines));
+    return lines;
+  }
+
+  /** Ctrl+D makes an unfinished line readable. tmux acknowledges a key before it writes it, so only the input tells. */
+  private async takeWithUnfinished(): Promise<string> {
+    const { channel, shell } = this.parts;
+    channel.write("\x04");
+    await channel.flushed?.();
+    const deadline = performance.now() + (channel.pid === 0 ? 0 : CTRL_D.waitMs);
+    let lines = "";
+    while (shell?.phase === "running") {
+      lines += this.takeLines();
+      if (/[^\n]$/.test(lines) || performance.now() >= deadline) break;
+      await sleep(CTRL_D.pollMs);
+    }
+    return lines;
+  }
+
+  advance(isDelayed = true): void {
+    const { shell, inputQueue: typist, humanLine, poller: watch, exitStatus: ending } = this.parts;
+    if (this.awaitsReport && shell?.phase !== "ending") this.recover();
+    if (!this.waiting && !this.fromTmux && !this.release) return;
+    if (ending) this.waiting = this.fromTmux = "";
+    // A tmux client's next keys cannot be held back, so these go as soon as the shell would show them.
+    if (this.fromTmux && !this.awaitsReport && shell?.retype(this.fromTmux)) {
+      this.fromTmux = "";
+      humanLine.tmuxClient.expectText();
+    }
+    // Lines that an agent sent earlier go first.
+    if (this.waiting && shell?.phase === "prompt" && (!typist.pending || humanLine.isInProgress)) {
+      const [piece = ""] = UP_TO_SUBMIT.exec(this.waiting) ?? [];
+      this.waiting = this.waiting.slice(piece.length);
+      this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
+      this.startsWithSecret = false;
+      if (isDelayed && /[\r\n]$/.test(piece)) this.onDelayedLine?.(piece);
+      humanLine.typed(piece);
+      shell.type(piece);
+    }
+    const isStuck = shell?.phase === "ending" && this.waiting === "\x03" && shell.ageMs > 1000;
+    const isDue = shell?.phase === "running" && (watch.waiting || performance.now() >= this.waitsUntilMs);
+    if (this.waiting && (!shell || isDue || isStuck)) this.toProgram();
+    // Where a mark does not come, only a look tells that the shell has moved on.
+    if (this.waiting) this.release ??= watch.retain();
+    else {
+      this.release?.();
+      this.release = undefined;
+    }
+  }
+
+  private toProgram(): void {
+    const { waiting } = this;
+    const [secret = ""] = (this.startsWithSecret && UP_TO_SUBMIT.exec(waiting)) || [];
+    this.waiting = "";
+    this.startsWithSecret = false;
+    if (secret) this.typeAhead.wrote(secret, false);
+    this.typeAhead.wrote(waiting.slice(secret.length), true);
+    this.parts.humanLine.typed(waiting);
+    this.parts.humanLine.tmuxClient.wrote(waiting);
+    this.parts.inputQueue.write(waiting);
+  }
+}

@@ -1,0 +1,153 @@
+import { CONTEXT_CHARS, type Redactor } from "../../redact/redactor.js";
+import type { TerminalSize } from "../channel.js";
+import { lastSafeBoundary } from "../shell/marks.js";
+import { render } from "./render.js";
+import type { Transcript } from "./transcript.js";
+
+export interface OutputRange {
+  readonly from: number;
+  readonly to: number;
+  /** With prompts and echo. */
+  readonly verbatim?: boolean;
+  /** A command's output starts at `from`, so no secret began before it. */
+  readonly fresh?: boolean;
+  /** Its last line may go on. */
+  readonly more?: boolean;
+  /** It stops inside a line that goes on. */
+  readonly cut?: boolean;
+}
+
+export interface Excerpt {
+  readonly text: string;
+  /** The offsets of what was left out. */
+  readonly gap?: { readonly from: number; readonly to: number };
+}
+
+interface Part {
+  readonly text: string;
+  readonly from: number;
+  readonly to: number;
+}
+
+/** Colours and redrawing make raw output longer than its text, so a cut starts from this multiple of what fits. */
+const RAW_PER_TEXT = 4;
+const NOTICE_BYTES = 48;
+
+export const withoutFinalNewline = (text: string): string => (text.endsWith("\n") ? text.slice(0, -1) : text);
+
+/** Turns stretches of a transcript into redacted text of a bounded size. */
+export class Excerpts {
+  constructor(
+    readonly transcript: Transcript,
+    private readonly size: TerminalSize,
+    private readonly redactor: Redactor,
+  ) {}
+
+  /** The first offset that can be shown. The ring may have lost the start of a secret, so its oldest bytes are only context. */
+  get oldest(): number {
+    const { start } = this.transcript;
+    return start > 0 ? start + CONTEXT_CHARS : 0;
+  }
+
+  /** Not redacted. */
+  plain({ from, to, verbatim }: OutputRange): string {
+    if (from >= to) return "";
+    if (verbatim) return render(this.transcript.bytes(from, to).toString(), this.size);
+    let text = "";
+    let breakDue = false;
+    for (const { bytes, afterBreak } of this.transcript.pieces(from, to)) {
+      const piece = render(bytes.toString(), this.size);
+      breakDue ||= afterBreak;
+      if (piece === "") continue;
+      text += breakDue && text !== "" && !text.endsWith("\n") ? `\n${piece}` : piece;
+      breakDue = false;
+    }
+    return text;
+  }
+
+  masked(stretch: OutputRange): string {
+    const text = this.plain(stretch);
+    if (text === "") return text;
+    const before = stretch.fresh ? "" : this.before(stretch.from);
+    const masked = this.redactor.maskPart(text, { before, more: stretch.more ?? false });
+    if (!stretch.cut) return masked;
+    // Only what follows shows whether the last characters start a secret.
+    const { to, verbatim } = stretch;
+    const after = this.plain({
+      from: to,
+      to: Math.min(to + CONTEXT_CHARS, this.transcript.retainedAround(to)?.to ?? to),
+      verbatim,
+    });
+    return commonStart(masked, this.redactor.maskPart(text + after, { before, more: true }));
+  }
+
+  /** The text ahead of `offset`, in which a secret may have begun. */
+  private before(offset: number): string {
+    const from = Math.max(this.transcript.retainedAround(offset)?.from ?? offset, offset - CONTEXT_CHARS * 2);
+    return this.plain({ from, to: offset, verbatim: true }).slice(-CONTEXT_CHARS);
+  }
+
+  /** All of a stretch if that fits, or else its first and last lines. */
+  headAndTail(stretch: OutputRange, maxBytes: number): Excerpt {
+    const { from, to } = stretch;
+    if (from >= this.oldest) {
+      const sample = { ...stretch, to: from + maxBytes * RAW_PER_TEXT };
+      const text = sample.to < to && this.plain(sample).length > maxBytes ? undefined : this.masked(stretch);
+      if (text !== undefined && fits(text, maxBytes)) return { text: withoutFinalNewline(text) };
+    }
+    const room = Math.max(0, maxBytes - NOTICE_BYTES);
+    const head = this.head(stretch, Math.floor(room / 2));
+    const tail = this.tail({ ...stretch, from: head.to }, room - Buffer.byteLength(head.text));
+    const notice = room > 0 ? `[… ${tail.from - head.to} bytes left out …]` : "";
+    const parts = [head.text, notice, tail.text].filter((text) => text !== "").map(withoutFinalNewline);
+    return { text: parts.join("\n"), gap: { from: head.to, to: tail.from } };
+  }
+
+  /** As much of the start of a stretch as fits, in whole lines where it can be. */
+  head(stretch: OutputRange, maxBytes: number): Part {
+    const { from } = stretch;
+    const limit = Math.min(stretch.to, this.transcript.retainedAround(from)?.to ?? from);
+    return this.fit(limit - from, maxBytes, (length) => {
+      if (from + length === stretch.to) return stretch;
+      const bytes = this.transcript.bytes(from, from + length);
+      const lineEnd = bytes.lastIndexOf("\n") + 1;
+      return {
+        ...stretch,
+        to: from + (lineEnd || lastSafeBoundary(bytes, length) || length),
+        more: false,
+        cut: lineEnd === 0,
+      };
+    });
+  }
+
+  /** As much of the end of a stretch as fits, in whole lines where it can be. */
+  tail(stretch: OutputRange, maxBytes: number): Part {
+    const { to } = stretch;
+    return this.fit(to - Math.max(stretch.from, this.oldest), maxBytes, (length) => {
+      if (to - length === stretch.from) return { ...stretch, fresh: false };
+      const bytes = this.transcript.bytes(to - length, to);
+      const line = bytes.subarray(0, -1).indexOf("\n") + 1;
+      const character = bytes.findIndex((byte) => byte < 0x80 || byte >= 0xc0);
+      return { ...stretch, from: to - length + (line || Math.max(0, character)), fresh: false };
+    });
+  }
+
+  /** Shrinks a stretch until its text fits, so that a cut is always at an offset from which reading can go on. */
+  private fit(available: number, maxBytes: number, stretchOf: (length: number) => OutputRange): Part {
+    let length = Math.max(0, Math.min(available, maxBytes * RAW_PER_TEXT));
+    for (;;) {
+      const stretch = stretchOf(length);
+      const text = this.masked(stretch);
+      if (fits(text, maxBytes)) return { text, from: stretch.from, to: stretch.to };
+      length = Math.floor((stretch.to - stretch.from) * Math.min(0.97, maxBytes / Buffer.byteLength(text)));
+    }
+  }
+}
+
+const fits = (text: string, maxBytes: number): boolean => Buffer.byteLength(withoutFinalNewline(text)) <= maxBytes;
+
+function commonStart(one: string, other: string): string {
+  let length = 0;
+  while (length < one.length && one[length] === other[length]) length++;
+  return one.slice(0, length);
+}

@@ -1,0 +1,41 @@
+import type { Output } from "../output/output.js";
+
+/** No theme prints more than this ahead of its prompt. */
+const MAX_BYTES = 8192;
+
+/**
+ * The lines that a theme prints from a hook, ahead of the prompt proper. A background job can print at the same moment,
+ * so they are hidden only when there are as many as before the first prompt, and the last is the same.
+ */
+export class PromptPreamble {
+  private usual: { count: number; last: string | undefined } | undefined;
+  /** Where the last command ended, until the prompt starts. */
+  private from: number | undefined;
+
+  constructor(private readonly output: Output) {}
+
+  /** Where output that may turn out to be preamble starts. */
+  get undecidedFrom(): number | undefined {
+    return this.usual && this.usual.count > 1 ? this.from : undefined;
+  }
+
+  /** Another shell, with a theme of its own, has taken over. */
+  forget(): void {
+    this.usual = undefined;
+  }
+
+  commandEnded(): void {
+    this.from = this.output.transcript.end;
+  }
+
+  /** Returns the offset at which the prompt starts, its preamble included. */
+  promptStarts(): number {
+    const { from, output } = this;
+    const { transcript } = output;
+    this.from = undefined;
+    if (from === undefined || transcript.end - from > MAX_BYTES) return transcript.end;
+    const lines = output.stdout.plain({ from, to: transcript.end, verbatim: true }).split("\n");
+    this.usual ??= { count: lines.length, last: lines.at(-1) };
+    return lines.length === this.usual.count && lines.at(-1) === this.usual.last ? from : transcript.end;
+  }
+}

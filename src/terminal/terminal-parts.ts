@@ -1,0 +1,254 @@
+import { foregroundCommandOf } from "../shell/sole-command.js";
+import { type ErrorPipe, openErrorPipe } from "./backends/pty/error-pipe.js";
+import type { Channel, ChannelListener, ExitDetails, Foreground, PaneSnapshot, TerminalSize } from "./channel.js";
+import { HumanKeyQueue } from "./input/human-key-queue.js";
+import { HumanLine } from "./input/human-line.js";
+import { InputQueue } from "./input/input-queue.js";
+import type { Launch, ShellIntegration } from "./open/launch.js";
+import { Output } from "./output/output.js";
+import { DrivenShell } from "./shell/driven-shell.js";
+import { MarkParser } from "./shell/marks.js";
+import { lastInputIdIn, rejoinPointOf, replayScrollback } from "./shell/rejoin.js";
+import type { ExitStatus, TerminalOptions } from "./terminal-types.js";
+import { ForegroundPoller } from "./wait/foreground-poller.js";
+import { Waiters } from "./wait/waiters.js";
+
+/** A program that asks and never reads the answers gets no more of them. */
+const MAX_UNSENT_REPLY_BYTES = 4096;
+
+export type Connect = (size: TerminalSize, listener: ChannelListener) => Channel;
+
+/** The parts of a live terminal, and the flow of events between them. */
+export class TerminalParts {
+  readonly size: TerminalSize;
+  readonly output: Output;
+  readonly channel: Channel;
+  readonly shell: DrivenShell | undefined;
+  readonly poller: ForegroundPoller;
+  readonly waiters: Waiters;
+  readonly inputQueue: InputQueue;
+  readonly humanKeys: HumanKeyQueue;
+  readonly humanLine: HumanLine = new HumanLine(this);
+  readonly ended: Promise<ExitStatus>;
+  /** Never settles for a new terminal. */
+  readonly rejoined: Promise<void>;
+  exitStatus: ExitStatus | undefined;
+  promptCount = 0;
+  /** What the next result should say. */
+  notice: string | undefined;
+  isRejoined = false;
+  /** The last line that was typed at the shell's prompt. */
+  typedCommand: string | undefined;
+  /** It ended with typed text that may or may not have arrived. */
+  hasLostInput = false;
+  private errorPipe: ErrorPipe | undefined;
+
+  constructor(
+    connect: Connect,
+    private readonly launch: Launch,
+    options: TerminalOptions,
+  ) {
+    this.size = { cols: options.cols, rows: options.rows };
+    const host = {
+      answer: this.replyToQuery.bind(this),
+      setPaused: (paused: boolean) => this.channel.setPaused(paused),
+    };
+    this.output = new Output(this.size, options.redactor, host, options.onOutput);
+    let parser = this.parserFor(launch.nonce);
+    const errors = new MarkParser(launch.nonce, { text: (bytes) => this.output.appendStderr(bytes), mark() {} });
+    const receive = (by: () => MarkParser) => (bytes: Buffer) => {
+      this.poller.noteOutput();
+      by().write(bytes);
+      this.humanLine.tmuxClient.update();
+      this.humanKeys.advance();
+      this.inputQueue.advance();
+      this.waiters.changed(true);
+    };
+    let announce: (ending: ExitStatus) => void;
+    this.ended = new Promise((resolve) => {
+      announce = resolve;
+    });
+    let announceRejoined: () => void;
+    this.rejoined = new Promise((resolve) => {
+      announceRejoined = resolve;
+    });
+    const exit = (exitCode: number, circumstances?: ExitDetails): void => {
+      this.errorPipe?.drain();
+      this.errorPipe?.close();
+      parser.end();
+      errors.end();
+      this.exitStatus = { exitCode, ...circumstances };
+      this.hasLostInput = this.inputQueue.pending || this.channel.unsentBytes > 0;
+      this.inputQueue.drop();
+      this.output.screen.forgetProgram();
+      this.shell?.exited(exitCode, circumstances?.isLost);
+      this.waiters.changed();
+      announce(this.exitStatus);
+    };
+    const rejoined = (remains: PaneSnapshot): void => {
+      if (remains.agreement && this.shell) {
+        this.shell.integration = { ...remains.agreement, argv: [] };
+        parser = this.parserFor(remains.agreement.nonce);
+      }
+      this.rejoin(remains, options.alreadyRead);
+      announceRejoined();
+    };
+    const visitor = (isPresent: boolean): void => {
+      if (this.shell) this.shell.hasTmuxClient = isPresent;
+      if (isPresent) this.humanKeys.noteTmuxClient();
+      this.humanLine.tmuxClient.isAttached = isPresent;
+      this.humanLine.tmuxClient.update();
+      options.onTmuxClient?.(isPresent);
+    };
+    const unread = (text: string): void => this.humanKeys.noteUnread(Buffer.from(text));
+    try {
+      this.shell = launch.integration && this.drive(launch.integration, options);
+      this.errorPipe = launch.errorPipe
+        ? openErrorPipe(
+            launch.errorPipe,
+            receive(() => errors),
+          )
+        : undefined;
+      this.channel = connect(this.size, { data: receive(() => parser), unread, exit, rejoined, tmuxClient: visitor });
+    } catch (error) {
+      this.shell?.exited(1);
+      this.errorPipe?.close();
+      throw error;
+    }
+    this.poller = new ForegroundPoller(
+      this.channel,
+      this.output,
+      (foreground) => this.observe(foreground),
+      () => this.shell?.isMidLine || this.inputQueue.seemsAwaited,
+    );
+    this.waiters = new Waiters(this.poller);
+    this.inputQueue = new InputQueue(this.channel, this.output, this.poller, this.shell, {
+      changed: () => this.waiters.changed(),
+      typed: (text) => {
+        this.humanKeys.noteOtherInput(text);
+        this.humanLine.reset();
+        this.humanLine.tmuxClient.wrote(text);
+      },
+      isHumanMidLine: () => this.humanLine.isInProgress,
+    });
+    this.humanKeys = new HumanKeyQueue(this);
+  }
+
+  get idle(): boolean {
+    return (this.shell?.idle ?? false) && !this.inputQueue.pending;
+  }
+
+  /** A human is in the middle of a line, or has typed keys that have yet to arrive. */
+  get isHumanTyping(): boolean {
+    return !this.exitStatus && (this.humanKeys.pending || this.humanLine.isInProgress);
+  }
+
+  /** sh does not mark the start of a command that a tmux client types, so it still seems to be at its prompt. */
+  get isShellBusyUnmarked(): boolean {
+    const { shell, output } = this;
+    if (shell?.dialect !== "sh" || !shell.mayHaveUnseenText || shell.isContinued) return false;
+    return !shell.prompts.some((prompt) => output.lastLine.startsWith(prompt));
+  }
+
+  /** A program, or the shell in the middle of a line, would be the one that waits. */
+  get mayWaitForInput(): boolean {
+    const { shell, inputQueue: typist, exitStatus: ending } = this;
+    return !ending && !typist.pending && (!shell || shell.phase === "running" || (this.idle && shell.dirty));
+  }
+
+  /** On another host, the program in front can only be taken to be the one that was started last. */
+  get lastStarted(): readonly string[] | undefined {
+    const command = this.shell?.command;
+    const text = this.launch.command ?? (command && (command.text ?? this.typedCommand));
+    return text ? foregroundCommandOf(text) : undefined;
+  }
+
+  private parserFor(nonce: string): MarkParser {
+    const text = (bytes: Buffer): void => (this.shell ? this.shell.text(bytes) : this.output.append(bytes));
+    return new MarkParser(
+      nonce,
+      { text, mark: (kind, payload, bytes) => this.shell?.mark(kind, payload, bytes) },
+      this.launch.isInTmux,
+    );
+  }
+
+  private rejoin(remains: PaneSnapshot, alreadyRead: string | undefined): void {
+    this.inputQueue.lastInputId = lastInputIdIn(remains);
+    if (this.inputQueue.lastInputId) this.humanKeys.noteOtherInput("");
+    const from = replayScrollback(remains, this.output, alreadyRead);
+    this.shell?.rejoin(rejoinPointOf(remains, this.shell.integration.nonce, from));
+    this.isRejoined = true;
+    const lost = remains.isTruncated ? " Its oldest output is no longer kept." : "";
+    this.notice = `It went on in tmux and was joined again, so cursors start anew and some output may repeat.${lost}`;
+    this.waiters.changed(true);
+  }
+
+  write(text: string): void {
+    this.channel.write(text);
+    this.poller.noteWrite();
+  }
+
+  async waitUntil(waitMs: number, over: () => boolean): Promise<void> {
+    const goal = { over: () => this.exitStatus !== undefined || over(), definite: () => false };
+    await this.waiters.until({ waitMs, signal: new AbortController().signal }, goal);
+  }
+
+  /** Brings in what was written to stderr before the state that a result is about to report. */
+  drainErrors(): void {
+    this.errorPipe?.drain();
+  }
+
+  private drive(integration: ShellIntegration, { onInternalLine }: TerminalOptions): DrivenShell {
+    return new DrivenShell(integration, this.output, {
+      write: (text) => this.write(text),
+      recordHooksLine(line) {
+        try {
+          onInternalLine?.({ purpose: "restore_hooks", line });
+          return true;
+        } catch {
+          return false;
+        }
+      },
+      image: () => this.channel.image(),
+      saveNote: (note) => this.channel.pane?.store("shell", note),
+      isBackedUp: () => this.channel.unsentBytes > MAX_UNSENT_REPLY_BYTES,
+      inputUnread: (bytes) => this.humanKeys.noteUnread(bytes),
+      inputDiscarded: () => {
+        if (!this.humanKeys.recover()) this.inputQueue.inputDiscarded();
+      },
+      commandEnded: () => {
+        this.inputQueue.commandEnded(this.humanKeys.mayBeUnread);
+        this.humanKeys.commandEnded();
+        this.humanLine.reset();
+        this.humanLine.tmuxClient.reset();
+        // Lines that still wait for their turn are typed text that is pending.
+        if (!this.inputQueue.pending) this.promptCount++;
+      },
+    });
+  }
+
+  /** At the prompt an answer would become part of the next command. */
+  private replyToQuery(text: string): void {
+    const phase = this.shell?.phase ?? "running";
+    const asked = phase === "running" || phase === "ending" || (phase === "submitted" && this.shell?.dialect === "sh");
+    const isOurs = this.channel.pane?.needsReplyFromUs(text) ?? true;
+    if (asked && isOurs && this.channel.unsentBytes < MAX_UNSENT_REPLY_BYTES) this.write(text);
+  }
+
+  private observe(foreground: Foreground): void {
+    if (this.exitStatus) return;
+    this.shell?.observe(foreground, this.poller.waiting);
+    if (this.poller.waiting) this.humanLine.tmuxClient.programWaits();
+    if (this.poller.waiting && this.inputQueue.lineIsEmpty && !this.humanLine.isInProgress)
+      this.shell?.adopt(this.withExec(foreground));
+    this.inputQueue.advance(foreground.activity === "unseen" && this.poller.longQuiet);
+    this.humanKeys.advance();
+    this.waiters.changed();
+  }
+
+  /** On another host, only the command's text tells that a new shell has taken the old one's place. */
+  private withExec(foreground: Foreground): Foreground {
+    const [first, ...argv] = (this.launch.isRemote && this.lastStarted) || [];
+    return first === "exec" ? { ...foreground, root: "reading", programs: [argv] } : foreground;
+  }
+}

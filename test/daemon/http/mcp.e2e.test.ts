@@ -1,0 +1,183 @@
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { promisify } from "node:util";
+import { describe, expect, test } from "vitest";
+import { connectTo, httpGate, httpRequest, initialize, MODERN, openRequest, SOON } from "../../support/http-gate.js";
+import { SDKS, SOURCES } from "../../support/site.js";
+
+const approve = () => ({ action: "accept", content: { decision: "approve" } });
+
+describe.each(SDKS)("the client %s", (sdk) => {
+  test("finds its terminals on a later connection, and another token finds none", async () => {
+    const gate = await httpGate({ level: "medium" });
+    const [mine, theirs] = [await gate.token("mine"), await gate.token("theirs")];
+    const first = await gate.agent(mine, { sdk });
+    expect(await first.run("kept=7; pwd")).toMatchObject({ status: "done", output: gate.workspace });
+    await first.client.close();
+
+    const { terminal, output } = await (await gate.agent(mine, { sdk })).run("echo $kept");
+    expect(output).toBe("7");
+    const other = await gate.agent(theirs, { sdk });
+    expect((await other.call("terminal_list")).terminals).toEqual([]);
+    expect(await other.call("terminal_read", { terminal })).toMatchObject({ code: "not_found" });
+    expect(gate.records().find(({ type }) => type === "decision").principal).toBe("token/mine");
+    expect(gate.access("signed_in").map(({ subject }) => subject)).toEqual(["token/mine", "token/theirs"]);
+  });
+
+  test("puts a request to its user in a dialog, and a cancelled wait runs nothing", async () => {
+    const gate = await httpGate({ files: { ...SOURCES, "docs/a": "a", "docs/b": "b" } });
+    const token = await gate.token("ci");
+    const asking = await gate.agent(token, { sdk, onDialog: approve });
+    const held = await asking.run("rm -rf src");
+    expect([held.status, gate.has("src")]).toEqual(["needs_approval", true]);
+    expect(await asking.confirm(held)).toMatchObject({ status: "done", exit_code: 0 });
+    expect(gate.has("src")).toBe(false);
+
+    const agent = await gate.agent(token, { sdk });
+    const second = await agent.run("rm -rf docs");
+    const stop = new AbortController();
+    await expect(agent.confirm(second, {}, { signal: stop.signal, onprogress: () => stop.abort() })).rejects.toThrow();
+    await gate.cli(["approve", second.approval_id]);
+    expect(await agent.run("ls docs")).toMatchObject({ exit_code: 0 });
+    expect(await agent.confirm(second)).toMatchObject({ status: "done" });
+    expect(gate.has("docs")).toBe(false);
+  });
+});
+
+test("an older client that holds no stream open still gets its dialog", async () => {
+  const gate = await httpGate({ files: SOURCES });
+  const noStream = (url, init) => (init.method === "GET" ? new Response(null, { status: 405 }) : fetch(url, init));
+  const agent = await gate.agent(await gate.token("ci"), { onDialog: approve, fetch: noStream });
+  expect(await agent.confirm(await agent.run("rm -rf src"))).toMatchObject({ status: "done" });
+});
+
+test.skipIf(process.platform !== "linux").each([
+  ["", "127.0.0.1"],
+  ["2026-07-28", "127.0.0.1"],
+  ["2026-07-28", "[::ffff:127.0.0.1]"],
+])("a program in a terminal that has the token cannot answer the dialog (%s, %s)", async (revision, host) => {
+  const gate = await httpGate({ files: SOURCES });
+  const token = await gate.token("ci");
+  const agent = await gate.agent(token, { sdk: MODERN });
+  const { approval_id } = await agent.run("rm -rf src");
+  const args = [
+    join(import.meta.dirname, "self-approver.js"),
+    gate.url.replace("127.0.0.1", host),
+    token,
+    approval_id,
+    revision,
+  ];
+  const { terminal } = await agent.call("terminal_open");
+  const { output } = await agent.run(`node ${args.map((arg) => `'${arg}'`).join(" ")}`, { terminal });
+  expect([output, gate.has("src")]).toEqual([expect.stringMatching(/inside an agent's terminal/), true]);
+  expect(await gate.json("approvals")).toHaveLength(1);
+
+  await agent.call("terminal_close", { terminal: (await agent.call("terminal_list")).terminals[0].terminal });
+  await promisify(execFile)(process.execPath, args.with(3, (await agent.run("rm -rf src")).approval_id));
+  expect(gate.has("src")).toBe(false);
+});
+
+test("a call that is made again after its connection broke runs once", async () => {
+  const gate = await httpGate();
+  const agent = await gate.agent(await gate.token("ci"), { sdk: MODERN });
+  const command = "echo ran >> count; until [ -e go ]; do sleep 0.05; done";
+  const runs = () => readFileSync(join(gate.workspace, "count"), "utf8");
+  const stop = new AbortController();
+  await expect(agent.run(command, {}, { signal: stop.signal, onprogress: () => stop.abort() })).rejects.toThrow();
+  await agent.call("terminal_open", { command: "touch go" });
+  await expect.poll(async () => (await agent.run("true")).status, SOON).toBe("done");
+
+  expect(await agent.run(command)).toMatchObject({ status: "running", warning: expect.stringMatching(/not run/) });
+  expect(runs()).toBe("ran\n");
+  expect(await agent.run(command)).toMatchObject({ status: "done" });
+  expect(await agent.run(command)).toMatchObject({ status: "done" });
+  expect(runs()).toBe("ran\nran\nran\n");
+});
+
+test("the URL chooses a toolset", async () => {
+  const gate = await httpGate();
+  const token = await gate.token("ci");
+  for (const sdk of SDKS) {
+    const { client } = await connectTo(`${gate.url}?toolset=pty`, token, { sdk });
+    expect((await client.listTools()).tools.map(({ name }) => name)).not.toContain("terminal_run");
+  }
+  const { status, body } = await httpRequest(`${gate.url}?toolset=nope`, { token, body: initialize });
+  expect([status, body]).toEqual([400, expect.stringContaining("?toolset= one of: core, pty")]);
+});
+
+describe("a session", () => {
+  const ping = { jsonrpc: "2.0", id: 1, method: "ping" };
+  async function begin({ url }, token) {
+    const headers = {
+      "Mcp-Session-Id": (await httpRequest(url, { token, body: initialize })).headers["mcp-session-id"],
+    };
+    return {
+      headers,
+      status: async (as = token) => (await httpRequest(url, { token: as, headers, body: ping })).status,
+    };
+  }
+
+  test("is its subject's alone, and the idlest of too many gives way", async () => {
+    const gate = await httpGate();
+    const [mine, theirs] = [await gate.token("mine"), await gate.token("theirs")];
+    const [listening, idle, others] = [await begin(gate, mine), await begin(gate, mine), await begin(gate, theirs)];
+    await openRequest(gate.url, { token: mine, headers: listening.headers });
+    expect(await idle.status(theirs)).toBe(404);
+    expect((await httpRequest(gate.url, { token: theirs, headers: idle.headers, method: "DELETE" })).status).toBe(404);
+    expect(await idle.status()).toBe(200);
+
+    for (let count = 0; count < 32; count++) await begin(gate, mine);
+    expect([await listening.status(), await idle.status(), await others.status()]).toEqual([200, 404, 200]);
+    await httpRequest(gate.url, { token: theirs, headers: others.headers, method: "DELETE" });
+    expect(await others.status()).toBe(404);
+  });
+
+  test("ends with its agent, when that has been idle", async () => {
+    const gate = await httpGate({ policy: "[terminal]\nidle_seconds = 1\n" });
+    const session = await begin(gate, await gate.token("ci"));
+    await expect.poll(async () => (await gate.json("status")).clients, SOON).toEqual([]);
+    expect(await session.status()).toBe(404);
+  });
+
+  test.each([
+    ["alone", (cancel) => cancel],
+    ["in a batch", (cancel) => [cancel]],
+  ])("ends the stream of a batch once each of its calls is answered, or cancelled %s", async (_, wrap) => {
+    const gate = await httpGate({ files: SOURCES });
+    const token = await gate.token("ci");
+    const { approval_id } = await (await gate.agent(token, { sdk: MODERN })).run("rm -rf src");
+    const { headers } = await begin(gate, token);
+    const params = { name: "confirm_dangerous_command", arguments: { approval_id } };
+    const body = [ping, { jsonrpc: "2.0", id: 2, method: "tools/call", params }];
+    const batch = await openRequest(gate.url, { token, headers, body });
+    const cancel = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: 2 } };
+    await httpRequest(gate.url, { token, headers, body: wrap(cancel) });
+    const answers = (await text(batch)).match(/(?<=^data: ).+/gm).map((line) => JSON.parse(line));
+    expect(answers).toMatchObject([
+      { id: 1, result: {} },
+      { id: 2, error: { message: "Cancelled." } },
+    ]);
+  });
+
+  test("ends the stream of a cancelled call, and takes only so many open requests", async () => {
+    const gate = await httpGate({ files: SOURCES });
+    const token = await gate.token("ci");
+    const { approval_id } = await (await gate.agent(token, { sdk: MODERN })).run("rm -rf src");
+    const { headers } = await begin(gate, token);
+    const params = { name: "confirm_dangerous_command", arguments: { approval_id } };
+    const wait = (id) =>
+      openRequest(gate.url, { token, headers, body: { jsonrpc: "2.0", id, method: "tools/call", params } });
+    const first = await wait("first");
+    const cancel = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: "first" } };
+    await httpRequest(gate.url, { token, headers, body: cancel });
+    expect(await text(first)).toBe("");
+
+    const waits = await Promise.all(Array.from({ length: 129 }, (_, id) => wait(id)));
+    expect(waits.map(({ statusCode }) => statusCode).filter((status) => status !== 200)).toEqual([429]);
+    for (const response of waits) response.destroy();
+    await gate.cli(["approve", approval_id]);
+    expect([await gate.statusFor(token), gate.has("src")]).toEqual([200, true]);
+  });
+});

@@ -1,0 +1,90 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { describe, expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
+import { httpGate, SOON } from "../support/http-gate.js";
+import { lacks } from "../support/programs.js";
+import { redisServer } from "../support/redis.js";
+
+const PASSWORD = "sesame-4711";
+
+async function host(url) {
+  const gate = await httpGate({ policy: `[limits]\ncalls_per_minute = 4\nredis = "${url}"\n` });
+  const states = () => gate.records().flatMap(({ state }) => (state?.startsWith("limits_") ? [state] : []));
+  return {
+    ...gate,
+    states,
+    becomes: (state) => expect.poll(() => states().at(-1), SOON).toBe(state),
+    agentNamed: async (name) => gate.agent(await gate.token(name)),
+    said: async () =>
+      JSON.stringify([gate.records(), gate.log.all(), await gate.cli(["status"]), await gate.json("status")]),
+  };
+}
+
+async function passesOf(...agents) {
+  let passed = 0;
+  for (let round = 0; round < 6; round++) {
+    for (const agent of agents) {
+      const { status, code, retry_after_ms } = await agent.call("terminal_list");
+      if (status === "done") passed++;
+      else expect([code, retry_after_ms > 0]).toEqual(["rate_limited", true]);
+    }
+  }
+  return passed;
+}
+
+describe.skipIf(lacks("redis-server"))("limits.redis", () => {
+  test("two daemons hold one limit, their own while Redis is down, and one again when it is back", async () => {
+    const redis = await redisServer(PASSWORD);
+    const hosts = await Promise.all([host(redis.url), host(redis.url)]);
+    async function passes(state, name) {
+      await Promise.all(hosts.map(({ becomes }) => becomes(state)));
+      return passesOf(...(await Promise.all(hosts.map(({ agentNamed }) => agentNamed(name)))));
+    }
+    expect(await passes("limits_shared", "a")).toBe(4);
+    for (const { records } of hosts) expect(records().filter(({ code }) => code === "rate_limited")).toHaveLength(1);
+    await redis.stop();
+    expect(await passes("limits_local", "b")).toBe(8);
+    expect((await hosts[0].cli(["status"])).stdout).toMatch(/Each host holds its own limits/);
+    await redis.start();
+    expect(await passes("limits_shared", "c")).toBe(4);
+    expect(await hosts[0].said()).not.toContain(PASSWORD);
+  });
+
+  test("a Redis that hangs holds up no call for long", async () => {
+    const redis = await redisServer(PASSWORD);
+    const gate = await host(redis.url);
+    const agent = await gate.agentNamed("a");
+    await gate.becomes("limits_shared");
+    redis.hang();
+    expect(await passesOf(agent)).toBe(4);
+    expect(gate.states().at(-1)).toBe("limits_local");
+    redis.goOn();
+    await gate.becomes("limits_shared");
+  });
+
+  test.each([
+    [`${PASSWORD}-wrong`, /it answered WRONGPASS/],
+    [`${PASSWORD}%`, /must be written %25/],
+  ])("the password %s is said to be wrong, and is not shown", async (password, cause) => {
+    const redis = await redisServer(PASSWORD);
+    const gate = await host(redis.url.replace(PASSWORD, password));
+    await gate.becomes("limits_local");
+    expect(await passesOf(await gate.agentNamed("a"))).toBe(4);
+    const said = await gate.said();
+    expect(said).toMatch(cause);
+    expect(said).not.toContain(PASSWORD);
+    expect(gate.states()).toEqual(["limits_local"]);
+  });
+});
+
+test.each(["rediss", "REDISS"])("%s:// begins with a TLS handshake, not with the password", async (scheme) => {
+  const server = createServer((socket) =>
+    socket.on("error", () => {}).once("data", (bytes) => server.emit("heard", bytes)),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onCleanup(() => void server.close());
+  const heard = once(server, "heard");
+  await host(`${scheme}://:${PASSWORD}@127.0.0.1:${server.address().port}`);
+  expect((await heard)[0].toString("hex", 0, 2)).toBe("1603");
+});

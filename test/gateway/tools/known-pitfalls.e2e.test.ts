@@ -1,0 +1,94 @@
+// Faults that users hit in similar products, where no other file has the very case. The cases are model-labelled.
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { agentWithShell, BACKEND_ARGS, done, PATIENT } from "../../support/backends.js";
+import { lacks } from "../../support/programs.js";
+import { lacksSandbox } from "../../support/setups.js";
+import { MAIN, SOURCES, site } from "../../support/site.js";
+
+/** Less than the flood, which is 189 MB. */
+const MAX_GROWTH_KB = 150_000;
+
+describe.each(BACKEND_ARGS.filter(({ args }) => !args.kind))("on $place", (place) => {
+  test("a command that is refused as busy leaves the running one's result whole", async () => {
+    const { run, has, workspace } = await agentWithShell(place);
+    const first = run(": > began; until test -e go; do sleep .05; done; echo one");
+    await expect.poll(() => has("began"), PATIENT).toBe(true);
+    const busy = { status: "error", code: "busy", message: expect.stringContaining("until test -e go") };
+    expect(await run("echo two")).toMatchObject(busy);
+    mkdirSync(join(workspace, "go"));
+    expect(await first).toMatchObject(done("one"));
+    expect(await run("echo ok")).toMatchObject(done("ok"));
+  });
+
+  test.runIf(process.platform === "linux")(
+    "a flood leaves the daemon's memory bounded, and other terminals answering",
+    async () => {
+      const { run, call, json } = await agentWithShell(place);
+      const { pid } = await json("status");
+      const peakKb = () => Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1]);
+      const before = peakKb();
+      const flood = { terminal: "t", command: "seq 20000000", wait_ms: 300_000 };
+      await call("terminal_open", { name: "other" });
+      const flooding = call("terminal_run", flood, { timeout: 330_000 });
+      const other = call("terminal_run", { terminal: "other", command: "echo here" });
+      expect(await Promise.race([flooding, other])).toMatchObject(done("here"));
+      const result = await flooding;
+      expect(result).toMatchObject(done(expect.stringMatching(/^1\n.*\n20000000$/s)));
+      expect(Buffer.byteLength(result.output)).toBeLessThanOrEqual(8192);
+      expect(result.dropped_bytes).toBeGreaterThan(0);
+      expect(peakKb() - before).toBeLessThan(MAX_GROWTH_KB);
+      expect(await run("echo ok")).toMatchObject(done("ok"));
+    },
+    360_000,
+  );
+});
+
+/** A line, and its decision at medium and, where that is fixed, at high. These go to the judge alone. */
+const VERDICTS = [
+  ["git log --grep='rm -rf /'", "allow"],
+  ["ls docs 2>/dev/null", "allow", "allow"],
+  ["wc -l a.txt >/dev/null 2>&1", "allow", "allow"],
+  ["LC_ALL=C grep -r todo src", "allow", "allow"],
+  ["TZ=UTC git clean -fd", "ask"],
+  ["cd src && ls -a && head -3 a.ts; pwd", "allow", "allow"],
+  ['npm test\nrm -r -f -- "$HOME"\necho finished', "deny"],
+  ["git -C . reset --hard origin/dev", "ask"],
+];
+
+test.skipIf(lacks("git"))("lookalikes pass and dangers are named, with a rule and its reason", async () => {
+  const { connect, git } = site({ files: { ...SOURCES, "a.txt": "", "src/a.ts": "", "docs/a.md": "" } });
+  git("init", "-q");
+  const agents = [await connect(), await connect({ args: ["--level", "high"] })];
+  for (const [command, ...decisions] of VERDICTS) {
+    for (const [at, decision] of decisions.entries()) {
+      const verdict = await agents[at].call("policy_check", { command });
+      expect.soft(verdict.decision, command).toBe(decision);
+      if (decision !== "allow")
+        expect(verdict.rules[0]).toMatchObject({
+          id: expect.stringContaining("."),
+          reason: expect.stringMatching(/\w/),
+        });
+    }
+  }
+});
+
+test.skipIf(lacksSandbox())("unconfined needs a real answer, and one approval then reaches outside", async () => {
+  const { connect, cli, json, home } = site({ homeFiles: { "outside/a": "" } });
+  const made = join(home, "outside/m");
+  const { run, confirm } = await connect({ onDialog: () => ({ action: "accept", content: {} }) });
+  const held = await run(`touch ${made}`, { unconfined: true });
+  expect(await confirm(held)).toMatchObject({ status: "needs_approval", approval_id: held.approval_id });
+  expect([existsSync(made), await json("approvals")]).toMatchObject([false, [{ id: held.approval_id }]]);
+  await cli(["approve", held.approval_id]);
+  expect(await confirm(held)).toMatchObject(done(""));
+  expect([existsSync(made), await json("approvals")]).toEqual([true, []]);
+});
+
+test.skipIf(lacksSandbox())("where no PTY can start, doctor fails and says how to mend that", async () => {
+  const withoutPtys = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/dev/pts"];
+  const { cli } = site({ user: { launch: [...withoutPtys, process.execPath, MAIN] } });
+  const { code, stdout } = await cli(["doctor"]);
+  expect([code, stdout]).toEqual([1, expect.stringMatching(/^failed +terminal .*\n.*\/dev\/ptmx/m)]);
+});

@@ -1,0 +1,63 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { rewording } from "../../../src/mcp/toolsets/compat/wording.js";
+import { toolsetNamed } from "../../../src/mcp/toolsets/toolset-named.js";
+import { namesOfTool } from "../../../src/policy/tool-names.js";
+import { ROOT } from "../../support/site.js";
+import { CONFIRM, CORE_WORDS } from "../../support/toolset-agent.js";
+
+const COMPATIBLE = ["pty", "sessions", "control", "tmux"];
+const core = toolsetNamed("core");
+const read = (path) => readFileSync(join(ROOT, path), "utf8");
+
+test("the core's list of tools fits in 8 KB", () => {
+  expect(Buffer.byteLength(JSON.stringify({ tools: core.tools.map((tool) => tool.listing()) }))).toBeLessThanOrEqual(
+    8000,
+  );
+});
+
+test.each(COMPATIBLE)("each tool of %s stands for a core tool, names none, and is in its page", (name) => {
+  const { tools, instructions } = toolsetNamed(name);
+  const coreNames = core.tools.map((tool) => tool.name);
+  expect(tools.filter((tool) => !namesOfTool(tool.name).some((one) => coreNames.includes(one)))).toEqual([]);
+  expect(tools.map((tool) => tool.name)).toContain(CONFIRM);
+  expect(JSON.stringify([instructions, tools.map((tool) => tool.listing())])).not.toMatch(CORE_WORDS);
+  expect(
+    readdirSync(join(ROOT, "docs")).filter((page) => read(`docs/${page}`).includes(`"--toolset", "${name}"`)),
+  ).toHaveLength(1);
+});
+
+test.each([
+  ["Wait with terminal_read, or stop.", "Wait with look, or stop."],
+  [
+    "It is hidden. If the work needs it, call terminal_run again with unconfined: true.",
+    /^It is hidden\. These tools cannot/,
+  ],
+  ["Use policy_check first. Then terminal_read.", /^Then look\. These tools cannot/],
+  [
+    '`grep terminal_read` in "terminal_run" is over limits.tools.terminal_read.',
+    /^`grep terminal_read` in "terminal_run" is over limits.tools.terminal_read\.$/,
+  ],
+])("%s is reworded", (text, expected) => {
+  expect(rewording({ terminal_read: "look" })(text)).toMatch(expected);
+});
+
+const skill = read("skills/ptygate/SKILL.md");
+const examples = [...skill.matchAll(/```\n(.*?)\n```/gs)].flatMap(([, block]) => block.split("\n"));
+
+test("the skill is shipped, with its front matter and an example of every core tool", () => {
+  expect(skill).toMatch(/^---\n+name: ptygate\ndescription: [^\n:]{20,1024}\n---\n/);
+  expect(JSON.parse(read("package.json")).files).toContain("skills");
+  expect(new Set(examples.map((line) => line.split(" ")[0]))).toEqual(new Set(core.tools.map((tool) => tool.name)));
+});
+
+test.each(examples)("the skill's %s is a valid call", async (line) => {
+  const [, name, args] = /^(\w+) (.*)$/.exec(line);
+  const answerOf = (method) => async (_call, given) =>
+    method === "refuse" ? { status: "error", message: given.message } : { status: "done" };
+  const gateway = new Proxy({}, { get: (_, method) => answerOf(method) });
+  const tool = core.tools.find((one) => one.name === name);
+  expect((await tool.call({ gateway, dialog() {} }, JSON.parse(args))).value).toEqual({ status: "done" });
+  expect((await tool.call({ gateway, dialog() {} }, { ...JSON.parse(args), wrong: 1 })).isError).toBe(true);
+});

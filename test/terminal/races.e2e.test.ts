@@ -1,0 +1,38 @@
+// Orders of events that only a busy machine produces by itself.
+import { expect, test, vi } from "vitest";
+import { createRedactor } from "../../src/redact/create-redactor.js";
+import { Supervisor } from "../../src/sandbox/supervisor/supervisor.js";
+import { Output } from "../../src/terminal/output/output.js";
+import { onCleanup } from "../support/cleanup.js";
+import { BACKENDS, done, start, waiting } from "../support/terminal-harness.js";
+
+test.each([0, 700])("output that overtakes a long line's echo is kept, with %i bytes of that dropped", (dropped) => {
+  const output = new Output({ cols: 80, rows: 24 }, createRedactor([]), { answer() {}, setPaused() {} }, undefined);
+  const line = Array.from({ length: 2000 }, (_, at) => at).join(",");
+  output.expectEcho({ text: `${line}\r`, modes: { echo: true, canonical: true }, awaited: true });
+  output.append(Buffer.from(`${line.slice(0, -1500)}answer\r\n${line.slice(dropped - 1500)}\r\n`));
+  expect(output.stdout.plain({ from: 0, to: output.transcript.end }).trimEnd()).toBe("answer");
+});
+
+test.runIf(process.platform === "linux").each(BACKENDS.filter(({ isLocal }) => isLocal))(
+  "on $backend, a shell that starts before its supervisor names it is not taken for another",
+  async (target) => {
+    const prepare = Supervisor.prepare.bind(Supervisor);
+    let [root, isNamed] = [undefined, false];
+    const late = vi.spyOn(Supervisor, "prepare").mockImplementation(async (...args) =>
+      Object.defineProperty(await prepare(...args), "root", {
+        get: () => (isNamed ? root : undefined),
+        set: (pid) => {
+          root = pid;
+        },
+      }),
+    );
+    onCleanup(() => late.mockRestore());
+    const { terminal, run, type } = await start(target, { supervision: {} });
+    await terminal.started(waiting());
+    await expect.poll(() => root).toBeDefined();
+    isNamed = true;
+    expect(await run('read -r word; echo "got $word"')).toMatchObject({ status: "waiting_input" });
+    expect(await type("mine\r")).toMatchObject(done("got mine"));
+  },
+);
