@@ -10,7 +10,7 @@ const NOBODY = 65534;
 export const IS_ROOT = process.getuid() === 0;
 export const lacksSandbox = () => process.platform !== "linux" || lacks("cc") || lacks("bwrap");
 
-/** The built product, its libraries, node and npm, in a throwaway place: root's own may be closed to other users. */
+/** The built product, its libraries, node and npm, in a throwaway folder: root's copies may be unreadable to other users. */
 const installedCopy = cachedFolder((installed) => {
   const { packages } = JSON.parse(readFileSync(join(ROOT, "package-lock.json"), "utf8"));
   const libraries = Object.keys(packages).filter((path) => path && !packages[path].dev && !packages[path].optional);
@@ -37,19 +37,32 @@ function ordinaryUser() {
   };
 }
 
+const ORDINARY = "an ordinary user";
+
 const SETUPS = ["bubblewrap", "landlock"].flatMap((sandbox) =>
-  (IS_ROOT ? ["root", "an ordinary user"] : ["an ordinary user"]).map((who) => ({ sandbox, who })),
+  (IS_ROOT ? ["root", ORDINARY] : [ORDINARY]).map((who) => ({ sandbox, who })),
 );
 
-/** Runs `suite` under each sandbox, as an ordinary user and, where the tests run as root, as root. */
-export function inEachSetup(suite) {
-  describe.skipIf(lacksSandbox()).each(SETUPS)("with $sandbox, as $who,", ({ sandbox, who }) => {
+const inSetups = (isWanted) => (suite) => {
+  describe.skipIf(lacksSandbox()).each(SETUPS.filter(isWanted))("with $sandbox, as $who,", ({ sandbox, who }) => {
     const setting = sandbox === "landlock" ? 'sandbox.backend = "landlock"\n' : "";
     const user = () => (IS_ROOT && who !== "root" ? ordinaryUser() : undefined);
     const open = ({ policy = "", ...options } = {}) => site({ ...options, policy: setting + policy, user: user() });
     suite({ sandbox, isRoot: who === "root", open });
   });
-}
+};
+
+/** Runs a suite under each sandbox, as an ordinary user and, if the tests run as root, as root. Use it once for each protection. */
+export const inEachSetup = inSetups(() => true);
+
+/** Bubblewrap and an ordinary user, which most users have. For cases whose outcome depends on neither. */
+export const inDefaultSetup = inSetups(({ sandbox, who }) => sandbox === "bubblewrap" && who === ORDINARY);
+
+/** For cases whose outcome depends on the sandbox, and not on the user. */
+export const withEachSandbox = inSetups(({ who }) => who === ORDINARY);
+
+/** For cases whose outcome depends on the user, and not on the sandbox. */
+export const asEachUser = inSetups(({ sandbox }) => sandbox === "bubblewrap");
 
 /** Resolves with the first request in the human's queue, as soon as there is one. */
 export async function nextRequest({ start, json }) {
