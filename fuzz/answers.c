@@ -1,5 +1,5 @@
-// The input is a course of events: execs, signals, deaths, debuggers, answers right and wrong, and a daemon that comes and goes.
-// A program that is held goes on only when the daemon allows the very id that it was reported under.
+// The input is a sequence of events: execs, signals, deaths, debuggers, valid and invalid answers, and daemon restarts.
+// Property: a held program resumes only when the daemon allows the exact id that it was reported under.
 #include "harness.h"
 
 #define PROCESSES 4
@@ -23,14 +23,14 @@ static struct process *process_of(uint64_t pid) {
   return &processes[pid - FIRST_PID];
 }
 
-static void let_go(struct process *process) {
+static void resume_process(struct process *process) {
   if (process->state != RUNS && process->state != KILLED) assert(process->is_reported && process->id == allowed_id);
   if (process->state != KILLED) process->state = RUNS;
 }
 
-static long trace_stand_in(int request, pid_t pid) {
+static long trace_stub(int request, pid_t pid) {
   struct process *process = process_of(pid);
-  if (request == PTRACE_DETACH) let_go(process);
+  if (request == PTRACE_DETACH) resume_process(process);
   if (request == PTRACE_CONT) {
     assert(process->has_fatal_signal);
     process->state = TAKES_SIGNAL;
@@ -39,14 +39,14 @@ static long trace_stand_in(int request, pid_t pid) {
 }
 
 // A notification's id is its caller's.
-static int listener_stand_in(unsigned long request, void *argument) {
+static int listener_stub(unsigned long request, void *argument) {
   if (request == SECCOMP_IOCTL_NOTIF_RECV) *(struct seccomp_notif *)argument = next_call;
   if (request != SECCOMP_IOCTL_NOTIF_SEND) return 0;
   struct seccomp_notif_resp *response = argument;
   if (response->id == DEBUGGER_PID) return 0;
   struct process *process = process_of(response->id);
   if (response->error) process->state = RUNS;
-  else let_go(process);
+  else resume_process(process);
   return 0;
 }
 
@@ -64,10 +64,10 @@ static bool describe(struct buffer *to, pid_t pid) {
 
 bool describe_loaded(struct buffer *to, pid_t pid) { return describe(to, pid); }
 bool describe_requested(struct buffer *to, const struct seccomp_notif *call) { return describe(to, call->pid); }
-bool names_nothing(const struct seccomp_notif *call) { return false; }
-bool ends_programs(int signal) { return signal == SIGINT; }
-bool must_end(pid_t pid, bool *by_itself) { return *by_itself = process_of(pid)->has_fatal_signal; }
-bool is_lasting(void) { return outlives_daemon; }
+bool is_path_missing(const struct seccomp_notif *call) { return false; }
+bool is_terminating_signal(int signal) { return signal == SIGINT; }
+bool has_terminating_signal(pid_t pid, bool *dies_of_it) { return *dies_of_it = process_of(pid)->has_fatal_signal; }
+bool is_persistent(void) { return outlives_daemon; }
 int64_t now_ms(void) { return clock_ms; }
 void expect_event(void) {}
 void reap_on_signal(bool on) {}
@@ -80,15 +80,15 @@ bool needs_call_stops(const struct deferral *deferral) { return false; }
 void resume_write(pid_t tid, struct short_write *write, int signal) {}
 void end_write(pid_t tid, struct short_write *write) {}
 
-#define ptrace(request, pid, ...) trace_stand_in(request, pid)
-#define ioctl(fd, request, argument) listener_stand_in(request, (void *)(argument))
+#define ptrace(request, pid, ...) trace_stub(request, pid)
+#define ioctl(fd, request, argument) listener_stub(request, (void *)(argument))
 #define kill(pid, signal) (process_of(pid)->state = KILLED)
 #define open(...) ignore(-1, __VA_ARGS__)
 #define waitid(...) ignore(-1, __VA_ARGS__)
 #include <buffer.c>
 #include <debuggers.c>
 #include <gate.c>
-#include <link.c>
+#include <connection.c>
 #include <plan.c>
 #include <tracees.c>
 
@@ -116,11 +116,11 @@ static void end_process(pid_t pid) {
   gate_on_status(pid, SIGKILL);
 }
 
-static void hear(uint32_t word, size_t length) {
+static void receive_answer(uint32_t word, size_t length) {
   from_daemon = (struct input){(uint8_t *)&word, length};
   uint32_t answer;
   allowed_id = length == sizeof word && word % 2 ? (int64_t)word / 2 : -1;
-  if (link_read(&answer, sizeof answer)) gate_on_answer(answer >> 1, answer & 1);
+  if (daemon_read(&answer, sizeof answer)) gate_on_answer(answer >> 1, answer & 1);
   else if (!outlives_daemon) gate_refuse_held();
   allowed_id = -1;
 }
@@ -128,9 +128,9 @@ static void hear(uint32_t word, size_t length) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
   struct input input = {bytes, length};
   outlives_daemon = length % 2;
-  // Near the place where ids begin again.
+  // Close to where ids wrap around.
   last_id = length % 3 ? 0 : INT32_MAX - 2;
-  connect_link();
+  connect_socket();
   for (uint8_t event[2]; take(&input, event, sizeof event) == sizeof event;) {
     pid_t pid = FIRST_PID + event[0] % PROCESSES;
     struct process *process = process_of(pid);
@@ -138,10 +138,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     switch (event[0] / PROCESSES % 9) {
     case 0: start_program(pid, event[1]); break;
     case 1: end_process(pid); break;
-    case 2: hear(process->id * 2 + event[1] % 2, sizeof word); break;
+    case 2: receive_answer(process->id * 2 + event[1] % 2, sizeof word); break;
     case 3:
       take(&input, &word, sizeof word);
-      hear(word, sizeof word);
+      receive_answer(word, sizeof word);
       break;
     case 4: process->has_fatal_signal = true; break;
     case 5:
@@ -153,16 +153,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
       break;
     case 7: attach_debugger(pid); break;
     default:
-      if (link_fd() >= 0) hear(0, event[1] % sizeof word);
-      else if (outlives_daemon && link_retry()) gate_report_again();
+      if (daemon_fd() >= 0) receive_answer(0, event[1] % sizeof word);
+      else if (outlives_daemon && daemon_reconnect()) gate_resend_reports();
     }
   }
-  // Nothing is forgotten while it is held, and nothing is kept once it has ended.
+  // No held program is lost, and no state remains for a process that has exited.
   gate_refuse_held();
   for (pid_t pid = FIRST_PID; pid < FIRST_PID + PROCESSES; pid++) {
     assert(process_of(pid)->state != STOPPED_AT_EXEC && process_of(pid)->state != WAITS_IN_CALL);
     end_process(pid);
   }
-  assert(!subjects && !tracees);
+  assert(!held_execs && !tracees);
   return 0;
 }

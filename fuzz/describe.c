@@ -1,5 +1,5 @@
-// The input is an exec's registers, and then the memory of its caller, which also stands for its files in /proc. A
-// report says just what a plain reading of that memory gives.
+// The input is an exec's registers, then its caller's memory, which also serves as the content of its /proc files.
+// Property: the report equals what a naive reading of that memory gives.
 #include "harness.h"
 
 #define BASE 4096
@@ -22,7 +22,7 @@ static ssize_t read_memory(const struct iovec *here, const struct iovec *there) 
 
 #define process_vm_readv(pid, here, count, there, ...) read_memory(here, there)
 #define readlink(path, target, room) (memcpy(target, LINK, strlen(LINK)), (ssize_t)strlen(LINK))
-#define open(...) ignore(STAND_IN_FD, __VA_ARGS__)
+#define open(...) ignore(STUB_FD, __VA_ARGS__)
 #define read(fd, bytes, length) (ssize_t) take(&proc_file, bytes, length)
 #include <buffer.c>
 #include <describe.c>
@@ -78,9 +78,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
   free(got.bytes);
   free(wanted.bytes);
 
-  // The stand-in finds every file.
-  assert(!names_nothing(&call));
-  bool by_itself;
-  must_end(7, &by_itself);
+  // The stub finds every file.
+  assert(!is_path_missing(&call));
+  bool dies_of_it;
+  has_terminating_signal(7, &dies_of_it);
   return 0;
 }

@@ -1,5 +1,5 @@
-// The supervisor's own sources, with every call that would reach the kernel turned to a stand-in. So no input starts,
-// signals or opens anything. A target includes this, and then the sources that it tests.
+// Replaces every system call in the supervisor's sources with a stub, so no input starts, signals or opens anything. A
+// target includes this, and then the sources that it tests.
 #pragma once
 #include "supervisor.h"
 #include <assert.h>
@@ -15,14 +15,14 @@
 
 #pragma GCC poison execve execv fork system posix_spawn
 
-#define STAND_IN_FD 1000
+#define STUB_FD 1000
 
 struct input {
   const uint8_t *bytes;
   size_t length;
 };
 
-// What the daemon has yet to be heard saying.
+// The daemon's bytes that have not been read yet.
 static struct input from_daemon;
 static jmp_buf refused;
 
@@ -40,7 +40,7 @@ _Noreturn void fail(const char *what) {
   longjmp(refused, 1);
 }
 
-// Each target says what it expects of a report.
+// Each target defines its own checks of a report.
 static void on_report(const char *bytes, size_t length);
 
 static ssize_t send_report(const struct msghdr *header) {
@@ -54,10 +54,10 @@ static ssize_t send_report(const struct msghdr *header) {
 
 static int ignore(int result, ...) { return result; }
 
-#define socket(...) ignore(STAND_IN_FD, __VA_ARGS__)
+#define socket(...) ignore(STUB_FD, __VA_ARGS__)
 #define connect(...) ignore(0, __VA_ARGS__)
 #define close(...) ignore(0, __VA_ARGS__)
 #define recv(fd, bytes, length, flags) (ssize_t) take(&from_daemon, bytes, length)
 #define sendmsg(fd, header, flags) send_report(header)
-#define syscall(...) ignore(STAND_IN_FD, __VA_ARGS__)
+#define syscall(...) ignore(STUB_FD, __VA_ARGS__)
 #define _exit(code) fail("go on")

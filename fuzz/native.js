@@ -11,7 +11,7 @@ const BOUNDS = ["-max_len=4096", "-timeout=10", "-rss_limit_mb=1024", "-malloc_l
 
 export const NATIVE_TARGETS = readdirSync(HERE).flatMap((name) => (name.endsWith(".c") ? [basename(name, ".c")] : []));
 
-/** Whether it found nothing. */
+/** Returns true if the fuzzer found no failure. */
 export function fuzzNative(target, seconds) {
   const [program, corpus] = [join(WORK, target), join(WORK, `${target}-corpus`)];
   mkdirSync(corpus, { recursive: true });

@@ -1,4 +1,4 @@
-// The input is what comes from the daemon first. A plan is either refused, or has all that its readers rely on.
+// The input is the daemon's first message. Property: a plan is either refused, or has all that its readers rely on.
 #include "harness.h"
 
 // Reads its arguments as printing would.
@@ -12,7 +12,7 @@ static int print_nowhere(const char *format, ...) {
 
 static int open_mount(const char *path) {
   assert(path > plan.bytes && path + strlen(path) < plan.bytes + plan.length && path[-1] == ' ' && path[0] == '/');
-  return STAND_IN_FD;
+  return STUB_FD;
 }
 
 static int describe_mount(struct statx *more) {
@@ -20,13 +20,13 @@ static int describe_mount(struct statx *more) {
   return 0;
 }
 
-// Lists last until the exec that follows them. Here they are kept for the end of the run.
+// The supervisor never frees a list, since an exec follows. Here they are freed at the end of the run.
 static void *lists[8];
 static size_t list_count;
 static char **listed(char **list) { return lists[list_count++] = list; }
 
 #include <buffer.c>
-#include <link.c>
+#include <connection.c>
 #include <plan.c>
 
 #undef syscall
@@ -38,13 +38,13 @@ static char **listed(char **list) { return lists[list_count++] = list; }
 #define fprintf(to, ...) print_nowhere(__VA_ARGS__)
 #define dprintf(to, format, before, code, after) (assert(before && after), print_nowhere(format, before, code, after))
 #define plan_list(tag) listed(plan_list(tag))
-#include <lasting.c>
-#include <mounts.c>
+#include <persistent.c>
+#include <verify-mounts.c>
 #undef plan_list
 
 static void on_report(const char *bytes, size_t length) { assert(!"Reading a plan reports nothing."); }
 
-// No item is lost: one that the supervisor passed over could be a restriction.
+// Every item must be reachable: one that the supervisor skipped could be a restriction.
 static void check_items(void) {
   size_t bytes = 0;
   for (const char *tag = TAGS; *tag; tag++) {
@@ -58,15 +58,15 @@ static void check_items(void) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-  // One input in two gets its true length in front, or few would come as far as their items.
+  // Half of the inputs get a correct length prefix, or few would reach item parsing.
   struct buffer framed = {0};
   if (length > 0 && bytes[0] % 2) add_bytes(&framed, &(uint32_t){(uint32_t)length - 1}, sizeof(uint32_t));
   if (length > 0) add_bytes(&framed, bytes + 1, length - 1);
   from_daemon = (struct input){(uint8_t *)framed.bytes, framed.length};
   if (!setjmp(refused)) {
-    link_open("supervisor.sock");
+    daemon_connect("supervisor.sock");
     check_items();
-    if (plan_item(TAG_LASTING)) linger(0);
+    if (plan_item(TAG_PERSISTENT)) print_exit_and_wait(0);
     verify_mounts();
   }
   while (list_count > 0) free(lists[--list_count]);

@@ -1,13 +1,13 @@
 #include "supervisor.h"
 
 void add_bytes(struct buffer *to, const void *bytes, size_t length) {
-  if (to->length + length >= to->room) {
-    to->room = 2 * (to->length + length) + 1;
-    if (!(to->bytes = realloc(to->bytes, to->room))) fail("allocate memory");
+  if (to->length + length >= to->capacity) {
+    to->capacity = 2 * (to->length + length) + 1;
+    if (!(to->bytes = realloc(to->bytes, to->capacity))) fail("allocate memory");
   }
   memcpy(to->bytes + to->length, bytes, length);
   to->length += length;
-  // Not counted: it lets the content be read as a string.
+  // The NUL is outside the length, and lets the content be read as a string.
   to->bytes[to->length] = '\0';
 }
 
@@ -19,21 +19,21 @@ void add_number(struct buffer *to, long number) {
   add_field(to, text);
 }
 
-bool add_rest(struct buffer *to, int fd) {
+bool add_until_eof(struct buffer *to, int fd) {
   char chunk[16384];
   ssize_t length;
   while ((length = read(fd, chunk, sizeof chunk)) > 0) add_bytes(to, chunk, (size_t)length);
   return length == 0;
 }
 
-// False also for an empty file, which is what a dying process shows.
+// Also returns false for an empty file, which is what a dying process has.
 bool add_proc_file(struct buffer *to, pid_t pid, const char *name) {
   char path[64];
   snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
   int fd = open(path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) return false;
   size_t before = to->length;
-  bool whole = add_rest(to, fd);
+  bool is_complete = add_until_eof(to, fd);
   close(fd);
-  return whole && to->length > before;
+  return is_complete && to->length > before;
 }

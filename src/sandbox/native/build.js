@@ -8,16 +8,16 @@ const ADDON = "credentials.addon.c";
 const CROSS_COMPILERS = { x64: "x86_64-linux-gnu-gcc", arm64: "aarch64-linux-gnu-gcc" };
 
 const arch = process.argv[2] ?? process.arch;
-const isOwn = arch === process.arch;
-const compiler = isOwn ? process.env.CC || "cc" : CROSS_COMPILERS[arch];
+const isNative = arch === process.arch;
+const compiler = isNative ? process.env.CC || "cc" : CROSS_COMPILERS[arch];
 const options = { cwd: import.meta.dirname, stdio: ["pipe", 2, 2] };
 const common = ["-std=c11", "-O2", "-s", "-Wall", "-Wextra", "-Wshadow", "-Werror"];
 // Static, so that no library that an agent can write or name is ever loaded into it.
 const flags = [...common, "-static"];
 
 const isSupported = process.platform === "linux" && arch in CROSS_COMPILERS;
-const trial = { ...options, input: "#include <linux/seccomp.h>\nint main(void) { return 0; }", stdio: "pipe" };
-const canCompile = () => spawnSync(compiler, [...flags, "-x", "c", "-", "-o", "/dev/null"], trial).status === 0;
+const probe = { ...options, input: "#include <linux/seccomp.h>\nint main(void) { return 0; }", stdio: "pipe" };
+const canCompile = () => spawnSync(compiler, [...flags, "-x", "c", "-", "-o", "/dev/null"], probe).status === 0;
 
 if (isSupported && canCompile()) {
   const sources = readdirSync(import.meta.dirname).filter((name) => name.endsWith(".c") && name !== ADDON);
@@ -26,7 +26,7 @@ if (isSupported && canCompile()) {
   const addon = [...common, "-shared", "-fPIC", "-I", headers, "-o", `credentials-${arch}.node`, ADDON];
   const isBuilt = (args) => spawnSync(compiler, args, options).status === 0;
   process.exitCode = isBuilt(supervisor) && isBuilt(addon) ? 0 : 1;
-} else if (isOwn) {
+} else if (isNative) {
   console.error("The exec gate and the sandbox cannot be built here. `ptygate doctor` says how to get them.");
 } else {
   console.error(`Nothing was built for ${arch}. That needs Linux, and ${compiler} with a static C library.`);

@@ -13,32 +13,32 @@
 #include <unistd.h>
 
 #define NOBODY 65534
-// The real id while acting for a user. Were it theirs they could signal the service, and were it root's, the service
-// could be misled into signalling root's processes. No account may have it.
+// The real uid during impersonation. With the user's uid, the user could signal the service. With root's, the service
+// could be tricked into signalling root's processes. No account may have this uid.
 #define NEUTRAL 65530
 #define SYS_FACCESSAT2 439
 #define EXIT_CANNOT_DROP 126
 
-static _Thread_local bool is_acting;
+static _Thread_local bool is_impersonating;
 
 static bool set_ids(uid_t real, uid_t uid, gid_t gid, uid_t saved, size_t count, const gid_t *groups) {
   gid_t real_group = real == uid ? gid : real;
-  // The saved id is root's, which is the way back.
+  // The saved uid stays 0, so that the thread can become root again.
   return !syscall(SYS_setresuid, 0, 0, 0) && !syscall(SYS_setgroups, count, groups) &&
          !syscall(SYS_setresgid, real_group, gid, real_group) && !syscall(SYS_setresuid, real, uid, saved);
 }
 
-// Every child is its user's for good. One that is started for no user is nobody's, so no mistake starts one as root.
+// A child drops to its user permanently. One forked outside impersonation becomes nobody, so no bug starts it as root.
 static void drop_in_child(void) {
   uid_t uid = geteuid();
   gid_t gid = getegid();
-  bool is_dropped = is_acting ? !syscall(SYS_setresgid, gid, gid, gid) && !syscall(SYS_setresuid, uid, uid, uid)
+  bool is_dropped = is_impersonating ? !syscall(SYS_setresgid, gid, gid, gid) && !syscall(SYS_setresuid, uid, uid, uid)
                               : set_ids(NOBODY, NOBODY, NOBODY, NOBODY, 0, NULL);
   if (!is_dropped) _exit(EXIT_CANNOT_DROP);
 }
 
-// With ids that are half changed, nothing can go on safely.
-static napi_value must(bool is_done) {
+// Aborts on failure, since it is not safe to continue with partly changed ids.
+static napi_value require(bool is_done) {
   if (!is_done) napi_fatal_error("ptygate", NAPI_AUTO_LENGTH, strerror(errno), NAPI_AUTO_LENGTH);
   return NULL;
 }
@@ -50,17 +50,17 @@ static napi_value become(napi_env env, napi_callback_info call) {
   size_t count;
   void *groups;
   errno = EINVAL;
-  must(!napi_get_cb_info(env, call, &(size_t){3}, args, NULL, NULL) && !napi_get_value_uint32(env, args[0], &uid) &&
+  require(!napi_get_cb_info(env, call, &(size_t){3}, args, NULL, NULL) && !napi_get_value_uint32(env, args[0], &uid) &&
        !napi_get_value_uint32(env, args[1], &gid) && uid != UINT32_MAX && gid != UINT32_MAX &&
        !napi_get_typedarray_info(env, args[2], &type, &count, &groups, NULL, NULL) && type == napi_uint32_array);
-  is_acting = true;
-  return must(set_ids(uid == 0 ? 0 : NEUTRAL, uid, gid, 0, count, groups));
+  is_impersonating = true;
+  return require(set_ids(uid == 0 ? 0 : NEUTRAL, uid, gid, 0, count, groups));
 }
 
 static napi_value become_service(napi_env env, napi_callback_info call) {
   (void)env, (void)call;
-  is_acting = false;
-  return must(set_ids(0, 0, 0, 0, 0, NULL));
+  is_impersonating = false;
+  return require(set_ids(0, 0, 0, 0, 0, NULL));
 }
 
 static napi_value may_access(napi_env env, napi_callback_info call) {
@@ -93,6 +93,6 @@ NAPI_MODULE_INIT() {
       {.utf8name = "mayAccess", .method = may_access},
       {.utf8name = "peerUser", .method = peer_user},
   };
-  must(!pthread_atfork(NULL, NULL, drop_in_child) && !napi_define_properties(env, exports, 4, functions));
+  require(!pthread_atfork(NULL, NULL, drop_in_child) && !napi_define_properties(env, exports, 4, functions));
   return exports;
 }

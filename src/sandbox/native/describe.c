@@ -1,4 +1,4 @@
-// What a process is about to run. A description is its file, its directory and its arguments.
+// Inspects a process from outside: the file, directory and arguments that it is about to run, and its signal state.
 #include "supervisor.h"
 #include <limits.h>
 #include <linux/seccomp.h>
@@ -7,11 +7,11 @@
 enum { OPENAT2 = 437, RESOLVE_NO_SYMLINKS = 0x04, RESOLVE_IN_ROOT = 0x10 };
 
 #define PAGE 4096
-// The kernel takes no more for a program's arguments, whatever the stack limit.
+// The kernel's limit on a program's arguments, whatever the stack limit.
 #define MAX_ARGUMENT_BYTES (6 * 1024 * 1024)
-#define ENDING_SIGNALS (BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT))
+#define TERMINATING_SIGNALS (BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT))
 
-static bool add_link(struct buffer *to, pid_t pid, const char *name) {
+static bool add_symlink_target(struct buffer *to, pid_t pid, const char *name) {
   char path[64], target[PATH_MAX];
   snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
   ssize_t length = readlink(path, target, sizeof target - 1);
@@ -23,12 +23,12 @@ static bool add_link(struct buffer *to, pid_t pid, const char *name) {
 
 // The process has loaded the program and is stopped, so this is what will run.
 bool describe_loaded(struct buffer *to, pid_t pid) {
-  return add_link(to, pid, "exe") && add_link(to, pid, "cwd") && add_proc_file(to, pid, "cmdline");
+  return add_symlink_target(to, pid, "exe") && add_symlink_target(to, pid, "cwd") && add_proc_file(to, pid, "cmdline");
 }
 
 bool peek(pid_t pid, uint64_t address, void *bytes, size_t length) {
-  struct iovec here = {bytes, length}, there = {(void *)address, length};
-  return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)length;
+  struct iovec local = {bytes, length}, remote = {(void *)address, length};
+  return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)length;
 }
 
 static bool add_string(struct buffer *to, pid_t pid, uint64_t address) {
@@ -45,23 +45,23 @@ static bool add_string(struct buffer *to, pid_t pid, uint64_t address) {
 }
 
 // Joins execveat's descriptor and path.
-static bool add_path_at(struct buffer *to, pid_t pid, int folder, uint64_t address) {
+static bool add_path_at(struct buffer *to, pid_t pid, int directory, uint64_t address) {
   char first, name[32];
   if (!peek(pid, address, &first, 1)) return false;
-  if (folder == AT_FDCWD || first == '/') return add_string(to, pid, address);
-  snprintf(name, sizeof name, "fd/%d", folder);
-  if (!add_link(to, pid, name)) return false;
+  if (directory == AT_FDCWD || first == '/') return add_string(to, pid, address);
+  snprintf(name, sizeof name, "fd/%d", directory);
+  if (!add_symlink_target(to, pid, name)) return false;
   if (first == '\0') return true;
   to->bytes[to->length - 1] = '/';
   return add_string(to, pid, address);
 }
 
-// Read from the caller's memory, which can still change. Only for a process that another tracer has.
+// Reads the caller's memory, which can still change. Used only when another tracer is attached.
 bool describe_requested(struct buffer *to, const struct seccomp_notif *call) {
   pid_t pid = (pid_t)call->pid;
   bool at = call->data.nr == SYS_execveat;
   if (!add_path_at(to, pid, at ? (int)call->data.args[0] : AT_FDCWD, call->data.args[at])) return false;
-  if (!add_link(to, pid, "cwd")) return false;
+  if (!add_symlink_target(to, pid, "cwd")) return false;
   for (uint64_t slot = call->data.args[at + 1], argument; slot; slot += sizeof argument) {
     if (!peek(pid, slot, &argument, sizeof argument)) return false;
     if (!argument) break;
@@ -70,8 +70,8 @@ bool describe_requested(struct buffer *to, const struct seccomp_notif *call) {
   return true;
 }
 
-// Most execs are the misses of a PATH search. Refusing is always safe, so those need no trace and no verdict.
-bool names_nothing(const struct seccomp_notif *call) {
+// Most execs are misses in a PATH search. Refusing is always safe, so those need no tracing and no verdict.
+bool is_path_missing(const struct seccomp_notif *call) {
   static struct buffer path;
   path.length = 0;
   pid_t pid = (pid_t)call->pid;
@@ -80,7 +80,7 @@ bool names_nothing(const struct seccomp_notif *call) {
   snprintf(root_path, sizeof root_path, "/proc/%d/root", pid);
   int root = open(root_path, O_PATH | O_CLOEXEC);
   if (root < 0) return false;
-  // A link, such as /proc/self, may lead the caller somewhere else than it would lead us.
+  // A symlink such as /proc/self may resolve differently for the caller than for the supervisor.
   uint64_t how[] = {O_PATH | O_CLOEXEC, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
   int file = (int)syscall(OPENAT2, root, path.bytes, how, sizeof how);
   bool is_absent = file < 0 && errno == ENOENT;
@@ -100,20 +100,21 @@ bool has_handler(pid_t tid, int signal) {
   return !add_proc_file(&status, tid, "status") || (signal_set(status.bytes, "\nSigCgt:") & BIT(signal));
 }
 
-bool ends_programs(int signal) { return signal > 0 && signal < NSIG && (ENDING_SIGNALS & BIT(signal)); }
+bool is_terminating_signal(int signal) { return signal > 0 && signal < NSIG && (TERMINATING_SIGNALS & BIT(signal)); }
 
-// Whether a signal that ends programs waits for this one. `by_itself`: once let go, it dies of that before it runs.
-bool must_end(pid_t pid, bool *by_itself) {
+// Whether a terminating signal is pending. `dies_of_it` is set if the signal would kill the resumed process before it
+// runs any code.
+bool has_terminating_signal(pid_t pid, bool *dies_of_it) {
   static struct buffer status;
   status.length = 0;
-  *by_itself = false;
+  *dies_of_it = false;
   if (!add_proc_file(&status, pid, "status")) return true;
   const char *text = status.bytes;
   uint64_t pending = signal_set(text, "\nSigPnd:") | signal_set(text, "\nShdPnd:");
-  pending &= ENDING_SIGNALS;
+  pending &= TERMINATING_SIGNALS;
   pending &= ~(signal_set(text, "\nSigBlk:") | signal_set(text, "\nSigIgn:"));
-  // The first process of a PID namespace outlives such signals.
+  // The init process of a PID namespace ignores such signals.
   const char *ids = strstr(text, "\nNSpid:"), *end = ids ? strchr(ids + 1, '\n') : NULL;
-  *by_itself = end && memcmp(end - 2, "\t1", 2) != 0;
+  *dies_of_it = end && memcmp(end - 2, "\t1", 2) != 0;
   return pending != 0;
 }

@@ -15,7 +15,7 @@
 #error "The exec gate is written for x86-64 and arm64."
 #endif
 
-// Linux 5.19. Without it, a signal such as that of a resize would restart a call that is being answered.
+// Linux 5.19. Without it, a signal such as SIGWINCH would restart a call that is being answered.
 #define WAIT_KILLABLE_RECV (1UL << 5)
 #define X32_CALLS 0x40000000
 #define ALL_BITS 0xffffffff
@@ -45,18 +45,18 @@ static void on_argument(unsigned number, int index, unsigned mask, unsigned valu
   emit(LOAD(nr));
 }
 
-// Notifies of each change to a signal's action, since the flags lie behind a pointer. handlers.c says why.
+// Notifies of each sigaction change, since a filter cannot read the flags behind the pointer. See signal-deferral.c.
 static void on_new_action(void) {
-  // No fault or abort comes while a thread waits in a call. Every Python process and bash script catches SIGINT without
-  // SA_RESTART, which is too many to trace for an exec that Ctrl+C is meant to stop.
-  const uint64_t passed = FAULT_SIGNALS | BIT(SIGABRT) | BIT(SIGINT);
-  int to_allow = __builtin_popcountll(passed) + 5;
+  // No fault signal or SIGABRT arrives while a thread waits in a call. Every Python process and bash script catches
+  // SIGINT without SA_RESTART: too many to trace, for an exec that Ctrl+C is meant to stop anyway.
+  const uint64_t exempt = FAULT_SIGNALS | BIT(SIGABRT) | BIT(SIGINT);
+  int to_allow = __builtin_popcountll(exempt) + 5;
   emit(JUMP(BPF_JEQ, SYS_rt_sigaction, 0, to_allow + 2));
   emit(LOAD(args[0]));
   for (int signal = 1; signal < NSIG; signal++) {
-    if (passed & BIT(signal)) emit(JUMP(BPF_JEQ, signal, --to_allow, 0));
+    if (exempt & BIT(signal)) emit(JUMP(BPF_JEQ, signal, --to_allow, 0));
   }
-  // With a null pointer, in both its halves, the call only reads the action.
+  // If both halves of the pointer are zero, the call only reads the action.
   struct sock_filter half = LOAD(args[1]);
   emit(half);
   emit(JUMP(BPF_JEQ, 0, 0, 2));
@@ -69,7 +69,7 @@ static void on_new_action(void) {
 
 // Returns the descriptor on which the notifications arrive.
 int install_filter(void) {
-  // Another ABI has other numbers for exec.
+  // Other ABIs have different system call numbers for exec.
   emit(LOAD(arch));
   emit(JUMP(BPF_JEQ, OWN_ABI, 1, 0));
   emit(RETURN(REFUSE(ENOSYS)));
@@ -83,16 +83,16 @@ int install_filter(void) {
   on_argument(SYS_ptrace, 0, ALL_BITS, PTRACE_TRACEME, SECCOMP_RET_USER_NOTIF);
   on_argument(SYS_ptrace, 0, ALL_BITS, PTRACE_ATTACH, SECCOMP_RET_USER_NOTIF);
   on_argument(SYS_ptrace, 0, ALL_BITS, PTRACE_SEIZE, SECCOMP_RET_USER_NOTIF);
-  // A later listener would answer in our place.
+  // A listener installed later would receive the notifications instead.
   on_argument(SYS_seccomp, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER, REFUSE(EPERM));
-  // These two type into a terminal.
+  // These two inject input into a terminal.
   on_argument(SYS_ioctl, 1, ALL_BITS, TIOCSTI, REFUSE(EPERM));
   on_argument(SYS_ioctl, 1, ALL_BITS, TIOCLINUX, REFUSE(EPERM));
-  // A ring's operations pass no filter.
+  // io_uring operations bypass seccomp.
   on_call(SYS_io_uring_setup, REFUSE(ENOSYS));
 
   if (plan_item(TAG_CONFINED)) {
-    // No mount hides the kernel's keyrings, and no network namespace holds a virtual machine's link to its host.
+    // No mount hides the kernel's keyrings, and a network namespace does not block vsock to a virtual machine's host.
     on_call(SYS_keyctl, REFUSE(ENOSYS));
     on_call(SYS_add_key, REFUSE(ENOSYS));
     on_call(SYS_request_key, REFUSE(ENOSYS));
@@ -100,7 +100,7 @@ int install_filter(void) {
   }
   if (plan_item(TAG_NO_UNIX_SOCKETS)) {
     on_argument(SYS_socket, 0, ALL_BITS, AF_UNIX, REFUSE(EACCES));
-    // One end of a datagram pair can still send to any path. The mask takes in SOCK_RAW, which means the same here.
+    // One end of a datagram pair can still send to any path. The mask also matches SOCK_RAW, which is equivalent here.
     on_argument(SYS_socketpair, 1, 0xe, SOCK_DGRAM, REFUSE(EACCES));
   }
   emit(RETURN(SECCOMP_RET_ALLOW));

@@ -1,24 +1,24 @@
-// The exec gate. A notification only triggers it: the caller is traced for the length of its exec, and is judged at
-// the stop that follows, when its program is loaded and cannot be swapped. Then it is let go, so debuggers work.
+// The exec gate. A seccomp notification only triggers it: the caller is traced during its exec, and is judged at the
+// ptrace stop that follows, when its program is loaded and cannot be swapped. It is then detached, so debuggers work.
 #include "supervisor.h"
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-// Signals only queue while a process is held, and the kernel reports none of them, so holds are looked at this often.
+// Signals only queue while a process is held, and the kernel reports none of them, so held processes are polled.
 #define HOLD_CHECK_MS 25
 // Linux 6.6: the caller and the supervisor wake each other on one CPU.
 #define SET_FLAGS _IOW('!', 4, uint64_t)
 #define SYNC_WAKE_UP 1UL
 
 enum state {
-  HELD_LOADED,   // Stopped ahead of the program's first instruction.
-  HELD_IN_CALL,  // Another tracer has it, so it waits inside the notification.
-  DYING,         // Was held, and is taking a fatal signal. It stays traced, or another tracer could take that back.
+  HELD_LOADED,   // Stopped before the program's first instruction.
+  HELD_IN_CALL,  // Another tracer is attached, so it waits inside the notification.
+  DYING,         // Was held, and is receiving a fatal signal. It stays traced, or another tracer could suppress that.
 };
 
-struct subject {
-  struct subject *next;
+struct held_exec {
+  struct held_exec *next;
   enum state state;
   pid_t pid;
   uint32_t id;
@@ -26,44 +26,44 @@ struct subject {
   struct buffer report;
 };
 
-static struct subject *subjects;
+static struct held_exec *held_execs;
 static int listener = -1;
-static int own_execs;
+static int launch_execs;
 static uint32_t last_id;
 static int64_t next_check_ms;
 
-// The execs up to that of the plan's program are the launch itself, and nothing else runs before them.
+// The execs up to and including the plan's program are the launch itself. Nothing else runs before them.
 void gate_start(int fd) {
   listener = fd;
-  own_execs = plan_item(TAG_WRAPPER) ? 3 : 1;
+  launch_execs = plan_item(TAG_WRAPPER) ? 3 : 1;
   ioctl(listener, SET_FLAGS, SYNC_WAKE_UP);
 }
 
-static struct subject *find(pid_t pid) {
-  struct subject *subject = subjects;
-  while (subject && subject->pid != pid) subject = subject->next;
-  return subject;
+static struct held_exec *find(pid_t pid) {
+  struct held_exec *held = held_execs;
+  while (held && held->pid != pid) held = held->next;
+  return held;
 }
 
-static struct subject *hold(pid_t pid, const struct seccomp_notif *call) {
-  struct subject *subject = malloc(sizeof *subject);
-  if (!subject) fail("allocate memory");
+static struct held_exec *hold(pid_t pid, const struct seccomp_notif *call) {
+  struct held_exec *held = malloc(sizeof *held);
+  if (!held) fail("allocate memory");
   last_id = (last_id + 1) & INT32_MAX;
-  *subject = (struct subject){subjects, call ? HELD_IN_CALL : HELD_LOADED, pid, last_id, call ? call->id : 0, {0}};
-  return subjects = subject;
+  *held = (struct held_exec){held_execs, call ? HELD_IN_CALL : HELD_LOADED, pid, last_id, call ? call->id : 0, {0}};
+  return held_execs = held;
 }
 
-static void forget(struct subject *subject) {
-  struct subject **place = &subjects;
-  while (*place != subject) place = &(*place)->next;
-  *place = subject->next;
-  free(subject->report.bytes);
-  free(subject);
+static void remove_held(struct held_exec *held) {
+  struct held_exec **slot = &held_execs;
+  while (*slot != held) slot = &(*slot)->next;
+  *slot = held->next;
+  free(held->report.bytes);
+  free(held);
 }
 
-static void withdraw(struct subject *subject) {
-  if (subject->state != DYING) link_tell("gone", subject->id);
-  forget(subject);
+static void withdraw(struct held_exec *held) {
+  if (held->state != DYING) daemon_report("gone", held->id);
+  remove_held(held);
 }
 
 // With no `error`, the call goes ahead.
@@ -73,29 +73,29 @@ void respond(uint64_t notification, int error) {
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-static void release(const struct subject *subject, bool allow) {
-  if (subject->state == HELD_IN_CALL) respond(subject->notification, allow ? 0 : EPERM);
-  else if (allow) detach(subject->pid, 0);
-  else kill(subject->pid, SIGKILL);
+static void release(const struct held_exec *held, bool allow) {
+  if (held->state == HELD_IN_CALL) respond(held->notification, allow ? 0 : EPERM);
+  else if (allow) detach(held->pid, 0);
+  else kill(held->pid, SIGKILL);
 }
 
-// With `call` the subject is described from that, and otherwise from what it has loaded.
+// Describes the program from `call` if there is one, and otherwise from what the process has loaded.
 static void report(pid_t pid, const struct seccomp_notif *call) {
-  struct subject *subject = hold(pid, call);
-  struct buffer *message = &subject->report;
+  struct held_exec *held = hold(pid, call);
+  struct buffer *message = &held->report;
   add_field(message, call ? "requested" : "loaded");
-  add_number(message, subject->id);
-  add_number(message, subject->pid);
-  bool seen = call ? describe_requested(message, call) : describe_loaded(message, subject->pid);
-  if (seen) link_send(message);
-  else link_tell("unseen", subject->pid);
+  add_number(message, held->id);
+  add_number(message, held->pid);
+  bool is_described = call ? describe_requested(message, call) : describe_loaded(message, held->pid);
+  if (is_described) daemon_send(message);
+  else daemon_report("unseen", held->pid);
   expect_event();
-  if (seen && (link_fd() >= 0 || is_lasting())) return;
-  release(subject, false);
-  forget(subject);
+  if (is_described && (daemon_fd() >= 0 || is_persistent())) return;
+  release(held, false);
+  remove_held(held);
 }
 
-// The caller may be traced already. Only the kernel knows, since ids are used again.
+// The caller may be traced already. Only the kernel can tell, since pids are reused.
 static bool trace(pid_t pid) { return seize(pid, UNTIL_STOP) || !ptrace(PTRACE_INTERRUPT, pid, NULL, NULL); }
 
 void gate_on_notification(void) {
@@ -104,15 +104,15 @@ void gate_on_notification(void) {
   if (call.data.nr == SYS_rt_sigaction) return on_sigaction(&call);
   if (call.data.nr == SYS_ptrace) return on_ptrace(&call);
   pid_t pid = (pid_t)call.pid;
-  if (own_execs > 0) {
-    if (--own_execs == 0) link_tell_root(pid);
-    respond(call.id, link_fd() >= 0 ? 0 : EPERM);
+  if (launch_execs > 0) {
+    if (--launch_execs == 0) daemon_report_root(pid);
+    respond(call.id, daemon_fd() >= 0 ? 0 : EPERM);
     return;
   }
-  struct subject *subject = find(pid);
-  if (subject) withdraw(subject);
+  struct held_exec *held = find(pid);
+  if (held) withdraw(held);
   expect_event();
-  if (names_nothing(&call)) respond(call.id, ENOENT);
+  if (is_path_missing(&call)) respond(call.id, ENOENT);
   else if (trace(pid)) {
     respond(call.id, 0);
     // An exec that fails must stop too, or its caller would stay traced.
@@ -122,42 +122,42 @@ void gate_on_notification(void) {
 
 void gate_on_status(pid_t pid, int status) {
   int event = status >> 16;
-  // With no event, a stop is a signal on its way.
+  // A stop without an event is a signal-delivery stop.
   long signal = event ? 0 : WSTOPSIG(status);
-  struct subject *subject = find(pid);
-  if (subject && subject->state == DYING && WIFSTOPPED(status) && event != PTRACE_EVENT_EXEC) {
-    ptrace(PTRACE_CONT, pid, NULL, (void *)(ends_programs((int)signal) ? signal : 0));
+  struct held_exec *held = find(pid);
+  if (held && held->state == DYING && WIFSTOPPED(status) && event != PTRACE_EVENT_EXEC) {
+    ptrace(PTRACE_CONT, pid, NULL, (void *)(is_terminating_signal((int)signal) ? signal : 0));
     return;
   }
-  if (subject) withdraw(subject);
+  if (held) withdraw(held);
   tracee_on_status(pid, status);
   if (event == PTRACE_EVENT_EXEC) report(pid, NULL);
 }
 
 void gate_on_answer(uint32_t id, bool allow) {
-  struct subject *subject = subjects;
-  while (subject && (subject->state == DYING || subject->id != id)) subject = subject->next;
-  if (!subject) return;
-  release(subject, allow);
-  forget(subject);
+  struct held_exec *held = held_execs;
+  while (held && (held->state == DYING || held->id != id)) held = held->next;
+  if (!held) return;
+  release(held, allow);
+  remove_held(held);
 }
 
 void gate_refuse_held(void) {
-  for (struct subject *subject = subjects, *next; subject; subject = next) {
-    next = subject->next;
-    gate_on_answer(subject->id, false);
+  for (struct held_exec *held = held_execs, *next; held; held = next) {
+    next = held->next;
+    gate_on_answer(held->id, false);
   }
 }
 
-void gate_report_again(void) {
-  for (struct subject *subject = subjects; subject; subject = subject->next) {
-    if (subject->state != DYING) link_send(&subject->report);
+void gate_resend_reports(void) {
+  for (struct held_exec *held = held_execs; held; held = held->next) {
+    if (held->state != DYING) daemon_send(&held->report);
   }
 }
 
-// Ends the holds that a signal has overtaken. Returns the time until the next look, or -1.
+// Withdraws the held programs that have a terminating signal pending. Returns the time until the next check, or -1.
 int gate_check_holds(void) {
-  if (!subjects) {
+  if (!held_execs) {
     next_check_ms = 0;
     return -1;
   }
@@ -165,20 +165,20 @@ int gate_check_holds(void) {
   if (next_check_ms == 0) next_check_ms = now + HOLD_CHECK_MS;
   if (now < next_check_ms) return (int)(next_check_ms - now);
   next_check_ms = now + HOLD_CHECK_MS;
-  for (struct subject *subject = subjects, *next; subject; subject = next) {
-    next = subject->next;
-    bool by_itself = false, in_call = subject->state == HELD_IN_CALL;
-    if (subject->state == DYING) continue;
-    bool abandoned = in_call && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &subject->notification);
-    if (!abandoned && !must_end(subject->pid, &by_itself)) continue;
-    // Dying of the real signal, and not of SIGKILL, is what makes a shell leave its loop.
-    link_tell("gone", subject->id);
-    if (by_itself && !in_call) {
-      subject->state = DYING;
-      ptrace(PTRACE_CONT, subject->pid, NULL, NULL);
+  for (struct held_exec *held = held_execs, *next; held; held = next) {
+    next = held->next;
+    bool dies_of_it = false, in_call = held->state == HELD_IN_CALL;
+    if (held->state == DYING) continue;
+    bool abandoned = in_call && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &held->notification);
+    if (!abandoned && !has_terminating_signal(held->pid, &dies_of_it)) continue;
+    // A shell leaves its loop only if the child dies of the real signal, not of SIGKILL.
+    daemon_report("gone", held->id);
+    if (dies_of_it && !in_call) {
+      held->state = DYING;
+      ptrace(PTRACE_CONT, held->pid, NULL, NULL);
     } else {
-      release(subject, false);
-      forget(subject);
+      release(held, false);
+      remove_held(held);
     }
   }
   return HOLD_CHECK_MS;

@@ -33,7 +33,7 @@ int landlock_abi(void) {
 
 static void grant(int ruleset, enum tag tag, uint64_t access) {
   for (char **path = plan_list(tag); *path; path++) {
-    // What has gone, or is a link, gets nothing: a link's target has a rule of its own or none.
+    // A missing path or a symlink gets no rule: a symlink's target has its own rule or none.
     struct rule rule = {access, open(*path, O_PATH | O_NOFOLLOW | O_CLOEXEC)};
     struct stat status;
     if (rule.fd < 0) continue;
@@ -45,7 +45,7 @@ static void grant(int ruleset, enum tag tag, uint64_t access) {
   }
 }
 
-// Under bubblewrap there are no path rules, and this only shuts off abstract sockets and signals to the outside.
+// Under bubblewrap there are no path rules, and this only blocks abstract sockets and signals to the outside.
 void apply_landlock(void) {
   struct ruleset handled = {
       .files = plan_item(TAG_LIST) ? ALL_OF_ABI_3 : 0,

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-// Where `enter` finds the plan on the far side of bubblewrap. The variables in it must not reach bubblewrap itself.
+// Where `enter` finds the plan inside bubblewrap. The plan's variables must not reach bubblewrap itself.
 #define PLAN_FD 3
-// And its socket to the process that makes the late mounts.
+// The socket from `enter` to the process that makes the late mounts.
 #define MOUNTER_FD 4
 
 // Sends `fd` over the socket, or with a negative one receives a descriptor. Returns it, or -1.
@@ -26,17 +26,17 @@ static int pass_descriptor(int socket, int fd) {
   return sendmsg(socket, &message, 0) == 1 ? fd : -1;
 }
 
-static void limit(int resource, enum tag tag) {
+static void lower_limit(int resource, enum tag tag) {
   const char *value = plan_item(tag);
   struct rlimit bounds;
   if (!value || getrlimit(resource, &bounds)) return;
-  rlim_t most = strtoull(value, NULL, 10);
-  if (most < bounds.rlim_cur) bounds.rlim_cur = most;
-  if (most < bounds.rlim_max) bounds.rlim_max = most;
+  rlim_t maximum = strtoull(value, NULL, 10);
+  if (maximum < bounds.rlim_cur) bounds.rlim_cur = maximum;
+  if (maximum < bounds.rlim_max) bounds.rlim_max = maximum;
   if (setrlimit(resource, &bounds)) fail("set a resource limit");
 }
 
-// With no_new_privs set, not even root gets them back from an exec.
+// With no_new_privs set, not even root regains capabilities on exec.
 static void drop_capabilities(void) {
   struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
   struct __user_cap_data_struct none[2] = {0};
@@ -47,8 +47,8 @@ _Noreturn void enter(void) {
   // Job control needs the shell to lead a session of its own, on this terminal.
   if (setsid() < 0 || (isatty(0) && ioctl(0, TIOCSCTTY, 0))) fail("take over the terminal");
   if (plan_item(TAG_CONFINED)) {
-    limit(RLIMIT_NPROC, TAG_PROCESSES);
-    limit(RLIMIT_DATA, TAG_MEMORY);
+    lower_limit(RLIMIT_NPROC, TAG_PROCESSES);
+    lower_limit(RLIMIT_DATA, TAG_MEMORY);
     apply_landlock();
     drop_capabilities();
   }
@@ -59,12 +59,12 @@ _Noreturn void enter(void) {
 }
 
 _Noreturn void enter_from_wrapper(void) {
-  if (lseek(PLAN_FD, 0, SEEK_SET) || !add_rest(&plan, PLAN_FD)) fail("read the plan");
+  if (lseek(PLAN_FD, 0, SEEK_SET) || !add_until_eof(&plan, PLAN_FD)) fail("read the plan");
   close(PLAN_FD);
   verify_mounts();
   int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
   if (namespace < 0 || pass_descriptor(MOUNTER_FD, namespace) < 0) fail("ask for the late mounts");
-  // Without this byte the mounter has failed, and has said why.
+  // If this byte does not arrive, the mounter has failed and printed the reason.
   if (read(MOUNTER_FD, &(char){0}, 1) != 1) _exit(EXIT_SETUP);
   close(MOUNTER_FD);
   enter();
@@ -78,15 +78,15 @@ static int start_mounter(void) {
   if (mounter < 0) fail("start a process");
   close(pair[mounter == 0 ? 0 : 1]);
   if (mounter > 0) return pair[0];
-  close(link_fd());
+  close(daemon_fd());
   int namespace = pass_descriptor(pair[1], -1);
   if (namespace < 0) _exit(EXIT_SETUP);
-  mount_in(namespace, plan_list(TAG_LATE_MOUNT));
+  mount_in_namespace(namespace, plan_list(TAG_LATE_MOUNT));
   _exit(write(pair[1], "", 1) != 1);
 }
 
 static _Noreturn void run_wrapper(char **wrapper, int mounter) {
-  // Out of the way first, since it may have either number.
+  // Duplicated first, since its number may be PLAN_FD or MOUNTER_FD.
   int spare = fcntl(mounter, F_DUPFD_CLOEXEC, MOUNTER_FD + 1);
   int file = memfd_create("plan", 0);
   if (write(file, plan.bytes, plan.length) != (ssize_t)plan.length || dup2(file, PLAN_FD) < 0) fail("pass the plan");
@@ -97,12 +97,12 @@ static _Noreturn void run_wrapper(char **wrapper, int mounter) {
 }
 
 static _Noreturn void become_program(int to_supervisor, int mounter) {
-  close(link_fd());
+  close(daemon_fd());
   if (chdir("/")) fail("leave its folder");
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
-  // Ahead of bubblewrap, whose own process inside the sandbox would otherwise be an unfiltered one to take over.
+  // Installed before bubblewrap, whose pid 1 in the sandbox would otherwise be an unfiltered process to hijack.
   if (plan_item(TAG_GATE)) {
     int listener = install_filter();
     if (pass_descriptor(to_supervisor, listener) < 0) fail("hand over the seccomp listener");

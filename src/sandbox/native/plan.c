@@ -2,7 +2,7 @@
 
 struct buffer plan;
 
-// The items with this tag, without it, in order and ended by NULL.
+// The values of the items with this tag, in order and NULL-terminated.
 char **plan_list(enum tag tag) {
   struct buffer list = {0};
   for (char *item = plan.bytes; item < plan.bytes + plan.length; item += strlen(item) + 1) {
@@ -30,13 +30,13 @@ static bool is_mount(const char *value) {
   return *value == '/';
 }
 
-// An item that was passed over might be a restriction, from a daemon of another version. So it spoils the plan.
-bool plan_is_sound(void) {
+// An unknown item makes the plan invalid: it might be a restriction from a daemon of another version.
+bool plan_is_valid(void) {
   if (plan.length == 0 || plan.bytes[plan.length - 1] != '\0') return false;
-  int lasting = 0;
+  int exit_marks = 0;
   for (char *item = plan.bytes; item < plan.bytes + plan.length; item += strlen(item) + 1) {
     if (!*item || !strchr(TAGS, *item) || (*item == TAG_MOUNT && !is_mount(item + 1))) return false;
-    lasting += *item == TAG_LASTING;
+    exit_marks += *item == TAG_PERSISTENT;
   }
-  return (lasting == 0 || lasting == 2) && plan_item(TAG_ARGUMENT) && plan_item(TAG_DIRECTORY);
+  return (exit_marks == 0 || exit_marks == 2) && plan_item(TAG_ARGUMENT) && plan_item(TAG_DIRECTORY);
 }

@@ -1,4 +1,4 @@
-// The threads that the supervisor traces, and what it does at each of their stops but that of an exec.
+// The threads that the supervisor traces, and the handling of all their ptrace stops except the one after an exec.
 #include "supervisor.h"
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -8,7 +8,7 @@
    PTRACE_O_TRACECLONE)
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 
-// For bookkeeping only. Ids are used again, so whether an exec is traced is always asked of the kernel.
+// For bookkeeping only. Thread ids are reused, so the gate always asks the kernel whether a caller is traced.
 struct tracee *tracees;
 
 struct tracee *find_tracee(pid_t tid) {
@@ -18,10 +18,10 @@ struct tracee *find_tracee(pid_t tid) {
 }
 
 static void drop(pid_t tid) {
-  struct tracee **place = &tracees;
-  while (*place && (*place)->tid != tid) place = &(*place)->next;
-  struct tracee *tracee = *place;
-  if (tracee) *place = tracee->next;
+  struct tracee **slot = &tracees;
+  while (*slot && (*slot)->tid != tid) slot = &(*slot)->next;
+  struct tracee *tracee = *slot;
+  if (tracee) *slot = tracee->next;
   free(tracee);
 }
 
@@ -33,9 +33,10 @@ static struct tracee *add(pid_t tid, enum tracing until) {
   return tracees = tracee;
 }
 
-// False if the thread has a tracer already, be it this one.
+// Returns false if the thread already has a tracer, even this one.
 bool seize(pid_t tid, enum tracing until) {
-  // This waits for the exec of any other thread, which in turn waits until we have reaped the threads that it ended.
+  // PTRACE_SEIZE waits for an exec in any other thread, which in turn waits until the threads that it killed are
+  // reaped.
   reap_on_signal(true);
   bool seized = !ptrace(PTRACE_SEIZE, tid, NULL, (void *)OPTIONS);
   reap_on_signal(false);
@@ -66,14 +67,14 @@ static void on_exec(pid_t pid) {
 
 static void resume(struct tracee *tracee, int signal) {
   bool is_writing = tracee->write.is_resumed;
-  if (tracee->until != UNTIL_EXEC && !tracee->deferral.is_on && !is_writing) return detach(tracee->tid, signal);
+  if (tracee->until != UNTIL_EXEC && !tracee->deferral.is_active && !is_writing) return detach(tracee->tid, signal);
   bool stops_at_calls = is_writing || needs_call_stops(&tracee->deferral);
   ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (void *)(long)signal);
 }
 
 static bool is_any_deferred(void) {
   struct tracee *tracee = tracees;
-  while (tracee && !tracee->deferral.is_on) tracee = tracee->next;
+  while (tracee && !tracee->deferral.is_active) tracee = tracee->next;
   return tracee != NULL;
 }
 
@@ -83,7 +84,7 @@ static void start_child(struct tracee *child) {
   tracee_on_status(child->tid, status);
 }
 
-// The stop of the parent and the first of its child come in either order, and the child may even be gone.
+// The parent's fork event and the child's first stop arrive in either order, and the child may already be gone.
 static void on_fork(struct tracee *parent) {
   pid_t tid = event_tid(parent->tid);
   struct tracee *child = find_tracee(tid);
@@ -95,7 +96,7 @@ static void on_fork(struct tracee *parent) {
   if (child->first_stop) start_child(child);
 }
 
-// Lets the thread go on as it would untraced, unless it has loaded a program: that stop is left to the gate.
+// Resumes the thread as if it were untraced, unless it has loaded a program: the gate handles that stop.
 void tracee_on_status(pid_t tid, int status) {
   int event = status >> 16, cause = WSTOPSIG(status);
   if (!WIFSTOPPED(status)) return drop(tid);
@@ -113,18 +114,18 @@ void tracee_on_status(pid_t tid, int status) {
   }
   if (event && event != PTRACE_EVENT_STOP) on_fork(tracee);
   end_deferral(tid, &tracee->deferral);
-  if (!event && is_tracing(tid, cause)) tracee->until = UNTIL_STOP;
+  if (!event && is_tracee_notice(tid, cause)) tracee->until = UNTIL_STOP;
   bool stays = tracee->until == UNTIL_EXEC || tracee->until == UNTIL_WRITTEN;
   if (tracee->until == UNTIL_EXEC && !event) deferral_on_signal(tid, &tracee->deferral, cause);
   if (stays && !event) resume_write(tid, &tracee->write, cause);
-  // Only one thread gets the SIGCONT that ends a stop. The others have just this event.
+  // Only one thread receives the SIGCONT that ends a group stop. The others get just this event.
   if (stays && event == PTRACE_EVENT_STOP && cause == SIGTRAP) resume_write(tid, &tracee->write, SIGSTOP);
-  // A stop of job control lasts until SIGCONT.
+  // A job-control stop lasts until SIGCONT.
   if (stays && event == PTRACE_EVENT_STOP && cause != SIGTRAP) ptrace(PTRACE_LISTEN, tid, NULL, NULL);
   else resume(tracee, event ? 0 : cause);
 }
 
-// Stops the threads whose deferral has run out. Returns the time until the next look, or -1.
+// Interrupts the threads whose deferral has expired. Returns the time until the next check, or -1.
 int check_tracees(void) {
   bool is_any = is_any_deferred();
   int timeout_ms = -1;
@@ -133,7 +134,7 @@ int check_tracees(void) {
     struct deferral *deferral = &tracee->deferral;
     // Its parent may have been killed before it could report the fork.
     if (tracee->first_stop && !is_any) start_child(tracee);
-    else if (!deferral->is_on || !deferral->until_ms) continue;
+    else if (!deferral->is_active || !deferral->until_ms) continue;
     else if (now_ms() < deferral->until_ms) timeout_ms = 1;
     else {
       deferral->until_ms = 0;

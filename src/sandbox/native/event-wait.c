@@ -1,12 +1,12 @@
-// Waking a halted CPU takes a virtual machine longer than all the rest of an exec's trip through the gate. So while a
-// CPU is free, the supervisor stays awake for the few events that are about to come.
+// In a virtual machine, waking a halted CPU takes longer than the rest of an exec's trip through the gate. So while a
+// CPU is free, the supervisor busy-polls for the few events that it expects next.
 #include "supervisor.h"
 #include <sched.h>
 #include <time.h>
 
-#define AWAKE_US 1000
+#define BUSY_POLL_US 1000
 
-static int64_t awake_until_us;
+static int64_t busy_poll_until_us;
 
 static int64_t now_us(void) {
   struct timespec time;
@@ -16,10 +16,10 @@ static int64_t now_us(void) {
 
 int64_t now_ms(void) { return now_us() / 1000; }
 
-void expect_event(void) { awake_until_us = now_us() + AWAKE_US; }
+void expect_event(void) { busy_poll_until_us = now_us() + BUSY_POLL_US; }
 
 // Whether every runnable task, this one included, has a CPU.
-static bool has_room(void) {
+static bool has_idle_cpu(void) {
   static int load = -1, cpus;
   cpu_set_t allowed;
   if (load < 0) {
@@ -33,7 +33,7 @@ static bool has_room(void) {
 }
 
 int await_events(struct pollfd *sources, int count, int timeout_ms) {
-  while (now_us() < awake_until_us && has_room()) {
+  while (now_us() < busy_poll_until_us && has_idle_cpu()) {
     int ready = poll(sources, (nfds_t)count, 0);
     if (ready) return ready;
     sched_yield();

@@ -1,4 +1,4 @@
-// Bubblewrap mounts by path, and a program in another terminal can swap a path for a link while it does.
+// Bubblewrap mounts by path, and meanwhile a program in another terminal can replace a path with a symlink.
 #include "supervisor.h"
 #include <sys/stat.h>
 
@@ -6,7 +6,7 @@
 #define NO_SYMLINKS 4
 #define IS_MOUNT_ROOT 0x2000
 
-// Each path must be a mount of what was meant. That leaves no mount over that could have landed elsewhere.
+// Checks that each path is a mount of the intended file. If all are, no mount can have landed elsewhere.
 void verify_mounts(void) {
   for (char **item = plan_list(TAG_MOUNT); *item; item++) {
     char *rest;
@@ -14,11 +14,11 @@ void verify_mounts(void) {
     uint64_t how[3] = {O_PATH | O_CLOEXEC, 0, NO_SYMLINKS};
     int fd = (int)syscall(OPENAT2, AT_FDCWD, rest + 1, how, sizeof how);
     struct stat status;
-    struct statx more;
-    bool holds = fd >= 0 && !fstat(fd, &status) && !statx(fd, "", AT_EMPTY_PATH, 0, &more) &&
-                 (more.stx_attributes & IS_MOUNT_ROOT) &&
+    struct statx extended;
+    bool is_intended = fd >= 0 && !fstat(fd, &status) && !statx(fd, "", AT_EMPTY_PATH, 0, &extended) &&
+                 (extended.stx_attributes & IS_MOUNT_ROOT) &&
                  (inode == 0 || (status.st_dev == device && status.st_ino == inode));
-    if (!holds) {
+    if (!is_intended) {
       fprintf(stderr, "ptygate: %s changed while the sandbox was being made\n", rest + 1);
       _exit(EXIT_SETUP);
     }
