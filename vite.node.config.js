@@ -24,19 +24,21 @@ export default defineConfig({
     target: "node20",
     license: { fileName: "LICENSES.md" },
     rolldownOptions: {
-      input: Object.fromEntries(
-        ["cli/main", "cli/audit-worker", "daemon/main", "console/verify-worker"].map((name) => [
-          name,
-          `src/${name}.ts`,
-        ]),
-      ),
+      input: {
+        "cli/main": "src/cli/main.ts",
+        "daemon/main": "src/daemon/main.ts",
+        "daemon/audit-worker": "src/daemon/service/audit-worker.ts",
+        "console/verify-worker": "src/console/history/verify-worker.ts",
+      },
       // Every file lies one folder down, as in src/, which is how each finds the package's root.
       output: {
         entryFileNames: "[name].js",
         chunkFileNames: "shared/[name]-[hash].js",
         comments: false,
         // A client waits for the relay, so that is one file.
-        codeSplitting: { groups: [{ name: "relay", test: /src\/cli\/(relay\/relay|client-flags|exit-codes)\.ts$/ }] },
+        codeSplitting: {
+          groups: [{ name: "relay", test: /src\/(cli\/relay\/relay|cli\/client-flags|common\/exit-codes)\.ts$/ }],
+        },
       },
     },
   },

@@ -4,8 +4,8 @@ import { pathToFileURL } from "node:url";
 import { Command } from "commander";
 import { replacePrivateFile } from "../common/fs/private-files.js";
 import { locationsOf } from "../common/locations.js";
+import { print, printStderr } from "../common/output.js";
 import { callDaemon, connectOrStartDaemon } from "./daemon/human-client.js";
-import { print, printStderr } from "./output.js";
 
 /** Any process can read another's arguments, so the browser is given a private file that leads on to the link. */
 function openInBrowser(url: string): boolean {

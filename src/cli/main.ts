@@ -3,10 +3,10 @@
 import { isatty } from "node:tty";
 import { parseArgs } from "node:util";
 import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../common/exit-codes.js";
 import { disableDebuggerSignal } from "../common/process/debugger.js";
 import { printable } from "../common/text/printable.js";
 import { type ClientFlags, helloOf } from "./client-flags.js";
-import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit-codes.js";
 import { relay } from "./relay/relay.js";
 
 const text = { type: "string" } as const;

@@ -1,4 +1,5 @@
 import { Command } from "commander";
+import { EXIT_BAD_USAGE } from "../common/exit-codes.js";
 import { VERSION } from "../common/package-info.js";
 import { approvalCommands } from "./approval/approval-commands.js";
 import { secretCommand } from "./approval/secret-command.js";
@@ -6,7 +7,6 @@ import { auditCommand } from "./audit/audit-command.js";
 import { consoleCommand } from "./console-command.js";
 import { daemonCommands } from "./daemon/daemon-commands.js";
 import { doctorCommand } from "./doctor/doctor-command.js";
-import { EXIT_BAD_USAGE } from "./exit-codes.js";
 import { inheritedFlags, withPolicyOptions } from "./options.js";
 import { policyCommand } from "./policy/policy-command.js";
 import { runCommand } from "./run/run-command.js";

@@ -2,12 +2,12 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Command, Option } from "commander";
 import { locationsOf } from "../common/locations.js";
+import { print, printJson } from "../common/output.js";
 import { ellipsize } from "../common/text/format.js";
 import { printable } from "../common/text/printable.js";
 import type { DaemonSocket } from "../daemon/sockets/unix-socket.js";
 import type { OperatorListing } from "../gateway/human/viewer.js";
 import { callDaemon, connectIfDaemonRuns, connectOrStartDaemon, notFoundWithoutDaemon } from "./daemon/human-client.js";
-import { print, printJson } from "./output.js";
 
 const MAX_CELL_CHARS = 60;
 

@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
 import { Command, Option } from "commander";
 import { GateError } from "../common/errors.js";
+import { print, printJson } from "../common/output.js";
 import { printable } from "../common/text/printable.js";
 import type { TokenListing } from "../daemon/token-service.js";
 import { ROLES, type Role } from "../identity/roles.js";
 import { isRootOrHome, workspaceOf } from "./client-flags.js";
 import { callDaemon, connectOrStartDaemon } from "./daemon/human-client.js";
 import { parseDurationMs } from "./durations.js";
-import { print, printJson } from "./output.js";
 
 interface CreateFlags {
   readonly name: string;

@@ -1,8 +1,8 @@
 import { quote } from "shell-quote";
+import { print } from "../common/output.js";
 import { printable } from "../common/text/printable.js";
 import { watchRequests } from "./approval/watch-requests.js";
 import type { ClientFlags } from "./client-flags.js";
-import { print } from "./output.js";
 import { CLIENT_NAMES } from "./setup/mcp-clients.js";
 import { argumentsFromFlags, serverEntry } from "./setup/server-entry.js";
 

@@ -3,12 +3,13 @@ import { APPROVAL_SCOPES, type ApprovalScope } from "../../approval/approval.js"
 import { type ApprovalView, otherApprovalsNeeded } from "../../approval/display/approval-view.js";
 import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
 import type { Grant } from "../../approval/grants.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
+import { print, printJson } from "../../common/output.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { callAboutRequest, callDaemon, connectIfDaemonRuns, connectOrStartDaemon } from "../daemon/human-client.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
 import { isConfirmed } from "../keyboard.js";
-import { print, printJson, showApproval } from "../output.js";
+import { showApproval } from "./show-approval.js";
 import { watchRequests } from "./watch-requests.js";
 
 async function listRequests({ json }: { json?: boolean }): Promise<void> {

@@ -3,11 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { otherApprovalsNeeded } from "../../approval/display/approval-view.js";
 import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
 import { GateError } from "../../common/errors.js";
+import { printStderr } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import type { OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
 import { callAboutRequest, callDaemon, connectIfDaemonRuns } from "../daemon/human-client.js";
 import { type Keyboard, typeSecret } from "../keyboard.js";
-import { printStderr, showApproval } from "../output.js";
+import { showApproval } from "./show-approval.js";
 
 type AnswerOutcome = "approved" | "endorsed" | "answered" | "denied";
 

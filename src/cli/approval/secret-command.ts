@@ -1,9 +1,10 @@
 import { Command } from "commander";
 import { GateError } from "../../common/errors.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
+import { print } from "../../common/output.js";
 import { callAboutRequest } from "../daemon/human-client.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
 import { Keyboard, typeSecret } from "../keyboard.js";
-import { print, showApproval } from "../output.js";
+import { showApproval } from "./show-approval.js";
 
 /** Well above the longest secret, which the daemon checks. */
 const MAX_PIPED_BYTES = 64 * 1024;

@@ -1,12 +1,13 @@
 import { EventEmitter, once } from "node:events";
 import { GateError } from "../../common/errors.js";
 import { onLines } from "../../common/line-reader.js";
+import { print, printStderr, safeJson } from "../../common/output.js";
 import { daemonGone, readReply } from "../../daemon/sockets/protocol.js";
 import type { OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
 import { callAboutRequest, connectOrStartDaemon, sendToDaemon } from "../daemon/human-client.js";
 import { Keyboard } from "../keyboard.js";
-import { print, printStderr, safeJson, showApproval } from "../output.js";
 import { nextView, promptForAnswer } from "./prompt-for-answer.js";
+import { showApproval } from "./show-approval.js";
 
 /** The ids of the waiting requests, kept current until the daemon goes. */
 class RequestQueue extends EventEmitter<{ change: [] }> {

@@ -1,5 +1,5 @@
 import { ReplayFilter } from "../../audit/recording/replay-filter.js";
-import { printStderr, writeStdout } from "../output.js";
+import { printStderr, writeStdout } from "../../common/output.js";
 import type { Display } from "./window-display.js";
 
 /** Output as it comes, for a pipe or a file. That may end on a terminal, so only what draws is passed on. */

@@ -1,19 +1,34 @@
 import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Command } from "commander";
+import { Command, Option } from "commander";
+import { OCSF_VERSION } from "../../audit/export/ocsf.js";
 import { findRecording } from "../../audit/recording/read-recording.js";
+import { exportLog } from "../../audit/report/export-log.js";
+import { runVerify, type VerifyFlags } from "../../audit/report/run-verify.js";
+import { showForwarding } from "../../audit/report/show-forwarding.js";
+import { showKey } from "../../audit/report/show-key.js";
+import { showLog } from "../../audit/report/show-log.js";
 import { type Locations, locationsOf } from "../../common/locations.js";
+import { print, printJson } from "../../common/output.js";
+import { callDaemon, connectOrStartDaemon } from "../daemon/human-client.js";
 import { numberParser } from "../options.js";
 import { withDefaultLog } from "./default-log.js";
-import { exportCommand } from "./export-log.js";
-import { rotateKey, showKey } from "./key-commands.js";
+import { logAction, withFilters } from "./filter-flags.js";
 import { replay } from "./replay.js";
-import { runVerify, type VerifyFlags } from "./run-verify.js";
-import { forwardingCommand } from "./show-forwarding.js";
-import { logCommand } from "./show-log.js";
 
 const parseSpeed = numberParser("--speed", "a number from 0.01 up, such as 2", (value) => value >= 0.01);
+const parseCount = numberParser("-n", "a whole number, such as 20", (value) => Number.isInteger(value) && value >= 0);
+
+/** Through the daemon, which is the log's only writer. */
+async function rotateKey({ json }: { json?: boolean }): Promise<void> {
+  const { key, previous } = await callDaemon(await connectOrStartDaemon(), { op: "rotate-key" });
+  if (json) printJson({ key, previous });
+  else {
+    print(`Key ${key} signs the log from now on. Key ${previous} vouched for it, and its private half is destroyed.`);
+    print("Either public key verifies the whole log. `ptygate audit key` prints the new one.");
+  }
+}
 
 function verifyLog(path: string | undefined, flags: VerifyFlags): Promise<void> {
   if (path !== undefined) return runVerify(locationsOf(process.env), path, flags);
@@ -59,7 +74,24 @@ export function auditCommand(): Command {
     .description("sign with a new key from now on, and destroy the old one")
     .option("--json", "print one JSON object")
     .action(rotateKey);
-  audit.addCommand(logCommand()).addCommand(exportCommand()).addCommand(forwardingCommand());
+  withFilters(audit.command("log").description("show what was asked, decided and done, oldest first"))
+    .option("-n, --last <count>", "only the last commands and events, or with --json the last records", parseCount)
+    .option("--programs", "also every program that started without a question")
+    .option("--json", "print one JSON array of records, with those programs; with --follow, one record a line")
+    .action(logAction("log", showLog));
+  withFilters(audit.command("export").description("print records for another system, one JSON object a line"))
+    .addOption(
+      new Option("--format <format>", `the lines as stored, or OCSF ${OCSF_VERSION} events`)
+        .choices(["jsonl", "ocsf"])
+        .default("jsonl"),
+    )
+    .option("--host <name>", "for OCSF, the host that wrote the log (default: this one)")
+    .action(logAction("export", exportLog));
+  audit
+    .command("forwarding")
+    .description("show how far the collector is behind, and why")
+    .option("--json", "print one JSON object")
+    .action((flags) => withDefaultLog("forwarding", flags, (locations) => showForwarding(locations, flags)));
   audit
     .command("replay")
     .description("play what a terminal printed")

@@ -1,11 +1,11 @@
 // Which log an `audit` command means, when it names none: the service's where one runs, and else the user's own.
 import { onLines } from "../../common/line-reader.js";
 import { type Locations, locationsOf, SERVICE_LOCATIONS } from "../../common/locations.js";
+import { writeStdout } from "../../common/output.js";
 import type { AuditCommand, AuditCommandOutput } from "../../daemon/service/audit-command.js";
 import { daemonGone, readReply } from "../../daemon/sockets/protocol.js";
 import { tryConnectService } from "../../daemon/sockets/unix-socket.js";
 import { sendToDaemon } from "../daemon/human-client.js";
-import { writeStdout } from "../output.js";
 
 type Sink = (bytes: Buffer) => unknown;
 

@@ -1,17 +1,10 @@
 import { type Command, Option } from "commander";
 import { logFilesAt } from "../../audit/log-lines.js";
-import { DECISIONS, type LogFilter } from "../../audit/query/filter.js";
+import { DECISIONS } from "../../audit/query/filter.js";
 import { GateError } from "../../common/errors.js";
 import { DAY_MS } from "../../common/timers.js";
 import { parseDurationMs } from "../durations.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
-import { printStderr } from "../output.js";
 import { withDefaultLog } from "./default-log.js";
-
-export interface FilterFlags extends Omit<LogFilter, "readsAll"> {
-  readonly scan?: boolean;
-  readonly follow?: boolean;
-}
 
 const TIMESTAMP = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
 
@@ -47,17 +40,6 @@ export const withFilters = (command: Command): Command =>
     .option("--scan", "read the whole log to find a time, as after the clock was set back")
     .addOption(new Option("-f, --follow", "go on with records as they are written").conflicts("until"));
 
-export function filterOf(flags: FilterFlags): LogFilter {
-  const { since, until, principal, subject, terminal, rule, decision, text, scan } = flags;
-  if (since !== undefined && until !== undefined && since >= until) {
-    throw new GateError("invalid", {
-      what: "--since is not before --until.",
-      next: "Give the earlier time to --since.",
-    });
-  }
-  return { since, until, principal, subject, terminal, rule, decision, text, readsAll: scan };
-}
-
 /** The action of a command that reads a log. One's own may not have begun, but one that is named must be there. */
 export const logAction =
   <Flags extends object>(reading: "log" | "export", read: (log: string, flags: Flags) => Promise<void>) =>
@@ -66,9 +48,3 @@ export const logAction =
     if (logFilesAt(path).length > 0) return read(path, flags);
     throw new GateError("not_found", { what: `${path} holds no .jsonl file.`, next: "Name the log's own folder." });
   };
-
-/** The rest is still shown. */
-export function onUnreadable(error: Error): void {
-  printStderr(`ptygate: ${error.message}`);
-  process.exitCode = EXIT_FAILED_CHECK;
-}

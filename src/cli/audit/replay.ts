@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { readRecordedOutput } from "../../audit/recording/read-recording.js";
 import { ReplayFilter } from "../../audit/recording/replay-filter.js";
-import { writeStdout } from "../output.js";
+import { writeStdout } from "../../common/output.js";
 
 const LONGEST_PAUSE_SECONDS = 2;
 const ENDING_SIGNALS = ["SIGINT", "SIGTERM"] as const;

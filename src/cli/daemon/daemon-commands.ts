@@ -1,13 +1,13 @@
 import { Command } from "commander";
 import { GateError } from "../../common/errors.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { locationsOf, SERVICE_LOCATIONS } from "../../common/locations.js";
+import { print, printJson } from "../../common/output.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { startFailure } from "../../daemon/client/launch.js";
 import type { DaemonStatus } from "../../daemon/sockets/protocol.js";
 import { tryConnectService } from "../../daemon/sockets/unix-socket.js";
-import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../exit-codes.js";
-import { print, printJson } from "../output.js";
 import { tokenCommand } from "../token-command.js";
 import { daemonHealth } from "./daemon-health.js";
 import { describeFrozen, freezeCommands } from "./freeze-commands.js";

@@ -1,7 +1,7 @@
 import { Command } from "commander";
+import { print } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import type { FreezeState } from "../../gateway/freezer.js";
-import { print } from "../output.js";
 import { callDaemon, connectOrStartDaemon } from "./human-client.js";
 
 export const describeFrozen = ({ by, since, note }: FreezeState): string =>

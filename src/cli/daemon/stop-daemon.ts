@@ -1,8 +1,8 @@
 import { GateError } from "../../common/errors.js";
+import { print } from "../../common/output.js";
 import { plural } from "../../common/text/format.js";
 import { DaemonHungError, endProcess, isSuspended } from "../../daemon/daemon-process.js";
 import type { DaemonSocket } from "../../daemon/sockets/unix-socket.js";
-import { print } from "../output.js";
 import { callDaemon, connectIfDaemonRuns } from "./human-client.js";
 import { DaemonFilesMissing } from "./missing-files.js";
 

@@ -1,9 +1,11 @@
 import { Command } from "commander";
 import { describeForwarding, forwardingStatus } from "../../audit/export/forwarding-status.js";
 import { messageOf } from "../../common/errors.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { explainDiskError, probeWrite } from "../../common/fs/disk-health.js";
 import { makePrivateDirectory } from "../../common/fs/private-files.js";
 import { locationsOf } from "../../common/locations.js";
+import { print, printJson } from "../../common/output.js";
 import { tryOrUndefined } from "../../common/process/procfs.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
@@ -13,9 +15,7 @@ import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js"
 import { isRootOrHome } from "../client-flags.js";
 import { daemonHealth } from "../daemon/daemon-health.js";
 import { describeFrozen } from "../daemon/freeze-commands.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
 import { withPolicyOptions } from "../options.js";
-import { print, printJson } from "../output.js";
 import { currentUser, effectivePolicyInputs } from "../policy/effective-inputs.js";
 import { enforcementFindings } from "./enforcement-findings.js";
 

@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
+import { print, printJson } from "../../common/output.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { checkFile, checkLayers } from "../../policy/load/check-policy.js";
 import { PolicyError } from "../../policy/load/diagnostics.js";
 import type { PolicyInputs } from "../../policy/load/load-policy.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
-import { print, printJson } from "../output.js";
 
 export function runCheck(inputs: PolicyInputs, file: string | undefined, { json }: { json?: boolean }): void {
   try {

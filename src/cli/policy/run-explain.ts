@@ -1,6 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
+import { print, printJson } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import { type ExplainedCommand, explain } from "../../policy/explain.js";
 import { parseHost } from "../../policy/host-entry.js";
@@ -8,7 +9,6 @@ import { judge } from "../../policy/judge.js";
 import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js";
 import type { Remote } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
-import { print, printJson } from "../output.js";
 import { workspaceFacts } from "./workspace-facts.js";
 
 /** Shows where each word ends. It is for reading, not for a shell. */

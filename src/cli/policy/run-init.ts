@@ -3,11 +3,11 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { GateError, messageOf } from "../../common/errors.js";
 import { locationsOf } from "../../common/locations.js";
+import { print } from "../../common/output.js";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
 import { printable } from "../../common/text/printable.js";
 import type { PolicyInputs } from "../../policy/load/load-policy.js";
 import { MAIN_FILES, projectFolderOf } from "../../policy/load/sources.js";
-import { print } from "../output.js";
 
 function starter({ level }: PolicyInputs, project: boolean | undefined): string {
   const example = readFileSync(join(PACKAGE_ROOT, "policies/examples/starter.toml"), "utf8");

@@ -1,8 +1,8 @@
+import { print, printJson } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import { maskedSettings } from "../../policy/load/address-settings.js";
 import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
 import { ofKind, type Statement, summaryOf } from "../../policy/load/statement.js";
-import { print, printJson } from "../output.js";
 
 const SUMMARY_COLUMNS = 56;
 

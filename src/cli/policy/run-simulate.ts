@@ -1,11 +1,11 @@
 import { statSync } from "node:fs";
 import { GateError } from "../../common/errors.js";
+import { print, printJson } from "../../common/output.js";
 import { ellipsize, plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js";
 import type { Decision } from "../../policy/verdict.js";
 import { createRedactor } from "../../redact/create-redactor.js";
-import { print, printJson } from "../output.js";
 import { locationsForInputs } from "./effective-inputs.js";
 import { type Rejudged, rejudgeHistory, rejudgeLog } from "./rejudge.js";
 

@@ -1,4 +1,6 @@
 import { GateError } from "../../common/errors.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
+import { print, printJson } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
 import { projectFolderOf } from "../../policy/load/sources.js";
@@ -6,9 +8,7 @@ import type { Statement } from "../../policy/load/statement.js";
 import { recordTrusted } from "../../policy/load/trust-store.js";
 import { restricts } from "../../policy/merge/tightening.js";
 import { assertHuman } from "../daemon/human-client.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
 import { isConfirmed } from "../keyboard.js";
-import { print, printJson } from "../output.js";
 import { printStatements } from "./run-show.js";
 
 /** An allow rule's name and reason may be the agent's words, so the human sees its conditions. */

@@ -1,16 +1,17 @@
 import { createInterface, type Interface } from "node:readline";
 import { Command } from "commander";
 import { GateError } from "../../common/errors.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { onLines } from "../../common/line-reader.js";
+import { print, printStderr } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import type { Result } from "../../gateway/result.js";
 import { promptForAnswer } from "../approval/prompt-for-answer.js";
+import { showApproval } from "../approval/show-approval.js";
 import { helloOf } from "../client-flags.js";
 import { callAboutRequest } from "../daemon/human-client.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
 import { Keyboard, typeSecret } from "../keyboard.js";
 import { commandFromWords, inheritedFlags, withPolicyOptions } from "../options.js";
-import { print, printStderr, showApproval } from "../output.js";
 import { ToolCaller } from "./tool-caller.js";
 
 const EXIT_INTERRUPTED = 130;

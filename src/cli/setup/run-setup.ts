@@ -1,11 +1,11 @@
 import { realpathSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
+import { print, printStderr } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
 import { type ClientFlags, isRootOrHome, workspaceOf } from "../client-flags.js";
 import { assertHuman } from "../daemon/human-client.js";
-import { print, printStderr } from "../output.js";
 import { readClientFile, writeClientFile } from "./client-file.js";
 import type { McpClient } from "./mcp-clients.js";
 import { mergeServerEntry } from "./merge-entry.js";

@@ -2,7 +2,9 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { stringify } from "smol-toml";
 import { GateError, messageOf } from "../../common/errors.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { locationsOf } from "../../common/locations.js";
+import { print, printJson } from "../../common/output.js";
 import { isTable, type Table } from "../../common/tables.js";
 import { printable } from "../../common/text/printable.js";
 import { PolicyError } from "../../policy/load/diagnostics.js";
@@ -13,8 +15,6 @@ import { readPolicyText } from "../../policy/load/policy-text.js";
 import type { UpstreamDefinition } from "../../policy/upstream/upstream-schema.js";
 import { maskedDefinition } from "../../policy/upstream/upstream-secrets.js";
 import { assertHuman } from "../daemon/human-client.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
-import { print, printJson } from "../output.js";
 import { pinReviewsFor } from "./review-pins.js";
 
 interface ImportedServer {

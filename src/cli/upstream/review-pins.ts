@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import { displayText } from "../../approval/display/describe.js";
 import { digestOf } from "../../common/digests.js";
 import { GateError } from "../../common/errors.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { locationsOf } from "../../common/locations.js";
+import { print, printJson } from "../../common/output.js";
 import { isTable } from "../../common/tables.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
@@ -11,9 +13,7 @@ import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js"
 import { shellTextOf } from "../../shell/shell-text.js";
 import { type ToolChange, ToolPins, type UpstreamReview } from "../../upstream/pins.js";
 import { assertHuman, callDaemon, connectOrStartDaemon } from "../daemon/human-client.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
 import { isConfirmed } from "../keyboard.js";
-import { print, printJson } from "../output.js";
 
 /** The servers and their pins: the user's own, or the service's where one runs. */
 interface PinReviews {

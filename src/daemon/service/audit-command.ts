@@ -48,7 +48,7 @@ export type AuditWorkerInput = AuditCommand & { readonly subject?: string };
 export type AuditCommandOutput =
   { readonly to: "stdout" | "stderr"; readonly bytes: string } | { readonly exitCode: number };
 
-const WORKER = builtFile("cli/audit-worker.js");
+const WORKER = builtFile("daemon/audit-worker.js");
 const MAX_WORKERS_PER_PERSON = 4;
 const MAX_HEAP_MB = 512;
 

@@ -1,10 +1,8 @@
-import { Command } from "commander";
-import { describeForwarding, forwardingStatus } from "../../audit/export/forwarding-status.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import type { Locations } from "../../common/locations.js";
+import { print, printJson } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
-import { print, printJson } from "../output.js";
-import { withDefaultLog } from "./default-log.js";
+import { describeForwarding, forwardingStatus } from "../export/forwarding-status.js";
 
 const OFF = "The audit log is not forwarded. A running daemon starts when audit.forward_url is set.";
 
@@ -14,9 +12,3 @@ export async function showForwarding(locations: Locations, { json }: { json?: bo
   if (json) printJson({ forwarding: state !== undefined, ...state });
   else print(state ? describeForwarding(state).map(printable).join("\n") : OFF);
 }
-
-export const forwardingCommand = (): Command =>
-  new Command("forwarding")
-    .description("show how far the collector is behind, and why")
-    .option("--json", "print one JSON object")
-    .action((flags) => withDefaultLog("forwarding", flags, (locations) => showForwarding(locations, flags)));

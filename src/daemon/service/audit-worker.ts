@@ -1,18 +1,18 @@
 // Runs one `ptygate audit` command inside the service, for a person who cannot open its files.
 import { createReadStream } from "node:fs";
 import { workerData } from "node:worker_threads";
-import { queryLog } from "../audit/query/query-log.js";
-import { findRecording } from "../audit/recording/read-recording.js";
-import { GateError, messageOf } from "../common/errors.js";
-import { SERVICE_LOCATIONS as locations } from "../common/locations.js";
-import type { AuditWorkerInput } from "../daemon/service/audit-command.js";
-import { exportLog } from "./audit/export-log.js";
-import { showKey } from "./audit/key-commands.js";
-import { runVerify } from "./audit/run-verify.js";
-import { showForwarding } from "./audit/show-forwarding.js";
-import { showLog } from "./audit/show-log.js";
-import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "./exit-codes.js";
-import { printStderr, writeStdout } from "./output.js";
+import { queryLog } from "../../audit/query/query-log.js";
+import { findRecording } from "../../audit/recording/read-recording.js";
+import { exportLog } from "../../audit/report/export-log.js";
+import { runVerify } from "../../audit/report/run-verify.js";
+import { showForwarding } from "../../audit/report/show-forwarding.js";
+import { showKey } from "../../audit/report/show-key.js";
+import { showLog } from "../../audit/report/show-log.js";
+import { GateError, messageOf } from "../../common/errors.js";
+import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
+import { SERVICE_LOCATIONS as locations } from "../../common/locations.js";
+import { printStderr, writeStdout } from "../../common/output.js";
+import type { AuditWorkerInput } from "./audit-command.js";
 
 const { reading, flags, subject, isTerminal } = workerData as AuditWorkerInput;
 

@@ -1,14 +1,12 @@
-import { Command } from "commander";
-import { describeEntry } from "../../audit/query/describe-record.js";
-import { isRoutineExec, type LogEntry } from "../../audit/query/entries.js";
-import { conditionsOf, type LogFilter, programConditionsOf } from "../../audit/query/filter.js";
-import { queryLog } from "../../audit/query/query-log.js";
-import { isRoutineCheckpoint, type LogRecord } from "../../audit/query/read-records.js";
-import { endOf, lastLineOf } from "../../audit/query/scan.js";
-import { startOfLast, streamEntries, streamRecords } from "../../audit/query/stream.js";
-import { numberParser } from "../options.js";
-import { print, safeJson, writeStdout } from "../output.js";
-import { type FilterFlags, filterOf, logAction, onUnreadable, withFilters } from "./filter-flags.js";
+import { print, safeJson, writeStdout } from "../../common/output.js";
+import { describeEntry } from "../query/describe-record.js";
+import { isRoutineExec, type LogEntry } from "../query/entries.js";
+import { conditionsOf, type LogFilter, programConditionsOf } from "../query/filter.js";
+import { queryLog } from "../query/query-log.js";
+import { isRoutineCheckpoint, type LogRecord } from "../query/read-records.js";
+import { endOf, lastLineOf } from "../query/scan.js";
+import { startOfLast, streamEntries, streamRecords } from "../query/stream.js";
+import { type FilterFlags, filterOf, onUnreadable } from "./log-filter.js";
 
 interface LogFlags extends FilterFlags {
   readonly json?: boolean;
@@ -18,8 +16,6 @@ interface LogFlags extends FilterFlags {
 
 /** As with `tail -f`. */
 const LAST_WHEN_FOLLOWING = 10;
-
-const parseCount = numberParser("-n", "a whole number, such as 20", (value) => Number.isInteger(value) && value >= 0);
 
 async function* recordsOf(log: string, filter: LogFilter, { last, follow }: LogFlags): AsyncIterable<LogRecord[]> {
   const from = last === undefined ? undefined : await startOfLast(log, filter, last);
@@ -81,10 +77,3 @@ export function showLog(log: string, flags: LogFlags): Promise<void> {
   const last = flags.last ?? (flags.follow && flags.since === undefined ? LAST_WHEN_FOLLOWING : undefined);
   return (flags.json ? showRecords : showEntries)(log, filterOf(flags), { ...flags, last });
 }
-
-export const logCommand = (): Command =>
-  withFilters(new Command("log").description("show what was asked, decided and done, oldest first"))
-    .option("-n, --last <count>", "only the last commands and events, or with --json the last records", parseCount)
-    .option("--programs", "also every program that started without a question")
-    .option("--json", "print one JSON array of records, with those programs; with --follow, one record a line")
-    .action(logAction("log", showLog));

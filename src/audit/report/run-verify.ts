@@ -1,9 +1,9 @@
-import type { RecordingsReport, Verification } from "../../audit/verify/report.js";
-import { verifyTarget } from "../../audit/verify/verify-target.js";
+import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import type { Locations } from "../../common/locations.js";
+import { print, printJson } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
-import { EXIT_FAILED_CHECK } from "../exit-codes.js";
-import { print, printJson } from "../output.js";
+import type { RecordingsReport, Verification } from "../verify/report.js";
+import { verifyTarget } from "../verify/verify-target.js";
 
 export interface VerifyFlags {
   readonly key?: string;

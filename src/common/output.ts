@@ -1,8 +1,5 @@
 import { once } from "node:events";
-import { styleText } from "node:util";
-import type { ApprovalView } from "../approval/display/approval-view.js";
-import { describeApproval } from "../approval/display/describe.js";
-import { printable } from "../common/text/printable.js";
+import { printable } from "./text/printable.js";
 
 export const print = (text: string): void => void process.stdout.write(`${text}\n`);
 
@@ -22,8 +19,3 @@ export function safeJson(value: unknown, indent?: number): string {
 }
 
 export const printJson = (value: unknown): void => print(safeJson(value, 2));
-
-export function showApproval(view: ApprovalView, stream: NodeJS.WriteStream): void {
-  const mark = (text: string): string => (stream.isTTY && stream.hasColors() ? styleText(["bold", "red"], text) : text);
-  stream.write(`${describeApproval(view, mark)}\n`);
-}
