@@ -1,12 +1,7 @@
-import { readFileSync } from "node:fs";
 import { z } from "zod";
-import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
-import { replacePrivateFile } from "../common/fs/private-files.js";
+import { StoredJson } from "../common/fs/stored-json.js";
 import { newId } from "../common/ids.js";
-import { runAsRoot } from "../common/impersonation.js";
 import { actionDigest, type HeldAction, maskedRequestText, quorumOf } from "./held-action.js";
-
-const GRANTS_FORMAT = 1;
 
 const grantSchema = z.object({
   id: z.string(),
@@ -25,7 +20,7 @@ const grantSchema = z.object({
   created_at: z.string(),
 });
 
-const fileSchema = z.object({ version: z.literal(GRANTS_FORMAT), grants: z.array(grantSchema) });
+const grantsJson = new StoredJson({ version: 1, schema: z.object({ grants: z.array(grantSchema) }), indent: 2 });
 
 export type Grant = z.infer<typeof grantSchema>;
 
@@ -73,12 +68,12 @@ export class Grants {
 
   add(grant: Grant): void {
     if (grant.scope === "terminal") this.#forTerminals.push(grant);
-    else this.#store([...this.#stored(), grant]);
+    else grantsJson.write(this.file, { grants: [...this.#stored(), grant] });
   }
 
   remove({ id, scope }: Grant): void {
     if (scope === "terminal") this.#forTerminals = this.#forTerminals.filter((grant) => grant.id !== id);
-    else this.#store(this.#stored().filter((grant) => grant.id !== id));
+    else grantsJson.write(this.file, { grants: this.#stored().filter((grant) => grant.id !== id) });
   }
 
   endFor(terminal: string): void {
@@ -87,20 +82,8 @@ export class Grants {
 
   /** Read each time: only a call that would ask gets here, and a deleted file must grant nothing. */
   #stored(): Grant[] {
-    try {
-      return fileSchema.parse(JSON.parse(runAsRoot(() => readFileSync(this.file, "utf8")))).grants;
-    } catch (error) {
-      if (systemCodeOf(error) === "ENOENT") return [];
-      throw new GateError("bad_config", {
-        what: `The standing grants in ${this.file} cannot be read.`,
-        why:
-          error instanceof z.ZodError ? `It is not a grants file of format ${GRANTS_FORMAT}.` : `${messageOf(error)}.`,
-        next: "Restore that file, or delete it to start with no grants.",
-      });
-    }
-  }
-
-  #store(grants: readonly Grant[]): void {
-    runAsRoot(() => replacePrivateFile(this.file, `${JSON.stringify({ version: GRANTS_FORMAT, grants }, null, 2)}\n`));
+    const what = `The standing grants in ${this.file} cannot be read.`;
+    const next = "Restore that file, or delete it to start with no grants.";
+    return grantsJson.read(this.file, { what, next })?.grants ?? [];
   }
 }

@@ -1,24 +1,22 @@
 import { EventEmitter, once } from "node:events";
-import { readFileSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { z } from "zod";
 import type { AuditLog } from "../audit/write/audit-log.js";
 import { GateError, systemCodeOf } from "../common/errors.js";
-import { replacePrivateFile } from "../common/fs/private-files.js";
+import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
 import type { Human } from "./human/viewer.js";
 import { type PausedProcess, type ProcessTree, pauseTrees, resumeProcesses } from "./pause-trees.js";
 import type { ManagedTerminal } from "./registry/managed-terminal.js";
 import type { TerminalRegistry } from "./registry/terminal-registry.js";
 
-const FROZEN_FORMAT = 1;
 /** A program can have a timer, or another program, wake it. */
 const RECHECK_MS = 1000;
 
 const frozenSchema = z.object({ by: z.string(), since: z.string(), note: z.string().optional() });
-const fileSchema = z.object({
-  version: z.literal(FROZEN_FORMAT),
-  frozen: frozenSchema,
-  paused: z.array(z.tuple([z.int(), z.int()])),
+const freezeJson = new StoredJson({
+  version: 1,
+  schema: z.object({ frozen: frozenSchema, paused: z.array(z.tuple([z.int(), z.int()]).readonly()) }),
 });
 
 export type FreezeState = z.infer<typeof frozenSchema>;
@@ -51,12 +49,11 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     super();
     this.setMaxListeners(0);
     try {
-      const stored = fileSchema.parse(JSON.parse(readFileSync(file, "utf8")));
-      this.frozen = stored.frozen;
-      this.#paused = stored.paused;
-    } catch (error) {
-      const note = `${file} cannot be read.`;
-      if (systemCodeOf(error) !== "ENOENT") this.frozen = { by: "ptygate", since: new Date().toISOString(), note };
+      const stored = freezeJson.read(file);
+      this.frozen = stored?.frozen;
+      this.#paused = stored?.paused ?? [];
+    } catch {
+      this.frozen = { by: "ptygate", since: new Date().toISOString(), note: `${file} cannot be read.` };
     }
     // One that was opening just then, or is taken up from tmux.
     terminals.on("change", () => this.#lookAgain());
@@ -119,7 +116,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     this.#paused = this.#paused.concat(fresh);
     if (fresh.length === 0 && !mustStore) return;
     try {
-      replacePrivateFile(this.file, `${JSON.stringify({ version: FROZEN_FORMAT, frozen, paused: this.#paused })}\n`);
+      freezeJson.write(this.file, { frozen, paused: this.#paused });
     } catch (error) {
       throw new GateError("unavailable", {
         what: "All agents are frozen, but only for as long as this daemon runs.",

@@ -1,13 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { z } from "zod";
 import { sha256 } from "../common/digests.js";
-import { GateError, messageOf } from "../common/errors.js";
-import { replacePrivateFile } from "../common/fs/private-files.js";
+import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
+import { tryOrUndefined } from "../common/process/procfs.js";
 import { ROLES } from "./roles.js";
 
-const TOKENS_FORMAT = 1;
 const SECRET_BYTES = 32;
 
 /** It tells a token from a JWT, and lets a scanner for secrets find one. */
@@ -25,9 +24,10 @@ const tokenSchema = z.object({
   expires_at: z.iso.datetime(),
 });
 
-const fileSchema = z.object({
-  version: z.literal(TOKENS_FORMAT),
-  tokens: z.array(tokenSchema.extend({ sha256: z.string() })),
+const tokensJson = new StoredJson({
+  version: 1,
+  schema: z.object({ tokens: z.array(tokenSchema.extend({ sha256: z.string() })) }),
+  indent: 2,
 });
 
 export type Token = z.infer<typeof tokenSchema>;
@@ -73,29 +73,20 @@ export class TokenStore {
 
   /** The file is looked at each time: one that is deleted or restored holds at once. */
   #current(): ReadonlyMap<string, Token> {
-    try {
-      runAsRoot(() => {
-        const stats = statSync(this.file, { throwIfNoEntry: false });
-        const stamp = stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
-        if (stats && stamp === this.#stamp) return;
-        const tokens = stats ? fileSchema.parse(JSON.parse(readFileSync(this.file, "utf8"))).tokens : [];
-        this.#byHash = new Map(tokens.map(({ sha256, ...token }) => [sha256, token]));
-        this.#stamp = stamp;
-      });
-      return this.#byHash;
-    } catch (error) {
-      throw new GateError("bad_config", {
-        what: `The tokens in ${this.file} cannot be read, so none is accepted.`,
-        why:
-          error instanceof z.ZodError ? `It is not a tokens file of format ${TOKENS_FORMAT}.` : `${messageOf(error)}.`,
-        next: "Restore that file, or delete it to start with no tokens.",
-      });
-    }
+    const stats = runAsRoot(() => tryOrUndefined(() => statSync(this.file)));
+    const stamp = stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
+    if (stats && stamp === this.#stamp) return this.#byHash;
+    const what = `The tokens in ${this.file} cannot be read, so none is accepted.`;
+    const next = "Restore that file, or delete it to start with no tokens.";
+    const tokens = tokensJson.read(this.file, { what, next })?.tokens ?? [];
+    this.#byHash = new Map(tokens.map(({ sha256, ...token }) => [sha256, token]));
+    this.#stamp = stamp;
+    return this.#byHash;
   }
 
   #store(entries: readonly [string, Token][]): void {
     const tokens = entries.map(([sha256, token]) => ({ ...token, sha256 }));
     this.#stamp = undefined;
-    runAsRoot(() => replacePrivateFile(this.file, `${JSON.stringify({ version: TOKENS_FORMAT, tokens }, null, 2)}\n`));
+    tokensJson.write(this.file, { tokens });
   }
 }

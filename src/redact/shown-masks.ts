@@ -1,18 +1,20 @@
 import { z } from "zod";
 import { sha256 } from "../common/digests.js";
-import { replacePrivateFile } from "../common/fs/private-files.js";
-import { readStored } from "../common/fs/stored-json.js";
-import { runAsRoot } from "../common/impersonation.js";
+import { StoredJson } from "../common/fs/stored-json.js";
 import { tryOrUndefined } from "../common/process/procfs.js";
 import { DAY_MS } from "../common/timers.js";
 import type { Mask } from "./masks.js";
 
-const MASKS_FORMAT = 1;
 const RETENTION_DAYS = 30;
 const MAX_ENTRIES = 5000;
 
 /** Oldest first, each with the day on which it was last shown. */
-const storeSchema = z.object({ version: z.literal(MASKS_FORMAT), shown: z.array(z.tuple([z.string(), z.number()])) });
+const masksJson = new StoredJson({
+  version: 1,
+  schema: z.object({ shown: z.array(z.tuple([z.string(), z.number()])) }),
+  maxBytes: 1024 * 1024,
+  finalNewline: false,
+});
 
 const keyOf = (workspace: string, text: string): string => sha256(`${workspace}\0${text}`).slice(0, 16);
 const today = (): number => Math.floor(Date.now() / DAY_MS);
@@ -50,7 +52,7 @@ export class ShownMasks {
   }
 
   get #shown(): Map<string, number> {
-    this.#loaded ??= new Map(readStored(this.file, storeSchema)?.shown);
+    this.#loaded ??= new Map(masksJson.tryRead(this.file)?.shown);
     return this.#loaded;
   }
 
@@ -59,8 +61,6 @@ export class ShownMasks {
     this.#isSaveDue = false;
     const shown = [...this.#shown].slice(-MAX_ENTRIES);
     this.#loaded = new Map(shown);
-    runAsRoot(() =>
-      tryOrUndefined(() => replacePrivateFile(this.file, JSON.stringify({ version: MASKS_FORMAT, shown }))),
-    );
+    tryOrUndefined(() => masksJson.write(this.file, { shown }));
   }
 }

@@ -1,20 +1,17 @@
 import { chmodSync, lutimesSync, mkdirSync, mkdtempSync, realpathSync, rmdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { replacePrivateFile } from "../common/fs/private-files.js";
-import { readStored } from "../common/fs/stored-json.js";
+import { StoredJson } from "../common/fs/stored-json.js";
 import { type Account, impersonatedAccount, runAsRoot, runAsUser } from "../common/impersonation.js";
 import { tryOrUndefined } from "../common/process/procfs.js";
 import { isDirectory, isOwnedByUser, namesIn, realPathOf, statsOf } from "./disk.js";
 import { SCRATCH_ROOTS, scratchFor } from "./scratch-roots.js";
 
-const SCRATCH_FORMAT = 1;
 /** It outlives a reboot. */
 const PARENT = "/var/tmp";
 const PREFIX = "ptygate-scratch-";
 
 const recordSchema = z.object({
-  version: z.literal(SCRATCH_FORMAT),
   principal: z.string(),
   workspace: z.string(),
   /** The upstream server that has it, in place of the terminals. */
@@ -23,6 +20,7 @@ const recordSchema = z.object({
   /** Its modification time is that of its last use. */
   folder: z.string(),
 });
+const scratchJson = new StoredJson({ version: 1, schema: recordSchema, maxBytes: 1024 * 1024 });
 
 export type ScratchRecord = z.infer<typeof recordSchema>;
 type ScratchOwner = Pick<ScratchRecord, "principal" | "workspace" | "server">;
@@ -69,7 +67,7 @@ export class ScratchFolders {
   constructor(state: string) {
     this.#records = join(state, "scratch");
     const names = namesIn(this.#records).filter((name) => name.endsWith(".json"));
-    this.#known = new Set(names.flatMap((name) => readStored(join(this.#records, name), recordSchema) ?? []));
+    this.#known = new Set(names.flatMap((name) => scratchJson.tryRead(join(this.#records, name)) ?? []));
   }
 
   all(): ScratchRecord[] {
@@ -129,15 +127,8 @@ export class ScratchFolders {
   }
 
   #add({ principal, workspace, server }: ScratchOwner, folder: string): ScratchRecord {
-    const scratch: ScratchRecord = {
-      version: SCRATCH_FORMAT,
-      principal,
-      workspace,
-      server,
-      uid: process.geteuid?.(),
-      folder,
-    };
-    runAsRoot(() => replacePrivateFile(this.#fileOf(scratch), `${JSON.stringify(scratch)}\n`));
+    const scratch: ScratchRecord = { principal, workspace, server, uid: process.geteuid?.(), folder };
+    scratchJson.write(this.#fileOf(scratch), scratch);
     this.#known.add(scratch);
     return scratch;
   }

@@ -1,10 +1,10 @@
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { digestOf } from "../common/digests.js";
-import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
-import { replacePrivateFile } from "../common/fs/private-files.js";
+import { messageOf } from "../common/errors.js";
+import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
 import { tryOrUndefined } from "../common/process/procfs.js";
 import { joinSentences } from "../common/text/format.js";
@@ -12,20 +12,18 @@ import type { ArgumentDeclaration, Upstream } from "../policy/upstream/upstream-
 import { maskedDefinition } from "../policy/upstream/upstream-secrets.js";
 import { unmatchedArgumentWarnings } from "./unmatched-arguments.js";
 
-const PINS_FORMAT = 1;
-
-const stored = { version: z.literal(PINS_FORMAT), tools: z.array(z.looseObject({ name: z.string() })) };
-const pinsSchema = z.object(stored);
-const offerSchema = z.object({
-  ...stored,
+const pinsSchema = z.object({ tools: z.array(z.looseObject({ name: z.string() })) });
+const offerSchema = pinsSchema.extend({
   withheld: z.array(z.string()),
   fault: z.string().optional(),
   warning: z.string().optional(),
 });
+const pinsJson = new StoredJson({ version: 1, schema: pinsSchema, indent: 2 });
+const offerJson = new StoredJson({ version: 1, schema: offerSchema, indent: 2 });
 
 export type PinnedTool = z.infer<typeof pinsSchema>["tools"][number];
 /** What a daemon last saw of a server. */
-export type Offer = Omit<z.infer<typeof offerSchema>, "version">;
+export type Offer = z.infer<typeof offerSchema>;
 
 export interface ToolChange {
   /** Absent for a tool that is new. */
@@ -63,16 +61,9 @@ export class ToolPins {
 
   /** Undefined before the first sight of the server. */
   pinned(): PinnedTool[] | undefined {
-    try {
-      return pinsSchema.parse(read(this.file)).tools;
-    } catch (error) {
-      if (systemCodeOf(error) === "ENOENT") return undefined;
-      throw new GateError("bad_config", {
-        what: `The pinned tools in ${this.file} cannot be read.`,
-        why: systemCodeOf(error) ? `${messageOf(error)}.` : "The file is damaged, or from a newer ptygate.",
-        next: "Restore it, or delete it to accept the tools as they next appear.",
-      });
-    }
+    const what = `The pinned tools in ${this.file} cannot be read.`;
+    const next = "Restore it, or delete it to accept the tools as they next appear.";
+    return pinsJson.read(this.file, { what, next })?.tools;
   }
 
   /** Changes with the file. */
@@ -84,17 +75,12 @@ export class ToolPins {
   /** A tool that is away for now keeps its pin. */
   accept(tools: readonly PinnedTool[]): void {
     const all = new Map([...(this.pinned() ?? []), ...tools].map((tool) => [tool.name, tool]));
-    write(this.file, { tools: [...all.values()] });
+    pinsJson.write(this.file, { tools: [...all.values()] });
   }
 
   /** It only informs people, so a damaged one counts as none. */
   offer(): Offer | undefined {
-    try {
-      const { version: _version, ...offer } = offerSchema.parse(read(this.#offerFile));
-      return offer;
-    } catch {
-      return undefined;
-    }
+    return offerJson.tryRead(this.#offerFile);
   }
 
   review(declared: readonly ArgumentDeclaration[] = []): UpstreamReview {
@@ -123,16 +109,11 @@ export class ToolPins {
   }
 
   saveOffer(offer: Offer): void {
-    if (!isDeepStrictEqual(asStored(offer), this.offer())) write(this.#offerFile, offer);
+    if (!isDeepStrictEqual(asStored(offer), this.offer())) offerJson.write(this.#offerFile, offer);
   }
 }
 
 const asStored = <Value>(value: Value): Value => JSON.parse(JSON.stringify(value));
-
-const read = (file: string): unknown => JSON.parse(runAsRoot(() => readFileSync(file, "utf8")));
-
-const write = (file: string, content: object): void =>
-  runAsRoot(() => replacePrivateFile(file, `${JSON.stringify({ version: PINS_FORMAT, ...content }, null, 2)}\n`));
 
 /** All of a definition counts: a model reads titles too, and a lost annotation would spare a question. */
 export function changesBetween(pinned: readonly PinnedTool[], offered: readonly PinnedTool[]): ToolChange[] {

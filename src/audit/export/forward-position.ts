@@ -1,11 +1,10 @@
-import { readFileSync } from "node:fs";
 import { rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { StoredJson } from "../../common/fs/stored-json.js";
 import type { Locations } from "../../common/locations.js";
 
 const forwardPosition = z.object({
-  v: z.literal(1),
   /** SHA-256 of the collector's URL, which may hold a secret. Another collector gets the log from its start. */
   collector: z.string(),
   /** The part of that URL that is safe to show. */
@@ -27,21 +26,18 @@ const forwardPosition = z.object({
 
 export type ForwardPosition = z.infer<typeof forwardPosition>;
 
+const positionJson = new StoredJson({ version: 1, versionKey: "v", schema: forwardPosition });
+
 export const forwardPositionFile = (locations: Locations): string => join(locations.state, "audit-forward.json");
 
 /** Nothing for a file that is missing, damaged or of a later version: sending the log again is always safe. */
-export function readForwardPosition(locations: Locations): ForwardPosition | undefined {
-  try {
-    return forwardPosition.parse(JSON.parse(readFileSync(forwardPositionFile(locations), "utf8")));
-  } catch {
-    return undefined;
-  }
-}
+export const readForwardPosition = (locations: Locations): ForwardPosition | undefined =>
+  positionJson.tryRead(forwardPositionFile(locations));
 
 /** Off the event loop, since a call may be waiting for that. */
 export async function saveForwardPosition(locations: Locations, position: ForwardPosition): Promise<void> {
   const file = forwardPositionFile(locations);
-  await writeFile(`${file}.tmp`, `${JSON.stringify(position)}\n`, { mode: 0o600, flush: true });
+  await writeFile(`${file}.tmp`, positionJson.serialize(position), { mode: 0o600, flush: true });
   await rename(`${file}.tmp`, file);
 }
 

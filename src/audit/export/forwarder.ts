@@ -26,7 +26,6 @@ const TOO_LARGE = 413;
 export type ForwarderLog = (level: "info" | "warn", message: string) => void;
 
 const initialPosition = (url: string): ForwardPosition => ({
-  v: 1,
   collector: sha256(url),
   origin: new URL(url).origin,
   is_on: true,

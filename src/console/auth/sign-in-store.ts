@@ -1,14 +1,9 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { z } from "zod";
 import { sha256 } from "../../common/digests.js";
-import { systemCodeOf } from "../../common/errors.js";
-import { replacePrivateFile } from "../../common/fs/private-files.js";
-import { localUser } from "../../identity/principal.js";
+import { StoredJson } from "../../common/fs/stored-json.js";
 import { PROOF_KEY_PREFIX } from "./proof.js";
-
-const CONSOLE_FORMAT = 2;
 
 export const CODE_LIFETIME_MS = 5 * 60_000;
 const SIGN_IN_LIFETIME_MS = 7 * 24 * 3600_000;
@@ -27,19 +22,10 @@ const credentialSchema = z.object({
   proved_ms: z.number().optional(),
 });
 
-const addressSchema = z.object({
-  host: z.string(),
-  port: z.int().min(1).max(65_535),
+const consoleJson = new StoredJson({
+  version: 2,
+  schema: z.object({ host: z.string(), port: z.int().min(1).max(65_535), page_keys: z.array(credentialSchema) }),
 });
-
-const fileSchema = z.union([
-  addressSchema.extend({ version: z.literal(CONSOLE_FORMAT), page_keys: z.array(credentialSchema) }),
-  // Format 1 knew only the daemon's own user.
-  addressSchema.extend({
-    version: z.literal(1),
-    page_keys: z.array(credentialSchema.extend({ subject: z.string().default(localUser) })),
-  }),
-]);
 
 export type Credential = z.infer<typeof credentialSchema>;
 /** Whose a sign-in is. It holds no roles: those are looked up on use. */
@@ -92,11 +78,11 @@ export class SignInStore {
     private readonly onError: (error: unknown) => void,
   ) {
     try {
-      const { host, port, page_keys } = fileSchema.parse(JSON.parse(readFileSync(file, "utf8")));
-      this.address = { host, port };
-      this.#pageKeys = page_keys;
+      const stored = consoleJson.read(file);
+      this.address = stored && { host: stored.host, port: stored.port };
+      this.#pageKeys = stored?.page_keys ?? [];
     } catch (error) {
-      if (systemCodeOf(error) !== "ENOENT") onError(error);
+      onError(error);
     }
   }
 
@@ -167,9 +153,8 @@ export class SignInStore {
   #store(): void {
     if (!this.address) return;
     this.#pageKeys = this.#pageKeys.filter(({ expires_ms }) => expires_ms > Date.now());
-    const content = { version: CONSOLE_FORMAT, ...this.address, page_keys: this.#pageKeys };
     try {
-      replacePrivateFile(this.file, `${JSON.stringify(content)}\n`);
+      consoleJson.write(this.file, { ...this.address, page_keys: this.#pageKeys });
     } catch (error) {
       this.onError(error);
       // Keys that were ended must not come back with the next daemon, and removing needs no room on the disk.

@@ -3,13 +3,18 @@ import { dirname, join } from "node:path";
 import { z } from "zod";
 import { digestOf } from "../../common/digests.js";
 import { openRegularFile } from "../../common/fs/regular-files.js";
-import { readStored } from "../../common/fs/stored-json.js";
+import { StoredJson } from "../../common/fs/stored-json.js";
 import { exists, runAsRoot } from "../../common/impersonation.js";
 import { tryOrUndefined } from "../../common/process/procfs.js";
 import { isTokenSubject } from "../../identity/principal.js";
 import type { Client } from "../client.js";
 
-const CLIENT_FORMAT = 1;
+const clientJson = new StoredJson({
+  version: 1,
+  schema: z.object({ value: z.unknown().optional() }),
+  maxBytes: 1024 * 1024,
+  finalNewline: false,
+});
 
 /** Pads it instead of truncating the file, on which ext4 starts a write to disk that takes a millisecond. */
 function overwrite(file: string, json: string): void {
@@ -36,16 +41,15 @@ export class ClientStateFile<T> {
     return runAsRoot(() => this.#file !== undefined && exists(this.#file));
   }
 
-  read(value: z.ZodType<T>): T | undefined {
-    return this.#file
-      ? readStored(this.#file, z.object({ version: z.literal(CLIENT_FORMAT), value }))?.value
-      : undefined;
+  read(schema: z.ZodType<T>): T | undefined {
+    const stored = this.#file ? clientJson.tryRead(this.#file) : undefined;
+    return stored && schema.safeParse(stored.value).data;
   }
 
   /** In place and unsynced, as a command waits for it. A write that fails leaves no outdated value behind. */
   write(value: T): void {
     const file = this.#file;
-    const content = JSON.stringify({ version: CLIENT_FORMAT, value });
+    const content = clientJson.serialize({ value });
     if (!file || content === this.#written) return;
     const save = (): string => {
       if (!this.#written) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });

@@ -3,26 +3,30 @@ import { join } from "node:path";
 import { z } from "zod";
 import { digestOf } from "../../common/digests.js";
 import { messageOf } from "../../common/errors.js";
-import { replacePrivateFile } from "../../common/fs/private-files.js";
-import { readRegularFile } from "../../common/fs/regular-files.js";
+import { StoredJson } from "../../common/fs/stored-json.js";
 import { type Environment, locationsOf } from "../../common/locations.js";
 import { policyErrorAt } from "./diagnostics.js";
 import type { FileStamps } from "./file-stamps.js";
 import { type Statement, statementSchema } from "./statement.js";
 
-const TRUST_FORMAT = 1;
 /** An agent that keeps rewriting the project layer must not fill the disk or slow every verdict. */
 const SEEN_MAX_BYTES = 2_000_000;
 /** That limit counts characters, each of up to three bytes. */
 const RECORD_MAX_BYTES = 4 * SEEN_MAX_BYTES;
 
 const recordSchema = z.object({
-  version: z.literal(TRUST_FORMAT),
   workspace: z.string(),
   digest: z.string().optional(),
   restrictions: z.array(statementSchema),
 });
 type TrustRecord = z.infer<typeof recordSchema>;
+
+const trustJson = new StoredJson({
+  version: 1,
+  schema: recordSchema,
+  maxBytes: RECORD_MAX_BYTES,
+  usesCallerRights: true,
+});
 
 interface Project {
   readonly env: Environment;
@@ -42,19 +46,17 @@ const fileOf = ({ env, workspace }: Project, record: "trusted" | "seen"): string
 
 function readRecord(file: string, stamps: FileStamps): TrustRecord | undefined {
   if (!stamps.exists(file)) return undefined;
-  try {
-    return recordSchema.parse(JSON.parse(readRegularFile(file, RECORD_MAX_BYTES)));
-  } catch {
-    throw policyErrorAt(
-      file,
-      "This record of a project layer is damaged, or from a newer ptygate. Delete it, then run `ptygate policy trust`.",
-    );
-  }
+  const record = trustJson.tryRead(file);
+  if (record) return record;
+  throw policyErrorAt(
+    file,
+    "This record of a project layer is damaged, or from a newer ptygate. Delete it, then run `ptygate policy trust`.",
+  );
 }
 
-function writeRecord(file: string, record: Omit<TrustRecord, "version">): void {
+function writeRecord(file: string, record: TrustRecord): void {
   try {
-    replacePrivateFile(file, `${JSON.stringify({ version: TRUST_FORMAT, ...record })}\n`);
+    trustJson.write(file, record);
   } catch (error) {
     throw policyErrorAt(
       file,

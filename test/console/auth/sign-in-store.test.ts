@@ -1,8 +1,6 @@
-import { readFileSync, writeFileSync } from "node:fs";
-import { userInfo } from "node:os";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
-import { digestsOf, SignInStore } from "../../../src/console/auth/sign-in-store.js";
+import { SignInStore } from "../../../src/console/auth/sign-in-store.js";
 import { scratchFolder } from "../../support/scratch.js";
 
 const MINUTE_MS = 60_000;
@@ -48,16 +46,6 @@ test("signing out of one browser holds after a restart, and leaves another signe
   const second = daemonAt(file);
   expect(second.redeem(leaving.pageKey)).toBeUndefined();
   expect(second.redeem(staying.pageKey).signIn).toEqual(staying.signIn);
-});
-
-test("a file of format 1 still opens, and its pages are those of the daemon's own user", () => {
-  const file = join(scratchFolder(), "console.json");
-  const key = { ...digestsOf("a page's key"), sign_in: "one", expires_ms: Date.now() + DAY_MS };
-  writeFileSync(file, JSON.stringify({ version: 1, host: "127.0.0.1", port: 4000, page_keys: [key] }));
-  const signIns = daemonAt(file);
-  signIns.redeem(signIns.newCode("ann"));
-  expect(JSON.parse(readFileSync(file, "utf8")).version).toBe(2);
-  expect(daemonAt(file).redeem("a page's key").signIn).toMatchObject({ subject: userInfo().username });
 });
 
 test("one person's many pages push out only their own keys", () => {

@@ -1,6 +1,7 @@
 import { quote } from "shell-quote";
 import { z } from "zod";
 import { GateError, messageOf } from "../../../common/errors.js";
+import { StoredJson } from "../../../common/fs/stored-json.js";
 import { waitAtMost } from "../../../common/timers.js";
 import type { Channel, ChannelListener, ExitDetails, Pane, TerminalSize } from "../../channel.js";
 import type { RemoteLaunch } from "../../open/remote-launch.js";
@@ -22,15 +23,14 @@ export interface PersistentSession {
   readonly sshWords: readonly string[];
 }
 
-const RECORD_FORMAT = 1;
 const secret = z.string().regex(/^\w{10,16}$/);
 
 /** The far side can change it, so it holds nothing but how to drive the shell there. */
 const recordSchema = z.object({
-  version: z.literal(RECORD_FORMAT),
   exitNonce: secret,
   agreement: z.object({ nonce: secret, key: secret, answer: secret, hooksFile: z.string().regex(/^[\w/-]+$/) }),
 });
+const paneJson = new StoredJson({ version: 1, schema: recordSchema });
 
 /** For tmux to hear that the pane is to go. */
 const DETACH_MS = 3000;
@@ -109,14 +109,14 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
       const { nonce } = launch;
       const agreement = launch.integration ?? { nonce, key: nonce, answer: nonce, hooksFile: "/dev/null" };
       this.stream = new TmuxPane(control, exitNonce, listener);
-      const record = { version: RECORD_FORMAT, exitNonce, agreement };
+      const record = paneJson.withVersion({ exitNonce, agreement });
       await this.stream.create({ session, name, argv: ["sh", startFile], size, record });
       if (launch.command !== undefined) this.stream.store("shell", { command: launch.command.slice(0, 200) });
       return this.listener.data(Buffer.alloc(0));
     }
     const { lines } = await control.ask(["list-panes", "-s", "-F", "#{pane_id} #{@ptygate}"]);
     const [id = "", kept] = lines.map((line) => line.split(" ")).find(([, record]) => record) ?? [];
-    const { exitNonce, agreement } = recordSchema.safeParse(decodePaneOption(kept)).data ?? {};
+    const { exitNonce, agreement } = paneJson.parse(decodePaneOption(kept)) ?? {};
     if (!exitNonce) throw tmuxFailed(`session ${session} holds no terminal that this ptygate can join`);
     this.stream = new TmuxPane(control, exitNonce, {
       ...listener,

@@ -1,6 +1,7 @@
 // A local terminal in tmux outlives the daemon. What the next one needs is stored with its pane, and so in memory only.
 
 import { z } from "zod";
+import { StoredJson } from "../../../common/fs/stored-json.js";
 import { waitAtMost } from "../../../common/timers.js";
 import type { ExitMark } from "../../../sandbox/supervisor/launch-plan.js";
 import type { Backend } from "../../channel.js";
@@ -15,18 +16,17 @@ import { newTreeTag } from "../pty/process-tree.js";
 import { tmuxBackend } from "./tmux-channel.js";
 import type { ListedPane, TmuxServer } from "./tmux-server.js";
 
-const PANE_FORMAT = 1;
 /** Many times the pause between a supervisor's attempts to reach a daemon. */
 const SUPERVISOR_MS = 2000;
 
 const recordSchema = z.object({
-  version: z.literal(PANE_FORMAT),
   launch: z.custom<Launch>((launch) => typeof launch === "object"),
   exitNonce: z.string(),
   tag: z.string(),
   link: z.string().optional(),
   about: z.unknown(),
 });
+const paneJson = new StoredJson({ version: 1, schema: recordSchema });
 
 export function newPersistentPane(
   launch: Launch,
@@ -40,7 +40,7 @@ export function newPersistentPane(
     name,
     folder: launch.folder,
     ...secrets,
-    record: (supervisor) => ({ version: PANE_FORMAT, launch, ...secrets, link: supervisor?.folder, about }),
+    record: (supervisor) => paneJson.withVersion({ launch, ...secrets, link: supervisor?.folder, about }),
   });
   return { backend, exitMark: exitMarkOf(secrets.exitNonce) };
 }
@@ -55,7 +55,7 @@ export interface RecoveredPane {
 /** The terminals in the private server. One that a later release started is left alone. */
 export async function recoveredPanesIn(server: TmuxServer): Promise<RecoveredPane[]> {
   return (await server.panes()).flatMap((pane) => {
-    const { data } = recordSchema.safeParse(pane.record);
+    const data = paneJson.parse(pane.record);
     if (!data) return [];
     const { launch, link, exitNonce, tag, about } = data;
     async function join(options: TerminalOptions): Promise<Terminal> {
