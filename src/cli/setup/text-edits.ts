@@ -1,7 +1,7 @@
 // Each sets one value in a file's text, and leaves the rest as its author wrote it.
 import { applyEdits, modify, parseTree } from "jsonc-parser";
 import { stringify } from "smol-toml";
-import { type AST, parseTOML } from "toml-eslint-parser";
+import { tomlEntries, tomlRoot } from "../../policy/load/document.js";
 
 type Path = readonly string[];
 
@@ -20,23 +20,6 @@ export const editJson: Edit = (text, path, value) => {
   return applyEdits(text, edits);
 };
 
-interface TomlEntry {
-  readonly path: readonly (string | number)[];
-  readonly node: AST.TOMLTopLevelTable | AST.TOMLTable | AST.TOMLContentNode;
-}
-
-function entriesIn({ path, node }: TomlEntry): TomlEntry[] {
-  const inner = ("body" in node ? node.body : []).map((child): TomlEntry => {
-    if (child.type === "TOMLTable") return { path: child.resolvedKey, node: child };
-    const keys = child.key.keys.map((key) => (key.type === "TOMLBare" ? key.name : key.value));
-    return { path: [...path, ...keys], node: child.value };
-  });
-  return [{ path, node }, ...inner.flatMap(entriesIn)];
-}
-
-const startsWith = (path: TomlEntry["path"], start: TomlEntry["path"]): boolean =>
-  start.every((key, at) => key === path[at]);
-
 function inline(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(inline).join(", ")}]`;
   if (typeof value === "string") return stringify({ value }).slice("value = ".length).trimEnd();
@@ -49,8 +32,8 @@ const pairsOf = (table: unknown): string[] =>
 export const editToml: Edit = (text, path, value) => {
   const eol = lineEndOf(text);
   const splice = (from: number, to: number, added: string): string => text.slice(0, from) + added + text.slice(to);
-  const root: TomlEntry = { path: [], node: parseTOML(text, { tomlVersion: "1.1" }).body[0] };
-  const around = entriesIn(root).filter((place) => startsWith(path, place.path));
+  const root = tomlRoot(text);
+  const around = [...tomlEntries(root)].filter((entry) => entry.path.every((key, at) => key === path[at]));
   const { node, path: reached } = around.sort((a, b) => b.path.length - a.path.length)[0] ?? root;
   const [start, end] = node.range;
   if (reached.length === path.length) return splice(start, end, inline(value));

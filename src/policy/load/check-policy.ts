@@ -1,4 +1,5 @@
 import { printable } from "../../common/text/printable.js";
+import { shippedText } from "../host/shipped-files.js";
 import { LEVELS, type Policy } from "../policy.js";
 import { listOf } from "../rules/rule-schema.js";
 import { checkTables } from "../tables/tables.js";
@@ -7,7 +8,7 @@ import { FileStamps } from "./file-stamps.js";
 import { fileStatements } from "./file-statements.js";
 import { type LoadedPolicy, loadLayers, loadSources } from "./load-policy.js";
 import { readPolicyText } from "./policy-text.js";
-import { packFiles, presetFile, shippedText } from "./shipped.js";
+import { packFiles, presetFile } from "./shipped.js";
 import { LAYER_MAX_BYTES, NO_FILES, type PolicyInputs, readSources } from "./sources.js";
 import { ofKind } from "./statement.js";
 

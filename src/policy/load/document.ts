@@ -1,3 +1,5 @@
+// The only parser of policy text. smol-toml gives a TOML file's values. It keeps no positions, so toml-eslint-parser,
+// which takes four times as long, finds the lines in all but the shipped files. jsonc-parser does both for JSON.
 import { createRequire } from "node:module";
 import { parse, TomlError } from "smol-toml";
 import { type AST, ParseError, parseTOML } from "toml-eslint-parser";
@@ -15,28 +17,29 @@ type Note = (path: KeyPath, line: number) => void;
 // A policy nests six deep at most, and the parsers recurse.
 const MAX_DEPTH = 16;
 
-function noteToml(file: string, node: AST.TOMLNode, path: KeyPath, note: Note): void {
-  if (node.type === "TOMLValue" && node.value instanceof Date) {
-    // The schema would take it for an empty table.
-    throw policyErrorAt(
-      `${file}:${node.loc.start.line}`,
-      'No setting is a date. If text was meant, put it in "quotes".',
-    );
-  }
-  if (node.type === "TOMLKeyValue") {
-    const keys = [...path, ...node.key.keys.map((key) => (key.type === "TOMLBare" ? key.name : key.value))];
-    note(keys, node.loc.start.line);
-    noteToml(file, node.value, keys, note);
-  } else if (node.type === "TOMLArray") {
-    for (const [index, element] of node.elements.entries()) {
-      note([...path, index], element.loc.start.line);
-      noteToml(file, element, [...path, index], note);
+interface TomlEntry {
+  readonly path: KeyPath;
+  readonly node: AST.TOMLTopLevelTable | AST.TOMLTable | AST.TOMLContentNode;
+}
+
+export const tomlRoot = (text: string): TomlEntry => ({
+  path: [],
+  node: parseTOML(text, { tomlVersion: "1.1" }).body[0],
+});
+
+/** `entry` and every table and value in it, in file order. Lazy, so that a caller can stop at the first key that is too deep. */
+export function* tomlEntries(entry: TomlEntry): Generator<TomlEntry> {
+  yield entry;
+  const { path, node } = entry;
+  if (node.type === "TOMLArray")
+    for (const [index, element] of node.elements.entries())
+      yield* tomlEntries({ path: [...path, index], node: element });
+  for (const child of "body" in node ? node.body : []) {
+    if (child.type === "TOMLTable") yield* tomlEntries({ path: child.resolvedKey, node: child });
+    else {
+      const keys = child.key.keys.map((key) => (key.type === "TOMLBare" ? key.name : key.value));
+      yield* tomlEntries({ path: [...path, ...keys], node: child.value });
     }
-  } else if (node.type === "TOMLTable") {
-    note(node.resolvedKey, node.loc.start.line);
-    for (const pair of node.body) noteToml(file, pair, node.resolvedKey, note);
-  } else if ("body" in node) {
-    for (const child of node.body) noteToml(file, child, path, note);
   }
 }
 
@@ -53,7 +56,13 @@ function tomlFix(line: string): string {
 function readToml(file: string, text: string, note: Note): unknown {
   try {
     const value = parse(text, { unsafeKeyBehaviour: "throw", maxDepth: MAX_DEPTH });
-    noteToml(file, parseTOML(text, { tomlVersion: "1.1" }), [], note);
+    for (const { path, node } of tomlEntries(tomlRoot(text))) {
+      const { line } = node.loc.start;
+      note(path, line);
+      // The schema would take it for an empty table.
+      if (node.type === "TOMLValue" && node.value instanceof Date)
+        throw policyErrorAt(`${file}:${line}`, 'No setting is a date. If text was meant, put it in "quotes".');
+    }
     return value;
   } catch (error) {
     if (!(error instanceof TomlError || error instanceof ParseError)) throw error;
@@ -121,4 +130,35 @@ export function parseDocument(file: string, text: string): PolicyDocument {
     path.length === 0 ? 1 : (lines.get(keyOf(path)) ?? lineOf(path.slice(0, -1)));
   const read = /\.jsonc?$/i.test(file) ? readJson : readToml;
   return { value: read(file, text, note), at: (path) => `${file}:${lineOf(path)}` };
+}
+
+/**
+ * For ptygate's own files, which every start reads: skipping the second parser saves about 100 ms. Lines are found from
+ * the files' regular layout instead, and a test checks that both ways agree.
+ */
+export function parseShippedDocument(file: string, text: string): PolicyDocument {
+  const value = parse(text);
+  let lines: string[] | undefined;
+  const headers = new Map<string | number, number[]>();
+  function lineOf([table = "", key = "", item]: KeyPath, all: string[]): number {
+    const find = (from: number, test: (line: string) => boolean): number =>
+      all.findIndex((line, index) => index >= from && test(line));
+    if (typeof key === "number") {
+      const starts = headers.get(table) ?? all.flatMap((line, index) => (line === `[[${table}]]` ? [index] : []));
+      headers.set(table, starts);
+      const start = starts[key] ?? 0;
+      return item === undefined ? start : find(start, (line) => line.startsWith(`${item} =`));
+    }
+    const keyLine = find(all.indexOf(`[${table}]`), (line) => line.startsWith(`${key} =`));
+    if (item === undefined) return keyLine;
+    const entry = JSON.stringify(Object(value[table])[key][item]);
+    return find(keyLine, (line) => line.includes(entry));
+  }
+  return {
+    value,
+    at(path) {
+      lines ??= text.split(/\r?\n/);
+      return `${file}:${lineOf(path, lines) + 1}`;
+    },
+  };
 }

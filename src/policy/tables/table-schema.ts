@@ -12,8 +12,8 @@ const entries = <Shape extends z.ZodRawShape>(shape: Shape) =>
     )
     .default([]);
 
-/** One file of policies/tables/. docs/rules.md says what each key means. */
-export const tablesSchema = z.strictObject({
+/** The tables whose entries each name a program. */
+export const programTables = {
   options: entries({
     values: some,
     global_values: some,
@@ -71,6 +71,11 @@ export const tablesSchema = z.strictObject({
   passive: entries({}),
   backup: entries({ covers: words }),
   repository: entries({ folder: z.string(), elsewhere: words, covers: words }),
+};
+
+/** One file of policies/tables/. docs/rules.md says what each key means. */
+export const tablesSchema = z.strictObject({
+  ...programTables,
   variable: z.array(z.strictObject({ name: words, holds: z.enum(["code", "command", "prompt"]) })).default([]),
   built: z.array(z.strictObject({ name: words })).default([]),
   verdict: z.array(z.strictObject({ id: z.string(), reason: z.string(), hint: z.string() })).default([]),
