@@ -1,9 +1,9 @@
 // Commands here are only judged. Nothing runs.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { localFiles } from "../lib/policy/host/local-files.js";
 import { judge } from "../lib/policy/judge.js";
-import { loadPolicy } from "../lib/policy/load.js";
-import { localFiles } from "../lib/policy/local-files.js";
+import { loadPolicy } from "../lib/policy/load/load-policy.js";
 import { interleaved, median, ms, percentile, row } from "./figures.js";
 import { inThrowawayHome } from "./servers.js";
 

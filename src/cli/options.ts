@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import { quote } from "shell-quote";
 import { GateError } from "../common/errors.js";
+import { LEVELS, type Level } from "../policy/levels.js";
 import type { PolicyInputs } from "../policy/load/load-policy.js";
-import { LEVELS, type Level } from "../policy/policy.js";
 import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
 
 export function withPolicyOptions(command: Command): Command {

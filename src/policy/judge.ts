@@ -1,6 +1,10 @@
-import { analyzeExactly, analyzeRequest } from "./analyze/analyze-request.js";
+import { analyzeRequest } from "./analyze/analyze-request.js";
+import type { CommandAnalyzer } from "./analyze/command-analyzer.js";
 import type { Facts } from "./facts.js";
-import { mergeMatches, RuleMatcher } from "./match/rule-matcher.js";
+import { mergeMatches } from "./match/merge-matches.js";
+import { numbersMatter } from "./match/number-ranges.js";
+import { canStop, RuleMatcher } from "./match/rule-matcher.js";
+import { skippedMatchesMatter } from "./match/skipped-glob-matches.js";
 import type { Request } from "./request.js";
 import type { Allowed, Match, Verdict } from "./verdict.js";
 
@@ -19,4 +23,19 @@ export function judge<R extends Request>(request: R, facts: Facts): Verdict<R> {
     decision: first.decision === "deny" ? "deny" : "ask",
     rules: [first, ...rules.filter((match) => match !== first)],
   };
+}
+
+/** The request with nothing summarized. Undefined if that could add nothing to the verdict on the `quick` pass. */
+function analyzeExactly(request: Request, facts: Facts, quick: CommandAnalyzer): CommandAnalyzer | undefined {
+  if (!quick.needsExactPass || !canStop(facts.policy)) return undefined;
+  const { exceeded, isIncomplete } = quick.budget;
+  const isOnlyMatches =
+    !isIncomplete && [...exceeded].every((limit) => limit === "globMatches" || limit === "loopMatches");
+  if (isOnlyMatches && !skippedMatchesMatter(quick)) return undefined;
+  // Where the quick pass left out more than numbers, it has not seen all the places that they reach.
+  const isOnlyNumbers = !isIncomplete && exceeded.size === 1 && exceeded.has("numbers");
+  const matter = (line: CommandAnalyzer): boolean => line.budget.exceeded.has("numbers") && numbersMatter(line);
+  const line = isOnlyNumbers ? quick : analyzeRequest(request, facts, { isExact: true, summarizesNumbers: true });
+  if (matter(line)) return analyzeRequest(request, facts, { isExact: true, summarizesNumbers: false });
+  return isOnlyNumbers ? undefined : line;
 }

@@ -14,7 +14,7 @@ export function coversDevice(glob: string, device: string, { files, home }: Fact
   if (new PathGlob(glob, { home, workspace: "/" }, false).test(device)) return true;
   const disk = new SimulatedDisk(files);
   const budget = new Budget(LIMITS, 0, { isExact: true, summarizesNumbers: false });
-  const globber = new Globber({ names: (folder) => files.names(disk.resolve(folder) ?? folder) }, budget);
+  const globber = new Globber((folder) => files.names(disk.resolve(folder) ?? folder), budget);
   return alternativesOf(glob.startsWith("~/") ? join(escapeGlob(home), glob.slice(2)) : glob).some((one) =>
     globber.matches(one, []).paths.some((path) => disk.resolve(path) === device),
   );

@@ -1,9 +1,8 @@
 import type { RoleLists } from "../identity/person-directory.js";
+import type { Level } from "./levels.js";
+import type { PolicyFile } from "./load/file-schema.js";
 import type { RuleSet } from "./rules/rule-set.js";
 import type { ArgumentDeclaration, Upstream } from "./upstream/upstream-schema.js";
-
-export const LEVELS = ["off", "low", "medium", "high"] as const;
-export type Level = (typeof LEVELS)[number];
 
 /** One entry of a `[paths]` list, as written: it may start with `~`, and is otherwise relative to the workspace. */
 export interface PathEntry {
@@ -27,88 +26,28 @@ export interface VariableLists {
   readonly drop: readonly string[];
 }
 
+type Table<Name extends keyof PolicyFile> = Readonly<NonNullable<PolicyFile[Name]>>;
+/** A table of which every preset gives all keys but the `Optional` ones. */
+type Complete<Name extends keyof PolicyFile, Optional extends keyof Table<Name> = never> = Table<Name> &
+  Required<Omit<Table<Name>, Optional>>;
+
+/** The merged settings. `load/file-schema.ts` describes each key. Paths of files are absolute here. */
 export interface Settings {
-  /** What people wrote, and apart from it the level's own lists, which decide only the names that those leave open. */
+  /** The lists from policy files and, separately, the level's own, which decide only the names that those leave open. */
   readonly env: VariableLists & { readonly preset: VariableLists };
-  readonly terminal: {
-    readonly shell: string;
-    readonly cols: number;
-    readonly rows: number;
-    /** A terminal at its prompt that nobody has used for this long is closed. */
-    readonly idle_seconds: number;
-  };
-  readonly log: { readonly level: "fatal" | "error" | "warn" | "info" | "debug" | "trace" | "silent" };
-  readonly limits: {
-    readonly calls_per_minute: number;
-    readonly execs_per_minute: number;
-    readonly exec_burst: number;
-    readonly terminals: number;
-    readonly pending_approvals: number;
-    readonly processes: number;
-    readonly memory_mb: number;
-    /** Calls a minute for one tool, by its name. */
-    readonly tools: Readonly<Record<string, number>>;
-    readonly redis?: string;
-  };
-  readonly sandbox: { readonly backend: "auto" | "landlock" };
+  readonly terminal: Complete<"terminal">;
+  readonly log: Complete<"log">;
+  readonly limits: Complete<"limits", "redis">;
+  readonly sandbox: Complete<"sandbox">;
   /** Daemon-wide, and the daemon has the defaults. */
-  readonly scratch?: { readonly retain_days?: number; readonly retain_bytes?: number };
-  readonly ssh: {
-    /** `[USER@]HOST[:PORT]`, with wildcards. */
-    readonly hosts: readonly string[];
-    /** The absolute path of an ssh_config file. */
-    readonly config?: string;
-  };
-  readonly serial: { readonly devices: readonly string[] };
-  readonly console: {
-    /** `HOST:PORT` on loopback. Without it the daemon chooses. */
-    readonly listen?: string;
-    /** Its origin behind a proxy. */
-    readonly url?: string;
-  };
-  readonly http: {
-    readonly listen?: string;
-    readonly url?: string;
-    /** Absolute paths. */
-    readonly tls_cert?: string;
-    readonly tls_key?: string;
-    readonly allow_plaintext?: boolean;
-    readonly jwt_issuer?: string;
-    readonly jwt_audience?: string;
-    readonly jwt_keys_url?: string;
-    readonly jwt_roles_claim?: string;
-    readonly jwt_user_claim?: string;
-    readonly workspace?: string;
-  };
-  readonly service: RoleLists & {
-    readonly self_approval?: boolean;
-    readonly required?: boolean;
-    readonly allow_root?: boolean;
-    readonly run_as?: string;
-  };
-  readonly approval: {
-    readonly quorum: number;
-    readonly expire_seconds: number;
-    readonly unattended: boolean;
-    /** Whether an answer in the MCP client's own dialog counts. */
-    readonly client_dialog: boolean;
-    readonly webhook?: string;
-    /** Desktop notices and password dialogs. */
-    readonly desktop: boolean;
-  };
-  readonly audit: {
-    /** Each decision reaches the disk before its action starts. */
-    readonly sync: boolean;
-    readonly recordings: boolean;
-    readonly recording_max_bytes: number;
-    readonly rotate_bytes: number;
-    /** With neither of these, everything is kept. */
-    readonly retain_days?: number;
-    readonly retain_bytes?: number;
-    readonly forward_url?: string;
-    /** An absolute path. */
-    readonly forward_token_file?: string;
-  };
+  readonly scratch?: Table<"scratch">;
+  readonly ssh: Complete<"ssh", "config">;
+  readonly serial: Complete<"serial">;
+  readonly console: Table<"console">;
+  readonly http: Table<"http">;
+  readonly service: Omit<Table<"service">, keyof RoleLists> & RoleLists;
+  readonly approval: Complete<"approval", "webhook">;
+  readonly audit: Complete<"audit", "retain_days" | "retain_bytes" | "forward_url" | "forward_token_file">;
 }
 
 /** All layers, merged. It never changes: an edit makes a new one. */

@@ -1,5 +1,5 @@
 import { isExactName, variableFilter } from "./environment-filter.js";
-import { rankOf } from "./merge/tightening.js";
+import { rankOf } from "./levels.js";
 import type { PathEntry, Policy, Settings } from "./policy.js";
 
 /** Compares the lists, so where two different globs might overlap it says no. */

@@ -2,8 +2,7 @@
 import { runInNewContext } from "node:vm";
 import { type ParsedScript, parse } from "unbash";
 import { OverBudget } from "./budget.js";
-import { PARSE_TIMEOUT_MS } from "./limits.js";
-import { tooDeep } from "./walk/shell-environment.js";
+import { PARSE_TIMEOUT_MS, tooDeep } from "./limits.js";
 
 const SHORT_LENGTH = 512;
 const LONG_LENGTH = 16_384;

@@ -1,6 +1,7 @@
 // Judging blocks the daemon, so its work is bounded. A request is first read in a quick pass, which summarizes what is
 // past a quick limit. If it did, an exact pass reads the request again with no summaries. What that pass cannot finish
 // is too complex. So a limit changes how long a verdict takes, or makes it ask, and never lets a rule miss.
+import { GateError } from "../common/errors.js";
 
 /** Past one of these, the quick pass goes on with a summary. */
 const QUICK = {
@@ -99,3 +100,10 @@ export const MAX_ABSENT_DIRECTORIES = 64;
 export const PATH_MAX = 4096;
 export const NAME_MAX = 255;
 export const MAX_SYMLINKS = 40;
+
+export const tooDeep = (): GateError =>
+  new GateError("invalid", {
+    what: "The command was refused.",
+    why: `It is nested more than ${MAX_NESTING} levels deep.`,
+    next: "Split it into simpler commands.",
+  });

@@ -1,6 +1,5 @@
 import type { Budget } from "./budget.js";
 import { MAX_GLOB_PART_LENGTH, NAME_MAX } from "./limits.js";
-import type { ShellEnvironment } from "./walk/shell-environment.js";
 import { hasGap, SOME } from "./word.js";
 import { type WordGlob, wordGlob } from "./word-glob.js";
 
@@ -41,7 +40,7 @@ export class Globber {
     [];
 
   constructor(
-    private readonly world: Pick<ShellEnvironment, "names">,
+    private readonly namesIn: (folder: string) => readonly string[] | undefined,
     private readonly budget: Budget,
   ) {}
 
@@ -70,7 +69,7 @@ export class Globber {
         if (paths.length === 0) break;
         const matches = nameMatcher(part);
         paths = paths.flatMap((path) => {
-          const names = budget.globNamesLeft > 0 ? this.world.names(`${cwd}/${path}`) : undefined;
+          const names = budget.globNamesLeft > 0 ? this.namesIn(`${cwd}/${path}`) : undefined;
           budget.globNamesLeft -= 20 + (names?.length ?? 0);
           complete &&= names !== undefined;
           if (names?.length === 1 && names[0] === SOME) return [join(path, literal)];

@@ -1,5 +1,5 @@
-import { type Command, forEachChild, type SyntaxNode, type Word } from "unbash";
-import { syntaxOf } from "./syntax.js";
+import type { Command, SyntaxNode, Word } from "unbash";
+import { nodesOf, syntaxOf } from "./syntax.js";
 
 const isLiteral = ({ parts, text }: Word): boolean =>
   (parts ?? [{ type: "Literal", text }]).every(
@@ -24,14 +24,8 @@ const NEVER_READS = new Set(
 );
 const WRITES = /^&?>/;
 
-function startsOthers(root: SyntaxNode): boolean {
-  const open = [root];
-  for (let node = open.pop(); node; node = open.pop()) {
-    if (node.type.endsWith("CommandExpansion") || node.type === "ProcessSubstitution") return true;
-    forEachChild(node, (child) => open.push(child));
-  }
-  return false;
-}
+const startsOthers = (root: SyntaxNode): boolean =>
+  nodesOf(root).some(({ type }) => type.endsWith("CommandExpansion") || type === "ProcessSubstitution");
 
 const argvOf = ({ name, args }: Command): string[] =>
   [...(name ? [name] : []), ...args].map((word) => (word.type === "Word" && isLiteral(word) ? word.value : word.text));

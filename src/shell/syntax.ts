@@ -64,3 +64,19 @@ const NO_EXPANSION = /'[^']*'|\\.|\$\{?!|\[!|("(?:[^"\\]|\\.)*")/gs;
 /** Whether a shell with history expansion on would put earlier commands into `text`. */
 export const usesHistoryExpansion = (text: string): boolean =>
   /^\^|![^\s=("]/m.test(text.replace(NO_EXPANSION, (_, quoted) => quoted ?? "_"));
+
+/** All that is below `root`, also inside substitutions, and `root` itself. */
+export function nodesOf(root: SyntaxNode): SyntaxNode[] {
+  const nodes = [root];
+  for (const node of nodes) forEachChild(node, (child) => nodes.push(child));
+  return nodes;
+}
+
+/** Whether bash would answer `text` and Enter with a continuation prompt. False when in doubt. */
+export function isIncomplete(text: string): boolean {
+  try {
+    return syntaxOf(text).error === "incomplete";
+  } catch {
+    return false; // Too deep, or too slow to parse.
+  }
+}

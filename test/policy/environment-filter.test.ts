@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { filterEnvironment } from "../../src/policy/environment-filter.js";
-import { LEVELS } from "../../src/policy/policy.js";
+import { LEVELS } from "../../src/policy/levels.js";
 import { isAtLeastAsStrict } from "../../src/policy/strictness.js";
 import { machine, USER } from "../support/policy-machine.js";
 

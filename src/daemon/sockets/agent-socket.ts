@@ -6,7 +6,7 @@ import { BUILD, isNewerVersion, PACKAGE_ROOT, VERSION } from "../../common/packa
 import { diagnose } from "../../gateway/diagnosis.js";
 import { serveStream } from "../../mcp/server.js";
 import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
-import { LEVELS } from "../../policy/policy.js";
+import { LEVELS } from "../../policy/levels.js";
 import { listOf } from "../../policy/rules/rule-schema.js";
 import { DAEMON_WIDE_VARIABLE } from "../client/launch.js";
 import type { Daemon } from "../daemon.js";

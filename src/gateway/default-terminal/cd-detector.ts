@@ -1,7 +1,6 @@
 import { delimiter, join } from "node:path";
 import { tryOrUndefined } from "../../common/process/procfs.js";
-import { nodesOf } from "../../shell/nodes.js";
-import { syntaxOf } from "../../shell/syntax.js";
+import { nodesOf, syntaxOf } from "../../shell/syntax.js";
 import { isUsable } from "../../terminal/backends/find-program.js";
 
 /** Some systems also have programs by these names. */

@@ -1,7 +1,7 @@
 import { interpretationOf, readsAsShell } from "../../policy/input-reader.js";
 import type { InputReader, InputRequest } from "../../policy/request.js";
-import { isIncomplete } from "../../shell/incomplete.js";
 import { MAX_DRAFTS, MAX_STATEMENT_LENGTH, MAX_SUBMISSIONS } from "../../shell/limits.js";
+import { isIncomplete } from "../../shell/syntax.js";
 import { type Draft, EMPTY_DRAFT, typeInto } from "./line-editor.js";
 
 /** One way in which the reader may take what was typed. */

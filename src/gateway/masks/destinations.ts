@@ -1,8 +1,7 @@
 // Where the text of a request may end up.
 import type { Command, Redirect } from "unbash";
 import { tryOrUndefined } from "../../common/process/procfs.js";
-import { nodesOf } from "../../shell/nodes.js";
-import { syntaxOf } from "../../shell/syntax.js";
+import { nodesOf, syntaxOf } from "../../shell/syntax.js";
 import { lastName } from "../../shell/word.js";
 
 export interface Destinations {

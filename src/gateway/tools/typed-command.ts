@@ -1,7 +1,7 @@
 // The compatible toolsets have only typing, and a typed line cannot leave its terminal's sandbox. So one that must is run.
 import { GateError } from "../../common/errors.js";
 import type { InputRequest, RunRequest } from "../../policy/request.js";
-import { isIncomplete } from "../../shell/incomplete.js";
+import { isIncomplete } from "../../shell/syntax.js";
 import type { Call, Planner } from "../pipeline/plan.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";

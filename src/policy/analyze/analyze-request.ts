@@ -4,14 +4,11 @@ import { expandHome } from "../../common/locations.js";
 import type { AnalysisPass } from "../../shell/budget.js";
 import { MAX_COMMAND_BYTES } from "../../shell/limits.js";
 import { usesHistoryExpansion } from "../../shell/syntax.js";
-import { lineScope, type Scope } from "../../shell/walk/shell-environment.js";
+import { lineScope, type Scope } from "../../shell/walk/scope.js";
 import { initialState, type State, withVariable } from "../../shell/walk/state.js";
 import { UNKNOWN } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
 import { interpretationOf } from "../input-reader.js";
-import { numbersMatter } from "../match/number-ranges.js";
-import { canStop } from "../match/rule-matcher.js";
-import { skippedMatchesMatter } from "../match/skipped-glob-matches.js";
 import { type InputRequest, type OpenRequest, type Request, remoteOf, upstreamOf } from "../request.js";
 import { CommandAnalyzer } from "./command-analyzer.js";
 import { analyzeExec } from "./exec-request.js";
@@ -130,19 +127,4 @@ export function analyzeRequest(
     // A rule on a host or device holds for all that is sent there, though it is no command.
     if (remote && texts[0]?.trim() && line.steps.every(({ kind }) => kind === "typed")) line.mention([], state, scope);
   });
-}
-
-/** The request with nothing summarized. Undefined if that could add nothing to the verdict on the `quick` pass. */
-export function analyzeExactly(request: Request, facts: Facts, quick: CommandAnalyzer): CommandAnalyzer | undefined {
-  if (!quick.needsExactPass || !canStop(facts.policy)) return undefined;
-  const { exceeded, isIncomplete } = quick.budget;
-  const isOnlyMatches =
-    !isIncomplete && [...exceeded].every((limit) => limit === "globMatches" || limit === "loopMatches");
-  if (isOnlyMatches && !skippedMatchesMatter(quick)) return undefined;
-  // Where the quick pass left out more than numbers, it has not seen all the places that they reach.
-  const isOnlyNumbers = !isIncomplete && exceeded.size === 1 && exceeded.has("numbers");
-  const matter = (line: CommandAnalyzer): boolean => line.budget.exceeded.has("numbers") && numbersMatter(line);
-  const line = isOnlyNumbers ? quick : analyzeRequest(request, facts, { isExact: true, summarizesNumbers: true });
-  if (matter(line)) return analyzeRequest(request, facts, { isExact: true, summarizesNumbers: false });
-  return isOnlyNumbers ? undefined : line;
 }

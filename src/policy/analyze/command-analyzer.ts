@@ -1,13 +1,8 @@
 import { ParseTimeout } from "../../shell/bounded-parse.js";
 import { type AnalysisPass, Budget, OverBudget } from "../../shell/budget.js";
 import { LIMITS } from "../../shell/limits.js";
-import {
-  deeper,
-  type Scope,
-  type ShellDiagnostic,
-  type ShellEnvironment,
-  type SimpleCommand,
-} from "../../shell/walk/shell-environment.js";
+import { deeper, type Scope } from "../../shell/walk/scope.js";
+import type { ShellDiagnostic, ShellEnvironment, SimpleCommand } from "../../shell/walk/shell-environment.js";
 import { ShellWalker } from "../../shell/walk/shell-walker.js";
 import { exportedBy, initialState, type State, withoutVariables, withVariable } from "../../shell/walk/state.js";
 import { FETCHED, hasGap, isUnknown, lastName, SOME, UNKNOWN, type Word } from "../../shell/word.js";

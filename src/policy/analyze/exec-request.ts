@@ -1,6 +1,6 @@
 // Reads a program that the exec gate holds. Its arguments are exact, and what it starts will be judged in turn.
 import { dirname, resolve } from "node:path/posix";
-import type { Scope } from "../../shell/walk/shell-environment.js";
+import type { Scope } from "../../shell/walk/scope.js";
 import { initialState } from "../../shell/walk/state.js";
 import { lastName, SOME } from "../../shell/word.js";
 import type { ExecFacts, Facts, FileFacts } from "../facts.js";

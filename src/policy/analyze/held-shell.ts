@@ -1,7 +1,8 @@
 // A build starts a shell for every line of its recipes, and few of those lines are worth parsing at the exec gate.
+
+import { memoize } from "../memoize.js";
 import type { ProgramRules, RuleSet } from "../rules/rule-set.js";
 import { tablesFor } from "../tables/tables.js";
-import { memoize } from "../truth.js";
 import { programOf } from "./invocation.js";
 
 const FUNCTION_OR_SOCKET = /\(\s*\)|\bfunction\s|\/dev\/(tcp|udp)\//;

@@ -1,7 +1,8 @@
 import { lastName, type Word } from "../../shell/word.js";
+import { memoize } from "../memoize.js";
 import { listOf } from "../rules/rule-schema.js";
 import { type ProgramTables, type TableEntry, tablesFor } from "../tables/tables.js";
-import { memoize, YES } from "../truth.js";
+import { YES } from "../truth.js";
 import { flagTest, subcommandTest } from "./argument-matchers.js";
 import { type ParsedArguments, parseArguments } from "./parse-arguments.js";
 

@@ -4,11 +4,12 @@ import { PATH_MAX } from "../../shell/limits.js";
 import { outlineOf } from "../../shell/pathname-globs.js";
 import { directoriesAfter } from "../../shell/walk/builtins.js";
 import { hasGap, isUnknown, lastName, NAME, SOME, UNKNOWN, type Word } from "../../shell/word.js";
+import { memoize } from "../memoize.js";
 import type { PathUse, PlaceClassifier } from "../paths/place-classifier.js";
 import type { SimulatedDisk } from "../paths/simulated-disk.js";
 import { type Access, listOf } from "../rules/rule-schema.js";
 import type { TableEntry } from "../tables/tables.js";
-import { memoize, NO } from "../truth.js";
+import { NO } from "../truth.js";
 import { flagTest, pickArguments } from "./argument-matchers.js";
 import { type ApplicableEntry, applicableEntries, type Invocation } from "./invocation.js";
 

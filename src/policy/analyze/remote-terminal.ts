@@ -1,13 +1,13 @@
 // A terminal on another host or device. Nothing of its disk is known, so its paths are judged by their names alone.
 import { resolve } from "node:path/posix";
 import { PATH_MAX } from "../../shell/limits.js";
-import type { Scope } from "../../shell/walk/shell-environment.js";
+import type { Scope } from "../../shell/walk/scope.js";
 import { hasGap, NAME } from "../../shell/word.js";
 import type { Facts, FileFacts } from "../facts.js";
+import { memoize } from "../memoize.js";
 import type { PlaceClassifier } from "../paths/place-classifier.js";
 import type { PathLists } from "../policy.js";
 import type { Remote } from "../request.js";
-import { memoize } from "../truth.js";
 import { REMOTE_DIRECTORY } from "./path-collector.js";
 
 /** Stands for the account's home, wherever that is. */

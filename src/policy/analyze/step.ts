@@ -1,4 +1,4 @@
-import type { Scope } from "../../shell/walk/shell-environment.js";
+import type { Scope } from "../../shell/walk/scope.js";
 import { hasGap, type Word } from "../../shell/word.js";
 import type { PathUse } from "../paths/place-classifier.js";
 import type { ParsedArguments } from "./parse-arguments.js";

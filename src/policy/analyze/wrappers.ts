@@ -1,9 +1,9 @@
 import type { Budget } from "../../shell/budget.js";
 import { isUnknown, lastName, SOME, UNKNOWN, unknownFrom, type Word } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
+import { memoize } from "../memoize.js";
 import { listOf } from "../rules/rule-schema.js";
 import type { TableEntry } from "../tables/tables.js";
-import { memoize } from "../truth.js";
 import { pickArguments } from "./argument-matchers.js";
 import { flagsMatch, type Invocation, invocationOf, subcommandLength } from "./invocation.js";
 import { type AnalysisContext, directoriesAfterChdir } from "./path-collector.js";

@@ -1,6 +1,7 @@
 import { printable } from "../../common/text/printable.js";
 import { shippedText } from "../host/shipped-files.js";
-import { LEVELS, type Policy } from "../policy.js";
+import { LEVELS } from "../levels.js";
+import type { Policy } from "../policy.js";
 import { listOf } from "../rules/rule-schema.js";
 import { checkTables } from "../tables/tables.js";
 import { parseDocument } from "./document.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { HOST_ENTRY } from "../host-entry.js";
-import { LEVELS } from "../policy.js";
+import { LEVELS } from "../levels.js";
 import { quorum, ruleSchema } from "../rules/rule-schema.js";
 import { argumentSchema, upstreamSchema } from "../upstream/upstream-schema.js";
 

@@ -1,5 +1,5 @@
 import { shippedDocument, shippedFilesIn } from "../host/shipped-files.js";
-import type { Level } from "../policy.js";
+import type { Level } from "../levels.js";
 import type { PolicyFile } from "./file-schema.js";
 import { type Statement, statementsOf } from "./statement.js";
 

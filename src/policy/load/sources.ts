@@ -2,7 +2,7 @@ import { opendirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { runAsRoot } from "../../common/impersonation.js";
 import { type Environment, locationsOf, SYSTEM_CONFIG } from "../../common/locations.js";
-import type { Level } from "../policy.js";
+import type { Level } from "../levels.js";
 import { policyErrorAt } from "./diagnostics.js";
 import type { FileStamps } from "./file-stamps.js";
 import { type PolicyText, readPolicyText, unreadable } from "./policy-text.js";

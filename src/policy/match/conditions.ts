@@ -1,17 +1,18 @@
 import type { RE2JS } from "re2js";
 import { compileRe2 } from "../../common/text/re2.js";
 import { isUnknown } from "../../shell/word.js";
-import { wordGlob } from "../../shell/word-glob.js";
+import { alternativesOf, wordGlob } from "../../shell/word-glob.js";
 import { flagTest, subcommandTest, testWord } from "../analyze/argument-matchers.js";
 import type { RequestStep } from "../analyze/step.js";
 import { leavesOf, valuesAt } from "../analyze/upstream-arguments.js";
+import { memoize } from "../memoize.js";
 import { PathGlob } from "../paths/path-glob.js";
 import type { PathLayout, PathUse, PlaceClassifier } from "../paths/place-classifier.js";
 import type { Remote, UpstreamCall } from "../request.js";
 import { type Conditions, listOf, type PathCondition, type RuleDefinition } from "../rules/rule-schema.js";
 import { tablesFor } from "../tables/tables.js";
 import { namesOfTool } from "../tool-names.js";
-import { allOf, anyOf, MAYBE, memoize, NO, not, type Truth, truthOf, YES } from "../truth.js";
+import { allOf, anyOf, MAYBE, NO, not, type Truth, truthOf, YES } from "../truth.js";
 
 export interface MatchContext {
   readonly tool: string;
@@ -285,3 +286,10 @@ export function matchRule(rule: RuleDefinition, shipped: boolean, step: RequestS
   });
   return { truth: Math.min(holds, not(excused)) as Truth, paths: trial.paths };
 }
+
+export const wordGlobsOf = ({ args, all_args, operands, subcommand }: Conditions): string[] => [
+  ...[args ?? [], all_args ?? [], operands ?? []].flat(2).flatMap(alternativesOf),
+  ...listOf(subcommand)
+    .flatMap(alternativesOf)
+    .flatMap((words) => words.split(" ")),
+];

@@ -1,6 +1,6 @@
 // What the text layer leaves to the exec gate, and what the exec gate leaves to the sandbox or lets pass as no loss.
 import { dirname, join } from "node:path/posix";
-import type { Scope } from "../../shell/walk/shell-environment.js";
+import type { Scope } from "../../shell/walk/scope.js";
 import { hasGap, knownRuns, SOME } from "../../shell/word.js";
 import type { RequestStep } from "../analyze/step.js";
 import type { ExecFacts, Facts } from "../facts.js";

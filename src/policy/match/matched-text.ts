@@ -4,10 +4,11 @@ import { shown } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
 import { flagTest } from "../analyze/argument-matchers.js";
 import type { RequestStep } from "../analyze/step.js";
+import { memoize } from "../memoize.js";
 import { listOf, type RuleDefinition } from "../rules/rule-schema.js";
-import { memoize, YES } from "../truth.js";
+import { YES } from "../truth.js";
 import type { Match } from "../verdict.js";
-import { wordGlobsOf } from "./skipped-glob-matches.js";
+import { wordGlobsOf } from "./conditions.js";
 
 /** More than the one line of a summary has room for. */
 const MAX_CHARS = 200;

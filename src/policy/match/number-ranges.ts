@@ -3,10 +3,10 @@ import { hasGap, knownRuns } from "../../shell/word.js";
 import type { CommandAnalyzer } from "../analyze/command-analyzer.js";
 import { type RequestStep, stepHasGap } from "../analyze/step.js";
 import type { Facts } from "../facts.js";
+import { memoize } from "../memoize.js";
 import type { PathUse } from "../paths/place-classifier.js";
 import { type Conditions, listOf } from "../rules/rule-schema.js";
 import type { SourcedRule } from "../rules/rule-set.js";
-import { memoize } from "../truth.js";
 import { candidateRules } from "./rule-matcher.js";
 
 /** In a glob without these, only `*` can match a digit, and that matches the range's summary too. */

@@ -1,10 +1,11 @@
-import { lineScope, type Scope } from "../../shell/walk/shell-environment.js";
+import { lineScope, type Scope } from "../../shell/walk/scope.js";
 import { hasGap, shown } from "../../shell/word.js";
 import type { CommandAnalyzer } from "../analyze/command-analyzer.js";
 import { REMOTE_TERMINAL } from "../analyze/remote-terminal.js";
 import { type RequestStep, stepOf } from "../analyze/step.js";
 import type { Facts } from "../facts.js";
 import { coversDevice, isListed } from "../listed-remotes.js";
+import { memoize } from "../memoize.js";
 import { joinNeeds } from "../needs.js";
 import { isWithin } from "../paths/path-glob.js";
 import type { PathUse } from "../paths/place-classifier.js";
@@ -13,9 +14,9 @@ import { type Remote, type Request, remoteOf, upstreamOf } from "../request.js";
 import { listOf, type NeedsDefinition } from "../rules/rule-schema.js";
 import type { RuleSet, SourcedRule } from "../rules/rule-set.js";
 import { builtInVerdict } from "../tables/tables.js";
-import { MAYBE, memoize, NO, YES } from "../truth.js";
+import { MAYBE, NO, YES } from "../truth.js";
 import { UPSTREAM_SEPARATOR } from "../upstream/upstream-schema.js";
-import type { Decision, Match } from "../verdict.js";
+import type { Match } from "../verdict.js";
 import { type MatchContext, matchRule, type RuleResult } from "./conditions.js";
 import {
   guardsTemporaryRepository,
@@ -25,29 +26,8 @@ import {
 } from "./enforcement-stages.js";
 import { LossTargetCollector } from "./loss-target-collector.js";
 import { matchedText } from "./matched-text.js";
+import { byStrictness, STRICTNESS } from "./merge-matches.js";
 import { needsOf } from "./step-needs.js";
-
-const STRICTNESS: Readonly<Record<Decision, number>> = { allow: 0, ask: 1, deny: 2 };
-
-const compareText = (a: string, b: string): number => (a < b ? -1 : Number(a > b));
-
-const isGeneral = ({ id }: Match): boolean =>
-  id.startsWith("judge.") || id === "gate.unconfined" || id === "upstream.destructive";
-
-const TOO_COMPLEX = "judge.too-complex";
-
-/**
- * Strictest first, then the settled, then by place in the line. The order of rules plays no part. That part of the line
- * went unchecked leads the questions, since the human may read no further.
- */
-const byStrictness = (a: Match, b: Match): number =>
-  STRICTNESS[b.decision] - STRICTNESS[a.decision] ||
-  Number(b.id === TOO_COMPLEX) - Number(a.id === TOO_COMPLEX) ||
-  Number(a.unsettled ?? false) - Number(b.unsettled ?? false) ||
-  Number(isGeneral(a)) - Number(isGeneral(b)) ||
-  (a.span?.[0] ?? 0) - (b.span?.[0] ?? 0) ||
-  compareText(a.id, b.id) ||
-  compareText(a.source, b.source);
 
 const hasPathCondition = ({ definition }: SourcedRule): boolean =>
   [definition, ...listOf(definition.unless)].some(({ path }) => path !== undefined);
@@ -96,27 +76,6 @@ export const canStop = ({ level, rules, paths }: Policy): boolean =>
   level !== "off" ||
   paths.hide.length + paths.read_only.length > 0 ||
   rules.all.some(({ definition }) => definition.decision !== "allow");
-
-/** How many paths the exact pass adds to a match, which is shown and recorded. */
-const MAX_FURTHER_PATHS = 500;
-
-/** The matches of both passes. Those of the quick one keep their targets, whose globs stand for all their matches. */
-export function mergeMatches(quick: readonly Match[], exact: readonly Match[]): Match[] {
-  const keyOf = ({ id, span }: Match): string => `${id} ${span}`;
-  const merged = new Map(quick.map((match) => [keyOf(match), match]));
-  for (const match of exact) {
-    const old = merged.get(keyOf(match));
-    const known = new Set(old?.paths);
-    const paths = [...known, ...(match.paths ?? []).filter((path) => !known.has(path)).slice(0, MAX_FURTHER_PATHS)];
-    merged.set(keyOf(match), {
-      ...(old && STRICTNESS[old.decision] >= STRICTNESS[match.decision] ? old : match),
-      ...(paths.length > 0 && { paths }),
-      ...(old?.needs && match.needs && { needs: joinNeeds([old.needs, match.needs]) }),
-      ...(match.unsettled && { unsettled: true }),
-    });
-  }
-  return [...merged.values()].sort(byStrictness);
-}
 
 /** Gathers the matches of one request. */
 export class RuleMatcher {

@@ -1,14 +1,15 @@
 // A glob over a large folder nearly always matches files that no rule can tell apart. Checking that takes a fraction of
 // the time that judging each of them would.
+
 import { dirname, resolve } from "node:path/posix";
 import { outlineOf } from "../../shell/pathname-globs.js";
 import { hasGap, lastName } from "../../shell/word.js";
-import { alternativesOf, isPlainGlob, wordGlob } from "../../shell/word-glob.js";
+import { isPlainGlob, wordGlob } from "../../shell/word-glob.js";
 import type { CommandAnalyzer } from "../analyze/command-analyzer.js";
 import { type RequestStep, stepHasGap } from "../analyze/step.js";
 import type { PathGlob } from "../paths/path-glob.js";
 import { type Conditions, listOf } from "../rules/rule-schema.js";
-import { namesProgram, pathGlobsOf } from "./conditions.js";
+import { namesProgram, pathGlobsOf, wordGlobsOf } from "./conditions.js";
 import { candidateRules } from "./rule-matcher.js";
 
 /** No option, no shell syntax, and nothing at which an argument is split into paths. */
@@ -29,13 +30,6 @@ const isRuledOut = (conditions: Conditions, step: RequestStep): boolean => {
 const needsEveryWord = (one: Conditions): boolean =>
   (one.input ?? one.script ?? one.host ?? one.min_operands ?? one.max_operands) !== undefined ||
   [one.flags, one.all_flags, one.env].flat(2).some((text) => text?.includes("="));
-
-export const wordGlobsOf = ({ args, all_args, operands, subcommand }: Conditions): string[] => [
-  ...[args ?? [], all_args ?? [], operands ?? []].flat(2).flatMap(alternativesOf),
-  ...listOf(subcommand)
-    .flatMap(alternativesOf)
-    .flatMap((words) => words.split(" ")),
-];
 
 /** The conditions that could hold for `step`. */
 function conditionsOn(step: RequestStep, { facts: { policy } }: CommandAnalyzer): Conditions[] {

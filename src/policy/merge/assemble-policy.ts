@@ -1,8 +1,9 @@
 import { digestOf } from "../../common/digests.js";
 import { printable } from "../../common/text/printable.js";
 import { ROLES } from "../../identity/roles.js";
+import type { Level } from "../levels.js";
 import { type ListName, ofKind, type Statement, type StatementOf } from "../load/statement.js";
-import type { Level, PathEntry, Policy, Settings, VariableLists } from "../policy.js";
+import type { PathEntry, Policy, Settings, VariableLists } from "../policy.js";
 import { compileRules, type RuleSet, type SourcedRule } from "../rules/rule-set.js";
 import type { MergedLayers } from "./merge-layers.js";
 import { restricts } from "./tightening.js";

@@ -1,12 +1,12 @@
+import { LEVELS, type Level, rankOf } from "../levels.js";
 import type { ProjectLayer } from "../load/project-layer.js";
 import { packFiles, presetFile, shippedStatements } from "../load/shipped.js";
 import type { PolicyInputs } from "../load/sources.js";
 import { ofKind, type Statement, summaryOf } from "../load/statement.js";
-import { LEVELS, type Level } from "../policy.js";
 import { mergeUpstreams } from "../upstream/upstream-statements.js";
 import { mergeRules } from "./merge-rules.js";
 import { chooseLevel, type MergeAuthority, mergeSettings, systemLevelOf } from "./merge-settings.js";
-import { rankOf, restricts } from "./tightening.js";
+import { restricts } from "./tightening.js";
 
 export interface MergedLayers {
   readonly level: Level;

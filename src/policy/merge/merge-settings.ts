@@ -1,5 +1,5 @@
+import type { Level } from "../levels.js";
 import { ofKind, type SettingStatement, type Statement } from "../load/statement.js";
-import type { Level } from "../policy.js";
 import { tightens } from "./tightening.js";
 
 /** What the system and project trust let a statement do. */

@@ -1,7 +1,5 @@
+import { type Level, rankOf } from "../levels.js";
 import type { ListName, SettingStatement, Statement } from "../load/statement.js";
-import { LEVELS, type Level } from "../policy.js";
-
-export const rankOf = (level: Level): number => LEVELS.indexOf(level);
 
 const STRICTER_WHEN_LOWER = /^limits\.(?!redis$)|^approval\.(expire_seconds|client_dialog)$|^terminal\.idle_seconds$/;
 const STRICTER_WHEN_HIGHER = /^approval\.(unattended|quorum)$|^audit\.(sync|recordings)$/;

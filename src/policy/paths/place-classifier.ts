@@ -2,9 +2,10 @@ import { join } from "node:path/posix";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
 import { hasGap, type Listing, SOME } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
+import { memoize } from "../memoize.js";
 import type { PathEntry, PathLists } from "../policy.js";
 import type { Access, PathPlace } from "../rules/rule-schema.js";
-import { MAYBE, memoize, NO, type Truth, truthOf, YES } from "../truth.js";
+import { MAYBE, NO, type Truth, truthOf, YES } from "../truth.js";
 import { isWithin, type PathAnchors, PathGlob, PathIndex } from "./path-glob.js";
 import { SimulatedDisk } from "./simulated-disk.js";
 

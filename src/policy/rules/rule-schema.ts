@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { LEVELS } from "../policy.js";
+import { LEVELS } from "../levels.js";
 import { ANNOTATIONS } from "../request.js";
 
 const ACCESSES = ["read", "write", "delete", "name"] as const;

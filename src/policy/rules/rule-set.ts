@@ -1,5 +1,5 @@
 import { alternativesOf, isPlainGlob } from "../../shell/word-glob.js";
-import type { Level } from "../policy.js";
+import type { Level } from "../levels.js";
 import { namesOfTool } from "../tool-names.js";
 import { addToGroup, NameIndex } from "./name-index.js";
 import { CONDITION_KEYS, listOf, type RuleDefinition } from "./rule-schema.js";

@@ -1,8 +1,8 @@
+import { memoize } from "../../policy/memoize.js";
 import { type PathAnchors, PathGlob } from "../../policy/paths/path-glob.js";
 import type { PathEntry, Policy } from "../../policy/policy.js";
 import { CONDITION_KEYS, listOf } from "../../policy/rules/rule-schema.js";
 import type { SourcedRule } from "../../policy/rules/rule-set.js";
-import { memoize } from "../../policy/truth.js";
 
 export interface PathRule {
   readonly text: string;

@@ -1,14 +1,23 @@
 import { resolve } from "node:path/posix";
 import type { Budget } from "../budget.js";
-import { MAX_ABSENT_DIRECTORIES, MAX_NESTING } from "../limits.js";
+import { MAX_ABSENT_DIRECTORIES, MAX_NESTING, tooDeep } from "../limits.js";
 import { FETCHED, hasGap, isUnknown, SOME, UNKNOWN, unknownFrom, type Word } from "../word.js";
 import { printf } from "./printed-output.js";
-import { deeper, either, type Outcome, type Scope, tooDeep } from "./shell-environment.js";
-import type { ShellWalker } from "./shell-walker.js";
-import { inDirectories, itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
+import { deeper, type Scope } from "./scope.js";
+import type { WalkContext } from "./shell-environment.js";
+import {
+  either,
+  inDirectories,
+  itemsOf,
+  merged,
+  type Outcome,
+  type State,
+  withoutVariables,
+  withVariable,
+} from "./state.js";
 
 interface BuiltinCall {
-  readonly shell: ShellWalker;
+  readonly shell: WalkContext;
   readonly args: readonly string[];
   readonly words: readonly Word[];
   readonly state: State;

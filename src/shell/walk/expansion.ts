@@ -2,29 +2,18 @@ import { basename, dirname } from "node:path/posix";
 import {
   forEachChild,
   type ParameterExpansionPart,
-  type ParsedScript,
   parse,
   type Word as Source,
   type SyntaxNode,
   type WordPart,
 } from "unbash";
-import type { Budget } from "../budget.js";
-import { escapeGlob, type Globber, outlineOf } from "../pathname-globs.js";
+import { escapeGlob, outlineOf } from "../pathname-globs.js";
 import { hasGap, isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word } from "../word.js";
 import { braceChoices } from "./braces.js";
 import { applyParameterOperation } from "./parameter-operations.js";
-import { deeper, type Scope, type ShellEnvironment } from "./shell-environment.js";
+import { deeper, type Scope } from "./scope.js";
+import type { WalkContext } from "./shell-environment.js";
 import { itemsOf, type State, withVariable } from "./state.js";
-
-export interface ExpansionContext {
-  readonly environment: ShellEnvironment;
-  readonly budget: Budget;
-  readonly globber: Globber;
-  /** A summary was cut, rewritten or indexed, so it no longer shows where the values that it stands for go. */
-  hasEditedSummary: boolean;
-  /** Reads a substitution, and returns what it prints. */
-  substitute(script: ParsedScript | undefined, state: State, scope: Scope): string;
-}
 
 /** `loose` is the value of an unquoted expansion, which is split and globbed. `break` ends a word of `"$@"`. */
 interface Piece {
@@ -50,7 +39,7 @@ const ZSH_QUALIFIER = /^[^|]*?(e[^\w\s|.*-]|\+\w)/;
 /** Expands the words of one command, reading the commands inside them. `${x:=y}` may change `state`. */
 export class Expansion {
   constructor(
-    private readonly context: ExpansionContext,
+    private readonly context: WalkContext,
     public state: State,
     private scope: Scope,
   ) {}

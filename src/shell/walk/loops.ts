@@ -2,14 +2,14 @@ import type { CompoundList, For, Select } from "unbash";
 import type { Budget } from "../budget.js";
 import { isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word } from "../word.js";
 import { Expansion } from "./expansion.js";
-import { either, type Outcome, type Scope } from "./shell-environment.js";
-import type { ShellWalker } from "./shell-walker.js";
-import { differs, itemsOf, merged, type State, withVariable } from "./state.js";
+import type { Scope } from "./scope.js";
+import type { WalkContext } from "./shell-environment.js";
+import { differs, either, itemsOf, merged, type Outcome, type State, withVariable } from "./state.js";
 
 /** Reads a loop that runs any number of times: once, and again with whatever that changed no longer known. */
 export function walkUntilStable(
   lists: readonly CompoundList[],
-  shell: ShellWalker,
+  shell: WalkContext,
   before: State,
   scope: Scope,
 ): Outcome {
@@ -56,7 +56,7 @@ function valuesOf(words: readonly Word[], rounds: number, budget: Budget): Value
   return [{ text: inThisFolder ? SOME : unknownFrom(texts.join("")) }];
 }
 
-export function walkFor(node: For | Select, shell: ShellWalker, before: State, scope: Scope): Outcome {
+export function walkFor(node: For | Select, shell: WalkContext, before: State, scope: Scope): Outcome {
   const expansion = new Expansion(shell, before, scope);
   const words =
     node.wordlist?.flatMap((word) => expansion.words(word)) ?? itemsOf(before, "@").map((text) => ({ text }));

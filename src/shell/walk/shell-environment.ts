@@ -1,32 +1,9 @@
-import { GateError } from "../../common/errors.js";
-import { MAX_NESTING } from "../limits.js";
-import type { Span, Word } from "../word.js";
-import type { State } from "./state.js";
-
-/** Where in a line something runs. It is handed down, never back up. */
-export interface Scope {
-  readonly depth: number;
-  /** The part of the line to point at. */
-  readonly span: Span;
-  /** The text being read is not the line itself, so `span` stays as it is. */
-  readonly nested?: boolean;
-  /** What a pipe or redirect feeds it. Undefined for the keyboard, or a file that was there before. */
-  readonly stdin?: string;
-  /** The wrappers that start it, outermost first. */
-  readonly via: readonly string[];
-  /** The host or container that it runs on. */
-  readonly host?: string;
-  /** The text may not be shell at all, so only what is certain counts. */
-  readonly tentative?: boolean;
-  /** More lines may follow, so a substitution that stops short is no fault. */
-  readonly unfinished?: boolean;
-  /** How many times the enclosing loops are being read. */
-  readonly rounds: number;
-  /** The functions being read, each with the number of `forks` at its start. */
-  readonly calls: readonly (readonly [name: string, forks: number])[];
-  /** How many pipelines and background jobs enclose it. */
-  readonly forks: number;
-}
+import type { ParsedScript, Statement } from "unbash";
+import type { Budget } from "../budget.js";
+import type { Globber } from "../pathname-globs.js";
+import type { Word } from "../word.js";
+import type { Scope } from "./scope.js";
+import type { Outcome, State } from "./state.js";
 
 export interface Redirect {
   readonly target: Word;
@@ -67,32 +44,16 @@ export interface ShellEnvironment {
   report(concern: ShellDiagnostic, scope: Scope): void;
 }
 
-/** A way that cannot be taken, such as success after `exit`, is undefined. */
-export interface Outcome {
-  readonly ok: State | undefined;
-  readonly failed: State | undefined;
-  readonly output: string;
-}
-
-export const either = (state: State | undefined, output = ""): Outcome => ({ ok: state, failed: state, output });
-
-export const lineScope = (length: number): Scope => ({
-  depth: 0,
-  span: [0, length],
-  via: [],
-  rounds: 1,
-  calls: [],
-  forks: 0,
-});
-
-export const tooDeep = (): GateError =>
-  new GateError("invalid", {
-    what: "The command was refused.",
-    why: `It is nested more than ${MAX_NESTING} levels deep.`,
-    next: "Split it into simpler commands.",
-  });
-
-export function deeper(scope: Scope, changes?: Partial<Scope>): Scope {
-  if (scope.depth >= MAX_NESTING) throw tooDeep();
-  return { ...scope, ...changes, depth: scope.depth + 1 };
+/** What expansions, builtins and loops need from the `ShellWalker`, which documents these methods. */
+export interface WalkContext {
+  readonly environment: ShellEnvironment;
+  readonly budget: Budget;
+  readonly globber: Globber;
+  /** A summary was cut, rewritten or indexed, so it no longer shows where the values that it stands for go. */
+  hasEditedSummary: boolean;
+  script(text: string, state: State, scope: Scope): Outcome;
+  tentativeScript(text: string, state: State, scope: Scope): void;
+  substitute(script: ParsedScript | undefined, state: State, scope: Scope): string;
+  list(statements: readonly Statement[], before: State, scope: Scope): Outcome;
+  call(name: string, args: readonly string[], state: State, scope: Scope): Outcome | undefined;
 }

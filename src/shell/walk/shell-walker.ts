@@ -4,19 +4,13 @@ import type { Budget } from "../budget.js";
 import { Globber } from "../pathname-globs.js";
 import { endsOpenOnly, syntaxOf } from "../syntax.js";
 import { isUnknown, lastName, NAME, UNKNOWN } from "../word.js";
-import { Expansion, type ExpansionContext } from "./expansion.js";
+import { Expansion } from "./expansion.js";
 import { walkFor, walkUntilStable } from "./loops.js";
 import { printedBy, unescaped } from "./printed-output.js";
-import {
-  deeper,
-  either,
-  type Outcome,
-  type Scope,
-  type ShellEnvironment,
-  type SimpleCommand,
-} from "./shell-environment.js";
+import { deeper, type Scope } from "./scope.js";
+import type { ShellEnvironment, SimpleCommand, WalkContext } from "./shell-environment.js";
 import { redirected, walkSimpleCommand } from "./simple-command.js";
-import { itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
+import { either, itemsOf, merged, type Outcome, type State, withoutVariables, withVariable } from "./state.js";
 
 type Node = Statement["command"] | Definition["body"];
 
@@ -25,7 +19,7 @@ const after = (outcome: Outcome): State | undefined => merged(outcome.ok, outcom
 const someOf = (output: string): string => output && UNKNOWN + output;
 
 /** Follows shell text down every branch without running it, and tells `world` of each command that could start. */
-export class ShellWalker implements ExpansionContext {
+export class ShellWalker implements WalkContext {
   readonly globber: Globber;
   hasEditedSummary = false;
   private readonly functions = new Map<string, Definition>();
@@ -34,7 +28,7 @@ export class ShellWalker implements ExpansionContext {
     readonly environment: ShellEnvironment,
     readonly budget: Budget,
   ) {
-    this.globber = new Globber(environment, budget);
+    this.globber = new Globber((folder) => environment.names(folder), budget);
   }
 
   /** With `mayContinue`, text that stops in the middle of a statement is no fault. */
@@ -73,6 +67,7 @@ export class ShellWalker implements ExpansionContext {
     this.script(`: <<${NAME}\n.${body} \n${NAME}`, withoutVariables(state), deeper(scope, { nested: true }));
   }
 
+  /** Walks a command or process substitution, and returns what it prints. */
   substitute(script: ParsedScript | undefined, state: State, scope: Scope): string {
     if (script) checkNesting(script);
     if (!script || (script.errors && !scope.unfinished)) this.environment.report("unparsable-code", scope);

@@ -3,9 +3,9 @@ import { lastName, UNKNOWN, unknownFrom, type Word, withPatterns } from "../word
 import { BUILTINS, directoriesAfter, EVALUATES_NAMES } from "./builtins.js";
 import { Expansion } from "./expansion.js";
 import { printedBy } from "./printed-output.js";
-import { either, type Outcome, type Redirect, type Scope, type ShellEnvironment } from "./shell-environment.js";
-import type { ShellWalker } from "./shell-walker.js";
-import { inDirectories, itemsOf, merged, type State, withVariable } from "./state.js";
+import type { Scope } from "./scope.js";
+import type { Redirect, ShellEnvironment, WalkContext } from "./shell-environment.js";
+import { either, inDirectories, itemsOf, merged, type Outcome, type State, withVariable } from "./state.js";
 
 /** An item of one of these defines an alias, a function or where a program is. */
 const COMMAND_TABLES = /^(BASH_ALIASES|BASH_CMDS|[gs]?aliases|functions|commands)$/;
@@ -64,7 +64,7 @@ function builtinStart(words: readonly Word[]): number {
 }
 
 /** sh has no `&>`, so the words after one are a new command. zsh takes the word after `>!` as the file. */
-function walkAsOtherShells(node: Command, shell: ShellWalker, state: State, scope: Scope): void {
+function walkAsOtherShells(node: Command, shell: WalkContext, state: State, scope: Scope): void {
   const at = node.suffix.findIndex(
     (part) => part.type === "Redirect" && (part.operator.startsWith("&") || part.target?.text.startsWith("!")),
   );
@@ -77,7 +77,7 @@ function walkAsOtherShells(node: Command, shell: ShellWalker, state: State, scop
   if (text && !text.endsWith("!")) shell.tentativeScript(text, state, scope);
 }
 
-export function walkSimpleCommand(node: Command, shell: ShellWalker, before: State, outer: Scope): Outcome {
+export function walkSimpleCommand(node: Command, shell: WalkContext, before: State, outer: Scope): Outcome {
   const { environment: world, budget } = shell;
   const here: Scope = outer.nested ? outer : { ...outer, span: [node.pos, node.end] };
   const expansion = new Expansion(shell, before, here);

@@ -96,3 +96,12 @@ export function merged(a: State | undefined, b: State | undefined): State | unde
 export const differs = (before: State, after: State): boolean =>
   !sameItems(before.cwds, after.cwds) ||
   [...before.variables].some(([name, { items }]) => !sameItems(items, itemsOf(after, name)));
+
+/** A way that cannot be taken, such as success after `exit`, is undefined. */
+export interface Outcome {
+  readonly ok: State | undefined;
+  readonly failed: State | undefined;
+  readonly output: string;
+}
+
+export const either = (state: State | undefined, output = ""): Outcome => ({ ok: state, failed: state, output });

@@ -27,7 +27,7 @@ function held({ facts, workspace }, line, { file, command = "make", sinceNs = AF
     command,
     isShielded: true,
     canChange: (path) => isWithin(path, workspace),
-    holdsOlderWork: (path) => containsOlderWork(path, sinceNs),
+    containsOlderWork: (path) => containsOlderWork(path, sinceNs),
     deletedSingly: new Set(),
     variables: () => [],
   };

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { judge } from "../../../src/policy/judge.js";
-import { LEVELS } from "../../../src/policy/policy.js";
+import { LEVELS } from "../../../src/policy/levels.js";
 import { bench } from "../judge-fixture.js";
 
 const WEB = { kind: "ssh", host: "web" };

@@ -4,9 +4,9 @@ import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
 import { workspaceFacts } from "../../../src/cli/policy/workspace-facts.js";
 import { judge } from "../../../src/policy/judge.js";
+import { LEVELS } from "../../../src/policy/levels.js";
 import { LivePolicy } from "../../../src/policy/load/live-policy.js";
 import { loadPolicy } from "../../../src/policy/load/load-policy.js";
-import { LEVELS } from "../../../src/policy/policy.js";
 import {
   faultOf,
   ids,

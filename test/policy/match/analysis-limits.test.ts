@@ -30,7 +30,7 @@ function requestOf(kind, line, { workspace }) {
     command: "make",
     isShielded: true,
     canChange: (path) => isWithin(path, workspace),
-    holdsOlderWork: () => true,
+    containsOlderWork: () => true,
     deletedSingly: new Set(),
     variables: () => [],
   };

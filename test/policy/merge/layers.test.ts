@@ -2,8 +2,8 @@ import { symlinkSync } from "node:fs";
 import fc from "fast-check";
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
+import { LEVELS } from "../../../src/policy/levels.js";
 import { loadPolicy } from "../../../src/policy/load/load-policy.js";
-import { LEVELS } from "../../../src/policy/policy.js";
 import {
   decisionOf,
   faultOf,

@@ -33,7 +33,7 @@ describe("layers", () => {
     expect([commands(place.load()), place.load().arguments]).toEqual([["a user"], []]);
     expect(place.load().warnings).toHaveLength(2);
     trust(place);
-    expect(place.load().upstreams).toMatchObject([{ isProjects: true }]);
+    expect(place.load().upstreams).toMatchObject([{ isFromProject: true }]);
     expect(place.load().upstreams[0].definition).toEqual({ command: "project" });
     expect(place.load().arguments).toHaveLength(1);
   });

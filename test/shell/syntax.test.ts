@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isIncomplete } from "../../src/shell/incomplete.js";
+import { isIncomplete } from "../../src/shell/syntax.js";
 
 test.each([
   "echo 'a",
