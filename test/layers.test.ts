@@ -24,6 +24,14 @@ const importersOf = (isTarget) => [
   ...new Set(imports.filter(({ target }) => isTarget(target)).map(({ file }) => file)),
 ];
 
+function eagerlyLoadedBy(entry) {
+  const loaded = new Set([entry]);
+  for (const file of loaded) {
+    for (const { target } of imports.filter((other) => other.file === file && other.isEager)) loaded.add(target);
+  }
+  return loaded;
+}
+
 test("imports point up the list of layers, never down", () => {
   expect(readdirSync(SOURCE).sort()).toEqual([...LAYERS].sort());
   const rank = (file) => LAYERS.indexOf(layerOf(file));
@@ -37,10 +45,10 @@ test("only the gateway reaches terminals, apart from the doctor's trial of a PTY
   ]);
 });
 
-test("only mcp/ serves MCP, and only upstream/ is a client of it", () => {
+test("only mcp/ serves MCP, and only upstream/ and `ptygate run` are clients of it", () => {
   const layersOf = (pattern) => [...new Set(importersOf((target) => pattern.test(target)).map(layerOf))];
   expect(layersOf(/^@modelcontextprotocol\/(?!client)/)).toEqual(["mcp"]);
-  expect(layersOf(/^@modelcontextprotocol\/client/)).toEqual(["upstream"]);
+  expect(layersOf(/^@modelcontextprotocol\/client/).sort()).toEqual(["cli", "upstream"]);
 });
 
 test("only the gateway reaches upstream servers, apart from the commands that read their pins", () => {
@@ -49,19 +57,19 @@ test("only the gateway reaches upstream servers, apart from the commands that re
 });
 
 test("the daemon loads the MCP client library only for an upstream server", () => {
-  const loaded = new Set(["daemon/main.ts"]);
-  for (const file of loaded) {
-    for (const { target } of imports.filter((other) => other.file === file && other.isEager)) loaded.add(target);
-  }
+  const loaded = eagerlyLoadedBy("daemon/main.ts");
   expect(loaded).toContain("upstream/upstream-server.ts");
   expect([...loaded].filter((name) => name.startsWith("@modelcontextprotocol/client"))).toEqual([]);
 });
 
+test("of the commands, only `ptygate run` loads the MCP client library", () => {
+  expect([...eagerlyLoadedBy("cli/program.ts")].filter((name) => name.startsWith("@modelcontextprotocol/"))).toEqual(
+    [],
+  );
+});
+
 test("the relay loads no library", () => {
-  const loaded = new Set(["cli/main.ts"]);
-  for (const file of loaded) {
-    for (const { target } of imports.filter((other) => other.file === file && other.isEager)) loaded.add(target);
-  }
+  const loaded = eagerlyLoadedBy("cli/main.ts");
   expect(loaded).toContain("cli/relay/relay.ts");
   expect([...loaded].filter((name) => !files.includes(name) && !name.startsWith("node:"))).toEqual([]);
 });

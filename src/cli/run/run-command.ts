@@ -12,7 +12,8 @@ import { helloOf } from "../client-flags.js";
 import { callAboutRequest } from "../daemon/human-client.js";
 import { Keyboard, typeSecret } from "../keyboard.js";
 import { commandFromWords, inheritedFlags, withPolicyOptions } from "../options.js";
-import { ToolCaller } from "./tool-caller.js";
+import { connectAsAgent } from "../relay/agent-connection.js";
+import type { CallTool } from "./tool-caller.js";
 
 const EXIT_INTERRUPTED = 130;
 const MAX_INPUT_LINE_BYTES = 1024 * 1024;
@@ -42,18 +43,18 @@ async function askHuman(id: string): Promise<boolean> {
 }
 
 /** Resolves to the held call's result, or to nothing if nobody answered. */
-async function resolveHeldCall(caller: ToolCaller, id: string): Promise<Result | undefined> {
+async function resolveHeldCall(call: CallTool, id: string): Promise<Result | undefined> {
   // It may have been answered elsewhere, or have expired, and confirming says which.
   const isOver = await askHuman(id).catch((error) => {
     if (error instanceof GateError && error.code === "not_found") return true;
     throw error;
   });
-  return isOver ? caller.call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms }) : undefined;
+  return isOver ? call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms }) : undefined;
 }
 
 /** Nothing unless the program waits for a password, which would otherwise show as it is typed. */
-async function askedForSecret(caller: ToolCaller): Promise<Result | undefined> {
-  const result = await caller.call("terminal_secret", { wait_ms: 0 });
+async function askedForSecret(call: CallTool): Promise<Result | undefined> {
+  const result = await call("terminal_secret", { wait_ms: 0 });
   return result.status === "needs_approval" ? result : undefined;
 }
 
@@ -68,7 +69,7 @@ function inputReader(): Interface {
   return createInterface({ input: stdin });
 }
 
-async function follow(caller: ToolCaller, first: Result): Promise<number> {
+async function follow(call: CallTool, first: Result): Promise<number> {
   let input: { reader: Interface; lines: AsyncIterator<string> } | undefined;
   let result: Result | undefined = first;
   let lastWarning: string | undefined;
@@ -92,10 +93,10 @@ async function follow(caller: ToolCaller, first: Result): Promise<number> {
       // The answer is for the gate, and must not also be kept for the program's next question.
       input?.reader.close();
       input = undefined;
-      result = await resolveHeldCall(caller, approval_id ?? "");
-    } else if (status === "running") result = await caller.call("terminal_read", STEP);
+      result = await resolveHeldCall(call, approval_id ?? "");
+    } else if (status === "running") result = await call("terminal_read", STEP);
     else {
-      const asked = process.stdin.isTTY ? await askedForSecret(caller) : undefined;
+      const asked = process.stdin.isTTY ? await askedForSecret(call) : undefined;
       if (asked) {
         result = asked;
         continue;
@@ -104,25 +105,27 @@ async function follow(caller: ToolCaller, first: Result): Promise<number> {
       const reader: Interface = input?.reader ?? inputReader();
       input ??= { reader, lines: reader[Symbol.asyncIterator]() };
       const line = await input.lines.next();
-      result = await caller.call("terminal_send", line.done ? { keys: ["ctrl+d"] } : { text: line.value, enter: true });
+      result = await call("terminal_send", line.done ? { keys: ["ctrl+d"] } : { text: line.value, enter: true });
     }
   }
   return EXIT_FAILED_CHECK;
 }
 
 async function run(words: string[], { unconfined }: { unconfined?: boolean }, command: Command): Promise<void> {
-  const caller = await ToolCaller.connect(helloOf(inheritedFlags(command)));
+  const hello = helloOf(inheritedFlags(command));
+  const [{ socket }, { toolCaller }] = await Promise.all([connectAsAgent(hello), import("./tool-caller.js")]);
+  const call = await toolCaller(socket);
   let terminal: string | undefined;
   const leave = async (): Promise<void> => {
-    if (terminal) await caller.call("terminal_close", { terminal }).catch(() => undefined);
-    caller.close();
+    if (terminal) await call("terminal_close", { terminal }).catch(() => undefined);
+    socket.end();
     process.stdin.destroy();
   };
   process.once("SIGINT", () => void leave().then(() => process.exit(EXIT_INTERRUPTED)));
   try {
-    const first = await caller.call("terminal_run", { command: commandFromWords(words), unconfined, ...STEP });
+    const first = await call("terminal_run", { command: commandFromWords(words), unconfined, ...STEP });
     terminal = first.terminal;
-    process.exitCode = await follow(caller, first);
+    process.exitCode = await follow(call, first);
   } finally {
     await leave();
   }
