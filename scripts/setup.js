@@ -16,7 +16,7 @@ import {
 import { join, resolve } from "node:path";
 
 export const ROOT = resolve(import.meta.dirname, "..");
-export const PAGE_SOURCE = "src/console/ui/";
+const PAGE_SOURCE = "src/console/ui/";
 
 /** Runs a step in the project's folder, and ends this process if it fails. */
 export function step(command, args, { stdout = 2, env } = {}) {
@@ -27,6 +27,14 @@ export function step(command, args, { stdout = 2, env } = {}) {
 }
 
 export const tool = (name) => join(ROOT, "node_modules/.bin", name);
+
+export function lintAndCheckTypes() {
+  step(tool("biome"), ["check", "--error-on-warnings"]);
+  step(tool("tsc"), ["--noEmit"]);
+  step(tool("tsc"), ["--project", PAGE_SOURCE]);
+}
+
+export const runTests = (args, env) => step(tool("vitest"), ["run", ...args], { stdout: 1, env });
 
 function isAbandoned(lock) {
   try {

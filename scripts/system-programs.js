@@ -33,3 +33,21 @@ const PROBES = { sshd: "test -x /usr/sbin/sshd", venv: "PATH=/usr/local/bin:/usr
 
 export const isInstalled = (program) =>
   spawnSync("sh", ["-c", PROBES[program] ?? 'command -v "$1"', "sh", program]).status === 0;
+
+export const missingPrograms = () => Object.keys(PROGRAMS).filter((program) => !isInstalled(program));
+
+/** Debian starts a server that it installs, and again at each boot. The tests start their own, so both stay off. */
+export const installCommands = (programs) =>
+  [
+    programs.includes("sshd") && "mkdir -p /etc/ssh && touch /etc/ssh/sshd_not_to_be_run",
+    "apt-get update -qq",
+    `apt-get install -y -qq --no-install-recommends ${programs.map((program) => PROGRAMS[program]).join(" ")}`,
+    programs.includes("redis-server") && "update-rc.d redis-server disable; service redis-server stop",
+  ].filter(Boolean);
+
+export function installMissingPrograms() {
+  const missing = missingPrograms();
+  if (missing.length === 0 || process.getuid() !== 0 || !isInstalled("apt-get")) return;
+  const options = { shell: true, stdio: ["ignore", 2, 2], env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" } };
+  for (const command of installCommands(missing)) spawnSync(command, options);
+}
