@@ -3,17 +3,17 @@ import { subjectOf } from "../identity/principal.js";
 import { forbiddenError, may, type Person } from "../identity/roles.js";
 import type { Approval } from "./approval.js";
 
-export interface Requester {
-  /** Who stands behind the agent. */
+interface Requester {
+  /** The person whose agent made the request. */
   readonly person: string;
   readonly mayApproveOwn: boolean;
 }
 
-/** Why this person's approval of a request would not count. */
-export function approverRefusal(person: Person, approval: Approval, asker: Requester): GateError | undefined {
+/** The reason why this person may not approve the request, if there is one. */
+export function approverRefusal(person: Person, approval: Approval, requester: Requester): GateError | undefined {
   const { id, action, quorum, endorsements } = approval;
   const isOwner = subjectOf(action.principal) === person.subject;
-  if ((isOwner || asker.person === person.name) && !asker.mayApproveOwn) {
+  if ((isOwner || requester.person === person.name) && !requester.mayApproveOwn) {
     return new GateError("forbidden", {
       what: `${person.name} may not approve request ${id}.`,
       why: "It comes from their own agent.",

@@ -10,12 +10,12 @@ const grantSchema = z.object({
   workspace: z.string(),
   cwd: z.string(),
   terminal: z.string().optional(),
-  /** For people, and redacted. `digest` is what a call must equal. */
+  /** Redacted, and only for display. Calls are compared by `digest`. */
   command: z.string(),
   rules: z.array(z.string()),
   digest: z.string(),
   by: z.string(),
-  /** How many people gave it, where that was more than one. */
+  /** How many people approved it, if more than one. */
   quorum: z.int().optional(),
   created_at: z.string(),
 });
@@ -80,7 +80,7 @@ export class Grants {
     this.#forTerminals = this.#forTerminals.filter((grant) => grant.terminal !== terminal);
   }
 
-  /** Read each time: only a call that would ask gets here, and a deleted file must grant nothing. */
+  /** Not cached: only a call that needs approval gets here, and a deleted file must grant nothing. */
   #stored(): Grant[] {
     const what = `The standing grants in ${this.file} cannot be read.`;
     const next = "Restore that file, or delete it to start with no grants.";

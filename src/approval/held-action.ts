@@ -5,20 +5,20 @@ import type { Match } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
 import type { Placement } from "./placement.js";
 
-/** Where a password would go. */
+/** A password prompt, and who would receive the password. */
 export interface SecretPrompt {
-  /** The prompt, and what came before it. */
+  /** The prompt. `last_lines` is the output before it. */
   readonly line: string;
   readonly last_lines: string;
-  /** Echo was seen to be off. Otherwise there is only the text, which any program can print. */
+  /** Terminal echo was off. Otherwise the only evidence is the prompt's text, which any program can print. */
   readonly verified: boolean;
-  /** The host or device, if it leaves this machine. */
+  /** The host or device, if the password leaves this machine. */
   readonly remote?: string;
   readonly programs: readonly { readonly command: string; readonly file?: string }[];
   readonly warnings: readonly string[];
 }
 
-/** A call that the policy asks about, with everything that an answer to it is bound to. */
+/** A call that needs approval, with everything that the answer is bound to. */
 export interface HeldAction {
   readonly principal: string;
   readonly workspace: string;
@@ -28,24 +28,24 @@ export interface HeldAction {
   /** The call's other arguments. */
   readonly details?: Readonly<Record<string, unknown>>;
   readonly policyHash: string;
-  /** The matches that ask. */
+  /** The matched rules whose decision is "ask". */
   readonly rules: readonly Match[];
   readonly placement: Placement;
-  /** It asks for a password, and not for a yes. */
+  /** Set if the request is for a password rather than an approval. */
   readonly secret?: SecretPrompt;
-  /** For a held program: what the agent typed, and the processes above it, nearest first. */
+  /** For a held program: the command that the agent typed, and the ancestor processes, nearest first. */
   readonly origin?: { readonly command: string; readonly parents: readonly string[] };
 }
 
-/** Paths count, so that a glob or a symlink that now leads elsewhere is a new question. */
+/** Includes the paths, so that a glob or symlink that resolves differently needs a new approval. */
 export const matchKey = (match: Match): string => JSON.stringify([match.id, match.paths ?? []]);
 
-/** Equal for the same action, by the same principal in the same directory, stopped for the same reasons, to run in the same way. */
+/** Identifies an action by its principal, directory, request, matched rules and placement. */
 export function actionDigest({ principal, workspace, cwd, request, details, rules, placement }: HeldAction): string {
   return digestOf([principal, workspace, cwd, request, details, rules.map(matchKey).sort(), placement]);
 }
 
-/** Also equal in terminal and policy: all that one approval is bound to. */
+/** `actionDigest` plus the terminal and the policy: everything that one approval is bound to. */
 export const bindingDigest = (action: HeldAction): string =>
   digestOf([actionDigest(action), action.terminal?.id, action.policyHash]);
 
@@ -59,16 +59,18 @@ export function requestText(request: Request): string {
 
 type MaskText = (text: string) => string;
 
-/** Some secrets are known only by the argument before them, so no word may show that the masked line does not. */
+/** Some secrets are recognised by the preceding argument, so a word stays only if the masked line has it too. */
 export function maskedArguments(argv: readonly string[], mask: MaskText): string[] {
   const line = argv.join(" ");
   const masked = mask(line);
   if (masked === line) return [...argv];
-  const showing = new Set(masked.split(/\s+/));
-  return argv.map((argument) => mask(argument).replace(/\S+/g, (word) => (showing.has(word) ? word : "[REDACTED]")));
+  const unmaskedWords = new Set(masked.split(/\s+/));
+  return argv.map((argument) =>
+    mask(argument).replace(/\S+/g, (word) => (unmaskedWords.has(word) ? word : "[REDACTED]")),
+  );
 }
 
-/** Arguments are masked before they are quoted, which would change a secret's spelling. */
+/** Arguments are masked before they are quoted, since quoting would change a secret's text. */
 export function maskedRequestText(request: Request, mask: MaskText): string {
   if (request.kind === "exec") return shellTextOf(maskedArguments(request.argv, mask));
   const upstream = upstreamOf(request);
@@ -77,23 +79,23 @@ export function maskedRequestText(request: Request, mask: MaskText): string {
     : mask(requestText(request));
 }
 
-/** What was done is worth keeping, and a second copy of every file that was written is not. */
-const MAX_KEPT_CHARS = 16_384;
+/** Long enough to record what was done, without storing a copy of every file that was written. */
+const MAX_RECORDED_CHARS = 16_384;
 
-/** For JSON.stringify of an upstream tool's arguments. No pattern tells a password from a word, but its name does. */
+/** A JSON.stringify replacer for an upstream tool's arguments. A password has no pattern, so it is found by its key. */
 export const maskingReplacer =
   (mask: MaskText) =>
   (key: string, value: unknown): unknown => {
     if (typeof value !== "string") return value;
     if (isSecretName(key) && !/^key$/i.test(key)) return "[REDACTED]";
     const masked = mask(value);
-    const more = masked.length - MAX_KEPT_CHARS;
-    return more > 0 ? `${masked.slice(0, MAX_KEPT_CHARS)}… (${more} more characters)` : masked;
+    const more = masked.length - MAX_RECORDED_CHARS;
+    return more > 0 ? `${masked.slice(0, MAX_RECORDED_CHARS)}… (${more} more characters)` : masked;
   };
 
-/** How many different people must approve it, where the policy asks for `floor`. A secret has one supplier. */
+/** How many different people must approve; `floor` is the policy's minimum. A secret is supplied by one person. */
 export const quorumOf = ({ rules, secret }: HeldAction, floor: number): number =>
   secret ? 1 : Math.max(floor, ...rules.map(({ quorum = 1 }) => quorum));
 
-/** What is unknown until the command runs could be anything next time. */
+/** A match on a value that is unknown until the command runs cannot be granted: it could be anything next time. */
 export const isGrantable = (action: HeldAction): boolean => !action.rules.some((match) => match.unsettled);

@@ -5,9 +5,9 @@ export interface Placement {
   /** `setuid` is outside both the sandbox and the exec gate. For `upstream`, `extras` is the server's name. */
   readonly kind: "in_place" | "widened" | "unconfined" | "setuid" | "upstream";
   readonly enforcement: readonly EnforcementStage[];
-  /** What it gets beyond the terminal's own rights, in words. In place: what it may need and does not get. */
+  /** Describes its access beyond the terminal's own or, for `in_place`, access that it may need and lacks. */
   readonly extras: readonly string[];
-  /** What the agent could have prepared for it: variables, programs, git's hooks and settings. */
+  /** What it inherits that the agent could have set up: variables, programs, git hooks and git settings. */
   readonly prepared: readonly string[];
 }
 
@@ -19,7 +19,7 @@ export function describePlacement({ kind, enforcement, extras }: Placement): str
     return `in the MCP server "${list}", which is in ${sandbox ? "a" : "no"} sandbox of ptygate's.`;
   if (kind === "in_place") {
     if (!sandbox) return "with your own rights, in no sandbox.";
-    return `in the terminal's sandbox.${list && ` It may fail there, for want of: ${list}.`}`;
+    return `in the terminal's sandbox.${list && ` It may fail there, since it lacks: ${list}.`}`;
   }
   const where = {
     setuid: "outside the sandbox and the exec gate: nothing that it starts is judged or recorded.",

@@ -6,7 +6,7 @@ import type { Settings } from "../policy/policy.js";
 import { Approval, type ApprovalAnswer, type ApprovalState } from "./approval.js";
 import { bindingDigest, type HeldAction, quorumOf } from "./held-action.js";
 
-/** Enough to tell an agent that comes back late what became of its request. */
+/** Closed requests are remembered, so that an agent that asks late still learns the outcome. */
 const MAX_CLOSED = 200;
 
 /** The requests that wait for a human, and the approvals that wait for their agent. */
@@ -22,16 +22,16 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.setMaxListeners(0);
   }
 
-  /** The open request for this very action, so that asking again adds nothing to the queue. */
+  /** The open request for exactly this action, so that asking again adds nothing to the queue. */
   matching(action: HeldAction): Approval | undefined {
     const binding = bindingDigest(action);
     return this.#current().find((approval) => approval.binding === binding);
   }
 
-  /** Makes a request that is not yet in the queue, so that it can be recorded first. */
+  /** Creates a request without queueing it, so that it can be written to the audit log first. */
   draft(action: HeldAction, { limits, approval }: Settings): Approval {
-    const holder = this.quotaOf(action.principal);
-    const waiting = this.pending().filter((other) => this.quotaOf(other.action.principal) === holder);
+    const quota = this.quotaOf(action.principal);
+    const waiting = this.pending().filter((other) => this.quotaOf(other.action.principal) === quota);
     if (waiting.length >= limits.pending_approvals) {
       throw new GateError("limit_reached", {
         what: "Nothing ran, and no request was made.",
@@ -61,7 +61,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
       this.#close(approval, "denied");
       return;
     }
-    // An answer in the last second must still leave the agent time to come back for it.
+    // An approval at the last second must still leave the agent time to use it.
     approval.expiresAt = Date.now() + approval.lifetimeMs;
     this.#keepOpen(approval);
     approval.moveTo("approved");
@@ -73,9 +73,9 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.emit("justified", approval.id);
   }
 
-  justify(approval: Approval, words: string): void {
-    if (approval.justification === words) return;
-    approval.justification = words;
+  justify(approval: Approval, justification: string): void {
+    if (approval.justification === justification) return;
+    approval.justification = justification;
     this.emit("justified", approval.id);
   }
 
@@ -83,25 +83,25 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.#close(approval, "used");
   }
 
-  withdraw(which: (approval: Approval) => boolean): void {
-    for (const approval of this.#current().filter(which)) this.#lapse(approval, "withdrawn");
+  withdraw(shouldWithdraw: (approval: Approval) => boolean): void {
+    for (const approval of this.#current().filter(shouldWithdraw)) this.#closeUnused(approval, "withdrawn");
   }
 
-  /** Timers stand still while a laptop sleeps, so the clock has the last word. */
+  /** The open requests. Timers do not run while a laptop sleeps, so expiry is also checked against the clock. */
   #current(): Approval[] {
     for (const approval of this.#open.keys()) {
-      if (approval.expiresAt <= Date.now()) this.#lapse(approval, "expired");
+      if (approval.expiresAt <= Date.now()) this.#closeUnused(approval, "expired");
     }
     return [...this.#open.keys()];
   }
 
   #keepOpen(approval: Approval): void {
     clearTimeout(this.#open.get(approval));
-    const expire = (): void => this.#lapse(approval, "expired");
+    const expire = (): void => this.#closeUnused(approval, "expired");
     this.#open.set(approval, setTimeout(expire, Math.min(approval.lifetimeMs, MAX_TIMER_MS)).unref());
   }
 
-  #lapse(approval: Approval, state: "expired" | "withdrawn"): void {
+  #closeUnused(approval: Approval, state: "expired" | "withdrawn"): void {
     this.tryRecord({ type: "approval", approval_id: approval.id, principal: approval.action.principal, state });
     this.#close(approval, state);
   }

@@ -30,10 +30,10 @@ export function enforcementFor(machine: MachineSupport, { level, settings }: Pol
   const sandbox = (wantsLandlock ? undefined : machine.bubblewrap.works) ?? machine.landlock.works;
   const canOpen = level !== "high" || sandbox?.kind === "bubblewrap";
   const cause = wantsLandlock
-    ? (machine.landlock.fault ?? 'The policy sets sandbox.backend to "landlock".')
-    : machine.bubblewrap.fault;
+    ? (machine.landlock.error ?? 'The policy sets sandbox.backend to "landlock".')
+    : machine.bubblewrap.error;
   const shortfall = !isGated
-    ? `Only the text of commands is judged. ${machine.gate.fault}`
+    ? `Only the text of commands is judged. ${machine.gate.error}`
     : !sandbox
       ? `There is no sandbox. ${cause}`
       : canOpen

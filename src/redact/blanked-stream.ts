@@ -1,13 +1,13 @@
 import type { TypedSecrets } from "./typed-secrets.js";
 
-/** What may be the start of a secret waits this long for the rest. */
+/** How long a possible start of a secret is buffered, waiting for the rest. */
 const BUFFER_MS = 200;
-/** One character is not held, or the echo of a person's typing would lag. */
+/** A single byte is not buffered, or the echo of a person's typing would lag. */
 const MIN_BUFFERED_BYTES = 2;
-/** A shorter one would be found inside escape sequences, and spoil the screen. */
+/** A shorter secret would match inside escape sequences, and corrupt the screen. */
 const MIN_SECRET_BYTES = 4;
 
-/** How much of the end of `text` is the start of `value`. */
+/** The length of the longest suffix of `text` that is a proper prefix of `value`. */
 function partialMatchLength(text: string, value: string): number {
   for (let at = Math.max(0, text.length - value.length + 1); at < text.length; at++) {
     if (text[at] === value[0] && value.startsWith(text.slice(at))) return text.length - at;
@@ -15,45 +15,45 @@ function partialMatchLength(text: string, value: string): number {
   return 0;
 }
 
-/** A terminal's raw output with stars for each typed secret, so that the screen keeps its layout. Text here is a byte a character. */
+/** Raw terminal output with asterisks for typed secrets, which keeps the screen's layout. Strings are Latin-1. */
 export class BlankedStream {
   #tail = "";
-  /** How much of the tail has been passed on. */
-  #passed = 0;
+  /** How much of the tail has been emitted already. */
+  #emitted = 0;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly secrets: () => TypedSecrets,
-    private readonly pass: (bytes: Buffer) => void,
+    private readonly emit: (bytes: Buffer) => void,
   ) {}
 
   write(bytes: Uint8Array): void {
     const values = this.#values();
-    if (values.length === 0) return void this.pass(Buffer.from(bytes));
+    if (values.length === 0) return void this.emit(Buffer.from(bytes));
     const text = blanked(this.#tail + Buffer.from(bytes).toString("latin1"), values);
-    const begun = Math.max(...values.map((value) => partialMatchLength(text, value)));
-    const end = Math.max(this.#passed, begun < MIN_BUFFERED_BYTES ? text.length : text.length - begun);
-    const ready = text.slice(this.#passed, end);
-    this.#tail = text.slice(text.length - begun);
-    this.#passed = end - (text.length - begun);
+    const partial = Math.max(...values.map((value) => partialMatchLength(text, value)));
+    const end = Math.max(this.#emitted, partial < MIN_BUFFERED_BYTES ? text.length : text.length - partial);
+    const ready = text.slice(this.#emitted, end);
+    this.#tail = text.slice(text.length - partial);
+    this.#emitted = end - (text.length - partial);
     clearTimeout(this.#timer);
-    if (this.#passed < begun) this.#timer = setTimeout(() => this.flush(), BUFFER_MS).unref();
-    if (ready) this.pass(Buffer.from(ready, "latin1"));
+    if (this.#emitted < partial) this.#timer = setTimeout(() => this.flush(), BUFFER_MS).unref();
+    if (ready) this.emit(Buffer.from(ready, "latin1"));
   }
 
   flush(): void {
-    const held = this.#tail.slice(this.#passed);
-    this.#passed = this.#tail.length;
-    if (held) this.pass(Buffer.from(held, "latin1"));
+    const buffered = this.#tail.slice(this.#emitted);
+    this.#emitted = this.#tail.length;
+    if (buffered) this.emit(Buffer.from(buffered, "latin1"));
   }
 
-  /** For a screen that is drawn anew, which has what was held. */
+  /** For a full redraw, which already includes the buffered bytes. */
   discardBuffered(): void {
-    this.#passed = this.#tail.length;
+    this.#emitted = this.#tail.length;
   }
 
-  blankSnapshot(drawing: string): string {
-    return Buffer.from(blanked(Buffer.from(drawing).toString("latin1"), this.#values()), "latin1").toString();
+  blankSnapshot(snapshot: string): string {
+    return Buffer.from(blanked(Buffer.from(snapshot).toString("latin1"), this.#values()), "latin1").toString();
   }
 
   #values(): string[] {

@@ -1,7 +1,7 @@
 import type { SecretMatch } from "./scanner.js";
 import { matchAt } from "./secret-rule.js";
 
-/** What `grep --color`, a highlighter or `tput sgr0` may put in the middle of a word. */
+/** The escapes that `grep --color`, a highlighter or `tput sgr0` may put in the middle of a word. */
 const COLOUR = /\x1b(?:\[[0-9;:]{0,40}[mK]|\(B)/g;
 const PART_OF_COLOUR = /\x1b(?:\[[0-9;:]{0,40}|\()?$/;
 const LONGEST_COLOUR = 43;
@@ -10,10 +10,10 @@ export const withoutColours = (text: string): string => (text.includes("\x1b") ?
 
 export const coloursOf = (text: string): string => text.match(COLOUR)?.join("") ?? "";
 
-/** The end of a text, if a colour escape was cut off there. */
+/** The incomplete colour escape at the end of a text, if there is one. */
 export const unfinishedColour = (text: string): string => PART_OF_COLOUR.exec(text.slice(-LONGEST_COLOUR))?.[0] ?? "";
 
-/** Turns rising offsets in `withoutColours(text)` into offsets in `text`, past the colours that stand there. */
+/** Maps increasing offsets in `withoutColours(text)` to offsets in `text`, after any colours at that position. */
 function offsetsIn(text: string): (plainOffset: number) => number {
   let skipped = 0;
   let colour = matchAt(COLOUR, text, 0);
@@ -29,8 +29,8 @@ function offsetsIn(text: string): (plainOffset: number) => number {
 export const offsetIn = (text: string, plainOffset: number): number => offsetsIn(text)(plainOffset);
 
 /**
- * Replaces secrets that were found in some other text of `lead` characters followed by `withoutColours(text)`.
- * Colours within a secret follow its mask, so that what comes next looks as it did.
+ * Replaces secrets in `text`. Their offsets refer to `lead` characters of context followed by `withoutColours(text)`.
+ * Colours inside a secret are moved after its mask, so that the following text keeps its colour.
  */
 export function applyMasks(text: string, secrets: readonly SecretMatch[], lead: number): string {
   if (secrets.length === 0) return text;

@@ -2,27 +2,27 @@ import { PRIVATE_KEY } from "./private-key.js";
 import type { SecretMatch } from "./scanner.js";
 import { WELL_KNOWN_PATH } from "./secret-rule.js";
 
-// An agent chooses the text of a command, so it can dress one up as a secret. There a mask covers only words that
-// would tell a reader nothing, and never the syntax between them.
+// An agent writes the text of a command, so it can disguise code as a secret. In a command, a mask therefore covers
+// only words that would tell a reader nothing, and never the syntax between them.
 
 const ESCAPED_NEWLINE = "\\\\[rn]";
 const KEY_LINE = new RegExp(`${ESCAPED_NEWLINE}|([A-Za-z0-9+/]{16,}={0,2})`, "g");
 const WORD = new RegExp(`${ESCAPED_NEWLINE}|([^\\s;&|$(){}\\\\]+)`, "g");
 const BREAKS = new RegExp(`^(?:\\s|${ESCAPED_NEWLINE})*$`);
 
-/** In one case, or with a capital only where a word starts. Random text of any length is neither. */
+/** All in one letter case, or with capitals only at word starts. Random text of any length is neither. */
 const isWords = (text: string): boolean => !/[A-Z](?![a-z]{2})/.test(text) || !/[a-z]/.test(text);
 
 const isPath = (word: string): boolean =>
   WELL_KNOWN_PATH.test(word) || /(?:^|\/)\.\.?\//.test(word) || (word.includes("/") && word.split("/").every(isWords));
 
-/** Tokens in one case, such as hex, are longer than this. */
+/** Single-case tokens, such as hex, are longer than this. */
 const NAME_MAX_CHARS = 19;
 
 function isMeaningful(word: string, text: string, at: number, secret: SecretMatch): boolean {
   if (isPath(word)) return true;
   if (secret.kind === PRIVATE_KEY.kind) return isWords(word);
-  // What is joined to its label or URL is no program or argument by itself.
+  // A word that is joined to its label or URL cannot be a program or an argument by itself.
   const isJoined = at === secret.start && /\S/.test(text[at - 1] ?? " ");
   return !isJoined && word.length <= NAME_MAX_CHARS && isWords(word);
 }
@@ -41,7 +41,7 @@ export function opaqueParts(text: string, secret: SecretMatch): SecretMatch[] {
   return parts;
 }
 
-/** In order, with those that overlap joined under the kind of the first. */
+/** Sorts secrets, and merges overlapping ones under the kind of the first. */
 export function mergeOverlapping(secrets: readonly SecretMatch[]): SecretMatch[] {
   const joined: SecretMatch[] = [];
   for (const secret of secrets.toSorted((a, b) => a.start - b.start || b.end - a.end)) {

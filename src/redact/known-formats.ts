@@ -1,6 +1,6 @@
 import { patternRule, type SecretRule } from "./secret-rule.js";
 
-// Every repeat is bounded, or stops at the rule's own next opening, so that time stays linear on any input.
+// Every quantifier is bounded, or stops at the rule's next prefix, so that matching takes linear time on any input.
 
 const ALNUM = "[A-Za-z0-9]";
 const URL_SAFE = "[\\w-]";
@@ -10,7 +10,7 @@ const BASE64 = "[A-Za-z0-9+/=]";
 const CREDENTIAL = "[\\w.~+/=-]";
 
 const NO_PLACEHOLDER = "(?!(?:[a-z0-9]{1,8}-)?(?:[xX_-]{8,255}(?![\\w-])|your|YOUR))";
-/** For openings that also begin ordinary names, such as `npm_config` and `sk-learn`: words are not secrets. */
+/** For prefixes that also begin ordinary names, such as `npm_config` and `sk-learn`: words are not secrets. */
 const NO_WORDS = "(?=[\\w.~+/=-]{0,60}?(?:[0-9][A-Za-z]|[0-9]{5}|[A-Z]{2}[a-z]|[A-Z][a-z]?[A-Z]{1,2}[a-z]))";
 
 interface TokenOptions {
@@ -18,16 +18,16 @@ interface TokenOptions {
   readonly guard?: string;
 }
 
-function token(kind: string, starts: string, alphabet: string, min: number, options: TokenOptions = {}): SecretRule {
+function token(kind: string, prefixes: string, alphabet: string, min: number, options: TokenOptions = {}): SecretRule {
   const { max = 255, guard = "" } = options;
-  return patternRule(kind, starts.split(" "), {
+  return patternRule(kind, prefixes.split(" "), {
     complete: `${NO_PLACEHOLDER}${guard}${alphabet}{${min},${max}}`,
     undecided: `${CREDENTIAL}{0,${max + 16}}`,
     partial: `${NO_PLACEHOLDER}${guard}${alphabet}{4,${min}}`,
   });
 }
 
-/** A secret with no shape of its own, known by the header or setting that it is the value of. */
+/** A secret with no format of its own, recognised by the header or setting that precedes it. */
 function labelled(kind: string, labels: string[], lead: string, alphabet: string, min: number, guard = ""): SecretRule {
   return patternRule(kind, labels, {
     complete: `${lead}${NO_PLACEHOLDER}${guard}(${alphabet}{${min},})`,
@@ -101,7 +101,7 @@ export const KNOWN_FORMATS: readonly SecretRule[] = [
     "password",
     ["//"],
     {
-      // A port is no password, whatever `@` a query or a list goes on to hold.
+      // A port is not a password, even if a query or a list has an `@` later.
       complete: `${USER}:(?![0-9]{1,5}[?#,;])${NO_SAMPLE_PASSWORD}(${PASSWORD}{1,2048})(?=@)`,
       undecided: `${USER}(?::${PASSWORD}{0,2049})?`,
       partial: `(?!\\[)${USER}:(?![0-9]{1,5}(?!\\w))${NO_SAMPLE_PASSWORD}(${PASSWORD}{4,2048})`,

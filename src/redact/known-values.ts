@@ -1,7 +1,7 @@
-import { type SecretRule, WELL_KNOWN_PATH } from "./secret-rule.js";
+import { literalRule, type SecretRule, WELL_KNOWN_PATH } from "./secret-rule.js";
 
 const PREFIX_CHARS = 6;
-/** Less of a value than this may as well be an ordinary word. */
+/** A shorter part of a value could be an ordinary word. */
 const MIN_PARTIAL_CHARS = 10;
 
 /** Masking these would mangle ordinary output, and the masks would give the value away. */
@@ -12,22 +12,11 @@ const TOO_PLAIN: readonly RegExp[] = [
   WELL_KNOWN_PATH,
 ];
 
-function valueRule(value: string): SecretRule {
-  return {
-    kind: "variable",
-    prefixes: [value.slice(0, PREFIX_CHARS)],
-    maxChars: value.length,
-    find: (text) => (text === value ? { start: 0, end: value.length } : undefined),
-    isUndecided: (text) => value.startsWith(text),
-    findPartial: (text) => (text.length >= MIN_PARTIAL_CHARS ? { start: 0, end: text.length } : undefined),
-  };
-}
-
-/** Each value as it is, as a terminal prints its line ends, and inside a JSON string. */
+/** Rules for each value as it is, with a terminal's CRLF line breaks, and inside a JSON string. */
 export function rulesForValues(values: readonly string[]): SecretRule[] {
   const forms = values
     .map((value) => value.trim())
     .filter((value) => !TOO_PLAIN.some((plain) => plain.test(value)))
     .flatMap((value) => [value, value.replaceAll("\n", "\r\n"), JSON.stringify(value).slice(1, -1)]);
-  return [...new Set(forms)].map(valueRule);
+  return [...new Set(forms)].map((form) => literalRule("variable", form, PREFIX_CHARS, MIN_PARTIAL_CHARS));
 }

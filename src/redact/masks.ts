@@ -4,15 +4,15 @@ import { withoutColours } from "./coloured-text.js";
 export interface Mask {
   readonly text: string;
   readonly kind: string;
-  /** The word before it and the one joined to its end, by which its place is known again. */
+  /** The mask with the word before it, and with the word joined to its end. These identify where it was shown. */
   readonly contexts: readonly string[];
 }
 
-/** A bare `[REDACTED]` is never in output, and is what programs and people write to hide a value themselves. */
+/** ptygate never puts a bare `[REDACTED]` in output. Programs and people write that to hide a value themselves. */
 const MASK = /\[REDACTED:([a-z-]{1,40})\]/g;
 const NEAR_CHARS = 48;
 
-/** Without what shell, sed or a string literal needs around the same text. */
+/** Strips the quoting that a shell, sed or a string literal would add to the same text. */
 const unquoted = (text: string): string =>
   withoutColours(text)
     .replace(/\\[nr]/g, "\n")
@@ -29,15 +29,14 @@ export function masksIn(given: string): Mask[] {
   });
 }
 
-/** The masks that redaction made of `original`, and not those that it held as text already. */
+/** The masks that redaction added to `original`, excluding those that were already in it as literal text. */
 export function masksAdded(original: string, masked: string): Mask[] {
   if (masked === original) return [];
   const literal = new Map<string, number>();
-  for (const { contexts: places } of masksIn(original))
-    literal.set(places.join(), (literal.get(places.join()) ?? 0) + 1);
-  return masksIn(masked).filter(({ contexts: places }) => {
-    const left = literal.get(places.join()) ?? 0;
-    literal.set(places.join(), left - 1);
+  for (const { contexts } of masksIn(original)) literal.set(contexts.join(), (literal.get(contexts.join()) ?? 0) + 1);
+  return masksIn(masked).filter(({ contexts }) => {
+    const left = literal.get(contexts.join()) ?? 0;
+    literal.set(contexts.join(), left - 1);
     return left <= 0;
   });
 }

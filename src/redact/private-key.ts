@@ -2,7 +2,7 @@ import { MAX_SECRET_CHARS, matchAt, type SecretRule, sticky } from "./secret-rul
 
 const LABEL = "[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----";
 const BASE64 = "[A-Za-z0-9+/=]";
-/** Line ends as a file, a terminal, a JSON string and an unquoted `echo` have them. */
+/** Line breaks as they appear in a file, a terminal, a JSON string and an unquoted `echo`. */
 const BREAK = "(?:\\s|\\\\[rn]){1,40}";
 /** Room for armour headers, or for what a diff, `grep -n`, a pager or source code puts around each line. */
 const GAP_CHARS = 200;
@@ -15,10 +15,10 @@ const HEADER = sticky(LABEL);
 const PART_OF_HEADER = sticky("[A-Z0-9 ]{0,41}-{0,4}$");
 const KEY = sticky(`${LABEL}${LINE}+([^]{0,${GAP_CHARS}}?-----END ${LABEL})?`);
 const PART_OF_LINE = sticky(`${BREAK}${BASE64}+$`);
-/** The longest that the next line or the footer can take to show itself. */
+/** The most characters that can be needed to recognise the next line or the footer. */
 const UNDECIDED_CHARS = GAP_CHARS + 64;
 
-/** Where the header, or the last line after it, ends. Nothing if there is no header, or the footer has come. */
+/** Where the header, or the last key line after it, ends. Undefined if there is no header, or there is a footer. */
 function endOfUnclosed(text: string, from: number): number | undefined {
   const match = matchAt(KEY, text, from) ?? matchAt(HEADER, text, from);
   return match && match[1] === undefined ? from + match[0].length : undefined;

@@ -4,26 +4,26 @@ export interface Span {
   readonly end: number;
 }
 
-/** One kind of secret. Its methods are given the text from one of its `starts` on, and the length of that start. */
+/** One kind of secret. Its methods get the text from one of its `prefixes` on, and the length of that prefix. */
 export interface SecretRule {
   /** Shown in the mask. */
   readonly kind: string;
-  /** Literal openings, of two characters or more. Only these are searched for, which keeps ordinary output fast. */
+  /** Literal prefixes of two or more characters. Only these are searched for, which keeps ordinary output fast. */
   readonly prefixes: readonly string[];
-  /** A sticky lookbehind, of at most `LOOKBEHIND_CHARS`, that must hold where the opening stands. */
+  /** A sticky lookbehind of at most `LOOKBEHIND_CHARS`, which must match at the prefix. */
   readonly lookbehind?: RegExp;
-  /** The most it reads, and so the most that a stream holds back. */
+  /** The most characters that it reads, and so the most that a stream buffers. */
   readonly maxChars: number;
   find(text: string, from: number): Span | undefined;
   /** True whenever more text could change the answer of `find`. */
   isUndecided(text: string, from: number): boolean;
-  /** The end of the text, if that can only be the start of a secret. */
+  /** Matches the end of the text if that can only be the start of a secret. */
   findPartial(text: string, from: number): Span | undefined;
 }
 
 export const LOOKBEHIND_CHARS = 24;
 
-/** The start of a word, also where the letter before it ends a terminal escape, a written `\n` or a `%20`. */
+/** The start of a word, also after a terminal escape, an escaped `\n` or a `%20`. */
 const WORD_START = /(?<![A-Za-z0-9])|(?<=\x1b\[[0-9;?]{0,20}[A-Za-z]|\\[nrt]|%[0-9A-F]{2})/y;
 
 /** Well above the largest real tokens and private keys: a PGP key with 4,096-bit subkeys is 10 KB. */
@@ -39,10 +39,10 @@ export function matchAt(pattern: RegExp, text: string, at: number): RegExpExecAr
   return pattern.exec(text);
 }
 
-/** What follows an opening. A capturing group is the secret, and ends the match; with none, the opening is part of it. */
+/** Regexes for what follows a prefix. The secret is a final capturing group, or else the match with its prefix. */
 interface Patterns {
   readonly complete: string;
-  /** These two are matched up to the end of the text. */
+  /** These two are anchored at the end of the text. */
   readonly undecided: string;
   readonly partial: string;
 }
@@ -58,18 +58,28 @@ function finder(pattern: RegExp): SecretRule["find"] {
 
 export function patternRule(
   kind: string,
-  starts: readonly string[],
+  prefixes: readonly string[],
   patterns: Patterns,
-  after = WORD_START,
+  lookbehind = WORD_START,
 ): SecretRule {
-  const open = sticky(`(?:${patterns.undecided})$`);
+  const undecided = sticky(`(?:${patterns.undecided})$`);
   return {
     kind,
-    prefixes: starts,
-    lookbehind: after,
+    prefixes,
+    lookbehind,
     maxChars: MAX_SECRET_CHARS,
     find: finder(sticky(patterns.complete)),
-    isUndecided: (text, from) => matchAt(open, text, from) !== null,
+    isUndecided: (text, from) => matchAt(undecided, text, from) !== null,
     findPartial: finder(sticky(`(?:${patterns.partial})$`)),
   };
 }
+
+/** Matches exactly `value`, or at least `minPartialChars` of it at the end of a text. */
+export const literalRule = (kind: string, value: string, prefixChars: number, minPartialChars: number): SecretRule => ({
+  kind,
+  prefixes: [value.slice(0, prefixChars)],
+  maxChars: value.length,
+  find: (text) => (text === value ? { start: 0, end: value.length } : undefined),
+  isUndecided: (text) => value.startsWith(text),
+  findPartial: (text) => (text.length >= minPartialChars ? { start: 0, end: text.length } : undefined),
+});

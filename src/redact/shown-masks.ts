@@ -19,7 +19,7 @@ const masksJson = new StoredJson({
 const keyOf = (workspace: string, text: string): string => sha256(`${workspace}\0${text}`).slice(0, 16);
 const today = (): number => Math.floor(Date.now() / DAY_MS);
 
-/** Where masks have stood in each workspace's output. An agent's memory outlives the daemon, so this is stored, as digests. */
+/** Where masks appeared in each workspace's output. Stored, as digests, since an agent outlives the daemon. */
 export class ShownMasks {
   #loaded: Map<string, number> | undefined;
   #isSaveDue = false;
@@ -28,7 +28,7 @@ export class ShownMasks {
 
   add(workspace: string, masks: readonly Mask[]): void {
     const day = today();
-    for (const text of new Set(masks.flatMap(({ kind, contexts: places }) => [...places, kind]))) {
+    for (const text of new Set(masks.flatMap(({ kind, contexts }) => [...contexts, kind]))) {
       const key = keyOf(workspace, text);
       if (this.#shown.get(key) === day) continue;
       this.#shown.delete(key);
@@ -42,9 +42,9 @@ export class ShownMasks {
     return this.#has(keyOf(workspace, kind));
   }
 
-  /** Whether one of its kind was shown beside the same word. */
-  hasContext(workspace: string, { contexts: places }: Mask): boolean {
-    return places.some((place) => this.#has(keyOf(workspace, place)));
+  /** Whether a mask of this kind was shown beside the same word. */
+  hasContext(workspace: string, { contexts }: Mask): boolean {
+    return contexts.some((context) => this.#has(keyOf(workspace, context)));
   }
 
   #has(key: string): boolean {
@@ -56,7 +56,7 @@ export class ShownMasks {
     return this.#loaded;
   }
 
-  /** Output is still returned on a full disk, and this daemon remembers it all the same. */
+  /** A failure is ignored: output must still be returned on a full disk, and this daemon has the masks in memory. */
   #save(): void {
     this.#isSaveDue = false;
     const shown = [...this.#shown].slice(-MAX_ENTRIES);

@@ -1,36 +1,17 @@
-import type { SecretRule } from "./secret-rule.js";
+import { literalRule, type SecretRule } from "./secret-rule.js";
 
-/** Each is searched for in all output. */
+/** Bounded, since all output is searched for each one. */
 const MAX_SECRETS = 200;
 
-/** Fields that hold only ptygate's words. Programs act on them, so a password such as "secret" must leave them whole. */
-const FIXED_FIELDS = new Set([
-  "id",
-  "kind",
-  "tool",
-  "scopes",
-  "bound",
-  "loses",
-  "enforcement",
-  "source",
-  "terminal",
-  "created_at",
-  "expires_at",
-]);
+/** Fields whose values only ptygate writes. Programs parse them, so a password such as "secret" must not alter them. */
+const FIXED_FIELDS = new Set(
+  "id kind tool scopes bound loses enforcement source terminal created_at expires_at".split(" "),
+);
 
-/** A part of one is never masked, or an agent could spell it out by printing guesses. */
-function ruleFor(value: string): SecretRule {
-  return {
-    kind: "secret",
-    prefixes: [value.slice(0, 2)],
-    maxChars: value.length,
-    find: (text) => (text === value ? { start: 0, end: value.length } : undefined),
-    isUndecided: (text) => value.startsWith(text),
-    findPartial: () => undefined,
-  };
-}
+/** A partial match is never masked, or an agent could spell the secret out by printing guesses. */
+const ruleFor = (value: string): SecretRule => literalRule("secret", value, 2, Number.POSITIVE_INFINITY);
 
-/** As it is, inside a JSON string, a URL or single quotes, and in base64 with and without the Enter. */
+/** The value itself; inside a JSON string, a URL or single quotes; and in base64 with and without a newline. */
 function encodingsOf(value: string): string[] {
   const base64 = (text: string): string => Buffer.from(text).toString("base64");
   const url = encodeURIComponent(Buffer.from(value).toString());
@@ -45,7 +26,7 @@ function encodingsOf(value: string): string[] {
   ];
 }
 
-/** What humans have typed at password prompts. It is masked however short or plain it is, from that moment on. */
+/** What humans have typed at password prompts. Each is masked from then on, however short or plain it is. */
 export class TypedSecrets {
   /** A new array after each change. */
   rules: readonly SecretRule[] = [];
@@ -60,7 +41,7 @@ export class TypedSecrets {
     this.rules = [...new Set(this.#values.flatMap(encodingsOf))].filter(Boolean).map(ruleFor);
   }
 
-  /** For what a human is otherwise shown whole. The length stays, as offsets point into it. */
+  /** Blanks the secrets in data that is otherwise shown unredacted. Lengths stay, since spans point into the text. */
   blankedIn<T>(shown: T): T {
     if (this.#values.length === 0) return shown;
     const blank = (text: string): string =>

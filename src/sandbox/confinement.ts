@@ -2,19 +2,19 @@ import type { PathZones } from "./zones.js";
 
 export type SandboxBackend = { readonly kind: "bubblewrap"; readonly file: string } | { readonly kind: "landlock" };
 
-/** What the kernel is to hold for one terminal. */
+/** What the kernel enforces for one terminal. It is stored with a persistent terminal. */
 export interface Confinement {
   readonly sandbox: SandboxBackend;
   readonly zones: PathZones;
-  /** The folder that holds its scratch. */
+  /** The host directory that contains its /tmp, /var/tmp and /dev/shm. */
   readonly scratch?: string;
   readonly hasNetwork: boolean;
   /** Its programs may make user namespaces, as Chromium's own sandbox does. */
   readonly mayNest: boolean;
   readonly processes?: number;
   readonly memoryMb?: number;
-  /** Variables that make ordinary programs work inside. */
+  /** Environment variables that ordinary programs need in order to work in the sandbox. */
   readonly env: Readonly<Record<string, string>>;
-  /** What the policy asks for and this sandbox does not hold, in words. */
+  /** Descriptions of what the policy asks for and this sandbox cannot enforce. */
   readonly gaps: readonly string[];
 }

@@ -12,13 +12,13 @@ import { landlockAbi, SUPERVISOR } from "./supervisor/binary.js";
 import { type ExecHandler, type Supervision, Supervisor } from "./supervisor/supervisor.js";
 import { PathZones } from "./zones.js";
 
-/** A layer that works here, or why it does not and how to mend that. */
+/** Either the feature works on this machine, or `error` says why not and how to fix it. */
 export type ProbeResult<T> =
-  { readonly works: T; readonly fault?: undefined } | { readonly works?: undefined; readonly fault: string };
+  { readonly works: T; readonly error?: undefined } | { readonly works?: undefined; readonly error: string };
 
-/** What this machine can enforce, each layer tried for real. */
+/** What this machine can enforce, found by running each feature. */
 export interface MachineSupport {
-  /** The supervisor runs, and can keep a process tree together. */
+  /** The supervisor runs, and can act as a subreaper. */
   readonly supervisor: ProbeResult<true>;
   readonly gate: ProbeResult<true>;
   readonly bubblewrap: ProbeResult<SandboxBackend>;
@@ -26,98 +26,103 @@ export interface MachineSupport {
   readonly landlockAbi: number;
 }
 
-/** Not the PATH, which often leads through folders that an agent can write. */
+/** PATH is not searched, since it often includes directories that an agent can write. */
 const BUBBLEWRAP_PATHS = ["/usr/bin", "/usr/local/bin", "/bin", "/run/current-system/sw/bin"].map(
-  (folder) => `${folder}/bwrap`,
+  (directory) => `${directory}/bwrap`,
 );
 
-/** Before this version, Landlock lets a program empty any file. */
+/** Before this ABI, Landlock lets a program truncate any file. */
 const MIN_LANDLOCK_ABI = 3;
 const PROBE_TIMEOUT_MS = 10_000;
 
-/** Lets the first program start and refuses the second. */
+/** Allows the first exec and refuses the second. */
 function probeHandler(): ExecHandler {
-  let starts = 0;
-  return { decide: (start) => start.answer(++starts === 1), refusedUninspectable() {} };
+  let count = 0;
+  return { decide: (exec) => exec.answer(++count === 1), refusedUninspectable() {} };
 }
 
 const GATE_SCRIPT = '"$0" -c "echo allowed"; "$0" -c "echo refused"; echo end';
 const SANDBOX_SCRIPT = 'read -r line < secret && echo read; echo x >> other && echo wrote; "$0" -c "echo end"';
 
-/** Runs `script` in `folder`, and throws what went wrong unless it prints just `expected`. */
-async function expectOutput(folder: string, script: string, expected: string, supervision: Supervision): Promise<void> {
-  const shell = { argv: ["/bin/sh", "-c", script, "/bin/sh"] as const, cwd: folder, env: {} };
-  const supervisor = await Supervisor.prepare(shell, folder, supervision);
+/** Runs `script` in `directory`, and throws unless it prints exactly `expected`. */
+async function expectOutput(
+  directory: string,
+  script: string,
+  expected: string,
+  supervision: Supervision,
+): Promise<void> {
+  const shell = { argv: ["/bin/sh", "-c", script, "/bin/sh"] as const, cwd: directory, env: {} };
+  const supervisor = await Supervisor.prepare(shell, directory, supervision);
   try {
     const { argv, cwd, env } = supervisor.program;
     const stdio = childStdio("ignore", "pipe", "pipe");
     const child = spawn(argv[0], argv.slice(1), { cwd, env, stdio, timeout: PROBE_TIMEOUT_MS, killSignal: "SIGKILL" });
     const streams = [child.stdout, child.stderr].map((stream) => (stream ? text(stream) : ""));
     const [output, errors] = await Promise.all([...streams, once(child, "close").then(() => "")]);
-    if (output !== expected) throw new Error(errors?.trim() || `a trial printed ${JSON.stringify(output)}`);
+    if (output !== expected) throw new Error(errors?.trim() || `a self-test printed ${JSON.stringify(output)}`);
   } finally {
     supervisor.close();
   }
 }
 
-function probeSandbox(folder: string, sandbox: SandboxBackend, isStrict = false): Promise<SandboxBackend> {
+function probeSandbox(directory: string, sandbox: SandboxBackend, isStrict = false): Promise<SandboxBackend> {
   const zones = new PathZones();
-  zones.hide(join(folder, "secret"), false);
+  zones.hide(join(directory, "secret"), false);
   zones.set("/dev/null", { access: "write" });
   const confinement = { sandbox, zones, hasNetwork: !isStrict, mayNest: !isStrict, env: {}, gaps: [] };
-  return expectOutput(folder, SANDBOX_SCRIPT, "end\n", { gate: probeHandler(), confinement }).then(() => sandbox);
+  return expectOutput(directory, SANDBOX_SCRIPT, "end\n", { gate: probeHandler(), confinement }).then(() => sandbox);
 }
 
 const probe = <T>(attempt: Promise<T>, remedy: (error: string) => string): Promise<ProbeResult<T>> =>
   attempt.then(
     (works) => ({ works }),
-    (error) => ({ fault: remedy(messageOf(error)) }),
+    (error) => ({ error: remedy(messageOf(error)) }),
   );
 
-const unsupported = (fault: string, supervisor: MachineSupport["supervisor"] = { fault }): MachineSupport => ({
+const unsupported = (error: string, supervisor: MachineSupport["supervisor"] = { error }): MachineSupport => ({
   supervisor,
-  gate: { fault },
-  bubblewrap: { fault: REMEDIES.needsGate },
-  landlock: { fault: REMEDIES.needsGate },
+  gate: { error },
+  bubblewrap: { error: REMEDIES.needsGate },
+  landlock: { error: REMEDIES.needsGate },
   landlockAbi: 0,
 });
 
-async function inProbeDirectory<T>(parent: string, work: (folder: string) => Promise<T>): Promise<T> {
-  const folder = realpathSync(mkdtempSync(join(parent, "trial-")));
+async function inProbeDirectory<T>(parent: string, work: (directory: string) => Promise<T>): Promise<T> {
+  const directory = realpathSync(mkdtempSync(join(parent, "trial-")));
   try {
-    for (const name of ["secret", "other"]) writeFileSync(join(folder, name), "x\n");
-    return await work(folder);
+    for (const name of ["secret", "other"]) writeFileSync(join(directory, name), "x\n");
+    return await work(directory);
   } finally {
-    rmSync(folder, { recursive: true, force: true });
+    rmSync(directory, { recursive: true, force: true });
   }
 }
 
-/** Level high asks more of bubblewrap than the machine's trial does. */
+/** Level high needs bubblewrap features that `probeMachine` does not test. */
 export const probeStrictSandbox = (parent: string, sandbox: SandboxBackend): Promise<ProbeResult<SandboxBackend>> =>
-  inProbeDirectory(parent, (folder) =>
-    probe(probeSandbox(folder, sandbox, true), (error) => `${REMEDIES.notStrict} Its trial failed (${error}).`),
+  inProbeDirectory(parent, (directory) =>
+    probe(probeSandbox(directory, sandbox, true), (error) => `${REMEDIES.notStrict} Its self-test failed (${error}).`),
   );
 
-/** `parent` is a private folder. */
+/** `parent` must be a private directory. */
 export async function probeMachine(parent: string): Promise<MachineSupport> {
   if (process.platform !== "linux") return unsupported(REMEDIES.notLinux);
   const abi = await probe(landlockAbi(), (error) => remedyForSupervisor(exists(SUPERVISOR) ? error : undefined));
-  if (abi.fault !== undefined) return unsupported(abi.fault);
-  return inProbeDirectory(parent, async (folder) => {
+  if (abi.error !== undefined) return unsupported(abi.error);
+  return inProbeDirectory(parent, async (directory) => {
     const file = BUBBLEWRAP_PATHS.find(exists);
-    const gated = expectOutput(folder, GATE_SCRIPT, "allowed\nend\n", { gate: probeHandler() }).then(
+    const gated = expectOutput(directory, GATE_SCRIPT, "allowed\nend\n", { gate: probeHandler() }).then(
       () => true as const,
     );
     const [gate, bubblewrap, landlock] = await Promise.all([
       probe(gated, remedyForGate),
       file
-        ? probe(probeSandbox(folder, { kind: "bubblewrap", file }), remedyForBubblewrap)
-        : { fault: REMEDIES.noBubblewrap },
+        ? probe(probeSandbox(directory, { kind: "bubblewrap", file }), remedyForBubblewrap)
+        : { error: REMEDIES.noBubblewrap },
       abi.works >= MIN_LANDLOCK_ABI
-        ? probe(probeSandbox(folder, { kind: "landlock" }), String)
-        : { fault: REMEDIES.noLandlock },
+        ? probe(probeSandbox(directory, { kind: "landlock" }), String)
+        : { error: REMEDIES.noLandlock },
     ]);
-    if (gate.fault !== undefined) return unsupported(gate.fault, { works: true });
+    if (gate.error !== undefined) return unsupported(gate.error, { works: true });
     return { supervisor: { works: true }, gate, bubblewrap, landlock, landlockAbi: abi.works };
   });
 }

@@ -5,7 +5,7 @@ import { NATIVE_DIRECTORY } from "./supervisor/binary.js";
 
 export const REMEDIES = {
   notLinux:
-    "The exec gate and the sandbox need Linux, so here the text layer is alone. Use a Linux virtual machine to have them.",
+    "The exec gate and the sandbox need Linux, so here only the line check applies. Use a Linux virtual machine to have them.",
   needsGate: "It runs under the exec gate, which does not work here.",
   noBubblewrap:
     "bubblewrap is not installed. Install it: `sudo apt-get install bubblewrap`, or `sudo dnf install bubblewrap`.",
@@ -19,7 +19,7 @@ const CONTAINER = "A container's seccomp profile may forbid that: start it with 
 const sysctl = (name: string): string => readTextOrEmpty(`/proc/sys/${name.replaceAll(".", "/")}`).trim();
 const hasSeccompFilter = (): boolean => /^Seccomp:\s*2$/m.test(readTextOrEmpty("/proc/self/status"));
 
-/** With no `error`, it is not there. */
+/** Without `error`, the binary is missing. */
 export function remedyForSupervisor(error: string | undefined): string {
   if (!["x64", "arm64"].includes(process.arch))
     return "The exec gate and the sandbox need an x86-64 or arm64 processor.";
@@ -40,7 +40,7 @@ export function remedyForGate(error: string): string {
       : hasSeccompFilter()
         ? `${CONTAINER}. Inside another gate, such as ptygate's own, it cannot work.`
         : "It needs seccomp notifications and ptrace, and cannot work under a debugger or an emulated kernel.";
-  return `The exec gate failed its trial (${error}). ${remedy}`;
+  return `The exec gate failed its self-test (${error}). ${remedy}`;
 }
 
 const LIMITS_ON_NAMESPACES: readonly [name: string, value: string, remedy: string][] = [
@@ -65,5 +65,5 @@ export function remedyForBubblewrap(error: string): string {
     (hasSeccompFilter() || /mount proc/.test(error)
       ? `It needs user namespaces and a /proc of its own. ${CONTAINER} \`--security-opt apparmor=unconfined --security-opt systempaths=unconfined\`.`
       : "It needs user namespaces, and must not be setuid.");
-  return `bubblewrap failed its trial (${error}). ${remedy}`;
+  return `bubblewrap failed its self-test (${error}). ${remedy}`;
 }

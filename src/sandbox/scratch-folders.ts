@@ -7,17 +7,17 @@ import { tryOrUndefined } from "../common/process/procfs.js";
 import { isDirectory, isOwnedByUser, namesIn, realPathOf, statsOf } from "./disk.js";
 import { SCRATCH_ROOTS, scratchFor } from "./scratch-roots.js";
 
-/** It outlives a reboot. */
+/** Unlike /tmp, it survives a reboot. */
 const PARENT = "/var/tmp";
 const PREFIX = "ptygate-scratch-";
 
 const recordSchema = z.object({
   principal: z.string(),
   workspace: z.string(),
-  /** The upstream server that has it, in place of the terminals. */
+  /** Set if an upstream server uses it, rather than the terminals. */
   server: z.string().optional(),
   uid: z.number().optional(),
-  /** Its modification time is that of its last use. */
+  /** Its mtime is the time of its last use. */
   folder: z.string(),
 });
 const scratchJson = new StoredJson({ version: 1, schema: recordSchema, maxBytes: 1024 * 1024 });
@@ -26,8 +26,8 @@ export type ScratchRecord = z.infer<typeof recordSchema>;
 type ScratchOwner = Pick<ScratchRecord, "principal" | "workspace" | "server">;
 
 /**
- * Only what passes this is used or removed. A record may name any path, and once the system's cleaner has taken a folder,
- * anyone can put another, or a link, under its name.
+ * Checked before a directory is used or removed. A record may name any path, and once the system's tmp cleaner has
+ * removed a directory, anyone can create another, or a symlink, with its name.
  */
 export const isScratchPresent = ({ folder, uid }: ScratchRecord): boolean =>
   basename(folder).startsWith(PREFIX) &&
@@ -44,24 +44,24 @@ export function markScratchUsed({ folder }: ScratchRecord): void {
   tryOrUndefined(() => lutimesSync(folder, now, now));
 }
 
-/** The name is random, so that no other user can take it first. */
+/** The name is random, so that no other user can create it first. */
 const newFolder = (): string =>
   realpathSync(tryOrUndefined(() => mkdtempSync(join(PARENT, PREFIX))) ?? mkdtempSync(`/tmp/${PREFIX}`));
 
-/** This user's, whichever daemon made them. */
+/** This user's scratch directories, from any daemon. */
 export const ownScratchFolders = (): string[] =>
   namesIn(PARENT)
     .map((name) => join(PARENT, name))
     .filter((folder) => basename(folder).startsWith(PREFIX) && isOwnedByUser(folder));
 
 /**
- * One scratch folder for all of a principal's terminals in a workspace. Each is recorded in the state folder, so a later
- * daemon finds it again, and no daemon touches those of another state folder.
+ * One scratch directory for all of a principal's terminals in a workspace. Each is recorded in the state directory, so
+ * a later daemon finds it again, and no daemon touches those of another state directory.
  */
 export class ScratchFolders {
   readonly #records: string;
   readonly #known: Set<ScratchRecord>;
-  /** Those that this daemon has given out, and as whom. */
+  /** The directories that this daemon has handed out, and the account that owns each. */
   readonly #used = new Map<ScratchRecord, Account | undefined>();
 
   constructor(state: string) {
@@ -75,14 +75,15 @@ export class ScratchFolders {
   }
 
   folderFor(owner: ScratchOwner): string {
-    const isOwners = ({ principal, workspace, server, uid }: ScratchRecord): boolean =>
+    const hasSameOwner = ({ principal, workspace, server, uid }: ScratchRecord): boolean =>
       principal === owner.principal &&
       workspace === owner.workspace &&
       server === owner.server &&
       uid === process.geteuid?.();
-    const scratch = this.all().filter(isOwners).find(isIntact) ?? this.#add(owner, newFolder());
+    const scratch = this.all().filter(hasSameOwner).find(isIntact) ?? this.#add(owner, newFolder());
     this.#used.set(scratch, impersonatedAccount());
-    // Each time, since the system's cleaner takes what has lain idle, and a program can change their mode.
+    // Repeated on each use, since the system's tmp cleaner removes idle directories, and a program can change their
+    // mode.
     for (const root of SCRATCH_ROOTS) {
       mkdirSync(scratchFor(root, scratch.folder), { recursive: true });
       chmodSync(scratchFor(root, scratch.folder), 0o700);
@@ -91,7 +92,7 @@ export class ScratchFolders {
     return scratch.folder;
   }
 
-  /** Takes over the folder of a terminal that has outlived an earlier daemon. */
+  /** Registers the directory of a persistent terminal from an earlier daemon. */
   adopt(owner: ScratchOwner, folder: string): void {
     this.#used.set(
       this.all().find((known) => known.folder === folder) ?? this.#add(owner, folder),
@@ -99,7 +100,7 @@ export class ScratchFolders {
     );
   }
 
-  /** No terminal gets it from now on. Its record stays until `remove` has succeeded, for a later daemon to try again. */
+  /** Stops handing it out. Its record stays until `remove` succeeds, so that a later daemon can retry. */
   async retire(scratch: ScratchRecord, remove: () => Promise<void>): Promise<void> {
     this.#known.delete(scratch);
     this.#used.delete(scratch);
@@ -107,7 +108,7 @@ export class ScratchFolders {
     this.#forget(scratch);
   }
 
-  /** Only empty folders go with the daemon. `inUse` are those of the terminals that outlive it. */
+  /** Removes the empty directories at shutdown, except those that persistent terminals have `inUse`. */
   close(inUse: readonly (string | undefined)[]): void {
     for (const [scratch, account] of this.#used) {
       const { folder } = scratch;

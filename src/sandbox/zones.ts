@@ -2,8 +2,8 @@ import { dirname } from "node:path";
 import { isWithin } from "../policy/paths/path-glob.js";
 
 /**
- * `scratch` is a folder of the sandbox's own, kept at `source`. `empty` is a fresh one that ends with the sandbox.
- * Like `hidden`, both conceal what the machine has there.
+ * `scratch` is a private directory of the sandbox, stored at `source`. `empty` is a tmpfs that ends with the sandbox.
+ * Like `hidden`, both conceal what the host has at that path.
  */
 export type PathZone =
   | { readonly access: "read"; readonly source?: string }
@@ -18,7 +18,7 @@ export const isPin = (zone: PathZone): boolean => "isPin" in zone;
 
 const READ: PathZone = { access: "read" };
 
-/** What a sandbox makes of each real path. The zone nearest above a path decides, and the rest is read-only. */
+/** A sandbox's access to each real path. The nearest enclosing zone decides, and the default is read-only. */
 export class PathZones {
   readonly #zones: Map<string, PathZone>;
 
@@ -26,9 +26,13 @@ export class PathZones {
     this.#zones = new Map(from instanceof PathZones ? from.#zones : from);
   }
 
-  /** Each before those inside it. */
+  /** Parents come before their children. */
   all(): [path: string, zone: PathZone][] {
     return [...this.#zones].sort(([a], [b]) => a.length - b.length);
+  }
+
+  pathsWith(access: PathZone["access"]): string[] {
+    return this.all().flatMap(([path, zone]) => (zone.access === access ? [path] : []));
   }
 
   nearest(path: string): [root: string, zone: PathZone] {
@@ -41,7 +45,7 @@ export class PathZones {
     return this.nearest(path)[1].access;
   }
 
-  /** Whether what the machine has at `path` can be seen there. */
+  /** Whether the sandbox sees the host's own file at `path`. */
   isVisible(path: string): boolean {
     return ["read", "write"].includes(this.accessAt(path));
   }
@@ -54,7 +58,7 @@ export class PathZones {
     return this.inside(path).some(([, { access }]) => access === "hidden");
   }
 
-  /** Where the machine keeps what the sandbox has at `path`. */
+  /** The host path of what the sandbox sees at `path`. */
   hostPath(path: string): string {
     const [root, zone] = this.nearest(path);
     return zone.access === "scratch" ? zone.source + path.slice(root.length) : path;
@@ -82,14 +86,14 @@ export class PathZones {
     if (this.isVisible(path)) this.set(path, { access: "hidden", isFolder });
   }
 
-  /** A mount moves with the folder above it, and its path then names something else. A pinned folder cannot be moved. */
+  /** Pins the writable directories above each mount against renaming, which would move the mount away from its path. */
   pin(): void {
     for (const [path] of this.all().slice(1)) {
       const [root, { access }] = this.nearest(dirname(path));
-      for (let folder = dirname(path); folder !== root; folder = dirname(folder)) {
-        if (access === "write") this.set(folder, { access, isPin: true });
-        else if (access === "scratch" && dirname(folder) === root)
-          this.set(folder, { access: "hidden", isFolder: true });
+      for (let directory = dirname(path); directory !== root; directory = dirname(directory)) {
+        if (access === "write") this.set(directory, { access, isPin: true });
+        else if (access === "scratch" && dirname(directory) === root)
+          this.set(directory, { access: "hidden", isFolder: true });
       }
     }
   }

@@ -43,7 +43,7 @@ describe.skipIf(lacksSandbox())("doctor and results name the layers in force", (
   });
 
   test.each([
-    ["bubblewrap does not run", "mount --bind /bin/false /usr/bin/bwrap", /failed its trial/],
+    ["bubblewrap does not run", "mount --bind /bin/false /usr/bin/bwrap", /failed its self-test/],
     ["user namespaces are off", "echo 0 > /proc/sys/user/max_user_namespaces", /sysctl user\.max_user_namespaces=/],
   ])("when %s, Landlock takes over and high refuses", async (_when, setUp, remedy) => {
     const { json, connect, cli } = siteWith(within(setUp));

@@ -7,7 +7,7 @@ import type { Loss } from "../loss/loss.js";
 import type { ShownCount } from "../loss/loss-history.js";
 import type { Placement } from "../placement.js";
 
-/** A request as a human is shown it, and as `approvals --json` prints it. Nothing in it is cut. */
+/** A request as it is shown to a human, and as `approvals --json` prints it. Nothing in it is truncated. */
 export interface ApprovalView {
   readonly id: string;
   readonly principal: string;
@@ -15,13 +15,13 @@ export interface ApprovalView {
   /** A `secret` is answered with a value, and cannot be approved. */
   readonly kind: Request["kind"] | "secret";
   readonly command: string;
-  /** The host or device, where it is not this machine. */
+  /** The host or device, if it is not this machine. */
   readonly remote?: string;
   readonly secret?: SecretPrompt;
   /** For typed input: the keys of this call, and who reads them. */
   readonly typed?: string;
   readonly reader?: string;
-  /** For a held program: its arguments and real file, the processes above it, and what the agent typed. */
+  /** For a held program: its arguments, real file and ancestor processes, and the command that the agent typed. */
   readonly argv?: readonly string[];
   readonly file?: string;
   readonly parents?: readonly string[];
@@ -34,9 +34,9 @@ export interface ApprovalView {
   readonly cwd: string;
   readonly rules: readonly RuleView[];
   readonly loss: readonly Loss[];
-  /** Goes up when `loss`, or the uncommitted files behind it, change. Absent where there is no loss to count. */
+  /** Increases when `loss`, or the uncommitted files behind it, change. Absent if there is no loss to count. */
   readonly loss_serial?: number;
-  /** The client shows a dialog for it, which an answer elsewhere does not take down. */
+  /** The client shows a dialog for it, which an answer elsewhere does not close. */
   readonly dialog_open: boolean;
   /** The scopes that `approve --for` accepts. */
   readonly scopes: readonly string[];
@@ -54,7 +54,7 @@ export interface RuleView {
   readonly source: string;
   /** The risky part, as offsets into `command`. */
   readonly span?: readonly [start: number, end: number];
-  /** That part as the rule saw it. */
+  /** The risky part in the normalised form that the rule matched. */
   readonly matched?: Match["matched"];
   readonly paths?: readonly string[];
   readonly loses?: Loss["kind"];
@@ -77,7 +77,7 @@ function ruleViewOf({ id, reason, source, span, matched, paths, loses }: Match):
   return { id, reason, source, span, matched, paths, loses };
 }
 
-/** Without `known`, the loss is counted afresh. */
+/** Without `known`, the loss is counted again. */
 export async function approvalViewOf(approval: Approval, known?: ShownCount): Promise<ApprovalView> {
   const { principal, request, details, terminal, workspace, cwd, rules, placement, origin, secret } = approval.action;
   const remote = remoteOf(request);

@@ -12,10 +12,10 @@ const PATHS_SHOWN = 5;
 const PARTS_SHOWN = 3;
 const MAX_PART_CHARS = 300;
 
-/** More of the agent's text than this could fill a screen or a dialog. */
+/** Beyond this, the agent's text could fill a screen or a dialog. */
 const LONG = { lines: 20, chars: 1500 };
 
-/** A long run of spaces would make a line wrap where the agent likes, or hide its end. */
+/** Escapes invisible characters and long runs of spaces, which could force a line wrap or hide a line's end. */
 export const displayText = (text: string): string =>
   printable(text).replace(/ {32,}/g, (run) => ` <${run.length} spaces> `);
 
@@ -31,8 +31,8 @@ export function approvalHeading({ kind, reader, command, remote }: ApprovalView)
   }[kind];
 }
 
-/** Every line stands behind a bar, so that none of a command's own can pass for a line of ours. */
-function commandLines({ command, rules }: ApprovalView, mark: Highlight): string {
+/** Each line is prefixed with a bar, so that a line of the command cannot imitate one of ptygate's. */
+function commandLines({ command, rules }: ApprovalView, highlight: Highlight): string {
   const show = (text: string, style: Highlight = (line) => line): string =>
     text
       .split("\n")
@@ -44,19 +44,19 @@ function commandLines({ command, rules }: ApprovalView, mark: Highlight): string
   let position = 0;
   for (const [start, end] of spans) {
     if (end <= position) continue;
-    marked += show(text.slice(position, start)) + show(text.slice(Math.max(start, position), end), mark);
+    marked += show(text.slice(position, start)) + show(text.slice(Math.max(start, position), end), highlight);
     position = end;
   }
   return `  | ${marked}${show(text.slice(position))}`;
 }
 
-export type ApprovalRow = [label: string, text: string | undefined];
+type ApprovalRow = [label: string, text: string | undefined];
 
-/** Both ends, since a program's name and its last argument both tell what it does. */
+/** Keeps both ends, since the program's name and its last argument both matter. */
 function clipped(text: string): string {
-  const whole = displayText(text);
+  const escaped = displayText(text);
   const half = MAX_PART_CHARS / 2;
-  return whole.length > MAX_PART_CHARS ? `${whole.slice(0, half)} … ${whole.slice(-half)}` : whole;
+  return escaped.length > MAX_PART_CHARS ? `${escaped.slice(0, half)} … ${escaped.slice(-half)}` : escaped;
 }
 
 function abbreviatedList(items: readonly string[], count: number, separator: string): string {
@@ -65,7 +65,7 @@ function abbreviatedList(items: readonly string[], count: number, separator: str
   return distinct.slice(0, count).map(clipped).join(separator) + more;
 }
 
-/** Each rule once, so that many matches of a mild one cannot bury another. */
+/** Lists each rule once, so that many matches of a minor rule cannot bury another. */
 function ruleRows({ rules, command, kind }: ApprovalView): ApprovalRow[] {
   return [...new Map(rules.map((rule) => [rule.id, rule])).values()].flatMap(
     ({ id, reason, source }): ApprovalRow[] => {
@@ -88,14 +88,14 @@ const linesOf = (rows: readonly ApprovalRow[]): string[] =>
 const listRows = (label: string, texts: readonly string[] = []): ApprovalRow[] =>
   texts.map((text, at) => [at === 0 ? label : "", text]);
 
-/** What the agent chose, at any length. */
+/** The rows whose text the agent controls, which can have any length. */
 export const agentRows = (view: ApprovalView): ApprovalRow[] => [
   ["Keys", view.typed],
   ["Program", view.file],
   ...listRows("Started by", view.parents?.map(clipped)),
   ["Command", view.started_by && ellipsize(view.started_by, 2000)],
   ["Arguments", view.arguments && JSON.stringify(view.arguments)],
-  ...listRows("Takes along", view.runs.prepared),
+  ...listRows("Inherits", view.runs.prepared),
   ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
 ];
 
@@ -117,10 +117,10 @@ function secretRows({ programs, warnings, verified, last_lines }: SecretPrompt):
 const describeQuorum = ({ quorum, approved_by }: Pick<ApprovalView, "quorum" | "approved_by">): string =>
   `the approval of ${quorum} different people; so far: ${approved_by.join(", ") || "nobody"}`;
 
-/** What the gate found, which is short. */
+/** The rows of ptygate's own findings, which are short. */
 export function findingRows(view: ApprovalView): ApprovalRow[] {
   const { prepared, enforcement } = view.runs;
-  const along = prepared.length > 0 ? ` It takes along ${plural(prepared.length, "thing")} from the agent.` : "";
+  const inherited = prepared.length > 0 ? ` It inherits ${plural(prepared.length, "thing")} from the agent.` : "";
   const where = view.remote ? clipped(view.remote) : "this machine";
   const terminal: ApprovalRow = [
     "Terminal",
@@ -141,22 +141,22 @@ export function findingRows(view: ApprovalView): ApprovalRow[] {
     terminal,
     ...ruleRows(view),
     ...loss,
-    ["Runs", describePlacement(view.runs) + along],
+    ["Runs", describePlacement(view.runs) + inherited],
     ["Covers", enforcement.includes("exec") && !isForOneRun ? covers : undefined],
     quorum,
   ];
 }
 
 /**
- * A request in plain text, with invisible characters spelled out and the agent's words labelled. A terminal shows the
- * end of a long text and a dialog its start, so the findings then stand at both.
+ * A request in plain text, with invisible characters escaped and the agent's text labelled. A terminal shows the end of
+ * a long text and a dialog shows its start, so the findings of a long request appear at both ends.
  */
-export function describeApproval(view: ApprovalView, mark: Highlight = (text) => text): string {
-  const agents = [commandLines(view, mark), ...linesOf(agentRows(view))].join("\n");
+export function describeApproval(view: ApprovalView, highlight: Highlight = (text) => text): string {
+  const agentText = [commandLines(view, highlight), ...linesOf(agentRows(view))].join("\n");
   const findings = linesOf(findingRows(view));
-  const isLong = agents.length > LONG.chars || agents.split("\n").length > LONG.lines;
+  const isLong = agentText.length > LONG.chars || agentText.split("\n").length > LONG.lines;
   const title = `Request ${view.id}: ${printable(view.principal)} ${approvalHeading(view)}`;
-  return [title, ...(isLong ? findings : []), agents, ...findings].join("\n");
+  return [title, ...(isLong ? findings : []), agentText, ...findings].join("\n");
 }
 
 /** What a standing grant would cover, shown before it is given. */
@@ -168,10 +168,10 @@ export function describeGrant(view: ApprovalView, scope: "terminal" | "always"):
   );
 }
 
-/** A question of ssh itself, such as about an unknown host key, while a login is under way. */
+/** A question from ssh itself during login, such as about an unknown host key. */
 const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ source }) => source === "ssh");
 
-/** What comes of the approval that completes a request. */
+/** What happens after the last required approval. */
 export function describeNextStep(view: ApprovalView): string {
   if (isLoginQuestion(view)) return "The login goes on now.";
   const dialog = "A dialog for it is still open in the agent's client";

@@ -1,4 +1,4 @@
-// What is said of waiting requests away from the gate: on a desktop, in a chat, on a phone.
+// The text of desktop, chat and phone notifications about pending requests.
 
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
@@ -9,17 +9,17 @@ import { maskedRequestText } from "../held-action.js";
 export interface NotifiedRequest {
   readonly approval: Approval;
   readonly mask: (text: string) => string;
-  /** Its page in the console, which asks for a sign-in of its own. */
+  /** The request's page in the console, which requires its own sign-in. */
   readonly link?: string;
 }
 
-/** With these, a message stays below the 4,096 bytes that ntfy takes. */
+/** These limits keep a message below ntfy's maximum of 4,096 bytes. */
 const MAX_LISTED = 3;
 const MAX_BYTES = { command: 400, name: 120 };
 
 /**
- * Services differ in what they read as a mention, markup or an address, and none can be told to read nothing. So each
- * character that could begin one gives way to one that looks like it.
+ * Services differ in what they parse as a mention, markup or a URL, and none has a way to turn parsing off. So each
+ * character that could start one is replaced with a lookalike.
  */
 const LOOKALIKES: Readonly<Record<string, string>> = {
   "<": "‹",
@@ -40,9 +40,9 @@ const LOOKALIKES: Readonly<Record<string, string>> = {
 const MARKUP = /[<>&@#*_~`[\]\\]|:(?=\S)|(?<=[^\s./])\.(?=[\p{L}\p{N}])/gu;
 
 function withoutMarkup(text: string, maxBytes: number): string {
-  const whole = printable(text.slice(0, maxBytes + 1)).replace(MARKUP, (character) => LOOKALIKES[character] ?? "");
-  const { read } = new TextEncoder().encodeInto(whole, new Uint8Array(maxBytes));
-  return read < whole.length ? `${whole.slice(0, read)}…` : whole;
+  const escaped = printable(text.slice(0, maxBytes + 1)).replace(MARKUP, (character) => LOOKALIKES[character] ?? "");
+  const { read } = new TextEncoder().encodeInto(escaped, new Uint8Array(maxBytes));
+  return read < escaped.length ? `${escaped.slice(0, read)}…` : escaped;
 }
 
 function describe({ approval: { id, action }, mask, link }: NotifiedRequest): string {
@@ -58,7 +58,7 @@ function describe({ approval: { id, action }, mask, link }: NotifiedRequest): st
   ].join("\n");
 }
 
-/** Plain text, redacted and short. It lets nobody answer. */
+/** Short, redacted plain text. It contains nothing with which a request could be answered. */
 export function notificationText(requests: readonly NotifiedRequest[]): string {
   const more = requests.length - MAX_LISTED;
   const rest = more > 0 ? [`And ${plural(more, "more request")}.`] : [];

@@ -1,4 +1,4 @@
-// Some clients draw only the first three lines of a dialog, each cut at the window's edge.
+// Some clients show only the first three lines of a dialog, each truncated at the window's edge.
 import { isAbsolute, relative } from "node:path";
 import { eastAsianWidth } from "get-east-asian-width";
 import { plural } from "../../common/text/format.js";
@@ -35,7 +35,7 @@ function leading(characters: readonly string[], columns: number): string[] {
 const cutAtEnd = (text: string, columns: number): string =>
   widthOf(text) <= columns ? text : `${leading([...text], columns - 1).join("")}…`;
 
-/** A program's name and its last argument both tell what it does. */
+/** Keeps both ends, since the program's name and its last argument both matter. */
 function cutInMiddle(text: string, columns: number): string {
   if (widthOf(text) <= columns) return text;
   const head = leading([...text], Math.ceil(columns / 2)).join("");
@@ -43,57 +43,57 @@ function cutInMiddle(text: string, columns: number): string {
   return `${head}…${tail.join("")}`;
 }
 
-/** The whole of what is asked for, on one line. */
+/** The command, or the tool with its arguments. */
 const fullText = ({ kind, command, arguments: given }: ApprovalView): string =>
   kind === "tool" && given ? `${command} ${JSON.stringify(given)}` : command;
 
 const oneLine = (text: string): string => displayText(text.trim().replace(/ +/g, " "));
 
-/** What `rule` is about. Where that is too long, what the rule saw of it takes its place. */
+/** The part of the command that `rule` matched. If that is too long, its normalised form or its key words are used. */
 function riskyPart(rule: RuleView, view: ApprovalView, columns: number): string {
   const written = oneLine(rule.span ? view.command.slice(...rule.span) : fullText(view));
   const input = oneLine(rule.matched?.input ?? "");
-  const understood = oneLine(rule.matched?.command ?? "") || written;
-  const [program = ""] = understood.split(" ", 1);
-  // A command in a here-document is marked where its shell starts.
+  const normalised = oneLine(rule.matched?.command ?? "") || written;
+  const [program = ""] = normalised.split(" ", 1);
+  // The span of a command in a here-document points at the shell that reads it.
   if (widthOf(written) <= columns && written.includes(input) && written.includes(program)) return written;
-  if (widthOf(understood) <= columns && understood.includes(input)) return understood;
+  if (widthOf(normalised) <= columns && normalised.includes(input)) return normalised;
   if (input) return cutAtEnd(`${cutAtEnd(program, columns >> 2)} … ${input}`, columns);
   const keywords = (rule.matched?.keywords ?? []).map(oneLine);
   if (!rule.paths) {
-    const ends = cutInMiddle(understood, columns);
+    const ends = cutInMiddle(normalised, columns);
     if (keywords.every((word) => ends.split(" ").includes(word))) return ends;
     return cutInMiddle(`${program} … ${keywords.join(" ")} …`, columns);
   }
   const paths = rule.paths.map((path) => (isAbsolute(view.cwd) ? relative(view.cwd, path) || "." : path));
   const start = cutAtEnd(
-    (keywords.length > 0 ? [program, ...keywords] : understood.split(" ", 2)).join(" "),
+    (keywords.length > 0 ? [program, ...keywords] : normalised.split(" ", 2)).join(" "),
     columns >> 1,
   );
   return `${start} … ${cutInMiddle(oneLine(paths.join(" ")), columns - widthOf(start) - 3)}`;
 }
 
 function actionLine(view: ApprovalView, rules: readonly RuleView[]): string {
-  const place = view.remote
+  const placement = view.remote
     ? ` on ${cutInMiddle(displayText(view.remote), MAX_HOST_COLUMNS)}`
     : PLACEMENT_LABELS[view.runs.kind];
-  const label = `${VERBS[view.kind]}${place}: `;
+  const label = `${VERBS[view.kind]}${placement}: `;
   const spanned = rules.filter(({ span }) => span);
   const risky = [...new Map((spanned.length > 0 ? spanned : rules).map((rule) => [`${rule.span}`, rule])).values()];
   // Only the first reason is shown.
   const hasOtherReason = risky
     .slice(1)
     .some(({ id, reason }) => id !== "gate.unconfined" && reason !== rules[0]?.reason);
-  const whole = label + oneLine(fullText(view)) + (hasOtherReason ? " [more below]" : "");
-  if (widthOf(whole) <= SUMMARY_COLUMNS && !view.command.trim().includes("\n")) return whole;
+  const fullLine = label + oneLine(fullText(view)) + (hasOtherReason ? " [more below]" : "");
+  if (widthOf(fullLine) <= SUMMARY_COLUMNS && !view.command.trim().includes("\n")) return fullLine;
 
   for (let count = Math.min(risky.length, 3); ; count--) {
-    const left = risky.length - count;
-    const mark = left > 0 ? ` [${plural(left, "more risk")} below]` : " [more below]";
-    const room = SUMMARY_COLUMNS - widthOf(label + mark);
-    const parts = risky.slice(0, count).map((rule) => riskyPart(rule, view, room));
+    const omitted = risky.length - count;
+    const suffix = omitted > 0 ? ` [${plural(omitted, "more risk")} below]` : " [more below]";
+    const columns = SUMMARY_COLUMNS - widthOf(label + suffix);
+    const parts = risky.slice(0, count).map((rule) => riskyPart(rule, view, columns));
     const text = parts.join(" … ");
-    if (count <= 1 || widthOf(text) <= room) return label + text + mark;
+    if (count <= 1 || widthOf(text) <= columns) return label + text + suffix;
   }
 }
 
@@ -116,7 +116,7 @@ function lossLine(loss: readonly Loss[]): string {
   return cutAtEnd(`Would lose: ${worstFirst.map(describeLoss).join(" + ")}`, SUMMARY_COLUMNS);
 }
 
-/** That part of a line went unchecked comes first, then the rule that the loss belongs to. */
+/** Sorts a partly unchecked line first, then the rule that the loss belongs to. */
 const rankOf = ({ id, loses }: RuleView): number => (id === "judge.too-complex" ? 0 : loses ? 1 : 2);
 
 /** The risky part, the reason and the loss, in at most three lines. Each says when it leaves something out. */

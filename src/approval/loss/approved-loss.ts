@@ -2,12 +2,12 @@ import type { Match } from "../../policy/verdict.js";
 import { shellGlob } from "../../shell/pathname-globs.js";
 import { addedSince, countLoss, type LossCount } from "./count-loss.js";
 
-/** A program that starts this soon after the last count was part of it. */
+/** A program that starts this soon after the last count is covered by it, with no recount. */
 const FRESH_MS = 250;
 
 /**
- * An approval lifts its rules for every program that the command starts, but must not make a lie of the loss that was
- * shown. This tells when one of them has to ask again.
+ * An approval covers its rules for every program that the command starts, but not more loss than was shown. This
+ * decides when one of those programs needs a new approval.
  */
 export class ApprovedLoss {
   readonly #countedAt = Date.now();
@@ -17,13 +17,13 @@ export class ApprovedLoss {
     private readonly count: LossCount,
   ) {}
 
-  /** `commandStartMs` tells the files that the command made itself from work that was there before. */
+  /** `commandStartMs` distinguishes files that the command created from work that existed before. */
   async isExceededBy(match: Match, commandStartMs: number): Promise<boolean> {
     const { loss } = this.count;
     const isNamed = this.rules.some(
       ({ id, paths }) => id === match.id && match.paths?.every((path) => paths?.includes(path)),
     );
-    // Then nothing in the line could have put more there, so someone else did.
+    // If so, no earlier part of the line could have added files there, so someone else added any new ones.
     const wasCounted = isNamed && loss.every(({ complete }) => complete);
     const seemedSafe = loss.every(
       ({ unrestorable, bound }) => !unrestorable && bound !== "lower" && bound !== "unknown",

@@ -9,7 +9,7 @@ import { gitInvocationOf } from "./git-invocation.js";
 import type { Loss } from "./loss.js";
 import { type FileState, isIgnoreFile, Tally } from "./tally.js";
 
-/** For a count that someone waits for. */
+/** The time limit of a count that someone is waiting for. */
 export const QUICK_COUNT_MS = 3000;
 
 /** What a request would lose, at one moment. */
@@ -21,30 +21,30 @@ export interface LossCount {
   readonly timedOut: boolean;
 }
 
-/** Tells whether a folder, or one above it, was renamed after `timeMs`. That leaves no mark on the files in it. */
-function movedSince(timeMs: number): (folder: string) => boolean {
-  const known = new Map([["/", false]]);
-  const isRenamed = (folder: string): boolean => {
+/** Tests whether a directory or an ancestor was renamed after `timeMs`, which changes no file's timestamps. */
+function movedSince(timeMs: number): (directory: string) => boolean {
+  const cache = new Map([["/", false]]);
+  const isRenamed = (directory: string): boolean => {
     try {
-      const { ctimeMs, mtimeMs } = lstatSync(folder);
+      const { ctimeMs, mtimeMs } = lstatSync(directory);
       return Math.floor(ctimeMs) > timeMs && ctimeMs !== mtimeMs;
     } catch {
       return false;
     }
   };
-  return function isMoved(folder): boolean {
-    const answer = known.get(folder) ?? (isRenamed(folder) || isMoved(dirname(folder)));
-    known.set(folder, answer);
+  return function isMoved(directory): boolean {
+    const answer = cache.get(directory) ?? (isRenamed(directory) || isMoved(dirname(directory)));
+    cache.set(directory, answer);
     return answer;
   };
 }
 
-/** The unrestorable files of `now` that `before` does not hold. One that was cut short holds all that were there then. */
-export function addedSince({ unrestorable, timedOut: isCutShort, startedAt }: LossCount, now: LossCount): string[] {
+/** The unrestorable files that only `now` has. A count that timed out covers all that existed at its start. */
+export function addedSince({ unrestorable, timedOut, startedAt }: LossCount, now: LossCount): string[] {
   const isMoved = movedSince(startedAt);
   return [...now.unrestorable]
     .filter(([path]) => !unrestorable.has(path))
-    .filter(([path, { ctimeMs }]) => !isCutShort || Math.floor(ctimeMs) > startedAt || isMoved(dirname(path)))
+    .filter(([path, { ctimeMs }]) => !timedOut || Math.floor(ctimeMs) > startedAt || isMoved(dirname(path)))
     .map(([path]) => path);
 }
 
@@ -90,7 +90,7 @@ function lossOf(kind: Loss["kind"], targets: readonly LossTarget[], tally: Tally
 const changesWhatIsIgnored = ({ changesIgnoreFile, files }: Tally): boolean =>
   changesIgnoreFile || [...files.keys()].some(isIgnoreFile);
 
-/** What the matched commands would destroy, as far as it can be found before `signal` ends. It never fails. */
+/** What the matched commands would destroy, as far as it can be counted before `signal` aborts. It never rejects. */
 export async function countLoss(
   rules: readonly Match[],
   signal = AbortSignal.timeout(QUICK_COUNT_MS),
@@ -100,11 +100,11 @@ export async function countLoss(
   const all = [...new Set([...new Set(rules.map(({ targets }) => targets ?? []))].flat())];
   const tallies = new Map(all.map(({ loses }) => [loses, new Tally(signal)]));
   const targetsOf = (kind: Loss["kind"]): LossTarget[] => all.filter(({ loses }) => loses === kind);
-  let isCutShort = false;
+  let timedOut = false;
   await Promise.all(
     [...tallies].map(([kind, tally]) =>
       countTargets(kind, targetsOf(kind), tally).catch(() => {
-        isCutShort = true;
+        timedOut = true;
         tally.mayBeMore = true;
       }),
     ),
@@ -116,5 +116,5 @@ export async function countLoss(
   const unrestorable = new Map<string, FileState>();
   for (const tally of tallies.values()) for (const [path, state] of tally.unrestorable) unrestorable.set(path, state);
   const loss = [...tallies].map(([kind, tally]) => lossOf(kind, targetsOf(kind), tally));
-  return { loss, unrestorable, startedAt, timedOut: isCutShort };
+  return { loss, unrestorable, startedAt, timedOut };
 }

@@ -11,7 +11,7 @@ import { WorkTree } from "./work-tree.js";
 
 type Files = ReadonlyMap<string, FileState>;
 
-/** As a shell would, with no limit on the matches. */
+/** Expands as a shell would, with no limit on the number of matches. */
 async function expandGlob(glob: string, tally: Tally): Promise<string[]> {
   let paths = ["/"];
   for (const part of glob.split("/").slice(1)) {
@@ -33,7 +33,7 @@ async function expandGlob(glob: string, tally: Tally): Promise<string[]> {
   return paths;
 }
 
-/** Every file that could be meant, whatever the case of its letters and however deep it lies. */
+/** Collects every file that the pattern could match, in any letter case and at any depth. */
 async function collectPattern(pattern: string, deep: boolean, tally: Tally): Promise<void> {
   const [head = ""] = knownRuns(pattern);
   const glob = knownRuns(pattern.replaceAll(`${SOME}/`, SOME).toLowerCase())
@@ -41,23 +41,23 @@ async function collectPattern(pattern: string, deep: boolean, tally: Tally): Pro
     .join("*");
   const matcher = wordGlob(deep ? [glob, `${glob}/*`] : [glob]);
   const candidates = new Map<string, FileState>();
-  const folder = head === pattern ? pattern : head.slice(0, head.lastIndexOf("/")) || "/";
+  const directory = head === pattern ? pattern : head.slice(0, head.lastIndexOf("/")) || "/";
   tally.mayBeFewer = true;
-  await tally.collect(folder, true, candidates);
+  await tally.collect(directory, true, candidates);
   for (const [path, state] of candidates) {
     if (matcher.test(path.toLowerCase())) tally.files.set(path, state);
     await tally.yieldIfDue();
   }
 }
 
-/** Under the names by which git knows them: no folder above is a symlink, and a trailing slash follows one. */
+/** Collects files by git's paths for them: parent symlinks are resolved, and a trailing slash follows one. */
 async function collectAll(paths: readonly string[], deep: boolean, tally: Tally): Promise<void> {
-  const folders = new Map<string, string | undefined>();
+  const directories = new Map<string, string | undefined>();
   for (const path of paths) {
     const split = /\/\.{0,2}$/.test(path) ? path.length : path.lastIndexOf("/");
-    const [folder, name] = [path.slice(0, split) || "/", path.slice(split + 1)];
-    if (!folders.has(folder)) folders.set(folder, tally.realPathOf(folder));
-    const real = folders.get(folder);
+    const [directory, name] = [path.slice(0, split) || "/", path.slice(split + 1)];
+    if (!directories.has(directory)) directories.set(directory, tally.realPathOf(directory));
+    const real = directories.get(directory);
     if (real) await tally.collect(name ? childOf(real, name) : real, deep);
   }
 }
@@ -70,14 +70,14 @@ export async function collectExtent(extent: LossExtent, tally: Tally): Promise<v
   return found ? collectAll(found, extent.deep, tally) : collectPattern(extent.pattern, extent.deep, tally);
 }
 
-/** By the nearest folder above with a `.git`, or by "" for those in no repository. */
+/** Groups files by the nearest ancestor with a `.git`, or by "" if they are in no repository. */
 async function byRepository(files: Files, tally: Tally): Promise<Map<string, string[]>> {
   const roots = new Map<string, string>();
-  const rootOf = (folder: string): string => {
+  const rootOf = (directory: string): string => {
     const root =
-      roots.get(folder) ??
-      (tally.stateOf(childOf(folder, ".git")) ? folder : folder === "/" ? "" : rootOf(dirname(folder)));
-    roots.set(folder, root);
+      roots.get(directory) ??
+      (tally.stateOf(childOf(directory, ".git")) ? directory : directory === "/" ? "" : rootOf(dirname(directory)));
+    roots.set(directory, root);
     return root;
   };
   const groups = new Map<string, string[]>();
@@ -91,31 +91,31 @@ async function byRepository(files: Files, tally: Tally): Promise<Map<string, str
   return groups;
 }
 
-function commonFolderOf([first = "/", ...others]: readonly string[]): string {
-  let folder = dirname(first);
-  for (const path of others) while (!isWithin(path, folder)) folder = dirname(folder);
-  return folder;
+function commonDirectoryOf([first = "/", ...others]: readonly string[]): string {
+  let directory = dirname(first);
+  for (const path of others) while (!isWithin(path, directory)) directory = dirname(directory);
+  return directory;
 }
 
-/** Calls `lose` for each of `files` that git could not bring back once they have all gone. */
+/** Calls `onFound` for each of `files` that git could not restore after all of them are deleted. */
 export async function findUnrestorable(
   files: Files,
   tally: Tally,
-  lose: (path: string, state: FileState) => void,
+  onFound: (path: string, state: FileState) => void,
 ): Promise<void> {
   const objects = [...files.keys()].filter((path) => path.includes("/objects/"));
   for (const [root, paths] of await byRepository(files, tally)) {
     const repository = root ? await WorkTree.at(root, tally) : undefined;
-    const goesToo = !!repository && objects.some((path) => isWithin(path, repository.objectDirectory));
-    tally.deletesRepository ||= goesToo;
-    const staying = goesToo ? undefined : repository;
-    const folder = relative(root, commonFolderOf(paths)) || ".";
-    const index = await staying?.index(folder);
+    const isDeletedToo = !!repository && objects.some((path) => isWithin(path, repository.objectDirectory));
+    tally.deletesRepository ||= isDeletedToo;
+    const surviving = isDeletedToo ? undefined : repository;
+    const directory = relative(root, commonDirectoryOf(paths)) || ".";
+    const index = await surviving?.index(directory);
     for (const path of paths) {
       const state = files.get(path) as FileState;
       const entry = index?.entries.get(path);
-      if (!(await staying?.hasContent(path, state, entry, entry?.committed ?? index?.removed.get(path))))
-        lose(path, state);
+      if (!(await surviving?.hasContent(path, state, entry, entry?.committed ?? index?.removed.get(path))))
+        onFound(path, state);
       await tally.yieldIfDue();
     }
   }

@@ -5,14 +5,14 @@ import { childOf, type Tally } from "./tally.js";
 
 type FindExtent = Extract<LossExtent, { kind: "find" }>;
 
-// It runs outside the sandbox, so only these pass: they write nothing and start nothing.
+// The dry run is outside the sandbox, so only these primaries are allowed: they write nothing and start nothing.
 const PLAIN =
   /^([()!,]|-(not|a|and|o|or|true|false|prune|empty|depth|xdev|mount|daystart|follow|no(user|group|leaf)|executable|readable|writable))$/;
 const WITH_VALUE =
   /^-(i?(l?name|path|wholename|regex)|regextype|x?type|size|perm|user|group|[ug]id|[acm](time|min)|[ac]?newer|newer[acm][acmt]|m(ax|in)depth|links|inum|samefile)$/;
 const ALWAYS_TRUE = /^-(print0?|ls|delete)$/;
 
-/** The same search, printing what it would have acted on. Undefined if it has any other part. */
+/** The same search, printing what it would have acted on. Undefined if it has a primary that is not allowed. */
 function dryRunOf({ args, action: [from, to] }: FindExtent): string[] | undefined {
   if (args.some(hasGap)) return undefined;
   let at = 0;

@@ -10,7 +10,7 @@ import { type Tree, WorkTree } from "./work-tree.js";
 interface OverwriteScope {
   /** Absent for the whole work tree. */
   readonly selected?: ReadonlySet<string>;
-  /** The commits that it takes files from. Theirs replace untracked ones of the same name. */
+  /** The commits that it takes files from. Their files replace untracked ones of the same name. */
   readonly sources: readonly Tree[];
   /** What is staged survives. */
   readonly keepsIndex: boolean;
@@ -20,7 +20,7 @@ interface OverwriteScope {
 const WHOLE_TREE = ["reset", "read-tree", "switch"];
 const BY_PATH = ["checkout", "restore", "rm", "checkout-index", "submodule"];
 
-/** The trees that the command names, by revision. A branch that only a remote has counts where git would make it. */
+/** The trees that the command names, by revision. Includes a remote branch that git would create a local one from. */
 async function treesOf(command: GitInvocation, repository: WorkTree): Promise<Map<string, Tree>> {
   const trees = new Map<string, Tree>();
   const add = async (revision: string): Promise<void> => {
@@ -44,17 +44,17 @@ function sourceNamesOf(command: GitInvocation): readonly string[] {
 }
 
 async function overwriteScopeOf(command: GitInvocation, cwd: string, repository: WorkTree): Promise<OverwriteScope> {
-  const { subcommand, operands, paths: pathspecs, isFullyKnown: isClear } = command;
+  const { subcommand, operands, paths: pathspecs, isFullyKnown } = command;
   const trees = await treesOf(command, repository);
   const sources = [...trees.values()];
   if (WHOLE_TREE.includes(subcommand)) return { sources, keepsIndex: false, isExact: true };
 
-  const isFirstNoPath = subcommand === "submodule" || (subcommand === "checkout" && trees.size > 0);
-  const specs = [...operands.slice(isFirstNoPath ? 1 : 0), ...(pathspecs ?? [])];
+  const skipsFirstOperand = subcommand === "submodule" || (subcommand === "checkout" && trees.size > 0);
+  const specs = [...operands.slice(skipsFirstOperand ? 1 : 0), ...(pathspecs ?? [])];
   const isForced = subcommand === "checkout" && command.has("-f", "--force");
-  // A forced checkout of one name that is no revision here may still be one to git.
+  // In a forced checkout, a single name that did not resolve here may still be a revision to git.
   const mayBeBranch = isForced && !pathspecs && specs.length === 1 && trees.size === 0;
-  const isUnderstood = isClear && BY_PATH.includes(subcommand) && !command.has("--pathspec-from-file");
+  const isUnderstood = isFullyKnown && BY_PATH.includes(subcommand) && !command.has("--pathspec-from-file");
   const keepsIndex =
     subcommand === "checkout-index" ||
     (subcommand === "restore" && !command.has("-S", "--staged")) ||
@@ -70,19 +70,19 @@ async function overwriteScopeOf(command: GitInvocation, cwd: string, repository:
   return { selected, sources, keepsIndex, isExact: !command.has("-p", "--patch") };
 }
 
-async function loseUnrestorableIn(folder: string, tally: Tally): Promise<void> {
+async function addUnrestorableIn(directory: string, tally: Tally): Promise<void> {
   const files = new Map<string, FileState>();
-  await tally.collect(folder, true, files);
+  await tally.collect(directory, true, files);
   await findUnrestorable(files, tally, (path, state) => tally.addUnrestorable(path, state));
 }
 
-async function loseUntracked(repository: WorkTree, tally: Tally): Promise<void> {
+async function addUntracked(repository: WorkTree, tally: Tally): Promise<void> {
   const listed = await repository.git(["ls-files", "-z", "--others"]);
   tally.mayBeMore ||= listed === undefined;
   for (const name of listed?.split("\0").slice(0, -1) ?? []) {
     const path = childOf(repository.root, name);
     const state = tally.stateOf(path);
-    if (state && state !== "folder") tally.addUnrestorable(path, state);
+    if (state && state !== "directory") tally.addUnrestorable(path, state);
     await tally.yieldIfDue();
   }
 }
@@ -95,39 +95,44 @@ async function entersSubmodules(command: GitInvocation, repository: WorkTree): P
   return (await repository.git(["config", "--bool", "submodule.recurse"]))?.trim() === "true";
 }
 
-async function countSubmodule(folder: string, command: GitInvocation, above: WorkTree, tally: Tally): Promise<void> {
-  if (!tally.stateOf(childOf(folder, ".git"))) return;
-  if (command.subcommand === "rm" || command.operands[0] === "deinit") return loseUnrestorableIn(folder, tally);
-  if (await entersSubmodules(command, above))
-    await countChanges(folder, gitInvocationOf(["reset", "--hard", "--recurse-submodules"]), tally);
+async function countSubmodule(
+  directory: string,
+  command: GitInvocation,
+  parent: WorkTree,
+  tally: Tally,
+): Promise<void> {
+  if (!tally.stateOf(childOf(directory, ".git"))) return;
+  if (command.subcommand === "rm" || command.operands[0] === "deinit") return addUnrestorableIn(directory, tally);
+  if (await entersSubmodules(command, parent))
+    await countChanges(directory, gitInvocationOf(["reset", "--hard", "--recurse-submodules"]), tally);
 }
 
 export async function countChanges(cwd: string, command: GitInvocation, tally: Tally, home?: string): Promise<void> {
   const repository = await WorkTree.at(cwd, tally, home);
-  const [index, reach] = await Promise.all([
+  const [index, scope] = await Promise.all([
     repository?.index(),
     repository && overwriteScopeOf(command, cwd, repository),
   ]);
-  if (!repository || !index || !reach) {
+  if (!repository || !index || !scope) {
     tally.mayBeMore = true;
     return;
   }
-  const { selected, sources, keepsIndex, isExact } = reach;
+  const { selected, sources, keepsIndex, isExact } = scope;
   tally.mayBeFewer ||= !isExact;
-  // A word that is not known, or a merge base, may be a commit with other files.
+  // An unknown word, or a merge base, may be a commit with other files.
   tally.mayBeMore ||= sourceNamesOf(command).some((name) => hasGap(name) || name.includes("..."));
-  const isReached = (path: string): boolean => selected?.has(path) ?? true;
+  const isInScope = (path: string): boolean => selected?.has(path) ?? true;
 
   for (const [path, entry] of index.entries) {
     await tally.yieldIfDue();
-    if (!isReached(path)) continue;
+    if (!isInScope(path)) continue;
     if (entry.isSubmodule) await countSubmodule(path, command, repository, tally);
     if (entry.isSubmodule || command.subcommand === "submodule") continue;
     const state = tally.stateOf(path);
     const { committed } = entry;
     tally.changesIgnoreFile ||= isIgnoreFile(path) && sources.some((tree) => tree.get(path) !== entry.blob);
     if (!state) await countObstruction(path, entry.blob, repository, index.entries, tally);
-    if (state === "folder") await loseUnrestorableIn(path, tally);
+    if (state === "directory") await addUnrestorableIn(path, tally);
     else if (!keepsIndex && entry.blob !== committed) tally.addUnrestorable(path, state ?? NO_STATE);
     else if (state && !(await repository.hasContent(path, state, entry, committed, entry.blob)))
       tally.addUnrestorable(path, state);
@@ -136,15 +141,15 @@ export async function countChanges(cwd: string, command: GitInvocation, tally: T
   for (const tree of sources.length > 0 || keepsIndex ? sources : [index.removed]) {
     for (const [path, blob] of tree) {
       await tally.yieldIfDue();
-      if (!index.entries.has(path) && isReached(path))
+      if (!index.entries.has(path) && isInScope(path))
         await countObstruction(path, blob, repository, index.entries, tally);
     }
   }
   // A patch can name any file, even an ignored one.
-  if (command.subcommand === "apply") await loseUntracked(repository, tally);
+  if (command.subcommand === "apply") await addUntracked(repository, tally);
 }
 
-/** To write `path`, git removes whatever has that name, or the name of a folder above it. */
+/** To write `path`, git removes whatever is at that path, or a file at the path of one of its parent directories. */
 async function countObstruction(
   path: string,
   blob: string,
@@ -152,13 +157,13 @@ async function countObstruction(
   index: ReadonlyMap<string, unknown>,
   tally: Tally,
 ): Promise<void> {
-  let [place, state] = [path, tally.stateOf(path)];
-  if (state === "folder") return tally.stateOf(childOf(path, ".git")) ? undefined : loseUnrestorableIn(path, tally);
-  while (!state && place.length > repository.root.length) {
-    place = place.slice(0, place.lastIndexOf("/"));
-    state = tally.stateOf(place);
+  let [obstacle, state] = [path, tally.stateOf(path)];
+  if (state === "directory") return tally.stateOf(childOf(path, ".git")) ? undefined : addUnrestorableIn(path, tally);
+  while (!state && obstacle.length > repository.root.length) {
+    obstacle = obstacle.slice(0, obstacle.lastIndexOf("/"));
+    state = tally.stateOf(obstacle);
   }
-  if (!state || state === "folder" || index.has(place)) return;
-  if (place !== path || !(await repository.hasContent(path, state, undefined, blob)))
-    tally.addUnrestorable(place, state);
+  if (!state || state === "directory" || index.has(obstacle)) return;
+  if (obstacle !== path || !(await repository.hasContent(path, state, undefined, blob)))
+    tally.addUnrestorable(obstacle, state);
 }

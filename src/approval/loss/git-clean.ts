@@ -15,7 +15,7 @@ const unquoted = (name: string): string =>
         )
     : name;
 
-/** None of the agent's words can become an option, so the run stays dry. */
+/** The arguments that select files. None of the agent's words can become an option, so the run stays a dry run. */
 function selectionOf(command: GitInvocation): string[] {
   return [
     ...["-d", "-x", "-X"].filter((flag) => command.has(flag)),
@@ -29,11 +29,11 @@ function selectionOf(command: GitInvocation): string[] {
 
 export async function countUntracked(cwd: string, command: GitInvocation, tally: Tally, home?: string): Promise<void> {
   const repository = await WorkTree.at(cwd, tally, home);
-  const isClear = command.isFullyKnown && command.subcommand === "clean";
-  const selection = isClear ? selectionOf(command) : ["-dxff", "--", ":/"];
+  const isFullyKnown = command.isFullyKnown && command.subcommand === "clean";
+  const selection = isFullyKnown ? selectionOf(command) : ["-dxff", "--", ":/"];
   const printed = await repository?.git(["-c", "core.quotePath=false", "clean", "--dry-run", ...selection], cwd);
   tally.mayBeMore ||= printed === undefined;
-  tally.mayBeFewer ||= !isClear || command.has("-i", "--interactive");
+  tally.mayBeFewer ||= !isFullyKnown || command.has("-i", "--interactive");
   try {
     for (const [, name = ""] of printed?.matchAll(/(?<=^|\n)Would remove ([^\n]+)/g) ?? [])
       await tally.collect(childOf(cwd, unquoted(name).replace(/\/$/, "")), true);

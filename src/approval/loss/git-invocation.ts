@@ -1,12 +1,12 @@
 import { type GitArguments, parseGitArguments, parseGitCommand } from "../../policy/git-command.js";
 import { hasGap } from "../../shell/word.js";
 
-/** A git command whose words may have gaps, as far as it decides what is lost. */
+/** The parts of a git command that decide what is lost. Its words may be partly unknown. */
 export interface GitInvocation extends GitArguments {
   readonly subcommand: string;
   /** The values of `-c`. */
   readonly settings: readonly string[];
-  /** All its words are known, and its paths are read in the usual way. */
+  /** All its words are known, and no option changes where its paths are resolved. */
   readonly isFullyKnown: boolean;
 }
 
@@ -19,10 +19,10 @@ const WITH_VALUE: Readonly<Record<string, readonly string[]>> = {
   clean: ["-e", "--exclude"],
 };
 
-/** No `words` stand for a program other than git, of which nothing is clear. */
+/** Empty `words` mean a program other than git, about which nothing is known. */
 export function gitInvocationOf(words: readonly string[] = []): GitInvocation {
   const { subcommand = "", args = [], location = [], settings = [] } = parseGitCommand(["git", ...words], "/") ?? {};
-  const isClear = subcommand !== "" && location.length === 0 && ![subcommand, ...args].some(hasGap);
+  const isFullyKnown = subcommand !== "" && location.length === 0 && ![subcommand, ...args].some(hasGap);
   const values = Object.hasOwn(WITH_VALUE, subcommand) ? WITH_VALUE[subcommand] : undefined;
-  return { ...parseGitArguments(args, values ?? []), subcommand, settings, isFullyKnown: isClear };
+  return { ...parseGitArguments(args, values ?? []), subcommand, settings, isFullyKnown };
 }

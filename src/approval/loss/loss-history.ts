@@ -5,16 +5,16 @@ import { addedSince, countLoss, type LossCount, QUICK_COUNT_MS } from "./count-l
 import { describeLoss } from "./loss.js";
 import type { FileState } from "./tally.js";
 
-/** For a count that goes on behind a request that is already shown, or that checks one which took long. */
+/** The time limit of a background count, and of a recount that is compared with a slow one. */
 const FULL_COUNT_MS = 30_000;
 
-/** Between the counts that keep a shown request current. Counting takes at most a tenth of the daemon's time. */
+/** The pause between background counts. Counting takes at most a tenth of the daemon's time. */
 const PAUSE = { minMs: 500, perMsCounted: 10 };
 
-/** A page or a prompt is seldom more than one count behind, and each may hold many paths. */
+/** A console page or a prompt is seldom more than one count behind, and each count may contain many paths. */
 const MAX_COUNTS = 4;
 
-/** A count as it was shown. An answer brings its `serial` back. */
+/** A count as it was shown. An answer refers to it by `serial`. */
 export interface ShownCount extends LossCount {
   readonly serial: number;
 }
@@ -22,7 +22,7 @@ export interface ShownCount extends LossCount {
 /** The loss that an approval was given for. */
 interface Coverage {
   readonly count: LossCount;
-  /** These changed while the human looked, as a log does. To hold them to one state would let no approval stand. */
+  /** Files that changed while it was shown, such as logs. Later edits are ignored, or no approval would last. */
   readonly changing: ReadonlySet<string>;
 }
 
@@ -42,11 +42,11 @@ function describeGrowth(paths: readonly string[], { loss }: LossCount): string {
   return `${first ? `New or changed: ${first}${others}. ` : ""}It would now lose: ${loss.map(describeLoss).join(", and ")}.`;
 }
 
-/** The counts of one request, so that an approval covers no work that its giver was not shown. */
+/** The counts of one request, so that an approval covers no work that the approver was not shown. */
 export class LossHistory {
   /** Each differs from the one before in its numbers or its unrestorable files. */
   #counts: ShownCount[] = [];
-  /** What each person was last shown by a command that is over before they answer. */
+  /** The last count that each person saw in a listing, for answers that have no serial. */
   readonly #listed = new Map<string, LossCount>();
   /** By person, in the order of their approvals. */
   readonly #accepted = new Map<string, Coverage>();
@@ -54,7 +54,7 @@ export class LossHistory {
   #refreshAt = 0;
   #takesLong = false;
   readonly #closed = new AbortController();
-  /** Someone who was shown nothing approves what was there when the request was made. */
+  /** Someone who was shown no count approves what existed when the request was made. */
   readonly #atRequest: LossCount = { loss: [], unrestorable: new Map(), startedAt: Date.now(), timedOut: true };
 
   constructor(private readonly rules: readonly Match[]) {}
@@ -63,17 +63,17 @@ export class LossHistory {
     return this.rules.some(({ targets }) => targets);
   }
 
-  /** That of the last approval. */
+  /** The coverage of the latest approval. */
   get #coverage(): Coverage | undefined {
     return [...this.#accepted.values()].at(-1);
   }
 
-  /** For someone who waits. */
+  /** Counts now, for a caller who is waiting. */
   count(): Promise<ShownCount> {
     return this.#count(this.#takesLong ? FULL_COUNT_MS : QUICK_COUNT_MS);
   }
 
-  /** Resolves to a count other than `serial`, once there is one. Rejects when `signal` ends the wait. */
+  /** Resolves to the first count whose serial differs. Rejects when `signal` aborts. */
   async nextChange(serial: number, signal: AbortSignal): Promise<ShownCount> {
     for (;;) {
       const last = this.#counts.at(-1);
@@ -93,8 +93,8 @@ export class LossHistory {
   }
 
   /**
-   * Notes what an approval by `person` covers, who was shown the count `serial`. If more is at stake by now, it returns
-   * that in words instead, and those then count as shown.
+   * Records what an approval by `person` covers, given that they saw the count `serial`. If more is at stake by now,
+   * returns a description of that instead, which then counts as shown to them.
    */
   async accept(person: string, serial: number | undefined): Promise<string | undefined> {
     const shown = this.#counts.find((one) => one.serial === serial) ?? this.#listed.get(person) ?? this.#atRequest;
@@ -110,12 +110,12 @@ export class LossHistory {
     return undefined;
   }
 
-  /** False once more is at stake than `person` accepted, as seen when the next member of a quorum approves. */
+  /** False if a later approval in the quorum found more at stake than `person` had accepted. */
   isAcceptedBy(person: string): boolean {
     return !this.isNeeded || this.#accepted.has(person);
   }
 
-  /** In words, what is at stake beyond what was approved. Undefined if nothing is. */
+  /** Describes what is at stake beyond what was approved. Undefined if nothing is. */
   async describeExcess(): Promise<string | undefined> {
     if (!this.#coverage) return undefined;
     const { count, changing } = this.#coverage;
@@ -130,7 +130,7 @@ export class LossHistory {
     return this.#coverage && new ApprovedLoss(this.rules, this.#coverage.count);
   }
 
-  /** A closed request is remembered for a while, and its paths need not be. */
+  /** Frees the paths, since the queue keeps a closed request for a while. */
   close(): void {
     // The default reason is an error, whose stack would keep the client and its policy in memory.
     this.#closed.abort("The request is closed.");
@@ -139,7 +139,7 @@ export class LossHistory {
     this.#accepted.clear();
   }
 
-  /** Whoever accepted a count that was cut short is not made to wait for a whole one. */
+  /** Someone who accepted a count that timed out does not have to wait for a complete one. */
   #countAgainst(earlier: LossCount): Promise<ShownCount> {
     return earlier.timedOut ? this.count() : this.#count(FULL_COUNT_MS);
   }
@@ -150,9 +150,9 @@ export class LossHistory {
     const count = await countLoss(this.rules, AbortSignal.any([stop.signal, this.#closed.signal]));
     clearTimeout(timer);
     const tookMs = Date.now() - count.startedAt;
-    const isToBeFinished = count.timedOut && budgetMs < FULL_COUNT_MS;
-    this.#refreshAt = Date.now() + (isToBeFinished ? 0 : Math.max(PAUSE.minMs, PAUSE.perMsCounted * tookMs));
-    // Once a whole count has been had, a quick one would only take it back.
+    const needsFullCount = count.timedOut && budgetMs < FULL_COUNT_MS;
+    this.#refreshAt = Date.now() + (needsFullCount ? 0 : Math.max(PAUSE.minMs, PAUSE.perMsCounted * tookMs));
+    // After a slow but complete count, a quick one would replace exact numbers with a lower bound.
     this.#takesLong = !count.timedOut && tookMs > QUICK_COUNT_MS / 2;
     const last = this.#counts.at(-1);
     const isSame =

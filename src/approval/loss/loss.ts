@@ -4,13 +4,13 @@ import { plural } from "../../common/text/format.js";
 export interface Loss {
   readonly kind: "files" | "changes" | "untracked";
   readonly files: number;
-  /** Those whose present content is not in the last commit of a repository that stays. */
+  /** The files whose current content is not in the last commit of a repository that survives. */
   readonly unrestorable: number;
   /** The numbers are exact. Otherwise `bound` says what they are. */
   readonly complete: boolean;
-  /** `provisional` is exact for now, but an earlier command of the line may change it. With `unknown` they mean nothing. */
+  /** `provisional`: exact now, but an earlier command in the line may change it. `unknown`: ignore the numbers. */
   readonly bound?: "lower" | "upper" | "provisional" | "unknown";
-  /** A repository's own data goes too, and with it the history. */
+  /** A repository's `.git` is deleted too, and with it the history. */
   readonly repository?: boolean;
 }
 

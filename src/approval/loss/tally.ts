@@ -4,7 +4,7 @@ import { systemCodeOf } from "../../common/errors.js";
 import type { Environment } from "../../common/locations.js";
 import { runChild } from "../../common/process/children.js";
 
-/** What tells one state of a file from another. */
+/** The metadata that shows whether a file has changed. */
 export interface FileState {
   readonly isSymlink: boolean;
   readonly isRegular: boolean;
@@ -24,14 +24,14 @@ export const NO_STATE: FileState = {
   birthtimeMs: 0,
 };
 
-/** Other clients wait while the disk is read. */
+/** Other clients are blocked during a slice. */
 const SLICE_MS = 4;
 
 const isAbsence = (error: unknown): boolean => ["ENOENT", "ENOTDIR"].includes(systemCodeOf(error) ?? "");
 
 /**
- * One count in progress. It reads by synchronous calls, since the thread pool of a service has root's rights, and
- * in slices. Whatever it holds when `signal` cuts it short is true as a lower bound.
+ * One count in progress. It reads with synchronous calls, since a service's thread pool runs as root, and in time
+ * slices. If `signal` aborts it, what it has collected is a valid lower bound.
  */
 export class Tally {
   readonly files = new Map<string, FileState>();
@@ -39,13 +39,13 @@ export class Tally {
   mayBeMore = false;
   mayBeFewer = false;
   deletesRepository = false;
-  /** It takes a `.gitignore` from another commit. */
+  /** The command checks out a `.gitignore` from another commit. */
   changesIgnoreFile = false;
   #sliceEnd = 0;
 
   constructor(private readonly signal: AbortSignal) {}
 
-  /** Nothing until the slice is over, so that a loop seldom pays for an `await`. */
+  /** Returns undefined until the slice is over, so that a loop seldom pays for a promise. */
   yieldIfDue(): Promise<void> | undefined {
     if (performance.now() < this.#sliceEnd) return undefined;
     return nextTurn().then(() => {
@@ -54,7 +54,7 @@ export class Tally {
     });
   }
 
-  /** What a program prints. Undefined if it fails. */
+  /** A program's stdout, or undefined if it fails. */
   async output(program: string, args: readonly string[], cwd: string, env: Environment): Promise<string | undefined> {
     try {
       const { output, code } = await runChild(program, args, { cwd, env, signal: this.signal });
@@ -65,15 +65,15 @@ export class Tally {
     }
   }
 
-  /** A last symlink is not followed. */
-  stateOf(path: string): FileState | "folder" | undefined {
+  /** Like `lstat`, it does not follow a symlink at the end of the path. */
+  stateOf(path: string): FileState | "directory" | undefined {
     const stats = this.#attempt(() => lstatSync(path, { throwIfNoEntry: false }));
-    // The name is not UTF-8, so it cannot be looked up, and it may be a whole folder.
+    // The name is not UTF-8, so it cannot be looked up, and it may be a directory.
     if (!stats && path.includes("\uFFFD")) {
       this.mayBeMore = true;
       return NO_STATE;
     }
-    if (!stats || stats.isDirectory()) return stats && "folder";
+    if (!stats || stats.isDirectory()) return stats && "directory";
     const { size, mtimeMs, ctimeMs, birthtimeMs } = stats;
     return { isSymlink: stats.isSymbolicLink(), isRegular: stats.isFile(), size, mtimeMs, ctimeMs, birthtimeMs };
   }
@@ -82,9 +82,9 @@ export class Tally {
     return this.#attempt(() => realpathSync.native(path));
   }
 
-  async namesIn(folder: string): Promise<string[]> {
+  async namesIn(directory: string): Promise<string[]> {
     const names: string[] = [];
-    const entries = this.#attempt(() => opendirSync(folder, { bufferSize: 256 }));
+    const entries = this.#attempt(() => opendirSync(directory, { bufferSize: 256 }));
     try {
       for (let entry = entries?.readSync(); entry; entry = entries?.readSync()) {
         names.push(entry.name);
@@ -98,16 +98,16 @@ export class Tally {
 
   /** Puts the file at `path` in `into` or, with `deep`, every file under it. */
   async collect(path: string, deep: boolean, into: Map<string, FileState> = this.files): Promise<void> {
-    const open = [path];
-    for (let next = open.pop(); next !== undefined; next = open.pop()) {
+    const pending = [path];
+    for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
       await this.yieldIfDue();
       const state = this.stateOf(next);
-      if (state && state !== "folder") into.set(next, state);
-      else if (state && deep) for (const name of await this.namesIn(next)) open.push(childOf(next, name));
+      if (state && state !== "directory") into.set(next, state);
+      else if (state && deep) for (const name of await this.namesIn(next)) pending.push(childOf(next, name));
     }
   }
 
-  /** For kinds of loss in which only unrestorable files count. */
+  /** For the kinds of loss that count only unrestorable files. */
   addUnrestorable(path: string, state: FileState): void {
     this.files.set(path, state);
     this.unrestorable.set(path, state);
@@ -125,5 +125,5 @@ export class Tally {
 
 export const isIgnoreFile = (path: string): boolean => path.endsWith("/.gitignore");
 
-/** Unlike `join` it leaves `..` alone, which after a symlink is not the folder before it. */
-export const childOf = (folder: string, name: string): string => `${folder === "/" ? "" : folder}/${name}`;
+/** Unlike `join`, this keeps `..`, which after a symlink is not the lexical parent. */
+export const childOf = (directory: string, name: string): string => `${directory === "/" ? "" : directory}/${name}`;

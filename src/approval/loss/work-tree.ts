@@ -13,21 +13,21 @@ export interface IndexEntry {
   /** Its blob in the last commit. */
   readonly committed: string | undefined;
   readonly isSubmodule: boolean;
-  /** The file as git last saw it with that content. A size of NaN is for where git itself would not trust that. */
+  /** The index's cached stat data. The size is NaN where git itself would not trust the cache. */
   readonly size: number;
   readonly mtimeMs: number;
   readonly ctimeMs: number;
 }
 
-export interface Index {
+interface Index {
   readonly entries: ReadonlyMap<string, IndexEntry>;
-  /** What the last commit has, and the index no longer. */
+  /** Files in the last commit that were removed from the index. */
   readonly removed: Tree;
 }
 
 const DIFF_ENTRY = /:\d+ \d+ (\w+) \w+ (\w)\0([^\0]*)\0/g;
 const TREE_ENTRY = /\d+ \w+ (\w+)\t([^\0]*)\0/g;
-/** Should git ever print its cache in another form, every file is hashed. */
+/** If git ever prints its stat cache in another format, every file is hashed instead. */
 const INDEX_ENTRY =
   /(\d{6}) (\w+) (\d)\t([^\0]*)\0(?: {2}ctime: (\d+):(\d+)\n {2}mtime: (\d+):(\d+)\n.*\n.*\n {2}size: (\d+)\tflags: 0\n)?/g;
 
@@ -43,34 +43,20 @@ export class WorkTree {
     private readonly tally: Tally,
     private readonly env: Environment,
     readonly root: string,
-    /** The folder that holds its objects. */
     readonly objectDirectory: string,
     private readonly indexFile: string,
   ) {}
 
-  /** The one that `folder` lies in. Undefined if there is none, or git cannot read it. */
-  static async at(folder: string, tally: Tally, home?: string): Promise<WorkTree | undefined> {
+  /** The work tree that contains `directory`. Undefined if there is none, or git cannot read it. */
+  static async at(directory: string, tally: Tally, home?: string): Promise<WorkTree | undefined> {
     const env = { ...GIT_VARIABLES, HOME: home };
-    const query = [
-      "rev-parse",
-      "--show-toplevel",
-      "--absolute-git-dir",
-      "--git-path",
-      "objects",
-      "--git-path",
-      "index",
-    ];
-    const lines = (await tally.output("git", [...GIT_OPTIONS, ...query], folder, env))?.split("\n");
-    const [root, gitDir, store, index] = lines?.length === 5 ? lines : [];
-    if (!root || !store || !index) return undefined;
+    const query = "rev-parse --show-toplevel --absolute-git-dir --git-path objects --git-path index".split(" ");
+    const lines = (await tally.output("git", [...GIT_OPTIONS, ...query], directory, env))?.split("\n");
+    const [root, gitDir, objects, index] = lines?.length === 5 ? lines : [];
+    if (!root || !objects || !index) return undefined;
     // With `core.worktree`, git would not find the repository again from its root.
-    return new WorkTree(
-      tally,
-      { ...env, GIT_DIR: gitDir, GIT_WORK_TREE: root },
-      root,
-      resolve(folder, store),
-      resolve(folder, index),
-    );
+    const pinned = { ...env, GIT_DIR: gitDir, GIT_WORK_TREE: root };
+    return new WorkTree(tally, pinned, root, resolve(directory, objects), resolve(directory, index));
   }
 
   /** Undefined if it fails. */
@@ -78,7 +64,7 @@ export class WorkTree {
     return this.tally.output("git", [...GIT_OPTIONS, ...args], cwd, this.env);
   }
 
-  /** Undefined if `revision` names none. */
+  /** Undefined if `revision` does not name a tree. */
   async tree(revision: string): Promise<Tree | undefined> {
     const listed = await this.git(["ls-tree", "-r", "-z", "--", revision]);
     if (listed === undefined) return undefined;
@@ -90,15 +76,15 @@ export class WorkTree {
     return tree;
   }
 
-  /** Undefined if it cannot be read. `folder` narrows it, and is relative to the root. */
-  async index(folder = "."): Promise<Index | undefined> {
+  /** Undefined if it cannot be read. `directory` narrows it, and is relative to the root. */
+  async index(directory = "."): Promise<Index | undefined> {
     const written = this.tally.stateOf(this.indexFile);
     const writtenMs = typeof written === "object" ? written.mtimeMs : 0;
     const list = (...args: string[]): Promise<string | undefined> =>
-      this.git(["--literal-pathspecs", ...args, "-z", "--", folder]);
+      this.git(["--literal-pathspecs", ...args, "-z", "--", directory]);
     const [listed, staged] = await Promise.all([
       list("ls-files", "--stage", "--debug"),
-      // It fails where there is no commit yet.
+      // This fails if there is no commit yet.
       list("diff-index", "--cached", "--no-renames", "--ignore-submodules=none", "HEAD"),
     ]);
     if (listed === undefined) return undefined;
@@ -146,15 +132,15 @@ export class WorkTree {
 
   async #hashOf(
     path: string,
-    { isSymlink: isLink, isRegular, size }: FileState,
+    { isSymlink, isRegular, size }: FileState,
     algorithm: string,
   ): Promise<string | undefined> {
     const hash = createHash(algorithm).update(`blob ${size}\0`);
     let descriptor: number | undefined;
     try {
-      if (isLink) return hash.update(readlinkSync(path, "buffer")).digest("hex");
+      if (isSymlink) return hash.update(readlinkSync(path, "buffer")).digest("hex");
       if (!isRegular) return undefined;
-      // A pipe or a link may just have taken the file's place.
+      // A FIFO or a symlink may just have replaced the file.
       descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
       for (let length = readSync(descriptor, chunk); length > 0; length = readSync(descriptor, chunk)) {
         hash.update(chunk.subarray(0, length));

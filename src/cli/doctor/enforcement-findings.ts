@@ -28,8 +28,8 @@ type Named = Finding & { readonly name: string };
 
 const SCOPES_SINCE_ABI = 6;
 
-const probeFinding = (name: string, { fault }: ProbeResult<unknown>, detail: string): Named =>
-  fault === undefined ? { name, status: "ok", detail } : { name, status: "warning", detail: fault };
+const probeFinding = (name: string, { error }: ProbeResult<unknown>, detail: string): Named =>
+  error === undefined ? { name, status: "ok", detail } : { name, status: "warning", detail: error };
 
 async function sandboxLimits(
   sandbox: SandboxBackend,
@@ -103,8 +103,8 @@ export async function enforcementFindings(
     return { findings, enforcement: ["text"] };
   }
   const strict = sandbox && policy.level === "high" ? await probeStrictSandbox(tmpdir(), sandbox) : undefined;
-  if (strict?.fault) {
-    findings.push({ name, status: "failed", detail: strict.fault });
+  if (strict?.error) {
+    findings.push({ name, status: "failed", detail: strict.error });
     return { findings, enforcement: ["text"] };
   }
   const layers = `${enforcement.join(", ")}${sandbox ? ` (${sandbox.kind})` : ""}`;

@@ -66,7 +66,7 @@ export async function probeMachineForService(): Promise<MachineSupport> {
   chownSync(folder, NOBODY.uid, NOBODY.gid);
   const machine = await runAsUser(NOBODY, () => probeMachine(folder)).finally(() => rmdirSync(folder));
   // Only the supervisor can ask the kernel who is calling.
-  if (machine.supervisor.fault) throw cannotServe(machine.supervisor.fault, "");
+  if (machine.supervisor.error) throw cannotServe(machine.supervisor.error, "");
   return machine;
 }
 

@@ -11,11 +11,11 @@ import { encodeMountStep, splitMounts } from "./late-mounts.js";
 
 const BASE_ARGUMENTS = [
   ...["--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"],
-  // As root, bubblewrap would keep the capabilities with which a mask can be unmounted.
+  // As root, bubblewrap would keep the capabilities that can unmount a mask.
   ...["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--chdir", "/"],
 ];
 
-/** Linux's flag for naming a file without opening it, which Node does not list. */
+/** Node's `constants` lacks this flag. */
 const O_PATH = 0o10000000;
 
 function mountArguments(path: string, zone: PathZone): string[] {
@@ -33,24 +33,24 @@ function mountArguments(path: string, zone: PathZone): string[] {
   }
 }
 
-/** Inside, root has only what a folder's mode gives it. */
-function isClosedToRoot(folder: string): boolean {
-  const stats = statsOf(folder);
+/** Root has no capabilities in the sandbox, so a directory's mode applies to it. */
+function isClosedToRoot(directory: string): boolean {
+  const stats = statsOf(directory);
   if (!stats || stats.uid === 0) return false;
   return (stats.mode & (process.getgroups?.().includes(stats.gid) ? constants.S_IXGRP : constants.S_IXOTH)) === 0;
 }
 
-/** Bubblewrap cannot mount in a folder that it cannot enter, so the mask goes over that folder. */
+/** Bubblewrap cannot mount inside a directory that it cannot enter, so that whole directory is masked instead. */
 function maskClosedParents(zones: PathZones): void {
-  for (const [path] of zones.all().filter(([, { access }]) => access === "hidden")) {
-    for (let folder = dirname(path); folder !== "/"; folder = dirname(folder)) {
-      if (zones.isVisible(folder) && isClosedToRoot(folder)) zones.hide(folder, true);
+  for (const path of zones.pathsWith("hidden")) {
+    for (let directory = dirname(path); directory !== "/"; directory = dirname(directory)) {
+      if (zones.isVisible(directory) && isClosedToRoot(directory)) zones.hide(directory, true);
     }
   }
 }
 
-/** The device and inode of what lies at `path` itself, with no link on the way. */
-function identityOf(path: string): string {
+/** The device and inode of `path`. Throws if it is missing or goes through a symlink. */
+function inodeOf(path: string): string {
   const descriptor = tryOrUndefined(() => openSync(path, O_PATH));
   if (descriptor !== undefined) {
     const { dev, ino } = fstatSync(descriptor, { bigint: true });
@@ -65,14 +65,14 @@ function identityOf(path: string): string {
   });
 }
 
-/** For native/mounts.c, where a program in another terminal could swap the mount's place or its source. */
+/** An item for native/verify-mounts.c, if a program in another terminal could swap the mount point or its source. */
 function mountCheckOf(zones: PathZones, path: string, zone: PathZone): string[] {
   const source = sourceOf(zone);
   if (!source && !["write", "scratch"].includes(zones.accessAt(dirname(path)))) return [];
-  return [`${["hidden", "empty"].includes(zone.access) ? "0 0" : identityOf(source ?? path)} ${path}`];
+  return [`${["hidden", "empty"].includes(zone.access) ? "0 0" : inodeOf(source ?? path)} ${path}`];
 }
 
-/** The command ends by running the supervisor's last stage, which makes the checks, waits for the late mounts and starts the program. */
+/** The command runs `supervisor enter`, which verifies the mounts, waits for the late ones and starts the program. */
 export function bubblewrapPlan(
   file: string,
   { zones: given, hasNetwork, mayNest }: Confinement,
@@ -82,9 +82,9 @@ export function bubblewrapPlan(
   zones.allowRead(SUPERVISOR);
   zones.pin();
   const { early, late } = splitMounts(zones);
-  // Bubblewrap would create what has vanished since the zones were worked out, or fail on it.
+  // Bubblewrap would recreate, or fail on, a path that has vanished since the zones were computed.
   const mounts = early.filter(([path, zone]) => zone.access === "empty" || !isAbsent(sourceOf(zone) ?? path));
-  // Last, since mounts inside a mask are made first. A write to a writable mask would vanish without a word.
+  // Made read-only last, after the mounts inside them. A write to a writable mask would be silently lost.
   const masks = mounts.filter(([, zone]) => zone.access === "hidden" && zone.isFolder);
   const command = [
     file,

@@ -2,29 +2,25 @@ import { join } from "node:path";
 import { namesIn } from "../disk.js";
 import { PathZones } from "../zones.js";
 
-/** The rest of /dev has whole disks, which root could read past every rule. */
+/** The rest of /dev includes block devices, through which root could bypass every rule. */
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"].map((name) => `/dev/${name}`);
 
-/** Landlock can only allow, and whole trees at that. So around a hidden path, each neighbour is allowed by itself. */
+/** Landlock can only allow, and only whole trees. So the siblings of a hidden path are allowed one by one. */
 export function landlockRules(given: PathZones): { read: string[]; write: string[] } {
   const zones = new PathZones(given);
   zones.set("/dev", { access: "hidden", isFolder: true });
-  const all = zones.all();
-  const hidden = all.flatMap(([path, { access }]) => (access === "hidden" ? [path] : []));
-  const readable = (path: string, near: readonly string[]): string[] => {
-    if (near.includes(path)) return [];
-    const below = near.filter((other) => other.startsWith(join(path, "/")));
+  const hidden = zones.pathsWith("hidden");
+  const readable = (path: string, hiddenPaths: readonly string[]): string[] => {
+    if (hiddenPaths.includes(path)) return [];
+    const below = hiddenPaths.filter((other) => other.startsWith(join(path, "/")));
     return below.length === 0 ? [path] : namesIn(path).flatMap((name) => readable(join(path, name), below));
   };
-  return {
-    read: all.flatMap(([path, { access }]) => (access === "read" ? readable(path, hidden) : [])),
-    write: [...DEVICES, ...all.flatMap(([path, { access }]) => (access === "write" ? [path] : []))],
-  };
+  const read = zones.pathsWith("read").flatMap((path) => readable(path, hidden));
+  return { read, write: [...DEVICES, ...zones.pathsWith("write")] };
 }
 
-/** The restrictions that lie inside a writable tree, where Landlock cannot hold them. */
+/** The restrictions inside a writable tree, which Landlock cannot enforce. */
 export function unenforceableByLandlock(zones: PathZones): string[] {
-  const writable = zones.all().filter(([, { access }]) => access === "write");
-  const inside = writable.flatMap(([path]) => zones.inside(path).filter(([, { access }]) => access !== "write"));
-  return [...new Set(inside.map(([path]) => path))];
+  const inside = zones.pathsWith("write").flatMap((path) => zones.inside(path));
+  return [...new Set(inside.filter(([, { access }]) => access !== "write").map(([path]) => path))];
 }

@@ -1,4 +1,4 @@
-// Which mounts are left to native/late-mounts.c, which copes with paths that change under it.
+// Decides which mounts are left to native/late-mounts.c, which tolerates paths that change concurrently.
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { isWithin } from "../../policy/paths/path-glob.js";
@@ -6,7 +6,7 @@ import { isPin, type PathZone, type PathZones, sourceOf } from "../zones.js";
 
 export type Mount = [path: string, zone: PathZone];
 
-/** What a process has mounted, and whether that is read-only. Throws if the process has gone. */
+/** The mount points of a process. Throws if the process has exited. */
 export function mountPointsOf(pid: number | "self"): Map<string, { isReadOnly: boolean }> {
   const unescaped = (path: string): string =>
     path.replace(/\\([0-7]{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
@@ -18,19 +18,19 @@ export const encodeMountStep = ([path, zone]: Mount): string =>
   (zone.access === "hidden" ? "h" : zone.access === "read" ? "r" : isPin(zone) ? "p" : "w") + path;
 
 /**
- * A mount is late if it only changes the access to a path that the sandbox already shows. Bubblewrap makes the others,
- * and so also whatever lies above them.
+ * A mount is late if it only changes the access to a path that is already visible in the sandbox. Bubblewrap makes the
+ * other mounts, and therefore also the mounts above them.
  */
 export function splitMounts(zones: PathZones): { early: Mount[]; late: Mount[] } {
   const mounts = zones.all().slice(1);
-  const onMachine = [...mountPointsOf("self").keys()];
+  const hostMounts = [...mountPointsOf("self").keys()];
   const needsBubblewrap = ([path, zone]: Mount): boolean =>
     !zones.isVisible(dirname(path)) ||
     sourceOf(zone) !== undefined ||
     zone.access === "empty" ||
     isWithin(path, "/dev") ||
-    // Only bubblewrap still sees which of the machine's mounts in there are writable.
-    (zone.access === "write" && onMachine.some((other) => other !== path && isWithin(other, path)));
+    // Only bubblewrap can still see which of the host's mounts below this path are writable.
+    (zone.access === "write" && hostMounts.some((other) => other !== path && isWithin(other, path)));
   const early = new Set<string>();
   for (const [path] of mounts.filter(needsBubblewrap)) {
     for (let above = path; above !== "/"; above = dirname(above)) early.add(above);

@@ -11,10 +11,10 @@ import { SUPERVISOR } from "../supervisor/binary.js";
 import { isPin, PathZones } from "../zones.js";
 import { encodeMountStep, type Mount, mountPointsOf, splitMounts } from "./late-mounts.js";
 
-/** It makes a few system calls for each mount, and has taken milliseconds by then. */
+/** The helper makes a few system calls for each mount, and normally takes milliseconds. */
 const HELPER_TIMEOUT_MS = 2000;
 
-/** The late mounts in writable folders: read-only paths, masks, and the folders that are pinned above them. */
+/** The late mounts in writable directories: read-only paths, masks, and the pinned directories above them. */
 function mountsInWritable(given: PathZones): Mount[] {
   const zones = new PathZones(given);
   zones.pin();
@@ -22,7 +22,7 @@ function mountsInWritable(given: PathZones): Mount[] {
 }
 
 /**
- * The protected paths in the writable folders of one running bubblewrap sandbox. The kernel drops a mount when its
+ * The protected paths in the writable directories of one running bubblewrap sandbox. The kernel drops a mount when its
  * file is replaced from another mount namespace, so they need repair for as long as the sandbox runs.
  */
 export class LiveMounts {
@@ -51,24 +51,24 @@ export class LiveMounts {
     );
   }
 
-  /** Also those that are absent at present, but not those that are lifted. */
+  /** Includes paths that are currently absent, and excludes lifted ones. */
   get protectedPaths(): Mount[] {
     return [...this.#mounts].filter(([path, { access }]) => access !== "write" && !this.#lifted.has(path));
   }
 
-  /** Takes over what a newer sandbox would protect in the same folders. It is in force after `repair`. */
+  /** Adds what a newer sandbox would protect in the same directories. It takes effect at the next `repair`. */
   adopt(newer: PathZones): void {
     const isNew = ([path]: Mount): boolean =>
       !this.#mounts.has(path) && this.zones.accessAt(path) === "write" && !statsOf(path)?.isSocket();
     for (const [path, zone] of mountsInWritable(newer).filter(isNew)) this.#mounts.set(path, zone);
   }
 
-  /** Makes these protected paths ordinary files, until `restore`. */
+  /** Removes the protection from these paths until `restore`. */
   lift(paths: readonly string[]): void {
     const deepestFirst = paths.toSorted((a, b) => b.length - a.length);
     const pins = this.#pinsAbove(paths);
     for (const path of [...paths, ...pins]) this.#lifted.add(path);
-    this.#apply([...deepestFirst.map((path) => `u${path}`), ...pins.map((folder) => `n${folder}`)]);
+    this.#apply([...deepestFirst.map((path) => `u${path}`), ...pins.map((directory) => `n${directory}`)]);
   }
 
   restore(paths: readonly string[]): void {
@@ -76,24 +76,30 @@ export class LiveMounts {
     this.repair(paths);
   }
 
-  /** Costs one read of /proc unless a mount is missing. A pin is lost only with the mounts in it, or by a lift of `unpinned`. */
+  /**
+   * Remounts what is missing; otherwise it costs one read of /proc. A pin is lost only together with the mounts below
+   * it, or because the paths in `unpinned` were lifted.
+   */
   repair(unpinned: readonly string[] = []): void {
     if (this.#mounts.size === 0 || !isStillRunning(this.init)) return;
     runAsUser(this.account, () => {
       const mounted = mountPointsOf(this.init.pid);
-      const isDue = (path: string): boolean => !this.#lifted.has(path) && realPathOf(path) === path;
+      const shouldBeMounted = (path: string): boolean => !this.#lifted.has(path) && realPathOf(path) === path;
       const isMissing = ([path, zone]: Mount): boolean =>
-        !isPin(zone) && !(zone.access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly) && isDue(path);
+        !isPin(zone) &&
+        !(zone.access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly) &&
+        shouldBeMounted(path);
       const missing = [...this.#mounts].filter(isMissing).map(([path]) => path);
-      const due = new Set([...missing, ...this.#pinsAbove([...missing, ...unpinned]).filter(isDue)]);
+      const due = new Set([...missing, ...this.#pinsAbove([...missing, ...unpinned]).filter(shouldBeMounted)]);
       const mounts = [...this.#mounts].filter(([path]) => due.has(path)).sort(([a], [b]) => a.length - b.length);
       if (mounts.length > 0) this.#apply(mounts.map(encodeMountStep));
     });
   }
 
   #pinsAbove(paths: readonly string[]): string[] {
-    const isAbove = ([folder, zone]: Mount): boolean => isPin(zone) && paths.some((path) => isWithin(path, folder));
-    return [...this.#mounts].filter(isAbove).map(([folder]) => folder);
+    const isAbove = ([directory, zone]: Mount): boolean =>
+      isPin(zone) && paths.some((path) => isWithin(path, directory));
+    return [...this.#mounts].filter(isAbove).map(([directory]) => directory);
   }
 
   #apply(steps: readonly string[]): void {

@@ -14,41 +14,42 @@ import { allowWrites } from "./writable-paths.js";
 
 const SHOWN_PATHS = 20;
 
-/** An agent may have chosen the names, and a human reads them in a request. */
+/** Escaped and truncated, since an agent may have chosen the names and a human reads them in a request. */
 function listPaths(paths: readonly string[]): string {
   const more = paths.length > SHOWN_PATHS ? ` and ${paths.length - SHOWN_PATHS} more` : "";
   return paths.slice(0, SHOWN_PATHS).map(printable).join(", ") + more;
 }
 
 function gapsOf(draft: ConfinementDraft): string[] {
-  const unheld = draft.hasMounts ? [] : unenforceableByLandlock(draft.zones);
+  const unenforceable = draft.hasMounts ? [] : unenforceableByLandlock(draft.zones);
   return [
     ...draft.gaps,
     draft.isWritable(draft.home) &&
       "Home is writable, so a program can change your start-up files, which run outside the gate.",
-    unheld.length > 0 && `Landlock cannot hide or protect a path in a writable folder: ${listPaths(unheld)}.`,
+    unenforceable.length > 0 &&
+      `Landlock cannot hide or protect a path in a writable folder: ${listPaths(unenforceable)}.`,
     draft.replaceableSymlinks.size > 0 &&
-      `A link to a hidden or read-only path can be removed or replaced: ${listPaths([...draft.replaceableSymlinks])}.`,
+      `A symlink to a hidden or read-only path can be removed or replaced: ${listPaths([...draft.replaceableSymlinks])}.`,
     [...draft.searches.values()].some(({ isTruncated: isCutShort }) => isCutShort) &&
       `The search for hidden and read-only paths stopped at ${MAX_ENTRIES} entries or ${MAX_MATCHES} matches.`,
   ].filter((gap) => gap !== false);
 }
 
-/** Variables that make ordinary programs work inside. */
-function compatibilityVariables({ zones, context: site, home }: ConfinementDraft): Record<string, string> {
+/** Environment variables that ordinary programs need in order to work in the sandbox. */
+function compatibilityVariables({ zones, context, home }: ConfinementDraft): Record<string, string> {
   const env: Record<string, string> = {};
   const isWritable = (path: string): boolean =>
     zones.accessAt(path) === "scratch"
       ? !!statsOf(zones.hostPath(path))
       : zones.accessAt(path) !== "hidden" && zones.accessAt(realPathOf(path) ?? path) === "write";
-  if (!isWritable(site.env.TMPDIR ?? "/tmp"))
-    env.TMPDIR = isWritable("/tmp") ? "/tmp" : scratchFor("/tmp", site.scratch);
+  if (!isWritable(context.env.TMPDIR ?? "/tmp"))
+    env.TMPDIR = isWritable("/tmp") ? "/tmp" : scratchFor("/tmp", context.scratch);
   if (!isWritable(join(home, ".cache"))) {
     env.XDG_CACHE_HOME = join(env.TMPDIR ?? "/tmp", ".cache");
     env.npm_config_cache = join(env.XDG_CACHE_HOME, "npm");
   }
-  // Root has no capabilities inside, and tar would fail on restoring owners.
-  if (process.geteuid?.() === 0) env.TAR_OPTIONS = `${site.env.TAR_OPTIONS ?? ""} --no-same-owner`.trim();
+  // Root has no capabilities in the sandbox, so tar would fail to restore owners.
+  if (process.geteuid?.() === 0) env.TAR_OPTIONS = `${context.env.TAR_OPTIONS ?? ""} --no-same-owner`.trim();
   return env;
 }
 
@@ -56,27 +57,27 @@ function assertWorkspaceExists(workspace: string): void {
   if (realPathOf(workspace) === workspace) return;
   throw new GateError("unavailable", {
     what: "No sandbox was made.",
-    why: `The workspace ${printable(workspace)} is gone, or has become a link.`,
-    next: "Ask the user to look at it.",
+    why: `The workspace ${printable(workspace)} is gone, or has become a symlink.`,
+    next: "Ask the user to check it.",
   });
 }
 
-/** The sandbox that a policy asks for, on the disk as it is now, widened by what an approval `needs`. */
+/** Compiles the policy's path rules against the current disk, plus the extra access that an approval `needs`. */
 export function compileConfinement(
   sandbox: SandboxBackend,
-  site: SandboxContext,
+  context: SandboxContext,
   needs: Needs = NO_NEEDS,
 ): Confinement {
-  assertWorkspaceExists(site.workspace);
-  const draft = new ConfinementDraft(site, sandbox.kind === "bubblewrap", needs);
+  assertWorkspaceExists(context.workspace);
+  const draft = new ConfinementDraft(context, sandbox.kind === "bubblewrap", needs);
   // Each step overrides those before it.
   const scratch = draft.hasMounts ? replaceScratch : shareScratch;
   for (const step of [scratch, hideHome, allowWrites, protectReadOnly, protectInstallation, hideSecrets]) step(draft);
-  const { level, settings } = site.policy;
+  const { level, settings } = context.policy;
   return {
     sandbox,
     zones: draft.zones,
-    scratch: site.scratch,
+    scratch: context.scratch,
     hasNetwork: level !== "high" || needs.network,
     mayNest: level !== "high",
     processes: settings.limits.processes,

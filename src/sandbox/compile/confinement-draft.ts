@@ -10,25 +10,25 @@ import { type PathRule, type PathRules, pathRulesOf } from "./path-rules.js";
 
 export interface SandboxContext {
   readonly policy: Policy;
-  /** Its real path, as it was when the client came. */
+  /** The real path at the time when the client connected. */
   readonly workspace: string;
   readonly home: string;
-  /** ptygate's state and configuration folders. */
+  /** ptygate's state and configuration directories. */
   readonly ownDirectories: readonly string[];
   /** From `ScratchFolders`. */
   readonly scratch: string;
   readonly env: Environment;
 }
 
-/** A sandbox in the making: what the steps of `compileConfinement` share. */
+/** The state that the steps of `compileConfinement` share. */
 export class ConfinementDraft {
   readonly zones = new PathZones();
   readonly home: string;
   readonly workspace: string;
   readonly rules: PathRules;
-  /** Real paths that a person made writable by name. */
+  /** Real paths that a user's own `paths.write` entry names exactly. */
   readonly explicitlyWritable = new Set<string>();
-  /** Links that lead to something restricted, and that an agent can remove or replace. */
+  /** Symlinks to restricted paths that an agent can remove or replace. */
   readonly replaceableSymlinks = new Set<string>();
   readonly gaps: string[] = [];
   readonly searches = new Map<string, GlobSearch>();
@@ -47,32 +47,33 @@ export class ConfinementDraft {
     return this.zones.accessAt(path) === "write";
   }
 
-  /** Each root has a budget of its own, so that a flood of files in one place uncovers nothing in another. */
+  /** Each root has its own budget, so a flood of files under one cannot leave another's paths unprotected. */
   searchOf(root: string): GlobSearch {
     const search = this.searches.get(root) ?? new GlobSearch();
     this.searches.set(root, search);
     return search;
   }
 
-  /** With `isShallow`, `**` leads only through the folders that the glob itself names. */
+  /** With `isShallow`, `**` descends only into the directories that the glob names. */
   find({ glob, text }: PathRule, isShallow = false): string[] {
-    const enters = (folder: string): boolean =>
+    const shouldEnter = (directory: string): boolean =>
       isShallow
-        ? text.includes(basename(folder).replace(/^\./, ""))
-        : basename(folder) !== ".git" && !this.rules.disposable.some((rule) => rule.preset && rule.glob.test(folder));
-    return this.searchOf(glob.roots[0] ?? "/").find(glob, enters);
+        ? text.includes(basename(directory).replace(/^\./, ""))
+        : basename(directory) !== ".git" &&
+          !this.rules.disposable.some((rule) => rule.preset && rule.glob.test(directory));
+    return this.searchOf(glob.roots[0] ?? "/").find(glob, shouldEnter);
   }
 
-  /** The real paths on which a restriction of `paths` has to lie. */
+  /** The real paths that must be restricted in order to restrict `paths`. */
   targetsOf(paths: readonly string[]): string[] {
     return paths.flatMap((path) => {
       if (isAbsent(path)) return [];
-      const { end, real, symlinks: links } = resolveSymlinks(path);
-      const loose = links.filter((link) => this.isWritable(link));
-      for (const link of loose) this.replaceableSymlinks.add(link);
+      const { end, real, symlinks } = resolveSymlinks(path);
+      const replaceable = symlinks.filter((symlink) => this.isWritable(symlink));
+      for (const symlink of replaceable) this.replaceableSymlinks.add(symlink);
       if (end === "absent" || (end === "closed" && !isOwnedByUser(real))) return [];
-      // An agent may have made the link, and must not take the workspace from later terminals with it.
-      return loose.length > 0 && isWithin(this.workspace, real) ? [] : [real];
+      // An agent may have made the symlink, and must not be able to hide the workspace from later terminals with it.
+      return replaceable.length > 0 && isWithin(this.workspace, real) ? [] : [real];
     });
   }
 }

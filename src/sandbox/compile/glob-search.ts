@@ -3,13 +3,13 @@ import { exists } from "../../common/impersonation.js";
 import type { PathGlob } from "../../policy/paths/path-glob.js";
 import { entriesIn, isDirectory, isOwnedByUser, resolveSymlinks } from "../disk.js";
 
-/** A terminal waits for this search, and each match costs a mount. */
+/** Opening a terminal waits for this search, and each match costs a mount. */
 export const MAX_ENTRIES = 20_000;
 export const MAX_MATCHES = 200;
 
 const isOwnDirectory = (path: string): boolean => isDirectory(path) && isOwnedByUser(path);
 
-/** Finds what globs match now, since a mount needs a path that exists. One search has one budget. */
+/** Finds the current matches of globs, since a mount needs a path that exists. Each instance has one budget. */
 export class GlobSearch {
   isTruncated = false;
   readonly #listings = new Map<string, ReturnType<typeof entriesIn>>();
@@ -17,32 +17,32 @@ export class GlobSearch {
   #entries = 0;
 
   /**
-   * The topmost paths that match, or may: a folder that was closed to its owner stands for all that is in it.
-   * Under `**`, only the folders for which `enters` is true are looked into.
+   * The topmost paths that match, plus the user's own unlistable directories, which may contain matches. `**` descends
+   * only into directories for which `shouldEnter` is true.
    */
-  find(glob: PathGlob, enters: (folder: string) => boolean): string[] {
+  find(glob: PathGlob, shouldEnter: (directory: string) => boolean): string[] {
     const [root = "/"] = glob.roots;
     if (glob.test(root) || !exists(root)) return [root];
-    const isEndless = /\*\*./.test(glob.rest);
+    const isRecursive = /\*\*./.test(glob.rest);
     const found: string[] = [];
-    let folders = [root];
-    for (let depth = glob.rest.split("/").length; folders.length > 0 && (depth > 0 || isEndless); depth--) {
+    let directories = [root];
+    for (let depth = glob.rest.split("/").length; directories.length > 0 && (depth > 0 || isRecursive); depth--) {
       const deeper: string[] = [];
-      for (const folder of folders) {
-        const entries = this.#list(folder);
-        if (!entries && isOwnDirectory(resolveSymlinks(folder).real)) found.push(folder);
+      for (const directory of directories) {
+        const entries = this.#list(directory);
+        if (!entries && isOwnDirectory(resolveSymlinks(directory).real)) found.push(directory);
         for (const entry of entries ?? []) {
-          const path = join(folder, entry.name);
+          const path = join(directory, entry.name);
           if (glob.test(path)) found.push(path);
-          else if (entry.isDirectory() && (!isEndless || enters(path))) deeper.push(path);
+          else if (entry.isDirectory() && (!isRecursive || shouldEnter(path))) deeper.push(path);
         }
       }
-      folders = deeper;
+      directories = deeper;
     }
     return this.withinBudget(found);
   }
 
-  /** As many as the budget has room for. */
+  /** The paths that still fit within MAX_MATCHES. */
   withinBudget(paths: readonly string[]): string[] {
     for (const path of paths) if (this.#matches.size < MAX_MATCHES) this.#matches.add(path);
     const kept = paths.filter((path) => this.#matches.has(path));
@@ -50,13 +50,13 @@ export class GlobSearch {
     return kept;
   }
 
-  #list(folder: string): ReturnType<typeof entriesIn> {
-    if (this.#listings.has(folder)) return this.#listings.get(folder);
-    const isSpent = this.#entries > MAX_ENTRIES;
-    const entries = isSpent ? [] : entriesIn(folder);
-    this.isTruncated ||= isSpent;
+  #list(directory: string): ReturnType<typeof entriesIn> {
+    if (this.#listings.has(directory)) return this.#listings.get(directory);
+    const isOverBudget = this.#entries > MAX_ENTRIES;
+    const entries = isOverBudget ? [] : entriesIn(directory);
+    this.isTruncated ||= isOverBudget;
     this.#entries += entries?.length ?? 0;
-    this.#listings.set(folder, entries);
+    this.#listings.set(directory, entries);
     return entries;
   }
 }

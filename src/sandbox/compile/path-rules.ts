@@ -12,11 +12,13 @@ export interface PathRule {
 
 export type PathRules = Readonly<Record<keyof Policy["paths"], readonly PathRule[]>>;
 
-/** A rule that denies paths to every program, whatever else is true, says the same as an entry of a list. */
+/** A rule that unconditionally denies paths to every program is equivalent to entries of `hide` or `read_only`. */
 function entriesOf({ definition, source, layer }: SourcedRule, list: "hide" | "read_only"): PathEntry[] {
   const { decision, path, unless } = definition;
-  const isAboutPath = !unless && CONDITION_KEYS.every((key) => key === "path" || definition[key] === undefined);
-  if (decision !== "deny" || !isAboutPath || !path || path.in || path.except || path.many !== undefined) return [];
+  const hasOnlyPathCondition =
+    !unless && CONDITION_KEYS.every((key) => key === "path" || definition[key] === undefined);
+  if (decision !== "deny" || !hasOnlyPathCondition || !path || path.in || path.except || path.many !== undefined)
+    return [];
   const accesses = listOf(path.access ?? ["read" as const]);
   const belongsTo = accesses.includes("read") ? "hide" : accesses.includes("write") ? "read_only" : undefined;
   return belongsTo === list ? listOf(path.glob).map((glob) => ({ glob, source, preset: layer === "preset" })) : [];
@@ -37,7 +39,7 @@ function compile({ paths, rules }: Policy, anchors: PathAnchors): PathRules {
 
 const compiledOf = memoize((_: Policy) => new Map<string, PathRules>());
 
-/** All that a policy says about paths alone. */
+/** The policy's `paths` lists, including the rules that depend only on a path. */
 export function pathRulesOf(policy: Policy, anchors: PathAnchors): PathRules {
   const key = `${anchors.home}\0${anchors.workspace}`;
   const rules = compiledOf(policy).get(key) ?? compile(policy, anchors);

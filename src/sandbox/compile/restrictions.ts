@@ -1,4 +1,4 @@
-// What is read-only and what is hidden, among all that a sandbox would otherwise give.
+// The compile steps that make paths read-only or hidden.
 
 import { constants, mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -20,14 +20,14 @@ import { SCRATCH_ROOTS } from "../scratch-roots.js";
 import type { ConfinementDraft } from "./confinement-draft.js";
 import { type PathRule, pathRulesOf } from "./path-rules.js";
 
-/** If a glob matches this name, it matches whatever may be put in the folder later. */
+/** A glob that matches this name matches any file that may be created in the directory later. */
 const ANY_NAME = "\u0001";
 const SOCKET_LIST = "/proc/net/unix";
 
 const isReadable = (path: string): boolean => mayAccess(path, constants.R_OK);
 const hidesWholeHome = ({ home }: ConfinementDraft, { preset, glob }: PathRule): boolean => preset && glob.test(home);
 
-/** Comes ahead of what is writable, which stays. */
+/** Runs before `allowWrites`, so the writable paths in home stay visible. */
 export function hideHome(draft: ConfinementDraft): void {
   if (!draft.rules.hide.some((rule) => hidesWholeHome(draft, rule))) return;
   if (draft.home === "/") draft.gaps.push("Home is /, so only the credentials in it are hidden.");
@@ -35,12 +35,12 @@ export function hideHome(draft: ConfinementDraft): void {
 }
 
 export function protectReadOnly(draft: ConfinementDraft): void {
-  const { context: site, home, needs, zones } = draft;
-  // A shipped rule's `**` means any folder, so it is also tried in each that an approval made writable.
-  const further = realPathsOf(needs.changed).flatMap(
-    (workspace) => pathRulesOf(site.policy, { home, workspace }).read_only,
+  const { context, home, needs, zones } = draft;
+  // A preset's `**` means any directory, so it also applies in each one that an approval made writable.
+  const extraRules = realPathsOf(needs.changed).flatMap(
+    (workspace) => pathRulesOf(context.policy, { home, workspace }).read_only,
   );
-  const rules = [...draft.rules.read_only, ...further.filter(({ preset }) => preset)];
+  const rules = [...draft.rules.read_only, ...extraRules.filter(({ preset }) => preset)];
   for (const path of draft.targetsOf(rules.flatMap((rule) => draft.find(rule, rule.preset)))) zones.makeReadOnly(path);
 }
 
@@ -48,7 +48,7 @@ export function protectInstallation(draft: ConfinementDraft): void {
   const { zones, workspace, home } = draft;
   if (isWithin(workspace, PACKAGE_ROOT)) return;
   zones.makeReadOnly(process.execPath);
-  // Its libraries lie beside it, but a project's own must stay writable.
+  // Its dependencies are in the same node_modules, but a project's own node_modules must stay writable.
   const modules = dirname(PACKAGE_ROOT);
   const hasLibraries = basename(modules) === "node_modules";
   const isFromProject = isWithin(modules, workspace) && !isWithin(home, workspace);
@@ -58,30 +58,30 @@ export function protectInstallation(draft: ConfinementDraft): void {
   }
 }
 
-/** An approval opens a credential or a socket, and so does a person who makes just that path writable. */
+/** Hides credentials and sockets, unless an approval needs one or the user's `paths.write` names it exactly. */
 class SecretHider {
-  readonly #opened: readonly string[];
+  readonly #approvedPaths: readonly string[];
   readonly #rules: readonly PathRule[];
-  /** Links in a hidden folder that are to be seen. */
-  readonly #publicLinks: string[] = [];
+  /** Symlinks in a hidden directory that should stay visible. */
+  readonly #publicSymlinks: string[] = [];
 
   constructor(private readonly draft: ConfinementDraft) {
-    this.#opened = realPathsOf([...draft.needs.read, ...draft.needs.write]);
+    this.#approvedPaths = realPathsOf([...draft.needs.read, ...draft.needs.write]);
     const rules = draft.rules.hide.filter((rule) => !hidesWholeHome(draft, rule));
-    // A person's own come last, since no approval opens those.
+    // The user's own rules come last, since no approval overrides them.
     this.#rules = [...rules.filter(({ preset }) => preset), ...rules.filter(({ preset }) => !preset)];
   }
 
   hideAll(): void {
     for (const rule of this.#rules) this.#apply(rule);
-    this.#hideOwnFolders();
+    this.#hideOwnDirectories();
     if (!this.draft.hasMounts) return;
     this.#hideSockets();
-    this.#showPublicLinks();
+    this.#showPublicSymlinks();
   }
 
-  #isOpened(path: string): boolean {
-    return this.draft.explicitlyWritable.has(path) || this.#opened.some((other) => isWithin(path, other));
+  #isExempt(path: string): boolean {
+    return this.draft.explicitlyWritable.has(path) || this.#approvedPaths.some((other) => isWithin(path, other));
   }
 
   #apply(rule: PathRule): void {
@@ -92,61 +92,61 @@ class SecretHider {
     for (const path of hidesAll ? [root] : draft.find(rule)) {
       for (const real of draft.targetsOf([path])) this.#hide(rule, path, real);
     }
-    if (rule.preset && this.#opened.length > 0) {
+    if (rule.preset && this.#approvedPaths.length > 0) {
       const { real } = resolveSymlinks(root);
-      for (const path of this.#opened.filter((other) => isWithin(other, real))) zones.allowRead(path);
+      for (const path of this.#approvedPaths.filter((other) => isWithin(other, real))) zones.allowRead(path);
     }
     if (draft.hasMounts || !hidesAll || !isWithin(root, draft.home)) return;
-    // Landlock can also shut out what is not there yet.
+    // Landlock can also block a path that does not exist yet.
     const { end, real } = resolveSymlinks(root);
     if (end === "absent" && zones.accessAt(real) === "read") zones.hide(real, true);
   }
 
-  /** `path` is how the rule spells `real`. */
+  /** `path` is the rule's match, and `real` its real path. */
   #hide(rule: PathRule, path: string, real: string): void {
     const { zones, workspace } = this.draft;
-    const isSpared = (target: string): boolean =>
-      (rule.preset && this.#isOpened(target)) || !(isOwnedByUser(target) || isReadable(target));
-    if (isSpared(real)) return;
-    const wasShown = zones.isVisible(real);
+    const staysVisible = (target: string): boolean =>
+      (rule.preset && this.#isExempt(target)) || !(isOwnedByUser(target) || isReadable(target));
+    if (staysVisible(real)) return;
+    const wasVisible = zones.isVisible(real);
     zones.hide(real, isDirectory(real));
     if (!isDirectory(real)) return;
-    // Only a rule for the folder's content makes exceptions. Anything else stands for all that is in it.
+    // Only a rule for a directory's content can have exceptions. Any other match hides everything in it.
     const hasExceptions = path === rule.glob.roots[0] && realPathOf(path) === real;
     for (const entry of entriesIn(real) ?? []) {
       const inner = join(real, entry.name);
       const isPublic = hasExceptions && !this.#rules.some(({ glob }) => glob.test(join(path, entry.name)));
-      if (isPublic && wasShown && entry.isFile()) zones.allowRead(inner);
+      if (isPublic && wasVisible && entry.isFile()) zones.allowRead(inner);
       if (!entry.isSymbolicLink()) continue;
-      if (isPublic && wasShown) this.#publicLinks.push(inner);
-      // Dotfile managers keep the files elsewhere. A link to one of the system's programs is no secret.
+      if (isPublic && wasVisible) this.#publicSymlinks.push(inner);
+      // Dotfile managers keep the real files elsewhere. A symlink to a system program is not a secret.
       const target = isPublic ? undefined : realPathOf(inner);
-      if (!target || isWithin(workspace, target) || isWithin(target, "/usr") || isSpared(target)) continue;
+      if (!target || isWithin(workspace, target) || isWithin(target, "/usr") || staysVisible(target)) continue;
       if (!isWithin(target, real)) zones.hide(target, isDirectory(target));
     }
   }
 
-  #showPublicLinks(): void {
+  #showPublicSymlinks(): void {
     const { zones } = this.draft;
-    for (const link of this.#publicLinks) {
-      const source = realPathOf(link);
-      const isSeen = source && zones.isVisible(source) && statsOf(source)?.isFile();
-      if (isSeen && zones.nearest(link)[0] === dirname(link) && !zones.isVisible(link))
-        zones.set(link, { access: "read", source });
+    for (const symlink of this.#publicSymlinks) {
+      const source = realPathOf(symlink);
+      const isSourceVisible = source && zones.isVisible(source) && statsOf(source)?.isFile();
+      if (isSourceVisible && zones.nearest(symlink)[0] === dirname(symlink) && !zones.isVisible(symlink))
+        zones.set(symlink, { access: "read", source });
     }
   }
 
-  #hideOwnFolders(): void {
+  #hideOwnDirectories(): void {
     const { draft } = this;
-    for (const folder of draft.context.ownDirectories) {
-      // Or an agent could make it, with a policy of its own inside.
-      if (draft.isWritable(resolveSymlinks(folder).real))
-        tryOrUndefined(() => mkdirSync(folder, { recursive: true, mode: 0o700 }));
-      for (const real of draft.targetsOf([folder])) draft.zones.hide(real, true);
+    for (const directory of draft.context.ownDirectories) {
+      // Otherwise an agent could create it, with its own policy inside.
+      if (draft.isWritable(resolveSymlinks(directory).real))
+        tryOrUndefined(() => mkdirSync(directory, { recursive: true, mode: 0o700 }));
+      for (const real of draft.targetsOf([directory])) draft.zones.hide(real, true);
     }
   }
 
-  /** A read-only mount does not keep a program from connecting to a socket. */
+  /** A read-only mount does not stop a program from connecting to a socket. */
   #hideSockets(): void {
     const { draft } = this;
     const { zones, workspace } = draft;
@@ -155,16 +155,16 @@ class SecretHider {
       readTextOrEmpty(SOCKET_LIST).matchAll(/^\S+(?: +\S+){6} (\/.*)$/gm),
       ([, path = ""]) => path,
     );
-    // The list has the names under which sockets were made, and anything may be there by now.
+    // The list has the paths to which sockets were bound. Anything may be at those paths by now.
     const sockets = realPathsOf([...new Set(listed)]).filter(
       (path) =>
         zones.isVisible(path) &&
         !(isProject && isWithin(path, workspace)) &&
-        !this.#isOpened(path) &&
+        !this.#isExempt(path) &&
         statsOf(path)?.isSocket(),
     );
-    const maybeAgents = draft.searchOf(SOCKET_LIST).withinBudget(sockets.filter((path) => draft.isWritable(path)));
-    for (const path of [...sockets.filter((path) => !draft.isWritable(path)), ...maybeAgents]) zones.hide(path, false);
+    const inWritable = draft.searchOf(SOCKET_LIST).withinBudget(sockets.filter((path) => draft.isWritable(path)));
+    for (const path of [...sockets.filter((path) => !draft.isWritable(path)), ...inWritable]) zones.hide(path, false);
   }
 }
 

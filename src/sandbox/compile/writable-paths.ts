@@ -8,42 +8,44 @@ import type { ConfinementDraft } from "./confinement-draft.js";
 import type { PathRule } from "./path-rules.js";
 import { repositoryDirectories } from "./repository-directories.js";
 
-/** Caches that are made when absent, though no program has left a folder above them. */
+/** The preset caches directly in home that are created if absent. Others need a parent that a program has created. */
 const COMMON_CACHES = [".cache", ".npm"];
 
-function makeIfAbsent(draft: ConfinementDraft, { glob, preset }: PathRule): void {
+function createIfAbsent(draft: ConfinementDraft, { glob, preset }: PathRule): void {
   const [root = "/"] = glob.roots;
   const parent = dirname(root);
   const isWanted = !preset || parent !== draft.home || COMMON_CACHES.includes(basename(root));
-  const isOurPlace = isWithin(parent, draft.home) && !draft.isWritable(parent);
-  // A program makes its own folder in the data folder, but cannot do so from inside.
-  const hasPlace = statsOf(parent) !== undefined || dirname(parent) === join(draft.home, ".local/share");
+  const isInReadOnlyHome = isWithin(parent, draft.home) && !draft.isWritable(parent);
+  // A program creates its own directory in ~/.local/share, but cannot do so from inside the sandbox.
+  const hasParent = statsOf(parent) !== undefined || dirname(parent) === join(draft.home, ".local/share");
   const make = (): unknown => mkdirSync(root, { recursive: true });
-  if (isWanted && isOurPlace && hasPlace && !statsOf(root) && glob.test(root)) tryOrUndefined(make);
+  if (isWanted && isInReadOnlyHome && hasParent && !statsOf(root) && glob.test(root)) tryOrUndefined(make);
 }
 
 function allowPolicyWrites(draft: ConfinementDraft): void {
   const rules = draft.rules.write.filter(({ text }) => !SCRATCH_ROOTS.includes(text));
-  for (const rule of rules) makeIfAbsent(draft, rule);
-  const routes = rules
+  for (const rule of rules) createIfAbsent(draft, rule);
+  const matches = rules
     .flatMap((rule) => draft.find(rule).map((path) => ({ path, rule })))
     .filter(({ path, rule }) => statsOf(path) && rule.glob.test(path))
     .map((match) => ({ ...match, ...resolveSymlinks(match.path) }))
     .filter(({ end }) => end === "found");
-  // A link that an agent could have made must not widen what is writable.
-  const isLoose = (link: string): boolean => draft.isWritable(link) || routes.some(({ real }) => isWithin(link, real));
-  const trusted = routes.filter(({ symlinks: links }) => !links.some(isLoose));
+  // A symlink that an agent could have made must not extend the writable paths.
+  const isReplaceable = (symlink: string): boolean =>
+    draft.isWritable(symlink) || matches.some(({ real }) => isWithin(symlink, real));
+  const trusted = matches.filter(({ symlinks }) => !symlinks.some(isReplaceable));
   for (const { real, path, rule } of trusted.sort((a, b) => a.real.length - b.real.length)) {
     draft.zones.allowWrite(real);
     if (!rule.preset && rule.glob.roots.includes(path)) draft.explicitlyWritable.add(real);
   }
 }
 
-/** The workspace with its repository, the policy's `write` entries, and what an approval adds. */
+/** Makes writable: the workspace, its repository, the policy's `write` entries, and what an approval adds. */
 export function allowWrites(draft: ConfinementDraft): void {
   const { zones, needs, workspace, home } = draft;
   for (const path of repositoryDirectories(workspace, home)) zones.allowWrite(path);
-  // A zone of its own also inside a writable one: a mount cannot be swapped for a link that the next client follows.
+  // Its own mount, even inside a writable directory, so that it cannot be swapped for a symlink that the next client
+  // follows.
   zones.set(workspace, { access: "write" });
   allowPolicyWrites(draft);
   for (const path of realPathsOf(needs.read)) zones.allowRead(path);

@@ -10,20 +10,20 @@ import { childStdio } from "../../common/process/children.js";
 
 export const NATIVE_DIRECTORY: string = builtFile("sandbox/native");
 
-/** Named for its processor, so that a package built on another machine is seen to lack it. */
+/** The name includes the architecture, so a binary that was built for another one counts as missing. */
 export const SUPERVISOR: string = join(NATIVE_DIRECTORY, `supervisor-${process.arch}`);
 
-/** Where the `peer` mode looks for its socket. On 0 to 2, Node would make the socket blocking. */
+/** The descriptor on which the `peer` mode expects its socket. On 0 to 2, Node would make the socket blocking. */
 const PEER_DESCRIPTOR = 3;
 
 const BINARY_DESCRIPTOR = 4;
 
-/** Attaching waits for an exec that is under way, and otherwise takes microseconds. */
+/** Attaching takes microseconds, unless it has to wait for an exec in progress. */
 const ATTACH_TIMEOUT_MS = 2000;
 
 let openBinary: number | undefined;
 
-/** A daemon whose package was moved or deleted must still tell who calls, or nobody could ask it to stop. */
+/** A daemon whose package was moved or deleted must still identify its callers, or nobody could ask it to stop. */
 export function keepSupervisorOpen(): void {
   if (exists(SUPERVISOR)) openBinary ??= openSync(SUPERVISOR, "r");
 }
@@ -42,17 +42,17 @@ async function querySupervisor(mode: string, socket?: Socket): Promise<number[]>
   return output.split(" ").map(Number);
 }
 
-/** Call it just before these stopped processes are continued. Without the supervisor, a stop acts as Ctrl+Z would. */
+/** Call this just before SIGCONT. Without the binary, an interrupted write stays short, as after Ctrl+Z. */
 export function completePausedWrites(pids: readonly number[]): void {
   if (pids.length === 0) return;
   const stdio = childStdio("ignore", "ignore", "ignore");
   spawnSync(SUPERVISOR, ["complete-writes", ...pids.map(String)], { env: {}, stdio, timeout: ATTACH_TIMEOUT_MS });
 }
 
-/** 0 where the kernel has no Landlock. */
+/** 0 if the kernel has no Landlock. */
 export const landlockAbi = async (): Promise<number> => (await querySupervisor("landlock-abi"))[0] ?? 0;
 
-/** The process that connected, by the kernel's word. `pid` is 0 for one outside this PID namespace. */
+/** The process that connected, from SO_PEERCRED. `pid` is 0 for one outside this PID namespace. */
 export async function peerCredentials(socket: Socket): Promise<{ pid?: number; uid?: number }> {
   const [pid, uid] = await querySupervisor("peer", socket);
   return { pid, uid };

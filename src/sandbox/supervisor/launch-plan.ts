@@ -8,7 +8,7 @@ export interface ProgramSpec {
   readonly env: Readonly<Record<string, string>>;
 }
 
-/** What a supervisor that outlives the daemon prints around the exit code. */
+/** The text that a persistent supervisor prints around the exit code. */
 export type ExitMark = readonly [before: string, after: string];
 
 const MEGABYTE = 1024 * 1024;
@@ -27,16 +27,16 @@ function confinementItems(confinement: Confinement): string[] {
     return [...items, ...tagged("W", command), ...tagged("V", checks), ...tagged("R", lateSteps)];
   }
   const { read, write } = landlockRules(confinement.zones);
-  // Landlock does not see a connection to a socket's path, and the daemon's is one.
+  // Landlock cannot block connecting to a pathname socket, such as the daemon's, so "U" refuses all Unix sockets.
   return [...items, "U", "l/", ...tagged("r", read), ...tagged("w", write)];
 }
 
-/** What the supervisor starts, and how. native/supervisor.h names the tags. */
+/** Encodes what the supervisor starts, and how. native/supervisor.h defines the tags. */
 export function encodeLaunchPlan(
   { argv, cwd, env }: ProgramSpec,
   isGated: boolean,
   confinement?: Confinement,
-  lasting?: ExitMark,
+  exitMark?: ExitMark,
 ): Buffer {
   const variables = Object.entries({ ...env, ...confinement?.env }).map((pair) => pair.join("="));
   const items = [
@@ -44,10 +44,10 @@ export function encodeLaunchPlan(
     ...tagged("E", variables),
     `D${cwd}`,
     ...(isGated ? ["G"] : []),
-    ...tagged("L", lasting ?? []),
+    ...tagged("L", exitMark ?? []),
     ...(confinement ? confinementItems(confinement) : []),
   ];
-  // A NUL inside an item would begin another, with a tag of its author's choice.
+  // A NUL inside an item would inject another item, with any tag.
   if (items.some((item) => item.includes("\0"))) throw new Error("an argument, variable or path has a NUL character");
   return Buffer.from(`${items.join("\0")}\0`);
 }

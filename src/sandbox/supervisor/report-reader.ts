@@ -1,4 +1,4 @@
-// What a supervisor sends: a 32-bit length, and fields that each end in a NUL. native/link.c writes them.
+// Parses a supervisor's reports: a 32-bit length, then NUL-terminated fields. native/connection.c writes them.
 
 export type SupervisorReport =
   | { readonly kind: "root"; readonly pid: number }
@@ -15,19 +15,19 @@ export type SupervisorReport =
 
 export const WORD_BYTES = 4;
 
-/** The kernel takes 6 MB for a program's arguments. */
+/** The kernel allows 6 MB for a program's arguments. */
 export const MAX_REPORT_BYTES = 8 * 1024 * 1024;
 
-/** An answer has 31 bits for its id, and no process has a larger one. */
+/** An answer has 31 bits for its id, and every pid fits in that too. */
 const parseId = (field = ""): number | undefined =>
   /^\d{1,10}$/.test(field) && Number(field) < 2 ** 31 ? Number(field) : undefined;
 
 function parseReport(bytes: Buffer): SupervisorReport | undefined {
   const fields = bytes.toString().split("\0");
-  const isWhole = fields.pop() === "";
+  const isTerminated = fields.pop() === "";
   const [kind, first, second, file, cwd] = fields;
   const [id, pid] = [parseId(first), parseId(second)];
-  if (!isWhole || id === undefined) return undefined;
+  if (!isTerminated || id === undefined) return undefined;
   if (kind === "root" || kind === "unseen") return { kind, pid: id };
   if (kind === "gone") return { kind, id };
   if (kind !== "loaded" && kind !== "requested") return undefined;
@@ -36,33 +36,33 @@ function parseReport(bytes: Buffer): SupervisorReport | undefined {
 }
 
 export class ReportReader {
-  /** Joined only once there are enough, or a long report would be copied again with each chunk. */
+  /** Concatenated only when enough bytes have arrived, or a long report would be copied again with each chunk. */
   #chunks: Buffer[] = [];
-  #heldBytes = 0;
-  #wantedBytes = WORD_BYTES;
-  #isSound = true;
+  #bufferedBytes = 0;
+  #neededBytes = WORD_BYTES;
+  #isValid = true;
 
-  constructor(private readonly hear: (report: SupervisorReport) => void) {}
+  constructor(private readonly onReport: (report: SupervisorReport) => void) {}
 
-  /** False from the first thing that is no report. Nothing after it is heard. */
+  /** Returns false from the first invalid report on, and delivers nothing after it. */
   read(chunk: Buffer): boolean {
-    if (!this.#isSound) return false;
+    if (!this.#isValid) return false;
     this.#chunks.push(chunk);
-    this.#heldBytes += chunk.length;
-    if (this.#heldBytes < this.#wantedBytes) return true;
+    this.#bufferedBytes += chunk.length;
+    if (this.#bufferedBytes < this.#neededBytes) return true;
     let bytes = this.#chunks.length > 1 ? Buffer.concat(this.#chunks) : chunk;
     for (;;) {
       const end = WORD_BYTES + (bytes.length < WORD_BYTES ? 0 : bytes.readUInt32LE());
       if (bytes.length < end && end <= MAX_REPORT_BYTES) {
         this.#chunks = bytes.length > 0 ? [bytes] : [];
-        this.#heldBytes = bytes.length;
-        this.#wantedBytes = end;
+        this.#bufferedBytes = bytes.length;
+        this.#neededBytes = end;
         return true;
       }
       const report = end <= MAX_REPORT_BYTES ? parseReport(bytes.subarray(WORD_BYTES, end)) : undefined;
-      this.#isSound = report !== undefined;
+      this.#isValid = report !== undefined;
       if (!report) return false;
-      this.hear(report);
+      this.onReport(report);
       bytes = bytes.subarray(end);
     }
   }

@@ -7,7 +7,7 @@ import { SUPERVISOR } from "./binary.js";
 import { type ExitMark, encodeLaunchPlan, type ProgramSpec } from "./launch-plan.js";
 import { ReportReader, type SupervisorReport, WORD_BYTES } from "./report-reader.js";
 
-/** A program that has not run its first instruction, and will not until it is answered. */
+/** A program that is stopped at exec, before its first instruction, until it is answered. */
 export interface HeldExec {
   readonly pid: number;
   /** The first process under the same supervisor. */
@@ -15,28 +15,28 @@ export interface HeldExec {
   readonly file: string;
   readonly cwd: string;
   readonly argv: readonly string[];
-  /** A debugger traces the process, so this is only what it asked for: `file` is unresolved, and may yet be swapped. */
+  /** A debugger traces it, so this is only what it passed to exec: `file` is unresolved, and can be swapped. */
   readonly isTraced: boolean;
   answer(allow: boolean): void;
-  /** Called in place of an answer, when the process was interrupted or has ended. */
+  /** Called if the process is interrupted or exits before it is answered. */
   onGone?: () => void;
 }
 
 export interface ExecHandler {
-  /** The first process is about to start, or a supervisor that outlived its daemon has come back. */
+  /** Called when the first process is about to start, or when a persistent supervisor reconnects. */
   noteRoot?(pid: number): void;
-  decide(start: HeldExec): void;
-  /** A process could not be looked at, and its exec was refused. */
+  decide(exec: HeldExec): void;
+  /** Called when a process could not be inspected, and its exec was refused. */
   refusedUninspectable(pid: number): void;
 }
 
-/** With neither, the supervisor only keeps the process tree together. */
+/** With neither member, the supervisor only acts as the subreaper of the process tree. */
 export interface Supervision {
   readonly gate?: ExecHandler;
   readonly confinement?: Confinement;
 }
 
-/** The exit code of what could not be started, as for env(1), and of a supervisor that has failed. */
+/** The exit code when the program could not be started, as for env(1), or when the supervisor has failed. */
 export const NOT_STARTED = 125;
 
 const SOCKET = "supervisor.sock";
@@ -47,43 +47,43 @@ function uint32(value: number): Buffer {
   return bytes;
 }
 
-/** The daemon's end of one supervisor. Whoever makes it starts `program`, on a PTY or not. */
+/** The daemon's end of the connection to one supervisor. The caller spawns `program`, with or without a PTY. */
 export class Supervisor {
   readonly program: ProgramSpec;
-  /** The process of the supervised program, which leads the terminal's session. */
+  /** The pid of the supervised program, which is the terminal's session leader. */
   root: number | undefined;
-  /** Resolves once there is a root, or to false once there never will be. */
+  /** Resolves to true when `root` is known, or to false if it never will be. */
   readonly started: Promise<boolean>;
   readonly #unanswered = new Map<number, HeldExec>();
   readonly #server = createServer();
   #stopListening: (() => void) | undefined;
   #socket: Socket | undefined;
-  #announce: (hasRoot: boolean) => void = () => undefined;
+  #resolveStarted: (hasRoot: boolean) => void = () => undefined;
 
   private constructor(
-    /** Where its socket is. One that outlives the daemon looks for the next there, for as long as the folder exists. */
+    /** The socket's directory. A persistent supervisor reconnects there for as long as the directory exists. */
     readonly folder: string,
-    private readonly isLasting: boolean,
+    private readonly isPersistent: boolean,
     private readonly gate: ExecHandler | undefined,
   ) {
     this.program = { argv: [SUPERVISOR, "supervise", SOCKET], cwd: folder, env: {} };
     this.started = new Promise((resolve) => {
-      this.#announce = resolve;
+      this.#resolveStarted = resolve;
     });
   }
 
-  /** The socket lies under `parent`, which no sandbox may show, until its one caller has come. */
+  /** Listens under `parent`, which must be hidden from every sandbox, until the supervisor connects. */
   static async prepare(
     program: ProgramSpec,
     parent: string,
     { gate, confinement }: Supervision,
-    lasting?: ExitMark,
+    exitMark?: ExitMark,
   ): Promise<Supervisor> {
-    const plan = encodeLaunchPlan(program, gate !== undefined, confinement, lasting);
-    return Supervisor.#listen(new Supervisor(mkdtempSync(join(parent, "link-")), lasting !== undefined, gate), plan);
+    const plan = encodeLaunchPlan(program, gate !== undefined, confinement, exitMark);
+    return Supervisor.#listen(new Supervisor(mkdtempSync(join(parent, "link-")), exitMark !== undefined, gate), plan);
   }
 
-  /** For one that an earlier daemon started. It reports again each program that it holds. */
+  /** Listens for a persistent supervisor that an earlier daemon started. It reports each held program again. */
   static async resume(folder: string, gate: ExecHandler | undefined): Promise<Supervisor> {
     rmSync(join(folder, SOCKET), { force: true });
     return Supervisor.#listen(new Supervisor(folder, true, gate));
@@ -91,14 +91,14 @@ export class Supervisor {
 
   static async #listen(supervisor: Supervisor, plan?: Buffer): Promise<Supervisor> {
     const { folder } = supervisor;
-    // By way of a descriptor, since a socket's address holds only 108 bytes.
+    // Goes through /proc/self/fd, since a socket address is limited to 108 bytes.
     const descriptor = openSync(folder, constants.O_RDONLY | constants.O_DIRECTORY);
     const server = supervisor.#server;
     supervisor.#stopListening = () => {
       supervisor.#stopListening = undefined;
       server.close();
       closeSync(descriptor);
-      if (!supervisor.isLasting) rmSync(folder, { recursive: true, force: true });
+      if (!supervisor.isPersistent) rmSync(folder, { recursive: true, force: true });
     };
     server.once("connection", (socket) => supervisor.#serve(socket, plan));
     await once(server.listen(`/proc/self/fd/${descriptor}/${SOCKET}`), "listening").catch((error) => {
@@ -108,17 +108,17 @@ export class Supervisor {
     return supervisor;
   }
 
-  /** Without its socket a supervisor starts nothing more, and ends what runs. */
+  /** A supervisor that has lost its socket starts nothing more, and terminates its processes. */
   close(): void {
     this.release();
-    if (this.isLasting) rmSync(this.folder, { recursive: true, force: true });
+    if (this.isPersistent) rmSync(this.folder, { recursive: true, force: true });
   }
 
-  /** Leaves one that outlives the daemon to the next. */
+  /** Disconnects, leaving a persistent supervisor running for the next daemon. */
   release(): void {
     this.#stopListening?.();
     this.#socket?.destroy();
-    this.#announce(false);
+    this.#resolveStarted(false);
     for (const id of this.#unanswered.keys()) this.#withdraw(id);
   }
 
@@ -126,20 +126,20 @@ export class Supervisor {
     this.#stopListening?.();
     this.#socket = socket;
     socket.on("error", () => undefined).once("close", () => this.release());
-    const reader = new ReportReader((report) => this.#hear(report));
+    const reader = new ReportReader((report) => this.#onReport(report));
     socket.on("data", (chunk: Buffer) => {
       if (reader.read(chunk)) return;
-      process.emitWarning(`The supervisor in ${this.folder} sent what is no report, so it may start nothing more.`);
+      process.emitWarning(`The supervisor in ${this.folder} sent an invalid report, so it may start nothing more.`);
       socket.destroy();
     });
     if (plan) socket.write(Buffer.concat([uint32(plan.length), plan]));
   }
 
-  #hear(report: SupervisorReport): void {
+  #onReport(report: SupervisorReport): void {
     if (report.kind === "root") {
       this.root = report.pid;
       this.gate?.noteRoot?.(report.pid);
-      this.#announce(true);
+      this.#resolveStarted(true);
     } else if (report.kind === "gone") this.#withdraw(report.id);
     else if (report.kind === "unseen") this.gate?.refusedUninspectable(report.pid);
     else {
@@ -147,15 +147,15 @@ export class Supervisor {
       const answer = (allow: boolean): void => {
         if (this.#unanswered.delete(id)) this.#socket?.write(uint32(id * 2 + Number(allow)));
       };
-      const start: HeldExec = { ...program, root: this.root ?? 0, isTraced: kind === "requested", answer };
-      this.#unanswered.set(id, start);
-      this.gate?.decide(start);
+      const exec: HeldExec = { ...program, root: this.root ?? 0, isTraced: kind === "requested", answer };
+      this.#unanswered.set(id, exec);
+      this.gate?.decide(exec);
     }
   }
 
   #withdraw(id: number): void {
-    const start = this.#unanswered.get(id);
+    const exec = this.#unanswered.get(id);
     this.#unanswered.delete(id);
-    start?.onGone?.();
+    exec?.onGone?.();
   }
 }
