@@ -9,13 +9,13 @@ export interface Asset {
 
 const TYPES = { "console.js": "text/javascript", "console.css": "text/css" };
 
-/** The page fetches nothing once it has loaded: by then another program may hold the port. */
+/** The page's HTML, script and styles. It fetches nothing after loading: by then another program may own the port. */
 export class Assets {
-  /** New with each daemon, so that no earlier holder of the port has put a script of this name in a browser's cache. */
-  readonly folder = `/assets/${randomBytes(12).toString("hex")}/`;
+  /** Random for each daemon, so that an earlier owner of the port cannot have poisoned a browser's cache for it. */
+  readonly directory = `/assets/${randomBytes(12).toString("hex")}/`;
   readonly #files = new Map<string, Asset>(
     Object.entries(TYPES).map(([name, type]) => [
-      this.folder + name,
+      this.directory + name,
       { type, body: readFileSync(builtFile(`console/assets/${name}`)) },
     ]),
   );
@@ -24,7 +24,7 @@ export class Assets {
     return this.#files.get(path);
   }
 
-  /** `nonce` admits the styles that xterm.js writes. */
+  /** The CSP `nonce` also allows the styles that xterm.js writes. */
   page(nonce: string, servedBy: string): Asset {
     const body = `<!doctype html>
 <html lang="en">
@@ -34,8 +34,8 @@ export class Assets {
 <meta name="served-by" content="${servedBy}">
 <title>ptygate</title>
 <link rel="icon" href="data:,">
-<link rel="stylesheet" href="${this.folder}console.css" nonce="${nonce}">
-<script type="module" src="${this.folder}console.js" nonce="${nonce}"></script>
+<link rel="stylesheet" href="${this.directory}console.css" nonce="${nonce}">
+<script type="module" src="${this.directory}console.js" nonce="${nonce}"></script>
 <body><noscript>The ptygate console needs JavaScript. In a terminal, ptygate approvals --watch does without.</noscript>
 </html>
 `;

@@ -13,98 +13,98 @@ import type { Call, WatchEvent } from "./protocol.js";
 import { withRights } from "./rights.js";
 import { TerminalStream } from "./terminal-stream.js";
 
-/** What one page may ask, with the roles of its person. */
+/** Handles one page's calls, with the rights of its signed-in person. */
 export class CallHandler {
   readonly #human: Human;
   /** Absent for someone who may read all records. */
-  readonly #own: OwnRecords | undefined;
-  #watching: TerminalStream | undefined;
+  readonly #ownRecords: OwnRecords | undefined;
+  #stream: TerminalStream | undefined;
 
   constructor(
     private readonly context: ConsoleContext,
     private readonly chain: ChainVerifier,
-    private readonly desk: AuthorizedOperatorApi,
+    private readonly operator: AuthorizedOperatorApi,
     private readonly send: (message: WatchEvent | Uint8Array) => void,
     private readonly signal: AbortSignal,
   ) {
-    const { person } = desk;
+    const { person } = operator;
     this.#human = { by: person.name, via: "console" };
-    this.#own = may(person, "audit") ? undefined : new OwnRecords(context.locations, person);
+    this.#ownRecords = may(person, "audit") ? undefined : new OwnRecords(context.locations, person);
     signal.addEventListener("abort", () => this.#unwatch());
   }
 
   handle(call: Exclude<Call, { op: "sign-out" }>): unknown {
-    const { context: host, desk, signal } = this;
-    const { audit, recordings } = host.locations;
-    const { person } = desk;
+    const { context, operator, signal } = this;
+    const { audit, recordings } = context.locations;
+    const { person } = operator;
     switch (call.op) {
       case "answer": {
         const { id, decision, scope, note, seen } = call;
-        const dialog_open = desk.hasOpenDialog(id);
-        return desk
+        const dialog_open = operator.hasOpenDialog(id);
+        return operator
           .answer(id, { decision, scope, note }, seen)
-          .then(() => ({ still_waits: desk.pendingIds().includes(id), dialog_open }));
+          .then(() => ({ still_waits: operator.pendingIds().includes(id), dialog_open }));
       }
       case "secret":
-        return desk.supplySecret(call.id, call.value);
+        return operator.supplySecret(call.id, call.value);
       case "grants":
-        return desk.standingGrants().map((grant) => withRights(person, grant));
+        return operator.standingGrants().map((grant) => withRights(person, grant));
       case "revoke":
-        return desk.revoke(call.id);
+        return operator.revoke(call.id);
       case "kill":
-        return desk.terminals.kill(call.id, this.#human);
+        return operator.terminals.kill(call.id, this.#human);
       case "freeze":
-        return desk.freeze(call.note);
+        return operator.freeze(call.note);
       case "thaw":
-        return desk.thaw();
+        return operator.thaw();
       case "watch":
         this.#unwatch();
-        this.#watching = new TerminalStream(call.watch, call.id, desk.terminals, this.#human, this.send);
+        this.#stream = new TerminalStream(call.watch, call.id, operator.terminals, this.#human, this.send);
         return undefined;
       case "unwatch":
-        return call.watch === this.#watching?.watch && this.#unwatch();
+        return call.watch === this.#stream?.watch && this.#unwatch();
       case "drawn":
-        return this.#watched(call).drawn(call.bytes);
+        return this.#streamFor(call).drawn(call.bytes);
       case "type":
-        return this.#keyboard(call).type(call.keys);
+        return this.#viewerForTyping(call).type(call.keys);
       case "take":
-        return this.#keyboard(call).takeKeyboard();
+        return this.#viewerForTyping(call).takeKeyboard();
       case "give-back":
-        return this.#keyboard(call).returnKeyboard();
+        return this.#viewerForTyping(call).returnKeyboard();
       case "history":
-        return this.#own ? this.#own.history(call.query, signal) : historyPage(audit, call.query, signal);
+        return this.#ownRecords ? this.#ownRecords.history(call.query, signal) : historyPage(audit, call.query, signal);
       case "verify":
         assertMay(person, "audit");
         return this.chain.report(call.again);
       case "recordings":
-        return this.#own ? this.#own.recordings(call.id, signal) : recordingsOf(recordings, call.id);
+        return this.#ownRecords ? this.#ownRecords.recordings(call.id, signal) : recordingsOf(recordings, call.id);
       case "recording":
-        return this.#own
-          ? this.#own.recording(call.file, call.offset)
+        return this.#ownRecords
+          ? this.#ownRecords.recording(call.file, call.offset)
           : recordingPart(recordings, call.file, call.offset);
       case "policies":
-        return policyViews(host, person);
+        return policyViews(context, person);
       case "explain":
-        return explainCommand(host, person, call.policy, call.command);
+        return explainCommand(context, person, call.policy, call.command);
       case "asks":
         return countAsks(audit, (principal) => may(person, "audit", principal), signal);
     }
   }
 
   /** Keys that were meant for one terminal must never reach the next. */
-  #watched({ watch }: { readonly watch: number }): TerminalStream {
-    if (this.#watching?.watch === watch) return this.#watching;
+  #streamFor({ watch }: { readonly watch: number }): TerminalStream {
+    if (this.#stream?.watch === watch) return this.#stream;
     throw new GateError("stale", { what: "This page no longer shows that terminal.", next: "Open it again." });
   }
 
-  #keyboard(call: { readonly watch: number }): Viewer {
-    const { viewer } = this.#watched(call);
-    assertMay(this.desk.person, "type", viewer.principal);
+  #viewerForTyping(call: { readonly watch: number }): Viewer {
+    const { viewer } = this.#streamFor(call);
+    assertMay(this.operator.person, "type", viewer.principal);
     return viewer;
   }
 
   #unwatch(): void {
-    this.#watching?.viewer.leave();
-    this.#watching = undefined;
+    this.#stream?.viewer.leave();
+    this.#stream = undefined;
   }
 }

@@ -8,10 +8,10 @@ import type { PersonDirectory } from "../identity/person-directory.js";
 import type { Person } from "../identity/roles.js";
 import type { Settings } from "../policy/policy.js";
 
-/** What the daemon lends its console. */
+/** What the console needs from the daemon. */
 export interface ConsoleContext {
   readonly locations: Locations;
-  readonly desk: OperatorApi;
+  readonly operatorApi: OperatorApi;
   readonly people: PersonDirectory;
   readonly record: (event: AccessEvent) => void;
   readonly clients: ReadonlySet<Client>;

@@ -17,19 +17,19 @@ import { type Call, callSchema, type PageEvent, type Reply } from "./protocol.js
 import type { RequestFeeds } from "./request-feed.js";
 import { rightsOf, withRights } from "./rights.js";
 
-/** A terminal's state and command change with no event. */
+/** A terminal's state and command change without an event, so they are polled. */
 const POLL_INTERVAL_MS = 1000;
-/** A page that is asleep or cut off must not keep terminals and the daemon open. */
+/** A suspended or unreachable page must not keep terminals and the daemon open. */
 const PING_INTERVAL_MS = 30_000;
 /** A page that has stopped reading is dropped, and reconnects when it wakes. */
 const MAX_UNSENT_BYTES = 64 * 1024 * 1024;
 
-/** How old a look at the person's roles may be, for what a page is told unasked. */
+/** The maximum age of the role lookup behind events that are pushed to a page. */
 const EVENT_ROLES_MAX_AGE_MS = 4000;
-/** These come too often to have a look each. Every other call has one. */
+/** These calls are too frequent for a role lookup each. Every other call gets a fresh one. */
 const ROLES_MAX_AGE_MS: Partial<Record<Call["op"], number>> = { type: 1000, drawn: EVENT_ROLES_MAX_AGE_MS };
 
-const numbered = z.object({ n: z.int() });
+const callNumberSchema = z.object({ n: z.int() });
 
 export interface PageServices {
   readonly context: ConsoleContext;
@@ -38,14 +38,14 @@ export interface PageServices {
   readonly roles: RoleCache;
 }
 
-/** One signed-in page. It has one set of roles: when they change it is closed, and the page connects again with the new. */
+/** One signed-in page, with fixed roles. When they change the socket is closed, and the page reconnects. */
 export class PageConnection {
   readonly #closed = new AbortController();
-  readonly #desk: AuthorizedOperatorApi;
+  readonly #operator: AuthorizedOperatorApi;
   readonly #calls: CallHandler;
-  /** Calls begin in their order, though each waits for a look at the roles. */
-  #turn: Promise<unknown> = Promise.resolve();
-  readonly #told = new Map<string, string>();
+  /** Calls start in the order of arrival, although each first waits for a role lookup. */
+  #queue: Promise<unknown> = Promise.resolve();
+  readonly #lastSent = new Map<string, string>();
 
   constructor(
     private readonly socket: WebSocket,
@@ -54,34 +54,34 @@ export class PageConnection {
     private readonly person: Person,
     private readonly signOut: () => void,
   ) {
-    this.#desk = services.context.desk.authorize(person, "console");
-    this.#calls = new CallHandler(services.context, services.chain, this.#desk, this.#send, this.#closed.signal);
+    this.#operator = services.context.operatorApi.authorize(person, "console");
+    this.#calls = new CallHandler(services.context, services.chain, this.#operator, this.#send, this.#closed.signal);
   }
 
   start(): void {
-    const { socket, services: shared, person } = this;
+    const { socket, services, person } = this;
     const { token, pageKey } = this.credentials;
-    const who = { user: person.name, roles: person.roles, rights: rightsOf(person) };
-    this.#send({ event: "welcome", version: VERSION, ...who, now: Date.now(), token, pageKey });
-    let hasAnswered = true;
+    const identity = { user: person.name, roles: person.roles, rights: rightsOf(person) };
+    this.#send({ event: "welcome", version: VERSION, ...identity, now: Date.now(), token, pageKey });
+    let hasPonged = true;
     const ping = (): void => {
-      if (hasAnswered) socket.ping();
+      if (hasPonged) socket.ping();
       else socket.terminate();
-      hasAnswered = false;
+      hasPonged = false;
     };
     const tick = (): void =>
-      void this.#assertRoles(performance.now() - EVENT_ROLES_MAX_AGE_MS).then(this.#list, () => undefined);
+      void this.#assertRoles(performance.now() - EVENT_ROLES_MAX_AGE_MS).then(this.#sendState, () => undefined);
     const timers = [setInterval(tick, POLL_INTERVAL_MS), setInterval(ping, PING_INTERVAL_MS)];
-    const { freezer } = shared.context.desk;
+    const { freezer } = services.context.operatorApi;
     const subscriptions = [
-      shared.requests.subscribe(this.#desk, this.#send),
-      this.#desk.terminals.onChange(this.#list),
-      () => freezer.off("change", this.#list),
+      services.requests.subscribe(this.#operator, this.#send),
+      this.#operator.terminals.onChange(this.#sendState),
+      () => freezer.off("change", this.#sendState),
     ];
-    freezer.on("change", this.#list);
-    this.#list();
+    freezer.on("change", this.#sendState);
+    this.#sendState();
     socket.on("pong", () => {
-      hasAnswered = true;
+      hasPonged = true;
     });
     socket.on("message", (data) => void this.#reply(data));
     socket.once("close", () => {
@@ -96,31 +96,31 @@ export class PageConnection {
     return this.socket.readyState === this.socket.OPEN;
   }
 
-  /** An agent's event comes with that agent's rights, which must not reach what the socket does next. */
+  /** An event may fire while impersonating an agent's user, which must not carry over to the socket's callbacks. */
   readonly #send = (message: PageEvent | Reply | Uint8Array): void =>
     runAsRoot(() => {
       if (this.socket.bufferedAmount > MAX_UNSENT_BYTES) this.socket.terminate();
       if (this.#isSignedIn) this.socket.send(message instanceof Uint8Array ? message : JSON.stringify(message));
     });
 
-  readonly #list = (): void =>
+  readonly #sendState = (): void =>
     runAsRoot(() => {
       if (!this.#isSignedIn) return;
-      const terminals = this.#desk.terminals.list().map((listing) => withRights(this.person, listing));
-      this.#tellIfNew({ event: "terminals", terminals });
-      this.#tellIfNew({ event: "problems", problems: this.services.context.problems(this.person) });
-      this.#tellIfNew({ event: "frozen", frozen: this.#desk.frozen });
+      const terminals = this.#operator.terminals.list().map((listing) => withRights(this.person, listing));
+      this.#sendIfChanged({ event: "terminals", terminals });
+      this.#sendIfChanged({ event: "problems", problems: this.services.context.problems(this.person) });
+      this.#sendIfChanged({ event: "frozen", frozen: this.#operator.frozen });
     });
 
-  #tellIfNew(event: PageEvent): void {
+  #sendIfChanged(event: PageEvent): void {
     const text = JSON.stringify(event);
-    if (this.#told.get(event.event) !== text) this.#send(event);
-    this.#told.set(event.event, text);
+    if (this.#lastSent.get(event.event) !== text) this.#send(event);
+    this.#lastSent.set(event.event, text);
   }
 
-  /** Unless they are as at the start, it closes the link and rejects. So does a look that fails. */
-  async #assertRoles(since: number): Promise<void> {
-    const person = await this.services.roles.lookUp(this.credentials.signIn, since).catch(() => null);
+  /** Closes the socket and rejects if the roles have changed since the page connected, or cannot be looked up. */
+  async #assertRoles(notBefore: number): Promise<void> {
+    const person = await this.services.roles.lookUp(this.credentials.signIn, notBefore).catch(() => null);
     if (person === undefined) this.signOut();
     else if (!isDeepStrictEqual(person, this.person)) this.socket.close(CLOSE_TRY_AGAIN);
     if (!this.#isSignedIn) throw new GateError("forbidden", { what: "This page is no longer signed in.", next: "" });
@@ -128,12 +128,12 @@ export class PageConnection {
 
   async #reply(data: RawData): Promise<void> {
     const message = parseMessage(data);
-    const n = numbered.safeParse(message).data?.n;
+    const n = callNumberSchema.safeParse(message).data?.n;
     if (n === undefined || !this.#isSignedIn) return;
     const call = callSchema.safeParse(message);
     try {
       if (!call.success) throw new GateError("invalid", { what: z.prettifyError(call.error), next: "" });
-      this.#send({ n, value: await this.#answerTo(call.data) });
+      this.#send({ n, value: await this.#handle(call.data) });
     } catch (error) {
       const isExpected = error instanceof GateError || this.#closed.signal.aborted;
       if (!isExpected) this.services.context.logger.error({ err: error, op: call.data?.op }, "the console failed");
@@ -141,11 +141,13 @@ export class PageConnection {
     }
   }
 
-  async #answerTo(call: Call): Promise<unknown> {
+  async #handle(call: Call): Promise<unknown> {
     if (call.op === "sign-out") return this.signOut();
-    const since = performance.now() - (ROLES_MAX_AGE_MS[call.op] ?? 0);
-    const begun = this.#turn.then(() => this.#assertRoles(since)).then(() => ({ answer: this.#calls.handle(call) }));
-    this.#turn = begun.catch(() => undefined);
-    return (await begun).answer;
+    const notBefore = performance.now() - (ROLES_MAX_AGE_MS[call.op] ?? 0);
+    const started = this.#queue
+      .then(() => this.#assertRoles(notBefore))
+      .then(() => ({ answer: this.#calls.handle(call) }));
+    this.#queue = started.catch(() => undefined);
+    return (await started).answer;
   }
 }

@@ -38,7 +38,7 @@ export interface Explanation {
 
 const NEW_AGENT = "new";
 
-/** On a service it is nobody's: an admin is not root, and root's own files bind no caller. */
+/** On a service it is loaded as `nobody`: an admin is not root, and root's own policy files apply to no caller. */
 function newAgent({ locations: { isService } }: ConsoleContext): PolicyTarget {
   const account = isService && NOBODY;
   const env = account ? { HOME: account.home } : process.env;
@@ -57,19 +57,19 @@ function connectedAgents({ clients }: ConsoleContext, person: Person): Map<strin
   return new Map(visible.map((client) => [idOf(client), client]));
 }
 
-/** Explaining looks at the disk with the agent's rights, so it is for those who could type in its terminal. */
+/** Explaining reads the disk with the agent's rights, so it needs the right to type in that agent's terminal. */
 const EXPLAIN_RIGHT = "type";
 
-export function policyViews(host: ConsoleContext, person: Person): PolicyView[] {
-  const subjects = connectedAgents(host, person);
-  if (subjects.size === 0 && may(person, "see")) subjects.set(NEW_AGENT, newAgent(host));
-  return [...subjects].map(([id, { principal, workspace, policy, enforcement: layers, policyError: policyFault }]) => ({
+export function policyViews(context: ConsoleContext, person: Person): PolicyView[] {
+  const targets = connectedAgents(context, person);
+  if (targets.size === 0 && may(person, "see")) targets.set(NEW_AGENT, newAgent(context));
+  return [...targets].map(([id, { principal, workspace, policy, enforcement, policyError }]) => ({
     id,
     principal: id === NEW_AGENT ? undefined : principal,
     workspace,
-    enforcement: layers?.enforcement,
-    shortfall: layers?.shortfall,
-    fault: policyFault,
+    enforcement: enforcement?.enforcement,
+    shortfall: enforcement?.shortfall,
+    fault: policyError,
     may_explain: may(person, EXPLAIN_RIGHT, id === NEW_AGENT ? undefined : principal),
     level: policy.level,
     hash: policy.hash,
@@ -80,15 +80,15 @@ export function policyViews(host: ConsoleContext, person: Person): PolicyView[] 
   }));
 }
 
-/** As `ptygate policy explain` would in that agent's workspace. Nothing runs. */
-export function explainCommand(host: ConsoleContext, person: Person, id: string, command: string): Explanation {
+/** Like `ptygate policy explain` in that agent's workspace. Nothing runs. */
+export function explainCommand(context: ConsoleContext, person: Person, id: string, command: string): Explanation {
   if (id === NEW_AGENT) assertMay(person, EXPLAIN_RIGHT);
-  const subject = id === NEW_AGENT ? newAgent(host) : connectedAgents(host, person).get(id);
-  if (!subject) throw new GateError("not_found", { what: "That agent has left.", next: "Open this page again." });
-  assertMay(person, EXPLAIN_RIGHT, subject.principal);
-  const own = ownDirectoriesOf(host.locations);
-  const { commands, verdict } = runAsUser(subject.account, () =>
-    explain(command, factsFor(subject, own, subject.workspace)),
+  const target = id === NEW_AGENT ? newAgent(context) : connectedAgents(context, person).get(id);
+  if (!target) throw new GateError("not_found", { what: "That agent has left.", next: "Open this page again." });
+  assertMay(person, EXPLAIN_RIGHT, target.principal);
+  const ownDirectories = ownDirectoriesOf(context.locations);
+  const { commands, verdict } = runAsUser(target.account, () =>
+    explain(command, factsFor(target, ownDirectories, target.workspace)),
   );
   return { decision: verdict.decision, rules: verdict.rules, commands };
 }

@@ -1,4 +1,4 @@
-// What a signed-in page and the daemon say to each other. The page takes only types from here.
+// The WebSocket messages between a signed-in page and the daemon. The page imports only types from here.
 import { z } from "zod";
 import { APPROVAL_SCOPES } from "../approval/approval.js";
 import type { Grant } from "../approval/grants.js";
@@ -12,7 +12,7 @@ import type { ChainReport } from "./history/chain-verifier.js";
 import type { HistoryPage } from "./history/entries.js";
 import type { RecordingPart } from "./history/recordings.js";
 import type { Explanation, PolicyView } from "./policy-views.js";
-import type { ShownRequest } from "./request-feed.js";
+import type { RequestEvent } from "./request-feed.js";
 import type { Rights, WithRights } from "./rights.js";
 
 const id = z.string().max(200);
@@ -59,7 +59,7 @@ export type Call = z.infer<typeof callSchema>;
 export type HistoryQuery = z.infer<typeof query>;
 
 interface Replies {
-  /** It does when its quorum takes more approvals. */
+  /** `still_waits` is true when the request's quorum needs more approvals. */
   answer: { readonly still_waits: boolean; readonly dialog_open: boolean };
   history: HistoryPage;
   verify: ChainReport;
@@ -85,7 +85,7 @@ export interface PageWelcome {
   readonly version: string;
   readonly user: string;
   readonly roles: readonly Role[];
-  /** Over everyone's agents. */
+  /** The user's rights over all agents. */
   readonly rights: Rights;
   /** The daemon's clock. */
   readonly now: number;
@@ -99,10 +99,6 @@ export type WatchEvent = { readonly watch: number } & (
   | { readonly event: "listing"; readonly listing: OperatorListing }
   | { readonly event: "notice"; readonly text: string }
 );
-
-export type RequestEvent =
-  | { readonly event: "waiting"; readonly ids: readonly string[] }
-  | { readonly event: "request"; readonly request: ShownRequest };
 
 export type ShownTerminal = WithRights<OperatorListing>;
 

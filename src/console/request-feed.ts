@@ -1,19 +1,25 @@
 import { runAsRoot } from "../common/impersonation.js";
 import type { AuthorizedOperatorApi, OperatorApprovalView } from "../gateway/human/authorized-operator-api.js";
 import type { ConsoleContext } from "./context.js";
-import type { RequestEvent } from "./protocol.js";
 import { type WithRights, withRights } from "./rights.js";
 
 const LAST_LINES = 8;
 
 export type ShownRequest = WithRights<OperatorApprovalView> & {
-  /** Of its terminal, redacted. */
+  /** The last lines of the request's terminal, redacted. */
   readonly last_lines?: string;
 };
 
+export type RequestEvent =
+  | { readonly event: "waiting"; readonly ids: readonly string[] }
+  | { readonly event: "request"; readonly request: ShownRequest };
+
 type Listener = (event: RequestEvent) => void;
 
-/** Counting what a request would lose takes time, so each is followed once for all of a person's pages, and none waits for another. */
+/**
+ * The pending requests that one person may see. Computing a request's loss is slow, so each request is followed once
+ * for all of the person's pages, independently of the others.
+ */
 class RequestFeed {
   readonly listeners = new Set<Listener>();
   readonly #shown = new Map<string, ShownRequest>();
@@ -21,7 +27,7 @@ class RequestFeed {
   #ids: readonly string[] = [];
 
   constructor(
-    private readonly desk: AuthorizedOperatorApi,
+    private readonly operator: AuthorizedOperatorApi,
     private readonly logger: ConsoleContext["logger"],
   ) {
     this.update();
@@ -36,10 +42,10 @@ class RequestFeed {
     }
   }
 
-  /** Says nothing unless something of this person's has changed. */
+  /** Emits nothing unless one of this person's requests has changed. */
   update(changed?: string): void {
-    const ids = this.desk.pendingIds();
-    for (const id of this.#following.keys()) if (id === changed || !ids.includes(id)) this.#drop(id);
+    const ids = this.operator.pendingIds();
+    for (const id of this.#following.keys()) if (id === changed || !ids.includes(id)) this.#unfollow(id);
     if (ids.join() !== this.#ids.join()) for (const listener of this.listeners) listener({ event: "waiting", ids });
     this.#ids = ids;
     for (const id of ids.filter((other) => !this.#following.has(other))) {
@@ -52,31 +58,31 @@ class RequestFeed {
   }
 
   close(): void {
-    for (const id of this.#following.keys()) this.#drop(id);
+    for (const id of this.#following.keys()) this.#unfollow(id);
   }
 
-  #drop(id: string): void {
+  #unfollow(id: string): void {
     this.#following.get(id)?.abort();
     this.#following.delete(id);
     this.#shown.delete(id);
   }
 
   async #follow(id: string, signal: AbortSignal): Promise<void> {
-    let view: OperatorApprovalView | undefined = await this.desk.view(id);
+    let view: OperatorApprovalView | undefined = await this.operator.view(id);
     while (view) {
-      const request = await this.#withContext(view);
+      const request = await this.#withLastLines(view);
       if (signal.aborted) return;
       this.#shown.set(id, request);
       for (const listener of this.listeners) listener({ event: "request", request });
-      view = view.loss_serial === undefined ? undefined : await this.desk.nextView(id, view.loss_serial, signal);
+      view = view.loss_serial === undefined ? undefined : await this.operator.nextView(id, view.loss_serial, signal);
     }
   }
 
-  async #withContext(given: OperatorApprovalView): Promise<ShownRequest> {
-    const { desk } = this;
-    const view = withRights(desk.person, given);
+  async #withLastLines(given: OperatorApprovalView): Promise<ShownRequest> {
+    const { operator } = this;
+    const view = withRights(operator.person, given);
     if (!view.terminal || view.secret) return view;
-    const lastLines = async (terminal: string): Promise<string> => desk.terminals.lastLines(terminal, LAST_LINES);
+    const lastLines = async (terminal: string): Promise<string> => operator.terminals.lastLines(terminal, LAST_LINES);
     return { ...view, last_lines: await lastLines(view.terminal).catch(() => undefined) };
   }
 }
@@ -89,14 +95,14 @@ export class RequestFeeds {
     const update = (changed?: string): void => {
       for (const feed of this.#feeds.values()) feed.update(changed);
     };
-    context.desk.onChange(() => runAsRoot(() => queueMicrotask(update)));
-    context.desk.onJustified((id) => runAsRoot(() => update(id)));
+    context.operatorApi.onChange(() => runAsRoot(() => queueMicrotask(update)));
+    context.operatorApi.onJustified((id) => runAsRoot(() => update(id)));
   }
 
-  /** Returns the function that ends the calls. */
-  subscribe(desk: AuthorizedOperatorApi, listener: Listener): () => void {
-    const key = JSON.stringify(desk.person);
-    const feed = this.#feeds.get(key) ?? new RequestFeed(desk, this.context.logger);
+  /** Returns the function that unsubscribes. */
+  subscribe(operator: AuthorizedOperatorApi, listener: Listener): () => void {
+    const key = JSON.stringify(operator.person);
+    const feed = this.#feeds.get(key) ?? new RequestFeed(operator, this.context.logger);
     this.#feeds.set(key, feed);
     feed.add(listener);
     return () => {

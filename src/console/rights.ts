@@ -4,10 +4,10 @@ const SHOWN = ["see", "supply", "stop", "watch", "type", "audit", "administer"] 
 
 export type Rights = readonly (typeof SHOWN)[number][];
 
-/** Tells the page what to offer. The daemon checks each call for itself. */
+/** Tells the page which controls to show. The daemon still authorizes every call. */
 export type WithRights<T> = T & { readonly rights: Rights };
 
-/** Without `principal`: over everyone's agents. */
+/** Without `principal`, the rights over all agents. */
 export const rightsOf = (person: Person, principal?: string): Rights =>
   SHOWN.filter((right) => may(person, right, principal));
 

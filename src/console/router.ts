@@ -8,7 +8,7 @@ import { CLOSE_SIGNED_OUT, SOCKET_PATH } from "./auth/proof.js";
 import type { SignInStore } from "./auth/sign-in-store.js";
 import type { ConsoleContext } from "./context.js";
 
-/** Room for a long command to explain. The page sends a paste in pieces. */
+/** Large enough for a long command to explain. The page sends a paste in chunks. */
 const MAX_MESSAGE_BYTES = 256 * 1024;
 
 const CLOSE_GOING_AWAY = 1001;
@@ -31,7 +31,7 @@ const contentSecurityPolicy = (origins: readonly string[], nonce: string): strin
     `script-src 'nonce-${nonce}'`,
     `style-src 'nonce-${nonce}'`,
     "img-src data:",
-    // A policy cannot name an IPv6 address.
+    // A content security policy cannot name an IPv6 address.
     `connect-src ${origins.map((origin) => (origin.includes("[") ? "'self'" : origin.replace(/^http/, "ws"))).join(" ")}`,
     "worker-src 'none'",
     "base-uri 'none'",
@@ -42,70 +42,70 @@ const contentSecurityPolicy = (origins: readonly string[], nonce: string): strin
 
 const text = (body: string): Asset => ({ type: "text/plain", body: `${body}\n` });
 
-/** HTTP gives only the page's own files. All else travels on a WebSocket whose two ends have proven themselves. */
+/** HTTP serves only the page's static files. All data travels on a mutually authenticated WebSocket. */
 export class ConsoleRouter {
   readonly #assets = new Assets();
-  // Browsers send no pings, and answers to a stranger's would pile up unread.
+  // Browsers send no pings, and pongs to an unauthenticated client would pile up unread.
   readonly #sockets = new WebSocketServer({ noServer: true, autoPong: false, maxPayload: MAX_MESSAGE_BYTES });
-  readonly #door: PageAuthenticator;
+  readonly #authenticator: PageAuthenticator;
 
   constructor(
-    host: ConsoleContext,
+    context: ConsoleContext,
     signIns: SignInStore,
     private readonly origins: () => readonly string[],
     onUse: () => void,
   ) {
-    this.#door = new PageAuthenticator(host, signIns, onUse);
+    this.#authenticator = new PageAuthenticator(context, signIns, onUse);
   }
 
   get pageCount(): number {
-    return this.#door.pageCount;
+    return this.#authenticator.pageCount;
   }
 
   serve(request: IncomingMessage, response: ServerResponse): void {
-    const send = (status: number, { type, body }: Asset, more?: object): void =>
-      void response.writeHead(status, { ...HEADERS, "Content-Type": `${type}; charset=utf-8`, ...more }).end(body);
+    const send = (status: number, { type, body }: Asset, headers?: object): void =>
+      void response.writeHead(status, { ...HEADERS, "Content-Type": `${type}; charset=utf-8`, ...headers }).end(body);
     const { origin } = request.headers;
-    if (!this.#isForUs(request) || (origin !== undefined && !this.origins().includes(origin))) {
+    if (!this.#hasOwnHost(request) || (origin !== undefined && !this.origins().includes(origin))) {
       send(403, text("The console is not served under this name. `ptygate console` opens it at its own address."));
       return;
     }
     const [path = ""] = (request.url ?? "").split("?");
     const file = this.#assets.file(path);
     if (request.method !== "GET" && request.method !== "HEAD") send(405, text("Only GET."), { Allow: "GET, HEAD" });
-    // The console has none, so a browser that looks for an update of one got it from another holder of the port.
+    // The console has no service worker, so a browser that asks to update one got it from another owner of the port.
     else if (request.headers["service-worker"]) send(404, text("None."), { "Clear-Site-Data": '"cache", "storage"' });
     else if (file) send(200, file);
     else if (!PAGES.test(path)) send(404, text("There is no such page. `ptygate console` opens the console."));
     else {
       const nonce = randomBytes(16).toString("base64");
-      send(200, this.#assets.page(nonce, this.#door.servedByKeys.newKey()), {
+      send(200, this.#assets.page(nonce, this.#authenticator.servedByKeys.newKey()), {
         "Content-Security-Policy": contentSecurityPolicy(this.origins(), nonce),
       });
     }
   }
 
-  upgrade(request: IncomingMessage, connection: Duplex, head: Buffer, onSignedIn: () => void): void {
+  upgrade(request: IncomingMessage, connection: Duplex, head: Buffer, onAuthenticated: () => void): void {
     const { origin = "" } = request.headers;
-    if (!this.#isForUs(request) || !this.origins().includes(origin) || request.url !== SOCKET_PATH) {
+    if (!this.#hasOwnHost(request) || !this.origins().includes(origin) || request.url !== SOCKET_PATH) {
       connection.end("HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n", () => connection.destroy());
       return;
     }
     this.#sockets.handleUpgrade(request, connection, head, (socket) => {
       socket.on("error", () => socket.terminate());
-      this.#door.authenticate(socket, origin, request.socket.remoteAddress, onSignedIn);
+      this.#authenticator.authenticate(socket, origin, request.socket.remoteAddress, onAuthenticated);
     });
   }
 
-  /** Pages that are not signed out wait for the next daemon. */
+  /** Pages that are not signed out reconnect to the next daemon. */
   disconnectPages(areSignedOut: boolean): void {
-    this.#door.refusals.flush();
-    this.#door.servedByKeys.revokeAll();
+    this.#authenticator.refusals.flush();
+    this.#authenticator.servedByKeys.revokeAll();
     for (const socket of this.#sockets.clients) socket.close(areSignedOut ? CLOSE_SIGNED_OUT : CLOSE_GOING_AWAY);
   }
 
-  /** Any other name is one that someone has pointed at this machine. */
-  #isForUs({ headers }: IncomingMessage): boolean {
+  /** Guards against DNS rebinding: any other Host is a name that someone has pointed at this machine. */
+  #hasOwnHost({ headers }: IncomingMessage): boolean {
     return this.origins().some((origin) => new URL(origin).host === headers.host);
   }
 }

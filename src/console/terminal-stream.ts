@@ -2,10 +2,10 @@ import type { OperatorTerminals } from "../gateway/human/operator-terminals.js";
 import type { Human, Viewer } from "../gateway/human/viewer.js";
 import type { WatchEvent } from "./protocol.js";
 
-/** A browser takes in whatever is sent, however slowly it draws, so it is the page that says how far it has got. */
+/** Flow control. A browser accepts data however slowly it draws, so the page reports how much it has drawn. */
 const MAX_UNDRAWN_BYTES = 256 * 1024;
 
-/** One page's view of one terminal. A page that falls behind skips ahead to the present screen. */
+/** Streams one terminal to one page. A page that falls behind skips ahead to the current screen. */
 export class TerminalStream {
   readonly viewer: Viewer;
   #undrawnBytes = 0;

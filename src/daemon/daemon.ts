@@ -111,7 +111,7 @@ export class Daemon {
     const problems = (person: Person): Problem[] => this.#problems.visibleTo(person, CHECK_INTERVAL_MS);
     this.console = new WebConsole({
       locations,
-      desk: gateway.operatorApi,
+      operatorApi: gateway.operatorApi,
       people,
       record,
       clients,

@@ -1,4 +1,4 @@
-// The host's users, as its name service gives them, so that LDAP and its kin count too.
+// Looks up the host's users through the name service (getent), so that LDAP and SSSD users are found too.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
@@ -12,7 +12,7 @@ const env = { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" };
 
 export const USER_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.@$\\ -]{0,127}$/u;
 
-async function lookUp(program: string, ...args: string[]): Promise<string | undefined> {
+async function runLookup(program: string, ...args: string[]): Promise<string | undefined> {
   const stdio = childStdio("ignore", "pipe", "ignore");
   const child = runAsRoot(() => spawn(program, args, { stdio, env, cwd: "/", timeout: LOOKUP_TIMEOUT_MS }));
   const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
@@ -22,20 +22,20 @@ async function lookUp(program: string, ...args: string[]): Promise<string | unde
 }
 
 const getent = async (table: "passwd" | "group", key: string | number): Promise<string[] | undefined> =>
-  (await lookUp("getent", table, "--", String(key)))?.split(":");
+  (await runLookup("getent", table, "--", String(key)))?.split(":");
 
 /** By name or by id. */
 export async function findAccount(user: string | number): Promise<Account | undefined> {
   const [name, , uid, gid, , home, shell] = (await getent("passwd", user)) ?? [];
-  // getent takes a name made of digits for an id.
+  // getent treats an all-digit name as a uid.
   if (!name || !USER_NAME.test(name) || (typeof user === "string" && user !== name)) return undefined;
-  const groups = Uint32Array.from((await lookUp("id", "-G", "--", name))?.split(" ") ?? [], Number);
+  const groups = Uint32Array.from((await runLookup("id", "-G", "--", name))?.split(" ") ?? [], Number);
   return { name, uid: Number(uid), gid: Number(gid), groups, home: home || "/", shell: shell || "/bin/sh" };
 }
 
-/** Whether a list of the policy names this user: by name, by `@group`, or with `*`. */
+/** Whether a role list in the policy includes this user: by name, by `@group`, or with `*`. */
 export async function isListed({ name, groups }: Account, entries: readonly string[]): Promise<boolean> {
   if (entries.includes("*") || entries.includes(name)) return true;
-  const named = entries.filter((entry) => entry.startsWith("@")).map((entry) => getent("group", entry.slice(1)));
-  return (await Promise.all(named)).some((fields) => fields && groups.includes(Number(fields[2])));
+  const groupLookups = entries.filter((entry) => entry.startsWith("@")).map((entry) => getent("group", entry.slice(1)));
+  return (await Promise.all(groupLookups)).some((fields) => fields && groups.includes(Number(fields[2])));
 }

@@ -2,7 +2,7 @@ import { GateError } from "../common/errors.js";
 import { isLoopback } from "../common/loopback.js";
 import type { Person } from "./roles.js";
 
-/** Whoever has shown a valid token or JWT. */
+/** A caller who has presented a valid token or JWT. */
 export interface Bearer extends Person {
   readonly expiresAt: number;
   readonly runAs?: string;
@@ -31,17 +31,15 @@ export const badToken = (why: string): GateError =>
 export const expiredToken = (): GateError =>
   new GateError("expired", { what: "The token has expired.", next: "Get a new one." });
 
-/** Nothing when none is set. Throws for settings under which a JWT could not be checked safely. */
+/** Undefined when no provider is configured. Throws for settings under which a JWT cannot be verified safely. */
 export function identityProviderOf(settings: JwtSettings): IdentityProvider | undefined {
   const { jwt_issuer: issuer, jwt_audience: audience, jwt_keys_url: keysUrl } = settings;
   const { jwt_roles_claim: rolesClaim, jwt_user_claim: userClaim } = settings;
   if ([issuer, audience, keysUrl, rolesClaim, userClaim].every((value) => value === undefined)) return undefined;
   const what = "No JWT can be checked.";
   if (!issuer || !audience || !keysUrl) {
-    throw new GateError("bad_config", {
-      what,
-      next: "Set all of http.jwt_issuer, http.jwt_audience and http.jwt_keys_url.",
-    });
+    const next = "Set all of http.jwt_issuer, http.jwt_audience and http.jwt_keys_url.";
+    throw new GateError("bad_config", { what, next });
   }
   const { protocol, hostname } = new URL(keysUrl);
   if (protocol === "https:" || isLoopback(hostname)) return { issuer, audience, keysUrl, rolesClaim, userClaim };

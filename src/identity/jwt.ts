@@ -12,12 +12,12 @@ import { type Bearer, badToken, expiredToken, type IdentityProvider } from "./be
 import { jwtSubject } from "./principal.js";
 import { ROLES, type Role } from "./roles.js";
 
-/** With a shared secret, whoever can check a JWT can also make one. */
+/** Asymmetric only: with a shared secret, anyone who can verify a JWT can also forge one. */
 const ALGORITHMS = "RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA Ed25519".split(" ");
 const PRINTABLE_NAME = /^\P{C}{1,255}$/u;
-/** Anyone can send a JWT, so a provider that is failing is asked no more often than this. */
+/** Anyone can send a JWT, so the key set of a failing provider is fetched at most this often. */
 const FETCH_PAUSE_MS = 2000;
-/** A provider's clock may run ahead of this one. Expiry gets no such slack. */
+/** A provider's clock may run ahead of this host's. Expiry gets no such tolerance. */
 const CLOCK_SKEW_SECONDS = 30;
 
 const keysUnavailable = (): GateError =>
@@ -38,13 +38,12 @@ function keySetAt(url: string): JWTVerifyGetKey {
   });
   return (header, token) =>
     keys(header, token).catch((error) => {
-      const isTokensFault =
-        error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys;
-      throw isTokensFault ? error : keysUnavailable();
+      const isBadToken = error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys;
+      throw isBadToken ? error : keysUnavailable();
     });
 }
 
-/** By its whole name, which may be a URL, or else by a path such as `realm_access.roles`. */
+/** Finds a claim by its full name, which may be a URL, or else by a path such as `realm_access.roles`. */
 function claimOf(payload: JWTPayload, name: string): unknown {
   const member = (value: unknown, key: string): unknown =>
     Object.hasOwn(Object(value), key) ? (value as Record<string, unknown>)[key] : undefined;
@@ -59,10 +58,10 @@ function rolesIn(claim: unknown): Role[] {
 function nameIn(payload: JWTPayload, claim: string): string {
   const value = claimOf(payload, claim);
   if (typeof value === "string" && PRINTABLE_NAME.test(value)) return value;
-  throw badToken(`Its ${claim} claim is missing, or is no name.`);
+  throw badToken(`Its ${claim} claim is missing, or is not a name.`);
 }
 
-/** Never the library's message, which may quote the token. */
+/** Never passes on the library's message, which may quote the token. */
 function toGateError(error: unknown): GateError {
   if (error instanceof GateError) return error;
   if (error instanceof errors.JWTExpired) return expiredToken();
@@ -71,16 +70,16 @@ function toGateError(error: unknown): GateError {
   return badToken("It is not a JWT that the identity provider has signed.");
 }
 
-/** The function that it returns throws for a JWT that does not hold. */
+/** The returned function throws for an invalid or expired JWT. */
 export function jwtVerifier(provider: IdentityProvider): (text: string) => Promise<Bearer> {
   const { issuer, audience, keysUrl, rolesClaim, userClaim } = provider;
   const keys = keySetAt(keysUrl);
-  const demands = { issuer, audience, algorithms: ALGORITHMS, requiredClaims: ["exp", "sub"] };
+  const options = { issuer, audience, algorithms: ALGORITHMS, requiredClaims: ["exp", "sub"] };
   return async (text) => {
     try {
-      // First, so that a stranger's JWT costs neither a fetch nor a signature check.
+      // Checked first, so that another issuer's JWT costs neither a fetch nor a signature check.
       if (decodeJwt(text).iss !== issuer) throw badToken("Its iss claim is missing or wrong.");
-      const { payload } = await jwtVerify(text, keys, { ...demands, clockTolerance: CLOCK_SKEW_SECONDS });
+      const { payload } = await jwtVerify(text, keys, { ...options, clockTolerance: CLOCK_SKEW_SECONDS });
       const expiresAt = Number(payload.exp) * 1000;
       if (expiresAt <= Date.now()) throw expiredToken();
       const subject = jwtSubject(nameIn(payload, "sub"));

@@ -9,7 +9,7 @@ import { hasExpired, TOKEN_PREFIX, type Token, type TokenStore } from "./token-s
 /** The users and `@groups` that have each role on a service. */
 export type RoleLists = Readonly<Record<`${Role}s`, readonly string[]>>;
 
-/** The identity provider that the settings named when they were last looked at. */
+/** The JWT verifier for the identity provider in the settings. `key` is that provider, serialized. */
 interface CachedVerifier {
   readonly key: string;
   readonly verifier: Promise<(text: string) => Promise<Bearer>>;
@@ -24,24 +24,24 @@ const bearerOf = ({ name, person, role, expires_at, run_as, workspace }: Token):
   workspace,
 });
 
-/** Who has which role. A role that is taken away ends with the next look, and a JWT's when that expires. */
+/** Maps users and tokens to roles. A removed role ends at the next lookup; a JWT's roles last until it expires. */
 export class PersonDirectory {
-  #trust: CachedVerifier | undefined;
+  #cached: CachedVerifier | undefined;
 
-  /** `lists` is absent on a user's own daemon, where that user has every role. */
+  /** `roleLists` is absent on a per-user daemon, whose user has every role. */
   constructor(
     readonly tokens: TokenStore,
     private readonly jwtSettings: () => JwtSettings,
-    private readonly lists?: () => RoleLists,
+    private readonly roleLists?: () => RoleLists,
   ) {}
 
   /**
-   * Nothing for a subject that is gone, or that of a JWT, which only the JWT itself vouches for. A token's name can be
-   * given out again, so `signedInAt` says when the subject proved itself: a token made since then is another's.
+   * Undefined for a subject that no longer exists, and for a JWT subject, which only the JWT itself can prove. Token
+   * names can be reused, so `signedInAt` says when the subject authenticated: a token created later is someone else's.
    */
   async find(subject: string, signedInAt: number = Number.POSITIVE_INFINITY): Promise<Person | undefined> {
     if (isTokenSubject(subject)) return this.findToken(subject, signedInAt);
-    if (!this.lists) return subject === localUser() ? this.owner() : undefined;
+    if (!this.roleLists) return subject === localUser() ? this.owner() : undefined;
     const account = await findAccount(subject);
     return account && this.forAccount(account);
   }
@@ -52,14 +52,14 @@ export class PersonDirectory {
   }
 
   async forAccount(account: Account): Promise<Person> {
-    const lists = this.lists?.();
+    const roleLists = this.roleLists?.();
     const has = (role: Role): Promise<boolean> | boolean => {
-      const entries = lists?.[`${role}s`] ?? [];
+      const entries = roleLists?.[`${role}s`] ?? [];
       if (role === "agent" && entries.length === 0) return true;
       return (role === "admin" && account.uid === 0) || isListed(account, entries);
     };
-    const held = await Promise.all(ROLES.map(has));
-    return { subject: account.name, name: account.name, roles: ROLES.filter((_role, index) => held[index]) };
+    const granted = await Promise.all(ROLES.map(has));
+    return { subject: account.name, name: account.name, roles: ROLES.filter((_role, index) => granted[index]) };
   }
 
   findToken(subject: string, signedInAt: number = Number.POSITIVE_INFINITY): Bearer | undefined {
@@ -67,7 +67,7 @@ export class PersonDirectory {
     return token && !hasExpired(token) && Date.parse(token.created_at) <= signedInAt ? bearerOf(token) : undefined;
   }
 
-  /** Nothing for text that is no valid token or JWT. Throws when that cannot be told. */
+  /** Undefined for an invalid or expired token or JWT. Throws when it cannot be verified. */
   tryVerifyToken(text: string): Promise<Bearer | undefined> {
     return this.verifyToken(text).catch((error) => {
       if (error instanceof GateError && ["invalid", "expired"].includes(error.code)) return undefined;
@@ -75,29 +75,26 @@ export class PersonDirectory {
     });
   }
 
-  /** As `withToken`, but a refusal is an error, with the code `invalid` or `expired`. */
+  /** Throws a `GateError` with the code `invalid` or `expired` for a token or JWT that is refused. */
   async verifyToken(text: string): Promise<Bearer> {
-    const trust = text.startsWith(TOKEN_PREFIX) ? undefined : this.#trusted();
-    if (trust) return this.#checkJwt(trust, text);
+    const verifier = text.startsWith(TOKEN_PREFIX) ? undefined : this.#jwtVerifier();
+    if (verifier) {
+      const bearer = await (await verifier)(text);
+      // Only a service can run shells as the user that a JWT names.
+      return this.roleLists ? bearer : { ...bearer, runAs: undefined };
+    }
     const token = this.tokens.findByText(text);
     if (!token) throw badToken("It is unknown here, or was revoked.");
     if (hasExpired(token)) throw expiredToken();
     return bearerOf(token);
   }
 
-  async #checkJwt({ verifier: checker }: CachedVerifier, text: string): Promise<Bearer> {
-    const bearer = await (await checker)(text);
-    return this.lists ? bearer : { ...bearer, runAs: undefined };
-  }
-
-  #trusted(): CachedVerifier | undefined {
+  #jwtVerifier(): CachedVerifier["verifier"] | undefined {
     const provider = identityProviderOf(this.jwtSettings());
     const key = JSON.stringify(provider);
-    if (key === this.#trust?.key) return this.#trust;
-    this.#trust = provider && {
-      key,
-      verifier: import("./jwt.js").then(({ jwtVerifier: jwtChecker }) => jwtChecker(provider)),
-    };
-    return this.#trust;
+    if (key !== this.#cached?.key) {
+      this.#cached = provider && { key, verifier: import("./jwt.js").then((jwt) => jwt.jwtVerifier(provider)) };
+    }
+    return this.#cached?.verifier;
   }
 }

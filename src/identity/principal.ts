@@ -1,21 +1,20 @@
 import { userInfo } from "node:os";
 import type { Account } from "../common/impersonation.js";
 
-/** Who an agent is. */
 export interface AgentIdentity {
-  /** Terminals, grants and records belong to it. */
+  /** Owns the agent's terminals, grants and audit records. */
   readonly principal: string;
-  /** Who stands behind the agent, and so is no second pair of eyes for it. */
+  /** The person responsible for the agent, whose approval of its requests counts as self-approval. */
   readonly person: string;
-  /** On a service: the user whose rights it has. */
+  /** On a service: the OS user that the agent runs as. */
   readonly account?: Account;
   readonly relay?: RelayIdentity;
 }
 
-/** A relay outlives the daemon, and is known again by this. It gives no right. */
+/** Identifies a relay across daemon restarts. It grants no rights. */
 export interface RelayIdentity {
   readonly id: string;
-  /** It has run a command in its own shell, under an earlier daemon. */
+  /** The relay has run a command in its default shell under an earlier daemon. */
   readonly hadShell: boolean;
 }
 
@@ -32,16 +31,16 @@ export function localUser(): string {
 /** On a socket a principal is the OS user and the client's name. */
 export const localPrincipal = (name: string, user: string = localUser()): string => `${user}:${name}`;
 
-/** No user's name has a slash, so none can pass for one of these. Each is a subject, and also its one principal. */
+/** User names contain no slash, so none can collide with these. Each is both a subject and its only principal. */
 export const tokenSubject = (name: string): string => `token/${name}`;
 export const jwtSubject = (sub: string): string => `jwt/${sub}`;
 
 export const isTokenSubject = (subject: string): boolean => /^(token|jwt)\//.test(subject);
 
-/** What was proved of a principal: the OS user, whatever name their client chose, or the token's subject. */
+/** The authenticated part of a principal: the OS user (without the client's chosen name), or the token's subject. */
 export const subjectOf = (principal: string): string =>
   isTokenSubject(principal) ? principal : (principal.split(":", 1)[0] ?? principal);
 
-/** Whose limits a principal counts against. On a service, another `--name` must not bring another share. */
+/** The key that a principal's limits are counted under. On a service, another `--name` must not add a quota. */
 export const quotaKeyOf = (principal: string, isService: boolean): string =>
   isService ? subjectOf(principal) : principal;

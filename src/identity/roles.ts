@@ -4,11 +4,11 @@ import { subjectOf } from "./principal.js";
 export const ROLES = ["agent", "approver", "auditor", "admin"] as const;
 export type Role = (typeof ROLES)[number];
 
-/** Someone at the CLI or the console, with their roles as they stood when they were looked up. */
+/** A user of the CLI or the console, with their roles at the time of the lookup. */
 export interface Person {
   /** An OS user's name, or a token's subject. */
   readonly subject: string;
-  /** For records. A quorum counts these, so a user and a token in their name are one. */
+  /** The name in audit records. A quorum counts distinct names, so a user and a token in their name count once. */
   readonly name: string;
   readonly roles: readonly Role[];
 }
@@ -16,7 +16,7 @@ export interface Person {
 interface Right {
   readonly description: string;
   readonly roles: readonly Role[];
-  /** Everyone has it over their own agents. */
+  /** Everyone has this right over their own agents, whatever their roles. */
   readonly coversOwnAgents?: true;
 }
 
@@ -42,17 +42,17 @@ const RIGHTS = {
 
 export type RightName = keyof typeof RIGHTS;
 
-/** Without `principal`: whether they have the right over everyone's. */
+/** Without `principal`, checks whether they have the right over all agents. */
 export function may(person: Person, name: RightName, principal?: string): boolean {
-  const { roles, coversOwnAgents: overOwn }: Right = RIGHTS[name];
+  const { roles, coversOwnAgents }: Right = RIGHTS[name];
   if (roles.some((role) => person.roles.includes(role))) return true;
-  return !!overOwn && principal !== undefined && subjectOf(principal) === person.subject;
+  return !!coversOwnAgents && principal !== undefined && subjectOf(principal) === person.subject;
 }
 
 export function forbiddenError(person: Person, name: RightName): GateError {
-  const { description: words, roles, coversOwnAgents: overOwn }: Right = RIGHTS[name];
+  const { description, roles, coversOwnAgents }: Right = RIGHTS[name];
   return new GateError("forbidden", {
-    what: `${person.name} may not ${words}${overOwn ? " but for their own agents" : ""}.`,
+    what: `${person.name} may not ${description}${coversOwnAgents ? " except for their own agents" : ""}.`,
     why: `That takes the role ${roles.join(" or ")}.`,
     next: "Ask this host's operator for it.",
   });

@@ -1,18 +1,18 @@
-// TCP carries no credentials. For a connection from this machine, Linux's tables still say which processes hold it.
+// TCP has no SO_PEERCRED. For a local connection, /proc/net/tcp and /proc/PID/fd show which processes own the peer.
 import { readdir, readFile, readlink } from "node:fs/promises";
 import { BlockList, isIPv6, type Socket } from "node:net";
 import { endianness, networkInterfaces } from "node:os";
 
 export interface LocalPeer {
-  /** Absent when its end is already closed. */
+  /** Absent when the peer's socket is already closed. */
   readonly uid?: number;
-  /** Those that can be looked into. */
+  /** The processes that have the socket open, among those whose descriptors can be read. */
   readonly pids: readonly number[];
 }
 
 const familyOf = (address: string): "ipv4" | "ipv6" => (isIPv6(address) ? "ipv6" : "ipv4");
 
-/** An IPv4 address equals its form in IPv6. */
+/** An IPv4 address matches its IPv4-mapped IPv6 form. */
 function includesAddress(address: string, others: readonly string[]): boolean {
   const list = new BlockList();
   for (const other of others) list.addAddress(other, familyOf(other));
@@ -39,11 +39,11 @@ function matchesEndpoint(field: string, address: string, port: number | undefine
 
 async function hasSocketOpen(pid: string, inode: string): Promise<boolean> {
   const descriptors = await readdir(`/proc/${pid}/fd`).catch(() => []);
-  const links = await Promise.all(descriptors.map((name) => readlink(`/proc/${pid}/fd/${name}`).catch(() => "")));
-  return links.includes(`socket:[${inode}]`);
+  const targets = await Promise.all(descriptors.map((name) => readlink(`/proc/${pid}/fd/${name}`).catch(() => "")));
+  return targets.includes(`socket:[${inode}]`);
 }
 
-/** Nothing for a connection from another machine. It looks into every process, so it is not for every request. */
+/** Undefined for a connection from another machine. It scans every process, so do not call it on every request. */
 export async function localPeerOf(socket: Socket): Promise<LocalPeer | undefined> {
   const { remoteAddress, remotePort, localAddress, localPort } = socket;
   if (!remoteAddress || !localAddress) return { pids: [] };
@@ -55,8 +55,8 @@ export async function localPeerOf(socket: Socket): Promise<LocalPeer | undefined
   const rows = tables.flatMap((table) => table.split("\n")).map((row) => row.trim().split(/ +/));
   const [, , , , , , , uid, , inode = "0"] =
     rows.find(
-      ([, near = "", far = ""]) =>
-        matchesEndpoint(near, remoteAddress, remotePort) && matchesEndpoint(far, localAddress, localPort),
+      ([, local = "", remote = ""]) =>
+        matchesEndpoint(local, remoteAddress, remotePort) && matchesEndpoint(remote, localAddress, localPort),
     ) ?? [];
   if (inode === "0") return { pids: [] };
   const pids: number[] = [];

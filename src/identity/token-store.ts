@@ -9,13 +9,13 @@ import { ROLES } from "./roles.js";
 
 const SECRET_BYTES = 32;
 
-/** It tells a token from a JWT, and lets a scanner for secrets find one. */
+/** Distinguishes a token from a JWT, and lets secret scanners detect one. */
 export const TOKEN_PREFIX = "ptg_";
 
 const tokenSchema = z.object({
   name: z.string(),
   role: z.enum(ROLES),
-  /** Who it counts as, for a quorum and for self-approval. */
+  /** The person that the token counts as, for quorums and self-approval. */
   person: z.string(),
   workspace: z.string().optional(),
   run_as: z.string().optional(),
@@ -36,14 +36,14 @@ export const hasExpired = ({ expires_at }: Token): boolean => Date.parse(expires
 
 export const newTokenText = (): string => `${TOKEN_PREFIX}${randomBytes(SECRET_BYTES).toString("base64url")}`;
 
-/** The tokens that this daemon has given out. Only their hashes are kept. */
+/** The tokens that this daemon has issued. Only their hashes are stored. */
 export class TokenStore {
   #stamp: string | undefined;
   #byHash: ReadonlyMap<string, Token> = new Map();
 
   constructor(private readonly file: string) {}
 
-  /** With those that have expired. */
+  /** Includes expired tokens. */
   all(): Token[] {
     return [...this.#current().values()];
   }
@@ -52,13 +52,13 @@ export class TokenStore {
     return this.all().find((token) => token.name === name);
   }
 
-  /** It may have expired. */
+  /** The token may have expired. */
   findByText(text: string): Token | undefined {
-    // A token is 256 random bits, so a slow hash would add nothing, and the time of a look-up by hash gives nothing away.
+    // A token is 256 random bits, so a slow hash would add nothing, and the timing of a lookup by hash leaks nothing.
     return this.#current().get(sha256(text));
   }
 
-  /** It takes the place of any that has the same name. */
+  /** Replaces any token of the same name. */
   add(token: Token, text: string): void {
     this.#store([...this.#without(token.name), [sha256(text), token]]);
   }
@@ -71,7 +71,7 @@ export class TokenStore {
     return [...this.#current()].filter(([, token]) => token.name !== name);
   }
 
-  /** The file is looked at each time: one that is deleted or restored holds at once. */
+  /** The file is checked on every call, so deleting or restoring it takes effect at once. */
   #current(): ReadonlyMap<string, Token> {
     const stats = runAsRoot(() => tryOrUndefined(() => statSync(this.file)));
     const stamp = stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;

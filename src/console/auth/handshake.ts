@@ -6,33 +6,33 @@ import { proofMessage } from "./proof.js";
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
-const challenge = z.object({ hash: z.string().max(64), nonce: z.string().max(64) });
-const response = z.object({ secret: z.string().max(200) });
+const challengeSchema = z.object({ hash: z.string().max(64), nonce: z.string().max(64) });
+const secretSchema = z.object({ secret: z.string().max(200) });
 
 export const parseMessage = (data: RawData): unknown => parseObject(data as Buffer);
 
-export interface HandshakeHandler {
-  /** With which the daemon shows that it knows the credential of this name. */
+interface HandshakeHandler {
+  /** The HMAC key with which the daemon proves that it knows the credential with this hash. */
   proofKeyOf(hash: string): string | undefined;
   onSecret(secret: string): void;
   onRefused(): void;
 }
 
 /** The page names its credential by hash, the daemon proves that it knows it, and only then does the page send it. */
-export function handshake(socket: WebSocket, origin: string, doorman: HandshakeHandler): void {
+export function handshake(socket: WebSocket, origin: string, handler: HandshakeHandler): void {
   const timer = setTimeout(() => socket.terminate(), HANDSHAKE_TIMEOUT_MS).unref();
   socket.once("close", () => clearTimeout(timer));
   socket.once("message", (first) => {
-    const asked = challenge.safeParse(parseMessage(first)).data;
-    const key = asked && doorman.proofKeyOf(asked.hash);
-    if (!asked || !key) return doorman.onRefused();
-    const proof = createHmac("sha256", key).update(proofMessage(origin, asked.nonce)).digest("hex");
+    const request = challengeSchema.safeParse(parseMessage(first)).data;
+    const key = request && handler.proofKeyOf(request.hash);
+    if (!request || !key) return handler.onRefused();
+    const proof = createHmac("sha256", key).update(proofMessage(origin, request.nonce)).digest("hex");
     socket.send(JSON.stringify({ proof }));
     socket.once("message", (second) => {
-      const given = response.safeParse(parseMessage(second)).data;
-      if (!given) return doorman.onRefused();
+      const reply = secretSchema.safeParse(parseMessage(second)).data;
+      if (!reply) return handler.onRefused();
       clearTimeout(timer);
-      doorman.onSecret(given.secret);
+      handler.onSecret(reply.secret);
     });
   });
 }

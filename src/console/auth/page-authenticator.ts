@@ -20,12 +20,12 @@ interface PendingPage {
   readonly onAuthenticated: () => void;
 }
 
-/** Lets in the pages that show a credential, each as the person whose it is. */
+/** Authenticates a page's WebSocket, then hands it to a `PageConnection` for the credential's owner. */
 export class PageAuthenticator {
   readonly refusals: ConsoleRefusalLog;
   readonly servedByKeys = new ServedByKeys();
   readonly #pages = new Map<WebSocket, SignIn>();
-  readonly #shared: PageServices;
+  readonly #services: PageServices;
 
   constructor(
     private readonly context: ConsoleContext,
@@ -34,7 +34,7 @@ export class PageAuthenticator {
   ) {
     this.refusals = new ConsoleRefusalLog(context.record);
     const chain = new ChainVerifier(context.locations);
-    this.#shared = { context, requests: new RequestFeeds(context), chain, roles: new RoleCache(context.people) };
+    this.#services = { context, requests: new RequestFeeds(context), chain, roles: new RoleCache(context.people) };
   }
 
   get pageCount(): number {
@@ -42,29 +42,29 @@ export class PageAuthenticator {
   }
 
   authenticate(socket: WebSocket, origin: string, address: string | undefined, onAuthenticated: () => void): void {
-    const visit = { socket, address, onAuthenticated };
+    const page = { socket, address, onAuthenticated };
     handshake(socket, origin, {
       proofKeyOf: (hash) => this.signIns.find(hash)?.proof_key ?? this.servedByKeys.proofKeyOf(hash),
       onSecret: (secret) =>
-        void this.#admit(visit, secret).catch((error) => {
-          this.context.logger.error({ err: error }, "a page of the console could not be let in");
+        void this.#checkSecret(page, secret).catch((error) => {
+          this.context.logger.error({ err: error }, "a page of the console could not be authenticated");
           socket.close(CLOSE_TRY_AGAIN);
         }),
-      onRefused: () => this.#refuse(visit),
+      onRefused: () => this.#refuse(page),
     });
   }
 
-  async #admit(visit: PendingPage, secret: string): Promise<void> {
-    const admission = this.signIns.redeem(secret);
-    if (admission) return this.#open(visit, admission);
+  async #checkSecret(page: PendingPage, secret: string): Promise<void> {
+    const credentials = this.signIns.redeem(secret);
+    if (credentials) return this.#open(page, credentials);
     const proved_ms = Date.now();
-    // Not a JWT: an agent is given that whole, with every role of its user.
+    // JWTs are not accepted: an agent is given its user's JWT, with all of that user's roles.
     const bearer = secret.startsWith(TOKEN_PREFIX) ? await this.context.people.tryVerifyToken(secret) : undefined;
-    if (!bearer) return this.#refuse(visit);
+    if (!bearer) return this.#refuse(page);
     const { subject, roles } = bearer;
-    if (!roles.includes("agent")) return this.#open(visit, this.signIns.begin({ subject, proved_ms }));
-    visit.socket.close(CLOSE_NOT_A_PERSON);
-    this.refusals.add({ address: visit.address, subject, message: "It is an agent's token." });
+    if (!roles.includes("agent")) return this.#open(page, this.signIns.begin({ subject, proved_ms }));
+    page.socket.close(CLOSE_NOT_A_PERSON);
+    this.refusals.add({ address: page.address, subject, message: "It is an agent's token." });
   }
 
   #refuse({ socket, address }: PendingPage): void {
@@ -72,8 +72,8 @@ export class PageAuthenticator {
     this.refusals.add({ address, message: "The credential is unknown, used, expired or ended." });
   }
 
-  async #open({ socket, address, onAuthenticated }: PendingPage, admission: PageCredentials): Promise<void> {
-    const { signIn, isNew } = admission;
+  async #open({ socket, address, onAuthenticated }: PendingPage, credentials: PageCredentials): Promise<void> {
+    const { signIn, isNew } = credentials;
     const { subject } = signIn;
     const open = [...this.#pages.values()].filter((other) => other.subject === subject);
     if (open.length >= MAX_PAGES_PER_PERSON) return socket.close(CLOSE_TRY_AGAIN);
@@ -84,7 +84,7 @@ export class PageAuthenticator {
     });
     onAuthenticated();
     this.onUse();
-    const person = await this.#shared.roles.lookUp(signIn, performance.now());
+    const person = await this.#services.roles.lookUp(signIn, performance.now());
     if (!person) {
       this.refusals.add({ address, subject, message: "The user or token is gone." });
       return this.#signOut(signIn);
@@ -102,7 +102,7 @@ export class PageAuthenticator {
         address,
       });
     this.context.logger.info({ sign_in: signIn.sign_in, subject }, "a page of the console connected");
-    new PageConnection(socket, this.#shared, admission, person, () => this.#signOut(signIn)).start();
+    new PageConnection(socket, this.#services, credentials, person, () => this.#signOut(signIn)).start();
   }
 
   #signOut(signIn: SignIn): void {

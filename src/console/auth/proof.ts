@@ -1,6 +1,6 @@
 // Shared with the page. The daemon proves that it knows a credential before the page will send that credential.
 
-/** The proof's key is the SHA-256, in hex, of this and the credential. */
+/** The proof's HMAC key is the hex SHA-256 of this prefix followed by the credential. */
 export const PROOF_KEY_PREFIX = "ptygate console proof\n";
 
 /** What the daemon's HMAC covers. */
@@ -8,9 +8,9 @@ export const proofMessage = (origin: string, nonce: string): string => `${origin
 
 export const SOCKET_PATH = "/socket";
 
-/** Closes a socket whose credential is unknown, used, expired or ended. */
+/** WebSocket close code: the credential is unknown, used, expired or revoked. */
 export const CLOSE_SIGNED_OUT = 4401;
-/** Closes a socket whose token is good, but an agent's. */
+/** WebSocket close code: the token is valid, but is an agent's. */
 export const CLOSE_NOT_A_PERSON = 4403;
-/** Closes a socket whose person's roles have changed, or cannot be looked up. */
+/** WebSocket close code: the person's roles have changed, or cannot be looked up. */
 export const CLOSE_TRY_AGAIN = 1013;

@@ -7,20 +7,20 @@ interface RoleLookup {
   readonly person: Promise<Person | undefined>;
 }
 
-/** Looking a user's roles up starts programs, so one look serves all that asked before it began. */
+/** Looking up a user's roles starts programs, so one lookup serves every caller that asked before it started. */
 export class RoleCache {
   readonly #latest = new Map<string, RoleLookup>();
 
   constructor(private readonly people: PersonDirectory) {}
 
-  /** As they stood at `moment` on the performance clock, or later. Nothing for someone who is gone. */
-  lookUp({ subject, proved_ms }: SignInOwner, moment: number): Promise<Person | undefined> {
-    // A token is quick to look up.
+  /** The person as of `notBefore` (on the performance clock) or later. Undefined if they no longer exist. */
+  lookUp({ subject, proved_ms }: SignInOwner, notBefore: number): Promise<Person | undefined> {
+    // Tokens are cheap to look up, and are not cached.
     if (proved_ms !== undefined) return this.people.find(subject, proved_ms);
     const latest = this.#latest.get(subject);
-    if (latest && latest.startedAt >= moment) return latest.person;
-    const look = { startedAt: performance.now(), person: this.people.find(subject) };
-    this.#latest.set(subject, look);
-    return look.person;
+    if (latest && latest.startedAt >= notBefore) return latest.person;
+    const lookup = { startedAt: performance.now(), person: this.people.find(subject) };
+    this.#latest.set(subject, lookup);
+    return lookup.person;
   }
 }

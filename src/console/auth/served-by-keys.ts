@@ -5,14 +5,14 @@ import { digestsOf } from "./sign-in-store.js";
 const random = (): string => randomBytes(12).toString("hex");
 
 /**
- * A sign-in page may stay open while another program takes the port. So each page is served with a key of its own, and
- * sends a typed token only to the daemon that can prove it made that key. The keys are derived, so none has to be kept.
+ * A sign-in page may stay open while another program takes over the port. So each page is served with its own key, and
+ * sends a typed token only to a daemon that proves it issued that key. The keys are derived, so none is stored.
  */
 export class ServedByKeys {
   #name = random();
   #seed = random();
 
-  /** As `NAME KEY`. */
+  /** Returns `NAME KEY`, for the page's `served-by` meta tag. */
   newKey(): string {
     const name = `${this.#name}.${random()}`;
     return `${name} ${sha256(this.#seed + name)}`;
@@ -22,7 +22,7 @@ export class ServedByKeys {
     return name.startsWith(`${this.#name}.`) ? digestsOf(sha256(this.#seed + name)).proof_key : undefined;
   }
 
-  /** Whoever gets a port that is left could pass a page's challenge on to the new one. */
+  /** Call it when the port changes: the old port's next owner could relay a page's challenge to the new port. */
   revokeAll(): void {
     this.#name = random();
     this.#seed = random();

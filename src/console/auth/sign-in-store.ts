@@ -7,18 +7,18 @@ import { PROOF_KEY_PREFIX } from "./proof.js";
 
 export const CODE_LIFETIME_MS = 5 * 60_000;
 const SIGN_IN_LIFETIME_MS = 7 * 24 * 3600_000;
-/** Of each kind. Each load of the page makes a page key, and a person's oldest give way. */
+/** For each kind of credential. Every page load creates a page key, and the person's oldest is evicted. */
 const MAX_CREDENTIALS_PER_PERSON = 200;
 
 const credentialSchema = z.object({
   hash: z.string(),
-  /** With it the daemon shows that it knows the credential. Neither it nor the hash signs anyone in. */
+  /** The HMAC key for the handshake's proof. Neither it nor the hash signs anyone in. */
   proof_key: z.string(),
-  /** Shared by all that stems from one code. */
+  /** The sign-in's id, shared by all credentials that derive from one code. */
   sign_in: z.string(),
   expires_ms: z.number(),
   subject: z.string(),
-  /** When its holder showed their token. One of the same name that was made later is another's. */
+  /** When the owner presented their token. A token of the same name that was created later is someone else's. */
   proved_ms: z.number().optional(),
 });
 
@@ -27,8 +27,8 @@ const consoleJson = new StoredJson({
   schema: z.object({ host: z.string(), port: z.int().min(1).max(65_535), page_keys: z.array(credentialSchema) }),
 });
 
-export type Credential = z.infer<typeof credentialSchema>;
-/** Whose a sign-in is. It holds no roles: those are looked up on use. */
+type Credential = z.infer<typeof credentialSchema>;
+/** Contains no roles: those are looked up on each use. */
 export type SignInOwner = Pick<Credential, "subject" | "proved_ms">;
 export type SignIn = SignInOwner & Pick<Credential, "sign_in" | "expires_ms">;
 
@@ -39,38 +39,38 @@ export interface ConsoleAddress {
 
 export interface PageCredentials {
   readonly signIn: SignIn;
-  /** It has begun just now. */
+  /** The sign-in was created by this connection. */
   readonly isNew: boolean;
   readonly token: string;
-  /** Absent when the page came with one. */
+  /** Absent when the page authenticated with a page key. */
   readonly pageKey?: string;
 }
 
-/** How a page names `secret`, and the key with which the daemon shows that it knows it. */
+/** The hash by which a page identifies `secret`, and the key with which the daemon proves that it knows it. */
 export const digestsOf = (secret: string): Pick<Credential, "hash" | "proof_key"> => ({
   hash: sha256(secret),
   proof_key: sha256(PROOF_KEY_PREFIX + secret),
 });
 
-function issue(into: Credential[], signIn: SignIn, secret = randomBytes(32).toString("base64url")): string {
-  const [oldest, ...others] = into.filter(({ subject }) => subject === signIn.subject);
-  if (oldest && others.length + 1 >= MAX_CREDENTIALS_PER_PERSON) into.splice(into.indexOf(oldest), 1);
-  into.push({ ...signIn, ...digestsOf(secret) });
+function issue(credentials: Credential[], signIn: SignIn, secret = randomBytes(32).toString("base64url")): string {
+  const [oldest, ...others] = credentials.filter(({ subject }) => subject === signIn.subject);
+  if (oldest && others.length + 1 >= MAX_CREDENTIALS_PER_PERSON) credentials.splice(credentials.indexOf(oldest), 1);
+  credentials.push({ ...signIn, ...digestsOf(secret) });
   return secret;
 }
 
 /**
- * Once the daemon is gone, any local program can take its port and read what a browser stores for that origin. So a
- * *token*, which the browser stores, dies with this process, as a *code* does. Only a *page key* outlives it, and a page
- * keeps that in its memory alone.
+ * Once the daemon has exited, any local program can take its port and read what a browser stores for that origin. So a
+ * *token*, which the browser stores, ends with this process, as does a one-time *code*. Only a *page key* outlives the
+ * daemon, and a page keeps that in memory only.
  */
 export class SignInStore {
-  /** Where the console last listened, and so where the page keys count. */
+  /** Where the console last listened. Page keys are valid only at this address. */
   address: ConsoleAddress | undefined;
   #codes: Credential[] = [];
   #tokens: Credential[] = [];
   #pageKeys: Credential[] = [];
-  /** Tokens are derived, so that all pages of one sign-in get the same and none has to be kept. */
+  /** Tokens are derived from this seed, so that all pages of a sign-in get the same one and none is stored. */
   readonly #tokenSeed = randomBytes(32).toString("hex");
 
   constructor(
@@ -91,7 +91,7 @@ export class SignInStore {
   }
 
   newCode(subject: string): string {
-    this.#keep(({ expires_ms }) => expires_ms > Date.now());
+    this.#retain(({ expires_ms }) => expires_ms > Date.now());
     return issue(this.#codes, { sign_in: randomUUID(), subject, expires_ms: Date.now() + CODE_LIFETIME_MS });
   }
 
@@ -110,23 +110,23 @@ export class SignInStore {
     return this.begin({ subject: signIn.subject });
   }
 
-  /** For someone who has shown who they are. */
-  begin(holder: SignInOwner): PageCredentials {
-    this.#keep(({ expires_ms }) => expires_ms > Date.now());
-    return this.#newPage({ ...holder, sign_in: randomUUID(), expires_ms: Date.now() + SIGN_IN_LIFETIME_MS }, true);
+  /** Starts a sign-in for someone who has already authenticated. */
+  begin(owner: SignInOwner): PageCredentials {
+    this.#retain(({ expires_ms }) => expires_ms > Date.now());
+    return this.#newPage({ ...owner, sign_in: randomUUID(), expires_ms: Date.now() + SIGN_IN_LIFETIME_MS }, true);
   }
 
   end({ sign_in }: SignIn): void {
-    this.#keep((credential) => credential.sign_in !== sign_in);
+    this.#retain((credential) => credential.sign_in !== sign_in);
     this.#store();
   }
 
   endAll(): void {
-    this.#keep(() => false);
+    this.#retain(() => false);
     this.#store();
   }
 
-  /** Whoever gets the address that is left could pass a page's handshake on to the new one. */
+  /** A new address ends all sign-ins: the old port's next owner could relay a page's handshake to the new port. */
   moveTo(address: ConsoleAddress): void {
     if (address.host === this.address?.host && address.port === this.address.port) return;
     this.address = address;
@@ -144,10 +144,10 @@ export class SignInStore {
     return { signIn, isNew, token: this.#tokenOf(signIn), pageKey };
   }
 
-  #keep(which: (credential: Credential) => boolean): void {
-    this.#codes = this.#codes.filter(which);
-    this.#tokens = this.#tokens.filter(which);
-    this.#pageKeys = this.#pageKeys.filter(which);
+  #retain(predicate: (credential: Credential) => boolean): void {
+    this.#codes = this.#codes.filter(predicate);
+    this.#tokens = this.#tokens.filter(predicate);
+    this.#pageKeys = this.#pageKeys.filter(predicate);
   }
 
   #store(): void {
@@ -157,7 +157,7 @@ export class SignInStore {
       consoleJson.write(this.file, { ...this.address, page_keys: this.#pageKeys });
     } catch (error) {
       this.onError(error);
-      // Keys that were ended must not come back with the next daemon, and removing needs no room on the disk.
+      // Revoked keys must not come back with the next daemon, and deleting the file needs no free disk space.
       rm(this.file, { force: true }).catch(this.onError);
     }
   }

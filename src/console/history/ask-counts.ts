@@ -1,11 +1,12 @@
 import { asKnownRecord, parseRecord } from "../../audit/query/read-records.js";
 import { linesBefore } from "../../audit/query/scan.js";
+import { DAY_MS } from "../../common/timers.js";
 
-const PERIOD_MS = 30 * 24 * 3600_000;
+const PERIOD_MS = 30 * DAY_MS;
 /** About a second of reading. */
 const MAX_BYTES = 128 * 1024 * 1024;
 
-/** Most lines have nothing to do with a request, and are not parsed. */
+/** Lines without this key, which are most lines, are not parsed. */
 const APPROVAL_ID_KEY = Buffer.from('"approval_id"');
 
 export interface AskCount {
@@ -16,13 +17,13 @@ export interface AskCount {
 }
 
 export interface AskCounts {
-  /** Most often first. */
+  /** Sorted by `asked`, highest first. */
   readonly rules: readonly AskCount[];
   /** How far back the log was read. */
   readonly since?: string;
 }
 
-/** Which rules have asked lately, and what humans answered. */
+/** Counts how often each rule has asked for approval recently, and how humans answered. */
 export async function countAsks(
   log: string,
   isVisible: (principal: string) => boolean,

@@ -4,7 +4,7 @@ import type { Verification } from "../../audit/verify/report.js";
 import type { Locations } from "../../common/locations.js";
 import { builtFile } from "../../common/package-info.js";
 
-/** A long log takes a core for many seconds, so a result is reused for this many times as long as it took. */
+/** Verifying a long log takes a core for many seconds, so a result is cached for this multiple of the time it took. */
 const REUSE_FACTOR = 20;
 
 export interface ChainReport {
@@ -12,7 +12,7 @@ export interface ChainReport {
   readonly verification: Verification;
 }
 
-/** Verifies the log on a thread of its own, one pass at a time. */
+/** Verifies the log in a worker thread, one pass at a time. */
 export class ChainVerifier {
   #running: Promise<ChainReport> | undefined;
   #last: ChainReport | undefined;

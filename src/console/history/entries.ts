@@ -14,9 +14,9 @@ export interface HistoryEntry extends Omit<Entry, "records"> {
   readonly type: string;
   /** Something was run or typed, and not only read or listed. */
   readonly is_command: boolean;
-  /** Those that asked or denied. */
+  /** The ids of the rules that asked or denied. */
   readonly rules: readonly string[];
-  /** What became of its last request. */
+  /** The outcome of the entry's last approval request. */
   readonly answer?: { readonly state: string; readonly time: string; readonly by?: string };
   readonly exit_code?: number;
   readonly records: readonly HistoryRecord[];
@@ -29,7 +29,7 @@ export interface HistoryPage {
   readonly unreadable: number;
 }
 
-/** Little, so that a search shows its first finds at once. The page reads on by itself. */
+/** Small, so that a search shows its first results at once. The page requests more by itself. */
 export const PAGE_BYTES = 2 * 1024 * 1024;
 
 const BLOCKING_DECISIONS: readonly unknown[] = ["ask", "deny"] satisfies Decision[];
@@ -39,7 +39,7 @@ function answerIn(records: readonly LogRecord[]): HistoryEntry["answer"] {
   return record && { state: textAt(record, "state") ?? "answered", time: record.time, by: textAt(record, "by") };
 }
 
-/** A record may hold a megabyte of text, of which a list needs one line. */
+/** Summarizes each record: one may contain a megabyte of text, and the list needs one line. */
 export function toHistoryEntry({ records, ...entry }: Entry): HistoryEntry {
   const typed = records.find(({ type }) => type === "input");
   const exitCode = records.findLast(({ type }) => type === "outcome")?.exit_code;

@@ -16,14 +16,14 @@ import { type RecordingPart, recordingPart, recordingsOf, unknownRecording } fro
 const MAX_OPEN_SEARCHES = 4;
 
 interface Search {
-  /** Found, and not yet given out. */
+  /** Found, but not yet sent to the page. */
   readonly entries: readonly Entry[];
   readonly cursor: string | undefined;
 }
 
 export class OwnRecords {
   readonly #searches = new Map<string, Search>();
-  /** How much of each was found to be theirs. A live one could change hands later. */
+  /** Each recording's size when its ownership was checked. A live terminal could change owner later. */
   readonly #recordingBytes = new Map<string, number>();
 
   constructor(
@@ -32,8 +32,8 @@ export class OwnRecords {
   ) {}
 
   /**
-   * The log's own cursor, and where a full page ends, would tell whether other people's records match the search. So a
-   * page reads a fixed amount, and the cursor stays here.
+   * The log's cursor, or the point where a full page ends, would reveal whether other people's records match the
+   * search. So each page reads a fixed number of bytes, and the browser gets only a handle to the cursor.
    */
   async history({ cursor: handle, limit = 50, ...filter }: Query, signal: AbortSignal): Promise<HistoryPage> {
     let search = handle === undefined ? undefined : this.#searches.get(handle);
@@ -48,16 +48,16 @@ export class OwnRecords {
       search = { entries: entries.filter(isOwn), cursor };
     }
     const rest = { ...search, entries: search.entries.slice(limit) };
-    const cursor = rest.entries.length > 0 || rest.cursor !== undefined ? this.#keep(rest) : undefined;
+    const cursor = rest.entries.length > 0 || rest.cursor !== undefined ? this.#saveSearch(rest) : undefined;
     return { entries: search.entries.slice(0, limit).map(toHistoryEntry), cursor, unreadable: 0 };
   }
 
-  /** A recording does not say whose it is, and an id may have been another's before. The log of that time does. */
+  /** Ownership comes from the audit log: a recording names no owner, and its terminal may have been someone else's. */
   async recordings(terminal: string, signal: AbortSignal): Promise<string[]> {
-    const folder = this.locations.recordings;
+    const directory = this.locations.recordings;
     const own: string[] = [];
-    for (const { file, bytes, endedMs } of await storedRecordings(folder, await recordingsOf(folder, terminal))) {
-      if (!this.#areOwn(await this.#holdersOf(terminal, recordingStartMs(file), endedMs, signal))) continue;
+    for (const { file, bytes, endedMs } of await storedRecordings(directory, await recordingsOf(directory, terminal))) {
+      if (!this.#areOwn(await this.#ownersOf(terminal, recordingStartMs(file), endedMs, signal))) continue;
       this.#recordingBytes.set(file, bytes);
       own.push(file);
     }
@@ -74,27 +74,27 @@ export class OwnRecords {
     return principals.length > 0 && principals.every((principal) => may(this.person, "audit", principal));
   }
 
-  #keep(search: Search): string {
+  #saveSearch(search: Search): string {
     const handle = randomUUID();
     const [oldest = ""] = this.#searches.set(handle, search).keys();
     if (this.#searches.size > MAX_OPEN_SEARCHES) this.#searches.delete(oldest);
     return handle;
   }
 
-  async #holdersOf(terminal: string, fromMs: number, untilMs: number, signal: AbortSignal): Promise<string[]> {
+  async #ownersOf(terminal: string, fromMs: number, untilMs: number, signal: AbortSignal): Promise<string[]> {
     const log = this.locations.audit;
-    const holders = new Set<string>();
+    const owners = new Set<string>();
     for await (const lines of linesAfter(log, (await linesAround(log, fromMs - MARGIN_MS)).before)) {
       signal.throwIfAborted();
       for (const { bytes } of lines) {
         const record = bytes.includes(terminal) ? parseRecord(bytes) : undefined;
-        // Only the gateway says who opens or gets one. A call can name any terminal.
-        const isHeld = record?.terminal === terminal && ["terminal", "holding"].includes(record.type);
-        if (isHeld) holders.add(textAt(record, "principal") ?? "");
+        // Only these record types establish ownership. Any tool call can name any terminal.
+        const isOwnership = record?.terminal === terminal && ["terminal", "holding"].includes(record.type);
+        if (isOwnership) owners.add(textAt(record, "principal") ?? "");
       }
       const last = lines.at(-1);
       if (Date.parse((last && parseRecord(last.bytes)?.time) ?? "") > untilMs + MARGIN_MS) break;
     }
-    return [...holders];
+    return [...owners];
   }
 }

@@ -2,7 +2,6 @@ import type { JSX } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { Callout, Tag, Text } from "./components.js";
 import { daemon } from "./daemon-connection.js";
-import { formatTime } from "./format.js";
 import { frozen } from "./live-state.js";
 import { notificationPermission, requestNotifications } from "./notifications.js";
 import { useAction, useStore } from "./store.js";
@@ -10,14 +9,14 @@ import { useAction, useStore } from "./store.js";
 const FREEZE_TEXTS = {
   freeze: [
     "Freeze all agents",
-    "Their calls are refused, and their programs on this host stand still, until an admin thaws them.",
+    "Their calls are refused, and their programs on this host are paused, until an admin thaws them.",
   ],
-  thaw: ["Thaw all agents", "Their programs go on where they stood, and their calls are taken again."],
+  thaw: ["Thaw all agents", "Their programs resume, and their calls are accepted again."],
 } as const;
 
 function FreezeButton({ isLive }: { isLive: boolean }): JSX.Element {
   const offered = useStore(frozen) ? "thaw" : "freeze";
-  // It stays what was asked for, whatever another admin does meanwhile.
+  // The dialog keeps the operation that it was opened for, even if another admin freezes or thaws meanwhile.
   const [op, setOp] = useState<keyof typeof FREEZE_TEXTS>(offered);
   const [note, setNote] = useState("");
   const dialog = useRef<HTMLDialogElement>(null);
@@ -29,7 +28,7 @@ function FreezeButton({ isLive }: { isLive: boolean }): JSX.Element {
     setNote("");
     dialog.current?.showModal();
   }
-  const act = (): void =>
+  const confirm = (): void =>
     action.run(() => daemon.call(op === "thaw" ? { op } : { op, note: note.trim() || undefined }).then(close));
   return (
     <>
@@ -53,23 +52,13 @@ function FreezeButton({ isLive }: { isLive: boolean }): JSX.Element {
           <button type="button" onClick={close}>
             Cancel
           </button>
-          <button type="button" class="primary" disabled={!isLive || action.isBusy} onClick={act}>
+          <button type="button" class="primary" disabled={!isLive || action.isBusy} onClick={confirm}>
             {title}
           </button>
         </div>
       </dialog>
     </>
   );
-}
-
-export function FrozenBanner(): JSX.Element | null {
-  const state = useStore(frozen);
-  return state ? (
-    <p class="banner info" role="alert">
-      <strong>All agents are frozen,</strong>{" "}
-      <Text of={`by ${state.by} since ${formatTime(state.since)}${state.note ? `: ${state.note}` : "."}`} />
-    </p>
-  ) : null;
 }
 
 export function Account({ isLive }: { isLive: boolean }): JSX.Element {

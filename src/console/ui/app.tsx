@@ -1,14 +1,14 @@
 import type { JSX } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { messageOf } from "../../common/errors.js";
-import { Account, FrozenBanner } from "./account.js";
+import { Account } from "./account.js";
+import { Banners } from "./banners.js";
 import { Callout, Icon } from "./components.js";
 import { daemon } from "./daemon-connection.js";
 import { HistoryPage } from "./history/history-page.js";
 import { ReplayPage } from "./history/replay-page.js";
 import { useHasRecords, waitingIds } from "./live-state.js";
 import { PolicyPage } from "./policy/policy-page.js";
-import { ProblemBanners } from "./problem-banners.js";
 import { RequestsPage } from "./requests/requests-page.js";
 import { Link, route } from "./router.js";
 import { SignedOutPage } from "./signed-out-page.js";
@@ -55,7 +55,7 @@ function Sections({ current }: { current: string }): JSX.Element {
 export function App(): JSX.Element | null {
   const state = useStore(daemon.state);
   const { pathname, search } = useStore(route);
-  const who = JSON.stringify(useStore(daemon.user));
+  const userKey = JSON.stringify(useStore(daemon.user));
   if (state === "connecting") return null;
   if (state !== "live" && state !== "lost") return <SignedOutPage why={state} />;
   const [, first, id] = pathname.split("/");
@@ -70,24 +70,10 @@ export function App(): JSX.Element | null {
         <Sections current={section === "replay" ? "history" : section} />
         <Account isLive={state === "live"} />
       </div>
-      <main key={who} tabIndex={-1}>
+      <main key={userKey} tabIndex={-1}>
         <Page key={section === "requests" ? `${section}/${id}` : pathname + search} section={section} id={id} />
       </main>
-      <div class="banners">
-        <FrozenBanner />
-        <ProblemBanners />
-        {state === "lost" && (
-          <p class="banner bad" role="alert">
-            <strong>The daemon cannot be reached,</strong> so what you see may be out of date. This page reconnects by
-            itself. Do not reload it: run <code>ptygate console</code> instead.
-          </p>
-        )}
-        {state === "live" && daemon.version !== daemon.firstVersion && (
-          <p class="banner warn" role="status">
-            The daemon is now of another release. Reload this page.
-          </p>
-        )}
-      </div>
+      <Banners isLive={state === "live"} />
     </div>
   );
 }

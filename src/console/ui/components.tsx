@@ -11,7 +11,7 @@ const ICONS = {
   policy: "M6 3.5h12v17H6zM9.5 8.5h5M9.5 12h5M9.5 15.5h3",
 };
 
-export type IconName = keyof typeof ICONS;
+type IconName = keyof typeof ICONS;
 export type Tone = "good" | "warn" | "bad" | "info" | "plain";
 
 interface Parent {
@@ -35,19 +35,19 @@ export const DecisionTag = ({ decision }: { decision: keyof typeof DECISION_TONE
 );
 
 const ESCAPED_CHARACTERS = /((?:<(?:LF|CR|TAB|ESC|U\+[0-9A-F]+|\d+ spaces)>){1,100})/;
-/** Past this many, elements would stall the page. The characters are still spelled out. */
+/** More elements would stall the page. Beyond this, characters are still escaped but not highlighted. */
 const MAX_PARTS = 2000;
 
 function highlighted(text: string): JSX.Element {
   const parts = text.split(ESCAPED_CHARACTERS, MAX_PARTS);
   if (parts.length === MAX_PARTS) parts.push(text.slice(parts.join("").length));
-  return <>{parts.map((part, at) => (at % 2 === 1 ? <span class="spelled">{part}</span> : part))}</>;
+  return <>{parts.map((part, index) => (index % 2 === 1 ? <span class="spelled">{part}</span> : part))}</>;
 }
 
-/** Someone else's text, with what cannot be seen spelled out. */
+/** Untrusted text, with invisible characters escaped. */
 export const Text = ({ of }: { of: string }): JSX.Element => highlighted(displayText(of));
 
-/** The same, keeping its line breaks. */
+/** Like `Text`, but keeps line breaks. */
 export const Lines = ({ of }: { of: string }): JSX.Element => highlighted(of.split("\n").map(displayText).join("\n"));
 
 export const PageHead = ({
@@ -89,7 +89,7 @@ export const Panel = ({ title, lead, children }: Parent & { title: string; lead?
   </section>
 );
 
-/** A box that scrolls, which a keyboard must be able to reach. */
+/** A scrollable box that is reachable by keyboard. */
 export const ScrollBox = ({ label, ...rest }: Parent & { label: string; class: string }): JSX.Element => (
   // biome-ignore lint/a11y/noNoninteractiveTabindex: it is focused in order to scroll it.
   <section tabIndex={0} aria-label={label} {...rest} />

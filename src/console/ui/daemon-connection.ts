@@ -16,14 +16,14 @@ export type SignedOutReason =
   | "impostor"
   | "insecure"
   | "unreachable";
-export type ConnectionState = "connecting" | "live" | "lost" | SignedOutReason;
+type ConnectionState = "connecting" | "live" | "lost" | SignedOutReason;
 
 export type SignedInUser = Pick<PageWelcome, "user" | "roles" | "rights">;
 
 type Listener = (message: PageEvent | Uint8Array) => void;
 
 /** A browser may be set to refuse storage. The page then works until it is closed. */
-function inStorage<T>(use: (storage: Storage) => T): T | undefined {
+function withStorage<T>(use: (storage: Storage) => T): T | undefined {
   try {
     return use(localStorage);
   } catch {
@@ -38,21 +38,21 @@ function takeCode(): string | undefined {
   return code;
 }
 
-/** The page's one connection. */
+/** The page's WebSocket to the daemon: sign-in, calls, events and reconnection. */
 class DaemonConnection {
   readonly state = new Store<ConnectionState>("connecting");
-  /** Set only when it differs. */
+  /** Notifies only when the user, roles or rights change. */
   readonly user = new Store<SignedInUser>({ user: "", roles: [], rights: [] });
-  /** Of the daemon that served this page, and of the one that answers now. */
+  /** The version of the daemon that served this page, and of the one that is connected. */
   firstVersion: string | undefined;
   version: string | undefined;
   /** How far the daemon's clock is ahead of the browser's. */
   skewMs = 0;
-  /** It outlives the daemon, so it is never stored: a later page at this address could be anyone's. */
+  /** The page key outlives the daemon, so it is never stored: a later page at this origin could be anyone's. */
   #pageKey: string | undefined;
   #socket: WebSocket | undefined;
-  #calls = 0;
-  readonly #waiting = new Map<number, (reply: Omit<Reply, "n">) => void>();
+  #lastCallNumber = 0;
+  readonly #pendingCalls = new Map<number, (reply: Omit<Reply, "n">) => void>();
   readonly #listeners = new Set<Listener>();
 
   start(): void {
@@ -72,28 +72,28 @@ class DaemonConnection {
   call<C extends Call>(call: C): Promise<ReplyTo<C["op"]>> {
     return new Promise((resolve, reject) => {
       if (!this.#socket) return reject(new Error("The daemon cannot be reached, so nothing was sent."));
-      const n = ++this.#calls;
-      this.#waiting.set(n, ({ value, error }) =>
+      const n = ++this.#lastCallNumber;
+      this.#pendingCalls.set(n, ({ value, error }) =>
         error === undefined ? resolve(value as ReplyTo<C["op"]>) : reject(new Error(error)),
       );
       this.#socket.send(JSON.stringify({ n, ...call }));
     });
   }
 
-  /** With one from `ptygate token create`. It goes only to the daemon that served this page. */
+  /** Takes a token from `ptygate token create`, and sends it only to the daemon that served this page. */
   async signInWith(token: string): Promise<void> {
     const [name, key = ""] = document.querySelector("meta[name=served-by]")?.getAttribute("content")?.split(" ") ?? [];
     const socket = await openVerifiedSocket(key, name);
     if (typeof socket === "string") this.state.set(socket === "refused" ? "old-page" : socket);
-    else this.#use(socket, token, "bad-token");
+    else this.#attach(socket, token, "bad-token");
   }
 
-  /** A stored token is tried only at once, while the port is still that of the daemon which served this page. */
+  /** A stored token is tried only on load, while the daemon that served this page still owns the port. */
   async #signIn(code: string | undefined): Promise<void> {
-    const token = inStorage((storage) => storage.getItem(TOKEN_STORAGE_KEY));
+    const token = withStorage((storage) => storage.getItem(TOKEN_STORAGE_KEY));
     for (const secret of [code, token].filter((one) => typeof one === "string")) {
       const socket = await openVerifiedSocket(secret);
-      if (typeof socket !== "string") return this.#use(socket, secret);
+      if (typeof socket !== "string") return this.#attach(socket, secret);
       if (socket !== "refused") return this.state.set(socket);
     }
     this.state.set(code === undefined ? "no-sign-in" : "bad-code");
@@ -101,27 +101,27 @@ class DaemonConnection {
 
   async #reconnect(pageKey: string): Promise<void> {
     const socket = await openVerifiedSocket(pageKey);
-    if (typeof socket !== "string") this.#use(socket, pageKey);
+    if (typeof socket !== "string") this.#attach(socket, pageKey);
     else if (socket === "unreachable") setTimeout(() => void this.#reconnect(pageKey), RETRY_MS);
     else this.#end(socket === "refused" ? "ended" : socket);
   }
 
-  #use(socket: WebSocket, secret: string, ifRefused: SignedOutReason = "ended"): void {
+  #attach(socket: WebSocket, secret: string, ifRefused: SignedOutReason = "ended"): void {
     socket.onmessage = ({ data }) => {
       const message: PageEvent | Reply | Uint8Array =
         typeof data === "string" ? JSON.parse(data) : new Uint8Array(data);
       if ("n" in message) {
-        this.#waiting.get(message.n)?.(message);
-        this.#waiting.delete(message.n);
-      } else if ("event" in message && message.event === "welcome") this.#welcomed(socket, message);
+        this.#pendingCalls.get(message.n)?.(message);
+        this.#pendingCalls.delete(message.n);
+      } else if ("event" in message && message.event === "welcome") this.#onWelcome(socket, message);
       else for (const listener of this.#listeners) listener(message);
     };
     socket.onclose = ({ code }) => {
       const wasWelcomed = this.#socket === socket;
       this.#socket = undefined;
-      for (const settle of this.#waiting.values())
+      for (const settle of this.#pendingCalls.values())
         settle({ error: "The connection ended before the daemon answered." });
-      this.#waiting.clear();
+      this.#pendingCalls.clear();
       const pageKey = this.#pageKey;
       if (code === CLOSE_SIGNED_OUT) return this.#end(wasWelcomed ? "ended" : ifRefused);
       if (code === CLOSE_NOT_A_PERSON) return this.#end("agent-token");
@@ -132,15 +132,15 @@ class DaemonConnection {
     socket.send(JSON.stringify({ secret }));
   }
 
-  #welcomed(socket: WebSocket, { token, pageKey, version, now, user, roles, rights }: PageWelcome): void {
+  #onWelcome(socket: WebSocket, { token, pageKey, version, now, user, roles, rights }: PageWelcome): void {
     this.#socket = socket;
     this.#pageKey = pageKey ?? this.#pageKey;
-    inStorage((storage) => storage.setItem(TOKEN_STORAGE_KEY, token));
+    withStorage((storage) => storage.setItem(TOKEN_STORAGE_KEY, token));
     this.version = version;
     this.firstVersion ??= version;
     this.skewMs = now - Date.now();
-    const who = { user, roles, rights };
-    if (JSON.stringify(who) !== JSON.stringify(this.user.value)) this.user.set(who);
+    const signedIn = { user, roles, rights };
+    if (JSON.stringify(signedIn) !== JSON.stringify(this.user.value)) this.user.set(signedIn);
     this.state.set("live");
   }
 

@@ -2,8 +2,8 @@ import { CLOSE_SIGNED_OUT, PROOF_KEY_PREFIX, proofMessage, SOCKET_PATH } from ".
 
 const PROOF_TIMEOUT_MS = 15_000;
 
-/** `refused` is only what the other end says. `impostor` is an answer that no daemon of this user could have given. */
-export type HandshakeFailure = "unreachable" | "refused" | "impostor";
+/** `refused` is the peer's unverified claim. `impostor` is a reply that this user's daemon could not have sent. */
+type HandshakeFailure = "unreachable" | "refused" | "impostor";
 
 const utf8 = (text: string): Uint8Array<ArrayBuffer> => new TextEncoder().encode(text);
 
@@ -18,7 +18,7 @@ async function proofOf(secret: string, nonce: string): Promise<string> {
   return hex(await crypto.subtle.sign("HMAC", key, utf8(proofMessage(location.origin, nonce))));
 }
 
-/** Gives a socket whose other end has shown that it knows `secret`. Nothing secret has been sent on it. */
+/** Resolves to a socket whose peer has proved that it knows `secret`. Nothing secret has been sent on it. */
 export async function openVerifiedSocket(secret: string, name?: string): Promise<WebSocket | HandshakeFailure> {
   const nonce = crypto.randomUUID();
   const [hash, proof] = await Promise.all([name ?? sha256(secret), proofOf(secret, nonce)]);

@@ -1,5 +1,7 @@
-// What the daemon tells of unasked.
+// The state that the daemon pushes to the page.
+
 import { useMemo } from "preact/hooks";
+import type { Problem } from "../../common/problem.js";
 import type { FreezeState } from "../../gateway/freezer.js";
 import type { ShownTerminal } from "../protocol.js";
 import type { ShownRequest } from "../request-feed.js";
@@ -8,7 +10,7 @@ import { type Loading, Store, useLoaded, useStore } from "./store.js";
 
 export interface Card {
   readonly request: ShownRequest;
-  /** When it stopped waiting. It keeps its place for a while, so that those below it keep theirs. */
+  /** When the request stopped waiting. The card stays for a while, so that those below it do not move. */
   readonly closedAt?: number;
 }
 
@@ -17,6 +19,7 @@ export const waitingIds = new Store<readonly string[] | undefined>(undefined);
 export const cards = new Store<readonly Card[]>([]);
 export const terminals = new Store<readonly ShownTerminal[] | undefined>(undefined);
 export const frozen = new Store<FreezeState | undefined>(undefined);
+export const problems = new Store<readonly Problem[]>([]);
 
 export const now = new Store(Date.now());
 setInterval(() => now.set(Date.now() + daemon.skewMs), 1000);
@@ -33,7 +36,7 @@ function show(request: ShownRequest): void {
   cards.set(isShown ? cards.value.map(updated) : [...cards.value, { request }]);
 }
 
-// What was shown under other roles may no longer be this person's to see.
+// After a change of roles, this person may no longer be allowed to see what was shown.
 daemon.user.subscribe(() => {
   cards.set([]);
   waitingIds.set(undefined);
@@ -44,6 +47,7 @@ daemon.listen((message) => {
   if (message instanceof Uint8Array) return;
   if (message.event === "terminals") terminals.set(message.terminals);
   if (message.event === "frozen") frozen.set(message.frozen);
+  if (message.event === "problems") problems.set(message.problems);
   if (message.event === "request") show(message.request);
   if (message.event !== "waiting") return;
   waitingIds.set(message.ids);
@@ -54,13 +58,13 @@ daemon.listen((message) => {
 
 export const useIsLive = (): boolean => useStore(daemon.state) === "live";
 
-/** Someone with no agent of their own has records only by an auditor's right. */
+/** Someone who runs no agent can see records only with the audit right. */
 export function useHasRecords(): boolean {
   const { roles, rights } = useStore(daemon.user);
   return roles.includes("agent") || rights.includes("audit");
 }
 
-/** Asks the daemon when `inputs` change, and again after a lost connection. */
+/** Queries the daemon when `inputs` change, and again after a reconnect. */
 export function useDaemonQuery<T>(load: (signal: AbortSignal) => Promise<T>, inputs: readonly unknown[]): Loading<T> {
   const isLive = useIsLive();
   return useLoaded(useMemo(() => (isLive ? load : undefined), [isLive, ...inputs]));

@@ -1,4 +1,4 @@
-// Tells of a waiting request in the tab's title and icon and, once allowed, with a notification.
+// Shows pending requests in the tab's title and icon and, once permitted, in a desktop notification.
 import { printable } from "../../common/text/printable.js";
 import { GATE_PATH } from "./components.js";
 import { daemon } from "./daemon-connection.js";

@@ -6,7 +6,7 @@ const currentUrl = (): URL => new URL(location.href);
 export const route = new Store(currentUrl());
 addEventListener("popstate", () => route.set(currentUrl()));
 
-/** Moves within this page. Loading another would lose the key that carries it across a restart of the daemon. */
+/** Navigates without a page load, which would lose the page key that survives a restart of the daemon. */
 export function navigate(to: string): void {
   history.pushState(null, "", to);
   route.set(currentUrl());

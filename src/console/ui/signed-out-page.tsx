@@ -10,7 +10,7 @@ const TEXTS: Record<SignedOutReason, [title: string, why: string]> = {
   "no-sign-in": ["Sign in to the console", "This browser has not signed in since the daemon started."],
   "bad-code": ["This link has expired or been used", "A sign-in link works once, within five minutes."],
   "bad-token": ["This token signs nobody in", "It is mistyped, has expired, or has been revoked."],
-  "agent-token": ["This is an agent's token", "The console takes that of an approver, an auditor or an admin."],
+  "agent-token": ["This is an agent's token", "The console needs the token of an approver, an auditor or an admin."],
   "old-page": [
     "This page is from an earlier daemon",
     "Your token was not sent. Once you know that the daemon runs, reload this page.",
@@ -20,7 +20,7 @@ const TEXTS: Record<SignedOutReason, [title: string, why: string]> = {
   insecure: ["The console needs HTTPS here", "Away from loopback, console.url must start with https://."],
   impostor: [
     "Another program answers at this address",
-    "It could not prove that it is your daemon, and was told nothing. Close this tab, and do not reload it.",
+    "It could not prove that it is your daemon, and was sent no credential. Close this tab, and do not reload it.",
   ],
 };
 
@@ -29,9 +29,9 @@ const NO_TOKEN: readonly SignedOutReason[] = ["impostor", "insecure", "old-page"
 function TokenForm(): JSX.Element {
   const [token, setToken] = useState("");
   const action = useAction();
-  const isOff = action.isBusy || token.trim() === "";
+  const isDisabled = action.isBusy || token.trim() === "";
   function signIn(): void {
-    if (isOff) return;
+    if (isDisabled) return;
     setToken("");
     action.run(() => daemon.signInWith(token.trim()));
   }
@@ -48,7 +48,7 @@ function TokenForm(): JSX.Element {
           onInput={(event) => setToken(event.currentTarget.value)}
           onKeyDown={(event) => event.key === "Enter" && signIn()}
         />
-        <button type="button" class="primary" disabled={isOff} onClick={signIn}>
+        <button type="button" class="primary" disabled={isDisabled} onClick={signIn}>
           Sign in
         </button>
       </div>

@@ -1,7 +1,7 @@
 import { useCallback, useEffect, useLayoutEffect, useReducer, useState } from "preact/hooks";
 import { messageOf } from "../../common/errors.js";
 
-/** A value that components can follow. */
+/** An observable value that components can subscribe to. */
 export class Store<T> {
   readonly #listeners = new Set<() => void>();
 
@@ -10,6 +10,10 @@ export class Store<T> {
   set(value: T): void {
     this.value = value;
     for (const listener of this.#listeners) listener();
+  }
+
+  update(change: Partial<T>): void {
+    this.set({ ...this.value, ...change });
   }
 
   subscribe(listener: () => void): () => void {
@@ -29,7 +33,7 @@ export interface Loading<T> {
   readonly error?: string;
 }
 
-/** Runs `load` when it changes, and drops an answer that a later one has overtaken. */
+/** Runs `load` whenever it changes, and ignores the result of a superseded run. */
 export function useLoaded<T>(load: ((signal: AbortSignal) => Promise<T>) | undefined): Loading<T> {
   const [state, setState] = useState<Loading<T>>({});
   useEffect(() => {
@@ -50,7 +54,7 @@ export interface Action {
   run(work: () => Promise<unknown>): void;
 }
 
-/** What a button does, with its failure kept for showing. */
+/** The state of a button's async action: whether it is running, and its last error. */
 export function useAction(): Action {
   const [state, setState] = useState<Omit<Action, "run">>({ isBusy: false });
   const run = useCallback((work: () => Promise<unknown>) => {

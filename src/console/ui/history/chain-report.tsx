@@ -6,7 +6,7 @@ import { daemon } from "../daemon-connection.js";
 import { formatNumber, formatTime } from "../format.js";
 import { useDaemonQuery, useIsLive } from "../live-state.js";
 
-function findingOf({ fault, records, key, reported, torn }: Verification): [Tone, title: string, detail: string] {
+function summarize({ fault, records, key, reported, torn }: Verification): [Tone, title: string, detail: string] {
   if (fault) return ["bad", "The log does not verify.", `${fault.file}:${fault.line}: ${fault.message}`];
   const detail = `${formatNumber(records)} records, signed by key ${key}.`;
   const remarks = [...reported.map(({ message }) => message), ...torn.map(() => "A crash left a line unfinished.")];
@@ -23,7 +23,7 @@ export function ChainReport(): JSX.Element {
 function Report({ again, onAgain }: { again: boolean; onAgain: (() => void) | undefined }): JSX.Element {
   const { value, error } = useDaemonQuery(() => daemon.call({ op: "verify", again }), []);
   const [tone, title, detail] = value
-    ? findingOf(value.verification)
+    ? summarize(value.verification)
     : error
       ? ["bad", "The log could not be verified.", error]
       : ["plain", "Verifying the chain…", "Until that ends, the records below are unproven."];

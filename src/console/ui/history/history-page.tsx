@@ -29,11 +29,11 @@ const CHOICES = [
 ] as const;
 
 function queryOf(search: string): HistoryQuery {
-  const given = (name: string): string | undefined => new URLSearchParams(search).get(name)?.trim() || undefined;
-  const hours = Number(given("hours"));
+  const param = (name: string): string | undefined => new URLSearchParams(search).get(name)?.trim() || undefined;
+  const hours = Number(param("hours"));
   return {
-    ...Object.fromEntries(FIELDS.map(([name]) => [name, given(name)])),
-    decision: given("decision") as Decision | undefined,
+    ...Object.fromEntries(FIELDS.map(([name]) => [name, param(name)])),
+    decision: param("decision") as Decision | undefined,
     since: hours > 0 ? Date.now() + daemon.skewMs - hours * 3600_000 : undefined,
   };
 }
@@ -43,7 +43,7 @@ interface SearchState extends Page {
   readonly error?: string;
 }
 
-/** One page may match little, so this reads on until it has a screenful, and shows what it has meanwhile. */
+/** A page of the log may have few matches, so this keeps reading until it has a screenful, showing results as they come. */
 function Results({ search }: { search: string }): JSX.Element {
   const isLive = useIsLive();
   const [query] = useState(() => queryOf(search));
@@ -69,7 +69,7 @@ function Results({ search }: { search: string }): JSX.Element {
     };
   }, [isLive, found, query, wanted]);
 
-  function more(): void {
+  function showOlder(): void {
     setWanted(entries.length + PAGE_ENTRIES);
     setFound({ ...found, isSearching: true, error: undefined });
   }
@@ -104,7 +104,7 @@ function Results({ search }: { search: string }): JSX.Element {
           </button>
         )}
         {!isSearching && hasMore && (
-          <button type="button" disabled={!isLive} onClick={more}>
+          <button type="button" disabled={!isLive} onClick={showOlder}>
             Show older
           </button>
         )}
@@ -118,7 +118,7 @@ export function HistoryPage(): JSX.Element {
   const [search, setSearch] = useState(typed);
   const [round, setRound] = useState(0);
   const values = new URLSearchParams(typed);
-  const seesAll = useStore(daemon.user).rights.includes("audit");
+  const mayAudit = useStore(daemon.user).rights.includes("audit");
 
   function change({ currentTarget: { name, value } }: { currentTarget: { name: string; value: string } }): void {
     setTyped((before) => {
@@ -141,13 +141,13 @@ export function HistoryPage(): JSX.Element {
     <>
       <PageHead
         title="History"
-        lead={`Every call, answer and program ${seesAll ? "in the audit log" : "of your own agents"}, newest first.`}
+        lead={`Every call, answer and program ${mayAudit ? "in the audit log" : "of your own agents"}, newest first.`}
       >
         <button type="button" onClick={() => setRound(round + 1)}>
           Refresh
         </button>
       </PageHead>
-      {seesAll && <ChainReport />}
+      {mayAudit && <ChainReport />}
       <search class="filters">
         {FIELDS.map(([name, label]) => (
           <input

@@ -5,7 +5,7 @@ import { Tag, Text, type Tone } from "../components.js";
 import { formatTime } from "../format.js";
 import { Link } from "../router.js";
 
-/** What became of it, in one word. */
+/** The entry's outcome, in one word. */
 export function statusOf({ type, decision, answer }: HistoryEntry): [Tone, string] {
   if (answer?.state === "denied") return ["bad", "denied"];
   if (decision === "deny") return ["bad", "blocked"];
@@ -17,7 +17,7 @@ export function statusOf({ type, decision, answer }: HistoryEntry): [Tone, strin
 
 export function HistoryRow({ entry }: { entry: HistoryEntry }): JSX.Element {
   const { time, subject, principal, terminal, rules, answer, exit_code, records, more_programs, is_partial } = entry;
-  const [tone, fate] = statusOf(entry);
+  const [tone, status] = statusOf(entry);
   const notes = [...rules, answer?.by && `by ${answer.by}`, exit_code && `exit ${exit_code}`].filter(Boolean);
   return (
     <details class="entry">
@@ -27,7 +27,7 @@ export function HistoryRow({ entry }: { entry: HistoryEntry }): JSX.Element {
         </time>
         <span>
           <Tag tone={tone}>
-            <Text of={fate} />
+            <Text of={status} />
           </Tag>
         </span>
         <span class="subject">

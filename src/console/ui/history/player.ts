@@ -3,11 +3,11 @@ import type { Screen } from "../terminals/screen.js";
 import type { Frame, Recording } from "./recording.js";
 
 const TICK_MS = 40;
-/** A jump draws at most this much of what lies before its goal, which is many times the scrollback. */
-const MAX_JUMP_CHARS = 4 * 1024 * 1024;
+/** A seek replays at most this much output before its target, which is many times the scrollback. */
+const MAX_SEEK_CHARS = 4 * 1024 * 1024;
 const MAX_CELLS = 1000;
 
-export interface PlayerState {
+interface PlayerState {
   readonly atMs: number;
   readonly isPlaying: boolean;
   readonly speed: number;
@@ -28,14 +28,14 @@ export class Player {
   ) {}
 
   seek(atMs: number): void {
-    this.#update({ atMs: Math.min(atMs, this.recording.lengthMs) });
+    this.state.update({ atMs: Math.min(atMs, this.recording.lengthMs) });
     this.#draw();
   }
 
   play(): void {
     if (this.state.value.atMs >= this.recording.lengthMs) this.seek(0);
     clearInterval(this.#timer);
-    this.#update({ isPlaying: true });
+    this.state.update({ isPlaying: true });
     this.#timer = setInterval(() => {
       const { atMs, speed } = this.state.value;
       this.seek(atMs + TICK_MS * speed);
@@ -45,29 +45,29 @@ export class Player {
 
   pause(): void {
     clearInterval(this.#timer);
-    this.#update({ isPlaying: false });
+    this.state.update({ isPlaying: false });
   }
 
   setSpeed(speed: number): void {
-    this.#update({ speed });
+    this.state.update({ speed });
   }
 
   /** One batch at a time, so that dragging the slider piles nothing up. */
   #draw(): void {
     const { frames } = this.recording;
-    const goal = frames.findLastIndex(({ atMs }) => atMs <= this.state.value.atMs) + 1;
-    if (this.#isDrawing || goal === this.#drawn) return;
-    if (goal < this.#drawn) {
+    const target = frames.findLastIndex(({ atMs }) => atMs <= this.state.value.atMs) + 1;
+    if (this.#isDrawing || target === this.#drawn) return;
+    if (target < this.#drawn) {
       this.screen.clear();
       this.#drawn = 0;
     }
-    const due = frames.slice(this.#drawn, goal);
+    const due = frames.slice(this.#drawn, target);
     let charsLeft = due.reduce((sum, { text }) => sum + text.length, 0);
     for (const frame of due) {
       charsLeft -= frame.text.length;
-      if (frame.kind !== "output" || charsLeft <= MAX_JUMP_CHARS) this.#show(frame);
+      if (frame.kind !== "output" || charsLeft <= MAX_SEEK_CHARS) this.#show(frame);
     }
-    this.#drawn = goal;
+    this.#drawn = target;
     this.#isDrawing = true;
     this.screen.write("", () => {
       this.#isDrawing = false;
@@ -83,9 +83,5 @@ export class Player {
     const [cols = 80, rows = 24] = text.split("x").map((part) => Math.min(Number.parseInt(part, 10) || 24, MAX_CELLS));
     if (kind === "start") this.screen.clear();
     this.screen.resize(cols, rows);
-  }
-
-  #update(change: Partial<PlayerState>): void {
-    this.state.set({ ...this.state.value, ...change });
   }
 }

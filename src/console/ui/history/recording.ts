@@ -12,9 +12,9 @@ const MAX_MARKS = 1000;
 const SLACK_MS = 15 * 60_000;
 
 interface Timed {
-  /** By the clock. */
+  /** Wall-clock time. */
   readonly timeMs: number;
-  /** On the timeline, where long pauses are cut short. */
+  /** Position on the timeline, where long pauses are shortened. */
   atMs: number;
 }
 
@@ -78,7 +78,7 @@ function marksOf(entry: HistoryEntry): Mark[] {
   ];
 }
 
-/** Marks come from the audit log: there a command's own text cannot pass for an approval. */
+/** Marks come from the audit log, where a command's own output cannot imitate an approval. */
 export async function loadRecording(terminal: string, signal: AbortSignal): Promise<Recording | undefined> {
   const files = await daemon.call({ op: "recordings", id: terminal });
   const frames = (await Promise.all(files.map((file) => framesOf(file, signal)))).flat();

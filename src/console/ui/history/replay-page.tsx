@@ -36,12 +36,12 @@ function Playback({ recording }: { recording: Recording }): JSX.Element {
   useLayoutEffect(() => {
     if (!box.current) return;
     const screen = new Screen(box.current);
-    const made = new Player(recording, screen);
+    const created = new Player(recording, screen);
     const fromMs = Date.parse(new URLSearchParams(location.search).get("at") ?? "");
-    made.seek(recording.marks.find(({ timeMs }) => timeMs >= fromMs)?.atMs ?? recording.lengthMs);
-    setPlayer(made);
+    created.seek(recording.marks.find(({ timeMs }) => timeMs >= fromMs)?.atMs ?? recording.lengthMs);
+    setPlayer(created);
     return () => {
-      made.pause();
+      created.pause();
       screen.dispose();
     };
   }, [recording]);

@@ -6,7 +6,7 @@ import { daemon } from "../daemon-connection.js";
 import { MarkedCommand } from "../marked-command.js";
 import { useAction } from "../store.js";
 
-/** Well within one message to the daemon. */
+/** Well below the daemon's message size limit. */
 const MAX_COMMAND_CHARS = 32_768;
 
 const VERDICTS = { allow: "It would run.", ask: "It would wait for a human.", deny: "It would be refused." };

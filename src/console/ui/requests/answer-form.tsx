@@ -23,7 +23,7 @@ interface Props {
   readonly isReady: boolean;
 }
 
-/** Why this person cannot give what it waits for. */
+/** Why this person cannot approve the request or supply its secret. */
 const whyCannotAnswer = ({ secret, rights, cannot_approve }: ShownRequest): string | undefined =>
   !secret
     ? cannot_approve
@@ -31,7 +31,7 @@ const whyCannotAnswer = ({ secret, rights, cannot_approve }: ShownRequest): stri
       ? undefined
       : "Only its owner, an approver or an admin can type this secret.";
 
-/** Its text changes, so its height is fixed. */
+/** The text can change, so the box has a fixed height. */
 function ApproverStatus({ request }: { request: ShownRequest }): JSX.Element {
   const { quorum, approved_by } = request;
   const by = approved_by.length > 0 ? `, by ${approved_by.join(", ")}.` : ". Each must be by a different person.";
@@ -54,17 +54,17 @@ function ApproverStatus({ request }: { request: ShownRequest }): JSX.Element {
 
 export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
   const { id, secret, scopes, quorum, rights } = request;
-  const isHindered = whyCannotAnswer(request) !== undefined;
-  // What a card offers is settled when it appears. Later a button can only go off, so that none moves.
-  const [isOffered] = useState(!isHindered);
+  const cannotAnswer = whyCannotAnswer(request) !== undefined;
+  // A card's controls are fixed when it appears. Later a button can only be disabled, so that none moves.
+  const [isOffered] = useState(!cannotAnswer);
   const [scope, setScope] = useState<ApprovalScope>("once");
   const [note, setNote] = useState("");
   const [value, setValue] = useState("");
   const [outcome, setOutcome] = useState<Outcome>();
   const action = useAction();
-  const isOff = isClosed || !isReady || action.isBusy;
+  const isDisabled = isClosed || !isReady || action.isBusy;
 
-  function answer(decision: "approve" | "deny", [tone, said]: Outcome): void {
+  function answer(decision: "approve" | "deny", [tone, message]: Outcome): void {
     const call = {
       op: "answer",
       id,
@@ -75,19 +75,19 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
     } as const;
     action.run(async () => {
       const { still_waits, dialog_open } = await daemon.call(call);
-      const sequel = dialog_open && decision === "approve" ? ` ${describeNextStep({ ...request, dialog_open })}` : "";
-      if (!still_waits) setOutcome([tone, said + sequel]);
+      const nextStep = dialog_open && decision === "approve" ? ` ${describeNextStep({ ...request, dialog_open })}` : "";
+      if (!still_waits) setOutcome([tone, message + nextStep]);
     });
   }
 
   function sendSecret(): void {
-    if (isOff || value === "") return;
+    if (isDisabled || value === "") return;
     setValue("");
     action.run(() => daemon.call({ op: "secret", id, value }).then(() => setOutcome(["good", "Typed at the prompt."])));
   }
 
   const failed: Outcome | undefined = action.error === undefined ? undefined : ["bad", action.error];
-  const [tone, said] = outcome ?? failed ?? (action.isBusy ? ["plain", ""] : CLOSED_ELSEWHERE);
+  const [tone, message] = outcome ?? failed ?? (action.isBusy ? ["plain", ""] : CLOSED_ELSEWHERE);
   return (
     <footer>
       {(quorum > 1 || !isOffered) && <ApproverStatus request={request} />}
@@ -121,18 +121,18 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
           onInput={(event) => setNote(event.currentTarget.value)}
         />
         <div class="buttons">
-          <button type="button" class="danger" disabled={isOff} onClick={() => answer("deny", ["bad", "Denied."])}>
+          <button type="button" class="danger" disabled={isDisabled} onClick={() => answer("deny", ["bad", "Denied."])}>
             Deny
           </button>
           {!isOffered ? null : secret ? (
-            <button type="button" class="primary" disabled={isOff || value === ""} onClick={sendSecret}>
+            <button type="button" class="primary" disabled={isDisabled || value === ""} onClick={sendSecret}>
               Send secret
             </button>
           ) : (
             <button
               type="button"
               class="primary"
-              disabled={isOff || isHindered}
+              disabled={isDisabled || cannotAnswer}
               title={request.cannot_approve}
               onClick={() => answer("approve", ["good", "Approved."])}
             >
@@ -145,7 +145,7 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
       <Callout of={action.error} />
       {isClosed && (
         <p class={`outcome ${tone}`} role="status">
-          {said}
+          {message}
         </p>
       )}
     </footer>

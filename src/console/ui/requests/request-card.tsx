@@ -13,7 +13,7 @@ import { AnswerForm } from "./answer-form.js";
 /** A click this soon after a card has appeared or moved was aimed at something else. */
 export const SETTLE_MS = 700;
 
-/** What the card shows in a place of its own. */
+/** Rows that the card shows outside its list of facts. */
 const SHOWN_SEPARATELY = ["Agent says", "Last lines", "Unverified", "Takes"];
 const AS_CODE = [
   "Risky part",
@@ -29,26 +29,26 @@ const AS_CODE = [
 ];
 const ORDER = ["Warning", "Risky part", "Why", "Would lose"];
 
-/** In a longer command the mark could be overlooked, or be off the screen. */
+/** In a longer command the highlight could be missed or off screen, so "Risky part" is listed as well. */
 const SHORT_COMMAND = /^.{0,200}\n?$/;
 
-/** A row with no label goes on with the one before. */
+/** A row without a label continues the previous one. */
 function groupedRows(request: ShownRequest): [label: string, texts: string[]][] {
-  const left = SHORT_COMMAND.test(request.command) ? [...SHOWN_SEPARATELY, "Risky part"] : SHOWN_SEPARATELY;
+  const omitted = SHORT_COMMAND.test(request.command) ? [...SHOWN_SEPARATELY, "Risky part"] : SHOWN_SEPARATELY;
   const groups = new Map<string, string[]>();
   let last = "";
   for (const [label, text] of [...findingRows(request), ...agentRows(request)]) {
     last = label || last;
-    if (text && !left.includes(last)) groups.set(last, [...(groups.get(last) ?? []), text]);
+    if (text && !omitted.includes(last)) groups.set(last, [...(groups.get(last) ?? []), text]);
   }
   const rank = (label: string): number => (ORDER.includes(label) ? ORDER.indexOf(label) : ORDER.length);
   return [...groups].sort(([one], [other]) => rank(one) - rank(other));
 }
 
 function classOf(label: string, { runs, remote, loss }: ShownRequest): string | undefined {
-  const isLoose = remote !== undefined || !runs.enforcement.includes("sandbox");
+  const isUnconfined = remote !== undefined || !runs.enforcement.includes("sandbox");
   if (label === "Would lose") return loss.some(({ files, complete }) => files > 0 || !complete) ? "loss alarm" : "loss";
-  if (label === "Warning" || (label === "Runs" && isLoose)) return "alarm";
+  if (label === "Warning" || (label === "Runs" && isUnconfined)) return "alarm";
   if (label === "Why") return "strong";
   return AS_CODE.includes(label) ? "code" : undefined;
 }
@@ -100,18 +100,18 @@ const Countdown = ({ until }: { until: string }): JSX.Element => (
   <>Expires in {formatDuration((Date.parse(until) - useStore(now)) / 1000)}</>
 );
 
-/** Its height never changes by itself, so nothing that arrives can move a button. */
+/** The card's height never changes by itself, so no update can move a button. */
 export function RequestCard({ card, isReady }: { card: Card; isReady: boolean }): JSX.Element {
   const { request, closedAt } = card;
   const isClosed = closedAt !== undefined;
-  // A card whose loss has just changed is as unread as a new one.
-  const edition = request.loss_serial ?? 0;
+  // A card whose loss has just changed has to be read again, like a new one.
+  const revision = request.loss_serial ?? 0;
   const [settled, setSettled] = useState<number>();
-  const isNew = settled !== edition;
+  const isNew = settled !== revision;
   useEffect(() => {
-    const timer = setTimeout(setSettled, SETTLE_MS, edition);
+    const timer = setTimeout(setSettled, SETTLE_MS, revision);
     return () => clearTimeout(timer);
-  }, [edition]);
+  }, [revision]);
   const body = useMemo(
     () => (
       <>

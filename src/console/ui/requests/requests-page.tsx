@@ -7,21 +7,21 @@ import { Link } from "../router.js";
 import { useStore } from "../store.js";
 import { RequestCard, SETTLE_MS } from "./request-card.js";
 
-/** Long enough to read what became of it. */
+/** Long enough to read the outcome. */
 const CLOSED_SHOWN_MS = 1500;
 
 const isRemovable = ({ closedAt }: Card): boolean => closedAt !== undefined && Date.now() - closedAt >= CLOSED_SHOWN_MS;
 
-/** Removes closed cards, though never while the pointer is on one that waits. True just after the rest have moved. */
-function useClosedCardRemoval(isOn: boolean): boolean {
+/** Removes closed cards, but never while the pointer is over a pending one. True just after the rest have moved. */
+function useClosedCardRemoval(isEnabled: boolean): boolean {
   const [isSettling, setSettling] = useState(false);
   const movedAt = useRef(0);
   useEffect(() => {
-    if (!isOn) return;
+    if (!isEnabled) return;
     const clear = (): void => {
       // On a touch screen `:hover` stays where the last tap was.
-      const isAiming = matchMedia("(hover: hover)").matches && document.querySelector(".request.waiting:hover");
-      if (!isAiming && cards.value.some(isRemovable)) {
+      const isHovering = matchMedia("(hover: hover)").matches && document.querySelector(".request.waiting:hover");
+      if (!isHovering && cards.value.some(isRemovable)) {
         const kept = cards.value.filter((card) => !isRemovable(card));
         if (kept.length > 0) movedAt.current = Date.now();
         cards.set(kept);
@@ -30,7 +30,7 @@ function useClosedCardRemoval(isOn: boolean): boolean {
     };
     const timer = setInterval(clear, 100);
     return () => clearInterval(timer);
-  }, [isOn]);
+  }, [isEnabled]);
   return isSettling;
 }
 
@@ -56,11 +56,11 @@ function NoRequests({ only, isLive }: { only: string | undefined; isLive: boolea
 export function RequestsPage({ only }: { only: string | undefined }): JSX.Element {
   const isLive = useIsLive();
   const isWanted = (id: string): boolean => only === undefined || id === only;
-  // Those that closed while another page was shown have no place to keep.
+  // Cards that closed while another page was shown need not keep their position.
   useState(() => cards.set(cards.value.filter(({ closedAt }) => closedAt === undefined)));
   const shown = useStore(cards).filter(({ request }) => isWanted(request.id));
   const waiting = useStore(waitingIds)?.filter(isWanted);
-  const coming = waiting?.filter((id) => !shown.some(({ request }) => request.id === id)) ?? [];
+  const loading = waiting?.filter((id) => !shown.some(({ request }) => request.id === id)) ?? [];
   const isSettling = useClosedCardRemoval(only === undefined);
   return (
     <>
@@ -71,7 +71,7 @@ export function RequestsPage({ only }: { only: string | undefined }): JSX.Elemen
       {shown.map((card) => (
         <RequestCard key={card.request.id} card={card} isReady={isLive && !isSettling} />
       ))}
-      {coming.length > 0 && <p class="muted">Examining {plural(coming.length, "request")}…</p>}
+      {loading.length > 0 && <p class="muted">Examining {plural(loading.length, "request")}…</p>}
       {shown.length === 0 && waiting?.length === 0 && <NoRequests only={only} isLive={isLive} />}
     </>
   );

@@ -1,7 +1,7 @@
 import { type IFunctionIdentifier, Terminal } from "@xterm/xterm";
 import { limitRepeatCounts } from "../../../common/xterm-repeat-limit.js";
 
-/** What a terminal answers. The daemon has answered already, and a second answer would count as the human's typing. */
+/** Queries that a terminal replies to. The daemon has already replied, and a second reply would count as human input. */
 const QUERIES: readonly IFunctionIdentifier[] = [
   { final: "c" },
   { prefix: ">", final: "c" },
@@ -14,14 +14,14 @@ const QUERIES: readonly IFunctionIdentifier[] = [
   { final: "t" },
 ];
 
-/** Titles, links, the clipboard, and colours, which can also be asked for. */
+/** OSC commands for titles, links, the clipboard and colours, some of which are also queries. */
 const IGNORED_COMMANDS = [0, 1, 2, 4, 8, 10, 11, 12, 52];
 
 const FOCUS_REPORT = /^\x1b\[[IO]$/;
 const MOUSE_REPORT = /^\x1b\[[<M]/;
 
-const FONT_PX = { least: 10, most: 14 };
-/** A cell's width over the font's size, with room to spare. */
+const FONT_PX = { min: 10, max: 14 };
+/** A cell's width divided by the font size, rounded up. */
 const CELL_RATIO = 0.61;
 
 export interface Keyboard {
@@ -30,7 +30,7 @@ export interface Keyboard {
   usesMouse(): boolean;
 }
 
-/** An xterm.js that only draws, and passes on nothing but what a person does. It keeps the size that it is given. */
+/** An xterm.js that only draws, and forwards nothing but a person's input. It keeps the size that it is given. */
 export class Screen {
   readonly #terminal: Terminal;
   readonly #resizes = new ResizeObserver(() => this.#fit());
@@ -59,10 +59,10 @@ export class Screen {
     });
     terminal.attachCustomWheelEventHandler(() => terminal.buffer.active.type === "normal" || !!keyboard?.usesMouse());
     terminal.attachCustomKeyEventHandler((event) => {
-      const leaves = event.ctrlKey && event.key === "]";
-      // Tab is the program's, so a keyboard needs another way out.
-      if (leaves) document.querySelector("main")?.focus({ preventScroll: true });
-      return !leaves && keyboard !== undefined;
+      const releasesFocus = event.ctrlKey && event.key === "]";
+      // Tab goes to the program, so keyboard users need another way to move the focus out.
+      if (releasesFocus) document.querySelector("main")?.focus({ preventScroll: true });
+      return !releasesFocus && keyboard !== undefined;
     });
     terminal.open(box);
     this.#resizes.observe(box);
@@ -72,7 +72,7 @@ export class Screen {
     this.#terminal.write(output, onDrawn);
   }
 
-  /** Like `clear`, it takes its turn after what has been written. */
+  /** Like `clear`, it is queued behind pending output. */
   resize(cols: number, rows: number): void {
     this.write("", () => {
       this.#terminal.resize(cols, rows);
@@ -96,6 +96,6 @@ export class Screen {
 
   #fit(): void {
     const fitting = Math.floor(((this.box.clientWidth - 16) / this.#terminal.cols / CELL_RATIO) * 2) / 2;
-    this.#terminal.options.fontSize = Math.max(FONT_PX.least, Math.min(FONT_PX.most, fitting));
+    this.#terminal.options.fontSize = Math.max(FONT_PX.min, Math.min(FONT_PX.max, fitting));
   }
 }

@@ -10,8 +10,8 @@ import { useStore } from "../store.js";
 
 const STAGE_NAMES = { text: "text", exec: "exec gate", sandbox: "sandbox" };
 
-export const describeEnforcement = (layers: readonly string[]): string =>
-  layers.map((layer) => STAGE_NAMES[layer as keyof typeof STAGE_NAMES] ?? layer).join(", ");
+export const describeEnforcement = (stages: readonly string[]): string =>
+  stages.map((stage) => STAGE_NAMES[stage as keyof typeof STAGE_NAMES] ?? stage).join(", ");
 
 export const describeLocation = ({ kind, target, backend }: OperatorListing): string =>
   target ? `${kind} ${target}` : backend === "tmux" ? "this machine, in tmux" : "this machine";

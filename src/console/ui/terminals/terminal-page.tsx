@@ -15,35 +15,35 @@ import { TerminalView, type TerminalViewState } from "./terminal-view.js";
 const NO_TERMINAL = new Store<TerminalViewState>({});
 
 function Controls({
-  watch,
+  view,
   listing,
   action,
 }: {
-  watch: TerminalView;
+  view: TerminalView;
   listing: ShownTerminal;
   action: Action;
 }): JSX.Element {
-  const [isAsking, setAsking] = useState(false);
-  const isOff = !useIsLive();
+  const [isConfirming, setConfirming] = useState(false);
+  const isDisabled = !useIsLive();
   const { terminal: id, holder, taken_by, state, rights } = listing;
   const mayType = rights.includes("type");
   const take = (): void => {
-    watch.screen.focus();
-    action.run(() => watch.keyboard("take"));
+    view.screen.focus();
+    action.run(() => view.keyboard("take"));
   };
-  if (isAsking) {
+  if (isConfirming) {
     return (
       <>
         <span>End it, and all that runs in it?</span>
         <button
           type="button"
           class="danger"
-          disabled={isOff}
+          disabled={isDisabled}
           onClick={() => action.run(() => daemon.call({ op: "kill", id }))}
         >
           End it
         </button>
-        <button type="button" onClick={() => setAsking(false)}>
+        <button type="button" onClick={() => setConfirming(false)}>
           Keep it
         </button>
       </>
@@ -56,19 +56,19 @@ function Controls({
         <button
           type="button"
           class="primary"
-          disabled={isOff}
-          onClick={() => action.run(() => watch.keyboard("give-back"))}
+          disabled={isDisabled}
+          onClick={() => action.run(() => view.keyboard("give-back"))}
         >
           Give back
         </button>
       )}
       {mayType && taken_by === undefined && state !== "disconnected" && (
-        <button type="button" class="primary" disabled={isOff} onClick={take}>
+        <button type="button" class="primary" disabled={isDisabled} onClick={take}>
           Take over
         </button>
       )}
       {rights.includes("stop") && (
-        <button type="button" class="danger" disabled={isOff} onClick={() => setAsking(true)}>
+        <button type="button" class="danger" disabled={isDisabled} onClick={() => setConfirming(true)}>
           End terminal
         </button>
       )}
@@ -78,7 +78,7 @@ function Controls({
 
 function keyboardText({ state, taken_by, offered_to }: OperatorListing, rights: Rights): string {
   if (state === "exited") return "It has ended.";
-  if (state === "disconnected") return "The way to it is lost. It goes on at its host.";
+  if (state === "disconnected") return "The connection is lost. It keeps running on its host.";
   if (taken_by !== undefined)
     return `${taken_by} has the keyboard. The agent's input is refused until it is given back.`;
   if (!rights.includes("type")) return "You only watch. Typing is for its owner and for admins.";
@@ -88,27 +88,27 @@ function keyboardText({ state, taken_by, offered_to }: OperatorListing, rights: 
 
 export function TerminalPage({ id }: { id: string }): JSX.Element {
   const box = useRef<HTMLDivElement>(null);
-  const [watch, setWatch] = useState<TerminalView>();
+  const [view, setView] = useState<TerminalView>();
   const isLive = useIsLive();
   const action = useAction();
-  const { listing: last, notice, error } = useStore(watch?.state ?? NO_TERMINAL);
+  const { listing: last, notice, error } = useStore(view?.state ?? NO_TERMINAL);
   const listed = useStore(terminals)?.find(({ terminal }) => terminal === id);
-  const everywhere = useStore(daemon.user).rights;
+  const globalRights = useStore(daemon.user).rights;
   const hasRecords = useHasRecords();
-  const rights = listed?.rights ?? everywhere;
+  const rights = listed?.rights ?? globalRights;
   const mayAudit = listed ? rights.includes("audit") : hasRecords;
   const listing = listed ?? (last && { ...last, rights, state: "exited" as const });
   const isLost = listing?.state === "disconnected";
   const waiting = useStore(cards).filter(({ request, closedAt }) => request.terminal === id && closedAt === undefined);
 
   useLayoutEffect(() => {
-    const made = box.current && new TerminalView(id, box.current);
-    setWatch(made ?? undefined);
-    return () => made?.screen.dispose();
+    const created = box.current && new TerminalView(id, box.current);
+    setView(created ?? undefined);
+    return () => created?.screen.dispose();
   }, [id]);
-  useEffect(() => (isLive ? watch?.start() : undefined), [watch, isLive, isLost]);
+  useEffect(() => (isLive ? view?.start() : undefined), [view, isLive, isLost]);
 
-  useEffect(() => watch?.allowTyping(rights.includes("type")), [watch, rights]);
+  useEffect(() => view?.allowTyping(rights.includes("type")), [view, rights]);
 
   const replay = mayAudit && <Link to={`/replay/${id}`}>Replay</Link>;
   return (
@@ -123,7 +123,7 @@ export function TerminalPage({ id }: { id: string }): JSX.Element {
           )
         }
       >
-        {watch && listing && listing.state !== "exited" && <Controls watch={watch} listing={listing} action={action} />}
+        {view && listing && listing.state !== "exited" && <Controls view={view} listing={listing} action={action} />}
       </PageHead>
       {error && (
         <Empty icon="terminals" title="This terminal cannot be shown">
@@ -150,8 +150,8 @@ export function TerminalPage({ id }: { id: string }): JSX.Element {
       <Callout of={notice} tone="warn" />
       {!error && (
         <p class="muted">
-          {rights.includes("type") && "What you type is recorded as yours. "}Output here is not redacted, but for typed
-          secrets. <kbd>Ctrl</kbd>+<kbd>]</kbd> leaves the screen.
+          {rights.includes("type") && "What you type is recorded as yours. "}Output here is not redacted, except for
+          typed secrets. <kbd>Ctrl</kbd>+<kbd>]</kbd> leaves the screen.
         </p>
       )}
     </>

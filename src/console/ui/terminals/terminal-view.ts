@@ -5,7 +5,7 @@ import { daemon } from "../daemon-connection.js";
 import { Store } from "../store.js";
 import { Screen } from "./screen.js";
 
-/** Keeps a message within the daemon's limit, and a pair of surrogates together. */
+/** Keeps a message within the daemon's size limit, without splitting a surrogate pair. */
 const INPUT_CHUNK = /[\s\S]{1,16384}/gu;
 const MAX_PASTE_CHARS = 1024 * 1024;
 
@@ -17,12 +17,12 @@ export interface TerminalViewState {
 
 let lastWatchId = 0;
 
-/** A live terminal on a screen. It lasts across lost connections, which keep what was last shown. */
+/** Shows a live terminal on a `Screen`. When the connection is lost, the last contents stay. */
 export class TerminalView {
   readonly state = new Store<TerminalViewState>({});
   readonly screen: Screen;
-  #watch = 0;
-  /** Output before the first screen is that of the terminal watched before. */
+  #watchId = 0;
+  /** Output that arrives before the first `screen` event belongs to the previously watched terminal. */
   #hasScreen = false;
   #mayType = false;
 
@@ -36,28 +36,28 @@ export class TerminalView {
     });
   }
 
-  /** Returns the function that ends it. */
+  /** Returns the function that stops watching. */
   start(): () => void {
     const watch = ++lastWatchId;
-    this.#watch = watch;
+    this.#watchId = watch;
     this.#hasScreen = false;
     const stopListening = daemon.listen((message) => {
       if (message instanceof Uint8Array) this.#draw(message);
-      else if ("watch" in message && message.watch === watch) this.#hear(message);
+      else if ("watch" in message && message.watch === watch) this.#onEvent(message);
     });
     daemon.call({ op: "watch", id: this.id, watch }).then(
-      () => this.#update({ error: undefined }),
+      () => this.state.update({ error: undefined }),
       (error) => this.state.set({ error: messageOf(error) }),
     );
     return () => {
       stopListening();
-      // A lost connection has ended it already.
+      // If the connection is lost, the daemon has already stopped the stream.
       daemon.call({ op: "unwatch", watch }).catch(() => undefined);
     };
   }
 
   keyboard(op: "take" | "give-back"): Promise<unknown> {
-    return daemon.call({ op, watch: this.#watch });
+    return daemon.call({ op, watch: this.#watchId });
   }
 
   allowTyping(mayType: boolean): void {
@@ -67,23 +67,23 @@ export class TerminalView {
   #type(keys: string): void {
     if (!this.#mayType) return;
     if (keys.length > MAX_PASTE_CHARS) {
-      this.#update({ notice: "Nothing was typed: a paste may have at most 1,048,576 characters." });
+      this.state.update({ notice: "Nothing was typed: a paste may have at most 1,048,576 characters." });
       return;
     }
-    for (const [piece] of keys.matchAll(INPUT_CHUNK)) {
+    for (const [chunk] of keys.matchAll(INPUT_CHUNK)) {
       daemon
-        .call({ op: "type", watch: this.#watch, keys: piece })
-        .catch((error) => this.#update({ notice: messageOf(error) }));
+        .call({ op: "type", watch: this.#watchId, keys: chunk })
+        .catch((error) => this.state.update({ notice: messageOf(error) }));
     }
   }
 
   #draw(bytes: Uint8Array): void {
     if (!this.#hasScreen) return;
-    const drawn = { op: "drawn", watch: this.#watch, bytes: bytes.length } as const;
+    const drawn = { op: "drawn", watch: this.#watchId, bytes: bytes.length } as const;
     this.screen.write(bytes, () => daemon.call(drawn).catch(() => undefined));
   }
 
-  #hear(message: WatchEvent): void {
+  #onEvent(message: WatchEvent): void {
     if (message.event === "screen") {
       this.#hasScreen = true;
       this.screen.clear();
@@ -91,11 +91,7 @@ export class TerminalView {
       this.screen.write(message.drawing);
     } else if (message.event === "listing") {
       this.screen.resize(message.listing.cols, message.listing.rows);
-      this.#update({ listing: message.listing });
-    } else this.#update({ notice: message.text });
-  }
-
-  #update(change: TerminalViewState): void {
-    this.state.set({ ...this.state.value, ...change });
+      this.state.update({ listing: message.listing });
+    } else this.state.update({ notice: message.text });
   }
 }

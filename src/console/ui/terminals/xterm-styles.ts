@@ -1,4 +1,4 @@
-/** xterm.js writes style elements and attributes. Fitting those to the page's policy spares it `unsafe-inline`. */
+/** Makes xterm.js's style elements and attributes pass the content security policy without `unsafe-inline`. */
 export function allowXtermStyles(): void {
   const nonce = document.querySelector("script")?.nonce;
   const createElement = document.createElement.bind(document);
