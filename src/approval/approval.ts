@@ -14,6 +14,9 @@ export interface ApprovalAnswer {
   readonly note?: string;
 }
 
+/** A person, and the interface that they act through. */
+export type Human = Pick<ApprovalAnswer, "by" | "via">;
+
 /** `pending` and `approved` are open. The others are final. */
 export type ApprovalState = "pending" | "approved" | "used" | "denied" | "expired" | "withdrawn";
 

@@ -1,6 +1,7 @@
+import type { Human } from "../approval/approval.js";
 import { GateError } from "../common/errors.js";
 import type { AuthorizedOperatorApi } from "../gateway/human/authorized-operator-api.js";
-import type { Human, Viewer } from "../gateway/human/viewer.js";
+import type { Viewer } from "../gateway/human/viewer.js";
 import { assertMay, may } from "../identity/roles.js";
 import type { ConsoleContext } from "./context.js";
 import { countAsks } from "./history/ask-counts.js";

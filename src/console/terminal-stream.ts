@@ -1,5 +1,6 @@
+import type { Human } from "../approval/approval.js";
 import type { OperatorTerminals } from "../gateway/human/operator-terminals.js";
-import type { Human, Viewer } from "../gateway/human/viewer.js";
+import type { Viewer } from "../gateway/human/viewer.js";
 import type { WatchEvent } from "./protocol.js";
 
 /** Flow control. A browser accepts data however slowly it draws, so the page reports how much it has drawn. */

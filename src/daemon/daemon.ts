@@ -171,7 +171,7 @@ export class Daemon {
     if (!this.options.exitsWhenIdle || this.network.http.isEnabled) return false;
     if (terminals.live().length + desk.pendingIds().length + this.watchers.size > 0) return false;
     // The output of one that has ended may not have been read yet.
-    if (terminals.all().some(({ clients }) => clients.size > 0)) return false;
+    if (terminals.all().some(({ ownership }) => ownership.hasClients)) return false;
     return [...this.clients].every(({ callsInFlight, policy }) => callsInFlight + policy.upstreams.length === 0);
   }
 

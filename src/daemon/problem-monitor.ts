@@ -16,8 +16,8 @@ const SAMPLES_KEPT = 60;
 const RECENT_SAMPLES = 2;
 const WARNING_HOURS = 72;
 
-function loopProblems({ id, programs }: ManagedTerminal): Problem[] {
-  const { isSlowing, isDraining } = programs?.throttle ?? {};
+function loopProblems({ id, gate }: ManagedTerminal): Problem[] {
+  const { isSlowing, isDraining } = gate?.throttle ?? {};
   if (!isSlowing && !isDraining) return [];
   const effect = isSlowing ? "slows it" : "will slow it if it goes on";
   const what = `Terminal ${id} starts programs so fast that limits.execs_per_minute ${effect}, since each adds to the audit log.`;

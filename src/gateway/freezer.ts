@@ -1,11 +1,11 @@
 import { EventEmitter, once } from "node:events";
 import { rmSync } from "node:fs";
 import { z } from "zod";
+import type { Human } from "../approval/approval.js";
 import type { AuditLog } from "../audit/write/audit-log.js";
 import { GateError, systemCodeOf } from "../common/errors.js";
 import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
-import type { Human } from "./human/viewer.js";
 import { type PausedProcess, type ProcessTree, pauseTrees, resumeProcesses } from "./pause-trees.js";
 import type { ManagedTerminal } from "./registry/managed-terminal.js";
 import type { TerminalRegistry } from "./registry/terminal-registry.js";
@@ -22,15 +22,10 @@ const freezeJson = new StoredJson({
 export type FreezeState = z.infer<typeof frozenSchema>;
 
 /** A command that was approved to run with more rights has a tree of its own. */
-function treesOf({
-  remote,
-  terminal,
-  programs,
-  elsewhere,
-  owner: { account, enforcement: layers },
-}: ManagedTerminal): ProcessTree[] {
-  const guest = elsewhere && terminal.state === "running" ? programs?.elevatedRoot : undefined;
-  const roots = remote ? [] : [terminal.pid, ...(guest ? [guest] : [])];
+function treesOf({ spec, terminal, gate, elevation, owner }: ManagedTerminal): ProcessTree[] {
+  const { account, enforcement: layers } = owner;
+  const elevatedRoot = elevation && gate?.elevatedRoot;
+  const roots = spec.remote ? [] : [terminal.pid, ...(elevatedRoot ? [elevatedRoot] : [])];
   return roots.map((pid) => ({ pid, account, isSupervised: layers.isSupervised }));
 }
 

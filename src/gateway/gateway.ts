@@ -26,8 +26,6 @@ import { OperatorTerminals } from "./human/operator-terminals.js";
 import { ownDirectoriesOf } from "./pipeline/facts.js";
 import { Pipeline } from "./pipeline/pipeline.js";
 import type { Call } from "./pipeline/plan.js";
-import { isKept } from "./registry/managed-terminal.js";
-import { keepHolding } from "./registry/persisted-terminal.js";
 import { detailsOf, type TerminalDetails } from "./registry/terminal-details.js";
 import { TerminalFactory } from "./registry/terminal-factory.js";
 import { TerminalRegistry } from "./registry/terminal-registry.js";
@@ -149,7 +147,7 @@ export class Gateway {
     this.upstreams.release(client);
     const kept = this.terminals
       .all()
-      .filter(isKept)
+      .filter((managed) => managed.outlivesClients)
       .map(({ id }) => id);
     // What is under way in a terminal that stays needs no client to go on.
     const goesOn = (approval: Approval): boolean =>
@@ -163,7 +161,7 @@ export class Gateway {
     const lasting = await this.terminals.releasePersistent();
     this.#queue.withdraw(() => true);
     await Promise.all([this.terminals.closeAll("the daemon stopped"), this.upstreams.close()]);
-    this.terminals.confiner.close(lasting.map(({ setting }) => setting));
+    this.terminals.confiner.close(lasting.map(({ spec }) => spec.profile));
   }
 
   run(call: Call, args: RunArguments): Promise<Result> {
@@ -196,21 +194,25 @@ export class Gateway {
 
   /** As `details`, oldest first. */
   detailsOfAll({ client }: Call, project?: string): TerminalDetails[] {
-    const own = this.terminals.ownedBy(client.principal).filter((held) => held.project === (project ?? held.project));
-    return own.sort((one, other) => one.createdAt - other.createdAt).map((held) => detailsOf(held, client.mask));
+    const own = this.terminals
+      .ownedBy(client.principal)
+      .filter((managed) => managed.spec.project === (project ?? managed.spec.project));
+    return own
+      .sort((one, other) => one.spec.createdAt - other.spec.createdAt)
+      .map((managed) => detailsOf(managed, client.mask));
   }
 
   /** Part of a call that has passed. A label gives no right. */
   relabel({ client }: Call, terminal: string, label: string): void {
-    const held = this.terminals.find(client, terminal);
-    held.traits.label = label;
-    keepHolding(held);
+    const managed = this.terminals.find(client, terminal);
+    managed.ownership.relabel(label);
+    managed.persist();
   }
 
   send(call: Call, args: SendArguments): Promise<Result> {
     if (!isInterrupt(args)) return this.#calls.runLimited(call, () => this.#tools.send(call, args));
     return this.#calls.runUnlimited(call, () =>
-      this.#tools.withTerminal(call, args.terminal, (held) => this.#stopping.interrupt(call, held, args)),
+      this.#tools.withTerminal(call, args.terminal, (managed) => this.#stopping.interrupt(call, managed, args)),
     );
   }
 
@@ -226,7 +228,9 @@ export class Gateway {
     if (!STOPPING_SIGNALS.includes(args.signal))
       return this.#calls.runLimited(call, () => this.#tools.signal(call, args));
     return this.#calls.runUnlimited(call, () =>
-      this.#tools.withTerminal(call, args.terminal, (held) => this.#stopping.signal(call, held, args.signal, args)),
+      this.#tools.withTerminal(call, args.terminal, (managed) =>
+        this.#stopping.signal(call, managed, args.signal, args),
+      ),
     );
   }
 
@@ -236,7 +240,7 @@ export class Gateway {
 
   secret(call: Call, args: SecretArguments): Promise<Result> {
     return this.#calls.runLimited(call, () =>
-      this.#tools.withTerminal(call, args.terminal, (held) => this.#secrets.ask(call, held, args)),
+      this.#tools.withTerminal(call, args.terminal, (managed) => this.#secrets.ask(call, managed, args)),
     );
   }
 
@@ -247,7 +251,7 @@ export class Gateway {
   /** With `peek`, what was missed stays unread. */
   attach(call: Call, args: { terminal?: string; peek?: boolean } & WaitArguments): Promise<Result> {
     return this.#calls.runLimited(call, () =>
-      this.#tools.withTerminal(call, args.terminal, (held) => this.#handing.attach(call, held, args)),
+      this.#tools.withTerminal(call, args.terminal, (managed) => this.#handing.attach(call, managed, args)),
     );
   }
 

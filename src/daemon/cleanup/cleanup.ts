@@ -91,7 +91,7 @@ export class Cleanup {
     const { gateway, clients } = this.parts;
     return (
       [...clients].some((client) => client.principal === principal && client.workspace === workspace) ||
-      gateway.terminals.live().some(({ setting }) => setting.confinement?.scratch === folder)
+      gateway.terminals.live().some(({ spec }) => spec.profile.confinement?.scratch === folder)
     );
   }
 

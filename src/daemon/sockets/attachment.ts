@@ -2,10 +2,11 @@
 import type { Socket } from "node:net";
 import { StringDecoder } from "node:string_decoder";
 import { z } from "zod";
+import type { Human } from "../../approval/approval.js";
 import { messageOf } from "../../common/errors.js";
 import { onLines } from "../../common/line-reader.js";
 import type { OperatorTerminals } from "../../gateway/human/operator-terminals.js";
-import type { Human, OperatorListing, Viewer, ViewListener } from "../../gateway/human/viewer.js";
+import type { OperatorListing, Viewer, ViewListener } from "../../gateway/human/viewer.js";
 import { HUMAN } from "../../gateway/registry/keyboard-owner.js";
 import { errorLine, replyLine } from "./protocol.js";
 

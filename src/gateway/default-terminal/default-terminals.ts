@@ -16,7 +16,7 @@ import { DirectoryGuard } from "./directory-guard.js";
 import { TerminalNames } from "./terminal-names.js";
 import { WrongDirectoryError } from "./wrong-directory-error.js";
 
-type OpenOutcome = { readonly held: ManagedTerminal; readonly warning?: string } | { readonly refusal: Result };
+type OpenOutcome = { readonly managed: ManagedTerminal; readonly warning?: string } | { readonly refusal: Result };
 
 /** Each client's own shell: the terminal of a call that names none. */
 export class DefaultTerminals {
@@ -32,8 +32,8 @@ export class DefaultTerminals {
 
   /** Also after it has ended, for as long as it can be read. */
   find(client: Client): ManagedTerminal {
-    const { held, hasHadShell: hasHadOne } = this.#of(client);
-    if (held && this.terminals.has(held)) return this.terminals.find(client, held.id);
+    const { managed, hasHadShell: hasHadOne } = this.#of(client);
+    if (managed && this.terminals.has(managed)) return this.terminals.find(client, managed.id);
     throw new GateError("not_found", {
       what: `No terminal was named, and ${hasHadOne ? "your own shell has ended" : "you have no shell of your own yet"}.`,
       next: "Give terminal, or start with terminal_run.",
@@ -41,16 +41,16 @@ export class DefaultTerminals {
   }
 
   usableOf(client: Client): ManagedTerminal | undefined {
-    const { held } = this.#of(client);
-    if (held?.principal !== client.principal || !this.terminals.has(held) || held.terminal.state === "exited")
+    const { managed } = this.#of(client);
+    if (managed?.principal !== client.principal || !this.terminals.has(managed) || managed.terminal.state === "exited")
       return undefined;
-    return isAtLeastAsStrict(held.policy, client.policy) ? held : undefined;
+    return isAtLeastAsStrict(managed.spec.policy, client.policy) ? managed : undefined;
   }
 
   /** Where its next command would run, with a hint if that is not where the agent expects. */
   nextLocationOf(client: Client): { cwd: string; zones?: PathZones; hint?: string } {
-    const held = this.usableOf(client);
-    if (held) return { cwd: held.terminal.cwd, zones: held.setting.confinement?.zones };
+    const managed = this.usableOf(client);
+    if (managed) return { cwd: managed.terminal.cwd, zones: managed.spec.profile.confinement?.zones };
     const shell = this.#of(client);
     const zones = shell.hasHadShell ? this.#zonesFor(client) : undefined;
     const cwd = shell.startingDirectory(() => zones);
@@ -60,14 +60,14 @@ export class DefaultTerminals {
   /** Submits a command or typed text for any terminal, unless that is not where the agent left it. */
   async submit<R extends RunRequest | InputRequest>(
     call: Call,
-    held: ManagedTerminal,
+    managed: ManagedTerminal,
     planner: Planner<R>,
   ): Promise<Result> {
     const { client, signal } = call;
     const shell = this.#of(client);
     try {
-      if (shell.held !== held) {
-        this.namesOf(client).assertNotReplaced(held);
+      if (shell.managed !== managed) {
+        this.namesOf(client).assertNotReplaced(managed);
         return await this.pipeline.submit(client, planner);
       }
       const result = await this.pipeline.submit(client, shell.guard(planner));
@@ -80,9 +80,9 @@ export class DefaultTerminals {
   }
 
   /** A result that names the directory of the client's own shell has told the agent of it. */
-  noteReportedCwd({ client }: Call, held: ManagedTerminal, result: Result): Result {
+  noteReportedCwd({ client }: Call, managed: ManagedTerminal, result: Result): Result {
     const shell = this.#of(client);
-    if (shell.held === held && result.cwd !== undefined) shell.acceptLocation();
+    if (shell.managed === managed && result.cwd !== undefined) shell.acceptLocation();
     return result;
   }
 
@@ -130,14 +130,14 @@ export class DefaultTerminals {
   async #open(call: Call): Promise<OpenOutcome> {
     const { client } = call;
     const shell = this.#of(client);
-    const loss = this.#lossOf(client, shell.held);
+    const loss = this.#lossOf(client, shell.managed);
     const cwd = shell.startingDirectory(() => this.#zonesFor(client));
     const { request, verdict } = this.#judgeOpening(call, cwd);
     const place = { cwd: request.cwd, details: { opens: request.shell } };
     if (verdict.decision !== "allow") return { refusal: this.pipeline.deny(client, place, { ...verdict, request }) };
     const basis = { call: this.pipeline.record(client, place, verdict), tool: call.tool, approved: [], isGrant: false };
-    const held = await this.terminals.open(client, verdict, { basis });
-    shell.replaceWith(held, loss);
-    return { held, warning: confinementWarningOf(client, held) };
+    const managed = await this.terminals.open(client, verdict, { basis });
+    shell.replaceWith(managed, loss);
+    return { managed, warning: confinementWarningOf(client, managed) };
   }
 }

@@ -14,7 +14,7 @@ const STATE_LOST = "Its variables, functions and background jobs are not carried
 /** One client's shell, and where its agent takes that to be. Nothing runs in it while the two differ. */
 export class DirectoryGuard {
   /** The last one that it had, which may have ended. */
-  held: ManagedTerminal | undefined;
+  managed: ManagedTerminal | undefined;
   /** What became of the one before, until the agent has been told. */
   #loss: string | undefined;
   #notice: string | undefined;
@@ -48,8 +48,8 @@ export class DirectoryGuard {
     return directoryIdentityOf(directory, zones()) === identity ? directory : workspace;
   }
 
-  replaceWith(held: ManagedTerminal, loss: string): void {
-    this.held = held;
+  replaceWith(managed: ManagedTerminal, loss: string): void {
+    this.managed = managed;
     this.#refusal = undefined;
     if (this.#location) this.#loss ??= loss;
   }
@@ -65,8 +65,8 @@ export class DirectoryGuard {
   guard<R extends RunRequest | InputRequest>(planner: Planner<R>): Planner<R> {
     return (): Plan<R> => {
       const plan = planner();
-      const { managed: held } = plan;
-      if (held !== this.held) return plan;
+      const { managed } = plan;
+      if (managed !== this.managed) return plan;
       this.#assertInPlace();
       return {
         ...plan,
@@ -75,7 +75,7 @@ export class DirectoryGuard {
           return plan.act(verdict, wait, {
             basis,
             recordOutcome: (outcome) => {
-              if (held === this.held) this.acceptLocation();
+              if (managed === this.managed) this.acceptLocation();
               recordOutcome(outcome);
             },
           });
@@ -99,10 +99,14 @@ export class DirectoryGuard {
 
   /** Only at a prompt. */
   #here(): ShellLocation | undefined {
-    const { terminal, setting } = this.held ?? {};
+    const { terminal, spec } = this.managed ?? {};
     const directory = terminal?.state === "ready" ? terminal.shellDirectory : undefined;
     if (!terminal || directory === undefined) return undefined;
-    return { directory, identity: directoryIdentityOf(terminal.cwd, setting?.confinement?.zones), isCertain: true };
+    return {
+      directory,
+      identity: directoryIdentityOf(terminal.cwd, spec?.profile.confinement?.zones),
+      isCertain: true,
+    };
   }
 
   #keep(location: ShellLocation): void {

@@ -29,15 +29,15 @@ export class TerminalNames {
     this.#file.write([...this.#ids]);
   }
 
-  assertNotReplaced(held: ManagedTerminal): void {
-    const { id, name, owner, terminal } = held;
+  assertNotReplaced(managed: ManagedTerminal): void {
+    const { id, name, owner, terminal } = managed;
     if (owner !== this.client && (this.#ids.get(name) ?? id) !== id) {
       const why = `The terminal "${name}" that you used has ended, and another client has opened one by that name.`;
       const now = `That one is in ${this.client.mask(terminal.cwd)}.`;
-      const refusal = this.#refusals.get(held) ?? new WrongDirectoryError(why, now, () => this.remember(held));
-      this.#refusals.set(held, refusal);
+      const refusal = this.#refusals.get(managed) ?? new WrongDirectoryError(why, now, () => this.remember(managed));
+      this.#refusals.set(managed, refusal);
       throw refusal;
     }
-    this.remember(held);
+    this.remember(managed);
   }
 }

@@ -1,11 +1,10 @@
-import type { ApprovalAnswer } from "../../approval/approval.js";
+import type { ApprovalAnswer, Human } from "../../approval/approval.js";
 import type { ApprovalView } from "../../approval/display/approval-view.js";
 import type { Grant } from "../../approval/grants.js";
 import { assertMay, may, type Person, type RightName } from "../../identity/roles.js";
 import type { FreezeState } from "../freezer.js";
 import type { OperatorApi, WaitingRequest } from "./operator-api.js";
 import type { OperatorTerminals } from "./operator-terminals.js";
-import type { Human } from "./viewer.js";
 
 export interface OperatorApprovalView extends ApprovalView {
   /** Why this person's approval would not count. */

@@ -1,12 +1,10 @@
 import { randomUUID } from "node:crypto";
+import type { Human } from "../../approval/approval.js";
 import { readsAsShell } from "../../policy/input-reader.js";
 import { asksForPassword } from "../../terminal/input/password-prompt.js";
-import { PendingInput } from "../input/pending-input.js";
 import { PASSWORD_PLACEHOLDER } from "../pipeline/decision-event.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import { inTurn, type ManagedTerminal } from "../registry/managed-terminal.js";
-import { keepSecret } from "../registry/persisted-terminal.js";
-import type { Human } from "./viewer.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
 
 /** What exec records give as their tool. */
 const TOOL = "human";
@@ -26,16 +24,16 @@ export class HumanTyping {
   #hasLooked = false;
 
   constructor(
-    private readonly held: ManagedTerminal,
+    private readonly managed: ManagedTerminal,
     private readonly human: Human,
     private readonly pipeline: Pipeline,
   ) {}
 
   /** Rejects, with nothing typed, if the record cannot be written. */
   type(keys: string): Promise<void> {
-    const { held } = this;
-    const { terminal } = held;
-    return inTurn(held, async () => {
+    const { managed } = this;
+    const { terminal } = managed;
+    return managed.input.inTurn(async () => {
       terminal.human.assertRoom(keys);
       const acts = SUBMIT_KEYS.test(keys) || this.#unrecorded.length + keys.length > MAX_UNRECORDED_CHARS;
       // A look takes some milliseconds, so it is had only at the two ends of a line.
@@ -44,29 +42,30 @@ export class HumanTyping {
       const prompt = acts && this.#isHidden ? await terminal.human.passwordPrompt() : undefined;
       const isPassword = prompt && (prompt.isVerified || asksForPassword(prompt.line));
       const reader = terminal.reader();
-      const { readings, sent } = held.pendingInput.type(keys, { reader, promptCount: terminal.promptCount });
-      const [{ submitted }] = readings;
+      const { interpretations, commit } = managed.input.preview(keys, reader);
+      const [{ submitted }] = interpretations;
       const isHidden = this.#isHidden;
       this.#unrecorded += keys;
       if (isPassword) this.#keepSecret();
       let onDelayedLine: ((line: string) => void) | undefined;
       if (acts) {
-        const call = this.#record(submitted, (event) => this.pipeline.append(held.owner, event));
+        const call = this.#record(submitted, (event) => this.pipeline.append(managed.owner, event));
         const basis = { call, tool: TOOL, approved: [], isGrant: false };
-        if (reader.kind === "shell") held.elsewhere = undefined;
+        if (reader.kind === "shell") managed.setElevation(undefined);
         if (submitted && readsAsShell(reader))
-          held.programs?.beginCommand(held.programs.client, submitted, basis, terminal.pid, reader.kind !== "shell");
+          managed.gate?.beginCommand(managed.gate.client, submitted, basis, terminal.pid, reader.kind !== "shell");
         // A line that was typed ahead is this person's command, and has no share in what the agent's was allowed.
         onDelayedLine = (line) => {
-          held.elsewhere = undefined;
-          held.owner.runAsUser(() =>
-            held.programs?.beginCommand(held.programs.client, line.trimEnd(), basis, terminal.pid),
+          managed.setElevation(undefined);
+          managed.owner.runAsUser(() =>
+            managed.gate?.beginCommand(managed.gate.client, line.trimEnd(), basis, terminal.pid),
           );
         };
       } else if (keys.includes("\x03")) this.flush();
       // A password must not come back as part of the agent's next line.
-      held.pendingInput = isHidden ? PendingInput.NONE : sent(false);
-      held.lastUsedAt = Date.now();
+      if (isHidden) managed.input.clearPending();
+      else commit(false);
+      managed.ownership.touch();
       terminal.human.type(keys, {
         viewer: this,
         submitted: reader.kind === "shell" ? submitted : undefined,
@@ -78,7 +77,7 @@ export class HumanTyping {
 
   leave(): void {
     this.flush();
-    this.held.terminal.human.left(this);
+    this.managed.terminal.human.left(this);
   }
 
   flush(): void {
@@ -93,11 +92,11 @@ export class HumanTyping {
       if (key === "\x7f" || key === "\b") line.pop();
       else line.push(key);
     }
-    if (line.length >= MIN_SECRET_CHARS) keepSecret(this.held, line.join(""));
+    if (line.length >= MIN_SECRET_CHARS) this.managed.rememberSecret(line.join(""));
   }
 
   #record(submitted: string, append: Pipeline["tryAppend"]): string {
-    const { id: terminal, principal, owner } = this.held;
+    const { id: terminal, principal, owner } = this.managed;
     const mask = this.#isHidden ? (): string => PASSWORD_PLACEHOLDER : owner.mask;
     const input = mask(this.#unrecorded);
     this.#unrecorded = "";

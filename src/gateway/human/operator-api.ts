@@ -1,3 +1,4 @@
+import type { Human } from "../../approval/approval.js";
 import { APPROVAL_SCOPES, type Approval, type ApprovalAnswer } from "../../approval/approval.js";
 import { approverRefusal } from "../../approval/approver-check.js";
 import { type ApprovalView, approvalViewOf, scopesOf } from "../../approval/display/approval-view.js";
@@ -15,7 +16,6 @@ import type { Pipeline } from "../pipeline/pipeline.js";
 import type { SecretRequests } from "../secrets/secret-requests.js";
 import { AuthorizedOperatorApi } from "./authorized-operator-api.js";
 import type { OperatorTerminals } from "./operator-terminals.js";
-import type { Human } from "./viewer.js";
 
 /** A request that waits for an answer, and the client that made it. */
 export interface WaitingRequest {

@@ -1,18 +1,12 @@
+import type { Human } from "../../approval/approval.js";
 import { GateError } from "../../common/errors.js";
 import { runAsRoot } from "../../common/impersonation.js";
 import { printable } from "../../common/text/printable.js";
 import { assertMay, may, type Person, type RightName } from "../../identity/roles.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import { isLost, type ManagedTerminal } from "../registry/managed-terminal.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
-import {
-  type Human,
-  type OperatorListing,
-  operatorListingOf,
-  returnKeyboardToAgent,
-  Viewer,
-  type ViewListener,
-} from "./viewer.js";
+import { type OperatorListing, operatorListingOf, returnKeyboardToAgent, Viewer, type ViewListener } from "./viewer.js";
 
 /** The agents' terminals, as a human sees and handles them. */
 export class OperatorTerminals {
@@ -55,17 +49,17 @@ export class OperatorTerminals {
 
   /** For a keyboard whose taker has gone. Returns it as it was. */
   returnKeyboard(idOrName: string, human: Human): OperatorListing {
-    const held = this.#find(idOrName, "type");
-    const listing = operatorListingOf(held);
-    returnKeyboardToAgent(held, human, this.terminals);
+    const managed = this.#find(idOrName, "type");
+    const listing = operatorListingOf(managed);
+    returnKeyboardToAgent(managed, human, this.terminals);
     return listing;
   }
 
   /** Returns it as it was. One that was `disconnected` goes on at its host. */
   async kill(idOrName: string, { by, via }: Human): Promise<OperatorListing> {
-    const held = this.#find(idOrName, "stop");
-    const listing = operatorListingOf(held);
-    await this.terminals.close(held, `killed by ${by} (${via})`);
+    const managed = this.#find(idOrName, "stop");
+    const listing = operatorListingOf(managed);
+    await this.terminals.close(managed, `killed by ${by} (${via})`);
     return listing;
   }
 
@@ -77,7 +71,7 @@ export class OperatorTerminals {
   #find(idOrName: string, right: RightName): ManagedTerminal {
     const all = this.#visible();
     const named = all.filter(({ name }) => name === idOrName);
-    const live = named.filter((held) => held.terminal.state !== "exited" || isLost(held));
+    const live = named.filter((managed) => managed.terminal.state !== "exited" || managed.isLost);
     const found = all.find(({ id }) => id === idOrName) ?? (live.length > 1 ? undefined : (live[0] ?? named.at(-1)));
     if (found && this.person) assertMay(this.person, right, found.principal);
     if (found) return found;

@@ -1,13 +1,12 @@
-import type { ApprovalAnswer } from "../../approval/approval.js";
+import type { Human } from "../../approval/approval.js";
 import { BlankedStream } from "../../redact/blanked-stream.js";
 import type { ExitStatus } from "../../terminal/terminal-types.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { HUMAN } from "../registry/keyboard-owner.js";
-import { listingOf, type ManagedTerminal, type TerminalListing } from "../registry/managed-terminal.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
+import { listingOf, type TerminalListing } from "../registry/terminal-listing.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import { HumanTyping } from "./human-typing.js";
-
-export type Human = Pick<ApprovalAnswer, "by" | "via">;
 
 export interface OperatorListing extends TerminalListing {
   readonly principal: string;
@@ -16,20 +15,20 @@ export interface OperatorListing extends TerminalListing {
   readonly taken_by?: string;
 }
 
-export const operatorListingOf = (held: ManagedTerminal): OperatorListing => ({
-  ...listingOf(held, held.owner.mask),
-  principal: held.principal,
-  workspace: held.owner.workspace,
-  taken_by: held.holder.state.takenBy,
+export const operatorListingOf = (managed: ManagedTerminal): OperatorListing => ({
+  ...listingOf(managed, managed.owner.mask),
+  principal: managed.principal,
+  workspace: managed.owner.workspace,
+  taken_by: managed.keyboard.state.takenBy,
 });
 
 /** It also turns down the agent's offer to a human. */
-export function returnKeyboardToAgent(held: ManagedTerminal, human: Human, terminals: TerminalRegistry): void {
-  const { takenBy, offeredTo } = held.holder.state;
+export function returnKeyboardToAgent(managed: ManagedTerminal, human: Human, terminals: TerminalRegistry): void {
+  const { takenBy, offeredTo } = managed.keyboard.state;
   if (takenBy === undefined && offeredTo !== HUMAN) return;
   const state = { takenBy: undefined, offeredTo: offeredTo === HUMAN ? undefined : offeredTo };
-  terminals.changeOwnership(held, state, { state: "keyboard_returned", ...human });
-  held.recording?.marker(`${human.by} gave the keyboard back`);
+  terminals.changeOwnership(managed, state, { state: "keyboard_returned", ...human });
+  managed.recording?.marker(`${human.by} gave the keyboard back`);
 }
 
 /** What a viewer is shown is a program's raw output, with only typed secrets blanked. Its queries are answered already. */
@@ -52,7 +51,7 @@ const MAX_BACKLOG_BYTES = 1024 * 1024;
 export class Viewer {
   readonly #typing: HumanTyping;
   readonly #blanked = new BlankedStream(
-    () => this.held.owner.typedSecrets,
+    () => this.managed.owner.typedSecrets,
     (bytes) => {
       if (this.#state === "live" && !this.listener.output(bytes)) this.#state = "behind";
     },
@@ -63,18 +62,18 @@ export class Viewer {
   #drawn: Promise<void> = Promise.resolve();
 
   constructor(
-    private readonly held: ManagedTerminal,
+    private readonly managed: ManagedTerminal,
     private readonly human: Human,
     private readonly listener: ViewListener,
     private readonly terminals: TerminalRegistry,
     pipeline: Pipeline,
   ) {
-    this.#typing = new HumanTyping(held, human, pipeline);
-    terminals.changeOwnership(held, {}, { state: "watched", ...human });
-    held.holder.watchers++;
+    this.#typing = new HumanTyping(managed, human, pipeline);
+    terminals.changeOwnership(managed, {}, { state: "watched", ...human });
+    managed.keyboard.countWatcher(1);
     this.#listen("on");
     void this.catchUp();
-    void held.terminal.ended.then(async (ending) => {
+    void managed.terminal.ended.then(async (ending) => {
       await this.#drawn;
       this.#blanked.flush();
       await this.catchUp();
@@ -83,11 +82,11 @@ export class Viewer {
   }
 
   get listing(): OperatorListing {
-    return operatorListingOf(this.held);
+    return operatorListingOf(this.managed);
   }
 
   get principal(): string {
-    return this.held.principal;
+    return this.managed.principal;
   }
 
   /** For a listener that has room again: it gets the present screen in place of what it missed. */
@@ -97,7 +96,7 @@ export class Viewer {
   }
 
   async #draw(): Promise<void> {
-    const { terminal } = this.held;
+    const { terminal } = this.managed;
     this.#state = "drawing";
     this.#blanked.discardBuffered();
     const drawing = this.#blanked.blankSnapshot(await terminal.human.snapshot());
@@ -113,42 +112,42 @@ export class Viewer {
 
   /** Beside the agent, or alone after `take`. It is recorded as this person's. */
   async type(keys: string): Promise<void> {
-    const { terminal, owner } = this.held;
+    const { terminal, owner } = this.managed;
     if (this.#state !== "gone" && terminal.state !== "exited") await owner.runAsUser(() => this.#typing.type(keys));
   }
 
   /** The agent's input is refused from here on, also if this viewer's connection is lost. */
   takeKeyboard(): void {
-    const { state } = this.held.holder;
+    const { state } = this.managed.keyboard;
     if (state.takenBy === this.human.by) return;
     const offeredTo = state.offeredTo === HUMAN ? undefined : state.offeredTo;
     this.terminals.changeOwnership(
-      this.held,
+      this.managed,
       { takenBy: this.human.by, offeredTo },
       { state: "keyboard_taken", ...this.human },
     );
-    this.held.recording?.marker(`${this.human.by} took the keyboard`);
+    this.managed.recording?.marker(`${this.human.by} took the keyboard`);
   }
 
   returnKeyboard(): void {
     this.#typing.flush();
-    returnKeyboardToAgent(this.held, this.human, this.terminals);
+    returnKeyboardToAgent(this.managed, this.human, this.terminals);
   }
 
   leave(): void {
     if (this.#state === "gone") return;
-    const { held } = this;
+    const { managed } = this;
     this.#state = "gone";
     this.#listen("off");
-    held.holder.watchers--;
-    void held.typing.then(() => {
+    managed.keyboard.countWatcher(-1);
+    void managed.input.inTurn(() => {
       this.#typing.leave();
-      this.terminals.changeOwnership(held, {}, { state: "unwatched", ...this.human });
+      this.terminals.changeOwnership(managed, {}, { state: "unwatched", ...this.human });
     });
   }
 
   #listen(turn: "on" | "off"): void {
-    const { events } = this.held;
+    const { events } = this.managed;
     events[turn]("output", this.#onOutput);
     events[turn]("change", this.#onChange);
     events[turn]("notice", this.#onNotice);

@@ -11,7 +11,6 @@ import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
 import { stagesOf } from "../enforcement.js";
-import { layersNow } from "../registry/managed-terminal.js";
 import type { Plan } from "./plan.js";
 
 type DecisionEvent = Extract<AuditEvent, { type: "decision" }>;
@@ -57,13 +56,13 @@ export function decisionEvent(
   ruling: Ruling,
 ): DecisionEvent {
   const { request, rules } = ruling;
-  const remote = remoteOf(request) ?? plan.managed?.remote;
+  const remote = remoteOf(request) ?? plan.managed?.spec.remote;
   const maskStrings = (_key: string, value: unknown): unknown =>
     typeof value === "string" ? client.mask(value) : value;
   const upstream = upstreamOf(request);
   const details =
     "unconfined" in request ? { ...plan.details, unconfined: true } : (upstream?.arguments ?? plan.details);
-  const layers = plan.managed ? layersNow(plan.managed) : (plan.upstream ?? client.enforcement).enforcement;
+  const layers = plan.managed ? plan.managed.currentStages : (plan.upstream ?? client.enforcement).enforcement;
   // Text that a rule matches is a command whatever the prompt says, and switching echo off must not hide it.
   const isPassword = plan.password && rules.every((match) => match.decision === "allow");
   return {

@@ -12,13 +12,11 @@ import type { Request } from "../../policy/request.js";
 import type { Allowed, Match, Stopped, Verdict } from "../../policy/verdict.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
-import type { Freezer } from "../freezer.js";
 import { maskWriteBack, TYPED_TAIL_CHARS, type WriteBackContext } from "../masks/write-back.js";
-import { layersNow, type ManagedTerminal, settingNow } from "../registry/managed-terminal.js";
 import { deniedResult, heldResult, type Result } from "../result.js";
 import { decisionEvent, type Ruling } from "./decision-event.js";
 import { backingOf, factsFor, type JudgeContext } from "./facts.js";
-import type { CallWait, OutcomeFields, Plan, Planner } from "./plan.js";
+import type { CallWait, OutcomeFields, Plan, Planner, PlanTerminal } from "./plan.js";
 
 type Judged<R extends Request> = Allowed<R> | (Stopped & { readonly request: R });
 
@@ -49,7 +47,7 @@ const isOpen = (approval: Approval | undefined): boolean =>
 /** Judge, hold for a human, record, act, record the outcome: the one way to a terminal or an upstream server. */
 export class Pipeline {
   readonly #holds = new WeakMap<Approval, Hold>();
-  readonly #typedTails = new WeakMap<ManagedTerminal, string>();
+  readonly #typedTails = new WeakMap<PlanTerminal, string>();
   readonly #heldCalls = new Set<Approval>();
 
   constructor(
@@ -58,7 +56,7 @@ export class Pipeline {
     private readonly audit: AuditLog,
     private readonly queue: ApprovalQueue,
     private readonly grants: Grants,
-    private readonly freezer: () => Pick<Freezer, "assertThawed" | "thawed">,
+    private readonly freezer: () => { assertThawed(): void; readonly thawed: Promise<void> | undefined },
   ) {
     // The queue remembers closed requests, and a hold would keep each one's client and terminal in memory with it.
     queue.on("closed", (approval) => {
@@ -251,8 +249,8 @@ export class Pipeline {
     const approved = plan.isAlreadyApproved
       ? (match: Match): boolean => !!(plan.isAlreadyApproved?.(match) || given?.(match))
       : given;
-    const zones = plan.managed ? settingNow(plan.managed).confinement?.zones : plan.upstream?.zones;
-    const layers = plan.managed ? layersNow(plan.managed) : client.enforcement.enforcement;
+    const zones = plan.managed ? plan.managed.currentProfile.confinement?.zones : plan.upstream?.zones;
+    const layers = plan.managed ? plan.managed.currentStages : client.enforcement.enforcement;
     const typedBefore = plan.managed && this.#typedTails.get(plan.managed);
     const judged = (request: R): Judged<R> => {
       // A server may run a command anywhere, so nothing about one is left to the layers below.
@@ -310,16 +308,16 @@ export class Pipeline {
     }
   }
 
-  #noteTyped(held: ManagedTerminal | undefined, request: Request): void {
-    if (!held) return;
-    if (request.kind === "run") this.#typedTails.delete(held);
+  #noteTyped(managed: PlanTerminal | undefined, request: Request): void {
+    if (!managed) return;
+    if (request.kind === "run") this.#typedTails.delete(managed);
     else if (request.kind === "input")
-      this.#typedTails.set(held, ((this.#typedTails.get(held) ?? "") + request.typed).slice(-TYPED_TAIL_CHARS));
+      this.#typedTails.set(managed, ((this.#typedTails.get(managed) ?? "") + request.typed).slice(-TYPED_TAIL_CHARS));
   }
 
   #heldAction(client: Client, plan: Plan<Request>, verdict: Stopped & { readonly request: Request }): HeldAction {
     const rules = asking(verdict.rules).filter((match) => !plan.isAlreadyApproved?.(match));
-    const setting = plan.managed ? settingNow(plan.managed) : { isGated: false };
+    const setting = plan.managed ? plan.managed.currentProfile : { isGated: false };
     return {
       principal: client.principal,
       workspace: client.workspace,

@@ -3,13 +3,13 @@ import type { Grant } from "../../approval/grants.js";
 import type { HeldAction } from "../../approval/held-action.js";
 import type { ApprovedLoss } from "../../approval/loss/approved-loss.js";
 import type { EnforcementStage, Placement } from "../../approval/placement.js";
-import type { Request } from "../../policy/request.js";
+import type { Remote, Request } from "../../policy/request.js";
 import type { Allowed, Match } from "../../policy/verdict.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import type { WaitOptions } from "../../terminal/terminal-types.js";
 import type { CreateMessageRequest, ElicitRequest, Progress } from "../../upstream/types.js";
 import type { Client } from "../client.js";
-import type { ManagedTerminal } from "../registry/managed-terminal.js";
+import type { ExecutionProfile } from "../elevation/confiner.js";
 import type { Result } from "../result.js";
 
 /** The client, as an upstream server may reach it during a call. */
@@ -48,9 +48,19 @@ export interface ActContext {
   recordOutcome(outcome: OutcomeFields): void;
 }
 
+/** The part of a `ManagedTerminal` that the pipeline uses. */
+export interface PlanTerminal {
+  readonly id: string;
+  readonly name: string;
+  readonly spec: { readonly remote?: Remote };
+  readonly currentProfile: ExecutionProfile;
+  readonly currentStages: readonly EnforcementStage[];
+  readonly recording?: { marker(text: string): void };
+}
+
 /** What a call would do in the present state of its terminal. */
 export interface Plan<R extends Request> {
-  readonly managed?: ManagedTerminal;
+  readonly managed?: PlanTerminal;
   /** It goes to an upstream server, which runs under these in place of a terminal's. */
   readonly upstream?: {
     readonly enforcement: readonly EnforcementStage[];

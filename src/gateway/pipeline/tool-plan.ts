@@ -1,19 +1,18 @@
 import type { ToolRequest } from "../../policy/request.js";
 import type { WaitOptions } from "../../terminal/terminal-types.js";
-import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { Result } from "../result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
-import type { Call, Planner } from "./plan.js";
+import type { Call, Planner, PlanTerminal } from "./plan.js";
 
 /** A call that starts and types nothing. Rules on its tool still apply, and it is still recorded. */
 export function planTool(
   call: Call,
   args: object & WaitArguments,
-  held: ManagedTerminal | undefined,
+  managed: PlanTerminal | undefined,
   act: (wait: WaitOptions) => Result | Promise<Result>,
 ): Planner<ToolRequest> {
   return () => ({
-    managed: held,
+    managed,
     cwd: call.client.workspace,
     requests: [{ kind: "tool", tool: call.tool }],
     details: Object.keys(args).length > 0 ? { ...args } : undefined,

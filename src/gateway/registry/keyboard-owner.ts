@@ -22,29 +22,51 @@ export interface KeyboardListing {
 
 /** Who has a terminal's keyboard, and whether it stays open for them. */
 export class KeyboardOwner {
-  watchers = 0;
+  #state: Readonly<KeyboardState>;
+  #watchers = 0;
 
-  constructor(public state: KeyboardState = { isDetached: false }) {}
+  constructor(
+    private readonly terminalName: string,
+    state: KeyboardState = { isDetached: false },
+  ) {
+    this.#state = state;
+  }
+
+  get state(): Readonly<KeyboardState> {
+    return this.#state;
+  }
+
+  get isWatched(): boolean {
+    return this.#watchers > 0;
+  }
+
+  setState(state: KeyboardState): void {
+    this.#state = state;
+  }
+
+  countWatcher(change: 1 | -1): void {
+    this.#watchers += change;
+  }
 
   get keepsOpen(): boolean {
     const { isDetached, offeredTo, takenBy } = this.state;
-    return isDetached || offeredTo !== undefined || takenBy !== undefined || this.watchers > 0;
+    return isDetached || offeredTo !== undefined || takenBy !== undefined || this.isWatched;
   }
 
-  assertNotTaken(name: string): void {
+  assertNotTaken(): void {
     if (this.state.takenBy === undefined) return;
     throw new GateError("busy", {
-      what: `Nothing was done to terminal "${name}".`,
+      what: `Nothing was done to terminal "${this.terminalName}".`,
       why: "A human has taken its keyboard.",
       next: "You can still read it. terminal_list shows when it is handed back.",
     });
   }
 
-  assertAgentMayType(name: string): void {
-    this.assertNotTaken(name);
+  assertAgentMayType(): void {
+    this.assertNotTaken();
     if (this.state.offeredTo === undefined) return;
     throw new GateError("busy", {
-      what: `Nothing was sent to terminal "${name}".`,
+      what: `Nothing was sent to terminal "${this.terminalName}".`,
       why: `You have handed it to ${this.state.offeredTo}.`,
       next: "Until they claim it, terminal_control with action takeover takes it back.",
     });
@@ -53,6 +75,6 @@ export class KeyboardOwner {
   listing(): KeyboardListing {
     const { isDetached, offeredTo, takenBy } = this.state;
     const holder = takenBy !== undefined || offeredTo === HUMAN ? HUMAN : "agent";
-    return { holder, offered_to: offeredTo, detached: isDetached, watchers: this.watchers };
+    return { holder, offered_to: offeredTo, detached: isDetached, watchers: this.#watchers };
   }
 }

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import { MAX_TIMER_MS } from "../../common/timers.js";
 import type { ExitStatus } from "../../terminal/terminal-types.js";
-import { isKept, isLost, type ManagedTerminal } from "./managed-terminal.js";
+import type { ManagedTerminal } from "./managed-terminal.js";
 
 /** Long enough for a client that restarts its server to find its terminals again. */
 const CLIENT_GRACE_MS = 3000;
@@ -29,69 +29,73 @@ export class Lifetimes {
     return [...this.all(), ...this.#closing.keys()];
   }
 
-  has(held: ManagedTerminal): boolean {
-    return this.#timers.has(held);
+  has(managed: ManagedTerminal): boolean {
+    return this.#timers.has(managed);
   }
 
-  add(held: ManagedTerminal): void {
-    this.#closeWhenIdle(held);
-    this.closeIfAbandoned(held);
+  add(managed: ManagedTerminal): void {
+    this.#closeWhenIdle(managed);
+    this.closeIfAbandoned(managed);
   }
 
-  forget(held: ManagedTerminal): void {
-    clearTimeout(this.#timers.get(held));
-    this.#timers.delete(held);
+  forget(managed: ManagedTerminal): void {
+    clearTimeout(this.#timers.get(managed));
+    this.#timers.delete(managed);
   }
 
   causeOf(closing: ManagedTerminal): string | undefined {
     return this.#closing.get(closing)?.cause;
   }
 
-  close(held: ManagedTerminal, cause: string): Promise<ExitStatus> {
-    const closing = this.#closing.get(held);
+  close(managed: ManagedTerminal, cause: string): Promise<ExitStatus> {
+    const closing = this.#closing.get(managed);
     if (closing) return closing.done;
-    this.forget(held);
-    const done = held.terminal.close().finally(async () => {
-      await held.recording?.close();
-      this.#closing.delete(held);
+    this.forget(managed);
+    const done = managed.terminal.close().finally(async () => {
+      await managed.recording?.close();
+      this.#closing.delete(managed);
       this.onClosed();
     });
-    this.#closing.set(held, { cause, done });
+    this.#closing.set(managed, { cause, done });
     return done;
   }
 
   /** For one that has ended by itself. */
-  retainEnded(held: ManagedTerminal): void {
-    this.#after(held, ENDED_RETENTION_MS, () => this.#closeUnasked(held, "exited"));
+  retainEnded(managed: ManagedTerminal): void {
+    this.#after(managed, ENDED_RETENTION_MS, () => this.#closeUnasked(managed, "exited"));
     const ended = this.all().filter(
-      (other) => other.principal === held.principal && other.terminal.state === "exited" && !isLost(other),
+      (other) => other.principal === managed.principal && other.terminal.state === "exited" && !other.isLost,
     );
     for (const oldest of ended.slice(0, -MAX_ENDED_PER_PRINCIPAL)) this.#closeUnasked(oldest, "exited");
   }
 
-  closeIfAbandoned(held: ManagedTerminal): void {
-    if (held.clients.size > 0) return;
+  closeIfAbandoned(managed: ManagedTerminal): void {
+    if (managed.ownership.hasClients) return;
     setTimeout(() => {
-      if (held.clients.size === 0 && this.has(held) && !isKept(held)) this.#closeUnasked(held, "its client left");
+      if (!managed.ownership.hasClients && this.has(managed) && !managed.outlivesClients)
+        this.#closeUnasked(managed, "its client left");
     }, CLIENT_GRACE_MS).unref();
   }
 
   /** One timer that looks again when it fires, so that a call only has to note the time. */
-  #closeWhenIdle(held: ManagedTerminal): void {
-    const { terminal, holder, policy } = held;
+  #closeWhenIdle(managed: ManagedTerminal): void {
+    const { terminal, keyboard, ownership, spec } = managed;
     // One in tmux is meant to be left alone, and may have jobs in the background.
-    const isInUse = terminal.state === "running" || terminal.pane !== undefined || holder.watchers > 0;
-    const leftMs = (isInUse ? Date.now() : held.lastUsedAt) + policy.settings.terminal.idle_seconds * 1000 - Date.now();
-    if (leftMs <= 0 && this.has(held)) this.#closeUnasked(held, "idle");
-    else this.#after(held, leftMs, () => this.#closeWhenIdle(held));
+    const isInUse = terminal.state === "running" || terminal.pane !== undefined || keyboard.isWatched;
+    const leftMs =
+      (isInUse ? Date.now() : ownership.lastUsedAt) + spec.policy.settings.terminal.idle_seconds * 1000 - Date.now();
+    if (leftMs <= 0 && this.has(managed)) this.#closeUnasked(managed, "idle");
+    else this.#after(managed, leftMs, () => this.#closeWhenIdle(managed));
   }
 
-  #closeUnasked(held: ManagedTerminal, cause: string): void {
-    this.close(held, cause).catch((error) => this.logger.error({ err: error, terminal: held.id }, "closing failed"));
+  #closeUnasked(managed: ManagedTerminal, cause: string): void {
+    this.close(managed, cause).catch((error) =>
+      this.logger.error({ err: error, terminal: managed.id }, "closing failed"),
+    );
   }
 
-  #after(held: ManagedTerminal, delayMs: number, action: () => void): void {
-    clearTimeout(this.#timers.get(held));
-    this.#timers.set(held, setTimeout(action, Math.min(delayMs, MAX_TIMER_MS)).unref());
+  #after(managed: ManagedTerminal, delayMs: number, action: () => void): void {
+    clearTimeout(this.#timers.get(managed));
+    this.#timers.set(managed, setTimeout(action, Math.min(delayMs, MAX_TIMER_MS)).unref());
   }
 }

@@ -7,7 +7,6 @@ import { PathZones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
 import { keyboardStateSchema } from "./keyboard-owner.js";
-import type { ManagedTerminal } from "./managed-terminal.js";
 import { openOptionsSchema } from "./open-options.js";
 
 const FORMAT_VERSION = 1;
@@ -43,9 +42,14 @@ export const persistedOwnershipSchema = z.object({
 });
 
 export type PersistedTerminal = z.infer<typeof persistedTerminalSchema>;
+export type PersistedOwnership = z.infer<typeof persistedOwnershipSchema>;
 export type PersistedClient = z.infer<typeof owner>;
 
-const persistedClientOf = ({ principal, person, inputs }: Client): PersistedClient => ({ principal, person, inputs });
+export const persistedClientOf = ({ principal, person, inputs }: Client): PersistedClient => ({
+  principal,
+  person,
+  inputs,
+});
 
 export function persistedTerminalOf(
   client: Client,
@@ -82,19 +86,3 @@ export const restoreProfile = ({ setting: { confinement, ...rest } }: PersistedT
   ...rest,
   confinement: confinement && { ...confinement, zones: new PathZones(confinement.zones) },
 });
-
-export function keepHolding({ terminal, owner: client, holder, secrets, traits }: ManagedTerminal): void {
-  terminal.pane?.store("holder", {
-    owner: persistedClientOf(client),
-    holder: holder.state,
-    secrets,
-    label: traits.label,
-  });
-}
-
-/** It is masked everywhere from now on, and by a later daemon that takes the terminal up. */
-export function keepSecret(held: ManagedTerminal, value: string): void {
-  held.owner.typedSecrets.add(value);
-  if (!held.secrets.includes(value)) held.secrets.push(value);
-  keepHolding(held);
-}

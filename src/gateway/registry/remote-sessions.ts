@@ -9,23 +9,23 @@ export const remoteSessionOf = (principal: string, name: string): string => name
 
 /** A persistent terminal is joined by its session's name, so that must become the new owner's before `claim` gives it to them. */
 export async function transferRemoteSession(
-  held: ManagedTerminal,
+  managed: ManagedTerminal,
   principal: string,
   claim: () => void,
 ): Promise<void> {
-  const { pane } = held.terminal;
-  if (!pane?.rename || principal === held.principal) return claim();
-  if (!(await pane.rename(remoteSessionOf(principal, held.name)))) {
+  const { pane } = managed.terminal;
+  if (!pane?.rename || principal === managed.principal) return claim();
+  if (!(await pane.rename(remoteSessionOf(principal, managed.name)))) {
     throw new GateError("unavailable", {
       what: "Nothing changed.",
-      why: `Its session on the host could not be made yours: its link is not up, or you have one named "${held.name}" there.`,
+      why: `Its session on the host could not be made yours: its link is not up, or you have one named "${managed.name}" there.`,
       next: "Close yours, which terminal_list with that host shows, or try again.",
     });
   }
   try {
     claim();
   } catch (error) {
-    await pane.rename(remoteSessionOf(held.principal, held.name));
+    await pane.rename(remoteSessionOf(managed.principal, managed.name));
     throw error;
   }
 }

@@ -6,28 +6,27 @@ import type { AuditLog } from "../../audit/write/audit-log.js";
 import { bindToUser, runAsRoot } from "../../common/impersonation.js";
 import type { Locations } from "../../common/locations.js";
 import { ellipsize } from "../../common/text/format.js";
+import { MAX_TIMER_MS } from "../../common/timers.js";
 import type { OpenRequest, Remote } from "../../policy/request.js";
 import type { Allowed } from "../../policy/verdict.js";
 import type { RecoveredPane } from "../../terminal/backends/tmux/persistent-pane.js";
 import { openTerminal } from "../../terminal/open/open-terminal.js";
 import type { Terminal, TerminalOptions } from "../../terminal/terminal-types.js";
 import type { Client } from "../client.js";
-import type { Confiner, Elevation, ExecutionProfile } from "../elevation/confiner.js";
+import type { Confiner, Elevation } from "../elevation/confiner.js";
 import { stagesOf } from "../enforcement.js";
 import { FileClock } from "../exec/file-clock.js";
 import { TerminalGate } from "../exec/terminal-gate.js";
-import { PendingInput } from "../input/pending-input.js";
 import type { FollowUp, Pipeline } from "../pipeline/pipeline.js";
 import type { DecisionBasis } from "../pipeline/plan.js";
 import { SshLoginQuestions } from "../secrets/ssh-login-questions.js";
 import { keyFileOf, type OpenArguments, serialSettingsOf } from "../tools/open-arguments.js";
 import type { OutputLog } from "../tools/output-log.js";
-import { KeyboardOwner } from "./keyboard-owner.js";
-import { isKept, type ManagedTerminal, type TerminalEvents } from "./managed-terminal.js";
-import { limitRunTime, type OpenOptions, openOptionsSchema } from "./open-options.js";
+import { ManagedTerminal, type TerminalEvents, type TerminalSpec } from "./managed-terminal.js";
+import { openOptionsSchema } from "./open-options.js";
 import {
+  type PersistedOwnership,
   type PersistedTerminal,
-  persistedOwnershipSchema,
   persistedTerminalOf,
   restoreProfile,
 } from "./persisted-terminal.js";
@@ -37,31 +36,46 @@ import { sessionFor, UserRuntimes } from "./user-runtimes.js";
 export interface CreateOptions {
   readonly args?: OpenArguments;
   readonly basis: DecisionBasis;
-  readonly widening?: Elevation;
+  readonly elevation?: Elevation;
   readonly log?: OutputLog;
 }
 
-/** All that a terminal is made from, whether it is new or was there already. */
-interface Makings extends Pick<ManagedTerminal, "id" | "name" | "project" | "policy" | "setting" | "createdAt"> {
+/** The clients behind a terminal, and what its held programs report back through. */
+interface Parties {
+  /** Decides the OS user and the redactor, also after a handoff. */
   readonly opener: Client;
   readonly owner: Client;
+  readonly follow: FollowUp;
+}
+
+/** What a terminal is assembled from, whether it is new or recovered. */
+interface Blueprint extends Parties {
+  readonly spec: Omit<TerminalSpec, "stages">;
+  readonly state: Partial<PersistedOwnership>;
   readonly size: { readonly cols: number; readonly rows: number };
   readonly command: string | undefined;
   readonly basis: DecisionBasis;
-  readonly follow: FollowUp;
-  readonly remote?: Remote;
+  readonly isSupervised: boolean;
   readonly login?: SshLoginQuestions;
-  readonly reopen?: OpenArguments;
-  readonly traits: OpenOptions;
   readonly log?: OutputLog;
 }
 
-/** It is only shown, and is stored twice with a tmux terminal. */
+/** The command is only displayed, and a tmux terminal stores it twice. */
 const MAX_SHOWN_CHARS = 2000;
 
-const startedWith = ({ command, shell }: OpenRequest): string => ellipsize(command ?? shell, MAX_SHOWN_CHARS);
+/** Ends the terminal's processes after `max_run_ms`. Its output stays readable, as after any exit. */
+function limitRunTime({ spec: { options, createdAt }, terminal, exit, recording, owner }: ManagedTerminal): void {
+  if (!options.max_run_ms) return;
+  const end = (): void => {
+    exit.noteTimeout();
+    recording?.marker("its run time is up");
+    terminal.close().catch((error) => owner.logger.error({ err: error }, "an overdue terminal could not be ended"));
+  };
+  const timer = setTimeout(end, Math.min(createdAt + options.max_run_ms - Date.now(), MAX_TIMER_MS)).unref();
+  void terminal.ended.then(() => clearTimeout(timer));
+}
 
-/** Puts a terminal together with its gate, its recording and its backend. */
+/** Assembles a terminal from its backend, its exec gate and its recording. */
 export class TerminalFactory {
   readonly userRuntimes: UserRuntimes;
   readonly #clock: FileClock;
@@ -77,102 +91,82 @@ export class TerminalFactory {
     this.#clock = new FileClock(locations.run);
   }
 
-  /** `before` is the persistent terminal that this one joins again. */
+  /** `previous` is the lost persistent terminal that this one reconnects to. */
   async create(
     client: Client,
     verdict: Allowed<OpenRequest>,
-    { args = {}, basis, widening, log }: CreateOptions,
-    { id, follow, before }: { id: string; follow: FollowUp; before?: ManagedTerminal },
+    { args = {}, basis, elevation, log }: CreateOptions,
+    { id, follow, previous }: { id: string; follow: FollowUp; previous?: ManagedTerminal },
   ): Promise<ManagedTerminal> {
     const { request } = verdict;
-    const { remote, command } = request;
+    const { remote, command, shell, cwd } = request;
     const { policy, principal } = client;
-    const defaults = before?.terminal ?? policy.settings.terminal;
-    const { name = id, project = before?.project, cols = defaults.cols, rows = defaults.rows } = args;
-    const setting = remote ? { isGated: false } : (widening ?? this.confiner.profileFor(client));
-    const traits =
-      before?.traits ?? openOptionsSchema.parse({ ...args, command: startedWith(request), cwd: request.cwd });
-    const common = { id, name, project, command, basis, traits, createdAt: before?.createdAt ?? Date.now() };
-    const env = { ...client.keptEnv, ...widening?.env };
-    let options: Partial<TerminalOptions> = { env, separateStreams: args.separate_streams ?? false };
-    let far: Pick<Makings, "login" | "reopen"> = {};
-    if (remote?.kind === "serial") options = { serial: serialSettingsOf(args) };
+    const defaults = previous?.terminal ?? policy.settings.terminal;
+    const { name = id, project = previous?.spec.project, cols = defaults.cols, rows = defaults.rows } = args;
+    const { createdAt, options } = previous?.spec ?? {
+      createdAt: Date.now(),
+      options: openOptionsSchema.parse({ ...args, command: ellipsize(command ?? shell, MAX_SHOWN_CHARS), cwd }),
+    };
+    const profile = remote ? { isGated: false } : (elevation ?? this.confiner.profileFor(client));
+    const env = { ...client.keptEnv, ...elevation?.env };
+    let backend: Partial<TerminalOptions> = { env, separateStreams: args.separate_streams ?? false };
+    let login: SshLoginQuestions | undefined;
+    let reopen: OpenArguments | undefined;
+    if (remote?.kind === "serial") backend = { serial: serialSettingsOf(args) };
     else if (remote) {
-      const login = new SshLoginQuestions(client, this.pipeline, request, { id, name }, follow);
-      const session = before?.terminal.pane?.session ?? remoteSessionOf(principal, name);
+      login = new SshLoginQuestions(client, this.pipeline, request, { id, name }, follow);
+      const session = previous?.terminal.pane?.session ?? remoteSessionOf(principal, name);
       const ssh = { ...this.#sshOf(client, remote, args, { name, session }), askHuman: login.ask };
-      options = { ssh, alreadyRead: before?.terminal.lastRead };
-      const { host, user, port, key_path, log_file } = args;
-      far = {
-        login,
-        reopen: ssh.persistent && {
-          kind: "ssh",
-          host,
-          user,
-          port,
-          key_path,
-          log_file,
-          name,
-          persistent: true,
-          rejoin: true,
-        },
-      };
+      backend = { ssh, alreadyRead: previous?.terminal.lastRead };
+      const { host, user, port, key_path, log_file, persistent } = args;
+      if (persistent) reopen = { kind: "ssh", host, user, port, key_path, log_file, name, persistent, rejoin: true };
     } else if (args.backend === "tmux") {
-      const seat = this.userRuntimes.of(client.account);
-      seat.tmux.locate(this.confiner.trustedDirectories(client, setting));
-      const session = sessionFor(seat, principal, project, args.session ?? project ?? basename(client.workspace));
-      const about = persistedTerminalOf(client, setting, common);
-      options = {
-        ...options,
-        tmux: { server: seat.tmux, session, about: { ...about, seal: this.userRuntimes.sealOf(seat, about) } },
-      };
+      const runtime = this.userRuntimes.of(client.account);
+      runtime.tmux.locate(this.confiner.trustedDirectories(client, profile));
+      const session = sessionFor(runtime, principal, project, args.session ?? project ?? basename(client.workspace));
+      const fields = { id, name, project, command, basis, traits: options, createdAt };
+      const record = persistedTerminalOf(client, profile, fields);
+      const about = { ...record, seal: this.userRuntimes.sealOf(runtime, record) };
+      backend = { ...backend, tmux: { server: runtime.tmux, session, about } };
     }
-    const supervised = !remote && client.enforcement.isSupervised;
-    const makings = {
-      ...common,
-      ...far,
+    return this.#assemble((common) => openTerminal(verdict, { ...common, ...backend }), {
+      spec: { id, name, project, createdAt, remote, reopen, policy, profile, options },
+      state: { label: (previous?.ownership ?? options).label },
       opener: client,
       owner: client,
-      policy,
-      setting,
-      size: { cols, rows },
       follow,
-      remote,
+      size: { cols, rows },
+      command,
+      basis,
+      isSupervised: !remote && client.enforcement.isSupervised,
+      login,
       log,
-    };
-    return this.#make(makings, supervised, (given) => openTerminal(verdict, { ...given, ...options }));
+    });
   }
 
-  /** Takes up a terminal that went on in tmux. What was approved for its command is not carried over. */
+  /** Adopts a terminal that kept running in tmux. What was approved for its command is not carried over. */
   recover(
-    survivor: RecoveredPane,
-    about: PersistedTerminal,
-    rest: Pick<Makings, "opener" | "owner" | "follow">,
+    recovered: RecoveredPane,
+    record: PersistedTerminal,
+    state: PersistedOwnership | undefined,
+    parties: Parties,
     alreadyRead?: string,
   ): Promise<ManagedTerminal> {
-    const setting = restoreProfile(about);
-    const { session, size } = survivor.pane;
-    this.confiner.adopt(rest.opener, setting);
-    this.userRuntimes
-      .of(rest.opener.account)
-      .sessions.set(session, JSON.stringify([about.opener.principal, about.project]));
-    const basis = { ...about.basis, approved: [], isGrant: false };
-    // With no command, what runs there would pass for the shell's start-up files.
-    const command = about.command ?? "(a command from before the terminal was joined again)";
-    const label = persistedOwnershipSchema.safeParse(survivor.pane.holder).data?.label ?? about.traits?.label;
-    const traits = { ...about.traits, label };
-    const makings = {
-      ...about,
-      ...rest,
-      traits,
-      project: about.project,
-      policy: about.terms,
-      setting,
+    const { id, name, project, createdAt, opener, terms: policy, traits: options = {} } = record;
+    const profile = restoreProfile(record);
+    const { session, size } = recovered.pane;
+    this.confiner.adopt(parties.opener, profile);
+    this.userRuntimes.of(parties.opener.account).sessions.set(session, JSON.stringify([opener.principal, project]));
+    return this.#assemble((common) => recovered.join({ ...common, alreadyRead }), {
+      ...parties,
+      spec: { id, name, project, createdAt, policy, profile, options },
+      state: { ...state, label: state?.label ?? options.label },
       size,
-      basis,
-      command,
-    };
-    return this.#make(makings, true, (options) => survivor.join({ ...options, alreadyRead }));
+      // Without a command, the exec gate would take what runs there for the shell's start-up files.
+      command: record.command ?? "(a command from before the terminal was joined again)",
+      basis: { ...record.basis, approved: [], isGrant: false },
+      isSupervised: true,
+    });
   }
 
   #sshOf(
@@ -192,96 +186,63 @@ export class TerminalFactory {
     };
   }
 
-  async #make(
-    makings: Makings,
-    isSupervised: boolean,
-    open: (options: TerminalOptions) => Promise<Terminal>,
+  async #assemble(
+    open: (common: TerminalOptions) => Promise<Terminal>,
+    blueprint: Blueprint,
   ): Promise<ManagedTerminal> {
-    const { id, name, project, opener, owner, policy, setting, size, follow, remote, login, reopen, createdAt } =
-      makings;
-    const { isGated, confinement }: ExecutionProfile = setting;
-    let held: ManagedTerminal | undefined;
+    const { spec, state, opener, owner, size, follow, command, basis, isSupervised, login, log } = blueprint;
+    const { id, name, profile } = spec;
+    const { isGated, confinement } = profile;
+    let managed: ManagedTerminal | undefined;
     const { confiner, pipeline } = this;
-    const parts = {
-      pipeline,
-      confiner,
-      clock: this.#clock,
-      terminal: { id, name },
-      setting,
-      follow,
-      isKept: () => !held || isKept(held),
-    };
-    const programs = isGated ? new TerminalGate(owner, parts, makings.command, makings.basis) : undefined;
+    const isKept = (): boolean => managed?.outlivesClients ?? true;
+    const parts = { pipeline, confiner, clock: this.#clock, terminal: { id, name }, setting: profile, follow, isKept };
+    const gate = isGated ? new TerminalGate(owner, parts, command, basis) : undefined;
     const onHold = new AbortController();
-    for (const asker of [programs, login]) asker?.once("hold", () => onHold.abort());
+    for (const asker of [gate, login]) asker?.once("hold", () => onHold.abort());
     const events: TerminalEvents = new EventEmitter();
     events.setMaxListeners(0);
-    programs?.on("hold", () =>
-      events.emit("notice", `A program waits for approval: request ${programs.pendingHold()?.approval.id}.`),
+    gate?.on("hold", () =>
+      events.emit("notice", `A program waits for approval: request ${gate.pendingHold()?.approval.id}.`),
     );
-    const recording = this.#recordingOf(makings);
+    const recording = this.#recordingOf(blueprint);
     const terminal = await open({
       id,
       name,
       env: {},
       ...size,
       separateStreams: false,
-      bufferBytes: makings.traits.buffer_bytes,
+      bufferBytes: spec.options.buffer_bytes,
       folder: this.userRuntimes.of(opener.account).folder,
       redactor: opener.redactor,
-      supervision: isSupervised ? { gate: programs?.handlerFor(), confinement } : undefined,
+      supervision: isSupervised ? { gate: gate?.handlerFor(), confinement } : undefined,
       stopWaiting: onHold.signal,
       onOutput(bytes) {
         recording?.output(bytes);
-        makings.log?.write(bytes);
+        log?.write(bytes);
         events.emit("output", bytes);
       },
       onInternalLine(line) {
-        const client = held?.owner ?? owner;
+        const client = managed?.owner ?? owner;
         pipeline.append(client, { type: "internal", terminal: id, principal: client.principal, ...line });
       },
-      onTmuxClient: this.#visitorLog(id, () => (held ?? owner).principal, recording),
+      onTmuxClient: this.#tmuxClientRecorder(id, () => (managed ?? owner).principal, recording),
     }).catch(async (error) => {
       const asked = login?.waiting();
       if (asked) pipeline.withdraw(asked);
       await recording?.close();
       throw error;
     });
-    held = {
-      ...{
-        id,
-        name,
-        project,
-        policy,
-        terminal: bindToUser(opener.account, terminal, ["pane", "human"]),
-        setting,
-        programs,
-        recording,
-        remote,
-        login,
-        reopen,
-        events,
-        createdAt,
-      },
-      principal: owner.principal,
-      owner,
-      holder: new KeyboardOwner(),
-      secrets: [],
-      traits: makings.traits,
-      usage: { typedBytes: 0 },
-      enforcement: stagesOf(isGated, !!confinement),
-      clients: new Set(owner.isDisconnected ? [] : [owner]),
-      lastUsedAt: Date.now(),
-      pendingInput: PendingInput.NONE,
-      typing: Promise.resolve(),
-    };
-    limitRunTime(held);
-    return held;
+    const fullSpec = { ...spec, stages: stagesOf(isGated, !!confinement) };
+    const bound = bindToUser(opener.account, terminal, ["pane", "human"]);
+    managed = new ManagedTerminal(fullSpec, bound, events, gate, login, recording, { ...state, owner });
+    limitRunTime(managed);
+    return managed;
   }
 
-  #visitorLog(
+  #tmuxClientRecorder(
     terminal: string,
-    principalNow: () => string,
+    currentPrincipal: () => string,
     recording: Recording | undefined,
   ): (isPresent: boolean) => void {
     let wasPresent = false;
@@ -289,12 +250,12 @@ export class TerminalFactory {
       if (isPresent === wasPresent) return;
       wasPresent = isPresent;
       const state = isPresent ? "tmux_attached" : "tmux_detached";
-      this.audit.tryAppend({ type: "holding", state, terminal, principal: principalNow(), via: "tmux" });
+      this.audit.tryAppend({ type: "holding", state, terminal, principal: currentPrincipal(), via: "tmux" });
       recording?.marker(isPresent ? "a human attached with tmux" : "the human left tmux");
     };
   }
 
-  #recordingOf({ id, size, opener, policy }: Makings): Recording | undefined {
+  #recordingOf({ spec: { id, policy }, size, opener }: Blueprint): Recording | undefined {
     const { audit } = policy.settings;
     if (!audit.recordings) return undefined;
     const options: RecordingOptions = {

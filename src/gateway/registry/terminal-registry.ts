@@ -15,7 +15,6 @@ import type { ExitStatus } from "../../terminal/terminal-types.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
 import { assertAgentCannotChange } from "../elevation/ungated-programs.js";
-import { carryPendingInput } from "../input/terminal-input.js";
 import type { FollowUp, Waiting } from "../pipeline/pipeline.js";
 import type { Result } from "../result.js";
 import { confinementWarningOf, openResultOf } from "../tools/open-result.js";
@@ -23,8 +22,7 @@ import { terminalResultOf } from "../tools/terminal-result.js";
 import { ApprovedRemotes } from "./approved-remotes.js";
 import type { KeyboardState } from "./keyboard-owner.js";
 import { Lifetimes } from "./lifetimes.js";
-import { isLost, type ManagedTerminal } from "./managed-terminal.js";
-import { keepHolding } from "./persisted-terminal.js";
+import type { ManagedTerminal } from "./managed-terminal.js";
 import type { CreateOptions, TerminalFactory } from "./terminal-factory.js";
 import { type ConnectClient, TmuxRecovery } from "./tmux-recovery.js";
 
@@ -39,7 +37,7 @@ interface PendingOpen {
 /** For each step of stopping, since a tmux that does not answer must not keep the daemon. Three fit the unit's 30 s. */
 const SHUTDOWN_STEP_MS = 9000;
 
-const isLive = (held: ManagedTerminal): boolean => held.terminal.state !== "exited";
+const isLive = (managed: ManagedTerminal): boolean => managed.terminal.state !== "exited";
 
 /** Who holds which terminal. */
 export class TerminalRegistry extends EventEmitter<{
@@ -68,10 +66,10 @@ export class TerminalRegistry extends EventEmitter<{
       this.emit("change");
     });
     this.#recovery = new TmuxRecovery(starter, logger, connect, {
-      find: (id) => this.#lifetimes.unclosed().find((held) => held.id === id),
+      find: (id) => this.#lifetimes.unclosed().find((managed) => managed.id === id),
       isOpening: (id) => [...this.#opening.keys()].some((opening) => opening.id === id),
       followerOf: (id) => this.#followerOf(id),
-      admit: (held, before) => this.#admit(held, before),
+      admit: (managed, before) => this.#admit(managed, before),
     });
   }
 
@@ -104,15 +102,15 @@ export class TerminalRegistry extends EventEmitter<{
   }
 
   ownedBy(principal: string): ManagedTerminal[] {
-    return this.all().filter((held) => held.principal === principal);
+    return this.all().filter((managed) => managed.principal === principal);
   }
 
   offeredTo(principal: string): ManagedTerminal[] {
-    return this.live().filter(({ holder }) => holder.state.offeredTo === principal);
+    return this.live().filter(({ keyboard }) => keyboard.state.offeredTo === principal);
   }
 
-  has(held: ManagedTerminal): boolean {
-    return this.#lifetimes.has(held);
+  has(managed: ManagedTerminal): boolean {
+    return this.#lifetimes.has(managed);
   }
 
   /** A name may be used again once its terminal has ended, so the newest counts. */
@@ -127,55 +125,56 @@ export class TerminalRegistry extends EventEmitter<{
     });
   }
 
-  assertStrictEnough(client: Client, held: ManagedTerminal): void {
-    if (isAtLeastAsStrict(held.policy, client.policy)) return;
+  assertStrictEnough(client: Client, managed: ManagedTerminal): void {
+    if (isAtLeastAsStrict(managed.spec.policy, client.policy)) return;
     throw new GateError("invalid", {
-      what: `Terminal "${held.name}" cannot be used.`,
+      what: `Terminal "${managed.name}" cannot be used.`,
       why: "It was opened under a weaker policy than yours is now.",
       next: "Close it with terminal_close, and open a new one.",
     });
   }
 
   /** As `use`, for a call that types or signals. */
-  useForInput(client: Client, held: ManagedTerminal): ManagedTerminal {
-    this.use(client, held).holder.assertAgentMayType(held.name);
-    held.events.emit("agentInput");
-    return held;
+  useForInput(client: Client, managed: ManagedTerminal): ManagedTerminal {
+    this.use(client, managed).keyboard.assertAgentMayType();
+    managed.events.emit("agentInput");
+    return managed;
   }
 
   /** The record comes first, and throws if it cannot be written. With `owner`, the terminal becomes that client's. */
-  changeOwnership(held: ManagedTerminal, state: Partial<KeyboardState>, event: OwnershipEvent, owner?: Client): void {
-    const { principal } = owner ?? held;
-    const record = { type: "holding", terminal: held.id, principal, ...event } as const;
+  changeOwnership(
+    managed: ManagedTerminal,
+    state: Partial<KeyboardState>,
+    event: OwnershipEvent,
+    owner?: Client,
+  ): void {
+    const { principal } = owner ?? managed;
+    const record = { type: "holding", terminal: managed.id, principal, ...event } as const;
     // A human must always be able to see and stop an agent.
     if (["watched", "unwatched", "keyboard_taken"].includes(event.state)) this.audit.tryAppend(record);
     else this.audit.append(record);
-    held.holder.state = { ...held.holder.state, ...state };
-    if (owner && owner.principal !== held.principal) {
-      Object.assign(held, { owner, principal });
-      held.clients.clear();
-      if (held.programs) held.programs.client = owner;
-      this.emit("handed", held);
+    managed.keyboard.setState({ ...managed.keyboard.state, ...state });
+    if (owner && owner.principal !== managed.principal) {
+      managed.ownership.transferTo(owner);
+      this.emit("handed", managed);
     }
-    keepHolding(held);
-    held.events.emit("change");
+    managed.persist();
+    managed.events.emit("change");
     this.emit("change");
-    this.closeIfAbandoned(held);
+    this.#lifetimes.closeIfAbandoned(managed);
   }
 
   /** Notes that `client` works with it now. */
-  use(client: Client, held: ManagedTerminal): ManagedTerminal {
-    if (held.principal !== client.principal) {
+  use(client: Client, managed: ManagedTerminal): ManagedTerminal {
+    if (managed.principal !== client.principal) {
       throw new GateError("not_found", {
-        what: `Terminal "${held.name}" is another agent's now.`,
+        what: `Terminal "${managed.name}" is another agent's now.`,
         next: "Open one of your own.",
       });
     }
-    this.assertStrictEnough(client, held);
-    held.lastUsedAt = Date.now();
-    if (!client.isDisconnected) held.clients.add(client);
-    if (held.programs?.client.isDisconnected) held.programs.client = client;
-    return held;
+    this.assertStrictEnough(client, managed);
+    managed.ownership.addClient(client);
+    return managed;
   }
 
   /** Throws the error that `open` would, so that nobody is asked about a terminal that cannot open. */
@@ -206,21 +205,21 @@ export class TerminalRegistry extends EventEmitter<{
     if (verdict.request.remote?.kind === "ssh") assertAgentCannotChange("ssh", client, this.confiner);
     else if (backend === "tmux") assertAgentCannotChange("tmux", client, this.confiner);
     const isSame = (other: ManagedTerminal): boolean =>
-      other.name === name && isDeepStrictEqual(other.remote, verdict.request.remote);
+      other.name === name && isDeepStrictEqual(other.spec.remote, verdict.request.remote);
     const before = persistent
-      ? this.ownedBy(client.principal).find((other) => isLost(other) && isSame(other))
+      ? this.ownedBy(client.principal).find((other) => other.isLost && isSame(other))
       : undefined;
     const id = before?.id ?? newId("term");
     const opening = { id, principal: client.principal, name: name ?? id };
     const started = this.starter
-      .create(client, verdict, wish, { id, before, follow: this.#followerOf(id) })
-      .then((held) => this.#admit(held, before));
+      .create(client, verdict, wish, { id, previous: before, follow: this.#followerOf(id) })
+      .then((managed) => this.#admit(managed, before));
     this.#opening.set(opening, started);
     return started.finally(() => this.#opening.delete(opening));
   }
 
-  close(held: ManagedTerminal, cause: string): Promise<ExitStatus> {
-    return this.#lifetimes.close(held, cause);
+  close(managed: ManagedTerminal, cause: string): Promise<ExitStatus> {
+    return this.#lifetimes.close(managed, cause);
   }
 
   /** Lets go of those in tmux, which go on. Returns them. */
@@ -234,43 +233,40 @@ export class TerminalRegistry extends EventEmitter<{
   async closeAll(cause: string): Promise<void> {
     await waitAtMost(
       SHUTDOWN_STEP_MS,
-      Promise.allSettled(this.#lifetimes.unclosed().map((held) => this.close(held, cause))),
+      Promise.allSettled(this.#lifetimes.unclosed().map((managed) => this.close(managed, cause))),
     );
   }
 
   disconnect(client: Client): void {
     client.isDisconnected = true;
-    for (const held of this.all().filter(({ clients }) => clients.delete(client))) {
-      const [heir] = held.clients;
-      if (heir && held.programs?.client === client) held.programs.client = heir;
-      this.closeIfAbandoned(held);
-    }
+    for (const managed of this.all())
+      if (managed.ownership.removeClient(client)) this.#lifetimes.closeIfAbandoned(managed);
   }
 
   /** `before` is the one with the same id, to which the way was lost. */
-  #admit(held: ManagedTerminal, before: ManagedTerminal | undefined): ManagedTerminal {
-    const { id, principal, terminal, remote, setting, recording } = held;
+  #admit(managed: ManagedTerminal, before: ManagedTerminal | undefined): ManagedTerminal {
+    const { id, principal, terminal, spec, recording } = managed;
     if (before) {
       this.#lifetimes.forget(before);
-      held.holder.state = before.holder.state;
+      managed.keyboard.setState(before.keyboard.state);
     }
-    carryPendingInput(held, before);
+    managed.input.restoreAfterRejoin(before?.input);
     this.audit.tryAppend({
       type: "terminal",
       state: terminal.isRejoined || before ? "rejoined" : "opened",
       terminal: id,
       principal,
-      remote,
+      remote: spec.remote,
       session: terminal.pane?.session,
       pid: terminal.pid || undefined,
-      sandbox: setting.confinement?.sandbox.kind,
-      shortfall: confinementWarningOf(held.owner, held),
+      sandbox: spec.profile.confinement?.sandbox.kind,
+      shortfall: confinementWarningOf(managed.owner, managed),
       recording: recording?.file,
     });
-    this.#lifetimes.add(held);
-    void terminal.ended.then((ending) => this.#onEnded(held, ending));
+    this.#lifetimes.add(managed);
+    void terminal.ended.then((ending) => this.#onEnded(managed, ending));
     this.emit("change");
-    return held;
+    return managed;
   }
 
   #followerOf(id: string): FollowUp {
@@ -278,31 +274,29 @@ export class TerminalRegistry extends EventEmitter<{
   }
 
   async #follow(caller: Client, id: string, waiting: Waiting): Promise<Result> {
-    const held = this.use(caller, this.find(caller, id));
-    if (held.login?.wasRefused)
-      return { status: "exited", exit_code: (await this.close(held, "its host key was refused")).exitCode };
-    if (held.login) return openResultOf(caller, held, waiting);
-    const result = await terminalResultOf(held, waiting, "reads", (until) =>
-      held.terminal.read({ view: "new" }, until),
+    const managed = this.use(caller, this.find(caller, id));
+    if (managed.login?.wasRefused)
+      return { status: "exited", exit_code: (await this.close(managed, "its host key was refused")).exitCode };
+    if (managed.login) return openResultOf(caller, managed, waiting);
+    const result = await terminalResultOf(managed, waiting, "reads", (until) =>
+      managed.terminal.read({ view: "new" }, until),
     );
     const notYet = "That was the shell's start-up files. No command of yours has run here yet: make your call again.";
-    return held.programs?.isStartingUp ? { ...result, warning: notYet } : result;
+    return managed.gate?.isStartingUp ? { ...result, warning: notYet } : result;
   }
 
-  #onEnded(held: ManagedTerminal, { exitCode, isLost: goesOn }: ExitStatus): void {
-    const { id, principal } = held;
-    const cause = this.#lifetimes.causeOf(held) ?? (held.usage.isOverdue ? "its run time was up" : "exited");
+  #onEnded(managed: ManagedTerminal, { exitCode, isLost: goesOn }: ExitStatus): void {
+    const { id, principal } = managed;
+    const cause =
+      this.#lifetimes.causeOf(managed) ??
+      (managed.exit.reasonFor(exitCode) === "timeout" ? "its run time was up" : "exited");
     const how = goesOn ? ({ state: "left" } as const) : ({ state: "ended", exit_code: exitCode, cause } as const);
     this.audit.tryAppend({ type: "terminal", terminal: id, principal, ...how });
-    this.emit("ended", held);
+    this.emit("ended", managed);
     this.emit("change");
-    if (!this.has(held)) return;
-    void held.recording?.close();
-    if (!goesOn) this.#lifetimes.retainEnded(held);
-    else if (!held.remote) void this.recover(held.owner);
-  }
-
-  closeIfAbandoned(held: ManagedTerminal): void {
-    this.#lifetimes.closeIfAbandoned(held);
+    if (!this.has(managed)) return;
+    void managed.recording?.close();
+    if (!goesOn) this.#lifetimes.retainEnded(managed);
+    else if (!managed.spec.remote) void this.recover(managed.owner);
   }
 }

@@ -7,7 +7,7 @@ import { type RecoveredPane, recoveredPanesIn } from "../../terminal/backends/tm
 import type { Client } from "../client.js";
 import type { FollowUp } from "../pipeline/pipeline.js";
 import { HUMAN } from "./keyboard-owner.js";
-import { isLost, type ManagedTerminal } from "./managed-terminal.js";
+import type { ManagedTerminal } from "./managed-terminal.js";
 import { type PersistedClient, persistedOwnershipSchema, persistedTerminalSchema } from "./persisted-terminal.js";
 import type { TerminalFactory } from "./terminal-factory.js";
 import type { UserRuntime } from "./user-runtimes.js";
@@ -19,7 +19,7 @@ export interface RecoveryTarget {
   find(id: string): ManagedTerminal | undefined;
   isOpening(id: string): boolean;
   followerOf(id: string): FollowUp;
-  admit(held: ManagedTerminal, before: ManagedTerminal | undefined): void;
+  admit(managed: ManagedTerminal, before: ManagedTerminal | undefined): void;
 }
 
 const TMUX_TIMEOUT_MS = 5000;
@@ -90,8 +90,8 @@ export class TmuxRecovery {
       survivors.map((one) => this.#take(one, clientOf).catch((error) => this.#strand(seat, error))),
     );
     // In their first order, since the newest of a name counts.
-    const found = taken.filter((one) => one !== undefined).sort(([a], [b]) => a.createdAt - b.createdAt);
-    for (const [held, before] of found) this.registry.admit(held, before);
+    const found = taken.filter((one) => one !== undefined).sort(([a], [b]) => a.spec.createdAt - b.spec.createdAt);
+    for (const [managed, before] of found) this.registry.admit(managed, before);
   }
 
   /** A service's users can write to their own tmux, and must not put a terminal in another's name there. */
@@ -121,16 +121,14 @@ export class TmuxRecovery {
   ): Promise<[ManagedTerminal, ManagedTerminal | undefined] | undefined> {
     const about = persistedTerminalSchema.parse(survivor.about);
     const before = this.registry.find(about.id);
-    if ((before && !isLost(before)) || this.registry.isOpening(about.id)) return undefined;
+    if ((before && !before.isLost) || this.registry.isOpening(about.id)) return undefined;
     const holding = persistedOwnershipSchema.safeParse(survivor.pane.holder).data;
     const owner = before?.owner ?? clientOf(holding?.owner ?? about.opener);
     // Ahead of the scrollback, which may show them.
     for (const secret of holding?.secrets ?? []) owner.typedSecrets.add(secret);
     const parties = { opener: clientOf(about.opener), owner, follow: this.registry.followerOf(about.id) };
-    const held = await this.starter.recover(survivor, about, parties, before?.terminal.lastRead);
-    if (holding) held.holder.state = holding.holder;
-    held.secrets.push(...(holding?.secrets ?? []));
-    return [held, before];
+    const managed = await this.starter.recover(survivor, about, holding, parties, before?.terminal.lastRead);
+    return [managed, before];
   }
 
   #strand({ folder }: UserRuntime, error: unknown): undefined {

@@ -22,8 +22,8 @@ const MAX_NAME_CHARS = 80;
 const LOADS_CODE = /^(?:PYTHON(?:PATH|HOME|USERBASE)|PERL5?(?:LIB|OPT)|RUBY(?:LIB|OPT)|NODE_(?:OPTIONS|PATH))$/;
 
 /** By the terminal's own sandbox, also while a command runs outside it: that is where the agent has worked. */
-function agentCanWrite(path: string, { setting }: ManagedTerminal): boolean {
-  const zones = setting.confinement?.zones;
+function agentCanWrite(path: string, { spec }: ManagedTerminal): boolean {
+  const zones = spec.profile.confinement?.zones;
   if (zones) return ["write", "scratch", "empty"].includes(zones.accessAt(realPathOf(path) ?? path));
   return mayAccess(path, constants.W_OK);
 }
@@ -38,18 +38,18 @@ function warningAbout(
   pid: number,
   argv: readonly string[],
   file: string | undefined,
-  held: ManagedTerminal,
+  managed: ManagedTerminal,
 ): string | undefined {
   const name = basename(file ?? argv[0] ?? "");
   if (isShellCode([name]) || isShellCode(argv)) return `${name} is a shell, which can show or keep what it reads.`;
   if (!file) return `${name} cannot be looked at, so its name may be untrue.`;
-  const isAgents = (path: string): boolean => agentCanWrite(path, held) || path.endsWith(" (deleted)");
+  const isAgents = (path: string): boolean => agentCanWrite(path, managed) || path.endsWith(" (deleted)");
   const written = [file, ...librariesOf(pid)].find(isAgents);
   if (written) return `The agent can write ${written}${written === file ? "" : `, which ${name} has loaded`}.`;
   if (tablesFor(name.replace(/[\d.]+$/, "")).interpreter.length === 0) return undefined;
   const script =
     argv[1] !== undefined && !argv[1].startsWith("-") ? resolve(processCwd(pid) ?? "/", argv[1]) : undefined;
-  if (!script || agentCanWrite(script, held)) return `${name} runs code that the agent can write.`;
+  if (!script || agentCanWrite(script, managed)) return `${name} runs code that the agent can write.`;
   const variable = Object.keys(processEnviron(pid) ?? {}).find((other) => LOADS_CODE.test(other));
   return variable && `${name} was started with ${variable}, through which it can run the agent's code.`;
 }
@@ -57,12 +57,12 @@ function warningAbout(
 const executableOf = (pid: number): string | undefined => tryOrUndefined(() => readlinkSync(`/proc/${pid}/exe`));
 
 /** A shell that has started the program only waits for it. */
-function otherCommandsAt({ programs }: PasswordPrompt, held: ManagedTerminal): string[] {
+function otherCommandsAt({ programs }: PasswordPrompt, managed: ManagedTerminal): string[] {
   const isWaitingShell = (file: string | undefined): boolean =>
-    !!file && isShellCode([basename(file)]) && !(held.setting.confinement && agentCanWrite(file, held));
+    !!file && isShellCode([basename(file)]) && !(managed.spec.profile.confinement && agentCanWrite(file, managed));
   return otherProcessesOf(programs.flatMap(({ pid }) => pid ?? []))
     .filter(({ pid, isAncestor: isAbove }) => !(isAbove && isWaitingShell(executableOf(pid))))
-    .map(({ pid }) => ellipsize(held.owner.mask(shellTextOf(processArgv(pid))), MAX_NAME_CHARS));
+    .map(({ pid }) => ellipsize(managed.owner.mask(shellTextOf(processArgv(pid))), MAX_NAME_CHARS));
 }
 
 export interface Receivers extends Pick<SecretPrompt, "programs" | "warnings"> {
@@ -70,8 +70,8 @@ export interface Receivers extends Pick<SecretPrompt, "programs" | "warnings"> {
   readonly facts: readonly string[];
 }
 
-export function receiversAt(prompt: PasswordPrompt, held: ManagedTerminal): Receivers {
-  const { terminal, owner } = held;
+export function receiversAt(prompt: PasswordPrompt, managed: ManagedTerminal): Receivers {
+  const { terminal, owner } = managed;
   const warnings = prompt.isVerified
     ? []
     : ["Only the prompt's text can be seen, and any program there could have printed it."];
@@ -79,11 +79,11 @@ export function receiversAt(prompt: PasswordPrompt, held: ManagedTerminal): Rece
     if (pid === undefined)
       return { command: argv[0] === LOGIN_READER ? "ssh itself, for this login" : shellTextOf(argv) };
     const file = executableOf(pid);
-    const warning = warningAbout(pid, argv, file, held);
+    const warning = warningAbout(pid, argv, file, managed);
     if (warning) warnings.push(warning);
     return { command: owner.mask(shellTextOf(argv)), file };
   });
-  const others = otherCommandsAt(prompt, held);
+  const others = otherCommandsAt(prompt, managed);
   // Which others there are may change, as a server starts and ends its children.
   const facts = [
     JSON.stringify([prompt.programs, programs.map(({ file }) => file)]),
@@ -103,7 +103,7 @@ export function receiversAt(prompt: PasswordPrompt, held: ManagedTerminal): Rece
 
 /** What the human is told of where a secret would go. */
 export async function describeReceivers(
-  { remote, terminal }: ManagedTerminal,
+  { spec: { remote }, terminal }: ManagedTerminal,
   prompt: PasswordPrompt,
   { programs, warnings }: Receivers,
 ): Promise<SecretPrompt> {

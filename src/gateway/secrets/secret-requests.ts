@@ -1,17 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Approval } from "../../approval/approval.js";
+import type { Approval, Human } from "../../approval/approval.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
 import { GateError } from "../../common/errors.js";
 import type { Match } from "../../policy/verdict.js";
 import type { PasswordPrompt } from "../../terminal/input/password-prompt.js";
 import type { Client } from "../client.js";
-import type { Human } from "../human/viewer.js";
-import { PendingInput } from "../input/pending-input.js";
 import type { Pipeline, Waiting } from "../pipeline/pipeline.js";
 import type { Call } from "../pipeline/plan.js";
 import { planTool } from "../pipeline/tool-plan.js";
-import { inTurn, layersNow, type ManagedTerminal } from "../registry/managed-terminal.js";
-import { keepSecret } from "../registry/persisted-terminal.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import { deniedResult, heldResult, humanDeniedResult, type Result } from "../result.js";
 import { terminalResultOf } from "../tools/terminal-result.js";
@@ -27,7 +24,7 @@ export interface SecretArguments {
 
 interface SecretRequest {
   readonly approval: Approval;
-  readonly held: ManagedTerminal;
+  readonly managed: ManagedTerminal;
   readonly identity: string;
   readonly facts: readonly string[];
   isReported: boolean;
@@ -60,18 +57,18 @@ export class SecretRequests {
 
   ask(
     call: Call,
-    held: ManagedTerminal,
+    managed: ManagedTerminal,
     { prompt, wait_ms = DEFAULT_WAIT_MS.human, literal }: SecretArguments,
   ): Promise<Result> {
     const { client } = call;
     const args = { prompt, wait_ms, literal };
-    const planner = planTool(call, args, held, async (wait) => {
+    const planner = planTool(call, args, managed, async (wait) => {
       if (client.policy.settings.approval.unattended) {
-        return deniedResult(SECRET_MATCH, held.id, "The policy says that no human is there to ask.");
+        return deniedResult(SECRET_MATCH, managed.id, "The policy says that no human is there to ask.");
       }
       // The secret would join a password that a human has begun to type there.
-      if (held.terminal.isHumanTyping) await held.terminal.awaitHuman(wait, true);
-      const asked = await inTurn(held, () => this.#request(call, held, prompt));
+      if (managed.terminal.isHumanTyping) await managed.terminal.awaitHuman(wait, true);
+      const asked = await managed.input.inTurn(() => this.#request(call, managed, prompt));
       const { approval } = asked;
       await approval.settled(AbortSignal.any([wait.signal, AbortSignal.timeout(wait.waitMs)]));
       if (approval.state === "pending") return heldResult(approval, client.mask);
@@ -85,7 +82,7 @@ export class SecretRequests {
       });
     });
     return this.pipeline.submit(client, () => {
-      this.terminals.useForInput(client, held);
+      this.terminals.useForInput(client, managed);
       return planner();
     });
   }
@@ -103,14 +100,14 @@ export class SecretRequests {
         "Try again.",
       );
     }
-    const { held, identity, facts } = asked;
-    await inTurn(held, async () => {
-      const now = await held.terminal.human.passwordPrompt();
+    const { managed, identity, facts } = asked;
+    await managed.input.inTurn(async () => {
+      const now = await managed.terminal.human.passwordPrompt();
       if (now?.identity !== identity || approval.state !== "pending") {
         this.pipeline.withdraw(approval);
         throw refuse("stale", "That prompt has gone, or something else was typed there.", "The agent can ask again.");
       }
-      if (!receiversAt(now, held).facts.every((fact) => facts.includes(fact))) {
+      if (!receiversAt(now, managed).facts.every((fact) => facts.includes(fact))) {
         this.pipeline.withdraw(approval);
         throw refuse(
           "stale",
@@ -121,18 +118,18 @@ export class SecretRequests {
       const { principal, secret } = approval.action;
       const programs = secret?.programs.map(({ command }) => command) ?? [];
       const about = { approval_id: approval.id, principal, by, via };
-      this.pipeline.append(held.owner, { type: "approval", ...about, state: "approved", scope: "once" });
-      this.pipeline.append(held.owner, {
+      this.pipeline.append(managed.owner, { type: "approval", ...about, state: "approved", scope: "once" });
+      this.pipeline.append(managed.owner, {
         type: "secret",
         ...about,
-        terminal: held.id,
+        terminal: managed.id,
         verified: now.isVerified,
         programs,
       });
-      if (value !== "") keepSecret(held, value);
-      held.recording?.marker(`a human typed a secret: ${approval.id}`);
-      held.pendingInput = PendingInput.NONE;
-      held.terminal.human.typeSecret(value);
+      if (value !== "") managed.rememberSecret(value);
+      managed.recording?.marker(`a human typed a secret: ${approval.id}`);
+      managed.input.clearPending();
+      managed.terminal.human.typeSecret(value);
       this.queue.settle(approval, { decision: "approve", by, via });
       this.queue.use(approval);
     });
@@ -140,11 +137,11 @@ export class SecretRequests {
 
   async #request(
     { client, tool, signal }: Call,
-    held: ManagedTerminal,
+    managed: ManagedTerminal,
     words: string | undefined,
   ): Promise<SecretRequest> {
-    const { terminal, id, name } = held;
-    const earlier = this.#latest.get(held);
+    const { terminal, id, name } = managed;
+    const earlier = this.#latest.get(managed);
     let prompt = await terminal.human.passwordPrompt();
     const isAnswered = earlier?.approval.answer !== undefined && !earlier.isReported;
     if (earlier && isAnswered && (!prompt || prompt.identity === earlier.identity)) return earlier;
@@ -152,16 +149,16 @@ export class SecretRequests {
       await terminal.read({ view: "tail", lines: 1 }, { waitMs: PROMPT_WAIT_MS, signal });
       prompt = await terminal.human.passwordPrompt();
     }
-    if (!prompt) throw noPromptError(held);
+    if (!prompt) throw noPromptError(managed);
     if (earlier?.approval.state === "pending" && earlier.identity === prompt.identity) return earlier;
     if (earlier) this.pipeline.withdraw(earlier.approval);
 
     const { principal, workspace, policy } = client;
     const request = { kind: "tool", tool } as const;
     const rules = [SECRET_MATCH];
-    const placement = { kind: "in_place", enforcement: layersNow(held), extras: [], prepared: [] } as const;
-    const receivers = receiversAt(prompt, held);
-    const secret = await describeReceivers(held, prompt, receivers);
+    const placement = { kind: "in_place", enforcement: managed.currentStages, extras: [], prepared: [] } as const;
+    const receivers = receiversAt(prompt, managed);
+    const secret = await describeReceivers(managed, prompt, receivers);
     const { cwd } = terminal;
     const action = {
       principal,
@@ -177,36 +174,39 @@ export class SecretRequests {
     const follow = (caller: Client, waiting: Waiting): Promise<Result> => this.#follow(caller, asked, waiting);
     const approval = this.pipeline.holdInProgress(client, action, follow, (draft) => {
       draft.justification = words;
-      this.pipeline.record(client, { managed: held, cwd }, { decision: "ask", request, rules, approval: draft });
+      this.pipeline.record(client, { managed, cwd }, { decision: "ask", request, rules, approval: draft });
     });
     const asked: SecretRequest = {
       approval,
-      held,
+      managed,
       identity: prompt.identity,
       facts: receivers.facts,
       isReported: false,
     };
-    this.#latest.set(held, asked);
+    this.#latest.set(managed, asked);
     this.#asked.set(approval, asked);
     void this.#withdrawOnceGone(asked, prompt);
     return asked;
   }
 
-  async #withdrawOnceGone({ approval, held }: SecretRequest, { identity }: PasswordPrompt): Promise<void> {
+  async #withdrawOnceGone({ approval, managed }: SecretRequest, { identity }: PasswordPrompt): Promise<void> {
     while (approval.state === "pending") {
       await sleep(POLL_INTERVAL_MS, undefined, { ref: false });
-      const now = approval.state === "pending" ? await held.terminal.human.passwordPrompt() : undefined;
+      const now = approval.state === "pending" ? await managed.terminal.human.passwordPrompt() : undefined;
       if (now?.identity !== identity) this.pipeline.withdraw(approval);
     }
   }
 
   async #follow(caller: Client, asked: SecretRequest, { signal, literal }: Waiting): Promise<Result> {
-    const held = this.terminals.use(caller, asked.held);
+    const managed = this.terminals.use(caller, asked.managed);
     const wasTyped = asked.approval.state === "used";
     asked.isReported = true;
     const wait = { waitMs: wasTyped ? DEFAULT_WAIT_MS.send : 0, signal, literal };
-    const result = await terminalResultOf(held, wait, "reads", (until) => held.terminal.read({ view: "new" }, until));
-    const isAskedAgain = wasTyped && result.status === "waiting_input" && (await held.terminal.human.passwordPrompt());
+    const result = await terminalResultOf(managed, wait, "reads", (until) =>
+      managed.terminal.read({ view: "new" }, until),
+    );
+    const isAskedAgain =
+      wasTyped && result.status === "waiting_input" && (await managed.terminal.human.passwordPrompt());
     const hint = isAskedAgain
       ? "It asks again, so the last one may have been wrong. Call terminal_secret once more."
       : result.hint;

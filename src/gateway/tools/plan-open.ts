@@ -19,7 +19,7 @@ export function planOpen(call: Call, args: OpenArguments, terminals: TerminalReg
   let unconfined = false;
 
   /** Only a local terminal that ends with its command can have more than the sandbox gives. */
-  function wideningOf(request: OpenRequest, rules: readonly Match[]): Elevation | undefined {
+  function elevationOf(request: OpenRequest, rules: readonly Match[]): Elevation | undefined {
     if (request.remote) return undefined;
     const needs = confiner.needsFor(client, request, request.cwd, rules);
     if (needs.setuid && client.enforcement.isGated && process.geteuid?.() !== 0) throw sudoMustStandAlone();
@@ -32,7 +32,7 @@ export function planOpen(call: Call, args: OpenArguments, terminals: TerminalReg
     terminals.assertRoom(client, args.name);
     const request = { ...asked, ...(unconfined && { unconfined }) };
     const { remote } = request;
-    let widening: Elevation | undefined;
+    let elevation: Elevation | undefined;
     const logPath = args.log_file && logPathOf(resolveClientPath(args.log_file, client));
     const logPlace = (): string | undefined =>
       logPath && writableHostPathOf(logPath, confiner.profileFor(client).confinement?.zones);
@@ -46,34 +46,34 @@ export function planOpen(call: Call, args: OpenArguments, terminals: TerminalReg
       isAlreadyApproved: remote && ((match) => knownRemotes.covers(client, remote, match)),
       prepare(rules) {
         logPlace();
-        unconfined = wideningOf(asked, rules)?.placement.kind === "unconfined";
+        unconfined = elevationOf(asked, rules)?.placement.kind === "unconfined";
         return unconfined ? Promise.resolve() : undefined;
       },
       placementFor(rules) {
-        const setting = remote ? { isGated: false } : confiner.profileFor(client);
-        widening = wideningOf(asked, rules);
-        if (!widening) return confiner.inPlacePlacement(client, setting, rules);
+        const profile = remote ? { isGated: false } : confiner.profileFor(client);
+        elevation = elevationOf(asked, rules);
+        if (!elevation) return confiner.inPlacePlacement(client, profile, rules);
         const variables = { start: client.keptEnv, now: { ...client.keptEnv, ...request.env } };
-        const prepared = confiner.agentSetup(client, setting, request, request.cwd, variables);
-        return { ...widening.placement, prepared };
+        const prepared = confiner.agentSetup(client, profile, request, request.cwd, variables);
+        return { ...elevation.placement, prepared };
       },
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
         if (remote) knownRemotes.remember(client, remote, basis);
         const logFile = logPlace();
         const log = logFile ? new OutputLog(logFile, client) : undefined;
-        const held = await terminals.open(client, verdict, { args, basis, widening, log }).catch((error) => {
+        const managed = await terminals.open(client, verdict, { args, basis, elevation, log }).catch((error) => {
           log?.close();
           throw error;
         });
-        if (log) void held.terminal.ended.then(() => log.close());
-        const { id, terminal } = held;
+        if (log) void managed.terminal.ended.then(() => log.close());
+        const { id, terminal } = managed;
         if (terminal.command === undefined || terminal.isShell) recordOutcome({ status: "done", terminal: id });
         else {
           void terminal.ended.then(
             ({ exitCode, isLost }) => isLost || recordOutcome({ status: "exited", terminal: id, exit_code: exitCode }),
           );
         }
-        const opened = await openResultOf(client, held, wait);
+        const opened = await openResultOf(client, managed, wait);
         const shown =
           shows && (await terminal.read({ view: "screen" }, waitOf({ ...call, signal: wait.signal }, shows, 0)));
         const result = { ...opened, output: shown?.output ?? opened.output, log_file: logFile };

@@ -34,16 +34,16 @@ export function planRemoteList(
     async act(verdict, _wait, { basis, recordOutcome }): Promise<Result> {
       const { remote } = verdict.request;
       if (remote) terminals.approvedRemotes.remember(client, remote, basis);
-      const held = await terminals.open(client, verdict, { args, basis });
+      const managed = await terminals.open(client, verdict, { args, basis });
       const wait = {
-        waitMs: held.terminal.isConnecting ? 0 : TIMEOUT_MS,
+        waitMs: managed.terminal.isConnecting ? 0 : TIMEOUT_MS,
         quietMs: TIMEOUT_MS,
         signal,
         maxBytes: MAX_BYTES,
       };
-      const { status, output } = await held.terminal
+      const { status, output } = await managed.terminal
         .read({ view: "new" }, wait)
-        .finally(() => terminals.close(held, "closed"));
+        .finally(() => terminals.close(managed, "closed"));
       if (status !== "exited") {
         throw new GateError("unavailable", {
           what: "Nothing was listed.",

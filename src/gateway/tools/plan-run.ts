@@ -9,10 +9,8 @@ import { soleCommandOf } from "../../shell/sole-command.js";
 import type { ElevatedRun, ExitStatus } from "../../terminal/terminal-types.js";
 import { withoutVolatile } from "../elevation/agent-setup.js";
 import { type Elevation, setuidProgram, sudoMustStandAlone } from "../elevation/confiner.js";
-import { PendingInput } from "../input/pending-input.js";
 import type { Call, Planner } from "../pipeline/plan.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
-import { assertAcceptsInput } from "../registry/open-options.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { Result } from "../result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
@@ -53,11 +51,12 @@ export const runRequestsOf = (request: RunRequest): [RunRequest, ...RunRequest[]
 export function planRun(
   call: Call,
   args: RunArguments,
-  held: ManagedTerminal,
+  managed: ManagedTerminal,
   terminals: TerminalRegistry,
 ): Planner<RunRequest> {
   const { client, tool } = call;
-  const { terminal, setting, remote } = held;
+  const { terminal } = managed;
+  const { profile, remote } = managed.spec;
   const { command } = args;
   let unconfined = args.unconfined === true;
   if (unconfined && remote) throw remoteUnconfinedError();
@@ -67,15 +66,15 @@ export function planRun(
   function routeOf(rules: readonly Match[]): ElevatedRoute | undefined {
     if (remote) return undefined;
     const needs = terminals.confiner.needsFor(client, { kind: "run", tool, command }, terminal.cwd, rules);
-    const elevated = needs.setuid && setting.isGated ? setuidRoute(command) : undefined;
+    const elevated = needs.setuid && profile.isGated ? setuidRoute(command) : undefined;
     return (
-      elevated ?? terminals.confiner.elevate(client, setting, { ...needs, unconfined: needs.unconfined || unconfined })
+      elevated ?? terminals.confiner.elevate(client, profile, { ...needs, unconfined: needs.unconfined || unconfined })
     );
   }
 
   return () => {
-    terminals.useForInput(client, held);
-    assertAcceptsInput(held);
+    terminals.useForInput(client, managed);
+    managed.assertAcceptsInput();
     terminal.assertReady();
     const { cwd, startingVariables } = terminal;
     const request: RunRequest = {
@@ -87,7 +86,7 @@ export function planRun(
     };
     let route: ElevatedRoute | undefined;
     return {
-      managed: held,
+      managed,
       cwd,
       requests: runRequestsOf(request),
       wait: waitOf(call, args, DEFAULT_WAIT_MS.run),
@@ -102,31 +101,31 @@ export function planRun(
       },
       placementFor(rules) {
         route = exported && routeOf(rules);
-        if (!route || !exported) return terminals.confiner.inPlacePlacement(client, setting, rules);
+        if (!route || !exported) return terminals.confiner.inPlacePlacement(client, profile, rules);
         const variables = { start: startingVariables, now: exported };
-        const prepared = route.argv ? [] : terminals.confiner.agentSetup(client, setting, request, cwd, variables);
+        const prepared = route.argv ? [] : terminals.confiner.agentSetup(client, profile, request, cwd, variables);
         return { ...route.placement, prepared };
       },
       async act(verdict, wait, { recordOutcome, basis }): Promise<Result> {
-        held.pendingInput = PendingInput.NONE;
-        held.recording?.marker(ellipsize(client.mask(command), 200));
-        held.programs?.beginCommand(client, command, basis, terminal.pid);
-        held.elsewhere = route;
+        managed.input.clearPending();
+        managed.recording?.marker(ellipsize(client.mask(command), 200));
+        managed.gate?.beginCommand(client, command, basis, terminal.pid);
+        managed.setElevation(route);
         const elsewhere = route && {
           cause: { tool, call: basis.call },
           supervision: {
-            gate: route.isGated ? held.programs?.handlerFor(route) : undefined,
+            gate: route.isGated ? managed.gate?.handlerFor(route) : undefined,
             confinement: route.confinement,
           },
           env: route.argv ? startingVariables : { ...exported, ...route.env },
           argv: route.argv,
         };
         const onEnd = ({ exitCode }: ExitStatus): void => {
-          held.elsewhere = undefined;
-          held.lastUsedAt = Date.now();
+          managed.setElevation(undefined);
+          managed.ownership.touch();
           recordOutcome({ status: terminal.state === "exited" ? "exited" : "done", exit_code: exitCode });
         };
-        const result = await terminalResultOf(held, wait, "acts", (until) =>
+        const result = await terminalResultOf(managed, wait, "acts", (until) =>
           terminal.run(verdict, until, onEnd, elsewhere),
         );
         return route ? { ...result, enforcement: route.placement.enforcement } : result;

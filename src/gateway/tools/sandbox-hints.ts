@@ -33,9 +33,9 @@ function refusedPath(output: string, zones: PathZones, cwd: string): string | un
 /** Says so when a failure looks like the sandbox's doing, and what to try. */
 export function sandboxHint(
   { output, stderr = "", exit_code, cwd = "/" }: TerminalOutcome,
-  programs: TerminalGate,
+  gate: TerminalGate,
 ): string | undefined {
-  const { confinement, programsRun, mayLeave } = programs.latestCommand();
+  const { confinement, programsRun, mayLeave } = gate.latestCommand();
   if (!confinement || output.length + stderr.length === 0) return undefined;
   const text = `${output.slice(-SEARCHED_CHARS)}\n${stderr.slice(-SEARCHED_CHARS)}`;
   const hasFailed = exit_code !== undefined && exit_code !== 0;

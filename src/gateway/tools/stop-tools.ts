@@ -1,10 +1,8 @@
 import type { AuditLog } from "../../audit/write/audit-log.js";
 import { GateError } from "../../common/errors.js";
-import { PendingInput } from "../input/pending-input.js";
 import { decisionEvent } from "../pipeline/decision-event.js";
 import type { Call } from "../pipeline/plan.js";
-import { isLost, type ManagedTerminal } from "../registry/managed-terminal.js";
-import { assertAcceptsInput } from "../registry/open-options.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { Result } from "../result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
@@ -25,33 +23,33 @@ export class StopTools {
     private readonly audit: AuditLog,
   ) {}
 
-  async interrupt(call: Call, held: ManagedTerminal, args: WaitArguments): Promise<Result> {
+  async interrupt(call: Call, managed: ManagedTerminal, args: WaitArguments): Promise<Result> {
     const wait = waitOf(call, args, DEFAULT_WAIT_MS.send);
-    held.holder.assertNotTaken(held.name);
-    assertAcceptsInput(held);
-    held.terminal.assertInterruptible();
-    held.usage.typedBytes++;
-    this.#record(call, held, { keys: ["ctrl+c"] });
-    held.pendingInput = PendingInput.NONE;
-    return terminalResultOf(held, wait, "acts", (until) => held.terminal.interrupt(until));
+    managed.keyboard.assertNotTaken();
+    managed.assertAcceptsInput();
+    managed.terminal.assertInterruptible();
+    managed.input.countTyped("\x03");
+    this.#record(call, managed, { keys: ["ctrl+c"] });
+    managed.input.clearPending();
+    return terminalResultOf(managed, wait, "acts", (until) => managed.terminal.interrupt(until));
   }
 
-  async signal(call: Call, held: ManagedTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
-    held.holder.assertNotTaken(held.name);
-    if (signal === "SIGINT") held.terminal.assertInterruptible();
-    this.#record(call, held, { signal });
-    held.usage.signal = signal;
-    return terminalResultOf(held, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>
-      held.terminal.signal(signal, until),
+  async signal(call: Call, managed: ManagedTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
+    managed.keyboard.assertNotTaken();
+    if (signal === "SIGINT") managed.terminal.assertInterruptible();
+    this.#record(call, managed, { signal });
+    managed.exit.noteSignal(signal);
+    return terminalResultOf(managed, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>
+      managed.terminal.signal(signal, until),
     );
   }
 
   async close(call: Call, args: CloseArguments): Promise<Result> {
     const closing = this.#named(call, args);
-    for (const { holder, name } of closing) holder.assertNotTaken(name);
-    const unreached = closing.filter((held) => isLost(held) && held.remote).map(({ name }) => name);
-    for (const held of closing) this.#record(call, held);
-    await Promise.all(closing.map((held) => this.terminals.close(held, "closed")));
+    for (const { keyboard } of closing) keyboard.assertNotTaken();
+    const unreached = closing.filter((managed) => managed.isLost && managed.spec.remote).map(({ name }) => name);
+    for (const managed of closing) this.#record(call, managed);
+    await Promise.all(closing.map((managed) => this.terminals.close(managed, "closed")));
     const closed = closing.map(({ id }) => id);
     const warning =
       unreached.length > 0
@@ -65,7 +63,7 @@ export class StopTools {
       throw new GateError("invalid", { what: "Nothing was closed.", next: "Give either terminal or project." });
     }
     if (terminal !== undefined) return [this.terminals.find(client, terminal)];
-    const members = this.terminals.ownedBy(client.principal).filter((held) => held.project === project);
+    const members = this.terminals.ownedBy(client.principal).filter((managed) => managed.spec.project === project);
     if (members.length > 0) return members;
     throw new GateError("not_found", {
       what: `No terminal belongs to project "${project}".`,
@@ -73,8 +71,8 @@ export class StopTools {
     });
   }
 
-  #record({ client, tool }: Call, held: ManagedTerminal, details?: Record<string, unknown>): void {
+  #record({ client, tool }: Call, managed: ManagedTerminal, details?: Record<string, unknown>): void {
     const ruling = { decision: "allow", request: { kind: "tool", tool }, rules: [] } as const;
-    this.audit.tryAppend(decisionEvent(client, { managed: held, cwd: held.terminal.cwd, details }, ruling));
+    this.audit.tryAppend(decisionEvent(client, { managed, cwd: managed.terminal.cwd, details }, ruling));
   }
 }

@@ -35,26 +35,26 @@ export class TaskRunner {
     for (let count = 1; ; count++) {
       const name = count === 1 ? args.shell.name : `${args.shell.name}-${count}`;
       const key = JSON.stringify([principal, name]);
-      const held = this.terminals.live().find((other) => other.principal === principal && other.name === name);
-      if (this.#taken.has(key) || (held && !this.#isFree(held, args, cwd))) continue;
+      const managed = this.terminals.live().find((other) => other.principal === principal && other.name === name);
+      if (this.#taken.has(key) || (managed && !this.#isFree(managed, args, cwd))) continue;
       this.#taken.add(key);
-      const running = held
-        ? this.#runIn(call, held, args)
+      const running = managed
+        ? this.#runIn(call, managed, args)
         : this.#start(call, { ...args, shell: { ...args.shell, name } });
       return running.finally(() => this.#taken.delete(key));
     }
   }
 
-  #isFree(held: ManagedTerminal, { command, shell }: TaskArguments, cwd: string): boolean {
-    const awaiting = this.#awaiting.get(held);
+  #isFree(managed: ManagedTerminal, { command, shell }: TaskArguments, cwd: string): boolean {
+    const awaiting = this.#awaiting.get(managed);
     const isPromised = awaiting && awaiting.command !== command && this.pipeline.isOpen(awaiting.approvalId);
-    const { state, human } = held.terminal;
+    const { state, human } = managed.terminal;
     return (
       !isPromised &&
-      held.project === shell.project &&
+      managed.spec.project === shell.project &&
       state === "ready" &&
       !human.isMidLine &&
-      held.terminal.cwd === cwd
+      managed.terminal.cwd === cwd
     );
   }
 
@@ -72,38 +72,46 @@ export class TaskRunner {
         details: { ...args.shell, opens: request.shell, to_run: args.command },
         wait: waitOf(call, {}, 0),
         act: async (verdict, { signal }, { basis, recordOutcome }) => {
-          const held = await terminals.open(client, verdict, { args: args.shell, basis });
-          recordOutcome({ status: "done", terminal: held.id });
-          return this.#runFirst({ ...call, signal }, held, args, basis.approved);
+          const managed = await terminals.open(client, verdict, { args: args.shell, basis });
+          recordOutcome({ status: "done", terminal: managed.id });
+          return this.#runFirst({ ...call, signal }, managed, args, basis.approved);
         },
       };
     });
   }
 
-  async #runFirst(call: Call, held: ManagedTerminal, args: TaskArguments, approved: readonly Match[]): Promise<Result> {
-    const early = startUpHoldResult(call.client, held);
+  async #runFirst(
+    call: Call,
+    managed: ManagedTerminal,
+    args: TaskArguments,
+    approved: readonly Match[],
+  ): Promise<Result> {
+    const early = startUpHoldResult(call.client, managed);
     if (early) return { ...early, hint: undefined, before_command: true };
     try {
       call.signal.throwIfAborted();
-      return { warning: confinementWarningOf(call.client, held), ...(await this.#runIn(call, held, args, approved)) };
+      return {
+        warning: confinementWarningOf(call.client, managed),
+        ...(await this.#runIn(call, managed, args, approved)),
+      };
     } finally {
-      const isUnused = held.terminal.lastCommand === undefined && !this.#awaiting.has(held);
-      if (isUnused) await this.terminals.close(held, "closed");
+      const isUnused = managed.terminal.lastCommand === undefined && !this.#awaiting.has(managed);
+      if (isUnused) await this.terminals.close(managed, "closed");
     }
   }
 
   /** Of what was `approved` for the shell, a rule on the call as a whole is not asked about again. */
   async #runIn(
     call: Call,
-    held: ManagedTerminal,
+    managed: ManagedTerminal,
     args: TaskArguments,
     approved: readonly Match[] = [],
   ): Promise<Result> {
-    const planner = planRun(call, args, held, this.terminals);
+    const planner = planRun(call, args, managed, this.terminals);
     const onCall = call.client.policy.rules.onCall(call.tool).map(({ definition }) => definition.id);
     const isAnswered = ({ id }: Match): boolean => onCall.includes(id) && approved.some((match) => match.id === id);
     const result = await this.pipeline.submit(call.client, () => ({ ...planner(), isAlreadyApproved: isAnswered }));
-    if (result.approval_id) this.#awaiting.set(held, { command: args.command, approvalId: result.approval_id });
+    if (result.approval_id) this.#awaiting.set(managed, { command: args.command, approvalId: result.approval_id });
     return result;
   }
 }

@@ -29,7 +29,7 @@ function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent
 }
 
 async function waitUnlessHeld(
-  programs: EventEmitter<{ hold: [] }>,
+  gate: EventEmitter<{ hold: [] }>,
   wait: WaitOptions,
   endsAtOnce: boolean,
   work: (wait: WaitOptions) => Promise<TerminalOutcome>,
@@ -43,45 +43,45 @@ async function waitUnlessHeld(
   };
   if (endsAtOnce || wait.signal.aborted) end();
   wait.signal.addEventListener("abort", end);
-  programs.on("hold", onHold);
+  gate.on("hold", onHold);
   try {
     return { outcome: await work({ ...wait, signal: stop.signal }), wasWoken };
   } finally {
     wait.signal.removeEventListener("abort", end);
-    programs.off("hold", onHold);
+    gate.off("hold", onHold);
   }
 }
 
 /** Does `work` on a terminal, and adds what the exec gate and the sandbox did meanwhile. A hold ends the wait. */
 export async function terminalResultOf(
-  held: ManagedTerminal,
+  managed: ManagedTerminal,
   wait: WaitOptions,
   manner: "acts" | "reads",
   work: (wait: WaitOptions) => Promise<TerminalOutcome>,
 ): Promise<Result> {
-  const { programs, login, id: terminal } = held;
-  if (login && held.terminal.isConnecting) {
+  const { gate, login, id: terminal } = managed;
+  if (login && managed.terminal.isConnecting) {
     const { outcome } = await waitUnlessHeld(login, wait, manner === "reads" && login.waiting() !== undefined, work);
     const asked = login.waiting();
     return { ...outcome, terminal, ...(asked && heldResult(asked, login.client.mask)) };
   }
-  if (!programs) return { ...(await work(wait)), terminal };
+  if (!gate) return { ...(await work(wait)), terminal };
   const { outcome, wasWoken } = await waitUnlessHeld(
-    programs,
+    gate,
     wait,
-    manner === "reads" && !!programs.pendingHold()?.isCurrent,
+    manner === "reads" && !!gate.pendingHold()?.isCurrent,
     work,
   );
-  const refusal = programs.takeRefusal();
-  const hint = refusal?.isCurrent ? undefined : sandboxHint(outcome, programs);
-  const warning = programs.throttle.takeWarning();
+  const refusal = gate.takeRefusal();
+  const hint = refusal?.isCurrent ? undefined : sandboxHint(outcome, gate);
+  const warning = gate.throttle.takeWarning();
   const plain: Result = { ...outcome, terminal, hint: joinSentences(outcome.hint, hint), ...(warning && { warning }) };
   const result = refusal ? withRefusal(plain, refusal) : plain;
-  const hold = programs.pendingHold();
+  const hold = gate.pendingHold();
   if (!hold) return result;
   // A background job's request must not hide how the command in front has ended.
   const isInTheWay = outcome.status === "done" ? manner === "reads" && hold.isCurrent : hold.isCurrent || wasWoken;
-  const { status, ...request } = heldResult(hold.approval, programs.client.mask);
+  const { status, ...request } = heldResult(hold.approval, gate.client.mask);
   const message = joinSentences(result.message, request.message);
   return isInTheWay
     ? { ...result, ...request, message, status, exit_code: undefined }

@@ -8,7 +8,8 @@ import { cannotConfine } from "../enforcement.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { Call } from "../pipeline/plan.js";
 import { planTool } from "../pipeline/tool-plan.js";
-import { inTurn, isLost, layersNow, listingOf, type ManagedTerminal } from "../registry/managed-terminal.js";
+import type { ManagedTerminal } from "../registry/managed-terminal.js";
+import { listingOf } from "../registry/terminal-listing.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { Result } from "../result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
@@ -35,18 +36,18 @@ export interface CheckArguments {
 }
 
 /** A device or a host's own command line has no shell to run a command in, so it is typed. */
-const isConsole = ({ remote, terminal }: ManagedTerminal): boolean =>
-  remote !== undefined && !terminal.isShell && terminal.command === undefined && !terminal.isConnecting;
+const isConsole = ({ spec, terminal }: ManagedTerminal): boolean =>
+  spec.remote !== undefined && !terminal.isShell && terminal.command === undefined && !terminal.isConnecting;
 
 /** Does `work` at once, unless a human is typing. One who has taken the keyboard is not waited for. */
 function afterHumanTyping(
   call: Call,
   args: WaitArguments,
-  { terminal, holder }: ManagedTerminal,
+  { terminal, keyboard }: ManagedTerminal,
   action: "run" | "send",
   work: () => Promise<Result>,
 ): Promise<Result> {
-  if (!terminal.isHumanTyping || holder.state.takenBy !== undefined) return work();
+  if (!terminal.isHumanTyping || keyboard.state.takenBy !== undefined) return work();
   return terminal.awaitHuman(waitOf(call, args, DEFAULT_WAIT_MS[action]), action === "send").then(work);
 }
 
@@ -75,32 +76,33 @@ export class TerminalTools {
   withTerminal(
     call: Call,
     terminal: string | undefined,
-    work: (held: ManagedTerminal) => Promise<Result>,
+    work: (managed: ManagedTerminal) => Promise<Result>,
   ): Promise<Result> {
-    const held = this.find(call, terminal);
-    if (!isLost(held)) return work(held).then((result) => this.#ownShells.noteReportedCwd(call, held, result));
-    return this.#rejoin(call, held).then((instead) => instead ?? work(this.find(call, held.id)));
+    const managed = this.find(call, terminal);
+    if (!managed.isLost) return work(managed).then((result) => this.#ownShells.noteReportedCwd(call, managed, result));
+    return this.#rejoin(call, managed).then((instead) => instead ?? work(this.find(call, managed.id)));
   }
 
   /** Resolves to a result where the login needs an answer first. */
-  async #rejoin(call: Call, held: ManagedTerminal): Promise<Result | undefined> {
-    this.terminals.use(call.client, held);
-    if (!held.reopen) return void (await this.terminals.recover(held.owner));
+  async #rejoin(call: Call, managed: ManagedTerminal): Promise<Result | undefined> {
+    this.terminals.use(call.client, managed);
+    if (!managed.spec.reopen) return void (await this.terminals.recover(managed.owner));
     const joining =
-      this.#rejoining.get(held) ?? this.open(call, held.reopen).finally(() => this.#rejoining.delete(held));
-    this.#rejoining.set(held, joining);
+      this.#rejoining.get(managed) ??
+      this.open(call, managed.spec.reopen).finally(() => this.#rejoining.delete(managed));
+    this.#rejoining.set(managed, joining);
     const result = await joining;
-    const now = this.find(call, held.id);
-    return now === held || now.terminal.isConnecting ? result : undefined;
+    const now = this.find(call, managed.id);
+    return now === managed || now.terminal.isConnecting ? result : undefined;
   }
 
   async run(call: Call, args: RunArguments): Promise<Result> {
     const { client, tool } = call;
-    const runIn = (held: ManagedTerminal): Promise<Result> =>
-      isConsole(held)
-        ? this.#typeAtConsole(call, args, held)
-        : afterHumanTyping(call, args, held, "run", () =>
-            this.#ownShells.submit(call, held, planRun(call, args, held, this.terminals)),
+    const runIn = (managed: ManagedTerminal): Promise<Result> =>
+      isConsole(managed)
+        ? this.#typeAtConsole(call, args, managed)
+        : afterHumanTyping(call, args, managed, "run", () =>
+            this.#ownShells.submit(call, managed, planRun(call, args, managed, this.terminals)),
           );
     if (args.terminal !== undefined) return this.withTerminal(call, args.terminal, runIn);
     const ready = this.#ownShells.usableOf(client);
@@ -110,11 +112,11 @@ export class TerminalTools {
     const opened = await this.#ownShells.open(call);
     if ("refusal" in opened) return opened.refusal;
     call.signal.throwIfAborted();
-    const result = startUpHoldResult(client, opened.held) ?? (await runIn(opened.held));
-    const { held, warning } = opened;
+    const result = startUpHoldResult(client, opened.managed) ?? (await runIn(opened.managed));
+    const { managed, warning } = opened;
     return {
       ...result,
-      enforcement: result.enforcement ?? held.enforcement,
+      enforcement: result.enforcement ?? managed.spec.stages,
       warning: joinSentences(warning, result.warning),
     };
   }
@@ -136,42 +138,48 @@ export class TerminalTools {
   }
 
   send(call: Call, args: TypedCommandArguments): Promise<Result> {
-    return this.withTerminal(call, args.terminal, (held) => this.#send(call, args, held));
+    return this.withTerminal(call, args.terminal, (managed) => this.#send(call, args, managed));
   }
 
-  #send(call: Call, args: TypedCommandArguments, held: ManagedTerminal): Promise<Result> {
-    return afterHumanTyping(call, args, held, "send", () => this.#type(call, args, held));
+  #send(call: Call, args: TypedCommandArguments, managed: ManagedTerminal): Promise<Result> {
+    return afterHumanTyping(call, args, managed, "send", () => this.#type(call, args, managed));
   }
 
-  #type(call: Call, args: TypedCommandArguments, held: ManagedTerminal): Promise<Result> {
-    const { terminal } = held;
-    const submitted = inTurn(held, async () => {
+  #type(call: Call, args: TypedCommandArguments, managed: ManagedTerminal): Promise<Result> {
+    const { terminal } = managed;
+    const submitted = managed.input.inTurn(async () => {
       const password = terminal.state === "running" && (await terminal.readsPassword());
       // Boxed, so that the next call's turn comes once this one has typed, not once it has finished waiting.
       return {
-        result: this.#ownShells.submit(call, held, planTypedCommand(call, args, { held, password }, this.terminals)),
+        result: this.#ownShells.submit(
+          call,
+          managed,
+          planTypedCommand(call, args, { managed, password }, this.terminals),
+        ),
       };
     });
     return submitted.then(({ result }) => result);
   }
 
-  #typeAtConsole(call: Call, { unconfined, ...args }: RunArguments, held: ManagedTerminal): Promise<Result> {
+  #typeAtConsole(call: Call, { unconfined, ...args }: RunArguments, managed: ManagedTerminal): Promise<Result> {
     if (unconfined) throw remoteUnconfinedError();
-    return this.#send(call, { ...args, text: args.command, enter: true }, held);
+    return this.#send(call, { ...args, text: args.command, enter: true }, managed);
   }
 
   read(call: Call, args: ReadArguments): Promise<Result> {
     const { view = "new", cursor, lines, stream } = args;
-    return this.#onTerminal(call, args, (held, wait) =>
-      terminalResultOf(held, wait, "reads", (until) => held.terminal.read({ view, cursor, lines, stream }, until)),
+    return this.#onTerminal(call, args, (managed, wait) =>
+      terminalResultOf(managed, wait, "reads", (until) =>
+        managed.terminal.read({ view, cursor, lines, stream }, until),
+      ),
     );
   }
 
   /** Says what it is doing, and reads nothing. */
   inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
-    return this.#onTerminal(call, args, async (held, wait) => {
-      const { terminal } = held;
-      const result = await terminalResultOf(held, wait, "reads", (until) =>
+    return this.#onTerminal(call, args, async (managed, wait) => {
+      const { terminal } = managed;
+      const result = await terminalResultOf(managed, wait, "reads", (until) =>
         terminal.read({ view: "tail", lines: 1 }, until),
       );
       const activity = await activityOf(terminal, result.prompt);
@@ -181,8 +189,8 @@ export class TerminalTools {
   }
 
   resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
-    return this.#onTerminal(call, args, (held) => {
-      const { terminal, recording, events } = this.terminals.useForInput(call.client, held);
+    return this.#onTerminal(call, args, (managed) => {
+      const { terminal, recording, events } = this.terminals.useForInput(call.client, managed);
       const { cols = terminal.cols, rows = terminal.rows } = args;
       terminal.resize(cols, rows);
       recording?.resize(cols, rows);
@@ -192,17 +200,17 @@ export class TerminalTools {
   }
 
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals } & WaitArguments): Promise<Result> {
-    return this.#onTerminal(call, args, (held, wait) =>
-      terminalResultOf(this.terminals.useForInput(call.client, held), wait, "acts", (until) =>
-        held.terminal.signal(args.signal, until),
+    return this.#onTerminal(call, args, (managed, wait) =>
+      terminalResultOf(this.terminals.useForInput(call.client, managed), wait, "acts", (until) =>
+        managed.terminal.signal(args.signal, until),
       ),
     );
   }
 
   sendBreak(call: Call, args: { terminal?: string; action: "break"; wait_ms?: number }): Promise<Result> {
-    return this.#onTerminal(call, args, (held, wait) =>
-      terminalResultOf(this.terminals.useForInput(call.client, held), wait, "acts", (until) =>
-        held.terminal.sendBreak(until),
+    return this.#onTerminal(call, args, (managed, wait) =>
+      terminalResultOf(this.terminals.useForInput(call.client, managed), wait, "acts", (until) =>
+        managed.terminal.sendBreak(until),
       ),
     );
   }
@@ -212,9 +220,9 @@ export class TerminalTools {
     const { principal, mask } = call.client;
     const list = (): Result => {
       const own = [...this.terminals.ownedBy(principal), ...this.terminals.offeredTo(principal)].filter(
-        ({ project }) => project === (args.project ?? project),
+        ({ spec: { project } }) => project === (args.project ?? project),
       );
-      return { status: "done", terminals: own.map((held) => listingOf(held, mask)) };
+      return { status: "done", terminals: own.map((managed) => listingOf(managed, mask)) };
     };
     return this.pipeline.submit(call.client, planTool(call, args, undefined, list));
   }
@@ -222,17 +230,22 @@ export class TerminalTools {
   /** `runTool` is the tool that would run the command, since rules may match on it. */
   check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
     const { client } = call;
-    const held = args.terminal === undefined ? undefined : this.find(call, args.terminal);
-    const named = held && { cwd: held.terminal.cwd, zones: held.setting.confinement?.zones, hint: undefined };
+    const managed = args.terminal === undefined ? undefined : this.find(call, args.terminal);
+    const named = managed && {
+      cwd: managed.terminal.cwd,
+      zones: managed.spec.profile.confinement?.zones,
+      hint: undefined,
+    };
     const { cwd, zones, hint } = named ?? this.#ownShells.nextLocationOf(client);
     const request = {
       kind: "run",
       tool: runTool,
       command: args.command,
-      ...(held?.remote && { remote: held.remote }),
+      ...(managed?.spec.remote && { remote: managed.spec.remote }),
     } as const;
     const typed = { kind: "input", typed: `${args.command}\r`, submitted: args.command, edited: false } as const;
-    const judged = held && isConsole(held) ? { ...request, ...typed, reader: held.terminal.reader() } : request;
+    const judged =
+      managed && isConsole(managed) ? { ...request, ...typed, reader: managed.terminal.reader() } : request;
     const { decision, rules } = this.pipeline.judge(client, judged, cwd, { zones });
     const isUnanswerable = decision === "ask" && client.policy.settings.approval.unattended;
     const result: Result = {
@@ -242,25 +255,29 @@ export class TerminalTools {
       cwd,
       hint,
       level: client.policy.level,
-      enforcement: held ? layersNow(held) : client.enforcement.canOpen ? client.enforcement.enforcement : ["text"],
+      enforcement: managed
+        ? managed.currentStages
+        : client.enforcement.canOpen
+          ? client.enforcement.enforcement
+          : ["text"],
     };
     return this.pipeline.submit(
       client,
-      planTool(call, args, held, () => result),
+      planTool(call, args, managed, () => result),
     );
   }
 
   #onTerminal(
     call: Call,
     { terminal, ...args }: WaitArguments & { readonly terminal?: string },
-    act: (held: ManagedTerminal, wait: WaitOptions) => Result | Promise<Result>,
+    act: (managed: ManagedTerminal, wait: WaitOptions) => Result | Promise<Result>,
   ): Promise<Result> {
-    return this.withTerminal(call, terminal, (held) => {
-      this.terminals.use(call.client, held);
-      const planner = planTool(call, args, held, async (wait) => {
+    return this.withTerminal(call, terminal, (managed) => {
+      this.terminals.use(call.client, managed);
+      const planner = planTool(call, args, managed, async (wait) => {
         // A call that was held runs later, when the terminal may be another's.
-        this.terminals.use(call.client, held);
-        return { ...(await act(held, wait)), terminal: held.id };
+        this.terminals.use(call.client, managed);
+        return { ...(await act(managed, wait)), terminal: managed.id };
       });
       return this.pipeline.submit(call.client, planner);
     });

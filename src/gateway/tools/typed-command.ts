@@ -40,17 +40,17 @@ export function planTypedCommand(
   target: Parameters<typeof planSend>[2],
   terminals: TerminalRegistry,
 ): Planner<InputRequest | RunRequest> {
-  const { held } = target;
+  const { managed } = target;
   const typing = planSend(call, args, target, terminals);
-  const runOf = (command: string): Planner<RunRequest> => planRun(call, { ...args, command }, held, terminals);
+  const runOf = (command: string): Planner<RunRequest> => planRun(call, { ...args, command }, managed, terminals);
   let running: Planner<RunRequest> | undefined;
   return () => {
     if (running) return running();
     const plan = typing();
     if (args.unconfined) {
-      if (held.remote) throw remoteUnconfinedError();
-      const command = commandOf(plan.requests[0], held);
-      if (command === undefined) throw noCommand(held);
+      if (managed.spec.remote) throw remoteUnconfinedError();
+      const command = commandOf(plan.requests[0], managed);
+      if (command === undefined) throw noCommand(managed);
       running = runOf(command);
       return running();
     }
@@ -58,7 +58,7 @@ export function planTypedCommand(
     return {
       ...plan,
       prepare(rules) {
-        const command = commandOf(plan.requests[0], held);
+        const command = commandOf(plan.requests[0], managed);
         const run = command === undefined ? undefined : runOf(command);
         // It has something to prepare only where the command is to run elsewhere.
         const preparing = run?.().prepare?.(rules);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { GateError } from "../../../common/errors.js";
-import type { TerminalListing } from "../../../gateway/registry/managed-terminal.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
+import type { TerminalListing } from "../../../gateway/registry/terminal-listing.js";
 import type { Result } from "../../../gateway/result.js";
 import type { ToolContext } from "../../tool.js";
 import { label, terminalId } from "../arguments.js";

@@ -1,8 +1,8 @@
 // The tools of the sessions toolset that open and list.
 import { z } from "zod";
 import { joinSentences } from "../../../common/text/format.js";
-import type { TerminalListing } from "../../../gateway/registry/managed-terminal.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
+import type { TerminalListing } from "../../../gateway/registry/terminal-listing.js";
 import type { Result } from "../../../gateway/result.js";
 import type { OpenArguments } from "../../../gateway/tools/open-arguments.js";
 import type { WaitArguments } from "../../../gateway/wait-arguments.js";

@@ -1,0 +1,65 @@
+import type { Client } from "../client.js";
+
+/** Whose a terminal is, and which connected clients use it. It keeps the exec gate's client in step. */
+export class Ownership {
+  #owner: Client;
+  #label: string | undefined;
+  #lastUsedAt = Date.now();
+  readonly #clients = new Set<Client>();
+
+  constructor(
+    owner: Client,
+    label: string | undefined,
+    private readonly gate: { client: Client } | undefined,
+  ) {
+    this.#owner = owner;
+    this.#label = label;
+    if (!owner.isDisconnected) this.#clients.add(owner);
+  }
+
+  /** Its policy and environment apply while no client is connected. */
+  get owner(): Client {
+    return this.#owner;
+  }
+
+  get label(): string | undefined {
+    return this.#label;
+  }
+
+  get lastUsedAt(): number {
+    return this.#lastUsedAt;
+  }
+
+  get hasClients(): boolean {
+    return this.#clients.size > 0;
+  }
+
+  relabel(label: string): void {
+    this.#label = label;
+  }
+
+  /** Postpones the idle timeout. */
+  touch(): void {
+    this.#lastUsedAt = Date.now();
+  }
+
+  addClient(client: Client): void {
+    this.touch();
+    if (!client.isDisconnected) this.#clients.add(client);
+    if (this.gate?.client.isDisconnected) this.gate.client = client;
+  }
+
+  /** Returns whether `client` had used the terminal. */
+  removeClient(client: Client): boolean {
+    if (!this.#clients.delete(client)) return false;
+    const [remaining] = this.#clients;
+    if (remaining && this.gate?.client === client) this.gate.client = remaining;
+    return true;
+  }
+
+  transferTo(owner: Client): void {
+    this.#owner = owner;
+    this.#clients.clear();
+    if (this.gate) this.gate.client = owner;
+  }
+}
