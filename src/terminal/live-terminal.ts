@@ -13,7 +13,8 @@ import { LiteralReads } from "./output/literal-reads.js";
 import { Views } from "./output/views.js";
 import type { ProgramRunner } from "./program-runner.js";
 import { Readiness } from "./readiness.js";
-import { type DrivenCommand, SHELL_STEP_MS } from "./shell/shell-state.js";
+import type { DrivenCommand } from "./shell/driven-shell.js";
+import { SHELL_STEP_MS } from "./shell/interrupt-retry.js";
 import { TerminalParts } from "./terminal-parts.js";
 import type {
   ElevatedRun,

@@ -2,7 +2,7 @@ import { joinSentences } from "../common/text/format.js";
 import type { Redactor } from "../redact/redactor.js";
 import type { LiteralReads, Waited } from "./output/literal-reads.js";
 import type { Views } from "./output/views.js";
-import type { DrivenCommand } from "./shell/shell-state.js";
+import type { DrivenCommand } from "./shell/driven-shell.js";
 import type { TerminalParts } from "./terminal-parts.js";
 import type { ReadQuery, TerminalOutcome, WaitOptions, WaitPatterns } from "./terminal-types.js";
 import { PatternSearch, shortMatch } from "./wait/pattern-search.js";

@@ -81,7 +81,7 @@ export class TerminalParts {
       this.hasLostInput = this.inputQueue.pending || this.channel.unsentBytes > 0;
       this.inputQueue.drop();
       this.output.screen.forgetProgram();
-      this.shell?.exited(exitCode, circumstances?.isLost);
+      this.shell?.onExit(exitCode, circumstances?.isLost);
       this.waiters.changed();
       announce(this.exitStatus);
     };
@@ -111,7 +111,7 @@ export class TerminalParts {
         : undefined;
       this.channel = connect(this.size, { data: receive(() => parser), unread, exit, rejoined, tmuxClient: visitor });
     } catch (error) {
-      this.shell?.exited(1);
+      this.shell?.onExit(1);
       this.errorPipe?.close();
       throw error;
     }
@@ -119,7 +119,7 @@ export class TerminalParts {
       this.channel,
       this.output,
       (foreground) => this.observe(foreground),
-      () => this.shell?.isMidLine || this.inputQueue.seemsAwaited,
+      () => this.shell?.dirty || this.inputQueue.seemsAwaited,
     );
     this.waiters = new Waiters(this.poller);
     this.inputQueue = new InputQueue(this.channel, this.output, this.poller, this.shell, {
@@ -146,8 +146,8 @@ export class TerminalParts {
   /** sh does not mark the start of a command that a tmux client types, so it still seems to be at its prompt. */
   get isShellBusyUnmarked(): boolean {
     const { shell, output } = this;
-    if (shell?.dialect !== "sh" || !shell.mayHaveUnseenText || shell.isContinued) return false;
-    return !shell.prompts.some((prompt) => output.lastLine.startsWith(prompt));
+    if (shell?.dialect !== "sh" || shell.prompt?.line !== "unseen" || shell.prompt.isContinued) return false;
+    return !shell.promptTexts.some((prompt) => output.lastLine.startsWith(prompt));
   }
 
   /** A program, or the shell in the middle of a line, would be the one that waits. */
@@ -164,10 +164,10 @@ export class TerminalParts {
   }
 
   private parserFor(nonce: string): MarkParser {
-    const text = (bytes: Buffer): void => (this.shell ? this.shell.text(bytes) : this.output.append(bytes));
+    const text = (bytes: Buffer): void => (this.shell ? this.shell.onText(bytes) : this.output.append(bytes));
     return new MarkParser(
       nonce,
-      { text, mark: (kind, payload, bytes) => this.shell?.mark(kind, payload, bytes) },
+      { text, mark: (letter, payload, bytes) => this.shell?.onMark(letter, payload, bytes) },
       this.launch.isInTmux,
     );
   }
@@ -237,7 +237,7 @@ export class TerminalParts {
 
   private observe(foreground: Foreground): void {
     if (this.exitStatus) return;
-    this.shell?.observe(foreground, this.poller.waiting);
+    this.shell?.onPoll(foreground, this.poller.waiting);
     if (this.poller.waiting) this.humanLine.tmuxClient.programWaits();
     if (this.poller.waiting && this.inputQueue.lineIsEmpty && !this.humanLine.isInProgress)
       this.shell?.adopt(this.withExec(foreground));

@@ -113,7 +113,7 @@ export class HumanLine {
 
   private get isContinued(): boolean {
     const { shell, output, channel } = this.parts;
-    if (shell && shell.phase !== "running") return shell.phase === "prompt" && shell.isContinued;
+    if (shell && shell.phase !== "running") return shell.phase === "prompt" && shell.prompt?.isContinued === true;
     const { lastLine } = output;
     return lastLine === "> " ? channel.foreground().programs.some(isInteractiveShell) : CONTINUATION.test(lastLine);
   }

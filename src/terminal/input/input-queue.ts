@@ -152,7 +152,7 @@ export class InputQueue {
     }
     const phase = this.shell?.phase ?? "running";
     const stops = piece === "\x03" && (this.shell?.ageMs ?? 0) > STARTED_MS;
-    if (phase === "prompt" && this.forShell && this.shell?.mayHaveUnseenText) this.shell.clearLine();
+    if (phase === "prompt" && this.forShell && this.shell?.prompt?.line === "unseen") this.shell.clearLine();
     else if (phase === "prompt") this.toShell(piece);
     else if (phase === "running" && (!this.paced || this.poller.waiting || mayBeWaiting || stops)) {
       this.forShell = false;

@@ -1,5 +1,5 @@
 import { isInteractiveShell } from "../shell/dialects.js";
-import { SHELL_STEP_MS } from "../shell/shell-state.js";
+import { SHELL_STEP_MS } from "../shell/interrupt-retry.js";
 import type { TerminalParts } from "../terminal-parts.js";
 
 const STARTING_MS = 30;

@@ -61,7 +61,7 @@ export class TmuxClientLine {
     const phase = shell?.phase ?? "running";
     if (shell && phase === "prompt") {
       const line = output.lastLine;
-      if (shell.dirty || shell.prompts.some((prompt) => isBarePrompt(line, prompt))) this.showsText = false;
+      if (shell.dirty || shell.promptTexts.some((prompt) => isBarePrompt(line, prompt))) this.showsText = false;
       // A background job's lines change nothing. In sh they cannot be told from a command, whose start has no mark.
       else if (line !== "" || shell.dialect === "sh") this.showsText = true;
     } else this.showsText = phase === "running" && output.screen.paintedSince === undefined && this.followsPrompt();

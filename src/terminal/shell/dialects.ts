@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 
-/** Each has a file of hooks in integration/. */
+/** Each has its hooks file in integration/. */
 export type HookDialect = "bash" | "zsh" | "sh";
 
 const DIALECTS = new Map<string, HookDialect>([
@@ -19,10 +19,10 @@ const nameOf = (program: string): string => basename(program).replace(/^-|-?[\d.
 
 export const dialectOf = (program: string): HookDialect | undefined => DIALECTS.get(nameOf(program));
 
-/** Whether this argv shows a terminal of its own, with another shell in it. */
+/** Whether this argv is a program that runs another shell on a terminal of its own. */
 export const isMultiplexer = ([program = ""]: readonly string[]): boolean => MULTIPLEXERS.test(basename(program));
 
-/** Whether this argv is a shell that takes its commands from the keyboard. */
+/** Whether this argv is a shell that reads its commands from the keyboard. */
 export function isInteractiveShell([program = "", ...args]: readonly string[]): boolean {
   if (!dialectOf(program) && !UNDRIVEN_SHELLS.has(nameOf(program))) return false;
   for (const [index, arg] of args.entries()) {

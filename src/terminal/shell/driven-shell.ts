@@ -2,133 +2,154 @@ import { quote } from "shell-quote";
 import type { Foreground } from "../channel.js";
 import type { ShellIntegration } from "../open/launch.js";
 import type { Output } from "../output/output.js";
+import type { ExitStatus } from "../terminal-types.js";
 import { CommandDelivery, TRIGGER } from "./command-delivery.js";
 import { dialectOf, type HookDialect } from "./dialects.js";
 import { InterruptRetry } from "./interrupt-retry.js";
+import { MARKS } from "./marks.js";
 import { PromptPreamble } from "./prompt-preamble.js";
-import type { RejoinPoint } from "./rejoin.js";
+import type { RejoinPoint, ShellNote } from "./rejoin.js";
 import { ShellIdentity } from "./shell-identity.js";
-import type { DrivenCommand, Phase, ShellHost } from "./shell-state.js";
+import type { Effect, Phase, Prompt, ShellEvent, ShellState } from "./shell-state.js";
+import { ENDING, promptAt, RUNNING, transition } from "./shell-state.js";
 
-const MAX_KEPT_CHARS = 2000;
-const MAX_CLEARINGS = 3;
+const MAX_SAVED_COMMAND_CHARS = 2000;
 const INTERRUPTED = 130;
-const SECOND_PROMPT_MS = 300;
-const FAR_ECHO_MS = 5000;
+const CONTINUATION_PROMPT_MS = 300;
+const REMOTE_ECHO_MS = 5000;
 const CHALLENGE = /^\d{0,9}$/;
 
+export interface DrivenCommand {
+  /** Absent for a typed command. */
+  readonly text?: string;
+  /** For an elevated command: what the shell runs instead of `text`. */
+  readonly placeholder?: string;
+  readonly onEnd?: (status: ExitStatus) => void;
+  /** The transcript offsets of its output. */
+  from?: number;
+  to?: number;
+  exitCode?: number;
+  /** It never started, because the shell would not discard a half-typed line. */
+  blocked?: boolean;
+  /** A result has reported its end. */
+  reported?: boolean;
+}
+
+export interface ShellHost {
+  write(text: string): void;
+  /** The shell now waits for the acknowledgement, and discards all input that is written before it. */
+  commandEnded(): void;
+  /** A part of the input that the shell is discarding. */
+  inputUnread(bytes: Buffer): void;
+  inputDiscarded(): void;
+  /** So much input is unsent that a remote host must not be able to request more. */
+  isBackedUp(): boolean;
+  /** Audits the line that reinstalls the hooks. If that fails it returns false, and the line must not be typed. */
+  recordHooksLine(line: string): boolean;
+  image(): string | undefined;
+  /** Stores what a later daemon needs to rejoin a persistent terminal. */
+  saveNote(note: ShellNote): void;
+}
+
 /** Undoes what the hooks and the terminal driver did to a report of unread input. */
-const unreadIn = (bytes: Buffer): Buffer =>
+const decodeUnread = (bytes: Buffer): Buffer =>
   Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n").replaceAll("\x1f", "\x1b"), "latin1");
 
-/** Follows a shell by its marks, and runs commands in it. */
+/** Runs commands in a shell. It turns marks, calls and polls into the events of shell-state.ts, and performs the effects. */
 export class DrivenShell {
-  phase: Phase = "running";
   dialect: HookDialect = "sh";
-  /** Absent until its start-up files are done. */
+  /** Absent until the start-up files are done. */
   directory: string | undefined;
-  /** What runs or is about to. */
+  /** The command that is queued or running. */
   command: DrivenCommand | undefined;
   last: DrivenCommand | undefined;
-  /** Something was typed since the last fresh prompt. */
-  dirty = false;
-  /** The prompt is for the rest of a statement. */
-  isContinued = false;
+  /** Somebody is attached with tmux itself, so their keys bypass ptygate. */
+  hasTmuxClient = false;
   readonly preamble: PromptPreamble;
   readonly identity: ShellIdentity;
-  /** Somebody is attached with tmux itself, and may type unseen. */
-  hasTmuxClient = false;
-  private isTouched = false;
-  private readonly courier: CommandDelivery;
-  private submittedAt = 0;
-  private endedAt = 0;
+  private readonly delivery: CommandDelivery;
+  private state: ShellState = RUNNING;
+  /** The number of the last `commandEnd` mark. */
+  private turn = 0;
+  /** The shell shows neither prompt nor echo, as after `exec 2>file`. */
+  private isMute = false;
   /** When a command last started or ended. */
   private changedMs = 0;
-  private clearings = 0;
-  private interrupted: InterruptRetry | undefined;
-  private turn = 0;
-  private promptEnd = 0;
-  /** Where the prompt ends as it was first drawn, and as a theme last drew it again. */
-  private promptEnds: number[] = [];
-  private mute = false;
-  private adopted: DrivenCommand | undefined;
+  private interruptRetry: InterruptRetry | undefined;
+  /** The command during which the hooks were last reinstalled. A remote shell gets one attempt per command. */
+  private adoptedDuring: DrivenCommand | undefined;
 
   constructor(
     public integration: ShellIntegration,
     private readonly output: Output,
     private readonly host: ShellHost,
   ) {
-    this.courier = new CommandDelivery(integration, output);
+    this.delivery = new CommandDelivery(integration, output);
     this.preamble = new PromptPreamble(output);
     this.identity = new ShellIdentity(integration, output, host.image);
+  }
+
+  get phase(): Phase {
+    return this.state.phase;
+  }
+
+  /** The current prompt, also while its line is being cleared. */
+  get prompt(): Prompt | undefined {
+    const { state } = this;
+    return state.phase === "prompt" ? state : state.phase === "clearing" ? state.prompt : undefined;
   }
 
   get idle(): boolean {
     return (this.phase === "prompt" || this.phase === "ending") && this.command?.text === undefined;
   }
 
-  get isMidLine(): boolean {
-    return this.dirty && (this.phase === "prompt" || this.phase === "clearing");
+  /** ptygate has typed at the current prompt. */
+  get dirty(): boolean {
+    return this.prompt?.line === "typed";
   }
 
-  /** The line at the prompt may hold text that ptygate did not type. */
-  get mayHaveUnseenText(): boolean {
-    return this.isTouched && !this.dirty;
-  }
-
-  /** The last line of the present prompt, in each form that is known. */
-  get prompts(): string[] {
+  /** The last line of the current prompt, in each known form. */
+  get promptTexts(): string[] {
     const { transcript, stdout, commandStart } = this.output;
     const lineUpTo = (to: number): string =>
       stdout.plain({ from: Math.max(commandStart, transcript.lineStart(to)), to, verbatim: true });
-    // A prompt on the right follows what was typed.
-    return this.promptEnds
+    // A redrawn line with a wide gap ends in a right-hand prompt, and so includes what was typed.
+    return (this.prompt?.knownEnds ?? [])
       .filter((end) => end >= transcript.start)
       .map(lineUpTo)
       .filter((line, at) => at === 0 || !/\S {4,}\S/.test(line));
   }
 
-  /** How long it has been running its command, or drawing its prompt. */
+  /** How long the shell has been running its command, or drawing its prompt. */
   get ageMs(): number {
     return performance.now() - this.changedMs;
   }
 
+  /** Away from the prompt, the command stays queued until the next one. */
   run(command: DrivenCommand): void {
     this.command = command;
-    if (this.phase !== "prompt") return;
-    if (this.dirty || this.isTouched) this.clearLine();
-    else this.trigger();
+    this.dispatch("run");
   }
 
-  private trigger(): void {
-    this.courier.put(this.command?.placeholder ?? this.command?.text ?? "", this.dialect);
-    this.keep(this.command);
-    this.output.transcript.hide(this.output.transcript.end);
-    this.phase = "triggered";
-    // Users bind Ctrl+J to other things in a line editor. Without one, only it ends a line whatever `stty` says.
-    this.host.write(TRIGGER + (this.dialect === "sh" ? "\n" : "\r"));
+  /** Ends a command that is still queued. */
+  withdraw(): void {
+    this.dispatch("withdraw");
   }
 
-  /** Ctrl+C is the one key that ends a half-typed line, a continuation, a search and a menu, in every keymap. */
   clearLine(): void {
-    this.output.transcript.hide(this.output.transcript.end);
-    this.phase = "clearing";
-    this.host.write("\x03");
+    this.dispatch("clear");
   }
 
   /** Types at the prompt. Only the last character of `text` may submit or abandon the line. */
   type(text: string): void {
-    // A theme may have drawn its prompt again, without marks.
-    this.output.transcript.hide(Math.max(this.promptEnd, this.output.lastLineStart));
+    // A theme may have redrawn its prompt without marks.
+    this.output.transcript.hide(Math.max(this.prompt?.end ?? 0, this.output.lastLineStart));
     this.changedMs = performance.now();
-    this.dirty = true;
-    this.submittedAt = this.output.transcript.end;
-    if (text.endsWith("\x03")) this.phase = "clearing";
-    else if (/[\r\n\x0f]$/.test(text)) {
-      this.phase = "submitted";
+    this.dispatch(text.endsWith("\x03") ? "abandon" : /[\r\n\x0f]$/.test(text) ? "submit" : "type");
+    if (this.phase === "submitted") {
       this.command ??= {};
-      this.keep(undefined);
-      if (this.mute) {
+      this.saveNote(undefined);
+      if (this.isMute) {
         // Whether a shell without a prompt echoes depends on timing.
         this.output.transcript.reveal();
         this.output.expectEcho({ text, modes: undefined, awaited: false });
@@ -137,172 +158,217 @@ export class DrivenShell {
     this.host.write(text);
   }
 
-  /** Types a tmux client's keys again, as if they came from there. False if the shell is not ready for them. */
+  /** Retypes a tmux client's keys, as if they came from that client. False if the shell is not ready for them. */
   retype(keys: string): boolean {
-    // sh has no line editor, which would draw them after the prompt.
+    // sh has no line editor that would redraw them after the prompt.
     if (this.phase !== "prompt" && (this.phase !== "ending" || this.dialect === "sh")) return false;
-    this.isTouched = true;
+    this.dispatch("unseenInput");
     this.host.write(keys);
     return true;
   }
 
-  /** Withdraws a command that has not been sent yet. */
-  withdraw(): void {
-    const notSent = this.phase === "ending" || this.phase === "clearing";
-    if (notSent && this.command?.text !== undefined) this.finish(INTERRUPTED);
-  }
-
-  /** Types Ctrl+C to what runs. `toShell`: the shell itself is in the foreground, and may miss it. */
+  /** Types Ctrl+C to the running command. `toShell`: a shell is in the foreground, and may miss the key. */
   interrupt(toShell: boolean): void {
-    this.interrupted = new InterruptRetry(toShell, this.identity);
+    this.interruptRetry = new InterruptRetry(toShell, this.identity);
     this.host.write("\x03");
   }
 
-  text(bytes: Buffer): void {
-    if (this.courier.isDrawing) return;
+  onText(bytes: Buffer): void {
+    if (this.delivery.isDrawing) return;
     if (this.phase === "triggered") {
-      this.courier.bufferEcho(bytes);
+      this.delivery.bufferEcho(bytes);
       return;
     }
-    this.isTouched ||= this.hasTmuxClient && this.phase === "prompt";
+    if (this.hasTmuxClient && this.phase === "prompt") this.dispatch("unseenInput");
     this.output.append(bytes);
-    // sh does not say when a typed command starts. Its echo is the kernel's, and ends with the line.
-    if (this.phase === "submitted" && this.dialect === "sh") this.revealAfterEcho();
+    // sh does not mark the start of a typed command. Its echo comes from the kernel, and ends with the line.
+    if (this.dialect === "sh") this.revealAfterEcho(this.state);
   }
 
-  mark(kind: string, payload: string, bytes?: Buffer): void {
-    const { transcript } = this.output;
-    const { phase } = this;
+  onMark(letter: string, payload: string, bytes: Buffer): void {
+    const mark = MARKS[letter];
     const { key } = this.integration;
-    const wasTypedTo = phase === "prompt" && (this.dirty || this.isTouched);
-    if ("HDBRTV".includes(kind) && !payload.startsWith(key)) return;
-    // A command can print a prompt, marks and all. So those count only where a prompt is due.
-    if (kind === "H") this.hooked(payload.slice(key.length));
-    else if (kind === "D") this.ended(payload.slice(key.length));
-    else if (kind === "V" || kind === "W") this.courier.isDrawing = kind === "V";
-    else if (kind === "R") this.sendCommand(payload.slice(key.length));
-    else if (kind === "C" && this.courier.awaitsRequest) return;
-    else if (kind === "T" && phase === "ending" && bytes) this.host.inputUnread(unreadIn(bytes.subarray(key.length)));
-    else if (kind === "U" && phase === "ending") this.host.inputDiscarded();
-    else if (kind === "B" && phase === "running" && this.command?.text !== undefined) this.started();
-    else if (kind === "S" && phase === "ending") transcript.hide(this.preamble.promptStarts());
-    else if (kind === "S" && phase !== "running") transcript.hide(transcript.end);
-    else if (kind === "C" && (phase === "triggered" || phase === "submitted" || wasTypedTo)) this.started();
-    else if (kind === "M" && phase === "submitted") this.atPrompt();
-    else if (kind === "M" && phase === "prompt") this.isContinued = true;
-    else if ((kind === "P" || kind === "Q") && phase === "ending") {
-      this.mute = kind === "Q";
-      this.atPrompt();
-    } else if (kind === "P" && phase === "prompt" && !this.dirty) {
-      transcript.reveal();
-      this.promptEnds = [this.promptEnd, transcript.end];
-    } else if (kind === "P" && phase === "running") this.identity.mayHaveLostHooks = true;
+    if (!mark || (mark.isKeyed && !payload.startsWith(key))) return;
+    const text = payload.slice(key.length);
+    if (mark.name === "hooksLoaded") this.onHooksLoaded(text);
+    else if (mark.name === "commandEnd") this.onCommandEnd(text);
+    else if (mark.name === "commandRequest") this.onCommandRequest(text);
+    else if (mark.name === "drawStart" || mark.name === "drawEnd") this.delivery.isDrawing = mark.name === "drawStart";
+    else if (mark.name !== "unreadInput" && mark.name !== "inputDiscarded") this.dispatch(mark.name);
+    else if (this.phase !== "ending") return;
+    else if (mark.name === "unreadInput") this.host.inputUnread(decodeUnread(bytes.subarray(key.length)));
+    else this.host.inputDiscarded();
   }
 
-  /** Until the text is on its way the command counts as not started, so that nothing typed can get into it. */
-  private sendCommand(challenge: string): void {
-    const wasDue = this.courier.awaitsRequest;
-    if (!CHALLENGE.test(challenge) || (!wasDue && this.host.isBackedUp())) return;
-    this.host.write(this.courier.takeText(this.dialect, challenge));
-    if (wasDue) this.started();
+  /** Makes up for marks that did not come. `waiting`: something in the foreground waits for the keyboard. */
+  onPoll(foreground: Foreground, waiting: boolean): void {
+    const { state } = this;
+    const shellReads = waiting && (foreground.root === "reading" || foreground.activity === "unseen");
+    // A reader that cannot be seen may be a program, which a second Ctrl+C would end.
+    if (this.interruptRetry?.wasMissed(foreground, shellReads && foreground.activity !== "unseen")) {
+      this.host.write("\x03");
+    } else if (state.phase === "submitted" && (this.dialect === "sh" || this.isMute)) {
+      if (this.hasStartedUnmarked(state.echoFrom, foreground, waiting)) this.dispatch("programRuns");
+    } else if (waiting) this.dispatch(shellReads ? "shellReads" : "programRuns");
   }
 
-  private keep(command: DrivenCommand | undefined): void {
-    const { dialect, turn, identity } = this;
-    // It may not have been known when the hooks were loaded.
-    identity.image ??= this.host.image();
-    const text = command?.text?.slice(0, MAX_KEPT_CHARS);
-    this.host.saveNote({ dialect, turn, image: identity.image, command: text, exitCode: command?.exitCode });
+  /** `isLost`: only the connection has ended, and the shell and its command go on in tmux. */
+  onExit(exitCode: number, isLost = false): void {
+    this.dispatch("exit");
+    if (!isLost) this.finishCommand(exitCode);
+    this.delivery.files?.close(isLost);
   }
 
-  /** Takes up a shell where an earlier daemon or connection left it. */
-  rejoin({ note, place, report, from, directory }: RejoinPoint): void {
+  /** Reinstalls the hooks in a shell that waits at a prompt without them, as after `exec bash`. */
+  adopt(foreground: Foreground): void {
+    if (this.phase !== "running" || (!this.integration.local && this.adoptedDuring === this.command)) return;
+    if (!this.identity.canAdopt(foreground)) return;
+    const line = `. ${quote([this.integration.hooksFile])}`;
+    if (!this.host.recordHooksLine(line)) return;
+    this.identity.adopt();
+    this.adoptedDuring = this.command;
+    this.output.transcript.hide(this.output.promptStart ?? this.output.transcript.end);
+    this.delivery.files?.fillHooks();
+    this.host.write(` ${line}\r`);
+  }
+
+  /** Restores the state in which an earlier daemon or connection left the shell. */
+  rejoin({ note, phase, unacknowledgedEnd, from, directory }: RejoinPoint): void {
+    const { output } = this;
     const command: DrivenCommand = { text: note.command, from, exitCode: note.exitCode };
     Object.assign(this, { dialect: note.dialect, turn: note.turn, directory });
     this.identity.image = note.image;
-    this.output.commandStart = from;
-    if (place === "running") {
+    output.commandStart = from;
+    if (phase === "running") {
       this.command = note.exitCode === undefined ? command : { from };
-      if (report) this.mark("D", report);
+      const { key } = this.integration;
+      if (unacknowledgedEnd?.startsWith(key)) this.onCommandEnd(unacknowledgedEnd.slice(key.length));
       return;
     }
     this.last = note.exitCode === undefined ? undefined : command;
-    this.phase = "ending";
-    if (place === "ending") return;
-    this.output.transcript.hide(this.output.lastLineStart);
-    this.atPrompt();
-    this.isTouched = true;
-    // The replayed line may hold typed text.
-    if (!this.output.seemsToWait) this.promptEnds = [];
+    this.state = ENDING;
+    if (phase === "ending") return;
+    const { end } = output.transcript;
+    output.transcript.hide(output.lastLineStart);
+    output.transcript.reveal();
+    // The replayed line may contain typed text.
+    this.state = { ...promptAt(end, "unseen"), knownEnds: output.seemsToWait ? [end] : [] };
   }
 
-  private hooked(shell: string): void {
+  private onHooksLoaded(shell: string): void {
     this.dialect = dialectOf(shell) ?? "sh";
     this.identity.image = this.host.image();
     this.turn = 0;
     this.preamble.forget();
   }
 
-  private started(): void {
+  private onCommandRequest(challenge: string): void {
+    const isExpected = this.state.phase === "triggered" && this.state.awaitsRequest;
+    if (!CHALLENGE.test(challenge) || (!isExpected && this.host.isBackedUp())) return;
+    this.host.write(this.delivery.takeText(this.dialect, challenge));
+    this.dispatch("commandSent");
+  }
+
+  private onCommandEnd(report: string): void {
+    const [, turn, status, directory = ""] = /^(\d+);(\d+);(.*)$/s.exec(report) ?? [];
+    // The shell waits only for the latest acknowledgement, so an earlier one would land at the prompt.
+    if (!(Number(turn) > this.turn)) return;
+    if (this.turn === 0) this.delivery.files?.emptyHooks();
+    this.turn = Number(turn);
+    this.directory = directory.replaceAll("\r\n", "\n");
+    this.dispatch("commandEnd", Number(status));
+  }
+
+  /** On a remote host, a line has started a command if no continuation prompt follows its echo. */
+  private hasStartedUnmarked(echoFrom: number, { root }: Foreground, waiting: boolean): boolean {
+    if (this.integration.local) return waiting || root === "behind";
+    const hasEchoed = this.isMute || this.output.transcript.lineEnd(echoFrom) !== undefined;
+    return this.ageMs > (hasEchoed ? CONTINUATION_PROMPT_MS : REMOTE_ECHO_MS);
+  }
+
+  /** `exitCode` is for a command that this event finishes. */
+  private dispatch(event: ShellEvent, exitCode: number = INTERRUPTED): void {
+    const previous = this.state;
+    const [state, ...effects] = transition(previous, event, {
+      offset: this.output.transcript.end,
+      hasCommand: this.command?.text !== undefined,
+      isRemote: !this.integration.local,
+    });
+    this.state = state;
+    for (const effect of effects) this.perform(effect, previous, exitCode);
+  }
+
+  private perform(effect: Effect, previous: ShellState, exitCode: number): void {
+    const { output, command } = this;
+    const { transcript } = output;
+    if (effect === "typeTrigger") this.typeTrigger();
+    // Ctrl+C is the one key that ends a half-typed line, a continuation, a search and a menu, in every keymap.
+    else if (effect === "typeCtrlC") this.host.write("\x03");
+    else if (effect === "showCommand") this.delivery.showAs(command?.text ?? "");
+    else if (effect === "beginOutput") this.beginOutput();
+    else if (effect === "endTurn") this.endTurn();
+    else if (effect === "finishCommand") this.finishCommand(exitCode);
+    else if (effect === "dropTypedCommand" && command?.text === undefined) this.command = undefined;
+    else if (effect === "blockCommand" && command) command.blocked = true;
+    else if (effect === "hide") transcript.hide(transcript.end);
+    else if (effect === "hidePreamble") transcript.hide(this.preamble.promptStarts());
+    else if (effect === "hideUnmarkedPrompt") transcript.hide(output.commandStart, transcript.end);
+    else if (effect === "reveal") transcript.reveal();
+    else if (effect === "revealAfterEcho") this.revealAfterEcho(previous);
+    else if (effect === "mute" || effect === "unmute") this.isMute = effect === "mute";
+    else if (effect === "suspectLostHooks") this.identity.mayHaveLostHooks = true;
+  }
+
+  private typeTrigger(): void {
+    this.delivery.put(this.command?.placeholder ?? this.command?.text ?? "", this.dialect);
+    this.saveNote(this.command);
+    // Users rebind Ctrl+J in a line editor. Without an editor, only Ctrl+J ends a line under every `stty` setting.
+    this.host.write(TRIGGER + (this.dialect === "sh" ? "\n" : "\r"));
+  }
+
+  private beginOutput(): void {
     const { transcript } = this.output;
-    if (this.phase === "triggered") this.courier.showAs(this.command?.text ?? "");
     this.command ??= {};
-    this.phase = "running";
     this.changedMs = performance.now();
     this.command.from = this.output.commandStart = transcript.end;
     transcript.reveal();
-    if (this.command.text === undefined) return;
-    // Not for stderr, whose pipe can be read ahead of this mark.
-    transcript.unread = transcript.lastInput = transcript.end;
+    // stderr's offsets stay, because its pipe can be read before this mark.
+    if (this.command.text !== undefined) transcript.unread = transcript.lastInput = transcript.end;
   }
 
-  private revealAfterEcho(): void {
-    const { transcript } = this.output;
-    const end = transcript.lineEnd(this.submittedAt);
-    if (this.mute || end === undefined || this.output.commandStart === end) return;
+  private revealAfterEcho(state: ShellState): void {
+    if (state.phase !== "submitted" || this.isMute) return;
+    const end = this.output.transcript.lineEnd(state.echoFrom);
+    if (end === undefined || this.output.commandStart === end) return;
     this.changedMs = performance.now();
-    transcript.reveal(end);
+    this.output.transcript.reveal(end);
     this.output.commandStart = end;
   }
 
-  private ended(report: string): void {
-    const [, turn, status, directory = ""] = /^(\d+);(\d+);(.*)$/s.exec(report) ?? [];
-    // Only the latest report is awaited, so an answer to an earlier one would land at the prompt.
-    if (!(Number(turn) > this.turn)) return;
-    if (this.turn === 0) this.courier.hooksFile?.empty();
-    this.turn = Number(turn);
-    const { phase } = this;
-    if (phase === "triggered") this.started();
-    // A line with a syntax error never starts, yet has a message.
-    if (phase === "submitted") this.revealAfterEcho();
-    this.output.transcript.reveal();
-    this.output.programEnded();
-    this.directory = directory.replaceAll("\r\n", "\n");
-    this.phase = "ending";
-    this.dirty = this.isTouched = this.identity.mayHaveLostHooks = this.courier.isDrawing = false;
-    this.clearings = 0;
-    this.interrupted = undefined;
-    this.endedAt = this.output.commandStart = this.output.transcript.end;
+  private endTurn(): void {
+    const { output, command, turn } = this;
+    output.transcript.reveal();
+    output.programEnded();
+    output.commandStart = output.transcript.end;
+    this.identity.mayHaveLostHooks = this.delivery.isDrawing = false;
+    this.interruptRetry = undefined;
     this.changedMs = performance.now();
     this.preamble.commandEnded();
     this.host.commandEnded();
-    const hadStarted = this.command?.text === undefined ? phase !== "clearing" : this.command.from !== undefined;
     // Typing the trigger by hand must not run the command again.
-    if (hadStarted && this.command?.text !== undefined) this.courier.clear(this.dialect);
-    // The answer sets the shell to work on its prompt, which would hold up the result.
-    setImmediate(() => this.answer(Number(turn)));
-    if (hadStarted) this.finish(Number(status));
-    else if (this.command?.text === undefined) this.command = undefined;
+    if (command?.text !== undefined && command.from !== undefined) this.delivery.clear(this.dialect);
+    // The acknowledgement makes the shell draw its prompt, which would delay the result.
+    setImmediate(() => this.acknowledge(turn));
   }
 
-  private answer(turn: number): void {
+  private acknowledge(turn: number): void {
     if (turn !== this.turn) return;
-    this.keep(this.last);
+    this.saveNote(this.last);
     const answer = `${this.integration.answer}${turn}~`;
     this.host.write(this.dialect === "sh" ? `\n${answer}\n` : answer);
   }
 
-  private finish(exitCode: number): void {
+  private finishCommand(exitCode: number): void {
     const { command } = this;
     if (!command) return;
     this.command = undefined;
@@ -312,72 +378,11 @@ export class DrivenShell {
     command.onEnd?.({ exitCode });
   }
 
-  private atPrompt(): void {
-    this.isContinued = this.phase === "submitted";
-    this.phase = "prompt";
-    this.promptEnd = this.output.transcript.end;
-    this.promptEnds = [this.promptEnd];
-    if (!this.dirty) this.output.transcript.reveal();
-    if (this.command?.text === undefined) return;
-    if (this.isTouched) this.clearLine();
-    else this.trigger();
-  }
-
-  /** Makes up for marks that did not come, by what the foreground is seen to do. */
-  observe(foreground: Foreground, waiting: boolean): void {
-    const shellReads = waiting && (foreground.root === "reading" || foreground.activity === "unseen");
-    const marksStarts = this.dialect !== "sh" && !this.mute;
-    // Where the reader cannot be seen it may be a program, which a second Ctrl+C would end.
-    if (this.interrupted?.wasMissed(foreground, shellReads && foreground.activity !== "unseen"))
-      this.host.write("\x03");
-    else if (this.phase === "ending" && shellReads) {
-      // A theme replaced the prompt after the last hook.
-      this.output.transcript.hide(this.endedAt, this.output.transcript.end);
-      this.atPrompt();
-    } else if (this.phase === "clearing" && shellReads) this.clearAgain();
-    else if (this.phase === "triggered" && waiting && !this.courier.awaitsRequest) this.started();
-    else if (this.phase === "submitted" && marksStarts && shellReads) this.atPrompt();
-    else if (this.phase === "submitted" && (marksStarts ? waiting : this.hasStartedUnmarked(foreground, waiting))) {
-      this.revealAfterEcho();
-      this.phase = "running";
-    }
-  }
-
-  /** On another host, a line has started something if no second prompt follows its echo. */
-  private hasStartedUnmarked({ root }: Foreground, waiting: boolean): boolean {
-    if (this.integration.local) return waiting || root === "behind";
-    const hasEchoed = this.mute || this.output.transcript.lineEnd(this.submittedAt) !== undefined;
-    return this.ageMs > (hasEchoed ? SECOND_PROMPT_MS : FAR_ECHO_MS);
-  }
-
-  private clearAgain(): void {
-    if (++this.clearings < MAX_CLEARINGS) {
-      this.clearLine();
-      return;
-    }
-    this.phase = "prompt";
-    this.clearings = 0;
-    if (this.command) this.command.blocked = true;
-    this.finish(INTERRUPTED);
-  }
-
-  /** Installs the hooks again in a shell that waits at a prompt without them, as after `exec bash`. */
-  adopt(foreground: Foreground): void {
-    if (this.phase !== "running" || (!this.integration.local && this.adopted === this.command)) return;
-    if (!this.identity.canAdopt(foreground)) return;
-    const line = `. ${quote([this.integration.hooksFile])}`;
-    if (!this.host.recordHooksLine(line)) return;
-    this.identity.adopt();
-    this.adopted = this.command;
-    this.output.transcript.hide(this.output.promptStart ?? this.output.transcript.end);
-    this.courier.hooksFile?.fill();
-    this.host.write(` ${line}\r`);
-  }
-
-  /** With `isLost` it goes on elsewhere, and so does its command. */
-  exited(exitCode: number, isLost = false): void {
-    if (this.phase === "triggered") this.started();
-    if (!isLost) this.finish(exitCode);
-    this.courier.close(isLost);
+  private saveNote(command: DrivenCommand | undefined): void {
+    const { dialect, turn, identity } = this;
+    // The image may not have been known when the hooks were loaded.
+    identity.image ??= this.host.image();
+    const text = command?.text?.slice(0, MAX_SAVED_COMMAND_CHARS);
+    this.host.saveNote({ dialect, turn, image: identity.image, command: text, exitCode: command?.exitCode });
   }
 }

@@ -1,9 +1,11 @@
 import type { Foreground } from "../channel.js";
 import { isInteractiveShell } from "./dialects.js";
 import type { ShellIdentity } from "./shell-identity.js";
-import { SHELL_STEP_MS } from "./shell-state.js";
 
-/** One Ctrl+C. A shell misses one that comes as it starts a program, and that key can flush the report of the end. */
+/** The longest that a shell takes for a step of its own, such as starting a command or drawing a prompt. */
+export const SHELL_STEP_MS = 1000;
+
+/** Tracks one Ctrl+C. A shell misses one that arrives as it starts a program, and the key can flush the `commandEnd` mark. */
 export class InterruptRetry {
   private readonly atMs = performance.now();
   private isRepeated = false;
@@ -15,13 +17,13 @@ export class InterruptRetry {
     private readonly identity: ShellIdentity,
   ) {}
 
-  /** Whether to type it again, which is done once at most. */
+  /** Whether to type Ctrl+C again, which is done at most once. */
   wasMissed({ programs }: Foreground, shellReads: boolean): boolean {
     this.isOver ||= performance.now() - this.atMs > SHELL_STEP_MS;
     if (this.isOver) return false;
     const startedProgram = this.toShell && programs.length > 0 && !programs.some(isInteractiveShell);
     const repeat = !this.isRepeated && (shellReads || startedProgram);
-    // A shell that twice goes back to reading without a report is at a prompt that has no hooks.
+    // A shell that twice goes back to reading without a mark is at a prompt that has no hooks.
     if (shellReads && !repeat) this.identity.mayHaveLostHooks = true;
     this.isOver = this.identity.mayHaveLostHooks;
     this.isRepeated ||= repeat;

@@ -1,45 +1,55 @@
 import { randomBytes } from "node:crypto";
 
 /**
- * What a driven shell tells ptygate, as `ESC ] 7717 ; NONCE ; KIND PAYLOAD NONCE BEL`. The closing nonce lets a
- * payload hold any byte.
+ * A driven shell's hooks report to ptygate in marks: `ESC ] 7717 ; NONCE ; LETTER PAYLOAD NONCE BEL`. The closing nonce
+ * lets a payload contain any byte. The letters are fixed, because a persistent shell outlives an upgrade.
  *
- * H hooks are loaded (payload: the dialect)      D a command ended (turn;status;directory), and awaits the answer
- * S a prompt starts                              U unread input was thrown away
- * P the primary prompt is drawn                  C a command starts
- * M the continuation prompt is drawn             B its output begins here, after the trace of the trigger
- * Q the shell is ready, and shows neither prompt nor echo
- * T a part of the unread input, ahead of U, with US in place of ESC
- * R the shell awaits the text of its command     V, W around the command, drawn for whoever watches in tmux
- *
- * The nonce is part of the prompt, which programs can inherit. So the payloads of H, D, B, R, T and V start with a second secret.
- * A command can read that one, and the agent could then type the reply to D or R ahead. So the turn of D ends in a random
- * challenge, R has one for its payload, and the shell takes only a reply that repeats it.
+ * The nonce is part of the prompt, which programs can inherit, so a keyed mark's payload starts with a second secret.
+ * A command can read that key, and the agent could then type the reply to D or R ahead. So the turn of D ends in a random
+ * challenge, R has one as its payload, and the shell accepts only a reply that repeats it.
  */
+const HOOK_MARKS = {
+  H: { name: "hooksLoaded", isKeyed: true }, // Payload: the dialect.
+  S: { name: "promptStart", isKeyed: false },
+  P: { name: "promptEnd", isKeyed: false },
+  M: { name: "continuationEnd", isKeyed: false },
+  Q: { name: "mutePrompt", isKeyed: false }, // The shell is ready, but shows neither prompt nor echo.
+  R: { name: "commandRequest", isKeyed: true }, // A remote shell waits for the text of its command.
+  V: { name: "drawStart", isKeyed: true }, // Up to W, the command is drawn for whoever watches in tmux.
+  W: { name: "drawEnd", isKeyed: false },
+  C: { name: "commandStart", isKeyed: false },
+  B: { name: "outputStart", isKeyed: true }, // Under `set -x`, after the trace of the trigger.
+  D: { name: "commandEnd", isKeyed: true }, // Payload: turn;status;directory. The shell waits for an acknowledgement.
+  T: { name: "unreadInput", isKeyed: true }, // Payload: a part of the discarded input, with US in place of ESC.
+  U: { name: "inputDiscarded", isKeyed: false },
+} as const;
+
+export const MARKS: Partial<Record<string, (typeof HOOK_MARKS)[keyof typeof HOOK_MARKS]>> = HOOK_MARKS;
+
 export interface MarkListener {
-  /** Never ends inside a character or an escape sequence of ordinary length. The bytes are only lent. */
+  /** Never ends inside a character or an escape sequence of ordinary length. The buffer is reused after the call. */
   text(bytes: Buffer): void;
-  /** `bytes` is the payload, lent. */
-  mark(kind: string, payload: string, bytes: Buffer): void;
+  /** `bytes` is the payload, in a reused buffer. */
+  mark(letter: string, payload: string, bytes: Buffer): void;
 }
 
 const OWN_CODE = 7717;
-/** In tmux marks go by this code, as tmux keeps a pane's last one. That tells a later daemon where the shell is. */
+/** Marks in tmux use OSC 7, because tmux saves a pane's last one. That tells a later daemon the shell's phase. */
 const TMUX_SAVED_CODE = 7;
 
-/** What follows `ESC ]`, up to the semicolon before the kind. */
+/** What follows `ESC ]`, up to the semicolon before the letter. */
 export const openerOf = (nonce: string, isInTmux = false): string =>
   `${isInTmux ? TMUX_SAVED_CODE : OWN_CODE};${nonce}`;
 
-/** Capitals survive every output setting of a terminal. */
+/** In capitals, which no output setting of a terminal changes. */
 export const newNonce = (): string => randomBytes(8).toString("hex").toUpperCase();
 
-/** The kind and payload of the mark that tmux has kept, if it is one with this nonce. */
-export const parseSavedMark = (kept: string, nonce: string): string | undefined =>
-  kept.startsWith(`${nonce};`) && kept.endsWith(nonce) ? kept.slice(nonce.length + 1, -nonce.length) : undefined;
+/** The letter and payload of the mark that tmux has saved, if it has this nonce. */
+export const parseSavedMark = (saved: string, nonce: string): string | undefined =>
+  saved.startsWith(`${nonce};`) && saved.endsWith(nonce) ? saved.slice(nonce.length + 1, -nonce.length) : undefined;
 
 const ESC = 0x1b;
-/** Room for the longest directory. A longer mark is text. */
+/** Room for the longest directory. A longer mark is treated as text. */
 const MAX_MARK_BYTES = 8192;
 const MAX_ESCAPE_BYTES = 512;
 const UNFINISHED_ESCAPE = /(?:\x1b[\]P][^\x07\x1b\n]*\x1b?|\x1b\[[0-?]*[ -/]*|\x1b[ -/]*)$/;
@@ -101,9 +111,9 @@ export class MarkParser {
       open = next;
     }
     const rest = done > 0 ? bytes.subarray(done) : bytes;
-    const whole = lastSafeBoundary(rest, rest.length);
-    if (whole < rest.length) this.pending = Buffer.from(rest.subarray(whole));
-    if (whole > 0) this.listener.text(whole < rest.length ? rest.subarray(0, whole) : rest);
+    const safeEnd = lastSafeBoundary(rest, rest.length);
+    if (safeEnd < rest.length) this.pending = Buffer.from(rest.subarray(safeEnd));
+    if (safeEnd > 0) this.listener.text(safeEnd < rest.length ? rest.subarray(0, safeEnd) : rest);
   }
 
   end(): void {

@@ -1,11 +1,11 @@
 import type { Output } from "../output/output.js";
 
-/** No theme prints more than this ahead of its prompt. */
+/** No theme prints more than this before its prompt. */
 const MAX_BYTES = 8192;
 
 /**
- * The lines that a theme prints from a hook, ahead of the prompt proper. A background job can print at the same moment,
- * so they are hidden only when there are as many as before the first prompt, and the last is the same.
+ * The lines that a theme prints from a hook, before the prompt itself. A background job can print at the same moment,
+ * so they are hidden only when there are as many as at the first prompt, and the last line is the same.
  */
 export class PromptPreamble {
   private usual: { count: number; last: string | undefined } | undefined;
@@ -14,12 +14,12 @@ export class PromptPreamble {
 
   constructor(private readonly output: Output) {}
 
-  /** Where output that may turn out to be preamble starts. */
+  /** The offset from which output may still turn out to be preamble. */
   get undecidedFrom(): number | undefined {
     return this.usual && this.usual.count > 1 ? this.from : undefined;
   }
 
-  /** Another shell, with a theme of its own, has taken over. */
+  /** Call when another shell, with its own theme, has taken over. */
   forget(): void {
     this.usual = undefined;
   }

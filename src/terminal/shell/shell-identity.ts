@@ -6,9 +6,9 @@ import { dialectOf, isInteractiveShell, isMultiplexer } from "./dialects.js";
 const QUESTION = /[[(]y\/n[\])]|[?:]\s*$/i;
 const SHELL_PROMPT = /[$#%❯] $/;
 
-/** Tells the driven shell from other processes, and from a shell that has taken its place. */
+/** Distinguishes the driven shell from other processes, and from a shell that has replaced it. */
 export class ShellIdentity {
-  /** That of the process in which the hooks were loaded, where it can be seen. */
+  /** The `Channel.image` of the process that loaded the hooks, if it is visible. */
   image: string | undefined;
   mayHaveLostHooks = false;
 
@@ -23,7 +23,7 @@ export class ShellIdentity {
     return !this.mayHaveLostHooks && this.isSameProgram(argv, image);
   }
 
-  /** The foreground's programs without this shell and its subshells, which take no commands while one runs. */
+  /** The foreground's programs without this shell and its subshells, which read no commands while one runs. */
   othersIn({ programs, images }: Foreground): Foreground["programs"] {
     return programs.filter((argv, at) => !this.is(argv, images[at]));
   }
@@ -34,13 +34,13 @@ export class ShellIdentity {
     return this.mayHaveLostHooks || !(this.isSameProgram(argv, this.imageNow()) || QUESTION.test(this.output.lastLine));
   }
 
-  /** The first process counts as this shell from here on. */
+  /** From here on, the first process counts as this shell. */
   adopt(): void {
     this.mayHaveLostHooks = false;
     this.image = this.imageNow();
   }
 
-  /** The shell or multiplexer that unfinished start-up files ended in, if it is one that cannot be driven. */
+  /** The shell or multiplexer that the start-up files launched instead of finishing, if it cannot be driven. */
   replacementShellIn(foreground: Foreground): string | undefined {
     const { lastLine } = this.output;
     if (QUESTION.test(lastLine)) return undefined;

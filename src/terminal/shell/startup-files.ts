@@ -7,14 +7,14 @@ import { newNonce, openerOf } from "./marks.js";
 
 type Variables = Readonly<Record<string, string>>;
 
-/** What ptygate and the hooks of one driven shell have agreed on. */
+/** What ptygate shares with the hooks of one driven shell. It is stored with a persistent terminal's pane. */
 export interface HookSecrets {
   readonly nonce: string;
-  /** The word that makes the shell discard no further input. */
+  /** Acknowledges a command's end. The shell discards all input before it. */
   readonly answer: string;
-  /** Starts the marks that a program must not be able to print. No prompt holds it, and no file on this machine for long. */
+  /** Authenticates the marks that a program must not forge. It is in no prompt, and only briefly in a local file. */
   readonly key: string;
-  /** Read by a shell, it installs the hooks. */
+  /** Sourcing this file installs the hooks. */
   readonly hooksFile: string;
 }
 
@@ -28,7 +28,7 @@ export const newHookSecrets = (nonce: string, folder: string): HookSecrets => ({
 export interface HookSettings {
   /** Empty where commands are sent over the terminal itself. */
   readonly commandFile: string;
-  /** The folder of the files in integration/. */
+  /** The directory of the files in integration/. */
   readonly scripts: string;
   readonly errorPipe?: string;
   readonly isInTmux: boolean;
@@ -41,8 +41,8 @@ const UNLOADED = `echo "ptygate: nothing ran, as this terminal's files are gone.
 export const assignments = (variables: Variables, prefix: string): string[] =>
   Object.entries(variables).map(([name, value]) => `${prefix}${name}=${quote([value])}`);
 
-export function hooksScript({ nonce, key, answer }: HookSecrets, given: HookSettings): string {
-  const { commandFile, scripts, errorPipe, isInTmux, fixed } = given;
+export function hooksScript({ nonce, key, answer }: HookSecrets, options: HookSettings): string {
+  const { commandFile, scripts, errorPipe, isInTmux, fixed } = options;
   const settings = {
     nonce,
     opener: openerOf(nonce, isInTmux),
@@ -72,42 +72,42 @@ export function hooksScript({ nonce, key, answer }: HookSecrets, given: HookSett
 export interface StartContext {
   readonly hooksFile: string;
   readonly folder: string;
-  /** Absent on another host, where only `keepingOwn` can tell what `ENV` and `ZDOTDIR` were. */
+  /** Absent on a remote host, where `exportSavingOriginals` saves `ENV` and `ZDOTDIR` instead. */
   readonly env?: Variables;
-  /** Which of the user's files it reads: those of an interactive shell, those of a login too, or none. */
+  /** Which of the user's start-up files to read: an interactive shell's, also a login shell's, or none. */
   readonly reads: "rc" | "login" | "none";
 }
 
 export interface ShellStart {
   readonly args: readonly string[];
   readonly env?: Variables;
-  /** The lines of each file that it needs in the folder. */
+  /** The lines of each file that it needs in the terminal's directory. */
   readonly files: Readonly<Record<string, readonly string[]>>;
 }
 
-const readIfThere = (word: string, dot = "."): string => `if [ -r ${word} ]; then ${dot} ${word}; fi`;
+const sourceIfReadable = (word: string, dot = "."): string => `if [ -r ${word} ]; then ${dot} ${word}; fi`;
 
-/** Sets the variables of a `ShellStart` on another host, and puts the account's own values aside. */
+/** Sets the variables of a `ShellStart` on a remote host, and saves the account's own values for `restore`. */
 export const exportSavingOriginals = (variables: Variables): string[] => [
   ...Object.keys(variables).map((name) => `export PTYGATE_${name}="\${${name}-}"`),
   ...assignments(variables, "export "),
 ];
 
 function restore(name: string, env: Variables | undefined): string {
-  const kept = `PTYGATE_${name}`;
-  if (!env) return `if [ -n "\${${kept}-}" ]; then ${name}=$${kept}; else unset ${name}; fi; unset ${kept}`;
+  const saved = `PTYGATE_${name}`;
+  if (!env) return `if [ -n "\${${saved}-}" ]; then ${name}=$${saved}; else unset ${name}; fi; unset ${saved}`;
   return env[name] === undefined ? `unset ${name}` : `${name}=${quote([env[name]])}`;
 }
 
-/** As for a login, the first of these that exists. The usual ones go on to read the last. */
+/** Like a login shell, reads the first of these that exists. A typical profile then sources ~/.bashrc. */
 const BASH_LOGIN = `if ${["~/.bash_profile", "~/.bash_login", "~/.profile", "~/.bashrc"]
   .map((file) => `[ -r ${file} ]; then . ${file}`)
   .join("; elif ")}; fi`;
 
-/** How a shell is made to read the user's own start-up files, and then the hooks. */
+/** The arguments and files that make a shell read the user's own start-up files, and then the hooks. */
 export function shellStartOf(dialect: HookDialect, { hooksFile, folder, env, reads }: StartContext): ShellStart {
   const hooks = `\\. ${quote([hooksFile])}`;
-  const read = reads === "none" ? (): string => "" : readIfThere;
+  const read = reads === "none" ? (): string => "" : sourceIfReadable;
   const atLogin = (...lines: string[]): string[] => (reads === "login" ? lines : []);
   if (dialect === "bash") {
     const own = reads === "login" ? [read("/etc/profile"), BASH_LOGIN] : [read("~/.bashrc")];
