@@ -3,46 +3,46 @@ import { rulesBackedUpBy } from "../../policy/analyze/exec-request.js";
 import type { Match } from "../../policy/verdict.js";
 import type { DecisionBasis } from "../pipeline/plan.js";
 
-/** Enough to tell whether the sandbox was in the way of a command that failed. */
+/** Enough to tell whether the sandbox caused a command to fail. */
 const PROGRAMS_KEPT = 32;
 
 export const isGranted = ({ id, paths = [] }: Match, granted: readonly Match[] = []): boolean =>
   granted.some((other) => other.id === id && paths.every((path) => other.paths?.includes(path)));
 
-/** One command of a terminal, with all that it starts: what a human has said of it so far. */
+/** A terminal's command or an upstream call, with all that it starts, and what humans have approved or denied for it. */
 export class GatedCommand {
   /** The last programs that it started. */
   readonly programsRun: (readonly string[])[] = [];
-  /** Rules for which a human has already said no. */
-  readonly refused = new Set<string>();
+  readonly deniedRules = new Set<string>();
   readonly deletedSingly = new Set<string>();
-  /** By rule, with the loss that the human was shown, if any. */
+  /** By rule id, with the loss that the human was shown, if any. */
   readonly #approved = new Map<string, ApprovedLoss | undefined>();
   readonly #granted: Match[] = [];
 
   constructor(
     readonly text: string,
     readonly basis: Pick<DecisionBasis, "call" | "tool">,
-    /** Files born from then on are its own. */
+    /** Files created from this time on count as its own. */
     readonly sinceNs: bigint,
   ) {}
 
-  get hasCover(): boolean {
+  get hasApprovals(): boolean {
     return this.#approved.size + this.#granted.length > 0;
   }
 
-  /** An approval covers its rules from here on. A standing grant, which nobody has just looked at, only on its paths. */
-  cover(rules: readonly Match[], isGrant: boolean, loss?: ApprovedLoss): void {
-    if (isGrant) this.#granted.push(...rules);
-    else for (const { id } of rules) this.#approved.set(id, loss);
+  /** An approval covers its rules from now on. A standing grant, which nobody has just reviewed, covers only its paths. */
+  approve({ approved, isGrant, loss }: Pick<DecisionBasis, "approved" | "isGrant" | "loss">): this {
+    if (isGrant) this.#granted.push(...approved);
+    else for (const { id } of approved) this.#approved.set(id, loss);
+    return this;
   }
 
-  covers(match: Match): boolean {
+  isApproved(match: Match): boolean {
     return this.#approved.has(match.id) || isGranted(match, this.#granted);
   }
 
-  /** Those of `matches` that an approval covers, but that would lose more than it showed. Nothing if none could. */
-  exceeding(matches: readonly Match[]): Promise<Match[]> | undefined {
+  /** The approved `matches` that would lose more than the human was shown. Undefined if there is nothing to recount. */
+  exceedingApprovedLoss(matches: readonly Match[]): Promise<Match[]> | undefined {
     const counted = matches.filter(({ id, targets }) => targets && this.#approved.get(id));
     if (counted.length === 0) return undefined;
     const startMs = Number(this.sinceNs) / 1e6;

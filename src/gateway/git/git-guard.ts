@@ -1,5 +1,4 @@
 import { basename, join, relative } from "node:path";
-import type { Placement } from "../../approval/placement.js";
 import { digestOf } from "../../common/digests.js";
 import { messageOf } from "../../common/errors.js";
 import { exists } from "../../common/impersonation.js";
@@ -38,22 +37,13 @@ export interface GitReview {
   readonly question?: {
     readonly match: Match;
     /** The hooks, settings and variables that get the same access. */
-    readonly prepared: readonly string[];
+    readonly agentSetup: readonly string[];
     /** Changes with anything that the answer was about. */
     readonly digest: string;
   };
   /** Resolves to what undoes it, once git has ended. */
   prepare(): Promise<() => void>;
 }
-
-/** What is still to be asked, when a human has agreed to the review that had `approvedDigest`. */
-export const openQuestionOf = (review: GitReview | undefined, approvedDigest: string | undefined): Match[] =>
-  review?.question && review.question.digest !== approvedDigest ? [review.question.match] : [];
-
-export const placementFor = (review: GitReview | undefined, placement: Placement): Placement => ({
-  ...placement,
-  prepared: [...placement.prepared, ...(review?.question?.prepared ?? [])],
-});
 
 function matchFor(files: readonly string[], top: string, includesHidden: boolean): Match {
   const more = files.length > SHOWN_FILES ? ` and ${files.length - SHOWN_FILES} more` : "";
@@ -209,7 +199,7 @@ export class GitGuard {
 
     const touched = inTree.filter(([path]) => files.some((file) => isWithin(join(top, file), path)));
     const paths = touched.map(([path]) => path);
-    const prepared = this.#preparedFor(client, setting, pid, top);
+    const agentSetup = this.#preparedFor(client, setting, pid, top);
     return {
       question: {
         match: matchFor(
@@ -217,8 +207,8 @@ export class GitGuard {
           top,
           touched.some(([, { access }]) => access === "hidden"),
         ),
-        prepared,
-        digest: digestOf([files, prepared, repository.inputs.toSorted()]),
+        agentSetup,
+        digest: digestOf([files, agentSetup, repository.inputs.toSorted()]),
       },
       prepare: async () => {
         const end = await liftProtection(mounts, paths, pid, () => this.pipeline.thawed);

@@ -26,8 +26,7 @@ export class InFlightCall {
     private readonly mask: (text: string) => string,
     send: (call: InFlightCall) => Promise<UpstreamReply>,
   ) {
-    this.command = new GatedCommand(basis.tool, basis, nowNs());
-    this.command.cover(basis.approved, basis.isGrant);
+    this.command = new GatedCommand(basis.tool, basis, nowNs()).approve(basis);
     // A server's own error is its reply, and no failure of the gate's for a toolset to reword.
     this.#result = send(this).then(
       (reply): Result => ({ status: "done", warning: joinSentences(this.notice, this.slowdown), [RELAYED]: reply }),

@@ -18,8 +18,7 @@ import { UpstreamServer } from "../../upstream/upstream-server.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
 import { stagesOf } from "../enforcement.js";
-import { type Gated, UpstreamGate } from "../exec/upstream-gate.js";
-import { GitGuard } from "../git/git-guard.js";
+import { UpstreamGate } from "../exec/upstream-gate.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { UserRuntimes } from "../registry/user-runtimes.js";
 import type { InFlightCall } from "./in-flight-call.js";
@@ -52,7 +51,7 @@ export const outputMaskOf =
     redactor.maskPart(text, { before: "", more: false });
 
 /** One upstream server of one principal, with the clients that use it. */
-export class ProxiedUpstream implements Gated {
+export class ProxiedUpstream {
   readonly name: string;
   readonly clients = new Set<Client>();
   /** Oldest first. */
@@ -61,7 +60,7 @@ export class ProxiedUpstream implements Gated {
   readonly server: UpstreamServer;
   profile: ExecutionProfile = { isGated: false };
   /** That of its latest start. */
-  git: GitGuard | undefined;
+  gate: UpstreamGate | undefined;
   #launch: ServerLaunch | undefined;
   #refusals = 0;
   #latestStart = "";
@@ -115,10 +114,6 @@ export class ProxiedUpstream implements Gated {
     return path === undefined || path === this.client.workspace ? undefined : { path, isOwn };
   }
 
-  awaitingHuman<Value>(answer: Promise<Value>): Promise<Value> {
-    return this.server.awaitingHuman(answer);
-  }
-
   #eventOf(fields: Omit<UpstreamEvent, "type" | "principal" | "upstream">): UpstreamEvent {
     return { type: "upstream", upstream: this.name, principal: this.client.principal, ...fields };
   }
@@ -129,7 +124,7 @@ export class ProxiedUpstream implements Gated {
 
   #target(): UpstreamTarget {
     const { client } = this;
-    const { pipeline, seats, confiner } = this.parts;
+    const { pipeline, seats } = this.parts;
     const { definition } = this.resolved;
     assertComplete(this.resolved);
     const launch =
@@ -147,11 +142,9 @@ export class ProxiedUpstream implements Gated {
     pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
     const isStarting = (): boolean => this.#latestStart === call && this.server.isStarting;
-    this.git = new GitGuard(confiner, pipeline);
-    const gate = isGated
-      ? new UpstreamGate(this, pipeline, this.git, launch, { call, tool: this.name + UPSTREAM_SEPARATOR }, isStarting)
-      : undefined;
-    const supervision = client.enforcement.isSupervised ? { gate, confinement } : undefined;
+    const start = { call, tool: this.name + UPSTREAM_SEPARATOR };
+    this.gate = isGated ? new UpstreamGate(this, this.parts, launch, start, isStarting) : undefined;
+    const supervision = client.enforcement.isSupervised ? { gate: this.gate?.handler, confinement } : undefined;
     return { program: launch.program, supervision, folder: seats.of(client.account).folder };
   }
 
@@ -178,7 +171,7 @@ export class ProxiedUpstream implements Gated {
     const expiry = AbortSignal.timeout(client.policy.settings.approval.expire_seconds * 1000);
     const stop = new AbortController();
     for (const one of [signal, expiry]) one.addEventListener("abort", () => stop.abort(), { signal: stop.signal });
-    return this.awaitingHuman(peer.ask(labelled(question, this.name), stop.signal));
+    return this.server.awaitingHuman(peer.ask(labelled(question, this.name), stop.signal));
   }
 }
 

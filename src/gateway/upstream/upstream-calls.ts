@@ -121,7 +121,7 @@ export class UpstreamCalls {
     return new InFlightCall(basis, client.mask, async (call) => {
       fronted.calls.add(call);
       try {
-        fronted.git?.repair();
+        fronted.gate?.beginCall(call);
         const onProgress: Parameters<ProxiedUpstream["server"]["send"]>[3]["onProgress"] = ({
           progress,
           total,

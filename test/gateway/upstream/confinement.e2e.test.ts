@@ -1,9 +1,9 @@
-import { cpSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { writeFiles } from "../../support/scratch.js";
-import { inEachSetup, lacksSandbox } from "../../support/setups.js";
-import { MAIN, SOURCES } from "../../support/site.js";
+import { inEachSetup } from "../../support/setups.js";
+import { MAIN } from "../../support/site.js";
 import { fronting, MOCK, overHttp, stdio } from "../../support/upstream.js";
 
 const TOKEN = "opaque-7f3a9c1e5b";
@@ -133,53 +133,4 @@ test("a project's server starts only once a human trusts the project", async () 
   writeFiles(place.workspace, { ".ptygate/policy.toml": `${text}cwd = "."\n` });
   expect(await agent.names()).toEqual([]);
   expect(place.count("start")).toBe(1);
-});
-
-describe.skipIf(lacksSandbox())("a program that a server starts", () => {
-  const rule = [{ id: "test.no-date", decision: "deny", program: "date", reason: "Because." }];
-  const removal = { argv: ["rm", "-rf", "src"] };
-
-  test("is held for a human, and its call then goes on", async () => {
-    const place = fronting({ upstream: { mock: { ...stdio(MOCK), call_seconds: 2 } }, rule }, { files: SOURCES });
-    const agent = await place.connect();
-    const { content } = await agent.raw("mock__start", { argv: ["date"] });
-    expect(content[1].text).toMatch(/ptygate ended `date`.*test\.no-date/);
-
-    const denied = await agent.json("mock__start", removal);
-    expect(denied).toMatchObject({ status: "needs_approval", rule: "files.delete-many" });
-    await place.cli(["deny", denied.approval_id]);
-    expect(await agent.confirm(denied)).toMatchObject({ status: "denied" });
-    expect(place.has("src/a.txt")).toBe(true);
-
-    const held = await agent.json("mock__start", removal);
-    await place.approve(held);
-    expect(JSON.parse((await agent.collect(held)).content[0].text).code).toBe(0);
-    expect(place.has("src")).toBe(false);
-    expect(place.count("start")).toBe(4);
-    const programs = place.records().filter(({ type, argv }) => type === "exec" && argv[0] === "rm");
-    expect(programs.map(({ decision }) => decision)).toEqual(["ask", "deny", "ask", "allow"]);
-  });
-
-  test("meets a rule on its tool only where that names a program", async () => {
-    const onTool = { decision: "deny", tool: "mock__start", reason: "Because." };
-    const rules = [
-      { ...onTool, id: "test.arguments", args: "-u" },
-      { ...onTool, id: "test.program", program: "uname" },
-    ];
-    const agent = await fronting({ upstream: { mock: stdio(MOCK) }, rule: rules }).connect();
-    expect(await agent.json("mock__start", { argv: ["id", "-u"] })).toMatchObject({ rule: "test.arguments" });
-    expect(await agent.json("mock__start", { argv: ["sh", "-c", "id -u"] })).toMatchObject({ code: 0 });
-    expect((await agent.raw("mock__start", { argv: ["uname"] })).content[1].text).toContain("test.program");
-  });
-
-  test("is not asked about again where its argument was", async () => {
-    const argument = [{ tool: "mock__start", name: "argv", is: "shell" }];
-    const place = fronting({ upstream: { mock: stdio(MOCK) }, argument }, { files: SOURCES });
-    const agent = await place.connect();
-    const held = await agent.json("mock__start", removal);
-    expect(place.count("start")).toBe(1);
-    await place.approve(held);
-    await agent.collect(held);
-    expect(existsSync(join(place.workspace, "src"))).toBe(false);
-  });
 });

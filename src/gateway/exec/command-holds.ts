@@ -1,0 +1,77 @@
+import type { Approval } from "../../approval/approval.js";
+import type { Grant } from "../../approval/grants.js";
+import type { HeldAction } from "../../approval/held-action.js";
+import type { Client } from "../client.js";
+import type { FollowUp, Pipeline } from "../pipeline/pipeline.js";
+import type { GatedCommand } from "./gated-command.js";
+
+/** An action of a running command that needs approval. */
+export interface HoldRequest {
+  readonly client: Client;
+  readonly command: GatedCommand;
+  readonly action: HeldAction;
+  readonly followUp: FollowUp | undefined;
+  /** Aborts when nothing waits for the answer any more. */
+  readonly signal: AbortSignal;
+  /** Runs before the request enters the queue, and throws if it cannot be recorded. */
+  record(approval: Approval): void;
+  onHold(approval: Approval): void;
+}
+
+/** `retry`: it waited for another action's request, or was aborted. */
+export type HoldOutcome =
+  | { readonly kind: "granted"; readonly grant: Grant }
+  | { readonly kind: "approved"; readonly approval: Approval }
+  | { readonly kind: "refused"; readonly why: string; readonly approval?: Approval }
+  | { readonly kind: "retry" };
+
+/** Gets approval for what running commands do, whatever the kind of action. A command is asked about each rule once. */
+export class CommandHolds {
+  readonly #open = new Map<Approval, GatedCommand>();
+
+  constructor(private readonly pipeline: Pipeline) {}
+
+  /** Oldest first. */
+  pending(): [Approval, GatedCommand][] {
+    return [...this.#open].filter(([{ state }]) => state === "pending");
+  }
+
+  async ask(request: HoldRequest): Promise<HoldOutcome> {
+    const { client, command, action, followUp, signal } = request;
+    const ids = action.rules.map(({ id }) => id);
+    if (ids.some((id) => command.deniedRules.has(id))) {
+      return { kind: "refused", why: "A human has already denied this command the same." };
+    }
+    for (const [earlier, asker] of this.#open) {
+      if (asker !== command || !ids.every((id) => earlier.action.rules.some((match) => match.id === id))) continue;
+      await earlier.settled(signal);
+      return { kind: "retry" };
+    }
+    const grant = this.pipeline.grantCovering(client, action);
+    if (grant) return { kind: "granted", grant };
+    if (!followUp || client.policy.settings.approval.unattended) {
+      return { kind: "refused", why: "It needs a human, and none is there to ask." };
+    }
+
+    const approval = this.pipeline.holdInProgress(client, action, followUp, request.record);
+    this.#open.set(approval, command);
+    request.onHold(approval);
+    await approval.settled(signal);
+    this.#open.delete(approval);
+    if (!signal.aborted) return this.#applyAnswer(approval, command);
+    this.pipeline.withdraw(approval);
+    return { kind: "retry" };
+  }
+
+  #applyAnswer(approval: Approval, command: GatedCommand): HoldOutcome {
+    const { state, action } = approval;
+    if (state === "approved") {
+      command.approve({ approved: action.rules, isGrant: false, loss: approval.loss.approved() });
+      this.pipeline.consume(approval);
+      return { kind: "approved", approval };
+    }
+    if (state !== "denied") return { kind: "refused", approval, why: `Its request is ${state}.` };
+    for (const { id } of action.rules) command.deniedRules.add(id);
+    return { kind: "refused", approval, why: "A human denied it." };
+  }
+}
