@@ -5,19 +5,19 @@ import type { HookSecrets } from "./shell/startup-files.js";
 
 /** What the foreground of a terminal is doing. */
 export interface Foreground {
-  /** `unseen` where the system does not show it. */
+  /** `unseen` where the system does not expose it, as on a remote host. */
   readonly activity: "reading" | "busy" | "unseen";
   readonly programs: readonly (readonly string[])[];
-  /** For each of `programs`, where they run on this machine. */
+  /** The pid of each of `programs`, if they run on this machine. */
   readonly pids: readonly number[];
-  /** For each of `programs`, its `Channel.image`, which a fork shares with its parent. */
+  /** The `Channel.image` of each of `programs`, which a fork shares with its parent. */
   readonly images: readonly string[];
   /** The terminal's other processes. */
   readonly background: readonly { readonly argv: readonly string[]; readonly image: string }[];
   /** Changes whenever the reader has been woken. */
   readonly wakeups: string;
-  /** Where the terminal's first process is. `reading`: it is alone in the foreground, and the reader. */
-  readonly root: "reading" | "front" | "behind";
+  /** The state of the terminal's first process. `reading`: it is alone in the foreground, and reads the terminal. */
+  readonly root: "reading" | "foreground" | "background";
 }
 
 export interface LineModes {
@@ -25,17 +25,17 @@ export interface LineModes {
   readonly canonical: boolean;
 }
 
-/** What there is to say of an end, beside its code. */
+/** What is known about an exit, besides its code. */
 export interface ExitDetails {
-  /** For each result from here on. */
+  /** A hint for every later result. */
   readonly note?: string;
-  /** It never came to run anything. */
+  /** Why the terminal failed before it ran anything. */
   readonly error?: GateError;
-  /** Only the way to it is gone: it goes on in tmux, and can be joined again. */
+  /** Only the connection is lost: the terminal goes on in tmux, and can be rejoined. */
   readonly isLost?: boolean;
 }
 
-/** What tmux has kept of a terminal that is joined again. */
+/** What tmux has saved of a terminal that is being rejoined. */
 export interface PaneSnapshot {
   /** Its scrollback and screen, as output. */
   readonly scrollback: string;
@@ -44,59 +44,58 @@ export interface PaneSnapshot {
   /** The name of the program in the foreground, and its directory. */
   readonly foregroundName: string;
   readonly directory: string;
-  /** What was last given to `Pane.keep` for the shell. */
+  /** The last values that `Pane.store` was given under these two names. */
   readonly shell: unknown;
-  /** The same for the input. */
   readonly input: unknown;
-  /** Where only the pane knew it. */
-  readonly agreement?: HookSecrets;
+  /** Only for a remote pane, where they are stored nowhere else. */
+  readonly hookSecrets?: HookSecrets;
 }
 
-/** The bytes are only lent: they are overwritten once the call returns. */
 export interface ChannelListener {
+  /** The buffer is overwritten once the call returns. */
   data(bytes: Buffer): void;
   /** Comes after the last byte. */
-  exit(exitCode: number, circumstances?: ExitDetails): void;
+  exit(exitCode: number, details?: ExitDetails): void;
   /** Comes before `exit`, with the input that the program left unread. */
   unread?(text: string): void;
-  /** Comes before any output of a pane that was there already. */
-  rejoined?(remains: PaneSnapshot): void;
-  /** Somebody attached to the pane's session with tmux itself, or left it. What they type is not seen. */
+  /** Comes before any output of a pane that already existed. */
+  rejoined?(snapshot: PaneSnapshot): void;
+  /** Somebody attached to the pane's session with tmux itself, or detached. Their keys bypass ptygate. */
   tmuxClient?(isPresent: boolean): void;
 }
 
-/** A terminal that lives in tmux, which also answers most of its programs' queries. */
+/** A terminal's tmux pane. tmux itself replies to most of the programs' escape-sequence queries. */
 export interface Pane {
   readonly session: string;
   readonly id: string | undefined;
   readonly attachCommand: string;
-  /** Whether tmux leaves it to its client to give this answer to a query. */
-  needsReplyFromUs(answer: string): boolean;
+  /** Whether tmux leaves this reply to a query to its client. */
+  needsReplyFromUs(reply: string): boolean;
   /** Stores a value with the pane, in the tmux server's memory. */
   store(name: "shell" | "input" | "holder", value: object): void;
-  /** Gives its session on another host a new name. Resolves to whether that was done. */
+  /** Renames a remote session. Resolves to whether that succeeded. */
   rename?(session: string): Promise<boolean>;
-  /** Lets go of it, and leaves it running. Resolves after `exit`. */
+  /** Detaches from the pane, and leaves it running. Resolves after `exit`. */
   release(): Promise<void>;
 }
 
 /** A backend moves bytes. Buffering, the screen and waiting are written once, above it. */
 export interface Channel {
-  /** 0 where no process of this machine is the terminal's. */
+  /** 0 for a remote host or a device. */
   readonly pid: number;
   readonly pane?: Pane;
   /** It is still logging in. */
   readonly isConnecting?: boolean;
-  /** A kernel whose modes cannot be seen may be editing the line, and would cut a long one. */
+  /** The terminal's modes cannot be read. If it is in canonical mode, the kernel would cut a long line. */
   readonly mayCutLines?: boolean;
-  /** Bytes that the far side has not taken yet. */
+  /** Bytes that the other end has not accepted yet. */
   readonly unsentBytes: number;
   write(text: string): void;
-  /** Forgets those bytes. With `unread`, also what was sent and not read, which could hold up a Ctrl+C. */
+  /** Drops the unsent bytes. With `unread`, also those sent but not read, which could delay a Ctrl+C. */
   discardInput(unread: boolean): void;
-  /** Takes back the input that the kernel holds for a reader, where that is on this machine. A Ctrl+D on an empty line is kept. */
+  /** Removes and returns the unread input of a local terminal, including a Ctrl+D on an empty line. */
   takeUnread?(): string;
-  /** Delivers at once the output that is on its way. */
+  /** Synchronously delivers the output that is ready to be read. */
   drain(): void;
   /** Where `drain` cannot reach all of it: resolves once what was printed so far has been delivered. */
   flushed?(): Promise<void>;
@@ -106,9 +105,9 @@ export interface Channel {
   resize(cols: number, rows: number): void;
   signal(name: NodeJS.Signals): Promise<void>;
   foreground(): Foreground;
-  /** Changes when the first process is replaced by `exec`, where that can be seen. */
+  /** A fingerprint of the first process's memory layout, if visible. It changes when the process calls `exec`. */
   image(): string | undefined;
-  /** The real directory of the foreground, or of the first process, where it can be seen. */
+  /** The real directory of the foreground, or of the first process, if visible. */
   directory(of: "foreground" | "root"): string | undefined;
   lineModes(): Promise<LineModes | undefined>;
   /** Ends every process, and resolves after `exit`. */

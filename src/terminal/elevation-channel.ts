@@ -1,6 +1,6 @@
 import type { Channel, Foreground, LineModes, Pane, TerminalSize } from "./channel.js";
 
-/** A terminal's own channel, which can lend the keyboard and the foreground to a guest on another. */
+/** Wraps a supervised terminal's channel. While an elevated command runs on a PTY of its own, input goes there. */
 export class ElevationChannel implements Channel {
   elevated: Channel | undefined;
 
@@ -21,20 +21,8 @@ export class ElevationChannel implements Channel {
     return this.own.pane;
   }
 
-  get isConnecting(): boolean | undefined {
-    return this.own.isConnecting;
-  }
-
-  get mayCutLines(): boolean | undefined {
-    return this.own.mayCutLines;
-  }
-
   get flushed(): Channel["flushed"] {
     return this.active.flushed?.bind(this.active);
-  }
-
-  get sendBreak(): Channel["sendBreak"] {
-    return this.own.sendBreak?.bind(this.own);
   }
 
   get unsentBytes(): number {
@@ -74,7 +62,7 @@ export class ElevationChannel implements Channel {
   }
 
   foreground(): Foreground {
-    return this.elevated ? { ...this.elevated.foreground(), root: "behind" } : this.own.foreground();
+    return this.elevated ? { ...this.elevated.foreground(), root: "background" } : this.own.foreground();
   }
 
   image(): string | undefined {

@@ -205,8 +205,8 @@ export class LiveTerminal implements Terminal {
 
   async exportedVariables(cause: InternalLineCause): Promise<Terminal["startingVariables"]> {
     this.assertReady();
-    const { standIn, variables } = this.runner.askForVariables({ ...cause, shown_as: READS_VARIABLES });
-    const command: DrivenCommand = { text: READS_VARIABLES, placeholder: standIn };
+    const { placeholder, variables } = this.runner.askForVariables({ ...cause, shown_as: READS_VARIABLES });
+    const command: DrivenCommand = { text: READS_VARIABLES, placeholder };
     this.parts.shell?.run(command);
     await this.parts.waitUntil(VARIABLES_MS, () => command.exitCode !== undefined && this.parts.idle);
     return variables();
@@ -227,12 +227,12 @@ export class LiveTerminal implements Terminal {
       });
     }
     const { shell, inputQueue: typist, output } = this.parts;
-    const standIn = elsewhere && this.runner.runElevated(request.command, this.cwd, elsewhere);
+    const placeholder = elsewhere && this.runner.runElevated(request.command, this.cwd, elsewhere);
     const ended = (ending: ExitStatus): void => {
       this.runner.cancelPlaceholder();
       onEnd?.(ending);
     };
-    const command: DrivenCommand = { text: request.command, placeholder: standIn, onEnd: ended };
+    const command: DrivenCommand = { text: request.command, placeholder, onEnd: ended };
     this.noteInput();
     output.transcript.unread = output.transcript.end;
     output.stderr.transcript.unread = output.stderr.transcript.end;

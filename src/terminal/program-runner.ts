@@ -15,7 +15,7 @@ import { HISTORIES, SCRIPTS } from "./open/environment.js";
 import { commandArgv, type Launch } from "./open/launch.js";
 import type { ElevatedRun, InternalLine, TerminalOptions } from "./terminal-types.js";
 
-/** The terminal's files are read-only inside, or a background job could swap a command after its verdict. */
+/** The terminal's files are read-only in the sandbox, or a background job could swap a command after its verdict. */
 function withOwnFiles({ gate, confinement }: Supervision, { folder, errorPipe }: Launch): Supervision {
   if (!confinement) return { gate };
   const zones = new PathZones(confinement.zones);
@@ -25,21 +25,21 @@ function withOwnFiles({ gate, confinement }: Supervision, { folder, errorPipe }:
   return { gate, confinement: { ...confinement, zones } };
 }
 
-/** The terminal's own shell may be one that the agent can write, and more rights must not go to that. */
+/** The terminal's own shell may be one that the agent can write, and that one must not run elevated. */
 const systemShellLike = (shell: string): string =>
   ["/bin", "/usr/bin"].map((folder) => join(folder, basename(shell))).find(exists) ?? "/bin/sh";
 
 /**
  * Starts a terminal's programs, under a supervisor where there is one.
  *
- * For a command that runs elsewhere, the shell is given a stand-in. The exec gate holds that for as long as the command
- * runs on a PTY of its own, and it then exits with the command's code. So to the shell it is a command like any other.
+ * For an elevated command, the shell runs a placeholder process. The exec gate holds that while the command runs on a
+ * PTY of its own, and it then exits with the command's code. So to the shell it is a command like any other.
  */
 export class ProgramRunner {
   private supervisor: Supervisor | undefined;
   private connected: { channel: ElevationChannel; listener: ChannelListener } | undefined;
   private readonly placeholderFile: string;
-  /** The one that waits for a guest. */
+  /** The placeholder that is held while an elevated command runs. */
   private placeholder: HeldExec | undefined;
   private onPlaceholder: ((start: HeldExec) => void) | undefined;
 
@@ -51,12 +51,12 @@ export class ProgramRunner {
     this.placeholderFile = join(launch.folder, "stand-in");
   }
 
-  /** With `lasting`, the supervisor outlives the daemon. */
+  /** With `exitMark`, the terminal is persistent, and its supervisor outlives the daemon. */
   static async prepare(
     backend: Backend,
     launch: Launch,
     options: TerminalOptions,
-    lasting?: ExitMark,
+    exitMark?: ExitMark,
   ): Promise<ProgramRunner> {
     const runner = new ProgramRunner(backend, launch, options);
     if (!options.supervision) return runner;
@@ -65,46 +65,47 @@ export class ProgramRunner {
       launch.program,
       options.folder,
       { gate: runner.gate, confinement },
-      lasting,
+      exitMark,
     );
     return runner;
   }
 
-  /** For a terminal of an earlier daemon, whose supervisor waits at `link` if it has one. */
+  /** For a terminal of an earlier daemon, whose supervisor, if it has one, waits in `supervisorFolder`. */
   static async resume(
     backend: Backend,
     launch: Launch,
     options: TerminalOptions,
-    link?: string,
+    supervisorFolder?: string,
   ): Promise<ProgramRunner> {
     const runner = new ProgramRunner(backend, launch, options);
-    // A command that ran elsewhere ended with that daemon, and its stand-in may still be held.
+    // An elevated command ended with that daemon, and its placeholder may still be held.
     writeRegularFile(
       runner.placeholderFile,
       `echo "ptygate: the command ended with the daemon." >&2; exit ${NOT_STARTED}\n`,
     );
-    if (link) runner.supervisor = await Supervisor.resume(link, runner.gate);
+    if (supervisorFolder) runner.supervisor = await Supervisor.resume(supervisorFolder, runner.gate);
     return runner;
   }
 
   private get gate(): Supervision["gate"] {
-    const given = this.options.supervision?.gate;
+    const inner = this.options.supervision?.gate;
     return (
-      given && {
-        noteRoot: (pid: number) => given.noteRoot?.(pid),
-        decide: (start: HeldExec) => this.takePlaceholder(start) || given.decide(start),
-        refusedUninspectable: (pid: number) => given.refusedUninspectable(pid),
+      inner && {
+        noteRoot: (pid: number) => inner.noteRoot?.(pid),
+        decide: (start: HeldExec) => this.takePlaceholder(start) || inner.decide(start),
+        refusedUninspectable: (pid: number) => inner.refusedUninspectable(pid),
       }
     );
   }
 
-  /** False if the first program was never reached. */
+  /** False if the supervisor or the sandbox failed before the first program started. */
   get started(): Promise<boolean> {
     return this.supervisor?.started ?? Promise.resolve(true);
   }
 
   connect(size: TerminalSize, listener: ChannelListener): Channel {
-    const channel = new ElevationChannel(this.backend(this.supervisor ?? this.launch.program, size, listener), size);
+    if (!this.supervisor) return this.backend(this.launch.program, size, listener);
+    const channel = new ElevationChannel(this.backend(this.supervisor, size, listener), size);
     this.connected = { channel, listener };
     return channel;
   }
@@ -113,10 +114,13 @@ export class ProgramRunner {
     this.supervisor?.close();
   }
 
-  /** `variables` answers once the shell has run `standIn`. */
-  askForVariables(about: Omit<InternalLine, "line" | "purpose">): { standIn: string; variables(): ProgramSpec["env"] } {
+  /** Call `variables` once the shell has run `placeholder`. */
+  askForVariables(record: Omit<InternalLine, "line" | "purpose">): {
+    placeholder: string;
+    variables(): ProgramSpec["env"];
+  } {
     let found: ProgramSpec["env"] | undefined;
-    const standIn = this.expectPlaceholder({ purpose: "read_variables", ...about }, (start) => {
+    const placeholder = this.expectPlaceholder({ purpose: "read_variables", ...record }, (start) => {
       found = processEnviron(start.pid);
       this.release(start, 0);
     });
@@ -129,20 +133,20 @@ export class ProgramRunner {
         next: "Try again in a new terminal.",
       });
     };
-    return { standIn, variables };
+    return { placeholder, variables };
   }
 
-  /** Returns the stand-in. */
+  /** Returns the placeholder's command line. */
   runElevated(command: string, cwd: string, { cause, supervision, env, argv }: ElevatedRun): string {
     const { folder, program, errorPipe } = this.launch;
     const zones = this.options.supervision?.confinement?.zones;
-    const guest = {
+    const elevated = {
       argv: argv ?? commandArgv(systemShellLike(program.argv[0]), command, join(folder, "elsewhere"), errorPipe),
       cwd: supervision.confinement || !zones ? cwd : zones.hostPath(cwd),
       env,
     };
     return this.expectPlaceholder({ purpose: "placeholder", ...cause }, (start) => {
-      this.runOnOwnPty(guest, withOwnFiles(supervision, this.launch), start).then(
+      this.runOnOwnPty(elevated, withOwnFiles(supervision, this.launch), start).then(
         (exitCode) => this.release(start, exitCode),
         (error) => {
           this.connected?.listener.data(Buffer.from(`ptygate: ${messageOf(error)}\r\n`));
@@ -152,16 +156,16 @@ export class ProgramRunner {
     });
   }
 
-  /** The shell's command is over. A stand-in that it left for later, or in the background, gets no further. */
+  /** The shell's command is over. A placeholder that it deferred, or put in the background, is cancelled. */
   cancelPlaceholder(): void {
     this.onPlaceholder = undefined;
     this.placeholder?.onGone?.();
   }
 
-  private async runOnOwnPty(program: ProgramSpec, supervision: Supervision, standIn: HeldExec): Promise<number> {
+  private async runOnOwnPty(program: ProgramSpec, supervision: Supervision, placeholder: HeldExec): Promise<number> {
     let isWanted = true;
-    this.placeholder = standIn;
-    standIn.onGone = () => {
+    this.placeholder = placeholder;
+    placeholder.onGone = () => {
       isWanted = false;
       const channel = this.connected?.channel;
       void channel?.elevated?.close();
@@ -182,22 +186,22 @@ export class ProgramRunner {
     }
   }
 
-  private expectPlaceholder(about: Omit<InternalLine, "line">, onStandIn: (start: HeldExec) => void): string {
+  private expectPlaceholder(record: Omit<InternalLine, "line">, onPlaceholder: (start: HeldExec) => void): string {
     const line = `\\command /bin/sh ${quote([this.placeholderFile])}`;
-    this.options.onInternalLine?.({ ...about, line });
-    this.onPlaceholder = onStandIn;
+    this.options.onInternalLine?.({ ...record, line });
+    this.onPlaceholder = onPlaceholder;
     return line;
   }
 
   private takePlaceholder(start: HeldExec): boolean {
-    const { onPlaceholder: onStandIn } = this;
-    if (!onStandIn || start.argv[1] !== this.placeholderFile) return false;
+    const { onPlaceholder } = this;
+    if (!onPlaceholder || start.argv[1] !== this.placeholderFile) return false;
     this.onPlaceholder = undefined;
-    onStandIn(start);
+    onPlaceholder(start);
     return true;
   }
 
-  /** Whatever calls itself the stand-in has not been judged, so only the real one is let go. */
+  /** A program with the placeholder's arguments has not been judged, so only the real placeholder is released. */
   private release(start: HeldExec, exitCode: number): void {
     const isReal = !start.isTraced && start.argv.length === 2 && start.file === realPathOf("/bin/sh");
     const isWritten =

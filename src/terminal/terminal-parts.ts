@@ -3,6 +3,7 @@ import { type ErrorPipe, openErrorPipe } from "./backends/pty/error-pipe.js";
 import type { Channel, ChannelListener, ExitDetails, Foreground, PaneSnapshot, TerminalSize } from "./channel.js";
 import { HumanKeyQueue } from "./input/human-key-queue.js";
 import { HumanLine } from "./input/human-line.js";
+import type { InputContext } from "./input/input-context.js";
 import { InputQueue } from "./input/input-queue.js";
 import type { Launch, ShellIntegration } from "./open/launch.js";
 import { Output } from "./output/output.js";
@@ -13,13 +14,13 @@ import type { ExitStatus, TerminalOptions } from "./terminal-types.js";
 import { ForegroundPoller } from "./wait/foreground-poller.js";
 import { Waiters } from "./wait/waiters.js";
 
-/** A program that asks and never reads the answers gets no more of them. */
+/** A program that sends queries and never reads the replies gets no more of them. */
 const MAX_UNSENT_REPLY_BYTES = 4096;
 
-export type Connect = (size: TerminalSize, listener: ChannelListener) => Channel;
+type Connect = (size: TerminalSize, listener: ChannelListener) => Channel;
 
-/** The parts of a live terminal, and the flow of events between them. */
-export class TerminalParts {
+/** The parts of a terminal, and the flow of events between them. */
+export class TerminalParts implements InputContext {
   readonly size: TerminalSize;
   readonly output: Output;
   readonly channel: Channel;
@@ -39,7 +40,7 @@ export class TerminalParts {
   isRejoined = false;
   /** The last line that was typed at the shell's prompt. */
   typedCommand: string | undefined;
-  /** It ended with typed text that may or may not have arrived. */
+  /** The terminal exited with typed text that may or may not have arrived. */
   hasLostInput = false;
   private errorPipe: ErrorPipe | undefined;
 
@@ -56,44 +57,44 @@ export class TerminalParts {
     this.output = new Output(this.size, options.redactor, host, options.onOutput);
     let parser = this.parserFor(launch.nonce);
     const errors = new MarkParser(launch.nonce, { text: (bytes) => this.output.appendStderr(bytes), mark() {} });
-    const receive = (by: () => MarkParser) => (bytes: Buffer) => {
+    const receive = (parserOf: () => MarkParser) => (bytes: Buffer) => {
       this.poller.noteOutput();
-      by().write(bytes);
+      parserOf().write(bytes);
       this.humanLine.tmuxClient.update();
       this.humanKeys.advance();
       this.inputQueue.advance();
       this.waiters.changed(true);
     };
-    let announce: (ending: ExitStatus) => void;
+    let resolveEnded: (status: ExitStatus) => void;
     this.ended = new Promise((resolve) => {
-      announce = resolve;
+      resolveEnded = resolve;
     });
-    let announceRejoined: () => void;
+    let resolveRejoined: () => void;
     this.rejoined = new Promise((resolve) => {
-      announceRejoined = resolve;
+      resolveRejoined = resolve;
     });
-    const exit = (exitCode: number, circumstances?: ExitDetails): void => {
+    const exit = (exitCode: number, details?: ExitDetails): void => {
       this.errorPipe?.drain();
       this.errorPipe?.close();
       parser.end();
       errors.end();
-      this.exitStatus = { exitCode, ...circumstances };
+      this.exitStatus = { exitCode, ...details };
       this.hasLostInput = this.inputQueue.pending || this.channel.unsentBytes > 0;
       this.inputQueue.drop();
       this.output.screen.forgetProgram();
-      this.shell?.onExit(exitCode, circumstances?.isLost);
+      this.shell?.onExit(exitCode, details?.isLost);
       this.waiters.changed();
-      announce(this.exitStatus);
+      resolveEnded(this.exitStatus);
     };
-    const rejoined = (remains: PaneSnapshot): void => {
-      if (remains.agreement && this.shell) {
-        this.shell.integration = { ...remains.agreement, argv: [] };
-        parser = this.parserFor(remains.agreement.nonce);
+    const rejoined = (snapshot: PaneSnapshot): void => {
+      if (snapshot.hookSecrets && this.shell) {
+        this.shell.integration = { ...snapshot.hookSecrets, argv: [] };
+        parser = this.parserFor(snapshot.hookSecrets.nonce);
       }
-      this.rejoin(remains, options.alreadyRead);
-      announceRejoined();
+      this.rejoin(snapshot, options.alreadyRead);
+      resolveRejoined();
     };
-    const visitor = (isPresent: boolean): void => {
+    const tmuxClient = (isPresent: boolean): void => {
       if (this.shell) this.shell.hasTmuxClient = isPresent;
       if (isPresent) this.humanKeys.noteTmuxClient();
       this.humanLine.tmuxClient.isAttached = isPresent;
@@ -109,7 +110,7 @@ export class TerminalParts {
             receive(() => errors),
           )
         : undefined;
-      this.channel = connect(this.size, { data: receive(() => parser), unread, exit, rejoined, tmuxClient: visitor });
+      this.channel = connect(this.size, { data: receive(() => parser), unread, exit, rejoined, tmuxClient });
     } catch (error) {
       this.shell?.onExit(1);
       this.errorPipe?.close();
@@ -118,7 +119,7 @@ export class TerminalParts {
     this.poller = new ForegroundPoller(
       this.channel,
       this.output,
-      (foreground) => this.observe(foreground),
+      (foreground) => this.onPoll(foreground),
       () => this.shell?.dirty || this.inputQueue.seemsAwaited,
     );
     this.waiters = new Waiters(this.poller);
@@ -152,11 +153,11 @@ export class TerminalParts {
 
   /** A program, or the shell in the middle of a line, would be the one that waits. */
   get mayWaitForInput(): boolean {
-    const { shell, inputQueue: typist, exitStatus: ending } = this;
-    return !ending && !typist.pending && (!shell || shell.phase === "running" || (this.idle && shell.dirty));
+    const { shell, inputQueue, exitStatus } = this;
+    return !exitStatus && !inputQueue.pending && (!shell || shell.phase === "running" || (this.idle && shell.dirty));
   }
 
-  /** On another host, the program in front can only be taken to be the one that was started last. */
+  /** On a remote host, the foreground program is assumed to be the one that was started last. */
   get lastStarted(): readonly string[] | undefined {
     const command = this.shell?.command;
     const text = this.launch.command ?? (command && (command.text ?? this.typedCommand));
@@ -172,13 +173,13 @@ export class TerminalParts {
     );
   }
 
-  private rejoin(remains: PaneSnapshot, alreadyRead: string | undefined): void {
-    this.inputQueue.lastInputId = lastInputIdIn(remains);
+  private rejoin(snapshot: PaneSnapshot, alreadyRead: string | undefined): void {
+    this.inputQueue.lastInputId = lastInputIdIn(snapshot);
     if (this.inputQueue.lastInputId) this.humanKeys.noteOtherInput("");
-    const from = replayScrollback(remains, this.output, alreadyRead);
-    this.shell?.rejoin(rejoinPointOf(remains, this.shell.integration.nonce, from));
+    const from = replayScrollback(snapshot, this.output, alreadyRead);
+    this.shell?.rejoin(rejoinPointOf(snapshot, this.shell.integration.nonce, from));
     this.isRejoined = true;
-    const lost = remains.isTruncated ? " Its oldest output is no longer kept." : "";
+    const lost = snapshot.isTruncated ? " Its oldest output is no longer kept." : "";
     this.notice = `It went on in tmux and was joined again, so cursors start anew and some output may repeat.${lost}`;
     this.waiters.changed(true);
   }
@@ -193,7 +194,7 @@ export class TerminalParts {
     await this.waiters.until({ waitMs, signal: new AbortController().signal }, goal);
   }
 
-  /** Brings in what was written to stderr before the state that a result is about to report. */
+  /** Reads what was written to stderr before the state that a result is about to report. */
   drainErrors(): void {
     this.errorPipe?.drain();
   }
@@ -221,13 +222,13 @@ export class TerminalParts {
         this.humanKeys.commandEnded();
         this.humanLine.reset();
         this.humanLine.tmuxClient.reset();
-        // Lines that still wait for their turn are typed text that is pending.
+        // Queued lines count as pending text.
         if (!this.inputQueue.pending) this.promptCount++;
       },
     });
   }
 
-  /** At the prompt an answer would become part of the next command. */
+  /** Replies to a program's escape-sequence query. At the prompt, the reply would become part of the next command. */
   private replyToQuery(text: string): void {
     const phase = this.shell?.phase ?? "running";
     const asked = phase === "running" || phase === "ending" || (phase === "submitted" && this.shell?.dialect === "sh");
@@ -235,7 +236,7 @@ export class TerminalParts {
     if (asked && isOurs && this.channel.unsentBytes < MAX_UNSENT_REPLY_BYTES) this.write(text);
   }
 
-  private observe(foreground: Foreground): void {
+  private onPoll(foreground: Foreground): void {
     if (this.exitStatus) return;
     this.shell?.onPoll(foreground, this.poller.waiting);
     if (this.poller.waiting) this.humanLine.tmuxClient.programWaits();
@@ -246,7 +247,7 @@ export class TerminalParts {
     this.waiters.changed();
   }
 
-  /** On another host, only the command's text tells that a new shell has taken the old one's place. */
+  /** On a remote host, only the command's text shows that a new shell has replaced the old one. */
   private withExec(foreground: Foreground): Foreground {
     const [first, ...argv] = (this.launch.isRemote && this.lastStarted) || [];
     return first === "exec" ? { ...foreground, root: "reading", programs: [argv] } : foreground;

@@ -2,17 +2,17 @@ import { quote } from "shell-quote";
 import type { ExitMark } from "../../sandbox/supervisor/launch-plan.js";
 import { MarkParser, openerOf } from "../shell/marks.js";
 
-/** Where the exit of a terminal's program cannot be awaited, a mark after its last byte has the code. */
+/** Where the daemon cannot wait for a terminal's program (tmux, SSH), a mark after its last byte carries the exit code. */
 export const exitMarkOf = (nonce: string): ExitMark => [`\x1b]${openerOf(nonce, true)};X`, `${nonce}\x07`];
 
 export const exitCodeIn = (mark: string | undefined): number | undefined =>
   mark && /^X\d{1,3}$/.test(mark) ? Number(mark.slice(1)) : undefined;
 
-/** Passes output on, up to that mark. */
+/** A parser that passes output on, up to the exit mark. */
 export function untilExitMark(nonce: string, data: (bytes: Buffer) => void, exit: (code: number) => void): MarkParser {
   let hasEnded = false;
-  const mark = (kind: string, payload: string): void => {
-    const code = hasEnded ? undefined : exitCodeIn(kind + payload);
+  const mark = (letter: string, payload: string): void => {
+    const code = hasEnded ? undefined : exitCodeIn(letter + payload);
     if (code === undefined) return;
     hasEnded = true;
     exit(code);
@@ -21,8 +21,8 @@ export function untilExitMark(nonce: string, data: (bytes: Buffer) => void, exit
 }
 
 /**
- * The lines of sh that run `"$@"` and print the mark. With `stays` they then wait to be ended, as tmux drops what it
- * has not passed on of a pane that ends.
+ * The lines of sh that run `"$@"` and print the mark. With `stays` they then wait to be killed, because tmux drops the
+ * unsent output of a pane that exits.
  */
 export function runnerLines(nonce: string, stays: boolean): string[] {
   const [before, after] = exitMarkOf(nonce);

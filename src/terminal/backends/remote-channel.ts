@@ -8,12 +8,12 @@ export const UNSEEN_FOREGROUND: Foreground = {
   images: [],
   background: [],
   wakeups: "",
-  root: "behind",
+  root: "background",
 };
 
 const SIGNAL_KEYS: Partial<Record<NodeJS.Signals, string>> = { SIGINT: "\x03", SIGQUIT: "\x1c", SIGTSTP: "\x1a" };
 
-/** A terminal on another host or a device, of which there is nothing but its bytes. */
+/** The base of the SSH and serial channels. Only their bytes are visible: no processes, modes or directory. */
 export abstract class RemoteChannel {
   readonly pid: number = 0;
 

@@ -26,7 +26,7 @@ const WRITE_BYTES = 256;
 const BREAK_MS = 250;
 /** The library reads for ever from a line that hung up between two reads. */
 const HANGUP_POLL_MS = 500;
-const UNPLUGGED: ExitDetails = { note: "The device was unplugged, or its far end closed. The port is free again." };
+const UNPLUGGED: ExitDetails = { note: "The device was unplugged, or its other end closed. The port is free again." };
 
 const OPEN_ERRORS: readonly (readonly [RegExp, string, string])[] = [
   [/Permission denied/, "This user may not use it.", "Ask the user to join its group, usually dialout or uucp."],
@@ -34,13 +34,13 @@ const OPEN_ERRORS: readonly (readonly [RegExp, string, string])[] = [
   [/./, "The system refused it.", "Check that it is plugged in, and can do that baud and framing."],
 ];
 
-/** Where no user can put another file in a device's place. */
+/** Directories in which no user can replace a device with another file. */
 const SYSTEM_DEVICE = /^\/dev\/(pts\/)?[^/]+$/;
 
 const cannotUse = (device: string, why: string, next: string): GateError =>
   new GateError("unavailable", { fault: "serial_open", what: `${printable(device)} was not opened.`, why, next });
 
-/** Its real path. Throws for all but a serial line, since merely opening another device can set it off. */
+/** The device's real path. Throws unless it is a serial line, since merely opening another device can have effects. */
 export function serialDeviceAt(path: string): string {
   const device = tryOrUndefined(() => realpathSync(path));
   if (!device) {
@@ -80,12 +80,12 @@ export async function openPort(device: string, { baud, framing, flowControl }: S
     xoff: flowControl === "software",
     autoOpen: false,
   });
-  const fault = isPermitted
+  const error = isPermitted
     ? await new Promise<Error | null>((resolve) => port.open(resolve))
     : new Error("Permission denied");
-  if (!fault) return port;
-  const [, why = "", next = ""] = OPEN_ERRORS.find(([pattern]) => pattern.test(fault.message)) ?? [];
-  throw cannotUse(device, `${why} (${printable(messageOf(fault))})`, next);
+  if (!error) return port;
+  const [, why = "", next = ""] = OPEN_ERRORS.find(([pattern]) => pattern.test(error.message)) ?? [];
+  throw cannotUse(device, `${why} (${printable(messageOf(error))})`, next);
 }
 
 /** A serial line. It has no size, and no program that could end. */
@@ -102,11 +102,11 @@ export class SerialChannel extends RemoteChannel implements Channel {
   ) {
     super();
     const descriptor = (port.port as { fd?: number } | undefined)?.fd ?? -1;
-    const look = setInterval(() => isatty(descriptor) || this.hangUp(), HANGUP_POLL_MS).unref();
+    const hangupPoll = setInterval(() => isatty(descriptor) || this.hangUp(), HANGUP_POLL_MS).unref();
     port.on("data", listener.data).on("error", () => this.hangUp());
     this.exited = new Promise((resolve) => {
       port.once("close", () => {
-        clearInterval(look);
+        clearInterval(hangupPoll);
         this.discardInput();
         listener.exit(this.isClosing ? 0 : 1, this.isClosing ? undefined : UNPLUGGED);
         resolve();
@@ -137,13 +137,13 @@ export class SerialChannel extends RemoteChannel implements Channel {
 
   async sendBreak(): Promise<void> {
     const set = (brk: boolean): Promise<Error | null> => new Promise((resolve) => this.port.set({ brk }, resolve));
-    const fault = await set(true);
+    const error = await set(true);
     await new Promise((resolve) => setTimeout(resolve, BREAK_MS));
     await set(false);
-    if (!fault) return;
+    if (!error) return;
     throw new GateError("unavailable", {
       what: "The break may not have been sent.",
-      why: `The device refused it: ${printable(fault.message)}.`,
+      why: `The device refused it: ${printable(error.message)}.`,
       next: "Use an adapter that has control lines. A pseudo-terminal has none.",
     });
   }
@@ -161,8 +161,8 @@ export class SerialChannel extends RemoteChannel implements Channel {
   resize(): void {}
 
   private hangUp(): void {
-    // A port that fails to close has let go of its descriptor all the same.
-    if (this.port.isOpen) this.port.close((fault) => fault && this.port.emit("close"));
+    // A port that fails to close has still released its descriptor.
+    if (this.port.isOpen) this.port.close((error) => error && this.port.emit("close"));
   }
 
   async close(): Promise<void> {

@@ -8,13 +8,13 @@ const HUMAN_TYPED = "A human has typed in this terminal.";
 const MAX_CONTEXT_BYTES = 4096;
 
 export interface KeysContext {
-  /** Stands for the connection that they came from. */
+  /** Identifies the connection that the keys came from. */
   readonly viewer?: object;
   /** The line that the keys enter at the shell's prompt, if they do. */
   readonly submitted?: string;
-  /** They may be a password. */
+  /** The keys may be a password. */
   readonly isHidden?: boolean;
-  /** Hears each line that was typed ahead, when the shell's prompt takes it. */
+  /** Called with each line that was typed ahead, when the shell's prompt takes it. */
   onDelayedLine?(line: string): void;
 }
 
@@ -49,7 +49,7 @@ export class HumanAccess {
     this.parts.waiters.changed();
   }
 
-  /** Throws if `keys` could not be kept until they are read. */
+  /** Throws if `keys` could not be queued until they are read. */
   assertRoom(keys: string): void {
     this.parts.humanKeys.assertRoom(keys);
   }
@@ -131,11 +131,11 @@ export class HumanAccess {
 
   /** Call it straight after `passwordPrompt`, with nothing awaited in between. */
   typeSecret(value: string): void {
-    const { output, inputQueue: typist, waiters: waits } = this.parts;
+    const { output, inputQueue, waiters } = this.parts;
     this.noteInput();
     output.markInput();
     output.expectEcho({ text: "\r", modes: { echo: false, canonical: true }, awaited: true });
-    typist.typeNow(`${this.clearingKeys}${value}\r`);
-    waits.changed();
+    inputQueue.typeNow(`${this.clearingKeys}${value}\r`);
+    waiters.changed();
   }
 }

@@ -1,24 +1,26 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { GateError } from "../../common/errors.js";
 import { TRIGGER } from "../shell/command-delivery.js";
-import type { TerminalParts } from "../terminal-parts.js";
+import { SHELL_STEP_MS } from "../shell/interrupt-retry.js";
+import type { HumanLine } from "./human-line.js";
+import type { InputContext } from "./input-context.js";
 import { type RecoveredKeys, TypeAhead } from "./type-ahead.js";
 
 /** Far more than a paste. */
 const MAX_WAITING_CHARS = 1024 * 1024;
-/** A bracketed paste submits nothing, whatever it holds. */
+/** A bracketed paste submits nothing, whatever it contains. */
 const UP_TO_SUBMIT = /^(?:\x1b\[200~[^\x1b]*\x1b\[201~|[^\r\n\x03\x0f])*[\r\n\x03\x0f]?/;
 /** Lines that follow a command wait this long for its end, so that a paste is not echoed again after each line. */
 const QUICK_COMMAND_MS = 250;
-/** The wait ends by time only if the program itself has read the key. */
+/** This wait times out only if the program itself has read the Ctrl+D. */
 const CTRL_D = { waitMs: 1000, pollMs: 2 };
-/** On another host, nothing tells a line that the program has read from one that is still to run. */
+/** On a remote host, a line that the program has read cannot be distinguished from one that is still unread. */
 const MAY_BE_DROPPED = "\r\nptygate: the agent's interrupt drops any whole lines that a human has typed ahead.\r\n";
 const DROPPED = "\r\nptygate: the terminal changed what a human typed ahead, so none of it runs. Type it again.\r\n";
 
-/** A person's keys. None is lost: what a command leaves unread is typed again at the shell's prompt. */
+/** Queues a human's keys. None is lost: what a command leaves unread is typed again at the shell's prompt. */
 export class HumanKeyQueue {
-  /** Hears each line that had to wait, just before it is submitted at the shell's prompt. */
+  /** Called with each line that had to wait, just before it is submitted at the shell's prompt. */
   onDelayedLine: ((line: string) => void) | undefined;
   private typeAhead = new TypeAhead();
   private waiting = "";
@@ -30,9 +32,9 @@ export class HumanKeyQueue {
   private fromTmux = "";
   private release: (() => void) | undefined;
 
-  constructor(private readonly parts: TerminalParts) {}
+  constructor(private readonly parts: InputContext & { readonly humanLine: HumanLine }) {}
 
-  /** Some keys are not yet where they were meant to go. */
+  /** Some keys have not reached their reader yet. */
   get pending(): boolean {
     return this.waiting !== "" || (this.awaitsReport && this.mayBeUnread);
   }
@@ -64,7 +66,7 @@ export class HumanKeyQueue {
     this.advance(!isFirst);
   }
 
-  /** Text that is no human's was typed to the foreground program. */
+  /** Text that is not a human's was typed to the foreground program. */
   noteOtherInput(text: string): void {
     this.typeAhead.wrote(text, false);
   }
@@ -99,7 +101,7 @@ export class HumanKeyQueue {
     else this.waiting = keys + this.waiting;
   }
 
-  /** Ahead of an agent's Ctrl+C, Ctrl+Z or Ctrl+\, on which the kernel throws away all unread input. */
+  /** Saves a human's unread keys before an agent's Ctrl+C, Ctrl+Z or Ctrl+\, on which the kernel discards all unread input. */
   async rescue(): Promise<void> {
     const { channel, output, shell } = this.parts;
     if (!this.mayBeUnread || shell?.phase !== "running" || output.screen.paintedSince !== undefined) return;
@@ -121,7 +123,7 @@ export class HumanKeyQueue {
     return lines;
   }
 
-  /** Ctrl+D makes an unfinished line readable. tmux acknowledges a key before it writes it, so only the input tells. */
+  /** Ctrl+D makes an unfinished line readable. tmux acknowledges a key before it writes it, so the input has to be polled. */
   private async takeWithUnfinished(): Promise<string> {
     const { channel, shell } = this.parts;
     channel.write("\x04");
@@ -137,17 +139,17 @@ export class HumanKeyQueue {
   }
 
   advance(isDelayed = true): void {
-    const { shell, inputQueue: typist, humanLine, poller: watch, exitStatus: ending } = this.parts;
+    const { shell, inputQueue, humanLine, poller, exitStatus } = this.parts;
     if (this.awaitsReport && shell?.phase !== "ending") this.recover();
     if (!this.waiting && !this.fromTmux && !this.release) return;
-    if (ending) this.waiting = this.fromTmux = "";
-    // A tmux client's next keys cannot be held back, so these go as soon as the shell would show them.
+    if (exitStatus) this.waiting = this.fromTmux = "";
+    // A tmux client's next keys cannot be delayed, so these go as soon as the shell would show them.
     if (this.fromTmux && !this.awaitsReport && shell?.retype(this.fromTmux)) {
       this.fromTmux = "";
       humanLine.tmuxClient.expectText();
     }
     // Lines that an agent sent earlier go first.
-    if (this.waiting && shell?.phase === "prompt" && (!typist.pending || humanLine.isInProgress)) {
+    if (this.waiting && shell?.phase === "prompt" && (!inputQueue.pending || humanLine.isInProgress)) {
       const [piece = ""] = UP_TO_SUBMIT.exec(this.waiting) ?? [];
       this.waiting = this.waiting.slice(piece.length);
       this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
@@ -156,11 +158,11 @@ export class HumanKeyQueue {
       humanLine.typed(piece);
       shell.type(piece);
     }
-    const isStuck = shell?.phase === "ending" && this.waiting === "\x03" && shell.ageMs > 1000;
-    const isDue = shell?.phase === "running" && (watch.waiting || performance.now() >= this.waitsUntilMs);
+    const isStuck = shell?.phase === "ending" && this.waiting === "\x03" && shell.ageMs > SHELL_STEP_MS;
+    const isDue = shell?.phase === "running" && (poller.waiting || performance.now() >= this.waitsUntilMs);
     if (this.waiting && (!shell || isDue || isStuck)) this.toProgram();
-    // Where a mark does not come, only a look tells that the shell has moved on.
-    if (this.waiting) this.release ??= watch.retain();
+    // If a mark does not come, only a poll detects that the shell has moved on.
+    if (this.waiting) this.release ??= poller.retain();
     else {
       this.release?.();
       this.release = undefined;

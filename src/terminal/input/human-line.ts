@@ -1,5 +1,5 @@
 import { isInteractiveShell } from "../shell/dialects.js";
-import type { TerminalParts } from "../terminal-parts.js";
+import type { InputContext } from "./input-context.js";
 import { asksForPassword } from "./password-prompt.js";
 import { isBarePrompt, TmuxClientLine } from "./tmux-client-line.js";
 import { erased } from "./type-ahead.js";
@@ -8,22 +8,22 @@ import { erased } from "./type-ahead.js";
 const ECHO_MS = 1000;
 const BRACKETED_PASTE = /\x1b\[200~[^\x1b]*\x1b\[201~/g;
 const KEY = /[^\x00-\x1f\x7f]+|[\s\S]/g;
-/** The second prompts of Python, Node, SQLite, MySQL, psql and zsh. */
+/** The continuation prompts of Python, Node, SQLite, MySQL, psql and zsh. */
 const CONTINUATION = /^(?: *\.\.\.+[>:]?| +[-'"`]>|\w+[-'"(]\*?[#>]|(?:\w*quote|heredoc|cmdand|pipe|for|then)>) $/;
 
 /** Whether a human has begun a line or a statement, which an agent's input would split, cancel or join. */
 export class HumanLine {
   readonly tmuxClient: TmuxClientLine;
-  /** Whoever typed last has left, so the line is nobody's. */
+  /** Whoever typed last has disconnected, so the line no longer blocks the agent. */
   isAbandoned = false;
   private hasTyped = false;
   private text = "";
-  /** After a key such as an arrow or Tab, only the screen tells what the line holds. */
+  /** After a key such as an arrow or Tab, only the screen shows what the line contains. */
   private isEdited = false;
   private lastKeyMs = 0;
   private start = { prompt: "", offset: 0, wasAwaited: false };
 
-  constructor(private readonly parts: TerminalParts) {
+  constructor(private readonly parts: InputContext) {
     this.tmuxClient = new TmuxClientLine(parts);
   }
 
@@ -43,7 +43,7 @@ export class HumanLine {
 
   /** Call it just before the keys are written. */
   typed(keys: string): void {
-    const { output, inputQueue: typist, channel } = this.parts;
+    const { output, inputQueue, channel } = this.parts;
     // A full-screen program has no lines.
     if (output.screen.paintedSince !== undefined) {
       this.reset();
@@ -51,7 +51,7 @@ export class HumanLine {
     }
     if (!this.isEdited && this.wasAnswer) this.text = "";
     if (!this.text && !this.isEdited) {
-      const wasAwaited = !this.parts.idle && typist.isAwaitedBy(channel.foreground());
+      const wasAwaited = !this.parts.idle && inputQueue.isAwaitedBy(channel.foreground());
       this.start = { prompt: output.lastLine, offset: output.lastLineStart, wasAwaited };
     }
     this.hasTyped = true;
@@ -105,10 +105,10 @@ export class HumanLine {
 
   /** It is not yet known what the last key did: it may have recalled a line, or begun a longer statement. */
   private get isSettling(): boolean {
-    const { shell, poller: watch } = this.parts;
+    const { shell, poller } = this.parts;
     if (shell?.phase === "submitted") return true;
     const isRecent = performance.now() - this.lastKeyMs < ECHO_MS;
-    return isRecent && !watch.waiting && (this.isEdited || (shell?.phase ?? "running") === "running");
+    return isRecent && !poller.waiting && (this.isEdited || (shell?.phase ?? "running") === "running");
   }
 
   private get isContinued(): boolean {

@@ -4,11 +4,11 @@ import type { TerminalParts } from "../terminal-parts.js";
 
 const STARTING_MS = 30;
 
-/** Drops all waiting input and types Ctrl+C, at a moment when that leaves a shell that works. */
+/** Drops all queued input and types Ctrl+C, at a moment when the shell handles it correctly. */
 export async function interruptForeground(parts: TerminalParts): Promise<void> {
-  const { shell, inputQueue: typist, output, channel } = parts;
+  const { shell, inputQueue, output, channel } = parts;
   if (parts.humanKeys.mayBeUnread) await parts.humanKeys.rescue();
-  typist.drop();
+  inputQueue.drop();
   channel.drain();
   shell?.withdraw();
   const command = shell?.command;

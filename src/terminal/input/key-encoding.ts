@@ -16,7 +16,7 @@ const CHARACTERS = new Map(
   }),
 );
 
-/** The last letter of the keys that follow the cursor mode. */
+/** The final letter of each key whose sequence depends on application cursor mode. */
 const CURSOR_KEYS = new Map(Object.entries({ up: "A", down: "B", right: "C", left: "D", home: "H", end: "F" }));
 const FIRST_FUNCTION_KEYS = new Map(Object.entries({ f1: "P", f2: "Q", f3: "R", f4: "S" }));
 const NUMBERED_KEYS = new Map<string, number>([

@@ -1,12 +1,12 @@
-/** A program that waits for a password, as far as that can be told. */
+/** A program that waits for a password, as far as can be detected. */
 export interface PasswordPrompt {
-  /** The terminal was seen to take a line with echo off. Otherwise there is only the text, which any program can print. */
+  /** The terminal is in canonical mode with echo off. Otherwise there is only the text, which any program can print. */
   readonly isVerified: boolean;
-  /** Those in the foreground. Empty on another host or a device. */
+  /** The foreground programs. Empty on a remote host or a device. */
   readonly programs: readonly { readonly pid?: number; readonly argv: readonly string[] }[];
   /** Redacted. */
   readonly line: string;
-  /** Differs once another program or prompt is there, or anything was typed. */
+  /** Changes when the program or the prompt does, or when anything is typed. */
   readonly identity: string;
 }
 
@@ -14,5 +14,5 @@ const SECRET_WORD = /pass(?:word|phrase|code|wort)?\b|passe\b|\bpin\b|secret|tok
 
 export const asksForPassword = (line: string): boolean => SECRET_WORD.test(line) && /[:?\]›]\s*\**$/.test(line);
 
-/** Where only the text is seen. A shell's or a REPL's prompt ends otherwise. */
+/** A wider test, for when only the text is visible. A shell's or a REPL's prompt does not end in a colon. */
 export const mayAskForSecret = (line: string): boolean => asksForPassword(line) || /\p{L}.*:\s*$/u.test(line);

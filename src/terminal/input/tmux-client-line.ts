@@ -1,8 +1,8 @@
-import type { TerminalParts } from "../terminal-parts.js";
+import type { InputContext } from "./input-context.js";
 
 /** How long the echo of keys that ptygate wrote may take. */
 const ECHO_MS = 1000;
-/** Ahead of a prompt on the right. */
+/** The gap before a right-hand prompt. */
 const GAP = /^ {4}/;
 
 /** Whether `line` shows nothing but `prompt`. */
@@ -12,7 +12,7 @@ export function isBarePrompt(line: string, prompt: string): boolean {
   return line.startsWith(start) && (rest.trim() === "" || (start !== "" && GAP.test(rest)));
 }
 
-/** The line of a human who is attached with tmux itself. Their keys do not pass ptygate, so only the echo tells. */
+/** The line of a human who is attached with tmux itself. Their keys bypass ptygate, so it is inferred from the echo. */
 export class TmuxClientLine {
   isAttached = false;
   private showsText = false;
@@ -22,7 +22,7 @@ export class TmuxClientLine {
   private ownEchoUntilMs = 0;
   private programPrompt: { readonly text: string; readonly offset: number } | undefined;
 
-  constructor(private readonly parts: TerminalParts) {}
+  constructor(private readonly parts: InputContext) {}
 
   get hasText(): boolean {
     return this.showsText || performance.now() < this.expectsTextUntilMs;
@@ -38,7 +38,7 @@ export class TmuxClientLine {
     this.expectsTextUntilMs = performance.now() + ECHO_MS;
   }
 
-  /** ptygate has typed to the foreground program. An unfinished line stays its own. */
+  /** ptygate has typed to the foreground program. If the line is unfinished, further output is still its echo. */
   wrote(text: string): void {
     this.showsText = this.hasForeignOutput = false;
     this.ownEchoUntilMs = /[\r\n\x03\x04\x15]$/.test(text) ? performance.now() + ECHO_MS : Number.POSITIVE_INFINITY;
@@ -62,7 +62,7 @@ export class TmuxClientLine {
     if (shell && phase === "prompt") {
       const line = output.lastLine;
       if (shell.dirty || shell.promptTexts.some((prompt) => isBarePrompt(line, prompt))) this.showsText = false;
-      // A background job's lines change nothing. In sh they cannot be told from a command, whose start has no mark.
+      // A background job's lines change nothing. In sh they cannot be distinguished from a command, whose start has no mark.
       else if (line !== "" || shell.dialect === "sh") this.showsText = true;
     } else this.showsText = phase === "running" && output.screen.paintedSince === undefined && this.followsPrompt();
     if (this.showsText || phase === "running") this.expectsTextUntilMs = 0;

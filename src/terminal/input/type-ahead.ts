@@ -1,11 +1,11 @@
-/** Above what may wait for a program, so that all input which can still be unread is known. */
+/** Above the limit on unsent input, so that all input which can still be unread is remembered. */
 const MAX_KEPT_CHARS = 4 * 1024 * 1024;
 /** A terminal's replies to queries, which no key sends. */
 const REPLY = /\x1b(?:\[[?>]?[\d;]*\$?[cnRty]|[\]P][^\x07\x1b\r\n]*(?:\x07|\x1b\\))/g;
 /** The terminal driver acts on these, and passes none of them on. */
 const CONSUMED = /[\0\x03\x04\x11-\x13\x16\x1a\x1c]/g;
 const ERASES = /([\x7f\x15\x17])/;
-/** For Ctrl+W, Linux's terminal driver ends a word at any punctuation, and BSD's only at a blank. */
+/** For Ctrl+W, Linux's terminal driver ends a word at any punctuation, and BSD's only at whitespace. */
 const IN_WORD = process.platform === "linux" ? /[\w\u0080-\uffff]/ : /\S/;
 
 interface Write {
@@ -16,7 +16,7 @@ interface Write {
 export interface RecoveredKeys {
   /** Undefined if the terminal has changed them, as when it cuts a long line. */
   readonly keys: string | undefined;
-  /** They are all that was left unread. */
+  /** The keys are all that was left unread. */
   readonly isComplete: boolean;
   readonly isFromTmux: boolean;
 }
@@ -61,7 +61,7 @@ export class TypeAhead {
     return this.writes.some(({ text, isHuman }) => isHuman && /[\r\n]/.test(text));
   }
 
-  /** The last line, if it has no end yet. */
+  /** The last line, if it has no newline yet. */
   get unfinishedLine(): string {
     const text = this.writes.map((write) => cooked(write.text)).join("");
     return text.slice(text.lastIndexOf("\n") + 1);
@@ -83,14 +83,14 @@ export class TypeAhead {
     this.writes = this.writes.filter((write) => write.text);
   }
 
-  /** The next part of what was left unread. */
+  /** Adds the next part of the shell's report of unread input. */
   report(bytes: Buffer): void {
     this.unreadBytes += bytes.length;
     if (this.unreadBytes <= MAX_KEPT_CHARS) this.unread.push(Buffer.from(bytes));
   }
 
   /**
-   * Takes the reported text, and returns a human's keys in it. `hadTmuxClient`: keys may have come past ptygate, so
+   * Consumes the report, and returns a human's keys in it. `hadTmuxClient`: keys may have bypassed ptygate, so
    * the report is all there is. It then counts only if no agent typed, as `stty` can change an agent's text at will.
    */
   recover(hadTmuxClient: boolean, ownText?: RegExp): RecoveredKeys {
@@ -115,7 +115,7 @@ export class TypeAhead {
     if (differsAt >= 0) from = written.indexOf("\n", differsAt) + 1 || written.length;
     let keys = "";
     for (const { text, isHuman } of writes) {
-      // Their later lines must not run without that one, which may have been a `cd`.
+      // The human's later lines must not run without that one, which may have been a `cd`.
       if (isHuman && differsAt >= 0 && differsAt < text.length) return undefined;
       differsAt -= text.length;
       if (isHuman) keys += text.slice(Math.max(0, from));

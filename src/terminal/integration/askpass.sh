@@ -1,5 +1,5 @@
 #!/bin/sh
-# OpenSSH runs this for each question, also for a jump host's. It passes the question on in a mark of ../marks.ts, so
+# OpenSSH runs this for each question, also for a jump host's. It passes the question on in a mark (../shell/marks.ts), so
 # that no text from a server can pass for one, and takes one line for the answer.
 mark() { printf '\033]7717;%s;%s%s\007' "$PTYGATE_LINK" "$1" "$PTYGATE_LINK" >/dev/tty; }
 

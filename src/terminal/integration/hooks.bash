@@ -1,4 +1,4 @@
-# ptygate's hooks for bash. They speak the marks of ../marks.ts, and never hold a whole one in a variable.
+# ptygate's hooks for bash. They print the marks of ../shell/marks.ts, and never leave a complete one in a variable.
 \builtin shopt -u expand_aliases
 
 if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501)) || ! builtin declare PROMPT_COMMAND+= 2>/dev/null; then
@@ -16,17 +16,17 @@ __ptygate_begin() {
   return "$1"
 }
 
-# After `exec > >(tee log)` output takes a detour, which a mark must not overtake.
+# After `exec > >(tee log)` output goes through a pipe, and a mark must not overtake it.
 __ptygate_await_pipe() {
   [[ ! -p /dev/fd/1 ]] || builtin command -p sleep .05
 }
 
-# Nine digits that text which was typed ahead cannot hold.
+# Nine digits that text which was typed ahead cannot contain.
 __ptygate_new_challenge() {
   challenge=$((SRANDOM % 900000000 + 100000000))
 }
 
-# On another host there is no file to read, so the command is sent once the shell asks for it, between two challenges.
+# On a remote host there is no file to read, so the command is sent once the shell asks for it, between two challenges.
 __ptygate_receive() {
   local challenge= part= TMOUT=0
   __ptygate_new_challenge
@@ -64,7 +64,7 @@ __ptygate_report_unread() {
   unread=1
 }
 
-# Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
+# Reports the end, then throws away all input up to the acknowledgement. `read` prints its prompt once echo is off.
 __ptygate_end() {
   local status=${1-$?} challenge= unread= part= TMOUT=0
   builtin set +eH

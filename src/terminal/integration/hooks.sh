@@ -1,5 +1,5 @@
-# ptygate's hooks for a POSIX shell, whose one hook is the expansion of its prompt. They speak the marks of ../marks.ts,
-# and never hold a whole one in a variable.
+# ptygate's hooks for a POSIX shell, whose one hook is the expansion of its prompt. They print the marks of
+# ../shell/marks.ts, and never leave a complete one in a variable.
 
 __ptygate_mark() {
   \command printf '\033]%s;%s%s\007' "$__ptygate_opener" "$1" "$__ptygate_nonce" >/dev/tty
@@ -10,14 +10,14 @@ __ptygate_begin() {
   return "$1"
 }
 
-# Runs in a subshell. Nine digits that text which was typed ahead cannot hold. Linux has them without a program.
+# Runs in a subshell. Nine digits that text which was typed ahead cannot contain. Linux needs no program for them.
 __ptygate_new_challenge() {
   IFS=- \command read -r challenge line </proc/sys/kernel/random/uuid ||
     challenge=$(\command -p od -An -N4 -tx4 /dev/urandom)
   challenge=$((0x${challenge##* } % 900000000 + 100000000))
 }
 
-# Runs in a subshell. On another host there is no file to read, so the command is sent once the shell asks for it,
+# Runs in a subshell. On a remote host there is no file to read, so the command is sent once the shell asks for it,
 # between two challenges.
 __ptygate_receive() {
   \command -p stty -echo icanon -inlcr
@@ -50,8 +50,8 @@ __ptygate_load() {
   return "$__ptygate_status"
 }
 
-# Runs in a subshell. Reports the end, then throws away all input up to the answer. That input is reported, so that
-# ptygate can type a human's part of it again. Its last line feed belongs to the answer.
+# Runs in a subshell. Reports the end, then throws away all input up to the acknowledgement. That input is reported, so that
+# ptygate can type a human's part of it again. Its last line feed belongs to the acknowledgement.
 __ptygate_end() {
   \set +e
   \command -p stty -echo icanon -inlcr -igncr
@@ -91,7 +91,7 @@ __ptygate_arm() {
   return "$__ptygate_status"
 }
 
-# Readline is told by \001 and \002 what takes no room.
+# \001 and \002 tell Readline which characters have no width.
 __ptygate_open=$(\command printf "${BASH_VERSION:+\\001}\\033")
 __ptygate_close=$(\command printf "\\007${BASH_VERSION:+\\002}")
 __ptygate_in_prompt() {

@@ -1,4 +1,4 @@
-# ptygate's hooks for zsh. They speak the marks of ../marks.ts.
+# ptygate's hooks for zsh. They print the marks of ../shell/marks.ts.
 \builtin unsetopt aliases
 
 __ptygate_mark() {
@@ -10,7 +10,7 @@ __ptygate_begin() {
   return $1
 }
 
-# Nine digits that text which was typed ahead cannot hold. A command can seed RANDOM.
+# Nine digits that text which was typed ahead cannot contain. A command can seed RANDOM.
 __ptygate_new_challenge() {
   local bytes= byte=
   builtin read -rk 4 -u 0 bytes </dev/urandom
@@ -19,7 +19,7 @@ __ptygate_new_challenge() {
   challenge=$((challenge % 900000000 + 100000000))
 }
 
-# On another host there is no file to read, so the command is sent once the shell asks for it, between two challenges.
+# On a remote host there is no file to read, so the command is sent once the shell asks for it, between two challenges.
 __ptygate_receive() {
   builtin emulate -L zsh
   builtin unsetopt multibyte
@@ -58,7 +58,7 @@ __ptygate_report_unread() {
   unread=1
 }
 
-# Reports the end, then throws away all input up to the answer. `read` prints its prompt once echo is off.
+# Reports the end, then throws away all input up to the acknowledgement. `read` prints its prompt once echo is off.
 __ptygate_discard() {
   builtin emulate -L zsh
   builtin unsetopt multibyte
@@ -80,7 +80,7 @@ __ptygate_end() {
   local code=${1-$?}
   # PROMPT_SP would put its padding into the output of a typed command.
   builtin unsetopt err_exit err_return bang_hist prompt_sp prompt_cr
-  # After `exec > >(tee log)` output takes a detour, which the report must not overtake.
+  # After `exec > >(tee log)` output goes through a pipe, and the mark must not overtake it.
   [[ -t 1 || ! -p /dev/fd/1 ]] || command sleep .05 || :
   __ptygate_discard $code
   # Should the file be unreadable next time, the trigger must not run this command again.
@@ -100,7 +100,7 @@ __ptygate_arm() {
 
 __ptygate_hook() {
   builtin emulate -L zsh
-  # zsh calls `precmd` ahead of the list, so what it prints would pass for the output of a typed command.
+  # zsh calls `precmd` before precmd_functions, so what it prints would pass for the output of a typed command.
   if builtin typeset -f precmd >/dev/null; then
     functions[__ptygate_precmd]=$functions[precmd]
     builtin unfunction precmd
@@ -143,7 +143,7 @@ __ptygate_start() {
 
 __ptygate_trigger='{ __ptygate_load && :; } 2>/dev/null; \builtin eval -- "$__ptygate_text"'"$__ptygate_redirect"'; { __ptygate_end && :; } 2>/dev/null'
 __ptygate_turn=0 __ptygate_ended= __ptygate_prompts=-
-# A shell that is taken over after `exec` has already read the user's history.
+# A shell that is adopted after `exec` has already read the user's history.
 builtin fc -p "$__ptygate_history" 1000 0
 builtin setopt interactive_comments hist_ignore_space no_correct no_correct_all no_check_jobs no_prompt_sp no_print_exit_value
 # A line feed must submit a line, whatever the user has bound to Ctrl+J.

@@ -1,4 +1,4 @@
-# Python before 3.13 knows no PYTHON_HISTORY, so its REPL is kept away from history files here.
+# Python before 3.13 ignores PYTHON_HISTORY, so its REPL is kept away from history files here.
 def _ptygate_start():
     import os
 

@@ -27,11 +27,11 @@ const HISTORY_FILES = [
   "JULIA_HISTORY",
 ];
 
-/** They describe the terminal that the client runs in, not this one. */
+/** These describe the terminal that the MCP client runs in, not this one. */
 const OUTER_TERMINAL =
   /^(?:COLUMNS|LINES|TERMCAP|TMUX|TMUX_PANE|STY|WINDOW|WINDOWID|TERM_PROGRAM\w*|TERM_SESSION_ID|PTYGATE_TREE)$/;
 
-/** tmux can reach no server here, and names the path as it fails. */
+/** No tmux server can be at this path, and tmux prints the path when it fails. */
 export const NO_TMUX_SOCKET = "/dev/null/ptygate";
 
 /**
@@ -40,9 +40,9 @@ export const NO_TMUX_SOCKET = "/dev/null/ptygate";
  */
 export const IN_MULTIPLEXER: Variables = { TMUX: `${NO_TMUX_SOCKET},0,0`, STY: "ptygate", ZELLIJ: "ptygate" };
 
-type Variables = Readonly<Record<string, string>>;
+export type Variables = Readonly<Record<string, string>>;
 
-/** What holds whatever the user's start-up files say. Only the request can turn a pager back on. */
+/** The variables that override the user's start-up files. Only the request can turn a pager back on. */
 export function fixedVariables(
   id: string,
   folder: string,
@@ -60,9 +60,9 @@ export function fixedVariables(
 }
 
 export function startingVariables(client: Variables, requested: Variables): Record<string, string> {
-  const kept = Object.entries(client).filter(([name]) => !OUTER_TERMINAL.test(name));
-  const env: Record<string, string> = { ...Object.fromEntries(kept), TERM: "xterm-256color", ...requested };
-  // Many clients pass no locale, and line editors would then take the bytes of a letter for keys.
+  const inherited = Object.entries(client).filter(([name]) => !OUTER_TERMINAL.test(name));
+  const env: Record<string, string> = { ...Object.fromEntries(inherited), TERM: "xterm-256color", ...requested };
+  // Many clients pass no locale, and line editors would then treat each byte of a UTF-8 character as a key.
   if (!env.LANG && !env.LC_ALL && !env.LC_CTYPE) env.LC_CTYPE = process.platform === "darwin" ? "UTF-8" : "C.UTF-8";
   if (env.PYTHONSTARTUP && env.PYTHONSTARTUP !== PYTHON_STARTUP) env.PTYGATE_PYTHONSTARTUP = env.PYTHONSTARTUP;
   return env;

@@ -1,4 +1,4 @@
-// What a shell on another host starts from. It is all sent over the connection, and needs nothing there but sh.
+// The files and script that start a remote shell. All of it is sent over the connection, and needs nothing there but sh.
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -20,7 +20,7 @@ import { checkCommandAndEnv, drivenDialectOf, type Launch, MAX_ARGUMENT_BYTES, s
 export interface RemoteLaunch {
   readonly launch: Launch;
   readonly exitNonce: string;
-  /** Lines of sh that make the files. They call `fail` with a word of `FAR_FAULTS` if they cannot. */
+  /** Lines of sh that create the files. They call `fail` with a key of `SCRIPT_ERRORS` if they cannot. */
   readonly setUp: readonly string[];
   /** The one of those files that starts the terminal. */
   readonly startFile: string;
@@ -28,7 +28,7 @@ export interface RemoteLaunch {
 
 const SHIPPED = ["hooks.bash", "hooks.sh", "hooks.zsh", "python-startup.py"];
 
-/** Unlike the library's quoting, this reads the same in every shell, also around `!`. */
+/** Unlike the library's quoting, this is parsed alike by every shell, also around `!`. */
 const literal = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** The account's own shell if it can be driven. */
@@ -56,10 +56,10 @@ export function prepareRemoteLaunch(
   checkCommandAndEnv(request);
   const { shell, command } = shellAndCommandOf(request);
   if (shell) drivenDialectOf(shell);
-  // Its name cannot be guessed, and mkdir fails on one that is there.
+  // The name cannot be guessed, and mkdir fails if it exists.
   const folder = `/tmp/ptygate-${randomBytes(8).toString("hex")}`;
   const isInTmux = options.ssh?.persistent !== undefined;
-  const agreement = newHookSecrets(newNonce(), folder);
+  const secrets = newHookSecrets(newNonce(), folder);
   const exitNonce = newNonce();
   const fixed = fixedVariables(options.id, folder, request.env, folder);
   const files: Record<string, string> = {
@@ -68,9 +68,9 @@ export function prepareRemoteLaunch(
   let choice: string[];
   if (command === undefined) {
     for (const name of SHIPPED) files[name] = readFileSync(join(SCRIPTS, name), "utf8");
-    files.hooks = hooksScript(agreement, { commandFile: "", scripts: folder, isInTmux, fixed });
+    files.hooks = hooksScript(secrets, { commandFile: "", scripts: folder, isInTmux, fixed });
     const cases = (["bash", "zsh", "sh"] as const).map((dialect) => {
-      const start = shellStartOf(dialect, { ...agreement, folder, reads: userFiles ? "login" : "none" });
+      const start = shellStartOf(dialect, { ...secrets, folder, reads: userFiles ? "login" : "none" });
       for (const [name, lines] of Object.entries(start.files)) files[name] = `${lines.join("\n")}\n`;
       const steps = [...exportSavingOriginals(start.env ?? {}), `set -- "$1" ${quote([...start.args])}`];
       return `${dialect === "sh" ? "" : dialect}*) ${steps.join("; ")} ;;`;
@@ -89,7 +89,7 @@ export function prepareRemoteLaunch(
     'case ${PYTHONSTARTUP-} in ?*) export PTYGATE_PYTHONSTARTUP="$PYTHONSTARTUP" ;; esac',
     ...variables.map(([name, value]) => `export ${literal(`${name}=${value}`)}`),
     ...choice,
-    // It holds the request's variables.
+    // This script contains the request's variables.
     'rm -f "$0"',
     ...runnerLines(exitNonce, isInTmux),
     "",
@@ -105,11 +105,11 @@ export function prepareRemoteLaunch(
   const launch: Launch = {
     program: { argv: ["ssh"], cwd: request.cwd, env: {} },
     folder: localFolder,
-    nonce: agreement.nonce,
+    nonce: secrets.nonce,
     isInTmux,
     isRemote: true,
     command,
-    integration: command === undefined ? { ...agreement, argv: [] } : undefined,
+    integration: command === undefined ? { ...secrets, argv: [] } : undefined,
   };
   return { launch, exitNonce, setUp, startFile: `${folder}/start` };
 }

@@ -281,7 +281,7 @@ export class DrivenShell {
 
   /** On a remote host, a line has started a command if no continuation prompt follows its echo. */
   private hasStartedUnmarked(echoFrom: number, { root }: Foreground, waiting: boolean): boolean {
-    if (this.integration.local) return waiting || root === "behind";
+    if (this.integration.local) return waiting || root === "background";
     const hasEchoed = this.isMute || this.output.transcript.lineEnd(echoFrom) !== undefined;
     return this.ageMs > (hasEchoed ? CONTINUATION_PROMPT_MS : REMOTE_ECHO_MS);
   }

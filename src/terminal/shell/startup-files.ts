@@ -1,11 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { quote } from "shell-quote";
-import { IN_MULTIPLEXER, pythonStartupIn } from "../open/environment.js";
+import { IN_MULTIPLEXER, pythonStartupIn, type Variables } from "../open/environment.js";
 import type { HookDialect } from "./dialects.js";
 import { newNonce, openerOf } from "./marks.js";
-
-type Variables = Readonly<Record<string, string>>;
 
 /** What ptygate shares with the hooks of one driven shell. It is stored with a persistent terminal's pane. */
 export interface HookSecrets {

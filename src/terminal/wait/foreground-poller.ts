@@ -3,26 +3,26 @@ import type { Channel, Foreground } from "../channel.js";
 import type { Output } from "../output/output.js";
 import { isMultiplexer } from "../shell/dialects.js";
 
-/** A quick command is over before the first look, and so never pays for one. */
+/** A quick command is over before the first poll, and so never pays for one. */
 const FIRST_POLL_MS = 8;
 const CONFIRM_POLL_MS = 2;
 const SLOWEST_POLL_MS = 200;
 /** Input that wakes nobody and has no echo, such as half a password, has surely arrived after this. */
 const ARRIVAL_MS = 200;
-/** Where only the output tells, a prompt must have stood for this long. */
+/** Where only the output is visible, a prompt must have been unchanged for this long. */
 const GUESS_AFTER_MS = 300;
 
-/** They read the keyboard all the time, for a program on another terminal. */
+/** These programs read the keyboard all the time, for a program on another terminal. */
 const RELAYS = /^(?:ssh|mosh-client|telnet|socat|sudo|su|docker|podman|kubectl)$/;
 
-/** Finds out whether a program waits for the keyboard. It looks only while somebody wants to know, ever more rarely. */
+/** Finds out whether a program waits for the keyboard. It polls, with backoff, only while it is retained. */
 export class ForegroundPoller {
-  /** Two looks in a row saw a reader, and nothing has happened since. */
+  /** Two polls in a row saw a reader, and nothing has happened since. */
   waiting = false;
   private suspected = false;
   /** Counts output and writes. */
   private events = 0;
-  /** The count up to which nothing is still on its way. */
+  /** The value of `events` when the channel was last flushed. */
   private flushedAt = -1;
   private retainCount = 0;
   private timer: NodeJS.Timeout | undefined;
@@ -36,11 +36,11 @@ export class ForegroundPoller {
     private readonly channel: Channel,
     private readonly output: Output,
     private readonly onPoll: (foreground: Foreground) => void,
-    /** The guess, for a reader that cannot be seen. */
+    /** A guess from the output, for a reader that cannot be seen. */
     private readonly seemsToWait: () => boolean,
   ) {}
 
-  /** Keeps it looking until the returned function is called. */
+  /** Keeps polling until the returned function is called. */
   retain(): () => void {
     if (this.retainCount++ === 0) {
       this.waiting = this.suspected = false;
@@ -60,7 +60,7 @@ export class ForegroundPoller {
     if (this.retainCount > 0 && this.pauseMs > FIRST_POLL_MS) this.schedulePoll(FIRST_POLL_MS);
   }
 
-  /** `wakeups` are those of the reader just ahead of the write. */
+  /** `wakeups` are those of the reader just before the write. */
   noteWrite(wakeups?: string): void {
     this.waiting = this.suspected = false;
     this.events++;
@@ -75,7 +75,7 @@ export class ForegroundPoller {
     return !this.outputSincePoll && performance.now() - this.quietSince >= GUESS_AFTER_MS;
   }
 
-  /** One look, for a call that cannot wait for a second. */
+  /** Polls once, for a call that cannot wait for a second poll to confirm. */
   isWaitingNow(): boolean {
     return this.waiting || this.isReading(this.channel.foreground());
   }
@@ -115,13 +115,13 @@ export class ForegroundPoller {
 
   private isReading({ activity, programs, wakeups }: Foreground): boolean {
     // The client of a multiplexer hands the keyboard to its server, which cannot be seen.
-    const hosted = programs.some(isMultiplexer);
-    if (activity === "busy" && !hosted) return false;
+    const isMultiplexed = programs.some(isMultiplexer);
+    if (activity === "busy" && !isMultiplexed) return false;
     // What the program printed before it blocked belongs to this state.
     const { end } = this.output.transcript;
     this.channel.drain();
     if (this.output.transcript.end !== end || this.output.screen.busy || this.channel.unsentBytes > 0) return false;
-    if (activity === "unseen" || hosted || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
+    if (activity === "unseen" || isMultiplexed || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
       return this.longQuiet && this.seemsToWait();
     }
     // The kernel hands input over a moment after the write, and until then the reader still seems to wait.

@@ -3,11 +3,11 @@ import type { WaitOptions } from "../terminal-types.js";
 import type { ForegroundPoller } from "./foreground-poller.js";
 
 export interface WaitGoal {
-  /** Nothing more will come of what the call waits for. */
+  /** What the call waits for has ended. */
   over(): boolean;
   /** The terminal is in a state that the caller can act on. */
   definite(): boolean;
-  /** Looks for the call's patterns in what is new. */
+  /** Searches the new output for the call's patterns. */
   search?(): Promise<string | undefined>;
 }
 

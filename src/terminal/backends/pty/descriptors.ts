@@ -1,4 +1,4 @@
-import { readSync } from "node:fs";
+import { constants, openSync, readSync } from "node:fs";
 import { SYSTEM_PATH } from "../../../common/locations.js";
 import { runChild } from "../../../common/process/children.js";
 import { tryOrUndefined } from "../../../common/process/procfs.js";
@@ -6,15 +6,15 @@ import { tryOrUndefined } from "../../../common/process/procfs.js";
 /** All terminals read into this one buffer, so a flood makes no garbage. */
 const sharedBuffer = Buffer.allocUnsafe(64 * 1024);
 
-/** More than the kernel buffers, yet a writer that never stops cannot hold the daemon. */
+/** More than the kernel buffers, yet a writer that never stops cannot block the daemon. */
 const MAX_DRAIN_BYTES = 256 * 1024;
 
-/** The options that make a socket lend its bytes to `deliver`. */
+/** Socket options for reading into the shared buffer, which is overwritten once `deliver` returns. */
 export const sharedBufferOptions = (deliver: (bytes: Buffer) => void): object => ({
   onread: { buffer: sharedBuffer, callback: (length: number) => deliver(sharedBuffer.subarray(0, length)) },
 });
 
-/** Reads what a non-blocking descriptor holds now. */
+/** Reads all that is available on a non-blocking descriptor. */
 export function drainDescriptor(descriptor: number, deliver: (bytes: Buffer) => void, onEnd?: () => void): void {
   for (let total = 0; total < MAX_DRAIN_BYTES; ) {
     const length = tryOrUndefined(() => readSync(descriptor, sharedBuffer));
@@ -25,7 +25,11 @@ export function drainDescriptor(descriptor: number, deliver: (bytes: Buffer) => 
   }
 }
 
-/** Runs one of the system's own tools, and gives its output if it succeeded. */
+/** Opens a PTY's slave side for `drainDescriptor`, without making it the daemon's controlling terminal. */
+export const openSlave = (device: string): number | undefined =>
+  tryOrUndefined(() => openSync(device, constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK));
+
+/** Runs one of the system's own tools, and returns its output if it succeeded. */
 export async function runSystemTool(name: string, args: readonly string[]): Promise<string | undefined> {
   const result = await runChild(name, args, { env: { PATH: SYSTEM_PATH, LC_ALL: "C" } }).catch(() => undefined);
   return result?.code === 0 ? result.output : undefined;

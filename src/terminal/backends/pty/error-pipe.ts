@@ -3,7 +3,7 @@ import { Socket } from "node:net";
 import { GateError } from "../../../common/errors.js";
 import { drainDescriptor, runSystemTool, sharedBufferOptions } from "./descriptors.js";
 
-/** A named pipe that takes a terminal's stderr. */
+/** A named pipe that receives a terminal's stderr. */
 export interface ErrorPipe {
   drain(): void;
   close(): void;

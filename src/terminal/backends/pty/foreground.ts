@@ -16,7 +16,7 @@ const CALLS_BY_ARCH: Readonly<Record<string, Readonly<Record<Call, readonly numb
 };
 const CALLS = CALLS_BY_ARCH[process.arch];
 
-// These keep a look cheap. A program with more threads or descriptors is a server, and the terminal's come first.
+// These keep a poll cheap. A program with more threads or descriptors is a server, and the terminal's have low numbers.
 const MAX_THREADS = 64;
 const MAX_DESCRIPTORS = 256;
 const READABLE = 1;
@@ -68,13 +68,13 @@ const wakeupsOf = (task: string): string =>
 export function foregroundOf(root: number, device: string): Foreground {
   const rootStatus = processStatus(root);
   const leader = rootStatus?.session ?? root;
-  // A leader other than the root only waits for it.
+  // A session leader other than the root only waits for it.
   const members = processesOfSession(leader).filter(({ pid }) => pid !== leader || pid === root);
-  const front = members.filter(({ group }) => group === rootStatus?.foregroundGroup);
+  const foreground = members.filter(({ group }) => group === rootStatus?.foregroundGroup);
   const seen = new Set<string>(CALLS && rootStatus ? [] : ["unseen"]);
   const readers = new Set<number>();
   let wakeups = "";
-  for (const { pid, state } of front) {
+  for (const { pid, state } of foreground) {
     if (state === "R" || state === "D") seen.add("busy");
     for (const thread of tryOrUndefined(() => readdirSync(`/proc/${pid}/task`))?.slice(0, MAX_THREADS) ?? []) {
       const task = `/proc/${pid}/task/${thread}`;
@@ -85,16 +85,16 @@ export function foregroundOf(root: number, device: string): Foreground {
       wakeups += wakeupsOf(task);
     }
   }
-  const inFront = front.some(({ pid }) => pid === root);
+  const isInForeground = foreground.some(({ pid }) => pid === root);
   return {
     activity: (["busy", "reading", "unseen"] as const).find((activity) => seen.has(activity)) ?? "busy",
-    programs: front.map(({ pid }) => processArgv(pid)),
-    pids: front.map(({ pid }) => pid),
-    images: front.map(({ layout }) => layout),
+    programs: foreground.map(({ pid }) => processArgv(pid)),
+    pids: foreground.map(({ pid }) => pid),
+    images: foreground.map(({ layout }) => layout),
     background: members
-      .filter((member) => !front.includes(member))
+      .filter((member) => !foreground.includes(member))
       .map(({ pid, layout }) => ({ argv: processArgv(pid), image: layout })),
     wakeups,
-    root: readers.has(root) && front.length === 1 ? "reading" : inFront ? "front" : "behind",
+    root: readers.has(root) && foreground.length === 1 ? "reading" : isInForeground ? "foreground" : "background",
   };
 }

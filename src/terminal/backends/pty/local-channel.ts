@@ -1,16 +1,16 @@
-import { closeSync, constants, openSync } from "node:fs";
-import { processCwd, processStatus, sendSignal, tryOrUndefined } from "../../../common/process/procfs.js";
+import { closeSync } from "node:fs";
+import { processCwd, processStatus, sendSignal } from "../../../common/process/procfs.js";
 import type { Supervisor } from "../../../sandbox/supervisor/supervisor.js";
 import type { Foreground, LineModes } from "../../channel.js";
-import { drainDescriptor, runSystemTool } from "./descriptors.js";
+import { drainDescriptor, openSlave, runSystemTool } from "./descriptors.js";
 import { foregroundOf } from "./foreground.js";
 
-/** What the kernel shows of a terminal on this machine, whoever holds its master. */
+/** The base of the PTY and tmux channels: what the kernel exposes about a local terminal, whoever owns its master. */
 export abstract class LocalChannel {
   abstract readonly pid: number;
   protected abstract readonly device: string;
   protected abstract readonly supervisor: Supervisor | undefined;
-  /** Once it is not, the device and the pid may be another's. */
+  /** After the terminal has closed, its device and pid may be reused. */
   protected abstract readonly isOpen: boolean;
 
   async signal(name: NodeJS.Signals): Promise<void> {
@@ -25,7 +25,7 @@ export abstract class LocalChannel {
   }
 
   image(): string | undefined {
-    // A program's first output can come before its supervisor has named it, and `pid` is the supervisor's until then.
+    // A program's first output can come before its supervisor has reported its pid, and `pid` is the supervisor's until then.
     if (this.supervisor && this.supervisor.root === undefined) return undefined;
     return processStatus(this.pid)?.layout;
   }
@@ -38,12 +38,11 @@ export abstract class LocalChannel {
   }
 
   takeUnread(): string {
-    const flags = constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK;
-    const descriptor = this.isOpen ? tryOrUndefined(() => openSync(this.device, flags)) : undefined;
+    const descriptor = this.isOpen ? openSlave(this.device) : undefined;
     if (descriptor === undefined) return "";
     const parts: Buffer[] = [];
-    const keep = (bytes: Buffer | string): void => void parts.push(Buffer.from(bytes));
-    drainDescriptor(descriptor, keep, () => keep("\x04"));
+    const collect = (bytes: Buffer | string): void => void parts.push(Buffer.from(bytes));
+    drainDescriptor(descriptor, collect, () => collect("\x04"));
     closeSync(descriptor);
     return Buffer.concat(parts).toString();
   }

@@ -12,7 +12,7 @@ import {
 } from "../../../common/process/procfs.js";
 
 const TERM_GRACE_MS = 1500;
-/** A process that outlasts this is stuck in the kernel, or is not ours to kill. */
+/** A process that outlasts this is stuck in the kernel, or belongs to another user. */
 const KILL_WAIT_MS = 3000;
 
 const identityOf = ({ pid, startTicks }: ProcessStatus): string => `${pid}@${startTicks}`;
@@ -26,7 +26,7 @@ export class ProcessTree {
   private startTicks = 0;
   private readonly known = new Set<string>();
 
-  /** `tag` is for the environment. Unlike a terminal's id it is unique among all daemons. */
+  /** `tag` is an environment variable. Unlike a terminal's id it is unique among all daemons. */
   constructor(readonly tag: string = newTreeTag()) {}
 
   rootStarted(pid: number): void {
@@ -35,7 +35,7 @@ export class ProcessTree {
     this.startTicks = processStatus(pid)?.startTicks ?? 0;
   }
 
-  /** From here on the root's pid can pass to a stranger, so its session is known only by those now in it. */
+  /** From here on the root's pid can be reused, so only the session's current members identify it. */
   rootExited(session: number): void {
     this.root = session;
     this.rootLives = false;
@@ -44,15 +44,15 @@ export class ProcessTree {
 
   async end(spared?: number): Promise<void> {
     const started = performance.now();
-    const asked = new Set<number>();
+    const signalled = new Set<number>();
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, 100)) {
       const pids = this.members().filter((pid) => Math.abs(pid) !== spared);
       const elapsedMs = performance.now() - started;
       if (pids.length === 0 || elapsedMs > TERM_GRACE_MS + KILL_WAIT_MS) return;
       for (const pid of pids) {
-        const polite = asked.has(pid) ? [] : ["SIGHUP", "SIGTERM", "SIGCONT"];
-        for (const signal of elapsedMs > TERM_GRACE_MS ? ["SIGKILL"] : polite) sendSignal(pid, signal);
-        asked.add(pid);
+        const graceful = signalled.has(pid) ? [] : ["SIGHUP", "SIGTERM", "SIGCONT"];
+        for (const signal of elapsedMs > TERM_GRACE_MS ? ["SIGKILL"] : graceful) sendSignal(pid, signal);
+        signalled.add(pid);
       }
       await sleep(pauseMs);
     }

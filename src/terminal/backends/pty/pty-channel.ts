@@ -1,4 +1,4 @@
-import { closeSync, constants, openSync, writeSync } from "node:fs";
+import { closeSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
 import { ReadStream } from "node:tty";
@@ -9,7 +9,7 @@ import { waitAtMost } from "../../../common/timers.js";
 import type { ProgramSpec } from "../../../sandbox/supervisor/launch-plan.js";
 import { NOT_STARTED, Supervisor } from "../../../sandbox/supervisor/supervisor.js";
 import type { Backend, Channel, ChannelListener, TerminalSize } from "../../channel.js";
-import { drainDescriptor, sharedBufferOptions } from "./descriptors.js";
+import { drainDescriptor, openSlave, sharedBufferOptions } from "./descriptors.js";
 import { LocalChannel } from "./local-channel.js";
 import { ProcessTree } from "./process-tree.js";
 
@@ -45,11 +45,11 @@ class PtyChannel extends LocalChannel implements Channel {
   private readonly child: number;
   protected readonly supervisor: Supervisor | undefined;
   private hasExited = false;
-  /** A supervisor that leaves in good order has ended its tree, which spares a look at every process of the machine. */
+  /** A supervisor that exits normally has ended its tree, which saves a scan of every process on the machine. */
   private isTreeEnded = false;
   private readonly master: number;
   protected readonly device: string;
-  /** Held open so that the terminal ends with its first process, and not when programs happen to close it. */
+  /** Kept open so that the terminal ends with its first process, and not when programs happen to close it. */
   private readonly slave: number | undefined;
   private readonly socket: ReadStream;
   private readonly tree = new ProcessTree();
@@ -82,11 +82,9 @@ class PtyChannel extends LocalChannel implements Channel {
     this.device = child.pty;
     const release = hideFromChildren(child.fd);
     this.tree.rootStarted(child.pid);
-    this.slave = tryOrUndefined(() =>
-      openSync(child.pty, constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK),
-    );
+    this.slave = openSlave(child.pty);
     this.socket = new ReadStream(child.fd, sharedBufferOptions(listener.data));
-    // A read error means that the far side has gone, which `exit` reports.
+    // A read error means that the slave side has closed, which `exit` reports.
     this.socket.on("error", release).on("end", release).resume();
     this.exited = exit.then((exitCode) => {
       this.hasExited = true;
@@ -121,7 +119,7 @@ class PtyChannel extends LocalChannel implements Channel {
     if (!this.retry) this.send(1);
   }
 
-  /** Node cannot wait for a PTY to become writable, so a full one is tried again, ever more rarely. */
+  /** Node cannot wait for a PTY to become writable, so a full one is retried with exponential backoff. */
   private send(retryMs: number): void {
     this.retry = undefined;
     let written = this.unsent.length;
@@ -165,7 +163,7 @@ class PtyChannel extends LocalChannel implements Channel {
 
   async close(): Promise<void> {
     if (this.supervisor && !this.hasExited) {
-      // It ends its own tree. One that was stopped by a program in it is ended with the rest.
+      // The supervisor ends its own tree. If a program in that tree has stopped it, `tree.end` kills it with the rest.
       tryOrUndefined(() => process.kill(this.child, "SIGTERM"));
       await waitAtMost(SUPERVISOR_END_MS, this.exited);
     }
@@ -186,7 +184,7 @@ export const openPty: Backend = (program, size, listener) => {
   }
 };
 
-/** Starts a real program on a PTY, and throws what is wrong if it cannot. */
+/** Starts a real program on a PTY, and throws the reason if it cannot. */
 export async function canOpenPty(): Promise<void> {
   const exitCode = await new Promise<number>((exit) => {
     openPty({ argv: ["/bin/sh", "-c", "test -t 0"], cwd: "/", env: {} }, { cols: 80, rows: 24 }, { data() {}, exit });

@@ -9,32 +9,23 @@ import { decodePaneOption } from "../tmux/pane-snapshot.js";
 import { TmuxControl } from "../tmux/tmux-control.js";
 import { INITIAL_WINDOW, TmuxPane, tmuxFailed } from "../tmux/tmux-pane.js";
 import { SshChannelBase } from "./ssh-channel.js";
-import type { SshConnectOptions } from "./ssh-connection.js";
+import type { PersistentSession, SshConnectOptions } from "./ssh-connection.js";
 
-/** A server of its own on the far side, apart from the user's sessions. */
+/** ptygate's own tmux server on the remote host, separate from the user's sessions. */
 export const REMOTE_TMUX = "tmux -L ptygate";
-
-export interface PersistentSession {
-  readonly session: string;
-  readonly name: string;
-  /** There must be a session to join, or there must be none. */
-  readonly expects?: "old" | "new";
-  /** How a person reaches the host, as shell text. */
-  readonly sshWords: readonly string[];
-}
 
 const secret = z.string().regex(/^\w{10,16}$/);
 
-/** The far side can change it, so it holds nothing but how to drive the shell there. */
+/** The remote host can change this record, so it contains only what drives the shell there. */
 const recordSchema = z.object({
   exitNonce: secret,
   agreement: z.object({ nonce: secret, key: secret, answer: secret, hooksFile: z.string().regex(/^[\w/-]+$/) }),
 });
 const paneJson = new StoredJson({ version: 1, schema: recordSchema });
 
-/** For tmux to hear that the pane is to go. */
+/** Time for tmux to receive `kill-pane` before the connection is closed. */
 const DETACH_MS = 3000;
-/** A far side that answers commands without reading them is not tmux. */
+/** A remote host that answers commands without reading them is not tmux. */
 const MAX_UNREAD_BYTES = 8 * 1024 * 1024;
 
 function scriptOf({ session, expects }: PersistentSession, { setUp }: RemoteLaunch): string[] {
@@ -42,7 +33,7 @@ function scriptOf({ session, expects }: PersistentSession, { setUp }: RemoteLaun
   return [
     "command -v tmux >/dev/null || fail tmux",
     `if ${tmux} has-session -t '=${session}' 2>/dev/null; then`,
-    // A client whose link was cut may still be attached, and would hold up the pane.
+    // A client whose connection was lost may still be attached, and would stall the pane.
     expects === "new" ? "fail taken" : `linked old; exec ${tmux} -C attach-session -d -t '=${session}'`,
     "fi",
     ...(expects === "old" ? ["fail gone"] : setUp),
@@ -50,7 +41,7 @@ function scriptOf({ session, expects }: PersistentSession, { setUp }: RemoteLaun
   ];
 }
 
-/** A terminal in tmux on another host, which goes on when the connection is cut. */
+/** A terminal in tmux on a remote host, which goes on when the connection is lost. */
 export class PersistentSshChannel extends SshChannelBase implements Channel {
   readonly pane: Pane;
   private readonly control: TmuxControl = new TmuxControl((lines) => this.writeToTmux(lines));
@@ -61,21 +52,21 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
   private left: Promise<void> | undefined;
 
   constructor(
-    plan: Omit<SshConnectOptions, "script">,
+    options: Omit<SshConnectOptions, "script">,
     private readonly remote: RemoteLaunch,
     private readonly persistence: PersistentSession,
     private size: TerminalSize,
     private readonly listener: ChannelListener,
   ) {
-    super({ ...plan, script: scriptOf(persistence, remote) }, size, () => ({
-      shown: listener.data,
-      loggedIn: (word) => this.start(word === "old").catch((fault) => this.fail(fault)),
+    super({ ...options, script: scriptOf(persistence, remote) }, size, {
+      loginOutput: listener.data,
+      loggedIn: (word) => this.start(word === "old").catch((cause) => this.fail(cause)),
       data: (bytes) => this.control.receive(bytes),
-      exit: (exitCode, circumstances) => {
+      exit: (exitCode, details) => {
         this.control.end();
-        if (circumstances) this.end(exitCode, this.isClosing ? undefined : circumstances);
+        if (details) this.end(exitCode, this.isClosing ? undefined : details);
       },
-    }));
+    });
     this.session = persistence.session;
     const channel = this;
     this.pane = {
@@ -89,7 +80,7 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
       get id() {
         return channel.stream?.id;
       },
-      // What the gateway knows of a terminal is not the far side's to read.
+      // The gateway's ownership record must not be readable on the remote host.
       store: (name, value) => void (name !== "holder" && this.stream?.store(name, value)),
       needsReplyFromUs: (answer) => this.stream?.needsReplyFromUs(answer) ?? false,
       release: async () => {
@@ -115,12 +106,12 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
       return this.listener.data(Buffer.alloc(0));
     }
     const { lines } = await control.ask(["list-panes", "-s", "-F", "#{pane_id} #{@ptygate}"]);
-    const [id = "", kept] = lines.map((line) => line.split(" ")).find(([, record]) => record) ?? [];
-    const { exitNonce, agreement } = paneJson.parse(decodePaneOption(kept)) ?? {};
-    if (!exitNonce) throw tmuxFailed(`session ${session} holds no terminal that this ptygate can join`);
+    const [id = "", stored] = lines.map((line) => line.split(" ")).find(([, record]) => record) ?? [];
+    const { exitNonce, agreement } = paneJson.parse(decodePaneOption(stored)) ?? {};
+    if (!exitNonce) throw tmuxFailed(`session ${session} has no terminal that this ptygate can join`);
     this.stream = new TmuxPane(control, exitNonce, {
       ...listener,
-      rejoined: (remains) => listener.rejoined?.({ ...remains, agreement }),
+      rejoined: (snapshot) => listener.rejoined?.({ ...snapshot, hookSecrets: agreement }),
     });
     if (!(await this.stream.join(id))) throw tmuxFailed(`session ${session} has just ended`);
     this.stream.resize(size);
@@ -138,15 +129,15 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
     return !isError;
   }
 
-  private fail(fault: unknown): void {
-    const error = fault instanceof GateError ? fault : tmuxFailed(messageOf(fault));
+  private fail(cause: unknown): void {
+    const error = cause instanceof GateError ? cause : tmuxFailed(messageOf(cause));
     this.end(1, this.isClosing ? undefined : { error });
   }
 
-  private end(exitCode: number, circumstances?: ExitDetails): void {
+  private end(exitCode: number, details?: ExitDetails): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
-    this.listener.exit(exitCode, circumstances);
+    this.listener.exit(exitCode, details);
     void this.leave();
   }
 

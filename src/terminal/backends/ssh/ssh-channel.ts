@@ -4,14 +4,14 @@ import { untilExitMark } from "../exit-mark.js";
 import { RemoteChannel, UNSEEN_FOREGROUND } from "../remote-channel.js";
 import { type ConnectionListener, SshConnection, type SshConnectOptions } from "./ssh-connection.js";
 
-/** What a terminal over SSH does while it logs in, whatever it carries afterwards. */
+/** The base of both SSH channels: it handles the login. */
 export abstract class SshChannelBase extends RemoteChannel {
   readonly mayCutLines: boolean = true;
   protected readonly connection: SshConnection;
 
-  constructor(plan: SshConnectOptions, size: TerminalSize, listenerOf: () => ConnectionListener) {
+  constructor(options: SshConnectOptions, size: TerminalSize, listener: ConnectionListener) {
     super();
-    this.connection = new SshConnection(plan, size, listenerOf());
+    this.connection = new SshConnection(options, size, listener);
   }
 
   protected abstract send(text: string): void;
@@ -46,16 +46,16 @@ const CONNECTION_LOST: ExitDetails = {
   note: "The SSH connection was lost, which ends what ran there. With persistent: true it would have gone on.",
 };
 
-/** ssh tells the far side of a new size by itself, and keys that followed at once could get there first. */
+/** ssh sends a new size asynchronously, and keys that followed at once could overtake it. */
 const RESIZE_MS = 20;
 
-/** A shell, a command or the host's own console, that ends with the connection. */
+/** A shell, a command or the host's own console, which ends with the connection. */
 export class SshChannel extends SshChannelBase implements Channel {
   private isClosing = false;
   private delayedInput: string | undefined;
 
   constructor(
-    plan: Omit<SshConnectOptions, "script">,
+    options: Omit<SshConnectOptions, "script">,
     remote: RemoteLaunch | undefined,
     size: TerminalSize,
     listener: ChannelListener,
@@ -69,19 +69,19 @@ export class SshChannel extends SshChannelBase implements Channel {
         // A job that was left behind would keep the connection up.
         void this.close();
       });
-    super({ ...plan, script }, size, () => ({
-      shown: listener.data,
+    super({ ...options, script }, size, {
+      loginOutput: listener.data,
       loggedIn: () => listener.data(Buffer.alloc(0)),
       data: parser ? (bytes) => parser.write(bytes) : listener.data,
-      exit: (exitCode, circumstances) => {
+      exit: (exitCode, details) => {
         parser?.end();
-        const wasCut = markedCode === undefined && exitCode === 255;
+        const wasLost = markedCode === undefined && exitCode === 255;
         listener.exit(
           markedCode ?? exitCode,
-          this.isClosing ? undefined : (circumstances ?? (wasCut ? CONNECTION_LOST : undefined)),
+          this.isClosing ? undefined : (details ?? (wasLost ? CONNECTION_LOST : undefined)),
         );
       },
-    }));
+    });
   }
 
   get unsentBytes(): number {
@@ -101,9 +101,9 @@ export class SshChannel extends SshChannelBase implements Channel {
     this.connection.channel.resize(cols, rows);
     this.delayedInput ??= "";
     setTimeout(() => {
-      const { delayedInput: held } = this;
+      const { delayedInput } = this;
       this.delayedInput = undefined;
-      if (held) this.send(held);
+      if (delayedInput) this.send(delayedInput);
     }, RESIZE_MS);
   }
 

@@ -22,7 +22,7 @@ export interface SshUser extends SshConfigContext {
 
 const RESOLVE_MS = 15_000;
 
-/** They hold whatever the configuration says: the far side gets a terminal, and no way back to keys or ports here. */
+/** These override the configuration: the remote host gets a terminal, and no access to local keys or ports. */
 const FORCED = [
   "EscapeChar=none",
   "ForwardAgent=no",
@@ -35,14 +35,14 @@ const FORCED = [
   "LogLevel=ERROR",
 ];
 
-/** Each replaces one of these values, where this ssh reports the option. Older ones refuse an option that they lack. */
+/** Each replaces the matching values, if `ssh -G` lists the option. Older releases refuse an option that they lack. */
 const REPLACED: readonly [option: string, values: RegExp, by: string][] = [
   // `no` would also let a changed key pass.
   ["stricthostkeychecking", /^(?:false|no|off)$/, "accept-new"],
   ["connecttimeout", /^none$/, "15"],
-  // Without it a dead link is never noticed.
+  // Without it a dead connection is never noticed.
   ["serveraliveinterval", /^0$/, "10"],
-  // It holds each key back for 20 ms, to hide a rhythm that an agent does not have.
+  // It delays each key by 20 ms, to hide a rhythm that an agent does not have.
   ["obscurekeystroketiming", /./, "no"],
   ["forkafterauthentication", /^yes$/, "no"],
   ["stdinnull", /^yes$/, "no"],
@@ -59,7 +59,7 @@ const FOR_CONSOLE = [
 async function resolvedSettings({ argv: [file, ...args], cwd, env }: ProgramSpec): Promise<Map<string, string>> {
   const child = spawn(file, args, { cwd, env, stdio: childStdio("ignore", "pipe", "pipe"), timeout: RESOLVE_MS });
   const streams = [child.stdout, child.stderr].map((stream) => (stream ? text(stream) : ""));
-  const [settings = "", complaint = ""] = await Promise.all([...streams, once(child, "close").then(() => "")]);
+  const [settings = "", stderr = ""] = await Promise.all([...streams, once(child, "close").then(() => "")]);
   if (child.exitCode === 0) {
     return new Map(
       settings.split("\n").map((line) => [line.split(" ", 1)[0] ?? "", line.slice(line.indexOf(" ") + 1)]),
@@ -68,37 +68,37 @@ async function resolvedSettings({ argv: [file, ...args], cwd, env }: ProgramSpec
   throw new GateError("bad_config", {
     fault: "ssh_connect",
     what: "No terminal was opened.",
-    why: `ssh could not read its configuration: "${printable(complaint.trim().slice(0, 400))}".`,
-    next: "Ask the user to mend that file.",
+    why: `ssh could not read its configuration: "${printable(stderr.trim().slice(0, 400))}".`,
+    next: "Ask the user to fix that file.",
   });
 }
 
 /** The arguments end with the host. `nonce` is for the marks of integration/askpass.sh. */
 export async function sshCommand(
   { host, user, port }: SshHost,
-  us: SshUser,
+  local: SshUser,
   nonce: string,
   isConsole: boolean,
 ): Promise<ProgramSpec> {
-  const file = findProgram("ssh", us.folders);
-  const given = Object.entries(us.env).filter((pair): pair is [string, string] => pair[1] !== undefined);
+  const file = findProgram("ssh", local.folders);
+  const variables = Object.entries(local.env).filter((pair): pair is [string, string] => pair[1] !== undefined);
   const env = {
-    ...Object.fromEntries(given),
-    PATH: us.folders.join(delimiter),
+    ...Object.fromEntries(variables),
+    PATH: local.folders.join(delimiter),
     SHELL: "/bin/sh",
     TERM: "xterm-256color",
     SSH_ASKPASS: join(SCRIPTS, "askpass.sh"),
     SSH_ASKPASS_REQUIRE: "force",
     PTYGATE_LINK: nonce,
   };
-  const accountHome = accountHomeOr(us.home);
-  const config = namedConfigOf(us);
+  const accountHome = accountHomeOr(local.home);
+  const config = namedConfigOf(local);
   const options = (settings: readonly string[]): string[] => settings.flatMap((setting) => ["-o", setting]);
   const args = [
     ...(config ? ["-F", config] : []),
     ...(user ? ["-l", user] : []),
     ...(port ? ["-p", `${port}`] : []),
-    ...(us.keyFile ? ["-i", us.keyFile] : []),
+    ...(local.keyFile ? ["-i", local.keyFile] : []),
     ...options([...FORCED, ...(isConsole ? FOR_CONSOLE : ["PermitLocalCommand=no"])]),
   ];
   const settings = await resolvedSettings({ argv: [file, "-G", ...args, "--", host], cwd: "/", env });
@@ -108,7 +108,9 @@ export async function sshCommand(
   const hasUsualHosts = settings.get("userknownhostsfile")?.endsWith("/.ssh/known_hosts2");
   const more = [
     ...replaced.map(([option, , by]) => `${option}=${by}`),
-    ...(accountHome !== us.home && hasUsualHosts ? [`UserKnownHostsFile="${join(us.home, ".ssh/known_hosts")}"`] : []),
+    ...(accountHome !== local.home && hasUsualHosts
+      ? [`UserKnownHostsFile="${join(local.home, ".ssh/known_hosts")}"`]
+      : []),
   ];
   return { argv: [file, "-tt", ...args, ...options(more), "--", host], cwd: "/", env };
 }

@@ -1,4 +1,4 @@
-// Which files ssh reads its configuration from. It runs what they say, as `Match exec` does even for `ssh -G`.
+// Which files ssh reads its configuration from. They can run commands: `Match exec` does even for `ssh -G`.
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { exists } from "../../../common/impersonation.js";
@@ -17,10 +17,10 @@ const WORD = /(?:[^\s"'\\]|\\.|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')+/g;
 const QUOTING = /\\(.)|"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'/g;
 const WILDCARDS = /[*?[].*[*?\]]|[*?]/s;
 
-/** ssh goes by the account's home, whatever HOME says. */
+/** ssh uses the home in the user database, and ignores HOME. */
 export const accountHomeOr = (home: string): string => tryOrUndefined(() => userInfo().homedir) ?? home;
 
-/** For `-F`, where ssh would not find it by itself. */
+/** The file to pass with `-F`, if ssh would not find it by itself. */
 export function namedConfigOf({ config, home }: SshConfigContext): string | undefined {
   const inHome = join(home, ".ssh/config");
   return config ?? (accountHomeOr(home) !== home && exists(inHome) ? inHome : undefined);
@@ -36,7 +36,7 @@ function includesIn(text: string): string[] {
   });
 }
 
-/** Newer releases fill in variables and tokens. One that depends on the host may be anything. */
+/** Newer releases expand variables and tokens. One that depends on the host may be anything. */
 function expandTokens(word: string, { env }: SshConfigContext, home: string, folder: string): string {
   const path = word
     .replace(/\$\{(\w+)\}|%(.)/g, (_, name, token) => (name ? (env[name] ?? "") : token === "d" ? home : "*"))
@@ -60,25 +60,25 @@ function expand(pattern: string): { files: string[]; folders: string[] } {
 }
 
 /** Every path through which somebody could add to the configuration, whichever `Host` or `Match` it is under. */
-export function* configSourcesOf(site: SshConfigContext): Generator<string> {
-  const homes = new Set([site.home, accountHomeOr(site.home)]);
+export function* configSourcesOf(context: SshConfigContext): Generator<string> {
+  const homes = new Set([context.home, accountHomeOr(context.home)]);
   const seen = new Set<string>();
-  function* from(file: string, isSystems: boolean): Generator<string> {
+  function* from(file: string, isSystemWide: boolean): Generator<string> {
     yield file;
     const { real } = resolveSymlinks(file);
-    if (seen.has(`${isSystems} ${real}`)) return;
-    seen.add(`${isSystems} ${real}`);
+    if (seen.has(`${isSystemWide} ${real}`)) return;
+    seen.add(`${isSystemWide} ${real}`);
     for (const word of includesIn(readTextOrEmpty(real))) {
       for (const home of homes) {
         const { files, folders } = expand(
-          expandTokens(word, site, home, isSystems ? SYSTEM_FOLDER : join(home, ".ssh")),
+          expandTokens(word, context, home, isSystemWide ? SYSTEM_FOLDER : join(home, ".ssh")),
         );
         yield* folders;
-        for (const included of files) yield* from(included, isSystems);
+        for (const included of files) yield* from(included, isSystemWide);
       }
     }
   }
-  const named = namedConfigOf(site);
-  yield* from(named ?? join(accountHomeOr(site.home), ".ssh/config"), false);
+  const named = namedConfigOf(context);
+  yield* from(named ?? join(accountHomeOr(context.home), ".ssh/config"), false);
   if (!named) yield* from(join(SYSTEM_FOLDER, "ssh_config"), true);
 }

@@ -15,32 +15,40 @@ export interface SshQuestion {
 export interface SshConnectOptions {
   readonly host: string;
   readonly program: ProgramSpec;
-  /** That of the marks of integration/askpass.sh. */
+  /** The nonce of the marks of integration/askpass.sh. */
   readonly askNonce: string;
-  /** Lines of sh for the far side, which end the login with `linked` or `fail WORD`. Absent for a host's own console. */
+  /** Lines of sh for the remote host, which end the login with `linked` or `fail WORD`. Absent for a host's own console. */
   readonly script?: readonly string[];
   askHuman(question: SshQuestion): void;
 }
 
-export interface ConnectionListener {
-  /** What is shown during the login. */
-  shown(bytes: Buffer): void;
-  loggedIn(word: string): void;
-  data(bytes: Buffer): void;
-  exit(exitCode: number, circumstances?: ExitDetails): void;
+export interface PersistentSession {
+  readonly session: string;
+  readonly name: string;
+  /** `old`: the session must exist, and is rejoined. `new`: it must not exist. */
+  readonly expects?: "old" | "new";
+  /** The ssh command with which a person reaches the host. */
+  readonly sshWords: readonly string[];
 }
 
-/** How the program that reads a password for ssh itself is named. */
+export interface ConnectionListener {
+  loginOutput(bytes: Buffer): void;
+  loggedIn(word: string): void;
+  data(bytes: Buffer): void;
+  exit(exitCode: number, details?: ExitDetails): void;
+}
+
+/** The name under which ssh's own password prompt appears as a foreground program. */
 export const LOGIN_READER = "ssh-login";
 
-/** How OpenSSH starts a request for a secret. It puts `(user@host)` ahead of any prompt that a server sends. */
+/** How OpenSSH starts a request for a secret. It puts `(user@host)` before any prompt that a server sends. */
 const FOR_SECRET = /^(?:\(\S+@\S+\) |\S+@\S+'s password: $|Enter (?:passphrase|PIN) for )/;
 const FOR_CONSENT = /yes\/no|['"]yes['"]|continue connecting|key fingerprint/i;
 
-/** In doubt it is for a human, where a wrong guess only fails the login. */
+/** In doubt a question goes to a human, where a wrong guess only fails the login. */
 export const isForHuman = (question: string): boolean => !FOR_SECRET.test(question) && FOR_CONSENT.test(question);
 
-const KEPT_CHARS = 4096;
+const MAX_LOGIN_OUTPUT_CHARS = 4096;
 const MAX_PASSWORD_CHARS = 1000;
 
 /**
@@ -53,26 +61,26 @@ export class SshConnection {
   private printed = "";
   private remoteError: string | undefined;
   private prompts = 0;
-  /** The line so far, while a password is asked for. */
+  /** The line so scriptMarks, while a password is asked for. */
   private password: string | undefined;
 
   constructor(
-    private readonly plan: SshConnectOptions,
+    private readonly options: SshConnectOptions,
     size: TerminalSize,
     private readonly listener: ConnectionListener,
   ) {
     const nonce = newNonce();
     const mark = (word: string): string => `printf "\\033]${openerOf(nonce)};%s${nonce}\\007" ${word}`;
-    const script = plan.script && [
+    const script = options.script && [
       `linked() { ${mark('"L$1"')}; }`,
       `fail() { ${mark('"F$1"')}; exit 1; }`,
-      ...plan.script,
+      ...options.script,
     ];
     const scriptText = script?.join("\n") ?? "";
-    // The account's shell may be any, so it gets one word that reads the same in all. The rest must not show in `ps`.
+    // The login shell may be any shell, so it gets one word that all parse alike. The rest must not show in `ps`.
     const bootstrap = `exec sh -c 'modes=$(stty -g); stty raw -echo; ${mark("R")}; eval "$(dd bs=1 count=${Buffer.byteLength(scriptText)} 2>/dev/null)"'`;
     let isSent = false;
-    const far = new MarkParser(nonce, {
+    const scriptMarks = new MarkParser(nonce, {
       text: (bytes) => (this.isLoggedIn ? listener.data(bytes) : this.show(bytes)),
       mark: (kind, word) => {
         if (kind === "R" && !isSent) this.channel.write(scriptText);
@@ -81,28 +89,28 @@ export class SshConnection {
         if (kind === "L") this.finishLogin(word);
       },
     });
-    const own = new MarkParser(plan.askNonce, {
-      text: (bytes) => far.write(bytes),
+    const askpassMarks = new MarkParser(options.askNonce, {
+      text: (bytes) => scriptMarks.write(bytes),
       mark: this.onAskpassMark.bind(this),
     });
     const data = (bytes: Buffer): void => {
-      const wasLinked = this.isLoggedIn;
-      if (wasLinked) listener.data(bytes);
-      else own.write(bytes);
-      if (this.isLoggedIn && !wasLinked) for (const parser of [own, far]) parser.end();
+      const wasLoggedIn = this.isLoggedIn;
+      if (wasLoggedIn) listener.data(bytes);
+      else askpassMarks.write(bytes);
+      if (this.isLoggedIn && !wasLoggedIn) for (const parser of [askpassMarks, scriptMarks]) parser.end();
     };
     const exit = (exitCode: number): void => {
       this.password = undefined;
       listener.exit(
         exitCode,
-        this.isLoggedIn ? undefined : { error: sshFailed(plan.host, this.printed, this.remoteError) },
+        this.isLoggedIn ? undefined : { error: sshFailed(options.host, this.printed, this.remoteError) },
       );
     };
-    const { argv, cwd, env } = plan.program;
+    const { argv, cwd, env } = options.program;
     this.channel = openPty({ argv: script ? [...argv, bootstrap] : argv, cwd, env }, size, { data, exit });
   }
 
-  /** For the time before it is linked. */
+  /** Handles input until the login is over. */
   typeAtLogin(text: string): void {
     if (text.includes("\x03")) this.channel.write("\x03");
     if (this.password === undefined || text.includes("\x03")) return;
@@ -119,7 +127,7 @@ export class SshConnection {
     return {
       ...UNSEEN_FOREGROUND,
       activity: "reading",
-      programs: [[LOGIN_READER, this.plan.host]],
+      programs: [[LOGIN_READER, this.options.host]],
       wakeups: `${this.prompts}`,
     };
   }
@@ -136,8 +144,8 @@ export class SshConnection {
   }
 
   private show(bytes: Buffer): void {
-    this.printed = (this.printed + bytes.toString()).slice(-KEPT_CHARS);
-    this.listener.shown(bytes);
+    this.printed = (this.printed + bytes.toString()).slice(-MAX_LOGIN_OUTPUT_CHARS);
+    this.listener.loginOutput(bytes);
   }
 
   private onAskpassMark(kind: string, payload: string): void {
@@ -151,7 +159,7 @@ export class SshConnection {
       const answer = (isYes: boolean): void => {
         if (turn === this.prompts++ && !this.isLoggedIn) this.channel.write(isYes ? "yes\n" : "no\n");
       };
-      this.plan.askHuman({ text, answer });
+      this.options.askHuman({ text, answer });
     } else {
       this.prompts++;
       this.password = "";

@@ -3,7 +3,7 @@ import type { PaneSnapshot } from "../../channel.js";
 import { newNonce } from "../../shell/marks.js";
 import type { TmuxControl } from "./tmux-control.js";
 
-/** What a pane keeps while nobody reads it. tmux drops a tenth at a time. */
+/** A pane's scrollback limit. tmux drops a tenth at a time. */
 export const HISTORY_LINES = 20_000;
 
 export const encodePaneOption = (value: object): string => Buffer.from(JSON.stringify(value)).toString("base64url");
@@ -11,7 +11,7 @@ export const encodePaneOption = (value: object): string => Buffer.from(JSON.stri
 export const decodePaneOption = (text = ""): unknown =>
   tryOrUndefined(() => JSON.parse(Buffer.from(text, "base64url").toString()));
 
-/** A program chooses the last three, so each is asked for by itself. */
+/** A program chooses the last three, so each is queried separately. */
 const FIELDS = [
   "#{pane_id} #{pane_pid} #{session_attached} #{pane_tty}",
   "#{cursor_x} #{cursor_y} #{pane_height} #{alternate_on} #{keypad_cursor_flag} #{history_size}",
@@ -29,11 +29,11 @@ function redrawn(lines: readonly string[], [x = 0, y = 0, height = 0, isAlternat
   return `${used.join("\r\n")}${x === 0 && used.length > 0 ? "\r\n" : ""}${modes}`;
 }
 
-/** Calls `found` at the place in the stream up to which the capture holds all, unless the pane is gone. */
+/** Calls `found` at the point in the output stream where the capture was taken, unless the pane is gone. */
 export function captureSnapshot(
   control: TmuxControl,
   id: string,
-  found: (identity: string, remains: PaneSnapshot) => void,
+  found: (identity: string, snapshot: PaneSnapshot) => void,
 ): Promise<void> {
   const values: string[] = [];
   for (const field of FIELDS) {
@@ -48,17 +48,17 @@ export function captureSnapshot(
     control.command(
       capture,
       ({ isError, lines }) => {
-        const [identity = "", screen = "", kept = "", lastMark = "", front = "", directory = ""] = values;
+        const [identity = "", screen = "", stored = "", lastMark = "", foregroundName = "", directory = ""] = values;
         const numbers = screen.split(" ").map(Number);
-        const isCutShort = (numbers[5] ?? 0) >= HISTORY_LINES * 0.9;
-        const text = redrawn(lines, numbers);
-        const [shell, input] = kept.split(" ").map((value) => decodePaneOption(value));
+        const isTruncated = (numbers[5] ?? 0) >= HISTORY_LINES * 0.9;
+        const scrollback = redrawn(lines, numbers);
+        const [shell, input] = stored.split(" ").map((value) => decodePaneOption(value));
         if (!isError)
           found(identity, {
-            scrollback: text,
-            isTruncated: isCutShort,
+            scrollback,
+            isTruncated,
             lastMark,
-            foregroundName: front,
+            foregroundName,
             directory,
             shell,
             input,

@@ -1,9 +1,9 @@
 import type { TmuxControl, TmuxReply } from "./tmux-control.js";
 
-/** An answer may cost an audit record, so a far side must not set the pace. */
+/** A reply may cost an audit record, so a remote host must not set the pace. */
 const PAUSE_MS = 100;
 
-/** A question that tmux's notices call for. However many come, it is asked once at a time, and once after the last. */
+/** A query that tmux's notifications trigger. However many come, one is in flight at a time, and one follows the last. */
 export class ThrottledQuery {
   private isBusy = false;
   private isDue = false;

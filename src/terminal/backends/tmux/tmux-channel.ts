@@ -1,15 +1,15 @@
-import { closeSync, constants, openSync } from "node:fs";
+import { closeSync } from "node:fs";
 import { join } from "node:path";
 import { quote } from "shell-quote";
 import { GateError, messageOf } from "../../../common/errors.js";
 import { writeRegularFile } from "../../../common/fs/regular-files.js";
-import { processesOfSession, processStatus, sendSignal, tryOrUndefined } from "../../../common/process/procfs.js";
+import { processesOfSession, processStatus, sendSignal } from "../../../common/process/procfs.js";
 import { waitAtMost } from "../../../common/timers.js";
 import type { ProgramSpec } from "../../../sandbox/supervisor/launch-plan.js";
 import { Supervisor } from "../../../sandbox/supervisor/supervisor.js";
 import type { Backend, Channel, ChannelListener, ExitDetails, LineModes, Pane, TerminalSize } from "../../channel.js";
 import { runnerLines } from "../exit-mark.js";
-import { drainDescriptor } from "../pty/descriptors.js";
+import { drainDescriptor, openSlave } from "../pty/descriptors.js";
 import { LocalChannel } from "../pty/local-channel.js";
 import { ProcessTree } from "../pty/process-tree.js";
 import { PANE_KILLED, TmuxPane, tmuxFailed } from "./tmux-pane.js";
@@ -19,7 +19,7 @@ export interface PaneSpec {
   readonly server: TmuxServer;
   readonly session: string;
   readonly name: string;
-  /** The terminal's own. */
+  /** The terminal's own directory. */
   readonly folder: string;
   readonly exitNonce: string;
   readonly tag: string;
@@ -33,7 +33,7 @@ const EXIT_WAIT_MS = 5000;
 const EXIT_POLL_MS = 100;
 const IN_FOLDER = 'cd "$1" && shift && exec /usr/bin/env -i "$@"';
 
-/** Variables go by a file, as arguments are there for anyone to read. */
+/** Variables are passed in a file, because anyone can read a process's arguments. */
 function unsupervisedArgv({ argv, cwd, env }: ProgramSpec, { folder, exitNonce, tag }: PaneSpec): string[] {
   const variables = Object.entries(env).filter(([name]) => /^[A-Za-z_]\w*$/.test(name));
   const lines = [
@@ -84,38 +84,38 @@ class TmuxChannel extends LocalChannel implements Channel {
     this.exited = new Promise((resolve) => {
       finish = resolve;
     });
-    const report = (exitCode: number, circumstances?: ExitDetails): void => {
-      this.isLost = circumstances?.isLost === true;
+    const report = (exitCode: number, details?: ExitDetails): void => {
+      this.isLost = details?.isLost === true;
       if (this.isLost) this.supervisor?.release();
       else this.supervisor?.close();
       if (this.stream?.pid) this.tree.rootExited(this.supervisor?.root ?? this.stream.pid);
       this.connection?.setPaused(this, false);
-      listener.exit(exitCode, circumstances);
+      listener.exit(exitCode, details);
       finish(this.connection?.leave());
     };
-    // The client ends alike when it is detached and when its session is killed.
-    const exit = (exitCode: number, circumstances?: ExitDetails): void => {
-      if (!circumstances?.isLost || this.isReleased) report(exitCode, circumstances);
-      else void this.paneExists().then((isThere) => report(exitCode, isThere ? circumstances : PANE_KILLED));
+    // The client exits the same way whether it is detached or its session is killed.
+    const exit = (exitCode: number, details?: ExitDetails): void => {
+      if (!details?.isLost || this.isReleased) report(exitCode, details);
+      else void this.paneExists().then((exists) => report(exitCode, exists ? details : PANE_KILLED));
     };
     this.opened = server
-      .inSession(session, (link) => this.start(link, program, size, { ...listener, exit }))
-      .catch((fault) => {
-        const error = fault instanceof GateError ? fault : tmuxFailed(messageOf(fault));
+      .inSession(session, (connection) => this.start(connection, program, size, { ...listener, exit }))
+      .catch((cause) => {
+        const error = cause instanceof GateError ? cause : tmuxFailed(messageOf(cause));
         if (this.stream) this.stream.end(1, { error });
         else exit(1, { error });
       });
   }
 
   private async start(
-    link: SessionConnection,
+    connection: SessionConnection,
     program: ProgramSpec | Supervisor,
     size: TerminalSize,
     listener: ChannelListener,
   ): Promise<void> {
     const { existing, exitNonce, session, name, record } = this.spec;
-    this.connection = link;
-    const stream = new TmuxPane(link.control, exitNonce, listener);
+    this.connection = connection;
+    const stream = new TmuxPane(connection.control, exitNonce, listener);
     this.stream = stream;
     if (existing === undefined) {
       const start =
@@ -138,7 +138,7 @@ class TmuxChannel extends LocalChannel implements Channel {
     this.stream?.store(name, value);
   }
 
-  /** The pane's own process only waits for the terminal's first. */
+  /** The pane's own process is a wrapper that waits for the terminal's first process. */
   get pid(): number {
     const first = this.stream?.pid ?? 0;
     if (this.supervisor) return this.supervisor.root ?? first;
@@ -172,8 +172,7 @@ class TmuxChannel extends LocalChannel implements Channel {
 
   /** tmux fills the kernel's queue again from its own, until that is empty too. */
   private async emptyInput(): Promise<void> {
-    const flags = constants.O_RDONLY | constants.O_NOCTTY | constants.O_NONBLOCK;
-    const descriptor = this.isOpen ? tryOrUndefined(() => openSync(this.device, flags)) : undefined;
+    const descriptor = this.isOpen ? openSlave(this.device) : undefined;
     if (descriptor === undefined) return;
     for (let idle = 0; idle < 3 && this.isOpen; idle++) {
       await this.flushed();
@@ -220,7 +219,7 @@ class TmuxChannel extends LocalChannel implements Channel {
       // The pane's own process is left to print the exit code.
       if (this.supervisor) sendSignal(stream.pid, "SIGTERM");
       for (const until = performance.now() + EXIT_WAIT_MS; this.isOpen && performance.now() < until; ) {
-        // More than once, as a pane that is new may not have started its program yet.
+        // Repeated, because a new pane may not have started its program yet.
         if (!this.supervisor) await this.tree.end(stream.pid);
         await waitAtMost(EXIT_POLL_MS, this.exited);
       }
@@ -232,6 +231,6 @@ class TmuxChannel extends LocalChannel implements Channel {
 }
 
 export const tmuxBackend =
-  (place: PaneSpec): Backend =>
+  (spec: PaneSpec): Backend =>
   (program, size, listener) =>
-    new TmuxChannel(program, size, listener, place);
+    new TmuxChannel(program, size, listener, spec);

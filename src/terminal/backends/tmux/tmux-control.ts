@@ -6,14 +6,14 @@ export interface TmuxReply {
 }
 
 export interface PaneListener {
-  /** The bytes are only lent. */
+  /** The buffer is reused after the call. */
   output(bytes: Buffer): void;
   notice(name: string): void;
 }
 
 interface PendingCommand {
   readonly settle: (reply: TmuxReply) => void;
-  /** Its lines are a program's text, which could hold the line that ends a reply. So it ends only at this. */
+  /** For a reply that contains a program's text, which could forge the `%end` line. It ends only at this random line. */
   readonly sentinel?: string;
 }
 
@@ -21,13 +21,13 @@ const LINE_FEED = 0x0a;
 const SPACE = 0x20;
 const BACKSLASH = 0x5c;
 const OUTPUT = Buffer.from("%output ");
-/** Far above a full scrollback. A far side that sends more in one line or reply is not tmux. */
+/** Far above a full scrollback. A remote host that sends more in one line or reply is not tmux. */
 const MAX_BUFFERED_BYTES = 64 * 1024 * 1024;
 /** Each line, and each piece of an unfinished one, costs memory however short it is. */
 const MAX_BUFFERED_PIECES = 200_000;
-/** Far above what the panes of a session have under way at once. */
+/** Far above what the panes of a session have in flight at once. */
 const MAX_PENDING_COMMANDS = 20_000;
-const GONE: TmuxReply = { isError: true, lines: ["the connection to tmux has ended"] };
+const DISCONNECTED: TmuxReply = { isError: true, lines: ["the connection to tmux has ended"] };
 
 /** Nothing but letters and digits is left to tmux's parser, so no argument becomes a command or a variable. */
 const quoted = (word: string): string =>
@@ -37,7 +37,7 @@ const quoted = (word: string): string =>
         .toString("latin1")
         .replace(/[^\w]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
 
-/** In place. A backslash and three octal digits stand for each control character and backslash. */
+/** Decodes in place. tmux sends each control character and backslash as a backslash and three octal digits. */
 function unescaped(bytes: Buffer): Buffer {
   let length = 0;
   for (let at = 0; at < bytes.length; at++) {
@@ -53,12 +53,12 @@ function unescaped(bytes: Buffer): Buffer {
 
 export class TmuxControl {
   readonly panes = new Map<string, PaneListener>();
-  /** Whether it is attached to its session. Resolves when that is known. */
+  /** Resolves to whether the client attached to its session. */
   readonly attached: Promise<boolean>;
-  /** What tmux, or whatever carries it, said last outside the protocol. */
+  /** The last text from tmux or its transport that was not part of the protocol. */
   lastError = "";
   hasEnded = false;
-  private announce: (isAttached: boolean) => void = () => undefined;
+  private resolveAttached: (isAttached: boolean) => void = () => undefined;
   private readonly pending: PendingCommand[] = [];
   private block: { guard: string; lines: string[]; bytes: number } | undefined;
   private unfinished: Buffer[] = [];
@@ -68,19 +68,19 @@ export class TmuxControl {
 
   constructor(private readonly send: (text: string) => void) {
     this.attached = new Promise((resolve) => {
-      this.announce = resolve;
+      this.resolveAttached = resolve;
     });
   }
 
-  /** `settle` is called in the order of the stream, ahead of any output that followed. */
+  /** `settle` is called in the order of the stream, before any output that followed. */
   command(words: readonly string[], settle: PendingCommand["settle"] = () => undefined, sentinel?: string): void {
     if (this.pending.length >= MAX_PENDING_COMMANDS) this.end();
     if (this.hasEnded) {
-      settle(GONE);
+      settle(DISCONNECTED);
       return;
     }
     this.pending.push({ settle, sentinel });
-    // Commands of one turn go in one write, and tmux then runs them with no output in between.
+    // Commands of one tick go in one write, and tmux then runs them with no output in between.
     if (!this.batch) queueMicrotask(() => this.flush());
     this.batch += `${words.map(quoted).join(" ")}\n${sentinel ? `display-message -p ${sentinel}\n` : ""}`;
   }
@@ -89,7 +89,7 @@ export class TmuxControl {
     return new Promise((resolve) => this.command(words, resolve));
   }
 
-  /** After the last such command has been answered. tmux 3.3 crashes if a session loses its last two windows at once. */
+  /** Waits for the reply to the previous `askAlone`. tmux 3.3 crashes if a session loses its last two windows at once. */
   askAlone(words: readonly string[]): Promise<TmuxReply> {
     const reply = this.lastAlone.then(() => this.ask(words));
     this.lastAlone = reply;
@@ -117,8 +117,8 @@ export class TmuxControl {
     this.hasEnded = true;
     this.block = undefined;
     this.unfinished = [];
-    this.announce(false);
-    for (const { settle } of this.pending.splice(0)) settle(GONE);
+    this.resolveAttached(false);
+    for (const { settle } of this.pending.splice(0)) settle(DISCONNECTED);
     for (const pane of [...this.panes.values()]) pane.notice("%exit");
   }
 
@@ -138,7 +138,7 @@ export class TmuxControl {
     const [name = ""] = line.split(" ", 1);
     if (this.block) this.continueReply(line, this.block);
     else if (name === "%begin") this.block = { guard: line.slice(name.length), lines: [], bytes: 0 };
-    else if (name === "%session-changed") this.announce(true);
+    else if (name === "%session-changed") this.resolveAttached(true);
     else if (name === "%exit") this.end();
     else if (!name.startsWith("%")) this.lastError = line.trim() || this.lastError;
     else for (const pane of [...this.panes.values()]) pane.notice(name);

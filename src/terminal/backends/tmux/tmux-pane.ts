@@ -8,12 +8,12 @@ import { captureSnapshot, encodePaneOption, HISTORY_LINES } from "./pane-snapsho
 import { ThrottledQuery } from "./throttled-query.js";
 import type { TmuxControl, TmuxReply } from "./tmux-control.js";
 
-/** A session starts with a window of this name, which no task can have. It ends by itself if it is forgotten. */
+/** A session starts with a window of this name, which no task can have. It exits by itself if it is never killed. */
 export const INITIAL_WINDOW = ["-n", "(starting)", "sleep 30"] as const;
 
 const OPTIONS = {
   "history-limit": `${HISTORY_LINES}`,
-  // The log of commands would hold every key, a password's too.
+  // The log of commands would contain every key, a password's too.
   "message-limit": "0",
   "automatic-rename": "off",
   "set-clipboard": "off",
@@ -25,26 +25,26 @@ const OPTIONS = {
 const KEYS_PER_COMMAND = 512;
 const LONG_PLAIN_TEXT = /^[ -~\n]{512,}/;
 const MAX_PASTE_BYTES = 8192;
-/** What tmux has taken cannot be taken back. Less would make a long command wait for many trips to a far host. */
+/** Keys that tmux has accepted cannot be discarded. A lower limit would cost a long command many round trips. */
 const MAX_KEYS_IN_FLIGHT = 16 * 1024;
 /** tmux passes a new size on at most this often. */
 const RESIZE_MS = 270;
 const KILLED = 128 + constants.signals.SIGKILL;
 export const PANE_KILLED: ExitDetails = { note: "Its tmux pane was killed." };
-/** vim asks whether the cursor blinks, and as it leaves it waits for the answer, which tmux gives from 3.6 on. */
+/** vim asks whether the cursor blinks, and on exit it waits for the reply, which tmux gives from 3.6 on. */
 const BLINKING = "\x1b[?12;";
 const BEFORE_BLINKING = /^3\.[0-5](?!\d)/;
 const LAYOUT_NOTICES = ["%window-close", "%unlinked-window-close", "%layout-change"];
-/** Both tell of every session's clients. */
+/** Both are sent for the clients of every session. */
 const CLIENT_NOTICES = ["%client-session-changed", "%client-detached"];
 
-/** tmux runs what a name has between `#(` and `)`, and reads other signs as parts of a target. */
+/** tmux runs what a name has between `#(` and `)`, and reads other punctuation as parts of a target. */
 export const safeTmuxName = (name: string): string => name.replace(/[^\p{L}\p{N}_-]+/gu, "-").replace(/^-+/, "") || "_";
 
-export const tmuxFailed = (complaint: string): GateError =>
+export const tmuxFailed = (stderr: string): GateError =>
   new GateError("unavailable", {
     what: "No terminal was opened.",
-    why: `tmux failed${complaint ? `: "${printable(complaint.slice(0, 300))}"` : ""}.`,
+    why: `tmux failed${stderr ? `: "${printable(stderr.slice(0, 300))}"` : ""}.`,
     next: "Ask the user to check that tmux 3.2 or later runs there.",
   });
 
@@ -57,7 +57,7 @@ export interface NewPane {
   readonly record: object;
 }
 
-/** One pane, on this machine or another, as a stream of bytes each way. */
+/** One local or remote pane, as a two-way byte stream. */
 export class TmuxPane {
   id: string | undefined;
   device = "";
@@ -66,7 +66,7 @@ export class TmuxPane {
   private readonly parser: MarkParser;
   private unsent: Buffer = Buffer.alloc(0);
   private inFlight = 0;
-  /** While there are any, input waits. */
+  /** Input waits while this is above zero. */
   private pauses = 1;
   private hadTmuxClient = false;
   private hasTmuxClient = false;
@@ -93,9 +93,9 @@ export class TmuxPane {
     const format = "#{pane_id} #{pane_pid} #{session_attached} #{pane_tty}";
     const create = ["new-window", "-d", "-P", "-F", format, "-t", window, "-n", safeTmuxName(name), "--", ...argv];
     const reply = await new Promise<TmuxReply>((resolve) =>
-      control.command(create, (made) => {
-        if (!made.isError) this.follow(made.lines[0] ?? "");
-        resolve(made);
+      control.command(create, (created) => {
+        if (!created.isError) this.follow(created.lines[0] ?? "");
+        resolve(created);
       }),
     );
     if (!this.id) throw tmuxFailed(reply.lines.join(" "));
@@ -108,12 +108,12 @@ export class TmuxPane {
 
   /** Resolves to false if there is no such pane. */
   async join(id: string): Promise<boolean> {
-    await captureSnapshot(this.control, id, (identity, remains) => {
+    await captureSnapshot(this.control, id, (identity, snapshot) => {
       this.follow(identity);
-      // Nobody knows who has typed there since.
+      // A tmux client may have been attached in the meantime.
       this.hadTmuxClient = true;
-      this.listener.rejoined?.(remains);
-      const exitCode = exitCodeIn(parseSavedMark(remains.lastMark, this.exitNonce));
+      this.listener.rejoined?.(snapshot);
+      const exitCode = exitCodeIn(parseSavedMark(snapshot.lastMark, this.exitNonce));
       if (exitCode !== undefined) this.end(exitCode);
     });
     this.resume();
@@ -145,23 +145,23 @@ export class TmuxPane {
     this.pauseFor(this.flushed().then(() => new Promise((resolve) => setTimeout(resolve, RESIZE_MS))));
   }
 
-  /** tmux asks a person's terminal about colours, where it has one. */
-  needsReplyFromUs(answer: string): boolean {
-    return answer.startsWith("\x1b]") ? !this.hasTmuxClient : answer.startsWith(BLINKING) && !this.answersBlinking;
+  /** tmux forwards colour queries to a person's terminal, if one is attached. */
+  needsReplyFromUs(reply: string): boolean {
+    return reply.startsWith("\x1b]") ? !this.hasTmuxClient : reply.startsWith(BLINKING) && !this.answersBlinking;
   }
 
   store(name: string, value: object): void {
     this.commandOnPane(["set-option", "-p"], `@ptygate-${name}`, encodePaneOption(value));
   }
 
-  /** Unless it is lost, the pane goes too. */
-  end(exitCode: number = KILLED, circumstances?: ExitDetails): void {
+  /** Also kills the pane, unless only the connection was lost. */
+  end(exitCode: number = KILLED, details?: ExitDetails): void {
     if (this.hasEnded) return;
-    if (this.id && !circumstances?.isLost) void this.control.askAlone(["kill-pane", "-t", this.id]);
+    if (this.id && !details?.isLost) void this.control.askAlone(["kill-pane", "-t", this.id]);
     this.hasEnded = true;
     this.control.panes.delete(this.id ?? "");
     this.parser.end();
-    this.listener.exit(exitCode, circumstances);
+    this.listener.exit(exitCode, details);
   }
 
   private follow(identity: string): void {
@@ -171,7 +171,7 @@ export class TmuxPane {
     const existence = new ThrottledQuery(control, ["has-session", "-t", id], ({ isError }) => {
       if (isError) this.end(KILLED, PANE_KILLED);
     });
-    const visitors = new ThrottledQuery(
+    const clientCount = new ThrottledQuery(
       control,
       ["display-message", "-p", "-t", id, "#{session_attached}"],
       ({ lines }) => {
@@ -183,13 +183,13 @@ export class TmuxPane {
     const notice = (name: string): void => {
       if (name === "%exit") this.end(KILLED, { isLost: true });
       else if (LAYOUT_NOTICES.includes(name)) existence.ask();
-      else if (CLIENT_NOTICES.includes(name)) visitors.ask();
+      else if (CLIENT_NOTICES.includes(name)) clientCount.ask();
     };
     control.command(["display-message", "-p", "#{version}"], ({ lines }) => {
       this.answersBlinking = !BEFORE_BLINKING.test(lines[0] ?? "");
     });
     control.panes.set(id, { output: (bytes) => this.parser.write(bytes), notice });
-    if (Number(clients) > 1) visitors.ask();
+    if (Number(clients) > 1) clientCount.ask();
   }
 
   private commandOnPane(command: readonly string[], ...args: string[]): void {
@@ -216,7 +216,7 @@ export class TmuxPane {
         ? ["paste-buffer", "-d", "-r", "-b", id, "-t", id]
         : ["send-keys", "-H", "-t", id, ...Array.from(keys, (key) => key.toString(16))],
       () => {
-        // Keys that tmux never confirmed go on counting as unsent.
+        // Keys that tmux never confirmed still count as unsent.
         if (this.control.hasEnded) return;
         this.inFlight -= keys.length;
         this.send();

@@ -14,18 +14,18 @@ import { TmuxControl } from "./tmux-control.js";
 import { INITIAL_WINDOW, tmuxFailed } from "./tmux-pane.js";
 
 const SOCKET = "tmux.sock";
-/** A link to the program, so that a later daemon speaks to the server with the same one. */
+/** A symlink to the tmux binary, so that a later daemon uses the same version as the server. */
 const PROGRAM = "tmux";
-/** A server that is leaving, as its last session has just ended, takes the client with it. */
+/** A server that is exiting, because its last session has just ended, disconnects a new client. */
 const ATTEMPTS = 3;
 const ANSWER_MS = 10_000;
 const MAX_LISTING_BYTES = 64 * 1024 * 1024;
 /** A screen of that size is kept in memory, and the server's user can give a pane any. */
 const MAX_SIZE = { cols: 1000, rows: 500 };
 
-const clampSize = (text: string | undefined, most: number): number => Math.min(Math.max(Number(text) || 0, 2), most);
+const clampSize = (text: string | undefined, max: number): number => Math.min(Math.max(Number(text) || 0, 2), max);
 
-/** A server that stands still holds the client's pipe open, also once the client is gone. */
+/** A hung server keeps the client's pipe open, also once the client is gone. */
 async function outputOf(child: ChildProcess): Promise<string> {
   const stop = new AbortController();
   const timer = setTimeout(() => stop.abort(), ANSWER_MS);
@@ -50,7 +50,7 @@ async function outputOf(child: ChildProcess): Promise<string> {
 export interface SessionConnection {
   readonly control: TmuxControl;
   setPaused(by: object, isPaused: boolean): void;
-  /** Resolves once tmux has done all that it was told. */
+  /** Resolves once tmux has run all the commands sent so far. */
   leave(): Promise<void>;
 }
 
@@ -70,9 +70,9 @@ interface Client {
   users: number;
 }
 
-/** The private tmux server, whose socket lies in a folder that no sandbox shows. It reads no configuration file. */
+/** The private tmux server, whose socket is in a directory that no sandbox exposes. It reads no configuration file. */
 export class TmuxServer {
-  /** Of the server that last held a pane. */
+  /** The pid of the server that last had a pane. */
   pid: number | undefined;
   private readonly clients = new Map<string, Client>();
   private queue: Promise<unknown> = Promise.resolve();
@@ -117,13 +117,13 @@ export class TmuxServer {
   async records(): Promise<unknown[]> {
     if (!this.mayRun) return [];
     const child = this.start(["list-panes", "-a", "-F", "#{@ptygate}"]);
-    const [listing, complaint] = await Promise.all([outputOf(child), child.stderr ? text(child.stderr) : ""]);
-    if (child.exitCode !== 0 && !complaint.startsWith("no server running")) throw tmuxFailed(complaint.trim());
+    const [listing, stderr] = await Promise.all([outputOf(child), child.stderr ? text(child.stderr) : ""]);
+    if (child.exitCode !== 0 && !stderr.startsWith("no server running")) throw tmuxFailed(stderr.trim());
     return listing.split("\n").map((line) => decodePaneOption(line));
   }
 
-  /** Makes the session if there is none. Nothing else changes the server until `work` is done. */
-  inSession(session: string, work: (link: SessionConnection) => Promise<void>): Promise<void> {
+  /** Creates the session if there is none. Nothing else changes the server until `work` is done. */
+  inSession(session: string, work: (connection: SessionConnection) => Promise<void>): Promise<void> {
     return this.serialized(async () => {
       const known = this.clients.get(session);
       const isAlive = known && !(await known.control.askAlone(["has-session"])).isError;
@@ -157,15 +157,15 @@ export class TmuxServer {
   private async attach(session: string, attempt = 1): Promise<Client> {
     const child = this.start(["-C", "new-session", "-A", "-s", session, ...INITIAL_WINDOW]);
     const control = new TmuxControl((lines) => child.stdin?.write(lines));
-    const complain = (words: string): void => {
-      control.lastError = words.trim();
+    const noteError = (message: string): void => {
+      control.lastError = message.trim();
     };
     child.stdin?.on("error", () => undefined);
     child.stdout?.on("data", (chunk: Buffer) => control.receive(chunk));
-    child.stderr?.setEncoding("utf8").on("data", complain);
-    // The server holds the client's pipes too, so only the end of the process tells that it has gone.
+    child.stderr?.setEncoding("utf8").on("data", noteError);
+    // The server also has the client's pipes open, so wait for `exit` and not for `close`.
     const closed = once(child, "exit")
-      .catch((error) => complain(messageOf(error)))
+      .catch((error) => noteError(messageOf(error)))
       .then(() => new Promise(setImmediate))
       .then(() => {
         control.end();
@@ -189,7 +189,7 @@ export class TmuxServer {
     const address = Buffer.byteLength(socket) <= MAX_SOCKET_ADDRESS_BYTES ? socket : SOCKET;
     return spawn(join(this.folder, PROGRAM), ["-u", "-f", "/dev/null", "-S", address, ...args], {
       cwd: this.folder,
-      // The server takes these on, and must hold no client's.
+      // The server inherits this environment, which must contain no MCP client's variables.
       env: { PATH: SYSTEM_PATH, HOME: impersonatedAccount()?.home ?? process.env.HOME, SHELL: "/bin/sh" },
       stdio: childStdio("pipe", "pipe", "pipe"),
       detached: true,

@@ -35,7 +35,7 @@ test.each([
 });
 
 test.each([
-  ["never answers", 30_000, ({ pane }) => pane.keep("shell", {})],
+  ["never answers", 30_000, ({ pane }) => pane.store("shell", {})],
   ["sends a reply of empty lines without end", 300, ({ say }) => say(`%begin 1 1 1${"\n".repeat(1000)}`)],
   ["sends a line without end, byte by byte", 300_000, ({ say }) => say("x")],
 ])("a far side that %s loses its link", async (_, rounds, step) => {
