@@ -4,13 +4,13 @@ import type { Settings } from "./policy.js";
 
 export const isExactName = (glob: string): boolean => !/[*?]/.test(glob);
 
-/** In any case of letters. A project layer that the agent wrote may add globs, and these never backtrack. */
+/** Case-insensitive. An agent can add globs through the project layer, so matching must not backtrack. */
 export function variableMatcher(globs: readonly string[]): (name: string) => boolean {
   const names = wordGlob(globs.map((glob) => glob.toLowerCase()));
   return (name) => names.test(name.toLowerCase());
 }
 
-/** People's lists come before the level's. In each, `keep` makes exceptions to `drop`, but not to a name spelled out. */
+/** Custom lists come before the preset's. In each, `keep` overrides `drop`, unless `drop` gives the exact name. */
 export function variableFilter({ keep, drop, preset }: Settings["env"]): (name: string) => boolean {
   const steps = [
     { matches: variableMatcher(drop.filter(isExactName)), kept: false },

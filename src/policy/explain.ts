@@ -14,14 +14,14 @@ export interface ExplainedPath {
   readonly place: PathZone | "unknown";
 }
 
-/** What is not known until it runs shows as `<unknown>`, `<downloaded>`, `<name>` or `*`. */
+/** Text that is unknown until the command runs appears as `<unknown>`, `<downloaded>`, `<name>` or `*`. */
 export interface ExplainedCommand {
   /** Empty for a bare redirect. */
   readonly argv: readonly string[];
-  /** What starts it, outermost first. */
+  /** The wrappers that start it, outermost first. */
   readonly wrappers: readonly string[];
   readonly host?: string;
-  /** Where it could run, joined by " or ". */
+  /** The possible working directories, joined by " or ". */
   readonly cwd: string;
   readonly paths: readonly ExplainedPath[];
 }
@@ -35,7 +35,7 @@ const UNKNOWN_READER: InputReader = { kind: "unknown", programs: [], shellBehind
 
 const shown = (text: string): string => withGapsShown(text).replaceAll(REMOTE_HOME, "~");
 
-/** How `terminal_run` would understand and judge `command`. */
+/** How `terminal_run` would analyze and judge `command`. */
 export function explain(command: string, facts: Facts, remote?: Remote): Explanation {
   const call = { tool: "terminal_run", ...(remote && { remote }) };
   const isTyped = remote?.kind === "serial";
@@ -51,7 +51,7 @@ export function explain(command: string, facts: Facts, remote?: Remote): Explana
       ...(scope.host !== undefined && { host: shown(scope.host) }),
       cwd: scope.host === undefined ? cwds.map(shown).join(" or ") : "<unknown>",
       paths: paths
-        // Any argument may be a path. One that names nothing, in the workspace, would only be noise.
+        // Any argument may be a path. Showing those that do not exist in the workspace would only add noise.
         .filter(
           (use) =>
             use.access !== "name" ||
@@ -66,7 +66,7 @@ export function explain(command: string, facts: Facts, remote?: Remote): Explana
         })),
     }));
   const verdict = judge(request, facts);
-  // These serve a request for approval, and are no part of an explanation.
+  // These two fields are only for approval requests.
   const rules = verdict.rules.map(({ targets: _targets, matched: _matched, ...match }) => match);
   return { commands, verdict: { decision: verdict.decision, rules } };
 }

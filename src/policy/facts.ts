@@ -2,54 +2,57 @@ import type { Limits } from "../shell/limits.js";
 import type { Policy } from "./policy.js";
 import type { Match } from "./verdict.js";
 
-/** What judging may ask of the disk. Paths are absolute. No method throws. */
+/** The judge's only access to the disk, implemented in `host/`. Paths are absolute. No method throws. */
 export interface FileFacts {
-  /** What the entry itself is, a last symlink not followed. */
+  /** Like lstat(2): a final symlink is not followed. */
   kind(path: string): "file" | "folder" | "link" | "absent";
-  /** Where a symlink points, as it was written. */
+  /** Like readlink(2). */
   target(link: string): string | undefined;
-  /** The names in a folder, for expanding globs. Undefined when there are too many to look at. */
+  /** The names in a directory, for expanding globs. Undefined if there are too many. */
   names(folder: string): readonly string[] | undefined;
-  /** Whether git tracks `path` or anything under it. True when that cannot be found out. */
+  /** Whether git tracks `path` or anything under it. True if that cannot be determined. */
   tracked(path: string): boolean;
-  /** Where the machine keeps a path, if a sandbox shows it elsewhere. */
+  /** Translates a path inside a sandbox to the path on the host. */
   onHost?(path: string): string;
 }
 
-/** What is known of a program's surroundings at the exec gate. */
+/** What is known about a program held at the exec gate. */
 export interface ExecFacts {
-  /** What the agent typed that led to it. */
+  /** The agent's command that started the program. */
   readonly command: string;
-  /** A sandbox decides what it can reach, or a human has chosen to do without one. */
+  /** A sandbox limits what the program can reach, or a human has approved running without one. */
   readonly isShielded: boolean;
-  /** Whether it can change `path` or, with `orBelow`, anything under that. */
+  /** Whether the program can change `path` or, with `orBelow`, anything under it. */
   canChange(path: string, orBelow?: boolean): boolean;
-  /** Whether `path` is or holds a file that is older than the command. */
+  /** Whether `path` is or contains a file that is older than the command. */
   containsOlderWork(path: string): boolean;
-  /** The older files that the command has deleted one at a time, unnamed. Judging adds to it. */
+  /** Older files that the command has deleted one at a time without naming them. The judge adds to this set. */
   readonly deletedSingly: Set<string>;
-  /** Those that differ from what the terminal began with. */
+  /** The variables that differ from the terminal's initial environment. */
   variables(): readonly (readonly [name: string, value: string])[];
 }
 
-/** Everything beside the request that a verdict depends on. */
+/** Everything besides the request that a verdict depends on. */
 export interface Facts {
   readonly policy: Policy;
   readonly workspace: string;
   readonly home: string;
-  /** The terminal's directory. For a remote one, what the far side reports, or empty. */
+  /** The terminal's working directory. For a remote terminal, what its shell reports, or empty. */
   readonly cwd: string;
   readonly principal: string;
-  /** ptygate's state and configuration folders. */
+  /** ptygate's state and configuration directories. */
   readonly own: readonly string[];
   readonly files: FileFacts;
-  /** What holds below the text: the exec gate, or that and a sandbox. Unknowns that they will settle are left to them. */
+  /**
+   * The enforcement stages after the line check: the exec gate, or gate and sandbox. They decide the unknowns that they
+   * can see.
+   */
   readonly backing?: "gate" | "sandbox";
   readonly exec?: ExecFacts;
-  /** In place of the built-in ones. */
+  /** Replaces the built-in limits. */
   readonly limits?: Limits;
-  /** Set by judging, for a remote terminal: the paths that the account's home is likely to have. */
+  /** Set by the judge for a remote terminal: the likely paths of the account's home. */
   readonly remoteHomes?: readonly string[];
-  /** An `ask` for which this is true is still listed, and no longer stops the request. It never lifts a `deny`. */
+  /** An approved `ask` is still listed, but no longer stops the request. A `deny` cannot be approved. */
   readonly approved?: (match: Match) => boolean;
 }

@@ -1,13 +1,13 @@
 import { basename, resolve } from "node:path";
 import { parseArguments } from "./analyze/parse-arguments.js";
 
-/** A run of git, as git itself reads its arguments. */
+/** A git command line, parsed as git parses it. */
 export interface GitCommand {
   readonly subcommand: string;
   readonly args: readonly string[];
-  /** After each `-C`. */
+  /** The working directory after all `-C` options. */
   readonly cwd: string;
-  /** The global options that say which repository is meant, and how to read paths. */
+  /** The global options that select the repository and the pathspec syntax. */
   readonly location: readonly string[];
   /** The values of `-c`. */
   readonly settings: readonly string[];
@@ -16,7 +16,7 @@ export interface GitCommand {
 const GLOBAL_WITH_VALUE = /^(?:-[Cc]|--(?:git-dir|work-tree|namespace|config-env|super-prefix|attr-source))$/;
 const LOCATING = /^--(?:git-dir|work-tree|bare$|\w+-pathspecs$)/;
 
-/** An alias needs no expanding: git starts itself again for the command that it stands for. */
+/** Aliases need no expansion: git execs itself again with the expanded command. */
 export function parseGitCommand(argv: readonly string[], startedIn: string): GitCommand | undefined {
   const [name = "", ...words] = argv;
   const dashed = /^git-(.+)/.exec(basename(name))?.[1];
@@ -39,15 +39,15 @@ export interface GitArguments {
   /** Also true for an abbreviation. */
   has(...options: string[]): boolean;
   value(...options: string[]): string | undefined;
-  /** One entry for each time that it is given. */
+  /** One entry for each occurrence. */
   values(...options: string[]): (string | undefined)[];
-  /** Those before any `--`. */
+  /** The operands before any `--`. */
   readonly operands: readonly string[];
-  /** Those after it, if there is one. */
+  /** The operands after `--`, if there is one. */
   readonly paths: readonly string[] | undefined;
 }
 
-/** `values` are the options that take the next word. */
+/** `values` lists the options that take a value. */
 export function parseGitArguments(args: readonly string[], values: readonly string[]): GitArguments {
   const end = args.indexOf("--");
   const words = (end < 0 ? args : args.slice(0, end)).map((text) => ({ text }));

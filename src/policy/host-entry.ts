@@ -1,10 +1,10 @@
 import { wordGlob } from "../shell/word-glob.js";
 import type { Remote } from "./request.js";
 
-/** `[USER@]HOST[:PORT]`. A user's name may itself hold an `@`. */
+/** `[USER@]HOST[:PORT]`. A user name may itself contain an `@`. */
 export const HOST_ENTRY = /^(?:([\w.*?@$+-]+)@)?(?:\[([\w:.%*?]*:[\w:.%*?]*)\]|([\w.*?-]+))(?::([\d*?]{1,5}))?$/;
 
-/** What the call leaves to ssh is not known here, so an entry that names a user or port needs it given. */
+/** ssh's defaults are not known here, so an entry with a user or port matches only a call that gives it. */
 export function coversHost(entry: string, remote: Extract<Remote, { kind: "ssh" }>): boolean {
   const [, user, address, name, port] = HOST_ENTRY.exec(entry) ?? [];
   const fits = (glob: string | undefined, given: string | number | undefined): boolean =>
@@ -14,7 +14,7 @@ export function coversHost(entry: string, remote: Extract<Remote, { kind: "ssh" 
   return host !== undefined && fits(host, given) && fits(user, remote.user) && fits(port, remote.port);
 }
 
-/** The one host that `text` names, written as an entry with no wildcards. */
+/** Parses `[USER@]HOST[:PORT]`. Undefined if it is malformed or has wildcards. */
 export function parseHost(text: string): Remote | undefined {
   const [, user, address, name, port] = (/[*?]/.test(text) ? null : HOST_ENTRY.exec(text)) ?? [];
   const host = address ?? name;

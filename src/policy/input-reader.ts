@@ -1,13 +1,13 @@
 import { type Invocation, invocationOf, isShell, programOf } from "./analyze/invocation.js";
 import type { InputReader } from "./request.js";
 
-/** How typed text must be judged. With none of the three, as for an editor, it is not a command. */
+/** How typed text must be judged. If all three are empty or false, as for an editor, it is not a command. */
 export interface InputInterpretation {
-  /** The names of shells that read it and that ptygate does not drive. */
+  /** The names of the shells that read it, other than one that ptygate drives. */
   readonly shells: readonly string[];
   /** Database clients and REPLs, whose `input` rules apply. */
   readonly clients: readonly Invocation[];
-  /** It could be read by anything, so it is tried both as shell and against every `input` rule. */
+  /** Any program could read it, so it is judged both as shell text and against every `input` rule. */
   readonly unknown: boolean;
 }
 
@@ -23,7 +23,7 @@ function invocationsOf([name = "", ...rest]: readonly string[]): Invocation[] {
   // A login shell has a dash before its name.
   const invocation = invocationOf(programOf(name).replace(/^-/, ""), words);
   const [script] = invocation.tables.interpreter.length > 0 && !isShell(invocation) ? invocation.args.operands : [];
-  // A client written in Python or JavaScript shows as its interpreter.
+  // A client written in Python or JavaScript appears as its interpreter.
   const hosted = script && invocationOf(programOf(script.word.text), words.slice(script.index + 1));
   return hosted && is(hosted, "client") ? [invocation, hosted] : [invocation];
 }
@@ -38,6 +38,6 @@ export function interpretationOf(reader: InputReader): InputInterpretation {
   return { shells, clients, unknown: !isEdited && (!isKnown || reader.shellBehind) };
 }
 
-/** Whether a shell is known to take what is typed as commands. */
+/** Whether a shell is known to run the typed text as commands. */
 export const readsAsShell = (reader: InputReader): boolean =>
   reader.kind === "shell" || interpretationOf(reader).shells.length > 0;

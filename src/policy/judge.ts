@@ -8,7 +8,10 @@ import { skippedMatchesMatter } from "./match/skipped-glob-matches.js";
 import type { Request } from "./request.js";
 import type { Allowed, Match, Verdict } from "./verdict.js";
 
-/** Throws GateError for a command that is too long or too deeply nested, and for nothing else. */
+/**
+ * Analyzes a request into steps (`analyze/`), matches them against the rules (`match/`), and returns the strictest
+ * result. Throws GateError for a command that is too long or too deeply nested, and for nothing else.
+ */
 export function judge<R extends Request>(request: R, facts: Facts): Verdict<R> {
   const quick = analyzeRequest(request, facts);
   const found = new RuleMatcher(facts, request, quick).matches();
@@ -18,21 +21,21 @@ export function judge<R extends Request>(request: R, facts: Facts): Verdict<R> {
     match.decision === "deny" || (match.decision === "ask" && !facts.approved?.(match));
   const first = rules.find(stops);
   if (!first) return { decision: "allow", request, rules } as unknown as Allowed<R>;
-  // The match that stops the request leads, ahead of any as strict that were approved.
+  // The match that stops the request comes first, ahead of equally strict ones that were approved.
   return {
     decision: first.decision === "deny" ? "deny" : "ask",
     rules: [first, ...rules.filter((match) => match !== first)],
   };
 }
 
-/** The request with nothing summarized. Undefined if that could add nothing to the verdict on the `quick` pass. */
+/** The exact pass, which summarizes nothing (see `shell/limits.ts`). Undefined if it could not change the verdict. */
 function analyzeExactly(request: Request, facts: Facts, quick: CommandAnalyzer): CommandAnalyzer | undefined {
   if (!quick.needsExactPass || !canStop(facts.policy)) return undefined;
   const { exceeded, isIncomplete } = quick.budget;
   const isOnlyMatches =
     !isIncomplete && [...exceeded].every((limit) => limit === "globMatches" || limit === "loopMatches");
   if (isOnlyMatches && !skippedMatchesMatter(quick)) return undefined;
-  // Where the quick pass left out more than numbers, it has not seen all the places that they reach.
+  // If the quick pass skipped more than numbers, it has not seen everywhere that the numbers are used.
   const isOnlyNumbers = !isIncomplete && exceeded.size === 1 && exceeded.has("numbers");
   const matter = (line: CommandAnalyzer): boolean => line.budget.exceeded.has("numbers") && numbersMatter(line);
   const line = isOnlyNumbers ? quick : analyzeRequest(request, facts, { isExact: true, summarizesNumbers: true });

@@ -9,7 +9,7 @@ import { PathGlob } from "./paths/path-glob.js";
 import { SimulatedDisk } from "./paths/simulated-disk.js";
 import type { Remote } from "./request.js";
 
-/** Whether `glob` matches the real path `device`, or a link that leads there. */
+/** Whether `glob` matches the real path `device`, or a symlink to it. */
 export function coversDevice(glob: string, device: string, { files, home }: Facts): boolean {
   if (new PathGlob(glob, { home, workspace: "/" }, false).test(device)) return true;
   const disk = new SimulatedDisk(files);

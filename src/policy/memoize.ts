@@ -1,4 +1,4 @@
-/** Makes something from a rule or table entry when it is first needed, and keeps it as long as that lives. */
+/** Caches a function's result for as long as its argument, such as a rule or a table entry, is alive. */
 export function memoize<Key extends object, Value>(make: (key: Key) => Value): (key: Key) => Value {
   const made = new WeakMap<Key, Value>();
   return (key) => {

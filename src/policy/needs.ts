@@ -1,20 +1,20 @@
 import { listOf, type NeedsDefinition } from "./rules/rule-schema.js";
 
-/** What an approved command must have beyond the sandbox. */
+/** What an approved command needs beyond the sandbox. */
 export interface Needs {
   /** Credentials and sockets, as written: a path may start with `~`, or be `$NAME`. */
   readonly read: readonly string[];
   readonly write: readonly string[];
-  /** Where the command itself says that it changes something. What is hidden in there stays hidden. */
+  /** The paths that the command line says it changes. Hidden paths inside them stay hidden. */
   readonly changed: readonly string[];
   /** Globs of dropped variables. */
   readonly env: readonly string[];
-  /** It pushes, perhaps to a repository on this machine. */
+  /** The command pushes, perhaps to a repository on this machine. */
   readonly remotes: boolean;
   readonly network: boolean;
-  /** No sandbox would do. */
+  /** The command cannot work in any sandbox. */
   readonly unconfined: boolean;
-  /** It gains its rights from a setuid program, which the exec gate rules out. */
+  /** The command gets its privileges from a setuid program, which cannot run under the exec gate. */
   readonly setuid: boolean;
 }
 

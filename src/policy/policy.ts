@@ -9,7 +9,7 @@ export interface PathEntry {
   readonly glob: string;
   /** `FILE:LINE` */
   readonly source: string;
-  /** It comes with the level, not from a person's file. */
+  /** It comes from the level's preset, not from a custom file. */
   readonly preset: boolean;
 }
 
@@ -27,13 +27,13 @@ export interface VariableLists {
 }
 
 type Table<Name extends keyof PolicyFile> = Readonly<NonNullable<PolicyFile[Name]>>;
-/** A table of which every preset gives all keys but the `Optional` ones. */
+/** A table in which every preset gives all keys except the `Optional` ones. */
 type Complete<Name extends keyof PolicyFile, Optional extends keyof Table<Name> = never> = Table<Name> &
   Required<Omit<Table<Name>, Optional>>;
 
-/** The merged settings. `load/file-schema.ts` describes each key. Paths of files are absolute here. */
+/** The merged settings. `load/file-schema.ts` describes each key. File paths are absolute here. */
 export interface Settings {
-  /** The lists from policy files and, separately, the level's own, which decide only the names that those leave open. */
+  /** The custom lists, and the preset's, which decide only the names that the custom lists do not match. */
   readonly env: VariableLists & { readonly preset: VariableLists };
   readonly terminal: Complete<"terminal">;
   readonly log: Complete<"log">;
@@ -50,19 +50,19 @@ export interface Settings {
   readonly audit: Complete<"audit", "retain_days" | "retain_bytes" | "forward_url" | "forward_token_file">;
 }
 
-/** All layers, merged. It never changes: an edit makes a new one. */
+/** All layers, merged. Immutable: an edit creates a new one. */
 export interface Policy {
-  /** Equal for policies of equal effect, and different otherwise, credentials aside. */
+  /** Equal exactly when two policies have the same effect, ignoring credentials. */
   readonly hash: string;
   readonly level: Level;
   readonly settings: Settings;
   readonly paths: PathLists;
   readonly rules: RuleSet;
-  /** Apart from `settings`, which are shown and stored, since these hold credentials. */
+  /** These contain credentials, so they are separate from `settings`, which are shown and stored. */
   readonly upstreams: readonly Upstream[];
   readonly arguments: readonly ArgumentDeclaration[];
   /** The files that were read, in the order of their layers. */
   readonly files: readonly string[];
-  /** What a person should know though it loaded, such as the parts of an untrusted project layer that were left out. */
+  /** Problems that did not prevent loading, such as ignored statements of an untrusted project layer. */
   readonly warnings: readonly string[];
 }

@@ -1,8 +1,8 @@
-/** Who will read typed text. */
+/** What will read typed text. */
 export interface InputReader {
   /**
    * `shell`: a shell that ptygate drives, at its prompt or in a continued line.
-   * `program`: `programs` wait for the keyboard. `unknown`: nobody is reading yet, or it cannot be seen.
+   * `program`: `programs` are waiting for input. `unknown`: nothing is reading yet, or the reader cannot be seen.
    */
   readonly kind: "shell" | "program" | "unknown";
   /** The argv of each process in the foreground group, as far as it can be seen. */
@@ -11,7 +11,7 @@ export interface InputReader {
   readonly shellBehind: boolean;
 }
 
-/** Where a terminal's shell or console is, when that is not this machine. Only the text layer sees what runs there. */
+/** The host or device of a remote terminal. Only the line check applies there: it has no exec gate or sandbox. */
 export type Remote =
   | { readonly kind: "ssh"; readonly host: string; readonly user?: string; readonly port?: number }
   | { readonly kind: "serial"; readonly device: string };
@@ -22,23 +22,23 @@ export function remoteName(remote: Remote): string {
   return `${user ? `${user}@` : ""}${port && host.includes(":") ? `[${host}]` : host}${port ? `:${port}` : ""}`;
 }
 
-/** What a server says of its own tool, as far as that can make a verdict stricter. */
+/** The tool annotations from a server that can make a verdict stricter. */
 export const ANNOTATIONS = ["destructive", "writes", "open_world"] as const;
 export type Annotation = (typeof ANNOTATIONS)[number];
 
 export interface UpstreamCall {
   readonly server: string;
   readonly arguments: Readonly<Record<string, unknown>>;
-  /** The tool's other spellings, where its own name had to be changed for clients. */
+  /** The tool's other names, if its own had to be changed for clients. */
   readonly aliases: readonly string[];
   readonly annotations: readonly Annotation[];
   /** The arguments that the tool's schema requires. */
   readonly required: readonly string[];
-  /** Where a stdio server runs, if not in the workspace. One that `isOwn` is empty, and read-only in a sandbox. */
+  /** A stdio server's working directory, if not the workspace. With `isOwn` it is empty, and read-only in a sandbox. */
   readonly directory?: { readonly path: string; readonly isOwn: boolean };
 }
 
-/** Any tool call. One of ptygate's own that starts or types nothing meets only the rules on tool and principal. */
+/** Any tool call. For a ptygate tool that starts and types nothing, only the rules on tool and principal apply. */
 export interface ToolRequest {
   readonly kind: "tool";
   readonly tool: string;
@@ -50,14 +50,14 @@ export interface RunRequest {
   readonly tool: string;
   readonly remote?: Remote;
   readonly command: string;
-  /** It is to run outside the sandbox. */
+  /** Run outside the sandbox. */
   readonly unconfined?: true;
 }
 
 export interface OpenRequest {
   readonly kind: "open";
   readonly tool: string;
-  /** With one, `shell` and `cwd` are the far side's, and empty where they are left to it. */
+  /** If set, `shell` and `cwd` refer to the remote host, and are empty for its defaults. */
   readonly remote?: Remote;
   /** Shell text that runs in place of an interactive shell. */
   readonly command?: string;
@@ -81,7 +81,7 @@ export interface InputRequest {
   readonly submitted: string;
   /** Editing keys (history, completion) changed a submitted line, so `submitted` is only a guess. */
   readonly edited: boolean;
-  /** There was too much pending or submitted text to follow, so the reader may take more than `submitted` shows. */
+  /** There was too much pending or submitted text to track, so the reader may get more than `submitted` shows. */
   readonly isPartial?: boolean;
   readonly reader: InputReader;
 }
@@ -89,7 +89,7 @@ export interface InputRequest {
 /** A program that the exec gate holds. */
 export interface ExecRequest {
   readonly kind: "exec";
-  /** The tool whose call began its command. */
+  /** The tool whose call started the command. */
   readonly tool: string;
   /** What the kernel loaded. For a script, that is its interpreter. */
   readonly file: string;

@@ -2,7 +2,7 @@ import { isExactName, variableFilter } from "./environment-filter.js";
 import { rankOf } from "./levels.js";
 import type { PathEntry, Policy, Settings } from "./policy.js";
 
-/** Compares the lists, so where two different globs might overlap it says no. */
+/** Compares the lists as text, so it returns false where two different globs might overlap. */
 function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean {
   if (than.drop.length + than.preset.drop.length === 0) return true;
   const extraKeeps = candidate.keep.filter((glob) => !than.keep.includes(glob));
@@ -12,7 +12,7 @@ function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean
   );
 }
 
-/** What a terminal keeps of the policy that it was opened under. */
+/** The parts of a policy that are fixed when a terminal opens. */
 export interface TerminalPolicy extends Pick<Policy, "hash" | "level" | "paths"> {
   readonly settings: Pick<Settings, "env" | "terminal" | "sandbox"> & {
     readonly limits: Pick<Settings["limits"], "processes" | "memory_mb">;
@@ -23,7 +23,7 @@ export interface TerminalPolicy extends Pick<Policy, "hash" | "level" | "paths">
 const includesAll = (list: readonly PathEntry[], others: readonly PathEntry[]): boolean =>
   others.every(({ glob, preset }) => preset || list.some((entry) => entry.glob === glob));
 
-/** A level's own entries follow from the level, which is compared apart. */
+/** Preset entries follow from the level, which is compared separately. */
 function confinesNoLess({ paths, settings }: TerminalPolicy, than: Policy): boolean {
   return (
     includesAll(paths.hide, than.paths.hide) &&
@@ -36,8 +36,8 @@ function confinesNoLess({ paths, settings }: TerminalPolicy, than: Policy): bool
 }
 
 /**
- * Whether a terminal opened under `candidate` may serve a client whose policy is `than`. It keeps only its level, its
- * environment and its sandbox from its opening: each call and program is judged by the caller's present policy.
+ * Whether a terminal opened under `candidate` may serve a client whose policy is `than`. Only its level, environment
+ * and sandbox are fixed at opening: each call and program is judged by the caller's current policy.
  */
 export function isAtLeastAsStrict(candidate: TerminalPolicy, than: Policy): boolean {
   if (candidate.hash === than.hash) return true;

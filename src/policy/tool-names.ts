@@ -1,4 +1,4 @@
-/** The tools of the compatible toolsets that do each core tool's work. A name means the same in every toolset that has it. */
+/** For each core tool, the tools of the compatible toolsets that do its work. A name means the same in every toolset. */
 const EQUIVALENT_TOOLS: Readonly<Record<string, string>> = {
   terminal_run: "run_in_terminal",
   terminal_open:
@@ -19,5 +19,5 @@ for (const [core, tools] of Object.entries(EQUIVALENT_TOOLS)) {
   for (const tool of tools.split(" ")) NAMES.set(tool, [...(NAMES.get(tool) ?? [tool]), core]);
 }
 
-/** A call meets the rules and limits on its own name and on the core tools behind it, so no toolset dodges one. */
+/** Rules and limits apply to a call under its own name and its core tools' names, so that no toolset evades them. */
 export const namesOfTool = (tool: string): readonly string[] => NAMES.get(tool) ?? [tool];

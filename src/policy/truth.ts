@@ -1,4 +1,4 @@
-/** MAYBE: it depends on something unknown until the command runs. Ordered, so "and" is a min and "or" a max. */
+/** Three-valued logic. MAYBE depends on something unknown until the command runs. "And" is a min and "or" a max. */
 export const NO = 0;
 export const MAYBE = 1;
 export const YES = 2;

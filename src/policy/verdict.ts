@@ -15,31 +15,31 @@ export interface Match {
   /** The risky part, as offsets into the request's `command` or `submitted`. */
   readonly span?: readonly [start: number, end: number];
   /**
-   * For an `ask`: the start of what the rule saw, and the arguments that it names. `span` may be a whole script around
-   * that, or leave out the input.
+   * For an `ask`: the start of the matched command, and the arguments that the rule names. `span` alone may cover a
+   * whole script, or omit the input.
    */
   readonly matched?: { readonly command: string; readonly keywords: readonly string[]; readonly input?: string };
   /** The resolved local paths that made the rule match. */
   readonly paths?: readonly string[];
-  /** What the command would destroy. `files` are `paths`; the others are in the repository at `paths[0]`. */
+  /** What the command would destroy. `files` means `paths`; the others are in the repository at `paths[0]`. */
   readonly loses?: "files" | "changes" | "untracked";
-  /** For an `ask` that `loses`: where to count that. Those of `files` are the whole request's, whichever rule matched. */
+  /** For an `ask` with `loses`: where to count the loss. For `files` these cover the whole request, whichever rule matched. */
   readonly targets?: readonly LossTarget[];
   /** It matched because something is unknown until the command runs, so no standing grant may cover it. */
   readonly unsettled?: boolean;
-  /** A person's `allow`, which also lifts the ask-by-default for all that the command starts. */
+  /** A custom `allow`, which also exempts all of the command's child programs from level high's ask-by-default. */
   readonly liftsTree?: boolean;
-  /** For an `ask`: what the command must have beyond the sandbox once it is approved. */
+  /** For an `ask`: what the command needs beyond the sandbox once it is approved. */
   readonly needs?: Needs;
   /** For an `ask`: how many different people must approve. */
   readonly quorum?: number;
 }
 
 declare class Judged {
-  private seal: never; // No literal or edited copy passes for one.
+  private seal: never; // Makes the type nominal, so an object literal or a modified copy is rejected.
 }
 
-/** What a terminal takes in place of a bare string, so that what was judged is what runs. */
+/** A terminal accepts this instead of a string, so that what was judged is what runs. */
 export interface Allowed<R extends Request = Request> extends Judged {
   readonly decision: "allow";
   readonly request: R;

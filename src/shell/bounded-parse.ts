@@ -1,4 +1,4 @@
-// The parser rereads the rest of the text for each substitution that is left open, up to 256 times.
+// Bounds the parser's time: it rescans the rest of the text for each unclosed substitution, up to 256 times.
 import { runInNewContext } from "node:vm";
 import { type ParsedScript, parse } from "unbash";
 import { OverBudget } from "./budget.js";
@@ -15,7 +15,7 @@ export function checkNesting(script: ParsedScript): ParsedScript {
   return script;
 }
 
-/** Counting brackets ignores quotes, so the parser is asked whether the text up to there is really inside a substitution. */
+/** Counting brackets ignores quotes, so the parser confirms that the text up to there is really inside a substitution. */
 function seemsTooDeep(text: string): boolean {
   let depth = 0;
   for (const { 0: token, index } of text.matchAll(/[$<>]\(|\)/g)) {
@@ -28,7 +28,7 @@ function seemsTooDeep(text: string): boolean {
   return false;
 }
 
-/** Quoted brackets can hide any depth from a count. Only a `vm` timeout can stop a call that does not return. */
+/** Quoted brackets can hide any depth from the count. Only a `vm` timeout can stop a synchronous call. */
 function timedParse(text: string): ParsedScript {
   if (text.length < LONG_LENGTH || !/[$<>]\(/.test(text)) return parse(text);
   try {

@@ -5,15 +5,15 @@ const WORK_PER_ITEM = 2000;
 
 export class OverBudget extends Error {}
 
-/** `summarizesNumbers`: no rule can tell the numbers of a range apart, so ranges stay summarized. */
+/** `summarizesNumbers`: keep number ranges summarized, on the assumption that no rule distinguishes their numbers. */
 export type AnalysisPass =
   { readonly isExact: false } | { readonly isExact: true; readonly summarizesNumbers: boolean };
 
-/** Bounds one pass over a request, whatever its loops, braces and variables multiply to, and records what it left out. */
+/** Bounds one pass over a request, however its loops, braces and variables multiply, and records what was skipped. */
 export class Budget {
-  /** The quick limits past which something was summarized. */
+  /** The quick limits that were exceeded, each of which led to a summary. */
   readonly exceeded = new Set<QuickLimit>();
-  /** Something was left out with no summary in its place. */
+  /** Something was skipped without a summary. */
   isIncomplete = false;
   readonly maxSteps: number;
   globNamesLeft: number;
@@ -38,14 +38,14 @@ export class Budget {
     if (!(this.left >= 0)) throw new OverBudget();
   }
 
-  /** Allows for the work on a list of `count` matches or numbers. */
+  /** Extends the budget for a list of `count` glob matches or numbers. */
   allowFor(count: number): void {
     const units = Math.min(WORK_PER_ITEM * count, this.listWorkLeft);
     this.listWorkLeft -= units;
     this.left += units;
   }
 
-  /** Whether something of `size` must be summarized. The exact pass pays `cost` for it instead. */
+  /** Whether something of `size` must be summarized. The exact pass spends `cost` on it instead. */
   exceeds(limit: QuickLimit, size: number, cost = size): boolean {
     if (size <= this.limits.quick[limit]) return false;
     if (this.pass.isExact && !(limit === "numbers" && this.pass.summarizesNumbers)) {
@@ -56,7 +56,7 @@ export class Budget {
     return true;
   }
 
-  /** As many of the first `items` as this pass reads. */
+  /** The first `items`, as many as this pass analyzes. */
   take<T>(limit: QuickLimit, items: readonly T[]): readonly T[] {
     return this.exceeds(limit, items.length) ? items.slice(0, this.limits.quick[limit]) : items;
   }

@@ -1,19 +1,19 @@
-// Judging blocks the daemon, so its work is bounded. A request is first read in a quick pass, which summarizes what is
-// past a quick limit. If it did, an exact pass reads the request again with no summaries. What that pass cannot finish
-// is too complex. So a limit changes how long a verdict takes, or makes it ask, and never lets a rule miss.
+// Judging blocks the daemon, so its work is bounded. A quick pass analyzes a request first, and summarizes whatever
+// exceeds a quick limit. If anything did, an exact pass follows, with no summaries. A request that the exact pass cannot
+// finish is "too complex". So a limit can slow a verdict or make it ask, but never lets a rule miss.
 import { GateError } from "../common/errors.js";
 
-/** Past one of these, the quick pass goes on with a summary. */
+/** Past one of these, the quick pass continues with a summary. */
 const QUICK = {
-  /** Matches of one glob, each of which is resolved and tried against the rules. */
+  /** Matches of one glob, each of which is resolved and matched against the rules. */
   globMatches: 500,
   /** Numbers in one brace range. */
   numbers: 16,
-  /** Times that a `for` body is read, multiplied through nested loops. */
+  /** Times that a `for` body is walked, multiplied through nested loops. */
   loopRounds: 48,
-  /** Matches of a glob for which a `for` body is read. */
+  /** Matches of a glob for which a `for` body is walked. */
   loopMatches: 4,
-  /** Times that a `while` body is read until its variables stop changing. */
+  /** Times that a `while` body is walked until its variables stop changing. */
   loopPasses: 3,
   /** Known variables. Each assignment copies the table. */
   variables: 64,
@@ -37,7 +37,7 @@ const QUICK = {
   fedItems: 32,
   /** Parts of an argument such as `a=b,c:d`, each of which may be a path. */
   pathPieces: 8,
-  /** Output options of a downloader, each of which may be the folder for every URL. */
+  /** Output options of a downloader, each of which may be the directory for every URL. */
   downloadFolders: 2,
 };
 
@@ -47,9 +47,9 @@ export type QuickLimit = keyof typeof QUICK;
 interface PassLimits {
   /** Units of work, on top of an allowance for the request's length. */
   readonly work: number;
-  /** Further units that glob matches and number ranges can bring, so that only they make a pass long. */
+  /** Extra units available only to glob matches and number ranges, so that nothing else makes a pass long. */
   readonly listWork: number;
-  /** Commands and assignments, each of which is tried against the rules. */
+  /** Commands and assignments, each of which is matched against the rules. */
   readonly steps: number;
   /** Directory entries that all globs together are compared with. */
   readonly globNames: number;
@@ -59,7 +59,7 @@ export interface Limits {
   readonly quick: Readonly<Record<QuickLimit, number>>;
   readonly quickPass: PassLimits;
   readonly exactPass: PassLimits;
-  /** Entries that are listed of one folder. A glob in a larger one is too complex. */
+  /** Entries listed from one directory. A glob in a larger one is too complex. */
   readonly folderNames: number;
   /** Past these, every path counts as tracked by git, so none is disposable. */
   readonly git: { readonly repositories: number; readonly comparisons: number; readonly timeoutMs: number };
@@ -76,23 +76,23 @@ export const LIMITS: Limits = {
 /** A longer or deeper request is refused, at every level. */
 export const MAX_COMMAND_BYTES = 1024 * 1024;
 export const MAX_NESTING = 64;
-/** So is an upstream call with more paths and commands. */
+/** An upstream call with more paths and commands is refused. */
 export const MAX_JUDGED_VALUES = 1000;
 /** Text that takes longer to parse is too complex. */
 export const PARSE_TIMEOUT_MS = 3000;
-/** So is a glob with a longer part between slashes, since compiling it takes quadratic time. */
+/** A glob with a longer path segment is too complex, since compiling it takes quadratic time. */
 export const MAX_GLOB_PART_LENGTH = 4096;
-/** So is typed text past these: the ways in which pending text may have been read, each of which costs a verdict, */
+/** Typed text with more possible interpretations of its pending input is too complex. Each one costs a verdict. */
 export const MAX_DRAFTS = 8;
-/** the statements that Ctrl+C separates in one call, */
+/** A call with more statements separated by Ctrl+C is too complex. */
 export const MAX_SUBMISSIONS = 16;
-/** and the characters of a client's open statement, which is judged again with each line. */
+/** A longer unfinished statement at a client's prompt is too complex. It is judged again with each line. */
 export const MAX_STATEMENT_LENGTH = 32_768;
-/** A tree with more entries is taken to hold work that is older than the command. */
+/** A tree with more entries is assumed to contain work that is older than the command. */
 export const MAX_OLDER_WORK_ENTRIES = 20_000;
 /**
- * Each `cd` that may fail doubles the possible directories. Past this many, one that does not exist, under a possible
- * directory that does not exist either, is unknown. Under a person's own path rules, all are followed.
+ * Each `cd` that may fail doubles the possible directories. Past this many, a `cd` from one missing directory to
+ * another gives an unknown directory. With custom path rules, all are tracked.
  */
 export const MAX_ABSENT_DIRECTORIES = 64;
 

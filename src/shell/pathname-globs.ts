@@ -4,7 +4,7 @@ import { hasGap, SOME } from "./word.js";
 import { type WordGlob, wordGlob } from "./word-glob.js";
 
 const SIMPLE_WILDCARD = /\\(.)|\*+|\?/gs;
-/** The last alternative takes a bracket that is never closed in one step, so that a run of them is scanned once. */
+/** The last alternative consumes an unclosed bracket in one step, so that a run of them is scanned only once. */
 const WILDCARD = new RegExp(`${SIMPLE_WILDCARD.source}|\\[[!^]?\\]?[^\\]/]*\\]|(\\[[^\\]/]*)`, "gs");
 
 export const escapeGlob = (text: string): string => text.replace(/[\\*?[\]{}]/g, "\\$&");
@@ -17,7 +17,7 @@ export const outlineOf = (glob: string): string =>
       escaped ?? unclosed?.replace(SIMPLE_WILDCARD, (_all, inner) => inner ?? SOME) ?? SOME,
   );
 
-/** Where the shell's classes are beyond `wordGlob`, it matches more than the shell would. */
+/** Character classes that `wordGlob` does not support are widened, so this may match more than the shell would. */
 export function shellGlob(glob: string): WordGlob {
   try {
     return wordGlob([glob.replace(/\[[!^]?\[:\w+:\]\]/g, "?").replace(/\\.|[{}]/gs, (s) => (s[1] ? s : `\\${s}`))]);
@@ -26,14 +26,14 @@ export function shellGlob(glob: string): WordGlob {
   }
 }
 
-/** For one part of a glob, between slashes. A name with a dot in front matches only a part that has one too. */
+/** Matches one path segment of a glob. A dot file matches only a segment that starts with a dot. */
 export function nameMatcher(part: string): (name: string) => boolean {
   const pattern = shellGlob(part);
   const dotted = outlineOf(part).startsWith(".");
   return (name) => (dotted || !name.startsWith(".")) && pattern.test(name);
 }
 
-/** Expands globs against the disk, looking at a bounded number of names for a whole line. */
+/** Expands globs against the disk, comparing a bounded number of names for a whole line. */
 export class Globber {
   /** Each glob that matched something, with all of its matches. */
   readonly expanded: { readonly glob: string; readonly cwds: readonly string[]; readonly paths: readonly string[] }[] =
@@ -62,7 +62,7 @@ export class Globber {
           continue;
         }
         if (part.length > MAX_GLOB_PART_LENGTH) {
-          // No name is long enough for most such text, which is data and not meant as a glob.
+          // Such text is usually data, not a glob, and too long to match any file name.
           complete &&= literal.replaceAll(SOME, "").length > NAME_MAX;
           paths = [];
         }

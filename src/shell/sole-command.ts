@@ -36,7 +36,7 @@ const onlyWrites = ({ redirects }: Command): boolean =>
       WRITES.test(operator) && (!descriptor || (descriptor.type === "FileDescriptor" && descriptor.value > 0)),
   );
 
-/** A sourced file is taken to only set things up, unless it may be the keyboard itself. */
+/** A sourced file is assumed not to read the keyboard, unless the file may be the terminal itself. */
 function neverReadsKeyboard(command: Command): boolean {
   const [name, file = ""] = argvOf(command);
   if (name === "source" || name === ".") return !/[$*?[{]|(^|\/)(dev|proc|stdin|tty|\d+)(\/|$)/.test(file);
@@ -51,6 +51,6 @@ export function foregroundCommandOf(text: string): string[] | undefined {
   const commands = parts.filter((part) => part.type === "Command");
   const last = commands.at(-1);
   if (!last?.name || commands.length < parts.length || !commands.every(onlyWrites)) return undefined;
-  // Of a name from a variable, not even the last part is known: it may split into several words.
+  // If the name has a variable, even its last segment is unknown: it may split into several words.
   return /[$*?[{]/.test(last.name.text) || !commands.slice(0, -1).every(neverReadsKeyboard) ? undefined : argvOf(last);
 }

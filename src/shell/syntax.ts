@@ -4,7 +4,7 @@ import { boundedParse } from "./bounded-parse.js";
 const NEEDS_MORE = /^expected (command (after|in)|compound command|'(do|done|then|fi|esac|\}|\)|\]\])')/;
 const ONLY_COMMENTS = /^\s*(#[^\n]*\s*)?$/;
 
-/** unbash reports neither a heredoc with no end nor a backslash before nothing. */
+/** unbash reports neither an unterminated heredoc nor a trailing backslash. */
 function hasOpenEnd(script: ParsedScript, text: string): boolean {
   const continued = text.endsWith("\\") || text.endsWith("\\\n");
   if (!continued && !text.includes("<<")) return false;
@@ -25,7 +25,7 @@ function hasOpenEnd(script: ParsedScript, text: string): boolean {
 
 export interface Syntax {
   readonly script: ParsedScript;
-  /** `incomplete`: bash would wait for more. Faults inside substitutions are on their own scripts. */
+  /** `incomplete`: bash would wait for more. Errors inside substitutions are reported on their own scripts. */
   readonly error?: "incomplete" | "invalid";
 }
 
@@ -55,7 +55,7 @@ const isBrokenFrom = (text: string, start: number): boolean =>
   text[start + 2] !== "(" &&
   /^unexpected token '[^)]/.test(boundedParse(text.slice(start + 2)).errors?.[0]?.message ?? "");
 
-/** A last backslash, or a heredoc that ends with the only line: given as a whole, such text runs as it was parsed. */
+/** Whether the text only has a trailing backslash, or is one line with an empty heredoc. As a script, it runs as parsed. */
 export const endsOpenOnly = ({ script }: Syntax, text: string): boolean =>
   !script.errors?.length && !(text.includes("<<") && text.trimEnd().includes("\n"));
 
@@ -65,7 +65,7 @@ const NO_EXPANSION = /'[^']*'|\\.|\$\{?!|\[!|("(?:[^"\\]|\\.)*")/gs;
 export const usesHistoryExpansion = (text: string): boolean =>
   /^\^|![^\s=("]/m.test(text.replace(NO_EXPANSION, (_, quoted) => quoted ?? "_"));
 
-/** All that is below `root`, also inside substitutions, and `root` itself. */
+/** `root` and all its descendants, including those inside substitutions. */
 export function nodesOf(root: SyntaxNode): SyntaxNode[] {
   const nodes = [root];
   for (const node of nodes) forEachChild(node, (child) => nodes.push(child));

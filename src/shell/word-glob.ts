@@ -1,4 +1,4 @@
-/** A glob on one word. Unlike a path glob its `*` crosses `/`, and it never backtracks, since agents choose the words. */
+/** A glob for one word. Unlike a path glob's, its `*` matches `/`. It never backtracks, since agents choose the words. */
 export interface WordGlob {
   test(word: string): boolean;
   /** Whether some word that starts with `head` and ends with `tail` could match. */
@@ -7,13 +7,13 @@ export interface WordGlob {
 
 const TOKEN = /\\.|\[[^\]]+\]|./gsu;
 const BRACES = /(?<!\\)\{([^{}]*,[^{}]*)\}/;
-/** With the `u` flag, a regular expression would refuse classes that a shell takes. */
+/** One code point, without the `u` flag, which would reject character classes that a shell accepts. */
 const ANY_CHARACTER = "(?:[\\uD800-\\uDBFF][\\uDC00-\\uDFFF]|(?![\\uD800-\\uDBFF][\\uDC00-\\uDFFF]).)";
 const MAX_ALTERNATIVES = 4096;
 
 export const isPlainGlob = (glob: string): boolean => !/[*?\\]|\[.+\]|\{.*,/.test(glob);
 
-/** `{a,b}c` is `ac` and `bc`. */
+/** Expands `{a,b}c` to `ac` and `bc`. */
 export function alternativesOf(glob: string): string[] {
   const done: string[] = [];
   const open = [glob];

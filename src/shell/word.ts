@@ -1,4 +1,5 @@
-// What is not known until a command runs stands in its text as a Unicode noncharacter, so it survives joining and reparsing.
+// Text that is unknown until a command runs is a "gap". It is marked by a Unicode noncharacter, which survives joining
+// and reparsing.
 
 /** Any text at all. */
 export const UNKNOWN = "\uFDD0";
@@ -6,7 +7,7 @@ export const UNKNOWN = "\uFDD0";
 export const FETCHED = "\uFDD1";
 /** One plain name or number: no option, no `/`, no shell syntax. */
 export const NAME = "\uFDD2";
-/** Each of several names, as a glob or a search gives them. */
+/** Any of several names, as a glob or a search produces them. */
 export const SOME = "\uFDD3";
 
 const ANYTHING = /[\uFDD0\uFDD1]/;
@@ -16,7 +17,7 @@ export const isUnknown = (text: string): boolean => ANYTHING.test(text);
 export const hasGap = (text: string): boolean => ANY_GAP.test(text);
 export const knownRuns = (text: string): string[] => text.split(ANY_GAP);
 
-/** What can be said of text made from `sources` in some unknown way. */
+/** The gap for text that is derived from `sources` in some unknown way. */
 export const unknownFrom = (...sources: (string | undefined)[]): string =>
   sources.some((source) => source?.includes(FETCHED)) ? FETCHED : UNKNOWN;
 
@@ -31,10 +32,10 @@ export const shown = (text: string): string => text.replace(/[\uFDD0-\uFDD3]/g, 
 
 export type Span = readonly [start: number, end: number];
 
-/** How to list all the names that a word is one of. Only the count of what would be lost reads it. */
+/** How to list all the names that a word may be. It is used only to count what would be lost. */
 export type Listing =
   | { readonly kind: "glob"; readonly glob: string; readonly isExact: boolean }
-  /** `action` spans the arguments that are given the names. */
+  /** `action` is the range of the arguments that act on the names. */
   | { readonly kind: "find"; readonly args: readonly string[]; readonly action: Span };
 
 /** One argument, after expansion. */
@@ -43,12 +44,12 @@ export interface Word {
   /** The glob that it came from, with SOME for each wildcard. */
   readonly pattern?: string;
   readonly listing?: Listing;
-  /** What reading it gives, when it is a process substitution. */
+  /** For a process substitution: what reading it gives. */
   readonly content?: string;
 }
 
 export const lastName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
-/** Their texts, and before a glob's matches its pattern, which holds whatever is on the disk by then. */
+/** The words' texts. A glob's pattern comes before its matches, to cover files created before the command runs. */
 export const withPatterns = (words: readonly Word[]): string[] =>
   words.flatMap(({ text, pattern }, at) => (pattern && pattern !== words[at - 1]?.pattern ? [pattern, text] : [text]));

@@ -27,19 +27,19 @@ function textsOf(request: Request): string[] {
   return [request.command ?? "", request.shell, request.cwd, ...Object.entries(request.env).flat()];
 }
 
-/** Where PTYGATE_HOME is set it holds all of ptygate's own files, so a path through it is one of them. */
+/** When PTYGATE_HOME is set it contains all of ptygate's files, so a path that uses the variable is treated as one of them. */
 function startingState(cwd: string, { facts: { home, own }, budget }: CommandAnalyzer): State {
   return withVariable(initialState([cwd], home, budget), "PTYGATE_HOME", [own[0] ?? UNKNOWN]);
 }
 
-/** A remote login begins at home. */
+/** A remote login starts in the home directory. */
 function directoryOf(request: Request, facts: Facts): string {
   if (request.kind !== "open") return facts.cwd;
   return request.remote ? resolve(REMOTE_HOME, expandHome(request.cwd, ".")) : resolve(facts.cwd, request.cwd);
 }
 
 function analyzeOpen(request: OpenRequest, start: State, line: CommandAnalyzer, scope: Scope): void {
-  // What is not in `command` has no span to point at.
+  // The shell, directory and variables are not part of `command`, so they have no span.
   const around: Scope = { ...lineScope(0), host: scope.host, nested: true, via: [...scope.via, "terminal_open"] };
   let state = start;
   line.mention(
@@ -79,7 +79,7 @@ function analyzeInput(
     const recalls = usesHistoryExpansion(submitted) || line.steps.some(({ program }) => program === "r");
     if (recalls) line.report("unknown-code", scope);
   }
-  // At its prompt zsh has no comments, unless it was told to.
+  // Interactive zsh does not treat `#` as a comment by default.
   if (shells.includes("zsh") && submitted.includes("#"))
     line.shell.tentativeScript(submitted.replaceAll("#", "\\#"), state, scope);
 
@@ -91,7 +91,7 @@ function analyzeInput(
   if (unknown && !isShellSure) line.steps.push(stepOf("typed", scope, { inputs: [submitted] }));
 }
 
-/** Everything that a request would do. Throws GateError for one that is too long or too deeply nested. */
+/** Lists every step that a request could take. Throws GateError if it is too long or too deeply nested. */
 export function analyzeRequest(
   request: Request,
   given: Facts,
@@ -99,7 +99,7 @@ export function analyzeRequest(
 ): CommandAnalyzer {
   const texts = textsOf(request);
   const bytes = texts.reduce((sum, text) => sum + Buffer.byteLength(text), 0);
-  // The kernel has its own limit for a program's arguments.
+  // The kernel already limits the size of a program's arguments.
   if (bytes > MAX_COMMAND_BYTES && request.kind !== "exec") {
     throw new GateError("invalid", {
       what: "The command was refused.",
@@ -121,10 +121,10 @@ export function analyzeRequest(
     else if (request.kind === "exec") analyzeExec(request, facts, line, scope);
     else if (request.kind === "input") analyzeInput(request, state, line, scope);
     else if (upstream) analyzeUpstreamArguments(request.tool, upstream, facts, line, state);
-    // What listens on a serial line may be no shell.
+    // The other end of a serial line may not be a shell, so the text is also judged as typed input.
     if (request.kind === "run" && remote?.kind === "serial")
       line.steps.push(stepOf("typed", scope, { inputs: [request.command] }));
-    // A rule on a host or device holds for all that is sent there, though it is no command.
+    // Host and device rules apply to everything sent there, so they need a step even if the text is not a command.
     if (remote && texts[0]?.trim() && line.steps.every(({ kind }) => kind === "typed")) line.mention([], state, scope);
   });
 }

@@ -3,7 +3,7 @@ import { alternativesOf, type WordGlob, wordGlob } from "../../shell/word-glob.j
 import { MAYBE, NO, type Truth, YES } from "../truth.js";
 import type { Option, ParsedArguments } from "./parse-arguments.js";
 
-/** With `speculate`, a word that is partly unknown is MAYBE where it could match. */
+/** With `speculate`, a partly unknown word gives MAYBE if it could match. */
 export function testWord(glob: WordGlob, text: string, speculate: boolean): Truth {
   if (glob.test(text)) return YES;
   return speculate && isUnknown(text) && couldMatch(glob, text) ? MAYBE : NO;
@@ -41,7 +41,7 @@ export function flagTest(spellings: readonly string[]): FlagTest {
     let truth: Truth = speculate && args.hasUnknownOption ? MAYBE : NO;
     for (const option of args.options) {
       const found = test(option, args, speculate);
-      // Programs differ in whether a later `--no-force` takes back `--force`.
+      // Programs differ in whether a later `--no-force` cancels `--force`.
       if (found === NO && truth === YES && negations.has(option.name)) truth = MAYBE;
       else if (found > truth) truth = found;
     }
@@ -51,13 +51,12 @@ export function flagTest(spellings: readonly string[]): FlagTest {
 
 export interface SubcommandMatch {
   readonly truth: Truth;
-  /** How many operands the subcommand takes up. */
   readonly operandCount: number;
 }
 
 const NOT_FOUND: SubcommandMatch = { truth: NO, operandCount: 0 };
 
-/** With `lenient`, an operand that may be an option's value may be passed over. */
+/** With `lenient`, an operand that may be an option's value can be skipped. */
 export type SubcommandTest = (args: ParsedArguments, lenient: boolean, speculate: boolean) => SubcommandMatch;
 
 function sequenceTest(text: string): SubcommandTest {
@@ -67,7 +66,7 @@ function sequenceTest(text: string): SubcommandTest {
     .map((word) => (word === "**" ? undefined : wordGlob([word])));
   return ({ operands }, lenient, speculate) => {
     let found = NOT_FOUND;
-    // Which globs could come next, as the operands go by.
+    // NFA states: the positions in `globs` that could match the next operand.
     let waiting = new Set([0]);
     for (let at = 0; waiting.size > 0; at++) {
       for (const position of waiting) if (position < globs.length && !globs[position]) waiting.add(position + 1);
@@ -82,7 +81,7 @@ function sequenceTest(text: string): SubcommandTest {
         if (glob?.test(word)) next.add(position + 1);
         else if (glob && speculate && hasGap(word) && couldMatch(glob, word)) {
           const isLate = at > 0 && (operand.mayBeOptionValue || (position > 0 && !globs[position - 1]));
-          // In `start ** approve` the first word alone says too little.
+          // For a pattern such as `start ** approve`, matching only the first word is too weak to ask about.
           const lacksEnd =
             globs.includes(undefined, position) &&
             !operands.some((other, index) => index > at && globs.at(-1)?.test(other.word.text));
@@ -117,7 +116,7 @@ const OPERAND_RANGES: Readonly<Record<string, readonly [start: number, end?: num
 
 export interface PickedArgument {
   readonly word: Word;
-  /** The argument that holds it. */
+  /** The index of the argument that contains the word. */
   readonly index: number;
 }
 

@@ -23,11 +23,11 @@ import { chainOf, commandsFromInput, directoriesOf, unwrap, type WrappedCommand 
 
 const SHELL_SCRIPT = /^(?!#!)|^#![^\n]*\b(ba|da|z|k)?sh\b/;
 
-/** Turns what the shell would start into steps, seeing through wrappers and following what the line does to files. */
+/** Turns the commands that the shell walker finds into steps. It unwraps wrappers and simulates changes to files. */
 export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
   steps: RequestStep[] = [];
   diagnostics: { readonly concern: ShellDiagnostic; readonly scope: Scope }[] = [];
-  /** Of a call to an upstream tool: its arguments show what it acts on. */
+  /** For an upstream tool call: its arguments identify what it acts on. */
   hasJudgedArguments = false;
   readonly home: string;
   readonly disk: SimulatedDisk;
@@ -50,7 +50,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     this.shell = new ShellWalker(this, this.budget);
   }
 
-  /** What was understood before the budget or the stack ran out still counts. */
+  /** Runs `analyze`. If the budget or the stack runs out, the steps found so far are kept. */
   withinBudget(scope: Scope, read: () => void): this {
     try {
       read();
@@ -60,12 +60,12 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
       this.budget.isIncomplete = true;
       this.report("too-complex", scope);
     }
-    // What the quick pass skipped and went on from is left to the exact pass.
+    // An incomplete quick pass is not reported, because the exact pass follows it.
     if (this.budget.isIncomplete && this.budget.pass.isExact) this.report("too-complex", scope);
     return this;
   }
 
-  /** This was the quick pass, and a second one would see more. */
+  /** Whether this was the quick pass, and the exact pass would find more. */
   get needsExactPass(): boolean {
     const { pass, isIncomplete, exceeded } = this.budget;
     return !pass.isExact && !this.hasTimedOut && (isIncomplete || exceeded.size > 0);
@@ -162,7 +162,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     const isPath = name.text.includes("/");
     const isLocalScript = isPath && !name.text.startsWith("/") && !isUnknown(name.text);
     if (hasGap(whole.program) && !isLocalScript) this.report("unknown-code", scope);
-    // To zsh, `{rm x}` and `repeat 2 { rm x }` are groups.
+    // zsh parses `{rm x}` and `repeat 2 { rm x }` as command groups.
     if (/^\{(?!\})/.test(name.text)) this.report("unparsable", scope);
 
     const searches = whole.tables.paths.some((entry) => entry.searches);
@@ -252,7 +252,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     return predictOutput(invocation, { workspace: this.facts.workspace, stdin: scope.stdin, read, contents, isFile });
   }
 
-  /** Remembers what a downloader or `tee` leaves in files, for a later command that runs them. */
+  /** Records what a downloader or `tee` writes to files, in case a later command runs them. */
   private recordWrittenFiles(
     { tables, args }: Invocation,
     { state }: SimpleCommand,
@@ -274,7 +274,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     }
   }
 
-  /** Returns what the started commands print, or undefined when there are none. */
+  /** Returns the output of the wrapped commands, or undefined if there are none. */
   private runWrapped(
     wrapped: WrappedCommand,
     command: SimpleCommand,
@@ -289,7 +289,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     for (const [name, value] of wrapped.assignments) this.assign(name, value, state, scope);
     const assignments = [...command.assignments, ...wrapped.assignments];
     const asShell = (text: string, inner: Scope): string => {
-      // A trap runs in the shell that set it; any other script gets only what is exported.
+      // A trap runs in the shell that set it; any other script gets only the exported variables.
       const start = entry.same_shell ? state : this.childState(state.cwds, [...exportedBy(state), ...assignments]);
       return this.shell.script(text, start, { ...inner, nested: true }).output;
     };
@@ -340,7 +340,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
   private resolved({ text }: Word, state: State): string[] {
     const paths = text.startsWith("/") ? [text] : state.cwds.map((cwd) => `${cwd}/${text}`);
     this.budget.spend(8 * paths.length);
-    // Two uses of one unknown path, such as "$installer", are taken to be the same file.
+    // Two uses of one unknown path, such as "$installer", are assumed to be the same file.
     return paths.map((path) => this.places.normalizeRemoteHome(this.disk.resolve(path) ?? path));
   }
 }

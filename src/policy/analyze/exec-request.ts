@@ -1,4 +1,4 @@
-// Reads a program that the exec gate holds. Its arguments are exact, and what it starts will be judged in turn.
+// Analyzes a program held at the exec gate. Its arguments are exact, and its children are judged when they exec.
 import { dirname, resolve } from "node:path/posix";
 import type { Scope } from "../../shell/walk/scope.js";
 import { initialState } from "../../shell/walk/state.js";
@@ -18,7 +18,7 @@ type Argv = readonly [string, ...string[]];
 const SINGLE_DELETIONS = 2;
 const NAMELESS = /^\/memfd:/;
 const DELETED = / \(deleted\)$/;
-/** As in `for f in tests/*.c; do rm ${f%.c}; done`, after which a pattern no longer says which files are meant. */
+/** As in `for f in tests/*.c; do rm ${f%.c}; done`, where the glob no longer identifies the deleted files. */
 const EDITS_NAMES = /\$\{\w+[%#/]|\b(basename|sed)\s/;
 const IN_BIN = /\/s?bin\/[^/]+$/;
 
@@ -28,7 +28,7 @@ const invocationFor = ([name, ...args]: Argv): Invocation =>
     args.map((text) => ({ text })),
   );
 
-/** The script that an interpreter was given, as the command that it stands for. */
+/** The script that an interpreter runs, as a command: `node bin/x a` gives `bin/x a`. */
 function scriptOf(argv: Argv): { argv: Argv; isFirst: boolean } | undefined {
   const invocation = invocationFor(argv);
   const [script] = invocation.args.operands;
@@ -38,8 +38,8 @@ function scriptOf(argv: Argv): { argv: Argv; isFirst: boolean } | undefined {
 }
 
 /**
- * The command that a program is, and then those that it may also be. Its first argument is the caller's to choose, so
- * that counts as its name only where the system has the same file under it, as for a multi-call binary.
+ * The command that a program most likely is, followed by the others that it may be. The caller chooses argv[0], so it
+ * counts as the real name only if /usr/bin has the same file under that name, as for a multi-call binary.
  */
 function identitiesOf({ file: given, argv }: ExecRequest, cwd: string, exec: ExecFacts, line: CommandAnalyzer): Argv[] {
   const file = given.replace(DELETED, "");
@@ -62,24 +62,24 @@ function identitiesOf({ file: given, argv }: ExecRequest, cwd: string, exec: Exe
   return isInstalled ? [hosted, program, ...others] : [program, hosted, ...others];
 }
 
-/** It is the held process itself, also where that loads the command with no exec, as busybox does. */
+/** Whether the step runs in the held process. That includes wrappers that do not exec, such as busybox. */
 const isHeldProcess = ({ scope }: RequestStep): boolean =>
   scope.via.every((name) => tablesFor(name).wrapper.some((entry) => entry.in_process));
 
-/** Whether the exec gate will not see for itself what a step does. */
+/** Whether the step does something that the exec gate will not see when the step's own program starts. */
 const isInvisibleToGate = ({ scope, downloaded, inputs, kind }: RequestStep): boolean =>
   scope.host !== undefined || downloaded || (kind === "command" && inputs.length > 0) || scope.via[0] === "find";
 
 /**
- * A loop or a feed that deletes what a pattern finds, where the gate would see one harmless file at a time. A bare `*`
- * does not count, since a long list of names is read as one.
+ * Whether a loop or `xargs` deletes a pattern's matches, which the gate would see as one harmless file at a time. A
+ * bare `*` does not count, because a long list of names is summarized as one.
  */
 const deletesOneByOne = ({ words, paths, cwds }: RequestStep): boolean =>
   cwds.length === 1 &&
   words.every(({ pattern }) => pattern === undefined) &&
   paths.some(({ access, path }) => access === "delete" && path.includes(SOME) && path !== `${cwds[0]}/${SOME}`);
 
-/** A script may replace a file or two. One that goes on to take tracked files one at a time is deleting many. */
+/** A script may delete a file or two. If it keeps deleting tracked files one at a time, that counts as `many`. */
 function withRepeatedDeletion(
   step: RequestStep,
   use: PathUse | undefined,
@@ -96,8 +96,8 @@ function withRepeatedDeletion(
 }
 
 /**
- * A shell has expanded any glob by now. Files that the agent did not name count as many if git tracks several, or if
- * they are all that their folder holds.
+ * Globs are already expanded at exec. Deleted files that the agent's command did not name count as `many` if git tracks
+ * several of them, or if deleting them empties their directory.
  */
 function withUnnamedFiles(step: RequestStep, { files }: Facts, exec: ExecFacts): RequestStep {
   const single = step.paths.filter(({ access, many, remote }) => access === "delete" && !many && !remote);
@@ -117,7 +117,7 @@ function withUnnamedFiles(step: RequestStep, { files }: Facts, exec: ExecFacts):
   return { ...step, paths: step.paths.map((use) => (lost.has(use) ? { ...use, many: true } : use)) };
 }
 
-/** Whether a rule or a table says anything of a program by this name that it does not say of all. */
+/** Whether any rule or table entry names this program. */
 function isKnown(name: string, { rules }: Facts["policy"]): boolean {
   const program = programOf(name);
   const { others, bySubcommand } = rules.onProgram(program);
@@ -144,7 +144,8 @@ export function analyzeExec(request: ExecRequest, facts: Facts, line: CommandAna
     if (!isInvisibleToGate(step) && !addsUp) return [];
     return step.scope.host === undefined ? { ...step, scope: { ...step.scope, tentative: true } } : step;
   });
-  // Of a script that does not parse, each program still comes by itself. The quick pass's limits suit typed lines only.
+  // A parse error is ignored, since each program is still judged at its own exec. The quick pass's limits are too low
+  // for scripts.
   const concerns = line.diagnostics.filter(({ concern, scope: { host, via } }) =>
     concern === "too-complex"
       ? !line.needsExactPass
@@ -153,13 +154,13 @@ export function analyzeExec(request: ExecRequest, facts: Facts, line: CommandAna
   line.keepOnly(steps, concerns);
 }
 
-/** Whether the programs of its own name that `argv` starts are only its way of doing what it was judged for. */
+/** Whether `argv` does its work by starting its own program again, as `git stash` does. Those helpers share its verdict. */
 export function sharesVerdictWithHelpers([name = "", ...args]: readonly string[]): boolean {
   const { tables, args: parsed } = invocationFor([name, ...args]);
   return applicableEntries(tables.helpers, parsed).length > 0;
 }
 
-/** The rules that ask about a loss which `argv` has just guarded against. */
+/** The ids of the rules whose loss `argv` prevents by making a backup. */
 export function rulesBackedUpBy([name = "", ...args]: readonly string[]): string[] {
   if (tablesFor(programOf(name)).backup.length === 0) return [];
   const invocation = invocationFor([name, ...args]);

@@ -5,13 +5,13 @@ import { hasGap, isUnknown, type Listing, SOME, UNKNOWN, type Word } from "../..
 /** What a `find` command line does. */
 export interface FindCommand {
   readonly roots: readonly Word[];
-  /** Files that it reads or writes beside those it finds. */
+  /** Files that it writes, or changes without loss. */
   readonly writes: readonly Word[];
   readonly deletes: readonly Word[];
-  /** Each `-exec`, with what it finds in place of `{}`. */
+  /** Each `-exec` command, with a pattern of the results in place of `{}`. */
   readonly commands: readonly (readonly Word[])[];
   readonly output: string;
-  /** Its own arguments, without those commands. */
+  /** Its own arguments, without the `-exec` commands. */
   readonly own: readonly Word[];
 }
 
@@ -20,7 +20,7 @@ const NARROWS =
 
 export const pathBelow = (root: string, name = SOME): string => `${root.replace(/\/$/, "")}/${SOME}/${name}`;
 
-/** The names that every file passing `tests` must have one of, or undefined if any name could pass. */
+/** Name patterns of which every file that passes `tests` matches one. Undefined if any name could pass. */
 function namesOf(tests: readonly string[], budget: Budget): string[] | undefined {
   const names: string[] = [];
   let name: string | undefined;
@@ -42,7 +42,7 @@ function namesOf(tests: readonly string[], budget: Budget): string[] | undefined
   return budget.exceeds("findNames", names.length) ? undefined : names;
 }
 
-/** Deleting what is empty loses nothing. */
+/** Deleting empty files and directories loses nothing. */
 const findsOnlyEmpty = (tests: readonly string[]): boolean =>
   tests.includes("-empty") && /^( -(empty|depth|print|xdev|type \w|(min|max)depth \d+))+$/.test(` ${tests.join(" ")}`);
 
@@ -75,7 +75,7 @@ export function parseFind(words: readonly Word[], budget: Budget): FindCommand {
   for (; at < words.length; at++) {
     const text = texts[at] ?? "";
     own.push(words[at] as Word);
-    // An unknown word where an action could stand may be `-delete`.
+    // An unknown word in an action's position may be `-delete`.
     if (text === "-delete") {
       const listing = listingOf(at, at + 1);
       for (const word of found()) (findsOnlyEmpty(tests) ? writes : deletes).push({ ...word, listing });

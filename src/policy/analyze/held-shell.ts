@@ -1,4 +1,4 @@
-// A build starts a shell for every line of its recipes, and few of those lines are worth parsing at the exec gate.
+// A build starts a shell for every line of its recipes, so the exec gate parses only the few scripts that need it.
 
 import { memoize } from "../memoize.js";
 import type { ProgramRules, RuleSet } from "../rules/rule-set.js";
@@ -18,8 +18,8 @@ const hasInputRule = memoize(({ bySubcommand, others }: ProgramRules): boolean =
 );
 
 /**
- * Whether shell text may show what its programs will not, one by one: what they are fed, where their code came from, a
- * fork bomb, or that single deletions add up.
+ * Whether a script may reveal something that judging its programs one by one would miss: their input, downloaded code,
+ * a fork bomb, or single deletions that add up.
  */
 export function isWorthParsing(text: string, rules: RuleSet): boolean {
   const bare = text.replace(/["'\\]/g, "");

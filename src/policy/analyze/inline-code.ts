@@ -5,11 +5,11 @@ import { applicableEntries, type Invocation, isShell } from "./invocation.js";
 
 /** The code that a shell or interpreter is given to run. */
 export interface InlineCode {
-  /** As much of it as the line shows. */
+  /** The code, as far as the command line shows it. */
   readonly texts: readonly string[];
-  /** The arguments that hold it inline. */
+  /** The indexes of the arguments that contain the code. */
   readonly indexes: readonly number[];
-  /** The arguments that the code itself gets. */
+  /** The arguments passed to the code. */
   readonly parameters: readonly string[];
   readonly downloaded: boolean;
 }
@@ -34,14 +34,14 @@ export function inlineCodeOf(
   const isFilter = entries.some(({ entry }) => entry.filter);
   if (inline.length > 0) {
     const texts = inline.map(({ word }) => word.text);
-    // A fetched value inside a filter's script is the text that it looks for or puts in.
+    // A downloaded value in the middle of a filter's script (sed, awk) is a search or replacement text, not code.
     const downloaded = texts.some((text) => (isFilter ? text.startsWith(FETCHED) : text.includes(FETCHED)));
     return { texts, indexes: inline.map(({ index }) => index), parameters, downloaded };
   }
   if (has("-n") || isFilter) return undefined;
   const [file] = operands;
   const fromInput = !file || has("-s") || STDIN_NAME.test(file.text);
-  // Where options go on after the first operand, as for a database client, that operand need not be a script.
+  // If options may follow the first operand, as for a database client, that operand need not be a script.
   const text = fromInput ? stdin : (contentOf(file) ?? (args.stopsAtOperand ? undefined : stdin));
   return { texts: listOf(text), indexes: [], parameters, downloaded: text?.includes(FETCHED) ?? false };
 }
@@ -52,16 +52,16 @@ export const stringsIn = (code: string): string[] => code.match(/(?<=["'])[^"'\s
 const STARTS_PROGRAM =
   /(?:\b(?:system|popen|passthru|shell_exec|exec(?:File)?Sync|spawn(?:Sync)?|subprocess\.\w+|os\.execute)|(?<![\w.])exec)[ (]+(?![ (])((?:[\s,[]*(?:"[^"\n]*"|'[^'\n]*'))+)(\s*[\w+%.$])?/;
 
-/** A string that is only text: it is not evaluated, and has no braces in which code could run. */
+/** A string literal that is only data: it is not passed to `eval`, and has no braces that could interpolate code. */
 const PLAIN_STRING =
   /(?=["'])(?<=^|[\s(,=:[+])(?<!eval[ (]+)(?:"""[^{]*?"""|'''[^{]*?'''|"(?:[^"\\\n{]|\\.)*"|'(?:[^'\\\n{]|\\.)*')/;
 const CALL_OR_STRING = new RegExp(`${STARTS_PROGRAM.source}|${PLAIN_STRING.source}`, "g");
 
-/** The command lines that inline code hands to `system` and its kin, as one string or as a list of them. */
+/** The command lines that inline code passes to `system`, `popen` and similar calls, as one string or as a list. */
 export const commandsIn = (code: string): string[] =>
   [...code.matchAll(CALL_OR_STRING)].flatMap(([, given, joined]) => {
     if (given === undefined) return [];
     const strings = given.match(/"[^"]*"|'[^']*'/g) ?? [];
-    // What is joined to the string is not known, and a bare `rm -rf /` would be a wrong guess at `"rm -rf /" + name`.
+    // Mark a concatenated value as unknown, or `"rm -rf /" + name` would be judged as `rm -rf /`.
     return (strings.length === 1 ? strings[0].slice(1, -1) : strings.join(" ")) + (joined ? UNKNOWN : "");
   });

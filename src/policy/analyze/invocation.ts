@@ -6,20 +6,20 @@ import { YES } from "../truth.js";
 import { flagTest, subcommandTest } from "./argument-matchers.js";
 import { type ParsedArguments, parseArguments } from "./parse-arguments.js";
 
-/** A program and its arguments, read with the tables. */
+/** A program with its table entries and its parsed arguments. */
 export interface Invocation {
   readonly program: string;
   readonly tables: ProgramTables;
   readonly args: ParsedArguments;
 }
 
-/** A table entry that applies, and how many operands its subcommand takes up. */
+/** A table entry that applies. `skip` is the number of operands in its subcommand. */
 export interface ApplicableEntry<E> {
   readonly entry: E;
   readonly skip: number;
 }
 
-/** The name that rules and tables know a program by. zsh reads `=rm` as `rm`; `npx` takes `tool@version`. */
+/** A program's name as rules and tables spell it. zsh expands `=rm` to `rm`; `npx` accepts `tool@version`. */
 export const programOf = (word: string): string =>
   lastName(word)
     .toLowerCase()

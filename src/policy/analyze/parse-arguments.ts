@@ -5,22 +5,22 @@ import type { TableEntry } from "../tables/tables.js";
 export interface Option {
   readonly name: string;
   readonly index: number;
-  /** The value that it certainly takes. */
+  /** Its value, if it certainly takes one. */
   readonly value?: Word;
-  /** The index after it and its value. */
+  /** The index after the option and its value. */
   readonly end: number;
-  /** What its value would be, if it takes one though no table says so. */
+  /** The value that it would have, if it takes one although no table says so. */
   readonly possibleValue?: string;
 }
 
 export interface Operand {
   readonly word: Word;
   readonly index: number;
-  /** It follows an option that no table lists, and may be its value. */
+  /** It follows an option that no table lists. */
   readonly mayBeOptionValue: boolean;
 }
 
-/** A command's arguments, as its program would read them. */
+/** A command's arguments, parsed as its program would parse them. */
 export interface ParsedArguments {
   readonly words: readonly Word[];
   readonly options: readonly Option[];
@@ -28,16 +28,16 @@ export interface ParsedArguments {
   readonly abbreviates: boolean;
   /** Options end at the first operand. */
   readonly stopsAtOperand: boolean;
-  /** A word that is not known stands where an option could. */
+  /** An unknown word is in a position where it could be an option. */
   readonly hasUnknownOption: boolean;
-  /** It would only print its help. */
+  /** The program would only print its help. */
   readonly asksForHelp: boolean;
 }
 
-/** Options that are taken to have no value unless a program's table says so. */
+/** Options that are assumed to have no value unless the program's table says otherwise. */
 const SWITCH = /^-[^-]|^--(?:force|hard|all|yes|recursive|quiet|verbose|auto-approve)$/;
 
-/** `tar czf a.tgz` as `tar -c -z -f a.tgz`. */
+/** Rewrites `tar czf a.tgz` as `tar -c -z -f a.tgz`. */
 function unbundled(words: readonly Word[], values: readonly string[]): readonly Word[] {
   const [first, ...rest] = words;
   if (!first || !/^[a-zA-Z]+$/.test(first.text)) return words;
@@ -58,7 +58,7 @@ export function parseArguments(given: readonly Word[], entries: readonly TableEn
   const options: Option[] = [];
   const operands: Operand[] = [];
   let [ended, open, help] = [false, false, false];
-  /** The word before is an option that may want this one. */
+  /** The previous word, if it is an option that may take the current one as its value. */
   let wanting: string | undefined;
 
   const isListed = (listed: string, name: string): boolean =>
@@ -75,7 +75,7 @@ export function parseArguments(given: readonly Word[], entries: readonly TableEn
     const { text } = word;
     const before = wanting;
     wanting = undefined;
-    // The option before might take `--help` as its value.
+    // The previous option might take `--help` as its value.
     if (!ended && (!before || (entries.length > 0 && SWITCH.test(before)))) {
       help ||= text === "--help" || entries.some((entry) => listOf(entry.help).includes(text));
     }
@@ -110,7 +110,7 @@ export function parseArguments(given: readonly Word[], entries: readonly TableEn
       continue;
     }
 
-    // It is either one option with a single dash, or a cluster.
+    // Either a long option with a single dash or a cluster of letters, so record both readings.
     options.push({ name, index, end: index + 1, possibleValue: equals < 0 ? next?.text : text.slice(equals + 1) });
     wanting = equals < 0 ? name : undefined;
     const letters = new Set<string>();

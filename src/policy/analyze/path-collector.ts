@@ -18,14 +18,14 @@ const URL = /^[a-z][\w+.-]{1,20}:\/\//i;
 const WHOLE_FOLDER = new RegExp(`^([^${SOME}]*/)?\\.?${SOME}/?$`);
 const FILE_NAME = /[^/]\.(?!d$|git$)[a-z]\w*$/i;
 
-/** Where the working directory of another host or a container stands, which nobody here knows. */
+/** The unknown working directory of another host or a container. */
 export const REMOTE_DIRECTORY = `/${NAME}/${NAME}`;
 
 const recursiveTest = memoize((entry: TableEntry<"paths">) =>
   flagTest(typeof entry.recursive === "boolean" ? [] : listOf(entry.recursive)),
 );
 
-/** A word for a program that expands globs by itself. */
+/** Treats a word as a glob, for a program that expands globs itself. */
 function asPattern(word: Word): Word {
   const text = outlineOf(word.text);
   return word.pattern === undefined && text.includes(SOME) ? { text, pattern: text } : word;
@@ -37,7 +37,7 @@ export interface AnalysisContext {
   readonly budget: Budget;
 }
 
-/** Where a program's own option, such as `git -C`, leads. Unlike the shell's `cd`, it takes `..` from a symlink's target. */
+/** The directories after an option such as `git -C`. Unlike the shell's `cd`, chdir(2) resolves symlinks before `..`. */
 export function directoriesAfterChdir(
   cwds: readonly string[],
   target: string,
@@ -56,12 +56,12 @@ export class PathCollector {
 
   constructor(
     private readonly context: AnalysisContext,
-    /** After `fromArguments`, where an option such as `git -C` leads. */
+    /** `fromArguments` updates these for an option such as `git -C`. */
     public cwds: readonly string[],
     private readonly remote: boolean,
   ) {}
 
-  /** Adds `word`, and with a glob that changes files also its pattern, which holds whatever is there by then. */
+  /** Adds `word`. If a glob changes files its pattern is added too, to cover files created before the command runs. */
   add(word: Word, access: Access, recursive = false): PathUse[] {
     let added = this.locate(word.text, access, recursive, word.pattern !== undefined);
     const { pattern, listing } = word;
@@ -76,7 +76,7 @@ export class PathCollector {
     return added;
   }
 
-  /** An argument of unknown use may be a path, or hold one: `--key=PATH`, `@PATH`, `PATH:/mount`, `file://PATH`. */
+  /** An argument of unknown use may be a path, or contain one: `--key=PATH`, `@PATH`, `PATH:/mount`, `file://PATH`. */
   addMention(word: Word): void {
     const text = word.text.replace(/^file:\/\//, "");
     if (URL.test(text)) return;
@@ -86,7 +86,7 @@ export class PathCollector {
     for (const piece of this.context.budget.take("pathPieces", pieces)) this.add({ text: piece }, "name");
   }
 
-  /** Adds what the tables say that the arguments are, and names the rest. Returns the words that are read. */
+  /** Adds the arguments with the access that the tables give, and all others as mentions. Returns the words that are read. */
   fromArguments({ tables, args }: Invocation, others: ReadonlySet<number>): Word[] {
     const entries = applicableEntries(tables.paths, args);
     const explained = new Set(others);
@@ -127,7 +127,7 @@ export class PathCollector {
       }
       for (const word of picked(applies, "list")) {
         read.push(word);
-        // Listing all of a folder shows only that a hidden entry is there.
+        // Listing a whole directory reveals only that a hidden entry exists.
         const takesAll = word.pattern !== undefined && WHOLE_FOLDER.test(word.pattern);
         if (takesAll && this.patterns.has(`list${word.pattern}`)) continue;
         if (takesAll) this.patterns.add(`list${word.pattern}`);
@@ -160,7 +160,7 @@ export class PathCollector {
     return uses;
   }
 
-  /** A list of files names each one, so it is not `many`. Nothing is `deep`, as git leaves untracked paths alone. */
+  /** A git pathspec is `many` only for a directory or a pattern. It is never `deep`, because git leaves untracked paths alone. */
   private writePathspec({ text }: Word): PathUse[] {
     const isFolder = (use: PathUse): boolean => use.deep && !use.unknown && !use.path.includes(SOME);
     const isPattern = /^:|\*/.test(text);
@@ -206,7 +206,7 @@ export class PathCollector {
     if (text === "" || (access !== "delete" && (text === "-" || NOT_A_FILE.test(text)))) return [];
     const { disk, places, budget } = this.context;
     const { home } = places.layout;
-    // Many programs expand a `~` that the shell left alone.
+    // Many programs expand a `~` that the shell did not.
     const given = access !== "delete" && text.startsWith("~/") ? home + text.slice(1) : text;
     const cwds = given.startsWith("/") ? [""] : remote === this.remote ? this.cwds : [REMOTE_DIRECTORY];
     let isSure = true;
@@ -217,7 +217,7 @@ export class PathCollector {
       const local = route?.end;
       isSure &&= route?.isSure ?? true;
       const unknown = remote ? isUnknown(absolute) || resolve(absolute).length > PATH_MAX : local === undefined;
-      // The best guess at an unknown folder is home, where the hidden paths are.
+      // Guess that an unknown directory is home, because the hidden paths are there.
       const tail = unknown
         ? (absolute
             .slice(-PATH_MAX)
@@ -244,7 +244,7 @@ export class PathCollector {
     return isSure ? uses : [...uses, ...this.locate(UNKNOWN, access, recursive, many, remote)];
   }
 
-  /** What is not there is taken for a folder, unless it is named like a file and nothing can have been moved there. */
+  /** A missing path counts as a directory, unless it is named like a file and nothing can have been moved there. */
   private isOneFile(path: string): boolean {
     const { disk } = this.context;
     const kind = disk.kind(path);

@@ -5,7 +5,7 @@ import { applicableEntries, type Invocation } from "./invocation.js";
 export interface OutputSources {
   readonly workspace: string;
   readonly stdin: string | undefined;
-  /** The arguments that it reads, and what the line wrote into them. */
+  /** The arguments that the program reads, and what the line has written to those files. */
   readonly read: readonly Word[];
   readonly contents: readonly string[];
   isFile(word: Word): boolean;
@@ -26,7 +26,7 @@ export function predictOutput(
   if (entry.passes) {
     const files = read.filter(({ text }) => text !== "-");
     const text = files.length === 0 ? stdin : contents.length === files.length ? contents.join("") : undefined;
-    // A filter may cut any text into any other, but what it keeps of a list of paths is a list of paths.
+    // A filter may turn any text into any other, but a filtered list of paths is still a list of paths.
     return text !== undefined && (entry.passes === "all" || (text.includes(SOME) && !isUnknown(text))) ? text : unknown;
   }
   const listed = entry.lists

@@ -1,4 +1,4 @@
-// A terminal on another host or device. Nothing of its disk is known, so its paths are judged by their names alone.
+// A terminal on another host or device. Its disk cannot be inspected, so paths are judged by name alone.
 import { resolve } from "node:path/posix";
 import { PATH_MAX } from "../../shell/limits.js";
 import type { Scope } from "../../shell/walk/scope.js";
@@ -10,9 +10,9 @@ import type { PathLists } from "../policy.js";
 import type { Remote } from "../request.js";
 import { REMOTE_DIRECTORY } from "./path-collector.js";
 
-/** Stands for the account's home, wherever that is. */
+/** A placeholder for the remote account's home directory. */
 export const REMOTE_HOME = "/home/~";
-/** What rules see in `via`. */
+/** The wrapper name that rules see in `via`. */
 export const REMOTE_TERMINAL = "remote_terminal";
 
 const USUAL_HOME = /^\/(root|(home|Users)\/[^/]+)(?=\/|$)/;
@@ -24,7 +24,7 @@ export const EMPTY_DISK: FileFacts = {
   tracked: () => false,
 };
 
-/** A level's names for throwaway folders mean the same on any machine. What people list is about this one. */
+/** A preset's scratch and disposable names apply on any machine. Custom entries describe only this one. */
 const remoteListsOf = memoize(
   ({ write, disposable }: PathLists): PathLists => ({
     write: write.filter(({ preset }) => preset),
@@ -56,7 +56,7 @@ export const remoteScope = (scope: Scope, remote: Remote): Scope =>
     ? { ...scope, host: remote.host.replace(/^\[(.*)\]$|\.$/, "$1"), via: [REMOTE_TERMINAL, "ssh"] }
     : { ...scope, host: remote.device, via: [REMOTE_TERMINAL] };
 
-/** The far side can report any directory, so one in which everything could be deleted freely is not believed. */
+/** A remote shell can report any directory, so one in which everything could be deleted freely is treated as unknown. */
 export function remoteDirectory(reported: string, places: PlaceClassifier): string {
   if (!reported.startsWith("/") || hasGap(reported) || reported.length > PATH_MAX) return REMOTE_DIRECTORY;
   const path = resolve(reported);

@@ -6,19 +6,19 @@ import type { ParsedArguments } from "./parse-arguments.js";
 /** One thing that a request would do, as rules see it. */
 export interface RequestStep {
   /**
-   * `typed` is a line for a program that is already running. A `mention` only names paths.
-   * An `argument` is a call to an upstream tool, with one of its paths if it has any.
+   * `typed` is input for a program that is already running. A `mention` only names paths.
+   * An `argument` is an upstream tool call, with one of its paths if it has any.
    */
   readonly kind: "command" | "assignment" | "mention" | "typed" | "argument";
-  /** With the program first, and for a wrapper the command that it starts. */
+  /** The program and its arguments. For a wrapper, these include the wrapped command. */
   readonly words: readonly Word[];
-  /** Empty when there is none, as for a bare redirect. */
+  /** Empty if there is none, as for a bare redirect. */
   readonly program: string;
-  /** A wrapper's own arguments only. */
+  /** For a wrapper, only its own arguments. */
   readonly args: ParsedArguments;
   readonly paths: readonly PathUse[];
   readonly variables: () => readonly (readonly [name: string, value: string])[];
-  /** Text that it gets other than as arguments. */
+  /** Text that the program gets other than as arguments: stdin, typed lines, and files that the line wrote. */
   readonly inputs: readonly string[];
   /** The code that it is given to run, as far as the line shows it. */
   readonly code: readonly string[];
@@ -27,7 +27,7 @@ export interface RequestStep {
   readonly scope: Scope;
 }
 
-/** Whether anything in it stands for text that was not read, such as a summary. */
+/** Whether any of the step's text is unknown or summarized. */
 export const stepHasGap = ({ paths, words, inputs, variables }: RequestStep): boolean =>
   paths.some((use) => use.unknown || hasGap(use.path)) ||
   [...words.map(({ text }) => text), ...inputs, ...variables().map(([, text]) => text)].some(hasGap);

@@ -1,4 +1,4 @@
-// The arguments of a call to an upstream server, read as the paths, commands and SQL that they are.
+// Analyzes the arguments of an upstream tool call as paths, shell commands and SQL.
 
 import { basename, isAbsolute, join, normalize, resolve } from "node:path/posix";
 import { GateError } from "../../common/errors.js";
@@ -18,20 +18,20 @@ import type { CommandAnalyzer } from "./command-analyzer.js";
 import { PathCollector } from "./path-collector.js";
 import { stepOf } from "./step.js";
 
-/** An argument of such a name is taken for a path unless it is declared as something else. */
+/** An argument with such a name is treated as a path, unless an `[[argument]]` declares it as something else. */
 const PATH_NAME =
   /^(source|destination|src|dest|cwd|uri)$|(^|[-_])(path|file|filename|filepath|dir|directory|folder)s?$/i;
 
 const isTable = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
 
-/** Some servers take a list or a table that comes as JSON text. */
+/** Some servers accept a list or an object encoded as JSON text. */
 function withParsedJson(value: unknown): unknown[] {
   if (Array.isArray(value)) return value.flatMap(withParsedJson);
   if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return [value];
   try {
     return [value, ...withParsedJson(JSON.parse(value))];
   } catch (error) {
-    // A value that is nested too deeply for the stack is not thereby plain text.
+    // A stack overflow from deep nesting must not make the value count as plain text.
     if (!(error instanceof SyntaxError)) throw error;
     return [value];
   }
@@ -39,7 +39,7 @@ function withParsedJson(value: unknown): unknown[] {
 
 /** The values under a dotted name, as text. Case is ignored, as servers written in Go ignore it. */
 export function valuesAt(args: UpstreamCall["arguments"], name: string): string[] {
-  // A key may have a dot in it, and then stands for several steps.
+  // A key may contain dots, and then matches several parts of the name.
   const under = (value: unknown, keys: readonly string[]): unknown[] => {
     if (keys.length === 0) return [value];
     return Object.entries(isTable(value) ? value : {}).flatMap(([own, inner]) => {
@@ -54,19 +54,19 @@ export function valuesAt(args: UpstreamCall["arguments"], name: string): string[
   );
 }
 
-/** By way of upper case, so that the long s and the Kelvin sign fold too. */
+/** Goes through upper case, so that the long s and the Kelvin sign fold too. */
 export const foldedName = (name: string): string => name.toUpperCase().toLowerCase();
 
 /** Every value at any depth, as text. */
 export const leavesOf = (value: unknown): string[] =>
   isTable(value) ? Object.values(value).flatMap(leavesOf) : value === null ? [] : [String(value)];
 
-/** A `file` may as well be a file's content. */
+/** An argument named `file` may be a file's content instead of its path. */
 const mayBePath = (value: unknown): value is string => typeof value === "string" && normalize(value).length <= PATH_MAX;
 
 const isPathName = (name: string): boolean => PATH_NAME.test(name.replace(/(?<=[a-z])(?=[A-Z])/g, "_"));
 
-/** What is named like a path at any depth of a value. */
+/** The values, at any depth, whose keys are named like paths. */
 const pathsInside = (value: unknown): string[] =>
   Object.entries(isTable(value) ? value : {}).flatMap(([name, inner]) => [
     ...(isPathName(name) ? [inner].flat().filter(mayBePath) : []),
@@ -79,7 +79,7 @@ export const toolGlobOf: (declaration: ArgumentDeclaration) => WordGlob = memoiz
 
 interface TypedArgument extends Omit<ArgumentDeclaration, "tool" | "name"> {
   readonly values: readonly string[];
-  /** It says what the call acts on. An optional argument that is only named like a path could be a decoy. */
+  /** False for an optional argument that is only named like a path, which could be a decoy. */
   readonly identifiesTarget: boolean;
 }
 
@@ -103,7 +103,7 @@ function typedArgumentsOf(tool: string, call: UpstreamCall, { policy }: Facts): 
       }),
     ),
   ];
-  // Further in it may be data, such as the route of a request, so it is never taken for a write.
+  // A nested path may be data, such as an HTTP route, so it never counts as a write.
   const inner = new Set(pathsInside(Object.values(call.arguments)));
   for (const { values } of readings) for (const value of values) inner.delete(value);
   return [...readings, { is: "path", values: [...inner], identifiesTarget: false }];
@@ -116,7 +116,7 @@ const tooManyValues = (): GateError =>
     next: "Send it in smaller parts.",
   });
 
-/** What servers make of a path: they trim it, take it for a URL by the standard or by its prefix, or put in home. */
+/** The ways a server may interpret a path: trimmed, as a `file:` URL (parsed, or with the prefix cut), or with home expanded. */
 function spellingsOf(given: string, home: string): string[] {
   const url = URL.canParse(given) ? new URL(given) : undefined;
   const bare = given.trim().replace(/^(["'])(.*)\1$/s, "$2");
@@ -134,7 +134,7 @@ function spellingsOf(given: string, home: string): string[] {
 const exists = (path: string, { disk }: CommandAnalyzer): boolean =>
   disk.kind(disk.resolve(path, false) ?? "/") !== "absent";
 
-/** The filesystem server takes a name for one on the disk that has its accents composed the other way. */
+/** The filesystem server matches a name to an existing one in another Unicode normal form (NFC or NFD). */
 function unicodeEquivalents(path: string, line: CommandAnalyzer): string[] {
   if (path.normalize("NFC") === path && path.normalize("NFD") === path) return [];
   const names = path.split("/").slice(1);
@@ -161,12 +161,12 @@ function analyzePath(
   const base = resolve(workspace, expandHome(relative_to ?? ".", home));
   const paths = new PathCollector(line, [base], false);
   for (const text of spellingsOf(given, home)) {
-    // To a server that takes it for a path, `ab://c` is in the folder `ab:`.
+    // A server that treats `ab://c` as a path looks in the directory `ab:`.
     const scheme = /^[a-z][\w+.-]{1,20}:(?=\/\/)/i.exec(text)?.[0];
     if (scheme && !text.includes("..") && !exists(join(base, scheme), line)) continue;
     const isFromThere = directory && !relative_to && !isAbsolute(text) && (!directory.isOwn || text.includes(".."));
     for (const spelling of isFromThere ? [text, `${directory.path}/${text}`] : [text]) {
-      // A server may take `..` off by the text alone, or leave it to the kernel, which follows links first.
+      // A server may remove `..` lexically, or leave it to the kernel, which follows symlinks first.
       const whole = resolve(base, spelling);
       for (const path of [spelling, ...(spelling.includes("..") ? [whole] : []), ...unicodeEquivalents(whole, line)])
         paths.add({ text: path }, is === "read" || is === "write" || is === "delete" ? is : "name", recursive);
@@ -175,7 +175,7 @@ function analyzePath(
   line.steps.push(stepOf("argument", scope, { paths: paths.uses }));
 }
 
-/** Leaves a step for each path, or one with none, and the steps of its commands and SQL. */
+/** Adds a step for each path (one empty step if there is none), and the steps of any commands and SQL. */
 export function analyzeUpstreamArguments(
   tool: string,
   call: UpstreamCall,
@@ -188,7 +188,7 @@ export function analyzeUpstreamArguments(
   const size = all.reduce((sum, value) => sum + value.length, 0);
   if (all.length > MAX_JUDGED_VALUES || size > MAX_COMMAND_BYTES) throw tooManyValues();
   line.hasJudgedArguments = readings.some(({ identifiesTarget: isTelling }) => isTelling);
-  // The arguments are not the text that a span points into.
+  // Spans point into command text, and an upstream call has none.
   const scope: Scope = { ...lineScope(0), nested: true };
   for (const reading of readings) {
     const { is, values, program = "psql" } = reading;

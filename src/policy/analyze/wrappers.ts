@@ -14,11 +14,11 @@ export interface WrappedCommand {
   /** The wrapper without the command that it starts. */
   readonly own: Invocation;
   readonly command: readonly Word[];
-  /** Shell text, and the arguments that hold it. */
+  /** Shell text that the wrapper runs, with the index of the argument that contains it. */
   readonly scripts: readonly { readonly word: Word; readonly index: number }[];
   readonly assignments: readonly (readonly [name: string, value: string])[];
   readonly host?: string;
-  /** It is only one way to read the arguments, so only what is certain about it counts. */
+  /** This is one of several ways to parse the arguments, so only certain matches count. */
   readonly isTentative: boolean;
 }
 
@@ -101,7 +101,7 @@ export function unwrap(whole: Invocation): WrappedCommand[] {
   return found;
 }
 
-/** The commands of a program that takes several with `;` between them, as tmux does. */
+/** Splits the arguments of a program that takes several commands separated by `;`, as tmux does. */
 export function chainOf({ tables, args: { words } }: Invocation): Word[][] | undefined {
   if (!tables.wrapper.some(({ chains }) => chains) || !words.some(({ text }) => text === ";")) return undefined;
   const parts: Word[][] = [[]];
@@ -123,7 +123,7 @@ export const directoriesOf = (
     cwds,
   );
 
-/** The commands that `xargs` and its kin make of `input`. */
+/** The commands that `xargs`, `parallel` and similar programs build from `input`. */
 export function commandsFromInput(
   { entry, own, command }: WrappedCommand,
   input: string | undefined,

@@ -35,7 +35,7 @@ function kindOf(path: string): Kind {
   return stats ? kindFrom(stats) : "absent";
 }
 
-/** The shell meets these too, and then its glob matches nothing. */
+/** The shell gets these errors too, and its glob then matches nothing. */
 const UNLISTABLE = ["EACCES", "EPERM", "ENOENT", "ENOTDIR"];
 
 /** Undefined when there are more than `limit`, or they could not be read. */
@@ -70,11 +70,11 @@ function namesFromGit(
     killSignal: "SIGKILL",
     maxBuffer: 64 * 1024 * 1024,
   });
-  // With 1, check-ignore says that it found nothing. Failure is 128.
+  // check-ignore exits with 1 if it finds nothing. Failure is 128.
   return status === 0 || status === 1 ? stdout.split("\0").slice(0, -1) : undefined;
 }
 
-/** Whether git ignores all that `folder` holds, and not because it ignores the folder above. */
+/** Whether git ignores everything in `directory`, for a reason other than that its parent is ignored. */
 export function isIgnored(folder: string): boolean {
   if (namesFromGit(folder, ["ls-files", "--cached", "--others", "--exclude-standard"])?.length !== 0) return false;
   const above = dirname(folder);
@@ -82,16 +82,16 @@ export function isIgnored(folder: string): boolean {
   return namesFromGit(above, ["check-ignore", "--stdin"], ".\0")?.length === 0;
 }
 
-/** The files, and the folders that hold them. */
+/** The files and all their parent directories. */
 function withFolders(files: readonly string[]): Set<string> {
   const all = new Set<string>();
   for (const file of files) for (let path = file; path !== "." && !all.has(path); path = dirname(path)) all.add(path);
   return all;
 }
 
-/** The real disk. It remembers what it saw, so make one for each verdict. */
+/** The real disk. Results are cached, so create one for each verdict. */
 export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
-  // A listing tells what each entry is, which spares a glob one system call for each match.
+  // A listing includes each entry's type, which saves one lstat for each glob match.
   const listed = new Map<string, Map<string, Kind>>();
   const lookUp = cachedByPath(kindOf);
   function kind(path: string): Kind {
@@ -101,7 +101,7 @@ export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
   function names(folder: string): string[] | undefined {
     const entries = kind(folder) === "folder" ? entriesIn(folder, folderNames) : [];
     const kinds = new Map<string, Kind>();
-    // A name that is not UTF-8 cannot be looked up as it reads.
+    // A name that is not UTF-8 cannot be looked up by its decoded form.
     for (const entry of entries ?? []) if (!entry.name.includes("\uFFFD")) kinds.set(entry.name, kindFrom(entry));
     listed.set(folder, kinds);
     return entries?.map(({ name }) => name);
@@ -143,7 +143,7 @@ export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
   };
 }
 
-/** The disk as a sandbox has it, where `onHost` says that the machine keeps a path somewhere else. */
+/** The disk as seen inside a sandbox. `onHost` translates each path. */
 export const sandboxedFiles = (onHost: (path: string) => string, files: FileFacts): FileFacts => ({
   kind: (path) => files.kind(onHost(path)),
   target: (path) => files.target(onHost(path)),

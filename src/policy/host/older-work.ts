@@ -4,14 +4,14 @@ import { MAX_OLDER_WORK_ENTRIES } from "../../shell/limits.js";
 import { isNamedLikeOutput } from "../tables/tables.js";
 import { isIgnored } from "./local-files.js";
 
-/** How long git's word on a folder is kept, so that `rm lib/*` asks it once and not for each file. */
+/** How long git's answer for a directory is cached, so that `rm lib/*` runs git once and not for each file. */
 const CACHE_MS = 200;
 
 let lastIgnored: { folder: string; isSo: boolean; until: number } | undefined;
 
 const exists = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
 
-/** A name such as `lib` or `bin` is often source, and an ignored folder often data. Both together are build output. */
+/** A name such as `lib` or `bin` alone is often source, and an ignored directory often data. Both together mean build output. */
 function isBuildOutput(path: string): boolean {
   const named: string[] = [];
   const start = lstatSync(path).isDirectory() ? path : dirname(path);
@@ -27,7 +27,7 @@ function isBuildOutput(path: string): boolean {
   });
 }
 
-/** Whether `path` is or holds a file, other than build output, that was born before `sinceNs`. True when in doubt. */
+/** Whether `path` is or contains a file, other than build output, that was created before `sinceNs`. True when in doubt. */
 export function containsOlderWork(path: string, sinceNs: bigint): boolean {
   // The name was not UTF-8, so it cannot be looked up.
   if (path.includes("\uFFFD")) return true;

@@ -8,7 +8,7 @@ import { type PolicyDocument, parseShippedDocument } from "../load/document.js";
 export const damagedFileError = (file: string, why: string): GateError =>
   new GateError("bad_config", { what: `ptygate's own ${file} cannot be used.`, why, next: "Reinstall ptygate." });
 
-/** Here and below, a relative path starts at the package's root. */
+/** In this file, a relative path starts at the package's root. */
 export const shippedFilesIn = (directory: string): string[] =>
   readdirSync(resolve(PACKAGE_ROOT, directory))
     .filter((name) => name.endsWith(".toml"))

@@ -1,4 +1,4 @@
-// Settings that hold a network address. A URL may carry a credential, so no message quotes one.
+// Settings whose value is a network address. A URL may contain a credential, so no message quotes one.
 import type { Settings } from "../policy.js";
 
 const URL_KEYS = [

@@ -20,7 +20,7 @@ function lockWithoutLevelWarnings({ statements }: LoadedPolicy): string[] {
   return [`${lock.source}: The lock does not hold the level, so anyone can choose off. Set min_level too.`];
 }
 
-/** A file with no server of its own may be meant for those of another. */
+/** A file that defines no server may be meant for the servers of another file. */
 function unknownServerWarnings({ policy, statements }: LoadedPolicy): string[] {
   const servers = policy.upstreams.map(({ name }) => name);
   if (servers.length === 0) return [];
@@ -32,7 +32,7 @@ function unknownServerWarnings({ policy, statements }: LoadedPolicy): string[] {
   );
 }
 
-/** Adds the warnings that are for whoever writes a file, not for all who work under it. */
+/** Adds warnings that concern only a file's author, so that an ordinary load does not show them. */
 function withAuthorWarnings(loaded: LoadedPolicy): Policy {
   const advice = [...lockWithoutLevelWarnings(loaded), ...unknownServerWarnings(loaded)].map(printable);
   return { ...loaded.policy, warnings: [...loaded.policy.warnings, ...advice] };
@@ -45,12 +45,12 @@ export function checkLayers(inputs: PolicyInputs): Policy {
   return withAuthorWarnings(loadLayers(inputs));
 }
 
-/** Checks a file that is in use in its place among the layers, and any other over the preset alone. */
+/** A file that is in use is checked together with the other layers. Any other file is checked against the preset alone. */
 export function checkFile(file: string, inputs: PolicyInputs): Policy {
   const found = readPolicyText(file, LAYER_MAX_BYTES);
   const content = Object(parseDocument(file, found.text).value);
   const layer = "min_level" in content || "locked" in content ? "system" : "flag";
-  // First by its own name, since a project's link to it would not show its faults.
+  // Check the file directly first, because errors in a file that the project layer links to are hidden.
   fileStatements(file, found.text, layer);
   const sources = readSources(inputs, new FileStamps());
   const inUse = [sources.system, sources.user, sources.flag, sources.project].flat();

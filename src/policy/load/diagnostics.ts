@@ -3,20 +3,20 @@ import { GateError } from "../../common/errors.js";
 import { ellipsize } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 
-/** The keys and indexes that lead to one value of a policy file. */
+/** The keys and indexes that lead to one value in a policy file. */
 export type KeyPath = readonly (string | number)[];
 
 export interface PolicyDiagnostic {
   /** `FILE:LINE`, a file, or a variable's name. */
   readonly at: string;
-  /** What is wrong, and the fix. */
+  /** What is wrong, and how to fix it. */
   readonly message: string;
 }
 
 const MAX_SHOWN_DIAGNOSTICS = 25;
 const SHOWN_CHARS = 60;
 
-/** One line for each fault, safe to print. */
+/** The message has one line for each diagnostic, and is safe to print. */
 export class PolicyError extends GateError {
   constructor(readonly diagnostics: readonly PolicyDiagnostic[]) {
     const lines = diagnostics.slice(0, MAX_SHOWN_DIAGNOSTICS).map(({ at, message }) => printable(`${at}: ${message}`));
@@ -34,7 +34,7 @@ export function throwIfAny(faults: readonly PolicyDiagnostic[]): void {
 
 export const quoted = (text: string): string => JSON.stringify(ellipsize(text, SHOWN_CHARS));
 
-/** The known word that `word` could be a slip for. */
+/** The known word that `word` may be a typo of. */
 export function nearest(word: string, known: readonly string[]): string | undefined {
   if (known.length === 0) return undefined;
   const typed = word.slice(0, 200).toLowerCase();

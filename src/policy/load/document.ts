@@ -5,10 +5,10 @@ import { parse, TomlError } from "smol-toml";
 import { type AST, ParseError, parseTOML } from "toml-eslint-parser";
 import { type KeyPath, type PolicyDiagnostic, policyErrorAt, quoted, throwIfAny } from "./diagnostics.js";
 
-/** A parsed file that remembers where each value stood. */
+/** A parsed file with the position of each value. */
 export interface PolicyDocument {
   readonly value: unknown;
-  /** `FILE:LINE` of the value, or of the nearest one around it. */
+  /** `FILE:LINE` of the value, or of the nearest enclosing one. */
   at(path: KeyPath): string;
 }
 
@@ -27,7 +27,7 @@ export const tomlRoot = (text: string): TomlEntry => ({
   node: parseTOML(text, { tomlVersion: "1.1" }).body[0],
 });
 
-/** `entry` and every table and value in it, in file order. Lazy, so that a caller can stop at the first key that is too deep. */
+/** `entry` and every table and value in it, in file order. Lazy, so that a caller can stop at a key that is too deep. */
 export function* tomlEntries(entry: TomlEntry): Generator<TomlEntry> {
   yield entry;
   const { path, node } = entry;
@@ -59,7 +59,7 @@ function readToml(file: string, text: string, note: Note): unknown {
     for (const { path, node } of tomlEntries(tomlRoot(text))) {
       const { line } = node.loc.start;
       note(path, line);
-      // The schema would take it for an empty table.
+      // The schema would accept a date as an empty table.
       if (node.type === "TOMLValue" && node.value instanceof Date)
         throw policyErrorAt(`${file}:${line}`, 'No setting is a date. If text was meant, put it in "quotes".');
     }
@@ -121,7 +121,7 @@ export function parseDocument(file: string, text: string): PolicyDocument {
   const keyOf = (path: KeyPath): string => path.join("\0");
   const note: Note = (path, line) => {
     if (path.length > MAX_DEPTH) throw policyErrorAt(`${file}:${line}`, "It nests too deep. Flatten it.");
-    // `a.b = 1` is also where `a` first stands.
+    // `a.b = 1` is also the first position of `a`.
     for (let depth = path.length; depth > 0 && !lines.has(keyOf(path.slice(0, depth))); depth--) {
       lines.set(keyOf(path.slice(0, depth)), line);
     }

@@ -8,7 +8,7 @@ export const POLICY_FORMAT = 1;
 
 const integer = (min: number, max: number): z.ZodInt => z.int().min(min).max(max);
 const DAY_SECONDS = 86_400;
-// Timers overflow a little past 24 days.
+// Node's timers overflow a little past 24 days.
 const seconds = integer(1, 24 * DAY_SECONDS);
 const rate = integer(1, 1_000_000_000);
 const level = z.enum(LEVELS);
@@ -40,7 +40,7 @@ const users = z.array(
 
 const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.strictObject(shape).partial();
 
-/** What one policy file may hold. `policies/policy.schema.json` is made from it. */
+/** What one policy file may contain. `policies/policy.schema.json` is generated from it. */
 export const fileSchema = section({
   $schema: z.string().describe("Where an editor finds this schema."),
   version: z.literal(POLICY_FORMAT).describe("The version of this format."),
@@ -158,7 +158,7 @@ export type JsonSchema = z.core.JSONSchema.JSONSchema;
 let jsonSchema: JsonSchema | undefined;
 
 export function policyJsonSchema(): JsonSchema {
-  // Draft 7 is the newest that the TOML editors read.
+  // Draft 7 is the newest that TOML editors support.
   jsonSchema ??= z.toJSONSchema(fileSchema, { target: "draft-7" });
   return jsonSchema;
 }

@@ -1,4 +1,4 @@
-// Settings that name a file: where it is, and how it is kept from the agent.
+// Settings whose value is a file: resolving the path, and protecting the file from the agent.
 import { realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { policyErrorAt, quoted } from "./diagnostics.js";
@@ -17,7 +17,7 @@ export function fileSettingError({ key, value }: SettingStatement): string | und
   return `${quoted(String(value))} cannot be ${key}. Write a file's path, with "~/" for home, no variables and no stray spaces.`;
 }
 
-/** `policyFile` is what said them. A variable has none. */
+/** Resolves file settings against `policyFile`. Settings from environment variables have none, and cannot be relative. */
 export function withFilesResolved(statements: readonly Statement[], home: string, policyFile?: string): Statement[] {
   return statements.map((statement) => {
     if (statement.kind !== "setting" || !GUARDED_BY.has(statement.key)) return statement;
@@ -45,7 +45,7 @@ export const entriesFor = (
     ...origin,
   }));
 
-/** Of a file that is not there yet, as much as is. */
+/** For a file that does not exist yet, resolves the part of the path that does. */
 function realPathOf(path: string): string {
   try {
     return realpathSync.native(path);

@@ -4,7 +4,7 @@ import { type Account, impersonatedAccount, runAsUser } from "../../common/imper
 
 const QUIETLY = { throwIfNoEntry: false } as const;
 
-// A file's times move in ticks, so two saves in one tick can look alike. Some file systems tick in seconds.
+// Timestamps advance in ticks, so two saves in one tick can look the same. Some file systems tick in seconds.
 const FINE_TICK_MS = 50;
 const COARSE_TICK_MS = 2000;
 
@@ -23,18 +23,18 @@ function snapshot(path: string): Snapshot {
     const target = statSync(path, QUIETLY);
     return { stamp: `${stampOf(own)} > ${stampOf(target)}`, changedMs: target?.ctimeMs ?? 0 };
   } catch (error) {
-    // Whoever reads the path next reports why it cannot be read.
+    // The code that reads the path next reports the error.
     const code = systemCodeOf(error);
     return { stamp: code === "ENOTDIR" ? "" : `${code}`, changedMs: 0 };
   }
 }
 
-/** The paths that a load depended on, as they were just before it read them. */
+/** The stat(2) results of the paths that a load depended on, taken just before it read them. */
 export class FileStamps {
   readonly #stamps = new Map<string, { stamp: string; reader: Account | undefined }>();
   #recent = false;
 
-  /** Notes `path`, and says whether anything is there. A link to nothing counts. */
+  /** Records `path`, and returns whether it exists. A dangling symlink counts. */
   exists(path: string): boolean {
     const now = Date.now();
     const { stamp, changedMs } = snapshot(path);

@@ -16,7 +16,7 @@ type Finding = readonly [path: KeyPath, message: string | undefined];
 
 const PROJECT_MAX_WILDCARDS = 6;
 
-/** One daemon serves all of a user's clients and projects, so none of those may speak for it. */
+/** One daemon serves all of a user's clients and projects, so no client or project may set these. */
 const DAEMON_WIDE =
   /^(console|http|scratch)\.|^limits\.redis$|^audit\.(rotate|retain|forward)_|^approval\.(webhook|desktop)$/;
 
@@ -32,7 +32,7 @@ function globCostError(glob: string, layer: LayerName): string | undefined {
     : undefined;
 }
 
-/** Each of these would load and then match nothing, which is worse than to fail. */
+/** Each of these globs would load and then match nothing, which is worse than an error. */
 function pathGlobError(glob: string): string | undefined {
   const fault = (fix: string): string => `${quoted(glob)} cannot be a path here. ${fix}`;
   if (/(^|\/)\$[A-Z_{]/.test(glob)) return fault("Variables are not expanded: write ~ for home, or the whole path.");
@@ -84,7 +84,7 @@ function findings(content: PolicyFile, layer: LayerName): Finding[] {
   ];
 }
 
-/** Throws all that is wrong with the document by itself. */
+/** Throws every error that can be found without the other layers. */
 export function checkedStatements(document: PolicyDocument, layer: LayerName): Statement[] {
   const content = validated(document);
   const statements = statementsOf(content, layer, document.at);
@@ -99,7 +99,7 @@ export function checkedStatements(document: PolicyDocument, layer: LayerName): S
   return statements;
 }
 
-/** Each client loads the same files, and to check a large one takes longer than all the rest of a connection. */
+/** Every client loads the same files, and checking a large one takes longer than the rest of a connection. */
 const checked = new Map<string, { readonly text: string; readonly statements: readonly Statement[] }>();
 const MAX_CACHED_FILES = 32;
 

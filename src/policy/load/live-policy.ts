@@ -8,19 +8,19 @@ import { type PolicySources, readSources } from "./sources.js";
 import { recordSeen } from "./trust-store.js";
 
 /**
- * The policy as its files stand now. It looks at them on each call in place of watching them, since a watcher's
- * news may come after the call that should have met the edit.
+ * The policy according to the current files. It checks them on each call instead of watching them, because a watcher's
+ * event may arrive after a call that should have seen the edit.
  */
 export class LivePolicy {
   #stamps = new FileStamps();
-  /** What the present policy or fault was made from. Unset when reading failed, or the project's record was due a write. */
+  /** The sources of the current policy or error. Unset if reading failed, or the project's trust record had to be written. */
   #sources: PolicySources | undefined;
-  /** The files of people that the present policy was made from. */
+  /** The system, user and flag files that the current policy came from. */
   #people: unknown;
   #policy: Policy;
   #fault: string | undefined;
 
-  /** Throws on a bad start. `onChange` hears each later change of the policy, its warnings or the fault. */
+  /** Throws if the first load fails. `onChange` is called for each later change of the policy, its warnings or the error. */
   constructor(
     private readonly inputs: PolicyInputs,
     private readonly onChange: (policy: Policy, fault: string | undefined) => void,
@@ -28,12 +28,12 @@ export class LivePolicy {
     this.#policy = this.#load(readSources(inputs, this.#stamps));
   }
 
-  /** Why the last edit is not in force, as of the last `current()`. */
+  /** Why the last edit is not in effect, as of the last `current()`. */
   get error(): string | undefined {
     return this.#fault;
   }
 
-  /** The same object for as long as nothing changes. */
+  /** Returns the same object until something changes. */
   current(): Policy {
     if (!this.#sources || this.#stamps.mayHaveChanged()) this.#reload();
     return this.#policy;
@@ -55,8 +55,8 @@ export class LivePolicy {
   }
 
   /**
-   * An agent that breaks the project layer must not keep a person's edits out of force. The layer's restrictions are
-   * on record, and hold without its files.
+   * An agent that breaks the project layer must not block a human's edits to the other layers. The project's
+   * restrictions are in the trust store, so they still apply without its files.
    */
   #takeEditsOfPeople(): void {
     try {
@@ -65,7 +65,7 @@ export class LivePolicy {
       this.#adopt(loadSources(this.inputs, sources).policy);
       this.#people = humanSourcesOf(sources);
     } catch (error) {
-      // The person's own fault is the one that they are waiting to hear of.
+      // Report this error instead of the project's: the human who made the edit is waiting for it.
       this.#fault = messageOf(error);
     }
   }
@@ -90,5 +90,5 @@ export class LivePolicy {
 
 const humanSourcesOf = ({ system, user, flag }: PolicySources): unknown => [system, user, flag];
 
-/** The hash leaves out sources and warnings, which a person still sees. */
+/** Compared instead of the hash, which omits the sources and warnings that a human sees. */
 const shownOf = ({ rules, ...rest }: Policy): unknown => [rest, rules.all.map(({ source }) => source)];

@@ -18,17 +18,17 @@ export type { PolicyInputs };
 
 const MISNAMED_FIX = "Name it policy.toml or policy.json, or in policy.d give it a name that ends in .toml or .json.";
 
-/** A policy, with how it came about. */
+/** A policy, with what it was built from. */
 export interface LoadedPolicy {
   readonly policy: Policy;
-  /** All that is in force, with its sources. */
+  /** Every statement in effect, with its source. */
   readonly statements: readonly Statement[];
   readonly project: ProjectLayer;
 }
 
 /**
- * A person's file has their authority, and an edit to it is in force at once. One that a flag or a link names may lie
- * where the agent writes, outside the folders that the gate guards.
+ * Path entries that protect policy files and credentials from the agent. An edit to a human's file takes effect at
+ * once, and a file named by a flag or a symlink may be outside the protected directories, where the agent can write.
  */
 function guardsOf(
   { system, user, flag }: PolicySources,
@@ -39,7 +39,7 @@ function guardsOf(
   const files = [...[...system, ...user].filter(({ linked }) => linked), ...flag].flatMap(({ file, realFile }) =>
     entriesFor("paths.read_only", [file, realFile], { source: file, layer: "preset" }),
   );
-  // A service's own folders are other ones.
+  // A service protects its own directories, not the caller's, so add those.
   const { config, state } = locationsOf(inputs.env);
   const own = inputs.tightensOnly ? entriesFor("paths.hide", [config, state], { source: config, layer: "preset" }) : [];
   const inSight = [...system, ...user.filter(({ linked }) => linked), ...flag];
@@ -47,14 +47,17 @@ function guardsOf(
   return [...files, ...own, ...fileSettingGuards(statements, "preset"), ...credentials];
 }
 
-/** Its guard is a restriction, and so is remembered: else an agent could end the trust, edit the file and undo the first edit. */
+/**
+ * The guard is a restriction, so it is recorded. Otherwise an agent could end the trust, edit the file, then restore
+ * the trust.
+ */
 function guardedProject(text: PolicyText, home: string): Statement[] {
   const statements = withFilesResolved(projectStatements(text), home, text.file);
   return [...statements, ...fileSettingGuards(statements, "project")];
 }
 
 export function loadSources(inputs: PolicyInputs, sources: PolicySources): LoadedPolicy {
-  // One broken file does not hide the faults of the next.
+  // One broken file must not hide the errors of the next.
   let faults: readonly PolicyDiagnostic[] = [];
   const attempt = (read: () => Statement[]): Statement[] => {
     try {
@@ -95,5 +98,5 @@ export function loadSources(inputs: PolicyInputs, sources: PolicySources): Loade
 export const loadLayers = (inputs: PolicyInputs): LoadedPolicy =>
   loadSources(inputs, readSources(inputs, new FileStamps()));
 
-/** Reads and merges all layers, and writes nothing. A fault throws a `bad_config` that names its file and line. */
+/** Reads and merges all layers, and writes nothing. Throws a `bad_config` error that names the file and line. */
 export const loadPolicy = (inputs: PolicyInputs): Policy => loadLayers(inputs).policy;

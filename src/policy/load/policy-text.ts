@@ -5,9 +5,9 @@ import { PolicyError, policyErrorAt } from "./diagnostics.js";
 
 export interface PolicyText {
   readonly file: string;
-  /** Where the text really came from, after all links. */
+  /** The path with all symlinks resolved. */
   readonly realFile: string;
-  /** The file has another name, under which the agent may not be allowed to read it. */
+  /** The file has another name (a symlink or hard link), under which the agent may not be allowed to read it. */
   readonly linked: boolean;
   readonly text: string;
 }
@@ -33,11 +33,11 @@ function decode(file: string, bytes: Buffer): string {
   return new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
 }
 
-/** Never waits and never reads more than `maxBytes`, whatever an agent has put at `file`. */
+/** Never blocks and never reads more than `maxBytes`, whatever an agent has put at `file`. */
 export function readPolicyText(file: string, maxBytes: number): PolicyText {
   let descriptor: number | undefined;
   try {
-    // Merely opening a device can act on it, and what is opened may differ from what was seen a moment before.
+    // Stat first, because opening a device can have side effects. Stat again, because the file may have been swapped.
     if (statSync(file).isFile()) {
       descriptor = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
     }

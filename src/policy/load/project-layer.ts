@@ -8,14 +8,13 @@ import type { PolicySources } from "./sources.js";
 import { type Statement, summaryOf } from "./statement.js";
 
 export interface ProjectLayer {
-  /** What its files say now. */
+  /** The statements in its current files. */
   readonly statements: readonly Statement[];
   readonly digest: string;
-  /** A human has accepted just this content. */
+  /** A human has trusted exactly this content. */
   readonly trusted: boolean;
-  /** Restrictions that its files no longer hold, and that no human has let go. */
+  /** Restrictions that were removed from its files, and still apply because no human has released them. */
   readonly removed: readonly Statement[];
-  /** It holds a restriction that is not on record yet. */
   readonly hasUnrecordedRestrictions: boolean;
 }
 
@@ -24,7 +23,7 @@ export function projectStatements({ file, text, linked }: PolicyText): readonly 
     return fileStatements(file, text, "project");
   } catch (error) {
     if (!(linked && error instanceof PolicyError)) throw error;
-    // Faults quote the file and reach the agent, who may have pointed the link at a secret.
+    // Diagnostics quote the file and reach the agent, who may have pointed the link at a secret.
     throw policyErrorAt(
       file,
       "It links to a file that is not a valid policy. Run `ptygate policy check` on that file.",
@@ -40,7 +39,7 @@ function subjectOf(statement: Statement): string {
   return JSON.stringify(effect);
 }
 
-/** The restrictions among `statements` that go beyond `others`, the strictest for each subject. */
+/** The restrictions in `statements` that are stricter than `others`: the strictest one for each subject. */
 function restrictionsBeyond(statements: readonly Statement[], others: readonly Statement[]): Statement[] {
   const strictest = new Map<string, Statement>();
   for (const statement of [...others, ...statements].filter(restricts)) {

@@ -7,7 +7,7 @@ type Issue = z.core.$ZodIssue;
 
 const nameOf = (path: KeyPath): string => path.filter((key) => typeof key === "string").join(".");
 
-/** The forms that a value may take, with a list standing for its items. */
+/** The alternatives that a schema allows. A list is replaced by its items. */
 function formsOf(schema: JsonSchema): JsonSchema[] {
   const inner = schema.anyOf ?? (schema.items ? [schema.items as JsonSchema] : undefined);
   return inner ? inner.flatMap(formsOf) : [schema];
@@ -17,7 +17,7 @@ function formsOf(schema: JsonSchema): JsonSchema[] {
 export function keysAt(path: KeyPath): Readonly<Record<string, JsonSchema>> {
   const keysOf = (schema: JsonSchema): Record<string, JsonSchema> =>
     Object.assign(Object.create(null), ...formsOf(schema).map((form) => form.properties));
-  // In a table such as `upstream`, people choose the keys.
+  // In a table such as `upstream`, the author chooses the keys.
   const inside = (schema: JsonSchema, key: string | number): JsonSchema =>
     typeof key === "string" ? (keysOf(schema)[key] ?? Object(schema.additionalProperties)) : schema;
   return keysOf(path.reduce(inside, policyJsonSchema()));
@@ -71,7 +71,7 @@ function wrongValue(issue: Issue, path: KeyPath, value: unknown): string {
   if (issue.code === "invalid_format") return `${describe(value)} cannot be in ${name}. ${issue.message}`;
   if (subject === "rule" || subject === "argument")
     return `${subject} must be a list of tables. In TOML, write [[${subject}]] with two brackets.`;
-  // What stands there may be a credential.
+  // The value may be a credential, so do not quote it.
   if (path[0] === "upstream" && issue.code !== "invalid_value") return `${subject} must be ${expectation(issue)}.`;
   const near = issue.code === "invalid_value" && typeof value === "string" && nearest(value, issue.values.map(String));
   return `${subject} must be ${expectation(issue)}, not ${describe(value)}.${near ? ` Did you mean "${near}"?` : ""}`;
@@ -86,14 +86,14 @@ function diagnosticsOf(issue: Issue, around: KeyPath, document: PolicyDocument):
     return issue.keys.map((key) => ({ at: document.at([...path, key]), message: unknownKey(path, key) }));
   }
   const value = valueAt(document.value, path);
-  // Each union is "one, or a list of them". What was written shows which was meant.
+  // Every union is "one item or a list of them". Report the errors of the form that was written.
   const isList = Array.isArray(value) && issue.code === "invalid_union" && issue.errors.length === 2;
   const meant = issue.code === "invalid_union" ? issue.errors[isList ? 1 : 0] : undefined;
   if (meant) return meant.flatMap((inner) => diagnosticsOf(inner, path, document));
   return [{ at: document.at(path), message: wrongValue(issue, path, value) }];
 }
 
-/** Throws every fault of the document's keys and types, in the order of its lines. */
+/** Throws all errors in the document's keys and types, ordered by line. */
 export function validated(document: PolicyDocument): PolicyFile {
   const { data, error } = fileSchema.safeParse(document.value);
   if (data) return data;

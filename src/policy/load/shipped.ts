@@ -13,7 +13,7 @@ export function packFiles(): readonly string[] {
   return packs;
 }
 
-/** Tests and `policy check` check the shipped files, so a start, whose load that would double, does not. */
+/** Not validated, which would double the time of the first load. Tests and `policy check` validate the shipped files. */
 export function shippedStatements(file: string): readonly Statement[] {
   let statements = cache.get(file);
   if (!statements) {

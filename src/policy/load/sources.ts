@@ -19,14 +19,14 @@ export interface PolicyInputs {
   readonly systemFolder?: string;
 }
 
-/** All that a load takes from the disk, but for the shipped files. */
+/** Everything that a load reads from the disk, except the shipped files. */
 export interface PolicySources {
   readonly system: readonly PolicyText[];
   readonly user: readonly PolicyText[];
   readonly flag: readonly PolicyText[];
   readonly project: readonly PolicyText[];
   readonly trust: ProjectTrust;
-  /** Files that are not read, though their writer may think so. */
+  /** Files that look like policy files, but are not read because of their names. */
   readonly misnamedFiles: readonly string[];
 }
 
@@ -39,7 +39,7 @@ export const NO_FILES: PolicySources = {
   misnamedFiles: [],
 };
 
-/** Room for some 10,000 rules. */
+/** Enough for about 10,000 rules. */
 export const LAYER_MAX_BYTES = 4_000_000;
 /** An agent can write this layer, and the daemon serves nobody while it loads. */
 const PROJECT_MAX_BYTES = 256_000;
@@ -75,7 +75,7 @@ function namesIn(folder: string): string[] {
 }
 
 function filesOf(folder: string, stamps: FileStamps): { files: string[]; strays: string[] } {
-  // Also says why a folder cannot be read, where each name in it would seem to exist.
+  // Listing first also reports an unreadable directory, in which every name would seem to exist.
   const misnamed = namesIn(folder).filter((name) => MISNAMED.test(name) && !KNOWN_NAMES.includes(name));
   const main = MAIN_FILES.map((name) => join(folder, name)).filter((file) => stamps.exists(file));
   if (main.length > 1) {
@@ -114,7 +114,7 @@ export function readSources(inputs: PolicyInputs, stamps: FileStamps, { skipProj
     return read(found.files, maxBytes);
   };
   const flagFiles = (inputs.policyFiles ?? []).map((file) => resolve(inputs.workspace, file));
-  // A service holds each caller's policy in memory.
+  // A service keeps each caller's policy in memory.
   const ownMaxBytes = inputs.tightensOnly ? PROJECT_MAX_BYTES : LAYER_MAX_BYTES;
   return {
     system: runAsRoot(() => readFolder(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES)),

@@ -27,7 +27,7 @@ export type ListName = (typeof LISTS)[number];
 
 const origin = { source: z.string(), layer: z.enum(["preset", "system", "user", "flag", "project"]) };
 
-/** A schema, because what a project layer said is stored. */
+/** It has a schema because the trust store saves the project layer's statements. */
 export const statementSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("rule"), definition: ruleSchema, ...origin }),
   z.object({ kind: z.literal("upstream"), name: z.string(), definition: upstreamSchema, ...origin }),
@@ -42,7 +42,7 @@ export const statementSchema = z.discriminatedUnion("kind", [
   }),
 ]);
 
-/** One thing that a layer says. Layers are merged, trusted and shown statement by statement. */
+/** One rule, list entry or setting of a layer. Layers are merged, trusted and shown statement by statement. */
 export type Statement = z.infer<typeof statementSchema>;
 export type StatementOf<Kind extends Statement["kind"]> = Extract<Statement, { kind: Kind }>;
 export type SettingStatement = StatementOf<"setting">;
@@ -52,7 +52,7 @@ export const ofKind = <Kind extends Statement["kind"]>(
   kind: Kind,
 ): StatementOf<Kind>[] => statements.filter((statement): statement is StatementOf<Kind> => statement.kind === kind);
 
-/** Overrides come first, so that they reach only the rules of earlier files. */
+/** Overrides come first, so that they affect only the rules of earlier files. */
 export function statementsOf(content: PolicyFile, layer: LayerName, at: (path: KeyPath) => string): Statement[] {
   const {
     $schema: _schema,
@@ -84,7 +84,7 @@ export function statementsOf(content: PolicyFile, layer: LayerName, at: (path: K
   ];
 }
 
-/** A statement in a few words, for people. */
+/** A short description for messages. */
 export function summaryOf(statement: Statement): string {
   switch (statement.kind) {
     case "rule":

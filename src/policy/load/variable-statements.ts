@@ -10,9 +10,9 @@ import type { Statement } from "./statement.js";
 const PREFIX = "PTYGATE_";
 const TOOL_PREFIX = "PTYGATE_LIMITS_TOOLS_";
 const NOT_SETTINGS = ["PTYGATE_HOME", "PTYGATE_TERMINAL"];
-/** Too common to be taken for a setting's name with its section left out. */
+/** Names too generic to be reported as a setting with its section missing. */
 const COMMON_ENDINGS = ["config", "url"];
-/** A colon is part of a host's port and of some devices' names. */
+/** A colon does not separate entries here, because ports and some device names contain one. */
 const LISTS_WITH_COLONS = ["ssh", "serial"];
 
 interface VariableTarget {
@@ -32,7 +32,7 @@ function targets(): Map<string, VariableTarget> {
   return found;
 }
 
-/** Undefined for a variable that is somebody else's. One that looks like a setting and is none is a fault. */
+/** Undefined for an unrelated variable. Throws for one that looks like a misspelled setting. */
 function targetOf(name: string, known: Map<string, VariableTarget>): VariableTarget | undefined {
   if (name.startsWith(TOOL_PREFIX)) {
     return { path: ["limits", "tools", name.slice(TOOL_PREFIX.length).toLowerCase()], type: "integer" };
@@ -49,7 +49,7 @@ function targetOf(name: string, known: Map<string, VariableTarget>): VariableTar
   throw policyErrorAt(name, `No setting has this variable. ${fix}`);
 }
 
-/** Text that is not of the wanted type stays text, for the schema to refuse. */
+/** Text that is not of the expected type stays text, so that the schema rejects it. */
 function typed(text: string, { type, path: [table = ""] }: VariableTarget): unknown {
   if (type === "integer") return /^-?\d+$/.test(text) ? Number(text) : text;
   if (type === "boolean") return /^(true|1)$/i.test(text) ? true : /^(false|0)$/i.test(text) ? false : text;
@@ -63,7 +63,7 @@ function typed(text: string, { type, path: [table = ""] }: VariableTarget): unkn
   }
 }
 
-/** What `PTYGATE_LEVEL` and `PTYGATE_<SECTION>_<KEY>` say. An empty variable counts as unset. */
+/** The statements from `PTYGATE_LEVEL` and `PTYGATE_<SECTION>_<KEY>`. An empty variable counts as unset. */
 export function variableStatements(env: Environment): Statement[] {
   const names = Object.keys(env).filter((name) => name.startsWith(PREFIX) && !NOT_SETTINGS.includes(name));
   if (names.length === 0) return [];

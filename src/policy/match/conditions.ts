@@ -19,7 +19,7 @@ export interface MatchContext {
   readonly principal: string;
   readonly unconfined: boolean;
   readonly places: PlaceClassifier;
-  /** Where its terminal is, if not on this machine. */
+  /** The terminal's host or device, if it is remote. */
   readonly remote?: Remote;
   readonly isOnDevice?: (glob: string) => boolean;
   readonly upstream?: UpstreamCall;
@@ -29,20 +29,20 @@ export interface MatchContext {
 interface ConditionInput {
   readonly step: RequestStep;
   readonly context: MatchContext;
-  /** A match would let the command run, so nothing doubtful may count towards it. */
+  /** A match would let the command run, so nothing uncertain may count towards it. */
   readonly permits: boolean;
-  /** An unknown argument is taken to be possibly any option or operand. */
+  /** An unknown argument may be any option or operand. */
   readonly speculate: boolean;
-  /** An unknown path is taken to be possibly anywhere. */
+  /** An unknown path may be anywhere. */
   readonly unknownPathsMatch: boolean;
-  /** Filled in by the tests. */
+  /** This and `paths` are outputs, which the condition tests fill in. */
   subcommandLength: number;
   readonly paths: PathUse[];
 }
 
 type ConditionTest = (trial: ConditionInput) => Truth;
 
-/** Where a program that an `allow` rule names must be, if it is started by its path. */
+/** If a program is started by its path, an `allow` rule matches it only in these directories. */
 const SYSTEM_PROGRAM = /^(\/(usr\/)?(local\/)?s?bin\/)?[^/]+$/;
 
 const pathGlobs = (globs: readonly string[], layout: Pick<PathLayout, "home" | "workspace">): PathGlob[] =>
@@ -68,11 +68,11 @@ function programTest(globs: readonly string[]): (trial: Pick<ConditionInput, "st
 
 const programTestOf = memoize(({ program }: Conditions) => programTest(listOf(program)));
 
-/** Whether `program` is given and names the step's. */
+/** Whether the conditions have a `program` that matches the step's. */
 export const namesProgram = (conditions: Conditions, step: RequestStep, lifts: boolean): boolean =>
   programTestOf(conditions)({ step, permits: lifts }) === YES;
 
-/** Its `glob` and its `except`. */
+/** The compiled `glob` and `except` lists of a path condition. */
 export const pathGlobsOf: (condition: PathCondition) => (layout: PathLayout) => PathGlob[][] = memoize(
   ({ glob, except }: PathCondition) =>
     memoize((layout: PathLayout) => [glob, except].map((globs) => pathGlobs(listOf(globs), layout))),
@@ -145,7 +145,7 @@ const argumentsOf = ({ step, context: caller }: ConditionInput): string[] =>
     ? valuesOf(caller.upstream)
     : step.words.slice(1).map((word) => word.text);
 
-/** One bad value is enough to stop a call, and only all of them being good lets it through. */
+/** One matching value is enough to stop a call, but all values must match to allow it. */
 function namedArgumentTest(name: string, globs: readonly string[]): ConditionTest {
   const glob = wordGlob(globs);
   return ({ context: { upstream }, permits: lifts }) => {
@@ -154,7 +154,7 @@ function namedArgumentTest(name: string, globs: readonly string[]): ConditionTes
   };
 }
 
-/** A server chooses its tool's other spellings, so they never count towards letting it through. */
+/** A server chooses its tool's aliases, so they never count towards allowing it. */
 const toolNamesOf = ({ context: { tool, upstream }, permits: lifts }: ConditionInput): readonly string[] =>
   upstream && !lifts ? [tool, ...upstream.aliases] : namesOfTool(tool);
 
@@ -182,7 +182,7 @@ function scriptTest(patterns: readonly string[]): ConditionTest {
   return ({ step }) => (step.code.length === 0 ? NO : allOf(step.code, test));
 }
 
-/** Cheap tests first. `operands` and their counts need `subcommand` to have run. */
+/** Cheap tests come first. The operand tests depend on the `subcommand` test having run. */
 const testsOf = memoize((conditions: Conditions): ConditionTest[] => {
   const { program, subcommand, flags, args, operands, min_operands, max_operands, input, path, env } = conditions;
   const { tool, principal, unconfined, downloaded, remote, host, device, via } = conditions;
@@ -229,17 +229,17 @@ const testsOf = memoize((conditions: Conditions): ConditionTest[] => {
   return tests;
 });
 
-/** A rule as it applies to text whose reader is not known. */
+/** The conditions that still apply to typed text whose reader is unknown. */
 const withoutReader = memoize(
   ({ input, tool, principal, device }: RuleDefinition): Conditions => ({ input, tool, principal, device }),
 );
 
-/** In a remote terminal it is still known where the text goes. */
+/** In a remote terminal, the conditions on the host apply too. */
 const withoutRemoteReader = memoize(
   (rule: RuleDefinition): Conditions => ({ ...withoutReader(rule), host: rule.host, remote: rule.remote }),
 );
 
-/** The help of a script, or of a program that is handed code or paths to act on, is not known to be harmless. */
+/** `--help` is harmless only for an installed program that is not a script, under a rule that is not about code or paths. */
 const onlyPrintsHelp = (rule: RuleDefinition, step: RequestStep): boolean =>
   step.args.asksForHelp &&
   !(rule.path || rule.input || rule.script || rule.downloaded) &&
@@ -254,8 +254,8 @@ export interface RuleResult {
 const NO_MATCH: RuleResult = { truth: NO, paths: [] };
 
 /**
- * An unknown argument could be a shipped rule's option only where the subcommand is already the rule's: otherwise every
- * `curl "$url"` would ask. For a person's own rule, naming the program is enough.
+ * An unknown argument may be a shipped rule's option only if the subcommand already matches: otherwise every `curl
+ * "$url"` would ask. For a custom rule, a matching program is enough.
  */
 export function matchRule(rule: RuleDefinition, shipped: boolean, step: RequestStep, caller: MatchContext): RuleResult {
   const lifts = rule.decision === "allow";

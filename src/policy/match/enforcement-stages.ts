@@ -1,4 +1,5 @@
-// What the text layer leaves to the exec gate, and what the exec gate leaves to the sandbox or lets pass as no loss.
+// What the line check leaves to the exec gate, and what the exec gate leaves to the sandbox or allows because nothing is
+// lost.
 import { dirname, join } from "node:path/posix";
 import type { Scope } from "../../shell/walk/scope.js";
 import { hasGap, knownRuns, SOME } from "../../shell/word.js";
@@ -14,7 +15,7 @@ import { YES } from "../truth.js";
 export const startsUnderGate = ({ backing }: Facts, scope: Scope): boolean =>
   backing !== undefined && scope.host === undefined;
 
-/** Whether a match that is only possible will be settled below. The exec gate sees neither input nor redirects. */
+/** Whether the exec gate or the sandbox will decide an uncertain match. The exec gate sees neither input nor redirects. */
 export function isDecidedByLaterStage(facts: Facts, step: RequestStep, paths: readonly PathUse[]): boolean {
   const isWrite = paths.some(({ access }) => access === "write");
   const isFed = step.kind === "typed" || (paths.length === 0 && step.inputs.length > 0);
@@ -24,13 +25,14 @@ export function isDecidedByLaterStage(facts: Facts, step: RequestStep, paths: re
 function losesWork({ path, unknown, remote }: PathUse, { files }: Facts, exec: ExecFacts): boolean {
   if (unknown || remote) return true;
   if (!hasGap(path)) return exec.canChange(path, true) && exec.containsOlderWork(path);
-  // A search for everything takes what its folder holds. One by name, such as for `*.o`, matters if git tracks a match.
+  // An unfiltered search deletes everything in its directory. A search by name, such as `*.o`, matters if git tracks a
+  // match.
   const [folder = "/", ...names] = knownRuns(path);
   const takesAll = path.endsWith(SOME) && names.every((run) => /^\/?$/.test(run)) && folder.endsWith("/");
   return exec.canChange(folder, true) && (takesAll ? exec.containsOlderWork(folder) : files.tracked(path));
 }
 
-/** Of the paths for which a rule asks about a program, those that are worth the question. */
+/** At the exec gate, narrows the paths that an `ask` rule matched to those that are worth a question. */
 export function pathsWorthAsking(
   { definition, layer }: SourcedRule,
   paths: readonly PathUse[],
@@ -43,13 +45,13 @@ export function pathsWorthAsking(
     return paths.filter((use) => use.access !== "delete" || losesWork(use, facts, exec));
   if (layer !== "preset" || !exec.isShielded) return paths;
   const isAboutOutside = listOf(definition.path?.in).includes("outside");
-  // Whether a program gets at these is up to the sandbox, or to the human who widened it.
+  // The sandbox controls access to these paths, unless a human has approved an elevation.
   const isSandboxMatter = (use: PathUse): boolean =>
     !use.remote && ((isAboutOutside && use.access === "write") || places.isIn(use, "hidden", false) === YES);
   return paths.filter((use) => !isSandboxMatter(use));
 }
 
-/** Whether `rule` guards only the repository that a program runs in, and that is one such as a test makes for itself. */
+/** Whether `rule` protects only the repository that the program runs in, and that is a temporary one, such as a test's. */
 export function guardsTemporaryRepository(
   { definition }: SourcedRule,
   step: RequestStep,
@@ -62,14 +64,14 @@ export function guardsTemporaryRepository(
   if (!exec || !entry || top === undefined || step.scope.via.length > 0) return false;
   const given = [...step.args.options.map(({ name }) => name), ...step.variables().map(([name]) => name)];
   if (listOf(entry.elsewhere).some((name) => given.includes(name))) return false;
-  // Behind a link it could be any repository.
+  // Through a symlink it could be any repository.
   if (new SimulatedDisk(files).resolve(top) !== top) return false;
-  // A folder with a HEAD of its own may be a bare repository.
+  // A directory with its own HEAD may be a bare repository.
   for (; files.kind(join(top, entry.folder)) === "absent"; top = dirname(top)) {
     if (top === "/" || files.kind(join(top, "HEAD")) !== "absent") return false;
   }
   const path = join(top, entry.folder);
-  // A file in its place belongs to a work tree of some other repository.
+  // A `.git` file belongs to a work tree of some other repository.
   if (files.kind(path) !== "folder") return false;
   const flags = { many: true, deep: true, unknown: false, remote: false, isNew: false };
   const use: PathUse = { path, spelled: path, access: "delete", from: undefined, ...flags };

@@ -13,11 +13,11 @@ import type { Match } from "../verdict.js";
 
 const UNKNOWN_EXTENT: LossExtent = { kind: "unknown" };
 
-/** Settings that change which files git takes for its work tree, or for ignored. */
+/** Settings that change git's work tree, or which files it ignores. */
 const REDIRECTING_SETTING = /(^|')(core\.(worktree|excludesfile)|include(if)?\.)/i;
-/** Variables that change what git takes for tracked or named. A hook is given the usual index. */
+/** Variables that change git's index or its pathspec matching. Hooks are given the default index, which is exempt. */
 const REDIRECTING_VARIABLE = /^GIT_(INDEX_FILE=(?!(.*\/)?\.git\/index$)|ICASE_PATHSPECS=)/;
-/** Shell options with which a glob matches other names. */
+/** Shell options that change what a glob matches. */
 const GLOB_OPTION = /^(dotglob|no_?case_?glob|glob_?dots|GLOBIGNORE(=.*)?)$/i;
 
 function isRedirected({ program, args, variables }: RequestStep): boolean {
@@ -33,7 +33,7 @@ function isRedirected({ program, args, variables }: RequestStep): boolean {
   );
 }
 
-/** Whether git would read the user's settings, and so their list of ignored files. */
+/** Whether git would read the user's configuration, and so their list of ignored files. */
 function readsSettingsIn(home: string, { variables }: RequestStep): boolean {
   const given = new Map(variables());
   return (
@@ -46,10 +46,10 @@ function readsSettingsIn(home: string, { variables }: RequestStep): boolean {
 const changesGlobs = ({ words, variables }: RequestStep): boolean =>
   words.some(({ text }) => GLOB_OPTION.test(text)) || variables().some(([name]) => name === "GLOBIGNORE");
 
-/** The path, or the folder in front of its first gap. */
+/** The path, or the directory before its first gap. */
 const knownPartOf = (path: string): string => (hasGap(path) ? dirname(`${knownRuns(path)[0]}_`) : path);
 
-/** Works out where the commands of one request would destroy work, for the count that a human is shown. */
+/** Finds where a request's commands would destroy work, for the count that an approval request shows. */
 export class LossTargetCollector {
   readonly #noted = new Map<string, { loses: LossTarget["loses"]; steps: Set<RequestStep> }>();
   readonly #matchedUses = new Set<PathUse>();
@@ -62,7 +62,7 @@ export class LossTargetCollector {
     private readonly line: CommandAnalyzer,
   ) {}
 
-  /** A rule that `loses` has matched `step`. `key` names the match. */
+  /** Records that a rule with `loses` matched `step`. `key` identifies the match. */
   note(key: string, loses: LossTarget["loses"], step: RequestStep, uses: readonly PathUse[]): void {
     const noted = this.#noted.get(key) ?? { loses, steps: new Set() };
     this.#noted.set(key, noted);
@@ -91,23 +91,24 @@ export class LossTargetCollector {
     return { ...match, targets: hasFilesMatch ? repositories : [...repositories, ...files] };
   }
 
-  /** Every deletion counts, also one that no rule asks about, since one approval lets the whole line run. */
+  /** Every deletion counts, even one that no rule asks about, because one approval lets the whole line run. */
   #readLine(): { files: LossTarget[]; provisional: Set<RequestStep> } {
     const { steps, places, diagnostics: concerns } = this.line;
     const files = new Map<unknown, LossTarget>();
     const provisional = new Set<RequestStep>();
     let isProvisional = false;
     const hasGlobOptions = steps.some(changesGlobs);
-    /** The folders that hold what the line has written so far, and those files themselves. */
+    /** The files that the line has written so far, and their parent directories. */
     const written = new Set<string>();
     for (const [at, step] of steps.entries()) {
       if (isProvisional || step.cwds.some((cwd) => written.has(cwd))) provisional.add(step);
       const entries = applicableEntries(tablesFor(step.program).paths, step.args).map(({ entry }) => entry);
       const isUpperBound = step.cwds.length > 1 || !!step.scope.tentative || entries.some(({ partly }) => partly);
-      // `find -delete` takes a folder only once it is empty.
+      // `find -delete` removes a directory only if it is empty.
       const isShallow = entries.some(({ searches }) => searches);
       for (const use of step.paths) {
-        // Its pattern, which is among the paths too, covers dot files and either case.
+        // With glob options set, rely on the pattern, which is also among the paths and covers dot files and either
+        // case.
         const listing = hasGlobOptions && use.listing?.kind === "glob" ? undefined : use.listing;
         const isThrowaway = (): boolean => !use.unknown && /^(scratch|disposable)$/.test(places.zoneOf(use));
         if (!this.#matchedUses.has(use) && (use.access !== "delete" || isThrowaway())) continue;
@@ -137,11 +138,11 @@ export class LossTargetCollector {
     const isWrapper = next !== undefined && next.scope.via.length > scope.via.length;
     const onlyDeletes = paths.length > 0 && paths.every(({ access }) => access === "delete");
     if (kind !== "command" || program === "" || scope.host !== undefined || isWrapper || onlyDeletes) return true;
-    // What it changes beyond the work that it destroys comes from a commit.
+    // A step that destroys uncommitted work writes only what comes from a commit.
     return this.#losingSteps.has(step) || applicableEntries(tablesFor(program).passive, args).length > 0;
   }
 
-  /** `find -execdir` starts its command in the folder of each match. */
+  /** `find -execdir` starts its command in the directory of each match. */
   #runsWhereFound({ scope }: RequestStep): boolean {
     this.#hasExecdir ??= this.line.steps.some(({ args }) =>
       args.words.some(({ text }) => /^-(exec|ok)dir$/.test(text)),
@@ -157,7 +158,7 @@ export class LossTargetCollector {
       if (listing.kind === "find")
         return { kind: "find", cwd, args: listing.args, action: listing.action, pattern: here, deep };
       const { glob } = listing;
-      // Whether `**` descends is up to the shell's options.
+      // Whether `**` recurses depends on the shell's options.
       if (!hasGap(glob) && !glob.includes("**"))
         return { kind: "glob", glob: glob.startsWith("/") ? glob : `${escapeGlob(cwd)}/${glob}`, deep };
     }

@@ -10,12 +10,12 @@ import { YES } from "../truth.js";
 import type { Match } from "../verdict.js";
 import { wordGlobsOf } from "./conditions.js";
 
-/** More than the one line of a summary has room for. */
+/** More than fits in the one line of a summary. */
 const MAX_CHARS = 200;
 
 const patternsOf = memoize((rule: RuleDefinition) => listOf(rule.input).map(compileRe2));
 
-/** The line on from where the rule's `input` matches. */
+/** The rest of the line, starting where the rule's `input` matches. */
 function excerptOf(rule: RuleDefinition, texts: readonly string[]): string | undefined {
   for (const text of texts) {
     for (const pattern of patternsOf(rule)) {

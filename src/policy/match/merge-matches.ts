@@ -11,8 +11,8 @@ const isGeneral = ({ id }: Match): boolean =>
 const TOO_COMPLEX = "judge.too-complex";
 
 /**
- * Strictest first, then the settled, then by place in the line. The order of rules plays no part. That part of the line
- * went unchecked leads the questions, since the human may read no further.
+ * Strictest first, then certain before unsettled, then by position in the line. The order of the rules has no effect.
+ * "Too complex" comes before the other questions, because the human may read no further.
  */
 export const byStrictness = (a: Match, b: Match): number =>
   STRICTNESS[b.decision] - STRICTNESS[a.decision] ||
@@ -23,10 +23,10 @@ export const byStrictness = (a: Match, b: Match): number =>
   compareText(a.id, b.id) ||
   compareText(a.source, b.source);
 
-/** How many paths the exact pass adds to a match, which is shown and recorded. */
+/** The most paths that the exact pass adds to a match. Matches are shown and recorded, so their size is bounded. */
 const MAX_FURTHER_PATHS = 500;
 
-/** The matches of both passes. Those of the quick one keep their targets, whose globs stand for all their matches. */
+/** Merges the matches of both passes. Those of the quick pass keep their targets, whose globs cover every file. */
 export function mergeMatches(quick: readonly Match[], exact: readonly Match[]): Match[] {
   const keyOf = ({ id, span }: Match): string => `${id} ${span}`;
   const merged = new Map(quick.map((match) => [keyOf(match), match]));

@@ -1,4 +1,4 @@
-// `for i in {1..100000}` is too long to read number by number, and nearly always no rule could tell two numbers apart.
+// `for i in {1..100000}` is too long to analyze number by number, and usually no rule distinguishes the numbers.
 import { hasGap, knownRuns } from "../../shell/word.js";
 import type { CommandAnalyzer } from "../analyze/command-analyzer.js";
 import { type RequestStep, stepHasGap } from "../analyze/step.js";
@@ -9,7 +9,7 @@ import { type Conditions, listOf } from "../rules/rule-schema.js";
 import type { SourcedRule } from "../rules/rule-set.js";
 import { candidateRules } from "./rule-matcher.js";
 
-/** In a glob without these, only `*` can match a digit, and that matches the range's summary too. */
+/** In a glob without these characters only `*` can match a digit, and it also matches the range's summary. */
 const dependsOnDigits = (globs: unknown[]): boolean => globs.flat(2).some((glob) => /[\d[?]/.test(String(glob ?? "")));
 
 const wordsDependOnDigits = (one: Conditions): boolean =>
@@ -25,10 +25,10 @@ const digitSensitivityOf = memoize(({ definition }: SourcedRule) => {
   };
 });
 
-/** Each is compared with a folder's names and with the line's other paths. With more, the ranges are written out. */
+/** Each path is compared with a directory's names and the line's other paths. With more, the ranges are expanded instead. */
 const MAX_COMPARED_PATHS = 64;
 
-/** Whether some number makes `path` lead to a link, a folder, a glob's match or another of the line's paths. */
+/** Whether some number makes `path` a symlink, a directory, a glob's match or another of the line's paths. */
 function mayLeadElsewhere(path: string, all: ReadonlySet<string>, { files }: Facts): boolean {
   const [start = "", ...rest] = knownRuns(path);
   const isGlob = rest.length > 1 || /[*?[]/.test(path);
@@ -43,7 +43,7 @@ function mayLeadElsewhere(path: string, all: ReadonlySet<string>, { files }: Fac
   );
 }
 
-/** Whether the verdict on `line` could differ if its ranges were written out. True when in doubt. */
+/** Whether the verdict could differ if the line's ranges were expanded. True when in doubt. */
 export function numbersMatter({ steps, places, facts, shell }: CommandAnalyzer): boolean {
   if (shell.hasEditedSummary) return true;
   const { rules, paths, level } = facts.policy;
@@ -57,7 +57,7 @@ export function numbersMatter({ steps, places, facts, shell }: CommandAnalyzer):
     const isInWords = hasGap(step.scope.host ?? "") || step.words.some(({ text }) => hasGap(text));
     const tells = (rule: SourcedRule): boolean => {
       const { definition, layer } = rule;
-      // The shipped rules with no program name a number only in paths outside the workspace.
+      // Shipped rules without a program have digits only in paths outside the workspace.
       if (layer === "preset" && !definition.program) return false;
       if (definition.decision === "allow" && level !== "high") return false;
       const sight = digitSensitivityOf(rule);

@@ -32,10 +32,10 @@ import { needsOf } from "./step-needs.js";
 const hasPathCondition = ({ definition }: SourcedRule): boolean =>
   [definition, ...listOf(definition.unless)].some(({ path }) => path !== undefined);
 
-/** A rule on an upstream tool that names no program speaks of the call's arguments, not of those that the server then makes up. */
+/** A rule that names an upstream tool and no program is about the call's arguments, not those of the server's child programs. */
 const appliesToPrograms = ({ definition: { tool, program } }: SourcedRule): boolean => !tool || program !== undefined;
 
-/** Only a rule that names the tool lets it through, and a rule about commands says nothing of it but by a path. */
+/** The rules for an upstream call. Only a rule that names the tool can allow it; a command rule applies only through a path. */
 const onUpstreamCall = memoize((rules: RuleSet) => {
   const all = rules
     .onProgram("")
@@ -58,11 +58,11 @@ export function candidateRules(rules: RuleSet, step: RequestStep): Iterable<Sour
   return found;
 }
 
-/** A shipped `allow` is for this machine, where links are followed and a sandbox stands behind it, unless it says otherwise. */
+/** A shipped `allow` assumes resolved symlinks and a sandbox, so it is local only, unless its `via` names remote terminals. */
 const reliesOnSandbox = ({ definition, layer }: SourcedRule): boolean =>
   layer === "preset" && !listOf(definition.via).includes(REMOTE_TERMINAL);
 
-/** Paths that exist, or could. A pattern stands for itself only when nothing else does. */
+/** The local paths to show. Patterns are shown only if there is no concrete path. */
 function localPaths(uses: readonly PathUse[]): string[] {
   const local = uses.filter((use) => !use.remote && !use.unknown);
   const whole = local.filter((use) => !hasGap(use.path));
@@ -71,13 +71,13 @@ function localPaths(uses: readonly PathUse[]): string[] {
 
 const keyOf = (id: string, { span }: Scope): string => `${id} ${span[0]} ${span[1]}`;
 
-/** Whether anything in a command could be stopped. At `off`, that takes a rule or a path list of a person's own. */
+/** Whether the policy could stop any command. At `off`, that takes a custom rule or path list. */
 export const canStop = ({ level, rules, paths }: Policy): boolean =>
   level !== "off" ||
   paths.hide.length + paths.read_only.length > 0 ||
   rules.all.some(({ definition }) => definition.decision !== "allow");
 
-/** Gathers the matches of one request. */
+/** Matches the steps of one analyzed request against the rules and the path lists. */
 export class RuleMatcher {
   private readonly found = new Map<string, Match>();
   private readonly pathsSeen = new Map<string, Set<string>>();
@@ -101,7 +101,7 @@ export class RuleMatcher {
     const upstream = upstreamOf(request);
     if (upstream) this.context = { ...this.context, upstream, hasJudgedArguments: analysis.hasJudgedArguments };
     const call = stepOf(upstream ? "argument" : "mention", lineScope(0), {});
-    // The call that led to a program has had its own verdict, and a person's `allow` of it goes on holding.
+    // At the exec gate the tool call has already been judged. Only its `allow` rules still apply.
     const onCall = facts.policy.rules
       .onCall(tool, upstream?.aliases)
       .filter((rule) => !facts.exec || rule.definition.decision === "allow");
@@ -119,14 +119,14 @@ export class RuleMatcher {
     this.addBuiltIn(id, lineScope(0), false, { decision: level === "high" ? "deny" : "ask" });
   }
 
-  /** There is no sandbox to widen around a remote terminal, or around a server that is running. */
+  /** A remote terminal has no sandbox to elevate from, and a running server's sandbox cannot change. */
   private needs(step: RequestStep, paths: readonly PathUse[], stated?: NeedsDefinition): Pick<Match, "needs"> {
     return this.context.remote || this.context.upstream
       ? {}
       : { needs: needsOf(step, paths, this.facts.files, stated) };
   }
 
-  /** One of the judge's own verdicts, which do not hold at `off`. A person's rules do, and size must not evade them. */
+  /** Built-in verdicts do not apply at `off`, except "too complex": a large command must not evade custom rules. */
   private addBuiltIn(id: string, scope: Scope, unsettled: boolean, match: Pick<Match, "decision" | "needs">): void {
     const { policy } = this.facts;
     if (id === "too-complex" ? canStop(policy) : policy.level !== "off")
@@ -153,7 +153,7 @@ export class RuleMatcher {
     }
     const matches = [...this.found].map(([key, match]) => this.targets.attach(key, match)).sort(byStrictness);
     if (!this.context.unconfined) return matches;
-    // Outside the sandbox every part of the line gets its variables, also one that no rule asks about.
+    // An unconfined line needs the variables of all its commands, including those that no rule asks about.
     const all = this.analysis.steps.map((step) => needsOf(step, [], this.facts.files));
     return matches.map((match) => (match.needs ? { ...match, needs: joinNeeds([match.needs, ...all]) } : match));
   }
@@ -208,7 +208,8 @@ export class RuleMatcher {
     for (const use of step.paths) {
       const changes = (use.access === "write" || use.access === "delete") && !use.remote;
       for (const list of changes ? (["hide", "read_only"] as const) : (["hide"] as const)) {
-        // Programs look for their own credentials all the time. To find none is kinder to them than to be ended.
+        // Programs routinely probe for their own credentials. Letting the sandbox hide them is better than killing the
+        // program.
         const isProbing = exec !== undefined && !isWithin(use.path, this.context.places.layout.workspace);
         const entries = this.context.places
           .coveringEntries(use, list)
@@ -228,7 +229,7 @@ export class RuleMatcher {
     }
   }
 
-  /** A rule that matches one part of the line several times, as in a loop, is listed once, at its strictest. */
+  /** A rule that matches one part of the line several times, as in a loop, is listed once, with its strictest decision. */
   private add(match: Match, scope: Scope, unsettled: boolean, paths: readonly string[]): void {
     const { span } = scope;
     const key = keyOf(match.id, scope);

@@ -1,5 +1,5 @@
-// A glob over a large folder nearly always matches files that no rule can tell apart. Checking that takes a fraction of
-// the time that judging each of them would.
+// A glob over a large directory usually matches files that no rule distinguishes. Checking that takes a fraction of the
+// time of judging each file.
 
 import { dirname, resolve } from "node:path/posix";
 import { outlineOf } from "../../shell/pathname-globs.js";
@@ -12,10 +12,10 @@ import { type Conditions, listOf } from "../rules/rule-schema.js";
 import { namesProgram, pathGlobsOf, wordGlobsOf } from "./conditions.js";
 import { candidateRules } from "./rule-matcher.js";
 
-/** No option, no shell syntax, and nothing at which an argument is split into paths. */
+/** Not an option, with no shell syntax, and no character at which an argument is split into paths. */
 const PLAIN_NAME = /^[\w.][\w.+-]*$/;
 
-/** By something that is the same for every match. */
+/** Whether the conditions fail for a reason that is the same for every match of the glob. */
 const isRuledOut = (conditions: Conditions, step: RequestStep): boolean => {
   const { program, path, via, flags } = conditions;
   return (
@@ -26,12 +26,12 @@ const isRuledOut = (conditions: Conditions, step: RequestStep): boolean => {
   );
 };
 
-/** Whether the conditions read words in a way that is not checked here: by count, by regular expression, or as a value. */
+/** Whether the conditions use words in a way that is not checked here: by count, by regular expression, or as a value. */
 const needsEveryWord = (one: Conditions): boolean =>
   (one.input ?? one.script ?? one.host ?? one.min_operands ?? one.max_operands) !== undefined ||
   [one.flags, one.all_flags, one.env].flat(2).some((text) => text?.includes("="));
 
-/** The conditions that could hold for `step`. */
+/** The conditions that could apply to `step`. */
 function conditionsOn(step: RequestStep, { facts: { policy } }: CommandAnalyzer): Conditions[] {
   return [...candidateRules(policy.rules, step)].flatMap(({ definition }) => {
     const lifts = definition.decision === "allow";
@@ -42,7 +42,7 @@ function conditionsOn(step: RequestStep, { facts: { policy } }: CommandAnalyzer)
   });
 }
 
-/** What the matches are tried against. Undefined if they are used other than as they were listed. */
+/** The rule and list globs that the matches are tested against. Undefined if the line alters a match before using it. */
 function relevantGlobs(
   line: CommandAnalyzer,
   word: string,
@@ -69,8 +69,8 @@ function relevantGlobs(
 }
 
 /**
- * Whether the matches that the quick pass left out could get another verdict than the first, which it read. It reads the
- * glob's pattern in their place, so the pattern shows where they go. True when in doubt.
+ * Whether the glob matches that the quick pass skipped could get a different verdict from those that it analyzed. The
+ * quick pass substitutes the glob's pattern for them, so the pattern shows where they are used. True when in doubt.
  */
 export function skippedMatchesMatter(line: CommandAnalyzer): boolean {
   const { disk, facts, shell, steps } = line;
@@ -85,7 +85,7 @@ export function skippedMatchesMatter(line: CommandAnalyzer): boolean {
   const met = relevantGlobs(line, word, pattern);
   if (!met) return true;
 
-  // A program may treat its last argument unlike any match that was read.
+  // A program may treat its last argument differently from every analyzed match.
   const uses = steps
     .flatMap(({ paths }) => paths)
     .filter(({ path, access }) => access !== "name" && dirname(path) === folder);

@@ -8,7 +8,7 @@ import type { PathUse } from "../paths/place-classifier.js";
 import type { NeedsDefinition } from "../rules/rule-schema.js";
 import { tablesFor } from "../tables/tables.js";
 
-/** What must be writable for `use`. Only a redirect is sure to change a file in place, and not to replace it. */
+/** The path that must be writable for `use`. Only a redirect is sure to change a file in place instead of replacing it. */
 function writablePathFor({ path, access }: PathUse, { words }: RequestStep, files: FileFacts): string {
   const isRedirect = !words.some(({ text }) => text.endsWith(lastName(path)));
   const kind = hasGap(path) ? "absent" : files.kind(path);
@@ -18,7 +18,7 @@ function writablePathFor({ path, access }: PathUse, { words }: RequestStep, file
   return folder;
 }
 
-/** What `step` needs by its rule, by the tables on its program and its wrappers, and by the `paths` that it changes. */
+/** What `step` needs according to its rule, the tables for its program and wrappers, and the `paths` that it changes. */
 export function needsOf(
   step: RequestStep,
   paths: readonly PathUse[],
@@ -27,7 +27,7 @@ export function needsOf(
 ): Needs {
   const own = step.scope.host === undefined ? applicableEntries(tablesFor(step.program).needs, step.args) : [];
   const via = step.scope.via.map(tablesFor);
-  // What stands behind the wrapper that leads to another host is that host's concern.
+  // Wrappers after the one that connects to another host run there, and need nothing here.
   const last =
     step.scope.host === undefined ? -1 : via.findIndex(({ wrapper }) => wrapper.some(({ remote }) => remote));
   const here = last < 0 ? via : via.slice(0, last + 1);

@@ -35,13 +35,13 @@ function settingsOf(statements: readonly Statement[]): Settings {
     if (key.startsWith(TOOL_LIMIT)) tools[key.slice(TOOL_LIMIT.length)] = value;
     else if (name) tables[table] = { ...tables[table], [name]: value };
   }
-  // Every preset gives every setting that is not optional, which a test holds.
+  // Every preset gives every required setting, which a test checks.
   return tables as unknown as Settings;
 }
 
 const asSet = (items: readonly unknown[]): string[] => [...new Set(items.map((item) => JSON.stringify(item)))].sort();
 
-/** An accent has two encodings. An editor may save either, and macOS takes both for the same name. */
+/** Accents have two Unicode forms (NFC, NFD). An editor may save either, and macOS treats both as the same name. */
 const spellingsOf = (entry: StatementOf<"entry">): string[] =>
   restricts(entry)
     ? [...new Set([entry.glob, entry.glob.normalize("NFC"), entry.glob.normalize("NFD")])]
@@ -54,7 +54,7 @@ interface Compiled {
   readonly digest: string;
 }
 
-/** Most clients have the same rules, and to file and hash them is most of the time that a connection takes. */
+/** Most clients have the same rules, and indexing and hashing them takes most of the time of a connection. */
 let lastCompiled: readonly Compiled[] = [];
 const MAX_CACHED_RULE_SETS = 4;
 

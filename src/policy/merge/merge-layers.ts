@@ -10,7 +10,7 @@ import { restricts } from "./tightening.js";
 
 export interface MergedLayers {
   readonly level: Level;
-  /** The statements that are in force. */
+  /** The statements that are in effect. */
   readonly statements: readonly Statement[];
   readonly warnings: readonly string[];
 }
@@ -23,14 +23,14 @@ const IGNORE_REASONS = {
   min_level: "it is below the system's min_level",
 };
 
-/** They give no right. */
+/** These settings grant no privilege. */
 const PREFERENCE_KEYS = /^terminal\.(shell|cols|rows)$/;
 
 const isBoundByService = (statement: Statement): boolean =>
   !["preset", "system"].includes(statement.layer) &&
   !(statement.kind === "setting" && PREFERENCE_KEYS.test(statement.key));
 
-/** A rule may hold at some levels only. A project that raises the level must not shed it that way. */
+/** A rule may apply only at some levels. A project must not escape it by raising the level. */
 function extendedToLevel(statement: Statement, from: Level, to: Level): Statement {
   if (statement.kind !== "rule" || statement.layer === "preset" || !restricts(statement)) return statement;
   const passed = LEVELS.slice(rankOf(from), rankOf(to));
@@ -39,7 +39,7 @@ function extendedToLevel(statement: Statement, from: Level, to: Level): Statemen
   return { ...statement, definition: { ...statement.definition, levels: [...levels, to] } };
 }
 
-/** `people` are the statements of the system, user and flag layers, in that order. */
+/** `humanStatements` are those of the system, user and flag layers, in that order. */
 export function mergeLayers(
   people: readonly Statement[],
   project: ProjectLayer,
@@ -64,7 +64,7 @@ export function mergeLayers(
   const written = [...people, ...project.statements, ...removed];
   const chosen = chooseLevel(written, levelFlag, authority);
   const level = chosen.value as Level;
-  // At `off` the packs are still merged, so that a file that is valid at one level is valid at all.
+  // At `off` the packs are still merged, so that a file that is valid at one level is valid at every level.
   const preset = [presetFile(level), ...packFiles()].flatMap(shippedStatements);
   const all = [...preset, ...written].filter((statement) => statement.kind !== "setting" || statement.key !== "level");
 

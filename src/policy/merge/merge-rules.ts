@@ -5,10 +5,10 @@ import { restricts } from "./tightening.js";
 
 type Rule = StatementOf<"rule">;
 
-/** The rules that guard the gate itself, and the names under which the judge reports doubt and the `[paths]` lists. */
+/** The rules that protect the gate itself, and the ids of the built-in verdicts and the `[paths]` lists. */
 export const RESERVED_ID = /^(gate\.|judge\.|paths\.(hide|read_only)$)/;
 
-/** Rules add up, less those that a later file overrides and may. The overrides that took effect come back with them. */
+/** Returns all rules except those that a later file validly overrides, and the overrides that took effect. */
 export function mergeRules(
   statements: readonly Statement[],
   removed: ReadonlySet<Statement>,
@@ -42,7 +42,7 @@ export function mergeRules(
     overridden.add(id);
   }
 
-  /** For a rule that holds beside another of its name, so that each id still means one rule. */
+  /** Adds a rule whose id is taken under a new id, so that each id still means one rule. */
   function addRenamed(rule: Rule): void {
     let copy = 2;
     while (rules.has(`${rule.definition.id}~${copy}`)) copy++;

@@ -2,26 +2,26 @@ import type { Level } from "../levels.js";
 import { ofKind, type SettingStatement, type Statement } from "../load/statement.js";
 import { tightens } from "./tightening.js";
 
-/** What the system and project trust let a statement do. */
+/** What the system layer's lock and the project's trust allow a statement to do. */
 export interface MergeAuthority {
   readonly locked: boolean;
-  /** It is for a caller of a service. */
+  /** The policy is for a caller of a service. */
   readonly tightensOnly: boolean;
-  /** Whether it is a service's caller's, or the project's while no human has accepted it. */
+  /** Whether the statement comes from a service's caller, or from a project layer that no human has trusted. */
   isUntrusted(statement: Statement): boolean;
   ignore(statement: Statement, why: "untrusted" | "locked" | "system rule" | "min_level"): void;
 }
 
-/** Who may answer and what is recorded are a level's promises, so a lock holds them though the system is silent. */
+/** A level guarantees who may answer and what is recorded, so a lock fixes these even if the system layer omits them. */
 const PROMISED_BY_LEVEL = /^audit\.|^approval\.client_dialog$/;
 
-/** More of it is no tightening, since it fills a disk. Less of it would empty the recordings that a lock demands. */
+/** Raising this is not a tightening, since it fills the disk. Lowering it would empty the recordings that a lock requires. */
 const RECORDING_SIZE = "audit.recording_max_bytes";
 
-/** Where records and requests go has no order, so a lock holds what the system gives as it is. */
+/** Destinations of records and requests have no stricter or looser value, so a lock fixes the system's value. */
 const FIXED_BY_LOCK = /^(console|http|scratch)\.|^limits\.redis$|^audit\.forward_|^approval\.(webhook|desktop)$/;
 
-/** An ssh_config can give a listed name to any host, and to keep fewer records than all is a loosening. */
+/** Setting these at all loosens: an ssh_config can point a listed name at any host, and retention deletes records. */
 const LOOSENS_UNLESS_GIVEN = /^ssh\.config$|^audit\.retain_|^(http|scratch)\./;
 
 const isFloor = (setting: SettingStatement): boolean =>
@@ -34,7 +34,7 @@ function breaksLock({ key, value }: SettingStatement, floor: SettingStatement | 
   return tightens(floor, { ...floor, value });
 }
 
-/** The later setting wins, unless it loosens and may not. */
+/** The later setting wins, unless it loosens without the authority to do so. */
 export function mergeSettings(
   statements: readonly Statement[],
   authority: MergeAuthority,
@@ -61,7 +61,7 @@ const DEFAULT_LEVEL: SettingStatement = {
   layer: "preset",
 };
 
-/** The level that the system's files alone come to. */
+/** The level that the system layer alone selects. */
 export function systemLevelOf(statements: readonly Statement[]): SettingStatement {
   const last = (name: string): SettingStatement | undefined =>
     ofKind(statements, "setting").findLast(({ key, layer }) => key === name && layer === "system");
@@ -70,7 +70,7 @@ export function systemLevelOf(statements: readonly Statement[]): SettingStatemen
   return floor && tightens(floor, level) ? floor : level;
 }
 
-/** `--level` beats every file but for a project that tightens it, and nothing goes below the system's `min_level`. */
+/** `--level` beats every file except a project that tightens it, and nothing goes below the system's `min_level`. */
 export function chooseLevel(
   statements: readonly Statement[],
   flag: Level | undefined,

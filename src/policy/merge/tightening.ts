@@ -5,7 +5,7 @@ const STRICTER_WHEN_LOWER = /^limits\.(?!redis$)|^approval\.(expire_seconds|clie
 const STRICTER_WHEN_HIGHER = /^approval\.(unattended|quorum)$|^audit\.(sync|recordings)$/;
 const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only", "env.drop"];
 
-/** Grows as a setting gets stricter. Undefined for one that has no such order, like the shell. */
+/** Higher is stricter. Undefined for a setting with no such order, such as the shell. */
 function strictnessOf({ key, value }: SettingStatement): number | undefined {
   if (key === "level") return rankOf(value as Level);
   if (key === "sandbox.backend") return Number(value !== "landlock");
@@ -13,13 +13,13 @@ function strictnessOf({ key, value }: SettingStatement): number | undefined {
   return STRICTER_WHEN_HIGHER.test(key) ? Number(value) : undefined;
 }
 
-/** Whether to put `setting` in place of `before` could only make the gate stricter. */
+/** Whether replacing `before` with `setting` could only make the gate stricter. */
 export function tightens(setting: SettingStatement, before: SettingStatement | undefined): boolean {
   const strictness = strictnessOf(setting);
   return strictness !== undefined && (before === undefined || strictness > (strictnessOf(before) ?? Infinity));
 }
 
-/** Whether a statement can restrict. A setting does so only where it also `tightens` what came before. */
+/** Whether a statement can restrict. A setting does so only if it also `tightens` the earlier value. */
 export function restricts(statement: Statement): boolean {
   switch (statement.kind) {
     case "rule":

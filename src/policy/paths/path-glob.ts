@@ -15,17 +15,17 @@ export interface PathAnchors {
 const longestLiteral = (glob: string): string =>
   glob.split(/\{[^}]*\}|[^\w.-]/).reduce((longest, run) => (run.length > longest.length ? run : longest), "");
 
-/** A path glob, split so that the names of home and workspace are never read as glob syntax. */
+/** A path glob, split so that the paths of home and the workspace are never parsed as glob syntax. */
 export class PathGlob {
-  /** The folder before the first wildcard, and where that really is. */
+  /** The directory before the first wildcard, as written and with symlinks resolved. */
   readonly roots: readonly string[];
-  /** The glob below them. */
+  /** The part of the glob below the roots. */
   readonly rest: string;
-  /** Every match holds one of these, which spares most paths the matcher. */
+  /** Every match contains one of these strings, so most paths are rejected without running the matcher. */
   private readonly needles: readonly string[];
   private matcher?: (path: string) => boolean;
 
-  /** With `andBelow`, what is under a match also matches. */
+  /** With `andBelow`, everything under a match also matches. */
   constructor(
     glob: string,
     anchors: PathAnchors,
@@ -46,7 +46,7 @@ export class PathGlob {
     this.needles = isSimple ? [...new Set(alternatives.map(longestLiteral))] : [""];
   }
 
-  /** Whether its wildcards could match some entries of `folder` and not others. `text` holds its path and their names. */
+  /** Whether the wildcards could match only some entries of `directory`. `text` contains its path and their names. */
   mayDifferIn(folder: string, text: string): boolean {
     const hasWildcards = this.rest !== "" && this.rest !== "**";
     return hasWildcards && this.roots.some((root) => isWithin(folder, root)) && this.hasNeedle(text);
@@ -88,7 +88,7 @@ interface TrieNode<Item> {
 const trieNode = <Item>(): TrieNode<Item> => ({ here: [], below: [], next: new Map() });
 const namesIn = (path: string): string[] => (path === "/" ? [] : path.slice(1).split("/"));
 
-/** Files globs by their roots, so that a path meets only those of a long list that could concern it. */
+/** A trie of globs by root, so that a path is tested only against the entries of a long list that could match it. */
 export class PathIndex<Item extends { readonly glob: PathGlob }> {
   private readonly top = trieNode<Item>();
 
@@ -107,7 +107,7 @@ export class PathIndex<Item extends { readonly glob: PathGlob }> {
     }
   }
 
-  /** Those rooted at or above `path` and, with `andBelow`, under it. */
+  /** The items rooted at or above `path` and, with `andBelow`, under it. */
   near(path: string, andBelow = false): readonly Item[] {
     let at: TrieNode<Item> | undefined = this.top;
     let found = at.here;

@@ -11,9 +11,9 @@ import { SimulatedDisk } from "./simulated-disk.js";
 
 /** One path that a command touches. */
 export interface PathUse {
-  /** With symlinks followed. When `unknown`, only a guess. */
+  /** With symlinks resolved. If `unknown`, only a guess. */
   readonly path: string;
-  /** As it was spelled, made absolute. */
+  /** As written, made absolute. */
   readonly spelled: string;
   readonly access: Access;
   readonly many: boolean;
@@ -21,11 +21,11 @@ export interface PathUse {
   readonly deep: boolean;
   readonly unknown: boolean;
   readonly remote: boolean;
-  /** The line itself made it. */
+  /** The line itself created it. */
   readonly isNew: boolean;
-  /** The folder from which a relative path, or one with `..`, sets out. */
+  /** The directory where a relative path, or one with `..`, starts. */
   readonly from: string | undefined;
-  /** For a deletion: the glob or search that gave it. */
+  /** For a deletion: the glob or search that produced it. */
   readonly listing?: Listing;
 }
 
@@ -46,7 +46,7 @@ function buildLayout({ policy, files, ...facts }: Facts): PathLayout {
   const disk = new SimulatedDisk(files);
   const follow = (path: string): string => disk.resolve(path) ?? path;
   const anchors = { home: follow(facts.home), workspace: follow(facts.workspace) };
-  // A symlink that an agent could have made must not widen what is writable or disposable.
+  // A symlink that an agent could have created must not extend what is writable or disposable.
   const followFixed = (path: string): string =>
     isWithin(path, anchors.home) || isWithin(path, anchors.workspace) ? path : follow(path);
   const listed = (entries: readonly PathEntry[], through: typeof follow): PathIndex<ListedGlob> =>
@@ -66,13 +66,13 @@ function buildLayout({ policy, files, ...facts }: Facts): PathLayout {
 
 const layoutsOf = memoize((_: PathLists) => new Map<string, PathLayout>());
 
-/** The folder under which a search, such as `find`, could reach anything. */
+/** The directory under which a search, such as `find`, could reach anything. */
 function searchRoot(path: string): string | undefined {
   const at = path.indexOf(`/${SOME}/`);
   return at < 0 ? undefined : path.slice(0, at) || "/";
 }
 
-/** Says where paths lie. The places themselves are resolved once for each policy, workspace and home. */
+/** Decides which places a path is in. The places themselves are resolved once for each policy, workspace and home. */
 export class PlaceClassifier {
   readonly layout: PathLayout;
   private readonly zones = new Map<PathUse, PathZone>();
@@ -90,13 +90,13 @@ export class PlaceClassifier {
     return zone;
   }
 
-  /** In a remote terminal, the account's home has one name however it is spelled. */
+  /** In a remote terminal, maps each likely path of the account's home to one name. */
   normalizeRemoteHome(path: string): string {
     const home = this.facts.remoteHomes?.find((folder) => isWithin(path, folder));
     return home === undefined ? path : this.layout.home + path.slice(home.length);
   }
 
-  /** Whether its name alone puts `path` in a scratch or disposable folder. */
+  /** Whether its name alone puts `path` in a scratch or disposable directory. */
   isNamedThrowaway(path: string): boolean {
     const named = this.normalizeRemoteHome(path);
     return this.layout.lists.write.near(named).some(({ glob }) => glob.test(named)) || this.isNamedDisposable(path);
@@ -107,14 +107,14 @@ export class PlaceClassifier {
     return this.layout.lists.disposable.near(path).some(({ glob }) => glob.test(path));
   }
 
-  /** No git can be asked there, so the name counts only below the directory that the command works in. */
+  /** git cannot be queried remotely, so a disposable name counts only below the command's working directory. */
   private isRemoteDisposable(path: string, from: string | undefined): boolean {
     if (!this.facts.remoteHomes || from === undefined) return false;
     const folder = this.normalizeRemoteHome(from);
     return folder !== "/" && isWithin(path, folder) && this.isNamedDisposable(path.slice(folder.length));
   }
 
-  /** Whether a path that sets out `from` a folder steps out of a workspace or home that lies in the scratch folder `root`. */
+  /** Whether a path that starts at `from` leaves a workspace or home that is inside the scratch directory `root`. */
   private stepsOut(from: string | undefined, root: string): boolean {
     const { home, workspace } = this.layout;
     if (from === undefined || from.length <= root.length) return false;
@@ -137,7 +137,7 @@ export class PlaceClassifier {
     if (writable.some(isScratch)) return "scratch";
     if (remote) return this.isRemoteDisposable(path, from) ? "disposable" : "outside";
     if (path !== workspace && lists.disposable.near(path).some(({ glob }) => glob.test(path))) {
-      // Asking git takes milliseconds, and a build deletes hundreds of files that it has just made.
+      // Querying git takes milliseconds, and a build deletes hundreds of files that it has just created.
       const isNew = (): boolean => !hasGap(path) && this.facts.exec?.containsOlderWork(path) === false;
       if (access !== "delete" || isNew() || !this.facts.files.tracked(path)) return "disposable";
     }
@@ -145,7 +145,7 @@ export class PlaceClassifier {
     return writable.some(({ entry, glob }) => !entry.preset && glob.test(path)) ? "writable" : "outside";
   }
 
-  /** With `wary`, an unknown path could be anywhere. Otherwise only one that is changed could, and only by zone. */
+  /** Without `unknownPathsMatch`, an unknown path may be in any zone only if it is changed. */
   isIn(use: PathUse, place: PathPlace, wary: boolean): Truth {
     if (wary && use.unknown) return MAYBE;
     const { home, own, installed } = this.layout;
@@ -172,7 +172,7 @@ export class PlaceClassifier {
     }
   }
 
-  /** The entries of a list that `use` falls under, or that lie in a folder of which it touches everything. */
+  /** The list's entries that cover `use`, or that are inside a directory that it touches recursively. */
   coveringEntries(use: PathUse, list: "hide" | "read_only"): [PathEntry, Truth][] {
     const { home, workspace, lists } = this.layout;
     const found: [PathEntry, Truth][] = [];
@@ -184,7 +184,7 @@ export class PlaceClassifier {
     if (reach !== undefined) near = near.concat(index.near(reach, true));
     for (const { entry, glob } of near.length > 1 ? new Set(near) : near) {
       let truth: Truth = NO;
-      // A folder in which any name at all would be hidden is hidden itself.
+      // A directory in which every name would be hidden is itself hidden.
       const isEnclosed = list === "hide" && glob.roots.includes(use.path) && glob.test(`${use.path}/${SOME}`);
       if (isEnclosed || glob.test(use.path) || (use.spelled !== use.path && glob.test(use.spelled))) {
         // A level that hides all of home does not hide the workspace or the caches in it.

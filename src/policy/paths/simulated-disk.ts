@@ -3,10 +3,10 @@ import { MAX_SYMLINKS, NAME_MAX, PATH_MAX } from "../../shell/limits.js";
 import { hasGap, isUnknown, SOME } from "../../shell/word.js";
 import type { FileFacts } from "../facts.js";
 
-/** What these lead to depends on the process that looks. */
+/** The targets of these symlinks depend on the process that reads them. */
 const PER_PROCESS = /^\/proc\/[^/]+\/(task\/[^/]+\/)?(cwd|fd)$/;
 
-/** The disk as a line would find it part way through: what is there now, and what the line has done so far. */
+/** The disk partway through a command line: the real disk, plus the changes that the line has made so far. */
 export class SimulatedDisk {
   private readonly links = new Map<string, string>();
   private readonly contents = new Map<string, string>();
@@ -14,18 +14,18 @@ export class SimulatedDisk {
   private readonly folders = new Set<string>();
   private moved = false;
 
-  /** `onTooLong`: a path leads through real folders to where it is too long to look up from the root. */
+  /** `onTooLong` is called for a path through real directories that exceeds PATH_MAX, and so cannot be looked up. */
   constructor(
     private readonly files: FileFacts,
     private readonly onTooLong?: () => void,
   ) {}
 
-  /** Follows symlinks as the kernel would, a last one only with `followLast`. Undefined when that cannot be known. */
+  /** Follows symlinks as the kernel would, a final one only with `followLast`. Undefined if the result cannot be known. */
   resolve(path: string, followLast = true): string | undefined {
     return this.route(path, followLast)?.end;
   }
 
-  /** Not sure past a name that is not UTF-8: it reads with U+FFFD, so it cannot be looked up, and it may be a link. */
+  /** `isSure` is false after a name that is not UTF-8. It decodes with U+FFFD, so it cannot be looked up and may be a symlink. */
   route(path: string, followLast: boolean): { end: string; isSure: boolean } | undefined {
     if (isUnknown(path)) return undefined;
     const rest = path.split("/").reverse();
@@ -78,7 +78,7 @@ export class SimulatedDisk {
     if (content !== undefined) this.appendContent(path, content);
   }
 
-  /** Appending and overwriting are not told apart: all that the line puts in a file is taken to be there. */
+  /** Overwriting is treated as appending: everything that the line writes to a file is assumed to be there. */
   appendContent(path: string, content: string): void {
     this.contents.set(path, (this.contents.get(path) ?? "") + content);
   }
@@ -87,7 +87,7 @@ export class SimulatedDisk {
     if (this.created.has(path)) this.folders.add(path);
   }
 
-  /** After a move, something older may lie in what the line made. */
+  /** After a move, a directory that the line created may contain older files. */
   noteMove(): void {
     this.moved = true;
   }
@@ -108,7 +108,7 @@ export class SimulatedDisk {
     return this.contents.size > 0;
   }
 
-  /** Whether the line itself made `path`, or a folder above it. */
+  /** Whether the line itself created `path` or one of its parent directories. */
   isNew(path: string): boolean {
     if (this.moved || this.created.size === 0) return false;
     for (let folder = path; folder !== "/"; folder = dirname(folder)) if (this.created.has(folder)) return true;

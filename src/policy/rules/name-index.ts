@@ -1,13 +1,13 @@
 import { alternativesOf, isPlainGlob, type WordGlob, wordGlob } from "../../shell/word-glob.js";
 
-// Agents choose the names that are looked up, so what is remembered of them is bounded.
+// Agents choose the names that are looked up, so the cache is bounded.
 const MAX_CACHED = 4096;
 const MAX_NAME_LENGTH = 255;
 
-/** Finds the items filed under a name or under a glob that matches it, and remembers what `digest` makes of them. */
+/** Finds the items added under a name or under a glob that matches it, and caches the result of `summarize` for them. */
 export class NameIndex<Item, Digest> {
   private readonly named = new Map<string, Item[]>();
-  /** By the glob's text up to its first wildcard. */
+  /** Keyed by the glob's text up to its first wildcard. */
   private readonly globbed = new Map<string, { text: string; glob?: WordGlob; item: Item }[]>();
   private readonly cache = new Map<string, Digest>();
 

@@ -20,7 +20,7 @@ export interface RuleError {
 
 const entries = (...globs: string[]): PathEntry[] => globs.map((glob) => ({ glob, source: "example", preset: true }));
 
-/** Where examples are judged. Understanding a line reads only the path lists of a policy. */
+/** The imaginary machine on which examples are judged. Analysis reads only the path lists of a policy. */
 const EXAMPLE_FACTS: Facts = {
   policy: {
     paths: {
@@ -110,7 +110,7 @@ function exampleTerminal({ device, via }: Conditions): Remote | undefined {
   return listOf(via).includes(REMOTE_TERMINAL) ? { kind: "ssh", host: "host" } : undefined;
 }
 
-/** An example is a command line, so it is taken to come from the rule's own tool, principal and kind of terminal. */
+/** An example is only a command line, so it is assumed to have the rule's tool, principal and kind of terminal. */
 function matches({ tool, principal, unconfined, ...rule }: RuleDefinition, command: string): boolean {
   const remote = exampleTerminal(rule);
   // No example can name the host of its terminal.
@@ -144,7 +144,7 @@ function exampleErrors(definition: RuleDefinition, key: "match" | "no_match"): R
   });
 }
 
-/** A server's word about its own tool must never spare that tool a question. */
+/** A server's annotation of its own tool must never exempt that tool from a question. */
 function annotationErrors({ decision, annotation, unless }: RuleDefinition): RuleError[] {
   const isExcepted = listOf(unless).some((conditions) => conditions.annotation !== undefined);
   if (!(decision === "allow" ? annotation : isExcepted)) return [];
@@ -152,7 +152,7 @@ function annotationErrors({ decision, annotation, unless }: RuleDefinition): Rul
   return [{ key: decision === "allow" ? "annotation" : "unless", message }];
 }
 
-/** What is wrong with a rule beyond its shape. Examples are tried only when its conditions are sound. */
+/** The errors that the schema cannot find. Examples are checked only if the conditions are valid. */
 export function ruleErrors(definition: RuleDefinition): RuleError[] {
   const faults = [
     ...conditionErrors(definition),

@@ -13,18 +13,18 @@ export interface SourcedRule {
 
 /** The rules that could match a command of one program. */
 export interface ProgramRules {
-  /** By the first word of their subcommand, where that is no glob. */
+  /** Keyed by the first word of the rule's subcommand, if that is not a glob. */
   readonly bySubcommand: ReadonlyMap<string, readonly SourcedRule[]>;
   readonly others: readonly SourcedRule[];
 }
 
 export interface RuleSet {
   readonly all: readonly SourcedRule[];
-  /** Those with an `input` pattern, for typed text whose reader is not known. */
+  /** The rules with an `input` pattern, for typed text whose reader is unknown. */
   readonly onInput: readonly SourcedRule[];
-  /** Those that say nothing of a command or a path, and so match a call as a whole. */
+  /** The rules with no condition on a command or path, which match a call as a whole. */
   onCall(tool: string, aliases?: readonly string[]): readonly SourcedRule[];
-  /** `program` is a lower-case name without its folder. */
+  /** `program` is a lower-case name without its directory. */
   onProgram(program: string): ProgramRules;
 }
 
@@ -49,7 +49,7 @@ function bySubcommand(rules: readonly SourcedRule[]): ProgramRules {
   return { bySubcommand: filed, others };
 }
 
-/** Only files the rules. Their globs and patterns are compiled when a command first meets them. */
+/** Only indexes the rules. Their globs and patterns are compiled on first use. */
 export function compileRules(rules: readonly SourcedRule[], level: Level): RuleSet {
   const all = rules.filter((rule) => rule.definition.levels?.includes(level) ?? true);
   const calls = new NameIndex((found: readonly SourcedRule[]) => found);

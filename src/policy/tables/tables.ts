@@ -10,7 +10,7 @@ import { programTables, type Tables, tablesSchema } from "./table-schema.js";
 type Kind = keyof typeof programTables;
 const KINDS = Object.keys(programTables) as Kind[];
 
-/** Every entry of the tables that names one program. */
+/** The table entries that name one program. */
 export type ProgramTables = Pick<Tables, Kind>;
 export type TableEntry<K extends Kind = Kind> = Tables[K][number];
 type BuiltInVerdict = Pick<Match, "id" | "reason" | "hint" | "source">;
@@ -30,7 +30,7 @@ const byKind = (found: readonly (readonly [Kind, TableEntry])[]): ProgramTables 
     KINDS.map((kind) => [kind, found.filter(([of]) => of === kind).map(([, entry]) => entry)]),
   ) as ProgramTables;
 
-/** For tests and `policy check`. A start leaves it out, since it takes longer than to read them. */
+/** For tests and `policy check`. Start-up skips this, because validating the tables takes longer than reading them. */
 export function checkTables(): void {
   for (const file of shippedFilesIn(TABLES_DIRECTORY)) {
     const { error } = tablesSchema.safeParse(shippedDocument(file).value);
@@ -74,7 +74,7 @@ export const variableContentKind = (name: string): Tables["variable"][number]["h
 
 export const isNamedLikeOutput = (folder: string): boolean => tables().built.get(folder.toLowerCase());
 
-/** The words of one of the judge's own verdicts. */
+/** The reason and hint of a verdict that comes from the judge itself, not from a rule. */
 export function builtInVerdict(id: string): BuiltInVerdict {
   const wording = tables().verdicts.get(id);
   if (!wording) throw damagedFileError(TABLES_DIRECTORY, `It has no verdict ${id}.`);

@@ -31,13 +31,13 @@ export type UpstreamDefinition = z.infer<typeof upstreamSchema>;
 
 export const UPSTREAM_DEFAULTS = { start_seconds: 30, call_seconds: 45, max_result_bytes: 8_000_000 } as const;
 
-/** One server that is in force. Its definition holds credentials, and is shown only by way of `shownDefinition`. */
+/** One server in effect. Its definition contains credentials, so show it only through `maskedDefinition`. */
 export interface Upstream {
   readonly name: string;
   readonly definition: UpstreamDefinition;
   /** `FILE:LINE` */
   readonly source: string;
-  /** The name then means this server in one workspace only. */
+  /** If so, the name refers to this server in one workspace only. */
   readonly isFromProject: boolean;
 }
 

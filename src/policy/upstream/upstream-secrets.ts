@@ -1,17 +1,17 @@
-// The credentials in an upstream's settings: where they come from, and how they are kept out of sight.
+// The credentials in an upstream's settings: expanding, finding and masking them.
 import type { Environment } from "../../common/locations.js";
 import type { UpstreamDefinition } from "./upstream-schema.js";
 
-/** `${NAME}` and `${NAME:-default}`, as clients' own files have them. `$${` stands for `${`. */
+/** `${NAME}` and `${NAME:-default}`, as in MCP clients' configuration files. `$${` is an escaped `${`. */
 const REFERENCE = /\$\$\{|\$\{(\w+)(?::-([^}]*))?\}/g;
 const SECRET_NAME =
   /token|secret|passw|passphrase|credential|cookie|authoriz|(api|access|private).?key|(^|[-_])(key|pass|pwd|pat|auth)$/i;
 const URL_IN_TEXT = /[a-z][a-z0-9+.-]{0,30}:\/\/\S+/gi;
-/** A shorter value under a plain name is a setting, such as a region. */
+/** A shorter value under an ordinary name is a setting, such as a region. */
 const OPAQUE_CHARS = 12;
 const MASK = "***";
 
-/** What every server is given, and so no secret of one. */
+/** Every server gets these variables, so they are never treated as secrets. */
 export const COMMON_VARIABLES = /^(PATH|HOME|USER|LOGNAME|SHELL|TZ|TMPDIR|LANG|LANGUAGE|LC_[A-Z]+)$/;
 
 export const isSecretName = (name: string): boolean => SECRET_NAME.test(name);
@@ -31,7 +31,7 @@ function mapTexts(definition: UpstreamDefinition, change: (text: string) => stri
   };
 }
 
-/** With the client's variables put in. `missing` are those that it names and the client lacks. */
+/** Substitutes the client's variables. `missing` lists the referenced ones that are not set. */
 export function expandVariables(
   given: UpstreamDefinition,
   variables: Environment,
@@ -49,7 +49,7 @@ export function expandVariables(
   return { definition, missing: [...missing] };
 }
 
-/** Those of the client's variables that it names and that hold a credential, by their own look or by where they go. */
+/** The referenced variables that contain a credential, judged by their name and value or by where they are used. */
 export function secretVariablesOf(definition: UpstreamDefinition, variables: Environment): Record<string, string> {
   const inUse = secretsOf(expandVariables(definition, variables).definition);
   const found: [string, string][] = [];
@@ -71,7 +71,7 @@ export function percentDecoded(text: string): string {
   }
 }
 
-/** The login in a URL, as it is sent. */
+/** The credentials in a URL, encoded for HTTP Basic authentication. */
 export function basicLoginOf(url = ""): string | undefined {
   const { username = "", password = "" } = URL.canParse(url) ? new URL(url) : {};
   return username || password
@@ -79,7 +79,7 @@ export function basicLoginOf(url = ""): string | undefined {
     : undefined;
 }
 
-/** Services put a key in the password, the user, the query or a long piece of the path. */
+/** Services put a key in the password, the user name, the query or a long path segment. */
 function secretsInUrl(url: string): string[] {
   const [, login = "", path = "", query = ""] = /^[^/]*\/\/(?:([^/?#]*)@)?[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
   const values = query.split("&").flatMap((pair) => secretsUnder(...splitAt(pair, "=")));
@@ -117,7 +117,7 @@ function secretsInArguments(args: readonly string[]): string[] {
   });
 }
 
-/** Longest first, so that none is left in part when they are replaced in turn. */
+/** Longest first, so that replacing them in order leaves no part of one behind. */
 export function secretsOf({ args = [], env, headers, url = "" }: UpstreamDefinition): string[] {
   const named = [...Object.entries(env ?? {}), ...Object.entries(headers ?? {})];
   const all = [
@@ -130,7 +130,7 @@ export function secretsOf({ args = [], env, headers, url = "" }: UpstreamDefinit
 
 const isOnlyReference = (text: string): boolean => /^((Bearer|Basic|Token) +)?\$\{\w+\}$/i.test(text);
 
-/** Those that stand in the file itself. */
+/** The secrets written in the policy file itself, instead of referenced as variables. */
 export const literalSecretsOf = (definition: UpstreamDefinition): string[] =>
   secretsOf(definition).filter((secret) => !isOnlyReference(secret));
 

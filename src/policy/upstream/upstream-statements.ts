@@ -1,4 +1,4 @@
-// What `[upstream.NAME]` and `[[argument]]` mean across layers.
+// Checks and merges `[upstream.NAME]` and `[[argument]]`.
 import type { Environment } from "../../common/locations.js";
 import { type KeyPath, quoted } from "../load/diagnostics.js";
 import type { PolicyFile } from "../load/file-schema.js";
@@ -63,8 +63,9 @@ export function upstreamFindings({ upstream = {}, argument = [] }: PolicyFile): 
 }
 
 /**
- * A server is a way out of the sandbox, and a declared argument can spare a question, so both loosen. A later server
- * replaces one of its name whole. Each also gives a setting without its credentials, for showing and hashing.
+ * A server is a way out of the sandbox, and a declared argument can avoid a question, so both loosen. A later server
+ * fully replaces one of the same name. Each server also yields a setting with masked credentials, for showing and
+ * hashing.
  */
 export function mergeUpstreams(statements: readonly Statement[], authority: MergeAuthority): Statement[] {
   const counts = (statement: Statement): boolean => {
@@ -88,7 +89,7 @@ export function mergeUpstreams(statements: readonly Statement[], authority: Merg
 const plainText = (value: unknown): string =>
   JSON.stringify(value).replace(/\\.|"/g, (found) => (found === '"' ? "'" : found));
 
-/** Terminals get neither a variable nor a person's file that holds a server's credential. */
+/** Keeps from terminals every variable and policy file that contains a server's credential. */
 export function credentialGuards(
   statements: readonly Statement[],
   files: readonly PolicyText[],

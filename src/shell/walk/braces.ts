@@ -9,7 +9,7 @@ function sequence(body: string, budget: Budget): string[] | undefined {
   const step = (Number(by) || 1) * (last < first ? -1 : 1);
   const length = Math.floor((last - first) / step) + 1;
   if (numeric) budget.allowFor(length);
-  // Twice, since a program may take its first or last argument differently from the rest.
+  // Two summaries, since a program may treat its first or last argument differently from the rest.
   if (numeric && budget.exceeds("numbers", length, 32 * length)) return [SOME, SOME];
   const width = /^0\d/.test(from) || /^0\d/.test(to) ? Math.max(from.length, to.length) : 0;
   return Array.from({ length }, (_, at) =>
@@ -17,7 +17,7 @@ function sequence(body: string, budget: Budget): string[] | undefined {
   );
 }
 
-/** The alternatives of one brace expansion, `{` and `}` included, each still as shell text. */
+/** The alternatives of one brace expansion, each still as shell text. `text` includes the braces. */
 export function braceChoices(text: string, budget: Budget): string[] | undefined {
   const body = text.slice(1, -1);
   const choices: string[] = [];

@@ -26,7 +26,7 @@ interface BuiltinCall {
 
 const operandsOf = (args: readonly string[]): string[] => args.filter((arg) => !/^[-+]./.test(arg));
 
-/** Where `cd target` leads from each of `cwds`. Like the shell, it takes `..` by name. */
+/** The directories after `cd target` from each of `cwds`. Like the shell, it resolves `..` lexically. */
 export const directoriesAfter = (cwds: readonly string[], target: string, budget: Budget): string[] => [
   ...new Set(
     cwds.map((cwd) => {
@@ -37,7 +37,7 @@ export const directoriesAfter = (cwds: readonly string[], target: string, budget
   ),
 ];
 
-/** The directories that a `cd` to `target` is followed from. */
+/** The directories from which a `cd` to `target` is tracked. See MAX_ABSENT_DIRECTORIES. */
 function startsOf(
   { shell: { environment: world, budget }, state: { cwds } }: BuiltinCall,
   target: string,
@@ -78,7 +78,7 @@ function popDirectory({ args, state }: BuiltinCall): Outcome {
 function declare(exports: boolean): (call: BuiltinCall) => Outcome {
   return ({ shell, args, state, scope }) => {
     const options = args.filter((arg) => arg.startsWith("-")).join("");
-    // A reference or a case attribute also changes what later assignments mean.
+    // A nameref or a case attribute also changes what later assignments mean.
     let next = !exports && /[nluc]/.test(options) ? withoutVariables(state, true) : state;
     for (const operand of operandsOf(args)) {
       const [, name, plus, value] = /^(\w+)(?:(\+?)=(.*))?$/s.exec(operand) ?? [];
@@ -108,7 +108,7 @@ function read(call: BuiltinCall): Outcome {
   const names = args.filter((arg, at) => /^[A-Za-z_\uFDD0]/.test(arg) && !/^-\w*[dinNptu]$/.test(args[at - 1] ?? ""));
   const lines = [...new Set(scope.stdin?.split("\n").filter(Boolean))];
   let value = unknownFrom(scope.stdin);
-  // One line of a search's results is as much a path under its root as all of them.
+  // One line of a search's results is a path under its root, so it keeps the same pattern.
   if (names.length <= 1 && lines.length > 0 && lines.every((line) => line.includes(SOME) && !isUnknown(line))) {
     if (lines.length === 1) value = lines[0] ?? value;
     else if (!lines.some((line) => /^\/|\.\.|(^|\/)\.\w/.test(line))) value = `${SOME}/${SOME}`;
@@ -131,7 +131,7 @@ function alias({ shell, args, state, scope }: BuiltinCall): Outcome {
     const text = /[;&\n)}]\s?$|\b(done|fi|esac)$/.test(value) ? value : `${value} "$@"`;
     if (value) shell.script(text, withoutVariables(state), deeper(scope, { nested: true }));
   }
-  // zsh puts a global alias anywhere in a line.
+  // zsh expands a global alias anywhere in a line.
   if (args.includes("-g")) shell.environment.report("unknown-code", scope);
   return either(state, UNKNOWN);
 }
@@ -153,7 +153,7 @@ const unknownCodeWhen =
 
 const fill = (call: BuiltinCall): Outcome => overwrite(call, operandsOf(call.args), unknownFrom(call.scope.stdin));
 
-/** The builtins that change what later commands mean, or that run text. Undefined: this call does neither. */
+/** The builtins that change what later commands mean, or that run text. A handler returns undefined if a call does neither. */
 export const BUILTINS: ReadonlyMap<string, (call: BuiltinCall) => Outcome | undefined> = new Map(
   Object.entries<(call: BuiltinCall) => Outcome | undefined>({
     cd: changeDirectory,
@@ -189,7 +189,7 @@ export const BUILTINS: ReadonlyMap<string, (call: BuiltinCall) => Outcome | unde
       return either(withVariable(state, "@", args.length > 0 || items.some(isUnknown) ? [UNKNOWN] : items.slice(1)));
     },
     eval: ({ shell, args, state, scope }) => {
-      // Reading a long chain level by level would use up the budget before it met the limit.
+      // Walking a long chain level by level would use up the budget before it reached the nesting limit.
       if (args.length > MAX_NESTING && args.slice(0, MAX_NESTING).every((arg) => arg === "eval")) throw tooDeep();
       const text = (args[0] === "--" ? args.slice(1) : args).join(" ");
       const outcome = shell.script(text, state, deeper(scope, { nested: true, via: [...scope.via, "eval"] }));
@@ -208,5 +208,5 @@ export const BUILTINS: ReadonlyMap<string, (call: BuiltinCall) => Outcome | unde
   }),
 );
 
-/** These take names, whose subscripts the shell evaluates. */
+/** These builtins take variable names, whose subscripts the shell evaluates. */
 export const EVALUATES_NAMES = /^(let|read|printf|test|\[|unset|declare|typeset|local|export|readonly|wait)$/;

@@ -20,7 +20,7 @@ interface Piece {
   readonly kind: "fixed" | "glob" | "loose" | "break";
   readonly text: string;
   readonly content?: string;
-  /** As a glob, it matches more than the shell's own would. */
+  /** This glob matches more than the shell's original would. */
   readonly isWidened?: boolean;
 }
 
@@ -31,12 +31,13 @@ const globOf = (pieces: readonly Piece[]): string =>
   pieces.map(({ kind, text }) => (kind === "fixed" ? escapeGlob(text) : text)).join("");
 
 const TILDE = /^((?:[A-Za-z_]\w*=)?)~([\w.+-]*)(?=\/|$)/;
-// zsh reads `$=x`, `$x:h` and `$x[1]` as expansions, and runs the code in the glob qualifiers `(e:code:)` and `(+code)`.
+// zsh treats `$=x`, `$x:h` and `$x[1]` as expansions, and runs the code in the glob qualifiers `(e:code:)` and
+// `(+code)`.
 const ZSH_EXPANSION = /(?<!\\)\$[~=^]/;
 const ZSH_MODIFIER = /^(:([aAehlPQrtu](?![\w-])|g?s[^\w\s-])|\[-?\d+(,-?\d+)?\])/;
 const ZSH_QUALIFIER = /^[^|]*?(e[^\w\s|.*-]|\+\w)/;
 
-/** Expands the words of one command, reading the commands inside them. `${x:=y}` may change `state`. */
+/** Expands the words of one command, and walks the commands inside them. `${x:=y}` may change `state`. */
 export class Expansion {
   constructor(
     private readonly context: WalkContext,
@@ -71,17 +72,17 @@ export class Expansion {
     );
   }
 
-  /** One word where the shell neither splits nor globs. */
+  /** Expands a word in a context where the shell neither splits nor globs. */
   text(source: Source): string {
     return textOf(this.pieces(source));
   }
 
-  /** The parts of a heredoc or of double quotes. */
+  /** Expands the parts of a heredoc or a double-quoted string. */
   quoted(parts: readonly WordPart[]): string {
     return textOf(this.ofParts(parts, true));
   }
 
-  /** Reads the commands inside an arithmetic or test expression, and returns its words. */
+  /** Walks the commands inside an arithmetic or test expression, and returns its words. */
   search(root: SyntaxNode): string[] {
     const words: string[] = [];
     const open = [root];
@@ -149,7 +150,7 @@ export class Expansion {
       case "SingleQuoted":
         return fixed(part.value);
       case "AnsiCQuoted":
-        // To sh the quote ends at `\'`, and what follows is code.
+        // sh ends the quote at `\'`, and runs what follows as code.
         if (/\\'[^']*[;&|`]/.test(part.text)) this.context.environment.report("unknown-code", this.scope);
         return fixed(part.value.split("\0", 1)[0] ?? "");
       case "DoubleQuoted":
@@ -218,7 +219,7 @@ export class Expansion {
         this.context.environment.report("unknown-code", this.scope);
       }
       if (isPattern) this.context.budget.spend(items.length * 64);
-      // Like mktemp, this is taken to give a temporary folder.
+      // `${TMPDIR:-x}` is assumed to be a temporary directory, like the output of mktemp.
       if (parameter === "TMPDIR" && operation.operator.endsWith("-") && !this.state.variables.has(parameter))
         items = [operand];
       const slicesList = operation.type === "Slice" && (index !== undefined || /[@*]/.test(parameter));

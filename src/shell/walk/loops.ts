@@ -6,7 +6,7 @@ import type { Scope } from "./scope.js";
 import type { WalkContext } from "./shell-environment.js";
 import { differs, either, itemsOf, merged, type Outcome, type State, withVariable } from "./state.js";
 
-/** Reads a loop that runs any number of times: once, and again with whatever that changed no longer known. */
+/** Walks a loop that runs any number of times: once, then again with whatever changed marked unknown. */
 export function walkUntilStable(
   lists: readonly CompoundList[],
   shell: WalkContext,
@@ -23,7 +23,7 @@ export function walkUntilStable(
       state = merged(state, current);
       if (round === 0) output += outcome.output;
     }
-    // A `cd` that leads somewhere new each time has no last directory.
+    // A `cd` that goes somewhere new in each round has no final directory.
     if (round > 0 && state.cwds.length > start.cwds.length)
       state = { ...state, cwds: [...new Set([...start.cwds, UNKNOWN])] };
     if (!differs(start, state)) break;
@@ -33,11 +33,11 @@ export function walkUntilStable(
 
 interface Value {
   readonly text: string;
-  /** A glob's match. Its pattern has been read before it, and covers what one round leaves to the next. */
+  /** A glob's match. Its pattern is walked first, and already covers the state that one round passes to the next. */
   readonly isMatch?: boolean;
 }
 
-/** A glob stands as its pattern, which holds whatever is on the disk by then, and as its matches. */
+/** A glob yields its matches and its pattern, which covers files created before the loop runs. */
 function valuesOf(words: readonly Word[], rounds: number, budget: Budget): Value[] {
   const seen = new Map<string, number>();
   const values = words.flatMap(({ text, pattern }): Value[] => {
@@ -64,7 +64,7 @@ export function walkFor(node: For | Select, shell: WalkContext, before: State, s
   if (values.length < words.length) shell.environment.mention(words, before, scope);
   const inner = { ...scope, rounds: scope.rounds * Math.max(1, values.length) };
   let [state, output] = [expansion.state, ""];
-  // A body with nothing to loop over is read all the same: its text is part of the line.
+  // The body is walked even if the list is empty, because its text is part of the line.
   for (const { text: value, isMatch } of values.length > 0 ? values : [{ text: NAME }]) {
     shell.environment.assign(node.name.value, value, state, scope);
     const start = withVariable(state, node.name.value, [value]);

@@ -32,7 +32,7 @@ function replaced(value: string, operator: string, glob: string, replacement: st
   return operator === "//" ? value.replaceAll(old, () => replacement) : value.replace(old, () => replacement);
 }
 
-/** The value of `${name OPERATION}`. `first` and `second` are the operation's words, patterns among them as globs. */
+/** The value of `${name OPERATION}`. `first` and `second` are the operation's words, with patterns as globs. */
 export function applyParameterOperation(
   value: string,
   operation: ParameterOperation,

@@ -9,7 +9,7 @@ const ESCAPE = /\\([ntr\\])|\\u([\da-fA-F]{1,4})|(?:\\(?:x[\da-fA-F]{1,2}|0?[0-7
 
 const byteOf = (digits: string): number => (digits.startsWith("x") ? Number(`0${digits}`) : Number.parseInt(digits, 8));
 
-/** The backslash escapes of `printf`, of prompts, and of `echo` in sh and zsh. Several bytes may make one character. */
+/** Decodes the backslash escapes of `printf`, prompts, and `echo` in sh and zsh. Several bytes may form one character. */
 export const unescaped = (text: string): string =>
   text.replace(ESCAPE, (bytes, name, wide) => {
     if (name) return ESCAPES[name] ?? name;

@@ -1,28 +1,28 @@
 import { MAX_NESTING, tooDeep } from "../limits.js";
 import type { Span } from "../word.js";
 
-/** Where in a line something runs. It is handed down, never back up. */
+/** The context in which a part of a line runs. It is passed down the syntax tree, never back up. */
 export interface Scope {
   readonly depth: number;
-  /** The part of the line to point at. */
+  /** The part of the line that a match points at. */
   readonly span: Span;
-  /** The text being read is not the line itself, so `span` stays as it is. */
+  /** The current text is not the original line, so `span` must not change. */
   readonly nested?: boolean;
-  /** What a pipe or redirect feeds it. Undefined for the keyboard, or a file that was there before. */
+  /** Input from a pipe or redirect. Undefined for the keyboard, or for a file that the line did not write. */
   readonly stdin?: string;
-  /** The wrappers that start it, outermost first. */
+  /** The enclosing wrappers, outermost first. */
   readonly via: readonly string[];
-  /** The host or container that it runs on. */
+  /** The host or container, if the command does not run on this machine. */
   readonly host?: string;
-  /** The text may not be shell at all, so only what is certain counts. */
+  /** The text may not be shell code at all, so only certain matches count. */
   readonly tentative?: boolean;
-  /** More lines may follow, so a substitution that stops short is no fault. */
+  /** More lines may follow, so an unterminated substitution is not an error. */
   readonly unfinished?: boolean;
-  /** How many times the enclosing loops are being read. */
+  /** How many times the enclosing loops are being walked. */
   readonly rounds: number;
-  /** The functions being read, each with the number of `forks` at its start. */
+  /** The functions being walked, each with the value of `forks` at its start. */
   readonly calls: readonly (readonly [name: string, forks: number])[];
-  /** How many pipelines and background jobs enclose it. */
+  /** The number of enclosing pipelines and background jobs. */
   readonly forks: number;
 }
 

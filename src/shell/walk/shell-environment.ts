@@ -8,35 +8,35 @@ import type { Outcome, State } from "./state.js";
 export interface Redirect {
   readonly target: Word;
   readonly access: "read" | "write";
-  /** It takes the standard output. */
+  /** It redirects standard output. */
   readonly takesOutput: boolean;
 }
 
 export interface SimpleCommand {
   /** Empty for bare redirects, and for those of a compound command. */
   readonly words: readonly Word[];
-  /** Assignments that hold for this command alone. */
+  /** Assignments that apply to this command only. */
   readonly assignments: readonly (readonly [name: string, value: string])[];
   readonly redirects: readonly Redirect[];
   readonly state: State;
   readonly scope: Scope;
 }
 
-/** Why part of a line cannot be vouched for. */
+/** Why part of a line cannot be checked, or is unsafe by itself. Each has a built-in verdict in tables/verdicts.toml. */
 export type ShellDiagnostic =
   "unparsable" | "unparsable-code" | "unknown-code" | "too-complex" | "fork-bomb" | "edited" | "nameless-program";
 
-/** What reading a line needs to know of programs and files, and where it reports. */
+/** What the walker needs to know about programs and files, and where it reports what it finds. */
 export interface ShellEnvironment {
   readonly home: string;
-  /** SOME alone for a folder that cannot be looked up, and may hold any name. */
+  /** Returns `[SOME]` for a directory that cannot be looked up, and so may contain any name. */
   names(folder: string): readonly string[] | undefined;
   isFolder(path: string): boolean;
-  /** Whether a person's own rule or path list could name a directory that does not exist yet. */
+  /** Whether a custom rule or path list could name a directory that does not exist yet. */
   hasCustomPathRules(): boolean;
-  /** What reading a file gives, if the line itself wrote it. */
+  /** A file's content, if the line itself wrote it. */
   contentOf(file: Word, state: State): string | undefined;
-  /** Returns what the command prints. `printed` is that, where the shell knows it. */
+  /** Returns the command's output. `printed` is that output, if the walker already knows it. */
   run(command: SimpleCommand, printed?: string): string;
   assign(name: string, value: string, state: State, scope: Scope): void;
   /** Words that the shell itself uses, such as a loop's list. */
@@ -49,7 +49,7 @@ export interface WalkContext {
   readonly environment: ShellEnvironment;
   readonly budget: Budget;
   readonly globber: Globber;
-  /** A summary was cut, rewritten or indexed, so it no longer shows where the values that it stands for go. */
+  /** A summary was trimmed, rewritten or indexed, so it no longer shows where the summarized values are used. */
   hasEditedSummary: boolean;
   script(text: string, state: State, scope: Scope): Outcome;
   tentativeScript(text: string, state: State, scope: Scope): void;

@@ -15,10 +15,10 @@ import { either, itemsOf, merged, type Outcome, type State, withoutVariables, wi
 type Node = Statement["command"] | Definition["body"];
 
 const after = (outcome: Outcome): State | undefined => merged(outcome.ok, outcome.failed);
-/** The output of branches, of which only one is taken. */
+/** The output of alternative branches, of which only one runs. */
 const someOf = (output: string): string => output && UNKNOWN + output;
 
-/** Follows shell text down every branch without running it, and tells `world` of each command that could start. */
+/** An abstract interpreter: walks every branch of shell text without running it, and reports each possible command. */
 export class ShellWalker implements WalkContext {
   readonly globber: Globber;
   hasEditedSummary = false;
@@ -31,10 +31,10 @@ export class ShellWalker implements WalkContext {
     this.globber = new Globber((folder) => environment.names(folder), budget);
   }
 
-  /** With `mayContinue`, text that stops in the middle of a statement is no fault. */
+  /** With `mayContinue`, text that stops in the middle of a statement is not an error. */
   script(text: string, state: State, scope: Scope, mayContinue = false): Outcome {
     this.budget.spend(16 + text.length);
-    // A value that is not known, put into code, may be any code.
+    // An unknown value inside code may be any code.
     if (isUnknown(text)) this.environment.report("unknown-code", scope);
     const syntax = syntaxOf(text);
     const { script, error: fault } = syntax;
@@ -42,25 +42,25 @@ export class ShellWalker implements WalkContext {
     if (fault === "invalid") this.environment.report(unparsable, scope);
     else if (fault && !mayContinue) {
       if (script.errors || !(scope.nested || endsOpenOnly(syntax, text))) this.environment.report(unparsable, scope);
-      // bash keeps a last backslash, and zsh drops it.
+      // bash keeps a trailing backslash, and zsh drops it.
       else if (text.endsWith("\\")) this.tentativeScript(text.slice(0, -1), state, scope);
     }
     if (fault !== "incomplete" || !mayContinue) return this.list(script.commands, state, scope);
     return this.list(script.commands, state, { ...scope, unfinished: true });
   }
 
-  /** A command that a wrapper starts, which is never a builtin or function. Returns what it prints. */
+  /** Reports a command that a wrapper starts, which is never a builtin or function. Returns its output. */
   start(command: SimpleCommand): string {
     const [program = "", ...args] = command.words.map((word) => word.text);
     return this.environment.run(command, printedBy(lastName(program), args, command.state, this.budget));
   }
 
-  /** Reads text that may or may not be run as shell. */
+  /** Walks text that may or may not be run as shell code. */
   tentativeScript(text: string, state: State, scope: Scope): void {
     this.script(text, state, deeper(scope, { nested: true, tentative: true }));
   }
 
-  /** Reads the substitutions in a prompt string. */
+  /** Walks the substitutions in a prompt string. */
   prompt(text: string, state: State, scope: Scope): void {
     if (!/[$`\\]/.test(text)) return;
     const body = unescaped(text).replaceAll("\n", " ");
@@ -73,7 +73,7 @@ export class ShellWalker implements WalkContext {
     if (!script || (script.errors && !scope.unfinished)) this.environment.report("unparsable-code", scope);
     if (!script) return UNKNOWN;
     this.budget.spend(16 + ((script.end - script.pos) >> 1));
-    // The offsets inside escaped backticks are into their own text.
+    // Offsets inside escaped backticks refer to their own text, not to the line.
     return this.list(script.commands, state, deeper(scope, script.source ? { nested: true } : undefined)).output;
   }
 
@@ -96,7 +96,7 @@ export class ShellWalker implements WalkContext {
     return reachable ? { ...last, output } : either(undefined, output);
   }
 
-  /** Reads a call of a function that the line defined. Undefined when there is none of that name. */
+  /** Walks a call of a function that the line defined. Undefined if there is no such function. */
   call(name: string, args: readonly string[], state: State, scope: Scope): Outcome | undefined {
     const definition = this.functions.get(name);
     if (!definition) return undefined;
@@ -106,7 +106,7 @@ export class ShellWalker implements WalkContext {
       return either(withoutVariables(state), UNKNOWN);
     }
     const outcome = this.enter(definition, withVariable(state, "@", args), { ...scope, nested: true });
-    // `local` and `return` are not followed, so what the function changed may or may not have changed.
+    // `local` and `return` are not tracked, so the function's changes may or may not have happened.
     return either(withVariable(merged(state, after(outcome)), "@", itemsOf(state, "@")), outcome.output);
   }
 
@@ -172,7 +172,7 @@ export class ShellWalker implements WalkContext {
       }
       case "ArithmeticCommand":
         new Expansion(this, state, scope).search(node);
-        // To sh, `((a b))` is two subshells.
+        // sh parses `((a b))` as two subshells.
         if (/^\s*[\w./]+\s+[^\s=<>!+*%&|?]/.test(node.body)) this.tentativeScript(node.body, state, scope);
         return either(state);
       case "TestCommand":

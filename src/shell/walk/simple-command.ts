@@ -7,10 +7,10 @@ import type { Scope } from "./scope.js";
 import type { Redirect, ShellEnvironment, WalkContext } from "./shell-environment.js";
 import { either, inDirectories, itemsOf, merged, type Outcome, type State, withVariable } from "./state.js";
 
-/** An item of one of these defines an alias, a function or where a program is. */
+/** Assigning to an element of one of these arrays defines an alias, a function or a program's path. */
 const COMMAND_TABLES = /^(BASH_ALIASES|BASH_CMDS|[gs]?aliases|functions|commands)$/;
 
-/** The files that redirects open, and the scope with the input that they give. */
+/** The files that redirects open, and the scope with the resulting stdin. */
 export function redirected(
   sources: readonly Redirection[],
   expansion: Expansion,
@@ -122,7 +122,7 @@ export function walkSimpleCommand(node: Command, shell: WalkContext, before: Sta
   const printed =
     inShell?.output ?? printedBy(start > 0 && program === "-v" ? "which" : lastName(program), args, unassigned, budget);
   const output = world.run({ words, assignments, redirects, state: unassigned, scope }, printed);
-  // With `autocd`, a folder's name alone changes to it.
+  // With `autocd`, a directory's name alone changes to it.
   if (words.length === 1 && /(^|\/)\.\.$|\/$/.test(program))
     return either(
       merged(unassigned, inDirectories(unassigned, directoriesAfter(unassigned.cwds, program, budget))),

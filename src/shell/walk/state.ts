@@ -6,15 +6,15 @@ interface Variable {
   readonly exported: boolean;
 }
 
-/** What is known of a shell at one point of a line. It never changes, so branches share it. */
+/** What is known about a shell at one point of a line. Immutable, so that branches can share it. */
 export interface State {
   /** Every directory that the shell could be in. */
   readonly cwds: readonly string[];
   /** The positional parameters are the variable `@`. */
   readonly variables: ReadonlyMap<string, Variable>;
-  /** After `declare -n` and its kin, an assignment may change any variable to anything. */
+  /** After `declare -n`, `-l`, `-u` or `-c`, an assignment may change any variable to anything. */
   readonly opaque?: boolean;
-  /** Of the pass that reads the line. It decides how much a state may hold. */
+  /** The current pass's budget, which limits the size of a state. */
   readonly budget: Budget;
 }
 
@@ -43,7 +43,7 @@ export function withVariable(state: State, name: string, items: readonly string[
   return { ...state, variables: new Map(variables).set(name, { items, exported }) };
 }
 
-/** Forgets all but those that `~` and splitting need. */
+/** Forgets all variables except HOME and IFS, which `~` and word splitting need. */
 export function withoutVariables(state: State, opaque = state.opaque): State {
   return {
     ...state,
@@ -67,7 +67,7 @@ const sameItems = (a: readonly string[], b: readonly string[]): boolean =>
 
 const isPlainName = (items: readonly string[]): boolean => items.length === 1 && /^[\w\uFDD2]+$/.test(items[0] ?? "");
 
-/** What holds whichever of two ways the shell took. Undefined is a way that cannot be taken. */
+/** The state after either of two branches. Undefined is an unreachable branch. */
 export function merged(a: State, b: State | undefined): State;
 export function merged(a: State | undefined, b: State | undefined): State | undefined;
 export function merged(a: State | undefined, b: State | undefined): State | undefined {
@@ -88,16 +88,16 @@ export function merged(a: State | undefined, b: State | undefined): State | unde
     opaque: a.opaque || b.opaque,
     budget,
   };
-  // Each of the two ways may have brought as many as the limit.
+  // Each of the two branches may contribute up to the limit.
   return budget.exceeds("variables", variables.size / 2, 16 * variables.size) ? withoutVariables(state) : state;
 }
 
-/** Whether `after` says anything that `before` did not, so that one more round of a loop could differ. */
+/** Whether `after` differs from `before` in a way that could change another round of a loop. */
 export const differs = (before: State, after: State): boolean =>
   !sameItems(before.cwds, after.cwds) ||
   [...before.variables].some(([name, { items }]) => !sameItems(items, itemsOf(after, name)));
 
-/** A way that cannot be taken, such as success after `exit`, is undefined. */
+/** The states after success and after failure. An unreachable one, such as success after `exit`, is undefined. */
 export interface Outcome {
   readonly ok: State | undefined;
   readonly failed: State | undefined;
