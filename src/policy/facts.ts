@@ -9,7 +9,7 @@ export interface FileFacts {
   /** Like readlink(2). */
   target(link: string): string | undefined;
   /** The names in a directory, for expanding globs. Undefined if there are too many. */
-  names(folder: string): readonly string[] | undefined;
+  names(directory: string): readonly string[] | undefined;
   /** Whether git tracks `path` or anything under it. True if that cannot be determined. */
   tracked(path: string): boolean;
   /** Translates a path inside a sandbox to the path on the host. */
@@ -43,10 +43,7 @@ export interface Facts {
   /** ptygate's state and configuration directories. */
   readonly own: readonly string[];
   readonly files: FileFacts;
-  /**
-   * The enforcement stages after the line check: the exec gate, or gate and sandbox. They decide the unknowns that they
-   * can see.
-   */
+  /** The stages after the line check: the exec gate, or gate and sandbox. They decide the unknowns that they can see. */
   readonly backing?: "gate" | "sandbox";
   readonly exec?: ExecFacts;
   /** Replaces the built-in limits. */

@@ -1,4 +1,5 @@
 import { basename, resolve } from "node:path";
+import { wordsOf } from "../shell/word.js";
 import { parseArguments } from "./analyze/parse-arguments.js";
 
 /** A git command line, parsed as git parses it. */
@@ -50,7 +51,7 @@ export interface GitArguments {
 /** `values` lists the options that take a value. */
 export function parseGitArguments(args: readonly string[], values: readonly string[]): GitArguments {
   const end = args.indexOf("--");
-  const words = (end < 0 ? args : args.slice(0, end)).map((text) => ({ text }));
+  const words = wordsOf(end < 0 ? args : args.slice(0, end));
   const { options, operands } = parseArguments(words, [{ program: "git", values: [...values] }]);
   const named = (names: readonly string[]): typeof options =>
     options.filter(({ name }) => names.some((one) => one === name || (/^--../.test(name) && one.startsWith(name))));

@@ -1,3 +1,4 @@
+import { wordsOf } from "../shell/word.js";
 import { type Invocation, invocationOf, isShell, programOf } from "./analyze/invocation.js";
 import type { InputReader } from "./request.js";
 
@@ -19,7 +20,7 @@ const isInteractiveShell = (invocation: Invocation): boolean =>
   (invocation.args.operands.length === 0 || invocation.args.options.some(({ name }) => name === "-s"));
 
 function invocationsOf([name = "", ...rest]: readonly string[]): Invocation[] {
-  const words = rest.map((text) => ({ text }));
+  const words = wordsOf(rest);
   // A login shell has a dash before its name.
   const invocation = invocationOf(programOf(name).replace(/^-/, ""), words);
   const [script] = invocation.tables.interpreter.length > 0 && !isShell(invocation) ? invocation.args.operands : [];

@@ -4,7 +4,9 @@ export const MAYBE = 1;
 export const YES = 2;
 export type Truth = typeof NO | typeof MAYBE | typeof YES;
 
-export const truthOf = (holds: boolean): Truth => (holds ? YES : NO);
+export const truthOf = (condition: boolean): Truth => (condition ? YES : NO);
+
+export const and = (a: Truth, b: Truth): Truth => (a < b ? a : b);
 
 export function anyOf<T>(items: readonly T[], test: (item: T) => Truth): Truth {
   let best: Truth = NO;

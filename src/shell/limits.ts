@@ -60,7 +60,7 @@ export interface Limits {
   readonly quickPass: PassLimits;
   readonly exactPass: PassLimits;
   /** Entries listed from one directory. A glob in a larger one is too complex. */
-  readonly folderNames: number;
+  readonly directoryNames: number;
   /** Past these, every path counts as tracked by git, so none is disposable. */
   readonly git: { readonly repositories: number; readonly comparisons: number; readonly timeoutMs: number };
 }
@@ -69,7 +69,7 @@ export const LIMITS: Limits = {
   quick: QUICK,
   quickPass: { work: 400_000, listWork: 0, steps: 10_000, globNames: 50_000 },
   exactPass: { work: 3_000_000, listWork: 24_000_000, steps: 120_000, globNames: 1_000_000 },
-  folderNames: 250_000,
+  directoryNames: 250_000,
   git: { repositories: 4, comparisons: 5_000_000, timeoutMs: 1000 },
 };
 
@@ -101,9 +101,8 @@ export const PATH_MAX = 4096;
 export const NAME_MAX = 255;
 export const MAX_SYMLINKS = 40;
 
+export const overLimit = (subject: "command" | "call", why: string, next = "Send it in smaller parts."): GateError =>
+  new GateError("invalid", { what: `The ${subject} was refused.`, why, next });
+
 export const tooDeep = (): GateError =>
-  new GateError("invalid", {
-    what: "The command was refused.",
-    why: `It is nested more than ${MAX_NESTING} levels deep.`,
-    next: "Split it into simpler commands.",
-  });
+  overLimit("command", `It is nested more than ${MAX_NESTING} levels deep.`, "Split it into simpler commands.");

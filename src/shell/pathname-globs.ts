@@ -40,7 +40,7 @@ export class Globber {
     [];
 
   constructor(
-    private readonly namesIn: (folder: string) => readonly string[] | undefined,
+    private readonly namesIn: (directory: string) => readonly string[] | undefined,
     private readonly budget: Budget,
   ) {}
 
@@ -49,7 +49,7 @@ export class Globber {
     const { budget } = this;
     const found = new Set<string>();
     let complete = true;
-    for (const cwd of glob.startsWith("/") ? [""] : cwds.filter((folder) => !hasGap(folder))) {
+    for (const cwd of glob.startsWith("/") ? [""] : cwds.filter((directory) => !hasGap(directory))) {
       let paths = [""];
       let wild = false;
       for (const [at, part] of glob.split("/").entries()) {

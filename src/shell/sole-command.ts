@@ -11,9 +11,9 @@ const isLiteral = ({ parts, text }: Word): boolean =>
 
 /** The arguments of `text` if it is one simple command that needs no shell: no expansion, redirect or variable. */
 export function soleCommandOf(text: string): string[] | undefined {
-  const { script, error: fault } = syntaxOf(text);
+  const { script, error } = syntaxOf(text);
   const [statement, ...others] = script.commands;
-  if (fault || others.length > 0 || statement?.command.type !== "Command" || statement.background) return undefined;
+  if (error || others.length > 0 || statement?.command.type !== "Command" || statement.background) return undefined;
   const { name, prefix, suffix } = statement.command;
   const words = [name, ...suffix].flatMap((item) => (item?.type === "Word" && isLiteral(item) ? [item.value] : []));
   return prefix.length === 0 && words.length === suffix.length + 1 ? words : undefined;
@@ -45,8 +45,8 @@ function neverReadsKeyboard(command: Command): boolean {
 
 /** The arguments of the one program that can be reading the keyboard while `text` runs. Expansions stay as written. */
 export function foregroundCommandOf(text: string): string[] | undefined {
-  const { script, error: fault } = syntaxOf(text);
-  if (fault || script.commands.some(({ background }) => background) || startsOthers(script)) return undefined;
+  const { script, error } = syntaxOf(text);
+  if (error || script.commands.some(({ background }) => background) || startsOthers(script)) return undefined;
   const parts = script.commands.flatMap(({ command }) => (command.type === "AndOr" ? command.commands : [command]));
   const commands = parts.filter((part) => part.type === "Command");
   const last = commands.at(-1);

@@ -53,3 +53,5 @@ export const lastName = (path: string): string => path.slice(path.lastIndexOf("/
 /** The words' texts. A glob's pattern comes before its matches, to cover files created before the command runs. */
 export const withPatterns = (words: readonly Word[]): string[] =>
   words.flatMap(({ text, pattern }, at) => (pattern && pattern !== words[at - 1]?.pattern ? [pattern, text] : [text]));
+
+export const wordsOf = (texts: readonly string[]): Word[] => texts.map((text) => ({ text }));

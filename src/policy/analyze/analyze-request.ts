@@ -1,21 +1,20 @@
 import { resolve } from "node:path";
-import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
 import type { AnalysisPass } from "../../shell/budget.js";
-import { MAX_COMMAND_BYTES } from "../../shell/limits.js";
+import { MAX_COMMAND_BYTES, overLimit } from "../../shell/limits.js";
 import { usesHistoryExpansion } from "../../shell/syntax.js";
 import { lineScope, type Scope } from "../../shell/walk/scope.js";
 import { initialState, type State, withVariable } from "../../shell/walk/state.js";
-import { UNKNOWN } from "../../shell/word.js";
+import { UNKNOWN, wordsOf } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
 import { interpretationOf } from "../input-reader.js";
 import { type InputRequest, type OpenRequest, type Request, remoteOf, upstreamOf } from "../request.js";
 import { CommandAnalyzer } from "./command-analyzer.js";
 import { analyzeExec } from "./exec-request.js";
-import { invocationOf, isShell, programOf } from "./invocation.js";
+import { invocationOfArgv, isShell } from "./invocation.js";
 import { REMOTE_HOME, remoteDirectory, remoteFacts, remoteScope } from "./remote-terminal.js";
 import { stepOf } from "./step.js";
-import { analyzeUpstreamArguments } from "./upstream-arguments.js";
+import { analyzeToolArguments } from "./upstream-arguments.js";
 
 const SYSTEM_SHELL = /^(\/(usr\/|opt\/homebrew\/)?(local\/)?bin\/)?[^/]+$/;
 
@@ -38,57 +37,54 @@ function directoryOf(request: Request, facts: Facts): string {
   return request.remote ? resolve(REMOTE_HOME, expandHome(request.cwd, ".")) : resolve(facts.cwd, request.cwd);
 }
 
-function analyzeOpen(request: OpenRequest, start: State, line: CommandAnalyzer, scope: Scope): void {
+function analyzeOpen(request: OpenRequest, start: State, analysis: CommandAnalyzer, scope: Scope): void {
   // The shell, directory and variables are not part of `command`, so they have no span.
-  const around: Scope = { ...lineScope(0), host: scope.host, nested: true, via: [...scope.via, "terminal_open"] };
+  const openScope: Scope = { ...lineScope(0), host: scope.host, nested: true, via: [...scope.via, "terminal_open"] };
   let state = start;
-  line.mention(
-    state.cwds.map((text) => ({ text })),
-    state,
-    around,
-  );
+  analysis.mention(wordsOf(state.cwds), state, openScope);
   for (const [name, value] of Object.entries(request.env)) {
-    line.assign(name, value, state, around);
+    analysis.assign(name, value, state, openScope);
     state = withVariable(state, name, [value], true);
   }
   const { command } = request;
-  const isLeftToHost = request.remote && ["", "none"].includes(request.shell);
-  const shell = isLeftToHost ? "sh" : request.shell;
-  const isKnownShell = isShell(invocationOf(programOf(shell), []));
+  const usesRemoteDefault = request.remote && ["", "none"].includes(request.shell);
+  const shell = usesRemoteDefault ? "sh" : request.shell;
+  const isKnownShell = isShell(invocationOfArgv([shell]));
   if (!isKnownShell || !SYSTEM_SHELL.test(shell)) {
-    const words = [shell, ...(command === undefined || isKnownShell ? [] : ["-c", command])].map((text) => ({ text }));
-    line.run({ words, assignments: [], redirects: [], state, scope: around });
+    const words = wordsOf(command === undefined || isKnownShell ? [shell] : [shell, "-c", command]);
+    analysis.run({ words, assignments: [], redirects: [], state, scope: openScope });
   }
-  if (command !== undefined) line.shell.script(command, state, { ...scope, tentative: !isKnownShell });
+  if (command !== undefined) analysis.shell.script(command, state, { ...scope, tentative: !isKnownShell });
 }
 
 function analyzeInput(
   { submitted, reader, edited, isPartial }: InputRequest,
   state: State,
-  line: CommandAnalyzer,
+  analysis: CommandAnalyzer,
   scope: Scope,
 ): void {
   const { shells, clients, unknown } = interpretationOf(reader);
-  const isShellSure = reader.kind === "shell" || shells.length > 0;
-  if (isPartial) line.report("too-complex", scope);
-  if (isShellSure && edited) line.report("edited", scope);
+  const isCertainlyShell = reader.kind === "shell" || shells.length > 0;
+  if (isPartial) analysis.report("too-complex", scope);
+  if (isCertainlyShell && edited) analysis.report("edited", scope);
   if (submitted.trim() === "") return;
 
-  if (isShellSure || unknown) line.shell.script(submitted, state, { ...scope, tentative: !isShellSure }, true);
+  if (isCertainlyShell || unknown)
+    analysis.shell.script(submitted, state, { ...scope, tentative: !isCertainlyShell }, true);
   if (shells.length > 0) {
-    const recalls = usesHistoryExpansion(submitted) || line.steps.some(({ program }) => program === "r");
-    if (recalls) line.report("unknown-code", scope);
+    const recalls = usesHistoryExpansion(submitted) || analysis.steps.some(({ program }) => program === "r");
+    if (recalls) analysis.report("unknown-code", scope);
   }
   // Interactive zsh does not treat `#` as a comment by default.
   if (shells.includes("zsh") && submitted.includes("#"))
-    line.shell.tentativeScript(submitted.replaceAll("#", "\\#"), state, scope);
+    analysis.shell.tentativeScript(submitted.replaceAll("#", "\\#"), state, scope);
 
   for (const { program, args } of clients) {
-    line.steps.push(
+    analysis.steps.push(
       stepOf("typed", scope, { words: [{ text: program }, ...args.words], program, args, inputs: [submitted] }),
     );
   }
-  if (unknown && !isShellSure) line.steps.push(stepOf("typed", scope, { inputs: [submitted] }));
+  if (unknown && !isCertainlyShell) analysis.steps.push(stepOf("typed", scope, { inputs: [submitted] }));
 }
 
 /** Lists every step that a request could take. Throws GateError if it is too long or too deeply nested. */
@@ -100,31 +96,27 @@ export function analyzeRequest(
   const texts = textsOf(request);
   const bytes = texts.reduce((sum, text) => sum + Buffer.byteLength(text), 0);
   // The kernel already limits the size of a program's arguments.
-  if (bytes > MAX_COMMAND_BYTES && request.kind !== "exec") {
-    throw new GateError("invalid", {
-      what: "The command was refused.",
-      why: `It has ${bytes} bytes, and the limit is 1 MB.`,
-      next: "Send it in smaller parts.",
-    });
-  }
+  if (bytes > MAX_COMMAND_BYTES && request.kind !== "exec")
+    throw overLimit("command", `It has ${bytes} bytes, and the limit is 1 MB.`);
   const remote = remoteOf(request);
   const cwd = directoryOf(request, given);
   const facts = remote ? remoteFacts({ ...given, cwd }, remote) : given;
   const upstream = upstreamOf(request);
-  const line = new CommandAnalyzer(facts, upstream ? MAX_COMMAND_BYTES : bytes, pass);
-  const whole = lineScope(texts[0]?.length ?? 0);
-  const scope = remote ? remoteScope(whole, remote) : whole;
-  return line.withinBudget(scope, () => {
-    const state = startingState(remote ? remoteDirectory(cwd, line.places) : cwd, line);
-    if (request.kind === "run") line.shell.script(request.command, state, scope);
-    else if (request.kind === "open") analyzeOpen(request, state, line, scope);
-    else if (request.kind === "exec") analyzeExec(request, facts, line, scope);
-    else if (request.kind === "input") analyzeInput(request, state, line, scope);
-    else if (upstream) analyzeUpstreamArguments(request.tool, upstream, facts, line, state);
+  const analysis = new CommandAnalyzer(facts, upstream ? MAX_COMMAND_BYTES : bytes, pass);
+  const fullLine = lineScope(texts[0]?.length ?? 0);
+  const scope = remote ? remoteScope(fullLine, remote) : fullLine;
+  return analysis.withinBudget(scope, () => {
+    const state = startingState(remote ? remoteDirectory(cwd, analysis.places) : cwd, analysis);
+    if (request.kind === "run") analysis.shell.script(request.command, state, scope);
+    else if (request.kind === "open") analyzeOpen(request, state, analysis, scope);
+    else if (request.kind === "exec") analyzeExec(request, facts, analysis, scope);
+    else if (request.kind === "input") analyzeInput(request, state, analysis, scope);
+    else if (upstream) analyzeToolArguments(request.tool, upstream, analysis, state);
     // The other end of a serial line may not be a shell, so the text is also judged as typed input.
     if (request.kind === "run" && remote?.kind === "serial")
-      line.steps.push(stepOf("typed", scope, { inputs: [request.command] }));
+      analysis.steps.push(stepOf("typed", scope, { inputs: [request.command] }));
     // Host and device rules apply to everything sent there, so they need a step even if the text is not a command.
-    if (remote && texts[0]?.trim() && line.steps.every(({ kind }) => kind === "typed")) line.mention([], state, scope);
+    if (remote && texts[0]?.trim() && analysis.steps.every(({ kind }) => kind === "typed"))
+      analysis.mention([], state, scope);
   });
 }

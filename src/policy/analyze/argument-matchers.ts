@@ -67,15 +67,15 @@ function sequenceTest(text: string): SubcommandTest {
   return ({ operands }, lenient, speculate) => {
     let found = NOT_FOUND;
     // NFA states: the positions in `globs` that could match the next operand.
-    let waiting = new Set([0]);
-    for (let at = 0; waiting.size > 0; at++) {
-      for (const position of waiting) if (position < globs.length && !globs[position]) waiting.add(position + 1);
-      if (waiting.has(globs.length)) return { truth: YES, operandCount: at };
+    let states = new Set([0]);
+    for (let at = 0; states.size > 0; at++) {
+      for (const position of states) if (position < globs.length && !globs[position]) states.add(position + 1);
+      if (states.has(globs.length)) return { truth: YES, operandCount: at };
       const operand = operands[at];
       if (!operand) break;
       const { text: word } = operand.word;
       const next = new Set<number>();
-      for (const position of waiting) {
+      for (const position of states) {
         const glob = globs[position];
         if (!glob || (lenient && operand.mayBeOptionValue)) next.add(position);
         if (glob?.test(word)) next.add(position + 1);
@@ -88,7 +88,7 @@ function sequenceTest(text: string): SubcommandTest {
           if (!isLate && !lacksEnd) found = { truth: MAYBE, operandCount: at + 1 };
         }
       }
-      waiting = next;
+      states = next;
     }
     return found;
   };
@@ -129,12 +129,14 @@ export function pickArguments(args: ParsedArguments, selectors: readonly string[
       const prefixed = args.operands.filter(({ word }) => word.text.startsWith(selector));
       return prefixed.map(({ word, index }) => ({ word: { text: word.text.slice(selector.length) }, index }));
     }
-    return args.options.flatMap(({ name, value, possibleValue: perhaps, index, end }) => {
+    return args.options.flatMap(({ name, value, possibleValue, index, end }) => {
       if (name !== selector && !(args.abbreviates && name.length > 3 && selector.startsWith(name))) return [];
       if (value) return [{ word: value, index: end - 1 }];
-      if (perhaps === undefined) return [];
+      if (possibleValue === undefined) return [];
       const next = args.words[index + 1];
-      return [next?.text === perhaps ? { word: next, index: index + 1 } : { word: { text: perhaps }, index }];
+      return [
+        next?.text === possibleValue ? { word: next, index: index + 1 } : { word: { text: possibleValue }, index },
+      ];
     });
   });
 }

@@ -10,6 +10,7 @@ import type { Facts } from "../facts.js";
 import { PlaceClassifier } from "../paths/place-classifier.js";
 import { SimulatedDisk } from "../paths/simulated-disk.js";
 import { listOf } from "../rules/rule-schema.js";
+import { hasPathCondition } from "../rules/rule-set.js";
 import { variableContentKind } from "../tables/tables.js";
 import { pickArguments } from "./argument-matchers.js";
 import { parseFind } from "./find-command.js";
@@ -21,12 +22,14 @@ import { predictOutput } from "./predict-output.js";
 import { type RequestStep, stepOf } from "./step.js";
 import { chainOf, commandsFromInput, directoriesOf, unwrap, type WrappedCommand } from "./wrappers.js";
 
+type ScriptArguments = Pick<InlineCode, "indexes" | "parameters">;
+
 const SHELL_SCRIPT = /^(?!#!)|^#![^\n]*\b(ba|da|z|k)?sh\b/;
 
 /** Turns the commands that the shell walker finds into steps. It unwraps wrappers and simulates changes to files. */
 export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
   steps: RequestStep[] = [];
-  diagnostics: { readonly concern: ShellDiagnostic; readonly scope: Scope }[] = [];
+  diagnostics: { readonly diagnostic: ShellDiagnostic; readonly scope: Scope }[] = [];
   /** For an upstream tool call: its arguments identify what it acts on. */
   hasJudgedArguments = false;
   readonly home: string;
@@ -51,9 +54,9 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
   }
 
   /** Runs `analyze`. If the budget or the stack runs out, the steps found so far are kept. */
-  withinBudget(scope: Scope, read: () => void): this {
+  withinBudget(scope: Scope, analyze: () => void): this {
     try {
-      read();
+      analyze();
     } catch (error) {
       if (!(error instanceof OverBudget || error instanceof RangeError)) throw error;
       this.hasTimedOut ||= error instanceof ParseTimeout;
@@ -71,30 +74,20 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     return !pass.isExact && !this.hasTimedOut && (isIncomplete || exceeded.size > 0);
   }
 
-  keepOnly(steps: RequestStep[], concerns: CommandAnalyzer["diagnostics"]): void {
-    this.steps = steps;
-    this.diagnostics = concerns;
+  names(directory: string): readonly string[] | undefined {
+    const route = this.disk.route(directory, true);
+    return route?.isSure === false ? [SOME] : this.facts.files.names(route?.end ?? directory);
   }
 
-  names(folder: string): readonly string[] | undefined {
-    const route = this.disk.route(folder, true);
-    return route?.isSure === false ? [SOME] : this.facts.files.names(route?.end ?? folder);
-  }
-
-  isFolder(path: string): boolean {
+  isDirectory(path: string): boolean {
     const resolved = this.disk.resolve(path);
     return resolved !== undefined && this.disk.kind(resolved) === "folder";
   }
 
   hasCustomPathRules(): boolean {
     const { rules, paths } = this.facts.policy;
-    return (
-      [...paths.hide, ...paths.read_only].some(({ preset }) => !preset) ||
-      rules.all.some(
-        ({ definition, layer }) =>
-          layer !== "preset" && [definition, ...listOf(definition.unless)].some(({ path }) => path),
-      )
-    );
+    if ([...paths.hide, ...paths.read_only].some(({ preset }) => !preset)) return true;
+    return rules.all.some((rule) => rule.layer !== "preset" && hasPathCondition(rule));
   }
 
   contentOf(file: Word, state: State): string | undefined {
@@ -105,9 +98,9 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     return content;
   }
 
-  report(concern: ShellDiagnostic, scope: Scope): void {
-    if (!scope.tentative || concern === "fork-bomb" || concern === "too-complex")
-      this.diagnostics.push({ concern, scope });
+  report(diagnostic: ShellDiagnostic, scope: Scope): void {
+    if (!scope.tentative || diagnostic === "fork-bomb" || diagnostic === "too-complex")
+      this.diagnostics.push({ diagnostic, scope });
   }
 
   mention(words: readonly Word[], state: State, scope: Scope): void {
@@ -118,10 +111,10 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
 
   assign(name: string, value: string, state: State, scope: Scope): void {
     this.add(stepOf("assignment", scope, { variables: () => [[name, value]] }));
-    const holds = variableContentKind(name);
-    if (holds === "prompt") this.shell.prompt(value, state, scope);
-    else if (holds === "command") this.shell.tentativeScript(value, withoutVariables(state), scope);
-    else if (holds === "code") {
+    const contentKind = variableContentKind(name);
+    if (contentKind === "prompt") this.shell.prompt(value, state, scope);
+    else if (contentKind === "command") this.shell.tentativeScript(value, withoutVariables(state), scope);
+    else if (contentKind === "code") {
       const code = value.startsWith("() {") ? `_${value}` : value;
       this.shell.script(code, withoutVariables(state), deeper(scope, { nested: true }));
     }
@@ -144,8 +137,10 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
       if (access === "read") paths.add(target, access);
       else paths.write(target, takesOutput && output !== UNKNOWN ? output : undefined);
     }
-    const isTaken = redirects.some(({ target, takesOutput }) => takesOutput && !/^\/dev\/(std|fd)/.test(target.text));
-    return isTaken ? "" : output;
+    const isRedirected = redirects.some(
+      ({ target, takesOutput }) => takesOutput && !/^\/dev\/(std|fd)/.test(target.text),
+    );
+    return isRedirected ? "" : output;
   }
 
   private runProgram(
@@ -156,27 +151,27 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     printed?: string,
   ): string {
     const { words, state, scope } = command;
-    const whole = invocationOf(programOf(name.text), words.slice(1));
-    const chain = chainOf(whole);
+    const full = invocationOf(programOf(name.text), words.slice(1));
+    const chain = chainOf(full);
     if (chain) return chain.map((part) => this.run({ ...command, words: [name, ...part], redirects: [] })).join("");
     const isPath = name.text.includes("/");
     const isLocalScript = isPath && !name.text.startsWith("/") && !isUnknown(name.text);
-    if (hasGap(whole.program) && !isLocalScript) this.report("unknown-code", scope);
+    if (hasGap(full.program) && !isLocalScript) this.report("unknown-code", scope);
     // zsh parses `{rm x}` and `repeat 2 { rm x }` as command groups.
     if (/^\{(?!\})/.test(name.text)) this.report("unparsable", scope);
 
-    const searches = whole.tables.paths.some((entry) => entry.searches);
-    const search = searches ? parseFind(whole.args.words, this.budget) : undefined;
-    const wrapped = unwrap(whole);
+    const searches = full.tables.paths.some((entry) => entry.searches);
+    const search = searches ? parseFind(full.args.words, this.budget) : undefined;
+    const wrapped = unwrap(full);
     const own = search
-      ? invocationOf(whole.program, search.own)
-      : (wrapped.find((one) => one.own !== whole && !one.isTentative)?.own ?? whole);
+      ? invocationOf(full.program, search.own)
+      : (wrapped.find((one) => one.own !== full && !one.isTentative)?.own ?? full);
     const contentOf = (file: Word): string | undefined => this.contentOf(file, state);
     const code = wrapped.some((one) => one.command.length > 0 && !one.isTentative)
       ? undefined
       : inlineCodeOf(own, scope.stdin, contentOf);
     const script = isPath ? contentOf(name) : undefined;
-    const contents = whole.args.words.map(contentOf).filter((content) => content !== undefined);
+    const contents = full.args.words.map(contentOf).filter((content) => content !== undefined);
 
     if (isPath && !/^\/(usr\/)?(local\/)?s?bin\/[^/]+$/.test(name.text)) paths.add(name, "name");
     let read: Word[] = [];
@@ -215,17 +210,14 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
       for (const text of code.texts.flatMap(commandsIn))
         this.shell.tentativeScript(text, this.childState(step.cwds, variables()), { ...inner(), stdin: undefined });
     if (script !== undefined && SHELL_SCRIPT.test(script)) {
-      const parameters = whole.args.words.map((word) => word.text);
+      const parameters = full.args.words.map((word) => word.text);
       outputs.push(this.runShellCode(script, { indexes: [], parameters }, step, inner()));
     }
-    if (isPath && !scope.host) this.runLinkTarget(name, command, own.program);
+    if (isPath && !scope.host) this.runSymlinkTarget(name, command, own.program);
     const isSure = !wrapped.some((one) => one.isTentative);
-    const output =
-      printed ??
-      (outputs.length > 0 && isSure
-        ? outputs.join("")
-        : (search?.output ?? this.outputOf(own, command, read, contents)));
-    this.recordWrittenFiles(own, command, paths, output);
+    const innerOutput = outputs.length > 0 && isSure ? outputs.join("") : undefined;
+    const output = printed ?? innerOutput ?? search?.output ?? this.outputOf(own, command, read, contents);
+    this.recordWrittenFiles(own, state, paths, output);
     return output;
   }
 
@@ -234,7 +226,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
   }
 
   /** A symlink to `rm` is `rm`, whatever it is called. */
-  private runLinkTarget(name: Word, command: SimpleCommand, program: string): void {
+  private runSymlinkTarget(name: Word, command: SimpleCommand, program: string): void {
     const [real] = this.resolved(name, command.state);
     if (real === undefined || hasGap(real) || programOf(real) === program || programOf(real).startsWith(program))
       return;
@@ -242,30 +234,20 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     this.run({ ...command, words, redirects: [], scope: deeper(command.scope, { tentative: true }) });
   }
 
-  private outputOf(
-    invocation: Invocation,
-    { state, scope }: SimpleCommand,
-    read: readonly Word[],
-    contents: readonly string[],
-  ): string {
+  private outputOf(invocation: Invocation, { state, scope }: SimpleCommand, read: Word[], contents: string[]): string {
     const isFile = (word: Word): boolean => this.resolved(word, state).some((path) => this.disk.kind(path) === "file");
     return predictOutput(invocation, { workspace: this.facts.workspace, stdin: scope.stdin, read, contents, isFile });
   }
 
   /** Records what a downloader or `tee` writes to files, in case a later command runs them. */
-  private recordWrittenFiles(
-    { tables, args }: Invocation,
-    { state }: SimpleCommand,
-    paths: PathCollector,
-    output: string,
-  ): void {
+  private recordWrittenFiles({ tables, args }: Invocation, state: State, paths: PathCollector, output: string): void {
     for (const { entry, skip } of applicableEntries(tables.downloader, args)) {
       const named = args.operands.map(({ word }) => ({ text: lastName(word.text.split(/[?#]/, 1)[0] ?? "") }));
       const saved = pickArguments(args, listOf(entry.saves), skip).map(({ word }) => word);
-      const folders = this.budget.take("downloadFolders", saved);
-      this.budget.spend(8 * folders.length * named.length);
-      const inFolder = folders.flatMap((folder) => named.map(({ text }) => ({ text: `${folder.text}/${text}` })));
-      for (const file of [...saved, ...named, ...inFolder]) {
+      const directories = this.budget.take("downloadFolders", saved);
+      this.budget.spend(8 * directories.length * named.length);
+      const inDirectory = directories.flatMap((dir) => named.map(({ text }) => ({ text: `${dir.text}/${text}` })));
+      for (const file of [...saved, ...named, ...inDirectory]) {
         for (const path of this.resolved(file, state)) this.disk.appendContent(path, FETCHED);
       }
     }
@@ -275,15 +257,10 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
   }
 
   /** Returns the output of the wrapped commands, or undefined if there are none. */
-  private runWrapped(
-    wrapped: WrappedCommand,
-    command: SimpleCommand,
-    within: Scope,
-    read: readonly Word[],
-  ): string | undefined {
+  private runWrapped(wrapped: WrappedCommand, command: SimpleCommand, within: Scope, read: Word[]): string | undefined {
     const { entry, host } = wrapped;
-    const here = wrapped.isTentative ? { ...within, tentative: true } : within;
-    const scope = host === undefined ? here : { ...here, host: host || UNKNOWN };
+    const wrapperScope = wrapped.isTentative ? { ...within, tentative: true } : within;
+    const scope = host === undefined ? wrapperScope : { ...wrapperScope, host: host || UNKNOWN };
     const base = host === undefined ? command.state : initialState([REMOTE_DIRECTORY], this.home, this.budget);
     const state = { ...base, cwds: directoriesOf(wrapped, base.cwds, this, scope.host !== undefined) };
     for (const [name, value] of wrapped.assignments) this.assign(name, value, state, scope);
@@ -310,12 +287,7 @@ export class CommandAnalyzer implements ShellEnvironment, AnalysisContext {
     return outputs.join("");
   }
 
-  private runShellCode(
-    text: string,
-    code: Pick<InlineCode, "indexes" | "parameters">,
-    step: RequestStep,
-    scope: Scope,
-  ): string {
+  private runShellCode(text: string, code: ScriptArguments, step: RequestStep, scope: Scope): string {
     const isHeldShell = this.facts.exec !== undefined && scope.via.length === 1;
     if (isHeldShell && !isWorthParsing(text, this.facts.policy.rules)) return UNKNOWN;
     const state = withVariable(this.childState(step.cwds, step.variables()), "@", code.parameters);

@@ -1,16 +1,18 @@
 // Analyzes a program held at the exec gate. Its arguments are exact, and its children are judged when they exec.
+
 import { dirname, resolve } from "node:path/posix";
 import type { Scope } from "../../shell/walk/scope.js";
 import { initialState } from "../../shell/walk/state.js";
-import { lastName, SOME } from "../../shell/word.js";
+import { lastName, SOME, wordsOf } from "../../shell/word.js";
 import type { ExecFacts, Facts, FileFacts } from "../facts.js";
 import type { PathUse } from "../paths/place-classifier.js";
+import type { SimulatedDisk } from "../paths/simulated-disk.js";
 import type { ExecRequest } from "../request.js";
 import { listOf } from "../rules/rule-schema.js";
 import { isNamedLikeOutput, tablesFor } from "../tables/tables.js";
 import type { CommandAnalyzer } from "./command-analyzer.js";
 import { inlineCodeOf } from "./inline-code.js";
-import { applicableEntries, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
+import { applicableEntries, invocationOfArgv, isShell, programOf } from "./invocation.js";
 import type { RequestStep } from "./step.js";
 
 type Argv = readonly [string, ...string[]];
@@ -22,15 +24,9 @@ const DELETED = / \(deleted\)$/;
 const EDITS_NAMES = /\$\{\w+[%#/]|\b(basename|sed)\s/;
 const IN_BIN = /\/s?bin\/[^/]+$/;
 
-const invocationFor = ([name, ...args]: Argv): Invocation =>
-  invocationOf(
-    programOf(name),
-    args.map((text) => ({ text })),
-  );
-
 /** The script that an interpreter runs, as a command: `node bin/x a` gives `bin/x a`. */
-function scriptOf(argv: Argv): { argv: Argv; isFirst: boolean } | undefined {
-  const invocation = invocationFor(argv);
+function scriptOf(argv: readonly string[]): { argv: Argv; isFirst: boolean } | undefined {
+  const invocation = invocationOfArgv(argv);
   const [script] = invocation.args.operands;
   const code = script && inlineCodeOf(invocation, undefined, () => undefined);
   if (!script || !code || code.indexes.length > 0 || !invocation.args.stopsAtOperand) return undefined;
@@ -41,25 +37,25 @@ function scriptOf(argv: Argv): { argv: Argv; isFirst: boolean } | undefined {
  * The command that a program most likely is, followed by the others that it may be. The caller chooses argv[0], so it
  * counts as the real name only if /usr/bin has the same file under that name, as for a multi-call binary.
  */
-function identitiesOf({ file: given, argv }: ExecRequest, cwd: string, exec: ExecFacts, line: CommandAnalyzer): Argv[] {
+function identitiesOf({ file: given, argv }: ExecRequest, cwd: string, exec: ExecFacts, disk: SimulatedDisk): Argv[] {
   const file = given.replace(DELETED, "");
   const [first = file, ...args] = argv;
   const called = lastName(first).replace(/^-/, "");
   const isFixed = !exec.canChange(file);
   const real = isFixed ? lastName(file) : file;
-  const isAlias = isFixed && called !== real && line.disk.resolve(`/usr/bin/${called}`) === file;
+  const isAlias = isFixed && called !== real && disk.resolve(`/usr/bin/${called}`) === file;
   const [name, other] = isAlias ? [called, real] : [real, called];
   const program: Argv = [name, ...args];
-  const isSame = lastName(name) === other || [name, other].every((one) => isShell(invocationFor([one])));
+  const isSame = lastName(name) === other || [name, other].every((one) => isShell(invocationOfArgv([one])));
   const others: Argv[] = isSame ? [] : [[other, ...args]];
 
   const script = scriptOf(program);
   if (!script) return [program, ...others];
   const [path, ...rest] = script.argv;
-  const hosted: Argv = [lastName(path), ...rest];
+  const asScript: Argv = [lastName(path), ...rest];
   const isInstalled =
-    isFixed && script.isFirst && IN_BIN.test(path) && !exec.canChange(line.disk.resolve(resolve(cwd, path)) ?? cwd);
-  return isInstalled ? [hosted, program, ...others] : [program, hosted, ...others];
+    isFixed && script.isFirst && IN_BIN.test(path) && !exec.canChange(disk.resolve(resolve(cwd, path)) ?? cwd);
+  return isInstalled ? [asScript, program, ...others] : [program, asScript, ...others];
 }
 
 /** Whether the step runs in the held process. That includes wrappers that do not exec, such as busybox. */
@@ -80,13 +76,8 @@ const deletesOneByOne = ({ words, paths, cwds }: RequestStep): boolean =>
   paths.some(({ access, path }) => access === "delete" && path.includes(SOME) && path !== `${cwds[0]}/${SOME}`);
 
 /** A script may delete a file or two. If it keeps deleting tracked files one at a time, that counts as `many`. */
-function withRepeatedDeletion(
-  step: RequestStep,
-  use: PathUse | undefined,
-  files: FileFacts,
-  exec: ExecFacts,
-): RequestStep {
-  if (!use || !files.tracked(use.path)) return step;
+function withRepeatedDeletion(step: RequestStep, use: PathUse, files: FileFacts, exec: ExecFacts): RequestStep {
+  if (!files.tracked(use.path)) return step;
   const gone = [...exec.deletedSingly].filter((path) => files.kind(path) === "absent");
   if (gone.length < SINGLE_DELETIONS) {
     exec.deletedSingly.add(use.path);
@@ -103,16 +94,18 @@ function withUnnamedFiles(step: RequestStep, { files }: Facts, exec: ExecFacts):
   const single = step.paths.filter(({ access, many, remote }) => access === "delete" && !many && !remote);
   if (single.length === 0) return step;
   const named = new Set(exec.command.split(/[\s/"';&|()]+/));
-  const old = single.filter(({ path }) => !named.has(lastName(path)) && exec.containsOlderWork(path));
-  if (old.length < 2) return withRepeatedDeletion(step, old[0], files, exec);
-  const going = new Set(single.map(({ path }) => path));
-  const stays = (path: string): boolean =>
-    !going.has(path) && !lastName(path).startsWith(".") && files.kind(path) === "file";
-  const folders = [...new Set(old.map(({ path }) => dirname(path)))].filter(
-    (folder) => !isNamedLikeOutput(lastName(folder)),
+  const older = single.filter(({ path }) => !named.has(lastName(path)) && exec.containsOlderWork(path));
+  if (older.length < 2) return older[0] ? withRepeatedDeletion(step, older[0], files, exec) : step;
+  const deleted = new Set(single.map(({ path }) => path));
+  const remains = (path: string): boolean =>
+    !deleted.has(path) && !lastName(path).startsWith(".") && files.kind(path) === "file";
+  const directories = [...new Set(older.map(({ path }) => dirname(path)))].filter(
+    (directory) => !isNamedLikeOutput(lastName(directory)),
   );
-  const emptied = new Set(folders.filter((folder) => !files.names(folder)?.some((name) => stays(`${folder}/${name}`))));
-  const lost = new Set(old.filter(({ path }) => emptied.has(dirname(path)) || files.tracked(path)));
+  const emptied = new Set(
+    directories.filter((directory) => !files.names(directory)?.some((name) => remains(`${directory}/${name}`))),
+  );
+  const lost = new Set(older.filter(({ path }) => emptied.has(dirname(path)) || files.tracked(path)));
   if (lost.size < 2) return step;
   return { ...step, paths: step.paths.map((use) => (lost.has(use) ? { ...use, many: true } : use)) };
 }
@@ -127,18 +120,18 @@ function isKnown(name: string, { rules }: Facts["policy"]): boolean {
   );
 }
 
-export function analyzeExec(request: ExecRequest, facts: Facts, line: CommandAnalyzer, scope: Scope): void {
+export function analyzeExec(request: ExecRequest, facts: Facts, analysis: CommandAnalyzer, scope: Scope): void {
   const { exec, cwd, home } = facts;
   if (!exec) throw new Error("a program cannot be judged without the facts of its exec");
-  if (NAMELESS.test(request.file)) line.report("nameless-program", scope);
-  const state = initialState([cwd], home, line.budget);
-  for (const [index, argv] of identitiesOf(request, cwd, exec, line).entries()) {
+  if (NAMELESS.test(request.file)) analysis.report("nameless-program", scope);
+  const state = initialState([cwd], home, analysis.budget);
+  for (const [index, argv] of identitiesOf(request, cwd, exec, analysis.disk).entries()) {
     if (index > 0 && !isKnown(argv[0], facts.policy)) continue;
-    const words = argv.map((text) => ({ text }));
+    const words = wordsOf(argv);
     const within = { ...scope, nested: true, tentative: index > 0 };
-    line.withinBudget(within, () => line.run({ words, assignments: [], redirects: [], state, scope: within }));
+    analysis.withinBudget(within, () => analysis.run({ words, assignments: [], redirects: [], state, scope: within }));
   }
-  const steps = line.steps.flatMap((step) => {
+  analysis.steps = analysis.steps.flatMap((step) => {
     if (isHeldProcess(step)) return withUnnamedFiles({ ...step, variables: exec.variables }, facts, exec);
     const addsUp = deletesOneByOne(step) && !request.argv.some((text) => EDITS_NAMES.test(text));
     if (!isInvisibleToGate(step) && !addsUp) return [];
@@ -146,30 +139,29 @@ export function analyzeExec(request: ExecRequest, facts: Facts, line: CommandAna
   });
   // A parse error is ignored, since each program is still judged at its own exec. The quick pass's limits are too low
   // for scripts.
-  const concerns = line.diagnostics.filter(({ concern, scope: { host, via } }) =>
-    concern === "too-complex"
-      ? !line.needsExactPass
-      : concern === "fork-bomb" || host !== undefined || via.length === 0,
+  analysis.diagnostics = analysis.diagnostics.filter(({ diagnostic, scope: { host, via } }) =>
+    diagnostic === "too-complex"
+      ? !analysis.needsExactPass
+      : diagnostic === "fork-bomb" || host !== undefined || via.length === 0,
   );
-  line.keepOnly(steps, concerns);
 }
 
 /** Whether `argv` does its work by starting its own program again, as `git stash` does. Those helpers share its verdict. */
-export function sharesVerdictWithHelpers([name = "", ...args]: readonly string[]): boolean {
-  const { tables, args: parsed } = invocationFor([name, ...args]);
-  return applicableEntries(tables.helpers, parsed).length > 0;
+export function sharesVerdictWithHelpers(argv: readonly string[]): boolean {
+  const { tables, args } = invocationOfArgv(argv);
+  return applicableEntries(tables.helpers, args).length > 0;
 }
 
 /** The ids of the rules whose loss `argv` prevents by making a backup. */
-export function rulesBackedUpBy([name = "", ...args]: readonly string[]): string[] {
-  if (tablesFor(programOf(name)).backup.length === 0) return [];
-  const invocation = invocationFor([name, ...args]);
-  return applicableEntries(invocation.tables.backup, invocation.args).flatMap(({ entry }) => listOf(entry.covers));
+export function rulesBackedUpBy(argv: readonly string[]): string[] {
+  const { backup } = tablesFor(programOf(argv[0] ?? ""));
+  if (backup.length === 0) return [];
+  return applicableEntries(backup, invocationOfArgv(argv).args).flatMap(({ entry }) => listOf(entry.covers));
 }
 
 /** Whether the tables say that `argv` needs more than a sandbox gives. */
-export function hasNeeds([name = "", ...args]: readonly string[]): boolean {
-  const invocation = invocationFor([name, ...args]);
-  const script = scriptOf([name, ...args]);
-  return applicableEntries(invocation.tables.needs, invocation.args).length > 0 || (!!script && hasNeeds(script.argv));
+export function hasNeeds(argv: readonly string[]): boolean {
+  const { tables, args } = invocationOfArgv(argv);
+  const script = scriptOf(argv);
+  return applicableEntries(tables.needs, args).length > 0 || (!!script && hasNeeds(script.argv));
 }

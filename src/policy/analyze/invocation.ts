@@ -1,4 +1,4 @@
-import { lastName, type Word } from "../../shell/word.js";
+import { lastName, type Word, wordsOf } from "../../shell/word.js";
 import { memoize } from "../memoize.js";
 import { listOf } from "../rules/rule-schema.js";
 import { type ProgramTables, type TableEntry, tablesFor } from "../tables/tables.js";
@@ -35,8 +35,8 @@ const testsOf = memoize((entry: TableEntry) => ({
 export function subcommandLength(entry: TableEntry, args: ParsedArguments): number | undefined {
   const { subcommand } = testsOf(entry);
   if (!subcommand) return 0;
-  const { truth, operandCount: length } = subcommand(args, true, false);
-  return truth === YES ? length : undefined;
+  const { truth, operandCount } = subcommand(args, true, false);
+  return truth === YES ? operandCount : undefined;
 }
 
 export function flagsMatch(entry: TableEntry, args: ParsedArguments): boolean {
@@ -67,5 +67,8 @@ export function invocationOf(program: string, words: readonly Word[]): Invocatio
   const all = tables.options.filter((entry) => subcommandLength(entry, args) !== undefined);
   return { program, tables, args: all.length > general.length ? parseArguments(words, all) : args };
 }
+
+export const invocationOfArgv = ([name = "", ...args]: readonly string[]): Invocation =>
+  invocationOf(programOf(name), wordsOf(args));
 
 export const isShell = ({ tables }: Invocation): boolean => tables.reader.some(({ kind }) => kind === "shell");

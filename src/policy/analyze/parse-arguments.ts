@@ -54,12 +54,12 @@ export function parseArguments(given: readonly Word[], entries: readonly TableEn
   const words = bundling ? unbundled(given, listOf(bundling.values)) : given;
   const abbreviates = entries.some((entry) => entry.abbreviates);
   const clusters = !entries.some((entry) => entry.no_clusters);
-  const stops = entries.some((entry) => entry.stops);
+  const stopsAtOperand = entries.some((entry) => entry.stops);
   const options: Option[] = [];
   const operands: Operand[] = [];
-  let [ended, open, help] = [false, false, false];
+  let [ended, hasUnknownOption, asksForHelp] = [false, false, false];
   /** The previous word, if it is an option that may take the current one as its value. */
-  let wanting: string | undefined;
+  let pendingOption: string | undefined;
 
   const isListed = (listed: string, name: string): boolean =>
     listed === name || (abbreviates && name.length > 3 && name.startsWith("--") && listed.startsWith(name));
@@ -73,16 +73,16 @@ export function parseArguments(given: readonly Word[], entries: readonly TableEn
   for (let index = 0; index < words.length; index++) {
     const word = words[index] as Word;
     const { text } = word;
-    const before = wanting;
-    wanting = undefined;
+    const before = pendingOption;
+    pendingOption = undefined;
     // The previous option might take `--help` as its value.
     if (!ended && (!before || (entries.length > 0 && SWITCH.test(before)))) {
-      help ||= text === "--help" || entries.some((entry) => listOf(entry.help).includes(text));
+      asksForHelp ||= text === "--help" || entries.some((entry) => listOf(entry.help).includes(text));
     }
-    if (ended || text.length < 2 || !(text[0] === "-" || (stops && text[0] === "+"))) {
-      open ||= !ended && isUnknown(text.charAt(0)) && !before?.startsWith("--");
+    if (ended || text.length < 2 || !(text[0] === "-" || (stopsAtOperand && text[0] === "+"))) {
+      hasUnknownOption ||= !ended && isUnknown(text.charAt(0)) && !before?.startsWith("--");
       operands.push({ word, index, mayBeOptionValue: before !== undefined });
-      ended ||= stops;
+      ended ||= stopsAtOperand;
       continue;
     }
     if (text === "--") {
@@ -101,29 +101,29 @@ export function parseArguments(given: readonly Word[], entries: readonly TableEn
     };
     const isLong = text[1] === "-" || !clusters || text.length === 2 || takesValue(name);
     if (isLong || (/^-[a-z]{2,}-[a-z]/.test(text) && !takesValue(text.slice(0, 2)))) {
-      open ||= isUnknown(name);
+      hasUnknownOption ||= isUnknown(name);
       if (equals >= 0 || takesValue(name)) take(name, equals < 0 ? undefined : text.slice(equals + 1));
       else {
         options.push({ name, index, end: index + 1, possibleValue: next?.text });
-        wanting = name;
+        pendingOption = name;
       }
       continue;
     }
 
     // Either a long option with a single dash or a cluster of letters, so record both readings.
     options.push({ name, index, end: index + 1, possibleValue: equals < 0 ? next?.text : text.slice(equals + 1) });
-    wanting = equals < 0 ? name : undefined;
+    pendingOption = equals < 0 ? name : undefined;
     const letters = new Set<string>();
     for (let at = 1; at < text.length; at++) {
       const letter = text.charAt(0) + text.charAt(at);
-      if (isUnknown(letter)) open = true;
+      if (isUnknown(letter)) hasUnknownOption = true;
       if (!/\w/.test(text.charAt(at))) break;
       if (letters.has(letter)) continue;
       letters.add(letter);
       const rest = text.slice(at + 1) || undefined;
       if (takesValue(letter)) {
         take(letter, rest);
-        wanting = undefined;
+        pendingOption = undefined;
         break;
       }
       options.push({ name: letter, index, end: index + 1, possibleValue: rest ?? next?.text });
@@ -134,8 +134,8 @@ export function parseArguments(given: readonly Word[], entries: readonly TableEn
     options,
     operands,
     abbreviates,
-    stopsAtOperand: stops,
-    hasUnknownOption: open,
-    asksForHelp: help && !entries.some((entry) => entry.no_help),
+    stopsAtOperand,
+    hasUnknownOption,
+    asksForHelp: asksForHelp && !entries.some((entry) => entry.no_help),
   };
 }

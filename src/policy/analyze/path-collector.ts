@@ -15,7 +15,7 @@ import { type ApplicableEntry, applicableEntries, type Invocation } from "./invo
 
 const NOT_A_FILE = /^\/dev\/(null|zero|u?random|tty|std(in|out|err)|fd\/\d+)$/;
 const URL = /^[a-z][\w+.-]{1,20}:\/\//i;
-const WHOLE_FOLDER = new RegExp(`^([^${SOME}]*/)?\\.?${SOME}/?$`);
+const WHOLE_DIRECTORY = new RegExp(`^([^${SOME}]*/)?\\.?${SOME}/?$`);
 const FILE_NAME = /[^/]\.(?!d$|git$)[a-z]\w*$/i;
 
 /** The unknown working directory of another host or a container. */
@@ -104,9 +104,9 @@ export class PathCollector {
     };
     for (const applies of entries) {
       picked(applies, "text");
-      for (const folder of picked(applies, "chdir")) {
-        this.add(folder, "name");
-        this.cwds = directoriesAfterChdir(this.cwds, folder.text, this.context, this.remote);
+      for (const directory of picked(applies, "chdir")) {
+        this.add(directory, "name");
+        this.cwds = directoriesAfterChdir(this.cwds, directory.text, this.context, this.remote);
       }
     }
     const read: Word[] = [];
@@ -114,11 +114,11 @@ export class PathCollector {
       const { entry } = applies;
       const recursive =
         entry.recursive === true || (entry.recursive !== undefined && recursiveTest(entry)(args, false) !== NO);
-      const isHere = (word: Word): boolean => !entry.hosts || !/^[^/]+:/.test(word.text);
-      const [sources, targets] = [picked(applies, "read").filter(isHere), picked(applies, "write").filter(isHere)];
+      const isLocal = (word: Word): boolean => !entry.hosts || !/^[^/]+:/.test(word.text);
+      const [sources, targets] = [picked(applies, "read").filter(isLocal), picked(applies, "write").filter(isLocal)];
       for (const word of picked(applies, "delete")) {
         if (entry.globs) this.add(asPattern(word), "delete", recursive);
-        else if (isHere(word)) this.add(word, "delete", recursive);
+        else if (isLocal(word)) this.add(word, "delete", recursive);
         else this.uses.push(...this.locate(word.text.replace(/^[^:]*:/, "") || ".", "delete", true, true, true));
       }
       for (const word of sources) {
@@ -128,7 +128,7 @@ export class PathCollector {
       for (const word of picked(applies, "list")) {
         read.push(word);
         // Listing a whole directory reveals only that a hidden entry exists.
-        const takesAll = word.pattern !== undefined && WHOLE_FOLDER.test(word.pattern);
+        const takesAll = word.pattern !== undefined && WHOLE_DIRECTORY.test(word.pattern);
         if (takesAll && this.patterns.has(`list${word.pattern}`)) continue;
         if (takesAll) this.patterns.add(`list${word.pattern}`);
         this.add(takesAll ? { text: word.pattern } : word, "name");
@@ -142,14 +142,14 @@ export class PathCollector {
         else if (entry.pathspecs) this.uses.push(...this.writePathspec(target));
         else
           for (const use of this.write(target, undefined, recursive))
-            if (entry.creates) this.context.disk.makeFolder(use.path);
+            if (entry.creates) this.context.disk.makeDirectory(use.path);
       }
     }
     for (const { word, index } of args.operands) if (!explained.has(index)) this.addMention(word);
-    for (const { value, possibleValue: perhaps, end, index } of args.options) {
+    for (const { value, possibleValue, end, index } of args.options) {
+      const attached = possibleValue === args.words[end]?.text ? undefined : possibleValue;
       if (value && !explained.has(end - 1)) this.addMention(value);
-      else if (perhaps && /^[/~.]/.test(perhaps) && !explained.has(index) && perhaps !== args.words[end]?.text)
-        this.addMention({ text: perhaps });
+      else if (attached && /^[/~.]/.test(attached) && !explained.has(index)) this.addMention({ text: attached });
     }
     return read;
   }
@@ -162,18 +162,18 @@ export class PathCollector {
 
   /** A git pathspec is `many` only for a directory or a pattern. It is never `deep`, because git leaves untracked paths alone. */
   private writePathspec({ text }: Word): PathUse[] {
-    const isFolder = (use: PathUse): boolean => use.deep && !use.unknown && !use.path.includes(SOME);
+    const isDirectory = (use: PathUse): boolean => use.deep && !use.unknown && !use.path.includes(SOME);
     const isPattern = /^:|\*/.test(text);
     return this.locate(text, "write", true, false).map((use) => ({
       ...use,
-      many: isPattern || isFolder(use),
+      many: isPattern || isDirectory(use),
       deep: false,
     }));
   }
 
   private transfer(kind: "copy" | "move" | "link", sources: readonly Word[], target: Word): void {
     const { disk, places } = this.context;
-    const intoFolder =
+    const intoDirectory =
       sources.length > 1 ||
       /(^|\/)\.{0,2}$/.test(target.text) ||
       this.locate(target.text, "name", false, false).some(
@@ -181,7 +181,7 @@ export class PathCollector {
       );
     for (const source of sources) {
       const name = lastName(source.text.replace(/(?<=.)\/$/, ""));
-      const text = intoFolder ? `${target.text}/${isUnknown(name) ? NAME : name}` : target.text;
+      const text = intoDirectory ? `${target.text}/${isUnknown(name) ? NAME : name}` : target.text;
       const [from] = this.locate(source.text, "name", false, false);
       if (kind === "link") {
         for (const use of this.locate(text, "delete", false, false)) disk.link(use.path, source.text);
@@ -192,13 +192,13 @@ export class PathCollector {
       }
       const written = this.write({ text }, from && disk.contentOf(from.path));
       if (kind !== "move") continue;
-      const isThrownAway = (use: PathUse): boolean =>
+      const isDiscarded = (use: PathUse): boolean =>
         /^(scratch|disposable)$/.test(places.zoneOf({ ...use, isNew: false }));
-      const deletes = written.length === 0 || written.some((use) => !use.unknown && isThrownAway(use));
+      const deletes = written.length === 0 || written.some((use) => !use.unknown && isDiscarded(use));
       const kindOfSource = from ? disk.kind(from.path) : "absent";
-      const isFolder = kindOfSource === "folder" || (kindOfSource === "absent" && !name.includes(".", 1));
-      this.add(source, deletes ? "delete" : "write", isFolder);
-      disk.noteMove();
+      const isDirectory = kindOfSource === "folder" || (kindOfSource === "absent" && !name.includes(".", 1));
+      this.add(source, deletes ? "delete" : "write", isDirectory);
+      disk.hasMoves = true;
     }
   }
 
@@ -228,7 +228,7 @@ export class PathCollector {
         local === absolute ? local : resolve(unknown ? `${home}/${tail.startsWith("/") ? "" : NAME}${tail}` : absolute);
       const path = local ?? places.normalizeRemoteHome(spelled);
       const deep = recursive && (remote || unknown || !this.isOneFile(path));
-      const fresh = !remote && !unknown && !hasGap(cwd) && disk.isNew(path);
+      const isNew = !remote && !unknown && !hasGap(cwd) && disk.isNew(path);
       return {
         path,
         spelled,
@@ -237,7 +237,7 @@ export class PathCollector {
         deep,
         unknown,
         remote,
-        isNew: fresh,
+        isNew,
         from: cwd || (given.includes("/../") ? given.slice(0, given.indexOf("/../")) : undefined),
       };
     });

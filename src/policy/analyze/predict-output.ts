@@ -17,10 +17,8 @@ export function predictOutput(
   { workspace, stdin, read, contents, isFile }: OutputSources,
 ): string {
   if (applicableEntries(tables.downloader, args).length > 0) return FETCHED;
-  const unknown = unknownFrom(
-    stdin,
-    contents.find((content) => content.includes(FETCHED)),
-  );
+  const downloaded = contents.find((content) => content.includes(FETCHED));
+  const unknown = unknownFrom(stdin, downloaded);
   const entry = applicableEntries(tables.output, args)[0]?.entry;
   if (!entry) return unknown;
   if (entry.passes) {

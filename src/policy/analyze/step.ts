@@ -1,7 +1,7 @@
 import type { Scope } from "../../shell/walk/scope.js";
 import { hasGap, type Word } from "../../shell/word.js";
 import type { PathUse } from "../paths/place-classifier.js";
-import type { ParsedArguments } from "./parse-arguments.js";
+import { type ParsedArguments, parseArguments } from "./parse-arguments.js";
 
 /** One thing that a request would do, as rules see it. */
 export interface RequestStep {
@@ -32,15 +32,7 @@ export const stepHasGap = ({ paths, words, inputs, variables }: RequestStep): bo
   paths.some((use) => use.unknown || hasGap(use.path)) ||
   [...words.map(({ text }) => text), ...inputs, ...variables().map(([, text]) => text)].some(hasGap);
 
-const NO_ARGUMENTS: ParsedArguments = {
-  words: [],
-  options: [],
-  operands: [],
-  abbreviates: false,
-  stopsAtOperand: false,
-  hasUnknownOption: false,
-  asksForHelp: false,
-};
+const NO_ARGUMENTS = parseArguments([], []);
 
 export const stepOf = (kind: RequestStep["kind"], scope: Scope, parts: Partial<RequestStep>): RequestStep => ({
   kind,

@@ -1,9 +1,8 @@
 // Analyzes the arguments of an upstream tool call as paths, shell commands and SQL.
 
 import { basename, isAbsolute, join, normalize, resolve } from "node:path/posix";
-import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
-import { MAX_COMMAND_BYTES, MAX_JUDGED_VALUES, PATH_MAX } from "../../shell/limits.js";
+import { MAX_COMMAND_BYTES, MAX_JUDGED_VALUES, overLimit, PATH_MAX } from "../../shell/limits.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import { lineScope, type Scope } from "../../shell/walk/scope.js";
 import type { State } from "../../shell/walk/state.js";
@@ -22,7 +21,7 @@ import { stepOf } from "./step.js";
 const PATH_NAME =
   /^(source|destination|src|dest|cwd|uri)$|(^|[-_])(path|file|filename|filepath|dir|directory|folder)s?$/i;
 
-const isTable = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
+const isObject = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
 
 /** Some servers accept a list or an object encoded as JSON text. */
 function withParsedJson(value: unknown): unknown[] {
@@ -42,15 +41,14 @@ export function valuesAt(args: UpstreamCall["arguments"], name: string): string[
   // A key may contain dots, and then matches several parts of the name.
   const under = (value: unknown, keys: readonly string[]): unknown[] => {
     if (keys.length === 0) return [value];
-    return Object.entries(isTable(value) ? value : {}).flatMap(([own, inner]) => {
+    return Object.entries(isObject(value) ? value : {}).flatMap(([own, inner]) => {
       const steps = keys[0] === "*" ? ["*"] : foldedName(own).split(".");
-      const isOnTheWay =
-        steps.length <= keys.length && steps.every((step, at) => keys[at] === "*" || keys[at] === step);
-      return isOnTheWay ? withParsedJson(inner).flatMap((one) => under(one, keys.slice(steps.length))) : [];
+      const isPrefix = steps.length <= keys.length && steps.every((step, at) => keys[at] === "*" || keys[at] === step);
+      return isPrefix ? withParsedJson(inner).flatMap((one) => under(one, keys.slice(steps.length))) : [];
     });
   };
   return under(args, foldedName(name).split(".")).flatMap((value) =>
-    value === null ? [] : isTable(value) ? JSON.stringify(value) : String(value),
+    value === null ? [] : isObject(value) ? JSON.stringify(value) : String(value),
   );
 }
 
@@ -59,7 +57,7 @@ export const foldedName = (name: string): string => name.toUpperCase().toLowerCa
 
 /** Every value at any depth, as text. */
 export const leavesOf = (value: unknown): string[] =>
-  isTable(value) ? Object.values(value).flatMap(leavesOf) : value === null ? [] : [String(value)];
+  isObject(value) ? Object.values(value).flatMap(leavesOf) : value === null ? [] : [String(value)];
 
 /** An argument named `file` may be a file's content instead of its path. */
 const mayBePath = (value: unknown): value is string => typeof value === "string" && normalize(value).length <= PATH_MAX;
@@ -68,7 +66,7 @@ const isPathName = (name: string): boolean => PATH_NAME.test(name.replace(/(?<=[
 
 /** The values, at any depth, whose keys are named like paths. */
 const pathsInside = (value: unknown): string[] =>
-  Object.entries(isTable(value) ? value : {}).flatMap(([name, inner]) => [
+  Object.entries(isObject(value) ? value : {}).flatMap(([name, inner]) => [
     ...(isPathName(name) ? [inner].flat().filter(mayBePath) : []),
     ...pathsInside(inner),
   ]);
@@ -89,7 +87,7 @@ function typedArgumentsOf(tool: string, call: UpstreamCall, { policy }: Facts): 
   const guessed = Object.keys(call.arguments).filter((name) => isPathName(name) && !known.has(foldedName(name)));
   if (guessed.length > MAX_JUDGED_VALUES) throw tooManyValues();
   const is = call.annotations.includes("writes") ? "write" : "path";
-  const readings = [
+  const typedArguments = [
     ...declared.flatMap((one) =>
       listOf(one.name).map(
         (name): TypedArgument => ({ ...one, values: valuesAt(call.arguments, name), identifiesTarget: true }),
@@ -105,16 +103,12 @@ function typedArgumentsOf(tool: string, call: UpstreamCall, { policy }: Facts): 
   ];
   // A nested path may be data, such as an HTTP route, so it never counts as a write.
   const inner = new Set(pathsInside(Object.values(call.arguments)));
-  for (const { values } of readings) for (const value of values) inner.delete(value);
-  return [...readings, { is: "path", values: [...inner], identifiesTarget: false }];
+  for (const { values } of typedArguments) for (const value of values) inner.delete(value);
+  return [...typedArguments, { is: "path", values: [...inner], identifiesTarget: false }];
 }
 
-const tooManyValues = (): GateError =>
-  new GateError("invalid", {
-    what: "The call was refused.",
-    why: `It has more than ${MAX_JUDGED_VALUES} paths and commands, or more than 1 MB of them.`,
-    next: "Send it in smaller parts.",
-  });
+const tooManyValues = (): Error =>
+  overLimit("call", `It has more than ${MAX_JUDGED_VALUES} paths and commands, or more than 1 MB of them.`);
 
 /** The ways a server may interpret a path: trimmed, as a `file:` URL (parsed, or with the prefix cut), or with home expanded. */
 function spellingsOf(given: string, home: string): string[] {
@@ -122,25 +116,27 @@ function spellingsOf(given: string, home: string): string[] {
   const bare = given.trim().replace(/^(["'])(.*)\1$/s, "$2");
   const stripped = bare.replace(/^file:(\/\/(localhost(?=\/))?)?/i, "");
   const texts = url?.protocol === "file:" ? [percentDecoded(url.pathname), percentDecoded(stripped)] : [given, bare];
-  const atHome = (text: string): string => {
+  const withHomeExpanded = (text: string): string => {
     const [first = ""] = text.split("/", 1);
     return /^(~|\$HOME|\$\{HOME\})$/.test(first) || first === `~${basename(home)}`
       ? home + text.slice(first.length)
       : text;
   };
-  return [...new Set(texts.map(atHome))];
+  return [...new Set(texts.map(withHomeExpanded))];
 }
 
 const exists = (path: string, { disk }: CommandAnalyzer): boolean =>
   disk.kind(disk.resolve(path, false) ?? "/") !== "absent";
 
 /** The filesystem server matches a name to an existing one in another Unicode normal form (NFC or NFD). */
-function unicodeEquivalents(path: string, line: CommandAnalyzer): string[] {
+function unicodeEquivalents(path: string, analysis: CommandAnalyzer): string[] {
   if (path.normalize("NFC") === path && path.normalize("NFD") === path) return [];
   const names = path.split("/").slice(1);
   let found = "";
   for (const [at, name] of names.entries()) {
-    const form = [name, name.normalize("NFC"), name.normalize("NFD")].find((one) => exists(`${found}/${one}`, line));
+    const form = [name, name.normalize("NFC"), name.normalize("NFD")].find((one) =>
+      exists(`${found}/${one}`, analysis),
+    );
     if (form === undefined || found.length > PATH_MAX) break;
     names[at] = form;
     found += `/${form}`;
@@ -151,55 +147,51 @@ function unicodeEquivalents(path: string, line: CommandAnalyzer): string[] {
 
 function analyzePath(
   given: string,
-  reading: TypedArgument,
+  argument: TypedArgument,
   { directory }: UpstreamCall,
-  line: CommandAnalyzer,
+  analysis: CommandAnalyzer,
   scope: Scope,
 ): void {
-  const { is, relative_to, recursive = is === "delete" } = reading;
-  const { home, workspace } = line.places.layout;
+  const { is, relative_to, recursive = is === "delete" } = argument;
+  const { home, workspace } = analysis.places.layout;
   const base = resolve(workspace, expandHome(relative_to ?? ".", home));
-  const paths = new PathCollector(line, [base], false);
+  const paths = new PathCollector(analysis, [base], false);
   for (const text of spellingsOf(given, home)) {
     // A server that treats `ab://c` as a path looks in the directory `ab:`.
     const scheme = /^[a-z][\w+.-]{1,20}:(?=\/\/)/i.exec(text)?.[0];
-    if (scheme && !text.includes("..") && !exists(join(base, scheme), line)) continue;
-    const isFromThere = directory && !relative_to && !isAbsolute(text) && (!directory.isOwn || text.includes(".."));
-    for (const spelling of isFromThere ? [text, `${directory.path}/${text}`] : [text]) {
+    if (scheme && !text.includes("..") && !exists(join(base, scheme), analysis)) continue;
+    const isFromServerDirectory =
+      directory && !relative_to && !isAbsolute(text) && (!directory.isOwn || text.includes(".."));
+    for (const spelling of isFromServerDirectory ? [text, `${directory.path}/${text}`] : [text]) {
       // A server may remove `..` lexically, or leave it to the kernel, which follows symlinks first.
-      const whole = resolve(base, spelling);
-      for (const path of [spelling, ...(spelling.includes("..") ? [whole] : []), ...unicodeEquivalents(whole, line)])
+      const absolute = resolve(base, spelling);
+      const lexical = spelling.includes("..") ? [absolute] : [];
+      for (const path of [spelling, ...lexical, ...unicodeEquivalents(absolute, analysis)])
         paths.add({ text: path }, is === "read" || is === "write" || is === "delete" ? is : "name", recursive);
     }
   }
-  line.steps.push(stepOf("argument", scope, { paths: paths.uses }));
+  analysis.steps.push(stepOf("argument", scope, { paths: paths.uses }));
 }
 
 /** Adds a step for each path (one empty step if there is none), and the steps of any commands and SQL. */
-export function analyzeUpstreamArguments(
-  tool: string,
-  call: UpstreamCall,
-  facts: Facts,
-  line: CommandAnalyzer,
-  state: State,
-): void {
-  const readings = typedArgumentsOf(tool, call, facts).filter(({ values }) => values.length > 0);
-  const all = readings.flatMap(({ values }) => values);
+export function analyzeToolArguments(tool: string, call: UpstreamCall, analysis: CommandAnalyzer, state: State): void {
+  const typedArguments = typedArgumentsOf(tool, call, analysis.facts).filter(({ values }) => values.length > 0);
+  const all = typedArguments.flatMap(({ values }) => values);
   const size = all.reduce((sum, value) => sum + value.length, 0);
   if (all.length > MAX_JUDGED_VALUES || size > MAX_COMMAND_BYTES) throw tooManyValues();
-  line.hasJudgedArguments = readings.some(({ identifiesTarget: isTelling }) => isTelling);
+  analysis.hasJudgedArguments = typedArguments.some(({ identifiesTarget }) => identifiesTarget);
   // Spans point into command text, and an upstream call has none.
   const scope: Scope = { ...lineScope(0), nested: true };
-  for (const reading of readings) {
-    const { is, values, program = "psql" } = reading;
+  for (const argument of typedArguments) {
+    const { is, values, program = "psql" } = argument;
     if (is === "sql") {
       for (const sql of values)
-        line.steps.push(stepOf("typed", scope, { words: [{ text: program }], program, inputs: [sql] }));
+        analysis.steps.push(stepOf("typed", scope, { words: [{ text: program }], program, inputs: [sql] }));
     } else if (is === "shell") {
       // A list may be several commands, or the words of one.
       for (const text of values.length > 1 ? [shellTextOf(values), ...values] : values)
-        line.shell.script(text, state, scope);
-    } else for (const path of values) analyzePath(path, reading, call, line, scope);
+        analysis.shell.script(text, state, scope);
+    } else for (const path of values) analyzePath(path, argument, call, analysis, scope);
   }
-  if (!line.steps.some(({ kind }) => kind === "argument")) line.steps.push(stepOf("argument", scope, {}));
+  if (!analysis.steps.some(({ kind }) => kind === "argument")) analysis.steps.push(stepOf("argument", scope, {}));
 }

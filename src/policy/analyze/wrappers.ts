@@ -4,7 +4,7 @@ import { wordGlob } from "../../shell/word-glob.js";
 import { memoize } from "../memoize.js";
 import { listOf } from "../rules/rule-schema.js";
 import type { TableEntry } from "../tables/tables.js";
-import { pickArguments } from "./argument-matchers.js";
+import { type PickedArgument, pickArguments } from "./argument-matchers.js";
 import { flagsMatch, type Invocation, invocationOf, subcommandLength } from "./invocation.js";
 import { type AnalysisContext, directoriesAfterChdir } from "./path-collector.js";
 
@@ -15,7 +15,7 @@ export interface WrappedCommand {
   readonly own: Invocation;
   readonly command: readonly Word[];
   /** Shell text that the wrapper runs, with the index of the argument that contains it. */
-  readonly scripts: readonly { readonly word: Word; readonly index: number }[];
+  readonly scripts: readonly PickedArgument[];
   readonly assignments: readonly (readonly [name: string, value: string])[];
   readonly host?: string;
   /** This is one of several ways to parse the arguments, so only certain matches count. */
@@ -34,11 +34,7 @@ function scriptIn(setting: string, entry: TableEntry<"wrapper">, program: string
   return /^alias\./i.test(key) ? `${program} ${value}` : value;
 }
 
-function scriptsOf(
-  entry: TableEntry<"wrapper">,
-  { program, args }: Invocation,
-  skip: number,
-): WrappedCommand["scripts"] {
+function scriptsOf(entry: TableEntry<"wrapper">, { program, args }: Invocation, skip: number): PickedArgument[] {
   const picked = pickArguments(args, listOf(entry.script), skip);
   if (!entry.settings) return picked;
   return picked.flatMap(({ word, index }) => {
@@ -50,13 +46,13 @@ function scriptsOf(
 }
 
 /** With `separator`, the command starts after that argument. */
-function unwrapWith(entry: TableEntry<"wrapper">, whole: Invocation, separator = -1): WrappedCommand | undefined {
-  const { words, operands, options } = whole.args;
-  const skip = subcommandLength(entry, whole.args);
+function unwrapWith(entry: TableEntry<"wrapper">, full: Invocation, separator = -1): WrappedCommand | undefined {
+  const { words, operands, options } = full.args;
+  const skip = subcommandLength(entry, full.args);
   if (skip === undefined) return undefined;
   if (entry.becomes) {
     const command = [{ text: entry.becomes }, ...words];
-    return { entry, own: whole, command, scripts: [], assignments: [], isTentative: false };
+    return { entry, own: full, command, scripts: [], assignments: [], isTentative: false };
   }
   const host = entry.remote ? (operands[skip]?.word.text.replace(/^.*@/s, "") ?? "") : undefined;
   let next = skip + (entry.skip ?? (entry.remote ? 1 : 0));
@@ -80,21 +76,21 @@ function unwrapWith(entry: TableEntry<"wrapper">, whole: Invocation, separator =
     start = first.end;
   }
   const runsCommand = !entry.script;
-  const own = runsCommand && start < words.length ? invocationOf(whole.program, words.slice(0, start)) : whole;
+  const own = runsCommand && start < words.length ? invocationOf(full.program, words.slice(0, start)) : full;
   if (!flagsMatch(entry, own.args)) return undefined;
   const command = runsCommand ? [...listOf(first?.value), ...words.slice(start)] : [];
-  const scripts = entry.script ? scriptsOf(entry, whole, skip) : [];
+  const scripts = entry.script ? scriptsOf(entry, full, skip) : [];
   if (entry.script && scripts.length === 0 && !entry.shell) return undefined;
   return { entry, own, command, scripts, assignments, host, isTentative: entry.perhaps === true };
 }
 
-export function unwrap(whole: Invocation): WrappedCommand[] {
+export function unwrap(full: Invocation): WrappedCommand[] {
   const found: WrappedCommand[] = [];
-  for (const entry of whole.tables.wrapper) {
-    const plain = unwrapWith(entry, whole);
+  for (const entry of full.tables.wrapper) {
+    const plain = unwrapWith(entry, full);
     if (!plain) continue;
-    const separator = entry.separated ? whole.args.words.findIndex(({ text }) => text === "--") : -1;
-    const separated = separator < 0 ? undefined : unwrapWith(entry, whole, separator);
+    const separator = entry.separated ? full.args.words.findIndex(({ text }) => text === "--") : -1;
+    const separated = separator < 0 ? undefined : unwrapWith(entry, full, separator);
     if (!separated || separated.command.length === plain.command.length) found.push(plain);
     else found.push(separated, { ...plain, isTentative: true });
   }
@@ -115,11 +111,11 @@ export function chainOf({ tables, args: { words } }: Invocation): Word[][] | und
 export const directoriesOf = (
   { entry, own }: WrappedCommand,
   cwds: readonly string[],
-  ground: AnalysisContext,
+  context: AnalysisContext,
   remote: boolean,
 ): readonly string[] =>
   pickArguments(own.args, listOf(entry.chdir), 0).reduce(
-    (folders, { word }) => directoriesAfterChdir(folders, word.text, ground, remote),
+    (directories, { word }) => directoriesAfterChdir(directories, word.text, context, remote),
     cwds,
   );
 

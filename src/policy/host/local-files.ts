@@ -1,6 +1,8 @@
 import { spawnSync } from "node:child_process";
-import { type Dir, type Dirent, lstatSync, opendirSync, readlinkSync, type Stats } from "node:fs";
+import { type Dirent, lstatSync, readlinkSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
+import { systemCodeOf } from "../../common/errors.js";
+import { directoryEntries } from "../../common/fs/directory-entries.js";
 import { childStdio } from "../../common/process/children.js";
 import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
 import { LIMITS, type Limits } from "../../shell/limits.js";
@@ -40,17 +42,12 @@ const UNLISTABLE = ["EACCES", "EPERM", "ENOENT", "ENOTDIR"];
 
 /** Undefined when there are more than `limit`, or they could not be read. */
 function entriesIn(path: string, limit: number): Dirent[] | undefined {
-  let folder: Dir | undefined;
   try {
-    folder = opendirSync(path, { bufferSize: 256 });
     const entries: Dirent[] = [];
-    for (let entry = folder.readSync(); entry; entry = folder.readSync())
-      if (entries.push(entry) > limit) return undefined;
+    for (const entry of directoryEntries(path)) if (entries.push(entry) > limit) return undefined;
     return entries;
   } catch (error) {
-    return UNLISTABLE.includes((error as NodeJS.ErrnoException).code ?? "") ? [] : undefined;
-  } finally {
-    folder?.closeSync();
+    return UNLISTABLE.includes(systemCodeOf(error) ?? "") ? [] : undefined;
   }
 }
 
@@ -75,22 +72,22 @@ function namesFromGit(
 }
 
 /** Whether git ignores everything in `directory`, for a reason other than that its parent is ignored. */
-export function isIgnored(folder: string): boolean {
-  if (namesFromGit(folder, ["ls-files", "--cached", "--others", "--exclude-standard"])?.length !== 0) return false;
-  const above = dirname(folder);
+export function isIgnored(directory: string): boolean {
+  if (namesFromGit(directory, ["ls-files", "--cached", "--others", "--exclude-standard"])?.length !== 0) return false;
+  const above = dirname(directory);
   if (kindOf(join(above, ".git")) !== "absent") return true;
   return namesFromGit(above, ["check-ignore", "--stdin"], ".\0")?.length === 0;
 }
 
 /** The files and all their parent directories. */
-function withFolders(files: readonly string[]): Set<string> {
+function withParents(files: readonly string[]): Set<string> {
   const all = new Set<string>();
   for (const file of files) for (let path = file; path !== "." && !all.has(path); path = dirname(path)) all.add(path);
   return all;
 }
 
 /** The real disk. Results are cached, so create one for each verdict. */
-export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
+export function localFiles({ directoryNames, git }: Limits = LIMITS): FileFacts {
   // A listing includes each entry's type, which saves one lstat for each glob match.
   const listed = new Map<string, Map<string, Kind>>();
   const lookUp = cachedByPath(kindOf);
@@ -98,12 +95,12 @@ export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
     const slash = listed.size > 0 ? path.lastIndexOf("/") : -1;
     return (slash > 0 && listed.get(path.slice(0, slash))?.get(path.slice(slash + 1))) || lookUp(path);
   }
-  function names(folder: string): string[] | undefined {
-    const entries = kind(folder) === "folder" ? entriesIn(folder, folderNames) : [];
+  function names(directory: string): string[] | undefined {
+    const entries = kind(directory) === "folder" ? entriesIn(directory, directoryNames) : [];
     const kinds = new Map<string, Kind>();
     // A name that is not UTF-8 cannot be looked up by its decoded form.
     for (const entry of entries ?? []) if (!entry.name.includes("\uFFFD")) kinds.set(entry.name, kindFrom(entry));
-    listed.set(folder, kinds);
+    listed.set(directory, kinds);
     return entries?.map(({ name }) => name);
   }
 
@@ -111,7 +108,7 @@ export function localFiles({ folderNames, git }: Limits = LIMITS): FileFacts {
   const filesOf = cachedByPath((repository) =>
     ++repositories > git.repositories ? undefined : namesFromGit(repository, ["ls-files"], undefined, git.timeoutMs),
   );
-  const entriesOf = cachedByPath((repository) => withFolders(filesOf(repository) ?? []));
+  const entriesOf = cachedByPath((repository) => withParents(filesOf(repository) ?? []));
 
   const repositoryOf: (path: string) => string | undefined = cachedByPath((path) => {
     if (kind(join(path, ".git")) !== "absent") return path;

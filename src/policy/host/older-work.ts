@@ -1,5 +1,6 @@
-import { lstatSync, opendirSync } from "node:fs";
+import { lstatSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { directoryEntries } from "../../common/fs/directory-entries.js";
 import { MAX_OLDER_WORK_ENTRIES } from "../../shell/limits.js";
 import { isNamedLikeOutput } from "../tables/tables.js";
 import { isIgnored } from "./local-files.js";
@@ -7,7 +8,7 @@ import { isIgnored } from "./local-files.js";
 /** How long git's answer for a directory is cached, so that `rm lib/*` runs git once and not for each file. */
 const CACHE_MS = 200;
 
-let lastIgnored: { folder: string; isSo: boolean; until: number } | undefined;
+let lastIgnored: { directory: string; isIgnored: boolean; until: number } | undefined;
 
 const exists = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
 
@@ -15,15 +16,15 @@ const exists = (path: string): boolean => lstatSync(path, { throwIfNoEntry: fals
 function isBuildOutput(path: string): boolean {
   const named: string[] = [];
   const start = lstatSync(path).isDirectory() ? path : dirname(path);
-  for (let folder = start; !exists(join(folder, ".git")); folder = dirname(folder)) {
-    if (folder === "/") return false;
-    if (isNamedLikeOutput(basename(folder))) named.push(folder);
+  for (let directory = start; !exists(join(directory, ".git")); directory = dirname(directory)) {
+    if (directory === "/") return false;
+    if (isNamedLikeOutput(basename(directory))) named.push(directory);
   }
-  const known = lastIgnored && performance.now() < lastIgnored.until ? lastIgnored : undefined;
-  if (known && named.includes(known.folder) && (known.isSo || named.length === 1)) return known.isSo;
-  return named.some((folder) => {
-    lastIgnored = { folder, isSo: isIgnored(folder), until: performance.now() + CACHE_MS };
-    return lastIgnored.isSo;
+  const cached = lastIgnored && performance.now() < lastIgnored.until ? lastIgnored : undefined;
+  if (cached && named.includes(cached.directory) && (cached.isIgnored || named.length === 1)) return cached.isIgnored;
+  return named.some((directory) => {
+    lastIgnored = { directory, isIgnored: isIgnored(directory), until: performance.now() + CACHE_MS };
+    return lastIgnored.isIgnored;
   });
 }
 
@@ -35,15 +36,9 @@ export function containsOlderWork(path: string, sinceNs: bigint): boolean {
   function visit(entry: string): boolean {
     const stats = lstatSync(entry, { bigint: true, throwIfNoEntry: entry !== path });
     if (!stats?.isDirectory()) return stats !== undefined && stats.birthtimeNs < sinceNs;
-    const folder = opendirSync(entry);
-    try {
-      for (let next = folder.readSync(); next; next = folder.readSync()) {
-        if (++entries > MAX_OLDER_WORK_ENTRIES || visit(join(entry, next.name))) return true;
-      }
-      return false;
-    } finally {
-      folder.closeSync();
-    }
+    for (const { name } of directoryEntries(entry))
+      if (++entries > MAX_OLDER_WORK_ENTRIES || visit(join(entry, name))) return true;
+    return false;
   }
   try {
     return visit(path) && !isBuildOutput(path);

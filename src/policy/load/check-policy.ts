@@ -17,7 +17,7 @@ function lockWithoutLevelWarnings({ statements }: LoadedPolicy): string[] {
   const settings = ofKind(statements, "setting");
   const lock = settings.find(({ key, value }) => key === "locked" && value);
   if (!lock || settings.some(({ key }) => key === "min_level")) return [];
-  return [`${lock.source}: The lock does not hold the level, so anyone can choose off. Set min_level too.`];
+  return [`${lock.source}: The lock does not cover the level, so anyone can choose off. Set min_level too.`];
 }
 
 /** A file that defines no server may be meant for the servers of another file. */

@@ -6,6 +6,9 @@ import { printable } from "../../common/text/printable.js";
 /** The keys and indexes that lead to one value in a policy file. */
 export type KeyPath = readonly (string | number)[];
 
+/** The result of one check, before its path is turned into a line. Without a message, the check passed. */
+export type Finding = readonly [path: KeyPath, message: string | undefined];
+
 export interface PolicyDiagnostic {
   /** `FILE:LINE`, a file, or a variable's name. */
   readonly at: string;
@@ -21,15 +24,15 @@ export class PolicyError extends GateError {
   constructor(readonly diagnostics: readonly PolicyDiagnostic[]) {
     const lines = diagnostics.slice(0, MAX_SHOWN_DIAGNOSTICS).map(({ at, message }) => printable(`${at}: ${message}`));
     if (diagnostics.length > MAX_SHOWN_DIAGNOSTICS)
-      lines.push(`${diagnostics.length - MAX_SHOWN_DIAGNOSTICS} more faults are not shown.`);
+      lines.push(`${diagnostics.length - MAX_SHOWN_DIAGNOSTICS} more errors are not shown.`);
     super("bad_config", { what: lines.join("\n"), next: "" });
   }
 }
 
 export const policyErrorAt = (at: string, message: string): PolicyError => new PolicyError([{ at, message }]);
 
-export function throwIfAny(faults: readonly PolicyDiagnostic[]): void {
-  if (faults.length > 0) throw new PolicyError(faults);
+export function throwIfAny(errors: readonly PolicyDiagnostic[]): void {
+  if (errors.length > 0) throw new PolicyError(errors);
 }
 
 export const quoted = (text: string): string => JSON.stringify(ellipsize(text, SHOWN_CHARS));

@@ -45,12 +45,12 @@ export function* tomlEntries(entry: TomlEntry): Generator<TomlEntry> {
 
 function tomlFix(line: string): string {
   if (/[“”‘’]/.test(line)) return 'Use straight quotes (") in place of curly ones.';
-  if (/[^\S \t]|\p{Cf}/u.test(line)) return "Retype the line: it holds a no-break space or an invisible character.";
+  if (/[^\S \t]|\p{Cf}/u.test(line)) return "Retype the line: it contains a no-break space or an invisible character.";
   if (/"[^"]*\\[^"\\nt]/.test(line)) return "Put text with backslashes in 'single quotes'.";
   if (/^\s*[\w.]+\s*=\s*(?!true|false)[a-z~/]/i.test(line))
     return 'Put text in "quotes"; true and false are lower case.';
   if (/^\s*[\w"]+\s*:|^\s*\{/.test(line)) return "TOML has `key = value`. A JSON file's name must end in .json.";
-  return "Mend this line, or a quote or bracket left open before it.";
+  return "Fix this line, or a quote or bracket left open before it.";
 }
 
 function readToml(file: string, text: string, note: Note): unknown {
@@ -78,7 +78,7 @@ function readJson(file: string, text: string, note: Note): unknown {
   // Loaded here because few policies are JSON, and every daemon start would pay for it.
   const jsonc: typeof import("jsonc-parser") = createRequire(import.meta.url)("jsonc-parser");
   const options = { allowTrailingComma: true, allowEmptyContent: true };
-  const faults: PolicyDiagnostic[] = [];
+  const errors: PolicyDiagnostic[] = [];
   const keysSeen: Set<string>[] = [];
   const noteValue = (line: number, path: KeyPath): void => {
     if (typeof path.at(-1) === "number") note(path, line + 1);
@@ -97,21 +97,19 @@ function readJson(file: string, text: string, note: Note): unknown {
     onLiteralValue: (_value, _at, _length, line, _column, pathOf) => noteValue(line, pathOf()),
     onObjectProperty(key, _at, _length, line, _column, pathOf) {
       const at = `${file}:${line + 1}`;
-      if (key === "__proto__") faults.push({ at, message: '"__proto__" cannot be a key. Remove it.' });
-      if (keysSeen.at(-1)?.has(key)) faults.push({ at, message: `The key ${quoted(key)} is given twice. Keep one.` });
+      if (key === "__proto__") errors.push({ at, message: '"__proto__" cannot be a key. Remove it.' });
+      if (keysSeen.at(-1)?.has(key)) errors.push({ at, message: `The key ${quoted(key)} is given twice. Keep one.` });
       keysSeen.at(-1)?.add(key);
       note([...pathOf(), key], line + 1);
     },
     onError(code, _at, _length, line) {
       const cause = jsonc.printParseErrorCode(code).replace(/\B[A-Z]/g, " $&");
-      throw policyErrorAt(
-        `${file}:${line + 1}`,
-        `This is not valid JSON: ${cause.toLowerCase()}. Mend this line or the one before it.`,
-      );
+      const fix = "Fix this line or the one before it.";
+      throw policyErrorAt(`${file}:${line + 1}`, `This is not valid JSON: ${cause.toLowerCase()}. ${fix}`);
     },
   };
   jsonc.visit(text, visitor, options);
-  throwIfAny(faults);
+  throwIfAny(errors);
   const value: unknown = jsonc.parse(text, [], options);
   return value === undefined ? {} : value;
 }
@@ -138,27 +136,22 @@ export function parseDocument(file: string, text: string): PolicyDocument {
  */
 export function parseShippedDocument(file: string, text: string): PolicyDocument {
   const value = parse(text);
-  let lines: string[] | undefined;
+  const lines = text.split(/\r?\n/);
   const headers = new Map<string | number, number[]>();
-  function lineOf([table = "", key = "", item]: KeyPath, all: string[]): number {
-    const find = (from: number, test: (line: string) => boolean): number =>
-      all.findIndex((line, index) => index >= from && test(line));
+  const find = (from: number, test: (line: string) => boolean): number =>
+    lines.findIndex((line, index) => index >= from && test(line));
+  function lineOf([table = "", key = "", item]: KeyPath): number {
     if (typeof key === "number") {
-      const starts = headers.get(table) ?? all.flatMap((line, index) => (line === `[[${table}]]` ? [index] : []));
+      const header = `[[${table}]]`;
+      const starts = headers.get(table) ?? lines.flatMap((line, index) => (line === header ? [index] : []));
       headers.set(table, starts);
       const start = starts[key] ?? 0;
       return item === undefined ? start : find(start, (line) => line.startsWith(`${item} =`));
     }
-    const keyLine = find(all.indexOf(`[${table}]`), (line) => line.startsWith(`${key} =`));
+    const keyLine = find(lines.indexOf(`[${table}]`), (line) => line.startsWith(`${key} =`));
     if (item === undefined) return keyLine;
     const entry = JSON.stringify(Object(value[table])[key][item]);
     return find(keyLine, (line) => line.includes(entry));
   }
-  return {
-    value,
-    at(path) {
-      lines ??= text.split(/\r?\n/);
-      return `${file}:${lineOf(path, lines) + 1}`;
-    },
-  };
+  return { value, at: (path) => `${file}:${lineOf(path) + 1}` };
 }

@@ -13,22 +13,12 @@ const seconds = integer(1, 24 * DAY_SECONDS);
 const rate = integer(1, 1_000_000_000);
 const level = z.enum(LEVELS);
 const paths = z.array(z.string().min(1).max(1024));
-const names = z.array(
-  z
-    .string()
-    .max(256)
-    .regex(/^[\w*?.-]+$/, "Write one variable's name, with * or ? as wildcards."),
-);
-const hosts = z.array(
-  z
-    .string()
-    .max(512)
-    .regex(
-      HOST_ENTRY,
-      "Write HOST or USER@HOST, then :PORT if you like, with * or ? as wildcards and IPv6 in [brackets].",
-    ),
-);
-const devices = z.array(z.string().max(1024).regex(/^~?\//, "Write the device's whole path, such as /dev/ttyUSB0."));
+const matching = (maxLength: number, pattern: RegExp, fix: string) =>
+  z.array(z.string().max(maxLength).regex(pattern, fix));
+const names = matching(256, /^[\w*?.-]+$/, "Write one variable's name, with * or ? as wildcards.");
+const HOST_FIX = "Write HOST or USER@HOST, then :PORT if you like, with * or ? as wildcards and IPv6 in [brackets].";
+const hosts = matching(512, HOST_ENTRY, HOST_FIX);
+const devices = matching(1024, /^~?\//, "Write the device's absolute path, such as /dev/ttyUSB0.");
 const text = z.string().min(1).max(4096);
 const loopback = z
   .string()
@@ -86,7 +76,7 @@ export const fileSchema = section({
   scratch: section({
     retain_days: integer(1, 36_500).describe("A sandbox's private /tmp is deleted this long after its last use."),
     retain_bytes: integer(4096, 2 ** 50).describe(
-      "When a user's unused scratch passes this size, the largest is deleted.",
+      "When a user's unused scratch exceeds this size, the largest is deleted.",
     ),
   }),
   ssh: section({
@@ -109,7 +99,7 @@ export const fileSchema = section({
     tls_cert: text.describe("A PEM file with the certificate and its chain."),
     tls_key: text.describe("A PEM file with the certificate's private key."),
     allow_plaintext: z.boolean().describe("Listen beyond loopback without TLS."),
-    jwt_issuer: text.describe("The identity provider whose JWTs are accepted, as its `iss` claim has it."),
+    jwt_issuer: text.describe("The identity provider whose JWTs are accepted, as named in the `iss` claim."),
     jwt_audience: text.describe("The `aud` that a JWT must have."),
     jwt_keys_url: text.describe("The URL of the provider's key set."),
     jwt_roles_claim: text.describe("The claim that lists a JWT's roles. Without this setting every JWT is an agent."),
@@ -131,18 +121,20 @@ export const fileSchema = section({
     expire_seconds: seconds.describe("How long a request waits for its answer."),
     unattended: z.boolean().describe("Nobody is there to answer: whatever would ask is denied at once."),
     client_dialog: z.boolean().describe("An answer in the MCP client's own dialog counts."),
-    webhook: text.describe("An http or https URL that is told of each request."),
+    webhook: text.describe("An http or https URL that is notified of each request."),
     desktop: z.boolean().describe("Show desktop notices and password dialogs."),
   }),
   audit: section({
     sync: z.boolean().describe("Each decision reaches the disk before its action starts."),
     recordings: z.boolean().describe("Record what each terminal shows."),
     recording_max_bytes: integer(1024, 2 ** 40).describe("The size at which one recording stops."),
-    rotate_bytes: integer(4096, 2 ** 40).describe("The size at which the audit log goes on in a new file."),
+    rotate_bytes: integer(4096, 2 ** 40).describe("The size at which the audit log starts a new file."),
     retain_days: integer(1, 36_500).describe("Audit files older than this are deleted."),
-    retain_bytes: integer(4096, 2 ** 50).describe("The oldest audit files are deleted when all pass this size."),
+    retain_bytes: integer(4096, 2 ** 50).describe(
+      "The oldest audit files are deleted when their total exceeds this size.",
+    ),
     forward_url: text.describe("An http or https URL that audit records are sent to."),
-    forward_token_file: text.describe("A file that holds the token for forward_url."),
+    forward_token_file: text.describe("A file that contains the token for forward_url."),
   }),
   log: section({
     level: z

@@ -24,10 +24,7 @@ export function withFilesResolved(statements: readonly Statement[], home: string
     const given = String(statement.value);
     const path = given.startsWith("~/") ? join(home, given.slice(2)) : given;
     if (policyFile === undefined && !isAbsolute(path)) {
-      throw policyErrorAt(
-        statement.source,
-        `${quoted(given)} is relative. Write the whole path, or start it with "~/".`,
-      );
+      throw policyErrorAt(statement.source, `${quoted(given)} is relative. Start it with "/" or "~/".`);
     }
     return { ...statement, value: resolve(dirname(policyFile ?? "/"), path) };
   });
@@ -50,8 +47,8 @@ function realPathOf(path: string): string {
   try {
     return realpathSync.native(path);
   } catch {
-    const folder = dirname(path);
-    return folder === path ? path : join(realPathOf(folder), path.slice(folder.length));
+    const directory = dirname(path);
+    return directory === path ? path : join(realPathOf(directory), path.slice(directory.length));
   }
 }
 

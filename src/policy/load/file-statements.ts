@@ -2,17 +2,15 @@ import picomatch from "picomatch";
 import { messageOf } from "../../common/errors.js";
 import { RESERVED_ID } from "../merge/merge-rules.js";
 import { ruleErrors } from "../rules/rule-check.js";
-import { listOf, type RuleDefinition } from "../rules/rule-schema.js";
+import { conditionSetsOf, listOf, type RuleDefinition } from "../rules/rule-schema.js";
 import { upstreamFindings } from "../upstream/upstream-statements.js";
 import { addressError } from "./address-settings.js";
-import { type KeyPath, quoted, throwIfAny } from "./diagnostics.js";
+import { type Finding, type KeyPath, quoted, throwIfAny } from "./diagnostics.js";
 import { type PolicyDocument, parseDocument } from "./document.js";
 import type { PolicyFile } from "./file-schema.js";
 import { fileSettingError } from "./file-settings.js";
 import { validated } from "./schema-diagnostics.js";
 import { type LayerName, ofKind, type SettingStatement, type Statement, statementsOf } from "./statement.js";
-
-type Finding = readonly [path: KeyPath, message: string | undefined];
 
 const PROJECT_MAX_WILDCARDS = 6;
 
@@ -34,40 +32,40 @@ function globCostError(glob: string, layer: LayerName): string | undefined {
 
 /** Each of these globs would load and then match nothing, which is worse than an error. */
 function pathGlobError(glob: string): string | undefined {
-  const fault = (fix: string): string => `${quoted(glob)} cannot be a path here. ${fix}`;
-  if (/(^|\/)\$[A-Z_{]/.test(glob)) return fault("Variables are not expanded: write ~ for home, or the whole path.");
-  if (/^~[^/]/.test(glob)) return fault('Write "~/" for your own home, and the whole path for another.');
-  if (/^!(?!\()/.test(glob)) return fault('An entry cannot be negated. Write an exception like "keys/!(*.pub)".');
-  if (glob !== glob.trim()) return fault("Remove the space at its start or end.");
+  const invalid = (fix: string): string => `${quoted(glob)} cannot be a path here. ${fix}`;
+  if (/(^|\/)\$[A-Z_{]/.test(glob))
+    return invalid("Variables are not expanded: write ~ for home, or an absolute path.");
+  if (/^~[^/]/.test(glob)) return invalid('Write "~/" for your own home, and an absolute path for another.');
+  if (/^!(?!\()/.test(glob)) return invalid('An entry cannot be negated. Write an exception like "keys/!(*.pub)".');
+  if (glob !== glob.trim()) return invalid("Remove the space at its start or end.");
   try {
     picomatch.makeRe(glob, { strictBrackets: true, debug: true });
     return undefined;
   } catch (error) {
-    return fault(`${messageOf(error)}.`);
+    return invalid(`${messageOf(error)}.`);
   }
 }
 
 function ruleFindings(definition: RuleDefinition, path: KeyPath, layer: LayerName): Finding[] {
-  const globs = [definition, ...listOf(definition.unless)].flatMap((conditions) => [
-    ...listOf(conditions.path?.glob),
-    ...listOf(conditions.path?.except),
-  ]);
+  const globs = conditionSetsOf(definition).flatMap(({ path }) => [...listOf(path?.glob), ...listOf(path?.except)]);
   const costly = globs.map((glob) => globCostError(glob, layer)).find(Boolean);
   if (costly) return [[[...path, "path"], costly]];
   if (layer !== "preset" && RESERVED_ID.test(definition.id)) {
-    return [[[...path, "id"], `The id ${quoted(definition.id)} is among ptygate's own. Choose another.`]];
+    return [[[...path, "id"], `The id ${quoted(definition.id)} is reserved as one of ptygate's own. Choose another.`]];
   }
   return ruleErrors(definition).map(({ key, index, message }) => [[...path, key, index ?? 0], message]);
 }
 
 function settingError(setting: SettingStatement): string | undefined {
   if (DAEMON_WIDE.test(setting.key) && (setting.layer === "flag" || setting.layer === "project")) {
-    return `${setting.key} holds for the whole daemon, so it counts only in the system and user layers. Move it to your own policy.toml.`;
+    return `${setting.key} applies to the whole daemon, so it counts only in the system and user layers. Move it to your own policy.toml.`;
   }
   return addressError(setting.key, setting.value) ?? fileSettingError(setting);
 }
 
 function findings(content: PolicyFile, layer: LayerName): Finding[] {
+  const globFindings = (path: KeyPath, globs: readonly string[]): Finding[] =>
+    globs.map((glob, index) => [[...path, index], globCostError(glob, layer) ?? pathGlobError(glob)]);
   const misplaced = (["min_level", "locked", "service"] as const).filter((key) => layer !== "system" && key in content);
   return [
     ...misplaced.map(
@@ -75,12 +73,8 @@ function findings(content: PolicyFile, layer: LayerName): Finding[] {
     ),
     ...(content.rule ?? []).flatMap((definition, index) => ruleFindings(definition, ["rule", index], layer)),
     ...upstreamFindings(content),
-    ...Object.entries(content.paths ?? {}).flatMap(([list, globs]) =>
-      globs.map((glob, index): Finding => [["paths", list, index], globCostError(glob, layer) ?? pathGlobError(glob)]),
-    ),
-    ...(content.serial?.devices ?? []).map(
-      (glob, index): Finding => [["serial", "devices", index], globCostError(glob, layer) ?? pathGlobError(glob)],
-    ),
+    ...Object.entries(content.paths ?? {}).flatMap(([list, globs]) => globFindings(["paths", list], globs)),
+    ...globFindings(["serial", "devices"], content.serial?.devices ?? []),
   ];
 }
 
@@ -91,11 +85,8 @@ export function checkedStatements(document: PolicyDocument, layer: LayerName): S
   const ofSettings = ofKind(statements, "setting").map(
     (setting): Finding => [setting.key.split("."), settingError(setting)],
   );
-  throwIfAny(
-    [...findings(content, layer), ...ofSettings].flatMap(([path, message]) =>
-      message ? [{ at: document.at(path), message }] : [],
-    ),
-  );
+  const all = [...findings(content, layer), ...ofSettings];
+  throwIfAny(all.flatMap(([path, message]) => (message ? [{ at: document.at(path), message }] : [])));
   return statements;
 }
 
@@ -105,8 +96,8 @@ const MAX_CACHED_FILES = 32;
 
 export function fileStatements(file: string, text: string, layer: LayerName): readonly Statement[] {
   const key = `${layer} ${file}`;
-  const known = checked.get(key);
-  const statements = known?.text === text ? known.statements : checkedStatements(parseDocument(file, text), layer);
+  const cached = checked.get(key);
+  const statements = cached?.text === text ? cached.statements : checkedStatements(parseDocument(file, text), layer);
   checked.delete(key);
   const [oldest = key] = checked.set(key, { text, statements }).keys();
   if (checked.size > MAX_CACHED_FILES) checked.delete(oldest);

@@ -16,21 +16,21 @@ export class LivePolicy {
   /** The sources of the current policy or error. Unset if reading failed, or the project's trust record had to be written. */
   #sources: PolicySources | undefined;
   /** The system, user and flag files that the current policy came from. */
-  #people: unknown;
+  #humanSources: unknown;
   #policy: Policy;
-  #fault: string | undefined;
+  #error: string | undefined;
 
   /** Throws if the first load fails. `onChange` is called for each later change of the policy, its warnings or the error. */
   constructor(
     private readonly inputs: PolicyInputs,
-    private readonly onChange: (policy: Policy, fault: string | undefined) => void,
+    private readonly onChange: (policy: Policy, error: string | undefined) => void,
   ) {
     this.#policy = this.#load(readSources(inputs, this.#stamps));
   }
 
   /** Why the last edit is not in effect, as of the last `current()`. */
   get error(): string | undefined {
-    return this.#fault;
+    return this.#error;
   }
 
   /** Returns the same object until something changes. */
@@ -46,7 +46,7 @@ export class LivePolicy {
       this.#sources = undefined;
       recordSeen(this.inputs, [...project.removed, ...project.statements.filter(restricts)]);
     }
-    this.#people = humanSourcesOf(sources);
+    this.#humanSources = humanSourcesOf(sources);
     return policy;
   }
 
@@ -58,20 +58,20 @@ export class LivePolicy {
    * An agent that breaks the project layer must not block a human's edits to the other layers. The project's
    * restrictions are in the trust store, so they still apply without its files.
    */
-  #takeEditsOfPeople(): void {
+  #applyHumanEdits(): void {
     try {
       const sources = readSources(this.inputs, this.#stamps, { skipProject: true });
-      if (isDeepStrictEqual(humanSourcesOf(sources), this.#people)) return;
+      if (isDeepStrictEqual(humanSourcesOf(sources), this.#humanSources)) return;
       this.#adopt(loadSources(this.inputs, sources).policy);
-      this.#people = humanSourcesOf(sources);
+      this.#humanSources = humanSourcesOf(sources);
     } catch (error) {
       // Report this error instead of the project's: the human who made the edit is waiting for it.
-      this.#fault = messageOf(error);
+      this.#error = messageOf(error);
     }
   }
 
   #reload(): void {
-    const [policy, fault, before] = [this.#policy, this.#fault, this.#sources];
+    const [policy, error, before] = [this.#policy, this.#error, this.#sources];
     this.#stamps = new FileStamps();
     this.#sources = undefined;
     try {
@@ -79,12 +79,12 @@ export class LivePolicy {
       this.#sources = sources;
       if (isDeepStrictEqual(sources, before)) return;
       this.#adopt(this.#load(sources));
-      this.#fault = undefined;
+      this.#error = undefined;
     } catch (error) {
-      this.#fault = messageOf(error);
-      this.#takeEditsOfPeople();
+      this.#error = messageOf(error);
+      this.#applyHumanEdits();
     }
-    if (this.#policy !== policy || this.#fault !== fault) this.onChange(this.#policy, this.#fault);
+    if (this.#policy !== policy || this.#error !== error) this.onChange(this.#policy, this.#error);
   }
 }
 

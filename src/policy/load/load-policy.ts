@@ -42,15 +42,12 @@ function guardsOf(
   // A service protects its own directories, not the caller's, so add those.
   const { config, state } = locationsOf(inputs.env);
   const own = inputs.tightensOnly ? entriesFor("paths.hide", [config, state], { source: config, layer: "preset" }) : [];
-  const inSight = [...system, ...user.filter(({ linked }) => linked), ...flag];
-  const credentials = credentialGuards(merged.statements, inSight, inputs.env);
+  const readableByAgent = [...system, ...user.filter(({ linked }) => linked), ...flag];
+  const credentials = credentialGuards(merged.statements, readableByAgent, inputs.env);
   return [...files, ...own, ...fileSettingGuards(statements, "preset"), ...credentials];
 }
 
-/**
- * The guard is a restriction, so it is recorded. Otherwise an agent could end the trust, edit the file, then restore
- * the trust.
- */
+/** The guard is recorded as a restriction. Otherwise an agent could end the trust, edit the file and restore the trust. */
 function guardedProject(text: PolicyText, home: string): Statement[] {
   const statements = withFilesResolved(projectStatements(text), home, text.file);
   return [...statements, ...fileSettingGuards(statements, "project")];
@@ -58,13 +55,13 @@ function guardedProject(text: PolicyText, home: string): Statement[] {
 
 export function loadSources(inputs: PolicyInputs, sources: PolicySources): LoadedPolicy {
   // One broken file must not hide the errors of the next.
-  let faults: readonly PolicyDiagnostic[] = [];
+  let errors: readonly PolicyDiagnostic[] = [];
   const attempt = (read: () => Statement[]): Statement[] => {
     try {
       return read();
     } catch (error) {
       if (!(error instanceof PolicyError)) throw error;
-      faults = faults.concat(error.diagnostics);
+      errors = errors.concat(error.diagnostics);
       return [];
     }
   };
@@ -73,25 +70,23 @@ export function loadSources(inputs: PolicyInputs, sources: PolicySources): Loade
     sources[name].flatMap(({ file, text }) =>
       attempt(() => withFilesResolved(fileStatements(file, text, name), home, file)),
     );
-  const people = [
+  const humanStatements = [
     ...layer("system"),
     ...layer("user"),
     ...attempt(() => variableStatements(inputs.env)),
     ...layer("flag"),
   ];
   const inProject = sources.project.flatMap((text) => attempt(() => guardedProject(text, home)));
-  throwIfAny(faults);
+  throwIfAny(errors);
 
   const project = projectLayerOf(inProject, sources, inputs.workspace);
-  const merged = mergeLayers(people, project, inputs);
-  const guards = merged.level === "off" ? [] : guardsOf(sources, people, merged, inputs);
+  const merged = mergeLayers(humanStatements, project, inputs);
+  const guards = merged.level === "off" ? [] : guardsOf(sources, humanStatements, merged, inputs);
   const statements = [...merged.statements, ...guards];
-  const strays = sources.misnamedFiles.map((file) => `${file}: It is not read. ${MISNAMED_FIX}`);
+  const misnamedFiles = sources.misnamedFiles.map((file) => `${file}: It is not read. ${MISNAMED_FIX}`);
   const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
-  const policy = assemblePolicy({ ...merged, statements, warnings: [...strays, ...merged.warnings] }, [
-    presetFile(merged.level),
-    ...files,
-  ]);
+  const warnings = [...misnamedFiles, ...merged.warnings];
+  const policy = assemblePolicy({ ...merged, statements, warnings }, [presetFile(merged.level), ...files]);
   return { policy, statements, project };
 }
 

@@ -13,17 +13,17 @@ export interface PolicyText {
 }
 
 const SYSTEM_ERRORS: Readonly<Record<string, string>> = {
-  ENOENT: "There is no such file, or it is a link to nothing. Restore it, or remove what names it.",
-  EACCES: "This user may not read it. Mend its permissions, or those of its folder.",
-  ELOOP: "Its links go round in a circle. Mend or remove them.",
-  ENOTDIR: "A file stands where a folder should be. Move it away.",
+  ENOENT: "There is no such file, or it is a dangling symlink. Restore it, or remove what names it.",
+  EACCES: "This user may not read it. Fix its permissions, or those of its folder.",
+  ELOOP: "Symlink loop (ELOOP). Fix or remove the symlinks.",
+  ENOTDIR: "Part of the path is a file, not a folder. Move that file away.",
 };
 
 export function unreadable(path: string, error: unknown): PolicyError {
   if (error instanceof PolicyError) return error;
   const code = systemCodeOf(error);
   if (code === undefined) throw error;
-  return policyErrorAt(path, SYSTEM_ERRORS[code] ?? `It cannot be read (${code}). Mend or remove it.`);
+  return policyErrorAt(path, SYSTEM_ERRORS[code] ?? `It cannot be read (${code}). Fix or remove it.`);
 }
 
 function decode(file: string, bytes: Buffer): string {
@@ -46,10 +46,7 @@ export function readPolicyText(file: string, maxBytes: number): PolicyText {
       throw policyErrorAt(file, "This is a folder, pipe or device. Put a regular file in its place.");
     }
     if (stats.size > maxBytes) {
-      throw policyErrorAt(
-        file,
-        `Its ${stats.size} bytes pass the ${maxBytes} that its layer has room for. Shorten it.`,
-      );
+      throw policyErrorAt(file, `It has ${stats.size} bytes, and its layer has room for ${maxBytes}. Shorten it.`);
     }
     const bytes = Buffer.alloc(stats.size);
     const text = decode(file, bytes.subarray(0, readSync(descriptor, bytes)));

@@ -97,6 +97,6 @@ function diagnosticsOf(issue: Issue, around: KeyPath, document: PolicyDocument):
 export function validated(document: PolicyDocument): PolicyFile {
   const { data, error } = fileSchema.safeParse(document.value);
   if (data) return data;
-  const faults = error.issues.flatMap((issue) => diagnosticsOf(issue, [], document));
-  throw new PolicyError(faults.sort((a, b) => a.at.localeCompare(b.at, "en", { numeric: true })));
+  const errors = error.issues.flatMap((issue) => diagnosticsOf(issue, [], document));
+  throw new PolicyError(errors.sort((a, b) => a.at.localeCompare(b.at, "en", { numeric: true })));
 }

@@ -1,5 +1,5 @@
-import { opendirSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { directoryEntries } from "../../common/fs/directory-entries.js";
 import { runAsRoot } from "../../common/impersonation.js";
 import { type Environment, locationsOf, SYSTEM_CONFIG } from "../../common/locations.js";
 import type { Level } from "../levels.js";
@@ -43,7 +43,7 @@ export const NO_FILES: PolicySources = {
 export const LAYER_MAX_BYTES = 4_000_000;
 /** An agent can write this layer, and the daemon serves nobody while it loads. */
 const PROJECT_MAX_BYTES = 256_000;
-const FOLDER_MAX_ENTRIES = 256;
+const MAX_DIRECTORY_ENTRIES = 256;
 
 export const MAIN_FILES = ["policy.toml", "policy.json"] as const;
 const POLICY_NAME = /\.(toml|json)$/i;
@@ -55,45 +55,36 @@ export const projectFolderOf = (workspace: string): string => join(workspace, ".
 const MISNAMED = /^polic(y|ies)\b|\.(toml|ya?ml)$/i;
 const KNOWN_NAMES: readonly string[] = [...MAIN_FILES, "policy.d", "policy.schema.json"];
 
-function namesIn(folder: string): string[] {
+function namesIn(directory: string): string[] {
   const names: string[] = [];
   try {
-    const listing = opendirSync(folder);
-    try {
-      for (let entry = listing.readSync(); entry; entry = listing.readSync()) {
-        if (names.push(entry.name) > FOLDER_MAX_ENTRIES) {
-          throw policyErrorAt(folder, `It holds more than ${FOLDER_MAX_ENTRIES} files. Join or remove some.`);
-        }
-      }
-    } finally {
-      listing.closeSync();
+    for (const { name } of directoryEntries(directory)) {
+      if (names.push(name) > MAX_DIRECTORY_ENTRIES)
+        throw policyErrorAt(directory, `It contains more than ${MAX_DIRECTORY_ENTRIES} files. Merge or remove some.`);
     }
   } catch (error) {
-    throw unreadable(folder, error);
+    throw unreadable(directory, error);
   }
   return names.filter((name) => !LEFTOVER_NAME.test(name)).sort();
 }
 
-function filesOf(folder: string, stamps: FileStamps): { files: string[]; strays: string[] } {
+function filesOf(directory: string, stamps: FileStamps): { files: string[]; strays: string[] } {
   // Listing first also reports an unreadable directory, in which every name would seem to exist.
-  const misnamed = namesIn(folder).filter((name) => MISNAMED.test(name) && !KNOWN_NAMES.includes(name));
-  const main = MAIN_FILES.map((name) => join(folder, name)).filter((file) => stamps.exists(file));
+  const misnamed = namesIn(directory).filter((name) => MISNAMED.test(name) && !KNOWN_NAMES.includes(name));
+  const main = MAIN_FILES.map((name) => join(directory, name)).filter((file) => stamps.exists(file));
   if (main.length > 1) {
-    throw policyErrorAt(
-      folder,
-      "It holds both policy.toml and policy.json. Keep one, or move the other into policy.d.",
-    );
+    throw policyErrorAt(directory, "It contains both policy.toml and policy.json. Keep one, or move one to policy.d.");
   }
-  const dropIn = join(folder, "policy.d");
+  const dropIn = join(directory, "policy.d");
   const more = stamps.exists(dropIn) ? namesIn(dropIn).map((name) => join(dropIn, name)) : [];
   return {
     files: [...main, ...more.filter((file) => POLICY_NAME.test(file))],
-    strays: [...misnamed.map((name) => join(folder, name)), ...more.filter((file) => !POLICY_NAME.test(file))],
+    strays: [...misnamed.map((name) => join(directory, name)), ...more.filter((file) => !POLICY_NAME.test(file))],
   };
 }
 
 export function readSources(inputs: PolicyInputs, stamps: FileStamps, { skipProject = false } = {}): PolicySources {
-  const strays: string[] = [];
+  const misnamedFiles: string[] = [];
   const realFiles = new Set<string>();
   const read = (files: readonly string[], maxBytes: number): PolicyText[] => {
     let room = maxBytes;
@@ -107,21 +98,21 @@ export function readSources(inputs: PolicyInputs, stamps: FileStamps, { skipProj
       return [found];
     });
   };
-  const readFolder = (folder: string, maxBytes: number): PolicyText[] => {
-    if (!stamps.exists(folder)) return [];
-    const found = filesOf(folder, stamps);
-    strays.push(...found.strays);
+  const readDirectory = (directory: string, maxBytes: number): PolicyText[] => {
+    if (!stamps.exists(directory)) return [];
+    const found = filesOf(directory, stamps);
+    misnamedFiles.push(...found.strays);
     return read(found.files, maxBytes);
   };
   const flagFiles = (inputs.policyFiles ?? []).map((file) => resolve(inputs.workspace, file));
   // A service keeps each caller's policy in memory.
   const ownMaxBytes = inputs.tightensOnly ? PROJECT_MAX_BYTES : LAYER_MAX_BYTES;
   return {
-    system: runAsRoot(() => readFolder(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES)),
-    user: readFolder(locationsOf(inputs.env).config, ownMaxBytes),
+    system: runAsRoot(() => readDirectory(inputs.systemFolder ?? SYSTEM_CONFIG, LAYER_MAX_BYTES)),
+    user: readDirectory(locationsOf(inputs.env).config, ownMaxBytes),
     flag: read(flagFiles, ownMaxBytes),
-    project: skipProject ? [] : readFolder(projectFolderOf(inputs.workspace), PROJECT_MAX_BYTES),
+    project: skipProject ? [] : readDirectory(projectFolderOf(inputs.workspace), PROJECT_MAX_BYTES),
     trust: readTrust(inputs, stamps),
-    misnamedFiles: strays,
+    misnamedFiles,
   };
 }

@@ -54,15 +54,8 @@ export const ofKind = <Kind extends Statement["kind"]>(
 
 /** Overrides come first, so that they affect only the rules of earlier files. */
 export function statementsOf(content: PolicyFile, layer: LayerName, at: (path: KeyPath) => string): Statement[] {
-  const {
-    $schema: _schema,
-    version: _version,
-    overrides = [],
-    rule = [],
-    upstream = {},
-    argument = [],
-    ...settings
-  } = content;
+  const { overrides = [], rule = [], upstream = {}, argument = [], ...rest } = content;
+  const { $schema: _schema, version: _version, ...settings } = rest;
   const from = (...path: KeyPath): Pick<Statement, "source" | "layer"> => ({ source: at(path), layer });
   const flatten = (value: unknown, path: string[]): Statement[] => {
     const key = path.join(".");

@@ -11,7 +11,7 @@ import { type Statement, statementSchema } from "./statement.js";
 
 /** An agent that keeps rewriting the project layer must not fill the disk or slow every verdict. */
 const SEEN_MAX_BYTES = 2_000_000;
-/** That limit counts characters, each of up to three bytes. */
+/** SEEN_MAX_BYTES counts characters, each of up to three bytes. */
 const RECORD_MAX_BYTES = 4 * SEEN_MAX_BYTES;
 
 const recordSchema = z.object({
@@ -34,7 +34,7 @@ interface Project {
 }
 
 export interface ProjectTrust {
-  /** Of the content that a human last trusted. */
+  /** The digest of the content that a human last trusted. */
   readonly digest: string | undefined;
   /** The restrictions of that content, and all that a daemon has seen since. */
   readonly restrictions: readonly Statement[];
@@ -48,20 +48,15 @@ function readRecord(file: string, stamps: FileStamps): TrustRecord | undefined {
   if (!stamps.exists(file)) return undefined;
   const record = trustJson.tryRead(file);
   if (record) return record;
-  throw policyErrorAt(
-    file,
-    "This record of a project layer is damaged, or from a newer ptygate. Delete it, then run `ptygate policy trust`.",
-  );
+  const fix = "Delete it, then run `ptygate policy trust`.";
+  throw policyErrorAt(file, `This record of a project layer is damaged, or from a newer ptygate. ${fix}`);
 }
 
 function writeRecord(file: string, record: TrustRecord): void {
   try {
     trustJson.write(file, record);
   } catch (error) {
-    throw policyErrorAt(
-      file,
-      `The project layer cannot be recorded here: ${messageOf(error)}. Make the folder writable.`,
-    );
+    throw policyErrorAt(file, `The project layer cannot be recorded: ${messageOf(error)}. Make the folder writable.`);
   }
 }
 
@@ -72,13 +67,11 @@ export function readTrust(project: Project, stamps: FileStamps): ProjectTrust {
 }
 
 export function recordSeen(project: Project, restrictions: Statement[]): void {
+  const { workspace } = project;
   if (JSON.stringify(restrictions).length > SEEN_MAX_BYTES) {
-    throw policyErrorAt(
-      project.workspace,
-      "Its project layer has changed too often. Review it with `ptygate policy trust`.",
-    );
+    throw policyErrorAt(workspace, "Its project layer has changed too often. Review it with `ptygate policy trust`.");
   }
-  writeRecord(fileOf(project, "seen"), { workspace: project.workspace, restrictions });
+  writeRecord(fileOf(project, "seen"), { workspace, restrictions });
 }
 
 export function recordTrusted(project: Project, digest: string, restrictions: Statement[]): void {

@@ -43,8 +43,8 @@ function targetOf(name: string, known: Map<string, VariableTarget>): VariableTar
   const ending = name.slice(PREFIX.length).toLowerCase();
   if (COMMON_ENDINGS.includes(ending)) return undefined;
   const near = endings.find((other) => other.endsWith(`_${ending}`)) ?? nearest(ending, endings);
-  const isSlip = near !== undefined && (distance(ending, near) <= 2 || near.endsWith(`_${ending}`));
-  if (!isSlip && !Object.keys(keysAt([])).some(isUnder)) return undefined;
+  const isTypo = near !== undefined && (distance(ending, near) <= 2 || near.endsWith(`_${ending}`));
+  if (!isTypo && !Object.keys(keysAt([])).some(isUnder)) return undefined;
   const fix = near ? `Did you mean ${variableOf(near)}?` : "Unset it, and write the setting in a policy file.";
   throw policyErrorAt(name, `No setting has this variable. ${fix}`);
 }

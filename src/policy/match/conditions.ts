@@ -7,12 +7,12 @@ import type { RequestStep } from "../analyze/step.js";
 import { leavesOf, valuesAt } from "../analyze/upstream-arguments.js";
 import { memoize } from "../memoize.js";
 import { PathGlob } from "../paths/path-glob.js";
-import type { PathLayout, PathUse, PlaceClassifier } from "../paths/place-classifier.js";
+import { matchesUse, type PathLayout, type PathUse, type PlaceClassifier } from "../paths/place-classifier.js";
 import type { Remote, UpstreamCall } from "../request.js";
 import { type Conditions, listOf, type PathCondition, type RuleDefinition } from "../rules/rule-schema.js";
 import { tablesFor } from "../tables/tables.js";
 import { namesOfTool } from "../tool-names.js";
-import { allOf, anyOf, MAYBE, NO, not, type Truth, truthOf, YES } from "../truth.js";
+import { allOf, and, anyOf, MAYBE, NO, not, type Truth, truthOf, YES } from "../truth.js";
 
 export interface MatchContext {
   readonly tool: string;
@@ -26,7 +26,7 @@ export interface MatchContext {
   readonly hasJudgedArguments?: boolean;
 }
 
-interface ConditionInput {
+interface MatchAttempt {
   readonly step: RequestStep;
   readonly context: MatchContext;
   /** A match would let the command run, so nothing uncertain may count towards it. */
@@ -34,13 +34,13 @@ interface ConditionInput {
   /** An unknown argument may be any option or operand. */
   readonly speculate: boolean;
   /** An unknown path may be anywhere. */
-  readonly unknownPathsMatch: boolean;
+  readonly unknownPathsMatch?: boolean;
   /** This and `paths` are outputs, which the condition tests fill in. */
   subcommandLength: number;
   readonly paths: PathUse[];
 }
 
-type ConditionTest = (trial: ConditionInput) => Truth;
+type ConditionTest = (attempt: MatchAttempt) => Truth;
 
 /** If a program is started by its path, an `allow` rule matches it only in these directories. */
 const SYSTEM_PROGRAM = /^(\/(usr\/)?(local\/)?s?bin\/)?[^/]+$/;
@@ -53,15 +53,15 @@ const textsOf = memoize((step: RequestStep): string[] => {
   return [...args, ...(args.length > 1 ? [args.join(" ")] : []), ...step.inputs];
 });
 
-function programTest(globs: readonly string[]): (trial: Pick<ConditionInput, "step" | "permits">) => Truth {
+function programTest(globs: readonly string[]): (attempt: Pick<MatchAttempt, "step" | "permits">) => Truth {
   const names = wordGlob(globs.filter((glob) => !glob.includes("/")).map((glob) => glob.toLowerCase()));
   const paths = wordGlob(globs.filter((glob) => glob.includes("/")));
-  return ({ step, permits: lifts }) => {
+  return ({ step, permits }) => {
     const typed = step.words[0]?.text;
     if (typed === undefined) return NO;
     return truthOf(
       paths.test(typed) ||
-        (names.test(step.program) && (!lifts || step.kind === "typed" || SYSTEM_PROGRAM.test(typed))),
+        (names.test(step.program) && (!permits || step.kind === "typed" || SYSTEM_PROGRAM.test(typed))),
     );
   };
 }
@@ -69,8 +69,8 @@ function programTest(globs: readonly string[]): (trial: Pick<ConditionInput, "st
 const programTestOf = memoize(({ program }: Conditions) => programTest(listOf(program)));
 
 /** Whether the conditions have a `program` that matches the step's. */
-export const namesProgram = (conditions: Conditions, step: RequestStep, lifts: boolean): boolean =>
-  programTestOf(conditions)({ step, permits: lifts }) === YES;
+export const namesProgram = (conditions: Conditions, step: RequestStep, permits: boolean): boolean =>
+  programTestOf(conditions)({ step, permits }) === YES;
 
 /** The compiled `glob` and `except` lists of a path condition. */
 export const pathGlobsOf: (condition: PathCondition) => (layout: PathLayout) => PathGlob[][] = memoize(
@@ -82,26 +82,18 @@ function pathTest(condition: PathCondition): ConditionTest {
   const accesses = listOf(condition.access);
   const within = listOf(condition.in);
   const globsFor = pathGlobsOf(condition);
-  return ({ step, context: { places }, unknownPathsMatch: wary, paths }) => {
+  return ({ step, context: { places }, unknownPathsMatch = false, paths }) => {
     let best: Truth = NO;
     if (step.paths.length === 0) return best;
     const [globs = [], excepted = []] = globsFor(places.layout);
     for (const use of step.paths) {
       if (accesses.length > 0 && !accesses.includes(use.access)) continue;
       if (condition.many !== undefined && condition.many !== use.many) continue;
-      let truth: Truth = use.unknown && (condition.glob || condition.many !== undefined) ? MAYBE : YES;
-      if (
-        condition.glob &&
-        !(use.unknown && wary) &&
-        !globs.some((glob) => glob.test(use.path) || (use.spelled !== use.path && glob.test(use.spelled)))
-      )
+      if (condition.glob && !(use.unknown && unknownPathsMatch) && !globs.some((glob) => matchesUse(glob, use)))
         continue;
       if (!use.unknown && excepted.some((glob) => glob.test(use.path))) continue;
-      if (condition.in)
-        truth = Math.min(
-          truth,
-          anyOf(within, (place) => places.isIn(use, place, wary)),
-        ) as Truth;
+      const placed = condition.in ? anyOf(within, (place) => places.isIn(use, place, unknownPathsMatch)) : YES;
+      const truth = and(placed, use.unknown && (condition.glob || condition.many !== undefined) ? MAYBE : YES);
       if (truth !== NO) paths.push(use);
       if (truth > best) best = truth;
     }
@@ -120,9 +112,9 @@ function envTest(globs: readonly string[]): ConditionTest {
     );
 }
 
-function wordsTest(globs: readonly string[], wordsOf: (trial: ConditionInput) => readonly string[]): ConditionTest {
+function wordsTest(globs: readonly string[], wordsOf: (attempt: MatchAttempt) => readonly string[]): ConditionTest {
   const glob = wordGlob(globs);
-  return (trial) => anyOf(wordsOf(trial), (text) => testWord(glob, text, trial.speculate));
+  return (attempt) => anyOf(wordsOf(attempt), (text) => testWord(glob, text, attempt.speculate));
 }
 
 function hostTest(globs: readonly string[]): ConditionTest {
@@ -140,36 +132,35 @@ function flagsTest(spellings: readonly string[]): ConditionTest {
 
 const valuesOf = memoize((call: UpstreamCall): string[] => leavesOf(call.arguments));
 
-const argumentsOf = ({ step, context: caller }: ConditionInput): string[] =>
-  step.kind === "argument" && caller.upstream
-    ? valuesOf(caller.upstream)
+const argumentsOf = ({ step, context }: MatchAttempt): string[] =>
+  step.kind === "argument" && context.upstream
+    ? valuesOf(context.upstream)
     : step.words.slice(1).map((word) => word.text);
 
 /** One matching value is enough to stop a call, but all values must match to allow it. */
 function namedArgumentTest(name: string, globs: readonly string[]): ConditionTest {
   const glob = wordGlob(globs);
-  return ({ context: { upstream }, permits: lifts }) => {
+  return ({ context: { upstream }, permits }) => {
     const values = upstream ? valuesAt(upstream.arguments, name) : [];
-    return truthOf(values.length > 0 && values[lifts ? "every" : "some"]((value) => glob.test(value)));
+    return truthOf(values.length > 0 && values[permits ? "every" : "some"]((value) => glob.test(value)));
   };
 }
 
 /** A server chooses its tool's aliases, so they never count towards allowing it. */
-const toolNamesOf = ({ context: { tool, upstream }, permits: lifts }: ConditionInput): readonly string[] =>
-  upstream && !lifts ? [tool, ...upstream.aliases] : namesOfTool(tool);
+const toolNamesOf = ({ context: { tool, upstream }, permits }: MatchAttempt): readonly string[] =>
+  upstream && !permits ? [tool, ...upstream.aliases] : namesOfTool(tool);
 
-const operandCount = ({ step, subcommandLength }: ConditionInput): number =>
-  step.args.operands.length - subcommandLength;
+const operandsLeft = ({ step, subcommandLength }: MatchAttempt): number => step.args.operands.length - subcommandLength;
 
 function inputTest(patterns: readonly string[]): ConditionTest {
   let compiled: RE2JS[] | undefined;
-  return (trial) => {
-    const { step, permits: lifts } = trial;
-    const texts = step.kind === "argument" ? argumentsOf(trial) : textsOf(step);
+  return (attempt) => {
+    const { step, permits } = attempt;
+    const texts = step.kind === "argument" ? argumentsOf(attempt) : textsOf(step);
     if (texts.length === 0) return NO;
     compiled ??= patterns.map(compileRe2);
     if (compiled.some((pattern) => texts.some((text) => pattern.test(text)))) return YES;
-    if (lifts || !step.code.some((text) => isUnknown(text.trim().charAt(0)))) return NO;
+    if (permits || !step.code.some((text) => isUnknown(text.trim().charAt(0)))) return NO;
     // A filter's script often starts with a variable, as in `sed "${line}p"`.
     return tablesFor(step.program).interpreter.some(({ filter }) => filter) ? NO : MAYBE;
   };
@@ -191,23 +182,23 @@ const testsOf = memoize((conditions: Conditions): ConditionTest[] => {
   if (tool) tests.push(wordsTest(listOf(tool), toolNamesOf));
   const annotations = listOf(conditions.annotation);
   if (annotations.length > 0)
-    tests.push(({ context: caller }) => truthOf(annotations.some((one) => caller.upstream?.annotations.includes(one))));
+    tests.push(({ context }) => truthOf(annotations.some((one) => context.upstream?.annotations.includes(one))));
   if (conditions.judged_arguments !== undefined)
-    tests.push(({ context: caller }) => truthOf(caller.hasJudgedArguments === conditions.judged_arguments));
+    tests.push(({ context }) => truthOf(context.hasJudgedArguments === conditions.judged_arguments));
   for (const [name, globs] of Object.entries(conditions.arguments ?? {}))
     tests.push(namedArgumentTest(name, listOf(globs).map(String)));
-  if (principal) tests.push(wordsTest(listOf(principal), ({ context: caller }) => [caller.principal]));
-  if (unconfined !== undefined) tests.push(({ context: caller }) => truthOf(caller.unconfined === unconfined));
+  if (principal) tests.push(wordsTest(listOf(principal), ({ context }) => [context.principal]));
+  if (unconfined !== undefined) tests.push(({ context }) => truthOf(context.unconfined === unconfined));
   if (downloaded !== undefined) tests.push(({ step }) => truthOf(step.downloaded === downloaded));
   if (remote !== undefined) tests.push(({ step }) => truthOf((step.scope.host !== undefined) === remote));
   if (via) tests.push(wordsTest(listOf(via), ({ step }) => step.scope.via));
   if (host) tests.push(hostTest(listOf(host)));
-  if (device) tests.push(({ context: caller }) => truthOf(listOf(device).some((glob) => caller.isOnDevice?.(glob))));
+  if (device) tests.push(({ context }) => truthOf(listOf(device).some((glob) => context.isOnDevice?.(glob))));
   if (subcommand) {
     const test = subcommandTest(listOf(subcommand));
-    tests.push((trial) => {
-      const { truth, operandCount: length } = test(trial.step.args, !trial.permits, trial.speculate);
-      trial.subcommandLength = length;
+    tests.push((attempt) => {
+      const { truth, operandCount } = test(attempt.step.args, !attempt.permits, attempt.speculate);
+      attempt.subcommandLength = operandCount;
       return truth;
     });
   }
@@ -216,12 +207,12 @@ const testsOf = memoize((conditions: Conditions): ConditionTest[] => {
   for (const globs of [...(args ? [args] : []), ...(conditions.all_args ?? [])])
     tests.push(wordsTest(listOf(globs), argumentsOf));
   if (operands) {
-    const after = (trial: ConditionInput): string[] =>
-      trial.step.args.operands.slice(trial.subcommandLength).map(({ word }) => word.text);
+    const after = (attempt: MatchAttempt): string[] =>
+      attempt.step.args.operands.slice(attempt.subcommandLength).map(({ word }) => word.text);
     tests.push(wordsTest(listOf(operands), after));
   }
-  if (min_operands !== undefined) tests.push((trial) => truthOf(operandCount(trial) >= min_operands));
-  if (max_operands !== undefined) tests.push((trial) => truthOf(operandCount(trial) <= max_operands));
+  if (min_operands !== undefined) tests.push((attempt) => truthOf(operandsLeft(attempt) >= min_operands));
+  if (max_operands !== undefined) tests.push((attempt) => truthOf(operandsLeft(attempt) <= max_operands));
   if (env) tests.push(envTest(listOf(env)));
   if (path) tests.push(pathTest(path));
   if (input) tests.push(inputTest(listOf(input)));
@@ -257,34 +248,27 @@ const NO_MATCH: RuleResult = { truth: NO, paths: [] };
  * An unknown argument may be a shipped rule's option only if the subcommand already matches: otherwise every `curl
  * "$url"` would ask. For a custom rule, a matching program is enough.
  */
-export function matchRule(rule: RuleDefinition, shipped: boolean, step: RequestStep, caller: MatchContext): RuleResult {
-  const lifts = rule.decision === "allow";
-  if (!lifts && onlyPrintsHelp(rule, step)) return NO_MATCH;
-  const speculate = !lifts && (rule.subcommand !== undefined || (!shipped && rule.program !== undefined));
-  const trial: ConditionInput = {
-    step,
-    context: caller,
-    permits: lifts,
-    speculate,
-    unknownPathsMatch: false,
-    subcommandLength: 0,
-    paths: [],
-  };
+export function matchRule(
+  rule: RuleDefinition,
+  shipped: boolean,
+  step: RequestStep,
+  context: MatchContext,
+): RuleResult {
+  const permits = rule.decision === "allow";
+  if (!permits && onlyPrintsHelp(rule, step)) return NO_MATCH;
+  const speculate = !permits && (rule.subcommand !== undefined || (!shipped && rule.program !== undefined));
+  const attempt: MatchAttempt = { step, context, permits, speculate, subcommandLength: 0, paths: [] };
   const anyReader = step.kind === "typed" && step.program === "";
-  const known = anyReader ? (caller.remote ? withoutRemoteReader : withoutReader)(rule) : rule;
-  const holds = allOf(testsOf(known), (test) => test(trial));
-  if (holds === NO) return NO_MATCH;
-  const excused = anyOf(listOf(rule.unless), (conditions) => {
-    const exception: ConditionInput = {
-      ...trial,
-      permits: !lifts,
-      speculate: lifts,
-      unknownPathsMatch: lifts,
-      paths: [],
-    };
+  const applicable = anyReader ? (context.remote ? withoutRemoteReader : withoutReader)(rule) : rule;
+  const matched = allOf(testsOf(applicable), (test) => test(attempt));
+  if (matched === NO) return NO_MATCH;
+  // An exception works in the opposite direction to its rule, so uncertainty must count the other way.
+  const inverted = { permits: !permits, speculate: permits, unknownPathsMatch: permits };
+  const exempted = anyOf(listOf(rule.unless), (conditions) => {
+    const exception: MatchAttempt = { ...attempt, ...inverted, paths: [] };
     return allOf(testsOf(conditions), (test) => test(exception));
   });
-  return { truth: Math.min(holds, not(excused)) as Truth, paths: trial.paths };
+  return { truth: and(matched, not(exempted)), paths: attempt.paths };
 }
 
 export const wordGlobsOf = ({ args, all_args, operands, subcommand }: Conditions): string[] => [

@@ -1,11 +1,13 @@
 // What the line check leaves to the exec gate, and what the exec gate leaves to the sandbox or allows because nothing is
 // lost.
+
 import { dirname, join } from "node:path/posix";
 import type { Scope } from "../../shell/walk/scope.js";
 import { hasGap, knownRuns, SOME } from "../../shell/word.js";
+import type { CommandAnalyzer } from "../analyze/command-analyzer.js";
 import type { RequestStep } from "../analyze/step.js";
 import type { ExecFacts, Facts } from "../facts.js";
-import type { PathUse, PlaceClassifier } from "../paths/place-classifier.js";
+import type { PathUse } from "../paths/place-classifier.js";
 import { SimulatedDisk } from "../paths/simulated-disk.js";
 import { listOf } from "../rules/rule-schema.js";
 import type { SourcedRule } from "../rules/rule-set.js";
@@ -16,7 +18,7 @@ export const startsUnderGate = ({ backing }: Facts, scope: Scope): boolean =>
   backing !== undefined && scope.host === undefined;
 
 /** Whether the exec gate or the sandbox will decide an uncertain match. The exec gate sees neither input nor redirects. */
-export function isDecidedByLaterStage(facts: Facts, step: RequestStep, paths: readonly PathUse[]): boolean {
+export function isDecidedLater(facts: Facts, step: RequestStep, paths: readonly PathUse[]): boolean {
   const isWrite = paths.some(({ access }) => access === "write");
   const isFed = step.kind === "typed" || (paths.length === 0 && step.inputs.length > 0);
   return startsUnderGate(facts, step.scope) && !isFed && (!isWrite || facts.backing === "sandbox");
@@ -27,17 +29,16 @@ function losesWork({ path, unknown, remote }: PathUse, { files }: Facts, exec: E
   if (!hasGap(path)) return exec.canChange(path, true) && exec.containsOlderWork(path);
   // An unfiltered search deletes everything in its directory. A search by name, such as `*.o`, matters if git tracks a
   // match.
-  const [folder = "/", ...names] = knownRuns(path);
-  const takesAll = path.endsWith(SOME) && names.every((run) => /^\/?$/.test(run)) && folder.endsWith("/");
-  return exec.canChange(folder, true) && (takesAll ? exec.containsOlderWork(folder) : files.tracked(path));
+  const [directory = "/", ...names] = knownRuns(path);
+  const takesAll = path.endsWith(SOME) && names.every((run) => /^\/?$/.test(run)) && directory.endsWith("/");
+  return exec.canChange(directory, true) && (takesAll ? exec.containsOlderWork(directory) : files.tracked(path));
 }
 
 /** At the exec gate, narrows the paths that an `ask` rule matched to those that are worth a question. */
 export function pathsWorthAsking(
   { definition, layer }: SourcedRule,
   paths: readonly PathUse[],
-  facts: Facts,
-  places: PlaceClassifier,
+  { facts, places }: CommandAnalyzer,
 ): readonly PathUse[] {
   const { exec } = facts;
   if (!exec || definition.decision !== "ask") return paths;
@@ -52,13 +53,8 @@ export function pathsWorthAsking(
 }
 
 /** Whether `rule` protects only the repository that the program runs in, and that is a temporary one, such as a test's. */
-export function guardsTemporaryRepository(
-  { definition }: SourcedRule,
-  step: RequestStep,
-  facts: Facts,
-  places: PlaceClassifier,
-): boolean {
-  const { exec, files } = facts;
+export function isInTempRepository({ definition }: SourcedRule, step: RequestStep, analysis: CommandAnalyzer): boolean {
+  const { exec, files } = analysis.facts;
   const entry = tablesFor(step.program).repository.find(({ covers }) => listOf(covers).includes(definition.id));
   let [top] = step.cwds;
   if (!exec || !entry || top === undefined || step.scope.via.length > 0) return false;
@@ -75,5 +71,5 @@ export function guardsTemporaryRepository(
   if (files.kind(path) !== "folder") return false;
   const flags = { many: true, deep: true, unknown: false, remote: false, isNew: false };
   const use: PathUse = { path, spelled: path, access: "delete", from: undefined, ...flags };
-  return places.zoneOf(use) === "scratch" || !exec.containsOlderWork(path);
+  return analysis.places.zoneOf(use) === "scratch" || !exec.containsOlderWork(path);
 }

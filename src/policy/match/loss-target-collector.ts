@@ -59,7 +59,7 @@ export class LossTargetCollector {
 
   constructor(
     private readonly facts: Facts,
-    private readonly line: CommandAnalyzer,
+    private readonly analysis: CommandAnalyzer,
   ) {}
 
   /** Records that a rule with `loses` matched `step`. `key` identifies the match. */
@@ -93,7 +93,7 @@ export class LossTargetCollector {
 
   /** Every deletion counts, even one that no rule asks about, because one approval lets the whole line run. */
   #readLine(): { files: LossTarget[]; provisional: Set<RequestStep> } {
-    const { steps, places, diagnostics: concerns } = this.line;
+    const { steps, places, diagnostics } = this.analysis;
     const files = new Map<unknown, LossTarget>();
     const provisional = new Set<RequestStep>();
     let isProvisional = false;
@@ -129,7 +129,7 @@ export class LossTargetCollector {
         if (access === "write") for (let above = path; !written.has(above); above = dirname(above)) written.add(above);
       }
     }
-    if (concerns.length > 0) files.set(undefined, { loses: "files", ...UNKNOWN_EXTENT });
+    if (diagnostics.length > 0) files.set(undefined, { loses: "files", ...UNKNOWN_EXTENT });
     return { files: [...files.values()], provisional };
   }
 
@@ -144,7 +144,7 @@ export class LossTargetCollector {
 
   /** `find -execdir` starts its command in the directory of each match. */
   #runsWhereFound({ scope }: RequestStep): boolean {
-    this.#hasExecdir ??= this.line.steps.some(({ args }) =>
+    this.#hasExecdir ??= this.analysis.steps.some(({ args }) =>
       args.words.some(({ text }) => /^-(exec|ok)dir$/.test(text)),
     );
     return this.#hasExecdir && scope.via.length > 0;
@@ -152,17 +152,17 @@ export class LossTargetCollector {
 
   #extentOf({ path, from = "/", listing, unknown, remote }: PathUse, deep: boolean): LossExtent {
     if (unknown || remote) return UNKNOWN_EXTENT;
-    const here = this.#onHost(path);
+    const hostPath = this.#onHost(path);
     if (listing && !hasGap(from)) {
       const cwd = this.#onHost(from);
       if (listing.kind === "find")
-        return { kind: "find", cwd, args: listing.args, action: listing.action, pattern: here, deep };
+        return { kind: "find", cwd, args: listing.args, action: listing.action, pattern: hostPath, deep };
       const { glob } = listing;
       // Whether `**` recurses depends on the shell's options.
       if (!hasGap(glob) && !glob.includes("**"))
         return { kind: "glob", glob: glob.startsWith("/") ? glob : `${escapeGlob(cwd)}/${glob}`, deep };
     }
-    return hasGap(path) ? { kind: "pattern", pattern: here, deep } : { kind: "path", path: here, deep };
+    return hasGap(path) ? { kind: "pattern", pattern: hostPath, deep } : { kind: "path", path: hostPath, deep };
   }
 
   #repositoryOf(step: RequestStep, cwd: string): LossExtent {

@@ -4,7 +4,6 @@ import type { CommandAnalyzer } from "../analyze/command-analyzer.js";
 import { REMOTE_TERMINAL } from "../analyze/remote-terminal.js";
 import { type RequestStep, stepOf } from "../analyze/step.js";
 import type { Facts } from "../facts.js";
-import { coversDevice, isListed } from "../listed-remotes.js";
 import { memoize } from "../memoize.js";
 import { joinNeeds } from "../needs.js";
 import { isWithin } from "../paths/path-glob.js";
@@ -12,25 +11,18 @@ import type { PathUse } from "../paths/place-classifier.js";
 import type { Policy } from "../policy.js";
 import { type Remote, type Request, remoteOf, upstreamOf } from "../request.js";
 import { listOf, type NeedsDefinition } from "../rules/rule-schema.js";
-import type { RuleSet, SourcedRule } from "../rules/rule-set.js";
+import { hasPathCondition, type RuleSet, type SourcedRule } from "../rules/rule-set.js";
 import { builtInVerdict } from "../tables/tables.js";
 import { MAYBE, NO, YES } from "../truth.js";
 import { UPSTREAM_SEPARATOR } from "../upstream/upstream-schema.js";
 import type { Match } from "../verdict.js";
 import { type MatchContext, matchRule, type RuleResult } from "./conditions.js";
-import {
-  guardsTemporaryRepository,
-  isDecidedByLaterStage,
-  pathsWorthAsking,
-  startsUnderGate,
-} from "./enforcement-stages.js";
+import { isDecidedLater, isInTempRepository, pathsWorthAsking, startsUnderGate } from "./enforcement-stages.js";
+import { coversDevice, isListed } from "./listed-remotes.js";
 import { LossTargetCollector } from "./loss-target-collector.js";
 import { matchedText } from "./matched-text.js";
 import { byStrictness, STRICTNESS } from "./merge-matches.js";
 import { needsOf } from "./step-needs.js";
-
-const hasPathCondition = ({ definition }: SourcedRule): boolean =>
-  [definition, ...listOf(definition.unless)].some(({ path }) => path !== undefined);
 
 /** A rule that names an upstream tool and no program is about the call's arguments, not those of the server's child programs. */
 const appliesToPrograms = ({ definition: { tool, program } }: SourcedRule): boolean => !tool || program !== undefined;
@@ -49,11 +41,11 @@ export function candidateRules(rules: RuleSet, step: RequestStep): Iterable<Sour
   const { bySubcommand, others } = rules.onProgram(step.program);
   if (bySubcommand.size === 0) return others;
   const found = new Set(others);
-  for (const [at, { word, mayBeOptionValue: doubtful }] of step.args.operands.entries()) {
-    const filed =
-      hasGap(word.text) && (at === 0 || !doubtful) ? [...bySubcommand.values()].flat() : bySubcommand.get(word.text);
-    for (const rule of filed ?? []) found.add(rule);
-    if (!doubtful) break;
+  for (const [at, { word, mayBeOptionValue }] of step.args.operands.entries()) {
+    const mayBeAny = hasGap(word.text) && (at === 0 || !mayBeOptionValue);
+    const indexed = mayBeAny ? [...bySubcommand.values()].flat() : bySubcommand.get(word.text);
+    for (const rule of indexed ?? []) found.add(rule);
+    if (!mayBeOptionValue) break;
   }
   return found;
 }
@@ -65,8 +57,8 @@ const reliesOnSandbox = ({ definition, layer }: SourcedRule): boolean =>
 /** The local paths to show. Patterns are shown only if there is no concrete path. */
 function localPaths(uses: readonly PathUse[]): string[] {
   const local = uses.filter((use) => !use.remote && !use.unknown);
-  const whole = local.filter((use) => !hasGap(use.path));
-  return [...new Set((whole.length > 0 ? whole : local).map((use) => shown(use.path)))];
+  const concrete = local.filter((use) => !hasGap(use.path));
+  return [...new Set((concrete.length > 0 ? concrete : local).map((use) => shown(use.path)))];
 }
 
 const keyOf = (id: string, { span }: Scope): string => `${id} ${span[0]} ${span[1]}`;
@@ -105,10 +97,8 @@ export class RuleMatcher {
     const onCall = facts.policy.rules
       .onCall(tool, upstream?.aliases)
       .filter((rule) => !facts.exec || rule.definition.decision === "allow");
-    this.callIsAllowed = this.matchRules(
-      upstream ? [...onCall, ...onUpstreamCall(facts.policy.rules).whole] : onCall,
-      call,
-    );
+    if (upstream) onCall.push(...onUpstreamCall(facts.policy.rules).whole);
+    this.callIsAllowed = this.matchRules(onCall, call);
     if (remote && request.kind === "open") this.checkRemoteListed(remote);
   }
 
@@ -121,9 +111,8 @@ export class RuleMatcher {
 
   /** A remote terminal has no sandbox to elevate from, and a running server's sandbox cannot change. */
   private needs(step: RequestStep, paths: readonly PathUse[], stated?: NeedsDefinition): Pick<Match, "needs"> {
-    return this.context.remote || this.context.upstream
-      ? {}
-      : { needs: needsOf(step, paths, this.facts.files, stated) };
+    const { remote, upstream } = this.context;
+    return remote || upstream ? {} : { needs: needsOf(step, paths, this.facts.files, stated) };
   }
 
   /** Built-in verdicts do not apply at `off`, except "too complex": a large command must not evade custom rules. */
@@ -146,10 +135,11 @@ export class RuleMatcher {
       const unsettled = step.words.some(({ text }) => hasGap(text));
       this.addBuiltIn("not-allowed", step.scope, unsettled, { decision: "ask", ...this.needs(step, []) });
     }
-    for (const { concern, scope } of this.analysis.diagnostics) {
-      const isUnread = concern === "unknown-code" || concern === "unparsable-code";
-      if (isUnread && startsUnderGate(this.facts, scope)) continue;
-      this.addBuiltIn(concern, scope, concern !== "fork-bomb", { decision: concern === "fork-bomb" ? "deny" : "ask" });
+    for (const { diagnostic, scope } of this.analysis.diagnostics) {
+      const isUnknownCode = diagnostic === "unknown-code" || diagnostic === "unparsable-code";
+      if (isUnknownCode && startsUnderGate(this.facts, scope)) continue;
+      const isCertain = diagnostic === "fork-bomb";
+      this.addBuiltIn(diagnostic, scope, !isCertain, { decision: isCertain ? "deny" : "ask" });
     }
     const matches = [...this.found].map(([key, match]) => this.targets.attach(key, match)).sort(byStrictness);
     if (!this.context.unconfined) return matches;
@@ -163,17 +153,17 @@ export class RuleMatcher {
     let allowed = false;
     for (const rule of rules) {
       const { definition, layer } = rule;
-      const lifts = definition.decision === "allow";
-      if ((lifts && this.facts.policy.level !== "high") || (step.kind === "typed" && !definition.input)) continue;
-      if (lifts && this.context.remote && step.kind === "command" && reliesOnSandbox(rule)) continue;
-      const finding = matchRule(definition, layer === "preset", step, this.context);
-      if (finding.truth === NO || (finding.truth === MAYBE && (lifts || step.scope.tentative))) continue;
-      if (finding.truth === MAYBE && isDecidedByLaterStage(this.facts, step, finding.paths)) continue;
-      if (guardsTemporaryRepository(rule, step, this.facts, this.context.places)) continue;
-      const paths = pathsWorthAsking(rule, finding.paths, this.facts, this.context.places);
-      if (paths.length === 0 && finding.paths.length > 0) continue;
-      allowed ||= lifts;
-      this.addRule(rule, step, { ...finding, paths });
+      const permits = definition.decision === "allow";
+      if ((permits && this.facts.policy.level !== "high") || (step.kind === "typed" && !definition.input)) continue;
+      if (permits && this.context.remote && step.kind === "command" && reliesOnSandbox(rule)) continue;
+      const result = matchRule(definition, layer === "preset", step, this.context);
+      if (result.truth === NO || (result.truth === MAYBE && (permits || step.scope.tentative))) continue;
+      if (result.truth === MAYBE && isDecidedLater(this.facts, step, result.paths)) continue;
+      if (isInTempRepository(rule, step, this.analysis)) continue;
+      const paths = pathsWorthAsking(rule, result.paths, this.analysis);
+      if (paths.length === 0 && result.paths.length > 0) continue;
+      allowed ||= permits;
+      this.addRule(rule, step, { ...result, paths });
     }
     return allowed;
   }
@@ -203,27 +193,21 @@ export class RuleMatcher {
   }
 
   private matchPathLists(step: RequestStep): void {
-    const { exec, backing } = this.facts;
-    const { level } = this.facts.policy;
+    const { exec, backing, policy } = this.facts;
+    const { places } = this.context;
     for (const use of step.paths) {
       const changes = (use.access === "write" || use.access === "delete") && !use.remote;
       for (const list of changes ? (["hide", "read_only"] as const) : (["hide"] as const)) {
-        // Programs routinely probe for their own credentials. Letting the sandbox hide them is better than killing the
-        // program.
-        const isProbing = exec !== undefined && !isWithin(use.path, this.context.places.layout.workspace);
-        const entries = this.context.places
-          .coveringEntries(use, list)
-          .filter(([{ preset }]) => !(preset && isProbing && exec.isShielded));
-        const denying = entries.find(
-          ([{ preset }, truth]) => truth === YES && !(preset && (level === "low" || isProbing)),
-        );
+        // Programs routinely probe for their own credentials. Finding none is better for them than being killed.
+        const isProbing = exec !== undefined && !isWithin(use.path, places.layout.workspace);
+        const skipsPreset = isProbing && exec.isShielded;
+        const presetOnlyAsks = policy.level === "low" || isProbing;
+        const entries = places.coveringEntries(use, list).filter(([{ preset }]) => !(preset && skipsPreset));
+        const denying = entries.find(([{ preset }, truth]) => truth === YES && !(preset && presetOnlyAsks));
         const [entry, truth] = denying ?? entries.find(([, truth]) => truth === YES) ?? entries[0] ?? [];
         if (!entry || (truth === MAYBE && (step.scope.tentative || backing === "sandbox"))) continue;
-        const match = {
-          ...builtInVerdict(`paths.${list}`),
-          source: entry.source,
-          decision: denying ? "deny" : "ask",
-        } as const;
+        const decision = denying ? "deny" : "ask";
+        const match: Match = { ...builtInVerdict(`paths.${list}`), source: entry.source, decision };
         this.add(match, step.scope, truth === MAYBE, localPaths([use]));
       }
     }

@@ -13,9 +13,9 @@ function writablePathFor({ path, access }: PathUse, { words }: RequestStep, file
   const isRedirect = !words.some(({ text }) => text.endsWith(lastName(path)));
   const kind = hasGap(path) ? "absent" : files.kind(path);
   if (access === "write" && (kind === "folder" || (kind === "file" && isRedirect))) return path;
-  let folder = dirname(hasGap(path) ? `${knownRuns(path)[0]}x` : path);
-  while (folder !== "/" && files.kind(folder) !== "folder") folder = dirname(folder);
-  return folder;
+  let directory = dirname(hasGap(path) ? `${knownRuns(path)[0]}x` : path);
+  while (directory !== "/" && files.kind(directory) !== "folder") directory = dirname(directory);
+  return directory;
 }
 
 /** What `step` needs according to its rule, the tables for its program and wrappers, and the `paths` that it changes. */
@@ -30,8 +30,8 @@ export function needsOf(
   // Wrappers after the one that connects to another host run there, and need nothing here.
   const last =
     step.scope.host === undefined ? -1 : via.findIndex(({ wrapper }) => wrapper.some(({ remote }) => remote));
-  const here = last < 0 ? via : via.slice(0, last + 1);
-  const wrappers = here.flatMap(({ needs }) => needs.filter((entry) => !entry.subcommand && !entry.flags));
+  const local = last < 0 ? via : via.slice(0, last + 1);
+  const wrappers = local.flatMap(({ needs }) => needs.filter((entry) => !entry.subcommand && !entry.flags));
   const changes = paths.filter((use) => !use.remote && !use.unknown && ["write", "delete"].includes(use.access));
   const changed = changes.map((use) => writablePathFor(use, step, files));
   return joinNeeds([stated ?? {}, { changed }, ...own.map(({ entry }) => entry), ...wrappers]);

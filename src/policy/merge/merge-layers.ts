@@ -5,7 +5,7 @@ import type { PolicyInputs } from "../load/sources.js";
 import { ofKind, type Statement, summaryOf } from "../load/statement.js";
 import { mergeUpstreams } from "../upstream/upstream-statements.js";
 import { mergeRules } from "./merge-rules.js";
-import { chooseLevel, type MergeAuthority, mergeSettings, systemLevelOf } from "./merge-settings.js";
+import { chooseLevel, type MergeAuthority, mayLoosen, mergeSettings, systemLevelOf } from "./merge-settings.js";
 import { restricts } from "./tightening.js";
 
 export interface MergedLayers {
@@ -41,14 +41,14 @@ function extendedToLevel(statement: Statement, from: Level, to: Level): Statemen
 
 /** `humanStatements` are those of the system, user and flag layers, in that order. */
 export function mergeLayers(
-  people: readonly Statement[],
+  humanStatements: readonly Statement[],
   project: ProjectLayer,
   { level: levelFlag, tightensOnly = false }: Pick<PolicyInputs, "level" | "tightensOnly">,
 ): MergedLayers {
   const warnings: string[] = [];
   const removed = new Set(project.removed);
   const authority: MergeAuthority = {
-    locked: ofKind(people, "setting").findLast(({ key }) => key === "locked")?.value === true,
+    locked: ofKind(humanStatements, "setting").findLast(({ key }) => key === "locked")?.value === true,
     tightensOnly,
     isUntrusted: (statement) =>
       (tightensOnly && isBoundByService(statement)) ||
@@ -61,24 +61,20 @@ export function mergeLayers(
     },
   };
 
-  const written = [...people, ...project.statements, ...removed];
+  const written = [...humanStatements, ...project.statements, ...removed];
   const chosen = chooseLevel(written, levelFlag, authority);
   const level = chosen.value as Level;
   // At `off` the packs are still merged, so that a file that is valid at one level is valid at every level.
   const preset = [presetFile(level), ...packFiles()].flatMap(shippedStatements);
   const all = [...preset, ...written].filter((statement) => statement.kind !== "setting" || statement.key !== "level");
 
-  const entries = ofKind(all, "entry").filter((entry) => {
-    if (restricts(entry) || entry.layer === "preset" || entry.layer === "system") return true;
-    const why = authority.locked ? "locked" : authority.isUntrusted(entry) && "untrusted";
-    if (why) authority.ignore(entry, why);
-    return !why;
-  });
+  const entries = ofKind(all, "entry").filter((entry) => restricts(entry) || mayLoosen(entry, authority));
   let rules = mergeRules(all, removed, authority).filter(({ layer }) => level !== "off" || layer !== "preset");
   if (authority.isUntrusted(chosen)) {
-    const accepted = [...people, ...(project.trusted ? project.statements : [])];
+    const accepted = [...humanStatements, ...(project.trusted ? project.statements : [])];
     const quietly = { ...authority, leaveOut: () => {} };
-    const from = (tightensOnly ? systemLevelOf(people) : chooseLevel(accepted, levelFlag, quietly)).value as Level;
+    const from = (tightensOnly ? systemLevelOf(humanStatements) : chooseLevel(accepted, levelFlag, quietly))
+      .value as Level;
     rules = rules.map((rule) => extendedToLevel(rule, from, level));
   }
   const settings = [chosen, ...mergeSettings(all, authority).values()];
@@ -87,7 +83,7 @@ export function mergeLayers(
   for (const statement of removed) {
     if (statement.kind === "setting" && !settings.includes(statement)) continue;
     warnings.push(
-      `${statement.source}: ${summaryOf(statement)} was removed, and holds until you run \`ptygate policy trust\`.`,
+      `${statement.source}: ${summaryOf(statement)} was removed, but applies until you run \`ptygate policy trust\`.`,
     );
   }
   return { level, statements: [...settings, ...entries, ...rules, ...upstreams], warnings };

@@ -17,20 +17,17 @@ export function mergeRules(
   const rules = new Map<string, Rule>();
   const overrides: Statement[] = [];
   const overridden = new Set<string>();
-  const faults: PolicyDiagnostic[] = [];
+  const errors: PolicyDiagnostic[] = [];
 
   function override(statement: StatementOf<"override">): void {
     const { id, source: at } = statement;
     const rule = rules.get(id);
     if (RESERVED_ID.test(id)) {
-      faults.push({
-        at,
-        message: `${quoted(id)} is part of the gate itself and cannot be overridden. Remove the entry.`,
-      });
+      errors.push({ at, message: `${quoted(id)} is part of the gate and cannot be overridden. Remove the entry.` });
     } else if (!rule && !overridden.has(id)) {
       const near = nearest(id, [...rules.keys()]);
       const fix = near ? `Did you mean "${near}"?` : "`ptygate policy show` lists the ids.";
-      faults.push({ at, message: `No earlier file has a rule ${quoted(id)} to override. ${fix}` });
+      errors.push({ at, message: `No earlier file has a rule ${quoted(id)} to override. ${fix}` });
     } else if (authority.isUntrusted(statement)) authority.ignore(statement, "untrusted");
     else if (statement.layer !== "system" && rule?.layer === "system") authority.ignore(statement, "system rule");
     else if (statement.layer !== "system" && rule?.layer === "preset" && authority.locked) {
@@ -58,15 +55,15 @@ export function mergeRules(
     }
     if (statement.kind !== "rule") continue;
     const { id } = statement.definition;
-    const twin = removed.has(statement) ? undefined : written.get(id);
+    const duplicate = removed.has(statement) ? undefined : written.get(id);
     written.set(id, statement);
-    if (twin) {
+    if (duplicate) {
       const fix = "Rename this one, or name the id in `overrides` to replace a rule of an earlier file.";
-      faults.push({ at: statement.source, message: `The id ${quoted(id)} is taken by ${twin.source}. ${fix}` });
+      errors.push({ at: statement.source, message: `The id ${quoted(id)} is taken by ${duplicate.source}. ${fix}` });
     } else if (authority.isUntrusted(statement) && !restricts(statement)) authority.ignore(statement, "untrusted");
     else if (rules.has(id)) addRenamed(statement);
     else rules.set(id, statement);
   }
-  throwIfAny(faults);
+  throwIfAny(errors);
   return [...overrides, ...rules.values()];
 }

@@ -12,8 +12,16 @@ export interface MergeAuthority {
   ignore(statement: Statement, why: "untrusted" | "locked" | "system rule" | "min_level"): void;
 }
 
+/** Whether a statement that loosens the policy may take effect. If not, it is reported as ignored. */
+export function mayLoosen(statement: Statement, authority: MergeAuthority): boolean {
+  if (statement.layer === "preset" || statement.layer === "system") return true;
+  const why = authority.locked ? "locked" : authority.isUntrusted(statement) && "untrusted";
+  if (why) authority.ignore(statement, why);
+  return !why;
+}
+
 /** A level guarantees who may answer and what is recorded, so a lock fixes these even if the system layer omits them. */
-const PROMISED_BY_LEVEL = /^audit\.|^approval\.client_dialog$/;
+const GUARANTEED_BY_LEVEL = /^audit\.|^approval\.client_dialog$/;
 
 /** Raising this is not a tightening, since it fills the disk. Lowering it would empty the recordings that a lock requires. */
 const RECORDING_SIZE = "audit.recording_max_bytes";
@@ -25,7 +33,7 @@ const FIXED_BY_LOCK = /^(console|http|scratch)\.|^limits\.redis$|^audit\.forward
 const LOOSENS_UNLESS_GIVEN = /^ssh\.config$|^audit\.retain_|^(http|scratch)\./;
 
 const isFloor = (setting: SettingStatement): boolean =>
-  setting.layer === "system" || (setting.layer === "preset" && PROMISED_BY_LEVEL.test(setting.key));
+  setting.layer === "system" || (setting.layer === "preset" && GUARANTEED_BY_LEVEL.test(setting.key));
 
 function breaksLock({ key, value }: SettingStatement, floor: SettingStatement | undefined): boolean {
   if (!floor) return LOOSENS_UNLESS_GIVEN.test(key);

@@ -4,8 +4,9 @@ import picomatch from "picomatch";
 // macOS ignores case in file names.
 const IGNORES_CASE = process.platform === "darwin";
 
-export const isWithin = (path: string, folder: string): boolean =>
-  path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
+export const isWithin = (path: string, directory: string): boolean =>
+  path.startsWith(directory) &&
+  (path.length === directory.length || path[directory.length] === "/" || directory === "/");
 
 export interface PathAnchors {
   readonly home: string;
@@ -47,9 +48,9 @@ export class PathGlob {
   }
 
   /** Whether the wildcards could match only some entries of `directory`. `text` contains its path and their names. */
-  mayDifferIn(folder: string, text: string): boolean {
+  mayDifferIn(directory: string, text: string): boolean {
     const hasWildcards = this.rest !== "" && this.rest !== "**";
-    return hasWildcards && this.roots.some((root) => isWithin(folder, root)) && this.hasNeedle(text);
+    return hasWildcards && this.roots.some((root) => isWithin(directory, root)) && this.hasNeedle(text);
   }
 
   private hasNeedle(text: string): boolean {

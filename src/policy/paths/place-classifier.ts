@@ -5,7 +5,7 @@ import type { Facts } from "../facts.js";
 import { memoize } from "../memoize.js";
 import type { PathEntry, PathLists } from "../policy.js";
 import type { Access, PathPlace } from "../rules/rule-schema.js";
-import { MAYBE, NO, type Truth, truthOf, YES } from "../truth.js";
+import { anyOf, MAYBE, NO, type Truth, truthOf, YES } from "../truth.js";
 import { isWithin, type PathAnchors, PathGlob, PathIndex } from "./path-glob.js";
 import { SimulatedDisk } from "./simulated-disk.js";
 
@@ -28,6 +28,9 @@ export interface PathUse {
   /** For a deletion: the glob or search that produced it. */
   readonly listing?: Listing;
 }
+
+export const matchesUse = (glob: PathGlob, { path, spelled }: PathUse): boolean =>
+  glob.test(path) || (spelled !== path && glob.test(spelled));
 
 export type PathZone = Extract<PathPlace, "workspace" | "disposable" | "scratch" | "writable" | "outside">;
 
@@ -92,7 +95,7 @@ export class PlaceClassifier {
 
   /** In a remote terminal, maps each likely path of the account's home to one name. */
   normalizeRemoteHome(path: string): string {
-    const home = this.facts.remoteHomes?.find((folder) => isWithin(path, folder));
+    const home = this.facts.remoteHomes?.find((directory) => isWithin(path, directory));
     return home === undefined ? path : this.layout.home + path.slice(home.length);
   }
 
@@ -110,8 +113,8 @@ export class PlaceClassifier {
   /** git cannot be queried remotely, so a disposable name counts only below the command's working directory. */
   private isRemoteDisposable(path: string, from: string | undefined): boolean {
     if (!this.facts.remoteHomes || from === undefined) return false;
-    const folder = this.normalizeRemoteHome(from);
-    return folder !== "/" && isWithin(path, folder) && this.isNamedDisposable(path.slice(folder.length));
+    const directory = this.normalizeRemoteHome(from);
+    return directory !== "/" && isWithin(path, directory) && this.isNamedDisposable(path.slice(directory.length));
   }
 
   /** Whether a path that starts at `from` leaves a workspace or home that is inside the scratch directory `root`. */
@@ -122,7 +125,7 @@ export class PlaceClassifier {
   }
 
   /** The most specific place wins, so a workspace or home under /tmp is not scratch, nor is `../other` from there. */
-  private findZone({ path, access, deep, remote, isNew: fresh, from }: PathUse): PathZone {
+  private findZone({ path, access, deep, remote, isNew, from }: PathUse): PathZone {
     const { home, workspace, lists } = this.layout;
     const inWorkspace = !remote && isWithin(path, workspace);
     const floor = inWorkspace ? workspace.length : isWithin(path, home) ? home.length : 0;
@@ -138,33 +141,32 @@ export class PlaceClassifier {
     if (remote) return this.isRemoteDisposable(path, from) ? "disposable" : "outside";
     if (path !== workspace && lists.disposable.near(path).some(({ glob }) => glob.test(path))) {
       // Querying git takes milliseconds, and a build deletes hundreds of files that it has just created.
-      const isNew = (): boolean => !hasGap(path) && this.facts.exec?.containsOlderWork(path) === false;
-      if (access !== "delete" || isNew() || !this.facts.files.tracked(path)) return "disposable";
+      const isFromThisCommand = (): boolean => !hasGap(path) && this.facts.exec?.containsOlderWork(path) === false;
+      if (access !== "delete" || isFromThisCommand() || !this.facts.files.tracked(path)) return "disposable";
     }
-    if (inWorkspace) return fresh ? "disposable" : "workspace";
+    if (inWorkspace) return isNew ? "disposable" : "workspace";
     return writable.some(({ entry, glob }) => !entry.preset && glob.test(path)) ? "writable" : "outside";
   }
 
   /** Without `unknownPathsMatch`, an unknown path may be in any zone only if it is changed. */
-  isIn(use: PathUse, place: PathPlace, wary: boolean): Truth {
-    if (wary && use.unknown) return MAYBE;
+  isIn(use: PathUse, place: PathPlace, unknownPathsMatch: boolean): Truth {
+    if (unknownPathsMatch && use.unknown) return MAYBE;
     const { home, own, installed } = this.layout;
     switch (place) {
       case "home":
         return truthOf(!use.unknown && isWithin(home, use.path));
       case "hidden":
       case "read_only":
-        return Math.max(
-          NO,
-          ...this.coveringEntries(use, place === "hidden" ? "hide" : place).map(([, truth]) => truth),
-        ) as Truth;
+        return anyOf(this.coveringEntries(use, place === "hidden" ? "hide" : place), ([, truth]) => truth);
       case "own":
       case "installed": {
         // The host of a remote terminal could be this machine.
-        const folders =
+        const directories =
           place === "own" ? (use.remote && !this.facts.remoteHomes ? [] : own) : use.remote ? [] : installed;
-        const inside = folders.some((folder) => isWithin(use.path, folder) || isWithin(use.spelled, folder));
-        return this.certainty(use, inside ? YES : use.remote ? NO : this.reaches(use, folders));
+        const inside = directories.some(
+          (directory) => isWithin(use.path, directory) || isWithin(use.spelled, directory),
+        );
+        return this.certainty(use, inside ? YES : use.remote ? NO : this.reaches(use, directories));
       }
       default:
         if (use.unknown) return use.access === "write" || use.access === "delete" ? MAYBE : NO;
@@ -186,25 +188,25 @@ export class PlaceClassifier {
       let truth: Truth = NO;
       // A directory in which every name would be hidden is itself hidden.
       const isEnclosed = list === "hide" && glob.roots.includes(use.path) && glob.test(`${use.path}/${SOME}`);
-      if (isEnclosed || glob.test(use.path) || (use.spelled !== use.path && glob.test(use.spelled))) {
+      if (isEnclosed || matchesUse(glob, use)) {
         // A level that hides all of home does not hide the workspace or the caches in it.
         const isBlanket = entry.preset && (glob.test(home) || glob.test(workspace));
         truth = truthOf(!isBlanket || this.zoneOf(use) === "outside");
       } else if (use.deep || use.path.includes(SOME)) {
-        const isThere = (root: string): boolean =>
+        const exists = (root: string): boolean =>
           !isWithin(root, workspace) || (!entry.preset && this.facts.files.kind(root) !== "absent");
-        truth = this.reaches(use, glob.roots.filter(isThere));
+        truth = this.reaches(use, glob.roots.filter(exists));
       }
       if (truth !== NO) found.push([entry, this.certainty(use, truth)]);
     }
     return found;
   }
 
-  private reaches(use: PathUse, folders: readonly string[]): Truth {
+  private reaches(use: PathUse, directories: readonly string[]): Truth {
     if (use.unknown || use.access === "name") return NO;
-    if (use.deep && folders.some((folder) => isWithin(folder, use.path))) return YES;
+    if (use.deep && directories.some((directory) => isWithin(directory, use.path))) return YES;
     const root = searchRoot(use.path);
-    return root !== undefined && folders.some((folder) => isWithin(folder, root)) ? MAYBE : NO;
+    return root !== undefined && directories.some((directory) => isWithin(directory, root)) ? MAYBE : NO;
   }
 
   private certainty(use: PathUse, truth: Truth): Truth {

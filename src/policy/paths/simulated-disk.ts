@@ -11,8 +11,9 @@ export class SimulatedDisk {
   private readonly links = new Map<string, string>();
   private readonly contents = new Map<string, string>();
   private readonly created = new Set<string>();
-  private readonly folders = new Set<string>();
-  private moved = false;
+  private readonly directories = new Set<string>();
+  /** After a move, a directory that the line created may contain older files. */
+  hasMoves = false;
 
   /** `onTooLong` is called for a path through real directories that exceeds PATH_MAX, and so cannot be looked up. */
   constructor(
@@ -64,7 +65,7 @@ export class SimulatedDisk {
   }
 
   kind(resolved: string): ReturnType<FileFacts["kind"]> {
-    if (this.folders.has(resolved)) return "folder";
+    if (this.directories.has(resolved)) return "folder";
     return hasGap(resolved) ? "absent" : this.files.kind(resolved);
   }
 
@@ -83,21 +84,12 @@ export class SimulatedDisk {
     this.contents.set(path, (this.contents.get(path) ?? "") + content);
   }
 
-  makeFolder(path: string): void {
-    if (this.created.has(path)) this.folders.add(path);
-  }
-
-  /** After a move, a directory that the line created may contain older files. */
-  noteMove(): void {
-    this.moved = true;
+  makeDirectory(path: string): void {
+    if (this.created.has(path)) this.directories.add(path);
   }
 
   contentOf(path: string): string | undefined {
     return this.contents.get(path);
-  }
-
-  get hasMoves(): boolean {
-    return this.moved;
   }
 
   get hasLinks(): boolean {
@@ -110,8 +102,9 @@ export class SimulatedDisk {
 
   /** Whether the line itself created `path` or one of its parent directories. */
   isNew(path: string): boolean {
-    if (this.moved || this.created.size === 0) return false;
-    for (let folder = path; folder !== "/"; folder = dirname(folder)) if (this.created.has(folder)) return true;
+    if (this.hasMoves || this.created.size === 0) return false;
+    for (let directory = path; directory !== "/"; directory = dirname(directory))
+      if (this.created.has(directory)) return true;
     return false;
   }
 }

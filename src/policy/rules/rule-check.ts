@@ -70,12 +70,12 @@ function checkPathGlob(glob: string): void {
 }
 
 function checkDevice(glob: string): void {
-  if (!/^(~?\/|\*\*)/.test(glob)) throw new Error("a device is named by its whole path");
+  if (!/^(~?\/|\*\*)/.test(glob)) throw new Error("a device is named by its absolute path");
   checkPathGlob(glob);
 }
 
-function conditionErrors(conditions: Conditions, under?: RuleError): RuleError[] {
-  const faults: RuleError[] = [];
+function conditionErrors(conditions: Conditions, enclosing?: RuleError): RuleError[] {
+  const errors: RuleError[] = [];
   const check = (key: string, values: readonly string[], test: (value: string) => unknown, fix: string): void => {
     for (const [index, value] of values.entries()) {
       try {
@@ -83,11 +83,11 @@ function conditionErrors(conditions: Conditions, under?: RuleError): RuleError[]
       } catch (error) {
         if (isRe2LoadFailure(error)) throw error;
         const message = `${JSON.stringify(value)} in ${key} is not valid: ${messageOf(error)}. ${fix}`;
-        faults.push(under ? { ...under, message } : { key, index, message });
+        errors.push(enclosing ? { ...enclosing, message } : { key, index, message });
       }
     }
   };
-  const escapeIt = "Mend it, or put a backslash before a character that is meant literally.";
+  const escapeIt = "Fix it, or put a backslash before a character that is meant literally.";
   for (const key of WORD_KEYS) check(key, listOf(conditions[key]), checkWordGlob, escapeIt);
   const values = Object.values(conditions.arguments ?? {}).flatMap((globs) => listOf(globs).map(String));
   check("arguments", values, checkWordGlob, escapeIt);
@@ -99,10 +99,10 @@ function conditionErrors(conditions: Conditions, under?: RuleError): RuleError[]
     check(key, listOf(conditions[key]), compileRe2, "Patterns are RE2, with no lookaround or backreference.");
   }
   if (CONDITION_KEYS.every((key) => conditions[key] === undefined)) {
-    const message = `${under ? "This unless" : "The rule"} has no condition, so it would match everything. Add one, such as program or tool.`;
-    faults.push({ ...(under ?? { key: "id" }), message });
+    const message = `${enclosing ? "This unless" : "The rule"} has no condition, so it would match everything. Add one, such as program or tool.`;
+    errors.push({ ...(enclosing ?? { key: "id" }), message });
   }
-  return faults;
+  return errors;
 }
 
 function exampleTerminal({ device, via }: Conditions): Remote | undefined {
@@ -116,16 +116,10 @@ function matches({ tool, principal, unconfined, ...rule }: RuleDefinition, comma
   // No example can name the host of its terminal.
   if (remote) rule.host = undefined;
   const { steps, places } = analyzeRequest({ kind: "run", tool: "terminal_run", command, remote }, EXAMPLE_FACTS);
-  const caller = {
-    tool: "terminal_run",
-    principal: "",
-    unconfined: false,
-    places,
-    remote,
-    isOnDevice: () => !!rule.device,
-  };
-  const least = rule.decision === "allow" ? MAYBE : NO;
-  return steps.some((step) => matchRule(rule, true, step, caller).truth > least);
+  const isOnDevice = (): boolean => !!rule.device;
+  const context = { tool: "terminal_run", principal: "", unconfined: false, places, remote, isOnDevice };
+  const threshold = rule.decision === "allow" ? MAYBE : NO;
+  return steps.some((step) => matchRule(rule, true, step, context).truth > threshold);
 }
 
 function exampleErrors(definition: RuleDefinition, key: "match" | "no_match"): RuleError[] {
@@ -148,18 +142,18 @@ function exampleErrors(definition: RuleDefinition, key: "match" | "no_match"): R
 function annotationErrors({ decision, annotation, unless }: RuleDefinition): RuleError[] {
   const isExcepted = listOf(unless).some((conditions) => conditions.annotation !== undefined);
   if (!(decision === "allow" ? annotation : isExcepted)) return [];
-  const message = "An annotation is the server's own word, and can only make a verdict stricter. Name the tools.";
+  const message = "An annotation comes from the server, and can only make a verdict stricter. Name the tools.";
   return [{ key: decision === "allow" ? "annotation" : "unless", message }];
 }
 
 /** The errors that the schema cannot find. Examples are checked only if the conditions are valid. */
 export function ruleErrors(definition: RuleDefinition): RuleError[] {
-  const faults = [
+  const errors = [
     ...conditionErrors(definition),
     ...annotationErrors(definition),
     ...listOf(definition.unless).flatMap((unless, index) =>
       conditionErrors(unless, { key: "unless", index, message: "" }),
     ),
   ];
-  return faults.length > 0 ? faults : [...exampleErrors(definition, "match"), ...exampleErrors(definition, "no_match")];
+  return errors.length > 0 ? errors : [...exampleErrors(definition, "match"), ...exampleErrors(definition, "no_match")];
 }

@@ -5,7 +5,7 @@ import { ANNOTATIONS } from "../request.js";
 const ACCESSES = ["read", "write", "delete", "name"] as const;
 export type Access = (typeof ACCESSES)[number];
 
-export const PLACES = [
+const PLACES = [
   "workspace",
   "disposable",
   "scratch",
@@ -20,9 +20,9 @@ export const PLACES = [
 export type PathPlace = (typeof PLACES)[number];
 
 const word = z.string().min(1);
-export const oneOrMore = <T extends z.ZodType>(item: T): z.ZodUnion<readonly [T, z.ZodArray<T>]> =>
+const oneOrMore = <T extends z.ZodType>(item: T): z.ZodUnion<readonly [T, z.ZodArray<T>]> =>
   z.union([item, z.array(item).min(1)]);
-const words = oneOrMore(word);
+export const words = oneOrMore(word);
 export const quorum = z.int().min(1).max(20);
 const count = z.number().int().min(0);
 
@@ -69,19 +69,19 @@ const conditions = {
   script: words
     .optional()
     .describe("Regular expressions (RE2), one of which is found in each piece of code that the command is given."),
-  path: pathSchema.optional().describe("One path of the command meets all of these."),
+  path: pathSchema.optional().describe("One path of the command matches all of these."),
   env: words.optional().describe('A variable is set for the command: "NAME" or "NAME=VALUE", both globs.'),
   downloaded: z.boolean().optional().describe("The command runs code that a downloader fetched in the same line."),
   remote: z.boolean().optional().describe("The command runs on another host or in a container."),
   host: words.optional().describe("Globs of the host or container that the command runs on."),
-  device: words.optional().describe("Globs of the path of the terminal's serial device, or of a link to it."),
+  device: words.optional().describe("Globs of the path of the terminal's serial device, or of a symlink to it."),
   via: words.optional().describe("Globs of a wrapper that starts the command, such as sudo, xargs or ssh."),
   tool: words.optional().describe("Globs of the MCP tool's name."),
   arguments: z
     .record(word, oneOrMore(z.union([z.string(), z.number(), z.boolean()])))
     .optional()
     .describe("For an upstream tool: globs of the value of each named argument."),
-  annotation: oneOrMore(z.enum(ANNOTATIONS)).optional().describe("The upstream server says this of its tool."),
+  annotation: oneOrMore(z.enum(ANNOTATIONS)).optional().describe("The upstream server annotates its tool with this."),
   judged_arguments: z
     .boolean()
     .optional()
@@ -99,7 +99,7 @@ export const ruleSchema = z.strictObject({
     .describe("The strictest matching rule wins. `allow` only lifts the ask-by-default of level high."),
   reason: word.describe("Why, in one sentence. The agent and the human both read it."),
   hint: word.optional().describe("What the agent could do instead."),
-  levels: z.array(z.enum(LEVELS)).min(1).optional().describe("The levels at which the rule holds. Default: all."),
+  levels: z.array(z.enum(LEVELS)).min(1).optional().describe("The levels at which the rule applies. Default: all."),
   loses: z
     .enum(["files", "changes", "untracked"])
     .optional()
@@ -118,5 +118,8 @@ export type RuleDefinition = z.infer<typeof ruleSchema>;
 export type NeedsDefinition = z.infer<typeof needsSchema>;
 export type Conditions = z.infer<typeof conditionsSchema>;
 export type PathCondition = z.infer<typeof pathSchema>;
+
+/** A rule's own conditions, followed by each of its `unless` exceptions. */
+export const conditionSetsOf = (rule: RuleDefinition): Conditions[] => [rule, ...listOf(rule.unless)];
 
 export const CONDITION_KEYS = Object.keys(conditions) as readonly (keyof Conditions)[];

@@ -1,8 +1,9 @@
+import { lastName } from "../../shell/word.js";
 import { alternativesOf, isPlainGlob } from "../../shell/word-glob.js";
 import type { Level } from "../levels.js";
 import { namesOfTool } from "../tool-names.js";
 import { addToGroup, NameIndex } from "./name-index.js";
-import { CONDITION_KEYS, listOf, type RuleDefinition } from "./rule-schema.js";
+import { CONDITION_KEYS, conditionSetsOf, listOf, type RuleDefinition } from "./rule-schema.js";
 
 export interface SourcedRule {
   readonly definition: RuleDefinition;
@@ -28,25 +29,28 @@ export interface RuleSet {
   onProgram(program: string): ProgramRules;
 }
 
-const CALL_KEYS: readonly string[] = ["tool", "principal", "unconfined", "arguments", "annotation", "judged_arguments"];
+const CALL_KEYS = ["tool", "principal", "unconfined", "arguments", "annotation", "judged_arguments"];
+
+export const hasPathCondition = ({ definition }: SourcedRule): boolean =>
+  conditionSetsOf(definition).some(({ path }) => path);
 
 const isCallRule = (rule: RuleDefinition): boolean =>
-  [rule, ...listOf(rule.unless)].every((conditions) =>
+  conditionSetsOf(rule).every((conditions) =>
     CONDITION_KEYS.every((key) => CALL_KEYS.includes(key) || conditions[key] === undefined),
   );
 
 function bySubcommand(rules: readonly SourcedRule[]): ProgramRules {
-  const filed = new Map<string, SourcedRule[]>();
+  const indexed = new Map<string, SourcedRule[]>();
   const others: SourcedRule[] = [];
   for (const rule of rules) {
     const firsts = listOf(rule.definition.subcommand)
       .flatMap(alternativesOf)
       .map((words) => words.trim().split(" ", 1)[0] ?? "");
     if (firsts.length > 0 && firsts.every(isPlainGlob))
-      for (const first of new Set(firsts)) addToGroup(filed, first, rule);
+      for (const first of new Set(firsts)) addToGroup(indexed, first, rule);
     else others.push(rule);
   }
-  return { bySubcommand: filed, others };
+  return { bySubcommand: indexed, others };
 }
 
 /** Only indexes the rules. Their globs and patterns are compiled on first use. */
@@ -58,11 +62,8 @@ export function compileRules(rules: readonly SourcedRule[], level: Level): RuleS
     const { tool = "*", program = "*" } = rule.definition;
     if (isCallRule(rule.definition)) calls.add(listOf(tool), rule);
     else {
-      const names = listOf(program).flatMap(alternativesOf);
-      programs.add(
-        names.map((name) => name.slice(name.lastIndexOf("/") + 1).toLowerCase()),
-        rule,
-      );
+      const names = listOf(program).flatMap((glob) => alternativesOf(glob.toLowerCase()).map(lastName));
+      programs.add(names, rule);
     }
   }
   return {

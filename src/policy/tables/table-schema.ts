@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { needsShape, oneOrMore } from "../rules/rule-schema.js";
+import { needsShape, words } from "../rules/rule-schema.js";
 
-const words = oneOrMore(z.string().min(1));
 const some = words.optional();
 const yes = z.boolean().optional();
 

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
 import { damagedFileError, shippedDocument, shippedFilesIn } from "../host/shipped-files.js";
+import type { PolicyDocument } from "../load/document.js";
 import { NameIndex } from "../rules/name-index.js";
 import { listOf } from "../rules/rule-schema.js";
 import type { Match } from "../verdict.js";
@@ -15,15 +16,7 @@ export type ProgramTables = Pick<Tables, Kind>;
 export type TableEntry<K extends Kind = Kind> = Tables[K][number];
 type BuiltInVerdict = Pick<Match, "id" | "reason" | "hint" | "source">;
 
-interface LoadedTables {
-  readonly programs: NameIndex<readonly [Kind, TableEntry], ProgramTables>;
-  readonly variables: NameIndex<Tables["variable"][number], Tables["variable"]>;
-  readonly built: NameIndex<true, boolean>;
-  readonly verdicts: Map<string, BuiltInVerdict>;
-}
-
 const TABLES_DIRECTORY = join(PACKAGE_ROOT, "policies/tables");
-let loaded: LoadedTables | undefined;
 
 const byKind = (found: readonly (readonly [Kind, TableEntry])[]): ProgramTables =>
   Object.fromEntries(
@@ -38,32 +31,33 @@ export function checkTables(): void {
   }
 }
 
-function load(): LoadedTables {
-  const all: LoadedTables = {
-    programs: new NameIndex(byKind),
-    variables: new NameIndex((found) => [...found]),
-    built: new NameIndex((found) => found.length > 0),
-    verdicts: new Map(),
-  };
-  for (const file of shippedFilesIn(TABLES_DIRECTORY)) {
-    const document = shippedDocument(file);
-    const tables = document.value as Partial<Tables>;
-    for (const kind of KINDS) {
-      for (const entry of tables[kind] ?? []) {
-        const programs = listOf(entry.program).map((program) => program.toLowerCase());
-        all.programs.add(programs, [kind, entry]);
+class TableIndex {
+  readonly programs = new NameIndex(byKind);
+  readonly variables = new NameIndex((found: readonly Tables["variable"][number][]) => found);
+  readonly built = new NameIndex((found: readonly true[]) => found.length > 0);
+  readonly verdicts = new Map<string, BuiltInVerdict>();
+
+  constructor(documents: readonly PolicyDocument[]) {
+    for (const { value, at } of documents) {
+      const tables = value as Partial<Tables>;
+      for (const kind of KINDS) {
+        for (const entry of tables[kind] ?? []) {
+          const programs = listOf(entry.program).map((program) => program.toLowerCase());
+          this.programs.add(programs, [kind, entry]);
+        }
       }
+      for (const entry of tables.variable ?? []) this.variables.add(listOf(entry.name), entry);
+      for (const entry of tables.built ?? []) this.built.add(listOf(entry.name), true);
+      for (const [index, entry] of tables.verdict?.entries() ?? [])
+        this.verdicts.set(entry.id, { ...entry, source: at(["verdict", index, "id"]) });
     }
-    for (const entry of tables.variable ?? []) all.variables.add(listOf(entry.name), entry);
-    for (const entry of tables.built ?? []) all.built.add(listOf(entry.name), true);
-    for (const [index, entry] of tables.verdict?.entries() ?? [])
-      all.verdicts.set(entry.id, { ...entry, source: document.at(["verdict", index, "id"]) });
   }
-  return all;
 }
 
-function tables(): LoadedTables {
-  loaded ??= load();
+let loaded: TableIndex | undefined;
+
+function tables(): TableIndex {
+  loaded ??= new TableIndex(shippedFilesIn(TABLES_DIRECTORY).map(shippedDocument));
   return loaded;
 }
 
@@ -72,7 +66,7 @@ export const tablesFor = (program: string): ProgramTables => tables().programs.g
 export const variableContentKind = (name: string): Tables["variable"][number]["holds"] | undefined =>
   tables().variables.get(name)[0]?.holds;
 
-export const isNamedLikeOutput = (folder: string): boolean => tables().built.get(folder.toLowerCase());
+export const isNamedLikeOutput = (directory: string): boolean => tables().built.get(directory.toLowerCase());
 
 /** The reason and hint of a verdict that comes from the judge itself, not from a rule. */
 export function builtInVerdict(id: string): BuiltInVerdict {

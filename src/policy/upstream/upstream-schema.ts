@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { needsShape, oneOrMore } from "../rules/rule-schema.js";
+import { needsShape, words } from "../rules/rule-schema.js";
 
 /** No double underscore, so that `NAME__tool` splits one way only. */
 export const UPSTREAM_NAME = /^(?=.{1,32}$)[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*$/;
@@ -7,7 +7,6 @@ export const UPSTREAM_NAME_RULE = "A name has up to 32 letters, digits, dashes a
 export const UPSTREAM_SEPARATOR = "__";
 
 const text = z.string().min(1).max(4096);
-const words = oneOrMore(z.string().min(1));
 const { read, write, env, network, unconfined } = needsShape;
 
 export const upstreamSchema = z
@@ -22,8 +21,8 @@ export const upstreamSchema = z
     sampling: z.boolean().describe("It may ask the client's model."),
     elicitation: z.boolean().describe("It may put a form to the user."),
     start_seconds: z.int().min(1).max(3600).describe("How long it may take to start."),
-    call_seconds: z.int().min(1).max(86_400).describe("How long a call may go with neither answer nor progress."),
-    max_result_bytes: z.int().min(1024).max(64_000_000).describe("The largest message that is taken from it."),
+    call_seconds: z.int().min(1).max(86_400).describe("How long a call may take without an answer or progress."),
+    max_result_bytes: z.int().min(1024).max(64_000_000).describe("The largest message that is accepted from it."),
   })
   .partial();
 
@@ -43,11 +42,11 @@ export interface Upstream {
 
 export const argumentSchema = z.strictObject({
   tool: words.describe("Globs of an upstream tool's name."),
-  name: words.describe('The argument, or a way into it such as "files.path". Lists are looked into.'),
+  name: words.describe('The argument, or a dotted path such as "files.path". Lists are searched too.'),
   is: z
     .enum(["path", "read", "write", "delete", "shell", "sql"])
     .describe("A path, one that the tool reads, writes or deletes, a shell command, or SQL."),
-  relative_to: text.optional().describe("The folder from which a relative path sets out. Default: the workspace."),
+  relative_to: text.optional().describe("The folder where a relative path starts. Default: the workspace."),
   recursive: z.boolean().optional().describe("The tool also reads or writes all that is under the path."),
   program: text.optional().describe("For SQL: the client whose rules judge it. Default: psql."),
 });

@@ -84,10 +84,8 @@ function secretsInUrl(url: string): string[] {
   const [, login = "", path = "", query = ""] = /^[^/]*\/\/(?:([^/?#]*)@)?[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
   const values = query.split("&").flatMap((pair) => secretsUnder(...splitAt(pair, "=")));
   const pieces = path.split("/").filter((piece) => piece.length >= 16 && /\d/.test(piece));
-  return [login.slice(login.indexOf(":") + 1), ...values, ...pieces].flatMap((secret) => [
-    secret,
-    percentDecoded(secret),
-  ]);
+  const password = login.slice(login.indexOf(":") + 1);
+  return [password, ...values, ...pieces].flatMap((secret) => [secret, percentDecoded(secret)]);
 }
 
 function splitAt(text: string, mark: string): [string, string] {

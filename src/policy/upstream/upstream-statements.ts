@@ -1,23 +1,22 @@
 // Checks and merges `[upstream.NAME]` and `[[argument]]`.
+
 import type { Environment } from "../../common/locations.js";
-import { type KeyPath, quoted } from "../load/diagnostics.js";
+import { type Finding, quoted } from "../load/diagnostics.js";
 import type { PolicyFile } from "../load/file-schema.js";
 import { entriesFor } from "../load/file-settings.js";
 import type { PolicyText } from "../load/policy-text.js";
-import { ofKind, type Statement } from "../load/statement.js";
-import type { MergeAuthority } from "../merge/merge-settings.js";
+import { ofKind, type Statement, type StatementOf } from "../load/statement.js";
+import { type MergeAuthority, mayLoosen } from "../merge/merge-settings.js";
 import { checkWordGlob } from "../rules/rule-check.js";
 import { listOf } from "../rules/rule-schema.js";
 import { UPSTREAM_NAME, UPSTREAM_NAME_RULE, type UpstreamDefinition } from "./upstream-schema.js";
 import { literalSecretsOf, maskedDefinition, secretVariablesOf } from "./upstream-secrets.js";
 
-type Finding = readonly [path: KeyPath, message: string];
-
 const STDIO_KEYS = ["args", "cwd", "env", "needs"] as const;
 
 function urlError(url: string): string | undefined {
-  const isFine = url.startsWith("${") || (/^https?:\/\/\S+$/i.test(url) && (url.includes("${") || URL.canParse(url)));
-  return isFine ? undefined : "url must start with http:// or https://, and have no spaces.";
+  const isValid = url.startsWith("${") || (/^https?:\/\/\S+$/i.test(url) && (url.includes("${") || URL.canParse(url)));
+  return isValid ? undefined : "url must start with http:// or https://, and have no spaces.";
 }
 
 /** No message quotes a value, which may be a credential. */
@@ -26,14 +25,13 @@ function definitionFindings(definition: UpstreamDefinition): Finding[] {
   if ((command === undefined) === (url === undefined))
     return [[[], "An upstream has either a command or a url. Give one of them."]];
   const misplaced = url === undefined ? (headers ? ["headers"] : []) : STDIO_KEYS.filter((key) => key in definition);
-  const fault = url && urlError(url);
   const badNames = (key: string, table: object, pattern: RegExp): Finding[] =>
     Object.keys(table).flatMap((name): Finding[] =>
       pattern.test(name) ? [] : [[[key, name], `A name in ${key} has a character that it cannot have.`]],
     );
   return [
     ...misplaced.map((key): Finding => [[key], `${key} does not go with ${url ? "url" : "command"}. Remove it.`]),
-    ...(fault ? [[["url"], fault] as const] : []),
+    [["url"], url && urlError(url)],
     ...badNames("env", env, /^[^=\s\0]+$/),
     ...badNames("headers", headers ?? {}, /^[\w!#$%&'*+.^`|~-]+$/),
   ];
@@ -55,9 +53,7 @@ export function upstreamFindings({ upstream = {}, argument = [] }: PolicyFile): 
       : [[["upstream", name], `${quoted(name)} cannot name an upstream. ${UPSTREAM_NAME_RULE}`]],
   );
   const ofArguments = argument.flatMap(({ tool }, index) =>
-    listOf(tool)
-      .flatMap((glob) => globError(glob) ?? [])
-      .map((message): Finding => [["argument", index, "tool"], message]),
+    listOf(tool).map((glob): Finding => [["argument", index, "tool"], globError(glob)]),
   );
   return [...ofServers, ...ofArguments];
 }
@@ -68,22 +64,14 @@ export function upstreamFindings({ upstream = {}, argument = [] }: PolicyFile): 
  * hashing.
  */
 export function mergeUpstreams(statements: readonly Statement[], authority: MergeAuthority): Statement[] {
-  const counts = (statement: Statement): boolean => {
-    if (statement.layer === "system") return true;
-    const why = authority.locked ? "locked" : authority.isUntrusted(statement) && "untrusted";
-    if (why) authority.ignore(statement, why);
-    return !why;
-  };
-  const servers = new Map(
-    ofKind(statements, "upstream")
-      .filter(counts)
-      .map((server) => [server.name, server]),
-  );
+  const accepted = <Kind extends "upstream" | "argument">(kind: Kind): StatementOf<Kind>[] =>
+    ofKind(statements, kind).filter((statement) => mayLoosen(statement, authority));
+  const servers = new Map(accepted("upstream").map((server) => [server.name, server]));
   const shown = [...servers.values()].map(({ name, definition, source, layer }): Statement => {
     const value = Object.entries(maskedDefinition(definition)).map(([key, inner]) => `${key} ${plainText(inner)}`);
     return { kind: "setting", key: `upstream.${name}`, value: value.join(", "), source, layer };
   });
-  return [...servers.values(), ...shown, ...ofKind(statements, "argument").filter(counts)];
+  return [...servers.values(), ...shown, ...accepted("argument")];
 }
 
 const plainText = (value: unknown): string =>
@@ -97,10 +85,11 @@ export function credentialGuards(
 ): Statement[] {
   return ofKind(statements, "upstream").flatMap(({ definition, source }) => {
     const origin = { source, layer: "preset" } as const;
-    const holder = literalSecretsOf(definition).length > 0 && files.find(({ file }) => source.startsWith(`${file}:`));
+    const secretFile =
+      literalSecretsOf(definition).length > 0 && files.find(({ file }) => source.startsWith(`${file}:`));
     return [
       ...entriesFor("env.drop", Object.keys(secretVariablesOf(definition, env)), origin),
-      ...entriesFor("paths.hide", holder ? [holder.file, holder.realFile] : [], origin),
+      ...entriesFor("paths.hide", secretFile ? [secretFile.file, secretFile.realFile] : [], origin),
     ];
   });
 }

@@ -4,17 +4,8 @@ import { MAX_ABSENT_DIRECTORIES, MAX_NESTING, tooDeep } from "../limits.js";
 import { FETCHED, hasGap, isUnknown, SOME, UNKNOWN, unknownFrom, type Word } from "../word.js";
 import { printf } from "./printed-output.js";
 import { deeper, type Scope } from "./scope.js";
-import type { WalkContext } from "./shell-environment.js";
-import {
-  either,
-  inDirectories,
-  itemsOf,
-  merged,
-  type Outcome,
-  type State,
-  withoutVariables,
-  withVariable,
-} from "./state.js";
+import { either, type Outcome, type WalkContext } from "./shell-environment.js";
+import { inDirectories, itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
 
 interface BuiltinCall {
   readonly shell: WalkContext;
@@ -38,13 +29,10 @@ export const directoriesAfter = (cwds: readonly string[], target: string, budget
 ];
 
 /** The directories from which a `cd` to `target` is tracked. See MAX_ABSENT_DIRECTORIES. */
-function startsOf(
-  { shell: { environment: world, budget }, state: { cwds } }: BuiltinCall,
-  target: string,
-): readonly string[] {
-  if (cwds.length <= MAX_ABSENT_DIRECTORIES || world.hasCustomPathRules()) return cwds;
-  const isThere = (path: string): boolean => world.isFolder(path);
-  return cwds.map((cwd) => (isThere(cwd) || directoriesAfter([cwd], target, budget).some(isThere) ? cwd : UNKNOWN));
+function startsOf({ shell: { environment, budget }, state: { cwds } }: BuiltinCall, target: string): readonly string[] {
+  if (cwds.length <= MAX_ABSENT_DIRECTORIES || environment.hasCustomPathRules()) return cwds;
+  const exists = (path: string): boolean => environment.isDirectory(path);
+  return cwds.map((cwd) => (exists(cwd) || directoriesAfter([cwd], target, budget).some(exists) ? cwd : UNKNOWN));
 }
 
 function changeDirectory(call: BuiltinCall): Outcome {
@@ -52,10 +40,10 @@ function changeDirectory(call: BuiltinCall): Outcome {
   const [operand = itemsOf(state, "HOME")[0] ?? "", ...more] = operandsOf(args);
   const target = operand === "-" ? (itemsOf(state, "OLDPWD")[0] ?? UNKNOWN) : operand;
   const searched = state.variables.has("CDPATH") && !/^[./]/.test(target);
-  const lost = searched || more.length > 0 || (args.includes("-P") && target.includes(".."));
-  const cwds = lost ? [UNKNOWN] : directoriesAfter(startsOf(call, target), target, shell.budget);
+  const isUntrackable = searched || more.length > 0 || (args.includes("-P") && target.includes(".."));
+  const cwds = isUntrackable ? [UNKNOWN] : directoriesAfter(startsOf(call, target), target, shell.budget);
   for (const cwd of cwds) shell.budget.spend(2 * cwd.length);
-  const certain = !scope.host && cwds.every((cwd) => !hasGap(cwd) && shell.environment.isFolder(cwd));
+  const certain = !scope.host && cwds.every((cwd) => !hasGap(cwd) && shell.environment.isDirectory(cwd));
   return { ok: inDirectories(state, cwds), failed: certain ? undefined : state, output: "" };
 }
 
@@ -145,9 +133,9 @@ function set({ args, state }: BuiltinCall): Outcome {
 }
 
 const unknownCodeWhen =
-  (holds: (args: readonly string[]) => boolean) =>
+  (test: (args: readonly string[]) => boolean) =>
   ({ shell, args, state, scope }: BuiltinCall): Outcome => {
-    if (holds(args)) shell.environment.report("unknown-code", scope);
+    if (test(args)) shell.environment.report("unknown-code", scope);
     return either(state, UNKNOWN);
   };
 

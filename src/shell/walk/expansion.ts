@@ -1,12 +1,6 @@
 import { basename, dirname } from "node:path/posix";
-import {
-  forEachChild,
-  type ParameterExpansionPart,
-  parse,
-  type Word as Source,
-  type SyntaxNode,
-  type WordPart,
-} from "unbash";
+import type { ParameterExpansionPart, Word as Source, SyntaxNode, WordPart } from "unbash";
+import { forEachChild, parse } from "unbash";
 import { escapeGlob, outlineOf } from "../pathname-globs.js";
 import { hasGap, isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word } from "../word.js";
 import { braceChoices } from "./braces.js";
@@ -40,9 +34,9 @@ const ZSH_QUALIFIER = /^[^|]*?(e[^\w\s|.*-]|\+\w)/;
 /** Expands the words of one command, and walks the commands inside them. `${x:=y}` may change `state`. */
 export class Expansion {
   constructor(
-    private readonly context: WalkContext,
+    readonly context: WalkContext,
     public state: State,
-    private scope: Scope,
+    public scope: Scope,
   ) {}
 
   /** The arguments that one word becomes. */
@@ -121,12 +115,13 @@ export class Expansion {
       : [fixed(ZSH_EXPANSION.test(source.text) ? UNKNOWN : source.value)];
     const [prefix, name = "", user = ""] = TILDE.exec(source.text) ?? [];
     const first = pieces[0]?.text;
-    if (prefix && first?.startsWith(prefix)) pieces[0] = fixed(name + this.folderOf(user) + first.slice(prefix.length));
+    if (prefix && first?.startsWith(prefix))
+      pieces[0] = fixed(name + this.tildeDirectory(user) + first.slice(prefix.length));
     this.context.budget.spend(pieces.reduce((units, piece) => units + 8 + piece.text.length, 0));
     return pieces;
   }
 
-  private folderOf(user: string): string {
+  private tildeDirectory(user: string): string {
     const variable = user === "" ? "HOME" : user === "+" ? "PWD" : user === "-" ? "OLDPWD" : undefined;
     if (variable) return itemsOf(this.state, variable)[0] ?? "";
     const { home } = this.context.environment;

@@ -1,10 +1,10 @@
 import type { CompoundList, For, Select } from "unbash";
 import type { Budget } from "../budget.js";
-import { isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word } from "../word.js";
+import { isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word, wordsOf } from "../word.js";
 import { Expansion } from "./expansion.js";
 import type { Scope } from "./scope.js";
-import type { WalkContext } from "./shell-environment.js";
-import { differs, either, itemsOf, merged, type Outcome, type State, withVariable } from "./state.js";
+import { either, type Outcome, type WalkContext } from "./shell-environment.js";
+import { differs, itemsOf, merged, type State, withVariable } from "./state.js";
 
 /** Walks a loop that runs any number of times: once, then again with whatever changed marked unknown. */
 export function walkUntilStable(
@@ -52,14 +52,13 @@ function valuesOf(words: readonly Word[], rounds: number, budget: Budget): Value
   if (values.length <= 1 || !budget.exceeds("loopRounds", values.length * rounds, values.length)) return values;
   const texts = values.map(({ text }) => text);
   if (texts.every((text) => /^[\w\uFDD2][\w\uFDD2.-]*$/.test(text))) return [{ text: NAME }];
-  const inThisFolder = texts.every((text) => !isUnknown(text) && !/^[-/~]|(^|\/)\.[^/]/.test(text));
-  return [{ text: inThisFolder ? SOME : unknownFrom(texts.join("")) }];
+  const inThisDirectory = texts.every((text) => !isUnknown(text) && !/^[-/~]|(^|\/)\.[^/]/.test(text));
+  return [{ text: inThisDirectory ? SOME : unknownFrom(texts.join("")) }];
 }
 
 export function walkFor(node: For | Select, shell: WalkContext, before: State, scope: Scope): Outcome {
   const expansion = new Expansion(shell, before, scope);
-  const words =
-    node.wordlist?.flatMap((word) => expansion.words(word)) ?? itemsOf(before, "@").map((text) => ({ text }));
+  const words = node.wordlist?.flatMap((word) => expansion.words(word)) ?? wordsOf(itemsOf(before, "@"));
   const values = valuesOf(words, scope.rounds, shell.budget);
   if (values.length < words.length) shell.environment.mention(words, before, scope);
   const inner = { ...scope, rounds: scope.rounds * Math.max(1, values.length) };

@@ -24,8 +24,8 @@ function replaced(value: string, operator: string, glob: string, replacement: st
   const times = operator === "//" ? value.split(old).length : 1;
   if (budget.exceeds("replacedLength", times * replacement.length)) return unknownFrom(value);
   if (hasGap(old) || old === "" || replacement.includes("&")) {
-    const staysInFolder = value.includes(SOME) && !/^[/~]|\.\./.test(value) && /^[\w ,+-]*$/.test(replacement);
-    return staysInFolder ? SOME : unknownFrom(value);
+    const staysInDirectory = value.includes(SOME) && !/^[/~]|\.\./.test(value) && /^[\w ,+-]*$/.test(replacement);
+    return staysInDirectory ? SOME : unknownFrom(value);
   }
   if (operator === "/#") return value.startsWith(old) ? replacement + value.slice(old.length) : value;
   if (operator === "/%") return value.endsWith(old) ? value.slice(0, -old.length) + replacement : value;

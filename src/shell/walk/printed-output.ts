@@ -69,19 +69,16 @@ export function printedBy(program: string, args: readonly string[], state: State
       return echo(operands());
     case "which":
       return operands().reduce((text, name) => `${text}/usr/bin/${name}\n`, "");
-    case "date":
-      return `${
-        args
-          .find((arg) => arg.startsWith("+"))
-          ?.slice(1)
-          .replace(/%[-_^0:]*./g, NAME) ?? NAME
-      }\n`;
+    case "date": {
+      const format = args.find((arg) => arg.startsWith("+"))?.slice(1);
+      return `${format?.replace(/%[-_^0:]*./g, NAME) ?? NAME}\n`;
+    }
     case "mktemp": {
       const [template] = operands();
       const at = args.findIndex((arg) => /^(-\w*p|--tmpdir=)/.test(arg));
       if (at >= 0) {
-        const folder = args[at]?.replace(/^(-\w*?p|--tmpdir=)/, "") || args[at + 1];
-        return folder && !args.some((arg) => arg.includes("..")) ? `${folder}/tmp.${NAME}\n` : UNKNOWN;
+        const directory = args[at]?.replace(/^(-\w*?p|--tmpdir=)/, "") || args[at + 1];
+        return directory && !args.some((arg) => arg.includes("..")) ? `${directory}/tmp.${NAME}\n` : UNKNOWN;
       }
       const inTemporary = !template || args.some((arg) => /^(-\w*t|--tmpdir|--suffix)$/.test(arg));
       return `${inTemporary ? `/tmp/tmp.${NAME}` : template.replace(/X{3,}/, NAME)}\n`;

@@ -3,7 +3,7 @@ import type { Budget } from "../budget.js";
 import type { Globber } from "../pathname-globs.js";
 import type { Word } from "../word.js";
 import type { Scope } from "./scope.js";
-import type { Outcome, State } from "./state.js";
+import type { State } from "./state.js";
 
 export interface Redirect {
   readonly target: Word;
@@ -30,8 +30,8 @@ export type ShellDiagnostic =
 export interface ShellEnvironment {
   readonly home: string;
   /** Returns `[SOME]` for a directory that cannot be looked up, and so may contain any name. */
-  names(folder: string): readonly string[] | undefined;
-  isFolder(path: string): boolean;
+  names(directory: string): readonly string[] | undefined;
+  isDirectory(path: string): boolean;
   /** Whether a custom rule or path list could name a directory that does not exist yet. */
   hasCustomPathRules(): boolean;
   /** A file's content, if the line itself wrote it. */
@@ -41,8 +41,17 @@ export interface ShellEnvironment {
   assign(name: string, value: string, state: State, scope: Scope): void;
   /** Words that the shell itself uses, such as a loop's list. */
   mention(words: readonly Word[], state: State, scope: Scope): void;
-  report(concern: ShellDiagnostic, scope: Scope): void;
+  report(diagnostic: ShellDiagnostic, scope: Scope): void;
 }
+
+/** The states after success and after failure. An unreachable one, such as success after `exit`, is undefined. */
+export interface Outcome {
+  readonly ok: State | undefined;
+  readonly failed: State | undefined;
+  readonly output: string;
+}
+
+export const either = (state: State | undefined, output = ""): Outcome => ({ ok: state, failed: state, output });
 
 /** What expansions, builtins and loops need from the `ShellWalker`, which documents these methods. */
 export interface WalkContext {

@@ -8,9 +8,15 @@ import { Expansion } from "./expansion.js";
 import { walkFor, walkUntilStable } from "./loops.js";
 import { printedBy, unescaped } from "./printed-output.js";
 import { deeper, type Scope } from "./scope.js";
-import type { ShellEnvironment, SimpleCommand, WalkContext } from "./shell-environment.js";
+import {
+  either,
+  type Outcome,
+  type ShellEnvironment,
+  type SimpleCommand,
+  type WalkContext,
+} from "./shell-environment.js";
 import { redirected, walkSimpleCommand } from "./simple-command.js";
-import { either, itemsOf, merged, type Outcome, type State, withoutVariables, withVariable } from "./state.js";
+import { itemsOf, merged, type State, withoutVariables, withVariable } from "./state.js";
 
 type Node = Statement["command"] | Definition["body"];
 
@@ -28,7 +34,7 @@ export class ShellWalker implements WalkContext {
     readonly environment: ShellEnvironment,
     readonly budget: Budget,
   ) {
-    this.globber = new Globber((folder) => environment.names(folder), budget);
+    this.globber = new Globber((directory) => environment.names(directory), budget);
   }
 
   /** With `mayContinue`, text that stops in the middle of a statement is not an error. */
@@ -37,15 +43,15 @@ export class ShellWalker implements WalkContext {
     // An unknown value inside code may be any code.
     if (isUnknown(text)) this.environment.report("unknown-code", scope);
     const syntax = syntaxOf(text);
-    const { script, error: fault } = syntax;
+    const { script, error } = syntax;
     const unparsable = scope.nested ? "unparsable-code" : "unparsable";
-    if (fault === "invalid") this.environment.report(unparsable, scope);
-    else if (fault && !mayContinue) {
+    if (error === "invalid") this.environment.report(unparsable, scope);
+    else if (error && !mayContinue) {
       if (script.errors || !(scope.nested || endsOpenOnly(syntax, text))) this.environment.report(unparsable, scope);
       // bash keeps a trailing backslash, and zsh drops it.
       else if (text.endsWith("\\")) this.tentativeScript(text.slice(0, -1), state, scope);
     }
-    if (fault !== "incomplete" || !mayContinue) return this.list(script.commands, state, scope);
+    if (error !== "incomplete" || !mayContinue) return this.list(script.commands, state, scope);
     return this.list(script.commands, state, { ...scope, unfinished: true });
   }
 
@@ -136,18 +142,10 @@ export class ShellWalker implements WalkContext {
         return either(state);
       case "Redirected": {
         const here: Scope = scope.nested ? scope : { ...scope, span: [node.pos, node.end] };
-        const { redirects, scope: inner } = redirected(
-          node.redirects,
-          new Expansion(this, state, here),
-          this.environment,
-          here,
-        );
+        const { redirects, scope: inner } = redirected(node.redirects, new Expansion(this, state, here));
         const outcome = this.node(node.command, state, inner);
-        const output = this.environment.run(
-          { words: [], assignments: [], redirects, state, scope: inner },
-          outcome.output,
-        );
-        return { ...outcome, output };
+        const command = { words: [], assignments: [], redirects, state, scope: inner };
+        return { ...outcome, output: this.environment.run(command, outcome.output) };
       }
       case "Function":
         this.functions.set(node.name.value, node);

@@ -4,8 +4,8 @@ import { BUILTINS, directoriesAfter, EVALUATES_NAMES } from "./builtins.js";
 import { Expansion } from "./expansion.js";
 import { printedBy } from "./printed-output.js";
 import type { Scope } from "./scope.js";
-import type { Redirect, ShellEnvironment, WalkContext } from "./shell-environment.js";
-import { either, inDirectories, itemsOf, merged, type Outcome, type State, withVariable } from "./state.js";
+import { either, type Outcome, type Redirect, type WalkContext } from "./shell-environment.js";
+import { inDirectories, itemsOf, merged, type State, withVariable } from "./state.js";
 
 /** Assigning to an element of one of these arrays defines an alias, a function or a program's path. */
 const COMMAND_TABLES = /^(BASH_ALIASES|BASH_CMDS|[gs]?aliases|functions|commands)$/;
@@ -14,9 +14,8 @@ const COMMAND_TABLES = /^(BASH_ALIASES|BASH_CMDS|[gs]?aliases|functions|commands
 export function redirected(
   sources: readonly Redirection[],
   expansion: Expansion,
-  world: ShellEnvironment,
-  scope: Scope,
 ): { redirects: Redirect[]; scope: Scope } {
+  const { context, scope } = expansion;
   const redirects: Redirect[] = [];
   let stdin = scope.stdin;
   for (const source of sources) {
@@ -32,7 +31,7 @@ export function redirected(
       for (const target of expansion.words(source.target)) {
         if (operator.endsWith("&") && /^(\d+-?|-)$/.test(target.text)) continue;
         const reads = operator === "<" || operator === "<&";
-        if (reads && !number) stdin = world.contentOf(target, expansion.state);
+        if (reads && !number) stdin = context.environment.contentOf(target, expansion.state);
         redirects.push({ target, access: reads ? "read" : "write", takesOutput: !reads && (number ?? 1) === 1 });
       }
     }
@@ -78,7 +77,7 @@ function walkAsOtherShells(node: Command, shell: WalkContext, state: State, scop
 }
 
 export function walkSimpleCommand(node: Command, shell: WalkContext, before: State, outer: Scope): Outcome {
-  const { environment: world, budget } = shell;
+  const { environment, budget } = shell;
   const here: Scope = outer.nested ? outer : { ...outer, span: [node.pos, node.end] };
   const expansion = new Expansion(shell, before, here);
   const words = node.name ? expansion.words(node.name) : [];
@@ -89,7 +88,7 @@ export function walkSimpleCommand(node: Command, shell: WalkContext, before: Sta
       words.push({ text: `${arg.name}=${items.length === 1 ? items[0] : unknownFrom(items[0])}` });
     }
   }
-  const { redirects, scope } = redirected(node.redirects, expansion, world, here);
+  const { redirects, scope } = redirected(node.redirects, expansion);
   if (redirects.length > 0) walkAsOtherShells(node, shell, before, here);
 
   const unassigned = expansion.state;
@@ -99,14 +98,14 @@ export function walkSimpleCommand(node: Command, shell: WalkContext, before: Sta
     const items = itemsAssigned(source, expansion);
     const value = items.join("\n");
     budget.spend(48 + value.length);
-    world.assign(source.name, value, expansion.state, scope);
-    if (source.index && COMMAND_TABLES.test(source.name)) world.report("unknown-code", scope);
+    environment.assign(source.name, value, expansion.state, scope);
+    if (source.index && COMMAND_TABLES.test(source.name)) environment.report("unknown-code", scope);
     assignments.push([source.name, value]);
     expansion.state = withVariable(expansion.state, source.name, items);
   }
   const assigned = expansion.state;
   if (words.length === 0) {
-    if (redirects.length > 0) world.run({ words, assignments: [], redirects, state: assigned, scope }, "");
+    if (redirects.length > 0) environment.run({ words, assignments: [], redirects, state: assigned, scope }, "");
     // `$(<file)` prints the file.
     return either(assigned, redirects.some(({ access }) => access === "read") ? (scope.stdin ?? UNKNOWN) : "");
   }
@@ -121,13 +120,12 @@ export function walkSimpleCommand(node: Command, shell: WalkContext, before: Sta
     BUILTINS.get(program)?.({ shell, args, words: rest, state: assigned, scope });
   const printed =
     inShell?.output ?? printedBy(start > 0 && program === "-v" ? "which" : lastName(program), args, unassigned, budget);
-  const output = world.run({ words, assignments, redirects, state: unassigned, scope }, printed);
+  const output = environment.run({ words, assignments, redirects, state: unassigned, scope }, printed);
   // With `autocd`, a directory's name alone changes to it.
-  if (words.length === 1 && /(^|\/)\.\.$|\/$/.test(program))
-    return either(
-      merged(unassigned, inDirectories(unassigned, directoriesAfter(unassigned.cwds, program, budget))),
-      output,
-    );
+  if (words.length === 1 && /(^|\/)\.\.$|\/$/.test(program)) {
+    const changed = inDirectories(unassigned, directoriesAfter(unassigned.cwds, program, budget));
+    return either(merged(unassigned, changed), output);
+  }
   if (!inShell) return either(unassigned, output);
   // Whether `x=1 builtin` leaves x set depends on the shell.
   const settle = (state: State | undefined): State | undefined =>

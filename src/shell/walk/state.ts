@@ -96,12 +96,3 @@ export function merged(a: State | undefined, b: State | undefined): State | unde
 export const differs = (before: State, after: State): boolean =>
   !sameItems(before.cwds, after.cwds) ||
   [...before.variables].some(([name, { items }]) => !sameItems(items, itemsOf(after, name)));
-
-/** The states after success and after failure. An unreachable one, such as success after `exit`, is undefined. */
-export interface Outcome {
-  readonly ok: State | undefined;
-  readonly failed: State | undefined;
-  readonly output: string;
-}
-
-export const either = (state: State | undefined, output = ""): Outcome => ({ ok: state, failed: state, output });

@@ -32,7 +32,7 @@ test.each([
   ['paths.hide = [""]', 1, "cannot be empty"],
   ['[paths]\nhide = ["ok",\n"a[b"]', 3, "Missing closing"],
   ['paths.hide = ["$HOME/x"]', 1, "Variables are not expanded"],
-  ['paths.hide = ["~bob/x"]', 1, "the whole path for another"],
+  ['paths.hide = ["~bob/x"]', 1, "an absolute path for another"],
   ['paths.hide = ["!x"]', 1, "cannot be negated"],
   ['env.drop = ["A B"]', 1, "Write one variable's name"],
   ["version = 2", 1, "Upgrade ptygate."],
@@ -81,7 +81,7 @@ test("all faults of all files are told at once, in order, and a flood is cut", (
   const files = { [USER]: `${"\n".repeat(8)}a = 1\nlevel = 3`, [PROJECT]: "b = 1" };
   expect(faultOf(machine(files)).match(/^\S+/gm)).toEqual([`${USER}:9:`, `${USER}:10:`, `${PROJECT}:1:`]);
   const flood = Array.from({ length: 100 }, (_, index) => `key${index} = 1`).join("\n");
-  expect(faultOf(machine({ [USER]: flood }))).toMatch(/^(.*\n){25}75 more faults are not shown\.$/);
+  expect(faultOf(machine({ [USER]: flood }))).toMatch(/^(.*\n){25}75 more errors are not shown\.$/);
 });
 
 test("a fault cannot write to the terminal", () => {
@@ -143,8 +143,8 @@ test.each([
   ["a pipe", (file) => execFileSync("mkfifo", [file]), "Put a regular file in its place."],
   ["a device", (file) => symlinkSync("/dev/zero", file), "Put a regular file in its place."],
   ["a folder", (file) => mkdirSync(file), "Put a regular file in its place."],
-  ["a link to nothing", (file) => symlinkSync("gone", file), "a link to nothing"],
-  ["a link to itself", (file) => symlinkSync(file, file), "in a circle"],
+  ["a dangling symlink", (file) => symlinkSync("gone", file), "a dangling symlink"],
+  ["a link to itself", (file) => symlinkSync(file, file), "Symlink loop"],
   [
     "a gigabyte",
     (file, path) => {

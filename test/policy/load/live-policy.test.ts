@@ -55,7 +55,7 @@ describe.each([
     here.write({ "dotfiles/ptygate": rule("bb") });
     expect(ownRules(live.current())).toEqual(["deny bb"]);
     rmSync(here.path("dotfiles/ptygate"));
-    expect([ownRules(live.current()), live.error]).toEqual([["deny bb"], expect.stringContaining("link to nothing")]);
+    expect([ownRules(live.current()), live.error]).toEqual([["deny bb"], expect.stringContaining("dangling symlink")]);
     rmSync(here.path(USER));
     expect([ownRules(live.current()), live.error]).toEqual([[], undefined]);
   });

@@ -99,7 +99,7 @@ test.each([
   const live = startDaemon(here);
   remove(here);
   expectStrict(live.current());
-  expect(live.current().warnings).toContainEqual(expect.stringContaining("deny rule a was removed, and holds until"));
+  expect(live.current().warnings).toContainEqual(expect.stringContaining("deny rule a was removed, but applies until"));
   expectStrict(startDaemon(here).current());
   trust(here);
   expect(live.current()).toMatchObject({ level: "medium", warnings: [] });

@@ -104,6 +104,6 @@ test.each([
 
 test("the JSON Schema is current", async () => {
   await expect(`${JSON.stringify(policyJsonSchema(), null, 2)}\n`).toMatchFileSnapshot(
-    "../../policies/policy.schema.json",
+    "../../../policies/policy.schema.json",
   );
 });

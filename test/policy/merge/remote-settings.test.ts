@@ -85,7 +85,7 @@ test.each([
   ['approval.webhook = "ftp://a/hunter2"', "http://"],
   ["audit.rotate_bytes = 100", "at least 4096"],
   ['ssh.hosts = ["ssh://a"]', "Write HOST or USER@HOST"],
-  ['serial.devices = ["ttyUSB0"]', "whole path"],
+  ['serial.devices = ["ttyUSB0"]', "absolute path"],
   ['ssh.config = "$HOME/config"', "no variables"],
 ])("%s is refused", (line, fix) => {
   const fault = faultOf(machine({ [USER]: line }));

@@ -1,20 +1,20 @@
 import { join } from "node:path/posix";
-import { Budget } from "../shell/budget.js";
-import { LIMITS } from "../shell/limits.js";
-import { escapeGlob, Globber } from "../shell/pathname-globs.js";
-import { alternativesOf } from "../shell/word-glob.js";
-import type { Facts } from "./facts.js";
-import { coversHost } from "./host-entry.js";
-import { PathGlob } from "./paths/path-glob.js";
-import { SimulatedDisk } from "./paths/simulated-disk.js";
-import type { Remote } from "./request.js";
+import { Budget } from "../../shell/budget.js";
+import { LIMITS } from "../../shell/limits.js";
+import { escapeGlob, Globber } from "../../shell/pathname-globs.js";
+import { alternativesOf } from "../../shell/word-glob.js";
+import type { Facts } from "../facts.js";
+import { coversHost } from "../host-entry.js";
+import { PathGlob } from "../paths/path-glob.js";
+import { SimulatedDisk } from "../paths/simulated-disk.js";
+import type { Remote } from "../request.js";
 
 /** Whether `glob` matches the real path `device`, or a symlink to it. */
 export function coversDevice(glob: string, device: string, { files, home }: Facts): boolean {
   if (new PathGlob(glob, { home, workspace: "/" }, false).test(device)) return true;
   const disk = new SimulatedDisk(files);
   const budget = new Budget(LIMITS, 0, { isExact: true, summarizesNumbers: false });
-  const globber = new Globber((folder) => files.names(disk.resolve(folder) ?? folder), budget);
+  const globber = new Globber((directory) => files.names(disk.resolve(directory) ?? directory), budget);
   return alternativesOf(glob.startsWith("~/") ? join(escapeGlob(home), glob.slice(2)) : glob).some((one) =>
     globber.matches(one, []).paths.some((path) => disk.resolve(path) === device),
   );
