@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
 import { resolve } from "node:path";
+import { blobHash, parseIndexListing, SUBMODULE_MODE } from "../../common/git-index.js";
 import type { Environment } from "../../common/locations.js";
 import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
 import { childOf, type FileState, type Tally } from "./tally.js";
@@ -27,9 +27,6 @@ interface Index {
 
 const DIFF_ENTRY = /:\d+ \d+ (\w+) \w+ (\w)\0([^\0]*)\0/g;
 const TREE_ENTRY = /\d+ \w+ (\w+)\t([^\0]*)\0/g;
-/** If git ever prints its stat cache in another format, every file is hashed instead. */
-const INDEX_ENTRY =
-  /(\d{6}) (\w+) (\d)\t([^\0]*)\0(?: {2}ctime: (\d+):(\d+)\n {2}mtime: (\d+):(\d+)\n.*\n.*\n {2}size: (\d+)\tflags: 0\n)?/g;
 
 const chunk = Buffer.alloc(256 * 1024);
 
@@ -96,16 +93,17 @@ export class WorkTree {
       await this.tally.yieldIfDue();
     }
     const entries = new Map<string, IndexEntry>();
-    for (const [, mode, blob = "", stage, name = "", ...cached] of listed.matchAll(INDEX_ENTRY)) {
-      const ctimeMs = millisecondsOf(cached[0], cached[1]);
+    for (const entry of parseIndexListing(listed)) {
+      const { mode, blob, stage, path: name } = entry;
+      const ctimeMs = millisecondsOf(entry.ctime, entry.ctimeNs);
       // A file that changed in the clock tick in which the index was written may have changed again since.
-      const isTrusted = stage === "0" && ctimeMs < writtenMs;
+      const isTrusted = stage === "0" && entry.flags === "0" && ctimeMs < writtenMs;
       entries.set(childOf(this.root, name), {
         blob,
         committed: staged === undefined || differing.has(name) ? differing.get(name) : blob,
-        isSubmodule: mode === "160000",
-        size: isTrusted ? Number(cached[4]) : Number.NaN,
-        mtimeMs: millisecondsOf(cached[2], cached[3]),
+        isSubmodule: mode === SUBMODULE_MODE,
+        size: isTrusted ? Number(entry.size) : Number.NaN,
+        mtimeMs: millisecondsOf(entry.mtime, entry.mtimeNs),
         ctimeMs,
       });
       await this.tally.yieldIfDue();
@@ -126,16 +124,16 @@ export class WorkTree {
       entry?.size === state.size &&
       isSameTime(entry.mtimeMs, state.mtimeMs) &&
       isSameTime(entry.ctimeMs, state.ctimeMs);
-    const blob = isAsCached ? entry.blob : await this.#hashOf(path, state, known.length === 40 ? "sha1" : "sha256");
+    const blob = isAsCached ? entry.blob : await this.#hashOf(path, state, known);
     return blob !== undefined && blobs.includes(blob);
   }
 
   async #hashOf(
     path: string,
     { isSymlink, isRegular, size }: FileState,
-    algorithm: string,
+    sampleId: string,
   ): Promise<string | undefined> {
-    const hash = createHash(algorithm).update(`blob ${size}\0`);
+    const hash = blobHash(sampleId, size);
     let descriptor: number | undefined;
     try {
       if (isSymlink) return hash.update(readlinkSync(path, "buffer")).digest("hex");

@@ -33,15 +33,15 @@ const POLL_MS = 10;
 
 /** What has to happen around one run of git. */
 export interface GitReview {
-  /** Set if a human must agree first. */
+  /** Set if a human must approve first. */
   readonly question?: {
     readonly match: Match;
     /** The hooks, settings and variables that get the same access. */
     readonly agentSetup: readonly string[];
-    /** Changes with anything that the answer was about. */
+    /** Changes if anything that the approval covers changes. */
     readonly digest: string;
   };
-  /** Resolves to what undoes it, once git has ended. */
+  /** Resolves to the function that undoes it after git has exited. */
   prepare(): Promise<() => void>;
 }
 
@@ -62,9 +62,9 @@ function matchFor(files: readonly string[], top: string, includesHidden: boolean
   };
 }
 
-/** Keeps the sandbox of one terminal or upstream server from damaging a repository, and its protected paths protected. */
+/** For one terminal or upstream server: keeps its sandbox from damaging a repository, and git from unprotecting a path. */
 export class GitGuard {
-  /** By the first process of the terminal, or of a command that runs elsewhere. */
+  /** By the first process of the terminal, or of an elevated command. */
   readonly #sandboxes = new Map<number, LiveMounts>();
   readonly #running = new Map<ProcessStatus, { readonly undo: () => void; readonly accessEndsAt: number }>();
 
@@ -84,10 +84,10 @@ export class GitGuard {
     return this.#sandboxes.get(root);
   }
 
-  /** From now on, another sandbox's git pauses and repairs this one too. */
-  watch(root: number, setting: ExecutionProfile): void {
+  /** Registers a sandbox, so that an approved git in another one pauses and repairs it too. */
+  watch(root: number, profile: ExecutionProfile): void {
     const work = async (): Promise<void> => {
-      const mounts = this.#mountsOf(root, setting);
+      const mounts = this.#mountsOf(root, profile);
       const { thawed } = this.pipeline;
       if (thawed) await thawed;
       if (mounts) endAbandonedLift(mounts);
@@ -100,27 +100,27 @@ export class GitGuard {
     for (const mounts of this.#sandboxes.values()) mounts.repair();
   }
 
-  /** Throws likewise. */
-  beforeCommand(client: Client, root: number, setting: ExecutionProfile): void {
+  /** Throws as `repair` does. */
+  beforeCommand(client: Client, root: number, profile: ExecutionProfile): void {
     // A git that was suspended or left in the background must not keep a path open for later commands.
     this.cleanUpFinished(
       (git, accessEndsAt) =>
         performance.now() > accessEndsAt || (accessEndsAt < Infinity && processStatus(git.pid)?.state === "T"),
     );
-    const mounts = this.#mountsOf(root, setting);
+    const mounts = this.#mountsOf(root, profile);
     if (mounts?.mayBeOutdated) {
-      this.#adoptNewFiles(client, setting, mounts);
+      this.#adoptNewFiles(client, profile, mounts);
       mounts.mayBeOutdated = false;
     }
     mounts?.repair();
   }
 
-  #adoptNewFiles(client: Client, setting: ExecutionProfile, mounts: LiveMounts): void {
-    const newer = !setting.placement && this.confiner.profileFor(client).confinement;
+  #adoptNewFiles(client: Client, profile: ExecutionProfile, mounts: LiveMounts): void {
+    const newer = !profile.placement && this.confiner.profileFor(client).confinement;
     if (newer) mounts.adopt(newer.zones);
   }
 
-  /** Cleans up after each run of git that has ended. */
+  /** Cleans up after each run of git that has exited. */
   cleanUpFinished(isCutShort?: (git: ProcessStatus, accessEndsAt: number) => boolean): void {
     for (const [git, { undo, accessEndsAt }] of this.#running) {
       if (isStillRunning(git) && !isCutShort?.(git, accessEndsAt)) continue;
@@ -136,27 +136,35 @@ export class GitGuard {
   /** Undefined, at once, for nearly every program. `parent` is the git that started this one for a part of its work. */
   review(
     client: Client,
-    start: HeldExec,
-    setting: ExecutionProfile,
+    exec: HeldExec,
+    profile: ExecutionProfile,
     parent?: readonly string[],
   ): Promise<GitReview | undefined> | undefined {
     this.cleanUpFinished();
-    const mounts = this.#mountsOf(start.root, setting);
-    const zones = setting.confinement?.zones;
-    // A copy of git that an agent could have made is given nothing.
-    if (!mounts || !zones || start.isTraced || !isGit(start)) return undefined;
-    const command = zones.accessAt(start.file) === "read" && parseGitCommand(start.argv, start.cwd);
+    const mounts = this.#mountsOf(exec.root, profile);
+    const zones = profile.confinement?.zones;
+    // A copy of git that an agent could have made gets no extra access.
+    if (!mounts || !zones || exec.isTraced || !isGit(exec)) return undefined;
+    const command = zones.accessAt(exec.file) === "read" && parseGitCommand(exec.argv, exec.cwd);
     if (!command) return undefined;
-    if (mayDropWorktrees(command)) return this.#reviewWorktrees(client, start, command, zones);
+    if (mayDropWorktrees(command)) {
+      return repositoryOf(client, exec.pid, command, zones).then(
+        (found) =>
+          found && { prepare: async () => lockUnreachableWorktrees(found.commonDir, command, exec.pid, zones) },
+      );
+    }
     const use = workTreeUseOf(command);
     if (use === "writes") for (const sandbox of this.#sandboxes.values()) sandbox.mayBeOutdated = true;
-    const above = parent && parseGitCommand(parent, start.cwd);
-    const isForeseen = above && workTreeUseOf(above) === "writes" && !command.location.length && isSameFolder(start);
-    const matters = mounts.protectedPaths.some(([, { access }]) => use === "writes" || (use && access === "hidden"));
-    return matters && !isForeseen ? this.#reviewFiles(client, start, command, { setting, mounts, zones }) : undefined;
+    const parentCommand = parent && parseGitCommand(parent, exec.cwd);
+    const isPredicted =
+      parentCommand && workTreeUseOf(parentCommand) === "writes" && !command.location.length && isSameDirectory(exec);
+    const isAffected = mounts.protectedPaths.some(([, { access }]) => use === "writes" || (use && access === "hidden"));
+    return isAffected && !isPredicted
+      ? this.#reviewFiles(client, exec, command, { profile, mounts, zones })
+      : undefined;
   }
 
-  /** Call before git is let go. */
+  /** Call before git is allowed to start. */
   async prepare(review: GitReview, { pid }: HeldExec): Promise<void> {
     const git = processStatus(pid);
     if (!git) return;
@@ -168,21 +176,11 @@ export class GitGuard {
     }, POLL_MS).unref();
   }
 
-  async #reviewWorktrees(
-    client: Client,
-    { pid }: HeldExec,
-    command: GitCommand,
-    zones: PathZones,
-  ): Promise<GitReview | undefined> {
-    const repository = await repositoryOf(client, pid, command, zones);
-    return repository && { prepare: async () => lockUnreachableWorktrees(repository.commonDir, command, pid, zones) };
-  }
-
   async #reviewFiles(
     client: Client,
     { pid }: HeldExec,
     command: GitCommand,
-    { setting, mounts, zones }: { setting: ExecutionProfile; mounts: LiveMounts; zones: PathZones },
+    { profile, mounts, zones }: { profile: ExecutionProfile; mounts: LiveMounts; zones: PathZones },
   ): Promise<GitReview | undefined> {
     const repository = await repositoryOf(client, pid, command, zones);
     if (!repository?.top) return undefined;
@@ -199,14 +197,11 @@ export class GitGuard {
 
     const touched = inTree.filter(([path]) => files.some((file) => isWithin(join(top, file), path)));
     const paths = touched.map(([path]) => path);
-    const agentSetup = this.#preparedFor(client, setting, pid, top);
+    const agentSetup = this.#agentSetupFor(client, profile, pid, top);
+    const includesHidden = touched.some((entry) => hidden.includes(entry));
     return {
       question: {
-        match: matchFor(
-          files,
-          top,
-          touched.some(([, { access }]) => access === "hidden"),
-        ),
+        match: matchFor(files, top, includesHidden),
         agentSetup,
         digest: digestOf([files, agentSetup, repository.inputs.toSorted()]),
       },
@@ -216,7 +211,7 @@ export class GitGuard {
           // Git may have moved one of them.
           for (const sandbox of LiveMounts.protecting(paths)) sandbox.mayBeOutdated = true;
           try {
-            this.#adoptNewFiles(client, setting, mounts);
+            this.#adoptNewFiles(client, profile, mounts);
           } finally {
             end();
           }
@@ -225,30 +220,25 @@ export class GitGuard {
     };
   }
 
-  #preparedFor(client: Client, setting: ExecutionProfile, pid: number, top: string): string[] {
-    const steering = Object.entries(processEnviron(pid) ?? {}).filter(([name]) =>
+  #agentSetupFor(client: Client, profile: ExecutionProfile, pid: number, top: string): string[] {
+    const influential = Object.entries(processEnviron(pid) ?? {}).filter(([name]) =>
       /^(?:GIT_|LD_|(?:PATH|HOME|XDG_CONFIG_HOME|EDITOR|VISUAL|SSH_ASKPASS|BASH_ENV)$)/.test(name),
     );
     // Every terminal is given that pager.
-    const variables = { start: { ...client.keptEnv, GIT_PAGER: "cat" }, now: Object.fromEntries(steering) };
-    return this.confiner.agentSetup(
-      client,
-      setting,
-      { kind: "run", tool: "terminal_run", command: "git" },
-      top,
-      variables,
-    );
+    const variables = { start: { ...client.keptEnv, GIT_PAGER: "cat" }, now: Object.fromEntries(influential) };
+    const request = { kind: "run", tool: "terminal_run", command: "git" } as const;
+    return this.confiner.agentSetup(client, profile, request, top, variables);
   }
 }
 
-/** Its `git-NAME` programs are the same file under other names. */
+/** Git's `git-NAME` programs are the same file under other names. */
 const isGit = ({ file, argv: [name = ""] }: HeldExec): boolean =>
   basename(file) === "git" || (basename(file) === basename(name) && basename(name).startsWith("git-"));
 
-/** Git starts itself in another folder for a submodule. */
-const isSameFolder = ({ pid, cwd }: HeldExec): boolean => processCwd(processStatus(pid)?.parent ?? 0) === cwd;
+/** Git starts itself in another directory for a submodule. */
+const isSameDirectory = ({ pid, cwd }: HeldExec): boolean => processCwd(processStatus(pid)?.parent ?? 0) === cwd;
 
-/** One in scratch has no protected paths, and the daemon sees something else there. */
+/** A repository in scratch has no protected paths, and the daemon sees other files at its path. */
 async function repositoryOf(
   { home }: Client,
   pid: number,

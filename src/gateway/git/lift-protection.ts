@@ -21,7 +21,7 @@ function openFilesOf(pid: number): { name: string; isWritable: boolean }[] {
   );
 }
 
-/** Those that the process would wait for: at the other end of a pipe, or its parent at that of a socket. */
+/** Tests whether `pid` would wait for a process: one at the other end of a pipe, or its parent if it has a socket. */
 function partnersOf(pid: number): (other: number) => boolean {
   const files = openFilesOf(pid);
   const pipes = files.filter(({ name }) => name.startsWith("pipe:"));
@@ -31,7 +31,7 @@ function partnersOf(pid: number): (other: number) => boolean {
   return (other) => other === parent || openFilesOf(other).some(isOtherEnd);
 }
 
-/** The programs of a sandbox that cannot be protected again must not go on. They all die with its first process. */
+/** The programs of a sandbox that cannot be protected again must not continue. They all die with its init process. */
 function protectOrKill({ init, account }: LiveMounts, protect: () => void): void {
   try {
     protect();
@@ -42,7 +42,7 @@ function protectOrKill({ init, account }: LiveMounts, protect: () => void): void
 }
 
 /**
- * Lets the held process `pid` change protected paths, and returns what protects them again. A mount holds for a whole
+ * Lets the held process `pid` change protected paths, and returns the function that protects them again. A mount applies to a whole
  * sandbox, and replacing its file drops it in every other, so their programs are paused meanwhile.
  */
 export async function liftProtection(
@@ -63,20 +63,20 @@ export async function liftProtection(
     trees,
     trees.map(({ parent }) => parent),
   );
-  const goOn = (isDue: (pid: number) => boolean = () => true): void => {
+  const resume = (isDue: (pid: number) => boolean = () => true): void => {
     const waiting = paused.filter(([other]) => isDue(other));
     const due = new Set(waiting);
     paused = paused.filter((one) => !due.has(one));
-    // They may be other users', and a freeze has passed over them as already stopped.
+    // They may be other users', and a freeze skips them as already stopped.
     const work = (): void => runAsUser(undefined, () => resumeProcesses(waiting));
     if (!thawed()?.then(work)) work();
   };
-  const timers = [setTimeout(() => goOn(partnersOf(pid)), PARTNERS_PAUSE_MS), setTimeout(goOn, MAX_PAUSE_MS)];
+  const timers = [setTimeout(() => resume(partnersOf(pid)), PARTNERS_PAUSE_MS), setTimeout(resume, MAX_PAUSE_MS)];
   const end = (): void => {
     timers.forEach(clearTimeout);
     for (const sandbox of new Set([mounts, ...LiveMounts.protecting(paths)]))
       protectOrKill(sandbox, () => (sandbox === mounts ? sandbox.restore(paths) : sandbox.repair()));
-    goOn();
+    resume();
   };
   try {
     mounts.lift(paths);

@@ -40,7 +40,7 @@ function unquoted(name: string): string {
   return Buffer.from(bytes, "latin1").toString();
 }
 
-/** Each name in a patch's headers, both whole and without its first `strip` folders. */
+/** Each name in a patch's headers, both in full and without its first `strip` components. */
 export function namesInPatch(patch: string, strip: number): string[] {
   const names = Array.from(patch.matchAll(HEADER), ([, name, other]) => unquoted(name ?? other ?? ""));
   return [...new Set(names)].flatMap((name) => [name, name.split("/").slice(strip).join("/")]);

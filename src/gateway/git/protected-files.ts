@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { closeSync, constants, fstatSync, lstatSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { openRegularFile } from "../../common/fs/regular-files.js";
+import { blobHash, type ListedEntry, parseIndexListing, SUBMODULE_MODE } from "../../common/git-index.js";
 import { tryOrUndefined } from "../../common/process/procfs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import type { Repository } from "./repository.js";
@@ -9,11 +9,8 @@ import type { Repository } from "./repository.js";
 /** Hashing blocks the daemon. Past this much, a file whose timestamp has changed counts as modified. */
 const MAX_HASHED_BYTES = 16 * 1024 * 1024;
 const NS = 1_000_000_000n;
-const NAMES = ["-r", "--name-only", "--no-renames", "--ignore-submodules"];
-const INDEX_ENTRY =
-  /(?<tag>\S) (?<mode>\d+) (?<id>\w+) \d\t(?<path>[^\0]+)\0 +ctime: (?<ctime>\d+):\d+\s+mtime: (?<mtime>\d+):(?<ns>\d+)\s+dev: \d+\s+ino: (?<ino>\d+)\s+uid: \d+\s+gid: \d+\s+size: (?<size>\d+)/g;
+const LIST_NAMES = ["-r", "--name-only", "--no-renames", "--ignore-submodules"];
 
-type IndexEntry = Record<"tag" | "mode" | "id" | "path" | "ctime" | "mtime" | "ns" | "ino" | "size", string>;
 export type Files = readonly string[];
 
 export const union = async (...lists: (Files | Promise<Files>)[]): Promise<Files> => (await Promise.all(lists)).flat();
@@ -23,9 +20,9 @@ export function intersection(files: Files, others: Files): Files {
   return files.filter((file) => kept.has(file));
 }
 
-/** What git knows of the files at or below a work tree's protected paths. All paths are from its top. */
+/** Git's view of the files at or below a work tree's protected paths. All paths are relative to its top. */
 export class ProtectedFiles {
-  #index: Promise<IndexEntry[]> | undefined;
+  #index: Promise<ListedEntry[]> | undefined;
   #hashedBytes = 0;
 
   constructor(
@@ -34,23 +31,25 @@ export class ProtectedFiles {
     private readonly hiddenRoots: Files,
   ) {}
 
-  /** Those that differ between two commits. */
+  /** The files that differ between two commits. */
   async between(from: string | undefined, to: string | undefined): Promise<Files> {
-    return from && to && from !== to ? this.repository.queryPaths(["diff-tree", ...NAMES, from, to], this.roots) : [];
+    return from && to && from !== to
+      ? this.repository.queryPaths(["diff-tree", ...LIST_NAMES, from, to], this.roots)
+      : [];
   }
 
-  /** Those in which the index differs from a commit. */
+  /** The files in which the index differs from a commit. */
   async stagedAgainst(commit: string | undefined): Promise<Files> {
-    return commit ? this.repository.queryPaths(["diff-index", "--cached", ...NAMES, commit], this.roots) : [];
+    return commit ? this.repository.queryPaths(["diff-index", "--cached", ...LIST_NAMES, commit], this.roots) : [];
   }
 
-  /** Those that any of these commits, or ranges of them, changes. */
+  /** The files that any of these commits, or ranges of them, changes. */
   async changedBy(revisions: Files, ...options: string[]): Promise<Files> {
     const input = `${revisions.filter((one) => /^[^-\n].*$/.test(one)).join("\n")}\n`;
     const commits = await this.repository.query(["rev-list", "--no-walk", ...options, "--stdin"], input);
     if (!commits) return [];
     this.repository.inputs.push(commits);
-    const args = ["diff-tree", "--stdin", "--root", "-m", "--no-commit-id", ...NAMES] as const;
+    const args = ["diff-tree", "--stdin", "--root", "-m", "--no-commit-id", ...LIST_NAMES] as const;
     return this.repository.queryPaths(args, this.roots, commits);
   }
 
@@ -62,35 +61,51 @@ export class ProtectedFiles {
     return (await this.#entries()).map(({ path }) => path);
   }
 
-  /** Tracked files that git in the sandbox takes for changed or deleted, whatever they hold. */
+  /** Tracked files that look changed or deleted to git in the sandbox, whatever their content. */
   async hidden(): Promise<Files> {
     if (this.hiddenRoots.length === 0) return [];
-    return (await this.#watched()).map(({ path }) => path).filter((path) => this.#isHidden(path));
+    return (await this.#checkedEntries()).map(({ path }) => path).filter((path) => this.#isHidden(path));
   }
 
-  /** Untracked files that git will see too, once the hidden folders that hold `files` are open. */
+  /** Untracked files that git will see too, once the hidden directories that contain `files` are opened. */
   untrackedBeside(files: Files, ...options: string[]): Promise<Files> {
     const roots = this.hiddenRoots.filter((root) => files.some((file) => isWithin(`/${file}`, `/${root}`)));
     return this.repository.queryPaths(["ls-files", "--others", ...options], roots);
   }
 
   async modified(): Promise<Files> {
-    return (await this.#watched()).filter((entry) => this.#isModified(entry)).map(({ path }) => path);
+    return (await this.#checkedEntries()).filter((entry) => this.#isModified(entry)).map(({ path }) => path);
+  }
+
+  uncommitted(): Promise<Files> {
+    return union(this.stagedAgainst("HEAD"), this.modified());
+  }
+
+  /** What a hard reset to `commit` rewrites. With no commit, it restores from the index. */
+  resetTo(commit: string | undefined): Promise<Files> {
+    return union(this.stagedAgainst(commit), this.stale());
+  }
+
+  async inStash(name = "0"): Promise<Files> {
+    const stash = await this.repository.resolve(/^\d+$/.test(name) ? `stash@{${name}}` : name);
+    return stash ? union(this.between(`${stash}^1`, stash), this.changedBy([`${stash}^3`])) : [];
   }
 
   /** A forced checkout also rewrites a file that has only been touched. */
   async stale(): Promise<Files> {
-    const isTouched = ({ path, ctime, mtime, ino }: IndexEntry): boolean => {
+    const isTouched = ({ path, ctime, mtime, ino }: ListedEntry): boolean => {
       const stats = this.#statsOf(path);
       return (
         !stats ||
         `${stats.ctimeNs / NS} ${stats.mtimeNs / NS} ${BigInt.asUintN(32, stats.ino)}` !== `${ctime} ${mtime} ${ino}`
       );
     };
-    return (await this.#watched()).filter((one) => isTouched(one) || this.#isModified(one)).map(({ path }) => path);
+    return (await this.#checkedEntries())
+      .filter((one) => isTouched(one) || this.#isModified(one))
+      .map(({ path }) => path);
   }
 
-  /** Those of `files` that the command's own pathspecs select. `options` tell ls-files where else to look. */
+  /** The `files` that the command's own pathspecs select. `options` make ls-files search beyond the index. */
   async matching(files: Files, pathspecs: Files | undefined, ...options: string[]): Promise<Files> {
     if (files.length === 0 || !pathspecs?.length) return files;
     const listed = await this.repository.query(["ls-files", "-z", "--full-name", ...options, "--", ...pathspecs]);
@@ -105,34 +120,34 @@ export class ProtectedFiles {
     return tryOrUndefined(() => lstatSync(join(this.repository.top, path), { bigint: true }));
   }
 
-  /** Without submodules, and the files that git has been told not to look at. */
-  async #watched(): Promise<IndexEntry[]> {
-    return (await this.#entries()).filter(({ tag, mode }) => /[HM]/.test(tag) && mode !== "160000");
+  /** Excludes submodules, and files marked assume-unchanged or skip-worktree. */
+  async #checkedEntries(): Promise<ListedEntry[]> {
+    return (await this.#entries()).filter(({ tag = "", mode }) => /[HM]/.test(tag) && mode !== SUBMODULE_MODE);
   }
 
-  #entries(): Promise<IndexEntry[]> {
+  #entries(): Promise<ListedEntry[]> {
     this.#index ??= this.repository
       .queryPaths(["ls-files", "-v", "--stage", "--debug"], this.roots)
-      .then((parts) => Array.from(parts.join("\0").matchAll(INDEX_ENTRY), ({ groups }) => groups as IndexEntry));
+      .then((parts) => [...parseIndexListing(parts.join("\0"))]);
     return this.#index;
   }
 
-  /** Git's own answer would run the repository's filters. */
-  #isModified({ path, id, mode, mtime, ns, size }: IndexEntry): boolean {
+  /** Asking git would run the repository's filters. */
+  #isModified({ path, blob, mode, mtime, mtimeNs, size }: ListedEntry): boolean {
     const stats = this.#statsOf(path);
     if (!stats || this.#isHidden(path)) return true;
     if (stats.isFile() && (mode === "100755") !== ((stats.mode & 0o100n) !== 0n)) return true;
-    if (stats.mtimeNs === BigInt(mtime) * NS + BigInt(ns) && stats.size === BigInt(size)) return false;
-    return tryOrUndefined(() => this.#blobId(path, id.length === 40 ? "sha1" : "sha256")) !== id;
+    if (`${stats.mtimeNs / NS} ${stats.mtimeNs % NS} ${stats.size}` === `${mtime} ${mtimeNs} ${size}`) return false;
+    return tryOrUndefined(() => this.#blobId(path, blob)) !== blob;
   }
 
-  #blobId(path: string, algorithm: string): string | undefined {
+  #blobId(path: string, sampleId: string): string | undefined {
     const descriptor = openRegularFile(join(this.repository.top, path), constants.O_RDONLY);
     try {
       this.#hashedBytes += fstatSync(descriptor).size;
       if (this.#hashedBytes > MAX_HASHED_BYTES) return undefined;
       const content = readFileSync(descriptor);
-      return createHash(algorithm).update(`blob ${content.length}\0`).update(content).digest("hex");
+      return blobHash(sampleId, content.length).update(content).digest("hex");
     } finally {
       closeSync(descriptor);
     }

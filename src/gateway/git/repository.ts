@@ -9,11 +9,11 @@ const LOCATING_VARIABLE = /^GIT_(?:DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|CEILING_D
 
 type Variables = Readonly<Record<string, string>>;
 
-/** None of these reads a file of the work tree, so none runs a filter, hook or other program of the repository's. */
+/** None of these reads a work tree file, so none runs a filter, hook or other program that the repository configures. */
 type Query =
   "rev-parse" | "rev-list" | "merge-base" | "for-each-ref" | "config" | "ls-files" | "diff-tree" | "diff-index";
 
-/** Undefined if git refuses. Throws if it does not answer. */
+/** Undefined if git fails. Throws if it times out. */
 async function run(cwd: string, env: Variables, args: readonly string[], input = ""): Promise<string | undefined> {
   const options = { cwd, env: { ...env, ...GIT_VARIABLES }, timeout: QUERY_TIMEOUT_MS, input };
   const { output, code } = await runChild("git", [...GIT_OPTIONS, ...args], options);
@@ -23,7 +23,7 @@ async function run(cwd: string, env: Variables, args: readonly string[], input =
 
 /** The repository that a held git command will work in, read from outside the sandbox. */
 export class Repository {
-  /** The commits and patches that the answers so far rest on. */
+  /** The commits and patches that the answers so far depend on. */
   readonly inputs: string[] = [];
 
   private constructor(
@@ -40,18 +40,18 @@ export class Repository {
     const env = { ...Object.fromEntries(locating), HOME: home };
     const ask = (...more: string[]): Promise<string | undefined> =>
       run(command.cwd, env, [...command.location, "rev-parse", "--path-format=absolute", ...more]);
-    const folders = ["--git-dir", "--git-common-dir"];
+    const directories = ["--git-dir", "--git-common-dir"];
     const [gitDir, commonDir, top = ""] =
-      ((await ask(...folders, "--show-toplevel")) ?? (await ask(...folders)))?.split("\n") ?? [];
+      ((await ask(...directories, "--show-toplevel")) ?? (await ask(...directories)))?.split("\n") ?? [];
     return gitDir && commonDir ? new Repository(command, env, gitDir, commonDir, top) : undefined;
   }
 
-  /** Runs in the command's directory, and reads paths as the command does. */
+  /** Runs in the command's directory, and resolves paths as the command does. */
   query(args: readonly [Query, ...string[]], input?: string): Promise<string | undefined> {
     return run(this.command.cwd, this.env, [...this.command.location, ...args], input);
   }
 
-  /** Takes and gives paths from the top of the work tree. */
+  /** Takes and returns paths relative to the top of the work tree. */
   async queryPaths(args: readonly [Query, ...string[]], paths: readonly string[], input?: string): Promise<string[]> {
     if (paths.length === 0) return [];
     const { GIT_INDEX_FILE, HOME = "" } = this.env;
@@ -83,7 +83,7 @@ export class Repository {
     return value !== undefined && !/(?:^|=)(?:false|no|off|0)$/i.test(value);
   }
 
-  /** A file in which git keeps the state of a rebase or the like. Empty if there is none. */
+  /** A file in which git keeps the state of a rebase, merge or similar operation. Empty if there is none. */
   state(name: string): string {
     return readTextOrEmpty(join(this.gitDir, name)).trim();
   }

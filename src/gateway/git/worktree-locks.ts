@@ -1,4 +1,4 @@
-// Git takes a worktree that the sandbox hides for one that was deleted, and unregisters it. Locking is git's own remedy.
+// Git treats a worktree that the sandbox hides as deleted, and unregisters it. `git worktree lock` prevents that.
 import { closeSync, constants, openSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { tryOrUndefined } from "../../common/process/procfs.js";
@@ -15,46 +15,46 @@ const users = new Map<string, number>();
 export const mayDropWorktrees = ({ subcommand, args }: GitCommand): boolean =>
   subcommand === "worktree" && args[0] !== "lock" && args[0] !== "unlock";
 
-/** Through a descriptor, since an agent can swap the folder for a symlink. */
-function withLockFile(folder: string, work: (file: string) => void): void {
-  const descriptor = openSync(folder, constants.O_RDONLY | constants.O_DIRECTORY);
+/** Through a descriptor, since an agent can swap the directory for a symlink. */
+function withLockFile(directory: string, work: (file: string) => void): void {
+  const descriptor = openSync(directory, constants.O_RDONLY | constants.O_DIRECTORY);
   try {
-    if (readlinkSync(`/proc/self/fd/${descriptor}`) === folder) work(`/proc/self/fd/${descriptor}/locked`);
+    if (readlinkSync(`/proc/self/fd/${descriptor}`) === directory) work(`/proc/self/fd/${descriptor}/locked`);
   } finally {
     closeSync(descriptor);
   }
 }
 
-function unlock(folder: string): void {
-  const left = (users.get(folder) ?? 1) - 1;
-  if (left > 0) users.set(folder, left);
+function unlock(directory: string): void {
+  const remaining = (users.get(directory) ?? 1) - 1;
+  if (remaining > 0) users.set(directory, remaining);
   else {
-    users.delete(folder);
-    tryOrUndefined(() => withLockFile(folder, (file) => readTextOrEmpty(file) === REASON && rmSync(file)));
+    users.delete(directory);
+    tryOrUndefined(() => withLockFile(directory, (file) => readTextOrEmpty(file) === REASON && rmSync(file)));
   }
 }
 
-/** Locks the worktrees that `command`, held as `pid`, cannot see or could only half remove. Returns what unlocks them. */
+/** Locks the worktrees that `command`, held as `pid`, cannot see or could remove only in part. Returns the unlock function. */
 export function lockUnreachableWorktrees(
   commonDir: string,
   command: GitCommand,
   pid: number,
   zones: PathZones,
 ): () => void {
-  const isUnreachable = (folder: string): boolean => {
-    const named = readTextOrEmpty(join(folder, "gitdir")).trim();
-    const link = resolve(folder, named);
-    if (!named || !statsOf(link) || zones.accessAt(folder) !== "write") return false;
-    const isReadOnly = zones.accessAt(dirname(link)) === "read";
-    return !statsOf(`/proc/${pid}/root${link}`) || (command.args[0] === "remove" && isReadOnly);
+  const isUnreachable = (directory: string): boolean => {
+    const named = readTextOrEmpty(join(directory, "gitdir")).trim();
+    const dotGit = resolve(directory, named);
+    if (!named || !statsOf(dotGit) || zones.accessAt(directory) !== "write") return false;
+    const isReadOnly = zones.accessAt(dirname(dotGit)) === "read";
+    return !statsOf(`/proc/${pid}/root${dotGit}`) || (command.args[0] === "remove" && isReadOnly);
   };
   const registry = join(commonDir, "worktrees");
-  const folders = namesIn(registry)
+  const directories = namesIn(registry)
     .map((name) => join(registry, name))
     .filter(isUnreachable);
-  for (const folder of folders) {
-    withLockFile(folder, (file) => statsOf(file) ?? writeFileSync(file, REASON, { flag: "wx" }));
-    users.set(folder, (users.get(folder) ?? 0) + 1);
+  for (const directory of directories) {
+    withLockFile(directory, (file) => statsOf(file) ?? writeFileSync(file, REASON, { flag: "wx" }));
+    users.set(directory, (users.get(directory) ?? 0) + 1);
   }
-  return () => folders.forEach(unlock);
+  return () => directories.forEach(unlock);
 }
