@@ -6,17 +6,17 @@ import type { SharedCounter } from "./shared-counter.js";
 
 export interface RateExcess {
   readonly error: GateError;
-  /** Whether it is the first of its minute. Recording the others would let a flood fill the log. */
+  /** Whether it is the first refusal of its minute. Recording the others would let a flood fill the log. */
   readonly first: boolean;
 }
 
 export class CallRateLimiter {
-  /** Where other hosts count too. This host counts all the same, so that its limits hold when that fails. */
+  /** The counter shared with other hosts. This host also counts locally, so that its limits apply when Redis fails. */
   shared: Pick<SharedCounter, "consume"> | undefined;
   // It only counts: a limit comes from the caller's policy, which may change within the minute.
   readonly #counter = new RateLimiterMemory({ points: Number.MAX_SAFE_INTEGER, duration: 60 });
 
-  /** Counts a call. The tool's limit comes first, so that calls it refuses leave the others their share. */
+  /** Counts a call. The tool's limit comes first, so that calls it refuses do not count against other tools. */
   async count(principal: string, tool: string, limits: Settings["limits"]): Promise<RateExcess | undefined> {
     for (const name of namesOfTool(tool)) {
       const limit = limits.tools[name];

@@ -15,7 +15,7 @@ const BYTES_PER_EXEC = 1024;
 const MAX_STEP_MS = 1000;
 /** A loop spends a moment between two waits, and counts as slowed throughout. */
 const SLOWED_FOR_MS = 2000;
-/** A tight loop takes minutes to use up the default burst, so humans are told once a command has used this much of it. */
+/** A tight loop takes minutes to use up the default burst, so humans are warned once a command has used this much of it. */
 const WARNING_SHARE = 0.1;
 
 const costOf = ({ cwd, argv }: Exec): number =>
@@ -33,7 +33,7 @@ export class ExecThrottle {
   readonly #waiting = new Map<Exec, () => void>();
   #timer: NodeJS.Timeout | undefined;
   #delayedAt: number | undefined;
-  #hasNews = false;
+  #hasUnreportedDelay = false;
   #usedBeforeCommand = 0;
   /** The share of the burst that was last given back for a new command. */
   #refund = 1;
@@ -63,7 +63,7 @@ export class ExecThrottle {
     };
     this.#waiting.set(exec, proceed);
     this.#delayedAt = performance.now();
-    this.#hasNews = true;
+    this.#hasUnreportedDelay = true;
     this.#schedule();
   }
 
@@ -76,15 +76,15 @@ export class ExecThrottle {
       this.#refund /= 2;
       this.#used = Math.min(this.#used, this.limits().exec_burst * (1 - this.#refund));
       this.#delayedAt = undefined;
-      this.#hasNews = false;
+      this.#hasUnreportedDelay = false;
     }
     this.#usedBeforeCommand = this.#used;
   }
 
-  /** What to tell the agent, if an exec has had to wait since it was last told. */
+  /** A warning for the agent, if an exec has had to wait since the last one. */
   takeWarning(): string | undefined {
-    if (!this.#hasNews && this.#waiting.size === 0) return undefined;
-    this.#hasNews = false;
+    if (!this.#hasUnreportedDelay && this.#waiting.size === 0) return undefined;
+    this.#hasUnreportedDelay = false;
     const { execs_per_minute, exec_burst } = this.limits();
     return (
       `Programs here are being slowed to ${execs_per_minute} starts a minute (limits.execs_per_minute), after a burst ` +

@@ -8,7 +8,7 @@ const ANSWER_MS = 250;
 const CONNECT_MS = 2000;
 const RETRY_MS = 1000;
 
-/** A message of Redis's may quote the password, so only its kind is told. */
+/** A Redis error may quote the password, so only its kind is reported. */
 function kindOf(error: unknown): string {
   const { name, message } = error as Error;
   const reply = name === "ReplyError" ? /^[A-Z]+/.exec(message)?.[0] : undefined;
@@ -19,13 +19,14 @@ function kindOf(error: unknown): string {
 export class SharedCounter {
   readonly #redis: Redis;
   readonly #limiter: RateLimiterRedis;
-  readonly #closing = new AbortController();
+  readonly #probeTimer: NodeJS.Timeout;
+  #isClosed = false;
   #isUp: boolean | undefined;
 
-  /** `onChange` hears why Redis is of no use, and nothing when it is again. */
+  /** `onChange` gets the reason when Redis becomes unusable, and undefined when it recovers. */
   constructor(
     url: string,
-    private readonly onChange: (fault: string | undefined) => void,
+    private readonly onChange: (reason: string | undefined) => void,
   ) {
     // The library uses TLS only for a scheme in lower case.
     this.#redis = new Redis(new URL(url).href, {
@@ -42,29 +43,29 @@ export class SharedCounter {
       duration: 60,
     });
     this.#redis
-      .on("error", (error) => this.#become(kindOf(error)))
-      .on("close", () => this.#become("the connection ended"))
-      .on("ready", () => void this.#tryOut());
-    const timer = setInterval(() => void this.#tryOut(), RETRY_MS).unref();
-    this.#closing.signal.addEventListener("abort", () => clearInterval(timer));
+      .on("error", (error) => this.#setStatus(kindOf(error)))
+      .on("close", () => this.#setStatus("the connection ended"))
+      .on("ready", () => void this.#probe());
+    this.#probeTimer = setInterval(() => void this.#probe(), RETRY_MS).unref();
   }
 
-  /** Nothing while Redis is of no use. */
+  /** Undefined while Redis is unusable. */
   async consume(key: string): Promise<RateLimiterRes | undefined> {
-    return this.#isUp ? runAsRoot(() => this.#ask(key)) : undefined;
+    return this.#isUp ? runAsRoot(() => this.#count(key)) : undefined;
   }
 
   close(): void {
-    this.#closing.abort();
+    this.#isClosed = true;
+    clearInterval(this.#probeTimer);
     this.#redis.disconnect();
   }
 
-  /** With a real count: a replica, or a user without the right, would still answer a ping. */
-  async #tryOut(): Promise<void> {
-    if (!this.#isUp && this.#redis.status === "ready" && (await this.#ask("trial"))) this.#become(undefined);
+  /** Uses a real count, since a replica or a user without permission would still answer a ping. */
+  async #probe(): Promise<void> {
+    if (!this.#isUp && this.#redis.status === "ready" && (await this.#count("trial"))) this.#setStatus(undefined);
   }
 
-  #ask(key: string): Promise<RateLimiterRes | undefined> {
+  #count(key: string): Promise<RateLimiterRes | undefined> {
     return new Promise<RateLimiterRes>((resolve, reject) => {
       // An answer that came while this process was busy is read before the immediate runs.
       const timer = setTimeout(() => setImmediate(reject, new Error("too slow")), ANSWER_MS);
@@ -72,12 +73,12 @@ export class SharedCounter {
         .consume(key)
         .then(resolve, reject)
         .finally(() => clearTimeout(timer));
-    }).catch((error) => void this.#become(kindOf(error)));
+    }).catch((error) => void this.#setStatus(kindOf(error)));
   }
 
-  #become(fault: string | undefined): void {
-    if (this.#isUp === !fault || this.#closing.signal.aborted) return;
-    this.#isUp = !fault;
-    this.onChange(fault);
+  #setStatus(reason: string | undefined): void {
+    if (this.#isUp === !reason || this.#isClosed) return;
+    this.#isUp = !reason;
+    this.onChange(reason);
   }
 }

@@ -1,4 +1,4 @@
-// The only entry to the MCP client library, which is loaded when the first server starts.
+// The only entry to the MCP client library. It is loaded when the first server starts.
 import {
   Client,
   type ClientContext,
@@ -20,39 +20,26 @@ import { StdioTransport } from "./stdio-transport.js";
 import type { UpstreamTransport } from "./transport.js";
 import {
   ConnectionError,
-  type CreateMessageRequest,
-  type ElicitRequest,
   LISTS,
+  type ListItems,
   type ListName,
-  type Prompt,
-  type Resource,
-  type Template,
-  type Tool,
+  type ServerRequest,
   type UpstreamOperation,
   type UpstreamReply,
   type UpstreamTarget,
 } from "./types.js";
 
-export type ServerRequest = CreateMessageRequest | ElicitRequest;
-
 export interface ConnectionOptions {
   readonly maxBytes: number;
   readonly sampling: boolean;
   readonly elicitation: boolean;
-  /** It speaks only a revision that has no `initialize`. */
+  /** The server supports only a protocol revision that has no `initialize`. */
   readonly isModern: boolean;
   onChanged(list: ListName): void;
-  onQuestion(question: ServerRequest, signal: AbortSignal): Promise<object>;
-  /** It asked for something that it may not. */
+  onServerRequest(request: ServerRequest, signal: AbortSignal): Promise<object>;
+  /** The server sent a request that the policy does not allow. */
   onRefused(method: string): void;
   onClosed(): void;
-}
-
-export interface ListItems {
-  readonly tools: Tool;
-  readonly resources: Resource;
-  readonly templates: Template;
-  readonly prompts: Prompt;
 }
 
 const LISTINGS = {
@@ -63,19 +50,19 @@ const LISTINGS = {
 } as const;
 
 const MAX_PAGES = 256;
-/** Each is judged at every listing, while all other clients wait. */
+/** Each item is judged at every listing, while all other clients wait. */
 const MAX_LISTED = 2000;
 const BAD_REQUEST = 400;
 
 /** One connection to one server. */
 export class UpstreamConnection {
-  readonly #wire: UpstreamTransport;
+  readonly #transport: UpstreamTransport;
   readonly #client: Client;
   readonly #maxBytes: number;
 
   constructor(target: UpstreamTarget, options: ConnectionOptions) {
-    const { maxBytes, sampling, elicitation, isModern, onChanged, onQuestion } = options;
-    this.#wire = "url" in target ? new HttpTransport(target, maxBytes) : new StdioTransport(target, maxBytes);
+    const { maxBytes, sampling, elicitation, isModern, onChanged, onServerRequest } = options;
+    this.#transport = "url" in target ? new HttpTransport(target, maxBytes) : new StdioTransport(target, maxBytes);
     const listeners = LISTS.map((list) => [
       list,
       { autoRefresh: false, debounceMs: 0, onChanged: () => onChanged(list) },
@@ -88,13 +75,13 @@ export class UpstreamConnection {
         listChanged: Object.fromEntries(listeners),
       },
     );
-    // Also from a server that did not say that it would send them.
+    // Also for a server that did not declare `listChanged`.
     for (const list of LISTS)
       client.setNotificationHandler(`notifications/${list}/list_changed`, () => onChanged(list));
-    const passOn = <Answer>(question: ServerRequest, { mcpReq }: ClientContext): Promise<Answer> =>
-      onQuestion(question, mcpReq.signal) as Promise<Answer>;
-    if (sampling) client.setRequestHandler("sampling/createMessage", passOn<CreateMessageResult>);
-    if (elicitation) client.setRequestHandler("elicitation/create", passOn<ElicitResult>);
+    const forward = <Answer>(request: ServerRequest, { mcpReq }: ClientContext): Promise<Answer> =>
+      onServerRequest(request, mcpReq.signal) as Promise<Answer>;
+    if (sampling) client.setRequestHandler("sampling/createMessage", forward<CreateMessageResult>);
+    if (elicitation) client.setRequestHandler("elicitation/create", forward<ElicitResult>);
     client.fallbackRequestHandler = async ({ method }) => {
       options.onRefused(method);
       throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "ptygate's policy does not let this server ask that.");
@@ -104,10 +91,10 @@ export class UpstreamConnection {
     this.#maxBytes = maxBytes;
   }
 
-  /** False if the server turned the handshake down, as one of a later revision does. */
+  /** False if the server declined the handshake, as a server of a later revision does. */
   async connect(signal: AbortSignal, mayDecline: boolean): Promise<boolean> {
     try {
-      await this.#client.connect(this.#wire, { signal, timeout: MAX_TIMER_MS });
+      await this.#client.connect(this.#transport, { signal, timeout: MAX_TIMER_MS });
       return true;
     } catch (error) {
       const isDeclined =
@@ -118,7 +105,7 @@ export class UpstreamConnection {
     }
   }
 
-  /** All pages of it. The library's own way would keep any amount. Tools past a limit are a fault, and the rest are left out. */
+  /** All pages, with limits that the SDK's own pagination lacks. Too many tools are an error, and other lists are cut. */
   async list<Name extends keyof ListItems>(name: Name, signal: AbortSignal): Promise<ListItems[Name][]> {
     const { capability, method, member } = LISTINGS[name];
     if (!this.#client.getServerCapabilities()?.[capability]) return [];
@@ -141,71 +128,69 @@ export class UpstreamConnection {
     return this.#client.getServerCapabilities()?.resources !== undefined;
   }
 
-  /** Sends it once. An error of the server's own is a reply. */
-  async send(errand: UpstreamOperation, tool: Tool | undefined, given: RequestOptions): Promise<UpstreamReply> {
+  /** Never retries. A JSON-RPC error from the server is returned as a reply. */
+  async send(operation: UpstreamOperation, given: RequestOptions): Promise<UpstreamReply> {
     try {
-      return await this.#send(errand, tool, { ...given, timeout: MAX_TIMER_MS });
+      return await this.#send(operation, { ...given, timeout: MAX_TIMER_MS });
     } catch (error) {
       if (!(error instanceof ProtocolError) || error.data instanceof ConnectionError) throw error;
       const { code, message, data } = error;
-      // That one would have the client open an address of the server's choice.
+      // This error would make the client open a URL of the server's choice.
       if (code !== ProtocolErrorCode.UrlElicitationRequired) return { kind: "error", value: { code, message, data } };
       const refusal = "The server wants the user to open a web page, which ptygate does not pass on.";
       return { kind: "error", value: { code: ProtocolErrorCode.InternalError, message: refusal } };
     }
   }
 
-  /** Only the members of a finished result go on, so that none can turn it into a question to the client. */
-  async #send(errand: UpstreamOperation, tool: Tool | undefined, options: RequestOptions): Promise<UpstreamReply> {
+  /** Passes on only the members of a finished result, so that the server cannot turn it into a request to the client. */
+  async #send(operation: UpstreamOperation, options: RequestOptions): Promise<UpstreamReply> {
     const client = this.#client;
-    if (errand.kind === "resource") {
-      const { contents, _meta } = await client.request(
-        { method: "resources/read", params: { uri: errand.uri } },
-        options,
-      );
-      return { kind: "resource", value: { contents, ...ownMeta(_meta) } };
+    if (operation.kind === "resource") {
+      const params = { uri: operation.uri };
+      const { contents, _meta } = await client.request({ method: "resources/read", params }, options);
+      return { kind: "resource", value: { contents, ...withoutReservedMeta(_meta) } };
     }
-    const { name } = errand;
-    if (errand.kind === "prompt") {
-      const { description, messages, _meta } = await client.getPrompt({ name, arguments: errand.arguments }, options);
-      return { kind: "prompt", value: { description, messages, ...ownMeta(_meta) } };
+    if (operation.kind === "prompt") {
+      const { kind: _kind, ...params } = operation;
+      const { description, messages, _meta } = await client.getPrompt(params, options);
+      return { kind: "prompt", value: { description, messages, ...withoutReservedMeta(_meta) } };
     }
-    // With a definition the library never repeats a call, and without its output schema it leaves the result to the agent's client.
-    const toolDefinition = { name, inputSchema: tool?.inputSchema ?? { type: "object" as const } };
-    const result = await client.callTool({ name, arguments: errand.arguments }, { ...options, toolDefinition });
-    const { content, structuredContent, isError, _meta } = result;
-    return { kind: "tool", value: { content, structuredContent, isError, ...ownMeta(_meta) } };
+    // Given a definition, the SDK never retries. Without the output schema, it leaves validation to the agent's client.
+    const toolDefinition = { name: operation.name, inputSchema: operation.inputSchema };
+    const params = { name: operation.name, arguments: operation.arguments };
+    const { content, structuredContent, isError, _meta } = await client.callTool(params, {
+      ...options,
+      toolDefinition,
+    });
+    return { kind: "tool", value: { content, structuredContent, isError, ...withoutReservedMeta(_meta) } };
   }
 
-  /** Why something failed, in a sentence. `isFatal`: the connection is of no more use. */
-  classifyError(error: unknown): { fault: ConnectionError; isFatal: boolean } {
-    const fatal = (fault: ConnectionError | string) => ({
-      fault: typeof fault === "string" ? new ConnectionError(fault) : fault,
-      isFatal: true,
-    });
-    if (this.#wire.closeReason) return fatal(this.#wire.closeReason);
-    if (error instanceof ConnectionError) return fatal(error);
+  /** Why something failed, in a sentence. `isFatal`: the connection is unusable. */
+  classifyError(error: unknown): { reason: ConnectionError; isFatal: boolean } {
+    const fatal = (message: string) => ({ reason: new ConnectionError(message), isFatal: true });
+    const known = this.#transport.closeReason ?? error;
+    if (known instanceof ConnectionError) return { reason: known, isFatal: true };
     if (error instanceof ProtocolError && error.data instanceof ConnectionError)
-      return { fault: error.data, isFatal: !error.data.isTooLarge };
+      return { reason: error.data, isFatal: !error.data.isTooLarge };
     if (error instanceof UnauthorizedError) return fatal("It refused the login. ptygate sends only its headers.");
     if (error instanceof SdkHttpError) return fatal(`It answered with HTTP status ${error.status}.`);
     if (error instanceof SdkError && error.code === SdkErrorCode.InvalidResult)
-      return { fault: new ConnectionError("Its answer is not valid MCP."), isFatal: false };
+      return { reason: new ConnectionError("Its answer is not valid MCP."), isFatal: false };
     const cause = error instanceof TypeError && error.cause;
     return fatal(cause ? `It cannot be reached: ${messageOf(cause)}.` : `${messageOf(error).replace(/\.$/, "")}.`);
   }
 
   strayOutput(mask: (text: string) => string): string {
-    return this.#wire.strayOutput(mask);
+    return this.#transport.strayOutput(mask);
   }
 
   async close(): Promise<void> {
-    if (this.#wire instanceof HttpTransport) await this.#wire.endSession();
-    await this.#wire.close();
+    if (this.#transport instanceof HttpTransport) await this.#transport.endSession();
+    await this.#transport.close();
   }
 }
 
-function ownMeta(meta: object | undefined): { _meta?: Record<string, unknown> } {
+function withoutReservedMeta(meta: object | undefined): { _meta?: Record<string, unknown> } {
   const own = Object.entries(meta ?? {}).filter(([key]) => !key.startsWith("io.modelcontextprotocol/"));
   return own.length > 0 ? { _meta: Object.fromEntries(own) } : {};
 }

@@ -9,12 +9,12 @@ import { errorResponse, type UpstreamTransport } from "./transport.js";
 import { ConnectionError, type HttpTarget, tooLarge } from "./types.js";
 
 const EVENT_END = /\n\r?\n|\r\r/g;
-const GOODBYE_MS = 500;
+const END_SESSION_MS = 500;
 /** Each answer to a server's request takes a connection of its own. */
-const MAX_ANSWERS_UNDER_WAY = 64;
+const MAX_ANSWERS_IN_FLIGHT = 64;
 
 /** Counts a body, or each event of a stream, and cuts it off at the limit. */
-function limited(response: Response, maxBytes: number, onExcess: () => void): Response {
+function sizeLimited(response: Response, maxBytes: number, onExcess: () => void): Response {
   const isStream = response.headers.get("content-type")?.startsWith("text/event-stream");
   let bytes = 0;
   let carried = "";
@@ -45,7 +45,7 @@ function withoutLogin({ url, headers }: HttpTarget): [URL, Record<string, string
 
 export class HttpTransport extends StreamableHTTPClientTransport implements UpstreamTransport {
   closeReason: ConnectionError | undefined;
-  #answersUnderWay = 0;
+  #answersInFlight = 0;
 
   constructor(target: HttpTarget, maxBytes: number) {
     const [url, headers] = withoutLogin(target);
@@ -53,14 +53,14 @@ export class HttpTransport extends StreamableHTTPClientTransport implements Upst
       requestInit: { headers },
       // The connection ends too, or the transport would resume the stream and be sent the same again.
       fetch: async (address, init) =>
-        limited(await fetch(address, init), maxBytes, () => {
+        sizeLimited(await fetch(address, init), maxBytes, () => {
           this.closeReason ??= tooLarge(maxBytes);
           void this.close();
         }),
     });
   }
 
-  /** A request whose stream breaks would otherwise wait for its timeout. One that has its answer ignores the failure. */
+  /** A request whose stream breaks would otherwise wait for its timeout. An answered request ignores the failure. */
   override send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if (!("method" in message)) return this.#answer(message, options);
     if (!("id" in message) || options?.onRequestStreamEnd) return super.send(message, options);
@@ -70,20 +70,17 @@ export class HttpTransport extends StreamableHTTPClientTransport implements Upst
   }
 
   async #answer(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
-    if (this.#answersUnderWay >= MAX_ANSWERS_UNDER_WAY) {
+    if (this.#answersInFlight >= MAX_ANSWERS_IN_FLIGHT) {
       this.closeReason ??= new ConnectionError("It sends requests faster than it takes their answers.");
       return this.close();
     }
-    this.#answersUnderWay++;
-    await super.send(message, options).finally(() => this.#answersUnderWay--);
+    this.#answersInFlight++;
+    await super.send(message, options).finally(() => this.#answersInFlight--);
   }
 
   /** Lets the server drop its session. */
   async endSession(): Promise<void> {
-    await waitAtMost(
-      GOODBYE_MS,
-      this.terminateSession().catch(() => undefined),
-    );
+    await waitAtMost(END_SESSION_MS, this.terminateSession()).catch(() => undefined);
   }
 
   strayOutput(): string {

@@ -38,7 +38,7 @@ export interface UpstreamReview extends Pick<Upstream, "name" | "source"> {
   readonly state: "unseen" | "seen" | "failed" | "unreadable";
   readonly fault?: string;
   readonly warning?: string;
-  /** Those that are as pinned. */
+  /** The tools that match their pins. */
   readonly tools: readonly string[];
   readonly changes: readonly ToolChange[];
 }
@@ -59,53 +59,48 @@ export class ToolPins {
     this.#offerFile = `${stem}.offer.json`;
   }
 
-  /** Undefined before the first sight of the server. */
+  /** Undefined until the server has first listed its tools. */
   pinned(): PinnedTool[] | undefined {
     const what = `The pinned tools in ${this.file} cannot be read.`;
     const next = "Restore it, or delete it to accept the tools as they next appear.";
     return pinsJson.read(this.file, { what, next })?.tools;
   }
 
-  /** Changes with the file. */
+  /** Changes whenever the pins file does. */
   stamp(): string | undefined {
     const stats = runAsRoot(() => tryOrUndefined(() => statSync(this.file)));
     return stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
   }
 
-  /** A tool that is away for now keeps its pin. */
+  /** A tool that is absent at present keeps its pin. */
   accept(tools: readonly PinnedTool[]): void {
     const all = new Map([...(this.pinned() ?? []), ...tools].map((tool) => [tool.name, tool]));
     pinsJson.write(this.file, { tools: [...all.values()] });
   }
 
-  /** It only informs people, so a damaged one counts as none. */
+  /** The offer only informs people, so a damaged file counts as absent. */
   offer(): Offer | undefined {
     return offerJson.tryRead(this.#offerFile);
   }
 
   review(declared: readonly ArgumentDeclaration[] = []): UpstreamReview {
     const { name, source } = this.upstream;
-    const about = { name, source, definition: maskedDefinition(this.upstream.definition) };
+    const server = { name, source, definition: maskedDefinition(this.upstream.definition) };
     try {
-      return { ...about, ...this.#compared(declared) };
+      return { ...server, ...this.#compared(declared) };
     } catch (error) {
-      return { ...about, state: "unreadable", fault: messageOf(error), tools: [], changes: [] };
+      return { ...server, state: "unreadable", fault: messageOf(error), tools: [], changes: [] };
     }
   }
 
-  #compared(
-    declared: readonly ArgumentDeclaration[],
-  ): Pick<UpstreamReview, "state" | "fault" | "warning" | "tools" | "changes"> {
+  #compared(declared: readonly ArgumentDeclaration[]): Omit<UpstreamReview, "name" | "source" | "definition"> {
     const [pinned, offer] = [this.pinned(), this.offer()];
     const changes = pinned ? changesBetween(pinned, offer?.tools ?? []) : [];
     const changed = new Set(changes.map(({ after }) => after.name));
     const tools = (offer?.tools ?? []).map(({ name }) => name).filter((name) => !changed.has(name));
     const state = !offer ? "unseen" : offer.fault ? "failed" : "seen";
-    const warning = joinSentences(
-      offer?.warning,
-      ...unmatchedArgumentWarnings(this.upstream.name, offer?.tools ?? [], declared),
-    );
-    return { state, fault: offer?.fault, warning, tools, changes };
+    const unmatched = unmatchedArgumentWarnings(this.upstream.name, offer?.tools ?? [], declared);
+    return { state, fault: offer?.fault, warning: joinSentences(offer?.warning, ...unmatched), tools, changes };
   }
 
   saveOffer(offer: Offer): void {
@@ -115,7 +110,7 @@ export class ToolPins {
 
 const asStored = <Value>(value: Value): Value => JSON.parse(JSON.stringify(value));
 
-/** All of a definition counts: a model reads titles too, and a lost annotation would spare a question. */
+/** The whole definition counts: a model reads titles too, and a dropped annotation could avoid an approval. */
 export function changesBetween(pinned: readonly PinnedTool[], offered: readonly PinnedTool[]): ToolChange[] {
   const known = new Map(pinned.map((tool) => [tool.name, tool]));
   return asStored(offered)

@@ -1,17 +1,17 @@
 import { GateError } from "../common/errors.js";
 
-/** Comparing, storing and sending a value all take a stack as deep as it is. */
+/** Comparing, storing and sending a value all recurse to its depth. */
 const MAX_DEPTH = 200;
 
 type Mask = (text: string) => string;
 
-const isBinary = (key: string, holder: object): boolean =>
-  (key === "blob" && "uri" in holder) || (key === "data" && "mimeType" in holder);
+const isBinary = (key: string, container: object): boolean =>
+  (key === "blob" && "uri" in container) || (key === "data" && "mimeType" in container);
 
-/** Long enough that by chance it holds what looks like a token, and a mask there would break it. */
+/** Long enough that by chance it contains what looks like a token, and a mask there would break it. */
 const isLongBase64 = (text: string): boolean => text.length > 4096 && !/[^A-Za-z0-9+/=]/.test(text);
 
-/** A file of secrets can be fetched as a picture. */
+/** A file of secrets can be fetched as an image. */
 function maskedBytes(text: string, mask: Mask): string {
   const base64 = isLongBase64(text) ? text : mask(text);
   const bytes = Buffer.from(base64, "base64").toString("latin1");

@@ -8,21 +8,21 @@ import { errorResponse, type UpstreamTransport } from "./transport.js";
 import { ConnectionError, type StdioTarget, tooLarge } from "./types.js";
 
 const NEWLINE = 10;
-/** Many servers print a banner. This much in a row is no banner, and costs the daemon its time. */
+/** Many servers print a banner. More than this in a row, in lines or multiples of the size limit, is a flood. */
 const MAX_GARBAGE = { lines: 1000, limits: 16 };
 /** Far more is kept than shown, so that a secret is masked before anything cuts it. */
-const REMARK_CHARS = { kept: 32_768, shown: 400 };
+const STRAY_CHARS = { kept: 32_768, shown: 400 };
 const EDGE_BYTES = 80;
 const ID_AT_EDGE = [
   /^\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+),\s*(?:"jsonrpc":\s*"2.0",\s*)?"(?:result|error)"/,
   /"id":\s*(\d+)\s*(?:,\s*"jsonrpc":\s*"2.0"\s*)?\}\s*$/,
 ];
-/** For a server to leave by itself once its input ends, and then for one that was asked to. */
+/** How long a server has to exit after its input ends, and after SIGTERM. */
 const GRACE_MS = { input: 300, signal: 2000 };
-/** A child of the server may hold its output open for good. */
+/** A child of the server may keep its output open indefinitely. */
 const DRAIN_MS = 200;
 
-/** A server's process. The SDK's own transport would hand it every terminal's descriptor, and knows no supervisor. */
+/** Runs a server's process. The SDK's transport would leak every terminal's descriptor to it, and has no supervisor. */
 export class StdioTransport implements UpstreamTransport {
   onmessage?: UpstreamTransport["onmessage"];
   onclose?: () => void;
@@ -44,20 +44,16 @@ export class StdioTransport implements UpstreamTransport {
   ) {}
 
   async start(): Promise<void> {
-    const { program, supervision, folder } = this.target;
-    this.#supervisor = supervision && (await Supervisor.prepare(program, folder, supervision));
+    const { program, supervision, directory } = this.target;
+    this.#supervisor = supervision && (await Supervisor.prepare(program, directory, supervision));
     if (this.#isClosed) return this.#supervisor?.close();
     const { argv, cwd, env } = this.#supervisor?.program ?? program;
-    const child = spawn(argv[0], argv.slice(1), {
-      cwd,
-      env,
-      detached: true,
-      stdio: childStdio("pipe", "pipe", "pipe"),
-    });
+    const stdio = childStdio("pipe", "pipe", "pipe");
+    const child = spawn(argv[0], argv.slice(1), { cwd, env, detached: true, stdio });
     this.#child = child;
     child.stdin?.on("error", () => undefined);
     child.stdout?.on("data", (chunk: Buffer) => this.#receive(chunk));
-    child.stderr?.setEncoding("utf8").on("data", (text: string) => this.#note(text));
+    child.stderr?.setEncoding("utf8").on("data", (text: string) => this.#noteStray(text));
     this.#ended = new Promise<string>((resolve) => {
       const exited = (): void => resolve(`It ended with ${child.signalCode ?? `code ${child.exitCode}`}.`);
       child.once("error", ({ message }) => resolve(`It could not be started: ${message}.`));
@@ -66,7 +62,7 @@ export class StdioTransport implements UpstreamTransport {
       this.#signal("SIGKILL");
       this.#supervisor?.close();
       for (const stream of child.stdio) stream?.destroy();
-      this.#hangUp(new ConnectionError(why));
+      this.#markClosed(new ConnectionError(why));
     });
   }
 
@@ -79,9 +75,9 @@ export class StdioTransport implements UpstreamTransport {
   }
 
   async close(): Promise<void> {
-    this.#hangUp();
+    this.#markClosed();
     this.#child?.stdin?.end();
-    // A supervisor ends its whole tree, politely and then firmly.
+    // A supervisor escalates to SIGKILL by itself, for its whole tree.
     const timers = [setTimeout(() => this.#signal("SIGTERM"), GRACE_MS.input)];
     if (!this.#supervisor) timers.push(setTimeout(() => this.#signal("SIGKILL"), GRACE_MS.signal));
     await this.#ended;
@@ -89,7 +85,7 @@ export class StdioTransport implements UpstreamTransport {
   }
 
   strayOutput(mask: (text: string) => string): string {
-    const text = mask(this.#printed).trim().replace(/\s+/g, " ").slice(-REMARK_CHARS.shown);
+    const text = mask(this.#printed).trim().replace(/\s+/g, " ").slice(-STRAY_CHARS.shown);
     return text && ` Outside the protocol it printed: "${printable(text)}"`;
   }
 
@@ -98,21 +94,21 @@ export class StdioTransport implements UpstreamTransport {
     if (pid) tryOrUndefined(() => process.kill(-pid, name));
   }
 
-  #hangUp(fault?: ConnectionError): void {
+  #markClosed(reason?: ConnectionError): void {
     if (this.#isClosed) return;
     this.#isClosed = true;
-    this.closeReason = fault;
+    this.closeReason = reason;
     this.onclose?.();
   }
 
-  #fail(fault: ConnectionError): void {
-    this.#hangUp(fault);
+  #fail(reason: ConnectionError): void {
+    this.#markClosed(reason);
     this.#child?.stdout?.destroy();
     void this.close();
   }
 
-  #note(text: string): void {
-    this.#printed = (this.#printed + text).slice(-REMARK_CHARS.kept);
+  #noteStray(text: string): void {
+    this.#printed = (this.#printed + text).slice(-STRAY_CHARS.kept);
   }
 
   #receive(chunk: Buffer): void {
@@ -141,18 +137,18 @@ export class StdioTransport implements UpstreamTransport {
     const [edges, line] = [this.#edges, Buffer.concat(this.#parts.splice(0)).toString()];
     this.#edges = undefined;
     this.#lineBytes = 0;
-    const message = edges ? undefined : messageIn(line);
-    if (edges) this.#refuse(edges);
+    const message = edges ? undefined : tryOrUndefined(() => deserializeMessage(line));
+    if (edges) this.#rejectOversized(edges);
     else if (message) {
       this.#garbage = { lines: 0, bytes: 0 };
       this.#deliver(message);
     } else {
       this.#garbage = { lines: this.#garbage.lines + 1, bytes: this.#garbage.bytes + line.length };
-      this.#note(`${line}\n`);
+      this.#noteStray(`${line}\n`);
     }
   }
 
-  /** The library throws on some, such as a stray answer that is nested too deeply to quote. */
+  /** The SDK throws on some messages, such as a stray answer that is nested too deeply to quote. */
   #deliver(message: JSONRPCMessage): void {
     try {
       this.onmessage?.(message);
@@ -161,18 +157,10 @@ export class StdioTransport implements UpstreamTransport {
     }
   }
 
-  /** Where its id can be seen, only that call fails, and the server keeps its state. */
-  #refuse(edges: readonly string[]): void {
+  /** If the message's id is visible, only that call fails, and the server keeps its state. */
+  #rejectOversized(edges: readonly string[]): void {
     const id = ID_AT_EDGE.map((pattern, at) => pattern.exec(edges[at] ?? "")?.[1]).find(Boolean);
     if (id === undefined) this.#fail(tooLarge(this.maxBytes));
     else this.onmessage?.(errorResponse(Number(id), tooLarge(this.maxBytes)));
-  }
-}
-
-function messageIn(line: string): JSONRPCMessage | undefined {
-  try {
-    return deserializeMessage(line);
-  } catch {
-    return undefined;
   }
 }

@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../common/errors.js";
 import { byExposedName, type Exposed } from "./exposed-names.js";
-import { changesBetween, type ToolPins } from "./pins.js";
+import { changesBetween, type Offer, type ToolPins } from "./pins.js";
 import type { Tool } from "./types.js";
 
 export interface CatalogListener {
   onPins(state: "pinned" | "withheld" | "released", tools: string[]): void;
-  /** The tools that may be used are others than before. */
+  /** The set of usable tools has changed. */
   onChanged(): void;
 }
 
 const TRUST_POLL_MS = 300;
 
-/** A server's tools, held against their pins. */
+/** A server's tools, checked against their pins. */
 export class ToolCatalog {
-  /** By the name that clients see, the withheld ones too. */
+  /** By the name that clients see, including the withheld ones. */
   tools = new Map<string, Exposed<Tool>>();
   /** Why none of them can be checked. */
   error: string | undefined;
@@ -40,7 +40,7 @@ export class ToolCatalog {
     this.#check();
   }
 
-  /** Looks at the pins again first, so that a tool works as soon as `trust` has returned. */
+  /** Rereads the pins first, so that a tool works as soon as `trust` has returned. */
   isWithheld({ name }: Tool): boolean {
     if (this.#withheld.has(name)) this.#recheck();
     return this.#withheld.has(name);
@@ -51,15 +51,15 @@ export class ToolCatalog {
   }
 
   /** For `ptygate upstream list`. */
-  recordError(fault: string): void {
-    this.#tryNote(() => ({ tools: [], withheld: [], ...this.pins.offer(), fault }));
+  recordError(message: string): void {
+    this.#trySaveOffer(() => ({ tools: [], withheld: [], ...this.pins.offer(), fault: message }));
   }
 
   close(): void {
     this.#watch(false);
   }
 
-  #changed(): string[] {
+  #changedTools(): string[] {
     const pinned = this.pins.pinned();
     if (pinned) return changesBetween(pinned, this.#offered).map(({ after }) => after.name);
     this.pins.accept(this.#offered);
@@ -75,7 +75,7 @@ export class ToolCatalog {
     const before = this.#withheld;
     this.#stamp = this.pins.stamp();
     try {
-      this.#withheld = new Set(this.#changed());
+      this.#withheld = new Set(this.#changedTools());
       this.error = undefined;
     } catch (error) {
       this.#withheld = new Set(namesOf(this.#offered));
@@ -86,7 +86,7 @@ export class ToolCatalog {
     const released = namesOf(this.#offered).filter((name) => before.has(name) && !this.#withheld.has(name));
     if (added.length > 0) this.listener.onPins("withheld", added);
     if (released.length > 0) this.listener.onPins("released", released);
-    this.#tryNote(() => ({ tools: [...this.#offered], withheld, fault: this.error }));
+    this.#trySaveOffer(() => ({ tools: [...this.#offered], withheld, fault: this.error }));
     this.#watch(withheld.length > 0);
     const shown = this.usable();
     if (isDeepStrictEqual(shown, this.#shown)) return;
@@ -94,11 +94,11 @@ export class ToolCatalog {
     this.listener.onChanged();
   }
 
-  #tryNote(offer: () => Parameters<ToolPins["saveOffer"]>[0]): void {
+  #trySaveOffer(offer: () => Offer): void {
     try {
       this.pins.saveOffer({ ...offer(), warning: this.warning });
     } catch {
-      // Without the note nothing can be trusted, so the gate stays as closed as it was.
+      // Without the saved offer no tool can be trusted, so withheld tools stay withheld.
     }
   }
 

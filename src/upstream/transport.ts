@@ -2,16 +2,16 @@ import type { JSONRPCMessage, RequestId, Transport } from "@modelcontextprotocol
 import { INTERNAL_ERROR } from "@modelcontextprotocol/client";
 import type { ConnectionError } from "./types.js";
 
-/** A transport that can say why it ended. */
+/** A transport that can say why it closed. */
 export interface UpstreamTransport extends Transport {
   readonly closeReason: ConnectionError | undefined;
   /** What else the server printed, for a message about its failure. */
   strayOutput(mask: (text: string) => string): string;
 }
 
-/** Fails one request in the server's place. No server can make such `data`, since its own comes from JSON. */
-export const errorResponse = (id: RequestId, fault: ConnectionError): JSONRPCMessage => ({
+/** Fails one request on the server's behalf. A server cannot forge this `data`, since its own is parsed from JSON. */
+export const errorResponse = (id: RequestId, reason: ConnectionError): JSONRPCMessage => ({
   jsonrpc: "2.0",
   id,
-  error: { code: INTERNAL_ERROR, message: fault.message, data: fault },
+  error: { code: INTERNAL_ERROR, message: reason.message, data: reason },
 });

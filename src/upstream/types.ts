@@ -19,7 +19,7 @@ export interface StdioTarget {
   readonly program: ProgramSpec;
   readonly supervision?: Supervision;
   /** For the supervisor's socket. */
-  readonly folder: string;
+  readonly directory: string;
 }
 
 export interface HttpTarget {
@@ -32,9 +32,22 @@ export type UpstreamTarget = StdioTarget | HttpTarget;
 export const LISTS = ["tools", "resources", "prompts"] as const;
 export type ListName = (typeof LISTS)[number];
 
-/** What is asked of a server, by the server's own names. */
+export interface ListItems {
+  readonly tools: Tool;
+  readonly resources: Resource;
+  readonly templates: Template;
+  readonly prompts: Prompt;
+}
+
+/** What a server may ask of the client. */
+export type ServerRequest = CreateMessageRequest | ElicitRequest;
+
+/** What is asked of a server, under the server's own names. */
 export type UpstreamOperation =
-  | { readonly kind: "tool"; readonly name: string; readonly arguments: Readonly<Record<string, unknown>> }
+  | ({ readonly kind: "tool"; readonly arguments: Readonly<Record<string, unknown>> } & Pick<
+      Tool,
+      "name" | "inputSchema"
+    >)
   | { readonly kind: "prompt"; readonly name: string; readonly arguments?: Readonly<Record<string, string>> }
   | { readonly kind: "resource"; readonly uri: string };
 
@@ -44,7 +57,7 @@ export type UpstreamReply =
   | { readonly kind: "resource"; readonly value: ReadResourceResult }
   | { readonly kind: "error"; readonly value: { code: number; message: string; data?: unknown } };
 
-/** Its message is a sentence about the server, and may quote what that printed. */
+/** Its message is a sentence about the server, and may quote its output. */
 export class ConnectionError extends Error {
   constructor(
     message: string,

@@ -9,15 +9,15 @@ interface Offered {
   readonly inputSchema?: unknown;
 }
 
-const firstStepOf = (name: string): string => foldedName(name).replace(/\..*/s, "");
+const firstSegmentOf = (name: string): string => foldedName(name).replace(/\..*/s, "");
 
 /** A tool that lists no arguments may take any. */
 function mayTake({ inputSchema }: Offered, name: string): boolean {
-  const listed = Object.keys((isTable(inputSchema) && inputSchema.properties) || {}).map(firstStepOf);
-  return listed.length === 0 || [...listed, "*"].includes(firstStepOf(name));
+  const listed = Object.keys((isTable(inputSchema) && inputSchema.properties) || {}).map(firstSegmentOf);
+  return listed.length === 0 || [...listed, "*"].includes(firstSegmentOf(name));
 }
 
-/** A warning for each declaration that names this server and fits none of its tools, wholly or in part, as after a slip of the pen. */
+/** A warning for each declaration that names this server and matches none of its tools, wholly or in part, as after a typo. */
 export const unmatchedArgumentWarnings = (
   server: string,
   tools: readonly Offered[],
@@ -26,13 +26,13 @@ export const unmatchedArgumentWarnings = (
   declared.flatMap((one) => {
     const [globs, names] = [listOf(one.tool), listOf(one.name)];
     if (tools.length === 0 || !globs.every((glob) => glob.startsWith(server + UPSTREAM_SEPARATOR))) return [];
-    const meant = [...byExposedName(server, tools)].filter(([name, { aliases }]) =>
+    const matching = [...byExposedName(server, tools)].filter(([name, { aliases }]) =>
       [name, ...aliases].some((spelling) => toolGlobOf(one).test(spelling)),
     );
-    const idle = names.filter((name) => !meant.some(([, { item }]) => mayTake(item, name)));
-    if (idle.length === 0) return [];
-    const quoted = idle.map((name) => JSON.stringify(name)).join(" or ");
-    const cause = meant.length > 0 ? `no such tool takes ${quoted}` : "the server has no such tool";
-    const effect = idle.length < names.length ? "less than it names" : "nothing";
+    const unmatched = names.filter((name) => !matching.some(([, { item }]) => mayTake(item, name)));
+    if (unmatched.length === 0) return [];
+    const quoted = unmatched.map((name) => JSON.stringify(name)).join(" or ");
+    const cause = matching.length > 0 ? `no such tool takes ${quoted}` : "the server has no such tool";
+    const effect = unmatched.length < names.length ? "less than it names" : "nothing";
     return `The [[argument]] for ${globs.join(", ")} judges ${effect}: ${cause}.`;
   });

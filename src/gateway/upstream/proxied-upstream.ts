@@ -8,12 +8,11 @@ import { printable } from "../../common/text/printable.js";
 import type { UpstreamCall } from "../../policy/request.js";
 import { UPSTREAM_SEPARATOR, type Upstream } from "../../policy/upstream/upstream-schema.js";
 import type { Redactor } from "../../redact/redactor.js";
-import type { ServerRequest } from "../../upstream/connection.js";
 import { rateWindow } from "../../upstream/pacing.js";
 import { ToolPins } from "../../upstream/pins.js";
 import { redactJson } from "../../upstream/redaction.js";
 import { ToolCatalog } from "../../upstream/tool-catalog.js";
-import type { ListName, UpstreamTarget } from "../../upstream/types.js";
+import type { ListName, ServerRequest, UpstreamTarget } from "../../upstream/types.js";
 import { UpstreamServer } from "../../upstream/upstream-server.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
@@ -92,7 +91,7 @@ export class ProxiedUpstream {
       startAdvice: () => (this.directory?.isOwn ? OWN_FOLDER_ADVICE : ""),
       onChanged,
       onEnded: (cause) => this.#note({ state: "ended", cause }),
-      onQuestion: (question, signal) => this.#ask(redactJson(question, mask), signal),
+      onServerRequest: (question, signal) => this.#ask(redactJson(question, mask), signal),
       onRefused: (method) => this.#refuse(ellipsize(mask(method), 80), "The policy does not let the server ask that."),
     });
     this.server = bindToUser(client.account, server);
@@ -145,7 +144,7 @@ export class ProxiedUpstream {
     const start = { call, tool: this.name + UPSTREAM_SEPARATOR };
     this.gate = isGated ? new UpstreamGate(this, this.parts, launch, start, isStarting) : undefined;
     const supervision = client.enforcement.isSupervised ? { gate: this.gate?.handler, confinement } : undefined;
-    return { program: launch.program, supervision, folder: seats.of(client.account).folder };
+    return { program: launch.program, supervision, directory: seats.of(client.account).folder };
   }
 
   #refuse(method: string, message: string): Error {

@@ -4,7 +4,7 @@ import type { ToolRequest } from "../../policy/request.js";
 import type { Allowed } from "../../policy/verdict.js";
 import type { Exposed } from "../../upstream/exposed-names.js";
 import { redactJson } from "../../upstream/redaction.js";
-import type { Tool, UpstreamOperation, UpstreamReply } from "../../upstream/types.js";
+import type { Progress, Tool, UpstreamOperation, UpstreamReply } from "../../upstream/types.js";
 import type { Client } from "../client.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { ActContext, Call, Plan } from "../pipeline/plan.js";
@@ -20,11 +20,11 @@ type Arguments = Readonly<Record<string, unknown>>;
 /** What is judged, and what is then sent. */
 interface PreparedRequest {
   readonly request: ToolRequest;
-  readonly errand: UpstreamOperation;
+  readonly operation: UpstreamOperation;
   readonly tool?: Tool;
 }
 
-/** Rules search them, and a human may have to read them. */
+/** Rules search the arguments, and a human may have to read them. */
 const MAX_ARGUMENT_BYTES = 4_000_000;
 const MAX_MESSAGE_CHARS = 500;
 
@@ -43,10 +43,15 @@ export class UpstreamCalls {
   ) {}
 
   tool(call: Call, server: string, args: Arguments): Promise<Result> {
-    return this.#submit(call, server, args, (fronted) => {
-      const found = trustedTool(fronted, call.tool);
-      const errand = { kind: "tool", name: found.item.name, arguments: args } as const;
-      return { request: toolRequest(fronted, call.tool, found, args), errand, tool: found.item };
+    return this.#submit(call, server, args, (proxied) => {
+      const found = trustedTool(proxied, call.tool);
+      const operation = {
+        kind: "tool",
+        name: found.item.name,
+        inputSchema: found.item.inputSchema,
+        arguments: args,
+      } as const;
+      return { request: toolRequest(proxied, call.tool, found, args), operation, tool: found.item };
     });
   }
 
@@ -60,27 +65,30 @@ export class UpstreamCalls {
     return this.#method(call, server, { kind: "resource", uri });
   }
 
-  #method(call: Call, server: string, errand: Exclude<UpstreamOperation, { kind: "tool" }>): Promise<Result> {
-    return this.#submit(call, server, errand, (fronted) => ({ request: methodRequest(fronted, errand), errand }));
+  #method(call: Call, server: string, operation: Exclude<UpstreamOperation, { kind: "tool" }>): Promise<Result> {
+    return this.#submit(call, server, operation, (proxied) => ({
+      request: methodRequest(proxied, operation),
+      operation,
+    }));
   }
 
   #find(client: Client, server: string): ProxiedUpstream {
-    const fronted = this.upstreams.of(client).get(server);
-    if (fronted) return fronted;
+    const proxied = this.upstreams.of(client).get(server);
+    if (proxied) return proxied;
     throw notOffered("server", server);
   }
 
   async #ready(client: Client, server: string): Promise<ProxiedUpstream> {
-    const fronted = this.#find(client, server);
-    await fronted.server.ready();
-    return fronted;
+    const proxied = this.#find(client, server);
+    await proxied.server.ready();
+    return proxied;
   }
 
   async #submit(
     call: Call,
     server: string,
     args: object,
-    orderFor: (fronted: ProxiedUpstream) => PreparedRequest,
+    prepare: (proxied: ProxiedUpstream) => PreparedRequest,
   ): Promise<Result> {
     const { client, signal, peer } = call;
     const bytes = Buffer.byteLength(JSON.stringify(args));
@@ -91,48 +99,42 @@ export class UpstreamCalls {
     await this.#ready(client, server);
     signal.throwIfAborted();
     return this.pipeline.submit(client, (): Plan<ToolRequest> => {
-      const fronted = this.#find(client, server);
+      const proxied = this.#find(client, server);
       // An approval is not spent on a server that is down.
-      fronted.server.assertRunning();
-      const order = orderFor(fronted);
-      const { placement, profile: setting, guarded } = fronted;
+      proxied.server.assertRunning();
+      const prepared = prepare(proxied);
+      const { placement, profile, guarded } = proxied;
       return {
         cwd: client.workspace,
-        requests: [order.request],
-        onlyReads: !order.tool || order.tool.annotations?.readOnlyHint === true,
-        upstream: { enforcement: placement.enforcement, zones: setting.confinement?.zones, guarded },
+        requests: [prepared.request],
+        onlyReads: !prepared.tool || prepared.tool.annotations?.readOnlyHint === true,
+        upstream: { enforcement: placement.enforcement, zones: profile.confinement?.zones, guarded },
         wait: { waitMs: 0, signal, peer },
         placementFor: () => placement,
-        act: (verdict, wait, acting) => this.#send(client, fronted, verdict, order, acting).waitForResult(wait),
+        act: (verdict, wait, context) => this.#send(client, proxied, verdict, prepared, context).waitForResult(wait),
       };
     });
   }
 
   #send(
     client: Client,
-    fronted: ProxiedUpstream,
+    proxied: ProxiedUpstream,
     verdict: Allowed<ToolRequest>,
-    { errand, tool }: PreparedRequest,
+    { operation }: PreparedRequest,
     { basis, recordOutcome }: ActContext,
   ): InFlightCall {
-    // As it is now: a policy that loses the server meanwhile no longer knows its credentials.
+    // Captured now, since a policy that drops the server during the call no longer masks its credentials.
     const mask = outputMaskOf(client.upstreamRedactor);
-    fronted.client = client;
+    proxied.client = client;
     return new InFlightCall(basis, client.mask, async (call) => {
-      fronted.calls.add(call);
+      proxied.calls.add(call);
       try {
-        fronted.gate?.beginCall(call);
-        const onProgress: Parameters<ProxiedUpstream["server"]["send"]>[3]["onProgress"] = ({
-          progress,
-          total,
-          message,
-        }) => call.peer?.progress({ progress, total, message: message && mask(message) });
-        const reply = redactJson(
-          await fronted.server.send(verdict, errand, tool, { stop: call.stop, onProgress }),
-          mask,
-        );
+        proxied.gate?.beginCall(call);
+        const onProgress = ({ progress, total, message }: Progress): void =>
+          call.peer?.progress({ progress, total, message: message && mask(message) });
+        const reply = redactJson(await proxied.server.send(verdict, operation, { stop: call.stop, onProgress }), mask);
         for (const block of reply.kind === "tool" ? reply.value.content : []) {
-          if (block.type === "resource_link") this.lists.noteLink(fronted, block.uri);
+          if (block.type === "resource_link") this.lists.noteLink(proxied, block.uri);
         }
         recordOutcome(outcomeOf(reply));
         return reply;
@@ -140,7 +142,7 @@ export class UpstreamCalls {
         recordOutcome({ status: "error", message: mask(messageOf(error)) });
         throw error;
       } finally {
-        fronted.calls.delete(call);
+        proxied.calls.delete(call);
         for (const approval of call.holds) this.pipeline.withdraw(approval);
       }
     });
