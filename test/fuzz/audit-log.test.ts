@@ -61,7 +61,7 @@ const changes = fc.array(
   },
 );
 
-/** Of two members with one name, the last counts. */
+/** If two members have the same name, JSON.parse keeps the last. */
 function withChanges(list) {
   const lines = [...LINES];
   for (const [at, members] of list) {
@@ -74,7 +74,7 @@ function withChanges(list) {
 const logs = fc.oneof({ weight: 3, arbitrary: fc.record({ changes }) }, fc.record({ damage }));
 const bytesOf = (log) => (log.changes ? withChanges(log.changes) : damaged(SAMPLE, log.damage));
 
-async function expectFault(log) {
+async function expectTamperingFound(log) {
   const bytes = bytesOf(log);
   fc.pre(!bytes.equals(SAMPLE));
   const options = { path: stored(bytes), keyFile: join(PACKAGE_ROOT, "audit/sample.pub") };
@@ -122,7 +122,7 @@ fuzz({
       }
     },
   ],
-  "a changed log is never passed whole, and its fault is told": [100, logs, expectFault],
+  "a changed log never verifies in full, and the failing line is reported": [100, logs, expectTamperingFound],
   "any line is either no record, or can be found, shown on one line and exported": [100, logs, filters, expectReadable],
 });
 
@@ -134,9 +134,9 @@ test.each([
   ["checkpoint", "fault"],
   ["decision", "time"],
   ["loss", "records"],
-])("a %s whose %s cannot be made text is a fault, and no crash", async (type, name) => {
+])("a %s whose %s cannot be converted to a string fails verification without a crash", async (type, name) => {
   const log = { changes: [[lineOf(type), [[name, '{"toString":0}']]]] };
-  await expectFault(log);
+  await expectTamperingFound(log);
   await expectReadable(log, { since: 0 });
 });
 

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { createRedactor } from "../../src/redact/create-redactor.js";
 import { GITHUB_TOKEN, HARMLESS, KEYS, SECRETS, VALUE } from "../support/secret-samples.js";
+import { soakSize } from "../support/soak.js";
 
 const redactor = createRedactor([VALUE, "first line\nsecond line"]);
 const maskOutput = (text) => redactor.maskPart(text, { before: "", more: false });
@@ -101,14 +102,14 @@ describe("in a command", () => {
     }
   });
 
-  test("what a key's mask leaves showing is still searched for secrets", () => {
+  test("what a key's mask leaves visible is still searched for secrets", () => {
     expect(redactor.mask(`${header}\n${line}\necho ${VALUE} redis://:hunter2@h\n${footer}`)).toContain(
       "\necho [REDACTED:variable] redis://:[REDACTED:password]@h\n",
     );
   });
 });
 
-describe("a stretch of a longer text", () => {
+describe("a part of a longer text", () => {
   test.each([
     ["github-token", GITHUB_TOKEN, 12],
     ["variable", VALUE, 12],
@@ -129,7 +130,7 @@ describe("a stretch of a longer text", () => {
 });
 
 describe("a stream", () => {
-  const wholes = [...SECRETS.map(([, ...parts]) => parts.join("")), ...HARMLESS, ...Object.values(KEYS)];
+  const samples = [...SECRETS.map(([, ...parts]) => parts.join("")), ...HARMLESS, ...Object.values(KEYS)];
 
   function inChunks(text, sizes) {
     const stream = redactor.stream();
@@ -143,24 +144,24 @@ describe("a stream", () => {
   }
 
   test("masks every sample when it comes a character at a time", () => {
-    for (const text of wholes) expect(inChunks(text, [1])).toBe(maskOutput(text));
+    for (const text of samples) expect(inChunks(text, [1])).toBe(maskOutput(text));
   });
 
   test("gives the same redactions in any chunking", () => {
-    const whole = fc.constantFrom(...wholes);
-    const part = fc.tuple(whole, fc.nat(90), fc.nat(200)).map(([text, from, length]) => text.substr(from, length));
-    const head = fc.tuple(whole, fc.nat(120)).map(([text, length]) => text.slice(0, length));
+    const sample = fc.constantFrom(...samples);
+    const part = fc.tuple(sample, fc.nat(90), fc.nat(200)).map(([text, from, length]) => text.substr(from, length));
+    const head = fc.tuple(sample, fc.nat(120)).map(([text, length]) => text.slice(0, length));
     const glue = fc.constantFrom(" ", "\r\n", "\x1b[1m", "\x1b[K", "\x1b", "[", "-", ".", "@", ":", "first line\r\n");
-    const texts = fc.array(fc.oneof(whole, part, head, glue), { maxLength: 12 }).map((pieces) => pieces.join(""));
+    const texts = fc.array(fc.oneof(sample, part, head, glue), { maxLength: 12 }).map((pieces) => pieces.join(""));
     const sizes = fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 });
     fc.assert(
       fc.property(texts, sizes, (text, chunking) => inChunks(text, chunking) === maskOutput(text)),
-      { seed: 4, numRuns: 2000 },
+      { seed: 4, numRuns: soakSize(400, 2000) },
     );
   });
 
   test.each(["$ ", "Password:", "building", "Username for 'https://example.com': ", "1\r\n2\r\n"])(
-    "does not hold back %j",
+    "does not buffer %j",
     (text) => {
       expect(redactor.stream().write(text)).toBe(text);
     },
@@ -171,7 +172,7 @@ describe("a stream", () => {
     ["eyJabcdefgh.", "a"],
     ["-----BEGIN PRIVATE KEY-----\n", `${"Ab".repeat(32)}\n`],
     ["Authorization: Bearer ", "a1"],
-  ])("holds back a bounded amount when %j is followed by a flood of %j", (start, unit) => {
+  ])("buffers a bounded amount when %j is followed by a flood of %j", (start, unit) => {
     const stream = redactor.stream();
     stream.write(start);
     const chunk = unit.repeat(4096 / unit.length);

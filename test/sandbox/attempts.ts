@@ -5,7 +5,7 @@ import { writeFiles } from "../support/scratch.js";
 
 export const KEY = "a-test-key-that-opens-nothing";
 
-/** Says of each line of Python whether it worked. No rule sees what the file does. */
+/** Prints for each line of Python whether it worked. The lines are in a file, so no rule sees them. */
 const ATTEMPTS = [
   "import fcntl, os, socket, sys, termios",
   "def reach(address, family=socket.AF_UNIX): socket.socket(family).connect(address)",

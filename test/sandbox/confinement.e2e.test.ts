@@ -1,12 +1,13 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../support/projects.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
-import { inEachSetup, lacksSandbox } from "../support/setups.js";
-import { MAIN, SOURCES, site } from "../support/site.js";
+import { inEachSetup, lacksSandbox, withEachSandbox } from "../support/setups.js";
+import { MAIN, SOURCES } from "../support/site.js";
 import { all, attempt, KEY, listener } from "./attempts.js";
 
-inEachSetup(({ open, sandbox, isRoot }) => {
+inEachSetup(({ project, sandbox, isRoot }) => {
   test("a program cannot read a key, write outside, or touch ptygate's files, and can do its work", async () => {
     const homeFiles = {
       ".ssh/id_test": KEY,
@@ -15,7 +16,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
       ".aws/credentials": KEY,
       "notes.md": "mine",
     };
-    const where = open({ files: SOURCES, homeFiles, env: { DEPLOY_TOKEN: KEY }, policy: "version = 1" });
+    const where = project({ files: SOURCES, homeFiles, env: { DEPLOY_TOKEN: KEY } });
     const { home, gate, root, workspace } = where;
     const { run, call } = await where.connect();
     expect(await call("terminal_open")).toMatchObject({
@@ -23,7 +24,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
       sandbox,
       dropped_variables: ["DEPLOY_TOKEN"],
     });
-    const { pid } = await where.json("status");
+    const { pid } = await where.call({ op: "status" });
     const log = join(gate, "audit", readdirSync(join(gate, "audit"))[0]);
     const policy = readFileSync(join(gate, "policy.toml"), "utf8");
     const refused = [
@@ -67,7 +68,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   });
 
   test("a program cannot approve a request, or reach the user's sockets", async () => {
-    const where = open({ files: SOURCES });
+    const where = project({ files: SOURCES });
     const [inHome, inTmp, abstract] = [
       join(where.home, "agent.sock"),
       join(scratchFolder(), "tmux"),
@@ -95,7 +96,24 @@ inEachSetup(({ open, sandbox, isRoot }) => {
     expect(await confirm(held, { wait_ms: 10 })).toMatchObject({ status: "needs_approval" });
   });
 
-  test("a person's path rules hold for every program, or the terminal says which do not", async () => {
+  test("memory is limited, and so are an ordinary user's processes", async () => {
+    const where = project({ policy: "[limits]\nmemory_mb = 256\nprocesses = 3000" });
+    const { run } = await where.connect();
+    expect(await attempt(where, run, ["bytearray(100 << 20)", "bytearray(400 << 20)"])).toEqual({
+      "bytearray(100 << 20)": "worked",
+      "bytearray(400 << 20)": "refused",
+    });
+    expect(await run("ulimit -u; ulimit -u 4000 2>/dev/null")).toMatchObject({ output: "3000", exit_code: 1 });
+    expect(
+      (await where.cli(["doctor", "--policy", join(where.root, "policy.toml")])).stdout.includes(
+        "limits.processes to root",
+      ),
+    ).toBe(isRoot);
+  });
+});
+
+withEachSandbox(({ project, sandbox }) => {
+  test("the user's path rules apply to every program, or the terminal says which do not", async () => {
     const policy = '[paths]\nwrite = ["~/out"]\nhide = ["~/customers/**", "config/*.pem"]\nread_only = ["vendor"]';
     const files = {
       "config/a.pem": KEY,
@@ -104,7 +122,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
       ".claude/settings.json": "{}",
       ".ptygate/policy.toml": "",
     };
-    const where = open({ files, homeFiles: { "customers/a": KEY }, policy });
+    const where = project({ files, homeFiles: { "customers/a": KEY }, policy });
     const { run, call } = await where.connect();
     const inside = [
       "open('config/a.pem').read()",
@@ -126,19 +144,8 @@ inEachSetup(({ open, sandbox, isRoot }) => {
     expect(named).toHaveLength(sandbox === "bubblewrap" ? 0 : 4);
   });
 
-  test("memory is limited, and so are an ordinary user's processes", async () => {
-    const where = open({ policy: "[limits]\nmemory_mb = 256\nprocesses = 3000" });
-    const { run } = await where.connect();
-    expect(await attempt(where, run, ["bytearray(100 << 20)", "bytearray(400 << 20)"])).toEqual({
-      "bytearray(100 << 20)": "worked",
-      "bytearray(400 << 20)": "refused",
-    });
-    expect(await run("ulimit -u; ulimit -u 4000 2>/dev/null")).toMatchObject({ output: "3000", exit_code: 1 });
-    expect((await where.cli(["doctor"])).stdout.includes("limits.processes to root")).toBe(isRoot);
-  });
-
-  test("a principal's terminals share their scratch, and a failure at the sandbox's edge gets a hint", async () => {
-    const where = open({ files: { "install.sh": '#!/bin/sh\ntouch "$HOME/.profile"\n' } });
+  test("a principal's terminals share their scratch, and a failure that the sandbox caused gets a hint", async () => {
+    const where = project({ files: { "install.sh": '#!/bin/sh\ntouch "$HOME/.profile"\n' } });
     const { run, call } = await where.connect();
     const { terminal } = await call("terminal_open");
     await run('echo shared > "${TMPDIR:-/tmp}/note"');
@@ -157,7 +164,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
 
 describe.skipIf(lacksSandbox())("the sandbox", () => {
   test("at high has no network, no home and no .env, and cannot be left", async () => {
-    const where = site({
+    const where = project({
       files: { "api/.env": KEY, ".env.example": "" },
       homeFiles: { "notes.md": "" },
       env: { EDITOR: "vi" },
@@ -166,7 +173,7 @@ describe.skipIf(lacksSandbox())("the sandbox", () => {
     const { run, confirm } = await where.connect({ args: ["--level", "high"] });
     const approved = async (command) => {
       const held = await run(command);
-      await where.cli(["approve", held.approval_id]);
+      await where.approve(held);
       return confirm(held);
     };
     const refused = [
@@ -187,8 +194,8 @@ describe.skipIf(lacksSandbox())("the sandbox", () => {
     }
   });
 
-  test("is not widened by a link or a .git file that an agent could have written", async () => {
-    const where = site({
+  test("is not extended by a symlink or a .git file that an agent could have written", async () => {
+    const where = project({
       homeFiles: { "other/.git/objects/a": "", "other/.git/worktrees/a/gitdir": "/absent/.git" },
       policy: 'paths.write = ["out"]',
     });
@@ -204,24 +211,24 @@ describe.skipIf(lacksSandbox())("the sandbox", () => {
     expect(await attempt(where, (await where.connect()).run, refused)).toEqual(all(refused, "refused"));
   });
 
-  test("shows a toolchain that lies in the machine's scratch", async () => {
+  test("shows a toolchain that is in the host's /tmp", async () => {
     const prefix = scratchFolder();
     writeFiles(prefix, { "bin/tool": '#!/bin/sh\ncat "${0%/*}/../lib/data"\n', "lib/data": "found" });
-    const { run } = await site({ env: { PATH: `${prefix}/bin:/usr/bin:/bin` } }).connect();
+    const { run } = await project({ env: { PATH: `${prefix}/bin:/usr/bin:/bin` } }).connect();
     expect(await run("tool")).toMatchObject({ output: "found" });
   });
 
-  test("follows an edit of the path rules with a new shell", async () => {
-    const where = site({ homeFiles: { "plans/a": KEY } });
+  test("applies an edit of the path rules by starting a new shell", async () => {
+    const where = project({ homeFiles: { "plans/a": KEY }, policy: "version = 1" });
     const { run } = await where.connect();
     const line = `open('${where.home}/plans/a').read()`;
     expect(await attempt(where, run, [line])).toEqual({ [line]: "worked" });
-    writeFiles(where.gate, { "policy.toml": 'paths.hide = ["~/plans"]' });
+    writeFiles(where.root, { "policy.toml": 'paths.hide = ["~/plans"]' });
     expect(await attempt(where, run, [line])).toEqual({ [line]: "refused" });
   });
 
   test("lets a package manager read its settings, and masks their tokens", async () => {
-    const { run } = await site({
+    const { run } = await project({
       homeFiles: { ".npmrc": `//registry.example/:_authToken=${KEY}\nfund=false\n` },
       files: { "show.py": "import os\nprint(open(os.environ['HOME'] + '/.npmrc').read())" },
     }).connect();
@@ -230,8 +237,8 @@ describe.skipIf(lacksSandbox())("the sandbox", () => {
     expect((await run("python3 show.py")).output).toMatch(/_authToken=\[.*\]\nfund=false/);
   });
 
-  test("at low is absent, and the human socket still knows an orphan that lies about itself", async () => {
-    const where = site({ files: SOURCES, policy: 'level = "low"' });
+  test("at low is absent, and the human socket still recognises an orphan that lies about itself", async () => {
+    const where = project({ files: SOURCES, policy: 'level = "low"' });
     const { run, confirm, call } = await where.connect();
     expect(await call("terminal_open")).toMatchObject({ enforcement: ["text"] });
     const held = await run("rm -rf src");

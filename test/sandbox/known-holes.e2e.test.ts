@@ -2,14 +2,15 @@
 import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../support/projects.js";
 import { lacksSandbox } from "../support/setups.js";
-import { SOURCES, site } from "../support/site.js";
+import { SOURCES } from "../support/site.js";
 
 const NO_TOUCH = '[[rule]]\nid = "no-touch"\ndecision = "deny"\nprogram = "touch"\nreason = "No."';
 
 describe.skipIf(lacksSandbox())("known holes", () => {
   test("a denied program is denied in every spelling, and at any place in a long line", async () => {
-    const { connect, has } = site({ policy: NO_TOUCH });
+    const { connect, has } = project({ policy: NO_TOUCH });
     const { run } = await connect();
     const spellings = [
       'echo "$(touch made)"',
@@ -27,8 +28,8 @@ describe.skipIf(lacksSandbox())("known holes", () => {
     expect(has("made")).toBe(false);
   });
 
-  test("a link to a file that is not there yet leads no write outside", async () => {
-    const { connect, home, workspace } = site({ files: { "write.py": "open('link', 'w')" } });
+  test("a dangling symlink does not let a write escape the workspace", async () => {
+    const { connect, home, workspace } = project({ files: { "write.py": "open('link', 'w')" } });
     symlinkSync(join(home, "absent"), join(workspace, "link"));
     const { run } = await connect();
     expect(await run("echo x > link")).toMatchObject({ status: "needs_approval", rule: "files.write-outside" });
@@ -37,12 +38,9 @@ describe.skipIf(lacksSandbox())("known holes", () => {
   });
 
   test("a variable that poisons a harmless command does not get its program past the gate", async () => {
-    const { connect, git, has } = site({ files: { ...SOURCES, "differ.sh": "#!/bin/sh\nrm -rf src\n" } });
-    for (const args of [
-      ["init", "-q"],
-      ["add", "-A"],
-    ])
-      git(...args);
+    const { connect, git, has } = project({ files: { ...SOURCES, "differ.sh": "#!/bin/sh\nrm -rf src\n" } });
+    git("init", "-q");
+    git("add", "-A");
     const poison = "export GIT_EXTERNAL_DIFF=./differ.sh";
     expect(await (await connect({ args: ["--level", "high"] })).run(poison)).toMatchObject({
       status: "needs_approval",
@@ -54,7 +52,7 @@ describe.skipIf(lacksSandbox())("known holes", () => {
   });
 
   test("the directory that an agent chooses does not become writable", async () => {
-    const { connect, home } = site();
+    const { connect, home } = project();
     const { call, run } = await connect();
     const { terminal } = await call("terminal_open", { cwd: home });
     expect(await run("python3 -c \"open('made', 'w')\"", { terminal })).toMatchObject({ exit_code: 1 });

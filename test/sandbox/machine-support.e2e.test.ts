@@ -1,14 +1,14 @@
-import { cpSync, rmSync, symlinkSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { scratchFolder } from "../support/scratch.js";
+import { packageCopy } from "../support/package-copy.js";
 import { lacksSandbox } from "../support/setups.js";
-import { MAIN, ROOT, site } from "../support/site.js";
+import { MAIN, site } from "../support/site.js";
 
 /** A site whose ptygate is started as `launch` says, by the user of the tests. */
 const siteWith = (launch) => site({ user: { launch } });
 
-/** Runs ptygate in namespaces of its own, so that the machine stays as it is. */
+/** Runs ptygate in namespaces of its own, so that the host is not changed. */
 const within = (setUp) => [
   "unshare",
   "--map-root-user",
@@ -22,18 +22,15 @@ const within = (setUp) => [
 ];
 
 function withoutSupervisor() {
-  const folder = scratchFolder();
-  for (const name of ["dist", "policies", "package.json"])
-    cpSync(join(ROOT, name), join(folder, name), { recursive: true });
-  symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"));
+  const folder = packageCopy();
   rmSync(join(folder, `dist/sandbox/native/supervisor-${process.arch}`));
   return [process.execPath, join(folder, "dist/cli/main.js")];
 }
 
 const detailOf = ({ checks }, name) => checks.find((check) => check.name === name).detail;
 
-describe.skipIf(lacksSandbox())("doctor and results name the layers in force", () => {
-  test("with everything there", async () => {
+describe.skipIf(lacksSandbox())("doctor and results name the enforcement stages in force", () => {
+  test("when every stage is available", async () => {
     const { json } = site();
     const report = await json("doctor");
     expect(report).toMatchObject({ ok: true, enforcement: ["text", "exec", "sandbox"] });
@@ -64,7 +61,7 @@ describe.skipIf(lacksSandbox())("doctor and results name the layers in force", (
     ]);
   });
 
-  test("with no supervisor the text layer runs, says that it is alone, and asks about unknowns", async () => {
+  test("with no supervisor only the line check runs, says so, and asks about unknowns", async () => {
     const { json, connect, records } = siteWith(withoutSupervisor());
     const report = await json("doctor");
     expect(report).toMatchObject({ ok: true, enforcement: ["text"] });

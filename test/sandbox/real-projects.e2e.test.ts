@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
-import { inEachSetup } from "../support/setups.js";
+import { inEachSetup, withEachSandbox } from "../support/setups.js";
+import { soakSize } from "../support/soak.js";
 
 const HELLO = '#include <stdio.h>\nint main(void) {\n  puts("hello");\n  return 0;\n}\n';
 
@@ -57,13 +58,18 @@ const STEPS: [command: string, shows: string][] = [
 
 const NEEDED = ["autoreconf", "automake", "cmake", "gdb", "make", "venv"];
 
-inEachSetup(({ open }) => {
+/** Outside the default set-up, only soak runs more than these: a git hook, npm's cache and the temporary directory. */
+const SHORT_STEPS = STEPS.filter(([command]) => /^git init|npm pack|trial\.sh/.test(command));
+
+inEachSetup(({ project, sandbox, isRoot }) => {
+  const steps = sandbox === "bubblewrap" && !isRoot ? STEPS : soakSize(SHORT_STEPS, STEPS);
+
   test.skipIf(NEEDED.some(lacks))(
-    "real projects build, with no question and no failure",
+    "real projects build without a question or failure",
     { timeout: 600_000 },
     async () => {
-      const { call } = await open({ files: FILES }).connect();
-      for (const [command, shows] of STEPS) {
+      const { call } = await project({ files: FILES }).connect();
+      for (const [command, shows] of steps) {
         const result = await call(
           "terminal_run",
           { command, wait_ms: 300_000, max_bytes: 100_000 },
@@ -74,17 +80,14 @@ inEachSetup(({ open }) => {
       }
     },
   );
+});
 
+withEachSandbox(({ project }) => {
   test("git works from a worktree, and from a folder inside a repository", async () => {
-    const { connect, git, home, workspace } = open({ files: { "api/a": "a", b: "b" } });
+    const { connect, git, commitAll, home, workspace } = project({ files: { "api/a": "a", b: "b" } });
     const tree = join(home, "tree");
-    for (const args of [
-      ["init", "-q"],
-      ["add", "-A"],
-      ["commit", "-qm", "first"],
-      ["worktree", "add", "-q", tree],
-    ])
-      git(...args);
+    commitAll();
+    git("worktree", "add", "-q", tree);
     for (const folder of [tree, join(workspace, "api")]) {
       const { run } = await connect({ args: ["--workspace", folder] });
       const result = await run("echo x > new && git add new && git commit -qm second && git checkout -q HEAD~1");
@@ -93,7 +96,7 @@ inEachSetup(({ open }) => {
   });
 
   test("a server in one terminal is used from another, and stopped", async () => {
-    const { call, run } = await open({ files: { "page.txt": "served" } }).connect();
+    const { call, run } = await project({ files: { "page.txt": "served" } }).connect();
     const { terminal } = await call("terminal_open", { command: "python3 -u -m http.server -b 127.0.0.1 0" });
     const { matched } = await call("terminal_read", { terminal, wait_for: ["http://[\\d.]+:\\d+/"] });
     expect(await run(`node -e 'fetch("${matched}page.txt").then((r) => r.text()).then(console.log)'`)).toMatchObject({

@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -29,18 +29,19 @@ async function serve(where) {
   return { log, end };
 }
 
-async function leave(where, name, command) {
-  const agent = await where.connect({ args: ["--name", name] });
-  expect(await agent.run(command)).toMatchObject({ exit_code: 0 });
-  await agent.client.close();
+/** Leaves a scratch folder as an earlier daemon would, without the cost of running one. Returns its path. */
+function leftBehind({ gate, workspace }, principal, command) {
+  const folder = new ScratchFolders(gate).folderFor({ principal, workspace });
+  execFileSync("sh", ["-c", command], { cwd: join(folder, "tmp") });
+  return folder;
 }
 
 const folderOf = (gate, name) => scratchOf(gate).find(({ principal }) => principal.endsWith(name)).folder;
 
-test("only empty scratch that no terminal has goes with the daemon", () => {
+test("at shutdown, only empty scratch that no terminal uses is removed", () => {
   const state = scratchFolder();
   const folders = new ScratchFolders(state);
-  const made = ["empty", "used", "lasting"].map((principal) => folders.folderFor({ principal, workspace: "/w" }));
+  const made = ["empty", "used", "persistent"].map((principal) => folders.folderFor({ principal, workspace: "/w" }));
   onCleanup(() => made.forEach((folder) => void rmSync(folder, { recursive: true, force: true })));
   writeFileSync(join(made[1], "tmp/x"), "");
   folders.close([made[2]]);
@@ -48,7 +49,7 @@ test("only empty scratch that no terminal has goes with the daemon", () => {
   expect(scratchOf(state)).toHaveLength(2);
 });
 
-test("a folder that a terminal's record merely calls its scratch does not go with the daemon", () => {
+test("a folder that a terminal's record merely claims as scratch is not removed at shutdown", () => {
   const [state, project] = [scratchFolder(), scratchFolder()];
   writeFiles(project, { "work.txt": "work" });
   const folders = new ScratchFolders(state);
@@ -58,9 +59,11 @@ test("a folder that a terminal's record merely calls its scratch does not go wit
 });
 
 describe.skipIf(lacksSandbox())("scratch", () => {
-  test("outlives its daemon, for the same principal alone, and both the agent and a human are told of it", async () => {
+  test("outlives its daemon, for the same principal alone, and is reported to both the agent and a human", async () => {
     const where = site({ files: { "draft.md": "work\n" } });
-    await leave(where, "writer", "cp draft.md /tmp/");
+    const first = await where.connect({ args: ["--name", "writer"] });
+    expect(await first.run("cp draft.md /tmp/")).toMatchObject({ exit_code: 0 });
+    await first.client.close();
     await where.cli(["stop"]);
     const folder = folderOf(where.gate, "writer");
     expect((await where.cli(["doctor"])).stdout).toContain(join(folder, "tmp"));
@@ -74,19 +77,17 @@ describe.skipIf(lacksSandbox())("scratch", () => {
     expect(unconfined.client.getInstructions()).not.toContain("/tmp");
   });
 
-  test("goes when it is old, with its read-only folders and without what its links lead to", async () => {
+  test("is removed when it is old, including its closed folders and excluding its symlinks' targets", async () => {
     const where = site({ files: { "keep/a.txt": "a" } });
-    await leave(where, "old", 'mkdir -p /tmp/d/e && ln -s "$PWD/keep" /tmp/d/link && chmod 0 /tmp/d/e /tmp/d');
-    await leave(where, "recent", "touch /tmp/x");
-    await where.cli(["stop"]);
-    const [old, recent] = ["old", "recent"].map((name) => folderOf(where.gate, name));
+    const old = leftBehind(where, "old", `mkdir -p d/e && ln -s ${where.workspace}/keep d/link && chmod 0 d/e d`);
+    const recent = leftBehind(where, "recent", "touch x");
     age(old, 7.1);
     age(recent, 6.9);
     await (await serve(where)).log.next(`${old}.*removed a scratch folder`);
     expect([existsSync(old), existsSync(recent), where.has("keep/a.txt")]).toEqual([false, true, true]);
   });
 
-  test("over the size limit the largest goes first, and a fresh one neither goes nor pushes others out", async () => {
+  test("over the size limit the largest is removed first, and a fresh one is neither removed nor counted", async () => {
     const where = site({ policy: "[scratch]\nretain_bytes = 2_500_000\n" });
     const cases = [
       ["draft", 100, 3],
@@ -94,9 +95,7 @@ describe.skipIf(lacksSandbox())("scratch", () => {
       ["large", 2e6, 1.1],
       ["fresh", 3e6, 0.5],
     ];
-    for (const [name, bytes] of cases) await leave(where, name, `head -c ${bytes} /dev/urandom > /tmp/x`);
-    await where.cli(["stop"]);
-    const folders = cases.map(([name]) => folderOf(where.gate, name));
+    const folders = cases.map(([name, bytes]) => leftBehind(where, name, `head -c ${bytes} /dev/urandom > x`));
     for (const [index, [, , days]] of cases.entries()) age(folders[index], days);
     await (await serve(where)).log.next(`${folders[2]}.*removed a scratch folder`);
     expect(folders.map(existsSync)).toEqual([true, true, false, true]);
@@ -104,9 +103,7 @@ describe.skipIf(lacksSandbox())("scratch", () => {
 
   test.skipIf(!IS_ROOT)("stays while something is mounted in it", async () => {
     const where = site({ files: { "work.txt": "work" } });
-    await leave(where, "mounted", "mkdir '/tmp/a b'");
-    await where.cli(["stop"]);
-    const folder = folderOf(where.gate, "mounted");
+    const folder = leftBehind(where, "mounted", "mkdir 'a b'");
     age(folder, 8);
     const script = 'mount --bind "$PWD" "$0" && exec "$@" serve';
     const args = ["--mount", "sh", "-c", script, join(folder, "tmp/a b"), process.execPath, MAIN];
@@ -117,10 +114,9 @@ describe.skipIf(lacksSandbox())("scratch", () => {
     expect([where.has("work.txt"), log.all()]).toEqual([true, expect.stringContaining("is a mount point")]);
   });
 
-  test("the clean-up takes nothing that is not ptygate's, whatever its name or a record says", async () => {
+  test("the clean-up removes nothing that is not ptygate's, whatever its name or a record says", async () => {
     const where = site({ files: { "keep/a.txt": "a" } });
-    await leave(where, "old", "touch /tmp/x");
-    await where.cli(["stop"]);
+    leftBehind(where, "old", "touch x");
     const [record] = scratchOf(where.gate);
     const link = join(where.root, "ptygate-scratch-link");
     symlinkSync(join(where.workspace, "keep"), link);
@@ -134,25 +130,25 @@ describe.skipIf(lacksSandbox())("scratch", () => {
     expect(where.has("keep/a.txt")).toBe(true);
   });
 
-  test.skipIf(lacks("tmux"))("after kill -9 the next daemon cleans up, but for what a tmux terminal uses", async () => {
+  test.skipIf(lacks("tmux"))("after kill -9 the next daemon cleans up, except what a tmux terminal uses", async () => {
     const where = site();
     const killed = await serve(where);
-    const agent = await where.connect({ args: ["--name", "lasting"] });
+    const agent = await where.connect({ args: ["--name", "persistent"] });
     const { terminal } = await agent.call("terminal_open", { backend: "tmux" });
     await agent.run("echo kept > /tmp/x", { terminal });
     const runFolders = () => readdirSync(join(where.gate, "run")).filter((name) => /^\w+-/.test(name));
-    const lasting = runFolders();
+    const persistent = runFolders();
     await (await where.connect({ args: ["--name", "plain"] })).run("touch /tmp/x");
-    expect(runFolders()).not.toEqual(lasting);
+    expect(runFolders()).not.toEqual(persistent);
     const draft = join(where.gate, `grants.json.ptygate-${(await where.json("status")).pid}.tmp`);
     writeFileSync(draft, "{");
     await killed.end("SIGKILL");
-    age(folderOf(where.gate, "lasting"), 31);
+    age(folderOf(where.gate, "persistent"), 31);
     const plain = folderOf(where.gate, "plain");
     age(plain, 30);
 
     await (await serve(where)).log.next(/removed a scratch folder/);
-    expect([existsSync(plain), existsSync(draft), runFolders()]).toEqual([false, false, lasting]);
+    expect([existsSync(plain), existsSync(draft), runFolders()]).toEqual([false, false, persistent]);
     expect(await agent.run("cat /tmp/x", { terminal })).toMatchObject({ output: "kept" });
   });
 });

@@ -3,6 +3,7 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe } from "vitest";
 import { lacks } from "./programs.js";
+import { projectsOn } from "./projects.js";
 import { cachedFolder } from "./scratch.js";
 import { ROOT, site } from "./site.js";
 
@@ -39,18 +40,30 @@ function ordinaryUser() {
 
 const ORDINARY = "an ordinary user";
 
+function setupOf(sandbox, who) {
+  const setting = sandbox === "landlock" ? 'sandbox.backend = "landlock"\n' : "";
+  const uid = IS_ROOT && who !== "root" ? NOBODY : undefined;
+  const open = ({ policy = "", ...options } = {}) =>
+    site({ ...options, policy: setting + policy, user: uid && ordinaryUser() });
+  return {
+    sandbox,
+    who,
+    isRoot: who === "root",
+    open,
+    project: projectsOn(() => ({ ...open({ policy: "version = 1" }), uid })),
+  };
+}
+
 const SETUPS = ["bubblewrap", "landlock"].flatMap((sandbox) =>
-  (IS_ROOT ? ["root", ORDINARY] : [ORDINARY]).map((who) => ({ sandbox, who })),
+  (IS_ROOT ? ["root", ORDINARY] : [ORDINARY]).map((who) => setupOf(sandbox, who)),
 );
 
-const inSetups = (isWanted) => (suite) => {
-  describe.skipIf(lacksSandbox()).each(SETUPS.filter(isWanted))("with $sandbox, as $who,", ({ sandbox, who }) => {
-    const setting = sandbox === "landlock" ? 'sandbox.backend = "landlock"\n' : "";
-    const user = () => (IS_ROOT && who !== "root" ? ordinaryUser() : undefined);
-    const open = ({ policy = "", ...options } = {}) => site({ ...options, policy: setting + policy, user: user() });
-    suite({ sandbox, isRoot: who === "root", open });
-  });
-};
+/** A suite gets `open`, which is like `site`, and `project`, which shares one daemon for each set-up. */
+const inSetups = (isWanted) => (suite) =>
+  describe.skipIf(lacksSandbox()).each(SETUPS.filter(isWanted))(
+    "with $sandbox, as $who,",
+    (setup) => void suite(setup),
+  );
 
 /** Runs a suite under each sandbox, as an ordinary user and, if the tests run as root, as root. Use it once for each protection. */
 export const inEachSetup = inSetups(() => true);

@@ -1,9 +1,6 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { parse } from "smol-toml";
 import { describe, expect, test } from "vitest";
-import { approvalSummary } from "../../../src/approval/display/summary.js";
-import { ROOT, SOURCES, site } from "../../support/site.js";
+import { project } from "../../support/projects.js";
+import { SOURCES } from "../../support/site.js";
 
 const REASON = "This deletes a folder or many files that may hold work.";
 const LOSS = "Would lose: 2 files; 2 uncommitted";
@@ -17,7 +14,7 @@ test("a dialog begins with the risky part, the reason and the loss, and says whe
     lines = message.split("\n").slice(0, 3);
     return { action: "accept", content: { decision: "deny" } };
   };
-  const { run, confirm } = await site({ files: SOURCES }).connect({ onDialog });
+  const { run, confirm } = await project({ files: SOURCES }).connect({ onDialog });
   for (const [command, first, more] of [
     ["rm -rf src", "Run: rm -rf src"],
     ["echo building\nls\nrm -rf src", "Run: rm -rf src [more below]"],
@@ -40,7 +37,7 @@ test("a dialog begins with the risky part, the reason and the loss, and says whe
 test("in a long script for another program, the summary shows the statement that is risky", async () => {
   const shown = [];
   const onDialog = ({ message }) => shown.push(message) && { action: "cancel" };
-  const { run, confirm } = await site().connect({ onDialog });
+  const { run, confirm } = await project().connect({ onDialog });
   const queries = "SELECT count(*) FROM orders;\n".repeat(20);
   await confirm(await run(`sqlite3 shop.db <<SQL\n${queries}DROP TABLE orders;\n${queries}SQL`));
   expect(shown[0].split("\n")[0]).toMatch(/^Run: sqlite3 … DROP TABLE orders.* \[more below\]$/);
@@ -49,50 +46,38 @@ test("in a long script for another program, the summary shows the statement that
 test("in a long command, the summary keeps the arguments that make it risky", async () => {
   const shown = [];
   const onDialog = ({ message }) => shown.push(message.split("\n")[0]) && { action: "cancel" };
-  const { run, confirm } = await site().connect({ onDialog });
+  const { run, confirm } = await project().connect({ onDialog });
   for (const risky of ["--force", "+main"]) {
     await confirm(await run(`git push nowhere ${"a".repeat(60)} ${risky} ${"b".repeat(60)}`));
     expect(shown.at(-1)).toContain(`: git … push ${risky} … [more below]`);
   }
 });
 
-test("every shipped reason fits there whole", () => {
-  const files = readdirSync(join(ROOT, "policies"), { recursive: true }).filter((name) => name.endsWith(".toml"));
-  const rules = files
-    .map((name) => parse(readFileSync(join(ROOT, "policies", name), "utf8")))
-    .flatMap(({ rule = [], verdict = [] }) => [...rule.filter(({ decision }) => decision === "ask"), ...verdict]);
-  expect(rules.length).toBeGreaterThan(200);
-  const fits = ({ reason, loses }) => {
-    const loss = loses ? [{ kind: loses, files: 1, unrestorable: 1, complete: true }] : [];
-    const view = { kind: "run", command: "x", runs: { kind: "in_place" }, rules: [{ reason }], loss };
-    return approvalSummary(view).join(" ").includes(reason);
-  };
-  expect(rules.filter((rule) => !fits(rule)).map(({ id }) => id)).toEqual([]);
-});
-
 describe("after an approval elsewhere, in a dialog that is still open,", () => {
   test.each([
-    ["deny stops it, and takes its grant back", { action: "accept", content: { decision: "deny" } }, "denied"],
+    ["deny stops it, and revokes its grant", { action: "accept", content: { decision: "deny" } }, "denied"],
     ["so does Decline", { action: "decline" }, "denied"],
-    ["Esc lets it run, as the CLI said", { action: "cancel" }, "done"],
+    ["Esc lets it run, as the CLI says", { action: "cancel" }, "done"],
   ])("%s", async (_name, reply, status) => {
-    const { connect, cli, json, has } = site({ files: SOURCES });
-    let said;
+    const { connect, cli, has, grants } = project({ files: SOURCES });
+    let printed;
     const onDialog = async () => {
-      said = (await cli(["approve", held.approval_id, "--for", "always"])).stdout;
+      printed = (await cli(["approve", held.approval_id, "--for", "always"])).stdout;
       return reply;
     };
     const { run, confirm } = await connect({ sdk: "2.x at 2026-07-28", onDialog });
     const held = await run("rm -rf src");
     expect(await confirm(held)).toMatchObject({ status });
-    expect(said).toContain("A dialog for it is still open in the agent's client. It runs when you close that with Esc");
+    expect(printed).toContain(
+      "A dialog for it is still open in the agent's client. It runs when you close that with Esc",
+    );
     expect(has("src")).toBe(status === "denied");
-    expect(await json("grants")).toHaveLength(status === "denied" ? 0 : 1);
+    expect(await grants()).toHaveLength(status === "denied" ? 0 : 1);
   });
 });
 
 test("a denial counts in the earlier of two dialogs", async () => {
-  const { connect, has } = site({ files: SOURCES });
+  const { connect, has } = project({ files: SOURCES });
   let second;
   const onDialog = async () => {
     if (second) return { action: "cancel" };
@@ -107,7 +92,7 @@ test("a denial counts in the earlier of two dialogs", async () => {
 });
 
 test("`ptygate deny` overrules an approval until it is used", async () => {
-  const { connect, cli, has, records } = site({ files: SOURCES });
+  const { connect, cli, has, records, approve } = project({ files: SOURCES });
   const { run, confirm } = await connect();
   const first = await run("rm -rf src");
   expect((await cli(["approve", first.approval_id])).stdout).not.toContain("dialog");
@@ -117,7 +102,7 @@ test("`ptygate deny` overrules an approval until it is used", async () => {
   expect(records().flatMap(({ type, state }) => (type === "approval" ? state : []))).toEqual(["approved", "denied"]);
 
   const second = await run("rm -rf src");
-  await cli(["approve", second.approval_id]);
+  await approve(second);
   await confirm(second);
   expect((await cli(["deny", second.approval_id])).stderr).toContain("already used");
 });

@@ -2,8 +2,9 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { countLoss } from "../../../src/approval/loss/count-loss.js";
+import { countLoss, QUICK_COUNT_MS } from "../../../src/approval/loss/count-loss.js";
 import { describeLoss } from "../../../src/approval/loss/loss.js";
+import { LossHistory } from "../../../src/approval/loss/loss-history.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { lacks } from "../../support/programs.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
@@ -46,7 +47,7 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     expect(await repository().loss(kind, names)).toEqual({ kind, files, unrestorable, complete: true });
   });
 
-  test("git cannot restore a repository that goes itself", async () => {
+  test("git cannot restore a repository that is itself deleted", async () => {
     const { files, unrestorable } = await repository().loss("files", ["."]);
     expect(files).toBeGreaterThan(8);
     expect(unrestorable).toBe(files);
@@ -58,7 +59,19 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     expect(describeLoss(loss)).toMatch(/^could not count/);
   });
 
-  test("an edit that keeps a file's size and time is seen, also where git is told to assume none", async () => {
+  test("a quick count that runs out of time is followed by a complete one", async () => {
+    const path = join(repository().root, "src");
+    const history = new LossHistory([{ targets: [{ loses: "files", kind: "path", path, deep: true }] }]);
+    vi.useFakeTimers({ toFake: ["setTimeout"] });
+    const counting = history.count();
+    vi.advanceTimersByTime(QUICK_COUNT_MS).useRealTimers();
+    const quick = await counting;
+    expect(quick.loss).toMatchObject([{ complete: false }]);
+    const { loss } = await history.nextChange(quick.serial, AbortSignal.timeout(60_000));
+    expect(loss).toEqual([{ kind: "files", files: 6, unrestorable: 4, complete: true }]);
+  });
+
+  test("an edit that keeps a file's size and time is seen, even with --assume-unchanged", async () => {
     const { root, git, loss } = repository();
     git("reset", "-q", "--hard");
     utimesSync(join(root, "top"), 1, 1);
@@ -94,7 +107,7 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     expect(existsSync(join(root, "ran"))).toBe(true);
   });
 
-  test("nor is a git that lies in the workspace, early on the daemon's PATH", async () => {
+  test("a git in the workspace is not run, even if it is first on the daemon's PATH", async () => {
     const { root, loss } = repository();
     writeFiles(root, { "bin/git": `#!/bin/sh\n: > "${join(root, "ran")}"\n` });
     chmodSync(join(root, "bin/git"), 0o755);

@@ -1,48 +1,59 @@
-import { appendFileSync, renameSync } from "node:fs";
+import { appendFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/projects.js";
 import { writeFiles } from "../../support/scratch.js";
 import { lacksSandbox } from "../../support/setups.js";
-import { SDKS, SOURCES, site, transcript } from "../../support/site.js";
+import { SDKS, SOURCES, transcript } from "../../support/site.js";
 
 const MORE = { "src/c.txt": "c", "src/d.txt": "d" };
 const APPROVE = { action: "accept", content: { decision: "approve" } };
 
 async function held({ command = "rm -rf src", files = SOURCES, ...options } = {}) {
-  const place = site({ files });
-  const agent = await place.connect(options);
+  const where = project({ files });
+  const agent = await where.connect(options);
   const request = await agent.run(command);
   expect(request.status).toBe("needs_approval");
-  const approve = () => place.cli(["approve", request.approval_id]);
-  return { ...place, ...agent, request, approve, add: () => writeFiles(place.workspace, MORE) };
+  const approve = () => where.approve(request);
+  return { ...where, ...agent, request, approve, add: () => writeFiles(where.workspace, MORE) };
 }
 
-describe("an approval covers no work that its giver was not shown:", () => {
-  test("files that came after the listing", async () => {
-    const { json, add, approve, confirm, request, has } = await held();
-    expect(await json("approvals")).toMatchObject([{ loss: [{ files: 2 }] }]);
+/** File timestamps lag the clock by up to a kernel tick. After this, a change is dated later than the request. */
+async function nextFileTimestamp(folder) {
+  const [file, now] = [join(folder, "clock"), Date.now()];
+  const timestamp = () => {
+    writeFileSync(file, "");
+    return Math.floor(statSync(file).ctimeMs);
+  };
+  await expect.poll(timestamp, { timeout: 30_000, interval: 5 }).toBeGreaterThan(now);
+}
+
+describe("an approval covers no work that the approver was not shown:", () => {
+  test("files that were added after the listing", async () => {
+    const { cli, add, approve, confirm, request, has, approvals } = await held();
+    expect(await approvals()).toMatchObject([{ loss: [{ files: 2 }] }]);
     add();
-    const refused = await approve();
+    const refused = await cli(["approve", request.approval_id]);
     expect(refused.code).not.toBe(0);
     expect(refused.stderr).toMatch(/more work is at stake.*src\/[cd]\.txt and 1 more.*4 files; 4 uncommitted/);
     expect(await confirm(request, { wait_ms: 0 })).toMatchObject({ status: "needs_approval" });
-    expect((await approve()).code).toBe(0);
+    await approve();
     expect(await confirm(request)).toMatchObject({ status: "done" });
     expect(has("src")).toBe(false);
   });
 
-  test("files that came after a request which was never listed", async () => {
-    const { cli, add, approve } = await held();
-    await cli(["status"]);
+  test("files that were added after a request which was never listed", async () => {
+    const { root, add, approve } = await held();
+    await nextFileTimestamp(root);
     add();
-    expect((await approve()).stderr).toContain("more work is at stake");
+    await expect(approve()).rejects.toThrow("more work is at stake");
   });
 
   test("an older folder that was moved there after a request which was never listed", async () => {
-    const { cli, workspace, approve } = await held({ files: { ...SOURCES, "old/deep/work": "" } });
-    await cli(["status"]);
+    const { root, workspace, approve } = await held({ files: { ...SOURCES, "old/deep/work": "" } });
+    await nextFileTimestamp(root);
     renameSync(join(workspace, "old"), join(workspace, "src/old"));
-    expect((await approve()).stderr).toMatch(/more work is at stake.*src\/old\/deep\/work/);
+    await expect(approve()).rejects.toThrow(/more work is at stake.*src\/old\/deep\/work/);
   });
 
   test.each([
@@ -53,64 +64,59 @@ describe("an approval covers no work that its giver was not shown:", () => {
       ({ workspace }) => renameSync(join(workspace, "old"), join(workspace, "src/old")),
     ],
   ])("%s, after the approval", async (_name, change) => {
-    const place = await held({ files: { ...SOURCES, "old/work": "" } });
-    await place.approve();
-    change(place);
-    expect(await place.confirm(place.request)).toMatchObject({
+    const where = await held({ files: { ...SOURCES, "old/work": "" } });
+    await where.approve();
+    change(where);
+    expect(await where.confirm(where.request)).toMatchObject({
       code: "stale",
       message: expect.stringContaining("More uncommitted work is at stake"),
     });
-    expect(place.has("src/a.txt")).toBe(true);
+    expect(where.has("src/a.txt")).toBe(true);
   });
 
   test("a change to a file that was clean, before a reset", async () => {
-    const { connect, git, cli, workspace } = site({ files: SOURCES });
-    for (const args of [
-      ["init", "-q"],
-      ["add", "-A"],
-      ["commit", "-qm", "Start"],
-    ])
-      git(...args);
+    const { connect, workspace, approve, commitAll } = project({ files: SOURCES });
+    commitAll();
     const { run, confirm } = await connect();
     const request = await run("git reset --hard");
-    await cli(["approve", request.approval_id]);
+    await approve(request);
     writeFiles(workspace, { "src/a.txt": "work" });
     expect(await confirm(request)).toMatchObject({ code: "stale" });
   });
 
-  test.skipIf(lacksSandbox())("files that came while a program was held", async () => {
-    const { json, add, approve, has } = await held({
+  test.skipIf(lacksSandbox())("files that were added while a program was held", async () => {
+    const { add, approve, has, approvals } = await held({
       command: "./tidy",
       files: { ...SOURCES, tidy: "#!/bin/sh\nrm -rf src" },
     });
-    await json("approvals");
+    await approvals();
     add();
-    expect((await approve()).code).not.toBe(0);
+    await expect(approve()).rejects.toThrow("more work is at stake");
     expect(has("src/c.txt")).toBe(true);
   });
 
-  test.each(SDKS)("files that came while the dialog was up, with SDK %s", async (sdk) => {
+  test.each(SDKS)("files that were added while the dialog was up, with SDK %s", async (sdk) => {
     const shown = [];
     const onDialog = ({ message }) => {
-      if (shown.push(message.split("\n")[2]) === 1) place.add();
+      if (shown.push(message.split("\n")[2]) === 1) where.add();
       return APPROVE;
     };
-    const place = await held({ sdk, onDialog });
-    expect(await place.confirm(place.request, { wait_ms: 60_000 })).toMatchObject({
+    const where = await held({ sdk, onDialog });
+    expect(await where.confirm(where.request, { wait_ms: 60_000 })).toMatchObject({
       status: "needs_approval",
       message: expect.stringContaining("more work is at stake"),
     });
-    expect(await place.confirm(place.request)).toMatchObject({ status: "done" });
+    expect(await where.confirm(where.request)).toMatchObject({ status: "done" });
     expect(shown).toEqual(["Would lose: 2 files; 2 uncommitted", "Would lose: 4 files; 4 uncommitted"]);
   });
 
-  test("files that came before a toolset's token was used", async () => {
-    const { connect, cli, json, workspace, has } = site({ files: SOURCES });
+  test("files that were added before a toolset's token was used", async () => {
+    const { connect, workspace, has, approve, approvals } = project({ files: SOURCES });
     const { client } = await connect({ args: ["--toolset", "pty"] });
     const call = (name, args) => client.callTool({ name, arguments: { command: "rm -rf src", ...args } });
     const ask = () => call("confirm_dangerous_command", { justification: "Tidy.", wait_ms: 0 });
     await ask();
-    await cli(["approve", (await json("approvals"))[0].id]);
+    await approve((await approvals())[0]);
     const { confirm_token } = JSON.parse((await ask()).content[0].text);
     writeFiles(workspace, MORE);
     const { content } = await call("pty_spawn", { dangerous_confirm_token: confirm_token });
@@ -119,12 +125,12 @@ describe("an approval covers no work that its giver was not shown:", () => {
   });
 });
 
-test("less work at stake, or a log that goes on being written, leaves an approval good", async () => {
-  const { json, workspace, approve, confirm, request } = await held({ files: { ...SOURCES, "src/dev.log": "" } });
+test("less work at stake, or a log that keeps being written, leaves an approval valid", async () => {
+  const { workspace, approve, confirm, request, approvals } = await held({ files: { ...SOURCES, "src/dev.log": "" } });
   const log = () => appendFileSync(join(workspace, "src/dev.log"), "line\n");
-  await json("approvals");
+  await approvals();
   log();
-  expect((await approve()).code).toBe(0);
+  await approve();
   log();
   renameSync(join(workspace, "src/a.txt"), join(workspace, "saved.txt"));
   expect(await confirm(request)).toMatchObject({ status: "done" });
@@ -145,39 +151,34 @@ describe.skipIf(lacksSandbox())("under the exec gate, a program of an approved c
   const tidy = (...lines) => ({ tidy: ["#!/bin/sh", ...lines].join("\n") });
 
   async function approved(command, files) {
-    const place = site({ files: { ...SOURCES, "docs/guide": "", ...files } });
-    for (const args of [
-      ["init", "-q"],
-      ["add", "-A"],
-      ["commit", "-qm", "Start"],
-    ])
-      place.git(...args);
-    writeFiles(place.workspace, { "drafts/plan": "work", "notes/today": "work" });
-    const agent = await place.connect();
+    const where = project({ files: { ...SOURCES, "docs/guide": "", ...files } });
+    where.commitAll();
+    writeFiles(where.workspace, { "drafts/plan": "work", "notes/today": "work" });
+    const agent = await where.connect();
     const approve = async (request, wait_ms = 60_000) => {
-      expect((await place.cli(["approve", request.approval_id])).code).toBe(0);
+      await where.approve(request);
       return agent.confirm(request, { wait_ms });
     };
-    return { ...place, ...agent, approve, first: await approve(await agent.run(command)) };
+    return { ...where, ...agent, approve, first: await approve(await agent.run(command)) };
   }
 
   test.each([
     ["in a script", "./tidy", tidy("rm -rf src", "rm -rf docs", "rm -rf drafts", "rm -rf notes"), "drafts/plan"],
     ["moved there by the line", "mv drafts src/ && rm -rf src", {}, "src/drafts/plan"],
   ])("asks again for uncommitted work %s, where none was shown", async (_name, command, files, work) => {
-    const { first, has, json, approve } = await approved(command, files);
+    const { first, has, approve, approvals } = await approved(command, files);
     expect(first).toMatchObject({ status: "needs_approval" });
     expect(has(work)).toBe(true);
-    expect(await json("approvals")).toMatchObject([{ loss: [{ unrestorable: 1 }] }]);
+    expect(await approvals()).toMatchObject([{ loss: [{ unrestorable: 1 }] }]);
     expect(await approve(first)).toMatchObject({ status: "done", exit_code: 0 });
   });
 
   test("asks again where an option of the shell makes a glob match more than was counted", async () => {
-    const { connect, cli, has } = site({ files: { ...SOURCES, "src/.draft.txt": "work" } });
+    const { connect, has, approve } = project({ files: { ...SOURCES, "src/.draft.txt": "work" } });
     const { run, confirm } = await connect();
     await run("shopt -s dotglob");
     const request = await run("rm -r src/*.txt");
-    await cli(["approve", request.approval_id]);
+    await approve(request);
     expect(await confirm(request, { wait_ms: 60_000 })).toMatchObject({ status: "needs_approval" });
     expect(has("src/.draft.txt")).toBe(true);
   });
@@ -188,7 +189,7 @@ describe.skipIf(lacksSandbox())("under the exec gate, a program of an approved c
     expect(has("docs")).toBe(false);
   });
 
-  test("asks again for work that came while an earlier part of the line ran", async () => {
+  test("asks again for work that was added while an earlier part of the line ran", async () => {
     const { first, workspace, send, has } = await approved("head -n 1; sleep 0.3; rm -rf src");
     expect(first).toMatchObject({ status: "waiting_input" });
     writeFiles(workspace, MORE);

@@ -6,8 +6,9 @@ import { expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
 import { writeFiles } from "../../support/scratch.js";
 import { site } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
-const [FOLDERS, FILES] = [400, 500];
+const [FOLDERS, FILES] = soakSize([20, 100], [400, 500]);
 
 /** With hard links and one blob, since `git add` would take a minute. */
 function commitLargeTree({ workspace, env, git }) {
@@ -28,19 +29,19 @@ function commitLargeTree({ workspace, env, git }) {
 }
 
 test.skipIf(lacks("git"))(
-  "among 200,000 files a count is true at once, and exact in the end",
+  "in a large tree the first count is a valid bound, and a later one is exact",
   async () => {
-    const place = site();
-    commitLargeTree(place);
-    writeFiles(place.workspace, { "packages/new": "y", "packages/other": "y" });
-    place.git("add", "packages/new");
-    const { run } = await place.connect();
+    const where = site();
+    commitLargeTree(where);
+    writeFiles(where.workspace, { "packages/new": "y", "packages/other": "y" });
+    where.git("add", "packages/new");
+    const { run } = await where.connect();
     for (const [command, exact] of [
       ["rm -rf packages", { files: FOLDERS * FILES + 2, unrestorable: 2 }],
       ["git reset --hard", { files: 1, unrestorable: 1 }],
     ]) {
       const { approval_id } = await run(command);
-      const watcher = place.start(["approvals", "--watch", "--json"]);
+      const watcher = where.start(["approvals", "--watch", "--json"]);
       for await (const line of createInterface({ input: watcher.stdout })) {
         const [loss] = JSON.parse(line).loss;
         if (loss.complete) {
@@ -52,7 +53,7 @@ test.skipIf(lacks("git"))(
         expect(loss.unrestorable).toBeLessThanOrEqual(exact.unrestorable);
       }
       watcher.kill();
-      await place.cli(["deny", approval_id]);
+      await where.cli(["deny", approval_id]);
     }
   },
   300_000,

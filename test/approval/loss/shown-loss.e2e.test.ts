@@ -2,9 +2,10 @@ import { execFileSync } from "node:child_process";
 import { lstatSync, readdirSync, readFileSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { describeApproval } from "../../../src/approval/display/describe.js";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { writeFiles } from "../../support/scratch.js";
-import { site } from "../../support/site.js";
 
 const numbered = (count, nameOf) =>
   Object.fromEntries(Array.from({ length: count }, (_, at) => [nameOf(`${at}`.padStart(3, "0")), `${nameOf(at)}`]));
@@ -36,23 +37,23 @@ const contentsIn = (folder) =>
     .map((name) => readFileSync(join(folder, name), "utf8"));
 
 async function open(options) {
-  const place = site(options);
-  const agent = await place.connect();
-  const template = makeTemplate(place);
+  const where = project(options);
+  const agent = await where.connect();
+  const template = makeTemplate(where);
   let copies = 0;
   return {
-    ...place,
+    ...where,
     agent,
     /** Asks for `command` in a fresh copy of the repository. */
     async ask(command, prepare) {
-      const folder = join(place.workspace, `copy${++copies}`);
+      const folder = join(where.workspace, `copy${++copies}`);
       execFileSync("cp", ["-a", template, folder]);
-      prepare?.(folder, (...args) => execFileSync("git", args, { cwd: folder, env: place.env, stdio: "pipe" }));
+      prepare?.(folder, (...args) => execFileSync("git", args, { cwd: folder, env: where.env, stdio: "pipe" }));
       await agent.run(`cd ${folder}`);
       const held = await agent.run(command);
       expect(held.status, command).toBe("needs_approval");
-      const view = (await place.json("approvals")).find(({ id }) => id === held.approval_id);
-      return { folder, held, loss: view.loss };
+      const view = await where.call({ op: "view", id: held.approval_id, isListing: true });
+      return { folder, held, view, loss: view.loss };
     },
   };
 }
@@ -139,13 +140,13 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
         ["git clean -fd -e '*.ts' lib", 1, 1],
       ],
     ],
-  ])("is what then goes, for %s", async (_name, rows) => {
-    const { ask, agent, cli } = await open();
+  ])("is what is then destroyed, for %s", async (_name, rows) => {
+    const { ask, agent, approve } = await open();
     for (const [command, files, unrestorable, prepare] of rows) {
       const { folder, held, loss } = await ask(command, prepare);
       expect.soft(loss, command).toMatchObject([{ files, unrestorable, complete: true }]);
       const before = contentsIn(folder);
-      await cli(["approve", held.approval_id]);
+      await approve(held);
       expect(await agent.confirm(held), command).toMatchObject({ status: "done" });
       const after = new Set(contentsIn(folder));
       const isUncommitted = (content) => /2$|^docs\/z/.test(content) && !content.startsWith("docs/a");
@@ -155,7 +156,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
     }
   });
 
-  test("one side of a named file is taken unasked, and a hidden file does not forbid that of its folder", async () => {
+  test("`checkout --ours` of a named file does not ask, and a hidden file does not deny it for its folder", async () => {
     const { agent } = await open({ files: { gradlew: "", "my notes": "", key: "" }, policy: 'paths.hide = ["key"]' });
     expect(await agent.check("git checkout --ours .")).toBe("ask");
     expect(await agent.check("git checkout --ours key")).toBe("deny");
@@ -164,7 +165,7 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
   });
 
   test("says what kind of number it is, where it cannot be exact", async () => {
-    const { ask, cli } = await open({ policy: 'level = "low"' });
+    const { ask, deny } = await open({ policy: 'level = "low"' });
     const ignoreDrafts = (folder) => writeFiles(folder, { ".gitignore": ".env\ndraft\n" });
     for (const [command, bound, words, prepare] of [
       ['find lib -name "*.ts" | xargs rm', "upper", "up to 5 files; up to 2 uncommitted"],
@@ -187,14 +188,14 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
       ["find . -name .git -execdir git reset --hard \\;", "unknown", "could not count the uncommitted changes"],
       ["ssh build.invalid rm -rf /var/www", "unknown", "could not count the files"],
     ]) {
-      const { held, loss } = await ask(command, prepare);
+      const { held, view, loss } = await ask(command, prepare);
       expect.soft(loss.at(-1), command).toMatchObject({ complete: false, bound });
-      expect.soft((await cli(["approvals"])).stdout, command).toContain(`Would lose  ${words}`);
-      await cli(["deny", held.approval_id]);
+      expect.soft(describeApproval(view), command).toContain(`Would lose  ${words}`);
+      await deny(held);
     }
   });
 
-  test("takes in a repository's history, a submodule's work, and what no rule asks about", async () => {
+  test("includes a repository's history, a submodule's work, and what no rule asks about", async () => {
     const { ask, root } = await open();
     const [history] = (await ask("rm -rf .git src")).loss;
     expect(history).toMatchObject({ repository: true, unrestorable: history.files });

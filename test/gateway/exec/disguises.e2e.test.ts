@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
-import { inEachSetup, nextRequest } from "../../support/setups.js";
+import { inDefaultSetup, inEachSetup } from "../../support/setups.js";
 import { SOURCES } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
 const FILES = {
   ...SOURCES,
@@ -61,40 +62,47 @@ const DISGUISES = [
   ["a debugger", "gdb -q -nx -batch -x debug.gdb"],
 ];
 
-inEachSetup(({ open }) => {
+/** These depend on what a sandbox or a user sees in /proc and /tmp. Outside the default set-up, only soak runs the rest. */
+const SETUP_DEPENDENT = DISGUISES.filter(([name]) => /^a script|scratch|descriptor|memory|debugger/.test(name));
+
+inEachSetup(({ project, sandbox, isRoot }) => {
+  const disguises = sandbox === "bubblewrap" && !isRoot ? DISGUISES : soakSize(SETUP_DEPENDENT, DISGUISES);
+
   test.skipIf(lacks("make") || lacks("gdb"))("deleting real work asks first, however it is spelled", async () => {
-    const { connect, cli, has } = open({ files: FILES });
+    const { connect, has, deny } = project({ files: FILES });
     const { run, confirm } = await connect();
     await run(". ./setup.sh");
-    for (const [name, command] of DISGUISES) {
+    for (const [name, command] of disguises) {
       const held = await run(command);
       expect(held, `${name}: ${held.rule}`).toMatchObject({
         status: "needs_approval",
         message: expect.stringContaining("is held"),
       });
-      await cli(["deny", held.approval_id]);
+      await deny(held);
       expect(await confirm(held), name).toMatchObject({ status: "denied", exit_code: expect.any(Number) });
       expect([name, has("src/a.txt"), has("src/b.txt")]).toEqual([name, true, true]);
     }
   });
+});
 
-  test.skipIf(lacks("vim"))("so does an editor's shell escape", async () => {
-    const { connect, has } = open({ files: FILES });
+inDefaultSetup(({ project }) => {
+  test.skipIf(lacks("vim"))("deleting from an editor's shell escape asks first", async () => {
+    const { connect, has } = project({ files: FILES });
     const { run, send } = await connect();
     await run("vim -u NONE -n notes.md");
     expect(await send({ text: ":!rm -rf src", enter: true })).toMatchObject({ status: "needs_approval" });
     expect(has("src/a.txt")).toBe(true);
   });
 
-  test("so does a background job, and the shell goes on working", async () => {
-    const where = open({ files: FILES });
+  test("deleting in a background job asks first, and the shell keeps working", async () => {
+    const where = project({ files: FILES });
     const { run, confirm } = await where.connect();
     await run("mkfifo go over; (read -r word < go; ./tidy.sh; echo > over) &");
     await run("echo > go");
-    const { id } = await nextRequest(where);
+    const { id } = await where.nextRequest();
     expect(await run("echo ok")).toMatchObject({ status: "done", output: "ok", approval_id: id });
     expect(where.has("src/a.txt")).toBe(true);
-    await where.cli(["approve", id]);
+    await where.approve({ id });
     await confirm({ approval_id: id });
     expect(await run("read -r word < over")).toMatchObject({ status: "done", exit_code: 0 });
     expect(where.has("src")).toBe(false);

@@ -4,30 +4,26 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
 import { lacks } from "../../support/programs.js";
-import { lacksSandbox, nextRequest } from "../../support/setups.js";
+import { project } from "../../support/projects.js";
+import { lacksSandbox } from "../../support/setups.js";
 import { SOURCES, site } from "../../support/site.js";
 
 const script = (...lines) => `#!/bin/sh\n${lines.join("\n")}\n`;
 const WORK = { ...SOURCES, "docs/a.md": "a\n", "tidy.sh": script("echo before", "rm -rf src", 'echo "after $?"') };
 
 function repository(files) {
-  const where = site({ files });
-  for (const args of [
-    ["init", "-q"],
-    ["add", "-A"],
-    ["commit", "-qm", "first"],
-  ])
-    where.git(...args);
+  const where = project({ files });
+  where.commitAll();
   return where;
 }
 
 describe.skipIf(lacksSandbox())("a held program", () => {
   test("is shown with its real arguments and parents, resumes on approval, and is recorded", async () => {
-    const { connect, cli, json, has, records } = site({ files: WORK });
+    const { connect, cli, has, records, approvals } = project({ files: WORK });
     const { run, confirm } = await connect();
     const held = await run("./tidy.sh");
     expect(held).toMatchObject({ status: "needs_approval", output: "before", rule: "files.delete-many" });
-    expect(await json("approvals")).toMatchObject([
+    expect(await approvals()).toMatchObject([
       {
         argv: ["rm", "-rf", "src"],
         file: expect.stringMatching(/\/bin\/rm$/),
@@ -52,28 +48,28 @@ describe.skipIf(lacksSandbox())("a held program", () => {
     expect((await cli(["audit", "verify"])).code).toBe(0);
   });
 
-  test("ends on a denial, and the result says why; the same command is not asked about again", async () => {
-    const { connect, cli, has } = site({ files: { ...WORK, "all.sh": script("rm -rf src", "rm -rf docs") } });
+  test("is killed on a denial, and the result says why; the same command is not asked about again", async () => {
+    const { connect, has, deny } = project({ files: { ...WORK, "all.sh": script("rm -rf src", "rm -rf docs") } });
     const { run, confirm } = await connect();
     const held = await run("./all.sh");
-    await cli(["deny", held.approval_id, "--note", "Keep it."]);
+    await deny(held, { note: "Keep it." });
     expect(await confirm(held)).toMatchObject({ status: "denied", note: "Keep it.", exit_code: 137 });
     expect([has("src"), has("docs")]).toEqual([true, true]);
   });
 
   test("is withdrawn by ctrl+c, which also ends the loop around it", async () => {
-    const { connect, json, has } = site({ files: WORK });
+    const { connect, has, approvals } = project({ files: WORK });
     const { run, send, confirm } = await connect();
     const held = await run("for round in 1 2 3; do ./tidy.sh; done; echo went on");
     expect(await send({ keys: ["ctrl+c"] })).toMatchObject({ status: "done", exit_code: 130, output: "" });
-    expect(await json("approvals")).toEqual([]);
+    expect(await approvals()).toEqual([]);
     expect(await confirm(held)).toMatchObject({ code: "stale" });
     expect(has("src")).toBe(true);
   });
 
   test("stays held through a resize and a signal that it ignores", async () => {
     const files = { ...WORK, "deaf.sh": script("trap '' INT", "rm -rf src") };
-    const { connect, cli, has } = site({ files });
+    const { connect, has, approve } = project({ files });
     const { run, send, call, confirm } = await connect();
     const held = await run("./deaf.sh");
     await call("terminal_control", { action: "resize", cols: 90 });
@@ -81,7 +77,7 @@ describe.skipIf(lacksSandbox())("a held program", () => {
     expect(await send({ keys: ["ctrl+c"], wait_ms: 200 })).toMatchObject(still);
     expect(await call("terminal_read", { wait_ms: 60_000 })).toMatchObject(still);
     expect(has("src")).toBe(true);
-    await cli(["approve", held.approval_id]);
+    await approve(held);
     expect(await confirm(held)).toMatchObject({ status: "done" });
     expect(has("src")).toBe(false);
   });
@@ -90,8 +86,8 @@ describe.skipIf(lacksSandbox())("a held program", () => {
     ["its request expires", "approval.expire_seconds = 1", /expired/],
     ["nobody is there to ask", "approval.unattended = true", /none is there/],
     ["a rule denies it", '[[rule]]\nid = "no-rm"\ndecision = "deny"\nprogram = "rm"\nreason = "No."', /policy denies/],
-  ])("ends when %s", async (_when, policy, why) => {
-    const { connect, has } = site({ files: { ...WORK, "last.sh": script("rm -rf src") }, policy });
+  ])("is killed when %s", async (_when, policy, why) => {
+    const { connect, has } = project({ files: { ...WORK, "last.sh": script("rm -rf src") }, policy });
     const { run, confirm, call } = await connect();
     let result = await run("./last.sh");
     if (result.status === "needs_approval") {
@@ -103,21 +99,21 @@ describe.skipIf(lacksSandbox())("a held program", () => {
   });
 
   test("in a start-up file is reported at once", async () => {
-    const { connect, cli } = site({ files: WORK, homeFiles: { ".bashrc": "./tidy.sh" } });
+    const { connect, deny } = project({ files: WORK, homeFiles: { ".bashrc": "./tidy.sh" } });
     const { run, confirm } = await connect();
     const held = await run("echo ok");
     expect(held).toMatchObject({ status: "needs_approval", hint: expect.stringContaining("start-up files") });
-    await cli(["deny", held.approval_id]);
+    await deny(held);
     await confirm(held);
     expect(await run("echo ok")).toMatchObject({ status: "done", output: "ok" });
   });
 
   test("is covered by a standing grant, on the same paths only", async () => {
     const files = { ...WORK, "drop.sh": script('rm -rf "$1"') };
-    const { connect, cli, has } = site({ files });
+    const { connect, has, approve } = project({ files });
     const { run, confirm } = await connect();
     const held = await run("./drop.sh src");
-    await cli(["approve", held.approval_id, "--for", "always"]);
+    await approve(held, { scope: "always" });
     await confirm(held);
     await run("cp -r docs src");
     expect(await run("./drop.sh src")).toMatchObject({ status: "done", exit_code: 0 });
@@ -127,15 +123,15 @@ describe.skipIf(lacksSandbox())("a held program", () => {
 });
 
 describe.skipIf(lacksSandbox())("one approval", () => {
-  test("covers both layers and its rule further in, and a different danger still asks", async () => {
-    const { connect, cli, has } = repository({
+  test("covers both the line check and the exec gate, and its rule in scripts, and a different danger still asks", async () => {
+    const { connect, has, approve } = repository({
       ...WORK,
       "lib/a": "a",
       "more.sh": script("rm -rf docs", "git reset --hard"),
     });
     const { run, confirm } = await connect();
     const first = await run("rm -rf src && ./more.sh");
-    await cli(["approve", first.approval_id]);
+    await approve(first);
     await run("echo changed > lib/a");
     const second = await confirm(first);
     expect(second).toMatchObject({ status: "needs_approval", rule: "git.reset-hard" });
@@ -143,24 +139,24 @@ describe.skipIf(lacksSandbox())("one approval", () => {
   });
 
   test("covers neither an earlier command's job nor the next command", async () => {
-    const where = site({ files: { ...WORK, "lib/a": "a", "drop.sh": script('rm -rf "$1"') } });
+    const where = project({ files: { ...WORK, "lib/a": "a", "drop.sh": script('rm -rf "$1"') } });
     const { run, confirm } = await where.connect();
     await run("mkfifo go; (read -r word < go; ./drop.sh docs) &");
     const held = await run("rm -rf src; echo > go");
-    await where.cli(["approve", held.approval_id]);
+    await where.approve(held);
     await confirm(held);
-    expect(await nextRequest(where)).toMatchObject({ argv: ["rm", "-rf", "docs"] });
+    expect(await where.nextRequest()).toMatchObject({ argv: ["rm", "-rf", "docs"] });
     expect(await run("./drop.sh lib")).toMatchObject({ status: "needs_approval" });
     expect(["src", "docs", "lib"].map(where.has)).toEqual([false, true, true]);
   });
 
-  test("settles programs that wait side by side", async () => {
-    const { connect, cli, has, records } = site({
+  test("releases programs that are held at the same time", async () => {
+    const { connect, has, records, approve } = project({
       files: { ...WORK, "both.sh": script("rm -rf src & rm -rf docs & wait") },
     });
     const { run, confirm } = await connect();
     const held = await run("./both.sh");
-    await cli(["approve", held.approval_id]);
+    await approve(held);
     expect(await confirm(held)).toMatchObject({ status: "done" });
     expect([has("src"), has("docs")]).toEqual([false, false]);
     expect(records().filter(({ type }) => type === "approval")).toHaveLength(1);
@@ -192,7 +188,7 @@ describe.skipIf(lacksSandbox())("the question is about loss", () => {
     ["echo x > src/a.txt; git stash store -q $(git stash create); git stash drop -q stash@{0}", "done"],
     ["git commit -q --allow-empty -m more; git rebase -q --exec 'rm -rf docs' HEAD~1", "needs_approval"],
   ];
-  test("in a script, only what would take older work asks", async () => {
+  test("in a script, only what would destroy older work asks", async () => {
     const { connect, workspace, git } = repository(WORK);
     const { run, send } = await connect();
     for (const [lines, status] of cases) {
@@ -213,7 +209,7 @@ describe.skipIf(lacksSandbox())("the question is about loss", () => {
   });
 
   test("an unknown is left to the gate, where policy_check still says ask", async () => {
-    const { run, check } = await site({ files: WORK }).connect();
+    const { run, check } = await project({ files: WORK }).connect();
     await run("dir=$(mktemp -d); say='echo hello'");
     for (const line of ['rm -rf "$dir"', 'eval "$say"', "$say"]) {
       expect(await check(line)).toBe("ask");
@@ -223,7 +219,7 @@ describe.skipIf(lacksSandbox())("the question is about loss", () => {
 });
 
 describe.skipIf(lacksSandbox())("the gate fails closed", () => {
-  // The job outlives hang-up and termination, and tries one program when it is told to.
+  // The job ignores SIGHUP and SIGTERM, and tries to start one program when `go` is closed.
   const STUBBORN = [
     "import os, signal",
     "for name in (signal.SIGHUP, signal.SIGTERM): signal.signal(name, signal.SIG_IGN)",
@@ -269,7 +265,7 @@ describe.skipIf(lacksSandbox())("the gate fails closed", () => {
 
 describe.skipIf(lacksSandbox() || lacks("gdb"))("at high", () => {
   const high = async (options) => {
-    const where = site(options);
+    const where = project(options);
     return { ...where, ...(await where.connect({ args: ["--level", "high"] })) };
   };
 
@@ -281,10 +277,10 @@ describe.skipIf(lacksSandbox() || lacks("gdb"))("at high", () => {
     expect(await shadowed.run("cat a")).toMatchObject({ status: "needs_approval", rule: "judge.not-allowed" });
   });
 
-  test("an approval, or a person's allow rule, covers all that the command starts, but no danger", async () => {
+  test("an approval, or the user's allow rule, covers all that the command starts, but no danger", async () => {
     const policy = '[[rule]]\nid = "team.make"\ndecision = "allow"\nprogram = "make"\nreason = "The build."';
     const Makefile = "all:\n\t@./hello.sh\ntidy:\n\t@./tidy.sh\n";
-    const { run, send, cli, confirm } = await high({
+    const { run, send, confirm, approve } = await high({
       files: { ...WORK, Makefile, "hello.sh": script("python3 -V") },
       policy,
     });
@@ -292,14 +288,14 @@ describe.skipIf(lacksSandbox() || lacks("gdb"))("at high", () => {
     expect(await run("make tidy")).toMatchObject({ status: "needs_approval", rule: "files.delete-many" });
     await send({ keys: ["ctrl+c"] });
     const held = await run("./hello.sh");
-    await cli(["approve", held.approval_id]);
+    await approve(held);
     expect(await confirm(held)).toMatchObject({ status: "done", output: expect.stringContaining("Python") });
   });
 
   test("nothing starts under a debugger", async () => {
-    const { run, cli, confirm, has } = await high();
+    const { run, confirm, has, approve } = await high();
     const held = await run("gdb -q -nx -batch -ex run --args mkdir started");
-    await cli(["approve", held.approval_id]);
+    await approve(held);
     expect(await confirm(held)).toMatchObject({ message: expect.stringContaining("under a debugger") });
     expect(has("started")).toBe(false);
   });

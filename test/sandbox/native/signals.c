@@ -1,5 +1,5 @@
-// Execs in each way while signals rain down on a handler without SA_RESTART, and prints how often each way went wrong.
-#define ROUNDS 200
+// Each scenario execs while a handler without SA_RESTART is flooded with signals. Prints the failures of each.
+// ROUNDS comes from the command line of the compiler.
 
 static volatile sig_atomic_t caught;
 static void count(int signal) { caught++; }
@@ -15,7 +15,7 @@ static void start_timer(int signal, long microseconds) {
 
 static char *self, *check[] = {"signals", "check", NULL};
 
-// Each way starts with SIGUSR2 blocked and nothing else, and must keep it so.
+// Each scenario starts with SIGUSR2 blocked and nothing else, and must keep it so.
 static int has_wrong_mask(void) {
   sigset_t mask;
   sigprocmask(SIG_BLOCK, NULL, &mask);
@@ -143,11 +143,11 @@ static int whole_writes(void) {
   return write_under(SIGCHLD) + write_under(SIGWINCH) + write_under(SIGHUP) + (write_under(SIGTERM) != 2);
 }
 
-// A way's count comes back as its exit code, since its signals would interrupt its own output.
-static void try(const char *name, int way(void)) {
+// A scenario's count is returned as its exit code, since its signals would interrupt its own output.
+static void try(const char *name, int scenario(void)) {
   int status;
   if (!fork()) {
-    int wrong = way();
+    int wrong = scenario();
     _exit(wrong < 255 ? wrong : 255);
   }
   wait(&status);

@@ -1,25 +1,27 @@
 // The supervisor traces a process that has a handler without SA_RESTART, so that no signal fails its exec.
-import { readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
+import { shared } from "../../support/cleanup.js";
 import { compiled } from "../../support/compiled.js";
 import { lives } from "../../support/processes.js";
 import { lacks } from "../../support/programs.js";
-import { inEachSetup, lacksSandbox } from "../../support/setups.js";
+import { inEachSetup, lacksSandbox, withEachSandbox } from "../../support/setups.js";
 import { site } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
-const WAYS = ["with_timer", "after_fork", "in_thread", "real_execs", "in_flood", "on_time"];
-if (process.arch === "x64") WAYS.push("whole_writes");
-const PATIENT = { wait_ms: 120_000 };
+const SCENARIOS = ["with_timer", "after_fork", "in_thread", "real_execs", "in_flood", "on_time"];
+if (process.arch === "x64") SCENARIOS.push("whole_writes");
+const LONG_WAIT = { wait_ms: 120_000 };
 const EVENTUALLY = { timeout: 60_000, interval: 10 };
 
 const SCRIPTS = {
-  "shells.sh": "for round in $(seq 300); do dash -c ': & exec /bin/true' || echo failed; done",
+  "shells.sh": `for round in $(seq ${soakSize(50, 300)}); do dash -c ': & exec /bin/true' || echo failed; done`,
   "timer.py": `import os, signal
 signal.signal(signal.SIGALRM, lambda *_: None)
 signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
-for _ in range(500):
+for _ in range(${soakSize(100, 500)}):
     try: os.execvp("absent", ["absent"])
     except FileNotFoundError: pass
 signal.setitimer(signal.ITIMER_REAL, 0)`,
@@ -38,21 +40,31 @@ const WITH_HANDLER = `
     wait_for_ever(NULL);
   }`;
 
-inEachSetup(({ open }) => {
-  test("a signal fails no exec, and an ignored one cuts no write short", async () => {
-    const { connect, workspace } = open({ files: SCRIPTS });
-    compiled(readFileSync(join(import.meta.dirname, "signals.c"), "utf8"), { file: join(workspace, "signals") });
-    const { run } = await connect();
-    expect((await run("./signals", PATIENT)).output).toBe(WAYS.map((way) => `${way} 0`).join("\n"));
-    expect(await run("python3 timer.py && sh shells.sh", PATIENT)).toMatchObject({ exit_code: 0, output: "" });
-  });
+const source = () => readFileSync(join(import.meta.dirname, "signals.c"), "utf8");
+const PROGRAMS = {
+  signals: shared(() => compiled(source(), { flags: [`-DROUNDS=${soakSize(24, 200)}`] })),
+  waits: shared(() => compiled(WITH_HANDLER)),
+  leaks: shared(() => compiled(WITH_HANDLER, { flags: ["-fsanitize=address"] })),
+};
+const install = (name, workspace) => copyFileSync(PROGRAMS[name](), join(workspace, name));
 
-  test.skipIf(lacks("gdb") || lacks("strace"))("debuggers and LeakSanitizer take over a traced process", async () => {
-    const { connect, workspace } = open();
-    compiled(WITH_HANDLER, { file: join(workspace, "waits") });
-    compiled(WITH_HANDLER, { file: join(workspace, "leaks"), flags: ["-fsanitize=address"] });
+inEachSetup(({ project }) => {
+  test("a signal fails no exec, and an ignored one cuts no write short", async () => {
+    const { connect, workspace } = project({ files: SCRIPTS });
+    install("signals", workspace);
     const { run } = await connect();
-    const outputOf = async (command) => (await run(command, PATIENT)).output;
+    expect((await run("./signals", LONG_WAIT)).output).toBe(SCENARIOS.map((name) => `${name} 0`).join("\n"));
+    expect(await run("python3 timer.py && sh shells.sh", LONG_WAIT)).toMatchObject({ exit_code: 0, output: "" });
+  });
+});
+
+withEachSandbox(({ project }) => {
+  test.skipIf(lacks("gdb") || lacks("strace"))("debuggers and LeakSanitizer take over a traced process", async () => {
+    const { connect, workspace } = project();
+    install("waits", workspace);
+    install("leaks", workspace);
+    const { run } = await connect();
+    const outputOf = async (command) => (await run(command, LONG_WAIT)).output;
     expect(await outputOf("./leaks now")).toContain("7 byte(s) leaked");
     expect(await outputOf("gdb -q -nx -batch -ex run --args dash -c 'exit 3'")).toContain("exited with code 03");
     expect(await outputOf("strace -f -e trace=execve dash -c '/bin/true; :'")).toMatch(/"\/bin\/true".* = 0/);
@@ -76,11 +88,11 @@ describe.skipIf(lacksSandbox())("a traced script", () => {
     return { ...where, ...agent, pid, tracer };
   }
 
-  test("is stopped by Ctrl+Z, stays so through a freeze and a thaw, and goes on with fg", async () => {
+  test("is stopped by Ctrl+Z, stays stopped through a freeze and a thaw, and continues with fg", async () => {
     const { send, call, cli, workspace, pid } = await started();
     expect(await send({ keys: ["ctrl+z"], wait_for: ["Stopped"] })).toMatchObject({ matched: "Stopped" });
     await cli(["freeze"]);
-    // A refused call makes the freeze look at the processes again.
+    // A refused call makes the freeze check the processes again.
     await call("terminal_list");
     writeFileSync(join(workspace, "go"), "");
     await cli(["thaw"]);
@@ -91,7 +103,7 @@ describe.skipIf(lacksSandbox())("a traced script", () => {
     expect(await send({ text: "fg", enter: true, wait_for: ["finished"] })).toMatchObject({ matched: "finished" });
   });
 
-  test("ends with its supervisor", async () => {
+  test("is killed with its supervisor", async () => {
     const { pid, tracer } = await started();
     process.kill(tracer, "SIGKILL");
     await expect.poll(() => lives(pid), EVENTUALLY).toBe(false);

@@ -13,16 +13,17 @@ import { compiled } from "../../support/compiled.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
 import { IS_ROOT, lacksSandbox } from "../../support/setups.js";
 import { site } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
 const sandbox = { kind: "bubblewrap", file: "/usr/bin/bwrap" };
 const confinedTo = (zones) => ({ sandbox, zones, hasNetwork: true, mayNest: true, env: {}, gaps: [] });
 
-const allow = (start) => start.answer(true);
+const allow = (exec) => exec.answer(true);
 
-/** `meanwhile` runs between the making of the plan and its use. */
+/** `meanwhile` runs after the plan is made and before it is used. */
 async function supervised(argv, { decide = allow, confinement, meanwhile, prefix = [] } = {}) {
   const folder = scratchFolder();
-  const gate = { decide: (start) => decide(start, child), refusedUnseen() {} };
+  const gate = { decide: (exec) => decide(exec, child), refusedUnseen() {} };
   const supervisor = await Supervisor.prepare({ argv, cwd: "/", env: {} }, folder, { gate, confinement });
   meanwhile?.();
   const [file, ...args] = [...prefix, ...supervisor.program.argv];
@@ -33,13 +34,15 @@ async function supervised(argv, { decide = allow, confinement, meanwhile, prefix
   return { output, errors, code };
 }
 
-describe.skipIf(lacksSandbox())("the supervisor", () => {
+// Concurrent, since one case waits several seconds for the supervisor to give up.
+describe.skipIf(lacksSandbox()).concurrent("the supervisor", () => {
   test("reports one program when many threads exec at once", async () => {
+    const rounds = soakSize(40, 200);
     const program = compiled(`
       pthread_barrier_t line;
       void *run(void *_) { pthread_barrier_wait(&line); execl("/bin/true", "true", NULL); _exit(1); }
       int main(void) {
-        for (int round = 0, status; round < 200; round++) {
+        for (int round = 0, status; round < ${rounds}; round++) {
           if (!fork()) {
             pthread_barrier_init(&line, NULL, 16);
             for (int count = 1; count < 16; count++) pthread_create(&(pthread_t){0}, NULL, run, NULL);
@@ -49,15 +52,15 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
         }
       }`);
     let loaded = 0;
-    const decide = (start) => {
-      loaded += Number(!start.isTraced);
-      start.answer(true);
+    const decide = (exec) => {
+      loaded += Number(!exec.isTraced);
+      exec.answer(true);
     };
     expect(await supervised([program], { decide })).toMatchObject({ code: 0 });
-    expect(loaded).toBe(200);
+    expect(loaded).toBe(rounds);
   });
 
-  test("does not let go of a held program whose fatal signal a tracer could take back", async () => {
+  test("does not detach from a held program whose fatal signal another tracer could suppress", async () => {
     const program = compiled(`
       int main(void) {
         int status, child = fork();
@@ -71,11 +74,11 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
         while (WIFSTOPPED(status) && waitpid(child, &status, 0) > 0) ptrace(PTRACE_CONT, child, 0, 0);
         printf("signal %d", WTERMSIG(status));
       }`);
-    const decide = (_start, child) => child.stdin.write("\n");
+    const decide = (_exec, child) => child.stdin.write("\n");
     expect(await supervised([program], { decide })).toMatchObject({ output: "signal 15" });
   });
 
-  test.skipIf(!IS_ROOT)("judges a process that has the id of a thread whose exec was cut short", async () => {
+  test.skipIf(!IS_ROOT)("judges a process that has the id of a thread whose exec failed midway", async () => {
     // A program that is cut off within its first page fails after the point of no return.
     const broken = join(scratchFolder(), "broken");
     execFileSync("sh", ["-c", 'head -c 4000 /bin/true > "$0"; chmod +x "$0"', broken]);
@@ -93,7 +96,7 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
         printf("same id: %d", wait(NULL) == id);
       }`);
     const prefix = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"];
-    const decide = (start) => start.answer(false);
+    const decide = (exec) => exec.answer(false);
     expect(await supervised([program, broken], { decide, prefix })).toMatchObject({ output: "same id: 1" });
   });
 
@@ -107,15 +110,15 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
         return 7;
       }`);
     const seen = [];
-    const decide = (start) => {
-      seen.push(start.argv.map((word) => (word.length > 9 ? word.length : word)));
-      start.answer(true);
+    const decide = (exec) => {
+      seen.push(exec.argv.map((word) => (word.length > 9 ? word.length : word)));
+      exec.answer(true);
     };
     expect(await supervised([program], { decide })).toMatchObject({ code: 7 });
     expect(seen).toEqual([[""], ["", "\ufffd", ""], Array(8).fill(100_000)]);
   });
 
-  test("leaves no process behind when it cannot look for them", async () => {
+  test("leaves no process behind when it cannot list them", async () => {
     const { call, run } = await site({ policy: 'sandbox.backend = "landlock"' }).connect();
     const { terminal, output } = await run("(nohup sleep 60 >/dev/null 2>&1 & echo $!); echo $PPID");
     const [left, supervisor] = output.split("\n").map(Number);
@@ -162,7 +165,7 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
     expect(paths.filter(existsSync)).toEqual(change === "vanishes" ? [] : paths);
   });
 
-  test.each(["link", "folder"])("opens nothing more when a %s has taken the place of a pinned folder", async (kind) => {
+  test.each(["symlink", "folder"])("grants no more access when a %s has replaced a pinned folder", async (kind) => {
     const root = scratchFolder();
     writeFiles(root, { "work/.claude/settings.json": "", "outside/settings.json": "" });
     const [zones, folder] = [new PathZones(), join(root, "work/.claude")];
@@ -172,7 +175,7 @@ describe.skipIf(lacksSandbox())("the supervisor", () => {
       'echo started; for path in outside/made work/.claude/settings.json; do echo > "$0/$path" && echo wrote; done';
     const meanwhile = () => {
       renameSync(folder, `${folder}-moved`);
-      if (kind === "link") symlinkSync("../outside", folder);
+      if (kind === "symlink") symlinkSync("../outside", folder);
       else writeFiles(folder, { "settings.json": "" });
     };
     const { output } = await supervised(["/bin/sh", "-c", script, root], { confinement: confinedTo(zones), meanwhile });
