@@ -112,7 +112,7 @@ export class Gateway {
     this.#stopping = new StopTools(this.terminals, audit);
     this.#confirming = new ConfirmTool(this.#queue, this.#pipeline, this.operatorApi, this.#tokens);
     this.upstreams = new Upstreams(
-      { locations, pipeline: this.#pipeline, confiner, seats: starter.userRuntimes },
+      { locations, pipeline: this.#pipeline, confiner, userRuntimes: this.userRuntimes },
       audit,
     );
     this.upstreamLists = new UpstreamLists(this.upstreams, this.#pipeline);
@@ -308,8 +308,8 @@ export class Gateway {
   async readResource(caller: Omit<Call, "tool">, uri: string): Promise<Result> {
     const owner = await this.upstreamLists.ownerOf(caller.client, uri);
     if (!owner) return this.refuse({ ...caller, tool: "resources/read" }, notOffered("resource", uri));
-    const call = { ...caller, tool: methodName(owner.fronted.name, "resource") };
-    return this.#calls.runLimited(call, () => this.#upstreamCalls.resource(call, owner.fronted.name, owner.uri));
+    const call = { ...caller, tool: methodName(owner.server, "resource") };
+    return this.#calls.runLimited(call, () => this.#upstreamCalls.resource(call, owner.server, owner.uri));
   }
 
   /** For a call whose arguments are wrong: it is counted and recorded like any other. */

@@ -1,4 +1,4 @@
-// Stops a terminal's processes, and lets them go on, so that its shell never notices.
+// Stops and continues a terminal's processes without its shell noticing.
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Account, runAsUser } from "../common/impersonation.js";
@@ -12,12 +12,12 @@ import {
 } from "../common/process/procfs.js";
 import { completePausedWrites } from "../sandbox/supervisor/binary.js";
 
-/** With its start, a pid names a process for good. */
+/** The start time tells a process from a later one with the same pid. */
 export type PausedProcess = readonly [pid: number, startTicks: number];
 
-/** A process in the midst of a disk wait stops only when that ends. */
+/** A process in uninterruptible sleep stops only when that ends. */
 const STOP_WAIT_MS = 200;
-/** Each round takes one generation. The bound ends a race with a program that forks without end. */
+/** Each round stops one generation. The bound ends a race with a program that forks without end. */
 const MAX_ROUNDS = 200;
 
 const isStopped = ({ state }: ProcessStatus): boolean => state === "T";
@@ -26,7 +26,7 @@ const isActive = (pid: number): boolean => /^[RSD]$/.test(processStatus(pid)?.st
 const SIGSTOP_BIT = 1n << BigInt(constants.signals.SIGSTOP - 1);
 
 /**
- * A supervisor traces some processes, and the kernel then shows a stop by Ctrl+Z like any stop for a tracer. Such a
+ * A supervisor traces some processes, and the kernel then shows a stop by Ctrl+Z like any ptrace stop. Such a
  * process leaves our SIGSTOP pending. So does a held program, but that has no signal handlers yet.
  */
 function ignoresStop(pid: number, supervisors: ReadonlySet<number>): boolean {
@@ -42,18 +42,18 @@ async function waitUntilStopped(pids: readonly number[]): Promise<void> {
   while (pids.some(isActive) && performance.now() < deadline) await sleep(1);
 }
 
-/** The processes around `pid`, up to the one that the daemon or its tmux started. */
+/** The process tree that contains `pid`, up to the process that the daemon or its tmux started. */
 export interface ProcessTree {
   readonly pid: number;
   /** A supervisor is spared, since it must still end its tree. */
   readonly isSupervised: boolean;
-  /** Whose rights the signals have. */
+  /** The user as whom the signals are sent. */
   readonly account: Account | undefined;
-  /** Processes that go on, though their children do not. */
+  /** Processes that keep running, though their children do not. */
   isSpared?(pid: number): boolean;
 }
 
-/** The process above `pid`, or itself, that one of `ancestors` started. */
+/** The ancestor of `pid`, or `pid` itself, that one of `ancestors` started. */
 function topOf(pid: number, ancestors: readonly number[]): ProcessStatus | undefined {
   const status = processStatus(pid);
   return !status || ancestors.includes(status.parent) ? status : topOf(status.parent, ancestors);
@@ -70,15 +70,15 @@ function childrenByParent(): Map<number, ProcessStatus[]> {
 }
 
 /**
- * Parents first: a shell that saw its job stop would take the terminal from it. One that Ctrl+Z has stopped is passed
- * over, and so stays stopped afterwards. Returns those that it stopped, in order.
+ * Parents first: a shell that saw its job stop would take the terminal from it. A process that Ctrl+Z has stopped is
+ * skipped, and so stays stopped afterwards. Returns the processes that it stopped, in order.
  */
 export async function pauseTrees(
   trees: readonly ProcessTree[],
   ancestors: readonly number[],
 ): Promise<PausedProcess[]> {
   const paused: PausedProcess[] = [];
-  // For each user apart: one whose tmux names another's process cannot stop it, and must not spare it.
+  // Per user: one whose tmux names another user's process cannot stop it, and must not cause it to be skipped.
   const tried = new Set<string>();
   const supervisors = new Set<number>();
   for (let round = 0; round < MAX_ROUNDS; round++) {
@@ -102,13 +102,13 @@ export async function pauseTrees(
     if (tried.size === triedBefore) break;
     await waitUntilStopped(paused.slice(pausedBefore).map(([pid]) => pid));
   }
-  // Once the supervisors are idle, every other stop for a tracer has ended.
+  // Once the supervisors are idle, every other ptrace stop has ended.
   const suspended = new Set(paused.filter(([pid]) => ignoresStop(pid, supervisors)));
   if (suspended.size > 0) await waitUntilStopped([...supervisors]);
   return paused.filter((entry) => !suspended.has(entry) || !ignoresStop(entry[0], supervisors));
 }
 
-/** `top` and all below it, in the order of a pause, for when the daemon that paused them has died. */
+/** `top` and its descendants, parents first, for when the daemon that paused them has died. */
 export function processesUnder(top: ProcessStatus): PausedProcess[] {
   const children = childrenByParent();
   const reached = [top];
@@ -116,7 +116,7 @@ export function processesUnder(top: ProcessStatus): PausedProcess[] {
   return reached.map(({ pid, startTicks }) => [pid, startTicks]);
 }
 
-/** Children first, for the same reason. */
+/** Children first, so that no shell sees its job stopped. */
 export function resumeProcesses(paused: readonly PausedProcess[]): void {
   const pids = paused.filter(([pid, startTicks]) => processStatus(pid)?.startTicks === startTicks).map(([pid]) => pid);
   completePausedWrites(pids);

@@ -14,13 +14,13 @@ const invalidWorkspace = (workspace: string, why: string): GateError =>
 
 type User = Pick<Account, "name" | "home">;
 
-/** Another home would uncover the real one's credentials. */
+/** HOME is fixed, since another would unhide the credentials in the real one. */
 export function tighteningOnly({ env, workspace, level, policyFiles }: PolicyInputs, user: User): PolicyInputs {
   const identity = { HOME: user.home, USER: user.name, LOGNAME: user.name };
   return { env: { ...env, ...identity }, workspace, level, policyFiles, tightensOnly: true };
 }
 
-/** What a service takes of a caller's word. */
+/** The part of a caller's inputs that a service accepts. */
 export function serviceInputs(inputs: PolicyInputs, user: User): PolicyInputs {
   const given = inputs.workspace;
   const workspace = isAbsolute(given) ? realPathOf(given) : undefined;

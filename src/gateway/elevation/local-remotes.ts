@@ -8,11 +8,11 @@ import { queryGitSync } from "./git-query.js";
 
 const MAX_COMMANDS = 8;
 
-/** The agent names the place, so only a repository's own data counts, and never a work tree. */
-const dataOf = (path: string): string[] =>
+/** The agent chooses the path, so only a git directory counts, and never a work tree. */
+const gitDirsAt = (path: string): string[] =>
   [path, `${path}.git`, join(path, ".git")]
-    .filter((folder) => ["HEAD", "objects", "refs"].every((name) => statsOf(join(folder, name))))
-    .flatMap((folder) => realPathOf(folder) ?? []);
+    .filter((directory) => ["HEAD", "objects", "refs"].every((name) => statsOf(join(directory, name))))
+    .flatMap((directory) => realPathOf(directory) ?? []);
 
 /** The repositories on this machine that the request's git commands name, by path or as a remote. */
 export function localRemotesOf(request: Request, facts: Facts): string[] {
@@ -22,12 +22,10 @@ export function localRemotesOf(request: Request, facts: Facts): string[] {
       .filter((cwd) => !hasGap(cwd))
       .flatMap((cwd) => {
         const operands = args.operands.slice(1, 3).map(({ word }) => word.text);
-        const remotes = (queryGitSync({ cwd, home: facts.home }, "remote", "--verbose") ?? "").matchAll(
-          /^(\S+)\t(.*) \(push\)$/gm,
-        );
+        const remotes = queryGitSync(cwd, facts.home, "remote --verbose")?.matchAll(/^(\S+)\t(.*) \(push\)$/gm) ?? [];
         const urls = new Map(Array.from(remotes, ([, name = "", url = ""]) => [name, url]));
         const named = operands.length > 0 ? operands.map((name) => urls.get(name) ?? name) : [...urls.values()];
-        return named.flatMap((url) => dataOf(resolve(cwd, url.replace(/^file:\/\//, ""))));
+        return named.flatMap((url) => gitDirsAt(resolve(cwd, url.replace(/^file:\/\//, ""))));
       }),
   );
   return [...new Set(found)];

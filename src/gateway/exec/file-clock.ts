@@ -2,7 +2,7 @@ import { fstatSync, mkdtempSync, openSync, rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { runAsRoot } from "../../common/impersonation.js";
 
-/** The time by the clock that stamps files, which runs up to a tick behind the system's. */
+/** Reads the clock that stamps files, which runs up to a tick behind the system clock. */
 export class FileClock {
   #descriptor: number | undefined;
 
@@ -15,11 +15,11 @@ export class FileClock {
     return this.#stamp(this.#descriptor);
   }
 
-  /** In a folder of its own: even once it is deleted, its changes would wake whoever watches the one that it was in. */
+  /** In a directory of its own: even after it is deleted, its changes would wake inotify watchers of its directory. */
   #open(): number {
-    const folder = mkdtempSync(join(this.parent, "clock-"));
-    const descriptor = openSync(join(folder, "clock"), "w", 0o600);
-    rmSync(folder, { recursive: true });
+    const directory = mkdtempSync(join(this.parent, "clock-"));
+    const descriptor = openSync(join(directory, "clock"), "w", 0o600);
+    rmSync(directory, { recursive: true });
     return descriptor;
   }
 

@@ -7,13 +7,13 @@ import { heldResult, RELAYED, type Result } from "../result.js";
 
 export const nowNs = (): bigint => BigInt(Date.now()) * 1_000_000n;
 
-/** A call that a server is working on. It outlasts the agent's own where a program that it starts is held. */
+/** A call that a server is working on. It outlasts the agent's own call if a program that it starts is held. */
 export class InFlightCall {
   readonly stop = new AbortController();
   readonly command: GatedCommand;
-  /** The client that waits for it just now. */
+  /** The client that is waiting for it, if any. */
   peer: ClientPeer | undefined;
-  /** What the exec gate did meanwhile. */
+  /** Describes the first program that the exec gate killed during the call. */
   notice: string | undefined;
   /** Set once its programs had to wait for `limits.execs_per_minute`. */
   slowdown: string | undefined;
@@ -27,7 +27,7 @@ export class InFlightCall {
     send: (call: InFlightCall) => Promise<UpstreamReply>,
   ) {
     this.command = new GatedCommand(basis.tool, basis, nowNs()).approve(basis);
-    // A server's own error is its reply, and no failure of the gate's for a toolset to reword.
+    // A server's own error is its reply, not a failure of the gateway for a toolset to reword.
     this.#result = send(this).then(
       (reply): Result => ({ status: "done", warning: joinSentences(this.notice, this.slowdown), [RELAYED]: reply }),
     );
@@ -38,7 +38,7 @@ export class InFlightCall {
     this.#onHold?.();
   }
 
-  /** Until it ends, or a human is needed. */
+  /** Waits until the call ends, or needs a human. */
   async waitForResult({ signal, peer }: CallWait): Promise<Result> {
     const cancel = (): void => this.stop.abort("The client cancelled it.");
     if (signal?.aborted) cancel();

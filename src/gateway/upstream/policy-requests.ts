@@ -4,16 +4,16 @@ import { UPSTREAM_SEPARATOR } from "../../policy/upstream/upstream-schema.js";
 import type { Exposed } from "../../upstream/exposed-names.js";
 import type { Tool, UpstreamOperation } from "../../upstream/types.js";
 
-/** Only what a tool says outright counts: by the protocol's defaults, every tool without annotations is destructive. */
+/** Only explicit hints count: by the protocol's defaults, every tool without annotations is destructive. */
 function annotationsOf({ annotations = {} }: Tool): Annotation[] {
   const { destructiveHint, readOnlyHint, openWorldHint } = annotations;
   const isDestructive = destructiveHint === true && readOnlyHint !== true;
-  const said = {
+  const declared = {
     destructive: isDestructive,
     writes: isDestructive || readOnlyHint === false,
     open_world: openWorldHint,
   };
-  return (Object.keys(said) as Annotation[]).filter((annotation) => said[annotation]);
+  return (Object.keys(declared) as Annotation[]).filter((annotation) => declared[annotation]);
 }
 
 interface Server {
@@ -35,7 +35,7 @@ export function toolRequest(
   };
 }
 
-/** No tool's name has a slash, so these are taken. */
+/** No exposed tool name has a slash, so these cannot collide with one. */
 export const methodName = (server: string, kind: "resource" | "prompt"): string =>
   server + UPSTREAM_SEPARATOR + (kind === "resource" ? "resources/read" : "prompts/get");
 

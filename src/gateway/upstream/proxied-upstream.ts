@@ -8,11 +8,12 @@ import { printable } from "../../common/text/printable.js";
 import type { UpstreamCall } from "../../policy/request.js";
 import { UPSTREAM_SEPARATOR, type Upstream } from "../../policy/upstream/upstream-schema.js";
 import type { Redactor } from "../../redact/redactor.js";
+import type { Exposed } from "../../upstream/exposed-names.js";
 import { rateWindow } from "../../upstream/pacing.js";
 import { ToolPins } from "../../upstream/pins.js";
 import { redactJson } from "../../upstream/redaction.js";
 import { ToolCatalog } from "../../upstream/tool-catalog.js";
-import type { ListName, ServerRequest, UpstreamTarget } from "../../upstream/types.js";
+import type { ListName, Prompt, Resource, ServerRequest, Template, UpstreamTarget } from "../../upstream/types.js";
 import { UpstreamServer } from "../../upstream/upstream-server.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
@@ -28,18 +29,20 @@ export interface ProxyParts {
   readonly locations: Locations;
   readonly pipeline: Pipeline;
   readonly confiner: Confiner;
-  readonly seats: UserRuntimes;
+  readonly userRuntimes: UserRuntimes;
   onChanged(server: ProxiedUpstream, list: ListName): void;
 }
 
 type UpstreamEvent = Extract<AuditEvent, { type: "upstream" }>;
+type EventFields = Omit<UpstreamEvent, "type" | "principal" | "upstream">;
 
-/** A server must not be able to fill the log by asking, or by changing. */
+/** A server must not be able to fill the audit log with requests or tool changes. */
 const MAX_REFUSALS_RECORDED = 20;
 const MAX_CHANGES_RECORDED_PER_MINUTE = 20;
 const MAX_RECORDED_TOOLS = 200;
-const OWN_FOLDER_ADVICE =
-  " Since it has a credential or needs, it starts in an empty folder and without the terminals' caches. Name its files by their whole paths, or set its cwd.";
+const MAX_LINKS = 1000;
+const ISOLATION_ADVICE =
+  " Since it has a credential or needs, it starts in an empty folder and without the terminals' caches. Name its files by their absolute paths, or set its cwd.";
 
 export const recordedTools = (names: readonly string[]): string[] =>
   names.slice(0, MAX_RECORDED_TOOLS).map((name) => ellipsize(name, 200));
@@ -55,17 +58,21 @@ export class ProxiedUpstream {
   readonly clients = new Set<Client>();
   /** Oldest first. */
   readonly calls = new Set<InFlightCall>();
+  /** What it last listed, for finding which server a prompt or URI belongs to. */
+  readonly listed: { prompts?: Map<string, Exposed<Prompt>>; resources?: Resource[]; templates?: Template[] } = {};
+  /** The URIs that its results have linked to, oldest first. */
+  readonly links = new Set<string>();
   readonly catalog: ToolCatalog;
   readonly server: UpstreamServer;
   profile: ExecutionProfile = { isGated: false };
-  /** That of its latest start. */
+  /** The exec gate of its current process. */
   gate: UpstreamGate | undefined;
   #launch: ServerLaunch | undefined;
   #refusals = 0;
-  #latestStart = "";
+  #latestStartId = "";
 
   constructor(
-    /** The last one to call it, whose policy judges its programs. */
+    /** The last client to call it, whose policy judges its programs. */
     public client: Client,
     private readonly upstream: Upstream,
     private readonly resolved: ResolvedUpstream,
@@ -78,7 +85,7 @@ export class ProxiedUpstream {
     const mayRecord = rateWindow(MAX_CHANGES_RECORDED_PER_MINUTE, 60_000);
     this.name = name;
     this.catalog = new ToolCatalog(name, new ToolPins(parts.locations.state, upstream, client.workspace), {
-      onPins: (state, tools) => mayRecord() && this.#note({ state, tools: recordedTools(tools) }),
+      onPins: (state, tools) => mayRecord() && this.#tryRecord({ state, tools: recordedTools(tools) }),
       onChanged: () => onChanged("tools"),
     });
     const server = new UpstreamServer({
@@ -88,10 +95,10 @@ export class ProxiedUpstream {
       mask,
       maskOwn: (text) => (secrets.some((secret) => text.includes(secret)) ? mask(text) : text),
       target: () => this.#target(),
-      startAdvice: () => (this.directory?.isOwn ? OWN_FOLDER_ADVICE : ""),
+      startAdvice: () => (this.directory?.isOwn ? ISOLATION_ADVICE : ""),
       onChanged,
-      onEnded: (cause) => this.#note({ state: "ended", cause }),
-      onServerRequest: (question, signal) => this.#ask(redactJson(question, mask), signal),
+      onEnded: (cause) => this.#tryRecord({ state: "ended", cause }),
+      onServerRequest: (question, signal) => this.#forwardRequest(redactJson(question, mask), signal),
       onRefused: (method) => this.#refuse(ellipsize(mask(method), 80), "The policy does not let the server ask that."),
     });
     this.server = bindToUser(client.account, server);
@@ -113,26 +120,31 @@ export class ProxiedUpstream {
     return path === undefined || path === this.client.workspace ? undefined : { path, isOwn };
   }
 
-  #eventOf(fields: Omit<UpstreamEvent, "type" | "principal" | "upstream">): UpstreamEvent {
+  noteLink(uri: string): void {
+    const [oldest] = this.links.add(uri);
+    if (oldest && this.links.size > MAX_LINKS) this.links.delete(oldest);
+  }
+
+  #eventOf(fields: EventFields): UpstreamEvent {
     return { type: "upstream", upstream: this.name, principal: this.client.principal, ...fields };
   }
 
-  #note(fields: Omit<UpstreamEvent, "type" | "principal" | "upstream">): void {
+  #tryRecord(fields: EventFields): void {
     this.parts.pipeline.tryAppend(this.#eventOf(fields));
   }
 
   #target(): UpstreamTarget {
     const { client } = this;
-    const { pipeline, seats } = this.parts;
+    const { pipeline, userRuntimes } = this.parts;
     const { definition } = this.resolved;
     assertComplete(this.resolved);
     const launch =
       definition.command === undefined ? undefined : launchOf(this.upstream, this.resolved, client, this.parts);
-    const setting = launch?.profile ?? this.profile;
-    const { isGated, confinement } = setting;
+    const profile = launch?.profile ?? this.profile;
+    const { isGated, confinement } = profile;
     const call = randomUUID();
-    this.profile = setting;
-    this.#latestStart = call;
+    this.profile = profile;
+    this.#latestStartId = call;
     this.#launch = launch;
     this.catalog.warning = launch?.warning;
     const shortfall =
@@ -140,11 +152,11 @@ export class ProxiedUpstream {
     const enforcement = [...this.placement.enforcement];
     pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
-    const isStarting = (): boolean => this.#latestStart === call && this.server.isStarting;
+    const isStarting = (): boolean => this.#latestStartId === call && this.server.isStarting;
     const start = { call, tool: this.name + UPSTREAM_SEPARATOR };
     this.gate = isGated ? new UpstreamGate(this, this.parts, launch, start, isStarting) : undefined;
     const supervision = client.enforcement.isSupervised ? { gate: this.gate?.handler, confinement } : undefined;
-    return { program: launch.program, supervision, directory: seats.of(client.account).folder };
+    return { program: launch.program, supervision, directory: userRuntimes.of(client.account).folder };
   }
 
   #refuse(method: string, message: string): Error {
@@ -155,8 +167,8 @@ export class ProxiedUpstream {
     return new Error(message);
   }
 
-  /** The answer goes to the server and nowhere else, so no form of its making can approve anything. */
-  async #ask(question: ServerRequest, signal: AbortSignal): Promise<object> {
+  /** The answer goes to the server and nowhere else, so no form that it makes up can approve anything. */
+  async #forwardRequest(question: ServerRequest, signal: AbortSignal): Promise<object> {
     const { client } = this;
     const peer = [...this.calls].findLast((call) => call.peer)?.peer;
     if (!peer) throw this.#refuse(question.method, "A server may ask only while a client waits for one of its calls.");
@@ -169,15 +181,15 @@ export class ProxiedUpstream {
     );
     const expiry = AbortSignal.timeout(client.policy.settings.approval.expire_seconds * 1000);
     const stop = new AbortController();
-    for (const one of [signal, expiry]) one.addEventListener("abort", () => stop.abort(), { signal: stop.signal });
-    return this.server.awaitingHuman(peer.ask(labelled(question, this.name), stop.signal));
+    for (const cause of [signal, expiry]) cause.addEventListener("abort", () => stop.abort(), { signal: stop.signal });
+    return this.server.awaitingHuman(peer.ask(withServerLabel(question, this.name), stop.signal));
   }
 }
 
-/** Each line of a form's text stands behind a bar, under a heading that the server cannot leave out. */
-function labelled(question: ServerRequest, server: string): ServerRequest {
+/** Quotes each line of a form's text with a bar, under a heading that the server cannot omit. */
+function withServerLabel(question: ServerRequest, server: string): ServerRequest {
   if (question.method !== "elicitation/create") {
-    // The rest of the chat is not the server's to see.
+    // The server must not see the rest of the chat.
     const { includeContext: _context, _meta, ...params } = question.params;
     return { method: question.method, params };
   }

@@ -1,4 +1,4 @@
-// What an upstream's settings come to for one client: its credentials and its variables.
+// Resolves an upstream's settings for one client: its credentials and its variables.
 
 import { GateError } from "../../common/errors.js";
 import type { Account } from "../../common/impersonation.js";
@@ -16,7 +16,7 @@ interface ClientContext {
 }
 
 export interface ResolvedUpstream {
-  /** With the client's variables put in, and those that it `needs` among its own. */
+  /** With the client's variables expanded, and those that it `needs` added to its `env`. */
   readonly definition: UpstreamDefinition;
   readonly missing: readonly string[];
   readonly secrets: readonly string[];
@@ -34,43 +34,42 @@ export function resolveUpstream(
   { definition: given }: Upstream,
   { env, workspace, account }: ClientContext,
 ): ResolvedUpstream {
-  const { definition: own, missing } = expandVariables(given, { ...env, workspace });
-  const definition = { ...own, env: { ...pickVariables(env, variableMatcher(listOf(own.needs?.env))), ...own.env } };
+  const { definition: expanded, missing } = expandVariables(given, { ...env, workspace });
+  const definition = {
+    ...expanded,
+    env: { ...pickVariables(env, variableMatcher(listOf(expanded.needs?.env))), ...expanded.env },
+  };
   const secrets = [
     ...secretsOf(definition),
     ...secretsOf({ env: secretVariablesOf(given, env) }),
     ...listOf(basicLoginOf(definition.url)),
   ];
-  const isDiverted = !!account && originOf(own) !== originOf(expandVariables(given, {}).definition);
+  const isDiverted = !!account && originOf(expanded) !== originOf(expandVariables(given, {}).definition);
   return { definition, missing, secrets, isDiverted };
 }
 
-export const upstreamSecretsOf = ({ upstreams }: Policy, site: ClientContext): string[] =>
-  upstreams.flatMap((upstream) => resolveUpstream(upstream, site).secrets);
+export const upstreamSecretsOf = ({ upstreams }: Policy, client: ClientContext): string[] =>
+  upstreams.flatMap((upstream) => resolveUpstream(upstream, client).secrets);
 
 /**
- * Those that a terminal could come by. A service's caller cannot have what the system gives a server on HTTP, and a
- * stream that held back its beginning would spell it out to them, a letter at a time.
+ * The secrets that a terminal could obtain. A service's caller cannot get what the system gives an HTTP server, and a
+ * redacting stream that delayed a matching prefix would reveal it to them one character at a time.
  */
-export const reachableSecretsOf = ({ upstreams }: Policy, site: ClientContext): string[] =>
+export const reachableSecretsOf = ({ upstreams }: Policy, client: ClientContext): string[] =>
   upstreams.flatMap((upstream) =>
-    site.account && upstream.definition.url !== undefined
-      ? secretsOf({ env: secretVariablesOf(upstream.definition, site.env) })
-      : resolveUpstream(upstream, site).secrets,
+    client.account && upstream.definition.url !== undefined
+      ? secretsOf({ env: secretVariablesOf(upstream.definition, client.env) })
+      : resolveUpstream(upstream, client).secrets,
   );
 
-export const cannotStart = (why: string, next: string): GateError => new GateError("bad_config", { what: why, next });
+export const cannotStart = (what: string, next: string): GateError => new GateError("bad_config", { what, next });
 
 export function assertComplete({ missing, isDiverted }: ResolvedUpstream): void {
   if (isDiverted) {
-    throw cannotStart(
-      "On a service, no variable of a caller's may choose the host in its url.",
-      "Have the operator write the host out.",
-    );
+    const what = "On a service, no variable of a caller's may choose the host in its url.";
+    throw cannotStart(what, "Have the operator write the host out.");
   }
   if (missing.length === 0) return;
-  throw cannotStart(
-    `Its settings name ${missing.join(", ")}, which is not set.`,
-    "Set it where the client starts ptygate.",
-  );
+  const what = `Its settings name ${missing.join(", ")}, which is not set.`;
+  throw cannotStart(what, "Set it where the client starts ptygate.");
 }

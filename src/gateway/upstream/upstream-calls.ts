@@ -55,9 +55,9 @@ export class UpstreamCalls {
     });
   }
 
-  async prompt(call: Call, server: string, shown: string, args?: Readonly<Record<string, string>>): Promise<Result> {
-    const name = await this.lists.promptName(await this.#ready(call.client, server), shown);
-    if (name === undefined) throw notOffered("prompt", shown);
+  async prompt(call: Call, server: string, exposed: string, args?: Readonly<Record<string, string>>): Promise<Result> {
+    const name = await this.lists.promptName(await this.#ready(call.client, server), exposed);
+    if (name === undefined) throw notOffered("prompt", exposed);
     return this.#method(call, server, { kind: "prompt", name, arguments: args });
   }
 
@@ -134,7 +134,7 @@ export class UpstreamCalls {
           call.peer?.progress({ progress, total, message: message && mask(message) });
         const reply = redactJson(await proxied.server.send(verdict, operation, { stop: call.stop, onProgress }), mask);
         for (const block of reply.kind === "tool" ? reply.value.content : []) {
-          if (block.type === "resource_link") this.lists.noteLink(proxied, block.uri);
+          if (block.type === "resource_link") proxied.noteLink(block.uri);
         }
         recordOutcome(outcomeOf(reply));
         return reply;

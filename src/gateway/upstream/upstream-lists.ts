@@ -9,77 +9,68 @@ import { methodRequest, toolRequest } from "./policy-requests.js";
 import type { ProxiedUpstream } from "./proxied-upstream.js";
 import type { Upstreams } from "./upstreams.js";
 
-/** What a server was last seen to have, for finding whose a name or an address is. */
-interface LastListed {
-  prompts?: Map<string, Exposed<Prompt>>;
-  resources?: readonly Resource[];
-  templates?: readonly Template[];
-  /** Those that its results have linked to, oldest first. */
-  readonly links: Set<string>;
-}
+type ServerList<Item> = { readonly server: string; readonly items: readonly Item[] };
 
-const MAX_LINKS = 1000;
-/** Addresses stay as they are, so that links in results work. Only one that an earlier server also has is put under this. */
+/** URIs stay unchanged, so that links in results work. Only one that an earlier server also lists gets this prefix. */
 const QUALIFIED = /^upstream:\/\/([\w-]+)\/(.*)$/s;
-const ABOUT_TOOL: readonly string[] = ["tool", "principal", "annotation"];
+const ARGUMENT_FREE_KEYS: readonly string[] = ["tool", "principal", "annotation"];
 
 const appliesToAnyArguments = (rule: RuleDefinition): boolean =>
   [rule, rule.unless ?? []]
     .flat()
-    .every((conditions) => CONDITION_KEYS.every((key) => ABOUT_TOOL.includes(key) || conditions[key] === undefined));
+    .every((conditions) =>
+      CONDITION_KEYS.every((key) => ARGUMENT_FREE_KEYS.includes(key) || conditions[key] === undefined),
+    );
 
-/** What a client is shown of its servers: every page of each, less what is withheld or always denied. */
+/** What a client is shown of its servers: every page of each list, without what is withheld or always denied. */
 export class UpstreamLists {
-  readonly #known = new WeakMap<ProxiedUpstream, LastListed>();
-
   constructor(
     private readonly upstreams: Upstreams,
     private readonly pipeline: Pipeline,
   ) {}
 
   async tools(client: Client): Promise<Tool[]> {
-    const lists = await this.#each(client, async (fronted) => {
-      await fronted.server.refresh();
-      return fronted.catalog
+    const lists = await this.#each(client, async (proxied) => {
+      await proxied.server.refresh();
+      return proxied.catalog
         .usable()
-        .filter(([name, tool]) => !this.#isAlwaysDenied(client, toolRequest(fronted, name, tool, {})))
+        .filter(([name, tool]) => !this.#isAlwaysDenied(client, toolRequest(proxied, name, tool, {})))
         .map(([name, { item }]) => ({ ...item, name }));
     });
-    return lists.flatMap(([, tools]) => tools);
+    return lists.flatMap(({ items }) => items);
   }
 
   async prompts(client: Client): Promise<Prompt[]> {
-    const lists = await this.#each(client, (fronted) => this.#promptsOf(fronted));
-    return lists.flatMap(([server, prompts]) =>
-      [...prompts]
-        .filter(
-          ([, { item }]) => !this.#isAlwaysDenied(client, methodRequest(server, { kind: "prompt", name: item.name })),
-        )
-        .map(([name, { item }]) => ({ ...item, name })),
+    const lists = await this.#each(client, async (proxied) =>
+      [...(await this.#promptsOf(proxied))].flatMap(([name, { item }]) => {
+        const request = methodRequest(proxied, { kind: "prompt", name: item.name });
+        return this.#isAlwaysDenied(client, request) ? [] : { ...item, name };
+      }),
     );
+    return lists.flatMap(({ items }) => items);
   }
 
   async resources(client: Client): Promise<Resource[]> {
-    const lists = await this.#each(client, async (fronted) => {
-      const resources = await fronted.server.list("resources");
-      this.#knownOf(fronted).resources = resources;
+    const lists = await this.#each(client, async (proxied) => {
+      const resources = await proxied.server.list("resources");
+      proxied.listed.resources = resources;
       return resources.filter(
-        ({ uri }) => this.#denials(client, methodRequest(fronted, { kind: "resource", uri })).length === 0,
+        ({ uri }) => this.#denials(client, methodRequest(proxied, { kind: "resource", uri })).length === 0,
       );
     });
     return qualified(lists, "uri");
   }
 
   async templates(client: Client): Promise<Template[]> {
-    const lists = await this.#each(client, async (fronted) => {
-      const templates = await fronted.server.list("templates");
-      this.#knownOf(fronted).templates = templates;
-      return this.#isAlwaysDenied(client, methodRequest(fronted, { kind: "resource", uri: "" })) ? [] : templates;
+    const lists = await this.#each(client, async (proxied) => {
+      const templates = await proxied.server.list("templates");
+      proxied.listed.templates = templates;
+      return this.#isAlwaysDenied(client, methodRequest(proxied, { kind: "resource", uri: "" })) ? [] : templates;
     });
     return qualified(lists, "uriTemplate");
   }
 
-  /** Also where that cannot be told, since the client may remember one. */
+  /** Also true for an unknown tool, since the client may remember a schema for it. */
   hasOutputSchema({ client, tool }: Call): boolean {
     const found = this.upstreams
       .of(client)
@@ -89,58 +80,40 @@ export class UpstreamLists {
     return !found || found[1].item.outputSchema !== undefined;
   }
 
-  /** The server's own name for it. */
-  async promptName(fronted: ProxiedUpstream, name: string): Promise<string | undefined> {
-    return (this.#knownOf(fronted).prompts?.get(name) ?? (await this.#promptsOf(fronted)).get(name))?.item.name;
+  /** The server's own name for a prompt. */
+  async promptName(proxied: ProxiedUpstream, name: string): Promise<string | undefined> {
+    return (proxied.listed.prompts?.get(name) ?? (await this.#promptsOf(proxied)).get(name))?.item.name;
   }
 
-  /** The one server that is asked for an address. None is asked on the off chance. */
-  async ownerOf(client: Client, uri: string): Promise<{ fronted: ProxiedUpstream; uri: string } | undefined> {
+  /** The one server that is asked for a URI. Servers are never tried in turn. */
+  async ownerOf(client: Client, uri: string): Promise<{ server: string; uri: string } | undefined> {
     const servers = this.upstreams.of(client);
     const [, name = "", inner = ""] = QUALIFIED.exec(uri) ?? [];
-    const meant = servers.get(name);
-    if (meant) return { fronted: meant, uri: inner };
+    if (servers.has(name)) return { server: name, uri: inner };
     const all = [...servers.values()];
     const find = (): ProxiedUpstream | undefined =>
-      all.find((one) => this.#knownOf(one).resources?.some((resource) => resource.uri === uri)) ??
-      all.find((one) => this.#knownOf(one).links.has(uri)) ??
-      all.find((one) => this.#knownOf(one).templates?.some((template) => matchesTemplate(template, uri)));
+      all.find(({ listed }) => listed.resources?.some((resource) => resource.uri === uri)) ??
+      all.find(({ links }) => links.has(uri)) ??
+      all.find(({ listed }) => listed.templates?.some((template) => matchesTemplate(template, uri)));
     if (!find()) await Promise.all([this.resources(client), this.templates(client)]);
     const [only, other] = all.filter(({ server }) => server.connection?.hasResources);
-    const fronted = find() ?? (other ? undefined : only);
-    return fronted && { fronted, uri };
+    const proxied = find() ?? (other ? undefined : only);
+    return proxied && { server: proxied.name, uri };
   }
 
-  noteLink(fronted: ProxiedUpstream, uri: string): void {
-    const { links } = this.#knownOf(fronted);
-    const [oldest] = links.add(uri);
-    if (oldest && links.size > MAX_LINKS) links.delete(oldest);
-  }
-
-  #knownOf(fronted: ProxiedUpstream): LastListed {
-    const known = this.#known.get(fronted) ?? { links: new Set() };
-    this.#known.set(fronted, known);
-    return known;
-  }
-
-  async #promptsOf(fronted: ProxiedUpstream): Promise<Map<string, Exposed<Prompt>>> {
-    const prompts = byExposedName(fronted.name, await fronted.server.list("prompts"));
-    this.#knownOf(fronted).prompts = prompts;
+  async #promptsOf(proxied: ProxiedUpstream): Promise<Map<string, Exposed<Prompt>>> {
+    const prompts = byExposedName(proxied.name, await proxied.server.list("prompts"));
+    proxied.listed.prompts = prompts;
     return prompts;
   }
 
-  #each<Value>(
-    client: Client,
-    list: (fronted: ProxiedUpstream) => Promise<Value>,
-  ): Promise<[ProxiedUpstream, Value][]> {
+  #each<Item>(client: Client, list: (proxied: ProxiedUpstream) => Promise<Item[]>): Promise<ServerList<Item>[]> {
     client.reloadPolicy();
     const servers = [...this.upstreams.of(client).values()];
-    return Promise.all(
-      servers.map(async (fronted): Promise<[ProxiedUpstream, Value]> => [fronted, await list(fronted)]),
-    );
+    return Promise.all(servers.map(async (proxied) => ({ server: proxied.name, items: await list(proxied) })));
   }
 
-  /** The ids of the rules that deny it. One that cannot be judged is refused when it is called. */
+  /** The ids of the rules that deny it. A request that cannot be judged is refused when it is called. */
   #denials(client: Client, request: ToolRequest): string[] {
     try {
       const { rules } = this.pipeline.judge(client, request, client.workspace);
@@ -157,7 +130,7 @@ export class UpstreamLists {
   }
 }
 
-/** Its fixed pieces in their order. A pattern made from a server's template could take for ever to fail. */
+/** Finds the template's fixed pieces in order. A regex made from a server's template could backtrack catastrophically. */
 function matchesTemplate({ uriTemplate }: Template, uri: string): boolean {
   const [first = "", ...rest] = uriTemplate.split(/\{[^{}]*\}/);
   const last = rest.pop();
@@ -171,17 +144,14 @@ function matchesTemplate({ uriTemplate }: Template, uri: string): boolean {
   return uri.slice(from).endsWith(last);
 }
 
-function qualified<Key extends string, Item extends Record<Key, string>>(
-  lists: readonly [ProxiedUpstream, readonly Item[]][],
-  key: Key,
-): Item[] {
-  const owners = new Map<string, ProxiedUpstream>();
-  return lists.flatMap(([fronted, items]) =>
+function qualified<Key extends string, Item extends Record<Key, string>>(lists: ServerList<Item>[], key: Key): Item[] {
+  const owners = new Map<string, string>();
+  return lists.flatMap(({ server, items }) =>
     items.map((item) => {
-      const address = item[key];
-      if (!owners.has(address)) owners.set(address, fronted);
-      const isPlain = owners.get(address) === fronted && !QUALIFIED.test(address);
-      return isPlain ? item : { ...item, [key]: `upstream://${fronted.name}/${address}` };
+      const uri = item[key];
+      if (!owners.has(uri)) owners.set(uri, server);
+      const isPlain = owners.get(uri) === server && !QUALIFIED.test(uri);
+      return isPlain ? item : { ...item, [key]: `upstream://${server}/${uri}` };
     }),
   );
 }

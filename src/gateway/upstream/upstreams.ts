@@ -6,7 +6,7 @@ import type { Client } from "../client.js";
 import { ProxiedUpstream, type ProxyParts, recordedTools } from "./proxied-upstream.js";
 import { resolveUpstream } from "./resolved-upstream.js";
 
-export type ListWatcher = (list: ListName) => void;
+type ListWatcher = (list: ListName) => void;
 
 interface ClientServers {
   readonly policy: Policy;
@@ -15,17 +15,17 @@ interface ClientServers {
 
 const NONE: ClientServers["servers"] = new Map();
 
-/** All that a server's sandbox is made from, so that no client gets one that was started under a weaker policy. */
+/** Everything that a server's sandbox is built from, so that no client gets one that was started under a weaker policy. */
 function sandboxInputsOf({ principal, account, workspace, home, policy: { level, paths, settings } }: Client): unknown {
   const { processes, memory_mb } = settings.limits;
   const globs = Object.values(paths).map((entries: Policy["paths"]["hide"]) => entries.map(({ glob }) => glob));
   return [principal, account?.uid, workspace, home, level, globs, processes, memory_mb, settings.sandbox];
 }
 
-/** Who uses which server. One starts when a client first lists or calls, and ends with its principal's last client. */
+/** Tracks which clients use which servers. A server starts when a client first lists or calls, and ends with its principal's last client. */
 export class Upstreams {
   readonly #running = new Map<string, ProxiedUpstream>();
-  readonly #uses = new Map<Client, ClientServers>();
+  readonly #serversByClient = new Map<Client, ClientServers>();
   readonly #watchers = new Map<Client, Set<ListWatcher>>();
   readonly #stopping = new Set<Promise<void>>();
   readonly #released = new WeakSet<Client>();
@@ -40,24 +40,24 @@ export class Upstreams {
     this.#parts = { ...parts, onChanged: ({ clients }, list) => this.#announce(clients, [list]) };
   }
 
-  /** By name. */
+  /** The client's servers by name, started if need be. */
   of(client: Client): ClientServers["servers"] {
     const { policy } = client;
-    const before = this.#uses.get(client);
+    const before = this.#serversByClient.get(client);
     if (before?.policy === policy) return before.servers;
     if (this.#isClosed || this.#released.has(client) || (!before && policy.upstreams.length === 0)) return NONE;
     if (this.#isFrozen) return before?.servers ?? NONE;
     const servers = new Map<string, ProxiedUpstream>();
     for (const upstream of policy.upstreams) {
-      const own = resolveUpstream(upstream, client);
-      const key = digestOf([upstream.name, upstream.isFromProject, own, sandboxInputsOf(client)]);
+      const resolved = resolveUpstream(upstream, client);
+      const key = digestOf([upstream.name, upstream.isFromProject, resolved, sandboxInputsOf(client)]);
       const server =
-        this.#running.get(key) ?? client.runAsUser(() => new ProxiedUpstream(client, upstream, own, this.#parts));
+        this.#running.get(key) ?? client.runAsUser(() => new ProxiedUpstream(client, upstream, resolved, this.#parts));
       this.#running.set(key, server);
       server.clients.add(client);
       servers.set(upstream.name, server);
     }
-    this.#uses.set(client, { policy, servers });
+    this.#serversByClient.set(client, { policy, servers });
     client.onPolicyChange = () => void this.of(client);
     for (const server of before?.servers.values() ?? []) {
       if (servers.get(server.name) !== server) this.#leave(server, client, "the policy changed");
@@ -66,7 +66,7 @@ export class Upstreams {
     return servers;
   }
 
-  /** Tells of changes to what the client would be listed. Returns the function that ends that. */
+  /** Reports changes to the client's lists. Returns the function that unsubscribes. */
   watch(client: Client, watcher: ListWatcher): () => void {
     const watchers = this.#watchers.get(client) ?? new Set();
     if (!this.#released.has(client)) this.#watchers.set(client, watchers.add(watcher));
@@ -75,29 +75,24 @@ export class Upstreams {
 
   release(client: Client, cause = "its last client left"): void {
     this.#released.add(client);
-    for (const server of this.#uses.get(client)?.servers.values() ?? []) this.#leave(server, client, cause);
-    this.#uses.delete(client);
+    for (const server of this.#serversByClient.get(client)?.servers.values() ?? []) this.#leave(server, client, cause);
+    this.#serversByClient.delete(client);
     this.#watchers.delete(client);
   }
 
   /** Throws if the record cannot be written. */
   recordTrust(upstream: string, by: string, tools: readonly { readonly name: string }[]): void {
-    this.audit.append({
-      type: "upstream",
-      state: "trusted",
-      upstream,
-      by,
-      tools: recordedTools(tools.map(({ name }) => name)),
-    });
+    const names = recordedTools(tools.map(({ name }) => name));
+    this.audit.append({ type: "upstream", state: "trusted", upstream, by, tools: names });
   }
 
-  /** A freeze cancels calls, and no server is taken on until it ends. */
+  /** A freeze cancels calls, and no new server starts until it ends. */
   setFrozen(isFrozen: boolean): void {
     this.#isFrozen = isFrozen;
     if (isFrozen) this.#cancelCalls();
     else {
       const lacksServers = (client: Client): boolean =>
-        client.policy.upstreams.length > 0 && this.#uses.get(client)?.policy !== client.policy;
+        client.policy.upstreams.length > 0 && this.#serversByClient.get(client)?.policy !== client.policy;
       this.#announce([...this.#watchers.keys()].filter(lacksServers), LISTS);
     }
   }
@@ -108,7 +103,7 @@ export class Upstreams {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const client of this.#uses.keys()) this.release(client, "the daemon stopped");
+    for (const client of this.#serversByClient.keys()) this.release(client, "the daemon stopped");
     await Promise.all(this.#stopping);
   }
 
