@@ -20,7 +20,7 @@ export type Human = Pick<ApprovalAnswer, "by" | "via">;
 /** `pending` and `approved` are open. The others are final. */
 export type ApprovalState = "pending" | "approved" | "used" | "denied" | "expired" | "withdrawn";
 
-/** The server-side record of one question to a human. Only the queue moves it from state to state. */
+/** The server-side record of one request to a human. Only the queue changes its state. */
 export class Approval {
   readonly id: string = newId("req");
   readonly createdAt: number = Date.now();
@@ -30,12 +30,12 @@ export class Approval {
   answer: ApprovalAnswer | undefined;
   /** The approvals so far, each by a different person, while they are fewer than the quorum. */
   endorsements: readonly ApprovalAnswer[] = [];
-  /** The standing grant that came with its approval. */
+  /** The standing grant that was created with the approval. */
   grantId: string | undefined;
-  /** The client shows a dialog for it that ptygate cannot take down. */
+  /** The client shows a dialog for it that ptygate cannot close. */
   hasOpenDialog = false;
   readonly loss: LossHistory;
-  /** The agent's words. */
+  /** Written by the agent, and not verified. */
   justification: string | undefined;
   readonly #events = new EventEmitter().setMaxListeners(0);
 
@@ -54,7 +54,7 @@ export class Approval {
     this.#events.emit("settled");
   }
 
-  /** Resolves when it is no longer pending, or when `signal` ends the wait. */
+  /** Resolves when it is no longer pending, or when `signal` aborts. */
   async settled(signal?: AbortSignal): Promise<void> {
     if (this.state === "pending") await once(this.#events, "settled", { signal }).catch(() => undefined);
   }

@@ -116,8 +116,8 @@ fuzz({
       const lines = lengths.map((bytes, at) => String(at).repeat(bytes));
       const file = stored(lines.join("\n"));
       const [forwards, backwards] = [await all(linesAfter(file)), await all(linesBefore(file))];
-      const whole = (await all(readLines(file))).filter(({ isWhole }) => isWhole);
-      for (const read of [forwards, backwards.toReversed(), whole]) {
+      const complete = (await all(readLines(file))).filter(({ isComplete }) => isComplete);
+      for (const read of [forwards, backwards.toReversed(), complete]) {
         expect(read.map(({ bytes }) => bytes.toString())).toEqual(lines.slice(0, -1));
       }
     },

@@ -127,7 +127,7 @@ export function findingRows(view: ApprovalView): ApprovalRow[] {
     view.terminal ? `${view.terminal_name} (${view.terminal}), on ${where}` : undefined,
   ];
   if (view.secret) return [terminal, ...secretRows(view.secret)];
-  const quorum: ApprovalRow = ["Takes", view.quorum > 1 ? describeQuorum(view) : undefined];
+  const quorum: ApprovalRow = ["Requires", view.quorum > 1 ? describeQuorum(view) : undefined];
   const loss = view.loss.map((one): ApprovalRow => ["Would lose", describeLoss(one)]);
   if (view.remote) {
     const runs = `on ${where}, with no sandbox or exec gate: only the text of commands is judged there.`;

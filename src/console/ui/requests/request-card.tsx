@@ -14,7 +14,7 @@ import { AnswerForm } from "./answer-form.js";
 export const SETTLE_MS = 700;
 
 /** Rows that the card shows outside its list of facts. */
-const SHOWN_SEPARATELY = ["Agent says", "Last lines", "Unverified", "Takes"];
+const SHOWN_SEPARATELY = ["Agent says", "Last lines", "Unverified", "Requires"];
 const AS_CODE = [
   "Risky part",
   "Directory",
