@@ -12,7 +12,8 @@ export interface Placement {
 }
 
 export function describePlacement({ kind, enforcement, extras }: Placement): string {
-  const list = extras.join("; ");
+  // Some are whole sentences.
+  const list = extras.map((extra) => extra.replace(/(?<=\w)\.$/, "")).join("; ");
   const sandbox = enforcement.includes("sandbox");
   const also = list && ` It also gets: ${list}.`;
   if (kind === "upstream")

@@ -122,10 +122,8 @@ export function findingRows(view: ApprovalView): ApprovalRow[] {
   const { prepared, enforcement } = view.runs;
   const inherited = prepared.length > 0 ? ` It inherits ${plural(prepared.length, "thing")} from the agent.` : "";
   const where = view.remote ? clipped(view.remote) : "this machine";
-  const terminal: ApprovalRow = [
-    "Terminal",
-    view.terminal ? `${view.terminal_name} (${view.terminal}), on ${where}` : undefined,
-  ];
+  const name = view.terminal_name === view.terminal ? view.terminal : `${view.terminal_name} (${view.terminal})`;
+  const terminal: ApprovalRow = ["Terminal", view.terminal && `${name}, on ${where}`];
   if (view.secret) return [terminal, ...secretRows(view.secret)];
   const quorum: ApprovalRow = ["Requires", view.quorum > 1 ? describeQuorum(view) : undefined];
   const loss = view.loss.map((one): ApprovalRow => ["Would lose", describeLoss(one)]);
