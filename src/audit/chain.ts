@@ -1,5 +1,4 @@
 import { sha256 } from "../common/digests.js";
-import type { Checkpoint } from "./record-schema.js";
 
 export const AUDIT_FORMAT = 1;
 
@@ -21,18 +20,18 @@ export const headAt = (line: Buffer): ChainHead => ({ seq: JSON.parse(line.toStr
 
 const nextLinePrefix = (head: ChainHead): string => `{"v":${AUDIT_FORMAT},"seq":${head.seq + 1},"time":"`;
 
-/** The next line, short of its seal and closing brace. */
+/** The next line, without its signature or MAC and the closing brace. */
 export const nextLineBody = (head: ChainHead, fields: object, time = new Date()): string =>
   `${nextLinePrefix(head)}${time.toISOString()}","prev":"${head.hash}",${JSON.stringify(fields).slice(1, -1)}`;
 
-/** Readers turn these into text or numbers before any schema has seen the line. */
+/** Readers coerce these to strings or numbers before a schema has validated the line. */
 const COERCED_MEMBERS = ["seq", "time", "prev", "fault", "records"];
 
 export function parseObject(line: Buffer): Record<string, unknown> | undefined {
   try {
     const value = JSON.parse(line.toString());
     if (typeof value !== "object" || value === null) return undefined;
-    // That throws for an object with a `toString` of its own, and such a line is no record.
+    // This throws for an object that overrides `toString`, and such a line is not a record.
     for (const member of COERCED_MEMBERS) if (typeof value[member] === "object") String(value[member]);
     return value;
   } catch {
@@ -42,16 +41,16 @@ export function parseObject(line: Buffer): Record<string, unknown> | undefined {
 
 /**
  * Whether a crash can have left these bytes after the last newline: the start of the next line, or the zeros that a
- * power cut leaves. A whole record with another byte in place of its newline is an edit.
+ * power cut leaves. A complete record with another byte in place of its newline is an edit.
  */
 export function isTornAfter(head: ChainHead, fragment: Buffer): boolean {
   if (fragment.length > MAX_LINE_BYTES) return false;
-  const opening = nextLinePrefix(head);
+  const prefix = nextLinePrefix(head);
   const written = fragment.subarray(0, fragment.findLastIndex((byte) => byte !== 0) + 1);
-  return opening.startsWith(written.toString("latin1", 0, opening.length)) && !parseObject(fragment.subarray(0, -1));
+  return prefix.startsWith(written.toString("latin1", 0, prefix.length)) && !parseObject(fragment.subarray(0, -1));
 }
 
-export const describeTorn = (fragment: Buffer): NonNullable<Checkpoint["torn"]> => ({
+export const describeTorn = (fragment: Buffer): { bytes: number; sha256: string } => ({
   bytes: fragment.length,
   sha256: sha256(fragment),
 });

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { accessEvent } from "./access-events.js";
 import { maintenanceEvents } from "./maintenance-events.js";
 
 const rule = z.object({ id: z.string(), decision: z.enum(["allow", "ask", "deny"]), source: z.string() });
@@ -9,7 +8,7 @@ const remote = z
     z.object({ kind: z.literal("ssh"), host: z.string(), user: z.string().optional(), port: z.int().optional() }),
     z.object({ kind: z.literal("serial"), device: z.string() }),
   ])
-  .describe("The host or device, where it is not this machine. A directory is then what the far side reports.");
+  .describe("The host or device, where it is not this machine. A directory is then what the remote side reports.");
 
 const daemonEvent = z.object({
   type: z.literal("daemon"),
@@ -130,7 +129,10 @@ const terminalEvent = z.object({
   pid: z.int().optional(),
   exit_code: z.int().optional(),
   sandbox: z.string().optional().describe("`bubblewrap` or `landlock`."),
-  shortfall: z.string().optional().describe("What the policy asks for and no layer holds in this terminal."),
+  shortfall: z
+    .string()
+    .optional()
+    .describe("What the policy asks for and no enforcement stage provides in this terminal."),
   cause: z.string().optional(),
   recording: z.string().optional(),
 });
@@ -181,7 +183,7 @@ const holdingEvent = z.object({
     "tmux_detached",
   ]),
   terminal: z.string(),
-  principal: z.string().describe("Whose it is from here on."),
+  principal: z.string().describe("The terminal's owner from here on."),
   by: z.string().optional().describe("The human, or for `taken_over` the principal that had it."),
   via: z.string().optional(),
   to: z.string().optional().describe("Whom it is offered to: `human` or a principal."),
@@ -200,6 +202,27 @@ const upstreamEvent = z.object({
   shortfall: terminalEvent.shape.shortfall,
   cause: z.string().optional(),
   tools: z.array(z.string()).optional().describe("The first 200, by the server's own names."),
+});
+
+/** Who may use the gate, and changes to that. */
+const accessEvent = z.object({
+  type: z.literal("access"),
+  state: z.enum([
+    "signed_in",
+    "refused",
+    "token_created",
+    "token_revoked",
+    "frozen",
+    "thawed",
+    "limits_local",
+    "limits_shared",
+  ]),
+  by: z.string().optional().describe("The person, where that is known."),
+  via: z.string().optional().describe("`cli`, `console` or `http`."),
+  subject: z.string().optional().describe("The user or token that it is about."),
+  role: z.string().optional(),
+  address: z.string().optional().describe("The network address of the caller."),
+  message: z.string().optional(),
 });
 
 export const auditEvent = z.discriminatedUnion("type", [
@@ -222,3 +245,4 @@ export const auditEvent = z.discriminatedUnion("type", [
 ]);
 
 export type AuditEvent = z.infer<typeof auditEvent>;
+export type AccessEvent = z.infer<typeof accessEvent>;

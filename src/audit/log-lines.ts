@@ -1,17 +1,18 @@
-import { closeSync, createReadStream, openSync, readdirSync, readSync, statSync } from "node:fs";
+import { createReadStream, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { GateError, messageOf } from "../common/errors.js";
+import { withDescriptor } from "../common/fs/regular-files.js";
 import { MAX_LINE_BYTES, NEWLINE } from "./chain.js";
 
 export interface LogLine {
   /** Exactly as stored, without the newline. */
   readonly bytes: Buffer;
   readonly number: number;
-  /** False for what follows the last newline, and for a line too long to be a record. Either is the last one given. */
+  /** False for what follows the last newline, and for a line too long to be a record. Reading ends after either. */
   readonly isComplete: boolean;
 }
 
-/** The file itself, or the `*.jsonl` of a folder from oldest to newest. */
+/** The file itself, or the `*.jsonl` of a directory from oldest to newest. */
 export function logFilesAt(path: string): string[] {
   try {
     if (!statSync(path).isDirectory()) return [path];
@@ -20,16 +21,15 @@ export function logFilesAt(path: string): string[] {
   } catch (error) {
     throw new GateError("not_found", {
       what: `No audit log can be read at ${path} (${messageOf(error)}).`,
-      next: "Name a .jsonl file, or the folder that holds them.",
+      next: "Name a .jsonl file, or the folder that contains them.",
     });
   }
 }
 
-/** Nothing where there is no plain file that starts with a whole line. */
+/** Undefined unless `file` is a regular file that starts with a complete line. */
 export function readFirstLine(file: string): Buffer | undefined {
   if (!isRegularFile(file)) return undefined;
-  const descriptor = openSync(file, "r");
-  try {
+  return withDescriptor(openSync(file, "r"), (descriptor) => {
     for (let length = 2048; length <= MAX_LINE_BYTES; length *= 4) {
       const buffer = Buffer.alloc(length);
       const bytesRead = readSync(descriptor, buffer, 0, length, 0);
@@ -38,12 +38,10 @@ export function readFirstLine(file: string): Buffer | undefined {
       if (bytesRead < length) break;
     }
     return undefined;
-  } finally {
-    closeSync(descriptor);
-  }
+  });
 }
 
-/** Whole lines of a file, from the byte `start` up to the byte `end`. The first of them has `number`. */
+/** Complete lines of a file, from byte `start` up to byte `end`. `number` is the line number of the first. */
 export interface LineRange {
   readonly start: number;
   readonly end: number;
@@ -52,17 +50,18 @@ export interface LineRange {
 
 export const isRegularFile = (file: string): boolean => statSync(file, { throwIfNoEntry: false })?.isFile() === true;
 
-/** Lines come in batches, because waiting for each one would take longer than checking it. */
-export async function* readLines(file: string, extent?: LineRange): AsyncGenerator<LogLine[]> {
+export const notRegularLogFile = (file: string): GateError =>
+  new GateError("invalid", { what: `${file} is not a regular file.`, next: "Put the log's own file back." });
+
+/** Lines come in batches, because awaiting each one would take longer than checking it. */
+export async function* readLines(file: string, range?: LineRange): AsyncGenerator<LogLine[]> {
   // A device or a pipe in a file's place might never end.
-  if (!isRegularFile(file)) {
-    throw new GateError("invalid", { what: `${file} is not a plain file.`, next: "Put the log's own file back." });
-  }
+  if (!isRegularFile(file)) throw notRegularLogFile(file);
   let parts: Buffer[] = [];
   let partBytes = 0;
-  let number = extent?.number ?? 1;
-  const range = extent && { start: extent.start, end: extent.end - 1 };
-  for await (const chunk of createReadStream(file, range) as AsyncIterable<Buffer>) {
+  let number = range?.number ?? 1;
+  const byteRange = range && { start: range.start, end: range.end - 1 };
+  for await (const chunk of createReadStream(file, byteRange) as AsyncIterable<Buffer>) {
     const lines: LogLine[] = [];
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {

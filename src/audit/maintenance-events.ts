@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-// What the log says of itself and of the recordings beside it.
+// Events about the log itself and its recordings.
 
 export const sha256Hex = z.string().regex(/^[0-9a-f]{64}$/);
 
@@ -59,27 +59,3 @@ export type RecordingFile = z.infer<typeof recordingFile>;
 export type RecordingEvent = z.infer<typeof recordingEventSchema>;
 export type RetentionEvent = z.infer<typeof retentionEventSchema>;
 export type KeyEvent = z.infer<typeof keyEvent>;
-export type MaintenanceEvent = z.infer<(typeof maintenanceEvents)[number]>;
-
-function removedParts({ log, recordings, fault }: RetentionEvent): string[] {
-  return [
-    log && `records ${log.first_seq} to ${log.last_seq}`,
-    log?.unforwarded_from !== undefined && `not forwarded from ${log.unforwarded_from}`,
-    recordings && `recordings: ${recordings.length}`,
-    fault && `DAMAGED: ${fault}`,
-  ].filter((part) => typeof part === "string");
-}
-
-/** A heading, then the details. */
-export function maintenanceParts(event: MaintenanceEvent): string[] {
-  switch (event.type) {
-    case "recording":
-      return ["sealed", event.terminal, `recording ${event.state}`, `${event.bytes} bytes`];
-    case "retention":
-      return ["removed", ...removedParts(event), `${event.setting} ${event.limit}`];
-    case "key":
-      return [event.state, `key ${event.previous} to ${event.key}`, `by ${event.by}`];
-    case "loss":
-      return ["LOST", `records: ${event.records}`, `since ${event.since}`];
-  }
-}

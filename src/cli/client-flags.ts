@@ -13,17 +13,17 @@ export interface ClientFlags {
 }
 
 export function workspaceOf(flags: ClientFlags): string {
-  const folder = flags.workspace ?? process.cwd();
-  if (existsSync(folder) && statSync(folder).isDirectory()) return realpathSync(folder);
+  const directory = flags.workspace ?? process.cwd();
+  if (existsSync(directory) && statSync(directory).isDirectory()) return realpathSync(directory);
   throw new GateError("bad_config", {
-    what: `The workspace "${folder}" is not a folder.`,
+    what: `The workspace "${directory}" is not a folder.`,
     next: "Pass --workspace with the path of your project.",
   });
 }
 
 export const policyFilesOf = (flags: ClientFlags): string[] => (flags.policy ?? []).map((file) => resolve(file));
 
-/** Some clients start their servers in `/` or home, and all of the workspace is the agent's to change. */
+/** Some clients start their servers in `/` or home, and an agent may change everything in its workspace. */
 export function isRootOrHome(workspace: string): boolean {
   const home = homeOf(process.env);
   return workspace === "/" || (existsSync(home) && workspace === realpathSync(home));

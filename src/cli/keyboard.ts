@@ -38,10 +38,10 @@ export class Keyboard {
     return this.#closed.signal;
   }
 
-  /** Resolves to nothing when the input has ended, or `signal` takes the question back. */
+  /** Resolves to undefined if the input has ended, or `signal` cancels the question. */
   async ask(prompt: string, signal?: AbortSignal, onListening?: () => void): Promise<string | undefined> {
     const stop = AbortSignal.any(signal ? [signal, this.closed] : [this.closed]);
-    // Two turns of the loop pass a poll, which reads what was typed while nobody was listening.
+    // Two turns of the event loop include a poll phase, which reads any type-ahead so that it can be discarded.
     for (let turn = 0; turn < 2; turn++) await new Promise(setImmediate);
     if (stop.aborted) return undefined;
     this.#lines.setPrompt("");
@@ -68,14 +68,14 @@ export class Keyboard {
   }
 }
 
-/** One question, for a command that asks no other. With no keyboard, to have given the command is the answer. */
+/** One question, for a command that asks no other. Without a TTY, running the command counts as consent. */
 export async function isConfirmed(question: string): Promise<boolean> {
   if (!process.stdin.isTTY) return true;
   const keyboard = new Keyboard();
   return keyboard.confirm(question).finally(() => keyboard.close());
 }
 
-/** Resolves to whether one was given. It is never taken back, or the rest of it would show, and answer the next question. */
+/** Resolves to whether a secret was given. Never cancelled, or the rest of it would echo and answer the next question. */
 export async function typeSecret(keyboard: Keyboard, id: string): Promise<boolean> {
   const value = await keyboard.askHidden("Secret (not shown; Ctrl+C leaves): ");
   if (value !== undefined) await callAboutRequest({ op: "secret", id, value });

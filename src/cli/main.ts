@@ -18,7 +18,7 @@ const CLIENT_OPTIONS = {
   policy: { ...text, multiple: true },
 } as const;
 
-/** Nothing when the arguments hold a command, a request for help or a mistake, all of which the full parser takes. */
+/** Undefined if the arguments contain a command, a request for help or an error. The full parser handles those. */
 function clientFlags(): ClientFlags | undefined {
   try {
     return parseArgs({ options: CLIENT_OPTIONS }).values;
@@ -28,7 +28,7 @@ function clientFlags(): ClientFlags | undefined {
 }
 
 disableDebuggerSignal();
-// Whoever read our output has gone: a client, or `head`.
+// EPIPE means that the reader has exited: a client, or `head`.
 process.stdout.on("error", (error) => process.exit(systemCodeOf(error) === "EPIPE" ? undefined : EXIT_FAILED_CHECK));
 
 try {

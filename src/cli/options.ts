@@ -1,19 +1,18 @@
 import { type Command, Option } from "commander";
 import { quote } from "shell-quote";
 import { GateError } from "../common/errors.js";
+import { DAY_MS } from "../common/timers.js";
 import { LEVELS, type Level } from "../policy/levels.js";
 import type { PolicyInputs } from "../policy/load/load-policy.js";
 import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
 
-export function withPolicyOptions(command: Command): Command {
-  return command
+const collect = (value: string, values: string[] = []): string[] => [...values, value];
+
+export const withPolicyOptions = (command: Command): Command =>
+  command
     .addOption(new Option("--level <level>", "the preset to start from (default: medium)").choices(LEVELS))
     .option("--workspace <folder>", "the folder that the agent works in (default: this one)")
-    .option("--policy <file>", "a further policy file; may be repeated", (file, files: string[] = []) => [
-      ...files,
-      file,
-    ]);
-}
+    .option("--policy <file>", "a further policy file; may be repeated", collect);
 
 /** The flags given to a command and to those above it. The nearest wins, and policy files add up. */
 export function inheritedFlags(command: Command): ClientFlags {
@@ -36,13 +35,27 @@ export function policyInputsOf(command: Command): PolicyInputs {
 export const commandFromWords = (words: readonly string[]): string =>
   words.length === 1 ? (words[0] ?? "") : quote(words);
 
-export function numberParser(
-  flag: string,
-  expected: string,
-  isValid: (value: number) => boolean,
-): (text: string) => number {
-  return (text) => {
+export const invalidFlag = (flag: string, text: string, expected: string): GateError =>
+  new GateError("invalid", { what: `${flag} cannot be "${text}".`, next: `Give ${expected}.` });
+
+export const numberParser =
+  (flag: string, expected: string, isValid: (value: number) => boolean) =>
+  (text: string): number => {
     if (text.trim() !== "" && isValid(Number(text))) return Number(text);
-    throw new GateError("invalid", { what: `${flag} cannot be "${text}".`, next: `Give ${expected}.` });
+    throw invalidFlag(flag, text, expected);
   };
+
+const UNITS: readonly (readonly [RegExp, number])[] = [
+  [/^(s|secs?|seconds?)$/, 1000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(d|days?)$/, DAY_MS],
+  [/^(w|weeks?)$/, 7 * DAY_MS],
+];
+const DURATION = /^([0-9]{1,6}(?:\.[0-9]+)?) ?([a-z]+)$/;
+
+export function parseDurationMs(text: string): number | undefined {
+  const [, count, unit = ""] = DURATION.exec(text) ?? [];
+  const unitMs = UNITS.find(([names]) => names.test(unit))?.[1];
+  return unitMs && Number(count) * unitMs;
 }

@@ -22,8 +22,8 @@ async function daemonFor(terminal: string): Promise<DaemonSocket> {
 }
 
 function keyboardOf({ taken_by, offered_to, detached, watchers }: OperatorListing): string {
-  const holder = taken_by ? `human (${taken_by})` : offered_to ? `offered to ${offered_to}` : "agent";
-  return [holder, detached && "detached", watchers > 0 && `${watchers} watching`].filter(Boolean).join(", ");
+  const owner = taken_by ? `human (${taken_by})` : offered_to ? `offered to ${offered_to}` : "agent";
+  return [owner, detached && "detached", watchers > 0 && `${watchers} watching`].filter(Boolean).join(", ");
 }
 
 const COLUMNS: Readonly<Record<string, (listing: OperatorListing) => string>> = {
@@ -60,12 +60,9 @@ async function list({ json }: { json?: boolean }): Promise<void> {
 async function kill(id: string): Promise<void> {
   const { terminal, name, state, target } = await callDaemon(await daemonFor(id), { op: "kill", id });
   const which = `terminal ${terminal} (${name})`;
-  const isOutOfReach = state === "disconnected" && target !== undefined;
-  print(
-    printable(
-      isOutOfReach ? `Forgot ${which}. Its link is down, so its shell on ${target} goes on.` : `Ended ${which}.`,
-    ),
-  );
+  const isUnreachable = state === "disconnected" && target !== undefined;
+  const forgotten = `Forgot ${which}. Its connection is down, so its shell on ${target} goes on.`;
+  print(printable(isUnreachable ? forgotten : `Ended ${which}.`));
 }
 
 async function attach(id: string, flags: { take?: boolean; watch?: boolean; giveBack?: boolean }): Promise<void> {

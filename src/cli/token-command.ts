@@ -1,13 +1,12 @@
 import { resolve } from "node:path";
 import { Command, Option } from "commander";
-import { GateError } from "../common/errors.js";
 import { print, printJson } from "../common/output.js";
 import { printable } from "../common/text/printable.js";
 import type { TokenListing } from "../daemon/token-service.js";
 import { ROLES, type Role } from "../identity/roles.js";
 import { isRootOrHome, workspaceOf } from "./client-flags.js";
-import { callDaemon, connectOrStartDaemon } from "./daemon/human-client.js";
-import { parseDurationMs } from "./durations.js";
+import { startAndCallDaemon } from "./daemon/human-client.js";
+import { invalidFlag, parseDurationMs } from "./options.js";
 
 interface CreateFlags {
   readonly name: string;
@@ -18,18 +17,14 @@ interface CreateFlags {
   readonly expires: string;
 }
 
-async function create({ expires, workspace: given, ...wish }: CreateFlags): Promise<void> {
+async function create({ expires, workspace: given, ...options }: CreateFlags): Promise<void> {
   const lifeMs = parseDurationMs(expires.trim().toLowerCase());
-  if (lifeMs === undefined) {
-    throw new GateError("invalid", {
-      what: `--expires cannot be "${expires}".`,
-      next: "Give a length of time, such as 15m, 12h or 90d.",
-    });
-  }
-  const here = workspaceOf({});
-  // The daemon looks for a given folder: on a service it may be one that only the token's user can reach.
-  const place = given === undefined ? { folder: isRootOrHome(here) ? undefined : here } : { workspace: resolve(given) };
-  print(await callDaemon(await connectOrStartDaemon(), { op: "token-create", ...wish, ...place, lifeMs }));
+  if (lifeMs === undefined) throw invalidFlag("--expires", expires, "a length of time, such as 15m, 12h or 90d");
+  const cwd = workspaceOf({});
+  // The daemon resolves a given workspace, because on a service only the token's user may be able to reach it.
+  const location =
+    given === undefined ? { folder: isRootOrHome(cwd) ? undefined : cwd } : { workspace: resolve(given) };
+  print(await startAndCallDaemon({ op: "token-create", ...options, ...location, lifeMs }));
 }
 
 function describe({ name, role, person, workspace, run_as, expired, expires_at }: TokenListing): string {
@@ -43,13 +38,13 @@ function describe({ name, role, person, workspace, run_as, expired, expires_at }
 }
 
 async function list({ json }: { json?: boolean }): Promise<void> {
-  const tokens = await callDaemon(await connectOrStartDaemon(), { op: "token-list" });
+  const tokens = await startAndCallDaemon({ op: "token-list" });
   if (json) printJson(tokens);
   else print(tokens.map(describe).join("\n") || "There are no tokens.");
 }
 
 async function revoke(name: string): Promise<void> {
-  const { role } = await callDaemon(await connectOrStartDaemon(), { op: "token-revoke", name });
+  const { role } = await startAndCallDaemon({ op: "token-revoke", name });
   print(`Revoked the token ${name}.${role === "agent" ? " Its terminals, requests and grants are gone with it." : ""}`);
 }
 

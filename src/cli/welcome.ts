@@ -1,17 +1,16 @@
 import { quote } from "shell-quote";
-import { print } from "../common/output.js";
-import { printable } from "../common/text/printable.js";
+import { printLines } from "../common/output.js";
 import { watchRequests } from "./approval/watch-requests.js";
 import type { ClientFlags } from "./client-flags.js";
 import { CLIENT_NAMES } from "./setup/mcp-clients.js";
 import { argumentsFromFlags, serverEntry } from "./setup/server-entry.js";
 
-/** What `ptygate` does at a keyboard, where no client is there to serve. */
+/** What `ptygate` does at a keyboard, where there is no client to serve. */
 export async function welcome(flags: ClientFlags): Promise<void> {
   const server = serverEntry(argumentsFromFlags(flags));
   const variables = Object.entries(server.env ?? {}).map(([name, value]) => `${name}=${value}`);
   const line = quote([...(server.env ? ["env", ...variables] : []), server.command, ...server.args]);
-  const lines = [
+  printLines([
     "Add ptygate to your MCP client, and turn the client's own shell tool off.",
     "",
     `  claude mcp add ptygate -- ${line}`,
@@ -20,7 +19,6 @@ export async function welcome(flags: ClientFlags): Promise<void> {
     "",
     `\`ptygate setup CLIENT\` shows how to do both, for ${CLIENT_NAMES}.`,
     "",
-  ];
-  print(lines.map(printable).join("\n"));
+  ]);
   await watchRequests({});
 }

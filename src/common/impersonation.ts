@@ -1,5 +1,5 @@
-// A service is root, and serves other users. Whatever it does for one, it does with that user's rights: the kernel,
-// not a check of ours, then decides what a path leads to and what may be read, written, started or signalled.
+// A service runs as root and serves other users. It does each user's work with that user's ids, so that the kernel,
+// and no check in ptygate, decides where a path leads and what may be read, written, started or signalled.
 
 import { createHook, executionAsyncResource } from "node:async_hooks";
 import { accessSync, statSync } from "node:fs";
@@ -26,7 +26,7 @@ export const NOBODY: Account = {
   shell: "/bin/sh",
 };
 
-/** The ids of this thread alone. Node's own calls change those of every thread, and the log is written by others. */
+/** Changes the ids of this thread only. Node's own calls change every thread's, and other threads write the audit log. */
 export interface ThreadCredentials {
   become(uid: number, gid: number, groups: Uint32Array): void;
   becomeService(): void;
@@ -43,17 +43,17 @@ let current: Account | undefined;
 
 function switchTo(account: Account | undefined): void {
   if (account === current) return;
-  if (!credentials) throw new Error("only a service acts for another user");
+  if (!credentials) throw new Error("only a service can impersonate a user");
   if (account) credentials.become(account.uid, account.gid, account.groups);
   else credentials.becomeService();
   current = account;
 }
 
-/** From here on, every callback and continuation runs with the rights under which it was set up. */
+/** After this call, every callback and continuation runs as the user under which it was registered. */
 export function enableImpersonation(given: ThreadCredentials): void {
   credentials = given;
   const outer: (Account | undefined)[] = [];
-  // A connection is accepted ahead of its server's callback, and must have that server's rights all the same.
+  // A connection is accepted before its server's callback runs, but must still get that server's user.
   const servers = new Map<number, Account | undefined>();
   const collected = new FinalizationRegistry((id: number) => servers.delete(id));
   createHook({
@@ -72,8 +72,8 @@ export function enableImpersonation(given: ThreadCredentials): void {
 }
 
 /**
- * Does `work`, and all that follows from it, with the rights of `account`. Node's thread pool stays root, so such work
- * opens files only by synchronous calls. On a user's own daemon there is no account, and this changes nothing.
+ * Runs `work`, and every callback that it schedules, as `account`. Node's thread pool stays root, so such work must
+ * open files only by synchronous calls. On a user's own daemon there is no account, and this changes nothing.
  */
 export function runAsUser<T>(account: Account | undefined, work: () => T): T {
   const before = current;
@@ -85,10 +85,10 @@ export function runAsUser<T>(account: Account | undefined, work: () => T): T {
   }
 }
 
-/** For the service's own files, in the midst of work for a user. */
+/** For access to the service's own files while it impersonates a user. */
 export const runAsRoot = <T>(work: () => T): T => runAsUser(undefined, work);
 
-/** `target`, whose members have the rights of `account` whoever calls them. So have those of its parts named in `inner`. */
+/** A proxy whose members run as `account` for any caller. The nested objects named in `inner` are bound too. */
 export function bindToUser<T extends object>(
   account: Account | undefined,
   target: T,
@@ -107,14 +107,14 @@ export function bindToUser<T extends object>(
 
 export const impersonatedAccount = (): Account | undefined => current;
 
-/** For whom it was made. */
+/** The user under which the promise was created. */
 export const accountOfPromise = (promise: Promise<unknown>): Account | undefined => (promise as Resource)[ACCOUNT];
 
-/** On a service, the id of the user at the other end. Node gives a socket's descriptor only through its handle. */
+/** On a service, the peer's uid (SO_PEERCRED). Node exposes a socket's descriptor only through its handle. */
 export const peerUidOf = (socket: Socket): number | undefined =>
   credentials?.peerUser(Reflect.get(socket, "_handle")?.fd ?? -1);
 
-/** In place of accessSync, which asks about the real user. */
+/** Replaces accessSync, which checks the real uid instead of the effective one. */
 export function mayAccess(path: string, mode: number): boolean {
   if (credentials) return credentials.mayAccess(path, mode);
   try {
@@ -125,7 +125,7 @@ export function mayAccess(path: string, mode: number): boolean {
   }
 }
 
-/** In place of existsSync, which asks about the real user. */
+/** Replaces existsSync, which checks the real uid instead of the effective one. */
 export function exists(path: string): boolean {
   try {
     return statSync(path, { throwIfNoEntry: false }) !== undefined;

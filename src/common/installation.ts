@@ -1,4 +1,4 @@
-// A daemon loads code, rules and the supervisor long after its start, so it must notice when they are no longer its own.
+// A daemon loads code, rules and the supervisor long after its start, so it must notice when they are replaced.
 import { readdirSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
@@ -15,22 +15,22 @@ interface Snapshot {
 
 let atStart: Snapshot | undefined;
 
-/** Names and sizes, and no times: to install the same build again changes nothing that matters. */
+/** Names and sizes but no timestamps, so that reinstalling the same build is not a change. */
 const listFiles = (): string =>
   ["dist", "policies"]
-    .flatMap((folder) =>
-      readdirSync(join(PACKAGE_ROOT, folder), { recursive: true, encoding: "utf8" }).map((name) => {
-        const stats = statSync(join(PACKAGE_ROOT, folder, name));
+    .flatMap((directory) =>
+      readdirSync(join(PACKAGE_ROOT, directory), { recursive: true, encoding: "utf8" }).map((name) => {
+        const stats = statSync(join(PACKAGE_ROOT, directory, name));
         return `${name} ${stats.isFile() && stats.size}`;
       }),
     )
     .sort()
     .join("\n");
 
-function libraryFolders(): string[] {
+function libraryDirectories(): string[] {
   const { paths } = createRequire(import.meta.url).resolve;
   return Object.keys(manifestOnDisk().dependencies).flatMap(
-    (name) => (paths(name) ?? []).map((folder) => join(folder, name)).find(exists) ?? [],
+    (name) => (paths(name) ?? []).map((directory) => join(directory, name)).find(exists) ?? [],
   );
 }
 
@@ -43,19 +43,19 @@ function nodeStamp(): string | undefined {
 export function snapshotInstallation(remedy: string): void {
   atStart = {
     files: tryOrUndefined(listFiles),
-    libraries: tryOrUndefined(libraryFolders) ?? [],
+    libraries: tryOrUndefined(libraryDirectories) ?? [],
     node: nodeStamp(),
     remedy,
   };
 }
 
 function changeSince({ files, libraries, node }: Snapshot): string | undefined {
-  const its = `its package in ${PACKAGE_ROOT}`;
-  if (!exists(builtFile("daemon/main.js"))) return `${its} was moved or deleted`;
+  const ownPackage = `its package in ${PACKAGE_ROOT}`;
+  if (!exists(builtFile("daemon/main.js"))) return `${ownPackage} was moved or deleted`;
   const version = tryOrUndefined(manifestOnDisk)?.version;
-  if (version && version !== VERSION) return `${its} was replaced by version ${version}`;
-  if (readBuild() !== BUILD || tryOrUndefined(listFiles) !== files) return `${its} was upgraded or rebuilt`;
-  const library = libraries.find((folder) => !exists(folder));
+  if (version && version !== VERSION) return `${ownPackage} was replaced by version ${version}`;
+  if (readBuild() !== BUILD || tryOrUndefined(listFiles) !== files) return `${ownPackage} was upgraded or rebuilt`;
+  const library = libraries.find((directory) => !exists(directory));
   if (library) return `its library ${library} was moved or deleted`;
   return nodeStamp() === node ? undefined : `its Node, ${process.execPath}, was replaced or deleted`;
 }

@@ -39,15 +39,15 @@ export function onLines(
         parts = [part.length < EDGE_BYTES ? Buffer.concat(parts) : part].map((kept) => kept.subarray(-EDGE_BYTES));
       }
       if (found < 0) return;
-      const [text, take] = [Buffer.concat(parts).toString(), onTail ?? listener];
+      const [text, deliver] = [Buffer.concat(parts).toString(), onTail ?? listener];
       [parts, bytes, onTail] = [[], 0, undefined];
-      take(text);
+      deliver(text);
     }
   });
 }
 
 /**
- * Reads one line and leaves the stream paused with the rest. Resolves to nothing if it closes first. Rejects at a line
+ * Reads one line and leaves the stream paused with the rest. Resolves to undefined if it closes first. Rejects at a line
  * above `maxBytes`, and if the stream is destroyed with a `GateError`.
  */
 export function firstLine(stream: Readable, maxBytes: number = MAX_LINE_BYTES): Promise<string | undefined> {

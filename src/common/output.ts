@@ -1,9 +1,21 @@
 import { once } from "node:events";
+import { EXIT_FAILED_CHECK } from "./exit-codes.js";
 import { printable } from "./text/printable.js";
 
 export const print = (text: string): void => void process.stdout.write(`${text}\n`);
 
-/** For the human, beside what may be piped on. */
+export type OptionalLine = string | false | undefined;
+
+/** Escapes each line, and omits those that are false or undefined. */
+export const printLines = (lines: readonly OptionalLine[]): void =>
+  print(lines.flatMap((line) => (typeof line === "string" ? printable(line) : [])).join("\n"));
+
+export function printFailure(text: string): void {
+  print(text);
+  process.exitCode = EXIT_FAILED_CHECK;
+}
+
+/** For messages to the human, which stay out of piped output. */
 export const printStderr = (...lines: string[]): void =>
   void process.stderr.write(`${lines.map(printable).join("\n")}\n`);
 

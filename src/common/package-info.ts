@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 
-/** The installed package: the folder that holds `package.json`, `dist/` and `policies/`. */
+/** The installed package: the directory that contains `package.json`, `dist/` and `policies/`. */
 export const PACKAGE_ROOT: string = resolve(import.meta.dirname, "../..");
 
 export const builtFile = (path: string): string => join(PACKAGE_ROOT, "dist", path);
@@ -11,7 +11,7 @@ export const manifestOnDisk = (): { version: string; dependencies: Record<string
 
 export const VERSION: string = manifestOnDisk().version;
 
-/** A digest of the sources, which tells two builds of one version apart. Nothing while the package is being replaced. */
+/** A digest of the sources, which tells two builds of one version apart. Undefined while the package is being replaced. */
 export function readBuild(): string | undefined {
   try {
     return readFileSync(builtFile("build-id"), "utf8");
@@ -22,7 +22,7 @@ export function readBuild(): string | undefined {
 
 export const BUILD: string | undefined = readBuild();
 
-/** By their numbers alone, so that of two versions at most one is the newer. A collator is slow to load. */
+/** Ignores suffixes, so at most one of two versions is newer. Equal ones skip the collator, which is slow to load. */
 export const isNewerVersion = (version: string, than: string): boolean =>
   version !== than &&
   version.replace(/[-+].*/, "").localeCompare(than.replace(/[-+].*/, ""), "en", { numeric: true }) > 0;

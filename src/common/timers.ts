@@ -5,6 +5,6 @@ export const DAY_MS = 86_400_000;
 /** The longest delay that a Node timer takes. A longer one fires at once. */
 export const MAX_TIMER_MS: number = 2 ** 31 - 1;
 
-/** Waits for `work`, which goes on if it takes longer. */
+/** Waits up to `ms` for `work`, which is not cancelled if it takes longer. */
 export const waitAtMost = (ms: number, work: Promise<unknown>): Promise<unknown> =>
   Promise.race([work, sleep(Math.max(ms, 0), undefined, { ref: false })]);

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import type { AccessEvent } from "../audit/access-events.js";
+import type { AccessEvent } from "../audit/events.js";
 import type { Locations } from "../common/locations.js";
 import type { Problem } from "../common/problem.js";
 import type { Client } from "../gateway/client.js";

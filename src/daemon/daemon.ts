@@ -2,7 +2,7 @@ import { existsSync, type FSWatcher, watch } from "node:fs";
 import type { Server, Socket } from "node:net";
 import { join } from "node:path";
 import { destination, type Logger, pino } from "pino";
-import type { AccessEvent } from "../audit/access-events.js";
+import type { AccessEvent } from "../audit/events.js";
 import type { Forwarder } from "../audit/export/forwarder.js";
 import type { KeyEvent } from "../audit/maintenance-events.js";
 import { AuditLog } from "../audit/write/audit-log.js";

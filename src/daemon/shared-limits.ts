@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import type { AccessEvent } from "../audit/access-events.js";
+import type { AccessEvent } from "../audit/events.js";
 import type { CallRateLimiter } from "../limits/call-rate-limiter.js";
 import type { SharedCounter } from "../limits/shared-counter.js";
 

@@ -5,7 +5,7 @@ import { messageOf, systemCodeOf } from "../../common/errors.js";
 import { isLoopback } from "../../common/loopback.js";
 import { VERSION } from "../../common/package-info.js";
 
-// A URL may hold a secret, and a collector may echo the token. So no message here quotes either, or a response.
+// A URL may contain a secret, and a collector may echo the token. So no message quotes the URL, token or response.
 
 export interface Collector {
   readonly url: string;
@@ -29,7 +29,7 @@ async function readToken(file: string): Promise<string> {
   });
   const token = stats.isFile() && stats.size <= MAX_TOKEN_BYTES ? (await readFile(file, "utf8")).trim() : "";
   if (/^[!-~]+$/.test(token)) return token;
-  throw new Error(`${file} must be a plain file that holds only the token: one word in ASCII, without "Bearer".`);
+  throw new Error(`${file} must be a regular file that contains only the token: one word in ASCII, without "Bearer".`);
 }
 
 export async function collectorWarnings({ url, tokenFile }: Collector): Promise<string[]> {
@@ -43,7 +43,7 @@ export async function collectorWarnings({ url, tokenFile }: Collector): Promise<
   ].filter((warning) => typeof warning === "string");
 }
 
-/** Resolves once the collector has answered with a 2xx. `logName` tells this log from the others that it receives. */
+/** Resolves once the collector has answered with a 2xx. `logName` distinguishes this log from the others that it receives. */
 export async function postBatch(
   { url, tokenFile }: Collector,
   { body, logName }: { body: Buffer; logName: string },
@@ -59,7 +59,7 @@ export async function postBatch(
   const target = new URL(url);
   let timer: NodeJS.Timeout | undefined;
   const status = await new Promise<number>((resolve, reject) => {
-    // No agent: a connection that is kept open can be closed under the next batch, which would read as an outage.
+    // No keep-alive: the collector could close an idle connection during the next batch, which would look like an outage.
     const options = { method: "POST", headers, signal, agent: false, rejectUnauthorized: true };
     const request = (target.protocol === "https:" ? httpsRequest : httpRequest)(target, options, (response) => {
       resolve(response.statusCode ?? 0);

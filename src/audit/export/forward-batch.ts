@@ -5,18 +5,18 @@ import { endOf, existingLogFiles, type LogPosition, lineAt, linesAfter, type Sto
 import type { ForwardPosition } from "./forward-position.js";
 
 export interface Batch {
-  /** Whole lines, byte for byte as stored. */
+  /** Complete lines, byte for byte as stored. */
   readonly body: Buffer;
   readonly records: number;
-  /** Whether the log holds more. */
+  /** Whether more records are waiting. */
   readonly isFull: boolean;
-  /** Where forwarding stands once the collector has taken it. */
+  /** The forwarding position once the collector has accepted this batch. */
   readonly after: Pick<ForwardPosition, "seq" | "line" | "missed">;
 }
 
 const LINE_END = Buffer.of(NEWLINE);
 
-/** When the last line that was sent is no longer in its place, its file is sent again, or else all that is left. */
+/** If the last line sent has changed, its file is sent again. If that file is gone, the whole remaining log is sent. */
 async function resumeAt(log: string, { line }: ForwardPosition): Promise<LogPosition | undefined> {
   const files = existingLogFiles(log);
   if (!line || !files.some((path) => basename(path) === line.file)) return undefined;
@@ -24,7 +24,7 @@ async function resumeAt(log: string, { line }: ForwardPosition): Promise<LogPosi
   return stored && sha256(stored.bytes) === line.sha256 ? endOf(line) : { file: line.file, offset: 0 };
 }
 
-/** The records after `position`, up to `maxBytes`. A longer record goes alone. */
+/** The records after `position`, up to `maxBytes`. A longer record is sent alone. */
 export async function nextBatch(log: string, position: ForwardPosition, maxBytes: number): Promise<Batch | undefined> {
   let { seq, missed } = position;
   const parts: Buffer[] = [];
@@ -40,7 +40,7 @@ export async function nextBatch(log: string, position: ForwardPosition, maxBytes
   for await (const lines of linesAfter(log, await resumeAt(log, position))) {
     for (const line of lines) {
       const next = parseObject(line.bytes)?.seq;
-      // A collector would refuse a damaged line for ever. Its copy shows the gap.
+      // A collector would refuse a damaged line for ever. Verifying its copy reveals the gap.
       if (typeof next !== "number" || !Number.isSafeInteger(next) || next < 1) continue;
       bytes += line.end - line.start;
       if (last && bytes > maxBytes) return batch(true);

@@ -9,17 +9,17 @@ import { nextBatch } from "./forward-batch.js";
 import { type ForwardPosition, readForwardPosition, saveForwardPosition } from "./forward-position.js";
 
 export interface ForwarderTiming {
-  /** Between looks at the log and the settings, and before the first retry. */
+  /** The interval for polling the log and the settings, and the delay before the first retry. */
   readonly pollMs: number;
   readonly maxBackOffMs: number;
   readonly requestMs: number;
-  /** How long a daemon that is stopping goes on sending. */
+  /** How long a daemon that is stopping keeps sending. */
   readonly lastAttemptMs: number;
 }
 
 const TIMING: ForwarderTiming = { pollMs: 500, maxBackOffMs: 30_000, requestMs: 30_000, lastAttemptMs: 2000 };
 
-/** Half of what nginx takes by default. */
+/** Half of nginx's default `client_max_body_size`. */
 const BATCH_BYTES = 512 * 1024;
 const TOO_LARGE = 413;
 
@@ -36,7 +36,7 @@ const initialPosition = (url: string): ForwardPosition => ({
 
 /**
  * Sends the log to a collector, in order and at least once. The log's own files are the queue: the writer does not
- * know of this class, so no call can wait for it, and an outage costs no memory.
+ * depend on this class, so no call can wait for it, and an outage costs no memory.
  */
 export class Forwarder {
   readonly #timing: ForwarderTiming;
@@ -54,8 +54,8 @@ export class Forwarder {
 
   constructor(
     private readonly locations: Locations,
-    /** Asked again before each batch. */
-    private readonly collectorNow: () => Collector | undefined,
+    /** Called again before each batch. */
+    private readonly currentCollector: () => Collector | undefined,
     private readonly report: ForwarderLog,
     timing: Partial<ForwarderTiming> = {},
   ) {
@@ -65,7 +65,7 @@ export class Forwarder {
     this.#done = this.#run();
   }
 
-  /** Call it after the log's last record. What is still unsent then goes when a daemon next runs. */
+  /** Call it after the log's last record. What is still unsent is sent when a daemon next runs. */
   async stop(): Promise<void> {
     this.#stopping.abort();
     const timer = setTimeout(() => this.#givingUp.abort(), this.#timing.lastAttemptMs);
@@ -85,10 +85,10 @@ export class Forwarder {
     }
   }
 
-  /** Sends one batch if one is due, and tells whether another should follow at once. */
+  /** Sends one batch if one is due, and returns whether another should follow at once. */
   async #attempt(isLast: boolean): Promise<boolean> {
-    const collector = this.collectorNow();
-    await this.#turnTo(collector);
+    const collector = this.currentCollector();
+    await this.#switchCollector(collector);
     const position = this.#position;
     if (!collector || !position || (!isLast && performance.now() < this.#retryAt)) return false;
     const batch = await nextBatch(this.locations.audit, position, this.#batchBytes);
@@ -111,7 +111,7 @@ export class Forwarder {
     return batch.isFull;
   }
 
-  async #turnTo(collector: Collector | undefined): Promise<void> {
+  async #switchCollector(collector: Collector | undefined): Promise<void> {
     if (!isDeepStrictEqual(collector, this.#collector)) {
       this.#collector = collector;
       this.#batchBytes = BATCH_BYTES;
@@ -131,7 +131,7 @@ export class Forwarder {
 
   #failed(error: unknown): false {
     const { pollMs, maxBackOffMs } = this.#timing;
-    // Spread, so that the hosts of one collector do not all come back at once.
+    // Jitter, so that a collector's hosts do not all retry at once.
     const waitMs = Math.min(pollMs * 2 ** this.#failures++, maxBackOffMs) * (1 - Math.random() / 4);
     this.#retryAt = performance.now() + waitMs;
     const message = messageOf(error);
@@ -141,7 +141,7 @@ export class Forwarder {
     return false;
   }
 
-  /** Sending goes on without it, on a full disk above all: the price is that records are repeated after a restart. */
+  /** Sending continues if this fails, as on a full disk. Records are then sent again after a restart. */
   async #save(): Promise<void> {
     const position = this.#position;
     if (!position || isDeepStrictEqual(position, this.#saved)) return;

@@ -7,7 +7,7 @@ import { type ForwardPosition, readForwardPosition } from "./forward-position.js
 export interface ForwardingStatus extends Pick<ForwardPosition, "seq" | "missed" | "sent_at" | "error" | "warnings"> {
   /** The origin of its URL. */
   readonly collector: string;
-  /** Records in the log that it has not taken. */
+  /** Records in the log that it has not accepted yet. */
   readonly behind: number;
 }
 
@@ -21,7 +21,7 @@ async function firstSeqIn(batches: AsyncIterable<StoredLine[]>): Promise<number>
   return 0;
 }
 
-/** From the files alone, so it is as true with no daemon running. Nothing while the log is not forwarded. */
+/** Reads only files, so it works without a daemon. Undefined while the log is not forwarded. */
 export async function forwardingStatus(locations: Locations): Promise<ForwardingStatus | undefined> {
   const position = readForwardPosition(locations);
   if (!position?.is_on) return undefined;
@@ -32,7 +32,7 @@ export async function forwardingStatus(locations: Locations): Promise<Forwarding
   return { collector: origin, seq, behind, missed, sent_at, error, warnings };
 }
 
-/** The lines are not made safe to show. */
+/** The lines are not escaped for display. */
 export const describeForwarding = (state: ForwardingStatus): string[] =>
   [
     `The audit log goes to ${state.collector}, which is ${plural(state.behind, "record")} behind.`,

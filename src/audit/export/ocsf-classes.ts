@@ -6,7 +6,7 @@ export type Attributes = Record<string, unknown>;
 
 const OTHER = 99;
 
-/** OCSF gives a value as a number and a caption. What it has no number for is `Other`, with the source's own word. */
+/** OCSF gives a value as a number and a caption. A value with no number is `Other`, with ptygate's name as caption. */
 const enumOf =
   (id: string, caption: string, values: Readonly<Record<string, number>>) =>
   (name: string): Attributes => ({ [id]: Object.hasOwn(values, name) ? values[name] : OTHER, [caption]: name });

@@ -4,7 +4,8 @@ import { VERSION } from "../../common/package-info.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import { summarizeRecord } from "../query/describe-record.js";
 import { textAt } from "../query/filter.js";
-import { type AuditRecord, asKnownRecord, type LogRecord, ownMembersOf } from "../query/read-records.js";
+import { asKnownRecord, type LogRecord, ownMembersOf } from "../query/read-records.js";
+import type { AuditRecord } from "../record-schema.js";
 import {
   type Attributes,
   action,
@@ -20,9 +21,7 @@ import {
   status,
 } from "./ocsf-classes.js";
 
-export { OCSF_VERSION };
-
-type Of<Type extends AuditRecord["type"]> = Extract<AuditRecord, { type: Type }>;
+type RecordOf<Type extends AuditRecord["type"]> = Extract<AuditRecord, { type: Type }>;
 
 const PRODUCT = { name: "ptygate", vendor_name: "ptygate" };
 const UNKNOWN_DEVICE = 0;
@@ -45,7 +44,7 @@ const failure = (level: string, detail?: string): Attributes => ({
   status_detail: detail,
 });
 
-function verdictAttributes({ decision, rules, policy, approved_by }: Of<"decision" | "exec">): Attributes {
+function verdictAttributes({ decision, rules, policy, approved_by }: RecordOf<"decision" | "exec">): Attributes {
   const rule = rules.find((one) => one.decision === decision) ?? rules[0];
   return {
     ...VERDICTS[decision],
@@ -61,7 +60,7 @@ const apiCall = (operation: string, host: string, request?: Attributes): Attribu
   src_endpoint: { hostname: host },
 });
 
-function endpointOf({ remote }: Of<"decision">): Attributes | undefined {
+function endpointOf({ remote }: RecordOf<"decision">): Attributes | undefined {
   if (remote?.kind !== "ssh") return remote && { interface_name: remote.device };
   return { [isIP(remote.host) ? "ip" : "hostname"]: remote.host, port: remote.port };
 }
@@ -73,7 +72,7 @@ const managed = (activity: string, type: string, uid: string): Attributes => ({
 
 const logged = (activity: string): Attributes => ({ ...eventLogActivity(activity), log_provider: PRODUCT.name });
 
-function programOf({ pid, parent, file, argv, cwd }: Of<"exec">): Attributes {
+function programOf({ pid, parent, file, argv, cwd }: RecordOf<"exec">): Attributes {
   const name = basename(file);
   return {
     pid,
@@ -85,7 +84,7 @@ function programOf({ pid, parent, file, argv, cwd }: Of<"exec">): Attributes {
   };
 }
 
-function terminalEvent({ state, terminal, pid, sandbox, exit_code }: Of<"terminal">): Attributes {
+function terminalEvent({ state, terminal, pid, sandbox, exit_code }: RecordOf<"terminal">): Attributes {
   if (state !== "opened" && state !== "ended") {
     return { ...managed("Update", "terminal", terminal), status_detail: state };
   }
@@ -93,7 +92,7 @@ function terminalEvent({ state, terminal, pid, sandbox, exit_code }: Of<"termina
   return { ...activity, process: { uid: terminal, pid, sandbox }, exit_code };
 }
 
-function upstreamEvent({ state, upstream, cause }: Of<"upstream">): Attributes {
+function upstreamEvent({ state, upstream, cause }: RecordOf<"upstream">): Attributes {
   if (state === "started" || state === "ended") {
     const activity = applicationLifecycle(state === "started" ? "Start" : "Stop");
     return { ...activity, app: { name: upstream }, status_detail: cause };
@@ -188,7 +187,7 @@ export function ocsfEventOf(record: LogRecord, host: string): Attributes {
       product: { ...PRODUCT, version: VERSION },
       profiles: ["host", "security_control"],
       event_code: record.type,
-      // The hash of the line before is unique to this place in this chain, so a second export can be told from news.
+      // The previous line's hash is unique to this position in this chain, so a receiver can drop repeated exports.
       uid: `${record.seq}-${record.prev}`,
       sequence: record.seq,
       original_time: record.time,

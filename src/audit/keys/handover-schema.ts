@@ -1,4 +1,4 @@
-// Apart from the schemas of whole records, which a daemon never needs and would build at each start.
+// Separate from the record schemas, which a daemon never needs and would otherwise build at each start.
 import { z } from "zod";
 import { sha256Hex } from "../maintenance-events.js";
 

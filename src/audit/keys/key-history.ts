@@ -11,18 +11,18 @@ interface Succession {
 
 const HANDOVERS = Buffer.from('"handovers":');
 
-/** No line starts like this, so a voucher cannot pass for a checkpoint's signature, nor the reverse. */
+/** No line starts like this, so a voucher and a checkpoint's signature cannot be used for each other. */
 const vouchedText = ({ seq, prev, key }: Omit<Handover, "voucher">): string =>
   `ptygate audit key ${seq} ${prev} ${key}`;
 
-/** The keys of one log, each vouched for by the one before. Every file repeats them, so they outlive retention. */
+/** The keys of one log, each signed by the one before. Every file repeats them, so they outlive retention. */
 export class KeyHistory {
   constructor(
     readonly first: PublicKey,
     private readonly successions: readonly Succession[] = [],
   ) {}
 
-  /** The history that a file's first line gives, if the line is authentic to someone who trusts just this key. */
+  /** The history in a file's first line, if that line can be authenticated from the `trusted` key alone. */
   static fromLine(line: Buffer, trusted: PublicKey): KeyHistory | undefined {
     const members = keyMembers.safeParse(parseObject(line)).data;
     if (!members) return undefined;
@@ -51,7 +51,7 @@ export class KeyHistory {
     return new KeyHistory(trusted);
   }
 
-  /** The longest that any line of `files` gives, for a copy in which the log's files were joined. */
+  /** The longest history in any line of `files`, for a copy in which the log's files were concatenated. */
   static async longestIn(files: readonly string[], trusted: PublicKey): Promise<KeyHistory | undefined> {
     let longest: KeyHistory | undefined;
     for (const file of files.filter(isRegularFile)) {
@@ -77,7 +77,7 @@ export class KeyHistory {
     return this.successions.map(({ handover }) => handover);
   }
 
-  /** For the first line of a file. */
+  /** The members that store this history in a file's first line. */
   get members(): Pick<Checkpoint, "first_key" | "handovers"> {
     return this.successions.length === 0 ? {} : { first_key: this.first.encoded, handovers: this.handovers };
   }
@@ -86,12 +86,12 @@ export class KeyHistory {
     return this.successions.findLast(({ handover }) => handover.seq <= seq)?.key ?? this.first;
   }
 
-  /** A key counts only for its own stretch of the log. */
+  /** A key is valid only for its own range of the log. */
   signed(line: Buffer): boolean {
     return this.keyAt(Number(parseObject(line)?.seq)).signed(line);
   }
 
-  /** With `next` signing from the line after `head`. */
+  /** The history in which `next` signs from the line after `head`. */
   withHandover(head: ChainHead, current: PrivateKey, next: PublicKey): KeyHistory {
     const claim = { seq: head.seq + 1, prev: head.hash, key: next.encoded };
     const handover = { ...claim, voucher: current.signText(vouchedText(claim)) };

@@ -18,20 +18,20 @@ import { makePrivateDirectory, replacePrivateFile } from "../../common/fs/privat
 const PRIVATE_KEY_FILE = "audit.key";
 const PUBLIC_KEY_FILE = "audit.pub";
 
-/** The last member of every line is a seal over the bytes before it. */
+/** The last member of every line is a trailer: a signature or MAC of the bytes before it. */
 const SIGNATURE = { name: "signature", bytes: 64 };
 const MAC = { name: "mac", bytes: 32 };
-type Seal = typeof SIGNATURE;
+type Trailer = typeof SIGNATURE;
 
-const endingOf = (seal: Seal, value: Buffer): string => `,"${seal.name}":"${value.toString("base64")}"}`;
+const endingOf = (trailer: Trailer, value: Buffer): string => `,"${trailer.name}":"${value.toString("base64")}"}`;
 
-/** Insists on the one spelling that the writer uses, or base64's slack would let a changed byte pass. */
-function unseal(line: Buffer, seal: Seal): { body: Buffer; value: Buffer } | undefined {
-  const bodyLength = line.length - endingOf(seal, Buffer.alloc(seal.bytes)).length;
+/** Requires the writer's exact encoding, since base64's unused bits would otherwise let a changed byte pass. */
+function splitTrailer(line: Buffer, trailer: Trailer): { body: Buffer; value: Buffer } | undefined {
+  const bodyLength = line.length - endingOf(trailer, Buffer.alloc(trailer.bytes)).length;
   if (bodyLength < 0) return undefined;
   const ending = line.toString("latin1", bodyLength);
-  const value = Buffer.from(ending.slice(`,"${seal.name}":"`.length, -2), "base64");
-  return ending === endingOf(seal, value) ? { body: line.subarray(0, bodyLength), value } : undefined;
+  const value = Buffer.from(ending.slice(`,"${trailer.name}":"`.length, -2), "base64");
+  return ending === endingOf(trailer, value) ? { body: line.subarray(0, bodyLength), value } : undefined;
 }
 
 export class PublicKey {
@@ -67,13 +67,13 @@ export class PublicKey {
   }
 
   signed(line: Buffer): boolean {
-    const seal = unseal(line, SIGNATURE);
-    return seal !== undefined && verify(null, seal.body, this.key, seal.value);
+    const trailer = splitTrailer(line, SIGNATURE);
+    return trailer !== undefined && verify(null, trailer.body, this.key, trailer.value);
   }
 }
 
 /**
- * Signing every record would be too slow. A MAC is not, and it lets the key's holder tell the records that a crash
+ * Signing every record would be too slow. A MAC is not, and it lets the key's owner distinguish the records that a crash
  * left unsigned from forged ones.
  */
 export class PrivateKey {
@@ -100,8 +100,8 @@ export class PrivateKey {
   }
 
   wrote(line: Buffer): boolean {
-    const seal = unseal(line, MAC);
-    return seal ? seal.value.equals(this.macOf(seal.body)) : this.publicKey.signed(line);
+    const trailer = splitTrailer(line, MAC);
+    return trailer ? trailer.value.equals(this.macOf(trailer.body)) : this.publicKey.signed(line);
   }
 
   private macOf(body: string | Buffer): Buffer {
@@ -120,25 +120,27 @@ function readKey(file: string, parse: (pem: Buffer) => KeyObject, next: string):
   }
 }
 
-export const publicKeyFileIn = (folder: string): string => join(folder, PUBLIC_KEY_FILE);
+export const publicKeyFileIn = (directory: string): string => join(directory, PUBLIC_KEY_FILE);
 
 export const readPublicKey = (file: string): PublicKey =>
   new PublicKey(readKey(file, createPublicKey, `Give --key the ${PUBLIC_KEY_FILE} of the host that wrote the log.`));
 
-export const privateKeyFileIn = (folder: string): string => join(folder, PRIVATE_KEY_FILE);
+export const privateKeyFileIn = (directory: string): string => join(directory, PRIVATE_KEY_FILE);
 
-export const readPrivateKey = (folder: string): PrivateKey | undefined => readPrivateKeyFile(privateKeyFileIn(folder));
+export const readPrivateKey = (directory: string): PrivateKey | undefined =>
+  readPrivateKeyFile(privateKeyFileIn(directory));
 
 export function readPrivateKeyFile(file: string): PrivateKey | undefined {
   if (!existsSync(file)) return undefined;
   return new PrivateKey(readKey(file, createPrivateKey, "Restore it, or move it away to have a new one made."));
 }
 
-export function readOrCreatePrivateKey(folder: string): PrivateKey {
-  makePrivateDirectory(folder);
-  const found = readPrivateKey(folder);
-  const key = found ?? createKeyFile(privateKeyFileIn(folder));
-  if (!found || !existsSync(publicKeyFileIn(folder))) replacePrivateFile(publicKeyFileIn(folder), key.publicKey.pem);
+export function readOrCreatePrivateKey(directory: string): PrivateKey {
+  makePrivateDirectory(directory);
+  const found = readPrivateKey(directory);
+  const key = found ?? createKeyFile(privateKeyFileIn(directory));
+  if (!found || !existsSync(publicKeyFileIn(directory)))
+    replacePrivateFile(publicKeyFileIn(directory), key.publicKey.pem);
   return key;
 }
 

@@ -5,20 +5,20 @@ import { type ChainHead, headAt, MAX_LINE_BYTES, parseObject } from "../chain.js
 import type { KeyHistory } from "./key-history.js";
 import { handoverFileIn } from "./key-rotation.js";
 
-// A chain cannot show that its own end was cut off. A copy of its latest checkpoint, kept beside the key, can.
+// A chain cannot show that its own end was cut off. A copy of its latest checkpoint, saved beside the key, can.
 
 export interface SavedHead extends ChainHead {
-  /** It names a key that the log does not lead to, as when the end was cut off along with a handover. */
+  /** It names a key that is not in the log's key history, as when the end was cut off along with a handover. */
   readonly hasUnknownKey?: boolean;
 }
 
-const fileIn = (keysFolder: string): string => join(keysFolder, "audit-checkpoint.json");
+const fileIn = (keysDirectory: string): string => join(keysDirectory, "audit-checkpoint.json");
 
-/** Call it once the log is on disk up to this line. The copy needs no flush: an older one is still true. */
-export function saveCheckpoint(keysFolder: string, line: string): void {
-  const draft = `${fileIn(keysFolder)}.tmp`;
-  writeFileSync(draft, line, { mode: 0o600 });
-  renameSync(draft, fileIn(keysFolder));
+/** Call it once the log is on disk up to this line. The copy needs no flush: an older one is still valid. */
+export function saveCheckpoint(keysDirectory: string, line: string): void {
+  const temporary = `${fileIn(keysDirectory)}.tmp`;
+  writeFileSync(temporary, line, { mode: 0o600 });
+  renameSync(temporary, fileIn(keysDirectory));
 }
 
 function readLine(file: string): Buffer {
@@ -26,9 +26,9 @@ function readLine(file: string): Buffer {
   return Buffer.from(stats?.isFile() && stats.size <= MAX_LINE_BYTES ? readFileSync(file, "utf8").trim() : "");
 }
 
-/** The furthest that the files beside the key show the log to have come. */
-export function readSavedCheckpoint(keysFolder: string, history: KeyHistory): ChainHead | undefined {
-  const lines = [fileIn(keysFolder), handoverFileIn(keysFolder)].map(readLine);
+/** The latest chain head that the files beside the key prove. */
+export function readSavedCheckpoint(keysDirectory: string, history: KeyHistory): ChainHead | undefined {
+  const lines = [fileIn(keysDirectory), handoverFileIn(keysDirectory)].map(readLine);
   const heads = lines.filter((line) => history.signed(line)).map(headAt);
   return heads.sort((one, other) => one.seq - other.seq).at(-1);
 }

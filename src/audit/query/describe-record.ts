@@ -1,14 +1,14 @@
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { shellTextOf } from "../../shell/shell-text.js";
-import { maintenanceParts } from "../maintenance-events.js";
+import type { AuditRecord } from "../record-schema.js";
 import type { LogEntry } from "./entries.js";
-import { type AuditRecord, asKnownRecord, type LogRecord, ownMembersOf } from "./read-records.js";
+import { asKnownRecord, type LogRecord, ownMembersOf } from "./read-records.js";
 
 type Part = string | false | undefined;
 type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
 
-/** More than a person reads in a list. The JSON has it all. */
+/** More than a person reads in a list. The JSON output has the full text. */
 const MAX_QUOTED_CHARS = 400;
 
 const PURPOSES = {
@@ -25,7 +25,7 @@ function clipped(text: string): string {
   return more > 0 ? `${text.slice(0, MAX_QUOTED_CHARS)}… (${more} more characters)` : text;
 }
 
-/** Quotes inside are escaped, so that an agent's words cannot pass for the rest of the line. */
+/** Quotes inside are escaped, so that an agent's text cannot imitate the rest of the line. */
 const quoted = (label: string, text: string | undefined): Part =>
   text !== undefined && `${label} "${clipped(text).replace(/["\\]/g, "\\$&")}"`;
 
@@ -118,13 +118,8 @@ function knownParts(record: AuditRecord): Part[] {
     }
     case "upstream": {
       const { state, upstream, tools, by, cause } = record;
-      return [
-        state,
-        `upstream ${upstream}`,
-        labelled("by", by),
-        quoted("tools", tools?.join(", ")),
-        quoted("cause", cause),
-      ];
+      const details = [labelled("by", by), quoted("tools", tools?.join(", ")), quoted("cause", cause)];
+      return [state, `upstream ${upstream}`, ...details];
     }
     case "policy":
       return ["policy", record.state, `level ${record.level}`, record.workspace, quoted("message", record.message)];
@@ -132,8 +127,26 @@ function knownParts(record: AuditRecord): Part[] {
       return ["daemon", record.state, `version ${record.version}`, `pid ${record.pid}`];
     case "checkpoint":
       return [record.fault ? "BROKEN" : "resumed", record.fault, record.torn && "after a line that a crash tore"];
-    default:
-      return maintenanceParts(record);
+    case "recording":
+      return ["sealed", record.terminal, `recording ${record.state}`, `${record.bytes} bytes`];
+    case "retention": {
+      const { log, recordings, fault, setting, limit } = record;
+      const lines = [
+        log && `records ${log.first_seq} to ${log.last_seq}`,
+        labelled("not forwarded from", log?.unforwarded_from),
+      ];
+      return [
+        "removed",
+        ...lines,
+        labelled("recordings:", recordings?.length),
+        fault && `DAMAGED: ${fault}`,
+        `${setting} ${limit}`,
+      ];
+    }
+    case "key":
+      return [record.state, `key ${record.previous} to ${record.key}`, `by ${record.by}`];
+    case "loss":
+      return ["LOST", `records: ${record.records}`, `since ${record.since}`];
   }
 }
 
@@ -147,7 +160,7 @@ function unknownParts(record: LogRecord): Part[] {
   return [clipped(record.type), ...details.slice(0, MAX_UNKNOWN_MEMBERS), details.length > MAX_UNKNOWN_MEMBERS && "…"];
 }
 
-/** Its heading, its principal, and the details. */
+/** The record's heading, its principal, then its details. */
 function partsOf(record: LogRecord): string[] {
   const known = asKnownRecord(record);
   const [heading, ...details] = known ? knownParts(known) : unknownParts(record);
@@ -164,20 +177,20 @@ export const summarizeRecord = (record: LogRecord): string => printable(partsOf(
 
 const DATE_CHARS = "2026-01-31T".length;
 
-/** Lines that are safe to show in a terminal: the first record whole, and under it what each of the others adds. */
+/** Lines that are safe to show in a terminal: the first record in full, and under it what each of the others adds. */
 export function describeEntry({ records, subject, is_partial, more_programs }: LogEntry): string[] {
   const [first, ...others] = records;
   if (!first) return [];
   const firstParts = partsOf(first);
-  const said = firstParts.slice(1);
+  const shownParts = firstParts.slice(1);
   const context = is_partial && first.type !== "decision" ? [quoted("part of", subject) || []].flat() : [];
   const date = first.time.slice(0, DATE_CHARS);
   const lines = others.map((record) => {
     const [heading = "", ...details] = partsOf(record);
-    const isNews = (part: string): boolean =>
-      record.type === "exec" ? part !== first.principal && part !== first.terminal : !said.includes(part);
+    const isNew = (part: string): boolean =>
+      record.type === "exec" ? part !== first.principal && part !== first.terminal : !shownParts.includes(part);
     const time = secondOf(record).replace(date, " ".repeat(DATE_CHARS));
-    return lineOf(`${time}  `, [heading, ...details.filter(isNews)]);
+    return lineOf(`${time}  `, [heading, ...details.filter(isNew)]);
   });
   const programs = more_programs > 0 ? [`${plural(more_programs, "program")} started without a question`] : [];
   return [

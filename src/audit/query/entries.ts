@@ -14,18 +14,18 @@ import type { LineSpan } from "./scan.js";
 
 /** One command's request, approval, programs and outcome, or a record that belongs to no command. */
 export interface LogEntry {
-  /** Of its first record. No two entries of a query share one. */
+  /** The `seq` of its first record, which is unique within a query. */
   readonly seq: number;
   readonly time: string;
   readonly principal?: string;
   readonly terminal?: string;
-  /** The start of what was run or typed, else the tool's name. Not made safe to show. */
+  /** The start of what was run or typed, else the tool's name. Not escaped for display. */
   readonly subject?: string;
   /** The strictest among its records. */
   readonly decision?: Decision;
   /** Oldest first, and never empty. */
   readonly records: readonly LogRecord[];
-  /** Programs that started without a question and are not among `records`. */
+  /** How many programs started without approval and are not among `records`. */
   readonly more_programs: number;
   /** Its request is not among `records`: it lies further back than was read, or has been removed. */
   readonly is_partial: boolean;
@@ -42,7 +42,7 @@ const SUBJECT_CHARS = 200;
 export const isRoutineExec = (record: LogRecord): boolean =>
   record.type === "exec" && record.decision === "allow" && !record.approval_id && !record.grant;
 
-/** What a command begins with: a call, a line that a human typed, or a server's start. A held call's second decision only lets it run. */
+/** A command's first record: a call, a line typed by a human, or a server's start. Not a held call's second decision. */
 export const isRequest = (record: LogRecord): boolean =>
   record.type === "input" ||
   record.type === "upstream" ||
@@ -57,27 +57,27 @@ function keysOf({ call, approval_id }: LogRecord): string[] {
 const firstText = (records: readonly LogRecord[], member: string): string | undefined =>
   records.map((record) => textAt(record, member)).find((text) => text !== undefined);
 
-/** An entry that is still being gathered. */
+/** Collects the records of one entry. */
 export class EntryBuilder {
   readonly keys = new Set<string>();
-  /** Programs that may be left out, and the other records. */
+  /** Routine exec records, which may be omitted, and all other records. */
   programs: LocatedRecord[] = [];
   others: LocatedRecord[] = [];
   morePrograms = 0;
   /** One bit for each condition of the filter that any of its records has met. */
-  met = 0;
+  metConditions = 0;
   subject: string | undefined;
 
   get located(): LocatedRecord[] {
     return [...this.others, ...this.programs];
   }
 
-  /** Keeps one if there is nothing else, since only a record can tell which command this is. */
+  /** Keeps one if there is no other record, since only a record identifies the command. */
   dropPrograms(): void {
     this.morePrograms += this.programs.splice(this.others.length > 0 ? 0 : 1).length;
   }
 
-  /** Hands over what has been gathered since the last time. */
+  /** Returns and clears the records collected since the last call. */
   take(): LogEntry | undefined {
     const records = this.located.map(({ record }) => record).sort((one, other) => one.seq - other.seq);
     const [first] = records;
@@ -100,13 +100,13 @@ export class EntryBuilder {
   }
 }
 
-/** Sorts records into threads by their `call` and `approval_id`, in whichever direction the log is read. */
+/** Groups records into entries by their `call` and `approval_id`, in whichever direction the log is read. */
 export class EntryBuilders {
-  /** Those with a key, the one that has waited longest for a record first. */
+  /** The builders that have a key, least recently updated first. */
   readonly open = new Set<EntryBuilder>();
   readonly #byKey = new Map<string, EntryBuilder>();
   readonly #conditions: readonly RecordCondition[];
-  readonly #picking: readonly RecordCondition[];
+  readonly #programConditions: readonly RecordCondition[];
   readonly #allMet: number;
 
   constructor(
@@ -114,61 +114,61 @@ export class EntryBuilders {
     private readonly maxPrograms: number,
   ) {
     this.#conditions = conditionsOf(filter);
-    this.#picking = programConditionsOf(filter);
+    this.#programConditions = programConditionsOf(filter);
     this.#allMet = (1 << this.#conditions.length) - 1;
   }
 
-  add(placed: LocatedRecord): EntryBuilder {
-    const { record } = placed;
+  add(located: LocatedRecord): EntryBuilder {
+    const { record } = located;
     const keys = keysOf(record);
-    const [thread = new EntryBuilder(), other] = keys.flatMap((key) => this.#byKey.get(key) ?? []);
-    if (other && other !== thread) this.#merge(thread, other);
-    for (const key of keys) this.#file(thread, key);
-    this.open.delete(thread);
-    if (keys.length > 0) this.open.add(thread);
+    const [builder = new EntryBuilder(), other] = keys.flatMap((key) => this.#byKey.get(key) ?? []);
+    if (other && other !== builder) this.#merge(builder, other);
+    for (const key of keys) this.#register(builder, key);
+    this.open.delete(builder);
+    if (keys.length > 0) this.open.add(builder);
 
-    for (const [bit, isMet] of this.#conditions.entries()) if (isMet(record)) thread.met |= 1 << bit;
+    for (const [bit, isMet] of this.#conditions.entries()) if (isMet(record)) builder.metConditions |= 1 << bit;
     if (record.type === "decision" || record.type === "input") {
       // A copy, since a slice would keep the whole of a long command in memory.
       const subject = ellipsize(String(record.command ?? record.input ?? record.tool), SUBJECT_CHARS);
-      thread.subject = Buffer.from(subject).toString();
+      builder.subject = Buffer.from(subject).toString();
     }
-    if (!isRoutineExec(record) || this.#picking.some((isMet) => isMet(record))) thread.others.push(placed);
-    else if (thread.programs.length < this.maxPrograms || thread.others.length + thread.programs.length === 0) {
-      thread.programs.push(placed);
-    } else thread.morePrograms++;
-    return thread;
+    if (!isRoutineExec(record) || this.#programConditions.some((isMet) => isMet(record))) builder.others.push(located);
+    else if (builder.programs.length < this.maxPrograms || builder.others.length + builder.programs.length === 0) {
+      builder.programs.push(located);
+    } else builder.morePrograms++;
+    return builder;
   }
 
-  /** Each condition may be met by another of its records: an answer names no terminal, and a request no answer. */
-  isMatch(thread: EntryBuilder): boolean {
-    return thread.met === this.#allMet;
+  /** Different records may meet different conditions: an answer has no terminal, and a request has no answer. */
+  isMatch(builder: EntryBuilder): boolean {
+    return builder.metConditions === this.#allMet;
   }
 
   /** For an entry that matched and has been shown, so that the rest of its command is shown too. */
   remember({ records, subject }: LogEntry): void {
-    const thread = Object.assign(new EntryBuilder(), { subject, met: this.#allMet });
-    for (const key of records.flatMap(keysOf)) this.#file(thread, key);
-    this.open.add(thread);
+    const builder = Object.assign(new EntryBuilder(), { subject, metConditions: this.#allMet });
+    for (const key of records.flatMap(keysOf)) this.#register(builder, key);
+    this.open.add(builder);
   }
 
-  forget(thread: EntryBuilder): void {
-    this.open.delete(thread);
-    for (const key of thread.keys) this.#byKey.delete(key);
+  forget(builder: EntryBuilder): void {
+    this.open.delete(builder);
+    for (const key of builder.keys) this.#byKey.delete(key);
   }
 
-  #file(thread: EntryBuilder, key: string): void {
-    thread.keys.add(key);
-    this.#byKey.set(key, thread);
+  #register(builder: EntryBuilder, key: string): void {
+    builder.keys.add(key);
+    this.#byKey.set(key, builder);
   }
 
-  #merge(thread: EntryBuilder, other: EntryBuilder): void {
+  #merge(builder: EntryBuilder, other: EntryBuilder): void {
     this.open.delete(other);
-    for (const key of other.keys) this.#file(thread, key);
-    for (const placed of other.others.splice(0)) thread.others.push(placed);
-    for (const placed of other.programs.splice(0)) thread.programs.push(placed);
-    thread.morePrograms += other.morePrograms;
-    thread.met |= other.met;
-    thread.subject ??= other.subject;
+    for (const key of other.keys) this.#register(builder, key);
+    for (const located of other.others.splice(0)) builder.others.push(located);
+    for (const located of other.programs.splice(0)) builder.programs.push(located);
+    builder.morePrograms += other.morePrograms;
+    builder.metConditions |= other.metConditions;
+    builder.subject ??= other.subject;
   }
 }

@@ -11,20 +11,20 @@ export interface LogFilter {
   /** Do not rely on the records being in order of time. */
   readonly readsAll?: boolean;
   readonly principal?: string;
-  /** The OS user or token whose agents they are. */
+  /** The OS user or token that the agents belong to. */
   readonly subject?: string;
   readonly terminal?: string;
   /** A rule's id, or the part before one of its dots: `git` finds `git.force-push`. */
   readonly rule?: string;
-  /** A human's no counts as `deny`. */
+  /** A human's denial counts as `deny`. */
   readonly decision?: Decision;
-  /** Found in any of a record's texts, whatever the case. */
+  /** A case-insensitive substring of any string in a record. */
   readonly text?: string;
 }
 
 export type RecordCondition = (record: LogRecord) => boolean;
 
-const SEALS: ReadonlySet<string> = new Set(["prev", "mac", "signature"]);
+const CHAIN_MEMBERS: ReadonlySet<string> = new Set(["prev", "mac", "signature"]);
 
 export const textAt = (record: LogRecord, member: string): string | undefined => {
   const value = record[member];
@@ -44,7 +44,7 @@ function containsText(value: unknown, text: string): boolean {
   if (typeof value !== "object" || value === null) return false;
   // An argv is searched as it would be typed.
   if (Array.isArray(value) && value.every((one) => typeof one === "string")) return containsText(value.join(" "), text);
-  return Object.entries(value).some(([member, inner]) => !SEALS.has(member) && containsText(inner, text));
+  return Object.entries(value).some(([member, inner]) => !CHAIN_MEMBERS.has(member) && containsText(inner, text));
 }
 
 function isBetween({ time }: LogRecord, { since, until }: LogFilter): boolean {
@@ -52,7 +52,7 @@ function isBetween({ time }: LogRecord, { since, until }: LogFilter): boolean {
   return timeMs >= (since ?? timeMs) && (until === undefined || timeMs < until);
 }
 
-/** Those that tell one program of a command from the others. */
+/** The conditions that can single out one program of a command. */
 export function programConditionsOf({ rule, text }: LogFilter): RecordCondition[] {
   const conditions: RecordCondition[] = [];
   if (rule !== undefined) conditions.push((record) => ruleIdsOf(record).some((id) => `${id}.`.startsWith(`${rule}.`)));

@@ -5,12 +5,10 @@ import { isRoutineCheckpoint, type OnUnreadable, parseRecord, unreadableLineErro
 import { type LogPosition, linesBefore, startOf } from "./scan.js";
 import { linesAround, scanRangeOf } from "./time-range.js";
 
-export type { LogEntry as Entry, LogFilter as Filter };
-
 export interface Query extends LogFilter {
-  /** Entries in a page, 50 by default. Partial ones may come on top. */
+  /** Entries in a page, 50 by default. Partial entries may be added beyond this. */
   readonly limit?: number;
-  /** From the page before, which had the same filter. */
+  /** From the previous page of a query with the same filter. */
   readonly cursor?: string;
 }
 
@@ -18,7 +16,7 @@ export interface QueryOptions {
   readonly signal?: AbortSignal;
   /** How much of the log one page reads. */
   readonly maxBytes?: number;
-  /** How many programs that started without a question an entry lists. It counts the rest. */
+  /** How many routine exec records an entry lists. The rest are only counted. */
   readonly maxPrograms?: number;
   /** Where a first page starts, if not at the end of the log. */
   readonly before?: LogPosition;
@@ -40,7 +38,7 @@ export interface Page {
 const PAGE_BYTES = 8 * 1024 * 1024;
 
 /**
- * One page of the log at `log`, a folder or a file, read from its end and without verifying the chain. The event loop
+ * One page of the log at `log`, a directory or a file, read backwards and without verifying the chain. The event loop
  * gets a turn after each chunk. Rejects with the signal's reason once that is aborted.
  */
 export async function queryLog(log: string, query: Query = {}, options: QueryOptions = {}): Promise<Page> {
@@ -48,16 +46,16 @@ export async function queryLog(log: string, query: Query = {}, options: QueryOpt
   const { signal, maxBytes = PAGE_BYTES, maxPrograms = 20, onUnreadable } = options;
   signal?.throwIfAborted();
   const { earliestMs, latestMs } = scanRangeOf(query);
-  const threads = new EntryBuilders(query, maxPrograms);
+  const builders = new EntryBuilders(query, maxPrograms);
   const page = { entries: [] as LogEntry[], reached: undefined as string | undefined, unreadable: 0 };
 
-  function finish(thread: EntryBuilder): void {
-    threads.forget(thread);
-    const entry = threads.isMatch(thread) ? thread.take() : undefined;
+  function finish(builder: EntryBuilder): void {
+    builders.forget(builder);
+    const entry = builders.isMatch(builder) ? builder.take() : undefined;
     if (entry) page.entries.push(entry);
   }
 
-  /** Gives the place where the page was full, or nothing when there is no more to read. */
+  /** Returns the position at which the page filled up, or undefined when there is no more to read. */
   async function readBack(before: LogPosition | undefined): Promise<LogPosition | undefined> {
     let bytesRead = 0;
     for await (const lines of linesBefore(log, before)) {
@@ -70,8 +68,8 @@ export async function queryLog(log: string, query: Query = {}, options: QueryOpt
           onUnreadable?.(unreadableLineError(log, line));
         } else if (Date.parse(record.time) < earliestMs) return undefined;
         else if (!isRoutineCheckpoint(record)) {
-          const thread = threads.add({ record, span: { file, start, end } });
-          if (thread.keys.size === 0 || isRequest(record)) finish(thread);
+          const builder = builders.add({ record, span: { file, start, end } });
+          if (builder.keys.size === 0 || isRequest(record)) finish(builder);
         }
         page.reached = record?.time ?? page.reached;
         bytesRead += end - start;
@@ -81,10 +79,10 @@ export async function queryLog(log: string, query: Query = {}, options: QueryOpt
     return undefined;
   }
 
-  const from = cursor ? await restoreCursor(log, cursor, threads) : (await linesAround(log, latestMs)).after;
+  const from = cursor ? await restoreCursor(log, cursor, builders) : (await linesAround(log, latestMs)).after;
   const stop = await readBack(from ?? options.before);
-  const next = stop && cursorAt(stop, threads);
-  for (const thread of next?.leftOver ?? [...threads.open]) finish(thread);
+  const next = stop && cursorAt(stop, builders);
+  for (const builder of next?.leftOver ?? [...builders.open]) finish(builder);
   page.entries.sort((one, other) => other.seq - one.seq);
   return { ...page, cursor: next?.cursor };
 }

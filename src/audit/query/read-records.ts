@@ -6,9 +6,7 @@ import { logFilesAt } from "../log-lines.js";
 import { type AuditRecord, auditRecord, type ChainLink } from "../record-schema.js";
 import { linesOfFile, type StoredLine } from "./scan.js";
 
-export type { AuditRecord };
-
-/** A record of any type, also of one that a later version added. */
+/** A record of any type, including types that a later version added. */
 export type LogRecord = ChainLink & { readonly type: string; readonly [member: string]: unknown };
 
 export type OnUnreadable = (error: GateError) => void;
@@ -23,11 +21,11 @@ const anyRecord = z.object({
   type: z.string(),
 });
 
-/** For what `recordOf` gave, which has checked the members of each type that it knows. */
+/** For a result of `parseRecord`, which has already validated the members of each known type. */
 export const asKnownRecord = (record: LogRecord): AuditRecord | undefined =>
   KNOWN_TYPES.has(record.type) ? (record as AuditRecord) : undefined;
 
-/** A call's arguments are the agent's to nest, and whatever searches or prints a record would run out of stack. */
+/** An agent can nest a call's arguments deeply enough to overflow the stack of code that searches or prints a record. */
 const MAX_DEPTH = 100;
 
 function pruneBelow(depth: number, value: object): void {
@@ -40,7 +38,7 @@ function pruneBelow(depth: number, value: object): void {
   }
 }
 
-/** Checks without copying, so that members which a later version added are kept. */
+/** Validates without copying, so that members which a later version added are kept. */
 export function parseRecord(line: Buffer): LogRecord | undefined {
   const value = parseObject(line);
   if (value) pruneBelow(MAX_DEPTH, value);
@@ -54,15 +52,15 @@ export function ownMembersOf(record: LogRecord): Record<string, unknown> {
   return members;
 }
 
-/** A checkpoint tells a reader nothing, unless it tells of damage. */
+/** A checkpoint is of no interest to a reader unless it reports damage. */
 export const isRoutineCheckpoint = (record: LogRecord): boolean =>
   record.type === "checkpoint" && !record.fault && !record.torn;
 
 export function unreadableLineError(log: string, { file, number, start }: StoredLine): GateError {
   const path = basename(log) === file ? log : join(log, file);
-  const place = number === undefined ? `The line at byte ${start} of ${path}` : `${path}:${number}`;
+  const location = number === undefined ? `The line at byte ${start} of ${path}` : `${path}:${number}`;
   return new GateError("invalid", {
-    what: `${place} is not an audit record that this version of ptygate knows.`,
+    what: `${location} is not an audit record that this version of ptygate knows.`,
     next: "Check the log with `ptygate audit verify`.",
   });
 }
@@ -73,7 +71,7 @@ function rethrow(error: GateError): never {
 
 /**
  * Every record of a known type from oldest to newest, checkpoints included, without verifying the chain. A line that
- * is still being written, or that a crash tore, is left out. Any other line that is no record goes to `onUnreadable`.
+ * is still being written, or that a crash tore, is left out. Any other line that is not a record goes to `onUnreadable`.
  */
 export async function* readRecords(log: string, onUnreadable: OnUnreadable = rethrow): AsyncIterable<AuditRecord> {
   for (const file of logFilesAt(log)) {

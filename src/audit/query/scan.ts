@@ -1,19 +1,19 @@
 import { constants, existsSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { basename } from "node:path";
-import { GateError, systemCodeOf } from "../../common/errors.js";
+import { systemCodeOf } from "../../common/errors.js";
 import { MAX_LINE_BYTES, NEWLINE } from "../chain.js";
-import { logFilesAt } from "../log-lines.js";
+import { logFilesAt, notRegularLogFile } from "../log-lines.js";
 
-// Whole lines from any place in a log, in either direction, while the daemon adds files and removes the oldest.
+// Reads complete lines from any position in a log, in either direction, while the daemon adds files and removes the oldest.
 
-/** The start of a line, or the end of one. `file` is a name without its folder. */
+/** The start of a line, or the end of one. `file` is a name without its directory. */
 export interface LogPosition {
   readonly file: string;
   readonly offset: number;
 }
 
-/** Where a line lies, with its newline. */
+/** A line's byte range, including its newline. */
 export interface LineSpan {
   readonly file: string;
   readonly start: number;
@@ -23,7 +23,7 @@ export interface LineSpan {
 export interface StoredLine extends LineSpan {
   /** As stored, without the newline. Empty for a line that is too long to be a record. */
   readonly bytes: Buffer;
-  /** Known only where its file was read from the start. */
+  /** Known only if its file was read from the start. */
   readonly number?: number;
 }
 
@@ -36,7 +36,7 @@ export const endOf = ({ file, end }: LineSpan): LogPosition => ({ file, offset: 
 /** A log that has not begun has no files. */
 export const existingLogFiles = (log: string): string[] => (existsSync(log) ? logFilesAt(log) : []);
 
-/** Nothing for a file that has been removed since it was listed. */
+/** Undefined for a file that has been removed since it was listed. */
 async function openLogFile(path: string): Promise<FileHandle | undefined> {
   // Opening a pipe would otherwise wait for a writer.
   const handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch((error) => {
@@ -44,7 +44,7 @@ async function openLogFile(path: string): Promise<FileHandle | undefined> {
   });
   if (!handle || (await handle.stat()).isFile()) return handle ?? undefined;
   await handle.close();
-  throw new GateError("invalid", { what: `${path} is not a plain file.`, next: "Put the log's own file back." });
+  throw notRegularLogFile(path);
 }
 
 async function readAt(handle: FileHandle, start: number, length: number): Promise<Buffer> {
@@ -68,7 +68,7 @@ export async function* linesOfFile(path: string, from: number): AsyncGenerator<S
     let number = from === 0 ? 1 : undefined;
     for (let offset = from, isAtEnd = false; !isAtEnd; offset += CHUNK_BYTES) {
       const chunk = await readAt(handle, offset, CHUNK_BYTES);
-      // A line that is unfinished here may be taken back, so it is never joined to what a later read finds.
+      // A line that is unfinished here may be rolled back by the writer, so it is never joined to what a later read finds.
       isAtEnd = chunk.length < CHUNK_BYTES;
       const lines: StoredLine[] = [];
       let rest = 0;
@@ -142,7 +142,7 @@ export async function lastLineOf(log: string): Promise<StoredLine | undefined> {
   return undefined;
 }
 
-/** Nothing once its file is gone, or no line ends there. */
+/** Undefined if its file is gone, or no line ends there. */
 export async function lineAt(files: readonly string[], span: LineSpan): Promise<StoredLine | undefined> {
   const path = files.find((one) => basename(one) === span.file);
   const length = span.end - span.start;

@@ -11,7 +11,7 @@ import {
 import { endOf, type LogPosition, linesAfter, linesBefore, type StoredLine, startOf } from "./scan.js";
 import { linesAround, MARGIN_MS, scanRangeOf } from "./time-range.js";
 
-// The log from oldest to newest, in flat memory, and on into what is still to be written.
+// Streams the log from oldest to newest in bounded memory, and can follow it as it grows.
 
 export interface StreamOptions {
   /** By default, shortly before the filter's `since`. */
@@ -27,16 +27,16 @@ export interface StreamedRecord extends LocatedRecord {
 
 export interface RecordBatch {
   readonly records: readonly StreamedRecord[];
-  /** The log holds nothing more at present. */
+  /** The current end of the log was reached. */
   readonly isLast: boolean;
 }
 
 const FOLLOW_MS = 200;
 
-/** How far on in the log an entry waits for the rest of its command. What comes later is an entry of its own. */
+/** For how many bytes of log an entry waits for the rest of its command. Later records form a separate entry. */
 const GATHER_BYTES = 8 * 1024 * 1024;
 
-/** Commands and requests that are remembered for the sake of their later records. */
+/** How many commands and requests are remembered, to match their later records. */
 const MAX_REMEMBERED = 20_000;
 
 async function* recordBatches(log: string, filter: LogFilter, options: StreamOptions): AsyncGenerator<RecordBatch> {
@@ -44,15 +44,15 @@ async function* recordBatches(log: string, filter: LogFilter, options: StreamOpt
   let position = options.from ?? (await linesAround(log, earliestMs)).before;
   for (;;) {
     for await (const lines of linesAfter(log, position)) {
-      const stored: StreamedRecord[] = [];
+      const records: StreamedRecord[] = [];
       for (const line of lines) {
         position = endOf(line);
         const record = parseRecord(line.bytes);
         if (!record) options.onUnreadable(unreadableLineError(log, line));
-        else if (Date.parse(record.time) <= latestMs) stored.push({ record, span: line });
-        else return yield { records: stored, isLast: true };
+        else if (Date.parse(record.time) <= latestMs) records.push({ record, span: line });
+        else return yield { records, isLast: true };
       }
-      yield { records: stored, isLast: false };
+      yield { records, isLast: false };
     }
     yield { records: [], isLast: true };
     if (!options.follows) return;
@@ -80,12 +80,12 @@ export async function* streamRecords(
   options: StreamOptions,
 ): AsyncGenerator<RecordBatch> {
   const isMatch = matcherOf(filter);
-  for await (const { records: stored, isLast } of recordBatches(log, filter, options)) {
-    yield { records: stored.filter(({ record }) => isMatch(record)), isLast };
+  for await (const { records, isLast } of recordBatches(log, filter, options)) {
+    yield { records: records.filter(({ record }) => isMatch(record)), isLast };
   }
 }
 
-/** A place from which `streamRecords` gives at least the last `count` that are not routine checkpoints. */
+/** A position from which `streamRecords` yields at least the last `count` records that are not routine checkpoints. */
 export async function startOfLast(log: string, filter: LogFilter, count: number): Promise<LogPosition | undefined> {
   const { earliestMs, latestMs } = scanRangeOf(filter);
   const conditions = conditionsOf(filter);
@@ -106,40 +106,40 @@ export async function startOfLast(log: string, filter: LogFilter, count: number)
   return undefined;
 }
 
-/** In batches, by the order of their requests. `shown` are earlier entries, whose commands may still go on. */
+/** In batches, by the order of their requests. `shown` are earlier entries, whose commands may still be running. */
 export async function* streamEntries(
   log: string,
   filter: LogFilter,
   options: StreamOptions & { readonly maxPrograms: number; readonly shown?: readonly LogEntry[] },
 ): AsyncGenerator<LogEntry[]> {
-  const threads = new EntryBuilders(filter, options.maxPrograms);
-  for (const entry of options.shown ?? []) threads.remember(entry);
-  /** With the count of bytes read when each began to wait. */
+  const builders = new EntryBuilders(filter, options.maxPrograms);
+  for (const entry of options.shown ?? []) builders.remember(entry);
+  /** Maps each builder to the number of bytes read when it began to wait. */
   const waiting = new Map<EntryBuilder, number>();
   let bytesRead = 0;
-  for await (const { records: stored, isLast } of recordBatches(log, filter, options)) {
-    for (const { record, span } of stored) {
+  for await (const { records, isLast } of recordBatches(log, filter, options)) {
+    for (const { record, span } of records) {
       const { file, start, end } = span;
       bytesRead += end - start;
       if (isRoutineCheckpoint(record)) continue;
-      const thread = threads.add({ record, span: { file, start, end } });
-      if (!waiting.has(thread)) waiting.set(thread, bytesRead);
+      const builder = builders.add({ record, span: { file, start, end } });
+      if (!waiting.has(builder)) waiting.set(builder, bytesRead);
     }
     const entries: LogEntry[] = [];
-    for (const [thread, began] of waiting) {
+    for (const [builder, began] of waiting) {
       const isOverdue = bytesRead - began > GATHER_BYTES;
       if (!isOverdue && !isLast) break;
-      // Its next record may be the one that the filter is after.
-      if (!isOverdue && !threads.isMatch(thread)) continue;
-      waiting.delete(thread);
+      // Its next record may be the one that meets the filter.
+      if (!isOverdue && !builders.isMatch(builder)) continue;
+      waiting.delete(builder);
       // Programs that are only counted wait for the outcome, so that there is one count.
-      if (options.maxPrograms === 0 && thread.others.length === 0) continue;
-      const entry = thread.take();
-      if (entry && threads.isMatch(thread)) entries.push(entry);
+      if (options.maxPrograms === 0 && builder.others.length === 0) continue;
+      const entry = builder.take();
+      if (entry && builders.isMatch(builder)) entries.push(entry);
     }
-    for (const thread of threads.open) {
-      if (threads.open.size <= MAX_REMEMBERED) break;
-      threads.forget(thread);
+    for (const builder of builders.open) {
+      if (builders.open.size <= MAX_REMEMBERED) break;
+      builders.forget(builder);
     }
     yield entries;
   }

@@ -31,7 +31,7 @@ async function probe(path: string, offset: number): Promise<Probe | undefined> {
   return undefined;
 }
 
-/** By bisection, a line shortly before the moment and one shortly after. Either is missing where the log ends first. */
+/** Bisects for a line shortly before `timeMs` and one shortly after. Either is missing if the log ends first. */
 export async function linesAround(log: string, timeMs: number): Promise<{ before?: LogPosition; after?: LogPosition }> {
   const found: { before?: LogPosition; after?: LogPosition } = {};
   if (!Number.isFinite(timeMs)) return found;

@@ -22,18 +22,18 @@ function unlessMissing(error: unknown): undefined {
   if (systemCodeOf(error) !== "ENOENT") throw error;
 }
 
-export const recordingNames = async (folder: string): Promise<string[]> =>
-  ((await readdir(folder).catch(unlessMissing)) ?? []).filter((name) => name.endsWith(".cast")).sort();
+export const recordingNames = async (directory: string): Promise<string[]> =>
+  ((await readdir(directory).catch(unlessMissing)) ?? []).filter((name) => name.endsWith(".cast")).sort();
 
-/** Those of `names` that are plain files, named as ptygate names them. */
-export async function storedRecordings(folder: string, names: readonly string[]): Promise<StoredRecording[]> {
+/** Those of `names` that are regular files and follow ptygate's naming scheme. */
+export async function storedRecordings(directory: string, names: readonly string[]): Promise<StoredRecording[]> {
   const found: StoredRecording[] = [];
   for (const file of names) {
     const terminal = NAME.exec(file)?.[1];
     if (!terminal) continue;
-    const stats = await stat(join(folder, file)).catch(unlessMissing);
+    const stats = await stat(join(directory, file)).catch(unlessMissing);
     if (!stats?.isFile()) continue;
-    // The name is in the log and the file's time is not, so backdating it brings no early removal.
+    // The name is in the log and the file's time is not, so backdating the file cannot get it removed early.
     const startedMs = recordingStartMs(file) || 0;
     const endedMs = Math.max(startedMs, stats.mtimeMs);
     found.push({ file, terminal, bytes: stats.size, endedMs, isSealed: (stats.mode & 0o200) === 0 });
@@ -41,10 +41,10 @@ export async function storedRecordings(folder: string, names: readonly string[])
   return found;
 }
 
-/** Nothing where there is no plain file. */
-export async function hashRecording(folder: string, file: string): Promise<RecordingFile | undefined> {
+/** Undefined unless it is a regular file. */
+export async function hashRecording(directory: string, file: string): Promise<RecordingFile | undefined> {
   // Opening a pipe would otherwise wait for a writer.
-  const handle = await open(join(folder, file), constants.O_RDONLY | constants.O_NONBLOCK).catch(unlessMissing);
+  const handle = await open(join(directory, file), constants.O_RDONLY | constants.O_NONBLOCK).catch(unlessMissing);
   try {
     if (!handle || !(await handle.stat()).isFile()) return undefined;
     const hash = createHash("sha256");
@@ -61,16 +61,16 @@ export async function hashRecording(folder: string, file: string): Promise<Recor
 
 /** Seals what a crash, a full disk or an earlier release left without a seal. No live terminal may be among `names`. */
 export async function sealOrphanedRecordings(
-  folder: string,
+  directory: string,
   names: readonly string[],
   log: AuditLog,
   signal: AbortSignal,
 ): Promise<void> {
-  for (const { file, terminal, isSealed } of await storedRecordings(folder, names)) {
-    const contents = isSealed ? undefined : await hashRecording(folder, file);
+  for (const { file, terminal, isSealed } of await storedRecordings(directory, names)) {
+    const contents = isSealed ? undefined : await hashRecording(directory, file);
     if (signal.aborted) return;
     if (!contents) continue;
     log.append(recordingEvent({ state: "found", terminal, ...contents }));
-    await chmod(join(folder, file), SEALED_MODE);
+    await chmod(join(directory, file), SEALED_MODE);
   }
 }

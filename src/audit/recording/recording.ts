@@ -22,7 +22,7 @@ export interface RecordingOptions {
   /** The largest that the file may grow, the closing note included. */
   readonly maxBytes: number;
   readonly redactor: Redactor;
-  /** Called once. The recording ends there, and the terminal goes on. */
+  /** Called at most once. The recording ends there, and the terminal keeps running. */
   readonly onError: (error: unknown) => void;
   /** Called once, before `close` resolves. It returns whether the seal is in the log. */
   readonly onClosed?: (seal: RecordingSeal) => boolean;
@@ -37,8 +37,8 @@ const BATCH_BYTES = 256 * 1024;
 const WRITE_NOW_BYTES = 8 * 1024 * 1024;
 /** Bounds memory when the disk stalls. */
 const MAX_QUEUED_BYTES = 24 * 1024 * 1024;
-/** About what a queued piece costs beside its bytes. */
-const PIECE_BYTES = 128;
+/** The approximate memory overhead of one queued chunk. */
+const CHUNK_OVERHEAD_BYTES = 128;
 const NOTE_BYTES = 128;
 
 type Queued = { readonly atMs: number; bytes: number } & (
@@ -73,7 +73,7 @@ export class Recording {
   private queuedBytes = 0;
   private timer: NodeJS.Timeout | undefined;
   private writing: Promise<void> | undefined;
-  /** Of what was given to the file, so that an edit while the terminal lives is not sealed in. */
+  /** Hashes the bytes as they are written, so that the seal does not cover an edit made while the terminal is open. */
   private readonly hash = createHash("sha256");
   private writtenBytes = 0;
   private hasFailed = false;
@@ -96,7 +96,7 @@ export class Recording {
     for (let at = 0; at < bytes.length && this.state === "open"; at += BATCH_BYTES) {
       // A copy, since the caller may reuse its buffer.
       const chunk = Buffer.from(bytes.subarray(at, at + BATCH_BYTES));
-      const size = chunk.length + PIECE_BYTES;
+      const size = chunk.length + CHUNK_OVERHEAD_BYTES;
       const atMs = this.elapsedMs();
       const last = this.queue.at(-1);
       if (last?.code === "o" && atMs - last.atMs < MERGE_MS && last.bytes < BATCH_BYTES) {
@@ -136,7 +136,7 @@ export class Recording {
     await chmod(this.file, SEALED_MODE).catch(() => undefined);
   }
 
-  /** Takes back the part of a batch that a full disk accepted. A seal must not reach the disk ahead of its file. */
+  /** Rolls back the part of a batch that a full disk accepted. A seal must not reach the disk ahead of its file. */
   private async syncFile(): Promise<void> {
     const handle = await open(this.file, constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
     try {
@@ -164,7 +164,7 @@ export class Recording {
 
   private queueText(code: "r" | "m", text: string): void {
     if (this.state !== "open") return;
-    const bytes = text.length + PIECE_BYTES;
+    const bytes = text.length + CHUNK_OVERHEAD_BYTES;
     this.queue.push({ atMs: this.elapsedMs(), bytes, code, text });
     this.onQueued(bytes);
   }
@@ -245,7 +245,7 @@ export class Recording {
     return [...part, this.stop(atMs, "it reached its size limit")];
   }
 
-  /** What the redactor still holds is left out, since it may be the start of a secret. */
+  /** What the redactor still buffers is left out, since it may be the start of a secret. */
   private stop(atMs: number, why: string): Buffer {
     this.end();
     return eventLine(atMs, "o", `\r\n[ptygate: the recording stops here: ${why}]\r\n`);

@@ -1,6 +1,6 @@
-// A recording holds whatever an agent made its terminal print. Only what is known to draw, and no more, gets through.
+// A recording contains whatever an agent made its terminal print. Only sequences known to do nothing but draw pass.
 
-/** Titles, the clipboard, images and the like. What ends one is a control of its own, and is dropped as such. */
+/** OSC, DCS and similar strings: titles, the clipboard, images. The terminator is a separate control, and is dropped too. */
 const STRING = "\\x1b[\\]PX^_][^\\x07\\x18\\x1a\\x1b\\x9c]*";
 const CSI_START = "\\x1b\\[[\\x20-\\x3f]{0,128}";
 const ESCAPE_START = "\\x1b[\\x20-\\x2f]{0,4}";

@@ -15,11 +15,11 @@ const LINE_END = Buffer.from("\n");
 export async function exportLog(log: string, flags: ExportFlags): Promise<void> {
   const { format, follow: follows, host = hostname() } = flags;
   function linesOf({ record, span }: StreamedRecord): Buffer[] {
-    // Seals hold only for the bytes as stored, and those can act on a terminal.
+    // Signatures and MACs cover only the stored bytes, but those may contain controls that a terminal would obey.
     if (format === "jsonl") return [process.stdout.isTTY ? Buffer.from(safeJson(record)) : span.bytes, LINE_END];
     return isRoutineCheckpoint(record) ? [] : [Buffer.from(safeJson(ocsfEventOf(record, host))), LINE_END];
   }
-  for await (const { records: stored } of streamRecords(log, filterOf(flags), { follows, onUnreadable })) {
-    await writeStdout(Buffer.concat(stored.flatMap(linesOf)));
+  for await (const { records } of streamRecords(log, filterOf(flags), { follows, onUnreadable })) {
+    await writeStdout(Buffer.concat(records.flatMap(linesOf)));
   }
 }

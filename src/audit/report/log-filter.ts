@@ -11,15 +11,13 @@ export interface FilterFlags extends Omit<LogFilter, "readsAll"> {
 export function filterOf(flags: FilterFlags): LogFilter {
   const { since, until, principal, subject, terminal, rule, decision, text, scan } = flags;
   if (since !== undefined && until !== undefined && since >= until) {
-    throw new GateError("invalid", {
-      what: "--since is not before --until.",
-      next: "Give the earlier time to --since.",
-    });
+    const what = "--since is not before --until.";
+    throw new GateError("invalid", { what, next: "Give the earlier time to --since." });
   }
   return { since, until, principal, subject, terminal, rule, decision, text, readsAll: scan };
 }
 
-/** The rest is still shown. */
+/** Reports a damaged line. The rest of the log is still shown. */
 export function onUnreadable(error: Error): void {
   printStderr(`ptygate: ${error.message}`);
   process.exitCode = EXIT_FAILED_CHECK;

@@ -1,7 +1,6 @@
 import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import type { Locations } from "../../common/locations.js";
-import { print, printJson } from "../../common/output.js";
-import { printable } from "../../common/text/printable.js";
+import { type OptionalLine, printJson, printLines } from "../../common/output.js";
 import type { RecordingsReport, Verification } from "../verify/report.js";
 import { verifyTarget } from "../verify/verify-target.js";
 
@@ -13,17 +12,15 @@ export interface VerifyFlags {
   readonly json?: boolean;
 }
 
-type Note = string | false;
-
-/** The JSON has them all. */
+/** The JSON output has all names. */
 const NAMES_SHOWN = 3;
 
-const listed = (label: string, names: readonly string[]): Note =>
+const listed = (label: string, names: readonly string[]): OptionalLine =>
   names.length > 0 &&
   `${label}: ${names.slice(0, NAMES_SHOWN).join(", ")}` +
     (names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more.` : ".");
 
-const recordingNotes = ({ compared, sealed, checked, found, unsealed, absent }: RecordingsReport): Note[] => [
+const recordingNotes = ({ compared, sealed, checked, found, unsealed, absent }: RecordingsReport): OptionalLine[] => [
   !compared &&
     sealed > 0 &&
     `Recordings were not checked. The log seals ${sealed}: name their folder with --recordings.`,
@@ -33,7 +30,7 @@ const recordingNotes = ({ compared, sealed, checked, found, unsealed, absent }: 
   listed("Recordings that were never sealed and are not there", absent),
 ];
 
-function notesOn(result: Verification): Note[] {
+function notesOn(result: Verification): OptionalLine[] {
   const { fault, records, checkpoints, keys, first_seq, start_retired, unsigned, checked_seq, reported } = result;
   const torn = result.torn.map(
     ({ file, line }) => `${file}:${line} is unfinished, as a crash leaves a line. It is not a record.`,
@@ -57,7 +54,7 @@ function notesOn(result: Verification): Note[] {
     ...recordingNotes(result.recordings),
     checked_seq === undefined
       ? "No later checkpoint was at hand, so records cut from the end would not show."
-      : `The log holds the checkpoint that was kept of it, record ${checked_seq}. A cut after that would not show.`,
+      : `The log contains the checkpoint that was kept of it, record ${checked_seq}. A cut after that would not show.`,
   ];
 }
 
@@ -65,7 +62,6 @@ export async function runVerify(locations: Locations, path: string | undefined, 
   const { key: keyFile, checkpoint: checkpointFile, recordings, received: isReceived } = flags;
   const result = await verifyTarget(locations, { path, keyFile, checkpointFile, recordings, isReceived });
   if (!result.ok) process.exitCode = EXIT_FAILED_CHECK;
-  const notes = notesOn(result).filter((note) => note !== false);
   if (flags.json) printJson(result);
-  else print(notes.map(printable).join("\n"));
+  else printLines(notesOn(result));
 }

@@ -20,20 +20,20 @@ const LAST_WHEN_FOLLOWING = 10;
 async function* recordsOf(log: string, filter: LogFilter, { last, follow }: LogFlags): AsyncIterable<LogRecord[]> {
   const from = last === undefined ? undefined : await startOfLast(log, filter, last);
   let limit = last;
-  let held: LogRecord[] = [];
-  for await (const { records: stored, isLast } of streamRecords(log, filter, { from, follows: follow, onUnreadable })) {
-    for (const { record } of stored) if (!isRoutineCheckpoint(record)) held.push(record);
-    if (limit !== undefined) held.splice(0, held.length - limit);
+  let pending: LogRecord[] = [];
+  for await (const { records, isLast } of streamRecords(log, filter, { from, follows: follow, onUnreadable })) {
+    for (const { record } of records) if (!isRoutineCheckpoint(record)) pending.push(record);
+    if (limit !== undefined) pending.splice(0, pending.length - limit);
     if (isLast) limit = undefined;
     if (limit !== undefined) continue;
-    yield held;
-    held = [];
+    yield pending;
+    pending = [];
   }
 }
 
 async function showRecords(log: string, filter: LogFilter, flags: LogFlags): Promise<void> {
   let shown = 0;
-  // An array that is followed would never close.
+  // With --follow a JSON array would never close, so it prints one record a line.
   const textOf = (record: LogRecord): string =>
     flags.follow ? `${safeJson(record)}\n` : `${shown++ === 0 ? "[" : ","}\n${safeJson(record)}`;
   for await (const records of recordsOf(log, filter, flags))
@@ -47,18 +47,18 @@ async function* entriesOf(log: string, filter: LogFilter, flags: LogFlags): Asyn
   if (last === undefined) return yield* streamEntries(log, filter, { ...options, follows });
   const end = await lastLineOf(log);
   const from = end && endOf(end);
-  const whole = { ...options, before: from, maxBytes: Number.POSITIVE_INFINITY };
-  const page = from && last > 0 ? await queryLog(log, { ...filter, limit: last }, whole) : undefined;
-  // On top of a full page come the ends of older commands.
+  const unbounded = { ...options, before: from, maxBytes: Number.POSITIVE_INFINITY };
+  const page = from && last > 0 ? await queryLog(log, { ...filter, limit: last }, unbounded) : undefined;
+  // A full page also has partial entries, which are the ends of older commands.
   const shown = (page?.entries ?? []).filter((entry) => !(page?.cursor && entry.is_partial)).slice(0, last);
   yield shown.toReversed();
   if (follows) yield* streamEntries(log, filter, { ...options, follows, from, shown });
 }
 
 async function showEntries(log: string, filter: LogFilter, flags: LogFlags): Promise<void> {
-  const picking = programConditionsOf(filter);
+  const programConditions = programConditionsOf(filter);
   const isListed = (record: LogRecord): boolean =>
-    flags.programs || !isRoutineExec(record) || picking.some((isMet) => isMet(record));
+    flags.programs || !isRoutineExec(record) || programConditions.some((isMet) => isMet(record));
   let shown = 0;
   for await (const entries of entriesOf(log, filter, flags)) {
     const lines = entries.flatMap((entry) => {

@@ -3,10 +3,10 @@ import { MAX_LINE_BYTES, parseObject } from "../chain.js";
 import { type LineRange, type LogLine, readLines } from "../log-lines.js";
 import { assertNotReencoded, BrokenChainError, type LineLocation } from "./report.js";
 
-// Delivery at least once repeats lines, and a shipper may reorder them. What is kept here grows with the number of
+// At-least-once delivery repeats lines, and a shipper may reorder them. Memory use grows with the number of
 // such breaks, and not with the number of lines.
 
-/** Lines that each hold the hash of the one before. So if the last of them is the log's own, all are. */
+/** Consecutive lines that each contain the hash of the one before. So if the last is authentic, all are. */
 interface Run extends LineRange {
   readonly file: string;
   readonly firstSeq: number;
@@ -43,7 +43,7 @@ async function runsIn(file: string): Promise<Run[]> {
   return runs;
 }
 
-/** Each line once, in order of `seq`. It throws a `BrokenChain` where a repeat differs from the line that it gave. */
+/** Yields each line once, in order of `seq`. Throws `BrokenChainError` if a repeat differs from the line it yielded. */
 export async function* receivedLines(files: readonly string[]): AsyncGenerator<{ file: string; lines: LogLine[] }> {
   const runs: Run[] = [];
   for (const file of files) for (const run of await runsIn(file)) runs.push(run);
@@ -53,13 +53,13 @@ export async function* receivedLines(files: readonly string[]): AsyncGenerator<{
   const endingAt = new Map<number, Run[]>(runs.map(({ lastSeq }) => [lastSeq, []]));
   for (const run of runs) endingAt.get(run.lastSeq)?.push(run);
 
-  let givenSeq = Number.NEGATIVE_INFINITY;
+  let yieldedSeq = Number.NEGATIVE_INFINITY;
   for (const run of runs) {
-    if (run.lastSeq <= givenSeq) continue;
+    if (run.lastSeq <= yieldedSeq) continue;
     const seqOf = ({ number }: LogLine): number => run.firstSeq + number - run.number;
     for await (const batch of readLines(run.file, run)) {
       // The repeats at the start of a run are proven by the `prev` of its first new line.
-      const lines = batch.filter((line) => seqOf(line) > givenSeq).map((line) => ({ ...line, isWhole: true }));
+      const lines = batch.filter((line) => seqOf(line) > yieldedSeq).map((line) => ({ ...line, isComplete: true }));
       yield { file: run.file, lines };
       for (const line of lines) {
         const other = endingAt.get(seqOf(line))?.find(({ lastHash }) => lastHash !== sha256(line.bytes));
@@ -68,6 +68,6 @@ export async function* receivedLines(files: readonly string[]): AsyncGenerator<{
         throw new BrokenChainError("sequence", lastLineOfRun(other), message);
       }
     }
-    givenSeq = run.lastSeq;
+    yieldedSeq = run.lastSeq;
   }
 }

@@ -4,23 +4,23 @@ import { hashRecording, recordingNames } from "../recording/recording-files.js";
 import { BrokenChainError, type LineLocation, type RecordingsReport } from "./report.js";
 
 interface Seal extends RecordingFile {
-  readonly place: LineLocation;
+  readonly location: LineLocation;
   readonly isFound: boolean;
-  /** As retention found it. */
+  /** The file's size and hash when retention removed it. */
   removed?: RecordingFile;
 }
 
 const isSame = (one: RecordingFile, other: RecordingFile): boolean =>
   one.bytes === other.bytes && one.sha256 === other.sha256;
 
-/** Collects what the log says of recordings, to compare once the chain has proven it. */
+/** Collects the log's records about recordings, to compare with the files once the chain is verified. */
 export class RecordingsCheck {
   private readonly seals = new Map<string, Seal>();
   private readonly awaited = new Set<string>();
 
   constructor(private readonly report: RecordingsReport) {}
 
-  add(record: Record<string, unknown>, place: LineLocation): void {
+  add(record: Record<string, unknown>, location: LineLocation): void {
     if (record.type === "terminal" && typeof record.recording === "string") {
       const file = basename(record.recording);
       if (!this.seals.has(file)) this.awaited.add(file);
@@ -29,7 +29,7 @@ export class RecordingsCheck {
       // The first seal counts: a later one may be of a file that was changed in between.
       if (!seal || this.seals.has(seal.file)) return;
       const { file, bytes, sha256, state } = seal;
-      this.seals.set(file, { file, bytes, sha256, place, isFound: state === "found" });
+      this.seals.set(file, { file, bytes, sha256, location, isFound: state === "found" });
       this.awaited.delete(file);
       this.report.sealed++;
     } else if (record.type === "retention") {
@@ -42,13 +42,13 @@ export class RecordingsCheck {
   }
 
   /** `isWholeLog`: a recording that these records do not name has no seal anywhere. */
-  async compare(folder: string, isWholeLog: boolean): Promise<void> {
+  async compare(directory: string, isWholeLog: boolean): Promise<void> {
     this.report.compared = true;
     for (const seal of this.seals.values()) {
       const broken = (what: string): BrokenChainError =>
-        new BrokenChainError("recording", seal.place, `The recording ${join(folder, seal.file)} ${what}`);
+        new BrokenChainError("recording", seal.location, `The recording ${join(directory, seal.file)} ${what}`);
       if (seal.removed && !isSame(seal, seal.removed)) throw broken("had been changed when retention removed it.");
-      const stored = await hashRecording(folder, basename(seal.file));
+      const stored = await hashRecording(directory, basename(seal.file));
       if (!stored) {
         if (seal.removed || seal.bytes === 0) continue;
         throw broken("is gone, and no record of retention accounts for it.");
@@ -58,7 +58,7 @@ export class RecordingsCheck {
       if (seal.isFound) this.report.found.push(seal.file);
     }
     if (!isWholeLog) return;
-    const present = new Set(await recordingNames(folder));
+    const present = new Set(await recordingNames(directory));
     this.report.unsealed = [...present].filter((file) => !this.seals.has(file));
     this.report.absent = [...this.awaited].filter((file) => !present.has(file));
   }

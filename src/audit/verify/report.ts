@@ -21,20 +21,20 @@ export interface ChainDiagnostic extends LineLocation {
 }
 
 export interface RecordingsReport {
-  /** False where no folder was named: then the seals are only counted. */
+  /** False if no directory was named: then the seals are only counted. */
   compared: boolean;
   sealed: number;
-  /** Those that are in the folder and match their seal. */
+  /** How many are in the directory and match their seal. */
   checked: number;
   /** Sealed by a later daemon, so proven only from then on. */
   found: string[];
-  /** In the folder with no seal in the log, as while a terminal lives. Nothing proves them. */
+  /** In the directory with no seal in the log, as while a terminal is open. Nothing proves them. */
   unsealed: string[];
-  /** Named when a terminal opened, never sealed, and not in the folder. */
+  /** Named when a terminal opened, never sealed, and not in the directory. */
   absent: string[];
 }
 
-/** Counts are of what was read before any fault. */
+/** The counts cover what was read before the first error. */
 export interface Verification {
   ok: boolean;
   /** The key that was trusted. */
@@ -48,13 +48,13 @@ export interface Verification {
   start_retired: boolean;
   /** Records after the last checkpoint. They pass only where the private key can check their MAC. */
   unsigned: number;
-  /** Whether a checkpoint from outside the log was compared, so that a cut tail would have shown. */
+  /** Whether a checkpoint from outside the log was compared, so that truncation would have been detected. */
   end_checked: boolean;
-  /** The latest such checkpoint. A cut after it would not show. */
+  /** The latest such checkpoint. Truncation after it would go undetected. */
   checked_seq?: number;
   /** Unfinished lines, which crashes leave. */
   torn: LineLocation[];
-  /** Damage and losses that the writer signed for, though the chain does not show them. */
+  /** Damage and losses that the writer reported in signed records, though the chain does not show them. */
   reported: (LineLocation & { message: string })[];
   recordings: RecordingsReport;
   fault?: ChainDiagnostic;
@@ -63,21 +63,21 @@ export interface Verification {
 export class BrokenChainError extends Error {
   constructor(
     readonly kind: ChainErrorKind,
-    readonly place: LineLocation,
+    readonly location: LineLocation,
     message: string,
   ) {
     super(message);
   }
 }
 
-/** What an editor or a transfer in text mode does to every line would otherwise read as forgery. */
-export function assertNotReencoded(firstLine: Buffer, place: LineLocation): void {
+/** Names the changes that an editor or a text-mode transfer makes, which would otherwise look like forgery. */
+export function assertNotReencoded(firstLine: Buffer, location: LineLocation): void {
   const hasMark = firstLine.toString("utf8", 0, 3) === "\ufeff";
   if (!hasMark && firstLine.at(-1) !== 0x0d) return;
   const change = hasMark ? "a byte order mark" : "CRLF line ends";
   throw new BrokenChainError(
     "malformed",
-    place,
+    location,
     `This file was changed: it has ${change}. Copy the log byte for byte.`,
   );
 }

@@ -6,25 +6,23 @@ import { receivedLines } from "./received-lines.js";
 import { RecordingsCheck } from "./recordings-check.js";
 import { BrokenChainError, type LineLocation, type RecordingsReport, type Verification } from "./report.js";
 
-export type { Verification };
-
 export interface VerifyOptions extends Pick<ChainOptions, "privateKey" | "requiredHeads"> {
   /** Any one of the log's keys. */
   readonly publicKey: PublicKey;
-  /** By default, what the files give. */
+  /** By default, read from the files. */
   readonly history?: KeyHistory;
-  /** The files may be a later stretch of a log. */
+  /** The files may be a later part of a log. */
   readonly isPart?: boolean;
-  /** The files hold the log's lines as a collector got them: joined, in any order, and with repeats. */
+  /** The files contain the log's lines as a collector received them: concatenated, in any order, and with repeats. */
   readonly isReceived?: boolean;
   /** Without it, recordings are only counted. */
-  readonly recordingsFolder?: string;
+  readonly recordingsDirectory?: string;
 }
 
-/** What the writer says of the log's own past. */
+/** Collects what the writer recorded about damage, losses and retention. */
 class WriterReports {
   readonly reported: Verification["reported"] = [];
-  private start: { seq: number; place: LineLocation; fault: unknown } | undefined;
+  private start: { seq: number; location: LineLocation; fault: unknown } | undefined;
   /** The last record before the start that retention accounts for. */
   private retiredSeq = 0;
   private removedDamage: BrokenChainError | undefined;
@@ -33,22 +31,26 @@ class WriterReports {
     return this.retiredSeq > 0 && this.retiredSeq + 1 === this.start?.seq;
   }
 
-  add(record: Record<string, unknown>, place: LineLocation): void {
-    this.start ??= { seq: Number(record.seq), place, fault: record.fault };
+  add(record: Record<string, unknown>, location: LineLocation): void {
+    this.start ??= { seq: Number(record.seq), location, fault: record.fault };
     if (record.type === "checkpoint" && record.fault) {
-      this.reported.push({ ...place, message: String(record.fault) });
+      this.reported.push({ ...location, message: String(record.fault) });
     } else if (record.type === "loss") {
-      this.reported.push({ ...place, message: `Records that could not be written: ${record.records}.` });
+      this.reported.push({ ...location, message: `Records that could not be written: ${record.records}.` });
     } else if (record.type === "retention") {
       const { log, fault } = retentionEventSchema.safeParse(record).data ?? {};
       if (log && log.last_seq < this.start.seq) this.retiredSeq = Math.max(this.retiredSeq, log.last_seq);
       if (log?.unforwarded_from !== undefined) {
         const message = `Records ${log.unforwarded_from} to ${log.last_seq} were removed before they were forwarded.`;
-        this.reported.push({ ...place, message });
+        this.reported.push({ ...location, message });
       }
       if (!fault) return;
-      this.reported.push({ ...place, message: fault });
-      this.removedDamage ??= new BrokenChainError("retention", place, `Retention removed a damaged stretch. ${fault}`);
+      this.reported.push({ ...location, message: fault });
+      this.removedDamage ??= new BrokenChainError(
+        "retention",
+        location,
+        `Retention removed a damaged stretch. ${fault}`,
+      );
     }
   }
 
@@ -57,27 +59,27 @@ class WriterReports {
     if (start && start.seq > 1 && !this.isStartRetired) {
       const message = `The log starts at record ${start.seq}, and no record of retention accounts for the one before.`;
       const found = start.fault ? ` The daemon found: ${start.fault}` : " Older files were deleted by hand.";
-      throw new BrokenChainError("sequence", start.place, message + found);
+      throw new BrokenChainError("sequence", start.location, message + found);
     }
     if (this.removedDamage) throw this.removedDamage;
   }
 }
 
-/** Checks `files`, which were found at `path`, in one pass that keeps no records, and stops at the first fault. */
+/** Checks `files`, which were found at `path`, in one pass that keeps no records, and stops at the first error. */
 export async function verifyLog(path: string, files: readonly string[], options: VerifyOptions): Promise<Verification> {
-  const { publicKey, history = KeyHistory.find(files, publicKey), isPart, isReceived, recordingsFolder } = options;
+  const { publicKey, history = KeyHistory.find(files, publicKey), isPart, isReceived, recordingsDirectory } = options;
   const recordings: RecordingsReport = { compared: false, sealed: 0, checked: 0, found: [], unsealed: [], absent: [] };
-  const [testimony, recordingsCheck] = [new WriterReports(), new RecordingsCheck(recordings)];
-  const take = (record: Record<string, unknown>, place: LineLocation): void => {
-    testimony.add(record, place);
-    recordingsCheck.add(record, place);
+  const [reports, recordingsCheck] = [new WriterReports(), new RecordingsCheck(recordings)];
+  const collect = (record: Record<string, unknown>, location: LineLocation): void => {
+    reports.add(record, location);
+    recordingsCheck.add(record, location);
   };
-  // Nothing is removed before its record is signed. One that is not must not make a deletion pass for a crash.
-  const unsignedRemovals: Parameters<typeof take>[] = [];
-  const onRecord: typeof take = (record, place) => {
-    if (record.type === "checkpoint") for (const removal of unsignedRemovals.splice(0)) take(...removal);
-    if (record.type === "retention") unsignedRemovals.push([record, place]);
-    else take(record, place);
+  // Retention signs its record before it removes anything, so an unsigned one must not excuse a deletion.
+  const unsignedRemovals: Parameters<typeof collect>[] = [];
+  const onRecord: typeof collect = (record, location) => {
+    if (record.type === "checkpoint") for (const removal of unsignedRemovals.splice(0)) collect(...removal);
+    if (record.type === "retention") unsignedRemovals.push([record, location]);
+    else collect(record, location);
   };
   const chain = new ChainCheck({ ...options, history, onRecord });
   const result = (ok: boolean): Verification => ({
@@ -85,21 +87,21 @@ export async function verifyLog(path: string, files: readonly string[], options:
     key: publicKey.id,
     keys: history.keys.map(({ id }) => id),
     ...chain.progress,
-    start_retired: testimony.isStartRetired,
-    reported: testimony.reported,
+    start_retired: reports.isStartRetired,
+    reported: reports.reported,
     recordings,
   });
   try {
     if (isReceived) await chain.checkJoined(receivedLines(files));
     else for (const file of files) await chain.checkFile(file);
     chain.checkNotTruncated(path);
-    if (!isPart) testimony.checkRemovals();
-    if (recordingsFolder !== undefined) await recordingsCheck.compare(recordingsFolder, !isPart);
-    // Last, because a crash causes it too, and it must not hide a fault that no crash causes.
+    if (!isPart) reports.checkRemovals();
+    if (recordingsDirectory !== undefined) await recordingsCheck.compare(recordingsDirectory, !isPart);
+    // Last, because a crash causes it too, and it must not hide an error that no crash causes.
     chain.checkUnsignedEnd();
     return result(true);
   } catch (error) {
     if (!(error instanceof BrokenChainError)) throw error;
-    return { ...result(false), fault: { kind: error.kind, ...error.place, message: error.message } };
+    return { ...result(false), fault: { kind: error.kind, ...error.location, message: error.message } };
   }
 }

@@ -6,18 +6,19 @@ import { privateKeyFileIn, publicKeyFileIn, readPrivateKey, readPublicKey } from
 import { handoverFileIn } from "../keys/key-rotation.js";
 import { readCheckpointFile, readSavedCheckpoint } from "../keys/saved-checkpoint.js";
 import { logFilesAt } from "../log-lines.js";
-import { type Verification, verifyLog } from "./verify-log.js";
+import type { Verification } from "./report.js";
+import { verifyLog } from "./verify-log.js";
 
 export interface VerifyTarget {
-  /** A file or a folder. By default, this user's log. */
+  /** A file or a directory. By default, this user's log. */
   readonly path?: string;
-  /** By default, this user's key. A key that lies beside the log is never taken: a forger would put their own there. */
+  /** By default, this user's key. A key beside the log is never used: a forger would put their own there. */
   readonly keyFile?: string;
-  /** Holds one checkpoint line that was kept away from the log. */
+  /** Contains one checkpoint line that was kept away from the log. */
   readonly checkpointFile?: string;
-  /** The folder of recordings, or false to leave them out. By default this user's, for this user's log. */
+  /** The directory of recordings, or false to leave them out. By default this user's, for this user's log. */
   readonly recordings?: string | false;
-  /** `path` holds the lines as a collector got them. */
+  /** `path` contains the lines as a collector received them. */
   readonly isReceived?: boolean;
 }
 
@@ -29,39 +30,39 @@ const noLog = (path: string): GateError =>
     next: "One begins with the daemon's first start. To check another, name its folder or file.",
   });
 
-const isSameFolder = (one: string, other: string): boolean =>
+const isSameDirectory = (one: string, other: string): boolean =>
   one === other || (existsSync(one) && existsSync(other) && realpathSync(one) === realpathSync(other));
 
 async function verifyOnce(locations: Locations, target: VerifyTarget): Promise<Verification> {
   const { path = locations.audit, keyFile, checkpointFile, isReceived } = target;
-  const isOwnLog = isSameFolder(path, locations.audit);
+  const isOwnLog = isSameDirectory(path, locations.audit);
   const privateKey = readPrivateKey(locations.keys);
   const list = (): string[] => (isOwnLog && !existsSync(path) ? [] : logFilesAt(path));
   if (!privateKey && list().length === 0) throw noLog(path);
 
   const publicKey =
     privateKey && !keyFile ? privateKey.publicKey : readPublicKey(keyFile ?? publicKeyFileIn(locations.keys));
-  // The host's own history also serves for a copy that is older than its key, and for a log that has lost its end.
+  // The host's own history also works for a copy that is older than its key, and for a log that has lost its end.
   const joined = isOwnLog ? undefined : await KeyHistory.longestIn(isReceived ? list() : list().slice(-1), publicKey);
   const inLog = joined ?? KeyHistory.find([handoverFileIn(locations.keys), ...list()], publicKey);
   const onHost = KeyHistory.find([handoverFileIn(locations.keys)], publicKey);
   const history = isOwnLog && onHost.keys.length > inLog.keys.length ? onHost : inLog;
-  // Read ahead of the log, which a live daemon may add to meanwhile.
-  const reaches = [
+  // Read before the log, which a live daemon may append to meanwhile.
+  const requiredHeads = [
     isOwnLog ? readSavedCheckpoint(locations.keys, history) : undefined,
     checkpointFile === undefined ? undefined : readCheckpointFile(checkpointFile, history),
   ].filter((head) => head !== undefined);
   const files = list();
-  if (files.length === 0 && reaches.length === 0) throw noLog(path);
+  if (files.length === 0 && requiredHeads.length === 0) throw noLog(path);
   const { recordings = isOwnLog && locations.recordings } = target;
   return verifyLog(path, files, {
     publicKey,
     history,
     privateKey,
-    requiredHeads: reaches,
+    requiredHeads,
     isPart: !isOwnLog && !isReceived && files[0] === path,
     isReceived,
-    recordingsFolder: recordings === false ? undefined : recordings,
+    recordingsDirectory: recordings === false ? undefined : recordings,
   });
 }
 
@@ -71,10 +72,10 @@ const changeStampOf = (locations: Locations, { path = locations.audit, recording
     .map((entry) => existsSync(entry) && statSync(entry, { throwIfNoEntry: false })?.ctimeMs)
     .join();
 
-/** Verifies a log with all that this user has: the public key, and if it is theirs, what is kept beside it. */
+/** Verifies a log with the public key and, if it is this user's own log, the private key and saved checkpoints. */
 export async function verifyTarget(locations: Locations, target: VerifyTarget = {}): Promise<Verification> {
   if (target.recordings && !(existsSync(target.recordings) && statSync(target.recordings).isDirectory())) {
-    const next = "Give --recordings the folder that holds the .cast files.";
+    const next = "Give --recordings the folder that contains the .cast files.";
     throw new GateError("not_found", { what: `${target.recordings} is not a folder.`, next });
   }
   // A live daemon may remove a file or change the key in the middle of a pass, which would look like damage.

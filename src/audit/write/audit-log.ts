@@ -14,7 +14,7 @@ import type { Checkpoint } from "../record-schema.js";
 import { LogFile, writerLogFiles } from "./log-file.js";
 import { type ResumeFindings, resume } from "./resume.js";
 
-/** Short of the promised second, because timers run late. */
+/** Just under the documented second, because timers fire late. */
 const CHECKPOINT_DELAY_MS = 900;
 
 interface Signer {
@@ -33,13 +33,13 @@ const checkpointAfter = (
   more?: Partial<Checkpoint>,
 ): string => key.withSignature(nextLineBody(head, { type: "checkpoint", reason, key: key.publicKey.id, ...more }));
 
-const retiredKeyError = (folder: string, history: KeyHistory): GateError =>
+const retiredKeyError = (directory: string, history: KeyHistory): GateError =>
   new GateError("bad_config", {
-    what: `The audit key in ${folder} was retired, and key ${history.current.id} took over.`,
+    what: `The audit key in ${directory} was retired, and key ${history.current.id} took over.`,
     next: "Restore that key, or move this one away to have a new one made.",
   });
 
-/** Writes the chain that audit/README.md describes. Its caller redacts, and sees to it that there is one writer. */
+/** Writes the chain that audit/README.md describes. Its caller redacts, and ensures that there is only one writer. */
 export class AuditLog {
   /** A file that has reached this size takes no more records. */
   rotateBytes = Number.POSITIVE_INFINITY;
@@ -56,10 +56,10 @@ export class AuditLog {
 
   constructor(
     private readonly locations: Locations,
-    private readonly onFault: (error: unknown) => void,
+    private readonly onError: (error: unknown) => void,
   ) {}
 
-  /** For what must be on record before it happens. On return the kernel has the record, and with `sync` the disk. */
+  /** For an action that must be recorded before it happens. On return the kernel has the record, and with `sync` the disk. */
   append(event: AuditEvent, options: { readonly sync?: boolean } = {}): void {
     try {
       this.record(event, options.sync ?? false);
@@ -68,16 +68,16 @@ export class AuditLog {
     }
   }
 
-  /** For what has happened already, or must go ahead whatever the state of the log. */
+  /** For an action that has already happened, or must proceed even if the log is unwritable. */
   tryAppend(event: AuditEvent): boolean {
     return this.reportingErrors(`One ${event.type} record was lost.`, () => this.record(event, false));
   }
 
-  /** For what must be provable before it happens: on return the disk has the record and a checkpoint after it. */
+  /** For an action that must be provable before it happens: on return the disk has the record and a checkpoint after it. */
   appendSigned(event: AuditEvent): void {
     this.record(event, false);
     const line = this.checkpoint(this.open(), "interval", true);
-    this.reportingErrors("A checkpoint was not kept beside the key.", () =>
+    this.reportingErrors("A checkpoint was not saved beside the key.", () =>
       this.saveCheckpointCopy(line, this.head.seq),
     );
   }
@@ -97,7 +97,7 @@ export class AuditLog {
     return { startedMs: Date.parse(String(line && parseObject(line)?.time)), history };
   }
 
-  /** Goes on in a new file. */
+  /** Continues in a new file. */
   rotate(): void {
     this.startFile(...this.endFile());
   }
@@ -197,8 +197,8 @@ export class AuditLog {
       const key = readOrCreatePrivateKey(keys);
       const history = KeyHistory.find([...writerLogFiles(audit), handoverFileIn(keys)], key.publicKey);
       if (!history.current.equals(key.publicKey)) throw retiredKeyError(keys, history);
-      const kept = readSavedCheckpoint(keys, history);
-      const { head, findings } = resume(newest, key, kept && kept.seq > this.head.seq ? kept : this.head);
+      const saved = readSavedCheckpoint(keys, history);
+      const { head, findings } = resume(newest, key, saved && saved.seq > this.head.seq ? saved : this.head);
       if (!newest || findings) return this.startFile(head, { key, history }, findings);
       this.head = head;
       this.writer = { file: newest, key, history };
@@ -208,7 +208,7 @@ export class AuditLog {
     }
   }
 
-  /** The end of a file is on disk before the next one refers to it. If that one fails, `open` looks at what is there. */
+  /** The end of a file is on disk before the next one refers to it. If creating that one fails, `open` recovers from the disk. */
   private endFile(): [ChainHead, Signer] {
     const writer = this.open();
     this.checkpoint(writer, "interval", true);
@@ -224,9 +224,9 @@ export class AuditLog {
     this.head = { seq, hash: sha256(line) };
     if (findings?.fault) {
       const what = `The audit log was changed, and goes on in ${this.writer.file.path}.`;
-      this.onFault(new GateError("audit_failed", { what, why: findings.fault, next: "Run `ptygate audit verify`." }));
+      this.onError(new GateError("audit_failed", { what, why: findings.fault, next: "Run `ptygate audit verify`." }));
     }
-    this.reportingErrors("A checkpoint was not kept beside the key.", () => this.saveCheckpointCopy(line, seq));
+    this.reportingErrors("A checkpoint was not saved beside the key.", () => this.saveCheckpointCopy(line, seq));
     return this.writer;
   }
 
@@ -241,7 +241,7 @@ export class AuditLog {
       work();
       return true;
     } catch (error) {
-      this.onFault(this.failure(what, error));
+      this.onError(this.failure(what, error));
       return false;
     }
   }

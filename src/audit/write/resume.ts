@@ -8,13 +8,13 @@ export type ResumeFindings = Pick<Checkpoint, "torn" | "fault">;
 
 export interface Resumption {
   readonly head: ChainHead;
-  /** Present when the newest file must stay as it is, as evidence, and a new one begin by saying why. */
+  /** Present when the newest file must stay as it is, as evidence, and a new file must start with the reason. */
   readonly findings?: ResumeFindings;
 }
 
 /**
- * Where the chain goes on, given the furthest that it is `known` to have come. The last line is enough to read: if this
- * key wrote it, it holds the hash of the true history, so going on from it vouches for no edit further up.
+ * Finds where the chain continues, given the latest `known` head. Reading the last line is enough: if this key wrote
+ * it, it contains the hash of the true history, so continuing from it does not legitimize any earlier edit.
  */
 export function resume(newest: LogFile | undefined, key: PrivateKey, known: ChainHead = EMPTY_CHAIN): Resumption {
   const broken = (fault: string, head = known): Resumption => ({

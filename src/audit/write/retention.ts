@@ -12,7 +12,7 @@ import { BrokenChainError } from "../verify/report.js";
 import type { AuditLog } from "./audit-log.js";
 import { firstSeqOf, writerLogFiles } from "./log-file.js";
 
-/** Keeps a record to some 30 KB. */
+/** Limits a record to about 30 KB. */
 const RECORDINGS_PER_RECORD = 200;
 
 export interface RetentionLimits {
@@ -23,7 +23,7 @@ export interface RetentionLimits {
 export interface RetentionOptions {
   readonly locations: Locations;
   readonly log: AuditLog;
-  /** Asked again before each removal, so that an edit or a shutdown stops a long run. */
+  /** Called again before each removal, so that an edit or a shutdown stops a long run. */
   readonly limits: () => RetentionLimits;
   readonly forwardedSeq: () => number | undefined;
 }
@@ -37,12 +37,12 @@ interface OldFile {
 }
 
 interface Inspection {
-  /** Of a sound file: its last record, and when the next file began. */
+  /** For an intact file: its last record, and when the next file began. */
   readonly end?: { readonly seq: number; readonly timeMs: number };
   readonly fault?: string;
 }
 
-/** A file ended when the next began. That time is signed, so backdating the file brings no early removal. */
+/** A file ended when the next began. That time is signed, so backdating the file cannot get it removed early. */
 async function endedMsOf({ path, next }: OldFile, history: KeyHistory): Promise<number> {
   const line = readFirstLine(next);
   const signedMs = line && history.signed(line) ? Date.parse(String(parseObject(line)?.time)) : 0;
@@ -61,10 +61,10 @@ async function mentionsRemoval(file: string, lastSeq: number): Promise<boolean> 
 }
 
 async function hasSignedRemoval(file: string, lastSeq: number, history: KeyHistory): Promise<boolean> {
-  let [isTold, isSigned] = [false, false];
+  let [isRecorded, isSigned] = [false, false];
   function onRecord(record: Record<string, unknown>): void {
-    isTold ||= record.type === "retention" && isRemovalRecord(record, lastSeq);
-    isSigned ||= isTold && record.type === "checkpoint";
+    isRecorded ||= record.type === "retention" && isRemovalRecord(record, lastSeq);
+    isSigned ||= isRecorded && record.type === "checkpoint";
   }
   try {
     await new ChainCheck({ history, onRecord }).checkFile(file);
@@ -75,14 +75,11 @@ async function hasSignedRemoval(file: string, lastSeq: number, history: KeyHisto
   }
 }
 
-/** Anyone who can write the folder can rename a file, so a record of removal takes its numbers from the chain. */
+/** Anyone who can write the directory can rename a file, so a record of removal takes its numbers from the chain. */
 async function inspect({ path, next }: OldFile, history: KeyHistory): Promise<Inspection> {
   let last: Record<string, unknown> = {};
-  function onRecord(record: Record<string, unknown>): void {
-    last = record;
-  }
   try {
-    const chain = new ChainCheck({ history, onRecord });
+    const chain = new ChainCheck({ history, onRecord: (record) => (last = record) });
     await chain.checkFile(path);
     await chain.checkFile(next, { firstLineOnly: true });
     const { first_seq } = chain.progress;
@@ -90,16 +87,16 @@ async function inspect({ path, next }: OldFile, history: KeyHistory): Promise<In
     return { end: { seq: Number(last.seq) - 1, timeMs: Date.parse(String(last.time)) } };
   } catch (error) {
     if (!(error instanceof BrokenChainError)) throw error;
-    return { fault: `${basename(error.place.file)}:${error.place.line}: ${error.message}` };
+    return { fault: `${basename(error.location.file)}:${error.location.line}: ${error.message}` };
   }
 }
 
 /**
  * Removes the oldest files of the log and the oldest sealed recordings, each after a signed record of it is on disk.
- * Going by age across both means that a recording never outlives its seal.
+ * Ordering both by age means that a recording never outlives its seal.
  */
 export class Retention {
-  /** On record and not gone yet. A file that cannot be deleted must not fill the log with records of it. */
+  /** Paths whose removal is recorded but not done. A file that cannot be deleted must not be recorded over and over. */
   private readonly recordedPaths = new Set<string>();
   private retiredSeq = 0;
 
@@ -156,7 +153,7 @@ export class Retention {
     // The next file may have been swapped since this one's age was read from it.
     if (end && cause.setting === "retain_days" && !this.causeFor(end.timeMs, 0)) return false;
     const last_seq = end?.seq ?? firstSeqOf(file.next) - 1;
-    // Or a removal by hand, or an edit, would vanish along with the file that shows it.
+    // Records any damage, or the evidence of a manual removal or an edit would vanish with this file.
     const fault = (await this.gapBefore(first_seq, history)) ?? damage;
     const forwarded = this.options.forwardedSeq() ?? last_seq;
     const unforwarded_from = forwarded < last_seq ? Math.max(first_seq, forwarded + 1) : undefined;
@@ -176,13 +173,13 @@ export class Retention {
   }
 
   private async removeRecordings(batch: readonly StoredRecording[], cause: Cause): Promise<boolean> {
-    const folder = this.options.locations.recordings;
+    const directory = this.options.locations.recordings;
     const recordings: RecordingFile[] = [];
     for (const { file } of batch) {
-      const contents = await hashRecording(folder, file);
+      const contents = await hashRecording(directory, file);
       if (contents) recordings.push(contents);
     }
-    const paths = recordings.map(({ file }) => join(folder, file));
+    const paths = recordings.map(({ file }) => join(directory, file));
     return this.remove(paths, { type: "retention", ...cause, recordings });
   }
 

@@ -3,11 +3,10 @@ import { APPROVAL_SCOPES, type ApprovalScope } from "../../approval/approval.js"
 import { type ApprovalView, otherApprovalsNeeded } from "../../approval/display/approval-view.js";
 import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
 import type { Grant } from "../../approval/grants.js";
-import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
-import { print, printJson } from "../../common/output.js";
+import { print, printFailure, printJson, printLines } from "../../common/output.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
-import { callAboutRequest, callDaemon, connectIfDaemonRuns, connectOrStartDaemon } from "../daemon/human-client.js";
+import { callAboutRequest, callDaemon, connectIfDaemonRuns, startAndCallDaemon } from "../daemon/human-client.js";
 import { isConfirmed } from "../keyboard.js";
 import { showApproval } from "./show-approval.js";
 import { watchRequests } from "./watch-requests.js";
@@ -18,9 +17,8 @@ async function listRequests({ json }: { json?: boolean }): Promise<void> {
   if (json) return printJson(views);
   for (const view of views) {
     showApproval(view, process.stdout);
-    print(
-      `Answer with: ptygate ${view.secret ? "secret" : "approve"} ${view.id}, or ptygate deny ${view.id} [--note TEXT]\n`,
-    );
+    const verb = view.secret ? "secret" : "approve";
+    print(`Answer with: ptygate ${verb} ${view.id}, or ptygate deny ${view.id} [--note TEXT]\n`);
   }
   if (views.length === 0) print("No request waits for an answer.");
 }
@@ -35,13 +33,9 @@ async function approve(id: string, { for: scope }: { for: ApprovalScope }): Prom
   showApproval(view, process.stdout);
   if (scope !== "once" && view.scopes.includes(scope)) {
     print(describeGrant(view, scope));
-    if (!(await isConfirmed("Grant it?"))) {
-      print(`Request ${id} stays open.`);
-      process.exitCode = EXIT_FAILED_CHECK;
-      return;
-    }
+    if (!(await isConfirmed("Grant it?"))) return printFailure(`Request ${id} stays open.`);
   }
-  // Unless they were asked again, they decided before this view was printed.
+  // Unless the human just confirmed a grant, they decided before this view was printed, so it does not count as seen.
   const seen = scope !== "once" && process.stdin.isTTY ? view.loss_serial : undefined;
   const grant = await callAboutRequest({ op: "answer", id, decision: "approve", scope, seen });
   print(`Approved. ${whatHappensNext(view)}`);
@@ -53,24 +47,20 @@ async function deny(id: string, { note }: { note?: string }): Promise<void> {
   print(`Denied request ${printable(id)}.`);
 }
 
-function describeStandingGrant({ id, terminal, principal, cwd, command, rules, by, created_at }: Grant): string {
-  return [
-    `${id}: ${terminal ? `for terminal ${terminal}` : "always"}, given by ${by} at ${created_at}`,
-    `  ${command}`,
-    `  to ${principal}, in ${cwd}, past ${rules.join(", ")}`,
-  ]
-    .map(printable)
-    .join("\n");
-}
+const grantLines = ({ id, terminal, principal, cwd, command, rules, by, created_at }: Grant, prefix = ""): string[] => [
+  `${prefix}${id}: ${terminal ? `for terminal ${terminal}` : "always"}, given by ${by} at ${created_at}`,
+  `  ${command}`,
+  `  to ${principal}, in ${cwd}, past ${rules.join(", ")}`,
+];
 
 async function listGrants({ json }: { json?: boolean }): Promise<void> {
-  const grants = await callDaemon(await connectOrStartDaemon(), { op: "grants" });
+  const grants = await startAndCallDaemon({ op: "grants" });
   if (json) printJson(grants);
-  else print(grants.map(describeStandingGrant).join("\n") || "There are no standing grants.");
+  else printLines(grants.length > 0 ? grants.flatMap((grant) => grantLines(grant)) : ["There are no standing grants."]);
 }
 
 async function revoke(id: string): Promise<void> {
-  print(`Revoked ${describeStandingGrant(await callDaemon(await connectOrStartDaemon(), { op: "revoke", id }))}`);
+  printLines(grantLines(await startAndCallDaemon({ op: "revoke", id }), "Revoked "));
 }
 
 export const approvalCommands = (): Command[] => [

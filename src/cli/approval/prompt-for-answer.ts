@@ -1,4 +1,4 @@
-// Puts one request to the person at the keyboard.
+// Asks the person at the keyboard to answer one request.
 import { setTimeout as sleep } from "node:timers/promises";
 import { otherApprovalsNeeded } from "../../approval/display/approval-view.js";
 import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
@@ -18,10 +18,10 @@ const CHOICES = [
   { key: "a", label: "[a]lways", scope: "always" },
 ] as const;
 
-/** A key this soon after the request has changed was meant for the one before. */
+/** A key pressed this soon after the request changed was meant for its previous version. */
 const SETTLE_MS = 700;
 
-/** The request once its loss has changed. Nothing if `signal`, the request or the daemon ends first. */
+/** Resolves to the request once its loss has changed, or to undefined if `signal`, the request or the daemon ends first. */
 export async function nextView(
   { id, loss_serial }: OperatorApprovalView,
   signal: AbortSignal,
@@ -29,15 +29,15 @@ export async function nextView(
 ): Promise<OperatorApprovalView | undefined> {
   const socket = loss_serial === undefined ? undefined : await connectIfDaemonRuns().catch(() => undefined);
   if (!socket || loss_serial === undefined) return undefined;
-  const leave = (): void => void socket.destroy();
-  signal.addEventListener("abort", leave);
-  if (signal.aborted) leave();
+  const disconnect = (): void => void socket.destroy();
+  signal.addEventListener("abort", disconnect);
+  if (signal.aborted) disconnect();
   return callDaemon(socket, { op: "next-view", id, after: loss_serial, isListing })
     .catch(() => undefined)
-    .finally(() => signal.removeEventListener("abort", leave));
+    .finally(() => signal.removeEventListener("abort", disconnect));
 }
 
-/** `changed` takes back a question about the approval, but not one about a note or a secret. */
+/** `changed` cancels a question about the approval, but not one about a note or a secret. */
 async function askAbout(
   keyboard: Keyboard,
   view: OperatorApprovalView,
@@ -51,18 +51,18 @@ async function askAbout(
   const question = view.secret ? "Type the secret?" : printable(view.cannot_approve ?? "Approve?");
   const prompt = `${question} ${[...labels, "[n]o", "[s]kip"].join(" / ")}: `;
   for (;;) {
-    // Some will type the password right here.
+    // Hidden, because some people type the password at this prompt.
     const line = await (view.secret ? keyboard.askHidden(prompt, signal) : keyboard.ask(prompt, signal));
-    const word = line?.trim().toLowerCase();
-    if (word === undefined || word === "s" || word === "skip") return undefined;
-    if (word === "n" || word === "no") {
+    const reply = line?.trim().toLowerCase();
+    if (reply === undefined || reply === "s" || reply === "skip") return undefined;
+    if (reply === "n" || reply === "no") {
       const note = (await keyboard.ask("Note for the agent (optional): ", settled))?.trim() || undefined;
       await callAboutRequest({ op: "answer", id, decision: "deny", note });
       return "denied";
     }
-    if (view.secret && (word === "y" || word === "yes"))
+    if (view.secret && (reply === "y" || reply === "yes"))
       return (await typeSecret(keyboard, id)) ? "answered" : undefined;
-    const scope = choices.find(({ key, scope }) => [key, scope === "once" ? "yes" : scope].includes(word))?.scope;
+    const scope = choices.find(({ key, scope }) => [key, scope === "once" ? "yes" : scope].includes(reply))?.scope;
     if (!scope) continue;
     if (scope !== "once" && !(await keyboard.confirm(`${describeGrant(view, scope)} Grant it?`, signal))) continue;
     // A dialog may have opened since the request was shown.
@@ -74,7 +74,7 @@ async function askAbout(
   }
 }
 
-/** Shows a request, keeps its loss current and sends the answer. Resolves to nothing if it was left open. */
+/** Shows a request, keeps its loss current and sends the answer. Resolves to undefined if it was left open. */
 export async function promptForAnswer(
   keyboard: Keyboard,
   first: OperatorApprovalView,

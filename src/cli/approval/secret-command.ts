@@ -1,13 +1,15 @@
 import { Command } from "commander";
 import { GateError } from "../../common/errors.js";
-import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
-import { print } from "../../common/output.js";
+import { print, printFailure } from "../../common/output.js";
 import { callAboutRequest } from "../daemon/human-client.js";
 import { Keyboard, typeSecret } from "../keyboard.js";
 import { showApproval } from "./show-approval.js";
 
 /** Well above the longest secret, which the daemon checks. */
 const MAX_PIPED_BYTES = 64 * 1024;
+
+const ONLY_AN_ID =
+  "This takes only the request's id: an argument can be read by other programs, and stays in your shell's history.";
 
 const nothingTyped = (why: string, next: string): GateError =>
   new GateError("invalid", { what: "Nothing was typed.", why, next });
@@ -34,11 +36,8 @@ async function pipedSecret(): Promise<string> {
 /** Resolves to whether it was typed. */
 async function supply(id: string, keyboard: Keyboard | undefined): Promise<boolean> {
   const view = await callAboutRequest({ op: "view", id });
-  if (view.kind !== "secret")
-    throw nothingTyped(
-      `Request ${id} asks for approval, not for a secret.`,
-      `Use \`ptygate approve ${id}\`, or deny it.`,
-    );
+  const next = `Use \`ptygate approve ${id}\`, or deny it.`;
+  if (view.kind !== "secret") throw nothingTyped(`Request ${id} asks for approval, not for a secret.`, next);
   showApproval(view, process.stderr);
   if (keyboard) return typeSecret(keyboard, id);
   await callAboutRequest({ op: "secret", id, value: await pipedSecret() });
@@ -46,18 +45,12 @@ async function supply(id: string, keyboard: Keyboard | undefined): Promise<boole
 }
 
 async function secret(id: string, _options: object, { args }: Command): Promise<void> {
-  if (args.length > 1 || !id.startsWith("req-")) throw asArgument();
+  if (args.length > 1 || !id.startsWith("req-"))
+    throw nothingTyped(ONLY_AN_ID, "Type the secret when asked, or pipe it in.");
   const keyboard = process.stdin.isTTY ? new Keyboard() : undefined;
   if (await supply(id, keyboard).finally(() => keyboard?.close())) return print("The secret was typed at that prompt.");
-  print(`Nothing was typed. Request ${id} stays open.`);
-  process.exitCode = EXIT_FAILED_CHECK;
+  printFailure(`Nothing was typed. Request ${id} stays open.`);
 }
-
-const asArgument = (): GateError =>
-  nothingTyped(
-    "This takes only the request's id: an argument can be read by other programs, and stays in your shell's history.",
-    "Type the secret when asked, or pipe it in.",
-  );
 
 // It takes any arguments in order to refuse them itself, as the parser's message would quote them.
 export const secretCommand = (): Command =>

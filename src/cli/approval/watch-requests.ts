@@ -9,7 +9,7 @@ import { Keyboard } from "../keyboard.js";
 import { nextView, promptForAnswer } from "./prompt-for-answer.js";
 import { showApproval } from "./show-approval.js";
 
-/** The ids of the waiting requests, kept current until the daemon goes. */
+/** The ids of the waiting requests, kept current until the daemon exits. */
 class RequestQueue extends EventEmitter<{ change: [] }> {
   #ids: readonly string[] = [];
   readonly #seen = new Set<string>();
@@ -38,7 +38,7 @@ class RequestQueue extends EventEmitter<{ change: [] }> {
     };
   }
 
-  /** The next request not yet seen, or nothing once the watch was ended. */
+  /** The next request not yet seen, or undefined once the watch was ended. */
   async next(): Promise<string | undefined> {
     for (;;) {
       if (this.#end?.error) throw this.#end.error;
@@ -90,9 +90,8 @@ export async function watchRequests({ json }: { json?: boolean }): Promise<void>
         else {
           process.stderr.write("\x07\n");
           const decided = await promptForAnswer(keyboard, view, settled);
-          printStderr(
-            `Request ${id} ${decided ? `is ${decided}` : settled.aborted ? "needs no answer here any more" : "stays open"}.`,
-          );
+          const unanswered = settled.aborted ? "needs no answer here any more" : "stays open";
+          printStderr(`Request ${id} ${decided ? `is ${decided}` : unanswered}.`);
         }
       } catch (error) {
         if (!(error instanceof GateError)) throw error;

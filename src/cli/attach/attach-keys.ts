@@ -18,11 +18,11 @@ const COMMANDS: Readonly<Record<string, AttachRequest>> = {
   [ESCAPE]: { keys: ESCAPE },
 };
 
-/** Tells the keys that are for the terminal from those that are for `attach` itself. */
+/** Separates the keys for the terminal from the commands for `attach` itself. */
 export class AttachKeys {
   #isEscaped = false;
 
-  /** Where no key is for the terminal, the usual ways out need no escape. */
+  /** When only watching, no key goes to the terminal, so q and Ctrl+C work without the escape. */
   constructor(private readonly onlyWatches: boolean) {}
 
   *read(text: string): Generator<KeyAction> {

@@ -10,12 +10,12 @@ import { AttachKeys } from "./attach-keys.js";
 import { PipeDisplay } from "./pipe-display.js";
 import { type Display, WindowDisplay } from "./window-display.js";
 
-/** After piped input has ended, its answer is shown until it pauses this long, and no longer than the second figure. */
+/** After piped input has ended, output is shown until it pauses for QUIET_MS, and for at most MAX_LINGER_MS. */
 const QUIET_MS = 500;
 const MAX_LINGER_MS = 5000;
 
-/** Like a lost connection, these leave the keyboard where it is. */
-const ENDING_SIGNALS = ["SIGHUP", "SIGTERM", "SIGQUIT"] as const;
+/** Like a lost connection, these do not change who owns the keyboard. */
+const EXIT_SIGNALS = ["SIGHUP", "SIGTERM", "SIGQUIT"] as const;
 
 const MENU = "t take keyboard, g give back, q leave, arrows move the view, Ctrl+] sends it";
 
@@ -29,13 +29,13 @@ function statusOf({ name, taken_by }: OperatorListing, mode: AttachMode): string
 function exitMessage(last: AttachEvent, { terminal }: OperatorListing): string {
   if (last.kind === "ended")
     return last.isLost
-      ? `The link to terminal ${terminal} is lost. It goes on in tmux.`
+      ? `The connection to terminal ${terminal} is lost. It goes on in tmux.`
       : `Terminal ${terminal} has ended, with exit code ${last.exitCode}.`;
   const isAgents = last.kind === "left" && last.listing.holder === "agent";
   return `Left terminal ${terminal}. ${isAgents ? "The agent has the keyboard." : "The keyboard is still a human's."}`;
 }
 
-/** One person's stay in one terminal. */
+/** One person's attachment to one terminal. */
 class AttachSession {
   readonly #keys: AttachKeys;
   #notice: string | undefined;
@@ -58,11 +58,11 @@ class AttachSession {
 
   type(text: string): void {
     this.#notice = undefined;
-    for (const intent of this.#keys.read(text)) {
-      if ("menu" in intent) this.#isMenuOpen = intent.menu;
-      else if ("move" in intent) this.display.move?.(intent.move);
-      else this.send(intent);
-      if ("keys" in intent) this.display.move?.([0, 0]);
+    for (const action of this.#keys.read(text)) {
+      if ("menu" in action) this.#isMenuOpen = action.menu;
+      else if ("move" in action) this.display.move?.(action.move);
+      else this.send(action);
+      if ("keys" in action) this.display.move?.([0, 0]);
     }
     this.#showStatus();
   }
@@ -73,7 +73,7 @@ class AttachSession {
     setTimeout(leave, MAX_LINGER_MS).unref();
   }
 
-  /** Resolves to the daemon's last word, or to nothing if it went without one. A slow display slows the reading. */
+  /** Resolves to the daemon's final message, or to undefined if it sent none. A slow display slows the reading. */
   async follow(): Promise<AttachEvent | undefined> {
     const unfinished: string[] = [];
     for await (const chunk of this.socket.setEncoding("utf8")) {
@@ -90,18 +90,18 @@ class AttachSession {
   async #show(batch: readonly AttachEvent[]): Promise<AttachEvent | undefined> {
     const { display } = this;
     let output = "";
-    for (const [at, shown] of batch.entries()) {
-      if (shown.kind === "output") output += shown.text;
-      if (shown.kind === "output" && batch[at + 1]?.kind === "output") continue;
+    for (const [at, message] of batch.entries()) {
+      if (message.kind === "output") output += message.text;
+      if (message.kind === "output" && batch[at + 1]?.kind === "output") continue;
       if (output) await display.output(output);
       output = "";
-      if (shown.kind === "screen") await display.screen(shown.text, shown);
-      if (shown.kind === "notice") this.#notice = shown.text;
-      if (shown.kind === "listing") {
-        this.listing = shown.listing;
-        display.resize?.(shown.listing);
+      if (message.kind === "screen") await display.screen(message.text, message);
+      if (message.kind === "notice") this.#notice = message.text;
+      if (message.kind === "listing") {
+        this.listing = message.listing;
+        display.resize?.(message.listing);
       }
-      if (shown.kind === "ended" || shown.kind === "left") return shown;
+      if (message.kind === "ended" || message.kind === "left") return message;
       this.#showStatus();
     }
     this.#quiet?.refresh();
@@ -113,24 +113,24 @@ class AttachSession {
   }
 }
 
-function readKeys(stay: AttachSession, socket: Socket): void {
+function readKeys(session: AttachSession, socket: Socket): void {
   const { stdin } = process;
   if (stdin.isTTY) {
     stdin.setRawMode(true).setEncoding("utf8");
-    stdin.on("data", (text: string) => stay.type(text));
+    stdin.on("data", (text: string) => session.type(text));
     return;
   }
-  // It drops a byte order mark.
+  // The decoder drops a byte order mark.
   const decoder = new TextDecoder();
   let endedInReturn = false;
   stdin.on("data", (bytes: Buffer) => {
     const text = decoder.decode(bytes, { stream: true });
-    stay.type((endedInReturn ? text.replace(/^\n/, "") : text).replace(/\r?\n/g, "\r"));
+    session.type((endedInReturn ? text.replace(/^\n/, "") : text).replace(/\r?\n/g, "\r"));
     endedInReturn = text.endsWith("\r");
     if (socket.writableNeedDrain) stdin.pause();
   });
   socket.on("drain", () => stdin.resume());
-  stdin.once("end", () => stay.leaveOnceQuiet());
+  stdin.once("end", () => session.leaveOnceQuiet());
 }
 
 export async function attachTo(socket: DaemonSocket, id: string, mode: AttachMode): Promise<void> {
@@ -142,31 +142,26 @@ export async function attachTo(socket: DaemonSocket, id: string, mode: AttachMod
     display.close(keepsScreen);
   };
   process.once("exit", () => display.close());
-  for (const signal of ENDING_SIGNALS) {
+  for (const signal of EXIT_SIGNALS) {
     process.once(signal, () => {
       restore();
       process.kill(process.pid, signal);
     });
   }
-  const stay = new AttachSession(socket, mode, display, listing);
-  process.once("SIGINT", () => stay.send({ do: "leave" }));
-  if (stdin.isTTY || mode !== "watch") readKeys(stay, socket);
+  const session = new AttachSession(socket, mode, display, listing);
+  process.once("SIGINT", () => session.send({ do: "leave" }));
+  if (stdin.isTTY || mode !== "watch") readKeys(session, socket);
 
   let last: AttachEvent | undefined;
   try {
-    last = await stay.follow();
+    last = await session.follow();
   } catch (error) {
     if (!systemCodeOf(error) || error instanceof GateError) throw error;
   } finally {
     restore(last?.kind === "ended");
     stdin.destroy();
   }
-  if (last)
-    return void process.stderr.write(
-      `${stdout.isTTY && !stdin.isTTY ? "\n" : ""}${printable(exitMessage(last, listing))}\n`,
-    );
-  throw new GateError("unavailable", {
-    what: "The daemon has stopped.",
-    next: "`ptygate ls` shows whether the terminal goes on in tmux, and who has its keyboard.",
-  });
+  const next = "`ptygate ls` shows whether the terminal goes on in tmux, and who has its keyboard.";
+  if (!last) throw new GateError("unavailable", { what: "The daemon has stopped.", next });
+  process.stderr.write(`${stdout.isTTY && !stdin.isTTY ? "\n" : ""}${printable(exitMessage(last, listing))}\n`);
 }

@@ -42,7 +42,7 @@ export function drawRow(line: IBufferLine | undefined, left: number, width: numb
     if (wanted !== style) row += wanted;
     style = wanted;
     const text = (x + cells <= width && cell.getChars().replace(NOT_TEXT, "")) || " ";
-    // Terminals disagree on the width of other characters, so what follows one is put in its place.
+    // Terminals disagree on the width of other characters, so the cursor is repositioned after each.
     row += /^[ -~]$/.test(text) ? text : `${text}\x1b[${x + cells + 1}G`;
   }
   return style === PLAIN ? row.trimEnd() : row + PLAIN;

@@ -2,7 +2,7 @@ import { ReplayFilter } from "../../audit/recording/replay-filter.js";
 import { printStderr, writeStdout } from "../../common/output.js";
 import type { Display } from "./window-display.js";
 
-/** Output as it comes, for a pipe or a file. That may end on a terminal, so only what draws is passed on. */
+/** Output as it comes, for a pipe or a file. It may still reach a terminal, so only drawing sequences pass. */
 export class PipeDisplay implements Display {
   #filter = new ReplayFilter();
   #status = "";

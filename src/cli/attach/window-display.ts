@@ -16,7 +16,7 @@ export interface Display {
   output(text: string): Promise<void>;
   resize?(size: WindowSize): void;
   move?(move: Move): void;
-  /** Says how things stand, until the next call. */
+  /** Shows a status line until the next call. */
   status(text: string): void;
   /** Leaves the human's terminal as it was. It may be called more than once. */
   close(keepsScreen?: boolean): void;
@@ -25,11 +25,11 @@ export interface Display {
 const FRAME_MS = 16;
 const STEP = { cols: 20, rows: 5 };
 
-/** The alternate screen, without wrapping, and back with every mode that was set in between. */
+/** Enters the alternate screen with wrapping off, and leaves it, resetting every mode that was set in between. */
 const ENTER = "\x1b[?1049h\x1b[?7l\x1b[2J";
 const LEAVE = "\x1b[0m\x1b[?1l\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l";
 
-const clamp = (value: number, least: number, most: number): number => Math.max(least, Math.min(value, most));
+const clamp = (value: number, min: number, max: number): number => Math.max(min, Math.min(value, max));
 
 /**
  * The human's window. A program's output goes to an emulator, and only its cells are drawn: so no sequence of the
@@ -70,7 +70,7 @@ export class WindowDisplay implements Display {
     this.#drawSoon();
   }
 
-  /** The view stays there until a move by nothing, after which it follows the cursor again. */
+  /** The view stays there until a move of [0, 0], after which it follows the cursor again. */
   move([right, down]: Move): void {
     this.#followsCursor = right === 0 && down === 0;
     this.#left += right * STEP.cols;
@@ -91,11 +91,8 @@ export class WindowDisplay implements Display {
     if (!keepsScreen) return;
     const { rows, buffer } = this.#emulator;
     const lineAt = (y: number): string => printable(buffer.active.getLine(y)?.translateToString(true) ?? "").trimEnd();
-    this.out.write(
-      `${Array.from({ length: rows }, (_, y) => lineAt(y))
-        .join("\n")
-        .trimEnd()}\n`,
-    );
+    const lines = Array.from({ length: rows }, (_, y) => lineAt(y));
+    this.out.write(`${lines.join("\n").trimEnd()}\n`);
   }
 
   #drawSoon(): void {
@@ -119,9 +116,8 @@ export class WindowDisplay implements Display {
     const lineAt = (y: number): string =>
       drawRow(this.#top + y < rows ? buffer.active.getLine(this.#top + y) : undefined, this.#left, width);
     const part = cols > width || rows > height ? `Part of ${cols}x${rows} | ` : "";
-    const status = `\x1b[7m${printable(part + this.#status)
-      .slice(0, width)
-      .padEnd(width)}\x1b[0m`;
+    const statusText = printable(part + this.#status);
+    const status = `\x1b[7m${statusText.slice(0, width).padEnd(width)}\x1b[0m`;
     const lines = [...Array.from({ length: height }, (_, y) => lineAt(y)), status];
     const changed = lines.map((line, y) => (line === this.#drawn[y] ? "" : `\x1b[${y + 1}H\x1b[2K${line}`));
     this.#drawn = lines;

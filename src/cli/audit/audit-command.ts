@@ -2,7 +2,7 @@ import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:f
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, Option } from "commander";
-import { OCSF_VERSION } from "../../audit/export/ocsf.js";
+import { OCSF_VERSION } from "../../audit/export/ocsf-classes.js";
 import { findRecording } from "../../audit/recording/read-recording.js";
 import { exportLog } from "../../audit/report/export-log.js";
 import { runVerify, type VerifyFlags } from "../../audit/report/run-verify.js";
@@ -11,7 +11,7 @@ import { showKey } from "../../audit/report/show-key.js";
 import { showLog } from "../../audit/report/show-log.js";
 import { type Locations, locationsOf } from "../../common/locations.js";
 import { print, printJson } from "../../common/output.js";
-import { callDaemon, connectOrStartDaemon } from "../daemon/human-client.js";
+import { startAndCallDaemon } from "../daemon/human-client.js";
 import { numberParser } from "../options.js";
 import { withDefaultLog } from "./default-log.js";
 import { logAction, withFilters } from "./filter-flags.js";
@@ -22,7 +22,7 @@ const parseCount = numberParser("-n", "a whole number, such as 20", (value) => N
 
 /** Through the daemon, which is the log's only writer. */
 async function rotateKey({ json }: { json?: boolean }): Promise<void> {
-  const { key, previous } = await callDaemon(await connectOrStartDaemon(), { op: "rotate-key" });
+  const { key, previous } = await startAndCallDaemon({ op: "rotate-key" });
   if (json) printJson({ key, previous });
   else {
     print(`Key ${key} signs the log from now on. Key ${previous} vouched for it, and its private half is destroyed.`);
@@ -35,19 +35,19 @@ function verifyLog(path: string | undefined, flags: VerifyFlags): Promise<void> 
   return withDefaultLog("verify", flags, (locations) => runVerify(locations, path, flags));
 }
 
-/** A service's recording is fetched whole, since a replay goes at its own pace. */
+/** A service's recording is fetched completely first, since a replay runs at its own pace. */
 async function replayRecording(terminal: string, { speed }: { speed: number }): Promise<void> {
   if (existsSync(terminal)) return replay(findRecording(locationsOf(process.env).recordings, terminal), speed);
   const fetched: Buffer[] = [];
-  const here = ({ recordings }: Locations): Promise<void> => replay(findRecording(recordings, terminal), speed);
-  await withDefaultLog("recording", { terminal }, here, (bytes) => fetched.push(bytes));
+  const readLocally = ({ recordings }: Locations): Promise<void> => replay(findRecording(recordings, terminal), speed);
+  await withDefaultLog("recording", { terminal }, readLocally, (bytes) => fetched.push(bytes));
   if (fetched.length === 0) return;
-  const folder = mkdtempSync(join(tmpdir(), "ptygate-"));
-  const file = join(folder, `${terminal}.cast`);
+  const directory = mkdtempSync(join(tmpdir(), "ptygate-"));
+  const file = join(directory, `${terminal}.cast`);
   writeFileSync(file, Buffer.concat(fetched));
-  // Once it is open it needs no name, and Ctrl+C leaves nothing behind.
+  // Unlinked once it is open, so that Ctrl+C leaves nothing behind.
   const descriptor = openSync(file, "r");
-  rmSync(folder, { recursive: true });
+  rmSync(directory, { recursive: true });
   await replay(`/proc/self/fd/${descriptor}`, speed);
 }
 
@@ -61,7 +61,7 @@ export function auditCommand(): Command {
     .option("--checkpoint <file>", "a checkpoint line kept elsewhere, which the log must contain")
     .option("--recordings <folder>", "the recordings that it seals (default: your own, for your own log)")
     .option("--no-recordings", "check only the log")
-    .option("--received", "the path holds a collector's lines, in any order and with repeats")
+    .option("--received", "the path contains a collector's lines, in any order and with repeats")
     .option("--json", "print one JSON object")
     .action(verifyLog);
   audit

@@ -1,4 +1,4 @@
-// Which log an `audit` command means, when it names none: the service's where one runs, and else the user's own.
+// The log that an `audit` command reads by default: the service's if one runs, otherwise the user's own.
 import { onLines } from "../../common/line-reader.js";
 import { type Locations, locationsOf, SERVICE_LOCATIONS } from "../../common/locations.js";
 import { writeStdout } from "../../common/output.js";
@@ -9,23 +9,23 @@ import { sendToDaemon } from "../daemon/human-client.js";
 
 type Sink = (bytes: Buffer) => unknown;
 
-/** Calls `here` unless the log is a service's that only root can open. The service then does the reading. */
+/** Calls `readLocally` unless the log is a service's that only root can open. The service then does the reading. */
 export async function withDefaultLog(
   reading: AuditCommand["reading"],
   flags: object,
-  here: (locations: Locations) => unknown,
+  readLocally: (locations: Locations) => unknown,
   sink: Sink = writeStdout,
 ): Promise<void> {
   const socket = await tryConnectService("human");
   if (!socket || process.geteuid?.() === 0) {
     socket?.destroy();
-    await here(socket ? SERVICE_LOCATIONS : locationsOf(process.env));
+    await readLocally(socket ? SERVICE_LOCATIONS : locationsOf(process.env));
     return;
   }
   sendToDaemon(socket, { op: "audit", reading, flags, isTerminal: !!process.stdout.isTTY });
-  let turn: Promise<unknown> = Promise.resolve();
+  let queue: Promise<unknown> = Promise.resolve();
   await new Promise<void>((resolve, reject) => {
-    const take = async (line: string): Promise<void> => {
+    const handle = async (line: string): Promise<void> => {
       const part = readReply<AuditCommandOutput>(line);
       if ("exitCode" in part) {
         process.exitCode = part.exitCode;
@@ -36,8 +36,8 @@ export async function withDefaultLog(
     };
     onLines(socket, (line) => {
       socket.pause();
-      turn = turn.then(() => take(line)).catch(reject);
+      queue = queue.then(() => handle(line)).catch(reject);
     });
-    socket.once("close", () => void turn.then(() => reject(daemonGone(socket))));
+    socket.once("close", () => void queue.then(() => reject(daemonGone(socket))));
   }).finally(() => socket.destroy());
 }

@@ -3,12 +3,12 @@ import { logFilesAt } from "../../audit/log-lines.js";
 import { DECISIONS } from "../../audit/query/filter.js";
 import { GateError } from "../../common/errors.js";
 import { DAY_MS } from "../../common/timers.js";
-import { parseDurationMs } from "../durations.js";
+import { invalidFlag, parseDurationMs } from "../options.js";
 import { withDefaultLog } from "./default-log.js";
 
 const TIMESTAMP = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
 
-/** `dayOffsetMs` is the moment that a date without a time stands for. */
+/** `dayOffsetMs` is the time of day to use for a date without a time. */
 function parseTimeMs(text: string, dayOffsetMs: number): number {
   const ageMs = parseDurationMs(text.replace(/ ago$/, ""));
   if (ageMs !== undefined) return Date.now() - ageMs;
@@ -21,10 +21,8 @@ function parseTimeMs(text: string, dayOffsetMs: number): number {
 const timeParser = (flag: string, dayOffsetMs: number) => (text: string) => {
   const timeMs = parseTimeMs(text.trim(), dayOffsetMs);
   if (!Number.isNaN(timeMs)) return timeMs;
-  throw new GateError("invalid", {
-    what: `${flag} cannot be "${text}".`,
-    next: "Give an age, such as 15m, 1h or 7d, or a time in UTC, such as 2026-01-31 or 2026-01-31T09:30.",
-  });
+  const expected = "an age, such as 15m, 1h or 7d, or a time in UTC, such as 2026-01-31 or 2026-01-31T09:30";
+  throw invalidFlag(flag, text, expected);
 };
 
 export const withFilters = (command: Command): Command =>
@@ -36,15 +34,15 @@ export const withFilters = (command: Command): Command =>
     .option("--terminal <id>", "only this terminal")
     .option("--rule <id>", "only this rule, or all of a family such as git")
     .addOption(new Option("--decision <decision>", "only this decision").choices(DECISIONS))
-    .option("--text <text>", "only what holds this text, in any case")
+    .option("--text <text>", "only what contains this text, in any case")
     .option("--scan", "read the whole log to find a time, as after the clock was set back")
     .addOption(new Option("-f, --follow", "go on with records as they are written").conflicts("until"));
 
-/** The action of a command that reads a log. One's own may not have begun, but one that is named must be there. */
+/** The action of a command that reads a log. The default log may not exist yet, but a named one must. */
 export const logAction =
   <Flags extends object>(reading: "log" | "export", read: (log: string, flags: Flags) => Promise<void>) =>
   (path: string | undefined, flags: Flags): Promise<void> => {
     if (path === undefined) return withDefaultLog(reading, flags, ({ audit }) => read(audit, flags));
     if (logFilesAt(path).length > 0) return read(path, flags);
-    throw new GateError("not_found", { what: `${path} holds no .jsonl file.`, next: "Name the log's own folder." });
+    throw new GateError("not_found", { what: `${path} contains no .jsonl file.`, next: "Name the log's own folder." });
   };

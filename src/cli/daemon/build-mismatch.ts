@@ -1,4 +1,4 @@
-// What a command makes of a daemon that is not of its own build.
+// How a command handles a daemon of a different build.
 import { BUILD, isNewerVersion, PACKAGE_ROOT, readBuild, VERSION } from "../../common/package-info.js";
 import { type Problem, problem } from "../../common/problem.js";
 import { allProcesses, processArgv } from "../../common/process/procfs.js";
@@ -14,7 +14,7 @@ const EXIT_WAIT_MS = 10_000;
 const describeBuild = ({ version, build }: BuildIdentity): string =>
   `${version} (${build ? `build ${build}` : "an earlier build"})`;
 
-/** What this process may tell a daemon that it is. One whose files have changed would start some other version. */
+/** The build that this process reports. It omits its version if its files have changed, as it would start another. */
 export const ownIdentity = (): Partial<BuildIdentity> => ({
   build: BUILD,
   version: readBuild() === BUILD ? VERSION : undefined,
@@ -43,19 +43,19 @@ export function buildMismatch(
 }
 
 /**
- * A daemon makes way by itself when it is outdated and idle. One that gives no build does not know to, and is ended
- * from here. Resolves to whether it has gone.
+ * An outdated, idle daemon exits by itself. One too old to report its build does not, so it is stopped from here.
+ * Resolves to whether it has exited.
  */
 export async function stopLegacyDaemonIfIdle({ locations }: DaemonSocket): Promise<boolean> {
   if (locations.isService || !ownIdentity().version) return false;
   const [pid, socket] = await Promise.all([daemonPid(locations), tryConnect(locations, "human")]);
   if (!socket) return true;
-  const isFree = await callDaemon(socket, { op: "status" }).then(
+  const isIdle = await callDaemon(socket, { op: "status" }).then(
     (status) => !status.build && !status.http && status.terminals + status.pending_approvals === 0,
     // Once its package has gone it answers no human, so no request that waits there could be approved.
     (error) => error instanceof DaemonFilesMissing,
   );
-  if (!isFree || !pid || processArgv(pid).includes("serve")) return false;
+  if (!isIdle || !pid || processArgv(pid).includes("serve")) return false;
   // Its children are terminals and upstream servers.
   return !allProcesses().some(({ parent }) => parent === pid) && endProcess(pid, "SIGTERM", EXIT_WAIT_MS);
 }

@@ -2,15 +2,15 @@ import { Command } from "commander";
 import { GateError } from "../../common/errors.js";
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { locationsOf, SERVICE_LOCATIONS } from "../../common/locations.js";
-import { print, printJson } from "../../common/output.js";
+import { print, printJson, printLines } from "../../common/output.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { startFailure } from "../../daemon/client/launch.js";
 import type { DaemonStatus } from "../../daemon/sockets/protocol.js";
-import { tryConnectService } from "../../daemon/sockets/unix-socket.js";
 import { tokenCommand } from "../token-command.js";
 import { daemonHealth } from "./daemon-health.js";
 import { describeFrozen, freezeCommands } from "./freeze-commands.js";
+import { isServiceRunning } from "./human-client.js";
 import { NO_DAEMON, stopDaemon } from "./stop-daemon.js";
 
 async function serve({ system }: { system?: boolean }): Promise<void> {
@@ -20,9 +20,8 @@ async function serve({ system }: { system?: boolean }): Promise<void> {
     import("../../daemon/service/startup.js"),
     import("../../daemon/settings.js"),
   ]);
-  const service = await tryConnectService("human");
-  service?.destroy();
-  if (service) throw new GateError("busy", { what: "This host's service is running.", next: "See `ptygate status`." });
+  if (await isServiceRunning())
+    throw new GateError("busy", { what: "This host's service is running.", next: "See `ptygate status`." });
   if (system) await becomeService();
   const locations = system ? SERVICE_LOCATIONS : locationsOf(process.env);
   // Each client brings its own workspace and flags. This checks the layers that they all share.
@@ -30,60 +29,43 @@ async function serve({ system }: { system?: boolean }): Promise<void> {
   const daemon = await startDaemon(locations, { exitsWhenIdle: false, logLevel: settings.log.level }).catch((error) => {
     throw startFailure(error, locations);
   });
-  if (!daemon) {
-    throw new GateError("busy", {
-      what: "A daemon is already running.",
-      next: "See `ptygate status`, or `ptygate stop`.",
-    });
-  }
-  const { error: fault } = daemon.network.http;
-  if (fault) daemon.stop("a setting under [http]");
+  const next = "See `ptygate status`, or `ptygate stop`.";
+  if (!daemon) throw new GateError("busy", { what: "A daemon is already running.", next });
+  const { error } = daemon.network.http;
+  if (error) daemon.stop("a setting under [http]");
   await daemon.stopped;
-  if (fault) process.stderr.write(`ptygate: ${printable(fault.message)}\n`);
-  process.exit(fault ? EXIT_BAD_USAGE : daemon.hasFailed ? EXIT_FAILED_CHECK : undefined);
+  if (error) process.stderr.write(`ptygate: ${printable(error.message)}\n`);
+  process.exit(error ? EXIT_BAD_USAGE : daemon.hasFailed ? EXIT_FAILED_CHECK : undefined);
 }
 
-function describeStatus({
-  pid,
-  version,
-  started_at,
-  clients,
-  terminals,
-  pending_approvals,
-  enforcement,
-  console: web,
-  http,
-  limits,
-  service,
-  roles = [],
-  frozen,
-}: DaemonStatus): string {
-  return [
+function printStatus(status: DaemonStatus): void {
+  const { pid, version, started_at, clients, terminals, pending_approvals } = status;
+  const { console: web, http, limits, service, roles = [], frozen } = status;
+  printLines([
     `ptygate ${version} has run as process ${pid} since ${started_at}.`,
-    ...(service ? [`It is this host's service. Your roles: ${roles.join(", ") || "none"}`] : []),
-    ...(frozen ? [describeFrozen(frozen)] : []),
-    `This machine can enforce: ${enforcement.join(", ")}`,
-    ...(web?.url ? [`The web console is at ${web.url}. \`ptygate console\` signs you in.`] : []),
-    ...(web?.fault ? [web.fault] : []),
-    ...(http?.url ? [`MCP over HTTP is at ${http.url}`] : []),
-    ...(http?.fault ? [http.fault] : []),
-    ...(limits?.shared ? ["Rate limits are shared through Redis."] : []),
-    ...(limits?.fault ? [limits.fault] : []),
+    service && `It is this host's service. Your roles: ${roles.join(", ") || "none"}`,
+    frozen && describeFrozen(frozen),
+    `This machine can enforce: ${status.enforcement.join(", ")}`,
+    web?.url && `The web console is at ${web.url}. \`ptygate console\` signs you in.`,
+    web?.fault,
+    http?.url && `MCP over HTTP is at ${http.url}`,
+    http?.fault,
+    limits?.shared && "Rate limits are shared through Redis.",
+    limits?.fault,
     `${plural(clients.length, "client")}, ${plural(terminals, "terminal")}, ${plural(pending_approvals, "waiting request")}`,
     ...clients.flatMap(({ principal, workspace, level, enforcement, policy_fault }) => [
       `  ${principal} in ${workspace}, at level ${level}, with ${enforcement.join(", ")}`,
-      ...(policy_fault ? [`    The last good policy is in force: ${policy_fault}`] : []),
+      policy_fault && `    The last good policy is in force: ${policy_fault}`,
     ]),
-  ]
-    .map(printable)
-    .join("\n");
+  ]);
 }
 
 async function status({ json }: { json?: boolean }): Promise<void> {
   const { isRunning, pid = null, status: state, problems } = await daemonHealth();
   if (json) printJson({ running: isRunning, pid, ...state, problems });
   else {
-    if (state || !isRunning) print(state ? describeStatus(state) : NO_DAEMON);
+    if (state) printStatus(state);
+    else if (!isRunning) print(NO_DAEMON);
     for (const { status, detail } of problems)
       print(printable(`${status === "failed" ? "Error" : "Warning"}: ${detail}`));
   }

@@ -11,34 +11,34 @@ import { DaemonFilesMissing } from "./missing-files.js";
 export interface DaemonHealth {
   readonly isRunning: boolean;
   readonly pid?: number;
-  /** Nothing if no daemon runs, or it cannot answer. */
+  /** Undefined if no daemon runs, or it cannot answer. */
   readonly status?: DaemonStatus;
   readonly problems: readonly Problem[];
 }
 
-/** The other errors refuse the caller, and say nothing of the daemon. */
+/** Other codes mean that the caller was refused, and say nothing about the daemon's health. */
 const DAEMON_ERROR_CODES: readonly ErrorCode[] = ["unavailable", "internal", "bad_config"];
 
-const known = (...problems: (Problem | undefined)[]): Problem[] => problems.filter((one) => one !== undefined);
+const defined = (...problems: (Problem | undefined)[]): Problem[] => problems.filter((one) => one !== undefined);
 
-/** What `status` and `doctor` report, also of a daemon that is hung or broken, and when none runs. */
+/** What `status` and `doctor` report, including for a hung or broken daemon, and when none runs. */
 export async function daemonHealth(): Promise<DaemonHealth> {
-  const ownDisk = (locations = locationsOf(process.env)): Problem | undefined =>
+  const localDiskProblem = (locations = locationsOf(process.env)): Problem | undefined =>
     locations.isService ? undefined : diskProblem(locations);
   try {
     const socket = await connectIfDaemonRuns();
-    if (!socket) return { isRunning: false, problems: known(ownDisk()) };
+    if (!socket) return { isRunning: false, problems: defined(localDiskProblem()) };
     const status = await callDaemon(socket, { op: "status" });
-    const reported = status.problems ?? known(ownDisk(socket.locations));
+    const reported = status.problems ?? defined(localDiskProblem(socket.locations));
     const isDiagnosed = reported.some(({ name }) => name === "daemon");
-    const problems = known(isDiagnosed ? undefined : buildMismatch(status, status.service), ...reported);
+    const problems = defined(isDiagnosed ? undefined : buildMismatch(status, status.service), ...reported);
     return { isRunning: true, pid: status.pid, status, problems };
   } catch (error) {
     if (!(error instanceof GateError && DAEMON_ERROR_CODES.includes(error.code))) throw error;
-    const isNamed = error instanceof DaemonHungError || error instanceof DaemonFilesMissing;
-    const locations = isNamed ? error.locations : locationsOf(process.env);
-    const pid = isNamed ? error.pid : recordedPid(locations);
-    const problems = known(problem("daemon", "failed", error.message), ownDisk(locations));
-    return { isRunning: isNamed || pid !== undefined, pid, problems };
+    const identifiesDaemon = error instanceof DaemonHungError || error instanceof DaemonFilesMissing;
+    const locations = identifiesDaemon ? error.locations : locationsOf(process.env);
+    const pid = identifiesDaemon ? error.pid : recordedPid(locations);
+    const problems = defined(problem("daemon", "failed", error.message), localDiskProblem(locations));
+    return { isRunning: identifiesDaemon || pid !== undefined, pid, problems };
   }
 }

@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { print } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import type { FreezeState } from "../../gateway/freezer.js";
-import { callDaemon, connectOrStartDaemon } from "./human-client.js";
+import { startAndCallDaemon } from "./human-client.js";
 
 export const describeFrozen = ({ by, since, note }: FreezeState): string =>
   printable(
@@ -10,14 +10,14 @@ export const describeFrozen = ({ by, since, note }: FreezeState): string =>
   );
 
 async function freeze({ note }: { note?: string }): Promise<void> {
-  print(describeFrozen(await callDaemon(await connectOrStartDaemon(), { op: "freeze", note })));
+  print(describeFrozen(await startAndCallDaemon({ op: "freeze", note })));
   print(
     "Their calls are refused and their programs stand still. What runs on another host, on a device, in an upstream server or through sudo goes on.",
   );
 }
 
 async function thaw(): Promise<void> {
-  const ended = await callDaemon(await connectOrStartDaemon(), { op: "thaw" });
+  const ended = await startAndCallDaemon({ op: "thaw" });
   print(ended ? "Thawed. Agents and their programs go on." : "Nothing was frozen.");
 }
 

@@ -17,7 +17,8 @@ import type { Token } from "../../identity/token-store.js";
 import type { UpstreamReview } from "../../upstream/pins.js";
 import { explainDaemonError } from "./missing-files.js";
 
-type OneReplyCommand = Exclude<HumanCommand, AuditCommand>;
+type Command = Exclude<HumanCommand, AuditCommand>;
+type Reply<C extends Command> = Promise<Replies[C["op"]]>;
 
 interface Replies {
   status: DaemonStatus;
@@ -49,33 +50,26 @@ export const connectIfDaemonRuns = async (): Promise<DaemonSocket | undefined> =
 
 export const connectOrStartDaemon = (): Promise<DaemonSocket> => connectOrStart(process.env, "human");
 
-const READ_ONLY_OPS: readonly string[] = [
-  "status",
-  "approvals",
-  "watch",
-  "view",
-  "next-view",
-  "grants",
-  "ls",
-  "token-list",
-  "audit",
-];
+export async function isServiceRunning(): Promise<boolean> {
+  const socket = await tryConnectService("human");
+  socket?.destroy();
+  return socket !== undefined;
+}
+
+const READ_ONLY_OPS = ["status", "approvals", "watch", "view", "next-view", "grants", "ls", "token-list", "audit"];
 const MAY_TAKE_EFFECT = "This command may still take effect if the daemon continues, so check before you repeat it.";
 
 export function sendToDaemon(
   socket: DaemonSocket,
   command: HumanCommand | (Omit<AuditCommand, "flags"> & { flags: object }),
 ): void {
-  const caller: HumanCommandHeader = { protocol: PROTOCOL, pid: process.pid, terminal: process.env.PTYGATE_TERMINAL };
-  socket.write(`${JSON.stringify({ ...caller, ...command })}\n`);
+  const header: HumanCommandHeader = { protocol: PROTOCOL, pid: process.pid, terminal: process.env.PTYGATE_TERMINAL };
+  socket.write(`${JSON.stringify({ ...header, ...command })}\n`);
   destroyIfHung(socket, READ_ONLY_OPS.includes(command.op) ? undefined : MAY_TAKE_EFFECT);
 }
 
-/** For a command that goes on replying: it leaves the socket paused after the first reply. */
-export async function callDaemonStreaming<C extends OneReplyCommand>(
-  socket: DaemonSocket,
-  command: C,
-): Promise<Replies[C["op"]]> {
+/** For a command with a stream of replies. Leaves the socket paused after the first reply. */
+export async function callDaemonStreaming<C extends Command>(socket: DaemonSocket, command: C): Reply<C> {
   sendToDaemon(socket, command);
   const line = await firstLine(socket);
   try {
@@ -86,8 +80,11 @@ export async function callDaemonStreaming<C extends OneReplyCommand>(
   }
 }
 
-export const callDaemon = <C extends OneReplyCommand>(socket: DaemonSocket, command: C): Promise<Replies[C["op"]]> =>
+export const callDaemon = <C extends Command>(socket: DaemonSocket, command: C): Reply<C> =>
   callDaemonStreaming(socket, command).finally(() => socket.resume());
+
+export const startAndCallDaemon = async <C extends Command>(command: C): Reply<C> =>
+  callDaemon(await connectOrStartDaemon(), command);
 
 export const notFoundWithoutDaemon = (what: string): GateError =>
   new GateError("not_found", {
@@ -97,9 +94,7 @@ export const notFoundWithoutDaemon = (what: string): GateError =>
   });
 
 /** Requests live in the daemon, so there is no point in starting one to ask about them. */
-export async function callAboutRequest<C extends OneReplyCommand & { id: string }>(
-  command: C,
-): Promise<Replies[C["op"]]> {
+export async function callAboutRequest<C extends Command & { id: string }>(command: C): Reply<C> {
   const socket = await connectIfDaemonRuns();
   if (socket) return callDaemon(socket, command);
   throw notFoundWithoutDaemon(`No request "${command.id}" waits for an answer.`);
@@ -114,7 +109,7 @@ export async function assertHuman({ env }: { readonly env: Environment }): Promi
       next: "Run the command in a terminal of your own.",
     });
   }
-  // The variable is easily unset. A daemon refuses every command that comes from under one of its terminals.
+  // The variable is easily unset. A daemon refuses every command from a descendant of one of its terminals.
   const daemon = await connectIfDaemonRuns();
   if (daemon) await callDaemon(daemon, { op: "status" });
 }

@@ -1,4 +1,4 @@
-// A daemon of an earlier build does not notice that its package has gone. It only fails, in these words.
+// A daemon of an earlier build does not notice that its package has gone. It only fails, with these messages.
 import { GateError } from "../../common/errors.js";
 import type { Locations } from "../../common/locations.js";
 import { daemonPid } from "../../daemon/client/watchdog.js";
@@ -22,7 +22,7 @@ export class DaemonFilesMissing extends GateError {
   }
 }
 
-/** The error that a daemon replied with, or one that says what it means. */
+/** The error that a daemon replied with, or `DaemonFilesMissing` if that is its cause. */
 export async function explainDaemonError(error: unknown, locations: Locations): Promise<unknown> {
   const isMissing = error instanceof GateError && error.code === "internal" && isAboutMissingFile(error.message);
   return isMissing ? new DaemonFilesMissing(locations, await daemonPid(locations), error.message) : error;

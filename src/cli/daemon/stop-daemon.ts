@@ -12,13 +12,13 @@ const EXIT_MS = 5000;
 
 async function askToStop(daemon: DaemonSocket): Promise<void> {
   const gone = new Promise((resolve) => daemon.once("close", resolve));
-  const { pid, terminals, lasting_terminals: lasting = 0 } = await callDaemon(daemon, { op: "stop" });
+  const { pid, terminals, lasting_terminals: persistent = 0 } = await callDaemon(daemon, { op: "stop" });
   await gone;
   if (daemon.errored instanceof DaemonHungError) throw daemon.errored;
-  print(`Stopped the daemon (process ${pid}) and closed ${plural(terminals - lasting, "terminal")}.`);
-  if (lasting > 0)
+  print(`Stopped the daemon (process ${pid}) and closed ${plural(terminals - persistent, "terminal")}.`);
+  if (persistent > 0)
     print(
-      `It left ${plural(lasting, "terminal")} running in tmux. \`ptygate ls\` and \`ptygate kill\` start a new daemon, which takes them up.`,
+      `It left ${plural(persistent, "terminal")} running in tmux. \`ptygate ls\` and \`ptygate kill\` start a new daemon, which adopts them.`,
     );
 }
 
@@ -39,7 +39,7 @@ export async function stopDaemon(): Promise<void> {
   } catch (error) {
     const isHung = error instanceof DaemonHungError;
     if (!isHung && !(error instanceof DaemonFilesMissing)) throw error;
-    // Only its operator ends a service, and only a human a daemon.
+    // Only its operator may stop a service, and only a human may stop a daemon.
     if (error.locations.isService || process.env.PTYGATE_TERMINAL) throw error;
     const { pid } = error;
     if (!pid) {

@@ -5,10 +5,9 @@ import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { explainDiskError, probeWrite } from "../../common/fs/disk-health.js";
 import { makePrivateDirectory } from "../../common/fs/private-files.js";
 import { locationsOf } from "../../common/locations.js";
-import { print, printJson } from "../../common/output.js";
+import { printJson, printLines } from "../../common/output.js";
 import { tryOrUndefined } from "../../common/process/procfs.js";
 import { plural } from "../../common/text/format.js";
-import { printable } from "../../common/text/printable.js";
 import { daemonLogFile } from "../../daemon/client/launch.js";
 import { serviceInputs } from "../../gateway/service-inputs.js";
 import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js";
@@ -17,24 +16,20 @@ import { daemonHealth } from "../daemon/daemon-health.js";
 import { describeFrozen } from "../daemon/freeze-commands.js";
 import { withPolicyOptions } from "../options.js";
 import { currentUser, effectivePolicyInputs } from "../policy/effective-inputs.js";
-import { enforcementFindings } from "./enforcement-findings.js";
+import { enforcementFindings, type Finding } from "./enforcement-findings.js";
 
-export interface Finding {
-  /** Where it is not that of its check. */
-  readonly name?: string;
-  readonly status: "ok" | "warning" | "failed";
-  readonly detail: string;
-}
+/** Without a `name`, it gets its check's. */
+type CheckResult = Omit<Finding, "name">;
 
 interface Check {
   readonly name: string;
   /** What to do if `run` throws. */
   readonly remedy?: string;
-  run(inputs: PolicyInputs): Finding[] | Promise<Finding[]>;
+  run(inputs: PolicyInputs): CheckResult[] | Promise<CheckResult[]>;
 }
 
-const ok = (detail: string): Finding => ({ status: "ok", detail });
-const warning = (detail: string): Finding => ({ status: "warning", detail });
+const ok = (detail: string): CheckResult => ({ status: "ok", detail });
+const warning = (detail: string): CheckResult => ({ status: "warning", detail });
 
 const CHECKS: readonly Check[] = [
   {
@@ -47,18 +42,18 @@ const CHECKS: readonly Check[] = [
   },
   {
     name: "audit",
-    remedy: "No command runs until it can be written. Mend that folder, or set PTYGATE_HOME to another.",
-    run({ tightensOnly: isServed }) {
-      if (isServed) return [ok("The service keeps the log. `ptygate audit log` shows your part of it.")];
+    remedy: "No command runs until it can be written. Fix that folder, or set PTYGATE_HOME to another.",
+    run({ tightensOnly: usesService }) {
+      if (usesService) return [ok("The service keeps the log. `ptygate audit log` shows your part of it.")];
       const { audit, keys } = locationsOf(process.env);
-      for (const folder of [audit, keys]) {
+      for (const directory of [audit, keys]) {
         try {
-          makePrivateDirectory(folder);
-          probeWrite(folder);
+          makePrivateDirectory(directory);
+          probeWrite(directory);
         } catch (error) {
-          const fault = explainDiskError(error, folder);
-          if (!fault) throw error;
-          return [{ status: "failed", detail: `The log cannot be written: ${fault.why}` }];
+          const cause = explainDiskError(error, directory);
+          if (!cause) throw error;
+          return [{ status: "failed", detail: `The log cannot be written: ${cause.why}` }];
         }
       }
       return [ok(`${audit} can be written. \`ptygate audit verify\` checks the log in it.`)];
@@ -66,12 +61,12 @@ const CHECKS: readonly Check[] = [
   },
   {
     name: "forwarding",
-    async run({ tightensOnly: isServed }) {
-      const state = isServed ? undefined : await forwardingStatus(locationsOf(process.env));
+    async run({ tightensOnly: usesService }) {
+      const state = usesService ? undefined : await forwardingStatus(locationsOf(process.env));
       if (!state) return [];
-      // A warning at most: calls go on whatever becomes of the collector.
-      const isSound = !state.error && state.missed === 0 && state.warnings.length === 0;
-      return [(isSound ? ok : warning)(describeForwarding(state).join("\n"))];
+      // At most a warning, since calls do not depend on the collector.
+      const isHealthy = !state.error && state.missed === 0 && state.warnings.length === 0;
+      return [(isHealthy ? ok : warning)(describeForwarding(state).join("\n"))];
     },
   },
   {
@@ -82,12 +77,10 @@ const CHECKS: readonly Check[] = [
       if (inputs.tightensOnly) findings.push(ok("It is the service's, which your own files and flags only tighten."));
       else if (policy.settings.service.required)
         findings.push({ status: "failed", detail: "It allows agents only through the service, which is not running." });
-      if (
-        inputs.tightensOnly
-          ? !tryOrUndefined(() => serviceInputs(inputs, currentUser()))
-          : isRootOrHome(inputs.workspace)
-      )
-        findings.push(warning(`Started in ${inputs.workspace}, ptygate needs --workspace.`));
+      const needsWorkspace = inputs.tightensOnly
+        ? !tryOrUndefined(() => serviceInputs(inputs, currentUser()))
+        : isRootOrHome(inputs.workspace);
+      if (needsWorkspace) findings.push(warning(`Started in ${inputs.workspace}, ptygate needs --workspace.`));
       return [...findings, ...policy.warnings.map(warning)];
     },
   },
@@ -99,26 +92,21 @@ const CHECKS: readonly Check[] = [
       if (!isRunning) return [ok("None is running. One starts with the first client."), ...problems];
       if (!status) return [...problems];
       const { pid, clients, service, roles = [], frozen } = status;
-      const faults = clients.flatMap(({ policy_fault }) => (policy_fault ? [warning(policy_fault)] : []));
-      if (frozen) faults.push(warning(describeFrozen(frozen)));
-      faults.push(...problems);
-      if (problems.some(({ name }) => name === "daemon")) return faults;
+      const findings = clients.flatMap(({ policy_fault }) => (policy_fault ? [warning(policy_fault)] : []));
+      if (frozen) findings.push(warning(describeFrozen(frozen)));
+      findings.push(...problems);
+      if (problems.some(({ name }) => name === "daemon")) return findings;
       if (service) {
         const lacking = roles.includes("agent") ? [] : [warning("You lack the role agent, so it runs none of yours.")];
-        return [ok(`The host's service answers, as process ${pid}.`), ...lacking, ...faults];
+        return [ok(`The host's service answers, as process ${pid}.`), ...lacking, ...findings];
       }
-      return [
-        ok(`Process ${pid} answers. One started by a client logs to ${daemonLogFile(locationsOf(process.env))}.`),
-        ...faults,
-      ];
+      const logFile = daemonLogFile(locationsOf(process.env));
+      return [ok(`Process ${pid} answers. One started by a client logs to ${logFile}.`), ...findings];
     },
   },
 ];
 
-async function findingsOf(
-  { name, remedy = "", run }: Check,
-  inputs: PolicyInputs,
-): Promise<(Finding & { name: string })[]> {
+async function findingsOf({ name, remedy = "", run }: Check, inputs: PolicyInputs): Promise<Finding[]> {
   try {
     return (await run(inputs)).map((finding) => ({ name, ...finding }));
   } catch (error) {
@@ -137,17 +125,13 @@ async function doctor({ json }: { json?: boolean }, command: Command): Promise<v
   if (!isHealthy) process.exitCode = EXIT_FAILED_CHECK;
   if (json) return printJson({ ok: isHealthy, enforcement, checks });
   for (const { status, name, detail } of checks) {
-    print(
-      `${status.padEnd(9)}${name.padEnd(13)}${detail
-        .split("\n")
-        .map(printable)
-        .join(`\n${" ".repeat(22)}`)}`,
-    );
+    const heading = status.padEnd(9) + name.padEnd(13);
+    printLines(detail.split("\n").map((line, index) => (index === 0 ? heading : " ".repeat(22)) + line));
   }
 }
 
 export const doctorCommand = (): Command =>
   withPolicyOptions(new Command("doctor"))
-    .description("check what this machine can enforce, and how to mend what it cannot")
+    .description("check what this machine can enforce, and how to fix what it cannot")
     .option("--json", "print JSON")
     .action(doctor);

@@ -22,13 +22,16 @@ import {
 import { isScratchPresent, ownScratchFolders, ScratchFolders } from "../../sandbox/scratch-folders.js";
 import { scratchFor } from "../../sandbox/scratch-roots.js";
 import { locationsForInputs } from "../policy/effective-inputs.js";
-import type { Finding } from "./doctor-command.js";
 
-type Named = Finding & { readonly name: string };
+export interface Finding {
+  readonly name: string;
+  readonly status: "ok" | "warning" | "failed";
+  readonly detail: string;
+}
 
 const SCOPES_SINCE_ABI = 6;
 
-const probeFinding = (name: string, { error }: ProbeResult<unknown>, detail: string): Named =>
+const probeFinding = (name: string, { error }: ProbeResult<unknown>, detail: string): Finding =>
   error === undefined ? { name, status: "ok", detail } : { name, status: "warning", detail: error };
 
 async function sandboxLimits(
@@ -38,17 +41,17 @@ async function sandboxLimits(
   inputs: PolicyInputs,
 ): Promise<string[]> {
   const { env, workspace } = inputs;
-  const own = ownDirectoriesOf(locationsForInputs(inputs));
+  const ownDirectories = ownDirectoriesOf(locationsForInputs(inputs));
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "ptygate-")));
-  const site = { policy, workspace, env, home: homeOf(env), ownDirectories: own, scratch };
-  const { gaps } = compileConfinement(sandbox, site);
+  const context = { policy, workspace, env, home: homeOf(env), ownDirectories, scratch };
+  const { gaps } = compileConfinement(sandbox, context);
   rmSync(scratch, { recursive: true });
   const isLandlock = sandbox.kind === "landlock";
   return [
     ...gaps,
     isLandlock
-      ? "Under Landlock, .ptygate/ and the files that start MCP servers are held in the workspace only by the rules and project trust, and programs get no Unix sockets."
-      : "In the workspace, the sandbox holds .ptygate/ and the files that start MCP servers only if they exist when a terminal opens. Otherwise the rules and project trust do.",
+      ? "Under Landlock, .ptygate/ and the files that start MCP servers are protected in the workspace only by the rules and project trust, and programs get no Unix sockets."
+      : "In the workspace, the sandbox protects .ptygate/ and the files that start MCP servers only if they exist when a terminal opens. Otherwise the rules and project trust do.",
     isLandlock
       ? "Under Landlock, a program can list any folder, change the mode and times of any file of yours, use the machine's own /tmp, and read from and write to your other terminals. bubblewrap prevents these."
       : "Credentials and sockets are hidden as they are when a terminal opens. One that is made or replaced later can be seen from that terminal.",
@@ -61,8 +64,8 @@ async function sandboxLimits(
   ].filter((limit) => limit !== false);
 }
 
-/** A service's records are closed to its users, so theirs are found by owner. */
-function scratchFindings(inputs: PolicyInputs, { settings }: Policy): Named[] {
+/** Users cannot read a service's records, so their scratch directories are found by owner. */
+function scratchFindings(inputs: PolicyInputs, { settings }: Policy): Finding[] {
   const { retain_days } = scratchLimitsOf(settings);
   const lines = inputs.tightensOnly
     ? ownScratchFolders().map((folder) => scratchFor("/tmp", folder))
@@ -74,19 +77,16 @@ function scratchFindings(inputs: PolicyInputs, { settings }: Policy): Named[] {
   return lines.length > 0 ? [{ name: "scratch", status: "ok", detail: [intro, ...lines].join("\n") }] : [];
 }
 
-/** Tries each layer for real, and says which of them the policy's terminals get. */
+/** Tests each enforcement stage on this machine, and reports which of them the policy's terminals get. */
 export async function enforcementFindings(
   inputs: PolicyInputs,
-): Promise<{ findings: Named[]; enforcement: readonly string[] }> {
+): Promise<{ findings: Finding[]; enforcement: readonly string[] }> {
   const machine = await probeMachine(tmpdir());
+  const confined = "It kept a file hidden, and another read-only";
   const findings = [
     probeFinding("exec gate", machine.gate, "It let one program start, and ended another."),
-    probeFinding("bubblewrap", machine.bubblewrap, "It kept a file hidden, and another read-only."),
-    probeFinding(
-      "landlock",
-      machine.landlock,
-      `It kept a file hidden, and another read-only (ABI ${machine.landlockAbi}).`,
-    ),
+    probeFinding("bubblewrap", machine.bubblewrap, `${confined}.`),
+    probeFinding("landlock", machine.landlock, `${confined} (ABI ${machine.landlockAbi}).`),
   ];
   // A policy that does not load has a finding of its own.
   const policy = tryOrUndefined(() => loadPolicy(inputs));
@@ -94,21 +94,14 @@ export async function enforcementFindings(
   findings.push(...scratchFindings(inputs, policy));
   const { enforcement, shortfall, sandbox, canOpen } = enforcementFor(machine, policy);
   const name = "enforcement";
-  if (!canOpen) {
-    findings.push({
-      name,
-      status: "failed",
-      detail: `Level high opens no terminal without the exec gate and bubblewrap. ${shortfall}`,
-    });
-    return { findings, enforcement: ["text"] };
-  }
-  const strict = sandbox && policy.level === "high" ? await probeStrictSandbox(tmpdir(), sandbox) : undefined;
-  if (strict?.error) {
-    findings.push({ name, status: "failed", detail: strict.error });
-    return { findings, enforcement: ["text"] };
-  }
-  const layers = `${enforcement.join(", ")}${sandbox ? ` (${sandbox.kind})` : ""}`;
-  const detail = `At level ${policy.level}: ${layers}.${shortfall ? ` ${shortfall}` : ""}`;
+  const strict =
+    canOpen && sandbox && policy.level === "high" ? await probeStrictSandbox(tmpdir(), sandbox) : undefined;
+  const error = canOpen
+    ? strict?.error
+    : `Level high opens no terminal without the exec gate and bubblewrap. ${shortfall}`;
+  if (error) return { findings: [...findings, { name, status: "failed", detail: error }], enforcement: ["text"] };
+  const stages = `${enforcement.join(", ")}${sandbox ? ` (${sandbox.kind})` : ""}`;
+  const detail = `At level ${policy.level}: ${stages}.${shortfall ? ` ${shortfall}` : ""}`;
   findings.push({ name, status: shortfall ? "warning" : "ok", detail });
   for (const limit of sandbox ? await sandboxLimits(sandbox, machine, policy, inputs) : []) {
     findings.push({ name, status: "warning", detail: limit });

@@ -15,7 +15,7 @@ export function policyCommand(): Command {
   const listing = (name: string, description: string): Command =>
     subcommand(name, description).option("--json", "print one JSON value");
 
-  listing("check", "find the faults in all layers, or in one file")
+  listing("check", "find the errors in all layers, or in one file")
     .argument("[file]")
     .action(async (file, options, command) => runCheck(await effectivePolicyInputs(command), file, options));
   listing("explain", "show how a command is understood and judged, without running it")

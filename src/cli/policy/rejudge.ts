@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
-import { type AuditRecord, readRecords } from "../../audit/query/read-records.js";
+import { readRecords } from "../../audit/query/read-records.js";
+import type { AuditRecord } from "../../audit/record-schema.js";
 import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
 import { backingOf } from "../../gateway/pipeline/facts.js";
@@ -14,8 +15,8 @@ import type { Remote, Request, UpstreamCall } from "../../policy/request.js";
 import { namesOfTool } from "../../policy/tool-names.js";
 import type { Decision } from "../../policy/verdict.js";
 import { shellTextOf } from "../../shell/shell-text.js";
+import { workspaceFacts } from "./effective-inputs.js";
 import { historyCommands } from "./shell-history.js";
-import { workspaceFacts } from "./workspace-facts.js";
 
 type DecisionRecord = Extract<AuditRecord, { type: "decision" }> & { readonly remote?: Remote };
 type ExecRecord = Extract<AuditRecord, { type: "exec" }>;
@@ -51,14 +52,14 @@ function judgeOrDeny(request: Request, facts: Facts): VerdictSummary {
   }
 }
 
-/** A task's shell and its command are two records of one tool. A login is an opening, whichever tool needed it. */
+/** A task's shell and its command are two records of one tool. An SSH login counts as an open, whichever tool needed it. */
 function isOpening({ tool, command, arguments: given }: DecisionRecord): boolean {
   const names = namesOfTool(tool);
   if (names.includes("terminal_run") && command !== undefined) return false;
   return names.includes("terminal_open") || given?.host !== undefined;
 }
 
-/** All that the gateway judged for the call. */
+/** Every request that the gateway judged for the call. */
 function requestsOf(record: DecisionRecord, { cwd, policy, workspace, home }: Facts): Request[] {
   const { tool, remote, command, input, submitted = "", reader = "unknown" } = record;
   if (record.upstream) {
@@ -94,13 +95,13 @@ const hasGate = ({ policy }: Facts): boolean => policy.level === "medium" || pol
 
 /** `before` is the policy's own verdict, before a grant or `unattended` changed it. */
 function rejudgeCall(record: DecisionRecord, facts: Facts): Rejudged {
-  const rulings = requestsOf(record, facts).map((request) => {
+  const verdicts = requestsOf(record, facts).map((request) => {
     const isBacked = hasGate(facts) && !("unconfined" in request) && !record.upstream;
     const backing = isBacked ? backingOf(record.enforcement) : undefined;
     return judgeOrDeny(request, { ...facts, backing });
   });
-  const { decision } = strictestOf(rulings.map(({ decision }) => ({ id: "", decision })));
-  const rules = new Set(rulings.filter((one) => one.decision === decision).flatMap((one) => one.rules));
+  const { decision } = strictestOf(verdicts.map(({ decision }) => ({ id: "", decision })));
+  const rules = new Set(verdicts.filter((one) => one.decision === decision).flatMap((one) => one.rules));
   return {
     command: record.upstream
       ? `${record.tool} ${JSON.stringify(record.arguments ?? {})}`
@@ -111,8 +112,8 @@ function rejudgeCall(record: DecisionRecord, facts: Facts): Rejudged {
 }
 
 /**
- * A shipped rule's verdict on a program rests on files and parents that have gone. So one counts only if it matched
- * then, and is taken to match again for as long as the policy has it. People's own rules are tried afresh.
+ * A shipped rule's verdict on a program depends on files and parent processes that are gone. So it counts only if it
+ * matched then, and is assumed to match again while the policy has it. Users' own rules are evaluated again.
  */
 function rejudgeProgram({ file, argv, rules, enforcement }: ExecRecord, tool: string, facts: Facts): Rejudged {
   const { policy, workspace } = facts;
@@ -137,12 +138,12 @@ function rejudgeProgram({ file, argv, rules, enforcement }: ExecRecord, tool: st
 export async function* rejudgeLog(source: string, inputs: PolicyInputs): AsyncIterable<Rejudged> {
   const factsIn = new Map<string, Facts>();
   const lastCalls = new Map<string, { facts: Facts; tool: string }>();
-  /** Calls whose text already tells all: the human answered for them, or their verdict changes. */
+  /** Calls whose programs need no separate report: a human answered for the call, or its verdict changes. */
   const settled = new Set<string>();
   for await (const record of readRecords(source)) {
     if (record.type !== "decision" && record.type !== "exec") continue;
     const { principal, call } = record;
-    // What a human answered was logged before, when it was held.
+    // A request that a human answered was already logged when it was held.
     const isAnswer = record.approval_id !== undefined && record.decision !== "ask";
     if (record.type === "exec") {
       const last = lastCalls.get(principal);
@@ -151,31 +152,31 @@ export async function* rejudgeLog(source: string, inputs: PolicyInputs): AsyncIt
       continue;
     }
     const { workspace, remote, cwd = remote ? "" : workspace, tool }: DecisionRecord = record;
-    const there = { ...inputs, workspace };
-    const known = factsIn.get(workspace) ?? workspaceFacts(there, loadPolicy(there));
+    const inWorkspace = { ...inputs, workspace };
+    const known = factsIn.get(workspace) ?? workspaceFacts(inWorkspace, loadPolicy(inWorkspace));
     factsIn.set(workspace, known);
     const facts = { ...known, cwd, principal };
     // Only a local terminal has programs at the exec gate.
     if (!remote) lastCalls.set(principal, { facts, tool });
-    const replay = isAnswer ? undefined : rejudgeCall(record, facts);
-    if (!replay || record.grant || replay.before.decision !== replay.after.decision) settled.add(call);
-    if (replay) yield replay;
+    const rejudged = isAnswer ? undefined : rejudgeCall(record, facts);
+    if (!rejudged || record.grant || rejudged.before.decision !== rejudged.after.decision) settled.add(call);
+    if (rejudged) yield rejudged;
   }
 }
 
 export function* rejudgeHistory(source: string, inputs: PolicyInputs): Iterable<Rejudged> {
   const proposed = workspaceFacts(inputs, loadPolicy(inputs));
   const isProposal = inputs.level !== undefined || (inputs.policyFiles ?? []).length > 0;
-  const present = isProposal && { ...proposed, policy: loadPolicy({ ...inputs, level: undefined, policyFiles: [] }) };
-  const replays = new Map<string, Rejudged>();
+  const current = isProposal && { ...proposed, policy: loadPolicy({ ...inputs, level: undefined, policyFiles: [] }) };
+  const byCommand = new Map<string, Rejudged>();
   for (const command of historyCommands(basename(source), readFileSync(source))) {
     const request: Request = { kind: "run", tool: "terminal_run", command };
-    const replay = replays.get(command) ?? {
+    const rejudged = byCommand.get(command) ?? {
       command,
-      before: present ? judgeOrDeny(request, present) : RAN,
+      before: current ? judgeOrDeny(request, current) : RAN,
       after: judgeOrDeny(request, proposed),
     };
-    replays.set(command, replay);
-    yield replay;
+    byCommand.set(command, rejudged);
+    yield rejudged;
   }
 }

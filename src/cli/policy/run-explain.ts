@@ -1,34 +1,33 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
-import { print, printJson } from "../../common/output.js";
-import { printable } from "../../common/text/printable.js";
+import { type OptionalLine, printJson, printLines } from "../../common/output.js";
 import { type ExplainedCommand, explain } from "../../policy/explain.js";
 import { parseHost } from "../../policy/host-entry.js";
 import { judge } from "../../policy/judge.js";
 import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js";
 import type { Remote } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
-import { workspaceFacts } from "./workspace-facts.js";
+import { workspaceFacts } from "./effective-inputs.js";
 
 /** Shows where each word ends. It is for reading, not for a shell. */
 const shownWord = (word: string): string => (/^[^\s"']+$/.test(word) ? word : JSON.stringify(word));
 
-function commandLines({ argv, wrappers, host, cwd, paths }: ExplainedCommand, workspace: string): string[] {
+function commandLines({ argv, wrappers, host, cwd, paths }: ExplainedCommand, workspace: string): OptionalLine[] {
   return [
     `  ${argv.map(shownWord).join(" ") || "(a redirect)"}`,
-    ...(wrappers.length > 0 ? [`      through ${wrappers.join(", ")}`] : []),
-    ...(host !== undefined ? [`      on ${host}`] : cwd === workspace ? [] : [`      in ${cwd}`]),
+    wrappers.length > 0 && `      through ${wrappers.join(", ")}`,
+    host !== undefined ? `      on ${host}` : cwd !== workspace && `      in ${cwd}`,
     ...paths.map(({ access, path, place }) => `      ${access}s ${path} (${place})`),
   ];
 }
 
-function ruleLines({ decision, id, source, span, reason, hint }: Match, command: string): string[] {
+function ruleLines({ decision, id, source, span, reason, hint }: Match, command: string): OptionalLine[] {
   return [
     `  ${decision} ${id} (${source})`,
-    ...(span ? [`      for: ${command.slice(...span)}`] : []),
+    span && `      for: ${command.slice(...span)}`,
     `      ${reason}`,
-    ...(hint ? [`      ${hint}`] : []),
+    !!hint && `      ${hint}`,
   ];
 }
 
@@ -41,9 +40,8 @@ interface ExplainOptions {
 
 function remoteNamedBy({ host, device }: ExplainOptions): Remote | undefined {
   if (host === undefined) {
-    return device === undefined
-      ? undefined
-      : { kind: "serial", device: existsSync(device) ? realpathSync(device) : resolve(device) };
+    if (device === undefined) return undefined;
+    return { kind: "serial", device: existsSync(device) ? realpathSync(device) : resolve(device) };
   }
   const remote = device === undefined ? parseHost(host) : undefined;
   if (remote) return remote;
@@ -63,26 +61,19 @@ export function runExplain(inputs: PolicyInputs, command: string, options: Expla
   const { decision, rules } = verdict;
   const { level, warnings } = policy;
   const isUnattended = decision === "ask" && policy.settings.approval.unattended;
-  const lines = [
+  if (options.json) {
+    const openVerdict = opening && { decision: opening.decision, rules: opening.rules };
+    printJson({ command, level, decision, rules, commands, warnings, opening: openVerdict });
+    return;
+  }
+  printLines([
     ...warnings.map((warning) => `warning: ${warning}`),
-    ...(opening
-      ? [`Opening the terminal: ${opening.decision}`, ...opening.rules.flatMap((match) => ruleLines(match, ""))]
-      : []),
+    opening && `Opening the terminal: ${opening.decision}`,
+    ...(opening?.rules ?? []).flatMap((match) => ruleLines(match, "")),
     "Commands",
     ...commands.flatMap((parsed) => commandLines(parsed, inputs.workspace)),
     "Rules",
     ...(rules.length > 0 ? rules.flatMap((match) => ruleLines(match, command)) : ["  none match"]),
     `Verdict at level ${level}: ${decision}${isUnattended ? ", which approval.unattended turns into deny" : ""}`,
-  ];
-  if (options.json)
-    printJson({
-      command,
-      level,
-      decision,
-      rules,
-      commands,
-      warnings,
-      ...(opening && { opening: { decision: opening.decision, rules: opening.rules } }),
-    });
-  else print(lines.map(printable).join("\n"));
+  ]);
 }

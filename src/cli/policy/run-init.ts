@@ -17,16 +17,16 @@ function starter({ level }: PolicyInputs, project: boolean | undefined): string 
 }
 
 export function runInit(inputs: PolicyInputs, { project }: { project?: boolean }): void {
-  const folder = project ? projectFolderOf(inputs.workspace) : locationsOf(inputs.env).config;
-  const file = join(folder, MAIN_FILES[0]);
+  const directory = project ? projectFolderOf(inputs.workspace) : locationsOf(inputs.env).config;
+  const file = join(directory, MAIN_FILES[0]);
   try {
-    mkdirSync(folder, { recursive: true, mode: project ? 0o777 : 0o700 });
-    const taken = MAIN_FILES.find((name) => lstatSync(join(folder, name), { throwIfNoEntry: false }));
+    mkdirSync(directory, { recursive: true, mode: project ? 0o777 : 0o700 });
+    const taken = MAIN_FILES.find((name) => lstatSync(join(directory, name), { throwIfNoEntry: false }));
     if (taken) throw new Error(`${taken} is there already`);
     writeFileSync(file, starter(inputs, project), { flag: "wx" });
   } catch (error) {
     throw new GateError("invalid", {
-      what: `Nothing was written to ${folder}: ${messageOf(error)}.`,
+      what: `Nothing was written to ${directory}: ${messageOf(error)}.`,
       next: "Edit the policy that you have, or clear the way for a new one.",
     });
   }

@@ -1,5 +1,4 @@
-import { print, printJson } from "../../common/output.js";
-import { printable } from "../../common/text/printable.js";
+import { print, printJson, printLines } from "../../common/output.js";
 import { maskedSettings } from "../../policy/load/address-settings.js";
 import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
 import { ofKind, type Statement, summaryOf } from "../../policy/load/statement.js";
@@ -9,7 +8,7 @@ const SUMMARY_COLUMNS = 56;
 export function printStatements(title: string, statements: readonly Statement[]): void {
   if (statements.length === 0) return;
   const lines = statements.map((statement) => `  ${summaryOf(statement).padEnd(SUMMARY_COLUMNS)}  ${statement.source}`);
-  print([title, ...lines].map(printable).join("\n"));
+  printLines([title, ...lines]);
 }
 
 export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): void {
@@ -33,10 +32,8 @@ export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): voi
     return;
   }
   const entries = ofKind(statements, "entry").sort((a, b) => a.list.localeCompare(b.list));
-  printStatements(
-    "Rules",
-    policy.rules.all.map((rule) => ({ kind: "rule", ...rule })),
-  );
+  const rules = policy.rules.all.map((rule) => ({ kind: "rule" as const, ...rule }));
+  printStatements("Rules", rules);
   printStatements("Overrides", overrides);
   printStatements("Arguments of upstream tools", ofKind(statements, "argument"));
   printStatements("Paths and variables", entries);

@@ -45,9 +45,9 @@ export async function runSimulate(
   source: string | undefined,
   { json }: { json?: boolean },
 ): Promise<void> {
-  // What root proposes is for the system's policy, which may loosen too.
+  // Root's proposal is for the system policy, which may also loosen.
   const inputs = isRoot() ? { ...given, tightensOnly: false } : given;
-  // A bad proposal is reported also when there is nothing to try it on.
+  // A bad proposal is reported even if there is nothing to judge.
   const { warnings } = loadPolicy(inputs);
   const redactor = createRedactor([]);
   const found = new Map<string, Change>();
@@ -72,8 +72,10 @@ export async function runSimulate(
   if (json) return printJson({ total, changed, changes, warnings });
   for (const warning of warnings) print(`warning: ${warning}`);
   for (const { command, before, after, rules, count } of changes) {
-    const turn = `${before} -> ${after}`.padEnd("allow -> allow".length);
-    print(printable(`${turn} ${`${count}x`.padStart(5)}  ${ellipsize(command, SHOWN_CHARS)}  (${rules.join(", ")})`));
+    const transition = `${before} -> ${after}`.padEnd("allow -> allow".length);
+    print(
+      printable(`${transition} ${`${count}x`.padStart(5)}  ${ellipsize(command, SHOWN_CHARS)}  (${rules.join(", ")})`),
+    );
   }
   print(`${changed} of ${plural(total, "verdict")} would change.`);
 }

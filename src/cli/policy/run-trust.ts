@@ -1,6 +1,5 @@
 import { GateError } from "../../common/errors.js";
-import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
-import { print, printJson } from "../../common/output.js";
+import { print, printFailure, printJson } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
 import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
 import { projectFolderOf } from "../../policy/load/sources.js";
@@ -11,20 +10,14 @@ import { assertHuman } from "../daemon/human-client.js";
 import { isConfirmed } from "../keyboard.js";
 import { printStatements } from "./run-show.js";
 
-/** An allow rule's name and reason may be the agent's words, so the human sees its conditions. */
+const NOT_CONDITIONS = ["id", "decision", "reason", "hint", "match", "no_match"];
+
+/** The agent may have written an allow rule's name and reason, so the human is shown its conditions. */
 function printAllowRules(statements: readonly Statement[]): void {
   for (const statement of statements) {
     if (statement.kind !== "rule") continue;
-    const {
-      id,
-      decision: _decision,
-      reason: _reason,
-      hint: _hint,
-      match: _yes,
-      no_match: _no,
-      ...when
-    } = statement.definition;
-    print(printable(`Rule ${id} allows ${JSON.stringify(when)}`));
+    const conditions = Object.entries(statement.definition).filter(([key]) => !NOT_CONDITIONS.includes(key));
+    print(printable(`Rule ${statement.definition.id} allows ${JSON.stringify(Object.fromEntries(conditions))}`));
   }
 }
 
@@ -43,17 +36,13 @@ export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boo
   const tightenings = restrictions.filter(({ kind }) => kind !== "setting");
   const loosenings = statements.filter((statement) => statement.kind === "setting" || !restricts(statement));
   if (!json) {
-    printStatements("Restrictions, which hold with or without trust", tightenings);
-    const served = "This host's service takes these only where they tighten, with or without trust";
-    printStatements(inputs.tightensOnly ? served : "Trust accepts", loosenings);
+    printStatements("Restrictions, which apply with or without trust", tightenings);
+    const onService = "This host's service takes these only where they tighten, with or without trust";
+    printStatements(inputs.tightensOnly ? onService : "Trust accepts", loosenings);
     if (!inputs.tightensOnly) printAllowRules(loosenings);
-    printStatements("Trust lets go of these removed restrictions", removed);
+    printStatements("Trust drops these removed restrictions", removed);
   }
-  if (!yes && !json && !(await isConfirmed("Trust it?"))) {
-    print("Nothing was trusted.");
-    process.exitCode = EXIT_FAILED_CHECK;
-    return;
-  }
+  if (!yes && !json && !(await isConfirmed("Trust it?"))) return printFailure("Nothing was trusted.");
   // The digest is of what was shown, so an edit made while the human was reading is not trusted.
   recordTrusted(inputs, digest, restrictions);
   const { warnings } = loadLayers(inputs).policy;

@@ -7,7 +7,7 @@ const ZSH_META = 0x83;
 const AUDIT_LINE = /^\{"v":\d+,"seq":/;
 const SNIFFED_BYTES = 256;
 
-/** zsh saves some bytes as 0x83 and then the byte with one bit turned. */
+/** zsh saves some bytes as 0x83 and then the byte with one bit flipped. */
 const unmetafied = (bytes: Buffer): Uint8Array =>
   bytes.map((byte, at) => (bytes[at - 1] === ZSH_META ? byte ^ 0x20 : byte)).filter((_, at) => bytes[at] !== ZSH_META);
 
@@ -21,14 +21,14 @@ const fishCommands = (lines: readonly string[]): string[] =>
       line.slice(FISH_ENTRY.length).replace(/\\([n\\])/g, (_, escaped) => (escaped === "n" ? "\n" : "\\")),
     );
 
-/** A backslash at the end of a line stands for a line break in the command. */
+/** A backslash at the end of a line encodes a line break in the command. */
 const zshCommands = (lines: readonly string[]): string[] =>
   lines
     .join("\n")
     .split(/(?<!\\)\n/)
     .map((entry) => entry.replace(ZSH_ENTRY, "").replaceAll("\\\n", "\n"));
 
-/** Each line is a command, but for those between two time stamps, which are one. */
+/** Each line is a command, except that the lines between two timestamps form one command. */
 function bashCommands(lines: readonly string[]): string[] {
   const entries: string[][] = [];
   let stamped: string[] | undefined;
@@ -44,7 +44,7 @@ function bashCommands(lines: readonly string[]): string[] {
 
 /** The commands of a bash, zsh or fish history, oldest first. */
 export function historyCommands(fileName: string, bytes: Buffer): string[] {
-  // Zeros in among the first characters are no crash's.
+  // Short runs of zeros among the first characters do not come from a crash.
   if (/[^\0]\0{1,16}[^\0]/.test(bytes.toString("latin1", 0, SNIFFED_BYTES))) {
     throw new GateError("invalid", {
       what: `${fileName} is not a shell history: it is binary, or UTF-16.`,

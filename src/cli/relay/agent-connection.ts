@@ -7,13 +7,13 @@ import type { DaemonSocket } from "../../daemon/sockets/unix-socket.js";
 import { buildMismatch, ownIdentity, stopLegacyDaemonIfIdle } from "../daemon/build-mismatch.js";
 import { DaemonFilesMissing, explainDaemonError } from "../daemon/missing-files.js";
 
-/** A daemon that is just leaving accepts a connection and drops it. The next attempt starts a new one. */
+/** A daemon that is exiting accepts a connection and drops it. The next attempt starts a new one. */
 const ATTEMPTS = 3;
 
 export interface AgentConnection {
   /** Paused, with the daemon ready for MCP. */
   readonly socket: DaemonSocket;
-  /** Set for a daemon that cannot itself explain the failures that come of its being outdated. */
+  /** Set for a daemon that is too old to report that its failures are caused by being outdated. */
   readonly outdated?: string;
 }
 

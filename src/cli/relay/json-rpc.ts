@@ -2,7 +2,7 @@ import type { ErrorCode } from "../../common/errors.js";
 
 export type RequestId = string | number;
 
-/** The parts of a JSON-RPC message that the relay looks at. */
+/** The parts of a JSON-RPC message that the relay reads. */
 export interface JsonRpcMessage {
   readonly id?: RequestId;
   readonly method?: string;
@@ -27,7 +27,7 @@ const SCALAR_MEMBER = String.raw`\s*"\w+"\s*:\s*(?:"(?:[^"\\]|\\.)*"|[-+.\w]+)\s
 const LEADING_MEMBERS = new RegExp(String.raw`^\s*\{((?:${SCALAR_MEMBER},)*)`);
 const TRAILING_MEMBERS = new RegExp(String.raw`((?:,${SCALAR_MEMBER})*)\}\s*$`);
 
-/** What the two ends of a message that is too long to keep say of it. Its id and method stand before or after the bulk. */
+/** Recovers the id and method of an oversized message from its two ends, as they come before or after the payload. */
 export function messageFromEdges(head: string, tail = ""): JsonRpcMessage {
   const [before = "", after = ""] = [LEADING_MEMBERS.exec(head)?.[1], TRAILING_MEMBERS.exec(tail)?.[1]];
   const { id, method } = parseMessage(`{${before}"jsonrpc":"2.0"${after}}`) ?? {};
@@ -46,7 +46,7 @@ export function failureReply({ id, method, params }: JsonRpcMessage, code: Error
   }
   const structuredContent = { status: "error", code, message };
   const content = [{ type: "text", text: JSON.stringify(structuredContent) }];
-  // Requests that name their revision are of 2026-07-28 or later, where every result says its type.
+  // Requests that name their revision are of 2026-07-28 or later, where every result states its type.
   const resultType = params?._meta?.[REVISION_KEY] ? "complete" : undefined;
   return JSON.stringify({ jsonrpc: "2.0", id, result: { resultType, content, structuredContent, isError: true } });
 }

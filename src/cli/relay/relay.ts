@@ -21,7 +21,7 @@ const MAX_MESSAGE_BYTES = 8 * 1024 * 1024;
 /** How long a client that has closed stdin still gets answers. */
 const DRAIN_MS = 2000;
 
-/** How long a relay that cannot serve waits for a request to say so to. */
+/** How long a relay that cannot serve waits for a first request, to answer it with the error. */
 const FIRST_REQUEST_MS = 500;
 
 const REPLAY_ID = "ptygate-replay";
@@ -43,13 +43,13 @@ const cancellation = (requestId: RequestId): string =>
 
 const toClient = (line: string): boolean => process.stdout.write(`${line}\n`);
 
-/** A write to a Unix socket whose far end has closed fails at once, before any event tells of that. */
+/** A write to a Unix socket whose peer has closed fails at once, before any event reports the close. */
 function trySend(socket: Socket, line: string): boolean {
   socket.write(`${line}\n`);
   return socket.writable;
 }
 
-/** Passes lines between the client and the daemon, and knows just enough of MCP to outlive a daemon. */
+/** Passes lines between the client and the daemon, and parses just enough MCP to survive a daemon restart. */
 class Relay {
   #socket: Socket | undefined;
   #watchdog: Watchdog | undefined;
@@ -58,13 +58,13 @@ class Relay {
   #backlog: string[] | undefined;
   /** The client's requests that have no answer yet. */
   readonly #open = new Map<RequestId, JsonRpcMessage>();
-  /** What a new daemon must hear first. */
+  /** The handshake to replay to a new daemon. */
   #handshake: string[] = [];
   /** Counts daemons. Each numbers its dialogs from zero, and an answer to one must never count for another's. */
   #generation = 0;
   readonly #openDialogs = new Map<string, RequestId>();
-  #isParting = false;
-  /** The id need only be unique, and to load node:crypto would delay every client's start. */
+  #isDraining = false;
+  /** The id need only be unique, and loading node:crypto would delay every client's start. */
   readonly #identity = { id: `${process.pid}-${Date.now()}-${Math.random().toString(36)}`, hadShell: false };
 
   constructor(private readonly hello: AgentHello) {}
@@ -98,12 +98,12 @@ class Relay {
       if (method === "notifications/cancelled") this.#open.delete(message.params?.requestId ?? "");
       if (method === "notifications/initialized") this.#handshake.push(line);
       this.#toDaemon(line, id !== undefined);
-      // Only now, so that it does not fail with the calls of a daemon that it never reached.
+      // Registered only after sending, so that it does not fail with the calls of a daemon that it never reached.
       if (id !== undefined) this.#open.set(id, message);
     }
   }
 
-  /** Refuses at once if the start of the line says which request it is, and otherwise at its end. */
+  /** Refuses at once if the start of the line identifies the request, and otherwise at its end. */
   onExcess(head: string): (tail: string) => void {
     const early = messageFromEdges(head);
     // The revision, which decides the form of a result, may be named only at the end.
@@ -128,7 +128,7 @@ class Relay {
   }
 
   onStdinEnd(): void {
-    this.#isParting = true;
+    this.#isDraining = true;
     setTimeout(() => process.exit(0), DRAIN_MS).unref();
     this.#endIfAnswered();
   }
@@ -162,8 +162,8 @@ class Relay {
   }
 
   /**
-   * The connection stays, or the daemon would close this client's terminals as it continues. What it was sent is
-   * cancelled, and until it answers again it is sent no other request.
+   * The connection stays, or the daemon would close this client's terminals when it resumes. Sent requests are
+   * cancelled, and no more are sent until it answers again.
    */
   #onHung(describe: (effect: string) => string): void {
     const wasSent = this.#backlog === undefined;
@@ -194,7 +194,7 @@ class Relay {
 
   #onAnswer(id: RequestId, answer: JsonRpcMessage, line: string): void {
     const request = this.#open.get(id);
-    // The client has cancelled it, or has been told that it failed.
+    // The client has cancelled it, or has already received a failure for it.
     if (!request) return;
     this.#open.delete(id);
     this.#identity.hadShell ||= ranInDefaultTerminal(request, answer);
@@ -227,7 +227,7 @@ class Relay {
     socket.destroy();
     this.#socket = this.#watchdog = undefined;
     for (const id of this.#openDialogs.keys()) this.#cancelDialog(id);
-    // What was held back from a hung daemon never reached it.
+    // The backlog never reached the hung daemon, so it is safe to send to a new one.
     if (this.#backlog) void this.#reconnect(this.#backlog);
     else this.#fail("unavailable", DAEMON_LOST);
   }
@@ -241,7 +241,7 @@ class Relay {
   }
 
   #endIfAnswered(): void {
-    if (this.#isParting && this.#open.size === 0) this.#socket?.end();
+    if (this.#isDraining && this.#open.size === 0) this.#socket?.end();
   }
 }
 
@@ -259,12 +259,12 @@ function failFirstRequest(error: unknown): Promise<unknown> {
 
 /** Serves MCP on stdio. Throws before reading anything if the daemon refuses the flags or the policy. */
 export async function relay(hello: AgentHello): Promise<void> {
-  const link = new Relay(hello);
-  await link.connect().catch(async (error) => {
+  const instance = new Relay(hello);
+  await instance.connect().catch(async (error) => {
     if (codeOf(error) === "unavailable") await failFirstRequest(error);
     throw error;
   });
-  const limit = { maxBytes: MAX_MESSAGE_BYTES, onExcess: (head: string) => link.onExcess(head) };
-  onLines(process.stdin, (line) => link.fromClient(line), limit);
-  process.stdin.once("end", () => link.onStdinEnd());
+  const limit = { maxBytes: MAX_MESSAGE_BYTES, onExcess: (head: string) => instance.onExcess(head) };
+  onLines(process.stdin, (line) => instance.fromClient(line), limit);
+  process.stdin.once("end", () => instance.onStdinEnd());
 }

@@ -18,10 +18,10 @@ import type { CallTool } from "./tool-caller.js";
 const EXIT_INTERRUPTED = 130;
 const MAX_INPUT_LINE_BYTES = 1024 * 1024;
 
-/** Output is shown in steps of this length, and as much of it as a result can carry. */
+/** Output is shown in steps of this length, and as much of it as fits in a result. */
 const STEP = { wait_ms: 1000, max_bytes: 1024 * 1024 };
 
-/** Results that have words of their own. */
+/** Statuses whose messages are printed separately. */
 const STOPPED: readonly string[] = ["needs_approval", "denied", "error"];
 
 /** Resolves to whether it was answered here. */
@@ -42,23 +42,23 @@ async function askHuman(id: string): Promise<boolean> {
   return false;
 }
 
-/** Resolves to the held call's result, or to nothing if nobody answered. */
+/** Resolves to the held call's result, or to undefined if nobody answered. */
 async function resolveHeldCall(call: CallTool, id: string): Promise<Result | undefined> {
-  // It may have been answered elsewhere, or have expired, and confirming says which.
-  const isOver = await askHuman(id).catch((error) => {
+  // It may have been answered elsewhere, or have expired, and confirming reports which.
+  const isResolved = await askHuman(id).catch((error) => {
     if (error instanceof GateError && error.code === "not_found") return true;
     throw error;
   });
-  return isOver ? call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms }) : undefined;
+  return isResolved ? call("confirm_dangerous_command", { approval_id: id, wait_ms: STEP.wait_ms }) : undefined;
 }
 
-/** Nothing unless the program waits for a password, which would otherwise show as it is typed. */
+/** Undefined unless the program waits for a password, which would otherwise echo as it is typed. */
 async function askedForSecret(call: CallTool): Promise<Result | undefined> {
   const result = await call("terminal_secret", { wait_ms: 0 });
   return result.status === "needs_approval" ? result : undefined;
 }
 
-/** readline keeps a line of any length, so what comes down a pipe is measured beside it. */
+/** readline buffers a line of any length, so piped input is measured separately. */
 function inputReader(): Interface {
   const { stdin } = process;
   const onExcess = (): (() => void) => {
@@ -79,8 +79,8 @@ async function follow(call: CallTool, first: Result): Promise<number> {
     if (result.dropped_bytes) printStderr(`[${result.dropped_bytes} bytes of output are left out]`);
     if (result.warning && result.warning !== lastWarning) printStderr(result.warning);
     lastWarning = result.warning;
-    const isNews = !STOPPED.includes(status) && (result.rule || (status === "done" && result.hint));
-    if (isNews) printStderr(`${message} ${result.hint ?? ""}`.trim());
+    const hasNotice = !STOPPED.includes(status) && (result.rule || (status === "done" && result.hint));
+    if (hasNotice) printStderr(`${message} ${result.hint ?? ""}`.trim());
     if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
     if (status === "error") throw new GateError(code, { what: message, next: "" });
     if (status === "denied") {
@@ -116,18 +116,18 @@ async function run(words: string[], { unconfined }: { unconfined?: boolean }, co
   const [{ socket }, { toolCaller }] = await Promise.all([connectAsAgent(hello), import("./tool-caller.js")]);
   const call = await toolCaller(socket);
   let terminal: string | undefined;
-  const leave = async (): Promise<void> => {
+  const cleanUp = async (): Promise<void> => {
     if (terminal) await call("terminal_close", { terminal }).catch(() => undefined);
     socket.end();
     process.stdin.destroy();
   };
-  process.once("SIGINT", () => void leave().then(() => process.exit(EXIT_INTERRUPTED)));
+  process.once("SIGINT", () => void cleanUp().then(() => process.exit(EXIT_INTERRUPTED)));
   try {
     const first = await call("terminal_run", { command: commandFromWords(words), unconfined, ...STEP });
     terminal = first.terminal;
     process.exitCode = await follow(call, first);
   } finally {
-    await leave();
+    await cleanUp();
   }
 }
 

@@ -5,14 +5,14 @@ import { readPolicyText } from "../../policy/load/policy-text.js";
 
 const MAX_FILE_BYTES = 2_000_000;
 
-/** The text exactly as it was saved, or nothing when there is no file. */
+/** The text exactly as it was saved, or undefined when there is no file. */
 export function readClientFile(file: string): string | undefined {
   if (!lstatSync(file, { throwIfNoEntry: false })) return undefined;
   return readFileSync(readPolicyText(file, MAX_FILE_BYTES).realFile, "utf8");
 }
 
 /**
- * Writes in place, under cover of a copy. A new file in its stead would lose the old one's owner, links and ACL, and
+ * Writes in place, with a backup copy. Replacing the file would lose its owner, hard links and ACL, and
  * the mount that keeps a running agent from changing it.
  */
 export function writeClientFile(file: string, old: string | undefined, text: string): void {
@@ -28,7 +28,7 @@ export function writeClientFile(file: string, old: string | undefined, text: str
     writeFileSync(file, text, { flush: true });
   } catch (error) {
     const what = `${file} could not be written: ${messageOf(error)}.`;
-    throw new GateError("unavailable", { what, next: `What it held is in ${copy}.` });
+    throw new GateError("unavailable", { what, next: `Its earlier content is in ${copy}.` });
   }
   rmSync(copy);
 }

@@ -8,12 +8,12 @@ export interface McpClient {
   readonly title: string;
   /** A relative path is in the project. */
   file(env: Environment): string;
-  /** The key that holds its servers. */
+  /** The key under which it lists its servers. */
   readonly servers: string;
   readonly type?: "stdio";
   /** For a client that may start its servers outside the project. */
   readonly workspace?: string;
-  /** What it would take for a variable in a server's arguments. */
+  /** Matches what it would expand as a variable in a server's arguments. */
   readonly variable?: RegExp;
   /** How to turn its own shell tool off. */
   readonly shellOff: string;

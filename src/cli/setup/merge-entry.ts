@@ -31,7 +31,7 @@ export function mergeServerEntry(client: McpClient, file: string, saved: string,
     if (found === undefined || isTable(found)) return found ?? {};
     throw policyErrorAt(
       at(path),
-      `${path.join(".") || "The file"} must hold keys and their values. Mend or remove it.`,
+      `${path.join(".") || "The file"} must contain keys and their values. Fix or remove it.`,
     );
   };
   const root = tableAt(value);
@@ -53,10 +53,10 @@ export function mergeServerEntry(client: McpClient, file: string, saved: string,
   const entry: Table = { ...old, ...launch, ...(env && { env: { ...env, ...oldEnv } }) };
 
   const edit = file.endsWith(".toml") ? editToml : editJson;
-  const set = (table: string[], was: Table, values: Table): void => {
+  const set = (table: string[], current: Table, values: Table): void => {
     for (const [key, wanted] of Object.entries(values)) {
-      if (isTable(was[key]) && isTable(wanted)) set([...table, key], was[key], wanted);
-      else if (!isSame(was[key], wanted)) text = edit(text, [...table, key], wanted);
+      if (isTable(current[key]) && isTable(wanted)) set([...table, key], current[key], wanted);
+      else if (!isSame(current[key], wanted)) text = edit(text, [...table, key], wanted);
     }
   };
   set([client.servers], servers, { [NAME]: entry });

@@ -46,11 +46,11 @@ async function write(client: McpClient, flags: ClientFlags, given: readonly stri
 }
 
 /** The configuration is alone on stdout, so that it can be sent to a file. */
-export async function runSetup(client: McpClient, flags: ClientFlags, isToWrite?: boolean): Promise<void> {
+export async function runSetup(client: McpClient, flags: ClientFlags, shouldWrite?: boolean): Promise<void> {
   toolsetNamed(flags.toolset);
   const given = argumentsFromFlags(flags);
   assertLiteral(client, given);
-  if (isToWrite) {
+  if (shouldWrite) {
     await write(client, flags, given);
   } else {
     const file = client.file(process.env);
@@ -62,6 +62,6 @@ export async function runSetup(client: McpClient, flags: ClientFlags, isToWrite?
   }
   printStderr("", `Turn off ${client.title}'s own shell tool, which goes around the gate.`, `  ${client.shellOff}`);
   if (MAIN.includes("/_npx/")) {
-    printStderr("", "This ptygate lies in npx's cache, which may be emptied. Install it, and set the client up again.");
+    printStderr("", "This ptygate is in npx's cache, which may be emptied. Install it, and set the client up again.");
   }
 }

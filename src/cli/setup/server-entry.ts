@@ -30,13 +30,13 @@ function locatingVariables(): ServerEntry["env"] {
   return set.length > 0 ? Object.fromEntries(set) : undefined;
 }
 
-/** Whole paths: an editor's PATH is seldom the shell's, and often leads through folders that an agent can write. */
+/** Absolute paths: an editor's PATH is seldom the shell's, and often includes directories that an agent can write. */
 export function serverEntry(args: readonly string[]): ServerEntry {
   const env = locatingVariables();
   return { command: process.execPath, args: [MAIN, ...args], ...(env && { env }) };
 }
 
-/** The arguments that an entry gives ptygate, or nothing if it does more than start ptygate on this machine. */
+/** The arguments that an entry gives ptygate, or undefined if it does more than start ptygate on this machine. */
 export function argumentsFromEntry(entry: unknown): string[] | undefined {
   const { command, args = [] } = Object(entry);
   const words: unknown[] = Array.isArray(args) ? [command, ...args] : [];
@@ -45,7 +45,7 @@ export function argumentsFromEntry(entry: unknown): string[] | undefined {
   return PTYGATE.test(words[at] ?? "") ? words.slice(at + 1) : undefined;
 }
 
-/** A second set-up must not drop `--level high` in silence, so a flag stays until it is given anew. */
+/** A second set-up must not drop `--level high` silently, so a flag stays until it is given again. */
 export function mergedArguments(old: readonly string[], given: readonly string[]): string[] {
   const isReplaced = (flag: string | undefined, value: string | undefined): boolean =>
     given.some((word, at) => at % 2 === 0 && word === flag && (flag !== "--policy" || given[at + 1] === value));

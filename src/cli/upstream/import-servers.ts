@@ -4,7 +4,7 @@ import { stringify } from "smol-toml";
 import { GateError, messageOf } from "../../common/errors.js";
 import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { locationsOf } from "../../common/locations.js";
-import { print, printJson } from "../../common/output.js";
+import { print, printJson, printLines } from "../../common/output.js";
 import { isTable, type Table } from "../../common/tables.js";
 import { printable } from "../../common/text/printable.js";
 import { PolicyError } from "../../policy/load/diagnostics.js";
@@ -44,8 +44,8 @@ const PTYGATE_PACKAGE = /^ptygate(@.*)?$/;
 function serversIn(file: string, workspace: string): Table {
   const { text } = readPolicyText(file, MAX_FILE_BYTES);
   const content = Object(parseDocument(/\.(toml|jsonc?)$/i.test(file) ? file : `${file}.json`, text).value);
-  const places = [content.mcpServers, content.servers, content.mcp?.servers, content.mcp_servers];
-  const tables = [...places, content.projects?.[workspace]?.mcpServers].filter(isTable);
+  const candidates = [content.mcpServers, content.servers, content.mcp?.servers, content.mcp_servers];
+  const tables = [...candidates, content.projects?.[workspace]?.mcpServers].filter(isTable);
   if (tables.some((table) => Object.keys(table).length > 0)) return Object.assign({}, ...tables);
   throw new GateError("bad_config", {
     what: `${printable(file)} lists no MCP server.`,
@@ -53,18 +53,15 @@ function serversIn(file: string, workspace: string): Table {
   });
 }
 
-/** Editors have names of their own for variables. */
+/** Editors use their own names for variables. */
 function translateVariables(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(translateVariables);
   if (isTable(value))
     return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, translateVariables(inner)]));
   if (typeof value === "number" || typeof value === "boolean") return String(value);
   if (typeof value !== "string") return value;
-  const renamed = { "env:": "", "workspaceFolder}": "workspace}", "userHome}": "HOME}" };
-  return value.replace(
-    /(?<=\$\{)(env:|workspaceFolder\}|userHome\})/g,
-    (found) => renamed[found as keyof typeof renamed],
-  );
+  const renamed: Record<string, string> = { "env:": "", "workspaceFolder}": "workspace}", "userHome}": "HOME}" };
+  return value.replace(/(?<=\$\{)(env:|workspaceFolder\}|userHome\})/g, (found) => renamed[found] ?? found);
 }
 
 const isEmpty = (value: unknown): boolean =>
@@ -80,9 +77,8 @@ function entryOf(given: string, server: unknown): ImportedServer {
     key,
     spellings.map((one) => server[one]).find((value) => !isEmpty(value)),
   ]);
-  const definition = translateVariables(
-    Object.fromEntries(settings.filter(([, value]) => value !== undefined)),
-  ) as UpstreamDefinition;
+  const present = Object.fromEntries(settings.filter(([, value]) => value !== undefined));
+  const definition = translateVariables(present) as UpstreamDefinition;
   try {
     checkedStatements({ value: { upstream: { [name]: definition } }, at: () => name }, "user");
   } catch (error) {
@@ -104,12 +100,12 @@ function entryOf(given: string, server: unknown): ImportedServer {
 const tomlOf = (name: string, definition: UpstreamDefinition): string =>
   stringify({ upstream: { [name]: definition } }).trimEnd();
 
-function saved(entry: ImportedServer, folder: string): ImportedServer {
+function saved(entry: ImportedServer, directory: string): ImportedServer {
   const { name, definition } = entry;
   if (!definition) return entry;
-  const file = join(folder, `upstream-${name}.toml`);
+  const file = join(directory, `upstream-${name}.toml`);
   try {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
     writeFileSync(file, `version = 1\n\n${tomlOf(name, definition)}\n`, { flag: "wx", mode: 0o600 });
     return { ...entry, file };
   } catch (error) {
@@ -124,8 +120,8 @@ export async function runImport(
   { json, dryRun }: { json?: boolean; dryRun?: boolean },
 ): Promise<void> {
   await assertHuman(inputs);
-  const { isServed, reviews } = await pinReviewsFor(inputs);
-  if (isServed && !dryRun) {
+  const { usesService, reviews } = await pinReviewsFor(inputs);
+  if (usesService && !dryRun) {
     throw new GateError("bad_config", {
       what: "Nothing was written.",
       why: "On a service only the system's policy can add a server.",
@@ -133,13 +129,13 @@ export async function runImport(
     });
   }
   const taken = new Set(reviews.map(({ name }) => name));
-  const folder = join(locationsOf(inputs.env).config, "policy.d");
+  const directory = join(locationsOf(inputs.env).config, "policy.d");
   const entries = Object.entries(serversIn(resolve(file), inputs.workspace)).map(([given, server]): ImportedServer => {
     const entry = entryOf(given, server);
     if (!entry.definition) return entry;
     if (taken.has(entry.name)) return { name: entry.name, skipped: "The policy already has a server of that name." };
     taken.add(entry.name);
-    return dryRun ? entry : saved(entry, folder);
+    return dryRun ? entry : saved(entry, directory);
   });
   const shown = entries.map(({ definition, ...rest }) => ({
     ...rest,
@@ -149,12 +145,12 @@ export async function runImport(
   if (!isAny) process.exitCode = EXIT_FAILED_CHECK;
   if (json) return printJson(shown);
   for (const { name, definition, file: written, skipped, ignored = [] } of shown) {
-    const lines = [
+    printLines([
       skipped ? `# Skipped ${name}. ${skipped}` : written ? `# Wrote ${written}` : `# ${name} would be added.`,
-      ...(ignored.length > 0 ? [`# Not carried over: ${ignored.join(", ")}`] : []),
+      ignored.length > 0 && `# Not carried over: ${ignored.join(", ")}`,
       ...(definition ? tomlOf(name, definition).split("\n") : []),
-    ];
-    print(`${lines.map(printable).join("\n")}\n`);
+      "",
+    ]);
   }
   for (const warning of (await pinReviewsFor(inputs)).warnings) print(`# warning: ${warning}`);
   if (isAny && !dryRun) print("# Remove these servers from the client's file: there they go around the gate.");

@@ -2,9 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import { displayText } from "../../approval/display/describe.js";
 import { digestOf } from "../../common/digests.js";
 import { GateError } from "../../common/errors.js";
-import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { locationsOf } from "../../common/locations.js";
-import { print, printJson } from "../../common/output.js";
+import { print, printFailure, printJson, printLines } from "../../common/output.js";
 import { isTable } from "../../common/tables.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
@@ -12,12 +11,12 @@ import { tryConnectService } from "../../daemon/sockets/unix-socket.js";
 import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import { type ToolChange, ToolPins, type UpstreamReview } from "../../upstream/pins.js";
-import { assertHuman, callDaemon, connectOrStartDaemon } from "../daemon/human-client.js";
+import { assertHuman, callDaemon, startAndCallDaemon } from "../daemon/human-client.js";
 import { isConfirmed } from "../keyboard.js";
 
 /** The servers and their pins: the user's own, or the service's where one runs. */
 interface PinReviews {
-  readonly isServed: boolean;
+  readonly usesService: boolean;
   readonly reviews: readonly UpstreamReview[];
   readonly warnings: readonly string[];
   accept(review: UpstreamReview): Promise<unknown>;
@@ -27,14 +26,14 @@ export async function pinReviewsFor(inputs: PolicyInputs): Promise<PinReviews> {
   const service = await tryConnectService("human");
   if (service) {
     const accept: PinReviews["accept"] = async ({ name, changes }) =>
-      callDaemon(await connectOrStartDaemon(), { op: "pins", accept: { name, digest: digestOf(changes) } });
-    return { isServed: true, reviews: await callDaemon(service, { op: "pins" }), warnings: [], accept };
+      startAndCallDaemon({ op: "pins", accept: { name, digest: digestOf(changes) } });
+    return { usesService: true, reviews: await callDaemon(service, { op: "pins" }), warnings: [], accept };
   }
   const { upstreams, warnings, arguments: declared } = loadPolicy(inputs);
   const all = upstreams.map((upstream) => new ToolPins(locationsOf(inputs.env).state, upstream, inputs.workspace));
   const accept: PinReviews["accept"] = async ({ name, changes }) =>
     all.find(({ upstream }) => upstream.name === name)?.accept(changes.map(({ after }) => after));
-  return { isServed: false, reviews: all.map((pins) => pins.review(declared)), warnings, accept };
+  return { usesService: false, reviews: all.map((pins) => pins.review(declared)), warnings, accept };
 }
 
 export async function runList(inputs: PolicyInputs, { json }: { json?: boolean }): Promise<void> {
@@ -48,19 +47,18 @@ export async function runList(inputs: PolicyInputs, { json }: { json?: boolean }
   if (json) return printJson(rows);
   if (rows.length === 0) print("The policy has no upstream server. `ptygate upstream import FILE` adds a client's.");
   for (const { name, command, args = [], url, source, state, fault, warning, tools, withheld } of rows) {
-    const lines = [
+    printLines([
       `${name}  ${url ?? shellTextOf(command ? [command, ...args] : [])}  (${source})`,
       state === "unseen" ? "  No client has listed its tools yet." : `  ${plural(tools.length, "tool")}`,
       withheld.length > 0 && `  Withheld until \`ptygate upstream trust ${name}\`: ${withheld.join(", ")}`,
       fault && `  When last tried: ${fault}`,
       warning && `  Warning: ${warning}`,
-    ];
-    for (const line of lines) if (line) print(printable(line));
+    ]);
   }
   for (const warning of warnings) print(`warning: ${warning}`);
 }
 
-/** One line for each member that went or came, whole, since the harm may lie at a description's very end. */
+/** One line for each removed or added member, never truncated, since the harm may be at a description's very end. */
 function differences(before: unknown, after: unknown, path: readonly string[]): string[] {
   if (isDeepStrictEqual(before, after)) return [];
   if (isTable(before) && isTable(after)) {
@@ -80,7 +78,7 @@ function printChange({ before, after }: ToolChange): void {
   for (const line of [`${before ? "Changed" : "New"}: ${after.name}`, ...lines]) print(displayText(line));
 }
 
-/** A daemon refuses every command that comes from under one of its terminals or servers. */
+/** `assertHuman` keeps agents out: a daemon refuses every descendant of its terminals and servers. */
 export async function runUpstreamTrust(
   inputs: PolicyInputs,
   name: string,
@@ -99,10 +97,7 @@ export async function runUpstreamTrust(
   if (state === "unreadable") throw new GateError("bad_config", { what: "Nothing was trusted.", next: fault ?? "" });
   if (!json && changes.length === 0) return print(`No tool of ${name} is withheld.`);
   if (!json) for (const change of changes) printChange(change);
-  if (!yes && !json && !(await isConfirmed("Trust these?"))) {
-    process.exitCode = EXIT_FAILED_CHECK;
-    return print("Nothing was trusted.");
-  }
+  if (!yes && !json && !(await isConfirmed("Trust these?"))) return printFailure("Nothing was trusted.");
   // What was shown is what is pinned, so a change made while the human was reading stays withheld.
   if (changes.length > 0) await accept(review);
   if (json) printJson({ name, accepted: changes });

@@ -8,7 +8,7 @@ export function upstreamCommand(): Command {
   const subcommand = (name: string, description: string): Command =>
     withPolicyOptions(upstream.command(name)).description(description).option("--json", "print one JSON value");
 
-  subcommand("list", "show each server, its last fault and its withheld tools").action((options, command) =>
+  subcommand("list", "show each server, its last error and its withheld tools").action((options, command) =>
     runList(policyInputsOf(command), options),
   );
   subcommand("trust", "show how a server's tools have changed, and accept that")

@@ -1,4 +1,4 @@
-// Whether the disk takes ptygate's records, and what to do when it does not.
+// Detects a full or read-only disk under ptygate's files, and says how to fix it.
 import { rmSync, type StatsFs, statfsSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type ErrorText, messageOf, systemCodeOf } from "../errors.js";
@@ -8,9 +8,9 @@ import { type Problem, problem } from "../problem.js";
 import { tryOrUndefined } from "../process/procfs.js";
 import { formatBytes } from "../text/format.js";
 
-/** Too little to open a terminal in. */
+/** Too little free space to open a terminal. */
 const FULL_BELOW = { bytes: 64 * 1024, inodes: 8 };
-/** Room is low below a tenth of the disk, unless that is still more than this. */
+/** Free space is low when it is below both this share of the disk and the absolute limit. */
 const LOW_BELOW = { share: 0.1, bytes: 5e9, inodes: 20_000 };
 
 export const FREE_SPACE_ADVICE =
@@ -24,7 +24,7 @@ interface Capacity {
   readonly total: number;
 }
 
-/** Some file systems give no size, or no count of inodes. */
+/** Some file systems report no size, or no count of inodes. */
 export function freeSpaceOn(path: string): { bytes?: Capacity; inodes?: Capacity } {
   const stats: Partial<StatsFs> = tryOrUndefined(() => statfsSync(nearestExisting(path))) ?? {};
   const { blocks, bavail = 0, bfree = 0, bsize = 0, files, ffree = 0 } = stats;
@@ -36,12 +36,12 @@ export function freeSpaceOn(path: string): { bytes?: Capacity; inodes?: Capacity
   };
 }
 
-const isBelow = (room: Capacity | undefined, least: number): boolean => room !== undefined && room.free < least;
+const isBelow = (capacity: Capacity | undefined, min: number): boolean => capacity !== undefined && capacity.free < min;
 
-/** Nothing unless `error` comes from a disk that takes no writes. An error from another process has only its message. */
+/** Undefined unless `error` means a full or read-only disk. An error from another process has only its message. */
 export function explainDiskError(
   error: unknown,
-  folder: string,
+  directory: string,
 ): Required<Pick<ErrorText, "why" | "next">> | undefined {
   // Node 20 has no name for EDQUOT, and gives its number on Linux or macOS.
   const code = /^(ENOSPC(?=$|: no space)|EDQUOT|EROFS)\b|^Unknown system error -(?:122|69)\b/.exec(
@@ -50,11 +50,11 @@ export function explainDiskError(
   if (!code) return undefined;
   if (code === "EROFS") {
     const next = "Remount it read-write, or set PTYGATE_HOME to a folder on another disk.";
-    return { why: `the disk that holds ${folder} is read-only.`, next };
+    return { why: `the disk that holds ${directory} is read-only.`, next };
   }
-  const noSpace = `there is no space left for ${folder}`;
+  const noSpace = `there is no space left for ${directory}`;
   if (code !== "ENOSPC") return { why: `${noSpace}: the disk quota is exceeded.`, next: FREE_SPACE_ADVICE };
-  return isBelow(freeSpaceOn(folder).inodes, FULL_BELOW.inodes)
+  return isBelow(freeSpaceOn(directory).inodes, FULL_BELOW.inodes)
     ? {
         why: `${noSpace}: the disk is full, as it is out of inodes.`,
         next: `${FREE_SPACE_ADVICE} Many small files use them up.`,
@@ -62,10 +62,10 @@ export function explainDiskError(
     : { why: `${noSpace}: the disk is full.`, next: FREE_SPACE_ADVICE };
 }
 
-/** Really writes: root passes every permission check, and a quota shows in no statistic. */
-export function probeWrite(folder: string): void {
-  const { bytes, inodes } = freeSpaceOn(folder);
-  const file = join(folder, `probe-${process.pid}.tmp`);
+/** Writes a real file, because root passes every permission check and statfs does not show quotas. */
+export function probeWrite(directory: string): void {
+  const { bytes, inodes } = freeSpaceOn(directory);
+  const file = join(directory, `probe-${process.pid}.tmp`);
   try {
     writeFileSync(file, "probe", { mode: 0o600 });
   } finally {
@@ -74,29 +74,29 @@ export function probeWrite(folder: string): void {
   if (isBelow(bytes, FULL_BELOW.bytes) || isBelow(inodes, FULL_BELOW.inodes)) throw new Error("ENOSPC");
 }
 
-function writeProblem(folder: string): Problem | undefined {
+function writeProblem(directory: string): Problem | undefined {
   try {
-    probeWrite(nearestExisting(folder));
+    probeWrite(nearestExisting(directory));
     return undefined;
   } catch (error) {
-    const fault = explainDiskError(error, folder);
-    return fault && problem("disk", "failed", `Nothing can be recorded, so nothing new runs: ${fault.why}`, fault.next);
+    const cause = explainDiskError(error, directory);
+    return cause && problem("disk", "failed", `Nothing can be recorded, so nothing new runs: ${cause.why}`, cause.next);
   }
 }
 
-function lowSpaceProblem(folder: string): Problem | undefined {
-  const { bytes, inodes } = freeSpaceOn(folder);
-  const isLow = (room: Capacity | undefined, most: number): room is Capacity =>
-    isBelow(room, Math.min((room?.total ?? 0) * LOW_BELOW.share, most));
+function lowSpaceProblem(directory: string): Problem | undefined {
+  const { bytes, inodes } = freeSpaceOn(directory);
+  const isLow = (capacity: Capacity | undefined, max: number): capacity is Capacity =>
+    isBelow(capacity, Math.min((capacity?.total ?? 0) * LOW_BELOW.share, max));
   const left = isLow(bytes, LOW_BELOW.bytes)
     ? `${formatBytes(bytes.free)} of ${formatBytes(bytes.total)}`
     : isLow(inodes, LOW_BELOW.inodes) && `${inodes.free} inodes`;
   if (!left) return undefined;
-  const what = `The disk that holds ${folder} is nearly full, with ${left} free. Nothing runs once it is full.`;
+  const what = `The disk that holds ${directory} is nearly full, with ${left} free. Nothing runs once it is full.`;
   return problem("disk", "warning", what, FREE_SPACE_ADVICE);
 }
 
-/** It needs no daemon. Each of these folders may be on a disk of its own. */
+/** Works without a daemon. Each of these directories may be on a different disk. */
 export function diskProblem({ audit, keys, run }: Locations): Problem | undefined {
   return writeProblem(audit) ?? writeProblem(keys) ?? writeProblem(run) ?? lowSpaceProblem(audit);
 }

@@ -1,13 +1,13 @@
-// For a path that a user or an agent controls. At a pipe or a leased file, Node's own calls would make the daemon wait.
+// For paths that a user or an agent controls. Node's own calls would block the daemon on a FIFO or a leased file.
 import { closeSync, constants, fstatSync, fsyncSync, openSync, readFileSync, statSync, writeFileSync } from "node:fs";
 
 const { O_CREAT, O_NOCTTY, O_NONBLOCK, O_RDONLY, O_TRUNC, O_WRONLY } = constants;
 
-const notRegularFile = (path: string): Error => new Error(`${path} is not a plain file`);
+const notRegularFile = (path: string): Error => new Error(`${path} is not a regular file`);
 
-/** The caller closes it. */
+/** The caller closes the descriptor. */
 export function openRegularFile(path: string, flags: number = O_WRONLY | O_CREAT | O_TRUNC): number {
-  // Merely opening a device can act on it.
+  // Merely opening a device can have side effects.
   if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw notRegularFile(path);
   const descriptor = openSync(path, flags | O_NONBLOCK | O_NOCTTY, 0o600);
   if (fstatSync(descriptor).isFile()) return descriptor;
@@ -15,7 +15,7 @@ export function openRegularFile(path: string, flags: number = O_WRONLY | O_CREAT
   throw notRegularFile(path);
 }
 
-function withDescriptor<T>(descriptor: number, work: (descriptor: number) => T): T {
+export function withDescriptor<T>(descriptor: number, work: (descriptor: number) => T): T {
   try {
     return work(descriptor);
   } finally {
@@ -29,7 +29,7 @@ export const readRegularFile = (path: string, maxBytes: number): string =>
     return readFileSync(descriptor, "utf8");
   });
 
-/** A new one is private. */
+/** A new file gets mode 600. */
 export const writeRegularFile = (path: string, content: string, { flush = false } = {}): void =>
   withDescriptor(openRegularFile(path), (descriptor) => {
     writeFileSync(descriptor, content);

@@ -27,7 +27,7 @@ export function childStdio(...streams: [Stream, Stream, Stream]): Stream[] {
   return Array.from(stdio, (stream) => stream ?? "ignore");
 }
 
-/** Runs a program to its end. `code` is null if it was killed, as by `timeout`. Rejects if it cannot start, or on `signal`. */
+/** Runs a program until it exits. `code` is null if it was killed, as by `timeout`. Rejects if it cannot start, or on `signal`. */
 export async function runChild(
   program: string,
   args: readonly string[],

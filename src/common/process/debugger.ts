@@ -3,5 +3,5 @@ export function disableDebuggerSignal(): void {
   process.on("SIGUSR1", () => undefined);
 }
 
-/** For a signal that comes before `refuseDebugger`: the debugger's secret address then goes to the private log alone. */
+/** For a signal that arrives before `disableDebuggerSignal`: the debugger's secret URL then goes only to the private log. */
 export const PRIVATE_DEBUGGER_FLAG = "--inspect-publish-uid=stderr";

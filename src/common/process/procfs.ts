@@ -12,16 +12,16 @@ export interface ProcessStatus {
   /** The device number of its controlling terminal, or 0. */
   readonly terminal: number;
   readonly foregroundGroup: number;
-  /** With the pid, it names a process for good. */
+  /** With the pid, it identifies a process even after pids are reused. */
   readonly startTicks: number;
   /** Where the program was loaded, which `exec` changes. */
   readonly layout: string;
 }
 
-/** A process can go, or be closed to us, between any two looks at it. */
-export function tryOrUndefined<T>(look: () => T): T | undefined {
+/** For reads that may fail harmlessly, as when a process exits or becomes unreadable between two calls. */
+export function tryOrUndefined<T>(work: () => T): T | undefined {
   try {
-    return look();
+    return work();
   } catch {
     return undefined;
   }
@@ -42,7 +42,7 @@ export function readProcFile(path: string, position: number | bigint = 0, length
 export function processStatus(pid: number): ProcessStatus | undefined {
   const text = tryOrUndefined(() => readProcFile(`/proc/${pid}/stat`).toString("latin1"));
   if (!text) return undefined;
-  // The name before these fields may hold anything, also brackets.
+  // The name before these fields may contain anything, including parentheses.
   const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
   return {
     pid,
@@ -63,8 +63,8 @@ const isOwnProcess = (target: number): boolean =>
     : target >= -1 || -target === processStatus(process.pid)?.group;
 
 /**
- * To a process or, negative, a group. Says whether it was sent. A user's tmux may name any process, and the kernel lets
- * this one signal itself whoever it acts for.
+ * Signals a process, or a group if `target` is negative, and returns whether it was sent. A user's tmux may name any
+ * pid, and the kernel lets the service signal itself under any impersonation, so its own process is excluded.
  */
 export const sendSignal = (target: number, name: string): boolean =>
   !isOwnProcess(target) && (tryOrUndefined(() => process.kill(target, name)) ?? false);
@@ -82,7 +82,7 @@ const allPids = (): number[] => (HAS_PROC ? readdirSync("/proc").map(Number).fil
 const isAlive = (status: ProcessStatus | undefined): status is ProcessStatus =>
   status !== undefined && status.state !== "Z" && status.state !== "X";
 
-/** False also if another process has its id by now. */
+/** Also false if its pid has been reused. */
 export function isStillRunning({ pid, startTicks }: ProcessStatus): boolean {
   const now = processStatus(pid);
   return isAlive(now) && now.startTicks === startTicks;
@@ -90,13 +90,13 @@ export function isStillRunning({ pid, startTicks }: ProcessStatus): boolean {
 
 export const allProcesses = (): ProcessStatus[] => allPids().map(processStatus).filter(isAlive);
 
-// No process can join a session, so one look rules it out. The memory is short because pids are used again.
-const SESSIONS_KEPT_MS = 5000;
+// A process cannot join another session, so one read rules it out. The cache is short-lived because pids are reused.
+const SESSION_CACHE_MS = 5000;
 let sessions = new Map<number, number>();
 let sessionsSince = 0;
 
 export function processesOfSession(session: number): ProcessStatus[] {
-  if (performance.now() - sessionsSince > SESSIONS_KEPT_MS) {
+  if (performance.now() - sessionsSince > SESSION_CACHE_MS) {
     sessions.clear();
     sessionsSince = performance.now();
   }
@@ -113,7 +113,7 @@ export function processesOfSession(session: number): ProcessStatus[] {
   return members;
 }
 
-/** Those that the process started with. */
+/** The environment that the process started with. */
 export function processEnviron(pid: number): Record<string, string> | undefined {
   const entries = tryOrUndefined(() => readFileSync(`/proc/${pid}/environ`, "utf8").split("\0"));
   const pairs = entries?.flatMap((entry) => {

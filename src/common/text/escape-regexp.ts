@@ -1,2 +1,2 @@
-/** The regular expression that matches just this text. */
+/** The source of a regular expression that matches exactly this text. */
 export const escapeRegExp = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");

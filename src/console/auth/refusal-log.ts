@@ -1,4 +1,4 @@
-import type { AccessEvent } from "../../audit/access-events.js";
+import type { AccessEvent } from "../../audit/events.js";
 
 const PERIOD_MS = 60_000;
 const MAX_RECORDS_PER_PERIOD = 5;

@@ -1,6 +1,7 @@
 import { summarizeRecord } from "../../audit/query/describe-record.js";
+import type { LogEntry } from "../../audit/query/entries.js";
 import { type Decision, ruleIdsOf, textAt } from "../../audit/query/filter.js";
-import { type Entry, type Query, queryLog } from "../../audit/query/query-log.js";
+import { type Query, queryLog } from "../../audit/query/query-log.js";
 import type { LogRecord } from "../../audit/query/read-records.js";
 
 export interface HistoryRecord {
@@ -10,7 +11,7 @@ export interface HistoryRecord {
   readonly summary: string;
 }
 
-export interface HistoryEntry extends Omit<Entry, "records"> {
+export interface HistoryEntry extends Omit<LogEntry, "records"> {
   readonly type: string;
   /** Something was run or typed, and not only read or listed. */
   readonly is_command: boolean;
@@ -40,7 +41,7 @@ function answerIn(records: readonly LogRecord[]): HistoryEntry["answer"] {
 }
 
 /** Summarizes each record: one may contain a megabyte of text, and the list needs one line. */
-export function toHistoryEntry({ records, ...entry }: Entry): HistoryEntry {
+export function toHistoryEntry({ records, ...entry }: LogEntry): HistoryEntry {
   const typed = records.find(({ type }) => type === "input");
   const exitCode = records.findLast(({ type }) => type === "outcome")?.exit_code;
   return {

@@ -1,7 +1,8 @@
 // The log and the recordings, for someone who may read only those of their own agents.
 import { randomUUID } from "node:crypto";
+import type { LogEntry } from "../../audit/query/entries.js";
 import { textAt } from "../../audit/query/filter.js";
-import { type Entry, type Query, queryLog } from "../../audit/query/query-log.js";
+import { type Query, queryLog } from "../../audit/query/query-log.js";
 import { parseRecord } from "../../audit/query/read-records.js";
 import { linesAfter } from "../../audit/query/scan.js";
 import { linesAround, MARGIN_MS } from "../../audit/query/time-range.js";
@@ -17,7 +18,7 @@ const MAX_OPEN_SEARCHES = 4;
 
 interface Search {
   /** Found, but not yet sent to the page. */
-  readonly entries: readonly Entry[];
+  readonly entries: readonly LogEntry[];
   readonly cursor: string | undefined;
 }
 
@@ -43,7 +44,7 @@ export class OwnRecords {
     if (!search?.entries.length) {
       const query = { ...filter, cursor: search?.cursor, limit: Number.POSITIVE_INFINITY };
       const { entries, cursor } = await queryLog(this.locations.audit, query, { signal, maxBytes: PAGE_BYTES });
-      const isOwn = ({ records }: Entry): boolean =>
+      const isOwn = ({ records }: LogEntry): boolean =>
         this.#areOwn(records.flatMap((one) => textAt(one, "principal") ?? []));
       search = { entries: entries.filter(isOwn), cursor };
     }

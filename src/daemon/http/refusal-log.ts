@@ -1,4 +1,4 @@
-import type { AccessEvent } from "../../audit/access-events.js";
+import type { AccessEvent } from "../../audit/events.js";
 
 const WINDOW_MS = 60_000;
 /** Within a minute. What a flood can take of the log and of memory ends here. */
