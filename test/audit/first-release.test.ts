@@ -7,11 +7,11 @@ import { verifyTarget } from "../../src/audit/verify/verify-target.js";
 import { auditHome, decision, SAMPLE_KEY, verifyElsewhere } from "../support/audit-logs.js";
 import { writeFiles } from "../support/scratch.js";
 
-// What release 0.1.0 wrote with the sample key, over two starts with a torn line between them. Never write it anew.
+// What release 0.1.0 wrote with the sample key, over two starts with a torn line between them. Never regenerate it.
 const stored = (...names) => join(import.meta.dirname, "first-release", ...names);
 const keyFile = stored("audit.pub");
 
-test("a log of the first release verifies, and reads whole", async () => {
+test("a log of the first release verifies, and can be read", async () => {
   const more = { checkpointFile: stored("checkpoint.txt"), recordings: stored("recordings") };
   expect(await verifyElsewhere(stored("audit"), keyFile, more)).toMatchObject({
     ok: true,
@@ -25,8 +25,8 @@ test("a log of the first release verifies, and reads whole", async () => {
   expect(commands).toEqual(["uname -s", "echo two"]);
 });
 
-test("it is added to with no byte changed, and its recordings get seals", async () => {
-  const { locations, start, files, faults } = auditHome();
+test("it is appended to with no byte changed, and its recordings get seals", async () => {
+  const { locations, start, files, errors } = auditHome();
   for (const name of ["audit", "recordings"]) cpSync(stored(name), locations[name], { recursive: true });
   const checkpoint = readFileSync(stored("checkpoint.txt"), "utf8");
   writeFiles(locations.keys, { "audit.key": SAMPLE_KEY, "audit-checkpoint.json": checkpoint });
@@ -40,8 +40,8 @@ test("it is added to with no byte changed, and its recordings get seals", async 
   log.rotateKey("operator");
   log.close();
   expect(before.map((text, index) => readFileSync(files()[index], "utf8").slice(0, text.length))).toEqual(before);
-  const whole = { ok: true, first_seq: 1, reported: [], recordings: { checked: 2, unsealed: [] } };
-  expect(await verifyTarget(locations)).toMatchObject(whole);
-  expect(await verifyElsewhere(locations.audit, keyFile, { recordings })).toMatchObject(whole);
-  expect(faults).toEqual([]);
+  const intact = { ok: true, first_seq: 1, reported: [], recordings: { checked: 2, unsealed: [] } };
+  expect(await verifyTarget(locations)).toMatchObject(intact);
+  expect(await verifyElsewhere(locations.audit, keyFile, { recordings })).toMatchObject(intact);
+  expect(errors).toEqual([]);
 });

@@ -9,10 +9,10 @@ import { auditHome, decision, publicKeyOf, recordsOf, verifyElsewhere } from "..
 
 const redactor = createRedactor([]);
 
-/** A live log whose days a test can pass. The kernel's clock goes its own way, so files are dated by hand. */
-export function livingLog() {
+/** An open log with a fake clock. The kernel's clock is not faked, so file times are set explicitly. */
+export function maintainedLog() {
   const home = auditHome();
-  const { locations, files, faults } = home;
+  const { locations, files, errors } = home;
   const log = home.start();
   const date = (file) => utimesSync(file, new Date(), new Date());
   log.append(decision("first"));
@@ -20,7 +20,7 @@ export function livingLog() {
 
   function openRecording(terminal, onClosed = (seal) => log.tryAppend(recordingEvent(seal))) {
     const options = { folder: locations.recordings, terminal, cols: 80, rows: 24, maxBytes: 1e6, redactor, onClosed };
-    const recording = new Recording({ ...options, onError: (error) => faults.push(error) });
+    const recording = new Recording({ ...options, onError: (error) => errors.push(error) });
     log.append({ type: "terminal", state: "opened", terminal, principal: "agent", recording: recording.file });
     return recording;
   }

@@ -115,6 +115,7 @@ test("real records meet the schema, and incomplete ones do not", () => {
   expect(records.filter(({ mac: _mac, signature: _signature, ...rest }) => isValid(rest))).toEqual([]);
 });
 
+// A line would have the member twice, or be taken for a checkpoint, and an honest log would fail.
 test("no event has a member that the chain uses", () => {
   const members = auditEvent.options.flatMap((event) => Object.keys(event.shape));
   expect(members.filter((name) => ["v", "seq", "time", "prev", "mac", "signature"].includes(name))).toEqual([]);
@@ -147,7 +148,7 @@ test("each event reads as one line", () => {
   `);
 });
 
-test("the sample meets the format as its README gives it, by none of the product's code", () => {
+test("the sample meets the format that its README describes, checked without the product's code", () => {
   const key = createPublicKey(readFileSync(published("sample.pub")));
   const keyId = hash("sha256", key.export({ type: "spki", format: "der" })).slice(0, 16);
   const macKey = Buffer.from(hkdfSync("sha256", SAMPLE_KEY_DER, "", "ptygate audit mac", 32));
@@ -183,7 +184,7 @@ test("the sample host verifies with its first key, and the samples have every ty
   expect(new Set(records.map(({ type }) => type))).toEqual(new Set(types));
 });
 
-test("the sample host meets the README on keys, retention and recordings, by none of the product's code", () => {
+test("the sample host meets the README on keys, retention and recordings, checked without the product's code", () => {
   const keyOf = (encoded) => createPublicKey({ key: Buffer.from(encoded, "base64"), format: "der", type: "spki" });
   const signs = (key, text, value) => verify(null, Buffer.from(text), keyOf(key), Buffer.from(value, "base64"));
   const { first_key, handovers } = recordsOf(hostFiles().at(-1))[0];

@@ -1,33 +1,32 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { shared } from "../support/cleanup.js";
+import { writeFiles } from "../support/scratch.js";
 import { lacksSandbox } from "../support/setups.js";
 import { MAIN, ROOT, SOURCES, site } from "../support/site.js";
 
+const sharedSite = shared(() => site());
+
+/** The shared site, with files whose deletion needs approval. */
+function withSources(more = {}) {
+  writeFiles(sharedSite().workspace, { ...SOURCES, ...more });
+  return sharedSite();
+}
+
 test("--version and --help", async () => {
-  const { cli } = site();
+  const { cli } = sharedSite();
   const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   expect(await cli(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n` });
   const help = await cli(["--help"]);
   expect(help.code).toBe(0);
-  for (const name of [
-    "run",
-    "approvals",
-    "approve",
-    "deny",
-    "grants",
-    "policy",
-    "audit",
-    "serve",
-    "status",
-    "doctor",
-  ]) {
+  for (const name of "run approvals approve deny grants policy audit serve status doctor".split(" ")) {
     expect(help.stdout).toMatch(new RegExp(`^ {2}${name} `, "m"));
   }
 });
 
 test("bad usage exits with 2 and names the cause", async () => {
-  const { cli, home } = site();
+  const { cli, home } = sharedSite();
   const cases = [
     [["aprove"], "aprove"],
     [["--levle", "low"], "--level"],
@@ -52,7 +51,7 @@ test("bad usage exits with 2 and names the cause", async () => {
 });
 
 test("run prints the output and exits with the command's code", async () => {
-  const { cli } = site();
+  const { cli } = sharedSite();
   expect(await cli(["run", "--", "echo ok; (exit 3)"])).toMatchObject({ code: 3, stdout: "ok\n" });
   expect(await cli(["run", "--", "printf", "%s|", "a b", "$HOME", "it's!", "*"])).toMatchObject({
     stdout: "a b|$HOME|it's!|*|\n",
@@ -64,7 +63,7 @@ test("run prints the output and exits with the command's code", async () => {
 });
 
 test("run with no keyboard shows a held command and runs nothing, whatever is piped in", async () => {
-  const { cli, json, has } = site({ files: SOURCES });
+  const { cli, json, has } = withSources();
   const { code, stderr } = await cli(["run", "--", "rm -rf src"], { input: "y\n" });
   expect([code, has("src")]).toEqual([1, true]);
   expect(stderr).toMatch(/\| rm -rf src[\s\S]*Nothing ran/);
@@ -76,7 +75,7 @@ test.each([
   ["s\r", 1, true],
   ["\x03", 1, true],
 ])("run at a keyboard takes the answer %j", async (keys, code, kept) => {
-  const { atKeyboard, has } = site({ files: SOURCES });
+  const { atKeyboard, has } = withSources();
   const person = atKeyboard(["run", "--", "rm -rf src"]);
   await person.next(/Approve\?/);
   person.type(keys);
@@ -84,11 +83,8 @@ test.each([
 });
 
 test.skipIf(lacksSandbox())("run keeps the answer about a held program from the command's next question", async () => {
-  const files = {
-    ...SOURCES,
-    "ask.sh": '#!/bin/bash\nread -p "One? " a; rm -rf src; read -p "Two? " b; echo "got $a $b"\n',
-  };
-  const person = site({ files }).atKeyboard(["run", "--", "./ask.sh"]);
+  const script = '#!/bin/bash\nread -p "One? " a; rm -rf src; read -p "Two? " b; echo "got $a $b"\n';
+  const person = withSources({ "ask.sh": script }).atKeyboard(["run", "--", "./ask.sh"]);
   for (const [question, answer] of [
     [/One\?/, "first"],
     [/Approve\?/, "y"],
@@ -102,7 +98,7 @@ test.skipIf(lacksSandbox())("run keeps the answer about a held program from the 
 });
 
 test("run goes on when its request was answered elsewhere", async () => {
-  const { atKeyboard, cli, has } = site({ files: SOURCES });
+  const { atKeyboard, cli, has } = withSources();
   const person = atKeyboard(["run", "--", "rm -rf src"]);
   const [, id] = await person.next(/(req-\w+)[\s\S]*Approve\?/);
   await cli(["approve", id]);

@@ -6,8 +6,8 @@ import { ROOT, site } from "../support/site.js";
 test("npm start serves MCP on a pipe, in the caller's folder, and leaves none of npm's settings in the shell", async () => {
   const { env, workspace } = site();
   const client = new Client({ name: "test", version: "1.0.0" });
-  const faults = [];
-  client.onerror = (error) => faults.push(error);
+  const errors = [];
+  client.onerror = (error) => errors.push(error);
   await client.connect(
     new StdioClientTransport({ command: "npm", args: ["--prefix", ROOT, "start"], cwd: workspace, env }),
   );
@@ -15,5 +15,5 @@ test("npm start serves MCP on a pipe, in the caller's folder, and leaves none of
   const { structuredContent } = await client.callTool({ name: "terminal_run", arguments: { command } });
   await client.close();
   expect(structuredContent).toMatchObject({ output: "0", cwd: workspace });
-  expect(faults).toEqual([]);
+  expect(errors).toEqual([]);
 });

@@ -32,8 +32,8 @@ export function auditHome() {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date"], now: new Date("2026-01-31T09:30:00Z") });
   onCleanup(() => void vi.useRealTimers());
   const locations = locationsOf({ PTYGATE_HOME: scratchFolder() });
-  const faults = [];
-  const start = () => new AuditLog(locations, (error) => faults.push(error));
+  const errors = [];
+  const start = () => new AuditLog(locations, (error) => errors.push(error));
   const files = () =>
     readdirSync(locations.audit)
       .sort()
@@ -44,7 +44,7 @@ export function auditHome() {
     if (ending === "stop") log.close();
     else vi.clearAllTimers();
   }
-  return { locations, faults, start, files, run };
+  return { locations, errors, start, files, run };
 }
 
 // PKCS #8 for the all-zero seed: what it signs comes out the same each time, and it protects nothing.
@@ -67,7 +67,7 @@ export const publicKeyOf = (locations) => keptCopy(join(locations.keys, "audit.p
 export const verifyElsewhere = (path, keyFile, more = {}) =>
   verifyTarget(locationsOf({ PTYGATE_HOME: scratchFolder() }), { path, keyFile, ...more });
 
-/** Numbers and hashes made to fit, as anyone can. `reseal` gets each line that is a checkpoint. */
+/** Recomputes the numbers and hashes, which needs no key. `reseal` gets each line that is a checkpoint. */
 export function rechained(lines, reseal = (line) => line) {
   let prev = "0".repeat(64);
   return lines.map((line, index) => {
@@ -78,7 +78,7 @@ export function rechained(lines, reseal = (line) => line) {
   });
 }
 
-/** For `rechained`, by someone who holds `key`. */
+/** For `rechained`, by someone who has `key`. */
 export const signingWith =
   (key, more = {}) =>
   (line) =>

@@ -16,7 +16,7 @@ export const wholeLog = (folder) =>
     .map((content) => content.slice(0, content.lastIndexOf("\n") + 1))
     .join("");
 
-/** Signed by itself. `file` is what a client must trust. */
+/** Self-signed. `file` is what a client must trust. */
 export function throwawayCertificate(address) {
   const folder = scratchFolder();
   const [keyFile, file] = [join(folder, "key.pem"), join(folder, "certificate.pem")];
@@ -26,7 +26,7 @@ export function throwawayCertificate(address) {
   return { file, key: readFileSync(keyFile), cert: readFileSync(file) };
 }
 
-/** A collector on loopback. `answer` gives a status, or nothing to leave the request hanging. */
+/** A collector on loopback. `answer` gives a status, or undefined to leave the request hanging. */
 export async function collector(answer = () => 204, certificate = undefined) {
   const events = new EventEmitter();
   const requests = [];

@@ -64,7 +64,7 @@ export const BUSY_DAY = [
 ];
 
 /** For readers, which check no seal. Records are `stepMs` apart, unless one gives its own `time`. */
-export function madeLog(events, { stepMs = 1000, perFile = Number.POSITIVE_INFINITY } = {}) {
+export function syntheticLog(events, { stepMs = 1000, perFile = Number.POSITIVE_INFINITY } = {}) {
   const home = scratchFolder();
   const folder = join(home, "audit");
   mkdirSync(folder);

@@ -9,13 +9,13 @@ import { locationsOf } from "../../../src/common/locations.js";
 import { editLines, linesOf } from "../../support/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { collector, wholeLog } from "../../support/collector.js";
-import { commands, madeLog, request } from "../../support/synthetic-logs.js";
+import { commands, request, syntheticLog } from "../../support/synthetic-logs.js";
 
 const QUICK = { pollMs: 5, maxBackOffMs: 20 };
 const eventually = (check) => vi.waitFor(check, { timeout: 10_000, interval: 5 });
 
 async function forwarding(events = commands(3), layout = {}) {
-  const { home, folder, files } = madeLog(events, layout);
+  const { home, folder, files } = syntheticLog(events, layout);
   const locations = locationsOf({ PTYGATE_HOME: home });
   const sink = await collector();
   const it = { home, files, locations, sink, reports: [], target: { url: sink.url } };
@@ -47,7 +47,7 @@ test("the log arrives in order and byte for byte, across files, in bounded batch
   expect(await state()).toMatchObject({ behind: 0, missed: 0, error: undefined });
 });
 
-test("a restart goes on from the last record taken, and a line is sent only once it is whole", async () => {
+test("a restart continues from the last record accepted, and a line is sent only once it is complete", async () => {
   const { sink, drain, log, files } = await forwarding();
   await drain();
   appendFileSync(files[0], '{"v":1,"seq":7');
@@ -57,7 +57,7 @@ test("a restart goes on from the last record taken, and a line is sent only once
   expect([sink.taken, sink.requests.length]).toEqual([log(), 2]);
 });
 
-test("an outage is shown, said once, retried ever more slowly, and made up for", async () => {
+test("an outage is shown, logged once, retried with back-off, and caught up on", async () => {
   const { sink, start, log, state, reports, locations } = await forwarding();
   sink.answer = () => (sink.requests.length <= 5 ? 503 : undefined);
   const forwarder = start({ pollMs: 10, maxBackOffMs: 1000, lastAttemptMs: 1 });
@@ -85,7 +85,7 @@ test("a collector that never answers times out, and the same batch goes again", 
 test("stopping tries once more, whatever the back-off, and gives up on a collector that hangs", async () => {
   const { sink, start, failure, locations } = await forwarding();
   sink.answer = () => 500;
-  const forwarder = start({ pollMs: 600_000, maxBackOffMs: 600_000, requestMs: 600_000, lastAttemptMs: 1000 });
+  const forwarder = start({ pollMs: 600_000, maxBackOffMs: 600_000, requestMs: 600_000, lastAttemptMs: 400 });
   await failure();
   sink.answer = () => undefined;
   await forwarder.stop();
@@ -107,10 +107,10 @@ test("a redirect is not followed, and no secret is stored or reported", async ()
 
 test.each([
   ["missing", () => {}, "cannot be read (ENOENT)"],
-  ["empty", (file) => writeFileSync(file, "\n"), "holds only the token"],
-  ["two words", (file) => writeFileSync(file, "Bearer s3cret"), "holds only the token"],
-  ["a folder", (file) => mkdirSync(file), "holds only the token"],
-])("with a token file that is %s nothing is sent until it is mended", async (_name, make, message) => {
+  ["empty", (file) => writeFileSync(file, "\n"), "contains only the token"],
+  ["two words", (file) => writeFileSync(file, "Bearer s3cret"), "contains only the token"],
+  ["a folder", (file) => mkdirSync(file), "contains only the token"],
+])("with a token file that is %s nothing is sent until it is fixed", async (_name, make, message) => {
   const it = await forwarding();
   const tokenFile = join(it.home, "token");
   make(tokenFile);
@@ -119,13 +119,13 @@ test.each([
   expect(await it.failure()).toContain(message);
   expect(it.sink.requests).toEqual([]);
   rmSync(tokenFile, { force: true, recursive: true });
-  writeFileSync(tokenFile, "mended");
+  writeFileSync(tokenFile, "fixed");
   await it.sink.until(() => it.sink.taken === it.log());
   expect(it.reports.join()).not.toContain("s3cret");
 });
 
 test("plain HTTP to another host and a token that others can read draw a warning", async () => {
-  const tokenFile = join(madeLog([]).home, "token");
+  const tokenFile = join(syntheticLog([]).home, "token");
   writeFileSync(tokenFile, "t", { mode: 0o600 });
   for (const url of ["https://logs.example", "http://127.0.0.1:1", "http://[::1]", "http://localhost"]) {
     expect(await collectorWarnings({ url, tokenFile })).toEqual([]);
@@ -172,7 +172,7 @@ test("a file whose end was lost and written anew is sent again, without a damage
   expect(sink.requests[1].body).toBe(`${linesOf(files[1]).toSpliced(1, 1).join("\n")}\n`);
 });
 
-test.each(["", '{"v":2,"seq":6}'])("a position file that holds %j means sending all again", async (content) => {
+test.each(["", '{"v":2,"seq":6}'])("a position file that contains %j means sending all again", async (content) => {
   const { sink, drain, log, locations } = await forwarding();
   await drain();
   writeFileSync(forwardPositionFile(locations), content);
@@ -187,7 +187,7 @@ test("a position that cannot be saved stops nothing", async () => {
   expect([sink.taken, reports]).toEqual([log(), [expect.stringContaining("is not saved")]]);
 });
 
-test("settings count at once: off leaves no mark, a pause keeps the place, another collector gets it all", async () => {
+test("settings apply at once: off writes no file, a pause keeps the position, another collector gets it all", async () => {
   const it = await forwarding();
   const { sink, locations, log } = it;
   const seqBecomes = (seq) => eventually(() => expect(forwardedSeq(locations)).toBe(seq));
@@ -205,7 +205,7 @@ test("settings count at once: off leaves no mark, a pause keeps the place, anoth
   expect(sink.taken).toBe(log());
 });
 
-test("a collector that switches protocols is an outage, and forwarding goes on after it", async () => {
+test("a collector that switches protocols is an outage, and forwarding continues after it", async () => {
   const { sink, start, failure, log } = await forwarding();
   const upgrade = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
   sink.answer = (_request, response) => void response.socket.write(upgrade);

@@ -65,7 +65,7 @@ test("a collector that goes down and comes back, across a crash and a new key, e
   expect(JSON.parse(stdout), stdout).toMatchObject({ ok: true, first_seq: 1, unsigned: 0 });
 }, 90_000);
 
-test("a collector that hangs holds up neither a call nor the daemon's end", async () => {
+test("a collector that hangs delays neither a call nor the daemon's end", async () => {
   const sink = await collector(() => undefined);
   const { connect, cli, json } = forwardingSite(sink);
   const { run, client } = await connect();
@@ -104,7 +104,7 @@ test.skipIf(lacks("openssl"))("over HTTPS, a collector with a trusted certificat
 test.skipIf(lacks("openssl")).each([
   ["is not trusted", "127.0.0.1", () => ({}), /self-signed/],
   [
-    "is not trusted, with Node told not to care,",
+    "is not trusted, with Node's certificate check turned off,",
     "127.0.0.1",
     () => ({ NODE_TLS_REJECT_UNAUTHORIZED: "0" }),
     /self-signed/,

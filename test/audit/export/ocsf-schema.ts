@@ -111,13 +111,13 @@ const PROFILES = {
 
 const captionOf = (captions, id) => (id === 99 ? "Other" : ["Unknown", ...captions.split(",")][id] || undefined);
 
-function enumFaults(name, captions, id, caption) {
+function enumErrors(name, captions, id, caption) {
   const expected = captionOf(captions, id);
   const isRight = id === 99 ? Boolean(caption) : caption === expected && (id === undefined || expected !== undefined);
   return isRight ? [] : [`${name}: ${id} is not ${caption}`];
 }
 
-export function ocsfFaults(event) {
+export function ocsfErrors(event) {
   const kind = CLASSES[event.class_uid];
   if (!kind) return [`class_uid: no class ${event.class_uid}`];
   const required = {
@@ -137,7 +137,7 @@ export function ocsfFaults(event) {
   const { error } = object(required, optional, kind.atLeastOne).safeParse(event);
   return [
     ...(error?.issues ?? []).map(({ path, message }) => `${path.join(".")}: ${message}`),
-    ...enumFaults("activity", kind.activities, event.activity_id, event.activity_name),
-    ...Object.entries(ENUMS).flatMap(([name, list]) => enumFaults(name, list, event[`${name}_id`], event[name])),
+    ...enumErrors("activity", kind.activities, event.activity_id, event.activity_name),
+    ...Object.entries(ENUMS).flatMap(([name, list]) => enumErrors(name, list, event[`${name}_id`], event[name])),
   ];
 }

@@ -4,7 +4,7 @@ import { ocsfEventOf } from "../../../src/audit/export/ocsf.js";
 import { auditRecord } from "../../../src/audit/record-schema.js";
 import { describeRecord } from "../../support/audit-logs.js";
 import { answer, outcome, program, request, rule } from "../../support/synthetic-logs.js";
-import { ocsfFaults } from "./ocsf-schema.js";
+import { ocsfErrors } from "./ocsf-schema.js";
 
 const LINK = { v: 1, seq: 7, time: "2026-01-31T09:30:00.000Z", prev: "0".repeat(64) };
 const exported = (event) => JSON.parse(JSON.stringify(ocsfEventOf({ ...event, ...LINK }, "build-7")));
@@ -35,7 +35,7 @@ test.each(auditRecord.options.map((option) => [option.shape.type.value, option])
     for (const record of examplesOf(option)) {
       option.parse(record);
       const event = exported(record);
-      expect(ocsfFaults(event), JSON.stringify(record)).toEqual([]);
+      expect(ocsfErrors(event), JSON.stringify(record)).toEqual([]);
       expect(event.class_uid).not.toBe(0);
       expect(describeRecord(record)).toMatch(/^2026-01-31T09:30:00Z {2}\w/);
       expect(describeRecord(record)).not.toMatch(/undefined|\[object/);
@@ -47,7 +47,7 @@ test.each([{ type: "novel" }, { type: "constructor", principal: 4, terminal: "" 
   "%j, of an unknown type, is a Base Event that keeps its members",
   ({ type, ...members }) => {
     const event = exported({ type, ...members });
-    expect(ocsfFaults(event)).toEqual([]);
+    expect(ocsfErrors(event)).toEqual([]);
     expect([event.type_uid, event.activity_name, event.unmapped]).toEqual([99, type, members]);
   },
 );
@@ -93,9 +93,9 @@ test.each([
     { type: "checkpoint", reason: "start", fault: "Records were gone." },
     { class_uid: 1008, severity_id: 4 },
   ],
-])("an event says what its record does: %#", (record, expected) => {
+])("an event has its record's facts: %#", (record, expected) => {
   expect(exported(record)).toMatchObject(expected);
-  expect(ocsfFaults(exported(record))).toEqual([]);
+  expect(ocsfErrors(exported(record))).toEqual([]);
 });
 
 test.each([
@@ -107,5 +107,5 @@ test.each([
   { duration: 1.5 },
   { command: "ls" },
 ])("the check against the schema refuses %j", (change) => {
-  expect(ocsfFaults(JSON.parse(JSON.stringify({ ...exported(request("c1", "ls")), ...change })))).not.toEqual([]);
+  expect(ocsfErrors(JSON.parse(JSON.stringify({ ...exported(request("c1", "ls")), ...change })))).not.toEqual([]);
 });

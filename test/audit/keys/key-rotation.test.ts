@@ -1,4 +1,4 @@
-import * as fs from "node:fs";
+import fs from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { KeyHistory } from "../../../src/audit/keys/key-history.js";
@@ -17,21 +17,22 @@ import {
   signingWith,
   verifyElsewhere,
 } from "../../support/audit-logs.js";
+import { spyOnFs } from "../../support/fs-spy.js";
 import { scratchFolder } from "../../support/scratch.js";
 
-// The real file system, which can be made to take no more changes, as if the process had died.
-const disk = vi.hoisted(() => ({ changesLeft: Number.POSITIVE_INFINITY }));
-vi.mock("node:fs", async (original) => {
-  const real = await original();
-  const mortal =
-    (name) =>
-    (...args) => {
-      if (disk.changesLeft-- <= 0) throw new Error("stopped here");
-      return real[name](...args);
-    };
+/** Makes every write fail once `changesLeft` is used up, as if the process had died. */
+function failingDisk() {
+  const disk = { changesLeft: Number.POSITIVE_INFINITY };
   const names = ["writeFileSync", "writeSync", "renameSync", "rmSync", "fsyncSync", "fdatasyncSync", "ftruncateSync"];
-  return { ...real, ...Object.fromEntries(names.map((name) => [name, mortal(name)])) };
-});
+  for (const name of names) {
+    const real = fs[name];
+    spyOnFs(fs, name).mockImplementation((...args) => {
+      if (disk.changesLeft-- <= 0) throw new Error("stopped here");
+      return real(...args);
+    });
+  }
+  return disk;
+}
 
 /** A log with a file for each key, and all of the keys. */
 function rotated(times) {
@@ -49,9 +50,9 @@ function rotated(times) {
 }
 
 test("each public key alone verifies the whole log, and the first any one file of it", async () => {
-  const { locations, keyFiles, ids, files, run, faults } = rotated(2);
+  const { locations, keyFiles, ids, files, run, errors } = rotated(2);
   run(["after a restart"]);
-  expect([new Set(ids).size, files().length, faults]).toEqual([3, 3, []]);
+  expect([new Set(ids).size, files().length, errors]).toEqual([3, 3, []]);
   for (const keyFile of keyFiles) {
     expect(await verifyElsewhere(locations.audit, keyFile)).toMatchObject({ ok: true, keys: ids, first_seq: 1 });
   }
@@ -75,40 +76,44 @@ test("the old private key is overwritten, and no copy is left", () => {
   expect(kept.filter((text) => text.includes("PRIVATE KEY"))).toEqual([expect.not.stringContaining(old.toString())]);
 });
 
-test.each(["a new daemon", "the same daemon"])("a rotation that stops at any step is settled by %s", async (who) => {
-  const keyCounts = [];
-  for (let steps = 0, isDone = false; !isDone; steps++) {
-    const { start, locations, files } = auditHome();
-    const log = start();
-    log.append(decision("one"));
-    const firstKey = publicKeyOf(locations);
-    disk.changesLeft = steps;
-    try {
-      log.rotateKey("operator");
-    } catch (error) {
-      expect(error).toMatchObject({ code: "audit_failed" });
+test.each(["a new daemon", "the same daemon"])(
+  "a rotation that stops at any step is finished or discarded by %s",
+  async (who) => {
+    const disk = failingDisk();
+    const keyCounts = [];
+    for (let steps = 0, isDone = false; !isDone; steps++) {
+      const { start, locations, files } = auditHome();
+      const log = start();
+      log.append(decision("one"));
+      const firstKey = publicKeyOf(locations);
+      disk.changesLeft = steps;
+      try {
+        log.rotateKey("operator");
+      } catch (error) {
+        expect(error).toMatchObject({ code: "audit_failed" });
+      }
+      isDone = disk.changesLeft >= 0;
+      disk.changesLeft = Number.POSITIVE_INFINITY;
+      if (who === "a new daemon") vi.clearAllTimers();
+      expect(await verifyTarget(locations)).toMatchObject({ ok: true });
+
+      const next = who === "a new daemon" ? start() : log;
+      next.append(decision("two"));
+      expect(await verifyTarget(locations)).toMatchObject({ ok: true });
+      next.close();
+      const { ok, keys, reported } = await verifyElsewhere(locations.audit, firstKey);
+      expect([ok, reported.filter(({ message }) => !message.includes("could not be written"))]).toEqual([true, []]);
+      const onHost = [readPrivateKey(locations.keys).publicKey, readPublicKey(publicKeyOf(locations))];
+      expect(onHost.map(({ id }) => id)).toEqual([keys.at(-1), keys.at(-1)]);
+      expect(fs.existsSync(join(locations.keys, "audit.key.next"))).toBe(false);
+      expect(files().map((file) => file.endsWith(".jsonl"))).toEqual(keys.map(() => true));
+      keyCounts.push(keys.length);
     }
-    isDone = disk.changesLeft >= 0;
-    disk.changesLeft = Number.POSITIVE_INFINITY;
-    if (who === "a new daemon") vi.clearAllTimers();
-    expect(await verifyTarget(locations)).toMatchObject({ ok: true });
+    expect(keyCounts.join("")).toMatch(/^1{5,}2{8,}$/);
+  },
+);
 
-    const next = who === "a new daemon" ? start() : log;
-    next.append(decision("two"));
-    expect(await verifyTarget(locations)).toMatchObject({ ok: true });
-    next.close();
-    const { ok, keys, reported } = await verifyElsewhere(locations.audit, firstKey);
-    expect([ok, reported.filter(({ message }) => !message.includes("could not be written"))]).toEqual([true, []]);
-    const onHost = [readPrivateKey(locations.keys).publicKey, readPublicKey(publicKeyOf(locations))];
-    expect(onHost.map(({ id }) => id)).toEqual([keys.at(-1), keys.at(-1)]);
-    expect(fs.existsSync(join(locations.keys, "audit.key.next"))).toBe(false);
-    expect(files().map((file) => file.endsWith(".jsonl"))).toEqual(keys.map(() => true));
-    keyCounts.push(keys.length);
-  }
-  expect(keyCounts.join("")).toMatch(/^1{5,}2{8,}$/);
-});
-
-test("a retired key that leaks cannot sign on, nor rewrite its own stretch", async () => {
+test("a retired key that leaks can neither sign later lines nor rewrite its own", async () => {
   const { locations, files, keyFiles, privateKeys } = rotated(1);
   const [older, newer] = files();
   const original = linesOf(newer);
@@ -132,7 +137,7 @@ test("whoever takes the newest key cannot rewrite the past under a made-up first
     signingWith(madeUp),
   );
   const start = recordsOf(newer)[0];
-  // The true first key is given a stretch with no checkpoint in it but the last, which is dropped for a record.
+  // The true first key is given a range with no checkpoint in it but the last, which is dropped for a record.
   const head = { seq: past.length - 1, hash: sha256(past.at(-2)) };
   const { first_key, handovers } = new KeyHistory(madeUp.publicKey).withHandover(
     head,
@@ -146,7 +151,7 @@ test("whoever takes the newest key cannot rewrite the past under a made-up first
   expect((await verifyElsewhere(locations.audit, keyFiles[0])).fault).toMatchObject({ kind: "key", file: newer });
 });
 
-test("a handover that the key before did not vouch for fails", async () => {
+test("a handover that the key before did not sign fails", async () => {
   const { run, files, locations } = auditHome();
   run(["one"]);
   const lines = linesOf(files()[0]);
@@ -158,7 +163,7 @@ test("a handover that the key before did not vouch for fails", async () => {
   expect((await verifyElsewhere(locations.audit, publicKeyOf(locations))).fault).toMatchObject({ kind: "key", file });
 });
 
-test("a tail that is cut off along with a handover is placed", async () => {
+test("a tail that is cut off along with a handover is located", async () => {
   const { locations, files, keyFiles } = rotated(1);
   const [file, newer] = files();
   const checkpointFile = keptCopy(join(locations.keys, "audit-checkpoint.json"));

@@ -7,7 +7,7 @@ import { queryLog } from "../../../src/audit/query/query-log.js";
 import { CHUNK_BYTES, linesAfter, linesBefore } from "../../../src/audit/query/scan.js";
 import { editLines } from "../../support/audit-logs.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { BUSY_DAY, commands, madeLog, outcome, program, request, START_MS } from "../../support/synthetic-logs.js";
+import { BUSY_DAY, commands, outcome, program, request, START_MS, syntheticLog } from "../../support/synthetic-logs.js";
 
 async function pagesOf(folder, query = {}, options = {}) {
   const pages = [await queryLog(folder, query, options)];
@@ -38,7 +38,7 @@ test("lines come out the same in both directions, wherever the chunks fall", asy
   await fc.assert(property, { seed: 9, numRuns: 60 });
 });
 
-test("a line too long to be a record is passed over in both directions", async () => {
+test("a line too long to be a record is skipped in both directions", async () => {
   const file = join(scratchFolder(), "a.jsonl");
   const size = MAX_LINE_BYTES + 3 * CHUNK_BYTES;
   writeFileSync(file, "a\n");
@@ -50,7 +50,7 @@ test("a line too long to be a record is passed over in both directions", async (
 });
 
 test.each([1, 2, 50])("a command's records make one entry, newest request first, in pages of %i", async (limit) => {
-  const entries = await entriesOf(madeLog(BUSY_DAY, { perFile: 4 }).folder, { limit });
+  const entries = await entriesOf(syntheticLog(BUSY_DAY, { perFile: 4 }).folder, { limit });
   expect(seqsOf(entries)).toEqual([[13, 14], [12], [3, 4, 6, 9, 10, 15], [2, 5, 7, 8, 11], [1]]);
   expect(
     entries.map(({ subject, decision, terminal, is_partial }) => [subject, decision, terminal, is_partial]),
@@ -77,7 +77,7 @@ test.each([
   [{ since: START_MS + 11_000 }, [13, 12, 3]],
   [{ until: START_MS + 2000 }, [2, 1]],
 ])("%j finds whole commands, however little a page reads", async (filter, seqs) => {
-  const { folder } = madeLog(BUSY_DAY);
+  const { folder } = syntheticLog(BUSY_DAY);
   const whole = (await entriesOf(folder)).filter((entry) => seqs.includes(entry.seq));
   expect(whole.map((entry) => entry.seq)).toEqual(seqs);
   expect(await entriesOf(folder, filter)).toEqual(whole);
@@ -85,7 +85,7 @@ test.each([
 });
 
 test("the newest entries and a range of time are found without reading the rest", async () => {
-  const { folder, files } = madeLog(commands(6000), { stepMs: 30_000, perFile: 4000 });
+  const { folder, files } = syntheticLog(commands(6000), { stepMs: 30_000, perFile: 4000 });
   // A page counts each damaged line that it reads.
   for (const file of files) editLines(file, (lines) => lines.with(2000, "damaged").with(3000, "damaged"));
   const newest = await queryLog(folder);
@@ -104,14 +104,14 @@ test("the newest entries and a range of time are found without reading the rest"
 
 test("a clock set back hides nothing within the margin, nor beyond it when all is read", async () => {
   const at = (minutes) => request(`c${minutes}`, `at ${minutes}`, { time: new Date(minute(minutes)).toISOString() });
-  const { folder } = madeLog([at(3), at(-600), at(2), at(-5), at(1)]);
+  const { folder } = syntheticLog([at(3), at(-600), at(2), at(-5), at(1)]);
   const subjects = async (query) => (await entriesOf(folder, query)).map((entry) => entry.subject);
   expect(await subjects({ since: minute(0) })).toEqual(["at 1", "at 2"]);
   expect(await subjects({ since: minute(0), readsAll: true })).toEqual(["at 1", "at 2", "at 3"]);
 });
 
-test("a page ends after its share of the log, and says how far it came", async () => {
-  const pages = await pagesOf(madeLog(commands(500)).folder, { text: "echo 0" }, { maxBytes: 100_000 });
+test("a page ends after its share of the log, and reports how far it read", async () => {
+  const pages = await pagesOf(syntheticLog(commands(500)).folder, { text: "echo 0" }, { maxBytes: 100_000 });
   expect(pages.map((page) => page.entries.length)).toEqual([0, 0, 0, 1]);
   expect(pages.map((page) => page.reached)).toEqual(
     pages
@@ -123,16 +123,19 @@ test("a page ends after its share of the log, and says how far it came", async (
 
 test("a build's programs are counted across pages, and the one searched for is listed", async () => {
   const steps = Array.from({ length: 300 }, (_, n) => [program("make", ["cc", `${n}.c`]), request(`c${n}`, "ls")]);
-  const { folder } = madeLog([request("make", "make"), ...steps.flat(), outcome("make")]);
+  const { folder } = syntheticLog([request("make", "make"), ...steps.flat(), outcome("make")]);
   const build = (await entriesOf(folder, { limit: 7 })).at(-1);
   expect([build.records.length, build.more_programs, build.records.at(-1).type]).toEqual([22, 280, "outcome"]);
   const [found] = await entriesOf(folder, { text: "cc 150.c" }, { maxBytes: 5000 });
   expect(found.records.map((record) => record.argv?.[1])).toContain("150.c");
 });
 
-test("with more commands under way than a cursor holds, it stays short and no record is lost", async () => {
+test("with more commands under way than fit in a cursor, it stays short and no record is lost", async () => {
   const calls = Array.from({ length: 400 }, (_, index) => `c${index}`);
-  const { folder } = madeLog([...calls.map((call) => request(call, "sleep 9")), ...calls.map((call) => outcome(call))]);
+  const { folder } = syntheticLog([
+    ...calls.map((call) => request(call, "sleep 9")),
+    ...calls.map((call) => outcome(call)),
+  ]);
   const pages = await pagesOf(folder);
   expect(Math.max(...pages.map((page) => page.cursor?.length ?? 0))).toBeLessThan(6000);
   const seqs = seqsOf(pages.flatMap((page) => page.entries)).flat();
@@ -140,7 +143,7 @@ test("with more commands under way than a cursor holds, it stays short and no re
 });
 
 test("files that are removed between pages end the search, and what lost its request is marked", async () => {
-  const { folder, files } = madeLog(BUSY_DAY, { perFile: 10 });
+  const { folder, files } = syntheticLog(BUSY_DAY, { perFile: 10 });
   const { cursor } = await queryLog(folder, { limit: 2 });
   rmSync(files[0]);
   const page = await queryLog(folder, { cursor });
@@ -152,13 +155,17 @@ test("files that are removed between pages end the search, and what lost its req
 });
 
 test("a record of an unknown type is an entry, or part of the command that it names", async () => {
-  const { folder } = madeLog([request("c1", "ls"), { type: "novel", call: "c1" }, { type: "novel", rules: [null] }]);
+  const { folder } = syntheticLog([
+    request("c1", "ls"),
+    { type: "novel", call: "c1" },
+    { type: "novel", rules: [null] },
+  ]);
   expect(seqsOf(await entriesOf(folder))).toEqual([[3], [1, 2]]);
   expect(await entriesOf(folder, { rule: "git" })).toEqual([]);
 });
 
 test("a query lets other work run, and can be stopped by it", async () => {
-  const { folder } = madeLog([...commands(5000), { type: "decision" }]);
+  const { folder } = syntheticLog([...commands(5000), { type: "decision" }]);
   const stop = new AbortController();
   const onUnreadable = () => setImmediate(() => stop.abort(new Error("no longer wanted")));
   await expect(queryLog(folder, { text: "nowhere" }, { signal: stop.signal, onUnreadable })).rejects.toThrow("wanted");

@@ -14,14 +14,14 @@ const redactor = createRedactor([]);
 function record({ maxBytes = 1e9, folder = join(scratchFolder(), "recordings") } = {}) {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
   onCleanup(() => void vi.useRealTimers());
-  const faults = [];
-  const onFault = (error) => faults.push(error);
-  const recording = new Recording({ folder, terminal: "t1", cols: 80, rows: 24, maxBytes, redactor, onError: onFault });
+  const errors = [];
+  const onError = (error) => errors.push(error);
+  const recording = new Recording({ folder, terminal: "t1", cols: 80, rows: 24, maxBytes, redactor, onError: onError });
   const printed = () => {
     const events = recordsOf(recording.file).slice(1);
     return events.map(([, code, text]) => (code === "o" ? text : "")).join("");
   };
-  return { recording, faults, printed };
+  return { recording, errors, printed };
 }
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000 });
@@ -92,19 +92,19 @@ test("output that outruns the disk ends the recording with a note, and is not ke
 test("a folder that cannot be made is reported once and breaks nothing", async () => {
   const folder = join(scratchFolder(), "file");
   writeFileSync(folder, "");
-  const { recording, faults } = record({ folder });
+  const { recording, errors } = record({ folder });
   recording.output(Buffer.from("one"));
   await recording.close();
   recording.output(Buffer.from("two"));
   await recording.close();
-  expect(faults).toHaveLength(1);
+  expect(errors).toHaveLength(1);
 });
 
 test("a deleted recording is reported, and does not come back without its header", async () => {
-  const { recording, faults } = record();
+  const { recording, errors } = record();
   await until(() => expect(readFileSync(recording.file, "utf8")).toContain("version"));
   rmSync(recording.file);
   recording.output(Buffer.from("one"));
   await recording.close();
-  expect([faults.length, existsSync(recording.file)]).toEqual([1, false]);
+  expect([errors.length, existsSync(recording.file)]).toEqual([1, false]);
 });

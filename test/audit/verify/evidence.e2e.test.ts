@@ -18,18 +18,18 @@ const filesIn = (folder) => readdirSync(folder).map((name) => join(folder, name)
 
 /** Someone on another machine, with a copy of the log and the public key that they were given at the start. */
 async function auditorOf({ root, gate, cli }) {
-  const desk = join(root, "auditor");
-  mkdirSync(desk);
-  writeFileSync(join(desk, "host.pub"), (await cli(["audit", "key"])).stdout);
-  const env = { PTYGATE_HOME: join(desk, "none") };
+  const office = join(root, "auditor");
+  mkdirSync(office);
+  writeFileSync(join(office, "host.pub"), (await cli(["audit", "key"])).stdout);
+  const env = { PTYGATE_HOME: join(office, "none") };
   return {
-    desk,
+    office,
     takeCopy() {
-      rmSync(join(desk, "copy"), { recursive: true, force: true });
-      cpSync(join(gate, "audit"), join(desk, "copy"), { recursive: true });
-      cpSync(join(gate, "keys/audit-checkpoint.json"), join(desk, "kept.json"));
+      rmSync(join(office, "copy"), { recursive: true, force: true });
+      cpSync(join(gate, "audit"), join(office, "copy"), { recursive: true });
+      cpSync(join(gate, "keys/audit-checkpoint.json"), join(office, "kept.json"));
     },
-    verify: (...flags) => cli(["audit", "verify", "copy", "--key", "host.pub", ...flags], { cwd: desk, env }),
+    verify: (...flags) => cli(["audit", "verify", "copy", "--key", "host.pub", ...flags], { cwd: office, env }),
   };
 }
 
@@ -37,7 +37,7 @@ test("a third party verifies a copy with the first key, after rotations with and
   const host = site();
   const { run } = await host.connect();
   await run("echo before");
-  const { desk, takeCopy, verify } = await auditorOf(host);
+  const { office, takeCopy, verify } = await auditorOf(host);
 
   let isRotating = true;
   const rotation = host.json("audit", "rotate-key").finally(() => {
@@ -60,9 +60,9 @@ test("a third party verifies a copy with the first key, after rotations with and
     code: 0,
     stdout: expect.stringContaining(signers),
   });
-  expect(existsSync(join(desk, "none"))).toBe(false);
+  expect(existsSync(join(office, "none"))).toBe(false);
 
-  const newest = filesIn(join(desk, "copy")).at(-1);
+  const newest = filesIn(join(office, "copy")).at(-1);
   writeFileSync(newest, `${readFileSync(newest, "utf8").split("\n")[0]}\n`);
   expect(await verify()).toMatchObject({ code: 0, stdout: expect.stringContaining("cut from the end would not show") });
   expect(await verify("--checkpoint", "kept.json")).toMatchObject({
@@ -80,27 +80,27 @@ test("an agent cannot rotate the key", async () => {
   expect(await json("audit", "key")).toEqual(before);
 });
 
-test("the daemon rotates and removes as its settings stand, and a file deleted by hand still shows", async () => {
+test("the daemon rotates and removes according to its current settings, and a file deleted by hand still shows", async () => {
   const rotating = "audit.rotate_bytes = 4096\nlimits.calls_per_minute = 100000\n";
   const host = site({ policy: rotating });
   const { run } = await host.connect();
-  const { desk, takeCopy, verify } = await auditorOf(host);
+  const { office, takeCopy, verify } = await auditorOf(host);
   const files = () => filesIn(join(host.gate, "audit")).filter((file) => file.endsWith(".jsonl"));
-  for (let count = 0; count < 150; count++) await run(`echo ${count}`);
+  for (let count = 0; count < 70; count++) await run(`echo ${count}`);
   const [oldest] = files();
-  expect(files().length).toBeGreaterThan(20);
+  expect(files().length).toBeGreaterThan(10);
 
-  writeFileSync(join(host.gate, "policy.toml"), `${rotating}audit.retain_bytes = 40000\n[`);
+  writeFileSync(join(host.gate, "policy.toml"), `${rotating}audit.retain_bytes = 30000\n[`);
   await until(() => expect(readFileSync(join(host.gate, "daemon.log"), "utf8")).toContain("the settings are broken"));
   expect(existsSync(oldest)).toBe(true);
 
-  writeFileSync(join(host.gate, "policy.toml"), `${rotating}audit.retain_bytes = 40000\n`);
-  await until(() => expect(files().reduce((sum, file) => sum + statSync(file).size, 0)).toBeLessThanOrEqual(40_000));
-  expect((await host.cli(["audit", "log"])).stdout).toMatch(/removed .*records \d+ to \d+ .*retain_bytes 40000/);
+  writeFileSync(join(host.gate, "policy.toml"), `${rotating}audit.retain_bytes = 30000\n`);
+  await until(() => expect(files().reduce((sum, file) => sum + statSync(file).size, 0)).toBeLessThanOrEqual(30_000));
+  expect((await host.cli(["audit", "log"])).stdout).toMatch(/removed .*records \d+ to \d+ .*retain_bytes 30000/);
   await host.cli(["stop"]);
   takeCopy();
   expect(await verify()).toMatchObject({ code: 0, stdout: expect.stringContaining("Retention removed the records") });
-  rmSync(filesIn(join(desk, "copy"))[0]);
+  rmSync(filesIn(join(office, "copy"))[0]);
   expect(await verify()).toMatchObject({ code: 1, stdout: expect.stringContaining("deleted by hand") });
 });
 

@@ -66,10 +66,10 @@ test.each([
     7,
   ],
   ["a recomputed repeat", (lines) => lines.toSpliced(4, 0, ...rechained(lines.slice(0, 4).map(edited))), "sequence", 8],
-  ["a line that is no record", (lines) => lines.toSpliced(2, 0, "{}"), "malformed", 3],
+  ["a line that is not a record", (lines) => lines.toSpliced(2, 0, "{}"), "malformed", 3],
   ["an end between checkpoints", (lines) => lines.slice(0, 3), "unsigned", 2],
   ["no line at all", () => [], "malformed", 1],
-])("received lines with %s fail at their place", async (_name, damage, kind, line) => {
+])("received lines with %s fail at the right line", async (_name, damage, kind, line) => {
   const { lines, verify } = shipped();
   expect((await verify(damage(lines))).fault).toMatchObject({ kind, line });
 });

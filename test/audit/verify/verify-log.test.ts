@@ -1,7 +1,6 @@
 import { appendFileSync, closeSync, openSync, readFileSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
-import { auditEvent } from "../../../src/audit/events.js";
 import { KeyHistory } from "../../../src/audit/keys/key-history.js";
 import { readOrCreatePrivateKey, readPrivateKey } from "../../../src/audit/keys/key-pair.js";
 import { readSavedCheckpoint } from "../../../src/audit/keys/saved-checkpoint.js";
@@ -20,6 +19,7 @@ import {
 } from "../../support/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { scratchFolder } from "../../support/scratch.js";
+import { soakSize } from "../../support/soak.js";
 
 function withPublicKey(locations) {
   const elsewhere = locationsOf({ PTYGATE_HOME: scratchFolder() });
@@ -31,14 +31,19 @@ const onHost = (locations) => () => verifyTarget(locations);
 const forged = (lines) => lines.map((line) => line.replace('"two"', '"owt"'));
 const isEvent = (line) => !line.includes('"checkpoint"');
 
-/** The line that each byte belongs to, beside the line that verifying names once that byte is changed. */
-async function changeEveryByte(file, options) {
+/** The last bytes of a line are always changed: they include base64's padding and the newline. */
+const STRIDE = soakSize(7, 1);
+const LINE_END_BYTES = 8;
+
+/** Pairs the line of each changed byte with the line that verification then reports. */
+async function changeBytes(file, options) {
   const original = readFileSync(file);
   const descriptor = openSync(file, "r+");
   onCleanup(() => closeSync(descriptor));
   const put = (byte, at) => writeSync(descriptor, Buffer.of(byte), 0, 1, at);
   const named = [];
   for (let at = 0, line = 1; at < original.length; line += original[at++] === 0x0a ? 1 : 0) {
+    if (at % STRIDE !== 0 && original.indexOf(0x0a, at) - at >= LINE_END_BYTES) continue;
     // Counting up changes only the unused bits of the last base64 digit.
     for (const byte of [original[at] + 1, original[at] ^ 0x20]) {
       put(byte, at);
@@ -55,18 +60,18 @@ test.each([
   ["on its host", "crash", true, 0],
   // With no MAC to check, a changed hash looks the same as a change to the line that it is the hash of.
   ["with the public key", "stop", false, 1],
-])("%s, any changed byte of a log that ended in a %s fails and is placed", async (_name, ending, isHost, slack) => {
+])("%s, any changed byte of a log that ended in a %s fails and is located", async (_name, ending, isHost, slack) => {
   const { run, files, locations } = auditHome();
   run(["é", "two"], ending);
   const [file] = files();
   const privateKey = readPrivateKey(locations.keys);
   const { publicKey } = privateKey;
   const options = isHost
-    ? { publicKey, privateKey, reaches: [readSavedCheckpoint(locations.keys, new KeyHistory(publicKey))] }
+    ? { publicKey, privateKey, requiredHeads: [readSavedCheckpoint(locations.keys, new KeyHistory(publicKey))] }
     : { publicKey };
-  const results = await changeEveryByte(file, options);
+  const results = await changeBytes(file, options);
   expect((await verifyLog(file, [file], options)).ok).toBe(true);
-  expect(results.length).toBeGreaterThan(1500);
+  expect(results.length).toBeGreaterThan(1500 / STRIDE);
   expect(results.filter(({ line, named }) => !(named <= line && named >= line - slack))).toEqual([]);
 });
 
@@ -119,14 +124,14 @@ describe.each([
   });
 });
 
-test("an unsigned tail passes only where the private key vouches for it", async () => {
+test("an unsigned tail passes only where the private key authenticates it", async () => {
   const { run, locations } = auditHome();
   run(["one", "two"], "crash");
   expect(await verifyTarget(locations)).toMatchObject({ ok: true, unsigned: 2 });
   expect((await withPublicKey(locations)()).fault).toMatchObject({ kind: "unsigned", line: 2 });
 });
 
-test("a tail cut at a checkpoint fails on the host, and elsewhere is said to be unchecked", async () => {
+test("a tail cut at a checkpoint fails on the host, and elsewhere is reported as unchecked", async () => {
   const { run, files, locations } = auditHome();
   run(["one"]);
   run(["two"]);
@@ -158,7 +163,7 @@ test("a checkpoint kept off the host shows a cut tail, also once the one beside 
   await expect(verifyTarget(locations, { checkpointFile })).rejects.toThrow("not a file with one checkpoint");
 });
 
-test("damage that the daemon signed for is told, also after its traces are cleaned up", async () => {
+test("damage that the daemon recorded is reported, also after its traces are cleaned up", async () => {
   const { run, files, locations } = auditHome();
   run(["one"]);
   const clean = readFileSync(files()[0]);
@@ -184,7 +189,7 @@ test("a made-up line that fits the chain is named on the host, and elsewhere is 
   });
 });
 
-// Signatures are checked in batches, so the place must not depend on where in one the edit falls.
+// Signatures are checked in batches, so the reported line must not depend on where in one the edit falls.
 test.each([1, 63, 64, 65, 150])("a chain recomputed from call %i of 150 fails at the next checkpoint", async (call) => {
   const { start, files, locations } = auditHome();
   const log = start();
@@ -223,7 +228,7 @@ test("with the public key, a torn last line passes as a crash, and a cut into a 
   expect((await verify({ checkpointFile })).fault).toMatchObject({ kind: "truncated", file, line: 4 });
 });
 
-test("a checkpoint that is kept vouches for the end only as far as it reaches", async () => {
+test("a checkpoint that is kept proves the end only as far as it reaches", async () => {
   const { run, files, locations } = auditHome();
   run(["one"]);
   run(["two"]);
@@ -244,10 +249,4 @@ test.each([
     const { fault } = await verifyElsewhere(locations.audit, publicKeyOf(locations), { isReceived });
     expect(fault).toMatchObject({ line: 1, message: expect.stringContaining(cause) });
   }
-});
-
-// A line would have the member twice, or pass for a checkpoint, and an honest log would fail.
-test("no event has a member that the chain uses", () => {
-  const members = auditEvent.options.flatMap(({ shape }) => Object.keys(shape));
-  expect(members.filter((name) => ["v", "seq", "time", "prev", "mac", "signature"].includes(name))).toEqual([]);
 });

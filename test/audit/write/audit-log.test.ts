@@ -1,15 +1,10 @@
-import * as fs from "node:fs";
+import fs from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { readRecords } from "../../../src/audit/query/read-records.js";
 import { verifyTarget } from "../../../src/audit/verify/verify-target.js";
 import { auditHome, decision, editLines, linesOf, recordsOf } from "../../support/audit-logs.js";
-
-// The real file system, with a way to have one write stop short as on a full disk.
-vi.mock("node:fs", async (original) => {
-  const real = await original();
-  return { ...real, writeFileSync: vi.fn(real.writeFileSync) };
-});
+import { spyOnFs } from "../../support/fs-spy.js";
 
 async function commandsIn(folder) {
   const commands = [];
@@ -28,37 +23,37 @@ test("a record is in a private file when append returns", () => {
   expect(modes.map((path) => fs.statSync(path).mode & 0o777)).toEqual([0o600, 0o600, 0o700, 0o700]);
 });
 
-test("a checkpoint follows within a second and is kept beside the key, and an idle log holds no timer", async () => {
+test("a checkpoint follows within a second and is saved beside the key, and an idle log has no timer", async () => {
   const { start, files, locations } = auditHome();
   start().append(decision("ls"));
   vi.advanceTimersByTime(1000);
   expect(recordsOf(files()[0]).at(-1)).toMatchObject({ type: "checkpoint", reason: "interval" });
   expect(vi.getTimerCount()).toBe(0);
-  const kept = () => fs.readFileSync(join(locations.keys, "audit-checkpoint.json"), "utf8");
-  await vi.waitFor(() => expect(kept()).toBe(linesOf(files()[0]).at(-1)), { timeout: 60_000 });
+  const saved = () => fs.readFileSync(join(locations.keys, "audit-checkpoint.json"), "utf8");
+  await vi.waitFor(() => expect(saved()).toBe(linesOf(files()[0]).at(-1)), { timeout: 60_000 });
 });
 
-test.each(["stop", "crash"])("the chain goes on after a %s, also from a long line", async (ending) => {
-  const { run, files, faults, locations } = auditHome();
+test.each(["stop", "crash"])("the chain continues after a %s, also from a long line", async (ending) => {
+  const { run, files, errors, locations } = auditHome();
   const long = "é".repeat(500_000);
   run(["one", long], ending);
   run(["two"]);
   expect(await verifyTarget(locations)).toMatchObject({ ok: true, unsigned: 0, end_checked: true });
   expect(await commandsIn(locations.audit)).toEqual(["one", long, "two"]);
-  expect([files().length, faults]).toEqual([1, []]);
+  expect([files().length, errors]).toEqual([1, []]);
 });
 
 test.each(['{"v":1,"se', '{"v":1,"seq":3,"time":"2026', "\0\0\0\0"])(
   "the torn line %j stays where it is, and is bound to the chain",
   async (fragment) => {
-    const { run, files, faults, locations } = auditHome();
+    const { run, files, errors, locations } = auditHome();
     run(["one"], "crash");
     const [file] = files();
     fs.appendFileSync(file, fragment);
     const evidence = fs.readFileSync(file);
     expect(await verifyTarget(locations)).toMatchObject({ ok: true, unsigned: 1, torn: [{ file, line: 3 }] });
     run(["two"]);
-    expect([fs.readFileSync(file), faults]).toEqual([evidence, []]);
+    expect([fs.readFileSync(file), errors]).toEqual([evidence, []]);
     expect(await verifyTarget(locations)).toMatchObject({ ok: true, unsigned: 0, torn: [{ file, line: 3 }] });
     expect(await commandsIn(locations.audit)).toEqual(["one", "two"]);
     fs.truncateSync(file, evidence.length - 1);
@@ -76,8 +71,8 @@ test.each([
   ["stop", "an added line", (file) => editLines(file, (lines) => [...lines, lines[1]])],
   ["stop", "an emptied file", (file) => fs.truncateSync(file)],
   ["stop", "a deleted file", (file) => fs.rmSync(file)],
-])("a restart after a %s does not bless %s", async (ending, _name, tamper) => {
-  const { run, files, faults, locations } = auditHome();
+])("a restart after a %s does not legitimize %s", async (ending, _name, tamper) => {
+  const { run, files, errors, locations } = auditHome();
   run(["one", "two"], ending);
   const [file] = files();
   tamper(file);
@@ -85,7 +80,7 @@ test.each([
   const before = evidence();
   run(["three"]);
   run(["four"]);
-  expect(faults.map((fault) => fault.message)).toEqual([expect.stringContaining("The audit log was changed")]);
+  expect(errors.map((error) => error.message)).toEqual([expect.stringContaining("The audit log was changed")]);
   expect(evidence()).toBe(before);
   expect((await verifyTarget(locations)).ok).toBe(false);
   expect(await verifyTarget(locations, { path: files().at(-1) })).toMatchObject({ ok: true, records: 5 });
@@ -99,7 +94,7 @@ test("an edit further up still fails after a restart", async () => {
   expect((await verifyTarget(locations)).fault).toMatchObject({ kind: "hash", line: 2 });
 });
 
-function standingIn(make) {
+function replacedBy(make) {
   return (path, aside) => {
     fs.renameSync(path, aside);
     make(path);
@@ -116,23 +111,23 @@ const withMode = (mode) => (path) => {
 };
 
 test.each([
-  ["folder", "replaced by a file", standingIn((path) => fs.writeFileSync(path, ""))],
+  ["folder", "replaced by a file", replacedBy((path) => fs.writeFileSync(path, ""))],
   ["folder", "read-only", withMode(0o555)],
   ["file", "read-only", withMode(0o400)],
-  ["file", "a link to /dev/full", standingIn((path) => fs.symlinkSync("/dev/full", path))],
-  ["file", "a link to /dev/null", standingIn((path) => fs.symlinkSync("/dev/null", path))],
-  ["file", "replaced by a folder", standingIn((path) => fs.mkdirSync(path))],
-])("with its %s %s the log refuses, and recovers once that is mended", async (which, _name, damage) => {
-  const { start, files, faults, locations } = auditHome();
+  ["file", "a symlink to /dev/full", replacedBy((path) => fs.symlinkSync("/dev/full", path))],
+  ["file", "a symlink to /dev/null", replacedBy((path) => fs.symlinkSync("/dev/null", path))],
+  ["file", "replaced by a folder", replacedBy((path) => fs.mkdirSync(path))],
+])("with its %s %s the log refuses, and recovers once that is fixed", async (which, _name, damage) => {
+  const { start, files, errors, locations } = auditHome();
   const log = start();
   log.append(decision("one"));
-  const mend = damage(which === "file" ? files()[0] : locations.audit, join(locations.state, "aside"));
+  const repair = damage(which === "file" ? files()[0] : locations.audit, join(locations.state, "aside"));
   const refusal = { code: "audit_failed", message: expect.stringMatching(/^Nothing ran\..*writable.*try again/) };
   expect(() => log.append(decision("refused"))).toThrow(expect.objectContaining(refusal));
   expect(() => start().append(decision("refused"))).toThrow(expect.objectContaining(refusal));
   log.tryAppend(decision("lost"));
-  expect(faults).toMatchObject([{ code: "audit_failed" }]);
-  mend();
+  expect(errors).toMatchObject([{ code: "audit_failed" }]);
+  repair();
   log.append(decision("two"));
   log.close();
   expect(await commandsIn(locations.audit)).toEqual(["one", "two"]);
@@ -140,21 +135,21 @@ test.each([
 });
 
 test("records do not vanish into a folder that was deleted, and the loss is on record", async () => {
-  const { start, faults, locations } = auditHome();
+  const { start, errors, locations } = auditHome();
   const log = start();
   log.append(decision("one"));
   fs.rmSync(locations.audit, { recursive: true });
   log.append(decision("two"));
   expect(await commandsIn(locations.audit)).toEqual(["two"]);
-  expect(faults).toHaveLength(1);
+  expect(errors).toHaveLength(1);
   expect((await verifyTarget(locations)).fault.message).toContain("Records 1 to 2 were gone.");
 });
 
-test("a write that a full disk cuts short is taken back", async () => {
+test("a write that a full disk cuts short is rolled back", async () => {
   const { start, locations } = auditHome();
   const log = start();
   log.append(decision("one"));
-  fs.writeFileSync.mockImplementationOnce((descriptor, bytes) => {
+  spyOnFs(fs, "writeFileSync").mockImplementationOnce((descriptor, bytes) => {
     fs.writeSync(descriptor, bytes.subarray(0, 40));
     throw new Error("ENOSPC: no space left on device, write");
   });

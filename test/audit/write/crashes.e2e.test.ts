@@ -4,8 +4,9 @@ import { setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { readRecords } from "../../../src/audit/query/read-records.js";
 import { site } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
-const KILLS = 100;
+const KILLS = soakSize(4, 100);
 const SHELLS = 3;
 /** Small files, so that kills also fall on rotations. */
 const POLICY = "audit.rotate_bytes = 16384\naudit.recordings = true\nlimits.calls_per_minute = 100000";
@@ -29,7 +30,7 @@ test(`after ${KILLS} kill -9s under load, every command that ran has its record 
     const terminals = await Promise.all(Array.from({ length: SHELLS }, open));
     const pid = newestPid();
     if (kill === 0) writeFileSync(join(root, "first.pub"), (await cli(["audit", "key"])).stdout);
-    // The shell makes the mark itself, so nothing stands between a command's start and the proof that it ran.
+    // The shell makes the mark itself, so nothing comes between a command's start and the proof that it ran.
     const mark = ({ terminal }) => run(`: > ran-${sent++}`, { terminal });
     expect(await Promise.all(terminals.map(mark))).toMatchObject(terminals.map(() => ({ status: "done" })));
     let isKilled = false;
@@ -41,7 +42,7 @@ test(`after ${KILLS} kill -9s under load, every command that ran has its record 
       }
     });
     // Not a wait for anything: it moves the kill across the work, and now and then onto a checkpoint.
-    await setTimeout(kill % 10 === 9 ? 750 + kill * 2 : (kill * 7) % 40);
+    await setTimeout(kill % 10 === 3 ? 750 + kill * 2 : (kill * 7) % 40);
     isKilled = true;
     process.kill(pid, "SIGKILL");
     await Promise.all(load);
@@ -64,11 +65,11 @@ test(`after ${KILLS} kill -9s under load, every command that ran has its record 
   expect(states.filter((state) => state === "stopped")).toHaveLength(1);
   expect(cutOff).toBeGreaterThan(KILLS / 2);
 
-  const sound = { ok: true, first_seq: 1, unsigned: 0, reported: [] };
-  expect(await json("audit", "verify")).toMatchObject({ ...sound, end_checked: true });
+  const intact = { ok: true, first_seq: 1, unsigned: 0, reported: [] };
+  expect(await json("audit", "verify")).toMatchObject({ ...intact, end_checked: true });
   const elsewhere = { env: { PTYGATE_HOME: join(root, "none") } };
   const flags = ["--key", join(root, "first.pub"), "--recordings", join(gate, "recordings"), "--json"];
   expect(JSON.parse((await cli(["audit", "verify", join(gate, "audit"), ...flags], elsewhere)).stdout)).toMatchObject(
-    sound,
+    intact,
   );
 }, 900_000);

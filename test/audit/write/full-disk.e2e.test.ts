@@ -18,14 +18,14 @@ const canMount = spawnSync("unshare", [...UNSHARE, "mount", "-t", "tmpfs", "none
 async function siteOnSmallDisk(bytes = DISK_BYTES) {
   const folder = scratchFolder();
   const mount = `mount -t tmpfs -o size=${bytes},nr_inodes=300,mode=700 none "$0" && echo mounted && read -r _`;
-  const holder = spawn("unshare", [...UNSHARE, "sh", "-c", mount, folder]);
-  const onDisk = join(`/proc/${holder.pid}/root`, folder);
+  const namespaceOwner = spawn("unshare", [...UNSHARE, "sh", "-c", mount, folder]);
+  const onDisk = join(`/proc/${namespaceOwner.pid}/root`, folder);
   onCleanup(() => {
     removeScratchOf(onDisk);
-    holder.stdin.end();
+    namespaceOwner.stdin.end();
   });
-  await once(holder.stdout, "data");
-  const enter = `exec nsenter --target ${holder.pid} ${ENTER.join(" ")} env --chdir="$PWD" "$@"`;
+  await once(namespaceOwner.stdout, "data");
+  const enter = `exec nsenter --target ${namespaceOwner.pid} ${ENTER.join(" ")} env --chdir="$PWD" "$@"`;
   const user = { launch: ["sh", "-c", enter, "sh", process.execPath, MAIN] };
   const filler = join(onDisk, "filler");
   return {
@@ -103,7 +103,7 @@ test.skipIf(!canMount)("on a disk that is full from the start nothing runs eithe
   expect([(await json("audit", "verify")).ok, has("refused")]).toEqual([true, false]);
 });
 
-test.skipIf(!canMount)("status, doctor and the failing call name a disk that takes no writes", async () => {
+test.skipIf(!canMount)("status, doctor and the failing call name a full or read-only disk", async () => {
   const { connect, cli, json, fill, fillTo, useUpInodes, makeReadOnly, free } = await siteOnSmallDisk(32 * 1024 * 1024);
   const { run, call } = await connect();
   await run("true");

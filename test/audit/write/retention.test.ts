@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { appendFileSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
-import { rm, stat } from "node:fs/promises";
+import fsPromises from "node:fs/promises";
 import { basename } from "node:path";
 import { expect, test, vi } from "vitest";
 import { verifyTarget } from "../../../src/audit/verify/verify-target.js";
@@ -10,18 +10,13 @@ import { DAY_MS } from "../../../src/common/timers.js";
 import { startAuditMaintenance } from "../../../src/daemon/audit-maintenance.js";
 import { decision, editLines, recordsOf } from "../../support/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
-import { livingLog } from "../maintained-log.js";
-
-// The real file system, with a way to have one removal fail.
-vi.mock("node:fs/promises", async (original) => {
-  const real = await original();
-  return { ...real, rm: vi.fn(real.rm), stat: vi.fn(real.stat) };
-});
+import { spyOnFs } from "../../support/fs-spy.js";
+import { maintainedLog } from "../maintained-log.js";
 
 const bytesOf = (files) => files.reduce((sum, file) => sum + statSync(file).size, 0);
 
-test("a full file ends in a checkpoint, and the chain goes on in the next", async () => {
-  const { log, files, verify } = livingLog();
+test("a full file ends in a checkpoint, and the chain continues in the next", async () => {
+  const { log, files, verify } = maintainedLog();
   log.rotateBytes = 4096;
   for (let count = 0; count < 100; count++) log.append(decision(`call ${count}`));
   expect(await verify()).toMatchObject({ ok: true, first_seq: 1 });
@@ -34,7 +29,7 @@ test("a full file ends in a checkpoint, and the chain goes on in the next", asyn
 });
 
 test("a long history of keys leaves a small file its room, so retention removes more than it writes", async () => {
-  const { log, files, retain, verify } = livingLog();
+  const { log, files, retain, verify } = maintainedLog();
   log.rotateBytes = 4096;
   for (let count = 0; count < 25; count++) log.rotateKey("operator");
   for (let pass = 0; pass < 3; pass++) await retain({ retain_bytes: 4096 });
@@ -43,14 +38,14 @@ test("a long history of keys leaves a small file its room, so retention removes 
 });
 
 test.each([{}, { retain_days: 30, retain_bytes: 1e6 }])("%j removes nothing of five days", async (limits) => {
-  const { passDays, retain, files, removals } = livingLog();
+  const { passDays, retain, files, removals } = maintainedLog();
   passDays(5);
   await retain(limits);
   expect([files().length, removals()]).toEqual([6, []]);
 });
 
-test("files that ended before retain_days go on record, and the first key verifies the rest for good", async () => {
-  const { log, passDays, retain, files, removals, verify } = livingLog();
+test("files that ended before retain_days are removed with a record, and the first key still verifies the rest", async () => {
+  const { log, passDays, retain, files, removals, verify } = maintainedLog();
   passDays(5);
   const before = files();
   await retain({ retain_days: 3 });
@@ -61,7 +56,7 @@ test("files that ended before retain_days go on record, and the first key verifi
   ]);
   expect(await verify()).toMatchObject({ ok: true, first_seq: 8, start_retired: true, reported: [] });
 
-  // Until the handover, and the first records of retention, have gone the same way.
+  // Until the handover, and the first records of retention, have been removed too.
   log.rotateKey("operator");
   utimesSync(files().at(-2), new Date(), new Date());
   for (let day = 0; day < 10; day++) {
@@ -73,7 +68,7 @@ test("files that ended before retain_days go on record, and the first key verifi
 });
 
 test("retain_bytes takes the oldest of logs and recordings, and never what is in use", async () => {
-  const { locations, passDays, record, retain, files, recordings, verify } = livingLog();
+  const { locations, passDays, record, retain, files, recordings, verify } = maintainedLog();
   const made = [];
   for (const terminal of ["t1", "t2", "t3"]) {
     made.push(await record(terminal, "x ".repeat(25_000)));
@@ -93,7 +88,7 @@ test("retain_bytes takes the oldest of logs and recordings, and never what is in
 });
 
 test("backdating a file does not have it removed", async () => {
-  const { passDays, record, retain, files, recordings, removals } = livingLog();
+  const { passDays, record, retain, files, recordings, removals } = maintainedLog();
   await record("t1");
   passDays(2);
   for (const file of [...files(), ...recordings()]) utimesSync(file, 0, 0);
@@ -108,7 +103,7 @@ test.each([
   ["a line removed", (files) => editLines(files[0], (lines) => lines.toSpliced(1, 1)), /jsonl:2: Record/],
   ["a file's end cut", (files) => editLines(files[0], (lines) => lines.slice(0, 1)), /belongs here/],
 ])("%s by hand fails, also after retention has removed the traces", async (_name, damage, message) => {
-  const { passDays, retain, files, verify } = livingLog();
+  const { passDays, retain, files, verify } = maintainedLog();
   passDays(8);
   await retain({ retain_days: 6 });
   const before = files();
@@ -130,7 +125,7 @@ function excuseAfter(file, last_seq) {
 }
 
 test("a made-up record of retention does not excuse a deleted file", async () => {
-  const { locations, passDays, files, verify } = livingLog();
+  const { locations, passDays, files, verify } = maintainedLog();
   passDays(2);
   await verify();
   rmSync(files()[0]);
@@ -146,7 +141,7 @@ test.each([
   [5, [undefined, 6]],
   [0, [1, 5]],
 ])("with the collector at %s, the records say that %j on were not forwarded", async (forwarded, expected) => {
-  const { passDays, retain, removals, verify } = livingLog();
+  const { passDays, retain, removals, verify } = maintainedLog();
   passDays(3);
   await retain({ retain_days: 1 }, forwarded);
   expect(removals().map(({ log }) => log.unforwarded_from)).toEqual(expected);
@@ -155,7 +150,7 @@ test.each([
 });
 
 test("nothing is removed without its record", async () => {
-  const { log, passDays, retain, files } = livingLog();
+  const { log, passDays, retain, files } = maintainedLog();
   passDays(3);
   vi.spyOn(log, "appendSigned").mockImplementation(() => {
     throw new Error("ENOSPC");
@@ -168,11 +163,11 @@ test.each([
   ["the same daemon", 1],
   ["a new daemon", 2],
 ])("a removal that stops after its record still verifies, and %s finishes it", async (who, records) => {
-  const { locations, log, passDays, files, removals, verify } = livingLog();
+  const { locations, log, passDays, files, removals, verify } = maintainedLog();
   passDays(2);
   const make = () => new Retention({ locations, log, limits: () => ({ retain_days: 1 }), forwardedSeq: () => {} });
   const first = make();
-  rm.mockRejectedValueOnce(new Error("EPERM"));
+  spyOnFs(fsPromises, "rm").mockRejectedValueOnce(new Error("EPERM"));
   await expect(first.run()).rejects.toThrow("EPERM");
   expect(recordsOf(files().at(-1)).slice(-2)).toMatchObject([{ type: "retention" }, { type: "checkpoint" }]);
   expect(await verifyTarget(locations)).toMatchObject({ ok: true, first_seq: 1 });
@@ -181,7 +176,7 @@ test.each([
   expect(await verify()).toMatchObject({ ok: true, start_retired: true, reported: [] });
 });
 
-function startUpkeep({ locations, log }, audit) {
+function startMaintenance({ locations, log }, audit) {
   const stopping = new AbortController();
   onCleanup(() => stopping.abort());
   const settings = { audit: { rotate_bytes: 1e6, ...audit } };
@@ -196,23 +191,23 @@ function startUpkeep({ locations, log }, audit) {
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000 });
 
-test("a quiet log gets a new file after a day, so that its records can come of age", async () => {
-  const home = livingLog();
+test("a quiet log gets a new file after a day, so that its records can expire", async () => {
+  const home = maintainedLog();
   vi.setSystemTime(Date.now() + DAY_MS + 1);
-  startUpkeep(home, { retain_days: 30 });
+  startMaintenance(home, { retain_days: 30 });
   await until(() => expect(home.files()).toHaveLength(2));
 });
 
 test("a collector that has not been tried yet has taken nothing", async () => {
-  const home = livingLog();
+  const home = maintainedLog();
   home.passDays(2);
-  startUpkeep(home, { retain_days: 1, forward_url: "http://127.0.0.1:1" });
+  startMaintenance(home, { retain_days: 1, forward_url: "http://127.0.0.1:1" });
   await until(() => expect(home.files()[0]).not.toMatch(/0001.jsonl$/));
   expect(home.removals()[0].log).toMatchObject({ first_seq: 1, unforwarded_from: 1 });
 });
 
 test("renaming files does not have retention sign for records that it leaves", async () => {
-  const { passDays, retain, files, removals, verify } = livingLog();
+  const { passDays, retain, files, removals, verify } = maintainedLog();
   passDays(4);
   const [, second, third] = files();
   const aside = third.replace(".jsonl", ".aside");
@@ -224,32 +219,31 @@ test("renaming files does not have retention sign for records that it leaves", a
   expect(removals().map(({ log }) => log.last_seq)).toEqual([firstSeqOf(second) - 1]);
 });
 
-test("a file that passes for old only until it is verified stays", async () => {
-  const { locations, log, passDays, files, removals } = livingLog();
+test("a file that looks old only until it is verified stays", async () => {
+  const { locations, log, passDays, files, removals } = maintainedLog();
   passDays(2);
   const [oldest, next] = files();
-  const whole = readFileSync(next);
+  const original = readFileSync(next);
   utimesSync(oldest, 0, 0);
   writeFileSync(next, "");
-  stat.mockImplementation(async (path) => {
-    // The second look at the oldest file comes just after the next one's first line was read.
-    if (path === oldest && stat.mock.calls.filter(([one]) => one === oldest).length === 2) writeFileSync(next, whole);
+  const stat = spyOnFs(fsPromises, "stat").mockImplementation(async (path) => {
+    // The second stat of the oldest file comes just after the next one's first line was read.
+    if (path === oldest && stat.mock.calls.filter(([one]) => one === oldest).length === 2)
+      writeFileSync(next, original);
     return statSync(path);
   });
-  stat.mockClear();
-  onCleanup(() => void stat.mockReset());
   await new Retention({ locations, log, limits: () => ({ retain_days: 30 }), forwardedSeq: () => {} }).run();
-  expect([files()[0], readFileSync(next), removals()]).toEqual([oldest, whole, []]);
+  expect([files()[0], readFileSync(next), removals()]).toEqual([oldest, original, []]);
 });
 
 test("a made-up record of retention that is taken out again does not hide a deleted file from retention", async () => {
-  const { passDays, retain, files, verify } = livingLog();
+  const { passDays, retain, files, verify } = maintainedLog();
   passDays(5);
   const [oldest, second, , fourth] = files();
   rmSync(oldest);
-  const whole = readFileSync(fourth);
+  const original = readFileSync(fourth);
   appendFileSync(fourth, excuseAfter(fourth, firstSeqOf(second) - 1));
   await retain({ retain_days: 3 });
-  writeFileSync(fourth, whole);
+  writeFileSync(fourth, original);
   expect((await verify()).fault).toMatchObject({ kind: "retention", message: expect.stringContaining("were gone") });
 });

@@ -45,7 +45,7 @@ test("log prints one JSON array, or the last of it", async () => {
   expect(await commands("-n", "0")).toEqual([]);
 });
 
-test("log keeps an agent's text from acting on the terminal", async () => {
+test("log keeps an agent's text from controlling the terminal", async () => {
   const { run, audit } = commandLine();
   run(["a\x1b[2J\nb\x9b\u202e"]);
   expect((await audit("log")).stdout).toContain("$ a<ESC>[2J<LF>b<U+009B><U+202E>\n");
@@ -60,9 +60,9 @@ test("log names a damaged line and shows the rest", async () => {
   expect([code, stdout, stderr]).toEqual([1, expect.stringContaining("$ two"), expect.stringContaining(".jsonl:2 ")]);
 });
 
-test("replay plays a terminal by its id or its file, without what it asked of the terminal", async () => {
-  const { locations, audit, faults } = commandLine();
-  const options = { cols: 80, rows: 24, maxBytes: 1e6, redactor: createRedactor([]), onFault: (e) => faults.push(e) };
+test("replay plays a terminal by its id or its file, without its queries and clipboard writes", async () => {
+  const { locations, audit, errors } = commandLine();
+  const options = { cols: 80, rows: 24, maxBytes: 1e6, redactor: createRedactor([]), onError: (e) => errors.push(e) };
   const recording = new Recording({ ...options, folder: locations.recordings, terminal: "t1" });
   recording.output(Buffer.from("one\x1b]52;c;aGk=\x07 two\x1b[6n\r\n"));
   await recording.close();

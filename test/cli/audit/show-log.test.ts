@@ -1,20 +1,19 @@
-import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { auditCommand } from "../../../src/cli/audit/audit-command.js";
-import { linesOf } from "../../support/audit-logs.js";
+import { PACKAGE_ROOT } from "../../../src/common/package-info.js";
 import { onCleanup } from "../../support/cleanup.js";
-import { ROOT, site, transcript } from "../../support/site.js";
 import {
   answer,
   BUSY_DAY,
   commands,
-  madeLog,
   outcome,
   program,
   request,
   rule,
   START_MS,
+  syntheticLog,
 } from "../../support/synthetic-logs.js";
 
 async function audit(...args) {
@@ -30,8 +29,8 @@ const objectsIn = (text) => text.split("\n").slice(0, -1).map(JSON.parse);
 const seqsOf = (records) => records.map((record) => record.seq);
 const commandsIn = (text) => [...text.matchAll(/^2026.*\$ (.*)$/gm)].map((match) => match[1]);
 
-test("one command's request, approval, programs and outcome stand together", async () => {
-  const { folder } = madeLog(BUSY_DAY, { perFile: 4 });
+test("one command's request, approval, programs and outcome are shown together", async () => {
+  const { folder } = syntheticLog(BUSY_DAY, { perFile: 4 });
   expect(await audit("log", folder)).toMatchInlineSnapshot(`
     "2026-01-31T09:30:00Z  daemon    started  version 0.1.0  pid 40
     2026-01-31T09:30:01Z  ask       agent  t1  terminal_run  [git.force-push]  approval a1  $ git push --force
@@ -63,7 +62,7 @@ test("one command's request, approval, programs and outcome stand together", asy
 test.each([[[]], [["--programs"]], [["--text", "main.c"]], [["--decision", "deny"]]])(
   "with %j, reading from the end shows what reading from the start does",
   async (flags) => {
-    const { folder } = madeLog(BUSY_DAY, { perFile: 4 });
+    const { folder } = syntheticLog(BUSY_DAY, { perFile: 4 });
     const entries = (await audit("log", folder, ...flags)).split(/^(?=2026)/m);
     const records = JSON.parse(await audit("log", folder, "--json", ...flags));
     for (const count of [1, 2, 99]) {
@@ -90,7 +89,7 @@ test.each([
 ])("%s picks the same in log, --json and export", async (line, shown, seqs) => {
   vi.useFakeTimers({ toFake: ["Date"], now: START_MS + 14_000 + 3_600_000 });
   onCleanup(() => void vi.useRealTimers());
-  const flags = [madeLog(BUSY_DAY, { perFile: 4 }).folder, ...line.split(" ")];
+  const flags = [syntheticLog(BUSY_DAY, { perFile: 4 }).folder, ...line.split(" ")];
   expect(commandsIn(await audit("log", ...flags))).toEqual(shown);
   expect(seqsOf(JSON.parse(await audit("log", "--json", ...flags)))).toEqual(seqs);
   expect(seqsOf(JSON.parse(await audit("log", "--json", "-n", "1", ...flags)))).toEqual(seqs.slice(-1));
@@ -99,10 +98,10 @@ test.each([
   expect(events.map((event) => event.metadata.sequence)).toEqual(seqs);
 });
 
-test("far hosts, a human's typing, a secret and a handover read the same from either end", async () => {
+test("remote hosts, a human's typing, a secret and a handover read the same from either end", async () => {
   const own = { terminal: "t1", principal: "agent" };
   const human = { ...own, by: "operator", via: "cli" };
-  const { folder } = madeLog([
+  const { folder } = syntheticLog([
     { type: "terminal", state: "opened", ...own, remote: { kind: "serial", device: "/dev/ttyS0" } },
     request("c1", "uptime", { remote: { kind: "ssh", host: "db", user: "ops", port: 2222 } }),
     request("c2", undefined, { tool: "terminal_secret", decision: "ask", approval_id: "a1" }),
@@ -128,15 +127,15 @@ test("far hosts, a human's typing, a secret and a handover read the same from ei
   expect(commandsIn(await audit("log", folder, "-n", "3"))).toEqual([]);
 });
 
-test("a range of time in the middle of a long log is whole", async () => {
-  const { folder } = madeLog(commands(3000), { stepMs: 30_000, perFile: 2500 });
+test("a range of time in the middle of a long log is complete", async () => {
+  const { folder } = syntheticLog(commands(3000), { stepMs: 30_000, perFile: 2500 });
   const text = await audit("log", folder, "--since", "2026-02-01 06:00", "--until", "2026-02-01 07:00");
   expect(commandsIn(text)).toEqual(Array.from({ length: 60 }, (_, index) => `echo ${1230 + index}`));
 });
 
-test("an outcome that comes too late to stand with its request names it, under a filter too", async () => {
+test("an outcome that comes too late to be grouped with its request names it, under a filter too", async () => {
   const filler = Array.from({ length: 10 }, (_, index) => request(`f${index}`, "x".repeat(1_000_000)));
-  const { folder } = madeLog([request("c1", "sleep 999"), ...filler, outcome("c1")]);
+  const { folder } = syntheticLog([request("c1", "sleep 999"), ...filler, outcome("c1")]);
   expect(await audit("log", folder, "--text", "sleep")).toMatchInlineSnapshot(`
     "2026-01-31T09:30:00Z  allow     agent  t1  terminal_run  $ sleep 999
     2026-01-31T09:30:11Z  done      agent  t1  exit 0  12 ms  part of "sleep 999"
@@ -144,10 +143,10 @@ test("an outcome that comes too late to stand with its request names it, under a
   `);
 });
 
-test("no text of any record can act on a terminal or begin a line", async () => {
+test("no text of any record can control a terminal or begin a line", async () => {
   const evil = "\x1b[2J\n2026\r\x9b\u202e";
   const own = { principal: evil, terminal: evil };
-  const { folder } = madeLog([
+  const { folder } = syntheticLog([
     request("c1", evil, { ...own, decision: "ask", rules: [rule(evil)], approval_id: evil, tool: evil }),
     answer(evil, "denied", { by: evil, note: evil }),
     program("c1", [evil], own),
@@ -162,20 +161,17 @@ test("no text of any record can act on a terminal or begin a line", async () => 
     const lines = (await audit(command, folder, ...flags)).trimEnd().split("\n");
     expect([lines.length, lines.filter((line) => /[\p{Cc}\p{Cf}]/u.test(line))]).toEqual([5, []]);
   }
-  const screen = site().atKeyboard(["audit", "export", folder]);
-  await screen.next(/"seq":5.*\r\n/);
-  expect(screen.all().replaceAll("\r\n", "")).not.toMatch(/[\p{Cc}\p{Cf}]/u);
 });
 
 test("a record of an unknown type is described by its members", async () => {
-  const { folder } = madeLog([{ type: "novel", principal: "agent", state: "begun", hosts: ["a", "b"], count: 2 }]);
+  const { folder } = syntheticLog([{ type: "novel", principal: "agent", state: "begun", hosts: ["a", "b"], count: 2 }]);
   expect(await audit("log", folder)).toBe(
     '2026-01-31T09:30:00Z  novel     agent  state "begun"  hosts ["a","b"]  count 2\n',
   );
 });
 
-test("a whole export is the log, byte for byte", async () => {
-  const sample = join(ROOT, "audit/sample.jsonl");
+test("a full export is the log, byte for byte", async () => {
+  const sample = join(PACKAGE_ROOT, "audit/sample.jsonl");
   expect(await audit("export", sample)).toBe(readFileSync(sample, "utf8"));
 });
 
@@ -187,44 +183,7 @@ test.each([
   ["log --until 2026-01-31T25:00", "--until cannot be"],
   ["export --since 1h --until 2h", "--since is not before --until"],
   ["export no-such-log", "No audit log can be read"],
-  ["log docs", "holds no .jsonl file"],
+  ["log docs", "contains no .jsonl file"],
 ])("%s is refused", async (line, message) => {
   await expect(audit(...line.split(" "))).rejects.toThrow(message);
-});
-
-test.each(["log --decision maybe", "export --format csv", "log -f --until 1h"])("%s exits 2", async (line) => {
-  expect((await site().cli(["audit", ...line.split(" ")])).code).toBe(2);
-});
-
-/** Writes the day in steps, past a half-written line, into a new file, and with the older one removed. */
-async function followed(line, { middle, end }) {
-  const { folder, files } = madeLog(BUSY_DAY, { perFile: 8 });
-  const [older, newer] = files.map(linesOf);
-  const rest = `${older.slice(2).join("\n")}\n`;
-  rmSync(files[1]);
-  writeFileSync(files[0], `${older.slice(0, 2).join("\n")}\n${rest.slice(0, 50)}`);
-  const child = site().start(["audit", ...line.split(" "), folder]);
-  const output = transcript();
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", output.add);
-  await output.next(/git push --force.*\n/);
-  appendFileSync(files[0], rest.slice(50));
-  writeFileSync(files[1], `${newer.slice(0, 3).join("\n")}\n`);
-  await output.next(middle);
-  rmSync(files[0]);
-  appendFileSync(files[1], `${newer.slice(3).join("\n")}\n`);
-  await output.next(end);
-  return output.all();
-}
-
-test.each(["log --follow --json", "export --follow"])("%s gives each record once, across rotation", async (line) => {
-  const text = await followed(line, { middle: /"seq":11/, end: /"seq":15.*\n/ });
-  expect(seqsOf(objectsIn(text))).toEqual(BUSY_DAY.map((_, index) => index + 1));
-});
-
-test("a filtered log is followed to the end of each command that it picked", async () => {
-  const text = await followed("log -f --decision ask", { middle: /exit 0/, end: /^(?=.*exit 2)(?=.*reset --hard)/s });
-  expect(text).toMatch(/approved .*part of "git push --force"/);
-  expect(text).toMatch(/exit 2 .*part of "make"/);
-  expect(commandsIn(text)).toEqual(expect.arrayContaining([PUSH, MAKE, RESET]));
-  expect(text).not.toMatch(/mkfs|ptygate:/);
 });

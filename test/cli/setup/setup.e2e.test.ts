@@ -16,8 +16,11 @@ import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
 import { clientNamed } from "../../../src/cli/setup/mcp-clients.js";
 import { mergeServerEntry } from "../../../src/cli/setup/merge-entry.js";
-import { onCleanup } from "../../support/cleanup.js";
+import { onCleanup, shared } from "../../support/cleanup.js";
 import { MAIN, site } from "../../support/site.js";
+
+/** Each client has its own configuration file, so they can share a workspace and a daemon. */
+const clientsSite = shared(() => site());
 
 const read = (file) => readFileSync(file, "utf8");
 const parsed = (file, text) => (file.endsWith(".toml") ? parseToml : parseJson)(text.replace("\uFEFF", ""));
@@ -29,7 +32,7 @@ test.each([
   ["vscode", ".vscode/mcp.json", "servers", "Configure Tools"],
   ["gemini", ".gemini/settings.json", "mcpServers", "run_shell_command"],
 ])("setup %s prints an entry, writes it only on request, and the entry serves", async (name, path, key, shellOff) => {
-  const { cli, has, workspace, home, env, json } = site();
+  const { cli, has, workspace, home, env, records } = clientsSite();
   const file = join(workspace, path);
   const printed = await cli(["setup", name]);
   expect([printed.code, has(path)]).toEqual([0, false]);
@@ -44,9 +47,11 @@ test.each([
   const client = new Client({ name: "test", version: "1.0.0" });
   onCleanup(() => client.close());
   await client.connect(new StdioClientTransport({ ...entry, args, cwd, env: { HOME: env.HOME, ...entry.env } }));
-  const { structuredContent } = await client.callTool({ name: "terminal_run", arguments: { command: "pwd" } });
+  const command = `pwd # ${name}`;
+  const { structuredContent } = await client.callTool({ name: "terminal_run", arguments: { command } });
   expect(structuredContent).toMatchObject({ status: "done", output: workspace });
-  expect((await json("status")).clients).toHaveLength(1);
+  // It reached this site's daemon, so the entry carries PTYGATE_HOME.
+  expect(records().filter((record) => record.command === command)).toHaveLength(1);
 });
 
 const OTHER_JSON =
@@ -87,7 +92,7 @@ test.each([
     `[mcp_servers."ptygate"]\ncommand = 'npx'\nargs = ${ARGS}\ntimeout = 5\n[mcp_servers.ptygate.env]\nA = "b"`,
   ],
   ["codex", `mcp_servers = { ptygate = { command = "npx", args = ${ARGS}, timeout = 5 } }`],
-])("%s: in %j the entry keeps its keys, and each flag that is not given anew", (name, old) => {
+])("%s: in %j the entry keeps its keys, and each flag that is not given again", (name, old) => {
   const odd = 'b "\\\n\x7f';
   expect(serversIn(name, merged(name, old, ["--name", odd, "--policy", "q"])).ptygate).toMatchObject({
     args: [MAIN, "--level", "high", "--policy", "p", "--name", odd, "--policy", "q"],
@@ -107,8 +112,8 @@ test.each([
 test.each([
   ['{\n"mcpServers": {"a": 1\n', /\.mcp\.json:3: This is not valid JSON/],
   ['{"mcpServers": {}, "mcpServers": {}}', /given twice/],
-  ['{"mcpServers": []}', /mcpServers must hold keys/],
-  ["[]", /The file must hold keys/],
+  ['{"mcpServers": []}', /mcpServers must contain keys/],
+  ["[]", /The file must contain keys/],
   ['{"mcpServers": {"ptygate": {"command": "ssh", "args": ["box", "ptygate"]}}}', /started in another way/],
   ['{"mcpServers": {"ptygate": {"url": "http://localhost/mcp"}}}', /started in another way/],
   [Buffer.from('{"é": 1}', "latin1"), /not UTF-8/],
