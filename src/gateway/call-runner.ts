@@ -1,4 +1,5 @@
 import type { AuditLog } from "../audit/write/audit-log.js";
+import { advice, NAME } from "../common/advice.js";
 import { GateError, messageOf } from "../common/errors.js";
 import { outdatedNotice } from "../common/installation.js";
 import { ellipsize, joinSentences } from "../common/text/format.js";
@@ -81,12 +82,16 @@ export class CallRunner {
         : new GateError("internal", {
             what: "The call failed inside ptygate:",
             why: `${messageOf(error)}.`,
-            next: "Check with terminal_read what ran, and ask the user to run `ptygate doctor`.",
+            next: advice`Check with ${NAME.read} what ran, and ask the user to run \`ptygate doctor\`.`,
           });
-    const message = ellipsize(client.mask(known.message), MAX_MESSAGE_CHARS);
+    const clean = (text: string): string => ellipsize(client.mask(text), MAX_MESSAGE_CHARS);
     if (known.code !== "audit_failed") {
+      const message = clean(known.message);
       this.audit.tryAppend({ type: "refusal", principal: client.principal, tool, code: known.code, message });
     }
-    return { ...errorResult(known), message };
+    return {
+      ...errorResult(known),
+      message: typeof known.text === "string" ? clean(known.text) : known.text.map(clean),
+    };
   }
 }

@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
-import { type ErrorCode, GateError, messageOf } from "../common/errors.js";
+import { joinMessages } from "../common/advice.js";
+import { type ErrorCode, GateError, textOf } from "../common/errors.js";
 import { explainDiskError } from "../common/fs/disk-health.js";
 import { outdatedNotice } from "../common/installation.js";
 
@@ -15,5 +16,9 @@ export function diagnose(error: unknown): unknown {
   const outdated = outdatedNotice();
   if (!outdated) return error;
   const fault = error instanceof GateError ? error.fault : undefined;
-  return new GateError("unavailable", { fault, what: outdated, next: `The call failed with: ${messageOf(error)}` });
+  return new GateError("unavailable", {
+    fault,
+    what: outdated,
+    next: joinMessages("The call failed with:", textOf(error)),
+  });
 }

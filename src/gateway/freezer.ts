@@ -3,6 +3,7 @@ import { rmSync } from "node:fs";
 import { z } from "zod";
 import type { Human } from "../approval/approval.js";
 import type { AuditLog } from "../audit/write/audit-log.js";
+import { advice, joinMessages, NAME } from "../common/advice.js";
 import { GateError, systemCodeOf } from "../common/errors.js";
 import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
@@ -66,7 +67,10 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     throw new GateError("frozen", {
       what: "Nothing ran.",
       why: `${by} froze all agents at ${since}${note ? `: "${note}"` : ""}.`,
-      next: "Tell the user, and wait until an admin has run `ptygate thaw`. terminal_close still works.",
+      next: joinMessages(
+        "Tell the user, and wait until an admin has run `ptygate thaw`.",
+        advice`${NAME.close} still works.`,
+      ),
     });
   }
 

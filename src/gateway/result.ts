@@ -1,13 +1,18 @@
 import type { Approval } from "../approval/approval.js";
 import { maskedRequestText } from "../approval/held-action.js";
+import { joinMessages, type Message, renderMessage, type Vocabulary } from "../common/advice.js";
 import type { ConnectErrorKind, ErrorCode, GateError } from "../common/errors.js";
 import { ellipsize, joinSentences } from "../common/text/format.js";
 import type { Match } from "../policy/verdict.js";
 import type { TerminalOutcome } from "../terminal/terminal-types.js";
 import type { UpstreamReply } from "../upstream/types.js";
+import { hintOf } from "./rule-hints.js";
 
 /** Under this a result carries an upstream server's reply, which is what the agent then gets. It outlives a copy, and is no field. */
 export const RELAYED: unique symbol = Symbol("relayed");
+
+/** The key of the error behind a result, for a toolset that has its own error codes. It is not serialized. */
+export const CAUSE: unique symbol = Symbol("cause");
 
 /** What every tool returns, by its public field names. */
 export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
@@ -15,7 +20,7 @@ export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
   readonly terminal?: string;
   readonly code?: ErrorCode;
   readonly fault?: ConnectErrorKind;
-  readonly message?: string;
+  readonly message?: Message;
   readonly retry_after_ms?: number;
   readonly approval_id?: string;
   readonly rule?: string;
@@ -24,15 +29,26 @@ export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
   readonly note?: string;
   readonly warning?: string;
   readonly [RELAYED]?: UpstreamReply;
+  readonly [CAUSE]?: GateError;
   readonly [field: string]: unknown;
 }
 
-export function errorResult({ code, fault, message, retryAfterMs }: GateError): Result {
-  return { status: "error", code, fault, message, retry_after_ms: retryAfterMs };
+/** A result as a client gets it. */
+export type RenderedResult = Result & { readonly message?: string; readonly hint?: string };
+
+/** Puts in a toolset's names for tools and arguments, by default the core's. */
+export function renderResult(result: Result, vocabulary?: Vocabulary): RenderedResult {
+  const [message, hint] = [result.message, result.hint].map((text) => renderMessage(text, vocabulary));
+  return { ...result, message, hint };
 }
 
-export function deniedResult(match: Match, terminal: string | undefined, advice?: string): Result {
-  const hint = joinSentences("Nothing ran, and no approval can change that.", advice, match.hint);
+export function errorResult(error: GateError): Result {
+  const { code, fault, text, retryAfterMs } = error;
+  return { status: "error", code, fault, message: text, retry_after_ms: retryAfterMs, [CAUSE]: error };
+}
+
+export function deniedResult(match: Match, terminal: string | undefined, why?: string): Result {
+  const hint = joinMessages("Nothing ran, and no approval can change that.", why, hintOf(match));
   return { status: "denied", terminal, rule: match.id, reason: match.reason, hint };
 }
 
@@ -59,7 +75,12 @@ export function heldResult(approval: Approval, mask: (text: string) => string): 
       ? `Nothing ran yet, but a human has approved it. ${confirm} to run it.`
       : `${what}: a human must approve this first. ${confirm} to ask and wait. Tell the user that they can ` +
         `also answer in a terminal of their own, with \`ptygate approve ${id}\` or \`ptygate deny ${id}\`.`;
-  return { status: "needs_approval", ...approvalFields(approval), message, hint: action.rules[0]?.hint };
+  return {
+    status: "needs_approval",
+    ...approvalFields(approval),
+    message,
+    hint: action.rules[0] && hintOf(action.rules[0]),
+  };
 }
 
 export function humanDeniedResult(approval: Approval): Result {

@@ -1,4 +1,5 @@
 import RateLimiterMemory from "rate-limiter-flexible/lib/RateLimiterMemory.js";
+import { advice, joinMessages, NAME } from "../common/advice.js";
 import { GateError } from "../common/errors.js";
 import type { Settings } from "../policy/policy.js";
 import { namesOfTool } from "../policy/tool-names.js";
@@ -36,7 +37,10 @@ export class CallRateLimiter {
     const text = {
       what: "The call was refused.",
       why: `The policy's ${setting} allows ${limit} a minute.`,
-      next: `Try again in ${Math.ceil(retryAfterMs / 1000)} s. Ctrl+C and terminal_close always work.`,
+      next: joinMessages(
+        `Try again in ${Math.ceil(retryAfterMs / 1000)} s.`,
+        advice`Ctrl+C and ${NAME.close} always work.`,
+      ),
     };
     return { error: new GateError("rate_limited", text, retryAfterMs), first: refusals.consumedPoints === 1 };
   }

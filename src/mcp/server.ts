@@ -14,7 +14,7 @@ import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { ClientDialog } from "../gateway/human/confirm-tool.js";
 import type { Call } from "../gateway/pipeline/plan.js";
-import { RELAYED, type Result } from "../gateway/result.js";
+import { RELAYED, type Result, renderResult } from "../gateway/result.js";
 import { pushedDialog, returnedDialog } from "./dialog.js";
 import { exchange } from "./exchange.js";
 import type { ToolAnswer, Toolset } from "./tool.js";
@@ -47,7 +47,7 @@ function toolResult({ value, notice, isError }: ToolAnswer): CallToolResult {
  * error. So the gate's own word is then an error, in text alone.
  */
 function upstreamResult(gateway: Gateway, call: Call, value: Result): CallToolResult {
-  const result = toolResult({ value, isError: value.status !== "needs_approval" });
+  const result = toolResult({ value: renderResult(value), isError: value.status !== "needs_approval" });
   if (value[RELAYED] || !gateway.upstreamLists.hasOutputSchema(call)) return result;
   return { content: result.content, isError: true };
 }

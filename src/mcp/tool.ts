@@ -6,7 +6,7 @@ import { ellipsize } from "../common/text/format.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { ClientDialog } from "../gateway/human/confirm-tool.js";
 import type { Call } from "../gateway/pipeline/plan.js";
-import type { Result } from "../gateway/result.js";
+import { type Result, renderResult } from "../gateway/result.js";
 
 export interface ToolContext {
   readonly gateway: Gateway;
@@ -99,7 +99,7 @@ export function defineTool<Schema extends z.ZodObject>(definition: Definition<Sc
     name,
     listing: () => ({ name, description, annotations, inputSchema: inputSchemaOf(input) }),
     async call(context, args) {
-      const value = await resultOf(context, args);
+      const value = renderResult(await resultOf(context, args));
       const { status } = value;
       return { value, isError: status === "denied" || status === "error", isHeld: status === "needs_approval" };
     },

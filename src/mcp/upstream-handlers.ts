@@ -10,7 +10,7 @@ import {
 import { joinSentences } from "../common/text/format.js";
 import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { RELAYED, type Result } from "../gateway/result.js";
+import { RELAYED, type Result, renderResult } from "../gateway/result.js";
 import { type ExchangeContext, exchange } from "./exchange.js";
 
 type Reply = NonNullable<Result[typeof RELAYED]>;
@@ -41,12 +41,13 @@ function relayedValue<Value>(result: Result): Value {
   const reply = result[RELAYED];
   if (reply?.kind === "error") throw errorOf(reply.value);
   if (reply) return reply.value as Value;
-  const { status, code, reason, message, hint } = result;
+  const data = renderResult(result);
+  const { status, code, reason, message, hint } = data;
   const text = joinSentences(`${status}:`, reason, message ?? hint) ?? status;
   throw new ProtocolError(
     code === "not_found" ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError,
     text,
-    result,
+    data,
   );
 }
 

@@ -1,4 +1,5 @@
 import { rmSync } from "node:fs";
+import { advice, NAME } from "../common/advice.js";
 import { GateError } from "../common/errors.js";
 import type { InputReader, InputRequest, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
@@ -248,7 +249,7 @@ export class LiveTerminal implements Terminal {
     throw new GateError("unavailable", {
       what: "The command was not run.",
       why: "The shell holds a half-typed line, and ignores Ctrl+C.",
-      next: "Finish that line with terminal_send, or close this terminal.",
+      next: advice`Finish that line with ${NAME.send}, or close this terminal.`,
     });
   }
 
@@ -266,7 +267,7 @@ export class LiveTerminal implements Terminal {
       throw new GateError("stale", {
         what: "Nothing was typed.",
         why: forShell ? "The shell has left its prompt." : "The program that the text was meant for has ended.",
-        next: "See what happened with terminal_read, then send what fits.",
+        next: advice`See what happened with ${NAME.read}, then send what fits.`,
       });
     }
     if (typed.startsWith("\x03")) typist.drop();
@@ -321,7 +322,7 @@ export class LiveTerminal implements Terminal {
       throw new GateError("invalid", {
         what: "No break was sent.",
         why: "Only a serial line has one.",
-        next: "Send ctrl+c.",
+        next: advice`Send ${NAME.ctrlC}.`,
       });
     this.noteInput();
     await sendBreak();

@@ -1,4 +1,4 @@
-import { joinSentences } from "../common/text/format.js";
+import { joinMessages } from "../common/advice.js";
 import type { Redactor } from "../redact/redactor.js";
 import type { LiteralReads, Waited } from "./output/literal-reads.js";
 import type { Views } from "./output/views.js";
@@ -64,10 +64,10 @@ export class OutcomeReporter {
     const last = status === "done" ? (command ?? shell?.last) : undefined;
     if (last) last.reported = true;
     const cwd = status === "done" || ending ? shell?.directory : undefined;
-    const hint = joinSentences(
+    const hint = joinMessages(
       this.parts.notice,
       typist.notice,
-      ending?.note ?? ending?.error?.message,
+      ending?.note ?? ending?.error?.text,
       isLost ? LOST : undefined,
     );
     this.parts.notice = undefined;
@@ -84,7 +84,7 @@ export class OutcomeReporter {
       matched,
       pattern_index,
       timed_out,
-      hint: joinSentences(hint, view.hint),
+      hint: joinMessages(hint, view.hint),
     };
     return Object.fromEntries(
       Object.entries(outcome).filter(([, value]) => value !== undefined),

@@ -1,3 +1,4 @@
+import type { Message } from "../common/advice.js";
 import type { InputReader, InputRequest, OpenRequest, RunRequest } from "../policy/request.js";
 import type { Allowed } from "../policy/verdict.js";
 import type { Redactor } from "../redact/redactor.js";
@@ -121,7 +122,7 @@ export interface TerminalOutcome {
   readonly matched?: string;
   /** With `waiting_input`: the line that the cursor is on. */
   readonly prompt?: string;
-  readonly hint?: string;
+  readonly hint?: Message;
   // Only literal reads have these.
   readonly timed_out?: boolean;
   readonly has_more?: boolean;

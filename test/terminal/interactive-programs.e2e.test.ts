@@ -27,7 +27,7 @@ describe.each(BACKENDS)("on $backend", (target) => {
     const { run, read, type, press, file, terminal } = await start(target, { files: { a: "one\ntwo\n" } });
     expect(await run("echo before; vim -N -u NONE a")).toMatchObject({
       ...showing(/^one\ntwo\n~/),
-      hint: expect.stringContaining("full-screen"),
+      hint: expect.toSatisfy((hint) => String(hint).includes("full-screen")),
     });
     expect(terminal.applicationCursor).toBe(true);
     expect(await press(["down", "A"])).toMatchObject({ ...showing(/INSERT/), prompt: "two" });

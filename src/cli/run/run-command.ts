@@ -5,7 +5,7 @@ import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { onLines } from "../../common/line-reader.js";
 import { print, printStderr } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
-import type { Result } from "../../gateway/result.js";
+import type { RenderedResult } from "../../gateway/result.js";
 import { promptForAnswer } from "../approval/prompt-for-answer.js";
 import { showApproval } from "../approval/show-approval.js";
 import { helloOf } from "../client-flags.js";
@@ -43,7 +43,7 @@ async function askHuman(id: string): Promise<boolean> {
 }
 
 /** Resolves to the held call's result, or to undefined if nobody answered. */
-async function resolveHeldCall(call: CallTool, id: string): Promise<Result | undefined> {
+async function resolveHeldCall(call: CallTool, id: string): Promise<RenderedResult | undefined> {
   // It may have been answered elsewhere, or have expired, and confirming reports which.
   const isResolved = await askHuman(id).catch((error) => {
     if (error instanceof GateError && error.code === "not_found") return true;
@@ -53,7 +53,7 @@ async function resolveHeldCall(call: CallTool, id: string): Promise<Result | und
 }
 
 /** Undefined unless the program waits for a password, which would otherwise echo as it is typed. */
-async function askedForSecret(call: CallTool): Promise<Result | undefined> {
+async function askedForSecret(call: CallTool): Promise<RenderedResult | undefined> {
   const result = await call("terminal_secret", { wait_ms: 0 });
   return result.status === "needs_approval" ? result : undefined;
 }
@@ -69,12 +69,12 @@ function inputReader(): Interface {
   return createInterface({ input: stdin });
 }
 
-async function follow(call: CallTool, first: Result): Promise<number> {
+async function follow(call: CallTool, first: RenderedResult): Promise<number> {
   let input: { reader: Interface; lines: AsyncIterator<string> } | undefined;
-  let result: Result | undefined = first;
+  let result: RenderedResult | undefined = first;
   let lastWarning: string | undefined;
   while (result) {
-    const { status, output, approval_id, code = "internal", message = "" }: Result = result;
+    const { status, output, approval_id, code = "internal", message = "" }: RenderedResult = result;
     if (output) print(output);
     if (result.dropped_bytes) printStderr(`[${result.dropped_bytes} bytes of output are left out]`);
     if (result.warning && result.warning !== lastWarning) printStderr(result.warning);

@@ -7,9 +7,9 @@ import { MAX_TIMER_MS } from "../../common/timers.js";
 import { destroyIfHung } from "../../daemon/client/watchdog.js";
 import { daemonGone } from "../../daemon/sockets/protocol.js";
 import type { DaemonSocket } from "../../daemon/sockets/unix-socket.js";
-import type { Result } from "../../gateway/result.js";
+import type { RenderedResult } from "../../gateway/result.js";
 
-export type CallTool = (name: string, args: Record<string, unknown>) => Promise<Result>;
+export type CallTool = (name: string, args: Record<string, unknown>) => Promise<RenderedResult>;
 
 /** The watchdog detects a hung daemon, so a slow call is not an error. */
 const NO_TIMEOUT = { timeout: MAX_TIMER_MS };
@@ -36,5 +36,5 @@ export async function toolCaller(socket: DaemonSocket): Promise<CallTool> {
   const client = new Client({ name: "ptygate run", version: VERSION });
   await client.connect(transport, NO_TIMEOUT).catch(rethrow);
   return async (name, args) =>
-    (await client.callTool({ name, arguments: args }, NO_TIMEOUT).catch(rethrow)).structuredContent as Result;
+    (await client.callTool({ name, arguments: args }, NO_TIMEOUT).catch(rethrow)).structuredContent as RenderedResult;
 }

@@ -1,7 +1,7 @@
 // Detects a full or read-only disk under ptygate's files, and says how to fix it.
 import { rmSync, type StatsFs, statfsSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type ErrorText, messageOf, systemCodeOf } from "../errors.js";
+import { messageOf, systemCodeOf } from "../errors.js";
 import { exists } from "../impersonation.js";
 import type { Locations } from "../locations.js";
 import { type Problem, problem } from "../problem.js";
@@ -42,7 +42,7 @@ const isBelow = (capacity: Capacity | undefined, min: number): boolean => capaci
 export function explainDiskError(
   error: unknown,
   directory: string,
-): Required<Pick<ErrorText, "why" | "next">> | undefined {
+): { readonly why: string; readonly next: string } | undefined {
   // Node 20 has no name for EDQUOT, and gives its number on Linux or macOS.
   const code = /^(ENOSPC(?=$|: no space)|EDQUOT|EROFS)\b|^Unknown system error -(?:122|69)\b/.exec(
     systemCodeOf(error) === "UNKNOWN" ? `Unknown system error ${Object(error).errno}` : messageOf(error),

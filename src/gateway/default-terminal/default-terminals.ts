@@ -1,5 +1,5 @@
+import { advice, joinMessages, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
-import { joinSentences } from "../../common/text/format.js";
 import type { InputRequest, OpenRequest, RunRequest } from "../../policy/request.js";
 import { isAtLeastAsStrict } from "../../policy/strictness.js";
 import type { Verdict } from "../../policy/verdict.js";
@@ -36,7 +36,7 @@ export class DefaultTerminals {
     if (managed && this.terminals.has(managed)) return this.terminals.find(client, managed.id);
     throw new GateError("not_found", {
       what: `No terminal was named, and ${hasHadOne ? "your own shell has ended" : "you have no shell of your own yet"}.`,
-      next: "Give terminal, or start with terminal_run.",
+      next: advice`Give terminal, or start with ${NAME.run}.`,
     });
   }
 
@@ -72,7 +72,7 @@ export class DefaultTerminals {
       }
       const result = await this.pipeline.submit(client, shell.guard(planner));
       const notice = signal.aborted ? undefined : shell.takeNotice();
-      return notice ? { ...result, hint: joinSentences(notice, result.hint) } : result;
+      return notice ? { ...result, hint: joinMessages(notice, result.hint) } : result;
     } catch (error) {
       if (error instanceof WrongDirectoryError) await error.markReported(signal);
       throw error;

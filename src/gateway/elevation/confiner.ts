@@ -1,5 +1,6 @@
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import type { Placement } from "../../approval/placement.js";
+import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
 import { variableMatcher } from "../../policy/environment-filter.js";
@@ -226,6 +227,6 @@ function extrasOf({ read, write, changed, env, network }: Needs): string[] {
 export const sudoMustStandAlone = (): GateError =>
   new GateError("invalid", {
     what: "Nothing ran, and nobody was asked.",
-    why: "sudo and its kin work only as a whole terminal_run command, with no pipe, redirect, glob or variable.",
+    why: advice`sudo and its kin work only as a ${NAME.wholeCommand}, with no pipe, redirect, glob or variable.`,
     next: "Put the rest inside it, as in: sudo sh -c 'first && second'.",
   });

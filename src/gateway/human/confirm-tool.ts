@@ -4,8 +4,8 @@ import { approvalViewOf } from "../../approval/display/approval-view.js";
 import { describeApproval } from "../../approval/display/describe.js";
 import { approvalSummary } from "../../approval/display/summary.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
+import { advice, joinMessages, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
-import { joinSentences } from "../../common/text/format.js";
 import { subjectOf } from "../../identity/principal.js";
 import type { Person } from "../../identity/roles.js";
 import type { Client } from "../client.js";
@@ -109,12 +109,12 @@ export class ConfirmTool {
       const { [RELAYED]: reply, ...fields } = result;
       const hasEnded = result.exit_code !== undefined || reply !== undefined;
       const goesOn = !hasEnded && !approval.action.secret && "The rest of the command is still running.";
-      return { ...fields, ...refused, message: joinSentences(goesOn, refused.message) };
+      return { ...fields, ...refused, message: joinMessages(goesOn, refused.message) };
     }
     if (this.#outdated.delete(approval) && approval.state === "pending") {
       const held = heldResult(approval, client.mask);
       const why = "The human's approval did not count, since more work is at stake than their dialog showed.";
-      return { ...held, message: joinSentences(why, held.message) };
+      return { ...held, message: joinMessages(why, held.message) };
     }
     // A call that was given up must not run anything by surprise.
     if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
@@ -203,7 +203,7 @@ function closedError({ id, state, action }: Approval): GateError {
   const isProgram = action.request.kind === "exec";
   const nothing = isProgram ? "its program did not start" : "nothing ran";
   const next = isProgram
-    ? "The rest of that command may have run: see terminal_read before you repeat it."
+    ? advice`The rest of that command may have run: see ${NAME.read} before you repeat it.`
     : "Make the call again if you still want it.";
   if (state === "expired")
     return new GateError("expired", { what: `Request ${id} has expired, and ${nothing}.`, next });
@@ -217,6 +217,6 @@ function closedError({ id, state, action }: Approval): GateError {
     next:
       action.placement.kind === "upstream"
         ? "Its result was returned then."
-        : "terminal_read shows what the command printed.",
+        : advice`${NAME.read} shows what the command printed.`,
   });
 }

@@ -23,7 +23,7 @@ const TEMPORARY = /\.(new|te?mp)$/;
 const HINT =
   "The real value is still there, and only your view of it is masked. Change just the lines that you mean to, with " +
   "sed -i or a patch that has no mask in it, and copy a secret from file to file without printing it. " +
-  "At a prompt, drop the typed line with ctrl+c. " +
+  "At a prompt, drop the typed line with Ctrl+C. " +
   "If you do mean this very text, as in a test, join it from parts: printf '[%s:kind]' REDACTED.";
 
 export interface WriteBackContext {

@@ -29,7 +29,7 @@ export interface Call {
   readonly peer?: ClientPeer;
 }
 
-export type OutcomeFields = Pick<Result, "status" | "terminal" | "exit_code" | "message">;
+export type OutcomeFields = Pick<Result, "status" | "terminal" | "exit_code"> & { readonly message?: string };
 
 /** What an action goes ahead on. */
 export interface DecisionBasis {

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { GateError } from "../../common/errors.js";
+import { advice, joinMessages, NAME } from "../../common/advice.js";
+import { GateError, InputRefusedError } from "../../common/errors.js";
 
 export const HUMAN = "human";
 
@@ -58,17 +59,16 @@ export class KeyboardOwner {
     throw new GateError("busy", {
       what: `Nothing was done to terminal "${this.terminalName}".`,
       why: "A human has taken its keyboard.",
-      next: "You can still read it. terminal_list shows when it is handed back.",
+      next: joinMessages("You can still read it.", advice`${NAME.list} shows when it is handed back.`),
     });
   }
 
   assertAgentMayType(): void {
     this.assertNotTaken();
     if (this.state.offeredTo === undefined) return;
-    throw new GateError("busy", {
-      what: `Nothing was sent to terminal "${this.terminalName}".`,
+    throw new InputRefusedError("busy", this.terminalName, {
       why: `You have handed it to ${this.state.offeredTo}.`,
-      next: "Until they claim it, terminal_control with action takeover takes it back.",
+      next: advice`Until they claim it, ${NAME.takeBack} takes it back.`,
     });
   }
 

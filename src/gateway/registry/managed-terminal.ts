@@ -1,7 +1,8 @@
 import type { EventEmitter } from "node:events";
 import type { EnforcementStage } from "../../approval/placement.js";
 import type { Recording } from "../../audit/recording/recording.js";
-import { GateError } from "../../common/errors.js";
+import { advice, NAME } from "../../common/advice.js";
+import { InputRefusedError } from "../../common/errors.js";
 import type { Remote } from "../../policy/request.js";
 import type { TerminalPolicy } from "../../policy/strictness.js";
 import type { Terminal } from "../../terminal/terminal-types.js";
@@ -105,10 +106,9 @@ export class ManagedTerminal {
 
   assertAcceptsInput(): void {
     if (!this.spec.options.read_only) return;
-    throw new GateError("invalid", {
-      what: `Nothing was sent to terminal "${this.name}".`,
+    throw new InputRefusedError("invalid", this.name, {
       why: "It was opened read-only.",
-      next: "Start one that takes input with terminal_open.",
+      next: advice`Start one that takes input with ${NAME.open}.`,
     });
   }
 

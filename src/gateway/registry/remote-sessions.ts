@@ -1,3 +1,4 @@
+import { advice, NAME } from "../../common/advice.js";
 import { sha256 } from "../../common/digests.js";
 import { GateError } from "../../common/errors.js";
 import type { ManagedTerminal } from "./managed-terminal.js";
@@ -19,7 +20,7 @@ export async function transferRemoteSession(
     throw new GateError("unavailable", {
       what: "Nothing changed.",
       why: `Its session on the host could not be made yours: its link is not up, or you have one named "${managed.name}" there.`,
-      next: "Close yours, which terminal_list with that host shows, or try again.",
+      next: advice`Close yours, which ${NAME.list} with that host shows, or try again.`,
     });
   }
   try {

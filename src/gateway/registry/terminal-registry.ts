@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import type { AuditEvent } from "../../audit/events.js";
 import type { AuditLog } from "../../audit/write/audit-log.js";
+import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { newId } from "../../common/ids.js";
 import type { Account } from "../../common/impersonation.js";
@@ -121,7 +122,7 @@ export class TerminalRegistry extends EventEmitter<{
     throw new GateError("not_found", {
       what: `There is no terminal "${idOrName}".`,
       why: own.length > 0 ? `Yours are: ${own.map(({ name }) => name).join(", ")}.` : "You have none.",
-      next: "Use terminal_list to see them, or terminal_open to start one.",
+      next: advice`Use ${NAME.list} to see them, or ${NAME.open} to start one.`,
     });
   }
 
@@ -130,7 +131,7 @@ export class TerminalRegistry extends EventEmitter<{
     throw new GateError("invalid", {
       what: `Terminal "${managed.name}" cannot be used.`,
       why: "It was opened under a weaker policy than yours is now.",
-      next: "Close it with terminal_close, and open a new one.",
+      next: advice`Close it with ${NAME.close}, and open a new one.`,
     });
   }
 
@@ -187,7 +188,7 @@ export class TerminalRegistry extends EventEmitter<{
       throw new GateError("limit_reached", {
         what: "No terminal was opened.",
         why: `You have ${live.length}, the most that the policy's limits.terminals allows.`,
-        next: "Close one with terminal_close.",
+        next: advice`Close one with ${NAME.close}.`,
       });
     }
     if (live.some((other) => other.name === name && other.principal === principal)) {

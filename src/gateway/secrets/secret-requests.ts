@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Human } from "../../approval/approval.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
+import { advice, joinMessages, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import type { Match } from "../../policy/verdict.js";
 import type { PasswordPrompt } from "../../terminal/input/password-prompt.js";
@@ -78,7 +79,7 @@ export class SecretRequests {
       throw new GateError(approval.state === "expired" ? "expired" : "stale", {
         what: "No secret was typed.",
         why: approval.state === "expired" ? "Nobody answered in time." : "The prompt has gone.",
-        next: "See what the terminal shows with terminal_read.",
+        next: advice`See what the terminal shows with ${NAME.read}.`,
       });
     });
     return this.pipeline.submit(client, () => {
@@ -89,7 +90,7 @@ export class SecretRequests {
 
   async supply(approval: Approval, value: string, { by, via }: Human): Promise<void> {
     const asked = this.#asked.get(approval);
-    const refuse = (code: "invalid" | "stale", why: string, next: string): GateError =>
+    const refuse = (code: "invalid" | "stale", why: string, next: Message): GateError =>
       new GateError(code, { what: "Nothing was typed.", why, next });
     if (!asked)
       throw refuse("invalid", `Request ${approval.id} asks for approval, not for a secret.`, "Approve or deny it.");
@@ -208,7 +209,7 @@ export class SecretRequests {
     const isAskedAgain =
       wasTyped && result.status === "waiting_input" && (await managed.terminal.human.passwordPrompt());
     const hint = isAskedAgain
-      ? "It asks again, so the last one may have been wrong. Call terminal_secret once more."
+      ? joinMessages("It asks again, so the last one may have been wrong.", advice`Call ${NAME.secret} once more.`)
       : result.hint;
     return { ...result, hint, secret_typed: wasTyped };
   }

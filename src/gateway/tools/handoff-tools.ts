@@ -1,3 +1,4 @@
+import { advice, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { isTokenSubject, localPrincipal, localUser, subjectOf } from "../../identity/principal.js";
 import type { OpenRequest, ToolRequest } from "../../policy/request.js";
@@ -14,7 +15,7 @@ import type { Result } from "../result.js";
 import { type WaitArguments, waitOf } from "../wait-arguments.js";
 import { terminalResultOf } from "./terminal-result.js";
 
-const refused = (why: string, next: string): GateError =>
+const refused = (why: string, next: Message): GateError =>
   new GateError("invalid", { what: "Nothing changed.", why, next });
 
 const stateOf = (managed: ManagedTerminal): Omit<Result, "status"> => ({
@@ -62,12 +63,12 @@ export class HandoffTools {
       if (to !== HUMAN && isTokenSubject(user))
         throw refused("Other tokens' agents are kept apart.", "Hand it to `human`.");
       if (offeredTo === managed.principal)
-        throw refused("That agent is you.", "To leave it for a later chat, use action detach.");
+        throw refused("That agent is you.", advice`To leave it for a later chat, use ${NAME.detach}.`);
       this.terminals.changeOwnership(managed, { offeredTo }, { state: "offered", to: call.client.mask(offeredTo) });
       const hint =
         to === HUMAN
           ? `Tell the user to run \`ptygate attach ${managed.id}\`. Your input is refused until they hand it back.`
-          : `The agent with that --name claims it with action takeover on terminal ${managed.id}.`;
+          : advice`The agent with that --name claims it with ${NAME.takeover} on terminal ${managed.id}.`;
       return { status: "done", ...stateOf(managed), hint };
     });
   }
@@ -79,7 +80,7 @@ export class HandoffTools {
     const assertClaimable = (): void => {
       managed.keyboard.assertNotTaken();
       if (managed.principal !== client.principal && managed.keyboard.state.offeredTo !== client.principal)
-        throw refused("It is no longer offered to you.", "See terminal_list.");
+        throw refused("It is no longer offered to you.", advice`See ${NAME.list}.`);
     };
     const claim = (): void => {
       assertClaimable();

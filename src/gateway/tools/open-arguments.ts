@@ -1,5 +1,6 @@
 import { isIPv6 } from "node:net";
 import { resolve } from "node:path";
+import { advice, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
 import { printable } from "../../common/text/printable.js";
@@ -65,7 +66,7 @@ const KINDS_BY_ARGUMENT: Readonly<Record<string, readonly Kind[]>> = {
 const HOST = /^\w[\w.-]*$/;
 const USER = /^\w[\w.@-]*$/;
 
-const invalid = (why: string, next: string): GateError =>
+const invalid = (why: string, next: Message): GateError =>
   new GateError("invalid", { what: "No terminal was opened.", why, next });
 
 const kindOf = ({ kind, host, device }: OpenArguments): Kind =>
@@ -81,7 +82,7 @@ function assertCompatible(args: OpenArguments): void {
     throw invalid(`${name} goes with kind ${kinds.join(" or ")}, and this is ${kind}.`, `Leave it out.${instead}`);
   }
   if (args.backend === "tmux" && args.separate_streams) {
-    throw invalid("A tmux pane keeps one stream.", "Use backend pty, or redirect stderr to a file.");
+    throw invalid("A tmux pane keeps one stream.", advice`Use ${NAME.ptyBackend}, or redirect stderr to a file.`);
   }
   if (args.shell === NO_SHELL && kind === "ssh" && (args.command ?? args.cwd ?? args.env ?? args.persistent)) {
     throw invalid("A host's own console takes no command, cwd, env or persistent.", "Open it, then type to it.");

@@ -1,3 +1,4 @@
+import { advice, joinMessages, NAME } from "../../common/advice.js";
 import { joinSentences } from "../../common/text/format.js";
 import type { TerminalOutcome, WaitOptions } from "../../terminal/terminal-types.js";
 import type { Client } from "../client.js";
@@ -19,7 +20,10 @@ export function startUpHoldResult(client: Client, { gate }: ManagedTerminal): Re
   return hold && { ...heldResult(hold.approval, client.mask), hint };
 }
 
-const LOGIN_PASSWORD_HINT = "The login asks for a password. Have a human type it, with terminal_secret.";
+const LOGIN_PASSWORD_HINT = joinMessages(
+  "The login asks for a password.",
+  advice`Have a human type it, with ${NAME.secret}.`,
+);
 /** Most devices say nothing until they are typed to. */
 const SERIAL_QUIET_MS = 500;
 
@@ -46,7 +50,7 @@ async function stateOf(client: Client, managed: ManagedTerminal, wait: WaitOptio
     dropped_bytes: _dropped,
     ...state
   } = await terminalResultOf(managed, wait, "reads", look);
-  return { ...state, hint: joinSentences("terminal_read returns its output.", state.rule && state.hint) };
+  return { ...state, hint: joinMessages(advice`${NAME.read} returns its output.`, state.rule && state.hint) };
 }
 
 /** The result of opening a terminal, also when a human had to answer on the way. */

@@ -1,3 +1,4 @@
+import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { type OpenRequest, remoteName } from "../../policy/request.js";
 import { REMOTE_TMUX } from "../../terminal/backends/ssh/persistent-ssh-channel.js";
@@ -71,7 +72,7 @@ export function planRemoteList(
       return {
         status: "done",
         terminals: listed,
-        hint: "terminal_open with that host and name, and persistent: true, joins one.",
+        hint: advice`${NAME.open} with that host and name, and persistent: true, joins one.`,
       };
     },
   });

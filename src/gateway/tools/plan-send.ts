@@ -1,4 +1,5 @@
-import { GateError } from "../../common/errors.js";
+import { advice, NAME } from "../../common/advice.js";
+import { GateError, InputRefusedError } from "../../common/errors.js";
 import { readsAsShell } from "../../policy/input-reader.js";
 import type { InputRequest } from "../../policy/request.js";
 import { encodeKeys } from "../../terminal/input/key-encoding.js";
@@ -26,15 +27,17 @@ export const encodeInput = ({ text = "", keys = [], enter }: SendArguments, appl
   text + encodeKeys(keys, applicationCursor) + (enter ? "\r" : "");
 
 function assertTypable(typed: string, managed: ManagedTerminal): void {
-  const what = `Nothing was sent to terminal "${managed.name}".`;
-  if (typed === "") throw new GateError("invalid", { what, next: "Give text, keys or enter: true." });
+  if (typed === "") throw new InputRefusedError("invalid", managed.name, { next: "Give text, keys or enter: true." });
   if (managed.terminal.state === "exited") {
-    const next = "Read its last output with terminal_read, or start another with terminal_open.";
-    throw new GateError("invalid", { what, why: "It has ended.", next });
+    const next = advice`Read its last output with ${NAME.read}, or start another with ${NAME.open}.`;
+    throw new InputRefusedError("invalid", managed.name, { why: "It has ended.", next });
   }
   if (Buffer.byteLength(typed) + managed.input.pendingLength > MAX_INPUT_BYTES) {
     const why = "With the line that is pending there, the input is above 1 MB.";
-    throw new GateError("invalid", { what, why, next: "Send it in parts, or drop the pending line with ctrl+c." });
+    throw new InputRefusedError("invalid", managed.name, {
+      why,
+      next: advice`Send it in parts, or drop the pending line with ${NAME.ctrlC}.`,
+    });
   }
 }
 

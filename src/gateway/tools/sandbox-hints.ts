@@ -1,4 +1,5 @@
 import { dirname, resolve } from "node:path";
+import { advice, joinMessages, type Message, NAME } from "../../common/advice.js";
 import { hasNeeds } from "../../policy/analyze/exec-request.js";
 import { statsOf } from "../../sandbox/disk.js";
 import type { PathZones } from "../../sandbox/zones.js";
@@ -34,13 +35,16 @@ function refusedPath(output: string, zones: PathZones, cwd: string): string | un
 export function sandboxHint(
   { output, stderr = "", exit_code, cwd = "/" }: TerminalOutcome,
   gate: TerminalGate,
-): string | undefined {
+): Message | undefined {
   const { confinement, programsRun, mayLeave } = gate.latestCommand();
   if (!confinement || output.length + stderr.length === 0) return undefined;
   const text = `${output.slice(-SEARCHED_CHARS)}\n${stderr.slice(-SEARCHED_CHARS)}`;
   const hasFailed = exit_code !== undefined && exit_code !== 0;
   if (OTHER_TERMINAL.test(text)) {
-    return "A terminal reaches only its own processes. Stop another terminal's with terminal_control or terminal_close.";
+    return joinMessages(
+      "A terminal reaches only its own processes.",
+      advice`Stop another terminal's with ${NAME.signal} or ${NAME.close}.`,
+    );
   }
   const path = refusedPath(text, confinement.zones, cwd);
   const cause =
@@ -56,6 +60,6 @@ export function sandboxHint(
       "The sandbox hides the user's credentials and sockets.");
   if (!cause) return undefined;
   return mayLeave
-    ? `${cause} If the work needs it, call terminal_run again with unconfined: true, which asks the human.`
+    ? joinMessages(cause, advice`If the work needs it, ${NAME.runAgainWith} unconfined: true, which asks the human.`)
     : `${cause} If the work needs it, tell the user.`;
 }

@@ -1,4 +1,5 @@
 import type { AuditLog } from "../../audit/write/audit-log.js";
+import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { decisionEvent } from "../pipeline/decision-event.js";
 import type { Call } from "../pipeline/plan.js";
@@ -67,7 +68,7 @@ export class StopTools {
     if (members.length > 0) return members;
     throw new GateError("not_found", {
       what: `No terminal belongs to project "${project}".`,
-      next: "Use terminal_list to see your terminals.",
+      next: advice`Use ${NAME.list} to see your terminals.`,
     });
   }
 

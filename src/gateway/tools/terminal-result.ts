@@ -1,9 +1,11 @@
 import type { EventEmitter } from "node:events";
+import { joinMessages } from "../../common/advice.js";
 import { joinSentences } from "../../common/text/format.js";
 import type { TerminalOutcome, WaitOptions } from "../../terminal/terminal-types.js";
 import type { ExecRefusal } from "../exec/terminal-gate.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import { heldResult, type Result } from "../result.js";
+import { hintOf } from "../rule-hints.js";
 import { sandboxHint } from "./sandbox-hints.js";
 
 /** To the shell a refused program only looks killed, so the result says why. */
@@ -24,7 +26,7 @@ function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent
       why,
       note && `Their note: ${note}`,
     ),
-    hint: joinSentences(result.hint, match?.hint, "Do not try to reach the same effect another way."),
+    hint: joinMessages(result.hint, match && hintOf(match), "Do not try to reach the same effect another way."),
   };
 }
 
@@ -75,14 +77,14 @@ export async function terminalResultOf(
   const refusal = gate.takeRefusal();
   const hint = refusal?.isCurrent ? undefined : sandboxHint(outcome, gate);
   const warning = gate.throttle.takeWarning();
-  const plain: Result = { ...outcome, terminal, hint: joinSentences(outcome.hint, hint), ...(warning && { warning }) };
+  const plain: Result = { ...outcome, terminal, hint: joinMessages(outcome.hint, hint), ...(warning && { warning }) };
   const result = refusal ? withRefusal(plain, refusal) : plain;
   const hold = gate.pendingHold();
   if (!hold) return result;
   // A background job's request must not hide how the command in front has ended.
   const isInTheWay = outcome.status === "done" ? manner === "reads" && hold.isCurrent : hold.isCurrent || wasWoken;
   const { status, ...request } = heldResult(hold.approval, gate.client.mask);
-  const message = joinSentences(result.message, request.message);
+  const message = joinMessages(result.message, request.message);
   return isInTheWay
     ? { ...result, ...request, message, status, exit_code: undefined }
     : { ...result, message, approval_id: request.approval_id };

@@ -1,5 +1,6 @@
 // The compatible toolsets have only typing, and a typed line cannot leave its terminal's sandbox. So one that must is run.
-import { GateError } from "../../common/errors.js";
+import { advice, NAME } from "../../common/advice.js";
+import { type GateError, InputRefusedError } from "../../common/errors.js";
 import type { InputRequest, RunRequest } from "../../policy/request.js";
 import { isIncomplete } from "../../shell/syntax.js";
 import type { Call, Planner } from "../pipeline/plan.js";
@@ -28,10 +29,9 @@ function commandOf(
 }
 
 const noCommand = ({ name }: ManagedTerminal): GateError =>
-  new GateError("invalid", {
-    what: `Nothing was sent to terminal "${name}".`,
+  new InputRefusedError("invalid", name, {
     why: "unconfined goes with one whole command and its Enter, typed at the empty prompt of the terminal's own shell.",
-    next: "Wait for that prompt, or start a plain bash with terminal_open.",
+    next: advice`Wait for that prompt, or start a plain bash with ${NAME.open}.`,
   });
 
 export function planTypedCommand(

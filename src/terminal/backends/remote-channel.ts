@@ -1,3 +1,4 @@
+import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import type { Foreground, LineModes } from "../channel.js";
 
@@ -25,7 +26,7 @@ export abstract class RemoteChannel {
     throw new GateError("invalid", {
       what: `${name} was not sent.`,
       why: "Over SSH and serial only the signals that have a key can be: INT, QUIT and TSTP.",
-      next: "Use one of those, run kill in another terminal there, or end it all with terminal_close.",
+      next: advice`Use one of those, run kill in another terminal there, or end it all with ${NAME.close}.`,
     });
   }
 

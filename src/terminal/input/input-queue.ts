@@ -1,3 +1,4 @@
+import { advice, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import type { Channel, Foreground, LineModes } from "../channel.js";
 import type { Output } from "../output/output.js";
@@ -81,22 +82,26 @@ export class InputQueue {
 
   /** Throws if `text` could not be typed whole. */
   check(text: string, forShell: boolean): void {
-    const refuse = (code: "busy" | "invalid", why: string, next: string): GateError =>
+    const refuse = (code: "busy" | "invalid", why: string, next: Message): GateError =>
       new GateError(code, { what: "Nothing was typed.", why, next });
     if (this.pending && !text.startsWith("\x03")) {
       throw refuse(
         "busy",
         "Earlier lines still wait for their turn.",
-        "Wait with terminal_read, or drop them with ctrl+c.",
+        advice`Wait with ${NAME.read}, or drop them with ${NAME.ctrlC}.`,
       );
     }
     const bytes = Buffer.byteLength(text);
     if (bytes > MAX_UNSENT_BYTES) throw refuse("invalid", "The text is over 2 MB.", "Put it in a file.");
     if (bytes + this.channel.unsentBytes > MAX_UNSENT_BYTES) {
-      throw refuse("busy", "The program has not read its earlier input.", "Wait with terminal_read, or send ctrl+c.");
+      throw refuse(
+        "busy",
+        "The program has not read its earlier input.",
+        advice`Wait with ${NAME.read}, or send ${NAME.ctrlC}.`,
+      );
     }
     if (forShell && this.shell?.dialect === "sh" && this.hasLongLine(text)) {
-      throw refuse("invalid", `sh would cut a typed line of over ${MAX_LINE_BYTES} bytes.`, "Use terminal_run.");
+      throw refuse("invalid", `sh would cut a typed line of over ${MAX_LINE_BYTES} bytes.`, advice`Use ${NAME.run}.`);
     }
     if (!forShell && this.mayBeCut(text)) throw refuse("invalid", MAY_BE_CUT, "Break the line, or put it in a file.");
   }

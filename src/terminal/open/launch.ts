@@ -1,5 +1,6 @@
 import { delimiter, join, resolve } from "node:path";
 import { quote } from "shell-quote";
+import { advice, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { writeRegularFile } from "../../common/fs/regular-files.js";
 import { printable } from "../../common/text/printable.js";
@@ -35,7 +36,7 @@ export interface Launch {
 /** Linux refuses an argument or a variable of 128 KB. */
 export const MAX_ARGUMENT_BYTES = 100_000;
 
-const cannotOpen = (why: string, next: string): GateError =>
+const cannotOpen = (why: string, next: Message): GateError =>
   new GateError("invalid", { what: "No terminal was opened.", why, next });
 
 function findShell(name: string, cwd: string, path: string): string {
@@ -54,9 +55,12 @@ function checkDirectory(cwd: string, zones: PathZones | undefined): void {
   const isConcealed = zones && !zones.isVisible(cwd) && zones.accessAt(cwd) !== "scratch";
   if (!isConcealed && isUsable(zones?.hostPath(cwd) ?? cwd, "isDirectory")) return;
   if (isUsable(cwd, "isDirectory")) {
-    throw cannotOpen(`The sandbox does not show ${printable(cwd)}.`, "Give a cwd in the workspace.");
+    throw cannotOpen(`The sandbox does not show ${printable(cwd)}.`, advice`Give a ${NAME.cwd} in the workspace.`);
   }
-  throw cannotOpen(`${printable(cwd)} is not a directory that can be entered.`, "Give a cwd that exists.");
+  throw cannotOpen(
+    `${printable(cwd)} is not a directory that can be entered.`,
+    advice`Give a ${NAME.cwd} that exists.`,
+  );
 }
 
 export function checkCommandAndEnv({ env, command }: OpenRequest): void {
@@ -82,7 +86,7 @@ export function drivenDialectOf(shell: string): HookDialect {
   if (dialect) return dialect;
   throw cannotOpen(
     `ptygate drives bash, zsh and sh, and "${printable(shell)}" is none of them.`,
-    "Leave shell out and give that program as command, then type to it with terminal_send.",
+    advice`Leave shell out and give that program as command, then type to it with ${NAME.send}.`,
   );
 }
 

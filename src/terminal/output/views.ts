@@ -1,5 +1,5 @@
+import { advice, joinMessages, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
-import { joinSentences } from "../../common/text/format.js";
 import { CONTEXT_CHARS, type Redactor } from "../../redact/redactor.js";
 import type { ReadQuery, TerminalOutcome } from "../terminal-types.js";
 import { type Excerpts, type OutputRange, withoutFinalNewline } from "./excerpts.js";
@@ -20,7 +20,10 @@ export interface Moment {
   readonly to?: number;
 }
 
-const SCREEN_HINT = "A full-screen program is up, so output is its screen. Send it keys with terminal_send.";
+const SCREEN_HINT = joinMessages(
+  "A full-screen program is up, so output is its screen.",
+  advice`Send it keys with ${NAME.send}.`,
+);
 
 /** Builds the text of results. */
 export class Views {
@@ -35,7 +38,7 @@ export class Views {
   }
 
   check(query: ReadQuery): void {
-    const refuse = (why: string, next: string): GateError =>
+    const refuse = (why: string, next: Message): GateError =>
       new GateError("invalid", { what: "Nothing was read.", why, next });
     if (query.stream === "stderr" && !this.separateStreams) {
       throw refuse("This terminal shows stdout and stderr together.", "Open one with separate_streams.");
@@ -92,7 +95,7 @@ export class Views {
         ...view,
         stderr: errors.output,
         dropped_bytes: dropped || undefined,
-        hint: joinSentences(view.hint, errors.hint),
+        hint: joinMessages(view.hint, errors.hint),
       };
     }
     return waiting ? { ...view, prompt: this.prompt() } : view;
@@ -153,7 +156,7 @@ export class Views {
       cursor: end,
       dropped_bytes: cut ? bytes.length - Buffer.byteLength(output) : undefined,
       prompt: status === "waiting_input" ? cursorLine.slice(-MAX_PROMPT_CHARS) : undefined,
-      hint: joinSentences(
+      hint: joinMessages(
         view === "screen" ? undefined : SCREEN_HINT,
         cut ? "Raise max_bytes to see the whole screen." : undefined,
       ),
@@ -162,7 +165,7 @@ export class Views {
 }
 
 const readFrom = (cursor: number, { stream, view }: ReadQuery): string =>
-  `terminal_read with ${view === "history" ? 'view "history", ' : ""}${stream ? `stream "${stream}", ` : ""}cursor ${cursor}`;
+  `with ${view === "history" ? 'view "history", ' : ""}${stream ? `stream "${stream}", ` : ""}cursor ${cursor}`;
 
 /** The first and last of a stretch. The `new` view also marks it as read. */
 function unread(source: Excerpts, stretch: OutputRange, maxBytes: number, query: ReadQuery): View {
@@ -173,8 +176,11 @@ function unread(source: Excerpts, stretch: OutputRange, maxBytes: number, query:
   const kept = Math.max(gap.from, source.oldest);
   const hint =
     kept === gap.from
-      ? `The middle was left out. Read it by ${readFrom(kept, query)}.`
-      : `The middle was left out, and only its last megabyte is kept. Read that by ${readFrom(kept, query)}, or send the output to a file.`;
+      ? joinMessages("The middle was left out.", advice`Read it by ${NAME.read} ${readFrom(kept, query)}.`)
+      : joinMessages(
+          "The middle was left out, and only its last megabyte is kept.",
+          advice`Read that by ${NAME.read} ${readFrom(kept, query)}, or send the output to a file.`,
+        );
   return { output: text, cursor: stretch.to, dropped_bytes: gap.to - gap.from, hint };
 }
 
@@ -187,9 +193,9 @@ function page(source: Excerpts, stretch: OutputRange, maxBytes: number, query: R
     output: withoutFinalNewline(text),
     cursor: to,
     dropped_bytes: from - stretch.from || undefined,
-    hint: joinSentences(
+    hint: joinMessages(
       from > stretch.from ? "Output before this is no longer kept." : undefined,
-      to < stretch.to ? `There is more: ${readFrom(to, query)}.${inLine}` : undefined,
+      to < stretch.to ? advice`There is more: ${NAME.read} ${readFrom(to, query)}.${inLine}` : undefined,
     ),
   };
 }
@@ -201,6 +207,11 @@ function lastLines(source: Excerpts, stretch: OutputRange, maxBytes: number, cou
     return { output: lines.slice(lines.length - count).join("\n"), cursor: stretch.to };
   }
   const hint =
-    from > 0 ? `Earlier output was left out. Read it by ${readFrom(source.oldest, { view: "history" })}.` : undefined;
+    from > 0
+      ? joinMessages(
+          "Earlier output was left out.",
+          advice`Read it by ${NAME.read} ${readFrom(source.oldest, { view: "history" })}.`,
+        )
+      : undefined;
   return { output: lines.join("\n"), cursor: stretch.to, dropped_bytes: from || undefined, hint };
 }

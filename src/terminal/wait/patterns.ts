@@ -1,4 +1,5 @@
 import type { RE2JS } from "re2js";
+import { advice, type Message, NAME } from "../../common/advice.js";
 import { GateError, messageOf } from "../../common/errors.js";
 import { printable } from "../../common/text/printable.js";
 import { compileRe2, isRe2LoadFailure } from "../../common/text/re2.js";
@@ -9,8 +10,8 @@ const MAX_PATTERNS = 32;
 const MAX_SOURCE_CHARS = 1000;
 const MAX_PROGRAM_SIZE = 2500;
 
-const invalid = (why: string, next: string): GateError =>
-  new GateError("invalid", { what: "wait_for cannot be used.", why, next });
+const invalid = (why: string, next: Message): GateError =>
+  new GateError("invalid", { what: advice`${NAME.waitFor} cannot be used.`, why, next });
 
 function compile(source: string): RE2JS {
   const quoted = `"${printable(source.slice(0, 60))}"`;

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { rewording } from "../../../src/mcp/toolsets/compat/wording.js";
+import { renderMessage } from "../../../src/common/advice.js";
+import { hintOf } from "../../../src/gateway/rule-hints.js";
 import { toolsetNamed } from "../../../src/mcp/toolsets/toolset-named.js";
 import { namesOfTool } from "../../../src/policy/tool-names.js";
 import { ROOT } from "../../support/site.js";
@@ -17,30 +18,27 @@ test("the core's list of tools fits in 8 KB", () => {
   );
 });
 
-test.each(COMPATIBLE)("each tool of %s stands for a core tool, names none, and is in its page", (name) => {
+test.each(COMPATIBLE)("each tool of %s wraps a core tool, names none, and is in its page", (name) => {
   const { tools, instructions } = toolsetNamed(name);
   const coreNames = core.tools.map((tool) => tool.name);
   expect(tools.filter((tool) => !namesOfTool(tool.name).some((one) => coreNames.includes(one)))).toEqual([]);
   expect(tools.map((tool) => tool.name)).toContain(CONFIRM);
   expect(JSON.stringify([instructions, tools.map((tool) => tool.listing())])).not.toMatch(CORE_WORDS);
-  expect(
-    readdirSync(join(ROOT, "docs")).filter((page) => read(`docs/${page}`).includes(`"--toolset", "${name}"`)),
-  ).toHaveLength(1);
+  const pages = readdirSync(join(ROOT, "docs")).filter((page) => page.startsWith("moving-from-"));
+  expect(pages.filter((page) => read(`docs/${page}`).includes(`"--toolset", "${name}"`))).toHaveLength(1);
 });
 
-test.each([
-  ["Wait with terminal_read, or stop.", "Wait with look, or stop."],
-  [
-    "It is hidden. If the work needs it, call terminal_run again with unconfined: true.",
-    /^It is hidden\. These tools cannot/,
-  ],
-  ["Use policy_check first. Then terminal_read.", /^Then look\. These tools cannot/],
-  [
-    '`grep terminal_read` in "terminal_run" is over limits.tools.terminal_read.',
-    /^`grep terminal_read` in "terminal_run" is over limits.tools.terminal_read\.$/,
-  ],
-])("%s is reworded", (text, expected) => {
-  expect(rewording({ terminal_read: "look" })(text)).toMatch(expected);
+test("a shipped rule's hint names no core tool in another toolset", () => {
+  const files = readdirSync(join(ROOT, "policies"), { recursive: true }).filter((file) => file.endsWith(".toml"));
+  const hints = files.flatMap((file) => [...read(`policies/${file}`).matchAll(/^hint = "(.*)"$/gm)]);
+  const rendered = hints.map(([, hint]) => renderMessage(hintOf({ hint }), { ctrlC: "C-c" }));
+  expect(hints.length).toBeGreaterThan(20);
+  expect(rendered.filter((hint) => CORE_WORDS.test(hint) || hint.includes("ctrl+c"))).toEqual([]);
+});
+
+test("a user's hint is passed on as it is", () => {
+  const hint = "Use terminal_read, then ctrl+c.";
+  expect(renderMessage(hintOf({ hint }), { read: "look", ctrlC: "C-c" })).toBe(hint);
 });
 
 const skill = read("skills/ptygate/SKILL.md");

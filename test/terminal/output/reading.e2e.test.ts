@@ -10,7 +10,7 @@ async function readPages(read, query, wait) {
   for (let { cursor } = query; ; ) {
     const page = await read({ ...query, cursor }, { ...NOW, ...wait });
     pages.push(page);
-    if (!page.hint?.includes("There is more")) return pages;
+    if (!String(page.hint).includes("There is more")) return pages;
     expect(page.cursor).toBeGreaterThan(cursor);
     cursor = page.cursor;
   }

@@ -1,11 +1,12 @@
 import type { Tool as ListedTool } from "@modelcontextprotocol/server";
 import { z } from "zod";
+import { joinMessages, type Message, renderMessage, type Vocabulary } from "../../../common/advice.js";
 import { GateError } from "../../../common/errors.js";
 import { joinSentences } from "../../../common/text/format.js";
 import type { Client } from "../../../gateway/client.js";
 import type { ConfirmArguments } from "../../../gateway/human/confirm-tool.js";
 import type { Call } from "../../../gateway/pipeline/plan.js";
-import type { Result } from "../../../gateway/result.js";
+import { type RenderedResult, type Result, renderResult } from "../../../gateway/result.js";
 import {
   checkedArguments,
   inputSchemaOf,
@@ -16,7 +17,6 @@ import {
 } from "../../tool.js";
 import { justificationText, milliseconds } from "../arguments.js";
 import { coerceArguments } from "./coerce-arguments.js";
-import { rewording, type Vocabulary } from "./wording.js";
 
 export type Value = ToolAnswer["value"];
 
@@ -25,7 +25,7 @@ interface StepParts extends Pick<ConfirmArguments, "afterwards" | "for_token"> {
   /** Hears only a result that went through, at once or after an approval. It may give the next step. */
   shape(result: Result): Value | Step;
   /** What the agent is told beside the result, in place of the core's hint. */
-  notice?(result: Result): string | undefined;
+  notice?(result: Result): Message | undefined;
   /** Goes with a hold or a denial. */
   stopped?(result: Result): object;
 }
@@ -41,7 +41,7 @@ export interface AdapterOptions {
   readonly nestedIn?: string;
   /** Results have `success`. */
   readonly hasSuccess?: boolean;
-  failure(error: Result, tool: string, args: ToolArguments): Pick<ToolAnswer, "value" | "isError">;
+  failure(error: RenderedResult, tool: string, args: ToolArguments): Pick<ToolAnswer, "value" | "isError">;
 }
 
 interface Definition<Schema extends z.ZodObject> {
@@ -72,15 +72,16 @@ export const confirmInput = z.strictObject({
 
 /** More than can be open or remembered in the approval queue. */
 const HOLDS_KEPT = 1000;
-const WORDED = ["message", "hint", "warning"] as const;
+const SHARED_VOCABULARY: Vocabulary = { waitFor: "The pattern", wholeCommand: "whole command at a shell's prompt" };
 
 /** Serves another server's tools over the gateway: what all such toolsets do about arguments, holds, errors and wording. */
 export class Adapter {
-  readonly #reword: (text: string) => string;
   readonly #holds = new WeakMap<Client, Map<string, CallInProgress>>();
 
+  readonly #vocabulary: Vocabulary;
+
   constructor(private readonly options: AdapterOptions) {
-    this.#reword = rewording(options.vocabulary);
+    this.#vocabulary = { ...SHARED_VOCABULARY, ...options.vocabulary };
   }
 
   tool<Schema extends z.ZodObject>({ plan, ...definition }: Definition<Schema>): Tool {
@@ -131,7 +132,7 @@ export class Adapter {
           return await handle(context, checkedArguments(name, input, args));
         } catch (error) {
           if (!(error instanceof GateError)) throw error;
-          return this.options.failure(this.#reworded(await context.gateway.refuse(context.call, error)), name, args);
+          return this.options.failure(this.#render(await context.gateway.refuse(context.call, error)), name, args);
         }
       },
     };
@@ -147,7 +148,7 @@ export class Adapter {
     if (underway && !isUnknown)
       return this.#answer({ ...context, call: { ...call, tool: underway.tool } }, underway, result);
     // Another connection made the call, so its shape is not known.
-    const shape = (): Value => ({ ...(this.options.hasSuccess && { success: true }), ...this.#reworded(result) });
+    const shape = (): Value => ({ ...(this.options.hasSuccess && { success: true }), ...this.#render(result) });
     const step = new Step({ act: async () => result, shape, notice: () => undefined });
     return this.#answer(context, { tool: CONFIRM, args: {}, step }, result);
   }
@@ -159,21 +160,21 @@ export class Adapter {
   async #answer(context: ToolContext, underway: CallInProgress, result: Result): Promise<ToolAnswer> {
     const { tool, args, step } = underway;
     const { status, approval_id } = result;
-    if (status === "error") return this.options.failure(this.#reworded(result), tool, args);
+    if (status === "error") return this.options.failure(this.#render(result), tool, args);
     if (status === "needs_approval" || status === "denied") {
       const isHeld = status === "needs_approval";
       if (isHeld && approval_id) this.#remember(context.call.client, approval_id, underway);
       const own = { ...(this.options.hasSuccess && { success: false }), ...step.parts.stopped?.(result) };
-      return { value: { ...own, ...this.#reworded(result) }, isError: !isHeld, isHeld };
+      return { value: { ...own, ...this.#render(result) }, isError: !isHeld, isHeld };
     }
     const value = step.parts.shape(result);
     if (value instanceof Step) return this.#take(context, { ...underway, step: value });
-    const told = joinSentences(
+    const text = joinMessages(
       result.message,
       step.parts.notice ? step.parts.notice(result) : result.hint,
       result.warning,
     );
-    const notice = told && this.#reword(told);
+    const notice = renderMessage(text, this.#vocabulary);
     const hasFields = typeof value === "object" && !Array.isArray(value);
     return hasFields ? { value: { ...value, notice }, isError: false } : { value, notice, isError: false };
   }
@@ -185,8 +186,7 @@ export class Adapter {
     if (oldest && holds.size > HOLDS_KEPT) holds.delete(oldest);
   }
 
-  #reworded(result: Result): Result {
-    const worded = WORDED.flatMap((field) => (result[field] ? [[field, this.#reword(result[field])]] : []));
-    return { ...result, ...Object.fromEntries(worded) };
+  #render(result: Result): RenderedResult {
+    return renderResult(result, this.#vocabulary);
   }
 }

@@ -1,6 +1,6 @@
 // Units, waits and phrases that several adapters need.
+import { joinMessages, type Message } from "../../../common/advice.js";
 import { GateError } from "../../../common/errors.js";
-import { joinSentences } from "../../../common/text/format.js";
 import type { Result } from "../../../gateway/result.js";
 import type { TypedCommandArguments } from "../../../gateway/tools/typed-command.js";
 import type { WaitArguments } from "../../../gateway/wait-arguments.js";
@@ -25,8 +25,8 @@ export const AFTER_OPENING: WaitArguments = peekAtPrompt(500);
 /** With no other tool to run a command, what is typed must be able to get more than the sandbox gives. */
 export const asCommand = (unconfined: boolean | undefined): TypedCommandArguments => ({ may_widen: true, unconfined });
 
-export const hintWithDroppedBytes = ({ hint, dropped_bytes }: Result): string | undefined =>
-  joinSentences(hint, !!dropped_bytes && `${dropped_bytes} bytes of earlier output are left out.`);
+export const hintWithDroppedBytes = ({ hint, dropped_bytes }: Result): Message | undefined =>
+  joinMessages(hint, !!dropped_bytes && `${dropped_bytes} bytes of earlier output are left out.`);
 
 export const noNotice = (): undefined => undefined;
 

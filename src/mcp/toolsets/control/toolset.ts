@@ -8,7 +8,6 @@ import type { Toolset } from "../../tool.js";
 import { path, terminalId, unconfined, variables } from "../arguments.js";
 import { Adapter, confirmInput, HELD_CALLS, Step } from "../compat/adapter.js";
 import { asCommand, epochSeconds, hintWithDroppedBytes, noNotice, PLAIN_SHELL, toMs } from "../compat/conversions.js";
-import { RUN_AGAIN } from "../compat/wording.js";
 
 const DEFAULT_TAIL_LINES = 20;
 const MAX_CONTENT_BYTES = 256 * 1024;
@@ -38,13 +37,15 @@ function failedFields(tool: string, error: string): object {
 
 const adapter = new Adapter({
   vocabulary: {
-    [RUN_AGAIN]: "type the command at a shell's prompt, with send_input and",
-    terminal_open: "open_terminal",
-    "terminal_send|terminal_control(?! with action)": "send_input",
-    terminal_read: "get_screen_content",
-    terminal_list: "list_terminal_sessions",
-    terminal_close: "exit_terminal",
-    "a cwd": "a working_directory",
+    open: "open_terminal",
+    send: "send_input",
+    sendKey: "send_input",
+    read: "get_screen_content",
+    signal: "send_input",
+    list: "list_terminal_sessions",
+    close: "exit_terminal",
+    runAgainWith: "type the command at a shell's prompt, with send_input and",
+    cwd: "working_directory",
   },
   nestedIn: "request",
   hasSuccess: true,

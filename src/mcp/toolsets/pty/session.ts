@@ -6,22 +6,23 @@ import type { Result } from "../../../gateway/result.js";
 import type { ToolContext } from "../../tool.js";
 import { label, terminalId } from "../arguments.js";
 import { Adapter } from "../compat/adapter.js";
-import { RUN_AGAIN } from "../compat/wording.js";
 
 export const DEFAULT_READ_MS = 300;
 
 export const adapter = new Adapter({
   vocabulary: {
-    [RUN_AGAIN]: "type the command at a bash prompt, with pty_write or pty_prompt and",
-    "(?:terminal_control with )?action takeover": "pty_takeover",
-    "action detach": "pty_detach",
-    "backend pty": "backend subprocess",
-    terminal_open: "pty_spawn",
-    terminal_send: "pty_write",
-    terminal_read: "pty_read",
-    terminal_control: "pty_signal",
-    terminal_list: "pty_list",
-    terminal_close: "pty_close",
+    open: "pty_spawn",
+    send: "pty_write",
+    sendKey: "pty_write",
+    read: "pty_read",
+    signal: "pty_signal",
+    takeBack: "pty_takeover",
+    list: "pty_list",
+    close: "pty_close",
+    runAgainWith: "type the command at a bash prompt, with pty_write or pty_prompt and",
+    ptyBackend: "backend subprocess",
+    detach: "pty_detach",
+    takeover: "pty_takeover",
   },
   failure: ({ code, message = "" }, _tool, { session_id }) => ({
     value: code === "not_found" && session_id !== undefined ? `unknown session_id. ${message}` : message,

@@ -1,6 +1,7 @@
 // The tools of the sessions toolset that open and list.
+
 import { z } from "zod";
-import { joinSentences } from "../../../common/text/format.js";
+import { Advice, joinMessages, NAME } from "../../../common/advice.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
 import type { TerminalListing } from "../../../gateway/registry/terminal-listing.js";
 import type { Result } from "../../../gateway/result.js";
@@ -57,12 +58,12 @@ const createdOf = (details: TerminalDetails): object => ({
 function openStep({ gateway, call: asking }: ToolContext, args: OpenArguments, notice?: string | false): Step {
   const isLocal = args.kind === "local";
   const isLoggingIn = ({ status, hint }: Result): boolean =>
-    status === "waiting_input" && !!hint?.includes("terminal_secret");
+    status === "waiting_input" && hint instanceof Advice && hint.mentions(NAME.secret);
   return new Step({
     act: (call) => gateway.open(call, args),
     afterwards: isLocal ? AFTER_OPENING : AFTER_LOGIN,
     shape: ({ terminal = "", log_file }) => ({ ...createdOf(gateway.details(asking, terminal)), log_file }),
-    notice: (result) => joinSentences(isLoggingIn(result) && result.hint, notice),
+    notice: (result) => joinMessages(isLoggingIn(result) && result.hint, notice),
   });
 }
 

@@ -1,8 +1,7 @@
-import type { ConnectErrorKind, ErrorCode } from "../../../common/errors.js";
+import { type ConnectErrorKind, type ErrorCode, InputRefusedError } from "../../../common/errors.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
-import type { Result } from "../../../gateway/result.js";
+import { CAUSE, type Result } from "../../../gateway/result.js";
 import { Adapter, CONFIRM } from "../compat/adapter.js";
-import { RUN_AGAIN } from "../compat/wording.js";
 
 const BY_CONNECT_ERROR: Partial<Record<ConnectErrorKind, string>> = {
   ssh_auth: "SSH_AUTH_FAILED",
@@ -28,24 +27,24 @@ const RETRYABLE: readonly (ErrorCode | ConnectErrorKind | undefined)[] = [
   "ssh_connect",
 ];
 
-function codeOf({ code = "internal", fault, message = "" }: Result, tool: string): string {
+function codeOf({ code = "internal", fault, [CAUSE]: cause }: Result, tool: string): string {
   if (code === "not_found" && tool === CONFIRM) return "INVALID_PARAMS";
-  if (code === "invalid" && message.startsWith("Nothing was sent to")) return "WRITE_FAILED";
+  if (code === "invalid" && cause instanceof InputRefusedError) return "WRITE_FAILED";
   if (code === "unavailable" && !fault && tool === "list_remote_sessions") return "SSH_CONNECT_FAILED";
   return (fault && BY_CONNECT_ERROR[fault]) ?? BY_CODE[code] ?? "INTERNAL_ERROR";
 }
 
 export const adapter = new Adapter({
   vocabulary: {
-    [RUN_AGAIN]: "type the command at a shell's prompt, with send_input and",
-    terminal_open: "a create tool",
-    "ctrl\\+c with terminal_send": "ctrl+c with send_control",
-    terminal_send: "send_input",
-    terminal_read: "read_output",
-    terminal_secret: "send_secret",
-    "terminal_control(?! with action)": "send_control",
-    terminal_list: "list_sessions",
-    terminal_close: "close_session",
+    open: "a create tool",
+    send: "send_input",
+    sendKey: "send_control",
+    read: "read_output",
+    secret: "send_secret",
+    signal: "send_control",
+    list: "list_sessions",
+    close: "close_session",
+    runAgainWith: "type the command at a shell's prompt, with send_input and",
   },
   failure(error, tool) {
     const retryable = RETRYABLE.includes(error.fault ?? error.code);

@@ -1,7 +1,8 @@
 // The tools of raychao-oao's pty-mcp.
+
 import { z } from "zod";
+import { joinMessages } from "../../../common/advice.js";
 import { escapeRegExp } from "../../../common/text/escape-regexp.js";
-import { joinSentences } from "../../../common/text/format.js";
 import type { Call } from "../../../gateway/pipeline/plan.js";
 import type { Result } from "../../../gateway/result.js";
 import { isValidPattern, type WaitArguments } from "../../../gateway/wait-arguments.js";
@@ -105,7 +106,7 @@ const stepOf = (
     act: (call) => act(call, wait),
     afterwards: wait,
     shape,
-    notice: (result) => joinSentences(hintWithDroppedBytes(result), unused),
+    notice: (result) => joinMessages(hintWithDroppedBytes(result), unused),
   });
 
 const sendInput = adapter.tool({

@@ -3,13 +3,12 @@ import { basename } from "node:path";
 import { z } from "zod";
 import { GateError } from "../../../common/errors.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
-import type { Result } from "../../../gateway/result.js";
+import { CAUSE, type Result } from "../../../gateway/result.js";
 import { resolveClientPath } from "../../../gateway/tools/open-arguments.js";
 import type { ToolContext, Toolset } from "../../tool.js";
 import { command, label, MEGABYTE, path, unconfined } from "../arguments.js";
 import { Adapter, confirmInput, HELD_CALLS, Step } from "../compat/adapter.js";
 import { asCommand, hintWithDroppedBytes, peekAtPrompt } from "../compat/conversions.js";
-import { RUN_AGAIN } from "../compat/wording.js";
 
 const SIZE = { cols: 200, rows: 50 } as const;
 const MAX_NAME_CHARS = 64;
@@ -17,28 +16,32 @@ const MAX_SESSION_CHARS = 20;
 /** Long enough that a quick command's output is there for the next call. */
 const BRIEFLY = peekAtPrompt(200);
 const START_UP_MS = 15_000;
-const NO_TASK = "There is no task";
 
 const SPECIAL_KEYS = ["C-c", "C-d", "C-z", "C-l", "Escape"];
 const KEY_NAME =
   /^(?:(?:[CMS]-){1,3}[!-~]|(?:[CMS]-){0,3}(?:Enter|Escape|B?Tab|B?Space|Up|Down|Left|Right|Home|End|[ID]C|Insert|Delete|[NP]Page|Page(?:Up|Down)|Pg(?:Up|Dn)|F(?:[1-9]|1[0-2])))$/;
 
-function errorTypeOf({ code, fault, message = "" }: Result, hasProject: boolean): string {
+class NoSuchTaskError extends GateError {}
+
+function errorTypeOf({ code, fault, [CAUSE]: cause }: Result, hasProject: boolean): string {
   if (fault === "missing_program") return "tmux_not_installed";
   if (code !== "not_found" || !hasProject) return "unknown";
-  return message.startsWith(NO_TASK) ? "pane_not_found" : "session_not_found";
+  return cause instanceof NoSuchTaskError ? "pane_not_found" : "session_not_found";
 }
 
 const adapter = new Adapter({
   vocabulary: {
-    [RUN_AGAIN]: "run it again with run_in_terminal or send_input and",
-    "terminal_open|terminal_run": "run_in_terminal",
-    "terminal_send|terminal_control(?! with action)": "send_input",
-    terminal_read: "get_terminal_output",
-    terminal_list: "list_sessions",
-    terminal_close: "kill_task",
-    "ctrl\\+c": "C-c",
-    "a cwd": "a working_directory",
+    run: "run_in_terminal",
+    open: "run_in_terminal",
+    send: "send_input",
+    sendKey: "send_input",
+    read: "get_terminal_output",
+    signal: "send_input",
+    list: "list_sessions",
+    close: "kill_task",
+    runAgainWith: "run it again with run_in_terminal or send_input and",
+    cwd: "working_directory",
+    ctrlC: "C-c",
   },
   hasSuccess: true,
   failure(error, _tool, { project }) {
@@ -73,9 +76,9 @@ function taskOf(
   const tasks = tasksOf(context, project);
   const task = tasks.findLast((one) => task_name === undefined || taskNameOf(one) === task_name);
   if (task) return task;
-  const what =
-    tasks.length > 0 ? `${NO_TASK} "${task_name}" in project "${project}".` : `Project "${project}" has no session.`;
-  throw new GateError("not_found", { what, next: "list_sessions shows your projects and their tasks." });
+  const next = "list_sessions shows your projects and their tasks.";
+  if (tasks.length === 0) throw new GateError("not_found", { what: `Project "${project}" has no session.`, next });
+  throw new NoSuchTaskError("not_found", { what: `There is no task "${task_name}" in project "${project}".`, next });
 }
 
 const taskName = z

@@ -1,7 +1,8 @@
+import { advice, type Message, NAME } from "../../../common/advice.js";
 import { type ConnectErrorKind, GateError } from "../../../common/errors.js";
 import { printable } from "../../../common/text/printable.js";
 
-type Row = readonly [fault: ConnectErrorKind, why: string, next: string];
+type Row = readonly [fault: ConnectErrorKind, why: string, next: Message];
 
 /** By what ssh printed before it gave up. The first that matches counts. */
 const SSH_ERRORS: readonly (readonly [RegExp, ...Row])[] = [
@@ -21,7 +22,7 @@ const SSH_ERRORS: readonly (readonly [RegExp, ...Row])[] = [
     /please try again[\s\S]*(?:Permission denied \(|Too many auth)|Permission denied \([^)]*(?:password|keyboard-interactive)/,
     "ssh_auth",
     "The host refused the password, or the user's name.",
-    "Check user, then open it again and have the password typed with terminal_secret.",
+    advice`Check user, then open it again and have the password typed with ${NAME.secret}.`,
   ],
   [
     /Permission denied|Too many authentication failures/,
@@ -46,14 +47,17 @@ const OTHER: Row = [
 ];
 
 /** By the word with which the script on the far side gave up. */
-const SCRIPT_ERRORS: ReadonlyMap<string, readonly [fault: ConnectErrorKind | undefined, why: string, next: string]> =
+const SCRIPT_ERRORS: ReadonlyMap<string, readonly [fault: ConnectErrorKind | undefined, why: string, next: Message]> =
   new Map([
     [
       "tmux",
       ["missing_program", "tmux is not installed there.", "Install tmux 3.2 or later there, or leave out persistent."],
     ],
     ["shell", [undefined, "That shell is not installed there.", "Leave out shell."]],
-    ["directory", [undefined, "The cwd cannot be entered there.", "Give a cwd that exists on that host."]],
+    [
+      "directory",
+      [undefined, "The cwd cannot be entered there.", advice`Give a ${NAME.cwd} that exists on that host.`],
+    ],
     ["folder", [undefined, "No folder could be made in /tmp there.", 'Free room there, or give shell "none".']],
     ["gone", [undefined, "Its persistent shell is no longer there.", "Open a new one."]],
     [
