@@ -1,9 +1,9 @@
 // A large audit log with true hashes and seals, spread over time as the daemon would have written it.
 import { appendFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { bodyAfter, EMPTY_CHAIN } from "../lib/audit/chain.js";
-import { keepCheckpoint } from "../lib/audit/kept-checkpoint.js";
-import { readOrMakePrivateKey } from "../lib/audit/keys.js";
+import { EMPTY_CHAIN, nextLineBody } from "../lib/audit/chain.js";
+import { readOrCreatePrivateKey } from "../lib/audit/keys/key-pair.js";
+import { saveCheckpoint } from "../lib/audit/keys/saved-checkpoint.js";
 import { sha256 } from "../lib/common/digests.js";
 
 const DAY_MS = 24 * 3600 * 1000;
@@ -49,7 +49,7 @@ function eventsOfCall(number) {
  */
 export function writeSampleLog(locations, options = {}) {
   const { records = 1_000_000, spanMs = 30 * DAY_MS, endMs = Date.now(), rotateBytes = 64 * 1024 * 1024 } = options;
-  const key = readOrMakePrivateKey(locations.keys);
+  const key = readOrCreatePrivateKey(locations.keys);
   mkdirSync(locations.audit, { recursive: true, mode: 0o700 });
   const files = [];
   const lines = [];
@@ -57,7 +57,7 @@ export function writeSampleLog(locations, options = {}) {
 
   const flush = () => lines.length > 0 && appendFileSync(files.at(-1), lines.splice(0).join(""), { mode: 0o600 });
   function add(fields) {
-    const body = bodyAfter(head, fields, new Date(endMs - spanMs * (1 - (head.seq + 1) / records)));
+    const body = nextLineBody(head, fields, new Date(endMs - spanMs * (1 - (head.seq + 1) / records)));
     last = fields.type === "checkpoint" ? key.withSignature(body) : key.withMac(body);
     head = { seq: head.seq + 1, hash: sha256(last) };
     bytes += last.length + 1;
@@ -77,6 +77,6 @@ export function writeSampleLog(locations, options = {}) {
     if (head.seq < records) checkpoint("interval");
   }
   flush();
-  keepCheckpoint(locations.keys, last);
+  saveCheckpoint(locations.keys, last);
   return { files, bytes, records: head.seq };
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { finished } from "node:stream/promises";
 import { promisify } from "node:util";
-import { queryLog } from "../lib/audit/query.js";
+import { queryLog } from "../lib/audit/query/query-log.js";
 import { locationsOf } from "../lib/common/locations.js";
 import { writeSampleLog } from "./audit-log-sample.js";
 import { interleaved, median, ms, row } from "./figures.js";
