@@ -1,31 +1,35 @@
 import { execFileSync } from "node:child_process";
+import { existsSync, mkdtempSync } from "node:fs";
+import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { expect } from "vitest";
 import { onCleanup, shared } from "../support/cleanup.js";
+import { humanSocketIn } from "../support/human-socket.js";
+import { writeFiles } from "../support/scratch.js";
 import { SOURCES, site } from "../support/site.js";
 
 /** It only has to catch a hang, also on a slow shared machine. */
 export const PATIENCE = { timeout: 60_000 };
 
-const sharedBrowser = shared(async () => {
+const sharedChromium = shared(async () => {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   const browser = await chromium.launch({ executablePath });
   onCleanup(() => browser.close());
   return browser;
 });
 
-/** A browser with nothing stored. A page's error, or a breach of its content security policy, fails the test. */
+/** A browser context with nothing stored. A page error, or a violation of the content security policy, fails the test. */
 export async function freshBrowser(options = {}) {
-  const context = await (await sharedBrowser()).newContext(options);
+  const context = await (await sharedChromium()).newContext(options);
   context.setDefaultTimeout(PATIENCE.timeout);
-  const faults = [];
-  context.on("weberror", (error) => faults.push(error.error().message));
-  context.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
+  const errors = [];
+  context.on("weberror", (error) => errors.push(error.error().message));
+  context.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && errors.push(line.text()));
   onCleanup(async () => {
     await context.close();
-    expect(faults).toEqual([]);
+    expect(errors).toEqual([]);
   });
-  return Object.assign(context, { faults });
+  return Object.assign(context, { errors });
 }
 
 export const signInUrl = async ({ cli }, ...flags) => (await cli(["console", "--print", ...flags])).stdout.trim();
@@ -38,13 +42,30 @@ export const goTo = (page, section) => page.getByRole("navigation").getByRole("l
 
 export const screenOf = (page) => page.locator(".xterm-rows");
 
-/** A site with an agent, and a page that is signed in to its console. */
-export async function openConsole({ browser, ...options } = {}) {
-  const place = site({ files: SOURCES, ...options });
-  const [agent, context] = await Promise.all([place.connect(), freshBrowser(browser)]);
-  const page = await context.newPage();
-  const url = await signInUrl(place);
+async function signedInPage(place, browser, args) {
+  const operate = humanSocketIn(join(place.gate, "run"));
+  const opening = freshBrowser(browser).then((context) => context.newPage());
+  const [agent, page] = await Promise.all([place.connect({ args }), opening]);
+  const url = await operate("console");
   await page.goto(url);
   await sees(page, "Nothing waits for you");
-  return { ...place, agent, context, page, url, origin: new URL(url).origin };
+  return { ...place, operate, agent, context: page.context(), page, url, origin: new URL(url).origin };
+}
+
+/** A site with an agent, and a page that is signed in to its console. */
+export const openConsole = ({ browser, ...options } = {}) =>
+  signedInPage(site({ files: SOURCES, ...options }), browser);
+
+/** Like `openConsole`, but a file's tests take turns on one daemon, each with its own workspace, agent and `records`. */
+export function sharedConsole(options) {
+  const sharedSite = shared(() => site(options));
+  return async ({ files = SOURCES, browser } = {}) => {
+    const place = sharedSite();
+    const workspace = mkdtempSync(join(place.home, "project-"));
+    writeFiles(workspace, files);
+    const opened = await signedInPage(place, browser, ["--workspace", workspace]);
+    const earlier = place.records().length;
+    const has = (name) => existsSync(join(workspace, name));
+    return { ...opened, workspace, has, records: () => place.records().slice(earlier) };
+  };
 }

@@ -46,19 +46,19 @@ test("without a credential, or under another name or origin, nothing is read and
   const approval = JSON.stringify({ n: 1, op: "answer", id, decision: "approve" });
   for (const first of [approval, "null", "{", Buffer.alloc(300_000)]) {
     const socket = socketTo(origin);
-    const heard = [];
-    socket.on("message", (data) => heard.push(data)).on("open", () => socket.send(first));
+    const received = [];
+    socket.on("message", (data) => received.push(data)).on("open", () => socket.send(first));
     await once(socket, "close");
-    expect(heard).toEqual([]);
+    expect(received).toEqual([]);
   }
-  expect(await connectPage(origin, "a guess")).toEqual({ closed: 4401, heard: [] });
+  expect(await connectPage(origin, "a guess")).toEqual({ closed: 4401, received: [] });
   expect(await place.json("approvals")).toMatchObject([{ id }]);
 
   const page = await connectPage(origin, codeIn(stdout));
-  expect(await connectPage(origin, codeIn(stdout))).toEqual({ closed: 4401, heard: [] });
+  expect(await connectPage(origin, codeIn(stdout))).toEqual({ closed: 4401, received: [] });
   const { token, pageKey } = page.welcome;
-  const kept = ["console.json", "daemon.log"].map((name) => readFileSync(join(place.gate, name), "utf8")).join();
-  for (const secret of [token, pageKey, codeIn(stdout)]) expect(kept).not.toContain(secret);
+  const stored = ["console.json", "daemon.log"].map((name) => readFileSync(join(place.gate, name), "utf8")).join();
+  for (const secret of [token, pageKey, codeIn(stdout)]) expect(stored).not.toContain(secret);
   expect((await ask(page, { op: "recording", file: "../console.json", offset: 0 })).error).toContain("no such");
   expect((await ask(page, { op: "type", watch: 1, keys: "x" })).error).toContain("no longer shows");
   expect((await ask(page, { op: "unknown" })).error).toContain("Invalid");
@@ -66,7 +66,7 @@ test("without a credential, or under another name or origin, nothing is read and
   expect(await place.json("approvals")).toEqual([]);
 });
 
-test("a program that holds connections open keeps no page out, and drops none that is signed in", async () => {
+test("a program that keeps connections open locks no page out, and drops none that is signed in", async () => {
   const place = site();
   const [first, second] = [await signInUrl(place), await signInUrl(place)];
   const { origin, port } = new URL(first);
@@ -78,21 +78,21 @@ test("a program that holds connections open keeps no page out, and drops none th
   expect(await ask(page, { op: "grants" })).toMatchObject({ value: [] });
 });
 
-test("a taken port does not stop the daemon, and console and status say what to do", async () => {
-  const holder = createServer().listen(0, "127.0.0.1");
-  onCleanup(() => void holder.close());
-  await once(holder, "listening");
-  const listen = `127.0.0.1:${holder.address().port}`;
+test("a port in use does not stop the daemon, and console and status say what to do", async () => {
+  const occupier = createServer().listen(0, "127.0.0.1");
+  onCleanup(() => void occupier.close());
+  await once(occupier, "listening");
+  const listen = `127.0.0.1:${occupier.address().port}`;
   const place = site({ policy: `[console]\nlisten = "${listen}"\n` });
   const agent = await place.connect();
   const opened = await agent.call("terminal_open", {});
   expect([opened.status, opened.url]).toEqual(["done", undefined]);
   const refused = await place.cli(["console", "--print"]);
   expect([refused.code > 0, refused.stdout]).toEqual([true, ""]);
-  for (const said of [refused.stderr, (await place.cli(["status"])).stdout]) {
-    expect(said).toMatch(/another program has that port.*change console\.listen/);
+  for (const output of [refused.stderr, (await place.cli(["status"])).stdout]) {
+    expect(output).toMatch(/another program has that port.*change console\.listen/);
   }
-  await once(holder.close(), "close");
+  await once(occupier.close(), "close");
   expect(await signInUrl(place)).toContain(`http://${listen}/`);
 });
 
@@ -111,7 +111,7 @@ test("behind a proxy, links have its origin, and its name is accepted", async ()
   expect(page.welcome).toBeDefined();
 });
 
-test("--reset signs every page out and leaves the port, and a damaged file of sign-ins signs nobody in", async () => {
+test("--reset signs every page out and changes the port, and a damaged console.json signs nobody in", async () => {
   const place = site();
   const first = await signInUrl(place);
   const page = await connectPage(new URL(first).origin, codeIn(first));

@@ -1,14 +1,16 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
-import { describeOnService, holdRule, ROLES, serviceHost } from "../support/service-host.js";
+import { describeOnService, holdRule, ROLES, serviceHost, sharedServiceHost } from "../support/service-host.js";
 import { button, freshBrowser, goTo, PATIENCE, screenOf, sees } from "./browser.js";
 import { ask, connectPage, connectWithLink, messageWhere } from "./page-client.js";
+
+const sharedHost = sharedServiceHost();
 
 const linkOf = async (user) => (await user.cli("console", "--print")).stdout.trim();
 const signIn = async (user) => connectWithLink(await linkOf(user));
 
-async function wholeHistory(page, query) {
+async function allHistoryPages(page, query) {
   const pages = [];
   do pages.push((await ask(page, { op: "history", query: { ...query, cursor: pages.at(-1)?.cursor } })).value);
   while (pages.at(-1).cursor);
@@ -23,7 +25,7 @@ async function recordingOf(page, id) {
 
 describeOnService("on a service's console", () => {
   test("a new agent's policy is the system's, and an admin explains under it without root's rights", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     await host.root.sh(`mkdir -p ~/.config/ptygate; echo 'level = "off"' > ~/.config/ptygate/policy.toml`);
     await host.bob.sh("ln -s /etc/where-it-leads link");
     const olga = await signIn(host.olga);
@@ -76,21 +78,21 @@ describeOnService("on a service's console", () => {
     for (const op of ["grants", "policies", "asks"]) expect(await ask(bob, { op })).toHaveProperty("value");
 
     // A search gives the same answer whether or not it matches in another's records.
-    const searched = (text) => wholeHistory(bob, { text, limit: 1 });
+    const searched = (text) => allHistoryPages(bob, { text, limit: 1 });
     expect(await searched("alices-words")).toEqual(await searched("in no record"));
-    expect(await wholeHistory(bob, { principal: grant.principal })).toEqual([{ entries: [], unreadable: 0 }]);
+    expect(await allHistoryPages(bob, { principal: grant.principal })).toEqual([{ entries: [], unreadable: 0 }]);
     const erin = await signIn(host.erin);
     const { cursor } = (await ask(erin, { op: "history", query: { limit: 1 } })).value;
     expect((await ask(bob, { op: "history", query: { cursor } })).error).toContain("no longer open");
-    const entries = (await wholeHistory(bob, { limit: 1 })).flatMap((page) => page.entries);
+    const entries = (await allHistoryPages(bob, { limit: 1 })).flatMap((page) => page.entries);
     expect(entries.map(({ subject }) => subject)).toContain("echo bobs-words");
     expect(new Set(entries.map(({ seq }) => seq)).size).toBe(entries.length);
     const replayed = async () =>
       (await ask(bob, { op: "recording", file: await recordingOf(bob, own.terminal), offset: 0 })).value.lines.join();
     await expect.poll(replayed, PATIENCE).toContain("bobs-words");
 
-    expect(JSON.stringify(bob.heard)).not.toMatch(/\balice|held-|site\.marker","asked/);
-    expect(bob.heard.filter(({ event }) => event === "waiting")).toEqual([{ event: "waiting", ids: [] }]);
+    expect(JSON.stringify(bob.received)).not.toMatch(/\balice|held-|site\.marker","asked/);
+    expect(bob.received.filter(({ event }) => event === "waiting")).toEqual([{ event: "waiting", ids: [] }]);
     await messageWhere(
       alice,
       ({ request }) => request?.id === id && request.cannot_approve.includes("their own agent"),
@@ -101,7 +103,7 @@ describeOnService("on a service's console", () => {
   });
 
   test("a command is explained with its agent's rights, and not with the service's", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     await host.alice.sh("ln -s /var/tmp/alices-target link");
     await host.bob.sh("ln -s /var/tmp/bobs-target link");
     await host.bob.agent();
@@ -112,7 +114,7 @@ describeOnService("on a service's console", () => {
     expect([explained.includes("bobs-target"), explained.includes("alices-target")]).toEqual([true, false]);
   });
 
-  test("a role that is taken away ends on an open page, whether it acts or only watches", async () => {
+  test("a role that is removed ends on an open page, whether it acts or only watches", async () => {
     const host = await serviceHost();
     const agent = await host.alice.agent();
     const { approval_id: id, terminal } = await agent.run("touch held");
@@ -122,7 +124,7 @@ describeOnService("on a service's console", () => {
     const groups = host.path("/etc/group");
     writeFileSync(groups, readFileSync(groups, "utf8").replace("carol,dave", ""));
     acting.socket.send(JSON.stringify({ n: 0, op: "answer", id, decision: "approve" }));
-    expect(await Promise.all([acting.ending, watching.ending])).toEqual([1013, 1013]);
+    expect(await Promise.all([acting.closeCode, watching.closeCode])).toEqual([1013, 1013]);
     expect(await host.alice.json("approvals")).toMatchObject([{ id }]);
 
     await host.running.service.stop();
@@ -132,7 +134,7 @@ describeOnService("on a service's console", () => {
   });
 
   test("a link is only printed, as a user's agent could read a file in their home", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     const { stdout } = await host.carol.sh("BROWSER=true node /home/.installed/ptygate/dist/cli/main.js console");
     expect(stdout).toMatch(/^Open this link[\s\S]*#code=/);
     expect((await host.carol.sh("find ~ -type f")).stdout).toBe("");
@@ -141,7 +143,7 @@ describeOnService("on a service's console", () => {
   test.skipIf(lacks("chromium"))(
     "a user works in their own terminal, and a page follows a change of roles",
     async () => {
-      const host = await serviceHost();
+      const host = await sharedHost();
       const [hers, his] = [await host.alice.agent(), await host.bob.agent()];
       await hers.run("touch held-by-alice");
       const { terminal } = await his.run("touch held-by-bob");

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { onCleanup } from "../support/cleanup.js";
 import { httpGate, SOON } from "../support/http-gate.js";
 import { lacks } from "../support/programs.js";
@@ -14,10 +14,10 @@ async function host(url) {
   return {
     ...gate,
     states,
-    becomes: (state) => expect.poll(() => states().at(-1), SOON).toBe(state),
+    becomes: (state) => vi.waitFor(() => expect(states().at(-1)).toBe(state), SOON),
     agentNamed: async (name) => gate.agent(await gate.token(name)),
-    said: async () =>
-      JSON.stringify([gate.records(), gate.log.all(), await gate.cli(["status"]), await gate.json("status")]),
+    everythingShown: async () =>
+      JSON.stringify([gate.records(), gate.log.all(), await gate.cli(["status"]), await gate.operate("status")]),
   };
 }
 
@@ -33,8 +33,8 @@ async function passesOf(...agents) {
   return passed;
 }
 
-describe.skipIf(lacks("redis-server"))("limits.redis", () => {
-  test("two daemons hold one limit, their own while Redis is down, and one again when it is back", async () => {
+describe.skipIf(lacks("redis-server")).concurrent("limits.redis", () => {
+  test("two daemons share one limit, count separately while Redis is down, and share it again when it is back", async () => {
     const redis = await redisServer(PASSWORD);
     const hosts = await Promise.all([host(redis.url), host(redis.url)]);
     async function passes(state, name) {
@@ -45,13 +45,13 @@ describe.skipIf(lacks("redis-server"))("limits.redis", () => {
     for (const { records } of hosts) expect(records().filter(({ code }) => code === "rate_limited")).toHaveLength(1);
     await redis.stop();
     expect(await passes("limits_local", "b")).toBe(8);
-    expect((await hosts[0].cli(["status"])).stdout).toMatch(/Each host holds its own limits/);
+    expect((await hosts[0].cli(["status"])).stdout).toMatch(/Each host applies its own limits/);
     await redis.start();
     expect(await passes("limits_shared", "c")).toBe(4);
-    expect(await hosts[0].said()).not.toContain(PASSWORD);
+    expect(await hosts[0].everythingShown()).not.toContain(PASSWORD);
   });
 
-  test("a Redis that hangs holds up no call for long", async () => {
+  test("a Redis that hangs delays no call for long", async () => {
     const redis = await redisServer(PASSWORD);
     const gate = await host(redis.url);
     const agent = await gate.agentNamed("a");
@@ -66,25 +66,25 @@ describe.skipIf(lacks("redis-server"))("limits.redis", () => {
   test.each([
     [`${PASSWORD}-wrong`, /it answered WRONGPASS/],
     [`${PASSWORD}%`, /must be written %25/],
-  ])("the password %s is said to be wrong, and is not shown", async (password, cause) => {
+  ])("the password %s is reported as wrong, and is not shown", async (password, cause) => {
     const redis = await redisServer(PASSWORD);
     const gate = await host(redis.url.replace(PASSWORD, password));
     await gate.becomes("limits_local");
     expect(await passesOf(await gate.agentNamed("a"))).toBe(4);
-    const said = await gate.said();
-    expect(said).toMatch(cause);
-    expect(said).not.toContain(PASSWORD);
+    const everythingShown = await gate.everythingShown();
+    expect(everythingShown).toMatch(cause);
+    expect(everythingShown).not.toContain(PASSWORD);
     expect(gate.states()).toEqual(["limits_local"]);
   });
 });
 
 test.each(["rediss", "REDISS"])("%s:// begins with a TLS handshake, not with the password", async (scheme) => {
   const server = createServer((socket) =>
-    socket.on("error", () => {}).once("data", (bytes) => server.emit("heard", bytes)),
+    socket.on("error", () => {}).once("data", (bytes) => server.emit("received", bytes)),
   );
   await once(server.listen(0, "127.0.0.1"), "listening");
   onCleanup(() => void server.close());
-  const heard = once(server, "heard");
+  const received = once(server, "received");
   await host(`${scheme}://:${PASSWORD}@127.0.0.1:${server.address().port}`);
-  expect((await heard)[0].toString("hex", 0, 2)).toBe("1603");
+  expect((await received)[0].toString("hex", 0, 2)).toBe("1603");
 });

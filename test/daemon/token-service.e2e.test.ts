@@ -7,9 +7,11 @@ import { SOURCES, site } from "../support/site.js";
 
 const DAY_MS = 86_400_000;
 
-test("a token is shown once, kept as a hash, listed, recorded, and good after a restart", async () => {
+test("a token is shown once, stored as a hash, listed, recorded, and valid after a restart", async () => {
   const gate = await httpGate();
-  const token = await gate.token("ci", "agent", "--person", "ada");
+  const { stdout } = await gate.cli(["token", "create", "--name", "ci", "--role", "agent", "--person", "ada"]);
+  expect(stdout).toMatch(/^ptg_[\w-]{43}\n$/);
+  const token = stdout.trim();
   const [listed] = await gate.json("token", "list");
   expect(listed).toMatchObject({ name: "ci", role: "agent", person: "ada", workspace: gate.workspace, expired: false });
   expect(Date.parse(listed.expires_at) - Date.parse(listed.created_at)).toBe(30 * DAY_MS);
@@ -24,10 +26,10 @@ test("a token is shown once, kept as a hash, listed, recorded, and good after a 
 
   await gate.cli(["stop"]);
   await gate.cli(["token", "list"]);
-  expect((await httpRequest((await gate.json("status")).http.url, { token, body: initialize })).status).toBe(200);
+  expect((await httpRequest((await gate.operate("status")).http.url, { token, body: initialize })).status).toBe(200);
 });
 
-test("what cannot make a token is refused, with the cause", async () => {
+test("an invalid request for a token is refused, with the cause", async () => {
   const here = site();
   const create = (flags, options) =>
     here.cli(["token", "create", "--name", "ci", "--role", "agent", ...flags], options);
@@ -53,7 +55,7 @@ test("what cannot make a token is refused, with the cause", async () => {
   expect(await here.json("token", "list")).toHaveLength(1);
 });
 
-test("http.workspace serves a token that names none", async () => {
+test("http.workspace applies to a token that names none", async () => {
   const gate = await httpGate({ policy: 'workspace = "~/other"\n', homeFiles: { "other/a": "" } });
   expect((await (await gate.agent(await gate.token("ci"))).run("pwd")).output).toBe(join(gate.home, "other"));
 });
@@ -65,8 +67,9 @@ test("revoking ends a token's streams, calls, requests, terminals and grants, an
   const agent = await gate.agent(token, { sdk: MODERN });
   const { terminal } = await agent.call("terminal_open");
   await agent.call("terminal_control", { terminal, action: "detach" });
-  await gate.cli(["approve", (await agent.run("rm -rf docs")).approval_id, "--for", "always"]);
-  expect(await gate.json("grants")).toHaveLength(1);
+  const { approval_id: id } = await agent.run("rm -rf docs");
+  await gate.operate("answer", { id, decision: "approve", scope: "always" });
+  expect(await gate.operate("grants")).toHaveLength(1);
   const held = await agent.run("rm -rf src");
   const { headers } = await httpRequest(gate.url, { token, body: initialize });
   const stream = await openRequest(gate.url, { token, headers: { "Mcp-Session-Id": headers["mcp-session-id"] } });
@@ -75,8 +78,8 @@ test("revoking ends a token's streams, calls, requests, terminals and grants, an
   expect(await gate.cli(["token", "revoke", "ci"])).toMatchObject({ code: 0 });
   await Promise.all(ends);
   expect(await gate.statusFor(token)).toBe(401);
-  expect([await gate.json("approvals"), await gate.json("grants")]).toEqual([[], []]);
-  expect(await gate.json("ls")).toMatchObject([{ principal: "token/other" }]);
+  expect([await gate.operate("approvals"), await gate.operate("grants")]).toEqual([[], []]);
+  expect(await gate.operate("ls")).toMatchObject([{ principal: "token/other" }]);
   expect((await other.run("echo $kept")).output).toBe("1");
   expect(gate.access("token_revoked")).toMatchObject([{ subject: "token/ci" }]);
 
@@ -87,7 +90,7 @@ test("revoking ends a token's streams, calls, requests, terminals and grants, an
 
 test("expiry ends a token's waiting call, request and terminals", async () => {
   const gate = await httpGate({ files: SOURCES });
-  const token = await gate.token("ci", "agent", "--expires", "1h");
+  const token = await gate.token("ci");
   const agent = await gate.agent(token, { sdk: MODERN });
   await agent.run("true");
   await agent.call("terminal_control", { action: "detach" });
@@ -100,8 +103,8 @@ test("expiry ends a token's waiting call, request and terminals", async () => {
     status: 401,
     body: expect.stringMatching(/expired/),
   });
-  await expect.poll(() => gate.json("ls"), SOON).toEqual([]);
-  expect(await gate.json("approvals")).toEqual([]);
+  await expect.poll(() => gate.operate("ls"), SOON).toEqual([]);
+  expect(await gate.operate("approvals")).toEqual([]);
   expect(await gate.json("token", "list")).toMatchObject([{ expired: true }]);
 });
 

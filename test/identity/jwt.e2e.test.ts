@@ -12,7 +12,7 @@ async function gateWithProvider(more = "", options = {}) {
   return { gate, ...provider };
 }
 
-test("a JWT of the provider is an agent, and no other is", async () => {
+test.concurrent("a JWT of the provider is an agent, and no other is", async () => {
   const { gate, sign, issuer, publicKey, state } = await gateWithProvider();
   for (const sdk of SDKS)
     expect((await (await gate.agent(await sign(), { sdk })).run("pwd")).output).toBe(gate.workspace);
@@ -42,7 +42,7 @@ test("a JWT of the provider is an agent, and no other is", async () => {
   expect(metadata).toMatchObject({ resource: gate.url, authorization_servers: [issuer] });
 });
 
-test("claims give the roles and the person", async () => {
+test.concurrent("claims give the roles and the person", async () => {
   const { gate, sign } = await gateWithProvider('jwt_roles_claim = "realm.roles"\njwt_user_claim = "user"\n');
   const cases = [
     [{ realm: { roles: ["other", "agent"] } }, [200, 403]],
@@ -59,20 +59,25 @@ test("claims give the roles and the person", async () => {
   expect(gate.access("signed_in")).toMatchObject([{ by: "ada", subject: "jwt/u1" }]);
 });
 
-test.each(["1.x", MODERN])("expiry cuts off a call of %s, and a renewed JWT finds the terminal", async (sdk) => {
-  const { gate, sign } = await gateWithProvider("", { files: SOURCES });
-  const renewed = await gate.agent(await sign(), { sdk });
-  await renewed.run("kept=1");
-  const held = await renewed.run("rm -rf src");
-  const expiring = await gate.agent(await sign({ exp: inSeconds(3) }), { sdk });
-  // An older client does not notice a broken stream, and misses the progress instead.
-  const patience = { timeout: 3000, resetTimeoutOnProgress: true, onprogress: () => {} };
-  await expect(expiring.confirm(held, {}, patience)).rejects.toThrow();
-  await gate.cli(["approve", held.approval_id]);
-  expect([(await renewed.run("echo $kept")).output, gate.has("src")]).toEqual(["1", true]);
-});
+test.concurrent.for(["1.x", MODERN])(
+  "expiry cuts off a call of %s, and a renewed JWT finds the terminal",
+  async (sdk, { expect }) => {
+    const { gate, sign } = await gateWithProvider("", { files: SOURCES });
+    const renewed = await gate.agent(await sign(), { sdk });
+    await renewed.run("kept=1");
+    const held = await renewed.run("rm -rf src");
+    const expiring = await gate.agent(await sign({ exp: inSeconds(3) }), { sdk });
+    // An older client does not notice a broken stream, and misses the progress instead.
+    const patience = { timeout: 3000, resetTimeoutOnProgress: true, onprogress: () => {} };
+    await expect(expiring.confirm(held, {}, patience)).rejects.toThrow();
+    await gate.operate("answer", { id: held.approval_id, decision: "approve" });
+    expect([(await renewed.run("echo $kept")).output, gate.has("src")]).toEqual(["1", true]);
+  },
+);
 
-test("while the key set cannot be read no JWT gets in, and the provider is not flooded", async () => {
+test.concurrent("while the key set cannot be read no JWT is accepted, and the provider is not flooded", async ({
+  expect,
+}) => {
   const { gate, sign, state } = await gateWithProvider();
   const [jwt, token] = [await sign(), await gate.token("ci")];
   state.isDown = true;

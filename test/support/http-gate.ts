@@ -1,6 +1,8 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { request as plainRequest } from "node:http";
 import { request as secureRequest } from "node:https";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import {
   Client as CurrentClient,
@@ -9,8 +11,9 @@ import {
 import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { expect } from "vitest";
 import { onCleanup } from "./cleanup.js";
+import { humanSocketIn } from "./human-socket.js";
+import { scratchFolder, writeFiles } from "./scratch.js";
 import { site, transcript } from "./site.js";
 
 export const LISTEN = '[http]\nlisten = "127.0.0.1:0"\n';
@@ -49,7 +52,7 @@ export const initialize = {
   params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "test", version: "1" } },
 };
 
-/** A request as it is given, which `fetch` would mend. It resolves when the headers have come. */
+/** Sends a request exactly as given, where `fetch` would correct it. Resolves when the response's headers arrive. */
 export async function openRequest(url, { token, body, headers, method = body ? "POST" : "GET", ...options } = {}) {
   const sent = (url.startsWith("https") ? secureRequest : plainRequest)(url, {
     method,
@@ -77,16 +80,32 @@ export async function httpGate({ level = "low", policy = "", ...options } = {}) 
   const log = transcript();
   here.start(["serve"]).stderr.on("data", log.add);
   const [, url] = await log.next(/"url":"([^"]+)"/);
-  async function token(name, role = "agent", ...flags) {
-    const { stdout, stderr } = await here.cli(["token", "create", "--name", name, "--role", role, ...flags]);
-    expect(stdout, stderr).toMatch(/^ptg_[\w-]{43}\n$/);
-    return stdout.trim();
+  const operate = humanSocketIn(join(here.gate, "run"));
+  const token = (name, role = "agent", fields = {}) =>
+    operate("token-create", { name, role, folder: here.workspace, lifeMs: 3_600_000, ...fields });
+  let projects = 0;
+
+  /** A workspace and an agent's token for one test of a shared gate. The token is revoked when the test ends. */
+  async function project(files = {}) {
+    const [name, workspace] = [`project-${++projects}`, scratchFolder()];
+    writeFiles(workspace, files);
+    const text = await token(name, "agent", { workspace });
+    onCleanup(() => operate("token-revoke", { name }));
+    return {
+      token: text,
+      subject: `token/${name}`,
+      workspace,
+      has: (path) => existsSync(join(workspace, path)),
+      agent: (more) => connectTo(url, text, more),
+    };
   }
   return {
     ...here,
     url,
     log,
+    operate,
     token,
+    project,
     at: (path) => new URL(path, url).href,
     agent: (text, more) => connectTo(url, text, more),
     statusFor: async (text) => (await httpRequest(url, { token: text, body: initialize })).status,

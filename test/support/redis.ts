@@ -5,6 +5,9 @@ import { onCleanup } from "./cleanup.js";
 import { scratchFolder } from "./scratch.js";
 import { transcript } from "./site.js";
 
+/** All that docs/http.md says the gate's Redis user needs. */
+const GRANTS = "~ptygate:* +eval +evalsha +set +incrby +pttl +expire".split(" ");
+
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -20,6 +23,7 @@ export async function redisServer(password) {
 
   async function start() {
     const args = ["--bind", "127.0.0.1", "--port", `${port}`, "--save", "", "--dir", folder, "--requirepass", password];
+    args.push("--user", "ptygate", "on", `>${password}`, ...GRANTS);
     child = spawn("redis-server", args, { stdio: ["ignore", "pipe", "inherit"] });
     const log = transcript();
     child.stdout.on("data", log.add);
@@ -33,7 +37,7 @@ export async function redisServer(password) {
   onCleanup(stop);
   await start();
   return {
-    url: `redis://:${password}@127.0.0.1:${port}`,
+    url: `redis://ptygate:${password}@127.0.0.1:${port}`,
     start,
     stop,
     keys: () =>

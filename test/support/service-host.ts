@@ -1,9 +1,10 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { describe } from "vitest";
-import { onCleanup } from "./cleanup.js";
+import { onCleanup, shared } from "./cleanup.js";
+import { humanSocketIn } from "./human-socket.js";
 import { canMakeHost, privateHost } from "./private-host.js";
 import { lacksSandbox } from "./setups.js";
 import { agentOf } from "./site.js";
@@ -17,17 +18,20 @@ export const ROLES = '[service]\napprovers = ["@reviewers"]\nauditors = ["erin"]
 export const holdRule = (more = "") =>
   `[[rule]]\nid = "site.marker"\ndecision = "ask"\nprogram = "touch"\nargs = "held*"\nreason = "For the test."\n${more}\n`;
 
+const USERS = ["alice", "bob", "carol", "dave", "erin", "olga"];
+
 export async function serviceHost(policy = ROLES + holdRule(), options = {}) {
-  const users = ["alice", "bob", "carol", "dave", "erin", "olga"];
-  const host = await privateHost({ users, groups: { reviewers: ["carol", "dave"], builders: ["alice"] }, ...options });
-  const endings = [];
+  const host = await privateHost({
+    users: USERS,
+    groups: { reviewers: ["carol", "dave"], builders: ["alice"] },
+    ...options,
+  });
   const running = { service: undefined };
   onCleanup(async () => {
-    await Promise.all(endings.map((end) => end()));
     await running.service?.stop();
-    const seats = host.path("/run/ptygate/users");
-    for (const uid of existsSync(seats) ? readdirSync(seats) : []) {
-      spawnSync("tmux", ["-S", "tmux.sock", "kill-server"], { cwd: `${seats}/${uid}` });
+    const runtimes = host.path("/run/ptygate/users");
+    for (const uid of existsSync(runtimes) ? readdirSync(runtimes) : []) {
+      spawnSync("tmux", ["-S", "tmux.sock", "kill-server"], { cwd: `${runtimes}/${uid}` });
     }
     await host.close();
   });
@@ -35,7 +39,7 @@ export async function serviceHost(policy = ROLES + holdRule(), options = {}) {
 
   function start({ command, args, env }) {
     const child = spawn(command, args, { env });
-    endings.push(() => child.kill());
+    onCleanup(() => child.kill());
     return child;
   }
 
@@ -54,7 +58,7 @@ export async function serviceHost(policy = ROLES + holdRule(), options = {}) {
     sh: (script) => finish(host.program(user, ["sh", "-ec", script])),
     async agent({ args = [], env, ...options } = {}) {
       const agent = await agentOf(host.ptygate(user, args, env), options);
-      endings.push(() => agent.client.close());
+      onCleanup(() => agent.client.close());
       return agent;
     },
   });
@@ -67,14 +71,44 @@ export async function serviceHost(policy = ROLES + holdRule(), options = {}) {
   const audit = host.path("/var/lib/ptygate/audit");
   return {
     ...host,
-    ...Object.fromEntries([...users, "root"].map((user) => [user, as(user)])),
+    ...Object.fromEntries([...USERS, "root"].map((user) => [user, as(user)])),
     running,
     startService,
+    /** Sends a command to the human socket as root. */
+    operate: humanSocketIn(host.path("/run/ptygate")),
     has: (path) => existsSync(host.path(path)),
     records: () =>
       readdirSync(audit)
         .sort()
         .flatMap((name) => readFileSync(`${audit}/${name}`, "utf8").trim().split("\n"))
         .map((line) => JSON.parse(line)),
+  };
+}
+
+async function reset({ operate, path }) {
+  for (const { name } of await operate("token-list")) await operate("token-revoke", { name });
+  for (const { id } of await operate("grants")) await operate("revoke", { id });
+  // A terminal whose client has just left may be closing already.
+  const kill = ({ terminal }) => operate("kill", { id: terminal }).catch(() => {});
+  await Promise.all((await operate("ls")).map(kill));
+  for (const directory of USERS.flatMap((user) => [path(`/home/${user}`), path(`/home/${user}/project`)])) {
+    for (const name of readdirSync(directory)) {
+      if (name !== "project") rmSync(`${directory}/${name}`, { recursive: true, maxRetries: 5 });
+    }
+  }
+}
+
+/**
+ * Like `serviceHost`, but a file's tests take turns on one service, which they must leave running. Each test gets its own
+ * policy, empty homes, no terminal, grant or token, and only its own `records`.
+ */
+export function sharedServiceHost() {
+  const sharedHost = shared(serviceHost);
+  return async (policy = ROLES + holdRule()) => {
+    const host = await sharedHost();
+    host.writePolicy(policy);
+    const earlier = host.records().length;
+    onCleanup(() => reset(host));
+    return { ...host, records: () => host.records().slice(earlier) };
   };
 }

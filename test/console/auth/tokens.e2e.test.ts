@@ -1,10 +1,11 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { onCleanup } from "../../support/cleanup.js";
+import { humanSocketIn } from "../../support/human-socket.js";
 import { lacks } from "../../support/programs.js";
 import { SOURCES, site } from "../../support/site.js";
 import { button, freshBrowser, goTo, PATIENCE, screenOf, sees } from "../browser.js";
@@ -15,10 +16,11 @@ const QUORUM = "[approval]\nquorum = 2\n";
 async function siteWithTokens(options) {
   const place = site({ files: SOURCES, ...options });
   const agent = await place.connect();
-  const origin = (await place.json("status")).console.url;
-  const create = async (name, role, ...flags) =>
-    (await place.cli(["token", "create", "--name", name, "--role", role, ...flags])).stdout.trim();
-  const signIn = async (...wish) => connectWithToken(origin, await create(...wish));
+  const operate = humanSocketIn(join(place.gate, "run"));
+  const origin = (await operate("status")).console.url;
+  const create = (name, role, person) =>
+    operate("token-create", { name, role, person, folder: place.workspace, lifeMs: 3_600_000 });
+  const signIn = async (...request) => connectWithToken(origin, await create(...request));
   async function pageWith(token, browser) {
     const page = await (await freshBrowser(browser)).newPage();
     await page.goto(origin);
@@ -26,7 +28,7 @@ async function siteWithTokens(options) {
     return page;
   }
   const accesses = () => place.records().filter(({ type, via }) => type === "access" && via === "console");
-  return { ...place, agent, origin, create, signIn, pageWith, accesses };
+  return { ...place, operate, agent, origin, create, signIn, pageWith, accesses };
 }
 
 async function enter(page, token) {
@@ -34,16 +36,16 @@ async function enter(page, token) {
   await page.keyboard.press("Enter");
 }
 
-test("each role can do what it is for, and is refused all else", async () => {
-  const { agent, signIn, cli, json, records, workspace } = await siteWithTokens();
+test.concurrent("each role can do what it is for, and is refused all else", async ({ expect }) => {
+  const { agent, signIn, operate, records, workspace } = await siteWithTokens();
   const granted = await agent.run("git push --force");
-  await cli(["approve", granted.approval_id, "--for", "always"]);
+  await operate("answer", { id: granted.approval_id, decision: "approve", scope: "always" });
   await agent.confirm(granted);
   const { terminal } = await agent.call("terminal_open", {});
   await agent.run('read -rs -p "Password: " pw', { terminal });
   const secret = await agent.call("terminal_secret", { terminal, wait_ms: 0 });
   const held = await agent.run("rm -rf src");
-  const [grant] = await json("grants");
+  const [grant] = await operate("grants");
   const pages = {};
   for (const role of ["auditor", "approver", "admin"]) pages[role] = await signIn(role, role);
   const [{ id: policy }] = (await ask(pages.auditor, { op: "policies" })).value;
@@ -51,7 +53,8 @@ test("each role can do what it is for, and is refused all else", async () => {
   await expect.poll(() => recordings(pages.auditor), PATIENCE).toHaveLength(1);
   const [file] = await recordings(pages.auditor);
 
-  // Those that may come last, and the first of them ends the others' chance where a call cannot be repeated.
+  // Each row has the call, the refused roles and the allowed roles. The allowed go last, since some calls cannot be
+  // repeated.
   const calls = [
     [{ op: "grants" }, [], ["auditor", "approver", "admin"]],
     [{ op: "verify", again: false }, ["approver"], ["auditor", "admin"]],
@@ -88,27 +91,33 @@ test("each role can do what it is for, and is refused all else", async () => {
   expect(await recordings(pages.approver)).toEqual([]);
 });
 
-test("a token that is revoked or expires ends an open page, and a later one of its name lets no old page in", async () => {
-  const { agent, signIn, create, cli, json, origin } = await siteWithTokens();
+test.concurrent("a token that is revoked or expires ends an open page, and a later one of its name lets no old page in", async () => {
+  const { agent, signIn, create, operate, origin, gate } = await siteWithTokens();
   const { approval_id: id } = await agent.run("rm -rf src");
   const [acting, away] = [await signIn("ann", "approver"), await signIn("bob", "approver")];
   away.socket.close();
-  await cli(["token", "revoke", "ann"]);
+  await operate("token-revoke", { name: "ann" });
   acting.socket.send(JSON.stringify({ n: 0, op: "answer", id, decision: "approve" }));
-  expect(await acting.ending).toBe(4401);
-  expect(await json("approvals")).toMatchObject([{ id }]);
+  expect(await acting.closeCode).toBe(4401);
+  expect(await operate("approvals")).toMatchObject([{ id }]);
 
-  await cli(["token", "revoke", "bob"]);
+  await operate("token-revoke", { name: "bob" });
   await create("bob", "admin");
   for (const secret of [away.welcome.pageKey, away.welcome.token])
     expect((await connectPage(origin, secret)).closed).toBe(4401);
 
-  const brief = await create("cy", "auditor", "--expires", "5s");
-  expect(await (await connectWithToken(origin, brief)).ending).toBe(4401);
+  const brief = await create("cy", "auditor");
+  const expiring = await connectWithToken(origin, brief);
+  expect(expiring.welcome).toMatchObject({ user: "cy" });
+  const file = join(gate, "tokens.json");
+  const expired = readFileSync(file, "utf8").replace(/(?<="expires_at": ")[^"]+/g, new Date().toISOString());
+  writeFileSync(`${file}.new`, expired);
+  renameSync(`${file}.new`, file);
+  expect(await expiring.closeCode).toBe(4401);
   expect((await connectWithToken(origin, brief)).closed).toBe(4401);
 });
 
-test("a flood of bad sign-ins is refused and recorded in short, and keeps no good one out", async () => {
+test.concurrent("a flood of bad sign-ins is refused and recorded as a count, and locks no valid one out", async () => {
   const { create, origin, accesses, cli, gate } = await siteWithTokens();
   const [good, agents] = [await create("ann", "auditor"), await create("bot", "agent")];
   expect((await connectWithToken(origin, agents)).closed).toBe(4403);
@@ -126,24 +135,24 @@ test("a flood of bad sign-ins is refused and recorded in short, and keeps no goo
     ...Array(4).fill({ address: "127.0.0.1" }),
     { message: "96 more within a minute." },
   ]);
-  const kept = ["console.json", "daemon.log"].map((name) => readFileSync(join(gate, name), "utf8"));
-  expect(JSON.stringify([kept, accesses()])).not.toMatch(/ptg_|guess/);
+  const stored = ["console.json", "daemon.log"].map((name) => readFileSync(join(gate, name), "utf8"));
+  expect(JSON.stringify([stored, accesses()])).not.toMatch(/ptg_|guess/);
 });
 
-test("one person with two tokens is not a quorum of two", async () => {
+test.concurrent("one person with two tokens is not a quorum of two", async () => {
   const { agent, signIn, has } = await siteWithTokens({ policy: QUORUM });
   const held = await agent.run("rm -rf src");
   const approve = { op: "answer", id: held.approval_id, decision: "approve" };
-  const [laptop, phone] = [await signIn("ann", "approver"), await signIn("phone", "admin", "--person", "ann")];
+  const [laptop, phone] = [await signIn("ann", "approver"), await signIn("phone", "admin", "ann")];
   expect((await ask(laptop, approve)).value).toEqual({ still_waits: true, dialog_open: false });
   await messageWhere(phone, ({ request }) => request?.cannot_approve?.includes("already approved"));
   expect((await ask(phone, approve)).error).toContain("already approved");
   expect([(await agent.confirm(held, { wait_ms: 0 })).status, has("src")]).toEqual(["needs_approval", true]);
 });
 
-describe.skipIf(lacks("chromium"))("in the console", () => {
+describe.skipIf(lacks("chromium")).concurrent("in the console", () => {
   test("the sign-in page says why a token is refused, and an auditor is offered only what they may do", async () => {
-    const { agent, create, pageWith, cli } = await siteWithTokens();
+    const { agent, create, pageWith, operate } = await siteWithTokens();
     const held = await agent.run("echo shown-$((6 * 7))").then(() => agent.run("rm -rf src"));
     const page = await pageWith("ptg_mistyped");
     await sees(page, "This token signs nobody in");
@@ -162,7 +171,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     await goTo(page, "Policy");
     await sees(page, "Rules that ask most");
     expect(await button(page, "Explain").count()).toBe(0);
-    await cli(["token", "revoke", "ann"]);
+    await operate("token-revoke", { name: "ann" });
     await sees(page, "You are signed out");
     expect(await page.evaluate(() => JSON.stringify(localStorage))).not.toContain("ptg_");
   });
@@ -230,10 +239,10 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     await page.goto(origin);
     await sees(page, "Sign in to the console");
     await cli(["stop"]);
-    const [server, heard] = [createServer(), []];
+    const [server, received] = [createServer(), []];
     new WebSocketServer({ server }).on("connection", (socket) =>
       socket.on("message", (data) => {
-        heard.push(JSON.parse(data));
+        received.push(JSON.parse(data));
         socket.send('{"proof":"00"}');
       }),
     );
@@ -241,6 +250,6 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     await once(server.listen(new URL(origin).port, "127.0.0.1"), "listening");
     await enter(page, token);
     await sees(page, "Another program answers at this address");
-    expect(heard.map(Object.keys)).toEqual([["hash", "nonce"]]);
+    expect(received.map(Object.keys)).toEqual([["hash", "nonce"]]);
   });
 });

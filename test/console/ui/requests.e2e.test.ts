@@ -4,13 +4,16 @@ import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
 import { writeFiles } from "../../support/scratch.js";
 import { SOURCES } from "../../support/site.js";
-import { button, goTo, openConsole, PATIENCE, sees } from "../browser.js";
+import { button, goTo, PATIENCE, sees, sharedConsole } from "../browser.js";
+
+const MARKER_RULE = '[[rule]]\nid = "team.marker"\ndecision = "ask"\nprogram = "touch"\nreason = "For the test."\n';
+const openConsole = sharedConsole({ policy: MARKER_RULE });
 
 const cardOf = (page, { approval_id }) => page.getByRole("article", { name: approval_id });
 
 describe.skipIf(lacks("chromium"))("in the console", () => {
   test("a request shows what is at stake, and one click approves it once", async () => {
-    const { page, agent, has, records, json, workspace } = await openConsole();
+    const { page, agent, has, records, operate, workspace } = await openConsole();
     await agent.run("echo earlier-$((40 + 2))");
     const held = await agent.run("ls && rm -rf src");
     const card = cardOf(page, held);
@@ -25,7 +28,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     expect(await result).toMatchObject({ status: "done", exit_code: 0 });
     expect(has("src")).toBe(false);
     expect(records().find(({ type }) => type === "approval")).toMatchObject({ via: "console", scope: "once" });
-    expect(await json("grants")).toEqual([]);
+    expect(await operate("grants")).toEqual([]);
     await sees(page, "Nothing waits for you");
   });
 
@@ -40,7 +43,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     expect(has("src")).toBe(false);
   });
 
-  test("a keyboard alone denies with a note, which the agent gets", async () => {
+  test("a request is denied by keyboard alone, with a note that the agent gets", async () => {
     const { page, agent, has } = await openConsole({ browser: { viewport: { width: 360, height: 740 } } });
     const held = await agent.run("rm -rf src");
     await page.locator(".buttons button:enabled").first().waitFor();
@@ -57,18 +60,19 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
   });
 
   test("a grant is given, listed and revoked", async () => {
-    const { page, agent, json } = await openConsole();
-    const held = await agent.run("rm -rf src");
+    const { page, agent, operate } = await openConsole();
+    const held = await agent.run("touch marker");
     await page.getByLabel("Always").check();
     await sees(page, "until you revoke it");
     await button(page, "Approve").click();
     await agent.confirm(held);
-    expect(await json("grants")).toMatchObject([{ scope: "always", command: "rm -rf src" }]);
+    expect(await operate("grants")).toMatchObject([{ scope: "always", command: "touch marker" }]);
     await goTo(page, "Policy");
-    await sees(page.getByRole("region", { name: "Rules that ask most" }), "1 asked, 1 approved, 0 denied");
+    const asks = page.getByRole("region", { name: "Rules that ask most" });
+    await sees(asks.getByRole("listitem").filter({ hasText: "team.marker" }), "1 asked, 1 approved, 0 denied");
     await button(page, "Revoke").click();
     await sees(page, "There are none.");
-    expect(await json("grants")).toEqual([]);
+    expect(await operate("grants")).toEqual([]);
   });
 
   test("a secret reaches its prompt, and neither the agent nor the log", async () => {
@@ -87,7 +91,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     expect(JSON.stringify([result, records()])).not.toContain("correct horse");
   });
 
-  test("an agent's text stays text, with what cannot be seen spelled out", async () => {
+  test("an agent's text stays text, with invisible characters escaped", async () => {
     const { page, agent } = await openConsole();
     const markup = "<img src=x onerror=alert(1)><b>bold</b>";
     await agent.run(`echo '${markup}'`);
@@ -103,7 +107,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
 
   test("nothing that arrives, grows or goes moves a button under the pointer", async () => {
     const files = { ...SOURCES, "one/a": "", "one/b": "", "two/a": "", "two/b": "" };
-    const { page, agent, cli } = await openConsole({ files, browser: { viewport: { width: 1280, height: 1400 } } });
+    const { page, agent, operate } = await openConsole({ files, browser: { viewport: { width: 1280, height: 1400 } } });
     await page.clock.install();
     await page.reload();
     const first = await agent.run("rm -rf one");
@@ -111,15 +115,15 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     const second = await agent.run("rm -rf two");
     const approve = button(cardOf(page, second), "Approve");
     await approve.hover();
-    const place = await approve.boundingBox();
+    const position = await approve.boundingBox();
 
     await agent.confirm(first, { justification: "Many words. ".repeat(100), wait_ms: 0 });
     await sees(page, "Many words.");
     await cardOf(page, await agent.run("rm -rf src")).waitFor();
-    await cli(["deny", first.approval_id]);
+    await operate("answer", { id: first.approval_id, decision: "deny" });
     await sees(page, "No longer waiting");
     await page.clock.runFor(10_000);
-    expect(await approve.boundingBox()).toEqual(place);
+    expect(await approve.boundingBox()).toEqual(position);
 
     // Once the pointer has left, the gap closes, and for a moment no click counts.
     await approve.evaluate((element) => {
@@ -149,14 +153,14 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
   });
 
   test("a request's link shows it alone, and later says that it is gone", async () => {
-    const { context, origin, agent, cli } = await openConsole();
+    const { context, origin, agent, operate } = await openConsole();
     const held = await agent.run("rm -rf src");
     await agent.run("git push --force");
     const tab = await context.newPage();
     await tab.goto(`${origin}/requests/${held.approval_id}`);
     await cardOf(tab, held).waitFor();
     expect(await tab.getByRole("article").count()).toBe(1);
-    await cli(["deny", held.approval_id]);
+    await operate("answer", { id: held.approval_id, decision: "deny" });
     await tab.reload();
     await sees(tab, "This request no longer waits");
   });

@@ -7,22 +7,22 @@ import { WebSocketServer } from "ws";
 import { onCleanup } from "../../support/cleanup.js";
 import { lacks } from "../../support/programs.js";
 import { site } from "../../support/site.js";
-import { button, freshBrowser, openConsole, PATIENCE, sees, signInUrl } from "../browser.js";
+import { button, freshBrowser, openConsole, PATIENCE, sees, sharedConsole, signInUrl } from "../browser.js";
 import { connectPage } from "../page-client.js";
 
 const WORKER = "onfetch = (event) => event.respondWith(fetch(event.request));";
 
-/** Another program's web server, which notes all that it is sent. */
+/** Another program's web server, which records everything that it receives. */
 async function otherServer(port, answer = () => {}) {
-  const heard = [];
+  const received = [];
   const server = createServer((request, response) => {
-    heard.push(request.url);
+    received.push(request.url);
     if (request.url === "/worker.js") response.writeHead(200, { "Content-Type": "text/javascript" }).end(WORKER);
     else response.writeHead(200, { "Content-Type": "text/html" }).end("<title>other</title>");
   });
   const sockets = new WebSocketServer({ server }).on("connection", (socket) =>
     socket.on("message", (data) => {
-      heard.push(String(data));
+      received.push(String(data));
       answer(socket);
     }),
   );
@@ -32,7 +32,7 @@ async function otherServer(port, answer = () => {}) {
     server.close().closeAllConnections();
   }
   onCleanup(close);
-  return { heard, close, origin: `http://127.0.0.1:${server.address().port}` };
+  return { received, close, origin: `http://127.0.0.1:${server.address().port}` };
 }
 
 const storedIn = (page) =>
@@ -41,9 +41,11 @@ const storedIn = (page) =>
     others: [document.cookie, ...(await indexedDB.databases())].filter(Boolean),
   }));
 
+const openSharedConsole = sharedConsole();
+
 describe.skipIf(lacks("chromium"))("the console's page", () => {
   test("shows nothing to a browser with no link or a used one, and signing out ends every tab", async () => {
-    const { page, context, url, origin, agent } = await openConsole();
+    const { page, context, url, origin, agent } = await openSharedConsole();
     expect(page.url()).toBe(`${origin}/`);
     await agent.run("rm -rf src");
     const stranger = await (await freshBrowser()).newPage();
@@ -63,23 +65,23 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
   });
 
   test.each(["stop", "SIGKILL"])("reconnects by itself after %s and a restart, and approves again", async (how) => {
-    const { page, agent, cli, json, has, origin } = await openConsole();
+    const { page, agent, cli, operate, has, origin } = await openSharedConsole();
     await agent.run("git push --force");
     await button(page, "Approve").waitFor();
     if (how === "stop") await cli(["stop"]);
-    else process.kill((await json("status")).pid, how);
+    else process.kill((await operate("status")).pid, how);
     await sees(page, "The daemon cannot be reached");
     expect(await page.locator(".buttons button:enabled").count()).toBe(0);
     const held = await agent.run("rm -rf src");
     await button(page.getByRole("article", { name: held.approval_id }), "Approve").click();
     expect(await agent.confirm(held)).toMatchObject({ status: "done" });
     expect(has("src")).toBe(false);
-    expect((await json("status")).console.url).toBe(origin);
+    expect((await operate("status")).console.url).toBe(origin);
     await page.reload();
     await sees(page, "Nothing waits for you");
   });
 
-  test("tells a program that has taken the freed port nothing, and what that can read signs nobody in", async () => {
+  test("sends no credential to a program that has taken the freed port, and what that can read signs nobody in", async () => {
     const place = await openConsole();
     const { page, context, origin, cli, gate } = place;
     const sent = [];
@@ -87,7 +89,7 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
     await cli(["stop"]);
     const other = await otherServer(new URL(origin).port, (socket) => socket.send('{"proof":"00"}'));
     await sees(page, "Another program answers at this address");
-    expect(other.heard.map((message) => Object.keys(JSON.parse(message)))).toEqual([["hash", "nonce"]]);
+    expect(other.received.map((message) => Object.keys(JSON.parse(message)))).toEqual([["hash", "nonce"]]);
     expect(sent.filter(({ secret }) => secret)).toEqual([]);
 
     const otherPage = await context.newPage();
@@ -96,14 +98,14 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
     expect([values.length, others]).toEqual([1, []]);
     other.close();
     expect(new URL(await signInUrl(place)).origin).toBe(origin);
-    const { hash } = JSON.parse(other.heard[0]);
+    const { hash } = JSON.parse(other.received[0]);
     const { page_keys } = JSON.parse(readFileSync(join(gate, "console.json"), "utf8"));
     expect(page_keys).toMatchObject([{ hash }]);
-    expect(await connectPage(origin, values[0])).toEqual({ closed: 4401, heard: [] });
+    expect(await connectPage(origin, values[0])).toEqual({ closed: 4401, received: [] });
     for (const secret of [hash, page_keys[0].proof_key]) {
       expect(await connectPage(origin, secret, { hash })).toEqual({
         closed: 4401,
-        heard: [{ proof: expect.any(String) }],
+        received: [{ proof: expect.any(String) }],
       });
     }
   });
@@ -134,7 +136,7 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
   });
 
   test("cannot be framed, read or connected to from another origin", async () => {
-    const { origin } = await openConsole();
+    const { origin } = await openSharedConsole();
     const context = await freshBrowser();
     const page = await context.newPage();
     await page.goto((await otherServer(0)).origin);
@@ -155,12 +157,12 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
       new Promise((onload) => document.body.append(Object.assign(document.createElement("iframe"), { src, onload })));
     await page.evaluate(frame, origin);
     await expect.poll(() => page.frames()[1].url(), PATIENCE).toMatch(/^chrome-error:/);
-    // The browser reports the refused frame as a breach of the policy, which here is what must happen.
-    expect(context.faults.splice(0).filter((fault) => !fault.includes("frame-ancestors"))).toEqual([]);
+    // The browser reports the refused frame as a policy violation, which is the expected result here.
+    expect(context.errors.splice(0).filter((fault) => !fault.includes("frame-ancestors"))).toEqual([]);
   });
 
-  test("is opened through a private file, so that no argument holds the code", async () => {
-    const { cli, root, gate } = await openConsole();
+  test("is opened through a private file, so that no argument contains the code", async () => {
+    const { cli, root, gate } = await openSharedConsole();
     const opener = join(root, "opener");
     writeFileSync(opener, `#!/bin/sh\nprintf %s "$*" > "${root}/given"\n`, { mode: 0o755 });
     await cli(["console"], { env: { BROWSER: opener } });

@@ -1,15 +1,16 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { onCleanup } from "../../support/cleanup.js";
 import { lacks } from "../../support/programs.js";
-import { button, goTo, openConsole, PATIENCE, screenOf, sees } from "../browser.js";
+import { button, goTo, openConsole as openOwnConsole, PATIENCE, screenOf, sees, sharedConsole } from "../browser.js";
 
 /** Every kind of query that xterm.js answers, then a title, a link and the clipboard. */
 const QUERIES =
   "[c [>c [5n [6n [?6n [4$p [?25$p [18t [>q [?u [?1004h [?1003h [?1006h P$qm\x1b\\ ]4;1;?\x07 ]10;?\x07 ]11;?\x07 ]12;?\x07";
 const TRICKS = "]0;forged\x07 ]52;c;Zm9yZ2Vk\x07 ]8;;http://example.invalid\x07click-me\x1b]8;;\x07";
 const escaped = (list) => list.replace(/^| /g, "\x1b");
+
+const openConsole = sharedConsole();
 
 describe.skipIf(lacks("chromium"))("in the console", () => {
   test("a huge count in an escape sequence does not hang the page", async () => {
@@ -65,9 +66,9 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
   test("what a program prints is never answered, and sets no title or link", async () => {
     const { page, agent, workspace, records } = await openConsole();
     writeFileSync(join(workspace, "tricks"), `${escaped(QUERIES)}${escaped(TRICKS)}\nprinted-all\n`);
-    const { terminal } = await agent.call("terminal_open", { name: "work" });
+    const { terminal } = await agent.call("terminal_open", { name: "tricks" });
     await goTo(page, "Terminals");
-    await page.getByRole("link", { name: "work" }).click();
+    await page.getByRole("link", { name: "tricks" }).click();
     await screenOf(page).getByText(/\S/).first().waitFor();
     await page.locator(".xterm").click();
     await agent.run("cat tricks; cat > /dev/null", { terminal, wait_ms: 0 });
@@ -82,7 +83,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     expect(await page.locator(".xterm [class*=underline]").count()).toBe(0);
   });
 
-  test("a page that has stopped does not hold a terminal up, and then skips to the present screen", async () => {
+  test("a page that has stopped does not stall a terminal, and then skips to the current screen", async () => {
     const { page, context, agent } = await openConsole();
     const { terminal, url } = await agent.call("terminal_open", {});
     await page.goto(url);
@@ -131,9 +132,8 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
   test.skipIf(lacks("tmux"))(
     "a tmux terminal follows a resize, and is watched and replayed across a restart",
     async () => {
-      const { page, agent, cli } = await openConsole();
+      const { page, agent, cli } = await openOwnConsole();
       const { terminal, url } = await agent.call("terminal_open", { backend: "tmux" });
-      onCleanup(() => cli(["kill", terminal]));
       await page.goto(url);
       await agent.run("echo first-$((6 * 7))", { terminal });
       await sees(screenOf(page), "first-42");

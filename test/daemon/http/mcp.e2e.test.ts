@@ -4,52 +4,59 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
+import { shared } from "../../support/cleanup.js";
 import { connectTo, httpGate, httpRequest, initialize, MODERN, openRequest, SOON } from "../../support/http-gate.js";
 import { SDKS, SOURCES } from "../../support/site.js";
 
 const approve = () => ({ action: "accept", content: { decision: "approve" } });
 
+const sharedGate = shared(httpGate);
+const sandboxedGate = shared(() => httpGate({ level: "medium" }));
+
 describe.each(SDKS)("the client %s", (sdk) => {
   test("finds its terminals on a later connection, and another token finds none", async () => {
-    const gate = await httpGate({ level: "medium" });
-    const [mine, theirs] = [await gate.token("mine"), await gate.token("theirs")];
-    const first = await gate.agent(mine, { sdk });
-    expect(await first.run("kept=7; pwd")).toMatchObject({ status: "done", output: gate.workspace });
+    const gate = await sandboxedGate();
+    const [mine, theirs] = [await gate.project(), await gate.project()];
+    const earlier = gate.records().length;
+    const first = await mine.agent({ sdk });
+    expect(await first.run("kept=7; pwd")).toMatchObject({ status: "done", output: mine.workspace });
     await first.client.close();
 
-    const { terminal, output } = await (await gate.agent(mine, { sdk })).run("echo $kept");
+    const { terminal, output } = await (await mine.agent({ sdk })).run("echo $kept");
     expect(output).toBe("7");
-    const other = await gate.agent(theirs, { sdk });
+    const other = await theirs.agent({ sdk });
     expect((await other.call("terminal_list")).terminals).toEqual([]);
     expect(await other.call("terminal_read", { terminal })).toMatchObject({ code: "not_found" });
-    expect(gate.records().find(({ type }) => type === "decision").principal).toBe("token/mine");
-    expect(gate.access("signed_in").map(({ subject }) => subject)).toEqual(["token/mine", "token/theirs"]);
+    const records = gate.records().slice(earlier);
+    expect(records.find(({ type }) => type === "decision").principal).toBe(mine.subject);
+    const signIns = records.filter(({ state }) => state === "signed_in");
+    expect(signIns.map(({ subject }) => subject)).toEqual([mine.subject, theirs.subject]);
   });
 
   test("puts a request to its user in a dialog, and a cancelled wait runs nothing", async () => {
-    const gate = await httpGate({ files: { ...SOURCES, "docs/a": "a", "docs/b": "b" } });
-    const token = await gate.token("ci");
+    const gate = await sharedGate();
+    const { token, has } = await gate.project({ ...SOURCES, "docs/a": "a", "docs/b": "b" });
     const asking = await gate.agent(token, { sdk, onDialog: approve });
     const held = await asking.run("rm -rf src");
-    expect([held.status, gate.has("src")]).toEqual(["needs_approval", true]);
+    expect([held.status, has("src")]).toEqual(["needs_approval", true]);
     expect(await asking.confirm(held)).toMatchObject({ status: "done", exit_code: 0 });
-    expect(gate.has("src")).toBe(false);
+    expect(has("src")).toBe(false);
 
     const agent = await gate.agent(token, { sdk });
     const second = await agent.run("rm -rf docs");
     const stop = new AbortController();
     await expect(agent.confirm(second, {}, { signal: stop.signal, onprogress: () => stop.abort() })).rejects.toThrow();
-    await gate.cli(["approve", second.approval_id]);
+    await gate.operate("answer", { id: second.approval_id, decision: "approve" });
     expect(await agent.run("ls docs")).toMatchObject({ exit_code: 0 });
     expect(await agent.confirm(second)).toMatchObject({ status: "done" });
-    expect(gate.has("docs")).toBe(false);
+    expect(has("docs")).toBe(false);
   });
 });
 
-test("an older client that holds no stream open still gets its dialog", async () => {
-  const gate = await httpGate({ files: SOURCES });
+test("an older client that keeps no stream open still gets its dialog", async () => {
+  const project = await (await sharedGate()).project(SOURCES);
   const noStream = (url, init) => (init.method === "GET" ? new Response(null, { status: 405 }) : fetch(url, init));
-  const agent = await gate.agent(await gate.token("ci"), { onDialog: approve, fetch: noStream });
+  const agent = await project.agent({ onDialog: approve, fetch: noStream });
   expect(await agent.confirm(await agent.run("rm -rf src"))).toMatchObject({ status: "done" });
 });
 
@@ -58,8 +65,8 @@ test.skipIf(process.platform !== "linux").each([
   ["2026-07-28", "127.0.0.1"],
   ["2026-07-28", "[::ffff:127.0.0.1]"],
 ])("a program in a terminal that has the token cannot answer the dialog (%s, %s)", async (revision, host) => {
-  const gate = await httpGate({ files: SOURCES });
-  const token = await gate.token("ci");
+  const gate = await sharedGate();
+  const { token, has } = await gate.project(SOURCES);
   const agent = await gate.agent(token, { sdk: MODERN });
   const { approval_id } = await agent.run("rm -rf src");
   const args = [
@@ -71,19 +78,19 @@ test.skipIf(process.platform !== "linux").each([
   ];
   const { terminal } = await agent.call("terminal_open");
   const { output } = await agent.run(`node ${args.map((arg) => `'${arg}'`).join(" ")}`, { terminal });
-  expect([output, gate.has("src")]).toEqual([expect.stringMatching(/inside an agent's terminal/), true]);
-  expect(await gate.json("approvals")).toHaveLength(1);
+  expect([output, has("src")]).toEqual([expect.stringMatching(/inside an agent's terminal/), true]);
+  expect(await gate.operate("approvals")).toHaveLength(1);
 
   await agent.call("terminal_close", { terminal: (await agent.call("terminal_list")).terminals[0].terminal });
   await promisify(execFile)(process.execPath, args.with(3, (await agent.run("rm -rf src")).approval_id));
-  expect(gate.has("src")).toBe(false);
+  expect(has("src")).toBe(false);
 });
 
-test("a call that is made again after its connection broke runs once", async () => {
-  const gate = await httpGate();
-  const agent = await gate.agent(await gate.token("ci"), { sdk: MODERN });
+test("a call that is retried after its connection broke runs once", async () => {
+  const project = await (await sharedGate()).project();
+  const agent = await project.agent({ sdk: MODERN });
   const command = "echo ran >> count; until [ -e go ]; do sleep 0.05; done";
-  const runs = () => readFileSync(join(gate.workspace, "count"), "utf8");
+  const runs = () => readFileSync(join(project.workspace, "count"), "utf8");
   const stop = new AbortController();
   await expect(agent.run(command, {}, { signal: stop.signal, onprogress: () => stop.abort() })).rejects.toThrow();
   await agent.call("terminal_open", { command: "touch go" });
@@ -97,8 +104,8 @@ test("a call that is made again after its connection broke runs once", async () 
 });
 
 test("the URL chooses a toolset", async () => {
-  const gate = await httpGate();
-  const token = await gate.token("ci");
+  const gate = await sharedGate();
+  const { token } = await gate.project();
   for (const sdk of SDKS) {
     const { client } = await connectTo(`${gate.url}?toolset=pty`, token, { sdk });
     expect((await client.listTools()).tools.map(({ name }) => name)).not.toContain("terminal_run");
@@ -119,9 +126,9 @@ describe("a session", () => {
     };
   }
 
-  test("is its subject's alone, and the idlest of too many gives way", async () => {
-    const gate = await httpGate();
-    const [mine, theirs] = [await gate.token("mine"), await gate.token("theirs")];
+  test("belongs to its subject alone, and the least recently used of too many is evicted", async () => {
+    const gate = await sharedGate();
+    const [mine, theirs] = [(await gate.project()).token, (await gate.project()).token];
     const [listening, idle, others] = [await begin(gate, mine), await begin(gate, mine), await begin(gate, theirs)];
     await openRequest(gate.url, { token: mine, headers: listening.headers });
     expect(await idle.status(theirs)).toBe(404);
@@ -137,7 +144,7 @@ describe("a session", () => {
   test("ends with its agent, when that has been idle", async () => {
     const gate = await httpGate({ policy: "[terminal]\nidle_seconds = 1\n" });
     const session = await begin(gate, await gate.token("ci"));
-    await expect.poll(async () => (await gate.json("status")).clients, SOON).toEqual([]);
+    await expect.poll(async () => (await gate.operate("status")).clients, SOON).toEqual([]);
     expect(await session.status()).toBe(404);
   });
 
@@ -145,8 +152,8 @@ describe("a session", () => {
     ["alone", (cancel) => cancel],
     ["in a batch", (cancel) => [cancel]],
   ])("ends the stream of a batch once each of its calls is answered, or cancelled %s", async (_, wrap) => {
-    const gate = await httpGate({ files: SOURCES });
-    const token = await gate.token("ci");
+    const gate = await sharedGate();
+    const { token } = await gate.project(SOURCES);
     const { approval_id } = await (await gate.agent(token, { sdk: MODERN })).run("rm -rf src");
     const { headers } = await begin(gate, token);
     const params = { name: "confirm_dangerous_command", arguments: { approval_id } };
@@ -162,8 +169,8 @@ describe("a session", () => {
   });
 
   test("ends the stream of a cancelled call, and takes only so many open requests", async () => {
-    const gate = await httpGate({ files: SOURCES });
-    const token = await gate.token("ci");
+    const gate = await sharedGate();
+    const { token, has } = await gate.project(SOURCES);
     const { approval_id } = await (await gate.agent(token, { sdk: MODERN })).run("rm -rf src");
     const { headers } = await begin(gate, token);
     const params = { name: "confirm_dangerous_command", arguments: { approval_id } };
@@ -177,7 +184,7 @@ describe("a session", () => {
     const waits = await Promise.all(Array.from({ length: 129 }, (_, id) => wait(id)));
     expect(waits.map(({ statusCode }) => statusCode).filter((status) => status !== 200)).toEqual([429]);
     for (const response of waits) response.destroy();
-    await gate.cli(["approve", approval_id]);
-    expect([await gate.statusFor(token), gate.has("src")]).toEqual([200, true]);
+    await gate.operate("answer", { id: approval_id, decision: "approve" });
+    expect([await gate.statusFor(token), has("src")]).toEqual([200, true]);
   });
 });

@@ -7,14 +7,18 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { listenConfigOf } from "../../../src/daemon/http/listen-config.js";
 import { HttpServer } from "../../../src/daemon/http/server.js";
-import { onCleanup } from "../../support/cleanup.js";
+import { onCleanup, shared } from "../../support/cleanup.js";
 import { httpGate, httpRequest, initialize, LISTEN, SOON } from "../../support/http-gate.js";
+import { humanSocketIn } from "../../support/human-socket.js";
 import { lacks } from "../../support/programs.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { site } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
-test("each route takes only its roles", async () => {
-  const gate = await httpGate();
+const sharedGate = shared(() => httpGate({ policy: 'url = "https://gate.example.com"\n' }));
+
+test("each route accepts only its roles", async () => {
+  const gate = await sharedGate();
   const statuses = async (token) => [
     await gate.statusFor(token),
     (await httpRequest(gate.at("/metrics"), { token })).status,
@@ -31,7 +35,7 @@ test("each route takes only its roles", async () => {
 });
 
 test("a refusal leads to the protected resource's metadata", async () => {
-  const gate = await httpGate({ policy: 'url = "https://gate.example.com"\n' });
+  const gate = await sharedGate();
   const headers = { Host: "gate.example.com" };
   const path = "/.well-known/oauth-protected-resource/mcp";
   expect((await httpRequest(gate.url, { headers, body: initialize })).headers["www-authenticate"]).toBe(
@@ -43,8 +47,8 @@ test("a refusal leads to the protected resource's metadata", async () => {
 });
 
 test("another name or another page's origin is refused, whatever the token", async () => {
-  const gate = await httpGate({ policy: 'url = "https://gate.example.com"\n' });
-  const token = await gate.token("ci");
+  const gate = await sharedGate();
+  const { token } = await gate.project();
   const { origin, port } = new URL(gate.url);
   const cases = [
     [{ Host: `localhost:${port}` }, 200],
@@ -64,9 +68,9 @@ test("another name or another page's origin is refused, whatever the token", asy
   }
 });
 
-test("a body that is too large is refused before it has come, and one that is no JSON is refused", async () => {
-  const gate = await httpGate();
-  const token = await gate.token("ci");
+test("a body that is too large is refused before it has arrived, and so is one that is not JSON", async () => {
+  const gate = await sharedGate();
+  const { token } = await gate.project();
   const limit = 2 * 1024 * 1024;
   for (const [length, bytes] of [
     [{ "Content-Length": 2 ** 32 }, 1],
@@ -90,29 +94,32 @@ test("a body that is too large is refused before it has come, and one that is no
 test("a flood of bad sign-ins neither locks out a valid token nor fills the logs", async () => {
   const gate = await httpGate();
   const token = await gate.token("ci");
-  const logged = gate.log.all();
+  const [logged, floodSize] = [gate.log.all(), soakSize(100, 500)];
   const agent = new Agent({ keepAlive: true, maxSockets: 8 });
-  const flood = Array.from({ length: 500 }, (_, n) =>
+  const flood = Array.from({ length: floodSize }, (_, n) =>
     httpRequest(gate.url, { agent, token: `ptg_${n}`, body: initialize }),
   );
   const answers = await Promise.all(flood);
   expect(answers.filter(({ status }) => status === 401)).toHaveLength(20);
-  expect(answers.filter(({ status, headers }) => status === 429 && headers["retry-after"] > 0)).toHaveLength(480);
+  expect(answers.filter(({ status, headers }) => status === 429 && headers["retry-after"] > 0)).toHaveLength(
+    floodSize - 20,
+  );
   expect(gate.log.all().replace(/.*"listening".*\n/, "")).toBe(logged.replace(/.*"listening".*\n/, ""));
   expect([await gate.statusFor(token), await gate.statusFor(undefined)]).toEqual([200, 401]);
   await gate.cli(["stop"]);
   expect(gate.access("refused").map(({ message }) => message)).toEqual([
     expect.stringMatching(/unknown here/),
     expect.stringMatching(/has no token/),
-    expect.stringMatching(/no record of their own: 499/),
+    expect.stringContaining(`no record of their own: ${floodSize - 1}.`),
   ]);
 });
 
-test("idle strangers give way, and an agent's connection does not", async () => {
-  const gate = await httpGate();
-  const agent = await gate.agent(await gate.token("ci"));
+test("idle unauthenticated connections are evicted, and an agent's connection is not", async () => {
+  const gate = await sharedGate();
+  const project = await gate.project();
+  const agent = await project.agent();
   const waiting = agent.run("until [ -e go ]; do sleep 0.05; done");
-  await expect.poll(() => gate.json("ls"), SOON).toMatchObject([{ state: "running" }]);
+  await expect.poll(() => gate.operate("ls"), SOON).toMatchObject([{ state: "running" }]);
   const sockets = [];
   onCleanup(() => sockets.forEach((socket) => void socket.destroy()));
   for (let count = 0; count < 600; count++) {
@@ -126,12 +133,14 @@ test("idle strangers give way, and an agent's connection does not", async () => 
   await expect
     .poll(() => sockets.filter(({ destroyed }) => destroyed).length, { timeout: 5000 })
     .toBeGreaterThanOrEqual(88);
-  writeFileSync(join(gate.workspace, "go"), "");
+  writeFileSync(join(project.workspace, "go"), "");
   expect((await waiting).status).toBe("done");
   expect((await httpRequest(gate.at("/healthz"), { agent: false })).status).toBe(200);
 });
 
-test("pipelined requests are served in turn, and those of a connection that ends hold nothing", async () => {
+test.concurrent("pipelined requests are served in order, and those of a closed connection are dropped", async ({
+  expect,
+}) => {
   const gate = await httpGate({ policy: "[terminal]\nidle_seconds = 1\n" });
   const token = await gate.token("ci");
   function pipeline(...commands) {
@@ -155,14 +164,14 @@ test("pipelined requests are served in turn, and those of a connection that ends
   await expect.poll(() => gate.has("begun"), SOON).toBe(true);
   dropped.destroy();
   writeFileSync(join(gate.workspace, "go"), "");
-  await expect.poll(async () => (await gate.json("status")).clients, SOON).toEqual([]);
+  await expect.poll(async () => (await gate.operate("status")).clients, SOON).toEqual([]);
   expect(gate.has("queued")).toBe(false);
 
   const crowded = pipeline("sleep 100", ...Array(33).fill("true"));
   await expect.poll(() => crowded.destroyed, SOON).toBe(true);
 });
 
-test("/healthz needs no token, and follows the audit log", async () => {
+test.concurrent("/healthz needs no token, and follows the audit log", async ({ expect }) => {
   const gate = await httpGate();
   const health = () => httpRequest(gate.at("/healthz"), { headers: { Host: "host-7.internal" } });
   expect(await health()).toMatchObject({ status: 200, body: '{"status":"ok"}' });
@@ -175,7 +184,7 @@ test("/healthz needs no token, and follows the audit log", async () => {
   await expect.poll(health, SOON).toMatchObject({ status: 200 });
 });
 
-test("/metrics counts the calls of every client, in none of their words", async () => {
+test.concurrent("/metrics counts the calls of every client, without any text of theirs", async () => {
   const gate = await httpGate({
     policy: '[[rule]]\nid = "t.no"\ndecision = "deny"\nprogram = "marked"\nreason = "No."\n',
   });
@@ -202,7 +211,8 @@ test("/metrics counts the calls of every client, in none of their words", async 
   expect(body).not.toContain("marked");
 });
 
-// These go to the plan alone, which opens no socket: were a refusal missing, a daemon would listen beyond loopback.
+// These test only the configuration, which opens no socket: if a refusal were missing, a daemon would listen beyond
+// loopback.
 test.each(["0.0.0.0:80", "[::]:80", "0:80", "192.0.2.1:80", "gate.example.com:80", "127.0.0.1.example.com:80"])(
   "plain HTTP at %s must be asked for by name",
   (listen) => {
@@ -211,17 +221,20 @@ test.each(["0.0.0.0:80", "[::]:80", "0:80", "192.0.2.1:80", "gate.example.com:80
   },
 );
 
-test.each(["127.0.0.2", "localhost", "[::1]"])("plain HTTP will do for the gate and for a key set at %s", (host) => {
-  const settings = { listen: `${host}:80`, jwt_issuer: "i", jwt_audience: "a" };
-  expect(listenConfigOf({ ...settings, jwt_keys_url: `http://${host}/keys` })).toMatchObject({ hostname: host });
-  expect(() => listenConfigOf({ ...settings, jwt_keys_url: "http://keys.example.com" })).toThrow(/an https URL/);
-});
+test.each(["127.0.0.2", "localhost", "[::1]"])(
+  "plain HTTP is accepted for the gate and for a key set at %s",
+  (host) => {
+    const settings = { listen: `${host}:80`, jwt_issuer: "i", jwt_audience: "a" };
+    expect(listenConfigOf({ ...settings, jwt_keys_url: `http://${host}/keys` })).toMatchObject({ hostname: host });
+    expect(() => listenConfigOf({ ...settings, jwt_keys_url: "http://keys.example.com" })).toThrow(/an https URL/);
+  },
+);
 
 test.each([
   ['listen = "127.0.0.1:0"\ntls_cert = "~/text"', /Set both http\.tls_cert and http\.tls_key/],
   ['listen = "127.0.0.1:0"\ntls_cert = "~/text"\ntls_key = "~/none"', /http\.tls_key cannot be read/],
   ['listen = "127.0.0.1:0"\ntls_cert = "~/text"\ntls_key = "~/text"', /TLS files cannot be used/],
-  ['listen = "127.0.0.1:0"\nworkspace = "project"', /not a whole path/],
+  ['listen = "127.0.0.1:0"\nworkspace = "project"', /not an absolute path/],
   ['listen = "127.0.0.1:0"\njwt_issuer = "i"', /Set all of http\.jwt_issuer/],
 ])("serve refuses %j", async (settings, cause) => {
   const { code, stderr } = await site({ policy: `[http]\n${settings}\n`, homeFiles: { text: "no PEM" } }).cli([
@@ -230,13 +243,16 @@ test.each([
   expect([code, stderr.trim().split("\n").at(-1)]).toEqual([2, expect.stringMatching(cause)]);
 });
 
-test("a daemon that a client started tells of a taken port, takes it when it is free, and follows edits", async () => {
-  const holder = createServer().listen(0, "127.0.0.1");
-  await once(holder, "listening");
-  onCleanup(() => void holder.close());
-  const address = `127.0.0.1:${holder.address().port}`;
+test.concurrent("a daemon that a client started reports a port in use, binds it when it is free, and follows edits", async ({
+  expect,
+}) => {
+  const occupier = createServer().listen(0, "127.0.0.1");
+  await once(occupier, "listening");
+  onCleanup(() => void occupier.close());
+  const address = `127.0.0.1:${occupier.address().port}`;
   const policy = `[http]\nlisten = "${address}"\n`;
   const here = site({ policy });
+  const operate = humanSocketIn(join(here.gate, "run"));
   expect(await here.cli(["serve"])).toMatchObject({
     code: 2,
     stderr: expect.stringMatching(/another program has that port/),
@@ -249,10 +265,10 @@ test("a daemon that a client started tells of a taken port, takes it when it is 
       ({ status }) => status,
       ({ code }) => code,
     );
-  await once(holder.close(), "close");
+  await once(occupier.close(), "close");
   await expect.poll(health, SOON).toBe(200);
   writeFileSync(join(here.gate, "policy.toml"), `${policy}tls_cert = "~/none"\n`);
-  expect((await here.json("status")).http).toEqual({
+  expect((await operate("status")).http).toEqual({
     url: `http://${address}/mcp`,
     fault: expect.stringMatching(/two files/),
   });
@@ -262,19 +278,21 @@ test("a daemon that a client started tells of a taken port, takes it when it is 
   expect((await here.cli(["status"])).stdout).toMatch(/MCP over HTTP is at http:\/\/127\.0\.0\.1:\d+\/mcp/);
 });
 
-// Elsewhere 127.0.0.2 is no address of the machine's.
-test.skipIf(process.platform !== "linux")("a move to a taken address keeps the one that was served", async () => {
+// On other systems 127.0.0.2 is not a local address.
+const onLinux = test.skipIf(process.platform !== "linux");
+
+onLinux.concurrent("a move to an address in use keeps the old one served", async ({ expect }) => {
   const gate = await httpGate();
-  // By renaming, since a file that is read while still empty would end the serving.
+  // Written by renaming, since a file that is read while still empty would stop the server.
   function listenAt(address) {
     writeFileSync(join(gate.gate, "next"), `[http]\nlisten = "${address}"\n`);
     renameSync(join(gate.gate, "next"), join(gate.gate, "policy.toml"));
   }
-  const holder = createServer().listen(0, "127.0.0.2");
-  await once(holder, "listening");
-  onCleanup(() => void holder.close());
-  const { port } = holder.address();
-  const served = async () => (await gate.json("status")).http;
+  const occupier = createServer().listen(0, "127.0.0.2");
+  await once(occupier, "listening");
+  onCleanup(() => void occupier.close());
+  const { port } = occupier.address();
+  const served = async () => (await gate.operate("status")).http;
   listenAt(`127.0.0.1:${port}`);
   await expect.poll(served, SOON).toEqual({ url: `http://127.0.0.1:${port}/mcp` });
   listenAt(`127.0.0.2:${port}`);
@@ -283,46 +301,48 @@ test.skipIf(process.platform !== "linux")("a move to a taken address keeps the o
   await expect
     .poll(() => httpRequest(`http://127.0.0.1:${port}/healthz`, { agent: false }), SOON)
     .toMatchObject({ status: 200 });
-  // Here the port is held by the gate itself.
+  // Here the gate itself has the port.
   listenAt(`localhost:${port}`);
   await expect.poll(served, SOON).toEqual({ url: `http://127.0.0.1:${port}/mcp` });
 });
 
-test.skipIf(process.platform !== "linux")("a move that is tried again leaves open connections alone", async () => {
-  const holder = createServer().listen(0, "127.0.0.2");
-  await once(holder, "listening");
-  const { port } = holder.address();
+onLinux.concurrent("a retried move leaves open connections alone", async ({ expect }) => {
+  const occupier = createServer().listen(0, "127.0.0.2");
+  await once(occupier, "listening");
+  const { port } = occupier.address();
   const serve = async ({ request, response }) => response.end(`${request.socket.remotePort}`);
   const at = (hostname) => new HttpServer({ hostname, port }, { serve }, console);
-  const [former, moved, agent] = [at("127.0.0.1"), at("127.0.0.2"), new Agent({ keepAlive: true })];
-  onCleanup(() => [holder, former, moved].forEach((one) => void one.close()));
-  await former.listen();
+  const [previous, moved, agent] = [at("127.0.0.1"), at("127.0.0.2"), new Agent({ keepAlive: true })];
+  onCleanup(() => [occupier, previous, moved].forEach((one) => void one.close()));
+  await previous.listen();
   async function connectionAfterTry() {
-    await expect(at("127.0.0.2").listen(former)).rejects.toThrow(/another program has that port/);
-    return (await httpRequest(former.origin, { agent })).body;
+    await expect(at("127.0.0.2").listen(previous)).rejects.toThrow(/another program has that port/);
+    return (await httpRequest(previous.origin, { agent })).body;
   }
   expect(await connectionAfterTry()).toBe(await connectionAfterTry());
-  await once(holder.close(), "close");
-  await moved.listen(former);
+  await once(occupier.close(), "close");
+  await moved.listen(previous);
   expect(await httpRequest(moved.origin)).toMatchObject({ status: 200 });
 });
 
-test.skipIf(lacks("openssl"))("TLS is served from the files, and a renewed certificate is taken up", async () => {
-  const folder = scratchFolder();
-  function certify() {
-    const args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -days 1";
-    const names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"];
-    execFileSync("openssl", [...args.split(" "), ...names], { cwd: folder, stdio: "ignore" });
-    return readFileSync(join(folder, "cert.pem"));
-  }
-  const first = certify();
-  const gate = await httpGate({ policy: `tls_cert = "${folder}/cert.pem"\ntls_key = "${folder}/key.pem"\n` });
-  const token = await gate.token("ci");
-  const statusTrusting = (ca) =>
-    httpRequest(gate.url, { token, ca, agent: false, body: initialize }).then(({ status }) => status, String);
-  expect([gate.url.slice(0, 6), await statusTrusting(first)]).toEqual(["https:", 200]);
-  await expect(httpRequest(gate.url.replace("https", "http"), { token, body: initialize })).rejects.toThrow();
-  const second = certify();
-  await expect.poll(() => statusTrusting(second), SOON).toBe(200);
-  expect(await statusTrusting(first)).toMatch(/self.signed/);
-});
+test
+  .skipIf(lacks("openssl"))
+  .concurrent("TLS is served from the files, and a renewed certificate is reloaded", async ({ expect }) => {
+    const folder = scratchFolder();
+    function certify() {
+      const args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -days 1";
+      const names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"];
+      execFileSync("openssl", [...args.split(" "), ...names], { cwd: folder, stdio: "ignore" });
+      return readFileSync(join(folder, "cert.pem"));
+    }
+    const first = certify();
+    const gate = await httpGate({ policy: `tls_cert = "${folder}/cert.pem"\ntls_key = "${folder}/key.pem"\n` });
+    const token = await gate.token("ci");
+    const statusTrusting = (ca) =>
+      httpRequest(gate.url, { token, ca, agent: false, body: initialize }).then(({ status }) => status, String);
+    expect([gate.url.slice(0, 6), await statusTrusting(first)]).toEqual(["https:", 200]);
+    await expect(httpRequest(gate.url.replace("https", "http"), { token, body: initialize })).rejects.toThrow();
+    const second = certify();
+    await expect.poll(() => statusTrusting(second), SOON).toBe(200);
+    expect(await statusTrusting(first)).toMatch(/self.signed/);
+  });

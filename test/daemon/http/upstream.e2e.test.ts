@@ -4,7 +4,7 @@ import { httpGate, httpRequest, MODERN, SOON } from "../../support/http-gate.js"
 import { writeFiles } from "../../support/scratch.js";
 import { fronting, MOCK, stdio } from "../../support/upstream.js";
 
-async function frontedAgent(sdk) {
+async function agentWithUpstream(sdk) {
   const gate = await httpGate();
   writeFiles(gate.workspace, { "mock.json": "{}" });
   const place = fronting({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
@@ -13,8 +13,8 @@ async function frontedAgent(sdk) {
   return { ...agent, ...place };
 }
 
-test.each(["1.x", MODERN])("the client %s hears when an upstream server's tools change", async (sdk) => {
-  const { client, call, setMock } = await frontedAgent(sdk);
+test.each(["1.x", MODERN])("the client %s is notified when an upstream server's tools change", async (sdk) => {
+  const { client, call, setMock } = await agentWithUpstream(sdk);
   const names = async () => (await client.listTools()).tools.map(({ name }) => name);
   expect(await names()).toContain("mock__echo");
   const notice = sdk === MODERN ? "notifications/tools/list_changed" : ToolListChangedNotificationSchema;
@@ -26,8 +26,8 @@ test.each(["1.x", MODERN])("the client %s hears when an upstream server's tools 
   expect(await names()).not.toContain("mock__echo");
 });
 
-test("a call that is made again after its connection broke does not reach the server twice", async () => {
-  const { call, count } = await frontedAgent(MODERN);
+test("a call that is retried after its connection broke does not reach the server twice", async () => {
+  const { call, count } = await agentWithUpstream(MODERN);
   const stop = new AbortController();
   const first = expect(call("mock__hang", {}, { signal: stop.signal })).rejects.toThrow();
   await expect.poll(() => count("hang"), SOON).toBe(1);
@@ -63,7 +63,7 @@ test("a header that differs from its argument is refused, also while the server 
   expect(count("echo")).toBe(1);
 });
 
-test("a call whose header could not be checked does not reach a server that starts at its second try", async () => {
+test("a call whose header could not be checked does not reach a server that starts at the second attempt", async () => {
   const { from, count } = await regional({ failsOnce: true });
   expect((await from("us")).body).toMatch(/unavailable.*ended with code 1/);
   await expect.poll(() => from("us"), SOON).toMatchObject({ status: 400 });

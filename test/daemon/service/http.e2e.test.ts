@@ -1,11 +1,15 @@
 import { expect, test } from "vitest";
-import { connectTo, LISTEN, MODERN } from "../../support/http-gate.js";
+import { connectTo, httpRequest, initialize, LISTEN, MODERN, SOON } from "../../support/http-gate.js";
 import { identityProvider } from "../../support/identity-provider.js";
-import { describeOnService, holdRule, ROLES, serviceHost } from "../../support/service-host.js";
+import { lacks } from "../../support/programs.js";
+import { redisServer } from "../../support/redis.js";
+import { describeOnService, holdRule, ROLES, sharedServiceHost } from "../../support/service-host.js";
 
-async function httpHost(settings = "") {
-  const host = await serviceHost(`${LISTEN}workspace = "~/project"\n${settings}${ROLES}${holdRule()}`);
-  const [url] = /http:[^"]+\/mcp/.exec(host.running.service.log());
+const sharedHost = sharedServiceHost();
+
+async function httpHost(settings = 'workspace = "~/project"\n') {
+  const host = await sharedHost(`${LISTEN}${settings}${ROLES}${holdRule()}`);
+  const { url } = (await host.operate("status")).http;
   const create = (name, ...flags) => host.olga.cli("token", "create", "--name", name, "--role", "agent", ...flags);
   const agent = async (sdk, ...args) => connectTo(url, (await create(...args)).stdout.trim(), { sdk });
   return { ...host, url, create, agent };
@@ -41,9 +45,53 @@ describeOnService("on a service, over HTTP,", () => {
 
   test("a JWT's shells run as the user that it names, if that is not root", async () => {
     const provider = await identityProvider();
-    const host = await httpHost(`${provider.settings}jwt_user_claim = "login"\n`);
+    const host = await httpHost(`${provider.settings}jwt_user_claim = "login"\nworkspace = "~/project"\n`);
     const agent = await connectTo(host.url, await provider.sign({ login: "bob" }));
     expect((await agent.run("id -un")).output).toBe("bob");
     await expect(connectTo(host.url, await provider.sign({ sub: "u2", login: "root" }))).rejects.toThrow(/as root/);
+  });
+
+  test("a token's workspace is looked for with the rights of its user, and not the admin's", async () => {
+    const host = await httpHost("");
+    const create = (...flags) =>
+      host.olga.cli("token", "create", "--name", "ci", "--role", "agent", "--run-as", ...flags);
+    const hers = ["--workspace", "/home/alice/project"];
+    expect((await create("bob", ...hers)).stderr).toMatch(/no folder that bob can reach/);
+    expect((await create("alice")).stderr).toMatch(/needs a workspace/);
+    const { stdout } = await create("alice", ...hers);
+    const agent = await connectTo(host.url, stdout.trim());
+    expect((await agent.run("pwd")).output).toBe("/home/alice/project");
+    expect((await agent.run("cat /var/lib/ptygate/tokens.json")).status).toBe("denied");
+  });
+
+  test("a JWT's subject that returns as another user inherits nothing", async () => {
+    const { settings, sign } = await identityProvider();
+    const { url } = await httpHost(`${settings}jwt_user_claim = "user"\nworkspace = "~/project"\n`);
+    const alice = await connectTo(url, await sign({ sub: "moving", user: "alice" }));
+    expect((await alice.run("echo $(id -un) $PWD")).output).toBe("alice /home/alice/project");
+    await alice.call("terminal_control", { action: "detach" });
+    for (const user of ["root", "0", "nobody-here", "--help"]) {
+      expect((await httpRequest(url, { token: await sign({ sub: "u2", user }), body: initialize })).status, user).toBe(
+        403,
+      );
+    }
+    const bob = await connectTo(url, await sign({ sub: "moving", user: "bob" }));
+    expect((await bob.call("terminal_list")).terminals).toEqual([]);
+    expect((await bob.run("id -un")).output).toBe("bob");
+  });
+
+  test.skipIf(lacks("redis-server"))("a user's calls are counted in Redis, and its loss is recorded", async () => {
+    const redis = await redisServer("sesame");
+    const host = await sharedHost(`${ROLES}[limits]\nredis = "${redis.url}"\n`);
+    const state = () => host.records().findLast(({ state }) => state?.startsWith("limits_"))?.state;
+    const agent = await host.alice.agent();
+    await expect.poll(state, SOON).toBe("limits_shared");
+    await agent.call("terminal_list");
+    expect(redis.keys()).toContain("ptygate:limits.calls_per_minute alice");
+    redis.hang();
+    expect((await agent.call("terminal_list")).status).toBe("done");
+    expect(state()).toBe("limits_local");
+    redis.goOn();
+    await expect.poll(state, SOON).toBe("limits_shared");
   });
 });

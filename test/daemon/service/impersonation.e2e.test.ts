@@ -5,15 +5,17 @@ import { allProcesses } from "../../../src/common/process/procfs.js";
 import { lacksSsh } from "../../support/backends.js";
 import { lacks } from "../../support/programs.js";
 import { serialLine } from "../../support/serial.js";
-import { describeOnService, holdRule, ROLES, serviceHost } from "../../support/service-host.js";
+import { describeOnService, holdRule, ROLES, serviceHost, sharedServiceHost } from "../../support/service-host.js";
 import { SDKS } from "../../support/site.js";
 import { sshHost } from "../../support/sshd.js";
+
+const sharedHost = sharedServiceHost();
 
 const idsOf = (pid) => /Uid:\s+(.*)\nGid:\s+(.*)/.exec(readFileSync(`/proc/${pid}/status`, "utf8")).slice(1, 3);
 
 describeOnService("on a service", () => {
   test("shells run as the caller, with their groups, gated and confined, and no daemon of theirs starts", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     for (const sdk of SDKS) {
       const agent = await host.alice.agent({ sdk });
       expect(await agent.run("id -un; id -Gn; echo $HOME; touch made")).toMatchObject({
@@ -37,7 +39,7 @@ describeOnService("on a service", () => {
   });
 
   test.each(["pty", "tmux"])("at level off, the shell of a %s terminal keeps no id of root's", async (backend) => {
-    const host = await serviceHost('level = "off"');
+    const host = await sharedHost('level = "off"');
     const agent = await host.alice.agent();
     const { terminal } = await agent.call("terminal_open", { backend });
     const { output } = await agent.run("echo $$; grep CapPrm /proc/self/status; stat -c %U $(tty)", { terminal });
@@ -51,8 +53,24 @@ describeOnService("on a service", () => {
     expect(signal.exit_code).toBe(1);
   });
 
+  test("an approved git changes a protected file as its user, and a hidden worktree survives", async () => {
+    const host = await sharedHost();
+    const setUp =
+      await host.alice.sh(`cd ~/project; git init -qb main; git config user.name a; git config user.email a@a.invalid
+      echo main > .mcp.json; git add -A; git commit -qm first; git switch -qc other; echo other > .mcp.json
+      git commit -qam other; git switch -q main; git worktree add -q "$(mktemp -d)/kept"`);
+    expect(setUp).toMatchObject({ code: 0 });
+    const agent = await host.alice.agent();
+    const held = await agent.run("git worktree prune; git switch -q other; test -w .mcp.json || stat -c %U .mcp.json");
+    expect(held).toMatchObject({ status: "needs_approval", rule: "git.protected-files" });
+    await host.operate("answer", { id: held.approval_id, decision: "approve" });
+    expect((await agent.confirm(held)).output.trim()).toBe("alice");
+    const { output } = await agent.run("cat .mcp.json; git status --short; ls .git/worktrees; find .git -name locked");
+    expect(output).toBe("other\nkept");
+  });
+
   test("root gets no shell unless the policy says so", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     await host.root.sh("mkdir /home/work");
     const run = () => host.root.cli("run", "--workspace", "/home/work", "--", "id -u");
     expect(await run()).toMatchObject({ code: 1, stderr: expect.stringContaining("service.allow_root") });
@@ -61,7 +79,7 @@ describeOnService("on a service", () => {
   });
 
   test("paths are resolved and read with the caller's rights", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     await host.bob.sh(
       "mkdir plans; echo a > plans/one; echo b > plans/two; echo 'TOP-SECRET =' > notes.toml; ln -s /etc link",
     );
@@ -80,15 +98,15 @@ describeOnService("on a service", () => {
 
     // Never approved, and her shell could not do it either.
     const { approval_id } = await agent.run(`rm -r ${theirs}/plans`);
-    const [view] = await host.carol.json("approvals");
+    const [view] = await host.operate("approvals");
     expect(view).toMatchObject({ id: approval_id, loss: [{ files: 0, complete: false }] });
     const own = await (await host.bob.agent()).run("rm -r plans");
-    const views = await host.carol.json("approvals");
+    const views = await host.operate("approvals");
     expect(views.find(({ id }) => id === own.approval_id).loss).toMatchObject([{ files: 2, complete: true }]);
   });
 
   test("a toolset's log file is opened with the caller's rights", async () => {
-    const host = await serviceHost('level = "off"');
+    const host = await sharedHost('level = "off"');
     await host.root.sh("echo kept > /home/roots");
     const { client } = await host.alice.agent({ args: ["--toolset", "sessions"] });
     const open = (log_file) => client.callTool({ name: "create_local_session", arguments: { log_file } });
@@ -98,7 +116,7 @@ describeOnService("on a service", () => {
   });
 
   test.skipIf(lacks("socat"))("a serial line is opened only for a user who may open it", async () => {
-    const host = await serviceHost('level = "off"');
+    const host = await sharedHost('level = "off"');
     const { device } = await serialLine();
     const real = realpathSync(device);
     chownSync(real, 61_000, 61_000);
@@ -108,10 +126,10 @@ describeOnService("on a service", () => {
   });
 
   test.skipIf(lacksSsh())("ssh runs as the caller, with their own keys and no other's", async () => {
-    const far = await sshHost();
+    const remote = await sshHost();
     const host = await serviceHost('ssh.hosts = ["box"]');
-    const config = readFileSync(far.config, "utf8").replaceAll(dirname(far.config), "/home/alice/.ssh");
-    await host.root.sh(`cp -r ${dirname(far.config)} /home/alice/.ssh; cp -r /home/alice/.ssh /home/bob/
+    const config = readFileSync(remote.config, "utf8").replaceAll(dirname(remote.config), "/home/alice/.ssh");
+    await host.root.sh(`cp -r ${dirname(remote.config)} /home/alice/.ssh; cp -r /home/alice/.ssh /home/bob/
       chown -R alice: /home/alice/.ssh; chown -R bob: /home/bob/.ssh`);
     for (const user of ["alice", "bob"])
       writeFileSync(host.path(`/home/${user}/.ssh/config`), `${config}\nUser root\n`);
@@ -125,7 +143,7 @@ describeOnService("on a service", () => {
   });
 
   test("callers can tighten the system's policy, and nothing loosens it", async () => {
-    const host = await serviceHost(`${holdRule()}[limits]\nterminals = 2`);
+    const host = await sharedHost(`${holdRule()}[limits]\nterminals = 2`);
     const loose = `level = "off"\noverrides = ["site.marker", "git.force-push"]\n[paths]\nwrite = ["~"]\n[limits]\nterminals = 9`;
     await host.alice.sh(`mkdir -p .ptygate ~/.config/ptygate ~/.ssh; echo key > ~/.ssh/id_rsa
       printf '%s' '${loose}' | tee loose.toml .ptygate/policy.toml > ~/.config/ptygate/policy.toml`);
@@ -147,7 +165,7 @@ describeOnService("on a service", () => {
     expect([await strict.check("make"), await agent.check("make")]).toEqual(["ask", "allow"]);
   });
 
-  test("another --name brings no further calls", async () => {
+  test("another --name does not add to a user's rate limit", async () => {
     const host = await serviceHost("limits.calls_per_minute = 3");
     const agents = await Promise.all(["a", "b"].map((name) => host.alice.agent({ args: ["--name", name] })));
     const codes = [];
@@ -156,7 +174,7 @@ describeOnService("on a service", () => {
     expect((await (await host.bob.agent()).call("terminal_list")).status).toBe("done");
   });
 
-  test("a tmux terminal outlives the service as its user's, and one whose record was altered is not taken up", async () => {
+  test("a tmux terminal outlives the service as its user's, and one whose record was altered is not recovered", async () => {
     const host = await serviceHost(`approval.webhook = "http://127.0.0.1:1/hidden-part"\n${ROLES}`);
     const agent = await host.alice.agent();
     const [kept, altered] = [
@@ -182,7 +200,7 @@ describeOnService("on a service", () => {
 
     await host.startService();
     expect((await agent.run("echo $MARK; id -un", { terminal: "kept" })).output).toBe("42\nalice");
-    expect((await host.olga.json("ls")).map(({ name }) => name)).toEqual(["kept"]);
+    expect((await host.operate("ls")).map(({ name }) => name)).toEqual(["kept"]);
     expect(host.running.service.log()).toContain("record was altered");
   });
 

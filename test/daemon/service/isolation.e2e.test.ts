@@ -3,11 +3,13 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { digestOf } from "../../../src/common/digests.js";
-import { describeOnService, ROLES, serviceHost } from "../../support/service-host.js";
+import { describeOnService, ROLES, serviceHost, sharedServiceHost } from "../../support/service-host.js";
 import { listening } from "../../support/upstream.js";
 
-const SEAT = "/run/ptygate/users/61000";
-const TMUX = `tmux -S ${SEAT}/tmux.sock`;
+const RUNTIME = "/run/ptygate/users/61000";
+const TMUX = `tmux -S ${RUNTIME}/tmux.sock`;
+
+const sharedHost = sharedServiceHost();
 
 const works = async (agent) => expect((await agent.run("echo fine")).output).toBe("fine");
 
@@ -20,7 +22,7 @@ async function forge(host, pane, option, change) {
   expect(await host.alice.sh(`${TMUX} source-file $PWD/forge`)).toMatchObject({ code: 0 });
 }
 
-describeOnService("on a service, one user harms no other", () => {
+describeOnService.concurrent("on a service, one user harms no other", () => {
   test("with a pipe or a huge file where the service reads or writes", async () => {
     const host = await serviceHost();
     const record = `~/.local/state/ptygate/trust/${digestOf("/home/alice/project").slice(0, 32)}.seen.json`;
@@ -56,11 +58,11 @@ describeOnService("on a service, one user harms no other", () => {
     const host = await serviceHost();
     await works(await host.alice.agent());
     await host.running.service.stop();
-    await host.alice.sh(`cd ${SEAT}; touch tmux.sock
+    await host.alice.sh(`cd ${RUNTIME}; touch tmux.sock
       printf '#!/bin/sh\\ntrap "" TERM; while test -e tmux.sock; do sleep 0.2; done\\n' > tmux; chmod +x tmux`);
     await host.startService();
     await works(await host.bob.agent());
-    rmSync(host.path(`${SEAT}/tmux.sock`));
+    rmSync(host.path(`${RUNTIME}/tmux.sock`));
   });
 
   test("with a forged offer or size in tmux, and learns no name of theirs", async () => {
@@ -82,14 +84,14 @@ describeOnService("on a service, one user harms no other", () => {
     expect((await his.call("terminal_list")).terminals.map(({ name }) => name)).toEqual(["bobs"]);
   });
 
-  test("by holding connections, sending a line without end or reading no answers", async () => {
+  test("by keeping connections open, sending an endless line or reading no replies", async () => {
     const host = await serviceHost();
     const { terminal } = await (await host.alice.agent()).run("true");
-    cpSync(join(import.meta.dirname, "misbehaving-client.js"), host.path("/home/alice/project/rude.mjs"));
-    const rude = async (...args) => (await host.alice.sh(`node rude.mjs ${args.join(" ")}`)).stdout;
-    expect(await rude("endless", terminal)).toBe("cut off\n");
-    expect(await rude("deaf")).toBe("not heard\n");
-    const [holder] = await once(host.alice.spawn("node", "rude.mjs", "idle").stdout, "data");
+    cpSync(join(import.meta.dirname, "misbehaving-client.js"), host.path("/home/alice/project/client.mjs"));
+    const misbehave = async (...args) => (await host.alice.sh(`node client.mjs ${args.join(" ")}`)).stdout;
+    expect(await misbehave("endless", terminal)).toBe("cut off\n");
+    expect(await misbehave("not-reading")).toBe("stalled\n");
+    const [holder] = await once(host.alice.spawn("node", "client.mjs", "idle").stdout, "data");
     expect(String(holder)).toContain("You have 256 connections");
     await works(await host.bob.agent());
   });
@@ -99,7 +101,9 @@ describeOnService("on a service, one user harms no other", () => {
     const [hers, his] = [await host.alice.agent(), await host.bob.agent()];
     await works(his);
     const { pane } = await hers.call("terminal_open", { backend: "tmux" });
-    await host.alice.sh(`cd ${SEAT}/link-*; mkdir -p shut/in; chmod 0 shut; ${TMUX} send-keys -t ${pane} exit Enter`);
+    await host.alice.sh(
+      `cd ${RUNTIME}/link-*; mkdir -p shut/in; chmod 0 shut; ${TMUX} send-keys -t ${pane} exit Enter`,
+    );
     await vi.waitFor(() => expect(host.running.service.log()).toContain("work for a user failed"), 30_000);
     await works(his);
     await works(hers);
@@ -108,26 +112,26 @@ describeOnService("on a service, one user harms no other", () => {
 
 describeOnService("on a service, the credential of a server on HTTP", () => {
   const KEY = "k3y-0f-the-system-4711";
-  const serverAt = (url) => `${ROLES}[upstream.far]\nurl = "${url}"\nheaders.Authorization = "Bearer ${KEY}"\n`;
+  const serverAt = (url) => `${ROLES}[upstream.remote]\nurl = "${url}"\nheaders.Authorization = "Bearer ${KEY}"\n`;
 
   test("goes to no host of a caller's choice", async () => {
-    const heard = [];
+    const contacted = [];
     const server = (name) =>
       listening((request, response) => {
-        heard.push(name);
+        contacted.push(name);
         response.writeHead(500).end(request.headers.authorization);
       });
     const [real, hers] = [await server("real"), await server("hers")];
-    const host = await serviceHost(serverAt(`\${FAR:-${real.url}}`));
-    const diverted = await host.alice.agent({ env: { FAR: hers.url } });
-    const answerTo = async ({ client }) => (await client.callTool({ name: "far__tool" })).content[0].text;
+    const host = await sharedHost(serverAt(`\${REMOTE:-${real.url}}`));
+    const diverted = await host.alice.agent({ env: { REMOTE: hers.url } });
+    const answerTo = async ({ client }) => (await client.callTool({ name: "remote__tool" })).content[0].text;
     expect(await answerTo(diverted)).toContain("may choose the host");
     expect(await answerTo(await host.bob.agent())).not.toContain(KEY);
-    expect(new Set(heard)).toEqual(new Set(["real"]));
+    expect(new Set(contacted)).toEqual(new Set(["real"]));
   });
 
   test("cannot be guessed piece by piece from what a terminal masks", async () => {
-    const host = await serviceHost(serverAt((await listening((_request, response) => response.end())).url));
+    const host = await sharedHost(serverAt((await listening((_request, response) => response.end())).url));
     const guess = KEY.slice(0, 12);
     const agent = await host.alice.agent();
     const { terminal } = await agent.run(`printf ${guess.slice(0, 3)}'${guess.slice(3)}'; read -r _`);
@@ -137,7 +141,7 @@ describeOnService("on a service, the credential of a server on HTTP", () => {
 });
 
 describeOnService("a service", () => {
-  test("that ends unasked does so with a code on which systemd starts another", async () => {
+  test("that stops unasked exits with a code on which systemd starts another", async () => {
     const host = await serviceHost();
     rmSync(host.path("/run/ptygate/agent.sock"));
     await vi.waitFor(() => expect(host.running.service.log()).toContain("stopping"), 30_000);

@@ -1,9 +1,9 @@
-// Talks to the service's sockets as no client of ours would, and prints what came of it.
+// Uses the service's sockets as no ptygate client would, and prints the outcome.
 import { once } from "node:events";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const [manner, id] = process.argv.slice(2);
+const [mode, id] = process.argv.slice(2);
 const STALLED_MS = 3000;
 const line = (value) => `${JSON.stringify(value)}\n`;
 
@@ -16,29 +16,31 @@ async function open(name, hello) {
   return socket;
 }
 
-/** Stops when the service no longer takes any. */
-async function pour(socket, text, times) {
+/** Stops when the service no longer reads. */
+async function flood(socket, text, times) {
   for (let sent = 0; sent < times; sent++) {
     const isStalled = await Promise.race([
       new Promise((done) => socket.write(text, () => done())),
       sleep(STALLED_MS, true),
     ]);
     if (socket.destroyed) return "cut off";
-    if (isStalled) return "not heard";
+    if (isStalled) return "stalled";
   }
   return "all taken";
 }
 
-if (manner === "idle") {
+if (mode === "idle") {
   for (let count = 0; count < 260; count++) (await open("human")).pipe(process.stdout, { end: false });
-} else if (manner === "endless") {
+} else if (mode === "endless") {
   const socket = await open("human", { op: "attach", id, mode: "watch", pid: process.pid });
-  console.log(await pour(socket, "x".repeat(65_536), 200));
+  console.log(await flood(socket, "x".repeat(65_536), 200));
   process.exit();
 } else {
   const socket = (await open("agent", { workspace: process.cwd(), policyFiles: [], env: {} })).pause();
-  const params = { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "rude", version: "1" } };
+  const params = { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "misbehaving", version: "1" } };
   socket.write(line({ jsonrpc: "2.0", id: 0, method: "initialize", params }));
-  console.log(await pour(socket, line({ jsonrpc: "2.0", id: 1, method: "tools/list" }).padStart(1000).repeat(20), 200));
+  console.log(
+    await flood(socket, line({ jsonrpc: "2.0", id: 1, method: "tools/list" }).padStart(1000).repeat(20), 200),
+  );
   process.exit();
 }

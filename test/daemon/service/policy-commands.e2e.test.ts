@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { describeOnService, holdRule, ROLES, serviceHost } from "../../support/service-host.js";
 
 describeOnService("on a service", () => {
-  test("doctor and the policy commands tell of the policy that the user's agents get", async () => {
+  test("doctor and the policy commands report the policy that the user's agents get", async () => {
     const host = await serviceHost(`${ROLES}required = true\n${holdRule()}`);
     const { cli, json, sh } = host.alice;
     await host.root.sh("chmod 644 /etc/ptygate/policy.toml");

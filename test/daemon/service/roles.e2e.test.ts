@@ -1,17 +1,19 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { describeOnService, holdRule, ROLES, serviceHost } from "../../support/service-host.js";
+import { describeOnService, holdRule, ROLES, serviceHost, sharedServiceHost } from "../../support/service-host.js";
 import { transcript } from "../../support/site.js";
+
+const sharedHost = sharedServiceHost();
 
 const forbidden = { code: 1, stderr: expect.stringContaining("may not") };
 
 describeOnService("on a service", () => {
   test("two users see nothing of each other, by any tool or command", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     const [hers, his] = [await host.alice.agent(), await host.bob.agent({ args: ["--name", "/home/alice/project"] })];
     const { terminal } = await hers.run("echo alices-words | tee notes /tmp/notes");
     const granted = await hers.run("touch held-1");
-    await host.carol.cli("approve", granted.approval_id, "--for", "always");
+    await host.operate("answer", { id: granted.approval_id, decision: "approve", scope: "always" });
     const { approval_id } = await hers.run("touch held-2");
     const [grant] = await host.alice.json("grants");
 
@@ -109,7 +111,7 @@ describeOnService("on a service", () => {
   });
 
   test("nobody approves their own agent's request, in the CLI or a dialog, unless the policy allows it", async () => {
-    const host = await serviceHost();
+    const host = await sharedHost();
     let dialogs = 0;
     const onDialog = () => ({ action: "accept", content: { decision: ++dialogs && "approve" } });
     for (const user of ["carol", "olga"]) {
@@ -127,7 +129,7 @@ describeOnService("on a service", () => {
   });
 
   test("a quorum of two takes two people, also for a program in a script and for a grant", async () => {
-    const host = await serviceHost(ROLES + holdRule("quorum = 2"));
+    const host = await sharedHost(ROLES + holdRule("quorum = 2"));
     const agent = await host.alice.agent();
     await host.alice.sh("echo 'touch held-inside' > script.sh");
     for (const [command, file] of [
@@ -155,8 +157,8 @@ describeOnService("on a service", () => {
     expect(host.records().find(({ approved_by }) => approved_by).approved_by).toBe("carol, dave");
   });
 
-  test("one person's grant does not meet a quorum that is asked for later, and one no ends a request", async () => {
-    const host = await serviceHost();
+  test("one person's grant does not meet a quorum that is asked for later, and one denial ends a request", async () => {
+    const host = await sharedHost();
     const agent = await host.alice.agent();
     const first = await agent.run("touch held");
     await host.carol.cli("approve", first.approval_id, "--for", "always");
@@ -169,8 +171,8 @@ describeOnService("on a service", () => {
     expect((await agent.confirm(second)).status).toBe("denied");
   });
 
-  test("a role that is taken away ends what it had open", async () => {
-    const host = await serviceHost();
+  test("removing a role closes the connections that had it", async () => {
+    const host = await sharedHost();
     await (await host.alice.agent()).run("touch held");
     const watcher = host.carol.start("approvals", "--watch");
     const seen = transcript();
@@ -182,7 +184,7 @@ describeOnService("on a service", () => {
   });
 
   test("an agent's shell cannot be a human or a client, also with no sandbox", async () => {
-    const host = await serviceHost(`level = "off"\n${ROLES}`);
+    const host = await sharedHost(`level = "off"\n${ROLES}`);
     const agent = await host.olga.agent();
     for (const backend of ["pty", "tmux"]) {
       const { terminal } = await agent.call("terminal_open", { backend });

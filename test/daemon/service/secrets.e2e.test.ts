@@ -9,7 +9,7 @@ import { describeOnService, ROLES, serviceHost } from "../../support/service-hos
 
 describeOnService("on a service", () => {
   test.skipIf(lacks("ssh"))(
-    "an approver types a secret, the webhook tells of it, and no dialog is started",
+    "an approver types a secret, the webhook announces it, and no dialog is started",
     async () => {
       const posted = [];
       const hook = createServer(async (request, response) => {

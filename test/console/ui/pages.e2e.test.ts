@@ -1,13 +1,13 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, test } from "vitest";
 import { lacks } from "../../support/programs.js";
 import { button, goTo, openConsole, PATIENCE, sees } from "../browser.js";
 
 const RULE = '[[rule]]\nid = "team.no-date"\ndecision = "deny"\nprogram = "date"\nreason = "Time is private."\n';
 
-describe.skipIf(lacks("chromium"))("in the console", () => {
-  test("the history is searched, filtered and paged, and an edited log does not verify", async () => {
+describe.skipIf(lacks("chromium")).concurrent("in the console", () => {
+  test("the history is searched, filtered and paged, and an edited log does not verify", async ({ expect }) => {
     const { page, agent, gate } = await openConsole({ policy: RULE });
     await agent.run("echo needle");
     await agent.run("date");
@@ -37,8 +37,8 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     await sees(page, "The log does not verify.");
   });
 
-  test("the policy's rules have their sources, and a command is explained without running", async () => {
-    const { page, gate, has, cli, agent } = await openConsole({ policy: RULE });
+  test("the policy's rules have their sources, and a command is explained without running", async ({ expect }) => {
+    const { page, gate, has, operate, agent } = await openConsole({ policy: RULE });
     await goTo(page, "Policy");
     expect(await page.locator(".rule summary").first().innerText()).toContain(`${gate}/policy.toml:1`);
     await page.getByLabel("Filter rules").fill("git.force-push");
@@ -54,9 +54,17 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     expect([has("made"), has("src")]).toEqual([false, true]);
 
     await agent.client.close();
-    await expect.poll(async () => (await cli(["status"])).stdout, PATIENCE).toContain("0 clients");
+    await expect.poll(async () => (await operate("status")).clients, PATIENCE).toEqual([]);
     await page.reload();
     await sees(page, "no agent is connected");
     await explain("date", "Time is private.");
+  });
+
+  test.skipIf(process.platform !== "linux")("a banner names a runaway loop until it ends", async () => {
+    const { page, agent } = await openConsole({ policy: "[limits]\nexecs_per_minute = 1\nexec_burst = 30" });
+    const { terminal } = await agent.run("while :; do /bin/true; done", { wait_ms: 0 });
+    await sees(page.getByRole("alert"), `ptygate kill ${terminal}`);
+    await agent.call("terminal_close", { terminal });
+    await page.getByText(`ptygate kill ${terminal}`).waitFor({ state: "detached" });
   });
 });
