@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { descendsFrom } from "../../src/identity/process-ancestry.js";
 import { collector } from "../support/collector.js";
+import { humanSocketIn } from "../support/human-socket.js";
 import { killWhole, whilePaused } from "../support/processes.js";
 import { writeFiles } from "../support/scratch.js";
 import { SDKS, SOURCES, site, transcript } from "../support/site.js";
@@ -17,17 +18,19 @@ async function onDaemonGone(gate) {
   return { gone: new Promise((resolve) => socket.resume().once("close", resolve)) };
 }
 
+const statusAt = (gate) => humanSocketIn(join(gate, "run"))("status");
+
 const request = (id, method, params) => `${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`;
 const initialize = (capabilities = {}) =>
   request(1, "initialize", { protocolVersion: "2025-06-18", capabilities, clientInfo: { name: "test", version: "1" } });
 const toolCall = (id, name, args) => request(id, "tools/call", { name, arguments: args });
 
 test("clients that start at the same moment get one daemon", async () => {
-  const { connect, json, records } = site();
+  const { connect, gate, records } = site();
   const agents = await Promise.all(Array.from({ length: 4 }, () => connect()));
   await Promise.all(agents.map(({ run }) => run("true")));
   const shells = (await agents[0].call("terminal_list")).terminals.map(({ pid }) => pid);
-  const { pid, clients } = await json("status");
+  const { pid, clients } = await statusAt(gate);
   expect(shells.map((shell) => descendsFrom(shell, pid))).toEqual([true, true, true, true]);
   expect(clients).toHaveLength(4);
   expect(records().filter(({ type }) => type === "daemon")).toHaveLength(1);
@@ -35,11 +38,11 @@ test("clients that start at the same moment get one daemon", async () => {
 
 describe.each(SDKS)("with SDK %s", (sdk) => {
   test("a daemon that dies gives a clear error, and the next call starts a new one over its stale socket", async () => {
-    const { connect, json, cli, has } = site({ files: SOURCES });
+    const { connect, gate, cli, has } = site({ files: SOURCES });
     const onDialog = () => ({ action: "accept", content: { decision: "approve" } });
     const { run, call, confirm } = await connect({ sdk, onDialog });
     await run("sleep 100", { wait_ms: 0 });
-    const { pid } = await json("status");
+    const { pid } = await statusAt(gate);
     const waiting = call("terminal_read", { wait_ms: 50_000 });
     await call("terminal_list");
     process.kill(pid, "SIGKILL");
@@ -47,14 +50,14 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
 
     expect(await confirm(await run("rm -rf src"))).toMatchObject({ status: "done" });
     expect(has("src")).toBe(false);
-    expect((await json("status")).pid).not.toBe(pid);
+    expect((await statusAt(gate)).pid).not.toBe(pid);
     await cli(["stop"]);
     expect((await cli(["audit", "verify"])).code).toBe(0);
   });
 });
 
 test("a call that a dead daemon never got goes to the next, and one that it did get is not repeated", async () => {
-  const { start, json, workspace } = site();
+  const { start, gate, workspace } = site();
   const relay = start([]);
   const replies = transcript();
   relay.stdout.setEncoding("utf8").on("data", replies.add);
@@ -62,8 +65,8 @@ test("a call that a dead daemon never got goes to the next, and one that it did 
   relay.stdin.write(toolCall(2, "terminal_run", { command: "echo first >> ran; sleep 100", wait_ms: 50_000 }));
   const ran = () => existsSync(join(workspace, "ran")) && readFileSync(join(workspace, "ran"), "utf8");
   await expect.poll(ran, { timeout: 60_000 }).toBe("first\n");
-  const { pid } = await json("status");
-  // In this order the relay reads the call before it hears of the death.
+  const { pid } = await statusAt(gate);
+  // In this order the relay reads the call before it notices that the daemon has died.
   await whilePaused(relay.pid, async () => {
     await new Promise((sent) =>
       relay.stdin.write(toolCall(3, "terminal_run", { command: "echo second >> ran" }), sent),
@@ -78,7 +81,7 @@ test("a call that a dead daemon never got goes to the next, and one that it did 
 });
 
 test("an answer to a dead daemon's dialog approves nothing in the next", async () => {
-  const { start, json, has } = site({ files: { ...SOURCES, "docs/a.md": "" } });
+  const { start, gate, has } = site({ files: { ...SOURCES, "docs/a.md": "" } });
   const relay = start([]);
   const replies = transcript();
   relay.stdout.setEncoding("utf8").on("data", replies.add);
@@ -95,7 +98,7 @@ test("an answer to a dead daemon's dialog approves nothing in the next", async (
     );
 
   const old = await dialogFor("rm -rf docs", 2);
-  process.kill((await json("status")).pid, "SIGKILL");
+  process.kill((await statusAt(gate)).pid, "SIGKILL");
   await replies.next(/daemon stopped.*\n/);
   const current = await dialogFor("rm -rf src", 4);
   answer(old, "approve");
@@ -120,14 +123,14 @@ test("stdout carries JSON-RPC alone, over a daemon's start, a warning, garbage a
 });
 
 test("a signal opens no debugger in the daemon or the relay", async () => {
-  const { start, json, cli, gate } = site();
+  const { start, cli, gate } = site();
   const relay = start([]);
   const [stdout, stderr] = [transcript(), transcript()];
   relay.stdout.setEncoding("utf8").on("data", stdout.add);
   relay.stderr.setEncoding("utf8").on("data", stderr.add);
   relay.stdin.write(initialize());
   await stdout.next(/serverInfo.*\n/);
-  for (const pid of [relay.pid, (await json("status")).pid]) process.kill(pid, "SIGUSR1");
+  for (const pid of [relay.pid, (await statusAt(gate)).pid]) process.kill(pid, "SIGUSR1");
   relay.stdin.write(toolCall(2, "terminal_run", { command: "echo $((40 + 2))" }));
   await stdout.next(/"output":"42".*\n/);
   relay.stdin.end();
@@ -153,17 +156,17 @@ test("without PTYGATE_HOME, files go to the XDG folders", async () => {
 });
 
 test("one client's variables reach neither the daemon nor another's shell", async () => {
-  const { connect, json } = site();
+  const { connect, gate } = site();
   const first = await connect({ env: { ONLY_FIRST: "mine" } });
   const second = await connect();
   expect((await first.run("echo $ONLY_FIRST")).output).toBe("mine");
   expect((await second.run("echo $ONLY_FIRST")).output).toBe("");
-  expect(readFileSync(`/proc/${(await json("status")).pid}/environ`, "utf8")).not.toContain("ONLY_FIRST");
+  expect(readFileSync(`/proc/${(await statusAt(gate)).pid}/environ`, "utf8")).not.toContain("ONLY_FIRST");
 });
 
 test("daemon-wide settings in a client's variables reach the daemon that it starts, and no other's shell", async () => {
   const sink = await collector();
-  const { connect, json } = site();
+  const { connect, gate } = site();
   const daemonWide = {
     PTYGATE_APPROVAL_DESKTOP: "false",
     PTYGATE_APPROVAL_WEBHOOK: `${sink.url}/hook`,
@@ -175,13 +178,13 @@ test("daemon-wide settings in a client's variables reach the daemon that it star
   await connect({ env: { ...daemonWide, PTYGATE_LEVEL: "low", PTYGATE_APPROVAL_UNATTENDED: "true" } });
   expect((await (await connect()).run('echo "[$PTYGATE_AUDIT_FORWARD_URL]"')).output).toBe("[]");
   await sink.until(() => sink.taken.includes('"outcome"'));
-  const variables = readFileSync(`/proc/${(await json("status")).pid}/environ`, "utf8").split("\0");
+  const variables = readFileSync(`/proc/${(await statusAt(gate)).pid}/environ`, "utf8").split("\0");
   expect(variables.filter((variable) => /^PTYGATE_(?!HOME=)/.test(variable)).sort()).toEqual(
     Object.entries(daemonWide).map((entry) => entry.join("=")),
   );
 });
 
-test("a faulty daemon-wide variable starts no daemon, which would keep it", async () => {
+test("an invalid daemon-wide variable starts no daemon, which would keep it", async () => {
   const { cli, json } = site();
   const { code, stderr } = await cli(["run", "--", "true"], { env: { PTYGATE_AUDIT_RETAIN_DAYS: "a year" } });
   expect([code === 0, stderr]).toEqual([false, expect.stringContaining("PTYGATE_AUDIT_RETAIN_DAYS")]);
@@ -204,7 +207,7 @@ test.each([
   expect(records()).toContainEqual(expect.objectContaining({ terminal, state: "ended", cause }));
 });
 
-test("a daemon whose sockets are deleted makes way for a new one", async () => {
+test("a daemon whose sockets are deleted exits, so that a new one can start", async () => {
   const { connect, gate } = site();
   const { run } = await connect();
   await run("true");
@@ -215,7 +218,7 @@ test("a daemon whose sockets are deleted makes way for a new one", async () => {
 });
 
 test("serve runs in the foreground, alone, until stop", async () => {
-  const { start, cli, json, connect } = site();
+  const { start, cli, gate, connect } = site();
   expect(await cli(["status"])).toMatchObject({ code: 1 });
   const daemon = start(["serve"]);
   const log = transcript();
@@ -226,7 +229,7 @@ test("serve runs in the foreground, alone, until stop", async () => {
   const { run, call } = await connect();
   await run("true");
   const [{ pid: shell }] = (await call("terminal_list")).terminals;
-  expect(await json("status")).toMatchObject({ pid: daemon.pid, terminals: 1 });
+  expect(await statusAt(gate)).toMatchObject({ pid: daemon.pid, terminals: 1 });
   expect((await cli(["stop"])).code).toBe(0);
   expect(await exited).toEqual([0, null]);
   expect(existsSync(`/proc/${shell}`)).toBe(false);

@@ -3,7 +3,9 @@ import { appendFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, wr
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { onCleanup } from "../support/cleanup.js";
+import { humanSocketIn } from "../support/human-socket.js";
 import { packageCopy } from "../support/package-copy.js";
+import { lives } from "../support/processes.js";
 import { scratchFolder } from "../support/scratch.js";
 import { agentOf, SOURCES, site, transcript } from "../support/site.js";
 
@@ -18,7 +20,8 @@ function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath } = {
     onCleanup(() => agent.client.close());
     return agent;
   }
-  return { ...here, folder, connectCopy, pid: async () => (await here.json("status")).pid };
+  const status = () => humanSocketIn(join(here.gate, "run"))("status");
+  return { ...here, folder, connectCopy, status, pid: async () => (await status()).pid };
 }
 
 function setVersion(folder, version) {
@@ -29,7 +32,7 @@ function setVersion(folder, version) {
 const rebuild = (folder) => writeFileSync(join(folder, "dist/build-id"), "another");
 const outdated = (why) => expect.stringMatching(new RegExp(`is outdated: .*${why}.*ptygate stop`));
 
-test("a busy daemon whose package has moved is named and left alone, and still takes answers and stop", async () => {
+test("a busy daemon whose package has moved is named and left alone, and still accepts answers and stop", async () => {
   const { connectCopy, connect, cli, json, folder, pid } = siteWithCopy();
   const { run, call } = await connectCopy();
   await run("kept=yes");
@@ -68,10 +71,10 @@ test.each([
 });
 
 test("an outdated daemon stays while an ended terminal can be read, or a human watches for requests", async () => {
-  const { connectCopy, connect, start, json, folder, pid } = siteWithCopy();
+  const { connectCopy, connect, start, status, folder, pid } = siteWithCopy();
   const { call, client } = await connectCopy();
   const { terminal } = await call("terminal_open", { command: "echo built", wait_ms: 0 });
-  await expect.poll(async () => (await json("status")).terminals, { timeout: 60_000 }).toBe(0);
+  await expect.poll(async () => (await status()).terminals, { timeout: 60_000 }).toBe(0);
   const before = await pid();
   rebuild(folder);
   const other = await connect({ args: ["--name", "other"] });
@@ -82,7 +85,7 @@ test("an outdated daemon stays while an ended terminal can be read, or a human w
   watcher.stdout.on("data", shown.add);
   await shown.next((await other.run("rm -rf src")).approval_id);
   await Promise.all([client.close(), other.client.close()]);
-  await expect.poll(async () => (await json("status")).terminals, { timeout: 60_000 }).toBe(0);
+  await expect.poll(async () => (await status()).terminals, { timeout: 60_000 }).toBe(0);
   await connect();
   expect(await pid()).toBe(before);
 
@@ -91,16 +94,19 @@ test("an outdated daemon stays while an ended terminal can be read, or a human w
   expect(await pid()).not.toBe(before);
 });
 
-test("an idle daemon makes way under a client that stays connected", async () => {
-  const { connectCopy, json, folder } = siteWithCopy();
+test.concurrent("an idle outdated daemon exits while its client stays connected", async ({ expect }) => {
+  const { connectCopy, json, folder, pid } = siteWithCopy();
   const { run } = await connectCopy();
+  const before = await pid();
   setVersion(folder, "9.0.0");
-  await expect.poll(async () => (await json("status")).running, { timeout: 60_000, interval: 1000 }).toBe(false);
+  await expect.poll(() => lives(before), { timeout: 60_000 }).toBe(false);
   expect(await run("echo ok")).toMatchObject({ output: "ok" });
   expect(await json("status")).toMatchObject({ version: "9.0.0" });
 });
 
-test("a failed start is reported only once that daemon has exited, and so has no file open", async () => {
+test.concurrent("a failed start is reported only once that daemon has exited, and so has no file open", async ({
+  expect,
+}) => {
   const { connectCopy, folder, gate } = siteWithCopy();
   const main = join(folder, "dist/daemon/main.js");
   const slowExit = 'process.on("exit", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500));';
@@ -111,7 +117,7 @@ test("a failed start is reported only once that daemon has exited, and so has no
   expect(() => process.kill(pid, 0)).toThrow("ESRCH");
 });
 
-test("a daemon whose Node is deleted says so", async () => {
+test.concurrent("a daemon whose Node is deleted says so", async () => {
   const node = join(scratchFolder(), "node");
   cpSync(process.execPath, node);
   const { connectCopy, cli } = siteWithCopy({ node });
@@ -120,7 +126,7 @@ test("a daemon whose Node is deleted says so", async () => {
   expect(await cli(["status"])).toMatchObject({ code: 1, stdout: outdated("its Node") });
 });
 
-test("two builds side by side share one daemon, and say so", async () => {
+test.concurrent("two builds side by side share one daemon, and say so", async () => {
   const { connectCopy, connect, cli, pid } = siteWithCopy({ prepare: rebuild });
   await connectCopy();
   const before = await pid();

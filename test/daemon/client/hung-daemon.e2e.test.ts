@@ -6,10 +6,22 @@ import { expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { lives, whilePaused } from "../../support/processes.js";
-import { writeFiles } from "../../support/scratch.js";
+import { scratchFolder, writeFiles } from "../../support/scratch.js";
 import { SOURCES, site, transcript } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
-const onLinux = test.skipIf(process.platform !== "linux");
+const onLinux = test.skipIf(process.platform !== "linux").concurrent;
+/** The watchdog counts silence in ticks of 500 ms, which this makes shorter in the programs that it is loaded into. */
+const SPEED = soakSize(3, 1);
+const FAST_TICKS = `const { setInterval } = globalThis;
+globalThis.setInterval = (tick, ms) => setInterval(tick, ms === 500 ? ms / ${SPEED} : ms);`;
+
+function fastSite(options) {
+  const preload = join(scratchFolder(), "fast-ticks.cjs");
+  writeFileSync(preload, FAST_TICKS);
+  return site({ ...options, env: { NODE_OPTIONS: `--require ${preload}` } });
+}
+
 const naming = (pid, remedy) => expect.stringMatching(new RegExp(`process ${pid}\\b.*not responding.*${remedy}`));
 
 onLinux("a stopped daemon is named by every command and call, and what failed does not run later", async () => {
@@ -46,22 +58,22 @@ onLinux("a stopped daemon is named by every command and call, and what failed do
   expect(["sent", "ran", "held-back"].filter(has)).toEqual([]);
   expect(await json("status")).toMatchObject({ pid, pending_approvals: 1, problems: expect.any(Array) });
 
-  const bystander = spawn("sleep", ["100"]);
-  onCleanup(() => void bystander.kill());
+  const unrelated = spawn("sleep", ["100"]);
+  onCleanup(() => void unrelated.kill());
   const pidFile = join(gate, "run/daemon.pid");
-  const { startTicks } = processStatus(bystander.pid);
+  const { startTicks } = processStatus(unrelated.pid);
   writeFileSync(
     pidFile,
-    JSON.stringify({ ...JSON.parse(readFileSync(pidFile, "utf8")), pid: bystander.pid, startTicks }),
+    JSON.stringify({ ...JSON.parse(readFileSync(pidFile, "utf8")), pid: unrelated.pid, startTicks }),
   );
   process.kill(pid, "SIGSTOP");
   onCleanup(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
   expect(await cli(["stop"])).toMatchObject({ code: 0, stdout: naming(pid, "SIGTERM") });
-  expect(lives(bystander.pid)).toBe(true);
+  expect(lives(unrelated.pid)).toBe(true);
   expect(await agent.run("echo again")).toMatchObject({ output: "again" });
 });
 
-onLinux("a daemon that hangs while it does not listen, as when it starts or leaves, is named and stopped", async () => {
+onLinux("a daemon that hangs while it does not listen, as when it starts or stops, is named and stopped", async () => {
   const { connect, cli, json, gate } = site();
   await connect();
   const { pid } = await json("status");
@@ -73,11 +85,11 @@ onLinux("a daemon that hangs while it does not listen, as when it starts or leav
   expect(lives(pid)).toBe(false);
 });
 
-test("status prints its JSON also when the daemon goes away before it answers", async () => {
+test.concurrent("status prints its JSON also when the daemon goes away before it answers", async () => {
   const { cli, gate } = site();
   mkdirSync(join(gate, "run"));
-  const leaving = createServer((socket) => socket.destroy()).listen(join(gate, "run/human.sock"));
-  const { code, stdout } = await cli(["status", "--json"]).finally(() => leaving.close());
+  const closing = createServer((socket) => socket.destroy()).listen(join(gate, "run/human.sock"));
+  const { code, stdout } = await cli(["status", "--json"]).finally(() => closing.close());
   const problems = [{ name: "daemon", status: "failed", detail: expect.stringContaining("went away") }];
   expect([code, JSON.parse(stdout)]).toEqual([1, { running: false, pid: null, problems }]);
 });
@@ -87,7 +99,7 @@ onLinux(
   async () => {
     /** A daemon that blocks for `ms` at SIGUSR2. */
     async function blocking(ms) {
-      const here = site();
+      const here = fastSite();
       const block = `process.on("SIGUSR2", () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${ms}));`;
       writeFiles(here.root, { "block.cjs": block });
       const daemon = here.start(["serve"], { env: { NODE_OPTIONS: `--require ${join(here.root, "block.cjs")}` } });
@@ -98,8 +110,8 @@ onLinux(
       await agent.run("true");
       return { ...here, ...agent, pid: daemon.pid, block: () => daemon.kill("SIGUSR2") };
     }
-    const [hung, busy] = await Promise.all([blocking(Infinity), blocking(3000)]);
-    const slow = busy.run("sleep 14; echo woke", { wait_ms: 50_000 });
+    const [hung, busy] = await Promise.all([blocking(Infinity), blocking(3000 / SPEED)]);
+    const slow = busy.run(`sleep ${14 / SPEED}; echo woke`, { wait_ms: 50_000 });
     busy.block();
     hung.block();
     const call = hung.run("sleep 100", { wait_ms: 50_000 });
