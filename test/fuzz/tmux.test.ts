@@ -33,19 +33,20 @@ function asTmuxSends({ pane, bytes, isError, lines, notice }) {
 
 const streamOf = (sent) => Buffer.from(`${sent.flatMap(asTmuxSends).join("\n")}\n`, "latin1");
 
-function heardIn(chunks, commands) {
-  const heard = [];
+function eventsIn(chunks, commands) {
+  const received = [];
   const control = new TmuxControl(() => {});
   for (const pane of PANES) {
     control.panes.set(pane, {
-      output: (bytes) => heard.push({ pane, bytes: bytes.toString("latin1") }),
-      notice: (notice) => pane === PANES[0] && heard.push({ notice }),
+      output: (bytes) => received.push({ pane, bytes: bytes.toString("latin1") }),
+      notice: (notice) => pane === PANES[0] && received.push({ notice }),
     });
   }
-  for (let count = 0; count < commands; count++) control.command(["capture"], (reply) => heard.push(reply), SENTINEL);
+  for (let count = 0; count < commands; count++)
+    control.command(["capture"], (reply) => received.push(reply), SENTINEL);
   for (const chunk of chunks) control.receive(Buffer.from(chunk));
   control.end();
-  return heard;
+  return received;
 }
 
 const repliesIn = (list) => list.filter(({ lines }) => lines).length;
@@ -56,7 +57,7 @@ fuzz({
     events,
     chunkSizes,
     (sent, sizes) => {
-      expect(heardIn(chunksOf(streamOf(sent), sizes), repliesIn(sent))).toEqual([...sent, { notice: "%exit" }]);
+      expect(eventsIn(chunksOf(streamOf(sent), sizes), repliesIn(sent))).toEqual([...sent, { notice: "%exit" }]);
     },
   ],
   "damaged control lines read the same however they are split, and each command is settled once": [
@@ -66,9 +67,9 @@ fuzz({
     chunkSizes,
     (sent, edits, sizes) => {
       const bytes = damaged(streamOf(sent), edits);
-      const heard = heardIn([bytes], repliesIn(sent));
-      expect(heardIn(chunksOf(bytes, sizes), repliesIn(sent))).toEqual(heard);
-      expect(repliesIn(heard)).toBe(repliesIn(sent));
+      const received = eventsIn([bytes], repliesIn(sent));
+      expect(eventsIn(chunksOf(bytes, sizes), repliesIn(sent))).toEqual(received);
+      expect(repliesIn(received)).toBe(repliesIn(sent));
     },
   ],
 });

@@ -1,7 +1,8 @@
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdtempSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { expect } from "vitest";
 import { lacks } from "./programs.js";
+import { writeFiles } from "./scratch.js";
 import { SOURCES, site } from "./site.js";
 import { sshHost } from "./sshd.js";
 
@@ -25,12 +26,26 @@ export const BACKEND_ARGS = [
   },
 ].filter(({ isAbsent }) => !isAbsent);
 
-/** An agent, through a real client, with a shell named `t` in the site's workspace, reached in the way that `args` say. */
-export async function agentWithShell({ args }, more = {}) {
-  const env = { GIT_AUTHOR_NAME: "Test", GIT_COMMITTER_NAME: "Test", EMAIL: "test@example.invalid" };
-  const where = args.kind ? await siteWithHost({ files: SOURCES, host: { env } }) : site({ files: SOURCES });
+const GIT_IDENTITY = { GIT_AUTHOR_NAME: "Test", GIT_COMMITTER_NAME: "Test", EMAIL: "test@example.invalid" };
+
+/** A site on which a backend of `BACKEND_ARGS` can be opened. */
+export const siteFor = ({ args }) =>
+  args.kind ? siteWithHost({ files: SOURCES, host: { env: GIT_IDENTITY } }) : site({ files: SOURCES });
+
+/** An agent, through a real client, with a shell named `t` on that backend in a new site's workspace. */
+export const agentWithShell = async (backend, more) => openShell(await siteFor(backend), backend, more);
+
+/** The same in a shared site. The agent has a name and a directory of its own, so tests do not affect each other. */
+export function agentOnSharedSite(where, backend, more) {
+  const workspace = mkdtempSync(join(where.workspace, "agent-"));
+  writeFiles(workspace, SOURCES);
+  const connect = () => where.connect({ args: ["--name", basename(workspace).toLowerCase()] });
+  return openShell({ ...where, workspace, connect }, backend, more);
+}
+
+async function openShell(where, { args }, more) {
   const agent = await where.connect();
-  const open = (wish) => agent.call("terminal_open", { ...args, cwd: where.workspace, ...wish });
+  const open = (given) => agent.call("terminal_open", { ...args, cwd: where.workspace, ...given });
   expect(await open({ name: "t", ...more })).toMatchObject({ status: "done", cwd: where.workspace });
   const on = (tool) => (given) => agent.call(tool, { terminal: "t", ...given });
   return {

@@ -1,25 +1,27 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "vitest";
+import { describe, test } from "vitest";
 import { createRedactor } from "../../src/redact/create-redactor.js";
 import { TmuxServer } from "../../src/terminal/backends/tmux/tmux-server.js";
 import { encodeKeys } from "../../src/terminal/input/key-encoding.js";
 import { openTerminal } from "../../src/terminal/open/open-terminal.js";
 import { compilePatterns } from "../../src/terminal/wait/patterns.js";
-import { onCleanup } from "./cleanup.js";
+import { onCleanup, shared } from "./cleanup.js";
 import { lacks } from "./programs.js";
 import { scratchFolder, writeFiles } from "./scratch.js";
 import { sshHost } from "./sshd.js";
 
 const FOLDERS = ["/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 
-/** Every behaviour test runs against each of these. A new backend is a new row. */
+/** A new backend is a new row. */
 export const BACKENDS = [
   { backend: "pty", isLocal: true, prepare: () => ({}) },
   { backend: "tmux", isLocal: true, needs: ["tmux"], prepare: inTmux },
   { backend: "ssh", isLocal: false, needs: ["ssh", "sshd"], prepare: overSsh },
   { backend: "persistent ssh", isLocal: false, needs: ["ssh", "sshd", "tmux"], prepare: (at) => overSsh(at, true) },
-].filter(({ needs = [] }) => !needs.some(lacks));
+]
+  .filter(({ needs = [] }) => !needs.some(lacks))
+  .map((backend) => ({ ...backend, shell: "bash" }));
 
 function inTmux() {
   const server = new TmuxServer(scratchFolder());
@@ -34,17 +36,25 @@ async function overSsh({ home, env }, isPersistent = false) {
   return { request: { remote: { kind: "ssh", host: "box" } }, options: { ssh: { user, persistent } } };
 }
 
-const shells = ["bash", "zsh", "sh"].filter((shell) => shell !== "zsh" || !lacks("zsh"));
-export const SHELL_NAMES = shells;
+export const SHELL_NAMES = ["bash", "zsh", "sh"].filter((shell) => shell !== "zsh" || !lacks("zsh"));
 
-/** tmux changes little in the hooks, so it is tried with every shell only where it does: see tmux.test.ts. */
-export const SHELLS = BACKENDS.flatMap((backend) =>
-  shells
-    .filter((shell) => shell === "bash" || !backend.needs?.includes("tmux"))
-    .map((shell) => ({ ...backend, shell })),
+const usesTmux = ({ needs }) => needs?.includes("tmux");
+const isLocal = (target) => target.isLocal;
+
+// A login costs ten times as much as a local shell, so a case runs on the smallest set that its outcome depends on.
+export const LOCAL_BACKENDS = BACKENDS.filter(isLocal);
+export const REMOTE_BACKENDS = BACKENDS.filter((target) => !isLocal(target));
+/** One local and one remote backend, for cases in which tmux plays no part. */
+export const PLAIN_BACKENDS = BACKENDS.filter((target) => !usesTmux(target));
+/** For cases that depend on shell and backend together. tmux changes little in the hooks: see tmux.e2e.test.ts. */
+export const SHELLS = BACKENDS.flatMap((target) =>
+  usesTmux(target) ? target : SHELL_NAMES.map((shell) => ({ ...target, shell })),
 );
+export const LOCAL_SHELLS = SHELLS.filter(isLocal);
+/** Every shell and every backend, for cases that depend on each but not on their combination. */
+export const EACH_ONCE = SHELLS.filter((target) => isLocal(target) || target.shell === "bash");
 
-/** For what takes this machine's view of a terminal's processes, modes or files. docs/backends.md lists those limits. */
+/** For cases that need this machine's view of a terminal's processes, modes or files. docs/backends.md lists those limits. */
 export const localTest = ({ isLocal }) => test.runIf(isLocal);
 
 export const allowed = (request) => ({ decision: "allow", request: { tool: "test", ...request }, rules: [] });
@@ -63,13 +73,13 @@ export const waiting = ({ waitFor, ...rest } = {}) => ({
 export async function start(target, { files = {}, secrets = [], request, clientEnv, ...options } = {}) {
   const home = scratchFolder();
   const folder = scratchFolder();
-  // sshd has bash read this file for every command, so on a server it starts with such a line.
+  // sshd has bash read this file for every command, so a server's usually starts with this guard.
   const guard = !target.isLocal && files[".bashrc"] ? "[[ $- == *i* ]] || return\n" : undefined;
   writeFiles(home, guard ? { ...files, ".bashrc": guard + files[".bashrc"] } : files);
   const env = { PATH: `/usr/bin:/bin:${process.env.PATH}`, HOME: home, ENV: join(home, ".shrc"), ...clientEnv };
-  const way = await target.prepare({ home, env });
+  const setup = await target.prepare({ home, env });
   const terminal = await openTerminal(
-    allowed({ kind: "open", shell: target.shell ?? "bash", cwd: home, env: {}, ...way.request, ...request }),
+    allowed({ kind: "open", shell: target.shell ?? "bash", cwd: home, env: {}, ...setup.request, ...request }),
     {
       id: "t1",
       name: "test",
@@ -79,7 +89,7 @@ export async function start(target, { files = {}, secrets = [], request, clientE
       separateStreams: false,
       folder,
       redactor: createRedactor(secrets),
-      ...way.options,
+      ...setup.options,
       ...options,
     },
   );
@@ -99,6 +109,24 @@ export async function start(target, { files = {}, secrets = [], request, clientE
     has: (name) => existsSync(join(home, name)),
     file: (name) => readFileSync(join(home, name), "utf8"),
   };
+}
+
+/**
+ * Runs a suite whose cases leave the shell at its prompt and unchanged, with one terminal for each target.
+ * `terminalOf(files)` gives that terminal, in its home, which contains only those files.
+ */
+export function withSharedTerminal(targets, suite) {
+  describe.concurrent.each(targets)("on $backend", (target) => {
+    const opened = shared(() => start(target));
+    async function terminalOf(files = {}) {
+      const driver = await opened();
+      await driver.run("cd");
+      for (const name of readdirSync(driver.home)) rmSync(join(driver.home, name), { recursive: true });
+      writeFiles(driver.home, files);
+      return driver;
+    }
+    describe(target.shell, { concurrent: false }, () => suite(terminalOf, target));
+  });
 }
 
 export const done = (output, exit_code = 0) => ({ status: "done", exit_code, output });

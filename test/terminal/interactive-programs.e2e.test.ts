@@ -1,20 +1,23 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/programs.js";
-import { BACKENDS, done, localTest, numbers, start, waiting } from "../support/terminal-harness.js";
+import {
+  BACKENDS,
+  done,
+  LOCAL_BACKENDS,
+  numbers,
+  PLAIN_BACKENDS,
+  REMOTE_BACKENDS,
+  start,
+  waiting,
+  withSharedTerminal,
+} from "../support/terminal-harness.js";
 
 const asks = (prompt, output = "") => ({ status: "waiting_input", prompt, output });
 const showing = (text) => ({ status: "waiting_input", output: expect.stringMatching(text) });
 const GIT = { ".gitconfig": "[user]\nname = Test\nemail = test@example.invalid\n[core]\npager = less\n" };
 const NODE = JSON.stringify(process.execPath);
 
-describe.each(BACKENDS)("on $backend", (target) => {
-  test.skipIf(lacks("git"))("git log needs no key", async () => {
-    const { run } = await start(target, { files: GIT });
-    const commit = "printf 'commit refs/heads/main\\ncommitter T <t@t> 0 +0000\\ndata <<E\\n%s\\nE\\n' $(seq 200 -1 1)";
-    await run(`git init -qb main; ${commit} | git fast-import --quiet`);
-    expect(await run("git log --format=%s")).toMatchObject(done(numbers(1, 200)));
-  });
-
+describe.concurrent.each(BACKENDS)("on $backend", (target) => {
   test.skipIf(lacks("git") || lacks("vim"))("an editor that git starts is shown, and can be used", async () => {
     const { run, read, type } = await start(target, { files: GIT });
     await run("git init -q");
@@ -52,7 +55,9 @@ describe.each(BACKENDS)("on $backend", (target) => {
     const { run, type } = await start(target);
     const { output } = await run("top -d 0.2", { waitFor: ["PID +USER"] });
     expect(output.match(/load average/g)).toHaveLength(1);
-    expect((await type(" ")).output.match(/load average/g)).toHaveLength(1);
+    // A remote program that never goes quiet is not seen to wait.
+    const redrawn = await type(" ", target.isLocal ? {} : { waitFor: ["PID +USER"] });
+    expect(redrawn.output.match(/load average/g)).toHaveLength(1);
     expect(await type("q")).toMatchObject({ status: "done", exit_code: 0 });
   });
 
@@ -98,13 +103,14 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await type(".exit\r")).toMatchObject({ status: "exited", exit_code: 0, output: "" });
     expect(has(".node_repl_history")).toBe(false);
   });
+});
 
-  localTest(target).skipIf(lacks("sqlite3"))("sqlite3 keeps its history in the terminal's folder", async () => {
-    const { run, type, folder } = await start(target);
-    await run("sqlite3");
-    expect(await type("select 6 * 7;\r")).toMatchObject(asks("sqlite> ", "42"));
-    await type(".quit\r");
-    expect(await run(`cat ${folder}/*/histories/sqlite_history`)).toMatchObject(done("select 6 * 7;\n.quit"));
+describe.concurrent.each(PLAIN_BACKENDS)("on $backend", (target) => {
+  test.skipIf(lacks("git"))("git log needs no key", async () => {
+    const { run } = await start(target, { files: GIT });
+    const commit = "printf 'commit refs/heads/main\\ncommitter T <t@t> 0 +0000\\ndata <<E\\n%s\\nE\\n' $(seq 200 -1 1)";
+    await run(`git init -qb main; ${commit} | git fast-import --quiet`);
+    expect(await run("git log --format=%s")).toMatchObject(done(numbers(1, 200)));
   });
 
   test.skipIf(lacks("python3"))("pdb stops at a breakpoint", async () => {
@@ -122,8 +128,18 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await type("run\r")).toMatchObject(asks("(gdb) ", expect.stringContaining("Breakpoint 1,")));
     expect(await type("print 6 * 7\r")).toMatchObject(asks("(gdb) ", "$1 = 42"));
   });
+});
 
-  localTest(target)("a server is running, not waiting, and can be interrupted or signalled", async () => {
+describe.concurrent.each(LOCAL_BACKENDS)("on $backend", (target) => {
+  test.skipIf(lacks("sqlite3"))("sqlite3 keeps its history in the terminal's folder", async () => {
+    const { run, type, folder } = await start(target);
+    await run("sqlite3");
+    expect(await type("select 6 * 7;\r")).toMatchObject(asks("sqlite> ", "42"));
+    await type(".quit\r");
+    expect(await run(`cat ${folder}/*/histories/sqlite_history`)).toMatchObject(done("select 6 * 7;\n.quit"));
+  });
+
+  test("a server is running, not waiting, and can be interrupted or signalled", async () => {
     const serve = "require('net').createServer().listen(0, '127.0.0.1', () => process.stdout.write('ready: '))";
     const { run, read, interrupt, terminal } = await start(target, { files: { "a.js": serve } });
     expect(await run(`${NODE} a.js`, { waitFor: ["nothing", "rea+dy"] })).toMatchObject({ matched: "ready" });
@@ -133,27 +149,33 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await terminal.signal("SIGTERM", waiting())).toMatchObject({ status: "done", exit_code: 143 });
   });
 
-  localTest(target)("a prompt that nothing reads is merely quiet", async () => {
+  test("a prompt that nothing reads is merely quiet", async () => {
     const { run } = await start(target);
     expect(await run("printf 'Password: '; sleep .4")).toMatchObject({ status: "done", exit_code: 0 });
   });
+});
 
-  test.skipIf(target.isLocal)("where no reader can be seen, a prompt that stands is taken for a question", async () => {
+describe.concurrent.each(REMOTE_BACKENDS)("on $backend", (target) => {
+  test("where no reader can be seen, an unchanged prompt counts as waiting for input", async () => {
     const { run, interrupt } = await start(target);
     expect(await run("printf 'Password: '; sleep 60")).toMatchObject({ status: "waiting_input" });
     expect(await interrupt()).toMatchObject({ exit_code: 130 });
   });
+});
 
+withSharedTerminal(BACKENDS, (terminalOf) => {
   test.each([
     "sleep .4 | cat",
     "cat < <(sleep .4)",
     "i=0; while ((i++ < 50000)); do :; done",
     `${NODE} -e 'setTimeout(() => {}, 400)'`,
   ])("%s is merely quiet", async (command) => {
-    const { run } = await start(target);
+    const { run } = await terminalOf();
     expect(await run(command)).toMatchObject({ status: "done", exit_code: 0 });
   });
+});
 
+describe.concurrent.each(BACKENDS)("on $backend", (target) => {
   test.each(
     [
       ["cat | sort", ""],

@@ -4,7 +4,8 @@ import { describe, expect, test } from "vitest";
 import { childStdio } from "../../src/common/process/children.js";
 import { canOpenPty } from "../../src/terminal/backends/pty/pty-channel.js";
 import { lives } from "../support/processes.js";
-import { BACKENDS, done, localTest, SHELLS, start } from "../support/terminal-harness.js";
+import { soakSize } from "../support/soak.js";
+import { BACKENDS, done, LOCAL_BACKENDS, LOCAL_SHELLS, start } from "../support/terminal-harness.js";
 
 /** Each starts `sh stubborn` in a way that a plain hang-up does not reach. */
 const ESCAPES = [
@@ -26,9 +27,8 @@ async function startStubborn(target) {
   return { ...driver, pids };
 }
 
-test.each(SHELLS.filter(({ isLocal }) => isLocal))(
-  "closing $shell on $backend ends its whole tree, and no other",
-  async (target) => {
+describe.concurrent.each(LOCAL_SHELLS)("$shell on $backend", (target) => {
+  test("closing ends its whole tree, and no other", async () => {
     const { terminal, pids, folder, run } = await startStubborn(target);
     const other = await start(target);
     const running = run("sleep 100");
@@ -37,27 +37,29 @@ test.each(SHELLS.filter(({ isLocal }) => isLocal))(
     expect(await running).toMatchObject({ status: expect.stringMatching(/exited|done/) });
     expect(readdirSync(folder)).toEqual([]);
     expect(await other.run("echo ok")).toMatchObject(done("ok"));
-  },
-);
+  });
+});
 
-describe.each(BACKENDS)("on $backend", (target) => {
-  localTest(target)("a shell that exits by itself leaves no orphans once it is closed", async () => {
+describe.concurrent.each(LOCAL_BACKENDS)("on $backend", (target) => {
+  test("a shell that exits by itself leaves no orphans once it is closed", async () => {
     const { terminal, pids, run } = await startStubborn(target);
     await run("exit");
     await terminal.close();
     expect(pids.filter(lives)).toEqual([]);
   });
 
-  localTest(target)("closing is polite first", async () => {
+  test("closing sends SIGTERM before SIGKILL", async () => {
     const command = "trap '' HUP; trap 'echo saved > note; exit 4' TERM; echo up; while :; do sleep 1 & wait; done";
     const { terminal, read, file } = await start(target, { request: { command } });
     await read({}, { waitFor: ["up"] });
     expect(await terminal.close()).toEqual({ exitCode: 4 });
     expect(file("note")).toBe("saved\n");
   });
+});
 
+describe.concurrent.each(BACKENDS)("on $backend", (target) => {
   test("nothing is lost at exit", async () => {
-    for (let round = 0; round < (target.isLocal ? 50 : 10); round++) {
+    for (let round = 0; round < (target.isLocal ? soakSize(8, 50) : soakSize(2, 10)); round++) {
       const { read } = await start(target, { request: { command: "seq 30000" } });
       expect(await read()).toMatchObject({ status: "exited", exit_code: 0, output: expect.stringMatching(/\n30000$/) });
     }
@@ -74,31 +76,33 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await read()).toMatchObject({ status: "exited", exit_code, output });
   });
 
-  // Each start of a far terminal brings a server of its own, which stays to the end of the test.
-  localTest(target)("opening and closing leaves no descriptor or timer", async () => {
+  test("no other terminal and no child of the daemon inherits a terminal's master", async () => {
+    await start(target);
+    const { run } = await start(target);
+    expect((await run("ls -l /proc/self/fd")).output).not.toContain("ptmx");
+    const child = spawnSync("ls", ["-l", "/proc/self/fd"], { stdio: childStdio("ignore", "pipe", "ignore") });
+    expect(child.stdout.toString()).toMatch(/^(?![\s\S]*ptmx)[\s\S]*\/dev\/null/);
+  });
+});
+
+// Not concurrent, because it counts this whole process's resources. A remote terminal would add its sshd's.
+describe.each(LOCAL_BACKENDS)("on $backend", (target) => {
+  test("opening and closing leaves no descriptor or timer", async () => {
     const cycle = async () => {
       const { terminal, run, read } = await start(target, { separateStreams: target.backend === "pty" });
       await run("printf '> '; cat");
       await read({ view: "screen" });
       await terminal.close();
     };
-    const held = () => ({
+    const resources = () => ({
       descriptors: readdirSync("/proc/self/fd").length,
       timers: process.getActiveResourcesInfo().filter((kind) => kind === "Timeout").length,
     });
     await cycle();
-    const before = held();
-    for (let round = 0; round < 20; round++) await cycle();
-    expect(held().descriptors).toBe(before.descriptors);
-    expect(held().timers).toBeLessThanOrEqual(before.timers + 1);
-  });
-
-  test("no other terminal and no child of the daemon holds a terminal's master", async () => {
-    await start(target);
-    const { run } = await start(target);
-    expect((await run("ls -l /proc/self/fd")).output).not.toContain("ptmx");
-    const child = spawnSync("ls", ["-l", "/proc/self/fd"], { stdio: childStdio("ignore", "pipe", "ignore") });
-    expect(child.stdout.toString()).toMatch(/^(?![\s\S]*ptmx)[\s\S]*\/dev\/null/);
+    const before = resources();
+    for (let round = 0; round < soakSize(5, 20); round++) await cycle();
+    expect(resources().descriptors).toBe(before.descriptors);
+    expect(resources().timers).toBeLessThanOrEqual(before.timers + 1);
   });
 });
 

@@ -4,7 +4,7 @@ import { createRedactor } from "../../src/redact/create-redactor.js";
 import { Supervisor } from "../../src/sandbox/supervisor/supervisor.js";
 import { Output } from "../../src/terminal/output/output.js";
 import { onCleanup } from "../support/cleanup.js";
-import { BACKENDS, done, start, waiting } from "../support/terminal-harness.js";
+import { done, LOCAL_BACKENDS, start, waiting } from "../support/terminal-harness.js";
 
 test.each([0, 700])("output that overtakes a long line's echo is kept, with %i bytes of that dropped", (dropped) => {
   const output = new Output({ cols: 80, rows: 24 }, createRedactor([]), { answer() {}, setPaused() {} }, undefined);
@@ -14,14 +14,14 @@ test.each([0, 700])("output that overtakes a long line's echo is kept, with %i b
   expect(output.stdout.plain({ from: 0, to: output.transcript.end }).trimEnd()).toBe("answer");
 });
 
-test.runIf(process.platform === "linux").each(BACKENDS.filter(({ isLocal }) => isLocal))(
-  "on $backend, a shell that starts before its supervisor names it is not taken for another",
+test.runIf(process.platform === "linux").each(LOCAL_BACKENDS)(
+  "on $backend, a shell that starts before its supervisor reports its pid is not mistaken for another",
   async (target) => {
     const prepare = Supervisor.prepare.bind(Supervisor);
-    let [root, isNamed] = [undefined, false];
+    let [root, isReported] = [undefined, false];
     const late = vi.spyOn(Supervisor, "prepare").mockImplementation(async (...args) =>
       Object.defineProperty(await prepare(...args), "root", {
-        get: () => (isNamed ? root : undefined),
+        get: () => (isReported ? root : undefined),
         set: (pid) => {
           root = pid;
         },
@@ -31,7 +31,7 @@ test.runIf(process.platform === "linux").each(BACKENDS.filter(({ isLocal }) => i
     const { terminal, run, type } = await start(target, { supervision: {} });
     await terminal.started(waiting());
     await expect.poll(() => root).toBeDefined();
-    isNamed = true;
+    isReported = true;
     expect(await run('read -r word; echo "got $word"')).toMatchObject({ status: "waiting_input" });
     expect(await type("mine\r")).toMatchObject(done("got mine"));
   },

@@ -9,7 +9,7 @@ const policy = `level = "low"
 id = "test.touch"
 decision = "ask"
 program = "touch"
-reason = "It stands for a dangerous command."
+reason = "It represents a dangerous command."
 `;
 
 async function inNestedShell({ args }, command = "sh") {
@@ -24,7 +24,7 @@ async function inNestedShell({ args }, command = "sh") {
   return {
     ...where,
     send,
-    async loseLink() {
+    async loseConnection(expect) {
       const before = rejoins();
       if (args.kind) where.host.cut();
       else execFileSync("tmux", ["-S", join(where.gate, "run/tmux.sock"), "detach-client", "-s", session]);
@@ -39,37 +39,48 @@ async function inNestedShell({ args }, command = "sh") {
   };
 }
 
-describe.each(BACKEND_ARGS.filter(({ args }) => args.backend || args.persistent))("joining $place again", (place) => {
-  test("a line that is split around a lost link is judged whole, and a harmless one runs", async () => {
-    const { send, loseLink, has } = await inNestedShell(place);
-    await send({ text: "echo who" });
-    await loseLink();
-    expect(await send({ text: "le", enter: true, wait_for: ["^whole$"] })).toMatchObject({ matched: "whole" });
-    await send({ text: "tou" });
-    await loseLink();
-    expect(await send({ text: "ch ran", enter: true })).toMatchObject({ status: "needs_approval", rule: "test.touch" });
-    expect(has("ran")).toBe(false);
-  });
+describe.concurrent.each(BACKEND_ARGS.filter(({ args }) => args.backend || args.persistent))(
+  "rejoining $place",
+  (backend) => {
+    test("a line that is split around a lost connection is judged as one line, and a harmless one runs", async ({
+      expect,
+    }) => {
+      const { send, loseConnection, has } = await inNestedShell(backend);
+      await send({ text: "echo who" });
+      await loseConnection(expect);
+      expect(await send({ text: "le", enter: true, wait_for: ["^whole$"] })).toMatchObject({ matched: "whole" });
+      await send({ text: "tou" });
+      await loseConnection(expect);
+      expect(await send({ text: "ch ran", enter: true })).toMatchObject({
+        status: "needs_approval",
+        rule: "test.touch",
+      });
+      expect(has("ran")).toBe(false);
+    });
 
-  test.each([
-    ["a shell", "sh"],
-    ["a program that is not known", "printf '> '; cat"],
-  ])("a line for %s that an earlier daemon began is asked about, until it is dropped", async (_, command) => {
-    const { send, restart, has } = await inNestedShell(place, command);
-    await send({ text: "tou" });
-    await restart();
-    await send({ text: "ch " });
-    expect(await send({ text: "ran", enter: true })).toMatchObject({ status: "needs_approval", rule: "judge.edited" });
-    await send({ keys: ["ctrl+c"] });
-    expect(await send({ text: "echo ok", enter: true, wait_for: ["^ok$"] })).toMatchObject({ matched: "ok" });
-    expect(has("ran")).toBe(false);
-  });
+    test.each([
+      ["a shell", "sh"],
+      ["a program that is not known", "printf '> '; cat"],
+    ])("a line for %s that an earlier daemon began is asked about, until it is dropped", async (_, command) => {
+      const { send, restart, has } = await inNestedShell(backend, command);
+      await send({ text: "tou" });
+      await restart();
+      await send({ text: "ch " });
+      expect(await send({ text: "ran", enter: true })).toMatchObject({
+        status: "needs_approval",
+        rule: "judge.edited",
+      });
+      await send({ keys: ["ctrl+c"] });
+      expect(await send({ text: "echo ok", enter: true, wait_for: ["^ok$"] })).toMatchObject({ matched: "ok" });
+      expect(has("ran")).toBe(false);
+    });
 
-  test("a program that nobody has typed to is answered with no question, and so is the shell after one", async () => {
-    const { send, restart } = await inNestedShell(place, "printf 'Go on? '; head -1 >/dev/null");
-    await restart();
-    expect(await send({ text: "y", enter: true })).toMatchObject({ status: "done" });
-    await restart();
-    expect(await send({ text: "echo ok", enter: true })).toMatchObject(done("ok"));
-  });
-});
+    test("a program that nobody has typed to is answered with no question, and so is the shell after one", async () => {
+      const { send, restart } = await inNestedShell(backend, "printf 'Go on? '; head -1 >/dev/null");
+      await restart();
+      expect(await send({ text: "y", enter: true })).toMatchObject({ status: "done" });
+      await restart();
+      expect(await send({ text: "echo ok", enter: true })).toMatchObject(done("ok"));
+    });
+  },
+);

@@ -1,23 +1,27 @@
 import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { readlinkSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { PATIENT } from "../../support/backends.js";
+import { shared } from "../../support/cleanup.js";
 import { lacks } from "../../support/programs.js";
 import { serialLine } from "../../support/serial.js";
 import { site } from "../../support/site.js";
 
-async function agentOnLine({ isListed = true, ...wish } = {}) {
+const sharedSite = shared(() => site({ policy: 'serial.devices = ["/dev/pts/*"]' }));
+
+async function agentOnLine({ siteOf = sharedSite, ...settings } = {}) {
   const line = await serialLine();
-  const where = site({ policy: isListed ? `serial.devices = ["${line.device}"]` : undefined });
-  const agent = await where.connect();
+  const where = siteOf(line);
+  const agent = await where.connect({ args: ["--name", `agent-${randomUUID()}`] });
   const open = (more) => agent.call("terminal_open", { kind: "serial", device: line.device, name: "t", ...more });
   const on = (tool) => (given) => agent.call(tool, { terminal: "t", ...given });
-  const opened = await open(wish);
+  const opened = await open(settings);
   const tools = { send: on("terminal_send"), read: on("terminal_read"), close: on("terminal_close") };
   return { ...line, ...where, ...agent, ...tools, open, opened, run: (command) => on("terminal_run")({ command }) };
 }
 
-describe.skipIf(lacks("socat"))("on a serial line", () => {
+describe.skipIf(lacks("socat")).concurrent("on a serial line", () => {
   test.each([
     ["a character split across reads", [[0xc3], [0xb1, 0x0d, 0x0a]], "ñ"],
     ["an escape split across reads", ["\x1b[3", "1mred\x1b[0m\r\n"], "red"],
@@ -101,8 +105,9 @@ describe.skipIf(lacks("socat"))("on a serial line", () => {
     });
   });
 
-  test("closing frees the port, and unplugging ends the terminal", async () => {
-    const { open, close, read, unplug, print, json } = await agentOnLine();
+  test("closing frees the port, and unplugging ends the terminal", async ({ expect }) => {
+    const siteOf = ({ device }) => site({ policy: `serial.devices = ["${device}"]` });
+    const { open, close, read, unplug, print, json } = await agentOnLine({ siteOf });
     expect(await open({ name: "u" })).toMatchObject({
       fault: "serial_open",
       message: expect.stringMatching(/has it open/),
@@ -121,8 +126,8 @@ describe.skipIf(lacks("socat"))("on a serial line", () => {
     expect(await close()).toMatchObject({ status: "done" });
   });
 
-  test("an unlisted device asks once, and what is no serial line is never opened", async () => {
-    const { opened, open, close, cli, confirm, call } = await agentOnLine({ isListed: false });
+  test("an unlisted device asks once, and what is not a serial line is never opened", async () => {
+    const { opened, open, close, cli, confirm, call } = await agentOnLine({ siteOf: () => site() });
     expect(opened).toMatchObject({ status: "needs_approval", rule: "judge.unlisted-device" });
     await cli(["approve", opened.approval_id]);
     // Longer than the test may take: a silent line must not be waited for.

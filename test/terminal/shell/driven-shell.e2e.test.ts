@@ -2,17 +2,30 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { interpretationOf } from "../../../src/policy/input-reader.js";
-import { lacks } from "../../support/programs.js";
-import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { BACKENDS, done, localTest, RC, SHELL_NAMES, SHELLS, start } from "../../support/terminal-harness.js";
+import { soakSize } from "../../support/soak.js";
+import {
+  BACKENDS,
+  done,
+  EACH_ONCE,
+  LOCAL_SHELLS,
+  RC,
+  SHELL_NAMES,
+  SHELLS,
+  start,
+  withSharedTerminal,
+} from "../../support/terminal-harness.js";
 
 const failure = (code, message) => ({ code, message: expect.stringMatching(message) });
 
-describe.each(SHELLS)("$shell on $backend", (target) => {
-  const { shell } = target;
+async function expectNoEndMark({ run, type }, show) {
+  const command = `${show}; sleep .05; echo last; (exit 3)`;
+  expect(await run(command)).toMatchObject(done(expect.stringMatching(/last$/m), 3));
+  expect(await type(`${command}\r`)).toMatchObject(done(expect.stringMatching(/last$/m), 3));
+}
 
+withSharedTerminal(SHELLS, (terminalOf) => {
   test("keeps variables, functions, aliases, the last status and the directory", async () => {
-    const { run, terminal, home } = await start(target, { files: { "sub/a": "" } });
+    const { run, terminal, home } = await terminalOf({ "sub/a": "" });
     const ends = [];
     const first = run("v=1; f() { echo f$v; }; alias a='echo alias'; cd sub; (exit 9)", {}, (end) => ends.push(end));
     expect(terminal).toMatchObject({ state: "running", command: expect.stringContaining("v=1") });
@@ -22,37 +35,97 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(ends).toEqual([{ exitCode: 9 }]);
   });
 
-  localTest(target)("reports a directory with odd characters, a link, a deleted one and not a false PWD", async () => {
-    const { run, terminal, home } = await start(target);
-    const odd = join(home, "a;b %d\n\x07\x1b]é'$(x)");
-    mkdirSync(odd);
-    expect(await run("cd a*")).toMatchObject({ ...done(""), cwd: odd });
+  test("Ctrl+C at any moment of a command leaves a shell that works", async () => {
+    const { run, interrupt } = await terminalOf();
+    const rounds = soakSize(12, 24);
+    for (let round = 0; round < rounds; round++) {
+      const running = run(["true", "env true", "sleep 600", "sleep .03"][round % 4]);
+      for (let turn = 0; turn < (round * 192) / rounds; turn++) await new Promise(setImmediate);
+      expect(await interrupt()).toMatchObject({ status: "done" });
+      await running;
+      expect(await run("echo ok")).toMatchObject(done("ok"));
+    }
+  });
+
+  test.each([
+    "set",
+    "env",
+    "alias",
+    "typeset -f; typeset -p",
+    'echo "$PS0$PS1$PS2"; printf %b "$PS0$PS1$PS2"',
+    'cat "${HISTFILE%/*}"/* "$__ptygate_scripts"/*',
+  ])("the output of %s is not mistaken for an end mark", async (show) => {
+    await expectNoEndMark(await terminalOf(), show);
+  });
+
+  test.each(["read v", "v=$(read v; echo $v)", "(read v; echo $v >v); v=$(cat v)"])(
+    "in %s the shell reads an answer, not a command",
+    async (line) => {
+      const { run, type, terminal } = await terminalOf();
+      await run(`printf '> '; ${line}; echo "$v"`);
+      expect(interpretationOf(terminal.reader())).toEqual({ shells: [], clients: [], unknown: true });
+      expect(await type("a)b\r")).toMatchObject(done("a)b"));
+    },
+  );
+
+  test("typing the trigger does not run the last command again", async () => {
+    const { run, type, file } = await terminalOf();
+    await run("echo once >> count");
+    expect(await type("__pg\r")).toMatchObject({ status: "done" });
     expect(await run("echo ok")).toMatchObject(done("ok"));
-    expect(await run('rmdir "$PWD"')).toMatchObject({ ...done(""), cwd: odd });
-    expect(terminal.cwd).toBe(odd);
-    symlinkSync(home, join(home, "link"));
-    expect(await run("cd ~/link")).toMatchObject({ cwd: join(home, "link") });
-    await run("PWD=/tmp");
-    expect(terminal.cwd).toBe(home);
+    expect(file("count")).toBe("once\n");
   });
 
-  localTest(target)("a second command is refused while the first runs, and the first is read later", async () => {
-    const { run, read, type, touch } = await start(target);
-    const ends = [];
-    // Until `go`, so that the output cannot be part of the result of typing.
-    await run("head -1 >/dev/null; until test -e go; do sleep .02; done; echo one; (exit 2)", { waitMs: 0 }, (end) =>
-      ends.push(end),
-    );
-    await expect(run("echo two")).rejects.toMatchObject(failure("busy", /"test".*head -1/));
-    expect(await read()).toMatchObject({ status: "waiting_input" });
-    await type("\r", { waitMs: 0 });
-    touch("go");
-    expect(await read()).toMatchObject(done("one", 2));
-    expect(await read({}, { waitMs: 0 })).toMatchObject(done("", 2));
-    expect(ends).toEqual([{ exitCode: 2 }]);
+  test("a NUL in a command is refused", async () => {
+    const { run } = await terminalOf();
+    await expect(run("echo a\0b")).rejects.toMatchObject(failure("invalid", /NUL/));
+    expect(await run("echo ok")).toMatchObject(done("ok"));
+  });
+});
+
+describe.concurrent.each(SHELLS)("$shell on $backend", (target) => {
+  test.each(SHELL_NAMES)("is still driven after exec %s", async (other) => {
+    const { run } = await start(target, { files: { ".zshrc": "" } });
+    for (const round of [1, 2]) {
+      expect(await run(`export v=${round}; exec ${other}`)).toMatchObject({ status: "done", exit_code: 0 });
+      expect(await run("echo $v; false")).toMatchObject(done(`${round}`, 1));
+    }
   });
 
-  test("a background job neither holds the call nor dies, and its output can be awaited", async () => {
+  test("exec >file sends output there, and commands still end", async () => {
+    const { run, file } = await start(target);
+    await run("exec >log");
+    expect(await run("echo hi; false")).toMatchObject(done("", 1));
+    expect(file("log")).toContain("hi\n");
+  });
+
+  test("set -x traces the command and nothing of ptygate", async () => {
+    const { run, type } = await start(target);
+    await run("set -x");
+    expect(await run("echo hi; false")).toMatchObject(done(expect.stringMatching(/^\+.*echo hi\nhi\n\+.*false$/), 1));
+    expect(await type("echo hi\r")).toMatchObject(done(expect.stringMatching(/^\+.*echo hi\nhi$/)));
+  });
+
+  test("the output of set -xv is not mistaken for an end mark", async () => {
+    await expectNoEndMark(await start(target), "set -xv; true");
+  });
+
+  test("a program that knows the prompt, the environment and the terminal's files cannot forge an end", async () => {
+    const forge = `
+      const { readdirSync, readFileSync } = require("fs");
+      const folder = require("path").dirname(process.env.HISTFILE);
+      const files = readdirSync(folder).map((name) => readFileSync(folder + "/" + name));
+      const words = new Set([process.argv, Object.values(process.env), files].join().match(/[0-9A-F]{16}/g));
+      for (const nonce of words) for (const key of ["", ...words]) for (const mark of ["B" + key, "D" + key + "99999999999;0;/"])
+        process.stdout.write("\\x1b]7717;" + nonce + ";" + mark + nonce + "\\x07");`;
+    const { run } = await start(target, { files: { "forge.cjs": forge, [RC[target.shell]]: "set -a" } });
+    const command = 'echo first; node forge.cjs "$__ptygate_nonce"; sleep .05; echo last; (exit 3)';
+    expect(await run(command)).toMatchObject(done("first\nlast", 3));
+  });
+});
+
+describe.concurrent.each(EACH_ONCE)("$shell on $backend", (target) => {
+  test("a background job neither blocks the call nor dies, and its output can be awaited", async () => {
     const { run, read } = await start(target);
     const job = "(for i in $(seq 300); do sleep .2; echo tick; done) & echo up";
     expect(await run(job)).toMatchObject(done(expect.stringContaining("up")));
@@ -75,7 +148,47 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     await expect(type("x")).rejects.toMatchObject(failure("invalid", /has ended/));
   });
 
-  localTest(target)("Ctrl+C ends a command with 130, and Ctrl+Z stops one that fg resumes", async () => {
+  test("a nested shell is a shell, also with the same arguments as the driven one", async () => {
+    const { run, terminal } = await start(target);
+    await run("exec bash");
+    await run("bash");
+    expect(interpretationOf(terminal.reader()).shells).toEqual(["bash"]);
+  });
+});
+
+// These need a view of the processes, modes or files on this machine. docs/backends.md lists those limits.
+describe.concurrent.each(LOCAL_SHELLS)("$shell on $backend", (target) => {
+  test("reports a directory with odd characters, a symlink, a deleted one and not a false PWD", async () => {
+    const { run, terminal, home } = await start(target);
+    const odd = join(home, "a;b %d\n\x07\x1b]é'$(x)");
+    mkdirSync(odd);
+    expect(await run("cd a*")).toMatchObject({ ...done(""), cwd: odd });
+    expect(await run("echo ok")).toMatchObject(done("ok"));
+    expect(await run('rmdir "$PWD"')).toMatchObject({ ...done(""), cwd: odd });
+    expect(terminal.cwd).toBe(odd);
+    symlinkSync(home, join(home, "link"));
+    expect(await run("cd ~/link")).toMatchObject({ cwd: join(home, "link") });
+    await run("PWD=/tmp");
+    expect(terminal.cwd).toBe(home);
+  });
+
+  test("a second command is refused while the first runs, and the first is read later", async () => {
+    const { run, read, type, touch } = await start(target);
+    const ends = [];
+    // Until `go`, so that the output cannot be part of the result of typing.
+    await run("head -1 >/dev/null; until test -e go; do sleep .02; done; echo one; (exit 2)", { waitMs: 0 }, (end) =>
+      ends.push(end),
+    );
+    await expect(run("echo two")).rejects.toMatchObject(failure("busy", /"test".*head -1/));
+    expect(await read()).toMatchObject({ status: "waiting_input" });
+    await type("\r", { waitMs: 0 });
+    touch("go");
+    expect(await read()).toMatchObject(done("one", 2));
+    expect(await read({}, { waitMs: 0 })).toMatchObject(done("", 2));
+    expect(ends).toEqual([{ exitCode: 2 }]);
+  });
+
+  test("Ctrl+C ends a command with 130, and Ctrl+Z stops one that fg resumes", async () => {
     const { run, press, type } = await start(target);
     const sleeper = "sh -c 'echo up; exec sleep 60'";
     await run(sleeper, { waitFor: ["up"] });
@@ -87,33 +200,14 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(await press(["ctrl+d"])).toMatchObject(done(""));
   });
 
-  test("Ctrl+C at any moment of a command leaves a shell that works", async () => {
-    const { run, interrupt } = await start(target);
-    for (let round = 0; round < 24; round++) {
-      const running = run(["true", "env true", "sleep 600", "sleep .03"][round % 4]);
-      for (let turn = 0; turn < round * 8; turn++) await new Promise(setImmediate);
-      expect(await interrupt()).toMatchObject({ status: "done" });
-      await running;
-      expect(await run("echo ok")).toMatchObject(done("ok"));
-    }
-  });
-
-  test.each(SHELL_NAMES)("is still driven after exec %s", async (other) => {
-    const { run } = await start(target, { files: { ".zshrc": "" } });
-    for (const round of [1, 2]) {
-      expect(await run(`export v=${round}; exec ${other}`)).toMatchObject({ status: "done", exit_code: 0 });
-      expect(await run("echo $v; false")).toMatchObject(done(`${round}`, 1));
-    }
-  });
-
-  localTest(target)("is still driven after exec, when plain lines were typed before it", async () => {
+  test("is still driven after exec, when plain lines were typed before it", async () => {
     const { run, type } = await start(target);
     await run("read v; exec bash");
     expect(await type("two words\r")).toMatchObject({ status: "done" });
     expect(await run("echo ok")).toMatchObject(done("ok"));
   });
 
-  localTest(target)("a nested shell is one long command, and is known to lie behind its programs", async () => {
+  test("a nested shell is one long command, and is reported in the background of its programs", async () => {
     const { run, type, press, terminal } = await start(target);
     expect(await run("PS1='in$ ' bash --norc")).toMatchObject({ status: "waiting_input", prompt: "in$ " });
     expect(terminal.reader()).toEqual({ kind: "program", programs: [["bash", "--norc"]], shellBehind: false });
@@ -124,56 +218,14 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(await type("exit 5\r")).toMatchObject({ status: "done", exit_code: 5 });
   });
 
-  localTest(target)("Ctrl+C recovers a shell from which a typed line took the hooks", async () => {
+  test("Ctrl+C recovers a shell whose hooks a typed line removed", async () => {
     const { run, type, interrupt } = await start(target);
     await type("unset PROMPT_COMMAND precmd_functions; PS1='bare> '\r");
     expect(await interrupt()).toMatchObject({ status: "done" });
     expect(await run("echo ok")).toMatchObject(done("ok"));
   });
 
-  test("exec >file sends output there, and commands still end", async () => {
-    const { run, file } = await start(target);
-    await run("exec >log");
-    expect(await run("echo hi; false")).toMatchObject(done("", 1));
-    expect(file("log")).toContain("hi\n");
-  });
-
-  test("set -x traces the command and nothing of ptygate", async () => {
-    const { run, type } = await start(target);
-    await run("set -x");
-    expect(await run("echo hi; false")).toMatchObject(done(expect.stringMatching(/^\+.*echo hi\nhi\n\+.*false$/), 1));
-    expect(await type("echo hi\r")).toMatchObject(done(expect.stringMatching(/^\+.*echo hi\nhi$/)));
-  });
-
-  test.each([
-    "set",
-    "env",
-    "alias",
-    "typeset -f; typeset -p",
-    'echo "$PS0$PS1$PS2"; printf %b "$PS0$PS1$PS2"',
-    'cat "${HISTFILE%/*}"/* "$__ptygate_scripts"/*',
-    "set -xv; true",
-  ])("the output of %s is no end mark", async (show) => {
-    const { run, type } = await start(target);
-    const command = `${show}; sleep .05; echo last; (exit 3)`;
-    expect(await run(command)).toMatchObject(done(expect.stringMatching(/last$/m), 3));
-    expect(await type(`${command}\r`)).toMatchObject(done(expect.stringMatching(/last$/m), 3));
-  });
-
-  test("a program that knows the prompt, the environment and the terminal's files cannot forge an end", async () => {
-    const forge = `
-      const { readdirSync, readFileSync } = require("fs");
-      const folder = require("path").dirname(process.env.HISTFILE);
-      const files = readdirSync(folder).map((name) => readFileSync(folder + "/" + name));
-      const words = new Set([process.argv, Object.values(process.env), files].join().match(/[0-9A-F]{16}/g));
-      for (const nonce of words) for (const key of ["", ...words]) for (const mark of ["B" + key, "D" + key + "99999999999;0;/"])
-        process.stdout.write("\\x1b]7717;" + nonce + ";" + mark + nonce + "\\x07");`;
-    const { run } = await start(target, { files: { "forge.cjs": forge, [RC[shell]]: "set -a" } });
-    const command = 'echo first; node forge.cjs "$__ptygate_nonce"; sleep .05; echo last; (exit 3)';
-    expect(await run(command)).toMatchObject(done("first\nlast", 3));
-  });
-
-  localTest(target)("nothing of a command stays in the terminal's files", async () => {
+  test("nothing of a command stays in the terminal's files", async () => {
     const { run, folder } = await start(target);
     const [own] = readdirSync(folder);
     const stored = () => readFileSync(join(folder, own, "command"), "utf8");
@@ -183,7 +235,7 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     }
   });
 
-  localTest(target)("a command whose file is gone fails, and the last does not run in its place", async () => {
+  test("a command whose file is gone fails, and the last does not run in its place", async () => {
     const { run, folder, file } = await start(target);
     await run("echo once >> count");
     rmSync(join(folder, readdirSync(folder)[0], "command"));
@@ -191,157 +243,14 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect(file("count")).toBe("once\n");
   });
 
-  test.each(["read v", "v=$(read v; echo $v)", "(read v; echo $v >v); v=$(cat v)"])(
-    "in %s the shell reads an answer, not a command",
-    async (line) => {
-      const { run, type, terminal } = await start(target);
-      await run(`printf '> '; ${line}; echo "$v"`);
-      expect(interpretationOf(terminal.reader())).toEqual({ shells: [], clients: [], unknown: true });
-      expect(await type("a)b\r")).toMatchObject(done("a)b"));
-    },
-  );
-
-  localTest(target)("a subshell in the background is no shell that could run unread input", async () => {
+  test("a subshell in the background is not a shell that could run unread input", async () => {
     const { run, terminal } = await start(target);
     await run("(sleep 60; true) & cat");
     expect(terminal.reader()).toEqual({ kind: "program", programs: [["cat"]], shellBehind: false });
   });
-
-  test("a nested shell is a shell, also with the same arguments as the driven one", async () => {
-    const { run, terminal } = await start(target);
-    await run("exec bash");
-    await run("bash");
-    expect(interpretationOf(terminal.reader()).shells).toEqual(["bash"]);
-  });
-
-  test("typing the trigger does not run the last command again", async () => {
-    const { run, type, file } = await start(target);
-    await run("echo once >> count");
-    expect(await type("__pg\r")).toMatchObject({ status: "done" });
-    expect(await run("echo ok")).toMatchObject(done("ok"));
-    expect(file("count")).toBe("once\n");
-  });
-
-  test("a NUL in a command is refused", async () => {
-    const { run } = await start(target);
-    await expect(run("echo a\0b")).rejects.toMatchObject(failure("invalid", /NUL/));
-    expect(await run("echo ok")).toMatchObject(done("ok"));
-  });
-
-  test.each([
-    ["a plain one", ""],
-    ["set -u and set -e", "set -eu"],
-    ["vi mode", "set -o vi"],
-    ["a banner and a prompt of two lines", "echo Welcome; PS1='one\ntwo> '; RPROMPT=right"],
-    ["an early return", "return"],
-    ["a syntax error at its end", "if"],
-    ["aliases over builtins", "alias read=false local=false printf=false export=false cat='cat -n'"],
-    ["a read-only hook", "PROMPT_COMMAND=true; readonly PROMPT_COMMAND"],
-    ["a read-only timeout", "readonly TMOUT=900"],
-    ["a DEBUG trap that sets the title", `trap 'printf "\\033]0;title\\007"' DEBUG`],
-    ["a theme that prints lines of its own", "top() { echo; pwd; }; PROMPT_COMMAND=top; precmd() { top; }"],
-    ["the editing mode in the prompt", "set -o vi; bind 'set show-mode-in-prompt on'"],
-    ["another use for Ctrl+J", `bind '"\\C-j": menu-complete'; bindkey '^J' down-line-or-history`],
-    ["a multiplexer that starts by itself", 'test -n "$TMUX" || exit; test -n "$STY" || exit'],
-    ["a pager and a timeout", "export PAGER=less GIT_PAGER=less; TMOUT=1"],
-    [
-      "a framework that redraws the prompt",
-      'draw() { PS1="[$?] $(echo git)> "; printf "\\033]0;title\\007"; }; PROMPT_COMMAND=draw; precmd() { draw; }',
-    ],
-  ])("loads the user's start-up file: %s", async (_, rest) => {
-    const { run, type } = await start(target, { files: { [RC[shell]]: `alias mine='echo mine'\n${rest}\n` } });
-    expect(await run("mine; echo $GIT_PAGER; false")).toMatchObject(done("mine\ncat", 1));
-    expect(await type("mine\r")).toMatchObject(done("mine"));
-    expect(await type("echo ${TMUX-none}\n")).toMatchObject(done("none"));
-  });
-
-  test.each(["env -i sh -i", "env -i bash --norc; exit"])(
-    "a start-up file that ends in %s is skipped, and the first result says so",
-    async (line) => {
-      const { run } = await start(target, { files: { [RC[shell]]: line } });
-      const hint = expect.stringMatching(/start-up files were skipped.*PTYGATE_TERMINAL/);
-      expect(await run("echo hi; false")).toMatchObject({ ...done("hi", 1), hint });
-      expect(await run("true")).not.toHaveProperty("hint");
-    },
-  );
-
-  test("a question in the start-up file is shown, and can be answered", async () => {
-    const files = { [RC[shell]]: "printf 'Update? [Y/n] '; read answer" };
-    const { run, type } = await start(target, { files });
-    await expect(run("echo hi")).rejects.toMatchObject(failure("busy", /start-up files.*Update\? \[Y\/n\]/));
-    expect(await type("n\r")).toMatchObject({ status: "done" });
-    expect(await run("echo $answer")).toMatchObject(done("n"));
-  });
-
-  test("a start-up file that exits gives a clear error", async () => {
-    const opening = start(target, { files: { [RC[shell]]: "echo bye; exit 3" } });
-    await expect(opening).rejects.toMatchObject(failure("unavailable", /code 3.*bye.*start-up files/));
-  });
-
-  test("the user's history is neither read nor written, whatever the start-up file says", async () => {
-    const rc = `HISTFILE=~/history; HISTSIZE=50; SAVEHIST=50; PROMPT_COMMAND='history -a'
-      setopt share_history 2>/dev/null; export PSQL_HISTORY=~/history`;
-    const { run, type, press, file, read } = await start(target, {
-      files: { [RC[shell]]: rc, history: "echo private\n" },
-    });
-    await type("echo typed\r");
-    await run(`. ~/${RC[shell]}`);
-    await type("echo again\r");
-    await press(["up", "up", "up", "up", "up", "up"]);
-    expect((await run("history; fc -l 1")).output).not.toContain("private");
-    expect((await read({ view: "history" }, { waitMs: 0 })).output).not.toContain("private");
-    await run("exit");
-    expect(file("history")).toBe("echo private\n");
-  });
-
-  test("a command that is only a shell's name opens a driven shell", async () => {
-    const { run, terminal } = await start({ ...target, shell: "sh" }, { request: { command: ` /bin/${shell}` } });
-    expect(terminal.isShell).toBe(true);
-    expect(await run("echo $0")).toMatchObject(done(expect.stringContaining(shell)));
-  });
 });
 
-describe.each(BACKENDS)("on $backend", (target) => {
-  localTest(target).skipIf(lacks("zsh"))("exec zsh in .bashrc gives a driven zsh", async () => {
-    const { run } = await start(target, { files: { ".bashrc": "exec zsh", ".zshrc": "v=zsh" } });
-    expect(await run("echo $v; false")).toMatchObject(done("zsh", 1));
-  });
-
-  test.skipIf(lacks("zsh")).each([
-    ["ZDOTDIR", { ".zshenv": "ZDOTDIR=~/z", "z/.zshrc": "v=ok" }],
-    ["no further start-up files", { ".zshenv": "unsetopt rcs; v=ok", ".zshrc": "v=bad" }],
-    ["no line editor", { ".zshrc": "unsetopt zle; v=ok" }],
-    ["odd options", { ".zshrc": "setopt ksh_arrays rc_quotes sh_word_split correct_all warn_create_global; v=ok" }],
-    [
-      "a theme that sets the prompt last",
-      { ".zshrc": "v=ok; zle-line-init() { PS1='late> '; zle reset-prompt; }; zle -N zle-line-init" },
-    ],
-  ])("zsh works with %s", async (_, files) => {
-    const { run, type } = await start({ ...target, shell: "zsh" }, { files });
-    expect(await run("echo $v")).toMatchObject(done("ok"));
-    expect(await type("echo $v; false\r")).toMatchObject(done("ok", 1));
-  });
-
-  test.skipIf(lacks("zsh"))("zsh reads its files from the account's own ZDOTDIR", async () => {
-    const folder = scratchFolder();
-    writeFiles(folder, { ".zshrc": "v=ok" });
-    const { run } = await start({ ...target, shell: "zsh" }, { clientEnv: { ZDOTDIR: folder } });
-    expect(await run("echo $v $ZDOTDIR ${PTYGATE_ZDOTDIR-none}")).toMatchObject(done(`ok ${folder} none`));
-  });
-
-  test("a start-up file that ends as tmux does without a server is skipped", async () => {
-    const { run } = await start(target, { files: { ".bashrc": 'echo "error connecting to ${TMUX%%,*}"; exit 1' } });
-    expect(await run("echo hi")).toMatchObject({ ...done("hi"), hint: expect.stringMatching(/skipped.*tmux/) });
-  });
-
-  test("bash under the name sh is driven", async () => {
-    const shell = join(scratchFolder(), "sh");
-    symlinkSync("/bin/bash", shell);
-    const { run, type } = await start({ ...target, shell });
-    expect(await run("echo hi; false")).toMatchObject(done("hi", 1));
-    expect(await type("echo typed\r")).toMatchObject(done("typed"));
-  });
-
+describe.concurrent.each(BACKENDS)("on $backend", (target) => {
   test.each([
     ["echo theme", "echo news"],
     ["echo theme", "printf news"],
@@ -361,19 +270,6 @@ describe.each(BACKENDS)("on $backend", (target) => {
     await type("touch half");
     await expect(run("echo ok")).rejects.toMatchObject(failure("unavailable", /ignores Ctrl\+C/));
     expect(has("half")).toBe(false);
-  });
-
-  localTest(target).each([
-    [{ shell: "fish" }, /bash, zsh and sh.*command/],
-    [{ shell: "/nowhere/bash" }, /not installed/],
-    [{ cwd: "/nowhere" }, /\/nowhere is not a directory/],
-    [{ cwd: "/dev/null" }, /not a directory/],
-    [{ env: { "A=B": "c" } }, /cannot be put in the environment/],
-  ])("opening with %o is refused, and leaves no folder", async (request, message) => {
-    const { folder } = await start(target, { request: { command: "true" } });
-    const before = readdirSync(folder);
-    await expect(start(target, { request, folder })).rejects.toMatchObject(failure("invalid", message));
-    expect(readdirSync(folder)).toEqual(before);
   });
 
   test("a command terminal takes no run", async () => {

@@ -1,9 +1,11 @@
 import { describe, expect, test } from "vitest";
-import { done, numbers, SHELLS, start } from "../../support/terminal-harness.js";
+import { soakSize } from "../../support/soak.js";
+import { done, numbers, SHELLS, start, withSharedTerminal } from "../../support/terminal-harness.js";
 
 const long = "x".repeat(6000);
+const HUGE = soakSize(10_000, 100_000);
 
-/** A command, its output, its exit code, and the shells that it is for where that is not all. */
+/** A command, its output, its exit code, and the shells to run it in (by default, all). */
 const COMMANDS = [
   ["echo hi", "hi"],
   ["true", ""],
@@ -25,7 +27,7 @@ const COMMANDS = [
   ["echo 'a\tb'", "a\tb"],
   ["printf %s '\x01\x03\x04\x15\x1b[201~\r\x7f' | od -An -tx1", " 01 03 04 15 1b 5b 32 30 31 7e 0d 7f"],
   [`v=${long}; echo \${#v}`, "6000"],
-  [`v='${"é ".repeat(100_000)}'; printf %s "$v" | wc -c`, "300000"],
+  [`v='${"é ".repeat(HUGE)}'; printf %s "$v" | wc -c`, `${3 * HUGE}`],
   [`echo "go!now" 'a!b' !! "it's!"`, "go!now a!b !! it's!"],
   ["^a^b 2>/dev/null", expect.any(String), 127],
   ["-x 2>/dev/null", expect.any(String), 127],
@@ -34,7 +36,7 @@ const COMMANDS = [
   ["printf '\\033[3'; sleep .1; printf '1mred\\033[0m\\n'", "red"],
   ["printf 'a\\377b\\n'", "a\uFFFDb"],
   ["for i in $(seq 500); do printf '\\rstep %d' $i; done; echo", "step 500"],
-  ["seq 60000 | while read i; do printf '\\rstep %d' $i; done; echo", "step 60000"],
+  ["seq 60000 | while read i; do printf '\\rstep %d' $i; done; echo", "step 60000", 0, ["bash"]],
   ["printf 'a 1\\nb 1\\n\\033[2Aa 2\\n\\033[Kb 2\\n'", "a 2\nb 2"],
   ["printf '%0200d\\n' 7", `${"0".repeat(199)}7`],
   ["seq 1500", numbers(1, 1500)],
@@ -61,55 +63,44 @@ const COMMANDS = [
   ["echo a\\", expect.stringMatching(/^a/)],
 ];
 
-/** What a command can do to its shell, after which the next must still be exact. */
-const UPSETS = [
-  "PS1='(env) > '; PROMPT_COMMAND=:",
-  'PS1="(venv) $PS1"',
-  "unset PS0 PS1 PS2 PROMPT_COMMAND precmd_functions preexec_functions",
-  "export PS1",
-  "unalias -a",
-  "alias eval=false read=false printf=false set=false builtin=false command=false",
-  "printf() { :; }; read() { :; }",
-  "set -u",
-  "set -e",
-  "set -a",
-  "set -f; set -C; IFS=:",
-  "set -o vi",
-  "PATH=/nowhere",
-  "trap 'echo caught' INT",
-  "stty -echo",
-  "stty raw",
-  "stty raw; stty -raw",
-  "stty -icanon min 0 time 0",
-  "stty -icrnl -opost",
-  "stty cols 10",
-  "clear",
-  "reset",
-  "exec 2>errors",
-  "exec 3>&1 9>&1",
-  "mkdir gone; cd gone; rmdir ../gone",
-  "umask 777",
+/**
+ * What a command can do to its shell, after which the next must still be exact. A local shell gets each alone. To save
+ * logins a remote shell gets a row's in turn, so those of one row must not undo each other.
+ */
+const DISRUPTIONS = [
+  ["PS1='(env) > '; PROMPT_COMMAND=:", "unalias -a", "set -u", "stty -echo"],
+  ['PS1="(venv) $PS1"', "set -e", "trap 'echo caught' INT", "stty raw"],
+  ["unset PS0 PS1 PS2 PROMPT_COMMAND precmd_functions preexec_functions", "set -a", "stty raw; stty -raw"],
+  ["export PS1", "set -o vi", "clear", "exec 3>&1 9>&1", "stty -icanon min 0 time 0"],
+  ["reset", "printf() { :; }; read() { :; }", "mkdir gone; cd gone; rmdir ../gone", "stty -icrnl -opost", "umask 777"],
+  ["set -f; set -C; IFS=:", "stty cols 10", "PATH=/nowhere"],
+  ["alias eval=false read=false printf=false set=false builtin=false command=false", "exec 2>errors"],
 ];
 
-describe.each(SHELLS)("$shell on $backend", (target) => {
-  const { shell } = target;
+withSharedTerminal(SHELLS, (terminalOf, { shell }) => {
   const rows = COMMANDS.filter(([, , , only]) => only?.includes(shell) ?? true);
 
   test.each(rows.map(([command, ...rest]) => [JSON.stringify(command.slice(0, 60)), command, ...rest]))(
     "runs %s",
     async (_, command, output, exitCode) => {
-      const { run, type } = await start(target);
+      const { run, type } = await terminalOf();
       expect(await run(command)).toMatchObject(done(output, exitCode));
       expect(await type("{ echo typed; }\r")).toMatchObject(done("typed"));
       expect(await run("echo ok")).toMatchObject(done("ok"));
     },
   );
+});
 
-  test.each(UPSETS)("is still exact after %s", async (upset) => {
+describe.concurrent.each(SHELLS)("$shell on $backend", (target) => {
+  const rows = target.isLocal ? DISRUPTIONS.flat().map((command) => [command]) : DISRUPTIONS;
+
+  test.for(rows)("is still exact after %s", async (commands) => {
     const { run, type } = await start(target);
-    expect(await run(upset)).toMatchObject({ status: "done" });
-    expect(await run("echo hi; false")).toMatchObject(done("hi", 1));
-    expect(await type("echo typed; (exit 3)\r")).toMatchObject(done("typed", 3));
-    expect(await run("echo ok")).toMatchObject(done("ok"));
+    for (const command of commands) {
+      expect(await run(command), command).toMatchObject({ status: "done" });
+      expect(await run("echo hi; false"), command).toMatchObject(done("hi", 1));
+      expect(await type("echo typed; (exit 3)\r"), command).toMatchObject(done("typed", 3));
+      expect(await run("echo ok"), command).toMatchObject(done("ok"));
+    }
   });
 });

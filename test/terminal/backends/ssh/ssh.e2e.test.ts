@@ -34,8 +34,10 @@ function pathWith(...programs) {
   return bin;
 }
 
-describe.skipIf(lacksSsh())("over SSH", () => {
-  test("an alias in the user's own configuration works, and an unlisted host is asked about once", async () => {
+describe.skipIf(lacksSsh()).concurrent("over SSH", () => {
+  test("an alias in the user's own configuration works, and an unlisted host is asked about once", async ({
+    expect,
+  }) => {
     const host = await sshHost();
     writeFiles(host.home, { ".profile": "export FROM_PROFILE=yes", "app/a": "" });
     const { open, run, close, approved } = await agentAt(
@@ -52,7 +54,7 @@ describe.skipIf(lacksSsh())("over SSH", () => {
     expect(await open({ name: "u", user: "somebody" })).toMatchObject({ status: "needs_approval" });
   });
 
-  test("a jump host, an agent and a certificate work, and the far side gets no way to the keys", async () => {
+  test("a jump host, an agent and a certificate work, and the remote host gets no access to the keys", async () => {
     const folder = scratchFolder();
     const [authority, key, socket] = ["ca", "id", "agent"].map((name) => join(folder, name));
     for (const file of [authority, key]) newKey(file);
@@ -104,7 +106,7 @@ describe.skipIf(lacksSsh())("over SSH", () => {
     { shell: "none", command: "true" },
   ];
 
-  test("an argument that is not what it should be is refused before ssh starts", async () => {
+  test("an invalid argument is refused before ssh starts", async () => {
     const where = site({ policy: '[ssh]\nhosts = ["*"]\n' });
     const bin = scratchFolder();
     writeFileSync(join(bin, "ssh"), `#!/bin/sh\n: > ${where.workspace}/ran\n`, { mode: 0o755 });
@@ -187,7 +189,7 @@ describe.skipIf(lacksSsh())("over SSH", () => {
     expect(await run("true", { unconfined: true })).toMatchObject({ code: "invalid" });
   });
 
-  test.each([false, true])("typing to sh works over a slow link (persistent: %s)", async (persistent) => {
+  test.each([false, true])("typing to sh works over a slow connection (persistent: %s)", async (persistent) => {
     const { open, send, run } = await agentAt(await siteWithHost({ host: { lagMs: 60 } }));
     await open({ shell: "sh", persistent });
     const type = (text) => send({ terminal: "t", text, wait_ms: 30_000 });
@@ -223,10 +225,12 @@ describe.skipIf(lacksSsh())("over SSH", () => {
   });
 });
 
-describe.skipIf(lacksSsh() || lacks("tmux"))("persistent SSH", () => {
+describe.skipIf(lacksSsh() || lacks("tmux")).concurrent("persistent SSH", () => {
   const JOB = "v=kept; echo before; until test -e go; do sleep .05; done; seq 3; touch over; (exit 4)";
 
-  test("a long job survives a cut connection, and the next call reads what it printed meanwhile", async () => {
+  test("a long job survives a cut connection, and the next call reads what it printed meanwhile", async ({
+    expect,
+  }) => {
     const { open, run, read, call, host, close } = await agentAt(await siteWithHost());
     const { terminal } = await open({ persistent: true });
     await run(JOB, { wait_ms: 0 });
@@ -290,7 +294,9 @@ describe.skipIf(lacksSsh() || lacks("tmux"))("persistent SSH", () => {
     expect(await bob.run("echo $v")).toMatchObject(done("kept"));
   });
 
-  test("a command that ended while the link was down gives its output and code, and a session that is gone says so", async () => {
+  test("a command that ended while the connection was down gives its output and code, and a session that is gone says so", async ({
+    expect,
+  }) => {
     const { open, read, host, call } = await agentAt(await siteWithHost());
     await open({ persistent: true, command: "until test -e go; do sleep .05; done; echo last words; exit 3" });
     await open({ persistent: true, name: "u" });

@@ -1,11 +1,11 @@
-// On another host, what speaks as tmux may be anything.
+// On a remote host, any program may pose as tmux.
 import { expect, test } from "vitest";
 import { TmuxControl } from "../../../../src/terminal/backends/tmux/tmux-control.js";
 import { TmuxPane } from "../../../../src/terminal/backends/tmux/tmux-pane.js";
 
 async function paneOfMock() {
   const sent = [];
-  const endings = [];
+  const exits = [];
   const control = new TmuxControl((lines) => sent.push(...lines.trimEnd().split("\n")));
   const say = (text) => control.receive(Buffer.from(text));
   let answered = 0;
@@ -13,38 +13,38 @@ async function paneOfMock() {
     await new Promise(setImmediate);
     for (; answered < sent.length; answered++) say(`%begin 1 1 1\n${line}\n%end 1 1 1\n`);
   }
-  const pane = new TmuxPane(control, "NONCE", { data() {}, exit: (_code, how) => endings.push(how) });
+  const pane = new TmuxPane(control, "NONCE", { data() {}, exit: (_code, details) => exits.push(details) });
   const made = pane.create({ session: "s", name: "t", argv: ["sh"], size: { cols: 80, rows: 24 }, record: {} });
   await answerAll("%1 1 1 /dev/null");
   await answerAll("");
   await made;
-  return { pane, say, endings, answerAll, unanswered: () => sent.slice(answered) };
+  return { pane, say, exits, answerAll, unanswered: () => sent.slice(answered) };
 }
 
 test.each([
   ["%layout-change", /^has-session/],
   ["%client-detached", /^display-message/],
-])("a flood of %s costs one question, and one more after its answer", async (notice, question) => {
-  const { say, unanswered, answerAll, endings } = await paneOfMock();
+])("a flood of %s costs one query, and one more after its reply", async (notice, query) => {
+  const { say, unanswered, answerAll, exits } = await paneOfMock();
   say(`${notice}\n`.repeat(50_000));
   await new Promise(setImmediate);
-  expect(unanswered()).toEqual([expect.stringMatching(question)]);
+  expect(unanswered()).toEqual([expect.stringMatching(query)]);
   await answerAll("1");
-  await expect.poll(unanswered, { timeout: 60_000 }).toEqual([expect.stringMatching(question)]);
-  expect(endings).toEqual([]);
+  await expect.poll(unanswered, { timeout: 60_000 }).toEqual([expect.stringMatching(query)]);
+  expect(exits).toEqual([]);
 });
 
 test.each([
   ["never answers", 30_000, ({ pane }) => pane.store("shell", {})],
   ["sends a reply of empty lines without end", 300, ({ say }) => say(`%begin 1 1 1${"\n".repeat(1000)}`)],
   ["sends a line without end, byte by byte", 300_000, ({ say }) => say("x")],
-])("a far side that %s loses its link", async (_, rounds, step) => {
+])("a remote host that %s loses its connection", async (_, rounds, step) => {
   const mock = await paneOfMock();
   for (let round = 0; round < rounds; round++) step(mock);
-  expect(mock.endings).toEqual([{ isLost: true }]);
+  expect(mock.exits).toEqual([{ isLost: true }]);
 });
 
-test("keys that tmux had not confirmed when the link was lost still count as unsent", async () => {
+test("keys that tmux had not confirmed when the connection was lost still count as unsent", async () => {
   const { pane, say, answerAll } = await paneOfMock();
   pane.write("arrived");
   await answerAll("");

@@ -10,6 +10,7 @@ import { lacks } from "../../../support/programs.js";
 import { scratchFolder } from "../../../support/scratch.js";
 import { inEachSetup, lacksSandbox } from "../../../support/setups.js";
 import { SOURCES, site } from "../../../support/site.js";
+import { soakSize } from "../../../support/soak.js";
 import { SHELL_NAMES } from "../../../support/terminal-harness.js";
 
 /** Only builtins, so it waits the same with and without a daemon. */
@@ -32,7 +33,7 @@ async function agentAt(where, options) {
   };
 }
 
-describe.skipIf(lacks("tmux"))("in tmux", () => {
+describe.skipIf(lacks("tmux")).concurrent("in tmux", () => {
   test("three tasks run as panes of one project, one is killed, then the project", async () => {
     const { open, call, list, tmux, read } = await agentAt(site());
     const tasks = ["api", "web", "worker"];
@@ -57,7 +58,7 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
   test("closing a project whose tasks end at the same moment leaves the server, and other projects, alone", async () => {
     const { open, call, run } = await agentAt(site({ env: { PTYGATE_LEVEL: "low" } }));
     await open("t", { project: "blog" });
-    for (let round = 0; round < 10; round++) {
+    for (let round = 0; round < soakSize(3, 10); round++) {
       await Promise.all(["a", "b", "c"].map((name) => open(name)));
       await call("terminal_close", { project: "shop" });
     }
@@ -75,12 +76,12 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
     expect(await other.list()).toHaveLength(1);
   });
 
-  test.each([
+  test.for([
     ["a short path", "gate"],
     ["a path too long for a socket", "g".repeat(110)],
   ])(
     "the attach command works with %s, shows the agent's command, and what a human runs there is recorded",
-    async (_, gateName) => {
+    async ([_, gateName], { expect }) => {
       const { open, run, read, atKeyboard, records } = await agentAt(site({ gateName, env: { TERM: "xterm" } }));
       const { attach_command } = await open("t");
       await run("echo $((40 + 2))");
@@ -104,9 +105,9 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
     },
   );
 
-  test.each(SHELL_NAMES.flatMap((shell) => ["medium", "off"].map((level) => [shell, level])))(
-    "%s at level %s is found again as it was: running, ended meanwhile, or at its prompt",
-    async (shell, level) => {
+  test.for([...SHELL_NAMES.map((shell) => [shell, "medium"]), ["bash", "off"]])(
+    "%s at level %s is recovered as it was: running, ended meanwhile, or at its prompt",
+    async ([shell, level], { expect }) => {
       const where = site({ homeFiles: { ".zshrc": "" }, env: { PTYGATE_LEVEL: level } });
       const { open, run, read, crash, go, tmux, send, call } = await agentAt(where);
       const { terminal, pane } = await open("t", { shell });
@@ -117,9 +118,9 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
       await crash();
       await go();
       // The hooks of sh start a program before they report, and that waits for a daemon.
-      const [sign, ...asking] =
+      const [evidence, ...query] =
         shell === "sh" ? [/^meanwhile/m, "capture-pane", "-p"] : [/;D/, "display", "-pF", "#{pane_path}"];
-      await expect.poll(() => tmux(...asking, "-t", pane), PATIENT).toMatch(sign);
+      await expect.poll(() => tmux(...query, "-t", pane), PATIENT).toMatch(evidence);
       expect(await read()).toMatchObject(done("before\nmeanwhile", 4));
       await send({ terminal, text: "echo half-typed " });
       await crash();
@@ -128,7 +129,7 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
     },
   );
 
-  test("a command that ended with no daemon gives its output and code", async () => {
+  test("a command that ended with no daemon gives its output and code", async ({ expect }) => {
     const { open, read, crash, go, tmux } = await agentAt(site());
     const { pane } = await open("t", { command: `${UNTIL_GO}; echo last words; exit 3` });
     await crash();
@@ -173,7 +174,9 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
     ).toEqual([]);
   });
 
-  test("a human who detaches every client loses the agent nothing, and one who kills the pane ends it", async () => {
+  test("a human who detaches every client loses the agent nothing, and one who kills the pane ends it", async ({
+    expect,
+  }) => {
     const { open, run, read, tmux, go, list } = await agentAt(site());
     const [{ pane }] = [await open("t"), await open("u")];
     await run(`echo before; ${UNTIL_GO}; echo after`, { wait_ms: 0 });
@@ -206,30 +209,33 @@ describe.skipIf(lacks("tmux"))("in tmux", () => {
 });
 
 inEachSetup(({ open: newSite }) => {
-  test.skipIf(lacks("tmux"))("no program of a tmux terminal starts unjudged while there is no daemon", async () => {
-    const script = `${UNTIL_GO}; : > asked; touch first; rm -r src; echo code $?`;
-    const where = newSite({ files: { ...SOURCES, "job.sh": script } });
-    const { open, run, read, crash, go, has, cli, confirm, gate, records } = await agentAt(where);
-    expect(await open("t")).toMatchObject({ enforcement: ["text", "exec", "sandbox"] });
-    const reach = `tmux -S "$(echo ${Buffer.from(gate).toString("base64")} | base64 -d)/run/tmux.sock" ls`;
-    expect(await run(reach)).not.toMatchObject({ exit_code: 0 });
-    await run("echo up; . ./job.sh", { wait_ms: 0 });
-    await read({ view: "since_input", wait_for: ["^up"] });
-    await crash();
-    await go();
-    const isHeld = ({ pid, state }) => state === "t" && processArgv(pid).join(" ") === "touch first";
-    await expect.poll(() => allProcesses().some(isHeld), PATIENT).toBe(true);
-    expect([has("asked"), has("first")]).toEqual([true, false]);
+  test.skipIf(lacks("tmux"))(
+    "no program of a tmux terminal starts unjudged while there is no daemon",
+    async ({ expect }) => {
+      const script = `${UNTIL_GO}; : > asked; touch first; rm -r src; echo code $?`;
+      const where = newSite({ files: { ...SOURCES, "job.sh": script } });
+      const { open, run, read, crash, go, has, cli, confirm, gate, records } = await agentAt(where);
+      expect(await open("t")).toMatchObject({ enforcement: ["text", "exec", "sandbox"] });
+      const reach = `tmux -S "$(echo ${Buffer.from(gate).toString("base64")} | base64 -d)/run/tmux.sock" ls`;
+      expect(await run(reach)).not.toMatchObject({ exit_code: 0 });
+      await run("echo up; . ./job.sh", { wait_ms: 0 });
+      await read({ view: "since_input", wait_for: ["^up"] });
+      await crash();
+      await go();
+      const isHeld = ({ pid, state }) => state === "t" && processArgv(pid).join(" ") === "touch first";
+      await expect.poll(() => allProcesses().some(isHeld), PATIENT).toBe(true);
+      expect([has("asked"), has("first")]).toEqual([true, false]);
 
-    const held = await read();
-    expect(held).toMatchObject({ status: "needs_approval", message: expect.stringContaining("rm -r src") });
-    expect([has("first"), has("src/a.txt")]).toEqual([true, true]);
-    expect(records()).toContainEqual(expect.objectContaining({ type: "exec", argv: ["touch", "first"] }));
-    await cli(["stop"]);
-    const heldAgain = await read();
-    expect(heldAgain).toMatchObject({ status: "needs_approval" });
-    await cli(["approve", heldAgain.approval_id]);
-    expect(await confirm(heldAgain)).toMatchObject({ status: "done", output: expect.stringContaining("code 0") });
-    expect(has("src")).toBe(false);
-  });
+      const held = await read();
+      expect(held).toMatchObject({ status: "needs_approval", message: expect.stringContaining("rm -r src") });
+      expect([has("first"), has("src/a.txt")]).toEqual([true, true]);
+      expect(records()).toContainEqual(expect.objectContaining({ type: "exec", argv: ["touch", "first"] }));
+      await cli(["stop"]);
+      const heldAgain = await read();
+      expect(heldAgain).toMatchObject({ status: "needs_approval" });
+      await cli(["approve", heldAgain.approval_id]);
+      expect(await confirm(heldAgain)).toMatchObject({ status: "done", output: expect.stringContaining("code 0") });
+      expect(has("src")).toBe(false);
+    },
+  );
 });

@@ -1,49 +1,13 @@
-// ssh and tmux run outside the gate. Nothing that an agent can write may steer them.
+// ssh and tmux run outside the gate. Nothing that an agent can write may control them.
 import { execFileSync } from "node:child_process";
 import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { configSourcesOf } from "../../../../src/terminal/backends/ssh/ssh-config.js";
-import { isForHuman } from "../../../../src/terminal/backends/ssh/ssh-connection.js";
-import { lacksSsh, siteWithHost } from "../../../support/backends.js";
-import { scratchFolder, writeFiles } from "../../../support/scratch.js";
-import { lacksSandbox } from "../../../support/setups.js";
+import { lacksSsh, siteWithHost } from "../../support/backends.js";
+import { scratchFolder, writeFiles } from "../../support/scratch.js";
+import { lacksSandbox } from "../../support/setups.js";
 
-test.each([
-  ["Include ~/a", "a"],
-  ["\tinclude=a b", ".ssh/b"],
-  ['Host x\r\n  INCLUDE = "~/a b" # c\r\n', "a b"],
-  ["Include ~/a\\ b", "a b"],
-  ["\"Include\" '~/a'", "a"],
-  ["Include ${HOME}/a", "a"],
-  ["Include %d/hosts/%h", "hosts/"],
-  ["Include ~/empty/*", "empty/"],
-  ["Include ~/*/[a-z]*.conf", "deep"],
-  ["Include config ~/dir/next.conf", "deep"],
-])("the configuration %j leads to %s", (text, path) => {
-  const home = scratchFolder();
-  writeFiles(home, { ".ssh/config": text, "dir/next.conf": "Include ~/deep" });
-  const sources = [...configSourcesOf({ home, env: { HOME: home }, config: join(home, ".ssh/config") })];
-  expect(sources).toContain(join(home, path));
-  expect(sources).not.toContain(join(home, ".ssh/c"));
-});
-
-test.each([
-  ["The authenticity of host 'a' can't be established.\nAre you sure you want to continue connecting (yes/no)? ", true],
-  ["Warning: the host key for 'a' differs\nAre you sure you want to continue connecting (yes/no)? ", true],
-  ["Please type 'yes', 'no' or the fingerprint: ", true],
-  ["Accept updated hostkeys? (yes/no): ", true],
-  ["A wording of a later release (yes/no): ", true],
-  ["(ada@a) The authenticity of host 'a' can't be established. Are you sure (yes/no)? ", false],
-  ["(ada@a) Place your finger on the fingerprint reader: ", false],
-  ["Enter passphrase for key '/home/ada/yes/no/key fingerprint': ", false],
-  ["fingerprint@a's password: ", false],
-  ["Password: ", false],
-])("ssh's prompt %j is a question for a human: %s", (prompt, isQuestion) => {
-  expect(isForHuman(prompt)).toBe(isQuestion);
-});
-
-describe.skipIf(lacksSsh())("through the product", () => {
+describe.skipIf(lacksSsh()).concurrent("through the product", () => {
   const SSH = { kind: "ssh", host: "box" };
 
   test.skipIf(lacksSandbox())("a configuration that the agent can add to is refused before ssh reads it", async () => {
@@ -73,7 +37,7 @@ describe.skipIf(lacksSsh())("through the product", () => {
   test.each([
     ["ssh", SSH],
     ["tmux", { backend: "tmux" }],
-  ])("a link named %s that leads into the workspace, or through it, is not run", async (name, args) => {
+  ])("a symlink named %s that leads into the workspace, or through it, is not run", async (name, args) => {
     const { workspace, connect, has } = await siteWithHost();
     writeFileSync(join(workspace, "script"), `#!/bin/sh\n: > ${workspace}/ran\n`, { mode: 0o755 });
     symlinkSync("/bin/true", join(workspace, "link"));
@@ -89,7 +53,7 @@ describe.skipIf(lacksSsh())("through the product", () => {
     expect(has("ran")).toBe(false);
   });
 
-  test("the passphrase of a key is asked for as a secret, whatever words its path holds", async () => {
+  test("the passphrase of a key is asked for as a secret, whatever words its path contains", async () => {
     const { host, connect, json } = await siteWithHost();
     const key_path = join(scratchFolder(), "fingerprint");
     execFileSync("ssh-keygen", ["-q", "-a", "1", "-t", "ed25519", "-N", "sesame", "-f", key_path]);
