@@ -15,14 +15,14 @@ import type { TokenStore } from "../identity/token-store.js";
 import type { Settings } from "../policy/policy.js";
 import { peerCredentials } from "../sandbox/supervisor/binary.js";
 
-/** What a caller says of itself. It counts only where no supervisor runs to ask the kernel. */
-export interface ClaimedIdentity {
+/** What a caller claims about itself. Its `pid` is used only where no supervisor is available to read SO_PEERCRED. */
+interface ClaimedIdentity {
   readonly pid?: number;
   readonly terminal?: string;
 }
 
-/** An agent whose token has been checked. */
-export interface RemoteAgent {
+/** An agent whose token has been verified. */
+interface RemoteAgent {
   readonly subject: string;
   readonly person: string;
   readonly runAs?: string;
@@ -40,7 +40,7 @@ function remoteEnvironment(account: Account | undefined): Environment {
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED_VARIABLE.test(name)));
 }
 
-/** Says who is calling, and as whom their shells run. */
+/** Determines who is calling, and which OS user their shells run as. */
 export class Authenticator {
   readonly people: PersonDirectory;
 
@@ -53,17 +53,17 @@ export class Authenticator {
     this.people = new PersonDirectory(tokens, () => settings().http, isService ? () => settings().service : undefined);
   }
 
-  /** Nothing for a program inside an agent's terminal, which is neither a human nor a client. */
+  /** Undefined for a program inside an agent's terminal, which may act neither as a human nor as a client. */
   async identifyPeer(
     socket: Socket,
     claimed: ClaimedIdentity,
   ): Promise<{ person: Person; account?: Account } | undefined> {
     const { machine, terminals } = this.gateway;
     const { pid, uid } = machine.supervisor.works ? await peerCredentials(socket) : { ...claimed, uid: undefined };
-    const isBelow =
-      HAS_PROC && pid !== undefined && terminals.ancestorPids.some((above) => descendsFrom(pid, above) !== false);
-    if (isBelow || terminals.all().some(({ id }) => id === claimed.terminal)) return undefined;
-    // A user's own sockets are private, so whoever reaches them is that user.
+    const isInTerminal =
+      HAS_PROC && pid !== undefined && terminals.ancestorPids.some((ancestor) => descendsFrom(pid, ancestor) !== false);
+    if (isInTerminal || terminals.all().some(({ id }) => id === claimed.terminal)) return undefined;
+    // A per-user daemon's sockets are private, so whoever can connect is that user.
     if (!this.isService) return { person: this.people.owner() };
     const account = uid === undefined ? undefined : await findAccount(uid);
     if (!account) throw refused(`This host has no user with the id ${uid}.`, "Run it as a user that has an account.");
@@ -72,37 +72,40 @@ export class Authenticator {
 
   authorizeLocalAgent({ person, account }: { person: Person; account?: Account }, name: string): AgentIdentity {
     assertMay(person, "run");
-    this.#assertServes();
+    this.#assertAgentsAllowed();
     if (account) this.#assertMayRunAs(account);
     return { principal: localPrincipal(name, person.subject), person: person.name, account };
   }
 
-  /** The caller hands the client to `gateway.disconnect` when it is done. */
-  async connectRemote({ subject, person, runAs, workspace: own }: RemoteAgent): Promise<Client> {
+  /** The caller must pass the client to `gateway.disconnect` when it is done. */
+  async connectRemote({ subject, person, runAs, workspace: tokenWorkspace }: RemoteAgent): Promise<Client> {
     const account = await this.accountFor(runAs);
     const env = remoteEnvironment(account);
-    const spelled = own ?? this.settings().http.workspace;
-    const workspace = spelled && expandHome(spelled, env.HOME ?? "");
+    const configured = tokenWorkspace ?? this.settings().http.workspace;
+    const workspace = configured && expandHome(configured, env.HOME ?? "");
     if (!workspace?.startsWith("/")) {
       throw refused(
         "It has no workspace.",
-        "Create its token with --workspace, or set http.workspace to a whole path.",
+        "Create its token with --workspace, or set http.workspace to an absolute path.",
       );
     }
     await this.gateway.terminals.retryRecovery(account);
     return this.gateway.connect({ principal: subject, person, account }, { env, workspace });
   }
 
-  /** The user that a token's shells run as. Nothing on a user's own daemon, where that is always its user. */
+  /** The user that a token's shells run as. Undefined on a per-user daemon, where that is always the daemon's user. */
   async accountFor(runAs: string | undefined): Promise<Account | undefined> {
-    this.#assertServes();
+    this.#assertAgentsAllowed();
     if (!this.isService) {
       if (runAs === undefined || runAs === localUser()) return undefined;
       throw refused(`Only a service can run shells as ${runAs}.`, "Leave that out, or use `ptygate serve --system`.");
     }
     const name = runAs ?? this.settings().service.run_as;
     if (name === undefined) {
-      throw refused("Nothing says as whom its shells run.", "Create its token with --run-as, or set service.run_as.");
+      throw refused(
+        "No user is set for its shells to run as.",
+        "Create its token with --run-as, or set service.run_as.",
+      );
     }
     const account = await findAccount(name);
     if (!account) throw refused(`This host has no user "${name}".`, "Add the user, or name another.");
@@ -110,7 +113,7 @@ export class Authenticator {
     return account;
   }
 
-  #assertServes(): void {
+  #assertAgentsAllowed(): void {
     if (this.isService || !this.settings().service.required) return;
     throw refused(
       "This host's policy allows agents only through its service, which is not running.",

@@ -7,8 +7,8 @@ import type { Settings } from "../policy/policy.js";
 import type { Authenticator } from "./authenticator.js";
 import type { SharedLimits } from "./shared-limits.js";
 
-/** What the HTTP side needs of the daemon. */
-export interface HttpContext {
+/** What the daemon shares with its subsystems. */
+export interface DaemonContext {
   readonly locations: Locations;
   readonly gateway: Gateway;
   readonly authenticator: Authenticator;
@@ -17,4 +17,6 @@ export interface HttpContext {
   readonly sharedLimits: SharedLimits;
   readonly settings: () => Settings;
   readonly logger: Logger;
+  /** Aborted when the daemon begins to stop. */
+  readonly signal: AbortSignal;
 }

@@ -22,7 +22,7 @@ function hasLockOpen(pid: number, locations: Locations): boolean {
   return lock !== undefined && files.includes(lock);
 }
 
-/** Only the holder of the daemon's lock may call this. */
+/** Call it only while owning the daemon's lock. */
 export function writePidFile(locations: Locations): void {
   const { pid } = process;
   const record = { version: PID_FORMAT, pid, startTicks: processStatus(pid)?.startTicks };
@@ -30,8 +30,9 @@ export function writePidFile(locations: Locations): void {
 }
 
 /**
- * The start time rules out a pid that was used again, or that is of another PID namespace. The lock rules out a file that
- * was forged or copied from another state folder. A service's descriptors are closed to its users, who never signal it.
+ * The start time rules out a reused pid, or one from another PID namespace. The open lock file rules out a pid file
+ * that was forged or copied from another state directory. A service's descriptors are hidden from its users, who never
+ * signal it.
  */
 export function recordedPid(locations: Locations): number | undefined {
   const record = tryOrUndefined(() => JSON.parse(readFileSync(pidFile(locations), "utf8")));
@@ -63,7 +64,7 @@ export class DaemonHungError extends GateError {
   constructor(
     readonly locations: Locations,
     readonly pid: number | undefined,
-    /** What may have become of the request. */
+    /** What may have happened to the request. */
     effect?: string,
   ) {
     const who = `The ptygate ${locations.isService ? "service" : "daemon"}${pid ? ` (process ${pid})` : ""}`;

@@ -1,10 +1,10 @@
+import { once } from "node:events";
 import { existsSync, type FSWatcher, watch } from "node:fs";
 import type { Server, Socket } from "node:net";
 import { join } from "node:path";
 import { destination, type Logger, pino } from "pino";
 import type { AccessEvent } from "../audit/events.js";
 import type { Forwarder } from "../audit/export/forwarder.js";
-import type { KeyEvent } from "../audit/maintenance-events.js";
 import { AuditLog } from "../audit/write/audit-log.js";
 import { type Account, accountOfPromise, bindToUser, impersonatedAccount, runAsRoot } from "../common/impersonation.js";
 import { outdatedNotice, snapshotInstallation } from "../common/installation.js";
@@ -20,65 +20,67 @@ import { TokenStore } from "../identity/token-store.js";
 import type { Settings } from "../policy/policy.js";
 import { type MachineSupport, probeMachine } from "../sandbox/machine-support.js";
 import { keepSupervisorOpen } from "../sandbox/supervisor/binary.js";
-import { startAuditMaintenance } from "./audit-maintenance.js";
+import { startAuditMaintenance, startForwarding } from "./audit-maintenance.js";
 import { Authenticator } from "./authenticator.js";
 import { Cleanup } from "./cleanup/cleanup.js";
 import { closeTerminals } from "./close-terminals.js";
 import { restartAdvice } from "./daemon-process.js";
-import { startForwarding } from "./forwarding.js";
 import { asOnlyDaemon } from "./locks.js";
 import { NetworkServices } from "./network-services.js";
 import { startNotifications } from "./notify/notifications.js";
 import { ProblemMonitor } from "./problem-monitor.js";
 import { probeMachineForService } from "./service/startup.js";
 import { daemonSettings, SYSTEM_ONLY } from "./settings.js";
+import { SharedLimits } from "./shared-limits.js";
 import { serveAgent } from "./sockets/agent-socket.js";
 import { ConnectionTracker } from "./sockets/connection-tracker.js";
 import { serveHuman } from "./sockets/human-socket.js";
 import type { DaemonStatus } from "./sockets/protocol.js";
+import type { SocketContext } from "./sockets/socket-context.js";
 import { listen, type SocketName, socketFile } from "./sockets/unix-socket.js";
 import { TokenService } from "./token-service.js";
 
 const IDLE_EXIT_MS = 60_000;
-/** How often an idle daemon that has clients looks at its installation, and an open console at the disk. */
+/** How often an idle daemon with clients checks whether it is outdated, and an open console checks the disk. */
 const CHECK_INTERVAL_MS = 3000;
 const SOCKET_HANDLERS = { human: serveHuman, agent: serveAgent } as const;
 
 interface DaemonOptions {
-  /** Leave a minute after the last client and terminal. */
+  /** Exit a minute after the last client and terminal have gone. */
   readonly exitsWhenIdle: boolean;
   readonly logLevel?: string;
 }
 
-export class Daemon {
-  // On stderr: wherever a daemon runs, stdout belongs to someone else.
+/** Builds the gateway and the subsystems around it, and owns the process's lifetime. */
+export class Daemon implements SocketContext {
+  // Logs go to stderr: wherever a daemon runs, its stdout has another use.
   readonly logger: Logger = pino(destination({ fd: 2, sync: true }).on("error", () => undefined));
+  readonly audit: AuditLog;
   readonly gateway: Gateway;
+  readonly sharedLimits: SharedLimits;
   readonly authenticator: Authenticator;
   readonly tokens: TokenService;
   readonly network: NetworkServices;
   readonly console: WebConsole;
   readonly clients = new Set<Client>();
-  /** The connections of `approvals --watch`. */
   readonly watchers = new Set<Socket>();
   readonly connections: ConnectionTracker;
   readonly settings: () => Settings;
   readonly stopped: Promise<void>;
-  /** Nobody asked it to stop, so whatever supervises it should start another. */
+  /** The daemon stopped without being asked to, so whatever supervises it should start another. */
   hasFailed = false;
-  readonly #audit: AuditLog;
-  readonly #cleanup: Cleanup;
   readonly #problems: ProblemMonitor;
   readonly #startedAt = new Date();
   readonly #servers: Server[] = [];
-  readonly #connections = new Map<Socket, SocketName>();
+  readonly #sockets = new Map<Socket, SocketName>();
   readonly #stopping = new AbortController();
+  readonly signal: AbortSignal = this.#stopping.signal;
   #idleTimer: NodeJS.Timeout | undefined;
-  #watcher: FSWatcher | undefined;
+  #socketWatcher: FSWatcher | undefined;
   #forwarder: Forwarder | undefined;
 
   constructor(
-    private readonly locations: Locations,
+    readonly locations: Locations,
     private readonly options: DaemonOptions,
     machine: MachineSupport,
   ) {
@@ -86,104 +88,79 @@ export class Daemon {
     const env = locations.isService ? SYSTEM_ONLY : process.env;
     this.settings = daemonSettings(env, (fault) => this.logger.error({ fault }, "the settings are broken"));
     const log = new AuditLog(locations, (error) => this.logger.error({ err: error }, "the audit log failed"));
-    this.#audit = bindToUser(undefined, log);
-    this.gateway = new Gateway(locations, machine, this.#audit, this.logger);
-    this.gateway.terminals.on("closed", () => this.#considerLeaving()).on("ended", () => this.#considerLeaving());
-    const { gateway, clients, settings, logger } = this;
+    this.audit = bindToUser(undefined, log);
+    this.gateway = new Gateway(locations, machine, this.audit, this.logger);
+    const { audit, gateway, clients, settings, logger } = this;
+    gateway.terminals.on("closed", () => this.#resetIdleTimer()).on("ended", () => this.#resetIdleTimer());
     const tokens = new TokenStore(join(locations.state, "tokens.json"));
     this.authenticator = new Authenticator(gateway, settings, !!locations.isService, tokens);
     const { people } = this.authenticator;
     this.connections = new ConnectionTracker(people, settings, !!locations.isService);
-    const parts = {
-      locations,
-      gateway,
-      authenticator: this.authenticator,
-      audit: this.#audit,
-      clients,
-      settings,
-      logger,
-    };
-    this.#cleanup = new Cleanup(parts);
-    this.network = new NetworkServices(parts, () => this.#considerLeaving());
-    this.tokens = new TokenService(parts, this.network.http);
-    const record = (event: AccessEvent): void => void this.#audit.tryAppend(event);
-    this.#problems = new ProblemMonitor(locations, this.#audit, gateway.terminals);
+    const record = (event: AccessEvent): void => void audit.tryAppend(event);
+    this.sharedLimits = new SharedLimits(gateway.rateLimiter, record, logger);
+    this.network = new NetworkServices(this, () => this.#resetIdleTimer());
+    this.tokens = new TokenService(this, this.network.http);
+    this.#problems = new ProblemMonitor(locations, audit, gateway.terminals);
     const problems = (person: Person): Problem[] => this.#problems.visibleTo(person, CHECK_INTERVAL_MS);
-    this.console = new WebConsole({
-      locations,
-      operatorApi: gateway.operatorApi,
-      people,
-      record,
-      clients,
-      problems,
-      settings,
-      logger,
-    });
-    this.console.on("use", () => this.#considerLeaving());
+    const { operatorApi } = gateway;
+    this.console = new WebConsole({ locations, operatorApi, people, record, clients, problems, settings, logger });
+    this.console.on("use", () => this.#resetIdleTimer());
     gateway.urlOf = (terminal) => this.console.linkTo({ terminal });
-    const asked = new Promise((resolve) => this.#stopping.signal.addEventListener("abort", resolve));
-    this.stopped = asked.then(() => this.#shutDown());
+    this.stopped = once(this.signal, "abort").then(() => this.#shutDown());
   }
 
   async start(): Promise<this> {
     await this.console.start();
     await this.gateway.terminals.recoverAll();
-    await this.#cleanup.start(this.#stopping.signal);
-    // The agent socket last: a starter that reaches it takes the daemon to be ready.
+    await new Cleanup(this).start();
+    // The agent socket comes last: a client that can connect to it assumes that the daemon is ready.
     for (const name of ["human", "agent"] as const) {
       const server = await listen(this.locations, name, (socket) => this.#serve(name, socket));
       this.#servers.push(server.on("error", (error) => this.logger.error({ err: error }, "a connection failed")));
     }
-    this.#audit.tryAppend({ type: "daemon", state: "started", version: VERSION, pid: process.pid });
-    const { locations, settings, logger } = this;
-    this.#forwarder = startForwarding(locations, settings, logger);
-    startAuditMaintenance({ locations, audit: this.#audit, settings, logger, signal: this.#stopping.signal });
-    const linkTo = (request: string): string | undefined => this.console.linkTo({ request });
-    startNotifications({ gateway: this.gateway, settings, logger, linkTo, signal: this.#stopping.signal });
+    this.audit.tryAppend({ type: "daemon", state: "started", version: VERSION, pid: process.pid });
+    this.#forwarder = startForwarding(this);
+    startAuditMaintenance(this);
+    startNotifications(this, (request) => this.console.linkTo({ request }));
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => this.stop(signal));
-    process.on("uncaughtException", (error) => this.#onFault(error, impersonatedAccount()));
-    process.on("unhandledRejection", (error, promise) => this.#onFault(error, accountOfPromise(promise)));
+    process.on("uncaughtException", (error) => this.#onUncaughtError(error, impersonatedAccount()));
+    process.on("unhandledRejection", (error, promise) => this.#onUncaughtError(error, accountOfPromise(promise)));
     this.#watchSockets();
-    setInterval(
-      () => this.clients.size > 0 && this.#isIdle && outdatedNotice() && this.stopIfIdle(),
-      CHECK_INTERVAL_MS,
-    ).unref();
+    const stopIfOutdated = (): unknown =>
+      this.clients.size > 0 && this.#isIdle && outdatedNotice() && this.stopIfIdle();
+    setInterval(stopIfOutdated, CHECK_INTERVAL_MS).unref();
     await this.network.start();
-    this.#considerLeaving();
+    this.#resetIdleTimer();
     this.logger.info({ version: VERSION, folder: this.locations.run }, "listening");
     return this;
   }
 
   stop(cause: string): void {
-    if (!this.#stopping.signal.aborted) this.logger.info({ cause }, "stopping");
+    if (!this.signal.aborted) this.logger.info({ cause }, "stopping");
     this.#stopping.abort();
   }
 
-  /** Stops, so that a client starts the current build, unless that would end anyone's work. Says whether it does. */
+  /** Stops an outdated daemon, so that a client starts the current build, unless it is busy. True if it is stopping. */
   stopIfIdle(): boolean {
     if (this.#isIdle) this.stop("it is outdated");
-    return this.#stopping.signal.aborted;
+    return this.signal.aborted;
   }
 
-  /** One that a human or systemd started, or that serves HTTP, is never idle: no client might start the next. */
+  /** A daemon that a human or systemd started, or that serves HTTP, is never idle: no client might start the next. */
   get #isIdle(): boolean {
-    const { terminals, operatorApi: desk } = this.gateway;
+    const { terminals, operatorApi } = this.gateway;
     if (!this.options.exitsWhenIdle || this.network.http.isEnabled) return false;
-    if (terminals.live().length + desk.pendingIds().length + this.watchers.size > 0) return false;
-    // The output of one that has ended may not have been read yet.
+    if (terminals.live().length + operatorApi.pendingIds().length + this.watchers.size > 0) return false;
+    // The output of a terminal that has exited may not have been read yet.
     if (terminals.all().some(({ ownership }) => ownership.hasClients)) return false;
     return [...this.clients].every(({ callsInFlight, policy }) => callsInFlight + policy.upstreams.length === 0);
   }
 
-  rotateAuditKey(by: string): KeyEvent {
-    return this.#audit.rotateKey(by);
-  }
-
-  /** As far as it is this person's to know. */
+  /** Includes only what this person may see. */
   status(person: Person): DaemonStatus {
     const isVisible = ({ principal }: { principal: string }): boolean => may(person, "see", principal);
     const terminals = this.gateway.terminals.live().filter(isVisible);
-    const desk = this.gateway.operatorApi.authorize(person, "cli");
+    const operator = this.gateway.operatorApi.authorize(person, "cli");
     const { gate, bubblewrap, landlock } = this.gateway.machine;
     return {
       pid: process.pid,
@@ -192,43 +169,41 @@ export class Daemon {
       installation: PACKAGE_ROOT,
       problems: this.#problems.visibleTo(person),
       started_at: this.#startedAt.toISOString(),
-      clients: [...this.clients]
-        .filter(isVisible)
-        .map(({ principal, workspace, policy, policyError: policyFault, enforcement: layers }) => ({
-          principal,
-          workspace,
-          level: policy.level,
-          enforcement: layers.enforcement,
-          policy_fault: policyFault,
-        })),
+      clients: [...this.clients].filter(isVisible).map((client) => ({
+        principal: client.principal,
+        workspace: client.workspace,
+        level: client.policy.level,
+        enforcement: client.enforcement.enforcement,
+        policy_fault: client.policyError,
+      })),
       terminals: terminals.length,
       lasting_terminals: terminals.filter(({ terminal }) => terminal.pane).length,
-      pending_approvals: desk.pendingIds().length,
+      pending_approvals: operator.pendingIds().length,
       service: !!this.locations.isService,
       roles: person.roles,
-      frozen: desk.frozen,
+      frozen: operator.frozen,
       console: this.console.status(),
       http: this.network.http.status(),
-      limits: this.network.limits.status,
+      limits: this.sharedLimits.status,
       enforcement: stagesOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
     };
   }
 
   #serve(name: SocketName, socket: Socket): void {
-    this.#connections.set(socket, name);
-    this.#considerLeaving();
+    this.#sockets.set(socket, name);
+    this.#resetIdleTimer();
     socket.once("close", () => {
-      this.#connections.delete(socket);
-      this.#considerLeaving();
+      this.#sockets.delete(socket);
+      this.#resetIdleTimer();
     });
     void SOCKET_HANDLERS[name](socket, this);
   }
 
-  /** A user's tmux and files can make work for that user fail, and must not stop the service for the others. */
-  #onFault(error: unknown, account: Account | undefined): void {
+  /** A user's tmux or files can make work for that user fail, which must not stop the service for everyone else. */
+  #onUncaughtError(error: unknown, account: Account | undefined): void {
     if (!account) {
       this.logger.fatal({ err: error }, "the daemon failed");
-      this.#fail("a fault");
+      this.#fail("an uncaught error");
       return;
     }
     this.logger.error({ err: error, user: account.name }, "work for a user failed, and their terminals are closed");
@@ -237,52 +212,52 @@ export class Daemon {
   }
 
   #fail(cause: string): void {
-    this.hasFailed ||= !this.#stopping.signal.aborted;
+    this.hasFailed ||= !this.signal.aborted;
     this.stop(cause);
   }
 
-  /** With its sockets deleted nobody could answer a request or stop it, and its lock would keep a successor out. */
+  /** Without its sockets, nobody could answer a request or stop the daemon, and its lock would block a successor. */
   #watchSockets(): void {
     const check = (): void => {
       const files = [socketFile(this.locations, "agent"), socketFile(this.locations, "human")];
       if (!files.every(existsSync)) this.#fail("its sockets were deleted");
     };
     try {
-      this.#watcher = watch(this.locations.run, check).on("error", check);
+      this.#socketWatcher = watch(this.locations.run, check).on("error", check);
     } catch (error) {
       this.logger.warn({ err: error }, "the sockets cannot be watched");
     }
   }
 
-  #considerLeaving(): void {
+  #resetIdleTimer(): void {
     clearTimeout(this.#idleTimer);
     if (this.console.isInUse || this.network.http.isEnabled) return;
-    if (!this.options.exitsWhenIdle || this.#connections.size + this.gateway.terminals.live().length > 0) return;
+    if (!this.options.exitsWhenIdle || this.#sockets.size + this.gateway.terminals.live().length > 0) return;
     this.#idleTimer = setTimeout(() => this.stop("idle"), IDLE_EXIT_MS).unref();
   }
 
-  /** Humans' connections stay open until the process ends, which is how `ptygate stop` knows that it has. */
+  /** Connections to the human socket stay open until the process exits, which is what `ptygate stop` waits for. */
   async #shutDown(): Promise<void> {
-    this.#watcher?.close();
+    this.#socketWatcher?.close();
     this.console.close();
     this.network.close();
     for (const server of this.#servers) server.close();
     await this.gateway.close();
-    this.#audit.tryAppend({ type: "daemon", state: "stopped", version: VERSION, pid: process.pid });
-    this.#audit.close();
+    this.audit.tryAppend({ type: "daemon", state: "stopped", version: VERSION, pid: process.pid });
+    this.audit.close();
     await this.#forwarder?.stop();
-    // At exit they close in any order, and a call made just after `stop` has returned could still be sent here.
-    for (const [socket, name] of this.#connections) if (name === "agent") socket.destroy();
+    // At exit, sockets close in any order, so a call made just after `ptygate stop` returns could still arrive here.
+    for (const [socket, name] of this.#sockets) if (name === "agent") socket.destroy();
   }
 }
 
-/** Resolves to nothing when another daemon already listens. The caller ends the process after `stopped`. */
+/** Resolves to undefined when another daemon is already listening. The caller exits the process after `stopped`. */
 export const startDaemon = (locations: Locations, options: DaemonOptions): Promise<Daemon | undefined> =>
   asOnlyDaemon(locations, async () => {
-    const byItself = options.exitsWhenIdle
-      ? " It also makes way by itself once it has no terminal, request or watcher."
+    const autoRestart = options.exitsWhenIdle
+      ? " It also stops by itself once it has no terminal, request or watcher."
       : "";
-    snapshotInstallation(restartAdvice(locations) + byItself);
+    snapshotInstallation(restartAdvice(locations) + autoRestart);
     keepSupervisorOpen();
     const machine = await (locations.isService ? probeMachineForService() : probeMachine(locations.run));
     return new Daemon(locations, options, machine).start();

@@ -6,7 +6,7 @@ import type { Locations } from "../common/locations.js";
 import { lockFile, writePidFile } from "./daemon-process.js";
 import { tryConnect } from "./sockets/unix-socket.js";
 
-/** A kernel lock ends with its process, so none is ever stale. */
+/** The kernel releases the lock when its process exits, so it is never stale. */
 async function lock(file: string): Promise<number> {
   const descriptor = openSync(file, "a", 0o600);
   await waitForLock(descriptor);
@@ -14,13 +14,13 @@ async function lock(file: string): Promise<number> {
 }
 
 /**
- * Calls `start` unless a daemon already listens. Starters take turns, so that the second finds the first listening.
- * The other lock is held for life: a daemon that is still finishing its log must be gone before the next one writes.
+ * Calls `start` unless a daemon is already listening. `start.lock` serializes starters, so the second finds the first.
+ * `daemon.lock` is never released: a daemon that is still finishing its audit log must exit before the next one writes.
  */
 export async function asOnlyDaemon<T>(locations: Locations, start: () => Promise<T>): Promise<T | undefined> {
   makePrivateDirectory(locations.state);
   if (!locations.isService) makePrivateDirectory(locations.run);
-  const turn = await lock(join(locations.run, "start.lock"));
+  const startLock = await lock(join(locations.run, "start.lock"));
   try {
     const running = await tryConnect(locations, "agent");
     running?.destroy();
@@ -29,6 +29,6 @@ export async function asOnlyDaemon<T>(locations: Locations, start: () => Promise
     writePidFile(locations);
     return await start();
   } finally {
-    closeSync(turn);
+    closeSync(startLock);
   }
 }

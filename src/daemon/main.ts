@@ -1,4 +1,4 @@
-// What a relay starts in the background. Its one line on stdout says whether a daemon now listens.
+// The entry point of a daemon that a client starts in the background. Its one line on stdout says if a daemon listens.
 
 import { locationsOf } from "../common/locations.js";
 import { disableDebuggerSignal } from "../common/process/debugger.js";
@@ -6,7 +6,7 @@ import { startFailure } from "./client/launch.js";
 import { startDaemon } from "./daemon.js";
 import { errorLine, replyLine } from "./sockets/protocol.js";
 
-/** The starter may be gone by now, and the daemon goes on without it. */
+/** Ignores write errors: the daemon keeps running if the client that started it has exited. */
 const report = (line: string): Promise<unknown> =>
   new Promise((resolve) => process.stdout.on("error", resolve).write(line, resolve));
 

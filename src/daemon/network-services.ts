@@ -1,57 +1,50 @@
-import type { HttpContext } from "./context.js";
+import type { DaemonContext } from "./context.js";
 import { HttpManager } from "./http/manager.js";
-import { SharedLimits } from "./shared-limits.js";
 
-/** How soon an edit of the settings holds, and how long a stream or a terminal can outlive its token's expiry. */
+/** How soon a settings change takes effect, and how long a stream or a terminal can outlive its token's expiry. */
 const CHECK_INTERVAL_MS = 1000;
 
-/** The daemon's side towards other hosts, kept as the settings have it. */
+/** Keeps the HTTP server and the Redis connection in line with the settings. */
 export class NetworkServices {
   readonly http: HttpManager;
-  readonly limits: SharedLimits;
-  #following: Promise<void> | undefined;
+  #applying: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  /** `onWanted` hears when `http.isWanted` has changed. */
+  /** `onHttpToggled` is called when `http.isEnabled` has changed. */
   constructor(
-    private readonly context: Omit<HttpContext, "sharedLimits">,
+    private readonly context: DaemonContext,
     private readonly onHttpToggled: () => void,
   ) {
-    this.limits = new SharedLimits(
-      context.gateway.rateLimiter,
-      (event) => context.audit.tryAppend(event),
-      context.logger,
-    );
-    this.http = new HttpManager({ ...context, sharedLimits: this.limits });
+    this.http = new HttpManager(context);
   }
 
   start(): Promise<void> {
-    const look = (): void => {
+    const check = (): void => {
       void this.applySettings();
       void this.http.sweep();
     };
-    this.#timer = setInterval(look, CHECK_INTERVAL_MS).unref();
+    this.#timer = setInterval(check, CHECK_INTERVAL_MS).unref();
     return this.applySettings();
   }
 
-  /** Takes up the settings as they are now. */
+  /** Concurrent calls share one run. */
   applySettings(): Promise<void> {
-    this.#following ??= this.#follow().finally(() => {
-      this.#following = undefined;
+    this.#applying ??= this.#apply().finally(() => {
+      this.#applying = undefined;
     });
-    return this.#following;
+    return this.#applying;
   }
 
   close(): void {
     clearInterval(this.#timer);
     this.http.close();
-    this.limits.close();
+    this.context.sharedLimits.close();
   }
 
-  async #follow(): Promise<void> {
-    const wasWanted = this.http.isEnabled;
-    await this.limits.applySettings(this.context.settings().limits.redis);
+  async #apply(): Promise<void> {
+    const wasEnabled = this.http.isEnabled;
+    await this.context.sharedLimits.applySettings(this.context.settings().limits.redis);
     await this.http.applySettings();
-    if (this.http.isEnabled !== wasWanted) this.onHttpToggled();
+    if (this.http.isEnabled !== wasEnabled) this.onHttpToggled();
   }
 }

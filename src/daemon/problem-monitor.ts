@@ -10,9 +10,9 @@ import type { TerminalRegistry } from "../gateway/registry/terminal-registry.js"
 import { may, type Person } from "../identity/roles.js";
 
 const SAMPLE_INTERVAL_MS = 60_000;
-/** A whole hour's growth is taken as the pace, so that a short build does not pass for a trend. */
+/** The growth rate is measured over a full hour, so that a short build is not mistaken for a trend. */
 const SAMPLES_KEPT = 60;
-/** The log must still be growing at that pace in this many of the latest samples. */
+/** The log must still be growing at that rate in this many of the latest samples. */
 const RECENT_SAMPLES = 2;
 const WARNING_HOURS = 72;
 
@@ -24,11 +24,11 @@ function loopProblems({ id, gate }: ManagedTerminal): Problem[] {
   return [problem("limits", "warning", what, `If that is a runaway loop, end it with \`ptygate kill ${id}\`.`)];
 }
 
-/** What is wrong with the daemon, or soon will be. */
+/** Finds current and imminent problems, for `ptygate status` and the console's banners. */
 export class ProblemMonitor {
-  /** How much had been stored at each minute of the last hour. */
+  /** The audit log's `storedBytes` at each minute of the last hour. */
   readonly #samples = [0];
-  #host: { readonly atMs: number; readonly problems: Problem[] } | undefined;
+  #cached: { readonly atMs: number; readonly problems: Problem[] } | undefined;
 
   constructor(
     private readonly locations: Locations,
@@ -39,15 +39,15 @@ export class ProblemMonitor {
     setInterval(sample, SAMPLE_INTERVAL_MS).unref();
   }
 
-  /** As far as it is this person's to know. The disk is looked at anew once the last look is `maxAgeMs` old. */
+  /** The problems that this person may see. The host is checked again once the last check is `maxAgeMs` old. */
   visibleTo(person: Person, maxAgeMs = 0): Problem[] {
     const atMs = performance.now();
-    if (!this.#host || atMs - this.#host.atMs >= maxAgeMs) this.#host = { atMs, problems: this.#ofHost() };
+    if (!this.#cached || atMs - this.#cached.atMs >= maxAgeMs) this.#cached = { atMs, problems: this.#hostProblems() };
     const terminals = this.terminals.live().filter(({ principal }) => may(person, "see", principal));
-    return [...this.#host.problems, ...terminals.flatMap(loopProblems)];
+    return [...this.#cached.problems, ...terminals.flatMap(loopProblems)];
   }
 
-  #ofHost(): Problem[] {
+  #hostProblems(): Problem[] {
     const outdated = outdatedNotice();
     const disk = diskProblem(this.locations);
     const storage = disk?.status === "failed" ? [disk] : [this.#logProblem(), disk, this.#growthProblem()];
@@ -68,8 +68,8 @@ export class ProblemMonitor {
   #growthProblem(): Problem | undefined {
     const grown = this.audit.storedBytes - (this.#samples[0] ?? 0);
     const free = freeSpaceOn(this.locations.audit).bytes?.free ?? Number.POSITIVE_INFINITY;
-    const lately = this.audit.storedBytes - (this.#samples.at(-RECENT_SAMPLES) ?? 0);
-    if (Math.min(grown, lately * SAMPLES_KEPT) * WARNING_HOURS <= free) return undefined;
+    const grownRecently = this.audit.storedBytes - (this.#samples.at(-RECENT_SAMPLES) ?? 0);
+    if (Math.min(grown, grownRecently * SAMPLES_KEPT) * WARNING_HOURS <= free) return undefined;
     return problem(
       "disk",
       "warning",

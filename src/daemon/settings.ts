@@ -6,7 +6,7 @@ import { loadSources, type PolicyInputs } from "../policy/load/load-policy.js";
 import { NO_FILES, readSources } from "../policy/load/sources.js";
 import type { Settings } from "../policy/policy.js";
 
-/** Its user layer is in a folder that cannot exist. */
+/** An environment that has no user layer: its directory cannot exist. */
 export const SYSTEM_ONLY: Environment = { PTYGATE_HOME: "/dev/null/none" };
 
 const withoutRetentionLimits = (settings: Settings): Settings => ({
@@ -16,21 +16,21 @@ const withoutRetentionLimits = (settings: Settings): Settings => ({
 });
 
 /**
- * The settings that hold for the whole daemon, as the system and user layers stand now. The function that it returns
- * never throws, and gives the same object until a file changes. While a file is broken the last good settings hold,
- * except that nothing is deleted: the broken file may be the one that says to keep more.
+ * The daemon-wide settings, from the current system and user layers. The returned function never throws, and returns
+ * the same object until a file changes. While a file is invalid the last valid settings apply, except that nothing is
+ * deleted: the invalid file may be the one that asks for longer retention.
  */
 export function daemonSettings(
   env: Environment,
-  onFault: (message: string) => void,
+  onError: (message: string) => void,
   systemFolder?: string,
 ): () => Settings {
   const inputs: PolicyInputs = { env, workspace: "/", systemFolder };
   let stamps = new FileStamps();
   let settings: Settings | undefined;
-  let fault: string | undefined;
+  let lastError: string | undefined;
 
-  /** A desktop is the caller's, and its programs are theirs to choose, so a service shows nothing on one. */
+  /** A service shows nothing on a desktop, since the desktop and its programs are under the caller's control. */
   const forHost = (found: Settings): Settings =>
     env === SYSTEM_ONLY ? { ...found, approval: { ...found.approval, desktop: false } } : found;
 
@@ -39,7 +39,7 @@ export function daemonSettings(
     return forHost(loadSources(from, sources).policy.settings);
   }
 
-  /** A user's broken file must not switch off what the system asks for. */
+  /** An invalid user file must not turn off what the system layer requires. */
   function withoutUser(): Settings {
     const bare = { ...inputs, env: SYSTEM_ONLY };
     try {
@@ -54,11 +54,11 @@ export function daemonSettings(
     stamps = new FileStamps();
     try {
       settings = load(inputs);
-      fault = undefined;
+      lastError = undefined;
     } catch (error) {
       settings = withoutRetentionLimits(settings ?? withoutUser());
-      if (messageOf(error) !== fault) onFault(messageOf(error));
-      fault = messageOf(error);
+      if (messageOf(error) !== lastError) onError(messageOf(error));
+      lastError = messageOf(error);
     }
     return settings;
   }

@@ -11,9 +11,9 @@ export interface SharedLimitsStatus {
   readonly fault?: string;
 }
 
-/** Has the rates counted in the Redis that `limits.redis` names, and tells the log when they are and are not. */
+/** Counts rate limits in the Redis that `limits.redis` names, and records each switch to or from local counting. */
 export class SharedLimits {
-  /** Nothing without that setting. */
+  /** Undefined while `limits.redis` is not set. */
   status: SharedLimitsStatus | undefined;
   #url: string | undefined;
   #counter: SharedCounter | undefined;
@@ -38,7 +38,7 @@ export class SharedLimits {
     await new Promise<void>((resolve) => {
       setTimeout(resolve, CONNECT_WAIT_MS).unref();
       const onChange = (fault: string | undefined): void => {
-        this.#changed(new URL(url).host, fault);
+        this.#onConnectionChange(new URL(url).host, fault);
         resolve();
       };
       try {
@@ -56,8 +56,8 @@ export class SharedLimits {
     this.status = undefined;
   }
 
-  #changed(host: string, why: string | undefined): void {
-    const fault = why && `Redis at ${host} cannot be used: ${why}. Each host holds its own limits meanwhile.`;
+  #onConnectionChange(host: string, why: string | undefined): void {
+    const fault = why && `Redis at ${host} cannot be used: ${why}. Each host applies its own limits meanwhile.`;
     this.status = { shared: !fault, fault };
     this.#report(fault ? "limits_local" : "limits_shared", fault ?? `Rates are counted in Redis at ${host}.`);
   }

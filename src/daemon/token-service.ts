@@ -8,7 +8,7 @@ import { tokenSubject } from "../identity/principal.js";
 import { assertMay, type Person, ROLES } from "../identity/roles.js";
 import { hasExpired, newTokenText, type Token, type TokenStore } from "../identity/token-store.js";
 import { isDirectory, realPathOf } from "../sandbox/disk.js";
-import type { HttpContext } from "./context.js";
+import type { DaemonContext } from "./context.js";
 import type { HttpManager } from "./http/manager.js";
 
 const TOKEN_NAME = /^[A-Za-z0-9][\w.@-]{0,63}$/;
@@ -19,13 +19,13 @@ export const tokenRequestSchema = z.object({
   role: z.enum(ROLES),
   person: z.string().optional(),
   workspace: z.string().optional(),
-  /** Where the command was typed, unless that is too wide for a workspace. */
+  /** The directory that the command was run in, unless that is too broad for a workspace. */
   folder: z.string().optional(),
   runAs: z.string().optional(),
   lifeMs: z.number(),
 });
 
-export type TokenRequest = z.infer<typeof tokenRequestSchema>;
+type TokenRequest = z.infer<typeof tokenRequestSchema>;
 export type TokenListing = Token & { readonly expired: boolean };
 
 const cannotCreate = (why: string, next: string): GateError =>
@@ -48,43 +48,37 @@ function assertWellFormed({ name, role, person, workspace, runAs, lifeMs }: Toke
   }
 }
 
-/** Where an admin makes, lists and revokes tokens. */
+/** Creates, lists and revokes tokens for an admin. */
 export class TokenService {
   readonly #store: TokenStore;
 
   constructor(
-    private readonly parts: Omit<HttpContext, "sharedLimits">,
+    private readonly context: DaemonContext,
     private readonly http: HttpManager,
   ) {
-    this.#store = parts.authenticator.people.tokens;
+    this.#store = context.authenticator.people.tokens;
   }
 
-  /** Returns the token's text, which nobody sees again. */
-  async create(admin: Person, wish: TokenRequest): Promise<string> {
+  /** Returns the token's text, which is never shown again. */
+  async create(admin: Person, request: TokenRequest): Promise<string> {
     assertMay(admin, "administer");
-    assertWellFormed(wish);
-    const { name, role, person = name, runAs: run_as, lifeMs } = wish;
-    const workspace = role === "agent" ? await this.#workspaceFor(wish) : undefined;
-    this.#assertFree(name);
-    await this.#leaveNothing(name, admin, "its token expired");
-    this.#assertFree(name);
+    assertWellFormed(request);
+    const { name, role, person = name, runAs: run_as, lifeMs } = request;
+    const workspace = role === "agent" ? await this.#workspaceFor(request) : undefined;
+    this.#assertNameUnused(name);
+    await this.#endTerminalsAndGrants(name, admin, "its token expired");
+    this.#assertNameUnused(name);
     const now = Date.now();
     const [created_at = "", expires_at = ""] = [0, lifeMs].map((ms) => new Date(now + ms).toISOString());
-    const message = [
+    const terms = [
       `for ${person}`,
       run_as && `run as ${run_as}`,
       workspace && `in ${workspace}`,
       `until ${expires_at}`,
     ];
-    this.parts.audit.append({
-      type: "access",
-      state: "token_created",
-      by: admin.name,
-      via: "cli",
-      subject: tokenSubject(name),
-      role,
-      message: message.filter(Boolean).join(", "),
-    });
+    const event = { by: admin.name, via: "cli", subject: tokenSubject(name), role };
+    const message = terms.filter(Boolean).join(", ");
+    this.context.audit.append({ type: "access", state: "token_created", ...event, message });
     const text = newTokenText();
     this.#store.add({ name, role, person, workspace, run_as, created_by: admin.name, created_at, expires_at }, text);
     return text;
@@ -102,14 +96,14 @@ export class TokenService {
       throw new GateError("not_found", { what: `There is no token "${name}".`, next: "See `ptygate token list`." });
     }
     this.#store.remove(name);
-    // Shutting someone out must work whatever the state of the log.
+    // Revocation must work even when the audit log cannot be written.
     const event = { by: admin.name, via: "cli", subject: tokenSubject(name), role: token.role };
-    this.parts.audit.tryAppend({ type: "access", state: "token_revoked", ...event });
-    await this.#leaveNothing(name, admin, "its token was revoked");
+    this.context.audit.tryAppend({ type: "access", state: "token_revoked", ...event });
+    await this.#endTerminalsAndGrants(name, admin, "its token was revoked");
     return token;
   }
 
-  #assertFree(name: string): void {
+  #assertNameUnused(name: string): void {
     const token = this.#store.findByName(name);
     if (!token || hasExpired(token)) return;
     throw cannotCreate(
@@ -118,9 +112,9 @@ export class TokenService {
     );
   }
 
-  /** The next token of this name is the same principal, and may be in other hands. */
-  async #leaveNothing(name: string, admin: Person, cause: string): Promise<void> {
-    const { gateway } = this.parts;
+  /** The next token of this name is the same principal but may be someone else's, so it must inherit nothing. */
+  async #endTerminalsAndGrants(name: string, admin: Person, cause: string): Promise<void> {
+    const { gateway } = this.context;
     const subject = tokenSubject(name);
     await this.http.disconnect(subject, cause);
     for (const { id, principal } of gateway.operatorApi.standingGrants()) {
@@ -128,14 +122,11 @@ export class TokenService {
     }
   }
 
-  /** Nothing where `http.workspace` serves. It throws now what would otherwise meet the agent's first call. */
+  /** Undefined where `http.workspace` applies. Throws now what would otherwise fail the agent's first call. */
   async #workspaceFor({ workspace: given, folder, runAs }: TokenRequest): Promise<string | undefined> {
-    const {
-      authenticator: admission,
-      settings,
-      locations: { isService },
-    } = this.parts;
-    const account = await admission.accountFor(runAs);
+    const { authenticator, settings, locations } = this.context;
+    const { isService } = locations;
+    const account = await authenticator.accountFor(runAs);
     if (given === undefined && settings().http.workspace !== undefined) return undefined;
     const workspace = given ?? (isService ? undefined : folder);
     if (workspace === undefined) {

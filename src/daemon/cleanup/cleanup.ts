@@ -1,64 +1,48 @@
 import { rmdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { Logger } from "pino";
 import { NOBODY, runAsUser } from "../../common/impersonation.js";
-import type { Locations } from "../../common/locations.js";
-import type { Client } from "../../gateway/client.js";
-import type { Gateway } from "../../gateway/gateway.js";
 import type { UserRuntime } from "../../gateway/registry/user-runtimes.js";
-import type { Settings } from "../../policy/policy.js";
 import { isScratchPresent, markScratchUsed, type ScratchRecord } from "../../sandbox/scratch-folders.js";
+import type { DaemonContext } from "../context.js";
 import { removeTree } from "./directory-tree.js";
 import { removeOldShellLocations, removeStaleTempFiles, runDirectoriesIn } from "./leftovers.js";
 import { expireScratch } from "./scratch-expiry.js";
 
 const RUN_INTERVAL_MS = 3_600_000;
 
-export interface CleanupParts {
-  readonly locations: Locations;
-  readonly gateway: Gateway;
-  readonly clients: ReadonlySet<Client>;
-  readonly settings: () => Settings;
-  readonly logger: Logger;
-}
-
-/** Removes expired scratch, and what a killed daemon left. */
+/** Removes expired scratch directories, and the files that a killed daemon left behind. */
 export class Cleanup {
-  /** By the folder that they are in. */
+  /** The names of an earlier daemon's run directories, by parent directory. */
   readonly #leftovers = new Map<string, string[]>();
-  #isStopped = false;
 
-  constructor(private readonly parts: CleanupParts) {}
+  constructor(private readonly context: DaemonContext) {}
 
-  /** Call it before any client is served: it takes the run folders that are there now for an earlier daemon's. */
-  async start(signal: AbortSignal): Promise<void> {
-    const { locations, gateway } = this.parts;
-    const seats = await gateway.userRuntimes.all().catch(() => []);
-    for (const { folder } of [{ folder: locations.run }, ...seats])
+  /** Call it before any client is served: every run directory that exists now is assumed to be an earlier daemon's. */
+  async start(): Promise<void> {
+    const { locations, gateway, signal } = this.context;
+    const runtimes = await gateway.userRuntimes.all().catch(() => []);
+    for (const { folder } of [{ folder: locations.run }, ...runtimes])
       this.#leftovers.set(folder, runDirectoriesIn(folder));
     const runAfter = (delayMs: number): void =>
-      void setTimeout(() => this.#guarded(() => this.#run()).then(() => runAfter(RUN_INTERVAL_MS)), delayMs).unref();
+      void setTimeout(() => this.#logErrors(() => this.#run()).then(() => runAfter(RUN_INTERVAL_MS)), delayMs).unref();
     runAfter(0);
-    signal.addEventListener("abort", () => {
-      this.#markInUse();
-      this.#isStopped = true;
-    });
+    signal.addEventListener("abort", () => this.#markInUse());
   }
 
   async #run(): Promise<void> {
-    const { locations, gateway } = this.parts;
+    const { locations, gateway } = this.context;
     this.#markInUse();
     removeStaleTempFiles(locations);
     removeOldShellLocations(locations);
-    if (locations.isService) await this.#guarded(() => this.#removeServicesOwn());
-    // A reboot empties a service's run folder, so the users with scratch are asked for too.
+    if (locations.isService) await this.#logErrors(() => this.#removeServiceLeftovers());
+    // A reboot empties a service's run directory, so users who have scratch directories are included too.
     const owners = gateway.terminals.confiner.scratch.all().flatMap(({ uid }) => uid ?? []);
-    for (const seat of await gateway.userRuntimes.all(owners)) await this.#guarded(() => this.#cleanSeat(seat));
+    for (const runtime of await gateway.userRuntimes.all(owners)) await this.#logErrors(() => this.#cleanUser(runtime));
   }
 
-  /** A service starts no program as root, so one as nobody empties the trial's folder, which is nobody's. */
-  async #removeServicesOwn(): Promise<void> {
-    const { run } = this.parts.locations;
+  /** A service starts no program as root, so the probe's directory, which `nobody` owns, is emptied as `nobody`. */
+  async #removeServiceLeftovers(): Promise<void> {
+    const { run } = this.context.locations;
     for (const folder of this.#takeLeftovers(run)) {
       await removeTree(NOBODY, folder).catch(() => undefined);
       rmSync(join(folder, "clock"), { force: true });
@@ -66,18 +50,19 @@ export class Cleanup {
     }
   }
 
-  async #cleanSeat({ account, folder, tmux }: UserRuntime): Promise<void> {
-    const { gateway, settings, logger } = this.parts;
-    // Asked of tmux itself: a terminal whose policy does not load, or of a later release, is there and not taken up.
+  async #cleanUser({ account, folder, tmux }: UserRuntime): Promise<void> {
+    const { gateway, settings, logger, signal } = this.context;
+    // Asks tmux, not the registry: a terminal whose policy does not load, or from a later release, is not recovered.
     const stored = JSON.stringify(await runAsUser(account, () => tmux.records()));
     const isInTmux = (path: string): boolean => stored.includes(`/${basename(path)}`);
-    const left = this.#takeLeftovers(folder).filter((path) => !isInTmux(path));
-    for (const path of left) await this.#guarded(() => removeTree(account, path));
-    if (left.length > 0) logger.info({ folder, count: left.length }, "removed an earlier daemon's run folders");
+    const leftovers = this.#takeLeftovers(folder).filter((path) => !isInTmux(path));
+    for (const path of leftovers) await this.#logErrors(() => removeTree(account, path));
+    if (leftovers.length > 0)
+      logger.info({ folder, count: leftovers.length }, "removed an earlier daemon's run folders");
     const folders = gateway.terminals.confiner.scratch;
     const own = folders.all().filter(({ uid }) => uid === (account?.uid ?? process.geteuid?.()));
     const isInUse = (scratch: ScratchRecord): boolean =>
-      this.#isStopped || isInTmux(scratch.folder) || this.#isInUse(scratch);
+      signal.aborted || isInTmux(scratch.folder) || this.#isInUse(scratch);
     await expireScratch(own, { folders, account, settings, logger, isInUse });
   }
 
@@ -88,7 +73,7 @@ export class Cleanup {
   }
 
   #isInUse({ folder, principal, workspace }: ScratchRecord): boolean {
-    const { gateway, clients } = this.parts;
+    const { gateway, clients } = this.context;
     return (
       [...clients].some((client) => client.principal === principal && client.workspace === workspace) ||
       gateway.terminals.live().some(({ spec }) => spec.profile.confinement?.scratch === folder)
@@ -96,11 +81,11 @@ export class Cleanup {
   }
 
   #markInUse(): void {
-    const all = this.parts.gateway.terminals.confiner.scratch.all();
+    const all = this.context.gateway.terminals.confiner.scratch.all();
     for (const scratch of all) if (this.#isInUse(scratch) && isScratchPresent(scratch)) markScratchUsed(scratch);
   }
 
-  #guarded(work: () => Promise<void>): Promise<void> {
-    return work().catch((error) => this.parts.logger.warn({ err: error }, "the clean-up failed"));
+  #logErrors(work: () => Promise<void>): Promise<void> {
+    return work().catch((error) => this.context.logger.warn({ err: error }, "the clean-up failed"));
   }
 }

@@ -1,4 +1,4 @@
-// A folder may hold millions of files, and links that a user has planted. So programs walk it, as that user.
+// A directory may contain millions of files, and symlinks planted by a user. So `du` and `find` walk it, as that user.
 import { type Account, runAsRoot, runAsUser } from "../../common/impersonation.js";
 import { SYSTEM_PATH } from "../../common/locations.js";
 import { runChild } from "../../common/process/children.js";
@@ -12,24 +12,24 @@ async function outputOf(account: Account | undefined, program: string, ...args: 
   return output;
 }
 
-export const diskUsage = async (account: Account | undefined, folder: string): Promise<number> =>
-  (Number.parseInt(await outputOf(account, "du", "-skx", folder), 10) || 0) * 1024;
+export const diskUsage = async (account: Account | undefined, directory: string): Promise<number> =>
+  (Number.parseInt(await outputOf(account, "du", "-skx", directory), 10) || 0) * 1024;
 
-/** Go's module cache, for one, has read-only folders. */
+/** Some tools, such as Go's module cache, create read-only directories. */
 const MAKE_WRITABLE = ["-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"];
 
 /** `find -xdev` would enter a bind mount of the same file system. */
-function assertNoMountIn(folder: string): void {
-  const real = realPathOf(folder) ?? folder;
+function assertNoMountIn(directory: string): void {
+  const real = realPathOf(directory) ?? directory;
   const mounts = HAS_PROC ? runAsRoot(() => [...mountPointsOf("self").keys()]) : [];
   const mount = mounts.find((path) => isWithin(path, real));
   if (mount) throw new Error(`${mount} is a mount point`);
 }
 
-/** Follows no link, and enters no other file system. */
-export async function removeTree(account: Account | undefined, folder: string): Promise<void> {
-  assertNoMountIn(folder);
-  await outputOf(account, "find", folder, "-xdev", ...MAKE_WRITABLE);
-  await outputOf(account, "find", folder, "-xdev", "-depth", "-delete");
-  if (!isAbsent(folder)) throw new Error(`${folder} holds something that its owner cannot delete`);
+/** Follows no symlink, and enters no other file system. */
+export async function removeTree(account: Account | undefined, directory: string): Promise<void> {
+  assertNoMountIn(directory);
+  await outputOf(account, "find", directory, "-xdev", ...MAKE_WRITABLE);
+  await outputOf(account, "find", directory, "-xdev", "-depth", "-delete");
+  if (!isAbsent(directory)) throw new Error(`${directory} contains something that its owner cannot delete`);
 }

@@ -27,11 +27,11 @@ function openLog(locations: Locations): number {
   return openSync(file, "a", 0o600);
 }
 
-/** Throws at a faulty one: a daemon keeps its variables for life, and would never get its settings. */
+/** Throws for an invalid variable: a daemon keeps its environment for life, so its settings would never load. */
 async function daemonWideVariables(env: Environment): Promise<Environment> {
   const variables = Object.fromEntries(Object.entries(env).filter(([name]) => DAEMON_WIDE_VARIABLE.test(name)));
   if (Object.keys(variables).length === 0) return variables;
-  // Only now, since every client loads this file and the policy's schema is slow to load.
+  // Imported lazily, since every client loads this file and the policy's schema is slow to load.
   const { variableStatements } = await import("../../policy/load/variable-statements.js");
   variableStatements({ ...variables, HOME: homeOf(env) });
   return variables;
@@ -39,7 +39,7 @@ async function daemonWideVariables(env: Environment): Promise<Environment> {
 
 export function startFailure(error: unknown, locations: Locations): GateError {
   if (error instanceof GateError && error.code !== "internal") return error;
-  const unknown = { why: `${messageOf(error)}.`, next: "`ptygate doctor` says what to mend." };
+  const unknown = { why: `${messageOf(error)}.`, next: "`ptygate doctor` says what to fix." };
   const what = "The ptygate daemon did not start:";
   return new GateError("unavailable", { what, ...(explainDiskError(error, locations.state) ?? unknown) });
 }
@@ -55,12 +55,12 @@ function assertInstalled(main: string): void {
   });
 }
 
-/** Resolves once a daemon listens: the one started here, or one that was quicker. */
+/** Resolves once a daemon is listening: the one started here, or one that another client started first. */
 async function launch(env: Environment, locations: Locations): Promise<void> {
   const { PTYGATE_HOME, XDG_CONFIG_HOME, XDG_STATE_HOME } = env;
   const main = builtFile("daemon/main.js");
   assertInstalled(main);
-  // One that no longer listens, or does not yet, still holds the lock that a new one would wait for.
+  // A suspended daemon that is not listening still owns the lock that a new one would wait for.
   const earlier = recordedPid(locations);
   if (isSuspended(earlier)) throw new DaemonHungError(locations, earlier);
   const settings = await daemonWideVariables(env);
@@ -91,7 +91,7 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
     if (line === undefined) throw new Error(`it ended before it was ready, and its log is ${daemonLogFile(locations)}`);
     readReply(line);
   } catch (error) {
-    // It reports a failure before it exits. Until then its open files keep the disk from being remounted or freed.
+    // The daemon reports a failure before it exits. Until then its open files prevent remounting or freeing the disk.
     await ended;
     throw error;
   } finally {
@@ -103,12 +103,12 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
 
 let hasConnectedToService = false;
 
-/** Connects to the host's service. Where there is none it is the user's daemon, which it starts if need be. */
+/** Connects to the host's service or, if there is none, to the user's daemon, which it starts if necessary. */
 export async function connectOrStart(env: Environment, name: SocketName): Promise<DaemonSocket> {
   const service = await tryConnectService(name);
   hasConnectedToService ||= service !== undefined;
   if (service) return service;
-  // Or a restart of the service would move its agents to a daemon with another log, where they approve themselves.
+  // Otherwise a service restart would move its agents to a per-user daemon, with another log and self-approval.
   if (hasConnectedToService) {
     throw new GateError("unavailable", {
       what: "This host's service is not running.",

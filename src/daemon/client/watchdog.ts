@@ -6,19 +6,19 @@ import { peerCredentials } from "../../sandbox/supervisor/binary.js";
 import { DaemonHungError, isSuspended, recordedPid } from "../daemon-process.js";
 import { type DaemonSocket, tryConnect } from "../sockets/unix-socket.js";
 
-/** Silence is counted in ticks and not by the clock, so that time in which this process slept too does not count. */
+/** Silence is counted in ticks, not wall-clock time, so that time in which this process was suspended does not count. */
 const TICK_MS = 500;
 const POLL_MS = 50;
 
 /** How long a silence may last. All are well inside the minute after which MCP clients give up. */
 const SILENCE_MS = {
   beforeProbe: 1000,
-  /** Once it has been found hung, and has not answered since. */
-  again: 2000,
-  stopped: 5000,
+  /** For a daemon that was found hung and has not answered since. */
+  stillHung: 2000,
+  suspended: 5000,
   running: 12_000,
-  /** A daemon that is shutting down takes no probe, and may have many terminals to close. */
-  leaving: 40_000,
+  /** A daemon that is shutting down accepts no probe, and may have many terminals to close. */
+  shuttingDown: 40_000,
 };
 
 /** The pid file, or else SO_PEERCRED, which the kernel answers even for a connection that was never accepted. */
@@ -31,20 +31,20 @@ export async function daemonPid(locations: Locations): Promise<number | undefine
   return peer?.pid || undefined;
 }
 
-/** Nothing if no daemon runs. One that is starting or leaving does not listen, and is waited for, since it may hang there. */
+/** Undefined if no daemon is running. Waits for one that is starting or stopping, since it may hang while not listening. */
 export async function connectIfRunning(locations: Locations): Promise<DaemonSocket | undefined> {
   for (let waitedMs = 0; ; waitedMs += POLL_MS) {
     const socket = await tryConnect(locations, "human");
     // Without /proc, a dead daemon's pid may be another process's by now.
     const pid = socket || !HAS_PROC ? undefined : recordedPid(locations);
     if (!pid) return socket;
-    if (isSuspended(pid) || waitedMs >= SILENCE_MS.leaving) throw new DaemonHungError(locations, pid);
+    if (isSuspended(pid) || waitedMs >= SILENCE_MS.shuttingDown) throw new DaemonHungError(locations, pid);
     await sleep(POLL_MS);
   }
 }
 
 interface WatchdogListener {
-  /** Whether an answer is still due. The watchdog rests when none is. */
+  /** Whether a reply is still expected. The watchdog stops ticking when none is. */
   isWaiting(): boolean;
   onHung(pid: number | undefined): void;
   /** A daemon that was hung answers again. */
@@ -52,8 +52,8 @@ interface WatchdogListener {
 }
 
 /**
- * Tells a hung daemon from a slow answer. During a silence it opens a second connection and half-closes it. A daemon
- * whose event loop turns closes the other half, however long its calls take.
+ * Distinguishes a hung daemon from a slow reply. During a silence it opens a second connection and half-closes it. A
+ * daemon whose event loop is running closes the other half, however long its calls take.
  */
 export class Watchdog {
   isHung = false;
@@ -67,19 +67,19 @@ export class Watchdog {
 
   constructor(
     private readonly socket: DaemonSocket,
-    private readonly watcher: WatchdogListener,
+    private readonly listener: WatchdogListener,
   ) {
     socket.once("close", () => this.#probe?.destroy());
   }
 
-  /** Call it when an answer becomes due. */
+  /** Call it whenever a reply is expected. */
   arm(): void {
     this.#timer ??= setInterval(() => void this.#tick(), TICK_MS).unref();
   }
 
   async #tick(): Promise<void> {
-    const { socket, watcher } = this;
-    if (socket.destroyed || !watcher.isWaiting()) {
+    const { socket, listener } = this;
+    if (socket.destroyed || !listener.isWaiting()) {
       clearInterval(this.#timer);
       this.#timer = undefined;
       this.#silentMs = 0;
@@ -88,19 +88,19 @@ export class Watchdog {
     if (socket.bytesRead > this.#bytesRead) this.#onAlive();
     else this.#silentMs += TICK_MS;
     if (this.#silentMs >= SILENCE_MS.beforeProbe) void this.#sendProbe();
-    if (this.#silentMs < SILENCE_MS.again) return;
+    if (this.#silentMs < SILENCE_MS.stillHung) return;
     this.#pid ??= daemonPid(socket.locations);
     const pid = await this.#pid;
     if (socket.destroyed || this.#silentMs < this.#limitMs(pid)) return;
     this.isHung = true;
     this.#silentMs = 0;
-    watcher.onHung(pid);
+    listener.onHung(pid);
   }
 
   #limitMs(pid: number | undefined): number {
-    if (this.isHung) return SILENCE_MS.again;
-    if (isSuspended(pid)) return SILENCE_MS.stopped;
-    return this.#isListening ? SILENCE_MS.running : SILENCE_MS.leaving;
+    if (this.isHung) return SILENCE_MS.stillHung;
+    if (isSuspended(pid)) return SILENCE_MS.suspended;
+    return this.#isListening ? SILENCE_MS.running : SILENCE_MS.shuttingDown;
   }
 
   async #sendProbe(): Promise<void> {
@@ -114,7 +114,7 @@ export class Watchdog {
       await new Promise((resolve) => probe.unref().resume().end().once("close", resolve));
       if (!this.socket.destroyed) this.#onAlive();
     } catch {
-      // Its listen queue is full, which is no sign of life. The next tick tries again.
+      // The daemon's listen queue is full, which is not a sign of life. The next tick tries again.
     } finally {
       this.#isProbing = false;
     }
@@ -125,7 +125,7 @@ export class Watchdog {
     this.isHung = false;
     this.#silentMs = 0;
     this.#bytesRead = this.socket.bytesRead;
-    if (wasHung) this.watcher.onRecovered?.();
+    if (wasHung) this.listener.onRecovered?.();
   }
 }
 

@@ -1,19 +1,19 @@
 import type { AuditLog } from "../../audit/write/audit-log.js";
 import { probeWrite } from "../../common/fs/disk-health.js";
 
-/** Anyone may ask, and looking at a log that cannot be opened is slow. */
+/** /healthz needs no token, and checking a log that cannot be opened is slow. */
 const CACHE_MS = 1000;
-/** A load balancer sends no calls to a host that is unhealthy, so a failed write must not count for ever. */
+/** A load balancer sends no calls to an unhealthy host, so a failed write must eventually stop counting. */
 const UNHEALTHY_AFTER_FAILURE_MS = 15_000;
 
 /** Whether the audit log can be written, without which nothing runs. */
 export class HealthCheck {
   #failedAt = Number.NEGATIVE_INFINITY;
-  #look = { at: Number.NEGATIVE_INFINITY, isWritable: false };
+  #lastCheck = { at: Number.NEGATIVE_INFINITY, isWritable: false };
 
   constructor(
     private readonly audit: AuditLog,
-    private readonly folder: string,
+    private readonly directory: string,
   ) {}
 
   noteFailedWrite(): void {
@@ -22,14 +22,14 @@ export class HealthCheck {
 
   get isHealthy(): boolean {
     const now = performance.now();
-    if (now - this.#look.at >= CACHE_MS) this.#look = { at: now, isWritable: this.#isWritable() };
-    return this.#look.isWritable && now - this.#failedAt >= UNHEALTHY_AFTER_FAILURE_MS;
+    if (now - this.#lastCheck.at >= CACHE_MS) this.#lastCheck = { at: now, isWritable: this.#isWritable() };
+    return this.#lastCheck.isWritable && now - this.#failedAt >= UNHEALTHY_AFTER_FAILURE_MS;
   }
 
   #isWritable(): boolean {
     try {
       this.audit.assertWritable();
-      probeWrite(this.folder);
+      probeWrite(this.directory);
       return true;
     } catch {
       return false;

@@ -6,7 +6,7 @@ import type { Settings } from "../../policy/policy.js";
 
 /** Where and how to listen. */
 export interface ListenConfig {
-  /** As a URL has it. */
+  /** In URL form, so an IPv6 address has brackets. */
   readonly hostname: string;
   readonly port: number;
   readonly tls?: { readonly cert: string; readonly key: string };
@@ -29,11 +29,11 @@ function tlsOf({ tls_cert, tls_key }: Settings["http"]): ListenConfig["tls"] {
   return { cert: readPem("http.tls_cert", tls_cert), key: readPem("http.tls_key", tls_key) };
 }
 
-/** Nothing while `http.listen` is not set. Throws what is wrong with the settings. */
+/** Undefined while `http.listen` is not set. Throws for invalid settings. */
 export function listenConfigOf(http: Settings["http"]): ListenConfig | undefined {
   const { listen, allow_plaintext, workspace } = http;
   if (listen === undefined) return undefined;
-  if (!URL.canParse(`http://${listen}`)) throw badHttpSetting(`${listen} is no address.`, "Mend http.listen.");
+  if (!URL.canParse(`http://${listen}`)) throw badHttpSetting(`${listen} is not an address.`, "Fix http.listen.");
   const { hostname } = new URL(`http://${listen}`);
   const tls = tlsOf(http);
   if (!tls && !isLoopback(hostname) && !allow_plaintext) {
@@ -43,7 +43,7 @@ export function listenConfigOf(http: Settings["http"]): ListenConfig | undefined
     );
   }
   if (workspace !== undefined && !/^~?\//.test(workspace)) {
-    throw badHttpSetting("http.workspace is not a whole path.", "Begin it with / or ~/.");
+    throw badHttpSetting("http.workspace is not an absolute path.", "Begin it with / or ~/.");
   }
   identityProviderOf(http);
   return { hostname, port: Number(listen.split(":").at(-1)), tls };

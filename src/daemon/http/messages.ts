@@ -3,7 +3,7 @@ import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:
 /** Far more than any tool takes in one call. */
 const MAX_BODY_BYTES = 2 * 1024 * 1024;
 
-/** A request that is turned away. Its body has OAuth's shape, which clients know how to show. */
+/** An error response. Its body is in OAuth's format, which clients know how to show. */
 export class HttpError extends Error {
   constructor(
     readonly status: number,
@@ -15,15 +15,20 @@ export class HttpError extends Error {
   }
 }
 
-export function sendJson(response: ServerResponse, status: number, value: object, more?: OutgoingHttpHeaders): void {
-  const headers = { "Content-Type": "application/json", "Cache-Control": "no-store", ...more };
+export function sendJson(
+  response: ServerResponse,
+  status: number,
+  value: object,
+  extraHeaders?: OutgoingHttpHeaders,
+): void {
+  const headers = { "Content-Type": "application/json", "Cache-Control": "no-store", ...extraHeaders };
   response.writeHead(status, { ...headers, "X-Content-Type-Options": "nosniff" }).end(JSON.stringify(value));
 }
 
 const tooLarge = (): HttpError =>
   new HttpError(413, "too_large", `A request's body may have at most ${MAX_BODY_BYTES} bytes. Nothing ran.`);
 
-/** The rest of one that is too large is read and dropped. To hang up would keep the refusal from a client that still sends. */
+/** The rest of an oversized body is read and dropped. Closing would hide the error from a client that is still sending. */
 function readBody(request: IncomingMessage): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     if (Number(request.headers["content-length"]) > MAX_BODY_BYTES) throw tooLarge();

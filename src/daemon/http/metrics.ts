@@ -1,13 +1,13 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import type { Result } from "../../gateway/result.js";
-import type { HttpContext } from "../context.js";
+import type { DaemonContext } from "../context.js";
 import type { HealthCheck } from "./health-check.js";
 
-/** The gateway is called with the name of one of its own tools, or with one that has an upstream server's `NAME__` or a slash. */
+/** Matches ptygate's own tools. An upstream server's names contain `NAME__` or a slash. */
 const OWN_TOOL = /^(?!.*__)[\w-]+$/;
 const BUCKETS_SECONDS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 1, 5, 15, 60];
 
-/** Every label's values are ptygate's own words, so no caller can add a series or put text in one. */
+/** All label values come from fixed sets, so no caller can add a series or inject text into one. */
 export class Metrics {
   readonly registry: Registry = new Registry();
   readonly #calls = new Counter({
@@ -30,7 +30,7 @@ export class Metrics {
     registers: [this.registry],
   });
 
-  constructor({ gateway, clients, sharedLimits }: HttpContext, health: HealthCheck) {
+  constructor({ gateway, clients, sharedLimits }: DaemonContext, health: HealthCheck) {
     const gauges: [name: string, help: string, value: () => number | boolean][] = [
       ["clients", "Agents that are connected.", () => clients.size],
       ["terminals", "Terminals that are open.", () => gateway.terminals.live().length],

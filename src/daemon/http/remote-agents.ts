@@ -3,11 +3,11 @@ import { GateError } from "../../common/errors.js";
 import type { Bearer } from "../../identity/bearer.js";
 import { HttpEndpoint } from "../../mcp/http/endpoint.js";
 import { closeTerminals, isTokenEnded } from "../close-terminals.js";
-import type { HttpContext } from "../context.js";
+import type { DaemonContext } from "../context.js";
 
 /** An identity provider can name any number of subjects, and each has a policy in memory. */
 const MAX_AGENTS = 2000;
-/** Room for a waiting call in each terminal and a stream in each session. Each may hold a body in memory. */
+/** Enough for a waiting call in each terminal and a stream in each session. Each may keep a body in memory. */
 const MAX_OPEN_REQUESTS = 128;
 /** Many clients renew a JWT only once it is refused, and must then find their terminals. */
 const RENEWAL_GRACE_MS = 10 * 60_000;
@@ -16,26 +16,26 @@ interface Agent {
   readonly bearer: Bearer;
   readonly connecting: Promise<HttpEndpoint>;
   endpoint?: HttpEndpoint;
-  /** Each with the time at which its own token expires. */
+  /** The open responses, each with the expiry time of its own token. */
   readonly responses: Map<ServerResponse, number>;
   expiresAt: number;
   usedAt: number;
 }
 
-const isSame = (one: Bearer, other: Bearer): boolean =>
+const isSameIdentity = (one: Bearer, other: Bearer): boolean =>
   one.name === other.name && one.runAs === other.runAs && one.workspace === other.workspace;
 
-/** The agents that call over HTTP. Each subject is one client of the gateway, from its first request to its leaving. */
+/** The agents that call over HTTP. Each subject is one gateway client, from its first request until it is disconnected. */
 export class RemoteAgents {
   readonly #agents = new Map<string, Agent>();
 
-  constructor(private readonly context: HttpContext) {}
+  constructor(private readonly context: DaemonContext) {}
 
-  /** From here on `response` is cut off when the token ends. */
+  /** From now on, `response` is destroyed when its token expires or is revoked. */
   async endpointFor(bearer: Bearer, response: ServerResponse, address: string): Promise<HttpEndpoint> {
     const known = this.#agents.get(bearer.subject);
-    if (known && !isSame(known.bearer, bearer)) this.disconnect(bearer.subject);
-    const agent = this.#agents.get(bearer.subject) ?? this.#admit(bearer, address);
+    if (known && !isSameIdentity(known.bearer, bearer)) this.disconnect(bearer.subject);
+    const agent = this.#agents.get(bearer.subject) ?? this.#addAgent(bearer, address);
     if (agent.responses.size >= MAX_OPEN_REQUESTS) {
       const what = `This token has ${MAX_OPEN_REQUESTS} requests open, which is the most.`;
       throw new GateError("rate_limited", { what, next: "Let some end, and try again." }, 1000);
@@ -50,13 +50,13 @@ export class RemoteAgents {
     return agent.connecting;
   }
 
-  /** As when a client on stdio leaves: its requests are withdrawn, and its terminals close unless they are kept. */
+  /** As when a stdio client exits: its requests are withdrawn, and its terminals close unless detached or persistent. */
   disconnect(subject: string): void {
     const agent = this.#agents.get(subject);
     if (!agent) return;
     this.#agents.delete(subject);
     for (const response of agent.responses.keys()) response.destroy();
-    if (agent.endpoint) this.#disconnect(agent.endpoint);
+    if (agent.endpoint) this.#closeEndpoint(agent.endpoint);
   }
 
   sweep(): void {
@@ -72,7 +72,7 @@ export class RemoteAgents {
     }
   }
 
-  #admit(bearer: Bearer, address: string): Agent {
+  #addAgent(bearer: Bearer, address: string): Agent {
     if (this.#agents.size >= MAX_AGENTS) {
       const what = `This host serves ${MAX_AGENTS} agents over HTTP, which is the most.`;
       throw new GateError("unavailable", { what, next: "Try again later." });
@@ -81,7 +81,7 @@ export class RemoteAgents {
     const connecting = this.#connect(bearer, address).then(
       (endpoint) => {
         agent.endpoint = endpoint;
-        if (!isCurrent()) this.#disconnect(endpoint);
+        if (!isCurrent()) this.#closeEndpoint(endpoint);
         return endpoint;
       },
       (error) => {
@@ -95,18 +95,18 @@ export class RemoteAgents {
   }
 
   async #connect({ subject, name, runAs, workspace }: Bearer, address: string): Promise<HttpEndpoint> {
-    const { authenticator: admission, gateway, clients, audit } = this.context;
-    const client = await admission.connectRemote({ subject, person: name, runAs, workspace });
+    const { authenticator, gateway, clients, audit } = this.context;
+    const client = await authenticator.connectRemote({ subject, person: name, runAs, workspace });
     clients.add(client);
     audit.tryAppend({ type: "access", state: "signed_in", via: "http", by: name, subject, role: "agent", address });
-    const asAnother = gateway.terminals
+    const ofOtherUser = gateway.terminals
       .ownedBy(subject)
       .filter(({ owner }) => owner.account?.uid !== client.account?.uid);
-    await closeTerminals(gateway, asAnother, "its agent runs as another user now");
+    await closeTerminals(gateway, ofOtherUser, "its agent runs as another user now");
     return new HttpEndpoint(gateway, client);
   }
 
-  #disconnect(endpoint: HttpEndpoint): void {
+  #closeEndpoint(endpoint: HttpEndpoint): void {
     endpoint.endSessions();
     this.context.clients.delete(endpoint.client);
     this.context.gateway.disconnect(endpoint.client);

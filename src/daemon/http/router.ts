@@ -6,7 +6,7 @@ import type { Bearer } from "../../identity/bearer.js";
 import { forbiddenError, may, type RightName } from "../../identity/roles.js";
 import type { Toolset } from "../../mcp/tool.js";
 import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
-import type { HttpContext } from "../context.js";
+import type { DaemonContext } from "../context.js";
 import { containsDialogAnswer, mayBeInTerminal } from "./dialog-guard.js";
 import { HealthCheck } from "./health-check.js";
 import type { ListenConfig } from "./listen-config.js";
@@ -26,11 +26,11 @@ const ROUTES: ReadonlyMap<string, "mcp" | "metrics" | "healthz" | "metadata"> = 
   [`${METADATA_PATH}/mcp`, "metadata"],
 ] as const);
 
-export interface HttpExchange {
+interface HttpExchange {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   readonly config: ListenConfig;
-  /** Its connection has shown a valid token. */
+  /** Called once the request has presented a valid token. */
   onAuthenticated(): void;
 }
 
@@ -57,7 +57,7 @@ export class HttpRouter {
   readonly #health: HealthCheck;
   readonly #metrics: Metrics;
 
-  constructor(private readonly context: HttpContext) {
+  constructor(private readonly context: DaemonContext) {
     this.agents = new RemoteAgents(context);
     this.#refusals = new HttpRefusalLog((event) => context.audit.tryAppend(event));
     this.#health = new HealthCheck(context.audit, context.locations.audit);
@@ -77,9 +77,9 @@ export class HttpRouter {
     this.#refusals.flush();
   }
 
-  /** It never rejects. */
-  async serve(visit: HttpExchange): Promise<void> {
-    const { request, response } = visit;
+  /** Never rejects. */
+  async serve(exchange: HttpExchange): Promise<void> {
+    const { request, response } = exchange;
     const [path = "", query = ""] = (request.url ?? "").split("?");
     const route = ROUTES.get(path);
     response.once(
@@ -89,9 +89,9 @@ export class HttpRouter {
     try {
       if (!route) throw new HttpError(404, "not_found", "There is no such route. MCP is at /mcp.");
       assertMethod(request, route === "mcp" ? ["POST", "GET", "DELETE"] : ["GET", "HEAD"]);
-      if (route === "mcp") await this.#serveMcp(visit, query);
-      else if (route === "metrics") await this.#serveMetrics(visit);
-      else if (route === "metadata") sendJson(response, 200, this.#metadataAt(this.#checkedOrigin(visit)));
+      if (route === "mcp") await this.#serveMcp(exchange, query);
+      else if (route === "metrics") await this.#serveMetrics(exchange);
+      else if (route === "metadata") sendJson(response, 200, this.#metadataAt(this.#checkedOrigin(exchange)));
       else if (this.#health.isHealthy) sendJson(response, 200, { status: "ok" });
       else sendJson(response, 503, { status: "unhealthy" });
     } catch (error) {
@@ -104,9 +104,9 @@ export class HttpRouter {
     }
   }
 
-  async #serveMcp(visit: HttpExchange, query: string): Promise<void> {
-    const { request, response } = visit;
-    const bearer = await this.#signIn(visit, "run", `${this.#checkedOrigin(visit)}${METADATA_PATH}/mcp`);
+  async #serveMcp(exchange: HttpExchange, query: string): Promise<void> {
+    const { request, response } = exchange;
+    const bearer = await this.#authenticate(exchange, "run", `${this.#checkedOrigin(exchange)}${METADATA_PATH}/mcp`);
     const toolset = toolsetIn(query);
     const address = addressOf(request);
     const endpoint = await this.agents.endpointFor(bearer, response, address).catch((error) => {
@@ -119,18 +119,18 @@ export class HttpRouter {
     const body = request.method === "POST" && !request.destroyed ? await readJsonBody(request) : undefined;
     if (containsDialogAnswer(body) && (await mayBeInTerminal(request.socket, this.context.gateway, endpoint.client))) {
       const message = "This answer may come from inside an agent's terminal. A human can use `ptygate approve`.";
-      throw this.#turnAway(request, message, bearer.subject);
+      throw this.#forbid(request, message, bearer.subject);
     }
     if (!response.destroyed) await endpoint.serve({ request, response, body, toolset });
   }
 
-  /** Under any name, since a fleet's hosts are scraped one by one. */
-  async #serveMetrics(visit: HttpExchange): Promise<void> {
-    if (visit.request.headers.origin !== undefined) this.#checkedOrigin(visit);
-    await this.#signIn(visit, "audit");
+  /** Accepts any Host, since a fleet's hosts are scraped individually. */
+  async #serveMetrics(exchange: HttpExchange): Promise<void> {
+    if (exchange.request.headers.origin !== undefined) this.#checkedOrigin(exchange);
+    await this.#authenticate(exchange, "audit");
     const { registry } = this.#metrics;
     const text = await registry.metrics();
-    visit.response.writeHead(200, { "Content-Type": registry.contentType, "Cache-Control": "no-store" }).end(text);
+    exchange.response.writeHead(200, { "Content-Type": registry.contentType, "Cache-Control": "no-store" }).end(text);
   }
 
   #metadataAt(origin: string): object {
@@ -143,40 +143,40 @@ export class HttpRouter {
     };
   }
 
-  /** The origin under which this caller knows the gate. Any other name is one that someone has pointed at this host. */
-  #checkedOrigin({ request, config: plan }: HttpExchange): string {
+  /** The gate's origin for this caller. Refuses any other Host or Origin, which guards against DNS rebinding. */
+  #checkedOrigin({ request, config }: HttpExchange): string {
     const { url } = this.context.settings().http;
     const { host = "", origin } = request.headers;
-    const named = `http${plan.tls ? "s" : ""}://${host}`;
-    const asked = /^[\w.:[\]-]+$/.test(host) && URL.canParse(named) ? new URL(named) : undefined;
-    const set = url === undefined ? undefined : new URL(url);
-    const { hostname = "" } = asked ?? {};
+    const hostUrl = `http${config.tls ? "s" : ""}://${host}`;
+    const requested = /^[\w.:[\]-]+$/.test(host) && URL.canParse(hostUrl) ? new URL(hostUrl) : undefined;
+    const configured = url === undefined ? undefined : new URL(url);
+    const { hostname = "" } = requested ?? {};
     const isAddress = isIP(hostname.replace(/^\[|\]$/g, "")) !== 0 || isLoopback(hostname);
-    if (!asked || !(isAddress || hostname === plan.hostname || hostname === set?.hostname)) {
-      throw this.#turnAway(request, "The gate is not served under this name. The operator gives its name in http.url.");
+    if (!requested || !(isAddress || hostname === config.hostname || hostname === configured?.hostname)) {
+      throw this.#forbid(request, "The gate is not served under this name. The operator gives its name in http.url.");
     }
-    if (origin !== undefined && origin !== asked.origin && origin !== set?.origin) {
-      throw this.#turnAway(request, "A page of another origin may not call the gate.");
+    if (origin !== undefined && origin !== requested.origin && origin !== configured?.origin) {
+      throw this.#forbid(request, "A page of another origin may not call the gate.");
     }
-    return (set ?? asked).origin;
+    return (configured ?? requested).origin;
   }
 
-  #turnAway(request: IncomingMessage, message: string, subject?: string): HttpError {
+  #forbid(request: IncomingMessage, message: string, subject?: string): HttpError {
     this.#refusals.add({ address: addressOf(request), subject, message });
     return new HttpError(403, "forbidden", message);
   }
 
-  /** The token is checked before anything is counted, so no flood from its address can lock a valid one out. */
-  async #signIn(
-    { request, onAuthenticated: onSignedIn }: HttpExchange,
+  /** The token is verified before anything is counted, so a flood from its address cannot lock out a valid one. */
+  async #authenticate(
+    { request, onAuthenticated }: HttpExchange,
     right: RightName,
     metadataUrl?: string,
   ): Promise<Bearer> {
     const address = addressOf(request);
     const [, text] = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "") ?? [];
     const challenge = (...fields: string[]): { "WWW-Authenticate": string } => {
-      const about = metadataUrl ? [`resource_metadata="${metadataUrl}"`] : [];
-      return { "WWW-Authenticate": `Bearer ${['realm="ptygate"', ...fields, ...about].join(", ")}` };
+      const metadata = metadataUrl ? [`resource_metadata="${metadataUrl}"`] : [];
+      return { "WWW-Authenticate": `Bearer ${['realm="ptygate"', ...fields, ...metadata].join(", ")}` };
     };
     if (text === undefined) {
       const message = "It has no token. Send one in the header `Authorization: Bearer TOKEN`.";
@@ -196,8 +196,8 @@ export class HttpRouter {
       if (waitMs === undefined) throw new HttpError(401, "invalid_token", message, headers);
       throw new HttpError(429, "invalid_token", message, { ...headers, ...retryAfter(waitMs) });
     });
-    if (!may(bearer, right)) throw this.#turnAway(request, forbiddenError(bearer, right).message, bearer.subject);
-    onSignedIn();
+    if (!may(bearer, right)) throw this.#forbid(request, forbiddenError(bearer, right).message, bearer.subject);
+    onAuthenticated();
     return bearer;
   }
 }

@@ -17,19 +17,19 @@ const OPTIONS = {
   keepAliveTimeout: 65_000,
 };
 
-/** The oldest give way, so holding connections neither uses up descriptors nor keeps anyone out. */
+/** The oldest are evicted, so that idle connections neither exhaust descriptors nor keep anyone out. */
 const MAX_UNAUTHENTICATED = 512;
 const MAX_IDLE = 2048;
 const MAX_PIPELINED = 32;
 
-/** Letting go of a port drops its idle connections and restarts the check of their timeouts. */
+/** Releasing a port drops its idle connections and restarts their timeout check, so it is rate-limited. */
 const RELEASE_INTERVAL_MS = 60_000;
 
 const keyOf = ({ remoteAddress, remotePort }: Socket): string => `${remoteAddress} ${remotePort}`;
 
-function addToPool(pool: Set<Socket>, most: number, socket: Socket): void {
+function addToPool(pool: Set<Socket>, limit: number, socket: Socket): void {
   const [oldest] = pool.add(socket);
-  if (oldest && pool.size > most) pool.delete(oldest.destroy());
+  if (oldest && pool.size > limit) pool.delete(oldest.destroy());
 }
 
 function usingTls<T>(work: () => T): T {
@@ -47,42 +47,42 @@ function usingTls<T>(work: () => T): T {
 export class HttpServer {
   origin = "";
   readonly #server: Server | SecureServer;
-  /** By address, since with TLS a request has another socket than its connection had. */
+  /** Keyed by peer address, since with TLS a request's socket is not the connection's raw socket. */
   readonly #connections = new Map<string, Socket>();
-  /** Those that have shown no token, and those that have but have no request open. */
-  readonly #strangers = new Set<Socket>();
-  readonly #resting = new Set<Socket>();
+  /** Connections that have presented no token, and authenticated connections with no open request. */
+  readonly #unauthenticated = new Set<Socket>();
+  readonly #idle = new Set<Socket>();
   readonly #pipelined = new WeakMap<Socket, number>();
-  #yielded: { readonly to: string; readonly at: number } | undefined;
+  #lastRelease: { readonly to: string; readonly at: number } | undefined;
 
   constructor(
     public config: ListenConfig,
-    site: HttpRouter,
+    router: HttpRouter,
     private readonly logger: Logger,
   ) {
     const { tls } = config;
     this.#server = tls ? usingTls(() => createSecureServer({ ...OPTIONS, ...tls })) : createServer(OPTIONS);
-    this.#server.on("connection", (socket: Socket) => this.#greet(socket));
+    this.#server.on("connection", (socket: Socket) => this.#track(socket));
     this.#server.on("request", async (request, response) => {
-      if (!response.socket) await this.#turnOf(request, response);
+      if (!response.socket) await this.#waitForTurn(request, response);
       const socket = this.#connections.get(keyOf(request.socket));
-      const onSignedIn = (): void => {
+      const onAuthenticated = (): void => {
         if (!socket) return;
-        this.#unpool(socket);
-        response.once("close", () => socket.destroyed || addToPool(this.#resting, MAX_IDLE, socket));
+        this.#removeFromPools(socket);
+        response.once("close", () => socket.destroyed || addToPool(this.#idle, MAX_IDLE, socket));
       };
-      void site.serve({ request, response, config: this.config, onAuthenticated: onSignedIn });
+      void router.serve({ request, response, config: this.config, onAuthenticated });
     });
   }
 
-  /** `former` lets go of the port if it may be what holds it, and takes it again if that does not help. */
-  async listen(former?: HttpServer): Promise<void> {
+  /** On EADDRINUSE, `previous` releases the port in case it is the owner, and binds it again if that does not help. */
+  async listen(previous?: HttpServer): Promise<void> {
     const { hostname, port, tls } = this.config;
     try {
       await this.#bind().catch(async (error) => {
-        if (systemCodeOf(error) !== "EADDRINUSE" || !former || !former.#yieldTo(this.config)) throw error;
+        if (systemCodeOf(error) !== "EADDRINUSE" || !previous || !previous.#releaseFor(this.config)) throw error;
         await this.#bind().catch(async (again) => {
-          await former.#bind();
+          await previous.#bind();
           throw again;
         });
       });
@@ -98,12 +98,12 @@ export class HttpServer {
     return hostname === this.config.hostname && port === this.config.port && !tls === !this.config.tls;
   }
 
-  /** A new certificate serves from the next connection on. */
-  renewCertificate(plan: ListenConfig): void {
-    const [server, { tls }] = [this.#server, plan];
+  /** A new certificate applies from the next connection on. */
+  renewCertificate(config: ListenConfig): void {
+    const [server, { tls }] = [this.#server, config];
     if (!tls || !(server instanceof SecureServer) || isDeepStrictEqual(tls, this.config.tls)) return;
     usingTls(() => server.setSecureContext(tls));
-    this.config = plan;
+    this.config = config;
   }
 
   close(): void {
@@ -111,15 +111,16 @@ export class HttpServer {
     for (const socket of this.#connections.values()) socket.destroy();
   }
 
-  /** `localhost` may stand for ::1 alone, where a client that tries 127.0.0.1 would give its token to another program. */
+  /** `localhost` may resolve to ::1 only, and a client that tries 127.0.0.1 would send its token to another program. */
   get #host(): string {
     return this.config.hostname === "localhost" ? "127.0.0.1" : this.config.hostname;
   }
 
-  #yieldTo({ hostname, port }: ListenConfig): boolean {
-    const wasInVain = this.#yielded?.to === hostname && performance.now() - this.#yielded.at < RELEASE_INTERVAL_MS;
-    if (port !== this.config.port || wasInVain) return false;
-    this.#yielded = { to: hostname, at: performance.now() };
+  #releaseFor({ hostname, port }: ListenConfig): boolean {
+    const failedRecently =
+      this.#lastRelease?.to === hostname && performance.now() - this.#lastRelease.at < RELEASE_INTERVAL_MS;
+    if (port !== this.config.port || failedRecently) return false;
+    this.#lastRelease = { to: hostname, at: performance.now() };
     this.#server.close();
     return true;
   }
@@ -128,18 +129,18 @@ export class HttpServer {
     await once(this.#server.listen({ host: this.#host.replace(/^\[|\]$/g, ""), port: this.config.port }), "listening");
   }
 
-  #greet(socket: Socket): void {
+  #track(socket: Socket): void {
     const key = keyOf(socket);
     this.#connections.set(key, socket);
     socket.once("close", () => {
       if (this.#connections.get(key) === socket) this.#connections.delete(key);
-      this.#unpool(socket);
+      this.#removeFromPools(socket);
     });
-    addToPool(this.#strangers, MAX_UNAUTHENTICATED, socket);
+    addToPool(this.#unauthenticated, MAX_UNAUTHENTICATED, socket);
   }
 
-  /** A pipelined response is not told when its connection ends, so its request waits until those before it are answered. */
-  async #turnOf({ socket }: IncomingMessage, response: ServerResponse): Promise<void> {
+  /** A queued pipelined response gets no `close` event, so its request waits until the earlier ones are answered. */
+  async #waitForTurn({ socket }: IncomingMessage, response: ServerResponse): Promise<void> {
     const waiting = (): number => this.#pipelined.get(socket) ?? 0;
     if (waiting() >= MAX_PIPELINED) socket.destroy();
     this.#pipelined.set(socket, waiting() + 1);
@@ -147,8 +148,8 @@ export class HttpServer {
     this.#pipelined.set(socket, waiting() - 1);
   }
 
-  #unpool(socket: Socket): void {
-    this.#strangers.delete(socket);
-    this.#resting.delete(socket);
+  #removeFromPools(socket: Socket): void {
+    this.#unauthenticated.delete(socket);
+    this.#idle.delete(socket);
   }
 }

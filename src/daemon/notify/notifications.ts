@@ -1,29 +1,18 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Logger } from "pino";
 import type { Approval } from "../../approval/approval.js";
 import { type NotifiedRequest, notificationText } from "../../approval/display/notification.js";
 import { messageOf } from "../../common/errors.js";
 import { runAsRoot } from "../../common/impersonation.js";
-import type { Gateway } from "../../gateway/gateway.js";
 import type { WaitingRequest } from "../../gateway/human/operator-api.js";
-import type { Settings } from "../../policy/policy.js";
+import type { DaemonContext } from "../context.js";
 import { appleScript, type DesktopPrograms, escapeMarkup, showOnDesktop } from "./desktop.js";
 import { SecretDialogs } from "./secret-dialogs.js";
 import { postWebhook } from "./webhook.js";
 
-export interface NoticeParts {
-  readonly gateway: Gateway;
-  readonly settings: () => Settings;
-  readonly logger: Logger;
-  readonly linkTo: (request: string) => string | undefined;
-  /** Aborted when the daemon stops. */
-  readonly signal: AbortSignal;
-}
-
 interface NotificationChannel {
   readonly name: string;
-  /** A request that is answered sooner than this is never mentioned. */
+  /** A request that is answered sooner than this is never announced. */
   readonly delayMs: number;
   /** The pause after each message. What arrives meanwhile goes into the next. */
   readonly gapMs: number;
@@ -37,23 +26,24 @@ const NOTIFIERS: DesktopPrograms = {
 
 const NOTIFIER_TIMEOUT_MS = 5000;
 
-/** Returns the function to call when the queue has changed. Each request is mentioned once, and nothing is retried. */
+/** Returns the function to call when the queue has changed. Each request is announced once, with no retries. */
 function announcer(
   { name, delayMs, gapMs, send }: NotificationChannel,
-  { gateway, logger, signal }: NoticeParts,
+  { gateway, logger, signal }: DaemonContext,
 ): () => void {
-  const told = new WeakSet<Approval>();
-  const untold = (): WaitingRequest[] => gateway.operatorApi.waiting().filter(({ approval }) => !told.has(approval));
+  const announced = new WeakSet<Approval>();
+  const unannounced = (): WaitingRequest[] =>
+    gateway.operatorApi.waiting().filter(({ approval }) => !announced.has(approval));
   const pause = (ms: number): Promise<void> => sleep(ms, undefined, { ref: false });
   let isBusy = false;
 
   async function announce(): Promise<void> {
     isBusy = true;
-    for (let [oldest] = untold(); oldest && !signal.aborted; [oldest] = untold()) {
+    for (let [oldest] = unannounced(); oldest && !signal.aborted; [oldest] = unannounced()) {
       await pause(Math.min(Math.max(oldest.approval.createdAt + delayMs - Date.now(), 0), delayMs));
-      const due = untold().filter(({ approval }) => approval.createdAt + delayMs <= Date.now());
+      const due = unannounced().filter(({ approval }) => approval.createdAt + delayMs <= Date.now());
       if (due.length === 0 || signal.aborted) continue;
-      for (const { approval } of due) told.add(approval);
+      for (const { approval } of due) announced.add(approval);
       await send(due).catch((error) => signal.aborted || logger.warn({ fault: messageOf(error) }, `${name} failed`));
       await pause(gapMs);
     }
@@ -62,10 +52,10 @@ function announcer(
   return () => void (isBusy || announce());
 }
 
-/** Tells a human who is looking elsewhere that a request waits. No call waits for any of it. */
-export function startNotifications(parts: NoticeParts): void {
-  const { gateway, settings, linkTo, signal } = parts;
-  const noticed = ({ approval, asker }: WaitingRequest): NotifiedRequest => ({
+/** Announces pending requests by webhook and on the desktop. No tool call waits for this. */
+export function startNotifications(context: DaemonContext, linkTo: (request: string) => string | undefined): void {
+  const { gateway, settings, signal } = context;
+  const toNotified = ({ approval, asker }: WaitingRequest): NotifiedRequest => ({
     approval,
     mask: asker.mask,
     link: linkTo(approval.id),
@@ -74,13 +64,13 @@ export function startNotifications(parts: NoticeParts): void {
   async function toWebhook(requests: readonly WaitingRequest[]): Promise<void> {
     const { webhook } = settings().approval;
     if (webhook === undefined) return;
-    const all = requests.map(noticed);
+    const all = requests.map(toNotified);
     await postWebhook(webhook, notificationText(all), all[0]?.link, signal);
   }
 
   async function toDesktop(requests: readonly WaitingRequest[]): Promise<void> {
     if (!settings().approval.desktop) return;
-    const text = notificationText(requests.map(noticed));
+    const text = notificationText(requests.map(toNotified));
     const stop = AbortSignal.any([signal, AbortSignal.timeout(NOTIFIER_TIMEOUT_MS)]);
     for (const asker of new Set(requests.map((request) => request.asker))) {
       const notifier = showOnDesktop(asker, gateway.terminals.confiner, NOTIFIERS, text, stop);
@@ -92,13 +82,13 @@ export function startNotifications(parts: NoticeParts): void {
     }
   }
 
-  const dialogs = new SecretDialogs(parts);
+  const dialogs = new SecretDialogs(context);
   const listeners = [
     () => dialogs.update(),
-    announcer({ name: "the webhook", delayMs: 0, gapMs: 3000, send: toWebhook }, parts),
-    announcer({ name: "a desktop notice", delayMs: 2000, gapMs: 5000, send: toDesktop }, parts),
+    announcer({ name: "the webhook", delayMs: 0, gapMs: 3000, send: toWebhook }, context),
+    announcer({ name: "a desktop notice", delayMs: 2000, gapMs: 5000, send: toDesktop }, context),
   ];
-  // Later, so that the agent has its result first, and a fault here is no fault of its call.
+  // Deferred, so that the agent gets its result first, and an error here does not fail its call.
   gateway.operatorApi.onChange(() => {
     for (const listener of listeners) runAsRoot(() => setImmediate(listener));
   });

@@ -7,8 +7,8 @@ import { VERSION } from "../../common/package-info.js";
 const TIMEOUT_MS = 5000;
 
 /**
- * One request that suits both: Slack reads the body, and ntfy's headers make its message from the body's `text`.
- * The URL is a secret and a response may quote it, so an error holds neither.
+ * One request format suits both Slack and ntfy: Slack reads the body, and the headers make ntfy use the body's `text`.
+ * The URL is a secret and a response may quote it, so errors contain neither.
  */
 export async function postWebhook(
   url: string,
@@ -36,7 +36,7 @@ export async function postWebhook(
     status = response?.statusCode ?? 0;
     response?.destroy();
   } catch (error) {
-    const why = timeout.aborted ? `no answer in ${TIMEOUT_MS / 1000} s` : (systemCodeOf(error) ?? "a fault");
+    const why = timeout.aborted ? `no answer in ${TIMEOUT_MS / 1000} s` : (systemCodeOf(error) ?? "an error");
     throw new Error(`${target.host} was not reached: ${why}.`);
   }
   if (status < 200 || status >= 300) throw new Error(`${target.host} answered ${status}.`);

@@ -1,4 +1,4 @@
-// On a service only root can open the log. Anyone else's `ptygate audit` is run here, as far as their roles go.
+// On a service only root can open the log. Other users' `ptygate audit` commands run here, limited by their roles.
 import { once } from "node:events";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
@@ -41,10 +41,10 @@ export const auditCommandSchema = z.object({
 
 export type AuditCommand = z.infer<typeof auditCommandSchema>;
 
-/** What the worker is given. With `subject`, it shows only the records of that one's agents. */
+/** With `subject`, the worker shows only the records of that subject's agents. */
 export type AuditWorkerInput = AuditCommand & { readonly subject?: string };
 
-/** `bytes` is in base64, since a stored line must arrive as it is. */
+/** `bytes` is base64, since a stored line must arrive byte for byte. */
 export type AuditCommandOutput =
   { readonly to: "stdout" | "stderr"; readonly bytes: string } | { readonly exitCode: number };
 
@@ -66,34 +66,34 @@ async function forwardOutput(
   }
 }
 
-/** On a thread of its own, so that a long search holds up no call. */
-export async function serveAuditCommand(socket: Socket, reading: AuditCommand, person: Person): Promise<void> {
-  if (reading.reading === "verify" || reading.reading === "forwarding") assertMay(person, "audit");
-  const { key, checkpoint, recordings } = reading.flags;
-  // The worker reads as root, so it is given no file's name.
+/** Runs the command in a worker thread, so that a long search delays no tool call. */
+export async function serveAuditCommand(socket: Socket, command: AuditCommand, person: Person): Promise<void> {
+  if (command.reading === "verify" || command.reading === "forwarding") assertMay(person, "audit");
+  const { key, checkpoint, recordings } = command.flags;
+  // The worker reads as root, so it must not be given a file name.
   if ([key, checkpoint, recordings].some((file) => typeof file === "string")) {
     throw new GateError("invalid", {
       what: "The service opens no file of yours.",
       next: "Make a copy with `ptygate audit export > log.jsonl`, and verify that.",
     });
   }
-  const count = (change: number): unknown =>
+  const addToCount = (change: number): unknown =>
     workerCounts.set(person.subject, (workerCounts.get(person.subject) ?? 0) + change);
   if ((workerCounts.get(person.subject) ?? 0) >= MAX_WORKERS_PER_PERSON) {
     throw new GateError("busy", {
-      what: `You are reading the log ${MAX_WORKERS_PER_PERSON} times over.`,
+      what: `You have ${MAX_WORKERS_PER_PERSON} audit commands running.`,
       next: "End one of those.",
     });
   }
   if (socket.destroyed) return;
-  const workerData: AuditWorkerInput = { ...reading, subject: may(person, "audit") ? undefined : person.subject };
+  const workerData: AuditWorkerInput = { ...command, subject: may(person, "audit") ? undefined : person.subject };
   const resourceLimits = { maxOldGenerationSizeMb: MAX_HEAP_MB };
   const worker = new Worker(WORKER, { workerData, stdout: true, stderr: true, env: {}, resourceLimits });
-  const gone = new AbortController();
-  socket.once("close", () => gone.abort());
-  count(1);
+  const disconnected = new AbortController();
+  socket.once("close", () => disconnected.abort());
+  addToCount(1);
   try {
-    const { signal } = gone;
+    const { signal } = disconnected;
     const [[exitCode]] = await Promise.all([
       once(worker, "exit", { signal }),
       forwardOutput(worker.stdout, "stdout", socket, signal),
@@ -102,6 +102,6 @@ export async function serveAuditCommand(socket: Socket, reading: AuditCommand, p
     socket.end(replyLine({ exitCode } satisfies AuditCommandOutput));
   } finally {
     await worker.terminate();
-    count(-1);
+    addToCount(-1);
   }
 }

@@ -1,4 +1,4 @@
-// Runs one `ptygate audit` command inside the service, for a person who cannot open its files.
+// A worker thread that runs one `ptygate audit` command in the service, for a person who cannot open its files.
 import { createReadStream } from "node:fs";
 import { workerData } from "node:worker_threads";
 import { queryLog } from "../../audit/query/query-log.js";
@@ -17,19 +17,20 @@ import type { AuditWorkerInput } from "./audit-command.js";
 const { reading, flags, subject, isTerminal } = workerData as AuditWorkerInput;
 
 async function sendRecording(terminal = ""): Promise<void> {
-  const whole = { maxBytes: Number.POSITIVE_INFINITY };
-  // The pattern keeps it from being taken for a file's name.
+  const unlimited = { maxBytes: Number.POSITIVE_INFINITY };
+  // The pattern prevents the id from being treated as a file name.
   const isId = /^term-\w+$/.test(terminal);
-  const page = isId && subject ? await queryLog(locations.audit, { terminal, subject, limit: 1 }, whole) : undefined;
-  const isOpenedByThem = page?.entries.length !== 0;
-  if (!isId || !isOpenedByThem) {
+  const page =
+    isId && subject ? await queryLog(locations.audit, { terminal, subject, limit: 1 }, unlimited) : undefined;
+  const isVisible = page?.entries.length !== 0;
+  if (!isId || !isVisible) {
     const next = "`ptygate audit log` shows each terminal's id.";
     throw new GateError("not_found", { what: `There is no recording of "${terminal}".`, next });
   }
   for await (const chunk of createReadStream(findRecording(locations.recordings, terminal))) await writeStdout(chunk);
 }
 
-const READINGS: Record<AuditWorkerInput["reading"], () => unknown> = {
+const COMMANDS: Record<AuditWorkerInput["reading"], () => unknown> = {
   log: () => showLog(locations.audit, { ...flags, subject }),
   export: () => exportLog(locations.audit, { format: "jsonl", ...flags, subject }),
   verify: () =>
@@ -41,7 +42,7 @@ const READINGS: Record<AuditWorkerInput["reading"], () => unknown> = {
 
 try {
   process.stdout.isTTY = isTerminal;
-  await READINGS[reading]();
+  await COMMANDS[reading]();
 } catch (error) {
   printStderr(`ptygate: ${messageOf(error)}`);
   process.exitCode = error instanceof GateError && error.code === "invalid" ? EXIT_BAD_USAGE : EXIT_FAILED_CHECK;

@@ -1,4 +1,4 @@
-// What makes a daemon the host's service.
+// The checks and set-up that make a daemon the host's multi-user service.
 import { spawnSync } from "node:child_process";
 import { chmodSync, chownSync, constants, mkdirSync, mkdtempSync, rmdirSync, statSync } from "node:fs";
 import { stat } from "node:fs/promises";
@@ -41,7 +41,7 @@ function assertChildrenDropRoot(): void {
     spawnSync("/bin/cat", ["/proc/self/status"], { stdio, env: {}, cwd: "/", encoding: "utf8" }).stdout ?? "";
   const isDropped = (status: string): boolean => status.includes(`\nUid:${`\t${NOBODY.uid}`.repeat(4)}\n`);
   if (isDropped(runAsUser(NOBODY, statusOfChild)) && isDropped(statusOfChild())) return;
-  throw cannotServe("A trial program did not lose root's rights.", "Run it with Node 20, 22 or 24.");
+  throw cannotServe("A test program did not lose root's rights.", "Run it with Node 20, 22 or 24.");
 }
 
 function assertOpenToUsers(): void {
@@ -52,7 +52,7 @@ function assertOpenToUsers(): void {
   );
 }
 
-/** Anyone may reach the sockets in it. The kernel says who they are. */
+/** Anyone may connect to the sockets in it. SO_PEERCRED identifies them. */
 function makeRunDirectory(): void {
   const { run } = SERVICE_LOCATIONS;
   mkdirSync(run, { recursive: true });
@@ -60,29 +60,29 @@ function makeRunDirectory(): void {
   chmodSync(run, 0o755);
 }
 
-/** As nobody, since root can do more than the users who will need the layers. */
+/** Probes as `nobody`, since root can do more than the users who will need the exec gate and the sandbox. */
 export async function probeMachineForService(): Promise<MachineSupport> {
-  const folder = mkdtempSync(join(SERVICE_LOCATIONS.run, "trial-"));
-  chownSync(folder, NOBODY.uid, NOBODY.gid);
-  const machine = await runAsUser(NOBODY, () => probeMachine(folder)).finally(() => rmdirSync(folder));
-  // Only the supervisor can ask the kernel who is calling.
+  const directory = mkdtempSync(join(SERVICE_LOCATIONS.run, "trial-"));
+  chownSync(directory, NOBODY.uid, NOBODY.gid);
+  const machine = await runAsUser(NOBODY, () => probeMachine(directory)).finally(() => rmdirSync(directory));
+  // Identifying callers by SO_PEERCRED needs the supervisor.
   if (machine.supervisor.error) throw cannotServe(machine.supervisor.error, "");
   return machine;
 }
 
-/** From here on this process can act for the host's users, and starts no program as root. */
+/** From here on, this process can impersonate the host's users, and starts no program as root. */
 export async function becomeService(): Promise<void> {
   if (process.platform !== "linux" || process.geteuid?.() !== 0) {
     throw cannotServe("It runs shells as other users, so it needs root, on Linux.", "Start it with its systemd unit.");
   }
   process.chdir("/");
   process.umask(0o022);
-  // Starts the thread pool now: a new thread has the ids of the one that made it.
+  // Starts the thread pool now, as root: a new thread inherits the ids of the thread that created it.
   await stat("/");
   enableImpersonation(loadCredentials());
   assertChildrenDropRoot();
   assertOpenToUsers();
   makeRunDirectory();
-  const taker = await findAccount(NEUTRAL_ID);
-  if (taker) throw cannotServe(`It needs the user id ${NEUTRAL_ID} unused.`, `Give ${taker.name} another.`);
+  const conflicting = await findAccount(NEUTRAL_ID);
+  if (conflicting) throw cannotServe(`It needs the user id ${NEUTRAL_ID} unused.`, `Give ${conflicting.name} another.`);
 }

@@ -9,10 +9,10 @@ import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
 import { LEVELS } from "../../policy/levels.js";
 import { listOf } from "../../policy/rules/rule-schema.js";
 import { DAEMON_WIDE_VARIABLE } from "../client/launch.js";
-import type { Daemon } from "../daemon.js";
 import { type AgentWelcome, assertProtocol, errorLine, replyLine } from "./protocol.js";
+import type { SocketContext } from "./socket-context.js";
 
-/** A client that reads no answers is not heard until it does, or they would fill the daemon's memory. */
+/** Reading from a client pauses while it reads no replies, which would otherwise fill the daemon's memory. */
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
 
 const helloSchema = z.object({
@@ -49,27 +49,27 @@ const insideTerminal = (): GateError =>
 const ignoredVariableWarnings = (env: Readonly<Record<string, string>>): string[] =>
   Object.keys(env)
     .filter((name) => DAEMON_WIDE_VARIABLE.test(name) && env[name] && env[name] !== process.env[name])
-    .map((name) => `${name} is left out: it holds for the whole daemon, which was started without it.`);
+    .map((name) => `${name} is ignored: it applies to the whole daemon, which was started without it.`);
 
-/** One relay's connection: its hello, then MCP. Nothing that arrives here can reach the human's desk. */
-export async function serveAgent(socket: Socket, daemon: Daemon): Promise<void> {
-  const { gateway, clients, authenticator: admission, connections } = daemon;
+/** Serves one relay's connection: its hello, then MCP. Nothing that arrives here can reach the operator API. */
+export async function serveAgent(socket: Socket, daemon: SocketContext): Promise<void> {
+  const { gateway, clients, authenticator, connections } = daemon;
   const line = await connections.readFirstLine(socket);
   if (line === undefined || socket.destroyed) return;
   try {
     const { name, toolset: toolsetName, relay, version, build, ...inputs } = readHello(line);
     const outdated = outdatedNotice();
-    // The connection closes as the process ends, and the client then starts a daemon of its own build.
+    // The connection closes when the process exits, and the client then starts a daemon of its own build.
     if ((outdated || (version && isNewerVersion(version, VERSION))) && daemon.stopIfIdle()) return;
     const toolset = toolsetNamed(toolsetName);
     const peer = await connections.identify(socket, () =>
-      admission.identifyPeer(socket, { terminal: inputs.env.PTYGATE_TERMINAL }),
+      authenticator.identifyPeer(socket, { terminal: inputs.env.PTYGATE_TERMINAL }),
     );
     if (!peer) throw insideTerminal();
-    const caller = admission.authorizeLocalAgent(peer, name ?? inputs.workspace);
-    await gateway.terminals.retryRecovery(caller.account);
+    const agent = authenticator.authorizeLocalAgent(peer, name ?? inputs.workspace);
+    await gateway.terminals.retryRecovery(agent.account);
     if (socket.destroyed) return;
-    const client = gateway.connect({ ...caller, relay }, inputs);
+    const client = gateway.connect({ ...agent, relay }, inputs);
     clients.add(client);
     socket.once("close", () => {
       clients.delete(client);
@@ -87,7 +87,7 @@ export async function serveAgent(socket: Socket, daemon: Daemon): Promise<void> 
     socket.on("drain", () => socket.resume());
     // Only the error's name: its message may quote what the client sent, secrets included.
     serveStream(socket, { gateway, client, toolset }, ({ name }) =>
-      client.logger.warn({ error: name }, "an MCP fault"),
+      client.logger.warn({ error: name }, "an MCP error"),
     );
   } catch (error) {
     socket.end(errorLine(diagnose(error)));

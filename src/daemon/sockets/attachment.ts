@@ -1,4 +1,4 @@
-// `ptygate attach`, as the daemon serves it: JSON lines both ways on the human socket.
+// The daemon's side of `ptygate attach`: JSON lines in both directions on the human socket.
 import type { Socket } from "node:net";
 import { StringDecoder } from "node:string_decoder";
 import { z } from "zod";
@@ -26,19 +26,19 @@ export type AttachEvent =
   | { readonly kind: "output" | "notice"; readonly text: string }
   | { readonly kind: "ended"; readonly exitCode: number; readonly isLost: boolean };
 
-/** A viewer who is further behind than this skips to the present screen. */
+/** A viewer who is further behind than this skips to the current screen. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
 
-/** Far above one read of keys, with each escaped. */
+/** Far more than one read of keys, even with every byte escaped. */
 const MAX_LINE_BYTES = 1024 * 1024;
 
 class Attachment implements ViewListener {
   readonly #viewer: Viewer;
   #decoder = new StringDecoder();
-  #turn: Promise<void> = Promise.resolve();
+  #queue: Promise<void> = Promise.resolve();
   #isBehind = false;
-  /** The keyboard was taken here. Someone who only looks in must not hand back what another window holds. */
-  #holds = false;
+  /** This attachment took the keyboard. One that did not must not return a keyboard that another window has taken. */
+  #hasKeyboard = false;
 
   constructor(
     private readonly socket: Socket,
@@ -52,15 +52,15 @@ class Attachment implements ViewListener {
     const { socket, mode } = this;
     const { holder, watchers, offered_to } = this.#viewer.listing;
     const waitsForHuman = offered_to === HUMAN || (holder === HUMAN && watchers === 1);
-    socket.once("close", () => this.#inTurn(() => this.#viewer.leave())).on("drain", () => this.#catchUp());
-    if (mode === "take" || (mode === "beside" && waitsForHuman)) this.#take();
-    this.#show({ kind: "listing", listing: this.#viewer.listing });
+    socket.once("close", () => this.#enqueue(() => this.#viewer.leave())).on("drain", () => this.#catchUp());
+    if (mode === "take" || (mode === "beside" && waitsForHuman)) this.#takeKeyboard();
+    this.#send({ kind: "listing", listing: this.#viewer.listing });
     onLines(
       socket,
       (line) => {
-        // What is piped in waits in its pipe, and not here.
+        // Backpressure: piped input waits in its pipe, not in the daemon's memory.
         socket.pause();
-        this.#inTurn(() => this.#act(requestSchema.parse(JSON.parse(line))));
+        this.#enqueue(() => this.#handle(requestSchema.parse(JSON.parse(line))));
       },
       { maxBytes: MAX_LINE_BYTES },
     );
@@ -69,45 +69,45 @@ class Attachment implements ViewListener {
 
   screen(text: string, size: { cols: number; rows: number }): void {
     this.#decoder = new StringDecoder();
-    this.#show({ kind: "screen", text, ...size });
+    this.#send({ kind: "screen", text, ...size });
   }
 
   output(bytes: Uint8Array): boolean {
-    this.#show({ kind: "output", text: this.#decoder.write(bytes) });
+    this.#send({ kind: "output", text: this.#decoder.write(bytes) });
     return !this.#isBehind;
   }
 
   change(listing: OperatorListing): void {
-    if (listing.taken_by === undefined) this.#holds = false;
-    if (listing.offered_to === HUMAN && this.mode !== "watch") this.#inTurn(() => this.#take());
-    if (!this.#isBehind) this.#show({ kind: "listing", listing });
+    if (listing.taken_by === undefined) this.#hasKeyboard = false;
+    if (listing.offered_to === HUMAN && this.mode !== "watch") this.#enqueue(() => this.#takeKeyboard());
+    if (!this.#isBehind) this.#send({ kind: "listing", listing });
   }
 
   notice(text: string): void {
-    if (!this.#isBehind) this.#show({ kind: "notice", text });
+    if (!this.#isBehind) this.#send({ kind: "notice", text });
   }
 
   ended({ exitCode, isLost = false }: Parameters<ViewListener["ended"]>[0]): void {
-    this.#show({ kind: "ended", exitCode, isLost });
+    this.#send({ kind: "ended", exitCode, isLost });
     this.socket.end();
   }
 
-  async #act(act: AttachRequest): Promise<void> {
-    if ("do" in act && act.do === "leave") return this.#leave();
+  async #handle(request: AttachRequest): Promise<void> {
+    if ("do" in request && request.do === "leave") return this.#leave();
     if (this.mode === "watch") return this.notice("You only watch. Attach without --watch to type.");
-    if ("keys" in act) return this.#viewer.type(act.keys);
-    return act.do === "take" ? this.#take() : this.#viewer.returnKeyboard();
+    if ("keys" in request) return this.#viewer.type(request.keys);
+    return request.do === "take" ? this.#takeKeyboard() : this.#viewer.returnKeyboard();
   }
 
-  #take(): void {
+  #takeKeyboard(): void {
     this.#viewer.takeKeyboard();
-    this.#holds = true;
+    this.#hasKeyboard = true;
   }
 
   #leave(): void {
     try {
-      if (this.#holds) this.#viewer.returnKeyboard();
-      this.#show({ kind: "left", listing: this.#viewer.listing });
+      if (this.#hasKeyboard) this.#viewer.returnKeyboard();
+      this.#send({ kind: "left", listing: this.#viewer.listing });
       this.socket.end();
     } catch (error) {
       this.socket.end(errorLine(error));
@@ -117,21 +117,21 @@ class Attachment implements ViewListener {
   #catchUp(): void {
     if (!this.#isBehind) return;
     this.#isBehind = false;
-    this.#show({ kind: "listing", listing: this.#viewer.listing });
+    this.#send({ kind: "listing", listing: this.#viewer.listing });
     void this.#viewer.catchUp();
   }
 
-  /** In order, so that the keyboard goes back only after the keys that came first. */
-  #inTurn(work: () => void | Promise<void>): void {
-    const turn: Promise<void> = this.#turn
+  /** Runs work in order, so that the keyboard is returned only after the keys that were typed first. */
+  #enqueue(work: () => void | Promise<void>): void {
+    const queued: Promise<void> = this.#queue
       .then(work)
       .catch((error) => this.notice(messageOf(error)))
-      .then(() => void (this.#turn === turn && this.socket.resume()));
-    this.#turn = turn;
+      .then(() => void (this.#queue === queued && this.socket.resume()));
+    this.#queue = queued;
   }
 
-  #show(shown: AttachEvent): void {
-    if (this.socket.writable) this.socket.write(replyLine(shown));
+  #send(event: AttachEvent): void {
+    if (this.socket.writable) this.socket.write(replyLine(event));
     this.#isBehind ||= this.socket.writableLength > MAX_UNSENT_BYTES;
   }
 }

@@ -6,18 +6,18 @@ import type { PersonDirectory } from "../../identity/person-directory.js";
 import type { Person } from "../../identity/roles.js";
 import { errorLine } from "./protocol.js";
 
-/** A first line holds a client's environment, or a secret. */
+/** A first line contains a client's environment, or a secret. */
 const MAX_FIRST_LINE_BYTES = { own: 8 * 1024 * 1024, service: 1024 * 1024 };
 const FIRST_LINE_TIMEOUT_MS = 30_000;
 const MAX_CONNECTIONS_PER_USER = 256;
 const CHECK_INTERVAL_MS = 1000;
-/** A look at someone's groups starts programs, so it is made this seldom unless the policy has changed. */
+/** A group lookup starts programs, so it is repeated only this often unless the policy has changed. */
 const GROUP_LOOKUP_INTERVAL_MS = 60_000;
 
-/** One user's connections, each with who they were found to be. */
+/** One user's connections, each with the person that it was identified as. */
 interface UserConnections {
   readonly sockets: Map<Socket, Person | undefined>;
-  turn: Promise<unknown>;
+  queue: Promise<unknown>;
 }
 
 function refuse(socket: Socket, error: unknown): undefined {
@@ -27,45 +27,45 @@ function refuse(socket: Socket, error: unknown): undefined {
 const lineOrRefusal = (socket: Socket, maxBytes: number): Promise<string | undefined> =>
   firstLine(socket, maxBytes).catch((error) => refuse(socket, error));
 
-/** The callers on the sockets. Anyone on the host can reach a service's, so nobody may use them up. */
+/** Tracks connections to the sockets. Any user can connect to a service's, so each user's share is limited. */
 export class ConnectionTracker {
   /** By user id. */
-  readonly #shares = new Map<number | undefined, UserConnections>();
-  readonly #shareOf = new WeakMap<Socket, UserConnections>();
+  readonly #byUid = new Map<number | undefined, UserConnections>();
+  readonly #bySocket = new WeakMap<Socket, UserConnections>();
 
-  /** `settings` gives another object when the policy has changed. */
+  /** `settings` returns a new object when the policy has changed. */
   constructor(
     private readonly people: PersonDirectory,
     settings: () => object,
     private readonly isService: boolean,
   ) {
     if (!isService) return;
-    let seen = { settings: settings(), at: Date.now() };
-    const look = (): void => {
-      if (seen.settings === settings() && Date.now() - seen.at < GROUP_LOOKUP_INTERVAL_MS) return;
-      seen = { settings: settings(), at: Date.now() };
-      // A name service that is down takes nobody's roles away.
-      this.#endOutdated().catch(() => undefined);
+    let lastCheck = { settings: settings(), at: Date.now() };
+    const check = (): void => {
+      if (lastCheck.settings === settings() && Date.now() - lastCheck.at < GROUP_LOOKUP_INTERVAL_MS) return;
+      lastCheck = { settings: settings(), at: Date.now() };
+      // An outage of the name service removes nobody's roles.
+      this.#closeIfRolesLost().catch(() => undefined);
     };
-    setInterval(look, CHECK_INTERVAL_MS).unref();
+    setInterval(check, CHECK_INTERVAL_MS).unref();
   }
 
-  /** Nothing if the connection has ended, or is one too many. It counts from here, before anything is spent on it. */
+  /** Undefined if the connection has closed or is over the limit. It counts from here, before any work is done for it. */
   async readFirstLine(socket: Socket): Promise<string | undefined> {
     if (!this.isService) return lineOrRefusal(socket, MAX_FIRST_LINE_BYTES.own);
     const uid = peerUidOf(socket);
-    const share: UserConnections = this.#shares.get(uid) ?? { sockets: new Map(), turn: Promise.resolve() };
-    if (share.sockets.size >= MAX_CONNECTIONS_PER_USER) {
+    const user: UserConnections = this.#byUid.get(uid) ?? { sockets: new Map(), queue: Promise.resolve() };
+    if (user.sockets.size >= MAX_CONNECTIONS_PER_USER) {
       const excess = new GateError("limit_reached", {
         what: `You have ${MAX_CONNECTIONS_PER_USER} connections.`,
         next: "Close some.",
       });
       return refuse(socket, excess);
     }
-    this.#shares.set(uid, share);
-    share.sockets.set(socket, undefined);
-    this.#shareOf.set(socket, share);
-    socket.once("close", () => share.sockets.delete(socket));
+    this.#byUid.set(uid, user);
+    user.sockets.set(socket, undefined);
+    this.#bySocket.set(socket, user);
+    socket.once("close", () => user.sockets.delete(socket));
     const timer = setTimeout(() => socket.destroy(), FIRST_LINE_TIMEOUT_MS);
     const line = await lineOrRefusal(socket, MAX_FIRST_LINE_BYTES.service);
     clearTimeout(timer);
@@ -73,26 +73,26 @@ export class ConnectionTracker {
   }
 
   /**
-   * Finding out who calls starts programs, so it is done for one of a user's connections at a time. The connection is
-   * ended when they lose a role that they came with.
+   * Identifying a caller starts programs, so it is done for one of a user's connections at a time. The connection is
+   * closed if the person later loses a role that they had when they connected.
    */
   identify<Peer extends { person: Person }>(
     socket: Socket,
     identify: () => Promise<Peer | undefined>,
   ): Promise<Peer | undefined> {
-    const share = this.#shareOf.get(socket);
-    if (!share) return identify();
-    const found = share.turn.then(async () => {
+    const user = this.#bySocket.get(socket);
+    if (!user) return identify();
+    const found = user.queue.then(async () => {
       const peer = socket.destroyed ? undefined : await identify();
-      if (share.sockets.has(socket)) share.sockets.set(socket, peer?.person);
+      if (user.sockets.has(socket)) user.sockets.set(socket, peer?.person);
       return peer;
     });
-    share.turn = found.catch(() => undefined);
+    user.queue = found.catch(() => undefined);
     return found;
   }
 
-  async #endOutdated(): Promise<void> {
-    for (const { sockets } of [...this.#shares.values()]) {
+  async #closeIfRolesLost(): Promise<void> {
+    for (const { sockets } of [...this.#byUid.values()]) {
       const known = [...sockets].flatMap(([socket, person]) => (person ? { socket, ...person } : []));
       const now = known[0] && (await this.people.find(known[0].subject));
       for (const { socket, roles } of known) if (!roles.every((role) => now?.roles.includes(role))) socket.destroy();

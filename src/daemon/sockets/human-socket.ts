@@ -5,27 +5,26 @@ import { GateError } from "../../common/errors.js";
 import { diagnose } from "../../gateway/diagnosis.js";
 import type { AuthorizedOperatorApi, OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
 import { assertMay } from "../../identity/roles.js";
-import type { Daemon } from "../daemon.js";
 import { auditCommandSchema, serveAuditCommand } from "../service/audit-command.js";
 import { pinsCommandSchema, runPinsCommand } from "../service/pins-command.js";
 import { tokenRequestSchema } from "../token-service.js";
 import { ATTACH_MODES, serveAttachment } from "./attachment.js";
 import { assertProtocol, errorLine, replyLine } from "./protocol.js";
+import type { SocketContext } from "./socket-context.js";
 
 const MAX_NOTE_CHARS = 500;
 
 const commandSchema = z.discriminatedUnion("op", [
-  z.object({ op: z.enum(["status", "stop", "approvals", "watch", "grants", "rotate-key", "thaw"]) }),
+  z.object({ op: z.enum(["status", "stop", "approvals", "grants", "rotate-key", "thaw", "ls", "token-list"]) }),
+  z.object({ op: z.literal("watch") }),
   z.object({ op: z.literal("freeze"), note: z.string().optional() }),
   z.object({ op: z.literal("revoke"), id: z.string() }),
-  // With `isListing`, a later answer that names no `seen` is taken to be for this view.
+  // With `isListing`, a later answer without `seen` is assumed to refer to this view.
   z.object({ op: z.literal("view"), id: z.string(), isListing: z.boolean().optional() }),
   z.object({ op: z.literal("next-view"), id: z.string(), isListing: z.boolean().optional(), after: z.int() }),
-  z.object({ op: z.literal("ls") }),
   auditCommandSchema,
   pinsCommandSchema,
   tokenRequestSchema.extend({ op: z.literal("token-create") }),
-  z.object({ op: z.literal("token-list") }),
   z.object({ op: z.literal("token-revoke"), name: z.string() }),
   z.object({ op: z.literal("console"), reset: z.boolean().optional() }),
   z.object({ op: z.enum(["kill", "give-back"]), id: z.string() }),
@@ -64,25 +63,25 @@ function parseCommand(message: unknown): HumanCommand {
 
 async function viewFor(
   command: Extract<HumanCommand, { op: "view" | "next-view" }>,
-  desk: AuthorizedOperatorApi,
+  operator: AuthorizedOperatorApi,
   socket: Socket,
 ): Promise<OperatorApprovalView | undefined> {
-  const left = new AbortController();
-  socket.once("close", () => left.abort());
+  const disconnected = new AbortController();
+  socket.once("close", () => disconnected.abort());
   const view = await (command.op === "view"
-    ? desk.view(command.id)
-    : desk.nextView(command.id, command.after, left.signal));
-  if (view && command.isListing) desk.noteListed(view);
+    ? operator.view(command.id)
+    : operator.nextView(command.id, command.after, disconnected.signal));
+  if (view && command.isListing) operator.noteListed(view);
   return view;
 }
 
 function runCommand(
-  command: Exclude<HumanCommand, { op: "attach" | "audit" }>,
-  desk: AuthorizedOperatorApi,
-  daemon: Daemon,
+  command: Exclude<HumanCommand, { op: "attach" | "audit" | "watch" }>,
+  operator: AuthorizedOperatorApi,
+  daemon: SocketContext,
   socket: Socket,
 ): unknown {
-  const { person } = desk;
+  const { person } = operator;
   const human = { by: person.name, via: "cli" } as const;
   switch (command.op) {
     case "stop":
@@ -91,35 +90,33 @@ function runCommand(
     case "status":
       return daemon.status(person);
     case "approvals":
-      return desk.views();
-    case "watch":
-      return desk.pendingIds();
+      return operator.views();
     case "view":
     case "next-view":
-      return viewFor(command, desk, socket);
+      return viewFor(command, operator, socket);
     case "answer": {
       const { id, decision, scope, note, seen } = command;
-      return desk.answer(id, { decision, scope, note }, seen);
+      return operator.answer(id, { decision, scope, note }, seen);
     }
     case "secret":
-      return desk.supplySecret(command.id, command.value);
+      return operator.supplySecret(command.id, command.value);
     case "ls":
-      return desk.terminals.list();
+      return operator.terminals.list();
     case "kill":
-      return desk.terminals.kill(command.id, human);
+      return operator.terminals.kill(command.id, human);
     case "give-back":
-      return desk.terminals.returnKeyboard(command.id, human);
+      return operator.terminals.returnKeyboard(command.id, human);
     case "console":
       return daemon.console.signInUrl(person, command.reset);
     case "grants":
-      return desk.standingGrants();
+      return operator.standingGrants();
     case "rotate-key":
       assertMay(person, "administer");
-      return daemon.rotateAuditKey(person.name);
+      return daemon.audit.rotateKey(person.name);
     case "revoke":
-      return desk.revoke(command.id);
+      return operator.revoke(command.id);
     case "freeze":
-      return desk.freeze(command.note?.slice(0, MAX_NOTE_CHARS));
+      return operator.freeze(command.note?.slice(0, MAX_NOTE_CHARS));
     case "token-create":
       return daemon.tokens.create(person, command);
     case "token-list":
@@ -127,17 +124,17 @@ function runCommand(
     case "token-revoke":
       return daemon.tokens.revoke(person, command.name);
     case "pins":
-      return runPinsCommand(command, person, daemon);
+      return runPinsCommand(command, person, daemon.gateway);
     case "thaw":
-      return desk.thaw();
+      return operator.thaw();
   }
 }
 
-/** Only news goes out, so that nobody hears when another's request comes and goes. */
-function serveWatch(socket: Socket, desk: AuthorizedOperatorApi, { gateway, watchers }: Daemon): void {
+/** Sends only changes, so that nobody learns when another person's request comes and goes. */
+function serveWatch(socket: Socket, operator: AuthorizedOperatorApi, { gateway, watchers }: SocketContext): void {
   let sent = "";
   const send = (): void => {
-    const line = replyLine(desk.pendingIds());
+    const line = replyLine(operator.pendingIds());
     if (line !== sent) socket.write(line);
     sent = line;
   };
@@ -146,31 +143,31 @@ function serveWatch(socket: Socket, desk: AuthorizedOperatorApi, { gateway, watc
   send();
 }
 
-/** One command a connection. `watch` and `attach` go on replying, and `stop` holds the connection until the daemon is gone. */
-export async function serveHuman(socket: Socket, daemon: Daemon): Promise<void> {
+/** One command for each connection. `watch` and `attach` keep replying, and `stop` stays open until the daemon exits. */
+export async function serveHuman(socket: Socket, daemon: SocketContext): Promise<void> {
   const line = await daemon.connections.readFirstLine(socket);
   if (line === undefined) return;
   try {
     const message = JSON.parse(line);
-    const caller = headerSchema.parse(message);
-    // Stopping is the remedy for a mismatch, so it works across releases.
-    if (message.op !== "stop") assertProtocol(caller.protocol);
+    const header = headerSchema.parse(message);
+    // Stopping is the fix for a protocol mismatch, so it works across releases.
+    if (message.op !== "stop") assertProtocol(header.protocol);
     const command = parseCommand(message);
     const { person } =
-      (await daemon.connections.identify(socket, () => daemon.authenticator.identifyPeer(socket, caller))) ?? {};
-    // Its sender gave up while the daemon was hung.
+      (await daemon.connections.identify(socket, () => daemon.authenticator.identifyPeer(socket, header))) ?? {};
+    // The sender gave up while the daemon was hung.
     if (socket.destroyed) return;
     if (!person) throw insideTerminal();
-    const desk = daemon.gateway.operatorApi.authorize(person, "cli");
+    const operator = daemon.gateway.operatorApi.authorize(person, "cli");
     if (command.op === "attach") {
-      if (command.mode !== "watch") desk.terminals.assertMayType(command.id);
-      return serveAttachment(socket, desk.terminals, command, { by: person.name, via: "cli" });
+      if (command.mode !== "watch") operator.terminals.assertMayType(command.id);
+      return serveAttachment(socket, operator.terminals, command, { by: person.name, via: "cli" });
     }
     socket.resume();
     if (command.op === "audit") return await serveAuditCommand(socket, command, person);
-    if (command.op === "watch" && !socket.destroyed) return serveWatch(socket, desk, daemon);
+    if (command.op === "watch") return serveWatch(socket, operator, daemon);
     if (["status", "token-create"].includes(command.op)) await daemon.network.applySettings();
-    socket.write(replyLine(await runCommand(command, desk, daemon, socket)));
+    socket.write(replyLine(await runCommand(command, operator, daemon, socket)));
     if (command.op === "stop") daemon.stop("ptygate stop");
     else socket.end();
   } catch (error) {

@@ -8,7 +8,7 @@ import type { RelayIdentity } from "../../identity/principal.js";
 import type { HttpStatus } from "../http/manager.js";
 import type { SharedLimitsStatus } from "../shared-limits.js";
 
-/** Raised when a command and a daemon of different releases could misread each other. */
+/** Incremented when a CLI and a daemon of different releases could misread each other. */
 export const PROTOCOL = 1;
 
 /** The first line on the agent socket. MCP follows the reply to it. */
@@ -22,7 +22,7 @@ export interface AgentHello {
   readonly relay?: RelayIdentity;
 }
 
-/** Which ptygate a client or a daemon is. The first release gives no `build`. */
+/** Identifies the build of a client or a daemon. The first release sends no `build`. */
 export interface BuildIdentity {
   readonly version: string;
   readonly build?: string;
@@ -34,7 +34,7 @@ export interface AgentWelcome extends BuildIdentity {
 
 export interface DaemonStatus extends BuildIdentity {
   readonly pid: number;
-  /** The folder of the package that it runs from. */
+  /** The directory of the package that the daemon runs from. */
   readonly installation?: string;
   readonly problems?: readonly Problem[];
   readonly started_at: string;
@@ -46,12 +46,12 @@ export interface DaemonStatus extends BuildIdentity {
     policy_fault?: string;
   }[];
   readonly terminals: number;
-  /** Those of them that are in tmux, and outlive it. */
+  /** How many of the terminals are in tmux, and so outlive the daemon. */
   readonly lasting_terminals?: number;
   readonly pending_approvals: number;
-  /** It is the host's, and not one user's. */
+  /** The daemon is the host's service, not a per-user daemon. */
   readonly service?: boolean;
-  /** The asker's. */
+  /** The roles of the person who asked. */
   readonly roles?: readonly string[];
   readonly frozen?: FreezeState;
   readonly console?: ConsoleStatus;

@@ -16,12 +16,12 @@ const NO_LISTENER_CODES = new Set(["ENOENT", "ECONNREFUSED", "ECONNRESET"]);
 
 export const socketFile = (locations: Locations, name: SocketName): string => join(locations.run, `${name}.sock`);
 
-/** One descriptor for each folder, however many connections are made. */
+/** One descriptor for each directory, however many connections are made. */
 const directoryDescriptors = new Map<string, number>();
 
-function directoryDescriptor(folder: string): number {
-  const key = `${folder} ${statSync(folder).ino}`;
-  const descriptor = directoryDescriptors.get(key) ?? openSync(folder, "r");
+function directoryDescriptor(directory: string): number {
+  const key = `${directory} ${statSync(directory).ino}`;
+  const descriptor = directoryDescriptors.get(key) ?? openSync(directory, "r");
   directoryDescriptors.set(key, descriptor);
   return descriptor;
 }
@@ -36,20 +36,18 @@ function addressOf(locations: Locations, name: SocketName): string {
   });
 }
 
-/** Resolves to nothing when no daemon listens, whether or not a dead one left its socket behind. */
+/** Resolves to undefined when no daemon is listening, whether or not a dead one left its socket behind. */
 export async function tryConnect(locations: Locations, name: SocketName): Promise<DaemonSocket | undefined> {
   try {
     const socket = connect(addressOf(locations, name));
     await once(socket, "connect");
     // Every error is followed by `close`, which is what callers act on.
-    return Object.assign(
-      socket.on("error", () => undefined),
-      { locations },
-    );
+    socket.on("error", () => undefined);
+    return Object.assign(socket, { locations });
   } catch (error) {
     if (NO_LISTENER_CODES.has(systemCodeOf(error) ?? "")) return undefined;
     if (error instanceof GateError) throw error;
-    // Its listen queue is full of connections that it never accepted.
+    // The daemon's listen queue is full of connections that it never accepted.
     if (systemCodeOf(error) === "EAGAIN") throw new DaemonHungError(locations, recordedPid(locations));
     throw new GateError("bad_config", {
       what: `The daemon's socket in ${locations.run} cannot be reached:`,
@@ -59,11 +57,11 @@ export async function tryConnect(locations: Locations, name: SocketName): Promis
   }
 }
 
-/** The host's service comes ahead of any daemon of the user's own. */
+/** The host's service takes precedence over a per-user daemon. */
 export const tryConnectService = (name: SocketName): Promise<DaemonSocket | undefined> =>
   tryConnect(SERVICE_LOCATIONS, name);
 
-/** Only the holder of the daemon's lock may call this, since it removes whatever socket is there. */
+/** Call it only while owning the daemon's lock, since it removes any existing socket. */
 export async function listen(locations: Locations, name: SocketName, serve: (socket: Socket) => void): Promise<Server> {
   const file = socketFile(locations, name);
   rmSync(file, { force: true });
