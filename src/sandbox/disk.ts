@@ -1,18 +1,7 @@
-import {
-  closeSync,
-  constants,
-  type Dirent,
-  fstatSync,
-  lstatSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  realpathSync,
-  type Stats,
-} from "node:fs";
+import { constants, type Dirent, lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { systemCodeOf } from "../common/errors.js";
+import { readRegularFile } from "../common/fs/regular-files.js";
 import { tryOrUndefined } from "../common/process/procfs.js";
 
 /** The kernel's limit for one path, after which it returns ELOOP. */
@@ -62,9 +51,8 @@ export function resolveSymlinks(path: string): ResolvedPath {
         if (target.startsWith("/")) real = "/";
       } else real = next;
     } catch (error) {
-      return systemCodeOf(error) === "EACCES"
-        ? { end: "closed", real, symlinks }
-        : { end: "absent", real: next, symlinks };
+      if (systemCodeOf(error) === "EACCES") return { end: "closed", real, symlinks };
+      return { end: "absent", real: next, symlinks };
     }
   }
   return { end: "found", real, symlinks };
@@ -78,13 +66,6 @@ export const namesIn = (directory: string): string[] => entriesIn(directory)?.ma
 
 /** Reads only a regular file of modest size, since an agent can replace it with a FIFO or a huge file at any time. */
 export function readTextOrEmpty(file: string): string {
-  const flags = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW;
-  const descriptor = statsOf(file)?.isFile() ? tryOrUndefined(() => openSync(file, flags)) : undefined;
-  if (descriptor === undefined) return "";
-  const text = tryOrUndefined(() => {
-    const stats = fstatSync(descriptor);
-    return stats.isFile() && stats.size <= MAX_TEXT_BYTES ? readFileSync(descriptor, "utf8") : "";
-  });
-  closeSync(descriptor);
-  return text ?? "";
+  if (!statsOf(file)?.isFile()) return "";
+  return tryOrUndefined(() => readRegularFile(file, MAX_TEXT_BYTES, constants.O_NOFOLLOW)) ?? "";
 }

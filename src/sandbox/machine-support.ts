@@ -6,10 +6,10 @@ import { text } from "node:stream/consumers";
 import { messageOf } from "../common/errors.js";
 import { exists } from "../common/impersonation.js";
 import { childStdio } from "../common/process/children.js";
-import type { SandboxBackend } from "./confinement.js";
+import type { Confinement, SandboxBackend } from "./confinement.js";
 import { REMEDIES, remedyForBubblewrap, remedyForGate, remedyForSupervisor } from "./remedies.js";
 import { landlockAbi, SUPERVISOR } from "./supervisor/binary.js";
-import { type ExecHandler, type Supervision, Supervisor } from "./supervisor/supervisor.js";
+import { type ExecHandler, Supervisor } from "./supervisor/supervisor.js";
 import { PathZones } from "./zones.js";
 
 /** Either the feature works on this machine, or `error` says why not and how to fix it. */
@@ -27,39 +27,34 @@ export interface MachineSupport {
 }
 
 /** PATH is not searched, since it often includes directories that an agent can write. */
-const BUBBLEWRAP_PATHS = ["/usr/bin", "/usr/local/bin", "/bin", "/run/current-system/sw/bin"].map(
-  (directory) => `${directory}/bwrap`,
-);
+const BUBBLEWRAP_PATHS = ["/usr/bin/bwrap", "/usr/local/bin/bwrap", "/bin/bwrap", "/run/current-system/sw/bin/bwrap"];
 
 /** Before this ABI, Landlock lets a program truncate any file. */
 const MIN_LANDLOCK_ABI = 3;
 const PROBE_TIMEOUT_MS = 10_000;
 
-/** Allows the first exec and refuses the second. */
-function probeHandler(): ExecHandler {
-  let count = 0;
-  return { decide: (exec) => exec.answer(++count === 1), refusedUninspectable() {} };
-}
-
 const GATE_SCRIPT = '"$0" -c "echo allowed"; "$0" -c "echo refused"; echo end';
 const SANDBOX_SCRIPT = 'read -r line < secret && echo read; echo x >> other && echo wrote; "$0" -c "echo end"';
 
-/** Runs `script` in `directory`, and throws unless it prints exactly `expected`. */
-async function expectOutput(
-  directory: string,
-  script: string,
-  expected: string,
-  supervision: Supervision,
-): Promise<void> {
-  const shell = { argv: ["/bin/sh", "-c", script, "/bin/sh"] as const, cwd: directory, env: {} };
-  const supervisor = await Supervisor.prepare(shell, directory, supervision);
+/** Runs `script` in `cwd` under a gate that allows only its first exec, and throws unless it prints `expected`. */
+async function expectOutput(cwd: string, script: string, expected: string, confinement?: Confinement): Promise<true> {
+  let count = 0;
+  const gate: ExecHandler = { decide: (exec) => exec.answer(++count === 1), refusedUninspectable() {} };
+  const shell = { argv: ["/bin/sh", "-c", script, "/bin/sh"] as const, cwd, env: {} };
+  const supervisor = await Supervisor.prepare(shell, cwd, { gate, confinement });
   try {
-    const { argv, cwd, env } = supervisor.program;
+    const { argv, ...options } = supervisor.program;
     const stdio = childStdio("ignore", "pipe", "pipe");
-    const child = spawn(argv[0], argv.slice(1), { cwd, env, stdio, timeout: PROBE_TIMEOUT_MS, killSignal: "SIGKILL" });
+    const child = spawn(argv[0], argv.slice(1), {
+      ...options,
+      stdio,
+      timeout: PROBE_TIMEOUT_MS,
+      killSignal: "SIGKILL",
+    });
     const streams = [child.stdout, child.stderr].map((stream) => (stream ? text(stream) : ""));
     const [output, errors] = await Promise.all([...streams, once(child, "close").then(() => "")]);
-    if (output !== expected) throw new Error(errors?.trim() || `a self-test printed ${JSON.stringify(output)}`);
+    if (output === expected) return true;
+    throw new Error(errors?.trim() || `a self-test printed ${JSON.stringify(output)}`);
   } finally {
     supervisor.close();
   }
@@ -70,7 +65,7 @@ function probeSandbox(directory: string, sandbox: SandboxBackend, isStrict = fal
   zones.hide(join(directory, "secret"), false);
   zones.set("/dev/null", { access: "write" });
   const confinement = { sandbox, zones, hasNetwork: !isStrict, mayNest: !isStrict, env: {}, gaps: [] };
-  return expectOutput(directory, SANDBOX_SCRIPT, "end\n", { gate: probeHandler(), confinement }).then(() => sandbox);
+  return expectOutput(directory, SANDBOX_SCRIPT, "end\n", confinement).then(() => sandbox);
 }
 
 const probe = <T>(attempt: Promise<T>, remedy: (error: string) => string): Promise<ProbeResult<T>> =>
@@ -110,11 +105,8 @@ export async function probeMachine(parent: string): Promise<MachineSupport> {
   if (abi.error !== undefined) return unsupported(abi.error);
   return inProbeDirectory(parent, async (directory) => {
     const file = BUBBLEWRAP_PATHS.find(exists);
-    const gated = expectOutput(directory, GATE_SCRIPT, "allowed\nend\n", { gate: probeHandler() }).then(
-      () => true as const,
-    );
     const [gate, bubblewrap, landlock] = await Promise.all([
-      probe(gated, remedyForGate),
+      probe(expectOutput(directory, GATE_SCRIPT, "allowed\nend\n"), remedyForGate),
       file
         ? probe(probeSandbox(directory, { kind: "bubblewrap", file }), remedyForBubblewrap)
         : { error: REMEDIES.noBubblewrap },

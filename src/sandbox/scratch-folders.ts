@@ -82,8 +82,7 @@ export class ScratchFolders {
       uid === process.geteuid?.();
     const scratch = this.all().filter(hasSameOwner).find(isIntact) ?? this.#add(owner, newFolder());
     this.#used.set(scratch, impersonatedAccount());
-    // Repeated on each use, since the system's tmp cleaner removes idle directories, and a program can change their
-    // mode.
+    // On each use, since the system's tmp cleaner removes idle directories, and a program can change their mode.
     for (const root of SCRATCH_ROOTS) {
       mkdirSync(scratchFor(root, scratch.folder), { recursive: true });
       chmodSync(scratchFor(root, scratch.folder), 0o700);
@@ -94,10 +93,8 @@ export class ScratchFolders {
 
   /** Registers the directory of a persistent terminal from an earlier daemon. */
   adopt(owner: ScratchOwner, folder: string): void {
-    this.#used.set(
-      this.all().find((known) => known.folder === folder) ?? this.#add(owner, folder),
-      impersonatedAccount(),
-    );
+    const scratch = this.all().find((known) => known.folder === folder) ?? this.#add(owner, folder);
+    this.#used.set(scratch, impersonatedAccount());
   }
 
   /** Stops handing it out. Its record stays until `remove` succeeds, so that a later daemon can retry. */

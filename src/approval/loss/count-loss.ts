@@ -1,5 +1,6 @@
 import { lstatSync } from "node:fs";
 import { dirname } from "node:path";
+import { tryOrUndefined } from "../../common/process/procfs.js";
 import type { LossTarget } from "../../policy/loss-target.js";
 import type { Match } from "../../policy/verdict.js";
 import { collectExtent, findUnrestorable } from "./deleted-files.js";
@@ -25,12 +26,8 @@ export interface LossCount {
 function movedSince(timeMs: number): (directory: string) => boolean {
   const cache = new Map([["/", false]]);
   const isRenamed = (directory: string): boolean => {
-    try {
-      const { ctimeMs, mtimeMs } = lstatSync(directory);
-      return Math.floor(ctimeMs) > timeMs && ctimeMs !== mtimeMs;
-    } catch {
-      return false;
-    }
+    const stats = tryOrUndefined(() => lstatSync(directory));
+    return !!stats && Math.floor(stats.ctimeMs) > timeMs && stats.ctimeMs !== stats.mtimeMs;
   };
   return function isMoved(directory): boolean {
     const answer = cache.get(directory) ?? (isRenamed(directory) || isMoved(dirname(directory)));

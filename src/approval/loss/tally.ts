@@ -6,8 +6,7 @@ import { runChild } from "../../common/process/children.js";
 
 /** The metadata that shows whether a file has changed. */
 export interface FileState {
-  readonly isSymlink: boolean;
-  readonly isRegular: boolean;
+  readonly type: "regular" | "symlink" | "other";
   readonly size: number;
   readonly mtimeMs: number;
   readonly ctimeMs: number;
@@ -15,14 +14,7 @@ export interface FileState {
 }
 
 /** For a file that is only in git's index, or that cannot be looked up. */
-export const NO_STATE: FileState = {
-  isSymlink: false,
-  isRegular: false,
-  size: 0,
-  mtimeMs: 0,
-  ctimeMs: 0,
-  birthtimeMs: 0,
-};
+export const NO_STATE: FileState = { type: "other", size: 0, mtimeMs: 0, ctimeMs: 0, birthtimeMs: 0 };
 
 /** Other clients are blocked during a slice. */
 const SLICE_MS = 4;
@@ -75,7 +67,8 @@ export class Tally {
     }
     if (!stats || stats.isDirectory()) return stats && "directory";
     const { size, mtimeMs, ctimeMs, birthtimeMs } = stats;
-    return { isSymlink: stats.isSymbolicLink(), isRegular: stats.isFile(), size, mtimeMs, ctimeMs, birthtimeMs };
+    const type = stats.isFile() ? "regular" : stats.isSymbolicLink() ? "symlink" : "other";
+    return { type, size, mtimeMs, ctimeMs, birthtimeMs };
   }
 
   realPathOf(path: string): string | undefined {

@@ -128,16 +128,12 @@ export class WorkTree {
     return blob !== undefined && blobs.includes(blob);
   }
 
-  async #hashOf(
-    path: string,
-    { isSymlink, isRegular, size }: FileState,
-    sampleId: string,
-  ): Promise<string | undefined> {
+  async #hashOf(path: string, { type, size }: FileState, sampleId: string): Promise<string | undefined> {
     const hash = blobHash(sampleId, size);
     let descriptor: number | undefined;
     try {
-      if (isSymlink) return hash.update(readlinkSync(path, "buffer")).digest("hex");
-      if (!isRegular) return undefined;
+      if (type === "symlink") return hash.update(readlinkSync(path, "buffer")).digest("hex");
+      if (type !== "regular") return undefined;
       // A FIFO or a symlink may just have replaced the file.
       descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
       for (let length = readSync(descriptor, chunk); length > 0; length = readSync(descriptor, chunk)) {

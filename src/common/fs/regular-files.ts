@@ -23,8 +23,8 @@ export function withDescriptor<T>(descriptor: number, work: (descriptor: number)
   }
 }
 
-export const readRegularFile = (path: string, maxBytes: number): string =>
-  withDescriptor(openRegularFile(path, O_RDONLY), (descriptor) => {
+export const readRegularFile = (path: string, maxBytes: number, extraFlags = 0): string =>
+  withDescriptor(openRegularFile(path, O_RDONLY | extraFlags), (descriptor) => {
     if (fstatSync(descriptor).size > maxBytes) throw new Error(`${path} has more than ${maxBytes} bytes`);
     return readFileSync(descriptor, "utf8");
   });

@@ -8,7 +8,8 @@ import { realPathOf, statsOf } from "../disk.js";
 import { scratchFor } from "../scratch-roots.js";
 import { ConfinementDraft, type SandboxContext } from "./confinement-draft.js";
 import { MAX_ENTRIES, MAX_MATCHES } from "./glob-search.js";
-import { hideHome, hideSecrets, protectInstallation, protectReadOnly } from "./restrictions.js";
+import { hideHome, hideSecrets } from "./hidden-paths.js";
+import { protectInstallation, protectReadOnly } from "./read-only-paths.js";
 import { replaceScratch, shareScratch } from "./temporary-directories.js";
 import { allowWrites } from "./writable-paths.js";
 
@@ -30,7 +31,7 @@ function gapsOf(draft: ConfinementDraft): string[] {
       `Landlock cannot hide or protect a path in a writable folder: ${listPaths(unenforceable)}.`,
     draft.replaceableSymlinks.size > 0 &&
       `A symlink to a hidden or read-only path can be removed or replaced: ${listPaths([...draft.replaceableSymlinks])}.`,
-    [...draft.searches.values()].some(({ isTruncated: isCutShort }) => isCutShort) &&
+    [...draft.searches.values()].some(({ isTruncated }) => isTruncated) &&
       `The search for hidden and read-only paths stopped at ${MAX_ENTRIES} entries or ${MAX_MATCHES} matches.`,
   ].filter((gap) => gap !== false);
 }

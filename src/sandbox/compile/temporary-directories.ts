@@ -24,12 +24,8 @@ function showWhatProgramsNeed({ zones, context, home }: ConfinementDraft): void 
   const programs = (context.env.PATH ?? "").split(delimiter).filter((path) => path.startsWith("/"));
   // A toolchain that was unpacked in /tmp has its libraries beside its `bin`.
   const isInScratch = (path: string): boolean => zones.accessAt(path) === "scratch" && zones.nearest(path)[0] !== path;
-  programs.unshift(
-    ...programs
-      .filter((path) => basename(path) === "bin")
-      .map(dirname)
-      .filter(isInScratch),
-  );
+  const prefixes = programs.filter((path) => basename(path) === "bin").map(dirname);
+  programs.unshift(...prefixes.filter(isInScratch));
   for (const path of [home, ...NEEDED_FROM_RUN, ...programs.map((path) => resolve(path))]) {
     const source = realPathOf(path);
     if (!source || (!zones.isVisible(source) && zones.nearest(source)[0] === source)) continue;

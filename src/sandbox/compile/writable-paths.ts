@@ -44,8 +44,7 @@ function allowPolicyWrites(draft: ConfinementDraft): void {
 export function allowWrites(draft: ConfinementDraft): void {
   const { zones, needs, workspace, home } = draft;
   for (const path of repositoryDirectories(workspace, home)) zones.allowWrite(path);
-  // Its own mount, even inside a writable directory, so that it cannot be swapped for a symlink that the next client
-  // follows.
+  // Always its own mount, so that it cannot be swapped for a symlink that the next client follows.
   zones.set(workspace, { access: "write" });
   allowPolicyWrites(draft);
   for (const path of realPathsOf(needs.read)) zones.allowRead(path);

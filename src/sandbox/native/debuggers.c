@@ -3,8 +3,6 @@
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
 
-// The kernel-internal errno for a call that is restarted regardless of SA_RESTART.
-#define ERESTARTNOINTR 513
 // A thread may never stop, as while it waits for its vfork child. The kernel then refuses the debugger.
 #define STOP_WAIT_MS 1000
 // PID namespaces nest 32 deep below the initial one.

@@ -4,8 +4,6 @@
 #include <linux/seccomp.h>
 #include <sys/uio.h>
 
-enum { OPENAT2 = 437, RESOLVE_NO_SYMLINKS = 0x04, RESOLVE_IN_ROOT = 0x10 };
-
 #define PAGE 4096
 // The kernel's limit on a program's arguments, whatever the stack limit.
 #define MAX_ARGUMENT_BYTES (6 * 1024 * 1024)
@@ -81,7 +79,7 @@ bool is_path_missing(const struct seccomp_notif *call) {
   int root = open(root_path, O_PATH | O_CLOEXEC);
   if (root < 0) return false;
   // A symlink such as /proc/self may resolve differently for the caller than for the supervisor.
-  uint64_t how[] = {O_PATH | O_CLOEXEC, 0, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+  uint64_t how[] = {O_PATH | O_CLOEXEC, 0, IN_ROOT | NO_SYMLINKS};
   int file = (int)syscall(OPENAT2, root, path.bytes, how, sizeof how);
   bool is_absent = file < 0 && errno == ENOENT;
   if (file >= 0) close(file);
@@ -102,8 +100,7 @@ bool has_handler(pid_t tid, int signal) {
 
 bool is_terminating_signal(int signal) { return signal > 0 && signal < NSIG && (TERMINATING_SIGNALS & BIT(signal)); }
 
-// Whether a terminating signal is pending. `dies_of_it` is set if the signal would kill the resumed process before it
-// runs any code.
+// Whether a terminating signal is pending. `dies_of_it`: it would kill the resumed process before any code runs.
 bool has_terminating_signal(pid_t pid, bool *dies_of_it) {
   static struct buffer status;
   status.length = 0;

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 // Not every C library declares the mount API of Linux 5.2 and 5.12.
-enum { OPEN_TREE = 428, MOVE_MOUNT = 429, FSOPEN = 430, FSCONFIG = 431, FSMOUNT = 432, OPENAT2 = 437, MOUNT_SETATTR = 442 };
+enum { OPEN_TREE = 428, MOVE_MOUNT = 429, FSOPEN = 430, FSCONFIG = 431, FSMOUNT = 432, MOUNT_SETATTR = 442 };
 enum { READ_ONLY = 1, NO_SUID = 2, NO_DEVICES = 4, RECURSIVE = 0x8000, CLONE_TREE = 1, BOTH_BY_DESCRIPTOR = 0x44 };
-enum { MOUNT_ROOT = 0x2000, SET_STRING = 1, CREATE = 6, NO_MAGIC_LINKS = 2, NO_SYMLINKS = 4, DETACH = 2, NO_FOLLOW = 8 };
+enum { SET_STRING = 1, CREATE = 6, DETACH = 2, NO_FOLLOW = 8 };
 
 // A step is one of these letters and an absolute path.
 enum step { HIDE = 'h', PROTECT = 'r', OPEN = 'w', UNMOUNT = 'u', PIN = 'p', UNPIN = 'n' };

@@ -8,8 +8,6 @@
 
 #if defined(__x86_64__)
 #define SYSCALL_BYTES 2
-// The kernel-internal errno for a call that a signal interrupted before it did anything.
-#define ERESTARTSYS 512
 
 void resume_write(pid_t tid, struct short_write *write, int signal) {
   struct user_regs_struct *cut = &write->registers;
@@ -24,8 +22,7 @@ void resume_write(pid_t tid, struct short_write *write, int signal) {
   write->is_resumed = !ptrace(PTRACE_SETREGS, tid, NULL, &rest);
 }
 
-// At any stop but the second call's entry, restores the registers that the first call left, with the sum of both
-// results.
+// At any stop but the second call's entry, restores the first call's registers, with the sum of both results.
 void end_write(pid_t tid, struct short_write *write) {
   struct __ptrace_syscall_info call = {0};
   if (!write->is_resumed) return;

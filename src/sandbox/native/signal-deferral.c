@@ -28,7 +28,6 @@ static bool was_notifying(pid_t tid) {
   struct user_regs_struct registers;
   if (ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRSTATUS, &(struct iovec){&registers, sizeof registers})) return false;
 #if defined(__x86_64__)
-  enum { ERESTARTSYS = 512 };
   uint64_t call = registers.orig_rax;
   bool is_interrupted = (int64_t)registers.rax == -ERESTARTSYS;
 #else

@@ -82,8 +82,7 @@ static struct buffer all_processes(void) {
   return list;
 }
 
-// Orphans are reparented to the supervisor, so this reaches all that the terminal started. Returns whether it found
-// any.
+// Orphans are reparented to the supervisor, so this reaches all that the terminal started. False if there were none.
 static bool signal_descendants(int signal, pid_t spared) {
   struct buffer list = all_processes();
   struct process *all = (struct process *)list.bytes;

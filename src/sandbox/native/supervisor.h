@@ -23,6 +23,11 @@ struct seccomp_notif;
 // The exit code when the program could not be started, as for env(1).
 #define EXIT_SETUP 125
 
+// Not every C library declares these.
+enum { OPENAT2 = 437, NO_MAGIC_LINKS = 0x02, NO_SYMLINKS = 0x04, IN_ROOT = 0x10, MOUNT_ROOT = 0x2000 };
+// Kernel-internal errnos of an interrupted call, which is restarted with SA_RESTART, or regardless of it.
+enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513 };
+
 #define BIT(signal) (1ULL << ((signal) - 1))
 // The kernel raises these for the current instruction, and kills a thread that has them blocked.
 #define FAULT_SIGNALS (BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGSEGV) | BIT(SIGSYS))

@@ -35,8 +35,7 @@ static struct tracee *add(pid_t tid, enum tracing until) {
 
 // Returns false if the thread already has a tracer, even this one.
 bool seize(pid_t tid, enum tracing until) {
-  // PTRACE_SEIZE waits for an exec in any other thread, which in turn waits until the threads that it killed are
-  // reaped.
+  // PTRACE_SEIZE waits for an exec in any other thread, which waits until the threads that it killed are reaped.
   reap_on_signal(true);
   bool seized = !ptrace(PTRACE_SEIZE, tid, NULL, (void *)OPTIONS);
   reap_on_signal(false);

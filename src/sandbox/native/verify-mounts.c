@@ -2,10 +2,6 @@
 #include "supervisor.h"
 #include <sys/stat.h>
 
-#define OPENAT2 437
-#define NO_SYMLINKS 4
-#define IS_MOUNT_ROOT 0x2000
-
 // Checks that each path is a mount of the intended file. If all are, no mount can have landed elsewhere.
 void verify_mounts(void) {
   for (char **item = plan_list(TAG_MOUNT); *item; item++) {
@@ -16,7 +12,7 @@ void verify_mounts(void) {
     struct stat status;
     struct statx extended;
     bool is_intended = fd >= 0 && !fstat(fd, &status) && !statx(fd, "", AT_EMPTY_PATH, 0, &extended) &&
-                 (extended.stx_attributes & IS_MOUNT_ROOT) &&
+                 (extended.stx_attributes & MOUNT_ROOT) &&
                  (inode == 0 || (status.st_dev == device && status.st_ino == inode));
     if (!is_intended) {
       fprintf(stderr, "ptygate: %s changed while the sandbox was being made\n", rest + 1);

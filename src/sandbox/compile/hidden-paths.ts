@@ -1,9 +1,6 @@
-// The compile steps that make paths read-only or hidden.
-
 import { constants, mkdirSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { mayAccess } from "../../common/impersonation.js";
-import { PACKAGE_ROOT } from "../../common/package-info.js";
 import { tryOrUndefined } from "../../common/process/procfs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import {
@@ -18,7 +15,7 @@ import {
 } from "../disk.js";
 import { SCRATCH_ROOTS } from "../scratch-roots.js";
 import type { ConfinementDraft } from "./confinement-draft.js";
-import { type PathRule, pathRulesOf } from "./path-rules.js";
+import type { PathRule } from "./path-rules.js";
 
 /** A glob that matches this name matches any file that may be created in the directory later. */
 const ANY_NAME = "\u0001";
@@ -32,30 +29,6 @@ export function hideHome(draft: ConfinementDraft): void {
   if (!draft.rules.hide.some((rule) => hidesWholeHome(draft, rule))) return;
   if (draft.home === "/") draft.gaps.push("Home is /, so only the credentials in it are hidden.");
   else draft.zones.hide(draft.home, true);
-}
-
-export function protectReadOnly(draft: ConfinementDraft): void {
-  const { context, home, needs, zones } = draft;
-  // A preset's `**` means any directory, so it also applies in each one that an approval made writable.
-  const extraRules = realPathsOf(needs.changed).flatMap(
-    (workspace) => pathRulesOf(context.policy, { home, workspace }).read_only,
-  );
-  const rules = [...draft.rules.read_only, ...extraRules.filter(({ preset }) => preset)];
-  for (const path of draft.targetsOf(rules.flatMap((rule) => draft.find(rule, rule.preset)))) zones.makeReadOnly(path);
-}
-
-export function protectInstallation(draft: ConfinementDraft): void {
-  const { zones, workspace, home } = draft;
-  if (isWithin(workspace, PACKAGE_ROOT)) return;
-  zones.makeReadOnly(process.execPath);
-  // Its dependencies are in the same node_modules, but a project's own node_modules must stay writable.
-  const modules = dirname(PACKAGE_ROOT);
-  const hasLibraries = basename(modules) === "node_modules";
-  const isFromProject = isWithin(modules, workspace) && !isWithin(home, workspace);
-  zones.makeReadOnly(hasLibraries && !isFromProject ? modules : PACKAGE_ROOT);
-  if (hasLibraries && isFromProject) {
-    draft.gaps.push("ptygate is installed in the workspace, where an agent can change its libraries.");
-  }
 }
 
 /** Hides credentials and sockets, unless an approval needs one or the user's `paths.write` names it exactly. */
@@ -151,12 +124,9 @@ class SecretHider {
     const { draft } = this;
     const { zones, workspace } = draft;
     const isProject = !isWithin(draft.home, workspace) && !SCRATCH_ROOTS.includes(workspace);
-    const listed = Array.from(
-      readTextOrEmpty(SOCKET_LIST).matchAll(/^\S+(?: +\S+){6} (\/.*)$/gm),
-      ([, path = ""]) => path,
-    );
+    const bound = readTextOrEmpty(SOCKET_LIST).matchAll(/^\S+(?: +\S+){6} (\/.*)$/gm);
     // The list has the paths to which sockets were bound. Anything may be at those paths by now.
-    const sockets = realPathsOf([...new Set(listed)]).filter(
+    const sockets = realPathsOf([...new Set(Array.from(bound, ([, path = ""]) => path))]).filter(
       (path) =>
         zones.isVisible(path) &&
         !(isProject && isWithin(path, workspace)) &&
