@@ -46,8 +46,7 @@ export async function collectorWarnings({ url, tokenFile }: Collector): Promise<
 /** Resolves once the collector has answered with a 2xx. `logName` distinguishes this log from the others that it receives. */
 export async function postBatch(
   { url, tokenFile }: Collector,
-  { body, logName }: { body: Buffer; logName: string },
-  { signal, timeoutMs }: { signal: AbortSignal; timeoutMs: number },
+  { body, logName, signal, timeoutMs }: { body: Buffer; logName: string; signal: AbortSignal; timeoutMs: number },
 ): Promise<void> {
   const headers = {
     "content-type": "application/x-ndjson",

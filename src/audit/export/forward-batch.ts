@@ -4,7 +4,7 @@ import { NEWLINE, parseObject } from "../chain.js";
 import { endOf, existingLogFiles, type LogPosition, lineAt, linesAfter, type StoredLine } from "../query/scan.js";
 import type { ForwardPosition } from "./forward-position.js";
 
-export interface Batch {
+interface Batch {
   /** Complete lines, byte for byte as stored. */
   readonly body: Buffer;
   readonly records: number;

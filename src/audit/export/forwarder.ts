@@ -96,7 +96,7 @@ export class Forwarder {
     const { body, records, after } = batch;
     try {
       const limits = { signal: this.#givingUp.signal, timeoutMs: this.#timing.requestMs };
-      await postBatch(collector, { body, logName: this.#logName }, limits);
+      await postBatch(collector, { body, logName: this.#logName, ...limits });
     } catch (error) {
       if (!(error instanceof CollectorRefusal && error.status === TOO_LARGE)) throw error;
       if (records === 1) throw new Error(`${error.message} Let it take record ${after.seq}, of ${body.length} bytes.`);

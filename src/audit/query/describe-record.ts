@@ -71,13 +71,8 @@ function knownParts(record: AuditRecord): Part[] {
     }
     case "outcome": {
       const { status, terminal, exit_code, duration_ms, message } = record;
-      return [
-        status,
-        terminal,
-        labelled("exit", exit_code),
-        `${Math.round(duration_ms)} ms`,
-        quoted("message", message),
-      ];
+      const duration = `${Math.round(duration_ms)} ms`;
+      return [status, terminal, labelled("exit", exit_code), duration, quoted("message", message)];
     }
     case "approval": {
       const { state, approval_id, by, via, scope, note, justification } = record;
@@ -103,13 +98,8 @@ function knownParts(record: AuditRecord): Part[] {
     }
     case "holding": {
       const { state, terminal, by, via, to } = record;
-      return [
-        state,
-        terminal,
-        labelled(state === "taken_over" ? "from" : "by", by),
-        labelled("via", via),
-        labelled("to", to),
-      ];
+      const who = labelled(state === "taken_over" ? "from" : "by", by);
+      return [state, terminal, who, labelled("via", via), labelled("to", to)];
     }
     case "access": {
       const { state, subject, role, by, via, address, message } = record;
@@ -131,17 +121,10 @@ function knownParts(record: AuditRecord): Part[] {
       return ["sealed", record.terminal, `recording ${record.state}`, `${record.bytes} bytes`];
     case "retention": {
       const { log, recordings, fault, setting, limit } = record;
-      const lines = [
-        log && `records ${log.first_seq} to ${log.last_seq}`,
-        labelled("not forwarded from", log?.unforwarded_from),
-      ];
-      return [
-        "removed",
-        ...lines,
-        labelled("recordings:", recordings?.length),
-        fault && `DAMAGED: ${fault}`,
-        `${setting} ${limit}`,
-      ];
+      const range = log && `records ${log.first_seq} to ${log.last_seq}`;
+      const unsent = labelled("not forwarded from", log?.unforwarded_from);
+      const casts = labelled("recordings:", recordings?.length);
+      return ["removed", range, unsent, casts, fault && `DAMAGED: ${fault}`, `${setting} ${limit}`];
     }
     case "key":
       return [record.state, `key ${record.previous} to ${record.key}`, `by ${record.by}`];
@@ -192,10 +175,7 @@ export function describeEntry({ records, subject, is_partial, more_programs }: L
     const time = secondOf(record).replace(date, " ".repeat(DATE_CHARS));
     return lineOf(`${time}  `, [heading, ...details.filter(isNew)]);
   });
-  const programs = more_programs > 0 ? [`${plural(more_programs, "program")} started without a question`] : [];
-  return [
-    lineOf(secondOf(first), [...firstParts, ...context]),
-    ...lines,
-    ...programs.map((line) => `${" ".repeat(secondOf(first).length + 4)}${line}`),
-  ];
+  const programs = `${plural(more_programs, "program")} started without a question`;
+  if (more_programs > 0) lines.push(" ".repeat(secondOf(first).length + 4) + programs);
+  return [lineOf(secondOf(first), [...firstParts, ...context]), ...lines];
 }

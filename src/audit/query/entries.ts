@@ -27,7 +27,7 @@ export interface LogEntry {
   readonly records: readonly LogRecord[];
   /** How many programs started without approval and are not among `records`. */
   readonly more_programs: number;
-  /** Its request is not among `records`: it lies further back than was read, or has been removed. */
+  /** Its request is not among `records`: it is further back than was read, or has been removed. */
   readonly is_partial: boolean;
 }
 

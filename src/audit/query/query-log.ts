@@ -1,7 +1,7 @@
 import { cursorAt, restoreCursor } from "./cursor.js";
 import { type EntryBuilder, EntryBuilders, isRequest, type LogEntry } from "./entries.js";
 import type { LogFilter } from "./filter.js";
-import { isRoutineCheckpoint, type OnUnreadable, parseRecord, unreadableLineError } from "./read-records.js";
+import { isRoutineCheckpoint, type OnUnreadable, parseRecord, unreadableError } from "./read-records.js";
 import { type LogPosition, linesBefore, startOf } from "./scan.js";
 import { linesAround, scanRangeOf } from "./time-range.js";
 
@@ -65,7 +65,7 @@ export async function queryLog(log: string, query: Query = {}, options: QueryOpt
         const record = parseRecord(line.bytes);
         if (!record) {
           page.unreadable++;
-          onUnreadable?.(unreadableLineError(log, line));
+          onUnreadable?.(unreadableError(log, line));
         } else if (Date.parse(record.time) < earliestMs) return undefined;
         else if (!isRoutineCheckpoint(record)) {
           const builder = builders.add({ record, span: { file, start, end } });

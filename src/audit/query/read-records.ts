@@ -56,7 +56,7 @@ export function ownMembersOf(record: LogRecord): Record<string, unknown> {
 export const isRoutineCheckpoint = (record: LogRecord): boolean =>
   record.type === "checkpoint" && !record.fault && !record.torn;
 
-export function unreadableLineError(log: string, { file, number, start }: StoredLine): GateError {
+export function unreadableError(log: string, { file, number, start }: StoredLine): GateError {
   const path = basename(log) === file ? log : join(log, file);
   const location = number === undefined ? `The line at byte ${start} of ${path}` : `${path}:${number}`;
   return new GateError("invalid", {
@@ -80,7 +80,7 @@ export async function* readRecords(log: string, onUnreadable: OnUnreadable = ret
         const record = parseRecord(line.bytes);
         const known = record && asKnownRecord(record);
         if (known) yield known;
-        else if (!record) onUnreadable(unreadableLineError(log, line));
+        else if (!record) onUnreadable(unreadableError(log, line));
       }
     }
   }

@@ -6,7 +6,7 @@ import {
   type LogRecord,
   type OnUnreadable,
   parseRecord,
-  unreadableLineError,
+  unreadableError,
 } from "./read-records.js";
 import { endOf, type LogPosition, linesAfter, linesBefore, type StoredLine, startOf } from "./scan.js";
 import { linesAround, MARGIN_MS, scanRangeOf } from "./time-range.js";
@@ -48,7 +48,7 @@ async function* recordBatches(log: string, filter: LogFilter, options: StreamOpt
       for (const line of lines) {
         position = endOf(line);
         const record = parseRecord(line.bytes);
-        if (!record) options.onUnreadable(unreadableLineError(log, line));
+        if (!record) options.onUnreadable(unreadableError(log, line));
         else if (Date.parse(record.time) <= latestMs) records.push({ record, span: line });
         else return yield { records, isLast: true };
       }

@@ -14,13 +14,8 @@ export function scanRangeOf({ since, until, readsAll }: LogFilter): { earliestMs
   };
 }
 
-interface Probe {
-  readonly position: LogPosition;
-  readonly timeMs: number;
-}
-
 /** The first record that starts after `offset`, or the first of the file. */
-async function probe(path: string, offset: number): Promise<Probe | undefined> {
+async function probe(path: string, offset: number): Promise<{ position: LogPosition; timeMs: number } | undefined> {
   for await (const lines of linesOfFile(path, offset)) {
     for (const line of lines) {
       if (offset > 0 && line.start === offset) continue;

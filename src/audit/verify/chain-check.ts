@@ -129,11 +129,8 @@ export class ChainCheck {
     if (!record)
       throw new BrokenChainError("malformed", location, "This line is not a record, nor one that a crash tore.");
     if (record.v !== AUDIT_FORMAT) {
-      throw new BrokenChainError(
-        "malformed",
-        location,
-        "This line was changed, or is in the format of a later ptygate.",
-      );
+      const message = "This line was changed, or is in the format of a later ptygate.";
+      throw new BrokenChainError("malformed", location, message);
     }
     const isCheckpoint = record.type === "checkpoint";
     // A checkpoint whose type was changed must not be accepted as a record that is yet to be signed.
@@ -218,11 +215,8 @@ export class ChainCheck {
     }
     // Without this, whoever has a later key could rewrite what came before it.
     if ((this.vouchedPrevs.get(seq) ?? record.prev) !== record.prev) {
-      throw new BrokenChainError(
-        "key",
-        location,
-        "The log before this line is not the one that the key before handed over.",
-      );
+      const message = "The log before this line is not the one that the previous key handed over.";
+      throw new BrokenChainError("key", location, message);
     }
   }
 
@@ -230,11 +224,8 @@ export class ChainCheck {
     const { last, head } = this;
     const isRepeat = last && record.seq === head.seq;
     if (isRepeat && this.privateKeyAtHead()?.wrote(last.bytes) === false) {
-      return new BrokenChainError(
-        "sequence",
-        last.location,
-        "This line was inserted: it was not written with the key.",
-      );
+      const inserted = "This line was inserted: it was not written with the key.";
+      return new BrokenChainError("sequence", last.location, inserted);
     }
     const message = isRepeat
       ? `This line and the one before it both claim to be record ${head.seq}: one was inserted or changed.`

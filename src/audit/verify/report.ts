@@ -3,7 +3,7 @@ export interface LineLocation {
   readonly line: number;
 }
 
-export type ChainErrorKind =
+type ChainErrorKind =
   | "malformed"
   | "sequence"
   | "hash"
@@ -15,7 +15,7 @@ export type ChainErrorKind =
   | "retention"
   | "recording";
 
-export interface ChainDiagnostic extends LineLocation {
+interface ChainDiagnostic extends LineLocation {
   readonly kind: ChainErrorKind;
   readonly message: string;
 }
@@ -75,9 +75,6 @@ export function assertNotReencoded(firstLine: Buffer, location: LineLocation): v
   const hasMark = firstLine.toString("utf8", 0, 3) === "\ufeff";
   if (!hasMark && firstLine.at(-1) !== 0x0d) return;
   const change = hasMark ? "a byte order mark" : "CRLF line ends";
-  throw new BrokenChainError(
-    "malformed",
-    location,
-    `This file was changed: it has ${change}. Copy the log byte for byte.`,
-  );
+  const message = `This file was changed: it has ${change}. Copy the log byte for byte.`;
+  throw new BrokenChainError("malformed", location, message);
 }

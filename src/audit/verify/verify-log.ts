@@ -46,11 +46,8 @@ class WriterReports {
       }
       if (!fault) return;
       this.reported.push({ ...location, message: fault });
-      this.removedDamage ??= new BrokenChainError(
-        "retention",
-        location,
-        `Retention removed a damaged stretch. ${fault}`,
-      );
+      const message = `Retention removed a damaged stretch. ${fault}`;
+      this.removedDamage ??= new BrokenChainError("retention", location, message);
     }
   }
 

@@ -6,7 +6,7 @@ import type { LogFile } from "./log-file.js";
 
 export type ResumeFindings = Pick<Checkpoint, "torn" | "fault">;
 
-export interface Resumption {
+interface Resumption {
   readonly head: ChainHead;
   /** Present when the newest file must stay as it is, as evidence, and a new file must start with the reason. */
   readonly findings?: ResumeFindings;

@@ -63,11 +63,7 @@ class RequestQueue extends EventEmitter<{ change: [] }> {
 }
 
 /** Prints a request, and again whenever its loss changes. */
-async function listWhileWaiting(
-  first: OperatorApprovalView,
-  json: boolean | undefined,
-  settled: AbortSignal,
-): Promise<void> {
+async function listWhileWaiting(first: OperatorApprovalView, settled: AbortSignal, json?: boolean): Promise<void> {
   for (let view: OperatorApprovalView | undefined = first; view; view = await nextView(view, settled, true)) {
     if (json) print(safeJson(view));
     else showApproval(view, process.stdout);
@@ -86,7 +82,7 @@ export async function watchRequests({ json }: { json?: boolean }): Promise<void>
       const settled = queue.settled(id);
       try {
         const view = await callAboutRequest({ op: "view", id, isListing: !keyboard });
-        if (!keyboard) void listWhileWaiting(view, json, settled);
+        if (!keyboard) void listWhileWaiting(view, settled, json);
         else {
           process.stderr.write("\x07\n");
           const decided = await promptForAnswer(keyboard, view, settled);

@@ -16,10 +16,8 @@ async function askToStop(daemon: DaemonSocket): Promise<void> {
   await gone;
   if (daemon.errored instanceof DaemonHungError) throw daemon.errored;
   print(`Stopped the daemon (process ${pid}) and closed ${plural(terminals - persistent, "terminal")}.`);
-  if (persistent > 0)
-    print(
-      `It left ${plural(persistent, "terminal")} running in tmux. \`ptygate ls\` and \`ptygate kill\` start a new daemon, which adopts them.`,
-    );
+  const next = "`ptygate ls` and `ptygate kill` start a new daemon, which adopts them.";
+  if (persistent > 0) print(`It left ${plural(persistent, "terminal")} running in tmux. ${next}`);
 }
 
 /** SIGTERM lets it finish its log, but a blocked event loop never handles that. */

@@ -73,9 +73,8 @@ export async function runSimulate(
   for (const warning of warnings) print(`warning: ${warning}`);
   for (const { command, before, after, rules, count } of changes) {
     const transition = `${before} -> ${after}`.padEnd("allow -> allow".length);
-    print(
-      printable(`${transition} ${`${count}x`.padStart(5)}  ${ellipsize(command, SHOWN_CHARS)}  (${rules.join(", ")})`),
-    );
+    const times = `${count}x`.padStart(5);
+    print(printable(`${transition} ${times}  ${ellipsize(command, SHOWN_CHARS)}  (${rules.join(", ")})`));
   }
   print(`${changed} of ${plural(total, "verdict")} would change.`);
 }

@@ -25,10 +25,10 @@ export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boo
   await assertHuman(inputs);
   const { policy, project } = loadLayers(inputs);
   const { statements, removed, digest } = project;
-  const folder = projectFolderOf(inputs.workspace);
-  if (statements.length + removed.length === 0 && !policy.files.some((file) => file.startsWith(`${folder}/`))) {
+  const directory = projectFolderOf(inputs.workspace);
+  if (statements.length + removed.length === 0 && !policy.files.some((file) => file.startsWith(`${directory}/`))) {
     throw new GateError("not_found", {
-      what: `There is no project layer in ${folder}.`,
+      what: `There is no project layer in ${directory}.`,
       next: "Pass --workspace with the path of your project, or start one with `ptygate policy init --project`.",
     });
   }
@@ -49,5 +49,5 @@ export async function runTrust(inputs: PolicyInputs, { json, yes }: { json?: boo
   if (json)
     return printJson({ workspace: inputs.workspace, digest, accepted: statements, released: removed, warnings });
   for (const warning of warnings) print(`warning: ${warning}`);
-  print(printable(`Trusted ${folder} as it stands. Any edit to it needs trust again.`));
+  print(printable(`Trusted ${directory} as it stands. Any edit to it needs trust again.`));
 }

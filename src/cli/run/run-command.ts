@@ -84,9 +84,8 @@ async function follow(call: CallTool, first: RenderedResult): Promise<number> {
     if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
     if (status === "error") throw new GateError(code, { what: message, next: "" });
     if (status === "denied") {
-      printStderr(
-        approval_id ? message : `${message} Denied by rule ${result.rule}: ${result.reason} ${result.hint}`.trim(),
-      );
+      const byRule = `${message} Denied by rule ${result.rule}: ${result.reason} ${result.hint}`.trim();
+      printStderr(approval_id ? message : byRule);
       return EXIT_FAILED_CHECK;
     }
     if (status === "needs_approval") {

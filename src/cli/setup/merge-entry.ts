@@ -29,10 +29,8 @@ export function mergeServerEntry(client: McpClient, file: string, saved: string,
   const { value, at } = parseDocument(file, text);
   const tableAt = (found: unknown, ...path: string[]): Table => {
     if (found === undefined || isTable(found)) return found ?? {};
-    throw policyErrorAt(
-      at(path),
-      `${path.join(".") || "The file"} must contain keys and their values. Fix or remove it.`,
-    );
+    const subject = path.join(".") || "The file";
+    throw policyErrorAt(at(path), `${subject} must contain keys and their values. Fix or remove it.`);
   };
   const root = tableAt(value);
   const servers = tableAt(root[client.servers], client.servers);
@@ -40,12 +38,8 @@ export function mergeServerEntry(client: McpClient, file: string, saved: string,
   const old = tableAt(servers[NAME], ...path);
   const oldEnv = tableAt(old.env, ...path, "env");
   const oldArguments = NAME in servers ? argumentsFromEntry(old) : [];
-  if (!oldArguments) {
-    throw policyErrorAt(
-      at(path),
-      `A server named ${NAME} is there, and is started in another way. Rename or remove it.`,
-    );
-  }
+  const conflict = `A server named ${NAME} is there, and is started in another way. Rename or remove it.`;
+  if (!oldArguments) throw policyErrorAt(at(path), conflict);
 
   const args = mergedArguments(oldArguments, given);
   if (client.workspace && !args.includes("--workspace")) args.unshift("--workspace", client.workspace);

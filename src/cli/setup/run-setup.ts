@@ -54,10 +54,8 @@ export async function runSetup(client: McpClient, flags: ClientFlags, shouldWrit
     await write(client, flags, given);
   } else {
     const file = client.file(process.env);
-    printStderr(
-      `Put this in ${file}${isAbsolute(file) ? "" : " in your project"}, or add --write to have it done.`,
-      "",
-    );
+    const where = isAbsolute(file) ? file : `${file} in your project`;
+    printStderr(`Put this in ${where}, or add --write to have it done.`, "");
     print(mergeServerEntry(client, file, "", given).trimEnd());
   }
   printStderr("", `Turn off ${client.title}'s own shell tool, which goes around the gate.`, `  ${client.shellOff}`);

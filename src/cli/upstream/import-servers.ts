@@ -85,12 +85,8 @@ function entryOf(given: string, server: unknown): ImportedServer {
     if (!(error instanceof PolicyError)) throw error;
     return { name, skipped: error.diagnostics.map(({ message }) => message).join(" ") };
   }
-  const words = [definition.command ?? "", ...(definition.args ?? []).slice(0, 2)];
-  if (
-    name === "ptygate" ||
-    PTYGATE_PACKAGE.test(basename(words[0] ?? "")) ||
-    words.some((word) => PTYGATE_PACKAGE.test(word))
-  )
+  const words = [basename(definition.command ?? ""), definition.command ?? "", ...(definition.args ?? []).slice(0, 2)];
+  if (name === "ptygate" || words.some((word) => PTYGATE_PACKAGE.test(word)))
     return { name, skipped: "It is ptygate itself." };
   if (JSON.stringify(definition).includes("${input:"))
     return { name, skipped: "It has the editor ask for a value. Name a variable in its place." };
