@@ -10,8 +10,8 @@ import { interruptForeground } from "./input/interrupt-foreground.js";
 import { asksForPassword } from "./input/password-prompt.js";
 import type { Launch } from "./open/launch.js";
 import { OutcomeReporter } from "./outcome-reporter.js";
-import { LiteralReads } from "./output/literal-reads.js";
-import { Views } from "./output/views.js";
+import { OutputReader } from "./output/output-reader.js";
+import { OutputSources, readOf } from "./output/output-sources.js";
 import type { ProgramRunner } from "./program-runner.js";
 import { Readiness } from "./readiness.js";
 import type { DrivenCommand } from "./shell/driven-shell.js";
@@ -44,8 +44,7 @@ export class LiveTerminal implements Terminal {
   private readonly parts: TerminalParts;
   private readonly reporter: OutcomeReporter;
   private readonly readiness: Readiness;
-  private readonly views: Views;
-  private readonly literalReads: LiteralReads;
+  private readonly sources: OutputSources;
   private closed: Promise<ExitStatus> | undefined;
 
   constructor(
@@ -56,11 +55,11 @@ export class LiveTerminal implements Terminal {
     notice?: string,
   ) {
     this.parts = new TerminalParts((size, listener) => runner.connect(size, listener), launch, options);
-    this.views = new Views(this.parts.output, options.redactor, options.separateStreams);
-    this.literalReads = new LiteralReads(this.parts, this.views, options);
-    this.reporter = new OutcomeReporter(this.parts, this.views, this.literalReads, options.redactor);
-    this.readiness = new Readiness(this.parts, this.views, options);
-    this.human = new HumanAccess(this.parts, this.views, options.redactor);
+    this.sources = new OutputSources(this.parts.output, options);
+    const reader = new OutputReader(this.parts.output, this.sources);
+    this.reporter = new OutcomeReporter(this.parts, this.sources, reader, options.redactor);
+    this.readiness = new Readiness(this.parts, options);
+    this.human = new HumanAccess(this.parts, reader, options.redactor);
     this.parts.notice = notice;
   }
 
@@ -146,7 +145,7 @@ export class LiveTerminal implements Terminal {
   }
 
   get streams(): Terminal["streams"] {
-    return this.literalReads.streams;
+    return this.sources.extents;
   }
 
   get promptCount(): number {
@@ -283,7 +282,7 @@ export class LiveTerminal implements Terminal {
   }
 
   async read(query: ReadQuery, wait: WaitOptions): Promise<TerminalOutcome> {
-    this.views.check({ ...query, ...wait.literal });
+    this.sources.assertReadable(readOf(query, wait.literal));
     const last = this.parts.shell?.last;
     // With no command's end to tell of, patterns and quiet are about what background jobs print.
     const background = this.reporter.done && (!last || last.reported) && (wait.waitFor || wait.quietMs !== undefined);

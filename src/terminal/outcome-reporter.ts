@@ -1,36 +1,37 @@
 import { joinMessages } from "../common/advice.js";
 import type { Redactor } from "../redact/redactor.js";
-import type { LiteralReads, Waited } from "./output/literal-reads.js";
-import type { Views } from "./output/views.js";
+import type { OutputReader } from "./output/output-reader.js";
+import { type OutputSources, type Read, readOf } from "./output/output-sources.js";
 import type { DrivenCommand } from "./shell/driven-shell.js";
 import type { TerminalParts } from "./terminal-parts.js";
-import type { ReadQuery, TerminalOutcome, WaitOptions, WaitPatterns } from "./terminal-types.js";
-import { PatternSearch, shortMatch } from "./wait/pattern-search.js";
+import type { Literal, ReadQuery, TerminalOutcome, WaitOptions } from "./terminal-types.js";
+import { OutputSearch } from "./wait/output-search.js";
 
-const LOST = "The link to it was lost, and it goes on in tmux. Your next call on this terminal joins it again.";
+const CONNECTION_LOST =
+  "The link to it was lost, and it goes on in tmux. Your next call on this terminal joins it again.";
 
-/** Waits as a call says, and tells of the state that the terminal is then in. */
+/** Waits as a call asks, then reports the terminal's state and output. */
 export class OutcomeReporter {
   private hasThrown = false;
 
   constructor(
     private readonly parts: TerminalParts,
-    private readonly views: Views,
-    private readonly literalReads: LiteralReads,
+    private readonly sources: OutputSources,
+    private readonly reader: OutputReader,
     private readonly redactor: Redactor,
   ) {}
 
-  /** The shell has yet to say whether it threw away typed input. */
+  /** The shell has not yet reported whether it discarded typed input. */
   get awaitsUnreadReport(): boolean {
-    const { shell, inputQueue: typist, humanKeys } = this.parts;
-    return shell?.phase === "ending" && (typist.lastCommandGotInput || humanKeys.mayBeUnread);
+    const { shell, inputQueue, humanKeys } = this.parts;
+    return shell?.phase === "ending" && (inputQueue.lastCommandGotInput || humanKeys.mayBeUnread);
   }
 
   get done(): boolean {
     return this.parts.idle && !this.parts.shell?.dirty;
   }
 
-  /** Throws why the terminal never came to run anything, to the first call that sees it. */
+  /** If the terminal failed to start, throws that error to the first call that sees it. */
   assertOpened(): void {
     const error = this.parts.exitStatus?.error;
     if (!error || this.hasThrown) return;
@@ -38,101 +39,117 @@ export class OutcomeReporter {
     throw error;
   }
 
-  /** Waits until `over`, or as `wait` says, and reports the state that the terminal is then in. */
+  /** Waits until `over`, by default until the shell is done, or as `wait` says. */
   async settle(
     query: ReadQuery,
     wait: WaitOptions,
     over?: () => boolean,
     command?: DrivenCommand,
   ): Promise<TerminalOutcome> {
-    const { poller: watch, shell, inputQueue: typist } = this.parts;
-    const { literal } = wait;
-    const waited = await this.until(query, wait, over, command);
-    const { matched, pattern_index, timed_out } = waited;
+    const { parts } = this;
+    const { poller, shell } = parts;
+    const { literal, waitFor } = wait;
+    const read = readOf(query, literal);
+    const search = waitFor?.sources.length
+      ? new OutputSearch(parts, this.sources, read, waitFor, literal ? undefined : command)
+      : undefined;
+    const hasTimedOut = await (literal
+      ? this.waitLiterally(read, literal, wait, search)
+      : this.wait(wait, over, search));
+    const match = search?.match;
     // What was printed ahead of the event that ended the wait belongs to this result.
     if (wait.signal.aborted) {
-      this.parts.channel.drain();
-      await this.parts.channel.flushed?.();
+      parts.channel.drain();
+      await parts.channel.flushed?.();
     }
     this.assertOpened();
     const finished = (): boolean => (command ? command.exitCode !== undefined : this.done);
-    const waiting = !finished() && this.parts.mayWaitForInput && watch.isWaitingNow() && this.parts.mayWaitForInput;
-    this.parts.drainErrors();
-    const isLost = this.parts.exitStatus?.isLost === true;
-    const ending = isLost ? undefined : this.parts.exitStatus;
-    const status = ending ? "exited" : finished() ? "done" : waiting ? "waiting_input" : "running";
+    const waiting = !finished() && parts.mayWaitForInput && poller.isWaitingNow() && parts.mayWaitForInput;
+    parts.drainErrors();
+    const isLost = parts.exitStatus?.isLost === true;
+    const exit = isLost ? undefined : parts.exitStatus;
+    const status = exit ? "exited" : finished() ? "done" : waiting ? "waiting_input" : "running";
     const last = status === "done" ? (command ?? shell?.last) : undefined;
     if (last) last.reported = true;
-    const cwd = status === "done" || ending ? shell?.directory : undefined;
-    const hint = joinMessages(
-      this.parts.notice,
-      typist.notice,
-      ending?.note ?? ending?.error?.text,
-      isLost ? LOST : undefined,
-    );
-    this.parts.notice = undefined;
-    const drawsPrompt = shell?.phase === "ending" && !ending && matched === undefined;
-    const to = command?.to ?? (drawsPrompt ? shell.preamble.undecidedFrom : undefined);
-    const view = await (literal
-      ? this.literalReads.build(literal, wait, waited)
-      : this.views.build(query, { status, maxBytes: wait.maxBytes, from: command?.from, to }));
+    const cwd = status === "done" || exit ? shell?.directory : undefined;
+    const notices = [parts.notice, parts.inputQueue.notice, exit?.note ?? exit?.error?.text, isLost && CONNECTION_LOST];
+    parts.notice = undefined;
+    const drawsPrompt = shell?.phase === "ending" && !exit && !match;
+    const view = await this.reader.read(read, {
+      status,
+      maxBytes: wait.maxBytes,
+      more: literal ? !parts.exitStatus && !parts.idle : status === "running" || status === "waiting_input",
+      from: command?.from,
+      to: command?.to ?? (drawsPrompt ? shell.preamble.undecidedFrom : undefined),
+      match,
+      isCancelled: wait.signal.aborted,
+    });
     const outcome: TerminalOutcome = {
       status,
       ...view,
-      exit_code: ending?.exitCode ?? last?.exitCode,
+      exit_code: exit?.exitCode ?? last?.exitCode,
       cwd: cwd && this.redactor.mask(cwd),
-      matched,
-      pattern_index,
-      timed_out,
-      hint: joinMessages(hint, view.hint),
+      matched: match?.text,
+      pattern_index: literal && match?.index,
+      timed_out: hasTimedOut || undefined,
+      hint: joinMessages(...notices, view.hint),
     };
     return Object.fromEntries(
       Object.entries(outcome).filter(([, value]) => value !== undefined),
     ) as unknown as TerminalOutcome;
   }
 
-  private async until(
-    query: ReadQuery,
-    wait: WaitOptions,
-    over?: () => boolean,
-    command?: DrivenCommand,
-  ): Promise<Waited> {
-    const { waiters: waits, poller: watch, shell } = this.parts;
-    const isAsking = (): boolean => watch.waiting && this.parts.mayWaitForInput;
-    if (wait.literal)
-      return this.literalReads.wait(wait.literal, wait, () => isAsking() || (this.done && shell?.phase === "prompt"));
-    const matched = await waits.until(wait, {
-      over: () => this.parts.exitStatus !== undefined || (over ? over() : this.done && !this.awaitsUnreadReport),
-      definite: () => isAsking() || (this.done && !this.awaitsUnreadReport),
-      search: wait.waitFor?.sources.length ? this.searcher(query, wait.waitFor, command) : undefined,
-    });
-    return { matched };
+  private get hasExited(): boolean {
+    return this.parts.exitStatus !== undefined;
   }
 
-  private searcher(
-    query: ReadQuery,
-    patterns: WaitPatterns,
-    command?: DrivenCommand,
-  ): () => Promise<string | undefined> {
-    const { output } = this.parts;
-    const streams =
-      query.stream || query.cursor !== undefined ? [this.views.streamOf(query)] : [output.stdout, output.stderr];
-    const searches = streams.map((source) => ({
-      source,
-      search: new PatternSearch(patterns, source, this.views.startOf(query, source)),
-    }));
-    return async () => {
-      if (command && command.from === undefined) return undefined;
-      const answered = output.transcript.end > output.transcript.lastInput;
-      if (this.views.showsScreen(query)) {
-        return answered ? shortMatch(patterns, (await this.views.screen()).text) : undefined;
-      }
-      for (const { source, search } of searches) {
-        const end = source === output.stdout ? (command?.to ?? output.settledEnd) : source.transcript.end;
-        const found = search.upTo(end, !this.parts.exitStatus && !this.parts.idle);
-        if (found !== undefined) return found;
-      }
-      return undefined;
-    };
+  private get isAsking(): boolean {
+    return this.parts.poller.waiting && this.parts.mayWaitForInput;
+  }
+
+  /** Never reports a timeout, since `status` says what the terminal is doing. */
+  private async wait(wait: WaitOptions, over: (() => boolean) | undefined, search?: OutputSearch): Promise<false> {
+    const isDone = (): boolean => this.done && !this.awaitsUnreadReport;
+    await this.parts.waiters.until(wait, {
+      over: () => this.hasExited || (over ?? isDone)(),
+      definite: () => this.isAsking || isDone(),
+      search: search && (() => search.next()),
+    });
+    return false;
+  }
+
+  /** Does not end with the command. Resolves to whether it timed out. */
+  private async waitLiterally(
+    read: Read,
+    { until }: Literal,
+    wait: WaitOptions,
+    search?: OutputSearch,
+  ): Promise<boolean> {
+    const { parts } = this;
+    const { waiters, poller, shell } = parts;
+    if (search) {
+      await waiters.until(wait, {
+        over: () => this.hasExited || (poller.waiting && search.matchesInStream()),
+        definite: () => poller.waiting || (parts.idle && shell?.phase === "prompt"),
+        search: () => search.next(),
+      });
+      return !search.match && !this.hasExited;
+    }
+    if (until === "now") return false;
+    const deadline = performance.now() + wait.waitMs;
+    const isAtPrompt = (): boolean => this.isAsking || (this.done && shell?.phase === "prompt");
+    const hasOutput = (): boolean => until !== "end" && wait.quietMs !== undefined && this.sources.hasText(read);
+    const isOver = (): boolean =>
+      this.hasExited || (isAtPrompt() && (until === "prompt" || (until === "output" && hasOutput())));
+    // The quiet period starts with the first output.
+    await waiters.until(
+      { ...wait, quietMs: undefined },
+      { over: () => isOver() || hasOutput(), definite: () => false },
+    );
+    if (isOver()) return false;
+    if (!hasOutput()) return true;
+    await waiters.until({ ...wait, waitMs: deadline - performance.now() }, { over: isOver, definite: () => false });
+    // A timer may fire up to a millisecond early.
+    return !isOver() && performance.now() >= deadline - 2;
   }
 }

@@ -1,7 +1,6 @@
 import { advice, joinMessages, NAME } from "../common/advice.js";
 import { InputRefusedError } from "../common/errors.js";
 import { printable } from "../common/text/printable.js";
-import type { Views } from "./output/views.js";
 import type { TerminalParts } from "./terminal-parts.js";
 import type { TerminalOptions, WaitOptions } from "./terminal-types.js";
 
@@ -15,7 +14,6 @@ export class Readiness {
 
   constructor(
     private readonly parts: TerminalParts,
-    private readonly views: Views,
     private readonly options: Pick<TerminalOptions, "name" | "redactor">,
   ) {}
 
@@ -62,7 +60,7 @@ export class Readiness {
     const { shell, channel, inputQueue: typist } = this.parts;
     if (channel.isConnecting) {
       throw new InputRefusedError("busy", this.options.name, {
-        why: `It is still logging in. Its last line is ${this.quoted(this.views.prompt())}.`,
+        why: `It is still logging in. Its last line is ${this.quoted(this.parts.output.maskedPrompt())}.`,
         next: joinMessages(
           advice`At a password prompt call ${NAME.secret}.`,
           advice`Otherwise wait with ${NAME.read}.`,
@@ -81,7 +79,7 @@ export class Readiness {
     throw new InputRefusedError("busy", this.options.name, {
       why:
         shell.directory === undefined
-          ? `The shell's start-up files have not finished. Its last line is ${this.quoted(this.views.prompt())}.`
+          ? `The shell's start-up files have not finished. Its last line is ${this.quoted(this.parts.output.maskedPrompt())}.`
           : `It is still running ${running ? this.quoted(running) : "a command"}.`,
       next: advice`Wait with ${NAME.read}, answer or press ${NAME.ctrlC} with ${NAME.sendKey}, or start another with ${NAME.open}.`,
     });

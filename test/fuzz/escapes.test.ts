@@ -49,7 +49,7 @@ function parsed(chunks, show = () => {}) {
     const lent = Buffer.from(chunk);
     parser.write(lent);
     lent.fill(0);
-    expect(parser.held.length).toBeLessThanOrEqual(8192);
+    expect(parser.pending.length).toBeLessThanOrEqual(8192);
   }
   parser.end();
   return seen;

@@ -1,5 +1,5 @@
 import type { Redactor } from "../../redact/redactor.js";
-import type { Views } from "../output/views.js";
+import type { OutputReader } from "../output/output-reader.js";
 import { isInteractiveShell } from "../shell/dialects.js";
 import type { TerminalParts } from "../terminal-parts.js";
 import { asksForPassword, mayAskForSecret, type PasswordPrompt } from "./password-prompt.js";
@@ -25,7 +25,7 @@ export class HumanAccess {
 
   constructor(
     private readonly parts: TerminalParts,
-    private readonly views: Views,
+    private readonly reader: OutputReader,
     private readonly redactor: Redactor,
   ) {}
 
@@ -82,7 +82,10 @@ export class HumanAccess {
 
   /** Redacted. It marks nothing as read. */
   async lastLines(lines: number): Promise<string> {
-    const view = await this.views.build({ view: "tail", lines }, { status: "running", maxBytes: MAX_CONTEXT_BYTES });
+    const view = await this.reader.read(
+      { view: "tail", lines },
+      { status: "running", maxBytes: MAX_CONTEXT_BYTES, more: true },
+    );
     return view.output;
   }
 
@@ -118,7 +121,7 @@ export class HumanAccess {
     return {
       isVerified,
       programs: programs.map((argv, at) => ({ pid: pids[at], argv })),
-      line: this.redactor.mask(this.views.prompt()),
+      line: this.redactor.mask(output.maskedPrompt()),
       identity: JSON.stringify([
         this.inputs,
         this.parts.promptCount,

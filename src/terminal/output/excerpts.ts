@@ -18,15 +18,12 @@ export interface OutputRange {
 }
 
 export interface Excerpt {
-  readonly text: string;
-  /** The offsets of what was left out. */
-  readonly gap?: { readonly from: number; readonly to: number };
-}
-
-interface Part {
+  /** Redacted. */
   readonly text: string;
   readonly from: number;
   readonly to: number;
+  /** The offsets of what was left out between them. */
+  readonly gap?: { readonly from: number; readonly to: number };
 }
 
 /** Colours and redrawing make raw output longer than its text, so a cut starts from this multiple of what fits. */
@@ -34,6 +31,13 @@ const RAW_PER_TEXT = 4;
 const NOTICE_BYTES = 48;
 
 export const withoutFinalNewline = (text: string): string => (text.endsWith("\n") ? text.slice(0, -1) : text);
+
+/** The number of leading bytes that continue an earlier UTF-8 character. */
+export const toCharacterStart = (bytes: Buffer): number =>
+  Math.max(
+    0,
+    bytes.findIndex((byte) => byte < 0x80 || byte >= 0xc0),
+  );
 
 /** Turns stretches of a transcript into redacted text of a bounded size. */
 export class Excerpts {
@@ -93,18 +97,18 @@ export class Excerpts {
     if (from >= this.oldest) {
       const sample = { ...stretch, to: from + maxBytes * RAW_PER_TEXT };
       const text = sample.to < to && this.plain(sample).length > maxBytes ? undefined : this.masked(stretch);
-      if (text !== undefined && fits(text, maxBytes)) return { text: withoutFinalNewline(text) };
+      if (text !== undefined && fits(text, maxBytes)) return { text: withoutFinalNewline(text), from, to };
     }
     const room = Math.max(0, maxBytes - NOTICE_BYTES);
     const head = this.head(stretch, Math.floor(room / 2));
     const tail = this.tail({ ...stretch, from: head.to }, room - Buffer.byteLength(head.text));
     const notice = room > 0 ? `[… ${tail.from - head.to} bytes left out …]` : "";
     const parts = [head.text, notice, tail.text].filter((text) => text !== "").map(withoutFinalNewline);
-    return { text: parts.join("\n"), gap: { from: head.to, to: tail.from } };
+    return { text: parts.join("\n"), from, to, gap: { from: head.to, to: tail.from } };
   }
 
   /** As much of the start of a stretch as fits, in whole lines where it can be. */
-  head(stretch: OutputRange, maxBytes: number): Part {
+  head(stretch: OutputRange, maxBytes: number): Excerpt {
     const { from } = stretch;
     const limit = Math.min(stretch.to, this.transcript.retainedAround(from)?.to ?? from);
     return this.fit(limit - from, maxBytes, (length) => {
@@ -121,19 +125,18 @@ export class Excerpts {
   }
 
   /** As much of the end of a stretch as fits, in whole lines where it can be. */
-  tail(stretch: OutputRange, maxBytes: number): Part {
+  tail(stretch: OutputRange, maxBytes: number): Excerpt {
     const { to } = stretch;
     return this.fit(to - Math.max(stretch.from, this.oldest), maxBytes, (length) => {
       if (to - length === stretch.from) return { ...stretch, fresh: false };
       const bytes = this.transcript.bytes(to - length, to);
       const line = bytes.subarray(0, -1).indexOf("\n") + 1;
-      const character = bytes.findIndex((byte) => byte < 0x80 || byte >= 0xc0);
-      return { ...stretch, from: to - length + (line || Math.max(0, character)), fresh: false };
+      return { ...stretch, from: to - length + (line || toCharacterStart(bytes)), fresh: false };
     });
   }
 
   /** Shrinks a stretch until its text fits, so that a cut is always at an offset from which reading can go on. */
-  private fit(available: number, maxBytes: number, stretchOf: (length: number) => OutputRange): Part {
+  private fit(available: number, maxBytes: number, stretchOf: (length: number) => OutputRange): Excerpt {
     let length = Math.max(0, Math.min(available, maxBytes * RAW_PER_TEXT));
     for (;;) {
       const stretch = stretchOf(length);

@@ -1,4 +1,4 @@
-import type { Redactor } from "../../redact/redactor.js";
+import { CONTEXT_CHARS, type Redactor } from "../../redact/redactor.js";
 import type { TerminalSize } from "../channel.js";
 import { Echo, type TypedInput } from "./echo.js";
 import { Excerpts } from "./excerpts.js";
@@ -24,7 +24,7 @@ export class Output {
 
   constructor(
     size: TerminalSize,
-    redactor: Redactor,
+    private readonly redactor: Redactor,
     host: ScreenHost,
     private readonly onOutput: ((bytes: Uint8Array) => void) | undefined,
   ) {
@@ -69,6 +69,34 @@ export class Output {
   /** The guess, where the program itself cannot be seen. */
   get seemsToWait(): boolean {
     return this.screen.paintedSince !== undefined || LOOKS_LIKE_PROMPT.test(this.lastLine);
+  }
+
+  /** The line that a program waits at. Many programs ask on stderr. */
+  maskedPrompt(): string {
+    const lineOf = (stream: Excerpts, from: number): string =>
+      stream.masked({ from, to: stream.transcript.end, verbatim: true, more: true }).slice(-MAX_PROMPT_CHARS);
+    const errors = this.stderr.transcript;
+    return (
+      lineOf(this.stdout, this.lastLineStart) ||
+      lineOf(this.stderr, Math.max(errors.lastInput, errors.lineStart(errors.end)))
+    );
+  }
+
+  /** The screen, and the line that the cursor is on. */
+  async maskedScreen(): Promise<{ text: string; cursorLine: string }> {
+    const { stdout, transcript, redactor } = this;
+    const { text, cursorLine } = await this.screen.read();
+    const lines = text.split("\n");
+    // A secret may have begun in what has scrolled away.
+    const from = Math.max(transcript.start, transcript.end - text.length * 4 - CONTEXT_CHARS * 2);
+    const recent = stdout.plain({ from, to: transcript.end, verbatim: true });
+    const top = lines[0] ? recent.indexOf(lines[0], recent.length - text.length - CONTEXT_CHARS) : -1;
+    const before = top < 0 ? "" : recent.slice(Math.max(0, top - CONTEXT_CHARS), top);
+    const beforeCursor = (before + [...lines.slice(0, cursorLine), ""].join("\n")).slice(-CONTEXT_CHARS);
+    return {
+      text: redactor.maskPart(text.trimEnd(), { before, more: true }),
+      cursorLine: redactor.maskPart(lines[cursorLine] ?? "", { before: beforeCursor, more: true }),
+    };
   }
 
   markInput(): void {
