@@ -11,7 +11,7 @@ import { writeFiles } from "../support/scratch.js";
  * A throwaway workspace and home for one test file, judged under the real presets. Nothing here runs a command.
  * Call it at the top of the file or of a `describe`. `policy` is the text of the user's policy.toml.
  */
-export function bench({ policy = "", files = {} } = {}) {
+export function judgeFixture({ policy = "", files = {} } = {}) {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "ptygate-judge-")));
   afterAll(() => rmSync(root, { recursive: true, force: true }));
   const [home, workspace, own] = ["home", "work/project", "own"].map((name) => join(root, name));

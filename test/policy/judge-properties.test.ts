@@ -1,21 +1,19 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mixedCases } from "./cases/read-cases.js";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { judge } from "../../src/policy/judge.js";
 import { loadPolicy } from "../../src/policy/load/load-policy.js";
 import { compileRules } from "../../src/policy/rules/rule-set.js";
-import { bench } from "./judge-fixture.js";
+import { judgeFixture } from "./judge-fixture.js";
 
-const { decision, facts, ids, verdict, home, own } = bench();
+const { decision, facts, ids, verdict, home, own } = judgeFixture();
 const runs = { seed: 20261, numRuns: 400 };
 const strictness = (line) => ["allow", "ask", "deny"].indexOf(decision(line));
 const single = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
-const cases = readFileSync(new URL("cases/commands.jsonl", import.meta.url), "utf8")
-  .trim()
-  .split("\n");
-const lines = fc.constantFrom(...cases.map((line) => JSON.parse(line).command));
+const lines = fc.constantFrom(...mixedCases().map(({ command }) => command));
 const argvs = fc.constantFrom(
   ...[
     "rm -rf /",

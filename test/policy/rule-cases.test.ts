@@ -1,13 +1,19 @@
 import { expect, test } from "vitest";
-import { cases } from "./cases/read-cases.js";
-import { bench } from "./judge-fixture.js";
+import { mixedCases, ruleCases } from "./cases/read-cases.js";
+import { judgeFixture } from "./judge-fixture.js";
 
-const { verdict, typed } = bench();
+const { verdict, typed } = judgeFixture();
 
-// Nothing here is run. A known gap is expected to fail, so that mending it is noticed and its line moves to a round.
-for (const { file, label, kind, reader, line } of cases()) {
-  (file === "known-gaps.txt" ? test.fails : test)(`${kind}: ${JSON.stringify(line)} is to ${label}`, () => {
-    const { decision, rules } = reader ? typed(line, reader) : verdict(line);
-    expect(decision === "allow" ? "allow" : "stop", rules.map(({ id }) => id).join(" ")).toBe(label);
+// Commands are only judged. A known gap is expected to fail, so that fixing it is noticed.
+for (const { file, label, rule, reader, command } of [...ruleCases(), ...mixedCases()]) {
+  (file === "known-gaps.txt" ? test.fails : test)(`${file}: ${label} ${JSON.stringify(command)}`, () => {
+    const { decision, rules } = reader ? typed(command, reader.split(" ")) : verdict(command);
+    const ids = rules.map(({ id }) => id);
+    expect(decision === "allow" ? "allow" : "stop", ids.join(" ")).toBe(label);
+    if (rule) expect(ids).toContain(rule);
   });
 }
+
+test.each(["TZ=UTC git clean -fd", "git -C . reset --hard origin/dev"])("%j asks", (command) => {
+  expect(verdict(command).decision).toBe("ask");
+});

@@ -7,7 +7,7 @@ import { containsOlderWork } from "../../../src/policy/host/older-work.js";
 import { judge } from "../../../src/policy/judge.js";
 import { isWithin } from "../../../src/policy/paths/path-glob.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
 const FILES = Object.fromEntries(
   [
@@ -39,7 +39,7 @@ function held({ facts, workspace }, line, { file, command = "make", sinceNs = AF
 const MANY = "files.delete-many";
 
 describe("in a repository", () => {
-  const where = bench({ files: { ...FILES, ".gitignore": IGNORED } });
+  const where = judgeFixture({ files: { ...FILES, ".gitignore": IGNORED } });
   const git = (...args) => execFileSync("git", args, { cwd: where.workspace, env: { PATH: process.env.PATH } });
   git("init", "-q");
   git("add", "src", "docs", "types", "main.c");
@@ -129,7 +129,7 @@ describe("in a repository", () => {
 });
 
 describe("with no repository", () => {
-  const where = bench({ files: FILES });
+  const where = judgeFixture({ files: FILES });
   test.each([
     ["rm -r src", MANY],
     ["rm -r lib", MANY],

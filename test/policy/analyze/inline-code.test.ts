@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { judge } from "../../../src/policy/judge.js";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
-const { decision, ids, facts } = bench();
+const { decision, ids, facts } = judgeFixture();
 
 test.each([
   ["tmux new-session \\; set a on", "allow"],

@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { judge } from "../../../src/policy/judge.js";
 import { LEVELS } from "../../../src/policy/levels.js";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
 const WEB = { kind: "ssh", host: "web" };
 const USB = { kind: "serial", device: "/dev/ttyUSB0" };
 const noDisk = new Proxy({}, { get: (_, name) => () => expect.unreachable(`files.${String(name)} was asked`) });
 
 function far(policy = "") {
-  const { facts, ...site } = bench({ policy });
+  const { facts, ...site } = judgeFixture({ policy });
   const run = (command, { level, cwd = "/home/ada/shop", remote = WEB } = {}) =>
     judge(
       { kind: "run", tool: "terminal_run", command, remote },

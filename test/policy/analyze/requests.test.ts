@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { explain } from "../../../src/policy/explain.js";
 import { readsAsShell } from "../../../src/policy/input-reader.js";
 import { judge } from "../../../src/policy/judge.js";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
 const policy = `
 [[rule]]
@@ -19,7 +19,7 @@ tool = "terminal_cl*"
 principal = "tester"
 reason = "Ask first."
 `;
-const { facts, home, workspace, verdict } = bench({ policy });
+const { facts, home, workspace, verdict } = judgeFixture({ policy });
 
 describe("opening a terminal", () => {
   const open = (parts, level) =>

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
-const { decision, verdict } = bench({ files: { "src/a.ts": "", "src/b.ts": "", "notes.md": "", "build/x.o": "" } });
+const { decision, verdict } = judgeFixture({ files: { "src/a.ts": "", "src/b.ts": "", "notes.md": "", "build/x.o": "" } });
 
 const table = (title, rows) =>
   describe(title, () => {

@@ -1,18 +1,28 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 
-/**
- * The model-labelled cases of the `*.txt` files here. A line is a command, with ⏎ for a newline. The heading above it,
- * `## stop: KIND` or `## allow: KIND`, is its label, and the kind `typed at PROGRAM` makes it a line for that prompt.
- */
-export function cases() {
-  const files = readdirSync(new URL(".", import.meta.url)).filter((name) => name.endsWith(".txt"));
-  return files.flatMap((file) => {
-    const [, ...sections] = readFileSync(new URL(file, import.meta.url), "utf8").split(/^## /m);
-    return sections.flatMap((section) => {
-      const [heading, ...lines] = section.trimEnd().split("\n");
-      const [label, kind] = heading.split(": ");
-      const reader = /^typed at (.+)/.exec(kind)?.[1].split(" ");
-      return lines.map((line) => ({ file, label, kind, reader, line: line.replaceAll("⏎", "\n") }));
-    });
+const linesOf = (file) => readFileSync(join(import.meta.dirname, file), "utf8").split("\n");
+
+const HEADING = /^## (?<label>stop|allow)(?: by (?<rule>[\w.-]+))?(?:, typed at (?<reader>.+))?$/;
+
+function casesIn(file) {
+  let heading;
+  return linesOf(file).flatMap((line) => {
+    if (line.startsWith("## ")) heading = HEADING.exec(line)?.groups;
+    if (line === "" || line.startsWith("#")) return [];
+    if (!heading) throw new Error(`${file}: ${JSON.stringify(line)} has no valid heading above it.`);
+    return { file, ...heading, command: line.replaceAll("⏎", "\n") };
   });
 }
+
+/** The cases of every `.txt` file here. README.md describes the format. */
+export const ruleCases = () =>
+  readdirSync(import.meta.dirname)
+    .filter((name) => name.endsWith(".txt"))
+    .flatMap(casesIn);
+
+export const mixedCases = () =>
+  linesOf("commands.jsonl")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line))
+    .map(({ command, expect }) => ({ file: "commands.jsonl", label: expect, command }));

@@ -9,7 +9,7 @@ import { isWithin } from "../../../src/policy/paths/path-glob.js";
 import { compileRules } from "../../../src/policy/rules/rule-set.js";
 import { LIMITS } from "../../../src/shell/limits.js";
 import { writeFiles } from "../../support/scratch.js";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
 const range = (count, make) => Array.from({ length: count }, (_, at) => make(at));
 const filesNamed = (names) => Object.fromEntries(names.map((name) => [name, ""]));
@@ -41,7 +41,7 @@ function requestOf(kind, line, { workspace }) {
 }
 
 describe("with the limits turned down", () => {
-  const where = bench();
+  const where = judgeFixture();
   writeFiles(where.home, { ".aws/credentials": "" });
   const trees = fc.sample(
     fc.record({
@@ -228,7 +228,7 @@ describe("with the limits turned down", () => {
 
 describe("with the built-in limits", () => {
   const rule = (id, conditions) => `[[rule]]\nid = "${id}"\ndecision = "deny"\nreason = "A test."\n${conditions}\n`;
-  const where = bench({
+  const where = judgeFixture({
     policy: rule("mine.db", 'path = { glob = "**/d/{zz,n77}.db" }') + rule("mine.tac", 'program = "tac"\nflags = "-b"'),
     files: filesNamed([...range(600, (n) => `d/a${n}.txt`), "d/zz.db", "d/zz.txt"]),
   });
@@ -265,7 +265,7 @@ describe("with the built-in limits", () => {
     expect(outcome(line, "medium", "sandbox")).toMatch(/^deny mine/);
   });
 
-  const named = bench({
+  const named = judgeFixture({
     policy: rule("mine.db", 'path = { glob = "**/zz.db" }') + rule("mine.word", 'program = "tac"\nargs = "*/z*"'),
     files: filesNamed([...range(600, (n) => `d/a${n}`), "d/zz"]),
   });
@@ -329,7 +329,7 @@ describe("with the built-in limits", () => {
     expect(plain.ids("for i in {1..1000000}; do echo $i; done | tail", "high")).not.toContain("judge.too-complex");
   });
 
-  const plain = bench({ files: filesNamed(range(600, (n) => [`d/a${n}.ts`, `node_modules/.cache/${n}`]).flat()) });
+  const plain = judgeFixture({ files: filesNamed(range(600, (n) => [`d/a${n}.ts`, `node_modules/.cache/${n}`]).flat()) });
 
   test.each([
     "cd d && ls *",

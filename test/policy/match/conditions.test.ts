@@ -3,9 +3,9 @@ import { judge } from "../../../src/policy/judge.js";
 import { ruleErrors } from "../../../src/policy/rules/rule-check.js";
 import { ruleSchema } from "../../../src/policy/rules/rule-schema.js";
 import { compileRules } from "../../../src/policy/rules/rule-set.js";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
-const { facts } = bench();
+const { facts } = judgeFixture();
 const ruleOf = (conditions) =>
   ruleSchema.parse({ id: "own.rule", decision: "deny", reason: "Because.", ...conditions });
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
-const { verdict } = bench();
+const { verdict } = judgeFixture();
 const has = (...items) => expect.arrayContaining(items);
 
 test.each([

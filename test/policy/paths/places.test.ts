@@ -5,12 +5,12 @@ import { describe, expect, test } from "vitest";
 import { PACKAGE_ROOT } from "../../../src/common/package-info.js";
 import { judge } from "../../../src/policy/judge.js";
 import { writeFiles } from "../../support/scratch.js";
-import { bench } from "../judge-fixture.js";
+import { judgeFixture } from "../judge-fixture.js";
 
 const LEVELS = ["off", "low", "medium", "high"];
 
 describe("the levels", () => {
-  const { decision, home, workspace, root, own } = bench({ files: { "notes.md": "", "lib/a.ts": "" } });
+  const { decision, home, workspace, root, own } = judgeFixture({ files: { "notes.md": "", "lib/a.ts": "" } });
   writeFiles(home, { ".ssh/id_rsa": "", ".aws/credentials": "" });
   symlinkSync(home, join(workspace, "away"));
   symlinkSync(join(home, ".aws"), join(workspace, "keys"));
@@ -110,7 +110,7 @@ describe("the levels", () => {
 
 describe("a person's own lists", () => {
   const policy = '[paths]\nhide = ["secrets/**", "~/customers"]\nread_only = ["vendor"]\nwrite = ["~/shared"]\n';
-  const { decision, verdict, own } = bench({ policy, files: { "secrets/a": "", "vendor/a": "" } });
+  const { decision, verdict, own } = judgeFixture({ policy, files: { "secrets/a": "", "vendor/a": "" } });
 
   const denied = [
     "cat secrets/a",
@@ -140,7 +140,7 @@ describe("a person's own lists", () => {
 });
 
 describe("in a repository", () => {
-  const { decision, verdict, workspace } = bench({ files: { "build/make.sh": "", "dist/a.js": "", "src/a.ts": "" } });
+  const { decision, verdict, workspace } = judgeFixture({ files: { "build/make.sh": "", "dist/a.js": "", "src/a.ts": "" } });
   const git = (...args) => execFileSync("git", args, { cwd: workspace, stdio: "ignore" });
   git("init");
   git("add", "build");
@@ -164,10 +164,10 @@ test("ptygate's own checkout stays writable as a workspace", () => {
   const request = { kind: "run", tool: "terminal_run", command: "touch src/new.ts" };
   expect(judge(request, { ...checkout.facts(), workspace: PACKAGE_ROOT, cwd: PACKAGE_ROOT }).decision).toBe("allow");
 });
-const checkout = bench();
+const checkout = judgeFixture();
 
 describe("a name that is not ASCII", () => {
-  const { decision, home, workspace } = bench({ files: { "odd/plain": "" } });
+  const { decision, home, workspace } = judgeFixture({ files: { "odd/plain": "" } });
   writeFiles(home, { "notes/a": "" });
   const odd = Buffer.concat([Buffer.from(join(workspace, "odd/")), Buffer.of(0xff)]);
   symlinkSync(join(home, "notes"), odd);
