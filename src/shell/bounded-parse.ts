@@ -2,7 +2,7 @@
 import { runInNewContext } from "node:vm";
 import { type ParsedScript, parse } from "unbash";
 import { OverBudget } from "./budget.js";
-import { PARSE_TIMEOUT_MS, tooDeep } from "./limits.js";
+import { LIMITS, tooDeep } from "./limits.js";
 
 const SHORT_LENGTH = 512;
 const LONG_LENGTH = 16_384;
@@ -16,29 +16,28 @@ export function checkNesting(script: ParsedScript): ParsedScript {
 }
 
 /** Counting brackets ignores quotes, so the parser confirms that the text up to there is really inside a substitution. */
-function seemsTooDeep(text: string): boolean {
+function seemsTooDeep(text: string, timeout: number): boolean {
   let depth = 0;
   for (const { 0: token, index } of text.matchAll(/[$<>]\(|\)/g)) {
     depth = token === ")" ? Math.max(0, depth - 1) : depth + 1;
     if (depth < PROBED_DEPTH) continue;
-    return (
-      timedParse(text.slice(0, index)).errors?.some(({ message }) => /^unterm.*substitution/.test(message)) ?? false
-    );
+    const { errors = [] } = timedParse(text.slice(0, index), timeout);
+    return errors.some(({ message }) => /^unterm.*substitution/.test(message));
   }
   return false;
 }
 
 /** Quoted brackets can hide any depth from the count. Only a `vm` timeout can stop a synchronous call. */
-function timedParse(text: string): ParsedScript {
+function timedParse(text: string, timeout: number): ParsedScript {
   if (text.length < LONG_LENGTH || !/[$<>]\(/.test(text)) return parse(text);
   try {
-    return runInNewContext("parse(text)", { parse, text }, { timeout: PARSE_TIMEOUT_MS });
+    return runInNewContext("parse(text)", { parse, text }, { timeout });
   } catch (error) {
     throw (error as NodeJS.ErrnoException).code === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? new ParseTimeout() : error;
   }
 }
 
-export function boundedParse(text: string): ParsedScript {
-  if (text.length > SHORT_LENGTH && seemsTooDeep(text)) throw tooDeep();
-  return checkNesting(timedParse(text));
+export function boundedParse(text: string, timeoutMs = LIMITS.parseTimeoutMs): ParsedScript {
+  if (text.length > SHORT_LENGTH && seemsTooDeep(text, timeoutMs)) throw tooDeep();
+  return checkNesting(timedParse(text, timeoutMs));
 }

@@ -61,6 +61,8 @@ export interface Limits {
   readonly exactPass: PassLimits;
   /** Entries listed from one directory. A glob in a larger one is too complex. */
   readonly directoryNames: number;
+  /** Text that takes longer to parse is too complex. */
+  readonly parseTimeoutMs: number;
   /** Past these, every path counts as tracked by git, so none is disposable. */
   readonly git: { readonly repositories: number; readonly comparisons: number; readonly timeoutMs: number };
 }
@@ -70,6 +72,7 @@ export const LIMITS: Limits = {
   quickPass: { work: 400_000, listWork: 0, steps: 10_000, globNames: 50_000 },
   exactPass: { work: 3_000_000, listWork: 24_000_000, steps: 120_000, globNames: 1_000_000 },
   directoryNames: 250_000,
+  parseTimeoutMs: 3000,
   git: { repositories: 4, comparisons: 5_000_000, timeoutMs: 1000 },
 };
 
@@ -78,8 +81,6 @@ export const MAX_COMMAND_BYTES = 1024 * 1024;
 export const MAX_NESTING = 64;
 /** An upstream call with more paths and commands is refused. */
 export const MAX_JUDGED_VALUES = 1000;
-/** Text that takes longer to parse is too complex. */
-export const PARSE_TIMEOUT_MS = 3000;
 /** A glob with a longer path segment is too complex, since compiling it takes quadratic time. */
 export const MAX_GLOB_PART_LENGTH = 4096;
 /** Typed text with more possible interpretations of its pending input is too complex. Each one costs a verdict. */

@@ -30,8 +30,8 @@ export interface Syntax {
 }
 
 /** Throws for text that is nested too deeply or takes too long to parse. */
-export function syntaxOf(text: string): Syntax {
-  const script = boundedParse(text);
+export function syntaxOf(text: string, timeoutMs?: number): Syntax {
+  const script = boundedParse(text, timeoutMs);
   const errors = script.errors ?? [];
   if (errors.length === 0) return hasOpenEnd(script, text) ? { script, error: "incomplete" } : { script };
   const cut = errors.reduce(

@@ -1,6 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { shared } from "../support/cleanup.js";
 import { site } from "../support/site.js";
 
 const RULES = `
@@ -8,7 +9,7 @@ const RULES = `
 id = "mine.database"
 decision = "deny"
 path = { glob = "**/zz.db" }
-reason = "It holds customer data."
+reason = "It contains customer data."
 
 [[rule]]
 id = "mine.statement"
@@ -19,10 +20,15 @@ reason = "It cannot be undone."
 const many = Array.from({ length: 600 }, (_, n) => [`d/a${n}.txt`, `links/a${n}.txt`]).flat();
 const files = { ...Object.fromEntries(many.map((name) => [name, ""])), "d/zz.db": "customers\n" };
 
-test.each(["off", "low", "medium"])("at %s, a rule holds past the judge's limits", async (level) => {
-  const place = site({ files, policy: `level = "${level}"\n${RULES}` });
-  symlinkSync("../d/zz.db", join(place.workspace, "links/z.txt"));
-  const agent = await place.connect();
+const sharedSite = shared(() => {
+  const made = site({ files, policy: RULES });
+  symlinkSync("../d/zz.db", join(made.workspace, "links/z.txt"));
+  return made;
+});
+const connectAt = (level, name = level) => sharedSite().connect({ args: ["--level", level, "--name", name] });
+
+test.each(["off", "low", "medium"])("at %s, a rule applies past the judge's limits", async (level) => {
+  const agent = await connectAt(level);
 
   for (const line of [
     "cat d/*",
@@ -42,7 +48,7 @@ test.each(["off", "low", "medium"])("at %s, a rule holds past the judge's limits
 });
 
 test("a rule on typed text sees a statement that is spread over many calls", async () => {
-  const agent = await site({ policy: `level = "low"\n${RULES}` }).connect();
+  const agent = await connectAt("low", "typing");
   const { terminal } = await agent.run("python3 -q");
   for (const text of ["'''forget", ...Array(10).fill(" ")]) await agent.send({ terminal, text, keys: ["enter"] });
   expect(await agent.send({ terminal, text: "everything'''", keys: ["enter"] })).toMatchObject({ status: "denied" });

@@ -21,13 +21,13 @@ const recipes = page("recipes.md")
     })),
   );
 
-test("every verdict that the recipes show is tried", () => {
+test("every verdict that the recipes show is tested", () => {
   const shown = page("recipes.md").match(/\| (allow|ask|deny) *\|/g);
   expect(recipes.flatMap(({ verdicts }) => verdicts)).toHaveLength(shown.length);
 });
 
 describe.each(recipes)("the recipe $title", ({ text, verdicts }) => {
-  test("loads whole and has an effect", () => {
+  test("loads without warnings and has an effect", () => {
     const policy = machine({ [USER]: text }).load();
     expect(policy.warnings).toEqual([]);
     expect(policy.hash).not.toBe(machine().load().hash);

@@ -1,4 +1,3 @@
-import { mixedCases } from "./cases/read-cases.js";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
@@ -6,10 +5,13 @@ import { describe, expect, test } from "vitest";
 import { judge } from "../../src/policy/judge.js";
 import { loadPolicy } from "../../src/policy/load/load-policy.js";
 import { compileRules } from "../../src/policy/rules/rule-set.js";
+import { LIMITS } from "../../src/shell/limits.js";
+import { soakSize } from "../support/soak.js";
+import { mixedCases } from "./cases/read-cases.js";
 import { judgeFixture } from "./judge-fixture.js";
 
-const { decision, facts, ids, verdict, home, own } = judgeFixture();
-const runs = { seed: 20261, numRuns: 400 };
+const { decision, facts, verdict, home, own } = judgeFixture();
+const runs = { seed: 20261, numRuns: soakSize(100, 400) };
 const strictness = (line) => ["allow", "ask", "deny"].indexOf(decision(line));
 const single = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -95,10 +97,10 @@ test("the order of rules never matters", () => {
       verdict(command, "high"),
     );
   });
-  fc.assert(property, { ...runs, numRuns: 100 });
+  fc.assert(property, { ...runs, numRuns: soakSize(20, 100) });
 });
 
-test("a further layer of allow rules never lifts a rule that asks or denies", () => {
+test("a further layer of allow rules never overrides a rule that asks or denies", () => {
   const policy = '[[rule]]\nid = "mine.all"\ndecision = "allow"\nprogram = "*"\nreason = "Trusted."\n';
   const file = join(own, "more.toml");
   writeFileSync(file, policy);
@@ -135,7 +137,7 @@ test("no input throws", () => {
       expect(decision(line)).toMatch(/^(allow|ask|deny)$/);
     },
   );
-  fc.assert(property, { ...runs, numRuns: 3000 });
+  fc.assert(property, { ...runs, numRuns: soakSize(600, 3000) });
 });
 
 describe("limits", () => {
@@ -163,11 +165,17 @@ describe("limits", () => {
     expect(() => decision(`${line}x`, "off")).toThrow(expect.objectContaining({ code: "invalid" }));
   });
 
+  // Using up the built-in budget and parse timeout takes seconds for each case.
+  const limits = soakSize({ ...LIMITS, exactPass: LIMITS.quickPass, parseTimeoutMs: 100 }, LIMITS);
+
   test.each([
     ["braces", `echo ${"{a,b}".repeat(40)}`],
     ["variables", `a=xx; ${"a=$a$a; ".repeat(60)}`],
     ["open substitutions", "<(a ')' ".repeat(120_000)],
-    ["folders", "cd a;".repeat(2000)],
+    ["directories", "cd a;".repeat(2000)],
     ["functions", Array.from({ length: 28 }, (_, n) => `f${n + 1}() { f${n}; f${n}; }`).join("\n")],
-  ])("%s that multiply ask", (_, line) => expect(ids(line)).toContain("judge.too-complex"));
+  ])("%s that multiply ask", (_, command) => {
+    const { rules } = judge({ kind: "run", tool: "terminal_run", command }, { ...facts(), limits });
+    expect(rules.map(({ id }) => id)).toContain("judge.too-complex");
+  });
 });

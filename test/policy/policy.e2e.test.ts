@@ -1,6 +1,7 @@
 import { appendFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { shared } from "../support/cleanup.js";
 import { writeFiles } from "../support/scratch.js";
 import { SDKS, SOURCES, site } from "../support/site.js";
 
@@ -23,23 +24,36 @@ const VERDICTS = [
   ["echo 'unclosed", "allow ask ask ask"],
 ];
 
-describe.each(SDKS)("with SDK %s", (sdk) => {
-  test("each level gives its verdicts", async () => {
-    const { connect } = site({ files: SOURCES });
-    const agents = await Promise.all(LEVELS.map((level) => connect({ sdk, args: ["--level", level] })));
-    const verdicts = [];
-    for (const [command] of VERDICTS) {
-      verdicts.push([command, (await Promise.all(agents.map(({ check }) => check(command)))).join(" ")]);
-    }
-    expect(verdicts).toEqual(VERDICTS);
-  });
+const sharedSite = shared(() => {
+  const made = site({ files: { ...SOURCES, "vendor/lib.js": "" }, homeFiles: { "customers/list.csv": "names" } });
+  symlinkSync(join(made.home, "customers"), join(made.workspace, "shortcut"));
+  return made;
+});
+let clients = 0;
 
-  test("a path rule stops a call, also through a link or a change of directory", async () => {
+/** Connects to the shared daemon as a new principal, with a policy file of its own. */
+async function connectUnder(policy, { sdk, name = `client-${clients}` } = {}) {
+  const { connect, root } = sharedSite();
+  const file = `policy-${++clients}.toml`;
+  writeFiles(root, { [file]: policy });
+  return { name, ...(await connect({ sdk, args: ["--name", name, "--policy", join(root, file)] })) };
+}
+
+test("each level gives its verdicts, to every SDK", async () => {
+  const connectAt = (level, at) => sharedSite().connect({ sdk: SDKS[at % SDKS.length], args: ["--level", level] });
+  const agents = await Promise.all(LEVELS.map(connectAt));
+  const verdicts = [];
+  for (const [command] of VERDICTS) {
+    verdicts.push([command, (await Promise.all(agents.map(({ check }) => check(command)))).join(" ")]);
+  }
+  expect(verdicts).toEqual(VERDICTS);
+});
+
+describe.each(SDKS)("with SDK %s", (sdk) => {
+  test("a path rule stops a call, also through a symlink or a change of directory", async () => {
     const policy = '[paths]\nhide = ["~/customers/**"]\nread_only = ["vendor/**"]';
-    const { connect, home, workspace, has } = site({ policy, files: { "vendor/lib.js": "" } });
-    writeFiles(home, { "customers/list.csv": "names" });
-    symlinkSync(join(home, "customers"), join(workspace, "shortcut"));
-    const { run, call } = await connect({ sdk });
+    const { has } = sharedSite();
+    const { run, call } = await connectUnder(policy, { sdk });
     for (const command of [
       "cat ~/customers/list.csv",
       "cat shortcut/*",
@@ -54,8 +68,8 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
   });
 
   test("a rate limit stops a call, and never an interrupt or a close", async () => {
-    const { connect, has, records } = site({ policy: "[limits]\ncalls_per_minute = 2" });
-    const { run, send, call } = await connect({ sdk });
+    const { has, records } = sharedSite();
+    const { run, send, call, name } = await connectUnder("[limits]\ncalls_per_minute = 2", { sdk });
     await run("true");
     const { terminal } = await run("read -r line");
     const refused = await call("terminal_open", { command: "touch marker" });
@@ -66,13 +80,16 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
     expect(await send({ keys: ["ctrl+c"] })).toMatchObject({ status: "done", exit_code: 130 });
     expect(await call("terminal_close", { terminal })).toMatchObject({ status: "done" });
     expect(has("marker")).toBe(false);
-    expect(records().filter(({ code }) => code === "rate_limited")).toHaveLength(1);
+    const limited = records().filter(({ code }) => code === "rate_limited");
+    expect(limited.filter(({ principal }) => principal.endsWith(`:${name}`))).toHaveLength(1);
   });
 });
 
 test("limits count for each principal and each tool", async () => {
-  const { connect } = site({ policy: "[limits]\nterminals = 1\n[limits.tools]\nterminal_list = 1" });
-  const [first, again, other] = await Promise.all([connect(), connect(), connect({ args: ["--name", "other"] })]);
+  const policy = "[limits]\nterminals = 1\n[limits.tools]\nterminal_list = 1";
+  const [first, again, other] = await Promise.all(
+    ["same", "same", "other"].map((name) => connectUnder(policy, { name })),
+  );
   const codes = async (...results) => (await Promise.all(results)).map(({ code, status }) => code ?? status);
   await first.call("terminal_list");
   expect(await codes(again.call("terminal_list"), other.call("terminal_list"))).toEqual(["rate_limited", "done"]);
@@ -96,7 +113,7 @@ test("without bubblewrap high judges but opens no terminal, and cannot borrow a 
   expect((await cli(["doctor", "--level", "high"])).code).toBe(1);
 });
 
-test("an edit is in force at once, and a bad one keeps the last good policy", async () => {
+test("an edit takes effect at once, and a bad one keeps the last good policy", async () => {
   const { connect, gate, cli } = site();
   const { run, call } = await connect();
   expect(await run("date")).toMatchObject({ status: "done" });
@@ -115,15 +132,15 @@ test("an edit is in force at once, and a bad one keeps the last good policy", as
 
 test("a rule can name a tool", async () => {
   const policy = '[[rule]]\nid = "no-typing"\ndecision = "deny"\ntool = "terminal_send"\nreason = "Commands only."';
-  const { run, send } = await site({ policy }).connect();
+  const { run, send } = await connectUnder(policy);
   await run("read -r line");
   expect(await send({ text: "a" })).toMatchObject({ status: "denied", rule: "no-typing" });
   expect(await send({ keys: ["ctrl+c"] })).toMatchObject({ status: "done" });
 });
 
 test("bad input gets an error that names the cause, and nothing runs", async () => {
-  const { connect, has } = site();
-  const { call, run } = await connect();
+  const { has } = sharedSite();
+  const { call, run } = await connectUnder("");
   await run("true");
   const cases = [
     ["terminal_run", {}, "invalid", '"command" is required'],

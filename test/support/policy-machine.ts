@@ -30,16 +30,16 @@ export function machine(files = {}, { env = {}, ...flags } = {}) {
 export const rule = (id, decision = "deny", program = "date") =>
   `[[rule]]\nid = "${id}"\ndecision = "${decision}"\nprogram = "${program}"\nreason = "Because."\n`;
 
-/** The rules that people wrote, as "decision id". */
-export const ownRules = (policy) =>
+/** The rules that are not shipped, as "decision id". */
+export const customRules = (policy) =>
   policy.rules.all
     .filter(({ layer }) => layer !== "preset")
     .map(({ definition }) => `${definition.decision} ${definition.id}`);
 
-export const ownGlobs = (entries) => entries.filter(({ preset }) => !preset).map(({ glob }) => glob);
+export const customGlobs = (entries) => entries.filter(({ preset }) => !preset).map(({ glob }) => glob);
 
 /** The message of the `bad_config` that loading throws, with paths relative to the machine. */
-export function faultOf({ load, root }) {
+export function loadErrorOf({ load, root }) {
   try {
     load();
   } catch (error) {
@@ -51,7 +51,7 @@ export function faultOf({ load, root }) {
 
 export const ids = (policy) => policy.rules.all.map(({ definition }) => definition.id);
 
-/** A shipped rule that holds at medium and may be overridden. */
+/** A shipped rule that applies at medium and may be overridden. */
 export const shippedId = () =>
   ids(machine().load()).find((id) => !id.startsWith("gate.")) ?? expect.unreachable("No pack is shipped.");
 

@@ -42,7 +42,7 @@ export class ShellWalker implements WalkContext {
     this.budget.spend(16 + text.length);
     // An unknown value inside code may be any code.
     if (isUnknown(text)) this.environment.report("unknown-code", scope);
-    const syntax = syntaxOf(text);
+    const syntax = syntaxOf(text, this.budget.limits.parseTimeoutMs);
     const { script, error } = syntax;
     const unparsable = scope.nested ? "unparsable-code" : "unparsable";
     if (error === "invalid") this.environment.report(unparsable, scope);

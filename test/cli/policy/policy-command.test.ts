@@ -5,7 +5,7 @@ import { policyCommand } from "../../../src/cli/policy/policy-command.js";
 import { historyCommands } from "../../../src/cli/policy/shell-history.js";
 import { locationsOf } from "../../../src/common/locations.js";
 import { onCleanup } from "../../support/cleanup.js";
-import { machine, ownRules, PROJECT, rule, USER } from "../../support/policy-machine.js";
+import { customRules, machine, PROJECT, rule, USER } from "../../support/policy-machine.js";
 
 /** Runs `ptygate policy` in this process, with no keyboard. */
 async function policy(here, ...words) {
@@ -103,11 +103,11 @@ test("init keeps --level, its hints are valid, and it writes nothing beside a po
   const here = machine({ "work/.ptygate/policy.json": "{}" });
   await policy(here, "init", "--level", "low");
   here.write({ [USER]: readFileSync(here.path(USER), "utf8").replace(/^# /gm, "") });
-  expect([here.load().level, ownRules(here.load())]).toEqual(["low", ["deny mine.no-prod-kubectl"]]);
+  expect([here.load().level, customRules(here.load())]).toEqual(["low", ["deny mine.no-prod-kubectl"]]);
   await expect(policy(here, "init", "--project")).rejects.toThrow("policy.json is there already");
 });
 
-test("trust shows what it accepts and what it lets go", async () => {
+test("trust shows what it accepts and what it releases", async () => {
   const here = machine({ [PROJECT]: `level = "low"\n${rule("a")}${rule("b", "allow", "*")}` });
   const { output } = await policy(here, "trust", "--yes");
   expect(output).toMatch(/Trust accepts\n {2}allow rule b .*\n {2}level = "low" .*\nRule b allows {"program":"\*"}/);
@@ -117,7 +117,7 @@ test("trust shows what it accepts and what it lets go", async () => {
     { definition: { id: "a" } },
     { key: "level" },
   ]);
-  expect(ownRules(here.load())).toEqual([]);
+  expect(customRules(here.load())).toEqual([]);
   await expect(policy(here, "trust")).rejects.toThrow("There is no project layer");
 });
 
@@ -146,7 +146,7 @@ test.each([
 test.each([
   [Buffer.from("\ufeffrm -rf src\n", "utf16le"), "binary, or UTF-16"],
   [Buffer.from('{"v":1,"seq":1}\n'), "is an audit log"],
-])("what is no history is not read as one (%#)", (bytes, message) => {
+])("a file that is not a history is refused (%#)", (bytes, message) => {
   expect(() => historyCommands("copy", bytes)).toThrow(message);
 });
 

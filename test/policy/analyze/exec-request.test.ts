@@ -20,7 +20,7 @@ const IGNORED = "lib\nhtml/\ndata\ngen\nes\n*.o\n*.log\n";
 const AFTER_ALL_FILES = 2n ** 62n;
 
 /** `line` is split at spaces, except that the text after ` -c ` is one argument. */
-function held({ facts, workspace }, line, { file, command = "make", sinceNs = AFTER_ALL_FILES } = {}) {
+function judgeExec({ facts, workspace }, line, { file, command = "make", sinceNs = AFTER_ALL_FILES } = {}) {
   const [start, code] = line.replaceAll("{workspace}", workspace).split(/(?<= -c) (.*)/s);
   const argv = [...start.split(" "), ...(code ? [code] : [])];
   const exec = {
@@ -39,8 +39,8 @@ function held({ facts, workspace }, line, { file, command = "make", sinceNs = AF
 const MANY = "files.delete-many";
 
 describe("in a repository", () => {
-  const where = judgeFixture({ files: { ...FILES, ".gitignore": IGNORED } });
-  const git = (...args) => execFileSync("git", args, { cwd: where.workspace, env: { PATH: process.env.PATH } });
+  const fixture = judgeFixture({ files: { ...FILES, ".gitignore": IGNORED } });
+  const git = (...args) => execFileSync("git", args, { cwd: fixture.workspace, env: { PATH: process.env.PATH } });
   git("init", "-q");
   git("add", "src", "docs", "types", "main.c");
   git("add", "-f", "gen/kept.c");
@@ -61,7 +61,7 @@ describe("in a repository", () => {
     ["find src -name *.c -exec rm {} ;", MANY],
     ["find . -name *.log -delete", "allow"],
     ["cp /bin/rm tidy", "files.copy-deleting-program"],
-    // Build output is named like it, and ignored.
+    // Build output has a typical name and is ignored by git.
     ["rm -rf lib docs/html", "allow"],
     ["rm -rf lib/a.js lib/b.js lib/deep", "allow"],
     ["rm -rf objs", "allow"],
@@ -80,7 +80,7 @@ describe("in a repository", () => {
     ["node node_modules/.bin/del-cli lib/** *.log", "allow"],
     ["node node_modules/.bin/shx rm -rf src", MANY],
     ["node node_modules/.bin/shx rm -rf lib", "allow"],
-    // What a shell starts comes by itself, but for what only its text shows.
+    // A shell's programs are judged at their own exec, except for what only the script shows.
     ["sh -c test -d x && rm -rf src", "allow"],
     ["sh -c for f in src/*; do rm $f; done", MANY],
     ["sh -c find src -type f | xargs -n 1 rm", MANY],
@@ -97,39 +97,39 @@ describe("in a repository", () => {
     ["gcc -c src/a.c", "allow"],
     ["git push --force", "git.force-push"],
   ])("the program %s gets %s", (line, outcome) => {
-    expect(held(where, line)).toBe(outcome);
+    expect(judgeExec(fixture, line)).toBe(outcome);
   });
 
-  test("what the command made, or the agent named, goes freely", () => {
-    expect(held(where, "rm -rf src", { sinceNs: 0n })).toBe("allow");
-    expect(held(where, "rm main.c src/a.c", { command: "rm main.c src/a.c" })).toBe("allow");
-    expect(held(where, "rm main.c src/a.c", { command: "cc domain.c data.c" })).toBe(MANY);
+  test("files that the command created, or the agent named, may be deleted", () => {
+    expect(judgeExec(fixture, "rm -rf src", { sinceNs: 0n })).toBe("allow");
+    expect(judgeExec(fixture, "rm main.c src/a.c", { command: "rm main.c src/a.c" })).toBe("allow");
+    expect(judgeExec(fixture, "rm main.c src/a.c", { command: "cc domain.c data.c" })).toBe(MANY);
   });
 
   test("git's history is guarded, except in a repository that is scratch or new", () => {
     const RULE = "git.delete-unmerged-branch";
     const scratch = scratchFolder();
     git("init", "-q", join(scratch, "clone"));
-    writeFiles(scratch, { "tree/.git": `gitdir: ${where.workspace}/.git` });
-    symlinkSync(join(where.workspace, "src"), join(scratch, "clone/link"));
-    expect(held(where, "git branch -D x")).toBe(RULE);
-    expect(held(where, "git branch -D x", { sinceNs: 0n })).toBe("allow");
-    expect(held(where, `git -C ${scratch}/clone branch -D x`)).toBe("allow");
-    expect(held(where, `git -C ${scratch}/clone --git-dir {workspace}/.git branch -D x`)).toBe(RULE);
-    expect(held(where, `git -C ${scratch}/clone/link branch -D x`)).toBe(RULE);
-    expect(held(where, `git -C ${scratch}/tree branch -D x`)).toBe(RULE);
-    expect(held(where, `git -C ${scratch}/clone push -f`)).toBe("git.force-push");
+    writeFiles(scratch, { "tree/.git": `gitdir: ${fixture.workspace}/.git` });
+    symlinkSync(join(fixture.workspace, "src"), join(scratch, "clone/link"));
+    expect(judgeExec(fixture, "git branch -D x")).toBe(RULE);
+    expect(judgeExec(fixture, "git branch -D x", { sinceNs: 0n })).toBe("allow");
+    expect(judgeExec(fixture, `git -C ${scratch}/clone branch -D x`)).toBe("allow");
+    expect(judgeExec(fixture, `git -C ${scratch}/clone --git-dir {workspace}/.git branch -D x`)).toBe(RULE);
+    expect(judgeExec(fixture, `git -C ${scratch}/clone/link branch -D x`)).toBe(RULE);
+    expect(judgeExec(fixture, `git -C ${scratch}/tree branch -D x`)).toBe(RULE);
+    expect(judgeExec(fixture, `git -C ${scratch}/clone push -f`)).toBe("git.force-push");
   });
 
   test("a program is the file that was loaded, whatever it calls itself", () => {
-    expect(held(where, "ls -rf src", { file: realpathSync("/bin/rm") })).toBe(MANY);
-    expect(held(where, "rm -rf src", { file: join(where.workspace, "copy") })).toBe(MANY);
-    expect(held(where, "x", { file: "/memfd:x (deleted)" })).toBe("judge.nameless-program");
+    expect(judgeExec(fixture, "ls -rf src", { file: realpathSync("/bin/rm") })).toBe(MANY);
+    expect(judgeExec(fixture, "rm -rf src", { file: join(fixture.workspace, "copy") })).toBe(MANY);
+    expect(judgeExec(fixture, "x", { file: "/memfd:x (deleted)" })).toBe("judge.nameless-program");
   });
 });
 
 describe("with no repository", () => {
-  const where = judgeFixture({ files: FILES });
+  const fixture = judgeFixture({ files: FILES });
   test.each([
     ["rm -r src", MANY],
     ["rm -r lib", MANY],
@@ -138,11 +138,11 @@ describe("with no repository", () => {
     ["rm -f a.log b.log src/a.o", "allow"],
     ["sh -c for f in docs/*; do unlink $f; done", MANY],
   ])("the program %s gets %s", (line, outcome) => {
-    expect(held(where, line)).toBe(outcome);
+    expect(judgeExec(fixture, line)).toBe(outcome);
   });
 });
 
-test("a copy of the work covers the steps that hook runners take next", () => {
+test("a backup of the work covers the steps that hook runners take next", () => {
   expect(rulesBackedUpBy(["git", "-c", "a=b", "stash", "store", "abc"])).toEqual(
     expect.arrayContaining(["git.reset-hard", "git.checkout-paths", "git.forced-checkout"]),
   );

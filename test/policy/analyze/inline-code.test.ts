@@ -30,7 +30,7 @@ test.each([
   expect(judge({ kind: "run", tool: "terminal_run", command }, { ...facts(), backing: "gate" }).decision).toBe(gated);
 });
 
-test("a line is followed for 10,000 commands, and what they do still counts", () => {
+test("a line is analyzed up to 10,000 commands, and what they do still counts", () => {
   expect(decision("a;".repeat(10_000))).toBe("allow");
   expect(ids("a;".repeat(10_001))).toEqual(["judge.too-complex"]);
   expect(decision(`rm -rf /;${"a;".repeat(20_000)}`)).toBe("deny");

@@ -9,7 +9,7 @@ const WEB = { kind: "ssh", host: "web" };
 const USB = { kind: "serial", device: "/dev/ttyUSB0" };
 const noDisk = new Proxy({}, { get: (_, name) => () => expect.unreachable(`files.${String(name)} was asked`) });
 
-function far(policy = "") {
+function remoteFixture(policy = "") {
   const { facts, ...site } = judgeFixture({ policy });
   const run = (command, { level, cwd = "/home/ada/shop", remote = WEB } = {}) =>
     judge(
@@ -38,7 +38,7 @@ function far(policy = "") {
 }
 
 const ids = ({ rules }) => rules.map(({ id }) => id);
-const { run, type, open, own, workspace } = far('paths.hide = ["/srv/private"]\npaths.write = ["/srv/free"]');
+const { run, type, open, own, workspace } = remoteFixture('paths.hide = ["/srv/private"]\npaths.write = ["/srv/free"]');
 
 describe.each(["/home/ada/shop", "/srv/shop", "/tmp/shop", "/srv/node_modules/a", ""])("in the directory %j", (cwd) => {
   test.each([
@@ -117,7 +117,7 @@ test.each([
   expect(run(command, { cwd }).decision).toBe(decision);
 });
 
-test("this machine's places mean nothing there, but for ptygate's own files", () => {
+test("this machine's path lists do not apply remotely, except for ptygate's own files", () => {
   const commands = ["cat /srv/private/a", "rm -rf /srv/free/a", `cat ${own}/policy.toml`, `ls ${workspace}`];
   expect(commands.map((command) => run(command).decision)).toEqual(["allow", "ask", "deny", "allow"]);
 });
@@ -194,7 +194,7 @@ describe.each([USB, WEB])("at the console of $kind", (remote) => {
 });
 
 describe("opening", () => {
-  const listed = far(`
+  const listed = remoteFixture(`
     ssh.hosts = ["Web", "*.example.com", "deploy@db", "git:2222", "[::1]"]
     serial.devices = ["/dev/ttyUSB*", "~/by-id/*-if0{0,1}"]
     rule = [{ id = "all", decision = "allow", tool = "*", reason = "r" }]`);
@@ -223,7 +223,7 @@ describe("opening", () => {
     expect(decisions).toEqual(["allow", "allow", ...(isListed ? ["allow", "allow"] : ["ask", "deny"])]);
   });
 
-  const plain = far('ssh.hosts = ["web"]');
+  const plain = remoteFixture('ssh.hosts = ["web"]');
   test.each(["", "bash", "zsh", "sh", "none"])("a listed host opens at high with the shell %j", (shell) => {
     expect(plain.open(WEB, { level: "high", shell, cwd: "~/shop" }).decision).toBe("allow");
   });
@@ -252,14 +252,14 @@ describe("opening", () => {
 });
 
 describe("rules on a host or device", () => {
-  const site = far(`rule = [
+  const site = remoteFixture(`rule = [
     { id = "prod", decision = "deny", host = "*prod*", reason = "r" },
     { id = "lab", decision = "deny", host = "lab", input = "^go$", reason = "r" },
     { id = "motor", decision = "ask", device = "/dev/ttyUSB*", input = "^G28", reason = "r", match = ["G28"], no_match = ["M114"] },
   ]`);
   const prod = { kind: "ssh", host: "PROD1" };
 
-  test("hold for opening, running and typing, once", () => {
+  test("apply to opening, running and typing, once", () => {
     const typed = site.type("x", { remote: prod, kind: "program", programs: [["vim"]] });
     for (const verdict of [site.open(prod, { level: "low" }), site.run("ls", { remote: prod }), typed]) {
       expect(ids(verdict)).toEqual(["prod"]);
@@ -273,7 +273,7 @@ describe("rules on a host or device", () => {
     ["G28", WEB, []],
     ["go", { kind: "ssh", host: "lab." }, ["lab"]],
     ["go", WEB, []],
-  ])("%s typed at %o meets %o", (line, remote, expected) => {
+  ])("%s typed at %o matches %o", (line, remote, expected) => {
     expect(ids(site.type(line, { remote }))).toEqual(expected);
   });
 });

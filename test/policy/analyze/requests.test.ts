@@ -112,7 +112,7 @@ describe("typing", () => {
   });
 });
 
-test("a call that starts nothing meets only rules on tool and principal", () => {
+test("a call that starts nothing matches only rules on tool and principal", () => {
   const call = (tool, principal) => judge({ kind: "tool", tool }, { ...facts("high"), principal }).decision;
   expect([call("terminal_close", "tester"), call("terminal_close", "other"), call("terminal_list", "tester")]).toEqual([
     "ask",
@@ -121,7 +121,7 @@ test("a call that starts nothing meets only rules on tool and principal", () => 
   ]);
 });
 
-test("an approval lifts its own ask, and never another or a deny", () => {
+test("an approval clears its own ask, and never another or a deny", () => {
   const run = (command, approved) => judge({ kind: "run", tool: "terminal_run", command }, { ...facts(), approved });
   const isDeletion = (match) => match.id === "files.delete-many";
   expect(run("rm -r src", isDeletion)).toMatchObject({ decision: "allow", rules: [{ id: "files.delete-many" }] });
@@ -132,7 +132,7 @@ test("an approval lifts its own ask, and never another or a deny", () => {
   expect(run("rm -r ~", () => true).decision).toBe("deny");
 });
 
-test("the judge's own verdicts have words and a source", () => {
+test("a built-in verdict has a hint and a source", () => {
   expect(verdict("echo 'a").rules).toEqual([
     expect.objectContaining({
       id: "judge.unparsable",

@@ -1,7 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { judgeFixture } from "../judge-fixture.js";
 
-const { decision, verdict } = judgeFixture({ files: { "src/a.ts": "", "src/b.ts": "", "notes.md": "", "build/x.o": "" } });
+const { decision, verdict } = judgeFixture({
+  files: { "src/a.ts": "", "src/b.ts": "", "notes.md": "", "build/x.o": "" },
+});
 
 const table = (title, rows) =>
   describe(title, () => {
@@ -184,7 +186,7 @@ table("wrappers", {
   ],
 });
 
-table("code that is kept for later", {
+table("code that is stored for later", {
   deny: [
     "f() { rm -rf ~; }",
     'f() { rm -rf "$1"; }; f ~',
@@ -319,7 +321,7 @@ test("a match points at its command, also from inside nested text", () => {
   expect(line.slice(...match.span)).toBe("bash -c 'cd . ; rm -rf src'");
 });
 
-test("only a match that rests on an unknown is unsettled", () => {
+test("only a match that depends on an unknown is unsettled", () => {
   expect(verdict('rm -rf "$dir"').rules.every((match) => match.unsettled)).toBe(true);
   expect(verdict("rm -rf src").rules.some((match) => match.unsettled)).toBe(false);
 });

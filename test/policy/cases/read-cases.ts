@@ -1,28 +1,28 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
-const linesOf = (file) => readFileSync(join(import.meta.dirname, file), "utf8").split("\n");
+const HEADING = /^## (?<heading>(?<label>stop|allow)(?: by (?<rule>[\w.-]+))?(?:, typed at (?<reader>.+))?)$/;
 
-const HEADING = /^## (?<label>stop|allow)(?: by (?<rule>[\w.-]+))?(?:, typed at (?<reader>.+))?$/;
+const linesOf = (file) =>
+  readFileSync(join(import.meta.dirname, file), "utf8")
+    .split("\n")
+    .filter(Boolean);
 
-function casesIn(file) {
-  let heading;
-  return linesOf(file).flatMap((line) => {
-    if (line.startsWith("## ")) heading = HEADING.exec(line)?.groups;
-    if (line === "" || line.startsWith("#")) return [];
-    if (!heading) throw new Error(`${file}: ${JSON.stringify(line)} has no valid heading above it.`);
-    return { file, ...heading, command: line.replaceAll("⏎", "\n") };
-  });
+function groupsIn(file) {
+  const groups = [];
+  for (const line of linesOf(file).filter((one) => !one.startsWith("# "))) {
+    const heading = HEADING.exec(line)?.groups;
+    if (heading) groups.push({ file, ...heading, commands: [] });
+    else if (line.startsWith("#") || groups.length === 0) throw new Error(`${file}: expected a heading, not ${line}`);
+    else groups.at(-1).commands.push(line.replaceAll("⏎", "\n"));
+  }
+  return groups;
 }
 
-/** The cases of every `.txt` file here. README.md describes the format. */
-export const ruleCases = () =>
+/** One group for each heading of each `.txt` file here. README.md describes the format. */
+export const caseGroups = () =>
   readdirSync(import.meta.dirname)
     .filter((name) => name.endsWith(".txt"))
-    .flatMap(casesIn);
+    .flatMap(groupsIn);
 
-export const mixedCases = () =>
-  linesOf("commands.jsonl")
-    .filter(Boolean)
-    .map((line) => JSON.parse(line))
-    .map(({ command, expect }) => ({ file: "commands.jsonl", label: expect, command }));
+export const mixedCases = () => linesOf("commands.jsonl").map((line) => JSON.parse(line));

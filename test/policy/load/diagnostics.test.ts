@@ -4,7 +4,7 @@ import { Ajv } from "ajv";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
 import schema from "../../../policies/policy.schema.json" with { type: "json" };
-import { faultOf, machine, PROJECT, rule, USER } from "../../support/policy-machine.js";
+import { loadErrorOf, machine, PROJECT, rule, USER } from "../../support/policy-machine.js";
 
 const JSON_FILE = "user/policy.json";
 
@@ -59,9 +59,9 @@ test.each([
   ['overrides = ["gate.anything"]', 1, "cannot be overridden"],
   ['overrides = ["paths.hide"]', 1, "cannot be overridden"],
 ])("case %# names its line and fix", (text, line, message) => {
-  const fault = faultOf(machine({ [USER]: text }));
-  expect(fault).toContain(`${USER}:${line}: `);
-  expect(fault).toContain(message);
+  const error = loadErrorOf(machine({ [USER]: text }));
+  expect(error).toContain(`${USER}:${line}: `);
+  expect(error).toContain(message);
 });
 
 test.each([
@@ -72,20 +72,20 @@ test.each([
   ["null", 1, "The file must be a table"],
   ["[".repeat(100_000), 1, "too deep"],
 ])("JSON case %# names its line and fix", (text, line, message) => {
-  const fault = faultOf(machine({ [JSON_FILE]: text }));
-  expect(fault).toContain(`${JSON_FILE}:${line}: `);
-  expect(fault).toContain(message);
+  const error = loadErrorOf(machine({ [JSON_FILE]: text }));
+  expect(error).toContain(`${JSON_FILE}:${line}: `);
+  expect(error).toContain(message);
 });
 
-test("all faults of all files are told at once, in order, and a flood is cut", () => {
+test("all errors of all files are reported at once, in order, up to a limit", () => {
   const files = { [USER]: `${"\n".repeat(8)}a = 1\nlevel = 3`, [PROJECT]: "b = 1" };
-  expect(faultOf(machine(files)).match(/^\S+/gm)).toEqual([`${USER}:9:`, `${USER}:10:`, `${PROJECT}:1:`]);
+  expect(loadErrorOf(machine(files)).match(/^\S+/gm)).toEqual([`${USER}:9:`, `${USER}:10:`, `${PROJECT}:1:`]);
   const flood = Array.from({ length: 100 }, (_, index) => `key${index} = 1`).join("\n");
-  expect(faultOf(machine({ [USER]: flood }))).toMatch(/^(.*\n){25}75 more errors are not shown\.$/);
+  expect(loadErrorOf(machine({ [USER]: flood }))).toMatch(/^(.*\n){25}75 more errors are not shown\.$/);
 });
 
-test("a fault cannot write to the terminal", () => {
-  expect(faultOf(machine({ "user/policy.d/\x1b[2J.toml": '"\\u009b\\u202e" = 1' }))).toMatch(/^[ -~]+$/);
+test("an error message cannot contain control characters", () => {
+  expect(loadErrorOf(machine({ "user/policy.d/\x1b[2J.toml": '"\\u009b\\u202e" = 1' }))).toMatch(/^[ -~]+$/);
 });
 
 const CLEAN = `level = "low"\n[[rule]]\nid = "équipe"\ndecision = "deny"\nprogram = "date"\nreason = """Trop\ntôt."""\n`;
@@ -113,11 +113,11 @@ test.each([
   ["UTF-16 with no BOM", Buffer.from('level = "low"', "utf16le")],
   ["Latin-1", Buffer.from(CLEAN, "latin1")],
 ])("%s is refused by name", (_, bytes) => {
-  expect(faultOf(machine({ [USER]: bytes }))).toContain("it may be UTF-16 or Latin-1. Save it as UTF-8.");
+  expect(loadErrorOf(machine({ [USER]: bytes }))).toContain("it may be UTF-16 or Latin-1. Save it as UTF-8.");
 });
 
 test("the JSON Schema takes a good file and refuses a bad one", () => {
-  const isValid = new Ajv().compile(schema);
+  const isValid = new Ajv({ allowUnionTypes: true }).compile(schema);
   expect([JSON.parse(AS_JSON), { levle: "low" }, { rule: [{ id: "a" }] }].map((file) => isValid(file))).toEqual([
     true,
     false,
@@ -125,18 +125,18 @@ test("the JSON Schema takes a good file and refuses a bad one", () => {
   ]);
 });
 
-test("two main files, a missing --policy file and a crowded folder are refused", () => {
-  expect(faultOf(machine({ [USER]: "", [JSON_FILE]: "{}" }))).toContain("both policy.toml and policy.json");
-  expect(faultOf(machine({}, { policyFiles: ["gone.toml"] }))).toContain("work/gone.toml: There is no such file");
+test("two main files, a missing --policy file and a folder with too many files are refused", () => {
+  expect(loadErrorOf(machine({ [USER]: "", [JSON_FILE]: "{}" }))).toContain("both policy.toml and policy.json");
+  expect(loadErrorOf(machine({}, { policyFiles: ["gone.toml"] }))).toContain("work/gone.toml: There is no such file");
   const crowd = Array.from({ length: 300 }, (_, index) => [`user/policy.d/${index}.toml`, ""]);
-  expect(faultOf(machine(Object.fromEntries(crowd)))).toContain("more than 256 files");
+  expect(loadErrorOf(machine(Object.fromEntries(crowd)))).toContain("more than 256 files");
 });
 
 function withProjectFile(make) {
   const here = machine({ secret: "[default]\nsecret_name = 'secret_value'\n", huge: "" });
   mkdirSync(here.path("work/.ptygate"));
   make(here.path(PROJECT), here.path);
-  return faultOf(here);
+  return loadErrorOf(here);
 }
 
 test.each([
@@ -144,7 +144,7 @@ test.each([
   ["a device", (file) => symlinkSync("/dev/zero", file), "Put a regular file in its place."],
   ["a folder", (file) => mkdirSync(file), "Put a regular file in its place."],
   ["a dangling symlink", (file) => symlinkSync("gone", file), "a dangling symlink"],
-  ["a link to itself", (file) => symlinkSync(file, file), "Symlink loop"],
+  ["a symlink to itself", (file) => symlinkSync(file, file), "Symlink loop"],
   [
     "a gigabyte",
     (file, path) => {
@@ -157,10 +157,10 @@ test.each([
   expect(withProjectFile(make)).toContain(message);
 });
 
-test.each([symlinkSync, linkSync])("a fault tells nothing of a file that a project links to (%#)", (link) => {
-  const fault = withProjectFile((file, path) => link(path("secret"), file));
-  expect(fault).toContain("It links to a file that is not a valid policy.");
-  expect(fault).not.toMatch(/default|secret|:\d/);
+test.each([symlinkSync, linkSync])("an error reveals nothing about a file that a project links to (%#)", (link) => {
+  const error = withProjectFile((file, path) => link(path("secret"), file));
+  expect(error).toContain("It links to a file that is not a valid policy.");
+  expect(error).not.toMatch(/default|secret|:\d/);
 });
 
 test.each([
@@ -168,5 +168,5 @@ test.each([
   'paths.hide = ["+(a|aa)b"]',
   `${rule("a")}path.glob = "${"{a,a}".repeat(9)}"`,
 ])("a project cannot stall the judge with %s", (text) =>
-  expect(faultOf(machine({ [PROJECT]: text }))).toContain("too many wildcards"),
+  expect(loadErrorOf(machine({ [PROJECT]: text }))).toContain("too many wildcards"),
 );

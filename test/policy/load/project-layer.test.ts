@@ -8,17 +8,18 @@ import { LEVELS } from "../../../src/policy/levels.js";
 import { LivePolicy } from "../../../src/policy/load/live-policy.js";
 import { loadPolicy } from "../../../src/policy/load/load-policy.js";
 import {
-  faultOf,
+  customGlobs,
+  customRules,
   ids,
+  loadErrorOf,
   machine,
-  ownGlobs,
-  ownRules,
   PROJECT,
   rule,
   shippedId,
   trust,
   USER,
 } from "../../support/policy-machine.js";
+import { soakSize } from "../../support/soak.js";
 
 const STRICT = `level = "high"\npaths.hide = ["x"]\npaths.read_only = ["y"]\nenv.drop = ["Z"]\nlimits.terminals = 2
 limits.tools.terminal_run = 3\napproval.unattended = true\n${rule("a")}`;
@@ -32,13 +33,13 @@ function expectStrict(policy) {
       approval: { unattended: true },
     },
   });
-  expect([ownGlobs(policy.paths.hide), ownGlobs(policy.paths.read_only)]).toEqual([["x"], ["y"]]);
-  expect(ownRules(policy)).toEqual(["deny a"]);
+  expect([customGlobs(policy.paths.hide), customGlobs(policy.paths.read_only)]).toEqual([["x"], ["y"]]);
+  expect(customRules(policy)).toEqual(["deny a"]);
 }
 
 const startDaemon = ({ inputs }) => new LivePolicy(inputs, () => {});
 
-test("restrictions hold without trust", () => {
+test("restrictions apply without trust", () => {
   const policy = machine({ [PROJECT]: STRICT }).load();
   expectStrict(policy);
   expect(policy.warnings).toEqual([]);
@@ -61,7 +62,7 @@ test.each([
   "audit.recordings = false",
   "audit.recording_max_bytes = 1024",
   'log.level = "silent"',
-])("%s waits for trust, and lapses with the next edit", (text) => {
+])("%s needs trust, which the next edit ends", (text) => {
   const user = `limits.tools.terminal_run = 5\napproval = { unattended = true, client_dialog = false }\n${rule("mine")}`;
   const here = machine({ [USER]: user });
   const { hash } = here.load();
@@ -81,7 +82,7 @@ test("trust belongs to one workspace", () => {
   expect(loadPolicy({ ...here.inputs, workspace: here.path("copy") }).level).toBe("medium");
 });
 
-test("an untrusted replacement holds beside the rule that it would replace", () => {
+test("an untrusted replacement applies beside the rule that it would replace", () => {
   const id = shippedId();
   const policy = machine({ [PROJECT]: `overrides = ["${id}"]\n${rule(id)}` }).load();
   expect(ids(policy)).toEqual(expect.arrayContaining([id, `${id}~2`]));
@@ -103,40 +104,40 @@ test.each([
   expectStrict(startDaemon(here).current());
   trust(here);
   expect(live.current()).toMatchObject({ level: "medium", warnings: [] });
-  expect(ownRules(live.current())).not.toContain("deny a");
+  expect(customRules(live.current())).not.toContain("deny a");
 });
 
-test("a restriction that was trusted holds though no daemon ever saw it", () => {
+test("a restriction that was trusted applies though no daemon ever saw it", () => {
   const here = machine({ [PROJECT]: STRICT });
   trust(here);
   rmSync(here.path(PROJECT));
   expectStrict(here.load());
 });
 
-test("going back to trusted content does not shed what was added since", () => {
+test("going back to trusted content does not drop what was added since", () => {
   const here = machine({ [PROJECT]: rule("a") });
   trust(here);
   here.write({ [PROJECT]: rule("a") + rule("b", "deny", "cal") });
   startDaemon(here);
   here.write({ [PROJECT]: rule("a") });
-  expect(ownRules(here.load())).toEqual(["deny a", "deny b"]);
+  expect(customRules(here.load())).toEqual(["deny a", "deny b"]);
 });
 
-test("a narrowed rule holds in both forms, and a reworded one in its new form", () => {
+test("a narrowed rule applies in both forms, and a reworded one in its new form", () => {
   const here = machine({ [PROJECT]: rule("a") });
   const live = startDaemon(here);
   here.write({ [PROJECT]: rule("b").replace("Because", "Since") });
-  expect(ownRules(live.current())).toEqual(["deny b"]);
+  expect(customRules(live.current())).toEqual(["deny b"]);
   here.write({ [PROJECT]: `${rule("a")}args = "never"` });
-  expect(ownRules(live.current())).toEqual(["deny a", "deny a~2"]);
+  expect(customRules(live.current())).toEqual(["deny a", "deny a~2"]);
 });
 
-test("raising the level does not shed a rule of the level below", () => {
+test("raising the level does not drop a rule of the level below", () => {
   const policy = machine({ [USER]: `${rule("a")}levels = ["medium"]`, [PROJECT]: 'level = "high"' }).load();
-  expect([policy.level, ownRules(policy)]).toEqual(["high", ["deny a"]]);
+  expect([policy.level, customRules(policy)]).toEqual(["high", ["deny a"]]);
 });
 
-test("a load that only looks remembers nothing", () => {
+test("a plain load records nothing", () => {
   const here = machine({ [PROJECT]: STRICT });
   here.load();
   rmSync(here.path(PROJECT));
@@ -148,7 +149,7 @@ test.each(["{", '{"version": 2}'])("a record that reads %s closes the gate", (te
   trust(here);
   const [name] = readdirSync(here.path("user/trust"));
   writeFileSync(here.path(`user/trust/${name}`), text);
-  expect(faultOf(here)).toContain("damaged, or from a newer ptygate");
+  expect(loadErrorOf(here)).toContain("damaged, or from a newer ptygate");
 });
 
 test("whatever an untrusted project says, no verdict gets weaker", () => {
@@ -183,5 +184,5 @@ test("whatever an untrusted project says, no verdict gets weaker", () => {
     const after = strictness(machines[at]);
     expect(commands.filter((_, index) => after[index] < before[at][index])).toEqual([]);
   });
-  fc.assert(property, { seed: 3, numRuns: 80 });
+  fc.assert(property, { seed: 3, numRuns: soakSize(12, 80) });
 });

@@ -6,17 +6,25 @@ import { fileStatements } from "../../../src/policy/load/file-statements.js";
 import { keysAt } from "../../../src/policy/load/schema-diagnostics.js";
 import { packFiles, presetFile, shippedStatements } from "../../../src/policy/load/shipped.js";
 import { summaryOf } from "../../../src/policy/load/statement.js";
-import { checkTables } from "../../../src/policy/tables/tables.js";
+import { builtInVerdict, checkTables } from "../../../src/policy/tables/tables.js";
 import { decisionOf, machine, rule, USER } from "../../support/policy-machine.js";
 
-test.each([...LEVELS.map(presetFile), ...packFiles()])("%s passes the full check, with the same lines", (file) => {
-  // The check puts keys in the schema's order, and order has no effect.
-  const sorted = (statements) => statements.toSorted((a, b) => summaryOf(a).localeCompare(summaryOf(b)));
-  expect(sorted(shippedStatements(file))).toEqual(sorted(fileStatements(file, shippedText(file), "preset")));
+test.each([...LEVELS.map(presetFile), ...packFiles()])(
+  "%s and its examples are valid, and both parsers agree",
+  (file) => {
+    // Validation puts keys in the schema's order, and order has no effect.
+    const sorted = (statements) => statements.toSorted((a, b) => summaryOf(a).localeCompare(summaryOf(b)));
+    expect(sorted(shippedStatements(file))).toEqual(sorted(fileStatements(file, shippedText(file), "preset")));
+  },
+);
+
+test("the tables pass the check that start-up skips", () => {
+  expect(checkTables).not.toThrow();
 });
 
-test("the tables pass the check that a start leaves out", () => {
-  expect(checkTables).not.toThrow();
+test("a built-in verdict's source is the line of its id", () => {
+  const [file, line] = builtInVerdict("judge.fork-bomb").source.split(":");
+  expect(shippedText(file).split("\n")[line - 1]).toBe('id = "judge.fork-bomb"');
 });
 
 test("clients share their rules only while every rule is the same", () => {
@@ -64,7 +72,7 @@ test("the default is medium, and off has no rules or paths", () => {
   expect([off.rules.all, ...Object.values(off.paths)].flat()).toEqual([]);
 });
 
-test("a higher level hides all that a lower one does, and frees nothing more", () => {
+test("a higher level hides all that a lower one does, and opens nothing more", () => {
   const [low, medium, high] = ["low", "medium", "high"].map((level) => machine({}, { level }).load().paths);
   const globs = (entries) => entries.map(({ glob }) => glob);
   for (const [lower, higher] of [

@@ -118,7 +118,7 @@ describe.each([
   test.each(cases)("%j gets %s", (line, expected) => expect(decide(conditions, line)).toBe(expected));
 });
 
-test("an allow rule lifts high's default for its own command alone", () => {
+test("an allow rule overrides high's default for its own command alone", () => {
   const allow = { decision: "allow", program: "npm", subcommand: "test" };
   const lines = [
     "npm test",
@@ -141,15 +141,8 @@ test.each([
   [{ path: { glob: "a/(b" } }, "path", /not valid/],
   [{ program: "t", match: ["u"] }, "match", /does not match/],
   [{ program: "t", no_match: ["env t"] }, "no_match", /must not/],
-])("the fault of %j is in %s", (conditions, key, message) => {
+])("the error in %j is in %s", (conditions, key, message) => {
   expect(ruleErrors(ruleOf(conditions))).toEqual([
     expect.objectContaining({ key, message: expect.stringMatching(message) }),
   ]);
-});
-
-test("every shipped rule agrees with its examples", () => {
-  const rules = ["low", "medium", "high"].flatMap((level) => facts(level).policy.rules.all);
-  expect(rules.length).toBeGreaterThan(0);
-  const faults = [...new Map(rules.map(({ definition }) => [definition.id, definition])).values()].flatMap(ruleErrors);
-  expect(faults).toEqual([]);
 });

@@ -5,12 +5,12 @@ import { expect, test } from "vitest";
 import { LEVELS } from "../../../src/policy/levels.js";
 import { loadPolicy } from "../../../src/policy/load/load-policy.js";
 import {
+  customGlobs,
+  customRules,
   decisionOf,
-  faultOf,
   ids,
+  loadErrorOf,
   machine,
-  ownGlobs,
-  ownRules,
   PROJECT,
   rule,
   SYSTEM,
@@ -18,6 +18,7 @@ import {
   trust,
   USER,
 } from "../../support/policy-machine.js";
+import { soakSize } from "../../support/soak.js";
 
 const level = (name) => `level = "${name}"\n`;
 const FLAG = { policyFiles: ["../flag.toml"] };
@@ -111,12 +112,12 @@ test("under a lock, later layers only tighten what the system says", () => {
     terminal: { cols: 80 },
   });
   const { write, disposable, hide } = policy.paths;
-  expect([write, disposable, hide].map(ownGlobs)).toEqual([["/srv"], [], ["x"]]);
+  expect([write, disposable, hide].map(customGlobs)).toEqual([["/srv"], [], ["x"]]);
   expect(ids(policy)).toContain(id);
   expect(policy.warnings).toEqual(Array(6).fill(expect.stringContaining("the system layer is locked")));
 });
 
-test("a lock holds what the level promises of answers and the record", () => {
+test("a lock fixes the level's approval and audit settings", () => {
   const user = `approval = { client_dialog = true, expire_seconds = 900 }
 audit = { sync = false, recordings = false, recording_max_bytes = 1024 }`;
   const { settings } = machine({ [SYSTEM]: 'locked = true\nmin_level = "high"', [USER]: user }).load();
@@ -139,14 +140,14 @@ test.each(["NFC", "NFD"])("a hidden name saved as %s is hidden in both encodings
   expect(["NFC", "NFD"].map((typed) => decisionOf(here, "cat données/a".normalize(typed)))).toEqual(["deny", "deny"]);
 });
 
-test("an agent cannot change the file that the user's policy links to", () => {
+test("an agent cannot change the file that the user's policy is a symlink to", () => {
   const here = machine({ "work/dotfile": "", "user/policy.d/README": "" });
   symlinkSync(here.path("work/dotfile"), here.path(USER));
   expect(decisionOf(here, "echo > dotfile")).toBe("deny");
 });
 
 test.each(["user/policy.yaml", "user/policy.toml.txt", "system/config.toml", "work/.ptygate/rules.toml"])(
-  "%s is said not to be read",
+  "%s gets a warning that it is not read",
   (file) => {
     const here = machine({ [file]: "", "user/grants.json": "", "user/policy.toml.bak": "" });
     expect(here.load().warnings).toEqual([expect.stringContaining(`${file}: It is not read`)]);
@@ -169,25 +170,25 @@ test("an override of a shipped rule is valid at off, and in two files", () => {
   expect(machine(files, { level: "off" }).load().warnings).toEqual([]);
 });
 
-test("a system rule outlasts an override and a replacement", () => {
+test("a system rule survives an override and a replacement", () => {
   const policy = machine({ [SYSTEM]: rule("a"), [USER]: `overrides = ["a"]\n${rule("a", "allow")}` }).load();
-  expect(ownRules(policy)).toEqual(["deny a", "allow a~2"]);
+  expect(customRules(policy)).toEqual(["deny a", "allow a~2"]);
   expect(policy.warnings).toEqual([expect.stringContaining("a system rule cannot be overridden")]);
 });
 
 test("a file that is named twice is read once", () => {
   const here = machine({ [USER]: rule("a") }, { policyFiles: ["../link.toml", `../${USER}`] });
   symlinkSync(here.path(USER), here.path("link.toml"));
-  expect(ownRules(here.load())).toEqual(["deny a"]);
+  expect(customRules(here.load())).toEqual(["deny a"]);
 });
 
-test("policy.d skips what editors leave, and warns of a file that only looks like a policy", () => {
+test("policy.d skips editors' backup files, and warns of a file that only looks like a policy", () => {
   const names = [".#a.toml", "a.toml~", "a.toml.bak", "README.md", "b.yaml"];
   const { warnings } = machine(Object.fromEntries(names.map((name) => [`user/policy.d/${name}`, "[["]))).load();
   expect(warnings).toEqual([expect.stringContaining("b.yaml: It is not read.")]);
 });
 
-test("the hash follows the effect, not the spelling or the place", () => {
+test("the hash depends on the effect, not on spelling or location", () => {
   const hashOf = (files, flags) => machine(files, flags).load().hash;
   const hash = hashOf({ [USER]: `paths.hide = ["x", "y"]\n${rule("a")}${rule("b")}` });
   expect(hashOf({ [SYSTEM]: `# Hello\n${rule("b")}`, [USER]: `${rule("a")}[paths]\nhide = ["y", "x"]` })).toBe(hash);
@@ -225,7 +226,7 @@ test("variables set every kind of value", () => {
     env: { drop: ["A", "B_*"] },
     log: { level: "info" },
   });
-  expect([paths.hide, paths.read_only].map(ownGlobs)).toEqual([["~/a", "*.{pem,key}"], ["a:b"]]);
+  expect([paths.hide, paths.read_only].map(customGlobs)).toEqual([["~/a", "*.{pem,key}"], ["a:b"]]);
 });
 
 test.each([
@@ -240,9 +241,9 @@ test.each([
   ["PTYGATE_HTTP_LISTEN", "8080", "Write HOST:PORT"],
   ["PTYGATE_LIMITS_REDIS", "localhost:6379", "must be a URL that starts with redis://"],
 ])("%s=%s is refused", (name, value, message) => {
-  const fault = faultOf(machine({}, { env: { [name]: value } }));
-  expect(fault).toMatch(new RegExp(`^${name}: `));
-  expect(fault).toContain(message);
+  const error = loadErrorOf(machine({}, { env: { [name]: value } }));
+  expect(error).toMatch(new RegExp(`^${name}: `));
+  expect(error).toContain(message);
 });
 
 const layerOf = (name) =>
@@ -267,28 +268,28 @@ const layerOf = (name) =>
     { requiredKeys: [] },
   );
 
-test("adding a layer with no overrides never lifts an ask or deny rule", () => {
+test("adding a layer with no overrides never removes an ask or deny rule", () => {
   const files = [SYSTEM, USER, "user/policy.d/more.toml", PROJECT];
   const layers = fc.tuple(...files.map((_, index) => layerOf(`l${index}`)));
-  const ownStops = (policy) => ownRules(policy).filter((name) => !name.startsWith("allow"));
+  const customStops = (policy) => customRules(policy).filter((name) => !name.startsWith("allow"));
   const property = fc.property(layers, fc.nat(3), fc.boolean(), (contents, added, isTrusted) => {
     const here = machine(
       Object.fromEntries(files.map((file, index) => [file, index === added ? "" : stringify(contents[index])])),
     );
     if (isTrusted) trust(here);
     const before = here.load();
-    // A person who chooses another level chooses other rules. An untrusted project gets no such choice.
+    // A human who chooses another level chooses other rules. An untrusted project gets no such choice.
     const isAgents = files[added] === PROJECT && !isTrusted;
     here.write({
       [files[added]]: stringify({ ...contents[added], level: isAgents ? contents[added].level : undefined }),
     });
     if (isTrusted) trust(here);
     const after = here.load();
-    expect(ownStops(after)).toEqual(expect.arrayContaining(ownStops(before)));
-    expect(ownGlobs(after.paths.hide)).toEqual(expect.arrayContaining(ownGlobs(before.paths.hide)));
+    expect(customStops(after)).toEqual(expect.arrayContaining(customStops(before)));
+    expect(customGlobs(after.paths.hide)).toEqual(expect.arrayContaining(customGlobs(before.paths.hide)));
     expect(LEVELS.indexOf(after.level)).toBeGreaterThanOrEqual(LEVELS.indexOf(before.level));
     const left = new Set(ids(after));
     if (after.level === before.level) expect(ids(before).filter((id) => !left.has(id))).toEqual([]);
   });
-  fc.assert(property, { seed: 20_261_225, numRuns: 150 });
-}, 60_000);
+  fc.assert(property, { seed: 20_261_225, numRuns: soakSize(20, 150) });
+});

@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
 import { maskedSettings } from "../../../src/policy/load/address-settings.js";
-import { decisionOf, faultOf, machine, PROJECT, SYSTEM, trust, USER } from "../../support/policy-machine.js";
+import { decisionOf, loadErrorOf, machine, PROJECT, SYSTEM, trust, USER } from "../../support/policy-machine.js";
 
 const lists = (name) => `[ssh]\nhosts = ["${name}"]\n[serial]\ndevices = ["/dev/${name}"]\n`;
 
@@ -74,8 +74,8 @@ test.each([
   "approval.desktop = false",
 ])("%s is for the system and user layers alone", (line) => {
   for (const file of [SYSTEM, USER]) expect(machine({ [file]: line }).load().hash).not.toBe(machine().load().hash);
-  expect(faultOf(machine({ [PROJECT]: line }))).toMatch(/policy.toml:1: .* only in the system and user layers/);
-  expect(faultOf(machine({ "work/a.toml": line }, { policyFiles: ["a.toml"] }))).toContain("whole daemon");
+  expect(loadErrorOf(machine({ [PROJECT]: line }))).toMatch(/policy.toml:1: .* only in the system and user layers/);
+  expect(loadErrorOf(machine({ "work/a.toml": line }, { policyFiles: ["a.toml"] }))).toContain("whole daemon");
 });
 
 test.each([
@@ -88,16 +88,16 @@ test.each([
   ['serial.devices = ["ttyUSB0"]', "absolute path"],
   ['ssh.config = "$HOME/config"', "no variables"],
 ])("%s is refused", (line, fix) => {
-  const fault = faultOf(machine({ [USER]: line }));
-  expect(fault).toContain(fix);
-  expect(fault).not.toContain("hunter2");
+  const error = loadErrorOf(machine({ [USER]: line }));
+  expect(error).toContain(fix);
+  expect(error).not.toContain("hunter2");
 });
 
 test("a variable cannot name a relative file", () => {
-  expect(faultOf(machine({}, { env: { PTYGATE_SSH_CONFIG: "config" } }))).toContain("is relative");
+  expect(loadErrorOf(machine({}, { env: { PTYGATE_SSH_CONFIG: "config" } }))).toContain("is relative");
 });
 
-test("neither shown settings nor warnings hold a URL's credential", () => {
+test("neither shown settings nor warnings contain a URL's credential", () => {
   const urls = (host) =>
     `approval.webhook = "https://${host}/hunter2"\naudit.forward_url = "https://me:hunter2@${host}/in?key=hunter2"`;
   const { settings, warnings } = machine({ [SYSTEM]: `locked = true\n${urls("a")}`, [USER]: urls("b") }).load();

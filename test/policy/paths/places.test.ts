@@ -108,7 +108,7 @@ describe("the levels", () => {
   });
 });
 
-describe("a person's own lists", () => {
+describe("custom path lists", () => {
   const policy = '[paths]\nhide = ["secrets/**", "~/customers"]\nread_only = ["vendor"]\nwrite = ["~/shared"]\n';
   const { decision, verdict, own } = judgeFixture({ policy, files: { "secrets/a": "", "vendor/a": "" } });
 
@@ -140,13 +140,15 @@ describe("a person's own lists", () => {
 });
 
 describe("in a repository", () => {
-  const { decision, verdict, workspace } = judgeFixture({ files: { "build/make.sh": "", "dist/a.js": "", "src/a.ts": "" } });
+  const { decision, verdict, workspace } = judgeFixture({
+    files: { "build/make.sh": "", "dist/a.js": "", "src/a.ts": "" },
+  });
   const git = (...args) => execFileSync("git", args, { cwd: workspace, stdio: "ignore" });
   git("init");
   git("add", "build");
   git("config", "core.fsmonitor", "touch monitor-ran");
 
-  test("a disposable folder may go only while nothing in it is tracked", () => {
+  test("a disposable folder may be deleted only while nothing in it is tracked", () => {
     expect(["rm -rf dist", "rm -rf build", "rm -rf build/*"].map((line) => decision(line))).toEqual([
       "allow",
       "ask",

@@ -7,7 +7,7 @@ import { PACKAGE_ROOT } from "../../../src/common/package-info.js";
 import { filterEnvironment } from "../../../src/policy/environment-filter.js";
 import { judge } from "../../../src/policy/judge.js";
 import { expandVariables, secretsOf } from "../../../src/policy/upstream/upstream-secrets.js";
-import { decisionOf, faultOf, machine, PROJECT, SYSTEM, trust, USER } from "../../support/policy-machine.js";
+import { decisionOf, loadErrorOf, machine, PROJECT, SYSTEM, trust, USER } from "../../support/policy-machine.js";
 
 const variable = (name) => `\${${name}}`;
 const server = (name, command = "x") => `[upstream.${name}]\ncommand = "${command}"\n`;
@@ -25,45 +25,45 @@ describe("layers", () => {
   const commands = (policy) => policy.upstreams.map(({ name, definition }) => `${name} ${definition.command}`);
   const ARGUMENT = '[[argument]]\ntool = "a__*"\nname = "x"\nis = "read"\n';
 
-  test("a later server replaces one of its name whole, but a project's only with trust", () => {
-    const place = machine({
+  test("a later server fully replaces one of the same name, but a project's only with trust", () => {
+    const fixture = machine({
       [USER]: `${server("a", "user")}args = ["1"]\n`,
       [PROJECT]: server("a", "project") + ARGUMENT,
     });
-    expect([commands(place.load()), place.load().arguments]).toEqual([["a user"], []]);
-    expect(place.load().warnings).toHaveLength(2);
-    trust(place);
-    expect(place.load().upstreams).toMatchObject([{ isFromProject: true }]);
-    expect(place.load().upstreams[0].definition).toEqual({ command: "project" });
-    expect(place.load().arguments).toHaveLength(1);
+    expect([commands(fixture.load()), fixture.load().arguments]).toEqual([["a user"], []]);
+    expect(fixture.load().warnings).toHaveLength(2);
+    trust(fixture);
+    expect(fixture.load().upstreams).toMatchObject([{ isFromProject: true }]);
+    expect(fixture.load().upstreams[0].definition).toEqual({ command: "project" });
+    expect(fixture.load().arguments).toHaveLength(1);
   });
 
   test("under a lock only the system's servers and declarations count", () => {
-    const place = machine({
+    const fixture = machine({
       [SYSTEM]: `locked = true\n${server("a", "system")}`,
       [USER]: server("a") + server("b") + ARGUMENT,
       [PROJECT]: server("c"),
     });
-    trust(place);
-    expect([commands(place.load()), place.load().arguments]).toEqual([["a system"], []]);
-    expect(place.load().warnings.filter((text) => text.endsWith("the system layer is locked."))).toHaveLength(4);
+    trust(fixture);
+    expect([commands(fixture.load()), fixture.load().arguments]).toEqual([["a system"], []]);
+    expect(fixture.load().warnings.filter((text) => text.endsWith("the system layer is locked."))).toHaveLength(4);
   });
 
-  test("the hash follows a server and a declaration, and no credential", () => {
+  test("the hash depends on servers and declarations, and on no credential", () => {
     const hashOf = (text) => machine({ [USER]: text }).load().hash;
     expect(new Set(["", server("a"), server("a", "y"), server("a") + ARGUMENT].map(hashOf)).size).toBe(4);
     const withToken = (token) => hashOf(`${server("a")}env = { TOKEN = "${token}" }\nargs = ["db://u:${token}@h"]`);
     expect(withToken("first")).toBe(withToken("second"));
   });
 
-  test("terminals get neither a server's variable nor a file that spells out its credential", () => {
+  test("terminals get neither a server's variable nor a file that contains its credential", () => {
     const text = `${server("a")}env = { KEY = "${variable("PLAIN")}", B = "${variable("OTHER")}/b", TOKEN = "t0p" }`;
     const env = { PLAIN: "short", OTHER: "/srv/some/folder" };
-    const place = machine({ "work/team.toml": text }, { level: "low", env });
-    place.inputs.policyFiles = [place.path("work/team.toml")];
-    const { kept } = filterEnvironment(env, place.load().settings);
+    const fixture = machine({ "work/team.toml": text }, { level: "low", env });
+    fixture.inputs.policyFiles = [fixture.path("work/team.toml")];
+    const { kept } = filterEnvironment(env, fixture.load().settings);
     expect(Object.keys(kept)).toEqual(["OTHER"]);
-    expect(decisionOf(place, "cat team.toml")).toBe("ask");
+    expect(decisionOf(fixture, "cat team.toml")).toBe("ask");
   });
 });
 
@@ -81,12 +81,12 @@ test.each([
   [stringify({ rule: [rule("allow", { tool: "*", annotation: "writes" })] }), "only make a verdict stricter"],
   [stringify({ rule: [rule("ask", { tool: "*", unless: { annotation: "writes" } })] }), "only make a verdict stricter"],
 ])("%j is refused, and no value of it is quoted", (text, cause) => {
-  const fault = faultOf(machine({ [USER]: text }));
-  expect(fault).toContain(cause);
-  expect(fault).not.toContain("s3cret");
+  const error = loadErrorOf(machine({ [USER]: text }));
+  expect(error).toContain(cause);
+  expect(error).not.toContain("s3cret");
 });
 
-test("variables are put in as clients do it", () => {
+test("variables are expanded as MCP clients expand them", () => {
   const args = [variable("A"), variable("B:-b"), `$${variable("A")}`, "$A", variable("constructor")];
   expect(expandVariables({ args }, { A: "$&" })).toEqual({
     definition: { args: ["$&", "b", variable("A"), "$A", ""] },
@@ -165,11 +165,11 @@ test.each([
 test.each([
   ["cl\u00e9", "cle\u0301/id_rsa"],
   ["ab:", "ab://id_rsa"],
-])("a link named %j is followed where a call says %j", (name, path) => {
-  const place = machine({ "home/.ssh/id_rsa": "", "work/a": "" });
-  symlinkSync(place.path("home/.ssh"), place.path(`work/${name}`));
+])("a symlink named %j is followed where a call says %j", (name, path) => {
+  const fixture = machine({ "home/.ssh/id_rsa": "", "work/a": "" });
+  symlinkSync(fixture.path("home/.ssh"), fixture.path(`work/${name}`));
   const upstream = { server: "s", arguments: { path }, aliases: [], annotations: [], required: [] };
-  expect(judge({ kind: "tool", tool: "s__t", upstream }, workspaceFacts(place.inputs, place.load())).decision).toBe(
+  expect(judge({ kind: "tool", tool: "s__t", upstream }, workspaceFacts(fixture.inputs, fixture.load())).decision).toBe(
     "deny",
   );
 });
@@ -187,14 +187,11 @@ test.each([
   [{ input: "(?i)^select" }, { q: "SELECT 1" }, "deny", "allow"],
   [{ path: { in: "workspace" } }, { paths: ["a", "/usr/b"] }, "deny", "ask"],
   [{ unless: { path: { in: "workspace" } } }, { path: "a" }, "allow", "ask"],
-])(
-  "a rule with %j, given %j, comes to %s as a deny and to %s as an allow at high",
-  (conditions, args, ...decisions) => {
-    const under = (decision, level) =>
-      verdictOf({ rule: [rule(decision, { tool: "s__*", ...conditions })] }, "s__t", args, { level });
-    expect([under("deny"), under("allow", "high")]).toEqual(decisions);
-  },
-);
+])("a rule with %j, given %j, gives %s as a deny and %s as an allow at high", (conditions, args, ...decisions) => {
+  const under = (decision, level) =>
+    verdictOf({ rule: [rule(decision, { tool: "s__*", ...conditions })] }, "s__t", args, { level });
+  expect([under("deny"), under("allow", "high")]).toEqual(decisions);
+});
 
 test.each([
   [{}, {}, "medium", "allow"],
@@ -209,7 +206,7 @@ test.each([
   expect(verdictOf({}, "s__tool", args, { ...tool, level })).toBe(decision);
 });
 
-test("a spelling that the server chose does not meet an allow rule", () => {
+test("an alias that the server chose does not match an allow rule", () => {
   const policy = { rule: [rule("allow", { tool: "s__resources/read" })] };
   expect(verdictOf(policy, "s__resources_read", {}, { aliases: ["s__resources/read"], level: "high" })).toBe("ask");
 });

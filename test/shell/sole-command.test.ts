@@ -35,6 +35,6 @@ test.each([
   "$dir/vim a",
   "(vim a)",
   "vim 'a",
-])("%j has no one reader", (text) => {
+])("%j has no single reader", (text) => {
   expect(foregroundCommandOf(text)).toBeUndefined();
 });
