@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { AUDIT_FORMAT } from "./chain.js";
 import { auditEvent } from "./events.js";
-import { keyMembers } from "./keys/handover-schema.js";
-import { sha256Hex as sha256 } from "./maintenance-events.js";
+import { keyMembers, sha256Hex as sha256 } from "./maintenance-events.js";
 
 const chainLink = z.object({
   v: z.literal(AUDIT_FORMAT).describe("Version of the format."),

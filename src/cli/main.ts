@@ -2,7 +2,7 @@
 // A client waits for this to start, so the relay's path loads next to nothing and the commands load on demand.
 import { isatty } from "node:tty";
 import { parseArgs } from "node:util";
-import { GateError, messageOf, systemCodeOf } from "../common/errors.js";
+import { GateError, messageOf, systemCodeOf, tryOrUndefined } from "../common/errors.js";
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../common/exit-codes.js";
 import { disableDebuggerSignal } from "../common/process/debugger.js";
 import { printable } from "../common/text/printable.js";
@@ -19,13 +19,7 @@ const CLIENT_OPTIONS = {
 } as const;
 
 /** Undefined if the arguments contain a command, a request for help or an error. The full parser handles those. */
-function clientFlags(): ClientFlags | undefined {
-  try {
-    return parseArgs({ options: CLIENT_OPTIONS }).values;
-  } catch {
-    return undefined;
-  }
-}
+const clientFlags = (): ClientFlags | undefined => tryOrUndefined(() => parseArgs({ options: CLIENT_OPTIONS }).values);
 
 disableDebuggerSignal();
 // EPIPE means that the reader has exited: a client, or `head`.

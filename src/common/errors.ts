@@ -57,3 +57,12 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 export const textOf = (error: unknown): Message => (error instanceof GateError ? error.text : messageOf(error));
 
 export const systemCodeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;
+
+/** For work whose failure needs no handling, such as reading a file that may have vanished. */
+export function tryOrUndefined<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}

@@ -4,6 +4,7 @@
 import { createHook, executionAsyncResource } from "node:async_hooks";
 import { accessSync, statSync } from "node:fs";
 import type { Socket } from "node:net";
+import { tryOrUndefined } from "./errors.js";
 
 export interface Account {
   readonly name: string;
@@ -126,10 +127,5 @@ export function mayAccess(path: string, mode: number): boolean {
 }
 
 /** Replaces existsSync, which checks the real uid instead of the effective one. */
-export function exists(path: string): boolean {
-  try {
-    return statSync(path, { throwIfNoEntry: false }) !== undefined;
-  } catch {
-    return false;
-  }
-}
+export const exists = (path: string): boolean =>
+  tryOrUndefined(() => statSync(path, { throwIfNoEntry: false })) !== undefined;

@@ -2,9 +2,9 @@
 import { readdirSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
+import { tryOrUndefined } from "./errors.js";
 import { exists, runAsRoot } from "./impersonation.js";
 import { BUILD, builtFile, manifestOnDisk, PACKAGE_ROOT, readBuild, VERSION } from "./package-info.js";
-import { tryOrUndefined } from "./process/procfs.js";
 
 interface Snapshot {
   readonly files: string | undefined;

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { tryOrUndefined } from "./errors.js";
 
 /** The installed package: the directory that contains `package.json`, `dist/` and `policies/`. */
 export const PACKAGE_ROOT: string = resolve(import.meta.dirname, "../..");
@@ -12,13 +13,7 @@ export const manifestOnDisk = (): { version: string; dependencies: Record<string
 export const VERSION: string = manifestOnDisk().version;
 
 /** A digest of the sources, which tells two builds of one version apart. Undefined while the package is being replaced. */
-export function readBuild(): string | undefined {
-  try {
-    return readFileSync(builtFile("build-id"), "utf8");
-  } catch {
-    return undefined;
-  }
-}
+export const readBuild = (): string | undefined => tryOrUndefined(() => readFileSync(builtFile("build-id"), "utf8"));
 
 export const BUILD: string | undefined = readBuild();
 

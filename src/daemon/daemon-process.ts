@@ -2,9 +2,9 @@
 import { readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GateError } from "../common/errors.js";
+import { GateError, tryOrUndefined } from "../common/errors.js";
 import type { Locations } from "../common/locations.js";
-import { HAS_PROC, processStatus, sendSignal, tryOrUndefined } from "../common/process/procfs.js";
+import { HAS_PROC, processStatus, sendSignal } from "../common/process/procfs.js";
 import { namesIn, realPathOf } from "../sandbox/disk.js";
 
 const PID_FORMAT = 1;

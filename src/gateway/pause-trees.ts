@@ -1,15 +1,9 @@
 // Stops and continues a terminal's processes without its shell noticing.
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { tryOrUndefined } from "../common/errors.js";
 import { type Account, runAsUser } from "../common/impersonation.js";
-import {
-  allProcesses,
-  type ProcessStatus,
-  processStatus,
-  readProcFile,
-  sendSignal,
-  tryOrUndefined,
-} from "../common/process/procfs.js";
+import { allProcesses, type ProcessStatus, processStatus, readProcFile, sendSignal } from "../common/process/procfs.js";
 import { completePausedWrites } from "../sandbox/supervisor/binary.js";
 
 /** The start time tells a process from a later one with the same pid. */

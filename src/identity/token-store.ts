@@ -2,9 +2,9 @@ import { randomBytes } from "node:crypto";
 import { statSync } from "node:fs";
 import { z } from "zod";
 import { sha256 } from "../common/digests.js";
+import { tryOrUndefined } from "../common/errors.js";
 import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
-import { tryOrUndefined } from "../common/process/procfs.js";
 import { ROLES } from "./roles.js";
 
 const SECRET_BYTES = 32;

@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import { tryOrUndefined } from "../common/errors.js";
 import { readRegularFile } from "../common/fs/regular-files.js";
-import { tryOrUndefined } from "../common/process/procfs.js";
 
 /** Package managers must read these, so no sandbox hides them. */
 const FILES = [

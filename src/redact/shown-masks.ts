@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { sha256 } from "../common/digests.js";
+import { tryOrUndefined } from "../common/errors.js";
 import { StoredJson } from "../common/fs/stored-json.js";
-import { tryOrUndefined } from "../common/process/procfs.js";
 import { DAY_MS } from "../common/timers.js";
 import type { Mask } from "./masks.js";
 

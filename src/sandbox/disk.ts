@@ -1,8 +1,7 @@
 import { constants, type Dirent, lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { join } from "node:path";
-import { systemCodeOf } from "../common/errors.js";
+import { systemCodeOf, tryOrUndefined } from "../common/errors.js";
 import { readRegularFile } from "../common/fs/regular-files.js";
-import { tryOrUndefined } from "../common/process/procfs.js";
 
 /** The kernel's limit for one path, after which it returns ELOOP. */
 const MAX_SYMLINKS = 40;

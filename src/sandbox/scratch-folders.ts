@@ -1,9 +1,9 @@
 import { chmodSync, lutimesSync, mkdirSync, mkdtempSync, realpathSync, rmdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
+import { tryOrUndefined } from "../common/errors.js";
 import { StoredJson } from "../common/fs/stored-json.js";
 import { type Account, impersonatedAccount, runAsRoot, runAsUser } from "../common/impersonation.js";
-import { tryOrUndefined } from "../common/process/procfs.js";
 import { isDirectory, isOwnedByUser, namesIn, realPathOf, statsOf } from "./disk.js";
 import { SCRATCH_ROOTS, scratchFor } from "./scratch-roots.js";
 

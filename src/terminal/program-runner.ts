@@ -1,9 +1,9 @@
 import { basename, join } from "node:path";
 import { quote } from "shell-quote";
-import { GateError, messageOf } from "../common/errors.js";
+import { GateError, messageOf, tryOrUndefined } from "../common/errors.js";
 import { writeRegularFile } from "../common/fs/regular-files.js";
 import { exists } from "../common/impersonation.js";
-import { processEnviron, tryOrUndefined } from "../common/process/procfs.js";
+import { processEnviron } from "../common/process/procfs.js";
 import { realPathOf } from "../sandbox/disk.js";
 import type { ExitMark, ProgramSpec } from "../sandbox/supervisor/launch-plan.js";
 import { type HeldExec, NOT_STARTED, type Supervision, Supervisor } from "../sandbox/supervisor/supervisor.js";

@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { deserializeMessage, type JSONRPCMessage, serializeMessage } from "@modelcontextprotocol/client";
+import { tryOrUndefined } from "../common/errors.js";
 import { childStdio } from "../common/process/children.js";
-import { tryOrUndefined } from "../common/process/procfs.js";
 import { printable } from "../common/text/printable.js";
 import { Supervisor } from "../sandbox/supervisor/supervisor.js";
 import { errorResponse, type UpstreamTransport } from "./transport.js";

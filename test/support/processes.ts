@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { expect } from "vitest";
-import { processStatus, tryOrUndefined } from "../../src/common/process/procfs.js";
+import { tryOrUndefined } from "../../src/common/errors.js";
+import { processStatus } from "../../src/common/process/procfs.js";
 
 const PATIENT = { timeout: 60_000, interval: 10 };
 

@@ -1,6 +1,6 @@
 import { lstatSync } from "node:fs";
 import { dirname } from "node:path";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import type { LossTarget } from "../../policy/loss-target.js";
 import type { Match } from "../../policy/verdict.js";
 import { collectExtent, findUnrestorable } from "./deleted-files.js";

@@ -1,7 +1,7 @@
 import { type ChainHead, parseObject } from "../chain.js";
 import { isRegularFile, readFirstLine, readLines } from "../log-lines.js";
+import { type Handover, keyMembers } from "../maintenance-events.js";
 import type { Checkpoint } from "../record-schema.js";
-import { type Handover, keyMembers } from "./handover-schema.js";
 import { type PrivateKey, PublicKey } from "./key-pair.js";
 
 interface Succession {

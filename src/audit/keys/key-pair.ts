@@ -12,10 +12,9 @@ import {
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { sha256 } from "../../common/digests.js";
-import { GateError, messageOf } from "../../common/errors.js";
+import { GateError, messageOf, tryOrUndefined } from "../../common/errors.js";
 import { makePrivateDirectory, replacePrivateFile } from "../../common/fs/private-files.js";
 
-const PRIVATE_KEY_FILE = "audit.key";
 const PUBLIC_KEY_FILE = "audit.pub";
 
 /** The last member of every line is a trailer: a signature or MAC of the bytes before it. */
@@ -46,12 +45,9 @@ export class PublicKey {
   }
 
   static decode(encoded: string): PublicKey | undefined {
-    try {
-      const key = createPublicKey({ key: Buffer.from(encoded, "base64"), format: "der", type: "spki" });
-      return key.asymmetricKeyType === "ed25519" ? new PublicKey(key) : undefined;
-    } catch {
-      return undefined;
-    }
+    const der = Buffer.from(encoded, "base64");
+    const key = tryOrUndefined(() => createPublicKey({ key: der, format: "der", type: "spki" }));
+    return key?.asymmetricKeyType === "ed25519" ? new PublicKey(key) : undefined;
   }
 
   equals(other: PublicKey): boolean {
@@ -125,7 +121,7 @@ export const publicKeyFileIn = (directory: string): string => join(directory, PU
 export const readPublicKey = (file: string): PublicKey =>
   new PublicKey(readKey(file, createPublicKey, `Give --key the ${PUBLIC_KEY_FILE} of the host that wrote the log.`));
 
-export const privateKeyFileIn = (directory: string): string => join(directory, PRIVATE_KEY_FILE);
+export const privateKeyFileIn = (directory: string): string => join(directory, "audit.key");
 
 export const readPrivateKey = (directory: string): PrivateKey | undefined =>
   readPrivateKeyFile(privateKeyFileIn(directory));

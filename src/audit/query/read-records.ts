@@ -65,22 +65,18 @@ export function unreadableError(log: string, { file, number, start }: StoredLine
   });
 }
 
-function rethrow(error: GateError): never {
-  throw error;
-}
-
 /**
  * Every record of a known type from oldest to newest, checkpoints included, without verifying the chain. A line that
- * is still being written, or that a crash tore, is left out. Any other line that is not a record goes to `onUnreadable`.
+ * is still being written, or that a crash tore, is left out. Any other line that is not a record is an error.
  */
-export async function* readRecords(log: string, onUnreadable: OnUnreadable = rethrow): AsyncIterable<AuditRecord> {
+export async function* readRecords(log: string): AsyncIterable<AuditRecord> {
   for (const file of logFilesAt(log)) {
     for await (const lines of linesOfFile(file, 0)) {
       for (const line of lines) {
         const record = parseRecord(line.bytes);
-        const known = record && asKnownRecord(record);
+        if (!record) throw unreadableError(log, line);
+        const known = asKnownRecord(record);
         if (known) yield known;
-        else if (!record) onUnreadable(unreadableError(log, line));
       }
     }
   }

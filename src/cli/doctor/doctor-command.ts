@@ -1,12 +1,11 @@
 import { Command } from "commander";
 import { describeForwarding, forwardingStatus } from "../../audit/export/forwarding-status.js";
-import { messageOf } from "../../common/errors.js";
+import { messageOf, tryOrUndefined } from "../../common/errors.js";
 import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { explainDiskError, probeWrite } from "../../common/fs/disk-health.js";
 import { makePrivateDirectory } from "../../common/fs/private-files.js";
 import { locationsOf } from "../../common/locations.js";
 import { printJson, printLines } from "../../common/output.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
 import { plural } from "../../common/text/format.js";
 import { daemonLogFile } from "../../daemon/client/launch.js";
 import { serviceInputs } from "../../gateway/service-inputs.js";

@@ -1,9 +1,9 @@
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
 import { homeOf } from "../../common/locations.js";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
 import { plural } from "../../common/text/format.js";
 import { scratchLimitsOf } from "../../daemon/cleanup/scratch-expiry.js";
 import { enforcementFor } from "../../gateway/enforcement.js";

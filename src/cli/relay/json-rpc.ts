@@ -1,4 +1,4 @@
-import type { ErrorCode } from "../../common/errors.js";
+import { type ErrorCode, tryOrUndefined } from "../../common/errors.js";
 
 export type RequestId = string | number;
 
@@ -15,12 +15,8 @@ const INTERNAL_ERROR = -32603;
 const REVISION_KEY = "io.modelcontextprotocol/protocolVersion";
 
 export function parseMessage(line: string): JsonRpcMessage | undefined {
-  try {
-    const message = JSON.parse(line);
-    return message?.jsonrpc === "2.0" ? message : undefined;
-  } catch {
-    return undefined;
-  }
+  const message = tryOrUndefined(() => JSON.parse(line));
+  return message?.jsonrpc === "2.0" ? message : undefined;
 }
 
 const SCALAR_MEMBER = String.raw`\s*"\w+"\s*:\s*(?:"(?:[^"\\]|\\.)*"|[-+.\w]+)\s*`;

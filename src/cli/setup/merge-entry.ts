@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { tryOrUndefined } from "../../common/errors.js";
 import { isTable, type Table } from "../../common/tables.js";
 import { policyErrorAt } from "../../policy/load/diagnostics.js";
 import { parseDocument } from "../../policy/load/document.js";
@@ -13,14 +14,6 @@ const BY_HAND = "Without --write, the command prints the entry for you to put in
 /** The parsers' tables differ in their prototypes. */
 const isSame = (one: unknown, other: unknown): boolean =>
   isDeepStrictEqual(structuredClone(one), structuredClone(other));
-
-function readsAs(file: string, text: string, expected: Table): boolean {
-  try {
-    return isSame(parseDocument(file, text).value, expected);
-  } catch {
-    return false;
-  }
-}
 
 /** The text of a client's file with ptygate among its servers. `given` are the flags for it. */
 export function mergeServerEntry(client: McpClient, file: string, saved: string, given: readonly string[]): string {
@@ -56,6 +49,6 @@ export function mergeServerEntry(client: McpClient, file: string, saved: string,
   set([client.servers], servers, { [NAME]: entry });
 
   const expected = { ...root, [client.servers]: { ...servers, [NAME]: entry } };
-  if (readsAs(file, text, expected)) return mark + text;
+  if (tryOrUndefined(() => isSame(parseDocument(file, text).value, expected))) return mark + text;
   throw policyErrorAt(file, `Its layout allows no safe edit. ${BY_HAND}`);
 }

@@ -1,11 +1,10 @@
 // Detects a full or read-only disk under ptygate's files, and says how to fix it.
 import { rmSync, type StatsFs, statfsSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { messageOf, systemCodeOf } from "../errors.js";
+import { messageOf, systemCodeOf, tryOrUndefined } from "../errors.js";
 import { exists } from "../impersonation.js";
 import type { Locations } from "../locations.js";
 import { type Problem, problem } from "../problem.js";
-import { tryOrUndefined } from "../process/procfs.js";
 import { formatBytes } from "../text/format.js";
 
 /** Too little free space to open a terminal. */

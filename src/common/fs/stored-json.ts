@@ -1,7 +1,6 @@
 import type { z } from "zod";
-import { type ErrorText, GateError, messageOf, systemCodeOf } from "../errors.js";
+import { type ErrorText, GateError, messageOf, systemCodeOf, tryOrUndefined } from "../errors.js";
 import { runAsRoot } from "../impersonation.js";
-import { tryOrUndefined } from "../process/procfs.js";
 import { replacePrivateFile } from "./private-files.js";
 import { readRegularFile } from "./regular-files.js";
 

@@ -1,4 +1,6 @@
+// A process can exit, or become unreadable, between any two reads of /proc. So most reads here may return undefined.
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { tryOrUndefined } from "../errors.js";
 import { exists } from "../impersonation.js";
 
 export const HAS_PROC: boolean = exists("/proc/self/stat");
@@ -16,15 +18,6 @@ export interface ProcessStatus {
   readonly startTicks: number;
   /** Where the program was loaded, which `exec` changes. */
   readonly layout: string;
-}
-
-/** For reads that may fail harmlessly, as when a process exits or becomes unreadable between two calls. */
-export function tryOrUndefined<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
 }
 
 const scratch = Buffer.allocUnsafe(4096);

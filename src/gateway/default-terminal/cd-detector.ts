@@ -1,5 +1,5 @@
 import { delimiter, join } from "node:path";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { nodesOf, syntaxOf } from "../../shell/syntax.js";
 import { isUsable } from "../../terminal/backends/find-program.js";
 

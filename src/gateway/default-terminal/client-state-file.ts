@@ -2,10 +2,10 @@ import { closeSync, constants, fstatSync, mkdirSync, rmSync, writeFileSync } fro
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { digestOf } from "../../common/digests.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { openRegularFile } from "../../common/fs/regular-files.js";
 import { StoredJson } from "../../common/fs/stored-json.js";
 import { exists, runAsRoot } from "../../common/impersonation.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
 import { isTokenSubject } from "../../identity/principal.js";
 import type { Client } from "../client.js";
 

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { z } from "zod";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { SCRATCH_ROOTS } from "../../sandbox/scratch-roots.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import { isUsable } from "../../terminal/backends/find-program.js";

@@ -3,7 +3,7 @@
 import { readlinkSync } from "node:fs";
 import { dirname, join, normalize, resolve } from "node:path";
 import { sha256 } from "../../common/digests.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { analyzeRequest } from "../../policy/analyze/analyze-request.js";
 import type { Facts } from "../../policy/facts.js";
 import { isWithin } from "../../policy/paths/path-glob.js";

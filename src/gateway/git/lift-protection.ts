@@ -1,7 +1,7 @@
 import { constants, lstatSync, readlinkSync } from "node:fs";
-import { messageOf } from "../../common/errors.js";
+import { messageOf, tryOrUndefined } from "../../common/errors.js";
 import { runAsUser } from "../../common/impersonation.js";
-import { isStillRunning, processArgv, processStatus, sendSignal, tryOrUndefined } from "../../common/process/procfs.js";
+import { isStillRunning, processArgv, processStatus, sendSignal } from "../../common/process/procfs.js";
 import { LiveMounts } from "../../sandbox/backends/live-mounts.js";
 import { namesIn } from "../../sandbox/disk.js";
 import { pauseTrees, processesUnder, resumeProcesses } from "../pause-trees.js";

@@ -2,9 +2,9 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, constants, openSync, statSync } from "node:fs";
 import { text } from "node:stream/consumers";
+import { tryOrUndefined } from "../../common/errors.js";
 import { readRegularFile } from "../../common/fs/regular-files.js";
 import { childStdio } from "../../common/process/children.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
 import { SUPERVISOR } from "../../sandbox/supervisor/binary.js";
 import type { PathZones } from "../../sandbox/zones.js";
 

@@ -1,8 +1,8 @@
 import { closeSync, constants, fstatSync, lstatSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
 import { openRegularFile } from "../../common/fs/regular-files.js";
 import { blobHash, type ListedEntry, parseIndexListing, SUBMODULE_MODE } from "../../common/git-index.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import type { Repository } from "./repository.js";
 

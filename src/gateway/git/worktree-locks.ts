@@ -1,7 +1,7 @@
 // Git treats a worktree that the sandbox hides as deleted, and unregisters it. `git worktree lock` prevents that.
 import { closeSync, constants, openSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import type { GitCommand } from "../../policy/git-command.js";
 import { namesIn, readTextOrEmpty, statsOf } from "../../sandbox/disk.js";
 import type { PathZones } from "../../sandbox/zones.js";

@@ -1,6 +1,6 @@
 // Where the text of a request may end up.
 import type { Command, Redirect } from "unbash";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { nodesOf, syntaxOf } from "../../shell/syntax.js";
 import { lastName } from "../../shell/word.js";
 

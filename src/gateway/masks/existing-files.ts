@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
 import { readRegularFile } from "../../common/fs/regular-files.js";
 import { expandHome } from "../../common/locations.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import type { Mask } from "../../redact/masks.js";
 import { realPathOf, statsOf } from "../../sandbox/disk.js";

@@ -1,8 +1,9 @@
 import { constants, readFileSync, readlinkSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { SecretPrompt } from "../../approval/held-action.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { mayAccess } from "../../common/impersonation.js";
-import { processArgv, processCwd, processEnviron, tryOrUndefined } from "../../common/process/procfs.js";
+import { processArgv, processCwd, processEnviron } from "../../common/process/procfs.js";
 import { ellipsize } from "../../common/text/format.js";
 import { remoteName } from "../../policy/request.js";
 import { tablesFor } from "../../policy/tables/tables.js";

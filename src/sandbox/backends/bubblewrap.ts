@@ -1,7 +1,6 @@
 import { closeSync, constants, fstatSync, openSync, readlinkSync } from "node:fs";
 import { dirname } from "node:path";
-import { GateError } from "../../common/errors.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { GateError, tryOrUndefined } from "../../common/errors.js";
 import { printable } from "../../common/text/printable.js";
 import type { Confinement } from "../confinement.js";
 import { isAbsent, statsOf } from "../disk.js";

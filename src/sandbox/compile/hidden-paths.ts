@@ -1,7 +1,7 @@
 import { constants, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
 import { mayAccess } from "../../common/impersonation.js";
-import { tryOrUndefined } from "../../common/process/procfs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import {
   entriesIn,

@@ -1,7 +1,7 @@
 // The compile steps that replace or share the host's /tmp and /run.
 import { cpSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import { isDirectory, namesIn, realPathOf, resolveSymlinks } from "../disk.js";
 import { SCRATCH_ROOTS, scratchFor } from "../scratch-roots.js";

@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { tryOrUndefined } from "../../common/process/procfs.js";
+import { tryOrUndefined } from "../../common/errors.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import { realPathsOf, resolveSymlinks, statsOf } from "../disk.js";
 import { SCRATCH_ROOTS } from "../scratch-roots.js";

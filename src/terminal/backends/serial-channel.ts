@@ -1,9 +1,9 @@
 import { constants, realpathSync, statSync } from "node:fs";
 import { isatty } from "node:tty";
 import type { SerialPort } from "serialport";
-import { GateError, messageOf } from "../../common/errors.js";
+import { GateError, messageOf, tryOrUndefined } from "../../common/errors.js";
 import { exists, impersonatedAccount, mayAccess } from "../../common/impersonation.js";
-import { allProcesses, HAS_PROC, tryOrUndefined } from "../../common/process/procfs.js";
+import { allProcesses, HAS_PROC } from "../../common/process/procfs.js";
 import { printable } from "../../common/text/printable.js";
 import type { Channel, ChannelListener, ExitDetails } from "../channel.js";
 import { RemoteChannel } from "./remote-channel.js";

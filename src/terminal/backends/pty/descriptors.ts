@@ -1,7 +1,7 @@
 import { constants, openSync, readSync } from "node:fs";
+import { tryOrUndefined } from "../../../common/errors.js";
 import { SYSTEM_PATH } from "../../../common/locations.js";
 import { runChild } from "../../../common/process/children.js";
-import { tryOrUndefined } from "../../../common/process/procfs.js";
 
 /** All terminals read into this one buffer, so a flood makes no garbage. */
 const sharedBuffer = Buffer.allocUnsafe(64 * 1024);

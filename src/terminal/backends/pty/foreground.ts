@@ -1,11 +1,6 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import {
-  processArgv,
-  processesOfSession,
-  processStatus,
-  readProcFile,
-  tryOrUndefined,
-} from "../../../common/process/procfs.js";
+import { tryOrUndefined } from "../../../common/errors.js";
+import { processArgv, processesOfSession, processStatus, readProcFile } from "../../../common/process/procfs.js";
 import type { Foreground } from "../../channel.js";
 
 type Call = "read" | "select" | "poll" | "epoll";

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { tryOrUndefined } from "../../../common/errors.js";
 import {
   allProcesses,
   HAS_PROC,
@@ -8,7 +9,6 @@ import {
   processesOfSession,
   processStatus,
   sendSignal,
-  tryOrUndefined,
 } from "../../../common/process/procfs.js";
 
 const TERM_GRACE_MS = 1500;

@@ -1,8 +1,8 @@
 // Which files ssh reads its configuration from. They can run commands: `Match exec` does even for `ssh -G`.
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
+import { tryOrUndefined } from "../../../common/errors.js";
 import { exists } from "../../../common/impersonation.js";
-import { tryOrUndefined } from "../../../common/process/procfs.js";
 import { namesIn, readTextOrEmpty, resolveSymlinks } from "../../../sandbox/disk.js";
 
 export interface SshConfigContext {

@@ -1,4 +1,4 @@
-import { tryOrUndefined } from "../../../common/process/procfs.js";
+import { tryOrUndefined } from "../../../common/errors.js";
 import type { PaneSnapshot } from "../../channel.js";
 import { newNonce } from "../../shell/marks.js";
 import type { TmuxControl } from "./tmux-control.js";
