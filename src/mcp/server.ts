@@ -39,7 +39,8 @@ function toolResult({ value, notice, isError }: ToolAnswer): CallToolResult {
   const texts = [typeof value === "string" ? value : JSON.stringify(value), ...(notice ? [notice] : [])];
   const content = texts.map((text) => ({ type: "text", text }) as const);
   if (typeof value === "string" || Array.isArray(value)) return { content, isError };
-  return { content, structuredContent: value, isError };
+  // The SDK rejects symbol keys, such as the `CAUSE` of an error result.
+  return { content, structuredContent: Object.fromEntries(Object.entries(value)), isError };
 }
 
 /**
