@@ -1,3 +1,4 @@
+import { tryOrUndefined } from "../common/errors.js";
 import type { Budget } from "./budget.js";
 import { MAX_GLOB_PART_LENGTH, NAME_MAX } from "./limits.js";
 import { hasGap, SOME } from "./word.js";
@@ -19,11 +20,8 @@ export const outlineOf = (glob: string): string =>
 
 /** Character classes that `wordGlob` does not support are widened, so this may match more than the shell would. */
 export function shellGlob(glob: string): WordGlob {
-  try {
-    return wordGlob([glob.replace(/\[[!^]?\[:\w+:\]\]/g, "?").replace(/\\.|[{}]/gs, (s) => (s[1] ? s : `\\${s}`))]);
-  } catch {
-    return wordGlob(["*"]);
-  }
+  const widened = glob.replace(/\[[!^]?\[:\w+:\]\]/g, "?").replace(/\\.|[{}]/gs, (s) => (s[1] ? s : `\\${s}`));
+  return tryOrUndefined(() => wordGlob([widened])) ?? wordGlob(["*"]);
 }
 
 /** Matches one path segment of a glob. A dot file matches only a segment that starts with a dot. */

@@ -1,4 +1,5 @@
 import { forEachChild, type ParsedScript, type SyntaxNode } from "unbash";
+import { tryOrUndefined } from "../common/errors.js";
 import { boundedParse } from "./bounded-parse.js";
 
 const NEEDS_MORE = /^expected (command (after|in)|compound command|'(do|done|then|fi|esac|\}|\)|\]\])')/;
@@ -72,11 +73,5 @@ export function nodesOf(root: SyntaxNode): SyntaxNode[] {
   return nodes;
 }
 
-/** Whether bash would answer `text` and Enter with a continuation prompt. False when in doubt. */
-export function isIncomplete(text: string): boolean {
-  try {
-    return syntaxOf(text).error === "incomplete";
-  } catch {
-    return false; // Too deep, or too slow to parse.
-  }
-}
+/** Whether bash would answer `text` and Enter with a continuation prompt. False if it is too deep or slow to parse. */
+export const isIncomplete = (text: string): boolean => tryOrUndefined(() => syntaxOf(text))?.error === "incomplete";

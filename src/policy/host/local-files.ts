@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { type Dirent, lstatSync, readlinkSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
-import { systemCodeOf } from "../../common/errors.js";
+import { systemCodeOf, tryOrUndefined } from "../../common/errors.js";
 import { directoryEntries } from "../../common/fs/directory-entries.js";
 import { childStdio } from "../../common/process/children.js";
 import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
@@ -10,14 +10,6 @@ import { escapeGlob } from "../../shell/pathname-globs.js";
 import { hasGap, knownRuns, SOME } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
 import type { FileFacts } from "../facts.js";
-
-function orElse<T>(fallback: T, attempt: () => T): T {
-  try {
-    return attempt();
-  } catch {
-    return fallback;
-  }
-}
 
 function cachedByPath<T>(find: (path: string) => T): (path: string) => T {
   const known = new Map<string, T>();
@@ -33,7 +25,7 @@ const kindFrom = (entry: Stats | Dirent): Kind =>
   entry.isDirectory() ? "folder" : entry.isSymbolicLink() ? "link" : "file";
 
 function kindOf(path: string): Kind {
-  const stats = orElse(undefined, () => lstatSync(path, { throwIfNoEntry: false }));
+  const stats = tryOrUndefined(() => lstatSync(path, { throwIfNoEntry: false }));
   return stats ? kindFrom(stats) : "absent";
 }
 
@@ -134,7 +126,7 @@ export function localFiles({ directoryNames, git }: Limits = LIMITS): FileFacts 
 
   return {
     kind,
-    target: (link) => orElse(undefined, () => readlinkSync(link)),
+    target: (link) => tryOrUndefined(() => readlinkSync(link)),
     names: cachedByPath(names),
     tracked: cachedByPath(tracked),
   };

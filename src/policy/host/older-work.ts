@@ -1,5 +1,6 @@
 import { lstatSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
 import { directoryEntries } from "../../common/fs/directory-entries.js";
 import { MAX_OLDER_WORK_ENTRIES } from "../../shell/limits.js";
 import { isNamedLikeOutput } from "../tables/tables.js";
@@ -40,9 +41,5 @@ export function containsOlderWork(path: string, sinceNs: bigint): boolean {
       if (++entries > MAX_OLDER_WORK_ENTRIES || visit(join(entry, name))) return true;
     return false;
   }
-  try {
-    return visit(path) && !isBuildOutput(path);
-  } catch {
-    return true;
-  }
+  return tryOrUndefined(() => visit(path) && !isBuildOutput(path)) ?? true;
 }

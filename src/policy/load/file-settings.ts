@@ -1,6 +1,8 @@
 // Settings whose value is a file: resolving the path, and protecting the file from the agent.
+
 import { realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
 import { policyErrorAt, quoted } from "./diagnostics.js";
 import { type LayerName, type ListName, ofKind, type SettingStatement, type Statement } from "./statement.js";
 
@@ -44,12 +46,9 @@ export const entriesFor = (
 
 /** For a file that does not exist yet, resolves the part of the path that does. */
 function realPathOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    const directory = dirname(path);
-    return directory === path ? path : join(realPathOf(directory), path.slice(directory.length));
-  }
+  const real = tryOrUndefined(() => realpathSync.native(path));
+  const parent = dirname(path);
+  return real ?? (parent === path ? path : join(realPathOf(parent), path.slice(parent.length)));
 }
 
 export const fileSettingGuards = (statements: readonly Statement[], layer: LayerName): Statement[] =>

@@ -18,7 +18,8 @@ export class LivePolicy {
   /** The system, user and flag files that the current policy came from. */
   #humanSources: unknown;
   #policy: Policy;
-  #error: string | undefined;
+  /** Why the last edit is not in effect, as of the last `current()`. */
+  error: string | undefined;
 
   /** Throws if the first load fails. `onChange` is called for each later change of the policy, its warnings or the error. */
   constructor(
@@ -26,11 +27,6 @@ export class LivePolicy {
     private readonly onChange: (policy: Policy, error: string | undefined) => void,
   ) {
     this.#policy = this.#load(readSources(inputs, this.#stamps));
-  }
-
-  /** Why the last edit is not in effect, as of the last `current()`. */
-  get error(): string | undefined {
-    return this.#error;
   }
 
   /** Returns the same object until something changes. */
@@ -66,12 +62,12 @@ export class LivePolicy {
       this.#humanSources = humanSourcesOf(sources);
     } catch (error) {
       // Report this error instead of the project's: the human who made the edit is waiting for it.
-      this.#error = messageOf(error);
+      this.error = messageOf(error);
     }
   }
 
   #reload(): void {
-    const [policy, error, before] = [this.#policy, this.#error, this.#sources];
+    const [policy, error, before] = [this.#policy, this.error, this.#sources];
     this.#stamps = new FileStamps();
     this.#sources = undefined;
     try {
@@ -79,12 +75,12 @@ export class LivePolicy {
       this.#sources = sources;
       if (isDeepStrictEqual(sources, before)) return;
       this.#adopt(this.#load(sources));
-      this.#error = undefined;
+      this.error = undefined;
     } catch (error) {
-      this.#error = messageOf(error);
+      this.error = messageOf(error);
       this.#applyHumanEdits();
     }
-    if (this.#policy !== policy || this.#error !== error) this.onChange(this.#policy, this.#error);
+    if (this.#policy !== policy || this.error !== error) this.onChange(this.#policy, this.error);
   }
 }
 

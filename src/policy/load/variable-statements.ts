@@ -1,4 +1,5 @@
 import { distance } from "fastest-levenshtein";
+import { tryOrUndefined } from "../../common/errors.js";
 import { type Environment, homeOf } from "../../common/locations.js";
 import { nearest, policyErrorAt } from "./diagnostics.js";
 import type { JsonSchema } from "./file-schema.js";
@@ -56,11 +57,7 @@ function typed(text: string, { type, path: [table = ""] }: VariableTarget): unkn
   if (type !== "array") return text;
   const entry = LISTS_WITH_COLONS.includes(table) ? /(?:\{[^{}]*\}|[^,])+/g : /(?:\{[^{}]*\}|[^,:])+/g;
   if (!/^\[(?![\da-f]*:)/i.test(text)) return (text.match(entry) ?? []).map((one) => one.trim());
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
+  return tryOrUndefined(() => JSON.parse(text)) ?? text;
 }
 
 /** The statements from `PTYGATE_LEVEL` and `PTYGATE_<SECTION>_<KEY>`. An empty variable counts as unset. */

@@ -75,6 +75,9 @@ function searchRoot(path: string): string | undefined {
   return at < 0 ? undefined : path.slice(0, at) || "/";
 }
 
+/** An unknown path is only a guess, so it never matches for certain. */
+const discountUnknown = (use: PathUse, truth: Truth): Truth => (use.unknown && truth === YES ? MAYBE : truth);
+
 /** Decides which places a path is in. The places themselves are resolved once for each policy, workspace and home. */
 export class PlaceClassifier {
   readonly layout: PathLayout;
@@ -166,7 +169,7 @@ export class PlaceClassifier {
         const inside = directories.some(
           (directory) => isWithin(use.path, directory) || isWithin(use.spelled, directory),
         );
-        return this.certainty(use, inside ? YES : use.remote ? NO : this.reaches(use, directories));
+        return discountUnknown(use, inside ? YES : use.remote ? NO : this.reaches(use, directories));
       }
       default:
         if (use.unknown) return use.access === "write" || use.access === "delete" ? MAYBE : NO;
@@ -197,7 +200,7 @@ export class PlaceClassifier {
           !isWithin(root, workspace) || (!entry.preset && this.facts.files.kind(root) !== "absent");
         truth = this.reaches(use, glob.roots.filter(exists));
       }
-      if (truth !== NO) found.push([entry, this.certainty(use, truth)]);
+      if (truth !== NO) found.push([entry, discountUnknown(use, truth)]);
     }
     return found;
   }
@@ -207,9 +210,5 @@ export class PlaceClassifier {
     if (use.deep && directories.some((directory) => isWithin(directory, use.path))) return YES;
     const root = searchRoot(use.path);
     return root !== undefined && directories.some((directory) => isWithin(directory, root)) ? MAYBE : NO;
-  }
-
-  private certainty(use: PathUse, truth: Truth): Truth {
-    return use.unknown && truth === YES ? MAYBE : truth;
   }
 }

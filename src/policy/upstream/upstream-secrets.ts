@@ -1,4 +1,5 @@
 // The credentials in an upstream's settings: expanding, finding and masking them.
+import { tryOrUndefined } from "../../common/errors.js";
 import type { Environment } from "../../common/locations.js";
 import type { UpstreamDefinition } from "./upstream-schema.js";
 
@@ -63,13 +64,7 @@ export function secretVariablesOf(definition: UpstreamDefinition, variables: Env
   return Object.fromEntries(found);
 }
 
-export function percentDecoded(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
-}
+export const percentDecoded = (text: string): string => tryOrUndefined(() => decodeURIComponent(text)) ?? text;
 
 /** The credentials in a URL, encoded for HTTP Basic authentication. */
 export function basicLoginOf(url = ""): string | undefined {

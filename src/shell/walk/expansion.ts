@@ -1,6 +1,12 @@
 import { basename, dirname } from "node:path/posix";
-import type { ParameterExpansionPart, Word as Source, SyntaxNode, WordPart } from "unbash";
-import { forEachChild, parse } from "unbash";
+import {
+  forEachChild,
+  type ParameterExpansionPart,
+  parse,
+  type Word as Source,
+  type SyntaxNode,
+  type WordPart,
+} from "unbash";
 import { escapeGlob, outlineOf } from "../pathname-globs.js";
 import { hasGap, isUnknown, NAME, SOME, UNKNOWN, unknownFrom, type Word } from "../word.js";
 import { braceChoices } from "./braces.js";
