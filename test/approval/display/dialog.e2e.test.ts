@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { project } from "../../support/projects.js";
 import { SOURCES } from "../../support/site.js";
 
-const REASON = "This deletes a folder or many files that may hold work.";
+const REASON = "This deletes a folder or many files that may contain work.";
 const LOSS = "Would lose: 2 files; 2 uncommitted";
 const PADDING = "node_modules/".repeat(12);
 
