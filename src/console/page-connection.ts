@@ -4,7 +4,7 @@ import { z } from "zod";
 import { GateError, messageOf } from "../common/errors.js";
 import { runAsRoot } from "../common/impersonation.js";
 import { VERSION } from "../common/package-info.js";
-import type { AuthorizedOperatorApi } from "../gateway/human/authorized-operator-api.js";
+import { AuthorizedOperatorApi } from "../gateway/human/authorized-operator-api.js";
 import type { Person } from "../identity/roles.js";
 import { parseMessage } from "./auth/handshake.js";
 import { CLOSE_SIGNED_OUT, CLOSE_TRY_AGAIN } from "./auth/proof.js";
@@ -54,7 +54,7 @@ export class PageConnection {
     private readonly person: Person,
     private readonly signOut: () => void,
   ) {
-    this.#operator = services.context.operatorApi.authorize(person, "console");
+    this.#operator = new AuthorizedOperatorApi(services.context.operatorApi, person, "console");
     this.#calls = new CallHandler(services.context, services.chain, this.#operator, this.#send, this.#closed.signal);
   }
 

@@ -15,6 +15,7 @@ import { WebConsole } from "../console/web-console.js";
 import type { Client } from "../gateway/client.js";
 import { stagesOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
+import { AuthorizedOperatorApi } from "../gateway/human/authorized-operator-api.js";
 import { may, type Person } from "../identity/roles.js";
 import { TokenStore } from "../identity/token-store.js";
 import type { Settings } from "../policy/policy.js";
@@ -160,7 +161,7 @@ export class Daemon implements SocketContext {
   status(person: Person): DaemonStatus {
     const isVisible = ({ principal }: { principal: string }): boolean => may(person, "see", principal);
     const terminals = this.gateway.terminals.live().filter(isVisible);
-    const operator = this.gateway.operatorApi.authorize(person, "cli");
+    const operator = new AuthorizedOperatorApi(this.gateway.operatorApi, person, "cli");
     const { gate, bubblewrap, landlock } = this.gateway.machine;
     return {
       pid: process.pid,

@@ -32,7 +32,7 @@ describe.skipIf(process.platform !== "linux" || lacks("python3"))("against GNU R
   });
   afterAll(() => void editor.stdin.end());
 
-  /** Each line that Readline takes is in a reading of the call that submits it, or that call is said to be unknown. */
+  /** Each line that Readline takes is in an interpretation of the call that submits it, or that call is said to be unknown. */
   async function expectNoFalseClaim(typed) {
     editor.stdin.write(`${JSON.stringify(typed.join(""))}\n`);
     const taken = JSON.parse((await answers.next()).value);
@@ -42,15 +42,18 @@ describe.skipIf(process.platform !== "linux" || lacks("python3"))("against GNU R
     for (const keys of typed) {
       const to = from + Buffer.byteLength(keys);
       const promptCount = taken.filter(([at]) => at <= from).length;
-      const { readings, sent } = pending.type(keys, { reader: { kind: "shell", programs: [["bash"]] }, promptCount });
+      const { interpretations, afterSending } = pending.type(keys, {
+        reader: { kind: "shell", programs: [["bash"]] },
+        promptCount,
+      });
       for (const [, line] of taken.filter(([at]) => at > from && at <= to)) {
         // A line that Ctrl+D submits has no newline.
-        const isCovered = readings.some(
+        const isCovered = interpretations.some(
           ({ edited, submitted }) => edited || `\n${submitted.replace(/\n?$/, "\n")}`.includes(`\n${line}\n`),
         );
-        expect(isCovered, `${JSON.stringify(line)} was read as ${JSON.stringify(readings)}`).toBe(true);
+        expect(isCovered, `${JSON.stringify(line)} was read as ${JSON.stringify(interpretations)}`).toBe(true);
       }
-      [pending, from] = [sent(false), to];
+      [pending, from] = [afterSending(false), to];
     }
   }
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { APPROVAL_SCOPES } from "../../approval/approval.js";
 import { GateError } from "../../common/errors.js";
 import { diagnose } from "../../gateway/diagnosis.js";
-import type { AuthorizedOperatorApi, OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
+import { AuthorizedOperatorApi, type OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
 import { assertMay } from "../../identity/roles.js";
 import { auditCommandSchema, serveAuditCommand } from "../service/audit-command.js";
 import { pinsCommandSchema, runPinsCommand } from "../service/pins-command.js";
@@ -158,7 +158,7 @@ export async function serveHuman(socket: Socket, daemon: SocketContext): Promise
     // The sender gave up while the daemon was hung.
     if (socket.destroyed) return;
     if (!person) throw insideTerminal();
-    const operator = daemon.gateway.operatorApi.authorize(person, "cli");
+    const operator = new AuthorizedOperatorApi(daemon.gateway.operatorApi, person, "cli");
     if (command.op === "attach") {
       if (command.mode !== "watch") operator.terminals.assertMayType(command.id);
       return serveAttachment(socket, operator.terminals, command, { by: person.name, via: "cli" });

@@ -9,29 +9,31 @@ const NEVER_CHANGE_DIRECTORY = new Set(
   "exit logout exec kill wait read echo printf true false : test [ pwd set export unset umask ulimit alias".split(" "),
 );
 
-/** Longer text is not parsed a second time. */
+/** Longer text is not parsed, and is assumed to change the directory. */
 const MAX_CHARS = 16_384;
 const MAX_CACHED_PROGRAMS = 500;
 
-/** Tells which commands may change a shell's directory. A name that is no program may be a function or alias that does. */
+/** Detects commands that may change a shell's directory. A name that is not on PATH may be a function or alias that does. */
 export class CdDetector {
   readonly #programs = new Set<string>();
-  readonly #folders: readonly string[];
+  readonly #pathDirectories: readonly string[];
 
   constructor(path = "") {
-    this.#folders = path.split(delimiter).filter((folder) => folder.startsWith("/"));
+    this.#pathDirectories = path.split(delimiter).filter((directory) => directory.startsWith("/"));
   }
 
   mayChangeDirectory(text: string): boolean {
     const syntax = text.length > MAX_CHARS ? undefined : tryOrUndefined(() => syntaxOf(text));
     if (!syntax || syntax.error) return true;
-    return nodesOf(syntax.script).some((node) => node.type === "Command" && node.name && !this.#stays(node.name.value));
+    return nodesOf(syntax.script).some(
+      (node) => node.type === "Command" && node.name && !this.#keepsDirectory(node.name.value),
+    );
   }
 
-  #stays(name: string): boolean {
+  #keepsDirectory(name: string): boolean {
     if (MAY_CHANGE_DIRECTORY.has(name)) return false;
     if (NEVER_CHANGE_DIRECTORY.has(name) || name.includes("/") || this.#programs.has(name)) return true;
-    const isProgram = this.#folders.some((folder) => isUsable(join(folder, name), "isFile"));
+    const isProgram = this.#pathDirectories.some((directory) => isUsable(join(directory, name), "isFile"));
     if (isProgram && this.#programs.size < MAX_CACHED_PROGRAMS) this.#programs.add(name);
     return isProgram;
   }

@@ -16,7 +16,7 @@ const clientJson = new StoredJson({
   finalNewline: false,
 });
 
-/** Pads it instead of truncating the file, on which ext4 starts a write to disk that takes a millisecond. */
+/** Pads with spaces instead of truncating, since truncation makes ext4 start a disk write that takes a millisecond. */
 function overwrite(file: string, json: string): void {
   const descriptor = openRegularFile(file, constants.O_WRONLY | constants.O_CREAT);
   try {
@@ -27,7 +27,7 @@ function overwrite(file: string, json: string): void {
   }
 }
 
-/** Something about a client that is kept in the state folder, since a relay and a token both outlive the daemon. */
+/** One value for a client, stored in the state directory, since a relay and a token both outlive the daemon. */
 export class ClientStateFile<T> {
   readonly #file: string | undefined;
   #written: string | undefined;
@@ -46,7 +46,7 @@ export class ClientStateFile<T> {
     return stored && schema.safeParse(stored.value).data;
   }
 
-  /** In place and unsynced, as a command waits for it. A write that fails leaves no outdated value behind. */
+  /** Writes in place without fsync, since a command waits for it. A failed write deletes the outdated file. */
   write(value: T): void {
     const file = this.#file;
     const content = clientJson.serialize({ value });

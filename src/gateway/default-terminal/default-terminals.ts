@@ -18,60 +18,59 @@ import { WrongDirectoryError } from "./wrong-directory-error.js";
 
 type OpenOutcome = { readonly managed: ManagedTerminal; readonly warning?: string } | { readonly refusal: Result };
 
-/** Each client's own shell: the terminal of a call that names none. */
+/** Each client's default terminal, which a call uses if it names none. Agents know it as "your own shell". */
 export class DefaultTerminals {
-  readonly #shells = new WeakMap<Client, DirectoryGuard>();
+  readonly #guards = new WeakMap<Client, DirectoryGuard>();
   readonly #names = new WeakMap<Client, TerminalNames>();
   readonly #opening = new WeakMap<Client, Promise<OpenOutcome>>();
 
   constructor(
     private readonly terminals: TerminalRegistry,
     private readonly pipeline: Pipeline,
-    private readonly state: string,
+    private readonly stateDirectory: string,
   ) {}
 
-  /** Also after it has ended, for as long as it can be read. */
+  /** Also finds one that has ended, for as long as it can be read. */
   find(client: Client): ManagedTerminal {
-    const { managed, hasHadShell: hasHadOne } = this.#of(client);
+    const { managed, hasHadShell } = this.#guardOf(client);
     if (managed && this.terminals.has(managed)) return this.terminals.find(client, managed.id);
     throw new GateError("not_found", {
-      what: `No terminal was named, and ${hasHadOne ? "your own shell has ended" : "you have no shell of your own yet"}.`,
+      what: `No terminal was named, and ${hasHadShell ? "your own shell has ended" : "you have no shell of your own yet"}.`,
       next: advice`Give terminal, or start with ${NAME.run}.`,
     });
   }
 
   usableOf(client: Client): ManagedTerminal | undefined {
-    const { managed } = this.#of(client);
+    const { managed } = this.#guardOf(client);
     if (managed?.principal !== client.principal || !this.terminals.has(managed) || managed.terminal.state === "exited")
       return undefined;
     return isAtLeastAsStrict(managed.spec.policy, client.policy) ? managed : undefined;
   }
 
-  /** Where its next command would run, with a hint if that is not where the agent expects. */
-  nextLocationOf(client: Client): { cwd: string; zones?: PathZones; hint?: string } {
-    const managed = this.usableOf(client);
+  /** Where the next command would run, with a hint if the agent expects another directory. */
+  nextLocationOf(client: Client, managed = this.usableOf(client)): { cwd: string; zones?: PathZones; hint?: string } {
     if (managed) return { cwd: managed.terminal.cwd, zones: managed.spec.profile.confinement?.zones };
-    const shell = this.#of(client);
-    const zones = shell.hasHadShell ? this.#zonesFor(client) : undefined;
-    const cwd = shell.startingDirectory(() => zones);
-    return { cwd, zones, hint: shell.mismatchHint(cwd) };
+    const guard = this.#guardOf(client);
+    const zones = guard.hasHadShell ? this.#zonesFor(client) : undefined;
+    const cwd = guard.startingDirectory(() => zones);
+    return { cwd, zones, hint: guard.mismatchHint(cwd) };
   }
 
-  /** Submits a command or typed text for any terminal, unless that is not where the agent left it. */
+  /** Submits a command or input for any terminal, but refuses if that is not in the directory that the agent expects. */
   async submit<R extends RunRequest | InputRequest>(
     call: Call,
     managed: ManagedTerminal,
     planner: Planner<R>,
   ): Promise<Result> {
     const { client, signal } = call;
-    const shell = this.#of(client);
+    const guard = this.#guardOf(client);
     try {
-      if (shell.managed !== managed) {
+      if (guard.managed !== managed) {
         this.namesOf(client).assertNotReplaced(managed);
         return await this.pipeline.submit(client, planner);
       }
-      const result = await this.pipeline.submit(client, shell.guard(planner));
-      const notice = signal.aborted ? undefined : shell.takeNotice();
+      const result = await this.pipeline.submit(client, guard.wrap(planner));
+      const notice = signal.aborted ? undefined : guard.takeNotice();
       return notice ? { ...result, hint: joinMessages(notice, result.hint) } : result;
     } catch (error) {
       if (error instanceof WrongDirectoryError) await error.markReported(signal);
@@ -79,14 +78,14 @@ export class DefaultTerminals {
     }
   }
 
-  /** A result that names the directory of the client's own shell has told the agent of it. */
+  /** A result that includes the default terminal's `cwd` updates the directory that the agent expects. */
   noteReportedCwd({ client }: Call, managed: ManagedTerminal, result: Result): Result {
-    const shell = this.#of(client);
-    if (shell.managed === managed && result.cwd !== undefined) shell.acceptLocation();
+    const guard = this.#guardOf(client);
+    if (guard.managed === managed && result.cwd !== undefined) guard.acceptLocation();
     return result;
   }
 
-  /** Calls that arrive while it opens share the one shell. */
+  /** Calls that arrive while it opens share the same shell. */
   open(call: Call): Promise<OpenOutcome> {
     const { client } = call;
     const opening = this.#opening.get(client) ?? this.#open(call).finally(() => this.#opening.delete(client));
@@ -95,22 +94,22 @@ export class DefaultTerminals {
   }
 
   namesOf(client: Client): TerminalNames {
-    const names = this.#names.get(client) ?? new TerminalNames(client, this.state);
+    const names = this.#names.get(client) ?? new TerminalNames(client, this.stateDirectory);
     this.#names.set(client, names);
     return names;
   }
 
-  #of(client: Client): DirectoryGuard {
-    const shell = this.#shells.get(client) ?? new DirectoryGuard(client, this.state);
-    this.#shells.set(client, shell);
-    return shell;
+  #guardOf(client: Client): DirectoryGuard {
+    const guard = this.#guards.get(client) ?? new DirectoryGuard(client, this.stateDirectory);
+    this.#guards.set(client, guard);
+    return guard;
   }
 
   #zonesFor(client: Client): PathZones | undefined {
     return client.enforcement.canOpen ? this.terminals.confiner.profileFor(client).confinement?.zones : undefined;
   }
 
-  /** An idle shell does nothing, so only a denial stops it. The command that it is opened for is judged next. */
+  /** An idle shell does nothing, so opening it needs no approval. The command that it is opened for is judged next. */
   #judgeOpening(call: Call, cwd: string): { request: OpenRequest; verdict: Verdict<OpenRequest> } {
     const request = openRequest(call, { cwd });
     const verdict = this.pipeline.judge(call.client, request, request.cwd, { approved: () => true });
@@ -120,7 +119,7 @@ export class DefaultTerminals {
       : this.#judgeOpening(call, workspace);
   }
 
-  #lossOf(client: Client, last: ManagedTerminal | undefined): string {
+  #endReasonOf(client: Client, last: ManagedTerminal | undefined): string {
     if (!last) return client.relay ? "ended with the daemon" : "had ended";
     if (last.principal !== client.principal) return "was handed over";
     const isLive = this.terminals.has(last) && last.terminal.state !== "exited";
@@ -129,15 +128,15 @@ export class DefaultTerminals {
 
   async #open(call: Call): Promise<OpenOutcome> {
     const { client } = call;
-    const shell = this.#of(client);
-    const loss = this.#lossOf(client, shell.managed);
-    const cwd = shell.startingDirectory(() => this.#zonesFor(client));
+    const guard = this.#guardOf(client);
+    const endReason = this.#endReasonOf(client, guard.managed);
+    const cwd = guard.startingDirectory(() => this.#zonesFor(client));
     const { request, verdict } = this.#judgeOpening(call, cwd);
-    const place = { cwd: request.cwd, details: { opens: request.shell } };
-    if (verdict.decision !== "allow") return { refusal: this.pipeline.deny(client, place, { ...verdict, request }) };
-    const basis = { call: this.pipeline.record(client, place, verdict), tool: call.tool, approved: [], isGrant: false };
+    const plan = { cwd: request.cwd, details: { opens: request.shell } };
+    if (verdict.decision !== "allow") return { refusal: this.pipeline.deny(client, plan, { ...verdict, request }) };
+    const basis = { call: this.pipeline.record(client, plan, verdict), tool: call.tool, approved: [], isGrant: false };
     const managed = await this.terminals.open(client, verdict, { basis });
-    shell.replaceWith(managed, loss);
+    guard.replaceWith(managed, endReason);
     return { managed, warning: confinementWarningOf(client, managed) };
   }
 }

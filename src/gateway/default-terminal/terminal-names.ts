@@ -8,7 +8,7 @@ const MAX_NAMES = 200;
 
 const namesSchema = z.array(z.tuple([z.string(), z.string()]));
 
-/** Which terminal a client means by each name. Once that has ended, another client may open one under the same name. */
+/** The terminal that a client last used under each name. Once it has ended, another client may reuse the name. */
 export class TerminalNames {
   readonly #file: ClientStateFile<z.infer<typeof namesSchema>>;
   readonly #refusals = new WeakMap<ManagedTerminal, WrongDirectoryError>();

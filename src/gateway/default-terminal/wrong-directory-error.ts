@@ -1,28 +1,28 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { GateError } from "../../common/errors.js";
 
-/** The answer waits this long, so that the calls that were sent together with the first are refused too. */
+/** The error is delayed this long, so that calls sent in one batch with the first are refused too. */
 const BATCH_MS = 250;
 
-/** Refuses calls that would run in another directory than their agent expects, until it has been told so. */
+/** Refuses calls that would run in another directory than their agent expects, until that has been reported to it. */
 export class WrongDirectoryError extends GateError {
   readonly #batch = sleep(BATCH_MS);
-  #onTold: (() => void) | undefined;
+  #onReported: (() => void) | undefined;
 
-  constructor(why: string, now: string, onTold: () => void) {
+  constructor(why: string, whereNow: string, onReported: () => void) {
     super("stale", {
       what: "Nothing ran.",
       why,
-      next: `${now} Change to the directory that you need, and call again.`,
+      next: `${whereNow} Change to the directory that you need, and call again.`,
     });
-    this.#onTold = onTold;
+    this.#onReported = onReported;
   }
 
-  /** A call that was cancelled tells nobody. */
+  /** A cancelled call does not count, since its result never reaches the agent. */
   async markReported(signal: AbortSignal): Promise<void> {
     await this.#batch;
     if (signal.aborted) return;
-    this.#onTold?.();
-    this.#onTold = undefined;
+    this.#onReported?.();
+    this.#onReported = undefined;
   }
 }

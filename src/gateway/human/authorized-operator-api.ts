@@ -1,9 +1,11 @@
 import type { ApprovalAnswer, Human } from "../../approval/approval.js";
 import type { ApprovalView } from "../../approval/display/approval-view.js";
 import type { Grant } from "../../approval/grants.js";
+import { GateError } from "../../common/errors.js";
+import { printable } from "../../common/text/printable.js";
 import { assertMay, may, type Person, type RightName } from "../../identity/roles.js";
 import type { FreezeState } from "../freezer.js";
-import type { OperatorApi, WaitingRequest } from "./operator-api.js";
+import { type OperatorApi, viewOf, type WaitingRequest } from "./operator-api.js";
 import type { OperatorTerminals } from "./operator-terminals.js";
 
 export interface OperatorApprovalView extends ApprovalView {
@@ -11,18 +13,18 @@ export interface OperatorApprovalView extends ApprovalView {
   readonly cannot_approve?: string;
 }
 
-/** The desk as one person has it. What they may not see is not there, and what they may not do is refused. */
+/** `OperatorApi` for one person: it hides what they may not see, and refuses what they may not do. */
 export class AuthorizedOperatorApi {
   readonly terminals: OperatorTerminals;
   readonly #human: Human;
 
   constructor(
-    private readonly desk: OperatorApi,
+    private readonly api: OperatorApi,
     readonly person: Person,
     via: Human["via"],
   ) {
     this.#human = { by: person.name, via };
-    this.terminals = desk.terminals.authorize(person);
+    this.terminals = api.terminals.authorize(person);
   }
 
   pendingIds(): string[] {
@@ -31,22 +33,27 @@ export class AuthorizedOperatorApi {
 
   async view(id: string): Promise<OperatorApprovalView> {
     const waiting = this.#find(id, "see");
-    const cannot_approve = this.desk.objectionTo(this.person, waiting)?.message;
-    return { ...(await this.desk.view(id)), cannot_approve };
+    const cannot_approve = this.api.objectionTo(this.person, waiting)?.message;
+    return { ...(await viewOf(waiting)), cannot_approve };
   }
 
-  /** As `Desk.nextView`. */
+  /** Resolves once the request's loss differs from that of `serial`, or to undefined once the wait or the request ends. */
   async nextView(id: string, serial: number, signal: AbortSignal): Promise<OperatorApprovalView | undefined> {
     const waiting = this.#find(id, "see");
-    const view = await this.desk.nextView(id, serial, signal);
-    return view && { ...view, cannot_approve: this.desk.objectionTo(this.person, waiting)?.message };
+    const { approval, asker } = waiting;
+    const ended = new AbortController();
+    void approval.settled(signal).then(() => ended.abort());
+    const count = await asker.runAsUser(() => approval.loss.nextChange(serial, ended.signal)).catch(() => undefined);
+    if (!count || ended.signal.aborted) return undefined;
+    const view = await viewOf(waiting, count);
+    return { ...view, cannot_approve: this.api.objectionTo(this.person, waiting)?.message };
   }
 
   hasOpenDialog(id: string): boolean {
     return this.#waiting().some(({ approval }) => approval.id === id && approval.hasOpenDialog);
   }
 
-  /** This person has `view` before them, and may answer later without saying which they saw. */
+  /** Notes that this person has been shown `view`, so that they can answer later without giving its `loss_serial`. */
   noteListed({ id, loss_serial }: ApprovalView): void {
     const { approval } = this.#waiting().find((waiting) => waiting.approval.id === id) ?? {};
     if (loss_serial !== undefined) approval?.loss.noteListed(this.#human.by, loss_serial);
@@ -65,56 +72,67 @@ export class AuthorizedOperatorApi {
   async answer(id: string, answer: Omit<ApprovalAnswer, keyof Human>, seen?: number): Promise<Grant | undefined> {
     if (answer.decision === "deny") this.#find(id, "stop", true);
     else if (this.#approvable(id).approval.loss.isNeeded) {
-      await this.desk.acceptLoss(this.#approvable(id), this.#human.by, seen);
+      await this.#acceptLoss(this.#approvable(id), seen);
       // The policy may have changed during the count.
       this.#approvable(id);
     }
-    return this.desk.answer(id, { ...answer, ...this.#human });
+    return this.api.answer(id, { ...answer, ...this.#human });
   }
 
   supplySecret(id: string, value: string): Promise<void> {
     this.#find(id, "supply");
-    return this.desk.supplySecret(id, value, this.#human);
+    return this.api.supplySecret(id, value, this.#human);
   }
 
   standingGrants(): Grant[] {
-    return this.desk.standingGrants().filter(({ principal }) => may(this.person, "see", principal));
+    return this.api.standingGrants().filter(({ principal }) => may(this.person, "see", principal));
   }
 
   revoke(id: string): Grant {
-    const grant = this.desk.grant(id, ({ principal }) => may(this.person, "see", principal));
+    const grant = this.api.grant(id, ({ principal }) => may(this.person, "see", principal));
     assertMay(this.person, "stop", grant.principal);
-    return this.desk.revoke(id, this.#human.by);
+    return this.api.revoke(id, this.#human.by);
   }
 
   get frozen(): FreezeState | undefined {
-    return this.desk.freezer.frozen;
+    return this.api.freezer.frozen;
   }
 
   freeze(note?: string): Promise<FreezeState> {
     assertMay(this.person, "administer");
-    return this.desk.freezer.freeze(this.#human, note);
+    return this.api.freezer.freeze(this.#human, note);
   }
 
-  /** Returns what it ended. */
+  /** Returns the freeze that it ended. */
   thaw(): Promise<FreezeState | undefined> {
     assertMay(this.person, "administer");
-    return this.desk.freezer.thaw(this.#human);
+    return this.api.freezer.thaw(this.#human);
+  }
+
+  /** Throws if more work is at stake than this person was shown. The request then stays pending. */
+  async #acceptLoss({ approval, asker }: WaitingRequest, serial: number | undefined): Promise<void> {
+    const growth = await asker.runAsUser(() => approval.loss.accept(this.#human.by, serial));
+    if (growth === undefined || approval.state !== "pending") return;
+    throw new GateError("stale", {
+      what: `Request ${approval.id} is not approved, since more work is at stake than you were shown.`,
+      why: printable(growth),
+      next: "If that may go too, approve it again.",
+    });
   }
 
   #waiting(): WaitingRequest[] {
-    return this.desk.waiting().filter(({ approval }) => may(this.person, "see", approval.action.principal));
+    return this.api.waiting().filter(({ approval }) => may(this.person, "see", approval.action.principal));
   }
 
   #approvable(id: string): WaitingRequest {
     const waiting = this.#find(id, "see");
-    const objection = this.desk.objectionTo(this.person, waiting);
+    const objection = this.api.objectionTo(this.person, waiting);
     if (objection) throw objection;
     return waiting;
   }
 
   #find(id: string, right: RightName, orApproved = false): WaitingRequest {
-    const waiting = this.desk.request(id, (principal) => may(this.person, "see", principal), orApproved);
+    const waiting = this.api.request(id, (principal) => may(this.person, "see", principal), orApproved);
     assertMay(this.person, right, waiting.approval.action.principal);
     return waiting;
   }

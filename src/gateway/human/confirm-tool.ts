@@ -14,6 +14,7 @@ import type { Call } from "../pipeline/plan.js";
 import { heldResult, humanDeniedResult, RELAYED, type Result } from "../result.js";
 import type { AdvanceApprovals } from "../tools/advance-approvals.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
+import { AuthorizedOperatorApi } from "./authorized-operator-api.js";
 import type { OperatorApi } from "./operator-api.js";
 
 export interface ConfirmArguments {
@@ -27,7 +28,7 @@ export interface ConfirmArguments {
 }
 
 export interface DialogQuestion {
-  /** Only a reply that brings this back counts, and only once. */
+  /** Only a reply that returns this token counts, and only once. */
   readonly token: string;
   readonly text: string;
   /** Aborted when the request is settled elsewhere. */
@@ -38,16 +39,16 @@ export interface DialogQuestion {
 export interface DialogReply {
   readonly token: string;
   readonly decision?: "approve" | "deny";
-  /** Some clients decline unseen, so this counts only against an approval that came while the dialog was up. */
+  /** Some clients decline without showing it, so this only overrules an approval given while the dialog was open. */
   readonly isDeclined?: boolean;
   readonly note?: string;
 }
 
 /** The MCP client's own dialog. */
 export interface ClientDialog {
-  /** What this call brought back from a question in an earlier one. */
+  /** The reply that this call carries, to a question in an earlier call's result. */
   readonly reply?: DialogReply;
-  /** Returns nothing where the question travels in this call's result, and the reply in the next call. */
+  /** Returns undefined if the question goes out in this call's result, and the reply comes with the next call. */
   ask(question: DialogQuestion): Promise<DialogReply> | undefined;
 }
 
@@ -56,31 +57,31 @@ interface OpenDialog {
   readonly client: Client;
   /** The `loss_serial` of what the dialog shows. */
   readonly seen?: number;
-  /** Set while a dialog stays up between calls. */
+  /** Set while a dialog stays open between calls. */
   readonly replied?: Promise<void>;
 }
 
-/** Whoever sits at the client has only the rights that anyone has over their own agent. */
+/** The person at the client has no roles, only the rights that everyone has over their own agents. */
 const userOf = ({ principal, person }: Client): Person => ({ subject: subjectOf(principal), name: person, roles: [] });
 
 /** However long the human took, an approved command gets this long to finish within the call. */
 const MIN_ACTION_WAIT_MS = 2000;
 
-/** Puts a held action to a human, waits, and has it run once if they approve. */
+/** `confirm_dangerous_command`: asks a human about a held action, waits, and runs it once if they approve. */
 export class ConfirmTool {
-  readonly #asked = new WeakMap<Approval, OpenDialog>();
+  readonly #dialogs = new WeakMap<Approval, OpenDialog>();
   readonly #dismissed = new WeakSet<Approval>();
-  /** Those whose dialog was approved after more work had come to be at stake, until the agent has been told. */
+  /** Requests whose loss grew before their dialog was approved, until that has been reported to the agent. */
   readonly #outdated = new WeakSet<Approval>();
 
   constructor(
     private readonly queue: ApprovalQueue,
     private readonly pipeline: Pipeline,
-    private readonly desk: OperatorApi,
+    private readonly api: OperatorApi,
     private readonly tokens: AdvanceApprovals,
   ) {
     // The queue remembers closed requests, and each would keep its client in memory.
-    queue.on("closed", (approval) => this.#asked.delete(approval));
+    queue.on("closed", (approval) => this.#dialogs.delete(approval));
   }
 
   async confirm(call: Call, args: ConfirmArguments, dialog: ClientDialog | undefined): Promise<Result> {
@@ -89,15 +90,15 @@ export class ConfirmTool {
     const approval = this.#find(client, args.approval_id);
     if (approval.state === "pending") {
       if (args.justification !== undefined) this.queue.justify(approval, args.justification);
-      const allowed =
+      const mayUseDialog =
         client.policy.settings.approval.client_dialog &&
         this.pipeline.requesterOf(approval) === client &&
         !approval.action.secret &&
-        !this.desk.objectionTo(userOf(client), { approval, asker: client });
-      await this.#waitForHuman(call, approval, args, allowed ? dialog : undefined);
-    } else if (dialog?.reply) await this.#take(client, approval, dialog.reply);
-    const isToRun = approval.state === "approved" && !this.pipeline.followUpOf(approval) && !args.for_token;
-    const growth = isToRun ? await approval.loss.describeExcess() : undefined;
+        !this.api.objectionTo(userOf(client), { approval, asker: client });
+      await this.#waitForHuman(call, approval, args, mayUseDialog ? dialog : undefined);
+    } else if (dialog?.reply) await this.#handleReply(client, approval, dialog.reply);
+    const willRun = approval.state === "approved" && !this.pipeline.followUpOf(approval) && !args.for_token;
+    const growth = willRun ? await approval.loss.describeExcess() : undefined;
     client.reloadPolicy();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
     const wait = { ...(args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal }), peer: call.peer };
@@ -108,15 +109,15 @@ export class ConfirmTool {
       const refused = humanDeniedResult(approval);
       const { [RELAYED]: reply, ...fields } = result;
       const hasEnded = result.exit_code !== undefined || reply !== undefined;
-      const goesOn = !hasEnded && !approval.action.secret && "The rest of the command is still running.";
-      return { ...fields, ...refused, message: joinMessages(goesOn, refused.message) };
+      const stillRunning = !hasEnded && !approval.action.secret && "The rest of the command is still running.";
+      return { ...fields, ...refused, message: joinMessages(stillRunning, refused.message) };
     }
     if (this.#outdated.delete(approval) && approval.state === "pending") {
       const held = heldResult(approval, client.mask);
       const why = "The human's approval did not count, since more work is at stake than their dialog showed.";
       return { ...held, message: joinMessages(why, held.message) };
     }
-    // A call that was given up must not run anything by surprise.
+    // A cancelled call must not run anything by surprise.
     if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
       return heldResult(approval, client.mask);
     if (approval.state === "denied") return humanDeniedResult(approval);
@@ -129,17 +130,18 @@ export class ConfirmTool {
     const end = (): void => stop.abort();
     const timer = setTimeout(end, args.wait_ms ?? DEFAULT_WAIT_MS.human);
     call.signal.addEventListener("abort", end);
-    // Unless it chose to wait, the agent hears of a first dismissal at once, to tell the user where else to answer.
+    // Unless it chose to wait, the agent learns of a first dismissal at once, and can tell the user where else to answer.
     const onReplied = (): void => {
       if (this.#outdated.has(approval) || (args.wait_ms === undefined && !this.#dismissed.has(approval))) end();
       this.#dismissed.add(approval);
     };
     try {
       if (dialog?.reply) {
-        await this.#take(call.client, approval, dialog.reply);
+        await this.#handleReply(call.client, approval, dialog.reply);
         onReplied();
       } else if (dialog) {
-        const replied = this.#asked.get(approval)?.replied ?? (await this.#ask(call.client, approval, dialog))?.replied;
+        const replied =
+          this.#dialogs.get(approval)?.replied ?? (await this.#openDialog(call.client, approval, dialog))?.replied;
         if (!replied) return;
         replied.then(onReplied, end);
       }
@@ -150,10 +152,10 @@ export class ConfirmTool {
     }
   }
 
-  async #ask(client: Client, approval: Approval, dialog: ClientDialog): Promise<OpenDialog | undefined> {
+  async #openDialog(client: Client, approval: Approval, dialog: ClientDialog): Promise<OpenDialog | undefined> {
     const view = client.typedSecrets.blankedIn(await approvalViewOf(approval));
     if (approval.state !== "pending") return undefined;
-    const shown = this.#asked.get(approval);
+    const shown = this.#dialogs.get(approval);
     if (shown?.replied) return shown;
     const token = `${approval.id} ${randomUUID()}`;
     const settled = new AbortController();
@@ -161,28 +163,32 @@ export class ConfirmTool {
     const text = [...approvalSummary(view), "", describeApproval(view)].join("\n");
     const replied = dialog
       .ask({ token, text, signal: settled.signal })
-      ?.then((reply) => this.#take(client, approval, reply));
-    const asked = { token, client, seen: view.loss_serial, replied };
-    this.#asked.set(approval, asked);
+      ?.then((reply) => this.#handleReply(client, approval, reply));
+    const opened = { token, client, seen: view.loss_serial, replied };
+    this.#dialogs.set(approval, opened);
     approval.hasOpenDialog = !replied;
-    return asked;
+    return opened;
   }
 
-  async #take(client: Client, approval: Approval, { token, decision, isDeclined, note }: DialogReply): Promise<void> {
-    const asked = this.#asked.get(approval);
-    const isLatest = asked?.token === token && asked.client === client;
-    // Calls that overlap each bring up a dialog, and a denial counts in any of them.
+  async #handleReply(
+    client: Client,
+    approval: Approval,
+    { token, decision, isDeclined, note }: DialogReply,
+  ): Promise<void> {
+    const opened = this.#dialogs.get(approval);
+    const isLatest = opened?.token === token && opened.client === client;
+    // Overlapping calls each open a dialog, and a denial counts in any of them.
     if (!isLatest && (decision === "approve" || !token.startsWith(`${approval.id} `))) return;
     if (isLatest) {
-      this.#asked.delete(approval);
+      this.#dialogs.delete(approval);
       approval.hasOpenDialog = false;
     }
-    const desk = this.desk.authorize(userOf(client), "client");
+    const operator = new AuthorizedOperatorApi(this.api, userOf(client), "client");
     const isOverruling = approval.state === "approved" && (decision === "deny" || isDeclined);
-    if (isOverruling) await desk.answer(approval.id, { decision: "deny", note });
+    if (isOverruling) await operator.answer(approval.id, { decision: "deny", note });
     if (!decision || approval.state !== "pending") return;
-    if (decision === "approve" && this.desk.objectionTo(userOf(client), { approval, asker: client })) return;
-    await desk.answer(approval.id, { decision, note }, asked?.seen).catch((error) => {
+    if (decision === "approve" && this.api.objectionTo(userOf(client), { approval, asker: client })) return;
+    await operator.answer(approval.id, { decision, note }, opened?.seen).catch((error) => {
       if (error instanceof GateError && error.code === "stale") this.#outdated.add(approval);
       // An answer elsewhere may have come during the count.
       else if (approval.state === "pending") throw error;

@@ -6,22 +6,22 @@ import { PASSWORD_PLACEHOLDER } from "../pipeline/decision-event.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 
-/** What exec records give as their tool. */
+/** The `tool` of the exec records for a human's commands. */
 const TOOL = "human";
 const SUBMIT_KEYS = /[\r\n\x04\x0f]/;
 const MAX_UNRECORDED_CHARS = 4096;
 const PASTE_MARKS = /\x1b\[20[01]~/g;
-/** A shorter answer at a silent prompt is likelier a "yes", which would then be masked in all output. */
+/** A shorter answer at a prompt with echo off is more likely a "yes", which would then be masked in all output. */
 const MIN_SECRET_CHARS = 4;
 
 /**
- * One person's typing in a terminal. It is not judged as text, though the exec gate and the sandbox still hold. Keys
- * are recorded a line at a time, ahead of the key that submits it: apart, a token in them would not be recognised.
+ * One person's typing in a terminal. It is not judged as text, though the exec gate and the sandbox still apply. Keys
+ * are recorded a line at a time, before the submitting key is typed: key by key, redaction would miss a token.
  */
 export class HumanTyping {
   #unrecorded = "";
   #isHidden = false;
-  #hasLooked = false;
+  #hasCheckedEcho = false;
 
   constructor(
     private readonly managed: ManagedTerminal,
@@ -32,34 +32,32 @@ export class HumanTyping {
   /** Rejects, with nothing typed, if the record cannot be written. */
   type(keys: string): Promise<void> {
     const { managed } = this;
-    const { terminal } = managed;
+    const { terminal, gate } = managed;
     return managed.input.inTurn(async () => {
       terminal.human.assertRoom(keys);
-      const acts = SUBMIT_KEYS.test(keys) || this.#unrecorded.length + keys.length > MAX_UNRECORDED_CHARS;
-      // A look takes some milliseconds, so it is had only at the two ends of a line.
-      if (acts || !this.#hasLooked) this.#isHidden ||= await terminal.human.mayHideInput();
-      this.#hasLooked = true;
-      const prompt = acts && this.#isHidden ? await terminal.human.passwordPrompt() : undefined;
+      const submits = SUBMIT_KEYS.test(keys) || this.#unrecorded.length + keys.length > MAX_UNRECORDED_CHARS;
+      // Checking the echo mode takes milliseconds, so it is done only at the start and the end of a line.
+      if (submits || !this.#hasCheckedEcho) this.#isHidden ||= await terminal.human.mayHideInput();
+      this.#hasCheckedEcho = true;
+      const prompt = submits && this.#isHidden ? await terminal.human.passwordPrompt() : undefined;
       const isPassword = prompt && (prompt.isVerified || asksForPassword(prompt.line));
       const reader = terminal.reader();
       const { interpretations, commit } = managed.input.preview(keys, reader);
       const [{ submitted }] = interpretations;
       const isHidden = this.#isHidden;
       this.#unrecorded += keys;
-      if (isPassword) this.#keepSecret();
+      if (isPassword) this.#rememberSecret();
       let onDelayedLine: ((line: string) => void) | undefined;
-      if (acts) {
+      if (submits) {
         const call = this.#record(submitted, (event) => this.pipeline.append(managed.owner, event));
         const basis = { call, tool: TOOL, approved: [], isGrant: false };
         if (reader.kind === "shell") managed.setElevation(undefined);
         if (submitted && readsAsShell(reader))
-          managed.gate?.beginCommand(managed.gate.client, submitted, basis, terminal.pid, reader.kind !== "shell");
-        // A line that was typed ahead is this person's command, and has no share in what the agent's was allowed.
+          gate?.beginCommand(gate.client, submitted, basis, terminal.pid, reader.kind !== "shell");
+        // A line that was typed ahead is this person's command, and does not inherit the approvals of the agent's.
         onDelayedLine = (line) => {
           managed.setElevation(undefined);
-          managed.owner.runAsUser(() =>
-            managed.gate?.beginCommand(managed.gate.client, line.trimEnd(), basis, terminal.pid),
-          );
+          managed.owner.runAsUser(() => gate?.beginCommand(gate.client, line.trimEnd(), basis, terminal.pid));
         };
       } else if (keys.includes("\x03")) this.flush();
       // A password must not come back as part of the agent's next line.
@@ -84,8 +82,8 @@ export class HumanTyping {
     if (this.#unrecorded) this.#record("", (event) => this.pipeline.tryAppend(event));
   }
 
-  /** So that it stays hidden if the program prints it back. */
-  #keepSecret(): void {
+  /** Keeps the typed password masked if the program prints it back. */
+  #rememberSecret(): void {
     const [keys = ""] = this.#unrecorded.split(SUBMIT_KEYS, 1);
     const line: string[] = [];
     for (const key of keys.replace(PASTE_MARKS, "").split("\x15").at(-1) ?? "") {
@@ -100,17 +98,10 @@ export class HumanTyping {
     const mask = this.#isHidden ? (): string => PASSWORD_PLACEHOLDER : owner.mask;
     const input = mask(this.#unrecorded);
     this.#unrecorded = "";
-    this.#isHidden = this.#hasLooked = false;
+    this.#isHidden = this.#hasCheckedEcho = false;
     const call = randomUUID();
-    append({
-      type: "input",
-      call,
-      terminal,
-      principal,
-      ...this.human,
-      input,
-      submitted: submitted ? mask(submitted) : undefined,
-    });
+    const line = submitted ? mask(submitted) : undefined;
+    append({ type: "input", call, terminal, principal, ...this.human, input, submitted: line });
     return call;
   }
 }

@@ -8,13 +8,11 @@ import type { AuditEvent } from "../../audit/events.js";
 import type { AuditLog } from "../../audit/write/audit-log.js";
 import { GateError } from "../../common/errors.js";
 import { runAsRoot } from "../../common/impersonation.js";
-import { printable } from "../../common/text/printable.js";
 import type { Person } from "../../identity/roles.js";
 import type { Client } from "../client.js";
 import type { Freezer } from "../freezer.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { SecretRequests } from "../secrets/secret-requests.js";
-import { AuthorizedOperatorApi } from "./authorized-operator-api.js";
 import type { OperatorTerminals } from "./operator-terminals.js";
 
 /** A request that waits for an answer, and the client that made it. */
@@ -23,7 +21,17 @@ export interface WaitingRequest {
   readonly asker: Client;
 }
 
-/** What only a human may do. No tool reaches it, except with the answer to a dialog that the gateway put up. */
+/** A request as a human is shown it, with typed secrets blanked. */
+export const viewOf = (
+  { approval, asker }: WaitingRequest,
+  count?: Parameters<typeof approvalViewOf>[1],
+): Promise<ApprovalView> =>
+  asker.runAsUser(async () => asker.typedSecrets.blankedIn(await approvalViewOf(approval, count)));
+
+/**
+ * What only a human may do. It checks no roles: the CLI and the console go through `AuthorizedOperatorApi`.
+ * No tool reaches it, except with the answer to a dialog that the gateway opened.
+ */
 export class OperatorApi {
   constructor(
     private readonly queue: ApprovalQueue,
@@ -35,42 +43,12 @@ export class OperatorApi {
     readonly freezer: Freezer,
   ) {}
 
-  /** What the CLI and the console act through. The desk itself asks nobody for their roles. */
-  authorize(person: Person, via: Human["via"]): AuthorizedOperatorApi {
-    return new AuthorizedOperatorApi(this, person, via);
-  }
-
   pendingIds(): string[] {
     return this.queue.pending().map(({ id }) => id);
   }
 
   view(id: string): Promise<ApprovalView> {
-    const { approval, asker } = this.request(id);
-    return asker.runAsUser(async () => asker.typedSecrets.blankedIn(await approvalViewOf(approval)));
-  }
-
-  /** Resolves when the request's loss is no longer the one of `serial`, or to nothing once the wait or the request ends. */
-  nextView(id: string, serial: number, signal: AbortSignal): Promise<ApprovalView | undefined> {
-    const { approval, asker } = this.request(id);
-    const over = new AbortController();
-    void approval.settled(signal).then(() => over.abort());
-    return asker.runAsUser(async () => {
-      const count = await approval.loss.nextChange(serial, over.signal).catch(() => undefined);
-      return count && !over.signal.aborted
-        ? asker.typedSecrets.blankedIn(await approvalViewOf(approval, count))
-        : undefined;
-    });
-  }
-
-  /** Throws if more work is at stake than `by` was shown. The request then goes on waiting. */
-  async acceptLoss({ approval, asker }: WaitingRequest, by: string, serial: number | undefined): Promise<void> {
-    const growth = await asker.runAsUser(() => approval.loss.accept(by, serial));
-    if (growth === undefined || approval.state !== "pending") return;
-    throw new GateError("stale", {
-      what: `Request ${approval.id} is not approved, since more work is at stake than you were shown.`,
-      why: printable(growth),
-      next: "If that may go too, approve it again.",
-    });
+    return viewOf(this.request(id));
   }
 
   waiting(): WaitingRequest[] {
@@ -81,8 +59,8 @@ export class OperatorApi {
   }
 
   /**
-   * Throws unless it waits for an answer or, with `orApproved`, for its agent. One that `isVisible` turns down is
-   * answered like one that never was.
+   * Throws unless the request is pending or, with `orApproved`, approved but unused. One that `isVisible` rejects
+   * gets the same error as one that does not exist.
    */
   request(id: string, isVisible: (principal: string) => boolean = () => true, orApproved = false): WaitingRequest {
     const found = this.queue.find(id);
@@ -97,6 +75,7 @@ export class OperatorApi {
     });
   }
 
+  /** Why this person's approval would not count, if it would not. */
   objectionTo(person: Person, { approval, asker }: WaitingRequest): GateError | undefined {
     asker.reloadPolicy();
     const mayApproveOwn = !asker.account || !!asker.policy.settings.service.self_approval;
@@ -109,14 +88,14 @@ export class OperatorApi {
     return asker.runAsUser(() => this.secrets.supply(approval, value, human));
   }
 
-  /** Returns the function that ends the calls. */
+  /** Returns a function that unsubscribes. */
   onChange(listener: () => void): () => void {
-    const heard = (): void => runAsRoot(listener);
-    this.queue.on("change", heard);
-    return () => void this.queue.off("change", heard);
+    const asRoot = (): void => runAsRoot(listener);
+    this.queue.on("change", asRoot);
+    return () => void this.queue.off("change", asRoot);
   }
 
-  /** Hears when a request that already waits gets the agent's words, or one approval of its quorum. */
+  /** Fires when a pending request gets the agent's justification, or one approval towards its quorum. */
   onJustified(listener: (id: string) => void): void {
     this.queue.on("justified", (id) => runAsRoot(() => listener(id)));
   }
@@ -157,10 +136,10 @@ export class OperatorApi {
       this.queue.setEndorsements(approval, answers);
       return undefined;
     }
-    const agreed =
-      APPROVAL_SCOPES.find((narrowest) => answers.some((one) => (one.scope ?? "once") === narrowest)) ?? "once";
-    const grant = agreed === "once" ? undefined : grantFor(approval.action, agreed, people, mask);
-    this.audit.append({ ...event, state: "approved", scope: agreed, grant: grant?.id });
+    const narrowestScope =
+      APPROVAL_SCOPES.find((candidate) => answers.some((one) => (one.scope ?? "once") === candidate)) ?? "once";
+    const grant = narrowestScope === "once" ? undefined : grantFor(approval.action, narrowestScope, people, mask);
+    this.audit.append({ ...event, state: "approved", scope: narrowestScope, grant: grant?.id });
     if (grant) this.grants.add(grant);
     approval.grantId = grant?.id;
     this.queue.settle(approval, { ...answer, by: people.join(", ") });

@@ -8,9 +8,9 @@ import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import { type OperatorListing, operatorListingOf, returnKeyboardToAgent, Viewer, type ViewListener } from "./viewer.js";
 
-/** The agents' terminals, as a human sees and handles them. */
+/** The agents' terminals, as a human lists, watches and stops them. */
 export class OperatorTerminals {
-  /** Without `person`, all of them. */
+  /** Without `person`, no roles are checked. */
   constructor(
     private readonly terminals: TerminalRegistry,
     private readonly pipeline: Pipeline,
@@ -25,11 +25,11 @@ export class OperatorTerminals {
     return this.#visible().map(operatorListingOf);
   }
 
-  /** Hears of one that opens, ends or changes hands. Returns the function that ends the calls. */
+  /** Fires when a terminal opens, ends or changes hands. Returns a function that unsubscribes. */
   onChange(listener: () => void): () => void {
-    const heard = (): void => runAsRoot(listener);
-    this.terminals.on("change", heard);
-    return () => void this.terminals.off("change", heard);
+    const asRoot = (): void => runAsRoot(listener);
+    this.terminals.on("change", asRoot);
+    return () => void this.terminals.off("change", asRoot);
   }
 
   /** Redacted. */
@@ -38,7 +38,7 @@ export class OperatorTerminals {
     return owner.runAsUser(() => terminal.human.lastLines(lines));
   }
 
-  /** The viewer has the keyboard too: whoever passes keys on to it asks `assertMayType` first. */
+  /** A viewer can also type, so a caller that forwards keys to it must call `assertMayType` first. */
   watch(idOrName: string, human: Human, listener: ViewListener): Viewer {
     return new Viewer(this.#find(idOrName, "watch"), human, listener, this.terminals, this.pipeline);
   }
@@ -47,7 +47,7 @@ export class OperatorTerminals {
     this.#find(idOrName, "type");
   }
 
-  /** For a keyboard whose taker has gone. Returns it as it was. */
+  /** For when the person who took the keyboard has left. Returns the listing from before the change. */
   returnKeyboard(idOrName: string, human: Human): OperatorListing {
     const managed = this.#find(idOrName, "type");
     const listing = operatorListingOf(managed);
@@ -55,7 +55,7 @@ export class OperatorTerminals {
     return listing;
   }
 
-  /** Returns it as it was. One that was `disconnected` goes on at its host. */
+  /** Returns the listing from before the kill. A `disconnected` terminal keeps running on its host. */
   async kill(idOrName: string, { by, via }: Human): Promise<OperatorListing> {
     const managed = this.#find(idOrName, "stop");
     const listing = operatorListingOf(managed);

@@ -22,7 +22,7 @@ export const operatorListingOf = (managed: ManagedTerminal): OperatorListing => 
   taken_by: managed.keyboard.state.takenBy,
 });
 
-/** It also turns down the agent's offer to a human. */
+/** Also declines a pending handoff to a human. */
 export function returnKeyboardToAgent(managed: ManagedTerminal, human: Human, terminals: TerminalRegistry): void {
   const { takenBy, offeredTo } = managed.keyboard.state;
   if (takenBy === undefined && offeredTo !== HUMAN) return;
@@ -31,20 +31,20 @@ export function returnKeyboardToAgent(managed: ManagedTerminal, human: Human, te
   managed.recording?.marker(`${human.by} gave the keyboard back`);
 }
 
-/** What a viewer is shown is a program's raw output, with only typed secrets blanked. Its queries are answered already. */
+/** Receives raw output, with only typed secrets blanked. The terminal queries in it have already been answered. */
 export interface ViewListener {
   /** Draws the whole screen on a cleared terminal. It comes first, and again after `catchUp`. */
   screen(drawing: string, size: { readonly cols: number; readonly rows: number }): void;
-  /** The bytes are its own to keep. After it returns false it gets nothing more until `catchUp`. */
+  /** The listener may keep the bytes. After it returns false it gets nothing more until `catchUp`. */
   output(bytes: Uint8Array): boolean;
-  /** Its size or who holds it has changed. */
+  /** The terminal's size or ownership has changed. */
   change(listing: OperatorListing): void;
   notice(text: string): void;
-  /** With `isLost` it goes on in tmux, and can be watched again once it is joined. */
-  ended(ending: ExitStatus): void;
+  /** With `isLost` it still runs in tmux, and can be watched again once it is rejoined. */
+  ended(status: ExitStatus): void;
 }
 
-/** More than this while the screen is being drawn, and it is drawn again instead. */
+/** If more output than this arrives during a screen snapshot, a new snapshot replaces it. */
 const MAX_BACKLOG_BYTES = 1024 * 1024;
 
 /** One person watching one terminal, who may also type. However slow they are, the terminal never waits for them. */
@@ -73,11 +73,11 @@ export class Viewer {
     managed.keyboard.countWatcher(1);
     this.#listen("on");
     void this.catchUp();
-    void managed.terminal.ended.then(async (ending) => {
+    void managed.terminal.ended.then(async (status) => {
       await this.#drawn;
       this.#blanked.flush();
       await this.catchUp();
-      if (this.#state !== "gone") listener.ended(ending);
+      if (this.#state !== "gone") listener.ended(status);
     });
   }
 
@@ -89,7 +89,7 @@ export class Viewer {
     return this.managed.principal;
   }
 
-  /** For a listener that has room again: it gets the present screen in place of what it missed. */
+  /** For a listener that has room again: it gets the current screen in place of what it missed. */
   catchUp(): Promise<void> {
     if (this.#state === "behind") this.#drawn = this.#draw();
     return this.#drawn;
@@ -101,16 +101,16 @@ export class Viewer {
     this.#blanked.discardBuffered();
     const drawing = this.#blanked.blankSnapshot(await terminal.human.snapshot());
     const backlog = this.#backlog.splice(0);
-    const isWhole = this.#backlogBytes <= MAX_BACKLOG_BYTES;
+    const isBacklogComplete = this.#backlogBytes <= MAX_BACKLOG_BYTES;
     this.#backlogBytes = 0;
     if (this.#state !== "drawing") return;
     this.listener.screen(drawing, { cols: terminal.cols, rows: terminal.rows });
-    this.#state = isWhole ? "live" : "behind";
-    if (!isWhole) return this.#draw();
+    this.#state = isBacklogComplete ? "live" : "behind";
+    if (!isBacklogComplete) return this.#draw();
     if (backlog.length > 0) this.#onOutput(Buffer.concat(backlog));
   }
 
-  /** Beside the agent, or alone after `take`. It is recorded as this person's. */
+  /** Types alongside the agent, or alone after `takeKeyboard`. The input is recorded as this person's. */
   async type(keys: string): Promise<void> {
     const { terminal, owner } = this.managed;
     if (this.#state !== "gone" && terminal.state !== "exited") await owner.runAsUser(() => this.#typing.type(keys));
@@ -118,15 +118,12 @@ export class Viewer {
 
   /** The agent's input is refused from here on, also if this viewer's connection is lost. */
   takeKeyboard(): void {
-    const { state } = this.managed.keyboard;
-    if (state.takenBy === this.human.by) return;
-    const offeredTo = state.offeredTo === HUMAN ? undefined : state.offeredTo;
-    this.terminals.changeOwnership(
-      this.managed,
-      { takenBy: this.human.by, offeredTo },
-      { state: "keyboard_taken", ...this.human },
-    );
-    this.managed.recording?.marker(`${this.human.by} took the keyboard`);
+    const { managed, human } = this;
+    const { takenBy, offeredTo } = managed.keyboard.state;
+    if (takenBy === human.by) return;
+    const state = { takenBy: human.by, offeredTo: offeredTo === HUMAN ? undefined : offeredTo };
+    this.terminals.changeOwnership(managed, state, { state: "keyboard_taken", ...human });
+    managed.recording?.marker(`${human.by} took the keyboard`);
   }
 
   returnKeyboard(): void {
@@ -146,12 +143,12 @@ export class Viewer {
     });
   }
 
-  #listen(turn: "on" | "off"): void {
+  #listen(method: "on" | "off"): void {
     const { events } = this.managed;
-    events[turn]("output", this.#onOutput);
-    events[turn]("change", this.#onChange);
-    events[turn]("notice", this.#onNotice);
-    events[turn]("agentInput", this.#onAgentInput);
+    events[method]("output", this.#onOutput);
+    events[method]("change", this.#onChange);
+    events[method]("notice", this.#onNotice);
+    events[method]("agentInput", this.#onAgentInput);
   }
 
   readonly #onOutput = (bytes: Uint8Array): void => {

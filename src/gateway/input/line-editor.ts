@@ -3,10 +3,10 @@ import { MAX_SUBMISSIONS } from "../../shell/limits.js";
 /** The lines of an unfinished statement and the line being typed. */
 export interface Draft {
   readonly text: string;
-  /** A key whose effect we cannot follow has changed the line being typed. */
+  /** A key whose effect cannot be modelled has changed the line being typed. */
   readonly edited: boolean;
   /**
-   * After some keys an editor takes Enter as text, or as the end of a search, and the line goes on. No line is then
+   * After some keys an editor treats Enter as text, or as the end of a search, and the line continues. No line is then
    * known until Ctrl+C, or until the shell has drawn this many prompts.
    */
   readonly promptsOwed?: number;
@@ -38,7 +38,7 @@ class LineEditor {
   #edited: boolean;
   #promptsOwed: number;
   /** How much of the text may have reached the reader, and whether it was known then. */
-  #reached: { length: number; edited: boolean } | undefined;
+  #delivered: { length: number; edited: boolean } | undefined;
 
   constructor({ text, edited, promptsOwed = 0 }: Draft) {
     this.#lines = text.slice(0, text.lastIndexOf("\n") + 1);
@@ -50,7 +50,7 @@ class LineEditor {
   press(key: string): void {
     const isBlank = this.#line.length === 0;
     // In a search of the history, a line feed only ends the search.
-    if (key === "\n" && this.#edited) this.#mayKeepEnter();
+    if (key === "\n" && this.#edited) this.#distrustEnter();
     if (key === "\r" || key === "\n") this.#enter();
     else if (key === CTRL_C || (key === CTRL_D && isBlank && !this.#edited && !this.#promptsOwed)) this.#abandon();
     else if (key === BACKSPACE) this.#backspace();
@@ -58,17 +58,17 @@ class LineEditor {
     else if (key >= " ") this.#append(key);
     else if (MAY_DISCARD.test(key)) this.#edited ||= !isBlank;
     else if (ONLY_EDITS.test(key)) this.#edited = true;
-    else if (key !== CTRL_L) this.#mayRun(key);
+    else if (key !== CTRL_L) this.#pressUnmodelledKey(key);
   }
 
-  /** Ends the call, or the statement. */
+  /** Emits the pending submission at the end of a call or a statement, and returns the remaining draft. */
   flush(): Draft {
     const text = this.#lines + this.#line.join("");
-    // Empty text would stand for no submission at all, though a recalled line may have run.
-    if (this.#reached) {
-      this.submissions.push({ text: text.slice(0, this.#reached.length) || "\n", edited: this.#reached.edited });
+    // Empty text would mean that nothing was submitted, though a recalled line may have run.
+    if (this.#delivered) {
+      this.submissions.push({ text: text.slice(0, this.#delivered.length) || "\n", edited: this.#delivered.edited });
     }
-    this.#reached = undefined;
+    this.#delivered = undefined;
     return { text, edited: this.#edited, promptsOwed: this.#promptsOwed };
   }
 
@@ -76,18 +76,18 @@ class LineEditor {
     for (let index = 0; index < text.length; index++) this.#line.push(text.charAt(index));
   }
 
-  #reach(length: number, edited: boolean): void {
-    this.#reached = { length, edited: edited || this.#promptsOwed > 0 || (this.#reached?.edited ?? false) };
+  #markDelivered(length: number, edited: boolean): void {
+    this.#delivered = { length, edited: edited || this.#promptsOwed > 0 || (this.#delivered?.edited ?? false) };
   }
 
   /** The first prompt may be for a line that was submitted just before. */
-  #mayKeepEnter(): void {
-    this.#promptsOwed = Math.max(this.#promptsOwed, this.#reached ? 2 : 1);
+  #distrustEnter(): void {
+    this.#promptsOwed = Math.max(this.#promptsOwed, this.#delivered ? 2 : 1);
   }
 
   #enter(): void {
     this.#lines += `${this.#line.join("")}\n`;
-    this.#reach(this.#lines.length, this.#edited);
+    this.#markDelivered(this.#lines.length, this.#edited);
     this.#line = [];
     this.#edited = false;
   }
@@ -100,28 +100,28 @@ class LineEditor {
     this.#promptsOwed = 0;
   }
 
-  /** Editors differ on how much of a non-ASCII character one backspace takes. */
+  /** Editors differ on how much of a non-ASCII character one backspace deletes. */
   #backspace(): void {
     this.#edited ||= (this.#line.at(-1) ?? "") > "~";
     if (!this.#edited) this.#line.pop();
   }
 
   /**
-   * Completion can run a substitution in the line, and Ctrl+D hands the line to a plain shell, so what is there is
-   * judged. Any other key may be bound to run a line that we cannot know, as Ctrl+O and Ctrl+X Ctrl+E are.
+   * Completion can run a substitution in the line, and Ctrl+D hands the line to a plain shell, so the line is
+   * judged. Any other key may be bound to run an unknown line, as Ctrl+O and Ctrl+X Ctrl+E are.
    */
-  #mayRun(key: string): void {
+  #pressUnmodelledKey(key: string): void {
     const length = this.#lines.length + this.#line.length;
     // A second tab may ask whether to list what it found.
-    if (key === "\t" ? this.#line.at(-1) === key : key !== CTRL_D) this.#mayKeepEnter();
-    if (key !== "\t" && key !== CTRL_D && key !== "\x1b") this.#reach(length, true);
-    else if (this.#line.length > 0) this.#reach(length, key === CTRL_D && this.#edited);
+    if (key === "\t" ? this.#line.at(-1) === key : key !== CTRL_D) this.#distrustEnter();
+    if (key !== "\t" && key !== CTRL_D && key !== "\x1b") this.#markDelivered(length, true);
+    else if (this.#line.length > 0) this.#markDelivered(length, key === CTRL_D && this.#edited);
     if (key === "\t") this.#append(key);
     this.#edited = true;
   }
 }
 
-/** Follows `typed` as a line editor would. Each submission is text that may reach the reader as one whole. */
+/** Applies `typed` as a line editor would. Each submission is text that may reach the reader as one unit. */
 export function typeInto(draft: Draft, typed: string): { submissions: Draft[]; draft: Draft } {
   const editor = new LineEditor(draft);
   for (const [key] of typed.matchAll(KEYSTROKE)) editor.press(key);

@@ -4,19 +4,19 @@ import { MAX_DRAFTS, MAX_STATEMENT_LENGTH, MAX_SUBMISSIONS } from "../../shell/l
 import { isIncomplete } from "../../shell/syntax.js";
 import { type Draft, EMPTY_DRAFT, typeInto } from "./line-editor.js";
 
-/** One way in which the reader may take what was typed. */
+/** One way in which the reader may interpret what was typed. */
 export type InputInterpretation = Pick<InputRequest, "submitted" | "edited" | "reader" | "isPartial">;
 
-/** The terminal at the moment of typing. */
+/** The terminal's state at the moment of typing. */
 export interface TypingContext {
   readonly reader: InputReader;
   readonly promptCount: number;
 }
 
-/** A reading that is only possible is stopped by a real rule, never for failing to parse. */
+/** For a less likely interpretation: only a matching rule stops it, never a parse error. */
 const ANY_READER: InputReader = { kind: "unknown", programs: [], shellBehind: false };
 
-/** Only for a shell does a line ask because it is not known. */
+/** The reader is given as a shell, since an unknown line needs approval only there. */
 const UNKNOWN_LINE: InputInterpretation = {
   submitted: "\n",
   edited: true,
@@ -35,7 +35,7 @@ interface PendingDraft extends Draft {
   readonly isPartial?: boolean;
 }
 
-/** A statement for a database client may span lines. This many are shown together, and the earlier ones only judged. */
+/** A statement for a database client may span lines. This many are shown together, and earlier ones are only judged. */
 const CONTEXT_LINES = 8;
 
 const mayBeShell = (reader: InputReader): boolean => reader.kind === "unknown" || readsAsShell(reader);
@@ -52,10 +52,10 @@ function carriedOver(
   const submitted = text.slice(0, text.length - line.length);
   const kept = { edited, isPartial: (isPartial && !(submitted && approved)) || undefined };
   if (mayBeShell(reader)) return { ...kept, text: submitted && isIncomplete(submitted) ? text : line };
-  // Kept after an approval, the same statement would ask again with each further line.
+  // If it were kept after an approval, the same statement would ask again with each further line.
   if (approved) return { ...kept, text: line };
-  const whole = earlier + submitted;
-  const statement = whole.slice(whole.lastIndexOf(";") + 1).trimStart();
+  const combined = earlier + submitted;
+  const statement = combined.slice(combined.lastIndexOf(";") + 1).trimStart();
   const shown = statement.split("\n").slice(-CONTEXT_LINES).join("\n");
   const before = takesCommands(reader) ? statement.slice(0, statement.length - shown.length) : "";
   if (before.length > MAX_STATEMENT_LENGTH) return { text: shown + line, edited, isPartial: true };
@@ -65,7 +65,7 @@ function carriedOver(
 const weightOf = ({ earlier = "", isPartial }: PendingDraft): number =>
   isPartial ? MAX_STATEMENT_LENGTH + 1 : earlier.length;
 
-/** The reading of a draft's first submission with all of its statement, if that is more than is shown. */
+/** A draft's first submission with its complete statement, if that is longer than what is shown. */
 function fullStatementOf(
   { earlier = "", isPartial }: PendingDraft,
   submissions: readonly Draft[],
@@ -79,7 +79,7 @@ function fullStatementOf(
 }
 
 /**
- * Text that was typed and has not run yet, kept across calls so that a command split over several is judged whole.
+ * Text that was typed and has not run yet, kept across calls so that a command split over several is judged as one.
  * Whether an earlier reader consumed some of it cannot be seen, so there is a draft for each possibility, the
  * likeliest first.
  */
@@ -89,20 +89,20 @@ export class PendingInput {
   private constructor(
     private readonly drafts: readonly PendingDraft[],
     private readonly typedAt: TypingContext | undefined,
-    /** While the shell's prompts stay at this count, the line starts with text that nobody here has seen. */
+    /** While the shell's prompts stay at this count, the line starts with text that this daemon has not seen. */
     private readonly unseenAt?: number,
   ) {}
 
-  /** For a program that was typed to before its terminal was joined again. */
+  /** For a program that received input before its terminal was rejoined. */
   static unseen(promptCount: number): PendingInput {
     return new PendingInput([], undefined, promptCount);
   }
 
-  /** The same line, in a terminal that has begun to count its prompts anew. */
-  withPromptCountRebased(was: number, now: number): PendingInput {
+  /** The same line, in a rejoined terminal whose prompt count has restarted. */
+  withPromptCountRebased(oldCount: number, newCount: number): PendingInput {
     const { drafts, typedAt, unseenAt } = this;
-    const moment = typedAt && { ...typedAt, promptCount: typedAt.promptCount - was + now };
-    return new PendingInput(drafts, moment, unseenAt === was ? now : undefined);
+    const context = typedAt && { ...typedAt, promptCount: typedAt.promptCount - oldCount + newCount };
+    return new PendingInput(drafts, context, unseenAt === oldCount ? newCount : undefined);
   }
 
   get length(): number {
@@ -112,57 +112,60 @@ export class PendingInput {
   /** What `typed` would submit, and what is pending once it is sent. */
   type(
     typed: string,
-    moment: TypingContext,
-  ): { readings: [InputInterpretation, ...InputInterpretation[]]; sent(approved: boolean): PendingInput } {
-    const { reader } = moment;
-    const results = this.#draftsAt(moment).map((before) => ({ before, ...typeInto(before, typed) }));
+    context: TypingContext,
+  ): {
+    interpretations: [InputInterpretation, ...InputInterpretation[]];
+    afterSending(approved: boolean): PendingInput;
+  } {
+    const { reader } = context;
+    const results = this.#draftsAt(context).map((before) => ({ before, ...typeInto(before, typed) }));
     const [first = { submitted: "", edited: false, reader }, ...others] = results.flatMap(({ submissions }, index) =>
       submissions.map(({ text, edited }): InputInterpretation => {
-        const doubtful = index > 0 && readsAsShell(reader);
-        return { submitted: text, edited, reader: doubtful ? ANY_READER : reader };
+        const isLessLikely = index > 0 && readsAsShell(reader);
+        return { submitted: text, edited, reader: isLessLikely ? ANY_READER : reader };
       }),
     );
     // The other drafts of a client's statement are its later lines, so the longest covers them.
     const [longest] = results.toSorted((a, b) => weightOf(b.before) - weightOf(a.before));
     if (longest) others.push(...fullStatementOf(longest.before, longest.submissions, reader));
     // Ctrl+C drops the line, and after Enter a human has been asked about it.
-    const isUnseen = this.unseenAt === moment.promptCount && !typed.startsWith("\x03");
+    const isUnseen = this.unseenAt === context.promptCount && !typed.startsWith("\x03");
     if (isUnseen && first.submitted && takesCommands(reader)) others.push(UNKNOWN_LINE);
     const unseenAt = isUnseen && !/[\r\n\x03]/.test(typed) ? this.unseenAt : undefined;
-    const sent = (approved: boolean): PendingInput => {
+    const afterSending = (approved: boolean): PendingInput => {
       const drafts = results.map(({ before, draft }) => {
         // Ctrl+C ends the statement.
         const open = typed.includes("\x03") ? draft : { ...before, ...draft };
         return { ...draft, ...carriedOver(open, reader, approved) };
       });
       const distinct = [...new Map(drafts.map((draft) => [JSON.stringify(draft), draft])).values()];
-      const holdsAny = distinct.some(
+      const hasPending = distinct.some(
         ({ text, edited, promptsOwed, isPartial }) => text || edited || promptsOwed || isPartial,
       );
-      return holdsAny || unseenAt !== undefined ? new PendingInput(distinct, moment, unseenAt) : PendingInput.NONE;
+      return hasPending || unseenAt !== undefined ? new PendingInput(distinct, context, unseenAt) : PendingInput.NONE;
     };
-    return { readings: [first, ...others], sent };
+    return { interpretations: [first, ...others], afterSending };
   }
 
-  #draftsAt(moment: TypingContext): readonly PendingDraft[] {
+  #draftsAt(context: TypingContext): readonly PendingDraft[] {
     const { typedAt } = this;
     if (!typedAt) return [EMPTY_DRAFT];
-    const prompts = Math.max(0, moment.promptCount - typedAt.promptCount);
+    const prompts = Math.max(0, context.promptCount - typedAt.promptCount);
     const drafts = this.drafts.map((draft) => ({
       ...draft,
       promptsOwed: Math.max(0, (draft.promptsOwed ?? 0) - prompts),
     }));
-    const sameReader = JSON.stringify(typedAt) === JSON.stringify(moment);
+    const sameReader = JSON.stringify(typedAt) === JSON.stringify(context);
     // Only a driven shell shows whether it is still in the middle of a statement.
     const atNewLine = drafts.some(({ text }) => text.endsWith("\n"));
-    if (sameReader && (moment.reader.kind === "shell" || !atNewLine)) return drafts;
+    if (sameReader && (context.reader.kind === "shell" || !atNewLine)) return drafts;
 
     const consumed = !sameReader && typedAt.reader.kind !== "shell" && !typedAt.reader.shellBehind;
     const wasProgram = !sameReader && typedAt.reader.kind === "program" && !readsAsShell(typedAt.reader);
     const possible = consumed || wasProgram ? [EMPTY_DRAFT, ...drafts] : [...drafts, EMPTY_DRAFT];
     if (possible.length <= MAX_DRAFTS) return possible;
     const likeliest: PendingDraft = possible[0] ?? EMPTY_DRAFT;
-    const isPartial = likeliest.isPartial || mayBeShell(moment.reader);
+    const isPartial = likeliest.isPartial || mayBeShell(context.reader);
     return [{ ...likeliest, edited: true, isPartial }, ...possible.slice(1 - MAX_DRAFTS)];
   }
 }

@@ -31,15 +31,18 @@ export class TerminalInput {
 
   /** What `keys` would submit to `reader`. Nothing changes until `commit`. */
   preview(keys: string, reader: InputReader): InputPreview {
-    const { readings, sent } = this.#pending.type(keys, { reader, promptCount: this.terminal.promptCount });
+    const { interpretations, afterSending } = this.#pending.type(keys, {
+      reader,
+      promptCount: this.terminal.promptCount,
+    });
     const commit = (wasApproved: boolean): (() => void) => {
       const before = this.#pending;
-      this.#pending = sent(wasApproved);
+      this.#pending = afterSending(wasApproved);
       return () => {
         this.#pending = before;
       };
     };
-    return { interpretations: readings, commit };
+    return { interpretations, commit };
   }
 
   clearPending(): void {

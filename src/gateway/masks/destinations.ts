@@ -7,10 +7,10 @@ import { lastName } from "../../shell/word.js";
 export interface Destinations {
   /** What may be written: the request's text, without what is only searched for or goes into a commit message. */
   readonly text: string;
-  /** Files that it plainly replaces, and adds to. */
+  /** Files that it visibly overwrites or appends to. */
   readonly replaced: readonly string[];
   readonly appended: readonly string[];
-  /** The text of programs whose writes cannot be told. Any word of it may name a file. */
+  /** The text of programs whose writes cannot be determined. Any word of it may name a file. */
   readonly opaque?: string;
   /** One of those programs is given a pattern or a variable, so it may write to files that no word names. */
   readonly hasUnnamedFiles?: boolean;
@@ -21,7 +21,7 @@ export interface Destinations {
 /** These write only where they are redirected to, or for tee, to their operands. `isPlain` has two exceptions. */
 const PLAIN = new Set("cat echo printf tee cd pushd mkdir ls head tail wc cut tr sort uniq test [ true :".split(" "));
 const SEARCHES = /^([efz]?grep|rg|ag|ack)$/;
-/** These only print, unless an argument fits `FILTER_WRITES`. */
+/** These only print, unless an argument matches `FILTER_WRITES`. */
 const FILTERS = /^(sed|[gm]?awk|jq|diff|cmp)$/;
 const FILTER_WRITES = /^-[a-zA-Z]*[if]|^--(in|file)|[>|] *["$a-z]|(>|\| ) *[(A-Z_]|system|(^|[\W\dgip])[wW] /;
 const GIT_NO_FILES = /^(grep|log|commit|tag|notes|add|status|diff|show|blame|push)$/;
@@ -31,7 +31,7 @@ const DOCUMENT_OR_TEST =
   /\.(md|mdx|rst|adoc|snap)$|(^|\/)(docs?|tests?|specs?|__tests__|fixtures|testdata)\/|[._](test|spec)\.\w+$|(^|\/)test_[^/]*$/i;
 const SCRIPT = /\.(sh|bash|py|[cm]?[jt]s|rb|pl|sed|awk|patch|diff)$/;
 
-/** Text in these is about masks as a rule, and nothing reads a credential from them. */
+/** A mask in such a file is usually an example, and nothing reads a credential from one. */
 export const isDocumentOrTest = (path: string): boolean => DOCUMENT_OR_TEST.test(path);
 
 export const isPattern = (path: string): boolean => PATTERN.test(path);
@@ -90,7 +90,7 @@ function without(text: string, ranges: readonly Range[]): string {
   return kept + text.slice(at);
 }
 
-/** The ranges that hold none of the ascending `positions`. */
+/** The ranges that contain none of the ascending `positions`. */
 function withNoneOf(positions: readonly number[], ranges: readonly Range[]): Range[] {
   let next = 0;
   return ranges
@@ -107,7 +107,7 @@ export function destinationsOf(source: string): Destinations {
   const nodes = nodesOf(syntax.script);
   const [replaced, appended, directories]: [string[], string[], string[]] = [[], [], []];
   const [queries, documents]: [Range[], Range[]] = [[], []];
-  /** Where something may write inside a substitution that holds a mask, in order. A query around it is no mere query. */
+  /** Where something may write inside a substitution that contains a mask, in order. A query around it also writes. */
   const writes: number[] = [];
   let maskedUntil = 0;
   const noteWrite = ({ pos }: Range): unknown => pos < maskedUntil && writes.push(pos);
@@ -129,7 +129,7 @@ export function destinationsOf(source: string): Destinations {
       noteWrite(node);
     }
     if (isVersionControl(argv)) queries.push(node, ...bodiesOf(node));
-    // Its input may come out again, so only its arguments are a query.
+    // Its input may be printed again, so only its arguments count as a query.
     else if (onlySearches(argv)) queries.push(...node.args);
     else if (FILTERS.test(name) && !args.some((arg) => FILTER_WRITES.test(arg))) hasFilter = true;
     else if (!isPlain(argv)) {

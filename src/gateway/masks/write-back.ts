@@ -1,5 +1,8 @@
-// An agent sees a mask in place of a secret, and may take it for what the file holds.
+// An agent sees a mask in place of a secret, may mistake it for the file's content, and write it over the real value.
+
 import { relative, resolve } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
+import { readRegularFile } from "../../common/fs/regular-files.js";
 import { expandHome } from "../../common/locations.js";
 import { ellipsize } from "../../common/text/format.js";
 import { readsAsShell } from "../../policy/input-reader.js";
@@ -7,17 +10,17 @@ import { isWithin } from "../../policy/paths/path-glob.js";
 import { type InputRequest, type Request, remoteOf, type UpstreamCall } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import { type Mask, masksIn } from "../../redact/masks.js";
+import { realPathOf, statsOf } from "../../sandbox/disk.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import { type Destinations, destinationsOf, isDocumentOrTest, isPattern, opaqueText } from "./destinations.js";
-import { findExistingFiles } from "./existing-files.js";
 
 const WRITE_BACK_RULE = "redaction.write-back";
 
 /** Enough for a mask and the word before it. */
 export const TYPED_TAIL_CHARS = 128;
 const MAX_DIRECTORIES = 8;
-/** Such a file is about to be moved over the one without this ending. */
+/** Such a file is about to be moved over the one without this suffix. */
 const TEMPORARY = /\.(new|te?mp)$/;
 
 const HINT =
@@ -66,7 +69,7 @@ function ofUpstream({ arguments: args }: UpstreamCall): Destinations | undefined
   return replaced.length > 0 ? { text, replaced, appended: [], directories: [] } : opaqueText(text);
 }
 
-/** Nothing for a request without a mask, which costs one search. */
+/** Undefined for a request without a mask, which costs only one search. */
 function destinationsFor(request: Request, typedBefore = ""): Destinations | undefined {
   if (request.kind === "exec") return undefined;
   if (request.kind === "input") return ofInput(request, typedBefore);
@@ -86,15 +89,51 @@ const namesIn = (text: string): string[] => [
   ),
 ];
 
-function foldersOf({ directories }: Destinations, start: string, home: string): string[] {
-  const folders = [start];
-  for (const next of directories.slice(0, MAX_DIRECTORIES))
-    folders.push(resolve(folders.at(-1) ?? start, expandHome(next, home)));
-  return folders;
+function workingDirectoriesOf(destinations: Destinations, start: string, home: string): string[] {
+  const directories = [start];
+  for (const next of destinations.directories.slice(0, MAX_DIRECTORIES))
+    directories.push(resolve(directories.at(-1) ?? start, expandHome(next, home)));
+  return directories;
 }
 
-function refusal({ text }: Mask, stake: string): Match {
-  const reason = `${text} is ptygate's mask for a secret, and ${stake}.`;
+/** These reads block the daemon. Beyond the limits a file counts as unknown, never as free of secrets. */
+const MAX_LOOKUPS = 5000;
+const MAX_READ_BYTES = 4 * 1024 * 1024;
+
+interface ExistingFile {
+  readonly path: string;
+  /** The masks that redaction would put in it. Undefined if it could not be read. */
+  readonly masks: readonly Mask[] | undefined;
+}
+
+/** The local files that `names` resolve to from any of `directories`. The result reveals nothing about hidden files. */
+function findExistingFiles(
+  names: readonly string[],
+  directories: readonly string[],
+  { home, upstreamRedactor }: Client,
+  zones: PathZones | undefined,
+): { files: ExistingFile[]; isComplete: boolean } {
+  const maxNames = Math.floor(MAX_LOOKUPS / directories.length);
+  const paths = new Set(
+    names.slice(0, maxNames).flatMap((name) => directories.map((at) => resolve(at, expandHome(name, home)))),
+  );
+  const scratch = zones?.all().flatMap(([, zone]) => (zone.access === "scratch" ? zone.source : [])) ?? [];
+  const isShown = (real: string): boolean =>
+    !zones || zones.isVisible(real) || scratch.some((at) => isWithin(real, at));
+  let bytesLeft = MAX_READ_BYTES;
+  const files = [...paths].flatMap((path): ExistingFile[] => {
+    if (zones?.accessAt(path) === "hidden") return [{ path, masks: undefined }];
+    const real = realPathOf(zones?.hostPath(path) ?? path);
+    if (!real || !isShown(real) || !statsOf(real)?.isFile()) return [];
+    const content = tryOrUndefined(() => readRegularFile(real, bytesLeft));
+    bytesLeft -= content?.length ?? 0;
+    return [{ path, masks: content === undefined ? undefined : upstreamRedactor.masksFor(content) }];
+  });
+  return { files, isComplete: names.length <= maxNames };
+}
+
+function refusal({ text }: Mask, consequence: string): Match {
+  const reason = `${text} is ptygate's mask for a secret, and ${consequence}.`;
   return { id: WRITE_BACK_RULE, decision: "deny", reason, hint: HINT, source: "built in" };
 }
 
@@ -114,27 +153,28 @@ export function maskWriteBack(
   const mentioned = namesIn(opaque ?? "");
   const isRemote = remoteOf(request) !== undefined;
   const names = isRemote ? [] : [...replaced, ...replaced.map((path) => path.replace(TEMPORARY, "")), ...mentioned];
-  const { files, isComplete } = findExistingFiles(names, foldersOf(found, cwd, home), client, zones);
+  const { files, isComplete } = findExistingFiles(names, workingDirectoriesOf(found, cwd, home), client, zones);
   for (const { path, masks: real = [] } of files) {
     const kinds = new Set(real.map(({ kind }) => kind));
     const mask = masks.find(({ kind }) => kinds.has(kind));
     if (mask) return refusal(mask, `would replace the real one in ${ellipsize(client.mask(path), 200)}`);
   }
 
-  // An upstream server's path may be on another machine, unless its folder is here.
-  const isHere = (path: string): boolean => path.startsWith("/") && isWithin(path, workspace);
-  const isElsewhere = isRemote || (request.kind === "tool" && files.length === 0 && !targets.some(isHere));
-  const isSeen =
-    !isElsewhere && isComplete && found.directories.length <= MAX_DIRECTORIES && files.every((file) => file.masks);
-  const inProject = (path: string): string => (isHere(path) ? relative(workspace, path) : path);
+  // An upstream server's path may be on another machine, unless it is inside the workspace.
+  const isInWorkspace = (path: string): boolean => path.startsWith("/") && isWithin(path, workspace);
+  const isOnOtherHost = isRemote || (request.kind === "tool" && files.length === 0 && !targets.some(isInWorkspace));
+  const areFilesKnown =
+    !isOnOtherHost && isComplete && found.directories.length <= MAX_DIRECTORIES && files.every((file) => file.masks);
+  const inProject = (path: string): string => (isInWorkspace(path) ? relative(workspace, path) : path);
   const written = [...targets, ...files.map(({ path }) => path)].map(inProject);
   const isAboutMasks =
     written.every(isDocumentOrTest) && [...written, ...mentioned.map(inProject)].some(isDocumentOrTest);
-  if (isSeen && isAboutMasks && !(found.hasUnnamedFiles && hasMask(opaque ?? ""))) return undefined;
-  // The file that it was read from may be replaced later, by way of this one.
+  if (areFilesKnown && isAboutMasks && !(found.hasUnnamedFiles && hasMask(opaque ?? ""))) return undefined;
+  // The file that it was read from may be replaced later, with a copy of this one.
   const copied = masks.find((mask) => shownMasks.hasContext(workspace, mask));
-  if (copied) return refusal(copied, "stood in this very place in output, so writing it could lose the real value");
-  if (isAboutMasks || (isSeen && written.length > 0 && !written.some(isPattern))) return undefined;
+  if (copied)
+    return refusal(copied, "appeared in this same context in output, so writing it could lose the real value");
+  if (isAboutMasks || (areFilesKnown && written.length > 0 && !written.some(isPattern))) return undefined;
   const shown = masks.find((mask) => shownMasks.hasKind(workspace, mask));
-  return shown && refusal(shown, "it cannot be told whether this would replace a real one");
+  return shown && refusal(shown, "it cannot be determined whether this would replace a real one");
 }

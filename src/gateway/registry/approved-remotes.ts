@@ -5,11 +5,11 @@ import type { DecisionBasis } from "../pipeline/plan.js";
 
 const isUnlistedRemote = ({ id }: Match): boolean => id === "judge.unlisted-host" || id === "judge.unlisted-device";
 
-/** Another ssh_config can give the same name to another host. */
+/** The key includes the ssh_config, since another one can give the same name to a different host. */
 const keyOf = ({ principal, policy }: Client, remote: Remote): string =>
   JSON.stringify([principal, policy.settings.ssh.config, remote]);
 
-/** The hosts and devices that a human has let a principal use. Each is asked about once, while the daemon runs. */
+/** The hosts and devices that a human has approved for a principal. Each needs approval once per daemon. */
 export class ApprovedRemotes {
   readonly #known = new Set<string>();
 

@@ -6,7 +6,7 @@ export const HUMAN = "human";
 
 export const keyboardStateSchema = z.object({
   isDetached: z.boolean(),
-  /** `human`, or a principal, who has not claimed it yet. */
+  /** `human` or a principal: the recipient of a handoff that has not been claimed yet. */
   offeredTo: z.string().optional(),
   /** The person who has taken the keyboard. */
   takenBy: z.string().optional(),
@@ -21,7 +21,7 @@ export interface KeyboardListing {
   readonly watchers: number;
 }
 
-/** Who has a terminal's keyboard, and whether it stays open for them. */
+/** Who may type in a terminal, and whether it stays open for them with no client. */
 export class KeyboardOwner {
   #state: Readonly<KeyboardState>;
   #watchers = 0;

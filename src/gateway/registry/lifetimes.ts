@@ -6,11 +6,11 @@ import type { ManagedTerminal } from "./managed-terminal.js";
 /** Long enough for a client that restarts its server to find its terminals again. */
 const CLIENT_GRACE_MS = 3000;
 
-/** An ended terminal stays readable this long, and this many stay for each principal. */
+/** How long an ended terminal stays readable. */
 const ENDED_RETENTION_MS = 10 * 60_000;
 const MAX_ENDED_PER_PRINCIPAL = 20;
 
-/** The terminals that there are, and when each one closes. */
+/** The set of terminals, with the timers that close idle, abandoned and ended ones. */
 export class Lifetimes {
   readonly #timers = new Map<ManagedTerminal, NodeJS.Timeout | undefined>();
   readonly #closing = new Map<ManagedTerminal, { cause: string; done: Promise<ExitStatus> }>();
@@ -24,7 +24,7 @@ export class Lifetimes {
     return [...this.#timers.keys()];
   }
 
-  /** With those that are closing. */
+  /** Includes those that are closing. */
   unclosed(): ManagedTerminal[] {
     return [...this.all(), ...this.#closing.keys()];
   }
@@ -60,41 +60,41 @@ export class Lifetimes {
     return done;
   }
 
-  /** For one that has ended by itself. */
+  /** Keeps a terminal that has exited readable for a while. */
   retainEnded(managed: ManagedTerminal): void {
-    this.#after(managed, ENDED_RETENTION_MS, () => this.#closeUnasked(managed, "exited"));
+    this.#setTimer(managed, ENDED_RETENTION_MS, () => this.#closeAndLog(managed, "exited"));
     const ended = this.all().filter(
       (other) => other.principal === managed.principal && other.terminal.state === "exited" && !other.isLost,
     );
-    for (const oldest of ended.slice(0, -MAX_ENDED_PER_PRINCIPAL)) this.#closeUnasked(oldest, "exited");
+    for (const oldest of ended.slice(0, -MAX_ENDED_PER_PRINCIPAL)) this.#closeAndLog(oldest, "exited");
   }
 
   closeIfAbandoned(managed: ManagedTerminal): void {
     if (managed.ownership.hasClients) return;
     setTimeout(() => {
       if (!managed.ownership.hasClients && this.has(managed) && !managed.outlivesClients)
-        this.#closeUnasked(managed, "its client left");
+        this.#closeAndLog(managed, "its client left");
     }, CLIENT_GRACE_MS).unref();
   }
 
-  /** One timer that looks again when it fires, so that a call only has to note the time. */
+  /** The timer checks again when it fires, so that a call only has to update `lastUsedAt`. */
   #closeWhenIdle(managed: ManagedTerminal): void {
     const { terminal, keyboard, ownership, spec } = managed;
-    // One in tmux is meant to be left alone, and may have jobs in the background.
+    // A tmux terminal is meant to be left unattended, and may have background jobs.
     const isInUse = terminal.state === "running" || terminal.pane !== undefined || keyboard.isWatched;
     const leftMs =
       (isInUse ? Date.now() : ownership.lastUsedAt) + spec.policy.settings.terminal.idle_seconds * 1000 - Date.now();
-    if (leftMs <= 0 && this.has(managed)) this.#closeUnasked(managed, "idle");
-    else this.#after(managed, leftMs, () => this.#closeWhenIdle(managed));
+    if (leftMs <= 0 && this.has(managed)) this.#closeAndLog(managed, "idle");
+    else this.#setTimer(managed, leftMs, () => this.#closeWhenIdle(managed));
   }
 
-  #closeUnasked(managed: ManagedTerminal, cause: string): void {
+  #closeAndLog(managed: ManagedTerminal, cause: string): void {
     this.close(managed, cause).catch((error) =>
       this.logger.error({ err: error, terminal: managed.id }, "closing failed"),
     );
   }
 
-  #after(managed: ManagedTerminal, delayMs: number, action: () => void): void {
+  #setTimer(managed: ManagedTerminal, delayMs: number, action: () => void): void {
     clearTimeout(this.#timers.get(managed));
     this.#timers.set(managed, setTimeout(action, Math.min(delayMs, MAX_TIMER_MS)).unref());
   }

@@ -1,4 +1,4 @@
-// What the gateway stores with a local tmux terminal, for the next daemon.
+// What the gateway stores with a local tmux terminal, for the next daemon. Member names are a stored format.
 import { z } from "zod";
 import type { PolicyInputs } from "../../policy/load/load-policy.js";
 import type { TerminalPolicy } from "../../policy/strictness.js";
@@ -11,11 +11,11 @@ import { openOptionsSchema } from "./open-options.js";
 
 const FORMAT_VERSION = 1;
 
-type StoredSetting = Omit<ExecutionProfile, "confinement"> & {
+type StoredProfile = Omit<ExecutionProfile, "confinement"> & {
   readonly confinement?: Omit<Confinement, "zones"> & { readonly zones: ReturnType<PathZones["all"]> };
 };
 
-/** Only a daemon writes these, so their insides are taken as they were put. */
+/** Only a daemon writes these objects, so their members are not validated. */
 const opaqueObject = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "object" && value !== null);
 const owner = z.object({ principal: z.string(), person: z.string().optional(), inputs: opaqueObject<PolicyInputs>() });
 
@@ -27,13 +27,13 @@ export const persistedTerminalSchema = z.object({
   createdAt: z.number(),
   opener: owner,
   terms: opaqueObject<TerminalPolicy>(),
-  setting: opaqueObject<StoredSetting>(),
+  setting: opaqueObject<StoredProfile>(),
   command: z.string().optional(),
   traits: openOptionsSchema.optional(),
   basis: z.object({ call: z.string(), tool: z.string() }),
 });
 
-/** The part that changes. */
+/** The part that changes after the terminal has opened. */
 export const persistedOwnershipSchema = z.object({
   owner,
   holder: keyboardStateSchema,
@@ -56,30 +56,15 @@ export function persistedTerminalOf(
   { isGated, confinement, placement }: ExecutionProfile,
   rest: Pick<PersistedTerminal, "id" | "name" | "project" | "createdAt" | "command" | "basis" | "traits">,
 ): PersistedTerminal {
-  const { hash, level, paths } = client.policy;
-  // Not the rest: a service's policy may hold credentials, and its users can read what is in their tmux.
-  const { env, terminal, sandbox, limits, audit } = client.policy.settings;
-  const { recordings, recording_max_bytes } = audit;
-  const { processes, memory_mb } = limits;
-  const settings = {
-    env,
-    terminal,
-    sandbox,
-    limits: { processes, memory_mb },
-    audit: { recordings, recording_max_bytes },
-  };
-  const setting = {
-    isGated,
-    placement,
-    confinement: confinement && { ...confinement, zones: confinement.zones.all() },
-  };
-  return {
-    version: FORMAT_VERSION,
-    ...rest,
-    opener: persistedClientOf(client),
-    terms: { hash, level, settings, paths },
-    setting,
-  };
+  const { hash, level, paths, settings: all } = client.policy;
+  // Only these settings: a service's policy may contain credentials, and its users can read their tmux options.
+  const limits = { processes: all.limits.processes, memory_mb: all.limits.memory_mb };
+  const audit = { recordings: all.audit.recordings, recording_max_bytes: all.audit.recording_max_bytes };
+  const settings = { env: all.env, terminal: all.terminal, sandbox: all.sandbox, limits, audit };
+  const terms = { hash, level, settings, paths };
+  const storedConfinement = confinement && { ...confinement, zones: confinement.zones.all() };
+  const setting = { isGated, placement, confinement: storedConfinement };
+  return { version: FORMAT_VERSION, ...rest, opener: persistedClientOf(client), terms, setting };
 }
 
 export const restoreProfile = ({ setting: { confinement, ...rest } }: PersistedTerminal): ExecutionProfile => ({

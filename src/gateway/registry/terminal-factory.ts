@@ -199,7 +199,7 @@ export class TerminalFactory {
     const parts = { pipeline, confiner, clock: this.#clock, terminal: { id, name }, setting: profile, follow, isKept };
     const gate = isGated ? new TerminalGate(owner, parts, command, basis) : undefined;
     const onHold = new AbortController();
-    for (const asker of [gate, login]) asker?.once("hold", () => onHold.abort());
+    for (const source of [gate, login]) source?.once("hold", () => onHold.abort());
     const events: TerminalEvents = new EventEmitter();
     events.setMaxListeners(0);
     gate?.on("hold", () =>
@@ -228,8 +228,7 @@ export class TerminalFactory {
       },
       onTmuxClient: this.#tmuxClientRecorder(id, () => (managed ?? owner).principal, recording),
     }).catch(async (error) => {
-      const asked = login?.waiting();
-      if (asked) pipeline.withdraw(asked);
+      if (login?.pendingApproval) pipeline.withdraw(login.pendingApproval);
       await recording?.close();
       throw error;
     });

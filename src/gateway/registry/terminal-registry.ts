@@ -16,10 +16,9 @@ import type { ExitStatus } from "../../terminal/terminal-types.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
 import { assertAgentCannotChange } from "../elevation/ungated-programs.js";
-import type { FollowUp, Waiting } from "../pipeline/pipeline.js";
-import type { Result } from "../result.js";
+import type { FollowUp } from "../pipeline/pipeline.js";
 import { confinementWarningOf, openResultOf } from "../tools/open-result.js";
-import { terminalResultOf } from "../tools/terminal-result.js";
+import { readResultOf } from "../tools/terminal-result.js";
 import { ApprovedRemotes } from "./approved-remotes.js";
 import type { KeyboardState } from "./keyboard-owner.js";
 import { Lifetimes } from "./lifetimes.js";
@@ -27,7 +26,7 @@ import type { ManagedTerminal } from "./managed-terminal.js";
 import type { CreateOptions, TerminalFactory } from "./terminal-factory.js";
 import { type ConnectClient, TmuxRecovery } from "./tmux-recovery.js";
 
-export type OwnershipEvent = Omit<Extract<AuditEvent, { type: "holding" }>, "type" | "terminal" | "principal">;
+type OwnershipEvent = Omit<Extract<AuditEvent, { type: "holding" }>, "type" | "terminal" | "principal">;
 
 interface PendingOpen {
   readonly id: string;
@@ -35,12 +34,13 @@ interface PendingOpen {
   readonly name: string;
 }
 
-/** For each step of stopping, since a tmux that does not answer must not keep the daemon. Three fit the unit's 30 s. */
+/** Bounds each of the three shutdown steps, so that a hung tmux cannot exceed the systemd unit's 30 s. */
 const SHUTDOWN_STEP_MS = 9000;
 
-const isLive = (managed: ManagedTerminal): boolean => managed.terminal.state !== "exited";
+const START_UP_WARNING =
+  "That was the shell's start-up files. No command of yours has run here yet: make your call again.";
 
-/** Who holds which terminal. */
+/** All of the daemon's terminals: opens, finds and closes them, and checks that a client may use one. */
 export class TerminalRegistry extends EventEmitter<{
   ended: [ManagedTerminal];
   handed: [ManagedTerminal];
@@ -54,42 +54,42 @@ export class TerminalRegistry extends EventEmitter<{
   readonly #recovery: TmuxRecovery;
 
   constructor(
-    private readonly starter: TerminalFactory,
+    private readonly factory: TerminalFactory,
     private readonly audit: AuditLog,
     logger: Logger,
     connect: ConnectClient,
   ) {
     super();
     this.setMaxListeners(0);
-    this.confiner = starter.confiner;
+    this.confiner = factory.confiner;
     this.#lifetimes = new Lifetimes(logger, () => {
       this.emit("closed");
       this.emit("change");
     });
-    this.#recovery = new TmuxRecovery(starter, logger, connect, {
+    this.#recovery = new TmuxRecovery(factory, logger, connect, {
       find: (id) => this.#lifetimes.unclosed().find((managed) => managed.id === id),
       isOpening: (id) => [...this.#opening.keys()].some((opening) => opening.id === id),
-      followerOf: (id) => this.#followerOf(id),
-      admit: (managed, before) => this.#admit(managed, before),
+      followUpFor: (id) => this.#followUpFor(id),
+      admit: (managed, previous) => this.#admit(managed, previous),
     });
   }
 
-  /** The processes that every program of every terminal lies below. */
+  /** The daemon and the tmux servers: every terminal's processes descend from one of these. */
   get ancestorPids(): number[] {
-    return [process.pid, ...this.starter.userRuntimes.tmuxPids];
+    return [process.pid, ...this.factory.userRuntimes.tmuxPids];
   }
 
-  /** Takes up the terminals that went on in tmux. It never rejects. */
+  /** Adopts the terminals that an earlier daemon left running in tmux. It never rejects. */
   recoverAll(): Promise<void> {
     return this.#recovery.runAll();
   }
 
-  /** As `recoverAll`, in the tmux of this client's user. */
+  /** Like `recoverAll`, but only for this client's OS user. */
   recover({ account }: Client): Promise<void> {
     return this.#recovery.run(account);
   }
 
-  /** Ahead of a new client: some could not be taken up, as their policy did not load. Their programs wait meanwhile. */
+  /** Call before a client connects. Recovery fails while a terminal's policy does not load, and its programs wait. */
   retryRecovery(account: Account | undefined): Promise<void> {
     return this.#recovery.retry(account);
   }
@@ -99,7 +99,7 @@ export class TerminalRegistry extends EventEmitter<{
   }
 
   live(): ManagedTerminal[] {
-    return this.all().filter(isLive);
+    return this.all().filter(({ terminal }) => terminal.state !== "exited");
   }
 
   ownedBy(principal: string): ManagedTerminal[] {
@@ -114,7 +114,7 @@ export class TerminalRegistry extends EventEmitter<{
     return this.#lifetimes.has(managed);
   }
 
-  /** A name may be used again once its terminal has ended, so the newest counts. */
+  /** A name can be reused once its terminal has ended, so this returns the newest. */
   find(client: Client, idOrName: string): ManagedTerminal {
     const own = this.ownedBy(client.principal);
     const found = own.find(({ id }) => id === idOrName) ?? own.findLast(({ name }) => name === idOrName);
@@ -135,28 +135,23 @@ export class TerminalRegistry extends EventEmitter<{
     });
   }
 
-  /** As `use`, for a call that types or signals. */
+  /** Like `use`, for a call that types or signals. */
   useForInput(client: Client, managed: ManagedTerminal): ManagedTerminal {
     this.use(client, managed).keyboard.assertAgentMayType();
     managed.events.emit("agentInput");
     return managed;
   }
 
-  /** The record comes first, and throws if it cannot be written. With `owner`, the terminal becomes that client's. */
-  changeOwnership(
-    managed: ManagedTerminal,
-    state: Partial<KeyboardState>,
-    event: OwnershipEvent,
-    owner?: Client,
-  ): void {
-    const { principal } = owner ?? managed;
+  /** Throws, changing nothing, if the audit record cannot be written. With `to`, that client becomes the owner. */
+  changeOwnership(managed: ManagedTerminal, state: Partial<KeyboardState>, event: OwnershipEvent, to?: Client): void {
+    const { principal } = to ?? managed;
     const record = { type: "holding", terminal: managed.id, principal, ...event } as const;
     // A human must always be able to see and stop an agent.
     if (["watched", "unwatched", "keyboard_taken"].includes(event.state)) this.audit.tryAppend(record);
     else this.audit.append(record);
     managed.keyboard.setState({ ...managed.keyboard.state, ...state });
-    if (owner && owner.principal !== managed.principal) {
-      managed.ownership.transferTo(owner);
+    if (to && principal !== managed.principal) {
+      managed.ownership.transferTo(to);
       this.emit("handed", managed);
     }
     managed.persist();
@@ -165,7 +160,7 @@ export class TerminalRegistry extends EventEmitter<{
     this.#lifetimes.closeIfAbandoned(managed);
   }
 
-  /** Notes that `client` works with it now. */
+  /** Checks that `client` may use the terminal, and counts it among the terminal's clients. */
   use(client: Client, managed: ManagedTerminal): ManagedTerminal {
     if (managed.principal !== client.principal) {
       throw new GateError("not_found", {
@@ -200,21 +195,19 @@ export class TerminalRegistry extends EventEmitter<{
     }
   }
 
-  async open(client: Client, verdict: Allowed<OpenRequest>, wish: CreateOptions): Promise<ManagedTerminal> {
-    const { name, persistent, backend } = wish.args ?? {};
+  async open(client: Client, verdict: Allowed<OpenRequest>, options: CreateOptions): Promise<ManagedTerminal> {
+    const { name, persistent, backend } = options.args ?? {};
     this.assertRoom(client, name);
     if (verdict.request.remote?.kind === "ssh") assertAgentCannotChange("ssh", client, this.confiner);
     else if (backend === "tmux") assertAgentCannotChange("tmux", client, this.confiner);
-    const isSame = (other: ManagedTerminal): boolean =>
-      other.name === name && isDeepStrictEqual(other.spec.remote, verdict.request.remote);
-    const before = persistent
-      ? this.ownedBy(client.principal).find((other) => other.isLost && isSame(other))
-      : undefined;
-    const id = before?.id ?? newId("term");
+    const isResumed = ({ isLost, spec }: ManagedTerminal): boolean =>
+      isLost && spec.name === name && isDeepStrictEqual(spec.remote, verdict.request.remote);
+    const previous = persistent ? this.ownedBy(client.principal).find(isResumed) : undefined;
+    const id = previous?.id ?? newId("term");
     const opening = { id, principal: client.principal, name: name ?? id };
-    const started = this.starter
-      .create(client, verdict, wish, { id, previous: before, follow: this.#followerOf(id) })
-      .then((managed) => this.#admit(managed, before));
+    const started = this.factory
+      .create(client, verdict, options, { id, previous, follow: this.#followUpFor(id) })
+      .then((managed) => this.#admit(managed, previous));
     this.#opening.set(opening, started);
     return started.finally(() => this.#opening.delete(opening));
   }
@@ -223,19 +216,17 @@ export class TerminalRegistry extends EventEmitter<{
     return this.#lifetimes.close(managed, cause);
   }
 
-  /** Lets go of those in tmux, which go on. Returns them. */
+  /** Detaches from the terminals in tmux, which keep running, and returns them. */
   async releasePersistent(): Promise<ManagedTerminal[]> {
     await waitAtMost(SHUTDOWN_STEP_MS, Promise.allSettled([...this.#opening.values(), this.#recovery.stop()]));
-    const lasting = this.live().filter(({ terminal }) => terminal.pane && !terminal.isConnecting);
-    await waitAtMost(SHUTDOWN_STEP_MS, Promise.allSettled(lasting.map(({ terminal }) => terminal.pane?.release())));
-    return lasting;
+    const persistent = this.live().filter(({ terminal }) => terminal.pane && !terminal.isConnecting);
+    await waitAtMost(SHUTDOWN_STEP_MS, Promise.allSettled(persistent.map(({ terminal }) => terminal.pane?.release())));
+    return persistent;
   }
 
   async closeAll(cause: string): Promise<void> {
-    await waitAtMost(
-      SHUTDOWN_STEP_MS,
-      Promise.allSettled(this.#lifetimes.unclosed().map((managed) => this.close(managed, cause))),
-    );
+    const closing = this.#lifetimes.unclosed().map((managed) => this.close(managed, cause));
+    await waitAtMost(SHUTDOWN_STEP_MS, Promise.allSettled(closing));
   }
 
   disconnect(client: Client): void {
@@ -244,17 +235,17 @@ export class TerminalRegistry extends EventEmitter<{
       if (managed.ownership.removeClient(client)) this.#lifetimes.closeIfAbandoned(managed);
   }
 
-  /** `before` is the one with the same id, to which the way was lost. */
-  #admit(managed: ManagedTerminal, before: ManagedTerminal | undefined): ManagedTerminal {
+  /** `previous` is the lost terminal with the same id, which this one replaces. */
+  #admit(managed: ManagedTerminal, previous: ManagedTerminal | undefined): ManagedTerminal {
     const { id, principal, terminal, spec, recording } = managed;
-    if (before) {
-      this.#lifetimes.forget(before);
-      managed.keyboard.setState(before.keyboard.state);
+    if (previous) {
+      this.#lifetimes.forget(previous);
+      managed.keyboard.setState(previous.keyboard.state);
     }
-    managed.input.restoreAfterRejoin(before?.input);
+    managed.input.restoreAfterRejoin(previous?.input);
     this.audit.tryAppend({
       type: "terminal",
-      state: terminal.isRejoined || before ? "rejoined" : "opened",
+      state: terminal.isRejoined || previous ? "rejoined" : "opened",
       terminal: id,
       principal,
       remote: spec.remote,
@@ -265,39 +256,35 @@ export class TerminalRegistry extends EventEmitter<{
       recording: recording?.file,
     });
     this.#lifetimes.add(managed);
-    void terminal.ended.then((ending) => this.#onEnded(managed, ending));
+    void terminal.ended.then((status) => this.#onEnded(managed, status));
     this.emit("change");
     return managed;
   }
 
-  #followerOf(id: string): FollowUp {
-    return (caller, waiting) => this.#follow(caller, id, waiting);
+  /** The result for a call that waited for one of the terminal's held programs, or for its login. */
+  #followUpFor(id: string): FollowUp {
+    return async (caller, wait) => {
+      const managed = this.use(caller, this.find(caller, id));
+      if (managed.login?.wasRefused)
+        return { status: "exited", exit_code: (await this.close(managed, "its host key was refused")).exitCode };
+      if (managed.login) return openResultOf(caller, managed, wait);
+      const result = await readResultOf(managed, wait);
+      return managed.gate?.isStartingUp ? { ...result, warning: START_UP_WARNING } : result;
+    };
   }
 
-  async #follow(caller: Client, id: string, waiting: Waiting): Promise<Result> {
-    const managed = this.use(caller, this.find(caller, id));
-    if (managed.login?.wasRefused)
-      return { status: "exited", exit_code: (await this.close(managed, "its host key was refused")).exitCode };
-    if (managed.login) return openResultOf(caller, managed, waiting);
-    const result = await terminalResultOf(managed, waiting, "reads", (until) =>
-      managed.terminal.read({ view: "new" }, until),
-    );
-    const notYet = "That was the shell's start-up files. No command of yours has run here yet: make your call again.";
-    return managed.gate?.isStartingUp ? { ...result, warning: notYet } : result;
-  }
-
-  #onEnded(managed: ManagedTerminal, { exitCode, isLost: goesOn }: ExitStatus): void {
+  #onEnded(managed: ManagedTerminal, { exitCode, isLost }: ExitStatus): void {
     const { id, principal } = managed;
     const cause =
       this.#lifetimes.causeOf(managed) ??
       (managed.exit.reasonFor(exitCode) === "timeout" ? "its run time was up" : "exited");
-    const how = goesOn ? ({ state: "left" } as const) : ({ state: "ended", exit_code: exitCode, cause } as const);
-    this.audit.tryAppend({ type: "terminal", terminal: id, principal, ...how });
+    const outcome = isLost ? ({ state: "left" } as const) : ({ state: "ended", exit_code: exitCode, cause } as const);
+    this.audit.tryAppend({ type: "terminal", terminal: id, principal, ...outcome });
     this.emit("ended", managed);
     this.emit("change");
     if (!this.has(managed)) return;
     void managed.recording?.close();
-    if (!goesOn) this.#lifetimes.retainEnded(managed);
+    if (!isLost) this.#lifetimes.retainEnded(managed);
     else if (!managed.spec.remote) void this.recover(managed.owner);
   }
 }

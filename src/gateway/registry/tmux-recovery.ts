@@ -15,124 +15,129 @@ import type { UserRuntime } from "./user-runtimes.js";
 /** Throws if the policy does not load. */
 export type ConnectClient = (caller: AgentIdentity, inputs: PolicyInputs) => Client;
 
-export interface RecoveryTarget {
+/** The part of the registry that recovery uses. */
+interface RecoveryTarget {
   find(id: string): ManagedTerminal | undefined;
   isOpening(id: string): boolean;
-  followerOf(id: string): FollowUp;
-  admit(managed: ManagedTerminal, before: ManagedTerminal | undefined): void;
+  followUpFor(id: string): FollowUp;
+  admit(managed: ManagedTerminal, previous: ManagedTerminal | undefined): void;
 }
 
 const TMUX_TIMEOUT_MS = 5000;
 
 /** On a service, a user's tmux may never answer. */
-const withTimeout = (account: Account | undefined, turn: Promise<void>): Promise<unknown> =>
-  account ? waitAtMost(TMUX_TIMEOUT_MS, turn) : turn;
+const withTimeout = (account: Account | undefined, run: Promise<void>): Promise<unknown> =>
+  account ? waitAtMost(TMUX_TIMEOUT_MS, run) : run;
 
-/** Finds the terminals that went on in tmux, and puts each behind its owner's policy again. No seat waits for another. */
+/** Finds the terminals left running in tmux, and adopts each under its owner's policy. No OS user waits for another. */
 export class TmuxRecovery {
-  /** By seat's folder. */
-  readonly #turns = new Map<string, Promise<void>>();
-  readonly #stranded = new Set<string>();
+  /** The latest run for each user's runtime directory. */
+  readonly #runs = new Map<string, Promise<void>>();
+  /** The runtime directories whose latest run failed. */
+  readonly #failed = new Set<string>();
   #isStopped = false;
 
   constructor(
-    private readonly starter: TerminalFactory,
+    private readonly factory: TerminalFactory,
     private readonly logger: Logger,
     private readonly connect: ConnectClient,
     private readonly registry: RecoveryTarget,
   ) {}
 
   async runAll(): Promise<void> {
-    const seats = await this.starter.userRuntimes.all().catch((error) => {
-      this.logger.error({ err: error }, "tmux terminals are taken up only as their users connect");
+    const runtimes = await this.factory.userRuntimes.all().catch((error) => {
+      this.logger.error({ err: error }, "tmux terminals are recovered only as their users connect");
       return [];
     });
-    await Promise.all(seats.map(({ account }) => withTimeout(account, this.run(account))));
+    await Promise.all(runtimes.map(({ account }) => withTimeout(account, this.run(account))));
   }
 
   run(account: Account | undefined): Promise<void> {
-    const seat = this.starter.userRuntimes.of(account);
-    const take = async (): Promise<void> => {
+    const runtime = this.factory.userRuntimes.of(account);
+    const recover = async (): Promise<void> => {
       if (this.#isStopped) return;
-      this.#stranded.delete(seat.folder);
-      await this.#takeFrom(seat).catch((error) => this.#strand(seat, error));
+      this.#failed.delete(runtime.folder);
+      await this.#recoverFrom(runtime).catch((error) => this.#noteFailure(runtime, error));
     };
-    const turn = runAsUser(account, () => (this.#turns.get(seat.folder) ?? Promise.resolve()).then(take));
-    this.#turns.set(seat.folder, turn);
-    return turn;
+    const run = runAsUser(account, () => (this.#runs.get(runtime.folder) ?? Promise.resolve()).then(recover));
+    this.#runs.set(runtime.folder, run);
+    return run;
   }
 
-  /** Tries again for those that could not be taken up, or have not been looked for. */
+  /** Runs recovery for `account`, unless its latest run succeeded. */
   async retry(account: Account | undefined): Promise<void> {
-    const { folder } = this.starter.userRuntimes.of(account);
-    const turn = this.#stranded.has(folder) ? undefined : this.#turns.get(folder);
-    await withTimeout(account, turn ?? this.run(account));
+    const { folder } = this.factory.userRuntimes.of(account);
+    const run = this.#failed.has(folder) ? undefined : this.#runs.get(folder);
+    await withTimeout(account, run ?? this.run(account));
   }
 
   async stop(): Promise<void> {
     this.#isStopped = true;
-    await Promise.all(this.#turns.values());
+    await Promise.all(this.#runs.values());
   }
 
-  async #takeFrom(seat: UserRuntime): Promise<void> {
-    if (!seat.tmux.mayRun) return;
+  async #recoverFrom(runtime: UserRuntime): Promise<void> {
+    if (!runtime.tmux.mayRun) return;
     const clients = new Map<string, Client>();
     const clientOf = (owner: PersistedClient): Client => {
       const { principal, person = subjectOf(principal), inputs } = owner;
       const client =
-        clients.get(JSON.stringify(owner)) ?? this.connect({ principal, person, account: seat.account }, inputs);
+        clients.get(JSON.stringify(owner)) ?? this.connect({ principal, person, account: runtime.account }, inputs);
       client.isDisconnected = true;
       clients.set(JSON.stringify(owner), client);
       return client;
     };
-    const survivors = (await recoveredPanesIn(seat.tmux)).filter((one) => this.#isGenuine(seat, one));
-    const taken = await Promise.all(
-      survivors.map((one) => this.#take(one, clientOf).catch((error) => this.#strand(seat, error))),
+    const panes = (await recoveredPanesIn(runtime.tmux)).filter((each) => this.#isAuthentic(runtime, each));
+    const results = await Promise.all(
+      panes.map((each) => this.#recoverPane(each, clientOf).catch((error) => this.#noteFailure(runtime, error))),
     );
-    // In their first order, since the newest of a name counts.
-    const found = taken.filter((one) => one !== undefined).sort(([a], [b]) => a.spec.createdAt - b.spec.createdAt);
-    for (const [managed, before] of found) this.registry.admit(managed, before);
+    // In order of creation, since a name refers to its newest terminal.
+    const found = results.filter((each) => each !== undefined).sort(([a], [b]) => a.spec.createdAt - b.spec.createdAt);
+    for (const [managed, previous] of found) this.registry.admit(managed, previous);
   }
 
-  /** A service's users can write to their own tmux, and must not put a terminal in another's name there. */
-  #isGenuine(seat: UserRuntime, { about, pane }: RecoveredPane): boolean {
-    if (!seat.account) return true;
+  /** A service's users can write to their own tmux server, and must not forge another user's terminal there. */
+  #isAuthentic(runtime: UserRuntime, { about, pane }: RecoveredPane): boolean {
+    if (!runtime.account) return true;
     const { seal, ...sealed } = Object(about);
-    const opener =
-      seal === this.starter.userRuntimes.sealOf(seat, sealed)
-        ? persistedTerminalSchema.parse(sealed).opener
-        : undefined;
+    const isSealed = seal === this.factory.userRuntimes.sealOf(runtime, sealed);
+    const opener = isSealed ? persistedTerminalSchema.parse(sealed).opener : undefined;
     const { owner = opener, holder } = persistedOwnershipSchema.safeParse(pane.holder).data ?? {};
-    const isOpeners = (principal?: string): boolean =>
+    const isSameSubject = (principal?: string): boolean =>
       !principal || subjectOf(principal) === subjectOf(opener?.principal ?? "");
-    const heir = holder?.offeredTo === HUMAN ? undefined : holder?.offeredTo;
-    if (opener && owner?.principal && owner.person === opener.person && [owner.principal, heir].every(isOpeners))
+    const recipient = holder?.offeredTo === HUMAN ? undefined : holder?.offeredTo;
+    if (
+      opener &&
+      owner?.principal &&
+      owner.person === opener.person &&
+      [owner.principal, recipient].every(isSameSubject)
+    )
       return true;
     this.logger.error(
-      { user: seat.account.name, pane: pane.id },
-      "a tmux terminal's record was altered, and it is not taken up",
+      { user: runtime.account.name, pane: pane.id },
+      "a tmux terminal's record was altered, and it is not recovered",
     );
     return false;
   }
 
-  async #take(
-    survivor: RecoveredPane,
+  async #recoverPane(
+    recovered: RecoveredPane,
     clientOf: (owner: PersistedClient) => Client,
   ): Promise<[ManagedTerminal, ManagedTerminal | undefined] | undefined> {
-    const about = persistedTerminalSchema.parse(survivor.about);
-    const before = this.registry.find(about.id);
-    if ((before && !before.isLost) || this.registry.isOpening(about.id)) return undefined;
-    const holding = persistedOwnershipSchema.safeParse(survivor.pane.holder).data;
-    const owner = before?.owner ?? clientOf(holding?.owner ?? about.opener);
-    // Ahead of the scrollback, which may show them.
-    for (const secret of holding?.secrets ?? []) owner.typedSecrets.add(secret);
-    const parties = { opener: clientOf(about.opener), owner, follow: this.registry.followerOf(about.id) };
-    const managed = await this.starter.recover(survivor, about, holding, parties, before?.terminal.lastRead);
-    return [managed, before];
+    const record = persistedTerminalSchema.parse(recovered.about);
+    const previous = this.registry.find(record.id);
+    if ((previous && !previous.isLost) || this.registry.isOpening(record.id)) return undefined;
+    const state = persistedOwnershipSchema.safeParse(recovered.pane.holder).data;
+    const owner = previous?.owner ?? clientOf(state?.owner ?? record.opener);
+    // Before the scrollback is read, since it may contain them.
+    for (const secret of state?.secrets ?? []) owner.typedSecrets.add(secret);
+    const parties = { opener: clientOf(record.opener), owner, follow: this.registry.followUpFor(record.id) };
+    const managed = await this.factory.recover(recovered, record, state, parties, previous?.terminal.lastRead);
+    return [managed, previous];
   }
 
-  #strand({ folder }: UserRuntime, error: unknown): undefined {
-    this.#stranded.add(folder);
-    this.logger.error({ err: error }, "a tmux terminal could not be taken up, and its programs wait");
+  #noteFailure({ folder }: UserRuntime, error: unknown): undefined {
+    this.#failed.add(folder);
+    this.logger.error({ err: error }, "a tmux terminal could not be recovered, and its programs wait");
   }
 }

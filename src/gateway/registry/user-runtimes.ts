@@ -9,16 +9,16 @@ import { statsOf } from "../../sandbox/disk.js";
 import { safeTmuxName } from "../../terminal/backends/tmux/tmux-pane.js";
 import { TmuxServer } from "../../terminal/backends/tmux/tmux-server.js";
 
-/** Where one OS user's live terminals keep their files, and that user's tmux server. */
+/** One OS user's run directory, for the files of live terminals, and that user's tmux server. */
 export interface UserRuntime {
   readonly account: Account | undefined;
   readonly folder: string;
   readonly tmux: TmuxServer;
-  /** Whose each session of that server is. */
+  /** For each session of that server, the principal and project that it belongs to. */
   readonly sessions: Map<string, string>;
 }
 
-/** One session for each project of each principal, even where their names come out alike. */
+/** One session for each project of each principal, with a number added where their names collide. */
 export function sessionFor(
   { sessions }: UserRuntime,
   principal: string,
@@ -26,44 +26,44 @@ export function sessionFor(
   wanted: string,
 ): string {
   const key = JSON.stringify([principal, project]);
-  const known = [...sessions].find(([, whose]) => whose === key)?.[0];
+  const known = [...sessions].find(([, ownerKey]) => ownerKey === key)?.[0];
   let session = known ?? safeTmuxName(wanted);
   for (let count = 2; (sessions.get(session) ?? key) !== key; count++) session = `${safeTmuxName(wanted)}-${count}`;
   sessions.set(session, key);
   return session;
 }
 
-/** One on a user's own daemon, and on a service one for each user that shells run as. */
+/** A user's own daemon has one runtime. A service has one for each user that shells run as. */
 export class UserRuntimes {
-  readonly #seats = new Map<number | undefined, UserRuntime>();
+  readonly #runtimes = new Map<number | undefined, UserRuntime>();
   #key: string | undefined;
 
   constructor(private readonly locations: Locations) {}
 
   of(account: Account | undefined): UserRuntime {
     const folder = account ? this.#folderOf(account) : this.locations.run;
-    const { tmux = new TmuxServer(folder), sessions = new Map() } = this.#seats.get(account?.uid) ?? {};
-    const seat = { account, folder, tmux, sessions };
-    this.#seats.set(account?.uid, seat);
-    return seat;
+    const { tmux = new TmuxServer(folder), sessions = new Map() } = this.#runtimes.get(account?.uid) ?? {};
+    const runtime = { account, folder, tmux, sessions };
+    this.#runtimes.set(account?.uid, runtime);
+    return runtime;
   }
 
-  /** Also those that an earlier daemon left, and those of the users with the ids `more`. */
-  async all(more: readonly number[] = []): Promise<UserRuntime[]> {
+  /** Includes those that an earlier daemon left, and those of the users in `extraUids`. */
+  async all(extraUids: readonly number[] = []): Promise<UserRuntime[]> {
     if (!this.locations.isService) return [this.of(undefined)];
-    const names = runAsRoot(() => (exists(this.#users) ? readdirSync(this.#users) : []));
-    const accounts = await Promise.all([...new Set([...names.map(Number), ...more])].map(findAccount));
+    const names = runAsRoot(() => (exists(this.#usersDirectory) ? readdirSync(this.#usersDirectory) : []));
+    const accounts = await Promise.all([...new Set([...names.map(Number), ...extraUids])].map(findAccount));
     return accounts.flatMap((account) => (account ? this.of(account) : []));
   }
 
-  /** A user's tmux says what its process is, and one that named another's could shut that other out. */
+  /** A tmux server reports its own pid. The uid is checked, since claiming another user's process would lock that user out. */
   get tmuxPids(): number[] {
-    return [...this.#seats.values()].flatMap(({ account, tmux: { pid } }) =>
+    return [...this.#runtimes.values()].flatMap(({ account, tmux: { pid } }) =>
       pid && (!account || statsOf(`/proc/${pid}`)?.uid === account.uid) ? pid : [],
     );
   }
 
-  /** Vouches for what a service stores in a user's tmux, where that user could rewrite it. */
+  /** An HMAC for a record that a service stores in a user's tmux server, where that user could rewrite it. */
   sealOf({ account }: UserRuntime, record: object): string | undefined {
     if (!account) return undefined;
     const file = join(this.locations.keys, "seats.key");
@@ -76,14 +76,14 @@ export class UserRuntimes {
       .digest("hex");
   }
 
-  get #users(): string {
+  get #usersDirectory(): string {
     return join(this.locations.run, "users");
   }
 
   #folderOf({ uid, gid }: Account): string {
-    const folder = join(this.#users, String(uid));
+    const folder = join(this.#usersDirectory, String(uid));
     runAsRoot(() => {
-      mkdirSync(this.#users, { recursive: true, mode: 0o711 });
+      mkdirSync(this.#usersDirectory, { recursive: true, mode: 0o711 });
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       chownSync(folder, uid, gid);
     });

@@ -3,7 +3,14 @@ import { basename, resolve } from "node:path";
 import type { SecretPrompt } from "../../approval/held-action.js";
 import { tryOrUndefined } from "../../common/errors.js";
 import { mayAccess } from "../../common/impersonation.js";
-import { processArgv, processCwd, processEnviron } from "../../common/process/procfs.js";
+import {
+  allProcesses,
+  type ProcessStatus,
+  processArgv,
+  processCwd,
+  processEnviron,
+  processStatus,
+} from "../../common/process/procfs.js";
 import { ellipsize } from "../../common/text/format.js";
 import { remoteName } from "../../policy/request.js";
 import { tablesFor } from "../../policy/tables/tables.js";
@@ -12,7 +19,6 @@ import { shellTextOf } from "../../shell/shell-text.js";
 import { LOGIN_READER } from "../../terminal/backends/ssh/ssh-connection.js";
 import type { PasswordPrompt } from "../../terminal/input/password-prompt.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
-import { otherProcessesOf } from "./other-processes.js";
 import { isShellCode } from "./password-input.js";
 
 const LAST_LINES = 6;
@@ -22,14 +28,14 @@ const MAX_NAME_CHARS = 80;
 /** With one of these, an interpreter runs other code than its script. */
 const LOADS_CODE = /^(?:PYTHON(?:PATH|HOME|USERBASE)|PERL5?(?:LIB|OPT)|RUBY(?:LIB|OPT)|NODE_(?:OPTIONS|PATH))$/;
 
-/** By the terminal's own sandbox, also while a command runs outside it: that is where the agent has worked. */
+/** Uses the terminal's own sandbox even during an elevated command, since that is where the agent has worked. */
 function agentCanWrite(path: string, { spec }: ManagedTerminal): boolean {
   const zones = spec.profile.confinement?.zones;
   if (zones) return ["write", "scratch", "empty"].includes(zones.accessAt(realPathOf(path) ?? path));
   return mayAccess(path, constants.W_OK);
 }
 
-/** The files that a process runs code from. LD_PRELOAD and its kin put the agent's own into any program. */
+/** The files that a process runs code from. LD_PRELOAD and similar variables can load the agent's code into any program. */
 function librariesOf(pid: number): string[] {
   const maps = tryOrUndefined(() => readFileSync(`/proc/${pid}/maps`, "utf8")) ?? "";
   return [...maps.matchAll(/^\S+ ..x. [^/\n]*(\/.*)$/gm)].map(([, path = ""]) => path);
@@ -38,14 +44,14 @@ function librariesOf(pid: number): string[] {
 function warningAbout(
   pid: number,
   argv: readonly string[],
-  file: string | undefined,
   managed: ManagedTerminal,
+  file?: string,
 ): string | undefined {
   const name = basename(file ?? argv[0] ?? "");
   if (isShellCode([name]) || isShellCode(argv)) return `${name} is a shell, which can show or keep what it reads.`;
-  if (!file) return `${name} cannot be looked at, so its name may be untrue.`;
-  const isAgents = (path: string): boolean => agentCanWrite(path, managed) || path.endsWith(" (deleted)");
-  const written = [file, ...librariesOf(pid)].find(isAgents);
+  if (!file) return `${name} cannot be inspected, so its name may be false.`;
+  const isAgentWritable = (path: string): boolean => agentCanWrite(path, managed) || path.endsWith(" (deleted)");
+  const written = [file, ...librariesOf(pid)].find(isAgentWritable);
   if (written) return `The agent can write ${written}${written === file ? "" : `, which ${name} has loaded`}.`;
   if (tablesFor(name.replace(/[\d.]+$/, "")).interpreter.length === 0) return undefined;
   const script =
@@ -57,6 +63,42 @@ function warningAbout(
 
 const executableOf = (pid: number): string | undefined => tryOrUndefined(() => readlinkSync(`/proc/${pid}/exe`));
 
+/** `pid` and its ancestors, up to but excluding the daemon. */
+function ancestryOf(pid: number): number[] {
+  const pids: number[] = [];
+  for (
+    let next = pid;
+    next > 1 && next !== process.pid && !pids.includes(next);
+    next = processStatus(next)?.parent ?? 0
+  ) {
+    pids.push(next);
+  }
+  return pids;
+}
+
+/**
+ * The terminal's processes other than `foreground`. Any of them can open the tty and read a typed line, even one that
+ * has left the session: the supervisor adopts those.
+ */
+function otherProcessesOf(foreground: readonly number[]): { pid: number; isAncestor: boolean }[] {
+  const session = foreground.map(processStatus).find(Boolean)?.session;
+  if (!session) return [];
+  const sessionAncestors = ancestryOf(session).slice(1);
+  const supervisors = sessionAncestors.slice(
+    0,
+    sessionAncestors.findIndex((pid) => processArgv(pid)[1] === "supervise") + 1,
+  );
+  const all = allProcesses();
+  const pidsOf = (which: (status: ProcessStatus) => boolean): number[] => all.filter(which).map(({ pid }) => pid);
+  const tree = new Set([...supervisors, ...pidsOf((status) => status.session === session)]);
+  // The set grows while it is walked.
+  for (const pid of tree) for (const child of pidsOf(({ parent }) => parent === pid)) tree.add(child);
+  const ancestors = foreground.flatMap(ancestryOf);
+  return [...tree]
+    .filter((pid) => !supervisors.includes(pid) && !foreground.includes(pid))
+    .map((pid) => ({ pid, isAncestor: ancestors.includes(pid) }));
+}
+
 /** A shell that has started the program only waits for it. */
 function otherCommandsAt({ programs }: PasswordPrompt, managed: ManagedTerminal): string[] {
   const isWaitingShell = (file: string | undefined): boolean =>
@@ -67,7 +109,7 @@ function otherCommandsAt({ programs }: PasswordPrompt, managed: ManagedTerminal)
 }
 
 export interface Receivers extends Pick<SecretPrompt, "programs" | "warnings"> {
-  /** A secret is typed only while each of these is one that held when the human was asked. */
+  /** A secret is typed only if each of these was already true when the human was asked. */
   readonly facts: readonly string[];
 }
 
@@ -80,12 +122,12 @@ export function receiversAt(prompt: PasswordPrompt, managed: ManagedTerminal): R
     if (pid === undefined)
       return { command: argv[0] === LOGIN_READER ? "ssh itself, for this login" : shellTextOf(argv) };
     const file = executableOf(pid);
-    const warning = warningAbout(pid, argv, file, managed);
+    const warning = warningAbout(pid, argv, managed, file);
     if (warning) warnings.push(warning);
     return { command: owner.mask(shellTextOf(argv)), file };
   });
   const others = otherCommandsAt(prompt, managed);
-  // Which others there are may change, as a server starts and ends its children.
+  // The set of other processes may change, as a server starts and ends its children.
   const facts = [
     JSON.stringify([prompt.programs, programs.map(({ file }) => file)]),
     ...warnings,
@@ -102,7 +144,7 @@ export function receiversAt(prompt: PasswordPrompt, managed: ManagedTerminal): R
   return { programs, warnings: [...new Set(warnings)], facts };
 }
 
-/** What the human is told of where a secret would go. */
+/** What the human is shown about the programs that would receive the secret. */
 export async function describeReceivers(
   { spec: { remote }, terminal }: ManagedTerminal,
   prompt: PasswordPrompt,

@@ -4,7 +4,6 @@ import type { ApprovalQueue } from "../../approval/queue.js";
 import { advice, joinMessages, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import type { Match } from "../../policy/verdict.js";
-import type { PasswordPrompt } from "../../terminal/input/password-prompt.js";
 import type { Client } from "../client.js";
 import type { Pipeline, Waiting } from "../pipeline/pipeline.js";
 import type { Call } from "../pipeline/plan.js";
@@ -12,7 +11,7 @@ import { planTool } from "../pipeline/tool-plan.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import { deniedResult, heldResult, humanDeniedResult, type Result } from "../result.js";
-import { terminalResultOf } from "../tools/terminal-result.js";
+import { readResultOf } from "../tools/terminal-result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments } from "../wait-arguments.js";
 import { describeReceivers, receiversAt } from "./secret-receivers.js";
 
@@ -26,6 +25,7 @@ export interface SecretArguments {
 interface SecretRequest {
   readonly approval: Approval;
   readonly managed: ManagedTerminal;
+  /** Identifies the prompt that the human was asked about. */
   readonly identity: string;
   readonly facts: readonly string[];
   isReported: boolean;
@@ -39,16 +39,16 @@ const SECRET_MATCH: Match = {
   unsettled: true,
 };
 
-/** The kernel cuts a longer line on some systems. */
+/** The kernel truncates a longer line on some systems. */
 const MAX_SECRET_BYTES = 1000;
 /** A program that was started a moment ago is given this long to get to its prompt. */
 const PROMPT_WAIT_MS = 1500;
 const POLL_INTERVAL_MS = 2000;
 
-/** Has a human type a password at a real prompt, and keeps it from everything else. */
+/** `terminal_secret`: has a human type a password at a real prompt, and keeps it out of results and records. */
 export class SecretRequests {
   readonly #latest = new WeakMap<ManagedTerminal, SecretRequest>();
-  readonly #asked = new WeakMap<Approval, SecretRequest>();
+  readonly #byApproval = new WeakMap<Approval, SecretRequest>();
 
   constructor(
     private readonly terminals: TerminalRegistry,
@@ -67,15 +67,15 @@ export class SecretRequests {
       if (client.policy.settings.approval.unattended) {
         return deniedResult(SECRET_MATCH, managed.id, "The policy says that no human is there to ask.");
       }
-      // The secret would join a password that a human has begun to type there.
+      // The secret would be appended to a password that a human has begun to type there.
       if (managed.terminal.isHumanTyping) await managed.terminal.awaitHuman(wait, true);
-      const asked = await managed.input.inTurn(() => this.#request(call, managed, prompt));
-      const { approval } = asked;
+      const secretRequest = await managed.input.inTurn(() => this.#request(call, managed, prompt));
+      const { approval } = secretRequest;
       await approval.settled(AbortSignal.any([wait.signal, AbortSignal.timeout(wait.waitMs)]));
       if (approval.state === "pending") return heldResult(approval, client.mask);
-      asked.isReported = true;
+      secretRequest.isReported = true;
       if (approval.state === "denied") return humanDeniedResult(approval);
-      if (approval.state === "used") return this.#follow(client, asked, wait);
+      if (approval.state === "used") return this.#follow(client, secretRequest, wait);
       throw new GateError(approval.state === "expired" ? "expired" : "stale", {
         what: "No secret was typed.",
         why: approval.state === "expired" ? "Nobody answered in time." : "The prompt has gone.",
@@ -89,44 +89,32 @@ export class SecretRequests {
   }
 
   async supply(approval: Approval, value: string, { by, via }: Human): Promise<void> {
-    const asked = this.#asked.get(approval);
+    const secretRequest = this.#byApproval.get(approval);
     const refuse = (code: "invalid" | "stale", why: string, next: Message): GateError =>
       new GateError(code, { what: "Nothing was typed.", why, next });
-    if (!asked)
+    if (!secretRequest)
       throw refuse("invalid", `Request ${approval.id} asks for approval, not for a secret.`, "Approve or deny it.");
     if (/\p{Cc}/u.test(value) || Buffer.byteLength(value) > MAX_SECRET_BYTES) {
-      throw refuse(
-        "invalid",
-        `A secret is one line of up to ${MAX_SECRET_BYTES} bytes, with no control characters.`,
-        "Try again.",
-      );
+      const why = `A secret is one line of up to ${MAX_SECRET_BYTES} bytes, with no control characters.`;
+      throw refuse("invalid", why, "Try again.");
     }
-    const { managed, identity, facts } = asked;
+    const { managed, identity, facts } = secretRequest;
     await managed.input.inTurn(async () => {
-      const now = await managed.terminal.human.passwordPrompt();
-      if (now?.identity !== identity || approval.state !== "pending") {
+      const prompt = await managed.terminal.human.passwordPrompt();
+      const stale = (why: string): GateError => {
         this.pipeline.withdraw(approval);
-        throw refuse("stale", "That prompt has gone, or something else was typed there.", "The agent can ask again.");
-      }
-      if (!receiversAt(now, managed).facts.every((fact) => facts.includes(fact))) {
-        this.pipeline.withdraw(approval);
-        throw refuse(
-          "stale",
-          "What runs in that terminal is no longer what you were shown.",
-          "The agent can ask again.",
-        );
-      }
+        return refuse("stale", why, "The agent can ask again.");
+      };
+      if (prompt?.identity !== identity || approval.state !== "pending")
+        throw stale("That prompt has gone, or something else was typed there.");
+      if (!receiversAt(prompt, managed).facts.every((fact) => facts.includes(fact)))
+        throw stale("What runs in that terminal is no longer what you were shown.");
       const { principal, secret } = approval.action;
       const programs = secret?.programs.map(({ command }) => command) ?? [];
-      const about = { approval_id: approval.id, principal, by, via };
-      this.pipeline.append(managed.owner, { type: "approval", ...about, state: "approved", scope: "once" });
-      this.pipeline.append(managed.owner, {
-        type: "secret",
-        ...about,
-        terminal: managed.id,
-        verified: now.isVerified,
-        programs,
-      });
+      const { owner, id: terminal } = managed;
+      const fields = { approval_id: approval.id, principal, by, via };
+      this.pipeline.append(owner, { type: "approval", ...fields, state: "approved", scope: "once" });
+      this.pipeline.append(owner, { type: "secret", ...fields, terminal, verified: prompt.isVerified, programs });
       if (value !== "") managed.rememberSecret(value);
       managed.recording?.marker(`a human typed a secret: ${approval.id}`);
       managed.input.clearPending();
@@ -136,11 +124,8 @@ export class SecretRequests {
     });
   }
 
-  async #request(
-    { client, tool, signal }: Call,
-    managed: ManagedTerminal,
-    words: string | undefined,
-  ): Promise<SecretRequest> {
+  async #request(call: Call, managed: ManagedTerminal, justification: string | undefined): Promise<SecretRequest> {
+    const { client, tool, signal } = call;
     const { terminal, id, name } = managed;
     const earlier = this.#latest.get(managed);
     let prompt = await terminal.human.passwordPrompt();
@@ -161,51 +146,34 @@ export class SecretRequests {
     const receivers = receiversAt(prompt, managed);
     const secret = await describeReceivers(managed, prompt, receivers);
     const { cwd } = terminal;
-    const action = {
-      principal,
-      workspace,
-      terminal: { id, name },
-      cwd,
-      request,
-      policyHash: policy.hash,
-      rules,
-      placement,
-      secret,
-    };
-    const follow = (caller: Client, waiting: Waiting): Promise<Result> => this.#follow(caller, asked, waiting);
+    const origin = { principal, workspace, terminal: { id, name }, cwd };
+    const action = { ...origin, request, policyHash: policy.hash, rules, placement, secret };
+    const follow = (caller: Client, waiting: Waiting): Promise<Result> => this.#follow(caller, secretRequest, waiting);
     const approval = this.pipeline.holdInProgress(client, action, follow, (draft) => {
-      draft.justification = words;
+      draft.justification = justification;
       this.pipeline.record(client, { managed, cwd }, { decision: "ask", request, rules, approval: draft });
     });
-    const asked: SecretRequest = {
-      approval,
-      managed,
-      identity: prompt.identity,
-      facts: receivers.facts,
-      isReported: false,
-    };
-    this.#latest.set(managed, asked);
-    this.#asked.set(approval, asked);
-    void this.#withdrawOnceGone(asked, prompt);
-    return asked;
+    const secretRequest = { approval, managed, identity: prompt.identity, facts: receivers.facts, isReported: false };
+    this.#latest.set(managed, secretRequest);
+    this.#byApproval.set(approval, secretRequest);
+    void this.#withdrawOnceGone(secretRequest);
+    return secretRequest;
   }
 
-  async #withdrawOnceGone({ approval, managed }: SecretRequest, { identity }: PasswordPrompt): Promise<void> {
+  async #withdrawOnceGone({ approval, managed, identity }: SecretRequest): Promise<void> {
     while (approval.state === "pending") {
       await sleep(POLL_INTERVAL_MS, undefined, { ref: false });
-      const now = approval.state === "pending" ? await managed.terminal.human.passwordPrompt() : undefined;
-      if (now?.identity !== identity) this.pipeline.withdraw(approval);
+      const prompt = approval.state === "pending" ? await managed.terminal.human.passwordPrompt() : undefined;
+      if (prompt?.identity !== identity) this.pipeline.withdraw(approval);
     }
   }
 
-  async #follow(caller: Client, asked: SecretRequest, { signal, literal }: Waiting): Promise<Result> {
-    const managed = this.terminals.use(caller, asked.managed);
-    const wasTyped = asked.approval.state === "used";
-    asked.isReported = true;
+  async #follow(caller: Client, secretRequest: SecretRequest, { signal, literal }: Waiting): Promise<Result> {
+    const managed = this.terminals.use(caller, secretRequest.managed);
+    const wasTyped = secretRequest.approval.state === "used";
+    secretRequest.isReported = true;
     const wait = { waitMs: wasTyped ? DEFAULT_WAIT_MS.send : 0, signal, literal };
-    const result = await terminalResultOf(managed, wait, "reads", (until) =>
-      managed.terminal.read({ view: "new" }, until),
-    );
+    const result = await readResultOf(managed, wait);
     const isAskedAgain =
       wasTyped && result.status === "waiting_input" && (await managed.terminal.human.passwordPrompt());
     const hint = isAskedAgain

@@ -22,7 +22,7 @@ function matchFor({ text }: SshQuestion): Match {
   };
 }
 
-/** Puts ssh's own questions, above all about an unknown host key, to a human. Whatever goes wrong, the answer is no. */
+/** Asks a human ssh's yes/no questions, mainly about an unknown host key. On any error the answer is no. */
 export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
   #approval: Approval | undefined;
 
@@ -36,7 +36,7 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
     super();
   }
 
-  waiting(): Approval | undefined {
+  get pendingApproval(): Approval | undefined {
     return this.#approval?.state === "pending" ? this.#approval : undefined;
   }
 
@@ -46,7 +46,7 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
 
   readonly ask = (question: SshQuestion): void => {
     void this.#decide(question).then(question.answer, (error) => {
-      this.client.logger.warn({ err: error }, "a question of ssh could not be put to a human");
+      this.client.logger.warn({ err: error }, "a human could not be asked ssh's question");
       question.answer(false);
     });
   };
@@ -55,24 +55,16 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
     const { client, pipeline, request, terminal } = this;
     const { principal, workspace, policy } = client;
     const rules = [matchFor(question)];
-    const plan = { cwd: request.cwd, details: { terminal: terminal.id, question: rules[0]?.reason } };
+    const { cwd } = request;
+    const plan = { cwd, details: { terminal: terminal.id, question: rules[0]?.reason } };
     if (policy.settings.approval.unattended) {
       pipeline.record(client, plan, { decision: "deny", request, rules });
       return false;
     }
     const placement = { kind: "in_place", enforcement: ["text"], extras: [], prepared: [] } as const;
-    const action = {
-      principal,
-      workspace,
-      terminal,
-      cwd: request.cwd,
-      request,
-      policyHash: policy.hash,
-      rules,
-      placement,
-    };
-    const approval = pipeline.holdInProgress(client, action, this.follow, (held) => {
-      pipeline.record(client, plan, { decision: "ask", request, rules, approval: held });
+    const action = { principal, workspace, terminal, cwd, request, policyHash: policy.hash, rules, placement };
+    const approval = pipeline.holdInProgress(client, action, this.follow, (draft) => {
+      pipeline.record(client, plan, { decision: "ask", request, rules, approval: draft });
     });
     this.#approval = approval;
     this.emit("hold");

@@ -13,9 +13,9 @@ import { terminalLocationOf } from "../registry/terminal-listing.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { Result } from "../result.js";
 import { type WaitArguments, waitOf } from "../wait-arguments.js";
-import { terminalResultOf } from "./terminal-result.js";
+import { readResultOf } from "./terminal-result.js";
 
-const refused = (why: string, next: Message): GateError =>
+const unchangedError = (why: string, next: Message): GateError =>
   new GateError("invalid", { what: "Nothing changed.", why, next });
 
 const stateOf = (managed: ManagedTerminal): Omit<Result, "status"> => ({
@@ -25,7 +25,7 @@ const stateOf = (managed: ManagedTerminal): Omit<Result, "status"> => ({
   ...managed.keyboard.listing(),
 });
 
-/** What an agent does about who holds a terminal. */
+/** The `terminal_control` actions that change who has a terminal: detach, attach, handoff and takeover. */
 export class HandoffTools {
   constructor(
     private readonly terminals: TerminalRegistry,
@@ -35,7 +35,11 @@ export class HandoffTools {
   detach(call: Call, managed: ManagedTerminal): Promise<Result> {
     return this.#submit(call, managed, { action: "detach" }, () => {
       this.terminals.changeOwnership(managed, { isDetached: true }, { state: "detached" });
-      return { status: "done", ...stateOf(managed), hint: "It goes on after you leave. Action attach takes it back." };
+      return {
+        status: "done",
+        ...stateOf(managed),
+        hint: "It keeps running after you leave. Action attach takes it back.",
+      };
     });
   }
 
@@ -46,9 +50,7 @@ export class HandoffTools {
   ): Promise<Result> {
     return this.#submit(call, managed, { action: "attach", wait_ms, max_bytes }, async (wait) => {
       this.terminals.changeOwnership(managed, { isDetached: false }, { state: "attached" });
-      const missed = peek
-        ? undefined
-        : await terminalResultOf(managed, wait, "reads", (until) => managed.terminal.read({ view: "new" }, until));
+      const missed = peek ? undefined : await readResultOf(managed, wait);
       return { status: "done", ...missed, ...stateOf(managed) };
     });
   }
@@ -59,11 +61,11 @@ export class HandoffTools {
     const offeredTo = to === HUMAN || to.startsWith(`${user}:`) ? to : localPrincipal(to, user);
     return this.#submit(call, managed, { action: "handoff", to }, () => {
       managed.keyboard.assertNotTaken();
-      if (managed.terminal.state === "exited") throw refused("The terminal has ended.", "Open another.");
+      if (managed.terminal.state === "exited") throw unchangedError("The terminal has ended.", "Open another.");
       if (to !== HUMAN && isTokenSubject(user))
-        throw refused("Other tokens' agents are kept apart.", "Hand it to `human`.");
+        throw unchangedError("Other tokens' agents are kept apart.", "Hand it to `human`.");
       if (offeredTo === managed.principal)
-        throw refused("That agent is you.", advice`To leave it for a later chat, use ${NAME.detach}.`);
+        throw unchangedError("That agent is you.", advice`To leave it for a later chat, use ${NAME.detach}.`);
       this.terminals.changeOwnership(managed, { offeredTo }, { state: "offered", to: call.client.mask(offeredTo) });
       const hint =
         to === HUMAN
@@ -73,14 +75,14 @@ export class HandoffTools {
     });
   }
 
-  /** Claims one that is offered to the caller, or takes back the caller's own offer. */
+  /** Claims a terminal that is offered to the caller, or takes back the caller's own offer. */
   takeover(call: Call, managed: ManagedTerminal): Promise<Result> {
     const { client, tool } = call;
     const { terminals } = this;
     const assertClaimable = (): void => {
       managed.keyboard.assertNotTaken();
       if (managed.principal !== client.principal && managed.keyboard.state.offeredTo !== client.principal)
-        throw refused("It is no longer offered to you.", advice`See ${NAME.list}.`);
+        throw unchangedError("It is no longer offered to you.", advice`See ${NAME.list}.`);
     };
     const claim = (): void => {
       assertClaimable();
@@ -92,7 +94,7 @@ export class HandoffTools {
       assertClaimable();
       terminals.assertStrictEnough(client, managed);
       if (!isOwn) terminals.assertRoom(client, managed.name);
-      // To take over a host or a device is to open it.
+      // Taking over a remote terminal is judged like opening one to that host or device.
       const remote = isOwn ? undefined : managed.spec.remote;
       return {
         managed,

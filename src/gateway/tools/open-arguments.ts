@@ -32,29 +32,29 @@ export interface OpenArguments extends SshLogin, Omit<OpenOptions, "command" | "
   readonly separate_streams?: boolean;
   readonly wait_ms?: number;
   readonly backend?: "pty" | "tmux";
-  /** The tmux session's name, where it is not to be the project's. */
+  /** The tmux session's name, if it differs from the project's. */
   readonly session?: string;
   readonly persistent?: boolean;
-  /** The persistent terminal of that name must be there already. */
+  /** The persistent terminal of that name must already exist. */
   readonly rejoin?: boolean;
   readonly device?: string;
   readonly baud?: number;
   readonly framing?: string;
   readonly line_ending?: SerialSettings["lineEnding"];
   readonly flow_control?: SerialSettings["flowControl"];
-  /** A read whose output comes with the result. */
+  /** Also reads the screen with this wait, and returns it as `output`. */
   readonly shows?: WaitArguments;
-  /** What it shows is appended to this file. */
+  /** The terminal's output is appended to this file. */
   readonly log_file?: string;
-  /** The agent's words, for the human who may be asked. */
+  /** The agent's explanation, shown if a human is asked. */
   readonly justification?: string;
-  /** Names an approval that was given ahead. */
+  /** Names an approval that was given in advance. */
   readonly token?: string;
 }
 
 type Kind = NonNullable<OpenArguments["kind"]>;
 
-/** The kinds that each argument goes with. One that is not here goes with all. */
+/** The kinds of terminal that each argument applies to. An unlisted argument applies to all. */
 const KINDS_BY_ARGUMENT: Readonly<Record<string, readonly Kind[]>> = {
   ...Object.fromEntries(["command", "shell", "cwd", "env"].map((name) => [name, ["local", "ssh"]])),
   ...Object.fromEntries(["backend", "separate_streams"].map((name) => [name, ["local"]])),
@@ -76,8 +76,8 @@ function assertCompatible(args: OpenArguments): void {
   const kind = kindOf(args);
   for (const [name, value] of Object.entries(args)) {
     const kinds = KINDS_BY_ARGUMENT[name];
-    const asksNothing = value === undefined || value === false || (name === "backend" && value === "pty");
-    if (asksNothing || !kinds || kinds.includes(kind)) continue;
+    const isDefault = value === undefined || value === false || (name === "backend" && value === "pty");
+    if (isDefault || !kinds || kinds.includes(kind)) continue;
     const instead = name === "backend" && kind === "ssh" ? " For tmux on the host, give persistent: true." : "";
     throw invalid(`${name} goes with kind ${kinds.join(" or ")}, and this is ${kind}.`, `Leave it out.${instead}`);
   }
@@ -113,8 +113,9 @@ function hostOf({ host: given, user: named, port }: SshLogin): Remote {
 }
 
 export function keyFileOf({ key_path: path }: SshLogin, client: Client): string | undefined {
-  // ssh would fill these in, from the user's variables too.
-  if (path && /[%$"\\\p{C}]/u.test(path)) throw invalid('key_path may not hold %, $, " or \\.', "Give a plain path.");
+  // ssh expands % tokens and the user's environment variables in this path.
+  if (path && /[%$"\\\p{C}]/u.test(path))
+    throw invalid('key_path may not contain %, $, " or \\.', "Give a plain path.");
   return path && resolveClientPath(path, client);
 }
 

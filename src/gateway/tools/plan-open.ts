@@ -13,12 +13,12 @@ import { logPathOf, logRequestOf, OutputLog, writableHostPathOf } from "./output
 export function planOpen(call: Call, args: OpenArguments, terminals: TerminalRegistry): Planner<OpenRequest> {
   const { client } = call;
   const { command, wait_ms: _waitMs, justification, token: _token, shows, ...rest } = args;
-  // The human may be asked about the file alone, and must still see what writes to it.
+  // The human may be asked about the log file alone, and must still see the command that writes to it.
   const details = args.log_file === undefined ? rest : { ...rest, command };
-  const { confiner, approvedRemotes: knownRemotes } = terminals;
+  const { confiner, approvedRemotes } = terminals;
   let unconfined = false;
 
-  /** Only a local terminal that ends with its command can have more than the sandbox gives. */
+  /** Only a local terminal that ends with its command can be elevated. */
   function elevationOf(request: OpenRequest, rules: readonly Match[]): Elevation | undefined {
     if (request.remote) return undefined;
     const needs = confiner.needsFor(client, request, request.cwd, rules);
@@ -28,38 +28,38 @@ export function planOpen(call: Call, args: OpenArguments, terminals: TerminalReg
 
   return () => {
     if (!client.enforcement.canOpen) throw cannotConfine(client.enforcement);
-    const asked = openRequest(call, args);
+    const baseRequest = openRequest(call, args);
     terminals.assertRoom(client, args.name);
-    const request = { ...asked, ...(unconfined && { unconfined }) };
+    const request = { ...baseRequest, ...(unconfined && { unconfined }) };
     const { remote } = request;
     let elevation: Elevation | undefined;
     const logPath = args.log_file && logPathOf(resolveClientPath(args.log_file, client));
-    const logPlace = (): string | undefined =>
+    const writableLogPath = (): string | undefined =>
       logPath && writableHostPathOf(logPath, confiner.profileFor(client).confinement?.zones);
     return {
-      // Its shell text acts in the directory asked for.
+      // The command is judged in the directory that the terminal will start in.
       cwd: request.cwd,
       requests: logPath ? [request, logRequestOf(call, logPath)] : [request],
       justification,
       details: Object.keys(details).length > 0 ? details : undefined,
       wait: waitOf(call, args, DEFAULT_WAIT_MS.open),
-      isAlreadyApproved: remote && ((match) => knownRemotes.covers(client, remote, match)),
+      isAlreadyApproved: remote && ((match) => approvedRemotes.covers(client, remote, match)),
       prepare(rules) {
-        logPlace();
-        unconfined = elevationOf(asked, rules)?.placement.kind === "unconfined";
+        writableLogPath();
+        unconfined = elevationOf(baseRequest, rules)?.placement.kind === "unconfined";
         return unconfined ? Promise.resolve() : undefined;
       },
       placementFor(rules) {
         const profile = remote ? { isGated: false } : confiner.profileFor(client);
-        elevation = elevationOf(asked, rules);
+        elevation = elevationOf(baseRequest, rules);
         if (!elevation) return confiner.inPlacePlacement(client, profile, rules);
         const variables = { start: client.keptEnv, now: { ...client.keptEnv, ...request.env } };
         const prepared = confiner.agentSetup(client, profile, request, request.cwd, variables);
         return { ...elevation.placement, prepared };
       },
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
-        if (remote) knownRemotes.remember(client, remote, basis);
-        const logFile = logPlace();
+        if (remote) approvedRemotes.remember(client, remote, basis);
+        const logFile = writableLogPath();
         const log = logFile ? new OutputLog(logFile, client) : undefined;
         const managed = await terminals.open(client, verdict, { args, basis, elevation, log }).catch((error) => {
           log?.close();
@@ -74,9 +74,9 @@ export function planOpen(call: Call, args: OpenArguments, terminals: TerminalReg
           );
         }
         const opened = await openResultOf(client, managed, wait);
-        const shown =
+        const screen =
           shows && (await terminal.read({ view: "screen" }, waitOf({ ...call, signal: wait.signal }, shows, 0)));
-        const result = { ...opened, output: shown?.output ?? opened.output, log_file: logFile };
+        const result = { ...opened, output: screen?.output ?? opened.output, log_file: logFile };
         return remote ? result : { ...result, cwd: terminal.isShell ? result.cwd : request.cwd };
       },
     };

@@ -9,9 +9,7 @@ import type { Result } from "../result.js";
 import type { SshLogin } from "./open-arguments.js";
 import { planOpen } from "./plan-open.js";
 
-export type RemoteListArguments = SshLogin;
-
-/** The state is read from the last mark, which tmux keeps as the pane's path. */
+/** The state is read from the last shell mark, which tmux keeps as the pane's path. */
 const STATE = "#{?#{m/r:^[0-9A-F]+;X,#{pane_path}},exited,#{?#{m/r:^[0-9A-F]+;[PQMD],#{pane_path}},ready,running}}";
 const FORMAT = `#{session_name} #{session_created} #{window_activity} ${STATE} #{pane_current_command}`;
 const COMMAND = `${REMOTE_TMUX} list-sessions -F '${FORMAT}'`;
@@ -21,10 +19,10 @@ const MAX_BYTES = 256 * 1024;
 
 const timeOf = (seconds = "0"): string => new Date(Number(seconds) * 1000).toISOString();
 
-/** Lists a principal's persistent terminals on a host. It is a login with one command, and is judged as that. */
+/** Lists a principal's persistent terminals on a host. It is a login with one command, and is judged as such. */
 export function planRemoteList(
   call: Call,
-  { host, user, port, key_path }: RemoteListArguments,
+  { host, user, port, key_path }: SshLogin,
   terminals: TerminalRegistry,
 ): Planner<OpenRequest> {
   const { client, signal } = call;
@@ -36,14 +34,9 @@ export function planRemoteList(
       const { remote } = verdict.request;
       if (remote) terminals.approvedRemotes.remember(client, remote, basis);
       const managed = await terminals.open(client, verdict, { args, basis });
-      const wait = {
-        waitMs: managed.terminal.isConnecting ? 0 : TIMEOUT_MS,
-        quietMs: TIMEOUT_MS,
-        signal,
-        maxBytes: MAX_BYTES,
-      };
+      const waitMs = managed.terminal.isConnecting ? 0 : TIMEOUT_MS;
       const { status, output } = await managed.terminal
-        .read({ view: "new" }, wait)
+        .read({ view: "new" }, { waitMs, quietMs: TIMEOUT_MS, signal, maxBytes: MAX_BYTES })
         .finally(() => terminals.close(managed, "closed"));
       if (status !== "exited") {
         throw new GateError("unavailable", {
@@ -54,26 +47,15 @@ export function planRemoteList(
       }
       const suffix = sessionSuffixOf(client.principal);
       const own = [...output.matchAll(ENTRY)].filter(([, session]) => session?.endsWith(suffix));
+      const target = remote && remoteName(remote);
       const listed = own.map(([, session = "", created, active, state, command]) => {
         const name = session.slice(0, -suffix.length);
         const times = { created_at: timeOf(created), last_used_at: timeOf(active) };
-        return {
-          terminal: name,
-          name,
-          kind: "ssh",
-          target: remote && remoteName(remote),
-          persistent: true,
-          state,
-          command,
-          ...times,
-        };
+        return { terminal: name, name, kind: "ssh", target, persistent: true, state, command, ...times };
       });
       recordOutcome({ status: "done" });
-      return {
-        status: "done",
-        terminals: listed,
-        hint: advice`${NAME.open} with that host and name, and persistent: true, joins one.`,
-      };
+      const hint = advice`${NAME.open} with that host and name, and persistent: true, joins one.`;
+      return { status: "done", terminals: listed, hint };
     },
   });
 }

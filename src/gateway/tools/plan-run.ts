@@ -27,12 +27,12 @@ type ElevatedRoute = Elevation & Pick<ElevatedRun, "argv">;
 const RUN_TOOL = "terminal_run";
 const SETUID: Placement = { kind: "setuid", enforcement: ["text"], extras: [], prepared: [] };
 
-/** With no shell and none of the agent's variables, so that nothing but the program itself escapes the gate. */
+/** Runs with no shell and none of the agent's variables, so that only the setuid program itself escapes the exec gate. */
 function setuidRoute(command: string): ElevatedRoute | undefined {
   const [name = "", ...args] = soleCommandOf(command) ?? [];
   const file = setuidProgram(name);
   if (file) return { isGated: false, placement: SETUID, env: {}, argv: [file, ...args] };
-  // Root gains nothing by it, so for root the gate is not in the way.
+  // Root gains nothing from setuid, so its compound commands work under the exec gate.
   if (name === "" && process.geteuid?.() !== 0) throw sudoMustStandAlone();
   return undefined;
 }
@@ -44,7 +44,7 @@ export const remoteUnconfinedError = (): GateError =>
     next: "Leave out unconfined.",
   });
 
-/** A tool that types and is made to run a command meets the rules on the core tool that runs one, too. */
+/** When a typing tool runs a command, the rules on `terminal_run` apply as well. */
 export const runRequestsOf = (request: RunRequest): [RunRequest, ...RunRequest[]] =>
   namesOfTool(request.tool).includes(RUN_TOOL) ? [request] : [request, { ...request, tool: RUN_TOOL }];
 
@@ -55,21 +55,20 @@ export function planRun(
   terminals: TerminalRegistry,
 ): Planner<RunRequest> {
   const { client, tool } = call;
-  const { terminal } = managed;
+  const { confiner } = terminals;
+  const { terminal, gate } = managed;
   const { profile, remote } = managed.spec;
   const { command } = args;
   let unconfined = args.unconfined === true;
   if (unconfined && remote) throw remoteUnconfinedError();
-  /** Read once, so that the command runs with the very variables that the human was shown. */
+  /** Read once, so that the command runs with exactly the variables that the human was shown. */
   let exported: ProgramSpec["env"] | undefined;
 
   function routeOf(rules: readonly Match[]): ElevatedRoute | undefined {
     if (remote) return undefined;
-    const needs = terminals.confiner.needsFor(client, { kind: "run", tool, command }, terminal.cwd, rules);
-    const elevated = needs.setuid && profile.isGated ? setuidRoute(command) : undefined;
-    return (
-      elevated ?? terminals.confiner.elevate(client, profile, { ...needs, unconfined: needs.unconfined || unconfined })
-    );
+    const needs = confiner.needsFor(client, { kind: "run", tool, command }, terminal.cwd, rules);
+    const setuid = needs.setuid && profile.isGated ? setuidRoute(command) : undefined;
+    return setuid ?? confiner.elevate(client, profile, { ...needs, unconfined: needs.unconfined || unconfined });
   }
 
   return () => {
@@ -77,13 +76,13 @@ export function planRun(
     managed.assertAcceptsInput();
     terminal.assertReady();
     const { cwd, startingVariables } = terminal;
-    const request: RunRequest = {
+    const request = {
       kind: "run",
       tool,
       command,
       ...(remote && { remote }),
       ...(unconfined && { unconfined }),
-    };
+    } as const;
     let route: ElevatedRoute | undefined;
     return {
       managed,
@@ -93,7 +92,7 @@ export function planRun(
       prepare(rules) {
         const { kind } = routeOf(rules)?.placement ?? {};
         if (!kind) return undefined;
-        // Rules on leaving the sandbox hold also where it is the command that needs to.
+        // Rules on leaving the sandbox also apply when the command needs that and the agent did not ask for it.
         unconfined ||= kind !== "widened";
         return terminal.exportedVariables({ tool }).then((variables) => {
           exported = withoutVolatile(variables);
@@ -101,22 +100,19 @@ export function planRun(
       },
       placementFor(rules) {
         route = exported && routeOf(rules);
-        if (!route || !exported) return terminals.confiner.inPlacePlacement(client, profile, rules);
+        if (!route || !exported) return confiner.inPlacePlacement(client, profile, rules);
         const variables = { start: startingVariables, now: exported };
-        const prepared = route.argv ? [] : terminals.confiner.agentSetup(client, profile, request, cwd, variables);
+        const prepared = route.argv ? [] : confiner.agentSetup(client, profile, request, cwd, variables);
         return { ...route.placement, prepared };
       },
       async act(verdict, wait, { recordOutcome, basis }): Promise<Result> {
         managed.input.clearPending();
         managed.recording?.marker(ellipsize(client.mask(command), 200));
-        managed.gate?.beginCommand(client, command, basis, terminal.pid);
+        gate?.beginCommand(client, command, basis, terminal.pid);
         managed.setElevation(route);
-        const elsewhere = route && {
+        const elevated = route && {
           cause: { tool, call: basis.call },
-          supervision: {
-            gate: route.isGated ? managed.gate?.handlerFor(route) : undefined,
-            confinement: route.confinement,
-          },
+          supervision: { gate: route.isGated ? gate?.handlerFor(route) : undefined, confinement: route.confinement },
           env: route.argv ? startingVariables : { ...exported, ...route.env },
           argv: route.argv,
         };
@@ -125,9 +121,7 @@ export function planRun(
           managed.ownership.touch();
           recordOutcome({ status: terminal.state === "exited" ? "exited" : "done", exit_code: exitCode });
         };
-        const result = await terminalResultOf(managed, wait, "acts", (until) =>
-          terminal.run(verdict, until, onEnd, elsewhere),
-        );
+        const result = await terminalResultOf(managed, wait, (until) => terminal.run(verdict, until, onEnd, elevated));
         return route ? { ...result, enforcement: route.placement.enforcement } : result;
       },
     };

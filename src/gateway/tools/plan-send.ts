@@ -3,7 +3,6 @@ import { GateError, InputRefusedError } from "../../common/errors.js";
 import { readsAsShell } from "../../policy/input-reader.js";
 import type { InputRequest } from "../../policy/request.js";
 import { encodeKeys } from "../../terminal/input/key-encoding.js";
-import type { InputInterpretation } from "../input/pending-input.js";
 import type { Call, Planner } from "../pipeline/plan.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
@@ -19,7 +18,7 @@ export interface SendArguments extends WaitArguments {
   readonly enter?: boolean;
 }
 
-/** As much as a command may hold. It also bounds the pending line. */
+/** The same limit as for a command. It also bounds the pending line. */
 const MAX_INPUT_BYTES = 1024 * 1024;
 
 /** Text, then keys, then Enter. */
@@ -34,10 +33,8 @@ function assertTypable(typed: string, managed: ManagedTerminal): void {
   }
   if (Buffer.byteLength(typed) + managed.input.pendingLength > MAX_INPUT_BYTES) {
     const why = "With the line that is pending there, the input is above 1 MB.";
-    throw new InputRefusedError("invalid", managed.name, {
-      why,
-      next: advice`Send it in parts, or drop the pending line with ${NAME.ctrlC}.`,
-    });
+    const next = advice`Send it in parts, or drop the pending line with ${NAME.ctrlC}.`;
+    throw new InputRefusedError("invalid", managed.name, { why, next });
   }
 }
 
@@ -59,18 +56,12 @@ export function planSend(
     const typed = terminal.human.clearingKeys + given;
     const reader = terminal.reader();
     const { interpretations, commit } = input.preview(typed, reader);
-    const requestOf = (reading: InputInterpretation): InputRequest => ({
-      kind: "input",
-      tool,
-      ...(remote && { remote }),
-      typed,
-      ...reading,
-    });
+    const common = { kind: "input", tool, ...(remote && { remote }), typed } as const;
     const [first, ...others] = interpretations;
     return {
       managed,
       cwd: terminal.cwd,
-      requests: [requestOf(first), ...others.map(requestOf)],
+      requests: [{ ...common, ...first }, ...others.map((other) => ({ ...common, ...other }))],
       password: password && mayBePassword(typed, reader, managed.currentProfile.isGated, !!remote),
       wait: waitOf(call, args, DEFAULT_WAIT_MS.send),
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
@@ -80,9 +71,9 @@ export function planSend(
         if (submitted && readsAsShell(reader))
           managed.gate?.beginCommand(client, submitted, basis, terminal.pid, reader.kind !== "shell");
         else if (submitted) managed.gate?.extendCommand(client, basis, terminal.pid);
-        const result = await terminalResultOf(managed, wait, "acts", (until) => terminal.type(verdict, until)).catch(
+        const result = await terminalResultOf(managed, wait, (until) => terminal.type(verdict, until)).catch(
           (error) => {
-            // A refusal comes before any key is written, so the line is as it was.
+            // A refusal comes before any key is written, so the pending line is unchanged.
             if (error instanceof GateError) undo();
             throw error;
           },

@@ -15,7 +15,7 @@ const NO_NETWORK =
 const NO_ACCESS = /denied|auth|credential|log ?in|token|could not read|connect|host key|no configuration|permitted/i;
 const OTHER_TERMINAL = /\bkill\b.*(?:No such process|Operation not permitted)/i;
 
-/** The end of the output has the error, and a hint must cost little. */
+/** Only the end of the output is searched: errors come last, and a hint must be cheap. */
 const SEARCHED_CHARS = 4096;
 const MAX_PATHS = 16;
 
@@ -26,12 +26,12 @@ function refusedPath(output: string, zones: PathZones, cwd: string): string | un
   const isOnlyOnHost = (path: string): boolean => !statsOf(zones.hostPath(path)) && statsOf(path) !== undefined;
   return named.slice(-MAX_PATHS).find(({ path, isAbsent }) => {
     if (zones.isVisible(path)) return !isAbsent && zones.accessAt(path) === "read";
-    // Of a hidden path, the hint must not tell whether it exists.
+    // The hint must not reveal whether a hidden path exists.
     return zones.accessAt(path) === "hidden" || [path, dirname(path)].some(isOnlyOnHost);
   })?.path;
 }
 
-/** Says so when a failure looks like the sandbox's doing, and what to try. */
+/** A hint with the cause and what to try, if the sandbox seems to have caused a failure. */
 export function sandboxHint(
   { output, stderr = "", exit_code, cwd = "/" }: TerminalOutcome,
   gate: TerminalGate,

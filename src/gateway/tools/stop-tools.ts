@@ -14,10 +14,10 @@ export interface CloseArguments {
   readonly project?: string;
 }
 
-/** Signals whose purpose is to end a program. Others make it do things, and are judged like any call. */
+/** Signals whose purpose is to end a program. Others trigger actions in it, and are judged like any call. */
 export const STOPPING_SIGNALS: readonly string[] = ["SIGINT", "SIGTERM", "SIGKILL", "SIGHUP", "SIGQUIT"];
 
-/** Interrupting and closing. They pass no limit, rule or failing log: only a human at the keyboard is in their way. */
+/** Interrupting and closing. No limit, rule or failing audit log blocks them, only a human who has the keyboard. */
 export class StopTools {
   constructor(
     private readonly terminals: TerminalRegistry,
@@ -32,7 +32,7 @@ export class StopTools {
     managed.input.countTyped("\x03");
     this.#record(call, managed, { keys: ["ctrl+c"] });
     managed.input.clearPending();
-    return terminalResultOf(managed, wait, "acts", (until) => managed.terminal.interrupt(until));
+    return terminalResultOf(managed, wait, (until) => managed.terminal.interrupt(until));
   }
 
   async signal(call: Call, managed: ManagedTerminal, signal: NodeJS.Signals, args: WaitArguments): Promise<Result> {
@@ -40,26 +40,26 @@ export class StopTools {
     if (signal === "SIGINT") managed.terminal.assertInterruptible();
     this.#record(call, managed, { signal });
     managed.exit.noteSignal(signal);
-    return terminalResultOf(managed, waitOf(call, args, DEFAULT_WAIT_MS.send), "acts", (until) =>
+    return terminalResultOf(managed, waitOf(call, args, DEFAULT_WAIT_MS.send), (until) =>
       managed.terminal.signal(signal, until),
     );
   }
 
   async close(call: Call, args: CloseArguments): Promise<Result> {
-    const closing = this.#named(call, args);
+    const closing = this.#select(call, args);
     for (const { keyboard } of closing) keyboard.assertNotTaken();
-    const unreached = closing.filter((managed) => managed.isLost && managed.spec.remote).map(({ name }) => name);
+    const unreachable = closing.filter((managed) => managed.isLost && managed.spec.remote).map(({ name }) => name);
     for (const managed of closing) this.#record(call, managed);
     await Promise.all(closing.map((managed) => this.terminals.close(managed, "closed")));
     const closed = closing.map(({ id }) => id);
     const warning =
-      unreached.length > 0
-        ? `The link to ${unreached.join(", ")} is down, so the shell there goes on. To end it, open it by that name and close it.`
+      unreachable.length > 0
+        ? `The connection to ${unreachable.join(", ")} is down, so the shell there keeps running. To end it, open it by that name and close it.`
         : undefined;
     return { status: "done", terminal: args.terminal === undefined ? undefined : closed[0], closed, warning };
   }
 
-  #named({ client }: Call, { terminal, project }: CloseArguments): ManagedTerminal[] {
+  #select({ client }: Call, { terminal, project }: CloseArguments): ManagedTerminal[] {
     if ((terminal === undefined) === (project === undefined)) {
       throw new GateError("invalid", { what: "Nothing was closed.", next: "Give either terminal or project." });
     }

@@ -17,18 +17,18 @@ export interface TaskArguments extends WaitArguments {
   readonly shell: Pick<OpenArguments, "project" | "session" | "cwd" | "cols" | "rows" | "backend"> & { name: string };
 }
 
-/** Runs a command in a named shell, which stays. */
+/** Runs a command in a named shell, which stays open afterwards. */
 export class TaskRunner {
-  /** The names that calls under way have taken. */
-  readonly #taken = new Set<string>();
-  readonly #awaiting = new WeakMap<ManagedTerminal, { readonly command: string; readonly approvalId: string }>();
+  /** The names that calls in progress have reserved. */
+  readonly #reservedNames = new Set<string>();
+  readonly #heldCommands = new WeakMap<ManagedTerminal, { readonly command: string; readonly approvalId: string }>();
 
   constructor(
     private readonly terminals: TerminalRegistry,
     private readonly pipeline: Pipeline,
   ) {}
 
-  /** A shell of that name is used again if it is free and in that directory. Otherwise the name gets a number. */
+  /** A shell of that name is reused if it is free and in that directory. Otherwise the name gets a number. */
   async run(call: Call, args: TaskArguments): Promise<Result> {
     const { principal } = call.client;
     const { cwd } = openRequest(call, args.shell);
@@ -36,29 +36,24 @@ export class TaskRunner {
       const name = count === 1 ? args.shell.name : `${args.shell.name}-${count}`;
       const key = JSON.stringify([principal, name]);
       const managed = this.terminals.live().find((other) => other.principal === principal && other.name === name);
-      if (this.#taken.has(key) || (managed && !this.#isFree(managed, args, cwd))) continue;
-      this.#taken.add(key);
+      if (this.#reservedNames.has(key) || (managed && !this.#isFree(managed, args, cwd))) continue;
+      this.#reservedNames.add(key);
       const running = managed
         ? this.#runIn(call, managed, args)
         : this.#start(call, { ...args, shell: { ...args.shell, name } });
-      return running.finally(() => this.#taken.delete(key));
+      return running.finally(() => this.#reservedNames.delete(key));
     }
   }
 
   #isFree(managed: ManagedTerminal, { command, shell }: TaskArguments, cwd: string): boolean {
-    const awaiting = this.#awaiting.get(managed);
-    const isPromised = awaiting && awaiting.command !== command && this.pipeline.isOpen(awaiting.approvalId);
-    const { state, human } = managed.terminal;
-    return (
-      !isPromised &&
-      managed.spec.project === shell.project &&
-      state === "ready" &&
-      !human.isMidLine &&
-      managed.terminal.cwd === cwd
-    );
+    const heldCommand = this.#heldCommands.get(managed);
+    const isReserved = heldCommand && heldCommand.command !== command && this.pipeline.isOpen(heldCommand.approvalId);
+    const { spec, terminal } = managed;
+    const isIdle = terminal.state === "ready" && !terminal.human.isMidLine;
+    return !isReserved && spec.project === shell.project && isIdle && terminal.cwd === cwd;
   }
 
-  /** Where a rule asks about the shell itself, none is there to type to until a human has approved. */
+  /** Opens the shell first. If a rule asks about that, the command waits for the approval too. */
   #start(call: Call, args: TaskArguments): Promise<Result> {
     const { client } = call;
     const { terminals } = this;
@@ -86,21 +81,19 @@ export class TaskRunner {
     args: TaskArguments,
     approved: readonly Match[],
   ): Promise<Result> {
-    const early = startUpHoldResult(call.client, managed);
-    if (early) return { ...early, hint: undefined, before_command: true };
+    const held = startUpHoldResult(call.client, managed);
+    if (held) return { ...held, hint: undefined, before_command: true };
     try {
       call.signal.throwIfAborted();
-      return {
-        warning: confinementWarningOf(call.client, managed),
-        ...(await this.#runIn(call, managed, args, approved)),
-      };
+      const warning = confinementWarningOf(call.client, managed);
+      return { warning, ...(await this.#runIn(call, managed, args, approved)) };
     } finally {
-      const isUnused = managed.terminal.lastCommand === undefined && !this.#awaiting.has(managed);
+      const isUnused = managed.terminal.lastCommand === undefined && !this.#heldCommands.has(managed);
       if (isUnused) await this.terminals.close(managed, "closed");
     }
   }
 
-  /** Of what was `approved` for the shell, a rule on the call as a whole is not asked about again. */
+  /** A rule on the call as a whole that was `approved` for the shell does not ask again. */
   async #runIn(
     call: Call,
     managed: ManagedTerminal,
@@ -109,9 +102,10 @@ export class TaskRunner {
   ): Promise<Result> {
     const planner = planRun(call, args, managed, this.terminals);
     const onCall = call.client.policy.rules.onCall(call.tool).map(({ definition }) => definition.id);
-    const isAnswered = ({ id }: Match): boolean => onCall.includes(id) && approved.some((match) => match.id === id);
-    const result = await this.pipeline.submit(call.client, () => ({ ...planner(), isAlreadyApproved: isAnswered }));
-    if (result.approval_id) this.#awaiting.set(managed, { command: args.command, approvalId: result.approval_id });
+    const isAlreadyApproved = ({ id }: Match): boolean =>
+      onCall.includes(id) && approved.some((match) => match.id === id);
+    const result = await this.pipeline.submit(call.client, () => ({ ...planner(), isAlreadyApproved }));
+    if (result.approval_id) this.#heldCommands.set(managed, { command: args.command, approvalId: result.approval_id });
     return result;
   }
 }

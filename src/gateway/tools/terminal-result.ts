@@ -1,19 +1,21 @@
 import type { EventEmitter } from "node:events";
 import { joinMessages } from "../../common/advice.js";
 import { joinSentences } from "../../common/text/format.js";
-import type { TerminalOutcome, WaitOptions } from "../../terminal/terminal-types.js";
+import type { ReadQuery, TerminalOutcome, WaitOptions } from "../../terminal/terminal-types.js";
 import type { ExecRefusal } from "../exec/terminal-gate.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import { heldResult, type Result } from "../result.js";
 import { hintOf } from "../rule-hints.js";
 import { sandboxHint } from "./sandbox-hints.js";
 
-/** To the shell a refused program only looks killed, so the result says why. */
+type Work = (wait: WaitOptions) => Promise<TerminalOutcome>;
+
+/** The shell only sees that a refused program was killed, so the result adds the reason. */
 function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent: boolean }): Result {
   const { program, match, approval, why, isCurrent } = refusal;
   const hasFailed = result.exit_code !== undefined && result.exit_code !== 0;
   const note = approval?.answer?.note;
-  const whose = isCurrent ? "" : ", of an earlier command,";
+  const ended = `The gate ended \`${program}\`${isCurrent ? "" : ", of an earlier command,"} before it started.`;
   return {
     ...result,
     status: hasFailed && isCurrent ? "denied" : result.status,
@@ -21,59 +23,56 @@ function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent
     rule: match?.id,
     reason: match?.reason,
     note,
-    message: joinSentences(
-      `The gate ended \`${program}\`${whose} before it started.`,
-      why,
-      note && `Their note: ${note}`,
-    ),
+    message: joinSentences(ended, why, note && `Their note: ${note}`),
     hint: joinMessages(result.hint, match && hintOf(match), "Do not try to reach the same effect another way."),
   };
 }
 
+/** Runs `work`, and ends its wait as soon as `source` holds something for approval. */
 async function waitUnlessHeld(
-  gate: EventEmitter<{ hold: [] }>,
+  source: EventEmitter<{ hold: [] }>,
   wait: WaitOptions,
   endsAtOnce: boolean,
-  work: (wait: WaitOptions) => Promise<TerminalOutcome>,
-): Promise<{ outcome: TerminalOutcome; wasWoken: boolean }> {
+  work: Work,
+): Promise<{ outcome: TerminalOutcome; sawNewHold: boolean }> {
   const stop = new AbortController();
   const end = (): void => stop.abort();
-  let wasWoken = false;
+  let sawNewHold = false;
   const onHold = (): void => {
-    wasWoken = true;
+    sawNewHold = true;
     end();
   };
   if (endsAtOnce || wait.signal.aborted) end();
   wait.signal.addEventListener("abort", end);
-  gate.on("hold", onHold);
+  source.on("hold", onHold);
   try {
-    return { outcome: await work({ ...wait, signal: stop.signal }), wasWoken };
+    return { outcome: await work({ ...wait, signal: stop.signal }), sawNewHold };
   } finally {
     wait.signal.removeEventListener("abort", end);
-    gate.off("hold", onHold);
+    source.off("hold", onHold);
   }
 }
 
-/** Does `work` on a terminal, and adds what the exec gate and the sandbox did meanwhile. A hold ends the wait. */
+export const readResultOf = (managed: ManagedTerminal, wait: WaitOptions, query?: ReadQuery): Promise<Result> =>
+  terminalResultOf(managed, wait, (until) => managed.terminal.read(query ?? { view: "new" }, until), true);
+
+/**
+ * Runs `work` on a terminal, and adds what the exec gate and the sandbox did meanwhile. A new hold ends the wait. With
+ * `isRead`, so does an existing one.
+ */
 export async function terminalResultOf(
   managed: ManagedTerminal,
   wait: WaitOptions,
-  manner: "acts" | "reads",
-  work: (wait: WaitOptions) => Promise<TerminalOutcome>,
+  work: Work,
+  isRead = false,
 ): Promise<Result> {
   const { gate, login, id: terminal } = managed;
   if (login && managed.terminal.isConnecting) {
-    const { outcome } = await waitUnlessHeld(login, wait, manner === "reads" && login.waiting() !== undefined, work);
-    const asked = login.waiting();
-    return { ...outcome, terminal, ...(asked && heldResult(asked, login.client.mask)) };
+    const { outcome } = await waitUnlessHeld(login, wait, isRead && !!login.pendingApproval, work);
+    return { ...outcome, terminal, ...(login.pendingApproval && heldResult(login.pendingApproval, login.client.mask)) };
   }
   if (!gate) return { ...(await work(wait)), terminal };
-  const { outcome, wasWoken } = await waitUnlessHeld(
-    gate,
-    wait,
-    manner === "reads" && !!gate.pendingHold()?.isCurrent,
-    work,
-  );
+  const { outcome, sawNewHold } = await waitUnlessHeld(gate, wait, isRead && !!gate.pendingHold()?.isCurrent, work);
   const refusal = gate.takeRefusal();
   const hint = refusal?.isCurrent ? undefined : sandboxHint(outcome, gate);
   const warning = gate.throttle.takeWarning();
@@ -81,11 +80,11 @@ export async function terminalResultOf(
   const result = refusal ? withRefusal(plain, refusal) : plain;
   const hold = gate.pendingHold();
   if (!hold) return result;
-  // A background job's request must not hide how the command in front has ended.
-  const isInTheWay = outcome.status === "done" ? manner === "reads" && hold.isCurrent : hold.isCurrent || wasWoken;
+  // A background job's request must not hide how the foreground command has ended.
+  const isBlocking = outcome.status === "done" ? isRead && hold.isCurrent : hold.isCurrent || sawNewHold;
   const { status, ...request } = heldResult(hold.approval, gate.client.mask);
   const message = joinMessages(result.message, request.message);
-  return isInTheWay
+  return isBlocking
     ? { ...result, ...request, message, status, exit_code: undefined }
     : { ...result, message, approval_id: request.approval_id };
 }

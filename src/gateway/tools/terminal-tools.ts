@@ -14,19 +14,19 @@ import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { Result } from "../result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
 import type { AdvanceApprovals } from "./advance-approvals.js";
-import { type OpenArguments, openRequest } from "./open-arguments.js";
+import { type OpenArguments, openRequest, type SshLogin } from "./open-arguments.js";
 import { startUpHoldResult } from "./open-result.js";
 import { planOpen } from "./plan-open.js";
-import { planRemoteList, type RemoteListArguments } from "./plan-remote-list.js";
+import { planRemoteList } from "./plan-remote-list.js";
 import { planRun, type RunArguments, remoteUnconfinedError } from "./plan-run.js";
-import { terminalResultOf } from "./terminal-result.js";
+import { readResultOf, terminalResultOf } from "./terminal-result.js";
 import { planTypedCommand, type TypedCommandArguments } from "./typed-command.js";
 
 export interface ReadArguments extends WaitArguments, Partial<ReadQuery> {
   readonly terminal?: string;
 }
 
-export interface ListArguments extends RemoteListArguments {
+export interface ListArguments extends SshLogin {
   readonly project?: string;
 }
 
@@ -35,11 +35,11 @@ export interface CheckArguments {
   readonly terminal?: string;
 }
 
-/** A device or a host's own command line has no shell to run a command in, so it is typed. */
+/** A serial device or a network appliance's CLI has no shell to run a command in, so the command is typed. */
 const isConsole = ({ spec, terminal }: ManagedTerminal): boolean =>
   spec.remote !== undefined && !terminal.isShell && terminal.command === undefined && !terminal.isConnecting;
 
-/** Does `work` at once, unless a human is typing. One who has taken the keyboard is not waited for. */
+/** Delays `work` while a human is typing. If they have taken the keyboard, `work` runs at once and is refused. */
 function afterHumanTyping(
   call: Call,
   args: WaitArguments,
@@ -53,9 +53,9 @@ function afterHumanTyping(
 
 const publicRule = ({ id, decision, reason, hint, source }: Match): object => ({ id, decision, reason, hint, source });
 
-/** Each tool's plan, put through the pipeline. */
+/** The core terminal tools. Each makes a plan and submits it to the pipeline. */
 export class TerminalTools {
-  readonly #ownShells: DefaultTerminals;
+  readonly #defaults: DefaultTerminals;
   readonly #rejoining = new WeakMap<ManagedTerminal, Promise<Result>>();
 
   constructor(
@@ -64,61 +64,64 @@ export class TerminalTools {
     private readonly tokens: AdvanceApprovals,
     state: string,
   ) {
-    this.#ownShells = new DefaultTerminals(terminals, pipeline, state);
+    this.#defaults = new DefaultTerminals(terminals, pipeline, state);
   }
 
-  /** The named terminal, or else the client's own shell, also after that has ended. */
+  /** The named terminal or the client's default terminal, even if it has ended. */
   find({ client }: Call, terminal: string | undefined): ManagedTerminal {
-    return terminal === undefined ? this.#ownShells.find(client) : this.terminals.find(client, terminal);
+    return terminal === undefined ? this.#defaults.find(client) : this.terminals.find(client, terminal);
   }
 
-  /** Does `work` on the terminal, after joining it again if the way to it was lost. */
+  /** Runs `work` on the terminal, after reconnecting to it if it was lost. */
   withTerminal(
     call: Call,
     terminal: string | undefined,
     work: (managed: ManagedTerminal) => Promise<Result>,
   ): Promise<Result> {
     const managed = this.find(call, terminal);
-    if (!managed.isLost) return work(managed).then((result) => this.#ownShells.noteReportedCwd(call, managed, result));
-    return this.#rejoin(call, managed).then((instead) => instead ?? work(this.find(call, managed.id)));
+    if (!managed.isLost) return work(managed).then((result) => this.#defaults.noteReportedCwd(call, managed, result));
+    return this.#rejoin(call, managed).then((early) => early ?? work(this.find(call, managed.id)));
   }
 
-  /** Resolves to a result where the login needs an answer first. */
+  /** Resolves to a result only if reconnecting failed or the login needs an answer first. */
   async #rejoin(call: Call, managed: ManagedTerminal): Promise<Result | undefined> {
     this.terminals.use(call.client, managed);
     if (!managed.spec.reopen) return void (await this.terminals.recover(managed.owner));
-    const joining =
+    const rejoining =
       this.#rejoining.get(managed) ??
       this.open(call, managed.spec.reopen).finally(() => this.#rejoining.delete(managed));
-    this.#rejoining.set(managed, joining);
-    const result = await joining;
-    const now = this.find(call, managed.id);
-    return now === managed || now.terminal.isConnecting ? result : undefined;
+    this.#rejoining.set(managed, rejoining);
+    const result = await rejoining;
+    const current = this.find(call, managed.id);
+    return current === managed || current.terminal.isConnecting ? result : undefined;
   }
 
   async run(call: Call, args: RunArguments): Promise<Result> {
     const { client, tool } = call;
-    const runIn = (managed: ManagedTerminal): Promise<Result> =>
-      isConsole(managed)
-        ? this.#typeAtConsole(call, args, managed)
-        : afterHumanTyping(call, args, managed, "run", () =>
-            this.#ownShells.submit(call, managed, planRun(call, args, managed, this.terminals)),
-          );
+    const runIn = (managed: ManagedTerminal): Promise<Result> => this.#run(call, args, managed);
     if (args.terminal !== undefined) return this.withTerminal(call, args.terminal, runIn);
-    const ready = this.#ownShells.usableOf(client);
+    const ready = this.#defaults.usableOf(client);
     if (ready) return runIn(ready);
     if (!client.enforcement.canOpen)
       return this.#judgeOnly(call, { kind: "run", tool, command: args.command }, client.workspace);
-    const opened = await this.#ownShells.open(call);
+    const opened = await this.#defaults.open(call);
     if ("refusal" in opened) return opened.refusal;
     call.signal.throwIfAborted();
-    const result = startUpHoldResult(client, opened.managed) ?? (await runIn(opened.managed));
     const { managed, warning } = opened;
-    return {
-      ...result,
-      enforcement: result.enforcement ?? managed.spec.stages,
-      warning: joinSentences(warning, result.warning),
-    };
+    const result = startUpHoldResult(client, managed) ?? (await runIn(managed));
+    const { enforcement = managed.spec.stages } = result;
+    return { ...result, enforcement, warning: joinSentences(warning, result.warning) };
+  }
+
+  #run(call: Call, args: RunArguments, managed: ManagedTerminal): Promise<Result> {
+    if (!isConsole(managed)) {
+      const submit = (): Promise<Result> =>
+        this.#defaults.submit(call, managed, planRun(call, args, managed, this.terminals));
+      return afterHumanTyping(call, args, managed, "run", submit);
+    }
+    const { unconfined, ...rest } = args;
+    if (unconfined) throw remoteUnconfinedError();
+    return this.#send(call, { ...rest, text: args.command, enter: true }, managed);
   }
 
   async open(call: Call, args: OpenArguments): Promise<Result> {
@@ -130,7 +133,7 @@ export class TerminalTools {
         token === undefined ? planner : await this.tokens.redeeming(call, token, planner),
       );
       const opened = this.terminals.all().find(({ id }) => id === result.terminal);
-      if (opened) this.#ownShells.namesOf(call.client).remember(opened);
+      if (opened) this.#defaults.namesOf(call.client).remember(opened);
       return result;
     }
     const request = openRequest(call, args);
@@ -142,47 +145,28 @@ export class TerminalTools {
   }
 
   #send(call: Call, args: TypedCommandArguments, managed: ManagedTerminal): Promise<Result> {
-    return afterHumanTyping(call, args, managed, "send", () => this.#type(call, args, managed));
-  }
-
-  #type(call: Call, args: TypedCommandArguments, managed: ManagedTerminal): Promise<Result> {
-    const { terminal } = managed;
-    const submitted = managed.input.inTurn(async () => {
+    const { terminal, input } = managed;
+    const submit = async (): Promise<{ result: Promise<Result> }> => {
       const password = terminal.state === "running" && (await terminal.readsPassword());
-      // Boxed, so that the next call's turn comes once this one has typed, not once it has finished waiting.
-      return {
-        result: this.#ownShells.submit(
-          call,
-          managed,
-          planTypedCommand(call, args, { managed, password }, this.terminals),
-        ),
-      };
-    });
-    return submitted.then(({ result }) => result);
-  }
-
-  #typeAtConsole(call: Call, { unconfined, ...args }: RunArguments, managed: ManagedTerminal): Promise<Result> {
-    if (unconfined) throw remoteUnconfinedError();
-    return this.#send(call, { ...args, text: args.command, enter: true }, managed);
+      const planner = planTypedCommand(call, args, { managed, password }, this.terminals);
+      // The promise is wrapped so that the next call's turn comes once this one has typed, not once its wait ends.
+      return { result: this.#defaults.submit(call, managed, planner) };
+    };
+    return afterHumanTyping(call, args, managed, "send", () => input.inTurn(submit).then(({ result }) => result));
   }
 
   read(call: Call, args: ReadArguments): Promise<Result> {
     const { view = "new", cursor, lines, stream } = args;
     return this.#onTerminal(call, args, (managed, wait) =>
-      terminalResultOf(managed, wait, "reads", (until) =>
-        managed.terminal.read({ view, cursor, lines, stream }, until),
-      ),
+      readResultOf(managed, wait, { view, cursor, lines, stream }),
     );
   }
 
-  /** Says what it is doing, and reads nothing. */
+  /** Reports the terminal's activity without consuming output. */
   inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
     return this.#onTerminal(call, args, async (managed, wait) => {
-      const { terminal } = managed;
-      const result = await terminalResultOf(managed, wait, "reads", (until) =>
-        terminal.read({ view: "tail", lines: 1 }, until),
-      );
-      const activity = await activityOf(terminal, result.prompt);
+      const result = await readResultOf(managed, wait, { view: "tail", lines: 1 });
+      const activity = await activityOf(managed.terminal, result.prompt);
       const line = activity === "running" || activity === "unknown" ? undefined : (result.prompt ?? result.output);
       return { ...result, output: undefined, dropped_bytes: undefined, hint: undefined, activity, prompt: line };
     });
@@ -201,7 +185,7 @@ export class TerminalTools {
 
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals } & WaitArguments): Promise<Result> {
     return this.#onTerminal(call, args, (managed, wait) =>
-      terminalResultOf(this.terminals.useForInput(call.client, managed), wait, "acts", (until) =>
+      terminalResultOf(this.terminals.useForInput(call.client, managed), wait, (until) =>
         managed.terminal.signal(args.signal, until),
       ),
     );
@@ -209,7 +193,7 @@ export class TerminalTools {
 
   sendBreak(call: Call, args: { terminal?: string; action: "break"; wait_ms?: number }): Promise<Result> {
     return this.#onTerminal(call, args, (managed, wait) =>
-      terminalResultOf(this.terminals.useForInput(call.client, managed), wait, "acts", (until) =>
+      terminalResultOf(this.terminals.useForInput(call.client, managed), wait, (until) =>
         managed.terminal.sendBreak(until),
       ),
     );
@@ -231,18 +215,9 @@ export class TerminalTools {
   check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
     const { client } = call;
     const managed = args.terminal === undefined ? undefined : this.find(call, args.terminal);
-    const named = managed && {
-      cwd: managed.terminal.cwd,
-      zones: managed.spec.profile.confinement?.zones,
-      hint: undefined,
-    };
-    const { cwd, zones, hint } = named ?? this.#ownShells.nextLocationOf(client);
-    const request = {
-      kind: "run",
-      tool: runTool,
-      command: args.command,
-      ...(managed?.spec.remote && { remote: managed.spec.remote }),
-    } as const;
+    const { cwd, zones, hint } = this.#defaults.nextLocationOf(client, managed);
+    const { remote } = managed?.spec ?? {};
+    const request = { kind: "run", tool: runTool, command: args.command, ...(remote && { remote }) } as const;
     const typed = { kind: "input", typed: `${args.command}\r`, submitted: args.command, edited: false } as const;
     const judged =
       managed && isConsole(managed) ? { ...request, ...typed, reader: managed.terminal.reader() } : request;
@@ -255,16 +230,10 @@ export class TerminalTools {
       cwd,
       hint,
       level: client.policy.level,
-      enforcement: managed
-        ? managed.currentStages
-        : client.enforcement.canOpen
-          ? client.enforcement.enforcement
-          : ["text"],
+      enforcement: managed?.currentStages ?? (client.enforcement.canOpen ? client.enforcement.enforcement : ["text"]),
     };
-    return this.pipeline.submit(
-      client,
-      planTool(call, args, managed, () => result),
-    );
+    const planner = planTool(call, args, managed, () => result);
+    return this.pipeline.submit(client, planner);
   }
 
   #onTerminal(
@@ -275,7 +244,7 @@ export class TerminalTools {
     return this.withTerminal(call, terminal, (managed) => {
       this.terminals.use(call.client, managed);
       const planner = planTool(call, args, managed, async (wait) => {
-        // A call that was held runs later, when the terminal may be another's.
+        // A call that was held runs later, when the terminal may have another owner.
         this.terminals.use(call.client, managed);
         return { ...(await act(managed, wait)), terminal: managed.id };
       });
@@ -283,7 +252,7 @@ export class TerminalTools {
     });
   }
 
-  /** Where no terminal can open, a denial is still reported as one, and nobody is asked about what cannot run. */
+  /** For a host where no terminal can open: reports a denial as usual, and asks no human about what cannot run. */
   #judgeOnly({ client }: Call, request: Request, cwd: string): Result {
     const verdict = this.pipeline.judge(client, request, cwd);
     if (verdict.decision === "deny") return this.pipeline.deny(client, { cwd }, { ...verdict, request });

@@ -13,15 +13,15 @@ const NESTED = at("program", [["bash"]], true);
 const PAGER = at("program", [["less"]], true);
 const PSQL = at("program", [["psql"]]);
 
-/** The readings of the last call. A `?` marks one that editing keys made unknown. */
-function readingsAfter(calls) {
+/** The interpretations of the last call. A `?` marks one that editing keys made unknown. */
+function interpretationsAfter(calls) {
   let pending = PendingInput.NONE;
   let last;
   for (const [typed, moment = SHELL, approved = false] of calls) {
     last = pending.type(typed, moment);
-    pending = last.sent(approved);
+    pending = last.afterSending(approved);
   }
-  return last.readings.map(({ submitted, edited }) => `${edited ? "?" : ""}${submitted}`);
+  return last.interpretations.map(({ submitted, edited }) => `${edited ? "?" : ""}${submitted}`);
 }
 
 test.each([
@@ -78,8 +78,8 @@ test.each([
     ],
     [";\n"],
   ],
-])("%s", (_name, calls, readings) => {
-  expect(readingsAfter(calls)).toEqual(readings);
+])("%s", (_name, calls, interpretations) => {
+  expect(interpretationsAfter(calls)).toEqual(interpretations);
 });
 
 test("a line is the same however it is split over calls", () => {
@@ -89,7 +89,7 @@ test("a line is the same however it is split over calls", () => {
   fc.assert(
     fc.property(keys, (pressed) => {
       const apart = [...pressed, "\r"].map((key) => [key]);
-      expect(readingsAfter(apart)).toEqual(readingsAfter([[`${pressed.join("")}\r`]]));
+      expect(interpretationsAfter(apart)).toEqual(interpretationsAfter([[`${pressed.join("")}\r`]]));
     }),
     { seed: 1 },
   );
@@ -101,16 +101,16 @@ test("a flood of statements in one call loses none of them", () => {
   expect(submissions.at(-1)).toEqual({ text: expect.stringContaining("last"), edited: true });
 });
 
-function lastReadings(lines, moment) {
+function lastInterpretations(lines, moment) {
   let pending = PendingInput.NONE;
-  for (const line of lines.slice(0, -1)) pending = pending.type(line, moment).sent(false);
-  return pending.type(lines.at(-1), moment).readings;
+  for (const line of lines.slice(0, -1)) pending = pending.type(line, moment).afterSending(false);
+  return pending.type(lines.at(-1), moment).interpretations;
 }
 
 test("a client's statement is judged whole, however many lines it has", () => {
-  const readings = lastReadings(["drop\r", ...Array(40).fill("\r"), "table t;\r"], PSQL);
-  expect(readings.map(({ submitted }) => submitted)).toContain(`drop\n${"\n".repeat(40)}table t;\n`);
-  expect(readings.some(({ isPartial }) => isPartial)).toBe(false);
+  const interpretations = lastInterpretations(["drop\r", ...Array(40).fill("\r"), "table t;\r"], PSQL);
+  expect(interpretations.map(({ submitted }) => submitted)).toContain(`drop\n${"\n".repeat(40)}table t;\n`);
+  expect(interpretations.some(({ isPartial }) => isPartial)).toBe(false);
 });
 
 test.each([
@@ -120,5 +120,5 @@ test.each([
   ["too many statements in one call", ["a\r\x03".repeat(20)], SHELL, true],
   ["too many ways to read open statements", Array(12).fill("true &&\r"), NESTED, true],
 ])("whether text goes unchecked after %s", (_name, lines, moment, expected) => {
-  expect(lastReadings(lines, moment).some(({ isPartial }) => isPartial)).toBe(expected);
+  expect(lastInterpretations(lines, moment).some(({ isPartial }) => isPartial)).toBe(expected);
 });
