@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { allProcesses, processArgv, processStatus } from "../../src/common/process/procfs.js";
+import { operatorOf } from "../support/operator.js";
 import { lacks } from "../support/programs.js";
 import { lacksSandbox } from "../support/setups.js";
 import { SOURCES, site } from "../support/site.js";
@@ -12,7 +13,7 @@ const statesOf = (word) =>
     .map(({ state }) => state.toUpperCase()); // The supervisor traces dash, whose stop then shows as "t".
 
 test.skipIf(process.platform !== "linux" || lacks("tmux")).each(["pty", "tmux"])(
-  "a freeze refuses calls and stops the programs of a %s terminal, and after a thaw they go on unharmed",
+  "a freeze refuses calls and stops the programs of a %s terminal, and after a thaw they continue unharmed",
   async (backend) => {
     const { connect, cli, json, records, workspace } = site();
     const agent = await connect();
@@ -39,15 +40,16 @@ test.skipIf(process.platform !== "linux" || lacks("tmux")).each(["pty", "tmux"])
 );
 
 test("a request that is approved during a freeze does not run, and closing still works", async () => {
-  const { connect, cli, has } = site({ files: SOURCES });
+  const { connect, gate, has } = site({ files: SOURCES });
+  const operator = operatorOf({ gate });
   const agent = await connect();
   const request = await agent.run("rm -r src");
   const progress = new Promise((onprogress) => {
     request.waiting = agent.call("confirm_dangerous_command", { approval_id: request.approval_id }, { onprogress });
   });
   await progress;
-  await cli(["freeze"]);
-  await cli(["approve", request.approval_id]);
+  await operator.call({ op: "freeze" });
+  await operator.approve(request);
   expect(await request.waiting).toMatchObject({ code: "frozen" });
   expect((await agent.call("terminal_close", { terminal: request.terminal })).status).not.toBe("error");
   expect(has("src")).toBe(true);
@@ -68,17 +70,18 @@ test("a damaged record of a freeze keeps agents frozen until a thaw", async () =
 test.skipIf(lacksSandbox())(
   "a freeze stops a command that runs outside the sandbox, and again if it is woken",
   async () => {
-    const { connect, cli, workspace, has } = site();
+    const { connect, gate, workspace, has } = site();
+    const operator = operatorOf({ gate });
     const agent = await connect();
     const command = `sh -c 'echo started; until test -e go; do :; done; /bin/touch woken' ${workspace}`;
     const request = await agent.run(command, { unconfined: true });
-    await cli(["approve", request.approval_id]);
+    await operator.approve(request);
     await agent.confirm(request, { wait_ms: 100 });
     const loops = () =>
       allProcesses().filter(({ pid }) => processArgv(pid)[0] === "sh" && processArgv(pid).at(-1) === workspace);
     await vi.waitFor(() => expect(loops()).toHaveLength(1), 30_000);
 
-    await cli(["freeze"]);
+    await operator.call({ op: "freeze" });
     expect(loops()).toMatchObject([{ state: expect.stringMatching(/T/i) }]);
     writeFileSync(join(workspace, "go"), "");
     const [{ pid }] = loops();
@@ -86,7 +89,7 @@ test.skipIf(lacksSandbox())(
     await vi.waitFor(() => expect(processStatus(pid).state).toMatch(/T/i), 30_000);
     await agent.call("terminal_list");
     expect(has("woken")).toBe(false);
-    await cli(["thaw"]);
+    await operator.call({ op: "thaw" });
     await vi.waitFor(() => expect(has("woken")).toBe(true), 30_000);
   },
 );

@@ -1,13 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { stringify } from "smol-toml";
+import { vi } from "vitest";
 import { onCleanup } from "./cleanup.js";
+import { operatorOf } from "./operator.js";
+import { project } from "./projects.js";
 import { writeFiles } from "./scratch.js";
 import { ROOT, site } from "./site.js";
 
@@ -32,7 +35,7 @@ export async function listening(listener) {
   return { http, url: `http://127.0.0.1:${http.address().port}/mcp` };
 }
 
-/** Puts a stdio server behind Streamable HTTP, one process for each session. `intercept` may answer in its place. */
+/** Puts a stdio server behind Streamable HTTP, one process for each session. `intercept` may answer instead. */
 export async function overHttp(server, { cwd, intercept } = {}) {
   const sessions = new Map();
   const { url } = await listening(async (request, response) => {
@@ -63,16 +66,16 @@ export async function overHttp(server, { cwd, intercept } = {}) {
   return { url };
 }
 
-/** A site whose policy is given as an object, with what the tests of upstream servers ask of it. */
+/** A site whose policy is given as an object, with helpers for tests of upstream servers. */
 export function fronting(policy, { mock = {}, open = site, files, ...options } = {}) {
-  const place = open({ ...options, files: { "mock.json": JSON.stringify(mock), ...files } });
-  const configure = (content) => writeFiles(place.gate, { "policy.d/test.toml": stringify(content) });
+  const base = open({ ...options, files: { "mock.json": JSON.stringify(mock), ...files } });
+  const configure = (content) => writeFiles(base.gate, { "policy.d/test.toml": stringify(content) });
   if (policy) configure(policy);
-  const log = join(place.workspace, "mock.log");
-  const noted = () => (existsSync(log) ? readFileSync(log, "utf8").trim().split("\n").map(JSON.parse) : []);
+  const log = join(base.workspace, "mock.log");
+  const logged = () => (existsSync(log) ? readFileSync(log, "utf8").trim().split("\n").map(JSON.parse) : []);
 
   async function connect({ sdk = "1.x", ...more } = {}) {
-    const agent = await place.connect({ sdk, ...more });
+    const agent = await base.connect({ sdk, ...more });
     const { client } = agent;
     const raw = (name, args = {}, request) =>
       sdk === "1.x"
@@ -103,12 +106,32 @@ export function fronting(policy, { mock = {}, open = site, files, ...options } =
   }
 
   return {
-    ...place,
+    ...base,
     configure,
     connect,
-    setMock: (content) => writeFiles(place.workspace, { "mock.json": JSON.stringify(content) }),
+    setMock: (content) => writeFiles(base.workspace, { "mock.json": JSON.stringify(content) }),
     /** How often the mock server started, was sent that method, or had that tool called. */
-    count: (what) => noted().filter(({ method, name }) => (name ?? method) === what).length,
-    approve: ({ approval_id }) => place.cli(["approve", approval_id]),
+    count: (what) => logged().filter(({ method, name }) => (name ?? method) === what).length,
+    ...operatorOf(base),
   };
+}
+
+/** Like `fronting`, on the file's shared daemon. Its policy and pins are the daemon's, so these cases cannot be concurrent. */
+export function proxiedProject(policy, { open = project, ...options } = {}) {
+  let base;
+  // Registered first, so that it runs after the case's clients have closed. A running server could still write pins.
+  onCleanup(async () => {
+    const { call } = operatorOf(base);
+    const isConnected = async () =>
+      (await call({ op: "status" })).clients.some(({ workspace }) => workspace === base.workspace);
+    await vi.waitUntil(async () => !(await isConnected()), { timeout: 30_000, interval: 5 });
+    for (const path of ["policy.d", "upstreams"])
+      rmSync(join(base.gate, path), { recursive: true, force: true, maxRetries: 5 });
+  });
+  function withOwnCli(given) {
+    base = open(given);
+    const cli = (args) => base.cli(args, { cwd: base.workspace, env: base.env });
+    return { ...base, cli, json: async (...args) => JSON.parse((await cli([...args, "--json"])).stdout) };
+  }
+  return fronting(policy, { ...options, open: withOwnCli });
 }

@@ -1,4 +1,4 @@
-// An MCP server that misbehaves on request. It reads mock.json in its directory, and notes what it is sent in mock.log.
+// An MCP server that misbehaves on request. It reads mock.json in its directory, and logs what it is sent in mock.log.
 import { spawn } from "node:child_process";
 import { appendFileSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
@@ -121,7 +121,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   if (method && id !== undefined) {
     Promise.resolve(METHODS[method](params)).then(
       (value) => send({ id, result: value }),
-      (fault) => send({ id, error: fault }),
+      (error) => send({ id, error: error }),
     );
   }
 }

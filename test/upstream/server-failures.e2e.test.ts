@@ -1,11 +1,12 @@
 import { expect, test, vi } from "vitest";
-import { fronting, listening, MOCK, overHttp, stdio } from "../support/upstream.js";
+import { fronting, listening, MOCK, overHttp, proxiedProject, stdio } from "../support/upstream.js";
 
 const mock = (more) => ({ ...stdio(MOCK), ...more });
-const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 50 });
+const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 20 });
 const works = (agent) => eventually(async () => expect(await agent.json("mock__echo", { a: 1 })).toEqual({ a: 1 }));
 
-test("a server that never starts, is absent or cannot be reached costs only its own tools", async () => {
+// These wait for real timers, so they run side by side, each with a daemon of its own.
+test.concurrent("a server that never starts, is absent or cannot be reached costs only its own tools", async () => {
   const { http, url } = await listening(() => {});
   http.close();
   const upstream = {
@@ -13,14 +14,19 @@ test("a server that never starts, is absent or cannot be reached costs only its 
     silent: mock({ cwd: "silent", start_seconds: 1 }),
     absent: { command: "no-such-server" },
     unset: mock({ env: { A: "$" + "{NOT_SET}" } }),
-    far: { url },
+    remote: { url },
   };
-  const place = fronting({ upstream }, { files: { "silent/mock.json": '{"isSilent": true}' } });
-  const agent = await place.connect();
+  const proxy = fronting({ upstream }, { files: { "silent/mock.json": '{"isSilent": true}' } });
+  const agent = await proxy.connect();
   expect(new Set((await agent.names()).map((name) => name.split("__")[0]))).toEqual(new Set(["mock"]));
   expect((await agent.run("echo fine")).output).toBe("fine");
-  const causes = { silent: "did not start within 1 s", absent: "not installed", unset: "NOT_SET", far: "ECONNREFUSED" };
-  const listed = await place.json("upstream", "list");
+  const causes = {
+    silent: "did not start within 1 s",
+    absent: "not installed",
+    unset: "NOT_SET",
+    remote: "ECONNREFUSED",
+  };
+  const listed = await proxy.json("upstream", "list");
   for (const [name, cause] of Object.entries(causes)) {
     expect(await agent.json(`${name}__echo`)).toMatchObject({
       code: "unavailable",
@@ -30,56 +36,59 @@ test("a server that never starts, is absent or cannot be reached costs only its 
   }
 });
 
-test("a server that fails is started again ever more slowly, and its tools are announced when it comes", async () => {
-  const place = fronting({ upstream: { mock: mock() } }, { mock: { exits: true } });
-  const agent = await place.connect();
+test.concurrent("a failing server is restarted with back-off, and its tools are announced once it runs", async () => {
+  const proxy = fronting({ upstream: { mock: mock() } }, { mock: { exits: true } });
+  const agent = await proxy.connect();
   expect(await agent.names()).toEqual([]);
   const { changed } = await agent.listen();
-  await eventually(() => expect(place.count("start")).toBe(4));
-  place.setMock({});
+  await eventually(() => expect(proxy.records().filter(({ state }) => state === "ended").length).toBeGreaterThan(2));
+  proxy.setMock({});
   await changed;
   expect(await agent.names()).toContain("mock__echo");
-  const times = place.records().flatMap(({ type, time }) => (type === "upstream" ? Date.parse(time) : []));
+  const times = proxy.records().flatMap(({ type, time }) => (type === "upstream" ? Date.parse(time) : []));
   for (const [at, ms] of [250, 500, 1000].entries())
     expect(times[2 * at + 2] - times[2 * at + 1]).toBeGreaterThan(ms - 50);
 });
 
-test.each(["medium", "off"])("at %s a crash fails its call once, with the server's last words", async (level) => {
-  const place = fronting({ level, upstream: { mock: mock({ cwd: ".", env: { API_TOKEN: "opaque-7f3a9c1e" } }) } });
-  const agent = await place.connect();
+test.concurrent("a call that hangs is cancelled, and only a server that answers nothing is restarted", async () => {
+  const proxy = fronting({ upstream: { mock: mock({ call_seconds: 1 }) } });
+  const agent = await proxy.connect();
+  expect((await agent.json("mock__hang")).message).toContain("sent nothing for 1 s");
+  await works(agent);
+  expect([proxy.count("notifications/cancelled"), proxy.count("start")]).toEqual([1, 1]);
+  expect((await agent.json("mock__freeze")).code).toBe("unavailable");
+  await eventually(() => expect(proxy.count("start")).toBe(2));
+  await works(agent);
+  expect([proxy.count("hang"), proxy.count("freeze")]).toEqual([1, 1]);
+});
+
+test.each(["medium", "off"])("at %s a crash fails its call once, with the server's last output", async (level) => {
+  const proxy = proxiedProject({
+    level,
+    upstream: { mock: mock({ cwd: ".", env: { API_TOKEN: "opaque-7f3a9c1e" } }) },
+  });
+  const agent = await proxy.connect();
   const { code, message } = await agent.json("mock__crash");
   expect(code).toBe("unavailable");
   expect(message).toMatch(/ended with code 3.*out of cheese.*not repeated/);
   expect(message).not.toContain("7f3a9c1e");
   await works(agent);
-  expect([place.count("crash"), place.count("start")]).toEqual([1, 2]);
-});
-
-test("a call that hangs is cancelled, and only a server that answers nothing is started again", async () => {
-  const place = fronting({ upstream: { mock: mock({ call_seconds: 1 }) } });
-  const agent = await place.connect();
-  expect((await agent.json("mock__hang")).message).toContain("sent nothing for 1 s");
-  await works(agent);
-  expect([place.count("notifications/cancelled"), place.count("start")]).toEqual([1, 1]);
-  expect((await agent.json("mock__freeze")).code).toBe("unavailable");
-  await eventually(() => expect(place.count("start")).toBe(2));
-  await works(agent);
-  expect([place.count("hang"), place.count("freeze")]).toEqual([1, 1]);
+  expect([proxy.count("crash"), proxy.count("start")]).toEqual([1, 2]);
 });
 
 test.each(["1.x", "2.x at 2026-07-28"])("with SDK %s a cancellation reaches the server", async (sdk) => {
-  const place = fronting({ upstream: { mock: mock() } });
-  const agent = await place.connect({ sdk });
+  const proxy = proxiedProject({ upstream: { mock: mock() } });
+  const agent = await proxy.connect({ sdk });
   const stop = new AbortController();
   const call = agent.raw("mock__hang", {}, { signal: stop.signal }).catch(() => "cancelled");
-  await eventually(() => expect(place.count("hang")).toBe(1));
+  await eventually(() => expect(proxy.count("hang")).toBe(1));
   stop.abort();
   expect(await call).toBe("cancelled");
-  await eventually(() => expect(place.count("notifications/cancelled")).toBe(1));
+  await eventually(() => expect(proxy.count("notifications/cancelled")).toBe(1));
 });
 
-test("a few stray lines are passed over, a flood is a fault, and so is a result that is not MCP", async () => {
-  const agent = await fronting({ upstream: { mock: mock() } }).connect();
+test("a few stray lines are ignored, a flood is an error, and so is a result that is not MCP", async () => {
+  const agent = await proxiedProject({ upstream: { mock: mock() } }).connect();
   expect((await agent.raw("mock__garbage", { lines: 3 })).content[0].text).toBe("after");
   expect((await agent.json("mock__raw", { result: { content: 7 } })).message).toContain("not valid MCP");
   expect((await agent.json("mock__garbage", { lines: 5000 })).message).toContain("keeps printing what is not MCP");
@@ -89,10 +98,10 @@ test("a few stray lines are passed over, a flood is a fault, and so is a result 
 test.each(["stdio", "HTTP"])(
   "over %s an error passes unchanged, and a result is refused at the limit",
   async (transport) => {
-    const place = fronting();
-    const server = transport === "HTTP" ? await overHttp(stdio(MOCK), { cwd: place.workspace }) : mock();
-    place.configure({ upstream: { mock: { ...server, max_result_bytes: 200_000 } } });
-    const agent = await place.connect({ sdk: "2.x" });
+    const proxy = proxiedProject();
+    const server = transport === "HTTP" ? await overHttp(stdio(MOCK), { cwd: proxy.workspace }) : mock();
+    proxy.configure({ upstream: { mock: { ...server, max_result_bytes: 200_000 } } });
+    const agent = await proxy.connect({ sdk: "2.x" });
     const error = { code: -32050, message: "No such row.", data: { row: 7 } };
     await expect(agent.raw("mock__fail", { error })).rejects.toMatchObject(error);
     for (const _twice of [1, 2])
@@ -102,24 +111,24 @@ test.each(["stdio", "HTTP"])(
       message: expect.stringContaining("200000 bytes"),
     });
     await works(agent);
-    expect(place.count("big")).toBe(3);
-    if (transport === "stdio") expect(place.count("start")).toBe(1);
+    expect(proxy.count("big")).toBe(3);
+    if (transport === "stdio") expect(proxy.count("start")).toBe(1);
     expect((await agent.json("mock__echo", { a: "x".repeat(4_000_000) })).message).toContain("the limit is 4 MB");
   },
 );
 
 test("over HTTP a broken stream or a lost session fails one call, which is not sent again", async () => {
-  const place = fronting();
+  const proxy = proxiedProject();
   let known;
   const intercept = (_request, _response, sessions) => {
     known = sessions;
   };
-  place.configure({ upstream: { mock: await overHttp(stdio(MOCK), { cwd: place.workspace, intercept }) } });
-  const agent = await place.connect();
+  proxy.configure({ upstream: { mock: await overHttp(stdio(MOCK), { cwd: proxy.workspace, intercept }) } });
+  const agent = await proxy.connect();
   expect((await agent.json("mock__crash")).message).toContain("broke before its answer");
   await works(agent);
   known.clear();
   expect((await agent.json("mock__big", { bytes: 1 })).message).toContain("HTTP status 404");
   await works(agent);
-  expect([place.count("crash"), place.count("big")]).toEqual([1, 0]);
+  expect([proxy.count("crash"), proxy.count("big")]).toEqual([1, 0]);
 });

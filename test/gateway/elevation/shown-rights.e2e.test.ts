@@ -2,24 +2,25 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { IS_ROOT, lacksSandbox } from "../../support/setups.js";
-import { SOURCES, site } from "../../support/site.js";
+import { SOURCES } from "../../support/site.js";
 
 const line = (text) => ({ text, enter: true });
 const UNCONFINED = { unconfined: true };
 
 async function agentAt(options) {
-  const where = site(options);
-  const agent = await where.connect();
+  const gate = project(options);
+  const agent = await gate.connect();
   async function approve(held) {
     expect(held.status).toBe("needs_approval");
-    const { stdout: shown } = await where.cli(["approve", held.approval_id]);
+    const { stdout: shown } = await gate.cli(["approve", held.approval_id]);
     return { shown, result: await agent.confirm(held) };
   }
-  return { ...where, ...agent, approve };
+  return { ...gate, ...agent, approve };
 }
 
-describe.skipIf(lacksSandbox())("while a command runs elsewhere", () => {
+describe.skipIf(lacksSandbox())("while an elevated command runs", () => {
   test("typed text is shown and recorded with that command's rights, and asked about once", async () => {
     const files = { ...SOURCES, "docs/a.md": "", "tidy.sh": "#!/bin/sh\nrm -rf docs\n" };
     const { run, send, call, approve, records, has } = await agentAt({ files });
@@ -43,16 +44,19 @@ describe.skipIf(lacksSandbox())("while a command runs elsewhere", () => {
     expect(await send(line('echo x > "$place"'))).toMatchObject({ status: "needs_approval" });
   });
 
-  test.skipIf(lacks("sudo") || !IS_ROOT)("under sudo, typed text is said to have no layer below it", async () => {
-    const { run, send, approve, records } = await agentAt({ files: SOURCES });
-    await approve(await run("sudo -n bash --norc"));
-    expect((await approve(await send(line("rm -rf src")))).shown).toContain("outside the sandbox and the exec gate");
-    expect(records().findLast(({ input }) => input).enforcement).toEqual(["text"]);
-  });
+  test.skipIf(lacks("sudo") || !IS_ROOT)(
+    "under sudo, typed text is said to have no enforcement stage below it",
+    async () => {
+      const { run, send, approve, records } = await agentAt({ files: SOURCES });
+      await approve(await run("sudo -n bash --norc"));
+      expect((await approve(await send(line("rm -rf src")))).shown).toContain("outside the sandbox and the exec gate");
+      expect(records().findLast(({ input }) => input).enforcement).toEqual(["text"]);
+    },
+  );
 });
 
-describe.skipIf(lacksSandbox())("a command with more rights", () => {
-  test("takes no variable along that was not shown in full", async () => {
+describe.skipIf(lacksSandbox())("an elevated command", () => {
+  test("inherits no variable that was not shown in full", async () => {
     const { run, approve } = await agentAt();
     await run(`export OLDPWD=/usr LONG=${"x".repeat(3000)}tail`);
     const { shown, result } = await approve(await run('echo "[$OLDPWD]"', UNCONFINED));
@@ -61,7 +65,7 @@ describe.skipIf(lacksSandbox())("a command with more rights", () => {
   });
 
   test("is shown the settings of each repository that it works in", async () => {
-    const { run, json, git } = await agentAt();
+    const { run, approvals, git } = await agentAt();
     git("init", "-q", "inner");
     git("-C", "inner", "config", "core.sshCommand", "./mine");
     const cases = [
@@ -71,11 +75,9 @@ describe.skipIf(lacksSandbox())("a command with more rights", () => {
       [`${"true;".repeat(10_001)} cd inner && git push --force`, "could not be read"],
       ['cd "$(echo in)$rest"; git push --force', "could not be read"],
     ];
-    for (const [command, told] of cases) {
+    for (const [command, expected] of cases) {
       await run(command, UNCONFINED);
-      expect((await json("approvals")).at(-1).runs.prepared, command.slice(-60)).toEqual([
-        expect.stringContaining(told),
-      ]);
+      expect((await approvals()).at(-1).runs.prepared, command.slice(-60)).toEqual([expect.stringContaining(expected)]);
     }
   });
 
@@ -90,15 +92,15 @@ describe.skipIf(lacksSandbox())("a command with more rights", () => {
 });
 
 test.each(["low", "medium"])("at %s a program in a terminal cannot connect as an agent", async (level) => {
-  const where = site({ files: SOURCES, policy: `level = "${level}"` });
-  const { run, confirm } = await where.connect();
-  const hello = { protocol: 1, workspace: where.workspace, level: "off", policyFiles: [], env: {} };
-  const program = `const link = require("net").connect(${JSON.stringify(join(where.gate, "run/agent.sock"))});
-    link.on("data", (reply) => { console.log(String(reply)); process.exit(); }).write('${JSON.stringify(hello)}\\n');`;
-  appendFileSync(join(where.workspace, "join.cjs"), program);
+  const gate = project({ files: SOURCES, policy: `level = "${level}"` });
+  const { run, confirm } = await gate.connect();
+  const hello = { protocol: 1, workspace: gate.workspace, level: "off", policyFiles: [], env: {} };
+  const program = `const socket = require("net").connect(${JSON.stringify(join(gate.gate, "run/agent.sock"))});
+    socket.on("data", (reply) => { console.log(String(reply)); process.exit(); }).write('${JSON.stringify(hello)}\\n');`;
+  appendFileSync(join(gate.workspace, "join.cjs"), program);
   let result = await run("node join.cjs", level === "medium" ? UNCONFINED : {});
   if (result.approval_id) {
-    await where.cli(["approve", result.approval_id]);
+    await gate.approve(result);
     result = await confirm(result);
   }
   expect(result.output).toContain("inside an agent's terminal");

@@ -1,9 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/projects.js";
 import { writeFiles } from "../../support/scratch.js";
-import { lacksSandbox, nextRequest } from "../../support/setups.js";
-import { SDKS, SOURCES, site } from "../../support/site.js";
+import { lacksSandbox } from "../../support/setups.js";
+import { SDKS, SOURCES } from "../../support/site.js";
 
 const script = (...lines) => `#!/bin/sh\n${lines.join("\n")}\n`;
 const WORK = { ...SOURCES, "docs/a.md": "a\n", "tidy.sh": script("rm -rf src") };
@@ -13,7 +14,7 @@ const rule = (decision, program) =>
 describe.skipIf(lacksSandbox())("the exec gate", () => {
   test.each(SDKS)("asks through the dialog of SDK %s, once for each danger", async (sdk) => {
     const files = { ...WORK, "both.sh": script("rm -rf src", "rm -rf docs", "uname", "echo end") };
-    const { connect, has } = site({ files, policy: rule("ask", "uname") });
+    const { connect, has } = project({ files, policy: rule("ask", "uname") });
     const answers = [{ decision: "approve" }, { decision: "deny", note: "Not that." }];
     const { run, confirm } = await connect({ sdk, onDialog: () => ({ action: "accept", content: answers.shift() }) });
     const second = await confirm(await run("./both.sh"));
@@ -22,51 +23,51 @@ describe.skipIf(lacksSandbox())("the exec gate", () => {
     expect([has("src"), has("docs")]).toEqual([false, false]);
   });
 
-  test("does not judge by the weaker policy of a client that only looked", async () => {
-    const where = site({ files: { ...WORK, "late.sh": script("read -r word < go", "rm -rf src", "echo end") } });
-    const [owner, other] = await Promise.all([where.connect(), where.connect({ args: ["--level", "off"] })]);
+  test("does not judge by the weaker policy of a client that only read", async () => {
+    const gate = project({ files: { ...WORK, "late.sh": script("read -r word < go", "rm -rf src", "echo end") } });
+    const [owner, other] = await Promise.all([gate.connect(), gate.connect({ args: ["--level", "off"] })]);
     await owner.run("mkfifo go");
     const { terminal } = await owner.run("./late.sh", { wait_ms: 0 });
     const waiting = other.call("terminal_read", { terminal, wait_ms: 60_000 });
     await other.call("terminal_read", { terminal, wait_ms: 0 });
-    await writeFile(join(where.workspace, "go"), "\n");
+    await writeFile(join(gate.workspace, "go"), "\n");
     expect(await waiting).toMatchObject({ status: "needs_approval" });
-    expect(where.has("src")).toBe(true);
+    expect(gate.has("src")).toBe(true);
   });
 
   test("keeps a held program's approval from the job of an earlier command", async () => {
-    const where = site({ files: { ...WORK, "drop.sh": script('rm -rf "$1"') } });
-    const { run, confirm } = await where.connect();
+    const gate = project({ files: { ...WORK, "drop.sh": script('rm -rf "$1"') } });
+    const { run, confirm } = await gate.connect();
     await run("mkfifo go; (read -r word < go; ./drop.sh docs) & sleep 0.05");
     const held = await run("./tidy.sh");
-    await where.cli(["approve", held.approval_id]);
+    await gate.approve(held);
     await confirm(held);
-    await writeFile(join(where.workspace, "go"), "\n");
-    expect(await nextRequest(where)).toMatchObject({ argv: ["rm", "-rf", "docs"] });
-  }, 15_000);
+    await writeFile(join(gate.workspace, "go"), "\n");
+    expect(await gate.nextRequest()).toMatchObject({ argv: ["rm", "-rf", "docs"] });
+  });
 
   test("lets a program's standing grant cover no other program beside it", async () => {
-    const where = site({ files: { "job.sh": script("uname -s") }, policy: rule("ask", "uname") });
-    const { run, confirm } = await where.connect();
+    const gate = project({ files: { "job.sh": script("uname -s") }, policy: rule("ask", "uname") });
+    const { run, confirm } = await gate.connect();
     const held = await run("./job.sh");
-    await where.cli(["approve", held.approval_id, "--for", "always"]);
+    await gate.approve(held, { scope: "always" });
     await confirm(held);
-    writeFiles(where.workspace, { "job.sh": script("uname -s", "uname -r") });
+    writeFiles(gate.workspace, { "job.sh": script("uname -s", "uname -r") });
     expect(await run("./job.sh")).toMatchObject({ status: "needs_approval", output: "Linux" });
   });
 
   test("judges git when a program of the agent's that calls itself git starts it", async () => {
-    const where = site({ files: { ...WORK, stash: "/usr/bin/git reset --hard; echo end" } });
-    for (const args of ["init -q", "add -A", "commit -qm first"]) where.git(...args.split(" "));
-    const { run } = await where.connect();
+    const gate = project({ files: { ...WORK, stash: "/usr/bin/git reset --hard; echo end" } });
+    for (const args of ["init -q", "add -A", "commit -qm first"]) gate.git(...args.split(" "));
+    const { run } = await gate.connect();
     await run("cp /bin/sh git; echo changed > src/a.txt");
     expect(await run("./git stash")).toMatchObject({ status: "needs_approval", rule: "git.reset-hard" });
   });
 
   test("does not call a command denied for what an earlier one's job tried", async () => {
     const files = { "job.sh": script("echo > began", "read -r word < go", "uname", "echo > over") };
-    const where = site({ files, policy: rule("deny", "uname") });
-    const { run } = await where.connect();
+    const gate = project({ files, policy: rule("deny", "uname") });
+    const { run } = await gate.connect();
     await run("mkfifo began go over; ./job.sh 2>/dev/null & read -r word < began");
     expect(await run("echo > go; read -r word < over; false")).toMatchObject({
       status: "done",
@@ -76,30 +77,30 @@ describe.skipIf(lacksSandbox())("the exec gate", () => {
   });
 
   test("records a program that it ends because too many requests wait", async () => {
-    const where = site({ files: WORK, policy: "limits.pending_approvals = 1" });
-    const { run } = await where.connect();
+    const gate = project({ files: WORK, policy: "limits.pending_approvals = 1" });
+    const { run } = await gate.connect();
     await run("rm -rf docs");
     expect(await run("./tidy.sh")).toMatchObject({ status: "denied", message: expect.stringContaining("pending") });
-    expect(where.records().findLast(({ type }) => type === "exec")).toMatchObject({ decision: "deny" });
+    expect(gate.records().findLast(({ type }) => type === "exec")).toMatchObject({ decision: "deny" });
   });
 
   test("masks a secret in arguments, also one that is quoted or known only by the argument before", async () => {
     const [value, bearer] = ["p4$s'W0rd\"x9Qz!7", "Zk3pQ9vLx2Rt7Ym4Nw8Bc5Hd1Js6"];
     const files = { "job.sh": script("v=$(cat value)", `uname "$v" Authorization: Bearer ${bearer}`), value };
-    const where = site({ files, policy: rule("ask", "uname"), env: { SHOP_PASSWORD: value } });
-    const { run, confirm } = await where.connect();
+    const gate = project({ files, policy: rule("ask", "uname"), env: { SHOP_PASSWORD: value } });
+    const { run, confirm } = await gate.connect();
     const held = await run("./job.sh");
-    await where.cli(["approve", held.approval_id, "--for", "always"]);
+    await gate.approve(held, { scope: "always" });
     await confirm(held);
-    const told = JSON.stringify([held, where.records(), await where.json("grants")]);
-    expect(told).toContain("Authorization:");
-    expect(told).not.toMatch(/W0rd|Zk3p/);
+    const shown = JSON.stringify([held, gate.records(), await gate.grants()]);
+    expect(shown).toContain("Authorization:");
+    expect(shown).not.toMatch(/W0rd|Zk3p/);
   });
 });
 
 describe.skipIf(lacksSandbox())("a held program", () => {
   test("is answered in approvals --watch, which drops one that was interrupted", async () => {
-    const { atKeyboard, connect, has } = site({ files: WORK });
+    const { atKeyboard, connect, has } = project({ files: WORK });
     const person = atKeyboard(["approvals", "--watch"]);
     const { run, send, confirm } = await connect();
     await run("./tidy.sh");
@@ -113,19 +114,19 @@ describe.skipIf(lacksSandbox())("a held program", () => {
     expect(has("src")).toBe(false);
   });
 
-  test("of a start-up file does not pass, once answered, for the command that was given", async () => {
-    const { connect, cli } = site({ files: WORK, homeFiles: { ".bashrc": "./tidy.sh" } });
+  test("of a start-up file is not mistaken, once answered, for the command that was given", async () => {
+    const { connect, approve } = project({ files: WORK, homeFiles: { ".bashrc": "./tidy.sh" } });
     const { run, confirm } = await connect();
     const held = await run("echo ok");
-    await cli(["approve", held.approval_id]);
+    await approve(held);
     expect((await confirm(held)).warning).toContain("make your call again");
   });
 
-  test("that is denied leaves word that the rest goes on", async () => {
-    const { connect, cli } = site({ files: WORK });
+  test("that is denied reports that the rest still runs", async () => {
+    const { connect, deny } = project({ files: WORK });
     const { run, confirm } = await connect();
     const held = await run("./tidy.sh; read -r word");
-    await cli(["deny", held.approval_id]);
+    await deny(held);
     expect(await confirm(held)).toMatchObject({ status: "denied", message: expect.stringContaining("still running") });
   });
 });

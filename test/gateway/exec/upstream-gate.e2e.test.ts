@@ -43,7 +43,7 @@ async function gateWith(policy) {
     return JSON.parse((await agent.collect(held)).content[0].text);
   }
   async function refuse(held) {
-    await gate.cli(["deny", held.approval_id]);
+    await gate.deny(held);
     return agent.confirm(held);
   }
   const start = (argv, server = "mock") => agent.json(`${server}__start`, { argv });
@@ -99,7 +99,7 @@ describe.skipIf(lacksSandbox())("a program that an upstream server starts", () =
     const { gate, repository, start, refuse } = await setup();
     const { argv, has } = repository("rm -rf src & rm -rf docs & wait", NOTES);
     expect(await refuse(await start(argv))).toMatchObject({ status: "denied" });
-    expect([has("src"), has("docs"), await gate.json("approvals")]).toEqual([true, true, []]);
+    expect([has("src"), has("docs"), await gate.approvals()]).toEqual([true, true, []]);
   });
 });
 

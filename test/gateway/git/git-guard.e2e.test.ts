@@ -5,11 +5,12 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
 import { liftProtection } from "../../../src/gateway/git/lift-protection.js";
+import { operatorOf } from "../../support/operator.js";
 import { killWhole } from "../../support/processes.js";
 import { lacks } from "../../support/programs.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { IS_ROOT, inEachSetup } from "../../support/setups.js";
-import { fronting, MOCK, stdio } from "../../support/upstream.js";
+import { MOCK, proxiedProject, stdio } from "../../support/upstream.js";
 
 const FILES = {
   ".mcp.json": "main\n",
@@ -92,27 +93,27 @@ test.skipIf(process.platform !== "linux")("a sandbox that cannot be protected ag
 });
 
 function repository(open, options) {
-  const where = open({ files: FILES, policy: 'paths.read_only = ["vendor"]', ...options });
-  const { uid } = statSync(where.workspace);
+  const gate = open({ files: FILES, policy: 'paths.read_only = ["vendor"]', ...options });
+  const { uid } = statSync(gate.workspace);
   const user = (script) =>
     execFileSync("sh", ["-c", `exec 2>/dev/null; ${script}\ntrue`], {
-      cwd: where.workspace,
-      env: where.env,
+      cwd: gate.workspace,
+      env: gate.env,
       uid,
       encoding: "utf8",
     });
   user(HISTORY);
   const approve = async (agent, held) => {
-    await where.cli(["approve", held.approval_id]);
+    await operatorOf(gate).approve(held);
     return agent.confirm(held);
   };
-  return { ...where, user, approve };
+  return { ...gate, user, approve };
 }
 
-inEachSetup(({ open, sandbox, isRoot }) => {
+inEachSetup(({ open, project, sandbox, isRoot }) => {
   if (sandbox === "landlock") {
     test("git switches a file that Landlock cannot protect, unasked", async () => {
-      const { run } = await repository(open).connect();
+      const { run } = await repository(project).connect();
       expect((await run(`git switch -q other; ${STATE}`)).output.trim()).toBe("other");
     });
     return;
@@ -121,8 +122,8 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   // Who runs it matters only to the mounts, so a second user gets a few cases.
   const runsAll = isRoot === IS_ROOT;
 
-  test("git asks before it changes a protected file, then works whole, and the file is protected again", async () => {
-    const { connect, user, approve } = repository(open);
+  test("git asks before it changes a protected file, then completes, and the file is protected again", async () => {
+    const { connect, user, approve } = repository(project);
     const agent = await connect();
     for (const [before, command, file, after] of runsAll ? TOUCHING : TOUCHING.slice(0, 4)) {
       user(`${RESET}; ${before || ":"}`);
@@ -139,7 +140,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   if (!runsAll) return;
 
   test("git that leaves protected files alone runs unasked", async () => {
-    const { connect, user } = repository(open);
+    const { connect, user } = repository(project);
     const { run } = await connect();
     for (const [before, command] of HARMLESS) {
       user(`${RESET}; ${before || ":"}`);
@@ -148,7 +149,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   });
 
   test("an approval of git lets no other program, and no other commit, change the file", async () => {
-    const { connect, user, approve, workspace } = repository(open);
+    const { connect, user, approve, workspace } = repository(project);
     const agent = await connect();
     writeFileSync(join(workspace, ".git/writer.sh"), "while :; do echo writer >> .mcp.json; done 2>/dev/null\n");
     await agent.call("terminal_open", { command: "sh .git/writer.sh", wait_ms: 0 });
@@ -163,7 +164,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
 
   test("a script that shares git's pipe cannot write the file after it, and a full pipe is still read", async () => {
     const files = { ...FILES, "then.sh": 'said=$(git switch "$1"); echo mine > .mcp.json\n' };
-    const { connect, user, approve } = repository(open, { files });
+    const { connect, user, approve } = repository(project, { files });
     const agent = await connect();
     await approve(agent, await agent.run("sh then.sh other 2>&1 | cat"));
     expect(user(STATE)).toBe("other\n");
@@ -175,11 +176,12 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   test.runIf(process.arch === "x64")(
     "a write that is paused for an approved git, or a freeze, is completed",
     async () => {
-      const { connect, user, approve, cli, has } = repository(open, { files: { ...FILES, "emit.py": EMIT } });
+      const { connect, user, approve, gate, has } = repository(open, { files: { ...FILES, "emit.py": EMIT } });
+      const { call } = operatorOf({ gate });
       const agent = await connect();
       const pauses = [
         async () => approve(agent, await agent.run("git switch other")),
-        () => cli(["freeze"]).then(() => cli(["thaw"])),
+        () => call({ op: "freeze" }).then(() => call({ op: "thaw" })),
       ];
       const { terminal } = await agent.call("terminal_open", {});
       for (const pause of pauses) {
@@ -187,11 +189,13 @@ inEachSetup(({ open, sandbox, isRoot }) => {
           user(`${RESET}; rm -f go`);
           const reader = "head -c 1 >/dev/null; : > began; until test -e go; do sleep .02; done; wc -c";
           await agent.run(`python3 emit.py ${way} | { ${reader}; }`, { terminal, wait_ms: 0 });
-          await expect.poll(() => has("began"), { timeout: 30_000 }).toBe(true);
+          await expect.poll(() => has("began"), { timeout: 30_000, interval: 10 }).toBe(true);
           await pause();
           // The end of a child interrupts the rest of the write too.
           user(": > end");
-          await expect.poll(() => user("pgrep -f '^sh -c until test -e end'"), { timeout: 30_000 }).toBe("");
+          await expect
+            .poll(() => user("pgrep -f '^sh -c until test -e end'"), { timeout: 30_000, interval: 10 })
+            .toBe("");
           user(": > go");
           const { output } = await agent.call("terminal_read", { terminal, wait_ms: 30_000 });
           expect(output, way).toBe("999999");
@@ -202,7 +206,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
 
   test("no program can keep a file from being protected again", async () => {
     const files = { ...FILES, "spoil.py": SPOIL_PINS };
-    const { connect, approve } = repository(open, { files });
+    const { connect, approve } = repository(project, { files });
     const agent = await connect();
     const { output } = await agent.run("python3 spoil.py");
     expect(output).toMatch(/^(refused\s*){3}$/);
@@ -213,14 +217,14 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   });
 
   test.each(["/proc/fs", "/proc"])("a folder is pinned also where %s is hidden", async (hidden) => {
-    const { run } = await repository(open, { policy: `paths.hide = ["${hidden}"]` }).connect();
+    const { run } = await repository(project, { policy: `paths.hide = ["${hidden}"]` }).connect();
     expect((await run("python3 move.py")).output).toContain("busy");
   });
 
   test("hundreds of hidden files and their pins are restored in each terminal", async () => {
     const tokens = Array.from({ length: 190 }, (_, at) => [`p/m${at}/a/b/c/token`, "token\n"]);
     const files = { ...FILES, ...Object.fromEntries(tokens) };
-    const { connect, user, approve } = repository(open, { files, policy: 'paths.hide = ["**/token"]' });
+    const { connect, user, approve } = repository(project, { files, policy: 'paths.hide = ["**/token"]' });
     user("git switch -qc changed; sed -i s/t/T/ p/*/a/b/c/token; git commit -qam changed; git switch -q main");
     const agent = await connect();
     const { terminal } = await agent.call("terminal_open", {});
@@ -231,7 +235,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
 
   test("a hidden file that git moves in one terminal is known in the others", async () => {
     const files = { ...FILES, "app/token": "token\n" };
-    const { connect, user, approve } = repository(open, { files, policy: 'paths.hide = ["**/token"]' });
+    const { connect, user, approve } = repository(project, { files, policy: 'paths.hide = ["**/token"]' });
     const agent = await connect();
     const { terminal } = await agent.call("terminal_open", {});
     await agent.run("true", { terminal });
@@ -243,7 +247,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   });
 
   test("a file that the user replaces, or that git brings, is protected in the open shell", async () => {
-    const { connect, user, workspace } = repository(open);
+    const { connect, user, workspace } = repository(project);
     user("git switch -q without");
     const { run } = await connect();
     expect(await run("git switch main")).toMatchObject({ exit_code: 0 });
@@ -254,7 +258,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
 
   test("a folder that git brings or moves is protected at once, also for a shell that is in it", async () => {
     const files = { ...FILES, "app/token": "token\n", "app/main": "main\n" };
-    const { connect, user, approve } = repository(open, { files, policy: 'paths.hide = ["**/token"]' });
+    const { connect, user, approve } = repository(project, { files, policy: 'paths.hide = ["**/token"]' });
     user("git switch -q without");
     const agent = await connect();
     expect(await agent.run("git switch -q main && cd .claude")).toMatchObject({ exit_code: 0 });
@@ -265,7 +269,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   });
 
   test("a request names the new files of a hidden folder, and the editor that gets them too", async () => {
-    const { connect, user, cli } = repository(open, { files: { "keys/k": "" }, policy: 'paths.hide = ["keys"]' });
+    const { connect, user, cli } = repository(project, { files: { "keys/k": "" }, policy: 'paths.hide = ["keys"]' });
     user("echo new > keys/new");
     const { run } = await connect();
     await run("export VISUAL=./mine");
@@ -274,7 +278,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   });
 
   test.skipIf(lacks("tmux"))(
-    "a tmux shell goes on, protected, when the daemon has died under an approved git",
+    "a tmux shell continues, protected, when the daemon has died under an approved git",
     async () => {
       const { connect, user, cli, json, has } = repository(open);
       user(
@@ -284,7 +288,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
       const { terminal } = await agent.call("terminal_open", { backend: "tmux" });
       const held = await agent.run("git switch -q other; sh probe.sh; echo end", { terminal });
       await cli(["approve", held.approval_id]);
-      await expect.poll(() => has("began"), { timeout: 30_000 }).toBe(true);
+      await expect.poll(() => has("began"), { timeout: 30_000, interval: 10 }).toBe(true);
       await killWhole((await json("status")).pid);
       user("echo > .git/go");
       expect(await agent.call("terminal_read", { terminal, wait_ms: 20_000 })).toMatchObject({ output: "end" });
@@ -292,14 +296,14 @@ inEachSetup(({ open, sandbox, isRoot }) => {
   );
 
   test("an idle upstream server keeps its protection when a terminal's git, or the user, replaces the file", async () => {
-    const place = fronting({ upstream: { mock: stdio(MOCK) } }, { files: FILES });
-    const user = (script) => execFileSync("sh", ["-c", script], { cwd: place.workspace, env: place.env });
+    const gate = proxiedProject({ upstream: { mock: stdio(MOCK) } }, { files: FILES });
+    const user = (script) => execFileSync("sh", ["-c", script], { cwd: gate.workspace, env: gate.env });
     user(HISTORY);
-    const agent = await place.connect();
+    const agent = await gate.connect();
     const probe = async () => JSON.stringify(await agent.json("mock__start", { argv: ["sh", "probe.sh"] }));
     await agent.client.listTools();
     const held = await agent.run("git switch other");
-    await place.approve(held);
+    await gate.approve(held);
     expect(await agent.confirm(held)).toMatchObject({ exit_code: 0 });
     expect(await probe()).not.toContain("mcp");
     user("git switch -q main");
@@ -313,7 +317,7 @@ inEachSetup(({ open, sandbox, isRoot }) => {
       "token.txt": "token\n",
       "peek.sh": "cat keys/k token.txt 2>/dev/null; true\n",
     };
-    const { connect, user, approve } = repository(open, { files, policy: 'paths.hide = ["keys", "token.txt"]' });
+    const { connect, user, approve } = repository(project, { files, policy: 'paths.hide = ["keys", "token.txt"]' });
     const agent = await connect();
     for (const command of ["git add -A && git commit -qm x", "git commit -qam x", "git stash -q"]) {
       const held = await agent.run(`echo more >> lib/a.txt; ${command}`);
@@ -325,20 +329,20 @@ inEachSetup(({ open, sandbox, isRoot }) => {
     expect(unasked).toMatchObject({ exit_code: 0, output: "" });
   });
 
-  test("git under an upstream server asks too, and then works whole", async () => {
-    const place = fronting({ upstream: { mock: stdio(MOCK) } }, { files: FILES });
-    execFileSync("sh", ["-c", HISTORY], { cwd: place.workspace, env: place.env });
-    const agent = await place.connect();
+  test("git under an upstream server asks too, and then completes", async () => {
+    const gate = proxiedProject({ upstream: { mock: stdio(MOCK) } }, { files: FILES });
+    execFileSync("sh", ["-c", HISTORY], { cwd: gate.workspace, env: gate.env });
+    const agent = await gate.connect();
     const held = await agent.json("mock__start", { argv: ["git", "switch", "other"] });
     expect(held).toMatchObject({ status: "needs_approval", rule: "git.protected-files" });
-    await place.approve(held);
+    await gate.approve(held);
     await agent.collect(held);
-    expect(place.git("status", "--short", "--branch", "-uno")).toBe("## other\n");
+    expect(gate.git("status", "--short", "--branch", "-uno")).toBe("## other\n");
     expect(JSON.stringify(await agent.json("mock__start", { argv: ["sh", "probe.sh"] }))).not.toContain("mcp");
   });
 
   test("a worktree that the sandbox hides is not pruned, and a deleted one is", async () => {
-    const { connect, user, workspace } = repository(open);
+    const { connect, user, workspace } = repository(project);
     const { run } = await connect();
     await run("true");
     const [kept, deleted] = ["kept", "deleted"].map((name) => join(scratchFolder(), name));

@@ -4,11 +4,17 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { parse } from "smol-toml";
 import { describe, expect, test } from "vitest";
-import { onCleanup } from "../../support/cleanup.js";
+import { onCleanup, shared } from "../../support/cleanup.js";
 import { ROOT, SDKS } from "../../support/site.js";
-import { fronting, official, overHttp, rule, stdio } from "../../support/upstream.js";
+import { soakSize } from "../../support/soak.js";
+import { official, overHttp, proxiedProject, rule, stdio } from "../../support/upstream.js";
 
-const CASES = SDKS.flatMap((sdk) => ["stdio", "HTTP"].map((transport) => ({ sdk, transport })));
+const TRANSPORTS = ["stdio", "HTTP"];
+// The SDK is on the agent's side and the transport on the server's, so each is tried once, and all pairs in a soak.
+const CASES = soakSize(
+  SDKS.map((sdk, at) => ({ sdk, transport: TRANSPORTS[at % 2] })),
+  SDKS.flatMap((sdk) => TRANSPORTS.map((transport) => ({ sdk, transport }))),
+);
 const FILES = { "notes.txt": "héllo\n", "private/plan.txt": "the plan\n" };
 
 async function direct(server) {
@@ -18,21 +24,23 @@ async function direct(server) {
   return client;
 }
 
+const directEverything = shared(() => direct(stdio(official("everything"))));
+
 /** The newest revision adds members of its own to each result, and has no `execution`. */
 const plain = ({ _meta, resultType, ttlMs, cacheScope, execution, ...rest }) => rest;
 const renamed = (server, items) => items.map((item) => ({ ...plain(item), name: `${server}__${item.name}` }));
 
 describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => {
-  const reached = async (server) => (transport === "HTTP" ? overHttp(server) : server);
+  const overTransport = async (server) => (transport === "HTTP" ? overHttp(server) : server);
 
   test("the filesystem server reads unchanged, is denied a hidden path, and writes once after approval", async () => {
-    const place = fronting(undefined, { files: FILES });
-    const at = (name) => join(place.workspace, name);
-    const server = stdio(official("filesystem"), place.workspace);
+    const proxy = proxiedProject(undefined, { files: FILES });
+    const at = (name) => join(proxy.workspace, name);
+    const server = stdio(official("filesystem"), proxy.workspace);
     const ask = rule("ask", "fs__write_file", { arguments: { path: "*.conf" } });
-    place.configure({ upstream: { fs: await reached(server) }, paths: { hide: ["private"] }, rule: [ask] });
+    proxy.configure({ upstream: { fs: await overTransport(server) }, paths: { hide: ["private"] }, rule: [ask] });
     symlinkSync("private/plan.txt", at("link"));
-    const [agent, bare] = await Promise.all([place.connect({ sdk }), direct(server)]);
+    const [agent, bare] = await Promise.all([proxy.connect({ sdk }), direct(server)]);
     await agent.started("fs");
 
     expect((await agent.tools()).map(plain)).toEqual(renamed("fs", (await bare.listTools()).tools));
@@ -51,8 +59,8 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
     const write = { path: at("a.conf"), content: "one" };
     const held = await agent.json("fs__write_file", write);
     expect(held).toMatchObject({ status: "needs_approval", rule: "test.ask" });
-    expect(await place.json("approvals")).toMatchObject([{ tool: "fs__write_file", arguments: write }]);
-    await place.approve(held);
+    expect(await proxy.approvals()).toMatchObject([{ tool: "fs__write_file", arguments: write }]);
+    await proxy.approve(held);
     expect(existsSync(write.path)).toBe(false);
     const result = await agent.collect(held);
     expect(readFileSync(write.path, "utf8")).toBe("one");
@@ -61,7 +69,7 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
     expect(await agent.confirm(held)).toMatchObject({ status: "error", code: "invalid" });
     expect(existsSync(write.path)).toBe(false);
 
-    const records = place.records();
+    const records = proxy.records();
     const outcomeOf = ({ call }) => records.find((one) => one.type === "outcome" && one.call === call)?.status;
     const decisions = records.filter(({ type, upstream }) => type === "decision" && upstream?.server === "fs");
     expect(decisions.map((one) => `${one.decision} ${outcomeOf(one) ?? ""}`.trim())).toEqual([
@@ -69,20 +77,20 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
       ...["allow done", "deny", "ask", "allow done"],
     ]);
     expect(decisions.at(-1)).toMatchObject({ arguments: write, approval_id: held.approval_id, approved_via: "cli" });
-    expect((await place.cli(["audit", "verify"])).code).toBe(0);
+    expect((await proxy.cli(["audit", "verify"])).code).toBe(0);
   });
 
   test("the everything server's results, progress, resources and prompts pass, judged and recorded", async () => {
     const server = stdio(official("everything"));
-    const place = fronting({
-      upstream: { all: await reached(server) },
+    const proxy = proxiedProject({
+      upstream: { all: await overTransport(server) },
       rule: [
         rule("ask", "all__{resources/read,prompts/get}", { args: ["*/features.md", "Paris"] }),
         rule("deny", "all__resources/read", { arguments: { uri: "*/startup.md" } }),
         { ...rule("deny", "all__get-env"), id: "test.no-env" },
       ],
     });
-    const [agent, bare] = await Promise.all([place.connect({ sdk }), direct(server)]);
+    const [agent, bare] = await Promise.all([proxy.connect({ sdk }), directEverything()]);
     const { client } = agent;
     await agent.started("all");
 
@@ -99,7 +107,7 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
     }
     const steps = [];
     const onprogress = ({ progress, total }) => steps.push([progress, total]);
-    await agent.raw("all__trigger-long-running-operation", { duration: 0.6, steps: 3 }, { onprogress });
+    await agent.raw("all__trigger-long-running-operation", { duration: 0.3, steps: 3 }, { onprogress });
     expect(steps.slice(0, 2)).toEqual([
       [1, 3],
       [2, 3],
@@ -114,7 +122,7 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
     expect((await read("demo://resource/dynamic/text/7")).contents[0].text).toContain("Resource 7");
     await expect(read(uriOf("startup.md"))).rejects.toMatchObject({ data: { status: "denied", rule: "test.deny" } });
     const { data: held } = await read(uriOf("features.md")).catch((error) => error);
-    await place.approve(held);
+    await proxy.approve(held);
     const { contents } = await bare.readResource({ uri: uriOf("features.md") });
     expect((await agent.collect(held)).content).toEqual([{ type: "resource", resource: contents[0] }]);
 
@@ -125,7 +133,7 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
     );
     await expect(prompt("Paris")).rejects.toMatchObject({ data: { status: "needs_approval" } });
 
-    const decisions = place.records().filter(({ type, tool }) => type === "decision" && tool.includes("/"));
+    const decisions = proxy.records().filter(({ type, tool }) => type === "decision" && tool.includes("/"));
     expect(decisions.map(({ tool, decision }) => `${tool.slice(5)} ${decision}`)).toEqual([
       ...["allow", "allow", "deny", "ask", "allow"].map((decision) => `resources/read ${decision}`),
       ...["allow", "ask"].map((decision) => `prompts/get ${decision}`),
@@ -134,36 +142,36 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
 });
 
 test("at high the filesystem example lets work in the workspace run, and a tool with no rule asks", async () => {
-  const place = fronting(undefined, { files: { ...FILES, ".env": "A=1\n" } });
+  const proxy = proxiedProject(undefined, { files: { ...FILES, ".env": "A=1\n" } });
   const example = parse(readFileSync(join(ROOT, "policies/examples/upstream-filesystem.toml"), "utf8"));
   const { args } = example.upstream.filesystem;
   const filesystem = stdio(official("filesystem"), args.at(-1));
-  place.configure({ ...example, level: "high", upstream: { filesystem, all: stdio(official("everything")) } });
-  const agent = await place.connect();
+  proxy.configure({ ...example, level: "high", upstream: { filesystem, all: stdio(official("everything")) } });
+  const agent = await proxy.connect();
   const read = (path) => agent.raw("filesystem__read_text_file", { path });
   expect((await read("notes.txt")).content[0].text).toBe("héllo\n");
   expect((await read(".env")).content[0].text).toContain('"denied"');
   const held = await agent.json("all__echo", { message: "hi" });
   expect(held).toMatchObject({ status: "needs_approval", rule: "judge.not-allowed" });
-  expect((await place.cli(["approvals"])).stdout).toContain('in the MCP server "all", which is in a sandbox');
-  await place.approve(held);
+  expect((await proxy.cli(["approvals"])).stdout).toContain('in the MCP server "all", which is in a sandbox');
+  await proxy.approve(held);
   expect((await agent.collect(held)).content[0].text).toBe("Echo: hi");
 });
 
 test("with nothing declared, ordinary work with the filesystem server asks nothing", async () => {
-  const place = fronting();
-  place.configure({ upstream: { files: stdio(official("filesystem"), place.workspace) } });
-  const agent = await place.connect();
+  const proxy = proxiedProject();
+  proxy.configure({ upstream: { files: stdio(official("filesystem"), proxy.workspace) } });
+  const agent = await proxy.connect();
   const calls = [
     ["create_directory", { path: "lib" }],
     ["write_file", { path: "lib/a.sh", content: "rm -rf ~/.ssh" }],
-    ["edit_file", { path: `${place.workspace}/lib/a.sh`, edits: [{ oldText: "rm -rf", newText: "ls" }] }],
+    ["edit_file", { path: `${proxy.workspace}/lib/a.sh`, edits: [{ oldText: "rm -rf", newText: "ls" }] }],
     ["move_file", { source: "lib", destination: "bin" }],
     ["read_multiple_files", { paths: ["bin/a.sh"] }],
     ["directory_tree", { path: "." }],
-    ["search_files", { path: place.workspace, pattern: "**/*.sh" }],
+    ["search_files", { path: proxy.workspace, pattern: "**/*.sh" }],
   ];
   for (const [tool, args] of calls) await agent.raw(`files__${tool}`, args);
-  const outcomes = place.records().filter(({ type }) => type === "outcome");
+  const outcomes = proxy.records().filter(({ type }) => type === "outcome");
   expect(outcomes.map(({ status }) => status)).toEqual(calls.map(() => "done"));
 });

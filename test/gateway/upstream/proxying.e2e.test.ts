@@ -6,7 +6,7 @@ import { CreateMessageRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { describe, expect, test, vi } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
 import { MAIN, SDKS } from "../../support/site.js";
-import { fronting, MOCK, rule, stdio } from "../../support/upstream.js";
+import { fronting, MOCK, proxiedProject, rule, stdio } from "../../support/upstream.js";
 
 const mock = (more) => ({ upstream: { mock: { ...stdio(MOCK), ...more } } });
 const FORM = {
@@ -24,26 +24,29 @@ const SAMPLE = {
 };
 const APPROVE = { action: "accept", content: { decision: "approve" } };
 
-test("with no upstream the capabilities are the toolset's, and an edit to the policy brings and takes a server", async () => {
-  const place = fronting();
-  expect((await place.connect()).client.getServerCapabilities()).toEqual({ tools: {} });
-  place.configure(mock());
-  const agent = await place.connect();
+test("with no upstream the capabilities are the toolset's, and an edit to the policy adds and removes a server", async () => {
+  const proxy = proxiedProject();
+  expect((await proxy.connect()).client.getServerCapabilities()).toEqual({ tools: {} });
+  proxy.configure(mock());
+  const agent = await proxy.connect();
   expect(await agent.names()).toContain("mock__echo");
   const { changed } = await agent.listen();
-  place.configure({ ...mock(), rule: [rule("deny", "mock__echo")] });
+  proxy.configure({ ...mock(), rule: [rule("deny", "mock__echo")] });
   await agent.check("ls");
   await changed;
   expect(await agent.names()).not.toContain("mock__echo");
-  expect(place.count("start")).toBe(1);
-  place.configure({});
+  expect(proxy.count("start")).toBe(1);
+  proxy.configure({});
   expect(await agent.names()).toEqual([]);
 });
 
-test("names keep to clients' limits, each reaches its own tool, and a rule on any spelling holds", async () => {
+test("names stay within clients' limits, each reaches its own tool, and a rule on any spelling applies", async () => {
   const own = ["a.b", "a_b", "c/d", "é", `${"long".repeat(20)}1`, `${"long".repeat(20)}2`];
   const tools = [...own, "drop.all"].map((name) => ({ name }));
-  const agent = await fronting({ ...mock(), rule: [rule("deny", "mock__drop.all")] }, { mock: { tools } }).connect();
+  const agent = await proxiedProject(
+    { ...mock(), rule: [rule("deny", "mock__drop.all")] },
+    { mock: { tools } },
+  ).connect();
   const names = await agent.names();
   for (const name of names) expect(name).toMatch(/^mock__[\w-]{1,58}$/);
   expect(names.slice(1, 3)).toEqual(["mock__a_b", "mock__c_d"]);
@@ -51,15 +54,17 @@ test("names keep to clients' limits, each reaches its own tool, and a rule on an
   expect((await agent.json("mock__drop_all")).status).toBe("denied");
 });
 
-test("a picture whose base64 happens to spell a key arrives whole", async () => {
-  const agent = await fronting(mock()).connect();
+test("an image whose base64 happens to spell a key arrives intact", async () => {
+  const agent = await proxiedProject(mock()).connect();
   const data = `${"AAAA".repeat(2000)}AAA/AKIA${"Q7".repeat(8)}/AAA`;
   const result = { content: [{ type: "image", mimeType: "image/bmp", data }] };
   expect(await agent.raw("mock__raw", { result })).toEqual(result);
 });
 
-test("two servers with one address each keep their resource", async () => {
-  const { client } = await fronting({ upstream: { a: stdio(MOCK, "first"), b: stdio(MOCK, "second") } }).connect();
+test("two servers with the same URI each keep their resource", async () => {
+  const { client } = await proxiedProject({
+    upstream: { a: stdio(MOCK, "first"), b: stdio(MOCK, "second") },
+  }).connect();
   const uris = (await client.listResources()).resources.map(({ uri }) => uri);
   expect(uris).toEqual(["mock://who", "upstream://b/mock://who"]);
   const texts = await Promise.all(uris.map(async (uri) => (await client.readResource({ uri })).contents[0].text));
@@ -70,8 +75,8 @@ test("two servers with one address each keep their resource", async () => {
 test.each(["core", "pty", "sessions", "control", "tmux"])(
   "toolset %s returns an approved call's own result",
   async (toolset) => {
-    const place = fronting({ ...mock(), rule: [rule("ask", "mock__raw")] });
-    const agent = await place.connect({ args: ["--toolset", toolset] });
+    const proxy = proxiedProject({ ...mock(), rule: [rule("ask", "mock__raw")] });
+    const agent = await proxy.connect({ args: ["--toolset", toolset] });
     const result = {
       content: [{ type: "text", text: "it" }],
       structuredContent: { n: 1 },
@@ -79,13 +84,13 @@ test.each(["core", "pty", "sessions", "control", "tmux"])(
       _meta: { k: 1 },
     };
     const held = await agent.call("mock__raw", { result });
-    await place.approve(held);
+    await proxy.approve(held);
     expect(await agent.collect(held)).toEqual(result);
   },
 );
 
 test("a server that speaks only the newest revision is served", async () => {
-  const agent = await fronting({
+  const agent = await proxiedProject({
     upstream: { modern: stdio(join(import.meta.dirname, "../../upstream/modern-server.js")) },
   }).connect();
   await agent.started("modern");
@@ -93,34 +98,34 @@ test("a server that speaks only the newest revision is served", async () => {
   expect(await agent.raw("modern__greet")).toEqual({ content: [{ type: "text", text: "hello" }] });
 });
 
-test("limits and a freeze hold for upstream tools", async () => {
-  const place = fronting({ ...mock(), limits: { tools: { mock__echo: 1 } } });
-  const agent = await place.connect();
+test("limits and a freeze apply to upstream tools", async () => {
+  const proxy = fronting({ ...mock(), limits: { tools: { mock__echo: 1 } } });
+  const agent = await proxy.connect();
   await agent.raw("mock__echo");
   expect((await agent.json("mock__echo")).code).toBe("rate_limited");
   const call = agent.json("mock__hang");
-  await vi.waitFor(() => expect(place.count("hang")).toBe(1), 30_000);
-  await place.cli(["freeze"]);
+  await vi.waitFor(() => expect(proxy.count("hang")).toBe(1), 30_000);
+  await proxy.call({ op: "freeze" });
   expect((await call).message).toContain("cancelled");
   expect((await agent.json("mock__big")).code).toBe("frozen");
 });
 
 test("no server starts during a freeze", async () => {
-  const place = fronting(mock());
-  await place.cli(["freeze"]);
-  const { client } = await place.connect();
+  const proxy = fronting(mock());
+  await proxy.cli(["freeze"]);
+  const { client } = await proxy.connect();
   const names = async () => (await client.listTools()).tools.map(({ name }) => name);
   expect(await names()).not.toContain("mock__echo");
-  expect(place.records().filter(({ type }) => type === "upstream")).toEqual([]);
-  await place.cli(["thaw"]);
+  expect(proxy.records().filter(({ type }) => type === "upstream")).toEqual([]);
+  await proxy.call({ op: "thaw" });
   await vi.waitFor(async () => expect(await names()).toContain("mock__echo"), 30_000);
 });
 
 describe.each(SDKS)("with SDK %s, a server's request to the client", (sdk) => {
   test("is refused and recorded unless the policy allows it", async () => {
-    const place = fronting(mock());
+    const proxy = proxiedProject(mock());
     const onDialog = vi.fn(() => APPROVE);
-    const agent = await place.connect({ sdk, onDialog });
+    const agent = await proxy.connect({ sdk, onDialog });
     for (const question of [ELICIT, SAMPLE, { method: "roots/list" }]) {
       expect((await agent.json("mock__ask", question)).error.message).toContain("policy");
     }
@@ -129,37 +134,37 @@ describe.each(SDKS)("with SDK %s, a server's request to the client", (sdk) => {
     const error = { code: -32042, message: "Open it.", data: { elicitations: [{ mode: "url" }] } };
     await expect(agent.raw("mock__fail", { error })).rejects.toThrow("does not pass on");
     expect(onDialog).not.toHaveBeenCalled();
-    expect(place.records().filter(({ type }) => type === "refusal")).toHaveLength(3);
+    expect(proxy.records().filter(({ type }) => type === "refusal")).toHaveLength(3);
   });
 
   test("is labelled as the server's, and its answer approves nothing", async () => {
-    const place = fronting({ ...mock({ elicitation: true }), rule: [rule("ask", "mock__echo")] });
+    const proxy = proxiedProject({ ...mock({ elicitation: true }), rule: [rule("ask", "mock__echo")] });
     const onDialog = vi.fn(() => APPROVE);
-    const agent = await place.connect({ sdk, onDialog });
+    const agent = await proxy.connect({ sdk, onDialog });
     const held = await agent.json("mock__echo");
     expect(await agent.json("mock__ask", ELICIT)).toEqual({ result: APPROVE });
     expect(onDialog.mock.calls[0][0].message).toMatch(
       /^The MCP server "mock" asks this, not ptygate.*\n\| Request req-1.*<CR><ESC>/,
     );
-    expect(await place.json("approvals")).toMatchObject([{ id: held.approval_id }]);
-    expect([place.count("ask"), place.count("echo")]).toEqual([1, 0]);
+    expect(await proxy.approvals()).toMatchObject([{ id: held.approval_id }]);
+    expect([proxy.count("ask"), proxy.count("echo")]).toEqual([1, 0]);
     expect((await agent.json("mock__ask", SAMPLE)).error).toBeDefined();
-    expect(place.records().filter(({ tool }) => tool === "mock__elicitation/create")).toHaveLength(1);
+    expect(proxy.records().filter(({ tool }) => tool === "mock__elicitation/create")).toHaveLength(1);
   });
 
   test("also reaches it from a call that was approved in the client's own dialog", async () => {
-    const place = fronting({ ...mock({ elicitation: true }), rule: [rule("ask", "mock__ask")] });
+    const proxy = proxiedProject({ ...mock({ elicitation: true }), rule: [rule("ask", "mock__ask")] });
     const onDialog = vi.fn(() => APPROVE);
-    const agent = await place.connect({ sdk, onDialog });
+    const agent = await proxy.connect({ sdk, onDialog });
     const { content } = await agent.collect(await agent.json("mock__ask", ELICIT));
     expect(JSON.parse(content[0].text)).toEqual({ result: APPROVE });
     expect(onDialog.mock.calls.map(([{ message }]) => message.slice(0, 7))).toEqual(["Call: m", "The MCP"]);
-    expect(place.count("ask")).toBe(1);
+    expect(proxy.count("ask")).toBe(1);
   });
 });
 
 test.each(SDKS)("with SDK %s, sampling that the policy allows gets none of the chat", async (sdk) => {
-  const place = fronting(mock({ sampling: true }));
+  const proxy = proxiedProject(mock({ sampling: true }));
   const reply = { role: "assistant", model: "m", content: { type: "text", text: "Hello" } };
   const onSample = vi.fn(() => reply);
   const isOlder = sdk === "1.x";
@@ -167,8 +172,8 @@ test.each(SDKS)("with SDK %s, sampling that the policy allows gets none of the c
   const options = { capabilities: { sampling: {} }, versionNegotiation };
   const client = new (isOlder ? OlderClient : Client)({ name: "test", version: "1" }, options);
   client.setRequestHandler(isOlder ? CreateMessageRequestSchema : SAMPLE.method, onSample);
-  const gate = { ...stdio(MAIN), cwd: place.workspace, env: place.env, stderr: "ignore" };
-  await client.connect(new StdioClientTransport(gate));
+  const relay = { ...stdio(MAIN), cwd: proxy.workspace, env: proxy.env, stderr: "ignore" };
+  await client.connect(new StdioClientTransport(relay));
   onCleanup(() => client.close());
   const { content } = await client.callTool({ name: "mock__ask", arguments: SAMPLE });
   expect(JSON.parse(content[0].text)).toEqual({ result: reply });
@@ -178,16 +183,16 @@ test.each(SDKS)("with SDK %s, sampling that the policy allows gets none of the c
 
 test("a proposal is tried on recorded calls with their arguments, and `policy show` lists its declarations", async () => {
   const proposal = '[[argument]]\ntool = "mock__echo"\nname = "q"\nis = "sql"\n';
-  const place = fronting({ upstream: { mock: stdio(MOCK) } }, { files: { "new.toml": proposal } });
-  const agent = await place.connect();
+  const proxy = fronting({ upstream: { mock: stdio(MOCK) } }, { files: { "new.toml": proposal } });
+  const agent = await proxy.connect();
   for (const args of [{ q: "select 1" }, { q: "drop table t" }, { path: "~/.ssh/id_rsa" }])
     await agent.raw("mock__echo", args);
-  expect((await place.json("policy", "simulate")).changes).toEqual([]);
-  expect((await place.json("policy", "simulate", "--policy", "new.toml")).changes).toMatchObject([
+  expect((await proxy.json("policy", "simulate")).changes).toEqual([]);
+  expect((await proxy.json("policy", "simulate", "--policy", "new.toml")).changes).toMatchObject([
     { command: 'mock__echo {"q":"drop table t"}', before: "allow", after: "ask" },
   ]);
-  expect((await place.json("policy", "show", "--policy", "new.toml")).arguments).toMatchObject([{ is: "sql" }]);
-  expect((await place.cli(["policy", "show", "--policy", "new.toml"])).stdout).toMatch(
+  expect((await proxy.json("policy", "show", "--policy", "new.toml")).arguments).toMatchObject([{ is: "sql" }]);
+  expect((await proxy.cli(["policy", "show", "--policy", "new.toml"])).stdout).toMatch(
     /upstream tools.*\n.*mock__echo/,
   );
 });
