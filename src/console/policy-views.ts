@@ -67,7 +67,7 @@ export function policyViews(context: ConsoleContext, person: Person): PolicyView
     id,
     principal: id === NEW_AGENT ? undefined : principal,
     workspace,
-    enforcement: enforcement?.enforcement,
+    enforcement: enforcement?.stages,
     shortfall: enforcement?.shortfall,
     fault: policyError,
     may_explain: may(person, EXPLAIN_RIGHT, id === NEW_AGENT ? undefined : principal),

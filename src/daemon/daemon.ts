@@ -174,7 +174,7 @@ export class Daemon implements SocketContext {
         principal: client.principal,
         workspace: client.workspace,
         level: client.policy.level,
-        enforcement: client.enforcement.enforcement,
+        enforcement: client.enforcement.stages,
         policy_fault: client.policyError,
       })),
       terminals: terminals.length,
@@ -186,7 +186,7 @@ export class Daemon implements SocketContext {
       console: this.console.status(),
       http: this.network.http.status(),
       limits: this.sharedLimits.status,
-      enforcement: stagesOf(!!gate.works, !!(bubblewrap.works ?? landlock.works)),
+      enforcement: stagesOf({ isGated: !!gate.works, confinement: bubblewrap.works ?? landlock.works }),
     };
   }
 

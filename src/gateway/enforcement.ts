@@ -9,22 +9,22 @@ export interface Enforcement {
   readonly isSupervised: boolean;
   readonly isGated: boolean;
   readonly sandbox?: SandboxBackend;
-  readonly enforcement: readonly EnforcementStage[];
+  readonly stages: readonly EnforcementStage[];
   /** What the level asks for and is not in force, with the remedy. */
   readonly shortfall?: string;
   /** `high` promises confinement, and a terminal that only looked confined would do harm. */
   readonly canOpen: boolean;
 }
 
-export const stagesOf = (isGated: boolean, isConfined: boolean): EnforcementStage[] => [
+export const stagesOf = ({ isGated, confinement }: { isGated: boolean; confinement?: object }): EnforcementStage[] => [
   "text",
   ...(isGated ? (["exec"] as const) : []),
-  ...(isConfined ? (["sandbox"] as const) : []),
+  ...(confinement ? (["sandbox"] as const) : []),
 ];
 
 export function enforcementFor(machine: MachineSupport, { level, settings }: Policy): Enforcement {
   const isSupervised = level !== "off" && machine.supervisor.works === true;
-  if (level === "off" || level === "low") return { isSupervised, isGated: false, enforcement: ["text"], canOpen: true };
+  if (level === "off" || level === "low") return { isSupervised, isGated: false, stages: ["text"], canOpen: true };
   const isGated = machine.gate.works === true;
   const wantsLandlock = settings.sandbox.backend === "landlock";
   const sandbox = (wantsLandlock ? undefined : machine.bubblewrap.works) ?? machine.landlock.works;
@@ -39,7 +39,7 @@ export function enforcementFor(machine: MachineSupport, { level, settings }: Pol
       : canOpen
         ? undefined
         : cause;
-  return { isSupervised, isGated, sandbox, enforcement: stagesOf(isGated, !!sandbox), shortfall, canOpen };
+  return { isSupervised, isGated, sandbox, stages: stagesOf({ isGated, confinement: sandbox }), shortfall, canOpen };
 }
 
 export const cannotConfine = ({ shortfall }: Enforcement): GateError =>

@@ -24,8 +24,10 @@ import { type ClientDialog, type ConfirmArguments, ConfirmTool } from "./human/c
 import { OperatorApi } from "./human/operator-api.js";
 import { OperatorTerminals } from "./human/operator-terminals.js";
 import { ownDirectoriesOf } from "./pipeline/facts.js";
+import { Holds } from "./pipeline/holds.js";
 import { Pipeline } from "./pipeline/pipeline.js";
 import type { Call } from "./pipeline/plan.js";
+import { PlanJudge } from "./pipeline/plan-judge.js";
 import { detailsOf, type TerminalDetails } from "./registry/terminal-details.js";
 import { TerminalFactory } from "./registry/terminal-factory.js";
 import { TerminalRegistry } from "./registry/terminal-registry.js";
@@ -88,7 +90,8 @@ export class Gateway {
       (event) => audit.tryAppend(event),
       (principal) => quotaKeyOf(principal, !!locations.isService),
     );
-    this.#pipeline = new Pipeline(own, confiner, audit, this.#queue, grants, () => this.#freezer);
+    const holds = new Holds(this.#queue, grants);
+    this.#pipeline = new Pipeline(new PlanJudge(own), holds, confiner, audit, () => this.#freezer);
     const starter = new TerminalFactory(locations, audit, logger, this.#pipeline, confiner);
     this.userRuntimes = starter.userRuntimes;
     this.terminals = new TerminalRegistry(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
@@ -151,8 +154,8 @@ export class Gateway {
       .map(({ id }) => id);
     // What is under way in a terminal that stays needs no client to go on.
     const goesOn = (approval: Approval): boolean =>
-      !!this.#pipeline.followUpOf(approval) && kept.includes(approval.action.terminal?.id ?? "");
-    this.#queue.withdraw((approval) => this.#pipeline.requesterOf(approval) === client && !goesOn(approval));
+      !!this.#pipeline.holds.get(approval)?.followUp && kept.includes(approval.action.terminal?.id ?? "");
+    this.#queue.withdraw((approval) => this.#pipeline.holds.get(approval)?.client === client && !goesOn(approval));
   }
 
   async close(): Promise<void> {

@@ -92,7 +92,7 @@ export async function enforcementFindings(
   const policy = tryOrUndefined(() => loadPolicy(inputs));
   if (!policy) return { findings, enforcement: [] };
   findings.push(...scratchFindings(inputs, policy));
-  const { enforcement, shortfall, sandbox, canOpen } = enforcementFor(machine, policy);
+  const { stages: enforcement, shortfall, sandbox, canOpen } = enforcementFor(machine, policy);
   const name = "enforcement";
   const strict =
     canOpen && sandbox && policy.level === "high" ? await probeStrictSandbox(tmpdir(), sandbox) : undefined;

@@ -112,7 +112,7 @@ export class DefaultTerminals {
   /** An idle shell does nothing, so opening it needs no approval. The command that it is opened for is judged next. */
   #judgeOpening(call: Call, cwd: string): { request: OpenRequest; verdict: Verdict<OpenRequest> } {
     const request = openRequest(call, { cwd });
-    const verdict = this.pipeline.judge(call.client, request, request.cwd, { approved: () => true });
+    const verdict = this.pipeline.judge.request(call.client, request, request.cwd, { approved: () => true });
     const { workspace } = call.client;
     return verdict.decision === "allow" || cwd === workspace
       ? { request, verdict }

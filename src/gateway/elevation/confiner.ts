@@ -150,7 +150,7 @@ export class Confiner {
     const extras = lacking.unconfined ? ["rights outside it"] : extrasOf(lacking);
     return {
       kind: "in_place",
-      enforcement: stagesOf(setting.isGated, !!setting.confinement),
+      enforcement: stagesOf(setting),
       extras,
       prepared: [],
     };
@@ -165,7 +165,7 @@ export class Confiner {
     const gaps = confinement?.gaps.filter((gap) => !setting.confinement?.gaps.includes(gap)) ?? [];
     const placement: Placement = {
       kind: lacking.unconfined ? "unconfined" : "widened",
-      enforcement: stagesOf(true, !!confinement),
+      enforcement: stagesOf({ isGated: true, confinement }),
       extras: [...extras, ...gaps],
       prepared: [],
     };

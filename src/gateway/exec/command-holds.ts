@@ -2,7 +2,8 @@ import type { Approval } from "../../approval/approval.js";
 import type { Grant } from "../../approval/grants.js";
 import type { HeldAction } from "../../approval/held-action.js";
 import type { Client } from "../client.js";
-import type { FollowUp, Pipeline } from "../pipeline/pipeline.js";
+import type { Holds } from "../pipeline/holds.js";
+import type { FollowUp } from "../pipeline/plan.js";
 import type { GatedCommand } from "./gated-command.js";
 
 /** An action of a running command that needs approval. */
@@ -29,7 +30,7 @@ export type HoldOutcome =
 export class CommandHolds {
   readonly #open = new Map<Approval, GatedCommand>();
 
-  constructor(private readonly pipeline: Pipeline) {}
+  constructor(private readonly holds: Holds) {}
 
   /** Oldest first. */
   pending(): [Approval, GatedCommand][] {
@@ -47,19 +48,19 @@ export class CommandHolds {
       await earlier.settled(signal);
       return { kind: "retry" };
     }
-    const grant = this.pipeline.grantCovering(client, action);
+    const grant = this.holds.grantCovering(client, action);
     if (grant) return { kind: "granted", grant };
     if (!followUp || client.policy.settings.approval.unattended) {
       return { kind: "refused", why: "It needs a human, and none is there to ask." };
     }
 
-    const approval = this.pipeline.holdInProgress(client, action, followUp, request.record);
+    const approval = this.holds.addInProgress(client, action, followUp, request.record);
     this.#open.set(approval, command);
     request.onHold(approval);
     await approval.settled(signal);
     this.#open.delete(approval);
     if (!signal.aborted) return this.#applyAnswer(approval, command);
-    this.pipeline.withdraw(approval);
+    this.holds.withdraw(approval);
     return { kind: "retry" };
   }
 
@@ -67,7 +68,7 @@ export class CommandHolds {
     const { state, action } = approval;
     if (state === "approved") {
       command.approve({ approved: action.rules, isGrant: false, loss: approval.loss.approved() });
-      this.pipeline.consume(approval);
+      this.holds.consume(approval);
       return { kind: "approved", approval };
     }
     if (state !== "denied") return { kind: "refused", approval, why: `Its request is ${state}.` };

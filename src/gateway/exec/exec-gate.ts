@@ -1,4 +1,4 @@
-import { type HeldAction, maskedRequestText } from "../../approval/held-action.js";
+import { type HeldAction, maskedArguments, maskedRequestText } from "../../approval/held-action.js";
 import type { AuditEvent } from "../../audit/events.js";
 import { messageOf } from "../../common/errors.js";
 import { ellipsize } from "../../common/text/format.js";
@@ -6,8 +6,9 @@ import { ExecThrottle } from "../../limits/exec-throttle.js";
 import type { Match } from "../../policy/verdict.js";
 import type { ExecHandler, HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
+import { stagesOf } from "../enforcement.js";
 import { GitGuard, type GitReview } from "../git/git-guard.js";
-import { execEvent, type Ruling } from "../pipeline/decision-event.js";
+import { type Ruling, rulingFields } from "../pipeline/decision-event.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { CommandHolds } from "./command-holds.js";
 import { executableOf, isHelper, programSummary } from "./exec-facts.js";
@@ -32,7 +33,7 @@ export class ExecGate {
     private readonly pipeline: Pipeline,
     confiner: Confiner,
   ) {
-    this.holds = new CommandHolds(pipeline);
+    this.holds = new CommandHolds(pipeline.holds);
     this.git = new GitGuard(confiner, pipeline);
   }
 
@@ -123,7 +124,7 @@ export class ExecGate {
       action,
       followUp,
       signal: gone.signal,
-      record: (approval) => this.pipeline.append(client, this.#eventOf(program, "ask", { rules, approval })),
+      record: (approval) => this.pipeline.append(client, this.#eventOf(program, { decision: "ask", rules, approval })),
       onHold: (approval) => this.owner.onHold(approval, command),
     });
     if (program.isGone) return;
@@ -146,7 +147,8 @@ export class ExecGate {
     if (git) await this.git.prepare(git, exec);
     if (program.isGone) return;
     const rules = git?.question ? [git.question.match, ...grounds.rules] : grounds.rules;
-    this.pipeline.append(this.owner.client, this.#eventOf(program, "allow", { rules, approval, grant: grounds.grant }));
+    const event = this.#eventOf(program, { decision: "allow", rules, approval, grant: grounds.grant });
+    this.pipeline.append(this.owner.client, event);
     exec.answer(true);
     origin.process.program = programSummary(exec);
     origin.process.isAllowedTree ||= rules.some(({ liftsTree }) => liftsTree);
@@ -155,18 +157,27 @@ export class ExecGate {
 
   #deny(program: GatedProgram, { rules, approval }: Grounds, why: string): void {
     program.exec.answer(false);
-    this.pipeline.tryAppend(this.#eventOf(program, "deny", { rules, approval }));
+    this.pipeline.tryAppend(this.#eventOf(program, { decision: "deny", rules, approval }));
     const text = ellipsize(maskedRequestText(program.request, this.owner.client.mask), SHOWN_CHARS);
     this.owner.onRefusal({ program: text, why, command: program.origin.command, match: rules[0], approval });
   }
 
-  #eventOf(
-    { exec, request, origin, profile }: GatedProgram,
-    decision: Ruling["decision"],
-    grounds: Grounds,
-  ): AuditEvent {
+  #eventOf({ exec, request, origin, profile }: GatedProgram, ruling: Omit<Ruling, "request">): AuditEvent {
     const { client, terminal } = this.owner;
-    const context = { call: origin.command.basis.call, terminal: terminal?.id, parent: origin.parentPid };
-    return execEvent(client, { ...exec, ...context }, profile, { ...grounds, decision, request });
+    return {
+      type: "exec",
+      call: origin.command.basis.call,
+      principal: client.principal,
+      terminal: terminal?.id,
+      pid: exec.pid,
+      parent: origin.parentPid,
+      cwd: exec.cwd,
+      file: request.file,
+      argv: maskedArguments(request.argv, client.mask),
+      traced: exec.isTraced || undefined,
+      ...rulingFields(ruling),
+      policy: client.policy.hash,
+      enforcement: stagesOf(profile),
+    };
   }
 }

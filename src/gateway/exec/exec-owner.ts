@@ -6,7 +6,7 @@ import type { Match } from "../../policy/verdict.js";
 import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
-import type { FollowUp } from "../pipeline/pipeline.js";
+import type { FollowUp } from "../pipeline/plan.js";
 import type { GatedCommand } from "./gated-command.js";
 import type { ProcessOrigin } from "./lineage.js";
 

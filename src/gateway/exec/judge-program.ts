@@ -40,7 +40,7 @@ export function judgeProgram(
       isGranted(match, origin.process.granted) ||
       owner.isExempt(match, origin) ||
       includesRule(lossless, match);
-    const verdict = pipeline.judge(client, request, cwd, { exec: facts, approved, zones });
+    const verdict = pipeline.judge.request(client, request, cwd, { exec: facts, approved, zones });
     if (verdict.decision === "deny") return verdict;
     const recounting = exceeding ? undefined : origin.command.exceedingApprovedLoss(verdict.rules);
     if (recounting) return recounting.then((found) => judge(found, lossless));

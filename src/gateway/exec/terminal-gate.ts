@@ -7,8 +7,8 @@ import type { ExecHandler, HeldExec } from "../../sandbox/supervisor/supervisor.
 import { shellTextOf } from "../../shell/shell-text.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
-import type { FollowUp, Pipeline } from "../pipeline/pipeline.js";
-import type { DecisionBasis } from "../pipeline/plan.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { DecisionBasis, FollowUp } from "../pipeline/plan.js";
 import { CommandTracker } from "./command-tracker.js";
 import { ExecGate } from "./exec-gate.js";
 import type { ExecOwner, ExecRefusal, GatedProgram, HoldContext } from "./exec-owner.js";
@@ -16,18 +16,16 @@ import type { FileClock } from "./file-clock.js";
 import type { GatedCommand } from "./gated-command.js";
 import type { ProcessOrigin } from "./lineage.js";
 
-export type { ExecRefusal };
-
-export interface GateParts {
+interface GateParts {
   readonly pipeline: Pipeline;
   readonly confiner: Confiner;
   readonly clock: FileClock;
   readonly terminal: { readonly id: string; readonly name: string };
-  readonly setting: ExecutionProfile;
+  readonly profile: ExecutionProfile;
   /** Makes the result of a call that comes back for a held program. */
-  readonly follow: FollowUp;
+  readonly followUp: FollowUp;
   /** Whether the terminal stays open with no client, so that a human is still worth asking. */
-  isKept(): boolean;
+  outlivesClients(): boolean;
 }
 
 /** A terminal's side of the exec gate: which of its commands a program belongs to, and what its results report. */
@@ -68,7 +66,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   beginCommand(client: Client, text: string, basis: DecisionBasis, root: number, isNested = false): void {
     this.client = client;
     if (!isNested) this.#elevated = undefined;
-    this.#gate.git.beforeCommand(client, root, this.parts.setting);
+    this.#gate.git.beforeCommand(client, root, this.parts.profile);
     this.throttle.beginCommand();
     this.#commands.begin(text, basis, this.elevatedRoot ?? root, isNested);
   }
@@ -82,7 +80,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   /** For the terminal's own supervisor or, given a `profile`, for that of an elevated command. */
   handlerFor(profile?: ExecutionProfile): ExecHandler {
     this.#elevated = profile && { profile };
-    return this.#gate.handlerFor(profile ?? this.parts.setting);
+    return this.#gate.handlerFor(profile ?? this.parts.profile);
   }
 
   /** The request to report to the agent. `isCurrent`: the latest command waits for it. */
@@ -101,7 +99,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   }
 
   latestCommand(): { confinement?: Confinement; programsRun: GatedCommand["programsRun"]; mayLeave: boolean } {
-    const { confinement } = this.#elevated?.profile ?? this.parts.setting;
+    const { confinement } = this.#elevated?.profile ?? this.parts.profile;
     return { confinement, programsRun: this.activeCommand.programsRun, mayLeave: this.client.policy.level !== "high" };
   }
 
@@ -115,7 +113,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
 
   originOf(exec: HeldExec, profile: ExecutionProfile): ProcessOrigin {
     if (profile === this.#elevated?.profile) this.#elevated.root = exec.root;
-    return this.#commands.originOf(exec, profile !== this.parts.setting);
+    return this.#commands.originOf(exec, profile !== this.parts.profile);
   }
 
   isExempt({ id }: Match, { command, process }: ProcessOrigin): boolean {
@@ -129,7 +127,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
     return {
       placement: parts.confiner.inPlacePlacement(client, profile, rules),
       parents: this.#commands.lineage.parentsOf(exec).map(shellTextOf),
-      followUp: client.isDisconnected && !parts.isKept() ? undefined : parts.follow,
+      followUp: client.isDisconnected && !parts.outlivesClients() ? undefined : parts.followUp,
     };
   }
 

@@ -92,17 +92,17 @@ export class ConfirmTool {
       if (args.justification !== undefined) this.queue.justify(approval, args.justification);
       const mayUseDialog =
         client.policy.settings.approval.client_dialog &&
-        this.pipeline.requesterOf(approval) === client &&
+        this.pipeline.holds.get(approval)?.client === client &&
         !approval.action.secret &&
         !this.api.objectionTo(userOf(client), { approval, asker: client });
       await this.#waitForHuman(call, approval, args, mayUseDialog ? dialog : undefined);
     } else if (dialog?.reply) await this.#handleReply(client, approval, dialog.reply);
-    const willRun = approval.state === "approved" && !this.pipeline.followUpOf(approval) && !args.for_token;
+    const willRun = approval.state === "approved" && !this.pipeline.holds.get(approval)?.followUp && !args.for_token;
     const growth = willRun ? await approval.loss.describeExcess() : undefined;
     client.reloadPolicy();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
     const wait = { ...(args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal }), peer: call.peer };
-    const follow = this.pipeline.followUpOf(approval);
+    const follow = this.pipeline.holds.get(approval)?.followUp;
     if (follow && approval.state !== "pending" && approval.answer) {
       const result = await follow(client, wait);
       if (approval.state !== "denied" || result.status === "needs_approval") return result;

@@ -53,7 +53,7 @@ export class OperatorApi {
 
   waiting(): WaitingRequest[] {
     return this.queue.pending().flatMap((approval) => {
-      const asker = this.pipeline.requesterOf(approval);
+      const asker = this.pipeline.holds.get(approval)?.client;
       return asker ? [{ approval, asker }] : [];
     });
   }
@@ -65,7 +65,7 @@ export class OperatorApi {
   request(id: string, isVisible: (principal: string) => boolean = () => true, orApproved = false): WaitingRequest {
     const found = this.queue.find(id);
     const approval = found && isVisible(found.action.principal) ? found : undefined;
-    const asker = approval && this.pipeline.requesterOf(approval);
+    const asker = approval && this.pipeline.holds.get(approval)?.client;
     if (asker && (approval.state === "pending" || (orApproved && approval.state === "approved")))
       return { approval, asker };
     throw new GateError("not_found", {

@@ -2,27 +2,27 @@ import { randomUUID } from "node:crypto";
 import type { Approval } from "../../approval/approval.js";
 import { readerName } from "../../approval/display/approval-view.js";
 import type { Grant } from "../../approval/grants.js";
-import { maskedArguments, maskingReplacer } from "../../approval/held-action.js";
+import { maskingReplacer } from "../../approval/held-action.js";
 import type { EnforcementStage } from "../../approval/placement.js";
 import type { AuditEvent } from "../../audit/events.js";
-import { type ExecRequest, type Request, remoteOf, upstreamOf } from "../../policy/request.js";
+import { type Request, remoteOf, upstreamOf } from "../../policy/request.js";
 import type { Decision, Match } from "../../policy/verdict.js";
-import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Client } from "../client.js";
-import type { ExecutionProfile } from "../elevation/confiner.js";
-import { stagesOf } from "../enforcement.js";
 import type { Plan } from "./plan.js";
 
 type DecisionEvent = Extract<AuditEvent, { type: "decision" }>;
 
+export type RecordedPlan = Pick<Plan<Request>, "managed" | "upstream" | "cwd" | "details" | "password">;
+
+/** A decision on a request, and what it rests on. */
 export interface Ruling {
   readonly decision: Decision;
   readonly request: Request;
   readonly rules: readonly Match[];
   readonly approval?: Approval;
   readonly grant?: Grant;
-  /** Where it is not that of the terminal. */
-  readonly enforcement?: readonly EnforcementStage[];
+  /** Set if they differ from the terminal's. */
+  readonly stages?: readonly EnforcementStage[];
 }
 
 export const PASSWORD_PLACEHOLDER = "[typed at a password prompt]";
@@ -34,12 +34,10 @@ function textFields(request: Request, mask: (text: string) => string): Partial<D
   return { input: mask(typed), submitted: submitted ? mask(submitted) : undefined, reader: readerName(reader) };
 }
 
-type RulingFields = Pick<
-  DecisionEvent,
-  "decision" | "rules" | "approval_id" | "grant" | "approved_by" | "approved_via"
->;
+type RulingKey = "decision" | "rules" | "approval_id" | "grant" | "approved_by" | "approved_via";
 
-function rulingFields({ decision, rules, approval, grant }: Ruling): RulingFields {
+export function rulingFields(ruling: Omit<Ruling, "request">): Pick<DecisionEvent, RulingKey> {
+  const { decision, rules, approval, grant } = ruling;
   return {
     decision,
     rules: [...new Map(rules.map(({ id, decision, source }) => [id, { id, decision, source }])).values()],
@@ -50,11 +48,7 @@ function rulingFields({ decision, rules, approval, grant }: Ruling): RulingField
   };
 }
 
-export function decisionEvent(
-  client: Client,
-  plan: Pick<Plan<Request>, "managed" | "upstream" | "cwd" | "details" | "password">,
-  ruling: Ruling,
-): DecisionEvent {
+export function decisionEvent(client: Client, plan: RecordedPlan, ruling: Ruling): DecisionEvent {
   const { request, rules } = ruling;
   const remote = remoteOf(request) ?? plan.managed?.spec.remote;
   const maskStrings = (_key: string, value: unknown): unknown =>
@@ -62,7 +56,7 @@ export function decisionEvent(
   const upstream = upstreamOf(request);
   const details =
     "unconfined" in request ? { ...plan.details, unconfined: true } : (upstream?.arguments ?? plan.details);
-  const layers = plan.managed ? plan.managed.currentStages : (plan.upstream ?? client.enforcement).enforcement;
+  const stages = ruling.stages ?? plan.managed?.currentStages ?? (plan.upstream ?? client.enforcement).stages;
   // Text that a rule matches is a command whatever the prompt says, and switching echo off must not hide it.
   const isPassword = plan.password && rules.every((match) => match.decision === "allow");
   return {
@@ -85,30 +79,6 @@ export function decisionEvent(
     ...rulingFields(ruling),
     level: client.policy.level,
     policy: client.policy.hash,
-    enforcement: remote ? ["text"] : [...(ruling.enforcement ?? layers)],
-  };
-}
-
-export function execEvent(
-  client: Client,
-  { call, terminal, pid, parent, cwd, isTraced }: HeldExec & { call: string; terminal?: string; parent: number },
-  setting: ExecutionProfile,
-  ruling: Ruling & { readonly request: ExecRequest },
-): AuditEvent {
-  const { file, argv } = ruling.request;
-  return {
-    type: "exec",
-    call,
-    principal: client.principal,
-    terminal,
-    pid,
-    parent,
-    cwd,
-    file,
-    argv: maskedArguments(argv, client.mask),
-    traced: isTraced || undefined,
-    ...rulingFields(ruling),
-    policy: client.policy.hash,
-    enforcement: stagesOf(true, !!setting.confinement),
+    enforcement: remote ? ["text"] : [...stages],
   };
 }

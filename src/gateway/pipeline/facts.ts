@@ -4,15 +4,15 @@ import type { Facts } from "../../policy/facts.js";
 import { localFiles, sandboxedFiles } from "../../policy/host/local-files.js";
 import type { PathZones } from "../../sandbox/zones.js";
 
-/** `zones` are those of the sandbox in which the request's paths will be looked up. */
+/** `zones` are those of the sandbox in which the request's paths are resolved. */
 export type JudgeContext = Pick<Facts, "approved" | "backing" | "exec"> & { readonly zones?: PathZones };
 
 export const ownDirectoriesOf = ({ config, state, run, isService }: Locations): string[] => [
   ...new Set([config, state, ...(isService ? [run] : [])]),
 ];
 
-export const backingOf = (layers: readonly EnforcementStage[]): Facts["backing"] =>
-  layers.includes("sandbox") ? "sandbox" : layers.includes("exec") ? "gate" : undefined;
+export const backingOf = (stages: readonly EnforcementStage[]): Facts["backing"] =>
+  stages.includes("sandbox") ? "sandbox" : stages.includes("exec") ? "gate" : undefined;
 
 export function factsFor(
   { policy, workspace, home, principal }: Pick<Facts, "policy" | "workspace" | "home" | "principal">,

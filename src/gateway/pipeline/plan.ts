@@ -12,7 +12,7 @@ import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
 import type { Result } from "../result.js";
 
-/** The client, as an upstream server may reach it during a call. */
+/** How an upstream server reaches the client during a call. */
 export interface ClientPeer {
   progress(progress: Progress): void;
   ask(question: CreateMessageRequest | ElicitRequest, signal: AbortSignal): Promise<object>;
@@ -31,12 +31,15 @@ export interface Call {
 
 export type OutcomeFields = Pick<Result, "status" | "terminal" | "exit_code"> & { readonly message?: string };
 
-/** What an action goes ahead on. */
+/** A held program continues or ends with the human's answer. This gives the caller the result that follows. */
+export type FollowUp = (caller: Client, wait: CallWait) => Promise<Result>;
+
+/** The decision that authorizes an action. */
 export interface DecisionBasis {
-  /** The id of its record. */
+  /** The id of its audit record. */
   readonly call: string;
   readonly tool: string;
-  /** The asking matches that a human has approved, just now or by a standing grant. */
+  /** The `ask` matches that a human has approved, just now or by a standing grant. */
   readonly approved: readonly Match[];
   readonly isGrant: boolean;
   readonly loss?: ApprovedLoss;
@@ -44,7 +47,7 @@ export interface DecisionBasis {
 
 export interface ActContext {
   readonly basis: DecisionBasis;
-  /** A plan that only looks leaves no outcome in the record. Any other calls this when it has one. */
+  /** A plan that only reads records no outcome. Any other calls this once it has one. */
   recordOutcome(outcome: OutcomeFields): void;
 }
 
@@ -61,33 +64,29 @@ export interface PlanTerminal {
 /** What a call would do in the present state of its terminal. */
 export interface Plan<R extends Request> {
   readonly managed?: PlanTerminal;
-  /** It goes to an upstream server, which runs under these in place of a terminal's. */
-  readonly upstream?: {
-    readonly enforcement: readonly EnforcementStage[];
-    readonly zones?: PathZones;
-    readonly guarded?: string;
-  };
+  /** For a call to an upstream server: what confines that server, in place of a terminal's sandbox. */
+  readonly upstream?: { stages: readonly EnforcementStage[]; zones?: PathZones; guarded?: string };
   readonly cwd: string;
   /** More than one where it cannot be known how typed text will be read. All must pass, and the first acts. */
   readonly requests: readonly [R, ...R[]];
   /** The call's other arguments, for the human and the record. */
   readonly details?: Readonly<Record<string, unknown>>;
-  /** It goes to an upstream server, and is said only to read there. */
+  /** The call goes to an upstream server, which declares it read-only. */
   readonly onlyReads?: boolean;
   /** What is typed answers a password prompt. */
   readonly password?: boolean;
-  /** An `ask` that a human has answered before, and that is not asked again. */
+  /** Whether a human has approved this `ask` before, so that it is not asked again. */
   isAlreadyApproved?(match: Match): boolean;
-  /** The agent's words, for the human who may be asked. */
+  /** The agent's explanation, for the human who may be asked. */
   readonly justification?: string;
-  /** Stands in for asking, or throws. It is given no action where nothing asks any more. */
+  /** Supplies an earlier approval instead of asking, or throws. It gets no action if no rule asks any more. */
   preApproval?(action: HeldAction | undefined): { readonly approval?: Approval; readonly grant?: Grant };
   readonly wait: CallWait;
-  /** Before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
+  /** Runs before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
   prepare?(rules: readonly Match[]): Promise<void> | undefined;
-  /** Where it will run once `rules` are approved, if not in its terminal as it is. `act` keeps to the answer. */
+  /** Where it will run once `rules` are approved, if not in its terminal as it is. `act` must run it there. */
   placementFor?(rules: readonly Match[]): Placement;
-  act(verdict: Allowed<R>, wait: CallWait, acting: ActContext): Promise<Result>;
+  act(verdict: Allowed<R>, wait: CallWait, context: ActContext): Promise<Result>;
 }
 
 /**

@@ -17,8 +17,8 @@ import type { Confiner, Elevation } from "../elevation/confiner.js";
 import { stagesOf } from "../enforcement.js";
 import { FileClock } from "../exec/file-clock.js";
 import { TerminalGate } from "../exec/terminal-gate.js";
-import type { FollowUp, Pipeline } from "../pipeline/pipeline.js";
-import type { DecisionBasis } from "../pipeline/plan.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { DecisionBasis, FollowUp } from "../pipeline/plan.js";
 import { SshLoginQuestions } from "../secrets/ssh-login-questions.js";
 import { keyFileOf, type OpenArguments, serialSettingsOf } from "../tools/open-arguments.js";
 import type { OutputLog } from "../tools/output-log.js";
@@ -195,8 +195,16 @@ export class TerminalFactory {
     const { isGated, confinement } = profile;
     let managed: ManagedTerminal | undefined;
     const { confiner, pipeline } = this;
-    const isKept = (): boolean => managed?.outlivesClients ?? true;
-    const parts = { pipeline, confiner, clock: this.#clock, terminal: { id, name }, setting: profile, follow, isKept };
+    const outlivesClients = (): boolean => managed?.outlivesClients ?? true;
+    const parts = {
+      pipeline,
+      confiner,
+      clock: this.#clock,
+      terminal: { id, name },
+      profile,
+      followUp: follow,
+      outlivesClients,
+    };
     const gate = isGated ? new TerminalGate(owner, parts, command, basis) : undefined;
     const onHold = new AbortController();
     for (const source of [gate, login]) source?.once("hold", () => onHold.abort());
@@ -228,11 +236,11 @@ export class TerminalFactory {
       },
       onTmuxClient: this.#tmuxClientRecorder(id, () => (managed ?? owner).principal, recording),
     }).catch(async (error) => {
-      if (login?.pendingApproval) pipeline.withdraw(login.pendingApproval);
+      if (login?.pendingApproval) pipeline.holds.withdraw(login.pendingApproval);
       await recording?.close();
       throw error;
     });
-    const fullSpec = { ...spec, stages: stagesOf(isGated, !!confinement) };
+    const fullSpec = { ...spec, stages: stagesOf(profile) };
     const bound = bindToUser(opener.account, terminal, ["pane", "human"]);
     managed = new ManagedTerminal(fullSpec, bound, events, gate, login, recording, { ...state, owner });
     limitRunTime(managed);

@@ -16,7 +16,7 @@ import type { ExitStatus } from "../../terminal/terminal-types.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
 import { assertAgentCannotChange } from "../elevation/ungated-programs.js";
-import type { FollowUp } from "../pipeline/pipeline.js";
+import type { FollowUp } from "../pipeline/plan.js";
 import { confinementWarningOf, openResultOf } from "../tools/open-result.js";
 import { readResultOf } from "../tools/terminal-result.js";
 import { ApprovedRemotes } from "./approved-remotes.js";

@@ -5,7 +5,7 @@ import { type AgentIdentity, subjectOf } from "../../identity/principal.js";
 import type { PolicyInputs } from "../../policy/load/load-policy.js";
 import { type RecoveredPane, recoveredPanesIn } from "../../terminal/backends/tmux/persistent-pane.js";
 import type { Client } from "../client.js";
-import type { FollowUp } from "../pipeline/pipeline.js";
+import type { FollowUp } from "../pipeline/plan.js";
 import { HUMAN } from "./keyboard-owner.js";
 import type { ManagedTerminal } from "./managed-terminal.js";
 import { type PersistedClient, persistedOwnershipSchema, persistedTerminalSchema } from "./persisted-terminal.js";

@@ -5,8 +5,8 @@ import { advice, joinMessages, type Message, NAME } from "../../common/advice.js
 import { GateError } from "../../common/errors.js";
 import type { Match } from "../../policy/verdict.js";
 import type { Client } from "../client.js";
-import type { Pipeline, Waiting } from "../pipeline/pipeline.js";
-import type { Call } from "../pipeline/plan.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { Call, CallWait } from "../pipeline/plan.js";
 import { planTool } from "../pipeline/tool-plan.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
@@ -102,7 +102,7 @@ export class SecretRequests {
     await managed.input.inTurn(async () => {
       const prompt = await managed.terminal.human.passwordPrompt();
       const stale = (why: string): GateError => {
-        this.pipeline.withdraw(approval);
+        this.pipeline.holds.withdraw(approval);
         return refuse("stale", why, "The agent can ask again.");
       };
       if (prompt?.identity !== identity || approval.state !== "pending")
@@ -137,7 +137,7 @@ export class SecretRequests {
     }
     if (!prompt) throw noPromptError(managed);
     if (earlier?.approval.state === "pending" && earlier.identity === prompt.identity) return earlier;
-    if (earlier) this.pipeline.withdraw(earlier.approval);
+    if (earlier) this.pipeline.holds.withdraw(earlier.approval);
 
     const { principal, workspace, policy } = client;
     const request = { kind: "tool", tool } as const;
@@ -148,8 +148,8 @@ export class SecretRequests {
     const { cwd } = terminal;
     const origin = { principal, workspace, terminal: { id, name }, cwd };
     const action = { ...origin, request, policyHash: policy.hash, rules, placement, secret };
-    const follow = (caller: Client, waiting: Waiting): Promise<Result> => this.#follow(caller, secretRequest, waiting);
-    const approval = this.pipeline.holdInProgress(client, action, follow, (draft) => {
+    const follow = (caller: Client, waiting: CallWait): Promise<Result> => this.#follow(caller, secretRequest, waiting);
+    const approval = this.pipeline.holds.addInProgress(client, action, follow, (draft) => {
       draft.justification = justification;
       this.pipeline.record(client, { managed, cwd }, { decision: "ask", request, rules, approval: draft });
     });
@@ -164,11 +164,11 @@ export class SecretRequests {
     while (approval.state === "pending") {
       await sleep(POLL_INTERVAL_MS, undefined, { ref: false });
       const prompt = approval.state === "pending" ? await managed.terminal.human.passwordPrompt() : undefined;
-      if (prompt?.identity !== identity) this.pipeline.withdraw(approval);
+      if (prompt?.identity !== identity) this.pipeline.holds.withdraw(approval);
     }
   }
 
-  async #follow(caller: Client, secretRequest: SecretRequest, { signal, literal }: Waiting): Promise<Result> {
+  async #follow(caller: Client, secretRequest: SecretRequest, { signal, literal }: CallWait): Promise<Result> {
     const managed = this.terminals.use(caller, secretRequest.managed);
     const wasTyped = secretRequest.approval.state === "used";
     secretRequest.isReported = true;

@@ -6,7 +6,8 @@ import type { OpenRequest } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import type { SshQuestion } from "../../terminal/backends/ssh/ssh-connection.js";
 import type { Client } from "../client.js";
-import type { FollowUp, Pipeline } from "../pipeline/pipeline.js";
+import type { Pipeline } from "../pipeline/pipeline.js";
+import type { FollowUp } from "../pipeline/plan.js";
 
 const MAX_QUESTION_CHARS = 1000;
 
@@ -63,7 +64,7 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
     }
     const placement = { kind: "in_place", enforcement: ["text"], extras: [], prepared: [] } as const;
     const action = { principal, workspace, terminal, cwd, request, policyHash: policy.hash, rules, placement };
-    const approval = pipeline.holdInProgress(client, action, this.follow, (draft) => {
+    const approval = pipeline.holds.addInProgress(client, action, this.follow, (draft) => {
       pipeline.record(client, plan, { decision: "ask", request, rules, approval: draft });
     });
     this.#approval = approval;
@@ -71,7 +72,7 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
     await approval.settled();
     if (approval.state !== "approved") return false;
     pipeline.record(client, plan, { decision: "allow", request, rules, approval });
-    pipeline.consume(approval);
+    pipeline.holds.consume(approval);
     return true;
   }
 }

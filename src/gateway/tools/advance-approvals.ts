@@ -45,9 +45,9 @@ export class AdvanceApprovals {
     if (!action) return { ...pipeline.deny(client, plan, verdict), rules };
     if (!justification) return answer(() => ({ status: "done", rules }));
     const expiresAt = Date.now() + client.policy.settings.approval.expire_seconds * 1000;
-    if (pipeline.grantCovering(client, action)) return answer(() => this.#issue({ action, expiresAt }));
+    if (pipeline.holds.grantCovering(client, action)) return answer(() => this.#issue({ action, expiresAt }));
     // The call may have been tried first, and one request is enough for both.
-    const open = pipeline.findSimilarRequest(action);
+    const open = pipeline.holds.findSimilarRequest(action);
     return { ...pipeline.hold(client, planner, { plan, verdict, action: open?.action ?? action }), rules };
   }
 
@@ -67,7 +67,7 @@ export class AdvanceApprovals {
   async redeeming({ client }: Call, text: string, planner: Planner<OpenRequest>): Promise<Planner<OpenRequest>> {
     const given = this.#tokens.get(text)?.approval;
     const growth = given?.action.principal === client.principal ? await given.loss.describeExcess() : undefined;
-    if (growth && given?.state === "approved") throw this.pipeline.withdrawStale(given, client.mask(growth));
+    if (growth && given?.state === "approved") throw this.pipeline.holds.withdrawStale(given, client.mask(growth));
     return () => {
       const token = this.#tokens.get(text);
       const isOpen = token && token.expiresAt > Date.now() && (token.approval?.state ?? "approved") === "approved";
@@ -80,7 +80,7 @@ export class AdvanceApprovals {
       return {
         ...plan,
         preApproval: (now) => {
-          const grant = approval ? undefined : this.pipeline.grantCovering(client, action);
+          const grant = approval ? undefined : this.pipeline.holds.grantCovering(client, action);
           const isSame = !now || bindingDigest({ ...now, details: action.details }) === bindingDigest(action);
           if (!isSame || !(approval ?? grant))
             throw refused("stale", "The directory, variables, files or policy are not those that were approved.");

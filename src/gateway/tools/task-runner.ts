@@ -47,7 +47,8 @@ export class TaskRunner {
 
   #isFree(managed: ManagedTerminal, { command, shell }: TaskArguments, cwd: string): boolean {
     const heldCommand = this.#heldCommands.get(managed);
-    const isReserved = heldCommand && heldCommand.command !== command && this.pipeline.isOpen(heldCommand.approvalId);
+    const isReserved =
+      heldCommand && heldCommand.command !== command && this.pipeline.holds.isOpen(heldCommand.approvalId);
     const { spec, terminal } = managed;
     const isIdle = terminal.state === "ready" && !terminal.human.isMidLine;
     return !isReserved && spec.project === shell.project && isIdle && terminal.cwd === cwd;

@@ -2,7 +2,7 @@ import type { EventEmitter } from "node:events";
 import { joinMessages } from "../../common/advice.js";
 import { joinSentences } from "../../common/text/format.js";
 import type { ReadQuery, TerminalOutcome, WaitOptions } from "../../terminal/terminal-types.js";
-import type { ExecRefusal } from "../exec/terminal-gate.js";
+import type { ExecRefusal } from "../exec/exec-owner.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import { heldResult, type Result } from "../result.js";
 import { hintOf } from "../rule-hints.js";

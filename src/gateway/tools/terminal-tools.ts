@@ -221,7 +221,7 @@ export class TerminalTools {
     const typed = { kind: "input", typed: `${args.command}\r`, submitted: args.command, edited: false } as const;
     const judged =
       managed && isConsole(managed) ? { ...request, ...typed, reader: managed.terminal.reader() } : request;
-    const { decision, rules } = this.pipeline.judge(client, judged, cwd, { zones });
+    const { decision, rules } = this.pipeline.judge.request(client, judged, cwd, { zones });
     const isUnanswerable = decision === "ask" && client.policy.settings.approval.unattended;
     const result: Result = {
       status: "done",
@@ -230,7 +230,7 @@ export class TerminalTools {
       cwd,
       hint,
       level: client.policy.level,
-      enforcement: managed?.currentStages ?? (client.enforcement.canOpen ? client.enforcement.enforcement : ["text"]),
+      enforcement: managed?.currentStages ?? (client.enforcement.canOpen ? client.enforcement.stages : ["text"]),
     };
     const planner = planTool(call, args, managed, () => result);
     return this.pipeline.submit(client, planner);
@@ -254,7 +254,7 @@ export class TerminalTools {
 
   /** For a host where no terminal can open: reports a denial as usual, and asks no human about what cannot run. */
   #judgeOnly({ client }: Call, request: Request, cwd: string): Result {
-    const verdict = this.pipeline.judge(client, request, cwd);
+    const verdict = this.pipeline.judge.request(client, request, cwd);
     if (verdict.decision === "deny") return this.pipeline.deny(client, { cwd }, { ...verdict, request });
     throw cannotConfine(client.enforcement);
   }

@@ -105,8 +105,7 @@ export class ProxiedUpstream {
   }
 
   get placement(): Placement {
-    const { isGated, confinement } = this.profile;
-    return { kind: "upstream", enforcement: stagesOf(isGated, !!confinement), extras: [this.name], prepared: [] };
+    return { kind: "upstream", enforcement: stagesOf(this.profile), extras: [this.name], prepared: [] };
   }
 
   get guarded(): string | undefined {
@@ -149,7 +148,7 @@ export class ProxiedUpstream {
     this.catalog.warning = launch?.warning;
     const shortfall =
       launch && joinSentences(client.enforcement.shortfall, ...(confinement?.gaps ?? []), launch.warning);
-    const enforcement = [...this.placement.enforcement];
+    const enforcement = stagesOf(this.profile);
     pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
     const isStarting = (): boolean => this.#latestStartId === call && this.server.isStarting;
@@ -173,12 +172,8 @@ export class ProxiedUpstream {
     const peer = [...this.calls].findLast((call) => call.peer)?.peer;
     if (!peer) throw this.#refuse(question.method, "A server may ask only while a client waits for one of its calls.");
     const request = { kind: "tool", tool: this.name + UPSTREAM_SEPARATOR + question.method } as const;
-    const { enforcement } = this.placement;
-    this.parts.pipeline.record(
-      client,
-      { cwd: client.workspace },
-      { decision: "allow", request, rules: [], enforcement },
-    );
+    const ruling = { decision: "allow", request, rules: [], stages: stagesOf(this.profile) } as const;
+    this.parts.pipeline.record(client, { cwd: client.workspace }, ruling);
     const expiry = AbortSignal.timeout(client.policy.settings.approval.expire_seconds * 1000);
     const stop = new AbortController();
     for (const cause of [signal, expiry]) cause.addEventListener("abort", () => stop.abort(), { signal: stop.signal });

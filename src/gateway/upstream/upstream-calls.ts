@@ -108,7 +108,7 @@ export class UpstreamCalls {
         cwd: client.workspace,
         requests: [prepared.request],
         onlyReads: !prepared.tool || prepared.tool.annotations?.readOnlyHint === true,
-        upstream: { enforcement: placement.enforcement, zones: profile.confinement?.zones, guarded },
+        upstream: { stages: placement.enforcement, zones: profile.confinement?.zones, guarded },
         wait: { waitMs: 0, signal, peer },
         placementFor: () => placement,
         act: (verdict, wait, context) => this.#send(client, proxied, verdict, prepared, context).waitForResult(wait),
@@ -143,7 +143,7 @@ export class UpstreamCalls {
         throw error;
       } finally {
         proxied.calls.delete(call);
-        for (const approval of call.holds) this.pipeline.withdraw(approval);
+        for (const approval of call.holds) this.pipeline.holds.withdraw(approval);
       }
     });
   }

@@ -116,7 +116,7 @@ export class UpstreamLists {
   /** The ids of the rules that deny it. A request that cannot be judged is refused when it is called. */
   #denials(client: Client, request: ToolRequest): string[] {
     try {
-      const { rules } = this.pipeline.judge(client, request, client.workspace);
+      const { rules } = this.pipeline.judge.request(client, request, client.workspace);
       return rules.filter(({ decision }) => decision === "deny").map(({ id }) => id);
     } catch {
       return [];

@@ -1,0 +1,99 @@
+import type { Approval } from "../../approval/approval.js";
+import type { Grant, Grants } from "../../approval/grants.js";
+import { bindingDigest, type HeldAction } from "../../approval/held-action.js";
+import type { ApprovalQueue } from "../../approval/queue.js";
+import { GateError } from "../../common/errors.js";
+import { MAX_TIMER_MS } from "../../common/timers.js";
+import type { Request } from "../../policy/request.js";
+import type { Client } from "../client.js";
+import type { FollowUp, Planner } from "./plan.js";
+
+/** Who asked for an approval, and how to continue after the answer: by planning a call again, or by following up. */
+interface Hold {
+  readonly client: Client;
+  readonly planner?: Planner<Request>;
+  readonly followUp?: FollowUp;
+}
+
+/** Runs before a request enters the queue, and throws if it cannot be written to the audit log. */
+type RecordRequest = (approval: Approval) => void;
+
+const isOpen = (approval: Approval | undefined): boolean =>
+  approval?.state === "pending" || approval?.state === "approved";
+
+/** The actions that wait for approval, of whatever kind, and the standing grants that spare them the wait. */
+export class Holds {
+  readonly #holds = new WeakMap<Approval, Hold>();
+  readonly #heldCalls = new Set<Approval>();
+
+  constructor(
+    private readonly queue: ApprovalQueue,
+    private readonly grants: Grants,
+  ) {
+    // The queue remembers closed requests, and a hold would keep each one's client and terminal in memory with it.
+    queue.on("closed", (approval) => {
+      const keptMs = approval.answer && this.get(approval)?.followUp ? Math.min(approval.lifetimeMs, MAX_TIMER_MS) : 0;
+      setTimeout(() => this.#holds.delete(approval), keptMs).unref();
+    });
+  }
+
+  get(approval: Approval): Hold | undefined {
+    return this.#holds.get(approval);
+  }
+
+  /** Queues a call that has not begun, unless the same one is queued already. */
+  addCall(client: Client, action: HeldAction, planner: Planner<Request>, record: RecordRequest): Approval {
+    const open = this.queue.matching(action);
+    const approval = open ?? this.queue.draft(action, client.policy.settings);
+    record(approval);
+    this.#holds.set(approval, { client, planner });
+    for (const earlier of this.#heldCalls) if (!isOpen(earlier)) this.#heldCalls.delete(earlier);
+    this.#heldCalls.add(approval);
+    if (!open) this.queue.add(approval);
+    return approval;
+  }
+
+  /** Queues an action that has already begun, such as a program stopped at exec. */
+  addInProgress(client: Client, action: HeldAction, followUp: FollowUp, record: RecordRequest): Approval {
+    const approval = this.queue.draft(action, client.policy.settings);
+    record(approval);
+    this.#holds.set(approval, { client, followUp });
+    this.queue.add(approval);
+    return approval;
+  }
+
+  /** An open request for the same action, whatever its call's other arguments. */
+  findSimilarRequest(action: HeldAction): Approval | undefined {
+    const isSame = (other: Approval): boolean =>
+      other.binding === bindingDigest({ ...action, details: other.action.details });
+    return [...this.#heldCalls].find((other) => isOpen(other) && isSame(other));
+  }
+
+  isOpen(approvalId: string): boolean {
+    return isOpen(this.queue.find(approvalId));
+  }
+
+  grantCovering(client: Client, action: HeldAction): Grant | undefined {
+    return this.grants.covering(action, client.policy.settings.approval.quorum);
+  }
+
+  consume(approval: Approval): void {
+    this.queue.use(approval);
+  }
+
+  consumeMatching(action: HeldAction): void {
+    const open = this.queue.matching(action);
+    if (open) this.consume(open);
+  }
+
+  withdraw(approval: Approval): void {
+    this.queue.withdraw((other) => other === approval);
+  }
+
+  /** Returns the error for its agent. */
+  withdrawStale(approval: Approval, why: string): GateError {
+    this.withdraw(approval);
+    const what = `Nothing ran, and request ${approval.id} is withdrawn.`;
+    return new GateError("stale", { what, why, next: "Make the call again if you still want it." });
+  }
+}
