@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { workspaceFacts } from "../../src/cli/policy/workspace-facts.js";
+import { workspaceFacts } from "../../src/cli/policy/effective-inputs.js";
 import { judge } from "../../src/policy/judge.js";
 import { loadLayers, loadPolicy } from "../../src/policy/load/load-policy.js";
 import { recordTrusted } from "../../src/policy/load/trust-store.js";

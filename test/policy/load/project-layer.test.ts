@@ -2,7 +2,7 @@ import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
-import { workspaceFacts } from "../../../src/cli/policy/workspace-facts.js";
+import { workspaceFacts } from "../../../src/cli/policy/effective-inputs.js";
 import { judge } from "../../../src/policy/judge.js";
 import { LEVELS } from "../../../src/policy/levels.js";
 import { LivePolicy } from "../../../src/policy/load/live-policy.js";

@@ -2,7 +2,7 @@ import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
 import { describe, expect, test } from "vitest";
-import { workspaceFacts } from "../../../src/cli/policy/workspace-facts.js";
+import { workspaceFacts } from "../../../src/cli/policy/effective-inputs.js";
 import { PACKAGE_ROOT } from "../../../src/common/package-info.js";
 import { filterEnvironment } from "../../../src/policy/environment-filter.js";
 import { judge } from "../../../src/policy/judge.js";
