@@ -5,14 +5,14 @@ import { writeRegularFile } from "../common/fs/regular-files.js";
 import { exists } from "../common/impersonation.js";
 import { processEnviron } from "../common/process/procfs.js";
 import { realPathOf } from "../sandbox/disk.js";
-import type { ExitMark, ProgramSpec } from "../sandbox/supervisor/launch-plan.js";
+import type { ProgramSpec } from "../sandbox/supervisor/launch-plan.js";
 import { type HeldExec, NOT_STARTED, type Supervision, Supervisor } from "../sandbox/supervisor/supervisor.js";
 import { PathZones } from "../sandbox/zones.js";
 import { openPty } from "./backends/pty/pty-channel.js";
 import type { Backend, Channel, ChannelListener, TerminalSize } from "./channel.js";
 import { ElevationChannel } from "./elevation-channel.js";
 import { HISTORIES, SCRIPTS } from "./open/environment.js";
-import { commandArgv, type Launch } from "./open/launch.js";
+import { commandArgv, type Launch, type Setup } from "./open/launch.js";
 import type { ElevatedRun, InternalLine, TerminalOptions } from "./terminal-types.js";
 
 /** The terminal's files are read-only in the sandbox, or a background job could swap a command after its verdict. */
@@ -51,22 +51,12 @@ export class ProgramRunner {
     this.placeholderFile = join(launch.folder, "stand-in");
   }
 
-  /** With `exitMark`, the terminal is persistent, and its supervisor outlives the daemon. */
-  static async prepare(
-    backend: Backend,
-    launch: Launch,
-    options: TerminalOptions,
-    exitMark?: ExitMark,
-  ): Promise<ProgramRunner> {
+  static async prepare({ backend, launch, exitMark }: Setup, options: TerminalOptions): Promise<ProgramRunner> {
     const runner = new ProgramRunner(backend, launch, options);
     if (!options.supervision) return runner;
     const { confinement } = withOwnFiles(options.supervision, launch);
-    runner.supervisor = await Supervisor.prepare(
-      launch.program,
-      options.folder,
-      { gate: runner.gate, confinement },
-      exitMark,
-    );
+    const supervision = { gate: runner.gate, confinement };
+    runner.supervisor = await Supervisor.prepare(launch.program, options.folder, supervision, exitMark);
     return runner;
   }
 

@@ -5,10 +5,10 @@ import type { TerminalParts } from "./terminal-parts.js";
 import type { TerminalOptions, WaitOptions } from "./terminal-types.js";
 
 const MAX_QUOTED_CHARS = 200;
-/** Enough for keys that are on their way. A human may pause for hours, and the agent should hear of that soon. */
+/** Enough for keys that are in flight. A human may pause for hours, so the agent gets an error instead of a long wait. */
 const HUMAN_WAIT_MS = 2000;
 
-/** Says why a terminal takes no command, or no input at all. */
+/** Throws the reason why a terminal accepts no command, or no input at all. */
 export class Readiness {
   isClosing = false;
 
@@ -18,10 +18,10 @@ export class Readiness {
   ) {}
 
   assertAlive(): void {
-    const { exitStatus: ending } = this.parts;
-    if (!ending && !this.isClosing) return;
+    const { exitStatus } = this.parts;
+    if (!exitStatus && !this.isClosing) return;
     throw new InputRefusedError("invalid", this.options.name, {
-      why: ending ? `It has ended, with code ${ending.exitCode}.` : "It is closing.",
+      why: exitStatus ? `It has ended, with code ${exitStatus.exitCode}.` : "It is closing.",
       next: advice`Start another with ${NAME.open}.`,
     });
   }
@@ -40,10 +40,7 @@ export class Readiness {
     const [wasIdle, directory] = [parts.idle, cwd()];
     const wasRunning = parts.shell?.phase === "running";
     const isFree = (): boolean => !parts.isHumanTyping && (parts.idle || !wasIdle);
-    await parts.waiters.until(
-      { waitMs: Math.min(wait.waitMs, HUMAN_WAIT_MS), signal: wait.signal },
-      { over: () => parts.exitStatus !== undefined || isFree(), definite: () => false },
-    );
+    await parts.waitUntil(Math.min(wait.waitMs, HUMAN_WAIT_MS), isFree, wait.signal);
     wait.signal.throwIfAborted();
     this.assertNoHumanTyping();
     const hasOtherReader = !isFree() || (isInput && wasRunning && parts.idle);
@@ -54,10 +51,10 @@ export class Readiness {
     });
   }
 
-  /** `command` is the one that it is known to run. */
+  /** `command` is the running command, if it is known. */
   assertReady(command: string | undefined): void {
     this.assertAlive();
-    const { shell, channel, inputQueue: typist } = this.parts;
+    const { shell, channel, inputQueue } = this.parts;
     if (channel.isConnecting) {
       throw new InputRefusedError("busy", this.options.name, {
         why: `It is still logging in. Its last line is ${this.quoted(this.parts.output.maskedPrompt())}.`,
@@ -74,7 +71,7 @@ export class Readiness {
       });
     }
     if (shell.phase !== "running") this.assertNoHumanTyping();
-    if (this.parts.idle || (shell.phase === "clearing" && !shell.command && !typist.pending)) return;
+    if (this.parts.idle || (shell.phase === "clearing" && !shell.command && !inputQueue.pending)) return;
     const running = command ?? channel.foreground().programs[0]?.join(" ");
     throw new InputRefusedError("busy", this.options.name, {
       why:

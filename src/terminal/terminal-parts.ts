@@ -17,8 +17,6 @@ import { Waiters } from "./wait/waiters.js";
 /** A program that sends queries and never reads the replies gets no more of them. */
 const MAX_UNSENT_REPLY_BYTES = 4096;
 
-type Connect = (size: TerminalSize, listener: ChannelListener) => Channel;
-
 /** The parts of a terminal, and the flow of events between them. */
 export class TerminalParts implements InputContext {
   readonly size: TerminalSize;
@@ -45,7 +43,7 @@ export class TerminalParts implements InputContext {
   private errorPipe: ErrorPipe | undefined;
 
   constructor(
-    connect: Connect,
+    connect: (size: TerminalSize, listener: ChannelListener) => Channel,
     private readonly launch: Launch,
     options: TerminalOptions,
   ) {
@@ -57,14 +55,7 @@ export class TerminalParts implements InputContext {
     this.output = new Output(this.size, options.redactor, host, options.onOutput);
     let parser = this.parserFor(launch.nonce);
     const errors = new MarkParser(launch.nonce, { text: (bytes) => this.output.appendStderr(bytes), mark() {} });
-    const receive = (parserOf: () => MarkParser) => (bytes: Buffer) => {
-      this.poller.noteOutput();
-      parserOf().write(bytes);
-      this.humanLine.tmuxClient.update();
-      this.humanKeys.advance();
-      this.inputQueue.advance();
-      this.waiters.changed(true);
-    };
+    const data = (bytes: Buffer): void => this.receive(parser, bytes);
     let resolveEnded: (status: ExitStatus) => void;
     this.ended = new Promise((resolve) => {
       resolveEnded = resolve;
@@ -104,13 +95,8 @@ export class TerminalParts implements InputContext {
     const unread = (text: string): void => this.humanKeys.noteUnread(Buffer.from(text));
     try {
       this.shell = launch.integration && this.drive(launch.integration, options);
-      this.errorPipe = launch.errorPipe
-        ? openErrorPipe(
-            launch.errorPipe,
-            receive(() => errors),
-          )
-        : undefined;
-      this.channel = connect(this.size, { data: receive(() => parser), unread, exit, rejoined, tmuxClient });
+      if (launch.errorPipe) this.errorPipe = openErrorPipe(launch.errorPipe, (bytes) => this.receive(errors, bytes));
+      this.channel = connect(this.size, { data, unread, exit, rejoined, tmuxClient });
     } catch (error) {
       this.shell?.onExit(1);
       this.errorPipe?.close();
@@ -164,6 +150,15 @@ export class TerminalParts implements InputContext {
     return text ? foregroundCommandOf(text) : undefined;
   }
 
+  private receive(parser: MarkParser, bytes: Buffer): void {
+    this.poller.noteOutput();
+    parser.write(bytes);
+    this.humanLine.tmuxClient.update();
+    this.humanKeys.advance();
+    this.inputQueue.advance();
+    this.waiters.changed(true);
+  }
+
   private parserFor(nonce: string): MarkParser {
     const text = (bytes: Buffer): void => (this.shell ? this.shell.onText(bytes) : this.output.append(bytes));
     return new MarkParser(
@@ -189,9 +184,9 @@ export class TerminalParts implements InputContext {
     this.poller.noteWrite();
   }
 
-  async waitUntil(waitMs: number, over: () => boolean): Promise<void> {
+  async waitUntil(waitMs: number, over: () => boolean, signal = new AbortController().signal): Promise<void> {
     const goal = { over: () => this.exitStatus !== undefined || over(), definite: () => false };
-    await this.waiters.until({ waitMs, signal: new AbortController().signal }, goal);
+    await this.waiters.until({ waitMs, signal }, goal);
   }
 
   /** Reads what was written to stderr before the state that a result is about to report. */

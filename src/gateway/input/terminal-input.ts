@@ -1,5 +1,5 @@
 import type { InputReader } from "../../policy/request.js";
-import type { Terminal } from "../../terminal/terminal-types.js";
+import type { Terminal } from "../../terminal/terminal.js";
 import { type InputInterpretation, PendingInput } from "./pending-input.js";
 
 export interface InputPreview {

@@ -5,7 +5,7 @@ import { advice, NAME } from "../../common/advice.js";
 import { InputRefusedError } from "../../common/errors.js";
 import type { Remote } from "../../policy/request.js";
 import type { TerminalPolicy } from "../../policy/strictness.js";
-import type { Terminal } from "../../terminal/terminal-types.js";
+import type { Terminal } from "../../terminal/terminal.js";
 import type { Client } from "../client.js";
 import type { Elevation, ExecutionProfile } from "../elevation/confiner.js";
 import type { TerminalGate } from "../exec/terminal-gate.js";

@@ -1,4 +1,4 @@
-import type { Terminal } from "../../terminal/terminal-types.js";
+import type { Terminal } from "../../terminal/terminal.js";
 import type { ExitReason } from "./exit-tracker.js";
 import type { ManagedTerminal } from "./managed-terminal.js";
 import type { OpenOptions } from "./open-options.js";

@@ -1,6 +1,6 @@
 import type { EnforcementStage } from "../../approval/placement.js";
 import { type Remote, remoteName } from "../../policy/request.js";
-import type { Terminal } from "../../terminal/terminal-types.js";
+import type { Terminal } from "../../terminal/terminal.js";
 import type { KeyboardListing } from "./keyboard-owner.js";
 import type { ManagedTerminal } from "./managed-terminal.js";
 

@@ -6,7 +6,7 @@ import { expandHome } from "../../common/locations.js";
 import { printable } from "../../common/text/printable.js";
 import type { OpenRequest, Remote } from "../../policy/request.js";
 import { type SerialSettings, serialDeviceAt } from "../../terminal/backends/serial-channel.js";
-import { NO_SHELL } from "../../terminal/open/open-remote.js";
+import { NO_SHELL } from "../../terminal/open/remote-setup.js";
 import type { Client } from "../client.js";
 import type { Call } from "../pipeline/plan.js";
 import type { OpenOptions } from "../registry/open-options.js";

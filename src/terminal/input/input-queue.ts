@@ -6,24 +6,24 @@ import type { DrivenShell } from "../shell/driven-shell.js";
 import { newNonce } from "../shell/marks.js";
 import type { ForegroundPoller } from "../wait/foreground-poller.js";
 
-/** What may wait in the daemon for a program that does not read. */
+/** How much input the daemon buffers for a program that does not read. */
 const MAX_UNSENT_BYTES = 2 * 1024 * 1024;
-/** The kernel drops what does not fit in its line buffer, while it is the one to edit the line. */
+/** In canonical mode, the kernel drops what does not fit in its line buffer. */
 const MAX_LINE_BYTES = process.platform === "linux" ? 4000 : 1000;
 /** A Ctrl+C that follows a command in the same text gives it this long to start. */
 const STARTED_MS = 250;
 const END_OF_INPUT = "\x04";
 const LINE_END = /[\r\n\x03\x04]/;
-/** Whole lines with no quote, operator or backslash, which a shell would not join to the next. */
+/** Complete lines with no quote, operator or backslash, which a shell would not join to the next. */
 const PLAIN_LINES = /^[\w ./=\r\n-]*[\r\n]$/;
 
 const DISCARDED = "Typed input that the program did not read was thrown away, so that it could not run as a command.";
 const DROPPED = "The program ended before all of the text was typed. The rest was not sent.";
-const MAY_BE_CUT = `On another host, a line of over ${MAX_LINE_BYTES} bytes may be cut before a program reads it.`;
+const MAY_BE_CUT = `On a remote host, a line of over ${MAX_LINE_BYTES} bytes may be cut before a program reads it.`;
 
 export interface InputQueueHost {
   changed(): void;
-  /** Text that is no human's goes to the foreground program. */
+  /** Called when text that is not a human's goes to the foreground program. */
   typed(text: string): void;
   isHumanMidLine(): boolean;
 }
@@ -31,23 +31,23 @@ export interface InputQueueHost {
 /** Types text, line by line where a shell reads it, and keeps a program's input away from the shell's prompt. */
 export class InputQueue {
   readonly id: string = newNonce();
-  /** The one that a tmux pane names as having typed to the program that runs there, for whoever joins it later. */
+  /** The `id` of the queue that last typed to the running program. A tmux pane stores it, for whoever rejoins it. */
   lastInputId: string | undefined;
   /** What the next results should say about the last input. */
   notice: string | undefined;
-  /** The last command was typed to, so its end waits for the shell to say whether all was read. */
+  /** If so, the result waits for the shell to report whether the command read it all. */
   lastCommandGotInput = false;
-  /** Last piece first. */
+  /** In reverse order, so that `pop` gives the next piece. */
   private queue: string[] = [];
   private paced = false;
-  /** The queue was judged as shell, and no program has taken a line out of that text. */
+  /** The queue was judged as shell text, and no program has consumed a line of it. */
   private forShell = false;
   private askingModes = false;
   private release: (() => void) | undefined;
   private bytesToProgram = 0;
   private lineBytes = 0;
   private onlyPlainLines = true;
-  /** Where the line starts on which an answer to a prompt has been begun. */
+  /** The start offset of a prompt line on which an answer has been partly typed. */
   private halfTypedLine: number | undefined;
 
   constructor(
@@ -80,7 +80,7 @@ export class InputQueue {
     return activity === "unseen" ? this.seemsAwaited : activity === "reading";
   }
 
-  /** Throws if `text` could not be typed whole. */
+  /** Throws if `text` could not be typed completely. */
   check(text: string, forShell: boolean): void {
     const refuse = (code: "busy" | "invalid", why: string, next: Message): GateError =>
       new GateError(code, { what: "Nothing was typed.", why, next });
@@ -123,10 +123,10 @@ export class InputQueue {
     this.advance();
   }
 
-  /** Forgets all input that has not been read, ahead of a Ctrl+C. */
+  /** Drops all unread input, before a Ctrl+C. */
   drop(): void {
     this.setQueue([]);
-    // The kernel would not get to a Ctrl+C behind a full buffer.
+    // The kernel would not process a Ctrl+C behind a full buffer.
     this.channel.discardInput(this.bytesToProgram > MAX_LINE_BYTES / 2);
     this.lineBytes = 0;
     this.onlyPlainLines = true;
@@ -166,7 +166,7 @@ export class InputQueue {
     this.setQueue(this.queue);
   }
 
-  /** While lines wait, somebody has to notice that a program is ready for them. */
+  /** While lines wait, the poller runs, to detect that a program is ready for them. */
   private setQueue(queue: string[]): void {
     this.queue = queue;
     if (this.pending) this.release ??= this.poller.retain();
@@ -182,7 +182,7 @@ export class InputQueue {
       this.shell?.type(this.withinLineLimit(piece, false));
       return;
     }
-    // The line before turned out to start no program. The statement that it began goes too, as it was judged with this.
+    // The previous line started no program. The statement that it began is cleared too, as it was judged with this text.
     this.queue = [];
     this.notice = "The shell was reading, and the text was meant for a program. It was not sent.";
     this.shell?.clearLine();
@@ -214,7 +214,7 @@ export class InputQueue {
     this.host.changed();
   }
 
-  /** To the program in the foreground, ahead of any lines that wait. */
+  /** Types to the foreground program, bypassing the queue. */
   typeNow(text: string, modes?: LineModes, wakeups?: string): void {
     this.host.typed(text);
     this.write(text, modes, wakeups);
@@ -229,9 +229,9 @@ export class InputQueue {
     this.poller.noteWrite(wakeups);
   }
 
-  private saveInputId(typist: string | undefined): void {
-    if (typist !== this.lastInputId) this.channel.pane?.store("input", { typist });
-    this.lastInputId = typist;
+  private saveInputId(id: string | undefined): void {
+    if (id !== this.lastInputId) this.channel.pane?.store("input", { typist: id });
+    this.lastInputId = id;
   }
 
   /** In the middle of a line, Ctrl+D hands the reader what was typed so far, and so makes room for more. */

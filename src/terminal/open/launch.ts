@@ -5,9 +5,10 @@ import { GateError } from "../../common/errors.js";
 import { writeRegularFile } from "../../common/fs/regular-files.js";
 import { printable } from "../../common/text/printable.js";
 import type { OpenRequest } from "../../policy/request.js";
-import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
+import type { ExitMark, ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import { isUsable } from "../backends/find-program.js";
+import type { Backend } from "../channel.js";
 import { dialectOf, type HookDialect } from "../shell/dialects.js";
 import { newNonce } from "../shell/marks.js";
 import { type HookSecrets, hooksScript, newHookSecrets, shellStartOf } from "../shell/startup-files.js";
@@ -16,21 +17,29 @@ import { fixedVariables, IN_MULTIPLEXER, SCRIPTS, startingVariables } from "./en
 
 export interface ShellIntegration extends HookSecrets {
   readonly argv: readonly string[];
-  /** Absent on another host, whose files cannot be reached. */
+  /** Absent on a remote host, whose files cannot be reached. */
   readonly local?: { readonly commandFile: string; readonly hooksText: string };
 }
 
+/** What a terminal starts from. A local terminal in tmux stores it with its pane, so the members' names are fixed. */
 export interface Launch {
   readonly program: ProgramSpec;
   readonly folder: string;
   readonly nonce: string;
   readonly isInTmux?: boolean;
-  /** It is on another host, or a device. */
+  /** It is on a remote host or a device. */
   readonly isRemote?: boolean;
   readonly integration?: ShellIntegration;
   /** What runs in place of a shell. */
   readonly command?: string;
   readonly errorPipe?: string;
+}
+
+export interface Setup {
+  readonly launch: Launch;
+  readonly backend: Backend;
+  /** For a local terminal in tmux, whose supervisor outlives the daemon. */
+  readonly exitMark?: ExitMark;
 }
 
 /** Linux refuses an argument or a variable of 128 KB. */
@@ -41,7 +50,7 @@ const cannotOpen = (why: string, next: Message): GateError =>
 
 function findShell(name: string, cwd: string, path: string): string {
   const folders = name.includes("/") ? [cwd] : [...path.split(delimiter), "/usr/bin", "/bin"];
-  // A relative folder on the PATH would let the workspace supply the shell.
+  // A relative directory on the PATH would let the workspace supply the shell.
   const candidates = folders.filter((folder) => folder.startsWith("/")).map((folder) => resolve(folder, name));
   const found = candidates.find((candidate) => isUsable(candidate, "isFile"));
   if (found) return found;
@@ -90,7 +99,7 @@ export function drivenDialectOf(shell: string): HookDialect {
   );
 }
 
-/** Makes `shell` run one command. One too long for an argument goes by way of `file`. */
+/** Makes `shell` run one command. A command that is too long for an argument is written to `file`. */
 export function commandArgv(shell: string, command: string, file: string, errorPipe?: string): ProgramSpec["argv"] {
   const isLong = Buffer.byteLength(command) >= MAX_ARGUMENT_BYTES;
   if (isLong) writeRegularFile(file, `${command}\n`);
@@ -103,7 +112,7 @@ export function prepareLaunch(
   request: OpenRequest,
   options: TerminalOptions,
   folder: string,
-  userFiles = true,
+  userFiles: boolean,
 ): Launch {
   const { cwd } = request;
   checkDirectory(cwd, options.supervision?.confinement?.zones);
@@ -121,10 +130,10 @@ export function prepareLaunch(
     return { ...common, program: { argv: commandArgv(shell, command, commandFile, errorPipe), cwd, env }, command };
   }
 
-  const agreement = newHookSecrets(common.nonce, folder);
-  const hooksText = hooksScript(agreement, { commandFile, scripts: SCRIPTS, errorPipe, isInTmux, fixed });
-  const start = shellStartOf(dialect, { ...agreement, folder, env, reads: userFiles ? "rc" : "none" });
-  writeRegularFile(agreement.hooksFile, hooksText);
+  const secrets = newHookSecrets(common.nonce, folder);
+  const hooksText = hooksScript(secrets, { commandFile, scripts: SCRIPTS, errorPipe, isInTmux, fixed });
+  const start = shellStartOf(dialect, { ...secrets, folder, env, reads: userFiles ? "rc" : "none" });
+  writeRegularFile(secrets.hooksFile, hooksText);
   for (const [name, lines] of Object.entries(start.files)) {
     writeRegularFile(join(folder, name), `${lines.join("\n")}\n`);
   }
@@ -132,6 +141,6 @@ export function prepareLaunch(
   return {
     ...common,
     program: { argv, cwd, env: { ...IN_MULTIPLEXER, ...env, ...start.env } },
-    integration: { ...agreement, argv, local: { commandFile, hooksText } },
+    integration: { ...secrets, argv, local: { commandFile, hooksText } },
   };
 }

@@ -1,5 +1,5 @@
 import { GateError } from "../../common/errors.js";
-import type { Literal, ReadQuery, StreamExtent, Terminal, TerminalOptions } from "../terminal-types.js";
+import type { Literal, ReadQuery, StreamExtent, TerminalOptions } from "../terminal-types.js";
 import { type Excerpts, toCharacterStart } from "./excerpts.js";
 import type { Output } from "./output.js";
 
@@ -40,7 +40,7 @@ export class OutputSources {
     private readonly options: Pick<TerminalOptions, "separateStreams" | "bufferBytes">,
   ) {}
 
-  get extents(): Terminal["streams"] {
+  get extents(): { stdout: StreamExtent; stderr?: StreamExtent; lastInput: number } {
     const { stdout, stderr, transcript } = this.output;
     const extentOf = (stream: Excerpts): StreamExtent => ({
       start: this.oldestBuffered(stream),

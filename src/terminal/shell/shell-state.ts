@@ -33,48 +33,22 @@ export type ShellState =
 
 export type Phase = ShellState["phase"];
 
-export type ShellEvent =
-  // Marks from the hooks: see marks.ts.
-  | "promptStart"
-  | "promptEnd"
-  | "continuationEnd"
-  | "mutePrompt"
-  | "commandStart"
-  | "outputStart"
-  | "commandEnd"
-  // What ptygate does.
-  | "run"
-  | "withdraw"
-  | "commandSent"
-  | "type"
-  | "submit"
-  | "abandon"
-  | "clear"
-  // What is observed of the terminal, where no mark comes.
-  | "unseenInput"
-  | "shellReads"
-  | "programRuns"
-  | "exit";
+// The hooks' marks, which marks.ts describes.
+type PromptMark = "promptStart" | "promptEnd" | "continuationEnd" | "mutePrompt";
+type CommandMark = "commandStart" | "outputStart" | "commandEnd";
+/** What ptygate does. `abandon` is a typed Ctrl+C, and `clear` asks for one. */
+type Action = "run" | "withdraw" | "commandSent" | "type" | "submit" | "abandon" | "clear";
+/** What is observed of the terminal, where no mark comes. */
+type Observation = "unseenInput" | "shellReads" | "programRuns" | "exit";
+export type ShellEvent = PromptMark | CommandMark | Action | Observation;
 
-export type Effect =
-  | "typeTrigger"
-  | "typeCtrlC"
-  | "showCommand"
-  | "beginOutput"
-  | "endTurn"
-  | "finishCommand"
-  | "dropTypedCommand"
-  | "blockCommand"
-  | "hide"
-  | "hidePreamble"
-  | "hideUnmarkedPrompt"
-  | "reveal"
-  | "revealAfterEcho"
-  | "mute"
-  | "unmute"
-  | "suspectLostHooks";
+type ShellEffect = "typeTrigger" | "typeCtrlC" | "endTurn" | "mute" | "unmute" | "suspectLostHooks";
+type CommandEffect = "showCommand" | "beginOutput" | "finishCommand" | "dropTypedCommand" | "blockCommand";
+/** Prompts and echo are hidden in the transcript, so that results contain only output. */
+type TranscriptEffect = "hide" | "hidePreamble" | "hideUnmarkedPrompt" | "reveal" | "revealAfterEcho";
+export type Effect = ShellEffect | CommandEffect | TranscriptEffect;
 
-export interface ShellFacts {
+interface ShellFacts {
   /** The end of the transcript. */
   readonly offset: number;
   /** A command from `run`, as opposed to a typed one, is queued or running. */

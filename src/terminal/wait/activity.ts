@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import type { Terminal } from "../terminal-types.js";
+import type { Terminal } from "../terminal.js";
 
 export type Activity = "at_prompt" | "password_prompt" | "confirmation" | "pager" | "running" | "unknown";
 

@@ -46,5 +46,5 @@ export function compilePatterns(sources: readonly string[]): WaitPatterns {
     });
     return found.sort((one, other) => one.start - other.start)[0];
   };
-  return { sources, find, firstMatch: (text) => find(text)?.text };
+  return { sources, find };
 }

@@ -9,7 +9,7 @@ test.each([
   [["(?i)ready"], "READY", "READY"],
   [["(a+)+$"], `${"a".repeat(50_000)}b`, undefined],
 ])("%j finds its first match (%#)", (sources, text, match) => {
-  expect(compilePatterns(sources).firstMatch(text)).toBe(match);
+  expect(compilePatterns(sources).find(text)?.text).toBe(match);
 });
 
 test.each([

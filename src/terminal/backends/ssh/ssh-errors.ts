@@ -4,7 +4,7 @@ import { printable } from "../../../common/text/printable.js";
 
 type Row = readonly [fault: ConnectErrorKind, why: string, next: Message];
 
-/** By what ssh printed before it gave up. The first that matches counts. */
+/** Matched against what ssh printed before it exited. The first match wins. */
 const SSH_ERRORS: readonly (readonly [RegExp, ...Row])[] = [
   [
     /IDENTIFICATION HAS CHANGED|host key for .* has changed|REVOKED HOST KEY/i,
@@ -46,7 +46,7 @@ const OTHER: Row = [
   'Try again. For a host without sh, such as a router, give shell "none".',
 ];
 
-/** By the word with which the script on the far side gave up. */
+/** By the word that the remote script passed to `fail`. */
 const SCRIPT_ERRORS: ReadonlyMap<string, readonly [fault: ConnectErrorKind | undefined, why: string, next: Message]> =
   new Map([
     [
@@ -72,10 +72,16 @@ const SCRIPT_ERRORS: ReadonlyMap<string, readonly [fault: ConnectErrorKind | und
 
 const MAX_QUOTED_CHARS = 300;
 
-export function sshFailed(host: string, printed: string, farFault?: string): GateError {
+export function sshFailed(host: string, printed: string, scriptError?: string): GateError {
   const what = `No terminal was opened on ${host}.`;
-  const far = SCRIPT_ERRORS.get(farFault ?? "");
-  if (far) return new GateError(far[0] ? "unavailable" : "invalid", { fault: far[0], what, why: far[1], next: far[2] });
+  const known = SCRIPT_ERRORS.get(scriptError ?? "");
+  if (known)
+    return new GateError(known[0] ? "unavailable" : "invalid", {
+      fault: known[0],
+      what,
+      why: known[1],
+      next: known[2],
+    });
   const [fault, why, next] =
     (SSH_ERRORS.find(([pattern]) => pattern.test(printed))?.slice(1) as Row | undefined) ?? OTHER;
   const lastLine =

@@ -1,20 +1,17 @@
 // A local terminal in tmux outlives the daemon. What the next one needs is stored with its pane, and so in memory only.
 
 import { z } from "zod";
-import { StoredJson } from "../../../common/fs/stored-json.js";
-import { waitAtMost } from "../../../common/timers.js";
-import type { ExitMark } from "../../../sandbox/supervisor/launch-plan.js";
-import type { Backend } from "../../channel.js";
-import { LiveTerminal } from "../../live-terminal.js";
-import { awaitFirstPrompt } from "../../open/first-prompt.js";
-import type { Launch } from "../../open/launch.js";
-import { ProgramRunner } from "../../program-runner.js";
-import { newNonce } from "../../shell/marks.js";
-import type { Terminal, TerminalOptions } from "../../terminal-types.js";
-import { exitMarkOf } from "../exit-mark.js";
-import { newTreeTag } from "../pty/process-tree.js";
-import { tmuxBackend } from "./tmux-channel.js";
-import type { ListedPane, TmuxServer } from "./tmux-server.js";
+import { StoredJson } from "../../common/fs/stored-json.js";
+import { waitAtMost } from "../../common/timers.js";
+import { exitMarkOf } from "../backends/exit-mark.js";
+import { newTreeTag } from "../backends/pty/process-tree.js";
+import { tmuxBackend } from "../backends/tmux/tmux-channel.js";
+import type { ListedPane, TmuxServer } from "../backends/tmux/tmux-server.js";
+import { ProgramRunner } from "../program-runner.js";
+import { newNonce } from "../shell/marks.js";
+import { Terminal } from "../terminal.js";
+import type { TerminalOptions } from "../terminal-types.js";
+import type { Launch, Setup } from "./launch.js";
 
 /** Many times the pause between a supervisor's attempts to reach a daemon. */
 const SUPERVISOR_MS = 2000;
@@ -32,7 +29,7 @@ export function newPersistentPane(
   launch: Launch,
   name: string,
   { server, session, about }: NonNullable<TerminalOptions["tmux"]>,
-): { backend: Backend; exitMark: ExitMark } {
+): Setup {
   const secrets = { exitNonce: newNonce(), tag: newTreeTag() };
   const backend = tmuxBackend({
     server,
@@ -42,12 +39,12 @@ export function newPersistentPane(
     ...secrets,
     record: (supervisor) => paneJson.withVersion({ launch, ...secrets, link: supervisor?.folder, about }),
   });
-  return { backend, exitMark: exitMarkOf(secrets.exitNonce) };
+  return { launch, backend, exitMark: exitMarkOf(secrets.exitNonce) };
 }
 
 export interface RecoveredPane {
   readonly pane: ListedPane;
-  /** What `TerminalOptions.tmux` gave. */
+  /** What was passed as `TerminalOptions.tmux.about`. */
   readonly about: unknown;
   join(options: TerminalOptions): Promise<Terminal>;
 }
@@ -59,11 +56,11 @@ export async function recoveredPanesIn(server: TmuxServer): Promise<RecoveredPan
     if (!data) return [];
     const { launch, link, exitNonce, tag, about } = data;
     async function join(options: TerminalOptions): Promise<Terminal> {
-      const place = { server, session: pane.session, name: options.name, folder: launch.folder, existing: pane.id };
-      const runner = await ProgramRunner.resume(tmuxBackend({ ...place, exitNonce, tag }), launch, options, link);
-      const terminal = new LiveTerminal(runner, launch, options);
+      const spec = { server, session: pane.session, name: options.name, folder: launch.folder, existing: pane.id };
+      const runner = await ProgramRunner.resume(tmuxBackend({ ...spec, exitNonce, tag }), launch, options, link);
+      const terminal = new Terminal(runner, launch, options);
       await waitAtMost(SUPERVISOR_MS, runner.started);
-      await awaitFirstPrompt(terminal, options);
+      await terminal.startedOrClosed();
       return terminal;
     }
     return [{ pane, about, join }];

@@ -8,6 +8,7 @@ import { currentReader } from "./input/current-reader.js";
 import { HumanAccess } from "./input/human-access.js";
 import { interruptForeground } from "./input/interrupt-foreground.js";
 import { asksForPassword } from "./input/password-prompt.js";
+import type { Variables } from "./open/environment.js";
 import type { Launch } from "./open/launch.js";
 import { OutcomeReporter } from "./outcome-reporter.js";
 import { OutputReader } from "./output/output-reader.js";
@@ -22,7 +23,6 @@ import type {
   ExitStatus,
   InternalLineCause,
   ReadQuery,
-  Terminal,
   TerminalOptions,
   TerminalOutcome,
   WaitOptions,
@@ -31,15 +31,21 @@ import type {
 const NEW: ReadQuery = { view: "new" };
 /** Time for the echo of text that submits nothing, when no program is reading it. */
 const ECHO_MS = 100;
-/** On these, the terminal driver throws away all unread input. On another host the signals are typed as those keys. */
+/** On these, the terminal driver discards all unread input. On a remote host the signals are typed as those keys. */
 const FLUSHING_KEYS = /[\x03\x1a\x1c]/;
 const FLUSHING_SIGNALS = ["SIGINT", "SIGTSTP", "SIGQUIT"];
 
 const READS_VARIABLES = "# ptygate reads the exported variables";
 const VARIABLES_MS = 10_000;
 const LAST_READ_BYTES = 512;
+/** Start-up files that take longer, or ask a question, leave the terminal `running`, to be read and answered. */
+const START_UP_MS = 15_000;
+/** Longer than ssh tries to connect. */
+const LOGIN_MS = 25_000;
+const START_UP_OUTPUT_BYTES = 600;
 
-export class LiveTerminal implements Terminal {
+/** All that the gateway can do with a terminal. It runs and types only what has an `Allowed` verdict. */
+export class Terminal {
   readonly human: HumanAccess;
   private readonly parts: TerminalParts;
   private readonly reporter: OutcomeReporter;
@@ -51,7 +57,7 @@ export class LiveTerminal implements Terminal {
     private readonly runner: ProgramRunner,
     private readonly launch: Launch,
     private readonly options: TerminalOptions,
-    /** For the first result of a call. */
+    /** A hint for the first result. */
     notice?: string,
   ) {
     this.parts = new TerminalParts((size, listener) => runner.connect(size, listener), launch, options);
@@ -63,6 +69,7 @@ export class LiveTerminal implements Terminal {
     this.parts.notice = notice;
   }
 
+  /** 0 for a remote host or a device. */
   get pid(): number {
     return this.parts.channel.pid;
   }
@@ -75,18 +82,22 @@ export class LiveTerminal implements Terminal {
     return this.parts.exitStatus;
   }
 
+  /** Its tmux pane already existed. */
   get isRejoined(): boolean {
     return this.parts.isRejoined;
   }
 
+  /** Settles once `isRejoined` is true, which may be after a login. */
   get rejoined(): Promise<void> {
     return this.parts.rejoined;
   }
 
+  /** Identifies the input typed through this object. Absent if the connection was lost with some of it in flight. */
   get inputId(): string | undefined {
     return this.parts.hasLostInput ? undefined : this.parts.inputQueue.id;
   }
 
+  /** The `inputId` that last typed to the running program, possibly before the terminal was rejoined. */
   get lastInputId(): string | undefined {
     return this.parts.idle ? undefined : this.parts.inputQueue.lastInputId;
   }
@@ -99,6 +110,7 @@ export class LiveTerminal implements Terminal {
     return !this.parts.exitStatus && this.parts.channel.isConnecting === true;
   }
 
+  /** The end of the output that has been read. Not redacted. */
   get lastRead(): string {
     const { stdout, transcript } = this.parts.output;
     const to = Math.max(transcript.start, transcript.unread);
@@ -113,49 +125,57 @@ export class LiveTerminal implements Terminal {
     return this.parts.size.rows;
   }
 
-  get startingVariables(): Terminal["startingVariables"] {
+  /** The environment of its first process. */
+  get startingVariables(): Variables {
     return { ...this.launch.program.env, ...this.options.supervision?.confinement?.env };
   }
 
+  /** False if it runs one command instead of a shell, and for a console. */
   get isShell(): boolean {
     return this.parts.shell !== undefined;
   }
 
-  /** The kernel's word comes first, since a command can set `PWD` to anything. */
+  /** Where the next input would act. The directory in /proc comes first, since a command can set `PWD` to anything. */
   get cwd(): string {
     const { channel, shell } = this.parts;
     return channel.directory(this.parts.idle ? "root" : "foreground") ?? shell?.directory ?? this.launch.program.cwd;
   }
 
+  /** The directory that the shell reported at its last prompt, which results show. */
   get shellDirectory(): string | undefined {
     return this.parts.shell?.directory;
   }
 
-  get state(): Terminal["state"] {
+  get state(): "ready" | "running" | "exited" {
     return this.parts.exitStatus ? "exited" : this.parts.idle ? "ready" : "running";
   }
 
+  /** What `run` or the opening request started, while it runs. */
   get command(): string | undefined {
     return this.parts.exitStatus ? undefined : (this.launch.command ?? this.parts.shell?.command?.text);
   }
 
+  /** The same, also after its end. */
   get lastCommand(): string | undefined {
     const { shell, typedCommand } = this.parts;
     return this.launch.command ?? (shell?.command ?? shell?.last)?.text ?? typedCommand;
   }
 
-  get streams(): Terminal["streams"] {
+  get streams(): OutputSources["extents"] {
     return this.sources.extents;
   }
 
+  /** Increases at each fresh prompt, which leaves no typed text pending. */
   get promptCount(): number {
     return this.parts.promptCount;
   }
 
+  /** Whether the arrow keys are in application mode. */
   get applicationCursor(): boolean {
     return this.parts.output.screen.applicationCursor;
   }
 
+  /** Settles after the last byte. The terminal stays readable until it is closed. */
   get ended(): Promise<ExitStatus> {
     return this.parts.ended;
   }
@@ -164,12 +184,14 @@ export class LiveTerminal implements Terminal {
     return currentReader(this.parts, this.launch.isRemote === true);
   }
 
+  /** Whether input is now a password: echo is off in canonical mode or, where modes are not visible, the prompt says so. */
   async readsPassword(): Promise<boolean> {
     const modes = this.parts.idle ? undefined : await this.parts.channel.lineModes();
     if (this.parts.idle) return false;
     return modes ? modes.canonical && !modes.echo : asksForPassword(this.parts.output.lastLine);
   }
 
+  /** Throws the error that `run` would, so that nobody is asked about a command that cannot start. */
   assertReady(): void {
     this.readiness.assertReady(this.command);
   }
@@ -178,16 +200,19 @@ export class LiveTerminal implements Terminal {
     this.readiness.assertNoHumanTyping();
   }
 
+  /** Throws if Ctrl+C would stop nothing, and only cancel a human's line. */
   assertInterruptible(): void {
     const { idle, humanLine, isShellBusyUnmarked } = this.parts;
     if (idle && humanLine.isInProgress && !isShellBusyUnmarked) this.assertNoHumanTyping();
   }
 
+  /** Waits briefly for a human to finish a line, and throws `busy` if they do not. `isInput`: the call would type. */
   awaitHuman(wait: WaitOptions, isInput: boolean): Promise<void> {
     return this.readiness.awaitHuman(wait, isInput, () => this.cwd);
   }
 
-  async started(wait: WaitOptions): Promise<TerminalOutcome & { usurper?: string }> {
+  /** Resolves when it is at its first prompt or running its command, has exited, asks a question or takes too long. */
+  async started(wait: WaitOptions): Promise<TerminalOutcome> {
     const { parts } = this;
     const hasStarted = (): boolean =>
       parts.shell ? parts.shell.phase === "prompt" || parts.isRejoined : !this.isConnecting;
@@ -199,11 +224,31 @@ export class LiveTerminal implements Terminal {
     const { notice } = parts;
     const outcome = await this.reporter.settle({ view: "since_input" }, { ...wait, waitMs: 0 });
     parts.notice = notice;
-    if (outcome.status !== "waiting_input" || parts.shell?.directory !== undefined) return outcome;
-    return { ...outcome, usurper: parts.shell?.identity.replacementShellIn(parts.channel.foreground()) };
+    return outcome;
   }
 
-  async exportedVariables(cause: InternalLineCause): Promise<Terminal["startingVariables"]> {
+  get startUpWait(): WaitOptions {
+    const { ssh, stopWaiting = new AbortController().signal } = this.options;
+    return { waitMs: ssh ? LOGIN_MS : START_UP_MS, signal: stopWaiting, maxBytes: START_UP_OUTPUT_BYTES };
+  }
+
+  /** Closes a terminal that could not start, and throws the reason. */
+  startedOrClosed(): Promise<TerminalOutcome> {
+    return this.started(this.startUpWait).catch(async (error) => {
+      await this.close();
+      throw error;
+    });
+  }
+
+  /** The shell or multiplexer that unfinished start-up files wait in, if it cannot be driven. */
+  replacementShell(): string | undefined {
+    const { shell, channel } = this.parts;
+    if (this.isConnecting || shell?.directory !== undefined) return undefined;
+    return shell?.identity.replacementShellIn(channel.foreground());
+  }
+
+  /** The variables that a shell under the exec gate exports now. The shell must be ready. */
+  async exportedVariables(cause: InternalLineCause): Promise<Variables> {
     this.assertReady();
     const { placeholder, variables } = this.runner.askForVariables({ ...cause, shown_as: READS_VARIABLES });
     const command: DrivenCommand = { text: READS_VARIABLES, placeholder };
@@ -212,31 +257,32 @@ export class LiveTerminal implements Terminal {
     return variables();
   }
 
+  /** Queues the command synchronously. `onEnd` is called at its end, also after the wait is over. */
   async run(
     { request }: Allowed<RunRequest>,
     wait: WaitOptions,
-    onEnd?: (ending: ExitStatus) => void,
-    elsewhere?: ElevatedRun,
+    onEnd?: (status: ExitStatus) => void,
+    elevated?: ElevatedRun,
   ): Promise<TerminalOutcome> {
     this.assertReady();
     if (request.command.includes("\0")) {
       throw new GateError("invalid", {
         what: "The command was not run.",
-        why: "It has a NUL character, which no shell can hold.",
+        why: "It has a NUL character, which no shell accepts.",
         next: "Write it as printf '\\0'.",
       });
     }
-    const { shell, inputQueue: typist, output } = this.parts;
-    const placeholder = elsewhere && this.runner.runElevated(request.command, this.cwd, elsewhere);
-    const ended = (ending: ExitStatus): void => {
+    const { shell, inputQueue, output } = this.parts;
+    const placeholder = elevated && this.runner.runElevated(request.command, this.cwd, elevated);
+    const ended = (status: ExitStatus): void => {
       this.runner.cancelPlaceholder();
-      onEnd?.(ending);
+      onEnd?.(status);
     };
     const command: DrivenCommand = { text: request.command, placeholder, onEnd: ended };
     this.noteInput();
     output.transcript.unread = output.transcript.end;
     output.stderr.transcript.unread = output.stderr.transcript.end;
-    typist.lastCommandGotInput = false;
+    inputQueue.lastCommandGotInput = false;
     shell?.run(command);
     const outcome = await this.reporter.settle(
       NEW,
@@ -247,7 +293,7 @@ export class LiveTerminal implements Terminal {
     if (!command.blocked) return outcome;
     throw new GateError("unavailable", {
       what: "The command was not run.",
-      why: "The shell holds a half-typed line, and ignores Ctrl+C.",
+      why: "The shell has a half-typed line, and ignores Ctrl+C.",
       next: advice`Finish that line with ${NAME.send}, or close this terminal.`,
     });
   }
@@ -258,9 +304,9 @@ export class LiveTerminal implements Terminal {
   ): Promise<TerminalOutcome> {
     this.readiness.assertAlive();
     if (typed === "\x03") return this.interrupt(wait);
-    const { inputQueue: typist, channel, humanKeys } = this.parts;
+    const { inputQueue, channel, humanKeys } = this.parts;
     const forShell = reader.kind === "shell";
-    typist.check(typed, forShell);
+    inputQueue.check(typed, forShell);
     if (humanKeys.mayBeUnread && FLUSHING_KEYS.test(typed)) await humanKeys.rescue();
     if (forShell !== this.parts.idle) {
       throw new GateError("stale", {
@@ -269,40 +315,42 @@ export class LiveTerminal implements Terminal {
         next: advice`See what happened with ${NAME.read}, then send what fits.`,
       });
     }
-    if (typed.startsWith("\x03")) typist.drop();
-    const unheard = !forShell && !/[\x00-\x1f]/.test(typed) && !typist.isAwaitedBy(channel.foreground());
+    if (typed.startsWith("\x03")) inputQueue.drop();
+    const hasNoReader = !forShell && !/[\x00-\x1f]/.test(typed) && !inputQueue.isAwaitedBy(channel.foreground());
     this.noteInput();
     this.parts.humanLine.reset();
     if (forShell && submitted) this.parts.typedCommand = submitted;
-    typist.type(typed, forShell);
-    // Even a call that does not wait sees its text on its way, so that the next call can follow it.
-    await this.parts.waitUntil(SHELL_STEP_MS, () => !typist.aboutToType);
-    const brief = unheard && !wait.waitFor && wait.quietMs === undefined;
+    inputQueue.type(typed, forShell);
+    // Even a call that does not wait returns only once its text is sent, so that the next call can follow it.
+    await this.parts.waitUntil(SHELL_STEP_MS, () => !inputQueue.aboutToType);
+    const brief = hasNoReader && !wait.waitFor && wait.quietMs === undefined;
     return this.reporter.settle(NEW, brief ? { ...wait, waitMs: Math.min(wait.waitMs, ECHO_MS) } : wait);
   }
 
   async read(query: ReadQuery, wait: WaitOptions): Promise<TerminalOutcome> {
     this.sources.assertReadable(readOf(query, wait.literal));
     const last = this.parts.shell?.last;
-    // With no command's end to tell of, patterns and quiet are about what background jobs print.
+    // With no command's end left to report, `waitFor` and `quietMs` apply to what background jobs print.
     const background = this.reporter.done && (!last || last.reported) && (wait.waitFor || wait.quietMs !== undefined);
     return this.reporter.settle(query, wait, background ? () => false : undefined);
   }
 
   resize(cols: number, rows: number): void {
-    const { output, channel, size, poller: watch } = this.parts;
+    const { output, channel, size, poller } = this.parts;
     output.screen.resize(cols, rows);
     Object.assign(size, { cols, rows });
     channel.resize(cols, rows);
-    watch.noteWrite();
+    poller.noteWrite();
   }
 
+  /** Types Ctrl+C. Like `signal` and `close` it takes no verdict: stopping must always work. */
   async interrupt(wait: WaitOptions): Promise<TerminalOutcome> {
     this.noteInput();
     await interruptForeground(this.parts);
     return this.reporter.settle(NEW, wait);
   }
 
+  /** Signals the foreground process group. */
   async signal(name: NodeJS.Signals, wait: WaitOptions): Promise<TerminalOutcome> {
     const { idle, humanKeys } = this.parts;
     if (name === "SIGINT" && idle) return this.interrupt(wait);
@@ -316,24 +364,25 @@ export class LiveTerminal implements Terminal {
 
   async sendBreak(wait: WaitOptions): Promise<TerminalOutcome> {
     this.readiness.assertAlive();
-    const { sendBreak } = this.parts.channel;
-    if (!sendBreak)
+    const { channel, poller } = this.parts;
+    if (!channel.sendBreak)
       throw new GateError("invalid", {
         what: "No break was sent.",
         why: "Only a serial line has one.",
         next: advice`Send ${NAME.ctrlC}.`,
       });
     this.noteInput();
-    await sendBreak();
-    this.parts.poller.noteWrite();
+    await channel.sendBreak();
+    poller.noteWrite();
     return this.reporter.settle(NEW, wait);
   }
 
+  /** Ends the whole process tree, with SIGKILL after a grace period, and frees everything. May be called twice. */
   close(): Promise<ExitStatus> {
     this.readiness.isClosing = true;
     this.closed ??= this.parts.channel.close().then(async () => {
-      const goesOnHere = this.parts.exitStatus?.isLost && !this.launch.isRemote;
-      if (!goesOnHere) rmSync(this.launch.folder, { recursive: true, force: true });
+      const goesOnLocally = this.parts.exitStatus?.isLost && !this.launch.isRemote;
+      if (!goesOnLocally) rmSync(this.launch.folder, { recursive: true, force: true });
       return this.ended;
     });
     return this.closed;
