@@ -4,9 +4,12 @@ import { expect, test } from "vitest";
 import { lacksSandbox } from "../support/setups.js";
 import { SOURCES, site } from "../support/site.js";
 
-test("the log verifies, and a changed byte fails it", async () => {
-  const { connect, cli, gate } = site();
-  await (await connect()).run("echo recorded");
+test("a command finds its own record in the log, which verifies until a byte is changed", async () => {
+  const { connect, cli, gate, workspace } = site();
+  writeFileSync(join(workspace, "look"), `cat ${gate}/audit/*.jsonl | grep -c "$1"`, { mode: 0o755 });
+  const { run } = await connect({ args: ["--level", "low"] });
+  await run("echo recorded");
+  expect(await run("./look a-word-of-its-own")).toMatchObject({ output: "1" });
   expect((await cli(["audit", "verify"])).code).toBe(0);
   await cli(["stop"]);
   expect((await cli(["audit", "verify"])).code).toBe(0);
@@ -49,13 +52,6 @@ test("a log that is unwritable from the start runs nothing either", async () => 
   writeFileSync(join(gate, "audit"), "");
   expect(await (await connect()).run("touch marker")).toMatchObject({ code: "audit_failed" });
   expect(has("marker")).toBe(false);
-});
-
-test("a command finds its own record in the log", async () => {
-  const { connect, gate, workspace } = site();
-  writeFileSync(join(workspace, "look"), `cat ${gate}/audit/*.jsonl | grep -c "$1"`, { mode: 0o755 });
-  const unconfined = await connect({ args: ["--level", "low"] });
-  expect(await unconfined.run("./look a-word-of-its-own")).toMatchObject({ output: "1" });
 });
 
 test.skipIf(lacksSandbox())("the log shows programs on request, and simulate replays them", async () => {

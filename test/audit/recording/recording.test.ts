@@ -24,7 +24,8 @@ function record({ maxBytes = 1e9, folder = join(scratchFolder(), "recordings") }
   return { recording, errors, printed };
 }
 
-const until = (check) => vi.waitFor(check, { timeout: 60_000 });
+/** Moves the fake clock on a second at each poll, so that the write delay costs no real time. */
+const until = (check) => vi.waitFor(() => vi.advanceTimersByTime(1000) && check(), { timeout: 60_000, interval: 5 });
 
 test("is private asciicast v2, with resizes and redacted markers", async () => {
   const { recording } = record();

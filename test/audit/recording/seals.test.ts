@@ -35,7 +35,11 @@ function reword(file) {
 
 async function whileOpen(recording, text) {
   recording.output(Buffer.from(`${text}\r\n`));
-  await vi.waitFor(() => expect(readFileSync(recording.file, "utf8")).toContain(text), { timeout: 60_000 });
+  vi.advanceTimersByTime(700);
+  await vi.waitFor(() => expect(readFileSync(recording.file, "utf8")).toContain(text), {
+    timeout: 60_000,
+    interval: 5,
+  });
 }
 
 test("a closed recording has one seal, which a third party can check", async () => {

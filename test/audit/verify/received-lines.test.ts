@@ -2,10 +2,11 @@ import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { auditHome, decision, linesOf, publicKeyOf, rechained, verifyElsewhere } from "../../support/audit-logs.js";
+import { shared } from "../../support/cleanup.js";
 import { scratchFolder } from "../../support/scratch.js";
 
 /** The lines of a log that has had a torn line and three keys, and a way to verify what became of them. */
-function shipped() {
+const shipped = shared(() => {
   const { run, start, files, locations } = auditHome();
   run(["one", "two"]);
   const keyFiles = [publicKeyOf(locations)];
@@ -23,7 +24,7 @@ function shipped() {
     return verifyElsewhere(file, keyFile, { isReceived });
   }
   return { lines: files().flatMap(linesOf), keyFiles, verify };
-}
+});
 
 const edited = (line) => line.replace('"two"', '"owt"');
 
