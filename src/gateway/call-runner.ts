@@ -10,7 +10,7 @@ import type { Freezer } from "./freezer.js";
 import type { Call } from "./pipeline/plan.js";
 import { errorResult, type Result } from "./result.js";
 
-/** A message may quote an argument, and arguments are the agent's to make as long as it likes. */
+/** A message may quote an argument, which the agent can make arbitrarily long. */
 const MAX_MESSAGE_CHARS = 2000;
 
 /** What every call goes through: it is counted against its limits, and whatever it throws becomes a recorded result. */
@@ -20,7 +20,7 @@ export class CallRunner {
   #isClosing = false;
 
   constructor(
-    private readonly rates: CallRateLimiter,
+    private readonly rateLimiter: CallRateLimiter,
     private readonly freezer: Freezer,
     private readonly audit: AuditLog,
     private readonly onAnswer: (tool: string, result: Result, elapsedMs: number) => void,
@@ -30,18 +30,18 @@ export class CallRunner {
     this.#isClosing = true;
   }
 
-  runLimited(call: Call, work: () => Promise<Result>): Promise<Result> {
+  run(call: Call, work: () => Promise<Result>): Promise<Result> {
     const { client, tool } = call;
     return this.runUnlimited(call, async () => {
       const { limits } = client.policy.settings;
       const excess = this.#counted.has(call)
         ? undefined
-        : await this.rates.count(quotaKeyOf(client.principal, !!client.account), tool, limits);
+        : await this.rateLimiter.count(quotaKeyOf(client.principal, !!client.account), tool, limits);
       if (excess?.first) throw excess.error;
       if (excess) return errorResult(excess.error);
       this.#counted.add(call);
       this.freezer.assertThawed();
-      // After a hang, a call and its cancellation arrive together, and its client was told that it failed.
+      // After a hang, a call and its cancellation arrive together, and its client already regards it as failed.
       if (call.signal.aborted)
         throw new GateError("expired", { what: "Nothing ran.", next: "The call was cancelled." });
       if (!this.#isClosing) return work();
@@ -49,7 +49,7 @@ export class CallRunner {
     });
   }
 
-  /** Alone, for a call that stops something, which must always work. */
+  /** Skips the limits and the freeze, for a call that stops something and so must always work. */
   async runUnlimited(call: Call, work: () => Promise<Result>): Promise<Result> {
     const { client } = call;
     const startedAt = performance.now();
@@ -65,11 +65,11 @@ export class CallRunner {
     }
     client.logger.debug({ tool: call.tool, status: result.status, code: result.code }, "answered a call");
     this.onAnswer(call.tool, result, performance.now() - startedAt);
-    const fault = client.policyError;
-    // A shell or program whose supervisor or hooks have gone only looks as if it had exited.
-    const outdated = result.code === undefined && (fault || result.status === "exited") && outdatedNotice();
-    if (!fault && !outdated) return result;
-    const stale = fault && `The last good policy is still in force. Tell the user: ${fault}`;
+    const { policyError } = client;
+    // A shell or program whose supervisor or hooks have gone only appears to have exited.
+    const outdated = result.code === undefined && (policyError || result.status === "exited") && outdatedNotice();
+    if (!policyError && !outdated) return result;
+    const stale = policyError && `The last good policy is still in force. Tell the user: ${policyError}`;
     return { ...result, warning: joinSentences(result.warning, outdated, stale) };
   }
 
@@ -89,9 +89,7 @@ export class CallRunner {
       const message = clean(known.message);
       this.audit.tryAppend({ type: "refusal", principal: client.principal, tool, code: known.code, message });
     }
-    return {
-      ...errorResult(known),
-      message: typeof known.text === "string" ? clean(known.text) : known.text.map(clean),
-    };
+    const { text } = known;
+    return { ...errorResult(known), message: typeof text === "string" ? clean(text) : text.map(clean) };
   }
 }

@@ -17,16 +17,6 @@ import type { MachineSupport } from "../sandbox/machine-support.js";
 import { type Enforcement, enforcementFor } from "./enforcement.js";
 import { reachableSecretsOf, upstreamSecretsOf } from "./upstream/resolved-upstream.js";
 
-/** What follows from a client's variables under one policy. */
-interface PolicyState {
-  readonly policy: Policy;
-  readonly keptEnv: Readonly<Record<string, string>>;
-  readonly droppedNames: readonly string[];
-  readonly redactor: Redactor;
-  readonly upstreamRedactor: Redactor;
-  readonly layers: Enforcement;
-}
-
 /** What all of one user's clients share. */
 export interface SecretMemory {
   readonly typed: TypedSecrets;
@@ -44,12 +34,19 @@ export class Client {
   readonly env: Environment;
   readonly typedSecrets: TypedSecrets;
   readonly shownMasks: ShownMasks;
+  // These are replaced together, whenever the policy changes.
+  declare readonly policy: Policy;
+  declare readonly enforcement: Enforcement;
+  declare readonly keptEnv: Readonly<Record<string, string>>;
+  declare readonly droppedNames: readonly string[];
+  declare readonly redactor: Redactor;
+  /** For what an upstream server sends, which may echo the credentials that it was given. */
+  declare readonly upstreamRedactor: Redactor;
   isDisconnected = false;
   callsInFlight = 0;
-  /** Hears that an edit has changed its policy. */
+  /** Called when an edit has changed its policy. */
   onPolicyChange: (() => void) | undefined;
   readonly #livePolicy: LivePolicy;
-  #surroundings: PolicyState;
 
   constructor(
     caller: AgentIdentity,
@@ -69,27 +66,23 @@ export class Client {
     this.env = inputs.env;
     this.typedSecrets = secrets.typed;
     this.shownMasks = secrets.shown;
-    this.#livePolicy = new LivePolicy(inputs, (policy, fault) => {
-      this.#surroundings = this.#surroundingsUnder(policy);
-      this.#report(fault ? "fault" : "reloaded", fault);
+    this.#livePolicy = new LivePolicy(inputs, (policy, error) => {
+      this.#applyPolicy(policy);
+      this.#report(error ? "fault" : "reloaded", error);
       this.onPolicyChange?.();
     });
-    this.#surroundings = this.#surroundingsUnder(this.#livePolicy.current());
+    this.#applyPolicy(this.#livePolicy.current());
     this.#report("loaded");
   }
 
-  /** Takes up any edit to the policy files. Called before each judgement. */
+  /** Picks up any edit to the policy files. Called before judging. */
   reloadPolicy(): void {
     this.runAsUser(() => this.#livePolicy.current());
   }
 
-  /** On a service, `work` and all that follows from it has the rights of this client's user. */
+  /** On a service, `work` and all its asynchronous continuations run as this client's user. */
   runAsUser<T>(work: () => T): T {
     return runAsUser(this.account, work);
-  }
-
-  get policy(): Policy {
-    return this.#surroundings.policy;
   }
 
   /** Why the files on disk are not the policy in force. */
@@ -97,30 +90,9 @@ export class Client {
     return this.#livePolicy.error;
   }
 
-  get keptEnv(): PolicyState["keptEnv"] {
-    return this.#surroundings.keptEnv;
-  }
-
-  get droppedNames(): readonly string[] {
-    return this.#surroundings.droppedNames;
-  }
-
-  get redactor(): Redactor {
-    return this.#surroundings.redactor;
-  }
-
-  /** For what a server sends, which may echo the credentials that it was given. */
-  get upstreamRedactor(): Redactor {
-    return this.#surroundings.upstreamRedactor;
-  }
-
-  get enforcement(): Enforcement {
-    return this.#surroundings.layers;
-  }
-
   readonly mask = (text: string): string => this.redactor.mask(text);
 
-  #surroundingsUnder(policy: Policy): PolicyState {
+  #applyPolicy(policy: Policy): void {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
     const secrets = [...Object.values(dropped), ...packageManagerSecretsIn(this.home)];
     const redactorWith = (more: string[]): Redactor =>
@@ -128,23 +100,23 @@ export class Client {
     const [reachable, all] = [reachableSecretsOf(policy, this), upstreamSecretsOf(policy, this)];
     const redactor = redactorWith(reachable);
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);
-    const layers = enforcementFor(this.machine, policy);
-    return { policy, keptEnv: kept, droppedNames: Object.keys(dropped), redactor, upstreamRedactor, layers };
+    const enforcement = enforcementFor(this.machine, policy);
+    const state = {
+      policy,
+      enforcement,
+      keptEnv: kept,
+      droppedNames: Object.keys(dropped),
+      redactor,
+      upstreamRedactor,
+    };
+    Object.assign(this, state satisfies Partial<Client>);
   }
 
   #report(state: "loaded" | "reloaded" | "fault", message?: string): void {
     const { principal, workspace, policy } = this;
-    const { level, hash, files } = policy;
-    this.audit.tryAppend({
-      type: "policy",
-      state,
-      principal,
-      workspace,
-      level,
-      policy: hash,
-      files: [...files],
-      message,
-    });
+    const { level, hash } = policy;
+    const files = [...policy.files];
+    this.audit.tryAppend({ type: "policy", state, principal, workspace, level, policy: hash, files, message });
     this.logger.level = policy.settings.log.level;
     this.logger[message ? "error" : "info"]({ workspace, files, fault: message }, `policy ${state}`);
   }

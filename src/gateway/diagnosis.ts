@@ -4,10 +4,10 @@ import { type ErrorCode, GateError, textOf } from "../common/errors.js";
 import { explainDiskError } from "../common/fs/disk-health.js";
 import { outdatedNotice } from "../common/installation.js";
 
-/** The failures that a changed installation or a full disk can be behind. The others say all there is to say. */
+/** The errors that a changed installation or a full disk can cause. The others already explain themselves. */
 const UNEXPLAINED: readonly ErrorCode[] = ["internal", "unavailable", "bad_config"];
 
-/** `error`, or one that names its likely cause and the remedy, where that is a full disk or an outdated daemon. */
+/** `error`, or one that names its likely cause and the fix, if that cause is a full disk or an outdated daemon. */
 export function diagnose(error: unknown): unknown {
   if (error instanceof GateError && !UNEXPLAINED.includes(error.code)) return error;
   const { path } = Object(error);
@@ -16,9 +16,6 @@ export function diagnose(error: unknown): unknown {
   const outdated = outdatedNotice();
   if (!outdated) return error;
   const fault = error instanceof GateError ? error.fault : undefined;
-  return new GateError("unavailable", {
-    fault,
-    what: outdated,
-    next: joinMessages("The call failed with:", textOf(error)),
-  });
+  const next = joinMessages("The call failed with:", textOf(error));
+  return new GateError("unavailable", { fault, what: outdated, next });
 }

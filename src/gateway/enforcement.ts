@@ -4,15 +4,15 @@ import type { Policy } from "../policy/policy.js";
 import type { SandboxBackend } from "../sandbox/confinement.js";
 import type { MachineSupport } from "../sandbox/machine-support.js";
 
-/** What a policy's terminals get on this machine. */
+/** The enforcement stages that a policy's terminals get on this machine. */
 export interface Enforcement {
   readonly isSupervised: boolean;
   readonly isGated: boolean;
   readonly sandbox?: SandboxBackend;
   readonly stages: readonly EnforcementStage[];
-  /** What the level asks for and is not in force, with the remedy. */
+  /** What the level asks for but is not in force, with the fix. */
   readonly shortfall?: string;
-  /** `high` promises confinement, and a terminal that only looked confined would do harm. */
+  /** `high` promises confinement, and a terminal that only appeared confined would do harm. */
   readonly canOpen: boolean;
 }
 
@@ -46,5 +46,5 @@ export const cannotConfine = ({ shortfall }: Enforcement): GateError =>
   new GateError("unavailable", {
     what: "No terminal opens at level high, which needs the exec gate and bubblewrap.",
     why: shortfall,
-    next: "policy_check still judges. The user can mend that and run `ptygate stop`, or choose level medium.",
+    next: "policy_check still judges. The user can fix that and run `ptygate stop`, or choose level medium.",
   });

@@ -11,7 +11,7 @@ import { type PausedProcess, type ProcessTree, pauseTrees, resumeProcesses } fro
 import type { ManagedTerminal } from "./registry/managed-terminal.js";
 import type { TerminalRegistry } from "./registry/terminal-registry.js";
 
-/** A program can have a timer, or another program, wake it. */
+/** A paused program can be continued by a timer or by another program, so the pause is checked this often. */
 const RECHECK_MS = 1000;
 
 const frozenSchema = z.object({ by: z.string(), since: z.string(), note: z.string().optional() });
@@ -22,20 +22,20 @@ const freezeJson = new StoredJson({
 
 export type FreezeState = z.infer<typeof frozenSchema>;
 
-/** A command that was approved to run with more rights has a tree of its own. */
+/** An elevated command has a tree of its own. */
 function treesOf({ spec, terminal, gate, elevation, owner }: ManagedTerminal): ProcessTree[] {
-  const { account, enforcement: layers } = owner;
+  const { account, enforcement } = owner;
   const elevatedRoot = elevation && gate?.elevatedRoot;
   const roots = spec.remote ? [] : [terminal.pid, ...(elevatedRoot ? [elevatedRoot] : [])];
-  return roots.map((pid) => ({ pid, account, isSupervised: layers.isSupervised }));
+  return roots.map((pid) => ({ pid, account, isSupervised: enforcement.isSupervised }));
 }
 
-/** Stops every agent at once: their calls are refused and their programs stand still, also across a restart. */
+/** Stops every agent at once: their calls are refused and their programs are paused, also across a restart. */
 export class Freezer extends EventEmitter<{ change: [] }> {
   frozen: FreezeState | undefined;
   #paused: PausedProcess[] = [];
-  #isLookDue = false;
-  #turn: Promise<unknown> = Promise.resolve();
+  #isRecheckDue = false;
+  #queue: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly file: string,
@@ -51,12 +51,12 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     } catch {
       this.frozen = { by: "ptygate", since: new Date().toISOString(), note: `${file} cannot be read.` };
     }
-    // One that was opening just then, or is taken up from tmux.
-    terminals.on("change", () => this.#lookAgain());
-    setInterval(() => this.#lookAgain(), RECHECK_MS).unref();
+    // For a terminal that was opening just then, or is recovered from tmux.
+    terminals.on("change", () => this.#recheck());
+    setInterval(() => this.#recheck(), RECHECK_MS).unref();
   }
 
-  /** Nothing unless there is a freeze to wait out. */
+  /** Undefined unless agents are frozen. */
   get thawed(): Promise<void> | undefined {
     return this.frozen && once(this, "change").then(() => this.thawed);
   }
@@ -74,18 +74,18 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     });
   }
 
-  /** It holds from the first line on, whatever then fails to be written. */
+  /** Takes effect at once, even if the audit record or the file cannot be written. */
   async freeze({ by, via }: Human, note?: string): Promise<FreezeState> {
     const frozen = this.frozen ?? { by, since: new Date().toISOString(), note };
     this.frozen = frozen;
     this.audit.tryAppend({ type: "access", state: "frozen", by, via, message: note });
     this.emit("change");
-    await this.#inTurn(() => this.#pauseAll(true));
+    await this.#serialized(() => this.#pauseAll(true));
     return frozen;
   }
 
   thaw({ by, via }: Human): Promise<FreezeState | undefined> {
-    return this.#inTurn(async () => {
+    return this.#serialized(async () => {
       const { frozen } = this;
       if (!frozen) return undefined;
       this.audit.append({ type: "access", state: "thawed", by, via });
@@ -97,11 +97,11 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     });
   }
 
-  #lookAgain(): void {
-    if (!this.frozen || this.#isLookDue) return;
-    this.#isLookDue = true;
-    this.#inTurn(() => {
-      this.#isLookDue = false;
+  #recheck(): void {
+    if (!this.frozen || this.#isRecheckDue) return;
+    this.#isRecheckDue = true;
+    this.#serialized(() => {
+      this.#isRecheckDue = false;
       return this.#pauseAll(false);
     }).catch(() => undefined);
   }
@@ -125,9 +125,9 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     }
   }
 
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = runAsRoot(() => this.#turn.then(work));
-    this.#turn = done.catch(() => undefined);
+  #serialized<T>(work: () => Promise<T>): Promise<T> {
+    const done = runAsRoot(() => this.#queue.then(work));
+    this.#queue = done.catch(() => undefined);
     return done;
   }
 }

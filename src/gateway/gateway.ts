@@ -1,11 +1,10 @@
 import { join } from "node:path";
 import type { Logger } from "pino";
-import type { Approval } from "../approval/approval.js";
 import { Grants } from "../approval/grants.js";
 import { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/write/audit-log.js";
 import { sha256 } from "../common/digests.js";
-import type { GateError } from "../common/errors.js";
+import { type GateError, tryOrUndefined } from "../common/errors.js";
 import { runAsUser } from "../common/impersonation.js";
 import type { Locations } from "../common/locations.js";
 import { type AgentIdentity, quotaKeyOf, subjectOf } from "../identity/principal.js";
@@ -50,7 +49,7 @@ import { UpstreamLists } from "./upstream/upstream-lists.js";
 import { Upstreams } from "./upstream/upstreams.js";
 import type { WaitArguments } from "./wait-arguments.js";
 
-/** The one way in. Every method counts the call against its limits, and returns a result instead of throwing. */
+/** The entry point for every tool call. Every method counts the call against its limits, and returns a result instead of throwing. */
 export class Gateway {
   readonly operatorApi: OperatorApi;
   readonly terminals: TerminalRegistry;
@@ -59,19 +58,17 @@ export class Gateway {
   readonly upstreamLists: UpstreamLists;
   /** Where a human can watch a terminal. */
   urlOf: (terminal: string) => string | undefined = () => undefined;
-  /** Hears of each call that has its answer. */
+  /** Called with the result of each call. */
   onAnswer: (tool: string, result: Result, elapsedMs: number) => void = () => undefined;
   readonly rateLimiter = new CallRateLimiter();
-  readonly #queue: ApprovalQueue;
-  readonly #pipeline: Pipeline;
+  readonly #holds: Holds;
   readonly #tools: TerminalTools;
-  readonly #stopping: StopTools;
-  readonly #confirming: ConfirmTool;
-  /** On a service, by subject. Shared there, they would tell one user whether a guess is another's password. */
+  readonly #stops: StopTools;
+  readonly #confirmTool: ConfirmTool;
+  /** One for each subject on a service. A shared one would tell one user whether a guess is another's password. */
   readonly #secretMemories = new Map<string, SecretMemory>();
-  readonly #freezer: Freezer;
   readonly #secrets: SecretRequests;
-  readonly #handing: HandoffTools;
+  readonly #handoffs: HandoffTools;
   readonly #tokens: AdvanceApprovals;
   readonly #tasks: TaskRunner;
   readonly #upstreamCalls: UpstreamCalls;
@@ -83,61 +80,50 @@ export class Gateway {
     private readonly audit: AuditLog,
     private readonly logger: Logger,
   ) {
-    const grants = new Grants(join(locations.state, "grants.json"));
     const own = ownDirectoriesOf(locations);
     const confiner = new Confiner(own, new ScratchFolders(locations.state));
-    this.#queue = new ApprovalQueue(
+    const grants = new Grants(join(locations.state, "grants.json"));
+    const queue = new ApprovalQueue(
       (event) => audit.tryAppend(event),
       (principal) => quotaKeyOf(principal, !!locations.isService),
     );
-    const holds = new Holds(this.#queue, grants);
-    this.#pipeline = new Pipeline(new PlanJudge(own), holds, confiner, audit, () => this.#freezer);
-    const starter = new TerminalFactory(locations, audit, logger, this.#pipeline, confiner);
-    this.userRuntimes = starter.userRuntimes;
-    this.terminals = new TerminalRegistry(starter, audit, logger, (caller, inputs) => this.connect(caller, inputs));
-    this.#freezer = new Freezer(join(locations.state, "frozen.json"), this.terminals, audit);
-    this.#calls = new CallRunner(this.rateLimiter, this.#freezer, audit, (...answer) => this.onAnswer(...answer));
-    this.#secrets = new SecretRequests(this.terminals, this.#pipeline, this.#queue);
-    this.#handing = new HandoffTools(this.terminals, this.#pipeline);
-    const humans = new OperatorTerminals(this.terminals, this.#pipeline);
-    this.operatorApi = new OperatorApi(
-      this.#queue,
-      grants,
-      this.#pipeline,
-      audit,
-      this.#secrets,
-      humans,
-      this.#freezer,
-    );
-    this.#tokens = new AdvanceApprovals(this.#pipeline);
-    this.#tasks = new TaskRunner(this.terminals, this.#pipeline);
-    this.#tools = new TerminalTools(this.terminals, this.#pipeline, this.#tokens, locations.state);
-    this.#stopping = new StopTools(this.terminals, audit);
-    this.#confirming = new ConfirmTool(this.#queue, this.#pipeline, this.operatorApi, this.#tokens);
-    this.upstreams = new Upstreams(
-      { locations, pipeline: this.#pipeline, confiner, userRuntimes: this.userRuntimes },
-      audit,
-    );
-    this.upstreamLists = new UpstreamLists(this.upstreams, this.#pipeline);
-    this.#upstreamCalls = new UpstreamCalls(this.upstreams, this.upstreamLists, this.#pipeline);
-    this.upstreams.setFrozen(!!this.#freezer.frozen);
-    this.#freezer.on("change", () => this.upstreams.setFrozen(!!this.#freezer.frozen));
-    const forget = ({ id }: { id: string }): void => {
-      this.#queue.withdraw(({ action }) => action.terminal?.id === id);
-      grants.endFor(id);
-    };
-    this.terminals.on("ended", forget).on("handed", forget);
+    const holds = new Holds(queue, grants);
+    const pipeline: Pipeline = new Pipeline(new PlanJudge(own), holds, confiner, audit, () => freezer);
+    const factory = new TerminalFactory(locations, audit, logger, pipeline, confiner);
+    const { userRuntimes } = factory;
+    const terminals = new TerminalRegistry(factory, audit, logger, (caller, inputs) => this.connect(caller, inputs));
+    const freezer = new Freezer(join(locations.state, "frozen.json"), terminals, audit);
+    this.terminals = terminals;
+    this.userRuntimes = userRuntimes;
+    this.#holds = holds;
+    this.#calls = new CallRunner(this.rateLimiter, freezer, audit, (...answer) => this.onAnswer(...answer));
+    this.#secrets = new SecretRequests(terminals, pipeline, queue);
+    this.#handoffs = new HandoffTools(terminals, pipeline);
+    const operatorTerminals = new OperatorTerminals(terminals, pipeline);
+    this.operatorApi = new OperatorApi(queue, grants, pipeline, audit, this.#secrets, operatorTerminals, freezer);
+    this.#tokens = new AdvanceApprovals(pipeline);
+    this.#tasks = new TaskRunner(terminals, pipeline);
+    this.#tools = new TerminalTools(terminals, pipeline, this.#tokens, locations.state);
+    this.#stops = new StopTools(terminals, audit);
+    this.#confirmTool = new ConfirmTool(queue, pipeline, this.operatorApi, this.#tokens);
+    this.upstreams = new Upstreams({ locations, pipeline, confiner, userRuntimes }, audit);
+    this.upstreamLists = new UpstreamLists(this.upstreams, pipeline);
+    this.#upstreamCalls = new UpstreamCalls(this.upstreams, this.upstreamLists, pipeline);
+    this.upstreams.setFrozen(!!freezer.frozen);
+    freezer.on("change", () => this.upstreams.setFrozen(!!freezer.frozen));
+    const forget = ({ id }: { id: string }): void => holds.forgetTerminal(id);
+    terminals.on("ended", forget).on("handed", forget);
   }
 
   /** Throws if the client's policy does not load. */
   connect(caller: AgentIdentity, given: PolicyInputs): Client {
     const { principal, account } = caller;
-    const keeper = account ? subjectOf(principal) : "";
-    const secrets = this.#secretMemories.get(keeper) ?? {
+    const subject = account ? subjectOf(principal) : "";
+    const secrets = this.#secretMemories.get(subject) ?? {
       typed: new TypedSecrets(),
-      shown: new ShownMasks(join(this.locations.state, "masks", `${sha256(keeper)}.json`)),
+      shown: new ShownMasks(join(this.locations.state, "masks", `${sha256(subject)}.json`)),
     };
-    this.#secretMemories.set(keeper, secrets);
+    this.#secretMemories.set(subject, secrets);
     const logger = this.logger.child({ principal });
     return runAsUser(account, () => {
       const inputs = account ? serviceInputs(given, account) : given;
@@ -148,48 +134,42 @@ export class Gateway {
   disconnect(client: Client): void {
     this.terminals.disconnect(client);
     this.upstreams.release(client);
-    const kept = this.terminals
-      .all()
-      .filter((managed) => managed.outlivesClients)
-      .map(({ id }) => id);
-    // What is under way in a terminal that stays needs no client to go on.
-    const goesOn = (approval: Approval): boolean =>
-      !!this.#pipeline.holds.get(approval)?.followUp && kept.includes(approval.action.terminal?.id ?? "");
-    this.#queue.withdraw((approval) => this.#pipeline.holds.get(approval)?.client === client && !goesOn(approval));
+    const surviving = this.terminals.all().flatMap(({ id, outlivesClients }) => (outlivesClients ? id : []));
+    this.#holds.forgetClient(client, surviving);
   }
 
   async close(): Promise<void> {
     this.#calls.close();
-    // First, so that a program which is held there waits for the next daemon, and is not ended with its request.
-    const lasting = await this.terminals.releasePersistent();
-    this.#queue.withdraw(() => true);
+    // First, so that a program which is held there waits for the next daemon, and is not killed when its request is withdrawn.
+    const persistent = await this.terminals.releasePersistent();
+    this.#holds.withdrawAll();
     await Promise.all([this.terminals.closeAll("the daemon stopped"), this.upstreams.close()]);
-    this.terminals.confiner.close(lasting.map(({ spec }) => spec.profile));
+    this.terminals.confiner.close(persistent.map(({ spec }) => spec.profile));
   }
 
   run(call: Call, args: RunArguments): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.run(call, args));
+    return this.#calls.run(call, () => this.#tools.run(call, args));
   }
 
   open(call: Call, args: OpenArguments): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.open(call, args));
+    return this.#calls.run(call, () => this.#tools.open(call, args));
   }
 
   runTask(call: Call, args: TaskArguments): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tasks.run(call, args));
+    return this.#calls.run(call, () => this.#tasks.run(call, args));
   }
 
   /** Asks ahead of the call with which `openTool` would open a terminal. The result has `rules`, and `token` once approved. */
   askToOpen(call: Call, args: OpenArguments, openTool: string): Promise<Result> {
     const planner = planOpen({ ...call, tool: openTool }, args, this.terminals);
-    return this.#calls.runLimited(call, () => this.#tokens.ask(call, planner, args.justification));
+    return this.#calls.run(call, () => this.#tokens.ask(call, planner, args.justification));
   }
 
   inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.inspect(call, args));
+    return this.#calls.run(call, () => this.#tools.inspect(call, args));
   }
 
-  /** For a toolset to find the terminal of a call, and to word its result. It is no call, and reaches no output. */
+  /** For a toolset to find the terminal of a call, and to word its result. Not a call itself, and exposes no output. */
   details({ client }: Call, terminal: string): TerminalDetails {
     const offered = this.terminals.offeredTo(client.principal).find(({ id }) => id === terminal);
     return detailsOf(offered ?? this.terminals.find(client, terminal), client.mask);
@@ -199,13 +179,13 @@ export class Gateway {
   detailsOfAll({ client }: Call, project?: string): TerminalDetails[] {
     const own = this.terminals
       .ownedBy(client.principal)
-      .filter((managed) => managed.spec.project === (project ?? managed.spec.project));
+      .filter(({ spec }) => spec.project === (project ?? spec.project));
     return own
       .sort((one, other) => one.spec.createdAt - other.spec.createdAt)
       .map((managed) => detailsOf(managed, client.mask));
   }
 
-  /** Part of a call that has passed. A label gives no right. */
+  /** Part of a call that was already allowed. A label grants nothing. */
   relabel({ client }: Call, terminal: string, label: string): void {
     const managed = this.terminals.find(client, terminal);
     managed.ownership.relabel(label);
@@ -213,80 +193,73 @@ export class Gateway {
   }
 
   send(call: Call, args: SendArguments): Promise<Result> {
-    if (!isInterrupt(args)) return this.#calls.runLimited(call, () => this.#tools.send(call, args));
+    if (!isInterrupt(args)) return this.#calls.run(call, () => this.#tools.send(call, args));
     return this.#calls.runUnlimited(call, () =>
-      this.#tools.withTerminal(call, args.terminal, (managed) => this.#stopping.interrupt(call, managed, args)),
+      this.#tools.withTerminal(call, args.terminal, (managed) => this.#stops.interrupt(call, managed, args)),
     );
   }
 
   read(call: Call, args: ReadArguments): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.read(call, args));
+    return this.#calls.run(call, () => this.#tools.read(call, args));
   }
 
   resize(call: Call, args: { terminal?: string; cols?: number; rows?: number }): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.resize(call, args));
+    return this.#calls.run(call, () => this.#tools.resize(call, args));
   }
 
   signal(call: Call, args: { terminal?: string; signal: NodeJS.Signals } & WaitArguments): Promise<Result> {
-    if (!STOPPING_SIGNALS.includes(args.signal))
-      return this.#calls.runLimited(call, () => this.#tools.signal(call, args));
+    if (!STOPPING_SIGNALS.includes(args.signal)) return this.#calls.run(call, () => this.#tools.signal(call, args));
     return this.#calls.runUnlimited(call, () =>
-      this.#tools.withTerminal(call, args.terminal, (managed) =>
-        this.#stopping.signal(call, managed, args.signal, args),
-      ),
+      this.#tools.withTerminal(call, args.terminal, (managed) => this.#stops.signal(call, managed, args.signal, args)),
     );
   }
 
   sendBreak(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.sendBreak(call, { ...args, action: "break" }));
+    return this.#calls.run(call, () => this.#tools.sendBreak(call, { ...args, action: "break" }));
   }
 
   secret(call: Call, args: SecretArguments): Promise<Result> {
-    return this.#calls.runLimited(call, () =>
+    return this.#calls.run(call, () =>
       this.#tools.withTerminal(call, args.terminal, (managed) => this.#secrets.ask(call, managed, args)),
     );
   }
 
   detach(call: Call, args: { terminal?: string }): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#handing.detach(call, this.#tools.find(call, args.terminal)));
+    return this.#calls.run(call, () => this.#handoffs.detach(call, this.#tools.find(call, args.terminal)));
   }
 
   /** With `peek`, what was missed stays unread. */
   attach(call: Call, args: { terminal?: string; peek?: boolean } & WaitArguments): Promise<Result> {
-    return this.#calls.runLimited(call, () =>
-      this.#tools.withTerminal(call, args.terminal, (managed) => this.#handing.attach(call, managed, args)),
+    return this.#calls.run(call, () =>
+      this.#tools.withTerminal(call, args.terminal, (managed) => this.#handoffs.attach(call, managed, args)),
     );
   }
 
   handoff(call: Call, args: { terminal?: string; to: string }): Promise<Result> {
-    return this.#calls.runLimited(call, () =>
-      this.#handing.handoff(call, this.#tools.find(call, args.terminal), args.to),
-    );
+    return this.#calls.run(call, () => this.#handoffs.handoff(call, this.#tools.find(call, args.terminal), args.to));
   }
 
   takeover(call: Call, { terminal }: { terminal?: string }): Promise<Result> {
     const offered = this.terminals
       .offeredTo(call.client.principal)
       .find(({ id, name }) => terminal === id || terminal === name);
-    return this.#calls.runLimited(call, () =>
-      this.#handing.takeover(call, offered ?? this.#tools.find(call, terminal)),
-    );
+    return this.#calls.run(call, () => this.#handoffs.takeover(call, offered ?? this.#tools.find(call, terminal)));
   }
 
   list(call: Call, args: ListArguments): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.list(call, args));
+    return this.#calls.run(call, () => this.#tools.list(call, args));
   }
 
   closeTerminals(call: Call, args: CloseArguments): Promise<Result> {
-    return this.#calls.runUnlimited(call, () => this.#stopping.close(call, args));
+    return this.#calls.runUnlimited(call, () => this.#stops.close(call, args));
   }
 
   check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#tools.check(call, args, runTool));
+    return this.#calls.run(call, () => this.#tools.check(call, args, runTool));
   }
 
   confirm(call: Call, args: ConfirmArguments, dialog: ClientDialog | undefined): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#confirming.confirm(call, args, dialog));
+    return this.#calls.run(call, () => this.#confirmTool.confirm(call, args, dialog));
   }
 
   /** The server behind a tool or prompt of that name, if the client's policy has one. */
@@ -298,34 +271,28 @@ export class Gateway {
   }
 
   callUpstream(call: Call, server: string, args: Readonly<Record<string, unknown>>): Promise<Result> {
-    return this.#calls.runLimited(call, () => this.#upstreamCalls.tool(call, server, args));
+    return this.#calls.run(call, () => this.#upstreamCalls.tool(call, server, args));
   }
 
   getPrompt(caller: Omit<Call, "tool">, name: string, args?: Readonly<Record<string, string>>): Promise<Result> {
     const server = this.upstreamFor(caller.client, name);
     if (!server) return this.refuse({ ...caller, tool: "prompts/get" }, notOffered("prompt", name));
     const call = { ...caller, tool: methodName(server, "prompt") };
-    return this.#calls.runLimited(call, () => this.#upstreamCalls.prompt(call, server, name, args));
+    return this.#calls.run(call, () => this.#upstreamCalls.prompt(call, server, name, args));
   }
 
   async readResource(caller: Omit<Call, "tool">, uri: string): Promise<Result> {
     const owner = await this.upstreamLists.ownerOf(caller.client, uri);
     if (!owner) return this.refuse({ ...caller, tool: "resources/read" }, notOffered("resource", uri));
     const call = { ...caller, tool: methodName(owner.server, "resource") };
-    return this.#calls.runLimited(call, () => this.#upstreamCalls.resource(call, owner.server, owner.uri));
+    return this.#calls.run(call, () => this.#upstreamCalls.resource(call, owner.server, owner.uri));
   }
 
   /** For a call whose arguments are wrong: it is counted and recorded like any other. */
   refuse(call: Call, error: GateError): Promise<Result> {
-    return this.#calls.runLimited(call, () => Promise.reject(error));
+    return this.#calls.run(call, () => Promise.reject(error));
   }
 }
 
-function isInterrupt(args: SendArguments): boolean {
-  try {
-    return encodeInput(args, false) === "\x03";
-  } catch {
-    // An unknown key name, which the ordinary path reports.
-    return false;
-  }
-}
+/** An unknown key name throws, and is left for the ordinary path to report. */
+const isInterrupt = (args: SendArguments): boolean => tryOrUndefined(() => encodeInput(args, false)) === "\x03";

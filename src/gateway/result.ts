@@ -8,7 +8,7 @@ import type { TerminalOutcome } from "../terminal/terminal-types.js";
 import type { UpstreamReply } from "../upstream/types.js";
 import { hintOf } from "./rule-hints.js";
 
-/** Under this a result carries an upstream server's reply, which is what the agent then gets. It outlives a copy, and is no field. */
+/** The key of an upstream server's reply, which the agent gets in place of the result. It survives a spread, and is not serialized. */
 export const RELAYED: unique symbol = Symbol("relayed");
 
 /** The key of the error behind a result, for a toolset that has its own error codes. It is not serialized. */
@@ -25,7 +25,7 @@ export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
   readonly approval_id?: string;
   readonly rule?: string;
   readonly reason?: string;
-  /** The human's words on a denial. */
+  /** The human's note on a denial. */
   readonly note?: string;
   readonly warning?: string;
   readonly [RELAYED]?: UpstreamReply;
@@ -75,12 +75,8 @@ export function heldResult(approval: Approval, mask: (text: string) => string): 
       ? `Nothing ran yet, but a human has approved it. ${confirm} to run it.`
       : `${what}: a human must approve this first. ${confirm} to ask and wait. Tell the user that they can ` +
         `also answer in a terminal of their own, with \`ptygate approve ${id}\` or \`ptygate deny ${id}\`.`;
-  return {
-    status: "needs_approval",
-    ...approvalFields(approval),
-    message,
-    hint: action.rules[0] && hintOf(action.rules[0]),
-  };
+  const hint = action.rules[0] && hintOf(action.rules[0]);
+  return { status: "needs_approval", ...approvalFields(approval), message, hint };
 }
 
 export function humanDeniedResult(approval: Approval): Result {

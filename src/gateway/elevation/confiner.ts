@@ -6,7 +6,7 @@ import { expandHome } from "../../common/locations.js";
 import { variableMatcher } from "../../policy/environment-filter.js";
 import { joinNeeds, type Needs } from "../../policy/needs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
-import type { PathEntry } from "../../policy/policy.js";
+import type { PathEntry, Policy } from "../../policy/policy.js";
 import type { Request } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import { compileConfinement } from "../../sandbox/compile/compile-confinement.js";
@@ -20,18 +20,18 @@ import { factsFor } from "../pipeline/facts.js";
 import { describeAgentSetup, type ExportedVariables } from "./agent-setup.js";
 import { localRemotesOf } from "./local-remotes.js";
 
-/** What a terminal's programs run under. */
+/** The enforcement under which the programs of a terminal or upstream server run. */
 export interface ExecutionProfile {
   readonly isGated: boolean;
   readonly confinement?: Confinement;
-  /** Where an approval has given them more than a terminal has. */
+  /** Set if an approval has given them more rights than a terminal has. */
   readonly placement?: Placement;
 }
 
-/** How an approved action will run. */
+/** The profile of an approved command that needs more than its terminal has. */
 export interface Elevation extends ExecutionProfile {
   readonly placement: Placement;
-  /** The dropped variables that it gets. */
+  /** The variables that it gets although the policy drops them. */
   readonly env: Readonly<Record<string, string>>;
 }
 
@@ -40,16 +40,14 @@ const SETUID = 0o4000;
 
 /** The system's setuid program of that name. Never one from the PATH, which the agent sets. */
 export function setuidProgram(name: string): string | undefined {
-  const candidates = SYSTEM_DIRECTORIES.map((folder) =>
-    `${folder}/${name}`.replace(`${folder}/${folder}/`, `${folder}/`),
-  );
+  const candidates = SYSTEM_DIRECTORIES.map((bin) => (name.startsWith(`${bin}/`) ? name : `${bin}/${name}`));
   const isSetuid = (path: string): boolean => ((statsOf(realPathOf(path) ?? path)?.mode ?? 0) & SETUID) !== 0;
   return candidates.find((path) => path === resolve(path) && isSetuid(path));
 }
 
 const needsOf = (rules: readonly Match[]): Needs => joinNeeds(rules.flatMap(({ needs }) => needs ?? []));
 
-/** Real paths, for those that exist. A variable is the client's, which the agent cannot set. */
+/** Drops paths that do not exist. A `$VARIABLE` comes from the client, so the agent cannot set it. */
 export function existingRealPaths(paths: readonly string[], { env, home, workspace }: Client): string[] {
   return paths.flatMap((path) => {
     const [, name, rest = ""] = /^\$(\w+)(.*)$/s.exec(path) ?? [];
@@ -58,17 +56,17 @@ export function existingRealPaths(paths: readonly string[], { env, home, workspa
   });
 }
 
-/** Whether the agent can. Also by way of any link on the path, since that can be pointed elsewhere after this look. */
+/** Also true if the agent can change a symlink on the path, since it could redirect that after this check. */
 export function agentCanChange({ workspace }: Client, { confinement }: ExecutionProfile, path: string): boolean {
-  const { real, symlinks: links } = resolveSymlinks(path);
-  return [real, ...links].some((place) =>
+  const { real, symlinks } = resolveSymlinks(path);
+  return [real, ...symlinks].some((step) =>
     confinement
-      ? confinement.zones.accessAt(place) === "write" || (!!confinement.scratch && isWithin(place, confinement.scratch))
-      : isWithin(place, workspace),
+      ? confinement.zones.accessAt(step) === "write" || (!!confinement.scratch && isWithin(step, confinement.scratch))
+      : isWithin(step, workspace),
   );
 }
 
-/** Makes sandboxes, and works out what an approval has to add to one. */
+/** Builds execution profiles, and works out what an approval has to add to one. */
 export class Confiner {
   constructor(
     private readonly own: readonly string[],
@@ -77,58 +75,49 @@ export class Confiner {
 
   /** For a new terminal of this client. */
   profileFor(client: Client, needs?: Needs): ExecutionProfile {
-    const { principal, policy, workspace, home, keptEnv: env, enforcement: layers } = client;
-    if (!layers.sandbox) return { isGated: layers.isGated };
-    const site = {
-      policy,
-      workspace,
-      home,
-      env,
-      ownDirectories: this.own,
-      scratch: this.scratch.folderFor({ principal, workspace }),
-    };
-    return { isGated: true, confinement: compileConfinement(layers.sandbox, site, needs) };
+    return this.#compile(client, client.policy, needs);
   }
 
-  /** A scratch folder that no terminal is given. */
+  /** A scratch directory that no terminal is given. */
   isolatedScratch({ principal, workspace }: Client, name: string): string {
     return this.scratch.folderFor({ principal, workspace, server: name });
   }
 
-  /** For a program that must run nothing of an agent's making: it has other scratch, and none of the terminals' caches. */
+  /** For a program that must run nothing that an agent wrote: it has other scratch, and none of the terminals' caches. */
   isolatedProfile(client: Client, needs: Needs, scratch: string): ExecutionProfile {
-    const { policy, workspace, home, keptEnv: env, enforcement: layers } = client;
-    if (!layers.sandbox) return { isGated: layers.isGated };
+    const { policy, workspace, home } = client;
     const isCache = ({ glob, preset }: PathEntry): boolean =>
       preset && glob.startsWith("~/") && !isWithin(workspace, join(home, glob.slice(2)));
-    const { write, hide } = policy.paths;
-    const paths = {
-      ...policy.paths,
-      write: write.filter((one) => !isCache(one)),
-      hide: [...hide, ...write.filter(isCache)],
-    };
-    const site = { policy: { ...policy, paths }, workspace, home, env, ownDirectories: this.own, scratch };
-    return { isGated: true, confinement: compileConfinement(layers.sandbox, site, needs) };
+    const write = policy.paths.write.filter((entry) => !isCache(entry));
+    const hide = [...policy.paths.hide, ...policy.paths.write.filter(isCache)];
+    return this.#compile(client, { ...policy, paths: { ...policy.paths, write, hide } }, needs, scratch);
   }
 
-  /** What `rules` say that the request needs, with the places that only its repository knows. */
+  #compile(client: Client, policy: Policy, needs: Needs | undefined, ownScratch?: string): ExecutionProfile {
+    const { principal, workspace, home, keptEnv: env, enforcement } = client;
+    if (!enforcement.sandbox) return { isGated: enforcement.isGated };
+    const scratch = ownScratch ?? this.scratch.folderFor({ principal, workspace });
+    const site = { policy, workspace, home, env, ownDirectories: this.own, scratch };
+    return { isGated: true, confinement: compileConfinement(enforcement.sandbox, site, needs) };
+  }
+
+  /** What `rules` say that the request needs, plus the local remotes that its repository names. */
   needsFor(client: Client, request: Request, cwd: string, rules: readonly Match[]): Needs {
     const needs = needsOf(rules);
-    const changed = needs.remotes ? localRemotesOf(request, factsFor(client, this.own, cwd, {})) : [];
+    const changed = needs.remotes ? localRemotesOf(request, factsFor(client, this.own, cwd)) : [];
     return joinNeeds([needs, { changed }]);
   }
 
-  /** The part of `needs` that a terminal with this `setting` does not have. */
+  /** The part of `needs` that a terminal with this `profile` does not have. */
   missingNeeds(client: Client, { confinement }: ExecutionProfile, needs: Needs): Needs {
     const zones = confinement?.zones;
     const isWritable = (path: string): boolean => !zones || ["write", "scratch"].includes(zones.accessAt(path));
-    const read = existingRealPaths(needs.read, client).filter(
-      (path) => zones && (!zones.isVisible(path) || zones.hasHiddenInside(path)),
-    );
+    const toRead = existingRealPaths(needs.read, client);
+    const read = toRead.filter((path) => zones && (!zones.isVisible(path) || zones.hasHiddenInside(path)));
     const write = existingRealPaths(needs.write, client).filter((path) => !isWritable(path));
     const isOnlyOnHost = (path: string): boolean => !!zones && !statsOf(zones.hostPath(path)) && !!statsOf(path);
     const changed = needs.changed.filter((path) => !isWritable(path) || isOnlyOnHost(path));
-    const sockets = [...existingRealPaths(needs.read, client), ...write].filter((path) => statsOf(path)?.isSocket());
+    const sockets = [...toRead, ...write].filter((path) => statsOf(path)?.isSocket());
     // Landlock's sandbox has no Unix sockets at all.
     const isOutside = changed.includes("/") || (confinement?.sandbox.kind === "landlock" && sockets.length > 0);
     return {
@@ -144,63 +133,58 @@ export class Confiner {
   }
 
   /** For what cannot be moved: typed text, and a program in the middle of a script. */
-  inPlacePlacement(client: Client, setting: ExecutionProfile, rules: readonly Match[]): Placement {
-    if (setting.placement) return setting.placement;
-    const lacking = this.missingNeeds(client, setting, needsOf(rules));
-    const extras = lacking.unconfined ? ["rights outside it"] : extrasOf(lacking);
-    return {
-      kind: "in_place",
-      enforcement: stagesOf(setting),
-      extras,
-      prepared: [],
-    };
+  inPlacePlacement(client: Client, profile: ExecutionProfile, rules: readonly Match[]): Placement {
+    if (profile.placement) return profile.placement;
+    const missing = this.missingNeeds(client, profile, needsOf(rules));
+    const extras = missing.unconfined ? ["rights outside it"] : extrasOf(missing);
+    return { kind: "in_place", enforcement: stagesOf(profile), extras, prepared: [] };
   }
 
   /** Undefined when the terminal's own rights will do, or no others can be given. */
-  elevate(client: Client, setting: ExecutionProfile, needs: Needs): Elevation | undefined {
-    const lacking = this.missingNeeds(client, setting, needs);
-    const extras = extrasOf(lacking.unconfined ? { ...joinNeeds([]), env: lacking.env } : lacking);
-    if (!setting.isGated || (!lacking.unconfined && extras.length === 0)) return undefined;
-    const { confinement } = lacking.unconfined ? { confinement: undefined } : this.profileFor(client, lacking);
-    const gaps = confinement?.gaps.filter((gap) => !setting.confinement?.gaps.includes(gap)) ?? [];
+  elevate(client: Client, profile: ExecutionProfile, needs: Needs): Elevation | undefined {
+    const missing = this.missingNeeds(client, profile, needs);
+    const extras = extrasOf(missing.unconfined ? { ...joinNeeds([]), env: missing.env } : missing);
+    if (!profile.isGated || (!missing.unconfined && extras.length === 0)) return undefined;
+    const confinement = missing.unconfined ? undefined : this.profileFor(client, missing).confinement;
+    const gaps = confinement?.gaps.filter((gap) => !profile.confinement?.gaps.includes(gap)) ?? [];
     const placement: Placement = {
-      kind: lacking.unconfined ? "unconfined" : "widened",
+      kind: missing.unconfined ? "unconfined" : "widened",
       enforcement: stagesOf({ isGated: true, confinement }),
       extras: [...extras, ...gaps],
       prepared: [],
     };
-    const env = Object.fromEntries(lacking.env.map((name) => [name, client.env[name] ?? ""]));
+    const env = Object.fromEntries(missing.env.map((name) => [name, client.env[name] ?? ""]));
     return { isGated: true, confinement, placement, env };
   }
 
-  /** What the agent may have set up, under `setting`, for a command that is to get more rights. */
+  /** What the agent may have set up, under `profile`, for an elevated command. */
   agentSetup(
     client: Client,
-    setting: ExecutionProfile,
+    profile: ExecutionProfile,
     request: Request,
     cwd: string,
-    variables: ExportedVariables,
+    env: ExportedVariables,
   ): string[] {
-    const zones = setting.confinement?.zones;
-    return describeAgentSetup(request, factsFor(client, this.own, cwd, { zones }), variables, zones);
+    const zones = profile.confinement?.zones;
+    return describeAgentSetup(request, factsFor(client, this.own, cwd, { zones }), env, zones);
   }
 
-  /** Where to look for a program that runs outside the gate: the client's PATH, without what its agent can write. */
-  trustedDirectories(client: Client, setting: ExecutionProfile = this.profileFor(client)): string[] {
-    const folders = client.env.PATH?.split(delimiter).filter(isAbsolute) ?? SYSTEM_DIRECTORIES;
-    return folders.filter((folder) => this.#isTrusted(client, setting, folder));
+  /** Where to search for a program that runs outside the gate: the client's PATH, without what its agent can write. */
+  trustedDirectories(client: Client, profile: ExecutionProfile = this.profileFor(client)): string[] {
+    const directories = client.env.PATH?.split(delimiter).filter(isAbsolute) ?? SYSTEM_DIRECTORIES;
+    return directories.filter((directory) => this.#isTrusted(client, profile, directory));
   }
 
-  /** The program of that name in those folders, unless it is a link that leads out of them to where the agent writes. */
-  trustedProgram(client: Client, name: string, setting: ExecutionProfile): string | undefined {
-    return this.trustedDirectories(client, setting)
-      .map((folder) => join(folder, name))
-      .find((file) => isUsable(file, "isFile") && this.#isTrusted(client, setting, file));
+  /** The program of that name in those directories, unless it is a symlink to somewhere that the agent can write. */
+  trustedProgram(client: Client, name: string, profile: ExecutionProfile): string | undefined {
+    return this.trustedDirectories(client, profile)
+      .map((directory) => join(directory, name))
+      .find((file) => isUsable(file, "isFile") && this.#isTrusted(client, profile, file));
   }
 
-  /** Nothing in the workspace is, though the sandbox may keep a part of it read-only. */
-  #isTrusted(client: Client, setting: ExecutionProfile, path: string): boolean {
-    return ![setting, { isGated: false }].some((one) => agentCanChange(client, one, path));
+  /** Nothing in the workspace is trusted, though the sandbox may keep a part of it read-only. */
+  #isTrusted(client: Client, profile: ExecutionProfile, path: string): boolean {
+    return ![profile, { isGated: false }].some((one) => agentCanChange(client, one, path));
   }
 
   /** New terminals share the scratch of one that has outlived an earlier daemon. */
@@ -208,9 +192,9 @@ export class Confiner {
     if (confinement?.scratch) this.scratch.adopt({ principal, workspace }, confinement.scratch);
   }
 
-  /** `lasting` are the settings of terminals that go on. */
-  close(lasting: readonly ExecutionProfile[]): void {
-    this.scratch.close(lasting.map(({ confinement }) => confinement?.scratch));
+  /** `persistent` are the profiles of the terminals that outlive the daemon. */
+  close(persistent: readonly ExecutionProfile[]): void {
+    this.scratch.close(persistent.map(({ confinement }) => confinement?.scratch));
   }
 }
 
@@ -227,6 +211,6 @@ function extrasOf({ read, write, changed, env, network }: Needs): string[] {
 export const sudoMustStandAlone = (): GateError =>
   new GateError("invalid", {
     what: "Nothing ran, and nobody was asked.",
-    why: advice`sudo and its kin work only as a ${NAME.wholeCommand}, with no pipe, redirect, glob or variable.`,
+    why: advice`sudo, doas and su work only as a ${NAME.wholeCommand}, with no pipe, redirect, glob or variable.`,
     next: "Put the rest inside it, as in: sudo sh -c 'first && second'.",
   });

@@ -90,6 +90,23 @@ export class Holds {
     this.queue.withdraw((other) => other === approval);
   }
 
+  withdrawAll(): void {
+    this.queue.withdraw(() => true);
+  }
+
+  forgetTerminal(id: string): void {
+    this.queue.withdraw(({ action }) => action.terminal?.id === id);
+    this.grants.endFor(id);
+  }
+
+  /** An action in progress in one of the `surviving` terminals needs no client to continue. */
+  forgetClient(client: Client, surviving: readonly string[]): void {
+    this.queue.withdraw((approval) => {
+      const hold = this.get(approval);
+      return hold?.client === client && !(hold.followUp && surviving.includes(approval.action.terminal?.id ?? ""));
+    });
+  }
+
   /** Returns the error for its agent. */
   withdrawStale(approval: Approval, why: string): GateError {
     this.withdraw(approval);
