@@ -3,15 +3,9 @@
 #pragma once
 #include "supervisor.h"
 #include <assert.h>
-#include <linux/seccomp.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/uio.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
 #pragma GCC poison execve execv fork system posix_spawn
 

@@ -12,8 +12,8 @@ export interface Placement {
 }
 
 export function describePlacement({ kind, enforcement, extras }: Placement): string {
-  // Some are whole sentences.
-  const list = extras.map((extra) => extra.replace(/(?<=\w)\.$/, "")).join("; ");
+  // The gaps of a sandbox are whole sentences.
+  const list = extras.map((extra) => extra.replace(/^([A-Z]\w* .*)\.$/s, "$1")).join("; ");
   const sandbox = enforcement.includes("sandbox");
   const also = list && ` It also gets: ${list}.`;
   if (kind === "upstream")

@@ -48,17 +48,8 @@ export interface ApprovalView {
   readonly expires_at: string;
 }
 
-export interface RuleView {
-  readonly id: string;
-  readonly reason: string;
-  readonly source: string;
-  /** The risky part, as offsets into `command`. */
-  readonly span?: readonly [start: number, end: number];
-  /** The risky part in the normalised form that the rule matched. */
-  readonly matched?: Match["matched"];
-  readonly paths?: readonly string[];
-  readonly loses?: Loss["kind"];
-}
+/** `span` has offsets into the view's `command`. */
+export type RuleView = Pick<Match, "id" | "reason" | "source" | "span" | "matched" | "paths" | "loses">;
 
 /** How many more must approve after the next person has. */
 export const otherApprovalsNeeded = ({ quorum, approved_by }: ApprovalView): number => quorum - approved_by.length - 1;

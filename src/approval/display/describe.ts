@@ -67,19 +67,18 @@ function abbreviatedList(items: readonly string[], count: number, separator: str
 
 /** Lists each rule once, so that many matches of a minor rule cannot bury another. */
 function ruleRows({ rules, command, kind }: ApprovalView): ApprovalRow[] {
-  return [...new Map(rules.map((rule) => [rule.id, rule])).values()].flatMap(
-    ({ id, reason, source }): ApprovalRow[] => {
-      const matches = rules.filter((rule) => rule.id === id);
-      const parts = matches.flatMap(({ span }) => (span ? [command.slice(...span)] : kind === "exec" ? [command] : []));
-      const paths = matches.flatMap((match) => match.paths ?? []);
-      return [
-        ["Risky part", abbreviatedList(parts, PARTS_SHOWN, "; ")],
-        ["Why", reason],
-        ["Rule", `${id} (${source})`],
-        ["Paths", abbreviatedList(paths, PATHS_SHOWN, ", ")],
-      ];
-    },
-  );
+  const distinct = new Map(rules.map((rule) => [rule.id, rule]));
+  return [...distinct.values()].flatMap(({ id, reason, source }): ApprovalRow[] => {
+    const matches = rules.filter((rule) => rule.id === id);
+    const parts = matches.flatMap(({ span }) => (span ? [command.slice(...span)] : kind === "exec" ? [command] : []));
+    const paths = matches.flatMap((match) => match.paths ?? []);
+    return [
+      ["Risky part", abbreviatedList(parts, PARTS_SHOWN, "; ")],
+      ["Why", reason],
+      ["Rule", `${id} (${source})`],
+      ["Paths", abbreviatedList(paths, PATHS_SHOWN, ", ")],
+    ];
+  });
 }
 
 const linesOf = (rows: readonly ApprovalRow[]): string[] =>
@@ -101,14 +100,9 @@ export const agentRows = (view: ApprovalView): ApprovalRow[] => [
 
 function secretRows({ programs, warnings, verified, last_lines }: SecretPrompt): ApprovalRow[] {
   const receivers = programs.map(({ command, file }) => clipped(file ? `${command} (${file})` : command));
+  const lines = last_lines.split("\n").flatMap((line) => (line ? [`> ${clipped(line)}`] : []));
   return [
-    ...listRows(
-      verified ? "Last lines" : "Unverified",
-      last_lines
-        .split("\n")
-        .filter(Boolean)
-        .map((line) => `> ${clipped(line)}`),
-    ),
+    ...listRows(verified ? "Last lines" : "Unverified", lines),
     ...listRows("Goes to", receivers),
     ...listRows("Warning", warnings),
   ];

@@ -114,8 +114,8 @@ export async function findUnrestorable(
     for (const path of paths) {
       const state = files.get(path) as FileState;
       const entry = index?.entries.get(path);
-      if (!(await surviving?.hasContent(path, state, entry, entry?.committed ?? index?.removed.get(path))))
-        onFound(path, state);
+      const committed = entry?.committed ?? index?.removed.get(path);
+      if (!(await surviving?.hasContent(path, state, [committed], entry))) onFound(path, state);
       await tally.yieldIfDue();
     }
   }

@@ -4,7 +4,7 @@ import { hasGap } from "../../shell/word.js";
 import { findUnrestorable } from "./deleted-files.js";
 import { type GitInvocation, gitInvocationOf } from "./git-invocation.js";
 import { childOf, type FileState, isIgnoreFile, NO_STATE, type Tally } from "./tally.js";
-import { type Tree, WorkTree } from "./work-tree.js";
+import { type Index, type Tree, WorkTree } from "./work-tree.js";
 
 /** What a command overwrites, and with what. */
 interface OverwriteScope {
@@ -95,16 +95,11 @@ async function entersSubmodules(command: GitInvocation, repository: WorkTree): P
   return (await repository.git(["config", "--bool", "submodule.recurse"]))?.trim() === "true";
 }
 
-async function countSubmodule(
-  directory: string,
-  command: GitInvocation,
-  parent: WorkTree,
-  tally: Tally,
-): Promise<void> {
-  if (!tally.stateOf(childOf(directory, ".git"))) return;
-  if (command.subcommand === "rm" || command.operands[0] === "deinit") return addUnrestorableIn(directory, tally);
+async function countSubmodule(root: string, command: GitInvocation, parent: WorkTree, tally: Tally): Promise<void> {
+  if (!tally.stateOf(childOf(root, ".git"))) return;
+  if (command.subcommand === "rm" || command.operands[0] === "deinit") return addUnrestorableIn(root, tally);
   if (await entersSubmodules(command, parent))
-    await countChanges(directory, gitInvocationOf(["reset", "--hard", "--recurse-submodules"]), tally);
+    await countChanges(root, gitInvocationOf(["reset", "--hard", "--recurse-submodules"]), tally);
 }
 
 export async function countChanges(cwd: string, command: GitInvocation, tally: Tally, home?: string): Promise<void> {
@@ -131,18 +126,17 @@ export async function countChanges(cwd: string, command: GitInvocation, tally: T
     const state = tally.stateOf(path);
     const { committed } = entry;
     tally.changesIgnoreFile ||= isIgnoreFile(path) && sources.some((tree) => tree.get(path) !== entry.blob);
-    if (!state) await countObstruction(path, entry.blob, repository, index.entries, tally);
+    if (!state) await countObstruction(path, entry.blob, repository, index);
     if (state === "directory") await addUnrestorableIn(path, tally);
     else if (!keepsIndex && entry.blob !== committed) tally.addUnrestorable(path, state ?? NO_STATE);
-    else if (state && !(await repository.hasContent(path, state, entry, committed, entry.blob)))
+    else if (state && !(await repository.hasContent(path, state, [committed, entry.blob], entry)))
       tally.addUnrestorable(path, state);
   }
 
   for (const tree of sources.length > 0 || keepsIndex ? sources : [index.removed]) {
     for (const [path, blob] of tree) {
       await tally.yieldIfDue();
-      if (!index.entries.has(path) && isInScope(path))
-        await countObstruction(path, blob, repository, index.entries, tally);
+      if (!index.entries.has(path) && isInScope(path)) await countObstruction(path, blob, repository, index);
     }
   }
   // A patch can name any file, even an ignored one.
@@ -150,20 +144,14 @@ export async function countChanges(cwd: string, command: GitInvocation, tally: T
 }
 
 /** To write `path`, git removes whatever is at that path, or a file at the path of one of its parent directories. */
-async function countObstruction(
-  path: string,
-  blob: string,
-  repository: WorkTree,
-  index: ReadonlyMap<string, unknown>,
-  tally: Tally,
-): Promise<void> {
+async function countObstruction(path: string, blob: string, repository: WorkTree, index: Index): Promise<void> {
+  const { tally, root } = repository;
   let [obstacle, state] = [path, tally.stateOf(path)];
   if (state === "directory") return tally.stateOf(childOf(path, ".git")) ? undefined : addUnrestorableIn(path, tally);
-  while (!state && obstacle.length > repository.root.length) {
+  while (!state && obstacle.length > root.length) {
     obstacle = obstacle.slice(0, obstacle.lastIndexOf("/"));
     state = tally.stateOf(obstacle);
   }
-  if (!state || state === "directory" || index.has(obstacle)) return;
-  if (obstacle !== path || !(await repository.hasContent(path, state, undefined, blob)))
-    tally.addUnrestorable(obstacle, state);
+  if (!state || state === "directory" || index.entries.has(obstacle)) return;
+  if (obstacle !== path || !(await repository.hasContent(path, state, [blob]))) tally.addUnrestorable(obstacle, state);
 }

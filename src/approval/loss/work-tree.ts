@@ -8,7 +8,7 @@ import { childOf, type FileState, type Tally } from "./tally.js";
 /** Blob ids by absolute path. */
 export type Tree = ReadonlyMap<string, string>;
 
-export interface IndexEntry {
+interface IndexEntry {
   readonly blob: string;
   /** Its blob in the last commit. */
   readonly committed: string | undefined;
@@ -19,7 +19,7 @@ export interface IndexEntry {
   readonly ctimeMs: number;
 }
 
-interface Index {
+export interface Index {
   readonly entries: ReadonlyMap<string, IndexEntry>;
   /** Files in the last commit that were removed from the index. */
   readonly removed: Tree;
@@ -37,7 +37,7 @@ const isSameTime = (one: number, other: number): boolean => Math.abs(one - other
 /** A work tree, read without `git status` or `git diff`, which would run filters that an agent can configure. */
 export class WorkTree {
   private constructor(
-    private readonly tally: Tally,
+    readonly tally: Tally,
     private readonly env: Environment,
     readonly root: string,
     readonly objectDirectory: string,
@@ -111,12 +111,12 @@ export class WorkTree {
     return { entries, removed };
   }
 
-  /** Whether the file's content is one of `blobs`. */
+  /** Whether the file's content is one of `blobs`. A file that matches its index `entry` is not read. */
   async hasContent(
     path: string,
     state: FileState,
-    entry: IndexEntry | undefined,
-    ...blobs: (string | undefined)[]
+    blobs: (string | undefined)[],
+    entry?: IndexEntry,
   ): Promise<boolean> {
     const [known] = blobs.filter((blob) => blob !== undefined);
     if (known === undefined) return false;

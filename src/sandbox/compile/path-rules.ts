@@ -15,10 +15,8 @@ export type PathRules = Readonly<Record<keyof Policy["paths"], readonly PathRule
 /** A rule that unconditionally denies paths to every program is equivalent to entries of `hide` or `read_only`. */
 function entriesOf({ definition, source, layer }: SourcedRule, list: "hide" | "read_only"): PathEntry[] {
   const { decision, path, unless } = definition;
-  const hasOnlyPathCondition =
-    !unless && CONDITION_KEYS.every((key) => key === "path" || definition[key] === undefined);
-  if (decision !== "deny" || !hasOnlyPathCondition || !path || path.in || path.except || path.many !== undefined)
-    return [];
+  const isPathOnly = !unless && CONDITION_KEYS.every((key) => key === "path" || definition[key] === undefined);
+  if (decision !== "deny" || !isPathOnly || !path || path.in || path.except || path.many !== undefined) return [];
   const accesses = listOf(path.access ?? ["read" as const]);
   const belongsTo = accesses.includes("read") ? "hide" : accesses.includes("write") ? "read_only" : undefined;
   return belongsTo === list ? listOf(path.glob).map((glob) => ({ glob, source, preset: layer === "preset" })) : [];

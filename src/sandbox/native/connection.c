@@ -1,7 +1,5 @@
 // The socket to the daemon. The plan and each report are a 32-bit length and that many bytes.
 #include "supervisor.h"
-#include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/un.h>
 
 // Well above the argument limits of two execs: bubblewrap's and the program's.

@@ -1,7 +1,5 @@
 // A thread can have only one tracer, so the supervisor detaches from one that a debugger or a sanitizer asks for.
 #include "supervisor.h"
-#include <linux/seccomp.h>
-#include <sys/ptrace.h>
 
 // A thread may never stop, as while it waits for its vfork child. The kernel then refuses the debugger.
 #define STOP_WAIT_MS 1000

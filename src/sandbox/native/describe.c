@@ -1,8 +1,6 @@
 // Inspects a process from outside: the file, directory and arguments that it is about to run, and its signal state.
 #include "supervisor.h"
 #include <limits.h>
-#include <linux/seccomp.h>
-#include <sys/uio.h>
 
 #define PAGE 4096
 // The kernel's limit on a program's arguments, whatever the stack limit.

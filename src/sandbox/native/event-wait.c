@@ -1,7 +1,6 @@
 // In a virtual machine, waking a halted CPU takes longer than the rest of an exec's trip through the gate. So while a
 // CPU is free, the supervisor busy-polls for the few events that it expects next.
 #include "supervisor.h"
-#include <sched.h>
 #include <time.h>
 
 #define BUSY_POLL_US 1000

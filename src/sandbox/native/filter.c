@@ -2,10 +2,7 @@
 #include "supervisor.h"
 #include <linux/audit.h>
 #include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stddef.h>
-#include <sys/ptrace.h>
-#include <sys/socket.h>
 
 #if defined(__x86_64__)
 #define OWN_ABI AUDIT_ARCH_X86_64

@@ -1,9 +1,6 @@
 // The exec gate. A seccomp notification only triggers it: the caller is traced during its exec, and is judged at the
 // ptrace stop that follows, when its program is loaded and cannot be swapped. It is then detached, so debuggers work.
 #include "supervisor.h"
-#include <linux/seccomp.h>
-#include <sys/ptrace.h>
-#include <sys/wait.h>
 
 // Signals only queue while a process is held, and the kernel reports none of them, so held processes are polled.
 #define HOLD_CHECK_MS 25

@@ -1,6 +1,5 @@
 // The kernel's constants are spelled out, because the headers of a build machine are often older than its kernel.
 #include "supervisor.h"
-#include <sys/stat.h>
 
 enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446 };
 enum { ASK_VERSION = 1, PATH_BENEATH = 1, SCOPES_SINCE_ABI = 6 };

@@ -3,8 +3,6 @@
 // the sandbox lack the capability to do the same. ../backends/late-mounts.ts writes the steps.
 #include "supervisor.h"
 #include <linux/nsfs.h>
-#include <sched.h>
-#include <sys/stat.h>
 
 // Not every C library declares the mount API of Linux 5.2 and 5.12.
 enum { OPEN_TREE = 428, MOVE_MOUNT = 429, FSOPEN = 430, FSCONFIG = 431, FSMOUNT = 432, MOUNT_SETATTR = 442 };

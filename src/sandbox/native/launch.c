@@ -3,7 +3,6 @@
 #include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 // Where `enter` finds the plan inside bubblewrap. The plan's variables must not reach bubblewrap itself.
 #define PLAN_FD 3

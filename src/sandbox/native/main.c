@@ -1,6 +1,5 @@
 // Selects the mode. The modes that take only a few lines are here too.
 #include "supervisor.h"
-#include <sys/socket.h>
 
 #define PEER_FD 3
 // The default of fs.pipe-max-size.

@@ -1,6 +1,5 @@
 // A persistent terminal, in a tmux pane, outlives the daemon. While no daemon runs, each exec waits for the next one.
 #include "supervisor.h"
-#include <sys/stat.h>
 
 #define POLL_MS 1000
 

@@ -2,9 +2,6 @@
 // as unbuffered Python, would silently lose the rest. So the thread is made to write the rest in a second call. This is
 // impossible on arm64, where the call's number and descriptor are gone by the time of the stop.
 #include "supervisor.h"
-#include <dirent.h>
-#include <sys/ptrace.h>
-#include <sys/wait.h>
 
 #if defined(__x86_64__)
 #define SYSCALL_BYTES 2

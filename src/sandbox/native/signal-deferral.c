@@ -9,11 +9,7 @@
 //   result would work on x86-64, but arm64 has read it before the stop.)
 // - Signals arrive faster than their stops are handled, so the thread would starve.
 #include "supervisor.h"
-#include <dirent.h>
 #include <elf.h>
-#include <linux/seccomp.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
 
 // The longest deferral, for a thread that makes no call or blocks in one.
 #define DEFERRAL_MS 2

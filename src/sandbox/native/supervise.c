@@ -1,8 +1,6 @@
 // The `supervise` mode: the event loop, reaping, and terminating the process tree at the end.
 #include "supervisor.h"
-#include <dirent.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #define TERM_GRACE_MS 1500
 // A process that survives this long is stuck in the kernel, or cannot be signalled by this user.

@@ -1,7 +1,5 @@
 // The threads that the supervisor traces, and the handling of all their ptrace stops except the one after an exec.
 #include "supervisor.h"
-#include <sys/ptrace.h>
-#include <sys/wait.h>
 
 #define OPTIONS                                                                                                        \
   (PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |         \

@@ -1,6 +1,5 @@
 // Bubblewrap mounts by path, and meanwhile a program in another terminal can replace a path with a symlink.
 #include "supervisor.h"
-#include <sys/stat.h>
 
 // Checks that each path is a mount of the intended file. If all are, no mount can have landed elsewhere.
 void verify_mounts(void) {

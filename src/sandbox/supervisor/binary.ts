@@ -33,10 +33,8 @@ async function querySupervisor(mode: string, socket?: Socket): Promise<number[]>
   if (socket) stdio[PEER_DESCRIPTOR] = socket;
   const copy = exists(SUPERVISOR) ? undefined : openBinary;
   if (copy !== undefined) stdio[BINARY_DESCRIPTOR] = copy;
-  const child = spawn(copy === undefined ? SUPERVISOR : `/proc/self/fd/${BINARY_DESCRIPTOR}`, [mode], {
-    stdio,
-    env: {},
-  });
+  const file = copy === undefined ? SUPERVISOR : `/proc/self/fd/${BINARY_DESCRIPTOR}`;
+  const child = spawn(file, [mode], { stdio, env: {} });
   const [output, [code]] = await Promise.all([child.stdout ? text(child.stdout) : "", once(child, "close")]);
   if (code !== 0) throw new Error(`the supervisor ended with code ${code}`);
   return output.split(" ").map(Number);

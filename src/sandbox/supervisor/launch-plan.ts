@@ -13,15 +13,11 @@ export type ExitMark = readonly [before: string, after: string];
 
 const MEGABYTE = 1024 * 1024;
 
-const tagged = (tag: string, values: readonly (string | number)[]): string[] => values.map((value) => tag + value);
+const tagged = (tag: string, values: readonly string[]): string[] => values.map((value) => tag + value);
 
 function confinementItems(confinement: Confinement): string[] {
   const { processes, memoryMb, sandbox } = confinement;
-  const items = [
-    "C",
-    ...tagged("P", processes ? [processes] : []),
-    ...tagged("M", memoryMb ? [memoryMb * MEGABYTE] : []),
-  ];
+  const items = ["C", ...(processes ? [`P${processes}`] : []), ...(memoryMb ? [`M${memoryMb * MEGABYTE}`] : [])];
   if (sandbox.kind === "bubblewrap") {
     const { command, checks, lateSteps } = bubblewrapPlan(sandbox.file, confinement);
     return [...items, ...tagged("W", command), ...tagged("V", checks), ...tagged("R", lateSteps)];

@@ -76,7 +76,8 @@ withEachSandbox(({ project }) => {
 describe.skipIf(lacksSandbox())("a traced script", () => {
   /** Under Landlock, a process has the same id inside and outside. */
   async function started() {
-    const loop = 'echo "pid $$."; until test -e go; do sleep 0.02; done; echo finished';
+    // In a subshell, since dash would vfork a plain command, and cannot stop while its stopped child has yet to exec.
+    const loop = 'echo "pid $$."; until test -e go; do (sleep 0.02); done; echo finished';
     const where = site({ files: { "loop.sh": loop }, policy: 'sandbox.backend = "landlock"' });
     const agent = await where.connect();
     await agent.run("true");
