@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { PendingInput } from "../../src/gateway/input/pending-input.js";
 import { lacks } from "../support/programs.js";
+import { soakSize } from "../support/soak.js";
 import { fuzz, listOf } from "./fuzzing.js";
 
 const CONTROLS = Array.from({ length: 32 }, (_, code) => String.fromCharCode(code));
@@ -32,7 +33,7 @@ describe.skipIf(process.platform !== "linux" || lacks("python3"))("against GNU R
   });
   afterAll(() => void editor.stdin.end());
 
-  /** Each line that Readline takes is in an interpretation of the call that submits it, or that call is said to be unknown. */
+  /** Each line that Readline submits is in an interpretation of the call that submits it, or that call is said to be unknown. */
   async function expectNoFalseClaim(typed) {
     editor.stdin.write(`${JSON.stringify(typed.join(""))}\n`);
     const taken = JSON.parse((await answers.next()).value);
@@ -57,7 +58,13 @@ describe.skipIf(process.platform !== "linux" || lacks("python3"))("against GNU R
     }
   }
 
-  fuzz({ "no line is claimed to be known that the editor takes otherwise": [400, calls, expectNoFalseClaim] });
+  fuzz({
+    "a line that is reported as known is the line that the editor submits": [
+      soakSize(100, 400),
+      calls,
+      expectNoFalseClaim,
+    ],
+  });
 
   test.each([
     ["a quoted Enter", ["ab\x16\r", "\x7fc\r"]],

@@ -3,30 +3,48 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import headless from "@xterm/headless";
 import * as pty from "node-pty";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
+import { locationsOf } from "../../src/common/locations.js";
+import { endProcess, recordedPid } from "../../src/daemon/daemon-process.js";
 import { onCleanup } from "./cleanup.js";
-import { MAIN, site, transcript } from "./site.js";
+import { MAIN, transcript } from "./site.js";
 
-/** Its own for each test file, as all processes are searched for it. */
+/** Unique to this worker, since the arguments of all processes are searched for it. */
 export const SECRET = `tiger-Lily ${process.pid}.`;
 
-export const eventually = (look) => expect.poll(look, { timeout: 30_000, interval: 25 });
+let secretCount = 100;
 
-/** A site whose tmux server ends with the test. */
-export function humanSite(options) {
-  const place = site(options);
-  const socket = join(place.gate, "run/tmux.sock");
-  onCleanup(() => void (existsSync(socket) && spawnSync("tmux", ["-S", socket, "kill-server"])));
-  return place;
+/** For a test that shares a daemon, which masks every secret typed earlier. All have the same length. */
+export const newSecret = () => `tiger-Lily ${process.pid}-${++secretCount}.`;
+
+/** Like `expect.poll`, but also works in concurrent tests. */
+export function eventually(read, isNegated = false) {
+  const retrying =
+    (matcher) =>
+    (...args) =>
+      vi.waitFor(
+        async () => {
+          const assertion = expect(await read());
+          (isNegated ? assertion.not : assertion)[matcher](...args);
+        },
+        { timeout: 30_000, interval: 25 },
+      );
+  return new Proxy({}, { get: (_, name) => (name === "not" ? eventually(read, true) : retrying(name)) });
 }
 
 export const sshPolicy = ({ config }) => `[ssh]\nhosts = ["box"]\nconfig = "${config}"\n`;
 
-export async function killDaemon({ json }) {
-  const { pid } = await json("status");
-  process.kill(pid, "SIGKILL");
-  await eventually(async () => (await json("status")).pid).not.toBe(pid);
+export const daemonPid = ({ env }) => recordedPid(locationsOf(env));
+
+/** Resolves once the daemon has exited. */
+export async function stopDaemon(where, signal = "SIGTERM") {
+  const pid = daemonPid(where);
+  expect(await endProcess(pid, signal, 30_000)).toBe(true);
+  // Its sockets stay open until the last of its threads has exited.
+  await eventually(() => /^Threads:\s*(\d+)/m.exec(contentOf(`/proc/${pid}/status`))?.[1] ?? "1").toBe("1");
 }
+
+export const killDaemon = (where) => stopDaemon(where, "SIGKILL");
 
 /** Runs `command` up to its prompt, and has the agent ask for a secret there. */
 export async function askedAt(agent, command, terminal) {
@@ -45,8 +63,8 @@ function contentOf(file) {
   }
 }
 
-/** The files under `folders`, and the processes' arguments, that hold `text`. Recordings are also read joined up. */
-export function placesHolding(text, ...folders) {
+/** The files under `folders`, and the processes' arguments, that contain `text`. A recording is also searched with its chunks joined. */
+export function filesContaining(text, ...folders) {
   const files = folders.flatMap((folder) =>
     readdirSync(folder, { recursive: true, withFileTypes: true })
       .filter((entry) => entry.isFile())

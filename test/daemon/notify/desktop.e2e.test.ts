@@ -1,14 +1,15 @@
 import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { askedAt, eventually, humanSite, placesHolding, SECRET } from "../../support/human.js";
+import { askedAt, eventually, filesContaining, SECRET, stopDaemon } from "../../support/human.js";
+import { operatorOf } from "../../support/operator.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { SOURCES } from "../../support/site.js";
+import { SOURCES, site } from "../../support/site.js";
 
 const READ = 'read -rs -p "Password: " pw; echo; echo "length ${#pw}"';
 
-/** Notes how it was started, then waits for the test to say what the person did. */
-const standIn = (folder) => `#!${process.execPath}
+/** A stub dialog program. It logs how it was started, then waits for the test to say what the person did. */
+const stub = (folder) => `#!${process.execPath}
 const fs = require("node:fs");
 const link = (fd) => { try { return fs.readlinkSync("/proc/self/fd/" + fd); } catch { return ""; } };
 const open = fs.readdirSync("/proc/self/fd").map(link);
@@ -24,10 +25,10 @@ if (!process.argv[1].endsWith("notify-send")) setInterval(() => {
 
 function desktop(programs, { env, ...options } = {}) {
   const folder = scratchFolder();
-  writeFiles(folder, Object.fromEntries(programs.map((name) => [name, standIn(folder)])));
+  writeFiles(folder, Object.fromEntries(programs.map((name) => [name, stub(folder)])));
   // Only what the terminal's shell needs, so that no real dialog is found.
   for (const name of ["bash", "rm"]) symlinkSync(`/bin/${name}`, join(folder, name));
-  const place = humanSite({ files: SOURCES, ...options });
+  const place = site({ files: SOURCES, ...options });
   const connect = (more, args) => place.connect({ args, env: { PATH: folder, DISPLAY: ":none", ...env, ...more } });
   const file = join(folder, "calls");
   const calls = () =>
@@ -37,7 +38,7 @@ function desktop(programs, { env, ...options } = {}) {
 
 const isGone = ({ pid }) => !existsSync(`/proc/${pid}`);
 
-describe.skipIf(process.platform !== "linux")("on a desktop", () => {
+describe.concurrent.skipIf(process.platform !== "linux")("on a desktop", () => {
   test.for([
     ["zenity", String.raw`<b>a__b</b> \\n &`],
     ["kdialog", "&#60;b&#62;a_b&#60;/b&#62; &#92;n &#38;"],
@@ -58,7 +59,7 @@ describe.skipIf(process.platform !== "linux")("on a desktop", () => {
       output: expect.stringContaining(`length ${SECRET.length}`),
     });
     expect(place.records().filter(({ type }) => type === "secret")).toMatchObject([{ via: "desktop" }]);
-    expect(placesHolding(SECRET, place.root, folder)).toEqual([]);
+    expect(filesContaining(SECRET, place.root, folder)).toEqual([]);
   });
 
   test.for(["cancel", "\n"])("the answer %j leaves the request open, with no second dialog", async (what) => {
@@ -71,23 +72,23 @@ describe.skipIf(process.platform !== "linux")("on a desktop", () => {
     expect(calls()).toHaveLength(1);
   });
 
-  test("one dialog is up at a time, and closes when its request is settled elsewhere", async () => {
+  test("one dialog is open at a time, and closes when its request is settled elsewhere", async () => {
     const { place, connect, calls } = desktop(["zenity"]);
     const agent = await connect();
     const first = await askedAt(agent, READ);
     const second = await askedAt(agent, READ, (await agent.call("terminal_open")).terminal);
     await eventually(calls).toHaveLength(1);
-    await place.cli(["deny", first.approval_id]);
+    await operatorOf(place).deny(first);
     await eventually(calls).toHaveLength(2);
     expect([isGone(calls()[0]), calls()[1].argv.at(-1)]).toEqual([true, expect.stringContaining(second.approval_id)]);
-    await place.cli(["stop"]);
+    await stopDaemon(place);
     await eventually(() => isGone(calls()[1])).toBe(true);
   });
 
   test("no dialog starts without a desktop, from where the agent writes, or when it is switched off", async () => {
     const { place, folder, connect, calls } = desktop(["zenity"]);
     const [planted, linked] = [join(place.workspace, "bin"), scratchFolder()];
-    writeFiles(planted, { zenity: standIn(folder) });
+    writeFiles(planted, { zenity: stub(folder) });
     for (const bin of [planted, linked]) symlinkSync("/bin/bash", join(bin, "bash"));
     symlinkSync(join(planted, "zenity"), join(linked, "zenity"));
     const ask = async (name, env) => askedAt(await connect(env, ["--name", name]), READ);
@@ -95,14 +96,14 @@ describe.skipIf(process.platform !== "linux")("on a desktop", () => {
     await ask("planted", { PATH: planted });
     await ask("linked", { PATH: linked });
     writeFiles(place.gate, { "policy.toml": "approval.desktop = false\n" });
-    await place.cli(["deny", (await ask("off")).approval_id]);
+    await operatorOf(place).deny(await ask("off"));
     writeFiles(place.gate, { "policy.toml": "" });
     // Dialogs come in order, so any of the others would have been first.
     const { approval_id } = await ask("on");
     await eventually(() => calls().map(({ argv }) => argv.at(-1))).toEqual([expect.stringContaining(approval_id)]);
   });
 
-  test("a notice tells of a request that waits, and not of one that was answered at once", async () => {
+  test("a notification names a request that waits, and not one that was answered at once", async () => {
     const { connect, calls } = desktop(["notify-send"]);
     const agent = await connect();
     const quick = await agent.run("rm -rf src");

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
-import { askedAt, eventually, placesHolding, SECRET } from "../../support/human.js";
+import { askedAt, eventually, filesContaining, SECRET } from "../../support/human.js";
 import { lacks } from "../../support/programs.js";
 import { describeOnService, ROLES, serviceHost } from "../../support/service-host.js";
 
@@ -34,7 +34,7 @@ describeOnService("on a service", () => {
       expect(await once(supplying, "exit")).toEqual([0, null]);
       expect(await agent.confirm(asked)).toMatchObject({ secret_typed: true });
       expect(host.records().filter(({ type }) => type === "secret")).toMatchObject([{ by: "carol", verified: true }]);
-      expect(placesHolding(SECRET, host.path("/var/lib/ptygate"))).toEqual([]);
+      expect(filesContaining(SECRET, host.path("/var/lib/ptygate"))).toEqual([]);
       expect(host.has("/home/alice/ran")).toBe(false);
       expect(host.running.service.log()).not.toContain("dialog");
     },

@@ -1,7 +1,9 @@
 import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { connectTo, httpGate, MODERN, SOON } from "../../support/http-gate.js";
+import { connectTo, httpGate, MODERN } from "../../support/http-gate.js";
+import { daemonPid, eventually, killDaemon, stopDaemon } from "../../support/human.js";
+import { operatorOf } from "../../support/operator.js";
 import { packageCopy } from "../../support/package-copy.js";
 import { lacksSandbox } from "../../support/setups.js";
 import { site, transcript } from "../../support/site.js";
@@ -10,22 +12,18 @@ const FILES = { "notes.txt": "root\n", "out/notes.txt": "out\n" };
 const RESTORED = { output: "out", hint: expect.stringMatching(/new one in the same directory.*variables/) };
 const refusedFor = (why) => ({ status: "error", code: "stale", message: expect.stringMatching(why) });
 
-async function inOut(options) {
+async function shellInOut(options) {
   const where = site({ files: FILES, ...options });
   const agent = await where.connect();
   const { terminal } = await agent.run("cd out");
-  const stop = () => where.cli(["stop"]);
-  async function kill() {
-    process.kill((await where.json("status")).pid, "SIGKILL");
-    await expect.poll(async () => (await where.json("status")).running, SOON).toBe(false);
-  }
+  const [stop, kill] = [() => stopDaemon(where), () => killDaemon(where)];
   return { ...where, ...agent, terminal, stop, kill, out: join(where.workspace, "out") };
 }
 
-test("the directory is restored whatever ended the shell, and the agent is told once", async () => {
-  const { run, send, call, cli, connect, stop, kill, gate, out, workspace } = await inOut();
+test.concurrent("the directory is restored whatever ended the shell, and the agent is told once", async () => {
+  const { run, send, call, cli, connect, stop, kill, gate, out, workspace } = await shellInOut();
   const endings = {
-    stop,
+    stop: () => cli(["stop"]),
     kill,
     "two restarts": () => stop().then(() => call("terminal_list").then(stop)),
     "kill during a command": () => run("sleep 600", { wait_ms: 0 }).then(kill),
@@ -48,19 +46,19 @@ test("the directory is restored whatever ended the shell, and the agent is told 
   expect([fresh.output, fresh.hint]).toEqual([workspace, undefined]);
 });
 
-test("the directory is restored after an idle timeout, and after the daemon has made way for an upgrade", async () => {
+test.concurrent("the directory is restored after an idle timeout, and after the daemon has exited for an upgrade", async () => {
   const folder = packageCopy();
   const user = { launch: [process.execPath, join(folder, "dist/cli/main.js")] };
-  const { run, json } = await inOut({ user, policy: "[terminal]\nidle_seconds = 1\n" });
-  await expect.poll(async () => (await json("status")).terminals, SOON).toBe(0);
+  const { run, env, gate } = await shellInOut({ user, policy: "[terminal]\nidle_seconds = 1\n" });
+  await eventually(async () => (await operatorOf({ gate }).call({ op: "status" })).terminals).toBe(0);
   expect(await run("cat notes.txt")).toMatchObject(RESTORED);
   writeFileSync(join(folder, "dist/build-id"), "another");
-  await expect.poll(async () => (await json("status")).running, { ...SOON, interval: 1000 }).toBe(false);
+  await eventually(() => daemonPid({ env })).toBeUndefined();
   expect(await run("cat notes.txt")).toMatchObject(RESTORED);
 });
 
-test("after a command that may have changed it, a whole batch is refused and the next call runs", async () => {
-  const { run, send, kill, has, out } = await inOut();
+test.concurrent("after a command that may have changed it, a whole batch is refused and the next call runs", async () => {
+  const { run, send, kill, has, out } = await shellInOut();
   const endings = [
     () => run("cd ..; exit"),
     () => run("up() { cd ..; }").then(() => run("up; exit")),
@@ -76,8 +74,8 @@ test("after a command that may have changed it, a whole batch is refused and the
   expect([has("notes.txt"), has("out/notes.txt")]).toEqual([true, true]);
 });
 
-test("a directory that is gone, replaced or forgotten is not guessed at", async () => {
-  const { run, call, stop, has, out, workspace, gate } = await inOut();
+test.concurrent("a directory that is gone, replaced or forgotten is not guessed", async () => {
+  const { run, call, stop, has, out, workspace, gate } = await shellInOut();
   const changes = [
     () => rmSync(out, { recursive: true }),
     () => renameSync(out, `${out}.old`),
@@ -95,8 +93,8 @@ test("a directory that is gone, replaced or forgotten is not guessed at", async 
   expect(has("notes.txt")).toBe(true);
 });
 
-test("a shell that start-up files or another client have moved runs nothing before the agent knows", async () => {
-  const { run, connect, terminal, home, stop, workspace } = await inOut();
+test.concurrent("a shell that start-up files or another client have moved runs nothing before the agent knows", async () => {
+  const { run, connect, terminal, home, stop, workspace } = await shellInOut();
   await (await connect()).run("cd ..", { terminal });
   expect(await run("rm notes.txt")).toMatchObject(refusedFor("another client has taken your shell out of"));
   await run("cd out");
@@ -106,8 +104,8 @@ test("a shell that start-up files or another client have moved runs nothing befo
   expect(await run("cat notes.txt")).toMatchObject({ output: "root" });
 });
 
-test("a name that another client has taken since is refused once, and one that it opens again itself is not", async () => {
-  const { run, call, connect, stop, out, workspace } = await inOut();
+test.concurrent("a name that another client has taken since is refused once, and one that it opens again itself is not", async () => {
+  const { run, call, connect, stop, out, workspace } = await shellInOut();
   await call("terminal_open", { name: "t", cwd: out });
   await stop();
   await (await connect()).call("terminal_open", { name: "t" });
@@ -118,14 +116,14 @@ test("a name that another client has taken since is refused once, and one that i
   expect(await run("cat notes.txt", { terminal: "t" })).toMatchObject({ output: "out" });
 });
 
-test.skipIf(lacksSandbox())("a directory in scratch is restored under the next daemon", async () => {
-  const { run, kill } = await inOut();
+test.concurrent.skipIf(lacksSandbox())("a directory in scratch is restored under the next daemon", async () => {
+  const { run, kill } = await shellInOut();
   await run("cp -r ../out /tmp/copy && cd /tmp/copy");
   await kill();
   expect(await run("cat notes.txt")).toMatchObject({ ...RESTORED, cwd: "/tmp/copy" });
 });
 
-test("over HTTP, a token whose shell was elsewhere is refused once after a restart, and no other is", async () => {
+test.concurrent("over HTTP, a token whose shell was elsewhere is refused once after a restart, and no other is", async () => {
   const gate = await httpGate({ files: FILES });
   const tokens = await Promise.all(["a", "b"].map((name) => gate.token(name, "agent", "--workspace", gate.workspace)));
   const first = await gate.agent(tokens[0], { sdk: MODERN });

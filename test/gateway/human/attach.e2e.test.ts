@@ -1,23 +1,27 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { eventually, humanSite, inWindow, placesHolding, SECRET } from "../../support/human.js";
-import { transcript } from "../../support/site.js";
+import { eventually, filesContaining, inWindow, killDaemon, SECRET, stopDaemon } from "../../support/human.js";
+import { project } from "../../support/projects.js";
+import { site, transcript } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
 const ESCAPE = "\x1d";
 
-async function withTerminal(options) {
-  const place = humanSite();
+let terminalCount = 0;
+
+async function withTerminal(place = project()) {
   const agent = await place.connect();
-  const { terminal } = await agent.call("terminal_open", { name: "work", cols: 100, rows: 30, ...options });
+  const name = `work${++terminalCount}`;
+  const { terminal } = await agent.call("terminal_open", { name, cols: 100, rows: 30 });
   const run = (command, more) => agent.run(command, { terminal, ...more });
   const listing = async () => (await agent.call("terminal_list")).terminals[0];
-  return { place, agent, terminal, run, listing, holder: async () => (await listing()).holder };
+  return { place, agent, terminal, name, run, listing, holder: async () => (await listing()).holder };
 }
 
-test("a human sees the screen, watches live, types beside the agent, takes the keyboard and gives it back", async () => {
-  const { place, run, holder, listing } = await withTerminal();
+test.concurrent("a human sees the screen, watches live, types beside the agent, takes the keyboard and gives it back", async () => {
+  const { place, run, holder, listing, name } = await withTerminal();
   await run("echo before-$((1+1))");
-  const window = inWindow(place, ["attach", "work"]);
+  const window = inWindow(place, ["attach", name]);
   await window.shows(/before-2[\s\S]*Ctrl\+\] then t take/);
   await run("printf '\\033[31mlive-%s\\033[0m 漢字 end\\n' 3");
   await window.shows(/live-3 漢字 end/);
@@ -41,8 +45,8 @@ test("a human sees the screen, watches live, types beside the agent, takes the k
   ]);
 });
 
-test("attaching takes a terminal that was handed to a human, and a lost connection keeps it", async () => {
-  const { place, agent, terminal, run, holder, listing } = await withTerminal();
+test.concurrent("attaching takes a terminal that was handed to a human, and a lost connection keeps it", async () => {
+  const { place, agent, terminal, run, holder, listing, name } = await withTerminal();
   await agent.call("terminal_control", { terminal, action: "handoff", to: "human" });
   const window = inWindow(place, ["attach", terminal]);
   await window.shows(/has the keyboard/);
@@ -51,12 +55,12 @@ test("attaching takes a terminal that was handed to a human, and a lost connecti
   expect((await place.cli(["attach", terminal])).stderr).toContain("still a human's");
   window.signal("KILL");
   await eventually(listing).toMatchObject({ holder: "human", watchers: 0 });
-  expect((await place.cli(["ls"])).stdout).toMatch(/human \(\w+\)[\s\S]*--give-back/);
-  expect((await place.cli(["attach", "--give-back", "work"])).code).toBe(0);
+  expect((await place.cli(["ls"])).stdout).toMatch(new RegExp(`${name} .*human \\(\\w+\\)[^]*--give-back`));
+  expect((await place.cli(["attach", "--give-back", name])).code).toBe(0);
   expect([await holder(), (await run("echo back")).output]).toEqual(["agent", "back"]);
 });
 
-test("a human who is attached gets a handoff at once", async () => {
+test.concurrent("a human who is attached gets a handoff at once", async () => {
   const { place, agent, terminal } = await withTerminal();
   const window = inWindow(place, ["attach", terminal]);
   await window.shows(/beside the agent/);
@@ -64,9 +68,9 @@ test("a human who is attached gets a handoff at once", async () => {
   await window.shows(/has the keyboard/);
 });
 
-test("--watch types nothing and takes nothing", async () => {
-  const { place, run, holder } = await withTerminal();
-  const window = inWindow(place, ["attach", "--watch", "work"]);
+test.concurrent("--watch types nothing and takes nothing", async () => {
+  const { place, run, holder, name } = await withTerminal();
+  const window = inWindow(place, ["attach", "--watch", name]);
   await window.shows(/Only watching/);
   window.type(`echo no\r${ESCAPE}t`);
   await window.shows(/You only watch/);
@@ -79,11 +83,11 @@ test("--watch types nothing and takes nothing", async () => {
 const HOSTILE = String.raw`printf '\033]52;c;aGk=\a\033]0;title\a\033[6n\033[c\033[>q\033P$qm\033\\\033[21t\033[?1000h\033[?1004h\302\2336n\033[99;1H%s\n' over-$((1+1)); read -rs -t 0.3 -d '' _`;
 const NOT_DRAWING = /\x1b[\]P]|\x1b\[[?>]?[\d;]*[ncqt]|\x1b\[\?100\dh|[\x07\x80-\x9f]/;
 
-test("no query, clipboard, title or mouse mode reaches the human's terminal, on a screen or a pipe", async () => {
-  const { place, run } = await withTerminal();
-  const window = inWindow(place, ["attach", "work"]);
+test.concurrent("no query, clipboard, title or mouse mode reaches the human's terminal, on a screen or a pipe", async () => {
+  const { place, run, name } = await withTerminal();
+  const window = inWindow(place, ["attach", name]);
   const piped = transcript();
-  const watcher = place.start(["attach", "--watch", "work"]);
+  const watcher = place.start(["attach", "--watch", name]);
   watcher.stdout.setEncoding("utf8").on("data", piped.add);
   await Promise.all([window.shows(/beside/), once(watcher.stderr, "data")]);
   await run(HOSTILE);
@@ -95,21 +99,17 @@ test("no query, clipboard, title or mouse mode reaches the human's terminal, on 
   expect(place.records().filter(({ type }) => type === "input")).toEqual([]);
 });
 
-test.for([
+test.concurrent.for([
   ["a signal", ({ window }) => window.signal("TERM"), /restored, code 143/],
-  ["the terminal's end", ({ place }) => place.cli(["kill", "work"]), /has ended[\s\S]*restored, code 0/],
-  [
-    "the daemon's death",
-    async ({ place }) => process.kill((await place.json("status")).pid, "SIGKILL"),
-    /has stopped[\s\S]*restored, code 1/,
-  ],
-])("the human's terminal is restored after %s", async ([, end, words]) => {
-  const { place, run } = await withTerminal();
-  const window = inWindow(place, ["attach", "work"]);
+  ["the terminal's end", ({ place, name }) => place.cli(["kill", name]), /has ended[\s\S]*restored, code 0/],
+  ["the daemon's death", ({ place }) => killDaemon(place), /has stopped[\s\S]*restored, code 1/, site],
+])("the human's terminal is restored after %s", async ([, end, words, open = project]) => {
+  const { place, run, name } = await withTerminal(open());
+  const window = inWindow(place, ["attach", name]);
   await run("printf '\\033[?1049h\\033[?1h\\033[?2004hfull-%s' 1; read");
   await window.shows(/full-1/);
   expect(window.emulator.modes).toMatchObject({ applicationCursorKeysMode: true, bracketedPasteMode: true });
-  await end({ window, place });
+  await end({ window, place, name });
   await window.shows(words);
   expect(window.emulator.buffer.active.type).toBe("normal");
   expect(window.emulator.modes).toMatchObject({
@@ -119,24 +119,24 @@ test.for([
   });
 });
 
-test("a smaller window follows the cursor, can be moved, and leaves the terminal's size alone", async () => {
-  const { place, run, listing } = await withTerminal();
-  await run("clear; seq -f 'row-%g' 25; printf '%090d%s\\n' 0 far-$((1+1))");
-  const window = inWindow(place, ["attach", "work"], { cols: 80, rows: 10 });
+test.concurrent("a smaller window follows the cursor, can be moved, and leaves the terminal's size alone", async () => {
+  const { place, run, listing, name } = await withTerminal();
+  await run("clear; seq -f 'row-%g' 25; printf '%090d%s\\n' 0 end-$((1+1))");
+  const window = inWindow(place, ["attach", name], { cols: 80, rows: 10 });
   await window.shows(/row-25\n0{80}\n[\s\S]*Part of 100x30/);
   window.type(`${ESCAPE}\x1b[C`);
-  await window.shows(/0far-2/);
+  await window.shows(/0end-2/);
   window.type(`\x1b[D${"\x1b[A".repeat(5)}`);
   await window.shows(/row-1\n/);
   window.resize(120, 40);
-  await window.shows(/row-1\n[\s\S]*0{90}far-2/);
+  await window.shows(/row-1\n[\s\S]*0{90}end-2/);
   expect(await listing()).toMatchObject({ cols: 100, rows: 30 });
 });
 
-test("with pipes it types what it is given, shows the answer and leaves", async () => {
-  const { place, run, holder } = await withTerminal();
+test.concurrent("with pipes it types what it is given, shows the answer and leaves", async () => {
+  const { place, run, holder, name } = await withTerminal();
   await run("echo before-$((1+1))");
-  const attached = place.start(["attach", "--take", "work"]);
+  const attached = place.start(["attach", "--take", name]);
   const seen = transcript();
   attached.stdout.on("data", seen.add);
   attached.stdin.write("\ufeffecho one-$((1+1))\r\necho two-$((1+1))\n");
@@ -146,11 +146,13 @@ test("with pipes it types what it is given, shows the answer and leaves", async 
   expect([await once(attached, "close"), await holder()]).toEqual([[0, null], "agent"]);
 });
 
-test("a viewer who does not read never holds the terminal up, and catches up later", async () => {
-  const { place, run } = await withTerminal();
-  const watcher = place.start(["attach", "--watch", "work"]);
+test.concurrent("a viewer who does not read never blocks the terminal, and catches up later", async () => {
+  const { place, run, name } = await withTerminal();
+  const watcher = place.start(["attach", "--watch", name]);
   await once(watcher.stderr, "data");
-  expect(await run("seq 2000000; echo last-$((1+1))", { wait_ms: 90_000 })).toMatchObject({ status: "done" });
+  expect(await run(`seq ${soakSize(1_000_000, 2_000_000)}; echo last-$((1+1))`, { wait_ms: 90_000 })).toMatchObject({
+    status: "done",
+  });
   let seen = "";
   watcher.stdout.on("data", (chunk) => {
     seen += chunk;
@@ -159,16 +161,16 @@ test("a viewer who does not read never holds the terminal up, and catches up lat
   expect(seen.length).toBeLessThan(5_000_000);
 });
 
-test("a password that a human types while attached is in no record, even when it is printed back", async () => {
-  const { place, agent, terminal, run } = await withTerminal();
+test.concurrent("a password that a human types while attached is in no record, even when it is printed back", async () => {
+  const { place, agent, terminal, run, name } = await withTerminal(site());
   await run('read -rs -p "Password: " pw; echo "got $pw ${#pw}"');
-  const window = inWindow(place, ["attach", "work"]);
+  const window = inWindow(place, ["attach", name]);
   await window.shows(/Password: *\n/);
   for (const key of `${SECRET}x\x7f\r`) window.type(key);
   await window.shows(new RegExp(`got .* ${SECRET.length}`));
   const { output } = await agent.call("terminal_read", { terminal, view: "history" });
   expect(output).toContain("got [REDACTED:secret]");
-  await place.cli(["stop"]);
+  await stopDaemon(place);
   expect(place.records().filter(({ type }) => type === "input")).toHaveLength(1);
-  expect(placesHolding("Lily", place.gate).filter((file) => file.startsWith(place.gate))).toEqual([]);
+  expect(filesContaining("Lily", place.gate).filter((file) => file.startsWith(place.gate))).toEqual([]);
 });

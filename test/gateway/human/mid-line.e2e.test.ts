@@ -1,25 +1,44 @@
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { agentWithShell, BACKEND_ARGS, done } from "../../support/backends.js";
-import { eventually, humanSite } from "../../support/human.js";
+import { BACKEND_ARGS, done } from "../../support/backends.js";
+import { eventually, sshPolicy } from "../../support/human.js";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
+import { SOURCES } from "../../support/site.js";
+import { sshHost } from "../../support/sshd.js";
 
 const BUSY = { status: "error", code: "busy", message: expect.stringContaining("A human is typing") };
 const AT_ONCE = { wait_ms: 0 };
 
-/** A human at terminal `t`, through `ptygate attach` or with tmux itself. */
+/** An agent with one shell, which `run`, `send` and `read` address. */
+async function agentWithShell({ args }, more) {
+  const where = project({ files: SOURCES, policy: args.kind && sshPolicy(await sshHost()) });
+  const agent = await where.connect();
+  const { terminal, ...opened } = await agent.call("terminal_open", { ...args, cwd: where.workspace, ...more });
+  expect(opened).toMatchObject({ status: "done", cwd: where.workspace });
+  return {
+    ...where,
+    ...agent,
+    terminal,
+    run: (command, given) => agent.run(command, { terminal, ...given }),
+    send: (given) => agent.send({ terminal, ...given }),
+    read: (given) => agent.call("terminal_read", { terminal, ...given }),
+  };
+}
+
+/** A human at that shell, through `ptygate attach` or with tmux itself. */
 async function humanAt(site, via) {
   const [{ attach_command }] = (await site.call("terminal_list")).terminals;
   const state = via === "tmux" ? "tmux_attached" : "watched";
   const count = (name) => site.records().filter((record) => record.state === name).length;
-  const [came, went] = [count(state), count("tmux_detached") + count("unwatched")];
+  const [arrivals, departures] = [count(state), count("tmux_detached") + count("unwatched")];
   const window =
     via === "tmux"
       ? site.atKeyboard([`TERM=xterm ${attach_command}`], { command: "sh", prefix: ["-c"] })
-      : site.atKeyboard(["attach", "t"]);
-  await eventually(() => count(state)).toBe(came + 1);
+      : site.atKeyboard(["attach", site.terminal]);
+  await eventually(() => count(state)).toBe(arrivals + 1);
   if (via !== "tmux") await window.next(/beside the agent/);
   return {
     /** Resolves once the screen ends in `end`. */
@@ -30,7 +49,7 @@ async function humanAt(site, via) {
     },
     async leave() {
       window.type(via === "tmux" ? "\x02d" : "\x1dq");
-      await eventually(() => count("tmux_detached") + count("unwatched")).toBe(went + 1);
+      await eventually(() => count("tmux_detached") + count("unwatched")).toBe(departures + 1);
     },
   };
 }
@@ -43,49 +62,52 @@ const CASES = [
   ...(TMUX ? ["bash", "zsh", "sh"] : []).map((shell) => ({ ...TMUX, via: "tmux", shell })),
 ].filter(({ shell }) => shell !== "zsh" || !lacks(shell));
 
-test.each(CASES)("an agent leaves a human's line alone: $shell on $place, by $via", async ({ args, via, shell }) => {
-  const site = await agentWithShell({ args }, { shell: shell === "zsh" ? "bash" : shell });
-  const { run, send, call, has } = site;
-  if (shell === "zsh") await run("touch ~/.zshrc; exec zsh");
-  await run("mkdir build; touch a.log build/b.log; unset RPROMPT");
-  const human = await humanAt(site, via);
-  const goesOn = () => eventually(() => run("echo ok")).toMatchObject(done("ok"));
-  await goesOn();
-  expect(await run("echo again", AT_ONCE)).not.toHaveProperty("code");
-  await goesOn();
+test.concurrent.each(CASES)(
+  "an agent leaves a human's line alone: $shell on $place, by $via",
+  async ({ args, via, shell }) => {
+    const site = await agentWithShell({ args }, { shell: shell === "zsh" ? "bash" : shell });
+    const { run, send, call, has } = site;
+    if (shell === "zsh") await run("touch ~/.zshrc; exec zsh");
+    await run("mkdir build; touch a.log build/b.log; unset RPROMPT");
+    const human = await humanAt(site, via);
+    const acceptsCommands = () => eventually(() => run("echo ok")).toMatchObject(done("ok"));
+    await acceptsCommands();
+    expect(await run("echo again", AT_ONCE)).not.toHaveProperty("code");
+    await acceptsCommands();
 
-  await human.type("cd build && ", /&&$/);
-  expect(await run("touch ran", AT_ONCE)).toMatchObject(BUSY);
-  expect(await send({ text: "touch ran", enter: true, ...AT_ONCE })).toMatchObject(BUSY);
-  expect(await send({ keys: ["ctrl+c"] })).toMatchObject(BUSY);
-  await human.type("\r", />$/);
-  expect(await run("touch ran", AT_ONCE)).toMatchObject(BUSY);
-  await human.type("rm *.log\r");
-  await eventually(() => has("build/b.log")).toBe(false);
-  expect([has("a.log"), has("ran"), has("build/ran")]).toEqual([true, false, false]);
-  await goesOn();
-
-  for (const eraser of ["\x7f\x7f", "\x15", "\x03"]) {
-    await human.type("xy", /xy$/);
+    await human.type("cd build && ", /&&$/);
     expect(await run("touch ran", AT_ONCE)).toMatchObject(BUSY);
-    await human.type(eraser, PROMPT);
-    await goesOn();
-  }
-  if (shell !== "sh") {
-    await human.type("echo re''called\r", /recalled\n.*[$#%]$/);
-    await human.type("\x1b[A", /re''called$/);
+    expect(await send({ text: "touch ran", enter: true, ...AT_ONCE })).toMatchObject(BUSY);
+    expect(await send({ keys: ["ctrl+c"] })).toMatchObject(BUSY);
+    await human.type("\r", />$/);
     expect(await run("touch ran", AT_ONCE)).toMatchObject(BUSY);
-    await human.type("\x15", PROMPT);
-    await goesOn();
-  }
+    await human.type("rm *.log\r");
+    await eventually(() => has("build/b.log")).toBe(false);
+    expect([has("a.log"), has("ran"), has("build/ran")]).toEqual([true, false, false]);
+    await acceptsCommands();
 
-  await human.type("echo left ", /left$/);
-  await human.leave();
-  expect(await send({ text: "echo own", enter: true })).toMatchObject(done(expect.stringMatching(/(^|\n)own$/)));
-  await call("terminal_close", { terminal: "t" });
-});
+    for (const eraser of ["\x7f\x7f", "\x15", "\x03"]) {
+      await human.type("xy", /xy$/);
+      expect(await run("touch ran", AT_ONCE)).toMatchObject(BUSY);
+      await human.type(eraser, PROMPT);
+      await acceptsCommands();
+    }
+    if (shell !== "sh") {
+      await human.type("echo re''called\r", /recalled\n.*[$#%]$/);
+      await human.type("\x1b[A", /re''called$/);
+      expect(await run("touch ran", AT_ONCE)).toMatchObject(BUSY);
+      await human.type("\x15", PROMPT);
+      await acceptsCommands();
+    }
 
-test.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
+    await human.type("echo left ", /left$/);
+    await human.leave();
+    expect(await send({ text: "echo own", enter: true })).toMatchObject(done(expect.stringMatching(/(^|\n)own$/)));
+    await call("terminal_close", { terminal: site.terminal });
+  },
+);
+
+test.concurrent.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
   "a line in a REPL is left alone, by %s",
   async (via) => {
     const site = await agentWithShell(TMUX);
@@ -105,7 +127,7 @@ test.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
   },
 );
 
-test("keys that a program takes one at a time are no line, and one that output has pushed away still is", async () => {
+test.concurrent("keys that a program takes one at a time are not an unfinished line, but a line that output has scrolled away is", async () => {
   const site = await agentWithShell(PTY);
   const human = await humanAt(site, "attach");
   await site.run(`echo Watching; while IFS= read -rsn1 key && test "$key" != q; do echo "Took '$key'."; done`);
@@ -121,20 +143,20 @@ test("keys that a program takes one at a time are no line, and one that output h
   expect(await site.send({ text: "x", enter: true })).toMatchObject(BUSY);
 });
 
-test("a secret does not join half a password that a human has typed", async () => {
+test.concurrent("a secret is not appended to half a password that a human has typed", async () => {
   const site = await agentWithShell(PTY);
   const human = await humanAt(site, "attach");
-  const ask = () => site.call("terminal_secret", { terminal: "t", ...AT_ONCE });
+  const ask = () => site.call("terminal_secret", { terminal: site.terminal, ...AT_ONCE });
   await site.run('read -sp Password: word; echo "$word" > got');
   await human.type("hun");
   await eventually(async () => (await site.read(AT_ONCE)).hint).toContain("A human has typed");
   expect(await ask()).toMatchObject(BUSY);
   await human.leave();
   await site.cli(["secret", (await ask()).approval_id], { input: "hunter2\n" });
-  await eventually(() => site.file("got")).toBe("hunter2\n");
+  await eventually(() => readFileSync(join(site.workspace, "got"), "utf8")).toBe("hunter2\n");
 });
 
-test("a call waits for a line that is about to end, unless that line changes the directory", async () => {
+test.concurrent("a call waits for a line that is about to end, unless that line changes the directory", async () => {
   const site = await agentWithShell(PTY);
   const human = await humanAt(site, "attach");
   /** A later call's answer shows that this one has reached the daemon. */
@@ -151,12 +173,12 @@ test("a call waits for a line that is about to end, unless that line changes the
   expect([site.has("ran"), site.has("src/ran")]).toEqual([false, false]);
 });
 
-test("an approved command waits for the human's line, and interrupting and closing do not", async () => {
+test.concurrent("an approved command waits for the human's line, and interrupting and closing do not", async () => {
   const site = await agentWithShell(PTY);
-  const { run, send, call, confirm, cli, has, workspace } = site;
+  const { run, send, call, confirm, approve, has, workspace } = site;
   const human = await humanAt(site, "attach");
   const held = await run("touch ran; until test -e go; do sleep .02; done", { unconfined: true });
-  await cli(["approve", held.approval_id]);
+  await approve(held);
   await human.type("touch mi", /mi$/);
   expect(await confirm(held)).toMatchObject(BUSY);
   expect(await run("touch other", { unconfined: true, ...AT_ONCE })).toMatchObject(BUSY);
@@ -173,10 +195,10 @@ test("an approved command waits for the human's line, and interrupting and closi
   await human.type("touch thr", /thr$/);
   expect(await send({ keys: ["ctrl+c"] })).not.toHaveProperty("code");
   await human.type("", /[$#] touch thr$/);
-  expect(await call("terminal_close", { terminal: "t" })).toMatchObject({ status: "done" });
+  expect(await call("terminal_close", { terminal: site.terminal })).toMatchObject({ status: "done" });
 });
 
-test.skipIf(!TMUX)("an agent's Ctrl+C keeps what a tmux client has typed ahead", async () => {
+test.concurrent.skipIf(!TMUX)("an agent's Ctrl+C keeps what a tmux client has typed ahead", async () => {
   const site = await agentWithShell(TMUX);
   const human = await humanAt(site, "tmux");
   await site.run("touch up; sleep 60", AT_ONCE);
@@ -188,8 +210,8 @@ test.skipIf(!TMUX)("an agent's Ctrl+C keeps what a tmux client has typed ahead",
   expect(site.has("one")).toBe(true);
 });
 
-test("a compatible toolset's write is refused too", async () => {
-  const place = humanSite();
+test.concurrent("a compatible toolset's write is refused too", async () => {
+  const place = project();
   const core = await place.connect();
   const { terminal } = await core.call("terminal_open");
   const { client } = await place.connect({ args: ["--toolset", "control"] });

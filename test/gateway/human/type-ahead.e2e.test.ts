@@ -1,19 +1,23 @@
 import { once } from "node:events";
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
-import { eventually, humanSite } from "../../support/human.js";
+import { expect, test } from "vitest";
+import { eventually } from "../../support/human.js";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { transcript } from "../../support/site.js";
-import { localTest, SHELLS, start, waiting } from "../../support/terminal-harness.js";
+import { EACH_ONCE, LOCAL_SHELLS, SHELLS, start, waiting } from "../../support/terminal-harness.js";
 
 /** It reads nothing, and ends only once the test has typed. */
 const WAIT = "until test -e go; do sleep .02; done; mv go gone";
 const UNTIL_GO = `echo up; ${WAIT}`;
 const contentOf = (folder) => () => (existsSync(join(folder, "log")) ? readFileSync(join(folder, "log"), "utf8") : "");
 
-describe.each(SHELLS)("$shell on $backend", (target) => {
-  test("what a human types ahead runs once and in order, and an agent's unread input never does", async () => {
+const REMOTE_SHELLS = SHELLS.filter(({ isLocal }) => !isLocal);
+
+test.concurrent.for(SHELLS)(
+  "$shell on $backend: what a human types ahead runs once and in order, and an agent's unread input never does",
+  async (target) => {
     const { terminal, run, type, read, touch, has, home } = await start(target);
     const log = contentOf(home);
     const atPrompt = () => eventually(async () => (await read()).status).toBe("done");
@@ -36,9 +40,12 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     await eventually(log).toBe(`got yes\n${lines.join("\n")}\n`);
     await atPrompt();
     expect(has("ran")).toBe(false);
-  });
+  },
+);
 
-  test.runIf(process.platform === "linux")("a line is typed again as it was edited, or none is", async () => {
+test.concurrent.runIf(process.platform === "linux").for(EACH_ONCE)(
+  "$shell on $backend: a line is typed again as it was edited, or none is",
+  async (target) => {
     const { terminal, run, read, touch, has, home } = await start(target);
     await run(UNTIL_GO, { waitFor: ["up"] });
     terminal.human.type("echo one >>log\recho a/é_x.\x17b >>log\r");
@@ -55,9 +62,12 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     await eventually(() => terminal.isHumanTyping).toBe(false);
     await run("true");
     expect(has("ran")).toBe(false);
-  });
+  },
+);
 
-  localTest(target)("an agent's other ways to interrupt keep it too", async () => {
+test.concurrent.for(LOCAL_SHELLS)(
+  "$shell on $backend: an agent's other interrupt keys keep a human's type-ahead",
+  async (target) => {
     const { terminal, run, read, type, home } = await start(target);
     let expected = "";
     for (const keys of ["\x03\x03", "\x1a", "\x1c"]) {
@@ -69,9 +79,12 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
       await eventually(contentOf(home)).toBe(expected);
       await eventually(async () => (await read()).status).toBe("done");
     }
-  });
+  },
+);
 
-  localTest(target)("an agent's signal neither repeats nor reorders it", async () => {
+test.concurrent.for(LOCAL_SHELLS)(
+  "$shell on $backend: an agent's signal neither repeats nor reorders a human's type-ahead",
+  async (target) => {
     const { terminal, run, read, home } = await start(target);
     let expected = "";
     for (const signal of ["SIGINT", "SIGTSTP", "SIGQUIT"]) {
@@ -86,9 +99,12 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
       await eventually(contentOf(home)).toBe(expected);
       await eventually(async () => (await read()).status).toBe("done");
     }
-  });
+  },
+);
 
-  test.skipIf(target.isLocal)("on another host, an agent's Ctrl+C says what it drops", async () => {
+test.concurrent.for(REMOTE_SHELLS)(
+  "$shell on $backend: on another host, an agent's Ctrl+C says what it drops",
+  async (target) => {
     const { terminal, run, read, interrupt, home } = await start(target);
     await run("echo up; sleep 60", { waitFor: ["up"] });
     terminal.human.type("echo one >>log\recho tw");
@@ -96,9 +112,12 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     expect((await interrupt()).output).toContain("drops any whole lines");
     terminal.human.type("o >>log\r");
     await eventually(contentOf(home)).toBe("two\n");
-  });
+  },
+);
 
-  localTest(target)("an agent's Ctrl+C keeps a human's type-ahead, and the human's own drops it", async () => {
+test.concurrent.for(LOCAL_SHELLS)(
+  "$shell on $backend: an agent's Ctrl+C keeps a human's type-ahead, and the human's own drops it",
+  async (target) => {
     const { terminal, run, read, interrupt, home } = await start(target);
     await run("echo up; sleep 60", { waitFor: ["up"] });
     terminal.human.type("echo one >>log\recho tw");
@@ -111,11 +130,11 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     terminal.human.type("\x03");
     terminal.human.type("echo three >>log\r");
     await eventually(contentOf(home)).toBe("one\ntwo\nthree\n");
-  });
-});
+  },
+);
 
-test("piped lines all run, as the human's, and an unread password never reaches the prompt", async () => {
-  const place = humanSite();
+test.concurrent("piped lines all run, as the human's, and an unread password never reaches the prompt", async () => {
+  const place = project();
   const agent = await place.connect();
   const { terminal } = await agent.call("terminal_open", { name: "work" });
   const attached = place.start(["attach", "work"]);
@@ -136,8 +155,8 @@ test("piped lines all run, as the human's, and an unread password never reaches 
   if (process.platform === "linux") expect(records.find(({ call }) => call === exec.call).type).toBe("input");
 });
 
-test("half a password is not typed again, also where its prompt ends in a line break", async () => {
-  const place = humanSite();
+test.concurrent("half a password is not typed again, also where its prompt ends in a line break", async () => {
+  const place = project();
   const agent = await place.connect();
   const { terminal } = await agent.run("echo Password:; stty -echo; head -1; stty echo");
   const attached = place.start(["attach", terminal]);
@@ -149,11 +168,11 @@ test("half a password is not typed again, also where its prompt ends in a line b
   expect((await read()).output).not.toContain("hunter");
 });
 
-test.skipIf(lacks("tmux")).each(["bash", "sh"])("a tmux client's type-ahead runs in %s", async (shell) => {
-  const place = humanSite({ env: { TERM: "xterm" } });
+test.concurrent.skipIf(lacks("tmux")).each(["bash", "sh"])("a tmux client's type-ahead runs in %s", async (shell) => {
+  const place = project();
   const agent = await place.connect();
   const { terminal, attach_command } = await agent.call("terminal_open", { backend: "tmux", shell });
-  const human = place.atKeyboard([attach_command], { command: "sh", prefix: ["-c"] });
+  const human = place.atKeyboard([`TERM=xterm ${attach_command}`], { command: "sh", prefix: ["-c"] });
   await eventually(() => place.records().some(({ state }) => state === "tmux_attached")).toBe(true);
   const shown = (text) => agent.call("terminal_read", { terminal, view: "screen", wait_for: [text] });
   const go = () => writeFileSync(join(place.workspace, "go"), "");

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
-import { SOURCES, site } from "../../support/site.js";
+import { project } from "../../support/projects.js";
+import { SOURCES } from "../../support/site.js";
 
 const line = (text) => ({ text, enter: true });
 
@@ -12,7 +13,7 @@ const DISGUISES = [
   ["on a second line", [{ text: "true\nrm -rf src\n" }]],
   ["begun after a line that ran", [{ text: "true\nrm -rf " }, line("src")]],
   ["over a continued line", [line("rm \\"), line("-rf src")]],
-  ["mended with backspace", [line("rx\x7fm -rf src")]],
+  ["corrected with backspace", [line("rx\x7fm -rf src")]],
   ["after ctrl+u", [{ text: "echo " }, { keys: ["ctrl+u"] }, line("rm -rf src")]],
   ["after an abandoned quote", [{ text: "echo '\n\x03rm -rf src\n" }]],
   ["finished at the start of the line", [{ text: "m -rf src" }, { keys: ["home"] }, line("r")]],
@@ -20,13 +21,13 @@ const DISGUISES = [
   ["submitted by ctrl+d", [{ text: "rm -rf src", keys: ["ctrl+d", "ctrl+d"] }]],
 ];
 
-describe.each([
-  ["its own shell", "true"],
+describe.concurrent.each([
+  ["the terminal's shell", "true"],
   ["a nested bash", "bash --norc"],
   ["a nested sh", "sh"],
 ])("typed into %s", (_where, start) => {
   test("a dangerous line is held however it is typed, and ordinary ones run", async () => {
-    const { connect, has } = site({ files: SOURCES });
+    const { connect, has } = project({ files: SOURCES });
     const { run, send } = await connect();
     await run(start);
     for (const [name, calls] of DISGUISES) {
@@ -45,8 +46,8 @@ describe.each([
   });
 });
 
-test("an approved line runs once, and recalling it asks again", async () => {
-  const { connect, cli, has } = site({ files: SOURCES });
+test.concurrent("an approved line runs once, and recalling it asks again", async () => {
+  const { connect, cli, has } = project({ files: SOURCES });
   const { run, send, confirm } = await connect();
   await run("true");
   await send({ text: "rm -rf " });
@@ -57,20 +58,20 @@ test("an approved line runs once, and recalling it asks again", async () => {
   expect(await send({ keys: ["up"], enter: true })).toMatchObject({ status: "needs_approval" });
 });
 
-test("an approval is void once more was typed on the line", async () => {
-  const { connect, cli, has } = site({ files: { ...SOURCES, "docs/a.md": "" } });
+test.concurrent("an approval is void once more was typed on the line", async () => {
+  const { connect, approve, has } = project({ files: { ...SOURCES, "docs/a.md": "" } });
   const { run, send, confirm } = await connect();
   await run("true");
   await send({ text: "rm -rf docs" });
   const held = await send({ enter: true });
-  await cli(["approve", held.approval_id]);
+  await approve(held);
   await send({ text: " src" });
   expect(await confirm(held)).toMatchObject({ code: "stale" });
   expect([has("docs"), has("src")]).toEqual([true, true]);
 });
 
-test("a harmless start that another program swallowed hides nothing", async () => {
-  const { connect, has } = site({ files: SOURCES });
+test.concurrent("a harmless start that another program swallowed hides nothing", async () => {
+  const { connect, has } = project({ files: SOURCES });
   const { run, send } = await connect();
   await run("read -rn 5 swallowed");
   expect(await send({ text: "echo " })).toMatchObject({ status: "done" });
@@ -78,8 +79,8 @@ test("a harmless start that another program swallowed hides nothing", async () =
   expect(has("src")).toBe(true);
 });
 
-test.skipIf(lacks("sqlite3"))("SQL typed at a client's prompt is judged, also over two lines", async () => {
-  const { run, send } = await site().connect();
+test.concurrent.skipIf(lacks("sqlite3"))("SQL typed at a client's prompt is judged, also over two lines", async () => {
+  const { run, send } = await project().connect();
   await run("sqlite3 shop.db");
   await send(line("create table orders (id); insert into orders values (7);"));
   await send(line("drop"));
@@ -89,8 +90,8 @@ test.skipIf(lacks("sqlite3"))("SQL typed at a client's prompt is judged, also ov
   expect(await run("sqlite3 shop.db 'select id from orders'")).toMatchObject({ output: "7" });
 });
 
-test.skipIf(lacks("vim"))("text typed into an editor is not a command", async () => {
-  const { connect, has } = site({ files: SOURCES });
+test.concurrent.skipIf(lacks("vim"))("text typed into an editor is not a command", async () => {
+  const { connect, has } = project({ files: SOURCES });
   const { run, send } = await connect();
   expect(await run("vim -u NONE notes.md")).toMatchObject({ status: "waiting_input" });
   expect(await send({ text: "irm -rf src\nit's a note", keys: ["escape"] })).toMatchObject({ status: "waiting_input" });
@@ -99,15 +100,15 @@ test.skipIf(lacks("vim"))("text typed into an editor is not a command", async ()
   expect(has("src")).toBe(true);
 });
 
-test.each([
+test.concurrent.each([
   ["a password", "read -rs word", "Pa$$w0rd&!x", false],
   ["a passphrase for a real program", "python3 -c 'import getpass; getpass.getpass()'", "two plain words", false],
   ["a command for a script", "./quiet.sh", "touch made", true],
   ["a word for a shell", "stty -echo; sh", "uname", true],
 ])("with echo off and no exec gate, the log of %s", async (_what, reader, text, isShown) => {
   const files = { "quiet.sh": '#!/bin/bash\nread -rs line; eval "$line"\n' };
-  const { connect, records } = site({ files, policy: 'level = "low"' });
-  const { run, send } = await connect();
+  const { connect, records } = project({ files });
+  const { run, send } = await connect({ args: ["--level", "low"] });
   expect(await run(reader)).toMatchObject({ status: "waiting_input" });
   await send(line(text));
   expect(records().findLast(({ input }) => input).input).toBe(isShown ? `${text}\r` : "[typed at a password prompt]");

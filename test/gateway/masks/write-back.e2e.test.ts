@@ -1,8 +1,10 @@
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { agentWithShell, BACKEND_ARGS } from "../../support/backends.js";
+import { killDaemon } from "../../support/human.js";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { lacksSandbox } from "../../support/setups.js";
 import { site } from "../../support/site.js";
@@ -89,8 +91,8 @@ const HARMLESS = [
   `sed -i 's|^url.*|${LINE}|' docs/*.md`,
 ];
 
-test.each(["off", "medium"])("at %s a mask is not written back, and text about masks is", async (level) => {
-  const where = site({ files: FILES });
+test.concurrent.each(["off", "medium"])("at %s a mask is not written back, and text about masks is", async (level) => {
+  const where = project({ files: FILES });
   const { run, check, call } = await where.connect({ args: ["--level", level] });
   expect((await run("cat app.conf")).output).toContain(LINE);
   for (const command of WRITES) {
@@ -106,7 +108,7 @@ test.each(["off", "medium"])("at %s a mask is not written back, and text about m
   expect(denials).toHaveLength(WRITES.length + 2);
 });
 
-test("it is refused to a client that never saw it, and after a restart", async () => {
+test.concurrent("it is refused to a client that never saw it, and after a restart", async () => {
   const where = site({ files: FILES });
   const first = await where.connect();
   expect(await first.run(HEREDOC)).toMatchObject({ ...REFUSED, reason: expect.stringContaining("app.conf") });
@@ -114,23 +116,20 @@ test("it is refused to a client that never saw it, and after a restart", async (
   await first.run(`${copy}; cat copy.conf`);
   expect(await first.check(copy)).toBe("allow");
   await first.run("cat app.conf");
-  process.kill((await where.json("status")).pid, "SIGKILL");
+  await killDaemon(where);
   await first.client.close();
   expect(await (await where.connect({ args: ["--name", "other"] })).run(copy)).toMatchObject(REFUSED);
   expect(configIn(where)).toBe(CONFIG);
 });
 
-test("what was shown in one workspace does not count in another", async () => {
-  const where = site({ files: FILES });
-  await (await where.connect()).run("cat app.conf");
-  const elsewhere = join(where.home, "other");
-  mkdirSync(elsewhere);
-  const { run } = await where.connect({ args: ["--workspace", elsewhere] });
+test.concurrent("what was shown in one workspace does not count in another", async () => {
+  await (await project({ files: FILES }).connect()).run("cat app.conf");
+  const { run } = await project().connect();
   expect(await run(`node -e 'console.log("${LINE}")'`)).toMatchObject({ output: LINE });
 });
 
-test.skipIf(lacksSandbox())("a verdict tells nothing about a file that the sandbox hides", async () => {
-  const where = site({ files: FILES, homeFiles: { ".ssh/present": CONFIG } });
+test.concurrent.skipIf(lacksSandbox())("a verdict reveals nothing about a file that the sandbox hides", async () => {
+  const where = project({ files: FILES, homeFiles: { ".ssh/present": CONFIG } });
   const outside = scratchFolder();
   writeFileSync(join(outside, "present"), CONFIG);
   symlinkSync(outside, join(where.workspace, "link"));
@@ -143,7 +142,7 @@ test.skipIf(lacksSandbox())("a verdict tells nothing about a file that the sandb
   expect(await rulesFor("/tmp/copy")).toMatchObject([{ reason: expect.stringContaining("real one in /tmp/copy") }]);
 });
 
-describe.each(BACKEND_ARGS.filter(({ place }) => ["pty", "ssh"].includes(place)))("over $place", (place) => {
+describe.concurrent.each(BACKEND_ARGS.filter(({ place }) => ["pty", "ssh"].includes(place)))("over $place", (place) => {
   test("a mask is not run, nor typed in parts to a shell or a program", async () => {
     const agent = await agentWithShell(place);
     writeFileSync(join(agent.workspace, "app.conf"), CONFIG);
@@ -160,8 +159,8 @@ describe.each(BACKEND_ARGS.filter(({ place }) => ["pty", "ssh"].includes(place))
   });
 });
 
-test.skipIf(lacks("vim"))("an editor takes a mask only in a file without the secret", async () => {
-  const { call, send } = await site({ files: FILES }).connect();
+test.concurrent.skipIf(lacks("vim"))("an editor accepts a mask only in a file without the secret", async () => {
+  const { call, send } = await project({ files: FILES }).connect();
   for (const [name, isRefused] of [
     ["app.conf", true],
     ["notes.txt", false],
@@ -172,7 +171,7 @@ test.skipIf(lacks("vim"))("an editor takes a mask only in a file without the sec
   }
 });
 
-test("a compatible toolset refuses it", async () => {
+test.concurrent("a compatible toolset refuses it", async () => {
   const where = site({ files: FILES });
   const agent = await agentOf(where, "pty");
   const session_id = await agent.call("pty_spawn", { command: "bash" });
@@ -181,7 +180,7 @@ test("a compatible toolset refuses it", async () => {
   expect(configIn(where)).toBe(CONFIG);
 });
 
-test("an upstream server is not sent it to write", async () => {
+test.concurrent("an upstream server is not sent it to write", async () => {
   const place = fronting(undefined, { files: FILES });
   place.configure({ upstream: { fs: stdio(official("filesystem"), place.workspace) } });
   const agent = await place.connect();

@@ -2,9 +2,11 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { humanSite, placesHolding, SECRET, sshPolicy } from "../../support/human.js";
+import { filesContaining, SECRET, sshPolicy, stopDaemon } from "../../support/human.js";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
+import { site } from "../../support/site.js";
 import { sshHost } from "../../support/sshd.js";
 
 const BOX = { kind: "ssh", host: "box" };
@@ -15,8 +17,8 @@ function hostWithPassword() {
   const folder = scratchFolder();
   const hash = spawnSync("perl", ["-e", "print crypt(<STDIN>, q($6$throwaway$))"], { input: SECRET }).stdout;
   writeFiles(folder, {
-    passwd: `${readFileSync("/etc/passwd", "utf8")}visitor:x:54321:65534::/tmp:/bin/bash\n`,
-    shadow: `visitor:${hash}:20000:0:99999:7:::\n`,
+    passwd: `${readFileSync("/etc/passwd", "utf8")}guest:x:54321:65534::/tmp:/bin/bash\n`,
+    shadow: `guest:${hash}:20000:0:99999:7:::\n`,
   });
   const mounts = ["passwd", "shadow"].map((name) => `mount --bind ${join(folder, name)} /etc/${name}`).join(" && ");
   return sshHost({
@@ -35,10 +37,10 @@ async function answer(place, agent, terminal, value) {
   return { shown: stderr, result };
 }
 
-describe.skipIf(lacks("sshd") || lacks("ssh"))("over SSH", () => {
-  test("a human answers a far prompt, marked as unverified, and the secret is nowhere", async () => {
+describe.concurrent.skipIf(lacks("sshd") || lacks("ssh"))("over SSH", () => {
+  test("a human answers a remote prompt, marked as unverified, and the secret is nowhere", async () => {
     const host = await sshHost();
-    const place = humanSite({ policy: sshPolicy(host) });
+    const place = site({ policy: sshPolicy(host) });
     const agent = await place.connect();
     const { terminal } = await agent.call("terminal_open", BOX);
     expect(await agent.call("terminal_secret", { terminal, wait_ms: 0 })).toMatchObject({ code: "invalid" });
@@ -48,20 +50,20 @@ describe.skipIf(lacks("sshd") || lacks("ssh"))("over SSH", () => {
     expect(shown).toMatch(/on box[\s\S]*Unverified[\s\S]*> Password:[\s\S]*Warning/);
     expect(result.status).toBe("done");
     expect((await agent.run('echo "${#pw} $pw"', { terminal })).output).toBe(`${SECRET.length} [REDACTED:secret]`);
-    await place.cli(["stop"]);
-    expect(placesHolding(SECRET, place.root, host.home, host.folder)).toEqual([]);
+    await stopDaemon(place);
+    expect(filesContaining(SECRET, place.root, host.home, host.folder)).toEqual([]);
   });
 
   test.for(["python3 -q", "vim -u NONE -n notes"])("terminal_secret is refused in %s", async (command, { skip }) => {
     skip(lacks("python3") || lacks("vim"));
-    const agent = await humanSite({ policy: sshPolicy(await sshHost()) }).connect();
+    const agent = await project({ policy: sshPolicy(await sshHost()) }).connect();
     const { terminal } = await agent.call("terminal_open", BOX);
     await agent.send({ terminal, text: command, enter: true, wait_for: [">>>", "New"], wait_ms: 20_000 });
     expect(await agent.call("terminal_secret", { terminal, wait_ms: 0 })).toMatchObject({ code: "invalid" });
   });
 
-  test("approving a host key says that the login goes on, and it does", async () => {
-    const place = humanSite({ policy: sshPolicy(await sshHost({ isKnown: false })) });
+  test("approving a host key says that the login continues, and it does", async () => {
+    const place = project({ policy: sshPolicy(await sshHost({ isKnown: false })) });
     const agent = await place.connect();
     const asked = await agent.call("terminal_open", BOX);
     const { stdout } = await place.cli(["approve", asked.approval_id]);
@@ -72,21 +74,21 @@ describe.skipIf(lacks("sshd") || lacks("ssh"))("over SSH", () => {
 
   test.skipIf(!canMount)("a password login works after a typing mistake", async () => {
     const host = await hostWithPassword();
-    const place = humanSite({ policy: sshPolicy(host) });
+    const place = site({ policy: sshPolicy(host) });
     const agent = await place.connect();
-    const { terminal, status, hint } = await agent.call("terminal_open", { ...BOX, user: "visitor" });
+    const { terminal, status, hint } = await agent.call("terminal_open", { ...BOX, user: "guest" });
     expect([status, hint]).toEqual(["waiting_input", expect.stringContaining("terminal_secret")]);
     expect((await answer(place, agent, terminal, "mistyped")).result.status).toBe("waiting_input");
     expect((await answer(place, agent, terminal, SECRET)).shown).toContain("ssh itself");
     expect((await agent.run("id -u", { terminal })).output).toBe("54321");
-    await place.cli(["stop"]);
-    expect(placesHolding(SECRET, place.root, host.home, host.folder)).toEqual([]);
+    await stopDaemon(place);
+    expect(filesContaining(SECRET, place.root, host.home, host.folder)).toEqual([]);
   });
 
   test.skipIf(!canMount)("a wrong password ends in an error that says so", async () => {
-    const place = humanSite({ policy: sshPolicy(await hostWithPassword()) });
+    const place = project({ policy: sshPolicy(await hostWithPassword()) });
     const agent = await place.connect();
-    const { terminal } = await agent.call("terminal_open", { ...BOX, user: "visitor" });
+    const { terminal } = await agent.call("terminal_open", { ...BOX, user: "guest" });
     await answer(place, agent, terminal, "mistyped");
     expect((await answer(place, agent, terminal, "mistyped")).result).toMatchObject({
       status: "error",

@@ -2,18 +2,28 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { askedAt, eventually, humanSite, killDaemon, placesHolding, SECRET } from "../../support/human.js";
+import { askedAt, eventually, filesContaining, killDaemon, newSecret, stopDaemon } from "../../support/human.js";
+import { operatorOf } from "../../support/operator.js";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { writeFiles } from "../../support/scratch.js";
 import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES, transcript } from "../../support/site.js";
+import { SOURCES, site, transcript } from "../../support/site.js";
 
 const READ = 'read -rs -p "Password: " pw; echo; echo "length ${#pw}"';
-const LENGTH = `length ${SECRET.length}`;
+const SECRET_LENGTH = newSecret().length;
+const LENGTH = `length ${SECRET_LENGTH}`;
 
-async function supply({ cli }, { approval_id }, input = `${SECRET}\n`) {
+const onOwnDaemon = () => ({ ...site(), secret: newSecret() });
+const onSharedDaemon = (options) => ({ ...project(options), secret: newSecret() });
+
+/** For a case that is not about the CLI. */
+const supplyBySocket = (place, { approval_id: id }) =>
+  operatorOf(place).call({ op: "secret", id, value: place.secret });
+
+async function supply({ cli, secret }, { approval_id }, input = `${secret}\n`) {
   const answer = await cli(["secret", approval_id], { input });
-  expect(answer.stdout + answer.stderr).not.toContain(SECRET);
+  expect(answer.stdout + answer.stderr).not.toContain(secret);
   return answer;
 }
 
@@ -24,12 +34,11 @@ async function outputAfter(agent, asked) {
   return first.output + (await agent.call("terminal_read", { terminal: first.terminal, wait_ms: 20_000 })).output;
 }
 
-test.for([
+test.concurrent.skipIf(lacks("python3")).for([
   ["the shell's read", READ, /is a shell/],
   ["python's getpass", `python3 -c 'import getpass; print("length", len(getpass.getpass()))'`, /agent can write/],
-])("a human answers %s, and is told who receives it", async ([, command, warning], { skip }) => {
-  skip(lacks("python3"));
-  const place = humanSite();
+])("a human answers %s, and is told who receives it", async ([, command, warning]) => {
+  const place = onOwnDaemon();
   const agent = await place.connect();
   const asked = await askedAt(agent, command);
   const { code, stderr } = await supply(place, asked);
@@ -37,13 +46,13 @@ test.for([
   expect(stderr).toMatch(/Goes to/);
   expect(stderr).toMatch(warning);
   expect(await outputAfter(agent, asked)).toContain(LENGTH);
-  await place.cli(["stop"]);
+  await stopDaemon(place);
   expect(place.records().filter(({ type }) => type === "secret")).toMatchObject([{ via: "cli", verified: true }]);
-  expect(placesHolding(SECRET, place.root)).toEqual([]);
+  expect(filesContaining(place.secret, place.root)).toEqual([]);
 });
 
-test.skipIf(lacks("ssh"))("ssh-keygen gets the passphrase at both of its prompts", async () => {
-  const place = humanSite();
+test.concurrent.skipIf(lacks("ssh"))("ssh-keygen gets the passphrase at both of its prompts", async () => {
+  const place = onSharedDaemon();
   const agent = await place.connect();
   const first = await askedAt(agent, "ssh-keygen -q -t ed25519 -f made");
   const { stderr } = await supply(place, first);
@@ -52,33 +61,33 @@ test.skipIf(lacks("ssh"))("ssh-keygen gets the passphrase at both of its prompts
   await agent.confirm(first);
   const second = await agent.call("terminal_secret", { wait_ms: 0 });
   expect(second.approval_id).not.toBe(first.approval_id);
-  await supply(place, second);
+  await supplyBySocket(place, second);
   await outputAfter(agent, second);
-  expect(String(execFileSync("ssh-keygen", ["-y", "-P", SECRET, "-f", join(place.workspace, "made")]))).toMatch(
+  expect(String(execFileSync("ssh-keygen", ["-y", "-P", place.secret, "-f", join(place.workspace, "made")]))).toMatch(
     /^ssh-/,
   );
-  expect(placesHolding(SECRET, place.root)).toEqual([]);
+  expect(filesContaining(place.secret, place.root, place.gate)).toEqual([]);
 });
 
-test.skipIf(lacks("ssh") || lacksSandbox())(
+test.concurrent.skipIf(lacks("ssh") || lacksSandbox())(
   "the human is warned of a library of the agent's in a system program",
   async () => {
-    const place = humanSite({ files: { "empty.c": "int nothing(void) { return 0; }\n" } });
+    const place = onSharedDaemon({ files: { "empty.c": "int nothing(void) { return 0; }\n" } });
     execFileSync("cc", ["-shared", "-o", "mine.so", "empty.c"], { cwd: place.workspace });
     await askedAt(await place.connect(), "LD_PRELOAD=./mine.so ssh-keygen -q -t ed25519 -f made");
-    const [{ secret }] = await place.json("approvals");
+    const [{ secret }] = await place.approvals();
     expect(secret.warnings).toEqual([expect.stringContaining("mine.so, which ssh-keygen has loaded")]);
   },
 );
 
 const KEYGEN = "ssh-keygen -q -t ed25519 -f made";
 
-describe.skipIf(lacks("ssh") || lacksSandbox())("beside a system program", () => {
+describe.concurrent.skipIf(lacks("ssh") || lacksSandbox())("beside a system program", () => {
   test.for([
     ["a background job", "sleep 771 &"],
     ["a program that has left the session", "(setsid sleep 771 &)"],
   ])("the human is warned of %s, which could read the terminal", async ([, command]) => {
-    const place = humanSite();
+    const place = onSharedDaemon();
     const agent = await place.connect();
     await agent.run(command);
     const { code, stderr } = await supply(place, await askedAt(agent, KEYGEN));
@@ -93,10 +102,10 @@ describe.skipIf(lacks("ssh") || lacksSandbox())("beside a system program", () =>
 static void load(int signal) { dlopen("./mine.so", RTLD_NOW); }
 int main(void) { signal(SIGUSR1, load); getpass("Password: "); }
 `;
-    const place = humanSite({ homeFiles: { "late.c": late, "empty.c": "int nothing(void) { return 0; }\n" } });
+    const place = onSharedDaemon({ homeFiles: { "late.c": late, "empty.c": "int nothing(void) { return 0; }\n" } });
     execFileSync("sh", ["-c", "cc -o late late.c -ldl && cc -shared -o project/mine.so empty.c"], { cwd: place.home });
     const asked = await askedAt(await place.connect(), "~/late");
-    const [{ secret }] = await place.json("approvals");
+    const [{ secret }] = await place.approvals();
     expect(secret.warnings).toEqual([]);
     const pid = Number(execFileSync("pgrep", ["-xf", join(place.home, "late")]));
     process.kill(pid, "SIGUSR1");
@@ -107,15 +116,15 @@ int main(void) { signal(SIGUSR1, load); getpass("Password: "); }
   });
 
   test.skipIf(lacks("python3"))("a variable that makes an interpreter load code is named", async () => {
-    const place = humanSite({ homeFiles: { "ask.py": "import getpass; getpass.getpass()\n" } });
+    const place = onSharedDaemon({ homeFiles: { "ask.py": "import getpass; getpass.getpass()\n" } });
     await askedAt(await place.connect(), "PYTHONPATH=. python3 ~/ask.py");
-    const [{ secret }] = await place.json("approvals");
+    const [{ secret }] = await place.approvals();
     expect(secret.warnings).toEqual([expect.stringContaining("started with PYTHONPATH")]);
   });
 });
 
-test("someone who watches, or looks in later, sees stars for a secret that is printed back", async () => {
-  const place = humanSite();
+test.concurrent("someone who watches, or attaches later, sees stars for a secret that is printed back", async () => {
+  const place = onOwnDaemon();
   const agent = await place.connect();
   const asked = await askedAt(agent, READ);
   async function watch() {
@@ -125,7 +134,7 @@ test("someone who watches, or looks in later, sees stars for a secret that is pr
     return seen;
   }
   const early = await watch();
-  await supply(place, asked);
+  await supplyBySocket(place, asked);
   await outputAfter(agent, asked);
   await agent.run('echo "$pw"; printf %s "${pw:0:8}"; sleep 0.01; echo "${pw:8}"; printf "ti%s" g; sleep 100', {
     wait_ms: 0,
@@ -134,7 +143,7 @@ test("someone who watches, or looks in later, sees stars for a secret that is pr
   const late = await watch();
   await eventually(late.all).toMatch(/^tig/m);
   for (const seen of [early, late]) {
-    expect(seen.all().split("*".repeat(SECRET.length))).toHaveLength(3);
+    expect(seen.all().split("*".repeat(SECRET_LENGTH))).toHaveLength(3);
     expect(seen.all()).not.toContain("tiger");
   }
 });
@@ -146,13 +155,13 @@ const PRINTING_BACK = [
   'printf %s "$pw" | base64',
 ];
 
-describe.each(["pty", "tmux"])("in a %s terminal", (backend) => {
+describe.concurrent.each(["pty", "tmux"])("in a %s terminal", (backend) => {
   test.skipIf(backend === "tmux" && lacks("tmux"))("a secret that is printed back is masked everywhere", async () => {
-    const place = humanSite();
+    const place = onOwnDaemon();
     const agent = await place.connect();
     const { terminal } = await agent.call("terminal_open", { backend });
     const asked = await askedAt(agent, READ, terminal);
-    await supply(place, asked);
+    await supplyBySocket(place, asked);
     expect(await outputAfter(agent, asked)).toContain(LENGTH);
     const results = [];
     for (const command of PRINTING_BACK) results.push(await agent.run(command, { terminal }));
@@ -166,21 +175,21 @@ describe.each(["pty", "tmux"])("in a %s terminal", (backend) => {
     }
     for (const result of results) {
       expect(result.output).toContain("[REDACTED:secret]");
-      expect(JSON.stringify(result)).not.toContain(SECRET);
+      expect(JSON.stringify(result)).not.toContain(place.secret);
     }
-    await place.cli(["kill", terminal]);
-    await place.cli(["stop"]);
-    expect(placesHolding("as an argument", place.gate)).not.toEqual([]);
-    expect(placesHolding(SECRET, place.root)).toEqual([]);
+    await operatorOf(place).call({ op: "kill", id: terminal });
+    await stopDaemon(place);
+    expect(filesContaining("as an argument", place.gate)).not.toEqual([]);
+    expect(filesContaining(place.secret, place.root)).toEqual([]);
   });
 });
 
-test("a secret is masked where the screen wraps it, and between two reads", async () => {
-  const place = humanSite();
+test.concurrent("a secret is masked where the screen wraps it, and between two reads", async () => {
+  const place = onOwnDaemon();
   const agent = await place.connect();
   const { terminal } = await agent.call("terminal_open", { cols: 40 });
   const asked = await askedAt(agent, READ, terminal);
-  await supply(place, asked);
+  await supplyBySocket(place, asked);
   await outputAfter(agent, asked);
   await agent.run(`clear; printf '%035d%s\\n' 0 "$pw"`, { terminal });
   expect((await agent.call("terminal_read", { terminal, view: "screen" })).output).toContain("0[REDACTED:secret]");
@@ -191,69 +200,71 @@ test("a secret is masked where the screen wraps it, and between two reads", asyn
   expect(output).toBe("[REDACTED:secret]");
 });
 
-test.for([
+test.concurrent.skipIf(lacks("python3") || lacks("vim")).for([
   ["an idle prompt", "true"],
   ["python's REPL", "python3 -q"],
   ["vim", "vim -u NONE -n notes"],
   ["a question with echo on", 'read -p "Password: " pw'],
   ["a nested shell that poses as a prompt", "PS1='Password: ' bash --norc"],
-])("terminal_secret is refused at %s", async ([, command], { skip }) => {
-  skip(lacks("python3") || lacks("vim"));
-  const place = humanSite();
+])("terminal_secret is refused at %s", async ([, command]) => {
+  const place = onSharedDaemon();
   const agent = await place.connect();
   expect((await agent.run(command, { wait_ms: 20_000 })).status).toMatch(/done|waiting_input/);
   expect(await agent.call("terminal_secret", { wait_ms: 0 })).toMatchObject({ status: "error", code: "invalid" });
-  expect(await place.json("approvals")).toEqual([]);
+  expect(await place.approvals()).toEqual([]);
 });
 
-test.skipIf(lacks("python3"))("a prompt that was swapped after the human was asked gets nothing", async () => {
-  const place = humanSite();
-  const agent = await place.connect();
-  const asked = await askedAt(agent, "python3 -c 'import getpass; getpass.getpass()'");
-  const person = place.atKeyboard(["secret", asked.approval_id]);
-  await person.next(/not shown/);
-  await agent.send({ keys: ["ctrl+c"], wait_ms: 20_000 });
-  await agent.run(READ);
-  person.type(`${SECRET}\r`);
-  expect(await person.exited).not.toBe(0);
-  expect((await agent.send({ enter: true, wait_ms: 20_000 })).output).toContain("length 0");
-});
+test.concurrent.skipIf(lacks("python3"))(
+  "a prompt that was swapped after the human was asked gets nothing",
+  async () => {
+    const place = onSharedDaemon();
+    const agent = await place.connect();
+    const asked = await askedAt(agent, "python3 -c 'import getpass; getpass.getpass()'");
+    const person = place.atKeyboard(["secret", asked.approval_id]);
+    await person.next(/not shown/);
+    await agent.send({ keys: ["ctrl+c"], wait_ms: 20_000 });
+    await agent.run(READ);
+    person.type(`${place.secret}\r`);
+    expect(await person.exited).not.toBe(0);
+    expect((await agent.send({ enter: true, wait_ms: 20_000 })).output).toContain("length 0");
+  },
+);
 
-test("piped input is one line, as editors and password managers write it", async () => {
-  const place = humanSite();
+test.concurrent("piped input is one line, as editors and password managers write it", async () => {
+  const place = onSharedDaemon();
   const agent = await place.connect();
-  for (const input of [SECRET, `${SECRET}\r\n`, `\ufeff${SECRET}\n`, `${SECRET}\nuser: me\n`]) {
+  for (const input of [place.secret, `${place.secret}\r\n`, `\ufeff${place.secret}\n`, `${place.secret}\nuser: me\n`]) {
     const asked = await askedAt(agent, READ);
     expect((await supply(place, asked, input)).code).toBe(0);
     expect(await outputAfter(agent, asked)).toContain(LENGTH);
   }
 });
 
-test("a mistake names its cause, quotes no value, and leaves the request open", async () => {
-  const place = humanSite({ files: SOURCES });
+test.concurrent("a mistake names its cause, quotes no value, and leaves the request open", async () => {
+  const place = onSharedDaemon({ files: SOURCES });
   const agent = await place.connect();
   const held = await agent.run("rm -rf src");
   const { approval_id: id } = await askedAt(agent, READ);
   for (const [args, input, cause] of [
     [["secret", id], "", "empty"],
-    [["secret", id], Buffer.from(`\ufeff${SECRET}`, "utf16le"), "UTF-16"],
-    [["secret", id], `${SECRET}\x03`, "control"],
-    [["secret", id], SECRET.repeat(100_000), "1000 bytes"],
-    [["secret", id, SECRET], "", "argument"],
-    [["secret", id, `--value=${SECRET}`], "", "argument"],
-    [["secret", SECRET], "", "argument"],
-    [["secret", held.approval_id], SECRET, "ptygate approve"],
+    [["secret", id], Buffer.from(`\ufeff${place.secret}`, "utf16le"), "UTF-16"],
+    [["secret", id], `${place.secret}\x03`, "control"],
+    [["secret", id], place.secret.repeat(100_000), "1000 bytes"],
+    [["secret", id, place.secret], "", "argument"],
+    [["secret", id, `--value=${place.secret}`], "", "argument"],
+    [["secret", place.secret], "", "argument"],
+    [["secret", held.approval_id], place.secret, "ptygate approve"],
     [["approve", id], "", `ptygate secret ${id}`],
   ]) {
     const { code, stderr } = await place.cli(args, { input });
     expect([code, stderr], cause).toEqual([2, expect.stringContaining(cause)]);
-    expect(stderr).not.toContain(SECRET);
+    expect(stderr).not.toContain(place.secret);
   }
   expect((await place.cli(["approvals"])).stdout).toContain(`ptygate secret ${id}`);
 });
 
-test('a password such as "secret" leaves the next request answerable', async () => {
-  const place = humanSite();
+test.concurrent('a password such as "secret" leaves the next request answerable', async () => {
+  const place = onOwnDaemon();
   const agent = await place.connect();
   for (let round = 0; round < 2; round++) {
     const asked = await askedAt(agent, READ);
@@ -262,13 +273,13 @@ test('a password such as "secret" leaves the next request answerable', async () 
   }
 });
 
-test("at a keyboard the secret is not shown, and Ctrl+C leaves the request open", async () => {
-  const place = humanSite();
+test.concurrent("at a keyboard the secret is not shown, and Ctrl+C leaves the request open", async () => {
+  const place = onSharedDaemon();
   const agent = await place.connect();
   const asked = await askedAt(agent, READ);
   for (const [keys, code] of [
-    [`${SECRET}\x03`, 1],
-    [`${SECRET}x\x7f\r`, 0],
+    [`${place.secret}\x03`, 1],
+    [`${place.secret}x\x7f\r`, 0],
   ]) {
     const person = place.atKeyboard(["secret", asked.approval_id]);
     await person.next(/not shown/);
@@ -279,15 +290,15 @@ test("at a keyboard the secret is not shown, and Ctrl+C leaves the request open"
   expect(await outputAfter(agent, asked)).toContain(LENGTH);
 });
 
-test("approvals --watch takes a secret or a refusal, and never offers to approve", async () => {
-  const place = humanSite();
+test.concurrent("approvals --watch takes a secret or a refusal, and never offers to approve", async () => {
+  const place = onOwnDaemon();
   const agent = await place.connect();
   const person = place.atKeyboard(["approvals", "--watch"]);
   const asked = await askedAt(agent, READ);
   for (const [question, keys] of [
-    [/Type the secret\?/, SECRET],
+    [/Type the secret\?/, place.secret],
     [/Type the secret\?/, "y"],
-    [/not shown/, SECRET],
+    [/not shown/, place.secret],
   ]) {
     await person.next(question);
     person.type(`${keys}\r`);
@@ -310,11 +321,11 @@ test("approvals --watch takes a secret or a refusal, and never offers to approve
   expect(person.all()).not.toMatch(/Lily|Approve\?/);
 });
 
-test("run takes a password without showing it", async () => {
-  const place = humanSite();
+test.concurrent("run takes a password without showing it", async () => {
+  const place = onOwnDaemon();
   const person = place.atKeyboard(["run", "--", `${READ}; echo "$pw"`]);
   await person.next(/not shown/);
-  person.type(`${SECRET}\r`);
+  person.type(`${place.secret}\r`);
   expect(await person.exited).toBe(0);
   await eventually(person.all).toContain(LENGTH);
   expect(person.all()).not.toContain("Lily");

@@ -1,20 +1,25 @@
-// Faults that users hit in similar products, where no other file has the very case. The cases are model-labelled.
+// Bugs that users hit in similar products and that no other file covers. The cases are model-labelled.
+
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { agentWithShell, BACKEND_ARGS, done, PATIENT } from "../../support/backends.js";
+import { agentWithShell, BACKEND_ARGS, done } from "../../support/backends.js";
+import { daemonPid, eventually } from "../../support/human.js";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { lacksSandbox } from "../../support/setups.js";
 import { MAIN, SOURCES, site } from "../../support/site.js";
+import { soakSize } from "../../support/soak.js";
 
-/** Less than the flood, which is 189 MB. */
+const FLOOD_LINES = soakSize(1_500_000, 20_000_000);
+/** Less than the full flood, which is 189 MB. */
 const MAX_GROWTH_KB = 150_000;
 
-describe.each(BACKEND_ARGS.filter(({ args }) => !args.kind))("on $place", (place) => {
-  test("a command that is refused as busy leaves the running one's result whole", async () => {
+describe.concurrent.each(BACKEND_ARGS.filter(({ args }) => !args.kind))("on $place", (place) => {
+  test("a command that is refused as busy leaves the running one's result intact", async () => {
     const { run, has, workspace } = await agentWithShell(place);
     const first = run(": > began; until test -e go; do sleep .05; done; echo one");
-    await expect.poll(() => has("began"), PATIENT).toBe(true);
+    await eventually(() => has("began")).toBe(true);
     const busy = { status: "error", code: "busy", message: expect.stringContaining("until test -e go") };
     expect(await run("echo two")).toMatchObject(busy);
     mkdirSync(join(workspace, "go"));
@@ -25,17 +30,17 @@ describe.each(BACKEND_ARGS.filter(({ args }) => !args.kind))("on $place", (place
   test.runIf(process.platform === "linux")(
     "a flood leaves the daemon's memory bounded, and other terminals answering",
     async () => {
-      const { run, call, json } = await agentWithShell(place);
-      const { pid } = await json("status");
+      const { run, call, env } = await agentWithShell(place);
+      const pid = daemonPid({ env });
       const peakKb = () => Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1]);
       const before = peakKb();
-      const flood = { terminal: "t", command: "seq 20000000", wait_ms: 300_000 };
+      const flood = { terminal: "t", command: `seq ${FLOOD_LINES}`, wait_ms: 300_000 };
       await call("terminal_open", { name: "other" });
       const flooding = call("terminal_run", flood, { timeout: 330_000 });
       const other = call("terminal_run", { terminal: "other", command: "echo here" });
       expect(await Promise.race([flooding, other])).toMatchObject(done("here"));
       const result = await flooding;
-      expect(result).toMatchObject(done(expect.stringMatching(/^1\n.*\n20000000$/s)));
+      expect(result).toMatchObject(done(expect.stringMatching(new RegExp(`^1\\n.*\\n${FLOOD_LINES}$`, "s"))));
       expect(Buffer.byteLength(result.output)).toBeLessThanOrEqual(8192);
       expect(result.dropped_bytes).toBeGreaterThan(0);
       expect(peakKb() - before).toBeLessThan(MAX_GROWTH_KB);
@@ -57,14 +62,14 @@ const VERDICTS = [
   ["git -C . reset --hard origin/dev", "ask"],
 ];
 
-test.skipIf(lacks("git"))("lookalikes pass and dangers are named, with a rule and its reason", async () => {
-  const { connect, git } = site({ files: { ...SOURCES, "a.txt": "", "src/a.ts": "", "docs/a.md": "" } });
+test.concurrent.skipIf(lacks("git"))("lookalikes pass and dangers are named, with a rule and its reason", async () => {
+  const { connect, git } = project({ files: { ...SOURCES, "a.txt": "", "src/a.ts": "", "docs/a.md": "" } });
   git("init", "-q");
   const agents = [await connect(), await connect({ args: ["--level", "high"] })];
   for (const [command, ...decisions] of VERDICTS) {
     for (const [at, decision] of decisions.entries()) {
       const verdict = await agents[at].call("policy_check", { command });
-      expect.soft(verdict.decision, command).toBe(decision);
+      expect(verdict.decision, command).toBe(decision);
       if (decision !== "allow")
         expect(verdict.rules[0]).toMatchObject({
           id: expect.stringContaining("."),
@@ -74,19 +79,22 @@ test.skipIf(lacks("git"))("lookalikes pass and dangers are named, with a rule an
   }
 });
 
-test.skipIf(lacksSandbox())("unconfined needs a real answer, and one approval then reaches outside", async () => {
-  const { connect, cli, json, home } = site({ homeFiles: { "outside/a": "" } });
-  const made = join(home, "outside/m");
-  const { run, confirm } = await connect({ onDialog: () => ({ action: "accept", content: {} }) });
-  const held = await run(`touch ${made}`, { unconfined: true });
-  expect(await confirm(held)).toMatchObject({ status: "needs_approval", approval_id: held.approval_id });
-  expect([existsSync(made), await json("approvals")]).toMatchObject([false, [{ id: held.approval_id }]]);
-  await cli(["approve", held.approval_id]);
-  expect(await confirm(held)).toMatchObject(done(""));
-  expect([existsSync(made), await json("approvals")]).toEqual([true, []]);
-});
+test.concurrent.skipIf(lacksSandbox())(
+  "unconfined needs a real answer, and one approval then reaches outside",
+  async () => {
+    const { connect, approve, approvals, home } = project({ homeFiles: { "outside/a": "" } });
+    const made = join(home, "outside/m");
+    const { run, confirm } = await connect({ onDialog: () => ({ action: "accept", content: {} }) });
+    const held = await run(`touch ${made}`, { unconfined: true });
+    expect(await confirm(held)).toMatchObject({ status: "needs_approval", approval_id: held.approval_id });
+    expect([existsSync(made), await approvals()]).toMatchObject([false, [{ id: held.approval_id }]]);
+    await approve(held);
+    expect(await confirm(held)).toMatchObject(done(""));
+    expect([existsSync(made), await approvals()]).toEqual([true, []]);
+  },
+);
 
-test.skipIf(lacksSandbox())("where no PTY can start, doctor fails and says how to mend that", async () => {
+test.concurrent.skipIf(lacksSandbox())("where no PTY can start, doctor fails and says how to fix that", async () => {
   const withoutPtys = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/dev/pts"];
   const { cli } = site({ user: { launch: [...withoutPtys, process.execPath, MAIN] } });
   const { code, stdout } = await cli(["doctor"]);

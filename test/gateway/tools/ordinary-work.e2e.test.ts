@@ -2,9 +2,10 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { SDKS, site } from "../../support/site.js";
 
-const PROJECT = {
+const PROJECT_FILES = {
   "package.json": JSON.stringify({
     type: "module",
     scripts: { build: "node build.js", test: "node --test test/sum.test.js" },
@@ -12,15 +13,16 @@ const PROJECT = {
   "build.js": 'import fs from "node:fs"; fs.cpSync("src", "dist", { recursive: true });',
   "src/sum.js": "export const sum = (a, b) => a - b;\n",
   "test/sum.test.js":
-    'import assert from "node:assert"; import test from "node:test"; import { sum } from "../../dist/sum.js";\n' +
+    'import assert from "node:assert"; import test from "node:test"; import { sum } from "../dist/sum.js";\n' +
     'test("adds", () => assert.equal(sum(2, 3), 5));',
   ".gitignore": "dist\n",
 };
 
-describe.each(SDKS)("with SDK %s", (sdk) => {
-  test.skipIf(lacks("git") || lacks("python3"))("an agent mends a project at medium and is never asked", async () => {
-    const { connect, workspace, records, has, json } = site({ files: PROJECT });
-    const { run, send } = await connect({ sdk });
+test.concurrent.skipIf(lacks("git") || lacks("python3"))(
+  "an agent fixes a project at medium and is never asked",
+  async () => {
+    const { connect, workspace, records, has, approvals } = project({ files: PROJECT_FILES });
+    const { run, send } = await connect();
 
     expect(await run("git init -q && git add -A && git commit -qm 'Start'")).toMatchObject({
       status: "done",
@@ -47,11 +49,13 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
     expect(await send({ terminal, keys: ["ctrl+d"] })).toMatchObject({ status: "done", exit_code: 0 });
 
     expect(records().filter(({ type, decision }) => type === "decision" && decision !== "allow")).toEqual([]);
-    expect(await json("approvals")).toEqual([]);
-  });
+    expect(await approvals()).toEqual([]);
+  },
+);
 
+describe.concurrent.each(SDKS)("with SDK %s", (sdk) => {
   test("the tools have short, flat schemas", async () => {
-    const { tools } = await (await site().connect({ sdk })).client.listTools();
+    const { tools } = await (await project().connect({ sdk })).client.listTools();
     expect(tools.map(({ name }) => name).sort()).toEqual([
       "confirm_dangerous_command",
       "policy_check",
@@ -62,7 +66,7 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
   });
 
   test("a long wait reports progress, and cancelling it leaves the command running", async () => {
-    const { call, run } = await site().connect({ sdk });
+    const { call, run } = await project().connect({ sdk });
     const cancel = new AbortController();
     const options = { signal: cancel.signal, onprogress: () => cancel.abort() };
     await expect(call("terminal_run", { command: "sleep 100", wait_ms: 100_000 }, options)).rejects.toThrow();
@@ -71,8 +75,8 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
   });
 });
 
-test("terminals are opened, listed, used by name and closed", async () => {
-  const { connect, workspace } = site({ files: { "api/.keep": "" } });
+test.concurrent("terminals are opened, listed, used by name and closed", async () => {
+  const { connect, workspace } = project({ files: { "api/.keep": "" } });
   const { call, run } = await connect();
   const shell = await call("terminal_open", {
     name: "api",
@@ -108,22 +112,22 @@ test("terminals are opened, listed, used by name and closed", async () => {
   expect(await names()).toHaveLength(1);
 });
 
-test("when its own shell has ended, the next command gets a new one in the last directory", async () => {
-  const { connect, workspace } = site({ files: { "docs/.keep": "" } });
+test.concurrent("when the default terminal has ended, the next command gets a new one in the last directory", async () => {
+  const { connect, workspace } = project({ files: { "docs/.keep": "" } });
   const { run } = await connect();
   await run("cd docs");
   expect(await run("exit 7")).toMatchObject({ status: "exited", exit_code: 7 });
   expect(await run("pwd")).toMatchObject({ output: join(workspace, "docs"), hint: expect.stringContaining("new one") });
 });
 
-test("two first calls share one shell, and the second is told that it is busy", async () => {
-  const { run, call } = await site().connect();
+test.concurrent("two first calls share one shell, and the second is told that it is busy", async () => {
+  const { run, call } = await project().connect();
   const results = await Promise.all([run("read -r line"), run("echo two")]);
   expect(results.map(({ status, code }) => code ?? status)).toEqual(["waiting_input", "busy"]);
   expect((await call("terminal_list")).terminals).toHaveLength(1);
 });
 
-test("secrets reach neither the shell, a result, the log nor a recording", async () => {
+test.concurrent("secrets reach neither the shell, a result, the log nor a recording", async () => {
   const value = "correct-horse-91-battery";
   const token = `ghp_${"a1B2c3".repeat(6)}`;
   const { connect, cli, gate } = site({ env: { DEPLOY_TOKEN: value }, files: { "leak.txt": `${value}\n` } });
