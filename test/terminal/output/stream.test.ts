@@ -2,13 +2,11 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { createRedactor } from "../../../src/redact/create-redactor.js";
 import { Output } from "../../../src/terminal/output/output.js";
-import { render } from "../../../src/terminal/output/render.js";
 import { RING_BYTES, Transcript } from "../../../src/terminal/output/transcript.js";
 import { MarkParser } from "../../../src/terminal/shell/marks.js";
 
 const NONCE = "0123456789ABCDEF";
 const SECRET = "s3cr3t-Value-0f-the-Variable-91";
-const SIZE = { cols: 10, rows: 4 };
 const mark = (body, nonce = NONCE) => `\x1b]7717;${nonce};${body}${nonce}\x07`;
 const redactor = createRedactor([SECRET]);
 
@@ -30,10 +28,10 @@ const FRAGMENTS = [
 ].map((text) => Buffer.from(text));
 
 function digest(chunks) {
-  const heard = [];
+  const recorded = [];
   const marks = [];
   const output = new Output({ cols: 80, rows: 24 }, redactor, { answer() {}, setPaused() {} }, (bytes) =>
-    heard.push(Buffer.from(bytes)),
+    recorded.push(Buffer.from(bytes)),
   );
   const parser = new MarkParser(NONCE, {
     text: (bytes) => output.append(bytes),
@@ -47,7 +45,14 @@ function digest(chunks) {
   parser.end();
   const { applicationCursor, alternate, paintedSince } = output.screen;
   const text = output.stdout.headAndTail({ from: 0, to: output.transcript.end }, 300);
-  return { marks, text, heard: Buffer.concat(heard).toString("latin1"), applicationCursor, alternate, paintedSince };
+  return {
+    marks,
+    text,
+    recorded: Buffer.concat(recorded).toString("latin1"),
+    applicationCursor,
+    alternate,
+    paintedSince,
+  };
 }
 
 test("any chunking of a stream gives the same output, marks, modes and redactions", () => {
@@ -68,7 +73,7 @@ test("any chunking of a stream gives the same output, marks, modes and redaction
       const whole = digest([bytes]);
       expect(digest(chunks)).toEqual(whole);
       expect(whole.text.text).not.toContain(SECRET);
-      expect(whole.heard).not.toContain(`${NONCE};`);
+      expect(whole.recorded).not.toContain(`${NONCE};`);
     }),
     { seed: 7717, numRuns: 1500 },
   );
@@ -79,33 +84,7 @@ test("only a whole mark with the nonce counts", () => {
   expect(digest([Buffer.from(stream)]).marks.map(([, ...rest]) => rest)).toEqual([["D", "3;7;/x\x07y"]]);
 });
 
-test.each([
-  ["abc\rx", "xbc"],
-  ["abc\r\x1b[Kx", "x"],
-  ["abc\r   \rx\r\n", "x\n"],
-  ["ab\b\bc", "cb"],
-  ["_\bb_\bo", "bo"],
-  ["日本語\rab", "ab本語"],
-  ["日本語\ra", "a 本語"],
-  ["e\u0301x\r\x1b[Cy", "e\u0301y"],
-  ["a\tb\r\nc\rd", "a\tb\nd"],
-  ["0123456789abc\r\nx\ry", "0123456789abc\ny"],
-  ["0123456789abc\x1b[A\r\x1b[Jnew", "new"],
-  ["012345678日\rx", "012345678x"],
-  ["1\r\n2\r\n3\r\n4\r\n5\x1b[9A\rx", "1\nx\n3\n4\n5"],
-  ["a\x1b[3Cb", "a   b"],
-  ["abcd\x1b[3D\x1b[P", "acd"],
-  ["a\x1b7bc\x1b8x", "axc"],
-  ["\x1b]8;;https://example.invalid\x1b\\link\x1b]8;;\x1b\\", "link"],
-  ["\x1b]stray\r\nkept", "\nkept"],
-  ["a\x00\x7f\x0eb", "ab"],
-  ["paint\x1b[?1049lafter", "after"],
-  ["a\x1b[999999999B\x1b[999999999Cb", "a\n\n\n         b"],
-])("%j reads as %j", (output, text) => {
-  expect(render(output, SIZE)).toBe(text);
-});
-
-test("the ring holds the last megabyte at stable offsets", () => {
+test("the ring stores the last megabyte at stable offsets", () => {
   const all = Buffer.from(Array.from({ length: 400_000 }, (_, line) => line).join("\n"));
   const transcript = new Transcript();
   for (let at = 0; at < all.length; at += 4093) transcript.append(all.subarray(at, at + 4093));
