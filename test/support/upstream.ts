@@ -67,7 +67,7 @@ export async function overHttp(server, { cwd, intercept } = {}) {
 }
 
 /** A site whose policy is given as an object, with helpers for tests of upstream servers. */
-export function fronting(policy, { mock = {}, open = site, files, ...options } = {}) {
+export function proxiedSite(policy, { mock = {}, open = site, files, ...options } = {}) {
   const base = open({ ...options, files: { "mock.json": JSON.stringify(mock), ...files } });
   const configure = (content) => writeFiles(base.gate, { "policy.d/test.toml": stringify(content) });
   if (policy) configure(policy);
@@ -116,7 +116,7 @@ export function fronting(policy, { mock = {}, open = site, files, ...options } =
   };
 }
 
-/** Like `fronting`, on the file's shared daemon. Its policy and pins are the daemon's, so these cases cannot be concurrent. */
+/** Like `proxiedSite`, on the file's shared daemon. Its policy and pins are the daemon's, so these cases cannot be concurrent. */
 export function proxiedProject(policy, { open = project, ...options } = {}) {
   let base;
   // Registered first, so that it runs after the case's clients have closed. A running server could still write pins.
@@ -133,5 +133,5 @@ export function proxiedProject(policy, { open = project, ...options } = {}) {
     const cli = (args) => base.cli(args, { cwd: base.workspace, env: base.env });
     return { ...base, cli, json: async (...args) => JSON.parse((await cli([...args, "--json"])).stdout) };
   }
-  return fronting(policy, { ...options, open: withOwnCli });
+  return proxiedSite(policy, { ...options, open: withOwnCli });
 }

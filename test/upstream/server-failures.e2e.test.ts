@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { fronting, listening, MOCK, overHttp, proxiedProject, stdio } from "../support/upstream.js";
+import { listening, MOCK, overHttp, proxiedProject, proxiedSite, stdio } from "../support/upstream.js";
 
 const mock = (more) => ({ ...stdio(MOCK), ...more });
 const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 20 });
@@ -16,7 +16,7 @@ test.concurrent("a server that never starts, is absent or cannot be reached cost
     unset: mock({ env: { A: "$" + "{NOT_SET}" } }),
     remote: { url },
   };
-  const proxy = fronting({ upstream }, { files: { "silent/mock.json": '{"isSilent": true}' } });
+  const proxy = proxiedSite({ upstream }, { files: { "silent/mock.json": '{"isSilent": true}' } });
   const agent = await proxy.connect();
   expect(new Set((await agent.names()).map((name) => name.split("__")[0]))).toEqual(new Set(["mock"]));
   expect((await agent.run("echo fine")).output).toBe("fine");
@@ -37,7 +37,7 @@ test.concurrent("a server that never starts, is absent or cannot be reached cost
 });
 
 test.concurrent("a failing server is restarted with back-off, and its tools are announced once it runs", async () => {
-  const proxy = fronting({ upstream: { mock: mock() } }, { mock: { exits: true } });
+  const proxy = proxiedSite({ upstream: { mock: mock() } }, { mock: { exits: true } });
   const agent = await proxy.connect();
   expect(await agent.names()).toEqual([]);
   const { changed } = await agent.listen();
@@ -51,7 +51,7 @@ test.concurrent("a failing server is restarted with back-off, and its tools are 
 });
 
 test.concurrent("a call that hangs is cancelled, and only a server that answers nothing is restarted", async () => {
-  const proxy = fronting({ upstream: { mock: mock({ call_seconds: 1 }) } });
+  const proxy = proxiedSite({ upstream: { mock: mock({ call_seconds: 1 }) } });
   const agent = await proxy.connect();
   expect((await agent.json("mock__hang")).message).toContain("sent nothing for 1 s");
   await works(agent);

@@ -2,12 +2,12 @@ import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/typ
 import { expect, test } from "vitest";
 import { httpGate, httpRequest, MODERN, SOON } from "../../support/http-gate.js";
 import { writeFiles } from "../../support/scratch.js";
-import { fronting, MOCK, stdio } from "../../support/upstream.js";
+import { MOCK, proxiedSite, stdio } from "../../support/upstream.js";
 
 async function agentWithUpstream(sdk) {
   const gate = await httpGate();
   writeFiles(gate.workspace, { "mock.json": "{}" });
-  const place = fronting({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
+  const place = proxiedSite({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
   const agent = await gate.agent(await gate.token("ci"), { sdk });
   await agent.call("mock__echo");
   return { ...agent, ...place };
@@ -43,7 +43,7 @@ async function regional(mock = {}) {
   const gate = await httpGate();
   const inputSchema = { type: "object", properties: { region: { type: "string", "x-mcp-header": "Region" } } };
   writeFiles(gate.workspace, { "mock.json": JSON.stringify({ tools: [{ name: "echo", inputSchema }], ...mock }) });
-  const { count } = fronting({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
+  const { count } = proxiedSite({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
   const token = await gate.token("ci");
   const _meta = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",

@@ -7,7 +7,7 @@ import { shared } from "../../support/cleanup.js";
 import { writeFiles } from "../../support/scratch.js";
 import { lacksSandbox } from "../../support/setups.js";
 import { SOURCES } from "../../support/site.js";
-import { fronting, MOCK, stdio } from "../../support/upstream.js";
+import { MOCK, proxiedSite, stdio } from "../../support/upstream.js";
 
 const deny = (id, conditions) => ({ id, decision: "deny", reason: "Because.", ...conditions });
 
@@ -23,7 +23,7 @@ const POLICY = {
 };
 
 async function gateWith(policy) {
-  const gate = fronting(undefined);
+  const gate = proxiedSite(undefined);
   gate.configure(policy(gate));
   const agent = await gate.connect();
   await agent.started("mock");

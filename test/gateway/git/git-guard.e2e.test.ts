@@ -52,7 +52,7 @@ const CONFLICT = "echo x > lib/a.txt; git commit -qam x";
 const STATE = "cat .mcp.json; git --no-optional-locks status --short";
 
 /** What the user has done, what the agent runs, the file that the request names, and `STATE` afterwards. */
-const TOUCHING = [
+const CHANGING_PROTECTED = [
   ["", "git switch other", ".mcp.json", "other\n"],
   ["", "cd lib && git sw other | cat; cd ..", ".mcp.json", "other\n"],
   ["", "sh switch.sh", ".mcp.json", "other\n"],
@@ -111,7 +111,11 @@ function repository(open, options) {
 }
 
 inEachSetup(({ open, project, sandbox, isRoot }) => {
+  // The user matters only to bubblewrap's mounts, so a second user gets a few cases.
+  const runsAll = isRoot === IS_ROOT;
+
   if (sandbox === "landlock") {
+    if (!runsAll) return;
     test("git switches a file that Landlock cannot protect, unasked", async () => {
       const { run } = await repository(project).connect();
       expect((await run(`git switch -q other; ${STATE}`)).output.trim()).toBe("other");
@@ -119,13 +123,10 @@ inEachSetup(({ open, project, sandbox, isRoot }) => {
     return;
   }
 
-  // Who runs it matters only to the mounts, so a second user gets a few cases.
-  const runsAll = isRoot === IS_ROOT;
-
   test("git asks before it changes a protected file, then completes, and the file is protected again", async () => {
     const { connect, user, approve } = repository(project);
     const agent = await connect();
-    for (const [before, command, file, after] of runsAll ? TOUCHING : TOUCHING.slice(0, 4)) {
+    for (const [before, command, file, after] of runsAll ? CHANGING_PROTECTED : CHANGING_PROTECTED.slice(0, 4)) {
       user(`${RESET}; ${before || ":"}`);
       const state = user(`${STATE}; git rev-parse HEAD; git stash list`);
       const held = await agent.run(command);

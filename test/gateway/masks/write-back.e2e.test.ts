@@ -9,7 +9,7 @@ import { scratchFolder } from "../../support/scratch.js";
 import { lacksSandbox } from "../../support/setups.js";
 import { site } from "../../support/site.js";
 import { agentOf } from "../../support/toolset-agent.js";
-import { fronting, official, stdio } from "../../support/upstream.js";
+import { official, proxiedSite, stdio } from "../../support/upstream.js";
 
 const MASK = "[REDACTED:password]";
 const CONFIG = "port = 1\nurl = postgres://app:s3cr3tPw9@db/main\n";
@@ -181,7 +181,7 @@ test.concurrent("a compatible toolset refuses it", async () => {
 });
 
 test.concurrent("an upstream server is not sent it to write", async () => {
-  const place = fronting(undefined, { files: FILES });
+  const place = proxiedSite(undefined, { files: FILES });
   place.configure({ upstream: { fs: stdio(official("filesystem"), place.workspace) } });
   const agent = await place.connect();
   const path = join(place.workspace, "app.conf");

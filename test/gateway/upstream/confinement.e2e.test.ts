@@ -4,7 +4,7 @@ import { expect, test, vi } from "vitest";
 import { writeFiles } from "../../support/scratch.js";
 import { withEachSandbox } from "../../support/setups.js";
 import { MAIN } from "../../support/site.js";
-import { fronting, MOCK, overHttp, proxiedProject, stdio } from "../../support/upstream.js";
+import { MOCK, overHttp, proxiedProject, proxiedSite, stdio } from "../../support/upstream.js";
 
 const TOKEN = "opaque-7f3a9c1e5b";
 const variable = (name) => `\${${name}}`;
@@ -18,7 +18,7 @@ withEachSandbox(({ open }) => {
   test("a server has a terminal's sandbox, extended by its needs, and only its own variables", async () => {
     const homeFiles = { ".ssh/id_test": "key", ".aws/credentials": "aws", "notes/a": "", "other/a": "" };
     const env = { ACME_REGION: "north", OTHER_SETTING: "other" };
-    const proxy = fronting(undefined, { open, homeFiles, env });
+    const proxy = proxiedSite(undefined, { open, homeFiles, env });
     const script = join(proxy.home, "mock.mjs");
     cpSync(MOCK, script);
     const needs = { read: "~/.aws", write: "~/notes", env: "ACME_*" };
@@ -59,7 +59,7 @@ test.each(["off", "medium"])(
 );
 
 test("each principal has its own server, which its clients share and which ends with the last", async () => {
-  const proxy = fronting({ upstream: { mock: stdio(MOCK) } });
+  const proxy = proxiedSite({ upstream: { mock: stdio(MOCK) } });
   const agents = [];
   for (const name of ["one", "one", "two"]) agents.push(await proxy.connect({ args: ["--name", name] }));
   expect(proxy.count("start")).toBe(0);
@@ -80,7 +80,7 @@ test.each([
     { env: { API_TOKEN: variable("PLAIN_NAME") }, args: [MOCK, `db://me:${variable("PLAIN_NAME")}@x`] },
   ],
 ])("a credential %s reaches neither the agent, a log nor a listing", async (_how, settings) => {
-  const proxy = fronting(
+  const proxy = proxiedSite(
     { log: { level: "trace" }, upstream: { mock: { ...stdio(MOCK), cwd: ".", ...settings } } },
     {
       env: settings.args ? { PLAIN_NAME: TOKEN } : {},

@@ -1,6 +1,7 @@
 import { cpSync, writeFileSync } from "node:fs";
 import { stringify } from "smol-toml";
 import { expect, test, vi } from "vitest";
+import { shared } from "../../support/cleanup.js";
 import { httpGate } from "../../support/http-gate.js";
 import { describeOnService, ROLES, serviceHost } from "../../support/service-host.js";
 import { SDKS } from "../../support/site.js";
@@ -9,22 +10,28 @@ import { MOCK, rule, stdio } from "../../support/upstream.js";
 const textOf = async ({ client }, name, args = {}) =>
   (await client.callTool({ name, arguments: args })).content[0].text;
 
-test.each(SDKS)("an agent on HTTP with SDK %s keeps one server across requests, holds and questions", async (sdk) => {
+const sharedGate = shared(() => {
   const policy = stringify({
     upstream: { mock: { ...stdio(MOCK), elicitation: true } },
     rule: [rule("ask", "mock__ask")],
   });
-  const gate = await httpGate({ policy, files: { "mock.json": "{}" } });
+  return httpGate({ policy, files: { "mock.json": "{}" } });
+});
+
+test.each(SDKS)("an agent on HTTP with SDK %s keeps one server across requests, holds and questions", async (sdk) => {
+  const gate = await sharedGate();
+  const name = `bot${SDKS.indexOf(sdk)}`;
   const answer = { action: "accept", content: { name: "Ada" } };
   const onDialog = vi.fn(() => answer);
-  const agent = await gate.agent(await gate.token("bot", "agent", "--workspace", gate.workspace), { sdk, onDialog });
+  const agent = await gate.agent(await gate.token(name, "agent", "--workspace", gate.workspace), { sdk, onDialog });
   expect(await textOf(agent, "mock__echo", { a: 1 })).toBe('{"a":1}');
-  expect((await agent.client.listTools()).tools.map(({ name }) => name)).toContain("mock__ask");
+  expect((await agent.client.listTools()).tools.map((tool) => tool.name)).toContain("mock__ask");
   const params = { message: "Name?", requestedSchema: { type: "object", properties: { name: { type: "string" } } } };
   const { approval_id } = await agent.call("mock__ask", { method: "elicitation/create", params });
   await gate.cli(["approve", approval_id]);
   expect(JSON.parse(await textOf(agent, "confirm_dangerous_command", { approval_id }))).toEqual({ result: answer });
-  expect(gate.records().filter(({ type, state }) => type === "upstream" && state === "started")).toHaveLength(1);
+  const started = gate.records().filter(({ type, state }) => type === "upstream" && state === "started");
+  expect(started.filter(({ principal }) => principal.includes(name))).toHaveLength(1);
 });
 
 describeOnService("on a service", () => {

@@ -6,7 +6,7 @@ import { CreateMessageRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { describe, expect, test, vi } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
 import { MAIN, SDKS } from "../../support/site.js";
-import { fronting, MOCK, proxiedProject, rule, stdio } from "../../support/upstream.js";
+import { MOCK, proxiedProject, proxiedSite, rule, stdio } from "../../support/upstream.js";
 
 const mock = (more) => ({ upstream: { mock: { ...stdio(MOCK), ...more } } });
 const FORM = {
@@ -99,7 +99,7 @@ test("a server that speaks only the newest revision is served", async () => {
 });
 
 test("limits and a freeze apply to upstream tools", async () => {
-  const proxy = fronting({ ...mock(), limits: { tools: { mock__echo: 1 } } });
+  const proxy = proxiedSite({ ...mock(), limits: { tools: { mock__echo: 1 } } });
   const agent = await proxy.connect();
   await agent.raw("mock__echo");
   expect((await agent.json("mock__echo")).code).toBe("rate_limited");
@@ -111,7 +111,7 @@ test("limits and a freeze apply to upstream tools", async () => {
 });
 
 test("no server starts during a freeze", async () => {
-  const proxy = fronting(mock());
+  const proxy = proxiedSite(mock());
   await proxy.cli(["freeze"]);
   const { client } = await proxy.connect();
   const names = async () => (await client.listTools()).tools.map(({ name }) => name);
@@ -183,7 +183,7 @@ test.each(SDKS)("with SDK %s, sampling that the policy allows gets none of the c
 
 test("a proposal is tried on recorded calls with their arguments, and `policy show` lists its declarations", async () => {
   const proposal = '[[argument]]\ntool = "mock__echo"\nname = "q"\nis = "sql"\n';
-  const proxy = fronting({ upstream: { mock: stdio(MOCK) } }, { files: { "new.toml": proposal } });
+  const proxy = proxiedSite({ upstream: { mock: stdio(MOCK) } }, { files: { "new.toml": proposal } });
   const agent = await proxy.connect();
   for (const args of [{ q: "select 1" }, { q: "drop table t" }, { path: "~/.ssh/id_rsa" }])
     await agent.raw("mock__echo", args);

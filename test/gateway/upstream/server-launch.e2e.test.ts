@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { writeFiles } from "../../support/scratch.js";
 import { lacksSandbox } from "../../support/setups.js";
 import { SOURCES } from "../../support/site.js";
-import { fronting, MOCK, proxiedProject, stdio } from "../../support/upstream.js";
+import { MOCK, proxiedProject, proxiedSite, stdio } from "../../support/upstream.js";
 
 const API_TOKEN = "opaque-7f3a9c1e5b";
 const refused = expect.stringMatching(/^E[A-Z]+$/);
@@ -26,7 +26,7 @@ function packaged(proxy) {
 
 describe.skipIf(lacksSandbox()).each(["bubblewrap", "landlock"])("with %s", (sandbox) => {
   test("npx with a credential runs nothing that a terminal could have planted", { timeout: 180_000 }, async () => {
-    const proxy = fronting(undefined, {
+    const proxy = proxiedSite(undefined, {
       policy: `sandbox.backend = "${sandbox === "landlock" ? sandbox : "auto"}"`,
       homeFiles: { ".npm/planted": "x", ".cache/planted": "x" },
     });
