@@ -52,7 +52,7 @@ export const backends = () =>
         assert.equal((await call("terminal_run", { terminal, command: "echo $((40 + 2))" })).output, "42"),
       );
     }
-    // Each by itself, since a shell that has a pause has drawn its prompt before the next command.
+    // Not interleaved, since a pause would let a shell draw its prompt before the next command.
     const blocks = contenders.map(() => []);
     for (let block = 0; block < 10; block++) {
       for (const [index, contender] of contenders.entries()) {

@@ -11,7 +11,7 @@ const timing = (run, command, expected) => async () => {
   assert(text.match(expected), `${command} gave: ${text.slice(-200)}`);
 };
 
-/** `sizes` are the usual work and ten times that, each with a name, a command, and what its output must hold. */
+/** `sizes` are the usual work and ten times that, each with a name, a command, and what its output must contain. */
 function compared({ sizes, goal, schedule, peerSchedule, peersShow }) {
   return inThrowawayHome(async (home) => {
     const [gate, bare] = [await home.gate(), await home.bare()].map(
@@ -22,7 +22,7 @@ function compared({ sizes, goal, schedule, peerSchedule, peersShow }) {
       const [ours, floor] = await interleaved(contenders, { ...schedule, rounds });
       row(work, median(ours) / median(floor), goal, "x", `ptygate ${figures(ours)}, bare server ${figures(floor)}`);
     }
-    // Apart from the bare server, whose figure the work that a peer leaves behind would spoil.
+    // Timed apart from the bare server, since a peer's background work would spoil its figure.
     const [[, command, expected]] = sizes;
     for (const [name, peer] of Object.entries(await peersIn(home))) {
       const contenders = [timing(gate, command, expected), timing(peer, command, peersShow ?? expected)];

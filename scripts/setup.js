@@ -44,8 +44,8 @@ function isAbandoned(lock) {
   }
 }
 
-/** Two clients may start a fresh clone at once. No library is installed yet, so the lock is a link to its holder's id. */
-function alone(work) {
+/** Two clients may start a fresh clone at once. No library is installed yet, so the lock is a symlink to its owner's pid. */
+function withLock(work) {
   const lock = join(ROOT, ".setup-lock");
   for (;;) {
     try {
@@ -73,7 +73,7 @@ function unlessCurrent(stamp, files, work) {
   const stampFile = join(ROOT, stamp);
   const isCurrent = () => existsSync(stampFile) && readFileSync(stampFile, "utf8") === digest;
   if (isCurrent()) return;
-  alone(() => {
+  withLock(() => {
     if (isCurrent()) return;
     work(digest);
     writeFileSync(stampFile, digest);
@@ -111,7 +111,7 @@ export function installLocked(folder, selection) {
 
 export function install() {
   if (isInstalledAsLocked()) return;
-  alone(() => {
+  withLock(() => {
     if (isInstalledAsLocked()) return;
     console.error("Installing dependencies...");
     installLocked(ROOT, "--include=dev");
@@ -138,11 +138,11 @@ export function build() {
   buildNative(process.arch);
 }
 
-/** Apart from the rest, since a compiler may have been installed after that was built. Tells whether the files are there. */
+/** A separate step, since a compiler may have been installed after the last build. Returns whether the files exist. */
 export function buildNative(arch) {
   const native = join(ROOT, "dist/sandbox/native");
   const files = [`supervisor-${arch}`, `credentials-${arch}.node`];
   const isBuilt = () => files.every((name) => existsSync(join(native, name)));
-  if (!isBuilt()) alone(() => isBuilt() || step(process.execPath, [join(native, "build.js"), arch]));
+  if (!isBuilt()) withLock(() => isBuilt() || step(process.execPath, [join(native, "build.js"), arch]));
   return isBuilt();
 }

@@ -5,7 +5,7 @@ import { build, install, ROOT, runTests } from "./setup.js";
 install();
 build();
 
-await import("../bench/soak.js");
+await import("../bench/soak/main.js");
 
 const enduranceTests = readdirSync(join(ROOT, "test"), { recursive: true })
   .map((file) => join("test", file))

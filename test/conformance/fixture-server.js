@@ -1,4 +1,4 @@
-// The tools, resources and prompts that the suite's scenarios call for. ptygate fronts them, so what is tested is how
+// The tools, resources and prompts that the suite's scenarios call for. ptygate proxies them, so what is tested is how
 // it passes them on.
 import { setTimeout } from "node:timers/promises";
 import { ResourceNotFoundError, Server } from "@modelcontextprotocol/server";

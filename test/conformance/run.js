@@ -5,7 +5,7 @@ import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { stringify } from "smol-toml";
-import { withServedGate } from "../../bench/soak-site.js";
+import { withServedGate } from "../../bench/soak/served-gate.js";
 
 /** The first line of releases that knows revision 2026-07-28. */
 const SUITE = "@modelcontextprotocol/conformance@0.2.0-alpha.12";
@@ -24,7 +24,7 @@ const prefixed = (text) => text.replace(/(?<=^|^\s+|"name":")(?=test_|json_schem
 
 /**
  * The suite sends no token, and knows its fixtures by their own names. So this adds the token, and adds and removes
- * the prefix of a fronted server. All else passes as it is, `Host` and `Origin` included.
+ * the prefix of a proxied server. All else passes as it is, `Host` and `Origin` included.
  */
 async function adapterFor(url, token) {
   const adapter = createServer(async (incoming, outgoing) => {

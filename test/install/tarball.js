@@ -9,7 +9,7 @@ const MACHINES = { x64: 62, arm64: 183 };
 const OLDEST_GLIBC_MINOR = 28;
 const NEEDLESS = /^(src|test|bench|scripts|node_modules)\/|(^|\/)\.|\.(tsx?|map|tgz|log)$/;
 
-/** Unpacks the tarball in `folder`, checks what it holds, and gives the processors that it has native files for. */
+/** Unpacks the tarball in `folder`, checks its contents, and returns the processors that it has native files for. */
 export function checkTarball(tarball, folder) {
   execFileSync("tar", ["-xpf", tarball, "-C", folder]);
   const root = join(folder, "package");

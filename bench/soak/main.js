@@ -1,11 +1,11 @@
-// The endurance run: rounds of mixed work, each followed by a rest at which the daemon must hold what it held before.
+// The endurance run: rounds of mixed work, each followed by a rest at which the daemon must use no more resources than before.
 import { rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { inspect, parseArgs } from "node:util";
-import { holdingsOf, memoryOf, processesOf, runFilesOf, scratchFoldersOf, surplus } from "./soak-census.js";
-import { withServedGate } from "./soak-site.js";
-import { Agents, jobsOf, policyAt, settled } from "./soak-work.js";
+import { Agents, jobsOf, policyAt, settled } from "./jobs.js";
+import { memoryOf, processesOf, resourcesOf, runFilesOf, scratchFoldersOf, surplus } from "./resources.js";
+import { withServedGate } from "./served-gate.js";
 
 const ROUNDS = 12;
 /** Code is compiled, and rings and caches fill. */
@@ -26,23 +26,23 @@ if (!(minutes > 0 && minutes <= MAX_MINUTES)) {
 const interrupted = new AbortController();
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => interrupted.abort());
 
-function check(what, faults, detail = "") {
-  console.log(`${faults.length > 0 ? "FAILED" : "ok    "}  ${what}${detail && `: ${detail}`}`);
-  for (const fault of faults.slice(0, 10)) console.log(`        ${fault}`);
-  if (faults.length > 0) process.exitCode = 1;
+function check(what, failures, detail = "") {
+  console.log(`${failures.length > 0 ? "FAILED" : "ok    "}  ${what}${detail && `: ${detail}`}`);
+  for (const fault of failures.slice(0, 10)) console.log(`        ${fault}`);
+  if (failures.length > 0) process.exitCode = 1;
 }
 
-async function repeat([name, job], endsAt, faults) {
+async function repeat([name, job], endsAt, failures) {
   job.turns ??= 0;
   do {
-    await job.work(++job.turns).catch((error) => faults.push(`${name}, turn ${job.turns}: ${inspect(error)}`));
+    await job.work(++job.turns).catch((error) => failures.push(`${name}, turn ${job.turns}: ${inspect(error)}`));
     await setTimeout(Math.max(0, Math.min(job.everyMs, endsAt - Date.now())));
   } while (Date.now() < endsAt && !interrupted.signal.aborted);
 }
 
-/** What is held beyond `first`, for each kind of which there are more. */
-const straysIn = (holdings, first) =>
-  Object.entries(holdings)
+/** The resources beyond those in `first`, for each kind of which there are more. */
+const straysIn = (resources, first) =>
+  Object.entries(resources)
     .filter(([kind, now]) => now.length > first[kind].length)
     .map(([kind, now]) => `${now.length - first[kind].length} more ${kind} among: ${surplus(now, first[kind])}`);
 
@@ -54,23 +54,23 @@ async function rest(site, staying, first) {
   // The grace of a client that has left, and the time that a stubborn program is given.
   await setTimeout(5000);
   const counts = await settled(look, (seen) => seen === wanted);
-  const holdings = await settled(
-    () => holdingsOf(site),
+  const resources = await settled(
+    () => resourcesOf(site),
     (seen) => straysIn(seen, first ?? seen).length === 0,
   );
-  const strays = straysIn(holdings, first ?? holdings);
+  const strays = straysIn(resources, first ?? resources);
   if (counts !== wanted) strays.push(`clients, terminals and requests are ${counts}, not ${wanted}`);
-  return { holdings, strays };
+  return { resources, strays };
 }
 
 function checkMemory(rests) {
   const warm = rests.slice(WARM_UP_ROUNDS - 1);
   for (const [kind, most] of Object.entries(MAX_GROWTH)) {
     const [start, end] = [warm.slice(0, 3), warm.slice(-3)].map((some) => Math.min(...some.map((one) => one[kind])));
-    const faults = end - start <= most ? [] : [`It may grow by ${most} MB. --snapshots FOLDER shows what is kept.`];
+    const failures = end - start <= most ? [] : [`It may grow by ${most} MB. --snapshots FOLDER shows what is kept.`];
     check(
       `${kind} memory is flat`,
-      faults,
+      failures,
       `${start.toFixed(1)} MB after the warm-up, ${end.toFixed(1)} MB at the end`,
     );
   }
@@ -95,35 +95,35 @@ async function checkAfterStop(site, principals) {
   );
   const verified = await site.cli("audit", "verify", "--json").catch(({ stdout }) => stdout);
   const { ok, fault, reported, records, recordings } = JSON.parse(verified);
-  const faults = [...(ok ? [] : [fault ?? recordings]), ...reported].map((one) => JSON.stringify(one));
-  check("the log verifies", faults, `${records} records, ${recordings.checked} recordings`);
+  const failures = [...(ok ? [] : [fault ?? recordings]), ...reported].map((one) => JSON.stringify(one));
+  check("the log verifies", failures, `${records} records, ${recordings.checked} recordings`);
 }
 
-const nodeFlags = ["--expose-gc", "--import", join(import.meta.dirname, "soak-probe.js")];
+const nodeFlags = ["--expose-gc", "--import", join(import.meta.dirname, "memory-probe.js")];
 
 await withServedGate({ policy: policyAt(0), nodeFlags }, async (site) => {
   const agents = new Agents(site);
   const { jobs, stay } = await jobsOf(agents);
-  const [faults, rests, startedAt] = [[], [], Date.now()];
+  const [failures, rests, startedAt] = [[], [], Date.now()];
   try {
     for (let round = 1; round <= ROUNDS; round++) {
       const endsAt = startedAt + (minutes * 60_000 * round) / ROUNDS;
-      await Promise.all(Object.entries(jobs).map((job) => repeat(job, endsAt, faults)));
+      await Promise.all(Object.entries(jobs).map((job) => repeat(job, endsAt, failures)));
       interrupted.signal.throwIfAborted();
-      const { holdings, strays } = await rest(site, stay.length, rests[0]?.holdings);
+      const { resources, strays } = await rest(site, stay.length, rests[0]?.resources);
       const isEdge = values.snapshots && [WARM_UP_ROUNDS, ROUNDS].includes(round);
       const memory = await memoryOf(site, isEdge && resolve(values.snapshots, `round-${round}.heapsnapshot`));
-      rests.push({ ...memory, holdings, strays: strays.map((stray) => `round ${round}: ${stray}`) });
-      const held = Object.entries(holdings).map(([kind, { length }]) => `${length} ${kind}`);
+      rests.push({ ...memory, resources, strays: strays.map((stray) => `round ${round}: ${stray}`) });
+      const held = Object.entries(resources).map(([kind, { length }]) => `${length} ${kind}`);
       const sizes = Object.entries(memory).map(([kind, megabytes]) => `${megabytes.toFixed(1)} MB ${kind}`);
       console.log(`round ${round}: ${[`${agents.calls} calls`, ...sizes, ...held].join(", ")}`);
-      if (faults.length + strays.length > 0) break;
+      if (failures.length + strays.length > 0) break;
     }
   } finally {
     await Promise.all(stay.map((agent) => agent.close()));
   }
   const turns = Object.entries(jobs).map(([name, job]) => `${job.turns} ${name}`);
-  check("each result was right", faults, turns.join(", "));
+  check("each result was right", failures, turns.join(", "));
   const errors = site.complaints.filter(({ msg }) => msg !== "policy fault").map((entry) => JSON.stringify(entry));
   check("the daemon logged no error", errors);
   const strays = rests.flatMap((one) => one.strays);

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
-import { scratchMarkOf } from "./soak-census.js";
-import { MAIN, save } from "./soak-site.js";
+import { scratchMarkOf } from "./resources.js";
+import { MAIN, save } from "./served-gate.js";
 
 const FLOOD_BYTES = 8_000_000;
 /** Only to catch a hang, also on a machine that is busy with other work. */
@@ -159,7 +159,7 @@ export async function jobsOf(agents) {
     const [isApproved, isByDialog, isInScript] = [turn % 2 === 0, turn % 3 > 0, turn % 5 < 2];
     const agent = isByDialog ? stay.asking : stay.held;
     const folder = victimIn(site, `victim-${turn}`);
-    // What a script starts is held by the exec gate, and what is typed by the text layer.
+    // What a script starts is held by the exec gate, and what is typed by the text check.
     writeFileSync(join(site.workspace, "remove"), `#!/usr/bin/env perl\nexec "rm", "-r", "${folder}";\n`, {
       mode: 0o755,
     });

@@ -4,7 +4,7 @@ import { getHeapCodeStatistics, writeHeapSnapshot } from "node:v8";
 
 process.on("message", async ({ snapshot }) => {
   globalThis.gc();
-  // Buffers and native handles are let go of in a later turn.
+  // Buffers and native handles are released in a later turn.
   await setImmediate();
   globalThis.gc();
   const { code_and_metadata_size, bytecode_and_metadata_size } = getHeapCodeStatistics();

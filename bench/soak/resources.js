@@ -1,11 +1,11 @@
-// What a daemon holds and has left behind. It is read from /proc, so this needs Linux.
+// The resources that a daemon uses or has left behind. It is read from /proc, so this needs Linux.
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 
 const MEGABYTE = 1024 * 1024;
 
-/** What is being looked at may go away meanwhile, or be another user's. */
+/** A process or file may vanish while it is read, or belong to another user. */
 function orElse(read, fallback) {
   try {
     return read();
@@ -40,8 +40,8 @@ export const scratchFoldersOf = (site) =>
 
 export const runFilesOf = ({ gate }) => orElse(() => readdirSync(join(gate, "run"), { recursive: true }), ["?"]);
 
-/** Lists, so that a count that has grown can be told by name. */
-export function holdingsOf(site) {
+/** Lists, so that the extra entries can be named. */
+export function resourcesOf(site) {
   const proc = `/proc/${site.daemon.pid}`;
   const targetOf = (fd) => orElse(() => [readlinkSync(`${proc}/fd/${fd}`).replace(/:\[\d+\]$/, "")], []);
   return {
@@ -60,7 +60,7 @@ export async function memoryOf({ daemon }, snapshot) {
   return { kept: (heapUsed + external - code) / MEGABYTE, resident: rss / MEGABYTE };
 }
 
-/** The members of `now` that `before` has none to set against. */
+/** The members of `now` that have no counterpart in `before`. */
 export function surplus(now, before) {
   const unmatched = [...before];
   return now.filter((one) => !unmatched.includes(one) || !unmatched.splice(unmatched.indexOf(one), 1));
