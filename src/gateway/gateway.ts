@@ -34,10 +34,8 @@ import type { UserRuntimes } from "./registry/user-runtimes.js";
 import type { Result } from "./result.js";
 import { type SecretArguments, SecretRequests } from "./secrets/secret-requests.js";
 import { serviceInputs } from "./service-inputs.js";
-import { AdvanceApprovals } from "./tools/advance-approvals.js";
 import { HandoffTools } from "./tools/handoff-tools.js";
 import type { OpenArguments } from "./tools/open-arguments.js";
-import { planOpen } from "./tools/plan-open.js";
 import type { RunArguments } from "./tools/plan-run.js";
 import { encodeInput, type SendArguments } from "./tools/plan-send.js";
 import { type CloseArguments, STOPPING_SIGNALS, StopTools } from "./tools/stop-tools.js";
@@ -69,7 +67,6 @@ export class Gateway {
   readonly #secretMemories = new Map<string, SecretMemory>();
   readonly #secrets: SecretRequests;
   readonly #handoffs: HandoffTools;
-  readonly #tokens: AdvanceApprovals;
   readonly #tasks: TaskRunner;
   readonly #upstreamCalls: UpstreamCalls;
   readonly #calls: CallRunner;
@@ -101,11 +98,10 @@ export class Gateway {
     this.#handoffs = new HandoffTools(terminals, pipeline);
     const operatorTerminals = new OperatorTerminals(terminals, pipeline);
     this.operatorApi = new OperatorApi(queue, grants, pipeline, audit, this.#secrets, operatorTerminals, freezer);
-    this.#tokens = new AdvanceApprovals(pipeline);
     this.#tasks = new TaskRunner(terminals, pipeline);
-    this.#tools = new TerminalTools(terminals, pipeline, this.#tokens, locations.state);
+    this.#tools = new TerminalTools(terminals, pipeline, locations.state);
     this.#stops = new StopTools(terminals, audit);
-    this.#confirmTool = new ConfirmTool(queue, pipeline, this.operatorApi, this.#tokens);
+    this.#confirmTool = new ConfirmTool(queue, pipeline, this.operatorApi);
     this.upstreams = new Upstreams({ locations, pipeline, confiner, userRuntimes }, audit);
     this.upstreamLists = new UpstreamLists(this.upstreams, pipeline);
     this.#upstreamCalls = new UpstreamCalls(this.upstreams, this.upstreamLists, pipeline);
@@ -159,10 +155,9 @@ export class Gateway {
     return this.#calls.run(call, () => this.#tasks.run(call, args));
   }
 
-  /** Asks ahead of the call with which `openTool` would open a terminal. The result has `rules`, and `token` once approved. */
+  /** Asks ahead of the call with which `openTool` would open a terminal. The result has `rules`, and `advance` once approved. */
   askToOpen(call: Call, args: OpenArguments, openTool: string): Promise<Result> {
-    const planner = planOpen({ ...call, tool: openTool }, args, this.terminals);
-    return this.#calls.run(call, () => this.#tokens.ask(call, planner, args.justification));
+    return this.#calls.run(call, () => this.#tools.askToOpen(call, args, openTool));
   }
 
   inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {

@@ -14,6 +14,18 @@ export const RELAYED: unique symbol = Symbol("relayed");
 /** The key of the error behind a result, for a toolset that has its own error codes. It is not serialized. */
 export const CAUSE: unique symbol = Symbol("cause");
 
+/** The key of what `Gateway.inspect` finds. It is not serialized. */
+export const INSPECTION: unique symbol = Symbol("inspection");
+
+export interface Inspection {
+  readonly state: "ready" | "running" | "exited";
+  readonly lastLine: string;
+  /** Present at what looks like a password prompt. It is verified if the terminal's modes say so. */
+  readonly password?: { readonly isVerified: boolean; readonly line: string };
+  /** The names of the foreground programs. */
+  readonly programs: readonly string[];
+}
+
 /** What every tool returns, by its public field names. */
 export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
   readonly status: TerminalOutcome["status"] | "needs_approval" | "denied" | "error";
@@ -30,6 +42,7 @@ export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
   readonly warning?: string;
   readonly [RELAYED]?: UpstreamReply;
   readonly [CAUSE]?: GateError;
+  readonly [INSPECTION]?: Inspection;
   readonly [field: string]: unknown;
 }
 

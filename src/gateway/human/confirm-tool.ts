@@ -12,7 +12,7 @@ import type { Client } from "../client.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { Call } from "../pipeline/plan.js";
 import { heldResult, humanDeniedResult, RELAYED, type Result } from "../result.js";
-import type { AdvanceApprovals } from "../tools/advance-approvals.js";
+import { AdvanceApproval } from "../tools/advance-approval.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
 import { AuthorizedOperatorApi } from "./authorized-operator-api.js";
 import type { OperatorApi } from "./operator-api.js";
@@ -23,8 +23,8 @@ export interface ConfirmArguments {
   readonly wait_ms?: number;
   /** How to wait and read once it is approved, in place of what is left of `wait_ms`. */
   readonly afterwards?: WaitArguments;
-  /** An approval then runs nothing, and gives a token for the call that will. */
-  readonly for_token?: boolean;
+  /** An approval then runs nothing, and is returned as `advance` for the call that will. */
+  readonly in_advance?: boolean;
 }
 
 export interface DialogQuestion {
@@ -78,7 +78,6 @@ export class ConfirmTool {
     private readonly queue: ApprovalQueue,
     private readonly pipeline: Pipeline,
     private readonly api: OperatorApi,
-    private readonly tokens: AdvanceApprovals,
   ) {
     // The queue remembers closed requests, and each would keep its client in memory.
     queue.on("closed", (approval) => this.#dialogs.delete(approval));
@@ -97,7 +96,7 @@ export class ConfirmTool {
         !this.api.objectionTo(userOf(client), { approval, asker: client });
       await this.#waitForHuman(call, approval, args, mayUseDialog ? dialog : undefined);
     } else if (dialog?.reply) await this.#handleReply(client, approval, dialog.reply);
-    const willRun = approval.state === "approved" && !this.pipeline.holds.get(approval)?.followUp && !args.for_token;
+    const willRun = approval.state === "approved" && !this.pipeline.holds.get(approval)?.followUp && !args.in_advance;
     const growth = willRun ? await approval.loss.describeExcess() : undefined;
     client.reloadPolicy();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
@@ -122,7 +121,8 @@ export class ConfirmTool {
       return heldResult(approval, client.mask);
     if (approval.state === "denied") return humanDeniedResult(approval);
     if (approval.state !== "approved") throw closedError(approval);
-    return args.for_token ? this.tokens.issueFor(approval) : this.pipeline.resume(client, approval, wait, growth);
+    if (!args.in_advance) return this.pipeline.resume(client, approval, wait, growth);
+    return { status: "done", advance: new AdvanceApproval(approval.action, approval.expiresAt, approval) };
   }
 
   async #waitForHuman(call: Call, approval: Approval, args: ConfirmArguments, dialog?: ClientDialog): Promise<void> {

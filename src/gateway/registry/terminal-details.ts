@@ -4,7 +4,7 @@ import type { ManagedTerminal } from "./managed-terminal.js";
 import type { OpenOptions } from "./open-options.js";
 import { listingWithoutCwd, type TerminalListing } from "./terminal-listing.js";
 
-/** All that the gateway knows of a terminal, short of its output. */
+/** A terminal's state, without its output, for a toolset to build its own results from. */
 export interface TerminalDetails extends Omit<TerminalListing, "cwd"> {
   cwd(): string | undefined;
   readonly options: OpenOptions;

@@ -11,6 +11,7 @@ import type { Client } from "../client.js";
 import type { Call } from "../pipeline/plan.js";
 import type { OpenOptions } from "../registry/open-options.js";
 import type { WaitArguments } from "../wait-arguments.js";
+import type { AdvanceApproval } from "./advance-approval.js";
 
 export interface SshLogin {
   readonly host?: string;
@@ -48,8 +49,7 @@ export interface OpenArguments extends SshLogin, Omit<OpenOptions, "command" | "
   readonly log_file?: string;
   /** The agent's explanation, shown if a human is asked. */
   readonly justification?: string;
-  /** Names an approval that was given in advance. */
-  readonly token?: string;
+  readonly advance?: AdvanceApproval;
 }
 
 type Kind = NonNullable<OpenArguments["kind"]>;

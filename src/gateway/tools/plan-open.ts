@@ -12,7 +12,7 @@ import { logPathOf, logRequestOf, OutputLog, writableHostPathOf } from "./output
 
 export function planOpen(call: Call, args: OpenArguments, terminals: TerminalRegistry): Planner<OpenRequest> {
   const { client } = call;
-  const { command, wait_ms: _waitMs, justification, token: _token, shows, ...rest } = args;
+  const { command, wait_ms: _waitMs, justification, advance: _advance, shows, ...rest } = args;
   // The human may be asked about the log file alone, and must still see the command that writes to it.
   const details = args.log_file === undefined ? rest : { ...rest, command };
   const { confiner, approvedRemotes } = terminals;

@@ -1,8 +1,8 @@
+import { basename } from "node:path";
 import { joinSentences } from "../../common/text/format.js";
 import type { Request } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import type { ReadQuery, WaitOptions } from "../../terminal/terminal-types.js";
-import { activityOf } from "../../terminal/wait/activity.js";
 import { DefaultTerminals } from "../default-terminal/default-terminals.js";
 import { cannotConfine } from "../enforcement.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
@@ -11,9 +11,9 @@ import { planTool } from "../pipeline/tool-plan.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import { listingOf } from "../registry/terminal-listing.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
-import type { Result } from "../result.js";
+import { INSPECTION, type Inspection, type Result } from "../result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
-import type { AdvanceApprovals } from "./advance-approvals.js";
+import { askInAdvance } from "./advance-approval.js";
 import { type OpenArguments, openRequest, type SshLogin } from "./open-arguments.js";
 import { startUpHoldResult } from "./open-result.js";
 import { planOpen } from "./plan-open.js";
@@ -61,7 +61,6 @@ export class TerminalTools {
   constructor(
     private readonly terminals: TerminalRegistry,
     private readonly pipeline: Pipeline,
-    private readonly tokens: AdvanceApprovals,
     state: string,
   ) {
     this.#defaults = new DefaultTerminals(terminals, pipeline, state);
@@ -127,10 +126,9 @@ export class TerminalTools {
   async open(call: Call, args: OpenArguments): Promise<Result> {
     if (call.client.enforcement.canOpen) {
       const planner = planOpen(call, args, this.terminals);
-      const { token } = args;
       const result = await this.pipeline.submit(
         call.client,
-        token === undefined ? planner : await this.tokens.redeeming(call, token, planner),
+        args.advance ? await args.advance.redeem(this.pipeline, call.client, planner) : planner,
       );
       const opened = this.terminals.all().find(({ id }) => id === result.terminal);
       if (opened) this.#defaults.namesOf(call.client).remember(opened);
@@ -138,6 +136,11 @@ export class TerminalTools {
     }
     const request = openRequest(call, args);
     return this.#judgeOnly(call, request, request.cwd);
+  }
+
+  askToOpen(call: Call, args: OpenArguments, openTool: string): Promise<Result> {
+    const planner = planOpen({ ...call, tool: openTool }, args, this.terminals);
+    return askInAdvance(this.pipeline, call, planner, args.justification);
   }
 
   send(call: Call, args: TypedCommandArguments): Promise<Result> {
@@ -162,13 +165,19 @@ export class TerminalTools {
     );
   }
 
-  /** Reports the terminal's activity without consuming output. */
+  /** Reports who reads the terminal, and at which prompt, without consuming output. */
   inspect(call: Call, args: { terminal?: string; wait_ms?: number }): Promise<Result> {
     return this.#onTerminal(call, args, async (managed, wait) => {
       const result = await readResultOf(managed, wait, { view: "tail", lines: 1 });
-      const activity = await activityOf(managed.terminal, result.prompt);
-      const line = activity === "running" || activity === "unknown" ? undefined : (result.prompt ?? result.output);
-      return { ...result, output: undefined, dropped_bytes: undefined, hint: undefined, activity, prompt: line };
+      const { terminal } = managed;
+      const password = terminal.state === "running" ? await terminal.human.passwordPrompt() : undefined;
+      const inspection: Inspection = {
+        state: terminal.state,
+        lastLine: result.output ?? "",
+        password: password && { isVerified: password.isVerified, line: password.line },
+        programs: terminal.state === "running" ? terminal.reader().programs.map(([file = ""]) => basename(file)) : [],
+      };
+      return { ...result, output: undefined, dropped_bytes: undefined, hint: undefined, [INSPECTION]: inspection };
     });
   }
 

@@ -20,7 +20,7 @@ import { coerceArguments } from "./coerce-arguments.js";
 
 export type Value = ToolAnswer["value"];
 
-interface StepParts extends Pick<ConfirmArguments, "afterwards" | "for_token"> {
+interface StepParts extends Pick<ConfirmArguments, "afterwards" | "in_advance"> {
   act(call: Call): Promise<Result>;
   /** Hears only a result that went through, at once or after an approval. It may give the next step. */
   shape(result: Result): Value | Step;
@@ -141,8 +141,8 @@ export class Adapter {
   async #confirm(context: ToolContext, args: ConfirmArguments): Promise<ToolAnswer> {
     const { gateway, call, dialog } = context;
     const underway = this.#holds.get(call.client)?.get(args.approval_id);
-    const { afterwards, for_token } = underway?.step.parts ?? {};
-    const result = await gateway.confirm(call, { ...args, afterwards, for_token }, dialog());
+    const { afterwards, in_advance } = underway?.step.parts ?? {};
+    const result = await gateway.confirm(call, { ...args, afterwards, in_advance }, dialog());
     // The request's own faults are this tool's to report.
     const isUnknown = result.code === "not_found";
     if (underway && !isUnknown)

@@ -1,6 +1,8 @@
 // The tools of the pty toolset that start a session, and that ask ahead of that.
+
 import { z } from "zod";
 import { joinSentences } from "../../../common/text/format.js";
+import { AdvanceApproval } from "../../../gateway/tools/advance-approval.js";
 import type { OpenArguments } from "../../../gateway/tools/open-arguments.js";
 import {
   command,
@@ -16,6 +18,7 @@ import {
 } from "../arguments.js";
 import { confirmInput, Step } from "../compat/adapter.js";
 import { AFTER_OPENING, invalid, noNotice, PLAIN_SHELL, toMs } from "../compat/conversions.js";
+import { approvalNamed, tokenFor } from "./confirm-tokens.js";
 import { adapter, DEFAULT_READ_MS, owner } from "./session.js";
 
 const MAX_RUN_SECONDS = 2_000_000;
@@ -74,7 +77,7 @@ export const spawn = adapter.tool({
           separate_streams: args.separate_streams,
           backend: args.backend === "tmux" ? "tmux" : undefined,
           project: args.tag,
-          token: args.dangerous_confirm_token || undefined,
+          advance: args.dangerous_confirm_token ? approvalNamed(args.dangerous_confirm_token) : undefined,
           justification: joinSentences(
             args.dangerous_justification,
             args.dangerous_confirmed && "(dangerous_confirmed: true)",
@@ -106,11 +109,18 @@ export const confirm = adapter.confirmTool(confirmInput.extend(opening.shape).pa
         matches = rules;
         return result;
       },
-      for_token: true,
+      in_advance: true,
       stopped: () => ({ ok: false, dangerous: true, matches }),
-      shape({ token, expires_at }) {
+      shape({ advance }) {
         const dangerous = Array.isArray(matches) && matches.length > 0;
-        if (token) return { ok: true, dangerous, matches, confirm_token: token, expires_at: Number(expires_at) / 1000 };
+        if (advance instanceof AdvanceApproval)
+          return {
+            ok: true,
+            dangerous,
+            matches,
+            confirm_token: tokenFor(advance),
+            expires_at: advance.expiresAt / 1000,
+          };
         return { ok: !dangerous, dangerous, matches, error: dangerous ? "justification required" : undefined };
       },
     });

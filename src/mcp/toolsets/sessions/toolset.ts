@@ -4,12 +4,13 @@ import { z } from "zod";
 import { joinMessages } from "../../../common/advice.js";
 import { escapeRegExp } from "../../../common/text/escape-regexp.js";
 import type { Call } from "../../../gateway/pipeline/plan.js";
-import type { Result } from "../../../gateway/result.js";
+import { INSPECTION, type Result } from "../../../gateway/result.js";
 import { isValidPattern, type WaitArguments } from "../../../gateway/wait-arguments.js";
 import type { Toolset } from "../../tool.js";
 import { MEGABYTE, terminalId, unconfined } from "../arguments.js";
 import { confirmInput, HELD_CALLS, Step } from "../compat/adapter.js";
 import { asCommand, hintWithDroppedBytes, invalid, noNotice, peekAtPrompt, toMs } from "../compat/conversions.js";
+import { activityOf } from "./activity.js";
 import { createTools } from "./create-tools.js";
 import { adapter, idOf, targetOf, typeOf } from "./session.js";
 
@@ -204,7 +205,9 @@ const getState = adapter.tool({
     new Step({
       act: (call) => gateway.inspect(call, { terminal, wait_ms: INSPECT_MS }),
       afterwards: peekAtPrompt(INSPECT_MS),
-      shape({ activity = "unknown", prompt }) {
+      shape(result) {
+        const activity = activityOf(result);
+        const isPrompting = activity !== "running" && activity !== "unknown";
         const details = gateway.details(asking, terminal);
         return {
           session_id: idOf(details),
@@ -214,7 +217,7 @@ const getState = adapter.tool({
           cursor: details.streams.stdout.end,
           state: activity,
           awaiting_secret: activity === "password_prompt",
-          last_prompt: prompt ?? "",
+          last_prompt: isPrompting ? (result.prompt ?? result[INSPECTION]?.lastLine) : "",
           created_at: details.created_at,
           last_used: details.last_used_at,
         };
