@@ -1,10 +1,10 @@
+import { deferred } from "../common/timers.js";
 import { foregroundCommandOf } from "../shell/sole-command.js";
 import { type ErrorPipe, openErrorPipe } from "./backends/pty/error-pipe.js";
 import type { Channel, ChannelListener, ExitDetails, Foreground, PaneSnapshot, TerminalSize } from "./channel.js";
 import { HumanKeyQueue } from "./input/human-key-queue.js";
 import { HumanLine } from "./input/human-line.js";
-import type { InputContext } from "./input/input-context.js";
-import { InputQueue } from "./input/input-queue.js";
+import { type InputContext, InputQueue } from "./input/input-queue.js";
 import type { Launch, ShellIntegration } from "./open/launch.js";
 import { Output } from "./output/output.js";
 import { DrivenShell } from "./shell/driven-shell.js";
@@ -28,9 +28,9 @@ export class TerminalParts implements InputContext {
   readonly inputQueue: InputQueue;
   readonly humanKeys: HumanKeyQueue;
   readonly humanLine: HumanLine = new HumanLine(this);
-  readonly ended: Promise<ExitStatus>;
+  readonly ended = deferred<ExitStatus>();
   /** Never settles for a new terminal. */
-  readonly rejoined: Promise<void>;
+  readonly rejoined = deferred();
   exitStatus: ExitStatus | undefined;
   promptCount = 0;
   /** What the next result should say. */
@@ -56,14 +56,6 @@ export class TerminalParts implements InputContext {
     let parser = this.parserFor(launch.nonce);
     const errors = new MarkParser(launch.nonce, { text: (bytes) => this.output.appendStderr(bytes), mark() {} });
     const data = (bytes: Buffer): void => this.receive(parser, bytes);
-    let resolveEnded: (status: ExitStatus) => void;
-    this.ended = new Promise((resolve) => {
-      resolveEnded = resolve;
-    });
-    let resolveRejoined: () => void;
-    this.rejoined = new Promise((resolve) => {
-      resolveRejoined = resolve;
-    });
     const exit = (exitCode: number, details?: ExitDetails): void => {
       this.errorPipe?.drain();
       this.errorPipe?.close();
@@ -75,7 +67,7 @@ export class TerminalParts implements InputContext {
       this.output.screen.forgetProgram();
       this.shell?.onExit(exitCode, details?.isLost);
       this.waiters.changed();
-      resolveEnded(this.exitStatus);
+      this.ended.resolve(this.exitStatus);
     };
     const rejoined = (snapshot: PaneSnapshot): void => {
       if (snapshot.hookSecrets && this.shell) {
@@ -83,7 +75,7 @@ export class TerminalParts implements InputContext {
         parser = this.parserFor(snapshot.hookSecrets.nonce);
       }
       this.rejoin(snapshot, options.alreadyRead);
-      resolveRejoined();
+      this.rejoined.resolve();
     };
     const tmuxClient = (isPresent: boolean): void => {
       if (this.shell) this.shell.hasTmuxClient = isPresent;

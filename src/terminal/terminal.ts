@@ -89,7 +89,7 @@ export class Terminal {
 
   /** Settles once `isRejoined` is true, which may be after a login. */
   get rejoined(): Promise<void> {
-    return this.parts.rejoined;
+    return this.parts.rejoined.promise;
   }
 
   /** Identifies the input typed through this object. Absent if the connection was lost with some of it in flight. */
@@ -177,7 +177,7 @@ export class Terminal {
 
   /** Settles after the last byte. The terminal stays readable until it is closed. */
   get ended(): Promise<ExitStatus> {
-    return this.parts.ended;
+    return this.parts.ended.promise;
   }
 
   reader(): InputReader {

@@ -1,5 +1,5 @@
 import { readdirSync } from "node:fs";
-import { expect } from "vitest";
+import { vi } from "vitest";
 import { tryOrUndefined } from "../../src/common/errors.js";
 import { processStatus } from "../../src/common/process/procfs.js";
 
@@ -11,14 +11,14 @@ export const lives = (pid) => !["Z", undefined].includes(processStatus(pid)?.sta
 export async function killWhole(pid) {
   process.kill(pid, "SIGKILL");
   const threads = () => tryOrUndefined(() => readdirSync(`/proc/${pid}/task`).length) ?? 0;
-  await expect.poll(() => lives(pid) || threads() > 1, PATIENT).toBe(false);
+  await vi.waitUntil(() => !lives(pid) && threads() <= 1, PATIENT);
 }
 
 /** Holds a process still during `events`, so that it meets all of them at once. */
 export async function whilePaused(pid, events) {
   process.kill(pid, "SIGSTOP");
   try {
-    await expect.poll(() => processStatus(pid)?.state, PATIENT).toBe("T");
+    await vi.waitUntil(() => processStatus(pid)?.state === "T", PATIENT);
     await events();
   } finally {
     process.kill(pid, "SIGCONT");

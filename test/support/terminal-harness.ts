@@ -54,8 +54,8 @@ export const LOCAL_SHELLS = SHELLS.filter(isLocal);
 /** Every shell and every backend, for cases that depend on each but not on their combination. */
 export const EACH_ONCE = SHELLS.filter((target) => isLocal(target) || target.shell === "bash");
 
-/** For cases that need this machine's view of a terminal's processes, modes or files. docs/backends.md lists those limits. */
-export const localTest = ({ isLocal }) => test.runIf(isLocal);
+/** Declares a case only on a local backend, where processes, modes and files are visible: see docs/backends.md. */
+export const localTest = ({ isLocal }) => (isLocal ? test : () => {});
 
 export const allowed = (request) => ({ decision: "allow", request: { tool: "test", ...request }, rules: [] });
 

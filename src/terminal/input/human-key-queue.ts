@@ -3,7 +3,7 @@ import { GateError } from "../../common/errors.js";
 import { TRIGGER } from "../shell/command-delivery.js";
 import { SHELL_STEP_MS } from "../shell/interrupt-retry.js";
 import type { HumanLine } from "./human-line.js";
-import type { InputContext } from "./input-context.js";
+import type { InputContext } from "./input-queue.js";
 import { type RecoveredKeys, TypeAhead } from "./type-ahead.js";
 
 /** Far more than a paste. */

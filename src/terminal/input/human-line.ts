@@ -1,5 +1,5 @@
 import { isInteractiveShell } from "../shell/dialects.js";
-import type { InputContext } from "./input-context.js";
+import type { InputContext } from "./input-queue.js";
 import { asksForPassword } from "./password-prompt.js";
 import { isBarePrompt, TmuxClientLine } from "./tmux-client-line.js";
 import { erased } from "./type-ahead.js";

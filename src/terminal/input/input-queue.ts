@@ -21,7 +21,18 @@ const DISCARDED = "Typed input that the program did not read was thrown away, so
 const DROPPED = "The program ended before all of the text was typed. The rest was not sent.";
 const MAY_BE_CUT = `On a remote host, a line of over ${MAX_LINE_BYTES} bytes may be cut before a program reads it.`;
 
-export interface InputQueueHost {
+/** The parts of a terminal that a human's input depends on. */
+export interface InputContext {
+  readonly channel: Channel;
+  readonly output: Output;
+  readonly shell: DrivenShell | undefined;
+  readonly poller: ForegroundPoller;
+  readonly inputQueue: InputQueue;
+  readonly exitStatus: object | undefined;
+  readonly idle: boolean;
+}
+
+interface InputQueueHost {
   changed(): void;
   /** Called when text that is not a human's goes to the foreground program. */
   typed(text: string): void;

@@ -1,4 +1,4 @@
-import type { InputContext } from "./input-context.js";
+import type { InputContext } from "./input-queue.js";
 
 /** How long the echo of keys that ptygate wrote may take. */
 const ECHO_MS = 1000;

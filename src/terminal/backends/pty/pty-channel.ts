@@ -4,7 +4,7 @@ import { dirname, resolve } from "node:path";
 import { ReadStream } from "node:tty";
 import { GateError, messageOf, systemCodeOf, tryOrUndefined } from "../../../common/errors.js";
 import { hideFromChildren } from "../../../common/process/children.js";
-import { waitAtMost } from "../../../common/timers.js";
+import { deferred, waitAtMost } from "../../../common/timers.js";
 import type { ProgramSpec } from "../../../sandbox/supervisor/launch-plan.js";
 import { NOT_STARTED, Supervisor } from "../../../sandbox/supervisor/supervisor.js";
 import type { Backend, Channel, ChannelListener, TerminalSize } from "../../channel.js";
@@ -67,13 +67,10 @@ class PtyChannel extends LocalChannel implements Channel {
     const [file, ...args] = argv;
     const { binding, helper } = nodePty();
     const variables = [...Object.entries(env).map((pair) => pair.join("=")), this.tree.tag];
-    let onExit: (exitCode: number) => void;
-    const exit = new Promise<number>((settle) => {
-      onExit = settle;
-    });
+    const exit = deferred<number>();
     const report = (code: number, signal: number): void => {
       this.isTreeEnded = this.supervisor !== undefined && !signal && code !== NOT_STARTED;
-      onExit(signal ? 128 + signal : code);
+      exit.resolve(signal ? 128 + signal : code);
     };
     const child = binding.fork(file, args, variables, cwd, cols, rows, SAME_USER, SAME_USER, true, helper, report);
     this.child = child.pid;
@@ -85,7 +82,7 @@ class PtyChannel extends LocalChannel implements Channel {
     this.socket = new ReadStream(child.fd, sharedBufferOptions(listener.data));
     // A read error means that the slave side has closed, which `exit` reports.
     this.socket.on("error", release).on("end", release).resume();
-    this.exited = exit.then((exitCode) => {
+    this.exited = exit.promise.then((exitCode) => {
       this.hasExited = true;
       this.supervisor?.close();
       if (!this.isTreeEnded) this.tree.rootExited(this.pid);

@@ -1,15 +1,13 @@
 import { quote } from "shell-quote";
 import { z } from "zod";
-import { GateError, messageOf } from "../../../common/errors.js";
 import { StoredJson } from "../../../common/fs/stored-json.js";
 import { waitAtMost } from "../../../common/timers.js";
 import type { Channel, ChannelListener, ExitDetails, Pane, TerminalSize } from "../../channel.js";
 import type { RemoteLaunch } from "../../open/remote-launch.js";
 import { decodePaneOption } from "../tmux/pane-snapshot.js";
 import { TmuxControl } from "../tmux/tmux-control.js";
-import { INITIAL_WINDOW, TmuxPane, tmuxFailed } from "../tmux/tmux-pane.js";
-import { SshChannelBase } from "./ssh-channel.js";
-import type { PersistentSession, SshConnectOptions } from "./ssh-connection.js";
+import { asTmuxError, INITIAL_WINDOW, TmuxPane, tmuxFailed } from "../tmux/tmux-pane.js";
+import { type PersistentSession, SshConnection, type SshLogin } from "./ssh-connection.js";
 
 /** ptygate's own tmux server on the remote host, separate from the user's sessions. */
 export const REMOTE_TMUX = "tmux -L ptygate";
@@ -42,7 +40,7 @@ function scriptOf({ session, expects }: PersistentSession, { setUp }: RemoteLaun
 }
 
 /** A terminal in tmux on a remote host, which goes on when the connection is lost. */
-export class PersistentSshChannel extends SshChannelBase implements Channel {
+export class PersistentSshChannel extends SshConnection implements Channel {
   readonly pane: Pane;
   private readonly control: TmuxControl = new TmuxControl((lines) => this.writeToTmux(lines));
   private session: string;
@@ -52,21 +50,13 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
   private left: Promise<void> | undefined;
 
   constructor(
-    options: Omit<SshConnectOptions, "script">,
+    login: SshLogin,
     private readonly remote: RemoteLaunch,
     private readonly persistence: PersistentSession,
     private size: TerminalSize,
-    private readonly listener: ChannelListener,
+    listener: ChannelListener,
   ) {
-    super({ ...options, script: scriptOf(persistence, remote) }, size, {
-      loginOutput: listener.data,
-      loggedIn: (word) => this.start(word === "old").catch((cause) => this.fail(cause)),
-      data: (bytes) => this.control.receive(bytes),
-      exit: (exitCode, details) => {
-        this.control.end();
-        if (details) this.end(exitCode, this.isClosing ? undefined : details);
-      },
-    });
+    super(login, scriptOf(persistence, remote), size, listener);
     this.session = persistence.session;
     const channel = this;
     this.pane = {
@@ -82,12 +72,25 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
       },
       // The gateway's ownership record must not be readable on the remote host.
       store: (name, value) => void (name !== "holder" && this.stream?.store(name, value)),
-      needsReplyFromUs: (answer) => this.stream?.needsReplyFromUs(answer) ?? false,
+      needsReplyFromUs: (reply) => this.stream?.needsReplyFromUs(reply) ?? false,
       release: async () => {
         this.stream?.end(0, { isLost: true });
         await this.close();
       },
     };
+  }
+
+  protected onLogin(word: string): void {
+    this.start(word === "old").catch((cause) => this.onFailure(1, { error: asTmuxError(cause) }));
+  }
+
+  protected onData(bytes: Buffer): void {
+    this.control.receive(bytes);
+  }
+
+  protected onExit(exitCode: number, loginFailure?: ExitDetails): void {
+    this.control.end();
+    if (loginFailure) this.onFailure(exitCode, loginFailure);
   }
 
   private async start(isOld: boolean): Promise<void> {
@@ -118,8 +121,8 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
   }
 
   private writeToTmux(lines: string): void {
-    if (this.connection.channel.unsentBytes > MAX_UNREAD_BYTES) this.control.end();
-    else this.connection.channel.write(lines);
+    if (this.ssh.unsentBytes > MAX_UNREAD_BYTES) this.control.end();
+    else this.ssh.write(lines);
   }
 
   private async rename(session: string): Promise<boolean> {
@@ -129,9 +132,8 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
     return !isError;
   }
 
-  private fail(cause: unknown): void {
-    const error = cause instanceof GateError ? cause : tmuxFailed(messageOf(cause));
-    this.end(1, this.isClosing ? undefined : { error });
+  private onFailure(exitCode: number, details: ExitDetails): void {
+    this.end(exitCode, this.isClosing ? undefined : details);
   }
 
   private end(exitCode: number, details?: ExitDetails): void {
@@ -143,7 +145,7 @@ export class PersistentSshChannel extends SshChannelBase implements Channel {
 
   private leave(): Promise<void> {
     this.left ??= waitAtMost(DETACH_MS, Promise.resolve(this.stream && this.control.askAlone(["has-session"]))).then(
-      () => this.connection.channel.close(),
+      () => this.ssh.close(),
     );
     return this.left;
   }

@@ -1,46 +1,8 @@
-import type { Channel, ChannelListener, ExitDetails, Foreground, LineModes, TerminalSize } from "../../channel.js";
+import type { Channel, ChannelListener, ExitDetails, TerminalSize } from "../../channel.js";
 import type { RemoteLaunch } from "../../open/remote-launch.js";
+import type { MarkParser } from "../../shell/marks.js";
 import { untilExitMark } from "../exit-mark.js";
-import { RemoteChannel, UNSEEN_FOREGROUND } from "../remote-channel.js";
-import { type ConnectionListener, SshConnection, type SshConnectOptions } from "./ssh-connection.js";
-
-/** The base of both SSH channels: it handles the login. */
-export abstract class SshChannelBase extends RemoteChannel {
-  readonly mayCutLines: boolean = true;
-  protected readonly connection: SshConnection;
-
-  constructor(options: SshConnectOptions, size: TerminalSize, listener: ConnectionListener) {
-    super();
-    this.connection = new SshConnection(options, size, listener);
-  }
-
-  protected abstract send(text: string): void;
-
-  write(text: string): void {
-    if (this.connection.isLoggedIn) this.send(text);
-    else this.connection.typeAtLogin(text);
-  }
-
-  override foreground(): Foreground {
-    return this.connection.isLoggedIn ? UNSEEN_FOREGROUND : this.connection.loginForeground;
-  }
-
-  override async lineModes(): Promise<LineModes | undefined> {
-    return this.connection.loginModes;
-  }
-
-  get isConnecting(): boolean {
-    return !this.connection.isLoggedIn;
-  }
-
-  drain(): void {
-    this.connection.channel.drain();
-  }
-
-  setPaused(paused: boolean): void {
-    this.connection.channel.setPaused(paused);
-  }
-}
+import { SshConnection, type SshLogin } from "./ssh-connection.js";
 
 const CONNECTION_LOST: ExitDetails = {
   note: "The SSH connection was lost, which ends what ran there. With persistent: true it would have gone on.",
@@ -50,55 +12,52 @@ const CONNECTION_LOST: ExitDetails = {
 const RESIZE_MS = 20;
 
 /** A shell, a command or the host's own console, which ends with the connection. */
-export class SshChannel extends SshChannelBase implements Channel {
+export class SshChannel extends SshConnection implements Channel {
+  private readonly parser: MarkParser | undefined;
+  private markedCode: number | undefined;
   private isClosing = false;
   private delayedInput: string | undefined;
 
-  constructor(
-    options: Omit<SshConnectOptions, "script">,
-    remote: RemoteLaunch | undefined,
-    size: TerminalSize,
-    listener: ChannelListener,
-  ) {
-    const script = remote && [...remote.setUp, 'stty "$modes"; linked', `exec sh ${remote.startFile}`];
-    let markedCode: number | undefined;
-    const parser =
-      remote &&
-      untilExitMark(remote.exitNonce, listener.data, (code) => {
-        markedCode = code;
-        // A job that was left behind would keep the connection up.
-        void this.close();
-      });
-    super({ ...options, script }, size, {
-      loginOutput: listener.data,
-      loggedIn: () => listener.data(Buffer.alloc(0)),
-      data: parser ? (bytes) => parser.write(bytes) : listener.data,
-      exit: (exitCode, details) => {
-        parser?.end();
-        const wasLost = markedCode === undefined && exitCode === 255;
-        listener.exit(
-          markedCode ?? exitCode,
-          this.isClosing ? undefined : (details ?? (wasLost ? CONNECTION_LOST : undefined)),
-        );
-      },
+  constructor(login: SshLogin, remote: RemoteLaunch | undefined, size: TerminalSize, listener: ChannelListener) {
+    super(login, remote && [...remote.setUp, 'stty "$modes"; linked', `exec sh ${remote.startFile}`], size, listener);
+    if (!remote) return;
+    this.parser = untilExitMark(remote.exitNonce, listener.data, (code) => {
+      this.markedCode = code;
+      // A job that was left behind would keep the connection up.
+      void this.close();
     });
   }
 
+  protected onLogin(): void {
+    this.listener.data(Buffer.alloc(0));
+  }
+
+  protected onData(bytes: Buffer): void {
+    if (this.parser) this.parser.write(bytes);
+    else this.listener.data(bytes);
+  }
+
+  protected onExit(exitCode: number, loginFailure?: ExitDetails): void {
+    this.parser?.end();
+    const lost = this.markedCode === undefined && exitCode === 255 ? CONNECTION_LOST : undefined;
+    this.listener.exit(this.markedCode ?? exitCode, this.isClosing ? undefined : (loginFailure ?? lost));
+  }
+
   get unsentBytes(): number {
-    return this.connection.isLoggedIn ? this.connection.channel.unsentBytes : 0;
+    return this.isLoggedIn ? this.ssh.unsentBytes : 0;
   }
 
   protected send(text: string): void {
-    if (this.delayedInput === undefined) this.connection.channel.write(text);
+    if (this.delayedInput === undefined) this.ssh.write(text);
     else this.delayedInput += text;
   }
 
   discardInput(unread: boolean): void {
-    if (this.connection.isLoggedIn) this.connection.channel.discardInput(unread);
+    if (this.isLoggedIn) this.ssh.discardInput(unread);
   }
 
   resize(cols: number, rows: number): void {
-    this.connection.channel.resize(cols, rows);
+    this.ssh.resize(cols, rows);
     this.delayedInput ??= "";
     setTimeout(() => {
       const { delayedInput } = this;
@@ -109,6 +68,6 @@ export class SshChannel extends SshChannelBase implements Channel {
 
   close(): Promise<void> {
     this.isClosing = true;
-    return this.connection.channel.close();
+    return this.ssh.close();
   }
 }

@@ -1,10 +1,9 @@
 import { closeSync } from "node:fs";
 import { join } from "node:path";
 import { quote } from "shell-quote";
-import { GateError, messageOf } from "../../../common/errors.js";
 import { writeRegularFile } from "../../../common/fs/regular-files.js";
 import { processesOfSession, processStatus, sendSignal } from "../../../common/process/procfs.js";
-import { waitAtMost } from "../../../common/timers.js";
+import { deferred, waitAtMost } from "../../../common/timers.js";
 import type { ProgramSpec } from "../../../sandbox/supervisor/launch-plan.js";
 import { Supervisor } from "../../../sandbox/supervisor/supervisor.js";
 import type { Backend, Channel, ChannelListener, ExitDetails, LineModes, Pane, TerminalSize } from "../../channel.js";
@@ -12,7 +11,7 @@ import { runnerLines } from "../exit-mark.js";
 import { drainDescriptor, openSlave } from "../pty/descriptors.js";
 import { LocalChannel } from "../pty/local-channel.js";
 import { ProcessTree } from "../pty/process-tree.js";
-import { PANE_KILLED, TmuxPane, tmuxFailed } from "./tmux-pane.js";
+import { asTmuxError, PANE_KILLED, TmuxPane } from "./tmux-pane.js";
 import type { SessionConnection, TmuxServer } from "./tmux-server.js";
 
 export interface PaneSpec {
@@ -77,13 +76,11 @@ class TmuxChannel extends LocalChannel implements Channel {
         return channel.stream?.id;
       },
       store: (name, value) => (this.stream?.id ? this.stream.store(name, value) : void this.storeLater(name, value)),
-      needsReplyFromUs: (answer) => this.stream?.needsReplyFromUs(answer) ?? false,
+      needsReplyFromUs: (reply) => this.stream?.needsReplyFromUs(reply) ?? false,
       release: () => this.release(),
     };
-    let finish: (left: Promise<void> | undefined) => void;
-    this.exited = new Promise((resolve) => {
-      finish = resolve;
-    });
+    const { promise, resolve: finish } = deferred();
+    this.exited = promise;
     const report = (exitCode: number, details?: ExitDetails): void => {
       this.isLost = details?.isLost === true;
       if (this.isLost) this.supervisor?.release();
@@ -101,7 +98,7 @@ class TmuxChannel extends LocalChannel implements Channel {
     this.opened = server
       .inSession(session, (connection) => this.start(connection, program, size, { ...listener, exit }))
       .catch((cause) => {
-        const error = cause instanceof GateError ? cause : tmuxFailed(messageOf(cause));
+        const error = asTmuxError(cause);
         if (this.stream) this.stream.end(1, { error });
         else exit(1, { error });
       });

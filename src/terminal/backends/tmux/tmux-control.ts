@@ -1,4 +1,5 @@
-/** tmux's control mode: commands go in as lines, and replies and each pane's output come back as they happen. */
+// tmux's control mode: commands go in as lines, and replies and each pane's output come back as they happen.
+import { deferred } from "../../../common/timers.js";
 
 export interface TmuxReply {
   readonly isError: boolean;
@@ -53,12 +54,12 @@ function unescaped(bytes: Buffer): Buffer {
 
 export class TmuxControl {
   readonly panes = new Map<string, PaneListener>();
+  private readonly attachment = deferred<boolean>();
   /** Resolves to whether the client attached to its session. */
-  readonly attached: Promise<boolean>;
+  readonly attached: Promise<boolean> = this.attachment.promise;
   /** The last text from tmux or its transport that was not part of the protocol. */
   lastError = "";
   hasEnded = false;
-  private resolveAttached: (isAttached: boolean) => void = () => undefined;
   private readonly pending: PendingCommand[] = [];
   private block: { guard: string; lines: string[]; bytes: number } | undefined;
   private unfinished: Buffer[] = [];
@@ -66,11 +67,7 @@ export class TmuxControl {
   private batch = "";
   private lastAlone: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly send: (text: string) => void) {
-    this.attached = new Promise((resolve) => {
-      this.resolveAttached = resolve;
-    });
-  }
+  constructor(private readonly send: (text: string) => void) {}
 
   /** `settle` is called in the order of the stream, before any output that followed. */
   command(words: readonly string[], settle: PendingCommand["settle"] = () => undefined, sentinel?: string): void {
@@ -117,7 +114,7 @@ export class TmuxControl {
     this.hasEnded = true;
     this.block = undefined;
     this.unfinished = [];
-    this.resolveAttached(false);
+    this.attachment.resolve(false);
     for (const { settle } of this.pending.splice(0)) settle(DISCONNECTED);
     for (const pane of [...this.panes.values()]) pane.notice("%exit");
   }
@@ -138,7 +135,7 @@ export class TmuxControl {
     const [name = ""] = line.split(" ", 1);
     if (this.block) this.continueReply(line, this.block);
     else if (name === "%begin") this.block = { guard: line.slice(name.length), lines: [], bytes: 0 };
-    else if (name === "%session-changed") this.resolveAttached(true);
+    else if (name === "%session-changed") this.attachment.resolve(true);
     else if (name === "%exit") this.end();
     else if (!name.startsWith("%")) this.lastError = line.trim() || this.lastError;
     else for (const pane of [...this.panes.values()]) pane.notice(name);

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { GateError } from "../../../common/errors.js";
+import { GateError, messageOf } from "../../../common/errors.js";
 import { printable } from "../../../common/text/printable.js";
 import type { ChannelListener, ExitDetails, TerminalSize } from "../../channel.js";
 import { type MarkParser, parseSavedMark } from "../../shell/marks.js";
@@ -48,7 +48,10 @@ export const tmuxFailed = (stderr: string): GateError =>
     next: "Ask the user to check that tmux 3.2 or later runs there.",
   });
 
-export interface NewPane {
+export const asTmuxError = (cause: unknown): GateError =>
+  cause instanceof GateError ? cause : tmuxFailed(messageOf(cause));
+
+interface NewPane {
   readonly session: string;
   readonly name: string;
   readonly argv: readonly string[];

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -208,11 +209,11 @@ describe.skipIf(lacks("tmux")).concurrent("in tmux", () => {
   });
 });
 
-inEachSetup(({ open: newSite }) => {
-  test.skipIf(lacks("tmux"))(
-    "no program of a tmux terminal starts unjudged while there is no daemon",
-    async ({ expect }) => {
-      const script = `${UNTIL_GO}; : > asked; touch first; rm -r src; echo code $?`;
+describe.concurrent("without a daemon,", () =>
+  inEachSetup(({ open: newSite }) => {
+    test.skipIf(lacks("tmux"))("no program of a tmux terminal starts unjudged", async ({ expect }) => {
+      const marker = randomUUID();
+      const script = `${UNTIL_GO}; : > asked; touch first ${marker}; rm -r src; echo code $?`;
       const where = newSite({ files: { ...SOURCES, "job.sh": script } });
       const { open, run, read, crash, go, has, cli, confirm, gate, records } = await agentAt(where);
       expect(await open("t")).toMatchObject({ enforcement: ["text", "exec", "sandbox"] });
@@ -222,20 +223,19 @@ inEachSetup(({ open: newSite }) => {
       await read({ view: "since_input", wait_for: ["^up"] });
       await crash();
       await go();
-      const isHeld = ({ pid, state }) => state === "t" && processArgv(pid).join(" ") === "touch first";
+      const isHeld = ({ pid, state }) => state === "t" && processArgv(pid).join(" ") === `touch first ${marker}`;
       await expect.poll(() => allProcesses().some(isHeld), PATIENT).toBe(true);
       expect([has("asked"), has("first")]).toEqual([true, false]);
 
       const held = await read();
       expect(held).toMatchObject({ status: "needs_approval", message: expect.stringContaining("rm -r src") });
       expect([has("first"), has("src/a.txt")]).toEqual([true, true]);
-      expect(records()).toContainEqual(expect.objectContaining({ type: "exec", argv: ["touch", "first"] }));
+      expect(records()).toContainEqual(expect.objectContaining({ type: "exec", argv: ["touch", "first", marker] }));
       await cli(["stop"]);
       const heldAgain = await read();
       expect(heldAgain).toMatchObject({ status: "needs_approval" });
       await cli(["approve", heldAgain.approval_id]);
       expect(await confirm(heldAgain)).toMatchObject({ status: "done", output: expect.stringContaining("code 0") });
       expect(has("src")).toBe(false);
-    },
-  );
-});
+    });
+  }));
