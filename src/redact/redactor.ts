@@ -1,4 +1,12 @@
-import type { Mask } from "./masks.js";
+import { applyMasks, coloursOf, offsetIn, unfinishedColour, withoutColours } from "./coloured-text.js";
+import { mergeOverlapping, opaqueParts } from "./command-text.js";
+import { KNOWN_FORMATS } from "./known-formats.js";
+import { rulesForValues } from "./known-values.js";
+import { type Mask, masksAdded } from "./masks.js";
+import { PRIVATE_KEY } from "./private-key.js";
+import { type SecretMatch, SecretScanner } from "./scanner.js";
+import { LOOKBEHIND_CHARS, MAX_SECRET_CHARS, type SecretRule } from "./secret-rule.js";
+import type { TypedSecrets } from "./typed-secrets.js";
 
 export interface Redactor {
   /** For commands and whatever else an agent wrote: no mask covers shell syntax, a path or a short plain word. */
@@ -16,3 +24,77 @@ export interface Redactor {
 
 /** Longer than a 4,096-bit private key in PEM. */
 export const CONTEXT_CHARS = 4096;
+
+/** Separate scanners, since the text that a private key's mask leaves visible may contain a token. */
+const FORMAT_SCANNERS = [new SecretScanner([PRIVATE_KEY]), new SecretScanner(KNOWN_FORMATS)];
+
+/** Colours add no length to a secret, so a flood of them would buffer forever. Past this they are emitted early. */
+const MAX_BUFFERED_COLOUR_CHARS = MAX_SECRET_CHARS;
+
+/** Buffers only what may still turn out to be a secret. */
+function streamOf(scanner: () => SecretScanner): ReturnType<Redactor["stream"]> {
+  let before = "";
+  let buffered = "";
+
+  function release(text: string, ending: "streaming" | "complete"): string {
+    const lead = before.length;
+    const plain = before + withoutColours(text);
+    const { secrets, settled } = scanner().scan(plain, lead, ending);
+    const cut = settled === plain.length ? text.length : offsetIn(text, settled - lead);
+    const masked = applyMasks(text.slice(0, cut), secrets, lead);
+    before = plain.slice(Math.max(settled - LOOKBEHIND_CHARS, 0), settled);
+    buffered = text.slice(cut);
+    if (buffered.length - (plain.length - settled) <= MAX_BUFFERED_COLOUR_CHARS) return masked;
+    buffered = plain.slice(settled);
+    return masked + coloursOf(text.slice(cut));
+  }
+
+  return {
+    write(chunk) {
+      const text = buffered + chunk;
+      const unfinished = unfinishedColour(text);
+      const masked = release(text.slice(0, text.length - unfinished.length), "streaming");
+      buffered += unfinished;
+      return masked;
+    },
+    end: () => release(buffered, "complete"),
+  };
+}
+
+/** Masks well-known formats, the `values` that are not too short or plain, and current and future `typed` secrets. */
+export function createRedactor(
+  values: readonly string[],
+  typed?: TypedSecrets,
+  onShown?: (masks: Mask[]) => void,
+): Redactor {
+  const valueRules = rulesForValues(values);
+  const withTypedRules = (fixed: readonly SecretRule[]): (() => SecretScanner) => {
+    let typedRules = typed?.rules;
+    let current = new SecretScanner([...fixed, ...(typedRules ?? [])]);
+    return () => {
+      if (typedRules !== typed?.rules) current = new SecretScanner([...fixed, ...(typed?.rules ?? [])]);
+      typedRules = typed?.rules;
+      return current;
+    };
+  };
+  const scanner = withTypedRules([PRIVATE_KEY, ...KNOWN_FORMATS, ...valueRules]);
+  const valueScanner = withTypedRules(valueRules);
+  return {
+    mask(text) {
+      const plain = withoutColours(text);
+      const secretsOf = (finder: SecretScanner): readonly SecretMatch[] => finder.scan(plain, 0, "complete").secrets;
+      const parts = FORMAT_SCANNERS.flatMap(secretsOf).flatMap((secret) => opaqueParts(plain, secret));
+      return applyMasks(text, mergeOverlapping([...parts, ...secretsOf(valueScanner())]), 0);
+    },
+    maskPart(text, { before, more }) {
+      const lead = withoutColours(before);
+      const { secrets } = scanner().scan(lead + withoutColours(text), 0, more ? "paused" : "complete");
+      const masked = text && applyMasks(text, secrets, lead.length);
+      onShown?.(masksAdded(text, masked));
+      return masked;
+    },
+    masksFor: (text) =>
+      masksAdded(text, applyMasks(text, scanner().scan(withoutColours(text), 0, "complete").secrets, 0)),
+    stream: () => streamOf(scanner),
+  };
+}

@@ -4,7 +4,7 @@ import { vi } from "vitest";
 import { Recording, recordingEvent } from "../../src/audit/recording/recording.js";
 import { Retention } from "../../src/audit/write/retention.js";
 import { DAY_MS } from "../../src/common/timers.js";
-import { createRedactor } from "../../src/redact/create-redactor.js";
+import { createRedactor } from "../../src/redact/redactor.js";
 import { auditHome, decision, publicKeyOf, recordsOf, verifyElsewhere } from "../support/audit-logs.js";
 
 const redactor = createRedactor([]);

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ReplayFilter } from "../../src/audit/recording/replay-filter.js";
-import { createRedactor } from "../../src/redact/create-redactor.js";
+import { createRedactor } from "../../src/redact/redactor.js";
 import { Output } from "../../src/terminal/output/output.js";
 import { render } from "../../src/terminal/output/render.js";
 import { MarkParser } from "../../src/terminal/shell/marks.js";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { createRedactor } from "../../src/redact/create-redactor.js";
+import { createRedactor } from "../../src/redact/redactor.js";
 import { GITHUB_TOKEN, HARMLESS, KEYS, SECRETS, VALUE } from "../support/secret-samples.js";
 import { soakSize } from "../support/soak.js";
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "vitest";
-import { createRedactor } from "../../src/redact/create-redactor.js";
+import { createRedactor } from "../../src/redact/redactor.js";
 import { TmuxServer } from "../../src/terminal/backends/tmux/tmux-server.js";
 import { encodeKeys } from "../../src/terminal/input/key-encoding.js";
 import { openTerminal } from "../../src/terminal/open/open-terminal.js";

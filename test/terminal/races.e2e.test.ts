@@ -1,6 +1,6 @@
 // Orders of events that only a busy machine produces by itself.
 import { expect, test, vi } from "vitest";
-import { createRedactor } from "../../src/redact/create-redactor.js";
+import { createRedactor } from "../../src/redact/redactor.js";
 import { Supervisor } from "../../src/sandbox/supervisor/supervisor.js";
 import { Output } from "../../src/terminal/output/output.js";
 import { onCleanup } from "../support/cleanup.js";

@@ -5,7 +5,7 @@ import { ellipsize, plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js";
 import type { Decision } from "../../policy/verdict.js";
-import { createRedactor } from "../../redact/create-redactor.js";
+import { createRedactor } from "../../redact/redactor.js";
 import { locationsForInputs } from "./effective-inputs.js";
 import { type Rejudged, rejudgeHistory, rejudgeLog } from "./rejudge.js";
 

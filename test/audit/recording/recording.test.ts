@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { Recording } from "../../../src/audit/recording/recording.js";
-import { createRedactor } from "../../../src/redact/create-redactor.js";
+import { createRedactor } from "../../../src/redact/redactor.js";
 import { recordsOf } from "../../support/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { scratchFolder } from "../../support/scratch.js";

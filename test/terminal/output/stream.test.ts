@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { createRedactor } from "../../../src/redact/create-redactor.js";
+import { createRedactor } from "../../../src/redact/redactor.js";
 import { Output } from "../../../src/terminal/output/output.js";
 import { RING_BYTES, Transcript } from "../../../src/terminal/output/transcript.js";
 import { MarkParser } from "../../../src/terminal/shell/marks.js";
