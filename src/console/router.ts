@@ -93,7 +93,7 @@ export class ConsoleRouter {
     }
     this.#sockets.handleUpgrade(request, connection, head, (socket) => {
       socket.on("error", () => socket.terminate());
-      this.#authenticator.authenticate(socket, origin, request.socket.remoteAddress, onAuthenticated);
+      this.#authenticator.authenticate({ socket, origin, address: request.socket.remoteAddress, onAuthenticated });
     });
   }
 

@@ -70,7 +70,7 @@ export class WebConsole extends EventEmitter<{ use: [] }> {
     return origin && `${origin}/${kind}/${encodeURIComponent(id)}`;
   }
 
-  /** A link that signs a browser in as `person`. `reset` first signs all browsers out and changes an unconfigured port. */
+  /** A link that signs a browser in as `person`. `reset` signs all browsers out and changes an unconfigured port. */
   async signInUrl(person: Person, reset = false): Promise<string> {
     if (reset) assertMay(person, "administer");
     if (reset || !this.#address || this.#listenSetting !== this.context.settings().console.listen) {

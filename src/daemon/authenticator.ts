@@ -7,6 +7,7 @@ import { HAS_PROC } from "../common/process/procfs.js";
 import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { findAccount } from "../identity/accounts.js";
+import type { Bearer } from "../identity/bearer.js";
 import { PersonDirectory } from "../identity/person-directory.js";
 import { type AgentIdentity, localPrincipal, localUser } from "../identity/principal.js";
 import { descendsFrom } from "../identity/process-ancestry.js";
@@ -19,15 +20,6 @@ import { peerCredentials } from "../sandbox/supervisor/binary.js";
 interface ClaimedIdentity {
   readonly pid?: number;
   readonly terminal?: string;
-}
-
-/** An agent whose token has been verified. */
-interface RemoteAgent {
-  readonly subject: string;
-  readonly person: string;
-  readonly runAs?: string;
-  /** `~/` is the home of the user that its shells run as. */
-  readonly workspace?: string;
 }
 
 const INHERITED_VARIABLE = /^(HOME|PATH|LANG|XDG_(CONFIG|STATE)_HOME|PTYGATE_\w+)$/;
@@ -78,16 +70,15 @@ export class Authenticator {
   }
 
   /** The caller must pass the client to `gateway.disconnect` when it is done. */
-  async connectRemote({ subject, person, runAs, workspace: tokenWorkspace }: RemoteAgent): Promise<Client> {
+  async connectRemote({ subject, name: person, runAs, workspace: tokenWorkspace }: Bearer): Promise<Client> {
     const account = await this.accountFor(runAs);
     const env = remoteEnvironment(account);
     const configured = tokenWorkspace ?? this.settings().http.workspace;
+    // `~/` is the home of the user that the agent's shells run as.
     const workspace = configured && expandHome(configured, env.HOME ?? "");
     if (!workspace?.startsWith("/")) {
-      throw refused(
-        "It has no workspace.",
-        "Create its token with --workspace, or set http.workspace to an absolute path.",
-      );
+      const next = "Create its token with --workspace, or set http.workspace to an absolute path.";
+      throw refused("It has no workspace.", next);
     }
     await this.gateway.terminals.retryRecovery(account);
     return this.gateway.connect({ principal: subject, person, account }, { env, workspace });
@@ -115,17 +106,13 @@ export class Authenticator {
 
   #assertAgentsAllowed(): void {
     if (this.isService || !this.settings().service.required) return;
-    throw refused(
-      "This host's policy allows agents only through its service, which is not running.",
-      "Tell its operator.",
-    );
+    const why = "This host's policy allows agents only through its service, which is not running.";
+    throw refused(why, "Tell its operator.");
   }
 
   #assertMayRunAs({ uid }: Account): void {
     if (uid !== 0 || this.settings().service.allow_root) return;
-    throw refused(
-      "Its shells would run as root.",
-      "Use an ordinary user, or have the operator set service.allow_root.",
-    );
+    const next = "Use an ordinary user, or have the operator set service.allow_root.";
+    throw refused("Its shells would run as root.", next);
   }
 }

@@ -209,7 +209,7 @@ export class Daemon implements SocketContext {
     }
     this.logger.error({ err: error, user: account.name }, "work for a user failed, and their terminals are closed");
     const theirs = this.gateway.terminals.all().filter(({ owner }) => owner.account?.uid === account.uid);
-    void runAsRoot(() => closeTerminals(this.gateway, theirs, "a fault in the service"));
+    void runAsRoot(() => closeTerminals(this.gateway, theirs, "an error in the service"));
   }
 
   #fail(cause: string): void {

@@ -130,7 +130,7 @@ export class TokenService {
     if (given === undefined && settings().http.workspace !== undefined) return undefined;
     const workspace = given ?? (isService ? undefined : folder);
     if (workspace === undefined) {
-      const why = isService ? "It needs a workspace." : "This folder is too wide to be its workspace unasked.";
+      const why = isService ? "It needs a workspace." : "This folder is too wide to be its workspace by default.";
       throw cannotCreate(why, "Pass --workspace with the path of a project, or set http.workspace.");
     }
     if (account) return runAsUser(account, () => serviceInputs({ env: {}, workspace }, account).workspace);

@@ -16,6 +16,7 @@ const MAX_PAGES_PER_PERSON = 64;
 
 interface PendingPage {
   readonly socket: WebSocket;
+  readonly origin: string;
   readonly address: string | undefined;
   readonly onAuthenticated: () => void;
 }
@@ -41,20 +42,18 @@ export class PageAuthenticator {
     return this.#pages.size;
   }
 
-  authenticate(socket: WebSocket, origin: string, address: string | undefined, onAuthenticated: () => void): void {
-    const page = { socket, address, onAuthenticated };
-    handshake(socket, origin, {
-      proofKeyOf: (hash) => this.signIns.find(hash)?.proof_key ?? this.servedByKeys.proofKeyOf(hash),
-      onSecret: (secret) =>
-        void this.#checkSecret(page, secret).catch((error) => {
-          this.context.logger.error({ err: error }, "a page of the console could not be authenticated");
-          socket.close(CLOSE_TRY_AGAIN);
-        }),
-      onRefused: () => this.#refuse(page),
+  authenticate(page: PendingPage): void {
+    this.#authenticate(page).catch((error) => {
+      this.context.logger.error({ err: error }, "a page of the console could not be authenticated");
+      page.socket.close(CLOSE_TRY_AGAIN);
     });
   }
 
-  async #checkSecret(page: PendingPage, secret: string): Promise<void> {
+  async #authenticate(page: PendingPage): Promise<void> {
+    const proofKeyOf = (hash: string): string | undefined =>
+      this.signIns.find(hash)?.proof_key ?? this.servedByKeys.proofKeyOf(hash);
+    const secret = await handshake(page.socket, page.origin, proofKeyOf);
+    if (secret === undefined) return this.#refuse(page);
     const credentials = this.signIns.redeem(secret);
     if (credentials) return this.#open(page, credentials);
     const proved_ms = Date.now();

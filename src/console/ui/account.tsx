@@ -65,12 +65,11 @@ export function Account({ isLive }: { isLive: boolean }): JSX.Element {
   const { user, roles, rights } = useStore(daemon.user);
   const permission = useStore(notificationPermission);
   const action = useAction();
+  const signOut = (): void => action.run(() => daemon.call({ op: "sign-out" }));
   return (
     <>
       <section class="person" aria-label="Signed in as">
-        <strong>
-          <Text of={user} />
-        </strong>
+        <Text as="strong" of={user} />
         <span class="tags">
           {roles.map((role) => (
             <Tag key={role}>{role}</Tag>
@@ -86,12 +85,7 @@ export function Account({ isLive }: { isLive: boolean }): JSX.Element {
           </button>
         )}
         {rights.includes("administer") && <FreezeButton isLive={isLive} />}
-        <button
-          type="button"
-          class="quiet"
-          disabled={!isLive}
-          onClick={() => action.run(() => daemon.call({ op: "sign-out" }))}
-        >
+        <button type="button" class="quiet" disabled={!isLive} onClick={signOut}>
           Sign out
         </button>
       </div>

@@ -14,6 +14,8 @@ const ICONS = {
 type IconName = keyof typeof ICONS;
 export type Tone = "good" | "warn" | "bad" | "info" | "plain";
 
+type TextProps = { of: string; as?: "span" | "small" | "strong" | "p" | "dd"; class?: string };
+
 interface Parent {
   readonly children?: ComponentChildren;
 }
@@ -44,8 +46,11 @@ function highlighted(text: string): JSX.Element {
   return <>{parts.map((part, index) => (index % 2 === 1 ? <span class="spelled">{part}</span> : part))}</>;
 }
 
-/** Untrusted text, with invisible characters escaped. */
-export const Text = ({ of }: { of: string }): JSX.Element => highlighted(displayText(of));
+/** Untrusted text, with invisible characters escaped. `as` wraps it in an element. */
+export function Text({ of, as: Wrapper, ...attributes }: TextProps): JSX.Element {
+  const text = highlighted(displayText(of));
+  return Wrapper ? <Wrapper {...attributes}>{text}</Wrapper> : text;
+}
 
 /** Like `Text`, but keeps line breaks. */
 export const Lines = ({ of }: { of: string }): JSX.Element => highlighted(of.split("\n").map(displayText).join("\n"));

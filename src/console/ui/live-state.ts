@@ -1,12 +1,13 @@
 // The state that the daemon pushes to the page.
 
-import { useMemo } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
+import { messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
 import type { FreezeState } from "../../gateway/freezer.js";
 import type { ShownTerminal } from "../protocol.js";
 import type { ShownRequest } from "../request-feed.js";
 import { daemon } from "./daemon-connection.js";
-import { type Loading, Store, useLoaded, useStore } from "./store.js";
+import { Store, useStore } from "./store.js";
 
 export interface Card {
   readonly request: ShownRequest;
@@ -64,8 +65,20 @@ export function useHasRecords(): boolean {
   return roles.includes("agent") || rights.includes("audit");
 }
 
-/** Queries the daemon when `inputs` change, and again after a reconnect. */
-export function useDaemonQuery<T>(load: (signal: AbortSignal) => Promise<T>, inputs: readonly unknown[]): Loading<T> {
+type QueryState<T> = { readonly value?: T; readonly error?: string };
+
+/** Queries the daemon when `inputs` change, and again after a reconnect. The result of a superseded query is ignored. */
+export function useDaemonQuery<T>(load: (signal: AbortSignal) => Promise<T>, inputs: unknown[]): QueryState<T> {
   const isLive = useIsLive();
-  return useLoaded(useMemo(() => (isLive ? load : undefined), [isLive, ...inputs]));
+  const [state, setState] = useState<QueryState<T>>({});
+  useEffect(() => {
+    if (!isLive) return;
+    const superseded = new AbortController();
+    load(superseded.signal).then(
+      (value) => superseded.signal.aborted || setState({ value }),
+      (error) => superseded.signal.aborted || setState({ error: messageOf(error) }),
+    );
+    return () => superseded.abort();
+  }, [isLive, ...inputs]);
+  return state;
 }

@@ -1,4 +1,4 @@
-import { useCallback, useEffect, useLayoutEffect, useReducer, useState } from "preact/hooks";
+import { useCallback, useLayoutEffect, useReducer, useState } from "preact/hooks";
 import { messageOf } from "../../common/errors.js";
 
 /** An observable value that components can subscribe to. */
@@ -26,26 +26,6 @@ export function useStore<T>(store: Store<T>): T {
   const [, redraw] = useReducer<number, void>((count) => count + 1, 0);
   useLayoutEffect(() => store.subscribe(redraw), [store]);
   return store.value;
-}
-
-export interface Loading<T> {
-  readonly value?: T;
-  readonly error?: string;
-}
-
-/** Runs `load` whenever it changes, and ignores the result of a superseded run. */
-export function useLoaded<T>(load: ((signal: AbortSignal) => Promise<T>) | undefined): Loading<T> {
-  const [state, setState] = useState<Loading<T>>({});
-  useEffect(() => {
-    if (!load) return;
-    const ended = new AbortController();
-    load(ended.signal).then(
-      (value) => ended.signal.aborted || setState({ value }),
-      (error) => ended.signal.aborted || setState({ error: messageOf(error) }),
-    );
-    return () => ended.abort();
-  }, [load]);
-  return state;
 }
 
 export interface Action {

@@ -6,7 +6,7 @@ import { peerCredentials } from "../../sandbox/supervisor/binary.js";
 import { DaemonHungError, isSuspended, recordedPid } from "../daemon-process.js";
 import { type DaemonSocket, tryConnect } from "../sockets/unix-socket.js";
 
-/** Silence is counted in ticks, not wall-clock time, so that time in which this process was suspended does not count. */
+/** Silence is counted in ticks, not wall-clock time, so that it excludes time in which this process was suspended. */
 const TICK_MS = 500;
 const POLL_MS = 50;
 
@@ -31,7 +31,7 @@ export async function daemonPid(locations: Locations): Promise<number | undefine
   return peer?.pid || undefined;
 }
 
-/** Undefined if no daemon is running. Waits for one that is starting or stopping, since it may hang while not listening. */
+/** Undefined if no daemon runs. Waits for one that is starting or stopping, since it may hang while not listening. */
 export async function connectIfRunning(locations: Locations): Promise<DaemonSocket | undefined> {
   for (let waitedMs = 0; ; waitedMs += POLL_MS) {
     const socket = await tryConnect(locations, "human");

@@ -28,7 +28,7 @@ export function sendJson(
 const tooLarge = (): HttpError =>
   new HttpError(413, "too_large", `A request's body may have at most ${MAX_BODY_BYTES} bytes. Nothing ran.`);
 
-/** The rest of an oversized body is read and dropped. Closing would hide the error from a client that is still sending. */
+/** The rest of an oversized body is read and dropped: closing would hide the error from a client still sending. */
 function readBody(request: IncomingMessage): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     if (Number(request.headers["content-length"]) > MAX_BODY_BYTES) throw tooLarge();

@@ -25,7 +25,7 @@ interface Agent {
 const isSameIdentity = (one: Bearer, other: Bearer): boolean =>
   one.name === other.name && one.runAs === other.runAs && one.workspace === other.workspace;
 
-/** The agents that call over HTTP. Each subject is one gateway client, from its first request until it is disconnected. */
+/** The agents that call over HTTP. Each subject is one gateway client, from its first request until it disconnects. */
 export class RemoteAgents {
   readonly #agents = new Map<string, Agent>();
 
@@ -50,7 +50,7 @@ export class RemoteAgents {
     return agent.connecting;
   }
 
-  /** As when a stdio client exits: its requests are withdrawn, and its terminals close unless detached or persistent. */
+  /** As when a stdio client exits: requests are withdrawn, and terminals close unless detached or persistent. */
   disconnect(subject: string): void {
     const agent = this.#agents.get(subject);
     if (!agent) return;
@@ -94,9 +94,10 @@ export class RemoteAgents {
     return agent;
   }
 
-  async #connect({ subject, name, runAs, workspace }: Bearer, address: string): Promise<HttpEndpoint> {
+  async #connect(bearer: Bearer, address: string): Promise<HttpEndpoint> {
+    const { subject, name } = bearer;
     const { authenticator, gateway, clients, audit } = this.context;
-    const client = await authenticator.connectRemote({ subject, person: name, runAs, workspace });
+    const client = await authenticator.connectRemote(bearer);
     clients.add(client);
     audit.tryAppend({ type: "access", state: "signed_in", via: "http", by: name, subject, role: "agent", address });
     const ofOtherUser = gateway.terminals

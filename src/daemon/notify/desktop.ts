@@ -23,7 +23,7 @@ export const appleScript = (statement: string, text: string): string[] => [
 const hasDesktop = ({ env }: Client): boolean =>
   process.platform === "darwin" ? !env.SSH_CONNECTION : !!(env.DISPLAY || env.WAYLAND_DISPLAY);
 
-/** Shows `text` on the desktop of the client's user, if there is one and one of `programs` is in a trusted directory. */
+/** Shows `text` on the client's desktop, if it has one and one of `programs` is in a trusted directory. */
 export function showOnDesktop(
   client: Client,
   confiner: Confiner,

@@ -2,10 +2,8 @@
 import type { Socket } from "node:net";
 import { StringDecoder } from "node:string_decoder";
 import { z } from "zod";
-import type { Human } from "../../approval/approval.js";
 import { messageOf } from "../../common/errors.js";
 import { onLines } from "../../common/line-reader.js";
-import type { OperatorTerminals } from "../../gateway/human/operator-terminals.js";
 import type { OperatorListing, Viewer, ViewListener } from "../../gateway/human/viewer.js";
 import { HUMAN } from "../../gateway/registry/keyboard-owner.js";
 import { errorLine, replyLine } from "./protocol.js";
@@ -32,7 +30,7 @@ const MAX_UNSENT_BYTES = 1024 * 1024;
 /** Far more than one read of keys, even with every byte escaped. */
 const MAX_LINE_BYTES = 1024 * 1024;
 
-class Attachment implements ViewListener {
+export class Attachment implements ViewListener {
   readonly #viewer: Viewer;
   #decoder = new StringDecoder();
   #queue: Promise<void> = Promise.resolve();
@@ -134,14 +132,4 @@ class Attachment implements ViewListener {
     if (this.socket.writable) this.socket.write(replyLine(event));
     this.#isBehind ||= this.socket.writableLength > MAX_UNSENT_BYTES;
   }
-}
-
-/** Throws if there is no such terminal. */
-export function serveAttachment(
-  socket: Socket,
-  terminals: OperatorTerminals,
-  { id, mode }: { readonly id: string; readonly mode: AttachMode },
-  human: Human,
-): void {
-  if (!socket.destroyed) new Attachment(socket, mode, (listener) => terminals.watch(id, human, listener)).start();
 }

@@ -50,7 +50,7 @@ export class ConnectionTracker {
     setInterval(check, CHECK_INTERVAL_MS).unref();
   }
 
-  /** Undefined if the connection has closed or is over the limit. It counts from here, before any work is done for it. */
+  /** Undefined if the connection has closed or is over the limit, which is applied before any work is done for it. */
   async readFirstLine(socket: Socket): Promise<string | undefined> {
     if (!this.isService) return lineOrRefusal(socket, MAX_FIRST_LINE_BYTES.own);
     const uid = peerUidOf(socket);

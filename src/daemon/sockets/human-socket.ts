@@ -8,8 +8,8 @@ import { assertMay } from "../../identity/roles.js";
 import { auditCommandSchema, serveAuditCommand } from "../service/audit-command.js";
 import { pinsCommandSchema, runPinsCommand } from "../service/pins-command.js";
 import { tokenRequestSchema } from "../token-service.js";
-import { ATTACH_MODES, serveAttachment } from "./attachment.js";
-import { assertProtocol, errorLine, replyLine } from "./protocol.js";
+import { ATTACH_MODES, Attachment } from "./attachment.js";
+import { assertProtocol, errorLine, releaseMismatch, replyLine } from "./protocol.js";
 import type { SocketContext } from "./socket-context.js";
 
 const MAX_NOTE_CHARS = 500;
@@ -55,10 +55,7 @@ const insideTerminal = (): GateError =>
 function parseCommand(message: unknown): HumanCommand {
   const { data } = commandSchema.safeParse(message);
   if (data) return data;
-  throw new GateError("bad_config", {
-    what: "The running daemon does not know this command, and may be of another ptygate release.",
-    next: "End it with `ptygate stop`, which closes its terminals, and try again.",
-  });
+  throw releaseMismatch("The running daemon does not know this command, and may be of another ptygate release.");
 }
 
 async function viewFor(
@@ -143,7 +140,7 @@ function serveWatch(socket: Socket, operator: AuthorizedOperatorApi, { gateway, 
   send();
 }
 
-/** One command for each connection. `watch` and `attach` keep replying, and `stop` stays open until the daemon exits. */
+/** One command per connection. `watch` and `attach` keep replying, and `stop` stays open until the daemon exits. */
 export async function serveHuman(socket: Socket, daemon: SocketContext): Promise<void> {
   const line = await daemon.connections.readFirstLine(socket);
   if (line === undefined) return;
@@ -161,7 +158,8 @@ export async function serveHuman(socket: Socket, daemon: SocketContext): Promise
     const operator = new AuthorizedOperatorApi(daemon.gateway.operatorApi, person, "cli");
     if (command.op === "attach") {
       if (command.mode !== "watch") operator.terminals.assertMayType(command.id);
-      return serveAttachment(socket, operator.terminals, command, { by: person.name, via: "cli" });
+      const human = { by: person.name, via: "cli" } as const;
+      return new Attachment(socket, command.mode, (view) => operator.terminals.watch(command.id, human, view)).start();
     }
     socket.resume();
     if (command.op === "audit") return await serveAuditCommand(socket, command, person);

@@ -80,10 +80,9 @@ export function readReply<T>(line: string | undefined): T {
   return value;
 }
 
+export const releaseMismatch = (what: string): GateError =>
+  new GateError("bad_config", { what, next: "End it with `ptygate stop`, which closes its terminals, and try again." });
+
 export function assertProtocol(protocol: unknown): void {
-  if (protocol === PROTOCOL) return;
-  throw new GateError("bad_config", {
-    what: "The running daemon is of another ptygate release.",
-    next: "End it with `ptygate stop`, which closes its terminals, and try again.",
-  });
+  if (protocol !== PROTOCOL) throw releaseMismatch("The running daemon is of another ptygate release.");
 }

@@ -43,7 +43,7 @@ interface SearchState extends Page {
   readonly error?: string;
 }
 
-/** A page of the log may have few matches, so this keeps reading until it has a screenful, showing results as they come. */
+/** A page of the log may have few matches, so this reads on until it has a screenful, showing what it finds. */
 function Results({ search }: { search: string }): JSX.Element {
   const isLive = useIsLive();
   const [query] = useState(() => queryOf(search));

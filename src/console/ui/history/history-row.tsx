@@ -31,18 +31,14 @@ export function HistoryRow({ entry }: { entry: HistoryEntry }): JSX.Element {
           </Tag>
         </span>
         <span class="subject">
-          <span class={subject ? "code" : "muted"}>
-            <Text of={subject?.trimEnd() ?? records[0]?.summary.replace(`  ${principal}`, "") ?? ""} />
-          </span>
-          {notes.length > 0 && (
-            <small>
-              <Text of={notes.join(" · ")} />
-            </small>
-          )}
+          <Text
+            as="span"
+            class={subject ? "code" : "muted"}
+            of={subject?.trimEnd() ?? records[0]?.summary.replace(`  ${principal}`, "") ?? ""}
+          />
+          {notes.length > 0 && <Text as="small" of={notes.join(" · ")} />}
         </span>
-        <span class="who">
-          <Text of={principal ?? ""} />
-        </span>
+        <Text as="span" class="who" of={principal ?? ""} />
       </summary>
       <ol class="records">
         {records.map((record) => (

@@ -19,9 +19,7 @@ const MarkRow = ({ mark, isCurrent, onPick }: { mark: Mark; isCurrent: boolean; 
       <span>
         <Tag tone={mark.tone}>{mark.label}</Tag>
       </span>
-      <span class="code">
-        <Text of={mark.text} />
-      </span>
+      <Text as="span" class="code" of={mark.text} />
     </button>
   </li>
 );

@@ -28,9 +28,7 @@ const Result = ({ command, decision, rules, commands }: Explained): JSX.Element 
           </dt>
           <dd>
             <Text of={[reason, hint].filter(Boolean).join(" ")} />
-            <small class="code">
-              <Text of={`${id} (${source})`} />
-            </small>
+            <Text as="small" class="code" of={`${id} (${source})`} />
           </dd>
         </div>
       ))}
@@ -43,14 +41,7 @@ const Result = ({ command, decision, rules, commands }: Explained): JSX.Element 
               wrappers.length > 0 && `through ${wrappers.join(", ")}`,
               host !== undefined && `on ${host}`,
               ...paths.map(({ access, path, place }) => `${access}s ${path} (${place})`),
-            ].map(
-              (note) =>
-                note && (
-                  <small>
-                    <Text of={note} />
-                  </small>
-                ),
-            )}
+            ].map((note) => note && <Text as="small" of={note} />)}
           </dd>
         ))}
       </div>

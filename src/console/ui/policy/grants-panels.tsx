@@ -24,15 +24,9 @@ export function GrantsPanel(): JSX.Element {
         {grants?.map(({ id, command, principal, scope, terminal, cwd, by, created_at, rights }) => (
           <li key={id}>
             <div class="grow">
-              <span class="code">
-                <Text of={command} />
-              </span>
-              <small>
-                <Text of={`${principal} in ${cwd}, ${scope === "always" ? "always" : `in ${terminal}`}`} />
-              </small>
-              <small>
-                <Text of={`Given by ${by}, ${formatTime(created_at)}`} />
-              </small>
+              <Text as="span" class="code" of={command} />
+              <Text as="small" of={`${principal} in ${cwd}, ${scope === "always" ? "always" : `in ${terminal}`}`} />
+              <Text as="small" of={`Given by ${by}, ${formatTime(created_at)}`} />
             </div>
             {rights.includes("stop") && (
               <button type="button" class="danger" disabled={!isLive || action.isBusy} onClick={() => revoke(id)}>

@@ -25,9 +25,7 @@ function Summary({ policy }: { policy: PolicyView }): JSX.Element {
         {figures.map(([label, text]) => (
           <div key={label}>
             <dt>{label}</dt>
-            <dd>
-              <Text of={text} />
-            </dd>
+            <Text as="dd" of={text} />
           </div>
         ))}
       </dl>

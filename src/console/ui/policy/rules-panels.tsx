@@ -23,27 +23,19 @@ function Rule({ definition, source, layer }: SourcedRule): JSX.Element {
           <DecisionTag decision={decision} />
         </span>
         <span class="subject">
-          <span class="code strong">
-            <Text of={id} />
-          </span>
-          <small>
-            <Text of={reason ?? ""} />
-          </small>
+          <Text as="span" class="code strong" of={id} />
+          <Text as="small" of={reason ?? ""} />
         </span>
         <span class="who">
           {layer}
-          <small class="code">
-            <Text of={source} />
-          </small>
+          <Text as="small" class="code" of={source} />
         </span>
       </summary>
       <ol class="records">
         {Object.entries(conditions).map(([key, value]) => (
           <li key={key}>
             <span class="muted">{key}</span>
-            <span>
-              <Text of={JSON.stringify(value) ?? ""} />
-            </span>
+            <Text as="span" of={JSON.stringify(value) ?? ""} />
           </li>
         ))}
       </ol>
@@ -97,12 +89,8 @@ export const PathsPanel = ({ policy }: { policy: PolicyView }): JSX.Element => (
         <ol class="records">
           {policy.paths[list].map(({ glob, source }) => (
             <li>
-              <span>
-                <Text of={glob} />
-              </span>
-              <span class="muted">
-                <Text of={source} />
-              </span>
+              <Text as="span" of={glob} />
+              <Text as="span" class="muted" of={source} />
             </li>
           ))}
         </ol>

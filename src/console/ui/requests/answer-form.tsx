@@ -24,12 +24,10 @@ interface Props {
 }
 
 /** Why this person cannot approve the request or supply its secret. */
-const whyCannotAnswer = ({ secret, rights, cannot_approve }: ShownRequest): string | undefined =>
-  !secret
-    ? cannot_approve
-    : rights.includes("supply")
-      ? undefined
-      : "Only its owner, an approver or an admin can type this secret.";
+function whyCannotAnswer({ secret, rights, cannot_approve }: ShownRequest): string | undefined {
+  if (!secret) return cannot_approve;
+  return rights.includes("supply") ? undefined : "Only its owner, an approver or an admin can type this secret.";
+}
 
 /** The text can change, so the box has a fixed height. */
 function ApproverStatus({ request }: { request: ShownRequest }): JSX.Element {
@@ -45,9 +43,7 @@ function ApproverStatus({ request }: { request: ShownRequest }): JSX.Element {
           <Text of={by} />
         </p>
       )}
-      <p class="muted">
-        <Text of={whyCannotAnswer(request) ?? ""} />
-      </p>
+      <Text as="p" class="muted" of={whyCannotAnswer(request) ?? ""} />
     </ScrollBox>
   );
 }
@@ -65,16 +61,9 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
   const isDisabled = isClosed || !isReady || action.isBusy;
 
   function answer(decision: "approve" | "deny", [tone, message]: Outcome): void {
-    const call = {
-      op: "answer",
-      id,
-      decision,
-      scope,
-      note: note.trim() || undefined,
-      seen: request.loss_serial,
-    } as const;
+    const reply = { decision, scope, note: note.trim() || undefined, seen: request.loss_serial };
     action.run(async () => {
-      const { still_waits, dialog_open } = await daemon.call(call);
+      const { still_waits, dialog_open } = await daemon.call({ op: "answer", id, ...reply });
       const nextStep = dialog_open && decision === "approve" ? ` ${describeNextStep({ ...request, dialog_open })}` : "";
       if (!still_waits) setOutcome([tone, message + nextStep]);
     });

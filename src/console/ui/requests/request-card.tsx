@@ -15,18 +15,7 @@ export const SETTLE_MS = 700;
 
 /** Rows that the card shows outside its list of facts. */
 const SHOWN_SEPARATELY = ["Agent says", "Last lines", "Unverified", "Requires"];
-const AS_CODE = [
-  "Risky part",
-  "Directory",
-  "Rule",
-  "Paths",
-  "Keys",
-  "Program",
-  "Started by",
-  "Command",
-  "Arguments",
-  "Goes to",
-];
+const AS_CODE = /^(Risky part|Directory|Rule|Paths|Keys|Program|Started by|Command|Arguments|Goes to)$/;
 const ORDER = ["Warning", "Risky part", "Why", "Would lose"];
 
 /** In a longer command the highlight could be missed or off screen, so "Risky part" is listed as well. */
@@ -50,7 +39,7 @@ function classOf(label: string, { runs, remote, loss }: ShownRequest): string | 
   if (label === "Would lose") return loss.some(({ files, complete }) => files > 0 || !complete) ? "loss alarm" : "loss";
   if (label === "Warning" || (label === "Runs" && isUnconfined)) return "alarm";
   if (label === "Why") return "strong";
-  return AS_CODE.includes(label) ? "code" : undefined;
+  return AS_CODE.test(label) ? "code" : undefined;
 }
 
 const Facts = ({ request }: { request: ShownRequest }): JSX.Element => (
@@ -128,10 +117,7 @@ export function RequestCard({ card, isReady }: { card: Card; isReady: boolean })
     <article class={isClosed ? "request closed" : "request waiting"} aria-label={`Request ${request.id}`}>
       <header>
         <h2>
-          <strong>
-            <Text of={request.principal} />
-          </strong>{" "}
-          {approvalHeading(request)}
+          <Text as="strong" of={request.principal} /> {approvalHeading(request)}
         </h2>
         <p>
           <code>{request.id}</code>

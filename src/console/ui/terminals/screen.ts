@@ -1,7 +1,7 @@
 import { type IFunctionIdentifier, Terminal } from "@xterm/xterm";
 import { limitRepeatCounts } from "../../../common/xterm-repeat-limit.js";
 
-/** Queries that a terminal replies to. The daemon has already replied, and a second reply would count as human input. */
+/** Terminal queries. The daemon has already replied to them, and a second reply would count as human input. */
 const QUERIES: readonly IFunctionIdentifier[] = [
   { final: "c" },
   { prefix: ">", final: "c" },

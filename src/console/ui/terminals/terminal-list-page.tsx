@@ -42,17 +42,11 @@ const Row = ({ listing }: { listing: ShownTerminal }): JSX.Element => (
     </td>
     <td>
       <Text of={listing.principal} />
-      <small>
-        <Text of={`on ${describeLocation(listing)}`} />
-      </small>
+      <Text as="small" of={`on ${describeLocation(listing)}`} />
     </td>
     <td class="code wide">
-      <span class="clamped">
-        <Text of={listing.command ?? ""} />
-      </span>
-      <small>
-        <Text of={listing.cwd ?? ""} />
-      </small>
+      <Text as="span" class="clamped" of={listing.command ?? ""} />
+      <Text as="small" of={listing.cwd ?? ""} />
     </td>
     <td>
       {describeEnforcement(listing.enforcement)}

@@ -14,19 +14,15 @@ import { TerminalView, type TerminalViewState } from "./terminal-view.js";
 
 const NO_TERMINAL = new Store<TerminalViewState>({});
 
-function Controls({
-  view,
-  listing,
-  action,
-}: {
-  view: TerminalView;
-  listing: ShownTerminal;
-  action: Action;
-}): JSX.Element {
+type ControlsProps = { view: TerminalView; listing: ShownTerminal; action: Action };
+
+function Controls({ view, listing, action }: ControlsProps): JSX.Element {
   const [isConfirming, setConfirming] = useState(false);
   const isDisabled = !useIsLive();
   const { terminal: id, holder, taken_by, state, rights } = listing;
   const mayType = rights.includes("type");
+  const kill = (): void => action.run(() => daemon.call({ op: "kill", id }));
+  const giveBack = (): void => action.run(() => view.keyboard("give-back"));
   const take = (): void => {
     view.screen.focus();
     action.run(() => view.keyboard("take"));
@@ -35,12 +31,7 @@ function Controls({
     return (
       <>
         <span>End it, and all that runs in it?</span>
-        <button
-          type="button"
-          class="danger"
-          disabled={isDisabled}
-          onClick={() => action.run(() => daemon.call({ op: "kill", id }))}
-        >
+        <button type="button" class="danger" disabled={isDisabled} onClick={kill}>
           End it
         </button>
         <button type="button" onClick={() => setConfirming(false)}>
@@ -53,12 +44,7 @@ function Controls({
     <>
       {/* First, so that an agent which hands over moves no other button. */}
       {mayType && holder === "human" && (
-        <button
-          type="button"
-          class="primary"
-          disabled={isDisabled}
-          onClick={() => action.run(() => view.keyboard("give-back"))}
-        >
+        <button type="button" class="primary" disabled={isDisabled} onClick={giveBack}>
           Give back
         </button>
       )}
