@@ -114,7 +114,14 @@ describeOnService("on a service's console", () => {
     expect([explained.includes("bobs-target"), explained.includes("alices-target")]).toEqual([true, false]);
   });
 
-  test("a role that is removed ends on an open page, whether it acts or only watches", async () => {
+  test("a link is only printed, as a user's agent could read a file in their home", async () => {
+    const host = await sharedHost();
+    const { stdout } = await host.carol.sh("BROWSER=true node /home/.installed/ptygate/dist/cli/main.js console");
+    expect(stdout).toMatch(/^Open this link[\s\S]*#code=/);
+    expect((await host.carol.sh("find ~ -type f")).stdout).toBe("");
+  });
+
+  test.concurrent("a role that is removed ends on an open page, whether it acts or only watches", async () => {
     const host = await serviceHost();
     const agent = await host.alice.agent();
     const { approval_id: id, terminal } = await agent.run("touch held");
@@ -133,16 +140,9 @@ describeOnService("on a service's console", () => {
     expect(again.welcome).toMatchObject({ user: "carol", roles: ["agent"], rights: [] });
   });
 
-  test("a link is only printed, as a user's agent could read a file in their home", async () => {
-    const host = await sharedHost();
-    const { stdout } = await host.carol.sh("BROWSER=true node /home/.installed/ptygate/dist/cli/main.js console");
-    expect(stdout).toMatch(/^Open this link[\s\S]*#code=/);
-    expect((await host.carol.sh("find ~ -type f")).stdout).toBe("");
-  });
-
-  test.skipIf(lacks("chromium"))(
-    "a user works in their own terminal, and a page follows a change of roles",
-    async () => {
+  test
+    .skipIf(lacks("chromium"))
+    .concurrent("a user works in their own terminal, and a page follows a change of roles", async ({ expect }) => {
       const host = await sharedHost();
       const [hers, his] = [await host.alice.agent(), await host.bob.agent()];
       await hers.run("touch held-by-alice");
@@ -168,6 +168,5 @@ describeOnService("on a service's console", () => {
       await goTo(page, "History");
       await sees(page.locator("summary"), "echo I-am-");
       expect(await page.content()).not.toMatch(/alice|chain/);
-    },
-  );
+    });
 });

@@ -25,7 +25,7 @@ const initialize = (capabilities = {}) =>
   request(1, "initialize", { protocolVersion: "2025-06-18", capabilities, clientInfo: { name: "test", version: "1" } });
 const toolCall = (id, name, args) => request(id, "tools/call", { name, arguments: args });
 
-test("clients that start at the same moment get one daemon", async () => {
+test.concurrent("clients that start at the same moment get one daemon", async () => {
   const { connect, gate, records } = site();
   const agents = await Promise.all(Array.from({ length: 4 }, () => connect()));
   await Promise.all(agents.map(({ run }) => run("true")));
@@ -36,7 +36,7 @@ test("clients that start at the same moment get one daemon", async () => {
   expect(records().filter(({ type }) => type === "daemon")).toHaveLength(1);
 });
 
-describe.each(SDKS)("with SDK %s", (sdk) => {
+describe.concurrent.each(SDKS)("with SDK %s", (sdk) => {
   test("a daemon that dies gives a clear error, and the next call starts a new one over its stale socket", async () => {
     const { connect, gate, cli, has } = site({ files: SOURCES });
     const onDialog = () => ({ action: "accept", content: { decision: "approve" } });
@@ -56,7 +56,9 @@ describe.each(SDKS)("with SDK %s", (sdk) => {
   });
 });
 
-test("a call that a dead daemon never got goes to the next, and one that it did get is not repeated", async () => {
+test.concurrent("a call that a dead daemon never got goes to the next, and one that it did get is not repeated", async ({
+  expect,
+}) => {
   const { start, gate, workspace } = site();
   const relay = start([]);
   const replies = transcript();
@@ -80,7 +82,7 @@ test("a call that a dead daemon never got goes to the next, and one that it did 
   expect(ran()).toBe("first\nsecond\n");
 });
 
-test("an answer to a dead daemon's dialog approves nothing in the next", async () => {
+test.concurrent("an answer to a dead daemon's dialog approves nothing in the next", async () => {
   const { start, gate, has } = site({ files: { ...SOURCES, "docs/a.md": "" } });
   const relay = start([]);
   const replies = transcript();
@@ -107,7 +109,7 @@ test("an answer to a dead daemon's dialog approves nothing in the next", async (
   expect([has("docs"), has("src")]).toEqual([true, true]);
 });
 
-test("stdout carries JSON-RPC alone, over a daemon's start, a warning, garbage and noise", async () => {
+test.concurrent("stdout carries JSON-RPC alone, over a daemon's start, a warning, garbage and noise", async () => {
   const { start } = site({ files: { ".ptygate/policy.toml": 'level = "off"' } });
   const relay = start([]);
   const [stdout, stderr] = [transcript(), transcript()];
@@ -122,7 +124,7 @@ test("stdout carries JSON-RPC alone, over a daemon's start, a warning, garbage a
   expect(messages.map(({ jsonrpc }) => jsonrpc)).toEqual(["2.0", "2.0", "2.0"]);
 });
 
-test("a signal opens no debugger in the daemon or the relay", async () => {
+test.concurrent("a signal opens no debugger in the daemon or the relay", async () => {
   const { start, cli, gate } = site();
   const relay = start([]);
   const [stdout, stderr] = [transcript(), transcript()];
@@ -139,7 +141,7 @@ test("a signal opens no debugger in the daemon or the relay", async () => {
   expect(stderr.all() + readFileSync(join(gate, "daemon.log"), "utf8")).not.toMatch(/debugger|inspector/i);
 });
 
-test("sockets and state are private, also under a path too long for a socket's address", async () => {
+test.concurrent("sockets and state are private, also under a path too long for a socket's address", async () => {
   const { connect, gate } = site({ gateName: "long-".repeat(30) });
   expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
   const names = ["", ...readdirSync(gate, { recursive: true })];
@@ -148,14 +150,14 @@ test("sockets and state are private, also under a path too long for a socket's a
   expect(open).toEqual([]);
 });
 
-test("without PTYGATE_HOME, files go to the XDG folders", async () => {
+test.concurrent("without PTYGATE_HOME, files go to the XDG folders", async () => {
   const { connect, home } = site({ env: { PTYGATE_HOME: "" } });
   writeFiles(home, { ".config/ptygate/policy.toml": 'level = "low"' });
   expect(await (await connect()).call("policy_check", { command: "ls" })).toMatchObject({ level: "low" });
   expect(existsSync(join(home, ".local/state/ptygate/audit"))).toBe(true);
 });
 
-test("one client's variables reach neither the daemon nor another's shell", async () => {
+test.concurrent("one client's variables reach neither the daemon nor another's shell", async () => {
   const { connect, gate } = site();
   const first = await connect({ env: { ONLY_FIRST: "mine" } });
   const second = await connect();
@@ -164,7 +166,7 @@ test("one client's variables reach neither the daemon nor another's shell", asyn
   expect(readFileSync(`/proc/${(await statusAt(gate)).pid}/environ`, "utf8")).not.toContain("ONLY_FIRST");
 });
 
-test("daemon-wide settings in a client's variables reach the daemon that it starts, and no other's shell", async () => {
+test.concurrent("daemon-wide settings in a client's variables reach the daemon that it starts, and no other's shell", async () => {
   const sink = await collector();
   const { connect, gate } = site();
   const daemonWide = {
@@ -184,14 +186,14 @@ test("daemon-wide settings in a client's variables reach the daemon that it star
   );
 });
 
-test("an invalid daemon-wide variable starts no daemon, which would keep it", async () => {
+test.concurrent("an invalid daemon-wide variable starts no daemon, which would keep it", async () => {
   const { cli, json } = site();
   const { code, stderr } = await cli(["run", "--", "true"], { env: { PTYGATE_AUDIT_RETAIN_DAYS: "a year" } });
   expect([code === 0, stderr]).toEqual([false, expect.stringContaining("PTYGATE_AUDIT_RETAIN_DAYS")]);
   expect(await json("status")).toMatchObject({ running: false });
 });
 
-test.each([
+test.concurrent.each([
   ["its client leaves", "", ({ client }) => client.close(), "its client left"],
   ["it is idle", "[terminal]\nidle_seconds = 1", () => {}, "idle"],
 ])("a terminal closes when %s", async (_when, policy, leave, cause) => {
@@ -207,7 +209,7 @@ test.each([
   expect(records()).toContainEqual(expect.objectContaining({ terminal, state: "ended", cause }));
 });
 
-test("a daemon whose sockets are deleted exits, so that a new one can start", async () => {
+test.concurrent("a daemon whose sockets are deleted exits, so that a new one can start", async () => {
   const { connect, gate } = site();
   const { run } = await connect();
   await run("true");
@@ -217,7 +219,7 @@ test("a daemon whose sockets are deleted exits, so that a new one can start", as
   expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
 });
 
-test("serve runs in the foreground, alone, until stop", async () => {
+test.concurrent("serve runs in the foreground, alone, until stop", async () => {
   const { start, cli, gate, connect } = site();
   expect(await cli(["status"])).toMatchObject({ code: 1 });
   const daemon = start(["serve"]);

@@ -32,7 +32,7 @@ function setVersion(folder, version) {
 const rebuild = (folder) => writeFileSync(join(folder, "dist/build-id"), "another");
 const outdated = (why) => expect.stringMatching(new RegExp(`is outdated: .*${why}.*ptygate stop`));
 
-test("a busy daemon whose package has moved is named and left alone, and still accepts answers and stop", async () => {
+test.concurrent("a busy daemon whose package has moved is named and left alone, and still accepts answers and stop", async () => {
   const { connectCopy, connect, cli, json, folder, pid } = siteWithCopy();
   const { run, call } = await connectCopy();
   await run("kept=yes");
@@ -54,7 +54,7 @@ test("a busy daemon whose package has moved is named and left alone, and still a
   expect((await run("true")).message).toMatch(/^Nothing ran.*was moved or deleted.*restart the MCP client/);
 });
 
-test.each([
+test.concurrent.each([
   ["rebuilt", {}, rebuild],
   ["edited", {}, (folder) => appendFileSync(join(folder, "dist/daemon/main.js"), "\n")],
   ["deleted", {}, (folder) => rmSync(folder, { recursive: true })],
@@ -70,7 +70,9 @@ test.each([
   expect(await pid()).not.toBe(before.pid);
 });
 
-test("an outdated daemon stays while an ended terminal can be read, or a human watches for requests", async () => {
+test.concurrent("an outdated daemon stays while an ended terminal can be read, or a human watches for requests", async ({
+  expect,
+}) => {
   const { connectCopy, connect, start, status, folder, pid } = siteWithCopy();
   const { call, client } = await connectCopy();
   const { terminal } = await call("terminal_open", { command: "echo built", wait_ms: 0 });

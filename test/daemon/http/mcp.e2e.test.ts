@@ -13,11 +13,10 @@ const approve = () => ({ action: "accept", content: { decision: "approve" } });
 const sharedGate = shared(httpGate);
 const sandboxedGate = shared(() => httpGate({ level: "medium" }));
 
-describe.each(SDKS)("the client %s", (sdk) => {
+describe.concurrent.each(SDKS)("the client %s", (sdk) => {
   test("finds its terminals on a later connection, and another token finds none", async () => {
     const gate = await sandboxedGate();
     const [mine, theirs] = [await gate.project(), await gate.project()];
-    const earlier = gate.records().length;
     const first = await mine.agent({ sdk });
     expect(await first.run("kept=7; pwd")).toMatchObject({ status: "done", output: mine.workspace });
     await first.client.close();
@@ -27,10 +26,13 @@ describe.each(SDKS)("the client %s", (sdk) => {
     const other = await theirs.agent({ sdk });
     expect((await other.call("terminal_list")).terminals).toEqual([]);
     expect(await other.call("terminal_read", { terminal })).toMatchObject({ code: "not_found" });
-    const records = gate.records().slice(earlier);
-    expect(records.find(({ type }) => type === "decision").principal).toBe(mine.subject);
-    const signIns = records.filter(({ state }) => state === "signed_in");
-    expect(signIns.map(({ subject }) => subject)).toEqual([mine.subject, theirs.subject]);
+    const records = gate.records();
+    expect(records.find((record) => record.type === "decision" && record.terminal === terminal).principal).toBe(
+      mine.subject,
+    );
+    const signIns = gate.access("signed_in").map(({ subject }) => subject);
+    const subjects = [mine.subject, theirs.subject];
+    expect(signIns.filter((subject) => subjects.includes(subject))).toEqual(subjects);
   });
 
   test("puts a request to its user in a dialog, and a cancelled wait runs nothing", async () => {
@@ -53,14 +55,14 @@ describe.each(SDKS)("the client %s", (sdk) => {
   });
 });
 
-test("an older client that keeps no stream open still gets its dialog", async () => {
+test.concurrent("an older client that keeps no stream open still gets its dialog", async () => {
   const project = await (await sharedGate()).project(SOURCES);
   const noStream = (url, init) => (init.method === "GET" ? new Response(null, { status: 405 }) : fetch(url, init));
   const agent = await project.agent({ onDialog: approve, fetch: noStream });
   expect(await agent.confirm(await agent.run("rm -rf src"))).toMatchObject({ status: "done" });
 });
 
-test.skipIf(process.platform !== "linux").each([
+test.skipIf(process.platform !== "linux").concurrent.each([
   ["", "127.0.0.1"],
   ["2026-07-28", "127.0.0.1"],
   ["2026-07-28", "[::ffff:127.0.0.1]"],
@@ -79,14 +81,14 @@ test.skipIf(process.platform !== "linux").each([
   const { terminal } = await agent.call("terminal_open");
   const { output } = await agent.run(`node ${args.map((arg) => `'${arg}'`).join(" ")}`, { terminal });
   expect([output, has("src")]).toEqual([expect.stringMatching(/inside an agent's terminal/), true]);
-  expect(await gate.operate("approvals")).toHaveLength(1);
+  expect((await gate.operate("approvals")).map(({ id }) => id)).toContain(approval_id);
 
   await agent.call("terminal_close", { terminal: (await agent.call("terminal_list")).terminals[0].terminal });
   await promisify(execFile)(process.execPath, args.with(3, (await agent.run("rm -rf src")).approval_id));
   expect(has("src")).toBe(false);
 });
 
-test("a call that is retried after its connection broke runs once", async () => {
+test.concurrent("a call that is retried after its connection broke runs once", async ({ expect }) => {
   const project = await (await sharedGate()).project();
   const agent = await project.agent({ sdk: MODERN });
   const command = "echo ran >> count; until [ -e go ]; do sleep 0.05; done";
@@ -103,7 +105,7 @@ test("a call that is retried after its connection broke runs once", async () => 
   expect(runs()).toBe("ran\nran\nran\n");
 });
 
-test("the URL chooses a toolset", async () => {
+test.concurrent("the URL chooses a toolset", async () => {
   const gate = await sharedGate();
   const { token } = await gate.project();
   for (const sdk of SDKS) {
@@ -114,7 +116,7 @@ test("the URL chooses a toolset", async () => {
   expect([status, body]).toEqual([400, expect.stringContaining("?toolset= one of: core, pty")]);
 });
 
-describe("a session", () => {
+describe.concurrent("a session", () => {
   const ping = { jsonrpc: "2.0", id: 1, method: "ping" };
   async function begin({ url }, token) {
     const headers = {
@@ -141,7 +143,7 @@ describe("a session", () => {
     expect(await others.status()).toBe(404);
   });
 
-  test("ends with its agent, when that has been idle", async () => {
+  test("ends with its agent, when that has been idle", async ({ expect }) => {
     const gate = await httpGate({ policy: "[terminal]\nidle_seconds = 1\n" });
     const session = await begin(gate, await gate.token("ci"));
     await expect.poll(async () => (await gate.operate("status")).clients, SOON).toEqual([]);
