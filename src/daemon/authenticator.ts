@@ -80,7 +80,7 @@ export class Authenticator {
       const next = "Create its token with --workspace, or set http.workspace to an absolute path.";
       throw refused("It has no workspace.", next);
     }
-    await this.gateway.terminals.retryRecovery(account);
+    await this.gateway.terminals.recovery.retry(account);
     return this.gateway.connect({ principal: subject, person, account }, { env, workspace });
   }
 

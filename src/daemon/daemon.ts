@@ -112,7 +112,7 @@ export class Daemon implements SocketContext {
 
   async start(): Promise<this> {
     await this.console.start();
-    await this.gateway.terminals.recoverAll();
+    await this.gateway.terminals.recovery.runAll();
     await new Cleanup(this).start();
     // The agent socket comes last: a client that can connect to it assumes that the daemon is ready.
     for (const name of ["human", "agent"] as const) {
@@ -151,7 +151,7 @@ export class Daemon implements SocketContext {
   get #isIdle(): boolean {
     const { terminals, operatorApi } = this.gateway;
     if (!this.options.exitsWhenIdle || this.network.http.isEnabled) return false;
-    if (terminals.live().length + operatorApi.pendingIds().length + this.watchers.size > 0) return false;
+    if (terminals.live().length + operatorApi.waiting().length + this.watchers.size > 0) return false;
     // The output of a terminal that has exited may not have been read yet.
     if (terminals.all().some(({ ownership }) => ownership.hasClients)) return false;
     return [...this.clients].every(({ callsInFlight, policy }) => callsInFlight + policy.upstreams.length === 0);

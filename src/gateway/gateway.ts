@@ -21,7 +21,6 @@ import { Confiner } from "./elevation/confiner.js";
 import { Freezer } from "./freezer.js";
 import { type ClientDialog, type ConfirmArguments, ConfirmTool } from "./human/confirm-tool.js";
 import { OperatorApi } from "./human/operator-api.js";
-import { OperatorTerminals } from "./human/operator-terminals.js";
 import { ownDirectoriesOf } from "./pipeline/facts.js";
 import { Holds } from "./pipeline/holds.js";
 import { Pipeline } from "./pipeline/pipeline.js";
@@ -96,8 +95,7 @@ export class Gateway {
     this.#calls = new CallRunner(this.rateLimiter, freezer, audit, (...answer) => this.onAnswer(...answer));
     this.#secrets = new SecretRequests(terminals, pipeline, queue);
     this.#handoffs = new HandoffTools(terminals, pipeline);
-    const operatorTerminals = new OperatorTerminals(terminals, pipeline);
-    this.operatorApi = new OperatorApi(queue, grants, pipeline, audit, this.#secrets, operatorTerminals, freezer);
+    this.operatorApi = new OperatorApi(queue, grants, pipeline, audit, this.#secrets, terminals, freezer);
     this.#tasks = new TaskRunner(terminals, pipeline);
     this.#tools = new TerminalTools(terminals, pipeline, locations.state);
     this.#stops = new StopTools(terminals, audit);

@@ -67,7 +67,7 @@ export async function serveAgent(socket: Socket, daemon: SocketContext): Promise
     );
     if (!peer) throw insideTerminal();
     const agent = authenticator.authorizeLocalAgent(peer, name ?? inputs.workspace);
-    await gateway.terminals.retryRecovery(agent.account);
+    await gateway.terminals.recovery.retry(agent.account);
     if (socket.destroyed) return;
     const client = gateway.connect({ ...agent, relay }, inputs);
     clients.add(client);

@@ -6,7 +6,7 @@ import { printable } from "../../common/text/printable.js";
 import { assertMay, may, type Person, type RightName } from "../../identity/roles.js";
 import type { FreezeState } from "../freezer.js";
 import { type OperatorApi, viewOf, type WaitingRequest } from "./operator-api.js";
-import type { OperatorTerminals } from "./operator-terminals.js";
+import { OperatorTerminals } from "./operator-terminals.js";
 
 export interface OperatorApprovalView extends ApprovalView {
   /** Why this person's approval would not count. */
@@ -24,7 +24,7 @@ export class AuthorizedOperatorApi {
     via: Human["via"],
   ) {
     this.#human = { by: person.name, via };
-    this.terminals = api.terminals.authorize(person);
+    this.terminals = new OperatorTerminals(api.terminals, api.pipeline, person);
   }
 
   pendingIds(): string[] {

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import type { Approval } from "../../approval/approval.js";
-import { approvalViewOf } from "../../approval/display/approval-view.js";
 import { describeApproval } from "../../approval/display/describe.js";
 import { approvalSummary } from "../../approval/display/summary.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
@@ -15,7 +14,7 @@ import { heldResult, humanDeniedResult, RELAYED, type Result } from "../result.j
 import { AdvanceApproval } from "../tools/advance-approval.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
 import { AuthorizedOperatorApi } from "./authorized-operator-api.js";
-import type { OperatorApi } from "./operator-api.js";
+import { type OperatorApi, viewOf } from "./operator-api.js";
 
 export interface ConfirmArguments {
   readonly approval_id: string;
@@ -153,7 +152,7 @@ export class ConfirmTool {
   }
 
   async #openDialog(client: Client, approval: Approval, dialog: ClientDialog): Promise<OpenDialog | undefined> {
-    const view = client.typedSecrets.blankedIn(await approvalViewOf(approval));
+    const view = await viewOf({ approval, asker: client });
     if (approval.state !== "pending") return undefined;
     const shown = this.#dialogs.get(approval);
     if (shown?.replied) return shown;
@@ -170,11 +169,8 @@ export class ConfirmTool {
     return opened;
   }
 
-  async #handleReply(
-    client: Client,
-    approval: Approval,
-    { token, decision, isDeclined, note }: DialogReply,
-  ): Promise<void> {
+  async #handleReply(client: Client, approval: Approval, reply: DialogReply): Promise<void> {
+    const { token, decision, isDeclined, note } = reply;
     const opened = this.#dialogs.get(approval);
     const isLatest = opened?.token === token && opened.client === client;
     // Overlapping calls each open a dialog, and a denial counts in any of them.

@@ -3,6 +3,7 @@ import { APPROVAL_SCOPES, type Approval, type ApprovalAnswer } from "../../appro
 import { approverRefusal } from "../../approval/approver-check.js";
 import { type ApprovalView, approvalViewOf, scopesOf } from "../../approval/display/approval-view.js";
 import { type Grant, type Grants, grantFor } from "../../approval/grants.js";
+import type { ShownCount } from "../../approval/loss/loss-history.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
 import type { AuditEvent } from "../../audit/events.js";
 import type { AuditLog } from "../../audit/write/audit-log.js";
@@ -12,8 +13,8 @@ import type { Person } from "../../identity/roles.js";
 import type { Client } from "../client.js";
 import type { Freezer } from "../freezer.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
+import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { SecretRequests } from "../secrets/secret-requests.js";
-import type { OperatorTerminals } from "./operator-terminals.js";
 
 /** A request that waits for an answer, and the client that made it. */
 export interface WaitingRequest {
@@ -22,10 +23,7 @@ export interface WaitingRequest {
 }
 
 /** A request as a human is shown it, with typed secrets blanked. */
-export const viewOf = (
-  { approval, asker }: WaitingRequest,
-  count?: Parameters<typeof approvalViewOf>[1],
-): Promise<ApprovalView> =>
+export const viewOf = ({ approval, asker }: WaitingRequest, count?: ShownCount): Promise<ApprovalView> =>
   asker.runAsUser(async () => asker.typedSecrets.blankedIn(await approvalViewOf(approval, count)));
 
 /**
@@ -36,16 +34,12 @@ export class OperatorApi {
   constructor(
     private readonly queue: ApprovalQueue,
     private readonly grants: Grants,
-    private readonly pipeline: Pipeline,
+    readonly pipeline: Pipeline,
     private readonly audit: AuditLog,
     private readonly secrets: SecretRequests,
-    readonly terminals: OperatorTerminals,
+    readonly terminals: TerminalRegistry,
     readonly freezer: Freezer,
   ) {}
-
-  pendingIds(): string[] {
-    return this.queue.pending().map(({ id }) => id);
-  }
 
   view(id: string): Promise<ApprovalView> {
     return viewOf(this.request(id));
@@ -136,10 +130,10 @@ export class OperatorApi {
       this.queue.setEndorsements(approval, answers);
       return undefined;
     }
-    const narrowestScope =
-      APPROVAL_SCOPES.find((candidate) => answers.some((one) => (one.scope ?? "once") === candidate)) ?? "once";
-    const grant = narrowestScope === "once" ? undefined : grantFor(approval.action, narrowestScope, people, mask);
-    this.audit.append({ ...event, state: "approved", scope: narrowestScope, grant: grant?.id });
+    const wanted = answers.map((one) => one.scope ?? "once");
+    const narrowest = APPROVAL_SCOPES.find((candidate) => wanted.includes(candidate)) ?? "once";
+    const grant = narrowest === "once" ? undefined : grantFor(approval.action, narrowest, people, mask);
+    this.audit.append({ ...event, state: "approved", scope: narrowest, grant: grant?.id });
     if (grant) this.grants.add(grant);
     approval.grantId = grant?.id;
     this.queue.settle(approval, { ...answer, by: people.join(", ") });

@@ -8,18 +8,13 @@ import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import { type OperatorListing, operatorListingOf, returnKeyboardToAgent, Viewer, type ViewListener } from "./viewer.js";
 
-/** The agents' terminals, as a human lists, watches and stops them. */
+/** The agents' terminals, as one person may list, watch and stop them. */
 export class OperatorTerminals {
-  /** Without `person`, no roles are checked. */
   constructor(
     private readonly terminals: TerminalRegistry,
     private readonly pipeline: Pipeline,
-    private readonly person?: Person,
+    private readonly person: Person,
   ) {}
-
-  authorize(person: Person): OperatorTerminals {
-    return new OperatorTerminals(this.terminals, this.pipeline, person);
-  }
 
   list(): OperatorListing[] {
     return this.#visible().map(operatorListingOf);
@@ -64,8 +59,7 @@ export class OperatorTerminals {
   }
 
   #visible(): ManagedTerminal[] {
-    const { person } = this;
-    return this.terminals.all().filter(({ principal }) => !person || may(person, "see", principal));
+    return this.terminals.all().filter(({ principal }) => may(this.person, "see", principal));
   }
 
   #find(idOrName: string, right: RightName): ManagedTerminal {
@@ -73,7 +67,7 @@ export class OperatorTerminals {
     const named = all.filter(({ name }) => name === idOrName);
     const live = named.filter((managed) => managed.terminal.state !== "exited" || managed.isLost);
     const found = all.find(({ id }) => id === idOrName) ?? (live.length > 1 ? undefined : (live[0] ?? named.at(-1)));
-    if (found && this.person) assertMay(this.person, right, found.principal);
+    if (found) assertMay(this.person, right, found.principal);
     if (found) return found;
     const shown = printable(idOrName);
     throw live.length > 1

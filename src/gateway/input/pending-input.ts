@@ -5,12 +5,18 @@ import { isIncomplete } from "../../shell/syntax.js";
 import { type Draft, EMPTY_DRAFT, typeInto } from "./line-editor.js";
 
 /** One way in which the reader may interpret what was typed. */
-export type InputInterpretation = Pick<InputRequest, "submitted" | "edited" | "reader" | "isPartial">;
+type InputInterpretation = Pick<InputRequest, "submitted" | "edited" | "reader" | "isPartial">;
 
 /** The terminal's state at the moment of typing. */
-export interface TypingContext {
+interface TypingContext {
   readonly reader: InputReader;
   readonly promptCount: number;
+}
+
+export interface TypingResult {
+  /** The likeliest comes first. */
+  readonly interpretations: readonly [InputInterpretation, ...InputInterpretation[]];
+  afterSending(approved: boolean): PendingInput;
 }
 
 /** For a less likely interpretation: only a matching rule stops it, never a parse error. */
@@ -110,13 +116,7 @@ export class PendingInput {
   }
 
   /** What `typed` would submit, and what is pending once it is sent. */
-  type(
-    typed: string,
-    context: TypingContext,
-  ): {
-    interpretations: [InputInterpretation, ...InputInterpretation[]];
-    afterSending(approved: boolean): PendingInput;
-  } {
+  type(typed: string, context: TypingContext): TypingResult {
     const { reader } = context;
     const results = this.#draftsAt(context).map((before) => ({ before, ...typeInto(before, typed) }));
     const [first = { submitted: "", edited: false, reader }, ...others] = results.flatMap(({ submissions }, index) =>

@@ -1,9 +1,8 @@
 import type { InputReader } from "../../policy/request.js";
 import type { Terminal } from "../../terminal/terminal.js";
-import { type InputInterpretation, PendingInput } from "./pending-input.js";
+import { PendingInput, type TypingResult } from "./pending-input.js";
 
-export interface InputPreview {
-  readonly interpretations: readonly [InputInterpretation, ...InputInterpretation[]];
+interface InputPreview extends Pick<TypingResult, "interpretations"> {
   /** Adds the keys to the pending line. Returns a function that undoes this. */
   commit(wasApproved: boolean): () => void;
 }
@@ -31,10 +30,8 @@ export class TerminalInput {
 
   /** What `keys` would submit to `reader`. Nothing changes until `commit`. */
   preview(keys: string, reader: InputReader): InputPreview {
-    const { interpretations, afterSending } = this.#pending.type(keys, {
-      reader,
-      promptCount: this.terminal.promptCount,
-    });
+    const { promptCount } = this.terminal;
+    const { interpretations, afterSending } = this.#pending.type(keys, { reader, promptCount });
     const commit = (wasApproved: boolean): (() => void) => {
       const before = this.#pending;
       this.#pending = afterSending(wasApproved);

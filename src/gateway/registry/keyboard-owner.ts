@@ -23,18 +23,15 @@ export interface KeyboardListing {
 
 /** Who may type in a terminal, and whether it stays open for them with no client. */
 export class KeyboardOwner {
-  #state: Readonly<KeyboardState>;
   #watchers = 0;
 
   constructor(
     private readonly terminalName: string,
-    state: KeyboardState = { isDetached: false },
-  ) {
-    this.#state = state;
-  }
+    private current: KeyboardState = { isDetached: false },
+  ) {}
 
   get state(): Readonly<KeyboardState> {
-    return this.#state;
+    return this.current;
   }
 
   get isWatched(): boolean {
@@ -42,7 +39,7 @@ export class KeyboardOwner {
   }
 
   setState(state: KeyboardState): void {
-    this.#state = state;
+    this.current = state;
   }
 
   countWatcher(change: 1 | -1): void {

@@ -82,8 +82,8 @@ export class Lifetimes {
     const { terminal, keyboard, ownership, spec } = managed;
     // A tmux terminal is meant to be left unattended, and may have background jobs.
     const isInUse = terminal.state === "running" || terminal.pane !== undefined || keyboard.isWatched;
-    const leftMs =
-      (isInUse ? Date.now() : ownership.lastUsedAt) + spec.policy.settings.terminal.idle_seconds * 1000 - Date.now();
+    const idleMs = isInUse ? 0 : Date.now() - ownership.lastUsedAt;
+    const leftMs = spec.policy.settings.terminal.idle_seconds * 1000 - idleMs;
     if (leftMs <= 0 && this.has(managed)) this.#closeAndLog(managed, "idle");
     else this.#setTimer(managed, leftMs, () => this.#closeWhenIdle(managed));
   }

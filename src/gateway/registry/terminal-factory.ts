@@ -32,7 +32,7 @@ import {
   restoreProfile,
 } from "./persisted-terminal.js";
 import { remoteSessionOf } from "./remote-sessions.js";
-import { sessionFor, UserRuntimes } from "./user-runtimes.js";
+import { sessionFor, sessionKeyOf, UserRuntimes } from "./user-runtimes.js";
 
 export interface CreateOptions {
   readonly args?: OpenArguments;
@@ -46,7 +46,7 @@ interface Parties {
   /** Decides the OS user and the redactor, also after a handoff. */
   readonly opener: Client;
   readonly owner: Client;
-  readonly follow: FollowUp;
+  readonly followUp: FollowUp;
 }
 
 /** What a terminal is assembled from, whether it is new or recovered. */
@@ -97,7 +97,7 @@ export class TerminalFactory {
     client: Client,
     verdict: Allowed<OpenRequest>,
     { args = {}, basis, elevation, log }: CreateOptions,
-    { id, follow, previous }: { id: string; follow: FollowUp; previous?: ManagedTerminal },
+    { id, followUp, previous }: { id: string; followUp: FollowUp; previous?: ManagedTerminal },
   ): Promise<ManagedTerminal> {
     const { request } = verdict;
     const { remote, command, shell, cwd } = request;
@@ -115,7 +115,7 @@ export class TerminalFactory {
     let reopen: OpenArguments | undefined;
     if (remote?.kind === "serial") backend = { serial: serialSettingsOf(args) };
     else if (remote) {
-      login = new SshLoginQuestions(client, this.pipeline, request, { id, name }, follow);
+      login = new SshLoginQuestions(client, this.pipeline, request, { id, name }, followUp);
       const session = previous?.terminal.pane?.session ?? remoteSessionOf(principal, name);
       const ssh = { ...this.#sshOf(client, remote, args, { name, session }), askHuman: login.ask };
       backend = { ssh, alreadyRead: previous?.terminal.lastRead };
@@ -124,7 +124,8 @@ export class TerminalFactory {
     } else if (args.backend === "tmux") {
       const runtime = this.userRuntimes.of(client.account);
       runtime.tmux.locate(this.confiner.trustedDirectories(client, profile));
-      const session = sessionFor(runtime, principal, project, args.session ?? project ?? basename(client.workspace));
+      const wanted = args.session ?? project ?? basename(client.workspace);
+      const session = sessionFor(runtime, sessionKeyOf(principal, project), wanted);
       const fields = { id, name, project, command, basis, traits: options, createdAt };
       const record = persistedTerminalOf(client, profile, fields);
       const about = { ...record, seal: this.userRuntimes.sealOf(runtime, record) };
@@ -135,7 +136,7 @@ export class TerminalFactory {
       state: { label: (previous?.ownership ?? options).label },
       opener: client,
       owner: client,
-      follow,
+      followUp,
       size: { cols, rows },
       command,
       basis,
@@ -157,7 +158,7 @@ export class TerminalFactory {
     const profile = restoreProfile(record);
     const { session, size } = recovered.pane;
     this.confiner.adopt(parties.opener, profile);
-    this.userRuntimes.of(parties.opener.account).sessions.set(session, JSON.stringify([opener.principal, project]));
+    this.userRuntimes.of(parties.opener.account).sessions.set(session, sessionKeyOf(opener.principal, project));
     return this.#assemble((common) => recovered.join({ ...common, alreadyRead }), {
       ...parties,
       spec: { id, name, project, createdAt, policy, profile, options },
@@ -191,21 +192,14 @@ export class TerminalFactory {
     open: (common: TerminalOptions) => Promise<Terminal>,
     blueprint: Blueprint,
   ): Promise<ManagedTerminal> {
-    const { spec, state, opener, owner, size, follow, command, basis, isSupervised, login, log } = blueprint;
+    const { spec, opener, owner, size, followUp, command, basis, isSupervised, login, log } = blueprint;
     const { id, name, profile } = spec;
     const { isGated, confinement } = profile;
     let managed: ManagedTerminal | undefined;
     const { confiner, pipeline } = this;
     const outlivesClients = (): boolean => managed?.outlivesClients ?? true;
-    const parts = {
-      pipeline,
-      confiner,
-      clock: this.#clock,
-      terminal: { id, name },
-      profile,
-      followUp: follow,
-      outlivesClients,
-    };
+    const clock = this.#clock;
+    const parts = { pipeline, confiner, clock, terminal: { id, name }, profile, followUp, outlivesClients };
     const gate = isGated ? new TerminalGate(owner, parts, command, basis) : undefined;
     const onHold = new AbortController();
     for (const source of [gate, login]) source?.once("hold", () => onHold.abort());
@@ -215,6 +209,7 @@ export class TerminalFactory {
       events.emit("notice", `A program waits for approval: request ${gate.pendingHold()?.approval.id}.`),
     );
     const recording = this.#recordingOf(blueprint);
+    let hasTmuxClient = false;
     const terminal = await open({
       id,
       name,
@@ -235,7 +230,14 @@ export class TerminalFactory {
         const client = managed?.owner ?? owner;
         pipeline.append(client, { type: "internal", terminal: id, principal: client.principal, ...line });
       },
-      onTmuxClient: this.#tmuxClientRecorder(id, () => (managed ?? owner).principal, recording),
+      onTmuxClient: (isPresent) => {
+        if (isPresent === hasTmuxClient) return;
+        hasTmuxClient = isPresent;
+        const { principal } = managed ?? owner;
+        const state = isPresent ? "tmux_attached" : "tmux_detached";
+        this.audit.tryAppend({ type: "holding", state, terminal: id, principal, via: "tmux" });
+        recording?.marker(isPresent ? "a human attached with tmux" : "the human left tmux");
+      },
     }).catch(async (error) => {
       if (login?.pendingApproval) pipeline.holds.withdraw(login.pendingApproval);
       await recording?.close();
@@ -243,24 +245,9 @@ export class TerminalFactory {
     });
     const fullSpec = { ...spec, stages: stagesOf(profile) };
     const bound = bindToUser(opener.account, terminal, ["pane", "human"]);
-    managed = new ManagedTerminal(fullSpec, bound, events, gate, login, recording, { ...state, owner });
+    managed = new ManagedTerminal(fullSpec, bound, events, gate, login, recording, { ...blueprint.state, owner });
     limitRunTime(managed);
     return managed;
-  }
-
-  #tmuxClientRecorder(
-    terminal: string,
-    currentPrincipal: () => string,
-    recording: Recording | undefined,
-  ): (isPresent: boolean) => void {
-    let wasPresent = false;
-    return (isPresent) => {
-      if (isPresent === wasPresent) return;
-      wasPresent = isPresent;
-      const state = isPresent ? "tmux_attached" : "tmux_detached";
-      this.audit.tryAppend({ type: "holding", state, terminal, principal: currentPrincipal(), via: "tmux" });
-      recording?.marker(isPresent ? "a human attached with tmux" : "the human left tmux");
-    };
   }
 
   #recordingOf({ spec: { id, policy }, size, opener }: Blueprint): Recording | undefined {

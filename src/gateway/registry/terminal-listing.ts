@@ -5,7 +5,7 @@ import type { KeyboardListing } from "./keyboard-owner.js";
 import type { ManagedTerminal } from "./managed-terminal.js";
 
 /** Where a terminal runs, in the field names of tool results. */
-export interface TerminalLocation {
+interface TerminalLocation {
   readonly kind: "local" | Remote["kind"];
   readonly backend?: "pty" | "tmux";
   readonly target?: string;

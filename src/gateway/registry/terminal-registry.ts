@@ -6,7 +6,6 @@ import type { AuditLog } from "../../audit/write/audit-log.js";
 import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { newId } from "../../common/ids.js";
-import type { Account } from "../../common/impersonation.js";
 import { waitAtMost } from "../../common/timers.js";
 import { quotaKeyOf } from "../../identity/principal.js";
 import type { OpenRequest } from "../../policy/request.js";
@@ -51,7 +50,7 @@ export class TerminalRegistry extends EventEmitter<{
   readonly confiner: Confiner;
   readonly #lifetimes: Lifetimes;
   readonly #opening = new Map<PendingOpen, Promise<unknown>>();
-  readonly #recovery: TmuxRecovery;
+  readonly recovery: TmuxRecovery;
 
   constructor(
     private readonly factory: TerminalFactory,
@@ -66,7 +65,7 @@ export class TerminalRegistry extends EventEmitter<{
       this.emit("closed");
       this.emit("change");
     });
-    this.#recovery = new TmuxRecovery(factory, logger, connect, {
+    this.recovery = new TmuxRecovery(factory, logger, connect, {
       find: (id) => this.#lifetimes.unclosed().find((managed) => managed.id === id),
       isOpening: (id) => [...this.#opening.keys()].some((opening) => opening.id === id),
       followUpFor: (id) => this.#followUpFor(id),
@@ -77,21 +76,6 @@ export class TerminalRegistry extends EventEmitter<{
   /** The daemon and the tmux servers: every terminal's processes descend from one of these. */
   get ancestorPids(): number[] {
     return [process.pid, ...this.factory.userRuntimes.tmuxPids];
-  }
-
-  /** Adopts the terminals that an earlier daemon left running in tmux. It never rejects. */
-  recoverAll(): Promise<void> {
-    return this.#recovery.runAll();
-  }
-
-  /** Like `recoverAll`, but only for this client's OS user. */
-  recover({ account }: Client): Promise<void> {
-    return this.#recovery.run(account);
-  }
-
-  /** Call before a client connects. Recovery fails while a terminal's policy does not load, and its programs wait. */
-  retryRecovery(account: Account | undefined): Promise<void> {
-    return this.#recovery.retry(account);
   }
 
   all(): ManagedTerminal[] {
@@ -206,7 +190,7 @@ export class TerminalRegistry extends EventEmitter<{
     const id = previous?.id ?? newId("term");
     const opening = { id, principal: client.principal, name: name ?? id };
     const started = this.factory
-      .create(client, verdict, options, { id, previous, follow: this.#followUpFor(id) })
+      .create(client, verdict, options, { id, previous, followUp: this.#followUpFor(id) })
       .then((managed) => this.#admit(managed, previous));
     this.#opening.set(opening, started);
     return started.finally(() => this.#opening.delete(opening));
@@ -218,7 +202,7 @@ export class TerminalRegistry extends EventEmitter<{
 
   /** Detaches from the terminals in tmux, which keep running, and returns them. */
   async releasePersistent(): Promise<ManagedTerminal[]> {
-    await waitAtMost(SHUTDOWN_STEP_MS, Promise.allSettled([...this.#opening.values(), this.#recovery.stop()]));
+    await waitAtMost(SHUTDOWN_STEP_MS, Promise.allSettled([...this.#opening.values(), this.recovery.stop()]));
     const persistent = this.live().filter(({ terminal }) => terminal.pane && !terminal.isConnecting);
     await waitAtMost(SHUTDOWN_STEP_MS, Promise.allSettled(persistent.map(({ terminal }) => terminal.pane?.release())));
     return persistent;
@@ -275,9 +259,8 @@ export class TerminalRegistry extends EventEmitter<{
 
   #onEnded(managed: ManagedTerminal, { exitCode, isLost }: ExitStatus): void {
     const { id, principal } = managed;
-    const cause =
-      this.#lifetimes.causeOf(managed) ??
-      (managed.exit.reasonFor(exitCode) === "timeout" ? "its run time was up" : "exited");
+    const ownCause = managed.exit.reasonFor(exitCode) === "timeout" ? "its run time was up" : "exited";
+    const cause = this.#lifetimes.causeOf(managed) ?? ownCause;
     const outcome = isLost ? ({ state: "left" } as const) : ({ state: "ended", exit_code: exitCode, cause } as const);
     this.audit.tryAppend({ type: "terminal", terminal: id, principal, ...outcome });
     this.emit("ended", managed);
@@ -285,6 +268,6 @@ export class TerminalRegistry extends EventEmitter<{
     if (!this.has(managed)) return;
     void managed.recording?.close();
     if (!isLost) this.#lifetimes.retainEnded(managed);
-    else if (!managed.spec.remote) void this.recover(managed.owner);
+    else if (!managed.spec.remote) void this.recovery.run(managed.owner.account);
   }
 }

@@ -44,6 +44,7 @@ export class TmuxRecovery {
     private readonly registry: RecoveryTarget,
   ) {}
 
+  /** For every user that has a runtime directory. It never rejects. */
   async runAll(): Promise<void> {
     const runtimes = await this.factory.userRuntimes.all().catch((error) => {
       this.logger.error({ err: error }, "tmux terminals are recovered only as their users connect");
@@ -64,7 +65,7 @@ export class TmuxRecovery {
     return run;
   }
 
-  /** Runs recovery for `account`, unless its latest run succeeded. */
+  /** Call before a client connects. A run fails while a terminal's policy does not load, and its programs wait. */
   async retry(account: Account | undefined): Promise<void> {
     const { folder } = this.factory.userRuntimes.of(account);
     const run = this.#failed.has(folder) ? undefined : this.#runs.get(folder);
@@ -103,16 +104,11 @@ export class TmuxRecovery {
     const isSealed = seal === this.factory.userRuntimes.sealOf(runtime, sealed);
     const opener = isSealed ? persistedTerminalSchema.parse(sealed).opener : undefined;
     const { owner = opener, holder } = persistedOwnershipSchema.safeParse(pane.holder).data ?? {};
-    const isSameSubject = (principal?: string): boolean =>
-      !principal || subjectOf(principal) === subjectOf(opener?.principal ?? "");
     const recipient = holder?.offeredTo === HUMAN ? undefined : holder?.offeredTo;
-    if (
-      opener &&
-      owner?.principal &&
-      owner.person === opener.person &&
-      [owner.principal, recipient].every(isSameSubject)
-    )
-      return true;
+    if (opener && owner?.principal && owner.person === opener.person) {
+      const isSameSubject = (other?: string): boolean => !other || subjectOf(other) === subjectOf(opener.principal);
+      if (isSameSubject(owner.principal) && isSameSubject(recipient)) return true;
+    }
     this.logger.error(
       { user: runtime.account.name, pane: pane.id },
       "a tmux terminal's record was altered, and it is not recovered",
@@ -131,9 +127,8 @@ export class TmuxRecovery {
     const owner = previous?.owner ?? clientOf(state?.owner ?? record.opener);
     // Before the scrollback is read, since it may contain them.
     for (const secret of state?.secrets ?? []) owner.typedSecrets.add(secret);
-    const parties = { opener: clientOf(record.opener), owner, follow: this.registry.followUpFor(record.id) };
-    const managed = await this.factory.recover(recovered, record, state, parties, previous?.terminal.lastRead);
-    return [managed, previous];
+    const parties = { opener: clientOf(record.opener), owner, followUp: this.registry.followUpFor(record.id) };
+    return [await this.factory.recover(recovered, record, state, parties, previous?.terminal.lastRead), previous];
   }
 
   #noteFailure({ folder }: UserRuntime, error: unknown): undefined {

@@ -14,18 +14,15 @@ export interface UserRuntime {
   readonly account: Account | undefined;
   readonly folder: string;
   readonly tmux: TmuxServer;
-  /** For each session of that server, the principal and project that it belongs to. */
+  /** For each session of that server, its `sessionKeyOf`. */
   readonly sessions: Map<string, string>;
 }
 
-/** One session for each project of each principal, with a number added where their names collide. */
-export function sessionFor(
-  { sessions }: UserRuntime,
-  principal: string,
-  project: string | undefined,
-  wanted: string,
-): string {
-  const key = JSON.stringify([principal, project]);
+/** Each project of each principal gets one tmux session. */
+export const sessionKeyOf = (principal: string, project?: string): string => JSON.stringify([principal, project]);
+
+/** The session for `key`, with a number added to its name if another key has that name. */
+export function sessionFor({ sessions }: UserRuntime, key: string, wanted: string): string {
   const known = [...sessions].find(([, ownerKey]) => ownerKey === key)?.[0];
   let session = known ?? safeTmuxName(wanted);
   for (let count = 2; (sessions.get(session) ?? key) !== key; count++) session = `${safeTmuxName(wanted)}-${count}`;

@@ -108,7 +108,7 @@ function otherCommandsAt({ programs }: PasswordPrompt, managed: ManagedTerminal)
     .map(({ pid }) => ellipsize(managed.owner.mask(shellTextOf(processArgv(pid))), MAX_NAME_CHARS));
 }
 
-export interface Receivers extends Pick<SecretPrompt, "programs" | "warnings"> {
+interface Receivers extends Pick<SecretPrompt, "programs" | "warnings"> {
   /** A secret is typed only if each of these was already true when the human was asked. */
   readonly facts: readonly string[];
 }

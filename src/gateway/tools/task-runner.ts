@@ -39,7 +39,7 @@ export class TaskRunner {
       if (this.#reservedNames.has(key) || (managed && !this.#isFree(managed, args, cwd))) continue;
       this.#reservedNames.add(key);
       const running = managed
-        ? this.#runIn(call, managed, args)
+        ? this.#runIn(call, managed, args, [])
         : this.#start(call, { ...args, shell: { ...args.shell, name } });
       return running.finally(() => this.#reservedNames.delete(key));
     }
@@ -70,37 +70,23 @@ export class TaskRunner {
         act: async (verdict, { signal }, { basis, recordOutcome }) => {
           const managed = await terminals.open(client, verdict, { args: args.shell, basis });
           recordOutcome({ status: "done", terminal: managed.id });
-          return this.#runFirst({ ...call, signal }, managed, args, basis.approved);
+          const held = startUpHoldResult(client, managed);
+          if (held) return { ...held, hint: undefined, before_command: true };
+          try {
+            signal.throwIfAborted();
+            const warning = confinementWarningOf(client, managed);
+            return { warning, ...(await this.#runIn({ ...call, signal }, managed, args, basis.approved)) };
+          } finally {
+            const isUnused = managed.terminal.lastCommand === undefined && !this.#heldCommands.has(managed);
+            if (isUnused) await terminals.close(managed, "closed");
+          }
         },
       };
     });
   }
 
-  async #runFirst(
-    call: Call,
-    managed: ManagedTerminal,
-    args: TaskArguments,
-    approved: readonly Match[],
-  ): Promise<Result> {
-    const held = startUpHoldResult(call.client, managed);
-    if (held) return { ...held, hint: undefined, before_command: true };
-    try {
-      call.signal.throwIfAborted();
-      const warning = confinementWarningOf(call.client, managed);
-      return { warning, ...(await this.#runIn(call, managed, args, approved)) };
-    } finally {
-      const isUnused = managed.terminal.lastCommand === undefined && !this.#heldCommands.has(managed);
-      if (isUnused) await this.terminals.close(managed, "closed");
-    }
-  }
-
   /** A rule on the call as a whole that was `approved` for the shell does not ask again. */
-  async #runIn(
-    call: Call,
-    managed: ManagedTerminal,
-    args: TaskArguments,
-    approved: readonly Match[] = [],
-  ): Promise<Result> {
+  async #runIn(call: Call, managed: ManagedTerminal, args: TaskArguments, approved: readonly Match[]): Promise<Result> {
     const planner = planRun(call, args, managed, this.terminals);
     const onCall = call.client.policy.rules.onCall(call.tool).map(({ definition }) => definition.id);
     const isAlreadyApproved = ({ id }: Match): boolean =>

@@ -61,9 +61,9 @@ export class TerminalTools {
   constructor(
     private readonly terminals: TerminalRegistry,
     private readonly pipeline: Pipeline,
-    state: string,
+    stateDirectory: string,
   ) {
-    this.#defaults = new DefaultTerminals(terminals, pipeline, state);
+    this.#defaults = new DefaultTerminals(terminals, pipeline, stateDirectory);
   }
 
   /** The named terminal or the client's default terminal, even if it has ended. */
@@ -85,7 +85,7 @@ export class TerminalTools {
   /** Resolves to a result only if reconnecting failed or the login needs an answer first. */
   async #rejoin(call: Call, managed: ManagedTerminal): Promise<Result | undefined> {
     this.terminals.use(call.client, managed);
-    if (!managed.spec.reopen) return void (await this.terminals.recover(managed.owner));
+    if (!managed.spec.reopen) return void (await this.terminals.recovery.run(managed.owner.account));
     const rejoining =
       this.#rejoining.get(managed) ??
       this.open(call, managed.spec.reopen).finally(() => this.#rejoining.delete(managed));
