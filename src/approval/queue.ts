@@ -25,7 +25,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
   /** The open request for exactly this action, so that asking again adds nothing to the queue. */
   matching(action: HeldAction): Approval | undefined {
     const binding = bindingDigest(action);
-    return this.#current().find((approval) => approval.binding === binding);
+    return this.open().find((approval) => approval.binding === binding);
   }
 
   /** Creates a request without queueing it, so that it can be written to the audit log first. */
@@ -48,11 +48,11 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
   }
 
   pending(): Approval[] {
-    return this.#current().filter((approval) => approval.state === "pending");
+    return this.open().filter((approval) => approval.state === "pending");
   }
 
   find(id: string): Approval | undefined {
-    return [...this.#current(), ...this.#closed].find((approval) => approval.id === id);
+    return [...this.open(), ...this.#closed].find((approval) => approval.id === id);
   }
 
   settle(approval: Approval, answer: ApprovalAnswer): void {
@@ -84,11 +84,11 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
   }
 
   withdraw(shouldWithdraw: (approval: Approval) => boolean): void {
-    for (const approval of this.#current().filter(shouldWithdraw)) this.#closeUnused(approval, "withdrawn");
+    for (const approval of this.open().filter(shouldWithdraw)) this.#closeUnused(approval, "withdrawn");
   }
 
   /** The open requests. Timers do not run while a laptop sleeps, so expiry is also checked against the clock. */
-  #current(): Approval[] {
+  open(): Approval[] {
     for (const approval of this.#open.keys()) {
       if (approval.expiresAt <= Date.now()) this.#closeUnused(approval, "expired");
     }

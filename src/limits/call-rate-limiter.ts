@@ -5,7 +5,7 @@ import type { Settings } from "../policy/policy.js";
 import { namesOfTool } from "../policy/tool-names.js";
 import type { SharedCounter } from "./shared-counter.js";
 
-export interface RateExcess {
+interface RateExcess {
   readonly error: GateError;
   /** Whether it is the first refusal of its minute. Recording the others would let a flood fill the log. */
   readonly first: boolean;

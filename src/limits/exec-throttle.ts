@@ -3,7 +3,7 @@ import type { Settings } from "../policy/policy.js";
 type Limits = Pick<Settings["limits"], "execs_per_minute" | "exec_burst">;
 
 /** A program that waits for the exec gate's answer. */
-export interface Exec {
+interface Exec {
   readonly cwd: string;
   readonly argv: readonly string[];
   onGone?: () => void;

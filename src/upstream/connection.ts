@@ -39,7 +39,7 @@ export interface ConnectionOptions {
   onServerRequest(request: ServerRequest, signal: AbortSignal): Promise<object>;
   /** The server sent a request that the policy does not allow. */
   onRefused(method: string): void;
-  onClosed(): void;
+  onClosed(connection: UpstreamConnection): void;
 }
 
 const LISTINGS = {
@@ -63,16 +63,13 @@ export class UpstreamConnection {
   constructor(target: UpstreamTarget, options: ConnectionOptions) {
     const { maxBytes, sampling, elicitation, isModern, onChanged, onServerRequest } = options;
     this.#transport = "url" in target ? new HttpTransport(target, maxBytes) : new StdioTransport(target, maxBytes);
-    const listeners = LISTS.map((list) => [
-      list,
-      { autoRefresh: false, debounceMs: 0, onChanged: () => onChanged(list) },
-    ]);
+    const listenerFor = (list: ListName) => ({ autoRefresh: false, debounceMs: 0, onChanged: () => onChanged(list) });
     const client = new Client(
       { name: "ptygate", version: VERSION },
       {
         capabilities: { ...(sampling && { sampling: {} }), ...(elicitation && { elicitation: { form: {} } }) },
         versionNegotiation: { mode: isModern ? "auto" : "legacy" },
-        listChanged: Object.fromEntries(listeners),
+        listChanged: Object.fromEntries(LISTS.map((list) => [list, listenerFor(list)])),
       },
     );
     // Also for a server that did not declare `listChanged`.
@@ -86,7 +83,7 @@ export class UpstreamConnection {
       options.onRefused(method);
       throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "ptygate's policy does not let this server ask that.");
     };
-    client.onclose = options.onClosed;
+    client.onclose = () => options.onClosed(this);
     this.#client = client;
     this.#maxBytes = maxBytes;
   }
@@ -156,8 +153,8 @@ export class UpstreamConnection {
       return { kind: "prompt", value: { description, messages, ...withoutReservedMeta(_meta) } };
     }
     // Given a definition, the SDK never retries. Without the output schema, it leaves validation to the agent's client.
-    const toolDefinition = { name: operation.name, inputSchema: operation.inputSchema };
-    const params = { name: operation.name, arguments: operation.arguments };
+    const toolDefinition = { name: operation.tool.name, inputSchema: operation.tool.inputSchema };
+    const params = { name: operation.tool.name, arguments: operation.arguments };
     const { content, structuredContent, isError, _meta } = await client.callTool(params, {
       ...options,
       toolDefinition,
@@ -165,19 +162,18 @@ export class UpstreamConnection {
     return { kind: "tool", value: { content, structuredContent, isError, ...withoutReservedMeta(_meta) } };
   }
 
-  /** Why something failed, in a sentence. `isFatal`: the connection is unusable. */
-  classifyError(error: unknown): { reason: ConnectionError; isFatal: boolean } {
-    const fatal = (message: string) => ({ reason: new ConnectionError(message), isFatal: true });
-    const known = this.#transport.closeReason ?? error;
-    if (known instanceof ConnectionError) return { reason: known, isFatal: true };
-    if (error instanceof ProtocolError && error.data instanceof ConnectionError)
-      return { reason: error.data, isFatal: !error.data.isTooLarge };
-    if (error instanceof UnauthorizedError) return fatal("It refused the login. ptygate sends only its headers.");
-    if (error instanceof SdkHttpError) return fatal(`It answered with HTTP status ${error.status}.`);
+  /** Why something failed, in a sentence. */
+  classifyError(error: unknown): ConnectionError {
+    const known = this.#transport.closeReason ?? (error instanceof ProtocolError ? error.data : error);
+    if (known instanceof ConnectionError) return known;
+    if (error instanceof UnauthorizedError)
+      return new ConnectionError("It refused the login. ptygate sends only its headers.");
+    if (error instanceof SdkHttpError) return new ConnectionError(`It answered with HTTP status ${error.status}.`);
     if (error instanceof SdkError && error.code === SdkErrorCode.InvalidResult)
-      return { reason: new ConnectionError("Its answer is not valid MCP."), isFatal: false };
+      return new ConnectionError("Its answer is not valid MCP.", { isFatal: false });
     const cause = error instanceof TypeError && error.cause;
-    return fatal(cause ? `It cannot be reached: ${messageOf(cause)}.` : `${messageOf(error).replace(/\.$/, "")}.`);
+    const why = cause ? `It cannot be reached: ${messageOf(cause)}` : messageOf(error).replace(/\.$/, "");
+    return new ConnectionError(`${why}.`);
   }
 
   strayOutput(mask: (text: string) => string): string {

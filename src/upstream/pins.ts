@@ -20,7 +20,7 @@ const offerSchema = pinsSchema.extend({
 const pinsJson = new StoredJson({ version: 1, schema: pinsSchema, indent: 2 });
 const offerJson = new StoredJson({ version: 1, schema: offerSchema, indent: 2 });
 
-export type PinnedTool = z.infer<typeof pinsSchema>["tools"][number];
+type PinnedTool = z.infer<typeof pinsSchema>["tools"][number];
 /** What a daemon last saw of a server. */
 export type Offer = z.infer<typeof offerSchema>;
 

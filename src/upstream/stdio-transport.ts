@@ -161,6 +161,6 @@ export class StdioTransport implements UpstreamTransport {
   #rejectOversized(edges: readonly string[]): void {
     const id = ID_AT_EDGE.map((pattern, at) => pattern.exec(edges[at] ?? "")?.[1]).find(Boolean);
     if (id === undefined) this.#fail(tooLarge(this.maxBytes));
-    else this.onmessage?.(errorResponse(Number(id), tooLarge(this.maxBytes)));
+    else this.onmessage?.(errorResponse(Number(id), tooLarge(this.maxBytes, { isFatal: false })));
   }
 }

@@ -4,7 +4,7 @@ import { byExposedName, type Exposed } from "./exposed-names.js";
 import { changesBetween, type Offer, type ToolPins } from "./pins.js";
 import type { Tool } from "./types.js";
 
-export interface CatalogListener {
+interface CatalogListener {
   onPins(state: "pinned" | "withheld" | "released", tools: string[]): void;
   /** The set of usable tools has changed. */
   onChanged(): void;

@@ -42,14 +42,14 @@ export interface ListItems {
 /** What a server may ask of the client. */
 export type ServerRequest = CreateMessageRequest | ElicitRequest;
 
-/** What is asked of a server, under the server's own names. */
-export type UpstreamOperation =
-  | ({ readonly kind: "tool"; readonly arguments: Readonly<Record<string, unknown>> } & Pick<
-      Tool,
-      "name" | "inputSchema"
-    >)
+export type MethodOperation =
   | { readonly kind: "prompt"; readonly name: string; readonly arguments?: Readonly<Record<string, string>> }
   | { readonly kind: "resource"; readonly uri: string };
+
+/** What is asked of a server, under the server's own names. */
+export type UpstreamOperation =
+  | { readonly kind: "tool"; readonly tool: Tool; readonly arguments: Readonly<Record<string, unknown>> }
+  | MethodOperation;
 
 export type UpstreamReply =
   | { readonly kind: "tool"; readonly value: CallToolResult }
@@ -59,13 +59,18 @@ export type UpstreamReply =
 
 /** Its message is a sentence about the server, and may quote its output. */
 export class ConnectionError extends Error {
-  constructor(
-    message: string,
-    readonly isTooLarge = false,
-  ) {
+  readonly isTooLarge: boolean;
+  /** The connection is unusable. */
+  readonly isFatal: boolean;
+
+  constructor(message: string, { isTooLarge = false, isFatal = true } = {}) {
     super(message);
+    this.isTooLarge = isTooLarge;
+    this.isFatal = isFatal;
   }
 }
 
-export const tooLarge = (maxBytes: number): ConnectionError =>
-  new ConnectionError(`It sent a message of more than ${maxBytes} bytes, which is the limit (max_result_bytes).`, true);
+export function tooLarge(maxBytes: number, { isFatal = true } = {}): ConnectionError {
+  const message = `It sent a message of more than ${maxBytes} bytes, which is the limit (max_result_bytes).`;
+  return new ConnectionError(message, { isTooLarge: true, isFatal });
+}

@@ -20,7 +20,7 @@ import {
   type UpstreamTarget,
 } from "./types.js";
 
-export interface ServerParts extends Pick<ConnectionOptions, "onServerRequest" | "onRefused"> {
+interface ServerParts extends Pick<ConnectionOptions, "onServerRequest" | "onRefused"> {
   readonly name: string;
   readonly definition: UpstreamDefinition;
   readonly catalog: ToolCatalog;
@@ -146,8 +146,8 @@ export class UpstreamServer {
       if (isTimedOut) void this.#relist();
       const why = isTimedOut ? `It sent nothing for ${seconds} s (call_seconds).` : "The call was cancelled.";
       if (stop.signal.aborted) throw this.#noResult(connection, new ConnectionError(why));
-      const { reason, isFatal } = connection.classifyError(error);
-      if (isFatal) this.#fail(connection, reason);
+      const reason = connection.classifyError(error);
+      if (reason.isFatal) this.#fail(connection, reason);
       throw this.#noResult(connection, reason);
     } finally {
       clearTimeout(timer);
@@ -179,10 +179,8 @@ export class UpstreamServer {
         if (this.#state !== "starting") return;
         this.#disconnect();
         connection = undefined;
-        const options = this.#optionsFor(() => created);
-        const created: UpstreamConnection = new UpstreamConnection(this.parts.target(), options);
-        this.#connection = connection = created;
-        isConnected = await created.connect(signal, mayDecline);
+        this.#connection = connection = new UpstreamConnection(this.parts.target(), this.#connectionOptions());
+        isConnected = await connection.connect(signal, mayDecline);
         if (!isConnected) this.#isModern = !this.#isModern;
       }
       const tools = redactJson((await connection?.list("tools", signal)) ?? [], this.parts.maskOwn);
@@ -194,14 +192,11 @@ export class UpstreamServer {
       this.parts.onChanged("prompts");
     } catch (error) {
       const timedOut = signal?.aborted && new ConnectionError(`It did not start within ${seconds} s (start_seconds).`);
-      this.#fail(
-        connection,
-        timedOut || (connection?.classifyError(error).reason ?? new ConnectionError(messageOf(error))),
-      );
+      this.#fail(connection, timedOut || (connection?.classifyError(error) ?? new ConnectionError(messageOf(error))));
     }
   }
 
-  #optionsFor(connectionOf: () => UpstreamConnection): ConnectionOptions {
+  #connectionOptions(): ConnectionOptions {
     const { definition, onServerRequest, onRefused } = this.parts;
     const announce = debounceByKey(this.parts.onChanged, BETWEEN_NOTICES_MS);
     return {
@@ -215,10 +210,9 @@ export class UpstreamServer {
         if (list === "tools") this.#announced = this.#relist(true);
         else announce(list);
       },
-      onClosed: () => {
-        const connection = connectionOf();
+      onClosed: (connection) => {
         if (this.connection === connection)
-          this.#fail(connection, connection.classifyError("It closed the connection").reason);
+          this.#fail(connection, connection.classifyError("It closed the connection"));
       },
     };
   }
@@ -236,7 +230,7 @@ export class UpstreamServer {
       } catch (error) {
         if (!connection || (signal.aborted && this.#callTimers.size > 0 && !isAnnounced)) return;
         const silent = signal.aborted && new ConnectionError("It has stopped answering.");
-        this.#fail(connection, silent || connection.classifyError(error).reason);
+        this.#fail(connection, silent || connection.classifyError(error));
       }
     });
     this.#lastListing = this.#nextListing.then(() => sleep(BETWEEN_LISTINGS_MS));

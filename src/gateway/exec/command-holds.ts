@@ -7,7 +7,7 @@ import type { FollowUp } from "../pipeline/plan.js";
 import type { GatedCommand } from "./gated-command.js";
 
 /** An action of a running command that needs approval. */
-export interface HoldRequest {
+interface HoldRequest {
   readonly client: Client;
   readonly command: GatedCommand;
   readonly action: HeldAction;
@@ -20,7 +20,7 @@ export interface HoldRequest {
 }
 
 /** `retry`: it waited for another action's request, or was aborted. */
-export type HoldOutcome =
+type HoldOutcome =
   | { readonly kind: "granted"; readonly grant: Grant }
   | { readonly kind: "approved"; readonly approval: Approval }
   | { readonly kind: "refused"; readonly why: string; readonly approval?: Approval }

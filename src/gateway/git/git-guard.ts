@@ -45,6 +45,15 @@ export interface GitReview {
   prepare(): Promise<() => void>;
 }
 
+interface HeldGit {
+  readonly client: Client;
+  readonly pid: number;
+  readonly command: GitCommand;
+  readonly profile: ExecutionProfile;
+  readonly mounts: LiveMounts;
+  readonly zones: PathZones;
+}
+
 function matchFor(files: readonly string[], top: string, includesHidden: boolean): Match {
   const more = files.length > SHOWN_FILES ? ` and ${files.length - SHOWN_FILES} more` : "";
   const names = files.slice(0, SHOWN_FILES).map(printable).join(", ") + more;
@@ -147,21 +156,15 @@ export class GitGuard {
     if (!mounts || !zones || exec.isTraced || !isGit(exec)) return undefined;
     const command = zones.accessAt(exec.file) === "read" && parseGitCommand(exec.argv, exec.cwd);
     if (!command) return undefined;
-    if (mayDropWorktrees(command)) {
-      return repositoryOf(client, exec.pid, command, zones).then(
-        (found) =>
-          found && { prepare: async () => lockUnreachableWorktrees(found.commonDir, command, exec.pid, zones) },
-      );
-    }
+    const held = { client, pid: exec.pid, command, profile, mounts, zones };
+    if (mayDropWorktrees(command)) return reviewWorktrees(held);
     const use = workTreeUseOf(command);
     if (use === "writes") for (const sandbox of this.#sandboxes.values()) sandbox.mayBeOutdated = true;
     const parentCommand = parent && parseGitCommand(parent, exec.cwd);
     const isPredicted =
       parentCommand && workTreeUseOf(parentCommand) === "writes" && !command.location.length && isSameDirectory(exec);
     const isAffected = mounts.protectedPaths.some(([, { access }]) => use === "writes" || (use && access === "hidden"));
-    return isAffected && !isPredicted
-      ? this.#reviewFiles(client, exec, command, { profile, mounts, zones })
-      : undefined;
+    return isAffected && !isPredicted ? this.#reviewFiles(held) : undefined;
   }
 
   /** Call before git is allowed to start. */
@@ -176,13 +179,9 @@ export class GitGuard {
     }, POLL_MS).unref();
   }
 
-  async #reviewFiles(
-    client: Client,
-    { pid }: HeldExec,
-    command: GitCommand,
-    { profile, mounts, zones }: { profile: ExecutionProfile; mounts: LiveMounts; zones: PathZones },
-  ): Promise<GitReview | undefined> {
-    const repository = await repositoryOf(client, pid, command, zones);
+  async #reviewFiles(held: HeldGit): Promise<GitReview | undefined> {
+    const { client, pid, command, profile, mounts, zones } = held;
+    const repository = await repositoryOf(held);
     if (!repository?.top) return undefined;
     const { top } = repository;
     const inTree = mounts.protectedPaths.filter(([path]) => path !== top && isWithin(path, top));
@@ -197,7 +196,7 @@ export class GitGuard {
 
     const touched = inTree.filter(([path]) => files.some((file) => isWithin(join(top, file), path)));
     const paths = touched.map(([path]) => path);
-    const agentSetup = this.#agentSetupFor(client, profile, pid, top);
+    const agentSetup = this.#agentSetupFor(held, top);
     const includesHidden = touched.some((entry) => hidden.includes(entry));
     return {
       question: {
@@ -220,7 +219,7 @@ export class GitGuard {
     };
   }
 
-  #agentSetupFor(client: Client, profile: ExecutionProfile, pid: number, top: string): string[] {
+  #agentSetupFor({ client, profile, pid }: HeldGit, top: string): string[] {
     const influential = Object.entries(processEnviron(pid) ?? {}).filter(([name]) =>
       /^(?:GIT_|LD_|(?:PATH|HOME|XDG_CONFIG_HOME|EDITOR|VISUAL|SSH_ASKPASS|BASH_ENV)$)/.test(name),
     );
@@ -239,15 +238,16 @@ const isGit = ({ file, argv: [name = ""] }: HeldExec): boolean =>
 const isSameDirectory = ({ pid, cwd }: HeldExec): boolean => processCwd(processStatus(pid)?.parent ?? 0) === cwd;
 
 /** A repository in scratch has no protected paths, and the daemon sees other files at its path. */
-async function repositoryOf(
-  { home }: Client,
-  pid: number,
-  command: GitCommand,
-  zones: PathZones,
-): Promise<Repository | undefined> {
-  const isVisible = zones.isVisible(command.cwd) && exists(command.cwd);
+async function repositoryOf({ client, pid, command, zones }: HeldGit): Promise<Repository | undefined> {
+  if (!zones.isVisible(command.cwd) || !exists(command.cwd)) return undefined;
   // Git's settings in a hidden home do not apply inside.
-  return isVisible
-    ? Repository.of(command, processEnviron(pid) ?? {}, zones.isVisible(home) ? home : "/nonexistent")
-    : undefined;
+  const home = zones.isVisible(client.home) ? client.home : "/nonexistent";
+  return Repository.of(command, processEnviron(pid) ?? {}, home);
+}
+
+async function reviewWorktrees(held: HeldGit): Promise<GitReview | undefined> {
+  const found = await repositoryOf(held);
+  return (
+    found && { prepare: async () => lockUnreachableWorktrees(found.commonDir, held.command, held.pid, held.zones) }
+  );
 }

@@ -18,13 +18,9 @@ interface Hold {
 /** Runs before a request enters the queue, and throws if it cannot be written to the audit log. */
 type RecordRequest = (approval: Approval) => void;
 
-const isOpen = (approval: Approval | undefined): boolean =>
-  approval?.state === "pending" || approval?.state === "approved";
-
 /** The actions that wait for approval, of whatever kind, and the standing grants that spare them the wait. */
 export class Holds {
   readonly #holds = new WeakMap<Approval, Hold>();
-  readonly #heldCalls = new Set<Approval>();
 
   constructor(
     private readonly queue: ApprovalQueue,
@@ -47,8 +43,6 @@ export class Holds {
     const approval = open ?? this.queue.draft(action, client.policy.settings);
     record(approval);
     this.#holds.set(approval, { client, planner });
-    for (const earlier of this.#heldCalls) if (!isOpen(earlier)) this.#heldCalls.delete(earlier);
-    this.#heldCalls.add(approval);
     if (!open) this.queue.add(approval);
     return approval;
   }
@@ -66,11 +60,11 @@ export class Holds {
   findSimilarRequest(action: HeldAction): Approval | undefined {
     const isSame = (other: Approval): boolean =>
       other.binding === bindingDigest({ ...action, details: other.action.details });
-    return [...this.#heldCalls].find((other) => isOpen(other) && isSame(other));
+    return this.queue.open().find((other) => this.get(other)?.planner && isSame(other));
   }
 
   isOpen(approvalId: string): boolean {
-    return isOpen(this.queue.find(approvalId));
+    return this.queue.open().some(({ id }) => id === approvalId);
   }
 
   grantCovering(client: Client, action: HeldAction): Grant | undefined {

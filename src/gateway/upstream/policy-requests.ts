@@ -2,7 +2,7 @@
 import type { Annotation, ToolRequest, UpstreamCall } from "../../policy/request.js";
 import { UPSTREAM_SEPARATOR } from "../../policy/upstream/upstream-schema.js";
 import type { Exposed } from "../../upstream/exposed-names.js";
-import type { Tool, UpstreamOperation } from "../../upstream/types.js";
+import type { MethodOperation, Tool } from "../../upstream/types.js";
 
 /** Only explicit hints count: by the protocol's defaults, every tool without annotations is destructive. */
 function annotationsOf({ annotations = {} }: Tool): Annotation[] {
@@ -28,21 +28,15 @@ export function toolRequest(
   args: UpstreamCall["arguments"],
 ): ToolRequest {
   const required = item.inputSchema.required ?? [];
-  return {
-    kind: "tool",
-    tool,
-    upstream: { server, arguments: args, aliases, annotations: annotationsOf(item), required, directory },
-  };
+  const upstream = { server, arguments: args, aliases, annotations: annotationsOf(item), required, directory };
+  return { kind: "tool", tool, upstream };
 }
 
 /** No exposed tool name has a slash, so these cannot collide with one. */
 export const methodName = (server: string, kind: "resource" | "prompt"): string =>
   server + UPSTREAM_SEPARATOR + (kind === "resource" ? "resources/read" : "prompts/get");
 
-export function methodRequest(
-  { name: server, directory }: Server,
-  { kind, ...args }: Exclude<UpstreamOperation, { kind: "tool" }>,
-): ToolRequest {
+export function methodRequest({ name: server, directory }: Server, { kind, ...args }: MethodOperation): ToolRequest {
   const upstream = { server, arguments: args, aliases: [], annotations: [], required: [], directory };
   return { kind: "tool", tool: methodName(server, kind), upstream };
 }

@@ -64,12 +64,10 @@ export class ProxiedUpstream {
   readonly links = new Set<string>();
   readonly catalog: ToolCatalog;
   readonly server: UpstreamServer;
-  profile: ExecutionProfile = { isGated: false };
   /** The exec gate of its current process. */
   gate: UpstreamGate | undefined;
   #launch: ServerLaunch | undefined;
   #refusals = 0;
-  #latestStartId = "";
 
   constructor(
     /** The last client to call it, whose policy judges its programs. */
@@ -98,10 +96,14 @@ export class ProxiedUpstream {
       startAdvice: () => (this.directory?.isOwn ? ISOLATION_ADVICE : ""),
       onChanged,
       onEnded: (cause) => this.#tryRecord({ state: "ended", cause }),
-      onServerRequest: (question, signal) => this.#forwardRequest(redactJson(question, mask), signal),
+      onServerRequest: (request, signal) => this.#forwardRequest(redactJson(request, mask), signal),
       onRefused: (method) => this.#refuse(ellipsize(mask(method), 80), "The policy does not let the server ask that."),
     });
     this.server = bindToUser(client.account, server);
+  }
+
+  get profile(): ExecutionProfile {
+    return this.#launch?.profile ?? { isGated: false };
   }
 
   get placement(): Placement {
@@ -139,19 +141,16 @@ export class ProxiedUpstream {
     assertComplete(this.resolved);
     const launch =
       definition.command === undefined ? undefined : launchOf(this.upstream, this.resolved, client, this.parts);
-    const profile = launch?.profile ?? this.profile;
-    const { isGated, confinement } = profile;
-    const call = randomUUID();
-    this.profile = profile;
-    this.#latestStartId = call;
     this.#launch = launch;
+    const { isGated, confinement } = this.profile;
+    const call = randomUUID();
     this.catalog.warning = launch?.warning;
     const shortfall =
       launch && joinSentences(client.enforcement.shortfall, ...(confinement?.gaps ?? []), launch.warning);
     const enforcement = stagesOf(this.profile);
     pipeline.append(client, this.#eventOf({ state: "started", call, enforcement, shortfall }));
     if (!launch) return { url: definition.url ?? "", headers: definition.headers ?? {} };
-    const isStarting = (): boolean => this.#latestStartId === call && this.server.isStarting;
+    const isStarting = (): boolean => this.#launch === launch && this.server.isStarting;
     const start = { call, tool: this.name + UPSTREAM_SEPARATOR };
     this.gate = isGated ? new UpstreamGate(this, this.parts, launch, start, isStarting) : undefined;
     const supervision = client.enforcement.isSupervised ? { gate: this.gate?.handler, confinement } : undefined;

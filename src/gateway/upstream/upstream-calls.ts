@@ -2,9 +2,8 @@ import { GateError, messageOf } from "../../common/errors.js";
 import { ellipsize } from "../../common/text/format.js";
 import type { ToolRequest } from "../../policy/request.js";
 import type { Allowed } from "../../policy/verdict.js";
-import type { Exposed } from "../../upstream/exposed-names.js";
 import { redactJson } from "../../upstream/redaction.js";
-import type { Progress, Tool, UpstreamOperation, UpstreamReply } from "../../upstream/types.js";
+import type { MethodOperation, Progress, UpstreamOperation, UpstreamReply } from "../../upstream/types.js";
 import type { Client } from "../client.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { ActContext, Call, Plan } from "../pipeline/plan.js";
@@ -17,12 +16,8 @@ import type { Upstreams } from "./upstreams.js";
 
 type Arguments = Readonly<Record<string, unknown>>;
 
-/** What is judged, and what is then sent. */
-interface PreparedRequest {
-  readonly request: ToolRequest;
-  readonly operation: UpstreamOperation;
-  readonly tool?: Tool;
-}
+/** A tool is looked up only in the planner, since it may be withheld by the time that an approval comes back. */
+type Requested = { readonly kind: "tool"; readonly arguments: Arguments } | MethodOperation;
 
 /** Rules search the arguments, and a human may have to read them. */
 const MAX_ARGUMENT_BYTES = 4_000_000;
@@ -43,33 +38,17 @@ export class UpstreamCalls {
   ) {}
 
   tool(call: Call, server: string, args: Arguments): Promise<Result> {
-    return this.#submit(call, server, args, (proxied) => {
-      const found = trustedTool(proxied, call.tool);
-      const operation = {
-        kind: "tool",
-        name: found.item.name,
-        inputSchema: found.item.inputSchema,
-        arguments: args,
-      } as const;
-      return { request: toolRequest(proxied, call.tool, found, args), operation, tool: found.item };
-    });
+    return this.#submit(call, server, { kind: "tool", arguments: args });
   }
 
   async prompt(call: Call, server: string, exposed: string, args?: Readonly<Record<string, string>>): Promise<Result> {
     const name = await this.lists.promptName(await this.#ready(call.client, server), exposed);
     if (name === undefined) throw notOffered("prompt", exposed);
-    return this.#method(call, server, { kind: "prompt", name, arguments: args });
+    return this.#submit(call, server, { kind: "prompt", name, arguments: args });
   }
 
   resource(call: Call, server: string, uri: string): Promise<Result> {
-    return this.#method(call, server, { kind: "resource", uri });
-  }
-
-  #method(call: Call, server: string, operation: Exclude<UpstreamOperation, { kind: "tool" }>): Promise<Result> {
-    return this.#submit(call, server, operation, (proxied) => ({
-      request: methodRequest(proxied, operation),
-      operation,
-    }));
+    return this.#submit(call, server, { kind: "resource", uri });
   }
 
   #find(client: Client, server: string): ProxiedUpstream {
@@ -84,14 +63,9 @@ export class UpstreamCalls {
     return proxied;
   }
 
-  async #submit(
-    call: Call,
-    server: string,
-    args: object,
-    prepare: (proxied: ProxiedUpstream) => PreparedRequest,
-  ): Promise<Result> {
+  async #submit(call: Call, server: string, requested: Requested): Promise<Result> {
     const { client, signal, peer } = call;
-    const bytes = Buffer.byteLength(JSON.stringify(args));
+    const bytes = Buffer.byteLength(JSON.stringify(requested.kind === "tool" ? requested.arguments : requested));
     if (bytes > MAX_ARGUMENT_BYTES) {
       const why = `Its arguments have ${bytes} bytes, and the limit is 4 MB.`;
       throw new GateError("invalid", { what: "The call was refused.", why, next: "Send it in smaller parts." });
@@ -102,16 +76,16 @@ export class UpstreamCalls {
       const proxied = this.#find(client, server);
       // An approval is not spent on a server that is down.
       proxied.server.assertRunning();
-      const prepared = prepare(proxied);
+      const { request, operation } = prepare(proxied, call.tool, requested);
       const { placement, profile, guarded } = proxied;
       return {
         cwd: client.workspace,
-        requests: [prepared.request],
-        onlyReads: !prepared.tool || prepared.tool.annotations?.readOnlyHint === true,
+        requests: [request],
+        onlyReads: operation.kind !== "tool" || operation.tool.annotations?.readOnlyHint === true,
         upstream: { stages: placement.enforcement, zones: profile.confinement?.zones, guarded },
         wait: { waitMs: 0, signal, peer },
         placementFor: () => placement,
-        act: (verdict, wait, context) => this.#send(client, proxied, verdict, prepared, context).waitForResult(wait),
+        act: (verdict, wait, context) => this.#send(client, proxied, verdict, operation, context).waitForResult(wait),
       };
     });
   }
@@ -120,7 +94,7 @@ export class UpstreamCalls {
     client: Client,
     proxied: ProxiedUpstream,
     verdict: Allowed<ToolRequest>,
-    { operation }: PreparedRequest,
+    operation: UpstreamOperation,
     { basis, recordOutcome }: ActContext,
   ): InFlightCall {
     // Captured now, since a policy that drops the server during the call no longer masks its credentials.
@@ -149,10 +123,14 @@ export class UpstreamCalls {
   }
 }
 
-function trustedTool({ catalog, name: server }: ProxiedUpstream, name: string): Exposed<Tool> {
+function prepare(proxied: ProxiedUpstream, name: string, requested: Requested) {
+  if (requested.kind !== "tool") return { request: methodRequest(proxied, requested), operation: requested };
+  const { catalog, name: server } = proxied;
   const found = catalog.tools.get(name);
   if (!found) throw notOffered("tool", name);
-  if (!catalog.isWithheld(found.item)) return found;
+  const operation = { ...requested, tool: found.item };
+  if (!catalog.isWithheld(found.item))
+    return { request: toolRequest(proxied, name, found, requested.arguments), operation };
   throw new GateError("unavailable", {
     what: `Nothing was sent: the tool "${name}" is withheld.`,
     why: catalog.error ?? "It is new, or has changed since it was first seen.",
