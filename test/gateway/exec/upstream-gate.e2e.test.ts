@@ -13,7 +13,7 @@ const deny = (id, conditions) => ({ id, decision: "deny", reason: "Because.", ..
 
 const POLICY = {
   // `judged` is the same server, with its argument declared as a command line.
-  upstream: { mock: stdio(MOCK), judged: stdio(MOCK) },
+  upstream: { mock: stdio(MOCK), judged: stdio(MOCK), hasty: { ...stdio(MOCK), call_seconds: 1 } },
   argument: [{ tool: "judged__start", name: "argv", is: "shell" }],
   rule: [
     deny("test.no-date", { program: "date" }),
@@ -75,6 +75,13 @@ describe.skipIf(lacksSandbox())("a program that an upstream server starts", () =
     expect(gate.count("start") - callsBefore).toBe(2);
     const execs = gate.records().filter(({ type, argv }) => type === "exec" && argv.includes(removal[2]));
     expect(execs.map(({ decision }) => decision)).toEqual(["ask", "deny", "ask", "allow"]);
+  });
+
+  test("keeps its call from timing out while it is held", async () => {
+    const { repository, start, approve } = await setup();
+    const held = await start(["rm", "-rf", `${repository("").name}/src`], "hasty");
+    await start(["sleep", "1.1"]);
+    expect(await approve(held)).toMatchObject({ code: 0 });
   });
 
   test("matches a rule on its tool only if that rule names a program", async () => {
