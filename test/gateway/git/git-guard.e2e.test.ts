@@ -9,7 +9,8 @@ import { operatorOf } from "../../support/operator.js";
 import { killWhole } from "../../support/processes.js";
 import { lacks } from "../../support/programs.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { IS_ROOT, inEachSetup } from "../../support/setups.js";
+import { asEachUser, IS_ROOT, lacksSandbox } from "../../support/setups.js";
+import { site } from "../../support/site.js";
 import { MOCK, proxiedProject, stdio } from "../../support/upstream.js";
 
 const FILES = {
@@ -110,18 +111,15 @@ function repository(open, options) {
   return { ...gate, user, approve };
 }
 
-inEachSetup(({ open, project, sandbox, isRoot }) => {
-  // The user matters only to bubblewrap's mounts, so a second user gets a few cases.
-  const runsAll = isRoot === IS_ROOT;
+test.skipIf(lacksSandbox())("git switches a file that Landlock cannot protect, unasked", async () => {
+  const policy = 'sandbox.backend = "landlock"\npaths.read_only = ["vendor"]';
+  const { run } = await repository(site, { policy }).connect();
+  expect((await run(`git switch -q other; ${STATE}`)).output.trim()).toBe("other");
+});
 
-  if (sandbox === "landlock") {
-    if (!runsAll) return;
-    test("git switches a file that Landlock cannot protect, unasked", async () => {
-      const { run } = await repository(project).connect();
-      expect((await run(`git switch -q other; ${STATE}`)).output.trim()).toBe("other");
-    });
-    return;
-  }
+asEachUser(({ open, project, isRoot }) => {
+  // The user matters only to the mounts, so a second user gets a few cases.
+  const runsAll = isRoot === IS_ROOT;
 
   test("git asks before it changes a protected file, then completes, and the file is protected again", async () => {
     const { connect, user, approve } = repository(project);
