@@ -11,9 +11,16 @@ import { SOURCES, site } from "../support/site.js";
 /** It only has to catch a hang, also on a slow shared machine. */
 export const PATIENCE = { timeout: 60_000 };
 
+/** Each window would preload Chromium's own UI pages and a spare renderer, which is a third of a test page's cost. */
+const UNUSED_FEATURES =
+  "SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,InitialWebUI";
+
 const sharedChromium = shared(async () => {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath });
+  const browser = await chromium.launch({
+    executablePath,
+    args: ["--disable-gpu", `--disable-features=${UNUSED_FEATURES}`],
+  });
   onCleanup(() => browser.close());
   return browser;
 });

@@ -38,7 +38,7 @@ test("only a page key outlives the daemon, and all ends seven days after the cod
   for (const secret of [pageKey, renewed.token, renewed.pageKey]) expect(second.redeem(secret)).toBeUndefined();
 });
 
-test("signing out of one browser holds after a restart, and leaves another signed in", () => {
+test("signing out of one browser persists after a restart, and leaves another signed in", () => {
   const file = join(scratchFolder(), "console.json");
   const first = daemonAt(file);
   const [leaving, staying] = [first.redeem(first.newCode("ann")), first.redeem(first.newCode("ann"))];

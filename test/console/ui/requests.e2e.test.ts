@@ -171,6 +171,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
       document.hasFocus = () => false;
       window.Notification = class {
         static permission = "granted";
+        close() {}
         constructor(title, { body }) {
           window.notice = `${title} ${body}`;
         }

@@ -158,7 +158,7 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
     await page.evaluate(frame, origin);
     await expect.poll(() => page.frames()[1].url(), PATIENCE).toMatch(/^chrome-error:/);
     // The browser reports the refused frame as a policy violation, which is the expected result here.
-    expect(context.errors.splice(0).filter((fault) => !fault.includes("frame-ancestors"))).toEqual([]);
+    expect(context.errors.splice(0).filter((error) => !error.includes("frame-ancestors"))).toEqual([]);
   });
 
   test("is opened through a private file, so that no argument contains the code", async () => {

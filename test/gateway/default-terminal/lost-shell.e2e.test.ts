@@ -125,7 +125,7 @@ test.concurrent.skipIf(lacksSandbox())("a directory in scratch is restored under
 
 test.concurrent("over HTTP, a token whose shell was elsewhere is refused once after a restart, and no other is", async () => {
   const gate = await httpGate({ files: FILES });
-  const tokens = await Promise.all(["a", "b"].map((name) => gate.token(name, "agent", "--workspace", gate.workspace)));
+  const tokens = await Promise.all(["a", "b"].map((name) => gate.token(name)));
   const first = await gate.agent(tokens[0], { sdk: MODERN });
   await first.run("cd out");
   await first.run("exit");

@@ -23,7 +23,7 @@ test.each(SDKS)("an agent on HTTP with SDK %s keeps one server across requests, 
   const name = `bot${SDKS.indexOf(sdk)}`;
   const answer = { action: "accept", content: { name: "Ada" } };
   const onDialog = vi.fn(() => answer);
-  const agent = await gate.agent(await gate.token(name, "agent", "--workspace", gate.workspace), { sdk, onDialog });
+  const agent = await gate.agent(await gate.token(name), { sdk, onDialog });
   expect(await textOf(agent, "mock__echo", { a: 1 })).toBe('{"a":1}');
   expect((await agent.client.listTools()).tools.map((tool) => tool.name)).toContain("mock__ask");
   const params = { message: "Name?", requestedSchema: { type: "object", properties: { name: { type: "string" } } } };

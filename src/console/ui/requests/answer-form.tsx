@@ -92,7 +92,7 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
             onKeyDown={(event) => event.key === "Enter" && sendSecret()}
           />
         ) : (
-          <fieldset class="segments" aria-label="How long an approval holds">
+          <fieldset class="segments" aria-label="How long an approval lasts">
             {SCOPES.filter(([name]) => scopes.includes(name)).map(([name, label]) => (
               <label key={name}>
                 <input type="radio" name={id} checked={scope === name} onChange={() => setScope(name)} />
