@@ -25,7 +25,7 @@ function formOf({ text }: DialogQuestion): ElicitRequestFormParams {
     requestedSchema: {
       type: "object",
       properties: {
-        // No default, and `deny` first: a client that fills in forms by itself must not come out with an approval.
+        // No default, and `deny` first: a client that fills in forms by itself must not produce an approval.
         decision: { type: "string", title: "Decision", enum: ["deny", "approve"] },
         note: { type: "string", title: "Note for the agent" },
       },
@@ -45,8 +45,8 @@ export function supportsForms(capabilities: ClientCapabilities | undefined): boo
 }
 
 /**
- * Before revision 2026-07-28 the server sends a request of its own. The SDK's shim would hold the tool call until the
- * dialog closes; this way the call keeps to its `wait_ms`, and an answer in the CLI takes the dialog down.
+ * Before revision 2026-07-28 the server sends a request of its own. The SDK's shim would block the tool call until the
+ * dialog closes; this way the call honours its `wait_ms`, and an answer in the CLI closes the dialog.
  */
 export function pushedDialog(server: Server): ClientDialog | undefined {
   if (!supportsForms(server.getClientCapabilities())) return undefined;

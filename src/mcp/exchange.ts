@@ -24,7 +24,7 @@ const PROGRESS_EVERY_MS = 1000;
 const ANSWER_KEY = "upstream";
 const STATE_PREFIX = "upstream:";
 
-/** With `isTicking` it counts the seconds, until a server's own progress takes over from there. */
+/** With `isTicking` it reports elapsed seconds, until an upstream server reports progress of its own. */
 function progressReporter(
   { mcpReq }: ServerContext,
   isTicking: boolean,
@@ -32,7 +32,7 @@ function progressReporter(
   const progressToken = mcpReq._meta?.progressToken;
   if (progressToken === undefined) return { progress: () => undefined, stop: () => undefined };
   const send: ClientPeer["progress"] = (progress) => {
-    // It fails only when the client has gone, which ends the wait too.
+    // It fails only when the client has disconnected, which ends the wait too.
     mcpReq.notify({ method: "notifications/progress", params: { progressToken, ...progress } }).catch(() => undefined);
   };
   let seconds = 0;
@@ -52,10 +52,10 @@ function progressReporter(
 
 function assertAnswerable({ method }: Question, capabilities: ClientCapabilities | undefined): void {
   if (method === "elicitation/create" ? supportsForms(capabilities) : capabilities?.sampling) return;
-  throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "The agent's client does not take such requests.");
+  throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "The agent's client does not support such requests.");
 }
 
-/** Since revision 2026-07-28 a question is a call's result, and the client calls again with the answer. The work goes on between. */
+/** Since revision 2026-07-28 a question is returned as a result, and the client calls again with the answer. */
 class MultiRoundCall {
   readonly #stop = new AbortController();
   readonly #done: Promise<unknown>;
@@ -120,7 +120,7 @@ export interface ExchangeContext {
   readonly era: "legacy" | "modern";
 }
 
-/** Runs `work` once, however many requests of the client's that takes. */
+/** Runs `work` once, across however many client requests that takes. */
 export async function exchange<Value>(
   { server, client, era }: ExchangeContext,
   context: ServerContext,

@@ -28,7 +28,7 @@ import {
 const PRIVATE_TMP =
   "In local terminals /tmp is private: your other tools see a different /tmp, so pass files through the workspace.";
 
-/** Only bubblewrap can put another folder there, and a workspace is always shown as it is. */
+/** Only bubblewrap can mount a private /tmp, and it never hides the workspace. */
 const hasPrivateTmp = ({ enforcement: layers, workspace }: Client): boolean =>
   layers.sandbox?.kind === "bubblewrap" && workspace !== "/tmp";
 
@@ -44,8 +44,8 @@ function toolResult({ value, notice, isError }: ToolAnswer): CallToolResult {
 }
 
 /**
- * Where a tool declares an output schema, clients refuse any other structured result, and one with none unless it is an
- * error. So the gate's own word is then an error, in text alone.
+ * If a tool declares an output schema, clients reject a result that does not match it, unless it is an error. So for
+ * such a tool, ptygate's own holds and denials are text-only errors.
  */
 function upstreamResult(gateway: Gateway, call: Call, value: Result): CallToolResult {
   const result = toolResult({ value: renderResult(value), isError: value.status !== "needs_approval" });
@@ -53,7 +53,7 @@ function upstreamResult(gateway: Gateway, call: Call, value: Result): CallToolRe
   return { content: result.content, isError: true };
 }
 
-/** With `refusal`, a call to an upstream server's tool gets that, and is not sent. */
+/** With `refusal`, a call to an upstream server's tool fails with that error instead of being sent. */
 export function createServer(
   gateway: Gateway,
   client: Client,
@@ -63,21 +63,21 @@ export function createServer(
 ): Server {
   const { tools } = toolset;
   const instructions = joinSentences(toolset.instructions, hasPrivateTmp(client) && PRIVATE_TMP);
-  const isFronting = client.policy.upstreams.length > 0;
-  const capabilities = isFronting ? UPSTREAM_CAPABILITIES : { tools: {} };
+  const hasUpstreams = client.policy.upstreams.length > 0;
+  const capabilities = hasUpstreams ? UPSTREAM_CAPABILITIES : { tools: {} };
   const server = new Server({ name: "ptygate", version: VERSION }, { capabilities, instructions });
-  const exchanging = { server, client, era };
+  const exchangeContext = { server, client, era };
   const watch = listChangeNotifier(server, gateway, client);
-  if (isFronting) serveResourcesAndPrompts(exchanging, gateway, watch);
+  if (hasUpstreams) serveResourcesAndPrompts(exchangeContext, gateway, watch);
   server.setRequestHandler("tools/list", async () => {
-    const fronted = await gateway.upstreamLists.tools(client);
+    const proxied = await gateway.upstreamLists.tools(client);
     watch();
-    return { tools: [...tools.map((tool) => tool.listing()), ...fronted] };
+    return { tools: [...tools.map((tool) => tool.listing()), ...proxied] };
   });
   server.setRequestHandler("tools/call", ({ params: { name, arguments: args = {} } }, context) => {
     const upstream = gateway.upstreamFor(client, name);
     if (upstream) {
-      return exchange(exchanging, context, false, async (signal, peer) => {
+      return exchange(exchangeContext, context, false, async (signal, peer) => {
         const call = { client, tool: name, signal, peer };
         const value = refusal ? gateway.refuse(call, refusal) : gateway.callUpstream(call, upstream, args);
         return upstreamResult(gateway, call, await value);
@@ -95,7 +95,7 @@ export function createServer(
     };
     const dialog = (): ClientDialog | undefined =>
       era === "modern" ? returnedDialog(context, returnInstead) : pushedDialog(server);
-    return exchange(exchanging, context, true, async (signal, peer) => {
+    return exchange(exchangeContext, context, true, async (signal, peer) => {
       const answer = await tool.call({ gateway, call: { client, tool: name, signal, peer }, dialog }, args);
       return question && answer.isHeld ? question : toolResult(answer);
     });

@@ -18,11 +18,11 @@ export interface ToolContext {
 export type ToolArguments = Readonly<Record<string, unknown>>;
 
 export interface ToolAnswer {
-  /** Text goes as it is, and anything else as JSON. */
+  /** A string is sent as it is, and anything else as JSON. */
   readonly value: string | object;
   readonly isError: boolean;
   readonly isHeld?: boolean;
-  /** Follows a value that has no field for it. */
+  /** Sent as a second text block, after a value that has no field for it. */
   readonly notice?: string;
 }
 
@@ -57,7 +57,7 @@ function problemOf(issue: z.core.$ZodIssue, known: string[]): string {
   return `${name ? `"${name}": ` : ""}${cause.message}.`;
 }
 
-/** Throws what is wrong with them. It is done here, not by the SDK, so that the result has the shape of any other. */
+/** Validates here, not in the SDK, so that a bad argument gets the same kind of result as any other error. */
 export function checkedArguments<Schema extends z.ZodObject>(
   name: string,
   input: Schema,
@@ -73,15 +73,15 @@ export function checkedArguments<Schema extends z.ZodObject>(
   throw new GateError("invalid", { what: `${name} did nothing.`, why: why.join(" "), next });
 }
 
-/** Bounds on size cost the agent's context in every chat, and a call beyond one is told of it. */
-const UNLISTED = ["maxLength", "minLength", "maxItems", "propertyNames"];
+/** Size limits would cost the agent's context in every chat, and the error names the one that a call exceeds. */
+const UNLISTED_KEYWORDS = ["maxLength", "minLength", "maxItems", "propertyNames"];
 
 export function inputSchemaOf(input: z.ZodObject): ListedTool["inputSchema"] {
   const override = ({ jsonSchema }: { jsonSchema: Record<string, unknown> }): void => {
-    for (const key of UNLISTED) delete jsonSchema[key];
+    for (const key of UNLISTED_KEYWORDS) delete jsonSchema[key];
     if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
   };
-  const { $schema: _dialect, ...schema } = z.toJSONSchema(input, { io: "input", override });
+  const { $schema: _draft, ...schema } = z.toJSONSchema(input, { io: "input", override });
   return schema as ListedTool["inputSchema"];
 }
 

@@ -1,4 +1,4 @@
-// Serves what upstream servers offer, beside a toolset.
+// Serves the resources, prompts and replies of proxied upstream servers.
 import {
   type CallToolResult,
   type GetPromptResult,
@@ -36,7 +36,7 @@ export function relayedResult(reply: Reply, warning: string | undefined): CallTo
   return warning ? { ...result, content: [...result.content, { type: "text", text: warning }] } : result;
 }
 
-/** Resources and prompts have no result that says no, so a hold or a denial is an error with the usual fields as its data. */
+/** Resources and prompts have no error result, so a hold or a denial is a protocol error with the usual fields as data. */
 function relayedValue<Value>(result: Result): Value {
   const reply = result[RELAYED];
   if (reply?.kind === "error") throw errorOf(reply.value);
@@ -51,7 +51,7 @@ function relayedValue<Value>(result: Result): Value {
   );
 }
 
-/** Returns what to call at each listing. Only a client that has listed needs to hear of changes, and only while it is there. */
+/** Returns a function to call at each listing. Only a connected client that has listed is notified of changes. */
 export function listChangeNotifier(server: Server, gateway: Gateway, client: Client): () => void {
   let isWatching = false;
   return () => {
@@ -69,8 +69,8 @@ export function listChangeNotifier(server: Server, gateway: Gateway, client: Cli
   };
 }
 
-export function serveResourcesAndPrompts(exchanging: ExchangeContext, gateway: Gateway, watch: () => void): void {
-  const { server, client } = exchanging;
+export function serveResourcesAndPrompts(exchangeContext: ExchangeContext, gateway: Gateway, watch: () => void): void {
+  const { server, client } = exchangeContext;
   const lists = gateway.upstreamLists;
   const watched = <Value>(listing: Promise<Value>): Promise<Value> => listing.finally(watch);
   server.setRequestHandler("resources/list", async () => ({ resources: await watched(lists.resources(client)) }));
@@ -79,12 +79,12 @@ export function serveResourcesAndPrompts(exchanging: ExchangeContext, gateway: G
   }));
   server.setRequestHandler("prompts/list", async () => ({ prompts: await watched(lists.prompts(client)) }));
   server.setRequestHandler("resources/read", ({ params }, context) =>
-    exchange(exchanging, context, false, async (signal, peer) =>
+    exchange(exchangeContext, context, false, async (signal, peer) =>
       relayedValue<ReadResourceResult>(await gateway.readResource({ client, signal, peer }, params.uri)),
     ),
   );
   server.setRequestHandler("prompts/get", ({ params }, context) =>
-    exchange(exchanging, context, false, async (signal, peer) =>
+    exchange(exchangeContext, context, false, async (signal, peer) =>
       relayedValue<GetPromptResult>(await gateway.getPrompt({ client, signal, peer }, params.name, params.arguments)),
     ),
   );

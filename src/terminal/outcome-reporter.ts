@@ -8,7 +8,7 @@ import type { Literal, ReadQuery, TerminalOutcome, WaitOptions } from "./termina
 import { OutputSearch } from "./wait/output-search.js";
 
 const CONNECTION_LOST =
-  "The link to it was lost, and it goes on in tmux. Your next call on this terminal joins it again.";
+  "The connection to it was lost, and it keeps running in tmux. Your next call on this terminal reconnects.";
 
 /** Waits as a call asks, then reports the terminal's state and output. */
 export class OutcomeReporter {

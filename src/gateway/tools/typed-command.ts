@@ -1,4 +1,5 @@
-// The compatible toolsets have only typing, and a typed line cannot leave its terminal's sandbox. So one that must is run.
+// A typed line cannot leave its terminal's sandbox. For a toolset that can only type, a complete command that needs
+// elevation is therefore planned as a run instead.
 import { advice, NAME } from "../../common/advice.js";
 import { type GateError, InputRefusedError } from "../../common/errors.js";
 import type { InputRequest, RunRequest } from "../../policy/request.js";
@@ -10,15 +11,15 @@ import { planRun, remoteUnconfinedError } from "./plan-run.js";
 import { planSend, type SendArguments } from "./plan-send.js";
 
 export interface TypedCommandArguments extends SendArguments {
-  /** A whole command that is approved gets what its rule says it needs. */
-  readonly may_widen?: boolean;
+  /** An approved command gets the elevation that its rule says it needs. */
+  readonly may_elevate?: boolean;
   readonly unconfined?: boolean;
 }
 
 /** Ctrl+C comes first where a human has left an unfinished line. */
 const ONE_LINE = /^\x03?(?<line>\P{Cc}+)(?:\r\n?|\n)$/u;
 
-/** The command, if `typed` is all of one and the terminal's own shell reads it. */
+/** The command, if `typed` is one complete command and the terminal's own shell reads it. */
 function commandOf(
   { typed, submitted, edited, reader }: InputRequest,
   { terminal }: ManagedTerminal,
@@ -28,7 +29,7 @@ function commandOf(
   return line && isAtPrompt && !edited && submitted.trim() === line && !isIncomplete(line) ? line : undefined;
 }
 
-const noCommand = ({ name }: ManagedTerminal): GateError =>
+const notOneCommandError = ({ name }: ManagedTerminal): GateError =>
   new InputRefusedError("invalid", name, {
     why: "unconfined goes with one whole command and its Enter, typed at the empty prompt of the terminal's own shell.",
     next: advice`Wait for that prompt, or start a plain bash with ${NAME.open}.`,
@@ -50,17 +51,17 @@ export function planTypedCommand(
     if (args.unconfined) {
       if (managed.spec.remote) throw remoteUnconfinedError();
       const command = commandOf(plan.requests[0], managed);
-      if (command === undefined) throw noCommand(managed);
+      if (command === undefined) throw notOneCommandError(managed);
       running = runOf(command);
       return running();
     }
-    if (!args.may_widen) return plan;
+    if (!args.may_elevate) return plan;
     return {
       ...plan,
       prepare(rules) {
         const command = commandOf(plan.requests[0], managed);
         const run = command === undefined ? undefined : runOf(command);
-        // It has something to prepare only where the command is to run elsewhere.
+        // Only an elevated command has anything to prepare.
         const preparing = run?.().prepare?.(rules);
         if (preparing) running = run;
         return preparing;

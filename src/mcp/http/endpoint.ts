@@ -18,7 +18,7 @@ import { mismatchedHeader } from "./param-headers.js";
 import { attemptOf, DisconnectedCalls, REPEAT_REFUSED, runningOnce } from "./retried-calls.js";
 import { HttpSession } from "./session.js";
 
-/** Most clients leave without ending their session, so the one that has been idle longest gives way. */
+/** Most clients leave without ending their session, so the one that has been idle longest is evicted. */
 const MAX_SESSIONS = 32;
 const SESSION_NOT_FOUND = -32001;
 const HEADER_MISMATCH = -32020;
@@ -35,10 +35,10 @@ function sendError(response: ServerResponse, status: number, id: unknown, error:
   response.writeHead(status, { "Content-Type": "application/json" }).end(JSON.stringify({ jsonrpc: "2.0", id, error }));
 }
 
-/** MCP over HTTP for one principal, whose token has been checked. No other can reach its sessions. */
+/** MCP over HTTP for one principal, whose token has been checked. No other principal can reach its sessions. */
 export class HttpEndpoint {
   readonly #sessions = new Map<string, HttpSession>();
-  readonly #broken = new DisconnectedCalls();
+  readonly #disconnected = new DisconnectedCalls();
 
   constructor(
     private readonly gateway: Gateway,
@@ -49,11 +49,11 @@ export class HttpEndpoint {
     const { request, response, body } = exchange;
     const id = request.headers["mcp-session-id"];
     if (isInitializeRequest(body) && (await isLegacyRequest(await toWebRequest(request, body), body))) {
-      return this.#begin(exchange);
+      return this.#openSession(exchange);
     }
     if (id === undefined) {
       const isCall = isJSONRPCRequest(body) && body.method === "tools/call";
-      return isCall ? this.#callOnce(exchange, body) : this.#serveAlone(exchange);
+      return isCall ? this.#callOnce(exchange, body) : this.#serveStateless(exchange);
     }
     const session = this.#sessions.get(String(id));
     if (session) return session.serve(request, response, body);
@@ -61,12 +61,12 @@ export class HttpEndpoint {
   }
 
   endSessions(idleMs = 0): void {
-    for (const session of this.#sessions.values()) if (session.idleMs >= idleMs) this.#end(session);
+    for (const session of this.#sessions.values()) if (session.idleMs >= idleMs) this.#endSession(session);
   }
 
-  async #begin({ request, response, body, toolset }: McpHttpRequest): Promise<void> {
+  async #openSession({ request, response, body, toolset }: McpHttpRequest): Promise<void> {
     const [idlest] = [...this.#sessions.values()].sort((one, other) => other.idleMs - one.idleMs);
-    if (idlest && this.#sessions.size >= MAX_SESSIONS) this.#end(idlest);
+    if (idlest && this.#sessions.size >= MAX_SESSIONS) this.#endSession(idlest);
     const session = new HttpSession();
     this.#sessions.set(session.id, session);
     session.onclose = () => this.#sessions.delete(session.id);
@@ -74,10 +74,10 @@ export class HttpEndpoint {
     server.onerror = this.#onError;
     await server.connect(session);
     await session.serve(request, response, body);
-    if (session.sessionId === undefined) this.#end(session);
+    if (session.sessionId === undefined) this.#endSession(session);
   }
 
-  #end(session: HttpSession): void {
+  #endSession(session: HttpSession): void {
     this.#sessions.delete(session.id);
     session.close().catch(this.#onError);
   }
@@ -89,17 +89,17 @@ export class HttpEndpoint {
       header = await this.#mismatchedHeader(exchange.request, params);
     } catch (error) {
       if (!(error instanceof GateError)) throw error;
-      // The server is down. Left to the call, it might be up at the next try, with the headers unchecked.
-      return response.destroyed ? undefined : this.#serveAlone(exchange, error);
+      // The server is down. The call must not retry it: it might be up by then, with the headers unchecked.
+      return response.destroyed ? undefined : this.#serveStateless(exchange, error);
     }
     if (header) {
       const message = `Nothing ran. The header ${ellipsize(header, 80)} must repeat its argument.`;
       return sendError(response, 400, id, { code: HEADER_MISMATCH, message });
     }
-    // Its client left while the server started, so nothing would cancel it.
+    // The client disconnected while the server started, so nothing would cancel the call.
     if (response.destroyed) return;
     const attempt = attemptOf(params);
-    const earlier = this.#broken.take(attempt);
+    const earlier = this.#disconnected.take(attempt);
     if (earlier && String(params.name).includes("__")) {
       const call = {
         client: this.client,
@@ -110,24 +110,24 @@ export class HttpEndpoint {
       return sendError(response, 200, id, { code: ProtocolErrorCode.InternalError, message: REPEAT_REFUSED });
     }
     response.once("close", () => {
-      if (!response.writableFinished) this.#broken.add(attempt.answer ? attempt : (earlier ?? attempt));
+      if (!response.writableFinished) this.#disconnected.add(attempt.answer ? attempt : (earlier ?? attempt));
     });
     const tools = toolset.tools.map((tool) => (tool.name === params.name ? runningOnce(tool, attempt, earlier) : tool));
-    return this.#serveAlone({ ...exchange, toolset: { ...toolset, tools } });
+    return this.#serveStateless({ ...exchange, toolset: { ...toolset, tools } });
   }
 
-  /** Only an upstream server's tools can ask for such headers, and only a client that sends `Mcp-Method` knows them. */
+  /** Only an upstream server's tools can ask for such headers, and only a client that sends `Mcp-Method` supports them. */
   async #mismatchedHeader({ headers }: IncomingMessage, params: Record<string, unknown>): Promise<string | undefined> {
     const upstream = headers["mcp-method"] && this.gateway.upstreamFor(this.client, String(params.name));
-    const fronted = upstream ? this.gateway.upstreams.of(this.client).get(upstream) : undefined;
+    const proxied = upstream ? this.gateway.upstreams.of(this.client).get(upstream) : undefined;
     // A server that is starting has listed no tools yet.
-    await fronted?.server.ready();
-    const [, tool] = fronted?.catalog.usable().find(([name]) => name === params.name) ?? [];
+    await proxied?.server.ready();
+    const [, tool] = proxied?.catalog.usable().find(([name]) => name === params.name) ?? [];
     return tool && mismatchedHeader(tool.item.inputSchema, params.arguments, headers);
   }
 
-  /** Outside any session. Its call is cancelled when its connection ends. */
-  #serveAlone({ request, response, body, toolset }: McpHttpRequest, refusal?: GateError): Promise<void> {
+  /** Serves a request outside any session. Its call is cancelled when the connection closes. */
+  #serveStateless({ request, response, body, toolset }: McpHttpRequest, refusal?: GateError): Promise<void> {
     const onerror = this.#onError;
     const handler = createMcpHandler(({ era }) => createServer(this.gateway, this.client, toolset, era, refusal), {
       onerror,
@@ -139,6 +139,6 @@ export class HttpEndpoint {
     return toNodeHandler(handler, { onerror })(request, response, body);
   }
 
-  /** Only the error's name, as its message may quote what the client sent. A client can cause any number of them. */
-  readonly #onError = ({ name }: Error): void => this.client.logger.debug({ error: name }, "an MCP fault");
+  /** Logs only the name, since the message may quote the client, and at debug level, since a client can cause many. */
+  readonly #onError = ({ name }: Error): void => this.client.logger.debug({ error: name }, "an MCP error");
 }

@@ -1,11 +1,11 @@
 // Since revision 2026-07-28 a tool's schema can have an argument repeated in a header, for proxies to route by. A proxy
-// that went by a header which differs from the body would be misled. The SDK checks this only for tools it registered.
+// that routed by a header which differs from the body would be misled. The SDK checks this only for tools it registered.
 import type { IncomingHttpHeaders } from "node:http";
 
 const ENCODED = /^=\?base64\?(.*)\?=$/;
 const DECIMAL = /^-?\d+(?:\.\d+)?$/;
 
-/** Nothing for Base64 that is not in its one right form. */
+/** Undefined for Base64 that is not canonical. */
 function decoded(header: string): string | undefined {
   const base64 = ENCODED.exec(header)?.[1];
   if (base64 === undefined) return header;

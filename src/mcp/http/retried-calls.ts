@@ -1,5 +1,5 @@
 // Since revision 2026-07-28 a client whose stream breaks makes the call again, under a new id. Nothing marks it as a
-// repeat, so a call is taken for one when the same call lost its connection a moment ago.
+// retry, so a call counts as one when the same call lost its connection a moment ago.
 import { digestOf } from "../../common/digests.js";
 import { joinSentences } from "../../common/text/format.js";
 import type { Result } from "../../gateway/result.js";
@@ -30,7 +30,7 @@ function asRepeated(answer: ToolAnswer): ToolAnswer {
   return { ...answer, value: { ...value, warning: joinSentences((value as Result).warning, REPEAT_ANSWERED) } };
 }
 
-/** `tool`, with its answer noted in `attempt`. It gives that of `earlier` instead, unless that call was only held. */
+/** Wraps `tool` to record its answer in `attempt`. A retry gets the answer of `earlier`, unless that call was held. */
 export const runningOnce = (tool: Tool, attempt: Attempt, earlier: Attempt | undefined): Tool => ({
   ...tool,
   async call(context, args) {
@@ -42,7 +42,7 @@ export const runningOnce = (tool: Tool, attempt: Attempt, earlier: Attempt | und
   },
 });
 
-/** One principal's calls whose answers never left. */
+/** One principal's calls whose answers were never delivered. */
 export class DisconnectedCalls {
   readonly #attempts = new Set<Attempt>();
 
@@ -52,7 +52,7 @@ export class DisconnectedCalls {
     setTimeout(() => this.#attempts.delete(attempt), KEPT_MS).unref();
   }
 
-  /** Each stands for one repeat. */
+  /** Each disconnected call matches one retry. */
   take({ key }: Attempt): Attempt | undefined {
     const earlier = [...this.#attempts].find((attempt) => attempt.key === key);
     if (earlier) this.#attempts.delete(earlier);

@@ -17,7 +17,7 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
   readonly #responses = new Set<ServerResponse>();
   /** The requests that have a stream to themselves, oldest first. */
   readonly #calls = new Set<RequestId>();
-  /** Those that share one, and have no answer yet. */
+  /** The requests that share a stream and have no response yet. */
   readonly #batched = new Set<RequestId>();
   #usedAt = Date.now();
 
@@ -38,7 +38,7 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
       this.#responses.delete(response);
       this.#usedAt = Date.now();
       for (const requestId of ids) {
-        // Its answer can reach nobody now, and a call that was given up must not run anything by surprise.
+        // The response cannot be delivered, and an abandoned call must not run anything by surprise.
         if (!response.writableFinished) {
           this.onmessage?.({ jsonrpc: "2.0", method: CANCELLED, params: { requestId } });
           this.#forget(requestId);
@@ -53,7 +53,7 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
     }
   }
 
-  /** A client need not hold a stream open for the server's own requests. A dialog then goes with the newest call. */
+  /** A client need not keep a stream open for the server's own requests. A dialog then uses the newest call's. */
   override send(message: JSONRPCMessage, options?: { relatedRequestId?: RequestId }): Promise<void> {
     if (!("method" in message) && message.id !== undefined) this.#batched.delete(message.id);
     const isListening = [...this.#responses].some(({ req }) => req.method === "GET");
@@ -61,12 +61,12 @@ export class HttpSession extends NodeStreamableHTTPServerTransport {
     return super.send(message, { ...options, relatedRequestId: [...this.#calls].at(-1) });
   }
 
-  /** A cancelled request gets no answer, and the transport keeps its stream and its id until it has seen one. */
+  /** A cancelled request gets no response, but the transport keeps its stream and id until it has seen one. */
   #forget(id: RequestId): void {
     if (this.#calls.delete(id)) this.closeSSEStream(id);
     else if (!this.#batched.delete(id)) return;
     const error = { code: ProtocolErrorCode.InternalError, message: "Cancelled." };
-    // It fails when the real answer came first.
+    // It fails if the real response came first.
     super.send({ jsonrpc: "2.0", id, error }).catch(() => undefined);
   }
 }

@@ -1,4 +1,4 @@
-// The kinds of argument that the toolsets share.
+// The argument schemas that the toolsets share.
 import { z } from "zod";
 
 export const MEGABYTE = 1024 * 1024;
@@ -25,7 +25,7 @@ export const unconfined = z
   .describe("Ask the human to run this one whole command outside the sandbox, when that is in the way.")
   .optional();
 
-/** For a limit or a feature that is not offered: 0 asks for nothing. */
+/** For a limit or a feature that is not offered: 0 means that it is off. */
 export const onlyZero = (instead: string): z.ZodOptional<z.ZodNumber> =>
   z
     .number()

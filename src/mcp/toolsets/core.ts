@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { defineTool, type Toolset } from "../tool.js";
 import { command, height, label, MEGABYTE, milliseconds, path, variables, width } from "./arguments.js";
+import { CONFIRM, CONFIRM_DESCRIPTION, confirmInput } from "./confirm.js";
 
 const SIGNALS = ["INT", "TERM", "KILL", "HUP", "QUIT", "TSTP", "CONT", "USR1", "USR2"] as const;
 
@@ -167,15 +168,9 @@ const close = defineTool({
 });
 
 const confirm = defineTool({
-  name: "confirm_dangerous_command",
-  description:
-    "After a needs_approval result: ask a human and wait. If they approve, the held call runs once and you get its " +
-    "result. needs_approval again means no answer yet, and you may call again. Only a human can approve.",
-  input: z.strictObject({
-    approval_id: z.string().max(64),
-    justification: z.string().max(2000).describe("Why it is needed, in a sentence. The human sees it.").optional(),
-    wait_ms: waitMs.describe("Default 40000."),
-  }),
+  name: CONFIRM,
+  description: CONFIRM_DESCRIPTION,
+  input: confirmInput.extend({ wait_ms: waitMs.describe("Default 40000.") }),
   handle: ({ gateway, call, dialog }, args) => gateway.confirm(call, args, dialog()),
 });
 

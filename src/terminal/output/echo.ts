@@ -11,7 +11,7 @@ const ECHO_BUFFER_BYTES = 3800;
 
 export interface TypedInput {
   readonly text: string;
-  /** Unknown when they were not asked for. */
+  /** Undefined if the terminal's modes are unknown. */
   readonly modes: LineModes | undefined;
   /** Whether a program was waiting for it. */
   readonly awaited: boolean;
@@ -30,7 +30,7 @@ export class Echo {
   private readonly typedAt: number;
   private readonly giveUpAt: number;
   private readonly prompt: string;
-  /** The start of the output that has not been looked at. */
+  /** The start of the output that has not been examined. */
   private next: number;
   /** The end of a long line, whose echo is still to come. The kernel may drop the start of that. */
   private overtaken: string | undefined;
@@ -42,7 +42,7 @@ export class Echo {
     const { transcript } = excerpts;
     this.areModesKnown = modes !== undefined;
     this.byEditor = modes?.canonical === false;
-    // A prompt that cannot be seen into is likely an editor's, if it is sent an arrow key.
+    // With unknown modes, a program that is sent an arrow key at its prompt is probably a line editor.
     const isEdited = this.byEditor || (!modes && awaited && text.includes("\x1b"));
     const shown = isEdited ? text : text.replaceAll("\x04", "").replace(/[\x03\x1a\x1b\x1c]/g, caret);
     const lines = shown.split(/[\r\n]/);
@@ -76,7 +76,7 @@ export class Echo {
     return afterPrompt !== undefined && typedAhead?.startsWith(afterPrompt) ? this.next : end;
   }
 
-  /** Looks at the output that has come since the last call. */
+  /** Examines the output that has arrived since the last call. */
   advance(): void {
     const { transcript } = this.excerpts;
     while (!this.finished) {
@@ -132,7 +132,7 @@ export class Echo {
     this.rest = "";
   }
 
-  /** The line at `next`. An editor may draw its prompt again, so the first line is drawn with it and then cut. */
+  /** The line at `next`. An editor may draw its prompt again, so the first line is rendered with the prompt, which is then removed. */
   private lineUpTo(end: number): string {
     if (this.next !== this.typedAt) return this.textOf(this.next, end);
     const line = this.textOf(this.excerpts.transcript.lineStart(this.next), end);

@@ -11,9 +11,9 @@ export interface OutputRange {
   readonly verbatim?: boolean;
   /** A command's output starts at `from`, so no secret began before it. */
   readonly fresh?: boolean;
-  /** Its last line may go on. */
+  /** Its last line may be unfinished. */
   readonly more?: boolean;
-  /** It stops inside a line that goes on. */
+  /** It ends in the middle of a line. */
   readonly cut?: boolean;
 }
 
@@ -39,7 +39,7 @@ export const toCharacterStart = (bytes: Buffer): number =>
     bytes.findIndex((byte) => byte < 0x80 || byte >= 0xc0),
   );
 
-/** Turns stretches of a transcript into redacted text of a bounded size. */
+/** Turns ranges of a transcript into redacted text of a bounded size. */
 export class Excerpts {
   constructor(
     readonly transcript: Transcript,
@@ -69,14 +69,14 @@ export class Excerpts {
     return text;
   }
 
-  masked(stretch: OutputRange): string {
-    const text = this.plain(stretch);
+  masked(range: OutputRange): string {
+    const text = this.plain(range);
     if (text === "") return text;
-    const before = stretch.fresh ? "" : this.before(stretch.from);
-    const masked = this.redactor.maskPart(text, { before, more: stretch.more ?? false });
-    if (!stretch.cut) return masked;
+    const before = range.fresh ? "" : this.before(range.from);
+    const masked = this.redactor.maskPart(text, { before, more: range.more ?? false });
+    if (!range.cut) return masked;
     // Only what follows shows whether the last characters start a secret.
-    const { to, verbatim } = stretch;
+    const { to, verbatim } = range;
     const after = this.plain({
       from: to,
       to: Math.min(to + CONTEXT_CHARS, this.transcript.retainedAround(to)?.to ?? to),
@@ -91,32 +91,32 @@ export class Excerpts {
     return this.plain({ from, to: offset, verbatim: true }).slice(-CONTEXT_CHARS);
   }
 
-  /** All of a stretch if that fits, or else its first and last lines. */
-  headAndTail(stretch: OutputRange, maxBytes: number): Excerpt {
-    const { from, to } = stretch;
+  /** All of a range if that fits, or else its first and last lines. */
+  headAndTail(range: OutputRange, maxBytes: number): Excerpt {
+    const { from, to } = range;
     if (from >= this.oldest) {
-      const sample = { ...stretch, to: from + maxBytes * RAW_PER_TEXT };
-      const text = sample.to < to && this.plain(sample).length > maxBytes ? undefined : this.masked(stretch);
+      const sample = { ...range, to: from + maxBytes * RAW_PER_TEXT };
+      const text = sample.to < to && this.plain(sample).length > maxBytes ? undefined : this.masked(range);
       if (text !== undefined && fits(text, maxBytes)) return { text: withoutFinalNewline(text), from, to };
     }
     const room = Math.max(0, maxBytes - NOTICE_BYTES);
-    const head = this.head(stretch, Math.floor(room / 2));
-    const tail = this.tail({ ...stretch, from: head.to }, room - Buffer.byteLength(head.text));
+    const head = this.head(range, Math.floor(room / 2));
+    const tail = this.tail({ ...range, from: head.to }, room - Buffer.byteLength(head.text));
     const notice = room > 0 ? `[… ${tail.from - head.to} bytes left out …]` : "";
     const parts = [head.text, notice, tail.text].filter((text) => text !== "").map(withoutFinalNewline);
     return { text: parts.join("\n"), from, to, gap: { from: head.to, to: tail.from } };
   }
 
-  /** As much of the start of a stretch as fits, in whole lines where it can be. */
-  head(stretch: OutputRange, maxBytes: number): Excerpt {
-    const { from } = stretch;
-    const limit = Math.min(stretch.to, this.transcript.retainedAround(from)?.to ?? from);
+  /** As much of the start of a range as fits, in whole lines if possible. */
+  head(range: OutputRange, maxBytes: number): Excerpt {
+    const { from } = range;
+    const limit = Math.min(range.to, this.transcript.retainedAround(from)?.to ?? from);
     return this.fit(limit - from, maxBytes, (length) => {
-      if (from + length === stretch.to) return stretch;
+      if (from + length === range.to) return range;
       const bytes = this.transcript.bytes(from, from + length);
       const lineEnd = bytes.lastIndexOf("\n") + 1;
       return {
-        ...stretch,
+        ...range,
         to: from + (lineEnd || lastSafeBoundary(bytes, length) || length),
         more: false,
         cut: lineEnd === 0,
@@ -124,25 +124,25 @@ export class Excerpts {
     });
   }
 
-  /** As much of the end of a stretch as fits, in whole lines where it can be. */
-  tail(stretch: OutputRange, maxBytes: number): Excerpt {
-    const { to } = stretch;
-    return this.fit(to - Math.max(stretch.from, this.oldest), maxBytes, (length) => {
-      if (to - length === stretch.from) return { ...stretch, fresh: false };
+  /** As much of the end of a range as fits, in whole lines if possible. */
+  tail(range: OutputRange, maxBytes: number): Excerpt {
+    const { to } = range;
+    return this.fit(to - Math.max(range.from, this.oldest), maxBytes, (length) => {
+      if (to - length === range.from) return { ...range, fresh: false };
       const bytes = this.transcript.bytes(to - length, to);
       const line = bytes.subarray(0, -1).indexOf("\n") + 1;
-      return { ...stretch, from: to - length + (line || toCharacterStart(bytes)), fresh: false };
+      return { ...range, from: to - length + (line || toCharacterStart(bytes)), fresh: false };
     });
   }
 
-  /** Shrinks a stretch until its text fits, so that a cut is always at an offset from which reading can go on. */
-  private fit(available: number, maxBytes: number, stretchOf: (length: number) => OutputRange): Excerpt {
+  /** Shrinks a range until its text fits, so that a cut is always at an offset from which reading can continue. */
+  private fit(available: number, maxBytes: number, rangeOf: (length: number) => OutputRange): Excerpt {
     let length = Math.max(0, Math.min(available, maxBytes * RAW_PER_TEXT));
     for (;;) {
-      const stretch = stretchOf(length);
-      const text = this.masked(stretch);
-      if (fits(text, maxBytes)) return { text, from: stretch.from, to: stretch.to };
-      length = Math.floor((stretch.to - stretch.from) * Math.min(0.97, maxBytes / Buffer.byteLength(text)));
+      const range = rangeOf(length);
+      const text = this.masked(range);
+      if (fits(text, maxBytes)) return { text, from: range.from, to: range.to };
+      length = Math.floor((range.to - range.from) * Math.min(0.97, maxBytes / Buffer.byteLength(text)));
     }
   }
 }

@@ -8,7 +8,7 @@ import { Transcript } from "./transcript.js";
 /** A longer last line is output, even when a program waits at its end. */
 export const MAX_PROMPT_CHARS = 500;
 
-/** Dots alone are a REPL's second prompt. After words they tell of work. */
+/** Dots alone are a REPL's second prompt. After words they show progress. */
 const LOOKS_LIKE_PROMPT = /[>$#%:?)\]❯»] ?$|^\.\.\. +$/;
 
 /** Everything that a terminal has shown. */
@@ -43,11 +43,11 @@ export class Output {
 
   appendStderr(bytes: Buffer): void {
     this.stderr.transcript.append(bytes);
-    // A pipe does not turn line feeds into line breaks, as a terminal does.
+    // Unlike a terminal (ONLCR), a pipe does not turn LF into CRLF.
     this.onOutput?.(Buffer.from(bytes.toString("latin1").replaceAll("\n", "\r\n"), "latin1"));
   }
 
-  /** The end of the output, short of an echo that is still arriving. */
+  /** The end of the output, without an echo that is still arriving. */
   get settledEnd(): number {
     return this.echo?.settledUpTo ?? this.transcript.end;
   }
@@ -66,7 +66,7 @@ export class Output {
     return this.stdout.plain({ from: this.lastLineStart, to: this.transcript.end, verbatim: true });
   }
 
-  /** The guess, where the program itself cannot be seen. */
+  /** A guess from the output alone, for when the program's state cannot be inspected. */
   get seemsToWait(): boolean {
     return this.screen.paintedSince !== undefined || LOOKS_LIKE_PROMPT.test(this.lastLine);
   }

@@ -6,7 +6,7 @@ import type { TerminalSize } from "../channel.js";
 import { RING_BYTES, type Transcript } from "./transcript.js";
 
 export interface ScreenHost {
-  /** Takes the terminal's answer to a program's query. */
+  /** Sends the emulator's reply to a program's query, such as for the cursor position. */
   answer(text: string): void;
   setPaused(paused: boolean): void;
 }
@@ -23,8 +23,8 @@ const TAIL_BYTES = 64 * 1024;
 const MAX_BEHIND_BYTES = 512 * 1024;
 
 /**
- * What a terminal shows now. The emulator costs memory and halves the speed of a flood, so it is made and fed from the
- * transcript only when the screen is read, a program asks it something, or the ring would lose what it needs.
+ * A terminal's current screen. The emulator costs memory and halves the speed of a flood, so it is made and fed from the
+ * transcript only when the screen is read, a program queries it, or the ring would lose what it needs.
  */
 export class Screen {
   applicationCursor = false;
@@ -48,16 +48,16 @@ export class Screen {
     return this.behindBytes > 0;
   }
 
-  /** Hears the bytes that were just added to the transcript. */
+  /** Called with the bytes that were just added to the transcript. */
   onAppended(bytes: Buffer): void {
     const { end } = this.transcript;
     if (bytes.includes(0x1b)) {
       const text = bytes.toString("latin1");
       const from = end - bytes.length;
-      const lasting = STATEFUL_ESCAPE.test(text);
-      if (lasting || text.includes("\x1b[?1")) this.trackModes(text, from);
-      if (lasting) this.statefulRange = { from: this.statefulRange?.from ?? from, to: end };
-      if (lasting && QUERY.test(text)) this.catchUp();
+      const isStateful = STATEFUL_ESCAPE.test(text);
+      if (isStateful || text.includes("\x1b[?1")) this.trackModes(text, from);
+      if (isStateful) this.statefulRange = { from: this.statefulRange?.from ?? from, to: end };
+      if (isStateful && QUERY.test(text)) this.catchUp();
     }
     if (this.statefulRange && end - this.statefulRange.from > RING_BYTES / 2) this.catchUp();
   }
@@ -76,7 +76,7 @@ export class Screen {
     }
   }
 
-  /** The program has ended, so answers that are still to come would reach someone else. */
+  /** The program has ended, so replies that are still pending would reach another program. */
   forgetProgram(): void {
     this.paintedSince = undefined;
     if (!this.busy) return;
@@ -106,7 +106,7 @@ export class Screen {
     return { text: lines.map((line) => line.trimEnd()).join("\n"), cursorLine };
   }
 
-  /** Output that draws the screen as it stands at this call, colours and modes included. Not redacted. */
+  /** Output that draws the screen as it is at this call, colours and modes included. Not redacted. */
   snapshot(): Promise<string> {
     const emulator = this.catchUp();
     const addon: { SerializeAddon: typeof SerializeAddon } = createRequire(import.meta.url)("@xterm/addon-serialize");
@@ -157,14 +157,14 @@ export class Screen {
       ...this.size,
       scrollback: 0,
       allowProposedApi: true,
-      // It would print what it cannot parse.
+      // Otherwise it logs every sequence that it cannot parse.
       logLevel: "off",
       windowOptions: { getWinSizeChars: true },
     });
     limitRepeatCounts(emulator);
     const answer = (text: string): void => void (this.muted === 0 && this.host.answer(text));
     emulator.onData(answer);
-    // Without a display it has no colours to report: say white on black.
+    // Without a display it has no colours to report, so report white on black.
     for (const [code, level] of [[10, "ffff"] as const, [11, "0000"] as const]) {
       emulator.parser.registerOscHandler(code, (data) => {
         if (data === "?") answer(`\x1b]${code};rgb:${level}/${level}/${level}\x1b\\`);

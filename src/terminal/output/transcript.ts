@@ -1,4 +1,4 @@
-/** What one stream of one terminal may hold of the daemon's memory. */
+/** The most memory that one stream of one terminal may use. */
 export const RING_BYTES = 1024 * 1024;
 const FIRST_BYTES = 4096;
 /** Kept around a bookmark that the ring is about to pass: enough for the head of a result, and to redact it. */
@@ -66,7 +66,7 @@ export class Transcript {
     if ((this.hidden[batch]?.to ?? newStart) < newStart) this.hidden.splice(0, batch);
   }
 
-  /** The unbroken stretch that is still held around `offset`. */
+  /** The contiguous range that is still stored around `offset`. */
   retainedAround(offset: number): Span | undefined {
     return offset >= this.start ? { from: this.start, to: this.end } : this.headAt(offset);
   }
@@ -75,7 +75,7 @@ export class Transcript {
     return offset < this.start ? this.heads.find(({ from, to }) => from <= offset && offset < to) : undefined;
   }
 
-  /** A held stretch. It may be a view of the ring, which the next `append` can overwrite. */
+  /** The bytes of a stored range. They may be a view of the ring, which the next `append` can overwrite. */
   bytes(from: number, to: number): Buffer {
     const head = this.headAt(from);
     if (head) return head.bytes.subarray(from - head.from, to - head.from);
@@ -85,7 +85,7 @@ export class Transcript {
     return Buffer.concat([this.ring.subarray(first), this.ring.subarray(0, last - RING_BYTES)]);
   }
 
-  /** The parts of a held stretch that are not hidden. */
+  /** The parts of a stored range that are not hidden. */
   pieces(from: number, to: number): Piece[] {
     const pieces: Piece[] = [];
     let at = from;
@@ -115,7 +115,7 @@ export class Transcript {
     if (last && last.to > at) last.to = Math.max(at, last.from);
   }
 
-  /** Where the line that `offset` is on starts, or as far back as is worth looking. */
+  /** Where the line that `offset` is on starts, searching back at most `MAX_LINE_BYTES`. */
   lineStart(offset: number): number {
     const from = Math.max(this.start, offset - MAX_LINE_BYTES);
     return from >= offset ? offset : from + this.bytes(from, offset).lastIndexOf("\n") + 1;

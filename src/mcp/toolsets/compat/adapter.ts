@@ -1,11 +1,10 @@
 import type { Tool as ListedTool } from "@modelcontextprotocol/server";
-import { z } from "zod";
-import { joinMessages, type Message, renderMessage, type Vocabulary } from "../../../common/advice.js";
+import type { z } from "zod";
+import { joinMessages, renderMessage, type Vocabulary } from "../../../common/advice.js";
 import { GateError } from "../../../common/errors.js";
-import { joinSentences } from "../../../common/text/format.js";
 import type { Client } from "../../../gateway/client.js";
 import type { ConfirmArguments } from "../../../gateway/human/confirm-tool.js";
-import type { Call } from "../../../gateway/pipeline/plan.js";
+import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
 import { type RenderedResult, type Result, renderResult } from "../../../gateway/result.js";
 import {
   checkedArguments,
@@ -15,42 +14,37 @@ import {
   type ToolArguments,
   type ToolContext,
 } from "../../tool.js";
-import { justificationText, milliseconds } from "../arguments.js";
+import { CONFIRM, CONFIRM_DESCRIPTION } from "../confirm.js";
 import { coerceArguments } from "./coerce-arguments.js";
+import { NO_NOTICE } from "./conversions.js";
+import { Step } from "./step.js";
 
-export type Value = ToolAnswer["value"];
-
-interface StepParts extends Pick<ConfirmArguments, "afterwards" | "in_advance"> {
-  act(call: Call): Promise<Result>;
-  /** Hears only a result that went through, at once or after an approval. It may give the next step. */
-  shape(result: Result): Value | Step;
-  /** What the agent is told beside the result, in place of the core's hint. */
-  notice?(result: Result): Message | undefined;
-  /** Goes with a hold or a denial. */
-  stopped?(result: Result): object;
-}
-
-/** One call of the gateway. If it is held, the approval comes back to this very step. */
-export class Step {
-  constructor(readonly parts: StepParts) {}
+/** What a tool may use besides its steps. None of it counts as a call, or exposes output. */
+export interface PlanContext {
+  readonly client: Client;
+  /** Throws if the client has no such terminal. */
+  details(terminal: string): TerminalDetails;
+  /** Oldest first. */
+  ownTerminals(project?: string): TerminalDetails[];
+  relabel(terminal: string, label: string): void;
 }
 
 export interface AdapterOptions {
   readonly vocabulary: Vocabulary;
-  /** Arguments may come inside this one. */
+  /** Arguments may also be nested in an argument of this name. */
   readonly nestedIn?: string;
   /** Results have `success`. */
   readonly hasSuccess?: boolean;
   failure(error: RenderedResult, tool: string, args: ToolArguments): Pick<ToolAnswer, "value" | "isError">;
 }
 
-interface Definition<Schema extends z.ZodObject> {
+export interface CompatDefinition<Schema extends z.ZodObject> {
   readonly name: string;
   readonly description: string;
   readonly isReadOnly?: boolean;
   readonly input: Schema;
   /** May throw GateError. */
-  plan(context: ToolContext, args: z.output<Schema>): Step;
+  plan(args: z.output<Schema>, context: PlanContext): Step;
 }
 
 interface CallInProgress {
@@ -59,59 +53,52 @@ interface CallInProgress {
   readonly step: Step;
 }
 
-export const CONFIRM = "confirm_dangerous_command";
-export const HELD_CALLS =
-  `A dangerous call returns needs_approval and has not run: call ${CONFIRM} with its approval_id, and tell the user ` +
-  "that a request waits for them. Never work around a held or denied command by spelling it differently or putting it in a script.";
-
-export const confirmInput = z.strictObject({
-  approval_id: z.string().max(64),
-  justification: justificationText.describe("Why it is needed, in a sentence. The human sees it.").optional(),
-  wait_ms: milliseconds.describe("How long to wait for the human. Default 40000.").optional(),
-});
-
 /** More than can be open or remembered in the approval queue. */
-const HOLDS_KEPT = 1000;
+const MAX_REMEMBERED_HOLDS = 1000;
 const SHARED_VOCABULARY: Vocabulary = { waitFor: "The pattern", wholeCommand: "whole command at a shell's prompt" };
 
-/** Serves another server's tools over the gateway: what all such toolsets do about arguments, holds, errors and wording. */
+const planContextOf = ({ gateway, call }: ToolContext): PlanContext => ({
+  client: call.client,
+  details: (terminal) => gateway.details(call, terminal),
+  ownTerminals: (project) => gateway.detailsOfAll(call, project),
+  relabel: (terminal, label) => gateway.relabel(call, terminal, label),
+});
+
+/** What the compatible toolsets have in common: lenient arguments, held calls, errors and hints. */
 export class Adapter {
   readonly #holds = new WeakMap<Client, Map<string, CallInProgress>>();
-
   readonly #vocabulary: Vocabulary;
 
   constructor(private readonly options: AdapterOptions) {
     this.#vocabulary = { ...SHARED_VOCABULARY, ...options.vocabulary };
   }
 
-  tool<Schema extends z.ZodObject>({ plan, ...definition }: Definition<Schema>): Tool {
+  tool<Schema extends z.ZodObject>({ plan, ...definition }: CompatDefinition<Schema>): Tool {
     const { name: tool } = definition;
-    return this.#serving(definition, (context, args) => this.#take(context, { tool, args, step: plan(context, args) }));
+    return this.#define(definition, (context, args) =>
+      this.#run(context, { tool, args, step: plan(args, planContextOf(context)) }),
+    );
   }
 
-  /** `ahead` may give a step that ends in a request, which is then put to the human at once. */
+  /** `ahead` may return a step that creates a request, which the same call then waits for. */
   confirmTool<Schema extends z.ZodObject>(
     input: Schema,
-    more?: { readonly description: string; ahead(context: ToolContext, args: z.output<Schema>): Step | undefined },
+    more?: { readonly description: string; ahead(args: z.output<Schema>): Step | undefined },
   ): Tool {
-    const description = joinSentences(
-      "After a needs_approval result: ask a human and wait. If they approve, the held call runs once and you get its result.",
-      "needs_approval again means no answer yet, and you may call again. Only a human can approve.",
-      more?.description,
-    );
-    return this.#serving({ name: CONFIRM, description: description ?? "", input }, async (context, args) => {
+    const description = more ? `${CONFIRM_DESCRIPTION} ${more.description}` : CONFIRM_DESCRIPTION;
+    return this.#define({ name: CONFIRM, description, input }, async (context, args) => {
       const { approval_id = "", justification, wait_ms } = args as Partial<ConfirmArguments>;
-      const step = more?.ahead(context, args);
+      const step = more?.ahead(args);
       if (!step) return this.#confirm(context, { approval_id, justification, wait_ms });
-      const result = await step.parts.act(context.call);
+      const result = await step.act(context.gateway, context.call);
       const answer = await this.#answer(context, { tool: CONFIRM, args, step }, result);
       if (!answer.isHeld || !result.approval_id) return answer;
       return this.#confirm(context, { approval_id: result.approval_id, justification, wait_ms });
     });
   }
 
-  #serving<Schema extends z.ZodObject>(
-    { name, description, isReadOnly, input }: Omit<Definition<Schema>, "plan">,
+  #define<Schema extends z.ZodObject>(
+    { name, description, isReadOnly, input }: Omit<CompatDefinition<Schema>, "plan">,
     handle: (context: ToolContext, args: z.output<Schema>) => Promise<ToolAnswer>,
   ): Tool {
     const { nestedIn } = this.options;
@@ -140,50 +127,45 @@ export class Adapter {
 
   async #confirm(context: ToolContext, args: ConfirmArguments): Promise<ToolAnswer> {
     const { gateway, call, dialog } = context;
-    const underway = this.#holds.get(call.client)?.get(args.approval_id);
-    const { afterwards, in_advance } = underway?.step.parts ?? {};
+    const inProgress = this.#holds.get(call.client)?.get(args.approval_id);
+    const { afterwards = inProgress?.step.wait, in_advance } = inProgress?.step.options ?? {};
     const result = await gateway.confirm(call, { ...args, afterwards, in_advance }, dialog());
-    // The request's own faults are this tool's to report.
-    const isUnknown = result.code === "not_found";
-    if (underway && !isUnknown)
-      return this.#answer({ ...context, call: { ...call, tool: underway.tool } }, underway, result);
+    // An unknown request is this tool's own error.
+    if (inProgress && result.code !== "not_found")
+      return this.#answer({ ...context, call: { ...call, tool: inProgress.tool } }, inProgress, result);
     // Another connection made the call, so its shape is not known.
-    const shape = (): Value => ({ ...(this.options.hasSuccess && { success: true }), ...this.#render(result) });
-    const step = new Step({ act: async () => result, shape, notice: () => undefined });
+    const shape = (): object => ({ ...(this.options.hasSuccess && { success: true }), ...this.#render(result) });
+    const step = new Step(async () => result, shape, NO_NOTICE);
     return this.#answer(context, { tool: CONFIRM, args: {}, step }, result);
   }
 
-  async #take(context: ToolContext, underway: CallInProgress): Promise<ToolAnswer> {
-    return this.#answer(context, underway, await underway.step.parts.act(context.call));
+  async #run(context: ToolContext, inProgress: CallInProgress): Promise<ToolAnswer> {
+    return this.#answer(context, inProgress, await inProgress.step.act(context.gateway, context.call));
   }
 
-  async #answer(context: ToolContext, underway: CallInProgress, result: Result): Promise<ToolAnswer> {
-    const { tool, args, step } = underway;
+  async #answer(context: ToolContext, inProgress: CallInProgress, result: Result): Promise<ToolAnswer> {
+    const { tool, args, step } = inProgress;
     const { status, approval_id } = result;
     if (status === "error") return this.options.failure(this.#render(result), tool, args);
     if (status === "needs_approval" || status === "denied") {
       const isHeld = status === "needs_approval";
-      if (isHeld && approval_id) this.#remember(context.call.client, approval_id, underway);
-      const own = { ...(this.options.hasSuccess && { success: false }), ...step.parts.stopped?.(result) };
-      return { value: { ...own, ...this.#render(result) }, isError: !isHeld, isHeld };
+      if (isHeld && approval_id) this.#remember(context.call.client, approval_id, inProgress);
+      const fields = { ...(this.options.hasSuccess && { success: false }), ...step.options.stopped?.(result) };
+      return { value: { ...fields, ...this.#render(result) }, isError: !isHeld, isHeld };
     }
-    const value = step.parts.shape(result);
-    if (value instanceof Step) return this.#take(context, { ...underway, step: value });
-    const text = joinMessages(
-      result.message,
-      step.parts.notice ? step.parts.notice(result) : result.hint,
-      result.warning,
-    );
-    const notice = renderMessage(text, this.#vocabulary);
+    const value = step.shape(result);
+    if (value instanceof Step) return this.#run(context, { ...inProgress, step: value });
+    const hint = step.options.notice ? step.options.notice(result) : result.hint;
+    const notice = renderMessage(joinMessages(result.message, hint, result.warning), this.#vocabulary);
     const hasFields = typeof value === "object" && !Array.isArray(value);
     return hasFields ? { value: { ...value, notice }, isError: false } : { value, notice, isError: false };
   }
 
-  #remember(client: Client, approvalId: string, underway: CallInProgress): void {
+  #remember(client: Client, approvalId: string, inProgress: CallInProgress): void {
     const holds = this.#holds.get(client) ?? new Map<string, CallInProgress>();
-    this.#holds.set(client, holds.set(approvalId, underway));
+    this.#holds.set(client, holds.set(approvalId, inProgress));
     const [oldest] = holds.keys();
-    if (oldest && holds.size > HOLDS_KEPT) holds.delete(oldest);
+    if (oldest && holds.size > MAX_REMEMBERED_HOLDS) holds.delete(oldest);
   }
 
   #render(result: Result): RenderedResult {

@@ -1,7 +1,7 @@
 import type { Tool as ListedTool } from "@modelcontextprotocol/server";
 import type { ToolArguments } from "../../tool.js";
 
-/** Text that is no JSON stays text, for the schema to refuse. */
+/** Text that is not JSON is left for the schema to reject. */
 function parsed(text: string): unknown {
   try {
     return JSON.parse(text.replace(/^\s*(?:true|false)\s*$/i, (word) => word.toLowerCase()));
@@ -10,7 +10,7 @@ function parsed(text: string): unknown {
   }
 }
 
-/** Some clients send every value as a string. With `nestedIn`, arguments may also come inside that one. */
+/** Some clients send every value as a string. With `nestedIn`, arguments may also be nested in that argument. */
 export function coerceArguments(
   args: ToolArguments,
   schema: ListedTool["inputSchema"],
@@ -24,7 +24,7 @@ export function coerceArguments(
   const flat = Object.fromEntries(typed.filter(([name]) => name !== nestedIn));
   const isObject = typeof nested === "object" && nested !== null && !Array.isArray(nested);
   const inner = isObject && coerceArguments(nested as ToolArguments, schema);
-  // One that is given twice, and differently, is left for the schema to refuse.
+  // An argument that is given twice with different values is left for the schema to reject.
   const agrees = inner && Object.keys(inner).every((name) => (flat[name] ?? inner[name]) === inner[name]);
   return agrees ? { ...flat, ...inner } : Object.fromEntries(typed);
 }

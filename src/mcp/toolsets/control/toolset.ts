@@ -1,4 +1,5 @@
 // The tools of wehnsdaefflae's terminal-control-mcp.
+
 import { z } from "zod";
 import { GateError } from "../../../common/errors.js";
 import { ellipsize } from "../../../common/text/format.js";
@@ -6,24 +7,19 @@ import type { Result } from "../../../gateway/result.js";
 import type { WaitArguments } from "../../../gateway/wait-arguments.js";
 import type { Toolset } from "../../tool.js";
 import { path, terminalId, unconfined, variables } from "../arguments.js";
-import { Adapter, confirmInput, HELD_CALLS, Step } from "../compat/adapter.js";
-import { asCommand, epochSeconds, hintWithDroppedBytes, noNotice, PLAIN_SHELL, toMs } from "../compat/conversions.js";
+import { Adapter } from "../compat/adapter.js";
+import { asCommand, epochSeconds, NO_NOTICE, PLAIN_SHELL, REPORTING_DROPS, toMs } from "../compat/conversions.js";
+import { type Shape, step } from "../compat/step.js";
+import { confirmInput, HELD_CALLS } from "../confirm.js";
 
 const DEFAULT_TAIL_LINES = 20;
 const MAX_CONTENT_BYTES = 256 * 1024;
 const MAX_QUOTED_CHARS = 1000;
 /** One key, as a model writes it when it escapes once too often. */
 const SPELLED_KEY = /^\\(?:x|u00)(?<code>[01][\da-f]|7f)(?<rest>(?<=1b)(?:\[[\d;]*[A-Z~]|O[A-Z]))?$/i;
-const CURSOR_KEYS: Readonly<Record<string, string>> = {
-  A: "up",
-  B: "down",
-  C: "right",
-  D: "left",
-  H: "home",
-  F: "end",
-};
+const CURSOR_KEYS = new Map(Object.entries({ A: "up", B: "down", C: "right", D: "left", H: "home", F: "end" }));
 
-const ANSWERED_SCREEN: WaitArguments = { wait_ms: 1000, quiet_ms: 300, literal: { until: "prompt", view: "screen" } };
+const SETTLED_SCREEN: WaitArguments = { wait_ms: 1000, quiet_ms: 300, literal: { until: "prompt", view: "screen" } };
 
 /** What each tool's result has when it fails, beside `success`. */
 function failedFields(tool: string, error: string): object {
@@ -68,11 +64,11 @@ const screenOf = ({ terminal, output }: Result): object => ({
 
 const withRunning = (result: Result): object => ({ ...screenOf(result), process_running: result.status !== "exited" });
 
-/** An arrow goes by its name, since what it sends depends on the program's mode. */
-function typingOf(given: string): { text: string } | { keys: string[] } {
+/** An arrow key is sent by name, since its bytes depend on the program's mode. */
+function inputOf(given: string): { text: string } | { keys: string[] } {
   const { code, rest = "" } = SPELLED_KEY.exec(given)?.groups ?? {};
   const text = code ? String.fromCharCode(Number.parseInt(code, 16)) + rest : given;
-  const key = text.startsWith("\x1b[") && text.length === 3 ? CURSOR_KEYS[text.charAt(2)] : undefined;
+  const key = text.startsWith("\x1b[") && text.length === 3 ? CURSOR_KEYS.get(text.charAt(2)) : undefined;
   return key ? { keys: [key] } : { text };
 }
 
@@ -84,20 +80,17 @@ const open = adapter.tool({
     working_directory: path.optional(),
     environment: variables.optional(),
   }),
-  plan({ gateway, call: asking }, { shell, working_directory: cwd, environment: env }) {
+  plan({ shell, working_directory: cwd, environment: env }, context) {
     const program = shell === undefined || PLAIN_SHELL.test(shell) ? { shell } : { command: shell };
-    return new Step({
-      act: (call) => gateway.open(call, { ...program, cwd, env, shows: ANSWERED_SCREEN }),
-      afterwards: ANSWERED_SCREEN,
-      shape(result) {
-        const { status, exit_code, output, terminal = "" } = result;
-        const { options: traits, url = null } = gateway.details(asking, terminal);
-        if (status !== "exited") return { ...screenOf(result), shell: traits.command, web_url: url };
-        const what = `The shell ended at once, with code ${exit_code}: "${output}".`;
-        throw new GateError("unavailable", { what, next: "Set shell to one that is installed, such as bash." });
-      },
-      notice: noNotice,
-    });
+    const shape: Shape = (result) => {
+      const { status, exit_code, output, terminal = "" } = result;
+      const { options, url = null } = context.details(terminal);
+      if (status !== "exited") return { ...screenOf(result), shell: options.command, web_url: url };
+      const what = `The shell ended at once, with code ${exit_code}: "${output}".`;
+      throw new GateError("unavailable", { what, next: "Set shell to one that is installed, such as bash." });
+    };
+    const open = { ...program, cwd, env, shows: SETTLED_SCREEN };
+    return step("open", open, shape, { ...NO_NOTICE, afterwards: SETTLED_SCREEN });
   },
 });
 
@@ -106,37 +99,31 @@ const list = adapter.tool({
   description: "List your terminals.",
   isReadOnly: true,
   input: z.strictObject({}),
-  plan: ({ gateway, call: asking }) =>
-    new Step({
-      act: (call) => gateway.list(call, {}),
-      shape() {
-        const sessions = gateway.detailsOfAll(asking).map((details) => ({
-          session_id: details.terminal,
-          command: details.options.command ?? null,
-          state: details.is_alive ? "active" : "terminated",
-          created_at: epochSeconds(details.created_at),
-          last_activity: epochSeconds(details.last_used_at),
-          web_url: details.url ?? null,
-        }));
-        return { success: true, sessions, total_sessions: sessions.length };
-      },
-      notice: noNotice,
-    }),
+  plan(_args, context) {
+    const shape = (): object => {
+      const sessions = context.ownTerminals().map((details) => ({
+        session_id: details.terminal,
+        command: details.options.command ?? null,
+        state: details.is_alive ? "active" : "terminated",
+        created_at: epochSeconds(details.created_at),
+        last_activity: epochSeconds(details.last_used_at),
+        web_url: details.url ?? null,
+      }));
+      return { success: true, sessions, total_sessions: sessions.length };
+    };
+    return step("list", {}, shape, NO_NOTICE);
+  },
 });
 
 const sendInput = adapter.tool({
   name: "send_input",
   description: "Type into a terminal, and get its screen. No Enter is added: end a command with \\n. \\x03 is Ctrl+C.",
   input: session.extend({ input_text: z.string(), unconfined }),
-  plan({ gateway, call: asking }, { session_id: terminal, input_text, unconfined }) {
-    const quoted = (): string => ellipsize(asking.client.mask(input_text), MAX_QUOTED_CHARS);
-    return new Step({
-      act: (call) =>
-        gateway.send(call, { terminal, ...typingOf(input_text), ...asCommand(unconfined), ...ANSWERED_SCREEN }),
-      afterwards: ANSWERED_SCREEN,
-      shape: (result) => ({ ...withRunning(result), message: `Input sent successfully: '${quoted()}'` }),
-    });
-  },
+  plan: ({ session_id: terminal, input_text, unconfined }, { client }) =>
+    step("send", { terminal, ...inputOf(input_text), ...asCommand(unconfined), ...SETTLED_SCREEN }, (result) => ({
+      ...withRunning(result),
+      message: `Input sent successfully: '${ellipsize(client.mask(input_text), MAX_QUOTED_CHARS)}'`,
+    })),
 });
 
 const getScreen = adapter.tool({
@@ -152,15 +139,10 @@ const getScreen = adapter.tool({
       .describe(`Keeps the last lines. Default for tail: ${DEFAULT_TAIL_LINES}.`)
       .optional(),
   }),
-  plan({ gateway }, { session_id: terminal, content_mode: view, line_count }) {
+  plan({ session_id: terminal, content_mode: view, line_count }) {
     const lines = line_count ?? (view === "tail" ? DEFAULT_TAIL_LINES : undefined);
-    const wait = { max_bytes: MAX_CONTENT_BYTES, literal: { until: "now", view, lines } } as const;
-    return new Step({
-      act: (call) => gateway.read(call, { terminal, ...wait }),
-      afterwards: wait,
-      shape: withRunning,
-      notice: hintWithDroppedBytes,
-    });
+    const literal = { until: "now", view, lines } as const;
+    return step("read", { terminal, max_bytes: MAX_CONTENT_BYTES, literal }, withRunning, REPORTING_DROPS);
   },
 });
 
@@ -172,18 +154,14 @@ const awaitOutput = adapter.tool({
     pattern: z.string(),
     timeout: z.number().min(0).max(3600).describe("In seconds.").default(10),
   }),
-  plan({ gateway }, { session_id: terminal, pattern, timeout }) {
+  plan({ session_id: terminal, pattern, timeout }) {
     const wait = { wait_for: [pattern], wait_ms: toMs(timeout), literal: { until: "end", view: "screen" } } as const;
     const startedAt = performance.now();
-    return new Step({
-      act: (call) => gateway.read(call, { terminal, ...wait }),
-      afterwards: wait,
-      shape: (result) => ({
-        ...screenOf(result),
-        match_text: result.matched ?? null,
-        elapsed_time: Math.ceil(performance.now() - startedAt) / 1000,
-      }),
-    });
+    return step("read", { terminal, ...wait }, (result) => ({
+      ...screenOf(result),
+      match_text: result.matched ?? null,
+      elapsed_time: Math.ceil(performance.now() - startedAt) / 1000,
+    }));
   },
 });
 
@@ -191,11 +169,12 @@ const exit = adapter.tool({
   name: "exit_terminal",
   description: "Close a terminal, and end every process in it.",
   input: session,
-  plan: ({ gateway }, { session_id }) =>
-    new Step({
-      act: (call) => gateway.closeTerminals(call, { terminal: session_id }),
-      shape: () => ({ success: true, session_id, message: "Session destroyed" }),
-    }),
+  plan: ({ session_id }) =>
+    step("closeTerminals", { terminal: session_id }, () => ({
+      success: true,
+      session_id,
+      message: "Session destroyed",
+    })),
 });
 
 export const control: Toolset = {

@@ -3,9 +3,10 @@ import { GateError } from "../../../common/errors.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
 import type { TerminalListing } from "../../../gateway/registry/terminal-listing.js";
 import type { Result } from "../../../gateway/result.js";
-import type { ToolContext } from "../../tool.js";
+import type { Tool } from "../../tool.js";
 import { label, terminalId } from "../arguments.js";
-import { Adapter } from "../compat/adapter.js";
+import { Adapter, type CompatDefinition, type PlanContext } from "../compat/adapter.js";
+import type { Step } from "../compat/step.js";
 
 export const DEFAULT_READ_MS = 300;
 
@@ -33,22 +34,25 @@ export const adapter = new Adapter({
 export const owner = label.describe("A label. It gives no right.").optional();
 export const session = z.strictObject({ session_id: terminalId, owner });
 
-export function sessionOf(
-  { gateway, call }: ToolContext,
-  { session_id, owner }: z.output<typeof session>,
-): TerminalDetails {
-  const details = gateway.details(call, session_id);
-  const { label } = details.options;
-  if (owner === undefined || label === undefined || owner === label) return details;
-  throw new GateError("invalid", { what: "session owner mismatch.", next: "pty_list shows each session's owner." });
-}
+/** A tool that acts on one session, whose owner label must match if both are set. */
+export const sessionTool = <Schema extends typeof session>({
+  plan,
+  ...definition
+}: Omit<CompatDefinition<Schema>, "plan"> & {
+  plan(session: TerminalDetails, args: z.output<Schema>, context: PlanContext): Step;
+}): Tool =>
+  adapter.tool<Schema>({
+    ...definition,
+    plan(args, context) {
+      const details = context.details(args.session_id);
+      const { label = args.owner } = details.options;
+      if (label === (args.owner ?? label)) return plan(details, args, context);
+      throw new GateError("invalid", { what: "session owner mismatch.", next: "pty_list shows each session's owner." });
+    },
+  });
 
 /** The listed sessions that have this owner, if one is given. */
-export const ownedBy = (
-  { gateway, call }: ToolContext,
-  { terminals }: Result,
-  owner: string | undefined,
-): TerminalDetails[] =>
+export const ownedBy = (context: PlanContext, { terminals }: Result, owner: string | undefined): TerminalDetails[] =>
   (terminals as TerminalListing[])
-    .map(({ terminal }) => gateway.details(call, terminal))
-    .filter(({ options: traits }) => traits.label === (owner ?? traits.label));
+    .map(({ terminal }) => context.details(terminal))
+    .filter(({ options }) => options.label === (owner ?? options.label));

@@ -1,4 +1,4 @@
-// The tools of the pty toolset that start a session, and that ask ahead of that.
+// The tools of the pty toolset that start a session, or ask for approval in advance.
 
 import { z } from "zod";
 import { joinSentences } from "../../../common/text/format.js";
@@ -16,8 +16,9 @@ import {
   variables,
   width,
 } from "../arguments.js";
-import { confirmInput, Step } from "../compat/adapter.js";
-import { AFTER_OPENING, invalid, noNotice, PLAIN_SHELL, toMs } from "../compat/conversions.js";
+import { AFTER_OPENING, invalid, NO_NOTICE, PLAIN_SHELL, toMs } from "../compat/conversions.js";
+import { type Shape, Step, step } from "../compat/step.js";
+import { confirmInput } from "../confirm.js";
 import { approvalNamed, tokenFor } from "./confirm-tokens.js";
 import { adapter, DEFAULT_READ_MS, owner } from "./session.js";
 
@@ -26,7 +27,7 @@ const MAX_RUN_SECONDS = 2_000_000;
 const scope = z.enum(["read-only", "read-write", "control", "admin"]).describe("read-only refuses input.").optional();
 const noRate = onlyZero("The policy's limits.calls_per_minute bounds a client.");
 
-const opening = z.strictObject({
+const spawnInput = z.strictObject({
   command: command.min(1),
   cwd: path.optional(),
   env: variables.optional(),
@@ -34,7 +35,7 @@ const opening = z.strictObject({
   scope,
 });
 
-const openArgumentsOf = ({ command, cwd, env, owner, scope }: z.output<typeof opening>): OpenArguments => ({
+const openArgumentsOf = ({ command, cwd, env, owner, scope }: z.output<typeof spawnInput>): OpenArguments => ({
   command,
   cwd,
   env,
@@ -45,7 +46,7 @@ const openArgumentsOf = ({ command, cwd, env, owner, scope }: z.output<typeof op
 export const spawn = adapter.tool({
   name: "pty_spawn",
   description: "Start a command on a PTY and get its session id.",
-  input: opening.extend({
+  input: spawnInput.extend({
     cols: width.describe("Default 120.").optional(),
     rows: height.describe("Default 30.").optional(),
     separate_streams: z.boolean().optional(),
@@ -64,38 +65,34 @@ export const spawn = adapter.tool({
     rate_limit_bps: noRate,
     input_rate_bps: noRate,
   }),
-  plan: ({ gateway }, args) =>
-    new Step({
-      act: (call) =>
-        gateway.open(call, {
-          ...openArgumentsOf(args),
-          // A driven shell keeps the stderr of what is typed at it on the terminal.
-          command:
-            args.separate_streams && PLAIN_SHELL.test(args.command) ? `exec ${args.command.trim()}` : args.command,
-          cols: args.cols,
-          rows: args.rows,
-          separate_streams: args.separate_streams,
-          backend: args.backend === "tmux" ? "tmux" : undefined,
-          project: args.tag,
-          advance: args.dangerous_confirm_token ? approvalNamed(args.dangerous_confirm_token) : undefined,
-          justification: joinSentences(
-            args.dangerous_justification,
-            args.dangerous_confirmed && "(dangerous_confirmed: true)",
-          ),
-          buffer_bytes: args.max_output_bytes,
-          max_run_ms: args.spawn_timeout_sec ? Math.max(1, toMs(args.spawn_timeout_sec)) : undefined,
-          read_wait_ms: args.read_timeout_ms,
-        }),
-      afterwards: AFTER_OPENING,
-      shape: ({ terminal = "" }) => terminal,
-      notice: noNotice,
-    }),
+  plan(args) {
+    const { command, cols, rows, separate_streams, dangerous_confirm_token: token, spawn_timeout_sec } = args;
+    const open: OpenArguments = {
+      ...openArgumentsOf(args),
+      // A driven shell keeps the stderr of typed commands on the terminal, so this one is not driven.
+      command: separate_streams && PLAIN_SHELL.test(command) ? `exec ${command.trim()}` : command,
+      cols,
+      rows,
+      separate_streams,
+      backend: args.backend === "tmux" ? "tmux" : undefined,
+      project: args.tag,
+      advance: token ? approvalNamed(token) : undefined,
+      justification: joinSentences(
+        args.dangerous_justification,
+        args.dangerous_confirmed && "(dangerous_confirmed: true)",
+      ),
+      buffer_bytes: args.max_output_bytes,
+      max_run_ms: spawn_timeout_sec ? Math.max(1, toMs(spawn_timeout_sec)) : undefined,
+      read_wait_ms: args.read_timeout_ms,
+    };
+    return step("open", open, ({ terminal = "" }) => terminal, { ...NO_NOTICE, afterwards: AFTER_OPENING });
+  },
 });
 
-export const confirm = adapter.confirmTool(confirmInput.extend(opening.shape).partial(), {
+export const confirm = adapter.confirmTool(confirmInput.extend(spawnInput.shape).partial(), {
   description:
     "Or give command and justification ahead of pty_spawn, with the cwd and env that it will have: once a human approves, you get a confirm_token that works once.",
-  ahead({ gateway }, { approval_id, command, ...args }) {
+  ahead({ approval_id, command, ...args }) {
     if (approval_id !== undefined) {
       if ((command ?? args.cwd ?? args.env ?? args.scope) === undefined) return undefined;
       throw invalid("approval_id names a call that is held as it was made.", "Give either approval_id or command.");
@@ -103,26 +100,17 @@ export const confirm = adapter.confirmTool(confirmInput.extend(opening.shape).pa
     if (command === undefined) throw invalid("It has nothing to confirm.", "Give approval_id or command.");
     const open = { ...openArgumentsOf({ ...args, command }), justification: args.justification?.trim() };
     let matches: unknown = [];
-    return new Step({
-      async act(call) {
-        const { rules, ...result } = await gateway.askToOpen(call, open, spawn.name);
-        matches = rules;
-        return result;
-      },
-      in_advance: true,
-      stopped: () => ({ ok: false, dangerous: true, matches }),
-      shape({ advance }) {
-        const dangerous = Array.isArray(matches) && matches.length > 0;
-        if (advance instanceof AdvanceApproval)
-          return {
-            ok: true,
-            dangerous,
-            matches,
-            confirm_token: tokenFor(advance),
-            expires_at: advance.expiresAt / 1000,
-          };
-        return { ok: !dangerous, dangerous, matches, error: dangerous ? "justification required" : undefined };
-      },
-    });
+    const ask: Step["act"] = async (gateway, call) => {
+      const { rules, ...result } = await gateway.askToOpen(call, open, spawn.name);
+      matches = rules;
+      return result;
+    };
+    const shape: Shape = ({ advance }) => {
+      const dangerous = Array.isArray(matches) && matches.length > 0;
+      if (advance instanceof AdvanceApproval)
+        return { ok: true, dangerous, matches, confirm_token: tokenFor(advance), expires_at: advance.expiresAt / 1000 };
+      return { ok: !dangerous, dangerous, matches, error: dangerous ? "justification required" : undefined };
+    };
+    return new Step(ask, shape, { in_advance: true, stopped: () => ({ ok: false, dangerous: true, matches }) });
   },
 });

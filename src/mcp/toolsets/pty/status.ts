@@ -3,32 +3,23 @@ import type { TerminalDetails } from "../../../gateway/registry/terminal-details
 import { MEGABYTE } from "../arguments.js";
 import { epochSeconds } from "../compat/conversions.js";
 
+const EMPTY = { start: 0, end: 0 };
+
 export function entryOf(details: TerminalDetails): object {
-  const {
-    terminal,
-    pid = null,
-    is_alive,
-    exit_code = null,
-    options: traits,
-    cwd,
-    cols,
-    rows,
-    project = null,
-    streams,
-  } = details;
-  const { stdout, stderr = { start: 0, end: 0 } } = streams;
+  const { pid = null, options, streams } = details;
+  const { stdout, stderr = EMPTY } = streams;
   return {
-    session_id: terminal,
+    session_id: details.terminal,
     pid,
     pgid: pid,
-    running: is_alive,
-    exit_code,
-    command: traits.command ?? details.last_command ?? null,
-    cwd: cwd() ?? null,
-    cols,
-    rows,
-    tag: project,
-    owner: traits.label ?? null,
+    running: details.is_alive,
+    exit_code: details.exit_code ?? null,
+    command: options.command ?? details.last_command ?? null,
+    cwd: details.cwd() ?? null,
+    cols: details.cols,
+    rows: details.rows,
+    tag: details.project ?? null,
+    owner: options.label ?? null,
     created_at: epochSeconds(details.created_at),
     last_active: epochSeconds(details.last_used_at),
     buffer_bytes: stdout.end - stdout.start + stderr.end - stderr.start,
@@ -38,16 +29,15 @@ export function entryOf(details: TerminalDetails): object {
 }
 
 export function statusOf(details: TerminalDetails): object {
-  const { options: traits, streams } = details;
-  const none = { start: 0, end: 0 };
-  const [stdout, stderr] = streams.stderr ? [streams.stdout, streams.stderr] : [none, none];
+  const { options, streams } = details;
+  const [stdout, stderr] = streams.stderr ? [streams.stdout, streams.stderr] : [EMPTY, EMPTY];
   return {
     ...entryOf(details),
     exit_reason: details.exit_reason ?? null,
     separate_streams: streams.stderr !== undefined,
     truncated: streams.stdout.start > 0 || stderr.start > 0,
-    max_output_bytes: traits.buffer_bytes ?? MEGABYTE,
-    max_runtime_sec: (traits.max_run_ms ?? 0) / 1000,
+    max_output_bytes: options.buffer_bytes ?? MEGABYTE,
+    max_runtime_sec: (options.max_run_ms ?? 0) / 1000,
     rate_limit_bps: 0,
     input_rate_bps: 0,
     rate_dropped: 0,
@@ -63,9 +53,9 @@ export function statusOf(details: TerminalDetails): object {
   };
 }
 
-export const ownershipOf = ({ terminal, options: traits, detached }: TerminalDetails): object => ({
+export const ownershipOf = ({ terminal, options, detached }: TerminalDetails): object => ({
   ok: true,
   session_id: terminal,
-  owner: traits.label ?? null,
+  owner: options.label ?? null,
   attached: !detached,
 });

@@ -7,19 +7,20 @@ import type { TerminalListing } from "../../../gateway/registry/terminal-listing
 import type { Result } from "../../../gateway/result.js";
 import type { OpenArguments } from "../../../gateway/tools/open-arguments.js";
 import type { WaitArguments } from "../../../gateway/wait-arguments.js";
-import type { Tool, ToolContext } from "../../tool.js";
+import type { Tool } from "../../tool.js";
 import { command, onlyZero, path, terminalId } from "../arguments.js";
-import { Step } from "../compat/adapter.js";
-import { AFTER_OPENING, invalid, noNotice } from "../compat/conversions.js";
-import { adapter, idOf, targetOf, typeOf } from "./session.js";
+import type { PlanContext } from "../compat/adapter.js";
+import { AFTER_OPENING, invalid, NO_NOTICE } from "../compat/conversions.js";
+import { type Shape, type Step, step } from "../compat/step.js";
+import { adapter, idOf, summaryOf, targetOf, typeOf } from "./session.js";
 
 const DEFAULT_SHELL = "/bin/bash";
 const SSH_PORT = 22;
 const NO_ROTATION = "Logs are not rotated: use logrotate with copytruncate";
-const KEYS_COUNT =
+const HOST_KEY_NOTICE =
   "ignore_host_key skips no check: a human is asked about an unknown key, and a changed one is refused.";
 
-/** After an approval: as long as a login may take, and no wait for what runs there. */
+/** After an approval, waits as long as a login may take, but not for the command. */
 const AFTER_LOGIN: WaitArguments = { wait_ms: 25_000, max_bytes: 0, literal: { until: "now", peek: true } };
 
 const logging = z.strictObject({
@@ -55,29 +56,26 @@ const createdOf = (details: TerminalDetails): object => ({
   [details.kind === "local" ? "command" : "target"]: targetOf(details),
 });
 
-function openStep({ gateway, call: asking }: ToolContext, args: OpenArguments, notice?: string | false): Step {
-  const isLocal = args.kind === "local";
-  const isLoggingIn = ({ status, hint }: Result): boolean =>
-    status === "waiting_input" && hint instanceof Advice && hint.mentions(NAME.secret);
-  return new Step({
-    act: (call) => gateway.open(call, args),
-    afterwards: isLocal ? AFTER_OPENING : AFTER_LOGIN,
-    shape: ({ terminal = "", log_file }) => ({ ...createdOf(gateway.details(asking, terminal)), log_file }),
-    notice: (result) => joinMessages(isLoggingIn(result) && result.hint, notice),
+const asksForPassword = ({ status, hint }: Result): boolean =>
+  status === "waiting_input" && hint instanceof Advice && hint.mentions(NAME.secret);
+
+const openStep = (context: PlanContext, args: OpenArguments, notice?: string | false): Step =>
+  step("open", args, ({ terminal = "", log_file }) => ({ ...createdOf(context.details(terminal)), log_file }), {
+    afterwards: args.kind === "local" ? AFTER_OPENING : AFTER_LOGIN,
+    notice: (result) => joinMessages(asksForPassword(result) && result.hint, notice),
   });
-}
 
 const createLocal = adapter.tool({
   name: "create_local_session",
   description: "Start a local shell, or a program such as a REPL, and get its session_id.",
   input: logging.extend({ command: command.describe(`Default ${DEFAULT_SHELL}.`).optional() }),
-  plan: (context, { command, log_file }) =>
+  plan: ({ command, log_file }, context) =>
     openStep(context, { kind: "local", ...(command ? { command } : { shell: DEFAULT_SHELL }), log_file }),
 });
 
 function isAt(details: TerminalDetails, target: string, port: number | undefined): boolean {
-  const itsPort = Number(/:(\d+)$/.exec(details.target ?? "")?.[1] ?? SSH_PORT);
-  return targetOf(details) === target && itsPort === (port ?? itsPort);
+  const actualPort = Number(/:(\d+)$/.exec(details.target ?? "")?.[1] ?? SSH_PORT);
+  return targetOf(details) === target && actualPort === (port ?? actualPort);
 }
 
 const createSsh = adapter.tool({
@@ -89,23 +87,19 @@ const createSsh = adapter.tool({
     command: command.describe("Runs in place of a shell.").optional(),
     session_id: terminalId.describe("Reattach to this persistent session.").optional(),
   }),
-  plan(context, { host, user, port, key_path, log_file, ignore_host_key, session_id, ...args }) {
-    const { gateway, call: asking } = context;
-    const notice = ignore_host_key && KEYS_COUNT;
+  plan({ host, user, port, key_path, log_file, ignore_host_key, session_id, ...args }, context) {
+    const notice = ignore_host_key && HOST_KEY_NOTICE;
     const common = { kind: "ssh", host, user, port, key_path, log_file } as const;
     if (!session_id)
       return openStep(context, { ...common, persistent: args.persistent, command: args.command || undefined }, notice);
     if (args.command) throw invalid("A session that is reattached has its command already.", "Leave out command.");
-    const isLinked = (one: TerminalDetails): boolean =>
+    const isConnected = (one: TerminalDetails): boolean =>
       idOf(one) === session_id && isAt(one, `${user}@${host}`, port) && one.is_alive && one.state !== "disconnected";
-    const linked = gateway.detailsOfAll(asking).find(isLinked);
-    if (!linked) return openStep(context, { ...common, name: session_id, persistent: true, rejoin: true }, notice);
+    const connected = context.ownTerminals().find(isConnected);
+    if (!connected) return openStep(context, { ...common, name: session_id, persistent: true, rejoin: true }, notice);
     if (log_file)
       throw invalid("That session is still connected, and keeps the log that it has.", "Leave out log_file.");
-    return new Step({
-      act: (call) => gateway.attach(call, { terminal: linked.terminal, peek: true }),
-      shape: () => createdOf(linked),
-    });
+    return step("attach", { terminal: connected.terminal, peek: true }, () => createdOf(connected));
   },
 });
 
@@ -123,13 +117,30 @@ const createSerial = adapter.tool({
     })
     .refine(({ device, port }) => (device ?? port) === (port ?? device), "device and port differ")
     .refine(({ baud, baud_rate }) => (baud ?? baud_rate) === (baud_rate ?? baud), "baud and baud_rate differ"),
-  plan: (context, args) =>
-    openStep(context, {
-      kind: "serial",
-      device: args.device ?? args.port,
-      baud: args.baud_rate ?? args.baud,
-      log_file: args.log_file,
-    }),
+  plan: ({ device, port, baud_rate, baud, log_file }, context) =>
+    openStep(context, { kind: "serial", device: device ?? port, baud: baud_rate ?? baud, log_file }),
+});
+
+const entryOf = (details: TerminalDetails): object => ({
+  id: idOf(details),
+  ...summaryOf(details),
+  detached: details.detached || undefined,
+});
+
+const remoteEntryOf = ({
+  name,
+  command,
+  state,
+  created_at,
+  last_used_at,
+}: TerminalListing): Record<string, unknown> => ({
+  id: name,
+  name,
+  command,
+  is_alive: state !== "exited",
+  created_at,
+  last_used: last_used_at,
+  status: state === "running" ? "running" : "idle",
 });
 
 const list = adapter.tool({
@@ -137,20 +148,7 @@ const list = adapter.tool({
   description: "List your sessions.",
   isReadOnly: true,
   input: z.strictObject({}),
-  plan: ({ gateway, call: asking }) =>
-    new Step({
-      act: (call) => gateway.list(call, {}),
-      shape: () =>
-        gateway.detailsOfAll(asking).map((details) => ({
-          id: idOf(details),
-          type: typeOf(details),
-          target: targetOf(details),
-          is_alive: details.is_alive,
-          created_at: details.created_at,
-          last_used: details.last_used_at,
-          detached: details.detached || undefined,
-        })),
-    }),
+  plan: (_args, context) => step("list", {}, () => context.ownTerminals().map(entryOf)),
 });
 
 const listRemote = adapter.tool({
@@ -158,23 +156,16 @@ const listRemote = adapter.tool({
   description: "List your persistent sessions on a host. create_ssh_session with session_id reattaches to one.",
   isReadOnly: true,
   input: z.strictObject({ ...login, status: z.enum(["running", "idle"]).optional() }),
-  plan: ({ gateway }, { host, user, port, key_path, status, ignore_host_key }) =>
-    new Step({
-      act: (call) => gateway.list(call, { host, user, port, key_path }),
-      shape: ({ terminals }) =>
-        (terminals as TerminalListing[])
-          .map(({ name, command, state, created_at, last_used_at }) => ({
-            id: name,
-            name,
-            command,
-            is_alive: state !== "exited",
-            created_at,
-            last_used: last_used_at,
-            status: state === "running" ? "running" : "idle",
-          }))
-          .filter((entry) => entry.status === (status ?? entry.status)),
-      notice: ignore_host_key ? () => KEYS_COUNT : noNotice,
-    }),
+  plan({ host, user, port, key_path, status, ignore_host_key }) {
+    const shape: Shape = ({ terminals }) =>
+      (terminals as TerminalListing[]).map(remoteEntryOf).filter((entry) => entry.status === (status ?? entry.status));
+    return step(
+      "list",
+      { host, user, port, key_path },
+      shape,
+      ignore_host_key ? { notice: () => HOST_KEY_NOTICE } : NO_NOTICE,
+    );
+  },
 });
 
 export const createTools: readonly Tool[] = [createLocal, createSsh, createSerial, list, listRemote];

@@ -1,7 +1,8 @@
 import { type ConnectErrorKind, type ErrorCode, InputRefusedError } from "../../../common/errors.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
 import { CAUSE, type Result } from "../../../gateway/result.js";
-import { Adapter, CONFIRM } from "../compat/adapter.js";
+import { Adapter } from "../compat/adapter.js";
+import { CONFIRM } from "../confirm.js";
 
 const BY_CONNECT_ERROR: Partial<Record<ConnectErrorKind, string>> = {
   ssh_auth: "SSH_AUTH_FAILED",
@@ -52,12 +53,20 @@ export const adapter = new Adapter({
   },
 });
 
-/** A persistent session goes by its name, which outlasts the connection and the daemon. */
+/** A persistent session is identified by its name, which outlasts the connection and the daemon. */
 export const idOf = ({ terminal, name, persistent }: TerminalDetails): string => (persistent ? name : terminal);
 
 export const typeOf = ({ kind, persistent }: TerminalDetails): string => (persistent ? "remote" : kind);
 
-export function targetOf({ kind, target, options: traits }: TerminalDetails): string | undefined {
-  if (kind === "local") return traits.command;
-  return kind === "serial" ? `${target}@${traits.baud ?? 9600}` : target?.replace(/:\d+$/, "");
+export function targetOf({ kind, target, options }: TerminalDetails): string | undefined {
+  if (kind === "local") return options.command;
+  return kind === "serial" ? `${target}@${options.baud ?? 9600}` : target?.replace(/:\d+$/, "");
 }
+
+export const summaryOf = (details: TerminalDetails): object => ({
+  type: typeOf(details),
+  target: targetOf(details),
+  is_alive: details.is_alive,
+  created_at: details.created_at,
+  last_used: details.last_used_at,
+});

@@ -3,37 +3,25 @@
 import { z } from "zod";
 import { joinMessages } from "../../../common/advice.js";
 import { escapeRegExp } from "../../../common/text/escape-regexp.js";
-import type { Call } from "../../../gateway/pipeline/plan.js";
 import { INSPECTION, type Result } from "../../../gateway/result.js";
+import type { SendArguments } from "../../../gateway/tools/plan-send.js";
 import { isValidPattern, type WaitArguments } from "../../../gateway/wait-arguments.js";
 import type { Toolset } from "../../tool.js";
 import { MEGABYTE, terminalId, unconfined } from "../arguments.js";
-import { confirmInput, HELD_CALLS, Step } from "../compat/adapter.js";
-import { asCommand, hintWithDroppedBytes, invalid, noNotice, peekAtPrompt, toMs } from "../compat/conversions.js";
+import { asCommand, hintWithDroppedBytes, invalid, NO_NOTICE, peekAtPrompt, toMs } from "../compat/conversions.js";
+import { type Shape, type Step, step } from "../compat/step.js";
+import { confirmInput, HELD_CALLS } from "../confirm.js";
 import { activityOf } from "./activity.js";
 import { createTools } from "./create-tools.js";
-import { adapter, idOf, targetOf, typeOf } from "./session.js";
+import { adapter, idOf, summaryOf } from "./session.js";
 
 const SETTLE_MS = 300;
 const SEND_MS = 5000;
 const SEND_TAIL_LINES = 20;
-/** Where only output tells, a prompt must stand for a while to count as one. */
+/** Where only output shows it, a prompt must stay for a while to count as one. */
 const INSPECT_MS = 600;
 
-const KEYS = [
-  "ctrl+c",
-  "ctrl+d",
-  "ctrl+z",
-  "ctrl+l",
-  "ctrl+r",
-  "enter",
-  "tab",
-  "escape",
-  "up",
-  "down",
-  "left",
-  "right",
-] as const;
+const KEYS = "ctrl+c ctrl+d ctrl+z ctrl+l ctrl+r enter tab escape up down left right".split(" ");
 
 const session = z.strictObject({ session_id: terminalId });
 const seconds = z.number().min(0).max(600);
@@ -44,12 +32,12 @@ const waitFor = z
 const isAlive = ({ status }: Result): boolean => status !== "exited";
 
 /** How a call waits, and what it then returns. */
-interface Reading {
+interface ReadMode {
   readonly wait: WaitArguments;
   shape(result: Result): object;
 }
 
-const settled = (until: "prompt" | "output", wait_ms: number, max_bytes?: number): Reading => ({
+const settled = (until: "prompt" | "output", wait_ms: number, max_bytes?: number): ReadMode => ({
   wait: { wait_ms, quiet_ms: SETTLE_MS, max_bytes, literal: { until } },
   shape: (result) => ({
     output: result.output,
@@ -60,7 +48,7 @@ const settled = (until: "prompt" | "output", wait_ms: number, max_bytes?: number
   }),
 });
 
-const fromCursor = (cursor: number, max_bytes: number | undefined): Reading => ({
+const fromCursor = (cursor: number, max_bytes: number | undefined): ReadMode => ({
   wait: { max_bytes, literal: { until: "now", cursor } },
   shape: (result) => ({
     output: result.output,
@@ -75,7 +63,7 @@ function matching(
   pattern: string,
   timeout: number,
   { max_bytes, ...literal }: { contextLines: number; lines: number; cursor?: number; max_bytes?: number },
-): Reading {
+): ReadMode {
   const isRegex = isValidPattern(pattern);
   const wait_for = [isRegex ? pattern : escapeRegExp(pattern)];
   return {
@@ -86,28 +74,21 @@ function matching(
       const common = { matched: matched !== undefined, cursor, is_alive: isAlive(result), warning };
       if (matched !== undefined) return { ...common, match_line, context, is_truncated: dropped_bytes !== undefined };
       const error = isAlive(result) ? `timeout after ${timeout}s` : "session terminated";
-      return {
-        ...common,
-        is_truncated: false,
-        timed_out: isAlive(result) || undefined,
-        error,
-        tail: output || undefined,
-      };
+      const timed_out = isAlive(result) || undefined;
+      return { ...common, is_truncated: false, timed_out, error, tail: output || undefined };
     },
   };
 }
 
-/** `unused` tells of an argument that the original takes and passes over. */
+/** `ignored` names an argument that the original accepts and ignores. */
 const stepOf = (
-  { wait, shape }: Reading,
-  act: (call: Call, wait: WaitArguments) => Promise<Result>,
-  unused?: string | false,
+  method: "read" | "send",
+  args: SendArguments,
+  { wait, shape }: ReadMode,
+  ignored?: string | false,
 ): Step =>
-  new Step({
-    act: (call) => act(call, wait),
-    afterwards: wait,
-    shape,
-    notice: (result) => joinMessages(hintWithDroppedBytes(result), unused),
+  step(method, { ...args, ...wait }, shape, {
+    notice: (result) => joinMessages(hintWithDroppedBytes(result), ignored),
   });
 
 const sendInput = adapter.tool({
@@ -126,22 +107,21 @@ const sendInput = adapter.tool({
     wait_for_timeout: seconds.describe("In seconds. Default 10.").optional(),
     unconfined,
   }),
-  plan({ gateway, call: asking }, { session_id: terminal, timeout_ms, wait_for, wait_for_timeout, ...args }) {
-    const send = (call: Call, wait: WaitArguments): Promise<Result> =>
-      gateway.send(call, { terminal, text: args.input, enter: !args.raw, ...asCommand(args.unconfined), ...wait });
+  plan({ session_id: terminal, input, raw, unconfined, timeout_ms, wait_for, wait_for_timeout }, context) {
+    const typing = { terminal, text: input, enter: !raw, ...asCommand(unconfined) };
     if (wait_for) {
       const timeout = wait_for_timeout || Math.max(10, (timeout_ms ?? 0) / 1000);
-      const isUnused = !!timeout_ms && timeout_ms !== toMs(timeout);
-      const unused = isUnused && "timeout_ms did not count: with wait_for, wait_for_timeout sets the wait.";
-      return stepOf(matching(wait_for, timeout, { contextLines: 0, lines: SEND_TAIL_LINES }), send, unused);
+      const isIgnored = !!timeout_ms && timeout_ms !== toMs(timeout);
+      const ignored = isIgnored && "timeout_ms did not count: with wait_for, wait_for_timeout sets the wait.";
+      return stepOf("send", typing, matching(wait_for, timeout, { contextLines: 0, lines: SEND_TAIL_LINES }), ignored);
     }
     if (wait_for_timeout) throw invalid("wait_for_timeout goes with wait_for.", "Give wait_for, or use timeout_ms.");
     const { wait, shape } = settled("prompt", timeout_ms || SEND_MS);
     const cursors = ({ cursor = 0 }: Result): object => ({
-      cursor_start: Math.min(cursor, gateway.details(asking, terminal).streams.lastInput),
+      cursor_start: Math.min(cursor, context.details(terminal).streams.lastInput),
       cursor_end: cursor,
     });
-    return stepOf({ wait, shape: (result) => ({ ...shape(result), ...cursors(result) }) }, send);
+    return stepOf("send", typing, { wait, shape: (result) => ({ ...shape(result), ...cursors(result) }) });
   },
 });
 
@@ -157,17 +137,17 @@ const readOutput = adapter.tool({
     since_cursor: z.int().min(0).describe("Read from here, and consume nothing.").optional(),
     max_bytes: z.int().min(0).max(MEGABYTE).optional(),
   }),
-  plan({ gateway }, { session_id: terminal, wait_for, context_lines: contextLines, tail_lines: lines, ...args }) {
+  plan({ session_id: terminal, wait_for, context_lines: contextLines, tail_lines: lines, ...args }) {
     const { since_cursor: cursor } = args;
     const timeout = args.timeout || 5;
     const max_bytes = args.max_bytes || undefined;
-    const read = (call: Call, wait: WaitArguments): Promise<Result> => gateway.read(call, { terminal, ...wait });
-    if (wait_for) return stepOf(matching(wait_for, timeout, { contextLines, lines, cursor, max_bytes }), read);
+    if (wait_for)
+      return stepOf("read", { terminal }, matching(wait_for, timeout, { contextLines, lines, cursor, max_bytes }));
     if (contextLines || lines)
       throw invalid("context_lines and tail_lines go with wait_for.", "Give wait_for, or leave them out.");
-    if (cursor === undefined) return stepOf(settled("output", toMs(timeout), max_bytes), read);
-    const unused = !!args.timeout && "timeout did not count: since_cursor waits only with wait_for.";
-    return stepOf(fromCursor(cursor, max_bytes), read, unused);
+    if (cursor === undefined) return stepOf("read", { terminal }, settled("output", toMs(timeout), max_bytes));
+    const ignored = !!args.timeout && "timeout did not count: since_cursor waits only with wait_for.";
+    return stepOf("read", { terminal }, fromCursor(cursor, max_bytes), ignored);
   },
 });
 
@@ -177,21 +157,17 @@ const sendControl = adapter.tool({
   input: session.extend({
     key: z.preprocess((key) => (typeof key === "string" ? key.toLowerCase() : key), z.enum(KEYS)),
   }),
-  plan: ({ gateway }, { session_id: terminal, key }) =>
-    stepOf(settled("prompt", SEND_MS), (call, wait) => gateway.send(call, { terminal, keys: [key], ...wait })),
+  plan: ({ session_id: terminal, key }) => stepOf("send", { terminal, keys: [key] }, settled("prompt", SEND_MS)),
 });
 
 const sendSecret = adapter.tool({
   name: "send_secret",
   description: "At a password prompt: have a human type the password. You never see it. Never ask for one in the chat.",
   input: session.extend({ prompt: z.string().max(500).describe("What it is for. The human sees it.").optional() }),
-  plan({ gateway }, { session_id: terminal, prompt }) {
+  plan({ session_id: terminal, prompt }) {
     const afterwards = peekAtPrompt(SEND_MS);
-    return new Step({
-      act: (call) => gateway.secret(call, { terminal, prompt, literal: afterwards.literal }),
-      afterwards,
-      shape: ({ secret_typed }) => ({ success: secret_typed === true }),
-    });
+    const shape: Shape = ({ secret_typed }) => ({ success: secret_typed === true });
+    return step("secret", { terminal, prompt, literal: afterwards.literal }, shape, { afterwards });
   },
 });
 
@@ -201,44 +177,36 @@ const getState = adapter.tool({
     "See whether a session is at a prompt, asks for a password or a yes, pages or runs. It consumes nothing.",
   isReadOnly: true,
   input: session,
-  plan: ({ gateway, call: asking }, { session_id: terminal }) =>
-    new Step({
-      act: (call) => gateway.inspect(call, { terminal, wait_ms: INSPECT_MS }),
-      afterwards: peekAtPrompt(INSPECT_MS),
-      shape(result) {
-        const activity = activityOf(result);
-        const isPrompting = activity !== "running" && activity !== "unknown";
-        const details = gateway.details(asking, terminal);
-        return {
-          session_id: idOf(details),
-          type: typeOf(details),
-          target: targetOf(details),
-          is_alive: details.is_alive,
-          cursor: details.streams.stdout.end,
-          state: activity,
-          awaiting_secret: activity === "password_prompt",
-          last_prompt: isPrompting ? (result.prompt ?? result[INSPECTION]?.lastLine) : "",
-          created_at: details.created_at,
-          last_used: details.last_used_at,
-        };
-      },
-    }),
+  plan({ session_id: terminal }, context) {
+    const shape: Shape = (result) => {
+      const details = context.details(terminal);
+      const state = activityOf(result);
+      const isPrompting = state !== "running" && state !== "unknown";
+      return {
+        session_id: idOf(details),
+        ...summaryOf(details),
+        cursor: details.streams.stdout.end,
+        state,
+        awaiting_secret: state === "password_prompt",
+        last_prompt: isPrompting ? (result.prompt ?? result[INSPECTION]?.lastLine) : "",
+      };
+    };
+    return step("inspect", { terminal, wait_ms: INSPECT_MS }, shape, { afterwards: peekAtPrompt(INSPECT_MS) });
+  },
 });
 
 const detach = adapter.tool({
   name: "detach_session",
   description: "Keep a session running after this client leaves.",
   input: session,
-  plan: ({ gateway }, { session_id: terminal }) =>
-    new Step({ act: (call) => gateway.detach(call, { terminal }), shape: () => ({ success: true }), notice: noNotice }),
+  plan: ({ session_id: terminal }) => step("detach", { terminal }, () => ({ success: true }), NO_NOTICE),
 });
 
 const close = adapter.tool({
   name: "close_session",
   description: "Close a session, and end what runs in it.",
   input: session,
-  plan: ({ gateway }, { session_id: terminal }) =>
-    new Step({ act: (call) => gateway.closeTerminals(call, { terminal }), shape: () => ({ success: true }) }),
+  plan: ({ session_id: terminal }) => step("closeTerminals", { terminal }, () => ({ success: true })),
 });
 
 export const sessions: Toolset = {

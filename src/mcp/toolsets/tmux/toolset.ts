@@ -1,14 +1,17 @@
 // The tools of GrigoriLab's mcp-tmux-server.
+
 import { basename } from "node:path";
 import { z } from "zod";
 import { GateError } from "../../../common/errors.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
 import { CAUSE, type Result } from "../../../gateway/result.js";
 import { resolveClientPath } from "../../../gateway/tools/open-arguments.js";
-import type { ToolContext, Toolset } from "../../tool.js";
+import type { Toolset } from "../../tool.js";
 import { command, label, MEGABYTE, path, unconfined } from "../arguments.js";
-import { Adapter, confirmInput, HELD_CALLS, Step } from "../compat/adapter.js";
-import { asCommand, hintWithDroppedBytes, peekAtPrompt } from "../compat/conversions.js";
+import { Adapter, type PlanContext } from "../compat/adapter.js";
+import { asCommand, peekAtPrompt, REPORTING_DROPS } from "../compat/conversions.js";
+import { type Shape, type Step, step } from "../compat/step.js";
+import { confirmInput, HELD_CALLS } from "../confirm.js";
 
 const SIZE = { cols: 200, rows: 50 } as const;
 const MAX_NAME_CHARS = 64;
@@ -57,20 +60,26 @@ const sessionNameOf = (project: string): string =>
     .replace(/^-|-$/g, "")
     .slice(0, MAX_SESSION_CHARS)}`;
 
-/** Names are a principal's, and a task's is only its project's. */
+/** Terminal names are unique per principal, but task names only per project. */
 const terminalNameOf = (project: string, task: string): string => `${project}/${task}`;
 
 const taskNameOf = ({ name, project }: TerminalDetails): string =>
   name.startsWith(`${project}/`) ? name.slice(`${project}/`.length) : name;
 
+const successIn = (task: TerminalDetails): object => ({
+  success: true,
+  project: task.project,
+  task_name: taskNameOf(task),
+});
+
 const asName = (text: string): string => text.replace(/\p{C}/gu, "").slice(0, MAX_NAME_CHARS);
 
-const tasksOf = ({ gateway, call }: ToolContext, only?: string): TerminalDetails[] =>
-  gateway.detailsOfAll(call, only).filter(({ backend, project }) => backend === "tmux" && project !== undefined);
+const tasksOf = (context: PlanContext, only?: string): TerminalDetails[] =>
+  context.ownTerminals(only).filter(({ backend, project }) => backend === "tmux" && project !== undefined);
 
 /** With no `task_name`, the newest. */
 function taskOf(
-  context: ToolContext,
+  context: PlanContext,
   { project, task_name }: { project: string; task_name?: string },
 ): TerminalDetails {
   const tasks = tasksOf(context, project);
@@ -97,50 +106,37 @@ const run = adapter.tool({
     working_directory: path.optional(),
     unconfined,
   }),
-  plan(context, { command, working_directory, unconfined, ...args }) {
-    const { gateway, call: asking } = context;
-    const { mask } = asking.client;
-    const project =
-      args.project ??
-      (asName(basename(working_directory ? resolveClientPath(working_directory, asking.client) : "")) || "default");
-    const task = args.task_name ?? (asName(mask(command.trim().split(/\s/, 1)[0] ?? "")) || "task");
+  plan({ command, working_directory, unconfined, ...args }, context) {
+    const { client } = context;
+    const directory = working_directory ? basename(resolveClientPath(working_directory, client)) : "";
+    const project = args.project ?? (asName(directory) || "default");
+    const task = args.task_name ?? (asName(client.mask(command.trim().split(/\s/, 1)[0] ?? "")) || "task");
     const cwd = working_directory ?? tasksOf(context, project)[0]?.options.cwd;
     const name = terminalNameOf(project, task);
     const shell = { ...SIZE, backend: "tmux", name, project, session: sessionNameOf(project), cwd } as const;
-    let isStartingUp = false;
-    const step: Step = new Step({
-      act(call) {
-        isStartingUp = false;
-        return gateway.runTask(call, { command, shell, unconfined, ...BRIEFLY });
-      },
-      stopped({ before_command }) {
-        isStartingUp ||= before_command === true;
-        return {};
-      },
-      get afterwards() {
-        return isStartingUp ? peekAtPrompt(START_UP_MS) : BRIEFLY;
-      },
-      shape({ terminal = "" }) {
-        // It was its shell's start-up files that were held, so the command is still to be run.
-        if (isStartingUp) return step;
-        const details = gateway.details(asking, terminal);
-        const { session: session_name, pane: pane_id, attach_command } = details;
-        const task_name = taskNameOf(details);
-        const renamed = task_name === task ? "" : ` The name "${task}" is taken.`;
-        const message = `Started task "${task_name}".${renamed} To watch it: ${attach_command}`;
-        return {
-          success: true,
-          project,
-          session_name,
-          task_name,
-          pane_id,
-          command: mask(command),
-          attach_command,
-          message,
-        };
-      },
-    });
-    return step;
+    const started = (details: TerminalDetails): object => {
+      const { session: session_name, pane: pane_id, attach_command } = details;
+      const task_name = taskNameOf(details);
+      const renamed = task_name === task ? "" : ` The name "${task}" is taken.`;
+      const message = `Started task "${task_name}".${renamed} To watch it: ${attach_command}`;
+      const fields = { project, session_name, task_name, pane_id, command: client.mask(command), attach_command };
+      return { success: true, ...fields, message };
+    };
+    const start = (): Step => {
+      // If the hold is in the shell's start-up files, the command must still be run after the approval.
+      let isStartingUp = false;
+      const shape: Shape = ({ terminal = "" }) => (isStartingUp ? start() : started(context.details(terminal)));
+      return step("runTask", { command, shell, unconfined, ...BRIEFLY }, shape, {
+        stopped({ before_command }) {
+          isStartingUp ||= before_command === true;
+          return {};
+        },
+        get afterwards() {
+          return isStartingUp ? peekAtPrompt(START_UP_MS) : BRIEFLY;
+        },
+      });
+    };
+    return start();
   },
 });
 
@@ -152,24 +148,18 @@ const getOutput = adapter.tool({
     lines: z.int().min(1).max(10_000).default(100),
     include_history: z.boolean().describe("Add that many lines of scrollback.").default(false),
   }),
-  plan(context, { lines, include_history, ...args }) {
+  plan({ lines, include_history, ...args }, context) {
     const task = taskOf(context, args);
     const query = include_history
       ? ({ view: "tail", lines: lines + task.rows } as const)
       : ({ view: "screen", lines } as const);
-    const wait = { max_bytes: MEGABYTE, literal: { until: "now", ...query } } as const;
-    return new Step({
-      act: (call) => context.gateway.read(call, { terminal: task.terminal, ...wait }),
-      afterwards: wait,
-      shape: ({ output = "" }) => ({
-        success: true,
-        project: args.project,
-        task_name: taskNameOf(task),
-        output,
-        lines_captured: output === "" ? 0 : output.split("\n").length,
-      }),
-      notice: hintWithDroppedBytes,
+    const shape: Shape = ({ output = "" }) => ({
+      ...successIn(task),
+      output,
+      lines_captured: output === "" ? 0 : output.split("\n").length,
     });
+    const literal = { until: "now", ...query } as const;
+    return step("read", { terminal: task.terminal, max_bytes: MEGABYTE, literal }, shape, REPORTING_DROPS);
   },
 });
 
@@ -177,22 +167,15 @@ const sendInput = adapter.tool({
   name: "send_input",
   description: "Type into a task. A text that is one tmux key name, such as C-c or Up, is that key.",
   input: inTask.extend({ text: z.string(), press_enter: z.boolean().default(true), unconfined }),
-  plan(context, { text, press_enter, unconfined, ...args }) {
+  plan({ text, press_enter, unconfined, ...args }, context) {
     const task = taskOf(context, args);
     const isSpecial = SPECIAL_KEYS.includes(text);
     const typing = { ...(KEY_NAME.test(text) ? { keys: [text] } : { text }), enter: press_enter && !isSpecial };
-    return new Step({
-      act: (call) =>
-        context.gateway.send(call, { terminal: task.terminal, ...typing, ...asCommand(unconfined), ...BRIEFLY }),
-      afterwards: BRIEFLY,
-      shape: () => ({
-        success: true,
-        project: args.project,
-        task_name: taskNameOf(task),
-        sent: context.call.client.mask(text),
-        ...(isSpecial ? { type: "special_key" } : { pressed_enter: press_enter }),
-      }),
-    });
+    return step("send", { terminal: task.terminal, ...typing, ...asCommand(unconfined), ...BRIEFLY }, () => ({
+      ...successIn(task),
+      sent: context.client.mask(text),
+      ...(isSpecial ? { type: "special_key" } : { pressed_enter: press_enter }),
+    }));
   },
 });
 
@@ -207,21 +190,18 @@ const list = adapter.tool({
   description: "List your projects' sessions and their tasks.",
   isReadOnly: true,
   input: z.strictObject({}),
-  plan: (context) =>
-    new Step({
-      act: (call) => context.gateway.list(call, {}),
-      shape() {
-        const live = tasksOf(context).filter(({ is_alive }) => is_alive);
-        const firsts = live.filter((task) => task === live.find(({ project }) => project === task.project));
-        const sessions = firsts.map(({ session, project, options: traits, attach_command }) => ({
-          name: session,
-          project,
-          working_directory: traits.cwd,
-          attach_command,
-          panes: live.filter((task) => task.project === project).map(paneOf),
-        }));
-        return { success: true, count: sessions.length, sessions };
-      },
+  plan: (_args, context) =>
+    step("list", {}, () => {
+      const live = tasksOf(context).filter(({ is_alive }) => is_alive);
+      const firsts = live.filter((task) => task === live.find(({ project }) => project === task.project));
+      const sessions = firsts.map(({ session, project, options, attach_command }) => ({
+        name: session,
+        project,
+        working_directory: options.cwd,
+        attach_command,
+        panes: live.filter((task) => task.project === project).map(paneOf),
+      }));
+      return { success: true, count: sessions.length, sessions };
     }),
 });
 
@@ -229,12 +209,10 @@ const killSession = adapter.tool({
   name: "kill_session",
   description: "End every task of a project.",
   input: z.strictObject({ project: label }),
-  plan(context, { project }) {
+  plan({ project }, context) {
     const { session: session_name } = taskOf(context, { project });
-    return new Step({
-      act: (call) => context.gateway.closeTerminals(call, { project }),
-      shape: () => ({ success: true, project, session_name, message: `Session "${session_name}" was killed.` }),
-    });
+    const message = `Session "${session_name}" was killed.`;
+    return step("closeTerminals", { project }, () => ({ success: true, project, session_name, message }));
   },
 });
 
@@ -242,12 +220,9 @@ const killTask = adapter.tool({
   name: "kill_task",
   description: "End one task, with every process in it.",
   input: z.strictObject({ project: label, task_name: taskName }),
-  plan(context, args) {
-    const { terminal } = taskOf(context, args);
-    return new Step({
-      act: (call) => context.gateway.closeTerminals(call, { terminal }),
-      shape: () => ({ success: true, ...args, message: `Task "${args.task_name}" was killed.` }),
-    });
+  plan(args, context) {
+    const killed = { success: true, ...args, message: `Task "${args.task_name}" was killed.` };
+    return step("closeTerminals", { terminal: taskOf(context, args).terminal }, () => killed);
   },
 });
 
