@@ -72,7 +72,7 @@ const typing = fc.record({
   awaited: fc.boolean(),
 });
 
-/** All that reads a stretch of output, on a start followed by one short piece over and over. */
+/** Times every parser of output, on `start` followed by `unit` many times. */
 function expectLinear(start, unit, screen) {
   const repeated = (length) => start + unit.repeat(length / unit.length);
   const timeOf = (whole) =>

@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { RING_BYTES, Transcript } from "../../src/terminal/output/transcript.js";
 import { fuzz, listOf } from "./fuzzing.js";
 
-/** Every stretch of it differs from those near it, also a ring further on. */
+/** Every range of it differs from those near it, also a ring further on. */
 const SOURCE = Buffer.from(Array.from({ length: 700_000 }, (_, line) => line).join("\n"));
 
 const step = fc.oneof(
@@ -14,7 +14,7 @@ const step = fc.oneof(
 );
 
 fuzz({
-  "whatever is held is what was written there, less what was hidden": [
+  "whatever is stored is what was written there, less what was hidden": [
     60,
     listOf(step, 30),
     fc.nat(),
@@ -37,9 +37,9 @@ fuzz({
         } else transcript[bookmark] = end;
       }
       for (const from of [transcript.unread, transcript.lastInput, pick % (transcript.end + 1)]) {
-        const held = transcript.retainedAround(from);
-        if (!held) continue;
-        const to = Math.min(held.to, from + 50_000);
+        const stored = transcript.retainedAround(from);
+        if (!stored) continue;
+        const to = Math.min(stored.to, from + 50_000);
         expect(transcript.bytes(from, to).equals(SOURCE.subarray(from, to))).toBe(true);
         const shown = SOURCE.subarray(from, to).filter((_, at) => !hidden[from + at]);
         expect(Buffer.concat(transcript.pieces(from, to).map(({ bytes }) => bytes)).equals(shown)).toBe(true);

@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
-import { agentOf, PROMPT, site } from "../../support/toolset-agent.js";
+import { project } from "../../support/projects.js";
+import { agentOf, PROMPT } from "../../support/toolset-agent.js";
 
 const PROGRAM = "total = 0\nfor n in range(40):\n    total += n\nprint('sum', total)\n";
 
 test.skipIf(lacks("python3"))("a debugger is read in all four modes", async () => {
-  const agent = await agentOf(site({ files: { "app/sum.py": PROGRAM } }), "control");
+  const agent = await agentOf(project({ files: { "app/sum.py": PROGRAM } }), "control");
   const request = { working_directory: "app", environment: { WHO: "me" } };
   const opened = await agent.call("open_terminal", { request });
   expect(opened).toMatchObject({
@@ -59,7 +60,7 @@ test.skipIf(lacks("python3"))("a debugger is read in all four modes", async () =
 });
 
 test("arguments come flat too, and a key may be spelled out", async () => {
-  const agent = await agentOf(site(), "control");
+  const agent = await agentOf(project(), "control");
   const { session_id } = await agent.call("open_terminal");
   const type = async (input_text) => (await agent.call("send_input", { session_id, input_text })).screen_content;
   await type("sleep 60\n");
@@ -86,7 +87,7 @@ test("arguments come flat too, and a key may be spelled out", async () => {
 });
 
 test.skipIf(lacks("vim"))("a full-screen program is shown as its screen in every mode but history", async () => {
-  const agent = await agentOf(site({ files: { "a.txt": "first line\n" } }), "control");
+  const agent = await agentOf(project({ files: { "a.txt": "first line\n" } }), "control");
   const { session_id } = await agent.call("open_terminal");
   await agent.call("send_input", { session_id, input_text: "vim -u NONE a.txt\n" });
   await agent.call("await_output", { session_id, pattern: "first line\\n~" });

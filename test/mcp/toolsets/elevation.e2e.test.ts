@@ -3,16 +3,18 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { lacksSandbox } from "../../support/setups.js";
 import { SOURCES } from "../../support/site.js";
-import { agentOf, PROMPT, site } from "../../support/toolset-agent.js";
+import { agentOf, PROMPT } from "../../support/toolset-agent.js";
 
+const SOON = { timeout: 20_000, interval: 20 };
 const prompting = (data) => ({ data, patterns: [PROMPT], regex: true });
 const atBash = async (agent) => ({ session_id: await agent.call("pty_spawn", { command: "bash" }) });
 const opening = (tool) => async (agent) => ({ session_id: (await agent.call(tool)).session_id });
 
 /** Every tool that takes `unconfined`: where it types, its arguments for a line, and a read that consumes nothing. */
-const WAYS = [
+const TOOLS = [
   ["pty", "pty_write", atBash, (line) => ({ data: `${line}\n` }), "pty_read_at"],
   ["pty", "pty_prompt", atBash, (line) => prompting(`${line}\n`), "pty_read_at"],
   [
@@ -41,8 +43,8 @@ const WAYS = [
 ];
 
 describe.skipIf(lacksSandbox() || lacks("tmux"))("a command that needs more than the sandbox gives", () => {
-  test.each(WAYS)("gets it through %s's %s", async (toolset, tool, open, argumentsOf, reader, query) => {
-    const place = site({ files: { ...SOURCES, "a.sh": "echo x >> ~/outside && echo written\n" } });
+  test.each(TOOLS)("gets it through %s's %s", async (toolset, tool, open, argumentsOf, reader, query) => {
+    const place = project({ files: { ...SOURCES, "a.sh": "echo x >> ~/outside && echo written\n" } });
     const remote = join(place.root, "remote.git");
     execFileSync("git", ["init", "-q", "--bare", remote]);
     for (const args of ["init -q", "add -A", "commit -qm first", `remote add origin ${remote}`])
@@ -51,11 +53,8 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a command that needs more than
     const shell = await open(agent);
     const core = await place.connect();
     const atPrompt = () =>
-      expect
-        .poll(async () => (await core.call("terminal_list")).terminals[0]?.state ?? "ready", { timeout: 20_000 })
-        .toBe("ready");
-    const shown = () =>
-      expect.poll(async () => JSON.stringify(await agent.call(reader, { ...shell, ...query })), { timeout: 20_000 });
+      expect.poll(async () => (await core.call("terminal_list")).terminals[0]?.state ?? "ready", SOON).toBe("ready");
+    const shown = () => expect.poll(async () => JSON.stringify(await agent.call(reader, { ...shell, ...query })), SOON);
     async function type(line, more) {
       await atPrompt();
       return agent.call(tool, { ...shell, ...argumentsOf(line), ...more });
@@ -71,7 +70,7 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a command that needs more than
     expect(existsSync(join(place.home, "outside"))).toBe(true);
 
     await agent.approve(await type("git push --force origin main"));
-    await expect.poll(() => existsSync(join(remote, "refs/heads/main")), { timeout: 20_000 }).toBe(true);
+    await expect.poll(() => existsSync(join(remote, "refs/heads/main")), SOON).toBe(true);
     expect(place.records().filter(({ approved_by }) => approved_by)).toMatchObject([
       { tool, command: "sh a.sh", enforcement: ["text", "exec"] },
       { tool, command: "git push --force origin main", enforcement: ["text", "exec", "sandbox"] },
@@ -79,11 +78,11 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a command that needs more than
   });
 
   test("is waited for, and its result has only its own output", async () => {
-    const agent = await agentOf(site(), "pty");
+    const agent = await agentOf(project(), "pty");
     const shell = await atBash(agent);
     const held = await agent.call("pty_prompt", {
       ...shell,
-      ...prompting("sleep 0.3; echo $((6 * 7))\n"),
+      ...prompting("sleep 0.2; echo $((6 * 7))\n"),
       unconfined: true,
     });
     expect(await agent.approve(held)).toMatchObject({
@@ -93,7 +92,7 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a command that needs more than
   });
 
   test("is refused unconfined unless it is whole, and read by the terminal's shell", async () => {
-    const place = site();
+    const place = project();
     const agent = await agentOf(place, "pty");
     const shell = await atBash(agent);
     const refused = async (data, where = shell) =>
@@ -102,14 +101,14 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a command that needs more than
     await refused("true\n", { session_id: await agent.call("pty_spawn", { command: "cat" }) });
     await agent.call("pty_write", { ...shell, data: "echo " });
     await refused("true\n");
-    expect(await place.json("approvals")).toEqual([]);
+    expect(await place.approvals()).toEqual([]);
   });
 
   test.each([
     ['level = "high"\n', "sandbox.stay-inside"],
     ['[[rule]]\nid = "mine"\ndecision = "deny"\ntool = "terminal_run"\nunconfined = true\nreason = "No."\n', "mine"],
   ])("is denied unconfined where the core's would be: %j", async (policy, rule) => {
-    const agent = await agentOf(site({ policy }), "sessions");
+    const agent = await agentOf(project({ policy }), "sessions");
     const shell = await opening("create_local_session")(agent);
     expect(await agent.fail("send_input", { ...shell, input: "ls", unconfined: true })).toMatchObject({ rule });
   });

@@ -3,11 +3,12 @@ import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { lacksSandbox, nextRequest } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
+import { lacksSandbox } from "../../support/setups.js";
+import { SOURCES, site } from "../../support/site.js";
 import { sshHost } from "../../support/sshd.js";
-import { agentOf, CONFIRM, PROMPT, site } from "../../support/toolset-agent.js";
+import { agentOf, CONFIRM, PROMPT } from "../../support/toolset-agent.js";
 
 /** It leaves a line each time that it runs. */
 const DANGEROUS = "rm -rf src; echo ran >> runs";
@@ -38,7 +39,7 @@ async function halfTyped(agent, toolset, input) {
 }
 
 /** Every tool that can start or type a command: its arguments for one, and its result. */
-const WAYS = [
+const TOOLS = [
   ["pty", "pty_spawn", given((command) => ({ command })), ID],
   ["pty", "pty_write", typed((text) => ({ data: `${text}\n` })), "ok"],
   [
@@ -71,9 +72,9 @@ const expectResult = (result, shape) =>
   shape.constructor === Object ? expect(result).toMatchObject(shape) : expect(result).toEqual(shape);
 
 describe.skipIf(lacks("tmux") || lacks("sshd"))("through every tool that starts or types a command,", () => {
-  test.each(WAYS)("%s's %s is held, and runs once after approval", async (toolset, tool, argumentsFor, shape) => {
+  test.each(TOOLS)("%s's %s is held, and runs once after approval", async (toolset, tool, argumentsFor, shape) => {
     const host = tool === "create_ssh_session" ? await sshHost({ home: scratchFolder() }) : undefined;
-    const place = site({ files: SOURCES, policy: host && `[ssh]\nhosts = ["box"]\nconfig = "${host.config}"\n` });
+    const place = project({ files: SOURCES, policy: host && `[ssh]\nhosts = ["box"]\nconfig = "${host.config}"\n` });
     const folder = host?.home ?? place.workspace;
     writeFiles(folder, SOURCES);
     const agent = await agentOf(place, toolset);
@@ -112,14 +113,14 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a program that the exec gate h
     ["sessions", "send_input", (input) => ({ input, wait_for: "after" }), { match_line: "after" }],
     ["control", "await_output", () => ({ pattern: "after" }), { match_text: "after" }],
     ["tmux", "get_terminal_output", () => ({}), { output: expect.stringContaining("before") }],
-  ])("comes back in the shape of %s's %s", async (toolset, tool, argumentsOf, shape) => {
-    const place = site({ files: { ...SOURCES, "clean.sh": "echo before; rm -rf src; echo after\n" } });
+  ])("is returned in the shape of %s's %s", async (toolset, tool, argumentsOf, shape) => {
+    const place = project({ files: { ...SOURCES, "clean.sh": "echo before; rm -rf src; echo after\n" } });
     const agent = await agentOf(place, toolset);
     const shell = await shellOf[toolset](agent);
     const line = "sh clean.sh";
     if (toolset === "control") await agent.call("send_input", { ...shell, input_text: `${line}\n` });
     if (toolset === "tmux") await agent.call("send_input", { ...shell, text: line });
-    if (toolset === "tmux") await nextRequest(place);
+    if (toolset === "tmux") await place.nextRequest();
     const held = await agent.call(tool, { ...shell, ...argumentsOf(line) });
     expect(place.has("src")).toBe(true);
     expect(await agent.approve(held)).toMatchObject(shape);
@@ -127,7 +128,7 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a program that the exec gate h
   });
 });
 
-describe.skipIf(lacks("tmux"))("what is written for a core tool holds for the tools that wrap it:", () => {
+describe.skipIf(lacks("tmux"))("a rule or limit on a core tool applies to the tools that wrap it:", () => {
   const rule = (decision, tool, more = "") =>
     `[[rule]]\nid = "mine"\ndecision = "${decision}"\ntool = "${tool}"\nreason = "Mine."\n${more}`;
 
@@ -137,13 +138,13 @@ describe.skipIf(lacks("tmux"))("what is written for a core tool holds for the to
     ["tmux", "run_in_terminal", "terminal_run"],
     ["tmux", "run_in_terminal", "terminal_open"],
     ["pty", "pty_spawn", "pty_*"],
-  ])("%s's %s meets a rule on %s", async (toolset, tool, named) => {
-    const agent = await agentOf(site({ policy: rule("deny", named) }), toolset);
+  ])("%s's %s is subject to a rule on %s", async (toolset, tool, named) => {
+    const agent = await agentOf(project({ policy: rule("deny", named) }), toolset);
     expect(await agent.fail(tool, { command: "true" })).toMatchObject({ status: "denied", rule: "mine" });
   });
 
   test.skipIf(lacksSandbox())("a rule on a tool and a program, also inside a script", async () => {
-    const place = site({ policy: rule("deny", "terminal_send", 'program = "seq"\n'), files: { "a.sh": "seq 3\n" } });
+    const place = project({ policy: rule("deny", "terminal_send", 'program = "seq"\n'), files: { "a.sh": "seq 3\n" } });
     const agent = await agentOf(place, "sessions");
     const shell = await shellOf.sessions(agent);
     expect(await agent.fail("send_input", { ...shell, input: "sh a.sh", wait_for: PROMPT })).toMatchObject({
@@ -152,7 +153,7 @@ describe.skipIf(lacks("tmux"))("what is written for a core tool holds for the to
   });
 
   test("a call of two steps is asked about once, and counted once", async () => {
-    const place = site({ policy: `limits.tools.terminal_run = 1\n${rule("ask", "terminal_*")}` });
+    const place = project({ policy: `limits.tools.terminal_run = 1\n${rule("ask", "terminal_*")}` });
     const agent = await agentOf(place, "tmux");
     expect(await agent.approve(await agent.call("run_in_terminal", { command: "true" }))).toMatchObject({
       success: true,
@@ -161,13 +162,13 @@ describe.skipIf(lacks("tmux"))("what is written for a core tool holds for the to
   });
 
   test("a task has no shell to type to while a rule asks about opening one", async () => {
-    const place = site({ policy: rule("ask", "terminal_open"), files: SOURCES });
+    const place = project({ policy: rule("ask", "terminal_open"), files: SOURCES });
     const agent = await agentOf(place, "tmux");
     const held = await agent.call("run_in_terminal", { command: DANGEROUS });
     expect(await agent.call("send_input", { project: "default", text: "touch typed" })).toMatchObject({
       error_type: "session_not_found",
     });
-    expect(await place.json("approvals")).toMatchObject([{ arguments: { to_run: DANGEROUS } }]);
+    expect(await place.approvals()).toMatchObject([{ arguments: { to_run: DANGEROUS } }]);
     const second = await agent.approve(held);
     expect(second.rule).toMatch(/^files\./);
     expect(place.has("src")).toBe(true);
@@ -176,7 +177,7 @@ describe.skipIf(lacks("tmux"))("what is written for a core tool holds for the to
   });
 
   test("a limit is shared among toolsets", async () => {
-    const place = site({ policy: "limits.tools.terminal_list = 2\n" });
+    const place = project({ policy: "limits.tools.terminal_list = 2\n" });
     const [core, pty, sessions] = [
       await place.connect(),
       await agentOf(place, "pty"),

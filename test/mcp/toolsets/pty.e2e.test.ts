@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { lacksSandbox } from "../../support/setups.js";
-import { SDKS, SOURCES } from "../../support/site.js";
-import { agentOf, CONFIRM, PROMPT, site } from "../../support/toolset-agent.js";
+import { SDKS, SOURCES, site } from "../../support/site.js";
+import { agentOf, CONFIRM, PROMPT } from "../../support/toolset-agent.js";
 
 async function spawned(agent, command, more = {}) {
   const session_id = await agent.call("pty_spawn", { command, ...more });
@@ -12,7 +13,7 @@ async function spawned(agent, command, more = {}) {
 }
 
 test.skipIf(lacks("python3"))("a REPL is driven by its prompts", async () => {
-  const agent = await agentOf(site(), "pty");
+  const agent = await agentOf(project(), "pty");
   const { session_id, call } = await spawned(agent, "python3 -q", { tag: "repl", owner: "a", cols: "100" });
   expect(await call("pty_read_until", { pattern: ">>> " })).toEqual({
     matched: true,
@@ -62,7 +63,7 @@ test.skipIf(lacks("python3"))("a REPL is driven by its prompts", async () => {
 });
 
 test("a shell's prompt is kept and matched, but not the one that was typed at", async () => {
-  const { call } = await spawned(await agentOf(site(), "pty"), "bash");
+  const { call } = await spawned(await agentOf(project(), "pty"), "bash");
   const slow = await call("pty_prompt", { data: "sleep 0.3; echo $((1 + 1))\n", patterns: [PROMPT], regex: true });
   expect(slow.text).toMatch(/[$#] sleep 0.3; echo \$\(\(1 \+ 1\)\)\n2\n.*[$#] $/);
   expect(await call("pty_prompt", { data: "true\n", patterns: [PROMPT], regex: true })).toMatchObject({
@@ -76,7 +77,7 @@ test("a shell's prompt is kept and matched, but not the one that was typed at", 
 });
 
 test("separate streams are read apart, together, and by offset", async () => {
-  const agent = await agentOf(site(), "pty");
+  const agent = await agentOf(project(), "pty");
   const { call } = await spawned(agent, "echo out; echo err >&2", { separate_streams: true });
   await call("pty_wait");
   expect(await call("pty_read_stderr", { format: "json" })).toMatchObject({ stream: "stderr", text: "err\n" });
@@ -98,7 +99,7 @@ test("separate streams are read apart, together, and by offset", async () => {
 });
 
 test("a shell with separate streams keeps apart what is typed at it, and is still judged", async () => {
-  const agent = await agentOf(site({ files: SOURCES }), "pty");
+  const agent = await agentOf(project({ files: SOURCES }), "pty");
   const { call } = await spawned(agent, "bash", { separate_streams: true });
   await call("pty_prompt", { data: "echo o$((1)); echo e$((2)) >&2\n", patterns: ["e2"] });
   expect(await call("pty_read_stderr")).toBe("e2\n");
@@ -106,15 +107,15 @@ test("a shell with separate streams keeps apart what is typed at it, and is stil
   expect(await call("pty_write", { data: "rm -rf src\n" })).toMatchObject({ status: "needs_approval" });
 });
 
-test.skipIf(lacksSandbox())("a hint about the sandbox tells a command's own session how to leave it", async () => {
-  const agent = await agentOf(site({ files: { "a.sh": ": > ~/outside\n" } }), "pty");
+test.skipIf(lacksSandbox())("the sandbox hint in a session without a shell says how to run unconfined", async () => {
+  const agent = await agentOf(project({ files: { "a.sh": ": > ~/outside\n" } }), "pty");
   const { call } = await spawned(agent, "sh a.sh");
   const { notice } = await call("pty_read_until", { pattern: "never" });
   expect(notice).toMatch(/^The sandbox .* at a bash prompt, with pty_write .* unconfined: true/);
 });
 
 test.each([2, 7, 500])("reads of %i characters add up to the output", async (max_chars) => {
-  const { call } = await spawned(await agentOf(site(), "pty"), "seq 1 40");
+  const { call } = await spawned(await agentOf(project(), "pty"), "seq 1 40");
   await call("pty_wait");
   const parts = [];
   while (parts.at(-1) !== "") parts.push(await call("pty_read", { max_chars }));
@@ -123,7 +124,7 @@ test.each([2, 7, 500])("reads of %i characters add up to the output", async (max
 });
 
 test("limits are lowered for one session, and what cannot be honoured is refused", async () => {
-  const place = site();
+  const place = project();
   const agent = await agentOf(place, "pty");
   const small = await spawned(agent, "seq 1 2000", { max_output_bytes: 600, rate_limit_bps: 0 });
   await small.call("pty_wait");
@@ -161,7 +162,7 @@ test("limits are lowered for one session, and what cannot be honoured is refused
 });
 
 test("a session is detached, resumed by a later client, and handed to another agent", async () => {
-  const place = site();
+  const place = project();
   const first = await agentOf(place, "pty");
   const { session_id, call, fail } = await spawned(first, "cat", { owner: "a" });
   await call("pty_write", { data: "missed\n" });
@@ -182,7 +183,7 @@ test("a session is detached, resumed by a later client, and handed to another ag
   expect(await later.fail("pty_write", { session_id, data: "x" })).toContain("pty_takeover");
   expect(await later.call("pty_handoff", { session_id, to: "other" })).toMatchObject({ holder: "agent" });
 
-  const other = await agentOf(place, "pty", { args: ["--name", "other"] });
+  const other = await agentOf(place, "pty", { name: "other" });
   expect(await other.call("pty_takeover", { session_id, owner: "b" })).toEqual({
     ok: true,
     session_id,
@@ -219,9 +220,9 @@ test.skipIf(lacks("tmux"))("a tmux session is recovered after a restart, with it
   await later.call("pty_close", { session_id });
 });
 
-test.skipIf(lacks("tmux"))("recovery passes over a session that another agent offers", async () => {
-  const place = site();
-  const [giver, other] = [await agentOf(place, "pty"), await agentOf(place, "pty", { args: ["--name", "other"] })];
+test.skipIf(lacks("tmux"))("recovery skips a session that another agent offers", async () => {
+  const place = project();
+  const [giver, other] = [await agentOf(place, "pty"), await agentOf(place, "pty", { name: "other" })];
   await (await spawned(giver, "cat", { backend: "tmux" })).call("pty_handoff", { to: "other" });
   const { session_id } = await spawned(other, "cat", { backend: "tmux" });
   expect(await other.call("pty_recover")).toEqual({ ok: true, recovered: [session_id] });
@@ -232,7 +233,7 @@ describe("a confirm token", () => {
   const asking = { command, justification: "Start again.", wait_ms: 0 };
 
   test("comes only after a human approves, and works once, for that command in that place", async () => {
-    const place = site({ files: { ...SOURCES, "other/src/a.txt": "a" } });
+    const place = project({ files: { ...SOURCES, "other/src/a.txt": "a" } });
     const agent = await agentOf(place, "pty");
     expect(await agent.call(CONFIRM, { command: "ls" })).toEqual({ ok: true, dangerous: false, matches: [] });
     expect(await agent.call(CONFIRM, { command })).toMatchObject({
@@ -240,7 +241,7 @@ describe("a confirm token", () => {
       dangerous: true,
       error: "justification required",
     });
-    expect(await place.json("approvals")).toEqual([]);
+    expect(await place.approvals()).toEqual([]);
 
     const tried = await agent.call("pty_spawn", {
       command,
@@ -248,9 +249,7 @@ describe("a confirm token", () => {
       dangerous_confirmed: true,
       dangerous_justification: "Trust me.",
     });
-    expect(await place.json("approvals")).toMatchObject([
-      { justification: expect.stringMatching(/Trust me.*confirmed/) },
-    ]);
+    expect(await place.approvals()).toMatchObject([{ justification: expect.stringMatching(/Trust me.*confirmed/) }]);
     const held = await agent.call(CONFIRM, asking);
     expect(held).toMatchObject({ ok: false, matches: [tried.rule], approval_id: tried.approval_id });
     expect(held.confirm_token).toBeUndefined();
@@ -259,7 +258,7 @@ describe("a confirm token", () => {
     expect(answer).toMatchObject({ ok: true, dangerous: true, matches: [tried.rule] });
     expect(answer.expires_at).toBeGreaterThan(Date.now() / 1000);
     expect(await agent.call(CONFIRM, asking)).toMatchObject({ confirm_token: dangerous_confirm_token });
-    const stranger = await agentOf(place, "pty", { args: ["--name", "stranger"] });
+    const stranger = await agentOf(place, "pty", { name: "stranger" });
     expect(await stranger.fail("pty_spawn", { command, dangerous_confirm_token })).toContain("unknown");
     for (const change of [
       { command: "rm -rf other" },
@@ -278,9 +277,9 @@ describe("a confirm token", () => {
   });
 
   test.each([{ scope: "read-only" }, { spawn_timeout_sec: 30 }])(
-    "keeps the bound %j that the human saw",
+    "keeps the limit %j that the human saw",
     async (bound) => {
-      const place = site({ files: SOURCES });
+      const place = project({ files: SOURCES });
       const agent = await agentOf(place, "pty");
       await agent.call("pty_spawn", { command, ...bound });
       const { confirm_token } = await agent.approve(await agent.call(CONFIRM, { ...asking, scope: bound.scope }));
@@ -293,7 +292,7 @@ describe("a confirm token", () => {
 
   test("is not given when a human or a rule says no", async () => {
     const policy = '[[rule]]\nid = "no-seq"\ndecision = "deny"\nprogram = "seq"\nreason = "No."\n';
-    const place = site({ files: SOURCES, policy });
+    const place = project({ files: SOURCES, policy });
     const agent = await agentOf(place, "pty");
     expect(await agent.fail(CONFIRM, { ...asking, command: "seq 3" })).toMatchObject({
       ok: false,
@@ -301,12 +300,12 @@ describe("a confirm token", () => {
       matches: ["no-seq"],
     });
     const { approval_id } = await agent.call(CONFIRM, asking);
-    await place.cli(["deny", approval_id]);
+    await place.deny({ approval_id });
     expect(await agent.fail(CONFIRM, { approval_id })).toMatchObject({ ok: false, status: "denied" });
   });
 
   test.each(SDKS)("comes through the dialog of SDK %s", async (sdk) => {
-    const place = site({ files: SOURCES });
+    const place = project({ files: SOURCES });
     const agent = await agentOf(place, "pty", {
       sdk,
       onDialog: () => ({ action: "accept", content: { decision: "approve" } }),

@@ -5,10 +5,12 @@ import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
+import { project } from "../../support/projects.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { IS_ROOT, lacksSandbox, nextRequest } from "../../support/setups.js";
+import { IS_ROOT, lacksSandbox } from "../../support/setups.js";
+import { site } from "../../support/site.js";
 import { sshHost } from "../../support/sshd.js";
-import { agentOf, CONFIRM, PROMPT, serialDevice, site } from "../../support/toolset-agent.js";
+import { agentOf, CONFIRM, PROMPT, serialDevice } from "../../support/toolset-agent.js";
 
 const within =
   (agent, { session_id }) =>
@@ -16,7 +18,7 @@ const within =
     agent.call(tool, { session_id, ...args });
 
 test("a local session is typed to, waited on and paged through", async () => {
-  const agent = await agentOf(site(), "sessions");
+  const agent = await agentOf(project(), "sessions");
   const created = await agent.call("create_local_session");
   expect(created).toEqual({ session_id: expect.any(String), type: "local", command: "/bin/bash" });
   const call = within(agent, created);
@@ -88,14 +90,14 @@ test.skipIf(lacks("less")).each([
   ["seq 1 500 | less", "pager"],
   ["read -p 'db> '", "at_prompt"],
 ])("%s is seen as %s", async (input, state) => {
-  const agent = await agentOf(site(), "sessions");
+  const agent = await agentOf(project(), "sessions");
   const call = within(agent, await agent.call("create_local_session"));
   await call("send_input", { input, wait_for: "N\\] $|word: $|^:$|db> $" });
   expect(await call("get_session_state")).toMatchObject({ state, awaiting_secret: state === "password_prompt" });
 });
 
 test("failures have the original's codes", async () => {
-  const agent = await agentOf(site({ policy: 'level = "low"\nlimits.terminals = 1\n' }), "sessions");
+  const agent = await agentOf(project({ policy: 'level = "low"\nlimits.terminals = 1\n' }), "sessions");
   const login = { host: "127.0.0.1", user: "u" };
   const cases = [
     ["create_ssh_session", { ...login, password: "hunter2-hunter2" }, "INVALID_PARAMS", "send_secret"],
@@ -110,8 +112,8 @@ test("failures have the original's codes", async () => {
   expect(await agent.fail("create_local_session")).toMatchObject({ code: "SESSION_LIMIT_REACHED", retryable: true });
 });
 
-test("a wait that does not count is told of", async () => {
-  const agent = await agentOf(site(), "sessions");
+test("an ignored timeout is reported", async () => {
+  const agent = await agentOf(project(), "sessions");
   const call = within(agent, await agent.call("create_local_session"));
   const sent = { input: "echo $((1 + 1))", wait_for: "^2$" };
   expect((await call("send_input", { ...sent, timeout_ms: 2000 })).notice).toContain("wait_for_timeout");
@@ -122,7 +124,10 @@ test("a wait that does not count is told of", async () => {
 describe("log_file", () => {
   test("is appended to, with secrets masked", async () => {
     const secret = "s3cr3t-Value-0123456789";
-    const place = site({ files: { "a.log": "before\n", "token.txt": `${secret}\n` }, env: { MY_API_TOKEN: secret } });
+    const place = project({
+      files: { "a.log": "before\n", "token.txt": `${secret}\n` },
+      env: { MY_API_TOKEN: secret },
+    });
     const agent = await agentOf(place, "sessions");
     await agent.call("create_local_session", {
       command: "cat token.txt; echo end",
@@ -134,7 +139,7 @@ describe("log_file", () => {
     expect(read()).not.toContain(secret);
   });
 
-  test("is judged as a write, and reaches no file through a link", async () => {
+  test("is judged as a write, and follows no symlink or hard link", async () => {
     const policy = '[paths]\nread_only = ["~/project/kept/**"]\n';
     const place = site({ policy, files: { "kept/a": "a" }, homeFiles: { "notes.txt": "mine" } });
     const inside = (name) => join(place.workspace, name);
@@ -153,15 +158,15 @@ describe("log_file", () => {
     expect(await agent.call("list_sessions")).toEqual([]);
   });
 
-  test.skipIf(lacksSandbox())("keeps to the sandbox", async () => {
-    const place = site({ homeFiles: { "notes/a": "a" } });
+  test.skipIf(lacksSandbox())("stays within the sandbox", async () => {
+    const place = project({ homeFiles: { "notes/a": "a" } });
     const agent = await agentOf(place, "sessions");
     await agent.ask("create_local_session", { command: "echo text", log_file: "~/notes/b.log" });
     expect(existsSync(join(place.home, "notes/b.log"))).toBe(false);
   });
 
   test.skipIf(lacksSandbox() || !IS_ROOT)("gives root no more than its shell has, without capabilities", async () => {
-    const place = site({ files: { "theirs/a": "a" } });
+    const place = project({ files: { "theirs/a": "a" } });
     execFileSync("chown", ["-R", "65534:65534", join(place.workspace, "theirs")]);
     const agent = await agentOf(place, "sessions");
     const call = within(agent, await agent.call("create_local_session"));
@@ -170,7 +175,7 @@ describe("log_file", () => {
         matched: true,
       });
       expect((await agent.fail("create_local_session", { command: "echo text", log_file })).message).toContain(
-        "not this user's",
+        "not writable by this user",
       );
     }
     expect(place.has("theirs/new")).toBe(false);
@@ -179,7 +184,7 @@ describe("log_file", () => {
 
 describe.skipIf(lacks("sshd") || lacks("tmux"))("over SSH", () => {
   const login = { host: "box", user: userInfo().username };
-  const siteFor = (host) => site({ policy: `[ssh]\nhosts = ["box"]\nconfig = "${host.config}"\n` });
+  const siteFor = (host, open = project) => open({ policy: `[ssh]\nhosts = ["box"]\nconfig = "${host.config}"\n` });
 
   /** This sshd alone sees an account database in which the user has that password. */
   function hostWithPassword(password) {
@@ -218,18 +223,18 @@ describe.skipIf(lacks("sshd") || lacks("tmux"))("over SSH", () => {
     expect(await call("get_session_state")).toMatchObject({ state: "password_prompt", awaiting_secret: true });
 
     const sending = call("send_secret", { prompt: "For the box." });
-    const { id } = await nextRequest(place);
+    const { id } = await place.nextRequest();
     expect(await place.cli(["secret", id], { input: `${secret}\n` })).toMatchObject({ code: 0 });
     expect(await sending).toEqual({ success: true });
     expect(await call("read_output", { wait_for: PROMPT, timeout: 30 })).toMatchObject({ matched: true });
-    expect(await call("send_input", { input: "echo far $((1 + 2))", wait_for: "far" })).toMatchObject({
-      match_line: "far 3",
+    expect(await call("send_input", { input: "echo remote $((1 + 2))", wait_for: "remote 3" })).toMatchObject({
+      match_line: "remote 3",
     });
     expect(JSON.stringify([await call("read_output", { since_cursor: 0 }), place.records()])).not.toContain(secret);
   });
 
   test("a secret that comes after the call's wait is reported by the confirmation", async () => {
-    const place = site();
+    const place = project();
     const agent = await agentOf(place, "sessions");
     const { session_id } = await agent.call("create_local_session", {
       command: 'read -s -p "Password: " a; echo got $(printf %s "$a" | wc -c)',
@@ -239,7 +244,7 @@ describe.skipIf(lacks("sshd") || lacks("tmux"))("over SSH", () => {
     const sending = agent.client.callTool({ name: "send_secret", arguments: { session_id } }, undefined, {
       signal: givenUp.signal,
     });
-    const { id: approval_id } = await nextRequest(place);
+    const { id: approval_id } = await place.nextRequest();
     givenUp.abort();
     await expect(sending).rejects.toThrow();
     await place.cli(["secret", approval_id], { input: "four\n" });
@@ -248,7 +253,7 @@ describe.skipIf(lacks("sshd") || lacks("tmux"))("over SSH", () => {
   });
 
   test("a persistent job is detached, listed and reattached, also after a restart", async () => {
-    const place = siteFor(await sshHost());
+    const place = siteFor(await sshHost(), site);
     const agent = await agentOf(place, "sessions");
     const created = await agent.call("create_ssh_session", { ...login, persistent: true });
     expect(created).toMatchObject({ type: "remote" });
@@ -288,7 +293,7 @@ test.skipIf(lacks("socat") || lacks("python3"))(
   "a serial console is opened once a human agrees, and typed to",
   async () => {
     const device = await serialDevice("python3 -q");
-    const agent = await agentOf(site(), "sessions");
+    const agent = await agentOf(project(), "sessions");
     const created = await agent.approve(await agent.call("create_serial_session", { port: device, baud: "115200" }));
     expect(created).toMatchObject({ type: "serial", target: expect.stringMatching(/@115200$/) });
     const call = within(agent, created);

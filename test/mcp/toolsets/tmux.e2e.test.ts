@@ -2,9 +2,10 @@ import { execSync } from "node:child_process";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
+import { project as workspace } from "../../support/projects.js";
 import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
-import { agentOf, site } from "../../support/toolset-agent.js";
+import { SOURCES, site } from "../../support/site.js";
+import { agentOf } from "../../support/toolset-agent.js";
 
 const outputOf = (agent, args) =>
   expect.poll(async () => (await agent.call("get_terminal_output", args)).output, { timeout: 10_000 });
@@ -95,7 +96,7 @@ describe.skipIf(lacks("tmux"))("the tmux toolset", () => {
   });
 
   test("uses a finished task's shell again, and gives a busy one's name a number", async () => {
-    const agent = await agentOf(site(), "tmux");
+    const agent = await agentOf(workspace(), "tmux");
     const run = (command, more) => agent.call("run_in_terminal", { command, ...more });
     const both = await Promise.all([run("sleep 600"), run("sleep 601"), run("sleep 602", { project: "other" })]);
     expect(both.map(({ project, task_name }) => `${project} ${task_name}`)).toEqual([
@@ -110,7 +111,7 @@ describe.skipIf(lacks("tmux"))("the tmux toolset", () => {
   });
 
   test("leaves no task behind a denial, and keeps a held task's shell for its command", async () => {
-    const place = site({
+    const place = workspace({
       files: SOURCES,
       policy: '[[rule]]\nid = "no-seq"\ndecision = "deny"\nprogram = "seq"\nreason = "No."\n',
     });
@@ -129,7 +130,7 @@ describe.skipIf(lacks("tmux"))("the tmux toolset", () => {
 
   test.skipIf(lacksSandbox())("runs the command after a held start-up file", async () => {
     const policy = '[[rule]]\nid = "seq"\ndecision = "ask"\nprogram = "seq"\nreason = "Ask."\n';
-    const agent = await agentOf(site({ policy, homeFiles: { ".bashrc": "seq 1\n" } }), "tmux");
+    const agent = await agentOf(workspace({ policy, homeFiles: { ".bashrc": "seq 1\n" } }), "tmux");
     const held = await agent.call("run_in_terminal", { command: "echo $((6 * 7))" });
     expect(await agent.approve(held)).toMatchObject({ success: true, task_name: "echo" });
     await outputOf(agent, { project: "default" }).toContain("\n42\n");

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { BACKENDS, done, localTest, numbers, SHELLS, start } from "../../support/terminal-harness.js";
+import { soakSize } from "../../support/soak.js";
+import { BACKENDS, done, numbers, SHELLS, start } from "../../support/terminal-harness.js";
 
 const SECRET = "s3cr3t-Value-0f-the-Variable-91";
 const LEAK = /s3cr3t|Variable-91/;
@@ -18,34 +19,29 @@ async function readPages(read, query, wait) {
 
 const cursorIn = (hint) => Number(/cursor (\d+)/.exec(hint)[1]);
 
+const isPty = ({ backend }) => backend === "pty";
+
 describe.each(BACKENDS)("on $backend", (target) => {
   test("a flood gives its true first and last lines, while another terminal answers", async () => {
     const flood = await start(target);
     const other = await start(target);
-    // Either is many times what is kept. tmux and ssh carry less in a second.
-    const last = target.backend === "pty" ? 20_000_000 : 3_000_000;
-    const flooding = flood.run(`seq ${last}`, { waitMs: 120_000 });
+    // Each is several times what is kept. tmux and ssh carry less in a second.
+    const last = soakSize(400_000, isPty(target) ? 20_000_000 : 3_000_000);
+    const dropped = last * soakSize(5, 8);
+    const flooding = flood.run(`until [ -e answered ]; do seq 20000; done; seq ${last}`, { waitMs: 120_000 });
     expect(await other.run("echo ok")).toMatchObject(done("ok"));
     expect(flood.terminal.state).toBe("running");
+    flood.touch("answered");
     const outcome = await flooding;
     expect(outcome).toMatchObject(
       done(expect.stringMatching(new RegExp(`^1\n2\n3\n[^]*left out[^]*\n${last - 1}\n${last}$`))),
     );
     expect(Buffer.byteLength(outcome.output)).toBeLessThanOrEqual(8192);
-    expect(outcome.dropped_bytes).toBeGreaterThan(last * 8);
+    expect(outcome.dropped_bytes).toBeGreaterThan(dropped);
     expect(await flood.read({ cursor: cursorIn(outcome.hint) })).not.toHaveProperty("dropped_bytes");
-    expect((await flood.read({ cursor: 0 })).dropped_bytes).toBeGreaterThan(last * 8);
+    expect((await flood.read({ cursor: 0 })).dropped_bytes).toBeGreaterThan(dropped);
     expect((await flood.read({ view: "since_input" })).output).toMatch(/^1\n2\n/);
     expect((await flood.read({ view: "screen" })).output).toContain(numbers(last - 20, last));
-  });
-
-  test("the hint of a cut result leads to every line, and reads by cursor repeat", async () => {
-    const { run, read } = await start(target);
-    const { output, hint } = await run("seq 20000 | sed 's/.*/\\x1b[1m&\\x1b[0m/'");
-    const pages = await readPages(read, { cursor: cursorIn(hint) });
-    expect([output.split("\n[…")[0], ...pages.map((page) => page.output)].join("\n")).toBe(numbers(1, 20_000));
-    expect(await read({ cursor: cursorIn(hint) })).toEqual(pages[0]);
-    await expect(read({ cursor: 1e9 })).rejects.toMatchObject({ code: "invalid" });
   });
 
   test("one long line is cut between characters, within the limit in bytes", async () => {
@@ -75,17 +71,30 @@ describe.each(BACKENDS)("on $backend", (target) => {
     const { run, read, terminal } = await start(target);
     terminal.resize(60, 10);
     expect(await run("stty size")).toMatchObject(done("10 60"));
-    await run("printf '\\033[?1049h\\033[Hheader\\033[2;10r\\033[2H'; seq 300000; cat");
-    expect(await read({ view: "screen" })).toMatchObject({ output: `header\n${numbers(299_993, 300_000)}` });
+    const last = soakSize(isPty(target) ? 200_000 : 20_000, 300_000);
+    await run(`printf '\\033[?1049h\\033[Hheader\\033[2;10r\\033[2H'; seq ${last}; cat`);
+    expect(await read({ view: "screen" })).toMatchObject({ output: `header\n${numbers(last - 7, last)}` });
   });
 
-  test("a recording hears the command in place of the trigger, and no mark", async () => {
-    const heard = [];
-    const { run } = await start(target, { onOutput: (bytes) => heard.push(Buffer.from(bytes)) });
+  test("a recording gets the command in place of the trigger, and no mark", async () => {
+    const recorded = [];
+    const { run } = await start(target, { onOutput: (bytes) => recorded.push(Buffer.from(bytes)) });
     await run("echo one\necho two");
-    const recording = Buffer.concat(heard).toString();
+    const recording = Buffer.concat(recorded).toString();
     expect(recording).toMatch(/echo one\r\necho two\r\n.*\r?one\r\ntwo\r\n/);
     expect(recording).not.toMatch(/7717|__pg/);
+  });
+});
+
+// What follows happens above the backend, so only the soak repeats it on each.
+describe.each(soakSize(BACKENDS.filter(isPty), BACKENDS))("on $backend", (target) => {
+  test("the hint of a cut result leads to every line, and reads by cursor repeat", async () => {
+    const { run, read } = await start(target);
+    const { output, hint } = await run("seq 20000 | sed 's/.*/\\x1b[1m&\\x1b[0m/'");
+    const pages = await readPages(read, { cursor: cursorIn(hint) });
+    expect([output.split("\n[…")[0], ...pages.map((page) => page.output)].join("\n")).toBe(numbers(1, 20_000));
+    expect(await read({ cursor: cursorIn(hint) })).toEqual(pages[0]);
+    await expect(read({ cursor: 1e9 })).rejects.toMatchObject({ code: "invalid" });
   });
 
   test("wait_for matches across chunks and lines, and in output from before the call", async () => {
@@ -101,7 +110,8 @@ describe.each(BACKENDS)("on $backend", (target) => {
 
   test("wait_for finds one line in a flood", async () => {
     const { run } = await start(target);
-    expect(await run("seq 1000000; sleep 60", { waitFor: ["^500000$"] })).toMatchObject({ matched: "500000" });
+    const line = soakSize(200_000, 500_000);
+    expect(await run(`seq ${2 * line}; sleep 60`, { waitFor: [`^${line}$`] })).toMatchObject({ matched: `${line}` });
   });
 
   test("a wait ends with the command, with quiet, with its time and with cancellation", async () => {
@@ -114,7 +124,18 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(await read({}, { ...forever, signal: AbortSignal.timeout(20) })).toMatchObject({ status: "running" });
   });
 
-  localTest(target)("a secret is masked in every view, in matched and in prompt, wherever it is cut", async () => {
+  test("a private key stays masked when its first line has scrolled away", async () => {
+    const body = Array.from({ length: 40 }, (_, line) => `MIIEvQ${String(line).padStart(58, "Ab")}`).join("\n");
+    const key = ["-----BEGIN", "PRIVATE KEY-----\n"].join(" ") + body;
+    const { run, read } = await start(target, { files: { key } });
+    const results = [await run("cat key; printf '\\n> '; cat", { maxBytes: 200 })];
+    for (const view of ["screen", "tail"]) results.push(await read({ view, lines: 5 }));
+    expect(JSON.stringify(results)).not.toContain("MIIEvQ");
+  });
+});
+
+describe.each(BACKENDS.filter(soakSize(isPty, ({ isLocal }) => isLocal)))("on $backend", (target) => {
+  test("a secret is masked in every view, in matched and in prompt, wherever it is cut", async () => {
     const files = { secret: SECRET };
     const { run, read } = await start(target, { files, secrets: [SECRET], cols: 20 });
     const outcome = await run("for i in $(seq 40); do printf %${i}s | tr ' ' .; cat secret; done; echo; cat secret -", {
@@ -130,17 +151,10 @@ describe.each(BACKENDS)("on $backend", (target) => {
     expect(results.at(-1).matched).toMatch(/redacted/i);
     expect(JSON.stringify(results)).not.toMatch(LEAK);
   });
+});
 
-  test("a private key stays masked when its first line has scrolled away", async () => {
-    const body = Array.from({ length: 40 }, (_, line) => `MIIEvQ${String(line).padStart(58, "Ab")}`).join("\n");
-    const key = ["-----BEGIN", "PRIVATE KEY-----\n"].join(" ") + body;
-    const { run, read } = await start(target, { files: { key } });
-    const results = [await run("cat key; printf '\\n> '; cat", { maxBytes: 200 })];
-    for (const view of ["screen", "tail"]) results.push(await read({ view, lines: 5 }));
-    expect(JSON.stringify(results)).not.toContain("MIIEvQ");
-  });
-
-  test.runIf(target.backend === "pty")("a command's streams can be read apart", async () => {
+describe.each(BACKENDS.filter(isPty))("on $backend", (target) => {
+  test("a command's streams can be read apart", async () => {
     const request = { command: "echo out; echo err >&2; exit 3" };
     const { read, terminal } = await start(target, { request, separateStreams: true });
     await terminal.ended;
@@ -162,8 +176,10 @@ describe.each(SHELLS)("$shell on $backend", (target) => {
     await run("printf '> '; read v; sleep .1; echo ${v}3");
     expect(await type("word\r", wait)).toMatchObject({ matched: "word3" });
   });
+});
 
-  test.runIf(target.backend === "pty")("separate streams keep stdout and stderr apart", async () => {
+describe.each(SHELLS.filter(isPty))("$shell on $backend", (target) => {
+  test("separate streams keep stdout and stderr apart", async () => {
     const { run, type } = await start(target, { separateStreams: true });
     expect(await run("echo out; echo err >&2; false")).toMatchObject({ ...done("out", 1), stderr: "err" });
     expect(await run("seq 100000 >&2")).toMatchObject({
