@@ -100,9 +100,9 @@ export class ConfirmTool {
     client.reloadPolicy();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
     const wait = { ...(args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal }), peer: call.peer };
-    const follow = this.pipeline.holds.get(approval)?.followUp;
-    if (follow && approval.state !== "pending" && approval.answer) {
-      const result = await follow(client, wait);
+    const followUp = this.pipeline.holds.get(approval)?.followUp;
+    if (followUp && approval.state !== "pending" && approval.answer) {
+      const result = await followUp(client, wait);
       if (approval.state !== "denied" || result.status === "needs_approval") return result;
       const refused = humanDeniedResult(approval);
       const { [RELAYED]: reply, ...fields } = result;

@@ -2,28 +2,24 @@ import type { Client } from "../client.js";
 
 /** Whose a terminal is, and which connected clients use it. It keeps the exec gate's client in step. */
 export class Ownership {
-  #owner: Client;
-  #label: string | undefined;
   #lastUsedAt = Date.now();
   readonly #clients = new Set<Client>();
 
   constructor(
-    owner: Client,
-    label: string | undefined,
+    private currentOwner: Client,
+    private currentLabel: string | undefined,
     private readonly gate: { client: Client } | undefined,
   ) {
-    this.#owner = owner;
-    this.#label = label;
-    if (!owner.isDisconnected) this.#clients.add(owner);
+    if (!currentOwner.isDisconnected) this.#clients.add(currentOwner);
   }
 
   /** Its policy and environment apply while no client is connected. */
   get owner(): Client {
-    return this.#owner;
+    return this.currentOwner;
   }
 
   get label(): string | undefined {
-    return this.#label;
+    return this.currentLabel;
   }
 
   get lastUsedAt(): number {
@@ -35,7 +31,7 @@ export class Ownership {
   }
 
   relabel(label: string): void {
-    this.#label = label;
+    this.currentLabel = label;
   }
 
   /** Postpones the idle timeout. */
@@ -58,7 +54,7 @@ export class Ownership {
   }
 
   transferTo(owner: Client): void {
-    this.#owner = owner;
+    this.currentOwner = owner;
     this.#clients.clear();
     if (this.gate) this.gate.client = owner;
   }

@@ -1,6 +1,7 @@
 import type { EnforcementStage } from "../../approval/placement.js";
 import { type Remote, remoteName } from "../../policy/request.js";
 import type { Terminal } from "../../terminal/terminal.js";
+import type { Client } from "../client.js";
 import type { KeyboardListing } from "./keyboard-owner.js";
 import type { ManagedTerminal } from "./managed-terminal.js";
 
@@ -17,12 +18,9 @@ interface TerminalLocation {
   readonly url?: string;
 }
 
-export function terminalLocationOf({
-  id,
-  owner,
-  spec: { remote },
-  terminal: { pane },
-}: ManagedTerminal): TerminalLocation {
+export function terminalLocationOf({ id, owner, spec, terminal }: ManagedTerminal): TerminalLocation {
+  const { remote } = spec;
+  const { pane } = terminal;
   const inTmux = pane && { session: pane.session, pane: pane.id, attach_command: pane.attachCommand };
   const url = owner.urlOf(id);
   if (!remote) return { kind: "local", backend: pane ? "tmux" : "pty", ...inTmux, url };
@@ -46,16 +44,13 @@ export interface TerminalListing extends TerminalLocation, KeyboardListing {
 }
 
 /** The terminal's entry in `terminal_list`. */
-export const listingOf = (managed: ManagedTerminal, mask: (text: string) => string): TerminalListing => ({
+export const listingOf = (managed: ManagedTerminal, mask: Client["mask"]): TerminalListing => ({
   ...listingWithoutCwd(managed, mask),
   cwd: mask(managed.terminal.cwd) || undefined,
 });
 
 /** Cheaper than `listingOf`, since reading the directory takes a system call. */
-export function listingWithoutCwd(
-  managed: ManagedTerminal,
-  mask: (text: string) => string,
-): Omit<TerminalListing, "cwd"> {
+export function listingWithoutCwd(managed: ManagedTerminal, mask: Client["mask"]): Omit<TerminalListing, "cwd"> {
   const { id, name, spec, terminal, isLost } = managed;
   const { state, command, pid, cols, rows } = terminal;
   return {

@@ -27,12 +27,6 @@ import { type ConnectClient, TmuxRecovery } from "./tmux-recovery.js";
 
 type OwnershipEvent = Omit<Extract<AuditEvent, { type: "holding" }>, "type" | "terminal" | "principal">;
 
-interface PendingOpen {
-  readonly id: string;
-  readonly principal: string;
-  readonly name: string;
-}
-
 /** Bounds each of the three shutdown steps, so that a hung tmux cannot exceed the systemd unit's 30 s. */
 const SHUTDOWN_STEP_MS = 9000;
 
@@ -49,7 +43,7 @@ export class TerminalRegistry extends EventEmitter<{
   readonly approvedRemotes: ApprovedRemotes = new ApprovedRemotes();
   readonly confiner: Confiner;
   readonly #lifetimes: Lifetimes;
-  readonly #opening = new Map<PendingOpen, Promise<unknown>>();
+  readonly #opening = new Map<Pick<ManagedTerminal, "id" | "name" | "principal">, Promise<unknown>>();
   readonly recovery: TmuxRecovery;
 
   constructor(

@@ -3,6 +3,7 @@ import type { Approval, Human } from "../../approval/approval.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
 import { advice, joinMessages, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
+import { remoteName } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import type { Client } from "../client.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
@@ -13,7 +14,7 @@ import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import { deniedResult, heldResult, humanDeniedResult, type Result } from "../result.js";
 import { readResultOf } from "../tools/terminal-result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments } from "../wait-arguments.js";
-import { describeReceivers, receiversAt } from "./secret-receivers.js";
+import { receiversAt } from "./secret-receivers.js";
 
 export interface SecretArguments {
   readonly terminal?: string;
@@ -44,6 +45,8 @@ const MAX_SECRET_BYTES = 1000;
 /** A program that was started a moment ago is given this long to get to its prompt. */
 const PROMPT_WAIT_MS = 1500;
 const POLL_INTERVAL_MS = 2000;
+/** How much of the screen the human is shown with the prompt. */
+const LAST_LINES = 6;
 
 /** `terminal_secret`: has a human type a password at a real prompt, and keeps it out of results and records. */
 export class SecretRequests {
@@ -75,7 +78,7 @@ export class SecretRequests {
       if (approval.state === "pending") return heldResult(approval, client.mask);
       secretRequest.isReported = true;
       if (approval.state === "denied") return humanDeniedResult(approval);
-      if (approval.state === "used") return this.#follow(client, secretRequest, wait);
+      if (approval.state === "used") return this.#followUp(client, secretRequest, wait);
       throw new GateError(approval.state === "expired" ? "expired" : "stale", {
         what: "No secret was typed.",
         why: approval.state === "expired" ? "Nobody answered in time." : "The prompt has gone.",
@@ -126,7 +129,7 @@ export class SecretRequests {
 
   async #request(call: Call, managed: ManagedTerminal, justification: string | undefined): Promise<SecretRequest> {
     const { client, tool, signal } = call;
-    const { terminal, id, name } = managed;
+    const { terminal, id, name, spec } = managed;
     const earlier = this.#latest.get(managed);
     let prompt = await terminal.human.passwordPrompt();
     const isAnswered = earlier?.approval.answer !== undefined && !earlier.isReported;
@@ -143,17 +146,19 @@ export class SecretRequests {
     const request = { kind: "tool", tool } as const;
     const rules = [SECRET_MATCH];
     const placement = { kind: "in_place", enforcement: managed.currentStages, extras: [], prepared: [] } as const;
-    const receivers = receiversAt(prompt, managed);
-    const secret = await describeReceivers(managed, prompt, receivers);
+    const { programs, warnings, facts } = receiversAt(prompt, managed);
+    const last_lines = await terminal.human.lastLines(LAST_LINES);
+    const remote = spec.remote && remoteName(spec.remote);
+    const secret = { line: prompt.line, last_lines, verified: prompt.isVerified, remote, programs, warnings };
     const { cwd } = terminal;
     const origin = { principal, workspace, terminal: { id, name }, cwd };
     const action = { ...origin, request, policyHash: policy.hash, rules, placement, secret };
-    const follow = (caller: Client, waiting: CallWait): Promise<Result> => this.#follow(caller, secretRequest, waiting);
-    const approval = this.pipeline.holds.addInProgress(client, action, follow, (draft) => {
+    const followUp = (caller: Client, wait: CallWait): Promise<Result> => this.#followUp(caller, secretRequest, wait);
+    const approval = this.pipeline.holds.addInProgress(client, action, followUp, (draft) => {
       draft.justification = justification;
       this.pipeline.record(client, { managed, cwd }, { decision: "ask", request, rules, approval: draft });
     });
-    const secretRequest = { approval, managed, identity: prompt.identity, facts: receivers.facts, isReported: false };
+    const secretRequest = { approval, managed, identity: prompt.identity, facts, isReported: false };
     this.#latest.set(managed, secretRequest);
     this.#byApproval.set(approval, secretRequest);
     void this.#withdrawOnceGone(secretRequest);
@@ -168,7 +173,7 @@ export class SecretRequests {
     }
   }
 
-  async #follow(caller: Client, secretRequest: SecretRequest, { signal, literal }: CallWait): Promise<Result> {
+  async #followUp(caller: Client, secretRequest: SecretRequest, { signal, literal }: CallWait): Promise<Result> {
     const managed = this.terminals.use(caller, secretRequest.managed);
     const wasTyped = secretRequest.approval.state === "used";
     secretRequest.isReported = true;

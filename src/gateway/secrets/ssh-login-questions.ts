@@ -32,7 +32,7 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
     private readonly pipeline: Pipeline,
     private readonly request: OpenRequest,
     private readonly terminal: NonNullable<HeldAction["terminal"]>,
-    private readonly follow: FollowUp,
+    private readonly followUp: FollowUp,
   ) {
     super();
   }
@@ -64,7 +64,7 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
     }
     const placement = { kind: "in_place", enforcement: ["text"], extras: [], prepared: [] } as const;
     const action = { principal, workspace, terminal, cwd, request, policyHash: policy.hash, rules, placement };
-    const approval = pipeline.holds.addInProgress(client, action, this.follow, (draft) => {
+    const approval = pipeline.holds.addInProgress(client, action, this.followUp, (draft) => {
       pipeline.record(client, plan, { decision: "ask", request, rules, approval: draft });
     });
     this.#approval = approval;

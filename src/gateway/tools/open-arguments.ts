@@ -20,11 +20,9 @@ export interface SshLogin {
   readonly key_path?: string;
 }
 
-export interface OpenArguments extends SshLogin, Omit<OpenOptions, "command" | "cwd" | "baud"> {
+export interface OpenArguments extends SshLogin, Readonly<OpenOptions> {
   readonly kind?: "local" | "ssh" | "serial";
-  readonly command?: string;
   readonly shell?: string;
-  readonly cwd?: string;
   readonly env?: Readonly<Record<string, string>>;
   readonly name?: string;
   readonly project?: string;
@@ -39,7 +37,6 @@ export interface OpenArguments extends SshLogin, Omit<OpenOptions, "command" | "
   /** The persistent terminal of that name must already exist. */
   readonly rejoin?: boolean;
   readonly device?: string;
-  readonly baud?: number;
   readonly framing?: string;
   readonly line_ending?: SerialSettings["lineEnding"];
   readonly flow_control?: SerialSettings["flowControl"];
@@ -101,10 +98,8 @@ function hostOf({ host: given, user: named, port }: SshLogin): Remote {
   const user = at < 0 ? named : given.slice(0, at);
   const host = given.slice(at + 1).replace(/^\[(.*:.*)\]$/, "$1");
   if (!HOST.test(host) && !(isIPv6(host) && !host.includes("%"))) {
-    throw invalid(
-      `"${printable(given)}" is not a host's name or address.`,
-      "Give user and port as arguments of their own.",
-    );
+    const why = `"${printable(given)}" is not a host's name or address.`;
+    throw invalid(why, "Give user and port as arguments of their own.");
   }
   if (user !== undefined && !USER.test(user)) {
     throw invalid(`"${printable(user)}" is not a user's name.`, "Use letters, digits and . _ @ - only.");
