@@ -42,8 +42,8 @@ function protectOrKill({ init, account }: LiveMounts, protect: () => void): void
 }
 
 /**
- * Lets the held process `pid` change protected paths, and returns the function that protects them again. A mount applies to a whole
- * sandbox, and replacing its file drops it in every other, so their programs are paused meanwhile.
+ * Lets the held process `pid` change protected paths, and returns a function that protects them again. A mount applies to
+ * a whole sandbox, and replacing its file drops it in every other, so their programs are paused meanwhile.
  */
 export async function liftProtection(
   mounts: LiveMounts,
