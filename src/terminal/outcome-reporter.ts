@@ -4,11 +4,13 @@ import type { OutputReader } from "./output/output-reader.js";
 import { type OutputSources, type Read, readOf } from "./output/output-sources.js";
 import type { DrivenCommand } from "./shell/driven-shell.js";
 import type { TerminalParts } from "./terminal-parts.js";
-import type { Literal, ReadQuery, TerminalOutcome, WaitOptions } from "./terminal-types.js";
+import type { ReadQuery, TerminalOutcome, WaitOptions } from "./terminal-types.js";
 import { OutputSearch } from "./wait/output-search.js";
 
 const CONNECTION_LOST =
   "The connection to it was lost, and it keeps running in tmux. Your next call on this terminal reconnects.";
+
+const never = (): boolean => false;
 
 /** Waits as a call asks, then reports the terminal's state and output. */
 export class OutcomeReporter {
@@ -53,9 +55,16 @@ export class OutcomeReporter {
     const search = waitFor?.sources.length
       ? new OutputSearch(parts, this.sources, read, waitFor, literal ? undefined : command)
       : undefined;
-    const hasTimedOut = await (literal
-      ? this.waitLiterally(read, literal, wait, search)
-      : this.wait(wait, over, search));
+    let hasTimedOut = false;
+    if (literal) hasTimedOut = await this.waitLiterally(read, wait, search);
+    else {
+      const isDone = (): boolean => this.done && !this.awaitsUnreadReport;
+      await parts.waiters.until(wait, {
+        over: () => this.hasExited || (over ?? isDone)(),
+        definite: () => this.isAsking || isDone(),
+        search: search && (() => search.next()),
+      });
+    }
     const match = search?.match;
     // What was printed ahead of the event that ended the wait belongs to this result.
     if (wait.signal.aborted) {
@@ -94,9 +103,8 @@ export class OutcomeReporter {
       timed_out: hasTimedOut || undefined,
       hint: joinMessages(...notices, view.hint),
     };
-    return Object.fromEntries(
-      Object.entries(outcome).filter(([, value]) => value !== undefined),
-    ) as unknown as TerminalOutcome;
+    const fields = Object.entries(outcome).filter(([, value]) => value !== undefined);
+    return Object.fromEntries(fields) as unknown as TerminalOutcome;
   }
 
   private get hasExited(): boolean {
@@ -107,24 +115,8 @@ export class OutcomeReporter {
     return this.parts.poller.waiting && this.parts.mayWaitForInput;
   }
 
-  /** Never reports a timeout, since `status` says what the terminal is doing. */
-  private async wait(wait: WaitOptions, over: (() => boolean) | undefined, search?: OutputSearch): Promise<false> {
-    const isDone = (): boolean => this.done && !this.awaitsUnreadReport;
-    await this.parts.waiters.until(wait, {
-      over: () => this.hasExited || (over ?? isDone)(),
-      definite: () => this.isAsking || isDone(),
-      search: search && (() => search.next()),
-    });
-    return false;
-  }
-
   /** Does not end with the command. Resolves to whether it timed out. */
-  private async waitLiterally(
-    read: Read,
-    { until }: Literal,
-    wait: WaitOptions,
-    search?: OutputSearch,
-  ): Promise<boolean> {
+  private async waitLiterally(read: Read, wait: WaitOptions, search?: OutputSearch): Promise<boolean> {
     const { parts } = this;
     const { waiters, poller, shell } = parts;
     if (search) {
@@ -135,6 +127,7 @@ export class OutcomeReporter {
       });
       return !search.match && !this.hasExited;
     }
+    const until = read.literal?.until;
     if (until === "now") return false;
     const deadline = performance.now() + wait.waitMs;
     const isAtPrompt = (): boolean => this.isAsking || (this.done && shell?.phase === "prompt");
@@ -142,13 +135,10 @@ export class OutcomeReporter {
     const isOver = (): boolean =>
       this.hasExited || (isAtPrompt() && (until === "prompt" || (until === "output" && hasOutput())));
     // The quiet period starts with the first output.
-    await waiters.until(
-      { ...wait, quietMs: undefined },
-      { over: () => isOver() || hasOutput(), definite: () => false },
-    );
+    await waiters.until({ ...wait, quietMs: undefined }, { over: () => isOver() || hasOutput(), definite: never });
     if (isOver()) return false;
     if (!hasOutput()) return true;
-    await waiters.until({ ...wait, waitMs: deadline - performance.now() }, { over: isOver, definite: () => false });
+    await waiters.until({ ...wait, waitMs: deadline - performance.now() }, { over: isOver, definite: never });
     // A timer may fire up to a millisecond early.
     return !isOver() && performance.now() >= deadline - 2;
   }

@@ -16,13 +16,13 @@ const SCREEN_HINT = joinMessages(
   advice`Send it keys with ${NAME.send}.`,
 );
 
-export type View = Pick<
+type View = Pick<
   TerminalOutcome,
   "output" | "stderr" | "cursor" | "dropped_bytes" | "prompt" | "hint" | "has_more" | "match_line" | "context"
 >;
 
 /** The state of the terminal and of the call when its wait ended. */
-export interface ReadState {
+interface ReadState {
   readonly status: TerminalOutcome["status"];
   readonly maxBytes: number | undefined;
   /** The last line may be unfinished, so it could be the start of a secret. */
@@ -89,28 +89,20 @@ export class OutputReader {
     const part =
       literal && kept !== "headAndTail" ? strictPart(excerpts, kept, range, maxBytes) : excerpts[kept](range, maxBytes);
     if (consumes(read, state)) mark.unread = Math.max(mark.unread, part.to);
-    if (kept === "headAndTail") {
-      const { text, gap, to } = part;
-      return {
-        output: text,
-        cursor: to,
-        dropped_bytes: gap && gap.to - gap.from,
-        hint: gap && gapHint(excerpts, read, gap.from),
-      };
-    }
+    const { gap, to: cursor } = part;
+    if (gap)
+      return { output: part.text, cursor, dropped_bytes: gap.to - gap.from, hint: gapHint(excerpts, read, gap.from) };
+    if (kept === "headAndTail") return { output: part.text, cursor };
     const count = literal ? read.lines : kept === "tail" ? (read.lines ?? defaultLinesOf(read)) : undefined;
     const lines = count === undefined ? [] : withoutFinalNewline(part.text).split("\n");
     const hasAllLines = count !== undefined && lines.length >= count;
     const whole = literal ? part.text : withoutFinalNewline(part.text);
-    const view = {
-      output: count === undefined ? whole : lastOf(lines, count).join("\n"),
-      cursor: part.to,
-      dropped_bytes: hasAllLines ? undefined : part.from - start || undefined,
-    };
-    if (literal) return { ...view, has_more: part.to < range.to };
-    if (kept === "head") return { ...view, hint: pageHint(read, part, view.dropped_bytes !== undefined, range.to) };
-    const earlier = advice`Read it by ${NAME.read} with ${argumentsFor({ view: "history" }, excerpts.oldest)}.`;
-    return { ...view, hint: view.dropped_bytes ? joinMessages("Earlier output was left out.", earlier) : undefined };
+    const output = count === undefined ? whole : lastOf(lines, count).join("\n");
+    const dropped_bytes = hasAllLines ? undefined : part.from - start || undefined;
+    if (literal) return { output, cursor, dropped_bytes, has_more: cursor < range.to };
+    const hint =
+      kept === "head" ? pageHint(read, part, !!dropped_bytes, range.to) : dropped_bytes && tailHint(excerpts);
+    return { output, cursor, dropped_bytes, hint: hint || undefined };
   }
 
   private rangeOf({ excerpts, start, from }: Source, read: Read, state: ReadState): OutputRange {
@@ -209,16 +201,14 @@ function strictPart(excerpts: Excerpts, kept: "head" | "tail", range: OutputRang
 function matchingLine(source: Source, read: Read, state: ReadState, line: OutputRange): View {
   const { excerpts, mark, start } = source;
   const { more } = state;
+  const { end } = excerpts.transcript;
   const count = read.literal?.contextLines ?? 0;
   const from = Math.min(line.from, source.from);
   const linesOf = ({ text }: Excerpt): string[] => (text === "" ? [] : withoutFinalNewline(text).split("\n"));
   const match = linesOf(excerpts.tail({ ...line, more }, MATCH_LINE_BYTES));
   const context = (): string[] => {
     const before = excerpts.tail({ from, to: line.from, verbatim: true }, DEFAULT_LITERAL_BYTES);
-    const after = excerpts.head(
-      { from: line.to, to: excerpts.transcript.end, verbatim: true, more },
-      DEFAULT_LITERAL_BYTES,
-    );
+    const after = excerpts.head({ from: line.to, to: end, verbatim: true, more }, DEFAULT_LITERAL_BYTES);
     return [...linesOf(before).slice(-count), ...match, ...linesOf(after).slice(0, count)];
   };
   if (consumes(read, state)) mark.unread = Math.max(mark.unread, line.to);
@@ -241,6 +231,11 @@ function gapHint({ oldest }: Excerpts, read: Read, gapFrom: number): Message | u
     "The middle was left out, and only its last megabyte is kept.",
     advice`Read that by ${NAME.read} with ${rest}, or send the output to a file.`,
   );
+}
+
+function tailHint({ oldest }: Excerpts): Message | undefined {
+  const rest = argumentsFor({ view: "history" }, oldest);
+  return joinMessages("Earlier output was left out.", advice`Read it by ${NAME.read} with ${rest}.`);
 }
 
 function pageHint(read: Read, { text, to }: Excerpt, hasDropped: boolean, end: number): Message | undefined {

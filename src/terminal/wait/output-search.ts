@@ -8,7 +8,7 @@ import type { WaitPatterns } from "../terminal-types.js";
 const OVERLAP_BYTES = 4096;
 const MAX_MATCHED_CHARS = 500;
 
-export interface OutputMatch {
+interface OutputMatch {
   /** Redacted. */
   readonly text: string;
   /** Which of the patterns matched. */

@@ -12,7 +12,7 @@ async function spawned(agent, command, more = {}) {
   return { session_id, call: on("call"), fail: on("fail") };
 }
 
-test.skipIf(lacks("python3"))("a REPL is driven by its prompts", async () => {
+test.concurrent.skipIf(lacks("python3"))("a REPL is driven by its prompts", async () => {
   const agent = await agentOf(project(), "pty");
   const { session_id, call } = await spawned(agent, "python3 -q", { tag: "repl", owner: "a", cols: "100" });
   expect(await call("pty_read_until", { pattern: ">>> " })).toEqual({
@@ -62,7 +62,7 @@ test.skipIf(lacks("python3"))("a REPL is driven by its prompts", async () => {
   expect(await agent.fail("pty_read", { session_id })).toMatch(/^unknown session_id/);
 });
 
-test("a shell's prompt is kept and matched, but not the one that was typed at", async () => {
+test.concurrent("a shell's prompt is kept and matched, but not the one that was typed at", async () => {
   const { call } = await spawned(await agentOf(project(), "pty"), "bash");
   const slow = await call("pty_prompt", { data: "sleep 0.3; echo $((1 + 1))\n", patterns: [PROMPT], regex: true });
   expect(slow.text).toMatch(/[$#] sleep 0.3; echo \$\(\(1 \+ 1\)\)\n2\n.*[$#] $/);
@@ -76,7 +76,7 @@ test("a shell's prompt is kept and matched, but not the one that was typed at", 
   });
 });
 
-test("separate streams are read apart, together, and by offset", async () => {
+test.concurrent("separate streams are read apart, together, and by offset", async () => {
   const agent = await agentOf(project(), "pty");
   const { call } = await spawned(agent, "echo out; echo err >&2", { separate_streams: true });
   await call("pty_wait");
@@ -98,7 +98,7 @@ test("separate streams are read apart, together, and by offset", async () => {
   expect(await (await spawned(agent, "true")).fail("pty_read_stderr")).toContain("separate_streams");
 });
 
-test("a shell with separate streams keeps apart what is typed at it, and is still judged", async () => {
+test.concurrent("a shell with separate streams keeps apart what is typed at it, and is still judged", async () => {
   const agent = await agentOf(project({ files: SOURCES }), "pty");
   const { call } = await spawned(agent, "bash", { separate_streams: true });
   await call("pty_prompt", { data: "echo o$((1)); echo e$((2)) >&2\n", patterns: ["e2"] });
@@ -107,14 +107,17 @@ test("a shell with separate streams keeps apart what is typed at it, and is stil
   expect(await call("pty_write", { data: "rm -rf src\n" })).toMatchObject({ status: "needs_approval" });
 });
 
-test.skipIf(lacksSandbox())("the sandbox hint in a session without a shell says how to run unconfined", async () => {
-  const agent = await agentOf(project({ files: { "a.sh": ": > ~/outside\n" } }), "pty");
-  const { call } = await spawned(agent, "sh a.sh");
-  const { notice } = await call("pty_read_until", { pattern: "never" });
-  expect(notice).toMatch(/^The sandbox .* at a bash prompt, with pty_write .* unconfined: true/);
-});
+test.concurrent.skipIf(lacksSandbox())(
+  "the sandbox hint in a session without a shell says how to run unconfined",
+  async () => {
+    const agent = await agentOf(project({ files: { "a.sh": ": > ~/outside\n" } }), "pty");
+    const { call } = await spawned(agent, "sh a.sh");
+    const { notice } = await call("pty_read_until", { pattern: "never" });
+    expect(notice).toMatch(/^The sandbox .* at a bash prompt, with pty_write .* unconfined: true/);
+  },
+);
 
-test.each([2, 7, 500])("reads of %i characters add up to the output", async (max_chars) => {
+test.concurrent.each([2, 7, 500])("reads of %i characters add up to the output", async (max_chars) => {
   const { call } = await spawned(await agentOf(project(), "pty"), "seq 1 40");
   await call("pty_wait");
   const parts = [];
@@ -123,7 +126,7 @@ test.each([2, 7, 500])("reads of %i characters add up to the output", async (max
   expect(Math.max(...parts.map((part) => part.length))).toBeLessThanOrEqual(max_chars);
 });
 
-test("limits are lowered for one session, and what cannot be honoured is refused", async () => {
+test.concurrent("limits are lowered for one session, and what cannot be honoured is refused", async () => {
   const place = project();
   const agent = await agentOf(place, "pty");
   const small = await spawned(agent, "seq 1 2000", { max_output_bytes: 600, rate_limit_bps: 0 });
@@ -161,7 +164,7 @@ test("limits are lowered for one session, and what cannot be honoured is refused
     expect(await agent.fail("pty_spawn", { command: "true", ...args })).toContain(text);
 });
 
-test("a session is detached, resumed by a later client, and handed to another agent", async () => {
+test.concurrent("a session is detached, resumed by a later client, and handed to another agent", async () => {
   const place = project();
   const first = await agentOf(place, "pty");
   const { session_id, call, fail } = await spawned(first, "cat", { owner: "a" });
@@ -197,38 +200,41 @@ test("a session is detached, resumed by a later client, and handed to another ag
   expect(await later.fail("pty_read", { session_id })).toMatch(/^unknown session_id/);
 });
 
-test.skipIf(lacks("tmux"))("a tmux session is recovered after a restart, with its owner and scope", async () => {
-  const place = site();
-  const first = await agentOf(place, "pty");
-  const { session_id, call } = await spawned(first, "cat", {
-    backend: "tmux",
-    tag: "job",
-    owner: "a",
-    scope: "read-only",
-  });
-  await call("pty_handoff", { to: "b" });
-  await call("pty_takeover", { owner: "b" });
-  await call("pty_detach");
-  await first.client.close();
-  await place.cli(["stop"]);
+test.concurrent.skipIf(lacks("tmux"))(
+  "a tmux session is recovered after a restart, with its owner and scope",
+  async () => {
+    const place = site();
+    const first = await agentOf(place, "pty");
+    const { session_id, call } = await spawned(first, "cat", {
+      backend: "tmux",
+      tag: "job",
+      owner: "a",
+      scope: "read-only",
+    });
+    await call("pty_handoff", { to: "b" });
+    await call("pty_takeover", { owner: "b" });
+    await call("pty_detach");
+    await first.client.close();
+    await place.cli(["stop"]);
 
-  const later = await agentOf(place, "pty");
-  expect(await later.call("pty_recover", { owner: "a" })).toEqual({ ok: true, recovered: [] });
-  expect(await later.call("pty_recover", { owner: "b", tag: "job" })).toEqual({ ok: true, recovered: [session_id] });
-  expect(await later.fail("pty_write", { session_id, data: "x" })).toContain("read-only");
-  expect(await later.call("pty_status", { session_id })).toMatchObject({ command: "cat", running: true });
-  await later.call("pty_close", { session_id });
-});
+    const later = await agentOf(place, "pty");
+    expect(await later.call("pty_recover", { owner: "a" })).toEqual({ ok: true, recovered: [] });
+    expect(await later.call("pty_recover", { owner: "b", tag: "job" })).toEqual({ ok: true, recovered: [session_id] });
+    expect(await later.fail("pty_write", { session_id, data: "x" })).toContain("read-only");
+    expect(await later.call("pty_status", { session_id })).toMatchObject({ command: "cat", running: true });
+    await later.call("pty_close", { session_id });
+  },
+);
 
-test.skipIf(lacks("tmux"))("recovery skips a session that another agent offers", async () => {
+test.concurrent.skipIf(lacks("tmux"))("recovery skips a session that another agent offers", async () => {
   const place = project();
-  const [giver, other] = [await agentOf(place, "pty"), await agentOf(place, "pty", { name: "other" })];
-  await (await spawned(giver, "cat", { backend: "tmux" })).call("pty_handoff", { to: "other" });
+  const [giver, other] = [await agentOf(place, "pty"), await agentOf(place, "pty", { name: "heir" })];
+  await (await spawned(giver, "cat", { backend: "tmux" })).call("pty_handoff", { to: "heir" });
   const { session_id } = await spawned(other, "cat", { backend: "tmux" });
   expect(await other.call("pty_recover")).toEqual({ ok: true, recovered: [session_id] });
 });
 
-describe("a confirm token", () => {
+describe.concurrent("a confirm token", () => {
   const command = "rm -rf src";
   const asking = { command, justification: "Start again.", wait_ms: 0 };
 

@@ -165,7 +165,8 @@ describe.each(BACKENDS.filter(isPty))("on $backend", (target) => {
   });
 });
 
-describe.each(SHELLS)("$shell on $backend", (target) => {
+// These mostly sleep.
+describe.concurrent.each(SHELLS)("$shell on $backend", (target) => {
   test("wait_for never matches the echo", async () => {
     const { run, type, read } = await start(target);
     const wait = { waitFor: ["word.*"] };

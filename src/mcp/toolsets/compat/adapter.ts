@@ -6,15 +6,9 @@ import type { Client } from "../../../gateway/client.js";
 import type { ConfirmArguments } from "../../../gateway/human/confirm-tool.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
 import { type RenderedResult, type Result, renderResult } from "../../../gateway/result.js";
-import {
-  checkedArguments,
-  inputSchemaOf,
-  type Tool,
-  type ToolAnswer,
-  type ToolArguments,
-  type ToolContext,
-} from "../../tool.js";
-import { CONFIRM, CONFIRM_DESCRIPTION } from "../confirm.js";
+import type { Tool, ToolAnswer, ToolArguments, ToolContext, Toolset } from "../../tool.js";
+import { checkedArguments, inputSchemaOf } from "../../tool.js";
+import { CONFIRM, CONFIRM_DESCRIPTION, confirmInput, HELD_CALLS } from "../confirm.js";
 import { coerceArguments } from "./coerce-arguments.js";
 import { NO_NOTICE } from "./conversions.js";
 import { Step } from "./step.js";
@@ -29,7 +23,7 @@ export interface PlanContext {
   relabel(terminal: string, label: string): void;
 }
 
-export interface AdapterOptions {
+interface AdapterOptions {
   readonly vocabulary: Vocabulary;
   /** Arguments may also be nested in an argument of this name. */
   readonly nestedIn?: string;
@@ -74,10 +68,13 @@ export class Adapter {
   }
 
   tool<Schema extends z.ZodObject>({ plan, ...definition }: CompatDefinition<Schema>): Tool {
-    const { name: tool } = definition;
     return this.#define(definition, (context, args) =>
-      this.#run(context, { tool, args, step: plan(args, planContextOf(context)) }),
+      this.#run(context, { tool: definition.name, args, step: plan(args, planContextOf(context)) }),
     );
+  }
+
+  toolset(introduction: string, tools: readonly Tool[], confirm: Tool = this.confirmTool(confirmInput)): Toolset {
+    return { instructions: `${introduction} ${HELD_CALLS}`, tools: [...tools, confirm] };
   }
 
   /** `ahead` may return a step that creates a request, which the same call then waits for. */

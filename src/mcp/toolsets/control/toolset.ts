@@ -1,5 +1,4 @@
 // The tools of wehnsdaefflae's terminal-control-mcp.
-
 import { z } from "zod";
 import { GateError } from "../../../common/errors.js";
 import { ellipsize } from "../../../common/text/format.js";
@@ -10,7 +9,6 @@ import { path, terminalId, unconfined, variables } from "../arguments.js";
 import { Adapter } from "../compat/adapter.js";
 import { asCommand, epochSeconds, NO_NOTICE, PLAIN_SHELL, REPORTING_DROPS, toMs } from "../compat/conversions.js";
 import { type Shape, step } from "../compat/step.js";
-import { confirmInput, HELD_CALLS } from "../confirm.js";
 
 const DEFAULT_TAIL_LINES = 20;
 const MAX_CONTENT_BYTES = 256 * 1024;
@@ -177,7 +175,9 @@ const exit = adapter.tool({
     })),
 });
 
-export const control: Toolset = {
-  instructions: `Real terminals behind a policy gate. Start with open_terminal. ${HELD_CALLS}`,
-  tools: [open, list, sendInput, getScreen, awaitOutput, exit, adapter.confirmTool(confirmInput)],
-};
+const tools = [open, list, sendInput, getScreen, awaitOutput, exit];
+
+export const control: Toolset = adapter.toolset(
+  "Real terminals behind a policy gate. Start with open_terminal.",
+  tools,
+);

@@ -1,11 +1,9 @@
 // The tools of wawe's pty-mcp.
-
 import { z } from "zod";
 import type { WaitArguments } from "../../../gateway/wait-arguments.js";
 import type { Toolset } from "../../tool.js";
 import { height, label, milliseconds, width } from "../arguments.js";
 import { step } from "../compat/step.js";
-import { HELD_CALLS } from "../confirm.js";
 import { ioTools } from "./io-tools.js";
 import { ownershipTools } from "./ownership-tools.js";
 import { adapter, ownedBy, owner, session, sessionTool } from "./session.js";
@@ -76,7 +74,10 @@ const list = adapter.tool({
     step("list", { project: tag }, (result) => ownedBy(context, result, owner).map(entryOf)),
 });
 
-export const pty: Toolset = {
-  instructions: `PTY sessions behind a policy gate. Start one with pty_spawn. ${HELD_CALLS}`,
-  tools: [spawn, ...ioTools, resize, close, wait, signal, ...ownershipTools, list, confirm],
-};
+const tools = [spawn, ...ioTools, resize, close, wait, signal, ...ownershipTools, list];
+
+export const pty: Toolset = adapter.toolset(
+  "PTY sessions behind a policy gate. Start one with pty_spawn.",
+  tools,
+  confirm,
+);

@@ -4,14 +4,12 @@ import { CAUSE, type Result } from "../../../gateway/result.js";
 import { Adapter } from "../compat/adapter.js";
 import { CONFIRM } from "../confirm.js";
 
-const BY_CONNECT_ERROR: Partial<Record<ConnectErrorKind, string>> = {
+/** The original's codes, by a result's `fault` or else its `code`. */
+const CODES: Partial<Record<ConnectErrorKind | ErrorCode, string>> = {
   ssh_auth: "SSH_AUTH_FAILED",
   ssh_connect: "SSH_CONNECT_FAILED",
   ssh_host_key: "SSH_CONNECT_FAILED",
   serial_open: "SERIAL_OPEN_FAILED",
-};
-
-const BY_CODE: Partial<Record<ErrorCode, string>> = {
   not_found: "SESSION_NOT_FOUND",
   limit_reached: "SESSION_LIMIT_REACHED",
   rate_limited: "SESSION_LIMIT_REACHED",
@@ -21,18 +19,13 @@ const BY_CODE: Partial<Record<ErrorCode, string>> = {
   stale: "WRITE_FAILED",
 };
 
-const RETRYABLE: readonly (ErrorCode | ConnectErrorKind | undefined)[] = [
-  "rate_limited",
-  "limit_reached",
-  "busy",
-  "ssh_connect",
-];
+const RETRYABLE: readonly (keyof typeof CODES)[] = ["rate_limited", "limit_reached", "busy", "ssh_connect"];
 
 function codeOf({ code = "internal", fault, [CAUSE]: cause }: Result, tool: string): string {
   if (code === "not_found" && tool === CONFIRM) return "INVALID_PARAMS";
   if (code === "invalid" && cause instanceof InputRefusedError) return "WRITE_FAILED";
   if (code === "unavailable" && !fault && tool === "list_remote_sessions") return "SSH_CONNECT_FAILED";
-  return (fault && BY_CONNECT_ERROR[fault]) ?? BY_CODE[code] ?? "INTERNAL_ERROR";
+  return (fault && CODES[fault]) ?? CODES[code] ?? "INTERNAL_ERROR";
 }
 
 export const adapter = new Adapter({
@@ -48,7 +41,7 @@ export const adapter = new Adapter({
     runAgainWith: "type the command at a shell's prompt, with send_input and",
   },
   failure(error, tool) {
-    const retryable = RETRYABLE.includes(error.fault ?? error.code);
+    const retryable = RETRYABLE.includes(error.fault ?? error.code ?? "internal");
     return { value: { code: codeOf(error, tool), message: error.message, retryable }, isError: true };
   },
 });

@@ -1,5 +1,4 @@
 // The tools of raychao-oao's pty-mcp.
-
 import { z } from "zod";
 import { joinMessages } from "../../../common/advice.js";
 import { escapeRegExp } from "../../../common/text/escape-regexp.js";
@@ -10,7 +9,6 @@ import type { Toolset } from "../../tool.js";
 import { MEGABYTE, terminalId, unconfined } from "../arguments.js";
 import { asCommand, hintWithDroppedBytes, invalid, NO_NOTICE, peekAtPrompt, toMs } from "../compat/conversions.js";
 import { type Shape, type Step, step } from "../compat/step.js";
-import { confirmInput, HELD_CALLS } from "../confirm.js";
 import { activityOf } from "./activity.js";
 import { createTools } from "./create-tools.js";
 import { adapter, idOf, summaryOf } from "./session.js";
@@ -209,17 +207,6 @@ const close = adapter.tool({
   plan: ({ session_id: terminal }) => step("closeTerminals", { terminal }, () => ({ success: true })),
 });
 
-export const sessions: Toolset = {
-  instructions: `Local, SSH and serial sessions behind a policy gate. ${HELD_CALLS}`,
-  tools: [
-    ...createTools,
-    sendInput,
-    readOutput,
-    sendControl,
-    sendSecret,
-    getState,
-    detach,
-    close,
-    adapter.confirmTool(confirmInput),
-  ],
-};
+const tools = [...createTools, sendInput, readOutput, sendControl, sendSecret, getState, detach, close];
+
+export const sessions: Toolset = adapter.toolset("Local, SSH and serial sessions behind a policy gate.", tools);

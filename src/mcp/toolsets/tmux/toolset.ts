@@ -11,7 +11,6 @@ import { command, label, MEGABYTE, path, unconfined } from "../arguments.js";
 import { Adapter, type PlanContext } from "../compat/adapter.js";
 import { asCommand, peekAtPrompt, REPORTING_DROPS } from "../compat/conversions.js";
 import { type Shape, type Step, step } from "../compat/step.js";
-import { confirmInput, HELD_CALLS } from "../confirm.js";
 
 const SIZE = { cols: 200, rows: 50 } as const;
 const MAX_NAME_CHARS = 64;
@@ -226,7 +225,9 @@ const killTask = adapter.tool({
   },
 });
 
-export const tmux: Toolset = {
-  instructions: `Tasks in tmux, behind a policy gate. Start one with run_in_terminal. ${HELD_CALLS}`,
-  tools: [run, getOutput, sendInput, list, killSession, killTask, adapter.confirmTool(confirmInput)],
-};
+const tools = [run, getOutput, sendInput, list, killSession, killTask];
+
+export const tmux: Toolset = adapter.toolset(
+  "Tasks in tmux, behind a policy gate. Start one with run_in_terminal.",
+  tools,
+);
