@@ -117,6 +117,13 @@ export class Supervisor {
   /** Disconnects, leaving a persistent supervisor running for the next daemon. */
   release(): void {
     this.#stopListening?.();
+    // A quick program's exit can overtake the report that it started, and a start that seems to have failed is retried.
+    // Two immediates span a poll phase, which reads that report.
+    if (this.root === undefined && this.#socket?.readable) setImmediate(() => setImmediate(() => this.#disconnect()));
+    else this.#disconnect();
+  }
+
+  #disconnect(): void {
     this.#socket?.destroy();
     this.#resolveStarted(false);
     for (const id of this.#unanswered.keys()) this.#withdraw(id);

@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { lacks } from "../../support/programs.js";
 import { project } from "../../support/projects.js";
@@ -233,6 +235,22 @@ test.concurrent.skipIf(lacks("tmux"))("recovery skips a session that another age
   const { session_id } = await spawned(other, "cat", { backend: "tmux" });
   expect(await other.call("pty_recover")).toEqual({ ok: true, recovered: [session_id] });
 });
+
+const BACKENDS = lacks("tmux") ? ["subprocess"] : ["subprocess", "tmux"];
+
+test.concurrent.each(BACKENDS)(
+  "on %s, a command that ends before the daemon sees it start runs once",
+  async (backend) => {
+    const place = project();
+    const agent = await agentOf(place, "pty");
+    // Builtins need no answer from the exec gate, and the other openings keep the daemon busy.
+    const names = Array.from({ length: 8 }, (_, at) => `ran-${at}`);
+    await Promise.all(
+      names.map(async (name) => (await spawned(agent, `echo >> ${name}`, { backend })).call("pty_wait")),
+    );
+    expect(names.map((name) => readFileSync(join(place.workspace, name), "utf8"))).toEqual(names.map(() => "\n"));
+  },
+);
 
 describe.concurrent("a confirm token", () => {
   const command = "rm -rf src";
