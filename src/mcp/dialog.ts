@@ -51,16 +51,12 @@ export function supportsForms(capabilities: ClientCapabilities | undefined): boo
 export function pushedDialog(server: Server): ClientDialog | undefined {
   if (!supportsForms(server.getClientCapabilities())) return undefined;
   return {
-    ask: (question) =>
-      server
-        .request(
-          { method: "elicitation/create", params: formOf(question) },
-          { signal: question.signal, timeout: MAX_TIMER_MS },
-        )
-        .then(
-          ({ action, content }) => replyOf(question.token, action === "accept" ? content : undefined),
-          () => ({ token: question.token }),
-        ),
+    async ask(question) {
+      const options = { signal: question.signal, timeout: MAX_TIMER_MS };
+      const request = { method: "elicitation/create", params: formOf(question) } as const;
+      const result = await server.request(request, options).catch(() => undefined);
+      return replyOf(question.token, result?.action === "accept" ? result.content : undefined);
+    },
   };
 }
 

@@ -85,8 +85,8 @@ export function inputSchemaOf(input: z.ZodObject): ListedTool["inputSchema"] {
   return schema as ListedTool["inputSchema"];
 }
 
-export function defineTool<Schema extends z.ZodObject>(definition: Definition<Schema>): Tool {
-  const { name, description, annotations, input, handle } = definition;
+export function defineTool<Schema extends z.ZodObject>({ input, handle, ...listed }: Definition<Schema>): Tool {
+  const { name } = listed;
   function resultOf(context: ToolContext, args: ToolArguments): Promise<Result> {
     try {
       return handle(context, checkedArguments(name, input, args));
@@ -97,7 +97,7 @@ export function defineTool<Schema extends z.ZodObject>(definition: Definition<Sc
   }
   return {
     name,
-    listing: () => ({ name, description, annotations, inputSchema: inputSchemaOf(input) }),
+    listing: () => ({ ...listed, inputSchema: inputSchemaOf(input) }),
     async call(context, args) {
       const value = renderResult(await resultOf(context, args));
       const { status } = value;

@@ -44,11 +44,8 @@ function relayedValue<Value>(result: Result): Value {
   const data = renderResult(result);
   const { status, code, reason, message, hint } = data;
   const text = joinSentences(`${status}:`, reason, message ?? hint) ?? status;
-  throw new ProtocolError(
-    code === "not_found" ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError,
-    text,
-    data,
-  );
+  const errorCode = code === "not_found" ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError;
+  throw new ProtocolError(errorCode, text, data);
 }
 
 /** Returns a function to call at each listing. Only a connected client that has listed is notified of changes. */

@@ -19,7 +19,8 @@ export const width = z.int().min(2).max(1000);
 export const height = z.int().min(2).max(500);
 export const milliseconds = z.int().min(0).max(HOUR_MS);
 export const terminalId = z.string().max(64);
-export const justificationText = z.string().max(2000);
+export const port = z.int().min(1).max(65_535);
+export const baud = z.int().min(50).max(20_000_000);
 export const unconfined = z
   .boolean()
   .describe("Ask the human to run this one whole command outside the sandbox, when that is in the way.")

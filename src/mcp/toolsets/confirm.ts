@@ -1,6 +1,6 @@
 // The tool that every toolset has for a held call.
 import { z } from "zod";
-import { justificationText, milliseconds } from "./arguments.js";
+import { milliseconds } from "./arguments.js";
 
 export const CONFIRM = "confirm_dangerous_command";
 
@@ -8,9 +8,11 @@ export const CONFIRM_DESCRIPTION =
   "After a needs_approval result: ask a human and wait. If they approve, the held call runs once and you get its " +
   "result. needs_approval again means no answer yet, and you may call again. Only a human can approve.";
 
+export const justification = z.string().max(2000);
+
 export const confirmInput = z.strictObject({
   approval_id: z.string().max(64),
-  justification: justificationText.describe("Why it is needed, in a sentence. The human sees it.").optional(),
+  justification: justification.describe("Why it is needed, in a sentence. The human sees it.").optional(),
   wait_ms: milliseconds.describe("How long to wait for the human. Default 40000.").optional(),
 });
 

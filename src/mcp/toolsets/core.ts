@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { defineTool, type Toolset } from "../tool.js";
-import { command, height, label, MEGABYTE, milliseconds, path, variables, width } from "./arguments.js";
+import { baud, command, height, label, MEGABYTE, milliseconds, path, port, variables, width } from "./arguments.js";
 import { CONFIRM, CONFIRM_DESCRIPTION, confirmInput } from "./confirm.js";
 
 const SIGNALS = ["INT", "TERM", "KILL", "HUP", "QUIT", "TSTP", "CONT", "USR1", "USR2"] as const;
@@ -14,7 +14,7 @@ const waitFor = z.array(z.string()).max(32).describe("Regexes (RE2); any one in 
 const sshLogin = {
   host: z.string().max(320).optional(),
   user: z.string().max(64).optional(),
-  port: z.int().min(1).max(65_535).optional(),
+  port: port.optional(),
   key_path: path.optional(),
 };
 
@@ -56,7 +56,7 @@ const open = defineTool({
     ...sshLogin,
     persistent: z.boolean().describe("Keep it in tmux on the host. The same name joins it again.").optional(),
     device: path.optional(),
-    baud: z.int().min(50).max(20_000_000).describe("Default 9600.").optional(),
+    baud: baud.describe("Default 9600.").optional(),
     framing: z
       .string()
       .regex(/^[5-8][NEOneo][12]$/)

@@ -77,12 +77,12 @@ export class Excerpts {
     if (!range.cut) return masked;
     // Only what follows shows whether the last characters start a secret.
     const { to, verbatim } = range;
-    const after = this.plain({
-      from: to,
-      to: Math.min(to + CONTEXT_CHARS, this.transcript.retainedAround(to)?.to ?? to),
-      verbatim,
-    });
+    const after = this.plain({ from: to, to: Math.min(to + CONTEXT_CHARS, this.storedUpTo(to)), verbatim });
     return commonStart(masked, this.redactor.maskPart(text + after, { before, more: true }));
+  }
+
+  private storedUpTo(offset: number): number {
+    return this.transcript.retainedAround(offset)?.to ?? offset;
   }
 
   /** The text ahead of `offset`, in which a secret may have begun. */
@@ -110,17 +110,13 @@ export class Excerpts {
   /** As much of the start of a range as fits, in whole lines if possible. */
   head(range: OutputRange, maxBytes: number): Excerpt {
     const { from } = range;
-    const limit = Math.min(range.to, this.transcript.retainedAround(from)?.to ?? from);
+    const limit = Math.min(range.to, this.storedUpTo(from));
     return this.fit(limit - from, maxBytes, (length) => {
       if (from + length === range.to) return range;
       const bytes = this.transcript.bytes(from, from + length);
       const lineEnd = bytes.lastIndexOf("\n") + 1;
-      return {
-        ...range,
-        to: from + (lineEnd || lastSafeBoundary(bytes, length) || length),
-        more: false,
-        cut: lineEnd === 0,
-      };
+      const to = from + (lineEnd || lastSafeBoundary(bytes, length) || length);
+      return { ...range, to, more: false, cut: lineEnd === 0 };
     });
   }
 

@@ -24,6 +24,7 @@ export interface PlanContext {
 }
 
 interface AdapterOptions {
+  /** `sendKey` and `signal` default to `send`. */
   readonly vocabulary: Vocabulary;
   /** Arguments may also be nested in an argument of this name. */
   readonly nestedIn?: string;
@@ -64,7 +65,8 @@ export class Adapter {
   readonly #vocabulary: Vocabulary;
 
   constructor(private readonly options: AdapterOptions) {
-    this.#vocabulary = { ...SHARED_VOCABULARY, ...options.vocabulary };
+    const { send } = options.vocabulary;
+    this.#vocabulary = { ...SHARED_VOCABULARY, sendKey: send, signal: send, ...options.vocabulary };
   }
 
   tool<Schema extends z.ZodObject>({ plan, ...definition }: CompatDefinition<Schema>): Tool {

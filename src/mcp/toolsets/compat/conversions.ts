@@ -1,5 +1,4 @@
 // Units, waits and notices that several compatible toolsets use.
-
 import { joinMessages, type Message } from "../../../common/advice.js";
 import { GateError } from "../../../common/errors.js";
 import type { Result } from "../../../gateway/result.js";

@@ -33,9 +33,7 @@ const adapter = new Adapter({
   vocabulary: {
     open: "open_terminal",
     send: "send_input",
-    sendKey: "send_input",
     read: "get_screen_content",
-    signal: "send_input",
     list: "list_terminal_sessions",
     close: "exit_terminal",
     runAgainWith: "type the command at a shell's prompt, with send_input and",

@@ -1,5 +1,4 @@
 // The tools of the pty toolset that read and type.
-
 import { z } from "zod";
 import { escapeRegExp } from "../../../common/text/escape-regexp.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";

@@ -1,5 +1,4 @@
 // The tools of the pty toolset that report and change who owns a session.
-
 import { z } from "zod";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
 import type { Tool } from "../../tool.js";
@@ -11,12 +10,15 @@ import { ownershipOf, statusOf } from "./status.js";
 
 /** A tool that takes only a session, and returns its state after `method`. */
 const stateTool = (
-  definition: { name: string; description: string; isReadOnly?: boolean },
+  name: string,
+  description: string,
   method: "list" | "detach" | "attach",
-  shape: (details: TerminalDetails) => object,
+  shape = ownershipOf,
 ): Tool =>
   sessionTool({
-    ...definition,
+    name,
+    description,
+    isReadOnly: method === "list",
     input: session,
     plan({ terminal }, _args, context) {
       const args = { list: {}, detach: { terminal }, attach: { terminal, peek: true } }[method];
@@ -24,26 +26,12 @@ const stateTool = (
     },
   });
 
-const status = stateTool(
-  { name: "pty_status", description: "A session's state, limits and offsets.", isReadOnly: true },
-  "list",
-  statusOf,
-);
-const detach = stateTool(
-  { name: "pty_detach", description: "Keep a session running after this client leaves." },
-  "detach",
-  ownershipOf,
-);
-const attach = stateTool(
-  { name: "pty_attach", description: "Take back a detached session. What you missed is still unread." },
-  "attach",
-  ownershipOf,
-);
-const resume = stateTool(
-  { name: "pty_resume", description: "As pty_attach, with the status." },
-  "attach",
-  (details) => ({ ...statusOf(details), ...ownershipOf(details) }),
-);
+const fullStateOf = (details: TerminalDetails): object => ({ ...statusOf(details), ...ownershipOf(details) });
+
+const status = stateTool("pty_status", "A session's state, limits and offsets.", "list", statusOf);
+const detach = stateTool("pty_detach", "Keep a session running after this client leaves.", "detach");
+const attach = stateTool("pty_attach", "Take back a detached session. What you missed is still unread.", "attach");
+const resume = stateTool("pty_resume", "As pty_attach, with the status.", "attach", fullStateOf);
 
 const handoff = sessionTool({
   name: "pty_handoff",

@@ -14,7 +14,6 @@ export const adapter = new Adapter({
   vocabulary: {
     open: "pty_spawn",
     send: "pty_write",
-    sendKey: "pty_write",
     read: "pty_read",
     signal: "pty_signal",
     takeBack: "pty_takeover",

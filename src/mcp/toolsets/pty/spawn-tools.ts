@@ -1,24 +1,12 @@
 // The tools of the pty toolset that start a session, or ask for approval in advance.
-
 import { z } from "zod";
 import { joinSentences } from "../../../common/text/format.js";
 import { AdvanceApproval } from "../../../gateway/tools/advance-approval.js";
 import type { OpenArguments } from "../../../gateway/tools/open-arguments.js";
-import {
-  command,
-  height,
-  justificationText,
-  label,
-  MEGABYTE,
-  milliseconds,
-  onlyZero,
-  path,
-  variables,
-  width,
-} from "../arguments.js";
+import { command, height, label, MEGABYTE, milliseconds, onlyZero, path, variables, width } from "../arguments.js";
 import { AFTER_OPENING, invalid, NO_NOTICE, PLAIN_SHELL, toMs } from "../compat/conversions.js";
 import { type Shape, Step, step } from "../compat/step.js";
-import { confirmInput } from "../confirm.js";
+import { confirmInput, justification } from "../confirm.js";
 import { approvalNamed, tokenFor } from "./confirm-tokens.js";
 import { adapter, DEFAULT_READ_MS, owner } from "./session.js";
 
@@ -54,7 +42,7 @@ export const spawn = adapter.tool({
     tag: label.optional(),
     dangerous_confirm_token: z.string().max(200).describe("From confirm_dangerous_command.").optional(),
     dangerous_confirmed: z.boolean().describe("Approves nothing.").optional(),
-    dangerous_justification: justificationText.describe("Shown to the human, if one is asked.").optional(),
+    dangerous_justification: justification.describe("Shown to the human, if one is asked.").optional(),
     max_output_bytes: z
       .int()
       .min(1)

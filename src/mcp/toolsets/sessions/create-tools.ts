@@ -1,5 +1,4 @@
 // The tools of the sessions toolset that open and list.
-
 import { z } from "zod";
 import { Advice, joinMessages, NAME } from "../../../common/advice.js";
 import type { TerminalDetails } from "../../../gateway/registry/terminal-details.js";
@@ -8,7 +7,7 @@ import type { Result } from "../../../gateway/result.js";
 import type { OpenArguments } from "../../../gateway/tools/open-arguments.js";
 import type { WaitArguments } from "../../../gateway/wait-arguments.js";
 import type { Tool } from "../../tool.js";
-import { command, onlyZero, path, terminalId } from "../arguments.js";
+import { baud, command, onlyZero, path, port, terminalId } from "../arguments.js";
 import type { PlanContext } from "../compat/adapter.js";
 import { AFTER_OPENING, invalid, NO_NOTICE } from "../compat/conversions.js";
 import { type Shape, type Step, step } from "../compat/step.js";
@@ -33,7 +32,6 @@ const logging = z.strictObject({
     .optional(),
 });
 
-const port = z.int().min(1).max(65_535);
 const login = {
   host: z.string().max(320),
   user: z.string().max(64),
@@ -103,8 +101,6 @@ const createSsh = adapter.tool({
   },
 });
 
-const baud = z.int().min(50).max(20_000_000).optional();
-
 const createSerial = adapter.tool({
   name: "create_serial_session",
   description: "Open a serial device.",
@@ -112,8 +108,8 @@ const createSerial = adapter.tool({
     .extend({
       device: path.describe("Such as /dev/ttyUSB0.").optional(),
       port: path.describe("The same as device.").optional(),
-      baud_rate: baud.describe("Default 9600."),
-      baud: baud.describe("The same as baud_rate."),
+      baud_rate: baud.describe("Default 9600.").optional(),
+      baud: baud.describe("The same as baud_rate.").optional(),
     })
     .refine(({ device, port }) => (device ?? port) === (port ?? device), "device and port differ")
     .refine(({ baud, baud_rate }) => (baud ?? baud_rate) === (baud_rate ?? baud), "baud and baud_rate differ"),

@@ -1,5 +1,4 @@
 // The tools of GrigoriLab's mcp-tmux-server.
-
 import { basename } from "node:path";
 import { z } from "zod";
 import { GateError } from "../../../common/errors.js";
@@ -36,9 +35,7 @@ const adapter = new Adapter({
     run: "run_in_terminal",
     open: "run_in_terminal",
     send: "send_input",
-    sendKey: "send_input",
     read: "get_terminal_output",
-    signal: "send_input",
     list: "list_sessions",
     close: "kill_task",
     runAgainWith: "run it again with run_in_terminal or send_input and",
