@@ -43,7 +43,7 @@ export interface Facts {
   /** ptygate's state and configuration directories. */
   readonly own: readonly string[];
   readonly files: FileFacts;
-  /** The stages after the line check: the exec gate, or gate and sandbox. They decide the unknowns that they can see. */
+  /** The stages after the text check: the exec gate, or gate and sandbox. They decide the unknowns that they can see. */
   readonly backing?: "gate" | "sandbox";
   readonly exec?: ExecFacts;
   /** Replaces the built-in limits. */

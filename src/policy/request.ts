@@ -11,7 +11,7 @@ export interface InputReader {
   readonly shellBehind: boolean;
 }
 
-/** The host or device of a remote terminal. Only the line check applies there: it has no exec gate or sandbox. */
+/** The host or device of a remote terminal. Only the text check applies there: it has no exec gate or sandbox. */
 export type Remote =
   | { readonly kind: "ssh"; readonly host: string; readonly user?: string; readonly port?: number }
   | { readonly kind: "serial"; readonly device: string };

@@ -5,7 +5,7 @@ import { NATIVE_DIRECTORY } from "./supervisor/binary.js";
 
 export const REMEDIES = {
   notLinux:
-    "The exec gate and the sandbox need Linux, so here only the line check applies. Use a Linux virtual machine to have them.",
+    "The exec gate and the sandbox need Linux, so here only the text check applies. Use a Linux virtual machine to have them.",
   needsGate: "It runs under the exec gate, which does not work here.",
   noBubblewrap:
     "bubblewrap is not installed. Install it: `sudo apt-get install bubblewrap`, or `sudo dnf install bubblewrap`.",

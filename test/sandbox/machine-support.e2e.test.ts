@@ -61,7 +61,7 @@ describe.skipIf(lacksSandbox())("doctor and results name the enforcement stages 
     ]);
   });
 
-  test("with no supervisor only the line check runs, says so, and asks about unknowns", async () => {
+  test("with no supervisor only the text check runs, says so, and asks about unknowns", async () => {
     const { json, connect, records } = siteWith(withoutSupervisor());
     const report = await json("doctor");
     expect(report).toMatchObject({ ok: true, enforcement: ["text"] });

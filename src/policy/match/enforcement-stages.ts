@@ -1,4 +1,4 @@
-// What the line check leaves to the exec gate, and what the exec gate leaves to the sandbox or allows because nothing is
+// What the text check leaves to the exec gate, and what the exec gate leaves to the sandbox or allows because nothing is
 // lost.
 
 import { dirname, join } from "node:path/posix";

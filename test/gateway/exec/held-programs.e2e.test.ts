@@ -123,7 +123,7 @@ describe.skipIf(lacksSandbox())("a held program", () => {
 });
 
 describe.skipIf(lacksSandbox())("one approval", () => {
-  test("covers both the line check and the exec gate, and its rule in scripts, and a different danger still asks", async () => {
+  test("covers both the text check and the exec gate, and its rule in scripts, and a different danger still asks", async () => {
     const { connect, has, approve } = repository({
       ...WORK,
       "lib/a": "a",

@@ -3,12 +3,12 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 
 const SOURCE = join(import.meta.dirname, "../src");
-const LAYERS =
+const MODULES =
   "common shell identity policy limits redact audit approval sandbox terminal upstream gateway mcp console daemon cli".split(
     " ",
   );
 
-const layerOf = (file) => file.split("/")[0];
+const moduleOf = (file) => file.split("/")[0];
 const files = readdirSync(SOURCE, { recursive: true }).filter((file) => /\.tsx?$/.test(file));
 const imports = files.flatMap((file) =>
   [...readFileSync(join(SOURCE, file), "utf8").matchAll(/(import type [^;]*?)?(?:from |import\()"([^"]+)"/g)].map(
@@ -32,28 +32,28 @@ function eagerlyLoadedBy(entry) {
   return loaded;
 }
 
-test("imports point up the list of layers, never down", () => {
-  expect(readdirSync(SOURCE).sort()).toEqual([...LAYERS].sort());
-  const rank = (file) => LAYERS.indexOf(layerOf(file));
+test("imports point up the list of modules, never down", () => {
+  expect(readdirSync(SOURCE).sort()).toEqual([...MODULES].sort());
+  const rank = (file) => MODULES.indexOf(moduleOf(file));
   expect(imports.filter(({ file, target, isOwn }) => isOwn && rank(target) > rank(file))).toEqual([]);
 });
 
-test("only the gateway reaches terminals, apart from the doctor's trial of a PTY", () => {
+test("only the gateway reaches terminals, apart from the doctor's test of a PTY", () => {
   const callers = importersOf((target) => target.startsWith("terminal/") || target === "node-pty");
-  expect(callers.filter((file) => !["terminal", "gateway"].includes(layerOf(file)))).toEqual([
+  expect(callers.filter((file) => !["terminal", "gateway"].includes(moduleOf(file)))).toEqual([
     "cli/doctor/doctor-command.ts",
   ]);
 });
 
 test("only mcp/ serves MCP, and only upstream/ and `ptygate run` are clients of it", () => {
-  const layersOf = (pattern) => [...new Set(importersOf((target) => pattern.test(target)).map(layerOf))];
-  expect(layersOf(/^@modelcontextprotocol\/(?!client)/)).toEqual(["mcp"]);
-  expect(layersOf(/^@modelcontextprotocol\/client/).sort()).toEqual(["cli", "upstream"]);
+  const modulesOf = (pattern) => [...new Set(importersOf((target) => pattern.test(target)).map(moduleOf))];
+  expect(modulesOf(/^@modelcontextprotocol\/(?!client)/)).toEqual(["mcp"]);
+  expect(modulesOf(/^@modelcontextprotocol\/client/).sort()).toEqual(["cli", "upstream"]);
 });
 
 test("only the gateway reaches upstream servers, apart from the commands that read their pins", () => {
   const callers = importersOf((target) => target.startsWith("upstream/") && target !== "upstream/pins.ts");
-  expect(callers.filter((file) => !["upstream", "gateway"].includes(layerOf(file)))).toEqual([]);
+  expect(callers.filter((file) => !["upstream", "gateway"].includes(moduleOf(file)))).toEqual([]);
 });
 
 test("the daemon loads the MCP client library only for an upstream server", () => {
@@ -74,11 +74,13 @@ test("the relay loads no library", () => {
   expect([...loaded].filter((name) => !files.includes(name) && !name.startsWith("node:"))).toEqual([]);
 });
 
-test("what a service does for a user goes by neither the thread pool nor the real user id, which are not that user's", () => {
-  const acting = files.filter((file) => /^(policy|redact|approval|sandbox|terminal|upstream|gateway)\//.test(file));
+test("impersonated code uses neither the thread pool nor the real user id, which stay root", () => {
+  const impersonated = files.filter((file) =>
+    /^(policy|redact|approval|sandbox|terminal|upstream|gateway)\//.test(file),
+  );
   const textOf = (file) => readFileSync(join(SOURCE, file), "utf8");
   const fromFs = (file) => /import \{([^}]*)\} from "node:fs"/.exec(textOf(file))?.[1].match(/(type )?\w+/g) ?? [];
   const isSafe = (name) => /^(type |constants$|create(Read|Write)Stream$|(?!access|exists)\w+Sync$)/.test(name);
-  expect(acting.flatMap((file) => fromFs(file).filter((name) => !isSafe(name)))).toEqual([]);
-  expect(acting.filter((file) => /node:fs\/promises|process\.get[ug]id/.test(textOf(file)))).toEqual([]);
+  expect(impersonated.flatMap((file) => fromFs(file).filter((name) => !isSafe(name)))).toEqual([]);
+  expect(impersonated.filter((file) => /node:fs\/promises|process\.get[ug]id/.test(textOf(file)))).toEqual([]);
 });
