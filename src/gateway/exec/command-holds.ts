@@ -7,11 +7,14 @@ import type { FollowUp } from "../pipeline/plan.js";
 import type { GatedCommand } from "./gated-command.js";
 
 /** An action of a running command that needs approval. */
-interface HoldRequest {
+export interface HoldRequest {
   readonly client: Client;
   readonly command: GatedCommand;
   readonly action: HeldAction;
+  /** Undefined if no agent could come back for the answer. */
   readonly followUp: FollowUp | undefined;
+  /** Whether an open request of the same command, on the same rules, decides this action too. */
+  readonly mayShare: boolean;
   /** Aborts when nothing waits for the answer any more. */
   readonly signal: AbortSignal;
   /** Runs before the request enters the queue, and throws if it cannot be recorded. */
@@ -26,7 +29,7 @@ type HoldOutcome =
   | { readonly kind: "refused"; readonly why: string; readonly approval?: Approval }
   | { readonly kind: "retry" };
 
-/** Gets approval for what running commands do, whatever the kind of action. A command is asked about each rule once. */
+/** Gets approval for what running commands do, whatever the kind of action. */
 export class CommandHolds {
   readonly #open = new Map<Approval, GatedCommand>();
 
@@ -43,7 +46,7 @@ export class CommandHolds {
     if (ids.some((id) => command.deniedRules.has(id))) {
       return { kind: "refused", why: "A human has already denied this command the same." };
     }
-    for (const [earlier, asker] of this.#open) {
+    for (const [earlier, asker] of request.mayShare ? this.#open : []) {
       if (asker !== command || !ids.every((id) => earlier.action.rules.some((match) => match.id === id))) continue;
       await earlier.settled(signal);
       return { kind: "retry" };

@@ -15,7 +15,7 @@ import { executableOf, isHelper, programSummary } from "./exec-facts.js";
 import type { ExecOwner, GatedProgram } from "./exec-owner.js";
 import { judgeProgram, type ProgramVerdict } from "./judge-program.js";
 
-type Grounds = Pick<Ruling, "rules" | "approval" | "grant">;
+type DecisionReasons = Pick<Ruling, "rules" | "approval" | "grant">;
 
 const POLICY_RELOAD_MS = 1000;
 const SHOWN_CHARS = 200;
@@ -85,10 +85,11 @@ export class ExecGate {
       const why = "At level high no program starts under a debugger, where it could be swapped.";
       return this.#deny(program, NO_RULES, why);
     }
-    const helped = isHelper(exec, origin, profile.confinement?.zones) ? origin.parent?.program?.argv : undefined;
-    const reviewing = this.git.review(client, exec, profile, helped);
+    // A helper shares the verdict on its parent, so it is not judged again.
+    const parentArgv = isHelper(exec, origin, profile.confinement?.zones) ? origin.parent?.program?.argv : undefined;
+    const reviewing = this.git.review(client, exec, profile, parentArgv);
     const git = reviewing && (await reviewing);
-    const judging = helped ? NO_RULES : judgeProgram(program, this.owner, this.pipeline, isJustApproved);
+    const judging = parentArgv ? NO_RULES : judgeProgram(program, this.owner, this.pipeline, isJustApproved);
     const verdict = judging instanceof Promise ? await judging : judging;
     if (program.isGone) return;
     if (verdict.decision === "deny") return this.#deny(program, verdict, "The policy denies it.");
@@ -100,7 +101,7 @@ export class ExecGate {
   async #ask(program: GatedProgram, rules: readonly Match[], git: GitReview | undefined): Promise<void> {
     const { exec, request, origin } = program;
     const { client, terminal } = this.owner;
-    const { placement, parents, followUp } = this.owner.prepareHold(program, rules);
+    const { placement, parents, ...holding } = this.owner.prepareHold(program, rules);
     const { command } = origin;
     const action: HeldAction = {
       principal: client.principal,
@@ -122,7 +123,7 @@ export class ExecGate {
       client,
       command,
       action,
-      followUp,
+      ...holding,
       signal: gone.signal,
       record: (approval) => this.pipeline.append(client, this.#eventOf(program, { decision: "ask", rules, approval })),
       onHold: (approval) => this.owner.onHold(approval, command),
@@ -142,12 +143,12 @@ export class ExecGate {
     return this.#decide(program, outcome.kind === "approved");
   }
 
-  async #allow(program: GatedProgram, grounds: Grounds, git: GitReview | undefined): Promise<void> {
+  async #allow(program: GatedProgram, reasons: DecisionReasons, git: GitReview | undefined): Promise<void> {
     const { exec, origin, approval } = program;
     if (git) await this.git.prepare(git, exec);
     if (program.isGone) return;
-    const rules = git?.question ? [git.question.match, ...grounds.rules] : grounds.rules;
-    const event = this.#eventOf(program, { decision: "allow", rules, approval, grant: grounds.grant });
+    const rules = git?.question ? [git.question.match, ...reasons.rules] : reasons.rules;
+    const event = this.#eventOf(program, { decision: "allow", rules, approval, grant: reasons.grant });
     this.pipeline.append(this.owner.client, event);
     exec.answer(true);
     origin.process.program = programSummary(exec);
@@ -155,7 +156,7 @@ export class ExecGate {
     origin.command.noteProgram(exec.argv);
   }
 
-  #deny(program: GatedProgram, { rules, approval }: Grounds, why: string): void {
+  #deny(program: GatedProgram, { rules, approval }: DecisionReasons, why: string): void {
     program.exec.answer(false);
     this.pipeline.tryAppend(this.#eventOf(program, { decision: "deny", rules, approval }));
     const text = ellipsize(maskedRequestText(program.request, this.owner.client.mask), SHOWN_CHARS);

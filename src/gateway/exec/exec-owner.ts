@@ -6,7 +6,7 @@ import type { Match } from "../../policy/verdict.js";
 import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
-import type { FollowUp } from "../pipeline/plan.js";
+import type { HoldRequest } from "./command-holds.js";
 import type { GatedCommand } from "./gated-command.js";
 import type { ProcessOrigin } from "./lineage.js";
 
@@ -32,12 +32,10 @@ export interface ExecRefusal {
   readonly approval?: Approval;
 }
 
-export interface HoldContext {
+export interface HoldContext extends Pick<HoldRequest, "followUp" | "mayShare"> {
   readonly placement: Placement;
   /** The command lines of the program's ancestors, nearest first. */
   readonly parents: readonly string[];
-  /** Undefined if no agent could come back for the answer. */
-  readonly followUp: FollowUp | undefined;
 }
 
 /** What differs between a terminal and an upstream server, as owners of the programs that an exec gate judges. */

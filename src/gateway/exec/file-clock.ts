@@ -8,7 +8,7 @@ export class FileClock {
 
   constructor(private readonly parent: string) {}
 
-  /** Since Linux 6.13, a file that is changed again after its time was read gets an exact one, and no later stamp is below it. */
+  /** Since Linux 6.13, a write after a `stat` gets a fine-grained timestamp, and no later timestamp is below it. */
   now(): bigint {
     this.#descriptor ??= runAsRoot(() => this.#open());
     this.#stamp(this.#descriptor);

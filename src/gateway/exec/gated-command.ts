@@ -23,14 +23,14 @@ export class GatedCommand {
     readonly text: string,
     readonly basis: Pick<DecisionBasis, "call" | "tool">,
     /** Files created from this time on count as its own. */
-    readonly sinceNs: bigint,
+    public sinceNs: bigint,
   ) {}
 
   get hasApprovals(): boolean {
     return this.#approved.size + this.#granted.length > 0;
   }
 
-  /** An approval covers its rules from now on. A standing grant, which nobody has just reviewed, covers only its paths. */
+  /** An approval covers its rules from now on. A standing grant, which nobody just reviewed, covers only its paths. */
   approve({ approved, isGrant, loss }: Pick<DecisionBasis, "approved" | "isGrant" | "loss">): this {
     if (isGrant) this.#granted.push(...approved);
     else for (const { id } of approved) this.#approved.set(id, loss);

@@ -128,6 +128,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
       placement: parts.confiner.inPlacePlacement(client, profile, rules),
       parents: this.#commands.lineage.parentsOf(exec).map(shellTextOf),
       followUp: client.isDisconnected && !parts.outlivesClients() ? undefined : parts.followUp,
+      mayShare: true,
     };
   }
 

@@ -32,7 +32,7 @@ export class UpstreamGate implements ExecOwner {
   readonly judgedAs: ExecOwner["judgedAs"];
   readonly #gate: ExecGate;
   /** Owns the programs that start while no call is in flight. */
-  #idle: GatedCommand;
+  readonly #idle: GatedCommand;
 
   constructor(
     private readonly upstream: GatedUpstream,
@@ -59,7 +59,7 @@ export class UpstreamGate implements ExecOwner {
   /** Throws if a protected path cannot be protected again. */
   beginCall({ command }: InFlightCall): void {
     // A job may outlive its call. As in a terminal, files that are older than that call are not its own.
-    this.#idle = new GatedCommand(this.#idle.text, this.#idle.basis, command.sinceNs);
+    this.#idle.sinceNs = command.sinceNs;
     this.#gate.git.repair();
   }
 
@@ -82,10 +82,11 @@ export class UpstreamGate implements ExecOwner {
     return id === "judge.not-allowed" || (this.isStarting() && isolation !== undefined && !warning);
   }
 
+  /** Programs that are held at the same time may come from different calls, so each gets its own request. */
   prepareHold({ origin }: GatedProgram): HoldContext {
     const call = this.#callOf(origin.command);
-    const { placement } = this.upstream;
-    return { placement, parents: [], followUp: call && ((_caller, wait) => call.waitForResult(wait)) };
+    const followUp: HoldContext["followUp"] = call && ((_caller, wait) => call.waitForResult(wait));
+    return { placement: this.upstream.placement, parents: [], followUp, mayShare: false };
   }
 
   onHold(approval: Approval, command: GatedCommand): void {

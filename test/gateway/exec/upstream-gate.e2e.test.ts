@@ -22,11 +22,13 @@ const POLICY = {
   ],
 };
 
-async function gateWith(policy) {
+async function gateWith(policyFor) {
   const gate = proxiedSite(undefined);
-  gate.configure(policy(gate));
+  const policy = policyFor(gate);
+  gate.configure(policy);
   const agent = await gate.connect();
-  await agent.started("mock");
+  // All of them, since `count("start")` includes each server's own start.
+  await Promise.all(Object.keys(policy.upstream).map(agent.started));
   let count = 0;
   /** A new repository in the workspace, in which `src` is committed. Its `script` runs as `sh NAME/job.sh`. */
   function repository(script, uncommitted = {}) {
@@ -52,6 +54,7 @@ async function gateWith(policy) {
 
 const setup = shared(() => gateWith(() => POLICY));
 const NOTES = { "docs/a.md": "a\n", "docs/b.md": "b\n" };
+const SOON = { timeout: 30_000, interval: 10 };
 const EDITED = { "src/a.txt": "edited\n" };
 
 describe.skipIf(lacksSandbox())("a program that an upstream server starts", () => {
@@ -92,9 +95,8 @@ describe.skipIf(lacksSandbox())("a program that an upstream server starts", () =
   });
 
   test("is not asked about again if its call's argument was approved", async () => {
-    const { gate, agent, repository, start, approve } = await setup();
+    const { gate, repository, start, approve } = await setup();
     const { name, has } = repository("");
-    await agent.started("judged");
     const callsBefore = gate.count("start");
     const held = await start(["rm", "-rf", `${name}/src`], "judged");
     expect(gate.count("start")).toBe(callsBefore);
@@ -102,11 +104,33 @@ describe.skipIf(lacksSandbox())("a program that an upstream server starts", () =
     expect(has("src")).toBe(false);
   });
 
-  test("shares one request with the programs of its call that match the same rule", async () => {
+  test("is not released by the approval of another that is held for the same rule", async () => {
     const { gate, repository, start, refuse } = await setup();
     const { argv, has } = repository("rm -rf src & rm -rf docs & wait", NOTES);
-    expect(await refuse(await start(argv))).toMatchObject({ status: "denied" });
-    expect([has("src"), has("docs"), await gate.approvals()]).toEqual([true, true, []]);
+    await start(argv);
+    await expect.poll(gate.approvals, SOON).toHaveLength(2);
+    const requests = await gate.approvals();
+    const requestFor = (name) => ({ approval_id: requests.find((request) => request.argv.includes(name)).id });
+    await gate.approve(requestFor("docs"));
+    await expect.poll(() => has("docs"), SOON).toBe(false);
+    expect(await refuse(requestFor("src"))).toMatchObject({ status: "denied" });
+    expect(has("src/a.txt")).toBe(true);
+  });
+
+  test("cannot delete tracked files one by one from a background job, however many calls come between", async () => {
+    const { gate, repository, start } = await setup();
+    const names = ["one", "two", "three"];
+    const job = `{ for name in ${names.join(" ")}; do read -r word < go; rm $name.txt; : > $name.tried; done; }`;
+    const tracked = Object.fromEntries(names.map((name) => [`${name}.txt`, name]));
+    const { argv, cwd, has } = repository(`mkfifo go; ${job} >/dev/null 2>&1 &`, tracked);
+    execFileSync("sh", ["-ec", "git add -A; git commit -qm more"], { cwd, env: gate.env });
+    await start(argv);
+    for (const name of names) {
+      await writeFile(join(cwd, "go"), "\n");
+      await expect.poll(() => has(`${name}.tried`), SOON).toBe(true);
+      await start(["true"]);
+    }
+    expect(Object.keys(tracked).map(has)).toEqual([false, false, true]);
   });
 });
 
@@ -122,8 +146,8 @@ describe.skipIf(lacksSandbox())("the loss check under an upstream server", () =>
     const { argv, read } = repository(script, uncommitted);
     for (const run of [() => start(argv), () => agent.run(argv.join(" "))]) {
       const result = await run();
-      expect(result).toMatchObject(rule ? { status: "needs_approval", rule } : {});
-      if (rule) await refuse(result);
+      expect(result.rule).toBe(rule);
+      if (rule) expect(await refuse(result)).toMatchObject({ status: "denied" });
       else expect(result.code ?? result.exit_code).toBe(0);
       for (const [file, content] of Object.entries(uncommitted)) expect(read(file)).toBe(content);
     }
@@ -148,13 +172,13 @@ describe.skipIf(lacksSandbox())("the loss check under an upstream server", () =>
     expect([has("src"), has("docs")]).toEqual([false, true]);
   });
 
-  test("does not take work that is newer than the server for that of a job which outlives its call", async () => {
+  test("protects work created since the server started from a job that outlives its call", async () => {
     const { repository, start } = await setup();
     const job = "mkfifo go; { read -r word < go; git reset --hard; rm -rf src; : > over; } >/dev/null 2>&1 &";
     const { argv, cwd, has, read } = repository(job, EDITED);
     expect(await start(argv)).toMatchObject({ code: 0 });
     await writeFile(join(cwd, "go"), "\n");
-    await expect.poll(() => has("over"), { timeout: 30_000 }).toBe(true);
+    await expect.poll(() => has("over"), SOON).toBe(true);
     expect(read("src/a.txt")).toBe("edited\n");
   });
 
