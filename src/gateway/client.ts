@@ -100,14 +100,8 @@ export class Client {
     const redactor = redactorWith(reachable);
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);
     const enforcement = enforcementFor(this.machine, policy);
-    const state = {
-      policy,
-      enforcement,
-      keptEnv: kept,
-      droppedNames: Object.keys(dropped),
-      redactor,
-      upstreamRedactor,
-    };
+    const droppedNames = Object.keys(dropped);
+    const state = { policy, enforcement, keptEnv: kept, droppedNames, redactor, upstreamRedactor };
     Object.assign(this, state satisfies Partial<Client>);
   }
 

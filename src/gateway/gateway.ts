@@ -46,7 +46,7 @@ import { UpstreamLists } from "./upstream/upstream-lists.js";
 import { Upstreams } from "./upstream/upstreams.js";
 import type { WaitArguments } from "./wait-arguments.js";
 
-/** The entry point for every tool call. Every method counts the call against its limits, and returns a result instead of throwing. */
+/** The entry point for every tool call. Each is counted against its limits, and gets a result instead of a throw. */
 export class Gateway {
   readonly operatorApi: OperatorApi;
   readonly terminals: TerminalRegistry;
@@ -134,7 +134,7 @@ export class Gateway {
 
   async close(): Promise<void> {
     this.#calls.close();
-    // First, so that a program which is held there waits for the next daemon, and is not killed when its request is withdrawn.
+    // First, so that a program held there waits for the next daemon, and is not killed when its request is withdrawn.
     const persistent = await this.terminals.releasePersistent();
     this.#holds.withdrawAll();
     await Promise.all([this.terminals.closeAll("the daemon stopped"), this.upstreams.close()]);

@@ -8,7 +8,7 @@ const many = (count, itemAt) => Array.from({ length: count }, (_, at) => itemAt(
 const nested = (depth) => JSON.parse("[".repeat(depth) + "]".repeat(depth));
 const SOON = { timeout: 30_000 };
 
-test("an answer that is too deep to quote costs its server, and not the daemon", async () => {
+test("an answer that is too deep to quote fails its server, and not the daemon", async () => {
   const proxy = proxiedProject({ upstream: { mock: stdio(MOCK) } }, { mock: { tools: named("stray") } });
   const agent = await proxy.connect();
   await agent.run("kept=1");
@@ -16,7 +16,7 @@ test("an answer that is too deep to quote costs its server, and not the daemon",
   expect((await agent.run("echo $kept")).output).toBe("1");
 });
 
-test("lists that are too long or too deep cost only themselves", async () => {
+test("lists that are too long or too deep fail only their own servers", async () => {
   const setups = {
     long: { pageSize: 1000, tools: many(2001, (at) => ({ name: `t${at}` })) },
     heavy: { tools: many(30, (at) => ({ name: `t${at}`, description: "x".repeat(1000) })) },
@@ -33,7 +33,7 @@ test("lists that are too long or too deep cost only themselves", async () => {
   expect((await agent.client.listResources()).resources).toHaveLength(2000);
 });
 
-test("a template is matched in no time, whatever its shape", async () => {
+test("a template is matched without backtracking, whatever its shape", async () => {
   const templates = [`a://${"{x}".repeat(40)}!`, "b://{x}/c/{y}"].map((uriTemplate) => ({ name: "t", uriTemplate }));
   const upstream = { one: stdio(MOCK, "one"), two: { ...stdio(MOCK, "two"), cwd: "two" } };
   const proxy = proxiedProject({ upstream }, { files: { "two/mock.json": JSON.stringify({ templates }) } });
@@ -43,7 +43,7 @@ test("a template is matched in no time, whatever its shape", async () => {
   expect((await client.readResource({ uri: "b://1/c/2" })).contents[0].text).toBe("two");
 });
 
-test("a flood of progress and notices is thinned out", async () => {
+test("a flood of progress and notices is throttled", async () => {
   const proxy = proxiedProject({ upstream: { mock: stdio(MOCK) } }, { mock: { tools: named("flood") } });
   const agent = await proxy.connect();
   await agent.started("mock");

@@ -121,7 +121,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   if (method && id !== undefined) {
     Promise.resolve(METHODS[method](params)).then(
       (value) => send({ id, result: value }),
-      (error) => send({ id, error: error }),
+      (error) => send({ id, error }),
     );
   }
 }

@@ -6,7 +6,7 @@ const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 20 
 const works = (agent) => eventually(async () => expect(await agent.json("mock__echo", { a: 1 })).toEqual({ a: 1 }));
 
 // These wait for real timers, so they run side by side, each with a daemon of its own.
-test.concurrent("a server that never starts, is absent or cannot be reached costs only its own tools", async () => {
+test.concurrent("a server that never starts, is absent or cannot be reached fails only its own tools", async () => {
   const { http, url } = await listening(() => {});
   http.close();
   const upstream = {

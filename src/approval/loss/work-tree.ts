@@ -94,13 +94,13 @@ export class WorkTree {
     }
     const entries = new Map<string, IndexEntry>();
     for (const entry of parseIndexListing(listed)) {
-      const { mode, blob, stage, path: name } = entry;
+      const { mode, blob, stage, path } = entry;
       const ctimeMs = millisecondsOf(entry.ctime, entry.ctimeNs);
       // A file that changed in the clock tick in which the index was written may have changed again since.
       const isTrusted = stage === "0" && entry.flags === "0" && ctimeMs < writtenMs;
-      entries.set(childOf(this.root, name), {
+      entries.set(childOf(this.root, path), {
         blob,
-        committed: staged === undefined || differing.has(name) ? differing.get(name) : blob,
+        committed: staged === undefined || differing.has(path) ? differing.get(path) : blob,
         isSubmodule: mode === SUBMODULE_MODE,
         size: isTrusted ? Number(entry.size) : Number.NaN,
         mtimeMs: millisecondsOf(entry.mtime, entry.mtimeNs),

@@ -76,7 +76,7 @@ export class UpstreamCalls {
       const proxied = this.#find(client, server);
       // An approval is not spent on a server that is down.
       proxied.server.assertRunning();
-      const { request, operation } = prepare(proxied, call.tool, requested);
+      const { request, operation } = requestAndOperation(proxied, call.tool, requested);
       const { placement, profile, guarded } = proxied;
       return {
         cwd: client.workspace,
@@ -123,7 +123,7 @@ export class UpstreamCalls {
   }
 }
 
-function prepare(proxied: ProxiedUpstream, name: string, requested: Requested) {
+function requestAndOperation(proxied: ProxiedUpstream, name: string, requested: Requested) {
   if (requested.kind !== "tool") return { request: methodRequest(proxied, requested), operation: requested };
   const { catalog, name: server } = proxied;
   const found = catalog.tools.get(name);

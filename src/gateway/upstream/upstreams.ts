@@ -22,7 +22,7 @@ function sandboxInputsOf({ principal, account, workspace, home, policy: { level,
   return [principal, account?.uid, workspace, home, level, globs, processes, memory_mb, settings.sandbox];
 }
 
-/** Tracks which clients use which servers. A server starts when a client first lists or calls, and ends with its principal's last client. */
+/** The servers of each client. One starts on the first listing or call, and ends with its principal's last client. */
 export class Upstreams {
   readonly #running = new Map<string, ProxiedUpstream>();
   readonly #serversByClient = new Map<Client, ClientServers>();

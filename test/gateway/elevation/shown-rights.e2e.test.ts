@@ -37,7 +37,7 @@ describe.skipIf(lacksSandbox())("while an elevated command runs", () => {
     expect((await call("terminal_list")).terminals[0].enforcement).toEqual(["text", "exec", "sandbox"]);
   });
 
-  test("an unknown in typed text is not left to a sandbox that is not there", async () => {
+  test("an unknown value in typed text asks, since there is no sandbox to rely on", async () => {
     const { run, send, approve } = await agentAt();
     await approve(await run("bash --norc", UNCONFINED));
     await send(line("read -r place <<< ~/made"));
@@ -45,7 +45,7 @@ describe.skipIf(lacksSandbox())("while an elevated command runs", () => {
   });
 
   test.skipIf(lacks("sudo") || !IS_ROOT)(
-    "under sudo, typed text is said to have no enforcement stage below it",
+    "under sudo, typed text is shown and recorded as checked only by its text",
     async () => {
       const { run, send, approve, records } = await agentAt({ files: SOURCES });
       await approve(await run("sudo -n bash --norc"));

@@ -35,7 +35,7 @@ describe.skipIf(lacksSandbox())("the exec gate", () => {
     expect(gate.has("src")).toBe(true);
   });
 
-  test("keeps a held program's approval from the job of an earlier command", async () => {
+  test("does not extend a held program's approval to an earlier command's job", async () => {
     const gate = project({ files: { ...WORK, "drop.sh": script('rm -rf "$1"') } });
     const { run, confirm } = await gate.connect();
     await run("mkfifo go; (read -r word < go; ./drop.sh docs) & sleep 0.05");
@@ -46,7 +46,7 @@ describe.skipIf(lacksSandbox())("the exec gate", () => {
     expect(await gate.nextRequest()).toMatchObject({ argv: ["rm", "-rf", "docs"] });
   });
 
-  test("lets a program's standing grant cover no other program beside it", async () => {
+  test("does not extend a program's standing grant to its siblings", async () => {
     const gate = project({ files: { "job.sh": script("uname -s") }, policy: rule("ask", "uname") });
     const { run, confirm } = await gate.connect();
     const held = await run("./job.sh");
@@ -64,7 +64,7 @@ describe.skipIf(lacksSandbox())("the exec gate", () => {
     expect(await run("./git stash")).toMatchObject({ status: "needs_approval", rule: "git.reset-hard" });
   });
 
-  test("does not call a command denied for what an earlier one's job tried", async () => {
+  test("does not report a command as denied for what an earlier command's job tried", async () => {
     const files = { "job.sh": script("echo > began", "read -r word < go", "uname", "echo > over") };
     const gate = project({ files, policy: rule("deny", "uname") });
     const { run } = await gate.connect();
@@ -76,7 +76,7 @@ describe.skipIf(lacksSandbox())("the exec gate", () => {
     });
   });
 
-  test("records a program that it ends because too many requests wait", async () => {
+  test("records a program that it kills because too many requests wait", async () => {
     const gate = project({ files: WORK, policy: "limits.pending_approvals = 1" });
     const { run } = await gate.connect();
     await run("rm -rf docs");
