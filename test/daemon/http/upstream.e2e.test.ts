@@ -7,10 +7,10 @@ import { MOCK, proxiedSite, stdio } from "../../support/upstream.js";
 async function agentWithUpstream(sdk) {
   const gate = await httpGate();
   writeFiles(gate.workspace, { "mock.json": "{}" });
-  const place = proxiedSite({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
+  const proxy = proxiedSite({ upstream: { mock: stdio(MOCK) } }, { open: () => gate });
   const agent = await gate.agent(await gate.token("ci"), { sdk });
   await agent.call("mock__echo");
-  return { ...agent, ...place };
+  return { ...proxy, ...agent };
 }
 
 test.each(["1.x", MODERN])("the client %s is notified when an upstream server's tools change", async (sdk) => {

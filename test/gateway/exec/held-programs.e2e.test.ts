@@ -163,7 +163,7 @@ describe.skipIf(lacksSandbox())("one approval", () => {
   });
 });
 
-describe.skipIf(lacksSandbox())("the question is about loss", () => {
+describe.skipIf(lacksSandbox())("the loss check", () => {
   const cases: [lines: string, status: string][] = [
     ["rm -rf absent", "done"],
     ["rm -rf empty", "done"],
@@ -208,7 +208,7 @@ describe.skipIf(lacksSandbox())("the question is about loss", () => {
     expect(await run("rm src/a.txt src/b.txt")).toMatchObject({ status: "done", exit_code: 0 });
   });
 
-  test("an unknown is left to the gate, where policy_check still says ask", async () => {
+  test("an unknown value is left to the exec gate, though policy_check still says ask", async () => {
     const { run, check } = await project({ files: WORK }).connect();
     await run("dir=$(mktemp -d); say='echo hello'");
     for (const line of ['rm -rf "$dir"', 'eval "$say"', "$say"]) {
