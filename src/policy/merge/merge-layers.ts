@@ -72,10 +72,9 @@ export function mergeLayers(
   let rules = mergeRules(all, removed, authority).filter(({ layer }) => level !== "off" || layer !== "preset");
   if (authority.isUntrusted(chosen)) {
     const accepted = [...humanStatements, ...(project.trusted ? project.statements : [])];
-    const quietly = { ...authority, leaveOut: () => {} };
-    const from = (tightensOnly ? systemLevelOf(humanStatements) : chooseLevel(accepted, levelFlag, quietly))
-      .value as Level;
-    rules = rules.map((rule) => extendedToLevel(rule, from, level));
+    const silent: MergeAuthority = { ...authority, ignore: () => {} };
+    const from = tightensOnly ? systemLevelOf(humanStatements) : chooseLevel(accepted, levelFlag, silent);
+    rules = rules.map((rule) => extendedToLevel(rule, from.value as Level, level));
   }
   const settings = [chosen, ...mergeSettings(all, authority).values()];
   const upstreams = mergeUpstreams(all, authority);

@@ -78,6 +78,11 @@ test("a trusted project may lower the level, but not below --level or min_level"
   expect(here.load()).toMatchObject({ level: "low", warnings: [expect.stringContaining("min_level")] });
 });
 
+test("a level below min_level gets no warning once an untrusted project has raised it", () => {
+  const here = machine({ [SYSTEM]: 'min_level = "medium"', [USER]: level("low"), [PROJECT]: level("high") });
+  expect(here.load()).toMatchObject({ level: "high", warnings: [] });
+});
+
 test("the later setting wins, key by key", () => {
   const { limits } = machine({
     [SYSTEM]: "[limits]\nterminals = 3\npending_approvals = 4\ntools = { terminal_run = 5, terminal_send = 6 }",
