@@ -1,6 +1,6 @@
 export type EnforcementStage = "text" | "exec" | "sandbox";
 
-/** Where an action runs once it is approved. */
+/** Where an action runs once it is approved. Grants store its digest, so rewording any of its texts voids them. */
 export interface Placement {
   /** `setuid` is outside both the sandbox and the exec gate. For `upstream`, `extras` is the server's name. */
   readonly kind: "in_place" | "widened" | "unconfined" | "setuid" | "upstream";

@@ -21,6 +21,7 @@ function listPaths(paths: readonly string[]): string {
   return paths.slice(0, SHOWN_PATHS).map(printable).join(", ") + more;
 }
 
+/** A stored grant's digest covers these texts (see `Placement`). */
 function gapsOf(draft: ConfinementDraft): string[] {
   const unenforceable = draft.hasMounts ? [] : unenforceableByLandlock(draft.zones);
   return [
@@ -30,7 +31,7 @@ function gapsOf(draft: ConfinementDraft): string[] {
     unenforceable.length > 0 &&
       `Landlock cannot hide or protect a path in a writable folder: ${listPaths(unenforceable)}.`,
     draft.replaceableSymlinks.size > 0 &&
-      `A symlink to a hidden or read-only path can be removed or replaced: ${listPaths([...draft.replaceableSymlinks])}.`,
+      `A link to a hidden or read-only path can be removed or replaced: ${listPaths([...draft.replaceableSymlinks])}.`,
     [...draft.searches.values()].some(({ isTruncated }) => isTruncated) &&
       `The search for hidden and read-only paths stopped at ${MAX_ENTRIES} entries or ${MAX_MATCHES} matches.`,
   ].filter((gap) => gap !== false);
