@@ -61,7 +61,7 @@ async function kill(id: string): Promise<void> {
   const { terminal, name, state, target } = await callDaemon(await daemonFor(id), { op: "kill", id });
   const which = `terminal ${terminal} (${name})`;
   const isUnreachable = state === "disconnected" && target !== undefined;
-  const forgotten = `Forgot ${which}. Its connection is down, so its shell on ${target} goes on.`;
+  const forgotten = `Forgot ${which}. Its connection is down, so its shell on ${target} is still running.`;
   print(printable(isUnreachable ? forgotten : `Ended ${which}.`));
 }
 

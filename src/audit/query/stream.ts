@@ -73,7 +73,7 @@ function matcherOf(filter: LogFilter): (record: LogRecord) => boolean {
   };
 }
 
-/** The records that each meet the whole filter, checkpoints among them. */
+/** The records that match every condition of the filter, including checkpoints. */
 export async function* streamRecords(
   log: string,
   filter: LogFilter,

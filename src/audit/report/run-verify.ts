@@ -53,7 +53,7 @@ function notesOn(result: Verification): OptionalLine[] {
     ...reported.map(({ file, line, message }) => `${file}:${line} is a report by the daemon: ${message}`),
     ...recordingNotes(result.recordings),
     checked_seq === undefined
-      ? "No later checkpoint was at hand, so records cut from the end would not show."
+      ? "No later checkpoint was available, so records cut from the end would not show."
       : `The log contains the checkpoint that was kept of it, record ${checked_seq}. A cut after that would not show.`,
   ];
 }

@@ -46,7 +46,7 @@ class WriterReports {
       }
       if (!fault) return;
       this.reported.push({ ...location, message: fault });
-      const message = `Retention removed a damaged stretch. ${fault}`;
+      const message = `Retention removed a damaged part of the log. ${fault}`;
       this.removedDamage ??= new BrokenChainError("retention", location, message);
     }
   }

@@ -223,7 +223,7 @@ export class AuditLog {
     this.rotations++;
     this.head = { seq, hash: sha256(line) };
     if (findings?.fault) {
-      const what = `The audit log was changed, and goes on in ${this.writer.file.path}.`;
+      const what = `The audit log was changed, and continues in ${this.writer.file.path}.`;
       this.onError(new GateError("audit_failed", { what, why: findings.fault, next: "Run `ptygate audit verify`." }));
     }
     this.reportingErrors("A checkpoint was not saved beside the key.", () => this.saveCheckpointCopy(line, seq));

@@ -29,7 +29,7 @@ function statusOf({ name, taken_by }: OperatorListing, mode: AttachMode): string
 function exitMessage(last: AttachEvent, { terminal }: OperatorListing): string {
   if (last.kind === "ended")
     return last.isLost
-      ? `The connection to terminal ${terminal} is lost. It goes on in tmux.`
+      ? `The connection to terminal ${terminal} is lost. It is still running in tmux.`
       : `Terminal ${terminal} has ended, with exit code ${last.exitCode}.`;
   const isAgents = last.kind === "left" && last.listing.holder === "agent";
   return `Left terminal ${terminal}. ${isAgents ? "The agent has the keyboard." : "The keyboard is still a human's."}`;
@@ -161,7 +161,7 @@ export async function attachTo(socket: DaemonSocket, id: string, mode: AttachMod
     restore(last?.kind === "ended");
     stdin.destroy();
   }
-  const next = "`ptygate ls` shows whether the terminal goes on in tmux, and who has its keyboard.";
+  const next = "`ptygate ls` shows whether the terminal is still running in tmux, and who has its keyboard.";
   if (!last) throw new GateError("unavailable", { what: "The daemon has stopped.", next });
   process.stderr.write(`${stdout.isTTY && !stdin.isTTY ? "\n" : ""}${printable(exitMessage(last, listing))}\n`);
 }

@@ -8,7 +8,7 @@ const EXIT_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
 export async function replay(file: string, speed: number): Promise<void> {
   const filter = new ReplayFilter();
-  // Ctrl+C in the middle of a full-screen program must not restoreAndExit the terminal in it.
+  // Ctrl+C in the middle of a full-screen program must not leave the terminal on the alternate screen.
   const restoreAndExit = (signal: NodeJS.Signals): void => {
     process.stdout.write(filter.end(), () => process.kill(process.pid, signal));
   };

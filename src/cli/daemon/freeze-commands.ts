@@ -12,7 +12,7 @@ export const describeFrozen = ({ by, since, note }: FreezeState): string =>
 async function freeze({ note }: { note?: string }): Promise<void> {
   print(describeFrozen(await startAndCallDaemon({ op: "freeze", note })));
   print(
-    "Their calls are refused and their programs stand still. What runs on another host, on a device, in an upstream server or through sudo goes on.",
+    "Their calls are refused and their programs are paused. What runs on another host, on a device, in an upstream server or through sudo keeps running.",
   );
 }
 
@@ -24,7 +24,7 @@ async function thaw(): Promise<void> {
 export const freezeCommands = (): Command[] => [
   new Command("freeze")
     .description("stop every agent and its programs at once")
-    .option("--note <text>", "what the agents are told")
+    .option("--note <text>", "a message for the agents")
     .action(freeze),
   new Command("thaw").description("let frozen agents go on").action(thaw),
 ];

@@ -28,9 +28,9 @@ const REPLAY_ID = "ptygate-replay";
 
 const DAEMON_LOST =
   "The ptygate daemon stopped during this call, so a command may have run in part. Its terminals ended with it, " +
-  "unless they are in tmux. The next call connects anew. Check what was done before you repeat anything.";
+  "unless they are in tmux. The next call reconnects. Check what was done before you repeat anything.";
 
-const TOO_LARGE = "Nothing ran. The message is above 8 MB, and a command may hold 1 MB. Send it in parts.";
+const TOO_LARGE = "Nothing ran. The message is above 8 MB, and a command is limited to 1 MB. Send it in parts.";
 
 const MAY_HAVE_RUN =
   "Tell the user. This call had been sent, so it may have run in part, and may still run when the daemon continues. " +
@@ -174,7 +174,7 @@ class Relay {
     this.#fail("unavailable", wasSent ? describe(MAY_HAVE_RUN) : `Nothing ran. ${describe("Tell the user.")}`, calls);
   }
 
-  /** The open requests to which an answer is due. A subscription stays open for good. */
+  /** The open requests that expect an answer. A subscription stays open indefinitely. */
   #calls(): RequestId[] {
     return [...this.#open].filter(([, { method }]) => method !== "subscriptions/listen").map(([id]) => id);
   }

@@ -68,7 +68,7 @@ function namesIn(directory: string): string[] {
   return names.filter((name) => !LEFTOVER_NAME.test(name)).sort();
 }
 
-function filesOf(directory: string, stamps: FileStamps): { files: string[]; strays: string[] } {
+function filesOf(directory: string, stamps: FileStamps): { files: string[]; misnamed: string[] } {
   // Listing first also reports an unreadable directory, in which every name would seem to exist.
   const misnamed = namesIn(directory).filter((name) => MISNAMED.test(name) && !KNOWN_NAMES.includes(name));
   const main = MAIN_FILES.map((name) => join(directory, name)).filter((file) => stamps.exists(file));
@@ -79,7 +79,7 @@ function filesOf(directory: string, stamps: FileStamps): { files: string[]; stra
   const more = stamps.exists(dropIn) ? namesIn(dropIn).map((name) => join(dropIn, name)) : [];
   return {
     files: [...main, ...more.filter((file) => POLICY_NAME.test(file))],
-    strays: [...misnamed.map((name) => join(directory, name)), ...more.filter((file) => !POLICY_NAME.test(file))],
+    misnamed: [...misnamed.map((name) => join(directory, name)), ...more.filter((file) => !POLICY_NAME.test(file))],
   };
 }
 
@@ -101,7 +101,7 @@ export function readSources(inputs: PolicyInputs, stamps: FileStamps, { skipProj
   const readDirectory = (directory: string, maxBytes: number): PolicyText[] => {
     if (!stamps.exists(directory)) return [];
     const found = filesOf(directory, stamps);
-    misnamedFiles.push(...found.strays);
+    misnamedFiles.push(...found.misnamed);
     return read(found.files, maxBytes);
   };
   const flagFiles = (inputs.policyFiles ?? []).map((file) => resolve(inputs.workspace, file));

@@ -32,11 +32,11 @@ const onUpstreamCall = memoize((rules: RuleSet) => {
   const all = rules
     .onProgram("")
     .others.filter(({ definition: { tool, path, decision } }) => tool || (path && decision !== "allow"));
-  return { whole: all.filter((rule) => !hasPathCondition(rule)), byPath: all.filter(hasPathCondition) };
+  return { withoutPath: all.filter((rule) => !hasPathCondition(rule)), withPath: all.filter(hasPathCondition) };
 });
 
 export function candidateRules(rules: RuleSet, step: RequestStep): Iterable<SourcedRule> {
-  if (step.kind === "argument") return onUpstreamCall(rules).byPath;
+  if (step.kind === "argument") return onUpstreamCall(rules).withPath;
   if (step.kind === "typed" && step.program === "") return rules.onInput;
   const { bySubcommand, others } = rules.onProgram(step.program);
   if (bySubcommand.size === 0) return others;
@@ -97,7 +97,7 @@ export class RuleMatcher {
     const onCall = facts.policy.rules
       .onCall(tool, upstream?.aliases)
       .filter((rule) => !facts.exec || rule.definition.decision === "allow");
-    if (upstream) onCall.push(...onUpstreamCall(facts.policy.rules).whole);
+    if (upstream) onCall.push(...onUpstreamCall(facts.policy.rules).withoutPath);
     this.callIsAllowed = this.matchRules(onCall, call);
     if (remote && request.kind === "open") this.checkRemoteListed(remote);
   }

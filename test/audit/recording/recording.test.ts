@@ -16,7 +16,7 @@ function record({ maxBytes = 1e9, folder = join(scratchFolder(), "recordings") }
   onCleanup(() => void vi.useRealTimers());
   const errors = [];
   const onError = (error) => errors.push(error);
-  const recording = new Recording({ folder, terminal: "t1", cols: 80, rows: 24, maxBytes, redactor, onError: onError });
+  const recording = new Recording({ folder, terminal: "t1", cols: 80, rows: 24, maxBytes, redactor, onError });
   const printed = () => {
     const events = recordsOf(recording.file).slice(1);
     return events.map(([, code, text]) => (code === "o" ? text : "")).join("");
