@@ -137,10 +137,11 @@ export class Viewer {
     this.#state = "gone";
     this.#listen("off");
     managed.keyboard.countWatcher(-1);
-    void managed.input.inTurn(() => {
+    const left = managed.input.inTurn(() => {
       this.#typing.leave();
       this.terminals.changeOwnership(managed, {}, { state: "unwatched", ...this.human });
     });
+    left.catch((error) => managed.owner.logger.error({ err: error, terminal: managed.id }, "removing a viewer failed"));
   }
 
   #listen(method: "on" | "off"): void {

@@ -46,7 +46,7 @@ export class TerminalInput {
     this.#pending = PendingInput.NONE;
   }
 
-  /** Runs `work` once all earlier input has been written, and makes later input wait for it. */
+  /** Runs `work` once all earlier input has been written, and before later input. The caller must handle a rejection. */
   inTurn<T>(work: () => T | Promise<T>): Promise<T> {
     const done = this.#queue.then(work);
     this.#queue = done.catch(() => undefined);
