@@ -110,9 +110,7 @@ inEachSetup(({ project, sandbox, isRoot }) => {
       ),
     ).toBe(isRoot);
   });
-});
 
-withEachSandbox(({ project, sandbox }) => {
   test("the user's path rules apply to every program, or the terminal says which do not", async () => {
     const policy = '[paths]\nwrite = ["~/out"]\nhide = ["~/customers/**", "config/*.pem"]\nread_only = ["vendor"]';
     const files = {
@@ -143,7 +141,9 @@ withEachSandbox(({ project, sandbox }) => {
     const named = ["a.pem", "vendor", "settings.json", ".ptygate"].filter((name) => warning?.includes(name));
     expect(named).toHaveLength(sandbox === "bubblewrap" ? 0 : 4);
   });
+});
 
+withEachSandbox(({ project }) => {
   test("a principal's terminals share their scratch, and a failure that the sandbox caused gets a hint", async () => {
     const where = project({ files: { "install.sh": '#!/bin/sh\ntouch "$HOME/.profile"\n' } });
     const { run, call } = await where.connect();

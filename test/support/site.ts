@@ -165,14 +165,15 @@ export function site({ files = {}, policy, env: extraEnv = {}, gateName = "gate"
     has: (name) => existsSync(join(workspace, name)),
     git: (...args) =>
       execFileSync("git", args, { cwd: workspace, env, encoding: "utf8", uid: user?.uid, gid: user?.uid }),
+    /** Leaves out a last line that the daemon is still writing for a concurrent test. */
     records: () =>
       readdirSync(join(gate, "audit"))
         .filter((name) => name.endsWith(".jsonl"))
         .sort()
         .flatMap((name) =>
           readFileSync(join(gate, "audit", name), "utf8")
-            .trim()
-            .split("\n"),
+            .split("\n")
+            .slice(0, -1),
         )
         .map((line) => JSON.parse(line)),
   };

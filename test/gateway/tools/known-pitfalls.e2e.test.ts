@@ -11,9 +11,11 @@ import { lacksSandbox } from "../../support/setups.js";
 import { MAIN, SOURCES, site } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
-const FLOOD_LINES = soakSize(1_500_000, 20_000_000);
-/** Less than the full flood, which is 189 MB. */
-const MAX_GROWTH_KB = 150_000;
+/** The flood, 100 MB or 189 MB, must exceed the allowed growth, which is normally about 50 MB. Long lines are quicker. */
+const FLOOD = soakSize(
+  { lines: 100_000, width: 1000, maxGrowthKb: 95_000 },
+  { lines: 20_000_000, width: 1, maxGrowthKb: 150_000 },
+);
 
 describe.concurrent.each(BACKEND_ARGS.filter(({ args }) => !args.kind))("on $place", (place) => {
   test("a command that is refused as busy leaves the running one's result intact", async () => {
@@ -34,16 +36,16 @@ describe.concurrent.each(BACKEND_ARGS.filter(({ args }) => !args.kind))("on $pla
       const pid = daemonPid({ env });
       const peakKb = () => Number(readFileSync(`/proc/${pid}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1]);
       const before = peakKb();
-      const flood = { terminal: "t", command: `seq ${FLOOD_LINES}`, wait_ms: 300_000 };
+      const flood = { terminal: "t", command: `seq -f %0${FLOOD.width}.0f ${FLOOD.lines}`, wait_ms: 300_000 };
       await call("terminal_open", { name: "other" });
       const flooding = call("terminal_run", flood, { timeout: 330_000 });
       const other = call("terminal_run", { terminal: "other", command: "echo here" });
       expect(await Promise.race([flooding, other])).toMatchObject(done("here"));
       const result = await flooding;
-      expect(result).toMatchObject(done(expect.stringMatching(new RegExp(`^1\\n.*\\n${FLOOD_LINES}$`, "s"))));
+      expect(result).toMatchObject(done(expect.stringMatching(new RegExp(`^0*1\\n.*\\n0*${FLOOD.lines}$`, "s"))));
       expect(Buffer.byteLength(result.output)).toBeLessThanOrEqual(8192);
       expect(result.dropped_bytes).toBeGreaterThan(0);
-      expect(peakKb() - before).toBeLessThan(MAX_GROWTH_KB);
+      expect(peakKb() - before).toBeLessThan(FLOOD.maxGrowthKb);
       expect(await run("echo ok")).toMatchObject(done("ok"));
     },
     360_000,

@@ -36,7 +36,7 @@ async function expectAccess(where, { refused = [], worked = [], args = [] }) {
 const read = (path) => `open(${JSON.stringify(path)}).read()`;
 const write = (path) => `open(${JSON.stringify(path)}, 'a')`;
 
-inEachSetup(({ project }) => {
+inEachSetup(({ open, project, sandbox }) => {
   test("credentials are hidden where dotfiles are symlinks, and ssh's settings are not", async () => {
     const where = project({
       homeFiles: { "keys/id_test": KEY, "keys/known_hosts": "", "dotfiles/config": "", "dotfiles/aws": KEY },
@@ -70,9 +70,33 @@ inEachSetup(({ project }) => {
     await expectAccess(where, { refused: [`os.chmod('${folder}', 0o700); ${read(`${folder}/b/c.pem`)}`] });
     chmodSync(folder, 0o700);
   });
+
+  test("a symlink that replaces a socket or a protected file does not undo the sandbox", async () => {
+    const where = project({ homeFiles: { ".aws/credentials": KEY, ".cache/a": "" } });
+    const socket = join(where.home, ".cache/socket");
+    await listener({ path: socket });
+    renameSync(socket, `${socket}-moved`);
+    symlinks(where.home, { ".cache/socket": "/", "project/.mcp.json": "/" });
+    await expectAccess(where, { refused: [read(join(where.home, ".aws/credentials"))], worked: [write("made")] });
+  });
+
+  test("with home as the workspace, ptygate's files and the user's sockets are protected or reported", async () => {
+    const where = open({ homeFiles: { ".aws/credentials": KEY } });
+    const [config, socket] = [".config/ptygate", "docker.sock"].map((name) => join(where.home, name));
+    if (sandbox === "landlock") cpSync(where.gate, config, { recursive: true });
+    where.env.PTYGATE_HOME = "";
+    await listener({ path: socket });
+    const inside = [read(".aws/credentials"), `os.makedirs('${config}/policy.d')`];
+    const warning = await expectAccess(
+      { ...where, workspace: where.home },
+      { refused: [`reach('${socket}')`, ...(sandbox === "landlock" ? [] : inside)], args: ["--workspace", where.home] },
+    );
+    expect(warning).toContain("start-up files");
+    expect([".aws", config].map((name) => warning.includes(name))).toEqual(Array(2).fill(sandbox === "landlock"));
+  });
 });
 
-withEachSandbox(({ open, project, sandbox }) => {
+withEachSandbox(({ open, project }) => {
   test("XDG folders are hidden, in a home that has odd characters and is reached through a symlink", async () => {
     const where = open({ homeFiles: { ".ssh/id_test": KEY, ".bash_history": KEY, "notes.md": "" } });
     const home = join(where.root, "a [b]* {c,d} 'é\n");
@@ -115,36 +139,12 @@ withEachSandbox(({ open, project, sandbox }) => {
     expect(await expectAccess(where, { refused: [read(join(where.home, ".bash_history"))] })).toContain("stopped at");
   });
 
-  test("a symlink that replaces a socket or a protected file does not undo the sandbox", async () => {
-    const where = project({ homeFiles: { ".aws/credentials": KEY, ".cache/a": "" } });
-    const socket = join(where.home, ".cache/socket");
-    await listener({ path: socket });
-    renameSync(socket, `${socket}-moved`);
-    symlinks(where.home, { ".cache/socket": "/", "project/.mcp.json": "/" });
-    await expectAccess(where, { refused: [read(join(where.home, ".aws/credentials"))], worked: [write("made")] });
-  });
-
   test("a workspace that was swapped for a symlink is not followed", async () => {
     const where = project({ files: { ".git/HEAD": "", "part/a": "" }, homeFiles: { "other/a": "" } });
     const { call } = await where.connect({ args: ["--workspace", join(where.workspace, "part")] });
     renameSync(join(where.workspace, "part"), join(where.workspace, "moved"));
     symlinks(where.workspace, { part: "../other" });
     expect(await call("terminal_open")).toMatchObject({ code: "unavailable" });
-  });
-
-  test("with home as the workspace, ptygate's files and the user's sockets are protected or reported", async () => {
-    const where = open({ homeFiles: { ".aws/credentials": KEY } });
-    const [config, socket] = [".config/ptygate", "docker.sock"].map((name) => join(where.home, name));
-    if (sandbox === "landlock") cpSync(where.gate, config, { recursive: true });
-    where.env.PTYGATE_HOME = "";
-    await listener({ path: socket });
-    const inside = [read(".aws/credentials"), `os.makedirs('${config}/policy.d')`];
-    const warning = await expectAccess(
-      { ...where, workspace: where.home },
-      { refused: [`reach('${socket}')`, ...(sandbox === "landlock" ? [] : inside)], args: ["--workspace", where.home] },
-    );
-    expect(warning).toContain("start-up files");
-    expect([".aws", config].map((name) => warning.includes(name))).toEqual(Array(2).fill(sandbox === "landlock"));
   });
 });
 

@@ -23,7 +23,7 @@ const allow = (exec) => exec.answer(true);
 /** `meanwhile` runs after the plan is made and before it is used. */
 async function supervised(argv, { decide = allow, confinement, meanwhile, prefix = [] } = {}) {
   const folder = scratchFolder();
-  const gate = { decide: (exec) => decide(exec, child), refusedUnseen() {} };
+  const gate = { decide: (exec) => decide(exec, child), refusedUninspectable() {} };
   const supervisor = await Supervisor.prepare({ argv, cwd: "/", env: {} }, folder, { gate, confinement });
   meanwhile?.();
   const [file, ...args] = [...prefix, ...supervisor.program.argv];
