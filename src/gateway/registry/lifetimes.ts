@@ -24,7 +24,7 @@ export class Lifetimes {
     return [...this.#timers.keys()];
   }
 
-  /** Includes those that are closing. */
+  /** Like `all`, plus the terminals that are closing. */
   unclosed(): ManagedTerminal[] {
     return [...this.all(), ...this.#closing.keys()];
   }

@@ -1,6 +1,6 @@
 import type { Client } from "../client.js";
 
-/** Whose a terminal is, and which connected clients use it. It keeps the exec gate's client in step. */
+/** A terminal's owner and the connected clients that use it. Also updates the client that the exec gate judges for. */
 export class Ownership {
   #lastUsedAt = Date.now();
   readonly #clients = new Set<Client>();

@@ -1,4 +1,5 @@
-// What the gateway stores with a local tmux terminal, for the next daemon. Member names are a stored format.
+// What the gateway stores with a local tmux terminal, for the next daemon. Member names are a stored format:
+// `terms` is the policy, `setting` the execution profile, `traits` the open options, and `holder` the keyboard state.
 import { z } from "zod";
 import type { PolicyInputs } from "../../policy/load/load-policy.js";
 import type { TerminalPolicy } from "../../policy/strictness.js";
@@ -17,7 +18,11 @@ type StoredProfile = Omit<ExecutionProfile, "confinement"> & {
 
 /** Only a daemon writes these objects, so their members are not validated. */
 const opaqueObject = <T>(): z.ZodType<T> => z.custom<T>((value) => typeof value === "object" && value !== null);
-const owner = z.object({ principal: z.string(), person: z.string().optional(), inputs: opaqueObject<PolicyInputs>() });
+const clientSchema = z.object({
+  principal: z.string(),
+  person: z.string().optional(),
+  inputs: opaqueObject<PolicyInputs>(),
+});
 
 export const persistedTerminalSchema = z.object({
   version: z.literal(FORMAT_VERSION),
@@ -25,7 +30,7 @@ export const persistedTerminalSchema = z.object({
   name: z.string(),
   project: z.string().optional(),
   createdAt: z.number(),
-  opener: owner,
+  opener: clientSchema,
   terms: opaqueObject<TerminalPolicy>(),
   setting: opaqueObject<StoredProfile>(),
   command: z.string().optional(),
@@ -35,7 +40,7 @@ export const persistedTerminalSchema = z.object({
 
 /** The part that changes after the terminal has opened. */
 export const persistedOwnershipSchema = z.object({
-  owner,
+  owner: clientSchema,
   holder: keyboardStateSchema,
   secrets: z.array(z.string()),
   label: z.string().optional(),
@@ -43,7 +48,7 @@ export const persistedOwnershipSchema = z.object({
 
 export type PersistedTerminal = z.infer<typeof persistedTerminalSchema>;
 export type PersistedOwnership = z.infer<typeof persistedOwnershipSchema>;
-export type PersistedClient = z.infer<typeof owner>;
+export type PersistedClient = z.infer<typeof clientSchema>;
 
 export const persistedClientOf = ({ principal, person, inputs }: Client): PersistedClient => ({
   principal,

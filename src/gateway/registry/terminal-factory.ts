@@ -41,7 +41,7 @@ export interface CreateOptions {
   readonly log?: OutputLog;
 }
 
-/** The clients behind a terminal, and what its held programs report back through. */
+/** A terminal's clients, and the callback that gives the result once one of its held programs is answered. */
 interface Parties {
   /** Decides the OS user and the redactor, also after a handoff. */
   readonly opener: Client;

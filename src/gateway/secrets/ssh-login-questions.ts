@@ -12,11 +12,11 @@ import type { FollowUp } from "../pipeline/plan.js";
 const MAX_QUESTION_CHARS = 1000;
 
 function matchFor({ text }: SshQuestion): Match {
-  const words = text.replace(/\s*Are you sure you want to continue.*$/s, "").replace(/\s+/g, " ");
+  const summary = text.replace(/\s*Are you sure you want to continue.*$/s, "").replace(/\s+/g, " ");
   return {
     id: "ssh.host-key",
     decision: "ask",
-    reason: `ssh asks whether to go on: ${ellipsize(words, MAX_QUESTION_CHARS)}`,
+    reason: `ssh asks whether to continue: ${ellipsize(summary, MAX_QUESTION_CHARS)}`,
     hint: "The user should compare the fingerprint with one from the host's owner.",
     source: "ssh",
     unsettled: true,

@@ -13,7 +13,7 @@ const refused = (code: "invalid" | "stale", why: string): GateError =>
 
 export const unknownApprovalError = (): GateError => refused("invalid", "That token is unknown, used or expired.");
 
-/** The call may have any size or tag, but it must keep these limits if the human saw them. */
+/** The opening call may differ in details such as `cols` or `label`, but not in these if the human saw them. */
 const LIMITS = ["read_only", "max_run_ms"];
 
 const keepsLimits = ({ details: shown }: HeldAction, { details }: HeldAction): boolean =>

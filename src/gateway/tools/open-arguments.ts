@@ -76,7 +76,10 @@ function assertCompatible(args: OpenArguments): void {
     const isDefault = value === undefined || value === false || (name === "backend" && value === "pty");
     if (isDefault || !kinds || kinds.includes(kind)) continue;
     const instead = name === "backend" && kind === "ssh" ? " For tmux on the host, give persistent: true." : "";
-    throw invalid(`${name} goes with kind ${kinds.join(" or ")}, and this is ${kind}.`, `Leave it out.${instead}`);
+    throw invalid(
+      `${name} applies only to kind ${kinds.join(" or ")}, and this is ${kind}.`,
+      `Leave it out.${instead}`,
+    );
   }
   if (args.backend === "tmux" && args.separate_streams) {
     throw invalid("A tmux pane keeps one stream.", advice`Use ${NAME.ptyBackend}, or redirect stderr to a file.`);

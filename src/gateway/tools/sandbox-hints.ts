@@ -48,7 +48,7 @@ export function sandboxHint(
   }
   const path = refusedPath(text, confinement.zones, cwd);
   const cause =
-    (READ_ONLY.test(text) && "The sandbox keeps that place read-only.") ||
+    (READ_ONLY.test(text) && "The sandbox keeps that path read-only.") ||
     (path && `The sandbox does not allow that use of ${path}.`) ||
     (hasFailed &&
       NO_PRIVILEGE.test(text) &&

@@ -31,7 +31,7 @@ function commandOf(
 
 const notOneCommandError = ({ name }: ManagedTerminal): GateError =>
   new InputRefusedError("invalid", name, {
-    why: "unconfined goes with one whole command and its Enter, typed at the empty prompt of the terminal's own shell.",
+    why: "unconfined requires one whole command and its Enter, typed at the empty prompt of the terminal's own shell.",
     next: advice`Wait for that prompt, or start a plain bash with ${NAME.open}.`,
   });
 

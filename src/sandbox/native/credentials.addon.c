@@ -33,7 +33,7 @@ static void drop_in_child(void) {
   uid_t uid = geteuid();
   gid_t gid = getegid();
   bool is_dropped = is_impersonating ? !syscall(SYS_setresgid, gid, gid, gid) && !syscall(SYS_setresuid, uid, uid, uid)
-                              : set_ids(NOBODY, NOBODY, NOBODY, NOBODY, 0, NULL);
+                                     : set_ids(NOBODY, NOBODY, NOBODY, NOBODY, 0, NULL);
   if (!is_dropped) _exit(EXIT_CANNOT_DROP);
 }
 
@@ -51,8 +51,8 @@ static napi_value become(napi_env env, napi_callback_info call) {
   void *groups;
   errno = EINVAL;
   require(!napi_get_cb_info(env, call, &(size_t){3}, args, NULL, NULL) && !napi_get_value_uint32(env, args[0], &uid) &&
-       !napi_get_value_uint32(env, args[1], &gid) && uid != UINT32_MAX && gid != UINT32_MAX &&
-       !napi_get_typedarray_info(env, args[2], &type, &count, &groups, NULL, NULL) && type == napi_uint32_array);
+          !napi_get_value_uint32(env, args[1], &gid) && uid != UINT32_MAX && gid != UINT32_MAX &&
+          !napi_get_typedarray_info(env, args[2], &type, &count, &groups, NULL, NULL) && type == napi_uint32_array);
   is_impersonating = true;
   return require(set_ids(uid == 0 ? 0 : NEUTRAL, uid, gid, 0, count, groups));
 }

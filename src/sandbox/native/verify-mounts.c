@@ -11,8 +11,8 @@ void verify_mounts(void) {
     struct stat status;
     struct statx extended;
     bool is_intended = fd >= 0 && !fstat(fd, &status) && !statx(fd, "", AT_EMPTY_PATH, 0, &extended) &&
-                 (extended.stx_attributes & MOUNT_ROOT) &&
-                 (inode == 0 || (status.st_dev == device && status.st_ino == inode));
+                       (extended.stx_attributes & MOUNT_ROOT) &&
+                       (inode == 0 || (status.st_dev == device && status.st_ino == inode));
     if (!is_intended) {
       fprintf(stderr, "ptygate: %s changed while the sandbox was being made\n", rest + 1);
       _exit(EXIT_SETUP);

@@ -12,8 +12,8 @@ import { sshHost } from "../../support/sshd.js";
 const BUSY = { status: "error", code: "busy", message: expect.stringContaining("A human is typing") };
 const AT_ONCE = { wait_ms: 0 };
 
-/** An agent with one shell, which `run`, `send` and `read` address. */
-async function agentWithShell({ args }, more) {
+/** An agent on the shared daemon with one shell, which `run`, `send` and `read` address. */
+async function agentInProject({ args }, more) {
   const where = project({ files: SOURCES, policy: args.kind && sshPolicy(await sshHost()) });
   const agent = await where.connect();
   const { terminal, ...opened } = await agent.call("terminal_open", { ...args, cwd: where.workspace, ...more });
@@ -65,7 +65,7 @@ const CASES = [
 test.concurrent.each(CASES)(
   "an agent leaves a human's line alone: $shell on $place, by $via",
   async ({ args, via, shell }) => {
-    const site = await agentWithShell({ args }, { shell: shell === "zsh" ? "bash" : shell });
+    const site = await agentInProject({ args }, { shell: shell === "zsh" ? "bash" : shell });
     const { run, send, call, has } = site;
     if (shell === "zsh") await run("touch ~/.zshrc; exec zsh");
     await run("mkdir build; touch a.log build/b.log; unset RPROMPT");
@@ -110,7 +110,7 @@ test.concurrent.each(CASES)(
 test.concurrent.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
   "a line in a REPL is left alone, by %s",
   async (via) => {
-    const site = await agentWithShell(TMUX);
+    const site = await agentInProject(TMUX);
     const say = (text, more) => site.send({ text, enter: true, ...more });
     await site.run("python3 -q");
     const human = await humanAt(site, via);
@@ -128,7 +128,7 @@ test.concurrent.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
 );
 
 test.concurrent("keys that a program takes one at a time are not an unfinished line, but a line that output has scrolled away is", async () => {
-  const site = await agentWithShell(PTY);
+  const site = await agentInProject(PTY);
   const human = await humanAt(site, "attach");
   await site.run(`echo Watching; while IFS= read -rsn1 key && test "$key" != q; do echo "Took '$key'."; done`);
   await human.type("r", /Took 'r'.$/);
@@ -144,7 +144,7 @@ test.concurrent("keys that a program takes one at a time are not an unfinished l
 });
 
 test.concurrent("a secret is not appended to half a password that a human has typed", async () => {
-  const site = await agentWithShell(PTY);
+  const site = await agentInProject(PTY);
   const human = await humanAt(site, "attach");
   const ask = () => site.call("terminal_secret", { terminal: site.terminal, ...AT_ONCE });
   await site.run('read -sp Password: word; echo "$word" > got');
@@ -157,7 +157,7 @@ test.concurrent("a secret is not appended to half a password that a human has ty
 });
 
 test.concurrent("a call waits for a line that is about to end, unless that line changes the directory", async () => {
-  const site = await agentWithShell(PTY);
+  const site = await agentInProject(PTY);
   const human = await humanAt(site, "attach");
   /** A later call's answer shows that this one has reached the daemon. */
   const runBefore = async (keys, command) => {
@@ -174,7 +174,7 @@ test.concurrent("a call waits for a line that is about to end, unless that line 
 });
 
 test.concurrent("an approved command waits for the human's line, and interrupting and closing do not", async () => {
-  const site = await agentWithShell(PTY);
+  const site = await agentInProject(PTY);
   const { run, send, call, confirm, approve, has, workspace } = site;
   const human = await humanAt(site, "attach");
   const held = await run("touch ran; until test -e go; do sleep .02; done", { unconfined: true });
@@ -199,7 +199,7 @@ test.concurrent("an approved command waits for the human's line, and interruptin
 });
 
 test.concurrent.skipIf(!TMUX)("an agent's Ctrl+C keeps what a tmux client has typed ahead", async () => {
-  const site = await agentWithShell(TMUX);
+  const site = await agentInProject(TMUX);
   const human = await humanAt(site, "tmux");
   await site.run("touch up; sleep 60", AT_ONCE);
   await eventually(() => site.has("up")).toBe(true);

@@ -17,8 +17,8 @@ const PSQL = at("program", [["psql"]]);
 function interpretationsAfter(calls) {
   let pending = PendingInput.NONE;
   let last;
-  for (const [typed, moment = SHELL, approved = false] of calls) {
-    last = pending.type(typed, moment);
+  for (const [typed, context = SHELL, approved = false] of calls) {
+    last = pending.type(typed, context);
     pending = last.afterSending(approved);
   }
   return last.interpretations.map(({ submitted, edited }) => `${edited ? "?" : ""}${submitted}`);
@@ -101,13 +101,13 @@ test("a flood of statements in one call loses none of them", () => {
   expect(submissions.at(-1)).toEqual({ text: expect.stringContaining("last"), edited: true });
 });
 
-function lastInterpretations(lines, moment) {
+function lastInterpretations(lines, context) {
   let pending = PendingInput.NONE;
-  for (const line of lines.slice(0, -1)) pending = pending.type(line, moment).afterSending(false);
-  return pending.type(lines.at(-1), moment).interpretations;
+  for (const line of lines.slice(0, -1)) pending = pending.type(line, context).afterSending(false);
+  return pending.type(lines.at(-1), context).interpretations;
 }
 
-test("a client's statement is judged whole, however many lines it has", () => {
+test("a client's statement is judged in full, however many lines it has", () => {
   const interpretations = lastInterpretations(["drop\r", ...Array(40).fill("\r"), "table t;\r"], PSQL);
   expect(interpretations.map(({ submitted }) => submitted)).toContain(`drop\n${"\n".repeat(40)}table t;\n`);
   expect(interpretations.some(({ isPartial }) => isPartial)).toBe(false);
@@ -119,6 +119,6 @@ test.each([
   ["a long text in a pager", [`${"a".repeat(1000)}\r`.repeat(50), "b\r"], PAGER, false],
   ["too many statements in one call", ["a\r\x03".repeat(20)], SHELL, true],
   ["too many ways to read open statements", Array(12).fill("true &&\r"), NESTED, true],
-])("whether text goes unchecked after %s", (_name, lines, moment, expected) => {
-  expect(lastInterpretations(lines, moment).some(({ isPartial }) => isPartial)).toBe(expected);
+])("whether text goes unchecked after %s", (_name, lines, context, expected) => {
+  expect(lastInterpretations(lines, context).some(({ isPartial }) => isPartial)).toBe(expected);
 });
