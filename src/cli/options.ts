@@ -3,7 +3,7 @@ import { quote } from "shell-quote";
 import { GateError } from "../common/errors.js";
 import { DAY_MS } from "../common/timers.js";
 import { LEVELS, type Level } from "../policy/levels.js";
-import type { PolicyInputs } from "../policy/load/load-policy.js";
+import type { PolicyInputs } from "../policy/load/sources.js";
 import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
 
 const collect = (value: string, values: string[] = []): string[] => [...values, value];

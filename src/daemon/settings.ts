@@ -2,7 +2,8 @@ import { messageOf } from "../common/errors.js";
 import { runAsRoot } from "../common/impersonation.js";
 import type { Environment } from "../common/locations.js";
 import { FileStamps } from "../policy/load/file-stamps.js";
-import { loadSources, type PolicyInputs } from "../policy/load/load-policy.js";
+import { loadSources } from "../policy/load/load-policy.js";
+import type { PolicyInputs } from "../policy/load/sources.js";
 import { NO_FILES, readSources } from "../policy/load/sources.js";
 import type { Settings } from "../policy/policy.js";
 

@@ -6,7 +6,7 @@ import { type Environment, homeOf } from "../common/locations.js";
 import type { AgentIdentity } from "../identity/principal.js";
 import { filterEnvironment } from "../policy/environment-filter.js";
 import { LivePolicy } from "../policy/load/live-policy.js";
-import type { PolicyInputs } from "../policy/load/load-policy.js";
+import type { PolicyInputs } from "../policy/load/sources.js";
 import type { Policy } from "../policy/policy.js";
 import { packageManagerSecretsIn } from "../redact/package-manager-secrets.js";
 import { createRedactor, type Redactor } from "../redact/redactor.js";

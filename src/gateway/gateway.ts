@@ -9,7 +9,7 @@ import { runAsUser } from "../common/impersonation.js";
 import type { Locations } from "../common/locations.js";
 import { type AgentIdentity, quotaKeyOf, subjectOf } from "../identity/principal.js";
 import { CallRateLimiter } from "../limits/call-rate-limiter.js";
-import type { PolicyInputs } from "../policy/load/load-policy.js";
+import type { PolicyInputs } from "../policy/load/sources.js";
 import { ShownMasks } from "../redact/shown-masks.js";
 import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { MachineSupport } from "../sandbox/machine-support.js";

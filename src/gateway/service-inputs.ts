@@ -1,7 +1,7 @@
 import { isAbsolute, resolve } from "node:path";
 import { GateError } from "../common/errors.js";
 import type { Account } from "../common/impersonation.js";
-import type { PolicyInputs } from "../policy/load/load-policy.js";
+import type { PolicyInputs } from "../policy/load/sources.js";
 import { isWithin } from "../policy/paths/path-glob.js";
 import { isDirectory, realPathOf } from "../sandbox/disk.js";
 

@@ -6,7 +6,7 @@ import { factsFor, ownDirectoriesOf } from "../../gateway/pipeline/facts.js";
 import { tighteningOnly } from "../../gateway/service-inputs.js";
 import { localPrincipal } from "../../identity/principal.js";
 import type { Facts } from "../../policy/facts.js";
-import type { PolicyInputs } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 import type { Policy } from "../../policy/policy.js";
 import { isServiceRunning } from "../daemon/human-client.js";
 import { policyInputsOf } from "../options.js";

@@ -5,7 +5,7 @@ import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { checkFile, checkLayers } from "../../policy/load/check-policy.js";
 import { PolicyError } from "../../policy/load/diagnostics.js";
-import type { PolicyInputs } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 
 export function runCheck(inputs: PolicyInputs, file: string | undefined, { json }: { json?: boolean }): void {
   try {

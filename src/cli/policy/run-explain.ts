@@ -5,7 +5,8 @@ import { type OptionalLine, printJson, printLines } from "../../common/output.js
 import { type ExplainedCommand, explain } from "../../policy/explain.js";
 import { parseHost } from "../../policy/host-entry.js";
 import { judge } from "../../policy/judge.js";
-import { loadPolicy, type PolicyInputs } from "../../policy/load/load-policy.js";
+import { loadPolicy } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 import type { Remote } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import { workspaceFacts } from "./effective-inputs.js";

@@ -6,7 +6,7 @@ import { locationsOf } from "../../common/locations.js";
 import { print } from "../../common/output.js";
 import { PACKAGE_ROOT } from "../../common/package-info.js";
 import { printable } from "../../common/text/printable.js";
-import type { PolicyInputs } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 import { MAIN_FILES, projectFolderOf } from "../../policy/load/sources.js";
 
 function starter({ level }: PolicyInputs, project: boolean | undefined): string {

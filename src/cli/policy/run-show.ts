@@ -1,6 +1,7 @@
 import { print, printJson, printLines } from "../../common/output.js";
 import { maskedSettings } from "../../policy/load/address-settings.js";
-import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
+import { loadLayers } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 import { ofKind, type Statement, summaryOf } from "../../policy/load/statement.js";
 
 const SUMMARY_COLUMNS = 56;

@@ -1,7 +1,8 @@
 import { GateError } from "../../common/errors.js";
 import { print, printFailure, printJson } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
-import { loadLayers, type PolicyInputs } from "../../policy/load/load-policy.js";
+import { loadLayers } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 import { projectFolderOf } from "../../policy/load/sources.js";
 import type { Statement } from "../../policy/load/statement.js";
 import { recordTrusted } from "../../policy/load/trust-store.js";

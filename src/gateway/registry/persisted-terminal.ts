@@ -1,7 +1,7 @@
 // What the gateway stores with a local tmux terminal, for the next daemon. Member names are a stored format:
 // `terms` is the policy, `setting` the execution profile, `traits` the open options, and `holder` the keyboard state.
 import { z } from "zod";
-import type { PolicyInputs } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 import type { TerminalPolicy } from "../../policy/strictness.js";
 import type { Confinement } from "../../sandbox/confinement.js";
 import { PathZones } from "../../sandbox/zones.js";

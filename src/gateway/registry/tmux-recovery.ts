@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { type Account, runAsUser } from "../../common/impersonation.js";
 import { waitAtMost } from "../../common/timers.js";
 import { type AgentIdentity, subjectOf } from "../../identity/principal.js";
-import type { PolicyInputs } from "../../policy/load/load-policy.js";
+import type { PolicyInputs } from "../../policy/load/sources.js";
 import { type RecoveredPane, recoveredPanesIn } from "../../terminal/open/persistent-pane.js";
 import type { Client } from "../client.js";
 import type { FollowUp } from "../pipeline/plan.js";

@@ -3,7 +3,8 @@ import { messageOf } from "../../common/errors.js";
 import { restricts } from "../merge/tightening.js";
 import type { Policy } from "../policy.js";
 import { FileStamps } from "./file-stamps.js";
-import { loadSources, type PolicyInputs } from "./load-policy.js";
+import { loadSources } from "./load-policy.js";
+import type { PolicyInputs } from "./sources.js";
 import { type PolicySources, readSources } from "./sources.js";
 import { recordSeen } from "./trust-store.js";
 

@@ -14,8 +14,6 @@ import { type PolicyInputs, type PolicySources, readSources } from "./sources.js
 import type { Statement } from "./statement.js";
 import { variableStatements } from "./variable-statements.js";
 
-export type { PolicyInputs };
-
 const MISNAMED_FIX = "Name it policy.toml or policy.json, or in policy.d give it a name that ends in .toml or .json.";
 
 /** A policy, with what it was built from. */
