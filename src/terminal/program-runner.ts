@@ -48,6 +48,7 @@ export class ProgramRunner {
     private readonly launch: Launch,
     private readonly options: TerminalOptions,
   ) {
+    // The name is fixed: it is in audit records, and a placeholder that an earlier release started may still be held.
     this.placeholderFile = join(launch.folder, "stand-in");
   }
 
@@ -131,7 +132,7 @@ export class ProgramRunner {
     const { folder, program, errorPipe } = this.launch;
     const zones = this.options.supervision?.confinement?.zones;
     const elevated = {
-      argv: argv ?? commandArgv(systemShellLike(program.argv[0]), command, join(folder, "elsewhere"), errorPipe),
+      argv: argv ?? commandArgv(systemShellLike(program.argv[0]), command, join(folder, "elevated"), errorPipe),
       cwd: supervision.confinement || !zones ? cwd : zones.hostPath(cwd),
       env,
     };

@@ -47,7 +47,7 @@ export class Readiness {
     if (parts.exitStatus || (!hasOtherReader && directory === cwd())) return;
     throw new InputRefusedError("busy", this.options.name, {
       why: `A human was typing there, and ${directory === cwd() ? "another program has the keyboard now" : `its directory is now ${this.quoted(cwd())}`}.`,
-      next: advice`See what happened with ${NAME.read}, then send what fits.`,
+      next: advice`See what happened with ${NAME.read}, then decide what to send.`,
     });
   }
 

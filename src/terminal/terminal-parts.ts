@@ -167,7 +167,7 @@ export class TerminalParts implements InputContext {
     this.shell?.rejoin(rejoinPointOf(snapshot, this.shell.integration.nonce, from));
     this.isRejoined = true;
     const lost = snapshot.isTruncated ? " Its oldest output is no longer kept." : "";
-    this.notice = `It went on in tmux and was joined again, so cursors start anew and some output may repeat.${lost}`;
+    this.notice = `It kept running in tmux and was rejoined, so cursors are reset and some output may repeat.${lost}`;
     this.waiters.changed(true);
   }
 

@@ -20,12 +20,10 @@ export function currentReader(parts: TerminalParts, isRemote: boolean): InputRea
   const { activity, background } = foreground;
   const others = shell?.identity.othersIn(foreground) ?? foreground.programs;
   const kind = activity === "reading" && parts.mayWaitForInput ? "program" : "unknown";
-  const hasOtherShell = background.some(
-    ({ argv, image }) => isInteractiveShell(argv) && !shell?.identity.is(argv, image),
-  );
+  const otherShell = background.find(({ argv, image }) => isInteractiveShell(argv) && !shell?.identity.is(argv, image));
   return {
     kind,
     programs: kind === "program" && others.length === 0 ? READ_BUILTIN : others,
-    shellBehind: activity === "unseen" || hasOtherShell,
+    shellBehind: activity === "unseen" || otherShell !== undefined,
   };
 }

@@ -7,7 +7,7 @@ import { asksForPassword, mayAskForSecret, type PasswordPrompt } from "./passwor
 const HUMAN_TYPED = "A human has typed in this terminal.";
 const MAX_CONTEXT_BYTES = 4096;
 
-export interface KeysContext {
+interface KeysContext {
   /** Identifies the connection that the keys came from. */
   readonly viewer?: object;
   /** The line that the keys enter at the shell's prompt, if they do. */

@@ -96,20 +96,14 @@ export class InputQueue {
     const refuse = (code: "busy" | "invalid", why: string, next: Message): GateError =>
       new GateError(code, { what: "Nothing was typed.", why, next });
     if (this.pending && !text.startsWith("\x03")) {
-      throw refuse(
-        "busy",
-        "Earlier lines still wait for their turn.",
-        advice`Wait with ${NAME.read}, or drop them with ${NAME.ctrlC}.`,
-      );
+      const next = advice`Wait with ${NAME.read}, or drop them with ${NAME.ctrlC}.`;
+      throw refuse("busy", "Earlier lines are still queued.", next);
     }
     const bytes = Buffer.byteLength(text);
     if (bytes > MAX_UNSENT_BYTES) throw refuse("invalid", "The text is over 2 MB.", "Put it in a file.");
     if (bytes + this.channel.unsentBytes > MAX_UNSENT_BYTES) {
-      throw refuse(
-        "busy",
-        "The program has not read its earlier input.",
-        advice`Wait with ${NAME.read}, or send ${NAME.ctrlC}.`,
-      );
+      const next = advice`Wait with ${NAME.read}, or send ${NAME.ctrlC}.`;
+      throw refuse("busy", "The program has not read its earlier input.", next);
     }
     if (forShell && this.shell?.dialect === "sh" && this.hasLongLine(text)) {
       throw refuse("invalid", `sh would cut a typed line of over ${MAX_LINE_BYTES} bytes.`, advice`Use ${NAME.run}.`);

@@ -10,6 +10,7 @@ import { ProgramRunner } from "../program-runner.js";
 import { Terminal } from "../terminal.js";
 import type { TerminalOptions } from "../terminal-types.js";
 import { HISTORIES, NO_TMUX_SOCKET } from "./environment.js";
+import { awaitFirstPrompt, startUpWait } from "./first-prompt.js";
 import { prepareLaunch, type Setup } from "./launch.js";
 import { newPersistentPane } from "./persistent-pane.js";
 import { remoteSetup } from "./remote-setup.js";
@@ -22,7 +23,7 @@ const notOpened = (why: string, next: string): GateError =>
   new GateError("unavailable", { what: "No terminal was opened.", why, next });
 
 const skippedFilesNotice = (replacement: string): string =>
-  `The user's shell start-up files were skipped, because they end in a ${printable(basename(replacement))} that cannot be driven. They can leave the cause out when PTYGATE_TERMINAL is set.`;
+  `The user's shell start-up files were skipped, because they end in a ${printable(basename(replacement))} that cannot be driven. They should skip that step when PTYGATE_TERMINAL is set.`;
 
 async function localSetup(
   request: OpenRequest,
@@ -58,7 +59,7 @@ async function open(
   }
   if (!(await runner.started)) {
     if (isRetry || terminal.exitStatus?.error) {
-      const { output } = await terminal.read({ view: "history" }, terminal.startUpWait).finally(() => terminal.close());
+      const { output } = await terminal.read({ view: "history" }, startUpWait()).finally(() => terminal.close());
       const why = `Its supervisor or sandbox did not start${output ? `: "${printable(output)}"` : ""}.`;
       throw notOpened(why, "Ask the user to run `ptygate doctor`.");
     }
@@ -68,7 +69,7 @@ async function open(
   }
   if (!terminal.isShell && !terminal.pane && !request.remote) return terminal;
 
-  const { status, output, exit_code } = await terminal.startedOrClosed();
+  const { status, output, exit_code } = await awaitFirstPrompt(terminal, options);
   if (!terminal.isShell || terminal.isRejoined) return terminal;
   const hasExited = status === "exited";
   const failedTmux = hasExited && output.includes(NO_TMUX_SOCKET) ? "tmux" : undefined;

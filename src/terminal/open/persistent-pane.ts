@@ -11,6 +11,7 @@ import { ProgramRunner } from "../program-runner.js";
 import { newNonce } from "../shell/marks.js";
 import { Terminal } from "../terminal.js";
 import type { TerminalOptions } from "../terminal-types.js";
+import { awaitFirstPrompt } from "./first-prompt.js";
 import type { Launch, Setup } from "./launch.js";
 
 /** Many times the pause between a supervisor's attempts to reach a daemon. */
@@ -60,7 +61,7 @@ export async function recoveredPanesIn(server: TmuxServer): Promise<RecoveredPan
       const runner = await ProgramRunner.resume(tmuxBackend({ ...spec, exitNonce, tag }), launch, options, link);
       const terminal = new Terminal(runner, launch, options);
       await waitAtMost(SUPERVISOR_MS, runner.started);
-      await terminal.startedOrClosed();
+      await awaitFirstPrompt(terminal, options);
       return terminal;
     }
     return [{ pane, about, join }];

@@ -35,7 +35,7 @@ export interface DrivenCommand {
   reported?: boolean;
 }
 
-export interface ShellHost {
+interface ShellHost {
   write(text: string): void;
   /** The shell now waits for the acknowledgement, and discards all input that is written before it. */
   commandEnded(): void;
@@ -194,10 +194,11 @@ export class DrivenShell {
     else if (mark.name === "commandEnd") this.onCommandEnd(text);
     else if (mark.name === "commandRequest") this.onCommandRequest(text);
     else if (mark.name === "drawStart" || mark.name === "drawEnd") this.delivery.isDrawing = mark.name === "drawStart";
-    else if (mark.name !== "unreadInput" && mark.name !== "inputDiscarded") this.dispatch(mark.name);
-    else if (this.phase !== "ending") return;
-    else if (mark.name === "unreadInput") this.host.inputUnread(decodeUnread(bytes.subarray(key.length)));
-    else this.host.inputDiscarded();
+    else if (mark.name === "unreadInput") {
+      if (this.phase === "ending") this.host.inputUnread(decodeUnread(bytes.subarray(key.length)));
+    } else if (mark.name === "inputDiscarded") {
+      if (this.phase === "ending") this.host.inputDiscarded();
+    } else this.dispatch(mark.name);
   }
 
   /** Makes up for marks that did not come. `waiting`: something in the foreground waits for the keyboard. */
@@ -298,6 +299,7 @@ export class DrivenShell {
     for (const effect of effects) this.perform(effect, previous, exitCode);
   }
 
+  /** Runs after the state has changed. `finishCommand` comes last in its rows, because `onEnd` may call back in. */
   private perform(effect: Effect, previous: ShellState, exitCode: number): void {
     const { output, command } = this;
     const { transcript } = output;

@@ -26,7 +26,7 @@ const HOOK_MARKS = {
 
 export const MARKS: Partial<Record<string, (typeof HOOK_MARKS)[keyof typeof HOOK_MARKS]>> = HOOK_MARKS;
 
-export interface MarkListener {
+interface MarkListener {
   /** Never ends inside a character or an escape sequence of ordinary length. The buffer is reused after the call. */
   text(bytes: Buffer): void;
   /** `bytes` is the payload, in a reused buffer. */

@@ -23,7 +23,7 @@ export const newHookSecrets = (nonce: string, folder: string): HookSecrets => ({
   hooksFile: join(folder, "hooks"),
 });
 
-export interface HookSettings {
+interface HookSettings {
   /** Empty where commands are sent over the terminal itself. */
   readonly commandFile: string;
   /** The directory of the files in integration/. */
@@ -67,7 +67,7 @@ export function hooksScript({ nonce, key, answer }: HookSecrets, options: HookSe
   ].join("\n");
 }
 
-export interface StartContext {
+interface StartContext {
   readonly hooksFile: string;
   readonly folder: string;
   /** Absent on a remote host, where `exportSavingOriginals` saves `ENV` and `ZDOTDIR` instead. */
@@ -76,7 +76,7 @@ export interface StartContext {
   readonly reads: "rc" | "login" | "none";
 }
 
-export interface ShellStart {
+interface ShellStart {
   readonly args: readonly string[];
   readonly env?: Variables;
   /** The lines of each file that it needs in the terminal's directory. */

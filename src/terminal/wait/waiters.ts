@@ -2,7 +2,7 @@ import { MAX_TIMER_MS } from "../../common/timers.js";
 import type { WaitOptions } from "../terminal-types.js";
 import type { ForegroundPoller } from "./foreground-poller.js";
 
-export interface WaitGoal {
+interface WaitGoal {
   /** What the call waits for has ended. */
   over(): boolean;
   /** The terminal is in a state that the caller can act on. */
@@ -21,7 +21,7 @@ export class Waiters {
   constructor(private readonly poller: ForegroundPoller) {}
 
   changed(output = false): void {
-    for (const waiter of this.checks) waiter(output);
+    for (const check of this.checks) check(output);
   }
 
   /** Resolves with what matched, if anything did. */
@@ -29,14 +29,14 @@ export class Waiters {
     let matched = goal.search && (await goal.search());
     if (waitMs <= 0 || signal.aborted || goal.over()) return matched ?? goal.search?.();
     const release = this.poller.retain();
-    const { checks: waiters } = this;
+    const { checks } = this;
     await new Promise<void>((resolve, reject) => {
       let deadline = setTimeout(finish, Math.min(waitMs, matched === undefined ? MAX_TIMER_MS : SETTLE_MS));
       const quiet = quietMs === undefined ? undefined : setTimeout(finish, Math.min(quietMs, MAX_TIMER_MS));
       let searchDue = false;
 
       function finish(): void {
-        if (!waiters.delete(check)) return;
+        if (!checks.delete(check)) return;
         clearTimeout(deadline);
         clearTimeout(quiet);
         signal.removeEventListener("abort", finish);
@@ -46,11 +46,11 @@ export class Waiters {
 
       async function search(): Promise<void> {
         searchDue = false;
-        const found = waiters.has(check) ? await goal.search?.() : undefined;
+        const found = checks.has(check) ? await goal.search?.() : undefined;
         if (found === undefined || matched !== undefined) return;
         matched = found;
         clearTimeout(deadline);
-        if (waiters.has(check)) deadline = setTimeout(finish, goal.definite() ? 0 : SETTLE_MS);
+        if (checks.has(check)) deadline = setTimeout(finish, goal.definite() ? 0 : SETTLE_MS);
       }
 
       function check(output: boolean): void {
@@ -64,7 +64,7 @@ export class Waiters {
         }
       }
 
-      waiters.add(check);
+      checks.add(check);
       signal.addEventListener("abort", finish);
       check(false);
       if (goal.search) check(true);

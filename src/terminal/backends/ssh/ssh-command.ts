@@ -11,7 +11,7 @@ import { SCRIPTS } from "../../open/environment.js";
 import { findProgram } from "../find-program.js";
 import { accountHomeOr, namedConfigOf, type SshConfigContext } from "./ssh-config.js";
 
-export type SshHost = Extract<Remote, { kind: "ssh" }>;
+type SshHost = Extract<Remote, { kind: "ssh" }>;
 
 /** The user's side of a connection. ssh runs outside the gate, so the agent chooses nothing here but `keyFile`. */
 export interface SshUser extends SshConfigContext {

@@ -2,14 +2,14 @@ import { advice, type Message, NAME } from "../../../common/advice.js";
 import { type ConnectErrorKind, GateError } from "../../../common/errors.js";
 import { printable } from "../../../common/text/printable.js";
 
-type Row = readonly [fault: ConnectErrorKind, why: string, next: Message];
+type Row = readonly [pattern: RegExp, fault: ConnectErrorKind, why: string, next: Message];
 
 /** Matched against what ssh printed before it exited. The first match wins. */
-const SSH_ERRORS: readonly (readonly [RegExp, ...Row])[] = [
+const SSH_ERRORS: readonly Row[] = [
   [
     /IDENTIFICATION HAS CHANGED|host key for .* has changed|REVOKED HOST KEY/i,
     "ssh_host_key",
-    "Its host key is not the one on record, so somebody may be in between.",
+    "Its host key is not the one on record, so somebody may be intercepting the connection.",
     "Tell the user. If the change is expected, they can remove the old key with `ssh-keygen -R`.",
   ],
   [
@@ -41,54 +41,37 @@ const SSH_ERRORS: readonly (readonly [RegExp, ...Row])[] = [
 ];
 
 const OTHER: Row = [
+  /^/,
   "ssh_connect",
   "The connection ended before a shell had started.",
   'Try again. For a host without sh, such as a router, give shell "none".',
 ];
 
-/** By the word that the remote script passed to `fail`. */
-const SCRIPT_ERRORS: ReadonlyMap<string, readonly [fault: ConnectErrorKind | undefined, why: string, next: Message]> =
-  new Map([
-    [
-      "tmux",
-      ["missing_program", "tmux is not installed there.", "Install tmux 3.2 or later there, or leave out persistent."],
-    ],
-    ["shell", [undefined, "That shell is not installed there.", "Leave out shell."]],
-    [
-      "directory",
-      [undefined, "The cwd cannot be entered there.", advice`Give a ${NAME.cwd} that exists on that host.`],
-    ],
-    ["folder", [undefined, "No folder could be made in /tmp there.", 'Free room there, or give shell "none".']],
-    ["gone", [undefined, "Its persistent shell is no longer there.", "Open a new one."]],
-    [
-      "taken",
-      [
-        undefined,
-        "A persistent terminal of that name is there.",
-        "Leave out command to join it, or choose another name.",
-      ],
-    ],
-  ]);
+/** By the word that the remote script passed to `fail`. Without a `fault`, the request itself is invalid. */
+const SCRIPT_ERRORS = new Map<string, readonly [why: string, next: Message, fault?: ConnectErrorKind]>([
+  [
+    "tmux",
+    ["tmux is not installed there.", "Install tmux 3.2 or later there, or leave out persistent.", "missing_program"],
+  ],
+  ["shell", ["That shell is not installed there.", "Leave out shell."]],
+  ["directory", ["The cwd cannot be entered there.", advice`Give a ${NAME.cwd} that exists on that host.`]],
+  ["folder", ["No folder could be made in /tmp there.", 'Free some space there, or give shell "none".']],
+  ["gone", ["Its persistent shell is no longer there.", "Open a new one."]],
+  ["taken", ["A persistent terminal of that name is there.", "Leave out command to join it, or choose another name."]],
+]);
 
 const MAX_QUOTED_CHARS = 300;
 
 export function sshFailed(host: string, printed: string, scriptError?: string): GateError {
   const what = `No terminal was opened on ${host}.`;
   const known = SCRIPT_ERRORS.get(scriptError ?? "");
-  if (known)
-    return new GateError(known[0] ? "unavailable" : "invalid", {
-      fault: known[0],
-      what,
-      why: known[1],
-      next: known[2],
-    });
-  const [fault, why, next] =
-    (SSH_ERRORS.find(([pattern]) => pattern.test(printed))?.slice(1) as Row | undefined) ?? OTHER;
-  const lastLine =
-    printed
-      .trim()
-      .split(/[\r\n]+/)
-      .at(-1) ?? "";
-  const quoted = lastLine && ` The last line was "${printable(lastLine.slice(-MAX_QUOTED_CHARS))}".`;
+  if (known) {
+    const [why, next, fault] = known;
+    return new GateError(fault ? "unavailable" : "invalid", { fault, what, why, next });
+  }
+  const [, fault, why, next] = SSH_ERRORS.find(([pattern]) => pattern.test(printed)) ?? OTHER;
+  const lines = printed.trim().split(/[\r\n]+/);
+  const lastLine = lines.at(-1)?.slice(-MAX_QUOTED_CHARS);
+  const quoted = lastLine ? ` The last line was "${printable(lastLine)}".` : "";
   return new GateError("unavailable", { fault, what, why: why + quoted, next });
 }

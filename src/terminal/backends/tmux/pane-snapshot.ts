@@ -53,16 +53,7 @@ export function captureSnapshot(
         const isTruncated = (numbers[5] ?? 0) >= HISTORY_LINES * 0.9;
         const scrollback = redrawn(lines, numbers);
         const [shell, input] = stored.split(" ").map((value) => decodePaneOption(value));
-        if (!isError)
-          found(identity, {
-            scrollback,
-            isTruncated,
-            lastMark,
-            foregroundName,
-            directory,
-            shell,
-            input,
-          });
+        if (!isError) found(identity, { scrollback, isTruncated, lastMark, foregroundName, directory, shell, input });
         resolve();
       },
       newNonce(),

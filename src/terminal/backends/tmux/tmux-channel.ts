@@ -14,7 +14,7 @@ import { ProcessTree } from "../pty/process-tree.js";
 import { asTmuxError, PANE_KILLED, TmuxPane } from "./tmux-pane.js";
 import type { SessionConnection, TmuxServer } from "./tmux-server.js";
 
-export interface PaneSpec {
+interface PaneSpec {
   readonly server: TmuxServer;
   readonly session: string;
   readonly name: string;

@@ -6,7 +6,7 @@ export interface TmuxReply {
   readonly lines: readonly string[];
 }
 
-export interface PaneListener {
+interface PaneListener {
   /** The buffer is reused after the call. */
   output(bytes: Buffer): void;
   notice(name: string): void;

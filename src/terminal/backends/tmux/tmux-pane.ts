@@ -174,15 +174,12 @@ export class TmuxPane {
     const existence = new ThrottledQuery(control, ["has-session", "-t", id], ({ isError }) => {
       if (isError) this.end(KILLED, PANE_KILLED);
     });
-    const clientCount = new ThrottledQuery(
-      control,
-      ["display-message", "-p", "-t", id, "#{session_attached}"],
-      ({ lines }) => {
-        this.hasTmuxClient = Number(lines[0]) > 1;
-        this.hadTmuxClient ||= this.hasTmuxClient;
-        if (!this.hasEnded) this.listener.tmuxClient?.(this.hasTmuxClient);
-      },
-    );
+    const countClients = ["display-message", "-p", "-t", id, "#{session_attached}"];
+    const clientCount = new ThrottledQuery(control, countClients, ({ lines }) => {
+      this.hasTmuxClient = Number(lines[0]) > 1;
+      this.hadTmuxClient ||= this.hasTmuxClient;
+      if (!this.hasEnded) this.listener.tmuxClient?.(this.hasTmuxClient);
+    });
     const notice = (name: string): void => {
       if (name === "%exit") this.end(KILLED, { isLost: true });
       else if (LAYOUT_NOTICES.includes(name)) existence.ask();
