@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { describe, test } from "vitest";
+import { describe } from "vitest";
 import { createRedactor } from "../../src/redact/redactor.js";
 import { TmuxServer } from "../../src/terminal/backends/tmux/tmux-server.js";
 import { encodeKeys } from "../../src/terminal/input/key-encoding.js";
@@ -53,9 +53,6 @@ export const SHELLS = BACKENDS.flatMap((target) =>
 export const LOCAL_SHELLS = SHELLS.filter(isLocal);
 /** Every shell and every backend, for cases that depend on each but not on their combination. */
 export const EACH_ONCE = SHELLS.filter((target) => isLocal(target) || target.shell === "bash");
-
-/** Declares a case only on a local backend, where processes, modes and files are visible: see docs/backends.md. */
-export const localTest = ({ isLocal }) => (isLocal ? test : () => {});
 
 export const allowed = (request) => ({ decision: "allow", request: { tool: "test", ...request }, rules: [] });
 
@@ -120,7 +117,8 @@ export function withSharedTerminal(targets, suite) {
     const opened = shared(() => start(target));
     async function terminalOf(files = {}) {
       const driver = await opened();
-      await driver.run("cd");
+      // An earlier case may have left the alternate screen on.
+      await driver.run("cd; printf '\\033[?1049l'");
       for (const name of readdirSync(driver.home)) rmSync(join(driver.home, name), { recursive: true });
       writeFiles(driver.home, files);
       return driver;

@@ -106,7 +106,7 @@ withSharedTerminal(SHELLS, (terminalOf, target) => {
     ["cat > f; cat f\nhi\n\x04", done("hi")],
     ["sleep 60\n\x03", { status: "done", exit_code: 130 }],
     ["echo )\r", { status: "done", output: expect.stringMatching(/^.*error.*$/) }],
-  ])("typing %j at the prompt does what it says", async (text, outcome) => {
+  ])("typing %j at the prompt has its usual effect", async (text, outcome) => {
     const { run, type, has } = await terminalOf({ "sub/inside": "" });
     expect(await type(text)).toMatchObject(outcome);
     expect(await run("echo ok")).toMatchObject(done("ok"));

@@ -14,6 +14,7 @@ const RC_FOR_ANY_HOST = [
   ["an early return", "return"],
   ["a syntax error at its end", "if"],
   ["aliases over builtins", "alias read=false local=false printf=false export=false cat='cat -n'"],
+  ["a read-only hook", "PROMPT_COMMAND=true; readonly PROMPT_COMMAND"],
   ["a read-only timeout", "readonly TMOUT=900"],
   ["a multiplexer that starts by itself", 'test -n "$TMUX" || exit; test -n "$STY" || exit'],
 ];
@@ -22,7 +23,6 @@ const RC_FOR_ANY_HOST = [
 const RC_FOR_PROMPT = [
   ["vi mode", "set -o vi"],
   ["a banner and a prompt of two lines", "echo Welcome; PS1='one\ntwo> '; RPROMPT=right"],
-  ["a read-only hook", "PROMPT_COMMAND=true; readonly PROMPT_COMMAND"],
   ["a DEBUG trap that sets the title", `trap 'printf "\\033]0;title\\007"' DEBUG`],
   ["a theme that prints lines of its own", "top() { echo; pwd; }; PROMPT_COMMAND=top; precmd() { top; }"],
   ["the editing mode in the prompt", "set -o vi; bind 'set show-mode-in-prompt on'"],
