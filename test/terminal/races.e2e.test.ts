@@ -1,9 +1,11 @@
 // Orders of events that only a busy machine produces by itself.
+import fs from "node:fs";
 import { expect, test, vi } from "vitest";
 import { createRedactor } from "../../src/redact/redactor.js";
 import { Supervisor } from "../../src/sandbox/supervisor/supervisor.js";
 import { Output } from "../../src/terminal/output/output.js";
 import { onCleanup } from "../support/cleanup.js";
+import { spyOnFs } from "../support/fs-spy.js";
 import { done, LOCAL_BACKENDS, start, waiting } from "../support/terminal-harness.js";
 
 test.each([0, 700])("output that overtakes a long line's echo is kept, with %i bytes of that dropped", (dropped) => {
@@ -36,3 +38,14 @@ test.runIf(process.platform === "linux").each(LOCAL_BACKENDS)(
     expect(await type("mine\r")).toMatchObject(done("got mine"));
   },
 );
+
+test("a command that cannot be written to its file fails, and leaves the shell ready for the next", async () => {
+  const { terminal, run, has } = await start(LOCAL_BACKENDS[0]);
+  await expect.poll(() => terminal.promptCount).toBeGreaterThan(0);
+  spyOnFs(fs, "writeSync").mockImplementationOnce(() => {
+    throw new Error("ENOSPC");
+  });
+  await expect(run("touch first")).rejects.toThrow("ENOSPC");
+  expect(await run("echo second", { waitMs: 10_000 })).toMatchObject(done("second"));
+  expect(has("first")).toBe(false);
+});

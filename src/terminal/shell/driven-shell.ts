@@ -127,8 +127,16 @@ export class DrivenShell {
 
   /** Away from the prompt, the command stays queued until the next one. */
   run(command: DrivenCommand): void {
+    const { state } = this;
     this.command = command;
-    this.dispatch("run");
+    try {
+      this.dispatch("run");
+    } catch (error) {
+      // The command file could not be written, as on a full disk, so no trigger was typed.
+      this.state = state;
+      this.command = undefined;
+      throw error;
+    }
   }
 
   /** Ends a command that is still queued. */
