@@ -8,8 +8,8 @@ const INERT = new RegExp(
   String.raw`\x1b\[(?:[\d;:]*m|0?K|\?(?:1|12|25|2004)[hl])|${STRING}|\x1b[=>]|\x1b\(B|\x07`,
   "g",
 );
-/** A carriage return that is followed by an erase, which is then not inert. */
-const ERASES_LINE = /(?<=[^\n])\r(?:\x1b\[[\d;:?]*[mhl])*\x1b\[0?K/;
+/** A carriage return after text, followed by an erase, which is then not inert. */
+const ERASES_LINE = /\r(?<=[^\r\n]\r)\r*(?:\x1b\[[\d;:?]*[mhl])*\x1b\[0?K/;
 const CONTROL = /[\x00-\x08\x0b-\x1f\x7f-\x9f]/;
 const TOKEN = new RegExp(
   String.raw`([^\x00-\x1f\x7f-\x9f]+)|\x1b\[([0-?]*)[ -/]*([@-~]?)|${STRING}|\x1b[ -/]*[0-~]|[^]`,
@@ -18,6 +18,8 @@ const TOKEN = new RegExp(
 const ALTERNATE_SCREEN = /^\?(?:1049|1047|47)$/;
 const ZERO_WIDTH = /[\p{Mn}\p{Me}\p{Cf}]/u;
 const TAB_WIDTH = 8;
+/** Inserting or deleting a character scans the row, so the combining marks and tabs in one cell are limited. */
+const MAX_CELL_CHARS = 32;
 
 interface Row {
   /** One for each column. The columns that a wide character or a tab also covers contain "". */
@@ -76,10 +78,7 @@ class Page {
 
   private print(character: string): void {
     const code = character.codePointAt(0) ?? 0;
-    if (code >= 0x300 && this.column > 0 && ZERO_WIDTH.test(character)) {
-      this.attach(character);
-      return;
-    }
+    if (code >= 0x300 && this.column > 0 && ZERO_WIDTH.test(character) && this.attach(character)) return;
     const width = code < 0x1100 ? 1 : eastAsianWidth(code);
     if (this.column + width > this.size.cols) {
       this.erase(this.column, this.size.cols);
@@ -98,12 +97,15 @@ class Page {
     this.lastPrinted = character;
   }
 
-  /** Adds a character that takes no column to the one before the cursor. */
-  private attach(character: string): void {
+  /** Adds a character that takes no column to the cell before the cursor. False if that cell is full. */
+  private attach(character: string): boolean {
     const { cells } = this.current;
     let at = this.column - 1;
     while (at > 0 && cells[at] === "") at--;
-    cells[at] = (cells[at] ?? " ") + character;
+    const cell = cells[at] ?? " ";
+    if (cell.length >= MAX_CELL_CHARS) return false;
+    cells[at] = cell + character;
+    return true;
   }
 
   /** Also blanks a wide character or a tab that lies partly within these columns. */
@@ -121,7 +123,8 @@ class Page {
   }
 
   private index(): void {
-    if (this.y !== this.bottom) this.y = Math.min(this.y + 1, this.size.rows - 1);
+    // The last row scrolls even below the region, or each later line would overwrite the one before.
+    if (this.y !== this.bottom && this.y < this.size.rows - 1) this.y++;
     else {
       this.top++;
       if (this.rows.length > this.row) this.rows.splice(this.row, 0, emptyRow());

@@ -62,11 +62,18 @@ const piece = fc.oneof(
     arbitrary: fc.tuple(count, fc.constantFrom(..."@ABCDEFGLMPXd`")).map(([n, final]) => `\x1b[${n}${final}`),
   },
   fc.tuple(count, count).map(([row, column]) => `\x1b[${row};${column}H`),
-  fc.constantFrom("\x1b[K", "\x1b[1K", "\x1b[2K", "\x1b[J", "\x1b[H\x1b[2J", "\x1b[2J\x1b[H", "\x1b[;2r", "\x1b[r"),
+  fc.constantFrom("\x1b[K", "\x1b[1K", "\x1b[2K", "\x1b[J", "\x1b[H\x1b[2J", "\x1b[2J\x1b[H", "\x1b[r"),
   fc.constantFrom("\x1b[1;31m", "\x1b[?25l", "\x1b]0;title\x07", "\x07", "\r\x1b7\x1b[?1049hpaint\x1b[?1049l"),
 );
 
-const generated = fc.array(piece, { maxLength: 30, size: "max" }).map((pieces) => pieces.join(""));
+const outputOf = (pieces) => fc.array(pieces, { maxLength: 30, size: "max" }).map((list) => list.join(""));
+/** These can leave a scroll region, and what happens below one differs on purpose. */
+const JUMP = /\x1b(?:8|\[[\d;]+[Hd])/;
+const pieceInRegion = fc.oneof(
+  { weight: 12, arbitrary: piece.filter((text) => !JUMP.test(text)) },
+  fc.constant("\x1b[;2r"),
+);
+const generated = fc.oneof(outputOf(piece), outputOf(pieceInRegion));
 const height = fc.constantFrom(3, 6);
 const RUNS = { seed: 7717, numRuns: soakSize(400, 10_000) };
 
@@ -92,6 +99,7 @@ test.each([
   ["ED 3 and a reset keep the scrollback, which nobody has read yet", "1\n2\n3\n4\n5\x1b[3J\x1bcx", "1\nx"],
   ["SU and SD are ignored, so no line is lost", "a\x1b[S\x1b[Tb", "ab"],
   ["a scroll region always starts at the first row, so its lines are kept", "\x1b[2;3ra\nb\nc\nd", "a\nb\nc\nd"],
+  ["the last row scrolls even below a region, so its lines are kept", "\x1b[;2r\x1b[4Ha\nb\nc", "\n\n\na\nb\nc"],
   ["an emoji is two columns wide, as since Unicode 9", "🙂x\r\x1b[2Cy", "🙂y"],
   ["an unfinished string ends with its line", "\x1b]stray\r\nkept", "\nkept"],
   ["output that began on the alternate screen is dropped", "paint\x1b[?1049lafter", "after"],
@@ -102,8 +110,15 @@ test.each([
   expect(rowsOf(text, SIZE)).not.toBe(rowsOf(output, SIZE));
 });
 
+test("a pile of combining marks is kept, but not in one cell, which would be slow to edit", () => {
+  const pile = `a${"\u0301".repeat(100)}`;
+  expect(render(`x\r${pile}`, SIZE)).toBe(pile);
+  expect(render(`${pile}\rx`, SIZE)).toMatch(/^x\u0301+$/);
+});
+
 test.each([
   ["abc\rx", "xbc"],
+  ["abc\r\r\x1b[K\nx", "\nx"],
   ["abc\r\x1b[Kx", "x"],
   ["abc\r   \rx\r\n", "x\n"],
   ["ab\b\bc", "cb"],
