@@ -8,7 +8,7 @@ import { lacks } from "../../support/programs.js";
 import { project } from "../../support/projects.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
 import { IS_ROOT, lacksSandbox } from "../../support/setups.js";
-import { site } from "../../support/site.js";
+import { SOURCES, site } from "../../support/site.js";
 import { sshHost } from "../../support/sshd.js";
 import { agentOf, CONFIRM, PROMPT, serialDevice } from "../../support/toolset-agent.js";
 
@@ -94,6 +94,13 @@ test.skipIf(lacks("less")).each([
   const call = within(agent, await agent.call("create_local_session"));
   await call("send_input", { input, wait_for: "N\\] $|word: $|^:$|db> $" });
   expect(await call("get_session_state")).toMatchObject({ state, awaiting_secret: state === "password_prompt" });
+});
+
+test.skipIf(lacksSandbox())("the state of a session whose program is held comes with the hold", async () => {
+  const agent = await agentOf(project({ files: { ...SOURCES, "clean.sh": "rm -rf src\n" } }), "sessions");
+  const call = within(agent, await agent.call("create_local_session"));
+  const { approval_id } = await call("send_input", { input: "sh clean.sh", wait_for: "never" });
+  expect(await call("get_session_state")).toMatchObject({ status: "needs_approval", approval_id, activity: "running" });
 });
 
 test("failures have the original's codes", async () => {

@@ -6,8 +6,7 @@ const PAGERS = ["less", "more", "most", "pager"];
 const PAGER_PROMPT = /--\s?more\s?--|\(END\)|^:$/i;
 const YES_OR_NO = /[[(]\s*(?:y(?:es)?\s*\/\s*no?\b|confirm\])|\b(?:continue|proceed|are you sure)\b.*\?/i;
 
-/** Classifies the result of `Gateway.inspect` into the original's states. */
-export function activityOf({ prompt, [INSPECTION]: inspection }: Result): Activity {
+function activityOf({ prompt, [INSPECTION]: inspection }: Result): Activity {
   if (!inspection || inspection.state === "exited") return "unknown";
   const { state, password, programs } = inspection;
   if (state === "ready") return "at_prompt";
@@ -16,4 +15,11 @@ export function activityOf({ prompt, [INSPECTION]: inspection }: Result): Activi
   if (programs.some((name) => PAGERS.includes(name)) || PAGER_PROMPT.test(prompt)) return "pager";
   if (YES_OR_NO.test(prompt)) return "confirmation";
   return prompt === "" ? "running" : "at_prompt";
+}
+
+/** Classifies the result of `Gateway.inspect` into the original's states. `prompt` is the line that waits for input. */
+export function classify(result: Result): { activity: Activity; prompt?: string } {
+  const activity = activityOf(result);
+  if (activity === "running" || activity === "unknown") return { activity };
+  return { activity, prompt: result.prompt ?? result[INSPECTION]?.lastLine };
 }

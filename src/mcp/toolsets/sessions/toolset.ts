@@ -9,7 +9,7 @@ import type { Toolset } from "../../tool.js";
 import { MEGABYTE, terminalId, unconfined } from "../arguments.js";
 import { asCommand, hintWithDroppedBytes, invalid, NO_NOTICE, peekAtPrompt, toMs } from "../compat/conversions.js";
 import { type Shape, type Step, step } from "../compat/step.js";
-import { activityOf } from "./activity.js";
+import { classify } from "./activity.js";
 import { createTools } from "./create-tools.js";
 import { adapter, idOf, summaryOf } from "./session.js";
 
@@ -178,18 +178,20 @@ const getState = adapter.tool({
   plan({ session_id: terminal }, context) {
     const shape: Shape = (result) => {
       const details = context.details(terminal);
-      const state = activityOf(result);
-      const isPrompting = state !== "running" && state !== "unknown";
+      const { activity, prompt = "" } = classify(result);
       return {
         session_id: idOf(details),
         ...summaryOf(details),
         cursor: details.streams.stdout.end,
-        state,
-        awaiting_secret: state === "password_prompt",
-        last_prompt: isPrompting ? (result.prompt ?? result[INSPECTION]?.lastLine) : "",
+        state: activity,
+        awaiting_secret: activity === "password_prompt",
+        last_prompt: prompt,
       };
     };
-    return step("inspect", { terminal, wait_ms: INSPECT_MS }, shape, { afterwards: peekAtPrompt(INSPECT_MS) });
+    return step("inspect", { terminal, wait_ms: INSPECT_MS }, shape, {
+      afterwards: peekAtPrompt(INSPECT_MS),
+      stopped: (result) => (result[INSPECTION] ? classify(result) : {}),
+    });
   },
 });
 
