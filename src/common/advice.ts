@@ -69,6 +69,11 @@ export class Advice {
     const usable = rendered.filter((parts) => !parts.includes(undefined)).map((parts) => parts.join(""));
     return (usable.length < rendered.length ? [...usable, NO_SUCH_TOOL] : usable).join(" ");
   }
+
+  /** A logged `GateError` is serialized with its `text`. */
+  toJSON(): string {
+    return this.toString();
+  }
 }
 
 /** A hint or an error's text. It is a plain string unless it names a tool or an argument. */

@@ -8,10 +8,7 @@ import type { CallRateLimiter } from "../limits/call-rate-limiter.js";
 import { diagnose } from "./diagnosis.js";
 import type { Freezer } from "./freezer.js";
 import type { Call } from "./pipeline/plan.js";
-import { errorResult, type Result } from "./result.js";
-
-/** A message may quote an argument, which the agent can make arbitrarily long. */
-const MAX_MESSAGE_CHARS = 2000;
+import { errorResult, MAX_ERROR_CHARS, type Result } from "./result.js";
 
 /** What every call goes through: it is counted against its limits, and whatever it throws becomes a recorded result. */
 export class CallRunner {
@@ -84,12 +81,11 @@ export class CallRunner {
             why: `${messageOf(error)}.`,
             next: advice`Check with ${NAME.read} what ran, and ask the user to run \`ptygate doctor\`.`,
           });
-    const clean = (text: string): string => ellipsize(client.mask(text), MAX_MESSAGE_CHARS);
     if (known.code !== "audit_failed") {
-      const message = clean(known.message);
+      const message = ellipsize(client.mask(known.message), MAX_ERROR_CHARS);
       this.audit.tryAppend({ type: "refusal", principal: client.principal, tool, code: known.code, message });
     }
     const { text } = known;
-    return { ...errorResult(known), message: typeof text === "string" ? clean(text) : text.map(clean) };
+    return { ...errorResult(known), message: typeof text === "string" ? client.mask(text) : text.map(client.mask) };
   }
 }

@@ -1,4 +1,5 @@
 import type { EnforcementStage } from "../approval/placement.js";
+import { advice, joinMessages, NAME } from "../common/advice.js";
 import { GateError } from "../common/errors.js";
 import type { Policy } from "../policy/policy.js";
 import type { SandboxBackend } from "../sandbox/confinement.js";
@@ -46,5 +47,8 @@ export const cannotConfine = ({ shortfall }: Enforcement): GateError =>
   new GateError("unavailable", {
     what: "No terminal opens at level high, which needs the exec gate and bubblewrap.",
     why: shortfall,
-    next: "policy_check still judges. The user can fix that and run `ptygate stop`, or choose level medium.",
+    next: joinMessages(
+      advice`${NAME.check} still judges.`,
+      "The user can fix that and run `ptygate stop`, or choose level medium.",
+    ),
   });

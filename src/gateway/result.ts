@@ -46,13 +46,20 @@ export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
   readonly [field: string]: unknown;
 }
 
+/** An error may quote an argument, which the agent can make arbitrarily long. */
+export const MAX_ERROR_CHARS = 2000;
+
 /** A result as a client gets it. */
 export type RenderedResult = Result & { readonly message?: string; readonly hint?: string };
 
 /** Puts in a toolset's names for tools and arguments, by default the core's. */
 export function renderResult(result: Result, vocabulary?: Vocabulary): RenderedResult {
   const [message, hint] = [result.message, result.hint].map((text) => renderMessage(text, vocabulary));
-  return { ...result, message, hint };
+  return {
+    ...result,
+    message: message && result.status === "error" ? ellipsize(message, MAX_ERROR_CHARS) : message,
+    hint,
+  };
 }
 
 export function errorResult(error: GateError): Result {

@@ -14,7 +14,7 @@ import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { ClientDialog } from "../gateway/human/confirm-tool.js";
 import type { Call } from "../gateway/pipeline/plan.js";
-import { RELAYED, type Result, renderResult } from "../gateway/result.js";
+import { RELAYED, type RenderedResult, type Result, renderResult } from "../gateway/result.js";
 import { pushedDialog, returnedDialog } from "./dialog.js";
 import { exchange } from "./exchange.js";
 import type { ToolAnswer, Toolset } from "./tool.js";
@@ -29,8 +29,8 @@ const PRIVATE_TMP =
   "In local terminals /tmp is private: your other tools see a different /tmp, so pass files through the workspace.";
 
 /** Only bubblewrap can mount a private /tmp, and it never hides the workspace. */
-const hasPrivateTmp = ({ enforcement: layers, workspace }: Client): boolean =>
-  layers.sandbox?.kind === "bubblewrap" && workspace !== "/tmp";
+const hasPrivateTmp = ({ enforcement, workspace }: Client): boolean =>
+  enforcement.sandbox?.kind === "bubblewrap" && workspace !== "/tmp";
 
 function toolResult({ value, notice, isError }: ToolAnswer): CallToolResult {
   const result = value as Result;
@@ -47,8 +47,8 @@ function toolResult({ value, notice, isError }: ToolAnswer): CallToolResult {
  * If a tool declares an output schema, clients reject a result that does not match it, unless it is an error. So for
  * such a tool, ptygate's own holds and denials are text-only errors.
  */
-function upstreamResult(gateway: Gateway, call: Call, value: Result): CallToolResult {
-  const result = toolResult({ value: renderResult(value), isError: value.status !== "needs_approval" });
+function upstreamResult(gateway: Gateway, call: Call, value: RenderedResult): CallToolResult {
+  const result = toolResult({ value, isError: value.status !== "needs_approval" });
   if (value[RELAYED] || !gateway.upstreamLists.hasOutputSchema(call)) return result;
   return { content: result.content, isError: true };
 }
@@ -61,14 +61,14 @@ export function createServer(
   era: "legacy" | "modern",
   refusal?: GateError,
 ): Server {
-  const { tools } = toolset;
+  const { tools, vocabulary } = toolset;
   const instructions = joinSentences(toolset.instructions, hasPrivateTmp(client) && PRIVATE_TMP);
   const hasUpstreams = client.policy.upstreams.length > 0;
   const capabilities = hasUpstreams ? UPSTREAM_CAPABILITIES : { tools: {} };
   const server = new Server({ name: "ptygate", version: VERSION }, { capabilities, instructions });
   const exchangeContext = { server, client, era };
   const watch = listChangeNotifier(server, gateway, client);
-  if (hasUpstreams) serveResourcesAndPrompts(exchangeContext, gateway, watch);
+  if (hasUpstreams) serveResourcesAndPrompts(exchangeContext, gateway, watch, vocabulary);
   server.setRequestHandler("tools/list", async () => {
     const proxied = await gateway.upstreamLists.tools(client);
     watch();
@@ -80,7 +80,7 @@ export function createServer(
       return exchange(exchangeContext, context, false, async (signal, peer) => {
         const call = { client, tool: name, signal, peer };
         const value = refusal ? gateway.refuse(call, refusal) : gateway.callUpstream(call, upstream, args);
-        return upstreamResult(gateway, call, await value);
+        return upstreamResult(gateway, call, renderResult(await value, vocabulary));
       });
     }
     const tool = tools.find((one) => one.name === name);

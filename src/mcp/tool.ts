@@ -1,6 +1,7 @@
 import type { Tool as ListedTool } from "@modelcontextprotocol/server";
 import { closest } from "fastest-levenshtein";
 import { z } from "zod";
+import type { Vocabulary } from "../common/advice.js";
 import { GateError } from "../common/errors.js";
 import { ellipsize } from "../common/text/format.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -35,6 +36,8 @@ export interface Tool {
 export interface Toolset {
   readonly instructions: string;
   readonly tools: readonly Tool[];
+  /** Absent for the core toolset. */
+  readonly vocabulary?: Vocabulary;
 }
 
 interface Definition<Schema extends z.ZodObject> {

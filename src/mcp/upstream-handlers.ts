@@ -7,6 +7,7 @@ import {
   type ReadResourceResult,
   type Server,
 } from "@modelcontextprotocol/server";
+import type { Vocabulary } from "../common/advice.js";
 import { joinSentences } from "../common/text/format.js";
 import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -37,11 +38,11 @@ export function relayedResult(reply: Reply, warning: string | undefined): CallTo
 }
 
 /** Resources and prompts have no error result, so a hold or a denial is a protocol error with the usual fields as data. */
-function relayedValue<Value>(result: Result): Value {
+function relayedValue<Value>(result: Result, vocabulary: Vocabulary | undefined): Value {
   const reply = result[RELAYED];
   if (reply?.kind === "error") throw errorOf(reply.value);
   if (reply) return reply.value as Value;
-  const data = renderResult(result);
+  const data = renderResult(result, vocabulary);
   const { status, code, reason, message, hint } = data;
   const text = joinSentences(`${status}:`, reason, message ?? hint) ?? status;
   const errorCode = code === "not_found" ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError;
@@ -66,7 +67,12 @@ export function listChangeNotifier(server: Server, gateway: Gateway, client: Cli
   };
 }
 
-export function serveResourcesAndPrompts(exchangeContext: ExchangeContext, gateway: Gateway, watch: () => void): void {
+export function serveResourcesAndPrompts(
+  exchangeContext: ExchangeContext,
+  gateway: Gateway,
+  watch: () => void,
+  vocabulary: Vocabulary | undefined,
+): void {
   const { server, client } = exchangeContext;
   const lists = gateway.upstreamLists;
   const watched = <Value>(listing: Promise<Value>): Promise<Value> => listing.finally(watch);
@@ -77,12 +83,15 @@ export function serveResourcesAndPrompts(exchangeContext: ExchangeContext, gatew
   server.setRequestHandler("prompts/list", async () => ({ prompts: await watched(lists.prompts(client)) }));
   server.setRequestHandler("resources/read", ({ params }, context) =>
     exchange(exchangeContext, context, false, async (signal, peer) =>
-      relayedValue<ReadResourceResult>(await gateway.readResource({ client, signal, peer }, params.uri)),
+      relayedValue<ReadResourceResult>(await gateway.readResource({ client, signal, peer }, params.uri), vocabulary),
     ),
   );
   server.setRequestHandler("prompts/get", ({ params }, context) =>
     exchange(exchangeContext, context, false, async (signal, peer) =>
-      relayedValue<GetPromptResult>(await gateway.getPrompt({ client, signal, peer }, params.name, params.arguments)),
+      relayedValue<GetPromptResult>(
+        await gateway.getPrompt({ client, signal, peer }, params.name, params.arguments),
+        vocabulary,
+      ),
     ),
   );
 }

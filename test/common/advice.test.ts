@@ -34,4 +34,5 @@ test("an error's message has the core's names, and its text can be masked and re
   expect(message).toBe("It runs hunter2. Use terminal_read.");
   const masked = text.map((part) => part.replace("hunter2", "*"));
   expect(renderMessage(masked, { read: "look" })).toBe("It runs *. Use look.");
+  expect(JSON.stringify(text)).toBe(JSON.stringify(message));
 });

@@ -5,8 +5,8 @@ import { joinSentences } from "../../common/text/format.js";
 import type { Result } from "../../gateway/result.js";
 import type { Tool, ToolAnswer } from "../tool.js";
 
-const KEPT_MS = 60_000;
-const MAX_KEPT = 32;
+const RETRY_WINDOW_MS = 60_000;
+const MAX_ATTEMPTS = 32;
 
 const NOT_RUN_AGAIN =
   "The same call lost its connection a moment ago, so this one was taken for its repeat and not run.";
@@ -48,8 +48,8 @@ export class DisconnectedCalls {
 
   add(attempt: Attempt): void {
     const [oldest] = this.#attempts.add(attempt);
-    if (oldest && this.#attempts.size > MAX_KEPT) this.#attempts.delete(oldest);
-    setTimeout(() => this.#attempts.delete(attempt), KEPT_MS).unref();
+    if (oldest && this.#attempts.size > MAX_ATTEMPTS) this.#attempts.delete(oldest);
+    setTimeout(() => this.#attempts.delete(attempt), RETRY_WINDOW_MS).unref();
   }
 
   /** Each disconnected call matches one retry. */

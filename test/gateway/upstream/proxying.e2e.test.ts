@@ -89,6 +89,14 @@ test.each(["core", "pty", "sessions", "control", "tmux"])(
   },
 );
 
+test("a refusal of an upstream call names the tools of the agent's own toolset", async () => {
+  const proxy = proxiedProject({ ...mock(), limits: { calls_per_minute: 1 } });
+  const agent = await proxy.connect({ args: ["--toolset", "pty"] });
+  await agent.client.callTool({ name: "pty_list" });
+  expect((await agent.json("mock__echo")).message).toContain("pty_close");
+  await expect(agent.client.getPrompt({ name: "mock__any" })).rejects.toThrow("pty_close");
+});
+
 test("a server that speaks only the newest revision is served", async () => {
   const agent = await proxiedProject({
     upstream: { modern: stdio(join(import.meta.dirname, "../../upstream/modern-server.js")) },

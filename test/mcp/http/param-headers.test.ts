@@ -15,7 +15,7 @@ test.each([
   ["é", "=?base64?w6k?=", false],
   ["é", "=?base64?w6!k=?=", false],
   [["eu"], "eu", false],
-])("the argument %j with the header %j is taken: %j", (region, header, isTaken) => {
+])("the argument %j with the header %j is accepted: %j", (region, header, isTaken) => {
   const mismatched = mismatchedHeader(schema, { place: { region } }, { "mcp-param-region": header });
   expect(mismatched).toBe(isTaken ? undefined : "Mcp-Param-Region");
 });

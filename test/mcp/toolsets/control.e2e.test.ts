@@ -59,7 +59,7 @@ test.skipIf(lacks("python3"))("a debugger is read in all four modes", async () =
   });
 });
 
-test("arguments come flat too, and a key may be spelled out", async () => {
+test("arguments need not be nested, and a key may be spelled out", async () => {
   const agent = await agentOf(project(), "control");
   const { session_id } = await agent.call("open_terminal");
   const type = async (input_text) => (await agent.call("send_input", { session_id, input_text })).screen_content;
@@ -84,6 +84,14 @@ test("arguments come flat too, and a key may be spelled out", async () => {
   await type("exit\n");
   await agent.call("await_output", { session_id, pattern: "never" });
   expect(await agent.call("get_screen_content", { session_id })).toMatchObject({ process_running: false });
+});
+
+test("an error with advice is masked, and cut to 2000 characters as a whole", async () => {
+  const secret = "s3cr3t-Value-0123456789";
+  const agent = await agentOf(project({ env: { MY_API_TOKEN: secret } }), "control");
+  const errorIn = async (working_directory) => (await agent.fail("open_terminal", { working_directory })).error;
+  expect(await errorIn(secret)).toMatch(/\[REDACTED.* Give a working_directory that exists\.$/);
+  expect(await errorIn("no/".repeat(1000))).toHaveLength(2000);
 });
 
 test.skipIf(lacks("vim"))("a full-screen program is shown as its screen in every mode but history", async () => {

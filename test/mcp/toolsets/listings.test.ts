@@ -36,6 +36,18 @@ test("a shipped rule's hint names no core tool in another toolset", () => {
   expect(rendered.filter((hint) => CORE_WORDS.test(hint) || hint.includes("ctrl+c"))).toEqual([]);
 });
 
+test("a message names a core tool only through a placeholder", () => {
+  const sources = readdirSync(join(ROOT, "src"), { recursive: true }).filter((file) =>
+    /^(approval|gateway|limits|sandbox|terminal|upstream)\/.*\.ts$/.test(file),
+  );
+  const code = sources
+    .flatMap((file) => read(`src/${file}`).split("\n"))
+    .filter((line) => !/^\s*(\/[/*]|\*)/.test(line));
+  expect(code.length).toBeGreaterThan(1000);
+  // A string that is only a tool's name identifies it, and is no message.
+  expect(code.filter((line) => CORE_WORDS.test(line.replace(/"\w+"/g, "")))).toEqual([]);
+});
+
 test("a user's hint is passed on as it is", () => {
   const hint = "Use terminal_read, then ctrl+c.";
   expect(renderMessage(hintOf({ hint }), { read: "look", ctrlC: "C-c" })).toBe(hint);

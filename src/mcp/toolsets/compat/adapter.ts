@@ -76,7 +76,7 @@ export class Adapter {
   }
 
   toolset(introduction: string, tools: readonly Tool[], confirm: Tool = this.confirmTool(confirmInput)): Toolset {
-    return { instructions: `${introduction} ${HELD_CALLS}`, tools: [...tools, confirm] };
+    return { instructions: `${introduction} ${HELD_CALLS}`, tools: [...tools, confirm], vocabulary: this.#vocabulary };
   }
 
   /** `ahead` may return a step that creates a request, which the same call then waits for. */
