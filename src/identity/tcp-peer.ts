@@ -3,7 +3,7 @@ import { readdir, readFile, readlink } from "node:fs/promises";
 import { BlockList, isIPv6, type Socket } from "node:net";
 import { endianness, networkInterfaces } from "node:os";
 
-export interface LocalPeer {
+interface LocalPeer {
   /** Absent when the peer's socket is already closed. */
   readonly uid?: number;
   /** The processes that have the socket open, among those whose descriptors can be read. */

@@ -9,7 +9,7 @@ const MAX_BYTES = 128 * 1024 * 1024;
 /** Lines without this key, which are most lines, are not parsed. */
 const APPROVAL_ID_KEY = Buffer.from('"approval_id"');
 
-export interface AskCount {
+interface AskCount {
   readonly rule: string;
   asked: number;
   approved: number;

@@ -4,7 +4,7 @@ import { type Decision, ruleIdsOf, textAt } from "../../audit/query/filter.js";
 import { type Query, queryLog } from "../../audit/query/query-log.js";
 import type { LogRecord } from "../../audit/query/read-records.js";
 
-export interface HistoryRecord {
+interface HistoryRecord {
   readonly seq: number;
   readonly time: string;
   readonly type: string;

@@ -1,5 +1,4 @@
 // The state that the daemon pushes to the page.
-
 import { useEffect, useState } from "preact/hooks";
 import { messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";

@@ -36,11 +36,8 @@ export function removeOldShellLocations({ state }: Locations): void {
 
 /** The CLI writes some of these files too, so only those of a process that has exited are removed. */
 export function removeStaleTempFiles({ state, keys }: Locations): void {
-  for (const directory of [
-    state,
-    keys,
-    ...["masks", "scratch", "trust", "upstreams"].map((name) => join(state, name)),
-  ]) {
+  const stores = ["masks", "scratch", "trust", "upstreams"].map((name) => join(state, name));
+  for (const directory of [state, keys, ...stores]) {
     for (const name of filesIn(directory, TEMP_FILE)) {
       if (hasExited(Number(TEMP_FILE.exec(name)?.[1]))) rmSync(join(directory, name), { force: true });
     }

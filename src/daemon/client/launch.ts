@@ -69,7 +69,7 @@ async function launch(env: Environment, locations: Locations): Promise<void> {
     cwd: "/",
     detached: true,
     stdio: ["ignore", "pipe", log],
-    // Nothing else, so that one client's secrets never reach the shell of another.
+    // No other variable is passed on, so that one client's secrets never reach another's shell.
     env: {
       ...settings,
       PATH: SYSTEM_PATH,

@@ -129,7 +129,7 @@ export class Watchdog {
   }
 }
 
-/** Destroys the socket with a `DaemonHung` if the daemon hangs. Returns the function that ends the watch. */
+/** Destroys the socket with a `DaemonHungError` if the daemon hangs. Returns the function that ends the watch. */
 export function destroyIfHung(socket: DaemonSocket, effect?: string): () => void {
   let isWatched = true;
   new Watchdog(socket, {

@@ -19,7 +19,7 @@ import { findAccount } from "../../identity/accounts.js";
 import { type MachineSupport, probeMachine } from "../../sandbox/machine-support.js";
 import { NATIVE_DIRECTORY, SUPERVISOR } from "../../sandbox/supervisor/binary.js";
 
-/** As in native/credentials.addon.c. */
+/** As in sandbox/native/credentials.addon.c. */
 const NEUTRAL_ID = 65_530;
 
 const cannotServe = (why: string, next: string): GateError =>
