@@ -5,7 +5,6 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { project } from "../support/projects.js";
 import { SDKS, site, transcript } from "../support/site.js";
-import { soakSize } from "../support/soak.js";
 
 const MEGABYTE = Buffer.alloc(1024 * 1024, "x");
 
@@ -24,7 +23,7 @@ test.concurrent.each(SDKS)("with SDK %s, a call above the limit is refused and t
 });
 
 test.concurrent.skipIf(process.platform !== "linux")(
-  "a huge line is refused at the limit, in bounded memory",
+  "a 200 MB line is refused at the limit, in bounded memory",
   async () => {
     const { start, gate } = site();
     const relay = start([]);
@@ -38,7 +37,7 @@ test.concurrent.skipIf(process.platform !== "linux")(
     relay.stdin.write('{"jsonrpc":"2.0","id":"big","method":"tools/call","params":{"id":7,"name":"');
     await writeMegabytes(relay.stdin, 9);
     expect(await reply()).toMatchObject({ id: "big", result: { structuredContent: { code: "invalid" } } });
-    await writeMegabytes(relay.stdin, soakSize(10, 191));
+    await writeMegabytes(relay.stdin, 191);
     relay.stdin.write('"}}\n');
     await writeMegabytes(relay.stdin, 9);
     relay.stdin.write('\n{"jsonrpc":"2.0","id":3,"method":"ping"}\n');

@@ -52,7 +52,8 @@ test("an invalid request for a token is refused, with the cause", async () => {
   expect((await create(["--expires", "12 Hours"])).code).toBe(0);
   expect((await create([])).stderr).toMatch(/There is one named "ci" already/);
   expect(await here.cli(["token", "revoke", "other"])).toMatchObject({ code: 2 });
-  expect(await here.json("token", "list")).toHaveLength(1);
+  const lifetimeOf = ({ created_at, expires_at }) => Date.parse(expires_at) - Date.parse(created_at);
+  expect((await here.json("token", "list")).map(lifetimeOf)).toEqual([DAY_MS / 2]);
 });
 
 test("http.workspace applies to a token that names none", async () => {

@@ -106,8 +106,8 @@ export function sharedServiceHost() {
   const sharedHost = shared(serviceHost);
   return async (policy = ROLES + holdRule()) => {
     const host = await sharedHost();
-    host.writePolicy(policy);
     const earlier = host.records().length;
+    host.writePolicy(policy);
     onCleanup(() => reset(host));
     return { ...host, records: () => host.records().slice(earlier) };
   };

@@ -8,7 +8,7 @@ import { onCleanup } from "../../support/cleanup.js";
 import { lacks } from "../../support/programs.js";
 import { site } from "../../support/site.js";
 import { button, freshBrowser, openConsole, PATIENCE, sees, sharedConsole, signInUrl } from "../browser.js";
-import { connectPage } from "../page-client.js";
+import { connectPage, connectWithLink } from "../page-client.js";
 
 const WORKER = "onfetch = (event) => event.respondWith(fetch(event.request));";
 
@@ -127,8 +127,11 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
   });
 
   test("is signed out for good when the next daemon finds its port taken", async () => {
-    const place = await openConsole();
-    const { origin, cli, gate } = place;
+    const place = site();
+    const { cli, gate } = place;
+    const link = await signInUrl(place);
+    const { origin } = new URL(link);
+    expect((await connectWithLink(link)).welcome.pageKey).toBeDefined();
     await cli(["stop"]);
     await otherServer(new URL(origin).port);
     expect(new URL(await signInUrl(place)).origin).not.toBe(origin);
@@ -136,9 +139,7 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
   });
 
   test("cannot be framed, read or connected to from another origin", async () => {
-    const { origin } = await openSharedConsole();
-    const context = await freshBrowser();
-    const page = await context.newPage();
+    const { origin, context, page } = await openSharedConsole();
     await page.goto((await otherServer(0)).origin);
     const reach = (target) =>
       Promise.all([
@@ -162,7 +163,7 @@ describe.skipIf(lacks("chromium"))("the console's page", () => {
   });
 
   test("is opened through a private file, so that no argument contains the code", async () => {
-    const { cli, root, gate } = await openSharedConsole();
+    const { cli, root, gate } = site();
     const opener = join(root, "opener");
     writeFileSync(opener, `#!/bin/sh\nprintf %s "$*" > "${root}/given"\n`, { mode: 0o755 });
     await cli(["console"], { env: { BROWSER: opener } });

@@ -27,7 +27,7 @@ function fastSite(options) {
 const naming = (pid, remedy) => expect.stringMatching(new RegExp(`process ${pid}\\b.*not responding.*${remedy}`));
 
 onLinux("a stopped daemon is named by every command and call, and what failed does not run later", async () => {
-  const { connect, cli, json, has, gate } = site({ files: SOURCES });
+  const { connect, cli, json, has } = site({ files: SOURCES });
   const [agent, modern] = await Promise.all([connect(), connect({ sdk: "2.x at 2026-07-28", args: ["--name", "b"] })]);
   const { approval_id } = await agent.run("rm -rf src");
   await agent.run("kept=yes");
@@ -59,15 +59,17 @@ onLinux("a stopped daemon is named by every command and call, and what failed do
   expect(await agent.run("echo $kept")).toMatchObject({ status: "done", output: "yes" });
   expect(["sent", "ran", "held-back"].filter(has)).toEqual([]);
   expect(await json("status")).toMatchObject({ pid, pending_approvals: 1, problems: expect.any(Array) });
+});
 
+onLinux("stop ends a stopped daemon, and not the process that a forged pid file names", async () => {
+  const { connect, cli, gate } = site();
+  const agent = await connect();
   const unrelated = spawn("sleep", ["100"]);
   onCleanup(() => void unrelated.kill());
   const pidFile = join(gate, "run/daemon.pid");
+  const { pid, ...record } = JSON.parse(readFileSync(pidFile, "utf8"));
   const { startTicks } = processStatus(unrelated.pid);
-  writeFileSync(
-    pidFile,
-    JSON.stringify({ ...JSON.parse(readFileSync(pidFile, "utf8")), pid: unrelated.pid, startTicks }),
-  );
+  writeFileSync(pidFile, JSON.stringify({ ...record, pid: unrelated.pid, startTicks }));
   process.kill(pid, "SIGSTOP");
   onCleanup(() => void (lives(pid) && process.kill(pid, "SIGCONT")));
   expect(await cli(["stop"])).toMatchObject({ code: 0, stdout: naming(pid, "SIGTERM") });

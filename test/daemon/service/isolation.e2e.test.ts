@@ -91,8 +91,8 @@ describeOnService.concurrent("on a service, one user harms no other", () => {
     const misbehave = async (...args) => (await host.alice.sh(`node client.mjs ${args.join(" ")}`)).stdout;
     expect(await misbehave("endless", terminal)).toBe("cut off\n");
     expect(await misbehave("not-reading")).toBe("stalled\n");
-    const [holder] = await once(host.alice.spawn("node", "client.mjs", "idle").stdout, "data");
-    expect(String(holder)).toContain("You have 256 connections");
+    const [refusal] = await once(host.alice.spawn("node", "client.mjs", "idle").stdout, "data");
+    expect(String(refusal)).toContain("You have 256 connections");
     await works(await host.bob.agent());
   });
 
