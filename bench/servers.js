@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
-import { removeScratchOf } from "../test/support/kept-scratch.js";
+import { removeScratchOf } from "../test/support/daemon/scratch-records.js";
 
 export const MAIN = join(import.meta.dirname, "../dist/cli/main.js");
 export const BARE = join(import.meta.dirname, "bare-server.js");

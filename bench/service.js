@@ -2,7 +2,7 @@ import assert from "node:assert";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
-import { canMakeHost, privateHost } from "../test/support/private-host.js";
+import { canMakeHost, privateHost } from "../test/support/daemon/private-host.js";
 import { median, ms, percentile, row, timed } from "./figures.js";
 
 const USERS = 50;

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { lacksSandbox } from "../support/setups.js";
-import { SOURCES, site } from "../support/site.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { SOURCES, site } from "../support/daemon/site.js";
 
 test("a command finds its own record in the log, which verifies until a byte is changed", async () => {
   const { connect, cli, gate, workspace } = site();

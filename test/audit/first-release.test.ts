@@ -4,11 +4,11 @@ import { expect, test } from "vitest";
 import { readRecords } from "../../src/audit/query/read-records.js";
 import { recordingNames, sealOrphanedRecordings } from "../../src/audit/recording/recording-files.js";
 import { verifyTarget } from "../../src/audit/verify/verify-target.js";
-import { auditHome, decision, SAMPLE_KEY, verifyElsewhere } from "../support/audit-logs.js";
+import { auditHome, decision, SAMPLE_KEY, verifyElsewhere } from "../support/audit/audit-logs.js";
 import { writeFiles } from "../support/scratch.js";
 
 // What release 0.1.0 wrote with the sample key, over two starts with a torn line between them. Never regenerate it.
-const stored = (...names) => join(import.meta.dirname, "first-release", ...names);
+const stored = (...names) => join(import.meta.dirname, "fixtures", ...names);
 const keyFile = stored("audit.pub");
 
 test("a log of the first release verifies, and can be read", async () => {

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import Ajv from "ajv/dist/2020.js";
 import { expect, test } from "vitest";
 import { toHistoryEntry } from "../../src/console/history/entries.js";
-import { lacksSandbox } from "../support/setups.js";
-import { ROOT, site } from "../support/site.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { ROOT, site } from "../support/daemon/site.js";
 
 test.skipIf(lacksSandbox())("each line that ptygate itself runs in a shell has a record, ahead of it", async () => {
   const { connect, cli, json, records } = site();

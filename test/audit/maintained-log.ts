@@ -5,7 +5,7 @@ import { Recording, recordingEvent } from "../../src/audit/recording/recording.j
 import { Retention } from "../../src/audit/write/retention.js";
 import { DAY_MS } from "../../src/common/timers.js";
 import { createRedactor } from "../../src/redact/redactor.js";
-import { auditHome, decision, publicKeyOf, recordsOf, verifyElsewhere } from "../support/audit-logs.js";
+import { auditHome, decision, publicKeyOf, recordsOf, verifyElsewhere } from "../support/audit/audit-logs.js";
 
 const redactor = createRedactor([]);
 

@@ -17,7 +17,7 @@ import {
   SAMPLE_KEY,
   SAMPLE_KEY_DER,
   verifyElsewhere,
-} from "../support/audit-logs.js";
+} from "../support/audit/audit-logs.js";
 import { writeFiles } from "../support/scratch.js";
 
 const published = (name) => join(PACKAGE_ROOT, "audit", name);

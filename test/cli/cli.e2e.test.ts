@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { shared } from "../support/cleanup.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { MAIN, ROOT, SOURCES, site } from "../support/daemon/site.js";
 import { writeFiles } from "../support/scratch.js";
-import { lacksSandbox } from "../support/setups.js";
-import { MAIN, ROOT, SOURCES, site } from "../support/site.js";
 
 const sharedSite = shared(() => site());
 

@@ -1,7 +1,7 @@
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { expect, test } from "vitest";
-import { ROOT, site } from "../support/site.js";
+import { ROOT, site } from "../support/daemon/site.js";
 
 test("npm start serves MCP on a pipe, in the caller's folder, and leaves none of npm's settings in the shell", async () => {
   const { env, workspace } = site();

@@ -1,6 +1,6 @@
 # What fails in this revision, and why. The run fails on any other failure, and on an entry here that passes.
 server:
-  # ptygate does not declare these optional capabilities, and does not pass on a fronted server's.
+  # ptygate does not declare these optional capabilities, and does not pass on a proxied server's.
   - logging-set-level
   - tools-call-with-logging
   - completion-complete

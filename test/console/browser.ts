@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { expect } from "vitest";
 import { onCleanup, shared } from "../support/cleanup.js";
-import { humanSocketIn } from "../support/human-socket.js";
+import { humanSocketIn } from "../support/daemon/operator.js";
+import { SOURCES, site } from "../support/daemon/site.js";
 import { writeFiles } from "../support/scratch.js";
-import { SOURCES, site } from "../support/site.js";
 
 /** It only has to catch a hang, also on a slow shared machine. */
 export const PATIENCE = { timeout: 60_000 };

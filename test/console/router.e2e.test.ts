@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { onCleanup } from "../support/cleanup.js";
-import { SOURCES, site } from "../support/site.js";
+import { SOURCES, site } from "../support/daemon/site.js";
 import { PATIENCE, signInUrl } from "./browser.js";
 import { ask, codeIn, connectPage, socketTo } from "./page-client.js";
 

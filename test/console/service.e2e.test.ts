@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { describeOnService, holdRule, ROLES, serviceHost, sharedServiceHost } from "../support/daemon/service-host.js";
 import { lacks } from "../support/programs.js";
-import { describeOnService, holdRule, ROLES, serviceHost, sharedServiceHost } from "../support/service-host.js";
 import { button, freshBrowser, goTo, PATIENCE, screenOf, sees } from "./browser.js";
 import { ask, connectPage, connectWithLink, messageWhere } from "./page-client.js";
 

@@ -5,11 +5,11 @@ import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { descendsFrom } from "../../src/identity/process-ancestry.js";
-import { collector } from "../support/collector.js";
-import { humanSocketIn } from "../support/human-socket.js";
+import { humanSocketIn } from "../support/daemon/operator.js";
+import { SDKS, SOURCES, site, transcript } from "../support/daemon/site.js";
+import { collector } from "../support/peers/collector.js";
 import { killWhole, whilePaused } from "../support/processes.js";
 import { writeFiles } from "../support/scratch.js";
-import { SDKS, SOURCES, site, transcript } from "../support/site.js";
 
 /** Resolves when the daemon's process has ended, which closes every connection to it. */
 async function onDaemonGone(gate) {

@@ -3,8 +3,8 @@ import { readFileSync } from "node:fs";
 import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { project } from "../support/projects.js";
-import { SDKS, site, transcript } from "../support/site.js";
+import { project } from "../support/daemon/projects.js";
+import { SDKS, site, transcript } from "../support/daemon/site.js";
 
 const MEGABYTE = Buffer.alloc(1024 * 1024, "x");
 

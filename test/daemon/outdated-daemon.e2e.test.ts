@@ -3,11 +3,11 @@ import { appendFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, wr
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { onCleanup } from "../support/cleanup.js";
-import { humanSocketIn } from "../support/human-socket.js";
-import { packageCopy } from "../support/package-copy.js";
+import { humanSocketIn } from "../support/daemon/operator.js";
+import { packageCopy } from "../support/daemon/package-copy.js";
+import { agentOf, SOURCES, site, transcript } from "../support/daemon/site.js";
 import { lives } from "../support/processes.js";
 import { scratchFolder } from "../support/scratch.js";
-import { agentOf, SOURCES, site, transcript } from "../support/site.js";
 
 /** A site whose own commands are this build's, beside a copy of the package that a test may change. */
 function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath } = {}) {

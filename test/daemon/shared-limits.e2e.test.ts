@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { describe, expect, test, vi } from "vitest";
 import { onCleanup } from "../support/cleanup.js";
-import { httpGate, SOON } from "../support/http-gate.js";
+import { httpGate, SOON } from "../support/daemon/http-gate.js";
+import { redisServer } from "../support/peers/redis.js";
 import { lacks } from "../support/programs.js";
-import { redisServer } from "../support/redis.js";
 
 const PASSWORD = "sesame-4711";
 

@@ -2,8 +2,8 @@ import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { finished } from "node:stream/promises";
 import { expect, test } from "vitest";
-import { httpGate, httpRequest, initialize, MODERN, openRequest, SOON } from "../support/http-gate.js";
-import { SOURCES, site } from "../support/site.js";
+import { httpGate, httpRequest, initialize, MODERN, openRequest, SOON } from "../support/daemon/http-gate.js";
+import { SOURCES, site } from "../support/daemon/site.js";
 
 const DAY_MS = 86_400_000;
 

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
 import { escapeRegExp } from "../../src/common/text/escape-regexp.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { MAIN, ROOT, site } from "../support/daemon/site.js";
 import { writeFiles } from "../support/scratch.js";
-import { lacksSandbox } from "../support/setups.js";
-import { MAIN, ROOT, site } from "../support/site.js";
 
 const PROMPT = /<exit (\d+) in (.*)>/;
 const read = (page) => readFileSync(join(ROOT, page), "utf8");

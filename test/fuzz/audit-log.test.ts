@@ -12,7 +12,7 @@ import { CHUNK_BYTES, linesAfter, linesBefore } from "../../src/audit/query/scan
 import { verifyTarget } from "../../src/audit/verify/verify-target.js";
 import { locationsOf } from "../../src/common/locations.js";
 import { PACKAGE_ROOT } from "../../src/common/package-info.js";
-import { describeRecord } from "../support/audit-logs.js";
+import { describeRecord } from "../support/audit/audit-logs.js";
 import { damage, damaged, fuzz, listOf } from "./fuzzing.js";
 
 const SAMPLE = readFileSync(join(PACKAGE_ROOT, "audit/sample.jsonl"));

@@ -8,8 +8,8 @@ import { expect, test, vi } from "vitest";
 import { MAX_REPORT_BYTES, ReportReader } from "../../src/sandbox/supervisor/report-reader.js";
 import { Supervisor } from "../../src/sandbox/supervisor/supervisor.js";
 import { onCleanup } from "../support/cleanup.js";
+import { ROOT } from "../support/daemon/site.js";
 import { scratchFolder } from "../support/scratch.js";
-import { ROOT } from "../support/site.js";
 import { chunkSizes, chunksOf, damage, damaged, fuzz, listOf } from "./fuzzing.js";
 
 const uint32 = (value) => Buffer.from(Uint32Array.of(value).buffer);

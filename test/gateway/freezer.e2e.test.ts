@@ -2,10 +2,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { allProcesses, processArgv, processStatus } from "../../src/common/process/procfs.js";
-import { operatorOf } from "../support/operator.js";
+import { operatorOf } from "../support/daemon/operator.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { SOURCES, site } from "../support/daemon/site.js";
 import { lacks } from "../support/programs.js";
-import { lacksSandbox } from "../support/setups.js";
-import { SOURCES, site } from "../support/site.js";
 
 const statesOf = (word) =>
   allProcesses()

@@ -1,8 +1,8 @@
 import { generateKeyPair, UnsecuredJWT } from "jose";
 import { expect, test } from "vitest";
-import { httpGate, httpRequest, MODERN, SOON } from "../support/http-gate.js";
-import { AUDIENCE, identityProvider } from "../support/identity-provider.js";
-import { SDKS, SOURCES } from "../support/site.js";
+import { httpGate, httpRequest, MODERN, SOON } from "../support/daemon/http-gate.js";
+import { SDKS, SOURCES } from "../support/daemon/site.js";
+import { AUDIENCE, identityProvider } from "../support/peers/identity-provider.js";
 
 const inSeconds = (seconds) => Math.floor(Date.now() / 1000) + seconds;
 

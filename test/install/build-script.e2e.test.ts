@@ -2,8 +2,8 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ROOT } from "../support/daemon/site.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
-import { ROOT } from "../support/site.js";
 
 test("a build installs when the lock file has changed, but not inside npm's own install", () => {
   const cwd = scratchFolder();

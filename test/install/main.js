@@ -14,7 +14,7 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { parseArgs } from "node:util";
 import { ROOT, step } from "../../scripts/setup.js";
-import { removeScratchOf } from "../support/kept-scratch.js";
+import { removeScratchOf } from "../support/daemon/scratch-records.js";
 import { doMainJob, POLICY, SCRIPT } from "./main-job.js";
 import { handOver, person } from "./person.js";
 import { checkTarball } from "./tarball.js";

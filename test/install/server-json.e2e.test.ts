@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { LEVELS } from "../../src/policy/levels.js";
-import { ROOT, site } from "../support/site.js";
+import { ROOT, site } from "../support/daemon/site.js";
 
 const [server, manifest] = ["server.json", "package.json"].map((name) => JSON.parse(readFileSync(join(ROOT, name))));
 

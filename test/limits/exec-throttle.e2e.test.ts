@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { project } from "../support/projects.js";
-import { MOCK, proxiedProject, stdio } from "../support/upstream.js";
+import { project } from "../support/daemon/projects.js";
+import { MOCK, proxiedProject, stdio } from "../support/daemon/upstream.js";
 
 const loop = (times, args = "") => `for ((i = 0; i < ${times}; i++)); do /bin/true ${args} || echo failed; done`;
 const slowed = expect.stringContaining("limits.execs_per_minute");

@@ -2,7 +2,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { shared } from "../support/cleanup.js";
-import { site } from "../support/site.js";
+import { site } from "../support/daemon/site.js";
 
 const RULES = `
 [[rule]]

@@ -2,8 +2,8 @@ import { appendFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { shared } from "../support/cleanup.js";
+import { SDKS, SOURCES, site } from "../support/daemon/site.js";
 import { writeFiles } from "../support/scratch.js";
-import { SDKS, SOURCES, site } from "../support/site.js";
 
 const NO_DATE = '[[rule]]\nid = "team.no-date"\ndecision = "deny"\nprogram = "date"\nreason = "Use the clock."\n';
 

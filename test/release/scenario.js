@@ -2,7 +2,7 @@
 import { execFile, spawn } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { privateHost } from "../support/private-host.js";
+import { privateHost } from "../support/daemon/private-host.js";
 
 export const FIXTURE = join(import.meta.dirname, "fixture");
 export const HOME = "/home/dev";

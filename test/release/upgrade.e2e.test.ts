@@ -6,11 +6,11 @@ import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { SignInStore } from "../../src/console/auth/sign-in-store.js";
 import { encodePaneOption } from "../../src/terminal/backends/tmux/pane-snapshot.js";
 import { onCleanup } from "../support/cleanup.js";
-import { canMakeHost } from "../support/private-host.js";
+import { canMakeHost } from "../support/daemon/private-host.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { agentOf } from "../support/daemon/site.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder } from "../support/scratch.js";
-import { lacksSandbox } from "../support/setups.js";
-import { agentOf } from "../support/site.js";
 import { devHost, FIXTURE, GRANTED, HOME, STATE, TMUX } from "./scenario.js";
 
 const EVENTUALLY = { timeout: 60_000, interval: 50 };

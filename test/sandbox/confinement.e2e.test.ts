@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { project } from "../support/projects.js";
+import { project } from "../support/daemon/projects.js";
+import { inEachSetup, lacksSandbox, withEachSandbox } from "../support/daemon/setups.js";
+import { MAIN, SOURCES } from "../support/daemon/site.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
-import { inEachSetup, lacksSandbox, withEachSandbox } from "../support/setups.js";
-import { MAIN, SOURCES } from "../support/site.js";
 import { all, attempt, KEY, listener } from "./attempts.js";
 
 inEachSetup(({ project, sandbox, isRoot }) => {

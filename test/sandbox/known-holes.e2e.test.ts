@@ -2,9 +2,9 @@
 import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { project } from "../support/projects.js";
-import { lacksSandbox } from "../support/setups.js";
-import { SOURCES } from "../support/site.js";
+import { project } from "../support/daemon/projects.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { SOURCES } from "../support/daemon/site.js";
 
 const NO_TOUCH = '[[rule]]\nid = "no-touch"\ndecision = "deny"\nprogram = "touch"\nreason = "No."';
 

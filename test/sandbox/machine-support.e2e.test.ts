@@ -1,9 +1,9 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { packageCopy } from "../support/package-copy.js";
-import { lacksSandbox } from "../support/setups.js";
-import { MAIN, site } from "../support/site.js";
+import { packageCopy } from "../support/daemon/package-copy.js";
+import { lacksSandbox } from "../support/daemon/setups.js";
+import { MAIN, site } from "../support/daemon/site.js";
 
 /** A site whose ptygate is started as `launch` says, by the user of the tests. */
 const siteWith = (launch) => site({ user: { launch } });

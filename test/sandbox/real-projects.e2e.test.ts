@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { inEachSetup, withEachSandbox } from "../support/daemon/setups.js";
 import { lacks } from "../support/programs.js";
-import { inEachSetup, withEachSandbox } from "../support/setups.js";
 import { soakSize } from "../support/soak.js";
 
 const HELLO = '#include <stdio.h>\nint main(void) {\n  puts("hello");\n  return 0;\n}\n';

@@ -5,12 +5,12 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ScratchFolders } from "../../src/sandbox/scratch-folders.js";
 import { onCleanup } from "../support/cleanup.js";
-import { scratchOf } from "../support/kept-scratch.js";
+import { scratchOf } from "../support/daemon/scratch-records.js";
+import { describeOnService, serviceHost } from "../support/daemon/service-host.js";
+import { IS_ROOT, lacksSandbox } from "../support/daemon/setups.js";
+import { MAIN, site, transcript } from "../support/daemon/site.js";
 import { lacks } from "../support/programs.js";
 import { scratchFolder, writeFiles } from "../support/scratch.js";
-import { describeOnService, serviceHost } from "../support/service-host.js";
-import { IS_ROOT, lacksSandbox } from "../support/setups.js";
-import { MAIN, site, transcript } from "../support/site.js";
 
 const SOON = { timeout: 30_000, interval: 50 };
 

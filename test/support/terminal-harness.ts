@@ -7,9 +7,9 @@ import { encodeKeys } from "../../src/terminal/input/key-encoding.js";
 import { openTerminal } from "../../src/terminal/open/open-terminal.js";
 import { compilePatterns } from "../../src/terminal/wait/patterns.js";
 import { onCleanup, shared } from "./cleanup.js";
+import { sshHost } from "./peers/sshd.js";
 import { lacks } from "./programs.js";
 import { scratchFolder, writeFiles } from "./scratch.js";
-import { sshHost } from "./sshd.js";
 
 const FOLDERS = ["/usr/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 

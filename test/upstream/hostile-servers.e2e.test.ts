@@ -1,7 +1,7 @@
 import { text } from "node:stream/consumers";
 import { ResourceListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { expect, test } from "vitest";
-import { listening, MOCK, overHttp, proxiedProject, stdio } from "../support/upstream.js";
+import { listening, MOCK, overHttp, proxiedProject, stdio } from "../support/daemon/upstream.js";
 
 const named = (...names) => names.map((name) => ({ name }));
 const many = (count, itemAt) => Array.from({ length: count }, (_, at) => itemAt(at));

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { SDKS } from "../support/site.js";
-import { MOCK, proxiedProject, proxiedSite, stdio } from "../support/upstream.js";
+import { SDKS } from "../support/daemon/site.js";
+import { MOCK, proxiedProject, proxiedSite, stdio } from "../support/daemon/upstream.js";
 
 const POLICY = { upstream: { mock: stdio(MOCK) } };
 const offering = (description, ...more) => ({ tools: [{ name: "announce" }, { name: "add", description }, ...more] });

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { listening, MOCK, overHttp, proxiedProject, proxiedSite, stdio } from "../support/upstream.js";
+import { listening, MOCK, overHttp, proxiedProject, proxiedSite, stdio } from "../support/daemon/upstream.js";
 
 const mock = (more) => ({ ...stdio(MOCK), ...more });
 const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 20 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { project } from "../../support/projects.js";
-import { SOURCES } from "../../support/site.js";
+import { project } from "../../support/daemon/projects.js";
+import { SOURCES } from "../../support/daemon/site.js";
 
 const REASON = "This deletes a folder or many files that may contain work.";
 const LOSS = "Would lose: 2 files; 2 uncommitted";

@@ -1,10 +1,10 @@
 import { appendFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { project } from "../../support/projects.js";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SDKS, SOURCES, transcript } from "../../support/daemon/site.js";
 import { writeFiles } from "../../support/scratch.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SDKS, SOURCES, transcript } from "../../support/site.js";
 
 const MORE = { "src/c.txt": "c", "src/d.txt": "d" };
 const APPROVE = { action: "accept", content: { decision: "approve" } };

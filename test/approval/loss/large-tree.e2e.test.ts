@@ -3,9 +3,9 @@ import { linkSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, test } from "vitest";
+import { site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
 import { writeFiles } from "../../support/scratch.js";
-import { site } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const [FOLDERS, FILES] = soakSize([20, 100], [400, 500]);

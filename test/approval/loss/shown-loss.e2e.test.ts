@@ -3,8 +3,8 @@ import { lstatSync, readdirSync, readFileSync, rmSync, symlinkSync, utimesSync }
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { describeApproval } from "../../../src/approval/display/describe.js";
+import { project } from "../../support/daemon/projects.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
 import { writeFiles } from "../../support/scratch.js";
 
 const numbered = (count, nameOf) =>

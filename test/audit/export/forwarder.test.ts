@@ -6,10 +6,10 @@ import { forwardedSeq, forwardPositionFile } from "../../../src/audit/export/for
 import { Forwarder } from "../../../src/audit/export/forwarder.js";
 import { forwardingStatus } from "../../../src/audit/export/forwarding-status.js";
 import { locationsOf } from "../../../src/common/locations.js";
-import { editLines, linesOf } from "../../support/audit-logs.js";
+import { editLines, linesOf } from "../../support/audit/audit-logs.js";
+import { commands, request, syntheticLog } from "../../support/audit/synthetic-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
-import { collector, wholeLog } from "../../support/collector.js";
-import { commands, request, syntheticLog } from "../../support/synthetic-logs.js";
+import { collector, wholeLog } from "../../support/peers/collector.js";
 
 const QUICK = { pollMs: 5, maxBackOffMs: 20 };
 const eventually = (check) => vi.waitFor(check, { timeout: 10_000, interval: 5 });

@@ -1,9 +1,9 @@
 import { appendFileSync, copyFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { collector, throwawayCertificate, wholeLog } from "../../support/collector.js";
+import { site, transcript } from "../../support/daemon/site.js";
+import { collector, throwawayCertificate, wholeLog } from "../../support/peers/collector.js";
 import { lacks } from "../../support/programs.js";
-import { site, transcript } from "../../support/site.js";
 
 const policyFor = (url) => `[audit]\nrotate_bytes = 4096\nforward_url = "${url}"\nforward_token_file = "token"\n`;
 const eventually = (check) => vi.waitFor(check, { timeout: 20_000, interval: 100 });

@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { ocsfEventOf } from "../../../src/audit/export/ocsf.js";
 import { auditRecord } from "../../../src/audit/record-schema.js";
-import { describeRecord } from "../../support/audit-logs.js";
-import { answer, outcome, program, request, rule } from "../../support/synthetic-logs.js";
+import { describeRecord } from "../../support/audit/audit-logs.js";
+import { answer, outcome, program, request, rule } from "../../support/audit/synthetic-logs.js";
 import { ocsfErrors } from "./ocsf-schema.js";
 
 const LINK = { v: 1, seq: 7, time: "2026-01-31T09:30:00.000Z", prev: "0".repeat(64) };

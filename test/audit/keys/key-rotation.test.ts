@@ -16,7 +16,7 @@ import {
   recordsOf,
   signingWith,
   verifyElsewhere,
-} from "../../support/audit-logs.js";
+} from "../../support/audit/audit-logs.js";
 import { spyOnFs } from "../../support/fs-spy.js";
 import { scratchFolder } from "../../support/scratch.js";
 

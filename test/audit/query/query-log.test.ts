@@ -5,9 +5,17 @@ import { expect, test } from "vitest";
 import { MAX_LINE_BYTES } from "../../../src/audit/chain.js";
 import { queryLog } from "../../../src/audit/query/query-log.js";
 import { CHUNK_BYTES, linesAfter, linesBefore } from "../../../src/audit/query/scan.js";
-import { editLines } from "../../support/audit-logs.js";
+import { editLines } from "../../support/audit/audit-logs.js";
+import {
+  BUSY_DAY,
+  commands,
+  outcome,
+  program,
+  request,
+  START_MS,
+  syntheticLog,
+} from "../../support/audit/synthetic-logs.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { BUSY_DAY, commands, outcome, program, request, START_MS, syntheticLog } from "../../support/synthetic-logs.js";
 
 async function pagesOf(folder, query = {}, options = {}) {
   const pages = [await queryLog(folder, query, options)];

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { Recording } from "../../../src/audit/recording/recording.js";
 import { createRedactor } from "../../../src/redact/redactor.js";
-import { recordsOf } from "../../support/audit-logs.js";
+import { recordsOf } from "../../support/audit/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { GITHUB_TOKEN } from "../../support/secret-samples.js";

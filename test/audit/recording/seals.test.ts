@@ -15,7 +15,7 @@ import { expect, test, vi } from "vitest";
 import { recordingNames, sealOrphanedRecordings } from "../../../src/audit/recording/recording-files.js";
 import { verifyTarget } from "../../../src/audit/verify/verify-target.js";
 import { sha256 } from "../../../src/common/digests.js";
-import { recordsOf } from "../../support/audit-logs.js";
+import { recordsOf } from "../../support/audit/audit-logs.js";
 import { spyOnFs } from "../../support/fs-spy.js";
 import { maintainedLog } from "../maintained-log.js";
 

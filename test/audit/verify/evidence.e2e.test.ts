@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { MAIN, site } from "../../support/site.js";
+import { MAIN, site } from "../../support/daemon/site.js";
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000 });
 const filesIn = (folder) => readdirSync(folder).map((name) => join(folder, name));

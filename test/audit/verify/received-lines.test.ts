@@ -1,7 +1,14 @@
 import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { auditHome, decision, linesOf, publicKeyOf, rechained, verifyElsewhere } from "../../support/audit-logs.js";
+import {
+  auditHome,
+  decision,
+  linesOf,
+  publicKeyOf,
+  rechained,
+  verifyElsewhere,
+} from "../../support/audit/audit-logs.js";
 import { shared } from "../../support/cleanup.js";
 import { scratchFolder } from "../../support/scratch.js";
 

@@ -16,7 +16,7 @@ import {
   rechained,
   signingWith,
   verifyElsewhere,
-} from "../../support/audit-logs.js";
+} from "../../support/audit/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { soakSize } from "../../support/soak.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { readRecords } from "../../../src/audit/query/read-records.js";
 import { verifyTarget } from "../../../src/audit/verify/verify-target.js";
-import { auditHome, decision, editLines, linesOf, recordsOf } from "../../support/audit-logs.js";
+import { auditHome, decision, editLines, linesOf, recordsOf } from "../../support/audit/audit-logs.js";
 import { spyOnFs } from "../../support/fs-spy.js";
 
 async function commandsIn(folder) {

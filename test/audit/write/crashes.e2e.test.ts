@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { readRecords } from "../../../src/audit/query/read-records.js";
-import { site } from "../../support/site.js";
+import { site } from "../../support/daemon/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const KILLS = soakSize(4, 100);

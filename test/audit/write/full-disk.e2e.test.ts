@@ -4,9 +4,9 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
-import { removeScratchOf } from "../../support/kept-scratch.js";
+import { removeScratchOf } from "../../support/daemon/scratch-records.js";
+import { MAIN, site } from "../../support/daemon/site.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { MAIN, site } from "../../support/site.js";
 
 const DISK_BYTES = 2 * 1024 * 1024;
 const IS_ROOT = process.getuid() === 0;

@@ -8,7 +8,7 @@ import { firstSeqOf } from "../../../src/audit/write/log-file.js";
 import { Retention } from "../../../src/audit/write/retention.js";
 import { DAY_MS } from "../../../src/common/timers.js";
 import { startAuditMaintenance } from "../../../src/daemon/audit-maintenance.js";
-import { decision, editLines, recordsOf } from "../../support/audit-logs.js";
+import { decision, editLines, recordsOf } from "../../support/audit/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { spyOnFs } from "../../support/fs-spy.js";
 import { maintainedLog } from "../maintained-log.js";

@@ -1,8 +1,8 @@
 import { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { linesOf } from "../../support/audit-logs.js";
-import { site, transcript } from "../../support/site.js";
-import { BUSY_DAY, request, syntheticLog } from "../../support/synthetic-logs.js";
+import { linesOf } from "../../support/audit/audit-logs.js";
+import { BUSY_DAY, request, syntheticLog } from "../../support/audit/synthetic-logs.js";
+import { site, transcript } from "../../support/daemon/site.js";
 
 test("an export to a terminal escapes the controls that JSON leaves as they are", async () => {
   const evil = "\x1b[2J\n2026\r\x9b\u202e";

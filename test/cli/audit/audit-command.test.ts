@@ -3,7 +3,7 @@ import { expect, test, vi } from "vitest";
 import { Recording } from "../../../src/audit/recording/recording.js";
 import { auditCommand } from "../../../src/cli/audit/audit-command.js";
 import { createRedactor } from "../../../src/redact/redactor.js";
-import { auditHome, editLines } from "../../support/audit-logs.js";
+import { auditHome, editLines } from "../../support/audit/audit-logs.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { writeFiles } from "../../support/scratch.js";
 

@@ -3,7 +3,6 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { auditCommand } from "../../../src/cli/audit/audit-command.js";
 import { PACKAGE_ROOT } from "../../../src/common/package-info.js";
-import { onCleanup } from "../../support/cleanup.js";
 import {
   answer,
   BUSY_DAY,
@@ -14,7 +13,8 @@ import {
   rule,
   START_MS,
   syntheticLog,
-} from "../../support/synthetic-logs.js";
+} from "../../support/audit/synthetic-logs.js";
+import { onCleanup } from "../../support/cleanup.js";
 
 async function audit(...args) {
   const write = vi.spyOn(process.stdout, "write").mockReturnValue(true);

@@ -17,7 +17,7 @@ import { expect, test } from "vitest";
 import { clientNamed } from "../../../src/cli/setup/mcp-clients.js";
 import { mergeServerEntry } from "../../../src/cli/setup/merge-entry.js";
 import { onCleanup, shared } from "../../support/cleanup.js";
-import { MAIN, site } from "../../support/site.js";
+import { MAIN, site } from "../../support/daemon/site.js";
 
 /** Each client has its own configuration file, so they can share a workspace and a daemon. */
 const clientsSite = shared(() => site());

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { MOCK, proxiedSite, stdio } from "../../support/upstream.js";
+import { MOCK, proxiedSite, stdio } from "../../support/daemon/upstream.js";
 
 const variable = (name) => `\${${name}}`;
 

@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { onCleanup } from "../../support/cleanup.js";
-import { humanSocketIn } from "../../support/human-socket.js";
+import { humanSocketIn } from "../../support/daemon/operator.js";
+import { SOURCES, site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { SOURCES, site } from "../../support/site.js";
 import { button, freshBrowser, goTo, PATIENCE, screenOf, sees } from "../browser.js";
 import { ask, connectPage, connectWithToken, messageWhere } from "../page-client.js";
 

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { SOURCES } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
 import { writeFiles } from "../../support/scratch.js";
-import { SOURCES } from "../../support/site.js";
 import { button, goTo, PATIENCE, sees, sharedConsole } from "../browser.js";
 
 const MARKER_RULE = '[[rule]]\nid = "team.marker"\ndecision = "ask"\nprogram = "touch"\nreason = "For the test."\n';

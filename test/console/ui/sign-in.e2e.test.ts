@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { onCleanup } from "../../support/cleanup.js";
+import { site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { site } from "../../support/site.js";
 import { button, freshBrowser, openConsole, PATIENCE, sees, sharedConsole, signInUrl } from "../browser.js";
 import { connectPage, connectWithLink } from "../page-client.js";
 

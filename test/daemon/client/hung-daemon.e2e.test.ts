@@ -5,11 +5,11 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
 import { onCleanup } from "../../support/cleanup.js";
-import { packageCopy } from "../../support/package-copy.js";
+import { packageCopy } from "../../support/daemon/package-copy.js";
+import { describeOnService, ROLES, serviceHost } from "../../support/daemon/service-host.js";
+import { SOURCES, site, transcript } from "../../support/daemon/site.js";
 import { lives, whilePaused } from "../../support/processes.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { describeOnService, ROLES, serviceHost } from "../../support/service-host.js";
-import { SOURCES, site, transcript } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const onLinux = test.skipIf(process.platform !== "linux").concurrent;

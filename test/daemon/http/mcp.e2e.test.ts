@@ -5,8 +5,16 @@ import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { shared } from "../../support/cleanup.js";
-import { connectTo, httpGate, httpRequest, initialize, MODERN, openRequest, SOON } from "../../support/http-gate.js";
-import { SDKS, SOURCES } from "../../support/site.js";
+import {
+  connectTo,
+  httpGate,
+  httpRequest,
+  initialize,
+  MODERN,
+  openRequest,
+  SOON,
+} from "../../support/daemon/http-gate.js";
+import { SDKS, SOURCES } from "../../support/daemon/site.js";
 
 const approve = () => ({ action: "accept", content: { decision: "approve" } });
 

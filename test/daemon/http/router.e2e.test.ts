@@ -8,11 +8,11 @@ import { expect, test } from "vitest";
 import { listenConfigOf } from "../../../src/daemon/http/listen-config.js";
 import { HttpServer } from "../../../src/daemon/http/server.js";
 import { onCleanup, shared } from "../../support/cleanup.js";
-import { httpGate, httpRequest, initialize, LISTEN, SOON } from "../../support/http-gate.js";
-import { humanSocketIn } from "../../support/human-socket.js";
+import { httpGate, httpRequest, initialize, LISTEN, SOON } from "../../support/daemon/http-gate.js";
+import { humanSocketIn } from "../../support/daemon/operator.js";
+import { site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { site } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const sharedGate = shared(() => httpGate({ policy: 'url = "https://gate.example.com"\n' }));

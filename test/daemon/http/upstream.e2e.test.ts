@@ -1,8 +1,8 @@
 import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { expect, test } from "vitest";
-import { httpGate, httpRequest, MODERN, SOON } from "../../support/http-gate.js";
+import { httpGate, httpRequest, MODERN, SOON } from "../../support/daemon/http-gate.js";
+import { MOCK, proxiedSite, stdio } from "../../support/daemon/upstream.js";
 import { writeFiles } from "../../support/scratch.js";
-import { MOCK, proxiedSite, stdio } from "../../support/upstream.js";
 
 async function agentWithUpstream(sdk) {
   const gate = await httpGate();

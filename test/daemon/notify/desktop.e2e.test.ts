@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { askedAt, eventually, filesContaining, SECRET, stopDaemon } from "../../support/human.js";
-import { operatorOf } from "../../support/operator.js";
+import { askedAt, eventually, filesContaining, SECRET, stopDaemon } from "../../support/daemon/human.js";
+import { operatorOf } from "../../support/daemon/operator.js";
+import { SOURCES, site } from "../../support/daemon/site.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { SOURCES, site } from "../../support/site.js";
 
 const READ = 'read -rs -p "Password: " pw; echo; echo "length ${#pw}"';
 

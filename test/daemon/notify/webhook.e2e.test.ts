@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
-import { SOURCES, site } from "../../support/site.js";
+import { SOURCES, site } from "../../support/daemon/site.js";
 
 const PATIENCE = { timeout: 30_000 };
 const TOKEN = "dropped-0123456789-value";

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { connectTo, httpRequest, initialize, LISTEN, MODERN, SOON } from "../../support/http-gate.js";
-import { identityProvider } from "../../support/identity-provider.js";
+import { connectTo, httpRequest, initialize, LISTEN, MODERN, SOON } from "../../support/daemon/http-gate.js";
+import { describeOnService, holdRule, ROLES, sharedServiceHost } from "../../support/daemon/service-host.js";
+import { identityProvider } from "../../support/peers/identity-provider.js";
+import { redisServer } from "../../support/peers/redis.js";
 import { lacks } from "../../support/programs.js";
-import { redisServer } from "../../support/redis.js";
-import { describeOnService, holdRule, ROLES, sharedServiceHost } from "../../support/service-host.js";
 
 const sharedHost = sharedServiceHost();
 

@@ -2,12 +2,18 @@ import { chownSync, readFileSync, realpathSync, statSync, writeFileSync } from "
 import { dirname } from "node:path";
 import { expect, test } from "vitest";
 import { allProcesses } from "../../../src/common/process/procfs.js";
-import { lacksSsh } from "../../support/backends.js";
+import { lacksSsh } from "../../support/daemon/backends.js";
+import {
+  describeOnService,
+  holdRule,
+  ROLES,
+  serviceHost,
+  sharedServiceHost,
+} from "../../support/daemon/service-host.js";
+import { SDKS } from "../../support/daemon/site.js";
+import { serialLine } from "../../support/peers/serial.js";
+import { sshHost } from "../../support/peers/sshd.js";
 import { lacks } from "../../support/programs.js";
-import { serialLine } from "../../support/serial.js";
-import { describeOnService, holdRule, ROLES, serviceHost, sharedServiceHost } from "../../support/service-host.js";
-import { SDKS } from "../../support/site.js";
-import { sshHost } from "../../support/sshd.js";
 
 const sharedHost = sharedServiceHost();
 

@@ -3,8 +3,8 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { digestOf } from "../../../src/common/digests.js";
-import { describeOnService, ROLES, serviceHost, sharedServiceHost } from "../../support/service-host.js";
-import { listening } from "../../support/upstream.js";
+import { describeOnService, ROLES, serviceHost, sharedServiceHost } from "../../support/daemon/service-host.js";
+import { listening } from "../../support/daemon/upstream.js";
 
 const RUNTIME = "/run/ptygate/users/61000";
 const TMUX = `tmux -S ${RUNTIME}/tmux.sock`;

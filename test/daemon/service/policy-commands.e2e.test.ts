@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { describeOnService, holdRule, ROLES, serviceHost } from "../../support/service-host.js";
+import { describeOnService, holdRule, ROLES, serviceHost } from "../../support/daemon/service-host.js";
 
 describeOnService("on a service", () => {
   test("doctor and the policy commands report the policy that the user's agents get", async () => {

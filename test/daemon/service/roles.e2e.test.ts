@@ -1,7 +1,13 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { describeOnService, holdRule, ROLES, serviceHost, sharedServiceHost } from "../../support/service-host.js";
-import { transcript } from "../../support/site.js";
+import {
+  describeOnService,
+  holdRule,
+  ROLES,
+  serviceHost,
+  sharedServiceHost,
+} from "../../support/daemon/service-host.js";
+import { transcript } from "../../support/daemon/site.js";
 
 const sharedHost = sharedServiceHost();
 

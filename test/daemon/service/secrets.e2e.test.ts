@@ -3,9 +3,9 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
-import { askedAt, eventually, filesContaining, SECRET } from "../../support/human.js";
+import { askedAt, eventually, filesContaining, SECRET } from "../../support/daemon/human.js";
+import { describeOnService, ROLES, serviceHost } from "../../support/daemon/service-host.js";
 import { lacks } from "../../support/programs.js";
-import { describeOnService, ROLES, serviceHost } from "../../support/service-host.js";
 
 describeOnService("on a service", () => {
   test.skipIf(lacks("ssh"))(

@@ -1,12 +1,12 @@
 import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { connectTo, httpGate, MODERN } from "../../support/http-gate.js";
-import { daemonPid, eventually, killDaemon, stopDaemon } from "../../support/human.js";
-import { operatorOf } from "../../support/operator.js";
-import { packageCopy } from "../../support/package-copy.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { site, transcript } from "../../support/site.js";
+import { connectTo, httpGate, MODERN } from "../../support/daemon/http-gate.js";
+import { daemonPid, eventually, killDaemon, stopDaemon } from "../../support/daemon/human.js";
+import { operatorOf } from "../../support/daemon/operator.js";
+import { packageCopy } from "../../support/daemon/package-copy.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { site, transcript } from "../../support/daemon/site.js";
 
 const FILES = { "notes.txt": "root\n", "out/notes.txt": "out\n" };
 const RESTORED = { output: "out", hint: expect.stringMatching(/new one in the same directory.*variables/) };

@@ -6,11 +6,11 @@ import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
+import { project } from "../../support/daemon/projects.js";
+import { asEachUser, IS_ROOT, lacksSandbox, withEachSandbox } from "../../support/daemon/setups.js";
+import { SOURCES } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { asEachUser, IS_ROOT, lacksSandbox, withEachSandbox } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
 
 const newKey = (file) => execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", file]);
 

@@ -3,8 +3,8 @@ import { chmodSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
-import { project } from "../../support/projects.js";
-import { asEachUser, lacksSandbox } from "../../support/setups.js";
+import { project } from "../../support/daemon/projects.js";
+import { asEachUser, lacksSandbox } from "../../support/daemon/setups.js";
 
 const HOOK = ".git/hooks/pre-push";
 

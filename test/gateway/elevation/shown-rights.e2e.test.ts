@@ -1,10 +1,10 @@
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/daemon/projects.js";
+import { IS_ROOT, lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { IS_ROOT, lacksSandbox } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
 
 const line = (text) => ({ text, enter: true });
 const UNCONFINED = { unconfined: true };

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { inDefaultSetup, inEachSetup } from "../../support/daemon/setups.js";
+import { SOURCES } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { inDefaultSetup, inEachSetup } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const FILES = {

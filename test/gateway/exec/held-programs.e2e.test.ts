@@ -3,10 +3,10 @@ import { open, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES, site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES, site } from "../../support/site.js";
 
 const script = (...lines) => `#!/bin/sh\n${lines.join("\n")}\n`;
 const WORK = { ...SOURCES, "docs/a.md": "a\n", "tidy.sh": script("echo before", "rm -rf src", 'echo "after $?"') };

@@ -1,10 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { project } from "../../support/projects.js";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SDKS, SOURCES } from "../../support/daemon/site.js";
 import { writeFiles } from "../../support/scratch.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SDKS, SOURCES } from "../../support/site.js";
 
 const script = (...lines) => `#!/bin/sh\n${lines.join("\n")}\n`;
 const WORK = { ...SOURCES, "docs/a.md": "a\n", "tidy.sh": script("rm -rf src") };

@@ -4,10 +4,10 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { shared } from "../../support/cleanup.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES } from "../../support/daemon/site.js";
+import { MOCK, proxiedSite, stdio } from "../../support/daemon/upstream.js";
 import { writeFiles } from "../../support/scratch.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
-import { MOCK, proxiedSite, stdio } from "../../support/upstream.js";
 
 const deny = (id, conditions) => ({ id, decision: "deny", reason: "Because.", ...conditions });
 

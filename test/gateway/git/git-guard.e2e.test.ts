@@ -5,13 +5,13 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
 import { liftProtection } from "../../../src/gateway/git/lift-protection.js";
-import { operatorOf } from "../../support/operator.js";
+import { operatorOf } from "../../support/daemon/operator.js";
+import { asEachUser, IS_ROOT, lacksSandbox } from "../../support/daemon/setups.js";
+import { site } from "../../support/daemon/site.js";
+import { MOCK, proxiedProject, stdio } from "../../support/daemon/upstream.js";
 import { killWhole } from "../../support/processes.js";
 import { lacks } from "../../support/programs.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { asEachUser, IS_ROOT, lacksSandbox } from "../../support/setups.js";
-import { site } from "../../support/site.js";
-import { MOCK, proxiedProject, stdio } from "../../support/upstream.js";
 
 const FILES = {
   ".mcp.json": "main\n",

@@ -1,10 +1,10 @@
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/daemon/projects.js";
+import { MAIN, SDKS, SOURCES, site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
 import { writeFiles } from "../../support/scratch.js";
-import { MAIN, SDKS, SOURCES, site } from "../../support/site.js";
 
 const DANGEROUS = "rm -rf src";
 const COUNTED = "rm -rf src; echo ran >> count";

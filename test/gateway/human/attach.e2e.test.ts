@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { eventually, filesContaining, inWindow, killDaemon, SECRET, stopDaemon } from "../../support/human.js";
-import { project } from "../../support/projects.js";
-import { site, transcript } from "../../support/site.js";
+import { eventually, filesContaining, inWindow, killDaemon, SECRET, stopDaemon } from "../../support/daemon/human.js";
+import { project } from "../../support/daemon/projects.js";
+import { site, transcript } from "../../support/daemon/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const ESCAPE = "\x1d";

@@ -2,12 +2,12 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { BACKEND_ARGS, done } from "../../support/backends.js";
-import { eventually, sshPolicy } from "../../support/human.js";
+import { BACKEND_ARGS, done } from "../../support/daemon/backends.js";
+import { eventually, sshPolicy } from "../../support/daemon/human.js";
+import { project } from "../../support/daemon/projects.js";
+import { SOURCES } from "../../support/daemon/site.js";
+import { sshHost } from "../../support/peers/sshd.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { SOURCES } from "../../support/site.js";
-import { sshHost } from "../../support/sshd.js";
 
 const BUSY = { status: "error", code: "busy", message: expect.stringContaining("A human is typing") };
 const AT_ONCE = { wait_ms: 0 };

@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { eventually } from "../../support/human.js";
+import { eventually } from "../../support/daemon/human.js";
+import { project } from "../../support/daemon/projects.js";
+import { transcript } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { transcript } from "../../support/site.js";
 import { EACH_ONCE, LOCAL_SHELLS, SHELLS, start, waiting } from "../../support/terminal-harness.js";
 
 /** It reads nothing, and ends only once the test has typed. */

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/daemon/projects.js";
+import { SOURCES } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { SOURCES } from "../../support/site.js";
 
 const line = (text) => ({ text, enter: true });
 

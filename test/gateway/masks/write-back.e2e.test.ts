@@ -1,15 +1,15 @@
 import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { agentWithShell, BACKEND_ARGS } from "../../support/backends.js";
-import { killDaemon } from "../../support/human.js";
+import { agentWithShell, BACKEND_ARGS } from "../../support/daemon/backends.js";
+import { killDaemon } from "../../support/daemon/human.js";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { site } from "../../support/daemon/site.js";
+import { agentOf } from "../../support/daemon/toolset-agent.js";
+import { official, proxiedSite, stdio } from "../../support/daemon/upstream.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { site } from "../../support/site.js";
-import { agentOf } from "../../support/toolset-agent.js";
-import { official, proxiedSite, stdio } from "../../support/upstream.js";
 
 const MASK = "[REDACTED:password]";
 const CONFIG = "port = 1\nurl = postgres://app:s3cr3tPw9@db/main\n";

@@ -2,12 +2,12 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { filesContaining, SECRET, sshPolicy, stopDaemon } from "../../support/human.js";
+import { filesContaining, SECRET, sshPolicy, stopDaemon } from "../../support/daemon/human.js";
+import { project } from "../../support/daemon/projects.js";
+import { site } from "../../support/daemon/site.js";
+import { sshHost } from "../../support/peers/sshd.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { site } from "../../support/site.js";
-import { sshHost } from "../../support/sshd.js";
 
 const BOX = { kind: "ssh", host: "box" };
 const canMount = process.getuid() === 0 && spawnSync("unshare", ["--mount", "true"]).status === 0;

@@ -2,13 +2,13 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { askedAt, eventually, filesContaining, killDaemon, newSecret, stopDaemon } from "../../support/human.js";
-import { operatorOf } from "../../support/operator.js";
+import { askedAt, eventually, filesContaining, killDaemon, newSecret, stopDaemon } from "../../support/daemon/human.js";
+import { operatorOf } from "../../support/daemon/operator.js";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES, site, transcript } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
 import { writeFiles } from "../../support/scratch.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES, site, transcript } from "../../support/site.js";
 
 const READ = 'read -rs -p "Password: " pw; echo; echo "length ${#pw}"';
 const SECRET_LENGTH = newSecret().length;

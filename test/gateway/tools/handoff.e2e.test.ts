@@ -1,10 +1,10 @@
 import { basename } from "node:path";
 import { expect, test } from "vitest";
-import { eventually, killDaemon, stopDaemon } from "../../support/human.js";
-import { operatorOf } from "../../support/operator.js";
+import { eventually, killDaemon, stopDaemon } from "../../support/daemon/human.js";
+import { operatorOf } from "../../support/daemon/operator.js";
+import { project } from "../../support/daemon/projects.js";
+import { MAIN, site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { MAIN, site } from "../../support/site.js";
 
 const agentName = ({ root }, name) => `${name}-${basename(root)}`;
 const named = (place, name, ...args) => place.connect({ args: ["--name", agentName(place, name), ...args] });

@@ -3,12 +3,12 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { agentWithShell, BACKEND_ARGS, done } from "../../support/backends.js";
-import { daemonPid, eventually } from "../../support/human.js";
+import { agentWithShell, BACKEND_ARGS, done } from "../../support/daemon/backends.js";
+import { daemonPid, eventually } from "../../support/daemon/human.js";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { MAIN, SOURCES, site } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { MAIN, SOURCES, site } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
 /** The flood, 100 MB or 189 MB, must exceed the allowed growth, which is normally about 50 MB. Long lines are quicker. */

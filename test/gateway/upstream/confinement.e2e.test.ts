@@ -1,10 +1,10 @@
 import { cpSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { withEachSandbox } from "../../support/daemon/setups.js";
+import { MAIN } from "../../support/daemon/site.js";
+import { MOCK, overHttp, proxiedProject, proxiedSite, stdio } from "../../support/daemon/upstream.js";
 import { writeFiles } from "../../support/scratch.js";
-import { withEachSandbox } from "../../support/setups.js";
-import { MAIN } from "../../support/site.js";
-import { MOCK, overHttp, proxiedProject, proxiedSite, stdio } from "../../support/upstream.js";
 
 const TOKEN = "opaque-7f3a9c1e5b";
 const variable = (name) => `\${${name}}`;

@@ -2,10 +2,10 @@ import { cpSync, writeFileSync } from "node:fs";
 import { stringify } from "smol-toml";
 import { expect, test, vi } from "vitest";
 import { shared } from "../../support/cleanup.js";
-import { httpGate } from "../../support/http-gate.js";
-import { describeOnService, ROLES, serviceHost } from "../../support/service-host.js";
-import { SDKS } from "../../support/site.js";
-import { MOCK, rule, stdio } from "../../support/upstream.js";
+import { httpGate } from "../../support/daemon/http-gate.js";
+import { describeOnService, ROLES, serviceHost } from "../../support/daemon/service-host.js";
+import { SDKS } from "../../support/daemon/site.js";
+import { MOCK, rule, stdio } from "../../support/daemon/upstream.js";
 
 const textOf = async ({ client }, name, args = {}) =>
   (await client.callTool({ name, arguments: args })).content[0].text;

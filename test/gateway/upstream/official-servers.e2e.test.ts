@@ -5,9 +5,9 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { parse } from "smol-toml";
 import { describe, expect, test } from "vitest";
 import { onCleanup, shared } from "../../support/cleanup.js";
-import { ROOT, SDKS } from "../../support/site.js";
+import { ROOT, SDKS } from "../../support/daemon/site.js";
+import { official, overHttp, proxiedProject, rule, stdio } from "../../support/daemon/upstream.js";
 import { soakSize } from "../../support/soak.js";
-import { official, overHttp, proxiedProject, rule, stdio } from "../../support/upstream.js";
 
 const TRANSPORTS = ["stdio", "HTTP"];
 // The SDK is on the agent's side and the transport on the server's, so each is tried once, and all pairs in a soak.

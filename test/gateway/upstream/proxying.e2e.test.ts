@@ -5,8 +5,8 @@ import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js
 import { CreateMessageRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { describe, expect, test, vi } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
-import { MAIN, SDKS } from "../../support/site.js";
-import { MOCK, proxiedProject, proxiedSite, rule, stdio } from "../../support/upstream.js";
+import { MAIN, SDKS } from "../../support/daemon/site.js";
+import { MOCK, proxiedProject, proxiedSite, rule, stdio } from "../../support/daemon/upstream.js";
 
 const mock = (more) => ({ upstream: { mock: { ...stdio(MOCK), ...more } } });
 const FORM = {

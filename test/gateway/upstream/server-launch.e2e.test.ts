@@ -2,10 +2,10 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES } from "../../support/daemon/site.js";
+import { MOCK, proxiedProject, proxiedSite, stdio } from "../../support/daemon/upstream.js";
 import { writeFiles } from "../../support/scratch.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
-import { MOCK, proxiedProject, proxiedSite, stdio } from "../../support/upstream.js";
 
 const API_TOKEN = "opaque-7f3a9c1e5b";
 const refused = expect.stringMatching(/^E[A-Z]+$/);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { project } from "../../support/daemon/projects.js";
+import { agentOf, PROMPT } from "../../support/daemon/toolset-agent.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { agentOf, PROMPT } from "../../support/toolset-agent.js";
 
 const PROGRAM = "total = 0\nfor n in range(40):\n    total += n\nprint('sum', total)\n";
 

@@ -2,11 +2,11 @@ import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES } from "../../support/daemon/site.js";
+import { agentOf, PROMPT } from "../../support/daemon/toolset-agent.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES } from "../../support/site.js";
-import { agentOf, PROMPT } from "../../support/toolset-agent.js";
 
 const SOON = { timeout: 20_000, interval: 20 };
 const prompting = (data) => ({ data, patterns: [PROMPT], regex: true });

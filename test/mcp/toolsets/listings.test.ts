@@ -5,8 +5,8 @@ import { renderMessage } from "../../../src/common/advice.js";
 import { hintOf } from "../../../src/gateway/rule-hints.js";
 import { toolsetNamed } from "../../../src/mcp/toolsets/toolset-named.js";
 import { namesOfTool } from "../../../src/policy/tool-names.js";
-import { ROOT } from "../../support/site.js";
-import { CONFIRM, CORE_WORDS } from "../../support/toolset-agent.js";
+import { ROOT } from "../../support/daemon/site.js";
+import { CONFIRM, CORE_WORDS } from "../../support/daemon/toolset-agent.js";
 
 const COMPATIBLE = ["pty", "sessions", "control", "tmux"];
 const core = toolsetNamed("core");

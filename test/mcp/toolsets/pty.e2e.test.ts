@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SDKS, SOURCES, site } from "../../support/daemon/site.js";
+import { agentOf, CONFIRM, PROMPT } from "../../support/daemon/toolset-agent.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SDKS, SOURCES, site } from "../../support/site.js";
-import { agentOf, CONFIRM, PROMPT } from "../../support/toolset-agent.js";
 
 async function spawned(agent, command, more = {}) {
   const session_id = await agent.call("pty_spawn", { command, ...more });

@@ -4,13 +4,13 @@ import { existsSync, linkSync, readFileSync, symlinkSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project } from "../../support/daemon/projects.js";
+import { IS_ROOT, lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES, site } from "../../support/daemon/site.js";
+import { agentOf, CONFIRM, PROMPT, serialDevice } from "../../support/daemon/toolset-agent.js";
+import { sshHost } from "../../support/peers/sshd.js";
 import { lacks } from "../../support/programs.js";
-import { project } from "../../support/projects.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { IS_ROOT, lacksSandbox } from "../../support/setups.js";
-import { SOURCES, site } from "../../support/site.js";
-import { sshHost } from "../../support/sshd.js";
-import { agentOf, CONFIRM, PROMPT, serialDevice } from "../../support/toolset-agent.js";
 
 const within =
   (agent, { session_id }) =>

@@ -1,11 +1,11 @@
 import { execSync } from "node:child_process";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { project as workspace } from "../../support/daemon/projects.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
+import { SOURCES, site } from "../../support/daemon/site.js";
+import { agentOf } from "../../support/daemon/toolset-agent.js";
 import { lacks } from "../../support/programs.js";
-import { project as workspace } from "../../support/projects.js";
-import { lacksSandbox } from "../../support/setups.js";
-import { SOURCES, site } from "../../support/site.js";
-import { agentOf } from "../../support/toolset-agent.js";
 
 const outputOf = (agent, args) =>
   expect.poll(async () => (await agent.call("get_terminal_output", args)).output, { timeout: 10_000 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { MAIN, site } from "../../support/site.js";
+import { MAIN, site } from "../../support/daemon/site.js";
 
 test("with no exec gate, a script in an agent's terminal still cannot trust the project, and a human can", async () => {
   const script = `unset PTYGATE_TERMINAL\nnode '${MAIN}' policy trust --yes\n`;

@@ -3,10 +3,10 @@ import { chmodSync, chownSync, cpSync, existsSync, mkdirSync, renameSync, rmSync
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { onCleanup } from "../../support/cleanup.js";
-import { project } from "../../support/projects.js";
+import { project } from "../../support/daemon/projects.js";
+import { IS_ROOT, inEachSetup, lacksSandbox, withEachSandbox } from "../../support/daemon/setups.js";
+import { ROOT, site } from "../../support/daemon/site.js";
 import { writeFiles } from "../../support/scratch.js";
-import { IS_ROOT, inEachSetup, lacksSandbox, withEachSandbox } from "../../support/setups.js";
-import { ROOT, site } from "../../support/site.js";
 import { all, attempt, KEY, listener } from "../attempts.js";
 
 function symlinks(folder, targets) {

@@ -5,10 +5,10 @@ import { describe, expect, test } from "vitest";
 import { processStatus } from "../../../src/common/process/procfs.js";
 import { shared } from "../../support/cleanup.js";
 import { compiled } from "../../support/compiled.js";
+import { inEachSetup, lacksSandbox, withEachSandbox } from "../../support/daemon/setups.js";
+import { site } from "../../support/daemon/site.js";
 import { lives } from "../../support/processes.js";
 import { lacks } from "../../support/programs.js";
-import { inEachSetup, lacksSandbox, withEachSandbox } from "../../support/setups.js";
-import { site } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const SCENARIOS = ["with_timer", "after_fork", "in_thread", "real_execs", "in_flood", "on_time"];

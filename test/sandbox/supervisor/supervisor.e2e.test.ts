@@ -10,9 +10,9 @@ import { Supervisor } from "../../../src/sandbox/supervisor/supervisor.js";
 import { PathZones } from "../../../src/sandbox/zones.js";
 import { onCleanup } from "../../support/cleanup.js";
 import { compiled } from "../../support/compiled.js";
+import { IS_ROOT, lacksSandbox } from "../../support/daemon/setups.js";
+import { site } from "../../support/daemon/site.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { IS_ROOT, lacksSandbox } from "../../support/setups.js";
-import { site } from "../../support/site.js";
 import { soakSize } from "../../support/soak.js";
 
 const sandbox = { kind: "bubblewrap", file: "/usr/bin/bwrap" };

@@ -1,8 +1,15 @@
 // The bugs that users hit in similar products, on every backend and through a real client. The cases are model-labelled.
 import { describe, expect, test } from "vitest";
 import { allProcesses, processArgv } from "../../../src/common/process/procfs.js";
-import { agentOnSharedSite, agentWithShell, BACKEND_ARGS, done, PATIENT, siteFor } from "../../support/backends.js";
 import { shared } from "../../support/cleanup.js";
+import {
+  agentOnSharedSite,
+  agentWithShell,
+  BACKEND_ARGS,
+  done,
+  PATIENT,
+  siteFor,
+} from "../../support/daemon/backends.js";
 import { lacks } from "../../support/programs.js";
 import { soakSize } from "../../support/soak.js";
 

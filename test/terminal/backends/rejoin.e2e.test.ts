@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { BACKEND_ARGS, done, PATIENT, siteWithHost } from "../../support/backends.js";
-import { site } from "../../support/site.js";
+import { BACKEND_ARGS, done, PATIENT, siteWithHost } from "../../support/daemon/backends.js";
+import { site } from "../../support/daemon/site.js";
 
 const policy = `level = "low"
 [[rule]]

@@ -2,11 +2,11 @@ import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readlinkSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { PATIENT } from "../../support/backends.js";
 import { shared } from "../../support/cleanup.js";
+import { PATIENT } from "../../support/daemon/backends.js";
+import { site } from "../../support/daemon/site.js";
+import { serialLine } from "../../support/peers/serial.js";
 import { lacks } from "../../support/programs.js";
-import { serialLine } from "../../support/serial.js";
-import { site } from "../../support/site.js";
 
 const sharedSite = shared(() => site({ policy: 'serial.devices = ["/dev/pts/*"]' }));
 

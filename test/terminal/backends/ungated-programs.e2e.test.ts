@@ -3,9 +3,9 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { lacksSsh, siteWithHost } from "../../support/backends.js";
+import { lacksSsh, siteWithHost } from "../../support/daemon/backends.js";
+import { lacksSandbox } from "../../support/daemon/setups.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-import { lacksSandbox } from "../../support/setups.js";
 
 describe.skipIf(lacksSsh()).concurrent("through the product", () => {
   const SSH = { kind: "ssh", host: "box" };

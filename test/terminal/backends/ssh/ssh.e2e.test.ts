@@ -5,12 +5,12 @@ import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { done, lacksSsh, PATIENT, siteWithHost } from "../../../support/backends.js";
 import { onCleanup } from "../../../support/cleanup.js";
+import { done, lacksSsh, PATIENT, siteWithHost } from "../../../support/daemon/backends.js";
+import { site } from "../../../support/daemon/site.js";
+import { newKey, sshHost } from "../../../support/peers/sshd.js";
 import { lacks } from "../../../support/programs.js";
 import { scratchFolder, writeFiles } from "../../../support/scratch.js";
-import { site } from "../../../support/site.js";
-import { newKey, sshHost } from "../../../support/sshd.js";
 
 async function agentAt(where, options) {
   const agent = await where.connect(options);

@@ -5,12 +5,12 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { allProcesses, processArgv } from "../../../../src/common/process/procfs.js";
-import { done, PATIENT } from "../../../support/backends.js";
+import { done, PATIENT } from "../../../support/daemon/backends.js";
+import { inEachSetup, lacksSandbox } from "../../../support/daemon/setups.js";
+import { SOURCES, site } from "../../../support/daemon/site.js";
 import { killWhole, lives } from "../../../support/processes.js";
 import { lacks } from "../../../support/programs.js";
 import { scratchFolder } from "../../../support/scratch.js";
-import { inEachSetup, lacksSandbox } from "../../../support/setups.js";
-import { SOURCES, site } from "../../../support/site.js";
 import { soakSize } from "../../../support/soak.js";
 import { SHELL_NAMES } from "../../../support/terminal-harness.js";
 

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { scratchFolder } from "../scratch.js";
 import { decision } from "./audit-logs.js";
-import { scratchFolder } from "./scratch.js";
 
 export const START_MS = Date.parse("2026-01-31T09:30:00Z");
 

@@ -1,10 +1,10 @@
 import { existsSync, mkdtempSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect } from "vitest";
-import { lacks } from "./programs.js";
-import { writeFiles } from "./scratch.js";
+import { sshHost } from "../peers/sshd.js";
+import { lacks } from "../programs.js";
+import { writeFiles } from "../scratch.js";
 import { SOURCES, site } from "./site.js";
-import { sshHost } from "./sshd.js";
 
 export const lacksSsh = () => lacks("ssh") || lacks("sshd");
 

@@ -1,9 +1,9 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { onCleanup } from "./cleanup.js";
-import { scratchFolder } from "./scratch.js";
-import { transcript } from "./site.js";
+import { onCleanup } from "../cleanup.js";
+import { transcript } from "../daemon/site.js";
+import { scratchFolder } from "../scratch.js";
 
 /** All that docs/http.md says the gate's Redis user needs. */
 const GRANTS = "~ptygate:* +eval +evalsha +set +incrby +pttl +expire".split(" ");

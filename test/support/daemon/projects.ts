@@ -3,9 +3,9 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect } from "vitest";
-import { onCleanup, shared } from "./cleanup.js";
+import { onCleanup, shared } from "../cleanup.js";
+import { writeFiles } from "../scratch.js";
 import { operatorOf } from "./operator.js";
-import { writeFiles } from "./scratch.js";
 import { site } from "./site.js";
 
 const GIT_CONFIG = "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n";

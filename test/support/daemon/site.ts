@@ -10,13 +10,13 @@ import { StdioClientTransport as OlderTransport } from "@modelcontextprotocol/sd
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import * as pty from "node-pty";
 import { expect } from "vitest";
-import { locationsOf } from "../../src/common/locations.js";
-import { endProcess, recordedPid } from "../../src/daemon/daemon-process.js";
-import { onCleanup } from "./cleanup.js";
-import { removeScratchOf } from "./kept-scratch.js";
-import { scratchFolder, writeFiles } from "./scratch.js";
+import { locationsOf } from "../../../src/common/locations.js";
+import { endProcess, recordedPid } from "../../../src/daemon/daemon-process.js";
+import { onCleanup } from "../cleanup.js";
+import { scratchFolder, writeFiles } from "../scratch.js";
+import { removeScratchOf } from "./scratch-records.js";
 
-export const ROOT = resolve(import.meta.dirname, "../..");
+export const ROOT = resolve(import.meta.dirname, "../../..");
 export const MAIN = join(ROOT, "dist/cli/main.js");
 
 const STOP_MS = 20_000;

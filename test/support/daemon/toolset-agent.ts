@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { onCleanup } from "./cleanup.js";
+import { onCleanup } from "../cleanup.js";
+import { scratchFolder } from "../scratch.js";
 import { operatorOf } from "./operator.js";
-import { scratchFolder } from "./scratch.js";
 import { transcript } from "./site.js";
 
 export const CORE_WORDS = /(?<!\.)\bterminal_(run|open|send|read|secret|control|list|close)\b|policy_check/;

@@ -8,14 +8,14 @@ import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/
 import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { stringify } from "smol-toml";
 import { vi } from "vitest";
-import { onCleanup } from "./cleanup.js";
+import { onCleanup } from "../cleanup.js";
+import { writeFiles } from "../scratch.js";
 import { operatorOf } from "./operator.js";
 import { project } from "./projects.js";
-import { writeFiles } from "./scratch.js";
 import { ROOT, site } from "./site.js";
 
 export const official = (name) => join(ROOT, `node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
-export const MOCK = join(import.meta.dirname, "../upstream/mock-server.js");
+export const MOCK = join(import.meta.dirname, "../../upstream/mock-server.js");
 
 export const stdio = (script, ...args) => ({ command: process.execPath, args: [script, ...args] });
 

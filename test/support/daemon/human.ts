@@ -4,9 +4,9 @@ import { join } from "node:path";
 import headless from "@xterm/headless";
 import * as pty from "node-pty";
 import { expect, vi } from "vitest";
-import { locationsOf } from "../../src/common/locations.js";
-import { endProcess, recordedPid } from "../../src/daemon/daemon-process.js";
-import { onCleanup } from "./cleanup.js";
+import { locationsOf } from "../../../src/common/locations.js";
+import { endProcess, recordedPid } from "../../../src/daemon/daemon-process.js";
+import { onCleanup } from "../cleanup.js";
 import { MAIN, transcript } from "./site.js";
 
 /** Unique to this worker, since the arguments of all processes are searched for it. */

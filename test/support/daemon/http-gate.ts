@@ -11,9 +11,9 @@ import {
 import { Client as OlderClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport as OlderTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { onCleanup } from "./cleanup.js";
-import { humanSocketIn } from "./human-socket.js";
-import { scratchFolder, writeFiles } from "./scratch.js";
+import { onCleanup } from "../cleanup.js";
+import { scratchFolder, writeFiles } from "../scratch.js";
+import { humanSocketIn } from "./operator.js";
 import { site, transcript } from "./site.js";
 
 export const LISTEN = '[http]\nlisten = "127.0.0.1:0"\n';

@@ -5,8 +5,8 @@ import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { onCleanup } from "./cleanup.js";
-import { scratchFolder } from "./scratch.js";
+import { onCleanup } from "../cleanup.js";
+import { scratchFolder } from "../scratch.js";
 
 export const wholeLog = (folder) =>
   readdirSync(folder)

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
-import { onCleanup } from "./cleanup.js";
+import { onCleanup } from "../cleanup.js";
 
 export const AUDIENCE = "ptygate-test";
 

@@ -6,7 +6,7 @@ import { appendFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "n
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 
-const ROOT = resolve(import.meta.dirname, "../..");
+const ROOT = resolve(import.meta.dirname, "../../..");
 const FIRST_ID = 61_000;
 const INSTALLED = "/home/.installed";
 
@@ -61,9 +61,9 @@ export async function privateHost({ users, groups = {}, build = ROOT, hostname =
     dirname(dirname(process.execPath)),
     hostname,
   ];
-  const holder = spawn("unshare", args, { stdio: ["pipe", "pipe", "inherit"] });
-  const left = once(holder, "close");
-  await Promise.race([once(holder.stdout, "data"), left.then(() => Promise.reject(new Error("the mounts failed")))]);
+  const keeper = spawn("unshare", args, { stdio: ["pipe", "pipe", "inherit"] });
+  const closed = once(keeper, "close");
+  await Promise.race([once(keeper.stdout, "data"), closed.then(() => Promise.reject(new Error("the mounts failed")))]);
 
   /** What starts `argv` as that user, in their project. */
   function program(user, argv, env = {}) {
@@ -71,18 +71,18 @@ export async function privateHost({ users, groups = {}, build = ROOT, hostname =
     const become = ["setpriv", `--reuid=${user}`, `--regid=${user}`, "--init-groups", "env", `--chdir=${cwd}`];
     return {
       command: "nsenter",
-      args: [...namespaces, `--target=${holder.pid}`, ...become, ...argv],
+      args: [...namespaces, `--target=${keeper.pid}`, ...become, ...argv],
       env: { PATH: `${INSTALLED}/node/bin:/usr/local/bin:/usr/bin:/bin`, HOME: home, LANG: "C.UTF-8", ...env },
     };
   }
   const ptygate = (user, args, env) => program(user, ["node", `${INSTALLED}/ptygate/dist/cli/main.js`, ...args], env);
 
   return {
-    pid: holder.pid,
+    pid: keeper.pid,
     program,
     ptygate,
     /** A path of this host, as the machine can reach it. */
-    path: (path) => `/proc/${holder.pid}/root${path}`,
+    path: (path) => `/proc/${keeper.pid}/root${path}`,
     writePolicy: (text) => writeFileSync(join(folder, "etc/ptygate/policy.toml"), text, { mode: 0o600 }),
     /** Resolves once it listens. */
     async startService() {
@@ -100,8 +100,8 @@ export async function privateHost({ users, groups = {}, build = ROOT, hostname =
       return { pid: child.pid, log: () => log, stop: (signal) => Promise.all([ended, child.kill(signal)]) };
     },
     async close() {
-      holder.stdin.end();
-      await left;
+      keeper.stdin.end();
+      await closed;
       // The mounts are not in this namespace, so this reaches nothing of the checkout.
       rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
     },

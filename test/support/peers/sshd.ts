@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { onCleanup } from "./cleanup.js";
-import { cachedFolder, scratchFolder } from "./scratch.js";
+import { onCleanup } from "../cleanup.js";
+import { cachedFolder, scratchFolder } from "../scratch.js";
 
 export const newKey = (file) => execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", file]);
 

@@ -3,22 +3,22 @@ import { once } from "node:events";
 import { closeSync, constants, openSync } from "node:fs";
 import { join } from "node:path";
 import { ReadStream } from "node:tty";
-import { onCleanup } from "./cleanup.js";
-import { scratchFolder } from "./scratch.js";
-import { transcript } from "./site.js";
+import { onCleanup } from "../cleanup.js";
+import { transcript } from "../daemon/site.js";
+import { scratchFolder } from "../scratch.js";
 
 /** A socat pair of pseudo-terminals. The product opens `device`, and the test plays the board at the other end. */
 export async function serialLine() {
   const folder = scratchFolder();
-  const [device, far] = ["ttyTEST", "far"].map((name) => join(folder, name));
-  const socat = spawn("socat", ["-d", "-d", ...[device, far].map((link) => `pty,raw,echo=0,link=${link}`)]);
+  const [device, peer] = ["ttyTEST", "peer"].map((name) => join(folder, name));
+  const socat = spawn("socat", ["-d", "-d", ...[device, peer].map((link) => `pty,raw,echo=0,link=${link}`)]);
   const gone = once(socat, "close");
   const unplug = () => socat.kill() && gone;
   onCleanup(unplug);
   const log = transcript();
   socat.stderr.on("data", log.add);
   await log.next(/starting data transfer/);
-  const descriptor = openSync(far, constants.O_RDWR | constants.O_NOCTTY | constants.O_NONBLOCK);
+  const descriptor = openSync(peer, constants.O_RDWR | constants.O_NOCTTY | constants.O_NONBLOCK);
   const board = new ReadStream(descriptor, { writable: true }).on("error", () => {});
   onCleanup(() => {
     board.destroy();

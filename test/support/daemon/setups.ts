@@ -2,9 +2,9 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe } from "vitest";
-import { lacks } from "./programs.js";
+import { lacks } from "../programs.js";
+import { cachedFolder } from "../scratch.js";
 import { projectsOn } from "./projects.js";
-import { cachedFolder } from "./scratch.js";
 import { ROOT, site } from "./site.js";
 
 const NOBODY = 65534;

@@ -2,12 +2,12 @@ import { createHash, createPrivateKey } from "node:crypto";
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { vi } from "vitest";
-import { describeEntry } from "../../src/audit/query/describe-record.js";
-import { verifyTarget } from "../../src/audit/verify/verify-target.js";
-import { AuditLog } from "../../src/audit/write/audit-log.js";
-import { locationsOf } from "../../src/common/locations.js";
-import { onCleanup } from "./cleanup.js";
-import { scratchFolder } from "./scratch.js";
+import { describeEntry } from "../../../src/audit/query/describe-record.js";
+import { verifyTarget } from "../../../src/audit/verify/verify-target.js";
+import { AuditLog } from "../../../src/audit/write/audit-log.js";
+import { locationsOf } from "../../../src/common/locations.js";
+import { onCleanup } from "../cleanup.js";
+import { scratchFolder } from "../scratch.js";
 
 export const decision = (command, more = {}) => ({
   type: "decision",

@@ -1,6 +1,6 @@
 import { cpSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { scratchFolder } from "./scratch.js";
+import { scratchFolder } from "../scratch.js";
 import { ROOT } from "./site.js";
 
 /** A second installation of this build, which a test may change or delete. */
