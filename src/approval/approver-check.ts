@@ -1,7 +1,7 @@
 import { GateError } from "../common/errors.js";
 import { subjectOf } from "../identity/principal.js";
 import { forbiddenError, may, type Person } from "../identity/roles.js";
-import type { Approval } from "./approval.js";
+import type { ApprovalRequest } from "./approval-request.js";
 
 interface Requester {
   /** The person whose agent made the request. */
@@ -10,7 +10,11 @@ interface Requester {
 }
 
 /** The reason why this person may not approve the request, if there is one. */
-export function approverRefusal(person: Person, approval: Approval, requester: Requester): GateError | undefined {
+export function approverRefusal(
+  person: Person,
+  approval: ApprovalRequest,
+  requester: Requester,
+): GateError | undefined {
   const { id, action, quorum, endorsements } = approval;
   const isOwner = subjectOf(action.principal) === person.subject;
   if ((isOwner || requester.person === person.name) && !requester.mayApproveOwn) {

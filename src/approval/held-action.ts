@@ -1,5 +1,5 @@
 import { digestOf } from "../common/digests.js";
-import { type Request, remoteName, upstreamOf } from "../policy/request.js";
+import { type PolicyRequest, remoteName, upstreamOf } from "../policy/request.js";
 import { isSecretName } from "../policy/upstream/upstream-secrets.js";
 import type { Match } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
@@ -24,7 +24,7 @@ export interface HeldAction {
   readonly workspace: string;
   readonly terminal?: { readonly id: string; readonly name: string };
   readonly cwd: string;
-  readonly request: Request;
+  readonly request: PolicyRequest;
   /** The call's other arguments. */
   readonly details?: Readonly<Record<string, unknown>>;
   readonly policyHash: string;
@@ -50,7 +50,7 @@ export const bindingDigest = (action: HeldAction): string =>
   digestOf([actionDigest(action), action.terminal?.id, action.policyHash]);
 
 /** The text that a match's span points into. */
-export function requestText(request: Request): string {
+export function requestText(request: PolicyRequest): string {
   if (request.kind === "run") return request.command;
   if (request.kind === "exec") return shellTextOf(request.argv);
   if (request.kind === "open") return request.command ?? (request.remote ? remoteName(request.remote) : request.shell);
@@ -71,7 +71,7 @@ export function maskedArguments(argv: readonly string[], mask: MaskText): string
 }
 
 /** Arguments are masked before they are quoted, since quoting would change a secret's text. */
-export function maskedRequestText(request: Request, mask: MaskText): string {
+export function maskedRequestText(request: PolicyRequest, mask: MaskText): string {
   if (request.kind === "exec") return shellTextOf(maskedArguments(request.argv, mask));
   const upstream = upstreamOf(request);
   return upstream

@@ -3,16 +3,16 @@ import type { AuditEvent } from "../audit/events.js";
 import { GateError } from "../common/errors.js";
 import { MAX_TIMER_MS } from "../common/timers.js";
 import type { Settings } from "../policy/policy.js";
-import { Approval, type ApprovalAnswer, type ApprovalState } from "./approval.js";
+import { type ApprovalAnswer, ApprovalRequest, type ApprovalState } from "./approval-request.js";
 import { bindingDigest, type HeldAction, quorumOf } from "./held-action.js";
 
 /** Closed requests are remembered, so that an agent that asks late still learns the outcome. */
 const MAX_CLOSED = 200;
 
 /** The requests that wait for a human, and the approvals that wait for their agent. */
-export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: string]; closed: [Approval] }> {
-  readonly #open = new Map<Approval, NodeJS.Timeout>();
-  readonly #closed: Approval[] = [];
+export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: string]; closed: [ApprovalRequest] }> {
+  readonly #open = new Map<ApprovalRequest, NodeJS.Timeout>();
+  readonly #closed: ApprovalRequest[] = [];
 
   constructor(
     private readonly tryRecord: (event: AuditEvent) => void,
@@ -23,13 +23,13 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
   }
 
   /** The open request for exactly this action, so that asking again adds nothing to the queue. */
-  matching(action: HeldAction): Approval | undefined {
+  matching(action: HeldAction): ApprovalRequest | undefined {
     const binding = bindingDigest(action);
     return this.open().find((approval) => approval.binding === binding);
   }
 
   /** Creates a request without queueing it, so that it can be written to the audit log first. */
-  draft(action: HeldAction, { limits, approval }: Settings): Approval {
+  draft(action: HeldAction, { limits, approval }: Settings): ApprovalRequest {
     const quota = this.quotaOf(action.principal);
     const waiting = this.pending().filter((other) => this.quotaOf(other.action.principal) === quota);
     if (waiting.length >= limits.pending_approvals) {
@@ -39,23 +39,23 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
         next: "Ask the user to answer them with `ptygate approvals --watch`.",
       });
     }
-    return new Approval(action, approval.expire_seconds * 1000, quorumOf(action, approval.quorum));
+    return new ApprovalRequest(action, approval.expire_seconds * 1000, quorumOf(action, approval.quorum));
   }
 
-  add(approval: Approval): void {
+  add(approval: ApprovalRequest): void {
     this.#keepOpen(approval);
     this.emit("change");
   }
 
-  pending(): Approval[] {
+  pending(): ApprovalRequest[] {
     return this.open().filter((approval) => approval.state === "pending");
   }
 
-  find(id: string): Approval | undefined {
+  find(id: string): ApprovalRequest | undefined {
     return [...this.open(), ...this.#closed].find((approval) => approval.id === id);
   }
 
-  settle(approval: Approval, answer: ApprovalAnswer): void {
+  settle(approval: ApprovalRequest, answer: ApprovalAnswer): void {
     approval.answer = answer;
     if (answer.decision === "deny") {
       this.#close(approval, "denied");
@@ -68,45 +68,45 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
     this.emit("change");
   }
 
-  setEndorsements(approval: Approval, answers: readonly ApprovalAnswer[]): void {
+  setEndorsements(approval: ApprovalRequest, answers: readonly ApprovalAnswer[]): void {
     approval.endorsements = answers;
     this.emit("justified", approval.id);
   }
 
-  justify(approval: Approval, justification: string): void {
+  justify(approval: ApprovalRequest, justification: string): void {
     if (approval.justification === justification) return;
     approval.justification = justification;
     this.emit("justified", approval.id);
   }
 
-  use(approval: Approval): void {
+  use(approval: ApprovalRequest): void {
     this.#close(approval, "used");
   }
 
-  withdraw(shouldWithdraw: (approval: Approval) => boolean): void {
+  withdraw(shouldWithdraw: (approval: ApprovalRequest) => boolean): void {
     for (const approval of this.open().filter(shouldWithdraw)) this.#closeUnused(approval, "withdrawn");
   }
 
   /** The open requests. Timers do not run while a laptop sleeps, so expiry is also checked against the clock. */
-  open(): Approval[] {
+  open(): ApprovalRequest[] {
     for (const approval of this.#open.keys()) {
       if (approval.expiresAt <= Date.now()) this.#closeUnused(approval, "expired");
     }
     return [...this.#open.keys()];
   }
 
-  #keepOpen(approval: Approval): void {
+  #keepOpen(approval: ApprovalRequest): void {
     clearTimeout(this.#open.get(approval));
     const expire = (): void => this.#closeUnused(approval, "expired");
     this.#open.set(approval, setTimeout(expire, Math.min(approval.lifetimeMs, MAX_TIMER_MS)).unref());
   }
 
-  #closeUnused(approval: Approval, state: "expired" | "withdrawn"): void {
+  #closeUnused(approval: ApprovalRequest, state: "expired" | "withdrawn"): void {
     this.tryRecord({ type: "approval", approval_id: approval.id, principal: approval.action.principal, state });
     this.#close(approval, state);
   }
 
-  #close(approval: Approval, state: ApprovalState): void {
+  #close(approval: ApprovalRequest, state: ApprovalState): void {
     clearTimeout(this.#open.get(approval));
     this.#open.delete(approval);
     if (this.#closed.push(approval) > MAX_CLOSED) this.#closed.shift();

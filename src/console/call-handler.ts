@@ -1,4 +1,4 @@
-import type { Human } from "../approval/approval.js";
+import type { AnswerSource } from "../approval/approval-request.js";
 import { GateError } from "../common/errors.js";
 import type { AuthorizedOperatorApi } from "../gateway/human/authorized-operator-api.js";
 import type { Viewer } from "../gateway/human/viewer.js";
@@ -10,13 +10,13 @@ import { historyPage } from "./history/entries.js";
 import { OwnRecords } from "./history/own-records.js";
 import { recordingPart, recordingsOf } from "./history/recordings.js";
 import { explainCommand, policyViews } from "./policy-views.js";
-import type { Call, WatchEvent } from "./protocol.js";
+import type { ConsoleCall, WatchEvent } from "./protocol.js";
 import { withRights } from "./rights.js";
 import { TerminalStream } from "./terminal-stream.js";
 
 /** Handles one page's calls, with the rights of its signed-in person. */
 export class CallHandler {
-  readonly #human: Human;
+  readonly #human: AnswerSource;
   /** Absent for someone who may read all records. */
   readonly #ownRecords: OwnRecords | undefined;
   #stream: TerminalStream | undefined;
@@ -34,7 +34,7 @@ export class CallHandler {
     signal.addEventListener("abort", () => this.#unwatch());
   }
 
-  handle(call: Exclude<Call, { op: "sign-out" }>): unknown {
+  handle(call: Exclude<ConsoleCall, { op: "sign-out" }>): unknown {
     const { context, operator, signal } = this;
     const { audit, recordings } = context.locations;
     const { person } = operator;

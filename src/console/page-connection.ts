@@ -13,7 +13,7 @@ import type { PageCredentials } from "./auth/sign-in-store.js";
 import { CallHandler } from "./call-handler.js";
 import type { ConsoleContext } from "./context.js";
 import type { ChainVerifier } from "./history/chain-verifier.js";
-import { type Call, callSchema, type PageEvent, type Reply } from "./protocol.js";
+import { type ConsoleCall, callSchema, type PageEvent, type Reply } from "./protocol.js";
 import type { RequestFeeds } from "./request-feed.js";
 import { rightsOf, withRights } from "./rights.js";
 
@@ -27,7 +27,7 @@ const MAX_UNSENT_BYTES = 64 * 1024 * 1024;
 /** The maximum age of the role lookup behind events that are pushed to a page. */
 const EVENT_ROLES_MAX_AGE_MS = 4000;
 /** These calls are too frequent for a role lookup each. Every other call gets a fresh one. */
-const ROLES_MAX_AGE_MS: Partial<Record<Call["op"], number>> = { type: 1000, drawn: EVENT_ROLES_MAX_AGE_MS };
+const ROLES_MAX_AGE_MS: Partial<Record<ConsoleCall["op"], number>> = { type: 1000, drawn: EVENT_ROLES_MAX_AGE_MS };
 
 const callNumberSchema = z.object({ n: z.int() });
 
@@ -141,7 +141,7 @@ export class PageConnection {
     }
   }
 
-  async #handle(call: Call): Promise<unknown> {
+  async #handle(call: ConsoleCall): Promise<unknown> {
     if (call.op === "sign-out") return this.signOut();
     const notBefore = performance.now() - (ROLES_MAX_AGE_MS[call.op] ?? 0);
     const started = this.#queue

@@ -30,7 +30,7 @@ export interface PolicyView extends Pick<Policy, "level" | "hash" | "files" | "w
   readonly rules: readonly SourcedRule[];
 }
 
-export interface Explanation {
+export interface ExplanationView {
   readonly decision: Decision;
   readonly rules: readonly Match[];
   readonly commands: readonly ExplainedCommand[];
@@ -81,7 +81,7 @@ export function policyViews(context: ConsoleContext, person: Person): PolicyView
 }
 
 /** Like `ptygate policy explain` in that agent's workspace. Nothing runs. */
-export function explainCommand(context: ConsoleContext, person: Person, id: string, command: string): Explanation {
+export function explainCommand(context: ConsoleContext, person: Person, id: string, command: string): ExplanationView {
   if (id === NEW_AGENT) assertMay(person, EXPLAIN_RIGHT);
   const target = id === NEW_AGENT ? newAgent(context) : connectedAgents(context, person).get(id);
   if (!target) throw new GateError("not_found", { what: "That agent has left.", next: "Open this page again." });

@@ -1,6 +1,6 @@
 // The WebSocket messages between a signed-in page and the daemon. The page imports only types from here.
 import { z } from "zod";
-import { APPROVAL_SCOPES } from "../approval/approval.js";
+import { APPROVAL_SCOPES } from "../approval/approval-request.js";
 import type { Grant } from "../approval/grants.js";
 import { DECISIONS } from "../audit/query/filter.js";
 import type { Problem } from "../common/problem.js";
@@ -11,7 +11,7 @@ import type { AskCounts } from "./history/ask-counts.js";
 import type { ChainReport } from "./history/chain-verifier.js";
 import type { HistoryPage } from "./history/entries.js";
 import type { RecordingPart } from "./history/recordings.js";
-import type { Explanation, PolicyView } from "./policy-views.js";
+import type { ExplanationView, PolicyView } from "./policy-views.js";
 import type { RequestEvent } from "./request-feed.js";
 import type { Rights, WithRights } from "./rights.js";
 
@@ -55,7 +55,7 @@ export const callSchema = z.discriminatedUnion("op", [
   z.object({ op: z.literal("sign-out") }),
 ]);
 
-export type Call = z.infer<typeof callSchema>;
+export type ConsoleCall = z.infer<typeof callSchema>;
 export type HistoryQuery = z.infer<typeof query>;
 
 interface Replies {
@@ -66,12 +66,12 @@ interface Replies {
   recordings: string[];
   recording: RecordingPart;
   policies: PolicyView[];
-  explain: Explanation;
+  explain: ExplanationView;
   grants: WithRights<Grant>[];
   asks: AskCounts;
 }
 
-export type ReplyTo<Op extends Call["op"]> = Op extends keyof Replies ? Replies[Op] : unknown;
+export type ReplyTo<Op extends ConsoleCall["op"]> = Op extends keyof Replies ? Replies[Op] : unknown;
 
 /** `n` is the number that the page gave its call. */
 export interface Reply {

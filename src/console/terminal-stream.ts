@@ -1,4 +1,4 @@
-import type { Human } from "../approval/approval.js";
+import type { AnswerSource } from "../approval/approval-request.js";
 import type { OperatorTerminals } from "../gateway/human/operator-terminals.js";
 import type { Viewer } from "../gateway/human/viewer.js";
 import type { WatchEvent } from "./protocol.js";
@@ -15,7 +15,7 @@ export class TerminalStream {
     readonly watch: number,
     terminal: string,
     terminals: OperatorTerminals,
-    human: Human,
+    human: AnswerSource,
     send: (message: WatchEvent | Uint8Array) => void,
   ) {
     this.viewer = terminals.watch(terminal, human, {

@@ -1,13 +1,13 @@
 import { EventEmitter, once } from "node:events";
 import { rmSync } from "node:fs";
 import { z } from "zod";
-import type { Human } from "../approval/approval.js";
+import type { AnswerSource } from "../approval/approval-request.js";
 import type { AuditLog } from "../audit/write/audit-log.js";
 import { advice, joinMessages, NAME } from "../common/advice.js";
 import { GateError, systemCodeOf } from "../common/errors.js";
 import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
-import { type PausedProcess, type ProcessTree, pauseTrees, resumeProcesses } from "./pause-trees.js";
+import { type PausableTree, type PausedProcess, pauseTrees, resumeProcesses } from "./pause-trees.js";
 import type { ManagedTerminal } from "./registry/managed-terminal.js";
 import type { TerminalRegistry } from "./registry/terminal-registry.js";
 
@@ -23,7 +23,7 @@ const freezeJson = new StoredJson({
 export type FreezeState = z.infer<typeof frozenSchema>;
 
 /** An elevated command has a tree of its own. */
-function treesOf({ spec, terminal, gate, elevation, owner }: ManagedTerminal): ProcessTree[] {
+function treesOf({ spec, terminal, gate, elevation, owner }: ManagedTerminal): PausableTree[] {
   const { account, enforcement } = owner;
   const elevatedRoot = elevation && gate?.elevatedRoot;
   const roots = spec.remote ? [] : [terminal.pid, ...(elevatedRoot ? [elevatedRoot] : [])];
@@ -75,7 +75,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
   }
 
   /** Takes effect at once, even if the audit record or the file cannot be written. */
-  async freeze({ by, via }: Human, note?: string): Promise<FreezeState> {
+  async freeze({ by, via }: AnswerSource, note?: string): Promise<FreezeState> {
     const frozen = this.frozen ?? { by, since: new Date().toISOString(), note };
     this.frozen = frozen;
     this.audit.tryAppend({ type: "access", state: "frozen", by, via, message: note });
@@ -84,7 +84,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     return frozen;
   }
 
-  thaw({ by, via }: Human): Promise<FreezeState | undefined> {
+  thaw({ by, via }: AnswerSource): Promise<FreezeState | undefined> {
     return this.#serialized(async () => {
       const { frozen } = this;
       if (!frozen) return undefined;

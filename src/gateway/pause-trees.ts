@@ -37,7 +37,7 @@ async function waitUntilStopped(pids: readonly number[]): Promise<void> {
 }
 
 /** The process tree that contains `pid`, up to the process that the daemon or its tmux started. */
-export interface ProcessTree {
+export interface PausableTree {
   readonly pid: number;
   /** A supervisor is spared, since it must still end its tree. */
   readonly isSupervised: boolean;
@@ -68,7 +68,7 @@ function childrenByParent(): Map<number, ProcessStatus[]> {
  * skipped, and so stays stopped afterwards. Returns the processes that it stopped, in order.
  */
 export async function pauseTrees(
-  trees: readonly ProcessTree[],
+  trees: readonly PausableTree[],
   ancestors: readonly number[],
 ): Promise<PausedProcess[]> {
   const paused: PausedProcess[] = [];

@@ -1,4 +1,4 @@
-import type { Approval } from "../approval/approval.js";
+import type { ApprovalRequest } from "../approval/approval-request.js";
 import { maskedRequestText } from "../approval/held-action.js";
 import { joinMessages, type Message, renderMessage, type Vocabulary } from "../common/advice.js";
 import type { ConnectErrorKind, ErrorCode, GateError } from "../common/errors.js";
@@ -72,12 +72,12 @@ export function deniedResult(match: Match, terminal: string | undefined, why?: s
   return { status: "denied", terminal, rule: match.id, reason: match.reason, hint };
 }
 
-function approvalFields({ id, action }: Approval): Omit<Result, "status"> {
+function approvalFields({ id, action }: ApprovalRequest): Omit<Result, "status"> {
   const [match] = action.rules;
   return { approval_id: id, terminal: action.terminal?.id, rule: match?.id, reason: match?.reason };
 }
 
-export function heldResult(approval: Approval, mask: (text: string) => string): Result {
+export function heldResult(approval: ApprovalRequest, mask: (text: string) => string): Result {
   const { id, state, action } = approval;
   if (action.secret) {
     const message =
@@ -99,7 +99,7 @@ export function heldResult(approval: Approval, mask: (text: string) => string): 
   return { status: "needs_approval", ...approvalFields(approval), message, hint };
 }
 
-export function humanDeniedResult(approval: Approval): Result {
+export function humanDeniedResult(approval: ApprovalRequest): Result {
   const note = approval.answer?.note;
   const { request, secret } = approval.action;
   const what =

@@ -3,7 +3,7 @@ import { analyzeRequest } from "./analyze/analyze-request.js";
 import { REMOTE_HOME, REMOTE_TERMINAL } from "./analyze/remote-terminal.js";
 import type { Facts } from "./facts.js";
 import { judge } from "./judge.js";
-import type { PathZone } from "./paths/place-classifier.js";
+import type { PathRegion } from "./paths/place-classifier.js";
 import type { InputReader, InputRequest, Remote, RunRequest } from "./request.js";
 import type { Access } from "./rules/rule-schema.js";
 import type { Decision, Match } from "./verdict.js";
@@ -11,7 +11,7 @@ import type { Decision, Match } from "./verdict.js";
 export interface ExplainedPath {
   readonly path: string;
   readonly access: Access;
-  readonly place: PathZone | "unknown";
+  readonly place: PathRegion | "unknown";
 }
 
 /** Text that is unknown until the command runs appears as `<unknown>`, `<downloaded>`, `<name>` or `*`. */

@@ -3,14 +3,14 @@ import type { Facts } from "./facts.js";
 import { analyzeExactly } from "./match/exact-pass.js";
 import { mergeMatches } from "./match/merge-matches.js";
 import { RuleMatcher } from "./match/rule-matcher.js";
-import type { Request } from "./request.js";
+import type { PolicyRequest } from "./request.js";
 import type { Allowed, Match, Verdict } from "./verdict.js";
 
 /**
  * Analyzes a request into steps (`analyze/`), matches them against the rules (`match/`), and returns the strictest
  * result. Throws GateError for a command that is too long or too deeply nested, and for nothing else.
  */
-export function judge<R extends Request>(request: R, facts: Facts): Verdict<R> {
+export function judge<R extends PolicyRequest>(request: R, facts: Facts): Verdict<R> {
   const quick = analyzeRequest(request, facts);
   const found = new RuleMatcher(facts, request, quick).matches();
   const exact = found[0]?.decision === "deny" ? undefined : analyzeExactly(request, facts, quick);

@@ -1,6 +1,6 @@
 import type { RoleLists } from "../identity/person-directory.js";
 import type { Level } from "./levels.js";
-import type { PolicyFile } from "./load/file-schema.js";
+import type { PolicyFile } from "./load/policy-schema.js";
 import type { RuleSet } from "./rules/rule-set.js";
 import type { ArgumentDeclaration, Upstream } from "./upstream/upstream-schema.js";
 

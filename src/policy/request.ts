@@ -96,9 +96,10 @@ export interface ExecRequest {
   readonly argv: readonly string[];
 }
 
-export type Request = ToolRequest | RunRequest | OpenRequest | InputRequest | ExecRequest;
+export type PolicyRequest = ToolRequest | RunRequest | OpenRequest | InputRequest | ExecRequest;
 
-export const upstreamOf = (request: Request): UpstreamCall | undefined =>
+export const upstreamOf = (request: PolicyRequest): UpstreamCall | undefined =>
   request.kind === "tool" ? request.upstream : undefined;
 
-export const remoteOf = (request: Request): Remote | undefined => ("remote" in request ? request.remote : undefined);
+export const remoteOf = (request: PolicyRequest): Remote | undefined =>
+  "remote" in request ? request.remote : undefined;

@@ -1,6 +1,6 @@
 import type { LossTarget } from "./loss-target.js";
 import type { Needs } from "./needs.js";
-import type { Request } from "./request.js";
+import type { PolicyRequest } from "./request.js";
 
 export type Decision = "allow" | "ask" | "deny";
 
@@ -40,7 +40,7 @@ declare class Judged {
 }
 
 /** A terminal accepts this instead of a string, so that what was judged is what runs. */
-export interface Allowed<R extends Request = Request> extends Judged {
+export interface Allowed<R extends PolicyRequest = PolicyRequest> extends Judged {
   readonly decision: "allow";
   readonly request: R;
   readonly rules: readonly Match[];
@@ -52,4 +52,4 @@ export interface Stopped {
   readonly rules: readonly [Match, ...Match[]];
 }
 
-export type Verdict<R extends Request = Request> = Allowed<R> | Stopped;
+export type Verdict<R extends PolicyRequest = PolicyRequest> = Allowed<R> | Stopped;

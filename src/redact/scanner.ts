@@ -1,7 +1,7 @@
 import { escapeRegExp } from "../common/text/escape-regexp.js";
-import { matchAt, type SecretRule, type Span } from "./secret-rule.js";
+import { matchAt, type SecretRange, type SecretRule } from "./secret-rule.js";
 
-export interface SecretMatch extends Span {
+export interface SecretMatch extends SecretRange {
   readonly kind: string;
 }
 

@@ -1,5 +1,5 @@
 /** Offsets of a secret in a text. */
-export interface Span {
+export interface SecretRange {
   readonly start: number;
   readonly end: number;
 }
@@ -14,11 +14,11 @@ export interface SecretRule {
   readonly lookbehind?: RegExp;
   /** The most characters that it reads, and so the most that a stream buffers. */
   readonly maxChars: number;
-  find(text: string, from: number): Span | undefined;
+  find(text: string, from: number): SecretRange | undefined;
   /** True whenever more text could change the answer of `find`. */
   isUndecided(text: string, from: number): boolean;
   /** Matches the end of the text if that can only be the start of a secret. */
-  findPartial(text: string, from: number): Span | undefined;
+  findPartial(text: string, from: number): SecretRange | undefined;
 }
 
 export const LOOKBEHIND_CHARS = 24;

@@ -17,7 +17,7 @@ import { Waiters } from "./wait/waiters.js";
 /** A program that sends queries and never reads the replies gets no more of them. */
 const MAX_UNSENT_REPLY_BYTES = 4096;
 
-/** The parts of a terminal, and the flow of events between them. */
+/** Wires together a terminal's channel, output, input queue, driven shell, foreground poller and waiters. */
 export class TerminalParts implements InputContext {
   readonly size: TerminalSize;
   readonly output: Output;

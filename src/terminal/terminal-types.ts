@@ -31,7 +31,7 @@ export interface TerminalOptions {
   readonly rows: number;
   readonly separateStreams: boolean;
   /** Limits how far back in each stream a literal read can go. */
-  readonly bufferBytes?: number;
+  readonly maxReadableBytes?: number;
   /** A private directory, in which the terminal creates its own and later removes it. */
   readonly folder: string;
   readonly redactor: Redactor;

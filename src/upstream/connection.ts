@@ -22,7 +22,7 @@ import {
   ConnectionError,
   LISTS,
   type ListItems,
-  type ListName,
+  type McpListName,
   type ServerRequest,
   type UpstreamOperation,
   type UpstreamReply,
@@ -35,7 +35,7 @@ export interface ConnectionOptions {
   readonly elicitation: boolean;
   /** The server supports only a protocol revision that has no `initialize`. */
   readonly isModern: boolean;
-  onChanged(list: ListName): void;
+  onChanged(list: McpListName): void;
   onServerRequest(request: ServerRequest, signal: AbortSignal): Promise<object>;
   /** The server sent a request that the policy does not allow. */
   onRefused(method: string): void;
@@ -63,7 +63,11 @@ export class UpstreamConnection {
   constructor(target: UpstreamTarget, options: ConnectionOptions) {
     const { maxBytes, sampling, elicitation, isModern, onChanged, onServerRequest } = options;
     this.#transport = "url" in target ? new HttpTransport(target, maxBytes) : new StdioTransport(target, maxBytes);
-    const listenerFor = (list: ListName) => ({ autoRefresh: false, debounceMs: 0, onChanged: () => onChanged(list) });
+    const listenerFor = (list: McpListName) => ({
+      autoRefresh: false,
+      debounceMs: 0,
+      onChanged: () => onChanged(list),
+    });
     const client = new Client(
       { name: "ptygate", version: VERSION },
       {

@@ -30,7 +30,7 @@ export interface HttpTarget {
 export type UpstreamTarget = StdioTarget | HttpTarget;
 
 export const LISTS = ["tools", "resources", "prompts"] as const;
-export type ListName = (typeof LISTS)[number];
+export type McpListName = (typeof LISTS)[number];
 
 export interface ListItems {
   readonly tools: Tool;

@@ -1,4 +1,4 @@
-import { isTable } from "../common/tables.js";
+import { isTable } from "../common/plain-object.js";
 import { foldedName, toolGlobOf } from "../policy/analyze/upstream-arguments.js";
 import { listOf } from "../policy/rules/rule-schema.js";
 import { type ArgumentDeclaration, UPSTREAM_SEPARATOR } from "../policy/upstream/upstream-schema.js";

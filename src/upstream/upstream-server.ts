@@ -13,7 +13,7 @@ import type { ToolCatalog } from "./tool-catalog.js";
 import {
   ConnectionError,
   type ListItems,
-  type ListName,
+  type McpListName,
   type Progress,
   type UpstreamOperation,
   type UpstreamReply,
@@ -32,7 +32,7 @@ interface ServerParts extends Pick<ConnectionOptions, "onServerRequest" | "onRef
   /** Masks only the server's own credentials, so that an example in a description stays as it is. */
   maskOwn(text: string): string;
   onEnded(cause: string): void;
-  onChanged(list: ListName): void;
+  onChanged(list: McpListName): void;
 }
 
 /** A server that stays up for `steady` has its next failure counted as the first. */

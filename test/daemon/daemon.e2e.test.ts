@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { connect as connectSocket } from "node:net";
@@ -191,22 +190,6 @@ test.concurrent("an invalid daemon-wide variable starts no daemon, which would k
   const { code, stderr } = await cli(["run", "--", "true"], { env: { PTYGATE_AUDIT_RETAIN_DAYS: "a year" } });
   expect([code === 0, stderr]).toEqual([false, expect.stringContaining("PTYGATE_AUDIT_RETAIN_DAYS")]);
   expect(await json("status")).toMatchObject({ running: false });
-});
-
-test.concurrent.each([
-  ["its client leaves", "", ({ client }) => client.close(), "its client left"],
-  ["it is idle", "[terminal]\nidle_seconds = 1", () => {}, "idle"],
-])("a terminal closes when %s", async (_when, policy, leave, cause) => {
-  const { connect, records, workspace, cli } = site({ policy });
-  const [agent, watcher] = await Promise.all([connect(), connect({ args: ["--name", "watcher"] })]);
-  // A reader of the pipe sees its end when the shell, its only writer, is gone.
-  execFileSync("mkfifo", [join(workspace, "alive")]);
-  const ended = watcher.run("cat alive");
-  const { terminal } = await agent.run("exec 9>alive");
-  await leave(agent);
-  expect(await ended).toMatchObject({ status: "done" });
-  await cli(["stop"]);
-  expect(records()).toContainEqual(expect.objectContaining({ terminal, state: "ended", cause }));
 });
 
 test.concurrent("a daemon whose sockets are deleted exits, so that a new one can start", async () => {

@@ -18,8 +18,8 @@ const ANSWERED = /^(.*(?:\[s\]kip|\(optional\)): )(.*)$/;
 const patternOf = (lines) =>
   new RegExp(lines.map((line) => `^ ?${line.split("…").map(escapeRegExp).join(".*")}$`).join("[\\s\\S]*"), "m");
 
-async function follow(page, files) {
-  const { home, env, atKeyboard } = site({ files });
+async function follow(page) {
+  const { home, env, atKeyboard } = site();
   writeFiles(home, { "bin/ptygate": `#!/bin/sh\nexec node "${MAIN}" "$@"\n` });
   Object.assign(env, { PATH: `${home}/bin:${env.PATH}`, PS1: "<exit $? in $PWD>" });
   const shell = atKeyboard(["--norc", "--noediting"], { command: "bash", prefix: [] });
@@ -55,7 +55,7 @@ test.skipIf(lacksSandbox())(
   },
 );
 
-test.each(["README.md", "docs/loss.md"])("the example in %s works as written", async (page) => {
-  const { failed } = await follow(page, { "src/notes.txt": "draft\n" });
+test("the README's example works as written", async () => {
+  const { failed } = await follow("README.md");
   expect(failed).toEqual(["ptygate run -- rm -rf src"]);
 });

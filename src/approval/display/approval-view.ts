@@ -1,7 +1,7 @@
 import { basename } from "node:path";
-import { type InputReader, type Request, remoteName, remoteOf, upstreamOf } from "../../policy/request.js";
+import { type InputReader, type PolicyRequest, remoteName, remoteOf, upstreamOf } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
-import type { Approval } from "../approval.js";
+import type { ApprovalRequest } from "../approval-request.js";
 import { isGrantable, requestText, type SecretPrompt } from "../held-action.js";
 import type { Loss } from "../loss/loss.js";
 import type { ShownCount } from "../loss/loss-history.js";
@@ -13,7 +13,7 @@ export interface ApprovalView {
   readonly principal: string;
   readonly tool: string;
   /** A `secret` is answered with a value, and cannot be approved. */
-  readonly kind: Request["kind"] | "secret";
+  readonly kind: PolicyRequest["kind"] | "secret";
   readonly command: string;
   /** The host or device, if it is not this machine. */
   readonly remote?: string;
@@ -58,7 +58,7 @@ export function readerName({ kind, programs }: InputReader): string {
   return kind === "program" ? programs.map(([program = ""]) => basename(program)).join(", ") : kind;
 }
 
-export function scopesOf({ action }: Approval): string[] {
+export function scopesOf({ action }: ApprovalRequest): string[] {
   if (action.secret) return [];
   if (!isGrantable(action)) return ["once"];
   return action.terminal ? ["once", "terminal", "always"] : ["once", "always"];
@@ -69,7 +69,7 @@ function ruleViewOf({ id, reason, source, span, matched, paths, loses }: Match):
 }
 
 /** Without `known`, the loss is counted again. */
-export async function approvalViewOf(approval: Approval, known?: ShownCount): Promise<ApprovalView> {
+export async function approvalViewOf(approval: ApprovalRequest, known?: ShownCount): Promise<ApprovalView> {
   const { principal, request, details, terminal, workspace, cwd, rules, placement, origin, secret } = approval.action;
   const remote = remoteOf(request);
   const count = known ?? (approval.loss.isNeeded ? await approval.loss.count() : undefined);

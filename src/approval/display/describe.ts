@@ -114,7 +114,7 @@ const describeQuorum = ({ quorum, approved_by }: Pick<ApprovalView, "quorum" | "
 /** The rows of ptygate's own findings, which are short. */
 export function findingRows(view: ApprovalView): ApprovalRow[] {
   const { prepared, enforcement } = view.runs;
-  const inherited = prepared.length > 0 ? ` It inherits ${plural(prepared.length, "thing")} from the agent.` : "";
+  const inherited = prepared.length > 0 ? ` It inherits ${plural(prepared.length, "item")} that the agent set up.` : "";
   const where = view.remote ? clipped(view.remote) : "this machine";
   const name = view.terminal_name === view.terminal ? view.terminal : `${view.terminal_name} (${view.terminal})`;
   const terminal: ApprovalRow = ["Terminal", view.terminal && `${name}, on ${where}`];
@@ -127,7 +127,7 @@ export function findingRows(view: ApprovalView): ApprovalRow[] {
   }
   const isForOneRun = view.rules.every(({ source }) => source === "sandbox");
   const uncounted = loss.length > 0 ? ", whose losses are not counted here" : "";
-  const covers = `these rules for all that the same command goes on to start${uncounted}`;
+  const covers = `later programs of this command that match these rules${uncounted}`;
   return [
     ["Directory", clipped(view.cwd)],
     terminal,
@@ -170,5 +170,5 @@ export function describeNextStep(view: ApprovalView): string {
   if (view.kind === "exec") return `It starts now.${view.dialog_open ? ` ${dialog}: close that with Esc.` : ""}`;
   return view.dialog_open
     ? `${dialog}. It runs when you close that with Esc; to deny it there still stops it.`
-    : "It runs when the agent comes back for it.";
+    : "It runs when the agent calls confirm_dangerous_command.";
 }

@@ -3,11 +3,11 @@
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { remoteName, remoteOf } from "../../policy/request.js";
-import type { Approval } from "../approval.js";
+import type { ApprovalRequest } from "../approval-request.js";
 import { maskedRequestText } from "../held-action.js";
 
 export interface NotifiedRequest {
-  readonly approval: Approval;
+  readonly approval: ApprovalRequest;
   readonly mask: (text: string) => string;
   /** The request's page in the console, which requires its own sign-in. */
   readonly link?: string;

@@ -1,8 +1,8 @@
 import { ellipsize } from "../../common/text/format.js";
+import type { Decision } from "../../policy/verdict.js";
 import {
   conditionsOf,
   DECISIONS,
-  type Decision,
   decisionOf,
   type LogFilter,
   programConditionsOf,

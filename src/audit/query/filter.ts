@@ -1,8 +1,8 @@
 import { subjectOf } from "../../identity/principal.js";
+import type { Decision } from "../../policy/verdict.js";
 import type { LogRecord } from "./read-records.js";
 
-export const DECISIONS = ["allow", "ask", "deny"] as const;
-export type Decision = (typeof DECISIONS)[number];
+export const DECISIONS: readonly Decision[] = ["allow", "ask", "deny"];
 
 export interface LogFilter {
   /** Milliseconds since 1970. `since` is included and `until` is not. */

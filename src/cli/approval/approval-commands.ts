@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { APPROVAL_SCOPES, type ApprovalScope } from "../../approval/approval.js";
+import { APPROVAL_SCOPES, type ApprovalScope } from "../../approval/approval-request.js";
 import { type ApprovalView, otherApprovalsNeeded } from "../../approval/display/approval-view.js";
 import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
 import type { Grant } from "../../approval/grants.js";

@@ -2,13 +2,13 @@ import { existsSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:f
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, Option } from "commander";
+import { exportLog } from "../../audit/commands/export-log.js";
+import { runVerify, type VerifyFlags } from "../../audit/commands/run-verify.js";
+import { showForwarding } from "../../audit/commands/show-forwarding.js";
+import { showKey } from "../../audit/commands/show-key.js";
+import { showLog } from "../../audit/commands/show-log.js";
 import { OCSF_VERSION } from "../../audit/export/ocsf-classes.js";
 import { findRecording } from "../../audit/recording/read-recording.js";
-import { exportLog } from "../../audit/report/export-log.js";
-import { runVerify, type VerifyFlags } from "../../audit/report/run-verify.js";
-import { showForwarding } from "../../audit/report/show-forwarding.js";
-import { showKey } from "../../audit/report/show-key.js";
-import { showLog } from "../../audit/report/show-log.js";
 import { type Locations, locationsOf } from "../../common/locations.js";
 import { print, printJson } from "../../common/output.js";
 import { startAndCallDaemon } from "../daemon/human-client.js";

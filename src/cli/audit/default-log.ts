@@ -2,7 +2,7 @@
 import { onLines } from "../../common/line-reader.js";
 import { type Locations, locationsOf, SERVICE_LOCATIONS } from "../../common/locations.js";
 import { writeStdout } from "../../common/output.js";
-import type { AuditCommand, AuditCommandOutput } from "../../daemon/service/audit-command.js";
+import type { AuditCommand, AuditCommandOutput } from "../../daemon/service/audit-handler.js";
 import { daemonGone, readReply } from "../../daemon/sockets/protocol.js";
 import { tryConnectService } from "../../daemon/sockets/unix-socket.js";
 import { sendToDaemon } from "../daemon/human-client.js";

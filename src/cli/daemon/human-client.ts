@@ -5,7 +5,7 @@ import { firstLine } from "../../common/line-reader.js";
 import { type Environment, locationsOf } from "../../common/locations.js";
 import { connectOrStart } from "../../daemon/client/launch.js";
 import { connectIfRunning, destroyIfHung } from "../../daemon/client/watchdog.js";
-import type { AuditCommand } from "../../daemon/service/audit-command.js";
+import type { AuditCommand } from "../../daemon/service/audit-handler.js";
 import type { HumanCommand, HumanCommandHeader } from "../../daemon/sockets/human-socket.js";
 import { type DaemonStatus, PROTOCOL, readReply } from "../../daemon/sockets/protocol.js";
 import { type DaemonSocket, tryConnectService } from "../../daemon/sockets/unix-socket.js";

@@ -16,10 +16,10 @@ import { daemonHealth } from "../daemon/daemon-health.js";
 import { describeFrozen } from "../daemon/freeze-commands.js";
 import { withPolicyOptions } from "../options.js";
 import { currentUser, effectivePolicyInputs } from "../policy/effective-inputs.js";
-import { enforcementFindings, type Finding } from "./enforcement-findings.js";
+import { type DoctorFinding, enforcementFindings } from "./enforcement-findings.js";
 
 /** Without a `name`, it gets its check's. */
-type CheckResult = Omit<Finding, "name">;
+type CheckResult = Omit<DoctorFinding, "name">;
 
 interface Check {
   readonly name: string;
@@ -106,7 +106,7 @@ const CHECKS: readonly Check[] = [
   },
 ];
 
-async function findingsOf({ name, remedy = "", run }: Check, inputs: PolicyInputs): Promise<Finding[]> {
+async function findingsOf({ name, remedy = "", run }: Check, inputs: PolicyInputs): Promise<DoctorFinding[]> {
   try {
     return (await run(inputs)).map((finding) => ({ name, ...finding }));
   } catch (error) {

@@ -24,7 +24,7 @@ import { isScratchPresent, ownScratchFolders, ScratchFolders } from "../../sandb
 import { scratchFor } from "../../sandbox/scratch-roots.js";
 import { locationsForInputs } from "../policy/effective-inputs.js";
 
-export interface Finding {
+export interface DoctorFinding {
   readonly name: string;
   readonly status: "ok" | "warning" | "failed";
   readonly detail: string;
@@ -32,7 +32,7 @@ export interface Finding {
 
 const SCOPES_SINCE_ABI = 6;
 
-const probeFinding = (name: string, { error }: ProbeResult<unknown>, detail: string): Finding =>
+const probeFinding = (name: string, { error }: ProbeResult<unknown>, detail: string): DoctorFinding =>
   error === undefined ? { name, status: "ok", detail } : { name, status: "warning", detail: error };
 
 async function sandboxLimits(
@@ -66,7 +66,7 @@ async function sandboxLimits(
 }
 
 /** Users cannot read a service's records, so their scratch directories are found by owner. */
-function scratchFindings(inputs: PolicyInputs, { settings }: Policy): Finding[] {
+function scratchFindings(inputs: PolicyInputs, { settings }: Policy): DoctorFinding[] {
   const { retain_days } = scratchLimitsOf(settings);
   const lines = inputs.tightensOnly
     ? ownScratchFolders().map((folder) => scratchFor("/tmp", folder))
@@ -81,7 +81,7 @@ function scratchFindings(inputs: PolicyInputs, { settings }: Policy): Finding[] 
 /** Tests each enforcement stage on this machine, and reports which of them the policy's terminals get. */
 export async function enforcementFindings(
   inputs: PolicyInputs,
-): Promise<{ findings: Finding[]; enforcement: readonly string[] }> {
+): Promise<{ findings: DoctorFinding[]; enforcement: readonly string[] }> {
   const machine = await probeMachine(tmpdir());
   const confined = "It kept a file hidden, and another read-only";
   const findings = [

@@ -12,7 +12,7 @@ import { judge } from "../../policy/judge.js";
 import { loadPolicy } from "../../policy/load/load-policy.js";
 import type { PolicyInputs } from "../../policy/load/sources.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
-import type { Remote, Request, UpstreamCall } from "../../policy/request.js";
+import type { PolicyRequest, Remote, UpstreamCall } from "../../policy/request.js";
 import { namesOfTool } from "../../policy/tool-names.js";
 import type { Decision } from "../../policy/verdict.js";
 import { shellTextOf } from "../../shell/shell-text.js";
@@ -42,7 +42,7 @@ const summarize = (decision: Decision, matches: Matches): VerdictSummary => ({
   rules: [...new Set(matches.filter((match) => match.decision === decision).map(({ id }) => id))],
 });
 
-function judgeOrDeny(request: Request, facts: Facts): VerdictSummary {
+function judgeOrDeny(request: PolicyRequest, facts: Facts): VerdictSummary {
   try {
     const { decision, rules } = judge(request, facts);
     return summarize(decision, rules);
@@ -61,7 +61,7 @@ function isOpening({ tool, command, arguments: given }: DecisionRecord): boolean
 }
 
 /** Every request that the gateway judged for the call. */
-function requestsOf(record: DecisionRecord, { cwd, policy, workspace, home }: Facts): Request[] {
+function requestsOf(record: DecisionRecord, { cwd, policy, workspace, home }: Facts): PolicyRequest[] {
   const { tool, remote, command, input, submitted = "", reader = "unknown" } = record;
   if (record.upstream) {
     const upstream = { ...record.upstream, arguments: record.arguments ?? {} } as UpstreamCall;
@@ -171,7 +171,7 @@ export function* rejudgeHistory(source: string, inputs: PolicyInputs): Iterable<
   const current = isProposal && { ...proposed, policy: loadPolicy({ ...inputs, level: undefined, policyFiles: [] }) };
   const byCommand = new Map<string, Rejudged>();
   for (const command of historyCommands(basename(source), readFileSync(source))) {
-    const request: Request = { kind: "run", tool: "terminal_run", command };
+    const request: PolicyRequest = { kind: "run", tool: "terminal_run", command };
     const rejudged = byCommand.get(command) ?? {
       command,
       before: current ? judgeOrDeny(request, current) : RAN,

@@ -3,11 +3,11 @@ import { resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
 import { type OptionalLine, printJson, printLines } from "../../common/output.js";
 import { type ExplainedCommand, explain } from "../../policy/explain.js";
-import { parseHost } from "../../policy/host-entry.js";
 import { judge } from "../../policy/judge.js";
 import { loadPolicy } from "../../policy/load/load-policy.js";
 import type { PolicyInputs } from "../../policy/load/sources.js";
 import type { Remote } from "../../policy/request.js";
+import { parseHost } from "../../policy/ssh-host-pattern.js";
 import type { Match } from "../../policy/verdict.js";
 import { workspaceFacts } from "./effective-inputs.js";
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { tryOrUndefined } from "../../common/errors.js";
-import { isTable, type Table } from "../../common/tables.js";
+import { isTable, type Table } from "../../common/plain-object.js";
 import { policyErrorAt } from "../../policy/load/diagnostics.js";
 import { parseDocument } from "../../policy/load/document.js";
 import type { McpClient } from "./mcp-clients.js";

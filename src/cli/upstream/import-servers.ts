@@ -5,7 +5,7 @@ import { GateError, messageOf } from "../../common/errors.js";
 import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { locationsOf } from "../../common/locations.js";
 import { print, printJson, printLines } from "../../common/output.js";
-import { isTable, type Table } from "../../common/tables.js";
+import { isTable, type Table } from "../../common/plain-object.js";
 import { printable } from "../../common/text/printable.js";
 import { PolicyError } from "../../policy/load/diagnostics.js";
 import { parseDocument } from "../../policy/load/document.js";

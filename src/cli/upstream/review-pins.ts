@@ -4,7 +4,7 @@ import { digestOf } from "../../common/digests.js";
 import { GateError } from "../../common/errors.js";
 import { locationsOf } from "../../common/locations.js";
 import { print, printFailure, printJson, printLines } from "../../common/output.js";
-import { isTable } from "../../common/tables.js";
+import { isTable } from "../../common/plain-object.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { tryConnectService } from "../../daemon/sockets/unix-socket.js";

@@ -1,8 +1,9 @@
 import { summarizeRecord } from "../../audit/query/describe-record.js";
 import type { LogEntry } from "../../audit/query/entries.js";
-import { type Decision, ruleIdsOf, textAt } from "../../audit/query/filter.js";
+import { ruleIdsOf, textAt } from "../../audit/query/filter.js";
 import { type Query, queryLog } from "../../audit/query/query-log.js";
 import type { LogRecord } from "../../audit/query/read-records.js";
+import type { Decision } from "../../policy/verdict.js";
 
 interface HistoryRecord {
   readonly seq: number;

@@ -1,5 +1,5 @@
 import { CLOSE_NOT_A_PERSON, CLOSE_SIGNED_OUT } from "../auth/proof.js";
-import type { Call, PageEvent, PageWelcome, Reply, ReplyTo } from "../protocol.js";
+import type { ConsoleCall, PageEvent, PageWelcome, Reply, ReplyTo } from "../protocol.js";
 import { openVerifiedSocket } from "./handshake.js";
 import { Store } from "./store.js";
 
@@ -69,7 +69,7 @@ class DaemonConnection {
     return () => void this.#listeners.delete(listener);
   }
 
-  call<C extends Call>(call: C): Promise<ReplyTo<C["op"]>> {
+  call<C extends ConsoleCall>(call: C): Promise<ReplyTo<C["op"]>> {
     return new Promise((resolve, reject) => {
       if (!this.#socket) return reject(new Error("The daemon cannot be reached, so nothing was sent."));
       const n = ++this.#lastCallNumber;

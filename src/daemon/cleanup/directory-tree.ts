@@ -4,7 +4,7 @@ import { SYSTEM_PATH } from "../../common/locations.js";
 import { runChild } from "../../common/process/children.js";
 import { HAS_PROC } from "../../common/process/procfs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
-import { mountPointsOf } from "../../sandbox/backends/late-mounts.js";
+import { mountPointsOf } from "../../sandbox/backends/split-mounts.js";
 import { isAbsent, realPathOf } from "../../sandbox/disk.js";
 
 async function outputOf(account: Account | undefined, program: string, ...args: string[]): Promise<string> {

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import { type NotifiedRequest, notificationText } from "../../approval/display/notification.js";
 import { messageOf } from "../../common/errors.js";
 import { runAsRoot } from "../../common/impersonation.js";
@@ -31,7 +31,7 @@ function announcer(
   { name, delayMs, gapMs, send }: NotificationChannel,
   { gateway, logger, signal }: DaemonContext,
 ): () => void {
-  const announced = new WeakSet<Approval>();
+  const announced = new WeakSet<ApprovalRequest>();
   const unannounced = (): WaitingRequest[] =>
     gateway.operatorApi.waiting().filter(({ approval }) => !announced.has(approval));
   const pause = (ms: number): Promise<void> => sleep(ms, undefined, { ref: false });

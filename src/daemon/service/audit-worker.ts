@@ -1,18 +1,18 @@
 // A worker thread that runs one `ptygate audit` command in the service, for a person who cannot open its files.
 import { createReadStream } from "node:fs";
 import { workerData } from "node:worker_threads";
+import { exportLog } from "../../audit/commands/export-log.js";
+import { runVerify } from "../../audit/commands/run-verify.js";
+import { showForwarding } from "../../audit/commands/show-forwarding.js";
+import { showKey } from "../../audit/commands/show-key.js";
+import { showLog } from "../../audit/commands/show-log.js";
 import { queryLog } from "../../audit/query/query-log.js";
 import { findRecording } from "../../audit/recording/read-recording.js";
-import { exportLog } from "../../audit/report/export-log.js";
-import { runVerify } from "../../audit/report/run-verify.js";
-import { showForwarding } from "../../audit/report/show-forwarding.js";
-import { showKey } from "../../audit/report/show-key.js";
-import { showLog } from "../../audit/report/show-log.js";
 import { GateError, messageOf } from "../../common/errors.js";
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { SERVICE_LOCATIONS as locations } from "../../common/locations.js";
 import { printStderr, writeStdout } from "../../common/output.js";
-import type { AuditWorkerInput } from "./audit-command.js";
+import type { AuditWorkerInput } from "./audit-handler.js";
 
 const { reading, flags, subject, isTerminal } = workerData as AuditWorkerInput;
 

@@ -1,12 +1,12 @@
 import type { Socket } from "node:net";
 import { z } from "zod";
-import { APPROVAL_SCOPES } from "../../approval/approval.js";
+import { APPROVAL_SCOPES } from "../../approval/approval-request.js";
 import { GateError } from "../../common/errors.js";
 import { diagnose } from "../../gateway/diagnosis.js";
 import { AuthorizedOperatorApi, type OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
 import { assertMay } from "../../identity/roles.js";
-import { auditCommandSchema, serveAuditCommand } from "../service/audit-command.js";
-import { pinsCommandSchema, runPinsCommand } from "../service/pins-command.js";
+import { auditCommandSchema, serveAuditCommand } from "../service/audit-handler.js";
+import { pinsCommandSchema, runPinsCommand } from "../service/pins-handler.js";
 import { tokenRequestSchema } from "../token-service.js";
 import { ATTACH_MODES, Attachment } from "./attachment.js";
 import { assertProtocol, errorLine, releaseMismatch, replyLine } from "./protocol.js";

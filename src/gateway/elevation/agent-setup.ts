@@ -2,7 +2,7 @@
 
 import { delimiter, resolve } from "node:path";
 import type { Facts } from "../../policy/facts.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import { realPathOf } from "../../sandbox/disk.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import { describeGitSetup } from "./git-setup.js";
@@ -18,7 +18,7 @@ export interface ExportedVariables {
 /** The shell's own variables, which change with every command. */
 const VOLATILE = /^(?:_|PWD|OLDPWD|SHLVL|LINES|COLUMNS)$/;
 
-/** They are not worth a human's time, so they are not passed on: a new shell sets its own. */
+/** Drops the variables that a shell sets by itself, so that the human is not shown them. */
 export const withoutVolatile = (variables: Variables): Variables =>
   Object.fromEntries(Object.entries(variables).filter(([name]) => !VOLATILE.test(name)));
 
@@ -37,7 +37,7 @@ function writableOnPath(path: string, cwd: string, zones: PathZones | undefined)
 
 /** `zones` are those of the terminal in which the agent has worked. */
 export function describeAgentSetup(
-  request: Request,
+  request: PolicyRequest,
   facts: Facts,
   env: ExportedVariables,
   zones?: PathZones,

@@ -7,7 +7,7 @@ import { variableMatcher } from "../../policy/environment-filter.js";
 import { joinNeeds, type Needs } from "../../policy/needs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import type { PathEntry, Policy } from "../../policy/policy.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import { compileConfinement } from "../../sandbox/compile/compile-confinement.js";
 import type { Confinement } from "../../sandbox/confinement.js";
@@ -102,7 +102,7 @@ export class Confiner {
   }
 
   /** What `rules` say that the request needs, plus the local remotes that its repository names. */
-  needsFor(client: Client, request: Request, cwd: string, rules: readonly Match[]): Needs {
+  needsFor(client: Client, request: PolicyRequest, cwd: string, rules: readonly Match[]): Needs {
     const needs = needsOf(rules);
     const changed = needs.remotes ? localRemotesOf(request, factsFor(client, this.own, cwd)) : [];
     return joinNeeds([needs, { changed }]);
@@ -161,7 +161,7 @@ export class Confiner {
   agentSetup(
     client: Client,
     profile: ExecutionProfile,
-    request: Request,
+    request: PolicyRequest,
     cwd: string,
     env: ExportedVariables,
   ): string[] {

@@ -7,7 +7,7 @@ import { tryOrUndefined } from "../../common/errors.js";
 import { analyzeRequest } from "../../policy/analyze/analyze-request.js";
 import type { Facts } from "../../policy/facts.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import {
   entriesIn,
   isDirectory,
@@ -118,7 +118,7 @@ function gitSetupAt(directory: string, home: string, zones: PathZones | undefine
 }
 
 /** Covers each repository that the command may work in, after a `cd` or with `git -C`. */
-export function describeGitSetup(request: Request, facts: Facts, zones: PathZones | undefined): string[] {
+export function describeGitSetup(request: PolicyRequest, facts: Facts, zones: PathZones | undefined): string[] {
   const { steps, budget } = analyzeRequest(request, facts);
   const local = steps.filter(({ scope }) => scope.host === undefined);
   const directories = [...new Set([facts.cwd, ...local.flatMap(({ cwds }) => cwds)])];

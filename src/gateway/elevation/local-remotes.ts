@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { analyzeRequest } from "../../policy/analyze/analyze-request.js";
 import type { Facts } from "../../policy/facts.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import { realPathOf, statsOf } from "../../sandbox/disk.js";
 import { hasGap } from "../../shell/word.js";
 import { queryGitSync } from "./git-query.js";
@@ -15,7 +15,7 @@ const gitDirsAt = (path: string): string[] =>
     .flatMap((directory) => realPathOf(directory) ?? []);
 
 /** The repositories on this machine that the request's git commands name, by path or as a remote. */
-export function localRemotesOf(request: Request, facts: Facts): string[] {
+export function localRemotesOf(request: PolicyRequest, facts: Facts): string[] {
   const steps = analyzeRequest(request, facts).steps.filter(({ program, scope }) => program === "git" && !scope.host);
   const found = steps.slice(0, MAX_COMMANDS).flatMap(({ args, cwds }) =>
     cwds

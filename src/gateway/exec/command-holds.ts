@@ -1,50 +1,50 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { Grant } from "../../approval/grants.js";
 import type { HeldAction } from "../../approval/held-action.js";
 import type { Client } from "../client.js";
 import type { Holds } from "../pipeline/holds.js";
-import type { FollowUp } from "../pipeline/plan.js";
+import type { ResultAfterAnswer } from "../pipeline/plan.js";
 import type { GatedCommand } from "./gated-command.js";
 
 /** An action of a running command that needs approval. */
-export interface HoldRequest {
+export interface HoldOptions {
   readonly client: Client;
   readonly command: GatedCommand;
   readonly action: HeldAction;
   /** Undefined if no agent could come back for the answer. */
-  readonly followUp: FollowUp | undefined;
+  readonly resultAfterAnswer: ResultAfterAnswer | undefined;
   /** Whether an open request of the same command, on the same rules, decides this action too. */
   readonly mayShare: boolean;
   /** Aborts when nothing waits for the answer any more. */
   readonly signal: AbortSignal;
   /** Runs before the request enters the queue, and throws if it cannot be recorded. */
-  record(approval: Approval): void;
-  onHold(approval: Approval): void;
+  record(approval: ApprovalRequest): void;
+  onHold(approval: ApprovalRequest): void;
 }
 
 /** `retry`: it waited for another action's request, or was aborted. */
 type HoldOutcome =
   | { readonly kind: "granted"; readonly grant: Grant }
-  | { readonly kind: "approved"; readonly approval: Approval }
-  | { readonly kind: "refused"; readonly why: string; readonly approval?: Approval }
+  | { readonly kind: "approved"; readonly approval: ApprovalRequest }
+  | { readonly kind: "refused"; readonly why: string; readonly approval?: ApprovalRequest }
   | { readonly kind: "retry" };
 
 /** Gets approval for what running commands do, whatever the kind of action. */
 export class CommandHolds {
-  readonly #open = new Map<Approval, GatedCommand>();
+  readonly #open = new Map<ApprovalRequest, GatedCommand>();
 
   constructor(private readonly holds: Holds) {}
 
   /** Oldest first. */
-  pending(): [Approval, GatedCommand][] {
+  pending(): [ApprovalRequest, GatedCommand][] {
     return [...this.#open].filter(([{ state }]) => state === "pending");
   }
 
-  async ask(request: HoldRequest): Promise<HoldOutcome> {
-    const { client, command, action, followUp, signal } = request;
+  async ask(request: HoldOptions): Promise<HoldOutcome> {
+    const { client, command, action, resultAfterAnswer, signal } = request;
     const ids = action.rules.map(({ id }) => id);
     if (ids.some((id) => command.deniedRules.has(id))) {
-      return { kind: "refused", why: "A human has already denied this command the same." };
+      return { kind: "refused", why: "A human already denied this rule for this command." };
     }
     for (const [earlier, asker] of request.mayShare ? this.#open : []) {
       if (asker !== command || !ids.every((id) => earlier.action.rules.some((match) => match.id === id))) continue;
@@ -53,11 +53,11 @@ export class CommandHolds {
     }
     const grant = this.holds.grantCovering(client, action);
     if (grant) return { kind: "granted", grant };
-    if (!followUp || client.policy.settings.approval.unattended) {
+    if (!resultAfterAnswer || client.policy.settings.approval.unattended) {
       return { kind: "refused", why: "It needs a human, and none is there to ask." };
     }
 
-    const approval = this.holds.addInProgress(client, action, followUp, request.record);
+    const approval = this.holds.addInProgress(client, action, resultAfterAnswer, request.record);
     this.#open.set(approval, command);
     request.onHold(approval);
     await approval.settled(signal);
@@ -67,7 +67,7 @@ export class CommandHolds {
     return { kind: "retry" };
   }
 
-  #applyAnswer(approval: Approval, command: GatedCommand): HoldOutcome {
+  #applyAnswer(approval: ApprovalRequest, command: GatedCommand): HoldOutcome {
     const { state, action } = approval;
     if (state === "approved") {
       command.approve({ approved: action.rules, isGrant: false, loss: approval.loss.approved() });

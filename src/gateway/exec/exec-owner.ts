@@ -1,4 +1,4 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { HeldAction } from "../../approval/held-action.js";
 import type { Placement } from "../../approval/placement.js";
 import type { ExecRequest } from "../../policy/request.js";
@@ -6,7 +6,7 @@ import type { Match } from "../../policy/verdict.js";
 import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
-import type { HoldRequest } from "./command-holds.js";
+import type { HoldOptions } from "./command-holds.js";
 import type { GatedCommand } from "./gated-command.js";
 import type { ProcessOrigin } from "./lineage.js";
 
@@ -18,7 +18,7 @@ export interface GatedProgram {
   readonly origin: ProcessOrigin;
   /** The process was interrupted or has exited, so it needs no answer. */
   isGone: boolean;
-  approval?: Approval;
+  approval?: ApprovalRequest;
   /** The digest of the git review that was approved with it. */
   approvedGitDigest?: string;
 }
@@ -29,10 +29,10 @@ export interface ExecRefusal {
   readonly why: string;
   readonly command: GatedCommand;
   readonly match?: Match;
-  readonly approval?: Approval;
+  readonly approval?: ApprovalRequest;
 }
 
-export interface HoldContext extends Pick<HoldRequest, "followUp" | "mayShare"> {
+export interface HoldContext extends Pick<HoldOptions, "resultAfterAnswer" | "mayShare"> {
   readonly placement: Placement;
   /** The command lines of the program's ancestors, nearest first. */
   readonly parents: readonly string[];
@@ -53,6 +53,6 @@ export interface ExecOwner {
   judgedAs?(text: string): string;
   /** Called before a human may be asked. It may correct the program's `origin`. */
   prepareHold(program: GatedProgram, rules: readonly Match[]): HoldContext;
-  onHold(approval: Approval, command: GatedCommand): void;
+  onHold(approval: ApprovalRequest, command: GatedCommand): void;
   onRefusal(refusal: ExecRefusal): void;
 }

@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { ExecThrottle } from "../../limits/exec-throttle.js";
 import type { Match } from "../../policy/verdict.js";
 import type { Confinement } from "../../sandbox/confinement.js";
@@ -8,7 +8,7 @@ import { shellTextOf } from "../../shell/shell-text.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import type { DecisionBasis, FollowUp } from "../pipeline/plan.js";
+import type { DecisionBasis, ResultAfterAnswer } from "../pipeline/plan.js";
 import { CommandTracker } from "./command-tracker.js";
 import { ExecGate } from "./exec-gate.js";
 import type { ExecOwner, ExecRefusal, GatedProgram, HoldContext } from "./exec-owner.js";
@@ -23,7 +23,7 @@ interface GateParts {
   readonly terminal: { readonly id: string; readonly name: string };
   readonly profile: ExecutionProfile;
   /** Makes the result of a call that comes back for a held program. */
-  readonly followUp: FollowUp;
+  readonly resultAfterAnswer: ResultAfterAnswer;
   /** Whether the terminal stays open with no client, so that a human is still worth asking. */
   outlivesClients(): boolean;
 }
@@ -84,7 +84,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   }
 
   /** The request to report to the agent. `isCurrent`: the latest command waits for it. */
-  pendingHold(): { approval: Approval; isCurrent: boolean } | undefined {
+  pendingHold(): { approval: ApprovalRequest; isCurrent: boolean } | undefined {
     const pending = this.#gate.holds.pending();
     const [approval, command] = pending.find(([, asker]) => asker === this.activeCommand) ?? pending[0] ?? [];
     return approval && { approval, isCurrent: command === this.activeCommand };
@@ -127,7 +127,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
     return {
       placement: parts.confiner.inPlacePlacement(client, profile, rules),
       parents: this.#commands.lineage.parentsOf(exec).map(shellTextOf),
-      followUp: client.isDisconnected && !parts.outlivesClients() ? undefined : parts.followUp,
+      resultAfterAnswer: client.isDisconnected && !parts.outlivesClients() ? undefined : parts.resultAfterAnswer,
       mayShare: true,
     };
   }

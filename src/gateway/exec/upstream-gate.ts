@@ -1,4 +1,4 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { Placement } from "../../approval/placement.js";
 import { processStatus } from "../../common/process/procfs.js";
 import { joinSentences } from "../../common/text/format.js";
@@ -39,7 +39,7 @@ export class UpstreamGate implements ExecOwner {
     { pipeline, confiner }: { pipeline: Pipeline; confiner: Confiner },
     private readonly launch: ServerLaunch,
     start: Pick<DecisionBasis, "call" | "tool">,
-    /** Never true again once this process has begun to serve, even while a successor starts. */
+    /** False for good once this process has started, also while its replacement starts. */
     private readonly isStarting: () => boolean,
   ) {
     const { isolation, profile } = launch;
@@ -85,11 +85,11 @@ export class UpstreamGate implements ExecOwner {
   /** Programs that are held at the same time may come from different calls, so each gets its own request. */
   prepareHold({ origin }: GatedProgram): HoldContext {
     const call = this.#callOf(origin.command);
-    const followUp: HoldContext["followUp"] = call && ((_caller, wait) => call.waitForResult(wait));
-    return { placement: this.upstream.placement, parents: [], followUp, mayShare: false };
+    const resultAfterAnswer: HoldContext["resultAfterAnswer"] = call && ((_caller, wait) => call.waitForResult(wait));
+    return { placement: this.upstream.placement, parents: [], resultAfterAnswer, mayShare: false };
   }
 
-  onHold(approval: Approval, command: GatedCommand): void {
+  onHold(approval: ApprovalRequest, command: GatedCommand): void {
     void this.upstream.server.awaitingHuman(approval.settled());
     this.#callOf(command)?.hold(approval);
   }
@@ -97,7 +97,7 @@ export class UpstreamGate implements ExecOwner {
   onRefusal({ program, why, command, match }: ExecRefusal): void {
     const call = this.#callOf(command);
     const rule = match && `Rule ${match.id}: ${match.reason}`;
-    if (call) call.notice ??= joinSentences(`ptygate ended \`${program}\`, which the server started.`, why, rule);
+    if (call) call.notice ??= joinSentences(`ptygate blocked \`${program}\`, which the server started.`, why, rule);
   }
 
   #callOf(command: GatedCommand): InFlightCall | undefined {

@@ -1,4 +1,4 @@
-import type { ApprovalAnswer, Human } from "../../approval/approval.js";
+import type { AnswerSource, ApprovalAnswer } from "../../approval/approval-request.js";
 import type { ApprovalView } from "../../approval/display/approval-view.js";
 import type { Grant } from "../../approval/grants.js";
 import { GateError } from "../../common/errors.js";
@@ -16,12 +16,12 @@ export interface OperatorApprovalView extends ApprovalView {
 /** `OperatorApi` for one person: it hides what they may not see, and refuses what they may not do. */
 export class AuthorizedOperatorApi {
   readonly terminals: OperatorTerminals;
-  readonly #human: Human;
+  readonly #human: AnswerSource;
 
   constructor(
     private readonly api: OperatorApi,
     readonly person: Person,
-    via: Human["via"],
+    via: AnswerSource["via"],
   ) {
     this.#human = { by: person.name, via };
     this.terminals = new OperatorTerminals(api.terminals, api.pipeline, person);
@@ -69,7 +69,11 @@ export class AuthorizedOperatorApi {
    * `seen` is the `loss_serial` of what the person was shown. Whether the request still waits afterwards, for the rest of
    * its quorum, shows in `pendingIds`.
    */
-  async answer(id: string, answer: Omit<ApprovalAnswer, keyof Human>, seen?: number): Promise<Grant | undefined> {
+  async answer(
+    id: string,
+    answer: Omit<ApprovalAnswer, keyof AnswerSource>,
+    seen?: number,
+  ): Promise<Grant | undefined> {
     if (answer.decision === "deny") this.#find(id, "stop", true);
     else if (this.#approvable(id).approval.loss.isNeeded) {
       await this.#acceptLoss(this.#approvable(id), seen);

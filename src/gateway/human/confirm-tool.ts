@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import { describeApproval } from "../../approval/display/describe.js";
 import { approvalSummary } from "../../approval/display/summary.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
@@ -68,10 +68,10 @@ const MIN_ACTION_WAIT_MS = 2000;
 
 /** `confirm_dangerous_command`: asks a human about a held action, waits, and runs it once if they approve. */
 export class ConfirmTool {
-  readonly #dialogs = new WeakMap<Approval, OpenDialog>();
-  readonly #dismissed = new WeakSet<Approval>();
+  readonly #dialogs = new WeakMap<ApprovalRequest, OpenDialog>();
+  readonly #dismissed = new WeakSet<ApprovalRequest>();
   /** Requests whose loss grew before their dialog was approved, until that has been reported to the agent. */
-  readonly #outdated = new WeakSet<Approval>();
+  readonly #outdated = new WeakSet<ApprovalRequest>();
 
   constructor(
     private readonly queue: ApprovalQueue,
@@ -95,14 +95,15 @@ export class ConfirmTool {
         !this.api.objectionTo(userOf(client), { approval, asker: client });
       await this.#waitForHuman(call, approval, args, mayUseDialog ? dialog : undefined);
     } else if (dialog?.reply) await this.#handleReply(client, approval, dialog.reply);
-    const willRun = approval.state === "approved" && !this.pipeline.holds.get(approval)?.followUp && !args.in_advance;
+    const willRun =
+      approval.state === "approved" && !this.pipeline.holds.get(approval)?.resultAfterAnswer && !args.in_advance;
     const growth = willRun ? await approval.loss.describeExcess() : undefined;
     client.reloadPolicy();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
     const wait = { ...(args.afterwards ? waitOf(call, args.afterwards, waitMs) : { waitMs, signal }), peer: call.peer };
-    const followUp = this.pipeline.holds.get(approval)?.followUp;
-    if (followUp && approval.state !== "pending" && approval.answer) {
-      const result = await followUp(client, wait);
+    const resultAfterAnswer = this.pipeline.holds.get(approval)?.resultAfterAnswer;
+    if (resultAfterAnswer && approval.state !== "pending" && approval.answer) {
+      const result = await resultAfterAnswer(client, wait);
       if (approval.state !== "denied" || result.status === "needs_approval") return result;
       const refused = humanDeniedResult(approval);
       const { [RELAYED]: reply, ...fields } = result;
@@ -124,7 +125,12 @@ export class ConfirmTool {
     return { status: "done", advance: new AdvanceApproval(approval.action, approval.expiresAt, approval) };
   }
 
-  async #waitForHuman(call: Call, approval: Approval, args: ConfirmArguments, dialog?: ClientDialog): Promise<void> {
+  async #waitForHuman(
+    call: Call,
+    approval: ApprovalRequest,
+    args: ConfirmArguments,
+    dialog?: ClientDialog,
+  ): Promise<void> {
     const stop = new AbortController();
     const end = (): void => stop.abort();
     const timer = setTimeout(end, args.wait_ms ?? DEFAULT_WAIT_MS.human);
@@ -151,7 +157,7 @@ export class ConfirmTool {
     }
   }
 
-  async #openDialog(client: Client, approval: Approval, dialog: ClientDialog): Promise<OpenDialog | undefined> {
+  async #openDialog(client: Client, approval: ApprovalRequest, dialog: ClientDialog): Promise<OpenDialog | undefined> {
     const view = await viewOf({ approval, asker: client });
     if (approval.state !== "pending") return undefined;
     const shown = this.#dialogs.get(approval);
@@ -169,7 +175,7 @@ export class ConfirmTool {
     return opened;
   }
 
-  async #handleReply(client: Client, approval: Approval, reply: DialogReply): Promise<void> {
+  async #handleReply(client: Client, approval: ApprovalRequest, reply: DialogReply): Promise<void> {
     const { token, decision, isDeclined, note } = reply;
     const opened = this.#dialogs.get(approval);
     const isLatest = opened?.token === token && opened.client === client;
@@ -191,7 +197,7 @@ export class ConfirmTool {
     });
   }
 
-  #find(client: Client, id: string): Approval {
+  #find(client: Client, id: string): ApprovalRequest {
     const approval = this.queue.find(id);
     if (approval?.action.principal === client.principal) return approval;
     throw new GateError("not_found", {
@@ -201,7 +207,7 @@ export class ConfirmTool {
   }
 }
 
-function closedError({ id, state, action }: Approval): GateError {
+function closedError({ id, state, action }: ApprovalRequest): GateError {
   const isProgram = action.request.kind === "exec";
   const nothing = isProgram ? "its program did not start" : "nothing ran";
   const next = isProgram

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { Human } from "../../approval/approval.js";
-import { readsAsShell } from "../../policy/input-reader.js";
+import type { AnswerSource } from "../../approval/approval-request.js";
+import { readsAsShell } from "../../policy/input-interpretation.js";
 import { asksForPassword } from "../../terminal/input/password-prompt.js";
 import { PASSWORD_PLACEHOLDER } from "../pipeline/decision-event.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
@@ -25,7 +25,7 @@ export class HumanTyping {
 
   constructor(
     private readonly managed: ManagedTerminal,
-    private readonly human: Human,
+    private readonly human: AnswerSource,
     private readonly pipeline: Pipeline,
   ) {}
 

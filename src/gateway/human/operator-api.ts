@@ -1,5 +1,5 @@
-import type { Human } from "../../approval/approval.js";
-import { APPROVAL_SCOPES, type Approval, type ApprovalAnswer } from "../../approval/approval.js";
+import type { AnswerSource } from "../../approval/approval-request.js";
+import { APPROVAL_SCOPES, type ApprovalAnswer, type ApprovalRequest } from "../../approval/approval-request.js";
 import { approverRefusal } from "../../approval/approver-check.js";
 import { type ApprovalView, approvalViewOf, scopesOf } from "../../approval/display/approval-view.js";
 import { type Grant, type Grants, grantFor } from "../../approval/grants.js";
@@ -18,7 +18,7 @@ import type { SecretRequests } from "../secrets/secret-requests.js";
 
 /** A request that waits for an answer, and the client that made it. */
 export interface WaitingRequest {
-  readonly approval: Approval;
+  readonly approval: ApprovalRequest;
   readonly asker: Client;
 }
 
@@ -77,7 +77,7 @@ export class OperatorApi {
   }
 
   /** Types `value` at the prompt that the request is for, if that is still there. */
-  supplySecret(id: string, value: string, human: Human): Promise<void> {
+  supplySecret(id: string, value: string, human: AnswerSource): Promise<void> {
     const { approval, asker } = this.request(id);
     return asker.runAsUser(() => this.secrets.supply(approval, value, human));
   }
@@ -158,7 +158,7 @@ export class OperatorApi {
   }
 }
 
-function assertScope(approval: Approval, scope: string): void {
+function assertScope(approval: ApprovalRequest, scope: string): void {
   if (scopesOf(approval).includes(scope)) return;
   throw new GateError("invalid", {
     what: `Request ${approval.id} cannot be approved for "${scope}".`,

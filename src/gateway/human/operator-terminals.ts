@@ -1,4 +1,4 @@
-import type { Human } from "../../approval/approval.js";
+import type { AnswerSource } from "../../approval/approval-request.js";
 import { GateError } from "../../common/errors.js";
 import { runAsRoot } from "../../common/impersonation.js";
 import { printable } from "../../common/text/printable.js";
@@ -34,7 +34,7 @@ export class OperatorTerminals {
   }
 
   /** A viewer can also type, so a caller that forwards keys to it must call `assertMayType` first. */
-  watch(idOrName: string, human: Human, listener: ViewListener): Viewer {
+  watch(idOrName: string, human: AnswerSource, listener: ViewListener): Viewer {
     return new Viewer(this.#find(idOrName, "watch"), human, listener, this.terminals, this.pipeline);
   }
 
@@ -43,7 +43,7 @@ export class OperatorTerminals {
   }
 
   /** For when the person who took the keyboard has left. Returns the listing from before the change. */
-  returnKeyboard(idOrName: string, human: Human): OperatorListing {
+  returnKeyboard(idOrName: string, human: AnswerSource): OperatorListing {
     const managed = this.#find(idOrName, "type");
     const listing = operatorListingOf(managed);
     returnKeyboardToAgent(managed, human, this.terminals);
@@ -51,7 +51,7 @@ export class OperatorTerminals {
   }
 
   /** Returns the listing from before the kill. A `disconnected` terminal keeps running on its host. */
-  async kill(idOrName: string, { by, via }: Human): Promise<OperatorListing> {
+  async kill(idOrName: string, { by, via }: AnswerSource): Promise<OperatorListing> {
     const managed = this.#find(idOrName, "stop");
     const listing = operatorListingOf(managed);
     await this.terminals.close(managed, `killed by ${by} (${via})`);

@@ -1,4 +1,4 @@
-import type { Human } from "../../approval/approval.js";
+import type { AnswerSource } from "../../approval/approval-request.js";
 import { BlankedStream } from "../../redact/blanked-stream.js";
 import type { ExitStatus } from "../../terminal/terminal-types.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
@@ -23,7 +23,11 @@ export const operatorListingOf = (managed: ManagedTerminal): OperatorListing => 
 });
 
 /** Also declines a pending handoff to a human. */
-export function returnKeyboardToAgent(managed: ManagedTerminal, human: Human, terminals: TerminalRegistry): void {
+export function returnKeyboardToAgent(
+  managed: ManagedTerminal,
+  human: AnswerSource,
+  terminals: TerminalRegistry,
+): void {
   const { takenBy, offeredTo } = managed.keyboard.state;
   if (takenBy === undefined && offeredTo !== HUMAN) return;
   const state = { takenBy: undefined, offeredTo: offeredTo === HUMAN ? undefined : offeredTo };
@@ -63,7 +67,7 @@ export class Viewer {
 
   constructor(
     private readonly managed: ManagedTerminal,
-    private readonly human: Human,
+    private readonly human: AnswerSource,
     private readonly listener: ViewListener,
     private readonly terminals: TerminalRegistry,
     pipeline: Pipeline,

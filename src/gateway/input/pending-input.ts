@@ -1,4 +1,4 @@
-import { interpretationOf, readsAsShell } from "../../policy/input-reader.js";
+import { interpretationOf, readsAsShell } from "../../policy/input-interpretation.js";
 import type { InputReader, InputRequest } from "../../policy/request.js";
 import { MAX_DRAFTS, MAX_STATEMENT_LENGTH, MAX_SUBMISSIONS } from "../../shell/limits.js";
 import { isIncomplete } from "../../shell/syntax.js";

@@ -5,9 +5,9 @@ import { tryOrUndefined } from "../../common/errors.js";
 import { readRegularFile } from "../../common/fs/regular-files.js";
 import { expandHome } from "../../common/locations.js";
 import { ellipsize } from "../../common/text/format.js";
-import { readsAsShell } from "../../policy/input-reader.js";
+import { readsAsShell } from "../../policy/input-interpretation.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
-import { type InputRequest, type Request, remoteOf, type UpstreamCall } from "../../policy/request.js";
+import { type InputRequest, type PolicyRequest, remoteOf, type UpstreamCall } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import { type Mask, masksIn } from "../../redact/masks.js";
 import { realPathOf, statsOf } from "../../sandbox/disk.js";
@@ -70,7 +70,7 @@ function ofUpstream({ arguments: args }: UpstreamCall): Destinations | undefined
 }
 
 /** Undefined for a request without a mask, which costs only one search. */
-function destinationsFor(request: Request, typedBefore = ""): Destinations | undefined {
+function destinationsFor(request: PolicyRequest, typedBefore = ""): Destinations | undefined {
   if (request.kind === "exec") return undefined;
   if (request.kind === "input") return ofInput(request, typedBefore);
   if (request.kind === "tool") return request.upstream && ofUpstream(request.upstream);
@@ -139,7 +139,7 @@ function refusal({ text }: Mask, consequence: string): Match {
 
 /** The denial of a request that could put a mask where the secret was. */
 export function maskWriteBack(
-  request: Request,
+  request: PolicyRequest,
   { client, cwd, zones, typedBefore, onlyReads }: WriteBackContext,
 ): Match | undefined {
   const found = onlyReads ? undefined : destinationsFor(request, typedBefore);

@@ -1,25 +1,25 @@
 import { randomUUID } from "node:crypto";
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import { readerName } from "../../approval/display/approval-view.js";
 import type { Grant } from "../../approval/grants.js";
 import { maskingReplacer } from "../../approval/held-action.js";
 import type { EnforcementStage } from "../../approval/placement.js";
 import type { AuditEvent } from "../../audit/events.js";
-import { type Request, remoteOf, upstreamOf } from "../../policy/request.js";
+import { type PolicyRequest, remoteOf, upstreamOf } from "../../policy/request.js";
 import type { Decision, Match } from "../../policy/verdict.js";
 import type { Client } from "../client.js";
 import type { Plan } from "./plan.js";
 
 type DecisionEvent = Extract<AuditEvent, { type: "decision" }>;
 
-export type RecordedPlan = Pick<Plan<Request>, "managed" | "upstream" | "cwd" | "details" | "password">;
+export type RecordedPlan = Pick<Plan<PolicyRequest>, "managed" | "upstream" | "cwd" | "details" | "password">;
 
 /** A decision on a request, and what it rests on. */
 export interface Ruling {
   readonly decision: Decision;
-  readonly request: Request;
+  readonly request: PolicyRequest;
   readonly rules: readonly Match[];
-  readonly approval?: Approval;
+  readonly approval?: ApprovalRequest;
   readonly grant?: Grant;
   /** Set if they differ from the terminal's. */
   readonly stages?: readonly EnforcementStage[];
@@ -27,7 +27,7 @@ export interface Ruling {
 
 export const PASSWORD_PLACEHOLDER = "[typed at a password prompt]";
 
-function textFields(request: Request, mask: (text: string) => string): Partial<DecisionEvent> {
+function textFields(request: PolicyRequest, mask: (text: string) => string): Partial<DecisionEvent> {
   if (request.kind === "tool" || request.kind === "exec") return {};
   if (request.kind !== "input") return { command: request.command === undefined ? undefined : mask(request.command) };
   const { typed, submitted, reader } = request;

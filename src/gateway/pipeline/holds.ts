@@ -1,26 +1,26 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { Grant, Grants } from "../../approval/grants.js";
 import { bindingDigest, type HeldAction } from "../../approval/held-action.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
 import { GateError } from "../../common/errors.js";
 import { MAX_TIMER_MS } from "../../common/timers.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import type { Client } from "../client.js";
-import type { FollowUp, Planner } from "./plan.js";
+import type { Planner, ResultAfterAnswer } from "./plan.js";
 
 /** Who asked for an approval, and how to continue after the answer: by planning a call again, or by following up. */
 interface Hold {
   readonly client: Client;
-  readonly planner?: Planner<Request>;
-  readonly followUp?: FollowUp;
+  readonly planner?: Planner<PolicyRequest>;
+  readonly resultAfterAnswer?: ResultAfterAnswer;
 }
 
 /** Runs before a request enters the queue, and throws if it cannot be written to the audit log. */
-type RecordRequest = (approval: Approval) => void;
+type RecordRequest = (approval: ApprovalRequest) => void;
 
 /** The actions that wait for approval, of whatever kind, and the standing grants that spare them the wait. */
 export class Holds {
-  readonly #holds = new WeakMap<Approval, Hold>();
+  readonly #holds = new WeakMap<ApprovalRequest, Hold>();
 
   constructor(
     private readonly queue: ApprovalQueue,
@@ -28,17 +28,18 @@ export class Holds {
   ) {
     // The queue remembers closed requests, and a hold would keep each one's client and terminal in memory with it.
     queue.on("closed", (approval) => {
-      const keptMs = approval.answer && this.get(approval)?.followUp ? Math.min(approval.lifetimeMs, MAX_TIMER_MS) : 0;
+      const keptMs =
+        approval.answer && this.get(approval)?.resultAfterAnswer ? Math.min(approval.lifetimeMs, MAX_TIMER_MS) : 0;
       setTimeout(() => this.#holds.delete(approval), keptMs).unref();
     });
   }
 
-  get(approval: Approval): Hold | undefined {
+  get(approval: ApprovalRequest): Hold | undefined {
     return this.#holds.get(approval);
   }
 
   /** Queues a call that has not begun, unless the same one is queued already. */
-  addCall(client: Client, action: HeldAction, planner: Planner<Request>, record: RecordRequest): Approval {
+  addCall(client: Client, action: HeldAction, planner: Planner<PolicyRequest>, record: RecordRequest): ApprovalRequest {
     const open = this.queue.matching(action);
     const approval = open ?? this.queue.draft(action, client.policy.settings);
     record(approval);
@@ -48,17 +49,22 @@ export class Holds {
   }
 
   /** Queues an action that has already begun, such as a program stopped at exec. */
-  addInProgress(client: Client, action: HeldAction, followUp: FollowUp, record: RecordRequest): Approval {
+  addInProgress(
+    client: Client,
+    action: HeldAction,
+    resultAfterAnswer: ResultAfterAnswer,
+    record: RecordRequest,
+  ): ApprovalRequest {
     const approval = this.queue.draft(action, client.policy.settings);
     record(approval);
-    this.#holds.set(approval, { client, followUp });
+    this.#holds.set(approval, { client, resultAfterAnswer });
     this.queue.add(approval);
     return approval;
   }
 
   /** An open request for the same action, whatever its call's other arguments. */
-  findSimilarRequest(action: HeldAction): Approval | undefined {
-    const isSame = (other: Approval): boolean =>
+  findSimilarRequest(action: HeldAction): ApprovalRequest | undefined {
+    const isSame = (other: ApprovalRequest): boolean =>
       other.binding === bindingDigest({ ...action, details: other.action.details });
     return this.queue.open().find((other) => this.get(other)?.planner && isSame(other));
   }
@@ -71,7 +77,7 @@ export class Holds {
     return this.grants.covering(action, client.policy.settings.approval.quorum);
   }
 
-  consume(approval: Approval): void {
+  consume(approval: ApprovalRequest): void {
     this.queue.use(approval);
   }
 
@@ -80,7 +86,7 @@ export class Holds {
     if (open) this.consume(open);
   }
 
-  withdraw(approval: Approval): void {
+  withdraw(approval: ApprovalRequest): void {
     this.queue.withdraw((other) => other === approval);
   }
 
@@ -97,12 +103,14 @@ export class Holds {
   forgetClient(client: Client, surviving: readonly string[]): void {
     this.queue.withdraw((approval) => {
       const hold = this.get(approval);
-      return hold?.client === client && !(hold.followUp && surviving.includes(approval.action.terminal?.id ?? ""));
+      return (
+        hold?.client === client && !(hold.resultAfterAnswer && surviving.includes(approval.action.terminal?.id ?? ""))
+      );
     });
   }
 
   /** Returns the error for its agent. */
-  withdrawStale(approval: Approval, why: string): GateError {
+  withdrawStale(approval: ApprovalRequest, why: string): GateError {
     this.withdraw(approval);
     const what = `Nothing ran, and request ${approval.id} is withdrawn.`;
     return new GateError("stale", { what, why, next: "Make the call again if you still want it." });

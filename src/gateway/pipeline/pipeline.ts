@@ -1,9 +1,9 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import { bindingDigest, type HeldAction, matchKey } from "../../approval/held-action.js";
 import type { AuditEvent } from "../../audit/events.js";
 import type { AuditLog } from "../../audit/write/audit-log.js";
 import { GateError, messageOf } from "../../common/errors.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import type { Allowed, Match } from "../../policy/verdict.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
@@ -14,7 +14,7 @@ import type { CallWait, OutcomeFields, Plan, Planner } from "./plan.js";
 import type { PlanJudge, PlanVerdict, StoppedRequest } from "./plan-judge.js";
 
 /** A plan with its verdict and, if that is `ask`, what a human would be asked to approve. */
-interface PlanEvaluation<R extends Request> {
+interface PlanEvaluation<R extends PolicyRequest> {
   readonly plan: Plan<R>;
   readonly verdict: PlanVerdict<R>;
   readonly action?: HeldAction;
@@ -37,7 +37,7 @@ export class Pipeline {
     return this.freezer().thawed;
   }
 
-  submit<R extends Request>(client: Client, planner: Planner<R>): Promise<Result> {
+  submit<R extends PolicyRequest>(client: Client, planner: Planner<R>): Promise<Result> {
     return this.#evaluate(client, planner, ({ plan, verdict, action }) => {
       if (verdict.decision === "allow") return this.#act(client, plan, verdict, plan.preApproval?.(undefined));
       if (!action) return this.deny(client, plan, verdict);
@@ -53,11 +53,11 @@ export class Pipeline {
   }
 
   /** Judges as `submit` would, and does nothing. */
-  evaluate<R extends Request>(client: Client, planner: Planner<R>): Promise<PlanEvaluation<R>> {
+  evaluate<R extends PolicyRequest>(client: Client, planner: Planner<R>): Promise<PlanEvaluation<R>> {
     return this.#evaluate(client, planner, (evaluation) => evaluation);
   }
 
-  hold<R extends Request>(
+  hold<R extends PolicyRequest>(
     client: Client,
     planner: Planner<R>,
     { plan, verdict, action }: { plan: Plan<R>; verdict: StoppedRequest<R>; action: HeldAction },
@@ -65,7 +65,7 @@ export class Pipeline {
     if (client.policy.settings.approval.unattended) {
       return this.deny(client, plan, verdict, "It needs a human, and the policy says that none is there to ask.");
     }
-    const record = (approval: Approval): void => {
+    const record = (approval: ApprovalRequest): void => {
       if (approval.state === "pending") approval.justification = plan.justification ?? approval.justification;
       this.record(client, plan, { ...verdict, approval, stages: action.placement.enforcement });
     };
@@ -76,7 +76,7 @@ export class Pipeline {
    * Runs an approved call, once, if nothing that the approval is bound to has changed. `growth` describes any increase
    * of its loss, which takes too long to count here.
    */
-  async resume(caller: Client, approval: Approval, wait: CallWait, growth: string | undefined): Promise<Result> {
+  async resume(caller: Client, approval: ApprovalRequest, wait: CallWait, growth: string | undefined): Promise<Result> {
     const { action } = approval;
     const hold = this.holds.get(approval);
     if (!hold?.planner || approval.state !== "approved") throw new Error(`request ${approval.id} is not approved`);
@@ -95,9 +95,9 @@ export class Pipeline {
     return this.#act(client, plan, released, { approval, action }, { ...plan.wait, ...wait });
   }
 
-  deny(client: Client, plan: RecordedPlan, verdict: StoppedRequest<Request>, advice?: string): Result {
+  deny(client: Client, plan: RecordedPlan, verdict: StoppedRequest<PolicyRequest>, why?: string): Result {
     this.record(client, plan, { ...verdict, decision: "deny" });
-    return deniedResult(verdict.rules[0], plan.managed?.id, advice);
+    return deniedResult(verdict.rules[0], plan.managed?.id, why);
   }
 
   /** Throws if the record cannot be written, so the action after it never starts. Returns the call's id. */
@@ -116,7 +116,7 @@ export class Pipeline {
   }
 
   /** `proceed` is a callback because nothing may be awaited between making a plan and acting on it. */
-  async #evaluate<R extends Request, Value>(
+  async #evaluate<R extends PolicyRequest, Value>(
     client: Client,
     planner: Planner<R>,
     proceed: (evaluation: PlanEvaluation<R>) => Value | Promise<Value>,
@@ -130,7 +130,7 @@ export class Pipeline {
     return proceed({ plan, verdict, action: this.#heldAction(client, plan, verdict) });
   }
 
-  #heldAction(client: Client, plan: Plan<Request>, verdict: StoppedRequest<Request>): HeldAction {
+  #heldAction(client: Client, plan: Plan<PolicyRequest>, verdict: StoppedRequest<PolicyRequest>): HeldAction {
     const rules = asking(verdict.rules).filter((match) => !plan.isAlreadyApproved?.(match));
     const profile = plan.managed?.currentProfile ?? { isGated: false };
     return {
@@ -147,7 +147,7 @@ export class Pipeline {
   }
 
   /** Only the policy makes an `Allowed`, so an approved plan is judged again with the approved matches lifted. */
-  #release<R extends Request>(client: Client, plan: Plan<R>, action: HeldAction): Allowed<R> {
+  #release<R extends PolicyRequest>(client: Client, plan: Plan<R>, action: HeldAction): Allowed<R> {
     const approved = new Set(action.rules.map(matchKey));
     const verdict = this.judge.plan(client, plan, (match) => approved.has(matchKey(match)));
     if (verdict.decision === "allow") return verdict;
@@ -155,7 +155,7 @@ export class Pipeline {
     throw new GateError("stale", { what: "Nothing ran.", why, next: "Make the call again." });
   }
 
-  async #act<R extends Request>(
+  async #act<R extends PolicyRequest>(
     client: Client,
     plan: Plan<R>,
     verdict: Allowed<R>,
@@ -184,7 +184,7 @@ export class Pipeline {
   }
 }
 
-function changeSince(action: HeldAction, caller: Client, plan: Plan<Request>): string {
+function changeSince(action: HeldAction, caller: Client, plan: Plan<PolicyRequest>): string {
   if (caller.policy.hash !== action.policyHash) return "The policy has changed";
   if (plan.cwd !== action.cwd) return `The directory has changed from ${action.cwd} to ${plan.cwd}`;
   if (action.request.kind === "input") return "The pending line, its reader or the paths that it names have changed";

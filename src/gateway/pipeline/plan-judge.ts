@@ -1,15 +1,15 @@
 import { matchKey } from "../../approval/held-action.js";
 import type { Facts } from "../../policy/facts.js";
 import { judge } from "../../policy/judge.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import type { Allowed, Match, Stopped, Verdict } from "../../policy/verdict.js";
 import type { Client } from "../client.js";
 import { maskWriteBack, TYPED_TAIL_CHARS, type WriteBackContext } from "../masks/write-back.js";
 import { backingOf, factsFor, type JudgeContext } from "./facts.js";
 import type { Plan, PlanTerminal } from "./plan.js";
 
-export type StoppedRequest<R extends Request> = Stopped & { readonly request: R };
-export type PlanVerdict<R extends Request> = Allowed<R> | StoppedRequest<R>;
+export type StoppedRequest<R extends PolicyRequest> = Stopped & { readonly request: R };
+export type PlanVerdict<R extends PolicyRequest> = Allowed<R> | StoppedRequest<R>;
 
 interface RequestContext extends JudgeContext, Pick<WriteBackContext, "typedBefore" | "onlyReads"> {
   /** Counts as one more of ptygate's own directories. */
@@ -22,7 +22,7 @@ export class PlanJudge {
 
   constructor(private readonly own: readonly string[]) {}
 
-  request<R extends Request>(client: Client, request: R, cwd: string, given: RequestContext = {}): Verdict<R> {
+  request<R extends PolicyRequest>(client: Client, request: R, cwd: string, given: RequestContext = {}): Verdict<R> {
     const { typedBefore, onlyReads, guarded, ...context } = given;
     const own = guarded ? [...this.own, guarded] : this.own;
     return client.runAsUser(() => {
@@ -34,7 +34,7 @@ export class PlanJudge {
   }
 
   /** The strictest verdict on any of the plan's requests, with the matches of them all. */
-  plan<R extends Request>(client: Client, plan: Plan<R>, isApproved?: Facts["approved"]): PlanVerdict<R> {
+  plan<R extends PolicyRequest>(client: Client, plan: Plan<R>, isApproved?: Facts["approved"]): PlanVerdict<R> {
     const { managed, upstream, onlyReads } = plan;
     const approved = plan.isAlreadyApproved
       ? (match: Match): boolean => !!(plan.isAlreadyApproved?.(match) || isApproved?.(match))
@@ -54,14 +54,14 @@ export class PlanJudge {
   }
 
   /** Remembers the end of what was typed, since a mask may be typed in pieces. */
-  noteSent(managed: PlanTerminal, request: Request): void {
+  noteSent(managed: PlanTerminal, request: PolicyRequest): void {
     if (request.kind === "run") this.#typedTails.delete(managed);
     else if (request.kind === "input")
       this.#typedTails.set(managed, ((this.#typedTails.get(managed) ?? "") + request.typed).slice(-TYPED_TAIL_CHARS));
   }
 }
 
-function stricter<R extends Request>(first: PlanVerdict<R>, second: PlanVerdict<R>): PlanVerdict<R> {
+function stricter<R extends PolicyRequest>(first: PlanVerdict<R>, second: PlanVerdict<R>): PlanVerdict<R> {
   if (second.decision === "allow") return first;
   if (first.decision === "allow") return second;
   const [main, other] = second.decision === "deny" && first.decision === "ask" ? [second, first] : [first, second];

@@ -1,9 +1,9 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { Grant } from "../../approval/grants.js";
 import type { HeldAction } from "../../approval/held-action.js";
 import type { ApprovedLoss } from "../../approval/loss/approved-loss.js";
 import type { EnforcementStage, Placement } from "../../approval/placement.js";
-import type { Remote, Request } from "../../policy/request.js";
+import type { PolicyRequest, Remote } from "../../policy/request.js";
 import type { Allowed, Match } from "../../policy/verdict.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import type { WaitOptions } from "../../terminal/terminal-types.js";
@@ -32,7 +32,7 @@ export interface Call {
 export type OutcomeFields = Pick<Result, "status" | "terminal" | "exit_code"> & { readonly message?: string };
 
 /** A held program continues or ends with the human's answer. This gives the caller the result that follows. */
-export type FollowUp = (caller: Client, wait: CallWait) => Promise<Result>;
+export type ResultAfterAnswer = (caller: Client, wait: CallWait) => Promise<Result>;
 
 /** The decision that authorizes an action. */
 export interface DecisionBasis {
@@ -62,7 +62,7 @@ export interface PlanTerminal {
 }
 
 /** What a call would do in the present state of its terminal. */
-export interface Plan<R extends Request> {
+export interface Plan<R extends PolicyRequest> {
   readonly managed?: PlanTerminal;
   /** For a call to an upstream server: what confines that server, in place of a terminal's sandbox. */
   readonly upstream?: { stages: readonly EnforcementStage[]; zones?: PathZones; guarded?: string };
@@ -80,7 +80,7 @@ export interface Plan<R extends Request> {
   /** The agent's explanation, for the human who may be asked. */
   readonly justification?: string;
   /** Supplies an earlier approval instead of asking, or throws. It gets no action if no rule asks any more. */
-  preApproval?(action: HeldAction | undefined): { readonly approval?: Approval; readonly grant?: Grant };
+  preApproval?(action: HeldAction | undefined): { readonly approval?: ApprovalRequest; readonly grant?: Grant };
   readonly wait: CallWait;
   /** Runs before a human is asked about `rules`. If it returns a promise, the plan is made and judged again after that. */
   prepare?(rules: readonly Match[]): Promise<void> | undefined;
@@ -93,4 +93,4 @@ export interface Plan<R extends Request> {
  * Throws if the call cannot be carried out. It runs again when an approval comes back, and nothing may be awaited
  * between it and `act`, so that what was judged is still true.
  */
-export type Planner<R extends Request> = () => Plan<R>;
+export type Planner<R extends PolicyRequest> = () => Plan<R>;

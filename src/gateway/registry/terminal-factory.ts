@@ -19,7 +19,7 @@ import { stagesOf } from "../enforcement.js";
 import { FileClock } from "../exec/file-clock.js";
 import { TerminalGate } from "../exec/terminal-gate.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import type { DecisionBasis, FollowUp } from "../pipeline/plan.js";
+import type { DecisionBasis, ResultAfterAnswer } from "../pipeline/plan.js";
 import { SshLoginQuestions } from "../secrets/ssh-login-questions.js";
 import { keyFileOf, type OpenArguments, serialSettingsOf } from "../tools/open-arguments.js";
 import type { OutputLog } from "../tools/output-log.js";
@@ -46,7 +46,7 @@ interface Parties {
   /** Decides the OS user and the redactor, also after a handoff. */
   readonly opener: Client;
   readonly owner: Client;
-  readonly followUp: FollowUp;
+  readonly resultAfterAnswer: ResultAfterAnswer;
 }
 
 /** What a terminal is assembled from, whether it is new or recovered. */
@@ -97,7 +97,11 @@ export class TerminalFactory {
     client: Client,
     verdict: Allowed<OpenRequest>,
     { args = {}, basis, elevation, log }: CreateOptions,
-    { id, followUp, previous }: { id: string; followUp: FollowUp; previous?: ManagedTerminal },
+    {
+      id,
+      resultAfterAnswer,
+      previous,
+    }: { id: string; resultAfterAnswer: ResultAfterAnswer; previous?: ManagedTerminal },
   ): Promise<ManagedTerminal> {
     const { request } = verdict;
     const { remote, command, shell, cwd } = request;
@@ -115,7 +119,7 @@ export class TerminalFactory {
     let reopen: OpenArguments | undefined;
     if (remote?.kind === "serial") backend = { serial: serialSettingsOf(args) };
     else if (remote) {
-      login = new SshLoginQuestions(client, this.pipeline, request, { id, name }, followUp);
+      login = new SshLoginQuestions(client, this.pipeline, request, { id, name }, resultAfterAnswer);
       const session = previous?.terminal.pane?.session ?? remoteSessionOf(principal, name);
       const ssh = { ...this.#sshOf(client, remote, args, { name, session }), askHuman: login.ask };
       backend = { ssh, alreadyRead: previous?.terminal.lastRead };
@@ -136,7 +140,7 @@ export class TerminalFactory {
       state: { label: (previous?.ownership ?? options).label },
       opener: client,
       owner: client,
-      followUp,
+      resultAfterAnswer,
       size: { cols, rows },
       command,
       basis,
@@ -192,14 +196,14 @@ export class TerminalFactory {
     open: (common: TerminalOptions) => Promise<Terminal>,
     blueprint: Blueprint,
   ): Promise<ManagedTerminal> {
-    const { spec, opener, owner, size, followUp, command, basis, isSupervised, login, log } = blueprint;
+    const { spec, opener, owner, size, resultAfterAnswer, command, basis, isSupervised, login, log } = blueprint;
     const { id, name, profile } = spec;
     const { isGated, confinement } = profile;
     let managed: ManagedTerminal | undefined;
     const { confiner, pipeline } = this;
     const outlivesClients = (): boolean => managed?.outlivesClients ?? true;
     const clock = this.#clock;
-    const parts = { pipeline, confiner, clock, terminal: { id, name }, profile, followUp, outlivesClients };
+    const parts = { pipeline, confiner, clock, terminal: { id, name }, profile, resultAfterAnswer, outlivesClients };
     const gate = isGated ? new TerminalGate(owner, parts, command, basis) : undefined;
     const onHold = new AbortController();
     for (const source of [gate, login]) source?.once("hold", () => onHold.abort());
@@ -216,7 +220,7 @@ export class TerminalFactory {
       env: {},
       ...size,
       separateStreams: false,
-      bufferBytes: spec.options.buffer_bytes,
+      maxReadableBytes: spec.options.buffer_bytes,
       folder: this.userRuntimes.of(opener.account).folder,
       redactor: opener.redactor,
       supervision: isSupervised ? { gate: gate?.handlerFor(), confinement } : undefined,

@@ -15,7 +15,7 @@ import type { ExitStatus } from "../../terminal/terminal-types.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
 import { assertAgentCannotChange } from "../elevation/ungated-programs.js";
-import type { FollowUp } from "../pipeline/plan.js";
+import type { ResultAfterAnswer } from "../pipeline/plan.js";
 import { confinementWarningOf, openResultOf } from "../tools/open-result.js";
 import { readResultOf } from "../tools/terminal-result.js";
 import { ApprovedRemotes } from "./approved-remotes.js";
@@ -62,7 +62,7 @@ export class TerminalRegistry extends EventEmitter<{
     this.recovery = new TmuxRecovery(factory, logger, connect, {
       find: (id) => this.#lifetimes.unclosed().find((managed) => managed.id === id),
       isOpening: (id) => [...this.#opening.keys()].some((opening) => opening.id === id),
-      followUpFor: (id) => this.#followUpFor(id),
+      resultAfterAnswerFor: (id) => this.#resultAfterAnswerFor(id),
       admit: (managed, previous) => this.#admit(managed, previous),
     });
   }
@@ -184,7 +184,7 @@ export class TerminalRegistry extends EventEmitter<{
     const id = previous?.id ?? newId("term");
     const opening = { id, principal: client.principal, name: name ?? id };
     const started = this.factory
-      .create(client, verdict, options, { id, previous, followUp: this.#followUpFor(id) })
+      .create(client, verdict, options, { id, previous, resultAfterAnswer: this.#resultAfterAnswerFor(id) })
       .then((managed) => this.#admit(managed, previous));
     this.#opening.set(opening, started);
     return started.finally(() => this.#opening.delete(opening));
@@ -240,7 +240,7 @@ export class TerminalRegistry extends EventEmitter<{
   }
 
   /** The result for a call that waited for one of the terminal's held programs, or for its login. */
-  #followUpFor(id: string): FollowUp {
+  #resultAfterAnswerFor(id: string): ResultAfterAnswer {
     return async (caller, wait) => {
       const managed = this.use(caller, this.find(caller, id));
       if (managed.login?.wasRefused)

@@ -5,7 +5,7 @@ import { type AgentIdentity, subjectOf } from "../../identity/principal.js";
 import type { PolicyInputs } from "../../policy/load/sources.js";
 import { type RecoveredPane, recoveredPanesIn } from "../../terminal/open/persistent-pane.js";
 import type { Client } from "../client.js";
-import type { FollowUp } from "../pipeline/plan.js";
+import type { ResultAfterAnswer } from "../pipeline/plan.js";
 import { HUMAN } from "./keyboard-owner.js";
 import type { ManagedTerminal } from "./managed-terminal.js";
 import { type PersistedClient, persistedOwnershipSchema, persistedTerminalSchema } from "./persisted-terminal.js";
@@ -19,7 +19,7 @@ export type ConnectClient = (caller: AgentIdentity, inputs: PolicyInputs) => Cli
 interface RecoveryTarget {
   find(id: string): ManagedTerminal | undefined;
   isOpening(id: string): boolean;
-  followUpFor(id: string): FollowUp;
+  resultAfterAnswerFor(id: string): ResultAfterAnswer;
   admit(managed: ManagedTerminal, previous: ManagedTerminal | undefined): void;
 }
 
@@ -127,7 +127,11 @@ export class TmuxRecovery {
     const owner = previous?.owner ?? clientOf(state?.owner ?? record.opener);
     // Before the scrollback is read, since it may contain them.
     for (const secret of state?.secrets ?? []) owner.typedSecrets.add(secret);
-    const parties = { opener: clientOf(record.opener), owner, followUp: this.registry.followUpFor(record.id) };
+    const parties = {
+      opener: clientOf(record.opener),
+      owner,
+      resultAfterAnswer: this.registry.resultAfterAnswerFor(record.id),
+    };
     return [await this.factory.recover(recovered, record, state, parties, previous?.terminal.lastRead), previous];
   }
 

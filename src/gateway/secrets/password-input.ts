@@ -1,5 +1,5 @@
 import { invocationOf, isShell, programOf } from "../../policy/analyze/invocation.js";
-import { readsAsShell } from "../../policy/input-reader.js";
+import { readsAsShell } from "../../policy/input-interpretation.js";
 import type { InputReader } from "../../policy/request.js";
 import { LOGIN_READER } from "../../terminal/backends/ssh/ssh-connection.js";
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Approval, Human } from "../../approval/approval.js";
+import type { AnswerSource, ApprovalRequest } from "../../approval/approval-request.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
 import { advice, joinMessages, type Message, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
@@ -24,7 +24,7 @@ export interface SecretArguments {
 }
 
 interface SecretRequest {
-  readonly approval: Approval;
+  readonly approval: ApprovalRequest;
   readonly managed: ManagedTerminal;
   /** Identifies the prompt that the human was asked about. */
   readonly identity: string;
@@ -51,7 +51,7 @@ const LAST_LINES = 6;
 /** `terminal_secret`: has a human type a password at a real prompt, and keeps it out of results and records. */
 export class SecretRequests {
   readonly #latest = new WeakMap<ManagedTerminal, SecretRequest>();
-  readonly #byApproval = new WeakMap<Approval, SecretRequest>();
+  readonly #byApproval = new WeakMap<ApprovalRequest, SecretRequest>();
 
   constructor(
     private readonly terminals: TerminalRegistry,
@@ -78,7 +78,7 @@ export class SecretRequests {
       if (approval.state === "pending") return heldResult(approval, client.mask);
       secretRequest.isReported = true;
       if (approval.state === "denied") return humanDeniedResult(approval);
-      if (approval.state === "used") return this.#followUp(client, secretRequest, wait);
+      if (approval.state === "used") return this.#resultAfterAnswer(client, secretRequest, wait);
       throw new GateError(approval.state === "expired" ? "expired" : "stale", {
         what: "No secret was typed.",
         why: approval.state === "expired" ? "Nobody answered in time." : "The prompt has gone.",
@@ -91,7 +91,7 @@ export class SecretRequests {
     });
   }
 
-  async supply(approval: Approval, value: string, { by, via }: Human): Promise<void> {
+  async supply(approval: ApprovalRequest, value: string, { by, via }: AnswerSource): Promise<void> {
     const secretRequest = this.#byApproval.get(approval);
     const refuse = (code: "invalid" | "stale", why: string, next: Message): GateError =>
       new GateError(code, { what: "Nothing was typed.", why, next });
@@ -153,8 +153,9 @@ export class SecretRequests {
     const { cwd } = terminal;
     const origin = { principal, workspace, terminal: { id, name }, cwd };
     const action = { ...origin, request, policyHash: policy.hash, rules, placement, secret };
-    const followUp = (caller: Client, wait: CallWait): Promise<Result> => this.#followUp(caller, secretRequest, wait);
-    const approval = this.pipeline.holds.addInProgress(client, action, followUp, (draft) => {
+    const resultAfterAnswer = (caller: Client, wait: CallWait): Promise<Result> =>
+      this.#resultAfterAnswer(caller, secretRequest, wait);
+    const approval = this.pipeline.holds.addInProgress(client, action, resultAfterAnswer, (draft) => {
       draft.justification = justification;
       this.pipeline.record(client, { managed, cwd }, { decision: "ask", request, rules, approval: draft });
     });
@@ -173,7 +174,11 @@ export class SecretRequests {
     }
   }
 
-  async #followUp(caller: Client, secretRequest: SecretRequest, { signal, literal }: CallWait): Promise<Result> {
+  async #resultAfterAnswer(
+    caller: Client,
+    secretRequest: SecretRequest,
+    { signal, literal }: CallWait,
+  ): Promise<Result> {
     const managed = this.terminals.use(caller, secretRequest.managed);
     const wasTyped = secretRequest.approval.state === "used";
     secretRequest.isReported = true;

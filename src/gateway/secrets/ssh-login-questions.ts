@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { HeldAction } from "../../approval/held-action.js";
 import { ellipsize } from "../../common/text/format.js";
 import type { OpenRequest } from "../../policy/request.js";
@@ -7,7 +7,7 @@ import type { Match } from "../../policy/verdict.js";
 import type { SshQuestion } from "../../terminal/backends/ssh/ssh-connection.js";
 import type { Client } from "../client.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
-import type { FollowUp } from "../pipeline/plan.js";
+import type { ResultAfterAnswer } from "../pipeline/plan.js";
 
 const MAX_QUESTION_CHARS = 1000;
 
@@ -25,19 +25,19 @@ function matchFor({ text }: SshQuestion): Match {
 
 /** Asks a human ssh's yes/no questions, mainly about an unknown host key. On any error the answer is no. */
 export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
-  #approval: Approval | undefined;
+  #approval: ApprovalRequest | undefined;
 
   constructor(
     readonly client: Client,
     private readonly pipeline: Pipeline,
     private readonly request: OpenRequest,
     private readonly terminal: NonNullable<HeldAction["terminal"]>,
-    private readonly followUp: FollowUp,
+    private readonly resultAfterAnswer: ResultAfterAnswer,
   ) {
     super();
   }
 
-  get pendingApproval(): Approval | undefined {
+  get pendingApproval(): ApprovalRequest | undefined {
     return this.#approval?.state === "pending" ? this.#approval : undefined;
   }
 
@@ -64,7 +64,7 @@ export class SshLoginQuestions extends EventEmitter<{ hold: [] }> {
     }
     const placement = { kind: "in_place", enforcement: ["text"], extras: [], prepared: [] } as const;
     const action = { principal, workspace, terminal, cwd, request, policyHash: policy.hash, rules, placement };
-    const approval = pipeline.holds.addInProgress(client, action, this.followUp, (draft) => {
+    const approval = pipeline.holds.addInProgress(client, action, this.resultAfterAnswer, (draft) => {
       pipeline.record(client, plan, { decision: "ask", request, rules, approval: draft });
     });
     this.#approval = approval;

@@ -1,4 +1,4 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import { bindingDigest, type HeldAction } from "../../approval/held-action.js";
 import { GateError } from "../../common/errors.js";
 import type { OpenRequest } from "../../policy/request.js";
@@ -23,13 +23,13 @@ const keepsLimits = ({ details: shown }: HeldAction, { details }: HeldAction): b
 export class AdvanceApproval {
   readonly #action: HeldAction;
   /** Absent where a standing grant covers the action. */
-  readonly #approval: Approval | undefined;
+  readonly #approval: ApprovalRequest | undefined;
   #isUsed = false;
 
   constructor(
     action: HeldAction,
     readonly expiresAt: number,
-    approval?: Approval,
+    approval?: ApprovalRequest,
   ) {
     this.#action = action;
     this.#approval = approval;

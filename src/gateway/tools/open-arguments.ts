@@ -13,14 +13,14 @@ import type { OpenOptions } from "../registry/open-options.js";
 import type { WaitArguments } from "../wait-arguments.js";
 import type { AdvanceApproval } from "./advance-approval.js";
 
-export interface SshLogin {
+export interface SshArguments {
   readonly host?: string;
   readonly user?: string;
   readonly port?: number;
   readonly key_path?: string;
 }
 
-export interface OpenArguments extends SshLogin, Readonly<OpenOptions> {
+export interface OpenArguments extends SshArguments, Readonly<OpenOptions> {
   readonly kind?: "local" | "ssh" | "serial";
   readonly shell?: string;
   readonly env?: Readonly<Record<string, string>>;
@@ -95,7 +95,7 @@ function assertCompatible(args: OpenArguments): void {
 export const resolveClientPath = (path: string, { workspace, home }: Client): string =>
   resolve(workspace, expandHome(path, home));
 
-function hostOf({ host: given, user: named, port }: SshLogin): Remote {
+function hostOf({ host: given, user: named, port }: SshArguments): Remote {
   if (given === undefined) throw invalid("Kind ssh needs a host.", "Give a name, an address or an alias.");
   const at = named === undefined ? given.lastIndexOf("@") : -1;
   const user = at < 0 ? named : given.slice(0, at);
@@ -110,7 +110,7 @@ function hostOf({ host: given, user: named, port }: SshLogin): Remote {
   return { kind: "ssh", host, ...(user !== undefined && { user }), ...(port !== undefined && { port }) };
 }
 
-export function keyFileOf({ key_path: path }: SshLogin, client: Client): string | undefined {
+export function keyFileOf({ key_path: path }: SshArguments, client: Client): string | undefined {
   // ssh expands % tokens and the user's environment variables in this path.
   if (path && /[%$"\\\p{C}]/u.test(path))
     throw invalid('key_path may not contain %, $, " or \\.', "Give a plain path.");

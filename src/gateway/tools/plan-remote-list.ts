@@ -6,7 +6,7 @@ import type { Call, Planner } from "../pipeline/plan.js";
 import { sessionSuffixOf } from "../registry/remote-sessions.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { Result } from "../result.js";
-import type { SshLogin } from "./open-arguments.js";
+import type { SshArguments } from "./open-arguments.js";
 import { planOpen } from "./plan-open.js";
 
 /** The state is read from the last shell mark, which tmux keeps as the pane's path. */
@@ -22,7 +22,7 @@ const timeOf = (seconds = "0"): string => new Date(Number(seconds) * 1000).toISO
 /** Lists a principal's persistent terminals on a host. It is a login with one command, and is judged as such. */
 export function planRemoteList(
   call: Call,
-  { host, user, port, key_path }: SshLogin,
+  { host, user, port, key_path }: SshArguments,
   terminals: TerminalRegistry,
 ): Planner<OpenRequest> {
   const { client, signal } = call;

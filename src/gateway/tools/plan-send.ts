@@ -1,6 +1,6 @@
 import { advice, NAME } from "../../common/advice.js";
 import { GateError, InputRefusedError } from "../../common/errors.js";
-import { readsAsShell } from "../../policy/input-reader.js";
+import { readsAsShell } from "../../policy/input-interpretation.js";
 import type { InputRequest } from "../../policy/request.js";
 import { encodeKeys } from "../../terminal/input/key-encoding.js";
 import type { Call, Planner } from "../pipeline/plan.js";

@@ -15,7 +15,7 @@ function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent
   const { program, match, approval, why, isCurrent } = refusal;
   const hasFailed = result.exit_code !== undefined && result.exit_code !== 0;
   const note = approval?.answer?.note;
-  const ended = `The gate ended \`${program}\`${isCurrent ? "" : ", of an earlier command,"} before it started.`;
+  const blocked = `ptygate blocked \`${program}\`${isCurrent ? "" : ", of an earlier command,"} before it started.`;
   return {
     ...result,
     status: hasFailed && isCurrent ? "denied" : result.status,
@@ -23,7 +23,7 @@ function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent
     rule: match?.id,
     reason: match?.reason,
     note,
-    message: joinSentences(ended, why, note && `Their note: ${note}`),
+    message: joinSentences(blocked, why, note && `Their note: ${note}`),
     hint: joinMessages(result.hint, match && hintOf(match), "Do not try to reach the same effect another way."),
   };
 }

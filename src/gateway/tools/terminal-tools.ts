@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { joinSentences } from "../../common/text/format.js";
-import type { Request } from "../../policy/request.js";
+import type { PolicyRequest } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import type { ReadQuery, WaitOptions } from "../../terminal/terminal-types.js";
 import { DefaultTerminals } from "../default-terminal/default-terminals.js";
@@ -14,7 +14,7 @@ import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import { INSPECTION, type Inspection, type Result } from "../result.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
 import { askInAdvance } from "./advance-approval.js";
-import { type OpenArguments, openRequest, type SshLogin } from "./open-arguments.js";
+import { type OpenArguments, openRequest, type SshArguments } from "./open-arguments.js";
 import { startUpHoldResult } from "./open-result.js";
 import { planOpen } from "./plan-open.js";
 import { planRemoteList } from "./plan-remote-list.js";
@@ -26,7 +26,7 @@ export interface ReadArguments extends WaitArguments, Partial<ReadQuery> {
   readonly terminal?: string;
 }
 
-export interface ListArguments extends SshLogin {
+export interface ListArguments extends SshArguments {
   readonly project?: string;
 }
 
@@ -36,7 +36,7 @@ export interface CheckArguments {
 }
 
 /** A serial device or a network appliance's CLI has no shell to run a command in, so the command is typed. */
-const isConsole = ({ spec, terminal }: ManagedTerminal): boolean =>
+const isShellLessRemote = ({ spec, terminal }: ManagedTerminal): boolean =>
   spec.remote !== undefined && !terminal.isShell && terminal.command === undefined && !terminal.isConnecting;
 
 /** Delays `work` while a human is typing. If they have taken the keyboard, `work` runs at once and is refused. */
@@ -113,7 +113,7 @@ export class TerminalTools {
   }
 
   #run(call: Call, args: RunArguments, managed: ManagedTerminal): Promise<Result> {
-    if (!isConsole(managed)) {
+    if (!isShellLessRemote(managed)) {
       const submit = (): Promise<Result> =>
         this.#defaults.submit(call, managed, planRun(call, args, managed, this.terminals));
       return afterHumanTyping(call, args, managed, "run", submit);
@@ -229,7 +229,7 @@ export class TerminalTools {
     const request = { kind: "run", tool: runTool, command: args.command, ...(remote && { remote }) } as const;
     const typed = { kind: "input", typed: `${args.command}\r`, submitted: args.command, edited: false } as const;
     const judged =
-      managed && isConsole(managed) ? { ...request, ...typed, reader: managed.terminal.reader() } : request;
+      managed && isShellLessRemote(managed) ? { ...request, ...typed, reader: managed.terminal.reader() } : request;
     const { decision, rules } = this.pipeline.judge.request(client, judged, cwd, { zones });
     const isUnanswerable = decision === "ask" && client.policy.settings.approval.unattended;
     const result: Result = {
@@ -262,7 +262,7 @@ export class TerminalTools {
   }
 
   /** For a host where no terminal can open: reports a denial as usual, and asks no human about what cannot run. */
-  #judgeOnly({ client }: Call, request: Request, cwd: string): Result {
+  #judgeOnly({ client }: Call, request: PolicyRequest, cwd: string): Result {
     const verdict = this.pipeline.judge.request(client, request, cwd);
     if (verdict.decision === "deny") return this.pipeline.deny(client, { cwd }, { ...verdict, request });
     throw cannotConfine(client.enforcement);

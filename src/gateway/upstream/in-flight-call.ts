@@ -1,4 +1,4 @@
-import type { Approval } from "../../approval/approval.js";
+import type { ApprovalRequest } from "../../approval/approval-request.js";
 import { joinSentences } from "../../common/text/format.js";
 import type { UpstreamReply } from "../../upstream/types.js";
 import { GatedCommand } from "../exec/gated-command.js";
@@ -17,7 +17,7 @@ export class InFlightCall {
   notice: string | undefined;
   /** Set once its programs had to wait for `limits.execs_per_minute`. */
   slowdown: string | undefined;
-  readonly holds = new Set<Approval>();
+  readonly holds = new Set<ApprovalRequest>();
   readonly #result: Promise<Result>;
   #onHold: (() => void) | undefined;
 
@@ -33,7 +33,7 @@ export class InFlightCall {
     );
   }
 
-  hold(approval: Approval): void {
+  hold(approval: ApprovalRequest): void {
     this.holds.add(approval);
     this.#onHold?.();
   }

@@ -13,7 +13,7 @@ import { rateWindow } from "../../upstream/pacing.js";
 import { ToolPins } from "../../upstream/pins.js";
 import { redactJson } from "../../upstream/redaction.js";
 import { ToolCatalog } from "../../upstream/tool-catalog.js";
-import type { ListName, Prompt, Resource, ServerRequest, Template, UpstreamTarget } from "../../upstream/types.js";
+import type { McpListName, Prompt, Resource, ServerRequest, Template, UpstreamTarget } from "../../upstream/types.js";
 import { UpstreamServer } from "../../upstream/upstream-server.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
@@ -30,7 +30,7 @@ export interface ProxyParts {
   readonly pipeline: Pipeline;
   readonly confiner: Confiner;
   readonly userRuntimes: UserRuntimes;
-  onChanged(server: ProxiedUpstream, list: ListName): void;
+  onChanged(server: ProxiedUpstream, list: McpListName): void;
 }
 
 type UpstreamEvent = Extract<AuditEvent, { type: "upstream" }>;
@@ -79,7 +79,7 @@ export class ProxiedUpstream {
     const { name } = upstream;
     const { definition, secrets } = resolved;
     const mask = outputMaskOf(client.upstreamRedactor);
-    const onChanged = (list: ListName): void => parts.onChanged(this, list);
+    const onChanged = (list: McpListName): void => parts.onChanged(this, list);
     const mayRecord = rateWindow(MAX_CHANGES_RECORDED_PER_MINUTE, 60_000);
     this.name = name;
     this.catalog = new ToolCatalog(name, new ToolPins(parts.locations.state, upstream, client.workspace), {

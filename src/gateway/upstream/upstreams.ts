@@ -1,12 +1,12 @@
 import type { AuditLog } from "../../audit/write/audit-log.js";
 import { digestOf } from "../../common/digests.js";
 import type { Policy } from "../../policy/policy.js";
-import { LISTS, type ListName } from "../../upstream/types.js";
+import { LISTS, type McpListName } from "../../upstream/types.js";
 import type { Client } from "../client.js";
 import { ProxiedUpstream, type ProxyParts, recordedTools } from "./proxied-upstream.js";
 import { resolveUpstream } from "./resolved-upstream.js";
 
-type ListWatcher = (list: ListName) => void;
+type ListWatcher = (list: McpListName) => void;
 
 interface ClientServers {
   readonly policy: Policy;
@@ -119,7 +119,7 @@ export class Upstreams {
     this.#stopping.add(stopped);
   }
 
-  #announce(clients: Iterable<Client>, lists: readonly ListName[]): void {
+  #announce(clients: Iterable<Client>, lists: readonly McpListName[]): void {
     for (const client of clients) {
       for (const watcher of this.#watchers.get(client) ?? []) for (const list of lists) watcher(list);
     }

@@ -7,8 +7,8 @@ import { lineScope, type Scope } from "../../shell/walk/scope.js";
 import { initialState, type State, withVariable } from "../../shell/walk/state.js";
 import { UNKNOWN, wordsOf } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
-import { interpretationOf } from "../input-reader.js";
-import { type InputRequest, type OpenRequest, type Request, remoteOf, upstreamOf } from "../request.js";
+import { interpretationOf } from "../input-interpretation.js";
+import { type InputRequest, type OpenRequest, type PolicyRequest, remoteOf, upstreamOf } from "../request.js";
 import { CommandAnalyzer } from "./command-analyzer.js";
 import { analyzeExec } from "./exec-request.js";
 import { invocationOfArgv, isShell } from "./invocation.js";
@@ -18,7 +18,7 @@ import { analyzeToolArguments } from "./upstream-arguments.js";
 
 const SYSTEM_SHELL = /^(\/(usr\/|opt\/homebrew\/)?(local\/)?bin\/)?[^/]+$/;
 
-function textsOf(request: Request): string[] {
+function textsOf(request: PolicyRequest): string[] {
   if (request.kind === "tool") return [];
   if (request.kind === "run") return [request.command];
   if (request.kind === "exec") return ["", ...request.argv];
@@ -32,7 +32,7 @@ function startingState(cwd: string, { facts: { home, own }, budget }: CommandAna
 }
 
 /** A remote login starts in the home directory. */
-function directoryOf(request: Request, facts: Facts): string {
+function directoryOf(request: PolicyRequest, facts: Facts): string {
   if (request.kind !== "open") return facts.cwd;
   return request.remote ? resolve(REMOTE_HOME, expandHome(request.cwd, ".")) : resolve(facts.cwd, request.cwd);
 }
@@ -89,7 +89,7 @@ function analyzeInput(
 
 /** Lists every step that a request could take. Throws GateError if it is too long or too deeply nested. */
 export function analyzeRequest(
-  request: Request,
+  request: PolicyRequest,
   given: Facts,
   pass: AnalysisPass = { isExact: false },
 ): CommandAnalyzer {

@@ -14,11 +14,11 @@ import { hasPathCondition } from "../rules/rule-set.js";
 import { variableContentKind } from "../tables/tables.js";
 import { pickArguments } from "./argument-matchers.js";
 import { parseFind } from "./find-command.js";
-import { isWorthParsing } from "./held-shell.js";
 import { commandsIn, type InlineCode, inlineCodeOf, stringsIn } from "./inline-code.js";
 import { applicableEntries, type Invocation, invocationOf, isShell, programOf } from "./invocation.js";
 import { type AnalysisContext, PathCollector, REMOTE_DIRECTORY } from "./path-collector.js";
 import { predictOutput } from "./predict-output.js";
+import { isWorthParsing } from "./script-prefilter.js";
 import { type RequestStep, stepOf } from "./step.js";
 import { chainOf, commandsFromInput, directoriesOf, unwrap, type WrappedCommand } from "./wrappers.js";
 

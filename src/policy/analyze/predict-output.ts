@@ -2,7 +2,7 @@ import { FETCHED, isUnknown, NAME, SOME, unknownFrom, type Word, withPatterns } 
 import { pathBelow } from "./find-command.js";
 import { applicableEntries, type Invocation } from "./invocation.js";
 
-export interface OutputSources {
+export interface PredictionInputs {
   readonly workspace: string;
   readonly stdin: string | undefined;
   /** The arguments that the program reads, and what the line has written to those files. */
@@ -14,7 +14,7 @@ export interface OutputSources {
 /** What a program prints, as far as the tables say. */
 export function predictOutput(
   { tables, args }: Invocation,
-  { workspace, stdin, read, contents, isFile }: OutputSources,
+  { workspace, stdin, read, contents, isFile }: PredictionInputs,
 ): string {
   if (applicableEntries(tables.downloader, args).length > 0) return FETCHED;
   const downloaded = contents.find((content) => content.includes(FETCHED));

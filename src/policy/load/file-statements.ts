@@ -7,8 +7,8 @@ import { upstreamFindings } from "../upstream/upstream-statements.js";
 import { addressError } from "./address-settings.js";
 import { type Finding, type KeyPath, quoted, throwIfAny } from "./diagnostics.js";
 import { type PolicyDocument, parseDocument } from "./document.js";
-import type { PolicyFile } from "./file-schema.js";
-import { fileSettingError } from "./file-settings.js";
+import { fileSettingError } from "./path-settings.js";
+import type { PolicyFile } from "./policy-schema.js";
 import { validated } from "./schema-diagnostics.js";
 import { type LayerName, ofKind, type SettingStatement, type Statement, statementsOf } from "./statement.js";
 

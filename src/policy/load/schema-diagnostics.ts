@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { type KeyPath, nearest, type PolicyDiagnostic, PolicyError, quoted } from "./diagnostics.js";
 import type { PolicyDocument } from "./document.js";
-import { fileSchema, type JsonSchema, POLICY_FORMAT, type PolicyFile, policyJsonSchema } from "./file-schema.js";
+import { fileSchema, type JsonSchema, POLICY_FORMAT, type PolicyFile, policyJsonSchema } from "./policy-schema.js";
 
 type Issue = z.core.$ZodIssue;
 

@@ -1,6 +1,6 @@
 import { shippedDocument, shippedFilesIn } from "../host/shipped-files.js";
 import type { Level } from "../levels.js";
-import type { PolicyFile } from "./file-schema.js";
+import type { PolicyFile } from "./policy-schema.js";
 import { type Statement, statementsOf } from "./statement.js";
 
 const cache = new Map<string, readonly Statement[]>();

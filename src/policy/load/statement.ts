@@ -5,7 +5,7 @@ import { argumentSchema, upstreamSchema } from "../upstream/upstream-schema.js";
 import { maskedDefinition } from "../upstream/upstream-secrets.js";
 import { maskedValue } from "./address-settings.js";
 import type { KeyPath } from "./diagnostics.js";
-import type { PolicyFile } from "./file-schema.js";
+import type { PolicyFile } from "./policy-schema.js";
 
 export type LayerName = SourcedRule["layer"];
 

@@ -2,9 +2,9 @@ import { distance } from "fastest-levenshtein";
 import { tryOrUndefined } from "../../common/errors.js";
 import { type Environment, homeOf } from "../../common/locations.js";
 import { nearest, policyErrorAt } from "./diagnostics.js";
-import type { JsonSchema } from "./file-schema.js";
-import { withFilesResolved } from "./file-settings.js";
 import { checkedStatements } from "./file-statements.js";
+import { withFilesResolved } from "./path-settings.js";
+import type { JsonSchema } from "./policy-schema.js";
 import { keysAt } from "./schema-diagnostics.js";
 import type { Statement } from "./statement.js";
 

@@ -10,14 +10,18 @@ import type { Facts } from "../facts.js";
 import { memoize } from "../memoize.js";
 import type { PathGlob } from "../paths/path-glob.js";
 import type { PathUse } from "../paths/place-classifier.js";
-import type { Request } from "../request.js";
+import type { PolicyRequest } from "../request.js";
 import { type Conditions, conditionSetsOf, listOf } from "../rules/rule-schema.js";
 import type { SourcedRule } from "../rules/rule-set.js";
 import { namesProgram, pathGlobsOf, wordGlobsOf } from "./conditions.js";
 import { candidateRules, canStop } from "./rule-matcher.js";
 
 /** The exact pass, which summarizes nothing (see `shell/limits.ts`). Undefined if it could not change the verdict. */
-export function analyzeExactly(request: Request, facts: Facts, quick: CommandAnalyzer): CommandAnalyzer | undefined {
+export function analyzeExactly(
+  request: PolicyRequest,
+  facts: Facts,
+  quick: CommandAnalyzer,
+): CommandAnalyzer | undefined {
   if (!quick.needsExactPass || !canStop(facts.policy)) return undefined;
   const { exceeded, isIncomplete } = quick.budget;
   const isOnlyMatches =

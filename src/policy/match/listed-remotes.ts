@@ -4,10 +4,10 @@ import { LIMITS } from "../../shell/limits.js";
 import { escapeGlob, Globber } from "../../shell/pathname-globs.js";
 import { alternativesOf } from "../../shell/word-glob.js";
 import type { Facts } from "../facts.js";
-import { coversHost } from "../host-entry.js";
 import { PathGlob } from "../paths/path-glob.js";
 import { SimulatedDisk } from "../paths/simulated-disk.js";
 import type { Remote } from "../request.js";
+import { coversHost } from "../ssh-host-pattern.js";
 
 /** Whether `glob` matches the real path `device`, or a symlink to it. */
 export function coversDevice(glob: string, device: string, { files, home }: Facts): boolean {

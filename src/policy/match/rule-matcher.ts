@@ -9,7 +9,7 @@ import { joinNeeds } from "../needs.js";
 import { isWithin } from "../paths/path-glob.js";
 import type { PathUse } from "../paths/place-classifier.js";
 import type { Policy } from "../policy.js";
-import { type Remote, type Request, remoteOf, upstreamOf } from "../request.js";
+import { type PolicyRequest, type Remote, remoteOf, upstreamOf } from "../request.js";
 import { listOf, type NeedsDefinition } from "../rules/rule-schema.js";
 import { hasPathCondition, type RuleSet, type SourcedRule } from "../rules/rule-set.js";
 import { builtInVerdict } from "../tables/tables.js";
@@ -80,7 +80,7 @@ export class RuleMatcher {
 
   constructor(
     private readonly facts: Facts,
-    request: Request,
+    request: PolicyRequest,
     private readonly analysis: CommandAnalyzer,
   ) {
     const { tool } = request;

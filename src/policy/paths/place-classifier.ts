@@ -32,7 +32,7 @@ export interface PathUse {
 export const matchesUse = (glob: PathGlob, { path, spelled }: PathUse): boolean =>
   glob.test(path) || (spelled !== path && glob.test(spelled));
 
-export type PathZone = Extract<PathPlace, "workspace" | "disposable" | "scratch" | "writable" | "outside">;
+export type PathRegion = Extract<PathPlace, "workspace" | "disposable" | "scratch" | "writable" | "outside">;
 
 interface ListedGlob {
   readonly entry: PathEntry;
@@ -81,7 +81,7 @@ const discountUnknown = (use: PathUse, truth: Truth): Truth => (use.unknown && t
 /** Decides which places a path is in. The places themselves are resolved once for each policy, workspace and home. */
 export class PlaceClassifier {
   readonly layout: PathLayout;
-  private readonly zones = new Map<PathUse, PathZone>();
+  private readonly zones = new Map<PathUse, PathRegion>();
 
   constructor(private readonly facts: Facts) {
     const layouts = layoutsOf(facts.policy.paths);
@@ -90,7 +90,7 @@ export class PlaceClassifier {
     layouts.set(key, this.layout);
   }
 
-  zoneOf(use: PathUse): PathZone {
+  zoneOf(use: PathUse): PathRegion {
     const zone = this.zones.get(use) ?? this.findZone(use);
     this.zones.set(use, zone);
     return zone;
@@ -128,7 +128,7 @@ export class PlaceClassifier {
   }
 
   /** The most specific place wins, so a workspace or home under /tmp is not scratch, nor is `../other` from there. */
-  private findZone({ path, access, deep, remote, isNew, from }: PathUse): PathZone {
+  private findZone({ path, access, deep, remote, isNew, from }: PathUse): PathRegion {
     const { home, workspace, lists } = this.layout;
     const inWorkspace = !remote && isWithin(path, workspace);
     const floor = inWorkspace ? workspace.length : isWithin(path, home) ? home.length : 0;

@@ -2,8 +2,8 @@
 
 import type { Environment } from "../../common/locations.js";
 import { type Finding, quoted } from "../load/diagnostics.js";
-import type { PolicyFile } from "../load/file-schema.js";
-import { entriesFor } from "../load/file-settings.js";
+import { entriesFor } from "../load/path-settings.js";
+import type { PolicyFile } from "../load/policy-schema.js";
 import type { PolicyText } from "../load/policy-text.js";
 import { ofKind, type Statement, type StatementOf } from "../load/statement.js";
 import { type MergeAuthority, mayLoosen } from "../merge/merge-settings.js";

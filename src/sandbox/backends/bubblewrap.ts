@@ -6,7 +6,7 @@ import type { Confinement } from "../confinement.js";
 import { isAbsent, statsOf } from "../disk.js";
 import { SUPERVISOR } from "../supervisor/binary.js";
 import { type PathZone, PathZones, sourceOf } from "../zones.js";
-import { encodeMountStep, splitMounts } from "./late-mounts.js";
+import { encodeMountStep, splitMounts } from "./split-mounts.js";
 
 const BASE_ARGUMENTS = [
   ...["--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"],

@@ -9,7 +9,7 @@ import { isWithin } from "../../policy/paths/path-glob.js";
 import { realPathOf, statsOf } from "../disk.js";
 import { SUPERVISOR } from "../supervisor/binary.js";
 import { isPin, PathZones } from "../zones.js";
-import { encodeMountStep, type Mount, mountPointsOf, splitMounts } from "./late-mounts.js";
+import { encodeMountStep, type Mount, mountPointsOf, splitMounts } from "./split-mounts.js";
 
 /** The helper makes a few system calls for each mount, and normally takes milliseconds. */
 const HELPER_TIMEOUT_MS = 2000;

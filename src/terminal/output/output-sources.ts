@@ -37,7 +37,7 @@ export class OutputSources {
 
   constructor(
     private readonly output: Output,
-    private readonly options: Pick<TerminalOptions, "separateStreams" | "bufferBytes">,
+    private readonly options: Pick<TerminalOptions, "separateStreams" | "maxReadableBytes">,
   ) {}
 
   get extents(): { stdout: StreamExtent; stderr?: StreamExtent; lastInput: number } {
@@ -102,10 +102,10 @@ export class OutputSources {
     return { excerpts, mark, start, from: Math.max(start, oldest) };
   }
 
-  /** The oldest offset within `bufferBytes`, at the start of a character. */
+  /** The oldest offset within `maxReadableBytes`, at the start of a character. */
   private oldestBuffered({ oldest, transcript }: Excerpts): number {
     const { end } = transcript;
-    const lowered = end - (this.options.bufferBytes ?? end);
+    const lowered = end - (this.options.maxReadableBytes ?? end);
     if (lowered <= oldest) return oldest;
     const bytes = transcript.bytes(lowered, Math.min(end, lowered + MAX_UTF8_BYTES));
     return lowered + toCharacterStart(bytes);

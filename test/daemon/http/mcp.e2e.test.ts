@@ -192,7 +192,9 @@ describe.concurrent("a session", () => {
     expect(await text(first)).toBe("");
 
     const waits = await Promise.all(Array.from({ length: 129 }, (_, id) => wait(id)));
-    expect(waits.map(({ statusCode }) => statusCode).filter((status) => status !== 200)).toEqual([429]);
+    expect(waits.filter(({ statusCode }) => statusCode !== 200)).toMatchObject([
+      { statusCode: 429, headers: { "retry-after": expect.stringMatching(/^\d+$/) } },
+    ]);
     for (const response of waits) response.destroy();
     await gate.operate("answer", { id: approval_id, decision: "approve" });
     expect([await gate.statusFor(token), has("src")]).toEqual([200, true]);

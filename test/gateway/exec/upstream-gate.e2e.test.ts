@@ -60,7 +60,7 @@ const EDITED = { "src/a.txt": "edited\n" };
 describe.skipIf(lacksSandbox())("a program that an upstream server starts", () => {
   test("is killed if the policy denies it, and the result says so", async () => {
     const { content } = await (await setup()).agent.raw("mock__start", { argv: ["date"] });
-    expect(content[1].text).toMatch(/ptygate ended `date`.*test\.no-date/);
+    expect(content[1].text).toMatch(/ptygate blocked `date`.*test\.no-date/);
   });
 
   test("is held for a human, and its call then continues", async () => {

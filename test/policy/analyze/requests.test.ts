@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { explain } from "../../../src/policy/explain.js";
-import { readsAsShell } from "../../../src/policy/input-reader.js";
+import { readsAsShell } from "../../../src/policy/input-interpretation.js";
 import { judge } from "../../../src/policy/judge.js";
 import { judgeFixture } from "../judge-fixture.js";
 

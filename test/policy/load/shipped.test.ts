@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { shippedText } from "../../../src/policy/host/shipped-files.js";
 import { LEVELS } from "../../../src/policy/levels.js";
-import { policyJsonSchema } from "../../../src/policy/load/file-schema.js";
 import { fileStatements } from "../../../src/policy/load/file-statements.js";
+import { policyJsonSchema } from "../../../src/policy/load/policy-schema.js";
 import { keysAt } from "../../../src/policy/load/schema-diagnostics.js";
 import { packFiles, presetFile, shippedStatements } from "../../../src/policy/load/shipped.js";
 import { summaryOf } from "../../../src/policy/load/statement.js";

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { interpretationOf } from "../../../src/policy/input-reader.js";
+import { interpretationOf } from "../../../src/policy/input-interpretation.js";
 import { soakSize } from "../../support/soak.js";
 import {
   BACKENDS,

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Decision } from "../../../audit/query/filter.js";
 import { messageOf } from "../../../common/errors.js";
 import { plural } from "../../../common/text/format.js";
+import type { Decision } from "../../../policy/verdict.js";
 import type { HistoryPage as Page } from "../../history/entries.js";
 import type { HistoryQuery } from "../../protocol.js";
 import { Callout, Empty, PageHead } from "../components.js";

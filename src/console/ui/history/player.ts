@@ -1,6 +1,6 @@
 import { Store } from "../store.js";
-import type { Screen } from "../terminals/screen.js";
-import type { Frame, Recording } from "./recording.js";
+import type { BrowserScreen } from "../terminals/browser-screen.js";
+import type { Frame, ParsedCast } from "./parse-cast.js";
 
 const TICK_MS = 40;
 /** A seek replays at most this much output before its target, which is many times the scrollback. */
@@ -23,8 +23,8 @@ export class Player {
   #isDrawing = false;
 
   constructor(
-    private readonly recording: Recording,
-    private readonly screen: Screen,
+    private readonly recording: ParsedCast,
+    private readonly screen: BrowserScreen,
   ) {}
 
   seek(atMs: number): void {

@@ -5,9 +5,9 @@ import { formatDuration, formatTime } from "../format.js";
 import { useDaemonQuery } from "../live-state.js";
 import { Link } from "../router.js";
 import { Store, useStore } from "../store.js";
-import { Screen } from "../terminals/screen.js";
+import { BrowserScreen } from "../terminals/browser-screen.js";
+import { loadRecording, type Mark, type ParsedCast } from "./parse-cast.js";
 import { Player, STOPPED } from "./player.js";
-import { loadRecording, type Mark, type Recording } from "./recording.js";
 
 const SPEEDS = [0.5, 1, 2, 4, 16];
 const NO_PLAYER = new Store(STOPPED);
@@ -24,7 +24,7 @@ const MarkRow = ({ mark, isCurrent, onPick }: { mark: Mark; isCurrent: boolean; 
   </li>
 );
 
-function Playback({ recording }: { recording: Recording }): JSX.Element {
+function Playback({ recording }: { recording: ParsedCast }): JSX.Element {
   const { marks, lengthMs, hasMoreMarks } = recording;
   const box = useRef<HTMLDivElement>(null);
   const [player, setPlayer] = useState<Player>();
@@ -33,7 +33,7 @@ function Playback({ recording }: { recording: Recording }): JSX.Element {
 
   useLayoutEffect(() => {
     if (!box.current) return;
-    const screen = new Screen(box.current);
+    const screen = new BrowserScreen(box.current);
     const created = new Player(recording, screen);
     const fromMs = Date.parse(new URLSearchParams(location.search).get("at") ?? "");
     created.seek(recording.marks.find(({ timeMs }) => timeMs >= fromMs)?.atMs ?? recording.lengthMs);

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Explanation, PolicyView } from "../../policy-views.js";
+import type { ExplanationView, PolicyView } from "../../policy-views.js";
 import { Callout, DecisionTag, Panel, Text } from "../components.js";
 import { daemon } from "../daemon-connection.js";
 import { MarkedCommand } from "../marked-command.js";
@@ -11,7 +11,7 @@ const MAX_COMMAND_CHARS = 32_768;
 
 const VERDICTS = { allow: "It would run.", ask: "It would wait for a human.", deny: "It would be refused." };
 
-type Explained = Explanation & { readonly command: string };
+type Explained = ExplanationView & { readonly command: string };
 
 const Result = ({ command, decision, rules, commands }: Explained): JSX.Element => (
   <div class="explained" role="status">

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { ApprovalScope } from "../../../approval/approval.js";
+import type { ApprovalScope } from "../../../approval/approval-request.js";
 import { describeGrant, describeNextStep } from "../../../approval/display/describe.js";
 import type { ShownRequest } from "../../request-feed.js";
 import { Callout, ScrollBox, Text, type Tone } from "../components.js";

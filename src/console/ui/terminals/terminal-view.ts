@@ -3,7 +3,7 @@ import type { OperatorListing } from "../../../gateway/human/viewer.js";
 import type { WatchEvent } from "../../protocol.js";
 import { daemon } from "../daemon-connection.js";
 import { Store } from "../store.js";
-import { Screen } from "./screen.js";
+import { BrowserScreen } from "./browser-screen.js";
 
 /** Keeps a message within the daemon's size limit, without splitting a surrogate pair. */
 const INPUT_CHUNK = /[\s\S]{1,16384}/gu;
@@ -20,7 +20,7 @@ let lastWatchId = 0;
 /** Shows a live terminal on a `Screen`. When the connection is lost, the last contents stay. */
 export class TerminalView {
   readonly state = new Store<TerminalViewState>({});
-  readonly screen: Screen;
+  readonly screen: BrowserScreen;
   #watchId = 0;
   /** Output that arrives before the first `screen` event belongs to the previously watched terminal. */
   #hasScreen = false;
@@ -30,7 +30,7 @@ export class TerminalView {
     private readonly id: string,
     box: HTMLElement,
   ) {
-    this.screen = new Screen(box, {
+    this.screen = new BrowserScreen(box, {
       type: (keys) => this.#type(keys),
       usesMouse: () => this.state.value.listing?.taken_by !== undefined,
     });

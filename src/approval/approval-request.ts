@@ -15,13 +15,13 @@ export interface ApprovalAnswer {
 }
 
 /** A person, and the interface that they act through. */
-export type Human = Pick<ApprovalAnswer, "by" | "via">;
+export type AnswerSource = Pick<ApprovalAnswer, "by" | "via">;
 
 /** `pending` and `approved` are open. The others are final. */
 export type ApprovalState = "pending" | "approved" | "used" | "denied" | "expired" | "withdrawn";
 
 /** The server-side record of one request to a human. Only the queue changes its state. */
-export class Approval {
+export class ApprovalRequest {
   readonly id: string = newId("req");
   readonly createdAt: number = Date.now();
   readonly binding: string;

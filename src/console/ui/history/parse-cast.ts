@@ -30,7 +30,7 @@ export interface Mark extends Timed {
   readonly text: string;
 }
 
-export interface Recording {
+export interface ParsedCast {
   readonly frames: readonly Frame[];
   readonly marks: readonly Mark[];
   readonly lengthMs: number;
@@ -79,7 +79,7 @@ function marksOf(entry: HistoryEntry): Mark[] {
 }
 
 /** Marks come from the audit log, where a command's own output cannot imitate an approval. */
-export async function loadRecording(terminal: string, signal: AbortSignal): Promise<Recording | undefined> {
+export async function loadRecording(terminal: string, signal: AbortSignal): Promise<ParsedCast | undefined> {
   const files = await daemon.call({ op: "recordings", id: terminal });
   const frames = (await Promise.all(files.map((file) => framesOf(file, signal)))).flat();
   const [first, last] = [frames[0], frames.at(-1)];

@@ -24,20 +24,20 @@ const FONT_PX = { min: 10, max: 14 };
 /** A cell's width divided by the font size, rounded up. */
 const CELL_RATIO = 0.61;
 
-export interface Keyboard {
+export interface ScreenKeyboard {
   type(keys: string): void;
   /** Otherwise a program could turn a passing pointer into input. */
   usesMouse(): boolean;
 }
 
 /** An xterm.js that only draws, and forwards nothing but a person's input. It keeps the size that it is given. */
-export class Screen {
+export class BrowserScreen {
   readonly #terminal: Terminal;
   readonly #resizes = new ResizeObserver(() => this.#fit());
 
   constructor(
     private readonly box: HTMLElement,
-    keyboard?: Keyboard,
+    keyboard?: ScreenKeyboard,
   ) {
     const style = getComputedStyle(box);
     const terminal = new Terminal({

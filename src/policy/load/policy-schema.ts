@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { HOST_ENTRY } from "../host-entry.js";
 import { LEVELS } from "../levels.js";
 import { quorum, ruleSchema } from "../rules/rule-schema.js";
+import { HOST_ENTRY } from "../ssh-host-pattern.js";
 import { argumentSchema, upstreamSchema } from "../upstream/upstream-schema.js";
 
 export const POLICY_FORMAT = 1;
