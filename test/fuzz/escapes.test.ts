@@ -170,3 +170,11 @@ test.each([
   output.append(Buffer.from(`a\x1b[999999999${final}`));
   expect((await output.screen.read()).text).toBe(text);
 });
+
+test("an unclosed mark near the size limit parses the same when the next opener is split", () => {
+  for (let length = 8120; length < 8200; length++) {
+    const bytes = Buffer.from(`${OPENER}${"1".repeat(length)}${OPENER}C${CLOSER}`);
+    const cut = OPENER.length + length + 12;
+    expect(parsed([bytes.subarray(0, cut), bytes.subarray(cut)])).toEqual(parsed([bytes]));
+  }
+});

@@ -95,7 +95,8 @@ export class MarkParser {
       const next = bytes.indexOf(this.opener, body);
       const close = (next < 0 ? bytes : bytes.subarray(0, next)).indexOf(this.closer, body);
       const end = close >= 0 ? close + this.closer.length : next;
-      if ((end < 0 ? bytes.length : end) - open <= MAX_MARK_BYTES) {
+      // An unfinished mark may already be followed by part of the next opener, so each needs room for one.
+      if ((end < 0 ? bytes.length : end + this.opener.length) - open <= MAX_MARK_BYTES) {
         if (open > done) this.listener.text(bytes.subarray(done, open));
         if (end < 0) {
           this.pending = Buffer.from(bytes.subarray(open));
