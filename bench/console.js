@@ -71,7 +71,7 @@ async function history(browser, { env }) {
 }
 
 export async function webConsole() {
-  if (!isInstalled("chromium")) return console.log("console: skipped, for want of chromium on PATH");
+  if (!isInstalled("chromium")) return console.log("console: skipped, since chromium is not on the PATH");
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   const browser = await chromium.launch({ executablePath });
   try {

@@ -16,7 +16,7 @@ test("a build installs when the lock file has changed, but not inside npm's own 
     writeFiles(cwd, { "package.json": JSON.stringify({ type: "module", dependencies }) });
     execFileSync("npm", ["install", ...flags], { cwd, env, stdio: "ignore" });
   }
-  // The build itself then fails, for want of sources.
+  // The build itself then fails, since there are no sources.
   const installs = (npm_lifecycle_event) =>
     spawnSync(process.execPath, ["scripts/build.js"], { cwd, env: { ...env, npm_lifecycle_event } }).stderr.includes(
       "Installing",
