@@ -6,7 +6,7 @@ import { Supervisor } from "../../src/sandbox/supervisor/supervisor.js";
 import { Output } from "../../src/terminal/output/output.js";
 import { onCleanup } from "../support/cleanup.js";
 import { spyOnFs } from "../support/fs-spy.js";
-import { done, LOCAL_BACKENDS, start, waiting } from "../support/terminal-harness.js";
+import { done, LOCAL_BACKENDS, LOCAL_SHELLS, start, waiting } from "../support/terminal-harness.js";
 
 test.each([0, 700])("output that overtakes a long line's echo is kept, with %i bytes of that dropped", (dropped) => {
   const output = new Output({ cols: 80, rows: 24 }, createRedactor([]), { answer() {}, setPaused() {} }, undefined);
@@ -49,3 +49,14 @@ test("a command that cannot be written to its file fails, and leaves the shell r
   expect(await run("echo second", { waitMs: 10_000 })).toMatchObject(done("second"));
   expect(has("first")).toBe(false);
 });
+
+test.each(LOCAL_SHELLS.filter(({ backend }) => backend === "pty"))(
+  "$shell, waiting for a late acknowledgement, is not taken to be at its prompt",
+  async (target) => {
+    // On a busy event loop, several polls can run before one `setImmediate`.
+    const late = vi.spyOn(globalThis, "setImmediate").mockImplementation((work) => setTimeout(work, 300));
+    onCleanup(() => late.mockRestore());
+    const { run } = await start(target);
+    expect([await run("echo one"), await run("echo two")]).toMatchObject([done("one"), done("two")]);
+  },
+);

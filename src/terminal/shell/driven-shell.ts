@@ -71,6 +71,8 @@ export class DrivenShell {
   private state: ShellState = RUNNING;
   /** The number of the last `commandEnd` mark. */
   private turn = 0;
+  /** The hooks are reading input until that mark is acknowledged, and would discard a trigger. */
+  private owesAcknowledgement = false;
   /** The shell shows neither prompt nor echo, as after `exec 2>file`. */
   private isMute = false;
   /** When a command last started or ended. */
@@ -211,6 +213,7 @@ export class DrivenShell {
 
   /** Makes up for marks that did not come. `waiting`: something in the foreground waits for the keyboard. */
   onPoll(foreground: Foreground, waiting: boolean): void {
+    if (this.owesAcknowledgement) return;
     const { state } = this;
     const shellReads = waiting && (foreground.root === "reading" || foreground.activity === "unseen");
     // A reader that cannot be seen may be a program, which a second Ctrl+C would end.
@@ -367,11 +370,13 @@ export class DrivenShell {
     this.host.commandEnded();
     // Typing the trigger by hand must not run the command again.
     if (command?.text !== undefined && command.from !== undefined) this.delivery.clear(this.dialect);
+    this.owesAcknowledgement = true;
     // The acknowledgement makes the shell draw its prompt, which would delay the result.
     setImmediate(() => this.acknowledge(turn));
   }
 
   private acknowledge(turn: number): void {
+    this.owesAcknowledgement = false;
     if (turn !== this.turn) return;
     this.saveNote(this.last);
     const answer = `${this.integration.answer}${turn}~`;
