@@ -1,5 +1,14 @@
 import { once } from "node:events";
-import { appendFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { onCleanup } from "../support/cleanup.js";
@@ -120,8 +129,10 @@ test.concurrent("a failed start is reported only once that daemon has exited, an
 });
 
 test.concurrent("a daemon whose Node is deleted says so", async () => {
-  const node = join(scratchFolder(), "node");
+  const node = join(scratchFolder(), "bin/node");
   cpSync(process.execPath, node);
+  // Some builds of Node load their libraries from beside `bin`.
+  symlinkSync(join(process.execPath, "../../lib"), join(node, "../../lib"));
   const { connectCopy, cli } = siteWithCopy({ node });
   await (await connectCopy()).run("true");
   rmSync(node);

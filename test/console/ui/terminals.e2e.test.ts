@@ -27,6 +27,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
   test("a terminal's URL shows its screen to a latecomer, who takes over, types, gives back and ends it", async () => {
     const { context, agent, origin, records } = await openConsole();
     const { terminal, url } = await agent.call("terminal_open", { name: "work" });
+    const ownRecords = () => records().filter((record) => record.terminal === terminal);
     expect(url).toBe(`${origin}/terminals/${terminal}`);
     expect((await agent.call("terminal_list")).terminals).toMatchObject([{ url }]);
     await agent.run("printf '\\e[38;2;255;100;0m%s\\e[0m\\n' before-$((40 + 2))", { terminal });
@@ -43,7 +44,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     expect(await agent.run("true", { terminal })).toMatchObject({ status: "error", code: "busy" });
     await tab.keyboard.type("echo human-$((6 * 7))\n");
     await sees(screenOf(tab), "human-42");
-    expect(records().find(({ type }) => type === "input")).toMatchObject({
+    expect(ownRecords().find(({ type }) => type === "input")).toMatchObject({
       via: "console",
       submitted: expect.stringContaining("echo human-$((6 * 7))"),
     });
@@ -59,7 +60,7 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     await button(tab, "End terminal").click();
     await button(tab, "End it").click();
     await sees(tab, "It has ended.");
-    const ending = () => records().find(({ type, state }) => type === "terminal" && state === "ended")?.cause;
+    const ending = () => ownRecords().find(({ type, state }) => type === "terminal" && state === "ended")?.cause;
     await expect.poll(ending, PATIENCE).toMatch(/killed by .* \(console\)/);
   });
 
