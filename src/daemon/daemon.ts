@@ -111,8 +111,9 @@ export class Daemon implements SocketContext {
   }
 
   async start(): Promise<this> {
-    await this.console.start();
+    // Before the console, or a page that reconnects would be told that its terminal is gone.
     await this.gateway.terminals.recovery.runAll();
+    await this.console.start();
     await new Cleanup(this).start();
     // The agent socket comes last: a client that can connect to it assumes that the daemon is ready.
     for (const name of ["human", "agent"] as const) {
