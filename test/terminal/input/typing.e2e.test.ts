@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { lacks } from "../../support/programs.js";
 import { soakSize } from "../../support/soak.js";
 import {
@@ -203,7 +203,9 @@ describe.concurrent.each(LOCAL_SHELLS)("$shell on $backend", (target) => {
     await type("sh -c 'echo up; exec sleep 60'\ntouch ran\n", { waitFor: ["^up"] });
     expect(terminal.state).toBe("running");
     await expect(type("more\r")).rejects.toMatchObject({ code: "busy" });
-    await expect(run("true")).rejects.toMatchObject({ code: "busy", message: expect.stringContaining("sleep 60") });
+    // A process has no arguments to show while its exec is under way.
+    const named = { code: "busy", message: expect.stringContaining("sleep 60") };
+    await vi.waitFor(() => expect(run("true")).rejects.toMatchObject(named), 30_000);
     expect(await interrupt()).toMatchObject(done("", 130));
     expect(await run("echo ok")).toMatchObject(done("ok"));
     expect(has("ran")).toBe(false);
