@@ -66,6 +66,15 @@ export const waiting = ({ waitFor, ...rest } = {}) => ({
   ...rest,
 });
 
+/** A wait that runs out returns an ordinary result, which would let a hang pass as a slow test. */
+async function patiently(wait, call) {
+  const started = performance.now();
+  const outcome = await call(waiting(wait));
+  const hasHung = wait?.waitMs === undefined && performance.now() - started > PATIENCE_MS - 100;
+  if (hasHung) throw new Error(`The wait ran out, with ${JSON.stringify(outcome)}`);
+  return outcome;
+}
+
 /** Opens a terminal in a throwaway home, and drives it as the gateway does. */
 export async function start(target, { files = {}, secrets = [], request, clientEnv, ...options } = {}) {
   const home = scratchFolder();
@@ -92,16 +101,19 @@ export async function start(target, { files = {}, secrets = [], request, clientE
   );
   onCleanup(() => terminal.close());
   const type = (typed, wait, reader = terminal.reader()) =>
-    terminal.type(allowed({ kind: "input", typed, submitted: "", edited: false, reader }), waiting(wait));
+    patiently(wait, (options) =>
+      terminal.type(allowed({ kind: "input", typed, submitted: "", edited: false, reader }), options),
+    );
   return {
     terminal,
     home,
     folder,
     type,
-    run: (command, wait, onEnd) => terminal.run(allowed({ kind: "run", command }), waiting(wait), onEnd),
+    run: (command, wait, onEnd) =>
+      patiently(wait, (options) => terminal.run(allowed({ kind: "run", command }), options, onEnd)),
     press: (keys, wait) => type(encodeKeys(keys, terminal.applicationCursor), wait),
-    read: (query, wait) => terminal.read({ view: "new", ...query }, waiting(wait)),
-    interrupt: (wait) => terminal.interrupt(waiting(wait)),
+    read: (query, wait) => patiently(wait, (options) => terminal.read({ view: "new", ...query }, options)),
+    interrupt: (wait) => patiently(wait, (options) => terminal.interrupt(options)),
     touch: (name) => writeFiles(home, { [name]: "" }),
     has: (name) => existsSync(join(home, name)),
     file: (name) => readFileSync(join(home, name), "utf8"),

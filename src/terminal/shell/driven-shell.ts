@@ -350,9 +350,10 @@ export class DrivenShell {
   }
 
   private revealAfterEcho(state: ShellState): void {
-    if (state.phase !== "submitted" || this.isMute) return;
-    const end = this.output.transcript.lineEnd(state.echoFrom);
-    if (end === undefined || this.output.commandStart === end) return;
+    const echoFrom = "echoFrom" in state ? state.echoFrom : undefined;
+    if (echoFrom === undefined || this.isMute || this.output.commandStart > echoFrom) return;
+    const end = this.output.transcript.lineEnd(echoFrom);
+    if (end === undefined) return;
     this.changedMs = performance.now();
     this.output.transcript.reveal(end);
     this.output.commandStart = end;

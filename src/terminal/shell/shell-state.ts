@@ -26,8 +26,8 @@ export type ShellState =
   | { readonly phase: "triggered"; readonly awaitsRequest: boolean }
   /** A typed line was submitted. Its echo starts at the offset `echoFrom`. */
   | { readonly phase: "submitted"; readonly echoFrom: number }
-  /** A command runs, or the start-up files do. */
-  | { readonly phase: "running" }
+  /** A command runs, or the start-up files do. `echoFrom`: it started unmarked, so its line's echo may still be unread. */
+  | { readonly phase: "running"; readonly echoFrom?: number }
   /** Between a command's end and the next prompt. `line` is what that prompt will start with. */
   | { readonly phase: "ending"; readonly line: Line };
 
@@ -135,7 +135,7 @@ const TRANSITIONS: { readonly [P in Phase]: Transitions<Extract<ShellState, { ph
     // A line with a syntax error never starts, but its error message is output.
     commandEnd: () => [ENDING, "revealAfterEcho", "endTurn", "finishCommand"],
     shellReads: (_, { offset }) => [promptAt(offset, "typed", true)],
-    programRuns: () => [RUNNING, "revealAfterEcho"],
+    programRuns: ({ echoFrom }) => [{ phase: "running", echoFrom }, "revealAfterEcho"],
   },
   running: {
     promptEnd: (state) => [state, "suspectLostHooks"],

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { describe, expect, test, vi } from "vitest";
 import { lacks } from "../../support/programs.js";
 import { soakSize } from "../../support/soak.js";
@@ -200,11 +201,12 @@ describe.concurrent.each(LOCAL_SHELLS)("$shell on $backend", (target) => {
 
   test("waiting lines refuse further text, and an interrupt drops them", async () => {
     const { run, type, interrupt, has, terminal } = await start(target);
-    await type("sh -c 'echo up; exec sleep 60'\ntouch ran\n", { waitFor: ["^up"] });
+    const lines = "sh -c 'echo up; exec sleep 600'\ntouch ran\n";
+    expect(await type(lines, { waitFor: ["^up"] })).toMatchObject({ status: "running", matched: "up" });
     expect(terminal.state).toBe("running");
     await expect(type("more\r")).rejects.toMatchObject({ code: "busy" });
     // A process has no arguments to show while its exec is under way.
-    const named = { code: "busy", message: expect.stringContaining("sleep 60") };
+    const named = { code: "busy", message: expect.stringContaining("sleep 600") };
     await vi.waitFor(() => expect(run("true")).rejects.toMatchObject(named), 30_000);
     expect(await interrupt()).toMatchObject(done("", 130));
     expect(await run("echo ok")).toMatchObject(done("ok"));
@@ -258,4 +260,15 @@ describe.concurrent.each(LOCAL_BACKENDS)("on $backend", (target) => {
     await run("sh -c 'cd sub; exec cat'");
     expect(terminal.cwd).toBe(`${home}/sub`);
   });
+});
+
+test("a line typed to sh keeps its output when its program is seen before its echo is read", async () => {
+  const { type, interrupt, home } = await start({ ...BACKENDS[0], shell: "sh" });
+  await type("sh -c 'echo up; sleep .02; touch started; exec sleep 600'");
+  // Timers run before I/O once an immediate has blocked the event loop, so the poll for the queued line comes first.
+  await new Promise(setImmediate);
+  const typing = type("\ntrue\n", { waitFor: ["^up"] });
+  execFileSync("sh", ["-c", "until test -e started; do sleep .01; done"], { cwd: home, timeout: 60_000 });
+  expect(await typing).toMatchObject({ status: "running", matched: "up", output: "up" });
+  expect(await interrupt()).toMatchObject(done("", 130));
 });
