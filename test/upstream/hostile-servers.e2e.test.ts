@@ -44,15 +44,17 @@ test("a template is matched without backtracking, whatever its shape", async () 
 });
 
 test("a flood of progress and notices is throttled", async () => {
-  const proxy = proxiedProject({ upstream: { mock: stdio(MOCK) } }, { mock: { tools: named("flood") } });
+  const proxy = proxiedProject({ upstream: { mock: stdio(MOCK) } }, { mock: { tools: named("flood", "release") } });
   const agent = await proxy.connect();
   await agent.started("mock");
   await agent.names();
   const received = { progress: 0, notices: 0 };
   agent.client.setNotificationHandler(ResourceListChangedNotificationSchema, () => void received.notices++);
-  await agent.raw("mock__flood", { times: 5000 }, { onprogress: () => received.progress++ });
+  const flooding = agent.raw("mock__flood", { times: 5000 }, { onprogress: () => received.progress++ });
+  await expect.poll(() => received.progress, SOON).toBeGreaterThan(0);
+  await agent.raw("mock__release");
+  await flooding;
   await expect.poll(() => received.notices, SOON).toBeGreaterThan(0);
-  expect(received.progress).toBeGreaterThan(0);
   expect(received.progress + received.notices).toBeLessThan(2500);
 });
 

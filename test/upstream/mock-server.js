@@ -11,6 +11,11 @@ const text = (value) => ({
 });
 const never = new Promise(() => {});
 const asked = new Map();
+// The SDK drops progress that it reads together with the result, so a tool that reports some waits for `release`.
+let release;
+const released = new Promise((resolve) => {
+  release = resolve;
+});
 
 function attempt(work) {
   try {
@@ -54,7 +59,7 @@ const ACTS = {
     });
     const data = Buffer.from(`key ${token}`).toString("base64");
     const content = [...text(token).content, { type: "image", mimeType: "image/png", data }];
-    return new Promise((resolve) => setTimeout(resolve, 50, { content, structuredContent: { [token]: [token] } }));
+    return released.then(() => ({ content, structuredContent: { [token]: [token] } }));
   },
   look: ({ read = [], write = [] }) =>
     text({
@@ -84,7 +89,11 @@ const RARE_ACTS = {
       send({ method: "notifications/progress", params: { progressToken, progress } });
       send({ method: "notifications/resources/list_changed" });
     }
-    return text("flooded");
+    return released.then(() => text("flooded"));
+  },
+  release() {
+    release();
+    return text("released");
   },
 };
 

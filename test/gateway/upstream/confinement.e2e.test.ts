@@ -84,13 +84,15 @@ test.each([
     { log: { level: "trace" }, upstream: { mock: { ...stdio(MOCK), cwd: ".", ...settings } } },
     {
       env: settings.args ? { PLAIN_NAME: TOKEN } : {},
-      mock: { tools: ["leak", "crash", "fail"].map((name) => ({ name, description: `Uses ${TOKEN}` })) },
+      mock: { tools: ["leak", "release", "crash", "fail"].map((name) => ({ name, description: `Uses ${TOKEN}` })) },
     },
   );
   const agent = await proxy.connect();
   const steps = [];
-  const leaked = await agent.raw("mock__leak", {}, { onprogress: (step) => steps.push(step) });
-  expect(steps).toHaveLength(1);
+  const leaking = agent.raw("mock__leak", {}, { onprogress: (step) => steps.push(step) });
+  await vi.waitFor(() => expect(steps).toMatchObject([{ message: expect.stringContaining("REDACTED") }]), 30_000);
+  await agent.raw("mock__release");
+  const leaked = await leaking;
   const error = await agent.raw("mock__fail", { error: { code: 1, message: TOKEN, data: TOKEN } }).catch((e) => e);
   const seen = [
     ...[leaked, steps, atob(leaked.content[1].data), error.message, error.data, await agent.tools()],

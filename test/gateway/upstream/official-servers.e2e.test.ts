@@ -106,11 +106,14 @@ describe.each(CASES)("with SDK $sdk, over $transport,", ({ sdk, transport }) => 
       expect(plain(await agent.raw(`all__${name}`, args))).toEqual(await bare.callTool({ name, arguments: args }));
     }
     const steps = [];
-    const onprogress = ({ progress, total }) => steps.push([progress, total]);
-    await agent.raw("all__trigger-long-running-operation", { duration: 0.3, steps: 3 }, { onprogress });
+    // The SDK drops progress that it reads together with the result, so the call is cancelled long before its end.
+    const cancel = new AbortController();
+    const onprogress = ({ progress, total }) => steps.push([progress, total]) === 2 && cancel.abort();
+    const operation = ["all__trigger-long-running-operation", { duration: 60, steps: 600 }];
+    await expect(agent.raw(...operation, { onprogress, signal: cancel.signal })).rejects.toThrow();
     expect(steps.slice(0, 2)).toEqual([
-      [1, 3],
-      [2, 3],
+      [1, 600],
+      [2, 600],
     ]);
 
     const { resources } = await bare.listResources();
