@@ -1,11 +1,11 @@
 import { quote } from "shell-quote";
 import { z } from "zod";
 import { StoredJson } from "../../../common/fs/stored-json.js";
-import { waitAtMost } from "../../../common/timers.js";
+import { deferred, waitAtMost } from "../../../common/timers.js";
 import type { Channel, ChannelListener, ExitDetails, Pane, TerminalSize } from "../../channel.js";
 import type { RemoteLaunch } from "../../open/remote-launch.js";
 import { decodePaneOption } from "../tmux/pane-snapshot.js";
-import { TmuxControl } from "../tmux/tmux-control.js";
+import { TmuxControl, type TmuxReply } from "../tmux/tmux-control.js";
 import { asTmuxError, INITIAL_WINDOW, TmuxPane, tmuxFailed } from "../tmux/tmux-pane.js";
 import { type PersistentSession, SshConnection, type SshLogin } from "./ssh-connection.js";
 
@@ -25,6 +25,20 @@ const paneJson = new StoredJson({ version: 1, schema: recordSchema });
 const DETACH_MS = 3000;
 /** A remote host that answers commands without reading them is not tmux. */
 const MAX_UNREAD_BYTES = 8 * 1024 * 1024;
+/** How long an attach or a rename waits for the changes before it, whose connection may be dead. */
+const TURN_MS = 10_000;
+
+const lastChanges = new Map<string, Promise<unknown>>();
+
+/** Changes a host's tmux server after the changes before it. tmux-control.ts says why. */
+function inTurn<T>(host: string, maxWaitMs: number, change: () => Promise<T>): Promise<T> {
+  const done = waitAtMost(maxWaitMs, lastChanges.get(host) ?? Promise.resolve()).then(change);
+  const last: Promise<unknown> = Promise.allSettled([done]).then(
+    () => lastChanges.get(host) === last && lastChanges.delete(host),
+  );
+  lastChanges.set(host, last);
+  return done;
+}
 
 function scriptOf({ session, expects }: PersistentSession, { setUp }: RemoteLaunch): string[] {
   const tmux = `${REMOTE_TMUX} -u -f /dev/null`;
@@ -47,6 +61,8 @@ export class PersistentSshChannel extends SshConnection implements Channel {
   private stream: TmuxPane | undefined;
   private hasEnded = false;
   private isClosing = false;
+  /** Settles once the pane is there, or never will be. */
+  private readonly started = deferred();
   private left: Promise<void> | undefined;
 
   constructor(
@@ -80,8 +96,15 @@ export class PersistentSshChannel extends SshConnection implements Channel {
     };
   }
 
+  protected override sendScript(script: string): void {
+    void inTurn(this.login.host, TURN_MS, () => {
+      if (!this.hasEnded) super.sendScript(script);
+      return this.started.promise;
+    });
+  }
+
   protected onLogin(word: string): void {
-    this.start(word === "old").catch((cause) => this.onFailure(1, { error: asTmuxError(cause) }));
+    this.start(word === "old").then(this.started.resolve, (cause) => this.onFailure(1, { error: asTmuxError(cause) }));
   }
 
   protected onData(bytes: Buffer): void {
@@ -127,7 +150,8 @@ export class PersistentSshChannel extends SshConnection implements Channel {
 
   private async rename(session: string): Promise<boolean> {
     if (this.isConnecting || this.hasEnded) return false;
-    const { isError } = await this.control.ask(["rename-session", "-t", `=${this.session}`, session]);
+    const rename = (): Promise<TmuxReply> => this.control.ask(["rename-session", "-t", `=${this.session}`, session]);
+    const { isError } = await inTurn(this.login.host, TURN_MS, rename);
     if (!isError) this.session = session;
     return !isError;
   }
@@ -139,14 +163,16 @@ export class PersistentSshChannel extends SshConnection implements Channel {
   private end(exitCode: number, details?: ExitDetails): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
+    this.started.resolve();
     this.listener.exit(exitCode, details);
     void this.leave();
   }
 
   private leave(): Promise<void> {
-    this.left ??= waitAtMost(DETACH_MS, Promise.resolve(this.stream && this.control.askAlone(["has-session"]))).then(
-      () => this.ssh.close(),
-    );
+    const { stream } = this;
+    this.left ??= stream
+      ? inTurn(this.login.host, DETACH_MS, () => waitAtMost(DETACH_MS, stream.remove()).then(() => this.ssh.close()))
+      : this.ssh.close();
     return this.left;
   }
 

@@ -58,7 +58,7 @@ export abstract class SshConnection extends RemoteChannel {
 
   /** `lines` of sh run on the host, and end the login with `linked WORD` or `fail WORD`. A host's console gets none. */
   constructor(
-    private readonly login: SshLogin,
+    protected readonly login: SshLogin,
     lines: readonly string[] | undefined,
     size: TerminalSize,
     protected readonly listener: ChannelListener,
@@ -75,7 +75,7 @@ export abstract class SshConnection extends RemoteChannel {
     const scriptMarks = new MarkParser(nonce, {
       text: (bytes) => (this.isLoggedIn ? this.onData(bytes) : this.show(bytes)),
       mark: (letter, word) => {
-        if (letter === "R" && !isSent) this.ssh.write(scriptText);
+        if (letter === "R" && !isSent) this.sendScript(scriptText);
         isSent ||= letter === "R";
         if (letter === "F") this.remoteError = word;
         if (letter === "L") this.finishLogin(word);
@@ -104,6 +104,10 @@ export abstract class SshConnection extends RemoteChannel {
   protected abstract onData(bytes: Buffer): void;
   protected abstract onExit(exitCode: number, loginFailure?: ExitDetails): void;
   protected abstract send(text: string): void;
+
+  protected sendScript(script: string): void {
+    this.ssh.write(script);
+  }
 
   get isConnecting(): boolean {
     return !this.isLoggedIn;

@@ -88,7 +88,7 @@ class TmuxChannel extends LocalChannel implements Channel {
       if (this.stream?.pid) this.tree.rootExited(this.supervisor?.root ?? this.stream.pid);
       this.connection?.setPaused(this, false);
       listener.exit(exitCode, details);
-      finish(this.connection?.leave());
+      finish(this.stream && this.connection?.leave(this.stream));
     };
     // The client exits the same way whether it is detached or its session is killed.
     const exit = (exitCode: number, details?: ExitDetails): void => {

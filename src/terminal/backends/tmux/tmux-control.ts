@@ -1,4 +1,7 @@
 // tmux's control mode: commands go in as lines, and replies and each pane's output come back as they happen.
+//
+// Callers change a server one at a time, because tmux crashes, and ends all its panes, if it announces a change while a
+// control client is connecting, or if a session loses its last two windows at once.
 import { deferred } from "../../../common/timers.js";
 
 export interface TmuxReply {
@@ -65,7 +68,6 @@ export class TmuxControl {
   private unfinished: Buffer[] = [];
   private unfinishedBytes = 0;
   private batch = "";
-  private lastAlone: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly send: (text: string) => void) {}
 
@@ -84,13 +86,6 @@ export class TmuxControl {
 
   ask(words: readonly string[]): Promise<TmuxReply> {
     return new Promise((resolve) => this.command(words, resolve));
-  }
-
-  /** Waits for the reply to the previous `askAlone`. tmux 3.3 crashes if a session loses its last two windows at once. */
-  askAlone(words: readonly string[]): Promise<TmuxReply> {
-    const reply = this.lastAlone.then(() => this.ask(words));
-    this.lastAlone = reply;
-    return reply;
   }
 
   receive(chunk: Buffer): void {

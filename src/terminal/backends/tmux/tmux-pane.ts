@@ -66,6 +66,7 @@ export class TmuxPane {
   device = "";
   pid = 0;
   hasEnded = false;
+  private isLost = false;
   private readonly parser: MarkParser;
   private unsent: Buffer = Buffer.alloc(0);
   private inFlight = 0;
@@ -105,7 +106,7 @@ export class TmuxPane {
     this.commandOnPane(["set-option", "-p"], "@ptygate", encodePaneOption(record));
     this.commandOnPane(["select-pane"], "-T", safeTmuxName(name));
     this.commandOnPane(["resize-window"], "-x", `${size.cols}`, "-y", `${size.rows}`);
-    await control.askAlone(["kill-window", "-t", `${window}=${INITIAL_WINDOW[1]}`]);
+    await control.ask(["kill-window", "-t", `${window}=${INITIAL_WINDOW[1]}`]);
     this.resume();
   }
 
@@ -157,14 +158,19 @@ export class TmuxPane {
     this.commandOnPane(["set-option", "-p"], `@ptygate-${name}`, encodePaneOption(value));
   }
 
-  /** Also kills the pane, unless only the connection was lost. */
+  /** Stops following the pane. It exists until `remove`. */
   end(exitCode: number = KILLED, details?: ExitDetails): void {
     if (this.hasEnded) return;
-    if (this.id && !details?.isLost) void this.control.askAlone(["kill-pane", "-t", this.id]);
+    this.isLost = details?.isLost === true;
     this.hasEnded = true;
     this.control.panes.delete(this.id ?? "");
     this.parser.end();
     this.listener.exit(exitCode, details);
+  }
+
+  /** Kills the pane, unless only the connection was lost. Resolves once tmux has run all the commands sent so far. */
+  async remove(): Promise<void> {
+    await this.control.ask(this.id && !this.isLost ? ["kill-pane", "-t", this.id] : ["has-session"]);
   }
 
   private follow(identity: string): void {

@@ -11,7 +11,7 @@ import { childStdio } from "../../../common/process/children.js";
 import { findProgram } from "../find-program.js";
 import { decodePaneOption } from "./pane-snapshot.js";
 import { TmuxControl } from "./tmux-control.js";
-import { INITIAL_WINDOW, tmuxFailed } from "./tmux-pane.js";
+import { INITIAL_WINDOW, type TmuxPane, tmuxFailed } from "./tmux-pane.js";
 
 const SOCKET = "tmux.sock";
 /** A symlink to the tmux binary, so that a later daemon uses the same version as the server. */
@@ -50,8 +50,8 @@ async function outputOf(child: ChildProcess): Promise<string> {
 export interface SessionConnection {
   readonly control: TmuxControl;
   setPaused(by: object, isPaused: boolean): void;
-  /** Resolves once tmux has run all the commands sent so far. */
-  leave(): Promise<void>;
+  /** Removes the pane. The last one to leave disconnects the client. */
+  leave(pane: TmuxPane): Promise<void>;
 }
 
 export interface ListedPane {
@@ -126,7 +126,7 @@ export class TmuxServer {
   inSession(session: string, work: (connection: SessionConnection) => Promise<void>): Promise<void> {
     return this.serialized(async () => {
       const known = this.clients.get(session);
-      const isAlive = known && !(await known.control.askAlone(["has-session"])).isError;
+      const isAlive = known && !(await known.control.ask(["has-session"])).isError;
       const client = isAlive ? known : await this.attach(session);
       client.users++;
       await work({
@@ -135,13 +135,13 @@ export class TmuxServer {
           client.pausedBy[isPaused ? "add" : "delete"](by);
           client.child.stdout?.[client.pausedBy.size > 0 ? "pause" : "resume"]();
         },
-        leave: () => this.serialized(() => this.leave(session, client)),
+        leave: (pane) => this.serialized(() => this.leave(session, client, pane)),
       });
     });
   }
 
-  private async leave(session: string, client: Client): Promise<void> {
-    await client.control.askAlone(["has-session"]);
+  private async leave(session: string, client: Client, pane: TmuxPane): Promise<void> {
+    await pane.remove();
     if (--client.users > 0) return;
     if (this.clients.get(session) === client) this.clients.delete(session);
     client.child.stdin?.end();

@@ -228,6 +228,20 @@ describe.skipIf(lacksSsh()).concurrent("over SSH", () => {
 describe.skipIf(lacksSsh() || lacks("tmux")).concurrent("persistent SSH", () => {
   const JOB = "v=kept; echo before; until test -e go; do sleep .05; done; seq 3; touch over; (exit 4)";
 
+  test("terminals that are opened at once connect to tmux one at a time, since it can crash otherwise", async () => {
+    const bin = scratchFolder();
+    const tmux = execFileSync("sh", ["-c", "command -v tmux"], { encoding: "utf8" }).trim();
+    const logged = `case $* in *-C*) echo in >>${bin}/log; sleep .2; echo out >>${bin}/log ;; esac`;
+    writeFileSync(join(bin, "tmux"), `#!/bin/sh\n${logged}\nexec ${tmux} "$@"\n`, { mode: 0o755 });
+    const { open, call } = await agentAt(await siteWithHost({ host: { env: { PATH: `${bin}:/usr/bin:/bin` } } }));
+    const names = ["a", "b", "c"];
+    const opened = await Promise.all(names.map((name) => open({ name, persistent: true })));
+    expect(opened).toMatchObject(names.map(() => ({ status: "done" })));
+    expect(readFileSync(join(bin, "log"), "utf8")).toBe("in\nout\n".repeat(3));
+    await Promise.all(["a", "b"].map((terminal) => call("terminal_close", { terminal })));
+    expect(await call("terminal_run", { terminal: "c", command: "echo ok" })).toMatchObject(done("ok"));
+  });
+
   test("a long job survives a cut connection, and the next call reads what it printed meanwhile", async ({
     expect,
   }) => {
