@@ -98,7 +98,7 @@ export class TerminalParts implements InputContext {
       this.channel,
       this.output,
       (foreground) => this.onPoll(foreground),
-      () => this.shell?.dirty || (this.inputQueue.seemsAwaited && !this.inputQueue.expectsResponse),
+      () => this.shell?.dirty || this.inputQueue.seemsAwaited,
     );
     this.waiters = new Waiters(this.poller);
     this.inputQueue = new InputQueue(this.channel, this.output, this.poller, this.shell, {

@@ -12,8 +12,6 @@ const MAX_UNSENT_BYTES = 2 * 1024 * 1024;
 const MAX_LINE_BYTES = process.platform === "linux" ? 4000 : 1000;
 /** A Ctrl+C that follows a command in the same text gives it this long to start. */
 const STARTED_MS = 250;
-/** How long a slow connection may take to show anything of a submitted line. */
-const RESPONSE_MS = 2000;
 const END_OF_INPUT = "\x04";
 const LINE_END = /[\r\n\x03\x04]/;
 /** Complete lines with no quote, operator or backslash, which a shell would not join to the next. */
@@ -62,8 +60,6 @@ export class InputQueue {
   private onlyPlainLines = true;
   /** The start offset of a prompt line on which an answer has been partly typed. */
   private halfTypedLine: number | undefined;
-  /** Where the output ended when a line was last submitted to a program. */
-  private lastSubmit: { readonly offset: number; readonly atMs: number } | undefined;
 
   constructor(
     private readonly channel: Channel,
@@ -89,12 +85,6 @@ export class InputQueue {
 
   get seemsAwaited(): boolean {
     return this.output.seemsToWait || this.halfTypedLine === this.output.lastLineStart;
-  }
-
-  /** The prompt on the last line has been answered, and the echo is probably on its way. */
-  get expectsResponse(): boolean {
-    const { lastSubmit, output } = this;
-    return lastSubmit?.offset === output.transcript.end && performance.now() - lastSubmit.atMs < RESPONSE_MS;
   }
 
   isAwaitedBy({ activity }: Foreground): boolean {
@@ -240,10 +230,6 @@ export class InputQueue {
     this.saveInputId(this.id);
     this.bytesToProgram += Buffer.byteLength(text);
     this.onlyPlainLines &&= PLAIN_LINES.test(text);
-    const { transcript, screen } = this.output;
-    if (/[\r\n]/.test(text) && screen.paintedSince === undefined) {
-      this.lastSubmit = { offset: transcript.end, atMs: performance.now() };
-    }
     this.channel.write(this.withinLineLimit(text, modes?.canonical ?? false));
     this.poller.noteWrite(wakeups);
   }

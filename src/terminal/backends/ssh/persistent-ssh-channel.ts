@@ -104,7 +104,7 @@ export class PersistentSshChannel extends SshConnection implements Channel {
   }
 
   protected onLogin(word: string): void {
-    this.start(word === "old").then(this.started.resolve, (cause) => this.onFailure(1, { error: asTmuxError(cause) }));
+    this.started.resolve(this.start(word === "old").catch((cause) => this.onFailure(1, { error: asTmuxError(cause) })));
   }
 
   protected onData(bytes: Buffer): void {
@@ -163,6 +163,7 @@ export class PersistentSshChannel extends SshConnection implements Channel {
   private end(exitCode: number, details?: ExitDetails): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
+    // After the login this does nothing: the turn lasts until tmux has answered all of `start`.
     this.started.resolve();
     this.listener.exit(exitCode, details);
     void this.leave();
