@@ -173,7 +173,7 @@ export class TerminalParts implements InputContext {
 
   write(text: string): void {
     this.channel.write(text);
-    this.poller.noteWrite();
+    this.poller.noteWrite(text);
   }
 
   async waitUntil(waitMs: number, over: () => boolean, signal = new AbortController().signal): Promise<void> {

@@ -204,7 +204,7 @@ export class Terminal extends TerminalStatus {
     const isTypedAsKey = this.launch.isRemote && FLUSHING_SIGNALS.includes(name);
     if (isTypedAsKey && humanKeys.mayBeUnread) await humanKeys.rescue();
     if (name === "SIGINT") this.parts.inputQueue.drop();
-    this.parts.poller.noteWrite();
+    this.parts.poller.noteWrite(isTypedAsKey ? "\x03" : "");
     await this.parts.channel.signal(name);
     return this.reporter.settle(NEW, wait);
   }

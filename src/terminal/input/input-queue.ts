@@ -231,7 +231,7 @@ export class InputQueue {
     this.bytesToProgram += Buffer.byteLength(text);
     this.onlyPlainLines &&= PLAIN_LINES.test(text);
     this.channel.write(this.withinLineLimit(text, modes?.canonical ?? false));
-    this.poller.noteWrite(wakeups);
+    this.poller.noteWrite(text, wakeups);
   }
 
   private saveInputId(id: string | undefined): void {

@@ -11,6 +11,9 @@ const SLOWEST_POLL_MS = 200;
 const ARRIVAL_MS = 200;
 /** Where only the output is visible, a prompt must have been unchanged for this long. */
 const GUESS_AFTER_MS = 300;
+/** Enter and the signal keys nearly always get a response, so silence after one is more likely a slow connection. */
+const GETS_RESPONSE = /[\r\n\x03\x1a\x1c]/;
+const RESPONSE_MS = 2000;
 
 /** These programs read the keyboard all the time, for a program on another terminal. */
 const RELAYS = /^(?:ssh|mosh-client|telnet|socat|sudo|su|docker|podman|kubectl)$/;
@@ -29,6 +32,7 @@ export class ForegroundPoller {
   private pauseMs = FIRST_POLL_MS;
   private outputSincePoll = false;
   private quietSince = 0;
+  private responseDueAt = 0;
   private polledAt = 0;
   private lastWrite: { at: number; wakeups: string | undefined } | undefined;
 
@@ -57,15 +61,19 @@ export class ForegroundPoller {
     this.events++;
     this.outputSincePoll = true;
     this.lastWrite = undefined;
+    this.responseDueAt = 0;
     if (this.retainCount > 0 && this.pauseMs > FIRST_POLL_MS) this.schedulePoll(FIRST_POLL_MS);
   }
 
-  /** `wakeups` are those of the reader just before the write. */
-  noteWrite(wakeups?: string): void {
+  /** `wakeups` are those of the reader just before `keys` were written. */
+  noteWrite(keys = "", wakeups?: string): void {
     this.waiting = this.suspected = false;
     this.events++;
     this.quietSince = performance.now();
     this.lastWrite = { at: this.quietSince, wakeups };
+    if (GETS_RESPONSE.test(keys) && this.output.screen.paintedSince === undefined) {
+      this.responseDueAt = this.quietSince + RESPONSE_MS;
+    }
     if (this.retainCount > 0 && (wakeups !== undefined || this.pauseMs > FIRST_POLL_MS))
       this.schedulePoll(CONFIRM_POLL_MS);
   }
@@ -122,7 +130,7 @@ export class ForegroundPoller {
     this.channel.drain();
     if (this.output.transcript.end !== end || this.output.screen.busy || this.channel.unsentBytes > 0) return false;
     if (activity === "unseen" || isMultiplexed || programs.some(([program = ""]) => RELAYS.test(basename(program)))) {
-      return this.longQuiet && this.seemsToWait();
+      return this.longQuiet && performance.now() >= this.responseDueAt && this.seemsToWait();
     }
     // The kernel hands input over a moment after the write, and until then the reader still seems to wait.
     const write = this.lastWrite;

@@ -179,9 +179,11 @@ describe.concurrent.each(EACH_ONCE)("$shell on $backend", (target) => {
 
 describe.concurrent.each(SHELLS.filter(({ isLocal }) => !isLocal))("$shell on $backend", (target) => {
   test("a prompt whose answer is slow to show is not reported again", async () => {
-    const { run, type } = await start(target);
+    const { run, type, interrupt } = await start(target);
     expect(await run("stty -echo; printf '> '; read v; sleep .5; echo got $v")).toMatchObject(asks("> "));
     expect(await type("late\r")).toMatchObject(done(expect.stringMatching(/got late$/)));
+    await run(`stty -echo; sh -c 'trap "sleep .5; exit 7" INT; printf "> "; sleep 600'`);
+    expect(await interrupt()).toMatchObject({ status: "done" });
   });
 
   test("a line that the remote kernel could cut is refused, and nothing of it is sent", async () => {
