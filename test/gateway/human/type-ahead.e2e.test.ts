@@ -174,7 +174,9 @@ test.concurrent.skipIf(lacks("tmux")).each(["bash", "sh"])("a tmux client's type
   const { terminal, attach_command } = await agent.call("terminal_open", { backend: "tmux", shell });
   const human = place.atKeyboard([`TERM=xterm ${attach_command}`], { command: "sh", prefix: ["-c"] });
   await eventually(() => place.records().some(({ state }) => state === "tmux_attached")).toBe(true);
-  const shown = (text) => agent.call("terminal_read", { terminal, view: "screen", wait_for: [text] });
+  // A read also returns between two commands, so `wait_for` alone does not wait for the text.
+  const screen = async () => (await agent.call("terminal_read", { terminal, view: "screen", wait_ms: 0 })).output;
+  const shown = (pattern) => eventually(screen).toMatch(pattern);
   const go = () => writeFileSync(join(place.workspace, "go"), "");
   const begin = async () => {
     await eventually(async () => (await agent.run(UNTIL_GO, { terminal, wait_ms: 0 })).status).toBe("running");
@@ -182,10 +184,10 @@ test.concurrent.skipIf(lacks("tmux")).each(["bash", "sh"])("a tmux client's type
   };
   await begin();
   human.type("echo one >>log\recho two >>log\recho thr");
-  await shown("echo thr");
+  await shown(/echo thr/);
   go();
   await eventually(contentOf(place.workspace)).toBe("one\ntwo\n");
-  await shown("[$#] echo thr\\s*$");
+  await shown(/[$#] echo thr\s*$/);
   human.type(`ee >>log\r`);
   await eventually(contentOf(place.workspace)).toBe("one\ntwo\nthree\n");
 
