@@ -28,6 +28,7 @@ export default defineConfig({
         "cli/main": "src/cli/main.ts",
         "daemon/main": "src/daemon/main.ts",
         "daemon/audit-worker": "src/daemon/service/audit-worker.ts",
+        "undo/tracker": "src/undo/tracker/main.ts",
         "console/verify-worker": "src/console/history/verify-worker.ts",
       },
       // Every file lies one folder down, as in src/, which is how each finds the package's root.

@@ -2,6 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { newId } from "../common/ids.js";
 import { bindingDigest, type HeldAction } from "./held-action.js";
 import { LossHistory } from "./loss/loss-history.js";
+import type { UndoIndex } from "./loss/undo-index.js";
 
 export const APPROVAL_SCOPES = ["once", "terminal", "always"] as const;
 export type ApprovalScope = (typeof APPROVAL_SCOPES)[number];
@@ -43,10 +44,11 @@ export class ApprovalRequest {
     readonly action: HeldAction,
     readonly lifetimeMs: number,
     readonly quorum: number,
+    undo?: UndoIndex,
   ) {
     this.binding = bindingDigest(action);
     this.expiresAt = this.createdAt + lifetimeMs;
-    this.loss = new LossHistory(action.rules);
+    this.loss = new LossHistory(action.rules, undo);
   }
 
   moveTo(state: ApprovalState): void {

@@ -18,6 +18,20 @@ export interface SecretPrompt {
   readonly warnings: readonly string[];
 }
 
+/** One file of a change that was taken out of the workspace, since something would run it later. */
+export interface WithheldFile {
+  /** From the workspace. */
+  readonly path: string;
+  /** Who would run it. */
+  readonly by: string;
+  /** Redacted. */
+  readonly diff: string;
+  /** Something in `diff` is masked. */
+  readonly redacted: boolean;
+  /** Where the withheld content is kept. */
+  readonly copy?: string;
+}
+
 /** A call that needs approval, with everything that the answer is bound to. */
 export interface HeldAction {
   readonly principal: string;
@@ -33,6 +47,8 @@ export interface HeldAction {
   readonly placement: Placement;
   /** Set if the request is for a password rather than an approval. */
   readonly secret?: SecretPrompt;
+  /** Set if the request is for a change to files. `details` binds it to their content. */
+  readonly withheld?: readonly WithheldFile[];
   /** For a held program: the command that the agent typed, and the ancestor processes, nearest first. */
   readonly origin?: { readonly command: string; readonly parents: readonly string[] };
 }

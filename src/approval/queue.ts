@@ -5,6 +5,7 @@ import { MAX_TIMER_MS } from "../common/timers.js";
 import type { Settings } from "../policy/policy.js";
 import { type ApprovalAnswer, ApprovalRequest, type ApprovalState } from "./approval-request.js";
 import { bindingDigest, type HeldAction, quorumOf } from "./held-action.js";
+import type { UndoIndex } from "./loss/undo-index.js";
 
 /** Closed requests are remembered, so that an agent that asks late still learns the outcome. */
 const MAX_CLOSED = 200;
@@ -29,7 +30,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
   }
 
   /** Creates a request without queueing it, so that it can be written to the audit log first. */
-  draft(action: HeldAction, { limits, approval }: Settings): ApprovalRequest {
+  draft(action: HeldAction, { limits, approval }: Settings, undo?: UndoIndex): ApprovalRequest {
     const quota = this.quotaOf(action.principal);
     const waiting = this.pending().filter((other) => this.quotaOf(other.action.principal) === quota);
     if (waiting.length >= limits.pending_approvals) {
@@ -39,7 +40,7 @@ export class ApprovalQueue extends EventEmitter<{ change: []; justified: [id: st
         next: "Ask the user to answer them with `ptygate approvals --watch`.",
       });
     }
-    return new ApprovalRequest(action, approval.expire_seconds * 1000, quorumOf(action, approval.quorum));
+    return new ApprovalRequest(action, approval.expire_seconds * 1000, quorumOf(action, approval.quorum), undo);
   }
 
   add(approval: ApprovalRequest): void {

@@ -86,6 +86,44 @@ const outcomeEvent = z.object({
   message: z.string().optional(),
 });
 
+const changeEvent = z.object({
+  type: z.literal("change"),
+  change: z.string().describe("Its id in `ptygate changes`. A command that runs for long may have several records."),
+  call: z.string().optional().describe("The call whose command changed the files."),
+  principal: z.string().optional(),
+  by: z.string().optional().describe("The human who typed the command, or asked for the undo."),
+  terminal: z.string().optional(),
+  workspace: z.string(),
+  command: z.string(),
+  files: z.array(
+    z.object({
+      path: z.string().describe("Relative to the workspace."),
+      change: z.enum(["created", "modified", "deleted"]),
+      unsaved: z.string().optional().describe("Why undo cannot bring back what was there, such as `too_large`."),
+    }),
+  ),
+  omitted: z.int().optional().describe("How many more files changed than one record lists."),
+  overlaps: z
+    .array(z.string())
+    .optional()
+    .describe("The changes of commands that ran beside it, and may have made these."),
+});
+
+const undoEvent = z.object({
+  type: z.literal("undo"),
+  call: z.string().describe("Ties it to the `change` record of what it then changed."),
+  change: z.string().describe("The id with which the undo can itself be undone."),
+  by: z.string().describe("The human. An agent's undo is a `decision` on `workspace_undo`."),
+  via: z.string(),
+  principal: z.string().optional().describe("Whose change is undone."),
+  workspace: z.string(),
+  undoes: z.array(z.string()).describe("The changes that it takes back, newest first."),
+  paths: z.array(z.string()).optional().describe("Only these, relative to the workspace."),
+  forced: z.int().optional().describe("How many paths it overwrites only because of `--force`."),
+  planned: z.int().describe("How many paths it is to restore or delete."),
+  left: z.int().describe("How many it leaves as they are."),
+});
+
 const refusalEvent = z.object({
   type: z.literal("refusal"),
   principal: z.string(),
@@ -231,6 +269,8 @@ export const auditEvent = z.discriminatedUnion("type", [
   decisionEvent,
   execEvent,
   outcomeEvent,
+  changeEvent,
+  undoEvent,
   refusalEvent,
   approvalEvent,
   grantEvent,

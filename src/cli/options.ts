@@ -6,7 +6,7 @@ import { LEVELS, type Level } from "../policy/levels.js";
 import type { PolicyInputs } from "../policy/load/sources.js";
 import { type ClientFlags, policyFilesOf, workspaceOf } from "./client-flags.js";
 
-const collect = (value: string, values: string[] = []): string[] => [...values, value];
+export const collect = (value: string, values: string[] = []): string[] => [...values, value];
 
 export const withPolicyOptions = (command: Command): Command =>
   command
@@ -59,3 +59,22 @@ export function parseDurationMs(text: string): number | undefined {
   const unitMs = UNITS.find(([names]) => names.test(unit))?.[1];
   return unitMs && Number(count) * unitMs;
 }
+
+const TIMESTAMP = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
+
+/** `dayOffsetMs` is the time of day to use for a date without a time. */
+function parseTimeMs(text: string, dayOffsetMs: number): number {
+  const ageMs = parseDurationMs(text.replace(/ ago$/, ""));
+  if (ageMs !== undefined) return Date.now() - ageMs;
+  const [, date = "", clock, zone = "Z"] = TIMESTAMP.exec(text.toUpperCase()) ?? [];
+  // The parser would take the 30th of February for a day in March.
+  if (!new Date(date).toJSON()?.startsWith(date)) return Number.NaN;
+  return clock ? Date.parse(`${date}T${clock}${zone}`) : Date.parse(date) + dayOffsetMs;
+}
+
+export const timeParser = (flag: string, dayOffsetMs: number) => (text: string) => {
+  const timeMs = parseTimeMs(text.trim(), dayOffsetMs);
+  if (!Number.isNaN(timeMs)) return timeMs;
+  const expected = "an age, such as 15m, 1h or 7d, or a time in UTC, such as 2026-01-31 or 2026-01-31T09:30";
+  throw invalidFlag(flag, text, expected);
+};

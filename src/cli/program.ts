@@ -12,6 +12,8 @@ import { policyCommand } from "./policy/policy-command.js";
 import { runCommand } from "./run/run-command.js";
 import { setupCommand } from "./setup/setup-command.js";
 import { terminalCommands } from "./terminal-commands.js";
+import { changesCommand } from "./undo/changes-command.js";
+import { undoCommand } from "./undo/undo-command.js";
 import { upstreamCommand } from "./upstream/upstream-command.js";
 import { welcome } from "./welcome.js";
 
@@ -47,6 +49,8 @@ export function program(): Command {
     ...approvalCommands(),
     secretCommand(),
     ...terminalCommands(),
+    changesCommand(),
+    undoCommand(),
     policyCommand(),
     upstreamCommand(),
     auditCommand(),

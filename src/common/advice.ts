@@ -14,6 +14,8 @@ const CORE_TOOLS = {
   list: "terminal_list",
   close: "terminal_close",
   check: "policy_check",
+  /** Followed by a change's id. */
+  undoChange: "call workspace_undo with change",
   /** Followed by the argument to add. */
   runAgainWith: "call terminal_run again with",
 } as const;
@@ -38,6 +40,9 @@ interface Placeholder {
 }
 type Sentence = readonly (string | Placeholder)[];
 
+/** In place of `undoChange`, for an agent that cannot do it. */
+export const ASK_FOR_UNDO = "ask the user to run ptygate undo";
+
 /** What a toolset calls each tool and argument. */
 export type Vocabulary = Readonly<Partial<Record<NameKey, string>>>;
 
@@ -52,6 +57,11 @@ export class Advice {
 
   mentions(name: Placeholder): boolean {
     return this.sentences.some((sentence) => sentence.includes(name));
+  }
+
+  /** Only its sentences with that placeholder. */
+  about(name: Placeholder): Advice {
+    return new Advice(this.sentences.filter((sentence) => sentence.includes(name)));
   }
 
   /** Applies `change`, such as masking, to its strings. */

@@ -1,6 +1,6 @@
 /** Something that `status`, `doctor` and the console report. `failed` means that calls fail, or are about to. */
 export interface Problem {
-  readonly name: "daemon" | "disk" | "limits";
+  readonly name: "daemon" | "disk" | "limits" | "undo";
   readonly status: "warning" | "failed";
   /** What is wrong, and the remedy. */
   readonly detail: string;
@@ -11,3 +11,6 @@ export const problem = (name: Problem["name"], status: Problem["status"], ...sen
   status,
   detail: sentences.join(" "),
 });
+
+export const undoProblem = (workspace: string, detail: string): Problem =>
+  problem("undo", "warning", `In ${workspace}:`, detail);

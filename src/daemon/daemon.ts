@@ -16,6 +16,7 @@ import type { Client } from "../gateway/client.js";
 import { stagesOf } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
 import { AuthorizedOperatorApi } from "../gateway/human/authorized-operator-api.js";
+import { hasUndo } from "../gateway/undo/change-trackers.js";
 import { may, type Person } from "../identity/roles.js";
 import { TokenStore } from "../identity/token-store.js";
 import type { Settings } from "../policy/policy.js";
@@ -101,7 +102,7 @@ export class Daemon implements SocketContext {
     this.sharedLimits = new SharedLimits(gateway.rateLimiter, record, logger);
     this.network = new NetworkServices(this, () => this.#resetIdleTimer());
     this.tokens = new TokenService(this, this.network.http);
-    this.#problems = new ProblemMonitor(locations, audit, gateway.terminals);
+    this.#problems = new ProblemMonitor(locations, audit, gateway.terminals, gateway.trackers);
     const problems = (person: Person): Problem[] => this.#problems.visibleTo(person, CHECK_INTERVAL_MS);
     const { operatorApi } = gateway;
     this.console = new WebConsole({ locations, operatorApi, people, record, clients, problems, settings, logger });
@@ -176,6 +177,7 @@ export class Daemon implements SocketContext {
         workspace: client.workspace,
         level: client.policy.level,
         enforcement: client.enforcement.stages,
+        undo: hasUndo(client),
         policy_fault: client.policyError,
       })),
       terminals: terminals.length,

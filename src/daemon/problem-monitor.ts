@@ -3,10 +3,12 @@ import { messageOf } from "../common/errors.js";
 import { diskProblem, FREE_SPACE_ADVICE, freeSpaceOn } from "../common/fs/disk-health.js";
 import { outdatedNotice } from "../common/installation.js";
 import type { Locations } from "../common/locations.js";
-import { type Problem, problem } from "../common/problem.js";
+import { type Problem, problem, undoProblem } from "../common/problem.js";
 import { formatBytes, plural } from "../common/text/format.js";
 import type { ManagedTerminal } from "../gateway/registry/managed-terminal.js";
 import type { TerminalRegistry } from "../gateway/registry/terminal-registry.js";
+import type { ChangeTrackers } from "../gateway/undo/change-trackers.js";
+import { localPrincipal } from "../identity/principal.js";
 import { may, type Person } from "../identity/roles.js";
 
 const SAMPLE_INTERVAL_MS = 60_000;
@@ -34,6 +36,7 @@ export class ProblemMonitor {
     private readonly locations: Locations,
     private readonly audit: AuditLog,
     private readonly terminals: TerminalRegistry,
+    private readonly trackers: ChangeTrackers,
   ) {
     const sample = (): unknown => this.#samples.push(audit.storedBytes) > SAMPLES_KEPT && this.#samples.shift();
     setInterval(sample, SAMPLE_INTERVAL_MS).unref();
@@ -44,7 +47,15 @@ export class ProblemMonitor {
     const atMs = performance.now();
     if (!this.#cached || atMs - this.#cached.atMs >= maxAgeMs) this.#cached = { atMs, problems: this.#hostProblems() };
     const terminals = this.terminals.live().filter(({ principal }) => may(person, "see", principal));
-    return [...this.#cached.problems, ...terminals.flatMap(loopProblems)];
+    return [...this.#cached.problems, ...terminals.flatMap(loopProblems), ...this.#undoProblems(person)];
+  }
+
+  #undoProblems(person: Person): Problem[] {
+    return this.trackers
+      .all()
+      .flatMap(({ problem: detail, directory: { workspace, account } }) =>
+        detail && may(person, "see", localPrincipal(workspace, account?.name)) ? undoProblem(workspace, detail) : [],
+      );
   }
 
   #hostProblems(): Problem[] {

@@ -5,6 +5,7 @@ import { outdatedNotice } from "../common/installation.js";
 import { ellipsize, joinSentences } from "../common/text/format.js";
 import { quotaKeyOf } from "../identity/principal.js";
 import type { CallRateLimiter } from "../limits/call-rate-limiter.js";
+import type { AutorunRequests } from "./autorun/autorun-requests.js";
 import { diagnose } from "./diagnosis.js";
 import type { Freezer } from "./freezer.js";
 import type { Call } from "./pipeline/plan.js";
@@ -20,6 +21,7 @@ export class CallRunner {
     private readonly rateLimiter: CallRateLimiter,
     private readonly freezer: Freezer,
     private readonly audit: AuditLog,
+    private readonly autorun: AutorunRequests,
     private readonly onAnswer: (tool: string, result: Result, elapsedMs: number) => void,
   ) {}
 
@@ -60,6 +62,7 @@ export class CallRunner {
     } finally {
       client.callsInFlight--;
     }
+    result = this.autorun.annotate(client, result);
     client.logger.debug({ tool: call.tool, status: result.status, code: result.code }, "answered a call");
     this.onAnswer(call.tool, result, performance.now() - startedAt);
     const { policyError } = client;

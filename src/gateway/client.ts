@@ -38,6 +38,8 @@ export class Client {
   declare readonly enforcement: Enforcement;
   declare readonly keptEnv: Readonly<Record<string, string>>;
   declare readonly droppedNames: readonly string[];
+  /** The values that `redactor` masks. */
+  declare readonly secretValues: readonly string[];
   declare readonly redactor: Redactor;
   /** For what an upstream server sends, which may echo the credentials that it was given. */
   declare readonly upstreamRedactor: Redactor;
@@ -101,7 +103,8 @@ export class Client {
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);
     const enforcement = enforcementFor(this.machine, policy);
     const droppedNames = Object.keys(dropped);
-    const state = { policy, enforcement, keptEnv: kept, droppedNames, redactor, upstreamRedactor };
+    const secretValues = [...secrets, ...reachable];
+    const state = { policy, enforcement, keptEnv: kept, droppedNames, secretValues, redactor, upstreamRedactor };
     Object.assign(this, state satisfies Partial<Client>);
   }
 

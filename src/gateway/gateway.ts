@@ -15,6 +15,7 @@ import { TypedSecrets } from "../redact/typed-secrets.js";
 import type { MachineSupport } from "../sandbox/machine-support.js";
 import { ScratchFolders } from "../sandbox/scratch-folders.js";
 import { serverOf } from "../upstream/exposed-names.js";
+import { AutorunRequests } from "./autorun/autorun-requests.js";
 import { CallRunner } from "./call-runner.js";
 import { Client, type SecretMemory } from "./client.js";
 import { Confiner } from "./elevation/confiner.js";
@@ -40,6 +41,10 @@ import { encodeInput, type SendArguments } from "./tools/plan-send.js";
 import { type CloseArguments, STOPPING_SIGNALS, StopTools } from "./tools/stop-tools.js";
 import { type TaskArguments, TaskRunner } from "./tools/task-runner.js";
 import { type CheckArguments, type ListArguments, type ReadArguments, TerminalTools } from "./tools/terminal-tools.js";
+import { ChangeTrackers } from "./undo/change-trackers.js";
+import { OperatorUndo } from "./undo/operator-undo.js";
+import { TrackerIndex } from "./undo/tracker-index.js";
+import { type UndoArguments, UndoTool } from "./undo/undo-tool.js";
 import { methodName } from "./upstream/policy-requests.js";
 import { notOffered, UpstreamCalls } from "./upstream/upstream-calls.js";
 import { UpstreamLists } from "./upstream/upstream-lists.js";
@@ -49,8 +54,10 @@ import type { WaitArguments } from "./wait-arguments.js";
 /** The entry point for every tool call. Each is counted against its limits, and gets a result instead of a throw. */
 export class Gateway {
   readonly operatorApi: OperatorApi;
+  readonly operatorUndo: OperatorUndo;
   readonly terminals: TerminalRegistry;
   readonly userRuntimes: UserRuntimes;
+  readonly trackers: ChangeTrackers;
   readonly upstreams: Upstreams;
   readonly upstreamLists: UpstreamLists;
   /** Where a human can watch a terminal. */
@@ -67,6 +74,7 @@ export class Gateway {
   readonly #secrets: SecretRequests;
   readonly #handoffs: HandoffTools;
   readonly #tasks: TaskRunner;
+  readonly #undoTool: UndoTool;
   readonly #upstreamCalls: UpstreamCalls;
   readonly #calls: CallRunner;
 
@@ -83,24 +91,29 @@ export class Gateway {
       (event) => audit.tryAppend(event),
       (principal) => quotaKeyOf(principal, !!locations.isService),
     );
-    const holds = new Holds(queue, grants);
+    const trackers = new ChangeTrackers(locations.state, own, audit);
+    const holds = new Holds(queue, grants, (client) => new TrackerIndex(trackers, client));
     const pipeline: Pipeline = new Pipeline(new PlanJudge(own), holds, confiner, audit, () => freezer);
-    const factory = new TerminalFactory(locations, audit, logger, pipeline, confiner);
+    const factory = new TerminalFactory(locations, audit, logger, pipeline, confiner, trackers);
     const { userRuntimes } = factory;
     const terminals = new TerminalRegistry(factory, audit, logger, (caller, inputs) => this.connect(caller, inputs));
     const freezer = new Freezer(join(locations.state, "frozen.json"), terminals, audit);
     this.terminals = terminals;
     this.userRuntimes = userRuntimes;
+    this.trackers = trackers;
     this.#holds = holds;
-    this.#calls = new CallRunner(this.rateLimiter, freezer, audit, (...answer) => this.onAnswer(...answer));
+    const autorun = new AutorunRequests(pipeline, queue, trackers);
+    this.#calls = new CallRunner(this.rateLimiter, freezer, audit, autorun, (...answer) => this.onAnswer(...answer));
     this.#secrets = new SecretRequests(terminals, pipeline, queue);
     this.#handoffs = new HandoffTools(terminals, pipeline);
     this.operatorApi = new OperatorApi(queue, grants, pipeline, audit, this.#secrets, terminals, freezer);
     this.#tasks = new TaskRunner(terminals, pipeline);
     this.#tools = new TerminalTools(terminals, pipeline, locations.state);
+    this.#undoTool = new UndoTool(trackers, pipeline);
+    this.operatorUndo = new OperatorUndo(trackers, audit, (subject) => this.#secretMemoryOf(subject).typed);
     this.#stops = new StopTools(terminals, audit);
     this.#confirmTool = new ConfirmTool(queue, pipeline, this.operatorApi);
-    this.upstreams = new Upstreams({ locations, pipeline, confiner, userRuntimes }, audit);
+    this.upstreams = new Upstreams({ locations, pipeline, confiner, userRuntimes, trackers }, audit);
     this.upstreamLists = new UpstreamLists(this.upstreams, pipeline);
     this.#upstreamCalls = new UpstreamCalls(this.upstreams, this.upstreamLists, pipeline);
     this.upstreams.setFrozen(!!freezer.frozen);
@@ -112,32 +125,41 @@ export class Gateway {
   /** Throws if the client's policy does not load. */
   connect(caller: AgentIdentity, given: PolicyInputs): Client {
     const { principal, account } = caller;
-    const subject = account ? subjectOf(principal) : "";
+    const secrets = this.#secretMemoryOf(account ? subjectOf(principal) : "");
+    const logger = this.logger.child({ principal });
+    return runAsUser(account, () => {
+      const inputs = account ? serviceInputs(given, account) : given;
+      const client = new Client(caller, inputs, this.machine, this.audit, secrets, logger, (id) => this.urlOf(id));
+      this.trackers.connect(client);
+      return client;
+    });
+  }
+
+  #secretMemoryOf(subject: string): SecretMemory {
     const secrets = this.#secretMemories.get(subject) ?? {
       typed: new TypedSecrets(),
       shown: new ShownMasks(join(this.locations.state, "masks", `${sha256(subject)}.json`)),
     };
     this.#secretMemories.set(subject, secrets);
-    const logger = this.logger.child({ principal });
-    return runAsUser(account, () => {
-      const inputs = account ? serviceInputs(given, account) : given;
-      return new Client(caller, inputs, this.machine, this.audit, secrets, logger, (terminal) => this.urlOf(terminal));
-    });
+    return secrets;
   }
 
   disconnect(client: Client): void {
     this.terminals.disconnect(client);
     this.upstreams.release(client);
+    this.trackers.disconnect(client);
     const surviving = this.terminals.all().flatMap(({ id, outlivesClients }) => (outlivesClients ? id : []));
     this.#holds.forgetClient(client, surviving);
   }
 
   async close(): Promise<void> {
     this.#calls.close();
+    this.trackers.prepareToClose();
     // First, so that a program held there waits for the next daemon, and is not killed when its request is withdrawn.
     const persistent = await this.terminals.releasePersistent();
     this.#holds.withdrawAll();
     await Promise.all([this.terminals.closeAll("the daemon stopped"), this.upstreams.close()]);
+    await this.trackers.close();
     this.terminals.confiner.close(persistent.map(({ spec }) => spec.profile));
   }
 
@@ -249,6 +271,10 @@ export class Gateway {
 
   check(call: Call, args: CheckArguments, runTool: string): Promise<Result> {
     return this.#calls.run(call, () => this.#tools.check(call, args, runTool));
+  }
+
+  undo(call: Call, args: UndoArguments): Promise<Result> {
+    return this.#calls.run(call, () => this.#undoTool.undo(call, args));
   }
 
   confirm(call: Call, args: ConfirmArguments, dialog: ClientDialog | undefined): Promise<Result> {

@@ -34,6 +34,8 @@ export interface Result extends Partial<Omit<TerminalOutcome, "status">> {
   readonly fault?: ConnectErrorKind;
   readonly message?: Message;
   readonly retry_after_ms?: number;
+  /** The id of what the command changed in the workspace. */
+  readonly change?: string;
   readonly approval_id?: string;
   readonly rule?: string;
   readonly reason?: string;
@@ -89,7 +91,9 @@ export function heldResult(approval: ApprovalRequest, mask: (text: string) => st
   const isProgram = action.request.kind === "exec";
   const what = isProgram
     ? `\`${ellipsize(maskedRequestText(action.request, mask), 200)}\` is held before its start`
-    : "Nothing ran";
+    : action.withheld
+      ? "The change is not in place"
+      : "Nothing ran";
   const message =
     state === "approved"
       ? `Nothing ran yet, but a human has approved it. ${confirm} to run it.`
@@ -101,9 +105,9 @@ export function heldResult(approval: ApprovalRequest, mask: (text: string) => st
 
 export function humanDeniedResult(approval: ApprovalRequest): Result {
   const note = approval.answer?.note;
-  const { request, secret } = approval.action;
-  const what =
-    request.kind === "exec" ? "the program was ended before it started" : secret ? "nothing was typed" : "nothing ran";
+  const { request, secret, withheld } = approval.action;
+  const nothing = withheld ? "the change stays out" : secret ? "nothing was typed" : "nothing ran";
+  const what = request.kind === "exec" ? "the program was ended before it started" : nothing;
   return {
     status: "denied",
     ...approvalFields(approval),

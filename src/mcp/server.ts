@@ -14,7 +14,7 @@ import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { ClientDialog } from "../gateway/human/confirm-tool.js";
 import type { Call } from "../gateway/pipeline/plan.js";
-import { RELAYED, type RenderedResult, type Result, renderResult } from "../gateway/result.js";
+import { RELAYED, type RenderedResult, renderResult } from "../gateway/result.js";
 import { pushedDialog, returnedDialog } from "./dialog.js";
 import { exchange } from "./exchange.js";
 import type { ToolAnswer, Toolset } from "./tool.js";
@@ -33,9 +33,9 @@ const hasPrivateTmp = ({ enforcement, workspace }: Client): boolean =>
   enforcement.sandbox?.kind === "bubblewrap" && workspace !== "/tmp";
 
 function toolResult({ value, notice, isError }: ToolAnswer): CallToolResult {
-  const result = value as Result;
+  const result = value as RenderedResult;
   const reply = result[RELAYED];
-  if (reply) return relayedResult(reply, result.warning);
+  if (reply) return relayedResult(reply, joinSentences(result.hint, result.warning));
   const texts = [typeof value === "string" ? value : JSON.stringify(value), ...(notice ? [notice] : [])];
   const content = texts.map((text) => ({ type: "text", text }) as const);
   if (typeof value === "string" || Array.isArray(value)) return { content, isError };

@@ -26,7 +26,7 @@ const errorOf = ({ code, message, data }: Extract<Reply, { kind: "error" }>["val
   new ProtocolError(code, message, data);
 
 /** A server's reply as a tool's result. A resource or prompt comes this way once a human has approved it. */
-export function relayedResult(reply: Reply, warning: string | undefined): CallToolResult {
+export function relayedResult(reply: Reply, notice: string | undefined): CallToolResult {
   if (reply.kind === "error") throw errorOf(reply.value);
   const result: CallToolResult =
     reply.kind === "tool"
@@ -34,7 +34,7 @@ export function relayedResult(reply: Reply, warning: string | undefined): CallTo
       : reply.kind === "resource"
         ? { content: reply.value.contents.map((resource) => ({ type: "resource", resource })) }
         : { content: reply.value.messages.map(({ content }) => content) };
-  return warning ? { ...result, content: [...result.content, { type: "text", text: warning }] } : result;
+  return notice ? { ...result, content: [...result.content, { type: "text", text: notice }] } : result;
 }
 
 /** Resources and prompts have no error result, so a hold or a denial is a protocol error with the usual fields as data. */

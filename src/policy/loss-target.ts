@@ -27,4 +27,4 @@ export type LossExtent =
   /** `args` are git's, and absent for another program. `home` is absent if git would not read the configuration there. */
   | { readonly kind: "repository"; readonly cwd: string; readonly home?: string; readonly args?: readonly string[] }
   /** On another host, or not known until the command runs. */
-  | { readonly kind: "unknown" };
+  | { readonly kind: "unknown"; readonly isRemote?: boolean };

@@ -41,6 +41,7 @@ export interface Settings {
   readonly sandbox: Complete<"sandbox">;
   /** Daemon-wide, and the daemon has the defaults. */
   readonly scratch?: Table<"scratch">;
+  readonly undo: Complete<"undo">;
   readonly ssh: Complete<"ssh", "config">;
   readonly serial: Complete<"serial">;
   readonly console: Table<"console">;

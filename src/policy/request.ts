@@ -43,6 +43,8 @@ export interface ToolRequest {
   readonly kind: "tool";
   readonly tool: string;
   readonly upstream?: UpstreamCall;
+  /** The files that ptygate itself changes for the call, each by its real path. It follows no symlink. */
+  readonly files?: readonly { readonly path: string; readonly access: "write" | "delete" }[];
 }
 
 export interface RunRequest {

@@ -64,7 +64,7 @@ export interface Limits {
   /** Text that takes longer to parse is too complex. */
   readonly parseTimeoutMs: number;
   /** Past these, every path counts as tracked by git, so none is disposable. */
-  readonly git: { readonly repositories: number; readonly comparisons: number; readonly timeoutMs: number };
+  readonly git: { readonly repositories: number; readonly comparisons: number };
 }
 
 export const LIMITS: Limits = {
@@ -73,7 +73,7 @@ export const LIMITS: Limits = {
   exactPass: { work: 3_000_000, listWork: 24_000_000, steps: 120_000, globNames: 1_000_000 },
   directoryNames: 250_000,
   parseTimeoutMs: 3000,
-  git: { repositories: 4, comparisons: 5_000_000, timeoutMs: 1000 },
+  git: { repositories: 4, comparisons: 5_000_000 },
 };
 
 /** A longer or deeper request is refused, at every level. */

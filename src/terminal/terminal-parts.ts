@@ -80,8 +80,7 @@ export class TerminalParts implements InputContext {
     const tmuxClient = (isPresent: boolean): void => {
       if (this.shell) this.shell.hasTmuxClient = isPresent;
       if (isPresent) this.humanKeys.noteTmuxClient();
-      this.humanLine.tmuxClient.isAttached = isPresent;
-      this.humanLine.tmuxClient.update();
+      this.humanLine.tmuxClient.setAttached(isPresent);
       options.onTmuxClient?.(isPresent);
     };
     const unread = (text: string): void => this.humanKeys.noteUnread(Buffer.from(text));

@@ -77,6 +77,31 @@ const SAMPLE = [
   { type: "upstream", state: "withheld", upstream: "github", principal, tools: ["delete_file"] },
   { type: "loss", records: 2, since: "2026-01-31T09:30:04.900Z" },
   { type: "internal", purpose: "restore_hooks", terminal: "t2", principal, line: ". /run/ptygate/t2/hooks" },
+  {
+    type: "change",
+    change: "chg-1",
+    call: "c5",
+    principal,
+    terminal: "t1",
+    workspace: "/srv/app",
+    command: "sh tidy.sh",
+    files: [
+      { path: "dump.sql", change: "deleted", unsaved: "too_large" },
+      { path: "notes.md", change: "modified" },
+    ],
+  },
+  {
+    type: "undo",
+    call: "c6",
+    change: "chg-2",
+    by: "operator",
+    via: "cli",
+    principal,
+    workspace: "/srv/app",
+    undoes: ["chg-1"],
+    planned: 1,
+    left: 1,
+  },
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
 ];
 
@@ -144,6 +169,8 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:06Z  withheld  agent  upstream github  tools "delete_file"
     2026-01-31T09:30:07Z  LOST      records: 2  since 2026-01-31T09:30:04.900Z
     2026-01-31T09:30:07Z  ptygate   agent  t2  installs its hooks again  with ". /run/ptygate/t2/hooks"
+    2026-01-31T09:30:08Z  changed   agent  t1  chg-1  deleted "dump.sql"  modified "notes.md"  1 NOT SAVED
+    2026-01-31T09:30:08Z  undo      agent  by operator  via cli  chg-1  1 path  left 1  as chg-2
     2026-01-31T09:30:08Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });

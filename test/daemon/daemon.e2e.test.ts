@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { connect as connectSocket } from "node:net";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { descendsFrom } from "../../src/identity/process-ancestry.js";
 import { humanSocketIn } from "../support/daemon/operator.js";
 import { SDKS, SOURCES, site, transcript } from "../support/daemon/site.js";
@@ -143,10 +143,12 @@ test.concurrent("a signal opens no debugger in the daemon or the relay", async (
 test.concurrent("sockets and state are private, also under a path too long for a socket's address", async () => {
   const { connect, gate } = site({ gateName: "long-".repeat(30) });
   expect(await (await connect()).run("echo ok")).toMatchObject({ output: "ok" });
-  const names = ["", ...readdirSync(gate, { recursive: true })];
-  expect(names).toEqual(expect.arrayContaining(["run/agent.sock", "run/human.sock"]));
-  const open = names.filter((name) => !name.endsWith(".pub") && statSync(join(gate, name)).mode & 0o077);
-  expect(open).toEqual([]);
+  // Listed again if a temporary file is renamed meanwhile.
+  const files = await vi.waitFor(() =>
+    ["", ...readdirSync(gate, { recursive: true })].map((name) => ({ name, mode: statSync(join(gate, name)).mode })),
+  );
+  expect(files.map(({ name }) => name)).toEqual(expect.arrayContaining(["run/agent.sock", "run/human.sock"]));
+  expect(files.filter(({ name, mode }) => !name.endsWith(".pub") && mode & 0o077)).toEqual([]);
 });
 
 test.concurrent("without PTYGATE_HOME, files go to the XDG folders", async () => {

@@ -11,7 +11,7 @@ test("a log that keeps growing is warned of, and one burst that has ended is not
   const locations = locationsOf({ PTYGATE_HOME: scratchFolder() });
   const { free } = freeSpaceOn(locations.audit).bytes;
   const audit = { storedBytes: 0, assertWritable() {} };
-  const problems = new ProblemMonitor(locations, audit, { live: () => [] });
+  const problems = new ProblemMonitor(locations, audit, { live: () => [] }, { all: () => [] });
   function warnsAfter(minutes, bytesEach) {
     for (let minute = 0; minute < minutes; minute++) {
       audit.storedBytes += bytesEach;

@@ -19,12 +19,12 @@ import { lives } from "../support/processes.js";
 import { scratchFolder } from "../support/scratch.js";
 
 /** A site whose own commands are this build's, beside a copy of the package that a test may change. */
-function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath } = {}) {
+function siteWithCopy({ prepare = (_folder) => {}, node = process.execPath, flags = [] } = {}) {
   const folder = packageCopy();
   prepare(folder);
   const here = site({ files: SOURCES });
   async function connectCopy() {
-    const args = [join(folder, "dist/cli/main.js")];
+    const args = [join(folder, "dist/cli/main.js"), ...flags];
     const agent = await agentOf({ command: node, args, cwd: here.workspace, env: here.env });
     onCleanup(() => agent.client.close());
     return agent;
@@ -39,6 +39,8 @@ function setVersion(folder, version) {
 }
 
 const rebuild = (folder) => writeFileSync(join(folder, "dist/build-id"), "another");
+/** Such a build had no undo, so its daemon has no change tracker among its children. */
+const UNNAMED_BUILD = { prepare: (folder) => rmSync(join(folder, "dist/build-id")), flags: ["--level", "off"] };
 const outdated = (why) => expect.stringMatching(new RegExp(`is outdated: .*${why}.*ptygate stop`));
 
 test.concurrent("a busy daemon whose package has moved is named and left alone, and still accepts answers and stop", async () => {
@@ -68,7 +70,7 @@ test.concurrent.each([
   ["edited", {}, (folder) => appendFileSync(join(folder, "dist/daemon/main.js"), "\n")],
   ["deleted", {}, (folder) => rmSync(folder, { recursive: true })],
   ["an older version", { prepare: (folder) => setVersion(folder, "0.0.9") }, () => {}],
-  ["too old to name its build", { prepare: (folder) => rmSync(join(folder, "dist/build-id")) }, () => {}],
+  ["too old to name its build", UNNAMED_BUILD, () => {}],
 ])("an idle daemon whose package is %s is named, and replaced by the next client", async (_how, options, change) => {
   const { connectCopy, connect, json, folder, pid } = siteWithCopy(options);
   await (await connectCopy()).client.close();

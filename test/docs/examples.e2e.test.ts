@@ -18,14 +18,14 @@ const ANSWERED = /^(.*(?:\[s\]kip|\(optional\)): )(.*)$/;
 const patternOf = (lines) =>
   new RegExp(lines.map((line) => `^ ?${line.split("…").map(escapeRegExp).join(".*")}$`).join("[\\s\\S]*"), "m");
 
-async function follow(page) {
+async function follow(page, text = read(page)) {
   const { home, env, atKeyboard } = site();
   writeFiles(home, { "bin/ptygate": `#!/bin/sh\nexec node "${MAIN}" "$@"\n` });
   Object.assign(env, { PATH: `${home}/bin:${env.PATH}`, PS1: "<exit $? in $PWD>" });
   const shell = atKeyboard(["--norc", "--noediting"], { command: "bash", prefix: [] });
   let [, , cwd] = await shell.next(PROMPT);
   const exitCodes = [];
-  for (const [, lead, language, block] of read(page).matchAll(/(.*)\n\n```(console|toml)\n([\s\S]*?)```/g)) {
+  for (const [, lead, language, block] of text.matchAll(/(.*)\n\n```(console|toml)\n([\s\S]*?)```/g)) {
     if (language === "toml") appendFileSync(join(cwd, /`(.*)`/.exec(lead)[1]), block);
     for (const step of language === "console" ? block.split(/^\$ /m).slice(1) : []) {
       const [command, ...lines] = step.trimEnd().split("\n");
@@ -58,4 +58,9 @@ test.skipIf(lacksSandbox())(
 test("the README's example works as written", async () => {
   const { failed } = await follow("README.md");
   expect(failed).toEqual(["ptygate run -- rm -rf src"]);
+});
+
+test("the example of undo works as written", async () => {
+  const [introduction] = read("docs/undo.md").split("\n## ");
+  expect(await follow("docs/undo.md", introduction)).toEqual({ commands: 5, failed: [] });
 });

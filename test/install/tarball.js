@@ -28,13 +28,16 @@ export function checkTarball(tarball, folder) {
   const arches = files.flatMap((file) => file.match(/\/supervisor-(\w+)$/)?.[1] ?? []);
   assert.ok(arches.includes(process.arch), "The tarball has no supervisor for this machine.");
   for (const arch of arches) {
-    const [supervisor, addon] = [native(`supervisor-${arch}`), native(`credentials-${arch}.node`)];
+    const supervisor = native(`supervisor-${arch}`);
+    const addons = [native(`credentials-${arch}.node`), native(`inotify-${arch}.node`)];
     assert.equal(statSync(supervisor).mode & 0o555, 0o555, `Not everyone can run ${supervisor}.`);
-    for (const file of [supervisor, addon]) assert.equal(readFileSync(file).readUInt16LE(18), MACHINES[arch], file);
+    for (const file of [supervisor, ...addons]) assert.equal(readFileSync(file).readUInt16LE(18), MACHINES[arch], file);
     assert.doesNotMatch(execFileSync("readelf", ["-lW", supervisor], { encoding: "utf8" }), /INTERP/);
-    const versions = execFileSync("readelf", ["-VW", addon], { encoding: "utf8" }).matchAll(/GLIBC_2\.(\d+)/g);
-    const newest = Math.max(...[...versions].map(([, minor]) => Number(minor)));
-    assert.ok(newest > 0 && newest <= OLDEST_GLIBC_MINOR, `${addon} needs glibc 2.${newest}.`);
+    for (const addon of addons) {
+      const versions = execFileSync("readelf", ["-VW", addon], { encoding: "utf8" }).matchAll(/GLIBC_2\.(\d+)/g);
+      const newest = Math.max(...[...versions].map(([, minor]) => Number(minor)));
+      assert.ok(newest > 0 && newest <= OLDEST_GLIBC_MINOR, `${addon} needs glibc 2.${newest}.`);
+    }
   }
   return arches.sort();
 }

@@ -34,7 +34,7 @@ const FILES = {
 };
 
 const STEPS: [command: string, shows: string][] = [
-  ["git init -q && git config core.hooksPath hooks && git add -A && git commit -qm first", "checked"],
+  ["git init -q && git add -A && git commit -qm first", "checked"],
   ["(cd web && npm pack -s ../double && npm install --offline --no-audit ./double-1.0.0.tgz)", "added 1 package"],
   ["(cd web && npm ci --offline --no-audit && npm test)", "pass 1"],
   ["(cd web && npm ci --offline --no-audit && npm test)", "pass 1"],
@@ -68,7 +68,10 @@ inEachSetup(({ project, sandbox, isRoot }) => {
     "real projects build without a question or failure",
     { timeout: 600_000 },
     async () => {
-      const { call } = await project({ files: FILES }).connect();
+      const { git, connect } = project({ files: FILES });
+      // From an agent, this setting would be a question.
+      for (const args of ["init -q", "config core.hooksPath hooks"]) git(...args.split(" "));
+      const { call } = await connect();
       for (const [command, shows] of steps) {
         const result = await call(
           "terminal_run",

@@ -1,10 +1,12 @@
 import { basename } from "node:path";
+import { printable } from "../../common/text/printable.js";
 import { type InputReader, type PolicyRequest, remoteName, remoteOf, upstreamOf } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import type { ApprovalRequest } from "../approval-request.js";
-import { isGrantable, requestText, type SecretPrompt } from "../held-action.js";
+import { type HeldAction, isGrantable, requestText, type SecretPrompt, type WithheldFile } from "../held-action.js";
 import type { Loss } from "../loss/loss.js";
 import type { ShownCount } from "../loss/loss-history.js";
+import { type UndoCoverage, withGap } from "../loss/undo-coverage.js";
 import type { Placement } from "../placement.js";
 
 /** A request as it is shown to a human, and as `approvals --json` prints it. Nothing in it is truncated. */
@@ -12,9 +14,10 @@ export interface ApprovalView {
   readonly id: string;
   readonly principal: string;
   readonly tool: string;
-  /** A `secret` is answered with a value, and cannot be approved. */
-  readonly kind: PolicyRequest["kind"] | "secret";
+  /** A `secret` is answered with a value, and cannot be approved. A `change` has its diff in `command`. */
+  readonly kind: PolicyRequest["kind"] | "secret" | "change";
   readonly command: string;
+  readonly files?: readonly Omit<WithheldFile, "diff">[];
   /** The host or device, if it is not this machine. */
   readonly remote?: string;
   readonly secret?: SecretPrompt;
@@ -34,7 +37,9 @@ export interface ApprovalView {
   readonly cwd: string;
   readonly rules: readonly RuleView[];
   readonly loss: readonly Loss[];
-  /** Increases when `loss`, or the uncommitted files behind it, change. Absent if there is no loss to count. */
+  /** What undo could bring back. Absent if no file is known to be at stake. */
+  readonly undo?: UndoCoverage;
+  /** Increases when `loss`, `undo` or the uncommitted files change. Absent if there is no loss to count. */
   readonly loss_serial?: number;
   /** The client shows a dialog for it, which an answer elsewhere does not close. */
   readonly dialog_open: boolean;
@@ -68,17 +73,32 @@ function ruleViewOf({ id, reason, source, span, matched, paths, loses }: Match):
   return { id, reason, source, span, matched, paths, loses };
 }
 
+/** Every line of a file's content starts with a sign or a space, so none can pass for this heading. */
+const fileDiff = ({ path, diff }: WithheldFile): string => `=== ${printable(path)}\n${diff}`;
+
+/** What happens in a remote terminal or inside a server cannot be counted, so those always get a caveat. */
+function coverageOf(
+  { request, secret, withheld }: HeldAction,
+  counted: UndoCoverage | undefined,
+): UndoCoverage | undefined {
+  if (secret || withheld || (request.kind === "open" && !request.command)) return counted;
+  if (remoteOf(request)) return withGap("remote");
+  return upstreamOf(request) && counted?.unsaved.remote === undefined ? withGap("server", counted) : counted;
+}
+
 /** Without `known`, the loss is counted again. */
 export async function approvalViewOf(approval: ApprovalRequest, known?: ShownCount): Promise<ApprovalView> {
   const { principal, request, details, terminal, workspace, cwd, rules, placement, origin, secret } = approval.action;
+  const { withheld } = approval.action;
   const remote = remoteOf(request);
   const count = known ?? (approval.loss.isNeeded ? await approval.loss.count() : undefined);
   return {
     id: approval.id,
     principal,
     tool: request.tool,
-    kind: secret ? "secret" : request.kind,
-    command: secret?.line ?? requestText(request),
+    kind: secret ? "secret" : withheld ? "change" : request.kind,
+    command: secret?.line ?? withheld?.map(fileDiff).join("\n") ?? requestText(request),
+    files: withheld?.map(({ diff: _diff, ...file }) => file),
     remote: secret?.remote ?? (remote && remoteName(remote)),
     secret,
     ...(request.kind === "input" && { typed: request.typed, reader: readerName(request.reader) }),
@@ -93,6 +113,7 @@ export async function approvalViewOf(approval: ApprovalRequest, known?: ShownCou
     cwd,
     rules: rules.map(ruleViewOf),
     loss: count?.loss ?? [],
+    undo: coverageOf(approval.action, count?.undo),
     loss_serial: count?.serial,
     dialog_open: approval.hasOpenDialog,
     scopes: scopesOf(approval),

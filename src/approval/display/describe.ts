@@ -2,6 +2,7 @@ import { ellipsize, plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import type { SecretPrompt } from "../held-action.js";
 import { describeLoss } from "../loss/loss.js";
+import { describeCoverage } from "../loss/undo-coverage.js";
 import { describePlacement } from "../placement.js";
 import type { ApprovalView } from "./approval-view.js";
 
@@ -27,6 +28,7 @@ export function approvalHeading({ kind, reader, command, remote }: ApprovalView)
     open: "wants to open a terminal with",
     tool: "wants to call",
     secret: "wants you to type a secret at this prompt",
+    change: "wants to change files that run later, outside the sandbox",
     exec: "has a command that is about to start",
   }[kind];
 }
@@ -93,7 +95,7 @@ export const agentRows = (view: ApprovalView): ApprovalRow[] => [
   ["Program", view.file],
   ...listRows("Started by", view.parents?.map(clipped)),
   ["Command", view.started_by && ellipsize(view.started_by, 2000)],
-  ["Arguments", view.arguments && JSON.stringify(view.arguments)],
+  ["Arguments", view.files ? undefined : view.arguments && JSON.stringify(view.arguments)],
   ...listRows("Inherits", view.runs.prepared),
   ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
 ];
@@ -105,6 +107,19 @@ function secretRows({ programs, warnings, verified, last_lines }: SecretPrompt):
     ...listRows(verified ? "Last lines" : "Unverified", lines),
     ...listRows("Goes to", receivers),
     ...listRows("Warning", warnings),
+  ];
+}
+
+function changeRows(files: NonNullable<ApprovalView["files"]>): ApprovalRow[] {
+  const masked = files.filter(({ redacted }) => redacted).map(({ path, copy }) => copy ?? path);
+  const folder = files.find(({ copy }) => copy)?.copy?.replace(/[^/]+$/, "");
+  return [
+    [
+      "Warning",
+      masked.length > 0 ? `The diff masks secrets in ${abbreviatedList(masked, PARTS_SHOWN, ", ")}` : undefined,
+    ],
+    ["Status", "The command has run, and this part was taken back. Approving applies exactly what is shown."],
+    ["Copies in", folder],
   ];
 }
 
@@ -120,10 +135,12 @@ export function findingRows(view: ApprovalView): ApprovalRow[] {
   const terminal: ApprovalRow = ["Terminal", view.terminal && `${name}, on ${where}`];
   if (view.secret) return [terminal, ...secretRows(view.secret)];
   const quorum: ApprovalRow = ["Requires", view.quorum > 1 ? describeQuorum(view) : undefined];
+  if (view.files) return [["Directory", clipped(view.cwd)], ...ruleRows(view), ...changeRows(view.files), quorum];
   const loss = view.loss.map((one): ApprovalRow => ["Would lose", describeLoss(one)]);
+  const undo: ApprovalRow = ["Undo", view.undo && describeCoverage(view.undo)];
   if (view.remote) {
     const runs = `on ${where}, with no sandbox or exec gate: only the text of commands is judged there.`;
-    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ...loss, ["Runs", runs], quorum];
+    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ...loss, undo, ["Runs", runs], quorum];
   }
   const isForOneRun = view.rules.every(({ source }) => source === "sandbox");
   const uncounted = loss.length > 0 ? ", whose losses are not counted here" : "";
@@ -133,6 +150,7 @@ export function findingRows(view: ApprovalView): ApprovalRow[] {
     terminal,
     ...ruleRows(view),
     ...loss,
+    undo,
     ["Runs", describePlacement(view.runs) + inherited],
     ["Covers", enforcement.includes("exec") && !isForOneRun ? covers : undefined],
     quorum,
@@ -167,7 +185,8 @@ const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ sour
 export function describeNextStep(view: ApprovalView): string {
   if (isLoginQuestion(view)) return "The login goes on now.";
   const dialog = "A dialog for it is still open in the agent's client";
-  if (view.kind === "exec") return `It starts now.${view.dialog_open ? ` ${dialog}: close that with Esc.` : ""}`;
+  const atOnce = view.kind === "exec" ? "It starts now." : view.files && "It is applied now.";
+  if (atOnce) return `${atOnce}${view.dialog_open ? ` ${dialog}: close that with Esc.` : ""}`;
   return view.dialog_open
     ? `${dialog}. It runs when you close that with Esc; to deny it there still stops it.`
     : "It runs when the agent calls confirm_dangerous_command.";

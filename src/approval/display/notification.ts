@@ -46,14 +46,15 @@ function withoutMarkup(text: string, maxBytes: number): string {
 }
 
 function describe({ approval: { id, action }, mask, link }: NotifiedRequest): string {
-  const { principal, request, secret, rules } = action;
+  const { principal, request, secret, rules, withheld } = action;
+  const subject = secret?.line ?? (withheld && `change ${withheld.map(({ path }) => path).join(", ")}`);
   const name = (text: string): string => withoutMarkup(mask(text), MAX_BYTES.name);
   const remote = remoteOf(request);
   const host = secret?.remote ?? (remote && remoteName(remote));
   const rule = secret ? "" : ` (rule ${name(rules[0]?.id ?? "")})`;
   return [
     `${name(principal)} waits for ${secret ? "a secret" : "approval"}${host ? ` on ${name(host)}` : ""}${rule}:`,
-    `| ${withoutMarkup(secret ? mask(secret.line) : maskedRequestText(request, mask), MAX_BYTES.command)}`,
+    `| ${withoutMarkup(subject === undefined ? maskedRequestText(request, mask) : mask(subject), MAX_BYTES.command)}`,
     `Request ${id}: see ${link ? `${link} or ` : ""}ptygate approvals`,
   ].join("\n");
 }

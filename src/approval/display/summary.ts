@@ -3,6 +3,7 @@ import { isAbsolute, relative } from "node:path";
 import { eastAsianWidth } from "get-east-asian-width";
 import { plural } from "../../common/text/format.js";
 import { describeLoss, type Loss } from "../loss/loss.js";
+import { summarizeGaps } from "../loss/undo-coverage.js";
 import type { ApprovalView, RuleView } from "./approval-view.js";
 import { displayText } from "./describe.js";
 
@@ -73,10 +74,17 @@ function riskyPart(rule: RuleView, view: ApprovalView, columns: number): string 
   return `${start} … ${cutInMiddle(oneLine(paths.join(" ")), columns - widthOf(start) - 3)}`;
 }
 
+function changeLine({ files = [] }: ApprovalView): string {
+  const suffix = `${files.length > 1 ? ` and ${files.length - 1} more` : ""} [diff below]`;
+  const label = "Change: ";
+  return label + cutInMiddle(oneLine(files[0]?.path ?? ""), SUMMARY_COLUMNS - widthOf(label + suffix)) + suffix;
+}
+
 function actionLine(view: ApprovalView, rules: readonly RuleView[]): string {
   const placement = view.remote
     ? ` on ${cutInMiddle(displayText(view.remote), MAX_HOST_COLUMNS)}`
     : PLACEMENT_LABELS[view.runs.kind];
+  if (view.kind === "change") return changeLine(view);
   const label = `${VERBS[view.kind]}${placement}: `;
   const spanned = rules.filter(({ span }) => span);
   const risky = [...new Map((spanned.length > 0 ? spanned : rules).map((rule) => [`${rule.span}`, rule])).values()];
@@ -108,12 +116,16 @@ function wrapped(text: string): string[] {
 
 const severityOf = ({ unrestorable, complete }: Loss): number => unrestorable + (complete ? 0 : 0.5);
 
-function lossLine(loss: readonly Loss[]): string {
+function lossLine({ loss, undo }: ApprovalView): string {
   const atStake = loss.filter(({ files, complete }) => files > 0 || !complete);
   const worstFirst = (atStake.length > 0 ? atStake : loss).toSorted(
     (one, other) => severityOf(other) - severityOf(one),
   );
-  return cutAtEnd(`Would lose: ${worstFirst.map(describeLoss).join(" + ")}`, SUMMARY_COLUMNS);
+  const gaps = undo && summarizeGaps(undo);
+  const suffix = gaps ? `; ${gaps}` : "";
+  return (
+    cutAtEnd(`Would lose: ${worstFirst.map(describeLoss).join(" + ")}`, SUMMARY_COLUMNS - widthOf(suffix)) + suffix
+  );
 }
 
 /** Sorts a partly unchecked line first, then the rule that the loss belongs to. */
@@ -125,6 +137,6 @@ export function approvalSummary(view: ApprovalView): string[] {
   const reason = oneLine(rules[0]?.reason ?? "");
   const action = actionLine(view, rules);
   return view.loss.length > 0
-    ? [action, cutAtEnd(reason, SUMMARY_COLUMNS), lossLine(view.loss)]
+    ? [action, cutAtEnd(reason, SUMMARY_COLUMNS), lossLine(view)]
     : [action, ...wrapped(reason)];
 }

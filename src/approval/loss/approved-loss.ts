@@ -1,6 +1,7 @@
 import type { Match } from "../../policy/verdict.js";
 import { shellGlob } from "../../shell/pathname-globs.js";
 import { addedSince, countLoss, type LossCount } from "./count-loss.js";
+import type { UndoIndex } from "./undo-index.js";
 
 /** A program that starts this soon after the last count is covered by it, with no recount. */
 const FRESH_MS = 250;
@@ -15,6 +16,7 @@ export class ApprovedLoss {
   constructor(
     private readonly rules: readonly Match[],
     private readonly count: LossCount,
+    private readonly undo: UndoIndex | undefined,
   ) {}
 
   /** `commandStartMs` distinguishes files that the command created from work that existed before. */
@@ -30,7 +32,7 @@ export class ApprovedLoss {
     );
     if (wasCounted ? Date.now() - this.#countedAt < FRESH_MS : !seemedSafe && !this.#mayComeFromGlob(match))
       return false;
-    const now = await countLoss([match]);
+    const now = await countLoss([match], undefined, this.undo);
     return addedSince(this.count, now).some((path) => {
       const { birthtimeMs = 0, mtimeMs = 0 } = now.unrestorable.get(path) ?? {};
       return wasCounted || Math.max(birthtimeMs, mtimeMs) < commandStartMs;

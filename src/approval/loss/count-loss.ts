@@ -3,12 +3,16 @@ import { dirname } from "node:path";
 import { tryOrUndefined } from "../../common/errors.js";
 import type { LossTarget } from "../../policy/loss-target.js";
 import type { Match } from "../../policy/verdict.js";
+import type { FileState } from "../../undo/survey/file-walker.js";
+import { countCoverage } from "./count-coverage.js";
 import { collectExtent, findUnrestorable } from "./deleted-files.js";
 import { countChanges } from "./git-changes.js";
 import { countUntracked } from "./git-clean.js";
 import { gitInvocationOf } from "./git-invocation.js";
 import type { Loss } from "./loss.js";
-import { type FileState, isIgnoreFile, Tally } from "./tally.js";
+import { isIgnoreFile, Tally } from "./tally.js";
+import { type UndoCoverage, withGap } from "./undo-coverage.js";
+import type { UndoIndex } from "./undo-index.js";
 
 /** The time limit of a count that someone is waiting for. */
 export const QUICK_COUNT_MS = 3000;
@@ -20,6 +24,8 @@ export interface LossCount {
   readonly startedAt: number;
   /** It ran out of time, so there may be other unrestorable files. */
   readonly timedOut: boolean;
+  /** Absent if nothing is at stake, or the count is not for a human. */
+  readonly undo?: UndoCoverage | undefined;
 }
 
 /** Tests whether a directory or an ancestor was renamed after `timeMs`, which changes no file's timestamps. */
@@ -87,15 +93,18 @@ function lossOf(kind: Loss["kind"], targets: readonly LossTarget[], tally: Tally
 const changesWhatIsIgnored = ({ changesIgnoreFile, files }: Tally): boolean =>
   changesIgnoreFile || [...files.keys()].some(isIgnoreFile);
 
-/** What the matched commands would destroy, as far as it can be counted before `signal` aborts. It never rejects. */
-export async function countLoss(
-  rules: readonly Match[],
-  signal = AbortSignal.timeout(QUICK_COUNT_MS),
-): Promise<LossCount> {
+/** The matches of one request share their targets. */
+const targetsIn = (rules: readonly Match[]): LossTarget[] => [
+  ...new Set([...new Set(rules.map(({ targets }) => targets ?? []))].flat()),
+];
+
+async function tallyAll(
+  all: readonly LossTarget[],
+  signal: AbortSignal,
+  undo: UndoIndex | undefined,
+): Promise<{ count: LossCount; tallies: Tally[] }> {
   const startedAt = Date.now();
-  // The matches of one request share their targets.
-  const all = [...new Set([...new Set(rules.map(({ targets }) => targets ?? []))].flat())];
-  const tallies = new Map(all.map(({ loses }) => [loses, new Tally(signal)]));
+  const tallies = new Map([...new Set(all.map(({ loses }) => loses))].map((kind) => [kind, new Tally(signal, undo)]));
   const targetsOf = (kind: Loss["kind"]): LossTarget[] => all.filter(({ loses }) => loses === kind);
   let timedOut = false;
   await Promise.all(
@@ -113,5 +122,30 @@ export async function countLoss(
   const unrestorable = new Map<string, FileState>();
   for (const tally of tallies.values()) for (const [path, state] of tally.unrestorable) unrestorable.set(path, state);
   const loss = [...tallies].map(([kind, tally]) => lossOf(kind, targetsOf(kind), tally));
-  return { loss, unrestorable, startedAt, timedOut };
+  return { count: { loss, unrestorable, startedAt, timedOut }, tallies: [...tallies.values()] };
+}
+
+/** What the matched commands would destroy, as far as it can be counted before `signal` aborts. It never rejects. */
+export async function countLoss(
+  rules: readonly Match[],
+  signal: AbortSignal = AbortSignal.timeout(QUICK_COUNT_MS),
+  undo?: UndoIndex,
+): Promise<LossCount> {
+  return (await tallyAll(targetsIn(rules), signal, undo)).count;
+}
+
+/** The same, with what undo could bring back of it. */
+export async function countLossAndCoverage(
+  rules: readonly Match[],
+  signal: AbortSignal,
+  undo: UndoIndex | undefined,
+): Promise<LossCount> {
+  const targets = targetsIn(rules);
+  const { count, tallies } = await tallyAll(targets, signal, undo);
+  const coverage = await countCoverage(
+    tallies,
+    count.loss.every(({ complete, bound }) => complete || bound === "upper"),
+  );
+  const isRemote = targets.some((target) => target.kind === "unknown" && target.isRemote);
+  return { ...count, undo: isRemote ? withGap("remote", coverage) : coverage };
 }

@@ -5,8 +5,11 @@ import { isWithin } from "../../policy/paths/path-glob.js";
 import { escapeGlob, nameMatcher, outlineOf } from "../../shell/pathname-globs.js";
 import { knownRuns, SOME } from "../../shell/word.js";
 import { wordGlob } from "../../shell/word-glob.js";
+import type { FileState } from "../../undo/survey/file-walker.js";
+import { pathIn } from "../../undo/working-directory.js";
+import { ContentComparison } from "./content-comparison.js";
 import { dryRunFind } from "./find-dry-run.js";
-import { childOf, type FileState, type Tally } from "./tally.js";
+import type { Tally } from "./tally.js";
 import { WorkTree } from "./work-tree.js";
 
 type Files = ReadonlyMap<string, FileState>;
@@ -17,14 +20,14 @@ async function expandGlob(glob: string, tally: Tally): Promise<string[]> {
   for (const part of glob.split("/").slice(1)) {
     const literal = outlineOf(part);
     if (!literal.includes(SOME)) {
-      paths = paths.map((path) => childOf(path, literal));
+      paths = paths.map((path) => pathIn(path, literal));
       continue;
     }
     const isMatch = nameMatcher(part);
     const matches: string[] = [];
     for (const path of paths) {
       for (const name of await tally.namesIn(path)) {
-        if (isMatch(name)) matches.push(childOf(path, name));
+        if (isMatch(name)) matches.push(pathIn(path, name));
         await tally.yieldIfDue();
       }
     }
@@ -43,7 +46,7 @@ async function collectPattern(pattern: string, deep: boolean, tally: Tally): Pro
   const candidates = new Map<string, FileState>();
   const directory = head === pattern ? pattern : head.slice(0, head.lastIndexOf("/")) || "/";
   tally.mayBeFewer = true;
-  await tally.collect(directory, true, candidates);
+  await tally.collect([directory], true, candidates);
   for (const [path, state] of candidates) {
     if (matcher.test(path.toLowerCase())) tally.files.set(path, state);
     await tally.yieldIfDue();
@@ -53,17 +56,20 @@ async function collectPattern(pattern: string, deep: boolean, tally: Tally): Pro
 /** Collects files by git's paths for them: parent symlinks are resolved, and a trailing slash follows one. */
 async function collectAll(paths: readonly string[], deep: boolean, tally: Tally): Promise<void> {
   const directories = new Map<string, string | undefined>();
+  const resolved: string[] = [];
   for (const path of paths) {
     const split = /\/\.{0,2}$/.test(path) ? path.length : path.lastIndexOf("/");
     const [directory, name] = [path.slice(0, split) || "/", path.slice(split + 1)];
     if (!directories.has(directory)) directories.set(directory, tally.realPathOf(directory));
     const real = directories.get(directory);
-    if (real) await tally.collect(name ? childOf(real, name) : real, deep);
+    if (real) resolved.push(name ? pathIn(real, name) : real);
+    await tally.yieldIfDue();
   }
+  await tally.collect(resolved, deep);
 }
 
 export async function collectExtent(extent: LossExtent, tally: Tally): Promise<void> {
-  if (extent.kind === "path") return tally.collect(extent.path, extent.deep);
+  if (extent.kind === "path") return tally.collect([extent.path], extent.deep);
   if (extent.kind === "glob") return collectAll(await expandGlob(extent.glob, tally), extent.deep, tally);
   if (extent.kind !== "find" && extent.kind !== "pattern") return;
   const found = extent.kind === "find" ? await dryRunFind(extent, tally) : undefined;
@@ -76,7 +82,7 @@ async function byRepository(files: Files, tally: Tally): Promise<Map<string, str
   const rootOf = (directory: string): string => {
     const root =
       roots.get(directory) ??
-      (tally.stateOf(childOf(directory, ".git")) ? directory : directory === "/" ? "" : rootOf(dirname(directory)));
+      (tally.stateOf(pathIn(directory, ".git")) ? directory : directory === "/" ? "" : rootOf(dirname(directory)));
     roots.set(directory, root);
     return root;
   };
@@ -111,12 +117,14 @@ export async function findUnrestorable(
     const surviving = isDeletedToo ? undefined : repository;
     const directory = relative(root, commonDirectoryOf(paths)) || ".";
     const index = await surviving?.index(directory);
+    const comparison = new ContentComparison(tally, onFound);
     for (const path of paths) {
       const state = files.get(path) as FileState;
-      const entry = index?.entries.get(path);
+      const entry = index?.get(path);
       const committed = entry?.committed ?? index?.removed.get(path);
-      if (!(await surviving?.hasContent(path, state, [committed], entry))) onFound(path, state);
-      await tally.yieldIfDue();
+      const pause = comparison.add(path, state, [committed], entry) ?? tally.yieldIfDue();
+      if (pause) await pause;
     }
+    await comparison.finish();
   }
 }

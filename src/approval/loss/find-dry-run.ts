@@ -1,7 +1,8 @@
 import { SYSTEM_PATH } from "../../common/locations.js";
 import type { LossExtent } from "../../policy/loss-target.js";
 import { hasGap } from "../../shell/word.js";
-import { childOf, type Tally } from "./tally.js";
+import { pathIn } from "../../undo/working-directory.js";
+import type { Tally } from "./tally.js";
 
 type FindExtent = Extract<LossExtent, { kind: "find" }>;
 
@@ -41,5 +42,5 @@ export async function dryRunFind(search: FindExtent, tally: Tally): Promise<stri
   return printed
     ?.split("\0")
     .slice(0, -1)
-    .map((path) => (path.startsWith("/") ? path : childOf(search.cwd, path)));
+    .map((path) => (path.startsWith("/") ? path : pathIn(search.cwd, path)));
 }

@@ -1,10 +1,14 @@
 // Counts what a git command discards from the work tree and the index.
 import { listOf } from "../../policy/rules/rule-schema.js";
 import { hasGap } from "../../shell/word.js";
+import { type FileState, NO_STATE } from "../../undo/survey/file-walker.js";
+import { pathIn } from "../../undo/working-directory.js";
+import { ContentComparison } from "./content-comparison.js";
 import { findUnrestorable } from "./deleted-files.js";
 import { type GitInvocation, gitInvocationOf } from "./git-invocation.js";
-import { childOf, type FileState, isIgnoreFile, NO_STATE, type Tally } from "./tally.js";
-import { type Index, type Tree, WorkTree } from "./work-tree.js";
+import type { StagedFiles, Tree } from "./staged-files.js";
+import { isIgnoreFile, type Tally } from "./tally.js";
+import { WorkTree } from "./work-tree.js";
 
 /** What a command overwrites, and with what. */
 interface OverwriteScope {
@@ -66,13 +70,13 @@ async function overwriteScopeOf(command: GitInvocation, cwd: string, repository:
   const withTrees = [...trees.keys()].map((revision) => `--with-tree=${revision}`);
   const listed = await repository.git(["ls-files", "-z", "--full-name", ...withTrees, "--", ...specs], cwd);
   if (listed === undefined) return { sources, keepsIndex, isExact: false };
-  const selected = new Set(listed.split("\0").map((name) => childOf(repository.root, name)));
+  const selected = new Set(listed.split("\0").map((name) => pathIn(repository.root, name)));
   return { selected, sources, keepsIndex, isExact: !command.has("-p", "--patch") };
 }
 
 async function addUnrestorableIn(directory: string, tally: Tally): Promise<void> {
   const files = new Map<string, FileState>();
-  await tally.collect(directory, true, files);
+  await tally.collect([directory], true, files);
   await findUnrestorable(files, tally, (path, state) => tally.addUnrestorable(path, state));
 }
 
@@ -80,7 +84,7 @@ async function addUntracked(repository: WorkTree, tally: Tally): Promise<void> {
   const listed = await repository.git(["ls-files", "-z", "--others"]);
   tally.mayBeMore ||= listed === undefined;
   for (const name of listed?.split("\0").slice(0, -1) ?? []) {
-    const path = childOf(repository.root, name);
+    const path = pathIn(repository.root, name);
     const state = tally.stateOf(path);
     if (state && state !== "directory") tally.addUnrestorable(path, state);
     await tally.yieldIfDue();
@@ -96,7 +100,7 @@ async function entersSubmodules(command: GitInvocation, repository: WorkTree): P
 }
 
 async function countSubmodule(root: string, command: GitInvocation, parent: WorkTree, tally: Tally): Promise<void> {
-  if (!tally.stateOf(childOf(root, ".git"))) return;
+  if (!tally.stateOf(pathIn(root, ".git"))) return;
   if (command.subcommand === "rm" || command.operands[0] === "deinit") return addUnrestorableIn(root, tally);
   if (await entersSubmodules(command, parent))
     await countChanges(root, gitInvocationOf(["reset", "--hard", "--recurse-submodules"]), tally);
@@ -117,8 +121,10 @@ export async function countChanges(cwd: string, command: GitInvocation, tally: T
   // An unknown word, or a merge base, may be a commit with other files.
   tally.mayBeMore ||= sourceNamesOf(command).some((name) => hasGap(name) || name.includes("..."));
   const isInScope = (path: string): boolean => selected?.has(path) ?? true;
+  const comparison = new ContentComparison(tally, (path, state) => tally.addUnrestorable(path, state));
+  if (!keepsIndex) tally.rewrittenIndexes.add(repository.indexFile);
 
-  for (const [path, entry] of index.entries) {
+  for (const [path, entry] of index.entries()) {
     await tally.yieldIfDue();
     if (!isInScope(path)) continue;
     if (entry.isSubmodule) await countSubmodule(path, command, repository, tally);
@@ -126,32 +132,40 @@ export async function countChanges(cwd: string, command: GitInvocation, tally: T
     const state = tally.stateOf(path);
     const { committed } = entry;
     tally.changesIgnoreFile ||= isIgnoreFile(path) && sources.some((tree) => tree.get(path) !== entry.blob);
-    if (!state) await countObstruction(path, entry.blob, repository, index);
+    if (!state) await countObstruction(path, entry.blob, repository, index, comparison);
     if (state === "directory") await addUnrestorableIn(path, tally);
-    else if (!keepsIndex && entry.blob !== committed) tally.addUnrestorable(path, state ?? NO_STATE);
-    else if (state && !(await repository.hasContent(path, state, [committed, entry.blob], entry)))
-      tally.addUnrestorable(path, state);
+    else if (!keepsIndex && entry.blob !== committed) {
+      tally.addUnrestorable(path, state ?? NO_STATE);
+      tally.staged.set(path, repository.indexFile);
+    } else if (state) await comparison.add(path, state, [committed, entry.blob], entry);
   }
 
   for (const tree of sources.length > 0 || keepsIndex ? sources : [index.removed]) {
     for (const [path, blob] of tree) {
       await tally.yieldIfDue();
-      if (!index.entries.has(path) && isInScope(path)) await countObstruction(path, blob, repository, index);
+      if (!index.get(path) && isInScope(path)) await countObstruction(path, blob, repository, index, comparison);
     }
   }
+  await comparison.finish();
   // A patch can name any file, even an ignored one.
   if (command.subcommand === "apply") await addUntracked(repository, tally);
 }
 
 /** To write `path`, git removes whatever is at that path, or a file at the path of one of its parent directories. */
-async function countObstruction(path: string, blob: string, repository: WorkTree, index: Index): Promise<void> {
+async function countObstruction(
+  path: string,
+  blob: string,
+  repository: WorkTree,
+  index: StagedFiles,
+  comparison: ContentComparison,
+): Promise<void> {
   const { tally, root } = repository;
   let [obstacle, state] = [path, tally.stateOf(path)];
-  if (state === "directory") return tally.stateOf(childOf(path, ".git")) ? undefined : addUnrestorableIn(path, tally);
+  if (state === "directory") return tally.stateOf(pathIn(path, ".git")) ? undefined : addUnrestorableIn(path, tally);
   while (!state && obstacle.length > root.length) {
     obstacle = obstacle.slice(0, obstacle.lastIndexOf("/"));
     state = tally.stateOf(obstacle);
   }
-  if (!state || state === "directory" || index.entries.has(obstacle)) return;
-  if (obstacle !== path || !(await repository.hasContent(path, state, [blob]))) tally.addUnrestorable(obstacle, state);
+  if (!state || state === "directory" || index.get(obstacle)) return;
+  await comparison.add(obstacle, state, obstacle === path ? [blob] : []);
 }

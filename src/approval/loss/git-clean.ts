@@ -1,6 +1,8 @@
 // Counts what `git clean` deletes, by its own dry run.
+
+import { pathIn } from "../../undo/working-directory.js";
 import type { GitInvocation } from "./git-invocation.js";
-import { childOf, type Tally } from "./tally.js";
+import type { Tally } from "./tally.js";
 import { WorkTree } from "./work-tree.js";
 
 const ESCAPES: Readonly<Record<string, string>> = { a: "\x07", b: "\b", t: "\t", n: "\n", v: "\v", f: "\f", r: "\r" };
@@ -34,9 +36,12 @@ export async function countUntracked(cwd: string, command: GitInvocation, tally:
   const printed = await repository?.git(["-c", "core.quotePath=false", "clean", "--dry-run", ...selection], cwd);
   tally.mayBeMore ||= printed === undefined;
   tally.mayBeFewer ||= !isFullyKnown || command.has("-i", "--interactive");
+  const listed = [...(printed?.matchAll(/(?<=^|\n)Would remove ([^\n]+)/g) ?? [])];
   try {
-    for (const [, name = ""] of printed?.matchAll(/(?<=^|\n)Would remove ([^\n]+)/g) ?? [])
-      await tally.collect(childOf(cwd, unquoted(name).replace(/\/$/, "")), true);
+    await tally.collect(
+      listed.map(([, name = ""]) => pathIn(cwd, unquoted(name).replace(/\/$/, ""))),
+      true,
+    );
   } finally {
     for (const [path, state] of tally.files) tally.unrestorable.set(path, state);
   }

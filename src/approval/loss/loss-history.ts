@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Match } from "../../policy/verdict.js";
 import { ApprovedLoss } from "./approved-loss.js";
-import { addedSince, countLoss, type LossCount, QUICK_COUNT_MS } from "./count-loss.js";
+import { addedSince, countLossAndCoverage, type LossCount, QUICK_COUNT_MS } from "./count-loss.js";
 import { describeLoss } from "./loss.js";
-import type { FileState } from "./tally.js";
+import { isSameState } from "./tally.js";
+import type { UndoIndex } from "./undo-index.js";
 
 /** The time limit of a background count, and of a recount that is compared with a slow one. */
 const FULL_COUNT_MS = 30_000;
@@ -26,15 +27,18 @@ interface Coverage {
   readonly changing: ReadonlySet<string>;
 }
 
-const isSameState = (one: FileState, other: FileState): boolean =>
-  one.ctimeMs === other.ctimeMs && one.mtimeMs === other.mtimeMs && one.size === other.size;
-
 const editedSince = (before: LossCount, now: LossCount): string[] =>
   [...now.unrestorable]
     .filter(([path, state]) => !isSameState(before.unrestorable.get(path) ?? state, state))
     .map(([path]) => path);
 
 const hasNewlyTimedOut = (before: LossCount, now: LossCount): boolean => now.timedOut && !before.timedOut;
+
+/** Leaves out what is not saved yet: a file that is being written would have its request shown again and again. */
+function shownNumbersOf({ loss, undo }: LossCount): string {
+  const gaps = Object.entries(undo?.unsaved ?? {}).filter(([gap]) => gap !== "pending");
+  return JSON.stringify([loss, gaps.sort(), undo?.complete]);
+}
 
 function describeGrowth(paths: readonly string[], { loss }: LossCount): string {
   const [first] = paths;
@@ -44,7 +48,7 @@ function describeGrowth(paths: readonly string[], { loss }: LossCount): string {
 
 /** The counts of one request, so that an approval covers no work that the approver was not shown. */
 export class LossHistory {
-  /** Each differs from the one before in its numbers or its unrestorable files. */
+  /** Each differs from the one before in its numbers, its unrestorable files or what undo covers. */
   #counts: ShownCount[] = [];
   /** The last count that each person saw in a listing, for answers that have no serial. */
   readonly #listed = new Map<string, LossCount>();
@@ -57,7 +61,10 @@ export class LossHistory {
   /** Someone who was shown no count approves what existed when the request was made. */
   readonly #atRequest: LossCount = { loss: [], unrestorable: new Map(), startedAt: Date.now(), timedOut: true };
 
-  constructor(private readonly rules: readonly Match[]) {}
+  constructor(
+    private readonly rules: readonly Match[],
+    private undo?: UndoIndex,
+  ) {}
 
   get isNeeded(): boolean {
     return this.rules.some(({ targets }) => targets);
@@ -69,7 +76,9 @@ export class LossHistory {
   }
 
   /** Counts now, for a caller who is waiting. */
-  count(): Promise<ShownCount> {
+  async count(): Promise<ShownCount> {
+    // A background count does without this, or a growing log would be saved twice a second.
+    if (this.undo) await this.undo.catchUp();
     return this.#count(this.#takesLong ? FULL_COUNT_MS : QUICK_COUNT_MS);
   }
 
@@ -127,13 +136,14 @@ export class LossHistory {
 
   /** For the programs that the approved command starts. */
   approved(): ApprovedLoss | undefined {
-    return this.#coverage && new ApprovedLoss(this.rules, this.#coverage.count);
+    return this.#coverage && new ApprovedLoss(this.rules, this.#coverage.count, this.undo);
   }
 
   /** Frees the paths, since the queue keeps a closed request for a while. */
   close(): void {
     // The default reason is an error, whose stack would keep the client and its policy in memory.
     this.#closed.abort("The request is closed.");
+    this.undo = undefined;
     this.#counts = [];
     this.#listed.clear();
     this.#accepted.clear();
@@ -147,7 +157,11 @@ export class LossHistory {
   async #count(budgetMs: number): Promise<ShownCount> {
     const stop = new AbortController();
     const timer = setTimeout(() => stop.abort(), budgetMs);
-    const count = await countLoss(this.rules, AbortSignal.any([stop.signal, this.#closed.signal]));
+    const count = await countLossAndCoverage(
+      this.rules,
+      AbortSignal.any([stop.signal, this.#closed.signal]),
+      this.undo,
+    );
     clearTimeout(timer);
     const tookMs = Date.now() - count.startedAt;
     const needsFullCount = count.timedOut && budgetMs < FULL_COUNT_MS;
@@ -157,7 +171,7 @@ export class LossHistory {
     const last = this.#counts.at(-1);
     const isSame =
       last !== undefined &&
-      JSON.stringify(last.loss) === JSON.stringify(count.loss) &&
+      shownNumbersOf(last) === shownNumbersOf(count) &&
       last.unrestorable.size === count.unrestorable.size &&
       [...count.unrestorable.keys()].every((path) => last.unrestorable.has(path));
     const shown = { ...count, serial: isSame ? last.serial : (last?.serial ?? 0) + 1 };

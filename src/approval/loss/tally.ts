@@ -1,29 +1,22 @@
-import { lstatSync, opendirSync, realpathSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { systemCodeOf } from "../../common/errors.js";
 import type { Environment } from "../../common/locations.js";
 import { runChild } from "../../common/process/children.js";
-
-/** The metadata that shows whether a file has changed. */
-export interface FileState {
-  readonly type: "regular" | "symlink" | "other";
-  readonly size: number;
-  readonly mtimeMs: number;
-  readonly ctimeMs: number;
-  readonly birthtimeMs: number;
-}
-
-/** For a file that is only in git's index, or that cannot be looked up. */
-export const NO_STATE: FileState = { type: "other", size: 0, mtimeMs: 0, ctimeMs: 0, birthtimeMs: 0 };
+import { type FileState, FileWalker } from "../../undo/survey/file-walker.js";
+import type { Task } from "../../undo/task.js";
+import { type UndoIndex, type UndoOutage, UndoSurvey } from "./undo-index.js";
 
 /** Other clients are blocked during a slice. */
 const SLICE_MS = 4;
+/** A walk this short costs less than a question to the tracker, and a command may name thousands of paths. */
+const SHORT_WALK_STEPS = 64;
 
-const isAbsence = (error: unknown): boolean => ["ENOENT", "ENOTDIR"].includes(systemCodeOf(error) ?? "");
+export const isSameState = (one: FileState, other: FileState): boolean =>
+  one.ctimeMs === other.ctimeMs && one.mtimeMs === other.mtimeMs && one.size === other.size;
 
 /**
- * One count in progress. It reads with synchronous calls, since a service's thread pool runs as root, and in time
- * slices. If `signal` aborts it, what it has collected is a valid lower bound.
+ * One count in progress. It leaves long walks and content ids to the tracker. The rest it reads with synchronous calls,
+ * since a service's thread pool runs as root, and in time slices. If `signal` aborts it, what it has collected is a
+ * valid lower bound.
  */
 export class Tally {
   readonly files = new Map<string, FileState>();
@@ -33,9 +26,26 @@ export class Tally {
   deletesRepository = false;
   /** The command checks out a `.gitignore` from another commit. */
   changesIgnoreFile = false;
+  /** Git's index files that the command rewrites. */
+  readonly rewrittenIndexes = new Set<string>();
+  /** For each file whose staged version is discarded, the index file that has it. */
+  readonly staged = new Map<string, string>();
+  readonly #walker = new FileWalker(() => {
+    this.mayBeMore = true;
+  });
+  readonly #survey: UndoSurvey;
   #sliceEnd = 0;
 
-  constructor(private readonly signal: AbortSignal) {}
+  constructor(
+    private readonly signal: AbortSignal,
+    undo: UndoIndex | undefined,
+  ) {
+    this.#survey = new UndoSurvey(undo, signal);
+  }
+
+  get outage(): UndoOutage | undefined {
+    return this.#survey.outage;
+  }
 
   /** Returns undefined until the slice is over, so that a loop seldom pays for a promise. */
   yieldIfDue(): Promise<void> | undefined {
@@ -44,6 +54,19 @@ export class Tally {
       this.signal.throwIfAborted();
       this.#sliceEnd = performance.now() + SLICE_MS;
     });
+  }
+
+  /** Runs a task in time slices. */
+  async run<Result>(task: Task<Result | undefined>): Promise<Result | undefined> {
+    try {
+      for (let step = task.next(); ; step = task.next()) {
+        if (step.done) return step.value;
+        const pause = this.yieldIfDue();
+        if (pause) await pause;
+      }
+    } finally {
+      task.return(undefined);
+    }
   }
 
   /** A program's stdout, or undefined if it fails. */
@@ -57,47 +80,42 @@ export class Tally {
     }
   }
 
-  /** Like `lstat`, it does not follow a symlink at the end of the path. */
   stateOf(path: string): FileState | "directory" | undefined {
-    const stats = this.#attempt(() => lstatSync(path, { throwIfNoEntry: false }));
-    // The name is not UTF-8, so it cannot be looked up, and it may be a directory.
-    if (!stats && path.includes("\uFFFD")) {
-      this.mayBeMore = true;
-      return NO_STATE;
-    }
-    if (!stats || stats.isDirectory()) return stats && "directory";
-    const { size, mtimeMs, ctimeMs, birthtimeMs } = stats;
-    const type = stats.isFile() ? "regular" : stats.isSymbolicLink() ? "symlink" : "other";
-    return { type, size, mtimeMs, ctimeMs, birthtimeMs };
+    return this.#walker.stateOf(path);
   }
 
   realPathOf(path: string): string | undefined {
-    return this.#attempt(() => realpathSync.native(path));
+    return this.#walker.realPathOf(path);
   }
 
   async namesIn(directory: string): Promise<string[]> {
-    const names: string[] = [];
-    const entries = this.#attempt(() => opendirSync(directory, { bufferSize: 256 }));
-    try {
-      for (let entry = entries?.readSync(); entry; entry = entries?.readSync()) {
-        names.push(entry.name);
-        await this.yieldIfDue();
-      }
-    } finally {
-      entries?.closeSync();
-    }
-    return names;
+    return (await this.run(this.#walker.namesIn(directory))) ?? [];
   }
 
-  /** Puts the file at `path` in `into` or, with `deep`, every file under it. */
-  async collect(path: string, deep: boolean, into: Map<string, FileState> = this.files): Promise<void> {
-    const pending = [path];
-    for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
-      await this.yieldIfDue();
-      const state = this.stateOf(next);
-      if (state && state !== "directory") into.set(next, state);
-      else if (state && deep) for (const name of await this.namesIn(next)) pending.push(childOf(next, name));
+  /** Puts the files at `paths` in `into` and, with `deep`, every file under them. */
+  async collect(paths: readonly string[], deep: boolean, into: Map<string, FileState> = this.files): Promise<void> {
+    await this.yieldIfDue();
+    const add = (path: string, state: FileState): void => void into.set(path, state);
+    const walk = this.#walker.walk(paths, deep, add);
+    for (let step = 0; step < SHORT_WALK_STEPS; step++) if (walk.next().done) return;
+    try {
+      if (this.#survey.mayList && (await this.#survey.walk(paths, deep, add))) this.mayBeMore = true;
+      if (!this.#survey.mayList) await this.run(walk);
+    } finally {
+      walk.return();
     }
+  }
+
+  /** Adds what the tracker knows to each state that lacks it. With `mustAsk`, an outage shows even if none does. */
+  async identify(files: Map<string, FileState>, mustAsk = false): Promise<void> {
+    const paths: string[] = [];
+    for (const [path, { coverage }] of files) if (!coverage) paths.push(path);
+    if (paths.length === 0 && !mustAsk) return;
+    await this.#survey.walk(paths, false, (path, found) => {
+      const state = files.get(path);
+      if (state)
+        files.set(path, { ...state, id: isSameState(state, found) ? found.id : undefined, coverage: found.coverage });
+    });
   }
 
   /** For the kinds of loss that count only unrestorable files. */
@@ -105,18 +123,6 @@ export class Tally {
     this.files.set(path, state);
     this.unrestorable.set(path, state);
   }
-
-  #attempt<T>(read: () => T): T | undefined {
-    try {
-      return read();
-    } catch (error) {
-      this.mayBeMore ||= !isAbsence(error);
-      return undefined;
-    }
-  }
 }
 
 export const isIgnoreFile = (path: string): boolean => path.endsWith("/.gitignore");
-
-/** Unlike `join`, this keeps `..`, which after a symlink is not the lexical parent. */
-export const childOf = (directory: string, name: string): string => `${directory === "/" ? "" : directory}/${name}`;

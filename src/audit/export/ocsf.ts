@@ -101,6 +101,12 @@ function upstreamEvent({ state, upstream, cause }: RecordOf<"upstream">): Attrib
   return state === "withheld" ? { ...update, ...severity("Medium") } : update;
 }
 
+/** OCSF's File System Activity is about one file, and a record is one event, so the workspace is the entity. */
+function changeEvent({ change, workspace, files }: RecordOf<"change">): Attributes {
+  const entity = { type: "workspace", uid: workspace, data: { change, files } };
+  return { ...entityManagement("Update"), entity, ...(files.some(({ unsaved }) => unsaved) && severity("Low")) };
+}
+
 function classAttributes(record: AuditRecord, host: string): Attributes {
   switch (record.type) {
     case "decision": {
@@ -117,6 +123,13 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
         status_detail: message ?? record.status,
         duration: Math.round(duration_ms),
       };
+    }
+    case "change":
+      return changeEvent(record);
+    case "undo": {
+      const { call, workspace, undoes, paths, forced } = record;
+      const request = { uid: call, data: { workspace, undoes, paths } };
+      return { ...apiCall("undo", host, request), ...(forced && severity("Low")) };
     }
     case "refusal":
       return { ...apiCall(record.tool, host), ...failure("Low", record.message), status_code: record.code };

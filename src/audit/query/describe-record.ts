@@ -10,6 +10,7 @@ type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
 
 /** More than a person reads in a list. The JSON output has the full text. */
 const MAX_QUOTED_CHARS = 400;
+const MAX_SHOWN_FILES = 3;
 
 const PURPOSES = {
   read_variables: "reads the shell's exported variables",
@@ -58,6 +59,22 @@ function decisionParts(record: DecisionRecord): Part[] {
   ];
 }
 
+function changeParts(record: Extract<AuditRecord, { type: "change" }>): Part[] {
+  const { change, terminal, by, files, omitted = 0, overlaps } = record;
+  const count = files.length + omitted;
+  const unsaved = files.filter((file) => file.unsaved).length;
+  return [
+    "changed",
+    terminal,
+    labelled("by", by),
+    change,
+    ...files.slice(0, MAX_SHOWN_FILES).map((file) => quoted(file.change, file.path)),
+    count > MAX_SHOWN_FILES && `and ${count - MAX_SHOWN_FILES} more`,
+    unsaved > 0 && `${unsaved} NOT SAVED`,
+    labelled("or by", overlaps && clipped(overlaps.join(", "))),
+  ];
+}
+
 /** The first part is the record's heading. */
 function knownParts(record: AuditRecord): Part[] {
   switch (record.type) {
@@ -78,6 +95,14 @@ function knownParts(record: AuditRecord): Part[] {
       const { state, approval_id, by, via, scope, note, justification } = record;
       const answer = [labelled("by", by), labelled("via", via), labelled("for", scope), quoted("note", note)];
       return [state, `approval ${approval_id}`, ...answer, quoted("the agent said", justification)];
+    }
+    case "change":
+      return changeParts(record);
+    case "undo": {
+      const { by, via, undoes, paths, planned, forced, left, change } = record;
+      const counts = [plural(planned, "path"), labelled("forced", forced), labelled("left", left || undefined)];
+      const what = [clipped(undoes.join(", ")), quoted("only", paths?.join(", "))];
+      return ["undo", `by ${by}`, `via ${via}`, ...what, ...counts, `as ${change}`];
     }
     case "refusal":
       return ["refused", record.tool, record.code, quoted("message", record.message)];

@@ -42,9 +42,10 @@ const SUBJECT_CHARS = 200;
 export const isRoutineExec = (record: LogRecord): boolean =>
   record.type === "exec" && record.decision === "allow" && !record.approval_id && !record.grant;
 
-/** A command's first record: a call, a line typed by a human, or a server's start. Not a held call's second decision. */
+/** A command's first record: a call, a human's typed line or undo, or a server's start. Not a held call's second decision. */
 export const isRequest = (record: LogRecord): boolean =>
   record.type === "input" ||
+  record.type === "undo" ||
   record.type === "upstream" ||
   (record.type === "decision" && (record.approval_id === undefined || record.decision === "ask"));
 

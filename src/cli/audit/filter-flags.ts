@@ -3,27 +3,8 @@ import { logFilesAt } from "../../audit/log-lines.js";
 import { DECISIONS } from "../../audit/query/filter.js";
 import { GateError } from "../../common/errors.js";
 import { DAY_MS } from "../../common/timers.js";
-import { invalidFlag, parseDurationMs } from "../options.js";
+import { timeParser } from "../options.js";
 import { withDefaultLog } from "./default-log.js";
-
-const TIMESTAMP = /^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]([0-9]{2}:[0-9]{2}[0-9:.]*) ?(Z|[+-][0-9]{2}:?[0-9]{2})?)?$/;
-
-/** `dayOffsetMs` is the time of day to use for a date without a time. */
-function parseTimeMs(text: string, dayOffsetMs: number): number {
-  const ageMs = parseDurationMs(text.replace(/ ago$/, ""));
-  if (ageMs !== undefined) return Date.now() - ageMs;
-  const [, date = "", clock, zone = "Z"] = TIMESTAMP.exec(text.toUpperCase()) ?? [];
-  // The parser would take the 30th of February for a day in March.
-  if (!new Date(date).toJSON()?.startsWith(date)) return Number.NaN;
-  return clock ? Date.parse(`${date}T${clock}${zone}`) : Date.parse(date) + dayOffsetMs;
-}
-
-const timeParser = (flag: string, dayOffsetMs: number) => (text: string) => {
-  const timeMs = parseTimeMs(text.trim(), dayOffsetMs);
-  if (!Number.isNaN(timeMs)) return timeMs;
-  const expected = "an age, such as 15m, 1h or 7d, or a time in UTC, such as 2026-01-31 or 2026-01-31T09:30";
-  throw invalidFlag(flag, text, expected);
-};
 
 export const withFilters = (command: Command): Command =>
   command

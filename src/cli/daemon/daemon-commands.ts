@@ -53,8 +53,9 @@ function printStatus(status: DaemonStatus): void {
     limits?.shared && "Rate limits are shared through Redis.",
     limits?.fault,
     `${plural(clients.length, "client")}, ${plural(terminals, "terminal")}, ${plural(pending_approvals, "waiting request")}`,
-    ...clients.flatMap(({ principal, workspace, level, enforcement, policy_fault }) => [
+    ...clients.flatMap(({ principal, workspace, level, enforcement, undo, policy_fault }) => [
       `  ${principal} in ${workspace}, at level ${level}, with ${enforcement.join(", ")}`,
+      undo === false && "    Undo is off, so what its commands change is not recorded.",
       policy_fault && `    The last good policy is in force: ${policy_fault}`,
     ]),
   ]);

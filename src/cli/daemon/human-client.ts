@@ -8,6 +8,7 @@ import { connectIfRunning, destroyIfHung } from "../../daemon/client/watchdog.js
 import type { AuditCommand } from "../../daemon/service/audit-handler.js";
 import type { HumanCommand, HumanCommandHeader } from "../../daemon/sockets/human-socket.js";
 import { type DaemonStatus, PROTOCOL, readReply } from "../../daemon/sockets/protocol.js";
+import type { UndoReplies } from "../../daemon/sockets/undo-handler.js";
 import { type DaemonSocket, tryConnectService } from "../../daemon/sockets/unix-socket.js";
 import type { TokenListing } from "../../daemon/token-service.js";
 import type { FreezeState } from "../../gateway/freezer.js";
@@ -20,7 +21,7 @@ import { explainDaemonError } from "./missing-files.js";
 type Command = Exclude<HumanCommand, AuditCommand>;
 type Reply<C extends Command> = Promise<Replies[C["op"]]>;
 
-interface Replies {
+interface Replies extends UndoReplies {
   status: DaemonStatus;
   stop: DaemonStatus;
   freeze: FreezeState;
@@ -56,7 +57,20 @@ export async function isServiceRunning(): Promise<boolean> {
   return socket !== undefined;
 }
 
-const READ_ONLY_OPS = ["status", "approvals", "watch", "view", "next-view", "grants", "ls", "token-list", "audit"];
+const READ_ONLY_OPS = [
+  "status",
+  "approvals",
+  "watch",
+  "view",
+  "next-view",
+  "grants",
+  "ls",
+  "token-list",
+  "audit",
+  "changes",
+  "undo-plan",
+  "undo-status",
+];
 const MAY_TAKE_EFFECT = "This command may still take effect if the daemon continues, so check before you repeat it.";
 
 export function sendToDaemon(

@@ -17,6 +17,7 @@ import { describeFrozen } from "../daemon/freeze-commands.js";
 import { withPolicyOptions } from "../options.js";
 import { currentUser, effectivePolicyInputs } from "../policy/effective-inputs.js";
 import { type DoctorFinding, enforcementFindings } from "./enforcement-findings.js";
+import { undoFindings } from "./undo-findings.js";
 
 /** Without a `name`, it gets its check's. */
 type CheckResult = Omit<DoctorFinding, "name">;
@@ -120,7 +121,8 @@ async function doctor({ json }: { json?: boolean }, command: Command): Promise<v
     Promise.all(CHECKS.map((check) => findingsOf(check, inputs))),
     enforcementFindings(inputs),
   ]);
-  const checks = [...general.flat(), ...findings];
+  // Last, since it may start a daemon.
+  const checks = [...general.flat(), ...(await undoFindings(inputs, general.flat())), ...findings];
   const isHealthy = checks.every(({ status }) => status !== "failed");
   if (!isHealthy) process.exitCode = EXIT_FAILED_CHECK;
   if (json) return printJson({ ok: isHealthy, enforcement, checks });

@@ -1,5 +1,6 @@
 import { createInterface, type Interface } from "node:readline";
 import { Command } from "commander";
+import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { EXIT_FAILED_CHECK } from "../../common/exit-codes.js";
 import { onLines } from "../../common/line-reader.js";
@@ -24,11 +25,16 @@ const STEP = { wait_ms: 1000, max_bytes: 1024 * 1024 };
 /** Statuses whose messages are printed separately. */
 const STOPPED: readonly string[] = ["needs_approval", "denied", "error"];
 
+const NOT_DONE: Readonly<Record<string, string>> = {
+  exec: "That program did not start",
+  secret: "Nothing was typed",
+  change: "That change stays out",
+};
+
 /** Resolves to whether it was answered here. */
 async function askHuman(id: string): Promise<boolean> {
   const view = await callAboutRequest({ op: "view", id });
-  const nothing =
-    view.kind === "exec" ? "That program did not start" : view.secret ? "Nothing was typed" : "Nothing ran";
+  const nothing = NOT_DONE[view.kind] ?? "Nothing ran";
   if (!process.stdin.isTTY) {
     showApproval(view, process.stderr);
     printStderr(`${nothing}: this needs a human's approval, and there is no keyboard here to give it.`);
@@ -69,6 +75,15 @@ function inputReader(): Interface {
   return createInterface({ input: stdin });
 }
 
+/** The hint in a person's terms, if it is about undo. That one is given only once, and often before the command ends. */
+function undoHintOf({ hint, change = "" }: RenderedResult): string | undefined {
+  const remedy = advice`${NAME.undoChange} ${change}`;
+  const forAgent = remedy.toString();
+  return hint?.includes(forAgent)
+    ? hint.replace(forAgent, remedy.toString({ undoChange: "run ptygate undo" }))
+    : undefined;
+}
+
 async function follow(call: CallTool, first: RenderedResult): Promise<number> {
   let input: { reader: Interface; lines: AsyncIterator<string> } | undefined;
   let result: RenderedResult | undefined = first;
@@ -79,12 +94,14 @@ async function follow(call: CallTool, first: RenderedResult): Promise<number> {
     if (result.dropped_bytes) printStderr(`[${result.dropped_bytes} bytes of output are left out]`);
     if (result.warning && result.warning !== lastWarning) printStderr(result.warning);
     lastWarning = result.warning;
+    const undoHint = undoHintOf(result);
     const hasNotice = !STOPPED.includes(status) && (result.rule || (status === "done" && result.hint));
-    if (hasNotice) printStderr(`${message} ${result.hint ?? ""}`.trim());
+    if (hasNotice) printStderr(`${message} ${undoHint ?? result.hint ?? ""}`.trim());
+    else if (undoHint && status !== "denied") printStderr(undoHint);
     if (status === "done" || status === "exited") return result.exit_code ?? EXIT_FAILED_CHECK;
     if (status === "error") throw new GateError(code, { what: message, next: "" });
     if (status === "denied") {
-      const byRule = `${message} Denied by rule ${result.rule}: ${result.reason} ${result.hint}`.trim();
+      const byRule = `${message} Denied by rule ${result.rule}: ${result.reason} ${undoHint ?? result.hint}`.trim();
       printStderr(approval_id ? message : byRule);
       return EXIT_FAILED_CHECK;
     }

@@ -3,10 +3,10 @@ import { closeSync, constants, fstatSync, fsyncSync, openSync, readFileSync, sta
 
 const { O_CREAT, O_NOCTTY, O_NONBLOCK, O_RDONLY, O_TRUNC, O_WRONLY } = constants;
 
-const notRegularFile = (path: string): Error => new Error(`${path} is not a regular file`);
+const notRegularFile = (path: string | Buffer): Error => new Error(`${path} is not a regular file`);
 
 /** The caller closes the descriptor. */
-export function openRegularFile(path: string, flags: number = O_WRONLY | O_CREAT | O_TRUNC): number {
+export function openRegularFile(path: string | Buffer, flags: number = O_WRONLY | O_CREAT | O_TRUNC): number {
   // Merely opening a device can have side effects.
   if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw notRegularFile(path);
   const descriptor = openSync(path, flags | O_NONBLOCK | O_NOCTTY, 0o600);
@@ -23,7 +23,7 @@ export function withDescriptor<T>(descriptor: number, work: (descriptor: number)
   }
 }
 
-export const readRegularFile = (path: string, maxBytes: number, extraFlags = 0): string =>
+export const readRegularFile = (path: string | Buffer, maxBytes: number, extraFlags = 0): string =>
   withDescriptor(openRegularFile(path, O_RDONLY | extraFlags), (descriptor) => {
     if (fstatSync(descriptor).size > maxBytes) throw new Error(`${path} has more than ${maxBytes} bytes`);
     return readFileSync(descriptor, "utf8");

@@ -27,15 +27,21 @@ export function childStdio(...streams: [Stream, Stream, Stream]): Stream[] {
   return Array.from(stdio, (stream) => stream ?? "ignore");
 }
 
-/** Runs a program until it exits. `code` is null if it was killed, as by `timeout`. Rejects if it cannot start, or on `signal`. */
+/**
+ * Runs a program until it exits, with text or a descriptor as its `input`. `code` is null if it was killed, as by
+ * `timeout`. Rejects if it cannot start, or on `signal`.
+ */
 export async function runChild(
   program: string,
   args: readonly string[],
-  { input = "", ...options }: Pick<SpawnOptions, "cwd" | "env" | "timeout" | "signal"> & { readonly input?: string },
+  {
+    input = "",
+    ...options
+  }: Pick<SpawnOptions, "cwd" | "env" | "timeout" | "signal"> & { readonly input?: string | number },
 ): Promise<{ output: string; code: number | null }> {
   const child = spawn(program, args, {
     ...options,
-    stdio: childStdio("pipe", "pipe", "ignore"),
+    stdio: childStdio(typeof input === "number" ? input : "pipe", "pipe", "ignore"),
     killSignal: "SIGKILL",
   });
   child.stdin?.on("error", () => undefined).end(input);

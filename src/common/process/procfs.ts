@@ -18,6 +18,8 @@ export interface ProcessStatus {
   readonly startTicks: number;
   /** Where the program was loaded, which `exec` changes. */
   readonly layout: string;
+  /** The page faults of the children that it has waited for. Every process has some. */
+  readonly childFaults: number;
 }
 
 const scratch = Buffer.allocUnsafe(4096);
@@ -47,6 +49,7 @@ export function processStatus(pid: number): ProcessStatus | undefined {
     foregroundGroup: Number(fields[5]),
     startTicks: Number(fields[19]),
     layout: `${fields[23]}:${fields[25]}`,
+    childFaults: Number(fields[8]),
   };
 }
 
@@ -114,4 +117,12 @@ export function processEnviron(pid: number): Record<string, string> | undefined 
     return equals > 0 ? [[entry.slice(0, equals), entry.slice(equals + 1)]] : [];
   });
   return pairs && Object.fromEntries(pairs);
+}
+
+/** The mount points of a process. Throws if the process has exited. */
+export function mountPointsOf(pid: number | "self"): Map<string, { isReadOnly: boolean }> {
+  const unescaped = (path: string): string =>
+    path.replace(/\\([0-7]{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
+  const lines = readFileSync(`/proc/${pid}/mountinfo`, "utf8").matchAll(/^(?:[^ ]+ ){4}([^ ]+) (r[ow])/gm);
+  return new Map(Array.from(lines, ([, path = "", mode]) => [unescaped(path), { isReadOnly: mode === "ro" }]));
 }

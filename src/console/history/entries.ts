@@ -21,6 +21,8 @@ export interface HistoryEntry extends Omit<LogEntry, "records"> {
   /** The outcome of the entry's last approval request. */
   readonly answer?: { readonly state: string; readonly time: string; readonly by?: string };
   readonly exit_code?: number;
+  /** What it changed in the workspace, by the id that `ptygate undo` takes. */
+  readonly change?: string;
   readonly records: readonly HistoryRecord[];
 }
 
@@ -44,6 +46,7 @@ function answerIn(records: readonly LogRecord[]): HistoryEntry["answer"] {
 /** Summarizes each record: one may contain a megabyte of text, and the list needs one line. */
 export function toHistoryEntry({ records, ...entry }: LogEntry): HistoryEntry {
   const typed = records.find(({ type }) => type === "input");
+  const changed = records.findLast(({ type }) => type === "change");
   const exitCode = records.findLast(({ type }) => type === "outcome")?.exit_code;
   return {
     ...entry,
@@ -53,6 +56,7 @@ export function toHistoryEntry({ records, ...entry }: LogEntry): HistoryEntry {
     rules: [...new Set(records.filter(({ decision }) => BLOCKING_DECISIONS.includes(decision)).flatMap(ruleIdsOf))],
     answer: answerIn(records),
     exit_code: typeof exitCode === "number" ? exitCode : undefined,
+    change: changed && textAt(changed, "change"),
     records: records.map((record) => ({
       seq: record.seq,
       time: record.time,

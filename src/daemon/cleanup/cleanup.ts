@@ -7,10 +7,11 @@ import type { DaemonContext } from "../context.js";
 import { removeTree } from "./directory-tree.js";
 import { removeOldShellLocations, removeStaleTempFiles, runDirectoriesIn } from "./leftovers.js";
 import { expireScratch } from "./scratch-expiry.js";
+import { expireStores } from "./store-expiry.js";
 
 const RUN_INTERVAL_MS = 3_600_000;
 
-/** Removes expired scratch directories, and the files that a killed daemon left behind. */
+/** Removes expired scratch directories and undo stores, and the files that a killed daemon left behind. */
 export class Cleanup {
   /** The names of an earlier daemon's run directories, by parent directory. */
   readonly #leftovers = new Map<string, string[]>();
@@ -35,6 +36,7 @@ export class Cleanup {
     removeStaleTempFiles(locations);
     removeOldShellLocations(locations);
     if (locations.isService) await this.#logErrors(() => this.#removeServiceLeftovers());
+    await this.#logErrors(() => expireStores(this.context));
     // A reboot empties a service's run directory, so users who have scratch directories are included too.
     const owners = gateway.terminals.confiner.scratch.all().flatMap(({ uid }) => uid ?? []);
     for (const runtime of await gateway.userRuntimes.all(owners)) await this.#logErrors(() => this.#cleanUser(runtime));

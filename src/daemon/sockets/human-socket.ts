@@ -11,6 +11,7 @@ import { tokenRequestSchema } from "../token-service.js";
 import { ATTACH_MODES, Attachment } from "./attachment.js";
 import { assertProtocol, errorLine, releaseMismatch, replyLine } from "./protocol.js";
 import type { SocketContext } from "./socket-context.js";
+import { isUndoCommand, runUndoCommand, type UndoCommand, undoCommandSchema } from "./undo-handler.js";
 
 const MAX_NOTE_CHARS = 500;
 
@@ -24,6 +25,7 @@ const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.literal("next-view"), id: z.string(), isListing: z.boolean().optional(), after: z.int() }),
   auditCommandSchema,
   pinsCommandSchema,
+  undoCommandSchema,
   tokenRequestSchema.extend({ op: z.literal("token-create") }),
   z.object({ op: z.literal("token-revoke"), name: z.string() }),
   z.object({ op: z.literal("console"), reset: z.boolean().optional() }),
@@ -73,7 +75,7 @@ async function viewFor(
 }
 
 function runCommand(
-  command: Exclude<HumanCommand, { op: "attach" | "audit" | "watch" }>,
+  command: Exclude<HumanCommand, { op: "attach" | "audit" | "watch" | UndoCommand["op"] }>,
   operator: AuthorizedOperatorApi,
   daemon: SocketContext,
   socket: Socket,
@@ -150,7 +152,7 @@ export async function serveHuman(socket: Socket, daemon: SocketContext): Promise
     // Stopping is the fix for a protocol mismatch, so it works across releases.
     if (message.op !== "stop") assertProtocol(header.protocol);
     const command = parseCommand(message);
-    const { person } =
+    const { person, account } =
       (await daemon.connections.identify(socket, () => daemon.authenticator.identifyPeer(socket, header))) ?? {};
     // The sender gave up while the daemon was hung.
     if (socket.destroyed) return;
@@ -164,6 +166,8 @@ export async function serveHuman(socket: Socket, daemon: SocketContext): Promise
     socket.resume();
     if (command.op === "audit") return await serveAuditCommand(socket, command, person);
     if (command.op === "watch") return serveWatch(socket, operator, daemon);
+    if (isUndoCommand(command))
+      return void socket.end(replyLine(await runUndoCommand(command, person, account, daemon)));
     if (["status", "token-create"].includes(command.op)) await daemon.network.applySettings();
     socket.write(replyLine(await runCommand(command, operator, daemon, socket)));
     if (command.op === "stop") daemon.stop("ptygate stop");

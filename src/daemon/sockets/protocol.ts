@@ -43,6 +43,8 @@ export interface DaemonStatus extends BuildIdentity {
     workspace: string;
     level: string;
     enforcement: readonly string[];
+    /** Whether its commands' changes are recorded. */
+    undo?: boolean;
     policy_fault?: string;
   }[];
   readonly terminals: number;

@@ -2,7 +2,7 @@ import { basename, resolve } from "node:path";
 import { processEnviron } from "../../common/process/procfs.js";
 import { sharesVerdictWithHelpers } from "../../policy/analyze/exec-request.js";
 import type { ExecFacts } from "../../policy/facts.js";
-import { containsOlderWork } from "../../policy/host/older-work.js";
+import type { OlderWork } from "../../policy/host/older-work.js";
 import { tablesFor } from "../../policy/tables/tables.js";
 import { realPathOf } from "../../sandbox/disk.js";
 import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
@@ -15,7 +15,13 @@ const CHANGEABLE = ["write", "scratch", "empty"];
 
 const isChangeable = (path: string, zones: PathZones): boolean => CHANGEABLE.includes(zones.accessAt(resolve(path)));
 
-export function execFactsOf({ pid }: HeldExec, command: GatedCommand, client: Client, zones?: PathZones): ExecFacts {
+export function execFactsOf(
+  { pid }: HeldExec,
+  command: GatedCommand,
+  client: Client,
+  olderWork: OlderWork,
+  zones?: PathZones,
+): ExecFacts {
   let variables: [string, string][] | undefined;
   return {
     command: command.text,
@@ -25,7 +31,7 @@ export function execFactsOf({ pid }: HeldExec, command: GatedCommand, client: Cl
       !zones ||
       isChangeable(path, zones) ||
       (orBelow === true && zones.inside(resolve(path)).some(([, { access }]) => access === "write")),
-    containsOlderWork: (path) => containsOlderWork(zones?.hostPath(path) ?? path, command.sinceNs),
+    containsOlderWork: (path) => olderWork.isIn(zones?.hostPath(path) ?? path),
     variables() {
       variables ??= Object.entries(processEnviron(pid) ?? {}).filter(([name, value]) => client.keptEnv[name] !== value);
       return variables;

@@ -138,6 +138,7 @@ export class ExecGate {
     if (outcome.kind === "approved") {
       program.approval = outcome.approval;
       program.approvedGitDigest = git?.question?.digest;
+      await this.owner.catchUp();
     }
     // The policy, or what the paths resolve to, may have changed while the human was deciding.
     return this.#decide(program, outcome.kind === "approved");

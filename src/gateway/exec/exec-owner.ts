@@ -54,5 +54,7 @@ export interface ExecOwner {
   /** Called before a human may be asked. It may correct the program's `origin`. */
   prepareHold(program: GatedProgram, rules: readonly Match[]): HoldContext;
   onHold(approval: ApprovalRequest, command: GatedCommand): void;
+  /** Has undo save what was edited while a program was held, before that program runs. */
+  catchUp(): Promise<void> | undefined;
   onRefusal(refusal: ExecRefusal): void;
 }

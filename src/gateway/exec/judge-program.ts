@@ -1,5 +1,7 @@
 import { countLoss } from "../../approval/loss/count-loss.js";
+import type { UndoIndex } from "../../approval/loss/undo-index.js";
 import type { ExecFacts } from "../../policy/facts.js";
+import { OlderWork } from "../../policy/host/older-work.js";
 import type { Decision, Match } from "../../policy/verdict.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
@@ -29,18 +31,21 @@ export function judgeProgram(
   const { exec, origin } = program;
   const zones = program.profile.confinement?.zones;
   const { request, cwd, isRewritten } = asJudged(program, owner.judgedAs);
+  const olderWork = new OlderWork(origin.command.sinceNs);
 
   function judge(exceeding?: Match[], lossless?: Match[]): ProgramVerdict | Promise<ProgramVerdict> {
     if (program.isGone) return { decision: "deny", rules: [] };
     const { client, thawed } = owner;
     if (thawed) return thawed.then(() => judge(exceeding, lossless));
-    const facts = execFactsOf(exec, origin.command, client, zones);
+    const facts = execFactsOf(exec, origin.command, client, olderWork, zones);
     const approved = (match: Match): boolean =>
       (origin.command.isApproved(match) && !includesRule(exceeding, match)) ||
       isGranted(match, origin.process.granted) ||
       owner.isExempt(match, origin) ||
       includesRule(lossless, match);
     const verdict = pipeline.judge.request(client, request, cwd, { exec: facts, approved, zones });
+    const asking = verdict.decision === "allow" && verdict.rules.length === 0 ? undefined : olderWork.askGit();
+    if (asking) return asking.then(() => judge(exceeding, lossless));
     if (verdict.decision === "deny") return verdict;
     const recounting = exceeding ? undefined : origin.command.exceedingApprovedLoss(verdict.rules);
     if (recounting) return recounting.then((found) => judge(found, lossless));
@@ -48,7 +53,9 @@ export function judgeProgram(
     const rules = verdict.rules.filter((match) => match.decision === "ask" && !approved(match));
     // A rewritten path may resolve to another repository than the real one, so its count would prove nothing.
     if (lossless || isRewritten) return { decision: "ask", rules };
-    return losslessMatches(rules, facts, zones).then((found) => judge(exceeding, found));
+    return losslessMatches(rules, facts, pipeline.holds.undoIndexOf(client), zones).then((found) =>
+      judge(exceeding, found),
+    );
   }
   return judge(isJustApproved ? [] : undefined);
 }
@@ -62,14 +69,19 @@ function asJudged({ request, exec: { cwd } }: GatedProgram, rewrite: ExecOwner["
 }
 
 /** The matches about a repository's work under which nothing would be lost: it is in scratch, or has no such work. */
-async function losslessMatches(rules: readonly Match[], facts: ExecFacts, zones?: PathZones): Promise<Match[]> {
+async function losslessMatches(
+  rules: readonly Match[],
+  facts: ExecFacts,
+  undo: UndoIndex,
+  zones?: PathZones,
+): Promise<Match[]> {
   const losesNothing = async (match: Match): Promise<boolean> => {
     const { loses, paths = [], targets = [] } = match;
     if (loses === undefined || loses === "files" || paths.length === 0) return false;
     // Without known targets, the directory does not identify the work tree.
     if (targets.length === 0 || targets.some(({ kind }) => kind === "unknown")) return false;
     if (paths.every((path) => zones?.accessAt(path) === "scratch" || !facts.containsOlderWork(path))) return true;
-    const { loss } = await countLoss([match]);
+    const { loss } = await countLoss([match], undefined, undo);
     return loss.every(({ complete, files }) => complete && files === 0);
   };
   const verdicts = await Promise.all(rules.map(losesNothing));

@@ -89,16 +89,10 @@ export class Lineage {
     return parents;
   }
 
-  /** The processes from the supervisor down to the parent of `root`. */
   #supervising(root: number): ReadonlySet<number> {
     const known = this.#supervisingByRoot.get(root);
     if (known) return known;
-    const pids = new Set<number>();
-    for (let next = parentOf(root); next && next !== process.pid && !pids.has(next); next = parentOf(next)) {
-      pids.add(next);
-      // In tmux, the supervisor's parent is not the daemon.
-      if (processArgv(next)[1] === "supervise") break;
-    }
+    const pids = new Set(supervisorChainOf(root));
     this.#supervisingByRoot.set(root, pids);
     return pids;
   }
@@ -123,3 +117,14 @@ export class Lineage {
 }
 
 const parentOf = (pid: number): number | undefined => processStatus(pid)?.parent;
+
+/** The processes from the parent of `root` up to its supervisor. Empty if it has none. */
+export function supervisorChainOf(root: number): number[] {
+  const pids: number[] = [];
+  for (let next = parentOf(root); next && next !== process.pid && !pids.includes(next); next = parentOf(next)) {
+    pids.push(next);
+    // In tmux, the supervisor's parent is not the daemon.
+    if (processArgv(next)[1] === "supervise") return pids;
+  }
+  return [];
+}

@@ -2,6 +2,7 @@ import { EventEmitter } from "node:events";
 import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { ExecThrottle } from "../../limits/exec-throttle.js";
 import type { Match } from "../../policy/verdict.js";
+import type { LiveMounts } from "../../sandbox/backends/live-mounts.js";
 import type { Confinement } from "../../sandbox/confinement.js";
 import type { ExecHandler, HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import { shellTextOf } from "../../shell/shell-text.js";
@@ -9,6 +10,7 @@ import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { DecisionBasis, ResultAfterAnswer } from "../pipeline/plan.js";
+import type { TerminalChanges } from "../undo/terminal-changes.js";
 import { CommandTracker } from "./command-tracker.js";
 import { ExecGate } from "./exec-gate.js";
 import type { ExecOwner, ExecRefusal, GatedProgram, HoldContext } from "./exec-owner.js";
@@ -22,6 +24,7 @@ interface GateParts {
   readonly clock: FileClock;
   readonly terminal: { readonly id: string; readonly name: string };
   readonly profile: ExecutionProfile;
+  readonly changes: TerminalChanges | undefined;
   /** Makes the result of a call that comes back for a held program. */
   readonly resultAfterAnswer: ResultAfterAnswer;
   /** Whether the terminal stays open with no client, so that a human is still worth asking. */
@@ -60,6 +63,12 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   /** The first process of the last elevated command. */
   get elevatedRoot(): number | undefined {
     return this.#elevated?.root;
+  }
+
+  /** Undefined while an elevated command runs with no mounts. */
+  get sandboxes(): LiveMounts[] | undefined {
+    const { confinement } = this.#elevated?.profile ?? this.parts.profile;
+    return confinement?.sandbox.kind === "bubblewrap" ? this.#gate.git.sandboxes : undefined;
   }
 
   /** A shell is given a new command. With `isNested`, that is the foreground shell and not the terminal's own. */
@@ -130,6 +139,10 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
       resultAfterAnswer: client.isDisconnected && !parts.outlivesClients() ? undefined : parts.resultAfterAnswer,
       mayShare: true,
     };
+  }
+
+  catchUp(): Promise<void> | undefined {
+    return this.parts.changes?.catchUp(this.client);
   }
 
   onHold(): void {

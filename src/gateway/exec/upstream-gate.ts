@@ -5,10 +5,12 @@ import { joinSentences } from "../../common/text/format.js";
 import type { Match } from "../../policy/verdict.js";
 import type { ExecHandler, HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { UpstreamServer } from "../../upstream/upstream-server.js";
+import { serverWriter } from "../autorun/server-writer.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { DecisionBasis } from "../pipeline/plan.js";
+import type { WorkspaceChanges } from "../undo/workspace-changes.js";
 import { type InFlightCall, nowNs } from "../upstream/in-flight-call.js";
 import type { ServerLaunch } from "../upstream/server-launch.js";
 import { ExecGate } from "./exec-gate.js";
@@ -21,6 +23,7 @@ interface GatedUpstream {
   readonly calls: ReadonlySet<InFlightCall>;
   readonly placement: Placement;
   readonly server: UpstreamServer;
+  readonly changes: WorkspaceChanges | undefined;
 }
 
 /**
@@ -53,7 +56,13 @@ export class UpstreamGate implements ExecOwner {
       const call = this.#callOf(this.activeCommand);
       if (call) call.slowdown ??= this.#gate.throttle.takeWarning();
     };
-    this.handler = { ...handler, decide };
+    const noteRoot = (root: number): void => {
+      handler.noteRoot?.(root);
+      const { client, changes } = upstream;
+      if ((profile.confinement?.zones.accessAt(client.workspace) ?? "write") !== "write") return;
+      changes?.writers.add(serverWriter(root, start, upstream, () => this.#gate.git.sandboxes));
+    };
+    this.handler = { ...handler, decide, noteRoot };
   }
 
   /** Throws if a protected path cannot be protected again. */
@@ -92,6 +101,10 @@ export class UpstreamGate implements ExecOwner {
   onHold(approval: ApprovalRequest, command: GatedCommand): void {
     void this.upstream.server.awaitingHuman(approval.settled());
     this.#callOf(command)?.hold(approval);
+  }
+
+  catchUp(): Promise<void> | undefined {
+    return this.upstream.changes?.catchUp();
   }
 
   onRefusal({ program, why, command, match }: ExecRefusal): void {

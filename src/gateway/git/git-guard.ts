@@ -27,7 +27,7 @@ import { ProtectedFiles } from "./protected-files.js";
 import { Repository } from "./repository.js";
 import { lockUnreachableWorktrees, mayDropWorktrees } from "./worktree-locks.js";
 
-const RULE = "git.protected-files";
+export const PROTECTED_FILES_RULE = "git.protected-files";
 const SHOWN_FILES = 3;
 const POLL_MS = 10;
 
@@ -58,7 +58,7 @@ function matchFor(files: readonly string[], top: string, includesHidden: boolean
   const more = files.length > SHOWN_FILES ? ` and ${files.length - SHOWN_FILES} more` : "";
   const names = files.slice(0, SHOWN_FILES).map(printable).join(", ") + more;
   return {
-    id: RULE,
+    id: PROTECTED_FILES_RULE,
     decision: "ask",
     source: "sandbox",
     reason: includesHidden
@@ -81,6 +81,10 @@ export class GitGuard {
     private readonly confiner: Confiner,
     private readonly pipeline: Pick<Pipeline, "thawed">,
   ) {}
+
+  get sandboxes(): LiveMounts[] {
+    return [...this.#sandboxes.values()];
+  }
 
   /** Undefined without bubblewrap: Landlock neither protects a path in a work tree nor makes one look absent. */
   #mountsOf(root: number, { confinement }: ExecutionProfile): LiveMounts | undefined {

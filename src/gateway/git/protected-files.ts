@@ -1,17 +1,23 @@
-import { closeSync, constants, fstatSync, lstatSync, readFileSync } from "node:fs";
+import { lstatSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { tryOrUndefined } from "../../common/errors.js";
-import { openRegularFile } from "../../common/fs/regular-files.js";
-import { blobHash, type ListedEntry, parseIndexListing, SUBMODULE_MODE } from "../../common/git-index.js";
+import { blobIdAt, fileTypeOf } from "../../common/git/blob-id.js";
+import { GIT_MODE, type GitIndexFile, indexKeyOf, pathOfIndexKey } from "../../common/git/index-file.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
+import { finish } from "../../undo/task.js";
 import type { Repository } from "./repository.js";
 
 /** Hashing blocks the daemon. Past this much, a file whose timestamp has changed counts as modified. */
 const MAX_HASHED_BYTES = 16 * 1024 * 1024;
-const NS = 1_000_000_000n;
 const LIST_NAMES = ["-r", "--name-only", "--no-renames", "--ignore-submodules"];
 
 export type Files = readonly string[];
+
+interface Entry {
+  readonly path: string;
+  readonly index: GitIndexFile;
+  readonly position: number;
+}
 
 export const union = async (...lists: (Files | Promise<Files>)[]): Promise<Files> => (await Promise.all(lists)).flat();
 
@@ -22,7 +28,7 @@ export function intersection(files: Files, others: Files): Files {
 
 /** Git's view of the files at or below a work tree's protected paths. All paths are relative to its top. */
 export class ProtectedFiles {
-  #index: Promise<ListedEntry[]> | undefined;
+  #entries: Entry[] | undefined;
   #hashedBytes = 0;
 
   constructor(
@@ -57,14 +63,14 @@ export class ProtectedFiles {
     return this.repository.queryPaths(["ls-files", "--others", ...options], this.roots);
   }
 
-  async tracked(): Promise<Files> {
-    return (await this.#entries()).map(({ path }) => path);
+  tracked(): Promise<Files> {
+    return this.repository.queryPaths(["ls-files"], this.roots);
   }
 
   /** Tracked files that look changed or deleted to git in the sandbox, whatever their content. */
   async hidden(): Promise<Files> {
     if (this.hiddenRoots.length === 0) return [];
-    return (await this.#checkedEntries()).map(({ path }) => path).filter((path) => this.#isHidden(path));
+    return (await this.#select(() => true)).filter((path) => this.#isHidden(path));
   }
 
   /** Untracked files that git will see too, once the hidden directories that contain `files` are opened. */
@@ -73,8 +79,8 @@ export class ProtectedFiles {
     return this.repository.queryPaths(["ls-files", "--others", ...options], roots);
   }
 
-  async modified(): Promise<Files> {
-    return (await this.#checkedEntries()).filter((entry) => this.#isModified(entry)).map(({ path }) => path);
+  modified(): Promise<Files> {
+    return this.#select((entry) => this.#isModified(entry));
   }
 
   uncommitted(): Promise<Files> {
@@ -92,17 +98,12 @@ export class ProtectedFiles {
   }
 
   /** A forced checkout also rewrites a file that has only been touched. */
-  async stale(): Promise<Files> {
-    const isTouched = ({ path, ctime, mtime, ino }: ListedEntry): boolean => {
+  stale(): Promise<Files> {
+    const isTouched = ({ path, index, position }: Entry): boolean => {
       const stats = this.#statsOf(path);
-      return (
-        !stats ||
-        `${stats.ctimeNs / NS} ${stats.mtimeNs / NS} ${BigInt.asUintN(32, stats.ino)}` !== `${ctime} ${mtime} ${ino}`
-      );
+      return !stats || !index.hasStats(position, stats);
     };
-    return (await this.#checkedEntries())
-      .filter((one) => isTouched(one) || this.#isModified(one))
-      .map(({ path }) => path);
+    return this.#select((entry) => isTouched(entry) || this.#isModified(entry));
   }
 
   /** The `files` that the command's own pathspecs select. `options` make ls-files search beyond the index. */
@@ -116,40 +117,42 @@ export class ProtectedFiles {
     return this.hiddenRoots.some((root) => isWithin(`/${path}`, `/${root}`));
   }
 
-  #statsOf(path: string) {
-    return tryOrUndefined(() => lstatSync(join(this.repository.top, path), { bigint: true }));
+  #statsOf(path: string): Stats | undefined {
+    return tryOrUndefined(() => lstatSync(join(this.repository.top, path)));
   }
 
-  /** Excludes submodules, and files marked assume-unchanged or skip-worktree. */
-  async #checkedEntries(): Promise<ListedEntry[]> {
-    return (await this.#entries()).filter(({ tag = "", mode }) => /[HM]/.test(tag) && mode !== SUBMODULE_MODE);
+  /** If the index is too large or damaged, any tracked file may pass `test`, and any root if git cannot list them. */
+  async #select(test: (entry: Entry) => boolean): Promise<Files> {
+    this.#entries ??= this.#checkedEntries();
+    if (this.#entries) return this.#entries.filter(test).map(({ path }) => path);
+    const tracked = await this.tracked();
+    const isListed = tracked.length > 0 || (await this.repository.query(["ls-files", "--", ".git"])) !== undefined;
+    return isListed ? tracked : this.roots;
   }
 
-  #entries(): Promise<ListedEntry[]> {
-    this.#index ??= this.repository
-      .queryPaths(["ls-files", "-v", "--stage", "--debug"], this.roots)
-      .then((parts) => [...parseIndexListing(parts.join("\0"))]);
-    return this.#index;
+  /** Excludes submodules, and files marked assume-unchanged or skip-worktree. Undefined if the index cannot be read. */
+  #checkedEntries(): Entry[] | undefined {
+    const loaded = this.repository.index();
+    const index = loaded?.file;
+    if (!index) return loaded && [];
+    return [...new Set(this.roots.flatMap((root) => [...index.positionsWithin(indexKeyOf(root))]))]
+      .filter((position) => index.isChecked(position) && index.modeAt(position) !== GIT_MODE.submodule)
+      .sort((one, other) => one - other)
+      .map((position) => ({ path: pathOfIndexKey(index.pathAt(position)), index, position }));
   }
 
   /** Asking git would run the repository's filters. */
-  #isModified({ path, blob, mode, mtime, mtimeNs, size }: ListedEntry): boolean {
+  #isModified({ path, index, position }: Entry): boolean {
     const stats = this.#statsOf(path);
     if (!stats || this.#isHidden(path)) return true;
-    if (stats.isFile() && (mode === "100755") !== ((stats.mode & 0o100n) !== 0n)) return true;
-    if (`${stats.mtimeNs / NS} ${stats.mtimeNs % NS} ${stats.size}` === `${mtime} ${mtimeNs} ${size}`) return false;
-    return tryOrUndefined(() => this.#blobId(path, blob)) !== blob;
-  }
-
-  #blobId(path: string, sampleId: string): string | undefined {
-    const descriptor = openRegularFile(join(this.repository.top, path), constants.O_RDONLY);
-    try {
-      this.#hashedBytes += fstatSync(descriptor).size;
-      if (this.#hashedBytes > MAX_HASHED_BYTES) return undefined;
-      const content = readFileSync(descriptor);
-      return blobHash(sampleId, content.length).update(content).digest("hex");
-    } finally {
-      closeSync(descriptor);
-    }
+    const isExecutable = index.modeAt(position) === GIT_MODE.executable;
+    if (stats.isFile() && isExecutable !== ((stats.mode & 0o100) !== 0)) return true;
+    if (index.hasSizeAndTime(position, stats)) return false;
+    this.#hashedBytes += stats.size;
+    if (this.#hashedBytes > MAX_HASHED_BYTES) return true;
+    const blob = index.idAt(position);
+    return (
+      finish(blobIdAt(join(this.repository.top, path), { type: fileTypeOf(stats), size: stats.size }, blob)) !== blob
+    );
   }
 }

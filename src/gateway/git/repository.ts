@@ -1,4 +1,5 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import { type GitIndex, indexIn } from "../../common/git/index-cache.js";
 import { runChild } from "../../common/process/children.js";
 import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
 import type { GitCommand } from "../../policy/git-command.js";
@@ -58,6 +59,11 @@ export class Repository {
     const env = { HOME, GIT_DIR: this.gitDir, GIT_WORK_TREE: this.top, ...(GIT_INDEX_FILE && { GIT_INDEX_FILE }) };
     const output = await run(this.top, env, ["--literal-pathspecs", ...args, "-z", "--", ...paths], input);
     return output?.split("\0").filter(Boolean) ?? [];
+  }
+
+  index(): GitIndex | undefined {
+    const { GIT_INDEX_FILE } = this.env;
+    return indexIn(this.gitDir, GIT_INDEX_FILE ? resolve(this.top, GIT_INDEX_FILE) : undefined);
   }
 
   /** The object id of a revision that the command names. */

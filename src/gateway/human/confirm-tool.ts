@@ -97,6 +97,7 @@ export class ConfirmTool {
     } else if (dialog?.reply) await this.#handleReply(client, approval, dialog.reply);
     const willRun =
       approval.state === "approved" && !this.pipeline.holds.get(approval)?.resultAfterAnswer && !args.in_advance;
+    if (willRun) await this.api.terminals.trackers.of(this.pipeline.holds.get(approval)?.client ?? client)?.catchUp();
     const growth = willRun ? await approval.loss.describeExcess() : undefined;
     client.reloadPolicy();
     const waitMs = Math.max(deadline - Date.now(), MIN_ACTION_WAIT_MS);
@@ -108,7 +109,11 @@ export class ConfirmTool {
       const refused = humanDeniedResult(approval);
       const { [RELAYED]: reply, ...fields } = result;
       const hasEnded = result.exit_code !== undefined || reply !== undefined;
-      const stillRunning = !hasEnded && !approval.action.secret && "The rest of the command is still running.";
+      const stillRunning =
+        !hasEnded &&
+        !approval.action.secret &&
+        !approval.action.withheld &&
+        "The rest of the command is still running.";
       return { ...fields, ...refused, message: joinMessages(stillRunning, refused.message) };
     }
     if (this.#outdated.delete(approval) && approval.state === "pending") {
@@ -209,7 +214,7 @@ export class ConfirmTool {
 
 function closedError({ id, state, action }: ApprovalRequest): GateError {
   const isProgram = action.request.kind === "exec";
-  const nothing = isProgram ? "its program did not start" : "nothing ran";
+  const nothing = isProgram ? "its program did not start" : action.withheld ? "the change stays out" : "nothing ran";
   const next = isProgram
     ? advice`The rest of that command may have run: see ${NAME.read} before you repeat it.`
     : "Make the call again if you still want it.";

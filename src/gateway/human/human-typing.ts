@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { AnswerSource } from "../../approval/approval-request.js";
 import { readsAsShell } from "../../policy/input-interpretation.js";
+import type { DelayedLineHooks } from "../../terminal/input/human-key-queue.js";
 import { asksForPassword } from "../../terminal/input/password-prompt.js";
 import { PASSWORD_PLACEHOLDER } from "../pipeline/decision-event.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
@@ -39,6 +40,7 @@ export class HumanTyping {
       // Checking the echo mode takes milliseconds, so it is done only at the start and the end of a line.
       if (submits || !this.#hasCheckedEcho) this.#isHidden ||= await terminal.human.mayHideInput();
       this.#hasCheckedEcho = true;
+      if (submits) await managed.changes?.catchUp(managed.owner);
       const prompt = submits && this.#isHidden ? await terminal.human.passwordPrompt() : undefined;
       const isPassword = prompt && (prompt.isVerified || asksForPassword(prompt.line));
       const reader = terminal.reader();
@@ -47,17 +49,27 @@ export class HumanTyping {
       const isHidden = this.#isHidden;
       this.#unrecorded += keys;
       if (isPassword) this.#rememberSecret();
-      let onDelayedLine: ((line: string) => void) | undefined;
+      let delayedLines: DelayedLineHooks | undefined;
       if (submits) {
         const call = this.#record(submitted, (event) => this.pipeline.append(managed.owner, event));
         const basis = { call, tool: TOOL, approved: [], isGrant: false };
         if (reader.kind === "shell") managed.setElevation(undefined);
         if (submitted && readsAsShell(reader))
           gate?.beginCommand(gate.client, submitted, basis, terminal.pid, reader.kind !== "shell");
+        const beginChange = (line: string): void => {
+          const command = isHidden ? PASSWORD_PLACEHOLDER : managed.owner.mask(line);
+          managed.changes?.begin(managed.owner, { command, call, by: this.human.by });
+        };
+        if (submitted && reader.kind === "shell") beginChange(submitted);
         // A line that was typed ahead is this person's command, and does not inherit the approvals of the agent's.
-        onDelayedLine = (line) => {
-          managed.setElevation(undefined);
-          managed.owner.runAsUser(() => gate?.beginCommand(gate.client, line.trimEnd(), basis, terminal.pid));
+        delayedLines = {
+          // Otherwise its changes could be taken for those of the line before it.
+          prepare: () => managed.changes?.catchUp(managed.owner),
+          onSubmit: (line) => {
+            managed.setElevation(undefined);
+            beginChange(line.trimEnd());
+            managed.owner.runAsUser(() => gate?.beginCommand(gate.client, line.trimEnd(), basis, terminal.pid));
+          },
         };
       } else if (keys.includes("\x03")) this.flush();
       // A password must not come back as part of the agent's next line.
@@ -68,7 +80,7 @@ export class HumanTyping {
         viewer: this,
         submitted: reader.kind === "shell" ? submitted : undefined,
         isHidden,
-        onDelayedLine,
+        delayedLines,
       });
     });
   }

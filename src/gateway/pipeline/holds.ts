@@ -1,11 +1,13 @@
 import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { Grant, Grants } from "../../approval/grants.js";
 import { bindingDigest, type HeldAction } from "../../approval/held-action.js";
+import type { UndoIndex } from "../../approval/loss/undo-index.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
 import { GateError } from "../../common/errors.js";
 import { MAX_TIMER_MS } from "../../common/timers.js";
-import type { PolicyRequest } from "../../policy/request.js";
+import { type PolicyRequest, upstreamOf } from "../../policy/request.js";
 import type { Client } from "../client.js";
+import { REMOTE_INDEX } from "../undo/tracker-index.js";
 import type { Planner, ResultAfterAnswer } from "./plan.js";
 
 /** Who asked for an approval, and how to continue after the answer: by planning a call again, or by following up. */
@@ -25,6 +27,7 @@ export class Holds {
   constructor(
     private readonly queue: ApprovalQueue,
     private readonly grants: Grants,
+    readonly undoIndexOf: (client: Client) => UndoIndex,
   ) {
     // The queue remembers closed requests, and a hold would keep each one's client and terminal in memory with it.
     queue.on("closed", (approval) => {
@@ -41,7 +44,7 @@ export class Holds {
   /** Queues a call that has not begun, unless the same one is queued already. */
   addCall(client: Client, action: HeldAction, planner: Planner<PolicyRequest>, record: RecordRequest): ApprovalRequest {
     const open = this.queue.matching(action);
-    const approval = open ?? this.queue.draft(action, client.policy.settings);
+    const approval = open ?? this.#draft(client, action);
     record(approval);
     this.#holds.set(approval, { client, planner });
     if (!open) this.queue.add(approval);
@@ -55,7 +58,7 @@ export class Holds {
     resultAfterAnswer: ResultAfterAnswer,
     record: RecordRequest,
   ): ApprovalRequest {
-    const approval = this.queue.draft(action, client.policy.settings);
+    const approval = this.#draft(client, action);
     record(approval);
     this.#holds.set(approval, { client, resultAfterAnswer });
     this.queue.add(approval);
@@ -114,5 +117,12 @@ export class Holds {
     this.withdraw(approval);
     const what = `Nothing ran, and request ${approval.id} is withdrawn.`;
     return new GateError("stale", { what, why, next: "Make the call again if you still want it." });
+  }
+
+  #draft(client: Client, action: HeldAction): ApprovalRequest {
+    const { settings, upstreams } = client.policy;
+    const server = upstreamOf(action.request)?.server;
+    const isRemote = upstreams.some(({ name, definition }) => name === server && definition.url !== undefined);
+    return this.queue.draft(action, settings, isRemote ? REMOTE_INDEX : this.undoIndexOf(client));
   }
 }

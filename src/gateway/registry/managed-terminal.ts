@@ -12,6 +12,7 @@ import type { TerminalGate } from "../exec/terminal-gate.js";
 import { TerminalInput } from "../input/terminal-input.js";
 import type { SshLoginQuestions } from "../secrets/ssh-login-questions.js";
 import type { OpenArguments } from "../tools/open-arguments.js";
+import type { TerminalChanges } from "../undo/terminal-changes.js";
 import { ExitTracker } from "./exit-tracker.js";
 import { KeyboardOwner } from "./keyboard-owner.js";
 import type { OpenOptions } from "./open-options.js";
@@ -52,6 +53,8 @@ export class ManagedTerminal {
     readonly terminal: Terminal,
     readonly events: TerminalEvents,
     readonly gate: TerminalGate | undefined,
+    /** Absent for a remote terminal. */
+    readonly changes: TerminalChanges | undefined,
     readonly login: SshLoginQuestions | undefined,
     readonly recording: Recording | undefined,
     { owner, holder, secrets, label }: Partial<Omit<PersistedOwnership, "owner">> & { owner: Client },

@@ -23,6 +23,8 @@ import type { DecisionBasis, ResultAfterAnswer } from "../pipeline/plan.js";
 import { SshLoginQuestions } from "../secrets/ssh-login-questions.js";
 import { keyFileOf, type OpenArguments, serialSettingsOf } from "../tools/open-arguments.js";
 import type { OutputLog } from "../tools/output-log.js";
+import type { ChangeTrackers } from "../undo/change-trackers.js";
+import { TerminalChanges } from "../undo/terminal-changes.js";
 import { ManagedTerminal, type TerminalEvents, type TerminalSpec } from "./managed-terminal.js";
 import { openOptionsSchema } from "./open-options.js";
 import {
@@ -87,6 +89,7 @@ export class TerminalFactory {
     private readonly logger: Logger,
     private readonly pipeline: Pipeline,
     readonly confiner: Confiner,
+    readonly trackers: ChangeTrackers,
   ) {
     this.userRuntimes = new UserRuntimes(locations);
     this.#clock = new FileClock(locations.run);
@@ -203,8 +206,19 @@ export class TerminalFactory {
     const { confiner, pipeline } = this;
     const outlivesClients = (): boolean => managed?.outlivesClients ?? true;
     const clock = this.#clock;
-    const parts = { pipeline, confiner, clock, terminal: { id, name }, profile, resultAfterAnswer, outlivesClients };
-    const gate = isGated ? new TerminalGate(owner, parts, command, basis) : undefined;
+    const changes = spec.remote ? undefined : new TerminalChanges(this.trackers, opener, id, () => gate?.sandboxes);
+    const parts = {
+      pipeline,
+      confiner,
+      clock,
+      terminal: { id, name },
+      profile,
+      resultAfterAnswer,
+      outlivesClients,
+      changes,
+    };
+    const gate: TerminalGate | undefined = isGated ? new TerminalGate(owner, parts, command, basis) : undefined;
+    if (command !== undefined) changes?.begin(owner, { command: owner.mask(command), call: basis.call });
     const onHold = new AbortController();
     for (const source of [gate, login]) source?.once("hold", () => onHold.abort());
     const events: TerminalEvents = new EventEmitter();
@@ -243,13 +257,18 @@ export class TerminalFactory {
         recording?.marker(isPresent ? "a human attached with tmux" : "the human left tmux");
       },
     }).catch(async (error) => {
+      changes?.attach(undefined);
       if (login?.pendingApproval) pipeline.holds.withdraw(login.pendingApproval);
       await recording?.close();
       throw error;
     });
     const fullSpec = { ...spec, stages: stagesOf(profile) };
     const bound = bindToUser(opener.account, terminal, ["pane", "human"]);
-    managed = new ManagedTerminal(fullSpec, bound, events, gate, login, recording, { ...blueprint.state, owner });
+    managed = new ManagedTerminal(fullSpec, bound, events, gate, changes, login, recording, {
+      ...blueprint.state,
+      owner,
+    });
+    changes?.attach(bound);
     limitRunTime(managed);
     return managed;
   }

@@ -18,6 +18,7 @@ import { assertAgentCannotChange } from "../elevation/ungated-programs.js";
 import type { ResultAfterAnswer } from "../pipeline/plan.js";
 import { confinementWarningOf, openResultOf } from "../tools/open-result.js";
 import { readResultOf } from "../tools/terminal-result.js";
+import type { ChangeTrackers } from "../undo/change-trackers.js";
 import { ApprovedRemotes } from "./approved-remotes.js";
 import type { KeyboardState } from "./keyboard-owner.js";
 import { Lifetimes } from "./lifetimes.js";
@@ -42,6 +43,7 @@ export class TerminalRegistry extends EventEmitter<{
 }> {
   readonly approvedRemotes: ApprovedRemotes = new ApprovedRemotes();
   readonly confiner: Confiner;
+  readonly trackers: ChangeTrackers;
   readonly #lifetimes: Lifetimes;
   readonly #opening = new Map<Pick<ManagedTerminal, "id" | "name" | "principal">, Promise<unknown>>();
   readonly recovery: TmuxRecovery;
@@ -55,6 +57,7 @@ export class TerminalRegistry extends EventEmitter<{
     super();
     this.setMaxListeners(0);
     this.confiner = factory.confiner;
+    this.trackers = factory.trackers;
     this.#lifetimes = new Lifetimes(logger, () => {
       this.emit("closed");
       this.emit("change");

@@ -96,6 +96,7 @@ export function planRun(
         unconfined ||= kind !== "widened";
         return terminal.exportedVariables({ tool }).then((variables) => {
           exported = withoutVolatile(variables);
+          managed.changes?.afterInternalLine();
         });
       },
       placementFor(rules) {
@@ -107,8 +108,10 @@ export function planRun(
       },
       async act(verdict, wait, { recordOutcome, basis }): Promise<Result> {
         managed.input.clearPending();
-        managed.recording?.marker(ellipsize(client.mask(command), 200));
+        const masked = client.mask(command);
+        managed.recording?.marker(ellipsize(masked, 200));
         gate?.beginCommand(client, command, basis, terminal.pid);
+        managed.changes?.begin(client, { command: masked, call: basis.call, isElevated: !!route });
         managed.setElevation(route);
         const elevated = route && {
           cause: { tool, call: basis.call },
@@ -117,6 +120,7 @@ export function planRun(
           argv: route.argv,
         };
         const onEnd = ({ exitCode }: ExitStatus): void => {
+          managed.changes?.leaveForeground();
           managed.setElevation(undefined);
           managed.ownership.touch();
           recordOutcome({ status: terminal.state === "exited" ? "exited" : "done", exit_code: exitCode });

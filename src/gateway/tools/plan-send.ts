@@ -1,8 +1,10 @@
+import { readerName } from "../../approval/display/approval-view.js";
 import { advice, NAME } from "../../common/advice.js";
 import { GateError, InputRefusedError } from "../../common/errors.js";
 import { readsAsShell } from "../../policy/input-interpretation.js";
 import type { InputRequest } from "../../policy/request.js";
 import { encodeKeys } from "../../terminal/input/key-encoding.js";
+import { PASSWORD_PLACEHOLDER } from "../pipeline/decision-event.js";
 import type { Call, Planner } from "../pipeline/plan.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
@@ -58,11 +60,12 @@ export function planSend(
     const { interpretations, commit } = input.preview(typed, reader);
     const common = { kind: "input", tool, ...(remote && { remote }), typed } as const;
     const [first, ...others] = interpretations;
+    const isPassword = password && mayBePassword(typed, reader, managed.currentProfile.isGated, !!remote);
     return {
       managed,
       cwd: terminal.cwd,
       requests: [{ ...common, ...first }, ...others.map((other) => ({ ...common, ...other }))],
-      password: password && mayBePassword(typed, reader, managed.currentProfile.isGated, !!remote),
+      password: isPassword,
       wait: waitOf(call, args, DEFAULT_WAIT_MS.send),
       async act(verdict, wait, { basis, recordOutcome }): Promise<Result> {
         const undo = commit(verdict.rules.some((match) => match.decision === "ask"));
@@ -71,6 +74,12 @@ export function planSend(
         if (submitted && readsAsShell(reader))
           managed.gate?.beginCommand(client, submitted, basis, terminal.pid, reader.kind !== "shell");
         else if (submitted) managed.gate?.extendCommand(client, basis, terminal.pid);
+        // A password continues the command that asked for it.
+        if ((submitted && !isPassword) || !managed.changes?.hasForeground) {
+          const text = isPassword ? PASSWORD_PLACEHOLDER : client.mask(submitted || given).trimEnd();
+          const command = reader.kind === "shell" ? text : `${text} (typed to ${readerName(reader)})`;
+          managed.changes?.begin(client, { command, call: basis.call, isElevated: !!managed.elevation });
+        }
         const result = await terminalResultOf(managed, wait, (until) => terminal.type(verdict, until)).catch(
           (error) => {
             // A refusal comes before any key is written, so the pending line is unchanged.

@@ -87,6 +87,8 @@ export class TaskRunner {
 
   /** A rule on the call as a whole that was `approved` for the shell does not ask again. */
   async #runIn(call: Call, managed: ManagedTerminal, args: TaskArguments, approved: readonly Match[]): Promise<Result> {
+    await managed.changes?.catchUp(call.client);
+    call.signal.throwIfAborted();
     const planner = planRun(call, args, managed, this.terminals);
     const onCall = call.client.policy.rules.onCall(call.tool).map(({ definition }) => definition.id);
     const isAlreadyApproved = ({ id }: Match): boolean =>

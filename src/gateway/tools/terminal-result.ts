@@ -56,15 +56,26 @@ async function waitUnlessHeld(
 export const readResultOf = (managed: ManagedTerminal, wait: WaitOptions, query?: ReadQuery): Promise<Result> =>
   terminalResultOf(managed, wait, (until) => managed.terminal.read(query ?? { view: "new" }, until), true);
 
-/**
- * Runs `work` on a terminal, and adds what the exec gate and the sandbox did meanwhile. A new hold ends the wait. With
- * `isRead`, so does an existing one.
- */
+/** Runs `work` on a terminal, and adds what the exec gate and the sandbox did meanwhile, and which files changed. */
 export async function terminalResultOf(
   managed: ManagedTerminal,
   wait: WaitOptions,
   work: Work,
   isRead = false,
+): Promise<Result> {
+  const gated = (): Promise<Result> => gatedResultOf(managed, wait, work, isRead);
+  if (!managed.changes) return gated();
+  const [result, { change, hint, warning }] = await managed.changes.during(gated, managed.owner, isRead);
+  if (!change && !warning) return result;
+  return { ...result, change, hint: joinMessages(result.hint, hint), warning: joinSentences(result.warning, warning) };
+}
+
+/** A new hold ends the wait. With `isRead`, so does an existing one. */
+async function gatedResultOf(
+  managed: ManagedTerminal,
+  wait: WaitOptions,
+  work: Work,
+  isRead: boolean,
 ): Promise<Result> {
   const { gate, login, id: terminal } = managed;
   if (login && managed.terminal.isConnecting) {

@@ -51,6 +51,10 @@ function afterHumanTyping(
   return terminal.awaitHuman(waitOf(call, args, DEFAULT_WAIT_MS[action]), action === "send").then(work);
 }
 
+/** Undo must have what the command could destroy before it starts. The call may be cancelled meanwhile. */
+const catchUp = ({ client, signal }: Call, { changes }: ManagedTerminal): Promise<void> | undefined =>
+  changes?.catchUp(client)?.then(() => signal.throwIfAborted());
+
 const publicRule = ({ id, decision, reason, hint, source }: Match): object => ({ id, decision, reason, hint, source });
 
 /** The core terminal tools. Each makes a plan and submits it to the pipeline. */
@@ -116,7 +120,7 @@ export class TerminalTools {
     if (!isShellLessRemote(managed)) {
       const submit = (): Promise<Result> =>
         this.#defaults.submit(call, managed, planRun(call, args, managed, this.terminals));
-      return afterHumanTyping(call, args, managed, "run", submit);
+      return afterHumanTyping(call, args, managed, "run", () => catchUp(call, managed)?.then(submit) ?? submit());
     }
     const { unconfined, ...rest } = args;
     if (unconfined) throw remoteUnconfinedError();
@@ -126,6 +130,10 @@ export class TerminalTools {
   async open(call: Call, args: OpenArguments): Promise<Result> {
     if (call.client.enforcement.canOpen) {
       const planner = planOpen(call, args, this.terminals);
+      if (args.command !== undefined && args.host === undefined) {
+        await this.terminals.trackers.of(call.client)?.catchUp();
+        call.signal.throwIfAborted();
+      }
       const result = await this.pipeline.submit(
         call.client,
         args.advance ? await args.advance.redeem(this.pipeline, call.client, planner) : planner,
@@ -150,6 +158,7 @@ export class TerminalTools {
   #send(call: Call, args: TypedCommandArguments, managed: ManagedTerminal): Promise<Result> {
     const { terminal, input } = managed;
     const submit = async (): Promise<{ result: Promise<Result> }> => {
+      await catchUp(call, managed);
       const password = terminal.state === "running" && (await terminal.readsPassword());
       const planner = planTypedCommand(call, args, { managed, password }, this.terminals);
       // The promise is wrapped so that the next call's turn comes once this one has typed, not once its wait ends.
@@ -170,6 +179,7 @@ export class TerminalTools {
     return this.#onTerminal(call, args, async (managed, wait) => {
       const result = await readResultOf(managed, wait, { view: "tail", lines: 1 });
       const { terminal } = managed;
+      await catchUp(call, managed);
       const password = terminal.state === "running" ? await terminal.human.passwordPrompt() : undefined;
       const inspection: Inspection = {
         state: terminal.state,

@@ -4,6 +4,7 @@ import type { UpstreamReply } from "../../upstream/types.js";
 import { GatedCommand } from "../exec/gated-command.js";
 import type { CallWait, ClientPeer, DecisionBasis } from "../pipeline/plan.js";
 import { heldResult, RELAYED, type Result } from "../result.js";
+import type { ChangeFields } from "../undo/active-command.js";
 
 export const nowNs = (): bigint => BigInt(Date.now()) * 1_000_000n;
 
@@ -17,6 +18,7 @@ export class InFlightCall {
   notice: string | undefined;
   /** Set once its programs had to wait for `limits.execs_per_minute`. */
   slowdown: string | undefined;
+  changed: ChangeFields = {};
   readonly holds = new Set<ApprovalRequest>();
   readonly #result: Promise<Result>;
   #onHold: (() => void) | undefined;
@@ -29,7 +31,12 @@ export class InFlightCall {
     this.command = new GatedCommand(basis.tool, basis, nowNs()).approve(basis);
     // A server's own error is its reply, not a failure of the gateway for a toolset to reword.
     this.#result = send(this).then(
-      (reply): Result => ({ status: "done", warning: joinSentences(this.notice, this.slowdown), [RELAYED]: reply }),
+      (reply): Result => ({
+        status: "done",
+        ...this.changed,
+        warning: joinSentences(this.notice, this.slowdown, this.changed.warning),
+        [RELAYED]: reply,
+      }),
     );
   }
 

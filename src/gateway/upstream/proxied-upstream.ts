@@ -21,6 +21,8 @@ import { stagesOf } from "../enforcement.js";
 import { UpstreamGate } from "../exec/upstream-gate.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { UserRuntimes } from "../registry/user-runtimes.js";
+import type { ChangeTrackers } from "../undo/change-trackers.js";
+import type { WorkspaceChanges } from "../undo/workspace-changes.js";
 import type { InFlightCall } from "./in-flight-call.js";
 import { assertComplete, type ResolvedUpstream } from "./resolved-upstream.js";
 import { launchOf, type ServerLaunch } from "./server-launch.js";
@@ -30,6 +32,7 @@ export interface ProxyParts {
   readonly pipeline: Pipeline;
   readonly confiner: Confiner;
   readonly userRuntimes: UserRuntimes;
+  readonly trackers: ChangeTrackers;
   onChanged(server: ProxiedUpstream, list: McpListName): void;
 }
 
@@ -108,6 +111,11 @@ export class ProxiedUpstream {
 
   get placement(): Placement {
     return { kind: "upstream", enforcement: stagesOf(this.profile), extras: [this.name], prepared: [] };
+  }
+
+  /** Only a stdio server runs on this machine as its user. */
+  get changes(): WorkspaceChanges | undefined {
+    return this.resolved.definition.url === undefined ? this.parts.trackers.of(this.client) : undefined;
   }
 
   get guarded(): string | undefined {

@@ -1,3 +1,4 @@
+import { maskingReplacer } from "../../approval/held-action.js";
 import { GateError, messageOf } from "../../common/errors.js";
 import { ellipsize } from "../../common/text/format.js";
 import type { ToolRequest } from "../../policy/request.js";
@@ -8,6 +9,7 @@ import type { Client } from "../client.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { ActContext, Call, Plan } from "../pipeline/plan.js";
 import type { Result } from "../result.js";
+import { newOrigin } from "../undo/active-command.js";
 import { InFlightCall } from "./in-flight-call.js";
 import { methodRequest, toolRequest } from "./policy-requests.js";
 import { outputMaskOf, type ProxiedUpstream } from "./proxied-upstream.js";
@@ -70,7 +72,8 @@ export class UpstreamCalls {
       const why = `Its arguments have ${bytes} bytes, and the limit is 4 MB.`;
       throw new GateError("invalid", { what: "The call was refused.", why, next: "Send it in smaller parts." });
     }
-    await this.#ready(client, server);
+    const { changes } = await this.#ready(client, server);
+    await changes?.catchUp();
     signal.throwIfAborted();
     return this.pipeline.submit(client, (): Plan<ToolRequest> => {
       const proxied = this.#find(client, server);
@@ -102,6 +105,11 @@ export class UpstreamCalls {
     proxied.client = client;
     return new InFlightCall(basis, client.mask, async (call) => {
       proxied.calls.add(call);
+      const { changes } = proxied;
+      const command = callSummaryOf(verdict.request, client.mask);
+      const active = changes?.begin(
+        newOrigin({ kind: "command", command, call: basis.call, principal: client.principal }),
+      );
       try {
         proxied.gate?.beginCall(call);
         const onProgress = ({ progress, total, message }: Progress): void =>
@@ -118,6 +126,11 @@ export class UpstreamCalls {
       } finally {
         proxied.calls.delete(call);
         for (const approval of call.holds) this.pipeline.holds.withdraw(approval);
+        if (changes && active) {
+          changes.end(active);
+          await active.saving;
+          call.changed = active.takeFields(client.mask, true);
+        }
       }
     });
   }
@@ -136,6 +149,14 @@ function requestAndOperation(proxied: ProxiedUpstream, name: string, requested: 
     why: catalog.error ?? "It is new, or has changed since it was first seen.",
     next: `Ask the user to review it with \`ptygate upstream trust ${server}\`.`,
   });
+}
+
+/** The tool, and those arguments that are short enough to be a path or a command rather than a file's content. */
+function callSummaryOf({ tool, upstream }: ToolRequest, mask: (text: string) => string): string {
+  const isShort = (value: unknown): boolean =>
+    typeof value === "string" && value.length <= 200 && !value.includes("\n");
+  const short = Object.entries(upstream?.arguments ?? {}).filter(([, value]) => isShort(value));
+  return short.length > 0 ? `${tool} ${JSON.stringify(Object.fromEntries(short), maskingReplacer(mask))}` : tool;
 }
 
 function outcomeOf({ kind, value }: UpstreamReply): { status: "done" | "error"; message?: string } {

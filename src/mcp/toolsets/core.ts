@@ -182,10 +182,20 @@ const check = defineTool({
   handle: ({ gateway, call }, args) => gateway.check(call, args, run.name),
 });
 
+const undo = defineTool({
+  name: "workspace_undo",
+  description: "Take back what one of your commands did to the workspace's files. Later edits are kept.",
+  input: z.strictObject({
+    change: z.string().min(1).max(64).describe("From its result. Default: your newest.").optional(),
+    paths: z.array(path.min(1)).max(1000).describe("Only these, relative to the workspace.").optional(),
+  }),
+  handle: ({ gateway, call }, args) => gateway.undo(call, args),
+});
+
 export const core: Toolset = {
   instructions:
     "Real terminals behind a policy gate. Run commands with terminal_run. A dangerous one returns needs_approval and " +
     "has not run: call confirm_dangerous_command, and tell the user that a request waits for them. Never work around " +
     "a held or denied command by spelling it differently or putting it in a script.",
-  tools: [run, open, send, read, secret, control, list, close, confirm, check],
+  tools: [run, open, send, read, secret, control, list, close, confirm, check, undo],
 };

@@ -8,6 +8,7 @@ import { initialState, type State, withVariable } from "../../shell/walk/state.j
 import { UNKNOWN, wordsOf } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
 import { interpretationOf } from "../input-interpretation.js";
+import type { PathUse } from "../paths/place-classifier.js";
 import { type InputRequest, type OpenRequest, type PolicyRequest, remoteOf, upstreamOf } from "../request.js";
 import { CommandAnalyzer } from "./command-analyzer.js";
 import { analyzeExec } from "./exec-request.js";
@@ -87,6 +88,11 @@ function analyzeInput(
   if (unknown && !isCertainlyShell) analysis.steps.push(stepOf("typed", scope, { inputs: [submitted] }));
 }
 
+function exactUse({ path, access }: Pick<PathUse, "path" | "access">): PathUse {
+  const isNot = { many: false, deep: false, unknown: false, remote: false, isNew: false };
+  return { path, spelled: path, access, ...isNot, from: undefined };
+}
+
 /** Lists every step that a request could take. Throws GateError if it is too long or too deeply nested. */
 export function analyzeRequest(
   request: PolicyRequest,
@@ -112,6 +118,7 @@ export function analyzeRequest(
     else if (request.kind === "exec") analyzeExec(request, facts, analysis, scope);
     else if (request.kind === "input") analyzeInput(request, state, analysis, scope);
     else if (upstream) analyzeToolArguments(request.tool, upstream, analysis, state);
+    else if (request.files) analysis.steps.push(stepOf("mention", scope, { paths: request.files.map(exactUse) }));
     // The other end of a serial line may not be a shell, so the text is also judged as typed input.
     if (request.kind === "run" && remote?.kind === "serial")
       analysis.steps.push(stepOf("typed", scope, { inputs: [request.command] }));

@@ -1,10 +1,9 @@
-import { spawnSync } from "node:child_process";
 import { type Dirent, lstatSync, readlinkSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
 import { systemCodeOf, tryOrUndefined } from "../../common/errors.js";
 import { directoryEntries } from "../../common/fs/directory-entries.js";
-import { childStdio } from "../../common/process/children.js";
-import { GIT_OPTIONS, GIT_VARIABLES } from "../../common/process/safe-git.js";
+import { gitDirectoryOf, indexOf } from "../../common/git/index-cache.js";
+import { type GitIndexFile, indexKeyOf } from "../../common/git/index-file.js";
 import { LIMITS, type Limits } from "../../shell/limits.js";
 import { escapeGlob } from "../../shell/pathname-globs.js";
 import { hasGap, knownRuns, SOME } from "../../shell/word.js";
@@ -43,41 +42,6 @@ function entriesIn(path: string, limit: number): Dirent[] | undefined {
   }
 }
 
-function namesFromGit(
-  cwd: string,
-  args: readonly string[],
-  input?: string,
-  timeout = LIMITS.git.timeoutMs,
-): string[] | undefined {
-  const { status, stdout } = spawnSync("git", [...GIT_OPTIONS, ...args, "-z"], {
-    cwd,
-    input,
-    env: GIT_VARIABLES,
-    stdio: childStdio(input === undefined ? "ignore" : "pipe", "pipe", "ignore"),
-    encoding: "utf8",
-    timeout,
-    killSignal: "SIGKILL",
-    maxBuffer: 64 * 1024 * 1024,
-  });
-  // check-ignore exits with 1 if it finds nothing. Failure is 128.
-  return status === 0 || status === 1 ? stdout.split("\0").slice(0, -1) : undefined;
-}
-
-/** Whether git ignores everything in `directory`, for a reason other than that its parent is ignored. */
-export function isIgnored(directory: string): boolean {
-  if (namesFromGit(directory, ["ls-files", "--cached", "--others", "--exclude-standard"])?.length !== 0) return false;
-  const above = dirname(directory);
-  if (kindOf(join(above, ".git")) !== "absent") return true;
-  return namesFromGit(above, ["check-ignore", "--stdin"], ".\0")?.length === 0;
-}
-
-/** The files and all their parent directories. */
-function withParents(files: readonly string[]): Set<string> {
-  const all = new Set<string>();
-  for (const file of files) for (let path = file; path !== "." && !all.has(path); path = dirname(path)) all.add(path);
-  return all;
-}
-
 /** The real disk. Results are cached, so create one for each verdict. */
 export function localFiles({ directoryNames, git }: Limits = LIMITS): FileFacts {
   // A listing includes each entry's type, which saves one lstat for each glob match.
@@ -97,31 +61,41 @@ export function localFiles({ directoryNames, git }: Limits = LIMITS): FileFacts 
   }
 
   let [repositories, comparisons] = [0, 0];
-  const filesOf = cachedByPath((repository) =>
-    ++repositories > git.repositories ? undefined : namesFromGit(repository, ["ls-files"], undefined, git.timeoutMs),
-  );
-  const entriesOf = cachedByPath((repository) => withParents(filesOf(repository) ?? []));
+  const indexAt = cachedByPath((repository) => (++repositories > git.repositories ? undefined : indexOf(repository)));
 
   const repositoryOf: (path: string) => string | undefined = cachedByPath((path) => {
-    if (kind(join(path, ".git")) !== "absent") return path;
-    return path === "/" ? undefined : repositoryOf(dirname(path));
+    const above = (): string | undefined => (path === "/" ? undefined : repositoryOf(dirname(path)));
+    const dotGit = kind(join(path, ".git"));
+    if (dotGit === "absent") return above();
+    // Git passes over a `.git` folder that is not a repository.
+    return dotGit === "folder" && gitDirectoryOf(path) === undefined ? (above() ?? path) : path;
   });
+
+  function hasMatch(index: GitIndexFile, pattern: string): boolean {
+    // U+FFFD stands for bytes that are not UTF-8.
+    const runs = knownRuns(pattern.replaceAll(`${SOME}/`, SOME).replaceAll("\uFFFD", SOME)).map(indexKeyOf);
+    const [head = ""] = runs;
+    const [from, to] = [index.lowerBound(head), index.lowerBound(`${head}\u0100`)];
+    comparisons += to - from;
+    if (comparisons > git.comparisons || index.isInSparseDirectory(head)) return true;
+    const glob = runs.map(escapeGlob).join("*");
+    const under = wordGlob([glob, `${glob}/*`]);
+    for (let position = from; position < to; position++) if (under.test(index.pathAt(position))) return true;
+    return false;
+  }
 
   function tracked(path: string): boolean {
     if (!hasGap(path) && kind(path) === "absent") return false;
     const repository = kind(path) === "file" ? repositoryOf(dirname(path)) : repositoryOf(path);
     if (repository === undefined) return false;
-    const files = filesOf(repository);
-    if (!files || path === repository) return true;
+    const index = indexAt(repository);
+    if (!index || path === repository) return true;
     const relative = path.slice(repository.length).replace(/^\//, "");
-    if (!hasGap(path)) return entriesOf(repository).has(relative);
-    comparisons += files.length;
-    if (comparisons > git.comparisons) return true;
-    const glob = knownRuns(relative.replaceAll(`${SOME}/`, SOME))
-      .map(escapeGlob)
-      .join("*");
-    const under = wordGlob([glob, `${glob}/*`]);
-    return files.some((file) => under.test(file));
+    const { file } = index;
+    if (!file) return false;
+    if (hasGap(path)) return hasMatch(file, relative);
+    const key = indexKeyOf(relative);
+    return !file.positionsWithin(key).next().done || file.isInSparseDirectory(key);
   }
 
   return {

@@ -79,6 +79,12 @@ export const fileSchema = section({
       "When a user's unused scratch exceeds this size, the largest is deleted.",
     ),
   }),
+  undo: section({
+    enabled: z.boolean().describe("Record what each command changes in the workspace, so that it can be undone."),
+    max_file_bytes: integer(1, 2 ** 40).describe("The content of a larger file is not saved."),
+    retain_days: integer(1, 36_500).describe("A change can be undone for this long."),
+    retain_bytes: integer(4096, 2 ** 50).describe("The most that one workspace's undo store may take."),
+  }),
   ssh: section({
     hosts: hosts.describe("Hosts that a terminal may be opened on without a question: [USER@]HOST[:PORT]."),
     config: text.describe("An ssh_config file to use in place of the user's own."),

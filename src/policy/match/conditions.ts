@@ -10,6 +10,7 @@ import { PathGlob } from "../paths/path-glob.js";
 import { matchesUse, type PathLayout, type PathUse, type PlaceClassifier } from "../paths/place-classifier.js";
 import type { Remote, UpstreamCall } from "../request.js";
 import { type Conditions, listOf, type PathCondition, type RuleDefinition } from "../rules/rule-schema.js";
+import { globsOf } from "../tables/autorun-table.js";
 import { tablesFor } from "../tables/tables.js";
 import { namesOfTool } from "../tool-names.js";
 import { allOf, and, anyOf, MAYBE, NO, not, type Truth, truthOf, YES } from "../truth.js";
@@ -74,8 +75,8 @@ export const namesProgram = (conditions: Conditions, step: RequestStep, permits:
 
 /** The compiled `glob` and `except` lists of a path condition. */
 export const pathGlobsOf: (condition: PathCondition) => (layout: PathLayout) => PathGlob[][] = memoize(
-  ({ glob, except }: PathCondition) =>
-    memoize((layout: PathLayout) => [glob, except].map((globs) => pathGlobs(listOf(globs), layout))),
+  (path: PathCondition) =>
+    memoize((layout: PathLayout) => [globsOf(path), listOf(path.except)].map((globs) => pathGlobs(globs, layout))),
 );
 
 function pathTest(condition: PathCondition): ConditionTest {
@@ -89,11 +90,11 @@ function pathTest(condition: PathCondition): ConditionTest {
     for (const use of step.paths) {
       if (accesses.length > 0 && !accesses.includes(use.access)) continue;
       if (condition.many !== undefined && condition.many !== use.many) continue;
-      if (condition.glob && !(use.unknown && unknownPathsMatch) && !globs.some((glob) => matchesUse(glob, use)))
+      if (globs.length > 0 && !(use.unknown && unknownPathsMatch) && !globs.some((glob) => matchesUse(glob, use)))
         continue;
       if (!use.unknown && excepted.some((glob) => glob.test(use.path))) continue;
       const placed = condition.in ? anyOf(within, (place) => places.isIn(use, place, unknownPathsMatch)) : YES;
-      const truth = and(placed, use.unknown && (condition.glob || condition.many !== undefined) ? MAYBE : YES);
+      const truth = and(placed, use.unknown && (globs.length > 0 || condition.many !== undefined) ? MAYBE : YES);
       if (truth !== NO) paths.push(use);
       if (truth > best) best = truth;
     }

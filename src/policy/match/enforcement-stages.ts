@@ -45,7 +45,8 @@ export function pathsWorthAsking(
   if (definition.loses === "files")
     return paths.filter((use) => use.access !== "delete" || losesWork(use, facts, exec));
   if (layer !== "preset" || !exec.isShielded) return paths;
-  const isAboutOutside = listOf(definition.path?.in).includes("outside");
+  const named = listOf(definition.path?.in);
+  const isAboutOutside = named.includes("outside") && !named.includes("workspace");
   // The sandbox controls access to these paths, unless a human has approved an elevation.
   const isSandboxMatter = (use: PathUse): boolean =>
     !use.remote && ((isAboutOutside && use.access === "write") || places.isIn(use, "hidden", false) === YES);

@@ -12,6 +12,7 @@ import { tablesFor } from "../tables/tables.js";
 import type { Match } from "../verdict.js";
 
 const UNKNOWN_EXTENT: LossExtent = { kind: "unknown" };
+const REMOTE_EXTENT: LossExtent = { kind: "unknown", isRemote: true };
 
 /** Settings that change git's work tree, or which files it ignores. */
 const REDIRECTING_SETTING = /(^|')(core\.(worktree|excludesfile)|include(if)?\.)/i;
@@ -151,7 +152,7 @@ export class LossTargetCollector {
   }
 
   #extentOf({ path, from = "/", listing, unknown, remote }: PathUse, deep: boolean): LossExtent {
-    if (unknown || remote) return UNKNOWN_EXTENT;
+    if (unknown || remote) return remote ? REMOTE_EXTENT : UNKNOWN_EXTENT;
     const hostPath = this.#onHost(path);
     if (listing && !hasGap(from)) {
       const cwd = this.#onHost(from);
@@ -166,8 +167,8 @@ export class LossTargetCollector {
   }
 
   #repositoryOf(step: RequestStep, cwd: string): LossExtent {
-    if (step.scope.host !== undefined || hasGap(cwd) || isRedirected(step) || this.#runsWhereFound(step))
-      return UNKNOWN_EXTENT;
+    if (step.scope.host !== undefined) return REMOTE_EXTENT;
+    if (hasGap(cwd) || isRedirected(step) || this.#runsWhereFound(step)) return UNKNOWN_EXTENT;
     const args = step.program === "git" ? step.args.words.map(({ text }) => text) : undefined;
     const { home } = this.facts;
     return { kind: "repository", cwd: this.#onHost(cwd), home: readsSettingsIn(home, step) ? home : undefined, args };

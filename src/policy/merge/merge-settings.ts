@@ -21,10 +21,10 @@ export function mayLoosen(statement: Statement, authority: MergeAuthority): bool
 }
 
 /** A level guarantees who may answer and what is recorded, so a lock fixes these even if the system layer omits them. */
-const GUARANTEED_BY_LEVEL = /^audit\.|^approval\.client_dialog$/;
+const GUARANTEED_BY_LEVEL = /^(audit|undo)\.|^approval\.client_dialog$/;
 
-/** Raising this is not a tightening, since it fills the disk. Lowering it would empty the recordings that a lock requires. */
-const RECORDING_SIZE = "audit.recording_max_bytes";
+/** Raising these is not a tightening, since it fills the disk. Lowering them would drop what a lock requires to be kept. */
+const KEPT_AMOUNT = /^audit\.(recording_max_bytes|retain_)|^undo\.(max|retain)_/;
 
 /** Destinations of records and requests have no stricter or looser value, so a lock fixes the system's value. */
 const FIXED_BY_LOCK = /^(console|http|scratch)\.|^limits\.redis$|^audit\.forward_|^approval\.(webhook|desktop)$/;
@@ -37,7 +37,7 @@ const isFloor = (setting: SettingStatement): boolean =>
 
 function breaksLock({ key, value }: SettingStatement, floor: SettingStatement | undefined): boolean {
   if (!floor) return LOOSENS_UNLESS_GIVEN.test(key);
-  if (key === RECORDING_SIZE || key.startsWith("audit.retain_")) return value < floor.value;
+  if (KEPT_AMOUNT.test(key)) return value < floor.value;
   if (key === "ssh.config" || FIXED_BY_LOCK.test(key)) return value !== floor.value;
   return tightens(floor, { ...floor, value });
 }

@@ -2,7 +2,7 @@ import { type Level, rankOf } from "../levels.js";
 import type { ListName, SettingStatement, Statement } from "../load/statement.js";
 
 const STRICTER_WHEN_LOWER = /^limits\.(?!redis$)|^approval\.(expire_seconds|client_dialog)$|^terminal\.idle_seconds$/;
-const STRICTER_WHEN_HIGHER = /^approval\.(unattended|quorum)$|^audit\.(sync|recordings)$/;
+const STRICTER_WHEN_HIGHER = /^approval\.(unattended|quorum)$|^audit\.(sync|recordings)$|^undo\.enabled$/;
 const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only", "env.drop"];
 
 /** Higher is stricter. Undefined for a setting with no such order, such as the shell. */

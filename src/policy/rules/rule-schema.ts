@@ -35,6 +35,7 @@ const pathSchema = z.strictObject({
     .describe("What the command does to the path. `name` is an argument whose use is not known. Default: any."),
   in: oneOrMore(z.enum(PLACES)).optional().describe("The path resolves to one of these places."),
   glob: words.optional().describe("The resolved path matches one of these. `~` is home; relative is in the workspace."),
+  autorun: z.boolean().optional().describe("Adds the protected files of policies/autorun.toml to `glob`."),
   except: words.optional().describe("The resolved path matches none of these globs."),
   many: z.boolean().optional().describe("True: a whole folder, a pattern or a search. False: one named file."),
 });

@@ -6,6 +6,7 @@ import type { PolicyDocument } from "../load/document.js";
 import { NameIndex } from "../rules/name-index.js";
 import { listOf } from "../rules/rule-schema.js";
 import type { Match } from "../verdict.js";
+import { AUTORUN_FILE, autorunSchema } from "./autorun-table.js";
 import { programTables, type Tables, tablesSchema } from "./table-schema.js";
 
 type Kind = keyof typeof programTables;
@@ -25,8 +26,8 @@ const byKind = (found: readonly (readonly [Kind, TableEntry])[]): ProgramTables 
 
 /** For tests and `policy check`. Start-up skips this, because validating the tables takes longer than reading them. */
 export function checkTables(): void {
-  for (const file of shippedFilesIn(TABLES_DIRECTORY)) {
-    const { error } = tablesSchema.safeParse(shippedDocument(file).value);
+  for (const file of [...shippedFilesIn(TABLES_DIRECTORY), AUTORUN_FILE]) {
+    const { error } = (file === AUTORUN_FILE ? autorunSchema : tablesSchema).safeParse(shippedDocument(file).value);
     if (error) throw damagedFileError(file, z.prettifyError(error));
   }
 }

@@ -3,13 +3,13 @@ import { dirname } from "node:path";
 import { GateError } from "../../common/errors.js";
 import { type Account, impersonatedAccount, runAsUser } from "../../common/impersonation.js";
 import { childStdio } from "../../common/process/children.js";
-import { isStillRunning, type ProcessStatus } from "../../common/process/procfs.js";
+import { isStillRunning, mountPointsOf, type ProcessStatus } from "../../common/process/procfs.js";
 import { printable } from "../../common/text/printable.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import { realPathOf, statsOf } from "../disk.js";
 import { SUPERVISOR } from "../supervisor/binary.js";
 import { isPin, PathZones } from "../zones.js";
-import { encodeMountStep, type Mount, mountPointsOf, splitMounts } from "./split-mounts.js";
+import { encodeMountStep, type Mount, splitMounts } from "./split-mounts.js";
 
 /** The helper makes a few system calls for each mount, and normally takes milliseconds. */
 const HELPER_TIMEOUT_MS = 2000;
@@ -33,6 +33,7 @@ export class LiveMounts {
   mayBeOutdated = false;
   readonly #mounts: Map<Mount[0], Mount[1]>;
   readonly #lifted = new Set<string>();
+  readonly #adopted = new Set<string>();
 
   constructor(
     /** The first process of the sandbox's PID namespace. */
@@ -56,11 +57,24 @@ export class LiveMounts {
     return [...this.#mounts].filter(([path, { access }]) => access !== "write" && !this.#lifted.has(path));
   }
 
+  /** Those of them that no process of the sandbox can have opened for writing before they were mounted. */
+  get protectedFromStart(): string[] {
+    return this.protectedPaths.map(([path]) => path).filter((path) => !this.#adopted.has(path));
+  }
+
+  /** The protected paths that are open to an approved git. */
+  get liftedPaths(): string[] {
+    return [...this.#lifted].filter((path) => this.#mounts.get(path)?.access !== "write");
+  }
+
   /** Adds what a newer sandbox would protect in the same directories. It takes effect at the next `repair`. */
   adopt(newer: PathZones): void {
     const isNew = ([path]: Mount): boolean =>
       !this.#mounts.has(path) && this.zones.accessAt(path) === "write" && !statsOf(path)?.isSocket();
-    for (const [path, zone] of mountsInWritable(newer).filter(isNew)) this.#mounts.set(path, zone);
+    for (const [path, zone] of mountsInWritable(newer).filter(isNew)) {
+      this.#mounts.set(path, zone);
+      this.#adopted.add(path);
+    }
   }
 
   /** Removes the protection from these paths until `restore`. */

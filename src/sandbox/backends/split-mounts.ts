@@ -1,18 +1,10 @@
 // Decides which mounts are left to native/late-mounts.c, which tolerates paths that change concurrently.
-import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
+import { mountPointsOf } from "../../common/process/procfs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import { isPin, type PathZone, type PathZones, sourceOf } from "../zones.js";
 
 export type Mount = [path: string, zone: PathZone];
-
-/** The mount points of a process. Throws if the process has exited. */
-export function mountPointsOf(pid: number | "self"): Map<string, { isReadOnly: boolean }> {
-  const unescaped = (path: string): string =>
-    path.replace(/\\([0-7]{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
-  const lines = readFileSync(`/proc/${pid}/mountinfo`, "utf8").matchAll(/^(?:[^ ]+ ){4}([^ ]+) (r[ow])/gm);
-  return new Map(Array.from(lines, ([, path = "", mode]) => [unescaped(path), { isReadOnly: mode === "ro" }]));
-}
 
 export const encodeMountStep = ([path, zone]: Mount): string =>
   (zone.access === "hidden" ? "h" : zone.access === "read" ? "r" : isPin(zone) ? "p" : "w") + path;

@@ -3,6 +3,7 @@ import { type PathAnchors, PathGlob } from "../../policy/paths/path-glob.js";
 import type { PathEntry, Policy } from "../../policy/policy.js";
 import { CONDITION_KEYS, listOf } from "../../policy/rules/rule-schema.js";
 import type { SourcedRule } from "../../policy/rules/rule-set.js";
+import { globsOf } from "../../policy/tables/autorun-table.js";
 
 export interface PathRule {
   readonly text: string;
@@ -19,7 +20,7 @@ function entriesOf({ definition, source, layer }: SourcedRule, list: "hide" | "r
   if (decision !== "deny" || !isPathOnly || !path || path.in || path.except || path.many !== undefined) return [];
   const accesses = listOf(path.access ?? ["read" as const]);
   const belongsTo = accesses.includes("read") ? "hide" : accesses.includes("write") ? "read_only" : undefined;
-  return belongsTo === list ? listOf(path.glob).map((glob) => ({ glob, source, preset: layer === "preset" })) : [];
+  return belongsTo === list ? globsOf(path).map((glob) => ({ glob, source, preset: layer === "preset" })) : [];
 }
 
 function compile({ paths, rules }: Policy, anchors: PathAnchors): PathRules {

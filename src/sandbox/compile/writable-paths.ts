@@ -54,7 +54,7 @@ function linkedGitDirectory(tree: string): string[] {
 }
 
 /** What git must write for `workspace`: the work tree, and the git directory of a worktree or submodule. */
-function repositoryDirectories(workspace: string, home: string): string[] {
+export function repositoryDirectories(workspace: string, home: string): string[] {
   // A dotfiles repository must not make all of home writable, and anyone can create /tmp/.git.
   for (let tree = workspace; !isWithin(home, tree) && !SCRATCH_ROOTS.includes(tree); tree = dirname(tree)) {
     if (statsOf(join(tree, ".git"))) return [tree, ...linkedGitDirectory(tree)];

@@ -1,10 +1,10 @@
-// Compiles the supervisor and the service's addon beside their sources, for this processor or the one that is named.
+// Compiles the supervisor and the Node addons beside their sources, for this processor or the one that is named.
 // It ships in the package, for a machine that the package was not built for.
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 
-const ADDON = "credentials.addon.c";
+const ADDONS = ["credentials", "inotify"];
 const CROSS_COMPILERS = { x64: "x86_64-linux-gnu-gcc", arm64: "aarch64-linux-gnu-gcc" };
 
 const arch = process.argv[2] ?? process.arch;
@@ -20,12 +20,13 @@ const probe = { ...options, input: "#include <linux/seccomp.h>\nint main(void) {
 const canCompile = () => spawnSync(compiler, [...flags, "-x", "c", "-", "-o", "/dev/null"], probe).status === 0;
 
 if (isSupported && canCompile()) {
-  const sources = readdirSync(import.meta.dirname).filter((name) => name.endsWith(".c") && name !== ADDON);
+  const sources = readdirSync(import.meta.dirname).filter((name) => /(?<!\.addon)\.c$/.test(name));
   const headers = createRequire(import.meta.url)("node-api-headers").include_dir;
   const supervisor = [...flags, "-o", `supervisor-${arch}`, ...sources];
-  const addon = [...common, "-shared", "-fPIC", "-I", headers, "-o", `credentials-${arch}.node`, ADDON];
+  const shared = [...common, "-shared", "-fPIC", "-I", headers];
+  const addons = ADDONS.map((name) => [...shared, "-o", `${name}-${arch}.node`, `${name}.addon.c`]);
   const isBuilt = (args) => spawnSync(compiler, args, options).status === 0;
-  process.exitCode = isBuilt(supervisor) && isBuilt(addon) ? 0 : 1;
+  process.exitCode = [supervisor, ...addons].every(isBuilt) ? 0 : 1;
 } else if (isNative) {
   console.error("The exec gate and the sandbox cannot be built here. `ptygate doctor` says how to get them.");
 } else {

@@ -2,6 +2,7 @@ import type { Redactor } from "../../redact/redactor.js";
 import type { OutputReader } from "../output/output-reader.js";
 import { isInteractiveShell } from "../shell/dialects.js";
 import type { TerminalParts } from "../terminal-parts.js";
+import type { DelayedLineHooks } from "./human-key-queue.js";
 import { asksForPassword, mayAskForSecret, type PasswordPrompt } from "./password-prompt.js";
 
 const HUMAN_TYPED = "A human has typed in this terminal.";
@@ -14,8 +15,7 @@ interface KeysContext {
   readonly submitted?: string;
   /** The keys may be a password. */
   readonly isHidden?: boolean;
-  /** Called with each line that was typed ahead, when the shell's prompt takes it. */
-  onDelayedLine?(line: string): void;
+  readonly delayedLines?: DelayedLineHooks | undefined;
 }
 
 /** What a person does at a terminal. None of it takes a verdict, so no tool may reach it with an agent's text. */
@@ -54,14 +54,14 @@ export class HumanAccess {
     this.parts.humanKeys.assertRoom(keys);
   }
 
-  type(keys: string, { viewer, submitted, isHidden, onDelayedLine }: KeysContext = {}): void {
+  type(keys: string, { viewer, submitted, isHidden, delayedLines }: KeysContext = {}): void {
     const { parts } = this;
     this.noteInput();
     this.lastViewer = viewer;
     parts.humanLine.isAbandoned = false;
     if (submitted) parts.typedCommand = submitted;
     parts.notice ??= HUMAN_TYPED;
-    if (onDelayedLine) parts.humanKeys.onDelayedLine = onDelayedLine;
+    if (delayedLines) parts.humanKeys.delayedLines = delayedLines;
     parts.humanKeys.type(keys, isHidden === true && this.isAsking());
     parts.waiters.changed();
   }

@@ -18,10 +18,18 @@ const CTRL_D = { waitMs: 1000, pollMs: 2 };
 const MAY_BE_DROPPED = "\r\nptygate: the agent's interrupt drops any whole lines that a human has typed ahead.\r\n";
 const DROPPED = "\r\nptygate: the terminal changed what a human typed ahead, so none of it runs. Type it again.\r\n";
 
+/** For each line that had to wait for the shell's prompt. */
+export interface DelayedLineHooks {
+  /** The line goes on waiting until this has settled. */
+  prepare(): Promise<void> | undefined;
+  /** Called just before it is submitted. */
+  onSubmit(line: string): void;
+}
+
 /** Queues a human's keys. None is lost: what a command leaves unread is typed again at the shell's prompt. */
 export class HumanKeyQueue {
-  /** Called with each line that had to wait, just before it is submitted at the shell's prompt. */
-  onDelayedLine: ((line: string) => void) | undefined;
+  delayedLines: DelayedLineHooks | undefined;
+  private preparing: Promise<void> | undefined;
   private typeAhead = new TypeAhead();
   private waiting = "";
   private waitsUntilMs = 0;
@@ -63,7 +71,7 @@ export class HumanKeyQueue {
     if (isFirst && this.parts.shell?.phase === "running") this.waitsUntilMs = 0;
     this.startsWithSecret ||= isSecret && isFirst;
     this.waiting += text;
-    this.advance(!isFirst);
+    this.advance({ isDelayed: !isFirst });
   }
 
   /** Text that is not a human's was typed to the foreground program. */
@@ -138,7 +146,7 @@ export class HumanKeyQueue {
     return lines;
   }
 
-  advance(isDelayed = true): void {
+  advance({ isDelayed = true, isPrepared = false } = {}): void {
     const { shell, inputQueue, humanLine, poller, exitStatus } = this.parts;
     if (this.awaitsReport && shell?.phase !== "ending") this.recover();
     if (!this.waiting && !this.fromTmux && !this.release) return;
@@ -149,12 +157,14 @@ export class HumanKeyQueue {
       humanLine.tmuxClient.expectText();
     }
     // Lines that an agent sent earlier go first.
-    if (this.waiting && shell?.phase === "prompt" && (!inputQueue.pending || humanLine.isInProgress)) {
-      const [piece = ""] = UP_TO_SUBMIT.exec(this.waiting) ?? [];
+    const mayType = shell?.phase === "prompt" && (!inputQueue.pending || humanLine.isInProgress);
+    const [piece = ""] = (mayType && UP_TO_SUBMIT.exec(this.waiting)) || [];
+    const isDelayedLine = isDelayed && /[\r\n]$/.test(piece);
+    if (shell && piece && (!isDelayedLine || isPrepared || this.prepareLine())) {
       this.waiting = this.waiting.slice(piece.length);
       this.waitsUntilMs = performance.now() + QUICK_COMMAND_MS;
       this.startsWithSecret = false;
-      if (isDelayed && /[\r\n]$/.test(piece)) this.onDelayedLine?.(piece);
+      if (isDelayedLine) this.delayedLines?.onSubmit(piece);
       humanLine.typed(piece);
       shell.type(piece);
     }
@@ -167,6 +177,15 @@ export class HumanKeyQueue {
       this.release?.();
       this.release = undefined;
     }
+  }
+
+  /** Returns whether the next line can go at once. If not, it is tried again when that has settled. */
+  private prepareLine(): boolean {
+    this.preparing ??= this.delayedLines?.prepare()?.then(() => {
+      this.preparing = undefined;
+      this.advance({ isPrepared: true });
+    });
+    return !this.preparing;
   }
 
   private toProgram(): void {

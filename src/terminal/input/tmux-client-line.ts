@@ -33,6 +33,13 @@ export class TmuxClientLine {
     return shell?.phase === "prompt" ? !shell.dirty : this.hasForeignOutput;
   }
 
+  /** tmux reports this again whenever any terminal's client comes or goes, which must not count as output. */
+  setAttached(isAttached: boolean): void {
+    if (isAttached === this.isAttached) return;
+    this.isAttached = isAttached;
+    this.update();
+  }
+
   /** Their type-ahead was written again, and has yet to show. */
   expectText(): void {
     this.expectsTextUntilMs = performance.now() + ECHO_MS;

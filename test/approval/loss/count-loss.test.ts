@@ -47,6 +47,39 @@ describe.skipIf(lacks("git"))("what would be lost", () => {
     expect(await repository().loss(kind, names)).toEqual({ kind, files, unrestorable, complete: true });
   });
 
+  test.each([
+    ["split", ["update-index", "--split-index"]],
+    ["version 4", ["update-index", "--index-version=4"]],
+  ])("a %s index gives the same counts", async (_, args) => {
+    const { git, loss } = repository();
+    git(...args);
+    git("rm", "-q", "--cached", "src/kept");
+    expect(await loss("files", ["src"])).toMatchObject({ files: 6, unrestorable: 4, complete: true });
+    expect(await loss("changes", ["."])).toMatchObject({ files: 3, complete: true });
+  });
+
+  test("a sparse index is expanded, so that files and staged changes outside the checkout count", async () => {
+    const { root, git, loss } = repository();
+    git("commit", "-qam", "Next");
+    git("clean", "-qfdx");
+    git("sparse-checkout", "set", "--cone", "--sparse-index", "other");
+    expect(await loss("changes", ["."])).toMatchObject({ files: 0, complete: true });
+    git("reset", "-q", "--soft", "HEAD^");
+    expect(await loss("changes", ["."])).toMatchObject({ files: 3, complete: true });
+    writeFiles(root, { "src/kept": "1", "src/new": "" });
+    expect(await loss("files", ["src"])).toMatchObject({ files: 2, unrestorable: 1, complete: true });
+  });
+
+  test("an edit to a tracked file whose name is not UTF-8 is never counted as nothing", async () => {
+    const { root, git, loss } = repository();
+    const path = Buffer.concat([Buffer.from(join(root, "caf")), Buffer.of(0xe9)]);
+    writeFileSync(path, "1");
+    git("add", "-A");
+    git("commit", "-qm", "Next");
+    writeFileSync(path, "2");
+    expect(await loss("changes", ["."])).toMatchObject({ files: 1 });
+  });
+
   test("git cannot restore a repository that is itself deleted", async () => {
     const { files, unrestorable } = await repository().loss("files", ["."]);
     expect(files).toBeGreaterThan(8);

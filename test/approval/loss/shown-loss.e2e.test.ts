@@ -191,6 +191,8 @@ describe.skipIf(lacks("git"))("the loss that a human is shown", () => {
       const { held, view, loss } = await ask(command, prepare);
       expect.soft(loss.at(-1), command).toMatchObject({ complete: false, bound });
       expect.soft(describeApproval(view), command).toContain(`Would lose  ${words}`);
+      expect.soft(view.undo.complete, command).toBe(bound === "upper");
+      expect.soft("remote" in view.undo.unsaved, command).toBe(command.startsWith("ssh"));
       await deny(held);
     }
   });

@@ -14,7 +14,7 @@ function object(required, optional = {}, atLeastOne = []) {
 
 const named = (more = {}) => object({}, { name: text, uid: text, ...more }, ["name", "uid"]);
 const product = named({ vendor_name: text, version: text });
-const entity = named({ type: text });
+const entity = named({ type: text, data: z.json() });
 const actor = object({}, { user: named(), session: object({}, { uid: text }) }, ["user", "session"]);
 const device = object({ type_id: z.literal([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 99]) }, { hostname: text }, [
   "hostname",

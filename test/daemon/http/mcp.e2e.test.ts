@@ -101,6 +101,8 @@ test.concurrent("a call that is retried after its connection broke runs once", a
   const agent = await project.agent({ sdk: MODERN });
   const command = "echo ran >> count; until [ -e go ]; do sleep 0.05; done";
   const runs = () => readFileSync(join(project.workspace, "count"), "utf8");
+  // A call that is cancelled while its shell still opens runs nothing.
+  await agent.run("true");
   const stop = new AbortController();
   await expect(agent.run(command, {}, { signal: stop.signal, onprogress: () => stop.abort() })).rejects.toThrow();
   await agent.call("terminal_open", { command: "touch go" });

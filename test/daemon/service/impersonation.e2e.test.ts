@@ -1,7 +1,7 @@
 import { chownSync, readFileSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { expect, test } from "vitest";
-import { allProcesses } from "../../../src/common/process/procfs.js";
+import { allProcesses, processArgv } from "../../../src/common/process/procfs.js";
 import { lacksSsh } from "../../support/daemon/backends.js";
 import {
   describeOnService,
@@ -142,7 +142,9 @@ describeOnService("on a service", () => {
     const agent = await host.alice.agent();
     const { terminal } = await agent.call("terminal_open", { kind: "ssh", host: "box" });
     expect((await agent.run("echo $((6 * 7))", { terminal })).output).toBe("42");
-    const clients = allProcesses().filter(({ parent }) => parent === host.running.service.pid);
+    const isClient = ({ pid, parent }) =>
+      parent === host.running.service.pid && !/tracker/.test(processArgv(pid).join());
+    const clients = allProcesses().filter(isClient);
     expect(clients.map(({ pid }) => idsOf(pid)[0])).toEqual([Array(4).fill(61_000).join("\t")]);
     const his = await (await host.bob.agent()).call("terminal_open", { kind: "ssh", host: "box" });
     expect(his.status).not.toBe("done");

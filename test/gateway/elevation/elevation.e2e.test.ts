@@ -80,10 +80,9 @@ withEachSandbox(({ project }) => {
       exit_code: 128,
       hint: expect.stringContaining("unconfined"),
     });
-    const hook = `#!/bin/sh\\ncat ${gate.home}/.a""ws/credentials 2>/dev/null || echo still hidden\\n`;
-    await run(
-      `printf '${hook}' > hook; chmod +x hook; mv hook .git/hooks/pre-push; git config push.default current; export MARK=1`,
-    );
+    const hook = `#!/bin/sh\ncat ${gate.home}/.a""ws/credentials 2>/dev/null || echo still hidden\n`;
+    writeFiles(gate.workspace, { ".git/hooks/pre-push": hook });
+    await run("git config push.default current; export MARK=1");
 
     const { shown, result } = await approved("git push --force origin main", { isShown: true });
     expect(result).toMatchObject({ status: "done", exit_code: 0, output: expect.stringContaining("still hidden") });

@@ -9,9 +9,15 @@ import { asEachUser, lacksSandbox } from "../../support/daemon/setups.js";
 const HOOK = ".git/hooks/pre-push";
 
 async function agentAt(gate) {
-  const { run } = await gate.connect();
+  const agent = await gate.connect();
+  /** With every question approved, since these commands change git's hooks and settings. */
+  async function run(command) {
+    let result = await agent.run(command);
+    for (; result.status === "needs_approval"; result = await agent.confirm(result)) await gate.approve(result);
+    return result;
+  }
   async function shownFor(command) {
-    expect(await run(command, { unconfined: true })).toMatchObject({ status: "needs_approval" });
+    expect(await agent.run(command, { unconfined: true })).toMatchObject({ status: "needs_approval" });
     return (await gate.nextRequest()).runs.prepared.join("\n");
   }
   return { run, shownFor };

@@ -170,6 +170,8 @@ describe.skipIf(lacksSandbox())("the loss check", () => {
     ["mkdir new; echo x > new/a; rm -rf new", "done"],
     ["cp -r src copy; rm -rf copy", "done"],
     ["rm -rf node_modules", "done"],
+    ["rm -rf lib", "done"],
+    ["rm -rf bin", "needs_approval"],
     ["rm src/a.txt; git checkout -q HEAD -- src/a.txt", "done"],
     ["rm -f *.log", "done"],
     ["find . -name '*.tmp' -delete", "done"],
@@ -193,6 +195,7 @@ describe.skipIf(lacksSandbox())("the loss check", () => {
     const { run, send } = await connect();
     for (const [lines, status] of cases) {
       await run("mkdir -p empty node_modules/a; touch node_modules/a/b a.log b.log src/c.tmp");
+      await run("mkdir -p lib bin; touch lib/a.js bin/run; echo '*' > lib/.gitignore");
       writeFileSync(join(workspace, ".git/case.sh"), lines);
       const result = await run("sh -e .git/case.sh");
       expect(result, lines).toMatchObject(status === "done" ? { status, exit_code: 0 } : { status });

@@ -120,13 +120,13 @@ describe.skipIf(lacksSandbox())("a program that an upstream server starts", () =
   test("cannot delete tracked files one by one from a background job, however many calls come between", async () => {
     const { gate, repository, start } = await setup();
     const names = ["one", "two", "three"];
-    const job = `{ for name in ${names.join(" ")}; do read -r word < go; rm $name.txt; : > $name.tried; done; }`;
+    const job = `{ for name in ${names.join(" ")}; do read -r word < $name.go; rm $name.txt; : > $name.tried; done; }`;
     const tracked = Object.fromEntries(names.map((name) => [`${name}.txt`, name]));
-    const { argv, cwd, has } = repository(`mkfifo go; ${job} >/dev/null 2>&1 &`, tracked);
+    const { argv, cwd, has } = repository(`mkfifo one.go two.go three.go; ${job} >/dev/null 2>&1 &`, tracked);
     execFileSync("sh", ["-ec", "git add -A; git commit -qm more"], { cwd, env: gate.env });
     await start(argv);
     for (const name of names) {
-      await writeFile(join(cwd, "go"), "\n");
+      await writeFile(join(cwd, `${name}.go`), "\n");
       await expect.poll(() => has(`${name}.tried`), SOON).toBe(true);
       await start(["true"]);
     }

@@ -107,6 +107,18 @@ test.concurrent.each(CASES)(
   },
 );
 
+test.concurrent.skipIf(lacks("python3") || !TMUX)(
+  "a tmux client that comes and goes at another terminal is not taken for typing at this one",
+  async () => {
+    const [site, other] = [await agentInProject(TMUX), await agentInProject(TMUX)];
+    await site.run("python3 -q");
+    await humanAt(site, "tmux");
+    expect(await site.send({ text: "(6 *", enter: true })).toMatchObject({ status: "waiting_input" });
+    await (await humanAt(other, "tmux")).leave();
+    expect((await site.send({ text: "7)", enter: true })).output).toMatch(/42$/);
+  },
+);
+
 test.concurrent.skipIf(lacks("python3") || !TMUX).each(["attach", "tmux"])(
   "a line in a REPL is left alone, by %s",
   async (via) => {

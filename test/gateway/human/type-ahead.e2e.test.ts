@@ -150,6 +150,9 @@ test.concurrent("piped lines all run, as the human's, and an unread password nev
   await once(attached, "close");
   await eventually(contentOf(place.workspace)).toBe("one\ntwo\nthree\n");
   expect(seen.all()).not.toMatch(/hunter2|\*{7}|not found/);
+  const changes = () => place.records().flatMap(({ type, command }) => (type === "change" ? command : []));
+  await eventually(changes).toContain("echo three >>log");
+  expect(changes()).not.toContain("/bin/echo one >>log");
   const records = place.records();
   const exec = records.find(({ argv }) => argv?.[1] === "one");
   if (process.platform === "linux") expect(records.find(({ call }) => call === exec.call).type).toBe("input");

@@ -8,7 +8,7 @@ test("an error while a viewer leaves is logged, and later input is still typed",
   const failure = new Error("unexpected");
   const terminal = { ended: never, human: { snapshot: () => never, left: vi.fn() } };
   const owner = { logger: { error: vi.fn() } };
-  const parts = [new EventEmitter(), undefined, undefined, undefined];
+  const parts = [new EventEmitter(), undefined, undefined, undefined, undefined];
   const managed = new ManagedTerminal({ id: "term-1" }, terminal, ...parts, { owner });
   const viewer = new Viewer(managed, { by: "ann", via: "cli" }, {}, { changeOwnership() {} }, {});
   terminal.human.left.mockImplementation(() => {

@@ -60,6 +60,7 @@ describe.concurrent.each(SDKS)("with SDK %s", (sdk) => {
       "confirm_dangerous_command",
       "policy_check",
       ...["close", "control", "list", "open", "read", "run", "secret", "send"].map((name) => `terminal_${name}`),
+      "workspace_undo",
     ]);
     expect(JSON.stringify(tools).length).toBeLessThan(8192);
     expect(JSON.stringify(tools)).not.toMatch(/oneOf|anyOf|\$ref/);
@@ -67,6 +68,8 @@ describe.concurrent.each(SDKS)("with SDK %s", (sdk) => {
 
   test("a long wait reports progress, and cancelling it leaves the command running", async () => {
     const { call, run } = await project().connect({ sdk });
+    // A call that is cancelled while its shell still opens runs nothing.
+    await run("true");
     const cancel = new AbortController();
     const options = { signal: cancel.signal, onprogress: () => cancel.abort() };
     await expect(call("terminal_run", { command: "sleep 100", wait_ms: 100_000 }, options)).rejects.toThrow();
@@ -130,10 +133,12 @@ test.concurrent("two first calls share one shell, and the second is told that it
 test.concurrent("secrets reach neither the shell, a result, the log nor a recording", async () => {
   const value = "correct-horse-91-battery";
   const token = `ghp_${"a1B2c3".repeat(6)}`;
-  const { connect, cli, gate } = site({ env: { DEPLOY_TOKEN: value }, files: { "leak.txt": `${value}\n` } });
+  // Undo would keep a copy of a file in the workspace.
+  const { connect, cli, gate } = site({ env: { DEPLOY_TOKEN: value }, homeFiles: { "leak.txt": `${value}\n` } });
   const { run, send } = await connect();
   expect(await run('echo "[$DEPLOY_TOKEN]"')).toMatchObject({ output: "[]" });
-  const { output, terminal } = await run(`echo shown; cat leak.txt; echo ${token}`);
+  const { output, terminal } = await run(`echo shown; cat ~/leak.txt; echo ${token}`);
+  expect(output.match(/REDACTED/g)).toHaveLength(2);
   await run("read -rsp 'Password: ' secret");
   expect(await send({ text: "hunter2-typed", enter: true })).toMatchObject({ status: "done" });
   await cli(["stop"]);

@@ -81,7 +81,12 @@ test.each([
   ],
 ])("a credential %s reaches neither the agent, a log nor a listing", async (_how, settings) => {
   const proxy = proxiedSite(
-    { log: { level: "trace" }, upstream: { mock: { ...stdio(MOCK), cwd: ".", ...settings } } },
+    {
+      log: { level: "trace" },
+      // The mock's own files have the credential, and undo would keep a copy of them.
+      paths: { disposable: ["mock.*"] },
+      upstream: { mock: { ...stdio(MOCK), cwd: ".", ...settings } },
+    },
     {
       env: settings.args ? { PLAIN_NAME: TOKEN } : {},
       mock: { tools: ["leak", "release", "crash", "fail"].map((name) => ({ name, description: `Uses ${TOKEN}` })) },

@@ -3,7 +3,7 @@ import { realpathSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { rulesBackedUpBy, sharesVerdictWithHelpers } from "../../../src/policy/analyze/exec-request.js";
-import { containsOlderWork } from "../../../src/policy/host/older-work.js";
+import { OlderWork } from "../../../src/policy/host/older-work.js";
 import { judge } from "../../../src/policy/judge.js";
 import { isWithin } from "../../../src/policy/paths/path-glob.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
@@ -20,19 +20,23 @@ const IGNORED = "lib\nhtml/\ndata\ngen\nes\n*.o\n*.log\n";
 const AFTER_ALL_FILES = 2n ** 62n;
 
 /** `line` is split at spaces, except that the text after ` -c ` is one argument. */
-function judgeExec({ facts, workspace }, line, { file, command = "make", sinceNs = AFTER_ALL_FILES } = {}) {
+async function judgeExec({ facts, workspace }, line, { file, command = "make", sinceNs = AFTER_ALL_FILES } = {}) {
   const [start, code] = line.replaceAll("{workspace}", workspace).split(/(?<= -c) (.*)/s);
   const argv = [...start.split(" "), ...(code ? [code] : [])];
+  const olderWork = new OlderWork(sinceNs);
   const exec = {
     command,
     isShielded: true,
     canChange: (path) => isWithin(path, workspace),
-    containsOlderWork: (path) => containsOlderWork(path, sinceNs),
+    containsOlderWork: (path) => olderWork.isIn(path),
     deletedSingly: new Set(),
     variables: () => [],
   };
   const request = { kind: "exec", tool: "terminal_run", file: file ?? `/usr/bin/${argv[0]}`, argv };
-  const { decision, rules } = judge(request, { ...facts(), exec, backing: "sandbox" });
+  const verdict = () => judge(request, { ...facts(), exec, backing: "sandbox" });
+  verdict();
+  await olderWork.askGit();
+  const { decision, rules } = verdict();
   return decision === "allow" ? decision : rules[0].id;
 }
 
@@ -96,35 +100,35 @@ describe("in a repository", () => {
     ["sh -c echo 'open", "allow"],
     ["gcc -c src/a.c", "allow"],
     ["git push --force", "git.force-push"],
-  ])("the program %s gets %s", (line, outcome) => {
-    expect(judgeExec(fixture, line)).toBe(outcome);
+  ])("the program %s gets %s", async (line, outcome) => {
+    expect(await judgeExec(fixture, line)).toBe(outcome);
   });
 
-  test("files that the command created, or the agent named, may be deleted", () => {
-    expect(judgeExec(fixture, "rm -rf src", { sinceNs: 0n })).toBe("allow");
-    expect(judgeExec(fixture, "rm main.c src/a.c", { command: "rm main.c src/a.c" })).toBe("allow");
-    expect(judgeExec(fixture, "rm main.c src/a.c", { command: "cc domain.c data.c" })).toBe(MANY);
+  test("files that the command created, or the agent named, may be deleted", async () => {
+    expect(await judgeExec(fixture, "rm -rf src", { sinceNs: 0n })).toBe("allow");
+    expect(await judgeExec(fixture, "rm main.c src/a.c", { command: "rm main.c src/a.c" })).toBe("allow");
+    expect(await judgeExec(fixture, "rm main.c src/a.c", { command: "cc domain.c data.c" })).toBe(MANY);
   });
 
-  test("git's history is guarded, except in a repository that is scratch or new", () => {
+  test("git's history is guarded, except in a repository that is scratch or new", async () => {
     const RULE = "git.delete-unmerged-branch";
     const scratch = scratchFolder();
     git("init", "-q", join(scratch, "clone"));
     writeFiles(scratch, { "tree/.git": `gitdir: ${fixture.workspace}/.git` });
     symlinkSync(join(fixture.workspace, "src"), join(scratch, "clone/link"));
-    expect(judgeExec(fixture, "git branch -D x")).toBe(RULE);
-    expect(judgeExec(fixture, "git branch -D x", { sinceNs: 0n })).toBe("allow");
-    expect(judgeExec(fixture, `git -C ${scratch}/clone branch -D x`)).toBe("allow");
-    expect(judgeExec(fixture, `git -C ${scratch}/clone --git-dir {workspace}/.git branch -D x`)).toBe(RULE);
-    expect(judgeExec(fixture, `git -C ${scratch}/clone/link branch -D x`)).toBe(RULE);
-    expect(judgeExec(fixture, `git -C ${scratch}/tree branch -D x`)).toBe(RULE);
-    expect(judgeExec(fixture, `git -C ${scratch}/clone push -f`)).toBe("git.force-push");
+    expect(await judgeExec(fixture, "git branch -D x")).toBe(RULE);
+    expect(await judgeExec(fixture, "git branch -D x", { sinceNs: 0n })).toBe("allow");
+    expect(await judgeExec(fixture, `git -C ${scratch}/clone branch -D x`)).toBe("allow");
+    expect(await judgeExec(fixture, `git -C ${scratch}/clone --git-dir {workspace}/.git branch -D x`)).toBe(RULE);
+    expect(await judgeExec(fixture, `git -C ${scratch}/clone/link branch -D x`)).toBe(RULE);
+    expect(await judgeExec(fixture, `git -C ${scratch}/tree branch -D x`)).toBe(RULE);
+    expect(await judgeExec(fixture, `git -C ${scratch}/clone push -f`)).toBe("git.force-push");
   });
 
-  test("a program is the file that was loaded, whatever it calls itself", () => {
-    expect(judgeExec(fixture, "ls -rf src", { file: realpathSync("/bin/rm") })).toBe(MANY);
-    expect(judgeExec(fixture, "rm -rf src", { file: join(fixture.workspace, "copy") })).toBe(MANY);
-    expect(judgeExec(fixture, "x", { file: "/memfd:x (deleted)" })).toBe("judge.nameless-program");
+  test("a program is the file that was loaded, whatever it calls itself", async () => {
+    expect(await judgeExec(fixture, "ls -rf src", { file: realpathSync("/bin/rm") })).toBe(MANY);
+    expect(await judgeExec(fixture, "rm -rf src", { file: join(fixture.workspace, "copy") })).toBe(MANY);
+    expect(await judgeExec(fixture, "x", { file: "/memfd:x (deleted)" })).toBe("judge.nameless-program");
   });
 });
 
@@ -137,8 +141,8 @@ describe("with no repository", () => {
     ["rm -f lib/a.js lib/b.js", "allow"],
     ["rm -f a.log b.log src/a.o", "allow"],
     ["sh -c for f in docs/*; do unlink $f; done", MANY],
-  ])("the program %s gets %s", (line, outcome) => {
-    expect(judgeExec(fixture, line)).toBe(outcome);
+  ])("the program %s gets %s", async (line, outcome) => {
+    expect(await judgeExec(fixture, line)).toBe(outcome);
   });
 });
 

@@ -34,6 +34,7 @@ describe("the levels", () => {
       "ln -s .mcp.json m; echo > m",
     ],
     "allow ask ask ask": [
+      "echo x >> .git/config",
       "rm -rf src",
       "rm -rf lib",
       "rm -rf .",
@@ -77,7 +78,6 @@ describe("the levels", () => {
       "sed 's/a/id/e' notes.md",
       "awk 'BEGIN { system(\"id\") }'",
       "git -c core.pager=id log",
-      "echo x >> .git/config",
       "ls && npm test",
       "ls | xargs python3",
     ],

@@ -6,7 +6,8 @@ import { scratchFolder } from "../scratch.js";
 import { operatorOf } from "./operator.js";
 import { transcript } from "./site.js";
 
-export const CORE_WORDS = /(?<!\.)\bterminal_(run|open|send|read|secret|control|list|close)\b|policy_check/;
+export const CORE_WORDS =
+  /(?<!\.)\bterminal_(run|open|send|read|secret|control|list|close)\b|policy_check|workspace_undo/;
 export const CONFIRM = "confirm_dangerous_command";
 export const PROMPT = "[$#] $";
 

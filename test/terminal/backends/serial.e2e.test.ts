@@ -134,13 +134,12 @@ describe.skipIf(lacks("socat")).concurrent("on a serial line", () => {
     expect(await confirm(opened, { wait_ms: 600_000 })).toMatchObject({ status: "running" });
     await close();
     expect(await open()).toMatchObject({ status: "running" });
-    await call("terminal_run", { command: "true" });
-    const { pid } = (await call("terminal_list")).terminals.at(-1);
+    const { output: shellTerminal } = await call("terminal_run", { command: "readlink /proc/self/fd/0" });
     for (const [device, message] of [
       ["/dev/ttyAbsent", /no such device.*plug it in/],
       ["/dev/null", /not a serial line/],
       [import.meta.filename, /not a serial line/],
-      [readlinkSync(`/proc/${pid}/fd/0`), /terminal of a program/],
+      [shellTerminal, /terminal of a program/],
     ]) {
       expect(await open({ name: "u", device })).toMatchObject({
         fault: "serial_open",

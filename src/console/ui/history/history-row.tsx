@@ -11,6 +11,7 @@ export function statusOf({ type, decision, answer }: HistoryEntry): [Tone, strin
   if (decision === "deny") return ["bad", "blocked"];
   if (answer) return [["approved", "answered"].includes(answer.state) ? "info" : "plain", answer.state];
   if (decision === "ask") return ["warn", "asked"];
+  if (type === "undo") return ["info", "undo"];
   if (type === "input") return ["info", "human"];
   return decision === "allow" ? ["good", "allowed"] : ["plain", type];
 }
@@ -18,7 +19,8 @@ export function statusOf({ type, decision, answer }: HistoryEntry): [Tone, strin
 export function HistoryRow({ entry }: { entry: HistoryEntry }): JSX.Element {
   const { time, subject, principal, terminal, rules, answer, exit_code, records, more_programs, is_partial } = entry;
   const [tone, status] = statusOf(entry);
-  const notes = [...rules, answer?.by && `by ${answer.by}`, exit_code && `exit ${exit_code}`].filter(Boolean);
+  const changed = entry.change && `changed files: ${entry.change}`;
+  const notes = [...rules, answer?.by && `by ${answer.by}`, exit_code && `exit ${exit_code}`, changed].filter(Boolean);
   return (
     <details class="entry">
       <summary>

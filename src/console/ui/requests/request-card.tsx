@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { agentRows, approvalHeading, findingRows } from "../../../approval/display/describe.js";
+import { isFullyCovered } from "../../../approval/loss/undo-coverage.js";
 import type { ShownRequest } from "../../request-feed.js";
 import { Lines, ScrollBox, Text } from "../components.js";
 import { formatDuration } from "../format.js";
@@ -16,7 +17,7 @@ export const SETTLE_MS = 700;
 /** Rows that the card shows outside its list of facts. */
 const SHOWN_SEPARATELY = ["Agent says", "Last lines", "Unverified", "Requires"];
 const AS_CODE = /^(Risky part|Directory|Rule|Paths|Keys|Program|Started by|Command|Arguments|Goes to)$/;
-const ORDER = ["Warning", "Risky part", "Why", "Would lose"];
+const ORDER = ["Warning", "Risky part", "Why", "Would lose", "Undo"];
 
 /** In a longer command the highlight could be missed or off screen, so "Risky part" is listed as well. */
 const SHORT_COMMAND = /^.{0,200}\n?$/;
@@ -34,9 +35,10 @@ function groupedRows(request: ShownRequest): [label: string, texts: string[]][] 
   return [...groups].sort(([one], [other]) => rank(one) - rank(other));
 }
 
-function classOf(label: string, { runs, remote, loss }: ShownRequest): string | undefined {
+function classOf(label: string, { runs, remote, loss, undo }: ShownRequest): string | undefined {
   const isUnconfined = remote !== undefined || !runs.enforcement.includes("sandbox");
   if (label === "Would lose") return loss.some(({ files, complete }) => files > 0 || !complete) ? "loss alarm" : "loss";
+  if (label === "Undo") return undo && isFullyCovered(undo) ? undefined : "alarm";
   if (label === "Warning" || (label === "Runs" && isUnconfined)) return "alarm";
   if (label === "Why") return "strong";
   return AS_CODE.test(label) ? "code" : undefined;

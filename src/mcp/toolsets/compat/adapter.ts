@@ -1,6 +1,14 @@
 import type { Tool as ListedTool } from "@modelcontextprotocol/server";
 import type { z } from "zod";
-import { joinMessages, renderMessage, type Vocabulary } from "../../../common/advice.js";
+import {
+  Advice,
+  ASK_FOR_UNDO,
+  joinMessages,
+  type Message,
+  NAME,
+  renderMessage,
+  type Vocabulary,
+} from "../../../common/advice.js";
 import { GateError } from "../../../common/errors.js";
 import type { Client } from "../../../gateway/client.js";
 import type { ConfirmArguments } from "../../../gateway/human/confirm-tool.js";
@@ -46,11 +54,21 @@ interface CallInProgress {
   readonly tool: string;
   readonly args: ToolArguments;
   readonly step: Step;
+  /** What its earlier steps have reported, since each hint is given only once. */
+  readonly change?: string | undefined;
+  readonly undoHint?: Message | undefined;
 }
 
 /** More than can be open or remembered in the approval queue. */
 const MAX_REMEMBERED_HOLDS = 1000;
-const SHARED_VOCABULARY: Vocabulary = { waitFor: "The pattern", wholeCommand: "whole command at a shell's prompt" };
+const SHARED_VOCABULARY: Vocabulary = {
+  waitFor: "The pattern",
+  wholeCommand: "whole command at a shell's prompt",
+  undoChange: ASK_FOR_UNDO,
+};
+
+const undoHintIn = (hint: Message | undefined): Advice | undefined =>
+  hint instanceof Advice && hint.mentions(NAME.undoChange) ? hint.about(NAME.undoChange) : undefined;
 
 const planContextOf = ({ gateway, call }: ToolContext): PlanContext => ({
   client: call.client,
@@ -153,11 +171,14 @@ export class Adapter {
       return { value: { ...fields, ...this.#render(result) }, isError: !isHeld, isHeld };
     }
     const value = step.shape(result);
-    if (value instanceof Step) return this.#run(context, { ...inProgress, step: value });
+    const change = result.change ?? inProgress.change;
     const hint = step.options.notice ? step.options.notice(result) : result.hint;
-    const notice = renderMessage(joinMessages(result.message, hint, result.warning), this.#vocabulary);
+    const isLast = !(value instanceof Step);
+    const undoHint = joinMessages(inProgress.undoHint, !(isLast && undoHintIn(hint)) && undoHintIn(result.hint));
+    if (!isLast) return this.#run(context, { ...inProgress, step: value, change, undoHint });
+    const notice = renderMessage(joinMessages(result.message, hint, undoHint, result.warning), this.#vocabulary);
     const hasFields = typeof value === "object" && !Array.isArray(value);
-    return hasFields ? { value: { ...value, notice }, isError: false } : { value, notice, isError: false };
+    return hasFields ? { value: { ...value, change, notice }, isError: false } : { value, notice, isError: false };
   }
 
   #remember(client: Client, approvalId: string, inProgress: CallInProgress): void {

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { allProcesses, processArgv } from "../../../../src/common/process/procfs.js";
 import { done, PATIENT } from "../../../support/daemon/backends.js";
 import { inEachSetup, lacksSandbox } from "../../../support/daemon/setups.js";
@@ -163,13 +163,17 @@ describe.skipIf(lacks("tmux")).concurrent("in tmux", () => {
 
   test("a client's variables are in no file and no argument, and stay masked for the next daemon", async () => {
     const token = "s3cret-of-the-client-0123";
-    const where = site({ env: { MY_TOKEN: token }, files: { copy: token } });
+    const where = site({ env: { MY_TOKEN: token }, homeFiles: { copy: token } });
     const { open, run, crash } = await agentAt(where);
     await open("t");
     await crash();
-    expect((await run("cat copy")).output).toMatch(/^\[REDACTED/);
-    const files = readdirSync(where.gate, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
-    const stored = files.map(({ parentPath, name }) => readFileSync(join(parentPath, name), "utf8"));
+    expect((await run("cat ~/copy")).output).toMatch(/^\[REDACTED/);
+    // Listed again if a temporary file is renamed meanwhile.
+    const stored = await vi.waitFor(() =>
+      readdirSync(where.gate, { recursive: true, withFileTypes: true })
+        .filter((entry) => entry.isFile())
+        .map(({ parentPath, name }) => readFileSync(join(parentPath, name), "utf8")),
+    );
     expect(
       [...stored, ...allProcesses().flatMap(({ pid }) => processArgv(pid))].filter((text) => text.includes(token)),
     ).toEqual([]);
