@@ -11,6 +11,7 @@ import { launch, list } from "./launch.js";
 import { churn, gigabyte, idle } from "./resources.js";
 import { service } from "./service.js";
 import { toolsets } from "./toolsets.js";
+import { undo } from "./undo.js";
 import { upstream } from "./upstream.js";
 import { verdicts } from "./verdicts.js";
 
@@ -32,6 +33,7 @@ const PARTS = {
   toolsets,
   service,
   upstream,
+  undo,
   console: webConsole,
 };
 
