@@ -140,8 +140,9 @@ test.concurrent("piped lines all run, as the human's, and an unread password nev
   const attached = place.start(["attach", "work"]);
   const seen = transcript();
   attached.stdout.on("data", seen.add);
+  await seen.next(/[$#] /);
   await agent.run(`stty -echo; printf 'Password: '; ${WAIT}; stty echo`, { terminal, wait_ms: 0 });
-  await seen.next(/\nPassword: /);
+  await seen.next(/[\r\n]Password: /);
   attached.stdin.write("hunter2\n/bin/echo one >>log\n");
   await eventually(() => place.records().some(({ type }) => type === "input")).toBe(true);
   writeFileSync(join(place.workspace, "go"), "");
