@@ -48,7 +48,7 @@ export const fileTypeOf = (stats: Stats): FileType =>
 
 /** The id of a regular file or a symlink, as `lstat` found it. Undefined if it cannot be read. */
 export function* blobIdAt(
-  path: string,
+  path: string | Buffer,
   { type, size }: { readonly type: FileType; readonly size: number },
   sampleId: string,
 ): Generator<void, string | undefined, void> {

@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import { systemCodeOf, tryOrUndefined } from "../../common/errors.js";
 import { fsPath } from "../../common/fs/file-names.js";
 import { withDescriptor } from "../../common/fs/regular-files.js";
-import { blobIdOf, CHUNK_BYTES, readWhole } from "../../common/git/blob-id.js";
-import type { ContentState } from "../file-version.js";
+import { blobIdAt, blobIdOf, CHUNK_BYTES, fileTypeOf, readWhole } from "../../common/git/blob-id.js";
+import { type ContentState, unsavedReasonOf } from "../file-version.js";
 import type { IndexEntry } from "../store/file-index.js";
 import type { Store } from "../store/store.js";
 import type { Task } from "../task.js";
@@ -42,11 +42,12 @@ export class ContentSaver {
   constructor(private readonly store: Store) {}
 
   /** The entry says why, if the content was not saved. Undefined if the file is no longer the one that `stats` is of. */
-  *save(name: string, stats: Stats, { isGitObject, replaces, isOptional }: SaveOptions): Task<IndexEntry | undefined> {
+  *save(name: string, stats: Stats, options: SaveOptions): Task<IndexEntry | undefined> {
     const { store } = this;
+    const { isGitObject, replaces, isOptional } = options;
     if (stats.size > store.settings.maxFileBytes && !isGitObject) return entryOf(stats, "too_large");
     const replacedBytes = replaces?.state === "saved" ? replaces.size : 0;
-    if (!store.hasRoomFor(stats.size, replacedBytes, isOptional)) return this.#withoutRoom(stats, isOptional);
+    if (!store.hasRoomFor(stats.size, replacedBytes, isOptional)) return yield* this.#withoutRoom(name, stats, options);
     // Before the file is read, since that is when a later write must get another timestamp.
     const entry = entryOf(stats, "saved");
     let source: number | Buffer;
@@ -70,7 +71,7 @@ export class ContentSaver {
     } catch (error) {
       if (Object(error).syscall === "read") return entryOf(stats, "unreadable");
       store.noteWriteError(error);
-      return this.#withoutRoom(stats, isOptional);
+      return yield* this.#withoutRoom(name, stats, options);
     } finally {
       if (typeof source === "number") closeSync(source);
     }
@@ -85,8 +86,17 @@ export class ContentSaver {
     return size === 0 || isDeepStrictEqual(earlier, endsOf(source));
   }
 
-  #withoutRoom(stats: Stats, isOptional = false): IndexEntry {
-    if (!isOptional) this.smallestUnsaved = Math.min(this.smallestUnsaved, stats.size);
+  /** A file that was written again as it was needs no room, and keeps the copy that there is. */
+  *#withoutRoom(name: string, stats: Stats, { replaces, isOptional }: SaveOptions): Task<IndexEntry> {
+    if (isOptional) return entryOf(stats, "no_space");
+    const { size } = stats;
+    if (replaces?.id && replaces.size === size && !unsavedReasonOf(replaces)) {
+      const { id, state } = replaces;
+      const unchanged = entryOf(stats, state, id);
+      const hasCopy = state !== "saved" || this.store.objects.sizeOf(id) === size;
+      if (hasCopy && (yield* blobIdAt(fsPath(name), { type: fileTypeOf(stats), size }, id)) === id) return unchanged;
+    }
+    this.smallestUnsaved = Math.min(this.smallestUnsaved, size);
     return entryOf(stats, "no_space");
   }
 }

@@ -167,3 +167,25 @@ test.runIf(canMount)("a full disk is reported, and undo covers everything again 
   await undo({ force: true });
   expect(read("a")).toBe("b");
 });
+
+test.runIf(canMount)("a file that is written again as it was stays covered on a full disk", async () => {
+  const state = await smallDisk("4m");
+  const files = { small: "kept", large: "x".repeat(1_500_000) };
+  const { run, undo, read, workspace } = trackedWorkspace({
+    state,
+    maxFileBytes: 2e6,
+    files: { ...files, other: "a" },
+  });
+  await run("true");
+  expect(() => writeFileSync(`${state}/filler`, Buffer.alloc(4e6))).toThrow("ENOSPC");
+  expect((await run("printf b > other")).warning).toContain("cannot bring back other");
+  const rewritten = await run("for name in small large; do cp $name ../copy; cat ../copy > $name; done");
+  expect(rewritten.warning ?? "").not.toMatch(/small|large/);
+
+  await run(() => {
+    for (const name of Object.keys(files)) rmSync(`${workspace}/${name}`);
+    rmSync(`${state}/filler`);
+  });
+  await undo();
+  expect({ small: read("small"), large: read("large") }).toEqual(files);
+});
