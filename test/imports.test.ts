@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 
 const SOURCE = join(import.meta.dirname, "../src");
 const MODULES =
-  "common shell identity policy limits redact audit undo approval sandbox terminal upstream gateway mcp console daemon cli".split(
+  "common shell identity policy limits redact audit undo approval sandbox credentials network terminal upstream gateway mcp console daemon cli".split(
     " ",
   );
 

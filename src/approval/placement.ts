@@ -1,4 +1,5 @@
-export type EnforcementStage = "text" | "exec" | "sandbox";
+/** `tcp` is the part of the network gate that works without a network namespace: UDP, and so DNS, can still leave. */
+export type EnforcementStage = "text" | "exec" | "sandbox" | "network" | "tcp";
 
 /** Where an action runs once it is approved. Grants store its digest, so rewording any of its texts voids them. */
 export interface Placement {

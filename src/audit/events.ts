@@ -55,7 +55,7 @@ const decisionEvent = z.object({
   rules: z.array(rule),
   level: z.string(),
   policy: z.string(),
-  enforcement: z.array(z.enum(["text", "exec", "sandbox"])),
+  enforcement: z.array(z.enum(["text", "exec", "sandbox", "network", "tcp"])),
   approval_id: z.string().optional(),
   grant: z.string().optional(),
   approved_by: z.string().optional(),
@@ -74,6 +74,30 @@ const execEvent = decisionEvent
     traced: z.boolean().optional().describe("A debugger traced it, so this is only what it asked for."),
     ...decisionEvent.pick({ approval_id: true, grant: true, approved_by: true, approved_via: true }).shape,
   });
+
+const programFields = execEvent.omit({ parent: true, traced: true }).extend({
+  repeats: z
+    .int()
+    .optional()
+    .describe("This record counts that many more since the last like it, which had the same command and decision."),
+});
+
+const connectionEvent = programFields.extend({
+  type: z.literal("connection"),
+  host: z.string().describe("A name, an address, or `localhost` for this machine."),
+  port: z.int(),
+  address: z.string().optional().describe("What the name resolved to, if that decided."),
+  message: z.string().optional().describe("Why it was cut off, if no rule says."),
+});
+
+const credentialEvent = programFields.extend({
+  type: z.literal("credential"),
+  use: z.enum(["ssh", "sign", "token"]),
+  credential: z.string().optional().describe("A token's name or a signing key's fingerprint. Never a value."),
+  host: z.string().optional(),
+  port: z.int().optional(),
+  host_key: z.string().optional().describe("The fingerprint of a host that is not in the user's known_hosts."),
+});
 
 const outcomeEvent = z.object({
   type: z.literal("outcome"),
@@ -268,6 +292,8 @@ export const auditEvent = z.discriminatedUnion("type", [
   policyEvent,
   decisionEvent,
   execEvent,
+  connectionEvent,
+  credentialEvent,
   outcomeEvent,
   changeEvent,
   undoEvent,

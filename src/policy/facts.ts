@@ -1,5 +1,6 @@
 import type { Limits } from "../shell/limits.js";
 import type { Policy } from "./policy.js";
+import type { Destination } from "./request.js";
 import type { Match } from "./verdict.js";
 
 /** The judge's only access to the disk, implemented in `host/`. Paths are absolute. No method throws. */
@@ -32,6 +33,11 @@ export interface ExecFacts {
   variables(): readonly (readonly [name: string, value: string])[];
 }
 
+export interface PackageSource extends Destination {
+  /** The file or command that names it. */
+  readonly source: string;
+}
+
 /** Everything besides the request that a verdict depends on. */
 export interface Facts {
   readonly policy: Policy;
@@ -46,6 +52,8 @@ export interface Facts {
   /** The stages after the text check: the exec gate, or gate and sandbox. They decide the unknowns that they can see. */
   readonly backing?: "gate" | "sandbox";
   readonly exec?: ExecFacts;
+  /** For a connection: the hosts in the user's own package manager settings. They count as shipped `allow` entries. */
+  readonly packageSources?: readonly PackageSource[];
   /** Replaces the built-in limits. */
   readonly limits?: Limits;
   /** Set by the judge for a remote terminal: the likely paths of the account's home. */

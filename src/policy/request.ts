@@ -98,7 +98,50 @@ export interface ExecRequest {
   readonly argv: readonly string[];
 }
 
-export type PolicyRequest = ToolRequest | RunRequest | OpenRequest | InputRequest | ExecRequest;
+/** Where a program connects to. */
+export interface Destination {
+  /** A lower-case name without a final dot, `localhost` for this machine, or an address without brackets. */
+  readonly host: string;
+  readonly port: number;
+}
+
+/** A TCP connection that the network gate holds. */
+export interface ConnectRequest extends Omit<ExecRequest, "kind">, Destination {
+  readonly kind: "connect";
+  /** What the name resolved to. A name is judged without it first, since resolving it already sends it out. */
+  readonly address?: string;
+  /** `address` is this machine's own, or a link-local or otherwise special one. */
+  readonly isAddressLocal?: true;
+  /** The port is that of a server in another sandbox of the same principal and workspace. */
+  readonly isOwnServer?: true;
+}
+
+/** What a broker is asked to do with one of the user's credentials. */
+export type CredentialUse =
+  /** `hostKey` is the host's fingerprint, and is set only if the user's known_hosts does not vouch for it. */
+  | ({ readonly type: "ssh"; readonly hostKey?: string } & Destination)
+  /** `key` is a fingerprint, and `label` the key's comment or user id. */
+  | { readonly type: "sign"; readonly format: "ssh" | "gpg"; readonly key: string; readonly label?: string }
+  | ({
+      readonly type: "token";
+      /** Its name in the policy, or where it comes from, such as `git`, `gh` or `npm`. */
+      readonly name: string;
+      /** `policy`: a `[credential.NAME]`. `download`: a package manager's token, in a request that only reads. */
+      readonly basis?: "policy" | "download";
+    } & Destination);
+
+export interface CredentialRequest extends Omit<ExecRequest, "kind"> {
+  readonly kind: "credential";
+  readonly use: CredentialUse;
+}
+
+/** What a program asks for while it runs. */
+export type AccessRequest = ConnectRequest | CredentialRequest;
+
+export type PolicyRequest = ToolRequest | RunRequest | OpenRequest | InputRequest | ExecRequest | AccessRequest;
+
+export const isAccessRequest = (request: PolicyRequest): request is AccessRequest =>
+  request.kind === "connect" || request.kind === "credential";
 
 export const upstreamOf = (request: PolicyRequest): UpstreamCall | undefined =>
   request.kind === "tool" ? request.upstream : undefined;

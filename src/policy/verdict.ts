@@ -21,6 +21,8 @@ export interface Match {
   readonly matched?: { readonly command: string; readonly keywords: readonly string[]; readonly input?: string };
   /** The resolved local paths that made the rule match. */
   readonly paths?: readonly string[];
+  /** For a connection or a credential: what an approval covers, such as one host and port, whichever program asks. */
+  readonly subject?: string;
   /** What the command would destroy. `files` means `paths`; the others are in the repository at `paths[0]`. */
   readonly loses?: "files" | "changes" | "untracked";
   /** For an `ask` with `loses`: where to count the loss. For `files` these cover the whole request, whichever rule matched. */

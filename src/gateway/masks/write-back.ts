@@ -71,7 +71,7 @@ function ofUpstream({ arguments: args }: UpstreamCall): Destinations | undefined
 
 /** Undefined for a request without a mask, which costs only one search. */
 function destinationsFor(request: PolicyRequest, typedBefore = ""): Destinations | undefined {
-  if (request.kind === "exec") return undefined;
+  if ("argv" in request) return undefined;
   if (request.kind === "input") return ofInput(request, typedBefore);
   if (request.kind === "tool") return request.upstream && ofUpstream(request.upstream);
   const { command = "" } = request;

@@ -28,7 +28,7 @@ export interface Ruling {
 export const PASSWORD_PLACEHOLDER = "[typed at a password prompt]";
 
 function textFields(request: PolicyRequest, mask: (text: string) => string): Partial<DecisionEvent> {
-  if (request.kind === "tool" || request.kind === "exec") return {};
+  if (request.kind === "tool" || "argv" in request) return {};
   if (request.kind !== "input") return { command: request.command === undefined ? undefined : mask(request.command) };
   const { typed, submitted, reader } = request;
   return { input: mask(typed), submitted: submitted ? mask(submitted) : undefined, reader: readerName(reader) };

@@ -1,0 +1,55 @@
+// A broker lets a sandbox use one kind of credential without being able to read it.
+import type { Environment } from "../common/locations.js";
+import type { Policy } from "../policy/policy.js";
+import type { CredentialUse, Destination } from "../policy/request.js";
+import type { PathZones } from "../sandbox/zones.js";
+
+/** Whose credentials they are. It is the same for all sandboxes of one client. */
+export interface CredentialOwner {
+  readonly policy: Policy;
+  readonly home: string;
+  readonly workspace: string;
+  /** The client's own variables, with those that terminals do not get. The agent cannot change them. */
+  readonly env: Environment;
+  /** A folder of this OS user that no sandbox can reach. It lasts as long as any terminal, also one in tmux. */
+  readonly runFolder: string;
+  /** The installed program of that name, unless the agent could have changed it. */
+  trustedProgram(name: string): string | undefined;
+  agentCanChange(path: string): boolean;
+}
+
+/** One sandbox, as its brokers see it. */
+export interface BrokerSite {
+  readonly owner: CredentialOwner;
+  readonly zones: PathZones;
+  /** False under Landlock, where a file can be hidden but not replaced. */
+  readonly hasMounts: boolean;
+  /** A folder on the host that this sandbox can read. For a terminal in tmux, the next daemon gets the same one. */
+  readonly folder: string;
+  /** The path at which programs read the file `name` of that folder. */
+  fileInside(name: string): string;
+  /** The path at which programs connect to the socket `name` of that folder. It fits a socket address. */
+  socketInside(name: string): string;
+  /** Judges and records a use, and waits for a human if a rule asks. Without `pid`, the program is not known. */
+  authorize(pid: number | undefined, use: CredentialUse, signal: AbortSignal): Promise<boolean>;
+  /** Where the sandbox's programs were lately allowed to connect, newest first. Empty if the network is open. */
+  recentConnections(): readonly (Destination & { readonly pid: number })[];
+  /** Has the agent's next result say why something was refused or has failed. */
+  explain(sentence: string): void;
+}
+
+/** A running broker, and what the sandbox needs in order to use it. A sandbox that already runs has that. */
+export interface Broker {
+  /** Undefined removes a variable. */
+  readonly env?: Readonly<Record<string, string | undefined>>;
+  /** Settings that override the user's, in order. */
+  readonly gitConfig?: readonly (readonly [key: string, value: string])[];
+  /** Paths in the sandbox that show a file of `folder` instead or, without a `source`, are hidden. */
+  readonly replaced?: readonly { readonly path: string; readonly source?: string }[];
+  /** Sentences on what stays readable or does not work in this sandbox. */
+  readonly gaps?: readonly string[];
+  close(): void;
+}
+
+/** It runs whenever a terminal opens, so anything slow waits for the first use. */
+export type StartBroker = (site: BrokerSite) => Broker | Promise<Broker>;

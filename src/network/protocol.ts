@@ -1,0 +1,2 @@
+// The calls between the daemon and a user's relay process.
+export {};
