@@ -8,6 +8,7 @@ export const PROGRAMS = {
   cc: "build-essential",
   chromium: "chromium",
   cmake: "cmake",
+  curl: "curl",
   gdb: "gdb",
   git: "git",
   ip: "iproute2",

@@ -8,7 +8,8 @@ import { dirname, join, resolve } from "node:path";
 
 const ROOT = resolve(import.meta.dirname, "../../..");
 const FIRST_ID = 61_000;
-const INSTALLED = "/home/.installed";
+/** Where the host has Node, in `node`, and the build, in `ptygate`. */
+export const INSTALLED = "/home/.installed";
 
 export const canMakeHost = () => process.getuid() === 0 && spawnSync("unshare", ["--mount", "true"]).status === 0;
 
@@ -65,13 +66,14 @@ export async function privateHost({ users, groups = {}, build = ROOT, hostname =
   const closed = once(keeper, "close");
   await Promise.race([once(keeper.stdout, "data"), closed.then(() => Promise.reject(new Error("the mounts failed")))]);
 
-  /** What starts `argv` as that user, in their project. */
-  function program(user, argv, env = {}) {
+  /** What starts `argv` as that user, in their project. It has the network of process `networkOf`, if given. */
+  function program(user, argv, env = {}, { networkOf } = {}) {
+    const entered = networkOf ? ["--mount", `--net=/proc/${networkOf}/ns/net`] : namespaces;
     const [home, cwd] = user === "root" ? ["/var/lib", "/var/lib"] : [`/home/${user}`, `/home/${user}/project`];
     const become = ["setpriv", `--reuid=${user}`, `--regid=${user}`, "--init-groups", "env", `--chdir=${cwd}`];
     return {
       command: "nsenter",
-      args: [...namespaces, `--target=${keeper.pid}`, ...become, ...argv],
+      args: [...entered, `--target=${keeper.pid}`, ...become, ...argv],
       env: { PATH: `${INSTALLED}/node/bin:/usr/local/bin:/usr/bin:/bin`, HOME: home, LANG: "C.UTF-8", ...env },
     };
   }
