@@ -68,7 +68,7 @@ export async function privateHost({ users, groups = {}, build = ROOT, hostname =
 
   /** What starts `argv` as that user, in their project. It has the network of process `networkOf`, if given. */
   function program(user, argv, env = {}, { networkOf } = {}) {
-    const entered = networkOf ? ["--mount", `--net=/proc/${networkOf}/ns/net`] : namespaces;
+    const entered = networkOf ? ["--mount", "--uts", `--net=/proc/${networkOf}/ns/net`] : namespaces;
     const [home, cwd] = user === "root" ? ["/var/lib", "/var/lib"] : [`/home/${user}`, `/home/${user}/project`];
     const become = ["setpriv", `--reuid=${user}`, `--regid=${user}`, "--init-groups", "env", `--chdir=${cwd}`];
     return {
