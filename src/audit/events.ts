@@ -165,7 +165,7 @@ const approvalEvent = z.object({
     .describe("`endorsed`: one person approved, and the quorum takes more."),
   by: z.string().optional(),
   via: z.string().optional().describe("`cli`, `console`, `desktop` or `client`."),
-  scope: z.enum(["once", "terminal", "always"]).optional(),
+  scope: z.enum(["once", "terminal", "project", "always"]).optional(),
   grant: z.string().optional(),
   note: z.string().optional().describe("The human's words."),
   justification: z.string().optional().describe("The agent's words."),

@@ -105,6 +105,9 @@ export interface Destination {
   readonly port: number;
 }
 
+export const destinationText = ({ host, port }: Destination): string =>
+  `${host.includes(":") ? `[${host}]` : host}:${port}`;
+
 /** A TCP connection that the network gate holds. */
 export interface ConnectRequest extends Omit<ExecRequest, "kind">, Destination {
   readonly kind: "connect";

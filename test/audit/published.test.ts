@@ -46,6 +46,18 @@ const started = {
   argv: ["git", "status"],
   enforcement: ["text", "exec", "sandbox"],
 };
+const fetching = {
+  call: "c7",
+  principal,
+  terminal: "t2",
+  pid: 4130,
+  file: "/usr/bin/ssh",
+  argv: ["ssh", "git@github.com"],
+  decision: "allow",
+  rules: [],
+  policy: policy.policy,
+  enforcement: ["text", "exec", "sandbox", "network"],
+};
 const byHuman = { terminal: "t1", principal, by: "operator", via: "console" };
 const SAMPLE = [
   { type: "daemon", state: "started", version: "0.1.0", pid: 4100 },
@@ -102,6 +114,8 @@ const SAMPLE = [
     planned: 1,
     left: 1,
   },
+  { type: "connection", ...fetching, host: "github.com", port: 22 },
+  { type: "credential", ...fetching, use: "ssh", host: "github.com", port: 22, grant: "g2", repeats: 2 },
   { type: "daemon", state: "stopped", version: "0.1.0", pid: 4100 },
 ];
 
@@ -171,7 +185,9 @@ test("each event reads as one line", () => {
     2026-01-31T09:30:07Z  ptygate   agent  t2  installs its hooks again  with ". /run/ptygate/t2/hooks"
     2026-01-31T09:30:08Z  changed   agent  t1  chg-1  deleted "dump.sql"  modified "notes.md"  1 NOT SAVED
     2026-01-31T09:30:08Z  undo      agent  by operator  via cli  chg-1  1 path  left 1  as chg-2
-    2026-01-31T09:30:08Z  daemon    stopped  version 0.1.0  pid 4100"
+    2026-01-31T09:30:08Z  allow     agent  t2  connect "github.com:22"  $ ssh git@github.com
+    2026-01-31T09:30:09Z  allow     agent  t2  ssh login  at "github.com:22"  grant g2  2 more times  $ ssh git@github.com
+    2026-01-31T09:30:09Z  daemon    stopped  version 0.1.0  pid 4100"
   `);
 });
 

@@ -40,11 +40,14 @@ function classOf(uid: number, name: string, category: string, activities: Readon
 
 const SYSTEM = "System Activity";
 const IDENTITY = "Identity & Access Management";
+const NETWORK = "Network Activity";
 const APPLICATION = "Application Activity";
 
 export const baseEvent = classOf(0, "Base Event", "Uncategorized");
 export const processActivity = classOf(1007, "Process Activity", SYSTEM, { Launch: 1, Terminate: 2 });
 export const eventLogActivity = classOf(1008, "Event Log Activity", SYSTEM, { Delete: 2, Restart: 8 });
+export const authentication = classOf(3002, "Authentication", IDENTITY);
 export const entityManagement = classOf(3004, "Entity Management", IDENTITY, { Read: 2, Update: 3, Delete: 4 });
+export const networkActivity = classOf(4001, "Network Activity", NETWORK, { Open: 1, Refuse: 5 });
 export const applicationLifecycle = classOf(6002, "Application Lifecycle", APPLICATION, { Start: 3, Stop: 4 });
 export const apiActivity = classOf(6003, "API Activity", APPLICATION);

@@ -11,10 +11,12 @@ import {
   action,
   apiActivity,
   applicationLifecycle,
+  authentication,
   baseEvent,
   disposition,
   entityManagement,
   eventLogActivity,
+  networkActivity,
   OCSF_VERSION,
   processActivity,
   severity,
@@ -22,10 +24,12 @@ import {
 } from "./ocsf-classes.js";
 
 type RecordOf<Type extends AuditRecord["type"]> = Extract<AuditRecord, { type: Type }>;
+type ProgramRecord = RecordOf<"exec" | "connection" | "credential">;
 
 const PRODUCT = { name: "ptygate", vendor_name: "ptygate" };
 const UNKNOWN_DEVICE = 0;
 const REGULAR_FILE = 1;
+const OUTBOUND_TCP = { direction_id: 2, direction: "Outbound", protocol_name: "tcp" };
 
 const VERDICTS = {
   allow: { ...action("Allowed"), ...disposition("Allowed"), ...status("Success") },
@@ -44,7 +48,7 @@ const failure = (level: string, detail?: string): Attributes => ({
   status_detail: detail,
 });
 
-function verdictAttributes({ decision, rules, policy, approved_by }: RecordOf<"decision" | "exec">): Attributes {
+function verdictAttributes({ decision, rules, policy, approved_by }: RecordOf<"decision"> | ProgramRecord): Attributes {
   const rule = rules.find((one) => one.decision === decision) ?? rules[0];
   return {
     ...VERDICTS[decision],
@@ -60,9 +64,11 @@ const apiCall = (operation: string, host: string, request?: Attributes): Attribu
   src_endpoint: { hostname: host },
 });
 
+const hostEndpoint = (host: string, port?: number): Attributes => ({ [isIP(host) ? "ip" : "hostname"]: host, port });
+
 function endpointOf({ remote }: RecordOf<"decision">): Attributes | undefined {
   if (remote?.kind !== "ssh") return remote && { interface_name: remote.device };
-  return { [isIP(remote.host) ? "ip" : "hostname"]: remote.host, port: remote.port };
+  return hostEndpoint(remote.host, remote.port);
 }
 
 const managed = (activity: string, type: string, uid: string): Attributes => ({
@@ -72,7 +78,7 @@ const managed = (activity: string, type: string, uid: string): Attributes => ({
 
 const logged = (activity: string): Attributes => ({ ...eventLogActivity(activity), log_provider: PRODUCT.name });
 
-function programOf({ pid, parent, file, argv, cwd }: RecordOf<"exec">): Attributes {
+function programOf({ pid, file, argv, cwd }: ProgramRecord): Attributes {
   const name = basename(file);
   return {
     pid,
@@ -80,9 +86,33 @@ function programOf({ pid, parent, file, argv, cwd }: RecordOf<"exec">): Attribut
     cmd_line: shellTextOf(argv),
     working_directory: cwd,
     file: { name, path: file, type_id: REGULAR_FILE },
-    parent_process: { pid: parent },
   };
 }
+
+function connectionEvent(record: RecordOf<"connection">, host: string): Attributes {
+  const { decision, address, message } = record;
+  return {
+    ...networkActivity(decision === "deny" ? "Refuse" : "Open"),
+    src_endpoint: { hostname: host },
+    dst_endpoint: { ...(address && isIP(address) && { ip: address }), ...hostEndpoint(record.host, record.port) },
+    connection_info: OUTBOUND_TCP,
+    status_detail: message,
+  };
+}
+
+/** Not a Logon: the record says that a credential may be used, and not whether the host accepted it. */
+const credentialEvent = ({ use, credential, principal, host, port }: RecordOf<"credential">): Attributes => ({
+  ...authentication(use),
+  user: { name: principal },
+  service: { name: use, uid: credential },
+  dst_endpoint: host === undefined ? undefined : hostEndpoint(host, port),
+});
+
+const accessAttributes = (record: RecordOf<"connection" | "credential">): Attributes => ({
+  ...verdictAttributes(record),
+  actor: { process: programOf(record) },
+  count: record.repeats,
+});
 
 function terminalEvent({ state, terminal, pid, sandbox, exit_code }: RecordOf<"terminal">): Attributes {
   if (state !== "opened" && state !== "ended") {
@@ -133,8 +163,14 @@ function classAttributes(record: AuditRecord, host: string): Attributes {
     }
     case "refusal":
       return { ...apiCall(record.tool, host), ...failure("Low", record.message), status_code: record.code };
-    case "exec":
-      return { ...processActivity("Launch"), process: programOf(record), ...verdictAttributes(record) };
+    case "exec": {
+      const process = { ...programOf(record), parent_process: { pid: record.parent } };
+      return { ...processActivity("Launch"), process, ...verdictAttributes(record) };
+    }
+    case "connection":
+      return { ...connectionEvent(record, host), ...accessAttributes(record) };
+    case "credential":
+      return { ...credentialEvent(record), ...accessAttributes(record) };
     case "terminal":
       return terminalEvent(record);
     case "input":
@@ -188,12 +224,14 @@ export function ocsfEventOf(record: LogRecord, host: string): Attributes {
   // In a takeover, `by` is the principal that lost the terminal.
   const user = (record.state === "taken_over" ? undefined : textAt(record, "by")) ?? textAt(record, "principal");
   const terminal = textAt(record, "terminal");
+  const attributes = known ? classAttributes(known, host) : baseEvent(record.type);
+  const session = terminal ? { uid: terminal } : undefined;
   return {
     time: Date.parse(record.time),
     ...severity("Informational"),
-    ...(known ? classAttributes(known, host) : baseEvent(record.type)),
+    ...attributes,
     message: summarizeRecord(record),
-    actor: user === undefined ? undefined : { user: { name: user }, session: terminal ? { uid: terminal } : undefined },
+    actor: user === undefined ? undefined : { user: { name: user }, session, ...Object(attributes.actor) },
     device: { hostname: host, type_id: UNKNOWN_DEVICE },
     metadata: {
       version: OCSF_VERSION,

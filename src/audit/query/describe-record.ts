@@ -4,9 +4,11 @@ import { shellTextOf } from "../../shell/shell-text.js";
 import type { AuditRecord } from "../record-schema.js";
 import type { LogEntry } from "./entries.js";
 import { asKnownRecord, type LogRecord, ownMembersOf } from "./read-records.js";
+import { recordDestination } from "./record-destination.js";
 
 type Part = string | false | undefined;
 type DecisionRecord = Extract<AuditRecord, { type: "decision" }>;
+type ProgramRecord = Extract<AuditRecord, { type: "exec" | "connection" | "credential" }>;
 
 /** More than a person reads in a list. The JSON output has the full text. */
 const MAX_QUOTED_CHARS = 400;
@@ -17,6 +19,8 @@ const PURPOSES = {
   placeholder: "keeps the shell waiting",
   restore_hooks: "installs its hooks again",
 };
+
+const USES = { ssh: "ssh login", sign: "signing key", token: "token" };
 
 const labelled = (label: string, value: string | number | undefined): Part =>
   value !== undefined && `${label} ${value}`;
@@ -59,6 +63,23 @@ function decisionParts(record: DecisionRecord): Part[] {
   ];
 }
 
+function programParts(record: ProgramRecord, what: readonly Part[], more: readonly Part[] = []): Part[] {
+  const { decision, terminal, rules, approval_id, argv } = record;
+  const ids = rules.filter((rule) => rule.decision !== "allow").map((rule) => rule.id);
+  const why = [ids.length > 0 && `[${ids.join(", ")}]`, labelled("approval", approval_id)];
+  return [decision, terminal, ...what, ...why, ...more, argv.length > 0 && `$ ${clipped(shellTextOf(argv))}`];
+}
+
+function accessParts(
+  record: Exclude<ProgramRecord, { type: "exec" }>,
+  what: readonly Part[],
+  message?: string,
+): Part[] {
+  const { grant, repeats } = record;
+  const count = repeats !== undefined && plural(repeats, "more time");
+  return programParts(record, what, [labelled("grant", grant), count, quoted("message", message)]);
+}
+
 function changeParts(record: Extract<AuditRecord, { type: "change" }>): Part[] {
   const { change, terminal, by, files, omitted = 0, overlaps } = record;
   const count = files.length + omitted;
@@ -80,11 +101,16 @@ function knownParts(record: AuditRecord): Part[] {
   switch (record.type) {
     case "decision":
       return decisionParts(record);
-    case "exec": {
-      const { decision, terminal, rules, approval_id, argv } = record;
-      const ids = rules.filter((rule) => rule.decision !== "allow").map((rule) => rule.id);
-      const why = [ids.length > 0 && `[${ids.join(", ")}]`, labelled("approval", approval_id)];
-      return [decision, terminal, "exec", ...why, `$ ${clipped(shellTextOf(argv))}`];
+    case "exec":
+      return programParts(record, ["exec"]);
+    case "connection": {
+      const { address, message } = record;
+      return accessParts(record, [quoted("connect", recordDestination(record)), labelled("at", address)], message);
+    }
+    case "credential": {
+      const { use, credential, host_key } = record;
+      const target = [quoted("at", recordDestination(record)), quoted("unknown host key", host_key)];
+      return accessParts(record, [quoted(USES[use], credential) || USES[use], ...target]);
     }
     case "outcome": {
       const { status, terminal, exit_code, duration_ms, message } = record;
@@ -196,7 +222,7 @@ export function describeEntry({ records, subject, is_partial, more_programs }: L
   const lines = others.map((record) => {
     const [heading = "", ...details] = partsOf(record);
     const isNew = (part: string): boolean =>
-      record.type === "exec" ? part !== first.principal && part !== first.terminal : !shownParts.includes(part);
+      "argv" in record ? part !== first.principal && part !== first.terminal : !shownParts.includes(part);
     const time = secondOf(record).replace(date, " ".repeat(DATE_CHARS));
     return lineOf(`${time}  `, [heading, ...details.filter(isNew)]);
   });

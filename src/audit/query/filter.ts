@@ -1,6 +1,7 @@
 import { subjectOf } from "../../identity/principal.js";
 import type { Decision } from "../../policy/verdict.js";
 import type { LogRecord } from "./read-records.js";
+import { recordDestination } from "./record-destination.js";
 
 export const DECISIONS: readonly Decision[] = ["allow", "ask", "deny"];
 
@@ -56,7 +57,8 @@ function isBetween({ time }: LogRecord, { since, until }: LogFilter): boolean {
 export function programConditionsOf({ rule, text }: LogFilter): RecordCondition[] {
   const conditions: RecordCondition[] = [];
   if (rule !== undefined) conditions.push((record) => ruleIdsOf(record).some((id) => `${id}.`.startsWith(`${rule}.`)));
-  if (text !== undefined) conditions.push((record) => containsText(record, text.toLowerCase()));
+  if (text !== undefined)
+    conditions.push((record) => containsText([record, recordDestination(record)], text.toLowerCase()));
   return conditions;
 }
 

@@ -42,7 +42,7 @@ export async function countAsks(
       const found = bytes.includes(APPROVAL_ID_KEY) ? parseRecord(bytes) : undefined;
       const record = found && found.time >= earliest ? asKnownRecord(found) : undefined;
       if (record?.type === "approval") answers.set(record.approval_id, record.state);
-      if (record?.type !== "decision" && record?.type !== "exec") continue;
+      if (!record || !("decision" in record)) continue;
       const { decision, approval_id, rules } = record;
       if (decision !== "ask" || !approval_id || !isVisible(record.principal) || counted.has(approval_id)) continue;
       counted.add(approval_id);

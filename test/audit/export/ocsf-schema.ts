@@ -15,7 +15,6 @@ function object(required, optional = {}, atLeastOne = []) {
 const named = (more = {}) => object({}, { name: text, uid: text, ...more }, ["name", "uid"]);
 const product = named({ vendor_name: text, version: text });
 const entity = named({ type: text, data: z.json() });
-const actor = object({}, { user: named(), session: object({}, { uid: text }) }, ["user", "session"]);
 const device = object({ type_id: z.literal([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 99]) }, { hostname: text }, [
   "hostname",
 ]);
@@ -35,6 +34,12 @@ const process = processWith({
   file,
   parent_process: processWith({}),
 });
+const actor = object({}, { user: named(), session: object({}, { uid: text }), process }, [
+  "user",
+  "session",
+  "process",
+]);
+const connection = object({ direction_id: z.literal([0, 1, 2, 3, 99]) }, { direction: text, protocol_name: text });
 const metadata = object(
   { version: z.literal("1.5.0"), product },
   { profiles: z.array(text), event_code: text, uid: text, sequence: int, original_time: text, correlation_uid: text },
@@ -55,6 +60,7 @@ const CATEGORIES = {
   0: "Uncategorized",
   1: "System Activity",
   3: "Identity & Access Management",
+  4: "Network Activity",
   6: "Application Activity",
 };
 
@@ -74,12 +80,27 @@ const CLASSES = {
     optional: { log_name: text, log_provider: text },
     atLeastOne: ["log_name", "log_provider"],
   },
+  3002: {
+    name: "Authentication",
+    category: 3,
+    activities: "Logon,Logoff,Authentication Ticket,Service Ticket Request,Service Ticket Renew,Preauth",
+    required: { user: named() },
+    optional: { service: named(), dst_endpoint: endpoint },
+    atLeastOne: ["service", "dst_endpoint"],
+  },
   3004: {
     name: "Entity Management",
     category: 3,
     activities: "Create,Read,Update,Delete,Move,Enroll,Unenroll,Enable,Disable,Activate,Deactivate,Suspend,Resume",
     required: { entity },
     optional: { entity_result: entity, comment: text },
+  },
+  4001: {
+    name: "Network Activity",
+    category: 4,
+    activities: "Open,Close,Reset,Fail,Refuse,Traffic,Listen",
+    required: { dst_endpoint: endpoint },
+    optional: { src_endpoint: endpoint, connection_info: connection },
   },
   6002: {
     name: "Application Lifecycle",
