@@ -4,13 +4,14 @@ import { bindingDigest, type HeldAction } from "./held-action.js";
 import { LossHistory } from "./loss/loss-history.js";
 import type { UndoIndex } from "./loss/undo-index.js";
 
-export const APPROVAL_SCOPES = ["once", "terminal", "always"] as const;
+export const APPROVAL_SCOPES = ["once", "terminal", "project", "always"] as const;
 export type ApprovalScope = (typeof APPROVAL_SCOPES)[number];
 
 export interface ApprovalAnswer {
   readonly decision: "approve" | "deny";
   readonly by: string;
   readonly via: "cli" | "console" | "desktop" | "client";
+  /** Without one, the request's default applies. */
   readonly scope?: ApprovalScope;
   readonly note?: string;
 }

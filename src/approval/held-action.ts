@@ -1,8 +1,9 @@
 import { digestOf } from "../common/digests.js";
-import { type PolicyRequest, remoteName, upstreamOf } from "../policy/request.js";
+import { isAccessRequest, type PolicyRequest, remoteName, upstreamOf } from "../policy/request.js";
 import { isSecretName } from "../policy/upstream/upstream-secrets.js";
 import type { Match } from "../policy/verdict.js";
 import { shellTextOf } from "../shell/shell-text.js";
+import { accessText } from "./access-text.js";
 import type { Placement } from "./placement.js";
 
 /** A password prompt, and who would receive the password. */
@@ -49,7 +50,7 @@ export interface HeldAction {
   readonly secret?: SecretPrompt;
   /** Set if the request is for a change to files. `details` binds it to their content. */
   readonly withheld?: readonly WithheldFile[];
-  /** For a held program: the command that the agent typed, and the ancestor processes, nearest first. */
+  /** For a program's request: the command that the agent typed, and the ancestor processes, nearest first. */
   readonly origin?: { readonly command: string; readonly parents: readonly string[] };
 }
 
@@ -58,22 +59,33 @@ export const matchKey = (match: Match): string => JSON.stringify([match.id, matc
 
 /** Identifies an action by its principal, directory, request, matched rules and placement. */
 export function actionDigest({ principal, workspace, cwd, request, details, rules, placement }: HeldAction): string {
-  return digestOf([principal, workspace, cwd, request, details, rules.map(matchKey).sort(), placement]);
+  // The network gate only takes rights away, so a grant holds whether or not it was given under one.
+  const enforcement = placement.enforcement.filter((stage) => stage !== "network" && stage !== "tcp");
+  return digestOf([
+    principal,
+    workspace,
+    cwd,
+    request,
+    details,
+    rules.map(matchKey).sort(),
+    { ...placement, enforcement },
+  ]);
 }
 
 /** `actionDigest` plus the terminal and the policy: everything that one approval is bound to. */
 export const bindingDigest = (action: HeldAction): string =>
   digestOf([actionDigest(action), action.terminal?.id, action.policyHash]);
 
-/** The text that a match's span points into. */
+/** For a command, the text that a match's span points into. */
 export function requestText(request: PolicyRequest): string {
+  if (isAccessRequest(request)) return accessText(request);
   if (request.kind === "run") return request.command;
   if (request.kind === "exec") return shellTextOf(request.argv);
   if (request.kind === "open") return request.command ?? (request.remote ? remoteName(request.remote) : request.shell);
   return request.kind === "input" ? request.submitted || request.typed : request.tool;
 }
 
-type MaskText = (text: string) => string;
+export type MaskText = (text: string) => string;
 
 /** Some secrets are recognised by the preceding argument, so a word stays only if the masked line has it too. */
 export function maskedArguments(argv: readonly string[], mask: MaskText): string[] {
@@ -110,8 +122,5 @@ export const maskingReplacer =
   };
 
 /** How many different people must approve; `floor` is the policy's minimum. A secret is supplied by one person. */
-export const quorumOf = ({ rules, secret }: HeldAction, floor: number): number =>
+export const quorumOf = ({ rules, secret }: Pick<HeldAction, "rules" | "secret">, floor: number): number =>
   secret ? 1 : Math.max(floor, ...rules.map(({ quorum = 1 }) => quorum));
-
-/** A match on a value that is unknown until the command runs cannot be granted: it could be anything next time. */
-export const isGrantable = (action: HeldAction): boolean => !action.rules.some((match) => match.unsettled);

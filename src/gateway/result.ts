@@ -1,8 +1,12 @@
-import type { ApprovalRequest } from "../approval/approval-request.js";
-import { maskedRequestText } from "../approval/held-action.js";
+import { programName } from "../approval/access-text.js";
+import type { ApprovalRequest, ApprovalScope } from "../approval/approval-request.js";
+import { describeExtent } from "../approval/display/describe-scope.js";
+import { type HeldAction, type MaskText, maskedRequestText } from "../approval/held-action.js";
+import { defaultScopeOf, scopesOf } from "../approval/scopes.js";
 import { joinMessages, type Message, renderMessage, type Vocabulary } from "../common/advice.js";
 import type { ConnectErrorKind, ErrorCode, GateError } from "../common/errors.js";
 import { ellipsize, joinSentences } from "../common/text/format.js";
+import { type AccessRequest, isAccessRequest } from "../policy/request.js";
 import type { Match } from "../policy/verdict.js";
 import type { TerminalOutcome } from "../terminal/terminal-types.js";
 import type { UpstreamReply } from "../upstream/types.js";
@@ -79,7 +83,29 @@ function approvalFields({ id, action }: ApprovalRequest): Omit<Result, "status">
   return { approval_id: id, terminal: action.terminal?.id, rule: match?.id, reason: match?.reason };
 }
 
-export function heldResult(approval: ApprovalRequest, mask: (text: string) => string): Result {
+const MAX_SHOWN_CHARS = 200;
+
+/** Such as "`curl` is waiting to connect to example.com:443". */
+const accessClause = (request: AccessRequest, verb: string, mask: MaskText): string =>
+  `\`${ellipsize(mask(programName(request)), MAX_SHOWN_CHARS)}\` ${verb} ${maskedRequestText(request, mask)}`;
+
+const extentOf = (action: HeldAction, scope: ApprovalScope): string =>
+  describeExtent({ ...action, terminal: action.terminal?.id }, scope);
+
+function whatWaits({ request, withheld }: HeldAction, mask: MaskText): string {
+  if (withheld) return "The change is not in place";
+  if (isAccessRequest(request)) return accessClause(request, "is waiting to", mask);
+  if (request.kind !== "exec") return "Nothing ran";
+  return `\`${ellipsize(maskedRequestText(request, mask), MAX_SHOWN_CHARS)}\` is held before its start`;
+}
+
+function scopeAdvice(action: HeldAction): string | undefined {
+  if (!scopesOf(action).includes("project")) return undefined;
+  const plain = `A plain approval holds ${extentOf(action, defaultScopeOf(action))}`;
+  return `${plain}; \`--for project\` remembers it for this workspace.`;
+}
+
+export function heldResult(approval: ApprovalRequest, mask: MaskText): Result {
   const { id, state, action } = approval;
   if (action.secret) {
     const message =
@@ -88,31 +114,41 @@ export function heldResult(approval: ApprovalRequest, mask: (text: string) => st
     return { status: "needs_approval", ...approvalFields(approval), message };
   }
   const confirm = `Call confirm_dangerous_command with approval_id "${id}"`;
-  const isProgram = action.request.kind === "exec";
-  const what = isProgram
-    ? `\`${ellipsize(maskedRequestText(action.request, mask), 200)}\` is held before its start`
-    : action.withheld
-      ? "The change is not in place"
-      : "Nothing ran";
   const message =
     state === "approved"
       ? `Nothing ran yet, but a human has approved it. ${confirm} to run it.`
-      : `${what}: a human must approve this first. ${confirm} to ask and wait. Tell the user that they can ` +
-        `also answer in a terminal of their own, with \`ptygate approve ${id}\` or \`ptygate deny ${id}\`.`;
+      : joinSentences(
+          `${whatWaits(action, mask)}: a human must approve this first. ${confirm} to ask and wait.`,
+          "Tell the user that they can also answer in a terminal of their own,",
+          `with \`ptygate approve ${id}\` or \`ptygate deny ${id}\`.`,
+          scopeAdvice(action),
+        );
   const hint = action.rules[0] && hintOf(action.rules[0]);
   return { status: "needs_approval", ...approvalFields(approval), message, hint };
 }
 
-export function humanDeniedResult(approval: ApprovalRequest): Result {
+/** A client's dialog just closes, so this is where its user reads how long their answer holds. */
+export function approvedAccessMessage({ action, answer }: ApprovalRequest, mask: MaskText): string | undefined {
+  if (!isAccessRequest(action.request) || answer?.decision !== "approve" || !answer.scope) return undefined;
+  return `A human allowed programs to ${maskedRequestText(action.request, mask)} ${extentOf(action, answer.scope)}.`;
+}
+
+/** What follows from a request that was not approved, as a clause. */
+export function whatDidNotHappen({ request, secret, withheld }: HeldAction, mask: MaskText): string {
+  if (withheld) return "the change stays out";
+  if (isAccessRequest(request)) return accessClause(request, "was not allowed to", mask);
+  if (request.kind === "exec") return "the program was ended before it started";
+  return secret ? "nothing was typed" : "nothing ran";
+}
+
+export function humanDeniedResult(approval: ApprovalRequest, mask: MaskText): Result {
   const note = approval.answer?.note;
-  const { request, secret, withheld } = approval.action;
-  const nothing = withheld ? "the change stays out" : secret ? "nothing was typed" : "nothing ran";
-  const what = request.kind === "exec" ? "the program was ended before it started" : nothing;
+  const denied = `A human denied this, and ${whatDidNotHappen(approval.action, mask)}.`;
   return {
     status: "denied",
     ...approvalFields(approval),
     note,
-    message: joinSentences(`A human denied this, and ${what}.`, note && `Their note: ${note}`),
+    message: joinSentences(denied, note && `Their note: ${note}`),
     hint: "Do not try to reach the same effect another way. Ask the user how to go on.",
   };
 }

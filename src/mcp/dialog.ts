@@ -16,9 +16,15 @@ import type { ClientDialog, DialogQuestion, DialogReply } from "../gateway/human
 const ANSWER_KEY = "approval";
 const MAX_NOTE_CHARS = 2000;
 
-const answerSchema = z.object({ decision: z.enum(["approve", "deny"]), note: z.string().nullish() });
+const answerSchema = z.object({
+  decision: z.enum(["approve", "deny"]),
+  scope: z.string().nullish(),
+  note: z.string().nullish(),
+});
 
-function formOf({ text }: DialogQuestion): ElicitRequestFormParams {
+function formOf({ text, scopes }: DialogQuestion): ElicitRequestFormParams {
+  const [first] = scopes;
+  const title = `Scope of an approval (default: ${first})`;
   return {
     mode: "form",
     message: text,
@@ -27,6 +33,7 @@ function formOf({ text }: DialogQuestion): ElicitRequestFormParams {
       properties: {
         // No default, and `deny` first: a client that fills in forms by itself must not produce an approval.
         decision: { type: "string", title: "Decision", enum: ["deny", "approve"] },
+        ...(first && { scope: { type: "string", title, enum: [...scopes], default: first } }),
         note: { type: "string", title: "Note for the agent" },
       },
       required: ["decision"],
@@ -35,8 +42,8 @@ function formOf({ text }: DialogQuestion): ElicitRequestFormParams {
 }
 
 function replyOf(token: string, content: unknown): DialogReply {
-  const { decision, note } = answerSchema.safeParse(content).data ?? {};
-  return { token, decision, note: note ? ellipsize(note, MAX_NOTE_CHARS) : undefined };
+  const { decision, scope, note } = answerSchema.safeParse(content).data ?? {};
+  return { token, decision, scope: scope ?? undefined, note: note ? ellipsize(note, MAX_NOTE_CHARS) : undefined };
 }
 
 export function supportsForms(capabilities: ClientCapabilities | undefined): boolean {

@@ -5,7 +5,7 @@ const MAX_SECRETS = 200;
 
 /** Fields whose values only ptygate writes. Programs parse them, so a password such as "secret" must not alter them. */
 const FIXED_FIELDS = new Set(
-  "id kind tool scopes bound loses enforcement source terminal created_at expires_at".split(" "),
+  "id kind tool scopes default_scope bound loses enforcement source terminal created_at expires_at".split(" "),
 );
 
 /** A partial match is never masked, or an agent could spell the secret out by printing guesses. */

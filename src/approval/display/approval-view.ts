@@ -1,13 +1,25 @@
 import { basename } from "node:path";
 import { printable } from "../../common/text/printable.js";
-import { type InputReader, type PolicyRequest, remoteName, remoteOf, upstreamOf } from "../../policy/request.js";
+import {
+  type AccessRequest,
+  type CredentialUse,
+  type Destination,
+  type InputReader,
+  isAccessRequest,
+  type PolicyRequest,
+  remoteName,
+  remoteOf,
+  upstreamOf,
+} from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
-import type { ApprovalRequest } from "../approval-request.js";
-import { type HeldAction, isGrantable, requestText, type SecretPrompt, type WithheldFile } from "../held-action.js";
+import { destinationOf } from "../access-text.js";
+import type { ApprovalRequest, ApprovalScope } from "../approval-request.js";
+import { type HeldAction, requestText, type SecretPrompt, type WithheldFile } from "../held-action.js";
 import type { Loss } from "../loss/loss.js";
 import type { ShownCount } from "../loss/loss-history.js";
 import { type UndoCoverage, withGap } from "../loss/undo-coverage.js";
 import type { Placement } from "../placement.js";
+import { defaultScopeOf, scopesOf } from "../scopes.js";
 
 /** A request as it is shown to a human, and as `approvals --json` prints it. Nothing in it is truncated. */
 export interface ApprovalView {
@@ -24,7 +36,12 @@ export interface ApprovalView {
   /** For typed input: the keys of this call, and who reads them. */
   readonly typed?: string;
   readonly reader?: string;
-  /** For a held program: its arguments, real file and ancestor processes, and the command that the agent typed. */
+  /** For a connection or a credential, whose `command` says in words what the program wants to do. */
+  readonly destination?: Destination;
+  /** What the name resolved to, if that is why it asks. */
+  readonly address?: string;
+  readonly use?: CredentialUse;
+  /** For a program's request: its arguments, real file and ancestor processes, and the command that the agent typed. */
   readonly argv?: readonly string[];
   readonly file?: string;
   readonly parents?: readonly string[];
@@ -44,7 +61,9 @@ export interface ApprovalView {
   /** The client shows a dialog for it, which an answer elsewhere does not close. */
   readonly dialog_open: boolean;
   /** The scopes that `approve --for` accepts. */
-  readonly scopes: readonly string[];
+  readonly scopes: readonly ApprovalScope[];
+  /** The scope of an approval that names none. */
+  readonly default_scope: ApprovalScope;
   /** How many different people must approve, and who has so far. */
   readonly quorum: number;
   readonly approved_by: readonly string[];
@@ -54,7 +73,7 @@ export interface ApprovalView {
 }
 
 /** `span` has offsets into the view's `command`. */
-export type RuleView = Pick<Match, "id" | "reason" | "source" | "span" | "matched" | "paths" | "loses">;
+export type RuleView = Pick<Match, "id" | "reason" | "source" | "span" | "matched" | "paths" | "loses" | "subject">;
 
 /** How many more must approve after the next person has. */
 export const otherApprovalsNeeded = ({ quorum, approved_by }: ApprovalView): number => quorum - approved_by.length - 1;
@@ -63,14 +82,17 @@ export function readerName({ kind, programs }: InputReader): string {
   return kind === "program" ? programs.map(([program = ""]) => basename(program)).join(", ") : kind;
 }
 
-export function scopesOf({ action }: ApprovalRequest): string[] {
-  if (action.secret) return [];
-  if (!isGrantable(action)) return ["once"];
-  return action.terminal ? ["once", "terminal", "always"] : ["once", "always"];
+function ruleViewOf({ id, reason, source, span, matched, paths, loses, subject }: Match): RuleView {
+  return { id, reason, source, span, matched, paths, loses, subject };
 }
 
-function ruleViewOf({ id, reason, source, span, matched, paths, loses }: Match): RuleView {
-  return { id, reason, source, span, matched, paths, loses };
+function accessFields(request: AccessRequest, rules: readonly Match[]): Partial<ApprovalView> {
+  return {
+    destination: destinationOf(request),
+    ...(request.kind === "connect" ? { address: request.address } : { use: request.use }),
+    // A span would point into the program's arguments, and `command` does not have those.
+    rules: rules.map((match) => ruleViewOf({ ...match, span: undefined })),
+  };
 }
 
 /** Every line of a file's content starts with a sign or a space, so none can pass for this heading. */
@@ -102,7 +124,7 @@ export async function approvalViewOf(approval: ApprovalRequest, known?: ShownCou
     remote: secret?.remote ?? (remote && remoteName(remote)),
     secret,
     ...(request.kind === "input" && { typed: request.typed, reader: readerName(request.reader) }),
-    ...(request.kind === "exec" && { argv: request.argv, file: request.file }),
+    ...("argv" in request && { argv: request.argv, file: request.file }),
     parents: origin?.parents,
     started_by: origin?.command,
     runs: placement,
@@ -112,11 +134,13 @@ export async function approvalViewOf(approval: ApprovalRequest, known?: ShownCou
     workspace,
     cwd,
     rules: rules.map(ruleViewOf),
+    ...(isAccessRequest(request) && accessFields(request, rules)),
     loss: count?.loss ?? [],
     undo: coverageOf(approval.action, count?.undo),
     loss_serial: count?.serial,
     dialog_open: approval.hasOpenDialog,
-    scopes: scopesOf(approval),
+    scopes: scopesOf(approval.action),
+    default_scope: defaultScopeOf(approval.action),
     quorum: approval.quorum,
     approved_by: approval.endorsements.map(({ by }) => by),
     justification: approval.justification,

@@ -1,10 +1,12 @@
 import { ellipsize, plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
+import { shellTextOf } from "../../shell/shell-text.js";
 import type { SecretPrompt } from "../held-action.js";
 import { describeLoss } from "../loss/loss.js";
 import { describeCoverage } from "../loss/undo-coverage.js";
 import { describePlacement } from "../placement.js";
 import type { ApprovalView } from "./approval-view.js";
+import { describeExtent, isAccessView, subjectsOf } from "./describe-scope.js";
 
 type Highlight = (riskyText: string) => string;
 
@@ -12,6 +14,7 @@ const LABEL_WIDTH = 12;
 const PATHS_SHOWN = 5;
 const PARTS_SHOWN = 3;
 const MAX_PART_CHARS = 300;
+const MAX_COMMAND_CHARS = 2000;
 
 /** Beyond this, the agent's text could fill a screen or a dialog. */
 const LONG = { lines: 20, chars: 1500 };
@@ -30,6 +33,8 @@ export function approvalHeading({ kind, reader, command, remote }: ApprovalView)
     secret: "wants you to type a secret at this prompt",
     change: "wants to change files that run later, outside the sandbox",
     exec: "has a command that is about to start",
+    connect: "has a program that wants to",
+    credential: "has a program that wants to",
   }[kind];
 }
 
@@ -93,10 +98,11 @@ const listRows = (label: string, texts: readonly string[] = []): ApprovalRow[] =
 export const agentRows = (view: ApprovalView): ApprovalRow[] => [
   ["Keys", view.typed],
   ["Program", view.file],
+  ["Running as", isAccessView(view) ? ellipsize(shellTextOf(view.argv ?? []), MAX_COMMAND_CHARS) : undefined],
   ...listRows("Started by", view.parents?.map(clipped)),
-  ["Command", view.started_by && ellipsize(view.started_by, 2000)],
+  ["Command", view.started_by && ellipsize(view.started_by, MAX_COMMAND_CHARS)],
   ["Arguments", view.files ? undefined : view.arguments && JSON.stringify(view.arguments)],
-  ...listRows("Inherits", view.runs.prepared),
+  ...listRows("Inherits", isAccessView(view) ? [] : view.runs.prepared),
   ["Agent says", view.justification && `"${view.justification}" (the agent's words, not checked)`],
 ];
 
@@ -123,6 +129,22 @@ function changeRows(files: NonNullable<ApprovalView["files"]>): ApprovalRow[] {
   ];
 }
 
+function accessRows(view: ApprovalView): ApprovalRow[] {
+  const { use, address, scopes, default_scope } = view;
+  const hostKey = use && "hostKey" in use && use.hostKey;
+  const subjects = subjectsOf(view.rules);
+  const extents = scopes.map(
+    (scope) => `${scope}${scope === default_scope ? " (default)" : ""}: ${describeExtent(view, scope)}`,
+  );
+  return [
+    ["Address", address],
+    ["Key", use && "label" in use && use.label ? clipped(use.label) : undefined],
+    ["Warning", hostKey ? `Your known_hosts does not list this host's key, ${clipped(hostKey)}.` : undefined],
+    ["Covers", subjects && `${subjects}, for any program`],
+    ...listRows("Scopes", extents),
+  ];
+}
+
 const describeQuorum = ({ quorum, approved_by }: Pick<ApprovalView, "quorum" | "approved_by">): string =>
   `the approval of ${quorum} different people; so far: ${approved_by.join(", ") || "nobody"}`;
 
@@ -136,6 +158,8 @@ export function findingRows(view: ApprovalView): ApprovalRow[] {
   if (view.secret) return [terminal, ...secretRows(view.secret)];
   const quorum: ApprovalRow = ["Requires", view.quorum > 1 ? describeQuorum(view) : undefined];
   if (view.files) return [["Directory", clipped(view.cwd)], ...ruleRows(view), ...changeRows(view.files), quorum];
+  if (isAccessView(view))
+    return [["Directory", clipped(view.cwd)], terminal, ...ruleRows(view), ...accessRows(view), quorum];
   const loss = view.loss.map((one): ApprovalRow => ["Would lose", describeLoss(one)]);
   const undo: ApprovalRow = ["Undo", view.undo && describeCoverage(view.undo)];
   if (view.remote) {
@@ -169,15 +193,6 @@ export function describeApproval(view: ApprovalView, highlight: Highlight = (tex
   return [title, ...(isLong ? findings : []), agentText, ...findings].join("\n");
 }
 
-/** What a standing grant would cover, shown before it is given. */
-export function describeGrant(view: ApprovalView, scope: "terminal" | "always"): string {
-  const until = scope === "terminal" ? `until terminal ${view.terminal} closes` : "until you revoke it";
-  return printable(
-    `This lets ${view.principal} repeat exactly this, in ${view.cwd} and on the same paths, without asking, ${until}.` +
-      " The agent may change a script or build file that it runs.",
-  );
-}
-
 /** A question from ssh itself during login, such as about an unknown host key. */
 const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ source }) => source === "ssh");
 
@@ -185,7 +200,11 @@ const isLoginQuestion = ({ rules }: ApprovalView): boolean => rules.some(({ sour
 export function describeNextStep(view: ApprovalView): string {
   if (isLoginQuestion(view)) return "The login goes on now.";
   const dialog = "A dialog for it is still open in the agent's client";
-  const atOnce = view.kind === "exec" ? "It starts now." : view.files && "It is applied now.";
+  const atOnce = isAccessView(view)
+    ? "The program goes on now."
+    : view.kind === "exec"
+      ? "It starts now."
+      : view.files && "It is applied now.";
   if (atOnce) return `${atOnce}${view.dialog_open ? ` ${dialog}: close that with Esc.` : ""}`;
   return view.dialog_open
     ? `${dialog}. It runs when you close that with Esc; to deny it there still stops it.`

@@ -2,7 +2,8 @@
 
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
-import { remoteName, remoteOf } from "../../policy/request.js";
+import { isAccessRequest, remoteName, remoteOf } from "../../policy/request.js";
+import { programName } from "../access-text.js";
 import type { ApprovalRequest } from "../approval-request.js";
 import { maskedRequestText } from "../held-action.js";
 
@@ -15,7 +16,7 @@ export interface NotifiedRequest {
 
 /** These limits keep a message below ntfy's maximum of 4,096 bytes. */
 const MAX_LISTED = 3;
-const MAX_BYTES = { command: 400, name: 120 };
+const MAX_BYTES = { command: 400, origin: 200, name: 120 };
 
 /**
  * Services differ in what they parse as a mention, markup or a URL, and none has a way to turn parsing off. So each
@@ -46,15 +47,17 @@ function withoutMarkup(text: string, maxBytes: number): string {
 }
 
 function describe({ approval: { id, action }, mask, link }: NotifiedRequest): string {
-  const { principal, request, secret, rules, withheld } = action;
+  const { principal, request, secret, rules, withheld, origin } = action;
   const subject = secret?.line ?? (withheld && `change ${withheld.map(({ path }) => path).join(", ")}`);
   const name = (text: string): string => withoutMarkup(mask(text), MAX_BYTES.name);
   const remote = remoteOf(request);
   const host = secret?.remote ?? (remote && remoteName(remote));
   const rule = secret ? "" : ` (rule ${name(rules[0]?.id ?? "")})`;
+  const asker = isAccessRequest(request) && `by ${programName(request)}${origin ? `, for: ${origin.command}` : ""}`;
   return [
     `${name(principal)} waits for ${secret ? "a secret" : "approval"}${host ? ` on ${name(host)}` : ""}${rule}:`,
     `| ${withoutMarkup(subject === undefined ? maskedRequestText(request, mask) : mask(subject), MAX_BYTES.command)}`,
+    ...(asker ? [`| ${withoutMarkup(mask(asker), MAX_BYTES.origin)}`] : []),
     `Request ${id}: see ${link ? `${link} or ` : ""}ptygate approvals`,
   ].join("\n");
 }

@@ -2,14 +2,23 @@
 import { isAbsolute, relative } from "node:path";
 import { eastAsianWidth } from "get-east-asian-width";
 import { plural } from "../../common/text/format.js";
+import { programName } from "../access-text.js";
 import { describeLoss, type Loss } from "../loss/loss.js";
 import { summarizeGaps } from "../loss/undo-coverage.js";
 import type { ApprovalView, RuleView } from "./approval-view.js";
 import { displayText } from "./describe.js";
+import { describeExtent, isAccessView } from "./describe-scope.js";
 
 const SUMMARY_COLUMNS = 76;
 
-const VERBS = { run: "Run", exec: "Start", input: "Type", open: "Open", tool: "Call", secret: "Answer" };
+const VERBS: Partial<Record<ApprovalView["kind"], string>> = {
+  run: "Run",
+  exec: "Start",
+  input: "Type",
+  open: "Open",
+  tool: "Call",
+  secret: "Answer",
+};
 const PLACEMENT_LABELS = {
   in_place: "",
   upstream: "",
@@ -18,6 +27,7 @@ const PLACEMENT_LABELS = {
   setuid: " outside the gate",
 };
 const MAX_HOST_COLUMNS = 16;
+const MAX_PROGRAM_COLUMNS = 24;
 
 const columnsOf = (character: string): number =>
   Math.max(character.length, eastAsianWidth(character.codePointAt(0) ?? 0));
@@ -128,11 +138,25 @@ function lossLine({ loss, undo }: ApprovalView): string {
   );
 }
 
+/** A long host is cut in the middle, since its end says whose it is. */
+function accessSummary(view: ApprovalView): string[] {
+  const { command, use, started_by, default_scope } = view;
+  const warning = use && "hostKey" in use && use.hostKey ? " (unknown host key)" : "";
+  const action = oneLine(command).replace(/^./, (first) => first.toUpperCase());
+  const program = `By ${cutInMiddle(oneLine(programName(view)), MAX_PROGRAM_COLUMNS)}${started_by ? ", for: " : ""}`;
+  return [
+    cutInMiddle(action, SUMMARY_COLUMNS - warning.length) + warning,
+    program + cutInMiddle(oneLine(started_by ?? ""), SUMMARY_COLUMNS - widthOf(program)),
+    cutAtEnd(`By default, approval holds ${describeExtent(view, default_scope)}.`, SUMMARY_COLUMNS),
+  ];
+}
+
 /** Sorts a partly unchecked line first, then the rule that the loss belongs to. */
 const rankOf = ({ id, loses }: RuleView): number => (id === "judge.too-complex" ? 0 : loses ? 1 : 2);
 
 /** The risky part, the reason and the loss, in at most three lines. Each says when it leaves something out. */
 export function approvalSummary(view: ApprovalView): string[] {
+  if (isAccessView(view)) return accessSummary(view);
   const rules = view.rules.toSorted((one, other) => rankOf(one) - rankOf(other));
   const reason = oneLine(rules[0]?.reason ?? "");
   const action = actionLine(view, rules);

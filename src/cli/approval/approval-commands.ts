@@ -1,13 +1,21 @@
 import { Command, Option } from "commander";
 import { APPROVAL_SCOPES, type ApprovalScope } from "../../approval/approval-request.js";
 import { type ApprovalView, otherApprovalsNeeded } from "../../approval/display/approval-view.js";
-import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
+import { describeNextStep } from "../../approval/display/describe.js";
+import {
+  describeExtent,
+  describeGrant,
+  describeScope,
+  grantScopeName,
+  isAccessView,
+} from "../../approval/display/describe-scope.js";
 import type { Grant } from "../../approval/grants.js";
 import { print, printFailure, printJson, printLines } from "../../common/output.js";
 import { plural } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { callAboutRequest, callDaemon, connectIfDaemonRuns, startAndCallDaemon } from "../daemon/human-client.js";
 import { isConfirmed } from "../keyboard.js";
+import { needsConfirmation } from "./prompt-for-answer.js";
 import { showApproval } from "./show-approval.js";
 import { watchRequests } from "./watch-requests.js";
 
@@ -28,17 +36,22 @@ function whatHappensNext(view: ApprovalView): string {
   return missing > 0 ? `It waits for ${plural(missing, "more approver")}.` : describeNextStep(view);
 }
 
-async function approve(id: string, { for: scope }: { for: ApprovalScope }): Promise<void> {
+async function approve(id: string, { for: scope }: { for?: ApprovalScope }): Promise<void> {
   const view = await callAboutRequest({ op: "view", id });
   showApproval(view, process.stdout);
-  if (scope !== "once" && view.scopes.includes(scope)) {
-    print(describeGrant(view, scope));
-    if (!(await isConfirmed("Grant it?"))) return printFailure(`Request ${id} stays open.`);
-  }
+  const chosen = scope ?? view.default_scope;
+  const isOffered = view.scopes.includes(chosen);
+  const covers = isOffered && describeScope(view, chosen);
+  if (covers) print(covers);
+  const mustConfirm = isOffered && needsConfirmation(view, chosen);
+  if (mustConfirm && !(await isConfirmed("Grant it?"))) return printFailure(`Request ${id} stays open.`);
   // Unless the human just confirmed a grant, they decided before this view was printed, so it does not count as seen.
-  const seen = scope !== "once" && process.stdin.isTTY ? view.loss_serial : undefined;
+  const seen = mustConfirm && process.stdin.isTTY ? view.loss_serial : undefined;
   const grant = await callAboutRequest({ op: "answer", id, decision: "approve", scope, seen });
-  print(`Approved. ${whatHappensNext(view)}`);
+  // With a quorum, the narrowest answer counts.
+  const isSettled = isAccessView(view) && otherApprovalsNeeded(view) <= 0;
+  const extent = isSettled ? ` ${printable(describeExtent(view, grant?.scope ?? "once"))}` : "";
+  print(`Approved${extent}. ${whatHappensNext(view)}`);
   if (grant) print(`To take the grant back: ptygate revoke ${grant.id}`);
 }
 
@@ -47,11 +60,15 @@ async function deny(id: string, { note }: { note?: string }): Promise<void> {
   print(`Denied request ${printable(id)}.`);
 }
 
-const grantLines = ({ id, terminal, principal, cwd, command, rules, by, created_at }: Grant, prefix = ""): string[] => [
-  `${prefix}${id}: ${terminal ? `for terminal ${terminal}` : "always"}, given by ${by} at ${created_at}`,
-  `  ${command}`,
-  `  to ${principal}, in ${cwd}, past ${rules.join(", ")}`,
-];
+function grantLines(grant: Grant, prefix = ""): string[] {
+  const { id, rules, by, created_at } = grant;
+  const { what, extent } = describeGrant(grant);
+  return [
+    `${prefix}${id}: ${grantScopeName(grant)}, given by ${by} at ${created_at}`,
+    `  ${what}`,
+    `  ${extent}, past ${rules.join(", ")}`,
+  ];
+}
 
 async function listGrants({ json }: { json?: boolean }): Promise<void> {
   const grants = await startAndCallDaemon({ op: "grants" });
@@ -70,10 +87,12 @@ export const approvalCommands = (): Command[] => [
     .option("--json", "print JSON; with --watch, one request a line")
     .action((options) => (options.watch ? watchRequests(options) : listRequests(options))),
   new Command("approve")
-    .description("let a held call run")
+    .description("let a held call run, or a program connect or use a credential")
     .argument("<id>", "the request")
     .addOption(
-      new Option("--for <scope>", "also allow exactly this call again").choices(APPROVAL_SCOPES).default("once"),
+      new Option("--for <scope>", "how long it holds; by default once, or terminal for a credential").choices(
+        APPROVAL_SCOPES,
+      ),
     )
     .action(approve),
   new Command("deny")

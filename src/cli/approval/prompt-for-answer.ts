@@ -1,7 +1,9 @@
 // Asks the person at the keyboard to answer one request.
 import { setTimeout as sleep } from "node:timers/promises";
-import { otherApprovalsNeeded } from "../../approval/display/approval-view.js";
-import { describeGrant, describeNextStep } from "../../approval/display/describe.js";
+import type { ApprovalScope } from "../../approval/approval-request.js";
+import { type ApprovalView, otherApprovalsNeeded } from "../../approval/display/approval-view.js";
+import { describeNextStep } from "../../approval/display/describe.js";
+import { describeScope } from "../../approval/display/describe-scope.js";
 import { GateError } from "../../common/errors.js";
 import { printStderr } from "../../common/output.js";
 import { printable } from "../../common/text/printable.js";
@@ -12,11 +14,20 @@ import { showApproval } from "./show-approval.js";
 
 type AnswerOutcome = "approved" | "endorsed" | "answered" | "denied";
 
-const CHOICES = [
-  { key: "y", label: "[y]es, once", scope: "once" },
-  { key: "t", label: "for this [t]erminal", scope: "terminal" },
-  { key: "a", label: "[a]lways", scope: "always" },
-] as const;
+/** Each is chosen by its name or first letter. */
+const SCOPE_LABELS: Record<ApprovalScope, string> = {
+  once: "[o]nce",
+  terminal: "for this [t]erminal",
+  project: "for this [p]roject",
+  always: "[a]lways",
+};
+
+const labelOf = (view: ApprovalView, scope: ApprovalScope): string =>
+  scope === view.default_scope ? `[y]es, ${SCOPE_LABELS[scope].replace(/[[\]]/g, "")}` : SCOPE_LABELS[scope];
+
+/** An approval that is wider than the request's default is described, and then asked about again. */
+export const needsConfirmation = (view: ApprovalView, scope: ApprovalScope): boolean =>
+  scope !== "once" && scope !== view.default_scope;
 
 /** A key pressed this soon after the request changed was meant for its previous version. */
 const SETTLE_MS = 700;
@@ -46,8 +57,8 @@ async function askAbout(
 ): Promise<AnswerOutcome | undefined> {
   const { id } = view;
   const signal = AbortSignal.any([settled, changed]);
-  const choices = CHOICES.filter(({ scope }) => view.scopes.includes(scope) && !view.cannot_approve);
-  const labels = view.secret ? ["[y]es"] : choices.map(({ label }) => label);
+  const choices = view.cannot_approve ? [] : [...new Set([view.default_scope, ...view.scopes])];
+  const labels = view.secret ? ["[y]es"] : choices.map((scope) => labelOf(view, scope));
   const question = view.secret ? "Type the secret?" : printable(view.cannot_approve ?? "Approve?");
   const prompt = `${question} ${[...labels, "[n]o", "[s]kip"].join(" / ")}: `;
   for (;;) {
@@ -60,15 +71,18 @@ async function askAbout(
       await callAboutRequest({ op: "answer", id, decision: "deny", note });
       return "denied";
     }
-    if (view.secret && (reply === "y" || reply === "yes"))
-      return (await typeSecret(keyboard, id)) ? "answered" : undefined;
-    const scope = choices.find(({ key, scope }) => [key, scope === "once" ? "yes" : scope].includes(reply))?.scope;
-    if (!scope) continue;
-    if (scope !== "once" && !(await keyboard.confirm(`${describeGrant(view, scope)} Grant it?`, signal))) continue;
+    const isYes = reply === "y" || reply === "yes";
+    if (view.secret && isYes) return (await typeSecret(keyboard, id)) ? "answered" : undefined;
+    const scope = isYes ? choices[0] : choices.find((name) => reply === name || reply === name[0]);
+    if (!scope || view.secret) continue;
+    const mustConfirm = needsConfirmation(view, scope);
+    if (mustConfirm && !(await keyboard.confirm(`${describeScope(view, scope)} Grant it?`, signal))) continue;
     // A dialog may have opened since the request was shown.
     const { dialog_open } = await callAboutRequest({ op: "view", id });
-    await callAboutRequest({ op: "answer", id, decision: "approve", scope, seen: view.loss_serial });
+    const grant = await callAboutRequest({ op: "answer", id, decision: "approve", scope, seen: view.loss_serial });
     if (otherApprovalsNeeded(view) > 0) return "endorsed";
+    const covers = !mustConfirm && describeScope(view, grant?.scope ?? "once");
+    if (covers) printStderr(covers);
     if (dialog_open) printStderr(describeNextStep({ ...view, dialog_open }));
     return "approved";
   }

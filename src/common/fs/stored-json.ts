@@ -10,6 +10,8 @@ interface StoredJsonOptions<T> {
   readonly versionKey?: string;
   /** Every member except the version. */
   readonly schema: z.ZodType<T>;
+  /** By earlier version: the schema that reads it as today's content. */
+  readonly migrations?: Readonly<Record<number, z.ZodType<T>>>;
   /** A service accesses its own files as root. Set this if a client can choose the path, so that its rights apply. */
   readonly usesCallerRights?: boolean;
   /** A larger file counts as damaged. */
@@ -19,8 +21,8 @@ interface StoredJsonOptions<T> {
 }
 
 /**
- * One versioned JSON format that outlives the daemon, in a file or in a tmux option. Another version counts as damaged.
- * All calls are synchronous, so they are safe under impersonation.
+ * One versioned JSON format that outlives the daemon, in a file or in a tmux option. An unknown version counts as
+ * damaged. All calls are synchronous, so they are safe under impersonation.
  */
 export class StoredJson<T extends object> {
   constructor(private readonly options: StoredJsonOptions<T>) {}
@@ -37,8 +39,10 @@ export class StoredJson<T extends object> {
 
   /** The content of a decoded JSON value, or undefined if it is damaged. */
   parse(value: unknown): T | undefined {
-    const { versionKey = "version", version, schema } = this.options;
-    return Object(value)[versionKey] === version ? schema.safeParse(value).data : undefined;
+    const { versionKey = "version", version, schema, migrations } = this.options;
+    const stored: unknown = Object(value)[versionKey];
+    if (typeof stored !== "number") return undefined;
+    return (stored === version ? schema : migrations?.[stored])?.safeParse(value).data;
   }
 
   /** Undefined if the file is missing. Throws if it is damaged or unreadable, with `advice` as a `bad_config` error. */

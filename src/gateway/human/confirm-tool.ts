@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
-import type { ApprovalRequest } from "../../approval/approval-request.js";
+import type { ApprovalRequest, ApprovalScope } from "../../approval/approval-request.js";
 import { describeApproval } from "../../approval/display/describe.js";
+import { isAccessView } from "../../approval/display/describe-scope.js";
 import { approvalSummary } from "../../approval/display/summary.js";
+import type { MaskText } from "../../approval/held-action.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
 import { advice, joinMessages, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
@@ -10,7 +12,14 @@ import type { Person } from "../../identity/roles.js";
 import type { Client } from "../client.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { Call } from "../pipeline/plan.js";
-import { heldResult, humanDeniedResult, RELAYED, type Result } from "../result.js";
+import {
+  approvedAccessMessage,
+  heldResult,
+  humanDeniedResult,
+  RELAYED,
+  type Result,
+  whatDidNotHappen,
+} from "../result.js";
 import { AdvanceApproval } from "../tools/advance-approval.js";
 import { DEFAULT_WAIT_MS, type WaitArguments, waitOf } from "../wait-arguments.js";
 import { AuthorizedOperatorApi } from "./authorized-operator-api.js";
@@ -30,6 +39,8 @@ export interface DialogQuestion {
   /** Only a reply that returns this token counts, and only once. */
   readonly token: string;
   readonly text: string;
+  /** The scopes to choose from, the default first. Empty if there is no choice. */
+  readonly scopes: readonly ApprovalScope[];
   /** Aborted when the request is settled elsewhere. */
   readonly signal: AbortSignal;
 }
@@ -38,6 +49,8 @@ export interface DialogQuestion {
 export interface DialogReply {
   readonly token: string;
   readonly decision?: "approve" | "deny";
+  /** As the client sent it, so it may be none of those offered. */
+  readonly scope?: string;
   /** Some clients decline without showing it, so this only overrules an approval given while the dialog was open. */
   readonly isDeclined?: boolean;
   readonly note?: string;
@@ -56,6 +69,7 @@ interface OpenDialog {
   readonly client: Client;
   /** The `loss_serial` of what the dialog shows. */
   readonly seen?: number;
+  readonly scopes: DialogQuestion["scopes"];
   /** Set while a dialog stays open between calls. */
   readonly replied?: Promise<void>;
 }
@@ -105,8 +119,10 @@ export class ConfirmTool {
     const resultAfterAnswer = this.pipeline.holds.get(approval)?.resultAfterAnswer;
     if (resultAfterAnswer && approval.state !== "pending" && approval.answer) {
       const result = await resultAfterAnswer(client, wait);
+      const allowed = approvedAccessMessage(approval, client.mask);
+      if (allowed) return { ...result, message: joinMessages(allowed, result.message) };
       if (approval.state !== "denied" || result.status === "needs_approval") return result;
-      const refused = humanDeniedResult(approval);
+      const refused = humanDeniedResult(approval, client.mask);
       const { [RELAYED]: reply, ...fields } = result;
       const hasEnded = result.exit_code !== undefined || reply !== undefined;
       const stillRunning =
@@ -124,8 +140,8 @@ export class ConfirmTool {
     // A cancelled call must not run anything by surprise.
     if (approval.state === "pending" || (approval.state === "approved" && signal.aborted))
       return heldResult(approval, client.mask);
-    if (approval.state === "denied") return humanDeniedResult(approval);
-    if (approval.state !== "approved") throw closedError(approval);
+    if (approval.state === "denied") return humanDeniedResult(approval, client.mask);
+    if (approval.state !== "approved") throw closedError(approval, client.mask);
     if (!args.in_advance) return this.pipeline.resume(client, approval, wait, growth);
     return { status: "done", advance: new AdvanceApproval(approval.action, approval.expiresAt, approval) };
   }
@@ -171,10 +187,12 @@ export class ConfirmTool {
     const settled = new AbortController();
     void approval.settled().then(() => settled.abort());
     const text = [...approvalSummary(view), "", describeApproval(view)].join("\n");
+    // A grant for a command is confirmed in a second step, which a dialog does not have.
+    const scopes = isAccessView(view) ? [...new Set([view.default_scope, ...view.scopes])] : [];
     const replied = dialog
-      .ask({ token, text, signal: settled.signal })
+      .ask({ token, text, scopes, signal: settled.signal })
       ?.then((reply) => this.#handleReply(client, approval, reply));
-    const opened = { token, client, seen: view.loss_serial, replied };
+    const opened = { token, client, seen: view.loss_serial, scopes, replied };
     this.#dialogs.set(approval, opened);
     approval.hasOpenDialog = !replied;
     return opened;
@@ -195,7 +213,11 @@ export class ConfirmTool {
     if (isOverruling) await operator.answer(approval.id, { decision: "deny", note });
     if (!decision || approval.state !== "pending") return;
     if (decision === "approve" && this.api.objectionTo(userOf(client), { approval, asker: client })) return;
-    await operator.answer(approval.id, { decision, note }, opened?.seen).catch((error) => {
+    const offered = opened?.scopes ?? [];
+    const scope = offered.find((one) => one === reply.scope);
+    // The default could be wider than what the human meant.
+    if (decision === "approve" && offered.length > 0 && reply.scope && !scope) return;
+    await operator.answer(approval.id, { decision, scope, note }, opened?.seen).catch((error) => {
       if (error instanceof GateError && error.code === "stale") this.#outdated.add(approval);
       // An answer elsewhere may have come during the count.
       else if (approval.state === "pending") throw error;
@@ -212,9 +234,9 @@ export class ConfirmTool {
   }
 }
 
-function closedError({ id, state, action }: ApprovalRequest): GateError {
-  const isProgram = action.request.kind === "exec";
-  const nothing = isProgram ? "its program did not start" : action.withheld ? "the change stays out" : "nothing ran";
+function closedError({ id, state, action }: ApprovalRequest, mask: MaskText): GateError {
+  const isProgram = "argv" in action.request;
+  const nothing = action.request.kind === "exec" ? "its program did not start" : whatDidNotHappen(action, mask);
   const next = isProgram
     ? advice`The rest of that command may have run: see ${NAME.read} before you repeat it.`
     : "Make the call again if you still want it.";

@@ -1,15 +1,22 @@
 import type { AnswerSource } from "../../approval/approval-request.js";
-import { APPROVAL_SCOPES, type ApprovalAnswer, type ApprovalRequest } from "../../approval/approval-request.js";
+import {
+  APPROVAL_SCOPES,
+  type ApprovalAnswer,
+  type ApprovalRequest,
+  type ApprovalScope,
+} from "../../approval/approval-request.js";
 import { approverRefusal } from "../../approval/approver-check.js";
-import { type ApprovalView, approvalViewOf, scopesOf } from "../../approval/display/approval-view.js";
+import { type ApprovalView, approvalViewOf } from "../../approval/display/approval-view.js";
 import { type Grant, type Grants, grantFor } from "../../approval/grants.js";
 import type { ShownCount } from "../../approval/loss/loss-history.js";
 import type { ApprovalQueue } from "../../approval/queue.js";
+import { defaultScopeOf, scopesOf } from "../../approval/scopes.js";
 import type { AuditEvent } from "../../audit/events.js";
 import type { AuditLog } from "../../audit/write/audit-log.js";
 import { GateError } from "../../common/errors.js";
 import { runAsRoot } from "../../common/impersonation.js";
 import type { Person } from "../../identity/roles.js";
+import { isAccessRequest } from "../../policy/request.js";
 import type { Client } from "../client.js";
 import type { Freezer } from "../freezer.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
@@ -96,7 +103,7 @@ export class OperatorApi {
 
   /** A denial also overrules an approval that has not been used yet. */
   answer(id: string, answer: ApprovalAnswer): Grant | undefined {
-    const { decision, by, via, note, scope = "once" } = answer;
+    const { decision, by, via, note } = answer;
     const { approval, asker } = this.request(id, undefined, decision === "deny");
     const { mask } = asker;
     const event: AuditEvent & { type: "approval" } = {
@@ -122,21 +129,25 @@ export class OperatorApi {
         next: `Type it with \`ptygate secret ${id}\`, or deny it.`,
       });
     }
+    const scope = answer.scope ?? defaultScopeOf(approval.action);
     assertScope(approval, scope);
-    const answers = [...approval.endorsements.filter((one) => approval.loss.isAcceptedBy(one.by)), answer];
+    const answers = [
+      ...approval.endorsements.filter((one) => approval.loss.isAcceptedBy(one.by)),
+      { ...answer, scope },
+    ];
     const people = [...new Set(answers.map((one) => one.by))];
     if (people.length < approval.quorum) {
       this.audit.append({ ...event, state: "endorsed", scope });
       this.queue.setEndorsements(approval, answers);
       return undefined;
     }
-    const wanted = answers.map((one) => one.scope ?? "once");
-    const narrowest = APPROVAL_SCOPES.find((candidate) => wanted.includes(candidate)) ?? "once";
+    const narrowest = APPROVAL_SCOPES.find((candidate) => answers.some((one) => one.scope === candidate)) ?? scope;
     const grant = narrowest === "once" ? undefined : grantFor(approval.action, narrowest, people, mask);
     this.audit.append({ ...event, state: "approved", scope: narrowest, grant: grant?.id });
     if (grant) this.grants.add(grant);
     approval.grantId = grant?.id;
-    this.queue.settle(approval, { ...answer, by: people.join(", ") });
+    this.queue.settle(approval, { ...answer, scope: narrowest, by: people.join(", ") });
+    if (grant && isAccessRequest(approval.action.request)) this.#approveCovered(grant, via);
     return grant;
   }
 
@@ -156,15 +167,37 @@ export class OperatorApi {
     this.audit.tryAppend({ type: "grant", state: "revoked", grant: id, principal: grant.principal, by });
     return grant;
   }
+
+  /** Programs that already wait for what a new grant allows go on, as they would if they had asked after it. */
+  #approveCovered({ id: grant, scope, by }: Grant, via: ApprovalAnswer["via"]): void {
+    for (const approval of this.queue.pending()) {
+      const { id, action, quorum } = approval;
+      if (!isAccessRequest(action.request) || !this.grants.covering(action, quorum)) continue;
+      const answer = { by, via, scope };
+      this.audit.append({
+        type: "approval",
+        approval_id: id,
+        principal: action.principal,
+        state: "approved",
+        ...answer,
+        grant,
+      });
+      this.queue.settle(approval, { decision: "approve", ...answer });
+    }
+  }
 }
 
-function assertScope(approval: ApprovalRequest, scope: string): void {
-  if (scopesOf(approval).includes(scope)) return;
+function assertScope({ id, action }: ApprovalRequest, scope: ApprovalScope): void {
+  const scopes = scopesOf(action);
+  if (scopes.includes(scope)) return;
+  const isGrantable = scopes.length > 1;
   throw new GateError("invalid", {
-    what: `Request ${approval.id} cannot be approved for "${scope}".`,
-    why: scopesOf(approval).includes("always")
-      ? "It belongs to no open terminal."
-      : "Part of it is unknown until it runs, and could be anything next time.",
-    next: "Approve it once.",
+    what: `Request ${id} cannot be approved for "${scope}".`,
+    why: !isGrantable
+      ? "Part of it is unknown until it runs, and could be anything next time."
+      : scope === "project"
+        ? "That scope is only for connections and credentials."
+        : "It belongs to no open terminal.",
+    next: isGrantable ? `Choose one of: ${scopes.join(", ")}.` : "Approve it once.",
   });
 }

@@ -77,7 +77,7 @@ export class SecretRequests {
       await approval.settled(AbortSignal.any([wait.signal, AbortSignal.timeout(wait.waitMs)]));
       if (approval.state === "pending") return heldResult(approval, client.mask);
       secretRequest.isReported = true;
-      if (approval.state === "denied") return humanDeniedResult(approval);
+      if (approval.state === "denied") return humanDeniedResult(approval, client.mask);
       if (approval.state === "used") return this.#resultAfterAnswer(client, secretRequest, wait);
       throw new GateError(approval.state === "expired" ? "expired" : "stale", {
         what: "No secret was typed.",

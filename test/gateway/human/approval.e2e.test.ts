@@ -296,7 +296,7 @@ describe.concurrent("standing grants", () => {
     const first = await connect();
     await cli(["approve", (await first.run(DANGEROUS)).approval_id, "--for", "always"]);
     await cli(["stop"]);
-    expect(JSON.parse(readFileSync(join(gate, "grants.json"), "utf8")).version).toBe(1);
+    expect(JSON.parse(readFileSync(join(gate, "grants.json"), "utf8")).version).toBe(2);
 
     const [{ run }, stranger] = await Promise.all([connect(), connect({ args: ["--name", "stranger"] })]);
     expect(await stranger.run(DANGEROUS)).toMatchObject({ status: "needs_approval" });

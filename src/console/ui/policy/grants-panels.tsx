@@ -1,5 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { describeGrant, grantScopeName } from "../../../approval/display/describe-scope.js";
+import type { Grant } from "../../../approval/grants.js";
 import { Callout, Panel, Text } from "../components.js";
 import { daemon } from "../daemon-connection.js";
 import { formatNumber, formatTime } from "../format.js";
@@ -9,6 +11,17 @@ import { useAction, useStore } from "../store.js";
 
 const ASKS_SHOWN = 8;
 
+function GrantText({ grant }: { grant: Grant }): JSX.Element {
+  const { what, extent } = describeGrant(grant);
+  return (
+    <div class="grow">
+      <Text as="span" class="code" of={what} />
+      <Text as="small" of={`${grantScopeName(grant)}: ${extent}`} />
+      <Text as="small" of={`Given by ${grant.by}, ${formatTime(grant.created_at)}`} />
+    </div>
+  );
+}
+
 export function GrantsPanel(): JSX.Element {
   const [round, setRound] = useState(0);
   const { value: grants, error } = useDaemonQuery(() => daemon.call({ op: "grants" }), [round, useStore(waitingIds)]);
@@ -17,19 +30,15 @@ export function GrantsPanel(): JSX.Element {
   const revoke = (id: string): void =>
     action.run(() => daemon.call({ op: "revoke", id }).finally(() => setRound((count) => count + 1)));
   return (
-    <Panel title="Standing grants" lead="Each lets one agent repeat one command without asking.">
+    <Panel title="Standing grants" lead="Each allows one command, host or credential without asking.">
       <Callout of={error ?? action.error} />
       {grants?.length === 0 && <p class="none">There are none.</p>}
       <ul class="rows">
-        {grants?.map(({ id, command, principal, scope, terminal, cwd, by, created_at, rights }) => (
-          <li key={id}>
-            <div class="grow">
-              <Text as="span" class="code" of={command} />
-              <Text as="small" of={`${principal} in ${cwd}, ${scope === "always" ? "always" : `in ${terminal}`}`} />
-              <Text as="small" of={`Given by ${by}, ${formatTime(created_at)}`} />
-            </div>
-            {rights.includes("stop") && (
-              <button type="button" class="danger" disabled={!isLive || action.isBusy} onClick={() => revoke(id)}>
+        {grants?.map((grant) => (
+          <li key={grant.id}>
+            <GrantText grant={grant} />
+            {grant.rights.includes("stop") && (
+              <button type="button" class="danger" disabled={!isLive || action.isBusy} onClick={() => revoke(grant.id)}>
                 Revoke
               </button>
             )}

@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { ApprovalScope } from "../../../approval/approval-request.js";
-import { describeGrant, describeNextStep } from "../../../approval/display/describe.js";
+import { describeNextStep } from "../../../approval/display/describe.js";
+import { describeExtent, describeScope, isAccessView } from "../../../approval/display/describe-scope.js";
 import type { ShownRequest } from "../../request-feed.js";
 import { Callout, ScrollBox, Text, type Tone } from "../components.js";
 import { daemon } from "../daemon-connection.js";
@@ -10,6 +11,7 @@ import { useAction } from "../store.js";
 const SCOPES: readonly [ApprovalScope, string][] = [
   ["once", "Once"],
   ["terminal", "For this terminal"],
+  ["project", "For this project"],
   ["always", "Always"],
 ];
 
@@ -53,7 +55,7 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
   const cannotAnswer = whyCannotAnswer(request) !== undefined;
   // A card's controls are fixed when it appears. Later a button can only be disabled, so that none moves.
   const [isOffered] = useState(!cannotAnswer);
-  const [scope, setScope] = useState<ApprovalScope>("once");
+  const [scope, setScope] = useState(request.default_scope);
   const [note, setNote] = useState("");
   const [value, setValue] = useState("");
   const [outcome, setOutcome] = useState<Outcome>();
@@ -75,6 +77,9 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
     action.run(() => daemon.call({ op: "secret", id, value }).then(() => setOutcome(["good", "Typed at the prompt."])));
   }
 
+  const covers = describeScope(request, scope);
+  // With a quorum, another approver may have chosen a narrower scope.
+  const approved = isAccessView(request) && quorum === 1 ? `Approved ${describeExtent(request, scope)}.` : "Approved.";
   const failed: Outcome | undefined = action.error === undefined ? undefined : ["bad", action.error];
   const [tone, message] = outcome ?? failed ?? (action.isBusy ? ["plain", ""] : CLOSED_ELSEWHERE);
   return (
@@ -123,18 +128,18 @@ export function AnswerForm({ request, isClosed, isReady }: Props): JSX.Element {
               class="primary"
               disabled={isDisabled || cannotAnswer}
               title={request.cannot_approve}
-              onClick={() => answer("approve", ["good", "Approved."])}
+              onClick={() => answer("approve", ["good", approved])}
             >
               Approve
             </button>
           )}
         </div>
       </div>
-      {scope !== "once" && <p class="muted">{describeGrant(request, scope)}</p>}
+      {isOffered && covers && <p class="muted">{covers}</p>}
       <Callout of={action.error} />
       {isClosed && (
         <p class={`outcome ${tone}`} role="status">
-          {message}
+          <Text of={message} />
         </p>
       )}
     </footer>

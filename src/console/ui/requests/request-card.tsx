@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { agentRows, approvalHeading, findingRows } from "../../../approval/display/describe.js";
+import { isAccessView } from "../../../approval/display/describe-scope.js";
 import { isFullyCovered } from "../../../approval/loss/undo-coverage.js";
 import type { ShownRequest } from "../../request-feed.js";
 import { Lines, ScrollBox, Text } from "../components.js";
@@ -16,8 +17,10 @@ export const SETTLE_MS = 700;
 
 /** Rows that the card shows outside its list of facts. */
 const SHOWN_SEPARATELY = ["Agent says", "Last lines", "Unverified", "Requires"];
-const AS_CODE = /^(Risky part|Directory|Rule|Paths|Keys|Program|Started by|Command|Arguments|Goes to)$/;
+const AS_CODE =
+  /^(Risky part|Directory|Rule|Paths|Keys|Program|Running as|Address|Started by|Command|Arguments|Goes to)$/;
 const ORDER = ["Warning", "Risky part", "Why", "Would lose", "Undo"];
+const ACCESS_ORDER = ["Warning", "Why", "Program", "Running as", "Command", "Covers", "Scopes"];
 
 /** In a longer command the highlight could be missed or off screen, so "Risky part" is listed as well. */
 const SHORT_COMMAND = /^.{0,200}\n?$/;
@@ -31,7 +34,8 @@ function groupedRows(request: ShownRequest): [label: string, texts: string[]][] 
     last = label || last;
     if (text && !omitted.includes(last)) groups.set(last, [...(groups.get(last) ?? []), text]);
   }
-  const rank = (label: string): number => (ORDER.includes(label) ? ORDER.indexOf(label) : ORDER.length);
+  const order = isAccessView(request) ? ACCESS_ORDER : ORDER;
+  const rank = (label: string): number => (order.includes(label) ? order.indexOf(label) : order.length);
   return [...groups].sort(([one], [other]) => rank(one) - rank(other));
 }
 
