@@ -20,6 +20,29 @@ export interface PathLists {
   readonly disposable: readonly PathEntry[];
 }
 
+/** One entry of a `[network]` list. */
+export interface HostEntry extends Omit<PathEntry, "glob"> {
+  /** In the normal form of `network/host-pattern.ts`. */
+  readonly pattern: string;
+}
+
+export interface NetworkLists {
+  readonly allow: readonly HostEntry[];
+  readonly deny: readonly HostEntry[];
+  /** `*` is allowed, and no entry or rule could stop a connection. */
+  readonly allowsAll: boolean;
+}
+
+/** A `[credential.NAME]`. Its value is in the client's variable `env`, and never in the policy. */
+export interface PolicyCredential {
+  readonly name: string;
+  readonly env: string;
+  /** Host patterns, in normal form. */
+  readonly hosts: readonly string[];
+  /** `FILE:LINE` */
+  readonly source: string;
+}
+
 /** Globs of variable names. */
 export interface VariableLists {
   readonly keep: readonly string[];
@@ -53,11 +76,13 @@ export interface Settings {
 
 /** All layers, merged. Immutable: an edit creates a new one. */
 export interface Policy {
-  /** Equal exactly when two policies have the same effect, ignoring credentials. */
+  /** Equal exactly when two policies have the same effect, ignoring upstream servers' secrets. */
   readonly hash: string;
   readonly level: Level;
   readonly settings: Settings;
   readonly paths: PathLists;
+  readonly network: NetworkLists;
+  readonly credentials: readonly PolicyCredential[];
   readonly rules: RuleSet;
   /** These contain credentials, so they are separate from `settings`, which are shown and stored. */
   readonly upstreams: readonly Upstream[];

@@ -1,5 +1,6 @@
 import { isExactName, variableFilter } from "./environment-filter.js";
 import { rankOf } from "./levels.js";
+import { isNetworkOpen, type NetworkTerms } from "./network/network-policy.js";
 import type { PathEntry, Policy, Settings } from "./policy.js";
 
 /** Compares the lists as text, so it returns false where two different globs might overlap. */
@@ -13,7 +14,7 @@ function keepsNoMore(candidate: Settings["env"], than: Settings["env"]): boolean
 }
 
 /** The parts of a policy that are fixed when a terminal opens. */
-export interface TerminalPolicy extends Pick<Policy, "hash" | "level" | "paths"> {
+export interface TerminalPolicy extends Pick<Policy, "hash" | "paths">, NetworkTerms {
   readonly settings: Pick<Settings, "env" | "terminal" | "sandbox"> & {
     readonly limits: Pick<Settings["limits"], "processes" | "memory_mb">;
     readonly audit: Pick<Settings["audit"], "recordings" | "recording_max_bytes">;
@@ -24,8 +25,10 @@ const includesAll = (list: readonly PathEntry[], others: readonly PathEntry[]): 
   others.every(({ glob, preset }) => preset || list.some((entry) => entry.glob === glob));
 
 /** Preset entries follow from the level, which is compared separately. */
-function confinesNoLess({ paths, settings }: TerminalPolicy, than: Policy): boolean {
+function confinesNoLess(candidate: TerminalPolicy, than: Policy): boolean {
+  const { paths, settings } = candidate;
   return (
+    (isNetworkOpen(than) || !isNetworkOpen(candidate)) &&
     includesAll(paths.hide, than.paths.hide) &&
     includesAll(paths.read_only, than.paths.read_only) &&
     includesAll(than.paths.write, paths.write) &&

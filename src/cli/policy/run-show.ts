@@ -14,7 +14,7 @@ export function printStatements(title: string, statements: readonly Statement[])
 
 export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): void {
   const { policy, statements } = loadLayers(inputs);
-  const { level, hash, files, warnings, settings, paths } = policy;
+  const { level, hash, files, warnings, settings, paths, network, credentials } = policy;
   const given = ofKind(statements, "setting");
   const overrides = ofKind(statements, "override");
   if (json) {
@@ -26,6 +26,8 @@ export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): voi
       settings: maskedSettings(settings),
       sources: Object.fromEntries(given.map(({ key, source }) => [key, source])),
       paths,
+      network: { allow: network.allow, deny: network.deny },
+      credentials,
       arguments: policy.arguments,
       overrides: overrides.map(({ id, source }) => ({ id, source })),
       rules: policy.rules.all.map(({ definition, source, layer }) => ({ ...definition, source, layer })),
@@ -37,7 +39,8 @@ export function runShow(inputs: PolicyInputs, { json }: { json?: boolean }): voi
   printStatements("Rules", rules);
   printStatements("Overrides", overrides);
   printStatements("Arguments of upstream tools", ofKind(statements, "argument"));
-  printStatements("Paths and variables", entries);
+  printStatements("Credentials", ofKind(statements, "credential"));
+  printStatements("Paths, hosts and variables", entries);
   printStatements("Settings", given);
   for (const warning of warnings) print(`warning: ${warning}`);
 }

@@ -61,12 +61,12 @@ export function persistedTerminalOf(
   { isGated, confinement, placement }: ExecutionProfile,
   rest: Pick<PersistedTerminal, "id" | "name" | "project" | "createdAt" | "command" | "basis" | "traits">,
 ): PersistedTerminal {
-  const { hash, level, paths, settings: all } = client.policy;
+  const { hash, level, paths, network, settings: all } = client.policy;
   // Only these settings: a service's policy may contain credentials, and its users can read their tmux options.
   const limits = { processes: all.limits.processes, memory_mb: all.limits.memory_mb };
   const audit = { recordings: all.audit.recordings, recording_max_bytes: all.audit.recording_max_bytes };
   const settings = { env: all.env, terminal: all.terminal, sandbox: all.sandbox, limits, audit };
-  const terms = { hash, level, settings, paths };
+  const terms = { hash, level, settings, paths, network: { allowsAll: network.allowsAll } };
   const storedConfinement = confinement && { ...confinement, zones: confinement.zones.all() };
   const setting = { isGated, placement, confinement: storedConfinement };
   return { version: FORMAT_VERSION, ...rest, opener: persistedClientOf(client), terms, setting };

@@ -9,7 +9,14 @@ import { UNKNOWN, wordsOf } from "../../shell/word.js";
 import type { Facts } from "../facts.js";
 import { interpretationOf } from "../input-interpretation.js";
 import type { PathUse } from "../paths/place-classifier.js";
-import { type InputRequest, type OpenRequest, type PolicyRequest, remoteOf, upstreamOf } from "../request.js";
+import {
+  type InputRequest,
+  isAccessRequest,
+  type OpenRequest,
+  type PolicyRequest,
+  remoteOf,
+  upstreamOf,
+} from "../request.js";
 import { CommandAnalyzer } from "./command-analyzer.js";
 import { analyzeExec } from "./exec-request.js";
 import { invocationOfArgv, isShell } from "./invocation.js";
@@ -20,7 +27,7 @@ import { analyzeToolArguments } from "./upstream-arguments.js";
 const SYSTEM_SHELL = /^(\/(usr\/|opt\/homebrew\/)?(local\/)?bin\/)?[^/]+$/;
 
 function textsOf(request: PolicyRequest): string[] {
-  if (request.kind === "tool") return [];
+  if (request.kind === "tool" || isAccessRequest(request)) return [];
   if (request.kind === "run") return [request.command];
   if (request.kind === "exec") return ["", ...request.argv];
   if (request.kind === "input") return [request.submitted];
@@ -118,7 +125,8 @@ export function analyzeRequest(
     else if (request.kind === "exec") analyzeExec(request, facts, analysis, scope);
     else if (request.kind === "input") analyzeInput(request, state, analysis, scope);
     else if (upstream) analyzeToolArguments(request.tool, upstream, analysis, state);
-    else if (request.files) analysis.steps.push(stepOf("mention", scope, { paths: request.files.map(exactUse) }));
+    else if (request.kind === "tool" && request.files)
+      analysis.steps.push(stepOf("mention", scope, { paths: request.files.map(exactUse) }));
     // The other end of a serial line may not be a shell, so the text is also judged as typed input.
     if (request.kind === "run" && remote?.kind === "serial")
       analysis.steps.push(stepOf("typed", scope, { inputs: [request.command] }));

@@ -1,21 +1,23 @@
 // Analyzes a program held at the exec gate. Its arguments are exact, and its children are judged when they exec.
 
 import { dirname, resolve } from "node:path/posix";
-import type { Scope } from "../../shell/walk/scope.js";
+import { GateError } from "../../common/errors.js";
+import { lineScope, type Scope } from "../../shell/walk/scope.js";
 import { initialState } from "../../shell/walk/state.js";
 import { lastName, SOME, wordsOf } from "../../shell/word.js";
 import type { ExecFacts, Facts, FileFacts } from "../facts.js";
-import type { PathUse } from "../paths/place-classifier.js";
+import type { PathUse, PlaceClassifier } from "../paths/place-classifier.js";
 import type { SimulatedDisk } from "../paths/simulated-disk.js";
 import type { ExecRequest } from "../request.js";
 import { listOf } from "../rules/rule-schema.js";
 import { isNamedLikeOutput, tablesFor } from "../tables/tables.js";
-import type { CommandAnalyzer } from "./command-analyzer.js";
+import { CommandAnalyzer } from "./command-analyzer.js";
 import { inlineCodeOf } from "./inline-code.js";
 import { applicableEntries, invocationOfArgv, isShell, programOf } from "./invocation.js";
 import type { RequestStep } from "./step.js";
 
 type Argv = readonly [string, ...string[]];
+type Program = Pick<ExecRequest, "file" | "argv">;
 
 const SINGLE_DELETIONS = 2;
 const NAMELESS = /^\/memfd:/;
@@ -37,7 +39,12 @@ function scriptOf(argv: readonly string[]): { argv: Argv; isFirst: boolean } | u
  * The command that a program most likely is, followed by the others that it may be. The caller chooses argv[0], so it
  * counts as the real name only if /usr/bin has the same file under that name, as for a multi-call binary.
  */
-function identitiesOf({ file: given, argv }: ExecRequest, cwd: string, exec: ExecFacts, disk: SimulatedDisk): Argv[] {
+function identitiesOf(
+  { file: given, argv }: Program,
+  cwd: string,
+  exec: Pick<ExecFacts, "canChange">,
+  disk: SimulatedDisk,
+): Argv[] {
   const file = given.replace(DELETED, "");
   const [first = file, ...args] = argv;
   const called = lastName(first).replace(/^-/, "");
@@ -120,16 +127,19 @@ function isKnown(name: string, { rules }: Facts["policy"]): boolean {
   );
 }
 
+function analyzeIdentity(argv: Argv, isTentative: boolean, analysis: CommandAnalyzer, scope: Scope): void {
+  const state = initialState([analysis.facts.cwd], analysis.home, analysis.budget);
+  const within = { ...scope, nested: true, tentative: isTentative };
+  const command = { words: wordsOf(argv), assignments: [], redirects: [], state, scope: within };
+  analysis.withinBudget(within, () => analysis.run(command));
+}
+
 export function analyzeExec(request: ExecRequest, facts: Facts, analysis: CommandAnalyzer, scope: Scope): void {
-  const { exec, cwd, home } = facts;
+  const { exec, cwd } = facts;
   if (!exec) throw new Error("a program cannot be judged without the facts of its exec");
   if (NAMELESS.test(request.file)) analysis.report("nameless-program", scope);
-  const state = initialState([cwd], home, analysis.budget);
   for (const [index, argv] of identitiesOf(request, cwd, exec, analysis.disk).entries()) {
-    if (index > 0 && !isKnown(argv[0], facts.policy)) continue;
-    const words = wordsOf(argv);
-    const within = { ...scope, nested: true, tentative: index > 0 };
-    analysis.withinBudget(within, () => analysis.run({ words, assignments: [], redirects: [], state, scope: within }));
+    if (index === 0 || isKnown(argv[0], facts.policy)) analyzeIdentity(argv, index > 0, analysis, scope);
   }
   analysis.steps = analysis.steps.flatMap((step) => {
     if (isHeldProcess(step)) return withUnnamedFiles({ ...step, variables: exec.variables }, facts, exec);
@@ -144,6 +154,36 @@ export function analyzeExec(request: ExecRequest, facts: Facts, analysis: Comman
       ? !analysis.needsExactPass
       : diagnostic === "fork-bomb" || host !== undefined || via.length === 0,
   );
+}
+
+/** The commands that a running process may be. */
+export interface RunningProgram {
+  /** The one that it is, if known. An interpreter is its script only if that is installed. */
+  readonly certain: readonly RequestStep[];
+  readonly possible: readonly RequestStep[];
+  /** False if the process is not known, or its arguments could not all be analyzed. */
+  readonly isComplete: boolean;
+  readonly places: PlaceClassifier;
+}
+
+/** Without the exec gate's facts, only the system's programs count as installed. */
+const SYSTEM_ONLY = { canChange: (path: string): boolean => !/^\/(usr|s?bin)\//.test(path) };
+
+/** An empty `file` stands for a process that is not known. */
+export function analyzeRunningProgram(program: Program, facts: Facts): RunningProgram {
+  const length = program.argv.reduce((sum, text) => sum + text.length, 0);
+  const analysis = new CommandAnalyzer(facts, length, { isExact: false });
+  let isComplete = program.file !== "";
+  try {
+    const identities = isComplete ? identitiesOf(program, facts.cwd, facts.exec ?? SYSTEM_ONLY, analysis.disk) : [];
+    for (const [index, argv] of identities.entries()) analyzeIdentity(argv, index > 0, analysis, lineScope(0));
+  } catch (error) {
+    if (!(error instanceof GateError)) throw error;
+    isComplete = false;
+  }
+  const possible = analysis.steps.filter((step) => step.kind === "command" && isHeldProcess(step));
+  const certain = possible.filter(({ scope }) => !scope.tentative && scope.via.length === 0);
+  return { certain, possible, isComplete: isComplete && !analysis.budget.isIncomplete, places: analysis.places };
 }
 
 /** Whether `argv` does its work by starting its own program again, as `git stash` does. Those helpers share its verdict. */

@@ -1,4 +1,5 @@
 // Settings whose value is a network address. A URL may contain a credential, so no message quotes one.
+import { MAX_PORT } from "../network/host-pattern.js";
 import type { Settings } from "../policy.js";
 
 const URL_KEYS = [
@@ -9,7 +10,6 @@ const URL_KEYS = [
   "http.jwt_keys_url",
   "limits.redis",
 ];
-const MAX_PORT = 65_535;
 const MASK = "***";
 
 export function addressError(key: string, value: unknown): string | undefined {

@@ -1,6 +1,7 @@
 import picomatch from "picomatch";
 import { messageOf } from "../../common/errors.js";
 import { RESERVED_ID } from "../merge/merge-rules.js";
+import { networkFindings, withNormalizedPatterns } from "../network/network-statements.js";
 import { ruleErrors } from "../rules/rule-check.js";
 import { conditionSetsOf, listOf, type RuleDefinition } from "../rules/rule-schema.js";
 import { upstreamFindings } from "../upstream/upstream-statements.js";
@@ -73,6 +74,7 @@ function findings(content: PolicyFile, layer: LayerName): Finding[] {
     ),
     ...(content.rule ?? []).flatMap((definition, index) => ruleFindings(definition, ["rule", index], layer)),
     ...upstreamFindings(content),
+    ...networkFindings(content),
     ...Object.entries(content.paths ?? {}).flatMap(([list, globs]) => globFindings(["paths", list], globs)),
     ...globFindings(["serial", "devices"], content.serial?.devices ?? []),
   ];
@@ -87,7 +89,7 @@ export function checkedStatements(document: PolicyDocument, layer: LayerName): S
   );
   const all = [...findings(content, layer), ...ofSettings];
   throwIfAny(all.flatMap(([path, message]) => (message ? [{ at: document.at(path), message }] : [])));
-  return statements;
+  return statements.map(withNormalizedPatterns);
 }
 
 /** Every client loads the same files, and checking a large one takes longer than the rest of a connection. */

@@ -1,6 +1,7 @@
 import { homeOf, locationsOf } from "../../common/locations.js";
 import { assemblePolicy } from "../merge/assemble-policy.js";
 import { type MergedLayers, mergeLayers } from "../merge/merge-layers.js";
+import { credentialVariableGuards } from "../network/network-statements.js";
 import type { Policy } from "../policy.js";
 import { credentialGuards } from "../upstream/upstream-statements.js";
 import { type PolicyDiagnostic, PolicyError, throwIfAny } from "./diagnostics.js";
@@ -80,7 +81,7 @@ export function loadSources(inputs: PolicyInputs, sources: PolicySources): Loade
   const project = projectLayerOf(inProject, sources, inputs.workspace);
   const merged = mergeLayers(humanStatements, project, inputs);
   const guards = merged.level === "off" ? [] : guardsOf(sources, humanStatements, merged, inputs);
-  const statements = [...merged.statements, ...guards];
+  const statements = [...merged.statements, ...guards, ...credentialVariableGuards(merged.statements)];
   const misnamedFiles = sources.misnamedFiles.map((file) => `${file}: It is not read. ${MISNAMED_FIX}`);
   const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
   const warnings = [...misnamedFiles, ...merged.warnings];

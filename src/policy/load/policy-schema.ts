@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { LEVELS } from "../levels.js";
+import { credentialSchema, hostPatterns } from "../network/credential-schema.js";
 import { quorum, ruleSchema } from "../rules/rule-schema.js";
 import { HOST_ENTRY } from "../ssh-host-pattern.js";
 import { argumentSchema, upstreamSchema } from "../upstream/upstream-schema.js";
@@ -49,6 +50,15 @@ export const fileSchema = section({
     hide: paths.describe("Paths that may be neither read nor changed."),
     disposable: paths.describe("Paths in the workspace that may be deleted while git tracks nothing in them."),
   }),
+  network: section({
+    allow: hostPatterns.describe(
+      'Where programs may connect without a question: HOST, *.DOMAIN, HOST:PORT, an address, a CIDR range, or "*".',
+    ),
+    deny: hostPatterns.describe("Where they may never connect, whatever allows it."),
+  }),
+  credential: z
+    .record(z.string(), credentialSchema)
+    .describe("Tokens that programs can use but not read, by name. Each is sent only to its own hosts."),
   env: section({
     keep: names.describe("Variables that terminals get, though the level would drop them."),
     drop: names.describe("Variables that terminals do not get."),

@@ -72,7 +72,8 @@ function wrongValue(issue: Issue, path: KeyPath, value: unknown): string {
   if (subject === "rule" || subject === "argument")
     return `${subject} must be a list of tables. In TOML, write [[${subject}]] with two brackets.`;
   // The value may be a credential, so do not quote it.
-  if (path[0] === "upstream" && issue.code !== "invalid_value") return `${subject} must be ${expectation(issue)}.`;
+  if ((path[0] === "upstream" || path[0] === "credential") && issue.code !== "invalid_value")
+    return `${subject} must be ${expectation(issue)}.`;
   const near = issue.code === "invalid_value" && typeof value === "string" && nearest(value, issue.values.map(String));
   return `${subject} must be ${expectation(issue)}, not ${describe(value)}.${near ? ` Did you mean "${near}"?` : ""}`;
 }

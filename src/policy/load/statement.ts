@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { credentialSchema } from "../network/credential-schema.js";
 import { listOf, ruleSchema } from "../rules/rule-schema.js";
 import type { SourcedRule } from "../rules/rule-set.js";
 import { argumentSchema, upstreamSchema } from "../upstream/upstream-schema.js";
@@ -14,6 +15,8 @@ const LISTS = [
   "paths.read_only",
   "paths.hide",
   "paths.disposable",
+  "network.allow",
+  "network.deny",
   "env.keep",
   "env.drop",
   "ssh.hosts",
@@ -31,6 +34,7 @@ const origin = { source: z.string(), layer: z.enum(["preset", "system", "user", 
 export const statementSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("rule"), definition: ruleSchema, ...origin }),
   z.object({ kind: z.literal("upstream"), name: z.string(), definition: upstreamSchema, ...origin }),
+  z.object({ kind: z.literal("credential"), name: z.string(), definition: credentialSchema, ...origin }),
   z.object({ kind: z.literal("argument"), definition: argumentSchema, ...origin }),
   z.object({ kind: z.literal("override"), id: z.string(), ...origin }),
   z.object({ kind: z.literal("entry"), list: z.enum(LISTS), glob: z.string(), ...origin }),
@@ -54,7 +58,7 @@ export const ofKind = <Kind extends Statement["kind"]>(
 
 /** Overrides come first, so that they affect only the rules of earlier files. */
 export function statementsOf(content: PolicyFile, layer: LayerName, at: (path: KeyPath) => string): Statement[] {
-  const { overrides = [], rule = [], upstream = {}, argument = [], ...rest } = content;
+  const { overrides = [], rule = [], upstream = {}, credential = {}, argument = [], ...rest } = content;
   const { $schema: _schema, version: _version, ...settings } = rest;
   const from = (...path: KeyPath): Pick<Statement, "source" | "layer"> => ({ source: at(path), layer });
   const flatten = (value: unknown, path: string[]): Statement[] => {
@@ -72,6 +76,9 @@ export function statementsOf(content: PolicyFile, layer: LayerName, at: (path: K
     ...Object.entries(upstream).map(
       ([name, definition]): Statement => ({ kind: "upstream", name, definition, ...from("upstream", name) }),
     ),
+    ...Object.entries(credential).map(
+      ([name, definition]): Statement => ({ kind: "credential", name, definition, ...from("credential", name) }),
+    ),
     ...argument.map((definition, index): Statement => ({ kind: "argument", definition, ...from("argument", index) })),
     ...flatten(settings, []),
   ];
@@ -84,6 +91,8 @@ export function summaryOf(statement: Statement): string {
       return `${statement.definition.decision} rule ${statement.definition.id}`;
     case "upstream":
       return `upstream ${statement.name} ${JSON.stringify(maskedDefinition(statement.definition))}`;
+    case "credential":
+      return `credential ${statement.name}: $${statement.definition.env} to ${statement.definition.hosts.join(", ")}`;
     case "argument": {
       const { name, tool, is } = statement.definition;
       return `argument ${listOf(name).join(", ")} of ${listOf(tool).join(", ")} is ${is}`;

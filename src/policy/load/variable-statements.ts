@@ -14,7 +14,7 @@ const NOT_SETTINGS = ["PTYGATE_HOME", "PTYGATE_TERMINAL"];
 /** Names too generic to be reported as a setting with its section missing. */
 const COMMON_ENDINGS = ["config", "url"];
 /** A colon does not separate entries here, because ports and some device names contain one. */
-const LISTS_WITH_COLONS = ["ssh", "serial"];
+const LISTS_WITH_COLONS = ["ssh", "serial", "network"];
 
 interface VariableTarget {
   readonly path: readonly string[];

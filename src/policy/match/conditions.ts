@@ -221,6 +221,17 @@ const testsOf = memoize((conditions: Conditions): ConditionTest[] => {
   return tests;
 });
 
+/** For a step whose words are all known. */
+export function meetsConditions(
+  conditions: Conditions,
+  step: RequestStep,
+  context: MatchContext,
+  permits: boolean,
+): boolean {
+  const attempt: MatchAttempt = { step, context, permits, speculate: false, subcommandLength: 0, paths: [] };
+  return allOf(testsOf(conditions), (test) => test(attempt)) > (permits ? MAYBE : NO);
+}
+
 /** The conditions that still apply to typed text whose reader is unknown. */
 const withoutReader = memoize(
   ({ input, tool, principal, device }: RuleDefinition): Conditions => ({ input, tool, principal, device }),

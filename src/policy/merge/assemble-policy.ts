@@ -3,7 +3,8 @@ import { printable } from "../../common/text/printable.js";
 import { ROLES } from "../../identity/roles.js";
 import type { Level } from "../levels.js";
 import { type ListName, ofKind, type Statement, type StatementOf } from "../load/statement.js";
-import type { PathEntry, Policy, Settings, VariableLists } from "../policy.js";
+import { networkListsOf } from "../network/network-policy.js";
+import type { HostEntry, PathEntry, Policy, Settings, VariableLists } from "../policy.js";
 import { compileRules, type RuleSet, type SourcedRule } from "../rules/rule-set.js";
 import type { MergedLayers } from "./merge-layers.js";
 import { restricts } from "./tightening.js";
@@ -40,6 +41,8 @@ function settingsOf(statements: readonly Statement[]): Settings {
 }
 
 const asSet = (items: readonly unknown[]): string[] => [...new Set(items.map((item) => JSON.stringify(item)))].sort();
+
+const byName = (one: { name: string }, other: { name: string }): number => (one.name < other.name ? -1 : 1);
 
 /** Accents have two Unicode forms (NFC, NFD). An editor may save either, and macOS treats both as the same name. */
 const spellingsOf = (entry: StatementOf<"entry">): string[] =>
@@ -88,18 +91,40 @@ export function assemblePolicy({ level, statements, warnings }: MergedLayers, fi
   };
   const settings = settingsOf(statements);
   const { rules, digest } = compileCached(ofKind(statements, "rule"), level);
+  const hostsOf = (name: ListName): HostEntry[] =>
+    entries
+      .filter(({ list }) => list === name)
+      .map(({ glob, source, layer }) => ({ pattern: glob, source, preset: layer === "preset" }));
+  const network = networkListsOf(hostsOf("network.allow"), hostsOf("network.deny"), rules);
+  const credentials = ofKind(statements, "credential")
+    .map(({ name, definition, source }) => ({ name, ...definition, source }))
+    .sort(byName);
   const upstreams = ofKind(statements, "upstream")
     .map(({ name, definition, source, layer }) => ({ name, definition, source, isFromProject: layer === "project" }))
-    .sort((one, other) => (one.name < other.name ? -1 : 1));
+    .sort(byName);
   const declared = ofKind(statements, "argument").map(({ definition }) => definition);
   const hash = digestOf([
     level,
     settings,
     Object.values(paths).map((list) => asSet(list.map(({ glob, preset }) => [glob, preset]))),
+    [network.allow, network.deny].map((list) => asSet(list.map(({ pattern, preset }) => [pattern, preset]))),
+    credentials.map(({ name, env, hosts }) => [name, env, hosts]),
     digest,
     ...asSet(declared),
   ]);
   const shown = warnings.slice(0, SHOWN_WARNINGS).map(printable);
   if (warnings.length > shown.length) shown.push(`${warnings.length - shown.length} more warnings are not shown.`);
-  return { hash, level, settings, paths, rules, upstreams, arguments: declared, files, warnings: shown };
+  return {
+    hash,
+    level,
+    settings,
+    paths,
+    network,
+    credentials,
+    rules,
+    upstreams,
+    arguments: declared,
+    files,
+    warnings: shown,
+  };
 }

@@ -3,6 +3,7 @@ import type { ProjectLayer } from "../load/project-layer.js";
 import { packFiles, presetFile, shippedStatements } from "../load/shipped.js";
 import type { PolicyInputs } from "../load/sources.js";
 import { ofKind, type Statement, summaryOf } from "../load/statement.js";
+import { appliesAtLevel, mergeCredentials, withinLock } from "../network/network-statements.js";
 import { mergeUpstreams } from "../upstream/upstream-statements.js";
 import { mergeRules } from "./merge-rules.js";
 import { chooseLevel, type MergeAuthority, mayLoosen, mergeSettings, systemLevelOf } from "./merge-settings.js";
@@ -68,8 +69,12 @@ export function mergeLayers(
   const preset = [presetFile(level), ...packFiles()].flatMap(shippedStatements);
   const all = [...preset, ...written].filter((statement) => statement.kind !== "setting" || statement.key !== "level");
 
-  const entries = ofKind(all, "entry").filter((entry) => restricts(entry) || mayLoosen(entry, authority));
-  let rules = mergeRules(all, removed, authority).filter(({ layer }) => level !== "off" || layer !== "preset");
+  const entries = ofKind(all, "entry").filter(
+    (entry) => appliesAtLevel(entry, level) && (restricts(entry) || mayLoosen(entry, authority)),
+  );
+  let rules = mergeRules(all, removed, authority)
+    .filter(({ layer }) => level !== "off" || layer !== "preset")
+    .flatMap((rule) => withinLock(rule, authority));
   if (authority.isUntrusted(chosen)) {
     const accepted = [...humanStatements, ...(project.trusted ? project.statements : [])];
     const silent: MergeAuthority = { ...authority, ignore: () => {} };
@@ -78,6 +83,7 @@ export function mergeLayers(
   }
   const settings = [chosen, ...mergeSettings(all, authority).values()];
   const upstreams = mergeUpstreams(all, authority);
+  const credentials = mergeCredentials(all, authority);
 
   for (const statement of removed) {
     if (statement.kind === "setting" && !settings.includes(statement)) continue;
@@ -85,5 +91,5 @@ export function mergeLayers(
       `${statement.source}: ${summaryOf(statement)} was removed, but applies until you run \`ptygate policy trust\`.`,
     );
   }
-  return { level, statements: [...settings, ...entries, ...rules, ...upstreams], warnings };
+  return { level, statements: [...settings, ...entries, ...rules, ...upstreams, ...credentials], warnings };
 }

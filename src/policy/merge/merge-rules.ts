@@ -5,8 +5,8 @@ import { restricts } from "./tightening.js";
 
 type Rule = StatementOf<"rule">;
 
-/** The rules that protect the gate itself, and the ids of the built-in verdicts and the `[paths]` lists. */
-export const RESERVED_ID = /^(gate\.|judge\.|paths\.(hide|read_only)$)/;
+/** The rules that protect the gate itself, and the ids of the built-in verdicts and the `[paths]` and `[network]` lists. */
+export const RESERVED_ID = /^(gate\.|judge\.|paths\.(hide|read_only)$|network\.(allow|deny)$)/;
 
 /** Returns all rules except those that a later file validly overrides, and the overrides that took effect. */
 export function mergeRules(

@@ -3,7 +3,7 @@ import type { ListName, SettingStatement, Statement } from "../load/statement.js
 
 const STRICTER_WHEN_LOWER = /^limits\.(?!redis$)|^approval\.(expire_seconds|client_dialog)$|^terminal\.idle_seconds$/;
 const STRICTER_WHEN_HIGHER = /^approval\.(unattended|quorum)$|^audit\.(sync|recordings)$|^undo\.enabled$/;
-const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only", "env.drop"];
+const RESTRICTING_LISTS: readonly ListName[] = ["paths.hide", "paths.read_only", "env.drop", "network.deny"];
 
 /** Higher is stricter. Undefined for a setting with no such order, such as the shell. */
 function strictnessOf({ key, value }: SettingStatement): number | undefined {
@@ -26,6 +26,7 @@ export function restricts(statement: Statement): boolean {
       return statement.definition.decision !== "allow" && !statement.definition.needs;
     case "override":
     case "upstream":
+    case "credential":
     case "argument":
       return false;
     case "entry":

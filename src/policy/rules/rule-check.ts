@@ -6,6 +6,7 @@ import { analyzeRequest } from "../analyze/analyze-request.js";
 import { EMPTY_DISK, REMOTE_TERMINAL } from "../analyze/remote-terminal.js";
 import type { Facts } from "../facts.js";
 import { matchRule } from "../match/conditions.js";
+import { commandKeysOf, isAccessOnly } from "../network/access-rules.js";
 import type { PathEntry, Policy } from "../policy.js";
 import type { Remote } from "../request.js";
 import { MAYBE, NO } from "../truth.js";
@@ -46,6 +47,7 @@ const WORD_KEYS = [
   "operands",
   "env",
   "host",
+  "credential",
   "via",
   "tool",
   "principal",
@@ -146,11 +148,34 @@ function annotationErrors({ decision, annotation, unless }: RuleDefinition): Rul
   return [{ key: decision === "allow" ? "annotation" : "unless", message }];
 }
 
+/** A rule with `port` or `credential` matches no command, so whatever is about commands would have no effect. */
+function accessRuleErrors(rule: RuleDefinition): RuleError[] {
+  if (!isAccessOnly(rule)) return [];
+  const cause = "A rule with port or credential matches no command";
+  const errors: RuleError[] = [];
+  for (const key of [...commandKeysOf(rule), ...(["needs", "loses"] as const).filter((one) => rule[one])])
+    errors.push({ key, message: `${cause}, so it cannot have ${key}. Remove it, or write two rules.` });
+  for (const key of ["match", "no_match"] as const) {
+    const fix = "Remove them, and try the rule with `ptygate policy explain --connect HOST:PORT`.";
+    if (rule[key]?.length) errors.push({ key, message: `${cause}, and examples are commands. ${fix}` });
+  }
+  for (const [index, exception] of listOf(rule.unless).entries()) {
+    const refuse = (message: string): unknown => errors.push({ key: "unless", index, message });
+    for (const key of commandKeysOf(exception)) refuse(`${cause}, so its unless cannot have ${key}. Remove it.`);
+    if (exception.credential && !rule.credential)
+      refuse('Only a rule with credential can make an exception for one. Add credential = "*" to the rule.');
+    else if (exception.port && !(rule.credential ?? rule.host ?? rule.port))
+      refuse('Only a rule on connections can make an exception for a port. Add host = "*" to the rule.');
+  }
+  return errors;
+}
+
 /** The errors that the schema cannot find. Examples are checked only if the conditions are valid. */
 export function ruleErrors(definition: RuleDefinition): RuleError[] {
   const errors = [
     ...conditionErrors(definition),
     ...annotationErrors(definition),
+    ...accessRuleErrors(definition),
     ...listOf(definition.unless).flatMap((unless, index) =>
       conditionErrors(unless, { key: "unless", index, message: "" }),
     ),

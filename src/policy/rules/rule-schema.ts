@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { LEVELS } from "../levels.js";
+import { MAX_PORT } from "../network/host-pattern.js";
 import { ANNOTATIONS } from "../request.js";
 
 const ACCESSES = ["read", "write", "delete", "name"] as const;
@@ -45,7 +46,7 @@ export const needsShape = {
   write: words.optional().describe("Paths that it may also change."),
   remotes: z.boolean().optional().describe("It may change the git repositories on this machine that it pushes to."),
   env: words.optional().describe("Globs of dropped variables that it gets."),
-  network: z.boolean().optional().describe("It gets the network, at level high."),
+  network: z.boolean().optional().describe("It gets the open network: no connection of its own is judged."),
   unconfined: z.boolean().optional().describe("It runs in no sandbox, and still under the exec gate."),
   setuid: z.boolean().optional().describe("It is a setuid program, and runs under neither sandbox nor exec gate."),
 };
@@ -74,7 +75,17 @@ const conditions = {
   env: words.optional().describe('A variable is set for the command: "NAME" or "NAME=VALUE", both globs.'),
   downloaded: z.boolean().optional().describe("The command runs code that a downloader fetched in the same line."),
   remote: z.boolean().optional().describe("The command runs on another host or in a container."),
-  host: words.optional().describe("Globs of the host or container that the command runs on."),
+  host: words
+    .optional()
+    .describe("Globs of the host that a program connects to, or of the host or container that a command runs on."),
+  port: oneOrMore(z.int().min(1).max(MAX_PORT))
+    .optional()
+    .describe("The port that a program connects to. The rule then matches no command."),
+  credential: words
+    .optional()
+    .describe(
+      "Globs of the credential that a program uses: ssh, sign, or a token's name. The rule matches only that use.",
+    ),
   device: words.optional().describe("Globs of the path of the terminal's serial device, or of a symlink to it."),
   via: words.optional().describe("Globs of a wrapper that starts the command, such as sudo, xargs or ssh."),
   tool: words.optional().describe("Globs of the MCP tool's name."),
@@ -97,7 +108,7 @@ export const ruleSchema = z.strictObject({
   id: word.describe("A name that no other rule has, such as team.no-prod-kubectl."),
   decision: z
     .enum(["allow", "ask", "deny"])
-    .describe("The strictest matching rule wins. `allow` only lifts the ask-by-default of level high."),
+    .describe("The strictest matching rule wins. `allow` only lifts the default for what no rule or list allows."),
   reason: word.describe("Why, in one sentence. The agent and the human both read it."),
   hint: word.optional().describe("What the agent could do instead."),
   levels: z.array(z.enum(LEVELS)).min(1).optional().describe("The levels at which the rule applies. Default: all."),

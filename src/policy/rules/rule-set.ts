@@ -1,6 +1,8 @@
 import { lastName } from "../../shell/word.js";
 import { alternativesOf, isPlainGlob } from "../../shell/word-glob.js";
 import type { Level } from "../levels.js";
+import { accessKindOf, isAccessOnly } from "../network/access-rules.js";
+import type { AccessRequest } from "../request.js";
 import { namesOfTool } from "../tool-names.js";
 import { addToGroup, NameIndex } from "./name-index.js";
 import { CONDITION_KEYS, conditionSetsOf, listOf, type RuleDefinition } from "./rule-schema.js";
@@ -23,6 +25,8 @@ export interface RuleSet {
   readonly all: readonly SourcedRule[];
   /** The rules with an `input` pattern, for typed text whose reader is unknown. */
   readonly onInput: readonly SourcedRule[];
+  /** The rules on connections, and those on the use of credentials. */
+  readonly onAccess: Readonly<Record<AccessRequest["kind"], readonly SourcedRule[]>>;
   /** The rules with no condition on a command or path, which match a call as a whole. */
   onCall(tool: string, aliases?: readonly string[]): readonly SourcedRule[];
   /** `program` is a lower-case name without its directory. */
@@ -58,7 +62,11 @@ export function compileRules(rules: readonly SourcedRule[], level: Level): RuleS
   const all = rules.filter((rule) => rule.definition.levels?.includes(level) ?? true);
   const calls = new NameIndex((found: readonly SourcedRule[]) => found);
   const programs = new NameIndex(bySubcommand);
+  const onAccess = { connect: [] as SourcedRule[], credential: [] as SourcedRule[] };
   for (const rule of all) {
+    const kind = accessKindOf(rule.definition);
+    if (kind) onAccess[kind].push(rule);
+    if (isAccessOnly(rule.definition)) continue;
     const { tool = "*", program = "*" } = rule.definition;
     if (isCallRule(rule.definition)) calls.add(listOf(tool), rule);
     else {
@@ -68,6 +76,7 @@ export function compileRules(rules: readonly SourcedRule[], level: Level): RuleS
   }
   return {
     all,
+    onAccess,
     onInput: all.filter((rule) => rule.definition.input !== undefined),
     onCall: (tool, aliases = []) => [...new Set([...namesOfTool(tool), ...aliases].flatMap((name) => calls.get(name)))],
     onProgram: (program) => programs.get(program),

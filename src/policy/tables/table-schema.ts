@@ -77,7 +77,7 @@ export const tablesSchema = z.strictObject({
   ...programTables,
   variable: z.array(z.strictObject({ name: words, holds: z.enum(["code", "command", "prompt"]) })).default([]),
   built: z.array(z.strictObject({ name: words })).default([]),
-  verdict: z.array(z.strictObject({ id: z.string(), reason: z.string(), hint: z.string() })).default([]),
+  verdict: z.array(z.strictObject({ id: z.string(), reason: z.string(), hint: z.string().optional() })).default([]),
 });
 
 export type Tables = z.infer<typeof tablesSchema>;
