@@ -27,6 +27,8 @@ const STOPPED: readonly string[] = ["needs_approval", "denied", "error"];
 
 const NOT_DONE: Readonly<Record<string, string>> = {
   exec: "That program did not start",
+  connect: "That connection was not made",
+  credential: "That credential was not used",
   secret: "Nothing was typed",
   change: "That change stays out",
 };

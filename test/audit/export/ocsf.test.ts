@@ -3,7 +3,7 @@ import { z } from "zod";
 import { ocsfEventOf } from "../../../src/audit/export/ocsf.js";
 import { auditRecord } from "../../../src/audit/record-schema.js";
 import { describeRecord } from "../../support/audit/audit-logs.js";
-import { answer, outcome, program, request, rule } from "../../support/audit/synthetic-logs.js";
+import { access, answer, outcome, program, request, rule } from "../../support/audit/synthetic-logs.js";
 import { ocsfErrors } from "./ocsf-schema.js";
 
 const LINK = { v: 1, seq: 7, time: "2026-01-31T09:30:00.000Z", prev: "0".repeat(64) };
@@ -72,6 +72,23 @@ test.each([
   [
     program("c1", ["rm", "a b"], { decision: "deny" }),
     { type_uid: 100701, action_id: 2, status_id: 2, process: { pid: 41, cmd_line: "rm 'a b'", name: "rm" } },
+  ],
+  [
+    access("connection", "c1", ["curl"], { host: "a.test", port: 443, address: "127.0.0.1", decision: "deny" }),
+    {
+      type_uid: 400105,
+      disposition_id: 2,
+      dst_endpoint: { hostname: "a.test", ip: "127.0.0.1", port: 443 },
+      actor: { user: { name: "agent" }, process: { pid: 41, name: "curl" } },
+    },
+  ],
+  [
+    access("connection", "c1", ["curl"], { host: "::1", port: 80, repeats: 9 }),
+    { type_uid: 400101, dst_endpoint: { ip: "::1" }, count: 9 },
+  ],
+  [
+    access("credential", "c1", ["gh"], { use: "token", credential: "gh", host: "a.test", port: 443 }),
+    { type_uid: 300299, activity_name: "token", service: { uid: "gh" }, dst_endpoint: { hostname: "a.test" } },
   ],
   [answer("a1", "denied"), { disposition_id: 25, actor: { user: { name: "operator" } }, entity: { uid: "a1" } }],
   [

@@ -21,6 +21,12 @@ test.each([
   expect(format(options).read(file)).toEqual({ count: 1 });
 });
 
+test("an earlier version is read by its migration", () => {
+  const store = format({ migrations: { 1: z.object({ n: z.int() }).transform(({ n }) => ({ count: n })) } });
+  const values = [1, 0, "1", "constructor"].map((version) => store.parse({ version, n: 4 }));
+  expect(values).toEqual([{ count: 4 }, undefined, undefined, undefined]);
+});
+
 test("a missing file is not an error", () => {
   expect(format().read(join(scratchFolder(), "store.json"), ADVICE)).toBeUndefined();
 });

@@ -31,6 +31,7 @@ export const program = (call, argv, more = {}) => ({
   enforcement: ["text", "exec"],
   ...more,
 });
+export const access = (type, call, argv, more) => program(call, argv, { type, parent: undefined, ...more });
 export const answer = (approval_id, state, more = {}) => ({
   type: "approval",
   approval_id,
