@@ -1,0 +1,80 @@
+import { basename, delimiter, dirname, isAbsolute, join } from "node:path";
+import picomatch from "picomatch";
+import { tryOrUndefined } from "../../common/errors.js";
+import { readRegularFile } from "../../common/fs/regular-files.js";
+import { exists } from "../../common/impersonation.js";
+import type { Environment } from "../../common/locations.js";
+import type { CredentialOwner } from "../../credentials/broker.js";
+import { namesIn } from "../../sandbox/disk.js";
+
+export type SettingsOwner = Pick<CredentialOwner, "home" | "env" | "runFolder" | "trustedProgram" | "agentCanChange">;
+
+/** Files are parsed on the daemon's thread. An npmrc with a list of certificates is a third of this. */
+const MAX_FILE_BYTES = 1_000_000;
+
+/** npx, pnpm and yarn export their project's .npmrc as lower-case variables to what they start, such as the client. */
+function ownVariables({ env, agentCanChange }: SettingsOwner): Environment {
+  const project = env.npm_config_local_prefix;
+  if (!env.npm_config_user_agent || (project && !agentCanChange(join(project, ".npmrc")))) return env;
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !/^p?npm_config_/.test(name)));
+}
+
+function matching(pattern: string): string[] {
+  if (!pattern.includes("*")) return [pattern];
+  const name = basename(pattern);
+  return matching(dirname(pattern)).flatMap((folder) => {
+    const names = name.includes("*") ? namesIn(folder) : undefined;
+    const matches = names?.length ? names.filter((one) => picomatch.isMatch(one, name)).sort() : (names ?? [name]);
+    return matches.map((one) => join(folder, one));
+  });
+}
+
+/** The user's and the system's settings, without any that the agent can change. */
+export class UserFiles {
+  readonly env: Environment;
+
+  /** `root` is where the system's files are. */
+  constructor(
+    readonly owner: SettingsOwner,
+    private readonly root = "/",
+  ) {
+    this.env = ownVariables(owner);
+  }
+
+  /**
+   * The existing paths that `pattern` stands for. It starts with `/`, `~`, `$VARIABLE`, or `$CONFIG` for the folders
+   * that hold a user's settings. A name in it may contain `*`.
+   */
+  find(pattern: string): string[] {
+    const [, start = "", rest = ""] = /^([^/]*)(.*)$/s.exec(pattern) ?? [];
+    return this.#foldersOf(start).flatMap((folder) => this.findIn(folder, rest));
+  }
+
+  findIn(folder: string, pattern: string): string[] {
+    const paths = isAbsolute(folder) ? matching(join(folder, pattern)) : [];
+    return paths.filter((path) => exists(path) && !this.owner.agentCanChange(path));
+  }
+
+  /** The text of a path that `find` gave. Empty if it cannot be read. */
+  read(path: string): string {
+    const text = tryOrUndefined(() => readRegularFile(path, MAX_FILE_BYTES)) ?? "";
+    return text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  }
+
+  /** Fills in `$NAME`, `${NAME}`, `${NAME:-default}` and Maven's `${env.NAME}`. An unset one stays as it is. */
+  expand(value: string): string {
+    return value.replace(
+      /\$(?:(\w+)|\{(?:env\.)?(\w+)\??(?::?-([^${}]*))?\})/g,
+      (whole, bare, braced, fallback) => this.env[bare ?? braced] || fallback || whole,
+    );
+  }
+
+  #foldersOf(start: string): string[] {
+    const { home } = this.owner;
+    if (start === "") return [this.root];
+    if (start === "~") return [home];
+    if (start !== "$CONFIG") return (start.startsWith("$") && this.env[start.slice(1)]?.split(delimiter)) || [];
+    const macOS = ["Library/Application Support", "Library/Preferences"].map((name) => join(home, name));
+    return [...new Set([this.env.XDG_CONFIG_HOME ?? "", join(home, ".config"), ...macOS])];
+  }
+}
