@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { gzipSync } from "node:zlib";
 
 const BLOCK = 512;
@@ -19,3 +20,9 @@ export function tarball(folder, files) {
   const entries = Object.entries(files).flatMap(([name, text]) => tarEntry(`${folder}/${name}`, text));
   return gzipSync(Buffer.concat([...entries, Buffer.alloc(2 * BLOCK)]));
 }
+
+const ZIP = `import json, sys, zipfile
+with zipfile.ZipFile(sys.stdout.buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    for name, text in json.load(sys.stdin).items(): archive.writestr(name, text)`;
+
+export const zip = (files) => execFileSync("python3", ["-c", ZIP], { input: JSON.stringify(files) });
