@@ -11,25 +11,36 @@ export async function timed(work) {
   return performance.now() - start;
 }
 
-/** Times each contender in turn, round after round, so that a noisy moment falls on them all. `between` is not timed. */
-export async function interleaved(contenders, { rounds, warmUp, between }) {
+/** Takes each contender's figure in turn, round after round, so that a noisy moment falls on them all. */
+export async function inTurns(contenders, { rounds, warmUp, between }) {
   const samples = contenders.map(() => []);
   for (let round = -warmUp; round < rounds; round++) {
     const order = [...contenders.keys()];
     for (const index of round % 2 ? order.reverse() : order) {
-      const ms = await timed(contenders[index]);
-      if (round >= 0) samples[index].push(ms);
+      const figure = await contenders[index]();
+      if (round >= 0) samples[index].push(figure);
       await between?.();
     }
   }
   return samples;
 }
 
+/** The same, where the figure is the contender's time. `between` is not timed. */
+export function interleaved(contenders, schedule) {
+  const timers = contenders.map((work) => () => timed(work));
+  return inTurns(timers, schedule);
+}
+
 export const ms = (value) => `${value.toPrecision(3).replace(/.*e.*/, value.toFixed(0))} ms`;
 
-/** One line of the report. `value` meets its goal when it is at most `goal`. */
-export function row(work, value, goal, unit, detail) {
+/** One line of the report. */
+export function line(work, value, unit, verdict, detail) {
   const shown = Number.isInteger(value) ? value : value.toFixed(2);
-  const verdict = `${value <= goal ? "met" : "MISSED"}: ${goal}${unit}`;
   console.log(`${work.padEnd(44)}${`${shown}${unit}`.padEnd(11)}${verdict.padEnd(16)}${detail}`);
 }
+
+export const verdictOf = (isMet, goal) => `${isMet ? "met" : "MISSED"}: ${goal}`;
+
+/** A line whose `value` meets its goal when it is at most `goal`. */
+export const row = (work, value, goal, unit, detail) =>
+  line(work, value, unit, verdictOf(value <= goal, `${goal}${unit}`), detail);

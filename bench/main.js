@@ -8,6 +8,7 @@ import { echo, flood } from "./commands.js";
 import { webConsole } from "./console.js";
 import { build, exec, start } from "./enforcement.js";
 import { launch, list } from "./launch.js";
+import { network } from "./network/main.js";
 import { churn, gigabyte, idle } from "./resources.js";
 import { service } from "./service.js";
 import { toolsets } from "./toolsets.js";
@@ -34,6 +35,7 @@ const PARTS = {
   service,
   upstream,
   undo,
+  network,
   console: webConsole,
 };
 

@@ -35,18 +35,25 @@ const PEERS = [
   },
 ];
 
-/** Without scripts, one of which reports the install. The node-pty that they ask for would have to be compiled. */
+/** Without scripts, one of which reports the install. It returns the folder with their `node_modules`. */
+export function installPeers(name, wanted) {
+  const folder = join(FOLDER, name);
+  const manifest = JSON.stringify(wanted);
+  const stamp = join(folder, "installed");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === manifest) return folder;
+  console.error(`Installing peers in ${folder}...`);
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, "package.json"), manifest);
+  execFileSync("npm", ["install", "--ignore-scripts", "--no-audit", "--no-fund"], { cwd: folder, stdio: "ignore" });
+  writeFileSync(stamp, manifest);
+  return folder;
+}
+
+/** The node-pty that they ask for would have to be compiled. */
 function install() {
   const ours = JSON.parse(readFileSync(join(import.meta.dirname, "../package.json"), "utf8")).dependencies;
   const dependencies = Object.fromEntries(PEERS.map((peer) => [peer.package, peer.version]));
-  const manifest = JSON.stringify({ dependencies, overrides: { "node-pty": ours["node-pty"] } });
-  const stamp = join(FOLDER, "installed");
-  if (existsSync(stamp) && readFileSync(stamp, "utf8") === manifest) return;
-  console.error(`Installing the peers in ${FOLDER}...`);
-  mkdirSync(FOLDER, { recursive: true });
-  writeFileSync(join(FOLDER, "package.json"), manifest);
-  execFileSync("npm", ["install", "--ignore-scripts", "--no-audit", "--no-fund"], { cwd: FOLDER, stdio: "ignore" });
-  writeFileSync(stamp, manifest);
+  return installPeers("servers", { dependencies, overrides: { "node-pty": ours["node-pty"] } });
 }
 
 /** One of them also downloads a browser when it finds none, so they get no network at all. */
@@ -58,14 +65,14 @@ export async function peersIn({ home, connect }) {
     console.log("The peers are left out, since they cannot be cut off from the network here.");
     return {};
   }
-  install();
+  const folder = install();
   const runners = {};
   for (const { name, package: packageName, args = [], env, files = {}, call } of PEERS) {
     for (const [file, text] of Object.entries(files)) {
       mkdirSync(join(home, file, ".."), { recursive: true });
       writeFileSync(join(home, file), text);
     }
-    const main = join(FOLDER, "node_modules", packageName, "dist/index.js");
+    const main = join(folder, "node_modules", packageName, "dist/index.js");
     const peer = await connect([...OFFLINE, process.execPath, main, ...args], env);
     runners[name] = (command) => peer(...call(command));
   }
