@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 
-const ADDONS = ["credentials", "inotify"];
+const ADDONS = ["credentials", "inotify", "network/descriptors"];
 const CROSS_COMPILERS = { x64: "x86_64-linux-gnu-gcc", arm64: "aarch64-linux-gnu-gcc" };
 
 const arch = process.argv[2] ?? process.arch;
@@ -20,7 +20,7 @@ const probe = { ...options, input: "#include <linux/seccomp.h>\nint main(void) {
 const canCompile = () => spawnSync(compiler, [...flags, "-x", "c", "-", "-o", "/dev/null"], probe).status === 0;
 
 if (isSupported && canCompile()) {
-  const sources = readdirSync(import.meta.dirname).filter((name) => /(?<!\.addon)\.c$/.test(name));
+  const sources = readdirSync(import.meta.dirname, { recursive: true }).filter((name) => /(?<!\.addon)\.c$/.test(name));
   const headers = createRequire(import.meta.url)("node-api-headers").include_dir;
   const supervisor = [...flags, "-o", `supervisor-${arch}`, ...sources];
   const shared = [...common, "-shared", "-fPIC", "-I", headers];

@@ -5,7 +5,6 @@
 #define PAGE 4096
 // The kernel's limit on a program's arguments, whatever the stack limit.
 #define MAX_ARGUMENT_BYTES (6 * 1024 * 1024)
-#define TERMINATING_SIGNALS (BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT))
 
 static bool add_symlink_target(struct buffer *to, pid_t pid, const char *name) {
   char path[64], target[PATH_MAX];
@@ -98,18 +97,25 @@ bool has_handler(pid_t tid, int signal) {
 
 bool is_terminating_signal(int signal) { return signal > 0 && signal < NSIG && (TERMINATING_SIGNALS & BIT(signal)); }
 
+static uint64_t deliverable_signals(const char *status) {
+  uint64_t pending = signal_set(status, "\nSigPnd:") | signal_set(status, "\nShdPnd:");
+  return pending & ~(signal_set(status, "\nSigBlk:") | signal_set(status, "\nSigIgn:"));
+}
+
+bool has_signal(pid_t tid, uint64_t signals) {
+  static struct buffer status;
+  status.length = 0;
+  return !add_proc_file(&status, tid, "status") || (deliverable_signals(status.bytes) & signals);
+}
+
 // Whether a terminating signal is pending. `dies_of_it`: it would kill the resumed process before any code runs.
 bool has_terminating_signal(pid_t pid, bool *dies_of_it) {
   static struct buffer status;
   status.length = 0;
   *dies_of_it = false;
   if (!add_proc_file(&status, pid, "status")) return true;
-  const char *text = status.bytes;
-  uint64_t pending = signal_set(text, "\nSigPnd:") | signal_set(text, "\nShdPnd:");
-  pending &= TERMINATING_SIGNALS;
-  pending &= ~(signal_set(text, "\nSigBlk:") | signal_set(text, "\nSigIgn:"));
   // The init process of a PID namespace ignores such signals.
-  const char *ids = strstr(text, "\nNSpid:"), *end = ids ? strchr(ids + 1, '\n') : NULL;
+  const char *ids = strstr(status.bytes, "\nNSpid:"), *end = ids ? strchr(ids + 1, '\n') : NULL;
   *dies_of_it = end && memcmp(end - 2, "\t1", 2) != 0;
-  return pending != 0;
+  return deliverable_signals(status.bytes) & TERMINATING_SIGNALS;
 }

@@ -15,6 +15,9 @@ static int64_t now_us(void) {
 
 int64_t now_ms(void) { return now_us() / 1000; }
 
+// Of two timeouts, where -1 is none.
+int sooner(int one_ms, int other_ms) { return one_ms < 0 || (other_ms >= 0 && other_ms < one_ms) ? other_ms : one_ms; }
+
 void expect_event(void) { busy_poll_until_us = now_us() + BUSY_POLL_US; }
 
 // Whether every runnable task, this one included, has a CPU.

@@ -22,7 +22,7 @@
 #define JUMP(test, value, yes, no) ((struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, yes, no))
 #define REFUSE(error) (SECCOMP_RET_ERRNO | (error))
 
-static struct sock_filter program[128];
+static struct sock_filter program[256];
 static unsigned short length;
 
 static void emit(struct sock_filter instruction) { program[length++] = instruction; }
@@ -35,7 +35,9 @@ static void on_call(unsigned number, unsigned action) {
 // Compares the argument's low 32 bits, which are all that the kernel reads of an int.
 static void on_argument(unsigned number, int index, unsigned mask, unsigned value, unsigned action) {
   emit(JUMP(BPF_JEQ, number, 0, 5));
-  emit(index == 0 ? LOAD(args[0]) : LOAD(args[1]));
+  struct sock_filter load = LOAD(args[0]);
+  load.k += (unsigned)index * sizeof(uint64_t);
+  emit(load);
   emit((struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask));
   emit(JUMP(BPF_JEQ, value, 0, 1));
   emit(RETURN(action));
@@ -62,6 +64,24 @@ static void on_new_action(void) {
   emit(JUMP(BPF_JEQ, 0, 1, 0));
   emit(RETURN(SECCOMP_RET_USER_NOTIF));
   emit(RETURN(SECCOMP_RET_ALLOW));
+}
+
+// Landlock leaves a program in the host's network and among its sockets, so `connect` must be the only way to either.
+static void refuse_implicit_connects(void) {
+  // A datagram socket can send to any path. The mask also matches SOCK_RAW, which is equivalent here.
+  on_argument(SYS_socketpair, 1, 0xe, SOCK_DGRAM, REFUSE(EACCES));
+  emit(JUMP(BPF_JEQ, SYS_socket, 0, 7));
+  emit(LOAD(args[0]));
+  emit(JUMP(BPF_JEQ, AF_UNIX, 0, 4));
+  emit(LOAD(args[1]));
+  emit((struct sock_filter)BPF_STMT(BPF_ALU | BPF_AND | BPF_K, 0xe));
+  emit(JUMP(BPF_JEQ, SOCK_DGRAM, 0, 1));
+  emit(RETURN(REFUSE(EACCES)));
+  emit(LOAD(nr));
+  if (!plan_item(TAG_NETWORK)) return;
+  on_argument(SYS_sendto, 3, MSG_FASTOPEN, MSG_FASTOPEN, REFUSE(EOPNOTSUPP));
+  on_argument(SYS_sendmsg, 2, MSG_FASTOPEN, MSG_FASTOPEN, REFUSE(EOPNOTSUPP));
+  on_argument(SYS_sendmmsg, 3, MSG_FASTOPEN, MSG_FASTOPEN, REFUSE(EOPNOTSUPP));
 }
 
 // Returns the descriptor on which the notifications arrive.
@@ -95,11 +115,10 @@ int install_filter(void) {
     on_call(SYS_request_key, REFUSE(ENOSYS));
     on_argument(SYS_socket, 0, ALL_BITS, AF_VSOCK, REFUSE(EAFNOSUPPORT));
   }
-  if (plan_item(TAG_NO_UNIX_SOCKETS)) {
-    on_argument(SYS_socket, 0, ALL_BITS, AF_UNIX, REFUSE(EACCES));
-    // One end of a datagram pair can still send to any path. The mask also matches SOCK_RAW, which is equivalent here.
-    on_argument(SYS_socketpair, 1, 0xe, SOCK_DGRAM, REFUSE(EACCES));
-  }
+  if (plan_item(TAG_NO_UNIX_SOCKETS)) refuse_implicit_connects();
+  if (is_network_supervised()) on_call(SYS_connect, SECCOMP_RET_USER_NOTIF);
+  if (plan_item(TAG_NETWORK) || plan_item(TAG_NO_UNIX_SOCKETS)) on_call(SYS_listen, SECCOMP_RET_USER_NOTIF);
+  if (plan_item(TAG_NETWORK)) on_call(SYS_bind, SECCOMP_RET_USER_NOTIF);
   emit(RETURN(SECCOMP_RET_ALLOW));
 
   struct sock_fprog filter = {length, program};

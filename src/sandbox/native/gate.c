@@ -45,7 +45,7 @@ static struct held_exec *find(pid_t pid) {
 static struct held_exec *hold(pid_t pid, const struct seccomp_notif *call) {
   struct held_exec *held = malloc(sizeof *held);
   if (!held) fail("allocate memory");
-  last_id = (last_id + 1) & INT32_MAX;
+  last_id = last_id % INT32_MAX + 1;
   *held = (struct held_exec){held_execs, call ? HELD_IN_CALL : HELD_LOADED, pid, last_id, call ? call->id : 0, {0}};
   return held_execs = held;
 }
@@ -69,6 +69,13 @@ void respond(uint64_t notification, int error) {
       .id = notification, .error = -error, .flags = error ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
+
+// The call returns 0 or fails, and does not go ahead.
+void respond_with_result(uint64_t notification, int error) {
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){.id = notification, .error = -error});
+}
+
+bool is_call_waiting(uint64_t notification) { return !ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification); }
 
 static void release(const struct held_exec *held, bool allow) {
   if (held->state == HELD_IN_CALL) respond(held->notification, allow ? 0 : EPERM);
@@ -100,9 +107,13 @@ void gate_on_notification(void) {
   if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call)) return;
   if (call.data.nr == SYS_rt_sigaction) return on_sigaction(&call);
   if (call.data.nr == SYS_ptrace) return on_ptrace(&call);
+  if (call.data.nr != SYS_execve && call.data.nr != SYS_execveat) return network_on_notification(&call);
   pid_t pid = (pid_t)call.pid;
   if (launch_execs > 0) {
-    if (--launch_execs == 0) daemon_report_root(pid);
+    if (--launch_execs == 0) {
+      network_start(pid);
+      daemon_report_root(pid);
+    }
     respond(call.id, daemon_fd() >= 0 ? 0 : EPERM);
     return;
   }
@@ -114,7 +125,7 @@ void gate_on_notification(void) {
     respond(call.id, 0);
     // An exec that fails must stop too, or its caller would stay traced.
     ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
-  } else if (!ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id)) report(pid, &call);
+  } else if (is_call_waiting(call.id)) report(pid, &call);
 }
 
 void gate_on_status(pid_t pid, int status) {
@@ -166,7 +177,7 @@ int gate_check_holds(void) {
     next = held->next;
     bool dies_of_it = false, in_call = held->state == HELD_IN_CALL;
     if (held->state == DYING) continue;
-    bool abandoned = in_call && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &held->notification);
+    bool abandoned = in_call && !is_call_waiting(held->notification);
     if (!abandoned && !has_terminating_signal(held->pid, &dies_of_it)) continue;
     // A shell leaves its loop only if the child dies of the real signal, not of SIGKILL.
     daemon_report("gone", held->id);

@@ -10,7 +10,7 @@
 #define MOUNTER_FD 4
 
 // Sends `fd` over the socket, or with a negative one receives a descriptor. Returns it, or -1.
-static int pass_descriptor(int socket, int fd) {
+int pass_descriptor(int socket, int fd) {
   _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
   struct iovec byte = {&(char){0}, 1};
   struct msghdr message = {.msg_iov = &byte, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
@@ -22,7 +22,7 @@ static int pass_descriptor(int socket, int fd) {
   }
   *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   memcpy(CMSG_DATA(header), &fd, sizeof fd);
-  return sendmsg(socket, &message, 0) == 1 ? fd : -1;
+  return sendmsg(socket, &message, MSG_NOSIGNAL) == 1 ? fd : -1;
 }
 
 static void lower_limit(int resource, enum tag tag) {

@@ -32,7 +32,9 @@ static bool was_notifying(pid_t tid) {
   uint32_t next;
   bool is_interrupted = peek(tid, registers.pc, &next, sizeof next) && next == 0xd4000001;
 #endif
-  return is_interrupted && (call == SYS_execve || call == SYS_execveat || call == SYS_rt_sigaction || call == SYS_ptrace);
+  bool is_network_call = network_fd() >= 0 && (call == SYS_connect || call == SYS_bind || call == SYS_listen);
+  return is_interrupted &&
+         (call == SYS_execve || call == SYS_execveat || call == SYS_rt_sigaction || call == SYS_ptrace || is_network_call);
 }
 
 // A fault signal repeats, and queued real-time signals arrive back to back, even in an untraced thread.
@@ -64,14 +66,18 @@ void deferral_on_signal(pid_t tid, struct deferral *deferral, int signal) {
   deferral->has_called = false;
   if (deferral->stops < WATCH_FROM_STOPS) deferral->stops++;
   else if (is_stalled) deferral->stops = WATCH_FROM_STOPS;
-  if (deferral->stalls == MAX_STALLS || was_notifying(tid)) defer(tid, deferral);
+  if (deferral->stalls == MAX_STALLS || (!deferral->is_past_notification && was_notifying(tid))) defer(tid, deferral);
+  deferral->is_past_notification = false;
 }
 
 void deferral_on_call(pid_t tid, struct deferral *deferral) {
   struct __ptrace_syscall_info call = {0};
   ptrace(PTRACE_GET_SYSCALL_INFO, tid, (void *)sizeof call, &call);
   if (++deferral->stops >= WATCH_UNTIL_STOPS) deferral->stops = 0;
-  if (call.op != PTRACE_SYSCALL_INFO_ENTRY) return end_deferral(tid, deferral);
+  if (call.op != PTRACE_SYSCALL_INFO_ENTRY) {
+    deferral->is_past_notification &= call.exit.rval == -ERESTARTSYS;
+    return end_deferral(tid, deferral);
+  }
   deferral->has_called = call.entry.nr != SYS_rt_sigreturn;
   // These read or set the mask, which must be the thread's own.
   if (call.entry.nr == SYS_rt_sigprocmask || call.entry.nr == SYS_rt_sigreturn) end_deferral(tid, deferral);

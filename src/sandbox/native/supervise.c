@@ -76,6 +76,9 @@ static struct buffer all_processes(void) {
     if (fields && sscanf(fields, ") %*c %d", &process.parent) == 1) add_bytes(&list, &process, sizeof process);
   }
   if (proc) closedir(proc);
+  // From the sandbox's user namespace, a /proc with hidepid does not show bubblewrap.
+  stat.length = 0;
+  if (exit_code < 0 && !add_proc_file(&stat, child, "stat")) add_bytes(&list, &(struct process){child, getpid()}, sizeof(struct process));
   free(stat.bytes);
   return list;
 }
@@ -140,8 +143,6 @@ static int check_connection(void) {
   return daemon_fd() < 0 ? RETRY_MS : -1;
 }
 
-static int sooner(int one_ms, int other_ms) { return one_ms < 0 || (other_ms >= 0 && other_ms < one_ms) ? other_ms : one_ms; }
-
 _Noreturn void supervise(const char *socket_path) {
   // Every signal is blocked, so no call here is ever interrupted.
   sigset_t signals;
@@ -163,15 +164,19 @@ _Noreturn void supervise(const char *socket_path) {
       {listener, POLLIN, 0},
       {-1, POLLIN, 0},
       {is_persistent() ? STDIN_FILENO : -1, 0, 0}, // Hangs up when the pane is killed.
+      {-1, POLLIN, 0},
   };
   if (sources[0].fd < 0 || sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap}, NULL)) fail("watch for signals");
   for (;;) {
     int timeout = gate_check_holds();
     timeout = sooner(timeout, check_tracees());
+    // Before a reconnection, so that it sees that the daemon was gone.
+    timeout = sooner(timeout, check_network());
     timeout = sooner(timeout, check_connection());
     timeout = sooner(timeout, is_terminating ? terminate_tree() : -1);
     sources[2].fd = daemon_fd();
-    if (await_events(sources, 4, timeout) < 0) continue;
+    sources[4].fd = network_fd();
+    if (await_events(sources, 5, timeout) < 0) continue;
     // First, since a signal interrupts the caller until its notification is received.
     if (sources[1].revents & POLLIN) gate_on_notification();
     else if (sources[1].revents) sources[1].fd = -1;
@@ -181,6 +186,11 @@ _Noreturn void supervise(const char *socket_path) {
       is_terminating = true;
     }
     uint32_t answer;
-    if (sources[2].revents && daemon_read(&answer, sizeof answer)) gate_on_answer(answer >> 1, answer & 1);
+    if (sources[2].revents && daemon_read(&answer, sizeof answer)) {
+      // No exec has id 0, which answers a request for the egress proxy.
+      if (answer >> 1) gate_on_answer(answer >> 1, answer & 1);
+      else network_on_proxy_ready(answer & 1);
+    }
+    if (sources[4].revents) network_on_events();
   }
 }

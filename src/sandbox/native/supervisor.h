@@ -37,6 +37,7 @@ enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513 };
 #define BIT(signal) (1ULL << ((signal) - 1))
 // The kernel raises these for the current instruction, and kills a thread that has them blocked.
 #define FAULT_SIGNALS (BIT(SIGILL) | BIT(SIGTRAP) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGSEGV) | BIT(SIGSYS))
+#define TERMINATING_SIGNALS (BIT(SIGINT) | BIT(SIGTERM) | BIT(SIGHUP) | BIT(SIGQUIT))
 
 // main.c
 _Noreturn void fail(const char *what);
@@ -67,7 +68,9 @@ enum tag {
   TAG_MOUNT = 'V',   // A mount to verify: the device and inode that it must have, or zeros, and its path.
   TAG_LATE_MOUNT = 'R', // A step for late-mounts.c.
   TAG_CONFINED = 'C',
-  TAG_NO_UNIX_SOCKETS = 'U',
+  TAG_NO_UNIX_SOCKETS = 'U', // Except those of the brokers.
+  TAG_NETWORK = 'N',         // Gate the network.
+  TAG_DIVERT = 'T',          // With an open network: a port whose connections still go to the egress proxy.
   TAG_LIST = 'l', // These three are Landlock's allow-list.
   TAG_READ = 'r',
   TAG_WRITE = 'w',
@@ -75,7 +78,7 @@ enum tag {
   TAG_MEMORY = 'M',
   TAG_PERSISTENT = 'L', // Outlive the daemon. Two items: the text before and after the exit code.
 };
-#define TAGS "AEDGWVRCUlrwPML"
+#define TAGS "AEDGWVRCUNTlrwPML"
 extern struct buffer plan;
 char **plan_list(enum tag tag);
 const char *plan_item(enum tag tag);
@@ -105,6 +108,7 @@ void mount_in_namespace(int namespace, char **steps);
 int mount_in_running_sandbox(const char *pid, char **steps);
 
 // launch.c
+int pass_descriptor(int socket, int fd);
 pid_t launch(int *listener);
 _Noreturn void enter(void);
 _Noreturn void enter_from_wrapper(void);
@@ -116,6 +120,7 @@ bool describe_requested(struct buffer *to, const struct seccomp_notif *call);
 bool is_terminating_signal(int signal);
 bool is_path_missing(const struct seccomp_notif *call);
 bool has_handler(pid_t tid, int signal);
+bool has_signal(pid_t tid, uint64_t signals);
 bool has_terminating_signal(pid_t pid, bool *dies_of_it);
 
 // signal-deferral.c
@@ -126,6 +131,7 @@ struct deferral {
   int stops;         // Signal and system call stops since the thread was last seen to make progress.
   int stalls;        // Signals in a row with no system call between them, except in their handlers.
   bool has_called;   // Whether the last system call since the last signal was other than a handler's return.
+  bool is_past_notification; // The restarted call was let through, so it is the call itself that a signal interrupts.
 };
 void on_sigaction(const struct seccomp_notif *call);
 void end_deferral(pid_t tid, struct deferral *deferral);
@@ -171,12 +177,23 @@ void on_ptrace(const struct seccomp_notif *call);
 // gate.c
 void gate_start(int listener);
 void respond(uint64_t notification, int error);
+void respond_with_result(uint64_t notification, int error);
+bool is_call_waiting(uint64_t notification);
 void gate_on_notification(void);
 void gate_on_status(pid_t pid, int status);
 void gate_on_answer(uint32_t id, bool allow);
 void gate_refuse_held(void);
 void gate_resend_reports(void);
 int gate_check_holds(void);
+
+// network/
+bool is_network_supervised(void);
+void network_start(pid_t pid);
+void network_on_notification(const struct seccomp_notif *call);
+void network_on_proxy_ready(bool is_ready);
+int network_fd(void);
+void network_on_events(void);
+int check_network(void);
 
 // persistent.c
 bool is_persistent(void);
@@ -185,5 +202,6 @@ void print_exit_and_wait(int exit_code);
 
 // event-wait.c
 int64_t now_ms(void);
+int sooner(int one_ms, int other_ms);
 void expect_event(void);
 int await_events(struct pollfd *sources, int count, int timeout_ms);
