@@ -24,6 +24,8 @@ export interface BrokerSite {
   readonly zones: PathZones;
   /** False under Landlock, where a file can be hidden but not replaced. */
   readonly hasMounts: boolean;
+  /** False if the network is open. */
+  readonly isNetworkGated: boolean;
   /** A folder on the host that this sandbox can read. For a terminal in tmux, the next daemon gets the same one. */
   readonly folder: string;
   /** The path at which programs read the file `name` of that folder. */
@@ -46,6 +48,8 @@ export interface Broker {
   readonly gitConfig?: readonly (readonly [key: string, value: string])[];
   /** Paths in the sandbox that show a file of `folder` instead or, without a `source`, are hidden. */
   readonly replaced?: readonly { readonly path: string; readonly source?: string }[];
+  /** With an open network, connections to these ports still go through the egress proxy. */
+  readonly ports?: readonly number[];
   /** Sentences on what stays readable or does not work in this sandbox. */
   readonly gaps?: readonly string[];
   close(): void;

@@ -13,7 +13,7 @@ import { BUILD, PACKAGE_ROOT, VERSION } from "../common/package-info.js";
 import type { Problem } from "../common/problem.js";
 import { WebConsole } from "../console/web-console.js";
 import type { Client } from "../gateway/client.js";
-import { stagesOf } from "../gateway/enforcement.js";
+import { stagesOfMachine } from "../gateway/enforcement.js";
 import { Gateway } from "../gateway/gateway.js";
 import { AuthorizedOperatorApi } from "../gateway/human/authorized-operator-api.js";
 import { hasUndo } from "../gateway/undo/change-trackers.js";
@@ -164,7 +164,6 @@ export class Daemon implements SocketContext {
     const isVisible = ({ principal }: { principal: string }): boolean => may(person, "see", principal);
     const terminals = this.gateway.terminals.live().filter(isVisible);
     const operator = new AuthorizedOperatorApi(this.gateway.operatorApi, person, "cli");
-    const { gate, bubblewrap, landlock } = this.gateway.machine;
     return {
       pid: process.pid,
       version: VERSION,
@@ -189,7 +188,7 @@ export class Daemon implements SocketContext {
       console: this.console.status(),
       http: this.network.http.status(),
       limits: this.sharedLimits.status,
-      enforcement: stagesOf({ isGated: !!gate.works, confinement: bubblewrap.works ?? landlock.works }),
+      enforcement: stagesOfMachine(this.gateway.machine),
     };
   }
 

@@ -1,8 +1,10 @@
 import type { EnforcementStage } from "../approval/placement.js";
 import { advice, joinMessages, NAME } from "../common/advice.js";
 import { GateError } from "../common/errors.js";
+import { isNetworkOpen } from "../policy/network/network-policy.js";
 import type { Policy } from "../policy/policy.js";
-import type { SandboxBackend } from "../sandbox/confinement.js";
+import { networkOf } from "../sandbox/compile/compile-confinement.js";
+import type { Confinement, SandboxBackend } from "../sandbox/confinement.js";
 import type { MachineSupport } from "../sandbox/machine-support.js";
 
 /** The enforcement stages that a policy's terminals get on this machine. */
@@ -17,13 +19,32 @@ export interface Enforcement {
   readonly canOpen: boolean;
 }
 
-export const stagesOf = ({ isGated, confinement }: { isGated: boolean; confinement?: object }): EnforcementStage[] => [
+type NetworkMode = Pick<Confinement, "hasNetwork" | "isNetworkGated">;
+
+export const stagesOf = ({
+  isGated,
+  confinement,
+}: {
+  isGated: boolean;
+  confinement?: NetworkMode;
+}): EnforcementStage[] => [
   "text",
   ...(isGated ? (["exec"] as const) : []),
   ...(confinement ? (["sandbox"] as const) : []),
+  ...(confinement?.isNetworkGated ? ([confinement.hasNetwork ? "tcp" : "network"] as const) : []),
 ];
 
-export function enforcementFor(machine: MachineSupport, { level, settings }: Policy): Enforcement {
+const TCP_ONLY =
+  "Under Landlock the network gate judges only TCP connections: UDP, and so DNS, can carry data out, and a server is open to other machines.";
+
+function networkShortfall(sandbox: SandboxBackend, policy: Policy): string | undefined {
+  if (isNetworkOpen(policy)) return undefined;
+  if (sandbox.networkError === undefined) return sandbox.kind === "landlock" ? TCP_ONLY : undefined;
+  return `${policy.level === "high" ? "There is no network." : "The network is open."} ${sandbox.networkError}`;
+}
+
+export function enforcementFor(machine: MachineSupport, policy: Policy): Enforcement {
+  const { level, settings } = policy;
   const isSupervised = level !== "off" && machine.supervisor.works === true;
   if (level === "off" || level === "low") return { isSupervised, isGated: false, stages: ["text"], canOpen: true };
   const isGated = machine.gate.works === true;
@@ -34,13 +55,21 @@ export function enforcementFor(machine: MachineSupport, { level, settings }: Pol
     ? (machine.landlock.error ?? 'The policy sets sandbox.backend to "landlock".')
     : machine.bubblewrap.error;
   const shortfall = !isGated
-    ? `Only the text of commands is judged. ${machine.gate.error}`
+    ? `Only the text of commands is judged, and the network is open. ${machine.gate.error}`
     : !sandbox
-      ? `There is no sandbox. ${cause}`
+      ? `There is no sandbox, and the network is open. ${cause}`
       : canOpen
-        ? undefined
+        ? networkShortfall(sandbox, policy)
         : cause;
-  return { isSupervised, isGated, sandbox, stages: stagesOf({ isGated, confinement: sandbox }), shortfall, canOpen };
+  const stages = stagesOf({ isGated, confinement: sandbox && networkOf(sandbox, policy) });
+  return { isSupervised, isGated, sandbox, stages, shortfall, canOpen };
+}
+
+/** The most that this machine can enforce. */
+export function stagesOfMachine({ gate, bubblewrap, landlock }: MachineSupport): EnforcementStage[] {
+  const sandbox = bubblewrap.works ?? landlock.works;
+  const confinement = sandbox && { hasNetwork: sandbox.kind === "landlock", isNetworkGated: !sandbox.networkError };
+  return stagesOf({ isGated: !!gate.works, confinement });
 }
 
 export const cannotConfine = ({ shortfall }: Enforcement): GateError =>

@@ -22,6 +22,7 @@ import { Confiner } from "./elevation/confiner.js";
 import { Freezer } from "./freezer.js";
 import { type ClientDialog, type ConfirmArguments, ConfirmTool } from "./human/confirm-tool.js";
 import { OperatorApi } from "./human/operator-api.js";
+import { Egress } from "./network/egress.js";
 import { ownDirectoriesOf } from "./pipeline/facts.js";
 import { Holds } from "./pipeline/holds.js";
 import { Pipeline } from "./pipeline/pipeline.js";
@@ -66,6 +67,7 @@ export class Gateway {
   onAnswer: (tool: string, result: Result, elapsedMs: number) => void = () => undefined;
   readonly rateLimiter = new CallRateLimiter();
   readonly #holds: Holds;
+  readonly #egress: Egress;
   readonly #tools: TerminalTools;
   readonly #stops: StopTools;
   readonly #confirmTool: ConfirmTool;
@@ -94,7 +96,8 @@ export class Gateway {
     const trackers = new ChangeTrackers(locations.state, own, audit);
     const holds = new Holds(queue, grants, (client) => new TrackerIndex(trackers, client));
     const pipeline: Pipeline = new Pipeline(new PlanJudge(own), holds, confiner, audit, () => freezer);
-    const factory = new TerminalFactory(locations, audit, logger, pipeline, confiner, trackers);
+    const egress = new Egress(logger);
+    const factory = new TerminalFactory(locations, audit, logger, pipeline, confiner, trackers, egress);
     const { userRuntimes } = factory;
     const terminals = new TerminalRegistry(factory, audit, logger, (caller, inputs) => this.connect(caller, inputs));
     const freezer = new Freezer(join(locations.state, "frozen.json"), terminals, audit);
@@ -102,6 +105,7 @@ export class Gateway {
     this.userRuntimes = userRuntimes;
     this.trackers = trackers;
     this.#holds = holds;
+    this.#egress = egress;
     const autorun = new AutorunRequests(pipeline, queue, trackers);
     this.#calls = new CallRunner(this.rateLimiter, freezer, audit, autorun, (...answer) => this.onAnswer(...answer));
     this.#secrets = new SecretRequests(terminals, pipeline, queue);
@@ -113,7 +117,7 @@ export class Gateway {
     this.operatorUndo = new OperatorUndo(trackers, audit, (subject) => this.#secretMemoryOf(subject).typed);
     this.#stops = new StopTools(terminals, audit);
     this.#confirmTool = new ConfirmTool(queue, pipeline, this.operatorApi);
-    this.upstreams = new Upstreams({ locations, pipeline, confiner, userRuntimes, trackers }, audit);
+    this.upstreams = new Upstreams({ locations, pipeline, confiner, egress, userRuntimes, trackers }, audit);
     this.upstreamLists = new UpstreamLists(this.upstreams, pipeline);
     this.#upstreamCalls = new UpstreamCalls(this.upstreams, this.upstreamLists, pipeline);
     this.upstreams.setFrozen(!!freezer.frozen);
@@ -159,6 +163,7 @@ export class Gateway {
     const persistent = await this.terminals.releasePersistent();
     this.#holds.withdrawAll();
     await Promise.all([this.terminals.closeAll("the daemon stopped"), this.upstreams.close()]);
+    this.#egress.close();
     await this.trackers.close();
     this.terminals.confiner.close(persistent.map(({ spec }) => spec.profile));
   }

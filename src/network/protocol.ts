@@ -1,2 +1,49 @@
-// The calls between the daemon and a user's relay process.
-export {};
+// The calls between the daemon and a user's egress proxy. A sandbox is named by a number that the daemon gives it.
+import type { ConnectRequest } from "../policy/request.js";
+
+/** Where the proxy listens for a supervisor, in that supervisor's folder. native/network/proxy-link.c has it too. */
+export const PROXY_SOCKET = "network.sock";
+
+export interface SandboxSettings {
+  /** The supervisor's folder. */
+  readonly folder: string;
+  /** Equal for sandboxes that may reach each other's servers. */
+  readonly group: string;
+  /** False for the open network, where only connections that may need a token arrive. */
+  readonly isGated: boolean;
+  readonly hasNamespace: boolean;
+}
+
+export interface ConnectionQuery
+  extends Pick<ConnectRequest, "host" | "port" | "address" | "isAddressLocal" | "isOwnServer"> {
+  readonly pid: number;
+  /** Nothing listens on that port of this machine, so it is not worth a question or a record. */
+  readonly isClosedPort?: true;
+}
+
+export interface ConnectionVerdict {
+  readonly isAllowed: boolean;
+  /** The policy has something to say about the addresses that a name resolves to. */
+  readonly judgesAddresses?: boolean;
+}
+
+export interface DaemonCalls {
+  /** Waits for a human if a rule asks. `attempt` names it for `cancel`. */
+  judge(sandbox: number, attempt: number, query: ConnectionQuery): Promise<ConnectionVerdict>;
+  cancel(sandbox: number, attempt: number): void;
+  mayPublish(sandbox: number, pid: number, port: number): boolean;
+  /** An allowed connection was ended for what it sent. */
+  cutOff(sandbox: number, query: ConnectionQuery, why: string): void;
+  /** For the agent's next result. */
+  explain(sandbox: number, sentence: string): void;
+}
+
+export interface ProxyCalls {
+  /** Resolves once it listens for the sandbox's supervisor. */
+  open(sandbox: number, settings: SandboxSettings): Promise<void>;
+  close(sandbox: number): void;
+}
+
+/** These calls get no reply. */
+export const DAEMON_EVENTS: (keyof DaemonCalls)[] = ["cancel"];
+export const PROXY_EVENTS: (keyof ProxyCalls)[] = ["close"];

@@ -7,7 +7,7 @@ import { messageOf } from "../common/errors.js";
 import { exists } from "../common/impersonation.js";
 import { childStdio } from "../common/process/children.js";
 import type { Confinement, SandboxBackend } from "./confinement.js";
-import { REMEDIES, remedyForBubblewrap, remedyForGate, remedyForSupervisor } from "./remedies.js";
+import { REMEDIES, remedyForBubblewrap, remedyForGate, remedyForNetwork, remedyForSupervisor } from "./remedies.js";
 import { landlockAbi, SUPERVISOR } from "./supervisor/binary.js";
 import { type ExecHandler, Supervisor } from "./supervisor/supervisor.js";
 import { PathZones } from "./zones.js";
@@ -60,13 +60,25 @@ async function expectOutput(cwd: string, script: string, expected: string, confi
   }
 }
 
-function probeSandbox(directory: string, sandbox: SandboxBackend, isStrict = false): Promise<SandboxBackend> {
+function expectConfined(directory: string, sandbox: SandboxBackend, mode: "open" | "gated" | "strict"): Promise<true> {
   const zones = new PathZones();
   zones.hide(join(directory, "secret"), false);
   zones.set("/dev/null", { access: "write" });
-  const confinement = { sandbox, zones, hasNetwork: !isStrict, mayNest: !isStrict, env: {}, gaps: [] };
-  return expectOutput(directory, SANDBOX_SCRIPT, "end\n", confinement).then(() => sandbox);
+  const hasNetwork = mode === "open" || sandbox.kind === "landlock";
+  const network = { hasNetwork, isNetworkGated: mode === "gated" };
+  const confinement = { sandbox, zones, ...network, mayNest: mode !== "strict", env: {}, gaps: [] };
+  return expectOutput(directory, SANDBOX_SCRIPT, "end\n", confinement);
 }
+
+/** A supervisor starts nothing unless it has set up the network gate, and found its own listener there. */
+const probeSandbox = (directory: string, sandbox: SandboxBackend): Promise<SandboxBackend> =>
+  expectConfined(directory, sandbox, "gated").then(
+    () => sandbox,
+    async (error) => {
+      await expectConfined(directory, sandbox, "open");
+      return { ...sandbox, networkError: remedyForNetwork(messageOf(error)) };
+    },
+  );
 
 const probe = <T>(attempt: Promise<T>, remedy: (error: string) => string): Promise<ProbeResult<T>> =>
   attempt.then(
@@ -93,9 +105,12 @@ async function inProbeDirectory<T>(parent: string, work: (directory: string) => 
 }
 
 /** Level high needs bubblewrap features that `probeMachine` does not test. */
-export const probeStrictSandbox = (parent: string, sandbox: SandboxBackend): Promise<ProbeResult<SandboxBackend>> =>
+export const probeStrictSandbox = (parent: string, sandbox: SandboxBackend): Promise<ProbeResult<true>> =>
   inProbeDirectory(parent, (directory) =>
-    probe(probeSandbox(directory, sandbox, true), (error) => `${REMEDIES.notStrict} Its self-test failed (${error}).`),
+    probe(
+      expectConfined(directory, sandbox, "strict"),
+      (error) => `${REMEDIES.notStrict} Its self-test failed (${error}).`,
+    ),
   );
 
 /** `parent` must be a private directory. */

@@ -43,6 +43,9 @@ export function remedyForGate(error: string): string {
   return `The exec gate failed its self-test (${error}). ${remedy}`;
 }
 
+export const remedyForNetwork = (error: string): string =>
+  `The network gate failed its self-test (${error}). It needs network namespaces, and the kernel's tcp_diag module: run \`sudo modprobe tcp_diag\`.`;
+
 const LIMITS_ON_NAMESPACES: readonly [name: string, value: string, remedy: string][] = [
   [
     "kernel.apparmor_restrict_unprivileged_userns",

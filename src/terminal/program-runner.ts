@@ -82,6 +82,7 @@ export class ProgramRunner {
     const inner = this.options.supervision?.gate;
     return (
       inner && {
+        startNetwork: inner.startNetwork,
         noteRoot: (pid: number) => inner.noteRoot?.(pid),
         decide: (start: HeldExec) => this.takePlaceholder(start) || inner.decide(start),
         refusedUninspectable: (pid: number) => inner.refusedUninspectable(pid),

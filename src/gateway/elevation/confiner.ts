@@ -126,7 +126,7 @@ export class Confiner {
       changed,
       remotes: false,
       env: client.droppedNames.filter(variableMatcher(needs.env)),
-      network: needs.network && confinement?.hasNetwork === false,
+      network: needs.network && !!confinement && (!confinement.hasNetwork || !!confinement.isNetworkGated),
       unconfined: confinement !== undefined && (needs.unconfined || needs.setuid || isOutside),
       setuid: needs.setuid,
     };

@@ -1,9 +1,8 @@
 import { uptime } from "node:os";
-import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { DecisionBasis } from "../pipeline/plan.js";
 import type { FileClock } from "./file-clock.js";
 import { GatedCommand } from "./gated-command.js";
-import { Lineage, type ProcessOrigin } from "./lineage.js";
+import { Lineage, type ProcessOrigin, type SupervisedPid } from "./lineage.js";
 
 /** USER_HZ, the unit of a process's start time, is the same on every Linux. */
 const TICKS_PER_SECOND = 100;
@@ -54,7 +53,7 @@ export class CommandTracker {
   }
 
   /** An elevated command has a supervisor of its own, so every orphan there is its own. */
-  originOf(exec: HeldExec, isElevated: boolean): ProcessOrigin {
+  originOf(exec: SupervisedPid, isElevated: boolean): ProcessOrigin {
     return this.lineage.originOf(exec, this.latest, isElevated ? this.latest : this.#orphans);
   }
 

@@ -9,14 +9,14 @@ import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import type { GatedCommand } from "./gated-command.js";
-import type { ProcessOrigin, TrackedProcess } from "./lineage.js";
+import type { ProcessOrigin, SupervisedPid, TrackedProcess } from "./lineage.js";
 
 const CHANGEABLE = ["write", "scratch", "empty"];
 
 const isChangeable = (path: string, zones: PathZones): boolean => CHANGEABLE.includes(zones.accessAt(resolve(path)));
 
 export function execFactsOf(
-  { pid }: HeldExec,
+  { pid }: SupervisedPid,
   command: GatedCommand,
   client: Client,
   olderWork: OlderWork,

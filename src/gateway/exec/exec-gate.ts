@@ -4,10 +4,14 @@ import { messageOf } from "../../common/errors.js";
 import { ellipsize } from "../../common/text/format.js";
 import { ExecThrottle } from "../../limits/exec-throttle.js";
 import type { Match } from "../../policy/verdict.js";
+import type { Confinement } from "../../sandbox/confinement.js";
 import type { ExecHandler, HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
 import { stagesOf } from "../enforcement.js";
 import { GitGuard, type GitReview } from "../git/git-guard.js";
+import { AccessGate } from "../network/access-gate.js";
+import type { Egress } from "../network/egress.js";
+import { SandboxAccess } from "../network/sandbox-access.js";
 import { type Ruling, rulingFields } from "../pipeline/decision-event.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { CommandHolds } from "./command-holds.js";
@@ -26,23 +30,38 @@ export class ExecGate {
   readonly throttle = new ExecThrottle(() => this.owner.client.policy.settings.limits);
   readonly holds: CommandHolds;
   readonly git: GitGuard;
+  readonly access: AccessGate;
+  readonly #sandboxes = new WeakMap<ExecutionProfile, SandboxAccess>();
   #reloadedAt = 0;
 
   constructor(
     private readonly owner: ExecOwner,
     private readonly pipeline: Pipeline,
-    confiner: Confiner,
+    private readonly confiner: Confiner,
+    private readonly egress: Egress,
   ) {
     this.holds = new CommandHolds(pipeline.holds);
     this.git = new GitGuard(confiner, pipeline);
+    this.access = new AccessGate(owner, pipeline, this.holds);
   }
 
   /** For a supervisor whose programs run under `profile`. */
   handlerFor(profile: ExecutionProfile): ExecHandler {
     const refusedUninspectable = (pid: number, why = "The kernel does not show which program it is."): void =>
       this.owner.onRefusal({ program: `process ${pid}`, why, command: this.owner.activeCommand });
+    const { confinement } = profile;
+    const startNetwork = async (folder: string, confined: Confinement): Promise<SandboxAccess> => {
+      const parts = { owner: this.owner, gate: this.access, confiner: this.confiner, egress: this.egress };
+      const sandbox = await SandboxAccess.start(parts, profile, confined, folder);
+      this.#sandboxes.set(profile, sandbox);
+      return sandbox;
+    };
     return {
-      noteRoot: (root) => this.git.watch(root, profile),
+      startNetwork: confinement && ((folder) => startNetwork(folder, confinement)),
+      noteRoot: (root) => {
+        this.git.watch(root, profile);
+        this.sandboxOf(profile)?.noteRoot(root);
+      },
       decide: (exec) => {
         try {
           this.#admit(exec, profile);
@@ -53,6 +72,10 @@ export class ExecGate {
       },
       refusedUninspectable,
     };
+  }
+
+  sandboxOf(profile: ExecutionProfile): SandboxAccess | undefined {
+    return this.#sandboxes.get(profile);
   }
 
   #admit(exec: HeldExec, profile: ExecutionProfile): void {

@@ -1,21 +1,27 @@
 import type { ApprovalRequest } from "../../approval/approval-request.js";
 import type { HeldAction } from "../../approval/held-action.js";
 import type { Placement } from "../../approval/placement.js";
-import type { ExecRequest } from "../../policy/request.js";
+import type { PackageSource } from "../../policy/facts.js";
+import type { AccessRequest, ExecRequest } from "../../policy/request.js";
 import type { Match } from "../../policy/verdict.js";
 import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
 import type { HoldOptions } from "./command-holds.js";
 import type { GatedCommand } from "./gated-command.js";
-import type { ProcessOrigin } from "./lineage.js";
+import type { ProcessOrigin, SupervisedPid } from "./lineage.js";
 
-/** One program on its way through the exec gate. */
-export interface GatedProgram {
-  readonly exec: HeldExec;
-  readonly request: ExecRequest;
+/** A process that is held, at an exec or at the network gate. */
+export interface SandboxedProcess {
+  readonly exec: SupervisedPid;
   readonly profile: ExecutionProfile;
   readonly origin: ProcessOrigin;
+}
+
+/** One program on its way through the exec gate. */
+export interface GatedProgram extends SandboxedProcess {
+  readonly exec: HeldExec;
+  readonly request: ExecRequest;
   /** The process was interrupted or has exited, so it needs no answer. */
   isGone: boolean;
   approval?: ApprovalRequest;
@@ -23,9 +29,18 @@ export interface GatedProgram {
   approvedGitDigest?: string;
 }
 
-/** A program that the gate killed, for the next result to report. */
+/** A connection, or a use of a credential, on its way through the access gate. */
+export interface GatedAccess extends SandboxedProcess {
+  readonly request: AccessRequest;
+  readonly cwd: string;
+  packageSources?: readonly PackageSource[];
+}
+
+/** A program that the gate killed, or what it refused a running one, for the next result to report. */
 export interface ExecRefusal {
   readonly program: string;
+  /** Such as "connect to example.com:443". */
+  readonly access?: string;
   readonly why: string;
   readonly command: GatedCommand;
   readonly match?: Match;
@@ -46,15 +61,17 @@ export interface ExecOwner {
   /** Set while a freeze must keep programs from starting. */
   readonly thawed?: Promise<void>;
   readonly activeCommand: GatedCommand;
-  originOf(exec: HeldExec, profile: ExecutionProfile): ProcessOrigin;
+  originOf(exec: SupervisedPid, profile: ExecutionProfile): ProcessOrigin;
   /** Whether this `ask` is waived although no human has approved it. */
   isExempt(match: Match, origin: ProcessOrigin): boolean;
   /** Rewrites a path or argument for the judge. Records and humans get the original. */
   judgedAs?(text: string): string;
   /** Called before a human may be asked. It may correct the program's `origin`. */
-  prepareHold(program: GatedProgram, rules: readonly Match[]): HoldContext;
+  prepareHold(held: SandboxedProcess, rules: readonly Match[]): HoldContext;
   onHold(approval: ApprovalRequest, command: GatedCommand): void;
   /** Has undo save what was edited while a program was held, before that program runs. */
   catchUp(): Promise<void> | undefined;
   onRefusal(refusal: ExecRefusal): void;
+  /** Explains a failure to the agent, in its next result. */
+  onNotice(sentence: string): void;
 }

@@ -6,6 +6,9 @@ import type { DecisionBasis } from "../pipeline/plan.js";
 /** Enough to tell whether the sandbox caused a command to fail. */
 const PROGRAMS_KEPT = 32;
 
+/** An answer covers a rule or, for a connection or a credential, only that rule's subject. */
+export const answerKeyOf = ({ id, subject }: Match): string => (subject === undefined ? id : `${id} ${subject}`);
+
 export const isGranted = ({ id, paths = [] }: Match, granted: readonly Match[] = []): boolean =>
   granted.some((other) => other.id === id && paths.every((path) => other.paths?.includes(path)));
 
@@ -13,9 +16,12 @@ export const isGranted = ({ id, paths = [] }: Match, granted: readonly Match[] =
 export class GatedCommand {
   /** The last programs that it started. */
   readonly programsRun: (readonly string[])[] = [];
+  /** By `answerKeyOf`. */
   readonly deniedRules = new Set<string>();
+  /** How many of its connections and uses of credentials a human has denied. */
+  deniedAccesses = 0;
   readonly deletedSingly = new Set<string>();
-  /** By rule id, with the loss that the human was shown, if any. */
+  /** By `answerKeyOf`, with the loss that the human was shown, if any. */
   readonly #approved = new Map<string, ApprovedLoss | undefined>();
   readonly #granted: Match[] = [];
 
@@ -33,12 +39,13 @@ export class GatedCommand {
   /** An approval covers its rules from now on. A standing grant, which nobody just reviewed, covers only its paths. */
   approve({ approved, isGrant, loss }: Pick<DecisionBasis, "approved" | "isGrant" | "loss">): this {
     if (isGrant) this.#granted.push(...approved);
-    else for (const { id } of approved) this.#approved.set(id, loss);
+    else for (const match of approved) this.#approved.set(answerKeyOf(match), loss);
     return this;
   }
 
   isApproved(match: Match): boolean {
-    return this.#approved.has(match.id) || isGranted(match, this.#granted);
+    // A rule on a host matches both a command and its connection there, and one approval covers both.
+    return this.#approved.has(match.id) || this.#approved.has(answerKeyOf(match)) || isGranted(match, this.#granted);
   }
 
   /** The approved `matches` that would lose more than the human was shown. Undefined if there is nothing to recount. */

@@ -3,6 +3,8 @@ import type { Match } from "../../policy/verdict.js";
 import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { GatedCommand } from "./gated-command.js";
 
+export type SupervisedPid = Pick<HeldExec, "pid" | "root">;
+
 export interface TrackedProcess {
   readonly startTicks: number;
   /** Absent for a shell that takes commands, whose children belong to the latest command. */
@@ -33,7 +35,7 @@ export class Lineage {
   #sweepAt = SWEEP_AT;
 
   /** `latest` gets what the terminal's shell started, and `orphans` what was reparented before it was seen. */
-  originOf({ pid, root }: HeldExec, latest: GatedCommand, orphans: GatedCommand): ProcessOrigin {
+  originOf({ pid, root }: SupervisedPid, latest: GatedCommand, orphans: GatedCommand): ProcessOrigin {
     const own = processStatus(pid);
     const untracked: ProcessStatus[] = [];
     let ancestor: TrackedProcess | undefined;
@@ -80,7 +82,7 @@ export class Lineage {
   }
 
   /** The arguments of each ancestor, nearest first, up to the terminal's first process. */
-  parentsOf({ pid, root }: HeldExec): string[][] {
+  parentsOf({ pid, root }: SupervisedPid): string[][] {
     const supervising = this.#supervising(root);
     const parents: string[][] = [];
     for (let next = parentOf(pid); next && !supervising.has(next); next = parentOf(next)) {

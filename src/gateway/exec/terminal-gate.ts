@@ -4,23 +4,28 @@ import type { ExecThrottle } from "../../limits/exec-throttle.js";
 import type { Match } from "../../policy/verdict.js";
 import type { LiveMounts } from "../../sandbox/backends/live-mounts.js";
 import type { Confinement } from "../../sandbox/confinement.js";
-import type { ExecHandler, HeldExec } from "../../sandbox/supervisor/supervisor.js";
+import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
+import type { ExecHandler } from "../../sandbox/supervisor/supervisor.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
+import type { Egress } from "../network/egress.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { DecisionBasis, ResultAfterAnswer } from "../pipeline/plan.js";
 import type { TerminalChanges } from "../undo/terminal-changes.js";
 import { CommandTracker } from "./command-tracker.js";
 import { ExecGate } from "./exec-gate.js";
-import type { ExecOwner, ExecRefusal, GatedProgram, HoldContext } from "./exec-owner.js";
+import type { ExecOwner, ExecRefusal, HoldContext, SandboxedProcess } from "./exec-owner.js";
 import type { FileClock } from "./file-clock.js";
 import type { GatedCommand } from "./gated-command.js";
-import type { ProcessOrigin } from "./lineage.js";
+import type { ProcessOrigin, SupervisedPid } from "./lineage.js";
+
+const MAX_NOTICES = 5;
 
 interface GateParts {
   readonly pipeline: Pipeline;
   readonly confiner: Confiner;
+  readonly egress: Egress;
   readonly clock: FileClock;
   readonly terminal: { readonly id: string; readonly name: string };
   readonly profile: ExecutionProfile;
@@ -40,6 +45,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   /** Set from the start of an elevated command until the terminal's own shell gets its next command. */
   #elevated: { readonly profile: ExecutionProfile; root?: number } | undefined;
   #refusal: ExecRefusal | undefined;
+  readonly #notices = new Set<string>();
 
   constructor(
     /** The last client to run or type something in the terminal. */
@@ -52,7 +58,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
     this.setMaxListeners(0);
     this.terminal = parts.terminal;
     this.#commands = new CommandTracker(parts.clock, command, basis);
-    this.#gate = new ExecGate(this, parts.pipeline, parts.confiner);
+    this.#gate = new ExecGate(this, parts.pipeline, parts.confiner, parts.egress);
     this.throttle = this.#gate.throttle;
   }
 
@@ -102,9 +108,21 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   takeRefusal(): (ExecRefusal & { readonly isCurrent: boolean }) | undefined {
     // A result is being made, and must not reach the agent before the clean-up after git.
     this.#gate.git.cleanUpFinished();
+    this.#gate.access.log.flush();
     const refusal = this.#refusal;
     this.#refusal = undefined;
     return refusal && { ...refusal, isCurrent: refusal.command === this.activeCommand };
+  }
+
+  takeNotices(): string[] {
+    const notices = [...this.#notices];
+    this.#notices.clear();
+    return notices;
+  }
+
+  /** The shell's `exported` variables for an elevated command, which gets other brokers or none. */
+  withoutBrokers(exported: ProgramSpec["env"], start: ProgramSpec["env"]): ProgramSpec["env"] {
+    return this.#gate.sandboxOf(this.parts.profile)?.withoutBrokers(exported, start) ?? exported;
   }
 
   latestCommand(): { confinement?: Confinement; programsRun: GatedCommand["programsRun"]; mayLeave: boolean } {
@@ -120,7 +138,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
     return this.#commands.latest;
   }
 
-  originOf(exec: HeldExec, profile: ExecutionProfile): ProcessOrigin {
+  originOf(exec: SupervisedPid, profile: ExecutionProfile): ProcessOrigin {
     if (profile === this.#elevated?.profile) this.#elevated.root = exec.root;
     return this.#commands.originOf(exec, profile !== this.parts.profile);
   }
@@ -129,7 +147,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
     return id === "judge.not-allowed" && (process.isAllowedTree || command === this.#commands.startUp);
   }
 
-  prepareHold({ exec, origin, profile }: GatedProgram, rules: readonly Match[]): HoldContext {
+  prepareHold({ exec, origin, profile }: SandboxedProcess, rules: readonly Match[]): HoldContext {
     const { client, parts } = this;
     this.#commands.separateJobs(exec.root);
     origin.command = origin.process.command ?? origin.command;
@@ -152,5 +170,9 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   /** The latest command's first refusal is kept, since later ones are often only its consequences. */
   onRefusal(refusal: ExecRefusal): void {
     if (this.#refusal?.command !== this.activeCommand) this.#refusal = refusal;
+  }
+
+  onNotice(sentence: string): void {
+    if (this.#notices.size < MAX_NOTICES) this.#notices.add(sentence);
   }
 }

@@ -8,15 +8,16 @@ import type { UpstreamServer } from "../../upstream/upstream-server.js";
 import { serverWriter } from "../autorun/server-writer.js";
 import type { Client } from "../client.js";
 import type { Confiner } from "../elevation/confiner.js";
+import type { Egress } from "../network/egress.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { DecisionBasis } from "../pipeline/plan.js";
 import type { WorkspaceChanges } from "../undo/workspace-changes.js";
 import { type InFlightCall, nowNs } from "../upstream/in-flight-call.js";
 import type { ServerLaunch } from "../upstream/server-launch.js";
 import { ExecGate } from "./exec-gate.js";
-import type { ExecOwner, ExecRefusal, GatedProgram, HoldContext } from "./exec-owner.js";
+import type { ExecOwner, ExecRefusal, HoldContext, SandboxedProcess } from "./exec-owner.js";
 import { GatedCommand } from "./gated-command.js";
-import type { ProcessOrigin } from "./lineage.js";
+import type { ProcessOrigin, SupervisedPid } from "./lineage.js";
 
 interface GatedUpstream {
   readonly client: Client;
@@ -33,13 +34,15 @@ interface GatedUpstream {
 export class UpstreamGate implements ExecOwner {
   readonly handler: ExecHandler;
   readonly judgedAs: ExecOwner["judgedAs"];
+  /** The last thing that was refused outside any call, which may be why the server did not start. */
+  idleNotice: string | undefined;
   readonly #gate: ExecGate;
   /** Owns the programs that start while no call is in flight. */
   readonly #idle: GatedCommand;
 
   constructor(
     private readonly upstream: GatedUpstream,
-    { pipeline, confiner }: { pipeline: Pipeline; confiner: Confiner },
+    { pipeline, confiner, egress }: { pipeline: Pipeline; confiner: Confiner; egress: Egress },
     private readonly launch: ServerLaunch,
     start: Pick<DecisionBasis, "call" | "tool">,
     /** False for good once this process has started, also while its replacement starts. */
@@ -47,7 +50,7 @@ export class UpstreamGate implements ExecOwner {
   ) {
     const { isolation, profile } = launch;
     this.#idle = new GatedCommand(start.tool, start, nowNs());
-    this.#gate = new ExecGate(this, pipeline, confiner);
+    this.#gate = new ExecGate(this, pipeline, confiner, egress);
     // Without mounts, the server's scratch has a path among ptygate's own files, which no program may name.
     this.judgedAs = isolation && ((text) => text.replaceAll(isolation.scratch, "/tmp"));
     const handler = this.#gate.handlerFor(profile);
@@ -81,7 +84,7 @@ export class UpstreamGate implements ExecOwner {
   }
 
   /** A server's processes are not tracked, so none inherits a verdict or a grant. */
-  originOf({ pid }: HeldExec): ProcessOrigin {
+  originOf({ pid }: SupervisedPid): ProcessOrigin {
     return { command: this.activeCommand, process: { startTicks: 0 }, parentPid: processStatus(pid)?.parent ?? 0 };
   }
 
@@ -92,7 +95,7 @@ export class UpstreamGate implements ExecOwner {
   }
 
   /** Programs that are held at the same time may come from different calls, so each gets its own request. */
-  prepareHold({ origin }: GatedProgram): HoldContext {
+  prepareHold({ origin }: SandboxedProcess): HoldContext {
     const call = this.#callOf(origin.command);
     const resultAfterAnswer: HoldContext["resultAfterAnswer"] = call && ((_caller, wait) => call.waitForResult(wait));
     return { placement: this.upstream.placement, parents: [], resultAfterAnswer, mayShare: false };
@@ -107,10 +110,20 @@ export class UpstreamGate implements ExecOwner {
     return this.upstream.changes?.catchUp();
   }
 
-  onRefusal({ program, why, command, match }: ExecRefusal): void {
-    const call = this.#callOf(command);
+  onRefusal({ program, access, why, command, match }: ExecRefusal): void {
     const rule = match && `Rule ${match.id}: ${match.reason}`;
-    if (call) call.notice ??= joinSentences(`ptygate blocked \`${program}\`, which the server started.`, why, rule);
+    const what = access ? `did not let the server ${access}` : `blocked \`${program}\`, which the server started`;
+    this.#explain(command, joinSentences(`ptygate ${what}.`, why, rule, access && match?.hint));
+  }
+
+  onNotice(sentence: string): void {
+    this.#explain(this.activeCommand, sentence);
+  }
+
+  #explain(command: GatedCommand, text: string | undefined): void {
+    const call = this.#callOf(command);
+    if (call) call.notice ??= text;
+    else this.idleNotice = text;
   }
 
   #callOf(command: GatedCommand): InFlightCall | undefined {

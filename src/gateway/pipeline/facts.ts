@@ -5,7 +5,9 @@ import { localFiles, sandboxedFiles } from "../../policy/host/local-files.js";
 import type { PathZones } from "../../sandbox/zones.js";
 
 /** `zones` are those of the sandbox in which the request's paths are resolved. */
-export type JudgeContext = Pick<Facts, "approved" | "backing" | "exec"> & { readonly zones?: PathZones };
+export type JudgeContext = Pick<Facts, "approved" | "backing" | "exec" | "packageSources"> & {
+  readonly zones?: PathZones;
+};
 
 export const ownDirectoriesOf = ({ config, state, run, isService }: Locations): string[] => [
   ...new Set([config, state, ...(isService ? [run] : [])]),

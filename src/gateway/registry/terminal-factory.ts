@@ -18,6 +18,7 @@ import type { Confiner, Elevation } from "../elevation/confiner.js";
 import { stagesOf } from "../enforcement.js";
 import { FileClock } from "../exec/file-clock.js";
 import { TerminalGate } from "../exec/terminal-gate.js";
+import type { Egress } from "../network/egress.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { DecisionBasis, ResultAfterAnswer } from "../pipeline/plan.js";
 import { SshLoginQuestions } from "../secrets/ssh-login-questions.js";
@@ -90,6 +91,7 @@ export class TerminalFactory {
     private readonly pipeline: Pipeline,
     readonly confiner: Confiner,
     readonly trackers: ChangeTrackers,
+    private readonly egress: Egress,
   ) {
     this.userRuntimes = new UserRuntimes(locations);
     this.#clock = new FileClock(locations.run);
@@ -210,6 +212,7 @@ export class TerminalFactory {
     const parts = {
       pipeline,
       confiner,
+      egress: this.egress,
       clock,
       terminal: { id, name },
       profile,

@@ -95,7 +95,7 @@ export function planRun(
         // Rules on leaving the sandbox also apply when the command needs that and the agent did not ask for it.
         unconfined ||= kind !== "widened";
         return terminal.exportedVariables({ tool }).then((variables) => {
-          exported = withoutVolatile(variables);
+          exported = withoutVolatile(gate?.withoutBrokers(variables, startingVariables) ?? variables);
           managed.changes?.afterInternalLine();
         });
       },

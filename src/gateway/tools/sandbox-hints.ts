@@ -15,6 +15,8 @@ const NO_NETWORK =
 const NO_ACCESS = /denied|auth|credential|log ?in|token|could not read|connect|host key|no configuration|permitted/i;
 const OTHER_TERMINAL = /\bkill\b.*(?:No such process|Operation not permitted)/i;
 
+const TCP_ONLY = "Only TCP connections leave the sandbox: no UDP or ping does, and DNS gives only addresses.";
+
 /** Only the end of the output is searched: errors come last, and a hint must be cheap. */
 const SEARCHED_CHARS = 4096;
 const MAX_PATHS = 16;
@@ -53,7 +55,10 @@ export function sandboxHint(
     (hasFailed &&
       NO_PRIVILEGE.test(text) &&
       "Nothing gains privileges here: give sudo as a whole command by itself.") ||
-    (hasFailed && !confinement.hasNetwork && NO_NETWORK.test(text) && "The sandbox has no network.") ||
+    (hasFailed &&
+      !confinement.hasNetwork &&
+      NO_NETWORK.test(text) &&
+      (confinement.isNetworkGated ? TCP_ONLY : "The sandbox has no network.")) ||
     (hasFailed &&
       NO_ACCESS.test(text) &&
       programsRun.some(hasNeeds) &&

@@ -10,12 +10,13 @@ import { sandboxHint } from "./sandbox-hints.js";
 
 type Work = (wait: WaitOptions) => Promise<TerminalOutcome>;
 
-/** The shell only sees that a refused program was killed, so the result adds the reason. */
+/** The shell only sees that a refused program was killed or has failed, so the result adds the reason. */
 function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent: boolean }): Result {
-  const { program, match, approval, why, isCurrent } = refusal;
+  const { program, access, match, approval, why, isCurrent } = refusal;
   const hasFailed = result.exit_code !== undefined && result.exit_code !== 0;
   const note = approval?.answer?.note;
-  const blocked = `ptygate blocked \`${program}\`${isCurrent ? "" : ", of an earlier command,"} before it started.`;
+  const who = `\`${program}\`${isCurrent ? "" : ", of an earlier command,"}`;
+  const blocked = access ? `ptygate did not let ${who} ${access}.` : `ptygate blocked ${who} before it started.`;
   return {
     ...result,
     status: hasFailed && isCurrent ? "denied" : result.status,
@@ -85,7 +86,8 @@ async function gatedResultOf(
   if (!gate) return { ...(await work(wait)), terminal };
   const { outcome, sawNewHold } = await waitUnlessHeld(gate, wait, isRead && !!gate.pendingHold()?.isCurrent, work);
   const refusal = gate.takeRefusal();
-  const hint = refusal?.isCurrent ? undefined : sandboxHint(outcome, gate);
+  const explanation = joinSentences(...gate.takeNotices());
+  const hint = explanation || (refusal?.isCurrent ? undefined : sandboxHint(outcome, gate));
   const warning = gate.throttle.takeWarning();
   const plain: Result = { ...outcome, terminal, hint: joinMessages(outcome.hint, hint), ...(warning && { warning }) };
   const result = refusal ? withRefusal(plain, refusal) : plain;

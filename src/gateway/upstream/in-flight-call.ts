@@ -14,7 +14,7 @@ export class InFlightCall {
   readonly command: GatedCommand;
   /** The client that is waiting for it, if any. */
   peer: ClientPeer | undefined;
-  /** Describes the first program that the exec gate killed during the call. */
+  /** Describes the first program that the exec gate killed during the call, or the first failed connection. */
   notice: string | undefined;
   /** Set once its programs had to wait for `limits.execs_per_minute`. */
   slowdown: string | undefined;

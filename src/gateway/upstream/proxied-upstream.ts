@@ -19,6 +19,7 @@ import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
 import { stagesOf } from "../enforcement.js";
 import { UpstreamGate } from "../exec/upstream-gate.js";
+import type { Egress } from "../network/egress.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { UserRuntimes } from "../registry/user-runtimes.js";
 import type { ChangeTrackers } from "../undo/change-trackers.js";
@@ -31,6 +32,7 @@ export interface ProxyParts {
   readonly locations: Locations;
   readonly pipeline: Pipeline;
   readonly confiner: Confiner;
+  readonly egress: Egress;
   readonly userRuntimes: UserRuntimes;
   readonly trackers: ChangeTrackers;
   onChanged(server: ProxiedUpstream, list: McpListName): void;
@@ -96,7 +98,8 @@ export class ProxiedUpstream {
       mask,
       maskOwn: (text) => (secrets.some((secret) => text.includes(secret)) ? mask(text) : text),
       target: () => this.#target(),
-      startAdvice: () => (this.directory?.isOwn ? ISOLATION_ADVICE : ""),
+      startAdvice: () =>
+        this.gate?.idleNotice ? ` ${this.gate.idleNotice}` : this.directory?.isOwn ? ISOLATION_ADVICE : "",
       onChanged,
       onEnded: (cause) => this.#tryRecord({ state: "ended", cause }),
       onServerRequest: (request, signal) => this.#forwardRequest(redactJson(request, mask), signal),

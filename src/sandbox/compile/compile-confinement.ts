@@ -2,6 +2,8 @@ import { join } from "node:path";
 import { GateError } from "../../common/errors.js";
 import { printable } from "../../common/text/printable.js";
 import { type Needs, NO_NEEDS } from "../../policy/needs.js";
+import { isNetworkOpen } from "../../policy/network/network-policy.js";
+import type { Policy } from "../../policy/policy.js";
 import { unenforceableByLandlock } from "../backends/landlock.js";
 import type { Confinement, SandboxBackend } from "../confinement.js";
 import { realPathOf, statsOf } from "../disk.js";
@@ -64,6 +66,17 @@ function assertWorkspaceExists(workspace: string): void {
   });
 }
 
+/** Where the gate cannot be set up, level high has no network at all. */
+export function networkOf(
+  sandbox: SandboxBackend,
+  policy: Policy,
+  needs: Needs = NO_NEEDS,
+): Pick<Confinement, "hasNetwork" | "isNetworkGated"> {
+  if (isNetworkOpen(policy) || needs.network) return { hasNetwork: true };
+  if (sandbox.networkError !== undefined) return { hasNetwork: policy.level !== "high" };
+  return { hasNetwork: sandbox.kind === "landlock", isNetworkGated: true };
+}
+
 /** Compiles the policy's path rules against the current disk, plus the extra access that an approval `needs`. */
 export function compileConfinement(
   sandbox: SandboxBackend,
@@ -80,7 +93,7 @@ export function compileConfinement(
     sandbox,
     zones: draft.zones,
     scratch: context.scratch,
-    hasNetwork: level !== "high" || needs.network,
+    ...networkOf(sandbox, context.policy, needs),
     mayNest: level !== "high",
     processes: settings.limits.processes,
     memoryMb: settings.limits.memory_mb,

@@ -15,23 +15,32 @@ const MEGABYTE = 1024 * 1024;
 
 const tagged = (tag: string, values: readonly string[]): string[] => values.map((value) => tag + value);
 
-function confinementItems(confinement: Confinement): string[] {
-  const { processes, memoryMb, sandbox } = confinement;
+/** What a supervisor starts. */
+export interface Launch {
+  readonly program: ProgramSpec;
+  readonly confinement?: Confinement;
+  /** With an open network, connections to these ports still go through the egress proxy. */
+  readonly divertedPorts?: readonly number[];
+}
+
+function confinementItems(confinement: Confinement, divertedPorts: readonly number[]): string[] {
+  const { processes, memoryMb, sandbox, hasNetwork, isNetworkGated } = confinement;
   const items = ["C", ...(processes ? [`P${processes}`] : []), ...(memoryMb ? [`M${memoryMb * MEGABYTE}`] : [])];
+  if (isNetworkGated) items.push("N");
+  else if (hasNetwork) items.push(...tagged("T", divertedPorts.map(String)));
   if (sandbox.kind === "bubblewrap") {
     const { command, checks, lateSteps } = bubblewrapPlan(sandbox.file, confinement);
     return [...items, ...tagged("W", command), ...tagged("V", checks), ...tagged("R", lateSteps)];
   }
   const { read, write } = landlockRules(confinement.zones);
-  // Landlock cannot block connecting to a pathname socket, such as the daemon's, so "U" refuses all Unix sockets.
+  // Landlock cannot block connecting to a pathname socket, such as the daemon's, so with "U" the supervisor does.
   return [...items, "U", "l/", ...tagged("r", read), ...tagged("w", write)];
 }
 
 /** Encodes what the supervisor starts, and how. native/supervisor.h defines the tags. */
 export function encodeLaunchPlan(
-  { argv, cwd, env }: ProgramSpec,
+  { program: { argv, cwd, env }, confinement, divertedPorts = [] }: Launch,
   isGated: boolean,
-  confinement?: Confinement,
   exitMark?: ExitMark,
 ): Buffer {
   const variables = Object.entries({ ...env, ...confinement?.env }).map((pair) => pair.join("="));
@@ -41,7 +50,7 @@ export function encodeLaunchPlan(
     `D${cwd}`,
     ...(isGated ? ["G"] : []),
     ...tagged("L", exitMark ?? []),
-    ...(confinement ? confinementItems(confinement) : []),
+    ...(confinement ? confinementItems(confinement, divertedPorts) : []),
   ];
   // A NUL inside an item would inject another item, with any tag.
   if (items.some((item) => item.includes("\0"))) throw new Error("an argument, variable or path has a NUL character");

@@ -4,6 +4,8 @@ export type SupervisorReport =
   | { readonly kind: "root"; readonly pid: number }
   | { readonly kind: "unseen"; readonly pid: number }
   | { readonly kind: "gone"; readonly id: number }
+  /** It needs the egress proxy. */
+  | { readonly kind: "network"; readonly id: number }
   | {
       readonly kind: "loaded" | "requested";
       readonly id: number;
@@ -29,7 +31,7 @@ function parseReport(bytes: Buffer): SupervisorReport | undefined {
   const [id, pid] = [parseId(first), parseId(second)];
   if (!isTerminated || id === undefined) return undefined;
   if (kind === "root" || kind === "unseen") return { kind, pid: id };
-  if (kind === "gone") return { kind, id };
+  if (kind === "gone" || kind === "network") return { kind, id };
   if (kind !== "loaded" && kind !== "requested") return undefined;
   if (pid === undefined || file === undefined || cwd === undefined) return undefined;
   return { kind, id, pid, file, cwd, argv: fields.slice(5) };

@@ -4,7 +4,7 @@ import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import type { Confinement } from "../confinement.js";
 import { SUPERVISOR } from "./binary.js";
-import { type ExitMark, encodeLaunchPlan, type ProgramSpec } from "./launch-plan.js";
+import { type ExitMark, encodeLaunchPlan, type Launch, type ProgramSpec } from "./launch-plan.js";
 import { ReportReader, type SupervisorReport, WORD_BYTES } from "./report-reader.js";
 
 /** A program that is stopped at exec, before its first instruction, until it is answered. */
@@ -22,7 +22,18 @@ export interface HeldExec {
   onGone?: () => void;
 }
 
+/** A sandbox's brokers and its way to the egress proxy, for as long as this daemon serves its supervisor. */
+export interface NetworkSession {
+  /** Adds what the sandbox needs in order to use them. */
+  launch(program: ProgramSpec, confinement: Confinement): Launch;
+  /** Resolves once the proxy listens in the supervisor's folder. */
+  startProxy(): Promise<void>;
+  close(): void;
+}
+
 export interface ExecHandler {
+  /** For a sandbox: called with the supervisor's folder, before it starts or reconnects. */
+  startNetwork?(folder: string): Promise<NetworkSession>;
   /** Called when the first process is about to start, or when a persistent supervisor reconnects. */
   noteRoot?(pid: number): void;
   decide(exec: HeldExec): void;
@@ -58,6 +69,7 @@ export class Supervisor {
   readonly #server = createServer();
   #stopListening: (() => void) | undefined;
   #socket: Socket | undefined;
+  #network: NetworkSession | undefined;
   #resolveStarted: (hasRoot: boolean) => void = () => undefined;
 
   private constructor(
@@ -79,33 +91,37 @@ export class Supervisor {
     { gate, confinement }: Supervision,
     exitMark?: ExitMark,
   ): Promise<Supervisor> {
-    const plan = encodeLaunchPlan(program, gate !== undefined, confinement, exitMark);
-    return Supervisor.#listen(new Supervisor(mkdtempSync(join(parent, "link-")), exitMark !== undefined, gate), plan);
+    const supervisor = new Supervisor(mkdtempSync(join(parent, "link-")), exitMark !== undefined, gate);
+    return supervisor.#listen((network) => {
+      const launch = network && confinement ? network.launch(program, confinement) : { program, confinement };
+      return encodeLaunchPlan(launch, gate !== undefined, exitMark);
+    });
   }
 
   /** Listens for a persistent supervisor that an earlier daemon started. It reports each held program again. */
   static async resume(folder: string, gate: ExecHandler | undefined): Promise<Supervisor> {
     rmSync(join(folder, SOCKET), { force: true });
-    return Supervisor.#listen(new Supervisor(folder, true, gate));
+    return new Supervisor(folder, true, gate).#listen(() => undefined);
   }
 
-  static async #listen(supervisor: Supervisor, plan?: Buffer): Promise<Supervisor> {
-    const { folder } = supervisor;
-    // Goes through /proc/self/fd, since a socket address is limited to 108 bytes.
-    const descriptor = openSync(folder, constants.O_RDONLY | constants.O_DIRECTORY);
-    const server = supervisor.#server;
-    supervisor.#stopListening = () => {
-      supervisor.#stopListening = undefined;
-      server.close();
-      closeSync(descriptor);
-      if (!supervisor.isPersistent) rmSync(folder, { recursive: true, force: true });
-    };
-    server.once("connection", (socket) => supervisor.#serve(socket, plan));
-    await once(server.listen(`/proc/self/fd/${descriptor}/${SOCKET}`), "listening").catch((error) => {
-      supervisor.close();
+  async #listen(planFor: (network?: NetworkSession) => Buffer | undefined): Promise<Supervisor> {
+    try {
+      this.#network = await this.gate?.startNetwork?.(this.folder);
+      const plan = planFor(this.#network);
+      // Goes through /proc/self/fd, since a socket address is limited to 108 bytes.
+      const descriptor = openSync(this.folder, constants.O_RDONLY | constants.O_DIRECTORY);
+      this.#stopListening = () => {
+        this.#stopListening = undefined;
+        this.#server.close();
+        closeSync(descriptor);
+      };
+      this.#server.once("connection", (socket) => this.#serve(socket, plan));
+      await once(this.#server.listen(`/proc/self/fd/${descriptor}/${SOCKET}`), "listening");
+      return this;
+    } catch (error) {
+      this.close();
       throw error;
-    });
-    return supervisor;
+    }
   }
 
   /** A supervisor that has lost its socket starts nothing more, and terminates its processes. */
@@ -117,6 +133,9 @@ export class Supervisor {
   /** Disconnects, leaving a persistent supervisor running for the next daemon. */
   release(): void {
     this.#stopListening?.();
+    this.#network?.close();
+    this.#network = undefined;
+    if (!this.isPersistent) rmSync(this.folder, { recursive: true, force: true });
     // A quick program's exit can overtake the report that it started, and a start that seems to have failed is retried.
     // Two immediates span a poll phase, which reads that report.
     if (this.root === undefined && this.#socket?.readable) setImmediate(() => setImmediate(() => this.#disconnect()));
@@ -149,15 +168,22 @@ export class Supervisor {
       this.#resolveStarted(true);
     } else if (report.kind === "gone") this.#withdraw(report.id);
     else if (report.kind === "unseen") this.gate?.refusedUninspectable(report.pid);
-    else {
+    else if (report.kind === "network") {
+      const starting = this.#network?.startProxy().then(() => true) ?? Promise.resolve(false);
+      void starting.catch(() => false).then((isReady) => this.#answer(report.id, isReady));
+    } else {
       const { kind, id, ...program } = report;
       const answer = (allow: boolean): void => {
-        if (this.#unanswered.delete(id)) this.#socket?.write(uint32(id * 2 + Number(allow)));
+        if (this.#unanswered.delete(id)) this.#answer(id, allow);
       };
       const exec: HeldExec = { ...program, root: this.root ?? 0, isTraced: kind === "requested", answer };
       this.#unanswered.set(id, exec);
       this.gate?.decide(exec);
     }
+  }
+
+  #answer(id: number, isYes: boolean): void {
+    this.#socket?.write(uint32(id * 2 + Number(isYes)));
   }
 
   #withdraw(id: number): void {

@@ -1,0 +1,201 @@
+import { mkdirSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { messageOf } from "../../common/errors.js";
+import type { Broker, BrokerSite, CredentialOwner } from "../../credentials/broker.js";
+import type { ConnectionQuery, ConnectionVerdict } from "../../network/protocol.js";
+import { useStubResolver } from "../../network/resolver-files.js";
+import { judgesAddresses } from "../../policy/network/network-policy.js";
+import type { Destination } from "../../policy/request.js";
+import type { Confinement } from "../../sandbox/confinement.js";
+import { BROKER_FOLDER, BROKER_PATH } from "../../sandbox/supervisor/broker-folder.js";
+import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
+import type { NetworkSession } from "../../sandbox/supervisor/supervisor.js";
+import { agentCanChange, type Confiner, type ExecutionProfile } from "../elevation/confiner.js";
+import type { ExecOwner } from "../exec/exec-owner.js";
+import type { Access, AccessGate, Accessor } from "./access-gate.js";
+import type { Egress, ProxiedSandbox } from "./egress.js";
+import { brokerVariables, brokerZones, startBrokers, withVariables } from "./sandbox-brokers.js";
+
+export interface AccessParts {
+  readonly owner: ExecOwner;
+  readonly gate: AccessGate;
+  readonly confiner: Confiner;
+  readonly egress: Egress;
+}
+
+const RECENT_CONNECTIONS = 64;
+
+const accessOf = ({ pid: _pid, isClosedPort: _isClosed, ...fields }: ConnectionQuery): Access => ({
+  kind: "connect",
+  ...fields,
+});
+
+/** One sandbox's ways out: its brokers, and its connections through the egress proxy. */
+export class SandboxAccess implements NetworkSession, ProxiedSandbox {
+  /** The sandbox's first process, once it has started. */
+  #root = 0;
+  readonly #brokers: Broker[] = [];
+  readonly #brokerFolder: string;
+  /** The attempts that wait for a human. */
+  readonly #waiting = new Map<number, AbortController>();
+  readonly #recent: (Destination & { readonly pid: number })[] = [];
+  #closeProxy: (() => void) | undefined;
+
+  private constructor(
+    private readonly parts: AccessParts,
+    private readonly profile: ExecutionProfile,
+    private readonly confinement: Confinement,
+    private readonly folder: string,
+  ) {
+    mkdirSync(join(folder, BROKER_FOLDER), { recursive: true, mode: 0o700 });
+    this.#brokerFolder = realpathSync(join(folder, BROKER_FOLDER));
+  }
+
+  /** `folder` is the supervisor's. */
+  static async start(
+    parts: AccessParts,
+    profile: ExecutionProfile,
+    confinement: Confinement,
+    folder: string,
+  ): Promise<SandboxAccess> {
+    const access = new SandboxAccess(parts, profile, confinement, folder);
+    const site = access.#site();
+    if (confinement.isNetworkGated) access.#brokers.push(useStubResolver(site));
+    access.#brokers.push(...(await startBrokers(site)));
+    return access;
+  }
+
+  noteRoot(root: number): void {
+    this.#root = root;
+  }
+
+  launch(program: ProgramSpec, given: Confinement): ReturnType<NetworkSession["launch"]> {
+    const brokers = this.#brokers;
+    for (const gap of brokers.flatMap(({ gaps = [] }) => gaps)) this.explain(gap);
+    const env = { ...program.env, ...given.env };
+    return {
+      program: { ...program, env: withVariables(env, brokerVariables(brokers, env)) },
+      confinement: { ...given, env: {}, zones: brokerZones(brokers, this.#brokerFolder, given) },
+      divertedPorts: brokers.flatMap(({ ports = [] }) => ports),
+    };
+  }
+
+  /** `exported` without what the brokers did to `start`, for a command that runs in another sandbox or in none. */
+  withoutBrokers(exported: ProgramSpec["env"], start: ProgramSpec["env"]): ProgramSpec["env"] {
+    const set = Object.entries(brokerVariables(this.#brokers, start));
+    const unchanged = set.filter(([name, value]) => exported[name] === value);
+    return withVariables(exported, Object.fromEntries(unchanged.map(([name]) => [name, start[name]])));
+  }
+
+  async startProxy(): Promise<void> {
+    const { client } = this.parts.owner;
+    const { isNetworkGated = false, hasNetwork } = this.confinement;
+    const group = JSON.stringify([client.principal, client.workspace]);
+    const settings = { folder: this.folder, group, isGated: isNetworkGated, hasNamespace: !hasNetwork };
+    this.#closeProxy?.();
+    try {
+      const { ready, close } = this.parts.egress.open(client.account, this, settings);
+      this.#closeProxy = close;
+      await ready;
+    } catch (error) {
+      this.explain(`Nothing can connect, since ptygate's network gate did not start (${messageOf(error)}).`);
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#closeProxy?.();
+    this.#cancelAll();
+    for (const broker of this.#brokers) broker.close();
+    this.parts.gate.log.flush();
+  }
+
+  async judge(attempt: number, query: ConnectionQuery): Promise<ConnectionVerdict> {
+    const { gate, owner } = this.parts;
+    const { pid, host, port } = query;
+    if (!this.confinement.isNetworkGated) return { isAllowed: true };
+    const [accessor, access] = [this.#accessor(pid), accessOf(query)];
+    if (query.isClosedPort && !gate.wouldAllow(accessor, access)) return { isAllowed: false };
+    const signal = (): AbortSignal => {
+      const stop = this.#waiting.get(attempt) ?? new AbortController();
+      this.#waiting.set(attempt, stop);
+      return stop.signal;
+    };
+    const isAllowed = await this.#decide(accessor, access, signal);
+    this.#waiting.delete(attempt);
+    if (isAllowed && this.#recent.unshift({ pid, host, port }) > RECENT_CONNECTIONS) this.#recent.pop();
+    return { isAllowed, judgesAddresses: judgesAddresses(owner.client.policy) };
+  }
+
+  cancel(attempt: number): void {
+    this.#waiting.get(attempt)?.abort();
+  }
+
+  /** Any user of the machine can connect to a published port, so at level high the policy must list it. */
+  mayPublish(pid: number, port: number): boolean {
+    const { gate, owner } = this.parts;
+    if (owner.client.policy.level !== "high") return true;
+    return gate.wouldAllow(this.#accessor(pid), accessOf({ pid, host: "localhost", port }));
+  }
+
+  cutOff(query: ConnectionQuery, why: string): void {
+    this.parts.gate.noteCutOff(this.#accessor(query.pid), accessOf(query), why);
+  }
+
+  explain(sentence: string): void {
+    const { owner } = this.parts;
+    owner.onNotice(owner.client.mask(sentence));
+  }
+
+  onProxyExit(): void {
+    this.#cancelAll();
+    this.explain("ptygate's network gate ended unexpectedly, which closed the open connections. New ones work.");
+  }
+
+  #cancelAll(): void {
+    for (const stop of this.#waiting.values()) stop.abort();
+  }
+
+  #accessor(pid: number | undefined): Accessor {
+    return { pid, root: this.#root, profile: this.profile };
+  }
+
+  /** Any error refuses the access. */
+  #decide(...args: Parameters<AccessGate["decide"]>): Promise<boolean> {
+    return this.parts.gate.decide(...args).catch((error) => {
+      this.explain(`ptygate refused a connection or a credential's use: ${messageOf(error)}`);
+      return false;
+    });
+  }
+
+  #site(): BrokerSite {
+    const { profile } = this;
+    const { confiner } = this.parts;
+    const { client } = this.parts.owner;
+    const { zones, sandbox, isNetworkGated = false } = this.confinement;
+    const hasMounts = sandbox.kind === "bubblewrap";
+    const owner: CredentialOwner = {
+      get policy() {
+        return client.policy;
+      },
+      home: client.home,
+      workspace: client.workspace,
+      env: client.env,
+      runFolder: dirname(this.folder),
+      trustedProgram: (name) => confiner.trustedProgram(client, name, profile),
+      agentCanChange: (path) => agentCanChange(client, profile, path),
+    };
+    return {
+      owner,
+      zones,
+      hasMounts,
+      isNetworkGated,
+      folder: this.#brokerFolder,
+      fileInside: (name) => join(hasMounts ? BROKER_PATH : this.#brokerFolder, name),
+      socketInside: (name) => join(BROKER_PATH, name),
+      authorize: (pid, use, signal) => this.#decide(this.#accessor(pid), { kind: "credential", use }, () => signal),
+      recentConnections: () => this.#recent,
+      explain: (sentence) => this.explain(sentence),
+    };
+  }
+}

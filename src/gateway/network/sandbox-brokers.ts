@@ -1,0 +1,61 @@
+// Starts a sandbox's brokers, and adds what they need to its launch.
+import type { Broker, BrokerSite, StartBroker } from "../../credentials/broker.js";
+import type { Confinement } from "../../sandbox/confinement.js";
+import { isDirectory, realPathOf } from "../../sandbox/disk.js";
+import { BROKER_PATH } from "../../sandbox/supervisor/broker-folder.js";
+import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
+import { PathZones } from "../../sandbox/zones.js";
+
+type Variables = ProgramSpec["env"];
+
+const BROKERS: readonly StartBroker[] = [];
+
+/** If one fails, those that started are closed. */
+export async function startBrokers(site: BrokerSite): Promise<Broker[]> {
+  const started: Broker[] = [];
+  try {
+    for (const start of BROKERS) started.push(await start(site));
+    return started;
+  } catch (error) {
+    for (const broker of started) broker.close();
+    throw error;
+  }
+}
+
+/** The variables that the brokers set or remove, in a sandbox that would otherwise start with `env`. */
+export function brokerVariables(brokers: readonly Broker[], env: Variables): Record<string, string | undefined> {
+  const variables = Object.assign({}, ...brokers.map((broker) => broker.env));
+  const settings = brokers.flatMap(({ gitConfig = [] }) => gitConfig);
+  let count = Number(env.GIT_CONFIG_COUNT) || 0;
+  for (const [key, value] of settings) {
+    variables[`GIT_CONFIG_KEY_${count}`] = key;
+    variables[`GIT_CONFIG_VALUE_${count}`] = value;
+    variables.GIT_CONFIG_COUNT = `${++count}`;
+  }
+  return variables;
+}
+
+export const withVariables = (env: Variables, changes: Readonly<Record<string, string | undefined>>): Variables =>
+  Object.fromEntries(
+    Object.entries({ ...env, ...changes }).filter((entry): entry is [string, string] => entry[1] !== undefined),
+  );
+
+/** `folder` is the brokers' own. */
+export function brokerZones(
+  brokers: readonly Broker[],
+  folder: string,
+  { zones: given, sandbox }: Confinement,
+): PathZones {
+  const zones = new PathZones(given);
+  const hasMounts = sandbox.kind === "bubblewrap";
+  if (hasMounts) zones.set(BROKER_PATH, { access: "read", source: folder });
+  else zones.set(folder, { access: "read" });
+  for (const { path, source } of brokers.flatMap(({ replaced = [] }) => replaced)) {
+    // A mount follows a symlink, unless the sandbox does not show that symlink.
+    const real = realPathOf(path);
+    const target = zones.isVisible(path) ? real : path;
+    if (target && source && hasMounts) zones.set(target, { access: "read", source });
+    else if (real) zones.hide(real, isDirectory(real));
+  }
+  return zones;
+}

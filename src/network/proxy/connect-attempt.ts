@@ -1,0 +1,121 @@
+import type { Socket } from "node:net";
+import { constants } from "node:os";
+import { systemCodeOf } from "../../common/errors.js";
+import type { ConnectionQuery, ConnectionVerdict } from "../protocol.js";
+import { type Connection, connectError, dial } from "./dial.js";
+import { reset } from "./relay.js";
+import { FLAG, KIND, type LinkMessage, type SupervisorLink } from "./supervisor-link.js";
+import { openTunnel } from "./tunnel.js";
+
+/** What an attempt needs from its sandbox. */
+export interface AttemptContext extends Pick<Connection, "explain"> {
+  readonly link: SupervisorLink;
+  judge(attempt: number, query: ConnectionQuery): Promise<ConnectionVerdict>;
+  cancel(attempt: number): void;
+  cutOff(query: ConnectionQuery, why: string): Promise<void>;
+  track(socket: Socket): void;
+  onSettled(attempt: number): void;
+}
+
+/**
+ * How long a non-blocking `connect` waits for the dial, and so blocks its program's event loop. After that, it succeeds
+ * if the host has just been reached, and otherwise stays in progress.
+ */
+const WAIT_MS = { reached: 3, unknown: 300 };
+const REACHED_MS = 30_000;
+
+/** The destinations that were dialled with success lately. */
+const reached = new Map<string, NodeJS.Timeout>();
+
+function noteOutcome(key: string, isReached: boolean): void {
+  const timer = reached.get(key);
+  if (isReached) reached.set(key, timer?.refresh() ?? setTimeout(() => reached.delete(key), REACHED_MS));
+  else if (reached.delete(key)) clearTimeout(timer);
+}
+
+/** A program's `connect`, from the supervisor's report until both ends are joined or it has failed. */
+export class ConnectAttempt implements Connection {
+  readonly address: string;
+  readonly explain: Connection["explain"];
+  #inside: Socket | undefined;
+  #outside: Socket | undefined;
+  readonly #dialling: Socket[] = [];
+  #isAnswered = false;
+  #hasFailed = false;
+
+  constructor(
+    private readonly message: LinkMessage,
+    readonly query: ConnectionQuery,
+    private readonly context: AttemptContext,
+  ) {
+    this.address = message.address;
+    this.explain = context.explain;
+  }
+
+  readonly judge: Connection["judge"] = (query) => this.context.judge(this.message.id, query);
+
+  readonly cutOff: Connection["cutOff"] = (why) => this.context.cutOff(this.query, why);
+
+  readonly own: Connection["own"] = (socket) => {
+    this.context.track(socket);
+    if (this.#hasFailed) socket.destroy();
+    else if (!this.#outside) this.#dialling.push(socket);
+  };
+
+  /** `openInbound` reaches a server in another sandbox without going through the host. */
+  async start(openInbound?: () => Promise<Socket>): Promise<void> {
+    const { query } = this;
+    const key = `${query.host} ${query.port}`;
+    let timer: NodeJS.Timeout | undefined;
+    try {
+      const verdict = await this.judge(query);
+      if (!verdict.isAllowed) throw connectError(query.isClosedPort ? "ECONNREFUSED" : "EACCES");
+      if (this.#hasFailed) return;
+      const isReached = reached.has(key) && query.host !== "localhost";
+      const onSlow = (): void => (isReached ? this.#answer(0) : this.context.link.send(KIND.SLOW, this.message.id));
+      if (!(this.message.flags & FLAG.IS_BLOCKING))
+        timer = setTimeout(onSlow, WAIT_MS[isReached ? "reached" : "unknown"]);
+      const outside = await (openInbound?.() ?? dial(this, verdict));
+      if (openInbound) this.own(outside);
+      this.#outside = outside;
+      this.#answer(0);
+      noteOutcome(key, true);
+      this.#join();
+    } catch (error) {
+      noteOutcome(key, false);
+      this.#answer(Reflect.get(constants.errno, systemCodeOf(error) ?? "") ?? constants.errno.ENETUNREACH);
+      this.#fail();
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  onAccepted(inside: Socket): void {
+    this.#inside = inside;
+    this.#join();
+  }
+
+  /** The program has stopped waiting. */
+  abandon(): void {
+    this.context.cancel(this.message.id);
+    this.#fail();
+  }
+
+  #answer(errno: number): void {
+    if (!this.#isAnswered) this.context.link.send(KIND.ANSWER, this.message.id, errno);
+    this.#isAnswered = true;
+  }
+
+  #join(): void {
+    if (!this.#inside || !this.#outside || this.#hasFailed) return;
+    this.context.onSettled(this.message.id);
+    openTunnel(this.#inside, this.#outside, this);
+  }
+
+  #fail(): void {
+    this.#hasFailed = true;
+    this.context.onSettled(this.message.id);
+    for (const socket of this.#dialling) socket.destroy();
+    if (this.#inside) reset(this.#inside);
+  }
+}

@@ -1,0 +1,45 @@
+// Joins a program's connection to the host that was dialled for it, after a look at how it starts.
+import { isIP, type Socket } from "node:net";
+import type { Connection } from "./dial.js";
+import { forward, reset } from "./relay.js";
+import { type Opening, openingOf } from "./tls-hello.js";
+
+const TLS_PORTS = [443, 8443];
+
+/** Calls back with the bytes still unread. A client that ends before its hello does has sent nothing whole. */
+function readOpening(inside: Socket, isTlsPort: boolean, done: (opening: Opening) => void): void {
+  let bytes: Buffer = Buffer.alloc(0);
+  const finish = (opening: Opening): void => {
+    inside.off("data", onData).off("end", onEnd).off("close", onEnd).pause();
+    if (bytes.length > 0 && inside.readable) inside.unshift(bytes);
+    done(opening);
+  };
+  const onEnd = (): void => finish({ kind: "incomplete" });
+  const onData = (chunk: Buffer): void => {
+    bytes = bytes.length > 0 ? Buffer.concat([bytes, chunk]) : chunk;
+    const opening = openingOf(bytes, isTlsPort);
+    if (opening.kind !== "incomplete") finish(opening);
+  };
+  if (inside.destroyed || inside.readableEnded) onEnd();
+  else inside.on("data", onData).once("end", onEnd).once("close", onEnd).resume();
+}
+
+/** Only a name can be compared: whoever allows an address or a port of this machine allows all that it serves. */
+function objectionTo(opening: Opening, host: string): string | undefined {
+  if (host === "localhost" || isIP(host)) return undefined;
+  if (opening.kind === "malformed") return "Its TLS handshake does not show which site it is for.";
+  // Some clients send the port too.
+  const site = opening.kind === "tls" ? opening.serverName?.replace(/:\d+$/, "") : undefined;
+  return site === undefined || site === host ? undefined : `Its TLS handshake asks for another site, ${site}.`;
+}
+
+export function openTunnel(inside: Socket, outside: Socket, connection: Connection): void {
+  const { host, port } = connection.query;
+  // In SSH, SMTP and MySQL the server speaks first.
+  forward(outside, inside);
+  readOpening(inside, TLS_PORTS.includes(port), (opening) => {
+    const objection = objectionTo(opening, host);
+    if (objection === undefined) return forward(inside, outside);
+    void connection.cutOff(objection).then(() => [inside, outside].forEach(reset));
+  });
+}
