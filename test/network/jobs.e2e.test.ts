@@ -1,6 +1,6 @@
 // Ordinary work, at the default level, with no proxy variables. Only the first login over SSH may ask.
 import { expect, test } from "vitest";
-import { shared } from "../support/cleanup.js";
+import { onCleanup, shared } from "../support/cleanup.js";
 import { goClient, javaClient } from "../support/network/compiled-clients.js";
 import { gitServer } from "../support/network/git-server.js";
 import { describeInLab, LAB_SETUPS, sharedLab } from "../support/network/lab.js";
@@ -123,19 +123,29 @@ describeInLab.each(SETUPS)("with $sandbox and $network, as $who,", ({ sandbox, i
     return { user, agent };
   });
 
+  /** Each job has its own terminal, so that one that is held does not fail the next. */
+  async function newTerminal() {
+    const { agent } = await session();
+    const { terminal } = await agent.call("terminal_open");
+    onCleanup(() => agent.call("terminal_close", { terminal }));
+    return (command) => agent.run(command, { ...WAIT, terminal });
+  }
+
   for (const { job, needs, command, output = "hello" } of JOBS) {
     test.skipIf(needs && lacks(needs))(`${job} asks nothing`, async () => {
-      const { agent } = await session();
-      expectDone(await agent.run(await command(await world()), WAIT), output);
+      const run = await newTerminal();
+      expectDone(await run(await command(await world())), output);
     });
   }
 
   test("ssh asks once for the key, and then git over SSH asks nothing", async () => {
     const { user, agent } = await session();
-    const held = await agent.run("ssh git@git.example.test echo hello", WAIT);
+    const run = await newTerminal();
+    const held = await run("ssh git@git.example.test echo hello");
     expect(held).toMatchObject({ status: "needs_approval" });
     await user.approve(held, "--for", "project");
     expectDone(await agent.confirm(held, WAIT), "hello");
-    expectDone(await agent.run(cloneAndPush((await world()).repository.sshUrl, "ssh"), WAIT), "ssh");
+    const runElsewhere = await newTerminal();
+    expectDone(await runElsewhere(cloneAndPush((await world()).repository.sshUrl, "ssh")), "ssh");
   });
 });
