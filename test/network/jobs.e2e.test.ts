@@ -15,13 +15,18 @@ const WEB = "https://www.example.test/";
 const WAIT = { wait_ms: 100_000 };
 
 /** The package mirrors are not listed: the gate finds them in the user's own configuration. */
-const LISTED = ["www.example.test", "git.example.test", "db.example.test:5432", "localhost:5432"];
+const LISTED = ["www.example.test", "*.other.test", "git.example.test", "db.example.test:5432", "localhost:5432"];
 
 const lab = sharedLab();
 const world = shared(async () => {
   const internet = await lab();
   const { host } = internet;
-  await host("www.example.test").https((_, response) => response.end("hello"));
+  const intranet = host("intranet.other.test", { addresses: ["10.1.2.3"] });
+  internet.answer(intranet.name, undefined);
+  internet.machine.addToHostsFile(intranet.address, intranet.name);
+  for (const web of [host("www.example.test"), host("six.other.test", { addresses: ["2001:db8:1::600"] }), intranet]) {
+    await web.https((_, response) => response.end("hello"));
+  }
   const forge = host("git.example.test");
   const npm = await npmRegistry(host("npm.mirror.test"));
   return {
@@ -65,6 +70,8 @@ async function psql(settings) {
 
 const JOBS = [
   { job: "curl", command: () => `curl -sS ${WEB}` },
+  { job: "curl to a host with only IPv6", command: () => "curl -sS https://six.other.test" },
+  { job: "curl to a private address in /etc/hosts", command: () => "curl -sS https://intranet.other.test" },
   { job: "git over HTTPS", command: ({ repository }) => cloneAndPush(repository.httpsUrl, "https"), output: "https" },
   {
     job: "npm install",
