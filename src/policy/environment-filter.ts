@@ -1,6 +1,6 @@
 import type { Environment } from "../common/locations.js";
 import { wordGlob } from "../shell/word-glob.js";
-import type { Settings } from "./policy.js";
+import type { Policy, Settings } from "./policy.js";
 
 export const isExactName = (glob: string): boolean => !/[*?]/.test(glob);
 
@@ -21,6 +21,13 @@ export function variableFilter({ keep, drop, preset }: Settings["env"]): (name: 
   ];
   return (name) => steps.find(({ matches }) => matches(name))?.kept ?? true;
 }
+
+/** The dropped variables that a command with these `needs.env` gets. A `[credential.NAME]` stays with its broker. */
+export const neededVariables = (
+  dropped: readonly string[],
+  globs: readonly string[],
+  { credentials }: Policy,
+): string[] => dropped.filter(variableMatcher(globs)).filter((name) => credentials.every(({ env }) => env !== name));
 
 export function filterEnvironment(
   env: Environment,

@@ -69,11 +69,16 @@ describe.skipIf(lacksSandbox() || lacks("tmux") || lacks("ip") || !canMakeHost()
     expect(await agent.run("true")).toMatchObject({ status: "done" });
   });
 
-  test("the tmux terminal is taken up", async () => {
+  test("the tmux terminal is taken up, and serves a policy whose network is as open as its own", async () => {
     const { id, name } = pane.options["@ptygate"].about;
+    const refused = { code: "invalid", message: expect.stringContaining("weaker policy") };
+    expect(await agent.send({ terminal: name, text: "hello" })).toMatchObject(refused);
+    const dropIn = `${HOME}/.config/ptygate/policy.d`;
+    await host.sh(`umask 077; mkdir ${dropIn}; echo 'network.allow = ["*"]' > ${dropIn}/open.toml`);
     const typed = await agent.send({ terminal: name, text: "hello", enter: true, wait_for: ["hello"] });
     expect(typed).toMatchObject({ terminal: id, status: "waiting_input", output: "hello" });
     await agent.call("terminal_close", { terminal: id });
+    await host.sh(`rm ${dropIn}/open.toml`);
   });
 
   test.each(GRANTED.map((call, index) => [...call, index]))("the grant covers %s %j", async (name, args, index) => {

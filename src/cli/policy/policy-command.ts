@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { commandFromWords, inheritedFlags, policyInputsOf, withPolicyOptions } from "../options.js";
 import { effectivePolicyInputs } from "./effective-inputs.js";
+import { explainAccess } from "./explain-access.js";
 import { runCheck } from "./run-check.js";
 import { runExplain } from "./run-explain.js";
 import { runInit } from "./run-init.js";
@@ -18,18 +19,23 @@ export function policyCommand(): Command {
   listing("check", "find the errors in all layers, or in one file")
     .argument("[file]")
     .action(async (file, options, command) => runCheck(await effectivePolicyInputs(command), file, options));
-  listing("explain", "show how a command is understood and judged, without running it")
+  listing("explain", "show how a command or a connection is judged, without running it")
     .usage("[options] -- <command...>")
-    .argument("<command...>", "shell text as one argument, or a program and its arguments")
+    .argument("[command...]", "shell text as one argument, or a program and its arguments")
     .option("--name <name>", "the caller, for rules on `principal` (default: the workspace)")
     .option("--host <host>", "judge it in an SSH terminal on [USER@]HOST[:PORT]")
     .option("--device <path>", "judge it as typed on this serial device")
-    .action(async (words, options, command) =>
-      runExplain(await effectivePolicyInputs(command), commandFromWords(words), {
-        ...options,
-        name: inheritedFlags(command).name,
-      }),
-    );
+    .option("--connect <destination>", "judge a connection to HOST:PORT in place of a command")
+    .option("--credential <name>", "judge the use of ssh, sign or a token in place of a command")
+    .option("--program <name>", "the program that connects or uses it; the words after -- are its arguments")
+    .action(async (words, flags, command) => {
+      const isAccess = (flags.connect ?? flags.credential ?? flags.program) !== undefined;
+      if (!isAccess && words.length === 0) command.error("error: missing required argument 'command'");
+      const inputs = await effectivePolicyInputs(command);
+      const options = { ...flags, name: inheritedFlags(command).name };
+      if (isAccess) await explainAccess(inputs, words, options);
+      else runExplain(inputs, commandFromWords(words), options);
+    });
   listing("show", "print the merged policy, and where each part comes from").action(async (options, command) =>
     runShow(await effectivePolicyInputs(command), options),
   );

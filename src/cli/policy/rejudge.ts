@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
+import { accessText } from "../../approval/access-text.js";
 import { readRecords } from "../../audit/query/read-records.js";
 import type { AuditRecord } from "../../audit/record-schema.js";
 import { GateError } from "../../common/errors.js";
@@ -17,6 +18,7 @@ import { namesOfTool } from "../../policy/tool-names.js";
 import type { Decision } from "../../policy/verdict.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import { workspaceFacts } from "./effective-inputs.js";
+import { type AccessRecord, recordedAccess } from "./recorded-access.js";
 import { historyCommands } from "./shell-history.js";
 
 type DecisionRecord = Extract<AuditRecord, { type: "decision" }> & { readonly remote?: Remote };
@@ -33,6 +35,8 @@ export interface Rejudged {
   readonly command: string;
   readonly before: VerdictSummary;
   readonly after: VerdictSummary;
+  /** How many times it happened, if the record counts repeats. */
+  readonly times?: number;
 }
 
 const RAN: VerdictSummary = { decision: "allow", rules: [] };
@@ -136,16 +140,37 @@ function rejudgeProgram({ file, argv, rules, enforcement }: ExecRecord, tool: st
   return { command: shellTextOf(argv), before: strictestOf(rules), after: hasGate(facts) ? strictestOf(matches) : RAN };
 }
 
+function rejudgeAccess(record: AccessRecord, tool: string, given: Facts): Rejudged {
+  const [request, facts] = recordedAccess(record, tool, given);
+  const after = hasGate(facts) ? judgeOrDeny(request, facts) : RAN;
+  return {
+    command: accessText(request),
+    before: strictestOf(record.rules, record.decision),
+    after,
+    times: record.repeats,
+  };
+}
+
+const isJudged = (record: AuditRecord): record is DecisionRecord | ExecRecord | AccessRecord =>
+  record.type === "connection"
+    ? record.message === undefined
+    : ["decision", "exec", "credential"].includes(record.type);
+
 export async function* rejudgeLog(source: string, inputs: PolicyInputs): AsyncIterable<Rejudged> {
   const factsIn = new Map<string, Facts>();
   const lastCalls = new Map<string, { facts: Facts; tool: string }>();
   /** Calls whose programs need no separate report: a human answered for the call, or its verdict changes. */
   const settled = new Set<string>();
   for await (const record of readRecords(source)) {
-    if (record.type !== "decision" && record.type !== "exec") continue;
+    if (!isJudged(record)) continue;
     const { principal, call } = record;
     // A request that a human answered was already logged when it was held.
     const isAnswer = record.approval_id !== undefined && record.decision !== "ask";
+    if (record.type === "connection" || record.type === "credential") {
+      const last = lastCalls.get(principal);
+      if (last && !isAnswer) yield rejudgeAccess(record, last.tool, last.facts);
+      continue;
+    }
     if (record.type === "exec") {
       const last = lastCalls.get(principal);
       if (!last || isAnswer || (settled.has(call) && record.decision !== "ask")) continue;

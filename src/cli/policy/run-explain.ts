@@ -2,10 +2,11 @@ import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
 import { type OptionalLine, printJson, printLines } from "../../common/output.js";
-import { type ExplainedCommand, explain } from "../../policy/explain.js";
+import { type ExplainedCommand, type Explanation, explain } from "../../policy/explain.js";
 import { judge } from "../../policy/judge.js";
 import { loadPolicy } from "../../policy/load/load-policy.js";
 import type { PolicyInputs } from "../../policy/load/sources.js";
+import type { Policy } from "../../policy/policy.js";
 import type { Remote } from "../../policy/request.js";
 import { parseHost } from "../../policy/ssh-host-pattern.js";
 import type { Match } from "../../policy/verdict.js";
@@ -32,7 +33,20 @@ function ruleLines({ decision, id, source, span, reason, hint }: Match, command:
   ];
 }
 
-interface ExplainOptions {
+export function verdictLines(
+  { decision, rules }: Explanation["verdict"],
+  command: string,
+  policy: Policy,
+): OptionalLine[] {
+  const isUnattended = decision === "ask" && policy.settings.approval.unattended;
+  return [
+    "Rules",
+    ...(rules.length > 0 ? rules.flatMap((match) => ruleLines(match, command)) : ["  none match"]),
+    `Verdict at level ${policy.level}: ${decision}${isUnattended ? ", which approval.unattended turns into deny" : ""}`,
+  ];
+}
+
+export interface ExplainOptions {
   readonly json?: boolean;
   readonly name?: string;
   readonly host?: string;
@@ -61,7 +75,6 @@ export function runExplain(inputs: PolicyInputs, command: string, options: Expla
   const opening = remote && judge({ kind: "open", tool: "terminal_open", remote, shell: "", cwd: "", env: {} }, facts);
   const { decision, rules } = verdict;
   const { level, warnings } = policy;
-  const isUnattended = decision === "ask" && policy.settings.approval.unattended;
   if (options.json) {
     const openVerdict = opening && { decision: opening.decision, rules: opening.rules };
     printJson({ command, level, decision, rules, commands, warnings, opening: openVerdict });
@@ -73,8 +86,6 @@ export function runExplain(inputs: PolicyInputs, command: string, options: Expla
     ...(opening?.rules ?? []).flatMap((match) => ruleLines(match, "")),
     "Commands",
     ...commands.flatMap((parsed) => commandLines(parsed, inputs.workspace)),
-    "Rules",
-    ...(rules.length > 0 ? rules.flatMap((match) => ruleLines(match, command)) : ["  none match"]),
-    `Verdict at level ${level}: ${decision}${isUnattended ? ", which approval.unattended turns into deny" : ""}`,
+    ...verdictLines(verdict, command, policy),
   ]);
 }

@@ -53,8 +53,8 @@ export async function runSimulate(
   const redactor = createRedactor([]);
   const found = new Map<string, Change>();
   let total = 0;
-  for await (const { command, before, after } of rejudgeSource(source ?? ownLog(given), inputs)) {
-    total++;
+  for await (const { command, before, after, times = 1 } of rejudgeSource(source ?? ownLog(given), inputs)) {
+    total += times;
     if (before.decision === after.decision) continue;
     const key = `${before.decision} ${after.decision} ${command}`;
     const { rules } = after.decision === "allow" ? before : after;
@@ -65,7 +65,7 @@ export async function runSimulate(
       rules,
       count: 0,
     };
-    change.count++;
+    change.count += times;
     found.set(key, change);
   }
   const changes = [...found.values()].sort((a, b) => b.count - a.count);

@@ -3,7 +3,7 @@ import type { Placement } from "../../approval/placement.js";
 import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
-import { variableMatcher } from "../../policy/environment-filter.js";
+import { neededVariables } from "../../policy/environment-filter.js";
 import { joinNeeds, type Needs } from "../../policy/needs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import type { PathEntry, Policy } from "../../policy/policy.js";
@@ -125,7 +125,7 @@ export class Confiner {
       write,
       changed,
       remotes: false,
-      env: client.droppedNames.filter(variableMatcher(needs.env)),
+      env: neededVariables(client.droppedNames, needs.env, client.policy),
       network: needs.network && !!confinement && (!confinement.hasNetwork || !!confinement.isNetworkGated),
       unconfined: confinement !== undefined && (needs.unconfined || needs.setuid || isOutside),
       setuid: needs.setuid,

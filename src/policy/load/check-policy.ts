@@ -1,6 +1,7 @@
 import { printable } from "../../common/text/printable.js";
 import { shippedText } from "../host/shipped-files.js";
-import { LEVELS } from "../levels.js";
+import { LEVELS, rankOf } from "../levels.js";
+import { isAccessOnly } from "../network/access-rules.js";
 import type { Policy } from "../policy.js";
 import { listOf } from "../rules/rule-schema.js";
 import { checkTables } from "../tables/tables.js";
@@ -32,9 +33,27 @@ function unknownServerWarnings({ policy, statements }: LoadedPolicy): string[] {
   );
 }
 
+/** Such a file is valid, since one policy may serve several levels. */
+function ungatedWarnings({ policy: { level, network, credentials, rules } }: LoadedPolicy): string[] {
+  if (rankOf(level) >= rankOf("medium")) return [];
+  const [restriction] = [
+    ...network.deny,
+    ...rules.all.filter(({ definition }) => definition.decision !== "allow" && isAccessOnly(definition)),
+  ];
+  const cause = `Level ${level} has no sandbox`;
+  return [
+    ...(restriction ? [`${restriction.source}: ${cause}, so no connection or use of a credential is judged.`] : []),
+    ...credentials.map(({ source, env }) => `${source}: ${cause}, so terminals get neither ${env} nor a placeholder.`),
+  ];
+}
+
 /** Adds warnings that concern only a file's author, so that an ordinary load does not show them. */
 function withAuthorWarnings(loaded: LoadedPolicy): Policy {
-  const advice = [...lockWithoutLevelWarnings(loaded), ...unknownServerWarnings(loaded)].map(printable);
+  const advice = [
+    ...lockWithoutLevelWarnings(loaded),
+    ...unknownServerWarnings(loaded),
+    ...ungatedWarnings(loaded),
+  ].map(printable);
   return { ...loaded.policy, warnings: [...loaded.policy.warnings, ...advice] };
 }
 

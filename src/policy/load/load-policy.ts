@@ -81,7 +81,8 @@ export function loadSources(inputs: PolicyInputs, sources: PolicySources): Loade
   const project = projectLayerOf(inProject, sources, inputs.workspace);
   const merged = mergeLayers(humanStatements, project, inputs);
   const guards = merged.level === "off" ? [] : guardsOf(sources, humanStatements, merged, inputs);
-  const statements = [...merged.statements, ...guards, ...credentialVariableGuards(merged.statements)];
+  const variables = credentialVariableGuards(merged.statements.filter(({ layer }) => layer !== "project"));
+  const statements = [...merged.statements, ...guards, ...variables];
   const misnamedFiles = sources.misnamedFiles.map((file) => `${file}: It is not read. ${MISNAMED_FIX}`);
   const files = [sources.system, sources.user, sources.flag, sources.project].flat().map(({ file }) => file);
   const warnings = [...misnamedFiles, ...merged.warnings];

@@ -1,6 +1,7 @@
 import { relative } from "node:path";
 import { digestOf } from "../../common/digests.js";
 import { restricts, tightens } from "../merge/tightening.js";
+import { credentialVariableGuards } from "../network/network-statements.js";
 import { PolicyError, policyErrorAt } from "./diagnostics.js";
 import { fileStatements } from "./file-statements.js";
 import type { PolicyText } from "./policy-text.js";
@@ -53,16 +54,15 @@ function restrictionsBeyond(statements: readonly Statement[], others: readonly S
   return [...strictest.values()].filter((statement) => !known.has(statement));
 }
 
-export function projectLayerOf(
-  statements: readonly Statement[],
-  sources: PolicySources,
-  workspace: string,
-): ProjectLayer {
+export function projectLayerOf(written: readonly Statement[], sources: PolicySources, workspace: string): ProjectLayer {
   const digest = digestOf(sources.project.map(({ file, text }) => [relative(workspace, file), text]));
+  const trusted = digest === sources.trust.digest;
+  // These guards are restrictions of the layer, and so outlast the trust. Otherwise an agent could end it to get the values.
+  const statements = trusted ? [...written, ...credentialVariableGuards(written)] : written;
   return {
     statements,
     digest,
-    trusted: digest === sources.trust.digest,
+    trusted,
     removed: restrictionsBeyond(sources.trust.restrictions, statements),
     hasUnrecordedRestrictions: restrictionsBeyond(statements, sources.trust.restrictions).length > 0,
   };

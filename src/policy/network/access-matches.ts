@@ -9,7 +9,7 @@ import { type AccessMatch, AccessRuleMatcher } from "./access-rule-matcher.js";
 import { connectionSubject, credentialSubject } from "./access-subject.js";
 import { LOCALHOST, normalizedHost } from "./host-pattern.js";
 import { isCloudMetadata, isLinkLocal } from "./ip-address.js";
-import { hostIndexesOf } from "./network-policy.js";
+import { hostIndexesOf, listedCredential } from "./network-policy.js";
 
 type Host = ReturnType<typeof normalizedHost>;
 
@@ -106,11 +106,9 @@ function credentialMatches(request: CredentialRequest, facts: Facts): AccessMatc
     ...new AccessRuleMatcher(request, facts).matches({ destination, isUnverified, credential }),
   ];
   const basis = use.type === "token" ? use.basis : undefined;
-  if (basis === "policy") {
-    const listed = policy.credentials.find(({ name }) => name === credential);
-    // A broker may outlive the edit that removed its credential.
-    if (listed) return [...found, builtIn("judge.listed-credential", "allow", listed)];
-  }
+  // A broker may outlive the edit that removed its credential, or one of its hosts.
+  const listed = basis === "policy" && destination && listedCredential(policy, credential, destination);
+  if (listed) return [...found, builtIn("judge.listed-credential", "allow", listed)];
   if (basis === "download" && policy.level !== "high") return [...found, builtIn("judge.download-token", "allow")];
   if (found.some(isAllowing)) return found;
   return [...found, ...byDefault(isUnverified ? "judge.unknown-host-key" : CREDENTIAL_IDS[use.type], facts)];

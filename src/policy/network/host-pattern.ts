@@ -1,6 +1,6 @@
 // The entries of `[network]` and of a credential's `hosts`. The egress proxy imports this file, so it stays light.
 import { domainToASCII } from "node:url";
-import type { Destination } from "../request.js";
+import { type Destination, destinationText } from "../request.js";
 import {
   ADDRESS_BITS,
   type AddressRange,
@@ -101,7 +101,7 @@ export function parseHostPattern(text: string): HostPattern {
 
 /** `host`, `host:port` or `[IPv6]:port`. */
 export const formatHost = ({ host, port }: Pick<HostPattern, "host" | "port">): string =>
-  port === undefined ? host : `${host.includes(":") ? `[${host}]` : host}:${port}`;
+  port === undefined ? host : destinationText({ host, port });
 
 /** Patterns that differ only in spelling give the same text. */
 export const normalizedPattern = (text: string): string => formatHost(parseHostPattern(text));

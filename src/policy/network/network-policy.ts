@@ -1,9 +1,10 @@
 import { rankOf } from "../levels.js";
 import { memoize } from "../memoize.js";
-import type { HostEntry, NetworkLists, Policy } from "../policy.js";
+import type { HostEntry, NetworkLists, Policy, PolicyCredential } from "../policy.js";
+import type { Destination } from "../request.js";
 import type { RuleSet, SourcedRule } from "../rules/rule-set.js";
 import { hostConditionOf } from "./host-condition.js";
-import { ANY_HOST, HostIndex, LOCALHOST, parseHostPattern } from "./host-pattern.js";
+import { ANY_HOST, HostIndex, hostMatcher, LOCALHOST, parseHostPattern } from "./host-pattern.js";
 
 const restrictingRules = (rules: RuleSet): SourcedRule[] =>
   rules.onAccess.connect.filter(({ definition }) => definition.decision !== "allow");
@@ -30,6 +31,16 @@ export const judgesAddresses = memoize(
       .some(({ host, range }) => range || host === LOCALHOST) ||
     restrictingRules(rules).some(({ definition }) => hostConditionOf(definition).isAboutAddresses),
 );
+
+const hostMatcherOf = memoize(({ hosts }: PolicyCredential) => hostMatcher(hosts));
+
+/** The `[credential.NAME]` of that name, if it may be sent to the destination. */
+export const listedCredential = (
+  { credentials }: Policy,
+  name: string,
+  to: Destination,
+): PolicyCredential | undefined =>
+  credentials.find((credential) => credential.name === name && hostMatcherOf(credential)(to));
 
 const indexOf = (entries: readonly HostEntry[]): HostIndex<HostEntry> =>
   new HostIndex(entries.map((entry) => [entry.pattern, entry] as const));

@@ -227,3 +227,84 @@ test("simulate judges what a remote terminal ran as remote", async () => {
     changes: [{ command: "ls", after: "deny", rules: ["b"] }],
   });
 });
+
+const NETWORK = `rule = [{ id = "no-upload", decision = "deny", port = 443, program = "curl", flags = "-T", reason = "r" }]
+network = { allow = ["DB.test:5432"], deny = ["bad.test"] }
+credential.acme = { env = "ACME", hosts = ["api.acme.test"] }`;
+
+test.each([
+  ["--connect db.test:5432", "allow", "network.allow"],
+  ["--connect db.test:22", "ask", "judge.unlisted-name"],
+  ["--connect [::1]:22", "ask", "judge.local-service"],
+  ["--connect github.com:443 --program curl", "allow", "network.allow"],
+  ["--connect github.com:443 --program curl -- -T file", "deny", "no-upload"],
+  ["--connect bad.test:443 --level low", "allow", undefined],
+  ["--connect api.acme.test:443 --credential acme", "allow", "judge.listed-credential"],
+  ["--connect github.com:22 --credential ssh", "ask", "judge.ssh-login"],
+  ["--credential sign --level high", "deny", "judge.signing"],
+])("explain %s gives %s", async (words, decision, id) => {
+  const { json } = await policy(machine({ [USER]: NETWORK }), "explain", "--json", ...words.split(" "));
+  expect([json.decision, json.rules[0]?.id]).toEqual([decision, id]);
+});
+
+test("explain says how to list a destination, and when nothing is judged", async () => {
+  const explain = async (text) => (await policy(machine({ [USER]: text }), "explain", "--connect", "a.test:1")).output;
+  expect(await explain("")).toMatch(/^Connection to a.test:1\n.*network\.allow.*Verdict at level medium: ask\n$/s);
+  expect(await explain('network.allow = ["*"]')).toContain("is not judged, since the network is open");
+});
+
+test.each([
+  ["--connect a.test", "one host and its port"],
+  ["--connect *.a.test:1", "one host and its port"],
+  ["--connect https://a.test", "in place of a URL"],
+  ["--connect a.test:1 -- curl", "Name it with --program"],
+  ["--connect a.test:1 --host b", "Leave out --host"],
+  ["--program curl", "Add --connect"],
+  ["--credential ssh", "Add --connect"],
+])("explain refuses %s", async (words, message) => {
+  await expect(policy(machine(), "explain", ...words.split(" "))).rejects.toThrow(message);
+});
+
+test("show lists hosts and credentials with their lines, and no value", async () => {
+  const here = machine({ [USER]: NETWORK }, { env: { ACME: "hunter2-hunter2" } });
+  const { output } = await policy(here, "show");
+  expect(output).toMatch(/credential acme: \$ACME to api.acme.test +\S+:3\n.*network.allow "db.test:5432" +\S+:2\n/s);
+  expect(output).not.toContain("hunter2");
+  expect((await policy(here, "show", "--json")).json).toMatchObject({
+    network: { deny: [{ pattern: "bad.test", source: here.path(`${USER}:2`), preset: false }] },
+    credentials: [{ name: "acme", env: "ACME", hosts: ["api.acme.test"] }],
+  });
+});
+
+test("simulate judges connections and credentials again, with their repeats", async () => {
+  const here = machine({ [USER]: NETWORK });
+  const log = new AuditLog(locationsOf(here.inputs.env), expect.unreachable);
+  const common = { call: "c", principal: "p", policy: "h", enforcement: ["text"], rules: [], decision: "allow" };
+  log.append({ ...common, type: "decision", tool: "terminal_run", workspace: here.path("work"), level: "medium" });
+  const record = (id, decision, fields) => {
+    const program = { pid: 2, file: "/usr/bin/curl", argv: ["curl"] };
+    const rules = [{ id, decision, source: "s" }];
+    log.append({ ...common, ...program, type: "connection", port: 443, rules, decision, ...fields });
+  };
+  const held = { host: "db.test", port: 5432, approval_id: "x" };
+  record("judge.unlisted-name", "ask", held);
+  record("judge.unlisted-name", "ask", { ...held, decision: "allow" });
+  record("network.allow", "allow", { host: "bad.test" });
+  record("network.allow", "allow", { host: "bad.test", repeats: 4 });
+  record("network.allow", "allow", { host: "github.com", decision: "deny", message: "Another site." });
+  record("judge.package-source", "allow", { host: "mirror.test" });
+  record("judge.own-server", "allow", { host: "localhost" });
+  record("judge.local-name", "deny", { host: "github.com", address: "192.168.1.5" });
+  const token = { type: "credential", use: "token" };
+  record("judge.download-token", "allow", { ...token, credential: "npm", host: "mirror.test" });
+  record("judge.token", "ask", { ...token, credential: "acme", host: "api.acme.test" });
+  log.close();
+  expect((await policy(here, "simulate", "--json")).json).toMatchObject({
+    total: 12,
+    changes: [
+      { command: "connect to bad.test:443", before: "allow", after: "deny", rules: ["network.deny"], count: 5 },
+      { command: "connect to db.test:5432", before: "ask", after: "allow", count: 1 },
+      { command: "use the acme token at api.acme.test:443", before: "ask", after: "allow" },
+    ],
+  });
+});
