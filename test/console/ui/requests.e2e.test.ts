@@ -1,7 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { lacksSandbox } from "../../support/daemon/setups.js";
 import { SOURCES } from "../../support/daemon/site.js";
+import { localServer } from "../../support/network/local-server.js";
 import { lacks } from "../../support/programs.js";
 import { writeFiles } from "../../support/scratch.js";
 import { button, goTo, PATIENCE, sees, sharedConsole } from "../browser.js";
@@ -73,6 +75,38 @@ describe.skipIf(lacks("chromium"))("in the console", () => {
     await button(page, "Revoke").click();
     await sees(page, "There are none.");
     expect(await operate("grants")).toEqual([]);
+  });
+
+  test.skipIf(lacksSandbox() || lacks("curl"))("a host is allowed for a project, listed and revoked", async () => {
+    const { page, agent, operate, workspace } = await openConsole({
+      browser: { viewport: { width: 360, height: 740 } },
+    });
+    const server = await localServer();
+    const held = await agent.run(`${server.curl} -A '<b>bold</b>'`);
+    const card = cardOf(page, held);
+    expect(await card.locator(".command").innerText()).toBe(`connect to ${server.host}`);
+    const text = await card.innerText();
+    for (const part of ["/curl", server.curl, "<b>bold</b>", "for the rest of this command."])
+      expect(text).toContain(part);
+    expect(text).not.toMatch(/Runs|Would lose|Undo/);
+    expect([await card.getByLabel("Once").isChecked(), await page.locator("b").count()]).toEqual([true, 0]);
+    await card.getByLabel("For this project").check();
+    expect(await card.evaluate((element) => element.scrollWidth - element.clientWidth)).toBe(0);
+    await sees(card.locator("footer"), `in the workspace ${workspace}`);
+    await button(page, "Approve").click();
+    await sees(card.getByRole("status"), `Approved in the workspace ${workspace}`);
+    expect(await agent.confirm(held)).toMatchObject({ status: "done", output: "reply-1" });
+    await goTo(page, "History");
+    await sees(page.locator("summary").filter({ hasText: server.curl }), "judge.local-service");
+    await goTo(page, "Policy");
+    const grants = page.getByRole("region", { name: "Standing grants" });
+    await sees(grants.getByRole("listitem").filter({ hasText: server.host }), `in the workspace ${workspace}`);
+    await sees(page.getByRole("listitem").filter({ hasText: "judge.local-service" }), "1 asked, 1 approved");
+    await button(page, "Revoke").click();
+    await sees(page, "There are none.");
+    const again = await agent.run(server.curl);
+    expect(again.status).toBe("needs_approval");
+    await operate("answer", { id: again.approval_id, decision: "deny" });
   });
 
   test("a secret reaches its prompt, and neither the agent nor the log", async () => {

@@ -8,6 +8,7 @@ import {
   sharedServiceHost,
 } from "../../support/daemon/service-host.js";
 import { transcript } from "../../support/daemon/site.js";
+import { localServer } from "../../support/network/local-server.js";
 
 const sharedHost = sharedServiceHost();
 
@@ -161,6 +162,21 @@ describeOnService("on a service", () => {
       { state: "approved", by: "dave", scope: "once" },
     ]);
     expect(host.records().find(({ approved_by }) => approved_by).approved_by).toBe("carol, dave");
+  });
+
+  test("a host's grant has the narrowest scope of its quorum, and is no other user's", async () => {
+    const [host, server] = [await sharedHost(`approval.quorum = 2\n${ROLES}`), await localServer()];
+    const [hers, his] = [await host.alice.agent(), await host.bob.agent()];
+    const [request, other] = [await hers.run(server.curl), await his.run(server.curl)];
+    await host.carol.cli("approve", request.approval_id, "--for", "project");
+    expect(server.requests).toBe(0);
+    const { stdout } = await host.dave.cli("approve", request.approval_id, "--for", "always");
+    expect(stdout).toContain("Approved in the workspace /home/alice/project");
+    expect(await hers.confirm(request)).toMatchObject({ output: "reply-1" });
+    expect(await hers.run(server.curl)).toMatchObject({ output: "reply-2" });
+    expect(await host.alice.json("grants")).toMatchObject([{ scope: "project", quorum: 2 }]);
+    expect((await his.confirm(other, { wait_ms: 0 })).status).toBe("needs_approval");
+    await host.bob.cli("deny", other.approval_id);
   });
 
   test("one person's grant does not meet a quorum that is asked for later, and one denial ends a request", async () => {
