@@ -45,6 +45,7 @@ def answer(link):
             (send if direction == b"down" else receive)(link, int(megabytes))
             if direction == b"up":
                 link.sendall(b"!")
+            link.recv(1)  # The peer can drop the last bytes if the server closes first.
         except ConnectionError:
             pass  # A download that runs in the background is interrupted.
 
