@@ -25,6 +25,8 @@ export interface ConnectionVerdict {
   readonly isAllowed: boolean;
   /** The policy has something to say about the addresses that a name resolves to. */
   readonly judgesAddresses?: boolean;
+  /** An address was allowed under these names of it in the hosts file. The connection is then to the first. */
+  readonly names?: readonly string[];
 }
 
 export interface DaemonCalls {

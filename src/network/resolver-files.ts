@@ -8,6 +8,8 @@ import { readTextOrEmpty } from "../sandbox/disk.js";
 import { RESOLVER_ADDRESS } from "./stub-addresses.js";
 
 const LOOPBACK_ENTRY = /^[ \t]*(?:127\.[\d.]+|::1)[ \t].*$/gm;
+/** Each is judged, and a block list gives one address thousands of names. */
+const MAX_HOSTS_NAMES = 32;
 
 /** Programs listen on the address of the machine's own name, so that must be one that the sandbox has. */
 function hostsInside(): string {
@@ -15,6 +17,16 @@ function hostsInside(): string {
   const names = new Set(entries.flatMap((entry) => entry.replace(/#.*/, "").split(/\s+/)));
   const missing = ["localhost", hostname()].filter((name) => !names.has(name));
   return `${[...entries, ...missing.map((name) => `127.0.0.1 ${name}`)].join("\n")}\n`;
+}
+
+/** Without mounts, a program reads the host's own hosts file, and then connects to an address with no look-up. */
+export function namesInHostsFile(address: string): string[] {
+  const lines = readTextOrEmpty("/etc/hosts").toLowerCase().split("\n");
+  const entries = lines
+    .filter((line) => line.includes(address))
+    .map((line) => line.replace(/#.*/, "").trim().split(/\s+/));
+  const names = entries.flatMap(([first, ...rest]) => (first === address ? rest : []));
+  return names.filter((name) => name !== "localhost" && /^[\w.-]{1,253}$/.test(name)).slice(0, MAX_HOSTS_NAMES);
 }
 
 export function useStubResolver({ folder, hasMounts }: Pick<BrokerSite, "folder" | "hasMounts">): Broker {

@@ -23,7 +23,7 @@ const world = shared(async () => {
   const { host } = internet;
   const intranet = host("intranet.other.test", { addresses: ["10.1.2.3"] });
   internet.answer(intranet.name, undefined);
-  internet.machine.addToHostsFile(intranet.address, intranet.name);
+  internet.machine.addToHostsFile(intranet.address, "unlisted.test", "first.other.test", intranet.name);
   for (const web of [host("www.example.test"), host("six.other.test", { addresses: ["2001:db8:1::600"] }), intranet]) {
     await web.https((_, response) => response.end("hello"));
   }

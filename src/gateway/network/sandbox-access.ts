@@ -1,9 +1,10 @@
 import { mkdirSync, realpathSync } from "node:fs";
+import { isIP } from "node:net";
 import { dirname, join } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import type { Broker, BrokerSite, CredentialOwner } from "../../credentials/broker.js";
 import type { ConnectionQuery, ConnectionVerdict } from "../../network/protocol.js";
-import { useStubResolver } from "../../network/resolver-files.js";
+import { namesInHostsFile, useStubResolver } from "../../network/resolver-files.js";
 import { judgesAddresses } from "../../policy/network/network-policy.js";
 import type { Destination } from "../../policy/request.js";
 import type { Confinement } from "../../sandbox/confinement.js";
@@ -110,8 +111,10 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
     this.parts.gate.log.flush();
   }
 
-  async judge(attempt: number, query: ConnectionQuery): Promise<ConnectionVerdict> {
+  async judge(attempt: number, given: ConnectionQuery): Promise<ConnectionVerdict> {
     const { gate, owner } = this.parts;
+    const names = this.#allowedNamesOf(given);
+    const query = { ...given, host: names[0] ?? given.host };
     const { pid, host, port } = query;
     if (!this.confinement.isNetworkGated) return { isAllowed: true };
     const [accessor, access] = [this.#accessor(pid), accessOf(query)];
@@ -124,7 +127,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
     const isAllowed = await this.#decide(accessor, access, signal);
     this.#waiting.delete(attempt);
     if (isAllowed && this.#recent.unshift({ pid, host, port }) > RECENT_CONNECTIONS) this.#recent.pop();
-    return { isAllowed, judgesAddresses: judgesAddresses(owner.client.policy) };
+    return { isAllowed, judgesAddresses: judgesAddresses(owner.client.policy), names };
   }
 
   cancel(attempt: number): void {
@@ -150,6 +153,15 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   onProxyExit(): void {
     this.#cancelAll();
     this.explain("ptygate's network gate ended unexpectedly, which closed the open connections. New ones work.");
+  }
+
+  /** Under Landlock, an address may stand for a name in the hosts file. */
+  #allowedNamesOf(query: ConnectionQuery): string[] {
+    const { isNetworkGated, sandbox } = this.confinement;
+    if (!isNetworkGated || sandbox.kind === "bubblewrap" || !isIP(query.host)) return [];
+    const isAllowed = (host: string): boolean =>
+      this.parts.gate.wouldAllow(this.#accessor(query.pid), accessOf({ ...query, host }));
+    return isAllowed(query.host) ? [] : namesInHostsFile(query.host).filter(isAllowed);
   }
 
   #cancelAll(): void {

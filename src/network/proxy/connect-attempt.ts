@@ -37,6 +37,7 @@ function noteOutcome(key: string, isReached: boolean): void {
 export class ConnectAttempt implements Connection {
   readonly address: string;
   readonly explain: Connection["explain"];
+  aliases: Connection["aliases"];
   #inside: Socket | undefined;
   #outside: Socket | undefined;
   readonly #dialling: Socket[] = [];
@@ -45,7 +46,7 @@ export class ConnectAttempt implements Connection {
 
   constructor(
     private readonly message: LinkMessage,
-    readonly query: ConnectionQuery,
+    public query: ConnectionQuery,
     private readonly context: AttemptContext,
   ) {
     this.address = message.address;
@@ -71,6 +72,8 @@ export class ConnectAttempt implements Connection {
       const verdict = await this.judge(query);
       if (!verdict.isAllowed) throw connectError(query.isClosedPort ? "ECONNREFUSED" : "EACCES");
       if (this.#hasFailed) return;
+      this.aliases = verdict.names;
+      this.query = { ...query, host: verdict.names?.[0] ?? query.host };
       const isReached = reached.has(key) && query.host !== "localhost";
       const onSlow = (): void => (isReached ? this.#answer(0) : this.context.link.send(KIND.SLOW, this.message.id));
       if (!(this.message.flags & FLAG.IS_BLOCKING))

@@ -9,6 +9,8 @@ export interface Connection {
   readonly query: ConnectionQuery;
   /** The address that the program connected to. */
   readonly address: string;
+  /** Other allowed names of the same host. */
+  readonly aliases?: readonly string[];
   judge(query: ConnectionQuery): Promise<ConnectionVerdict>;
   /** These two resolve once the daemon knows, so that the program cannot end before its result can say why. */
   cutOff(why: string): Promise<void>;

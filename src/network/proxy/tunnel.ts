@@ -25,12 +25,13 @@ function readOpening(inside: Socket, isTlsPort: boolean, done: (opening: Opening
 }
 
 /** Only a name can be compared: whoever allows an address or a port of this machine allows all that it serves. */
-function objectionTo(opening: Opening, host: string): string | undefined {
+function objectionTo(opening: Opening, host: string, aliases: readonly string[] = []): string | undefined {
   if (host === "localhost" || isIP(host)) return undefined;
   if (opening.kind === "malformed") return "Its TLS handshake does not show which site it is for.";
   // Some clients send the port too.
   const site = opening.kind === "tls" ? opening.serverName?.replace(/:\d+$/, "") : undefined;
-  return site === undefined || site === host ? undefined : `Its TLS handshake asks for another site, ${site}.`;
+  const isAllowed = site === undefined || site === host || aliases.includes(site);
+  return isAllowed ? undefined : `Its TLS handshake asks for another site, ${site}.`;
 }
 
 export function openTunnel(inside: Socket, outside: Socket, connection: Connection): void {
@@ -38,7 +39,7 @@ export function openTunnel(inside: Socket, outside: Socket, connection: Connecti
   // In SSH, SMTP and MySQL the server speaks first.
   forward(outside, inside);
   readOpening(inside, TLS_PORTS.includes(port), (opening) => {
-    const objection = objectionTo(opening, host);
+    const objection = objectionTo(opening, host, connection.aliases);
     if (objection === undefined) return forward(inside, outside);
     void connection.cutOff(objection).then(() => [inside, outside].forEach(reset));
   });
