@@ -16,7 +16,8 @@ import { daemonHealth } from "../daemon/daemon-health.js";
 import { describeFrozen } from "../daemon/freeze-commands.js";
 import { withPolicyOptions } from "../options.js";
 import { currentUser, effectivePolicyInputs } from "../policy/effective-inputs.js";
-import { type DoctorFinding, enforcementFindings } from "./enforcement-findings.js";
+import type { DoctorFinding } from "./doctor-finding.js";
+import { enforcementFindings } from "./enforcement-findings.js";
 import { undoFindings } from "./undo-findings.js";
 
 /** Without a `name`, it gets its check's. */

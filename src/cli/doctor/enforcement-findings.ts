@@ -13,7 +13,7 @@ import type { PolicyInputs } from "../../policy/load/sources.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import type { Policy } from "../../policy/policy.js";
 import { compileConfinement } from "../../sandbox/compile/compile-confinement.js";
-import type { SandboxBackend } from "../../sandbox/confinement.js";
+import type { Confinement, SandboxBackend } from "../../sandbox/confinement.js";
 import {
   type MachineSupport,
   type ProbeResult,
@@ -23,30 +23,25 @@ import {
 import { isScratchPresent, ownScratchFolders, ScratchFolders } from "../../sandbox/scratch-folders.js";
 import { scratchFor } from "../../sandbox/scratch-roots.js";
 import { locationsForInputs } from "../policy/effective-inputs.js";
-
-export interface DoctorFinding {
-  readonly name: string;
-  readonly status: "ok" | "warning" | "failed";
-  readonly detail: string;
-}
+import type { DoctorFinding } from "./doctor-finding.js";
+import { sourceFindings } from "./source-findings.js";
 
 const SCOPES_SINCE_ABI = 6;
 
 const probeFinding = (name: string, { error }: ProbeResult<unknown>, detail: string): DoctorFinding =>
   error === undefined ? { name, status: "ok", detail } : { name, status: "warning", detail: error };
 
-async function sandboxLimits(
-  sandbox: SandboxBackend,
-  machine: MachineSupport,
-  policy: Policy,
-  inputs: PolicyInputs,
-): Promise<string[]> {
+function terminalConfinement(sandbox: SandboxBackend, policy: Policy, inputs: PolicyInputs): Confinement {
   const { env, workspace } = inputs;
   const ownDirectories = ownDirectoriesOf(locationsForInputs(inputs));
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "ptygate-")));
   const context = { policy, workspace, env, home: homeOf(env), ownDirectories, scratch };
-  const { gaps } = compileConfinement(sandbox, context);
+  const confinement = compileConfinement(sandbox, context);
   rmSync(scratch, { recursive: true });
+  return confinement;
+}
+
+function sandboxLimits({ sandbox, gaps }: Confinement, machine: MachineSupport, { workspace }: PolicyInputs): string[] {
   const isLandlock = sandbox.kind === "landlock";
   return [
     ...gaps,
@@ -104,8 +99,10 @@ export async function enforcementFindings(
   const stages = `${enforcement.join(", ")}${sandbox ? ` (${sandbox.kind})` : ""}`;
   const detail = `At level ${policy.level}: ${stages}.${shortfall ? ` ${shortfall}` : ""}`;
   findings.push({ name, status: shortfall ? "warning" : "ok", detail });
-  for (const limit of sandbox ? await sandboxLimits(sandbox, machine, policy, inputs) : []) {
+  if (!sandbox) return { findings, enforcement };
+  const confinement = terminalConfinement(sandbox, policy, inputs);
+  for (const limit of sandboxLimits(confinement, machine, inputs))
     findings.push({ name, status: "warning", detail: limit });
-  }
+  findings.push(...(await sourceFindings(inputs, policy, confinement)));
   return { findings, enforcement };
 }

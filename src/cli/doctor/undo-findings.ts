@@ -12,7 +12,7 @@ import { summariesIn } from "../../undo/stored-workspaces.js";
 import { startAndCallDaemon } from "../daemon/human-client.js";
 import { locationsForInputs } from "../policy/effective-inputs.js";
 import { UNDO_IS_OFF } from "../undo/undo-target.js";
-import type { DoctorFinding } from "./enforcement-findings.js";
+import type { DoctorFinding } from "./doctor-finding.js";
 
 const SHOWN_STORES = 5;
 

@@ -57,7 +57,11 @@ export function existingRealPaths(paths: readonly string[], { env, home, workspa
 }
 
 /** Also true if the agent can change a symlink on the path, since it could redirect that after this check. */
-export function agentCanChange({ workspace }: Client, { confinement }: ExecutionProfile, path: string): boolean {
+export function agentCanChange(
+  { workspace }: Pick<Client, "workspace">,
+  { confinement }: ExecutionProfile,
+  path: string,
+): boolean {
   const { real, symlinks } = resolveSymlinks(path);
   return [real, ...symlinks].some((step) =>
     confinement

@@ -7,6 +7,7 @@ import { tryOrUndefined } from "../../common/errors.js";
 import { processArgv, processCwd } from "../../common/process/procfs.js";
 import { ellipsize } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
+import type { PackageSource } from "../../policy/facts.js";
 import { OlderWork } from "../../policy/host/older-work.js";
 import type { AccessRequest, ConnectRequest, CredentialRequest } from "../../policy/request.js";
 import type { Match, Verdict } from "../../policy/verdict.js";
@@ -27,6 +28,7 @@ export interface Accessor {
   readonly pid: number | undefined;
   readonly root: number;
   readonly profile: ExecutionProfile;
+  packageSources(request: ConnectRequest): Promise<readonly PackageSource[]>;
 }
 
 interface Decision {
@@ -41,6 +43,8 @@ const POLICY_RELOAD_MS = 1000;
 const MAX_OPEN_QUESTIONS = 5;
 const MAX_DENIED_PER_COMMAND = 3;
 const SHOWN_CHARS = 80;
+/** The questions that a package source settles. */
+const UNLISTED = ["judge.unlisted-name", "judge.local-service", "judge.bare-address"];
 
 /** Judges, holds and records the connections and credential use of one terminal's or upstream server's programs. */
 export class AccessGate {
@@ -55,7 +59,7 @@ export class AccessGate {
     this.log = new AccessLog(owner, pipeline);
   }
 
-  /** Rejects if the decision cannot be recorded. `signal` is only called for if a human is asked. */
+  /** Rejects if the decision cannot be recorded. `signal` is only called for if the answer must wait. */
   async decide(accessor: Accessor, access: Access, signal: () => AbortSignal): Promise<boolean> {
     const gated = this.#describe(accessor, access);
     let approval: ApprovalRequest | undefined;
@@ -67,6 +71,12 @@ export class AccessGate {
         return true;
       }
       if (verdict.decision === "deny") return this.#deny(gated, verdict, "The policy denies it.");
+      if (gated.request.kind === "connect" && !gated.packageSources && open.some(({ id }) => UNLISTED.includes(id))) {
+        const stop = signal();
+        gated.packageSources = await accessor.packageSources(gated.request);
+        if (stop.aborted) return false;
+        continue;
+      }
       const outcome = await this.#ask(gated, open, signal());
       if (signal().aborted) return false;
       if (outcome.kind === "refused")

@@ -11,9 +11,10 @@ import type { Confinement } from "../../sandbox/confinement.js";
 import { BROKER_FOLDER, BROKER_PATH } from "../../sandbox/supervisor/broker-folder.js";
 import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
 import type { NetworkSession } from "../../sandbox/supervisor/supervisor.js";
-import { agentCanChange, type Confiner, type ExecutionProfile } from "../elevation/confiner.js";
+import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
 import type { ExecOwner } from "../exec/exec-owner.js";
 import type { Access, AccessGate, Accessor } from "./access-gate.js";
+import { credentialOwnerOf } from "./credential-owner.js";
 import type { Egress, ProxiedSandbox } from "./egress.js";
 import { brokerVariables, brokerZones, startBrokers, withVariables } from "./sandbox-brokers.js";
 
@@ -26,6 +27,9 @@ export interface AccessParts {
 
 const RECENT_CONNECTIONS = 64;
 
+/** Loaded at the first unlisted host, since it has parsers for YAML and XML. */
+let sourcesModule: Promise<typeof import("../../network/sources/package-sources.js")> | undefined;
+
 const accessOf = ({ pid: _pid, isClosedPort: _isClosed, ...fields }: ConnectionQuery): Access => ({
   kind: "connect",
   ...fields,
@@ -37,6 +41,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   #root = 0;
   readonly #brokers: Broker[] = [];
   readonly #brokerFolder: string;
+  readonly #owner: CredentialOwner;
   /** The attempts that wait for a human. */
   readonly #waiting = new Map<number, AbortController>();
   readonly #recent: (Destination & { readonly pid: number })[] = [];
@@ -50,6 +55,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   ) {
     mkdirSync(join(folder, BROKER_FOLDER), { recursive: true, mode: 0o700 });
     this.#brokerFolder = realpathSync(join(folder, BROKER_FOLDER));
+    this.#owner = credentialOwnerOf(parts.owner, parts.confiner, profile, dirname(folder));
   }
 
   /** `folder` is the supervisor's. */
@@ -169,7 +175,11 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   }
 
   #accessor(pid: number | undefined): Accessor {
-    return { pid, root: this.#root, profile: this.profile };
+    const packageSources: Accessor["packageSources"] = async (request) => {
+      sourcesModule ??= import("../../network/sources/package-sources.js");
+      return (await sourcesModule).packageSourcesOf(this.#owner, request);
+    };
+    return { pid, root: this.#root, profile: this.profile, packageSources };
   }
 
   /** Any error refuses the access. */
@@ -181,24 +191,10 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   }
 
   #site(): BrokerSite {
-    const { profile } = this;
-    const { confiner } = this.parts;
-    const { client } = this.parts.owner;
     const { zones, sandbox, isNetworkGated = false } = this.confinement;
     const hasMounts = sandbox.kind === "bubblewrap";
-    const owner: CredentialOwner = {
-      get policy() {
-        return client.policy;
-      },
-      home: client.home,
-      workspace: client.workspace,
-      env: client.env,
-      runFolder: dirname(this.folder),
-      trustedProgram: (name) => confiner.trustedProgram(client, name, profile),
-      agentCanChange: (path) => agentCanChange(client, profile, path),
-    };
     return {
-      owner,
+      owner: this.#owner,
       zones,
       hasMounts,
       isNetworkGated,

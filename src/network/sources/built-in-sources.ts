@@ -1,6 +1,7 @@
 // The sources that a package manager uses when nothing is configured, learnt from the installed program.
 import { dirname, join } from "node:path";
 import { tryOrUndefined } from "../../common/errors.js";
+import { impersonatedAccount } from "../../common/impersonation.js";
 import type { PackageSource } from "../../policy/facts.js";
 import type { ConfiguredSource } from "./configured-sources.js";
 import { lines, yaml } from "./formats.js";
@@ -104,7 +105,7 @@ function builtInSource(row: BuiltIn, files: UserFiles, programs: InstalledProgra
   return {
     program: row.program,
     async learn() {
-      const text = await cached(JSON.stringify([owner.runFolder, program.path, args]), program, textOf);
+      const text = await cached(JSON.stringify([impersonatedAccount()?.uid, program.path, args]), program, textOf);
       const settings = row.key ? tryOrUndefined(() => yaml(text).filter(({ key }) => key === row.key)) : lines(text);
       return (settings ?? []).flatMap(({ value }) => destinationsIn(value)).map((found) => ({ ...found, source }));
     },

@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { dirname } from "node:path";
 import { tryOrUndefined } from "../../common/errors.js";
 import type { PackageSource } from "../../policy/facts.js";
@@ -34,10 +35,17 @@ function settingsIn(place: Place, files: UserFiles, programs: InstalledPrograms)
   );
 }
 
+/** A sandbox resolves these names to loopback itself, so the gate sees a connection to `localhost`. */
+function loopbackNames(files: UserFiles): Set<string> {
+  const hosts = files.find("/etc/hosts").map((path) => files.read(path));
+  const entries = hosts.join().match(/^[ \t]*(?:127\.[\d.]+|::1)[ \t][^#\n]*/gm) ?? [];
+  return new Set([hostname(), ...entries].join(" ").toLowerCase().split(/\s+/));
+}
+
 /** The sources that the client's variables and the user's and system's files name. It starts no program. */
 export function configuredSources(files: UserFiles, programs: InstalledPrograms): ConfiguredSource[] {
   const variables = Object.entries(files.env).map(([key, value = ""]) => ({ key, value, source: `$${key}` }));
-  return PACKAGE_MANAGERS.flatMap((manager) =>
+  const found = PACKAGE_MANAGERS.flatMap((manager) =>
     [
       ...variables.filter(({ key }) => manager.variables?.test(key)),
       ...manager.places.flatMap((place) => settingsIn(place, files, programs)),
@@ -49,4 +57,6 @@ export function configuredSources(files: UserFiles, programs: InstalledPrograms)
       })),
     ),
   );
+  const local = loopbackNames(files);
+  return found.map((source) => (local.has(source.host) ? { ...source, host: "localhost" } : source));
 }

@@ -169,6 +169,14 @@ test("a source says where it is named, and has no credentials", async () => {
   ]);
 });
 
+test("a name that the hosts file gives to loopback is this machine", async () => {
+  const files = { "etc/hosts": "127.0.1.1 box A.test # b.test\n192.0.2.1 b.test\n" };
+  expect(await found({ files, env: { GOPROXY: "http://a.test:3000,b.test" } })).toEqual([
+    "b.test:443",
+    "localhost:3000",
+  ]);
+});
+
 const REGISTRY = "registry=https://a.test";
 const PROGRAM = "#!/bin/sh\n";
 
