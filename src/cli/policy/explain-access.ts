@@ -1,13 +1,19 @@
 import { resolve } from "node:path";
 import { GateError, messageOf } from "../../common/errors.js";
 import { printJson, printLines } from "../../common/output.js";
+import { configuredSources } from "../../network/sources/configured-sources.js";
+import { InstalledPrograms } from "../../network/sources/installed-programs.js";
+import { UserFiles } from "../../network/sources/user-files.js";
+import type { Facts, PackageSource } from "../../policy/facts.js";
 import { judge } from "../../policy/judge.js";
 import { loadPolicy } from "../../policy/load/load-policy.js";
 import type { PolicyInputs } from "../../policy/load/sources.js";
 import { type HostPattern, parseHostPattern } from "../../policy/network/host-pattern.js";
 import { isNetworkOpen, listedCredential } from "../../policy/network/network-policy.js";
+import { PathGlob } from "../../policy/paths/path-glob.js";
 import type { Policy } from "../../policy/policy.js";
 import { type AccessRequest, type CredentialUse, type Destination, destinationText } from "../../policy/request.js";
+import { resolveSymlinks } from "../../sandbox/disk.js";
 import { invalidFlag } from "../options.js";
 import { workspaceFacts } from "./effective-inputs.js";
 import { type ExplainOptions, verdictLines } from "./run-explain.js";
@@ -20,6 +26,9 @@ export interface AccessOptions extends ExplainOptions {
 
 /** Stands for a program that no rule names. */
 const ANY_PROGRAM = "program";
+
+const BUILT_IN_SOURCE_NOTE =
+  "The gate also allows an installed package manager's built-in source, which is not looked up here.";
 
 const misuse = (why: string, next: string): GateError =>
   new GateError("invalid", { what: "Nothing was explained.", why, next });
@@ -66,6 +75,19 @@ function requestOf(options: AccessOptions, args: readonly string[], policy: Poli
   return { kind: "connect", ...asker, ...destination };
 }
 
+/** Only what the user's settings name. A manager's built-in source is learnt by running it, and nothing is run here. */
+function packageSourcesIn({ env }: PolicyInputs, { policy, home, workspace }: Facts): PackageSource[] {
+  const writable = [".", ...policy.paths.write.filter(({ preset }) => !preset).map(({ glob }) => glob)].map(
+    (glob) => new PathGlob(glob, { home, workspace }, true),
+  );
+  function agentCanChange(path: string): boolean {
+    const { real, symlinks } = resolveSymlinks(path);
+    return [real, ...symlinks].some((step) => writable.some((glob) => glob.test(step)));
+  }
+  const files = new UserFiles({ home, env, runFolder: "", trustedProgram: () => undefined, agentCanChange });
+  return configuredSources(files, new InstalledPrograms(files));
+}
+
 /** Judges a connection or the use of a credential. No name is resolved. */
 export async function explainAccess(
   inputs: PolicyInputs,
@@ -75,7 +97,8 @@ export async function explainAccess(
   const policy = loadPolicy(inputs);
   const { level, warnings } = policy;
   const request = requestOf(options, args, policy);
-  const facts = workspaceFacts(inputs, policy, options.name);
+  const known = workspaceFacts(inputs, policy, options.name);
+  const facts = { ...known, packageSources: packageSourcesIn(inputs, known) };
   const isGated = request.kind === "connect" ? !isNetworkOpen(policy) : level === "medium" || level === "high";
   const { decision, rules } = isGated ? judge(request, facts) : ({ decision: "allow", rules: [] } as const);
   const { credential } = options;
@@ -86,5 +109,6 @@ export async function explainAccess(
     credential ? `Credential ${credential}${destination ? ` at ${destination}` : ""}` : `Connection to ${destination}`,
     !isGated && `  is not judged, since ${credential ? "this level has no sandbox" : "the network is open"}`,
     ...verdictLines({ decision, rules }, "", policy),
+    decision === "ask" && rules[0]?.id === "judge.unlisted-name" && BUILT_IN_SOURCE_NOTE,
   ]);
 }

@@ -50,6 +50,15 @@ export function executableOf({ file, cwd, isTraced, pid }: HeldExec, zones: Path
 export const programSummary = ({ file, argv }: HeldExec): TrackedProcess["program"] =>
   tablesFor(basename(file)).helpers.length > 0 ? { file, argv } : { file: "", argv: [] };
 
+const MAX_KEPT_ARGV_CHARS = 4096;
+
+/** Kept only where a rule on connections or credentials may name the program. */
+export function startedAsOf({ file, argv }: HeldExec, { policy }: Client): TrackedProcess["startedAs"] {
+  const { connect, credential } = policy.rules.onAccess;
+  const isKept = connect.length + credential.length > 0 && argv.join(" ").length <= MAX_KEPT_ARGV_CHARS;
+  return isKept ? { file, argv } : undefined;
+}
+
 /** Whether an installed program is starting itself, with no shell in between, for part of what it was judged for. */
 export function isHelper({ file, argv }: HeldExec, { process, parent }: ProcessOrigin, zones?: PathZones): boolean {
   const starter = parent?.program;

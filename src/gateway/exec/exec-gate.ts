@@ -15,7 +15,7 @@ import { SandboxAccess } from "../network/sandbox-access.js";
 import { type Ruling, rulingFields } from "../pipeline/decision-event.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import { CommandHolds } from "./command-holds.js";
-import { executableOf, isHelper, programSummary } from "./exec-facts.js";
+import { executableOf, isHelper, programSummary, startedAsOf } from "./exec-facts.js";
 import type { ExecOwner, GatedProgram } from "./exec-owner.js";
 import { judgeProgram, type ProgramVerdict } from "./judge-program.js";
 
@@ -176,6 +176,7 @@ export class ExecGate {
     this.pipeline.append(this.owner.client, event);
     exec.answer(true);
     origin.process.program = programSummary(exec);
+    origin.process.startedAs = startedAsOf(exec, this.owner.client);
     origin.process.isAllowedTree ||= rules.some(({ liftsTree }) => liftsTree);
     origin.command.noteProgram(exec.argv);
   }

@@ -11,6 +11,8 @@ export interface TrackedProcess {
   command?: GatedCommand;
   /** The program of its last exec, if any. */
   program?: Pick<HeldExec, "file" | "argv">;
+  /** What it or its nearest ancestor was started as. A program such as npm overwrites its arguments with a title. */
+  startedAs?: Pick<HeldExec, "file" | "argv">;
   /** A user's rule allowed it or one of its ancestors. */
   isAllowedTree?: boolean;
   /** What a standing grant gave it or one of its ancestors. */
@@ -106,7 +108,8 @@ export class Lineage {
 
   #track({ pid, startTicks }: ProcessStatus, command?: GatedCommand, ancestor?: TrackedProcess): TrackedProcess {
     if (this.#tracked.size >= this.#sweepAt) this.#sweep();
-    const tracked = { startTicks, command, isAllowedTree: ancestor?.isAllowedTree, granted: ancestor?.granted };
+    const { isAllowedTree, granted, startedAs } = ancestor ?? {};
+    const tracked = { startTicks, command, isAllowedTree, granted, startedAs };
     this.#tracked.set(pid, tracked);
     return tracked;
   }

@@ -101,7 +101,8 @@ export class AccessGate {
     const exec = { pid: pid ?? root, root };
     const origin = this.owner.originOf(exec, profile);
     const file = (pid && tryOrUndefined(() => readlinkSync(`/proc/${pid}/exe`))) || "";
-    const argv = pid && file ? processArgv(pid) : [];
+    const { startedAs } = origin.process;
+    const argv = pid && file ? (startedAs?.file === file ? startedAs.argv : processArgv(pid)) : [];
     const cwd = processCwd(exec.pid) ?? this.owner.client.workspace;
     return { exec, origin, profile, cwd, request: { ...access, tool: origin.command.basis.tool, file, argv } };
   }

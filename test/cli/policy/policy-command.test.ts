@@ -249,7 +249,7 @@ test.each([
 
 test("explain says how to list a destination, and when nothing is judged", async () => {
   const explain = async (text) => (await policy(machine({ [USER]: text }), "explain", "--connect", "a.test:1")).output;
-  expect(await explain("")).toMatch(/^Connection to a.test:1\n.*network\.allow.*Verdict at level medium: ask\n$/s);
+  expect(await explain("")).toMatch(/^Connection to a.test:1\n.*network\.allow.*Verdict at level medium: ask\n/s);
   expect(await explain('network.allow = ["*"]')).toContain("is not judged, since the network is open");
 });
 
@@ -307,4 +307,12 @@ test("simulate judges connections and credentials again, with their repeats", as
       { command: "use the acme token at api.acme.test:443", before: "ask", after: "allow" },
     ],
   });
+});
+
+test.each([
+  ["", "allow"],
+  ['paths.write = ["~/.npmrc"]', "ask"],
+])("with %j, explain gives the user's own package source %s", async (text, decision) => {
+  const here = machine({ [USER]: text, "home/.npmrc": "registry=https://mirror.test/\n" });
+  expect((await policy(here, "explain", "--json", "--connect", "mirror.test:443")).json.decision).toBe(decision);
 });
