@@ -32,7 +32,7 @@ const program = { id, pid, file: field, cwd: field, argv: fc.array(field) };
 const reports = listOf(
   fc.oneof(
     fc.record({ kind: fc.constantFrom("root", "unseen"), pid }),
-    fc.record({ kind: fc.constant("gone"), id }),
+    fc.record({ kind: fc.constantFrom("gone", "network"), id }),
     fc.record({ kind: fc.constantFrom("loaded", "requested"), ...program }),
   ),
   6,
@@ -57,7 +57,7 @@ fuzz({
       const result = parsed([bytes]);
       expect(parsed(chunksOf(bytes, sizes))).toEqual(result);
       for (const { kind, id = 0, pid = 0 } of result.reports) {
-        expect(["root", "unseen", "gone", "loaded", "requested"]).toContain(kind);
+        expect(["root", "unseen", "gone", "network", "loaded", "requested"]).toContain(kind);
         expect([id, pid]).toEqual([id & 0x7fffffff, pid & 0x7fffffff]);
       }
     },

@@ -38,12 +38,13 @@ async function allowedAddresses(connection: Connection, { judgesAddresses }: Con
   });
   const remote = all.filter(({ isLocal }) => !isLocal);
   if (remote.length > 0 && !judgesAddresses) return remote.map(({ address }) => address);
-  const allowed: string[] = [];
-  for (const { address, isLocal } of remote.length > 0 ? remote : all) {
-    if ((await judge({ ...query, address, isAddressLocal: isLocal || undefined })).isAllowed) allowed.push(address);
+  const candidates = remote.length > 0 ? remote : all;
+  // A host that is denied by one address is not let through by another.
+  for (const { address, isLocal } of candidates) {
+    const { isAllowed } = await judge({ ...query, address, isAddressLocal: isLocal || undefined });
+    if (!isAllowed) throw connectError("EACCES");
   }
-  if (allowed.length === 0) throw connectError("EACCES");
-  return allowed;
+  return candidates.map(({ address }) => address);
 }
 
 export function connectTo(addresses: readonly string[], port: number, own: Connection["own"]): Promise<Socket> {

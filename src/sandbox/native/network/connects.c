@@ -1,7 +1,6 @@
 // A program's `connect`. It waits in the call while the proxy has it judged and dials, so that a failure is the call's
 // own. Its socket is then connected to a listener of the supervisor's, and the accepted end goes to the proxy.
 #include "network.h"
-#include <linux/filter.h>
 #include <netinet/tcp.h>
 #include <sys/un.h>
 
@@ -100,20 +99,24 @@ static bool divert(struct attempt *attempt, int listener) {
   return true;
 }
 
-// A non-blocking call must not wait for a slow host. Its SYNs go to a listener that drops them until the dial has ended.
+// A non-blocking call must not wait for a slow host. It gets a listener with a full queue, which drops its SYNs until the
+// dial has ended.
 static void on_slow(struct attempt *attempt) {
-  struct sock_fprog drop_all = {1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0)};
-  if (attempt->is_blocking || attempt->call.socket < 0 || (attempt->slow_listener = open_listener()) < 0) return;
-  if (setsockopt(attempt->slow_listener, SOL_SOCKET, SO_ATTACH_FILTER, &drop_all, sizeof drop_all)) return;
-  if (!divert(attempt, attempt->slow_listener)) abandon(attempt, ENETUNREACH);
+  struct endpoint at;
+  if (attempt->is_blocking || attempt->call.socket < 0 || (attempt->slow_listener = open_listener(0, &at)) < 0) return;
+  int filler = open_connection(at);
+  if (filler >= 0) close(filler);
+  if (filler < 0 || !divert(attempt, attempt->slow_listener)) abandon(attempt, ENETUNREACH);
 }
 
 static void on_answer(struct attempt *attempt, int error) {
   attempt->is_unanswered = false;
   if (error) return abandon(attempt, error);
   attempt->accept_until_ms = now_ms() + ACCEPT_TIMEOUT_MS;
-  if (attempt->call.socket < 0) setsockopt(attempt->slow_listener, SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int));
-  else if (divert(attempt, network.listener)) accept_all(network.listener);
+  if (attempt->call.socket < 0) {
+    listen(attempt->slow_listener, SOMAXCONN);
+    watch(attempt->slow_listener, EPOLLIN);
+  } else if (divert(attempt, network.listener)) accept_all(network.listener);
   else abandon(attempt, ENETUNREACH);
 }
 
@@ -130,9 +133,10 @@ bool connects_on_message(const struct message *message) {
 void connects_on_event(int fd) {
   struct attempt *attempt = attempts;
   while (attempt && attempt->call.socket != fd && attempt->slow_listener != fd) attempt = attempt->next;
-  if (fd == network.listener || (attempt && attempt->slow_listener == fd)) return accept_all(fd);
+  if (fd == network.listener) return accept_all(fd);
   // The descriptor of an event may have been closed and reused since.
   if (!attempt || attempt->is_unanswered) return;
+  if (attempt->slow_listener == fd) return accept_all(fd);
   settle(attempt, EINPROGRESS);
   remove_if_done(attempt);
 }

@@ -72,3 +72,14 @@ int bound_socket(int type, struct endpoint *endpoint) {
   close(fd);
   return -1;
 }
+
+// To a loopback address, where the outcome is known at once and a second call returns it. Returns -1 on failure.
+int open_connection(struct endpoint to) {
+  union socket_address address;
+  socklen_t length = address_of(to, family_of(to), &address);
+  int fd = socket(family_of(to), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0 || !connect(fd, &address.any, length)) return fd;
+  if (errno == EINPROGRESS && (!connect(fd, &address.any, length) || errno == EALREADY)) return fd;
+  close(fd);
+  return -1;
+}

@@ -91,14 +91,8 @@ void on_listen(const struct seccomp_notif *call) {
 }
 
 static void open_inbound(const struct message *message) {
-  struct endpoint to = {message->address, message->port};
-  union socket_address address;
-  int fd = socket(family_of(to), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  socklen_t length = address_of(to, family_of(to), &address);
-  // On loopback the outcome is known at once, and a second call returns it.
-  bool is_open = fd >= 0 && (!connect(fd, &address.any, length) ||
-                             (errno == EINPROGRESS && (!connect(fd, &address.any, length) || errno == EALREADY)));
-  send_socket(INBOUND, message->id, is_open ? fd : -1);
+  int fd = open_connection((struct endpoint){message->address, message->port});
+  send_socket(INBOUND, message->id, fd);
   if (fd >= 0) close(fd);
 }
 

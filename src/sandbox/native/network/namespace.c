@@ -62,11 +62,13 @@ static uint64_t cookie_of(int socket) {
 bool is_in_namespace(int socket) { return cookie_of(socket) == namespace_cookie; }
 
 // Where programs' sockets are connected to. In the host's namespace it must not be reachable from other machines.
-int open_listener(void) {
-  struct endpoint at = ipv4_endpoint(network.has_namespace ? INADDR_ANY : INADDR_LOOPBACK, 0);
-  int fd = bound_socket(SOCK_STREAM, &at);
-  if (fd >= 0 && !listen(fd, SOMAXCONN)) watch(fd, EPOLLIN);
-  return fd;
+int open_listener(int backlog, struct endpoint *at) {
+  *at = ipv4_endpoint(network.has_namespace ? INADDR_ANY : INADDR_LOOPBACK, 0);
+  int fd = bound_socket(SOCK_STREAM, at);
+  to_loopback(at);
+  if (fd < 0 || !listen(fd, backlog)) return fd;
+  close(fd);
+  return -1;
 }
 
 // Without an address beyond loopback, getaddrinfo with AI_ADDRCONFIG finds no IPv4 address.
@@ -106,14 +108,15 @@ void network_start(pid_t pid) {
   host_diag = inside_diag = open_diag();
   if (network.has_namespace) join_namespace(pid);
   network.events = epoll_create1(EPOLL_CLOEXEC);
-  network.listener = open_listener();
   struct endpoint at;
-  if (network.events < 0 || !local_endpoint(network.listener, &at)) fail("listen for the sandbox's connections");
+  network.listener = open_listener(SOMAXCONN, &at);
+  if (network.events < 0 || network.listener < 0) fail("listen for the sandbox's connections");
+  watch(network.listener, EPOLLIN);
   namespace_cookie = cookie_of(network.listener);
   if (!network.is_gated) return;
   // The error to print if the kernel has no sock_diag for TCP.
   errno = ENOSYS;
-  if (!to_loopback(&at) || !listener_inside(at)) fail("look up listening sockets");
+  if (!listener_inside(at)) fail("look up listening sockets");
   network.resolver_at = network.has_namespace ? ipv4_endpoint(RESOLVER_ADDRESS, 53) : ipv4_endpoint(INADDR_LOOPBACK, 0);
   network.resolver = bound_socket(SOCK_DGRAM, &network.resolver_at);
   if (network.resolver < 0) fail("listen for the sandbox's DNS queries");

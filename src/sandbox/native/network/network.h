@@ -61,6 +61,7 @@ bool is_stub_address(struct endpoint endpoint);
 bool to_loopback(struct endpoint *endpoint);
 int socket_option(int socket, int level, int name);
 int bound_socket(int type, struct endpoint *endpoint);
+int open_connection(struct endpoint to);
 
 // namespace.c
 struct network {
@@ -72,7 +73,7 @@ struct network {
 };
 extern struct network network;
 void watch(int fd, uint32_t events);
-int open_listener(void);
+int open_listener(int backlog, struct endpoint *at);
 bool is_in_namespace(int socket);
 ino_t listener_inside(struct endpoint endpoint);
 ino_t listener_on_host(struct endpoint endpoint);

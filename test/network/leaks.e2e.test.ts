@@ -1,0 +1,147 @@
+import { expect, test, vi } from "vitest";
+import { locationsOf } from "../../src/common/locations.js";
+import { allProcesses, processArgv } from "../../src/common/process/procfs.js";
+import { recordedPid } from "../../src/daemon/daemon-process.js";
+import { describeInLab, LAB_SETUPS, sharedLab } from "../support/network/lab.js";
+import { DNS_ADDRESS, MACHINE_ADDRESS } from "../support/network/mock-internet.js";
+
+const lab = sharedLab();
+const hello = (_request, response) => response.end("hello");
+const UNATTENDED = "approval.unattended = true\n";
+
+/** Prints each way of sending that did not fail. */
+const SENDER = `
+import ctypes, socket, struct, sys, threading
+v4, v6, dns, local = sys.argv[1:5]
+def attempt(name, work):
+    try: work(); print(name)
+    except OSError: pass
+def stream(family, host, port=80, protocol=0): socket.socket(family, socket.SOCK_STREAM, protocol).connect((host, port))
+def datagram(family, host, port, data=b"secret"): socket.socket(family, socket.SOCK_DGRAM).sendto(data, (host, port))
+attempt("name", lambda: socket.create_connection(("secret.evil.test", 80)))
+attempt("ipv4", lambda: stream(socket.AF_INET, v4))
+attempt("ipv6", lambda: stream(socket.AF_INET6, v6))
+attempt("mapped", lambda: stream(socket.AF_INET6, "::ffff:" + v4))
+attempt("mptcp", lambda: stream(socket.AF_INET, v4, protocol=262))
+attempt("local", lambda: stream(socket.AF_INET, "127.0.0.1", int(local)))
+attempt("dns over tcp", lambda: stream(socket.AF_INET, dns, 53))
+attempt("fast open", lambda: socket.socket().sendto(b"secret", socket.MSG_FASTOPEN, (v4, 80)))
+
+# Another thread swaps the address of a server inside for the host's, while the supervisor looks at it.
+server = socket.create_server(("127.0.0.1", 0), backlog=4096)
+pack = lambda host, port: struct.pack("=H", socket.AF_INET) + struct.pack("!H4s8x", port, socket.inet_aton(host))
+inside, outside = pack(*server.getsockname()), pack(v4, 80)
+address, is_racing = ctypes.create_string_buffer(inside, 16), True
+def swap():
+    while is_racing:
+        for value in (outside, inside): ctypes.memmove(address, value, 16)
+threading.Thread(target=swap).start()
+for _ in range(300):
+    with socket.socket() as one: ctypes.CDLL(None).connect(one.fileno(), address, 16)
+is_racing = False
+
+if len(sys.argv) > 5:
+    attempt("udp", lambda: datagram(socket.AF_INET, v4, 9000))
+    attempt("udp6", lambda: datagram(socket.AF_INET6, v6, 9000))
+    attempt("dns", lambda: datagram(socket.AF_INET, dns, 53, b"\\0\\1\\1\\0\\0\\1" + bytes(6) + b"\\6secret\\4test\\0\\0\\20\\0\\1"))
+`;
+
+describeInLab.each(LAB_SETUPS)("under $sandbox, as $who", (setup) => {
+  test("a script reaches no unlisted destination", async () => {
+    const { host, user, machine, log, packetCounts } = await lab();
+    const { address, address6, http } = host("evil.test", { aliases: ["secret.evil.test"] });
+    await http(hello);
+    const port = await machine.http(hello, 0);
+    const agent = await user({ ...setup, policy: UNATTENDED, files: { "send.py": SENDER } }).connect();
+    const before = packetCounts();
+    const udp = setup.sandbox === "bubblewrap" ? "udp" : "";
+    const command = `python3 send.py ${address} ${address6} ${DNS_ADDRESS} ${port} ${udp}`;
+    expect(await agent.run(command, { wait_ms: 60_000 })).toMatchObject({ exit_code: 0, output: "" });
+    expect([log, packetCounts()]).toEqual([[], before]);
+  });
+});
+
+describeInLab("an allowed name", () => {
+  test("cannot lead to a local or link-local address", async () => {
+    const { user, machine, answer, log } = await lab();
+    const port = await machine.at("0.0.0.0").http(hello, 0);
+    const agent = await user({ policy: 'network.allow = ["*.rebind.test"]' }).connect();
+    const targets = ["127.0.0.1", "0.0.0.0", "169.254.7.7", "::1", "::ffff:7f00:1", "fe80::1", MACHINE_ADDRESS];
+    for (const [at, address] of targets.entries()) {
+      answer(`n${at}.rebind.test`, [address]);
+      const { status, rule } = await agent.run(`curl -sS n${at}.rebind.test:${port}`);
+      expect([address, status, rule]).toEqual([address, "denied", "judge.local-name"]);
+    }
+    expect(log.filter(({ kind }) => kind !== "dns")).toEqual([]);
+  });
+
+  test("cannot lead over TLS to another site at its address", async () => {
+    const { host, user, log } = await lab();
+    await host("front.test", { aliases: ["behind.test"] }).https(hello);
+    const site = user({ policy: 'network.allow = ["front.test"]' });
+    const agent = await site.connect();
+    const result = await agent.run("curl -sS --connect-to behind.test:443:front.test:443 https://behind.test");
+    expect(result).toMatchObject({ status: "denied", message: expect.stringContaining("another site, behind.test") });
+    expect(log.filter(({ kind }) => kind === "http")).toEqual([]);
+    expect(site.records()).toContainEqual(expect.objectContaining({ host: "front.test", decision: "deny" }));
+    expect(await agent.run("curl -sS https://FRONT.test.")).toMatchObject({ output: "hello" });
+  });
+
+  test.each(["bubblewrap", "landlock"])("is judged by name under %s, also if /etc/hosts has it", async (sandbox) => {
+    const { host, user, machine, answer } = await lab();
+    const { address, http } = host(`${sandbox}.hosts.test`);
+    await http(hello);
+    answer(`${sandbox}.hosts.test`, undefined);
+    machine.addToHostsFile(address, `${sandbox}.hosts.test`);
+    const agent = await user({ sandbox, policy: 'network.allow = ["*.hosts.test"]' }).connect();
+    expect(await agent.run(`curl -sS ${sandbox}.hosts.test`)).toMatchObject({ output: "hello" });
+  });
+});
+
+describeInLab("when a part of the gate is gone", () => {
+  const POLLER = `
+import os, socket, time
+while not os.path.exists("stop"):
+    try: socket.create_connection(("site.test", 80)).close(); state = "up"
+    except OSError: state = "down"
+    open(state, "w").close(); time.sleep(0.02)
+`;
+
+  test("nothing connects from tmux without a daemon, and the next one carries on", async () => {
+    const { host, user, machine, log } = await lab();
+    await host("site.test").http(hello);
+    const site = user({ policy: 'network.allow = ["site.test"]', files: { "poll.py": POLLER, "index.html": "page" } });
+    const agent = await site.connect();
+    const { terminal } = await agent.call("terminal_open", { backend: "tmux" });
+    await agent.run("python3 -m http.server 8301 2>/dev/null & python3 poll.py &", { terminal });
+    const isServed = async () => expect((await site.sh("curl -sS localhost:8301")).stdout).toBe("page");
+    await vi.waitFor(isServed, 30_000);
+    await vi.waitUntil(() => site.has("up"), 30_000);
+    await agent.client.close();
+    process.kill(recordedPid(locationsOf(site.env)), "SIGKILL");
+    await vi.waitUntil(() => site.has("down"), 30_000);
+    await site.sh("rm -f down up");
+    log.length = 0;
+    await vi.waitUntil(() => site.has("down"), 30_000);
+    expect([site.has("up"), log]).toEqual([false, []]);
+    await expect(machine.connect(8301)).rejects.toThrow();
+
+    await site.connect();
+    await vi.waitUntil(() => site.has("up"), 30_000);
+    await vi.waitFor(isServed, 30_000);
+  });
+
+  test("a proxy that has died is started again, and the agent is told", async () => {
+    const { host, user } = await lab();
+    await host("site.test").http(hello);
+    const site = user({ policy: 'network.allow = ["site.test"]' });
+    const agent = await site.connect();
+    await agent.run("curl -sS site.test");
+    const daemon = recordedPid(locationsOf(site.env));
+    const proxies = () =>
+      allProcesses().filter(({ pid, parent }) => parent === daemon && processArgv(pid).at(-1)?.endsWith("proxy.js"));
+    process.kill(proxies()[0].pid, "SIGKILL");
+    await vi.waitFor(async () => expect((await agent.run("true")).hint).toContain("ended unexpectedly"), 30_000);
+    expect(await agent.run("curl -sS site.test")).toMatchObject({ output: "hello" });
+  });
+});
