@@ -19,7 +19,7 @@ async function agentOf(host, user) {
   const terminals = [];
   while (terminals.length < TERMINALS_EACH) {
     const { terminal, enforcement } = await call("terminal_open", {});
-    assert.deepEqual(enforcement, ["text", "exec", "sandbox"]);
+    assert.deepEqual(enforcement, ["text", "exec", "sandbox", "network"]);
     terminals.push(terminal);
   }
   let turn = 0;

@@ -94,7 +94,7 @@ async function everyday({ run, call }, turn) {
 
 async function inTerminal({ call, run }, turn, backend) {
   const { terminal, enforcement } = await call("terminal_open", { backend, project: `p${turn % 3}` });
-  assert.deepEqual(enforcement, ["text", "exec", "sandbox"]);
+  assert.deepEqual(enforcement, ["text", "exec", "sandbox", "network"]);
   has(await run("tr a-z A-Z", { terminal, wait_ms: PATIENCE_MS }), { status: "waiting_input" });
   const typed = await call("terminal_send", { terminal, text: `line ${turn}`, enter: true, wait_for: ["LINE \\d+"] });
   assert.match(typed.output, new RegExp(`LINE ${turn}`));

@@ -82,8 +82,8 @@ describeInLab("a server in a sandbox", () => {
       const held = await agent.run(`python3 -um http.server ${port}`, { terminal });
       await site.approve(held);
       await agent.confirm(held, { wait_ms: 0 });
-      await agent.call("terminal_read", { terminal, view: "history", wait_for: ["Serving"] });
-      expect(await agent.run(`curl -sS localhost:${port}/serve.js`)).toMatchObject({ exit_code: 0 });
+      const fetch = () => agent.run(`curl -sS localhost:${port}/serve.js`);
+      await vi.waitFor(async () => expect(await fetch()).toMatchObject({ exit_code: 0 }), 30_000);
       expect(await site.sh(`curl -sS localhost:${port}`)).toMatchObject({ code: port === 8501 ? 0 : 7 });
     }
   });

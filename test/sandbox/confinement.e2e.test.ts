@@ -20,7 +20,7 @@ inEachSetup(({ project, sandbox, isRoot }) => {
     const { home, gate, root, workspace } = where;
     const { run, call } = await where.connect();
     expect(await call("terminal_open")).toMatchObject({
-      enforcement: ["text", "exec", "sandbox"],
+      enforcement: ["text", "exec", "sandbox", sandbox === "landlock" ? "tcp" : "network"],
       sandbox,
       dropped_variables: ["DEPLOY_TOKEN"],
     });
@@ -68,14 +68,14 @@ inEachSetup(({ project, sandbox, isRoot }) => {
   });
 
   test("a program cannot approve a request, or reach the user's sockets", async () => {
-    const where = project({ files: SOURCES });
+    const { port } = await listener({ host: "127.0.0.1", port: 0 });
+    const where = project({ files: SOURCES, policy: `network.allow = ["localhost:${port}"]` });
     const [inHome, inTmp, abstract] = [
       join(where.home, "agent.sock"),
       join(scratchFolder(), "tmux"),
       `ptygate-test-${process.pid}`,
     ];
     await Promise.all([inHome, inTmp, `\0${abstract}`].map((path) => listener({ path })));
-    const { port } = await listener({ host: "127.0.0.1", port: 0 });
     const { run, confirm } = await where.connect();
     const held = await run("rm -rf src");
     writeFiles(where.workspace, {

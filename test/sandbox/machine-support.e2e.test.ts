@@ -33,7 +33,7 @@ describe.skipIf(lacksSandbox())("doctor and results name the enforcement stages 
   test("when every stage is available", async () => {
     const { json } = site();
     const report = await json("doctor");
-    expect(report).toMatchObject({ ok: true, enforcement: ["text", "exec", "sandbox"] });
+    expect(report).toMatchObject({ ok: true, enforcement: ["text", "exec", "sandbox", "network"] });
     expect(detailOf(report, "enforcement")).toContain("bubblewrap");
     expect(await json("doctor", "--level", "high")).toMatchObject({ ok: true });
     expect(await json("doctor", "--level", "low")).toMatchObject({ enforcement: ["text"] });

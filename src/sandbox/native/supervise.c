@@ -78,7 +78,8 @@ static struct buffer all_processes(void) {
   if (proc) closedir(proc);
   // From the sandbox's user namespace, a /proc with hidepid does not show bubblewrap.
   stat.length = 0;
-  if (exit_code < 0 && !add_proc_file(&stat, child, "stat")) add_bytes(&list, &(struct process){child, getpid()}, sizeof(struct process));
+  struct process wrapper = {child, getpid()};
+  if (list.length > 0 && exit_code < 0 && !add_proc_file(&stat, child, "stat")) add_bytes(&list, &wrapper, sizeof wrapper);
   free(stat.bytes);
   return list;
 }

@@ -21,7 +21,7 @@ describeOnService("on a service, over HTTP,", () => {
     const hers = await host.agent("1.x", "hers", "--run-as", "alice");
     const his = await host.agent(MODERN, "his", "--run-as", "bob");
     const { terminal, output, enforcement } = await hers.run("id -un; pwd; echo words > notes");
-    expect([output, enforcement]).toEqual(["alice\n/home/alice/project", ["text", "exec", "sandbox"]]);
+    expect([output, enforcement]).toEqual(["alice\n/home/alice/project", ["text", "exec", "sandbox", "network"]]);
     expect((await his.run("cat /home/alice/project/notes")).output).toContain("Permission denied");
     for (const other of [his, await host.alice.agent()]) {
       expect(await other.call("terminal_read", { terminal })).toMatchObject({ code: "not_found" });

@@ -30,7 +30,7 @@ describeOnService("on a service", () => {
       });
     }
     const agent = await host.alice.agent();
-    expect((await agent.call("terminal_open")).enforcement).toEqual(["text", "exec", "sandbox"]);
+    expect((await agent.call("terminal_open")).enforcement).toEqual(["text", "exec", "sandbox", "network"]);
     await host.root.sh("install -d -m 750 -g builders /home/team; echo shared > /home/team/file");
     expect((await agent.run("cat /home/team/file")).output).toBe("shared");
     expect((await (await host.bob.agent()).run("cat /home/team/file")).output).toContain("Permission denied");

@@ -18,7 +18,7 @@ describeOnService("on a service", () => {
     expect((await cli("policy", "simulate")).stderr).toContain("audit export");
 
     const { enforcement, checks } = await json("doctor");
-    expect(enforcement).toEqual(["text", "exec", "sandbox"]);
+    expect(enforcement).toEqual(["text", "exec", "sandbox", "network"]);
     expect(checks).toContainEqual({ name: "daemon", status: "ok", detail: expect.stringContaining("service") });
     expect(host.has("/home/alice/.local/state/ptygate/audit")).toBe(false);
     await host.running.service.stop();

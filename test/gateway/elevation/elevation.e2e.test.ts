@@ -71,7 +71,7 @@ async function agentAt(gate) {
   return { ...agent, approved };
 }
 
-withEachSandbox(({ project }) => {
+withEachSandbox(({ project, sandbox }) => {
   test.skipIf(lacks("sshd") || lacks("ssh"))("an approved push gets its hidden key, with one question", async () => {
     const gate = project({ files: SOURCES, homeFiles: { ".aws/credentials": "not for git" } });
     const remote = await remoteFor(gate);
@@ -126,7 +126,7 @@ withEachSandbox(({ project }) => {
       expect((await approved(command)).result).toMatchObject({
         status: "done",
         exit_code: 0,
-        enforcement: ["text", "exec", "sandbox"],
+        enforcement: ["text", "exec", "sandbox", sandbox === "landlock" ? "tcp" : "network"],
       });
     }
     expect([readFileSync(join(gate.home, "notes.md"), "utf8"), existsSync(join(gate.home, "old"))]).toEqual([

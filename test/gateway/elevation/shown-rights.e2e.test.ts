@@ -34,7 +34,7 @@ describe.skipIf(lacksSandbox())("while an elevated command runs", () => {
     expect((await approve(await send(line("./tidy.sh")))).shown).toContain("outside the sandbox");
 
     expect(await send(line("exit"))).toMatchObject({ status: "done" });
-    expect((await call("terminal_list")).terminals[0].enforcement).toEqual(["text", "exec", "sandbox"]);
+    expect((await call("terminal_list")).terminals[0].enforcement).toEqual(["text", "exec", "sandbox", "network"]);
   });
 
   test("an unknown value in typed text asks, since there is no sandbox to rely on", async () => {

@@ -39,7 +39,7 @@ describe.skipIf(lacksSandbox())("a held program", () => {
     expect(has("src")).toBe(false);
 
     const { call } = records().find(({ command }) => command === "./tidy.sh");
-    const enforcement = ["text", "exec", "sandbox"];
+    const enforcement = ["text", "exec", "sandbox", "network"];
     expect(records().filter((record) => record.type === "exec" && record.call === call)).toMatchObject([
       { argv: ["/bin/sh", "./tidy.sh"], decision: "allow", enforcement },
       { argv: ["rm", "-rf", "src"], decision: "ask", approval_id: held.approval_id },

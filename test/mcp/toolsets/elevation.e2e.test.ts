@@ -73,7 +73,7 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("a command that needs more than
     await expect.poll(() => existsSync(join(remote, "refs/heads/main")), SOON).toBe(true);
     expect(place.records().filter(({ approved_by }) => approved_by)).toMatchObject([
       { tool, command: "sh a.sh", enforcement: ["text", "exec"] },
-      { tool, command: "git push --force origin main", enforcement: ["text", "exec", "sandbox"] },
+      { tool, command: "git push --force origin main", enforcement: ["text", "exec", "sandbox", "network"] },
     ]);
   });
 
