@@ -1,5 +1,6 @@
 // The calls between the daemon and a user's egress proxy. A sandbox is named by a number that the daemon gives it.
 import type { ConnectRequest } from "../policy/request.js";
+import type { CorporateProxySettings } from "./corporate-proxy/proxy-server.js";
 
 /** Where the proxy listens for a supervisor, in that supervisor's folder. native/network/proxy-link.c has it too. */
 export const PROXY_SOCKET = "network.sock";
@@ -12,6 +13,7 @@ export interface SandboxSettings {
   /** False for the open network, where only connections that may need a token arrive. */
   readonly isGated: boolean;
   readonly hasNamespace: boolean;
+  readonly corporateProxy?: CorporateProxySettings;
 }
 
 export interface ConnectionQuery

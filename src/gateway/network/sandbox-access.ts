@@ -3,7 +3,8 @@ import { isIP } from "node:net";
 import { dirname, join } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import type { Broker, BrokerSite, CredentialOwner } from "../../credentials/broker.js";
-import type { ConnectionQuery, ConnectionVerdict } from "../../network/protocol.js";
+import { startProxyBroker } from "../../network/corporate-proxy/proxy-broker.js";
+import type { ConnectionQuery, ConnectionVerdict, SandboxSettings } from "../../network/protocol.js";
 import { namesInHostsFile, useStubResolver } from "../../network/resolver-files.js";
 import { judgesAddresses } from "../../policy/network/network-policy.js";
 import type { Destination } from "../../policy/request.js";
@@ -45,6 +46,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   /** The attempts that wait for a human. */
   readonly #waiting = new Map<number, AbortController>();
   readonly #recent: (Destination & { readonly pid: number })[] = [];
+  #corporateProxy: SandboxSettings["corporateProxy"];
   #closeProxy: (() => void) | undefined;
 
   private constructor(
@@ -69,6 +71,9 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
     const site = access.#site();
     if (confinement.isNetworkGated) access.#brokers.push(useStubResolver(site));
     access.#brokers.push(...(await startBrokers(site)));
+    const proxyBroker = startProxyBroker(site, access.#brokers);
+    access.#brokers.push(proxyBroker);
+    access.#corporateProxy = proxyBroker.settings;
     return access;
   }
 
@@ -101,7 +106,10 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
     const settings = { folder: this.folder, group, isGated: isNetworkGated, hasNamespace: !hasNetwork };
     this.#closeProxy?.();
     try {
-      const { ready, close } = this.parts.egress.open(client.account, this, settings);
+      const { ready, close } = this.parts.egress.open(client.account, this, {
+        ...settings,
+        corporateProxy: this.#corporateProxy,
+      });
       this.#closeProxy = close;
       await ready;
     } catch (error) {

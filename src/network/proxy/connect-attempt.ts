@@ -1,6 +1,10 @@
 import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { systemCodeOf } from "../../common/errors.js";
+import type { Destination } from "../../policy/request.js";
+import type { CorporateProxy } from "../corporate-proxy/corporate-proxy.js";
+import type { ProxyServer } from "../corporate-proxy/proxy-server.js";
+import type { Target } from "../corporate-proxy/stand-in-targets.js";
 import type { ConnectionQuery, ConnectionVerdict } from "../protocol.js";
 import { type Connection, connectError, dial } from "./dial.js";
 import { reset } from "./relay.js";
@@ -10,6 +14,8 @@ import { openTunnel } from "./tunnel.js";
 /** What an attempt needs from its sandbox. */
 export interface AttemptContext extends Pick<Connection, "explain"> {
   readonly link: SupervisorLink;
+  corporateProxy?: CorporateProxy;
+  targetOf(pid: number, destination: Destination): Target;
   judge(attempt: number, query: ConnectionQuery): Promise<ConnectionVerdict>;
   cancel(attempt: number): void;
   cutOff(query: ConnectionQuery, why: string): Promise<void>;
@@ -40,6 +46,8 @@ export class ConnectAttempt implements Connection {
   aliases: Connection["aliases"];
   #inside: Socket | undefined;
   #outside: Socket | undefined;
+  /** Set if the program connects to the corporate proxy itself. */
+  #proxyServer: ProxyServer | undefined;
   readonly #dialling: Socket[] = [];
   #isAnswered = false;
   #hasFailed = false;
@@ -69,6 +77,9 @@ export class ConnectAttempt implements Connection {
     const key = `${query.host} ${query.port}`;
     let timer: NodeJS.Timeout | undefined;
     try {
+      const { corporateProxy } = this.context;
+      this.#proxyServer = corporateProxy && !openInbound ? await corporateProxy.serverAt(query) : undefined;
+      if (this.#proxyServer) return this.#answer(0);
       const verdict = await this.judge(query);
       if (!verdict.isAllowed) throw connectError(query.isClosedPort ? "ECONNREFUSED" : "EACCES");
       if (this.#hasFailed) return;
@@ -78,7 +89,7 @@ export class ConnectAttempt implements Connection {
       const onSlow = (): void => (isReached ? this.#answer(0) : this.context.link.send(KIND.SLOW, this.message.id));
       if (!(this.message.flags & FLAG.IS_BLOCKING))
         timer = setTimeout(onSlow, WAIT_MS[isReached ? "reached" : "unknown"]);
-      const outside = await (openInbound?.() ?? dial(this, verdict));
+      const outside = await (openInbound?.() ?? corporateProxy?.dial(this, verdict) ?? dial(this, verdict));
       if (openInbound) this.own(outside);
       this.#outside = outside;
       this.#answer(0);
@@ -95,7 +106,8 @@ export class ConnectAttempt implements Connection {
 
   onAccepted(inside: Socket): void {
     this.#inside = inside;
-    this.#join();
+    if (this.#proxyServer) this.#standIn(this.#proxyServer, inside);
+    else this.#join();
   }
 
   /** The program has stopped waiting. */
@@ -107,6 +119,19 @@ export class ConnectAttempt implements Connection {
   #answer(errno: number): void {
     if (!this.#isAnswered) this.context.link.send(KIND.ANSWER, this.message.id, errno);
     this.#isAnswered = true;
+  }
+
+  #standIn(server: ProxyServer, inside: Socket): void {
+    const { context, judge, explain, message, query } = this;
+    context.onSettled(message.id);
+    context.corporateProxy?.standIn(server, inside, {
+      judge,
+      explain,
+      cutOff: context.cutOff,
+      track: context.track,
+      cancel: () => context.cancel(message.id),
+      targetOf: (destination) => context.targetOf(query.pid, destination),
+    });
   }
 
   #join(): void {

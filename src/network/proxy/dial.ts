@@ -29,7 +29,10 @@ const KEEP_ALIVE_MS = 60_000;
 /** Its `code` is what the program's `connect` returns. */
 export const connectError = (code: string): Error => Object.assign(new Error(code), { code });
 
-async function allowedAddresses(connection: Connection, { judgesAddresses }: ConnectionVerdict): Promise<string[]> {
+export async function allowedAddresses(
+  connection: Connection,
+  { judgesAddresses }: ConnectionVerdict,
+): Promise<string[]> {
   const { query, judge, explain } = connection;
   if (query.host === "localhost" || isIP(query.host)) return [connection.address];
   const all = await resolveName(query.host).catch(async (error) => {

@@ -3,6 +3,8 @@ import { Socket } from "node:net";
 import { constants } from "node:os";
 import type { BirpcReturn } from "birpc";
 import { waitAtMost } from "../../common/timers.js";
+import type { Destination } from "../../policy/request.js";
+import type { Target } from "../corporate-proxy/stand-in-targets.js";
 import type { ConnectionQuery, DaemonCalls, ProxyCalls, SandboxSettings } from "../protocol.js";
 import { RESOLVER_ADDRESS, StubAddresses } from "../stub-addresses.js";
 import { type AttemptContext, ConnectAttempt } from "./connect-attempt.js";
@@ -51,12 +53,19 @@ export class SandboxNetwork implements ServerOwner {
       cancel: (attempt) => void daemon.cancel(id, attempt),
       cutOff: (query, why) => daemon.cutOff(id, query, why).catch(() => undefined),
       explain: (sentence) => daemon.explain(id, sentence).catch(() => undefined),
+      targetOf: (pid, destination) => this.#targetOf(pid, destination),
       track: (socket) => this.#track(socket),
       onSettled: (attempt) => this.#attempts.delete(attempt),
     };
   }
 
-  listen(): Promise<void> {
+  async listen(): Promise<void> {
+    const { corporateProxy } = this.settings;
+    if (corporateProxy) {
+      const { CorporateProxy } = await import("../corporate-proxy/corporate-proxy.js");
+      if (this.#isClosed) return;
+      this.#context.corporateProxy = new CorporateProxy(corporateProxy);
+    }
     return this.#link.listen(this.settings.folder);
   }
 
@@ -145,7 +154,19 @@ export class SandboxNetwork implements ServerOwner {
     await attempt.start(route);
   }
 
+  /** For a host that a program asks the corporate proxy for. It may have resolved the name itself. */
+  #targetOf(pid: number, { host, port }: Destination): Target {
+    const address = host === "localhost" ? "127.0.0.1" : host;
+    const openInbound = this.servers.routeTo(this, { address, port });
+    const query = { pid, host: this.#names.nameOf(host) ?? host, port, isOwnServer: openInbound && (true as const) };
+    return { query, address, openInbound };
+  }
+
   async #onListen({ id, address, port, flags, value: pid }: LinkMessage): Promise<void> {
+    if (this.settings.isGated && (await this.#context.corporateProxy?.isReserved(port))) {
+      await this.#context.explain(`Port ${port} is that of the user's proxy. Use another port.`);
+      return this.#link.send(KIND.ANSWER, id, constants.errno.EADDRINUSE);
+    }
     const listener = { id, address, port, isV6Only: !!(flags & FLAG.IS_V6_ONLY) };
     this.servers.add(this, listener);
     const mayPublish =

@@ -23,9 +23,10 @@ function matching(pattern: string): string[] {
   if (!pattern.includes("*")) return [pattern];
   const name = basename(pattern);
   return matching(dirname(pattern)).flatMap((folder) => {
-    const names = name.includes("*") ? namesIn(folder) : undefined;
-    const matches = names?.length ? names.filter((one) => picomatch.isMatch(one, name)).sort() : (names ?? [name]);
-    return matches.map((one) => join(folder, one));
+    if (!name.includes("*")) return [join(folder, name)];
+    const names = exists(folder) ? namesIn(folder) : [];
+    const isMatch = names.length > 0 ? picomatch(name) : undefined;
+    return names.flatMap((one) => (isMatch?.(one) ? [join(folder, one)] : [])).sort();
   });
 }
 
