@@ -65,7 +65,8 @@ const PLACES: readonly [paths: readonly string[], urlsIn: (text: string, files: 
   [
     [
       ...["~/.npmrc", "$NPM_CONFIG_USERCONFIG", "~/.yarnrc", "~/.yarnrc.yml", "~/.curlrc", "~/.wgetrc", "/etc/wgetrc"],
-      ...["~/.gitconfig", "$GIT_CONFIG_GLOBAL", "$CONFIG/git/config", "/etc/gitconfig", "~/.cargo/config.toml"],
+      ...["~/.gitconfig*", "$GIT_CONFIG_GLOBAL", "$CONFIG/git/config", "/etc/gitconfig", "~/.cargo/config.toml"],
+      ...["/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/opt/homebrew/etc/npmrc"],
       ...["~/.pip/pip.conf", "$CONFIG/pip/pip.conf", "/etc/pip.conf", "~/.gemrc", "/etc/dnf/dnf.conf"],
     ],
     inSettings,
