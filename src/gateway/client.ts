@@ -8,12 +8,14 @@ import { filterEnvironment } from "../policy/environment-filter.js";
 import { LivePolicy } from "../policy/load/live-policy.js";
 import type { PolicyInputs } from "../policy/load/sources.js";
 import type { Policy } from "../policy/policy.js";
+import type { Mask } from "../redact/masks.js";
 import { packageManagerSecretsIn } from "../redact/package-manager-secrets.js";
 import { createRedactor, type Redactor } from "../redact/redactor.js";
 import type { ShownMasks } from "../redact/shown-masks.js";
 import type { TypedSecrets } from "../redact/typed-secrets.js";
 import type { MachineSupport } from "../sandbox/machine-support.js";
 import { type Enforcement, enforcementFor } from "./enforcement.js";
+import { fileSecretRules } from "./masks/file-secret-rules.js";
 import { reachableSecretsOf, upstreamSecretsOf } from "./upstream/resolved-upstream.js";
 
 /** What all of one user's clients share. */
@@ -96,8 +98,10 @@ export class Client {
   #applyPolicy(policy: Policy): void {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);
     const secrets = [...Object.values(dropped), ...packageManagerSecretsIn(this.home)];
+    const onShown = (masks: Mask[]): void => this.shownMasks.add(this.workspace, masks);
+    const fileRules = this.runAsUser(() => fileSecretRules(policy, this.workspace, this.home));
     const redactorWith = (more: string[]): Redactor =>
-      createRedactor([...secrets, ...more], this.typedSecrets, (masks) => this.shownMasks.add(this.workspace, masks));
+      createRedactor([...secrets, ...more], this.typedSecrets, onShown, fileRules);
     const [reachable, all] = [reachableSecretsOf(policy, this), upstreamSecretsOf(policy, this)];
     const redactor = redactorWith(reachable);
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);

@@ -1,8 +1,8 @@
 import { literalRule, type SecretRule, WELL_KNOWN_PATH } from "./secret-rule.js";
 
-const PREFIX_CHARS = 6;
+export const PREFIX_CHARS = 6;
 /** A shorter part of a value could be an ordinary word. */
-const MIN_PARTIAL_CHARS = 10;
+export const MIN_PARTIAL_CHARS = 10;
 
 /** Masking these would mangle ordinary output, and the masks would give the value away. */
 const TOO_PLAIN: readonly RegExp[] = [
@@ -12,11 +12,19 @@ const TOO_PLAIN: readonly RegExp[] = [
   WELL_KNOWN_PATH,
 ];
 
-/** Rules for each value as it is, with a terminal's CRLF line breaks, and inside a JSON string. */
+export const isTooPlain = (value: string): boolean => TOO_PLAIN.some((plain) => plain.test(value));
+
+/** The value as it is, with a terminal's CRLF line breaks, and inside a JSON string. */
+export const formsOf = (value: string): string[] => [
+  value,
+  value.replaceAll("\n", "\r\n"),
+  JSON.stringify(value).slice(1, -1),
+];
+
 export function rulesForValues(values: readonly string[]): SecretRule[] {
   const forms = values
     .map((value) => value.trim())
-    .filter((value) => !TOO_PLAIN.some((plain) => plain.test(value)))
-    .flatMap((value) => [value, value.replaceAll("\n", "\r\n"), JSON.stringify(value).slice(1, -1)]);
+    .filter((value) => !isTooPlain(value))
+    .flatMap(formsOf);
   return [...new Set(forms)].map((form) => literalRule("variable", form, PREFIX_CHARS, MIN_PARTIAL_CHARS));
 }

@@ -2,14 +2,21 @@ import { join } from "node:path";
 import { tryOrUndefined } from "../common/errors.js";
 import { readRegularFile } from "../common/fs/regular-files.js";
 
-/** Package managers must read these, so no sandbox hides them. */
-const FILES = [
+/** In home. Package managers must read these, so a sandbox shows those that exist when it is made. */
+export const PACKAGE_MANAGER_FILES = [
   ".npmrc",
   ".yarnrc.yml",
   ".m2/settings.xml",
   ".gradle/gradle.properties",
   ".composer/auth.json",
   ".config/composer/auth.json",
+  ".config/pnpm/auth.ini",
+  ".config/pnpm/rc",
+  ".config/pip/pip.conf",
+  ".pip/pip.conf",
+  ".config/uv/uv.toml",
+  ".bundle/config",
+  ".local/share/gem/credentials",
 ];
 
 const MAX_FILE_BYTES = 256_000;
@@ -19,7 +26,9 @@ const SECRET =
 
 /** The tokens and passwords in the settings of a user's package managers. */
 export function packageManagerSecretsIn(home: string): string[] {
-  const texts = FILES.map((name) => tryOrUndefined(() => readRegularFile(join(home, name), MAX_FILE_BYTES)) ?? "");
+  const texts = PACKAGE_MANAGER_FILES.map(
+    (name) => tryOrUndefined(() => readRegularFile(join(home, name), MAX_FILE_BYTES)) ?? "",
+  );
   const values = texts.flatMap((text) => Array.from(text.matchAll(SECRET), ([, value = ""]) => value));
   return values.filter((value) => !value.startsWith("${"));
 }

@@ -1,5 +1,6 @@
 import { applyMasks, coloursOf, offsetIn, unfinishedColour, withoutColours } from "./coloured-text.js";
 import { mergeOverlapping, opaqueParts } from "./command-text.js";
+import { opaquePartsOfFileSecret } from "./env-files/file-rules.js";
 import { KNOWN_FORMATS } from "./known-formats.js";
 import { rulesForValues } from "./known-values.js";
 import { type Mask, masksAdded } from "./masks.js";
@@ -61,30 +62,41 @@ function streamOf(scanner: () => SecretScanner): ReturnType<Redactor["stream"]> 
   };
 }
 
-/** Masks well-known formats, the `values` that are not too short or plain, and current and future `typed` secrets. */
+const NO_RULES: readonly SecretRule[] = [];
+
+/** A scanner that is made again whenever one of `sources` gives another array. */
+function liveScanner(fixed: readonly SecretRule[], sources: (() => readonly SecretRule[])[]): () => SecretScanner {
+  let last: { lists: (readonly SecretRule[])[]; scanner: SecretScanner } | undefined;
+  return () => {
+    const lists = sources.map((source) => source());
+    if (!last?.lists.every((list, at) => list === lists[at]))
+      last = { lists, scanner: new SecretScanner([...fixed, ...lists.flat()]) };
+    return last.scanner;
+  };
+}
+
+/**
+ * Masks well-known formats, the `values` that are not too short or plain, and the current and future secrets that are
+ * `typed` or that `fileRules` gives.
+ */
 export function createRedactor(
   values: readonly string[],
   typed?: TypedSecrets,
   onShown?: (masks: Mask[]) => void,
+  fileRules: () => readonly SecretRule[] = () => NO_RULES,
 ): Redactor {
   const valueRules = rulesForValues(values);
-  const withTypedRules = (fixed: readonly SecretRule[]): (() => SecretScanner) => {
-    let typedRules = typed?.rules;
-    let current = new SecretScanner([...fixed, ...(typedRules ?? [])]);
-    return () => {
-      if (typedRules !== typed?.rules) current = new SecretScanner([...fixed, ...(typed?.rules ?? [])]);
-      typedRules = typed?.rules;
-      return current;
-    };
-  };
-  const scanner = withTypedRules([PRIVATE_KEY, ...KNOWN_FORMATS, ...valueRules]);
-  const valueScanner = withTypedRules(valueRules);
+  const typedRules = (): readonly SecretRule[] => typed?.rules ?? NO_RULES;
+  const scanner = liveScanner([PRIVATE_KEY, ...KNOWN_FORMATS, ...valueRules], [typedRules, fileRules]);
+  const valueScanner = liveScanner(valueRules, [typedRules]);
+  const fileScanner = liveScanner([], [fileRules]);
   return {
     mask(text) {
       const plain = withoutColours(text);
       const secretsOf = (finder: SecretScanner): readonly SecretMatch[] => finder.scan(plain, 0, "complete").secrets;
       const parts = FORMAT_SCANNERS.flatMap(secretsOf).flatMap((secret) => opaqueParts(plain, secret));
-      return applyMasks(text, mergeOverlapping([...parts, ...secretsOf(valueScanner())]), 0);
+      const ofFiles = secretsOf(fileScanner()).flatMap((secret) => opaquePartsOfFileSecret(plain, secret));
+      return applyMasks(text, mergeOverlapping([...parts, ...secretsOf(valueScanner()), ...ofFiles]), 0);
     },
     maskPart(text, { before, more }) {
       const lead = withoutColours(before);

@@ -64,7 +64,10 @@ export class SecretScanner {
       if (!text.startsWith(prefix, at) || !mayStartAt(rule, text, at)) continue;
       const window = text.slice(at, at + rule.maxChars);
       const isUndecided =
-        ending !== "complete" && window.length < rule.maxChars && rule.isUndecided(window, prefix.length);
+        ending !== "complete" &&
+        !rule.isNeverAwaited &&
+        window.length < rule.maxChars &&
+        rule.isUndecided(window, prefix.length);
       if (isUndecided && ending === "streaming") return "undecided";
       const span =
         (isUndecided ? rule.findPartial(window, prefix.length) : undefined) ?? rule.find(window, prefix.length);
@@ -80,6 +83,7 @@ export class SecretScanner {
     for (let at = Math.max(from, text.length - this.longestPrefix); at < text.length; at++) {
       const rest = text.slice(at);
       for (const { prefix, rule } of this.prefixesAt(text, at)) {
+        if (rule.isNeverAwaited) continue;
         if (prefix.length > rest.length && prefix.startsWith(rest) && mayStartAt(rule, text, at)) return at;
       }
     }

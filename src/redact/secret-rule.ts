@@ -14,6 +14,8 @@ export interface SecretRule {
   readonly lookbehind?: RegExp;
   /** The most characters that it reads, and so the most that a stream buffers. */
   readonly maxChars: number;
+  /** A stream does not wait for the rest of it, since that delay would confirm a guess at its start. */
+  readonly isNeverAwaited?: boolean;
   find(text: string, from: number): SecretRange | undefined;
   /** True whenever more text could change the answer of `find`. */
   isUndecided(text: string, from: number): boolean;

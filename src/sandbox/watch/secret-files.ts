@@ -1,0 +1,127 @@
+import { constants, readSync } from "node:fs";
+import { basename, join } from "node:path";
+import { tryOrUndefined } from "../../common/errors.js";
+import { openRegularFile, withDescriptor } from "../../common/fs/regular-files.js";
+import { impersonatedAccount, runAsUser } from "../../common/impersonation.js";
+import { isDotenvFile, isSecretFile } from "../../redact/env-files/file-names.js";
+import { type FileSecret, secretsInFile } from "../../redact/env-files/file-secrets.js";
+import { realPathOf } from "../disk.js";
+import { sharedByKey, TreeWatcher } from "./tree-watcher.js";
+
+/** Only this much of a file is read. */
+const MAX_FILE_BYTES = 128 * 1024;
+/** All output is searched for each one. Those of files that are gone are dropped first. */
+const MAX_SECRETS = 500;
+
+/** An agent can rewrite these files without pause, so reading is rationed. A small file counts as `MIN_COST_BYTES`. */
+const BURST_BYTES = 4 * 1024 * 1024;
+const BYTES_PER_MS = 1024;
+const MIN_COST_BYTES = 8 * 1024;
+
+const DEPENDENCIES =
+  /^(?:\.git|node_modules|bower_components|\.?venv|site-packages|\.tox|__pycache__|Pods|\.terraform)$/;
+const LARGE_OUTPUT = /^(?:target|\.cache|\.gradle|\.turbo|\.yarn|\.pnpm-store|DerivedData)$/;
+/** In home these hold programs and media. A project is seldom deeper than ~/src/host/owner/project/app. */
+const NO_PROJECTS = /^(?:\..*|Library|Applications|Music|Movies|Pictures|Videos|snap|sdk|pkg|vendor|(?:ana|mini)\w+3)$/;
+const HOME_DEPTH = 5;
+
+export interface FoundSecret extends FileSecret {
+  /** The real path of its file. */
+  readonly file: string;
+}
+
+const buffer = Buffer.allocUnsafeSlow(MAX_FILE_BYTES);
+const shared = sharedByKey<SecretFiles>();
+
+function readStart(path: string): string {
+  const length = withDescriptor(openRegularFile(path, constants.O_RDONLY), (descriptor) =>
+    readSync(descriptor, buffer),
+  );
+  // PowerShell's `>` writes UTF-16.
+  return buffer.toString(length > 1 && buffer.readUInt16LE() === 0xfeff ? "utf16le" : "utf8", 0, length);
+}
+
+/** The `.env` files and their equivalents in one tree, and the secrets that they have or once had. */
+export class SecretFiles {
+  /** Grows whenever a file appears or changes. */
+  revision = 0;
+  readonly #account = impersonatedAccount();
+  readonly #watcher: TreeWatcher;
+  readonly #unread = new Set<string>();
+  readonly #inFile = new Map<string, readonly FoundSecret[]>();
+  #secrets: readonly FoundSecret[] = [];
+  #allowance = BURST_BYTES;
+  #allowedAt = performance.now();
+
+  private constructor(root: string, enters: (directory: string) => boolean) {
+    const isSkipped = (name: string): boolean => DEPENDENCIES.test(name) || LARGE_OUTPUT.test(name);
+    this.#watcher = new TreeWatcher({
+      root,
+      enters: (directory) => !isSkipped(basename(directory)) && enters(directory),
+      wants: (path, isDirectory) => !isDirectory && isSecretFile(path.slice(path.lastIndexOf("/") + 1)),
+      onFound: (path) => {
+        this.#unread.add(path);
+        this.revision++;
+      },
+      watchesContent: true,
+    });
+  }
+
+  static inWorkspace(workspace: string): SecretFiles {
+    return shared(`workspace ${workspace}`, () => new SecretFiles(workspace, () => true));
+  }
+
+  /** Those of all the projects under home. */
+  static inHome(given: string): SecretFiles {
+    const home = realPathOf(given) ?? given;
+    const enters = (directory: string): boolean =>
+      !NO_PROJECTS.test(basename(directory)) && directory.slice(join(home, "/").length).split("/").length <= HOME_DEPTH;
+    return shared(`home ${home}`, () => new SecretFiles(home, enters));
+  }
+
+  /** The same array for as long as the secrets are the same. */
+  get secrets(): readonly FoundSecret[] {
+    this.update();
+    return this.#secrets;
+  }
+
+  /** A toolchain has files such as `go.env` too, so one that is no dotenv file counts only if it has a secret. */
+  get paths(): string[] {
+    this.update();
+    return [...this.#watcher.found].filter((path) => isDotenvFile(basename(path)) || this.#inFile.get(path)?.length);
+  }
+
+  update(): void {
+    this.#watcher.update();
+    if (this.#unread.size > 0) runAsUser(this.#account, () => this.#readChanged());
+  }
+
+  #readChanged(): void {
+    const now = performance.now();
+    this.#allowance = Math.min(BURST_BYTES, this.#allowance + (now - this.#allowedAt) * BYTES_PER_MS);
+    this.#allowedAt = now;
+    if (this.#allowance <= 0) return;
+    for (const path of this.#unread) {
+      if (this.#allowance <= 0) break;
+      this.#unread.delete(path);
+      const file = realPathOf(path) ?? path;
+      const text = tryOrUndefined(() => readStart(file)) ?? "";
+      this.#allowance -= Math.max(text.length, MIN_COST_BYTES);
+      this.#inFile.set(
+        path,
+        secretsInFile(text).map((secret) => ({ ...secret, file })),
+      );
+    }
+    this.revision++;
+    this.#merge();
+  }
+
+  #merge(): void {
+    for (const path of this.#inFile.keys()) if (!this.#watcher.found.has(path)) this.#inFile.delete(path);
+    const current = [...this.#inFile].sort(([a], [b]) => a.length - b.length).flatMap(([, secrets]) => secrets);
+    const keyOf = ({ lead, value, file }: FoundSecret): string => `${file}\0${lead}\0${value}`;
+    const merged = [...new Map([...current, ...this.#secrets].map((one) => [keyOf(one), one]))].slice(0, MAX_SECRETS);
+    const known = new Set(this.#secrets.map(keyOf));
+    if (merged.some(([key]) => !known.has(key))) this.#secrets = merged.map(([, secret]) => secret);
+  }
+}
