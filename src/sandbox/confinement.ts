@@ -12,6 +12,8 @@ export type SandboxBackend = (
 export interface Confinement {
   readonly sandbox: SandboxBackend;
   readonly zones: PathZones;
+  /** When the disk was read for `zones`, in ms since the epoch. */
+  readonly compiledAt?: number;
   /** The host directory that contains its /tmp, /var/tmp and /dev/shm. */
   readonly scratch?: string;
   /** It shares the host's network namespace. */

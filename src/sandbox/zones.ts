@@ -1,12 +1,13 @@
 import { dirname } from "node:path";
 import { isWithin } from "../policy/paths/path-glob.js";
+import { HiddenPatterns } from "./hidden-patterns.js";
 
 /**
  * `scratch` is a private directory of the sandbox, stored at `source`. `empty` is a tmpfs that ends with the sandbox.
- * Like `hidden`, both conceal what the host has at that path.
+ * Like `hidden`, both conceal what the host has at that path. `isSnapshot` shows a file as it was at the start.
  */
 export type PathZone =
-  | { readonly access: "read"; readonly source?: string }
+  | { readonly access: "read"; readonly source?: string; readonly isSnapshot?: true }
   | { readonly access: "write"; readonly isPin?: true }
   | { readonly access: "empty" }
   | { readonly access: "hidden"; readonly isFolder: boolean }
@@ -17,12 +18,17 @@ export const sourceOf = (zone: PathZone): string | undefined => ("source" in zon
 export const isPin = (zone: PathZone): boolean => "isPin" in zone;
 
 const READ: PathZone = { access: "read" };
+const HIDDEN: PathZone = { access: "hidden", isFolder: true };
 
 /** A sandbox's access to each real path. The nearest enclosing zone decides, and the default is read-only. */
 export class PathZones {
   readonly #zones: Map<string, PathZone>;
 
-  constructor(from: PathZones | readonly (readonly [string, PathZone])[] = [["/", READ]]) {
+  constructor(
+    from: PathZones | readonly (readonly [string, PathZone])[] = [["/", READ]],
+    /** What is hidden although it has no zone, as it may not exist yet. */
+    public patterns: HiddenPatterns = from instanceof PathZones ? from.patterns : new HiddenPatterns(),
+  ) {
     this.#zones = new Map(from instanceof PathZones ? from.#zones : from);
   }
 
@@ -41,8 +47,16 @@ export class PathZones {
     return [root, this.#zones.get(root) ?? READ];
   }
 
+  /** In a writable zone a program can itself make a path that a pattern hides, so that path counts as writable. */
   accessAt(path: string): PathZone["access"] {
-    return this.nearest(path)[1].access;
+    const [root, { access }] = this.nearest(path);
+    return access === "read" && this.patterns.hide(path, root) ? "hidden" : access;
+  }
+
+  /** Whether only a pattern hides `path`. */
+  isHiddenByPattern(path: string): boolean {
+    const [root, { access }] = this.nearest(path);
+    return (access === "read" || access === "write") && this.patterns.hide(path, root);
   }
 
   /** Whether the sandbox sees the host's own file at `path`. */
@@ -83,7 +97,7 @@ export class PathZones {
 
   hide(path: string, isFolder: boolean): void {
     for (const [inner] of this.inside(path)) this.#zones.delete(inner);
-    if (this.isVisible(path)) this.set(path, { access: "hidden", isFolder });
+    if (["read", "write"].includes(this.nearest(path)[1].access)) this.set(path, { access: "hidden", isFolder });
   }
 
   /** Pins the writable directories above each mount against renaming, which would move the mount away from its path. */
@@ -92,8 +106,7 @@ export class PathZones {
       const [root, { access }] = this.nearest(dirname(path));
       for (let directory = dirname(path); directory !== root; directory = dirname(directory)) {
         if (access === "write") this.set(directory, { access, isPin: true });
-        else if (access === "scratch" && dirname(directory) === root)
-          this.set(directory, { access: "hidden", isFolder: true });
+        else if (access === "scratch" && dirname(directory) === root) this.set(directory, HIDDEN);
       }
     }
   }

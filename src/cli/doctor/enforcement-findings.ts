@@ -50,7 +50,7 @@ function sandboxLimits({ sandbox, gaps }: Confinement, machine: MachineSupport, 
       : "In the workspace, the sandbox protects .ptygate/ and the files that start MCP servers only if they exist when a terminal opens. Otherwise the rules and project trust do.",
     isLandlock
       ? "Under Landlock, a program can list any folder, change the mode and times of any file of yours, use the machine's own /tmp, and read from and write to your other terminals. bubblewrap prevents these."
-      : "Credentials and sockets are hidden as they are when a terminal opens. One that is made or replaced later can be seen from that terminal.",
+      : "A hidden path that appears later in a writable folder, or as another project's .env, can be read for a moment by a program that already runs. A socket that is made later in a subfolder of home can be reached.",
     machine.landlockAbi < SCOPES_SINCE_ABI &&
       `Before Linux 6.12, a program can ${isLandlock ? "signal your other processes" : "reach abstract sockets, such as that of X11"}.`,
     process.getuid?.() === 0 && "The kernel does not apply limits.processes to root.",

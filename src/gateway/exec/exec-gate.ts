@@ -59,7 +59,7 @@ export class ExecGate {
     return {
       startNetwork: confinement && ((folder) => startNetwork(folder, confinement)),
       noteRoot: (root) => {
-        this.git.watch(root, profile);
+        this.git.watch(root, profile, this.sandboxOf(profile)?.zones);
         this.sandboxOf(profile)?.noteRoot(root);
       },
       decide: (exec) => {

@@ -89,6 +89,7 @@ export class TerminalGate extends EventEmitter<{ hold: [] }> implements ExecOwne
   /** Text is typed to a program of the latest command. */
   extendCommand(client: Client, basis: DecisionBasis, root: number): void {
     this.client = client;
+    this.#gate.git.repair();
     this.#commands.extend(basis, this.elevatedRoot ?? root);
   }
 

@@ -20,6 +20,7 @@ import type { PathZones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
+import { hideLateMatches, keepHiding, noteWritingGit } from "./late-masks.js";
 import { endAbandonedLift, liftProtection, MAX_PAUSE_MS } from "./lift-protection.js";
 import { readPatch } from "./patches.js";
 import { predictChanges, workTreeUseOf } from "./predictions.js";
@@ -87,20 +88,22 @@ export class GitGuard {
   }
 
   /** Undefined without bubblewrap: Landlock neither protects a path in a work tree nor makes one look absent. */
-  #mountsOf(root: number, { confinement }: ExecutionProfile): LiveMounts | undefined {
+  #mountsOf(root: number, { confinement }: ExecutionProfile, zones?: PathZones): LiveMounts | undefined {
     if (confinement?.sandbox.kind !== "bubblewrap") return undefined;
     const init = this.#sandboxes.has(root) ? undefined : processStatus(processStatus(root)?.parent ?? 0);
     if (init && processArgv(init.pid)[0] === confinement.sandbox.file) {
       for (const [other, mounts] of this.#sandboxes) if (!isStillRunning(mounts.init)) this.#sandboxes.delete(other);
-      this.#sandboxes.set(root, new LiveMounts(init, confinement.zones));
+      const mounts = new LiveMounts(init, zones ?? confinement.zones, confinement.compiledAt);
+      this.#sandboxes.set(root, mounts);
+      keepHiding(mounts);
     }
     return this.#sandboxes.get(root);
   }
 
-  /** Registers a sandbox, so that an approved git in another one pauses and repairs it too. */
-  watch(root: number, profile: ExecutionProfile): void {
+  /** Registers a sandbox, so that an approved git in another one pauses and repairs it too. `zones` are as launched. */
+  watch(root: number, profile: ExecutionProfile, zones?: PathZones): void {
     const work = async (): Promise<void> => {
-      const mounts = this.#mountsOf(root, profile);
+      const mounts = this.#mountsOf(root, profile, zones);
       const { thawed } = this.pipeline;
       if (thawed) await thawed;
       if (mounts) endAbandonedLift(mounts);
@@ -110,7 +113,7 @@ export class GitGuard {
 
   /** Throws if a protected path cannot be protected again. */
   repair(): void {
-    for (const mounts of this.#sandboxes.values()) mounts.repair();
+    for (const mounts of this.#sandboxes.values()) mounts.refresh();
   }
 
   /** Throws as `repair` does. */
@@ -125,7 +128,7 @@ export class GitGuard {
       this.#adoptNewFiles(client, profile, mounts);
       mounts.mayBeOutdated = false;
     }
-    mounts?.repair();
+    mounts?.refresh();
   }
 
   #adoptNewFiles(client: Client, profile: ExecutionProfile, mounts: LiveMounts): void {
@@ -156,6 +159,7 @@ export class GitGuard {
     this.cleanUpFinished();
     const mounts = this.#mountsOf(exec.root, profile);
     const zones = profile.confinement?.zones;
+    if (mounts) hideLateMatches(mounts);
     // A copy of git that an agent could have made gets no extra access.
     if (!mounts || !zones || exec.isTraced || !isGit(exec)) return undefined;
     const command = zones.accessAt(exec.file) === "read" && parseGitCommand(exec.argv, exec.cwd);
@@ -164,6 +168,7 @@ export class GitGuard {
     if (mayDropWorktrees(command)) return reviewWorktrees(held);
     const use = workTreeUseOf(command);
     if (use === "writes") for (const sandbox of this.#sandboxes.values()) sandbox.mayBeOutdated = true;
+    if (use === "writes") noteWritingGit(exec.pid, command.cwd);
     const parentCommand = parent && parseGitCommand(parent, exec.cwd);
     const isPredicted =
       parentCommand && workTreeUseOf(parentCommand) === "writes" && !command.location.length && isSameDirectory(exec);

@@ -32,7 +32,7 @@ function partnersOf(pid: number): (other: number) => boolean {
 }
 
 /** The programs of a sandbox that cannot be protected again must not continue. They all die with its init process. */
-function protectOrKill({ init, account }: LiveMounts, protect: () => void): void {
+export function protectOrKill({ init, account }: LiveMounts, protect: () => void): void {
   try {
     protect();
   } catch (error) {

@@ -77,6 +77,11 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
     return access;
   }
 
+  /** With the files that the brokers replace. */
+  get zones(): Confinement["zones"] {
+    return brokerZones(this.#brokers, this.#brokerFolder, this.confinement);
+  }
+
   noteRoot(root: number): void {
     this.#root = root;
   }

@@ -50,12 +50,15 @@ export function brokerZones(
   const hasMounts = sandbox.kind === "bubblewrap";
   if (hasMounts) zones.set(BROKER_PATH, { access: "read", source: folder });
   else zones.set(folder, { access: "read" });
+  const replacedPaths: string[] = [];
   for (const { path, source } of brokers.flatMap(({ replaced = [] }) => replaced)) {
     // A mount follows a symlink, unless the sandbox does not show that symlink.
     const real = realPathOf(path);
     const target = zones.isVisible(path) ? real : path;
     if (target && source && hasMounts) zones.set(target, { access: "read", source });
     else if (real) zones.hide(real, isDirectory(real));
+    if (real) replacedPaths.push(real);
   }
+  zones.patterns = zones.patterns.with(replacedPaths);
   return zones;
 }

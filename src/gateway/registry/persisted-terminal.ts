@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { PolicyInputs } from "../../policy/load/sources.js";
 import type { TerminalPolicy } from "../../policy/strictness.js";
 import type { Confinement } from "../../sandbox/confinement.js";
+import { HiddenPatterns } from "../../sandbox/hidden-patterns.js";
 import { PathZones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
@@ -13,7 +14,10 @@ import { openOptionsSchema } from "./open-options.js";
 const FORMAT_VERSION = 1;
 
 type StoredProfile = Omit<ExecutionProfile, "confinement"> & {
-  readonly confinement?: Omit<Confinement, "zones"> & { readonly zones: ReturnType<PathZones["all"]> };
+  readonly confinement?: Omit<Confinement, "zones"> & {
+    readonly zones: ReturnType<PathZones["all"]>;
+    readonly patterns?: HiddenPatterns["stored"];
+  };
 };
 
 /** Only a daemon writes these objects, so their members are not validated. */
@@ -67,12 +71,19 @@ export function persistedTerminalOf(
   const audit = { recordings: all.audit.recordings, recording_max_bytes: all.audit.recording_max_bytes };
   const settings = { env: all.env, terminal: all.terminal, sandbox: all.sandbox, limits, audit };
   const terms = { hash, level, settings, paths, network: { allowsAll: network.allowsAll } };
-  const storedConfinement = confinement && { ...confinement, zones: confinement.zones.all() };
+  const storedConfinement = confinement && {
+    ...confinement,
+    zones: confinement.zones.all(),
+    patterns: confinement.zones.patterns.stored,
+  };
   const setting = { isGated, placement, confinement: storedConfinement };
   return { version: FORMAT_VERSION, ...rest, opener: persistedClientOf(client), terms, setting };
 }
 
 export const restoreProfile = ({ setting: { confinement, ...rest } }: PersistedTerminal): ExecutionProfile => ({
   ...rest,
-  confinement: confinement && { ...confinement, zones: new PathZones(confinement.zones) },
+  confinement: confinement && {
+    ...confinement,
+    zones: new PathZones(confinement.zones, new HiddenPatterns(confinement.patterns)),
+  },
 });

@@ -1,7 +1,9 @@
-import { dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { advice, joinMessages, type Message, NAME } from "../../common/advice.js";
 import { hasNeeds } from "../../policy/analyze/exec-request.js";
-import { statsOf } from "../../sandbox/disk.js";
+import { PACKAGE_MANAGER_FILES } from "../../redact/package-manager-secrets.js";
+import type { Confinement } from "../../sandbox/confinement.js";
+import { realPathOf, statsOf } from "../../sandbox/disk.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import type { TerminalOutcome } from "../../terminal/terminal-types.js";
 import type { TerminalGate } from "../exec/terminal-gate.js";
@@ -33,6 +35,33 @@ function refusedPath(output: string, zones: PathZones, cwd: string): string | un
   })?.path;
 }
 
+const PACKAGE_FAILURE =
+  /\bE?40[134]\b|ENEEDAUTH|unauthori[sz]ed|authenticat|forbidden|npmrc|yarnrc|settings\.xml|gradle\.properties|auth\.json/i;
+
+/** For a file that the user has saved since the sandbox was made, and that only a new one would show. */
+function lateFileHint(output: string, confinement: Confinement, home: string, cwd: string): Message | undefined {
+  const { zones, sandbox, compiledAt = Infinity } = confinement;
+  const isNewer = (path: string): boolean => (statsOf(realPathOf(path) ?? path)?.ctimeMs ?? 0) > compiledAt;
+  const settings =
+    PACKAGE_FAILURE.test(output) && zones.accessAt(realPathOf(home) ?? home) === "read" ? PACKAGE_MANAGER_FILES : [];
+  const refused =
+    sandbox.kind === "landlock" ? (output.match(REFUSED) ?? []).filter((line) => /denied|EACCES/i.test(line)) : [];
+  const named = refused
+    .flatMap((line) => line.match(PATH) ?? [])
+    .slice(-MAX_PATHS)
+    .map((path) => resolve(cwd, path));
+  const isNewFile = (path: string): boolean =>
+    zones.accessAt(path) === "read" && !!statsOf(path)?.isFile() && isNewer(path);
+  const path = settings.map((name) => join(home, name)).find(isNewer) ?? named.find(isNewFile);
+  return (
+    path &&
+    joinMessages(
+      `${path} was saved after this terminal opened, and only a new terminal can use it.`,
+      advice`Start one with ${NAME.open}.`,
+    )
+  );
+}
+
 /** A hint with the cause and what to try, if the sandbox seems to have caused a failure. */
 export function sandboxHint(
   { output, stderr = "", exit_code, cwd = "/" }: TerminalOutcome,
@@ -48,6 +77,8 @@ export function sandboxHint(
       advice`Stop another terminal's with ${NAME.signal} or ${NAME.close}.`,
     );
   }
+  const late = hasFailed || text.match(REFUSED) ? lateFileHint(text, confinement, gate.client.home, cwd) : undefined;
+  if (late) return late;
   const path = refusedPath(text, confinement.zones, cwd);
   const cause =
     (READ_ONLY.test(text) && "The sandbox keeps that path read-only.") ||

@@ -102,7 +102,9 @@ export function launchOf(upstream: Upstream, resolved: ResolvedUpstream, client:
   const files = [isInstalled ? (realPathOf(file) ?? file) : file, ...words].filter(isNamedFile);
   const needs = joinNeeds([given]);
   const [read, write] = [existingRealPaths(needs.read, client), existingRealPaths(needs.write, client)];
-  const granted = { ...needs, read: [...read, ...files], write };
+  // A server that starts in its own folder may keep its settings there, which would count as another project's.
+  const settings = [join(directory, ".env")].filter(isNamedFile);
+  const granted = { ...needs, read: [...read, ...files, ...settings], write };
   const PATH = confiner.trustedDirectories(client, terminalProfile).join(delimiter);
   const common = { ...pickVariables(client.env, (name) => COMMON_VARIABLES.test(name)), PATH };
   if (!isPrivileged(resolved)) {

@@ -6,6 +6,7 @@ import type { Confinement } from "../confinement.js";
 import { isAbsent, statsOf } from "../disk.js";
 import { SUPERVISOR } from "../supervisor/binary.js";
 import { type PathZone, PathZones, sourceOf } from "../zones.js";
+import { mirrorSteps } from "./mirrors.js";
 import { encodeMountStep, splitMounts } from "./split-mounts.js";
 
 const BASE_ARGUMENTS = [
@@ -96,5 +97,5 @@ export function bubblewrapPlan(
     ...["--", SUPERVISOR, "enter"],
   ];
   const checks = mounts.flatMap(([path, zone]) => mountCheckOf(zones, path, zone));
-  return { command, checks, lateSteps: late.map(encodeMountStep) };
+  return { command, checks, lateSteps: [...mirrorSteps(zones, mounts), ...late.map(encodeMountStep)] };
 }

@@ -6,13 +6,19 @@ import { childStdio } from "../../common/process/children.js";
 import { isStillRunning, mountPointsOf, type ProcessStatus } from "../../common/process/procfs.js";
 import { printable } from "../../common/text/printable.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
-import { realPathOf, statsOf } from "../disk.js";
+import { changeStamp } from "../change-stamp.js";
+import { isDirectory, realPathOf, statsOf } from "../disk.js";
 import { SUPERVISOR } from "../supervisor/binary.js";
-import { isPin, PathZones } from "../zones.js";
+import { LateMatches } from "../watch/late-matches.js";
+import { MAX_FOUND } from "../watch/tree-watcher.js";
+import { isPin, PathZones, sourceOf } from "../zones.js";
+import { LiveMirrors } from "./mirrors.js";
 import { encodeMountStep, type Mount, splitMounts } from "./split-mounts.js";
 
 /** The helper makes a few system calls for each mount, and normally takes milliseconds. */
 const HELPER_TIMEOUT_MS = 2000;
+/** A program can keep making paths that a pattern matches, and each costs a mount. */
+const MAX_ADOPTED = 5 * MAX_FOUND;
 
 /** The late mounts in writable directories: read-only paths, masks, and the pinned directories above them. */
 function mountsInWritable(given: PathZones): Mount[] {
@@ -21,9 +27,24 @@ function mountsInWritable(given: PathZones): Mount[] {
   return splitMounts(zones).late.filter(([path]) => zones.accessAt(dirname(path)) === "write");
 }
 
+/** The secrets that are hidden in read-only directories, or that have a stand-in. */
+function secretsOf(zones: PathZones): string[] {
+  const { patterns } = zones;
+  const home = patterns.stored.otherProjects?.home;
+  const isSecret = ([path, zone]: Mount): boolean => {
+    const around = zones.accessAt(dirname(path));
+    if (zone.access !== "hidden") return !!sourceOf(zone) && zones.isVisible(dirname(path)) && patterns.hide(path);
+    return around === "read" && (patterns.hide(path) || (home !== undefined && isWithin(path, home)));
+  };
+  return zones
+    .all()
+    .filter(isSecret)
+    .map(([path]) => path);
+}
+
 /**
- * The protected paths in the writable directories of one running bubblewrap sandbox. The kernel drops a mount when its
- * file is replaced from another mount namespace, so they need repair for as long as the sandbox runs.
+ * The mirrors and the protected paths of one running bubblewrap sandbox. The kernel drops a mount when its file is
+ * replaced from another mount namespace, so they need repair for as long as the sandbox runs.
  */
 export class LiveMounts {
   static readonly #all = new Set<LiveMounts>();
@@ -34,12 +55,25 @@ export class LiveMounts {
   readonly #mounts: Map<Mount[0], Mount[1]>;
   readonly #lifted = new Set<string>();
   readonly #adopted = new Set<string>();
+  readonly #zones: PathZones;
+  readonly #mirrors: LiveMirrors;
+  readonly #lateMatches: LateMatches;
+  /** The other paths that get a mask whenever they have no mount, as no mirror keeps them out. */
+  readonly #masks: Set<string>;
+  #hasSpared = false;
+  /** Of each path, when its mount was last seen in place. */
+  #stamps = new Map<string, ReturnType<typeof changeStamp>>();
 
   constructor(
     /** The first process of the sandbox's PID namespace. */
     readonly init: ProcessStatus,
-    private readonly zones: PathZones,
+    zones: PathZones,
+    compiledAt?: number,
   ) {
+    this.#zones = zones;
+    this.#mirrors = new LiveMirrors(init.pid, zones, compiledAt);
+    this.#lateMatches = new LateMatches(zones);
+    this.#masks = new Set(secretsOf(zones).filter((path) => !this.#mirrors.has(dirname(path))));
     this.#mounts = new Map(mountsInWritable(zones));
     for (const other of LiveMounts.#all) if (!isStillRunning(other.init)) LiveMounts.#all.delete(other);
     LiveMounts.#all.add(this);
@@ -70,7 +104,7 @@ export class LiveMounts {
   /** Adds what a newer sandbox would protect in the same directories. It takes effect at the next `repair`. */
   adopt(newer: PathZones): void {
     const isNew = ([path]: Mount): boolean =>
-      !this.#mounts.has(path) && this.zones.accessAt(path) === "write" && !statsOf(path)?.isSocket();
+      !this.#mounts.has(path) && this.#zones.accessAt(path) === "write" && !statsOf(path)?.isSocket();
     for (const [path, zone] of mountsInWritable(newer).filter(isNew)) {
       this.#mounts.set(path, zone);
       this.#adopted.add(path);
@@ -90,24 +124,77 @@ export class LiveMounts {
     this.repair(paths);
   }
 
+  canWrite(path: string): boolean {
+    return this.#zones.accessAt(path) === "write";
+  }
+
   /**
-   * Remounts what is missing; otherwise it costs one read of /proc. A pin is lost only together with the mounts below
-   * it, or because the paths in `unpinned` were lifted.
+   * Hides the paths that have appeared or been replaced. If there are none, it costs two system calls. With
+   * `sparesWritable`, those in writable directories wait for a later call.
    */
-  repair(unpinned: readonly string[] = []): void {
-    if (this.#mounts.size === 0 || !isStillRunning(this.init)) return;
+  hideLateMatches(sparesWritable: boolean): void {
+    const isDue = this.#lateMatches.update() || (this.#hasSpared && !sparesWritable);
+    if (!isDue) return;
+    this.#hasSpared = sparesWritable;
     runAsUser(this.account, () => {
-      const mounted = mountPointsOf(this.init.pid);
-      const shouldBeMounted = (path: string): boolean => !this.#lifted.has(path) && realPathOf(path) === path;
-      const isMissing = ([path, zone]: Mount): boolean =>
-        !isPin(zone) &&
-        !(zone.access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly) &&
-        shouldBeMounted(path);
-      const missing = [...this.#mounts].filter(isMissing).map(([path]) => path);
-      const due = new Set([...missing, ...this.#pinsAbove([...missing, ...unpinned]).filter(shouldBeMounted)]);
-      const mounts = [...this.#mounts].filter(([path]) => due.has(path)).sort(([a], [b]) => a.length - b.length);
-      if (mounts.length > 0) this.#apply(mounts.map(encodeMountStep));
+      this.#adoptLateMatches(sparesWritable);
+      this.#repair([], [], sparesWritable);
     });
+  }
+
+  /** Before a command: shows what is new and harmless in the mirrors, and hides what is new and listed. */
+  refresh(): void {
+    runAsUser(this.account, () => {
+      const steps = this.#mirrors.takeSteps();
+      if (this.#lateMatches.update() || this.#hasSpared) this.#adoptLateMatches(false);
+      try {
+        this.#repair([], steps);
+      } catch (error) {
+        this.#mirrors.compareAgain();
+        throw error;
+      }
+    });
+  }
+
+  /** Remounts what is missing. A pin is lost only together with the mounts below it, or as `unpinned` were lifted. */
+  repair(unpinned: readonly string[] = []): void {
+    this.#stamps.clear();
+    runAsUser(this.account, () => this.#repair(unpinned, []));
+  }
+
+  #adoptLateMatches(sparesWritable: boolean): void {
+    const matches = this.#lateMatches.paths();
+    for (const path of this.#masks)
+      if (this.#zones.nearest(path)[0] !== path && !matches.includes(path)) this.#masks.delete(path);
+    const newer = new PathZones(this.#zones);
+    for (const path of matches) {
+      const isWithheld = this.#mirrors.has(dirname(path)) && !this.#zones.isVisible(path);
+      if (isWithheld || this.#mounts.has(path)) continue;
+      if (!this.canWrite(path)) this.#masks.add(path);
+      else if (!sparesWritable && this.#adopted.size < MAX_ADOPTED) newer.hide(path, isDirectory(path));
+    }
+    if (matches.some((path) => newer.nearest(path)[0] === path)) this.adopt(newer);
+  }
+
+  #repair(unpinned: readonly string[], mirrorSteps: readonly string[], sparesWritable = false): void {
+    const mask = (path: string): Mount => [path, { access: "hidden", isFolder: false }];
+    const all = [...(sparesWritable ? [] : this.#mounts), ...[...this.#masks].map(mask)];
+    // With mirrors the list of mounts is long, so it is read only if a mount can have been lost.
+    const stamps = new Map(all.filter(([, zone]) => !isPin(zone)).map(([path]) => [path, changeStamp(path)]));
+    const isIntact = [...stamps].every(([path, stamp]) => stamp === this.#stamps.get(path));
+    if ((isIntact && unpinned.length + mirrorSteps.length === 0) || !isStillRunning(this.init)) return;
+    const mounted = isIntact ? undefined : mountPointsOf(this.init.pid);
+    const rebound = mirrorSteps.filter((step) => step.startsWith("b")).map((step) => step.slice(1));
+    const shouldBeMounted = (path: string): boolean => !this.#lifted.has(path) && realPathOf(path) === path;
+    const isLost = ([path, zone]: Mount): boolean =>
+      (this.#masks.has(path) && rebound.some((entry) => isWithin(path, entry))) ||
+      (mounted !== undefined && !(zone.access === "write" ? mounted.has(path) : mounted.get(path)?.isReadOnly));
+    const missing = all.filter((one) => !isPin(one[1]) && isLost(one) && shouldBeMounted(one[0])).map(([path]) => path);
+    const due = new Set([...missing, ...this.#pinsAbove([...missing, ...unpinned]).filter(shouldBeMounted)]);
+    const mounts = all.filter(([path]) => due.has(path)).sort(([a], [b]) => a.length - b.length);
+    const steps = [...mirrorSteps, ...mounts.map(encodeMountStep)];
+    if (steps.length > 0) this.#apply(steps);
+    this.#stamps = stamps;
   }
 
   #pinsAbove(paths: readonly string[]): string[] {

@@ -17,7 +17,7 @@ export function splitMounts(zones: PathZones): { early: Mount[]; late: Mount[] }
   const mounts = zones.all().slice(1);
   const hostMounts = [...mountPointsOf("self").keys()];
   const needsBubblewrap = ([path, zone]: Mount): boolean =>
-    !zones.isVisible(dirname(path)) ||
+    !["read", "write"].includes(zones.nearest(dirname(path))[1].access) ||
     sourceOf(zone) !== undefined ||
     zone.access === "empty" ||
     isWithin(path, "/dev") ||
@@ -27,5 +27,10 @@ export function splitMounts(zones: PathZones): { early: Mount[]; late: Mount[] }
   for (const [path] of mounts.filter(needsBubblewrap)) {
     for (let above = path; above !== "/"; above = dirname(above)) early.add(above);
   }
-  return { early: mounts.filter(([path]) => early.has(path)), late: mounts.filter(([path]) => !early.has(path)) };
+  const changesAccess = ([path, { access }]: Mount): boolean =>
+    access !== "read" || zones.nearest(dirname(path))[1].access !== "read";
+  return {
+    early: mounts.filter(([path]) => early.has(path)),
+    late: mounts.filter(([path]) => !early.has(path)).filter(changesAccess),
+  };
 }

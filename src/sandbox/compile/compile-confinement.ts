@@ -84,6 +84,7 @@ export function compileConfinement(
   needs: Needs = NO_NEEDS,
 ): Confinement {
   assertWorkspaceExists(context.workspace);
+  const compiledAt = Date.now();
   const draft = new ConfinementDraft(context, sandbox.kind === "bubblewrap", needs);
   // Each step overrides those before it.
   const scratch = draft.hasMounts ? replaceScratch : shareScratch;
@@ -92,6 +93,7 @@ export function compileConfinement(
   return {
     sandbox,
     zones: draft.zones,
+    compiledAt,
     scratch: context.scratch,
     ...networkOf(sandbox, context.policy, needs),
     mayNest: level !== "high",

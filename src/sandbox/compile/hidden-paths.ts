@@ -15,6 +15,7 @@ import {
 } from "../disk.js";
 import { SCRATCH_ROOTS } from "../scratch-roots.js";
 import type { ConfinementDraft } from "./confinement-draft.js";
+import { hideLatePaths } from "./late-paths.js";
 import type { PathRule } from "./path-rules.js";
 
 /** A glob that matches this name matches any file that may be created in the directory later. */
@@ -46,11 +47,14 @@ class SecretHider {
   }
 
   hideAll(): void {
+    const { zones, hasMounts } = this.draft;
+    const before = new Set(zones.pathsWith("hidden"));
     for (const rule of this.#rules) this.#apply(rule);
+    const secrets = zones.pathsWith("hidden").filter((path) => !before.has(path));
     this.#hideOwnDirectories();
-    if (!this.draft.hasMounts) return;
-    this.#hideSockets();
-    this.#showPublicSymlinks();
+    if (hasMounts) this.#hideSockets();
+    if (hasMounts) this.#showPublicSymlinks();
+    hideLatePaths(this.draft, this.#approvedPaths, secrets);
   }
 
   #isExempt(path: string): boolean {
@@ -69,10 +73,6 @@ class SecretHider {
       const { real } = resolveSymlinks(root);
       for (const path of this.#approvedPaths.filter((other) => isWithin(other, real))) zones.allowRead(path);
     }
-    if (draft.hasMounts || !hidesAll || !isWithin(root, draft.home)) return;
-    // Landlock can also block a path that does not exist yet.
-    const { end, real } = resolveSymlinks(root);
-    if (end === "absent" && zones.accessAt(real) === "read") zones.hide(real, true);
   }
 
   /** `path` is the rule's match, and `real` its real path. */
