@@ -12,6 +12,7 @@ export const PROGRAMS = {
   cmake: "cmake",
   curl: "curl",
   gdb: "gdb",
+  gh: "gh",
   git: "git",
   go: "golang-go",
   ip: "iproute2",

@@ -3,6 +3,7 @@ import type { Environment } from "../common/locations.js";
 import type { Policy } from "../policy/policy.js";
 import type { CredentialUse, Destination } from "../policy/request.js";
 import type { PathZones } from "../sandbox/zones.js";
+import type { TokenSupply } from "./tokens/interception.js";
 
 /** Whose credentials they are. It is the same for all sandboxes of one client. */
 export interface CredentialOwner {
@@ -38,6 +39,14 @@ export interface BrokerSite {
   recentConnections(): readonly (Destination & { readonly pid: number })[];
   /** Has the agent's next result say why something was refused or has failed. */
   explain(sentence: string): void;
+  /** Has results mask a value from now on. */
+  mask(secret: string): void;
+  /** The registry that the installed program uses when none is configured. */
+  builtInRegistry(program: "npm" | "yarn"): Promise<readonly Destination[]>;
+  /** For an upstream server: the variables and the real paths that its definition gives it. */
+  readonly given?: { readonly env: Readonly<Record<string, string>>; readonly paths: readonly string[] };
+  /** For an approved command: the variables that it gets with their real values. */
+  readonly approvedVariables?: readonly string[];
 }
 
 /** A running broker, and what the sandbox needs in order to use it. A sandbox that already runs has that. */
@@ -52,6 +61,8 @@ export interface Broker {
   readonly ports?: readonly number[];
   /** Sentences on what stays readable or does not work in this sandbox. */
   readonly gaps?: readonly string[];
+  /** For the egress proxy, which adds them to requests. */
+  readonly tokens?: TokenSupply;
   close(): void;
 }
 

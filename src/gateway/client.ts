@@ -8,6 +8,7 @@ import { filterEnvironment } from "../policy/environment-filter.js";
 import { LivePolicy } from "../policy/load/live-policy.js";
 import type { PolicyInputs } from "../policy/load/sources.js";
 import type { Policy } from "../policy/policy.js";
+import { rulesForValues } from "../redact/known-values.js";
 import type { Mask } from "../redact/masks.js";
 import { packageManagerSecretsIn } from "../redact/package-manager-secrets.js";
 import { createRedactor, type Redactor } from "../redact/redactor.js";
@@ -94,6 +95,12 @@ export class Client {
   }
 
   readonly mask = (text: string): string => this.redactor.mask(text);
+
+  /** Masks a token that a broker has fetched, unless it is masked already or too plain to be. */
+  rememberToken(value: string): void {
+    const isKnown = this.secretValues.includes(value) || this.typedSecrets.values.includes(value);
+    if (!isKnown && rulesForValues([value]).length > 0) this.typedSecrets.add(value);
+  }
 
   #applyPolicy(policy: Policy): void {
     const { kept, dropped } = filterEnvironment(this.env, policy.settings);

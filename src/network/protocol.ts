@@ -1,4 +1,5 @@
 // The calls between the daemon and a user's egress proxy. A sandbox is named by a number that the daemon gives it.
+import type { Interception, TokenAnswer, TokenRequest } from "../credentials/tokens/interception.js";
 import type { ConnectRequest } from "../policy/request.js";
 import type { CorporateProxySettings } from "./corporate-proxy/proxy-server.js";
 
@@ -29,6 +30,8 @@ export interface ConnectionVerdict {
   readonly judgesAddresses?: boolean;
   /** An address was allowed under these names of it in the hosts file. The connection is then to the first. */
   readonly names?: readonly string[];
+  /** Its first bytes may show that it is for a host with a token. */
+  readonly mayNeedToken?: boolean;
 }
 
 export interface DaemonCalls {
@@ -38,6 +41,10 @@ export interface DaemonCalls {
   mayPublish(sandbox: number, pid: number, port: number): boolean;
   /** An allowed connection was ended for what it sent. */
   cutOff(sandbox: number, query: ConnectionQuery, why: string): void;
+  /** Undefined if the connection needs no token. */
+  interception(sandbox: number, query: ConnectionQuery): Promise<Interception | undefined>;
+  /** Waits for a human if a rule asks. `attempt` is negative, and names it for `cancel`. */
+  token(sandbox: number, attempt: number, pid: number, request: TokenRequest): Promise<TokenAnswer>;
   /** For the agent's next result. */
   explain(sandbox: number, sentence: string): void;
 }

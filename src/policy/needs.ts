@@ -9,6 +9,8 @@ export interface Needs {
   readonly changed: readonly string[];
   /** Globs of dropped variables. */
   readonly env: readonly string[];
+  /** The names of the brokered tokens whose use its approval covers. */
+  readonly token: readonly string[];
   /** The command pushes, perhaps to a repository on this machine. */
   readonly remotes: boolean;
   readonly network: boolean;
@@ -19,7 +21,7 @@ export interface Needs {
 }
 
 export function joinNeeds(all: readonly ((NeedsDefinition & Partial<Pick<Needs, "changed">>) | Needs)[]): Needs {
-  const list = (key: "read" | "write" | "changed" | "env"): string[] => [
+  const list = (key: "read" | "write" | "changed" | "env" | "token"): string[] => [
     ...new Set(all.flatMap((needs) => listOf<string>(needs[key]))),
   ];
   const flag = (key: "remotes" | "network" | "unconfined" | "setuid"): boolean => all.some((needs) => needs[key]);
@@ -28,6 +30,7 @@ export function joinNeeds(all: readonly ((NeedsDefinition & Partial<Pick<Needs, 
     write: list("write"),
     changed: list("changed"),
     env: list("env"),
+    token: list("token"),
     remotes: flag("remotes"),
     network: flag("network"),
     unconfined: flag("unconfined"),

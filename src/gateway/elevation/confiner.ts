@@ -3,6 +3,7 @@ import type { Placement } from "../../approval/placement.js";
 import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
+import type { BrokerSite } from "../../credentials/broker.js";
 import { neededVariables } from "../../policy/environment-filter.js";
 import { joinNeeds, type Needs } from "../../policy/needs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
@@ -26,6 +27,8 @@ export interface ExecutionProfile {
   readonly confinement?: Confinement;
   /** Set if an approval has given them more rights than a terminal has. */
   readonly placement?: Placement;
+  /** Set for an upstream server. */
+  readonly given?: BrokerSite["given"];
 }
 
 /** The profile of an approved command that needs more than its terminal has. */
@@ -129,6 +132,7 @@ export class Confiner {
       write,
       changed,
       remotes: false,
+      token: [],
       env: neededVariables(client.droppedNames, needs.env, client.policy),
       network: needs.network && !!confinement && (!confinement.hasNetwork || !!confinement.isNetworkGated),
       unconfined: confinement !== undefined && (needs.unconfined || needs.setuid || isOutside),

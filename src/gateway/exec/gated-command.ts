@@ -20,6 +20,8 @@ export class GatedCommand {
   readonly deniedRules = new Set<string>();
   /** How many of its connections and uses of credentials a human has denied. */
   deniedAccesses = 0;
+  /** The names of the tokens that its approvals cover. */
+  readonly approvedTokens = new Set<string>();
   readonly deletedSingly = new Set<string>();
   /** By `answerKeyOf`, with the loss that the human was shown, if any. */
   readonly #approved = new Map<string, ApprovedLoss | undefined>();
@@ -38,6 +40,7 @@ export class GatedCommand {
 
   /** An approval covers its rules from now on. A standing grant, which nobody just reviewed, covers only its paths. */
   approve({ approved, isGrant, loss }: Pick<DecisionBasis, "approved" | "isGrant" | "loss">): this {
+    for (const name of approved.flatMap(({ needs }) => needs?.token ?? [])) this.approvedTokens.add(name);
     if (isGrant) this.#granted.push(...approved);
     else for (const match of approved) this.#approved.set(answerKeyOf(match), loss);
     return this;

@@ -115,9 +115,11 @@ export class AccessGate {
       client.reloadPolicy();
       this.#reloadedAt = performance.now();
     }
+    const use = request.kind === "credential" ? request.use : undefined;
+    const isApprovedToken = use?.type === "token" && command.approvedTokens.has(use.name);
     let grant: Grant | undefined;
     const approved = (match: Match): boolean => {
-      if (command.isApproved(match)) return true;
+      if (command.isApproved(match) || (isApprovedToken && match.id === "judge.token")) return true;
       const covering = this.pipeline.holds.grantCovering(client, this.#actionOf(gated, [match]));
       grant ??= covering;
       return covering !== undefined;

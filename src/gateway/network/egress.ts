@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { z } from "zod";
 import type { Account } from "../../common/impersonation.js";
+import type { Interception, TokenAnswer, TokenRequest } from "../../credentials/tokens/interception.js";
 import type { ConnectionQuery, ConnectionVerdict, DaemonCalls, SandboxSettings } from "../../network/protocol.js";
 import { type ProxyProcess, startProxy } from "../../network/proxy-process.js";
 
@@ -10,6 +11,8 @@ export interface ProxiedSandbox {
   cancel(attempt: number): void;
   mayPublish(pid: number, port: number): boolean;
   cutOff(query: ConnectionQuery, why: string): void;
+  interception(query: ConnectionQuery): Promise<Interception | undefined>;
+  token(attempt: number, pid: number, request: TokenRequest): Promise<TokenAnswer>;
   explain(sentence: string): void;
   /** The proxy has ended, and with it every attempt. */
   onProxyExit(): void;
@@ -31,6 +34,16 @@ const query = z.object({
   isClosedPort: flag,
 });
 
+const tokenRequest = z.object({
+  host,
+  port,
+  placeholder: sentence,
+  isTls: z.boolean(),
+  isDownload: z.boolean(),
+  username: sentence.optional(),
+  repository: sentence.optional(),
+});
+
 interface UserProxy {
   readonly process: ProxyProcess;
   readonly sandboxes: Map<number, ProxiedSandbox>;
@@ -43,6 +56,11 @@ function callsFor(sandboxes: UserProxy["sandboxes"]): DaemonCalls {
     cancel: (id, attempt) => sandboxes.get(id)?.cancel(attempt),
     mayPublish: (id, process, number) => !!sandboxes.get(id)?.mayPublish(pid.parse(process), port.parse(number)),
     cutOff: (id, given, why) => sandboxes.get(id)?.cutOff(query.parse(given), sentence.parse(why)),
+    interception: async (id, given) => sandboxes.get(id)?.interception(query.parse(given)),
+    token: async (id, attempt, process, request) =>
+      (await sandboxes.get(id)?.token(attempt, pid.parse(process), tokenRequest.parse(request))) ?? {
+        refusal: "Its sandbox has ended.",
+      },
     explain: (id, text) => sandboxes.get(id)?.explain(sentence.parse(text)),
   };
 }

@@ -1,8 +1,10 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, readlinkSync, realpathSync } from "node:fs";
 import { isIP } from "node:net";
 import { dirname, join } from "node:path";
-import { messageOf } from "../../common/errors.js";
+import { messageOf, tryOrUndefined } from "../../common/errors.js";
+import { processArgv } from "../../common/process/procfs.js";
 import type { Broker, BrokerSite, CredentialOwner } from "../../credentials/broker.js";
+import type { Interception, TokenAnswer, TokenRequest, TokenSupply } from "../../credentials/tokens/interception.js";
 import { startProxyBroker } from "../../network/corporate-proxy/proxy-broker.js";
 import type { ConnectionQuery, ConnectionVerdict, SandboxSettings } from "../../network/protocol.js";
 import { namesInHostsFile, useStubResolver } from "../../network/resolver-files.js";
@@ -12,7 +14,7 @@ import type { Confinement } from "../../sandbox/confinement.js";
 import { BROKER_FOLDER, BROKER_PATH } from "../../sandbox/supervisor/broker-folder.js";
 import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
 import type { NetworkSession } from "../../sandbox/supervisor/supervisor.js";
-import type { Confiner, ExecutionProfile } from "../elevation/confiner.js";
+import type { Confiner, Elevation, ExecutionProfile } from "../elevation/confiner.js";
 import type { ExecOwner } from "../exec/exec-owner.js";
 import type { Access, AccessGate, Accessor } from "./access-gate.js";
 import { credentialOwnerOf } from "./credential-owner.js";
@@ -135,7 +137,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
     const names = this.#allowedNamesOf(given);
     const query = { ...given, host: names[0] ?? given.host };
     const { pid, host, port } = query;
-    if (!this.confinement.isNetworkGated) return { isAllowed: true };
+    if (!this.confinement.isNetworkGated) return { isAllowed: true, mayNeedToken: true };
     const [accessor, access] = [this.#accessor(pid), accessOf(query)];
     if (query.isClosedPort && !gate.wouldAllow(accessor, access)) return { isAllowed: false };
     const signal = (): AbortSignal => {
@@ -146,7 +148,26 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
     const isAllowed = await this.#decide(accessor, access, signal);
     this.#waiting.delete(attempt);
     if (isAllowed && this.#recent.unshift({ pid, host, port }) > RECENT_CONNECTIONS) this.#recent.pop();
-    return { isAllowed, judgesAddresses: judgesAddresses(owner.client.policy), names };
+    const isTokenPort = this.#brokers.some(({ ports }) => ports?.includes(port));
+    const isNameUnknown = isTokenPort && (host === "localhost" || isIP(host) !== 0);
+    const mayNeedToken = isAllowed && !!this.#tokens && (!!(await this.interception(query)) || isNameUnknown);
+    return { isAllowed, mayNeedToken, judgesAddresses: judgesAddresses(owner.client.policy), names };
+  }
+
+  async interception({ pid, host, port }: ConnectionQuery): Promise<Interception | undefined> {
+    const file = tryOrUndefined(() => readlinkSync(`/proc/${pid}/exe`)) ?? "";
+    return this.#tokens?.interceptionFor({ host, port, file, argv: processArgv(pid) });
+  }
+
+  async token(attempt: number, pid: number, request: TokenRequest): Promise<TokenAnswer> {
+    const stop = new AbortController();
+    this.#waiting.set(attempt, stop);
+    const answer = await this.#tokens?.release(pid, request, stop.signal).finally(() => this.#waiting.delete(attempt));
+    return answer ?? { refusal: "This sandbox has no tokens." };
+  }
+
+  get #tokens(): TokenSupply | undefined {
+    return this.#brokers.find(({ tokens }) => tokens)?.tokens;
   }
 
   cancel(attempt: number): void {
@@ -217,6 +238,11 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
       authorize: (pid, use, signal) => this.#decide(this.#accessor(pid), { kind: "credential", use }, () => signal),
       recentConnections: () => this.#recent,
       explain: (sentence) => this.explain(sentence),
+      mask: (secret) => this.parts.owner.client.rememberToken(secret),
+      builtInRegistry: async (program) =>
+        (await import("../../network/sources/package-sources.js")).builtInRegistryOf(this.#owner, program),
+      given: this.profile.given,
+      approvedVariables: Object.keys((this.profile as Partial<Elevation>).env ?? {}),
     };
   }
 }

@@ -1,5 +1,6 @@
 // Starts a sandbox's brokers, and adds what they need to its launch.
 import type { Broker, BrokerSite, StartBroker } from "../../credentials/broker.js";
+import { startTokenBroker } from "../../credentials/tokens/token-broker.js";
 import type { Confinement } from "../../sandbox/confinement.js";
 import { isDirectory, realPathOf } from "../../sandbox/disk.js";
 import { BROKER_PATH } from "../../sandbox/supervisor/broker-folder.js";
@@ -8,7 +9,7 @@ import { PathZones } from "../../sandbox/zones.js";
 
 type Variables = ProgramSpec["env"];
 
-const BROKERS: readonly StartBroker[] = [];
+const BROKERS: readonly StartBroker[] = [startTokenBroker];
 
 /** If one fails, those that started are closed. */
 export async function startBrokers(site: BrokerSite): Promise<Broker[]> {

@@ -107,8 +107,9 @@ export function launchOf(upstream: Upstream, resolved: ResolvedUpstream, client:
   const granted = { ...needs, read: [...read, ...files, ...settings], write };
   const PATH = confiner.trustedDirectories(client, terminalProfile).join(delimiter);
   const common = { ...pickVariables(client.env, (name) => COMMON_VARIABLES.test(name)), PATH };
+  const passed = { env: env ?? {}, paths: [...read, ...write] };
   if (!isPrivileged(resolved)) {
-    const profile = confiner.profileFor(client, granted);
+    const profile = { ...confiner.profileFor(client, granted), given: passed };
     return { program: { argv, cwd: directory, env: { ...common, ...env } }, profile };
   }
 
@@ -118,7 +119,11 @@ export function launchOf(upstream: Upstream, resolved: ResolvedUpstream, client:
     : confiner.isolatedProfile(client, granted, scratch);
   const own = ownDirectoriesIn(scratch, isolated.confinement, workspace);
   const variables = { ...common, ...isolated.confinement?.env, ...own.env, ...env };
-  const profile = { ...isolated, confinement: isolated.confinement && { ...isolated.confinement, env: {} } };
+  const profile = {
+    ...isolated,
+    given: passed,
+    confinement: isolated.confinement && { ...isolated.confinement, env: {} },
+  };
   const start = cwd === undefined ? scratch : directory;
   const code = words.filter((word) => CODE_FILE.test(word)).map((word) => resolve(start, word));
   const opened = [...read, ...write].filter((path) => !isWithin(path, workspace));

@@ -6,10 +6,11 @@ import type { CorporateProxy } from "../corporate-proxy/corporate-proxy.js";
 import type { ProxyServer } from "../corporate-proxy/proxy-server.js";
 import type { Target } from "../corporate-proxy/stand-in-targets.js";
 import type { ConnectionQuery, ConnectionVerdict } from "../protocol.js";
+import type { TokenCalls } from "../tokens/offer-tunnel.js";
 import { type Connection, connectError, dial } from "./dial.js";
 import { reset } from "./relay.js";
 import { FLAG, KIND, type LinkMessage, type SupervisorLink } from "./supervisor-link.js";
-import { openTunnel } from "./tunnel.js";
+import { openTunnel, type TokenRoute } from "./tunnel.js";
 
 /** What an attempt needs from its sandbox. */
 export interface AttemptContext extends Pick<Connection, "explain"> {
@@ -19,6 +20,8 @@ export interface AttemptContext extends Pick<Connection, "explain"> {
   judge(attempt: number, query: ConnectionQuery): Promise<ConnectionVerdict>;
   cancel(attempt: number): void;
   cutOff(query: ConnectionQuery, why: string): Promise<void>;
+  /** Undefined if no token may go there. */
+  tokensFor(query: ConnectionQuery): TokenCalls | undefined;
   track(socket: Socket): void;
   onSettled(attempt: number): void;
 }
@@ -49,6 +52,7 @@ export class ConnectAttempt implements Connection {
   /** Set if the program connects to the corporate proxy itself. */
   #proxyServer: ProxyServer | undefined;
   readonly #dialling: Socket[] = [];
+  #tokens: TokenRoute | undefined;
   #isAnswered = false;
   #hasFailed = false;
 
@@ -92,6 +96,8 @@ export class ConnectAttempt implements Connection {
       const outside = await (openInbound?.() ?? corporateProxy?.dial(this, verdict) ?? dial(this, verdict));
       if (openInbound) this.own(outside);
       this.#outside = outside;
+      const calls = verdict.mayNeedToken ? this.context.tokensFor(query) : undefined;
+      this.#tokens = calls && { calls, redial: () => dial(this, verdict) };
       this.#answer(0);
       noteOutcome(key, true);
       this.#join();
@@ -137,7 +143,7 @@ export class ConnectAttempt implements Connection {
   #join(): void {
     if (!this.#inside || !this.#outside || this.#hasFailed) return;
     this.context.onSettled(this.message.id);
-    openTunnel(this.#inside, this.#outside, this);
+    openTunnel(this.#inside, this.#outside, this, this.#tokens);
   }
 
   #fail(): void {

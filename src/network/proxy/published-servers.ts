@@ -74,6 +74,11 @@ export class PublishedServers {
     for (const { server } of gone) if (!this.#entries.some((entry) => entry.server === server)) server?.close();
   }
 
+  /** Whether any sandbox listens on that port. */
+  hasPort(port: number): boolean {
+    return this.#entries.some(({ inside }) => inside.port === port);
+  }
+
   /** Opens a connection to the server that another sandbox of the group has there, if one does. */
   routeTo({ group }: ServerOwner, { address, port }: Endpoint): (() => Promise<Socket>) | undefined {
     const entry = this.#entries.findLast(

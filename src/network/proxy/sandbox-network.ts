@@ -7,6 +7,8 @@ import type { Destination } from "../../policy/request.js";
 import type { Target } from "../corporate-proxy/stand-in-targets.js";
 import type { ConnectionQuery, DaemonCalls, ProxyCalls, SandboxSettings } from "../protocol.js";
 import { RESOLVER_ADDRESS, StubAddresses } from "../stub-addresses.js";
+import type { TokenCalls } from "../tokens/offer-tunnel.js";
+import { TokenLeases } from "../tokens/token-leases.js";
 import { type AttemptContext, ConnectAttempt } from "./connect-attempt.js";
 import { connectError } from "./dial.js";
 import type { PublishedServers, ServerOwner } from "./published-servers.js";
@@ -36,6 +38,7 @@ export class SandboxNetwork implements ServerOwner {
   readonly #requests = new Map<number, (reply?: LinkMessage) => void>();
   readonly #sockets = new Set<Socket>();
   readonly #context: AttemptContext;
+  readonly #leases = new TokenLeases();
   #resolver: DatagramSocket | undefined;
   #lastRequest = 0;
   #isClosed = false;
@@ -54,6 +57,7 @@ export class SandboxNetwork implements ServerOwner {
       cutOff: (query, why) => daemon.cutOff(id, query, why).catch(() => undefined),
       explain: (sentence) => daemon.explain(id, sentence).catch(() => undefined),
       targetOf: (pid, destination) => this.#targetOf(pid, destination),
+      tokensFor: (query) => this.#tokensFor(query),
       track: (socket) => this.#track(socket),
       onSettled: (attempt) => this.#attempts.delete(attempt),
     };
@@ -95,6 +99,21 @@ export class SandboxNetwork implements ServerOwner {
     const id = ++this.#lastRequest >>> 0;
     this.#link.send(kind, id, 0, to);
     return new Promise((resolve) => this.#requests.set(id, resolve));
+  }
+
+  #tokensFor(query: ConnectionQuery): TokenCalls | undefined {
+    // An agent's server can take the port of a local registry that is not running.
+    if (query.host === "localhost" && this.servers.hasPort(query.port)) return undefined;
+    const { daemon, id } = this;
+    return {
+      leases: this.#leases,
+      interceptionFor: (destination) => daemon.interception(id, { ...query, ...destination }),
+      requestToken: (request, signal) => {
+        const attempt = -++this.#lastRequest;
+        signal.addEventListener("abort", () => void daemon.cancel(id, attempt));
+        return daemon.token(id, attempt, query.pid, request);
+      },
+    };
   }
 
   #track(socket: Socket): void {

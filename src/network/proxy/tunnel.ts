@@ -1,5 +1,6 @@
 // Joins a program's connection to the host that was dialled for it, after a look at how it starts.
 import { isIP, type Socket } from "node:net";
+import { offerTunnel, type TokenCalls } from "../tokens/offer-tunnel.js";
 import type { Connection } from "./dial.js";
 import { forward, reset } from "./relay.js";
 import { type Opening, openingOf } from "./tls-hello.js";
@@ -7,12 +8,12 @@ import { type Opening, openingOf } from "./tls-hello.js";
 const TLS_PORTS = [443, 8443];
 
 /** Calls back with the bytes still unread. A client that ends before its hello does has sent nothing whole. */
-function readOpening(inside: Socket, isTlsPort: boolean, done: (opening: Opening) => void): void {
+function readOpening(inside: Socket, isTlsPort: boolean, done: (opening: Opening, head: Buffer) => void): void {
   let bytes: Buffer = Buffer.alloc(0);
   const finish = (opening: Opening): void => {
     inside.off("data", onData).off("end", onEnd).off("close", onEnd).pause();
     if (bytes.length > 0 && inside.readable) inside.unshift(bytes);
-    done(opening);
+    done(opening, bytes);
   };
   const onEnd = (): void => finish({ kind: "incomplete" });
   const onData = (chunk: Buffer): void => {
@@ -34,13 +35,58 @@ function objectionTo(opening: Opening, host: string, aliases: readonly string[] 
   return isAllowed ? undefined : `Its TLS handshake asks for another site, ${site}.`;
 }
 
-export function openTunnel(inside: Socket, outside: Socket, connection: Connection): void {
+/** For a connection that may need a token. */
+export interface TokenRoute {
+  readonly calls: TokenCalls;
+  redial(): Promise<Socket>;
+}
+
+/** Calls back if the host sends something or closes. Returns a function that stops the watch. */
+function onHostSpeaking(outside: Socket, speaks: () => void): () => void {
+  const stop = (): void => void outside.off("readable", onEvent).off("close", onEvent);
+  function onEvent(): void {
+    stop();
+    speaks();
+  }
+  outside.on("readable", onEvent).on("close", onEvent);
+  return stop;
+}
+
+async function joinWithTokens(
+  inside: Socket,
+  outside: Socket,
+  offer: (dial: TokenRoute["redial"]) => Promise<boolean>,
+  redial: TokenRoute["redial"],
+): Promise<void> {
+  const unused = [outside];
+  const dial = async (): Promise<Socket> => unused.pop() ?? redial();
+  try {
+    if (await offer(dial))
+      return void (inside.destroyed ? outside.destroy() : inside.once("close", () => unused.pop()?.destroy()));
+    const host = await dial();
+    forward(host, inside);
+    forward(inside, host);
+  } catch {
+    [inside, outside].forEach(reset);
+  }
+}
+
+export function openTunnel(inside: Socket, outside: Socket, connection: Connection, tokens?: TokenRoute): void {
   const { host, port } = connection.query;
+  let isForwarding = false;
+  const forwardHost = (): void => {
+    if (!isForwarding) forward(outside, inside);
+    isForwarding = true;
+  };
   // In SSH, SMTP and MySQL the server speaks first.
-  forward(outside, inside);
-  readOpening(inside, TLS_PORTS.includes(port), (opening) => {
+  const stopWatching = tokens && !outside.destroyed ? onHostSpeaking(outside, forwardHost) : void forwardHost();
+  readOpening(inside, TLS_PORTS.includes(port), (opening, head) => {
+    stopWatching?.();
     const objection = objectionTo(opening, host, connection.aliases);
-    if (objection === undefined) return forward(inside, outside);
-    void connection.cutOff(objection).then(() => [inside, outside].forEach(reset));
+    if (objection !== undefined) return void connection.cutOff(objection).then(() => [inside, outside].forEach(reset));
+    if (!tokens || isForwarding) return forward(inside, outside);
+    const offer = (dial: TokenRoute["redial"]): Promise<boolean> =>
+      offerTunnel(inside, opening, head, connection, tokens.calls, dial);
+    void joinWithTokens(inside, outside, offer, tokens.redial);
   });
 }

@@ -92,3 +92,11 @@ export async function packageSourcesOf(
     );
   return survey.sources;
 }
+
+/** The registry that the installed `program` uses by default. Empty if the user's settings name another. */
+export async function builtInRegistryOf(owner: SettingsOwner, program: string): Promise<readonly Destination[]> {
+  const files = new UserFiles(owner);
+  const programs = new InstalledPrograms(files);
+  const builtIns = builtInSources(files, programs, configuredSources(files, programs));
+  return (await Promise.all(builtIns.filter((one) => one.program === program).map(({ learn }) => learn()))).flat();
+}

@@ -5,19 +5,13 @@ import { readRegularFile } from "../../common/fs/regular-files.js";
 import { exists } from "../../common/impersonation.js";
 import type { Environment } from "../../common/locations.js";
 import type { CredentialOwner } from "../../credentials/broker.js";
+import { ownVariables } from "../../credentials/own-variables.js";
 import { namesIn } from "../../sandbox/disk.js";
 
 export type SettingsOwner = Pick<CredentialOwner, "home" | "env" | "runFolder" | "trustedProgram" | "agentCanChange">;
 
 /** Files are parsed on the daemon's thread. An npmrc with a list of certificates is a third of this. */
 const MAX_FILE_BYTES = 1_000_000;
-
-/** npx, pnpm and yarn export their project's .npmrc as lower-case variables to what they start, such as the client. */
-function ownVariables({ env, agentCanChange }: SettingsOwner): Environment {
-  const project = env.npm_config_local_prefix;
-  if (!env.npm_config_user_agent || (project && !agentCanChange(join(project, ".npmrc")))) return env;
-  return Object.fromEntries(Object.entries(env).filter(([name]) => !/^p?npm_config_/.test(name)));
-}
 
 function matching(pattern: string): string[] {
   if (!pattern.includes("*")) return [pattern];

@@ -46,6 +46,7 @@ export const needsShape = {
   write: words.optional().describe("Paths that it may also change."),
   remotes: z.boolean().optional().describe("It may change the git repositories on this machine that it pushes to."),
   env: words.optional().describe("Globs of dropped variables that it gets."),
+  token: words.optional().describe('The names of the brokered tokens that it may use with no second question: "npm".'),
   network: z.boolean().optional().describe("It gets the open network: no connection of its own is judged."),
   unconfined: z.boolean().optional().describe("It runs in no sandbox, and still under the exec gate."),
   setuid: z.boolean().optional().describe("It is a setuid program, and runs under neither sandbox nor exec gate."),

@@ -1,0 +1,162 @@
+// The files in which tools keep tokens.
+import { dirname } from "node:path";
+import type { TokenFormat } from "./token-finder.js";
+import type { TokenKind } from "./token-variables.js";
+
+export interface TokenFile extends TokenKind {
+  /** For `pathOf`. The first that exists is the one that the tool reads. */
+  readonly paths: readonly string[];
+  /** Without a match, the file has no token and its parser is not loaded. */
+  readonly hint?: RegExp;
+  format(): Promise<TokenFormat>;
+  /** The command lines of the programs that read it. */
+  readonly readers: RegExp;
+  /** Under Landlock, the variables that lead the tool to the copy. */
+  variables?(copy: string, text: string): Record<string, string>;
+  /** Files beside it that the tool then expects beside the copy. */
+  readonly companions?: readonly string[];
+}
+
+const lines = () => import("./formats/line-formats.js");
+const trees = () => import("./formats/tree-formats.js");
+const yaml = () => import("./formats/yaml-formats.js");
+
+const inConfig = (name: string): string[] => [`$XDG_CONFIG_HOME/${name}`, `~/.config/${name}`];
+const URL_LOGIN = /:\/\/[^\s/]+@/;
+const SECRET_NAME = /auth|token|passw|passphrase|secret|key|:\/\/[^\s/]+@/i;
+const basis = "download";
+
+export const NETRC_PATHS = ["$NETRC", "~/.netrc"];
+export const NPMRC_PATHS = ["$npm_config_userconfig", "$NPM_CONFIG_USERCONFIG", "~/.npmrc"];
+
+/** Cargo has a variable for each registry's token, and none for the file. */
+const cargoVariables = (text: string): Record<string, string> =>
+  Object.fromEntries(
+    Array.from(text.matchAll(/^\[(registry|registries\.[\w-]+)\]\ntoken = "(.+)"$/gm), ([, table = "", token = ""]) => [
+      `CARGO_${table.toUpperCase().replace(/\W/g, "_")}_TOKEN`,
+      token,
+    ]),
+  );
+
+export const TOKEN_FILES: readonly TokenFile[] = [
+  {
+    name: "npm",
+    basis,
+    paths: NPMRC_PATHS,
+    format: async () => (await lines()).npmrc,
+    readers: /\b(?:p?npm|p?npx|yarn|bun)\b/,
+    variables: (copy) => ({ NPM_CONFIG_USERCONFIG: copy, npm_config_userconfig: copy }),
+  },
+  {
+    name: "npm",
+    basis,
+    paths: [...inConfig("pnpm/auth.ini"), ...inConfig("pnpm/rc")],
+    hint: SECRET_NAME,
+    format: async () => (await lines()).npmrc,
+    readers: /\bpnp[mx]\b/,
+  },
+  {
+    name: "yarn",
+    basis,
+    paths: ["~/.yarnrc.yml"],
+    hint: SECRET_NAME,
+    format: async () => (await yaml()).yarnrc,
+    readers: /\byarn\b/,
+  },
+  {
+    name: "pypi",
+    basis,
+    paths: ["~/.pypirc"],
+    format: async () => (await lines()).pypirc,
+    readers: /\b(?:twine|flit)\b/,
+  },
+  {
+    name: "pypi",
+    basis,
+    paths: ["$PIP_CONFIG_FILE", ...inConfig("pip/pip.conf"), "~/.pip/pip.conf"],
+    hint: URL_LOGIN,
+    format: async () => (await lines()).urlsOnly,
+    readers: /\bpip3?\b/,
+    variables: (copy) => ({ PIP_CONFIG_FILE: copy }),
+  },
+  {
+    name: "pypi",
+    basis,
+    paths: ["$UV_CONFIG_FILE", ...inConfig("uv/uv.toml")],
+    hint: URL_LOGIN,
+    format: async () => (await lines()).urlsOnly,
+    readers: /\buvx?\b/,
+    variables: (copy) => ({ UV_CONFIG_FILE: copy }),
+  },
+  {
+    name: "cargo",
+    basis,
+    paths: ["$CARGO_HOME", "~/.cargo"].flatMap((home) => [`${home}/credentials`, `${home}/credentials.toml`]),
+    format: async () => (await trees()).cargoCredentials,
+    readers: /\bcargo\b/,
+    variables: (_copy, text) => cargoVariables(text),
+  },
+  {
+    name: "gem",
+    basis,
+    paths: ["~/.gem/credentials", "$XDG_DATA_HOME/gem/credentials", "~/.local/share/gem/credentials"],
+    format: async () => (await yaml()).gemCredentials,
+    readers: /\bgem\b/,
+  },
+  {
+    name: "gem",
+    basis,
+    paths: ["$BUNDLE_USER_CONFIG", "~/.bundle/config"],
+    hint: /^BUNDLE_\w+__/m,
+    format: async () => (await yaml()).bundlerConfig,
+    readers: /\bbundler?\b/,
+    variables: (copy) => ({ BUNDLE_USER_CONFIG: copy }),
+  },
+  {
+    name: "composer",
+    basis,
+    paths: ["$COMPOSER_HOME/auth.json", ...inConfig("composer/auth.json"), "~/.composer/auth.json"],
+    format: async () => (await trees()).composerAuth,
+    readers: /\bcomposer\b/,
+    variables: (_copy, text) => ({ COMPOSER_AUTH: text }),
+  },
+  {
+    name: "maven",
+    basis,
+    paths: ["~/.m2/settings.xml"],
+    hint: SECRET_NAME,
+    format: async () => (await import("./formats/maven-settings.js")).mavenSettings,
+    readers: /\b(?:mvn|maven)/,
+    variables: (copy) => ({ MAVEN_ARGS: `--settings ${copy}` }),
+  },
+  {
+    name: "gradle",
+    basis,
+    paths: ["$GRADLE_USER_HOME/gradle.properties", "~/.gradle/gradle.properties"],
+    hint: SECRET_NAME,
+    format: async () => (await lines()).gradleProperties,
+    readers: /\bgradle/,
+  },
+  {
+    name: "netrc",
+    paths: NETRC_PATHS,
+    format: async () => (await import("./formats/netrc.js")).netrc,
+    readers: /--netrc|\bcurl\b.* -n\b/,
+    variables: (copy) => ({ NETRC: copy }),
+  },
+  {
+    name: "gh",
+    paths: ["$GH_CONFIG_DIR/hosts.yml", ...inConfig("gh/hosts.yml")],
+    format: async () => (await yaml()).ghHosts,
+    readers: /\bgh\b/,
+    variables: (copy) => ({ GH_CONFIG_DIR: dirname(copy) }),
+    companions: ["config.yml"],
+  },
+  {
+    name: "glab",
+    paths: ["$GLAB_CONFIG_DIR/config.yml", ...inConfig("glab-cli/config.yml")],
+    format: async () => (await yaml()).glabConfig,
+    readers: /\bglab\b/,
+    variables: (copy) => ({ GLAB_CONFIG_DIR: dirname(copy) }),
+  },
+];

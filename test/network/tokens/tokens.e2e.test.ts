@@ -1,0 +1,283 @@
+// Real programs use tokens that they cannot read. What a program saw is read from files, since results are masked too.
+import { readFileSync } from "node:fs";
+import { createServer } from "node:https";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { expect, test, vi } from "vitest";
+import { onCleanup, shared } from "../../support/cleanup.js";
+import { MOCK } from "../../support/daemon/upstream.js";
+import { goClient, javaClient } from "../../support/network/compiled-clients.js";
+import { gitServer } from "../../support/network/git-server.js";
+import { describeInLab, LAB_SETUPS, sharedLab } from "../../support/network/lab.js";
+import { npmRegistry } from "../../support/network/npm-registry.js";
+import { pipMirror } from "../../support/network/package-mirrors.js";
+import { lacks } from "../../support/programs.js";
+import { writeFiles } from "../../support/scratch.js";
+
+const WAIT = { wait_ms: 100_000 };
+const SECRET = "made-up-Secret";
+const [API, NPM, GIT, GH, PIP, NETRC] = [1, 2, 3, 4, 5, 6].map((number) => `${SECRET}-${number}-a1b2c3`);
+const basic = (login) => `Basic ${Buffer.from(login).toString("base64")}`;
+const URL = "https://api.example.test/";
+const CALL = 'curl -sS -H "Authorization: Bearer $SHOP"';
+const CREDENTIAL =
+  '[credential.shop]\nenv = "SHOP"\nhosts = ["api.example.test", "plain.example.test:8080", "localhost:8081"]\n';
+const LISTED = ["*.example.test"];
+
+const answer =
+  (expected) =>
+  ({ url, headers }, response) =>
+    response.end(
+      url === "/echo" ? JSON.stringify(headers) : headers.authorization === expected ? "welcome" : "stranger",
+    );
+
+const lab = sharedLab();
+const world = shared(async () => {
+  const internet = await lab();
+  const { host } = internet;
+  const [api, plain] = [host("api.example.test"), host("plain.example.test")];
+  for (const one of [api, host("other.example.test")]) await one.https(answer(`Bearer ${API}`));
+  await api.http(answer(`Bearer ${API}`));
+  await plain.http(answer(`Bearer ${API}`), 8080);
+  await host("netrc.example.test").https(answer(basic(`ann:${NETRC}`)));
+  await host("hub.example.test").https(answer(`token ${GH}`));
+  const npm = await npmRegistry(host("npm.mirror.test"), { token: NPM });
+  await pipMirror(host("pip.mirror.test"));
+  return {
+    api,
+    npm,
+    closed: await gitServer(internet, host("git.example.test"), { authorization: basic(`ann:${GIT}`) }),
+    open: await gitServer(internet, host("public.example.test")),
+    homeFiles: {
+      ".npmrc": npm.npmrc,
+      ".gitconfig": "[user]\nname = Ann\nemail = ann@example.test\n[credential]\nhelper = store\n",
+      ".git-credentials": `https://ann:${GIT}@git.example.test\n`,
+      ".netrc": `machine netrc.example.test login ann password ${NETRC}\n`,
+      ".config/gh/hosts.yml": `hub.example.test:\n    user: ann\n    oauth_token: ${GH}\n`,
+      ".config/pip/pip.conf": `[global]\nindex-url = https://ann:${PIP}@pip.mirror.test/simple/\n`,
+    },
+  };
+});
+const java = shared(async () => javaClient(await lab()));
+const go = shared(async () => goClient(await lab()));
+
+const expectDone = (result, output) => expect(result).toMatchObject({ status: "done", exit_code: 0, output });
+
+async function userWith({ allow = LISTED, policy = "", files, ...options } = {}) {
+  const { homeFiles, npm } = await world();
+  // Java's trust store must exist before a sandbox does.
+  if (!lacks("javac")) await java();
+  const user = (await lab()).user({
+    homeFiles,
+    files: { ...npm.project, ...files },
+    env: { SHOP: API },
+    policy: `network.allow = ${JSON.stringify(allow)}\n${CREDENTIAL}${policy}`,
+    ...options,
+  });
+  return { ...user, read: (name) => readFileSync(join(user.workspace, name), "utf8") };
+}
+
+const SETUPS = [
+  ...LAB_SETUPS.map((setup) => ({ ...setup, network: "listed hosts", allow: LISTED })),
+  ...[LAB_SETUPS[0], LAB_SETUPS[2]].map((setup) => ({ ...setup, network: "an open network", allow: ["*"] })),
+];
+
+describeInLab.each(SETUPS)("with $sandbox and $network, as $who,", ({ sandbox, isRoot, allow }) => {
+  const session = shared(async () => {
+    const user = await userWith({ sandbox, isRoot, allow });
+    return { user, agent: await user.connect() };
+  });
+
+  async function newTerminal() {
+    const { user, agent } = await session();
+    const { terminal } = await agent.call("terminal_open");
+    onCleanup(() => agent.call("terminal_close", { terminal }));
+    const run = (command) => agent.run(command, { ...WAIT, terminal });
+    async function runApproved(command) {
+      const held = await run(command);
+      expect(held).toMatchObject({ status: "needs_approval" });
+      await user.approve(held);
+      return agent.confirm(held, WAIT);
+    }
+    return { ...user, agent, run, runApproved, log: (await lab()).log };
+  }
+
+  test("a script finds no token in its variables or files, nor the CA's key", async () => {
+    const { run, read, workspace, gate, handOver } = await newTerminal();
+    const script = `import os
+print(os.environ)
+for top in (os.environ["HOME"], os.path.dirname(os.environ["SSL_CERT_FILE"]), ${JSON.stringify(gate)}):
+    for folder, inner, names in os.walk(top):
+        inner[:] = [name for name in inner if name != "project"]
+        for path in filter(os.path.isfile, (os.path.join(folder, name) for name in names)):
+            try: print(open(path, "rb").read())
+            except OSError: pass`;
+    writeFiles(workspace, { "look.py": script });
+    handOver();
+    expect(await run("python3 look.py > seen")).toMatchObject({ exit_code: 0 });
+    expect(read("seen")).toMatch(/'SHOP': 'ptygate_placeholder_.*_authToken=ptygate_placeholder_/s);
+    expect(read("seen")).not.toMatch(new RegExp(`${SECRET}|PRIVATE KEY`));
+  });
+
+  test("a listed credential reaches only its hosts, unasked, and does not come back", async () => {
+    const { run, read, log, records } = await newTerminal();
+    expectDone(await run(`${CALL} ${URL}`), "welcome");
+    expectDone(await run(`${CALL} http://plain.example.test:8080/`), "welcome");
+    expectDone(await run(`${CALL} ${URL}echo -o echoed`), "");
+    expect(JSON.parse(read("echoed")).authorization).toBe(`Bearer ${"*".repeat(API.length)}`);
+    log.length = 0;
+    expectDone(await run(`${CALL} https://other.example.test/ http://api.example.test/`), "strangerstranger");
+    expect(JSON.stringify(log)).not.toContain(SECRET);
+    expect(records()).toContainEqual(
+      expect.objectContaining({ type: "credential", credential: "shop", decision: "allow" }),
+    );
+    expect(JSON.stringify(records())).not.toContain(SECRET);
+  });
+
+  test("npm ci and pip download with their tokens, unasked", async () => {
+    const { run, log } = await newTerminal();
+    expectDone(await run(`npm ci --silent --cache .cache && node -p 'require("greeting")'`), "greeting");
+    if (lacks("pip")) return;
+    expectDone(await run("pip3 download -qq --disable-pip-version-check --no-cache-dir -d wheels greeting"), "");
+    expect(log.findLast(({ kind }) => kind === "http").headers.authorization).toBe(basic(`ann:${PIP}`));
+  });
+
+  test("git asks nothing for a public clone, and once for a login", async () => {
+    const { run, runApproved } = await newTerminal();
+    const { open, closed } = await world();
+    expectDone(await run(`git clone -q ${open.httpsUrl} public`), "");
+    expectDone(await runApproved(`git clone -q ${closed.httpsUrl} private`), "");
+    const message = `from ${sandbox} ${isRoot} ${allow}`;
+    expectDone(await run(`cd private && git commit -qm '${message}' --allow-empty && git push -q && git pull -q`), "");
+    expect(closed.git("log", "-1", "--format=%s").trim()).toBe(message);
+  });
+
+  test.skipIf(lacks("gh"))("gh asks once", async () => {
+    const { run, runApproved } = await newTerminal();
+    expectDone(await runApproved("gh api --hostname hub.example.test user | cat"), "welcome");
+    expectDone(await run("gh api --hostname hub.example.test repos | cat"), "welcome");
+  });
+
+  test("Node, Python, Go and Java trust the broker, and still trust the user's CAs", async () => {
+    const { run } = await newTerminal();
+    const node = `node -e 'fetch(process.argv[1], { headers: { authorization: "Bearer " + process.env.SHOP } }).then((reply) => reply.text()).then(console.log)'`;
+    const python = `python3 -c 'import os, sys, urllib.request as u; print(u.urlopen(u.Request(sys.argv[1], headers={"Authorization": "Bearer " + os.environ["SHOP"]})).read().decode())'`;
+    for (const client of [node, python])
+      expectDone(await run(`${client} ${URL} && ${client} https://other.example.test/`), "welcome\nstranger");
+    for (const client of [!lacks("go") && (await go()), !lacks("javac") && (await java())].filter(Boolean))
+      expectDone(
+        await run(`{ ${client} ${URL} && ${client} https://other.example.test/; } 2>errors`),
+        "strangerstranger",
+      );
+  });
+});
+
+describeInLab("a token", () => {
+  test("is refused with a reason when a human denies it, and stops when its grant is revoked", async () => {
+    const user = await userWith();
+    const agent = await user.connect();
+    const command = "curl -sS --netrc https://netrc.example.test/";
+    const denied = await agent.run(command, WAIT);
+    await user.deny(denied);
+    expect((await agent.call("terminal_read", { terminal: denied.terminal, ...WAIT })).output).toContain(
+      "The use of the user's netrc token was not allowed",
+    );
+
+    // One process and one connection throughout.
+    const poll = `curl -sSN --netrc --rate 10/s 'https://netrc.example.test/[1-600]'`;
+    const held = await agent.run(poll, WAIT);
+    await user.approve(held, "--for", "project");
+    const { log } = await lab();
+    await vi.waitUntil(() => log.some(({ kind }) => kind === "http"), 30_000);
+    const [grant] = await user.json("grants");
+    expect(await user.cli(["revoke", grant.id])).toMatchObject({ code: 0 });
+    await vi.waitUntil(async () => (await user.approvals()).length === 1, 30_000);
+    await agent.send({ terminal: held.terminal, keys: ["C-c"] });
+    await vi.waitUntil(async () => (await user.approvals()).length === 0, 30_000);
+  });
+
+  test("of npm's is used for an approved publish with no second question, and otherwise asks to write", async () => {
+    const { host } = await lab();
+    const uploads = [];
+    await host("own.mirror.test").https(async (request, response) => {
+      if (request.method === "PUT") uploads.push([request.headers.authorization, JSON.parse(await text(request)).name]);
+      response.writeHead(request.method === "PUT" ? 200 : 404).end("{}");
+    });
+    const npmrc = `registry=https://own.mirror.test/\nupdate-notifier=false\n//own.mirror.test/:_authToken=${NPM}\n`;
+    const policy = `[[rule]]\nid = "own.publish"\ndecision = "ask"\nprogram = "npm"\nsubcommand = "publish"\nreason = "Because."\nneeds = { token = "npm" }\n`;
+    const user = await userWith({
+      policy,
+      homeFiles: { ".npmrc": npmrc },
+      files: {
+        "put.sh": `curl -sS -X PUT -d {} -H "Authorization: Bearer $(sed -n 's/.*_authToken=//p' ~/.npmrc)" https://own.mirror.test/x`,
+      },
+    });
+    const agent = await user.connect();
+    const held = await agent.run("npm publish --silent", WAIT);
+    await user.approve(held);
+    expectDone(await agent.confirm(held, WAIT), "");
+    expect(uploads).toEqual([[`Bearer ${NPM}`, "project"]]);
+    expect(await agent.run("sh put.sh", WAIT)).toMatchObject({ status: "needs_approval" });
+    expect(uploads).toHaveLength(1);
+  });
+
+  test("is not sent to a host that cannot be verified, nor to an agent's server on its port", async () => {
+    const { host, ca, log } = await lab();
+    const seen = [];
+    const server = createServer(ca.issue("another.example.test"), ({ headers }, response) =>
+      response.end(`${seen.push(headers)}`),
+    );
+    await host("wrong.example.test").listen(server, 443);
+    const policy = '[credential.more]\nenv = "MORE"\nhosts = ["wrong.example.test"]\n';
+    const user = await userWith({ policy, env: { SHOP: API, MORE: GH } });
+    const agent = await user.connect();
+    const result = await agent.run('curl -sSk -H "Authorization: Bearer $MORE" https://wrong.example.test/', WAIT);
+    expect(seen).toMatchObject([{ authorization: expect.stringContaining("ptygate_placeholder_") }]);
+    expect(JSON.stringify(result)).toContain("No token is sent to wrong.example.test");
+
+    const { terminal } = await agent.call("terminal_open");
+    const serve = `node -e 'http.createServer((a, b) => b.end(String(a.headers.authorization.length))).listen(8081, () => console.log("up", 1))'`;
+    await agent.send({ terminal, text: serve, enter: true, wait_for: ["up 1"], ...WAIT });
+    expectDone(await agent.run(`[ $(${CALL} http://localhost:8081/) = $((\${#SHOP} + 7)) ]`, WAIT), "");
+    expect(JSON.stringify(log)).not.toContain(SECRET);
+  });
+
+  test.for(["bubblewrap", "landlock"])(
+    "is a placeholder in an upstream server that is passed it, with %s",
+    async (sandbox) => {
+      const server = (name, env) =>
+        `[upstream.${name}]\ncommand = "node"\nargs = ["\${workspace}/server.mjs"]\nenv = { SETUP = "\${workspace}/mock.json", ${env} }\n`;
+      const policy = server("shop", `KEY = "\${SHOP}", GITHUB_TOKEN = "\${OWN}"`) + server("other", 'A = "b"');
+      const files = { "server.mjs": readFileSync(MOCK, "utf8"), "mock.json": "{}" };
+      const user = await userWith({ sandbox, policy, files, env: { SHOP: API, OWN: GH } });
+      const { client } = await user.connect();
+      const start = async (name, script) =>
+        JSON.parse(
+          (await client.callTool({ name: `${name}__start`, arguments: { argv: ["sh", "-c", script] } })).content[0]
+            .text,
+        ).output;
+      const placeholder = await start("shop", 'printf %s "$KEY" | tr _ " "');
+      expect(placeholder).toMatch(/^ptygate placeholder /);
+      expect(
+        await start("shop", `curl -sS -H "Authorization: Bearer $KEY" ${URL}; printf %s "$GITHUB_TOKEN" | wc -c`),
+      ).toBe(`welcome${GH.length}\n`);
+      const guessed = `curl -sS -H "Authorization: Bearer $(echo ${placeholder} | tr ' ' _)" ${URL}; printf %s "$SHOP$KEY"`;
+      expect(await start("other", guessed)).toBe("stranger");
+    },
+  );
+
+  test.skipIf(lacks("tmux")).for(["bubblewrap", "landlock"])(
+    "still works in tmux after a restart, with %s",
+    async (sandbox) => {
+      const user = await userWith({ sandbox });
+      const first = await user.connect();
+      const { terminal } = await first.call("terminal_open", { backend: "tmux" });
+      const command = `${CALL} ${URL} && npm whoami`;
+      expectDone(await first.run(command, { terminal, ...WAIT }), "welcometester");
+      await first.client.close();
+      expect(await user.cli(["stop"])).toMatchObject({ code: 0 });
+      const second = await user.connect();
+      expectDone(await second.run(command, { terminal, ...WAIT }), "welcometester");
+    },
+  );
+});
