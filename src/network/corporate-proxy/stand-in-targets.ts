@@ -4,6 +4,7 @@ import type { Destination } from "../../policy/request.js";
 import type { ConnectionQuery, ConnectionVerdict } from "../protocol.js";
 import { type Connection, connectError } from "../proxy/dial.js";
 import { openTunnel } from "../proxy/tunnel.js";
+import type { TokenCalls } from "../tokens/offer-tunnel.js";
 import type { ProxyServer } from "./proxy-server.js";
 import { answerAsProxy, type ChosenProxy, type StandInContext } from "./stand-in.js";
 
@@ -22,6 +23,7 @@ export interface ProxiedProgram extends Pick<Connection, "judge" | "explain"> {
   /** Withdraws its question to a human. */
   cancel(): void;
   track(socket: Socket): void;
+  tokensFor(query: ConnectionQuery): TokenCalls | undefined;
 }
 
 type Dial = (connection: Connection, verdict: ConnectionVerdict, chosen: ChosenProxy) => Promise<Socket>;
@@ -47,10 +49,12 @@ export function standIn(server: ProxyServer, inside: Socket, program: ProxiedPro
     const connection: Connection = { query, address, judge, explain, own, cutOff: (why) => program.cutOff(query, why) };
     const verdict = await judge(query);
     if (!verdict.isAllowed || inside.destroyed) throw connectError("EACCES");
-    const outside = await (openInbound?.() ?? dial(connection, verdict, chosen));
+    const redial = (): Promise<Socket> => dial(connection, verdict, chosen);
+    const outside = await (openInbound ?? redial)();
+    const calls = verdict.mayNeedToken ? program.tokensFor(query) : undefined;
     return (end) => {
       dialling = [];
-      openTunnel(end, outside, connection);
+      openTunnel(end, outside, connection, calls && { calls, redial });
     };
   };
   answerAsProxy(inside, { server, open, explain });

@@ -93,11 +93,12 @@ export class ConnectAttempt implements Connection {
       const onSlow = (): void => (isReached ? this.#answer(0) : this.context.link.send(KIND.SLOW, this.message.id));
       if (!(this.message.flags & FLAG.IS_BLOCKING))
         timer = setTimeout(onSlow, WAIT_MS[isReached ? "reached" : "unknown"]);
-      const outside = await (openInbound?.() ?? corporateProxy?.dial(this, verdict) ?? dial(this, verdict));
+      const dialHost = (): Promise<Socket> => corporateProxy?.dial(this, verdict) ?? dial(this, verdict);
+      const outside = await (openInbound ?? dialHost)();
       if (openInbound) this.own(outside);
       this.#outside = outside;
       const calls = verdict.mayNeedToken ? this.context.tokensFor(query) : undefined;
-      this.#tokens = calls && { calls, redial: () => dial(this, verdict) };
+      this.#tokens = calls && { calls, redial: dialHost };
       this.#answer(0);
       noteOutcome(key, true);
       this.#join();
@@ -135,6 +136,7 @@ export class ConnectAttempt implements Connection {
       explain,
       cutOff: context.cutOff,
       track: context.track,
+      tokensFor: context.tokensFor,
       cancel: () => context.cancel(message.id),
       targetOf: (destination) => context.targetOf(query.pid, destination),
     });

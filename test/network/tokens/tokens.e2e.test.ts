@@ -7,6 +7,7 @@ import { expect, test, vi } from "vitest";
 import { onCleanup, shared } from "../../support/cleanup.js";
 import { MOCK } from "../../support/daemon/upstream.js";
 import { goClient, javaClient } from "../../support/network/compiled-clients.js";
+import { forwardProxy, PROXY_LOGIN } from "../../support/network/forward-proxy.js";
 import { gitServer } from "../../support/network/git-server.js";
 import { describeInLab, LAB_SETUPS, sharedLab } from "../../support/network/lab.js";
 import { npmRegistry } from "../../support/network/npm-registry.js";
@@ -265,6 +266,26 @@ describeInLab("a token", () => {
       expect(await start("other", guessed)).toBe("stranger");
     },
   );
+
+  test.for([LISTED, ["*"]])("goes through the user's corporate proxy, with %j", async (allow) => {
+    const internet = await lab();
+    const far = internet.host("far.example.test");
+    internet.answer(far.name, undefined);
+    const closing = (request, response) => answer(`Bearer ${GH}`)(request, response.setHeader("connection", "close"));
+    await far.https(closing);
+    await far.http(closing, 8080);
+    await internet.host("proxy.corp.test").listen(forwardProxy(internet, "proxy.corp.test", [far], [443]).http, 3128);
+    const proxy = `http://${PROXY_LOGIN.inUrl}@proxy.corp.test:3128`;
+    const policy = '[credential.far]\nenv = "FAR"\nhosts = ["far.example.test:443", "far.example.test:8080"]\n';
+    const user = await userWith({ allow, policy, env: { FAR: GH, https_proxy: proxy, http_proxy: proxy } });
+    const agent = await user.connect();
+    const urls = "https://far.example.test/[1-2] http://far.example.test:8080/[1-2]";
+    for (const flag of ["", "-x http://proxy.corp.test:3128"].slice(0, allow === LISTED ? 2 : 1))
+      expectDone(
+        await agent.run(`curl -sS ${flag} -H "Authorization: Bearer $FAR" ${urls}`, WAIT),
+        "welcome".repeat(4),
+      );
+  });
 
   test.skipIf(lacks("tmux")).for(["bubblewrap", "landlock"])(
     "still works in tmux after a restart, with %s",
