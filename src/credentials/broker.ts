@@ -29,6 +29,8 @@ export interface BrokerSite {
   readonly isNetworkGated: boolean;
   /** A folder on the host that this sandbox can read. For a terminal in tmux, the next daemon gets the same one. */
   readonly folder: string;
+  /** A folder that the sandbox can write and that outlasts it, at the path that its programs use. */
+  readonly scratch: string;
   /** The path at which programs read the file `name` of that folder. */
   fileInside(name: string): string;
   /** The path at which programs connect to the socket `name` of that folder. It fits a socket address. */
@@ -53,6 +55,8 @@ export interface BrokerSite {
 export interface Broker {
   /** Undefined removes a variable. */
   readonly env?: Readonly<Record<string, string | undefined>>;
+  /** A folder that goes first on the `PATH`. */
+  readonly programFolder?: string;
   /** Settings that override the user's, in order. */
   readonly gitConfig?: readonly (readonly [key: string, value: string])[];
   /** Paths in the sandbox that show a file of `folder` instead or, without a `source`, are hidden. */
@@ -65,6 +69,9 @@ export interface Broker {
   readonly tokens?: TokenSupply;
   close(): void;
 }
+
+/** For a user who has no credential of that kind. */
+export const NO_BROKER: Broker = { close: () => undefined };
 
 /** It runs whenever a terminal opens, so anything slow waits for the first use. */
 export type StartBroker = (site: BrokerSite) => Broker | Promise<Broker>;

@@ -19,6 +19,8 @@ export interface FileFacts {
 
 /** What is known about a program held at the exec gate. */
 export interface ExecFacts {
+  /** Whether the program is confined, and the path is that of a file which a broker has made for a sandbox. */
+  isBrokerFile?(path: string): boolean;
   /** The agent's command that started the program. */
   readonly command: string;
   /** A sandbox limits what the program can reach, or a human has approved running without one. */

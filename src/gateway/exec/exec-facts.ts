@@ -5,6 +5,7 @@ import type { ExecFacts } from "../../policy/facts.js";
 import type { OlderWork } from "../../policy/host/older-work.js";
 import { tablesFor } from "../../policy/tables/tables.js";
 import { realPathOf } from "../../sandbox/disk.js";
+import { isBrokerFile } from "../../sandbox/supervisor/broker-folder.js";
 import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
 import type { PathZones } from "../../sandbox/zones.js";
 import type { Client } from "../client.js";
@@ -26,6 +27,7 @@ export function execFactsOf(
   return {
     command: command.text,
     isShielded: zones !== undefined || client.enforcement.sandbox !== undefined,
+    isBrokerFile: (path) => zones !== undefined && isBrokerFile(path),
     deletedSingly: command.deletedSingly,
     canChange: (path, orBelow) =>
       !zones ||

@@ -11,6 +11,7 @@ import { namesInHostsFile, useStubResolver } from "../../network/resolver-files.
 import { judgesAddresses } from "../../policy/network/network-policy.js";
 import type { Destination } from "../../policy/request.js";
 import type { Confinement } from "../../sandbox/confinement.js";
+import { scratchFor } from "../../sandbox/scratch-roots.js";
 import { BROKER_FOLDER, BROKER_PATH } from "../../sandbox/supervisor/broker-folder.js";
 import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
 import type { NetworkSession } from "../../sandbox/supervisor/supervisor.js";
@@ -225,7 +226,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   }
 
   #site(): BrokerSite {
-    const { zones, sandbox, isNetworkGated = false } = this.confinement;
+    const { zones, sandbox, scratch, isNetworkGated = false } = this.confinement;
     const hasMounts = sandbox.kind === "bubblewrap";
     return {
       owner: this.#owner,
@@ -233,6 +234,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
       hasMounts,
       isNetworkGated,
       folder: this.#brokerFolder,
+      scratch: hasMounts || !scratch ? "/tmp" : scratchFor("/tmp", scratch),
       fileInside: (name) => join(hasMounts ? BROKER_PATH : this.#brokerFolder, name),
       socketInside: (name) => join(BROKER_PATH, name),
       authorize: (pid, use, signal) => this.#decide(this.#accessor(pid), { kind: "credential", use }, () => signal),

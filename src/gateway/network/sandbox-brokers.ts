@@ -1,5 +1,7 @@
 // Starts a sandbox's brokers, and adds what they need to its launch.
 import type { Broker, BrokerSite, StartBroker } from "../../credentials/broker.js";
+import { startGpgBroker } from "../../credentials/gpg/gpg-broker.js";
+import { startSshBroker } from "../../credentials/ssh/ssh-broker.js";
 import { startTokenBroker } from "../../credentials/tokens/token-broker.js";
 import type { Confinement } from "../../sandbox/confinement.js";
 import { isDirectory, realPathOf } from "../../sandbox/disk.js";
@@ -9,7 +11,7 @@ import { PathZones } from "../../sandbox/zones.js";
 
 type Variables = ProgramSpec["env"];
 
-const BROKERS: readonly StartBroker[] = [startTokenBroker];
+const BROKERS: readonly StartBroker[] = [startSshBroker, startGpgBroker, startTokenBroker];
 
 /** If one fails, those that started are closed. */
 export async function startBrokers(site: BrokerSite): Promise<Broker[]> {
@@ -26,6 +28,8 @@ export async function startBrokers(site: BrokerSite): Promise<Broker[]> {
 /** The variables that the brokers set or remove, in a sandbox that would otherwise start with `env`. */
 export function brokerVariables(brokers: readonly Broker[], env: Variables): Record<string, string | undefined> {
   const variables = Object.assign({}, ...brokers.map((broker) => broker.env));
+  const folders = brokers.flatMap(({ programFolder }) => programFolder ?? []);
+  if (folders.length > 0 && env.PATH) variables.PATH = [...folders, env.PATH].join(":");
   const settings = brokers.flatMap(({ gitConfig = [] }) => gitConfig);
   let count = Number(env.GIT_CONFIG_COUNT) || 0;
   for (const [key, value] of settings) {
@@ -53,9 +57,9 @@ export function brokerZones(
   else zones.set(folder, { access: "read" });
   const replacedPaths: string[] = [];
   for (const { path, source } of brokers.flatMap(({ replaced = [] }) => replaced)) {
-    // A mount follows a symlink, unless the sandbox does not show that symlink.
+    // A mount follows a symlink, unless the sandbox does not show that symlink, or has a mount in its place.
     const real = realPathOf(path);
-    const target = zones.isVisible(path) ? real : path;
+    const target = zones.isVisible(path) && zones.nearest(path)[0] !== path ? real : path;
     if (target && source && hasMounts) zones.set(target, { access: "read", source });
     else if (real) zones.hide(real, isDirectory(real));
     if (real) replacedPaths.push(real);

@@ -163,6 +163,8 @@ export class PlaceClassifier {
         return anyOf(this.coveringEntries(use, place === "hidden" ? "hide" : place), ([, truth]) => truth);
       case "own":
       case "installed": {
+        const isRead = use.access !== "write" && use.access !== "delete" && !use.unknown;
+        if (place === "own" && isRead && this.facts.exec?.isBrokerFile?.(use.path)) return NO;
         // The host of a remote terminal could be this machine.
         const directories =
           place === "own" ? (use.remote && !this.facts.remoteHomes ? [] : own) : use.remote ? [] : installed;

@@ -1,6 +1,9 @@
 // Selects the mode. The modes that take only a few lines are here too.
 #include "supervisor.h"
 
+#include <arpa/inet.h>
+#include <sys/un.h>
+
 #define PEER_FD 3
 // The default of fs.pipe-max-size.
 #define PIPE_BYTES (1024 * 1024)
@@ -33,6 +36,33 @@ static int print_peer(void) {
   return printf("%d %u\n", peer.pid, peer.uid) < 0;
 }
 
+// Lets a script in a sandbox call a broker, since a shell has no Unix sockets. It sends its arguments and stdin, and
+// ends as the reply says. ../../credentials/gpg/git-request.ts has both formats.
+static int call_broker(const char *path, int count, char **args) {
+  struct buffer request = {0};
+  add_number(&request, count);
+  for (int i = 0; i < count; i++) add_field(&request, args[i]);
+  if (!add_until_eof(&request, STDIN_FILENO)) fail("read the input");
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+  int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address)) fail("reach the broker");
+  uint32_t length = htonl((uint32_t)request.length), stdout_length;
+  uint8_t code;
+  FILE *reply = fdopen(fd, "r");
+  errno = ECONNRESET;
+  if (!reply || send(fd, &length, 4, MSG_NOSIGNAL) != 4 ||
+      send(fd, request.bytes, request.length, MSG_NOSIGNAL) != (ssize_t)request.length ||
+      !fread(&length, 4, 1, reply) || !fread(&code, 1, 1, reply) || !fread(&stdout_length, 4, 1, reply))
+    fail("call the broker");
+  for (uint32_t at = 0; at + 5 < ntohl(length); at++) {
+    int byte = getc(reply);
+    if (byte == EOF) fail("call the broker");
+    putc(byte, at < ntohl(stdout_length) ? stdout : stderr);
+  }
+  return code;
+}
+
 int main(int argc, char **argv) {
   const char *mode = argc > 1 ? argv[1] : "";
   if (argc == 3 && !strcmp(mode, "supervise")) supervise(argv[2]);
@@ -40,6 +70,7 @@ int main(int argc, char **argv) {
   if (argc > 2 && !strcmp(mode, "mount")) return mount_in_running_sandbox(argv[2], argv + 3);
   if (!strcmp(mode, "complete-writes")) return complete_paused_writes(argv + 2);
   if (!strcmp(mode, "copy-pipe")) return copy_pipe();
+  if (argc > 2 && !strcmp(mode, "call")) return call_broker(argv[2], argc - 3, argv + 3);
   if (!strcmp(mode, "peer")) return print_peer();
   if (!strcmp(mode, "landlock-abi")) return printf("%d\n", landlock_abi()) < 0;
   fputs("This program is started by ptygate.\n", stderr);

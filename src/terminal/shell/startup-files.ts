@@ -60,6 +60,8 @@ export function hooksScript({ nonce, key, answer }: HookSecrets, options: HookSe
     `case \${ZSH_VERSION-} in ?*) \\typeset -g +r TMOUT PS1 PS2 ${Object.keys(fixed).join(" ")} ;; esac`,
     ...Object.entries(IN_MULTIPLEXER).map(([name, value]) => `case \${${name}-} in ${value}) \\unset ${name} ;; esac`),
     `case \${PYTHONSTARTUP-} in ''|${quote([pythonStartupIn(scripts)])}) ;; *) \\export PTYGATE_PYTHONSTARTUP="$PYTHONSTARTUP" ;; esac`,
+    // The user's start-up files may name their own SSH agent, which a sandbox cannot reach.
+    'case ${PTYGATE_SSH_SOCKET-} in ?*) \\export SSH_AUTH_SOCK="$PTYGATE_SSH_SOCKET" ;; esac',
     ...assignments(fixed, "\\export "),
     'case ${ZSH_VERSION+zsh}${BASH_VERSION+bash} in zsh*) \\. "$__ptygate_scripts/hooks.zsh" ;;',
     '  bash) \\. "$__ptygate_scripts/hooks.bash" ;; *) \\. "$__ptygate_scripts/hooks.sh" ;; esac',

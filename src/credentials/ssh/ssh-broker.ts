@@ -1,0 +1,84 @@
+// Gives a sandbox an SSH agent that logs in and signs with the user's keys, once that is approved.
+import { isAbsolute, join } from "node:path";
+import { expandHome } from "../../common/locations.js";
+import { type BrokerSite, NO_BROKER, type StartBroker } from "../broker.js";
+import { mayBeUsed } from "../keys/credential-rules.js";
+import { type GitSetting, gitSettingsOf } from "../keys/git-settings.js";
+import { serveRequests } from "../keys/request-server.js";
+import { SCRIPTS, scriptAccess } from "../keys/shipped-scripts.js";
+import { AgentConnection } from "./agent-connection.js";
+import { FAILURE, MAX_MESSAGE_BYTES } from "./agent-messages.js";
+import { findKeyFiles } from "./key-files.js";
+import { agentSocketsOf, KeyRing } from "./key-ring.js";
+import { CONFIG_NAME, publishScriptSettings, publishSshConfig } from "./sandbox-config.js";
+import { shownConfig } from "./shown-config.js";
+import { pathsOf, readSshConfig, type SshConfig } from "./ssh-config.js";
+import { StandIns } from "./stand-ins.js";
+
+const SOCKET_NAME = "ssh-agent";
+const MAX_CONNECTIONS = 64;
+/** sshd's default `MaxAuthTries`, after which it would not even take a password. */
+const MAX_AUTH_TRIES = 6;
+
+/** The files that the user's settings name and that contain no secret. In ~/.ssh they are hidden like keys. */
+function publicFilesOf({ owner }: BrokerSite, config: SshConfig, git: readonly GitSetting[]): string[] {
+  const signers = git.filter(({ name }) => /^gpg\.ssh\.(allowedsigners|revocation)file$/.test(name));
+  return [
+    ...pathsOf(config, owner, "certificatefile", "userknownhostsfile", "globalknownhostsfile"),
+    ...signers.map(({ value }) => expandHome(value, owner.home)).filter(isAbsolute),
+  ];
+}
+
+export const startSshBroker: StartBroker = async (site) => {
+  const { policy } = site.owner;
+  if (!mayBeUsed(policy, "ssh") && !mayBeUsed(policy, "sign")) return NO_BROKER;
+  const config = readSshConfig(site);
+  const git = gitSettingsOf(site);
+  const agents = agentSocketsOf(config, site.owner);
+  const files = findKeyFiles(site, config, git);
+  if (agents.length === 0 && files.length === 0) return NO_BROKER;
+
+  const shown = shownConfig(site, config);
+  const standIns = new StandIns(site);
+  for (const file of files) standIns.addKey(file);
+  for (const path of publicFilesOf(site, shown, policy.level === "high" ? [] : git)) standIns.addCopy(path);
+
+  const socket = site.socketInside(SOCKET_NAME);
+  const isIdentitiesOnly = agents.length === 0 && files.length >= MAX_AUTH_TRIES;
+  const options = { socket, renamed: standIns.renamed, isIdentitiesOnly };
+  publishSshConfig(site, shown, options);
+  publishScriptSettings(site, options);
+  const configPaths = [config.user, config.system].flatMap((file) => (file?.directives ? file.path : []));
+  const scripts = scriptAccess(site);
+
+  const context = { site, config, socket, ring: new KeyRing(site, agents, files) };
+  const close = await serveRequests(site, {
+    title: "The SSH broker",
+    socketName: SOCKET_NAME,
+    maxMessageBytes: MAX_MESSAGE_BYTES,
+    maxConnections: MAX_CONNECTIONS,
+    accept(peer) {
+      const connection = new AgentConnection(context, peer);
+      return (request) => connection.answer(request);
+    },
+    refusal: () => FAILURE,
+  });
+  return {
+    env: {
+      ...scripts.env,
+      SSH_AUTH_SOCK: socket,
+      // A driven shell's hooks restore the socket from this, after the user's start-up files.
+      PTYGATE_SSH_SOCKET: socket,
+      // Unlike `programFolder`, this outlasts a start-up file that sets PATH anew.
+      ...(!site.hasMounts && !site.owner.env.GIT_SSH && { GIT_SSH: join(SCRIPTS, "ssh") }),
+    },
+    programFolder: site.hasMounts ? undefined : SCRIPTS,
+    gitConfig: [["gpg.ssh.program", join(SCRIPTS, "ssh-sign")]],
+    replaced: [
+      ...scripts.replaced,
+      ...standIns.replaced,
+      ...(site.hasMounts ? configPaths.map((path) => ({ path, source: join(site.folder, CONFIG_NAME) })) : []),
+    ],
+    close,
+  };
+};
