@@ -1,5 +1,6 @@
 import { basename, dirname, join } from "node:path";
 import picomatch from "picomatch";
+import { escapeRegExp } from "../common/text/escape-regexp.js";
 import { isWithin } from "../policy/paths/path-glob.js";
 
 /** A rule of `paths.hide`, resolved for one sandbox. It is stored with a persistent terminal. */
@@ -46,6 +47,8 @@ function isMatch({ root, rest, except }: HiddenPattern, path: string): boolean {
 /** A slash inside braces or an extglob, which cannot be split at its slashes. */
 const NESTED_SLASH = /[{(][^})]*\//;
 
+const COPY_SUFFIX = "(?:[.~#\\d]|[-_](?:\\d|te?mp|new|old|bak)|$)";
+
 /** What must stay hidden in one sandbox, also if it appears only later. */
 export class HiddenPatterns {
   /** By each directory at or above their roots, since a path is tested against only a few. */
@@ -80,6 +83,10 @@ export class HiddenPatterns {
     return this.#rootedAbove(path).some((pattern) => isMatch(pattern, path) && !isMatch(pattern, zoneRoot));
   }
 
+  rootsIn(directory: string): string[] {
+    return this.#below.get(directory)?.map(({ root }) => root) ?? [];
+  }
+
   /** Whether a pattern names `directory` on the way to what it hides. */
   name(directory: string): boolean {
     return this.#below.has(directory) || (this.#at.get(directory)?.some(({ rest }) => rest !== "") ?? false);
@@ -92,13 +99,15 @@ export class HiddenPatterns {
 
   /** Whether `path` is named like a temporary or backup copy of a hidden sibling, as `config.json123` or `.netrc~` is. */
   resemble(path: string): boolean {
+    const name = basename(path);
     const isLike = ({ root, rest }: HiddenPattern): boolean => {
-      const stem = basename(root).replace(/^\./, "");
-      const [, after] = basename(path).split(new RegExp(`(?:^|[._#-])${stem.replace(/\W/g, "\\$&")}`));
-      return rest === "" && after !== undefined && /^(?:[.~#\d]|[-_](?:\d|te?mp|new|old|bak)|$)/.test(after);
+      if (rest !== "" || dirname(root) !== dirname(path)) return false;
+      const original = basename(root);
+      // A copy of a dotfile has a dot too, so that ~/aws is not taken for one of ~/.aws.
+      if (original.startsWith(".") && !/^[.#]/.test(name)) return false;
+      return new RegExp(`(?:^|[._#-])${escapeRegExp(original.replace(/^\./, ""))}${COPY_SUFFIX}`).test(name);
     };
-    const siblings = this.#below.get(dirname(path))?.filter(({ root }) => dirname(root) === dirname(path)) ?? [];
-    return /^\.|^\w+\.(json|ya?ml|xml)./.test(basename(path)) && siblings.some(isLike);
+    return this.#below.get(dirname(path))?.some(isLike) ?? false;
   }
 
   #mayMatchIn({ root, rest }: HiddenPattern, directory: string): boolean {

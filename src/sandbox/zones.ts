@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
 import { isWithin } from "../policy/paths/path-glob.js";
+import { isAbsent } from "./disk.js";
 import { HiddenPatterns } from "./hidden-patterns.js";
 
 /**
@@ -69,7 +70,10 @@ export class PathZones {
   }
 
   hasHiddenInside(path: string): boolean {
-    return this.inside(path).some(([, { access }]) => access === "hidden");
+    const isHidden = (root: string): boolean => this.accessAt(root) === "hidden" && !isAbsent(root);
+    return (
+      this.inside(path).some(([, { access }]) => access === "hidden") || this.patterns.rootsIn(path).some(isHidden)
+    );
   }
 
   /** The host path of what the sandbox sees at `path`. */

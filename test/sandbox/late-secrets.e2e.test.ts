@@ -194,6 +194,38 @@ inDefaultSetup(({ project, open }) => {
     });
   });
 
+  test("a writable folder keeps its credential hidden, unless paths.write names exactly that", async () => {
+    const where = project({
+      homeFiles: { ".cargo/env": "", ".kube/cache": "" },
+      policy: 'paths.write = ["~/.cargo", "~/.kube"]',
+    });
+    const { run } = await where.connect();
+    await run("true");
+    writeFiles(where.home, withContent([".cargo/credentials.toml", ".kube/config"], KEY));
+    const outcomes = await attempt(where, run, reads(where.home, [".cargo/credentials.toml", ".kube/config"]));
+    expect(Object.values(outcomes)).toEqual(["refused", "worked"]);
+  });
+
+  test("a file with placeholders stays so when the host replaces it", async () => {
+    const [npmrc, login] = [".config/elsewhere/npmrc", `//registry.test/:_authToken=${KEY}\n`];
+    const where = project({ homeFiles: { ".npmrc": login, [npmrc]: login } });
+    for (const name of [".npmrc", npmrc]) {
+      where.env.NPM_CONFIG_USERCONFIG = join(where.home, name);
+      const { run } = await where.connect();
+      await run("true");
+      replace(join(where.home, name), login);
+      const line = `text = open('${where.home}/${name}').read(); assert '_authToken' in text and '${KEY}' not in text`;
+      expect(await attempt(where, run, [line])).toEqual({ [line]: "worked" });
+    }
+  });
+
+  test("a flood of files in the workspace does not uncover another project's", async () => {
+    const flood = Array.from({ length: 300 }, (_, at) => `.env.${at}`);
+    const where = project({ files: withContent(flood, ""), homeFiles: { "src/team/app/.env": KEY } });
+    const lines = reads(where.home, ["src/team/app/.env"]);
+    expect(await attempt(where, (await where.connect()).run, lines)).toEqual(all(lines, "refused"));
+  });
+
   test("at high, a .env that is made later is hidden", async () => {
     const where = project({ policy: 'level = "high"' });
     const { run, confirm } = await where.connect();

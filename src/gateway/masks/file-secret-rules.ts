@@ -13,7 +13,7 @@ const NONE: readonly FoundSecret[] = [];
  */
 export function fileSecretRules(policy: Policy, workspace: string, home: string): () => readonly SecretRule[] {
   const own = SecretFiles.inWorkspace(workspace);
-  const others = policy.level === "low" || policy.level === "medium" ? SecretFiles.inHome(home) : undefined;
+  const others = policy.level === "low" || policy.level === "medium" ? SecretFiles.inHome(home, workspace) : undefined;
   const isOutOfReach = (file: string): boolean =>
     !isWithin(file, workspace) ||
     pathRulesOf(policy, { home, workspace }).hide.some(({ glob }) => glob.test(file) && !glob.test(workspace));

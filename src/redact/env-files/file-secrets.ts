@@ -1,7 +1,7 @@
 import { parseEnv } from "node:util";
 import { tryOrUndefined } from "../../common/errors.js";
 import { isTooPlain } from "../known-values.js";
-import { canBeSecret, isIdentifierName, isSecretName, looksRandom } from "./secret-likeness.js";
+import { canBeSecret, isIdentifierName, isSecretName, isStockPhrase, looksRandom } from "./secret-likeness.js";
 
 export interface FileSecret {
   readonly value: string;
@@ -27,6 +27,9 @@ const MIN_LINE_CHARS = 16;
  */
 const ASSIGNMENT =
   /(?<![\w.-])([A-Za-z_][\w.-]{0,80})["']?[ \t]{0,40}[=:](?!\/\/)[ \t]{0,40}(?:"((?:[^"\\\n]|\\.){0,4096})"|'([^'\n]{0,4096})'|(?=([^\n]{0,4096})))/g;
+/** A comment, or the next setting on the same line. In a connection string or a query, any separator. */
+const VALUE_END = /\s#|\s\/\/|[,;]\s?$|, ?"|[; ] ?[A-Za-z_]\w{0,40}=(?!=|$)/;
+const INNER_VALUE_END = /[;&"'\s]/;
 /** A YAML block scalar, and a here-document or a triple-quoted string. */
 const BLOCK_START = /^[ \t]{0,40}([\w.-]{1,80})(?:: {1,8}[|>][+-]?\n| {0,40}= {0,8}(?:<<-?\w{1,20}\n|"""|'''))/gm;
 const INDENTED_LINES = /^( {1,40})\S.*(?:\n\1.*)*/;
@@ -45,9 +48,8 @@ function* writtenSettings(text: string): Generator<Setting> {
       yield { name, value: tryOrUndefined(() => JSON.parse(`"${quoted}"`)) ?? quoted };
       if (/[=:]/.test(quoted)) yield* writtenSettings(quoted);
     } else if (rest && !/^["'`]/.test(rest)) {
-      // In a connection string or a query, the next separator ends the value.
       const isInner = /[;&?]/.test(text[index - 1] ?? "");
-      const value = (isInner ? rest.split(/[;&"'\s]/, 1)[0] : rest.split(/\s#|\s\/\//, 1)[0]?.trim()) ?? "";
+      const value = rest.split(isInner ? INNER_VALUE_END : VALUE_END, 1)[0]?.trim() ?? "";
       const isProse =
         /\s/.test(value) && /#|\/\//.test(text.slice(Math.max(0, index - 200), index).replace(/^.*\n/s, ""));
       if (!isProse) yield { name, value, lead: whole };
@@ -96,7 +98,7 @@ export function secretsInFile(content: string): FileSecret[] {
       .filter(({ name }) => /user|name|db$|database$/i.test(name) && !isSecretName(name))
       .map(({ value }) => value),
   );
-  const isPlain = (value: string): boolean => isTooPlain(value) || harmless.has(value);
+  const isPlain = (value: string): boolean => isTooPlain(value) || isStockPhrase(value) || harmless.has(value);
   const identifiers = settings
     .filter(({ name }) => isIdentifierName(name))
     .map(({ value }) => value)

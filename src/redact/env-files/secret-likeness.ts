@@ -35,6 +35,12 @@ const PATH_OR_ADDRESS = /^(?:\.{1,2}|~)\/\S*$|^(?:\/[a-z\d._-]+)+\/?$|^[a-z][a-z
 export const canBeSecret = (value: string): boolean =>
   value.length >= 4 && ![DEFAULTS, PLACEHOLDER, REFERENCE, PATH_OR_ADDRESS].some((one) => one.test(value));
 
+const STOCK_WORD =
+  /^(?:my|test|dev|local|fake|mock|dummy|example|app|api|db|jwt|auth|access|client|secret|key|token|pass|password)$/i;
+
+/** A value such as `test_key` is also a common name in source code. */
+export const isStockPhrase = (value: string): boolean => value.split(/[_ -]/).every((word) => STOCK_WORD.test(word));
+
 /** A word, with at most one number in it as in `sha256sum`, or a number. */
 const PLAIN_PART = /^(?:(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,20})*|[A-Z]{1,20})?\d*|[a-z]{0,8}\d{1,4}[a-z]{1,4})$/;
 

@@ -14,7 +14,8 @@ export function landlockRules(given: PathZones): { read: string[]; write: string
   const zones = new PathZones(given);
   zones.set("/dev", { access: "hidden", isFolder: true });
   const hidden = zones.pathsWith("hidden");
-  const listings = new GuardedListings(zones);
+  // No mask can be added later to make up for a directory that is allowed whole.
+  const listings = new GuardedListings(zones, Infinity);
   const readable = (path: string, hiddenPaths: readonly string[]): string[] => {
     if (hiddenPaths.includes(path) || zones.isHiddenByPattern(path)) return [];
     const below = hiddenPaths.filter((other) => other.startsWith(join(path, "/")));

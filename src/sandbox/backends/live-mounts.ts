@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
 import { dirname } from "node:path";
-import { GateError } from "../../common/errors.js";
+import { GateError, systemCodeOf, tryOrUndefined } from "../../common/errors.js";
 import { type Account, impersonatedAccount, runAsUser } from "../../common/impersonation.js";
 import { childStdio } from "../../common/process/children.js";
 import { isStillRunning, mountPointsOf, type ProcessStatus } from "../../common/process/procfs.js";
@@ -182,8 +183,8 @@ export class LiveMounts {
     // With mirrors the list of mounts is long, so it is read only if a mount can have been lost.
     const stamps = new Map(all.filter(([, zone]) => !isPin(zone)).map(([path]) => [path, changeStamp(path)]));
     const isIntact = [...stamps].every(([path, stamp]) => stamp === this.#stamps.get(path));
-    if ((isIntact && unpinned.length + mirrorSteps.length === 0) || !isStillRunning(this.init)) return;
-    const mounted = isIntact ? undefined : mountPointsOf(this.init.pid);
+    if ((isIntact && unpinned.length + mirrorSteps.length === 0) || this.#hasEnded()) return;
+    const mounted = isIntact ? undefined : (tryOrUndefined(() => mountPointsOf(this.init.pid)) ?? new Map());
     const rebound = mirrorSteps.filter((step) => step.startsWith("b")).map((step) => step.slice(1));
     const shouldBeMounted = (path: string): boolean => !this.#lifted.has(path) && realPathOf(path) === path;
     const isLost = ([path, zone]: Mount): boolean =>
@@ -195,6 +196,16 @@ export class LiveMounts {
     const steps = [...mirrorSteps, ...mounts.map(encodeMountStep)];
     if (steps.length > 0) this.#apply(steps);
     this.#stamps = stamps;
+  }
+
+  /** A process that is exiting loses its mounts before it is seen to have ended. */
+  #hasEnded(): boolean {
+    try {
+      closeSync(openSync(`/proc/${this.init.pid}/mountinfo`, "r"));
+    } catch (error) {
+      if (systemCodeOf(error) === "EINVAL") return true;
+    }
+    return !isStillRunning(this.init);
   }
 
   #pinsAbove(paths: readonly string[]): string[] {
@@ -211,7 +222,7 @@ export class LiveMounts {
       timeout: HELPER_TIMEOUT_MS,
       killSignal: "SIGKILL",
     });
-    if (status === 0 || !isStillRunning(this.init)) return;
+    if (status === 0 || this.#hasEnded()) return;
     throw new GateError("unavailable", {
       what: "Nothing ran.",
       why: `The sandbox's protected paths could not be updated (${printable(error?.message ?? stderr.trim())}).`,

@@ -15,6 +15,7 @@ import type { Mount } from "./split-mounts.js";
 /** A program that saves a credential writes a private temporary file, and renames it well within this time. */
 const TEMPORARY_FILE_MS = 1000;
 const GROUP_AND_OTHERS = 0o077;
+const LASTING_NAME = /[^/]\.(?!te?mp|new|lock|part|sw.)[a-z]{1,4}$/;
 
 /** Where a mirror can start: at a pattern's top, or where a read-only zone begins on the way down from it. */
 function mirrorRootsOf(zones: PathZones): string[] {
@@ -154,9 +155,11 @@ export class LiveMirrors {
   }
 
   /** A mount follows its file, so one of a temporary file would show the credential that this is about to become. */
-  #mayAppear(path: string, { mode, ctimeMs }: Stats): boolean {
+  #mayAppear(path: string, stats: Stats): boolean {
     if (this.zones.patterns.resemble(path)) return false;
-    const isTemporary = (mode & GROUP_AND_OTHERS) === 0 && Math.abs(Date.now() - ctimeMs) < TEMPORARY_FILE_MS;
+    const isPrivate = stats.isFile() && (stats.mode & GROUP_AND_OTHERS) === 0;
+    const isNew = Math.abs(Date.now() - (stats.birthtimeMs || stats.ctimeMs)) < TEMPORARY_FILE_MS;
+    const isTemporary = isPrivate && isNew && !LASTING_NAME.test(path);
     const state = this.#directories.get(dirname(path));
     if (isTemporary && state) state.stamp = undefined;
     return !isTemporary;

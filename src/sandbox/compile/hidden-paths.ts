@@ -16,10 +16,8 @@ import {
 import { SCRATCH_ROOTS } from "../scratch-roots.js";
 import type { ConfinementDraft } from "./confinement-draft.js";
 import { hideLatePaths } from "./late-paths.js";
-import type { PathRule } from "./path-rules.js";
+import { ANY_NAME, type PathRule } from "./path-rules.js";
 
-/** A glob that matches this name matches any file that may be created in the directory later. */
-const ANY_NAME = "\u0001";
 const SOCKET_LIST = "/proc/net/unix";
 
 const isReadable = (path: string): boolean => mayAccess(path, constants.R_OK);
@@ -54,7 +52,7 @@ class SecretHider {
     this.#hideOwnDirectories();
     if (hasMounts) this.#hideSockets();
     if (hasMounts) this.#showPublicSymlinks();
-    hideLatePaths(this.draft, this.#approvedPaths, secrets);
+    hideLatePaths(this.draft, this.#rules, this.#approvedPaths, secrets);
   }
 
   #isExempt(path: string): boolean {

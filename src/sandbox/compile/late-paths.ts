@@ -6,9 +6,8 @@ import { realPathOf, resolveSymlinks, statsOf } from "../disk.js";
 import { type HiddenPattern, HiddenPatterns } from "../hidden-patterns.js";
 import { otherProjectsFiles } from "../watch/late-matches.js";
 import type { ConfinementDraft } from "./confinement-draft.js";
+import { ANY_NAME, type PathRule } from "./path-rules.js";
 import { repositoryDirectories } from "./writable-paths.js";
-
-type Glob = Pick<HiddenPattern, "root" | "rest">;
 
 /** A program may write through a symlink on the way to a path, or replace it. */
 function spellingsOf(path: string, realDirectories: Map<string, string>): string[] {
@@ -29,51 +28,63 @@ function snapshotPackageManagerFiles({ zones, home }: ConfinementDraft, opened: 
   }
 }
 
-/** The checkouts whose `.env` files stay readable: this one, the main one of a worktree, and what an approval names. */
+/** Whose `.env` files stay readable: first the workspace, then a worktree's main checkout, and what is approved. */
 function ownProjects({ workspace, home }: ConfinementDraft, opened: readonly string[]): string[] {
   const repositories = repositoryDirectories(workspace, home).map((path) => path.replace(/\/\.git$/, ""));
   return [...new Set([workspace, ...repositories, ...opened])];
 }
 
-/** `secrets` are the real paths that the rules have hidden, among them the targets of symlinks. */
-export function hideLatePaths(draft: ConfinementDraft, approved: readonly string[], secrets: readonly string[]): void {
-  const { zones, home, workspace, rules, explicitlyWritable } = draft;
-  const opened = [...approved, ...explicitlyWritable];
+/** `opened` is what an approval, or an exact entry of `paths.write`, leaves visible. */
+function patternsOf(
+  rest: string,
+  { home, workspace }: ConfinementDraft,
+  spellings: readonly string[],
+  opened: readonly string[],
+): HiddenPattern[] {
+  if (spellings.some((path) => opened.some((other) => isWithin(path, other)))) return [];
+  return spellings
+    .filter((path) => rest !== "" || !isWithin(workspace, path))
+    .map((path) => {
+      const top = isWithin(path, home) && home !== "/" ? home : `/${path.split("/")[1]}`;
+      const except = opened.filter((other) => isWithin(other, path));
+      return { root: path, rest, top, ...(except.length > 0 && { except }) };
+    });
+}
+
+/**
+ * `rules` are those that hide secrets, and `secrets` the real paths that they have hidden, among them the targets of
+ * symlinks.
+ */
+export function hideLatePaths(
+  draft: ConfinementDraft,
+  rules: readonly PathRule[],
+  approved: readonly string[],
+  secrets: readonly string[],
+): void {
+  const { zones, home, workspace, context } = draft;
   const realDirectories = new Map<string, string>();
-  const patternsOf = ({ root, rest }: Glob, canBeOpened: boolean): HiddenPattern[] => {
-    const spellings = spellingsOf(root, realDirectories);
-    const isOpened = (path: string): boolean =>
-      approved.some((other) => isWithin(path, other)) || explicitlyWritable.has(path);
-    if (canBeOpened && spellings.some(isOpened) && (rest === "" || !isWithin(workspace, root))) return [];
-    return spellings
-      .filter((path) => rest !== "" || !isWithin(workspace, path))
-      .map((path) => {
-        const top = isWithin(path, home) && home !== "/" ? home : `/${path.split("/")[1]}`;
-        const except = canBeOpened ? opened.filter((other) => isWithin(other, path) && other !== workspace) : [];
-        return { root: path, rest, top, ...(except.length > 0 && { except }) };
-      });
-  };
-  const literal = (root: string): Glob => ({ root, rest: "" });
-  // Only root could read a system file of the preset's that is made later.
-  const isInReach = (root: string): boolean =>
-    process.geteuid?.() === 0 || isWithin(root, home) || isWithin(root, workspace);
-  const fromRules = rules.hide.flatMap(({ glob: { roots, rest }, preset }) => {
-    const [root = "/"] = roots;
-    return preset && !isInReach(root) ? [] : patternsOf({ root, rest: rest === "**" ? "" : rest }, preset);
+  const resolved = (root: string, rest = "", opened: readonly string[] = []): HiddenPattern[] =>
+    patternsOf(rest, draft, spellingsOf(root, realDirectories), opened);
+  const fromRules = rules.flatMap(({ glob, preset }) => {
+    const [root = "/"] = glob.roots;
+    // Only root could read a system file of the preset's that is made later.
+    if (preset && process.geteuid?.() !== 0 && !isWithin(root, home) && !isWithin(root, workspace)) return [];
+    const isNamed = (path: string): boolean =>
+      glob.test(path) || glob.test(join(path, ANY_NAME)) || (path === realPathOf(root) && glob.test(root));
+    const opened = preset ? [...approved, ...[...draft.explicitlyWritable].filter(isNamed)] : [];
+    return resolved(root, glob.rest === "**" ? "" : glob.rest, opened);
   });
   const ofRules = new HiddenPatterns({ list: fromRules, skipped: [] });
   const settings = PACKAGE_MANAGER_FILES.map((name) => join(home, name)).filter((path) => !draft.isWritable(path));
-  const ownDirectories = draft.context.ownDirectories.filter((path) => isWithin(path, draft.context.home));
   const list = [
     ...fromRules,
-    ...settings.flatMap((path) => patternsOf(literal(path), true)),
-    ...[...secrets.filter((path) => !ofRules.hide(path) && !ofRules.name(path)), ...ownDirectories].flatMap((path) =>
-      patternsOf(literal(path), false),
-    ),
+    ...settings.flatMap((path) => resolved(path, "", approved)),
+    ...secrets.filter((path) => !ofRules.hide(path) && !ofRules.name(path)).flatMap((path) => resolved(path)),
+    ...context.ownDirectories.filter((path) => isWithin(path, context.home)).flatMap((path) => resolved(path)),
   ];
-  const skipped = rules.disposable.filter(({ preset }) => preset).map(({ text }) => basename(text));
-  const otherProjects = zones.accessAt(home) === "read" ? { home, own: ownProjects(draft, opened) } : undefined;
-  snapshotPackageManagerFiles(draft, opened);
+  const skipped = draft.rules.disposable.filter(({ preset }) => preset).map(({ text }) => basename(text));
+  const otherProjects = zones.accessAt(home) === "read" ? { home, own: ownProjects(draft, approved) } : undefined;
+  snapshotPackageManagerFiles(draft, approved);
   zones.patterns = new HiddenPatterns({ list, skipped: [".git", ...skipped], otherProjects });
   for (const path of otherProjectsFiles(zones)) zones.hide(path, false);
 }

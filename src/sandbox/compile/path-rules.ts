@@ -11,6 +11,9 @@ export interface PathRule {
   readonly preset: boolean;
 }
 
+/** A glob that matches this name matches any file that may be created in the directory later. */
+export const ANY_NAME = "\u0001";
+
 export type PathRules = Readonly<Record<keyof Policy["paths"], readonly PathRule[]>>;
 
 /** A rule that unconditionally denies paths to every program is equivalent to entries of `hide` or `read_only`. */

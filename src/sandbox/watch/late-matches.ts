@@ -6,6 +6,11 @@ import type { PathZones } from "../zones.js";
 import { SecretFiles } from "./secret-files.js";
 import { sharedByKey, TreeWatcher } from "./tree-watcher.js";
 
+function otherProjectsOf({ patterns }: PathZones): SecretFiles | undefined {
+  const { home, own: [workspace] = [] } = patterns.stored.otherProjects ?? {};
+  return home && workspace ? SecretFiles.inHome(home, workspace) : undefined;
+}
+
 /** The real paths of the secret files in other projects under home, of which the sandbox could read any. */
 export function otherProjectsFiles(zones: PathZones): string[] {
   const { otherProjects } = zones.patterns.stored;
@@ -18,8 +23,8 @@ export function otherProjectsFiles(zones: PathZones): string[] {
     const isAbove = directory !== home && own.some((project) => isWithin(project, directory));
     return isAbove || [...own, ...writable].some((project) => isWithin(path, project));
   };
-  return SecretFiles.inHome(home)
-    .paths.filter((path) => !isOwn(path) && !PACKAGE_MANAGER_FILES.some((name) => path === join(home, name)))
+  return (otherProjectsOf(zones)?.paths ?? [])
+    .filter((path) => !isOwn(path) && !PACKAGE_MANAGER_FILES.some((name) => path === join(home, name)))
     .flatMap((path) => realPathOf(path) ?? [])
     .filter((real) => isWithin(real, home) && !isOwn(real) && zones.nearest(real)[0] !== real && zones.isVisible(real));
 }
@@ -55,7 +60,7 @@ export class LateMatches {
     const layout = zones.all().filter(([, zone]) => zone.access !== "hidden" || zone.isFolder);
     const key = JSON.stringify([stored, layout.map(([path, { access }]) => [path, access])]);
     this.#patterns = shared(key, () => new PatternWatcher(zones));
-    this.#projects = stored.otherProjects && SecretFiles.inHome(stored.otherProjects.home);
+    this.#projects = otherProjectsOf(zones);
   }
 
   /** Whether a path has appeared or been replaced since the last call. */

@@ -3,6 +3,7 @@ import { basename, join } from "node:path";
 import { tryOrUndefined } from "../../common/errors.js";
 import { openRegularFile, withDescriptor } from "../../common/fs/regular-files.js";
 import { impersonatedAccount, runAsUser } from "../../common/impersonation.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
 import { isDotenvFile, isSecretFile } from "../../redact/env-files/file-names.js";
 import { type FileSecret, secretsInFile } from "../../redact/env-files/file-secrets.js";
 import { realPathOf } from "../disk.js";
@@ -71,12 +72,13 @@ export class SecretFiles {
     return shared(`workspace ${workspace}`, () => new SecretFiles(workspace, () => true));
   }
 
-  /** Those of all the projects under home. */
-  static inHome(given: string): SecretFiles {
+  /** Those of the other projects under home. The workspace is left out, or a flood of files in it could displace them. */
+  static inHome(given: string, workspace: string): SecretFiles {
     const home = realPathOf(given) ?? given;
+    const depthOf = (directory: string): number => directory.slice(join(home, "/").length).split("/").length;
     const enters = (directory: string): boolean =>
-      !NO_PROJECTS.test(basename(directory)) && directory.slice(join(home, "/").length).split("/").length <= HOME_DEPTH;
-    return shared(`home ${home}`, () => new SecretFiles(home, enters));
+      !isWithin(directory, workspace) && !NO_PROJECTS.test(basename(directory)) && depthOf(directory) <= HOME_DEPTH;
+    return shared(`home ${home}\0${workspace}`, () => new SecretFiles(home, enters));
   }
 
   /** The same array for as long as the secrets are the same. */

@@ -18,7 +18,7 @@ export interface TreeFilter {
 }
 
 /** A scan blocks the daemon. It is breadth first, so the deepest directories are the ones left out. */
-export const MAX_DIRECTORIES = 2000;
+const MAX_DIRECTORIES = 2000;
 const MAX_ENTRIES = 30_000;
 export const MAX_FOUND = 200;
 /** Beyond this many changed paths, a new scan is quicker. */

@@ -42,6 +42,8 @@ const SECRETS = [
   ['PRIVATE_KEY="escaped one\\nescaped two"', "escaped one\\nescaped two"],
   ["DATABASE_URL=postgres://app:s3cret%21pw@db.test/app", "s3cret!pw"],
   ["DB=Server=db.test;User Id=sa;Password=Str0ng!pw;Encrypt=true", "Str0ng!pw"],
+  ["DB=Password=Str0ng!pw;Server=db.test", "Str0ng!pw"],
+  ["export A_TOKEN=on-1-line B=2", "on-1-line"],
   [`UNTELLING=${RANDOM}`, RANDOM],
   [`UNTELLING=${HEX}`, HEX],
   [`SENTRY=https://${HEX}@errors.example.com/12`, HEX],
@@ -72,6 +74,7 @@ describe.each([
     ..."MODEL=large-model-4-5-20250929 BUCKET=my-company-prod-assets-eu-west-1 MONKEY=curious-george".split(" "),
     `GIT_COMMIT=${HEX}`,
     "TENANT=123e4567-e89b-42d3-a456-426614174000",
+    '{\n  "requireAuth": false,\n  "auth":false,"a":1\n}',
     "# The token: ask the team for one",
     "CLASS=org.example.AbstractSingletonProxyFactoryBean2",
   ])("%j is left alone", (line) => {
@@ -85,6 +88,9 @@ test("a password that is a plain word, or also a name, is masked only beside its
     `DB_PASSWORD="${MASK}" DB_PASSWORD=${MASK} PGPASSWORD=${MASK}`,
   );
   expect(output("sunshine on shop_dev")).toBe("sunshine on shop_dev");
+  expect(redactorFor("API_KEY=test_key").output("def test_key(): API_KEY=test_key")).toBe(
+    `def test_key(): API_KEY=${MASK}`,
+  );
 });
 
 test.each([
