@@ -76,7 +76,7 @@ test("the relay loads no library", () => {
 
 test("impersonated code uses neither the thread pool nor the real user id, which stay root", () => {
   const impersonated = files.filter((file) =>
-    /^(policy|redact|approval|sandbox|terminal|upstream|gateway)\//.test(file),
+    /^(policy|redact|approval|sandbox|credentials|terminal|upstream|gateway)\//.test(file),
   );
   const textOf = (file) => readFileSync(join(SOURCE, file), "utf8");
   const fromFs = (file) => /import \{([^}]*)\} from "node:fs"/.exec(textOf(file))?.[1].match(/(type )?\w+/g) ?? [];

@@ -55,6 +55,8 @@ export interface BrokerSite {
 export interface Broker {
   /** Undefined removes a variable. */
   readonly env?: Readonly<Record<string, string | undefined>>;
+  /** Parts of the package that the sandbox must see, even if it is installed in a hidden home. */
+  readonly readable?: readonly string[];
   /** A folder that goes first on the `PATH`. */
   readonly programFolder?: string;
   /** Settings that override the user's, in order. */

@@ -10,7 +10,7 @@ import { SUPERVISOR } from "../../sandbox/supervisor/binary.js";
 import { type BrokerSite, NO_BROKER, type StartBroker } from "../broker.js";
 import { mayBeUsed } from "../keys/credential-rules.js";
 import { type Peer, Refusal, serveRequests } from "../keys/request-server.js";
-import { SCRIPTS, scriptAccess } from "../keys/shipped-scripts.js";
+import { SCRIPTS, scriptVariables } from "../keys/shipped-scripts.js";
 import { isChangeable, isReadableInside, publish } from "../keys/user-files.js";
 import { encodeResult, type GpgResult, parseGitRequest } from "./git-request.js";
 import { UserGpg } from "./user-gpg.js";
@@ -60,7 +60,6 @@ export const startGpgBroker: StartBroker = async (site) => {
   };
   const assignments = Object.entries(settings).map(([name, value]) => `${name}=${quote([value])}\n`);
   publish(site, "gpg.sh", assignments.join(""));
-  const { env, replaced } = scriptAccess(site);
   const close = await serveRequests(site, {
     title: "The GPG broker",
     socketName: SOCKET_NAME,
@@ -70,9 +69,10 @@ export const startGpgBroker: StartBroker = async (site) => {
     refusal: (sentence) => encodeResult({ code: 2, stdout: Buffer.alloc(0), stderr: Buffer.from(`${sentence}\n`) }),
   });
   return {
-    env,
+    env: scriptVariables(site),
+    readable: [SCRIPTS],
     gitConfig: [["gpg.program", join(SCRIPTS, "gpg-sign")]],
-    replaced: [...replaced, ...(isReadableInside(site, home) ? [{ path: home }] : [])],
+    replaced: isReadableInside(site, home) ? [{ path: home }] : [],
     close,
   };
 };

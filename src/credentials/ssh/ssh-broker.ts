@@ -5,7 +5,7 @@ import { type BrokerSite, NO_BROKER, type StartBroker } from "../broker.js";
 import { mayBeUsed } from "../keys/credential-rules.js";
 import { type GitSetting, gitSettingsOf } from "../keys/git-settings.js";
 import { serveRequests } from "../keys/request-server.js";
-import { SCRIPTS, scriptAccess } from "../keys/shipped-scripts.js";
+import { SCRIPTS, scriptVariables } from "../keys/shipped-scripts.js";
 import { AgentConnection } from "./agent-connection.js";
 import { FAILURE, MAX_MESSAGE_BYTES } from "./agent-messages.js";
 import { findKeyFiles } from "./key-files.js";
@@ -49,7 +49,6 @@ export const startSshBroker: StartBroker = async (site) => {
   publishSshConfig(site, shown, options);
   publishScriptSettings(site, options);
   const configPaths = [config.user, config.system].flatMap((file) => (file?.directives ? file.path : []));
-  const scripts = scriptAccess(site);
 
   const context = { site, config, socket, ring: new KeyRing(site, agents, files) };
   const close = await serveRequests(site, {
@@ -65,17 +64,17 @@ export const startSshBroker: StartBroker = async (site) => {
   });
   return {
     env: {
-      ...scripts.env,
+      ...scriptVariables(site),
       SSH_AUTH_SOCK: socket,
       // A driven shell's hooks restore the socket from this, after the user's start-up files.
       PTYGATE_SSH_SOCKET: socket,
       // Unlike `programFolder`, this outlasts a start-up file that sets PATH anew.
       ...(!site.hasMounts && !site.owner.env.GIT_SSH && { GIT_SSH: join(SCRIPTS, "ssh") }),
     },
+    readable: [SCRIPTS],
     programFolder: site.hasMounts ? undefined : SCRIPTS,
     gitConfig: [["gpg.ssh.program", join(SCRIPTS, "ssh-sign")]],
     replaced: [
-      ...scripts.replaced,
       ...standIns.replaced,
       ...(site.hasMounts ? configPaths.map((path) => ({ path, source: join(site.folder, CONFIG_NAME) })) : []),
     ],

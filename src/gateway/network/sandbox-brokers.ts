@@ -55,6 +55,7 @@ export function brokerZones(
   const hasMounts = sandbox.kind === "bubblewrap";
   if (hasMounts) zones.set(BROKER_PATH, { access: "read", source: folder });
   else zones.set(folder, { access: "read" });
+  for (const path of brokers.flatMap(({ readable = [] }) => readable)) zones.allowRead(path);
   const replacedPaths: string[] = [];
   for (const { path, source } of brokers.flatMap(({ replaced = [] }) => replaced)) {
     // A mount follows a symlink, unless the sandbox does not show that symlink, or has a mount in its place.

@@ -7,14 +7,24 @@ import { startGpgBroker } from "../../../src/credentials/gpg/gpg-broker.js";
 import { brokerSite } from "../../support/broker-site.js";
 import { onCleanup, shared } from "../../support/cleanup.js";
 import { lacks } from "../../support/programs.js";
-import { scratchFolder } from "../../support/scratch.js";
+import { scratchFolder, writeFiles } from "../../support/scratch.js";
 
 const COMMIT = "git init -qb main; git commit -qS --allow-empty -m signed";
 const GITCONFIG = "[user]\nname = Ada\nemail = ada@example.invalid\n";
 
-/** Ada's key has two signing subkeys. Bob's has a passphrase, which no pinentry will give. */
+/** It stands for a user who types the passphrase if the dialog reaches their display. */
+const PINENTRY = `#!/bin/sh
+echo OK
+while read -r command _; do
+  [ "$command" != GETPIN ] || { [ "$DISPLAY" = :7 ] && echo "D passphrase"; } || exit
+  echo OK
+done
+`;
+
+/** Ada's key has two signing subkeys, and Bob's a passphrase. */
 const keyring = shared(() => {
   const home = scratchFolder();
+  writeFiles(home, { pinentry: PINENTRY });
   const sh = (script) =>
     execFileSync("sh", ["-ec", script], {
       env: { PATH: process.env.PATH, GNUPGHOME: home },
@@ -24,7 +34,7 @@ const keyring = shared(() => {
   onCleanup(() => sh("gpgconf --kill all"));
   const fingerprints = (name) => sh(`gpg -K --with-colons ${name}`).match(/(?<=^fpr:+)\w+/gm);
   const gpg = "gpg --batch --pinentry-mode loopback --passphrase";
-  sh(`printf 'pinentry-program /bin/false\\ns2k-count 65536\\n' >$GNUPGHOME/gpg-agent.conf
+  sh(`printf 'pinentry-program ${home}/pinentry\\ndefault-cache-ttl 0\\ns2k-count 65536\\n' >$GNUPGHOME/gpg-agent.conf
     ${gpg} '' --quick-generate-key 'Ada (a: b) <ada@example.invalid>' ed25519 sign
     ${gpg} passphrase --quick-generate-key 'Bob <bob@example.invalid>' ed25519 sign`);
   for (const kind of ["ed25519 sign", "ed25519 sign", "cv25519 encr"])
@@ -49,6 +59,11 @@ describe.skipIf(lacks("gpg") || lacks("cc") || process.platform !== "linux")("th
     expect(await sh(`${COMMIT}; git log --format='%G? %GF'`)).toEqual({ code: 0, stdout: `G ${ada[1]}\n`, stderr: "" });
     expect(uses).toEqual([{ type: "sign", format: "gpg", key: ada[0], label: "Ada (a: b) <ada@example.invalid>" }]);
     expect(broker.replaced).toEqual([{ path: home }]);
+  });
+
+  test("gets a passphrase through the user's pinentry", async () => {
+    const { sh } = await started({ gitconfig: "signingkey = Bob\n", env: { DISPLAY: ":7" } });
+    expect(await sh(`${COMMIT}; git log --format=%GS`)).toMatchObject({ stdout: "Bob <bob@example.invalid>\n" });
   });
 
   test("reports a changed commit's signature as bad", async () => {
