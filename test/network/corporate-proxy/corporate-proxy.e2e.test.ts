@@ -11,10 +11,13 @@ const VARIABLES = { HTTPS_PROXY: PROXY, http_proxy: PROXY, NO_PROXY: "localhost,
 const POLICY = 'network.allow = ["*.example.test", "*.intranet.test", "*.corp.test"]\nnetwork.deny = ["denied.test"]\n';
 const SHOW_VARIABLES = `env | grep -i _proxy=
 for file in /proc/*/environ; do tr '\\0' '\\n' <$file; done 2>/dev/null | grep -c 'w0rd-of-[p]roxy'`;
+const TOKEN = "real-token-0123456789abcdef";
 const BIG = Buffer.alloc(20_000_000, "0123456789");
 
 function serve(request, response) {
   if (request.url === "/big") return response.end(BIG);
+  if (request.url === "/login")
+    return response.setHeader("Connection", "close").end(`${request.headers.authorization === `Bearer ${TOKEN}`} `);
   if (request.method === "GET") return response.end(`${request.headers.host}${request.url} `);
   const hash = createHash("md5");
   request.on("data", (chunk) => hash.update(chunk)).on("end", () => response.end(hash.digest("hex")));
@@ -263,6 +266,19 @@ describeInLab("a proxy", () => {
     const result = await runWith({ policy: "" }, `https_proxy=${PROXY} curl -sS https://www.example.test`);
     expect(result.status).toBe("needs_approval");
     expect((await sharedWorld()).seen).toEqual([]);
+  });
+
+  test.each([
+    ["unknown to the program", POLICY, ""],
+    ["named by the program", POLICY, "-x proxy.corp.test:3128"],
+    ["on the open network", 'network.allow = ["*"]\n', ""],
+  ])("%s carries a brokered token, also when the host closes the connection", async (_, network, options) => {
+    const policy = `${network}[credential.api]\nenv = "API_TOKEN"\nhosts = ["www.example.test"]\n`;
+    const urls = Array(2).fill("https://www.example.test/login").join(" ");
+    const command = `test "$API_TOKEN" != ${TOKEN} && curl -sS ${options} -H "Authorization: Bearer $API_TOKEN" ${urls}`;
+    const result = await runWith({ policy, env: { ...VARIABLES, API_TOKEN: TOKEN } }, command);
+    expect(result.output.trim()).toBe("true true");
+    expect((await sharedWorld()).seen).toEqual(Array(2).fill("CONNECT www.example.test:443"));
   });
 
   test("is left to the programs on the open network", async () => {
