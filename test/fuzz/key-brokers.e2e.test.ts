@@ -212,7 +212,8 @@ describe.skipIf(lacks("ssh"))("the key brokers", () =>
       fc.constantFrom("\n", "\r\n"),
       (start, lines, newline) => {
         const text = `${start}[core]\n${lines.join("\n")}\n`.replaceAll("\n", newline);
-        const { stdout } = runOn(text, "git", "config", "--list", "-z", "--file");
+        const { status, stdout } = runOn(text, "git", "config", "--list", "-z", "--file");
+        fc.pre(status === 0);
         const expected = Array.from(stdout.matchAll(/([^\0\n]+)\n([^\0]*)\0/g), ([, key, value]) => [key, value]);
         expect(parseGitConfig(text)).toEqual(expected);
       },

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { shared } from "../../support/cleanup.js";
 import { gitServer } from "../../support/network/git-server.js";
-import { done, keySession, startUsersAgent } from "../../support/network/key-sessions.js";
+import { done, keySession, startUsersAgent, WAIT } from "../../support/network/key-sessions.js";
 import { describeInLab, LAB_SETUPS, sharedLab } from "../../support/network/lab.js";
 import { sshServer } from "../../support/network/ssh-server.js";
 import { lacks } from "../../support/programs.js";
@@ -135,6 +135,28 @@ describeInLab.each(["bubblewrap", "landlock"])("with %s,", (sandbox) => {
 });
 
 describeInLab("with bubblewrap,", () => {
+  test("a forced push asks by its own rule, and a denied login fails", async () => {
+    const { repository } = await world();
+    const user = await userWith({ policy: LISTED });
+    const { agent, run, questions } = await keySession(user);
+    const held = await agent.run(LOGIN, WAIT);
+    await user.deny(held);
+    expect(await agent.confirm(held, WAIT)).toMatchObject({ status: "denied" });
+    await agent.call("terminal_read", WAIT);
+    await run(`git clone -q ${repository.sshUrl} clone && cd clone && git commit -q --allow-empty --amend -m forced`);
+    expect(await run("git push -q --force")).toMatchObject(done(""));
+    expect(questions).toEqual(["judge.ssh-login", expect.stringMatching(/^git\./)]);
+    expect(repository.git("log", "-1", "--format=%s")).toBe("forced\n");
+  });
+
+  test.skipIf(lacks("rsync"))("an upload asks by its own rule, and no more", async () => {
+    const { repository } = await world();
+    const { run, questions } = await keySession(await userWith({ policy: LISTED, files: { a: "sent" } }));
+    const folder = repository.sshUrl.replace("project.git", "");
+    expect(await run(`rsync -az a ${folder}b && scp -q ${folder}b c && cat c`)).toMatchObject(done("sent"));
+    expect(questions).toEqual(["remote.upload", "judge.ssh-login"]);
+  });
+
   test("a config that is a symlink into dotfiles is adapted too", async () => {
     const { server } = await world();
     const config = `Host work\nHostName ${HOST}\nUser git\nIdentityAgent /nonexistent\nControlMaster yes\nControlPath ~/.ssh/cm\n`;
