@@ -44,6 +44,7 @@ export function gateOf({ machine }, user, allow, files) {
   }
   return {
     call,
+    cli,
     remove,
     async start() {
       client = new Client({ name: "bench", version: "1.0.0" });

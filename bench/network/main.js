@@ -63,6 +63,7 @@ async function installs({ gated, open, brokered, peer }) {
   const contenders = [gated, open, brokered, peer].filter(Boolean);
   const command = "npm ci --silent --cache .cache";
   await brokered.runApproved("npm whoami");
+  assert.match(brokered.cli("audit", "log", "--json"), /"type": ?"credential"/, "The token is not brokered.");
   function between() {
     for (const { remove } of contenders) remove("node_modules", ".cache");
   }
