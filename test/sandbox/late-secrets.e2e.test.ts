@@ -66,6 +66,8 @@ inEachSetup(({ project, sandbox }) => {
     rmSync(join(home, ".docker"), { recursive: true });
     writeFiles(home, withContent([...added, ".kube/config", ".docker/config.json"], KEY));
     writeFiles(root, { "outside/deep/key": KEY });
+    writeFileSync(join(home, ".npmrc"), KEY);
+    await poller.run("true");
     for (const name of existing) replace(join(home, name), KEY);
     where.handOver();
     await poller.run("true");
@@ -92,7 +94,10 @@ inEachSetup(({ project, sandbox }) => {
 
   test("a package manager's file that appears later comes with a hint, and a new terminal has it", async () => {
     const where = project({
-      files: { "install.sh": '{ read -r line < "$HOME/.npmrc"; } 2> /dev/null || { echo E401; exit 1; }' },
+      files: {
+        "install.sh":
+          '{ read -r line < "${NPM_CONFIG_USERCONFIG:-$HOME/.npmrc}"; } 2> /dev/null || { echo E401; exit 1; }',
+      },
     });
     const { run, call } = await where.connect();
     await run("true");
@@ -217,6 +222,18 @@ inDefaultSetup(({ project, open }) => {
       const line = `text = open('${where.home}/${name}').read(); assert '_authToken' in text and '${KEY}' not in text`;
       expect(await attempt(where, run, [line])).toEqual({ [line]: "worked" });
     }
+  });
+
+  test("a file in home is hidden once a credential links to it, or it gains a secret", async () => {
+    const where = project({ homeFiles: { netrc: KEY, "dotfiles/aws/credentials": KEY, "work.env": "PORT=1" } });
+    const { home } = where;
+    const { run } = await where.connect();
+    await run("true");
+    symlinkSync("netrc", join(home, ".netrc"));
+    symlinkSync("dotfiles/aws", join(home, ".aws"));
+    writeFiles(home, { "work.env": `TOKEN=${KEY}`, ".env": KEY });
+    const lines = reads(home, ["netrc", "dotfiles/aws/credentials", "work.env", ".env"]);
+    expect(await attempt(where, run, lines)).toEqual(all(lines, "refused"));
   });
 
   test("a flood of files in the workspace does not uncover another project's", async () => {

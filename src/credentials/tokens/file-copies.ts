@@ -10,7 +10,7 @@ import { pathOf, readText, trustedText } from "./owner-files.js";
 import { RecentAnswers } from "./owner-programs.js";
 import type { SandboxSetup } from "./sandbox-setup.js";
 import type { Token } from "./token.js";
-import { TOKEN_FILES, type TokenFile } from "./token-files.js";
+import { NPMRC_PATHS, TOKEN_FILES, type TokenFile } from "./token-files.js";
 import { type FoundToken, TokenFinder } from "./token-finder.js";
 import { TokenVariables, URL_VARIABLES } from "./token-variables.js";
 
@@ -67,7 +67,9 @@ export class FileCopies {
     const finder = new TokenFinder(path, { name: file.name, basis: file.basis }, variables, this.site.owner);
     const copy = (await file.format())(text, finder);
     const hasSecret = finder.hasSecret || finder.tokens.length > 0 || SECRET_COMMENT.test(text);
-    return hasSecret ? { finder, copy } : undefined;
+    // `npm login` writes into the file, which Landlock would go on showing.
+    const mayGainSecret = !this.site.hasMounts && file.paths === NPMRC_PATHS;
+    return hasSecret || mayGainSecret ? { finder, copy } : undefined;
   }
 
   async #add(file: TokenFile, path: string, real: string, isInUse: boolean): Promise<void> {

@@ -59,7 +59,7 @@ export class LiveMounts {
   readonly #zones: PathZones;
   readonly #mirrors: LiveMirrors;
   readonly #lateMatches: LateMatches;
-  /** The other paths that get a mask whenever they have no mount, as no mirror keeps them out. */
+  /** The other secrets. Each is kept out of its mirror, or else masked whenever it has no mount. */
   readonly #masks: Set<string>;
   #hasSpared = false;
   /** Of each path, when its mount was last seen in place. */
@@ -74,7 +74,7 @@ export class LiveMounts {
     this.#zones = zones;
     this.#mirrors = new LiveMirrors(init.pid, zones, compiledAt);
     this.#lateMatches = new LateMatches(zones);
-    this.#masks = new Set(secretsOf(zones).filter((path) => !this.#mirrors.has(dirname(path))));
+    this.#masks = new Set(secretsOf(zones));
     this.#mounts = new Map(mountsInWritable(zones));
     for (const other of LiveMounts.#all) if (!isStillRunning(other.init)) LiveMounts.#all.delete(other);
     LiveMounts.#all.add(this);
@@ -134,26 +134,15 @@ export class LiveMounts {
    * `sparesWritable`, those in writable directories wait for a later call.
    */
   hideLateMatches(sparesWritable: boolean): void {
-    const isDue = this.#lateMatches.update() || (this.#hasSpared && !sparesWritable);
-    if (!isDue) return;
-    this.#hasSpared = sparesWritable;
-    runAsUser(this.account, () => {
-      this.#adoptLateMatches(sparesWritable);
-      this.#repair([], [], sparesWritable);
-    });
+    if (!this.#lateMatches.update() && (sparesWritable || !this.#hasSpared)) return;
+    runAsUser(this.account, () => this.#update(this.#adoptLateMatches(sparesWritable), sparesWritable));
   }
 
   /** Before a command: shows what is new and harmless in the mirrors, and hides what is new and listed. */
   refresh(): void {
     runAsUser(this.account, () => {
-      const steps = this.#mirrors.takeSteps();
       if (this.#lateMatches.update() || this.#hasSpared) this.#adoptLateMatches(false);
-      try {
-        this.#repair([], steps);
-      } catch (error) {
-        this.#mirrors.compareAgain();
-        throw error;
-      }
+      this.#update(true, false);
     });
   }
 
@@ -163,23 +152,35 @@ export class LiveMounts {
     runAsUser(this.account, () => this.#repair(unpinned, []));
   }
 
-  #adoptLateMatches(sparesWritable: boolean): void {
+  #update(withMirrors: boolean, sparesWritable: boolean): void {
+    try {
+      this.#repair([], withMirrors ? this.#mirrors.takeSteps() : [], sparesWritable);
+    } catch (error) {
+      this.#mirrors.compareAgain();
+      throw error;
+    }
+  }
+
+  /** Returns whether a mirror must change. */
+  #adoptLateMatches(sparesWritable: boolean): boolean {
+    this.#hasSpared = sparesWritable;
     const matches = this.#lateMatches.paths();
     for (const path of this.#masks)
       if (this.#zones.nearest(path)[0] !== path && !matches.includes(path)) this.#masks.delete(path);
     const newer = new PathZones(this.#zones);
     for (const path of matches) {
-      const isWithheld = this.#mirrors.has(dirname(path)) && !this.#zones.isVisible(path);
-      if (isWithheld || this.#mounts.has(path)) continue;
+      if (this.#mounts.has(path)) continue;
       if (!this.canWrite(path)) this.#masks.add(path);
       else if (!sparesWritable && this.#adopted.size < MAX_ADOPTED) newer.hide(path, isDirectory(path));
     }
     if (matches.some((path) => newer.nearest(path)[0] === path)) this.adopt(newer);
+    return this.#mirrors.withhold(this.#masks);
   }
 
   #repair(unpinned: readonly string[], mirrorSteps: readonly string[], sparesWritable = false): void {
     const mask = (path: string): Mount => [path, { access: "hidden", isFolder: false }];
-    const all = [...(sparesWritable ? [] : this.#mounts), ...[...this.#masks].map(mask)];
+    const masks = [...this.#masks].filter((path) => !this.#mirrors.has(dirname(path)));
+    const all = [...(sparesWritable ? [] : this.#mounts), ...masks.map(mask)];
     // With mirrors the list of mounts is long, so it is read only if a mount can have been lost.
     const stamps = new Map(all.filter(([, zone]) => !isPin(zone)).map(([path]) => [path, changeStamp(path)]));
     const isIntact = [...stamps].every(([path, stamp]) => stamp === this.#stamps.get(path));

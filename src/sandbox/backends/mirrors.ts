@@ -69,6 +69,7 @@ export class LiveMirrors {
   /** Each mirrored directory, with its mirror and its stamp when it was last compared. */
   readonly #directories = new Map<string, { readonly root: string; stamp?: string | number }>();
   readonly #view: string;
+  #withheld: ReadonlySet<string> = new Set();
 
   constructor(
     pid: number,
@@ -100,6 +101,15 @@ export class LiveMirrors {
     });
   }
 
+  /** Keeps these paths out too. Returns whether a step may be due for that. */
+  withhold(paths: ReadonlySet<string>): boolean {
+    const changed = [...paths, ...this.#withheld].filter((path) => paths.has(path) !== this.#withheld.has(path));
+    const states = changed.flatMap((path) => this.#directories.get(dirname(path)) ?? []);
+    for (const state of states) state.stamp = undefined;
+    this.#withheld = new Set(paths);
+    return states.length > 0;
+  }
+
   /** After steps that may have been applied only in part. */
   compareAgain(): void {
     for (const state of this.#directories.values()) state.stamp = undefined;
@@ -125,7 +135,7 @@ export class LiveMirrors {
     return paths.flatMap(([name, path]) => {
       // A mount point cannot be replaced, and `lstat` would hang on one whose server is gone.
       if (fixed.has(path) || (inView.has(name) && update.hostMounts.has(path))) return [];
-      const host = onHost.has(name) ? statsOf(path) : undefined;
+      const host = onHost.has(name) && !this.#withheld.has(path) ? statsOf(path) : undefined;
       if (inView.has(name) && host && this.#isCurrent(path, host)) return [];
       const removal = inView.has(name) ? this.#remove(path) : [];
       if (!host || fixedFiles.some((other) => isSameFile(host, other))) return removal;
@@ -167,7 +177,7 @@ export class LiveMirrors {
 
   #add(path: string, update: Update): string[] {
     const isSocket = statsOf(path)?.isSocket() && this.zones.nearest(path)[0] !== path;
-    if (!this.zones.isVisible(path) || isSocket) return [];
+    if (!this.zones.isVisible(path) || this.#withheld.has(path) || isSocket) return [];
     const entries = update.listings.of(path);
     if (!entries) return this.zones.patterns.name(path) && statsOf(path)?.isDirectory() ? [] : [`b${path}`];
     this.#directories.set(path, { root: update.root });
