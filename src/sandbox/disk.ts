@@ -68,3 +68,11 @@ export function readTextOrEmpty(file: string): string {
   if (!statsOf(file)?.isFile()) return "";
   return tryOrUndefined(() => readRegularFile(file, MAX_TEXT_BYTES, constants.O_NOFOLLOW)) ?? "";
 }
+
+export const SOCKET_LIST = "/proc/net/unix";
+
+/** The real paths to which open Unix sockets were bound. Anything may be at those paths by now. */
+export function boundSockets(): string[] {
+  const bound = readTextOrEmpty(SOCKET_LIST).matchAll(/^\S+(?: +\S+){6} (\/.*)$/gm);
+  return realPathsOf([...new Set(Array.from(bound, ([, path = ""]) => path))]);
+}

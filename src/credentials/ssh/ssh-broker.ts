@@ -1,11 +1,14 @@
 // Gives a sandbox an SSH agent that logs in and signs with the user's keys, once that is approved.
 import { isAbsolute, join } from "node:path";
 import { expandHome } from "../../common/locations.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
+import { boundSockets, realPathOf } from "../../sandbox/disk.js";
 import { type BrokerSite, NO_BROKER, type StartBroker } from "../broker.js";
 import { mayBeUsed } from "../keys/credential-rules.js";
 import { type GitSetting, gitSettingsOf } from "../keys/git-settings.js";
 import { serveRequests } from "../keys/request-server.js";
 import { SCRIPTS, scriptVariables } from "../keys/shipped-scripts.js";
+import { isReadableInside } from "../keys/user-files.js";
 import { AgentConnection } from "./agent-connection.js";
 import { FAILURE, MAX_MESSAGE_BYTES } from "./agent-messages.js";
 import { findKeyFiles } from "./key-files.js";
@@ -29,6 +32,12 @@ function publicFilesOf({ owner }: BrokerSite, config: SshConfig, git: readonly G
   ];
 }
 
+// A sandbox hides every key in ~/.ssh and every running agent, so a human has opened one that it can reach.
+const isOpenedKey = (site: BrokerSite, path: string): boolean =>
+  isWithin(path, join(site.owner.home, ".ssh")) && isReadableInside(site, path);
+const isOpenedAgent = (site: BrokerSite, path: string): boolean =>
+  site.hasMounts && isReadableInside(site, path) && boundSockets().includes(realPathOf(path) ?? path);
+
 export const startSshBroker: StartBroker = async (site) => {
   const { policy } = site.owner;
   if (!mayBeUsed(policy, "ssh") && !mayBeUsed(policy, "sign")) return NO_BROKER;
@@ -36,11 +45,14 @@ export const startSshBroker: StartBroker = async (site) => {
   const git = gitSettingsOf(site);
   const agents = agentSocketsOf(config, site.owner);
   const files = findKeyFiles(site, config, git);
-  if (agents.length === 0 && files.length === 0) return NO_BROKER;
+  const hidden = files.filter(({ kind, path }) => kind === "public" || !isOpenedKey(site, path));
+  const hasOpened = hidden.length < files.length && hidden.every(({ kind }) => kind === "public");
+  if (hasOpened || agents.some((path) => isOpenedAgent(site, path)) || agents.length + files.length === 0)
+    return NO_BROKER;
 
   const shown = shownConfig(site, config);
   const standIns = new StandIns(site);
-  for (const file of files) standIns.addKey(file);
+  for (const file of hidden) standIns.addKey(file);
   for (const path of publicFilesOf(site, shown, policy.level === "high" ? [] : git)) standIns.addCopy(path);
 
   const socket = site.socketInside(SOCKET_NAME);

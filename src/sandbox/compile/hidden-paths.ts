@@ -4,21 +4,20 @@ import { tryOrUndefined } from "../../common/errors.js";
 import { mayAccess } from "../../common/impersonation.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import {
+  boundSockets,
   entriesIn,
   isDirectory,
   isOwnedByUser,
-  readTextOrEmpty,
   realPathOf,
   realPathsOf,
   resolveSymlinks,
+  SOCKET_LIST,
   statsOf,
 } from "../disk.js";
 import { SCRATCH_ROOTS } from "../scratch-roots.js";
 import type { ConfinementDraft } from "./confinement-draft.js";
 import { hideLatePaths } from "./late-paths.js";
 import { ANY_NAME, type PathRule } from "./path-rules.js";
-
-const SOCKET_LIST = "/proc/net/unix";
 
 const isReadable = (path: string): boolean => mayAccess(path, constants.R_OK);
 const hidesWholeHome = ({ home }: ConfinementDraft, { preset, glob }: PathRule): boolean => preset && glob.test(home);
@@ -122,9 +121,7 @@ class SecretHider {
     const { draft } = this;
     const { zones, workspace } = draft;
     const isProject = !isWithin(draft.home, workspace) && !SCRATCH_ROOTS.includes(workspace);
-    const bound = readTextOrEmpty(SOCKET_LIST).matchAll(/^\S+(?: +\S+){6} (\/.*)$/gm);
-    // The list has the paths to which sockets were bound. Anything may be at those paths by now.
-    const sockets = realPathsOf([...new Set(Array.from(bound, ([, path = ""]) => path))]).filter(
+    const sockets = boundSockets().filter(
       (path) =>
         zones.isVisible(path) &&
         !(isProject && isWithin(path, workspace)) &&

@@ -157,6 +157,12 @@ describeInLab("with bubblewrap,", () => {
     expect(questions).toEqual(["remote.upload", "judge.ssh-login"]);
   });
 
+  test("keys that the policy opens are the real ones, and need no broker", async () => {
+    const { run, questions } = await keySession(await userWith({ policy: `${LISTED}paths.write = ["~/.ssh"]\n` }));
+    expect(await run(`echo "[$SSH_AUTH_SOCK]"; ${LOGIN}`)).toMatchObject(done("[]\nin"));
+    expect(questions).toEqual([]);
+  });
+
   test("a config that is a symlink into dotfiles is adapted too", async () => {
     const { server } = await world();
     const config = `Host work\nHostName ${HOST}\nUser git\nIdentityAgent /nonexistent\nControlMaster yes\nControlPath ~/.ssh/cm\n`;

@@ -1,63 +1,12 @@
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
-import { userInfo } from "node:os";
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { onCleanup } from "../../support/cleanup.js";
 import { project } from "../../support/daemon/projects.js";
-import { asEachUser, IS_ROOT, lacksSandbox, withEachSandbox } from "../../support/daemon/setups.js";
+import { asEachUser, lacksSandbox, withEachSandbox } from "../../support/daemon/setups.js";
 import { SOURCES } from "../../support/daemon/site.js";
 import { lacks } from "../../support/programs.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
-
-const newKey = (file) => execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", file]);
-
-/** A bare repository behind a real sshd on loopback, which lets in one throwaway key for one command. */
-async function remoteFor({ home, handOver, git }) {
-  const folder = scratchFolder();
-  const [repository, key] = [join(folder, "remote.git"), join(home, ".ssh/id_test")];
-  execFileSync("git", ["init", "-q", "--bare", repository]);
-  mkdirSync(join(home, ".ssh"), { mode: 0o700 });
-  for (const file of [key, join(folder, "host")]) newKey(file);
-  writeFileSync(
-    join(folder, "keys"),
-    `restrict,command="git receive-pack ${repository}" ${readFileSync(`${key}.pub`)}`,
-  );
-  if (IS_ROOT) mkdirSync("/run/sshd", { recursive: true });
-  const settings = [
-    `HostKey=${folder}/host`,
-    `AuthorizedKeysFile=${folder}/keys`,
-    "StrictModes=no",
-    "PasswordAuthentication=no",
-    "UsePAM=yes",
-  ];
-  const serve = (socket) =>
-    spawn("/usr/sbin/sshd", ["-i", "-f", "/dev/null", ...settings.flatMap((one) => ["-o", one])], {
-      stdio: [socket, socket, "ignore"],
-    }).once("close", () => socket.destroy());
-  const server = createServer({ pauseOnConnect: true }, serve);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onCleanup(() => server.close());
-  const { port } = server.address();
-  writeFileSync(join(home, ".ssh/known_hosts"), `[127.0.0.1]:${port} ${readFileSync(join(folder, "host.pub"))}`);
-  handOver();
-  // ssh takes its home from the password file, so the throwaway one is spelled out.
-  const ssh = `ssh -F /dev/null -o BatchMode=yes -o IdentitiesOnly=yes -i ${key} -o UserKnownHostsFile=${home}/.ssh/known_hosts`;
-  git("config", "--global", "core.sshCommand", ssh);
-  for (const args of [
-    ["init", "-q"],
-    ["add", "-A"],
-    ["commit", "-qm", "first"],
-  ])
-    git(...args);
-  git("remote", "add", "origin", `ssh://${userInfo().username}@127.0.0.1:${port}/remote.git`);
-  return {
-    branches: () =>
-      execFileSync("git", ["-C", repository, "branch", "--format=%(refname:short)"], { encoding: "utf8" }),
-  };
-}
 
 async function agentAt(gate) {
   const agent = await gate.connect();
@@ -72,26 +21,22 @@ async function agentAt(gate) {
 }
 
 withEachSandbox(({ project, sandbox }) => {
-  test.skipIf(lacks("sshd") || lacks("ssh"))("an approved push gets its hidden key, with one question", async () => {
-    const gate = project({ files: SOURCES, homeFiles: { ".aws/credentials": "not for git" } });
-    const remote = await remoteFor(gate);
+  test("an approved command gets its own hidden login, and no other, with one question", async () => {
+    const homeFiles = { ".kube/config": "the cluster's login", ".netrc": "machine a.test login b password not-for-it" };
+    const kubectl = `#!/bin/sh\ncat ~/.ku""be/config; echo; grep -c not-for ~/.ne""trc 2>/dev/null || true\n`;
+    const gate = project({ files: { "bin/kubectl": kubectl }, homeFiles });
+    gate.git("init", "-q");
+    writeFiles(gate.workspace, { ".git/hooks/pre-push": "#!/bin/sh\n" });
     const { run, approved } = await agentAt(gate);
-    expect(await run("git push origin main")).toMatchObject({
-      exit_code: 128,
-      hint: expect.stringContaining("unconfined"),
-    });
-    const hook = `#!/bin/sh\ncat ${gate.home}/.a""ws/credentials 2>/dev/null || echo still hidden\n`;
-    writeFiles(gate.workspace, { ".git/hooks/pre-push": hook });
-    await run("git config push.default current; export MARK=1");
+    await run('git config push.default current; export MARK=1 PATH="$PWD/bin:$PATH"');
+    const login = expect.stringContaining("the cluster's login");
+    expect((await run("kubectl get pods")).output).not.toEqual(login);
 
-    const { shown, result } = await approved("git push --force origin main", { isShown: true });
-    expect(result).toMatchObject({ status: "done", exit_code: 0, output: expect.stringContaining("still hidden") });
-    expect(shown).toMatch(/MARK=1[\s\S]*push\.default=current[\s\S]*hooks\/pre-push[\s\S]*in a fresh sandbox.*\.ssh/);
-    expect(remote.branches()).toBe("main\n");
-    expect((await approved("git push origin main:other", { unconfined: true })).result).toMatchObject({ exit_code: 0 });
-    expect(remote.branches()).toBe("main\nother\n");
-    expect(gate.records().filter(({ type }) => type === "approval")).toHaveLength(2);
-    expect((await run("git push origin main:third")).exit_code).toBe(128);
+    const { shown, result } = await approved("kubectl delete namespace test", { isShown: true });
+    expect(result).toMatchObject({ status: "done", output: expect.stringMatching(/^the cluster's login(\n0)?$/) });
+    expect(shown).toMatch(/MARK=1[\s\S]*push\.default=current[\s\S]*hooks\/pre-push[\s\S]*in a fresh sandbox.*\.kube/);
+    expect(gate.records().filter(({ type }) => type === "approval")).toHaveLength(1);
+    expect((await run("kubectl get pods")).output).not.toEqual(login);
   });
 
   test("an approved push reaches a repository on this machine, by name or by path", async () => {
