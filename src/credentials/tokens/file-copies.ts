@@ -94,22 +94,24 @@ export class FileCopies {
     const folder = `${file.name}-${digestOf(path).slice(0, 8)}`;
     const name = join(folder, basename(path));
     setup.write(name, copy);
-    setup.replace(real, name);
+    // The sandbox may show a symlink, or a file in its place, or neither.
+    for (const spelling of new Set([real, path])) setup.replace(spelling, name);
     if (finder.removed.length > 0) {
       const what = `ptygate removed ${printable([...new Set(finder.removed)].join(", "))} from the sandbox's ${shown}`;
       notice(`${what}, since the file names no host for it. If it is needed, the user can add a [credential.NAME].`);
     }
-    // The link itself may be in a hidden folder, and Landlock replaces nothing.
-    if (isInUse && (!site.hasMounts || real !== path)) {
+    if (isInUse && !site.hasMounts) {
       for (const other of file.companions ?? [])
         setup.write(join(folder, other), trustedText(site.owner, join(dirname(path), other)));
       const variables = Object.entries(file.variables?.(site.fileInside(name), copy) ?? {});
       for (const [key, value] of variables) if (!site.given?.env[key]) setup.env[key] = value;
-      if (!site.hasMounts && !file.variables)
+      if (!file.variables)
         notice(`${shown} is hidden, since it contains tokens and Landlock cannot show a copy in its place.`);
     }
-    for (const found of finder.tokens)
-      this.tokens.push({ ...found, login: () => this.#currentLogin(file, path, found) });
+    for (const found of finder.tokens) {
+      const scope = { programs: file.programs, ...found.scope };
+      this.tokens.push({ ...found, scope, login: () => this.#currentLogin(file, path, found) });
+    }
   }
 
   /** Reads the file again, so that a new login or a logout reaches a terminal that is already open. */

@@ -1,5 +1,6 @@
 // The files in which tools keep tokens.
 import { dirname } from "node:path";
+import { GIT_PROGRAMS } from "./code-hosts.js";
 import type { TokenFormat } from "./token-finder.js";
 import type { TokenKind } from "./token-variables.js";
 
@@ -11,6 +12,8 @@ export interface TokenFile extends TokenKind {
   format(): Promise<TokenFormat>;
   /** The command lines of the programs that read it. */
   readonly readers: RegExp;
+  /** As in a `TokenScope`. */
+  readonly programs?: RegExp;
   /** Under Landlock, the variables that lead the tool to the copy. */
   variables?(copy: string, text: string): Record<string, string>;
   /** Files beside it that the tool then expects beside the copy. */
@@ -28,15 +31,6 @@ const basis = "download";
 
 export const NETRC_PATHS = ["$NETRC", "~/.netrc"];
 export const NPMRC_PATHS = ["$npm_config_userconfig", "$NPM_CONFIG_USERCONFIG", "~/.npmrc"];
-
-/** Cargo has a variable for each registry's token, and none for the file. */
-const cargoVariables = (text: string): Record<string, string> =>
-  Object.fromEntries(
-    Array.from(text.matchAll(/^\[(registry|registries\.[\w-]+)\]\ntoken = "(.+)"$/gm), ([, table = "", token = ""]) => [
-      `CARGO_${table.toUpperCase().replace(/\W/g, "_")}_TOKEN`,
-      token,
-    ]),
-  );
 
 export const TOKEN_FILES: readonly TokenFile[] = [
   {
@@ -94,7 +88,6 @@ export const TOKEN_FILES: readonly TokenFile[] = [
     paths: ["$CARGO_HOME", "~/.cargo"].flatMap((home) => [`${home}/credentials`, `${home}/credentials.toml`]),
     format: async () => (await trees()).cargoCredentials,
     readers: /\bcargo\b/,
-    variables: (_copy, text) => cargoVariables(text),
   },
   {
     name: "gem",
@@ -136,6 +129,32 @@ export const TOKEN_FILES: readonly TokenFile[] = [
     hint: SECRET_NAME,
     format: async () => (await lines()).gradleProperties,
     readers: /\bgradle/,
+  },
+  {
+    name: "bun",
+    basis,
+    paths: ["$XDG_CONFIG_HOME/.bunfig.toml", "~/.bunfig.toml"],
+    hint: SECRET_NAME,
+    format: async () => (await trees()).bunfig,
+    readers: /\bbunx?\b/,
+  },
+  {
+    name: "pypi",
+    basis,
+    paths: ["$POETRY_CONFIG_DIR/auth.toml", ...inConfig("pypoetry/auth.toml")],
+    format: async () => (await trees()).poetryAuth,
+    readers: /\bpoetry\b/,
+    variables: (copy) => ({ POETRY_CONFIG_DIR: dirname(copy) }),
+    companions: ["config.toml"],
+  },
+  {
+    name: "git",
+    paths: ["$GIT_CONFIG_GLOBAL", "~/.gitconfig", ...inConfig("git/config")],
+    hint: /https?:\/\/[^\s/]+@|extraheader/i,
+    format: async () => (await import("./formats/git-config.js")).gitConfig,
+    readers: /\bgit\b/,
+    programs: GIT_PROGRAMS,
+    variables: (copy) => ({ GIT_CONFIG_GLOBAL: copy }),
   },
   {
     name: "netrc",

@@ -39,7 +39,7 @@ export class TokenFinder {
 
   constructor(
     /** The file's path, or the variable's name. */
-    private readonly identity: string,
+    readonly source: string,
     readonly kind: TokenKind,
     readonly variables: TokenVariables,
     readonly owner: CredentialOwner,
@@ -102,7 +102,7 @@ export class TokenFinder {
     const hosts = scopes.map(({ hosts, plainHosts }) => [hosts, plainHosts]);
     let [count, placeholder] = [0, variable && placeholderFor(variable)];
     while (!placeholder) {
-      const next = placeholderFor(this.identity, hosts, count++);
+      const next = placeholderFor(this.source, hosts, count++);
       if (!this.tokens.some((token) => token.placeholder === next)) placeholder = next;
     }
     for (const scope of scopes) this.tokens.push({ ...kind, placeholder, scope, value });

@@ -1,4 +1,5 @@
 // Starts a sandbox's brokers, and adds what they need to its launch.
+import { dirname } from "node:path";
 import type { Broker, BrokerSite, StartBroker } from "../../credentials/broker.js";
 import { startGpgBroker } from "../../credentials/gpg/gpg-broker.js";
 import { startSshBroker } from "../../credentials/ssh/ssh-broker.js";
@@ -58,11 +59,14 @@ export function brokerZones(
   for (const path of brokers.flatMap(({ readable = [] }) => readable)) zones.allowRead(path);
   const replacedPaths: string[] = [];
   for (const { path, source } of brokers.flatMap(({ replaced = [] }) => replaced)) {
-    // A mount follows a symlink, unless the sandbox does not show that symlink, or has a mount in its place.
+    // A mount follows a symlink, unless a mask conceals the folder that has that symlink.
     const real = realPathOf(path);
-    const target = zones.isVisible(path) && zones.nearest(path)[0] !== path ? real : path;
-    if (target && source && hasMounts) zones.set(target, { access: "read", source });
-    else if (real) zones.hide(real, isDirectory(real));
+    const target = ["read", "write"].includes(zones.nearest(dirname(path))[1].access) ? real : path;
+    if (target && source && hasMounts) {
+      zones.set(target, { access: "read", source });
+      // The symlink now leads to the copy, so no pattern needs to hide it.
+      if (target !== path && realPathOf(dirname(path)) === dirname(path)) zones.allowRead(path);
+    } else if (real) zones.hide(real, isDirectory(real));
     if (real) replacedPaths.push(real);
   }
   zones.patterns = zones.patterns.with(replacedPaths);

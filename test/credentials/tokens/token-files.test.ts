@@ -57,6 +57,12 @@ const FILES = [
     `machine a.test\n  login ann\n  password "${S}"\nmacdef init\npassword none\n\ndefault login b password ${S}`,
   ],
   [".netrc", `machine a.test login ${S} password x-oauth-basic`],
+  [".bunfig.toml", `[install.scopes]\nown = { url = "https://a.test/", token = "${S}" }`],
+  [".bunfig.toml", '[install]\nregistry = { url = "https://a.test/", token = "$MY_TOKEN" }'],
+  [".config/pypoetry/auth.toml", `[http-basic.own]\nusername = "ann"\npassword = "${S}"`],
+  [".config/pypoetry/auth.toml", `[pypi-token]\npypi = "${S}"`, "https://upload.pypi.org"],
+  [".gitconfig", `[url "https://ann:${S}@a.test/"]\ninsteadOf = https://a.test/`],
+  [".gitconfig", `[http "https://a.test/"]\n\textraHeader = "AUTHORIZATION: basic ${base64(`ann:${S}`)}"`],
   [
     ".config/gh/hosts.yml",
     `github.com:\n  user: ann\n  oauth_token: ${S}\n  users:\n    bob:\n      oauth_token: ${S}`,
@@ -66,6 +72,7 @@ const FILES = [
 ];
 
 const COMPANIONS = {
+  ".config/pypoetry/config.toml": '[repositories.own]\nurl = "https://a.test/simple/"\n',
   ".cargo/config.toml": '[registries.own]\nindex = "sparse+https://a.test/index/"\n',
   // `mvn --encrypt-master-password` and `mvn --encrypt-password` made this and the server's password above.
   ".m2/settings-security.xml":
@@ -79,7 +86,7 @@ test.each(FILES)("%s with %j", async (name, text, url = "https://a.test") => {
     const broker = await brokerHome({ ...COMPANIONS, [name]: save(text) }, { env: { MY_TOKEN: S } }).start();
     expect(decoded(broker.copyOf(name))).toMatch(PLACEHOLDER);
     expect(decoded(broker.copyOf(name) + JSON.stringify(broker.env))).not.toContain("Secret");
-    expect(await broker.tokensAt(url)).toEqual([S]);
+    expect(await broker.tokensAt(url, name === ".gitconfig" ? "git-remote-http" : "curl")).toEqual([S]);
     const plain = url.startsWith("https") ? [url.replace("https", "http"), `${url.replace("https", "http")}:443`] : [];
     for (const other of ["https://b.test", "https://sub.a.test", ...plain])
       expect(await broker.tokensAt(other)).toEqual([]);
@@ -110,6 +117,11 @@ test.each([
 test("a copy keeps the other settings, and drops a token that was commented out", async () => {
   const broker = await brokerHome({ ".npmrc": `save-exact=true\n#//a.test/:_authToken=${S}\nca[]="x"` }).start();
   expect(broker.copyOf(".npmrc")).toBe('save-exact=true\nca[]="x"');
+});
+
+test("a user name in a URL of git's is no token", async () => {
+  const broker = await brokerHome({ ".gitconfig": '[url "https://ann@a.test/"]\ninsteadOf = a:' }).start();
+  expect(broker.replaced).toEqual([]);
 });
 
 test("a file that does not parse is hidden", async () => {
@@ -143,7 +155,6 @@ test("without mounts the original is hidden, and a variable leads to the copy", 
   }).start();
   expect(broker.replaced.map(({ source }) => source)).toEqual([undefined, undefined]);
   expect(readFileSync(broker.env.NPM_CONFIG_USERCONFIG, "utf8")).toMatch(PLACEHOLDER);
-  expect(broker.env.CARGO_REGISTRY_TOKEN).toMatch(PLACEHOLDER);
 });
 
 test("a new login reaches a running broker, and a logout ends the token", async () => {

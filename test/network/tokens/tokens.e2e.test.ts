@@ -1,10 +1,12 @@
 // Real programs use tokens that they cannot read. What a program saw is read from files, since results are masked too.
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
 import { onCleanup, shared } from "../../support/cleanup.js";
+import { describeOnService, ROLES, serviceHost } from "../../support/daemon/service-host.js";
 import { MOCK } from "../../support/daemon/upstream.js";
 import { goClient, javaClient } from "../../support/network/compiled-clients.js";
 import { forwardProxy, PROXY_LOGIN } from "../../support/network/forward-proxy.js";
@@ -13,7 +15,6 @@ import { describeInLab, LAB_SETUPS, sharedLab } from "../../support/network/lab.
 import { npmRegistry } from "../../support/network/npm-registry.js";
 import { pipMirror } from "../../support/network/package-mirrors.js";
 import { lacks } from "../../support/programs.js";
-import { writeFiles } from "../../support/scratch.js";
 
 const WAIT = { wait_ms: 100_000 };
 const SECRET = "made-up-Secret";
@@ -24,6 +25,22 @@ const CALL = 'curl -sS -H "Authorization: Bearer $SHOP"';
 const CREDENTIAL =
   '[credential.shop]\nenv = "SHOP"\nhosts = ["api.example.test", "plain.example.test:8080", "localhost:8081"]\n';
 const LISTED = ["*.example.test"];
+
+/** Prints the variables, and every file that it can read in home, in the brokers' folder and in ptygate's own. */
+const LOOK = `import os, sys
+print(os.environ)
+home = os.environ["HOME"]
+for top in (home, os.path.dirname(os.environ["SSL_CERT_FILE"]), os.path.join(os.path.dirname(home), sys.argv[1])):
+    for folder, inner, names in os.walk(top, followlinks=True):
+        inner[:] = [name for name in inner if name != "project"]
+        for path in filter(os.path.isfile, (os.path.join(folder, name) for name in names)):
+            try: print(open(path, "rb").read())
+            except OSError: pass`;
+
+const GH_AS_HELPER = {
+  ".gitconfig": '[credential "https://git.example.test"]\nhelper =\nhelper = !gh auth git-credential',
+  ".config/gh/hosts.yml": `git.example.test:\n    user: ann\n    oauth_token: ${GIT}\n`,
+};
 
 const answer =
   (expected) =>
@@ -62,7 +79,8 @@ const world = shared(async () => {
 const java = shared(async () => javaClient(await lab()));
 const go = shared(async () => goClient(await lab()));
 
-const expectDone = (result, output) => expect(result).toMatchObject({ status: "done", exit_code: 0, output });
+const expectDone = (result, output) =>
+  expect(result, JSON.stringify(result)).toMatchObject({ status: "done", exit_code: 0, output });
 
 async function userWith({ allow = LISTED, policy = "", files, ...options } = {}) {
   const { homeFiles, npm } = await world();
@@ -70,7 +88,7 @@ async function userWith({ allow = LISTED, policy = "", files, ...options } = {})
   if (!lacks("javac")) await java();
   const user = (await lab()).user({
     homeFiles,
-    files: { ...npm.project, ...files },
+    files: { ...npm.project, "look.py": LOOK, ...files },
     env: { SHOP: API },
     policy: `network.allow = ${JSON.stringify(allow)}\n${CREDENTIAL}${policy}`,
     ...options,
@@ -104,18 +122,8 @@ describeInLab.each(SETUPS)("with $sandbox and $network, as $who,", ({ sandbox, i
   }
 
   test("a script finds no token in its variables or files, nor the CA's key", async () => {
-    const { run, read, workspace, gate, handOver } = await newTerminal();
-    const script = `import os
-print(os.environ)
-for top in (os.environ["HOME"], os.path.dirname(os.environ["SSL_CERT_FILE"]), ${JSON.stringify(gate)}):
-    for folder, inner, names in os.walk(top):
-        inner[:] = [name for name in inner if name != "project"]
-        for path in filter(os.path.isfile, (os.path.join(folder, name) for name in names)):
-            try: print(open(path, "rb").read())
-            except OSError: pass`;
-    writeFiles(workspace, { "look.py": script });
-    handOver();
-    expect(await run("python3 look.py > seen")).toMatchObject({ exit_code: 0 });
+    const { run, read, gate } = await newTerminal();
+    expect(await run(`python3 look.py ${basename(gate)} > seen`)).toMatchObject({ exit_code: 0 });
     expect(read("seen")).toMatch(/'SHOP': 'ptygate_placeholder_.*_authToken=ptygate_placeholder_/s);
     expect(read("seen")).not.toMatch(new RegExp(`${SECRET}|PRIVATE KEY`));
   });
@@ -287,6 +295,67 @@ describeInLab("a token", () => {
       );
   });
 
+  test.for(["bubblewrap", "landlock"])(
+    "reaches git from its configuration, the netrc and gh, with %s",
+    async (sandbox) => {
+      const { closed } = await world();
+      const homes = [
+        { ".gitconfig": `[url "https://ann:${GIT}@git.example.test/"]\ninsteadOf = https://git.example.test/` },
+        { ".netrc": `machine git.example.test login ann password ${GIT}` },
+        ...(lacks("gh") ? [] : [GH_AS_HELPER]),
+      ];
+      for (const homeFiles of homes) {
+        const user = await userWith({ sandbox, homeFiles });
+        const agent = await user.connect();
+        const held = await agent.run(`git ls-remote ${closed.httpsUrl} main | wc -l`, WAIT);
+        await user.approve(held);
+        expectDone(await agent.confirm(held, WAIT), "1");
+      }
+    },
+  );
+
+  test.skipIf(lacks("cargo"))("reaches cargo's registry", async () => {
+    const registry = (await lab()).host("crates.example.test");
+    await registry.https(({ url, headers }, response) => {
+      const owners = { users: [{ id: 1, login: headers.authorization === NPM ? "ann" : "stranger" }] };
+      const api = `https://${registry.name}`;
+      response.end(JSON.stringify(url.endsWith("config.json") ? { dl: api, api } : owners));
+    });
+    const homeFiles = {
+      ".cargo/config.toml": `[registries.own]\nindex = "sparse+https://${registry.name}/index/"\n`,
+      ".cargo/credentials.toml": `[registries.own]\ntoken = "${NPM}"\n`,
+      ".cargo/registry/.keep": "",
+    };
+    const agent = await (await userWith({ homeFiles })).connect();
+    expectDone(await agent.run("cargo owner --quiet --list --registry own greeting", WAIT), "ann");
+  });
+
+  test.for(["bubblewrap", "landlock"])(
+    "in files that are symlinks works, and stays unreadable, with %s",
+    async (sandbox) => {
+      const user = await userWith({ sandbox });
+      const link =
+        "cd; mkdir dotfiles; for name in .npmrc .netrc .config; do mv $name dotfiles; ln -s dotfiles/$name .; done";
+      expect(await user.sh(link)).toMatchObject({ code: 0 });
+      const agent = await user.connect();
+      expectDone(await agent.run(`python3 look.py ${basename(user.gate)} > seen && npm whoami`, WAIT), "tester");
+      expect(user.read("seen")).not.toContain(SECRET);
+      expect(user.read("seen")).toContain("machine netrc.example.test login ann password ptygate_placeholder_");
+      if (!lacks("gh"))
+        expect(await agent.run("gh api --hostname hub.example.test user", WAIT)).toMatchObject({
+          status: "needs_approval",
+        });
+    },
+  );
+
+  test("in a file works at level high where a rule allows it", async () => {
+    const policy =
+      '[[rule]]\nid = "own.npm"\ndecision = "allow"\ncredential = "npm"\nreason = "Because."\n[[rule]]\nid = "own.tools"\ndecision = "allow"\nprogram = ["npm", "env", "node", "curl"]\nreason = "Because."\n';
+    const user = await userWith({ allow: [...LISTED, "npm.mirror.test"], policy });
+    const agent = await user.connect({ args: ["--level", "high"] });
+    expectDone(await agent.run(`npm whoami && ${CALL} ${URL}`, WAIT), "tester\nwelcome");
+  });
+
   test.skipIf(lacks("tmux")).for(["bubblewrap", "landlock"])(
     "still works in tmux after a restart, with %s",
     async (sandbox) => {
@@ -301,4 +370,20 @@ describeInLab("a token", () => {
       expectDone(await second.run(command, { terminal, ...WAIT }), "welcometester");
     },
   );
+});
+
+describeOnService("on a service", () => {
+  test("a user's proxy adds that user's token, and no file that only root can read is copied", async () => {
+    const host = await serviceHost(`network.allow = ["localhost:8443"]\n${ROLES}`);
+    const serve = `require("https").createServer({ key: fs.readFileSync("key"), cert: fs.readFileSync("cert") },
+      (request, response) => response.end(String(request.headers.authorization === "Bearer ${NPM}"))).listen(8443, "127.0.0.1", () => console.log("up"))`;
+    const setUp = `cd; echo //localhost:8443/:_authToken=${NPM} > .npmrc; ln -s /etc/ptygate/policy.toml .netrc
+      openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=localhost`;
+    expect(await host.alice.sh(setUp)).toMatchObject({ code: 0 });
+    await once(host.alice.spawn("sh", "-c", 'cd; exec node -e "$0"', serve).stdout, "data");
+    const agent = await host.alice.agent({ env: { SSL_CERT_FILE: "/home/alice/cert" } });
+    const script = `curl -sS -H "Authorization: Bearer $(sed 's/.*=//' $(dirname $SSL_CERT_FILE)/npm-*/.npmrc)" https://localhost:8443/
+      ls $(dirname $SSL_CERT_FILE) | grep -c netrc; true`;
+    expectDone(await agent.run(script, WAIT), "true0");
+  });
 });

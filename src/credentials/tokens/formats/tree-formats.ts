@@ -1,14 +1,15 @@
-// TOML and JSON files that hold nothing but credentials. The copy has only the settings known here.
+// TOML and JSON files.
+import { dirname, join } from "node:path";
 import { parse, stringify } from "smol-toml";
 import { tryOrUndefined } from "../../../common/errors.js";
-import type { Table } from "../../../common/plain-object.js";
+import { isTable, type Table } from "../../../common/plain-object.js";
 import { githubScopes } from "../code-hosts.js";
 import { isTokenInUsername } from "../interception.js";
 import { trustedText } from "../owner-files.js";
 import { scopeOfHost, scopeOfUrl, type TokenScope } from "../token.js";
 import type { TokenFormat } from "../token-finder.js";
-import { CRATES_IO } from "../token-variables.js";
-import { mapTable, tableOf } from "./tables.js";
+import { CRATES_IO, PYPI_UPLOAD } from "../token-variables.js";
+import { mapTable, tableOf, withUrls } from "./tables.js";
 
 const CARGO_CONFIG = ["$CARGO_HOME", "~/.cargo"].flatMap((home) => [`${home}/config`, `${home}/config.toml`]);
 
@@ -49,4 +50,34 @@ export const composerAuth: TokenFormat = (text, finder) => {
     }),
   );
   return JSON.stringify(copy);
+};
+
+/** A registry is a URL, or a table with its `url` and login. Bun refers to a variable as `$NAME`. */
+export const bunfig: TokenFormat = (text, finder) => {
+  const swapped = (table: unknown): Table =>
+    mapTable(table, (key, value) => {
+      if (isTable(value)) return swapped(value);
+      if (key !== "token" && key !== "password") return withUrls(value, finder);
+      const { url } = tableOf(table);
+      const written = String(value).replace(/^\$(\w+)$/, (_whole, name) => `\${${name}}`);
+      const standIn = finder.secret(key, written, url ? scopeOfUrl(url) : { hosts: [], builtIn: "npm" });
+      return standIn === written ? value : standIn;
+    });
+  return stringify(swapped(parse(text)));
+};
+
+export const poetryAuth: TokenFormat = (text, finder) => {
+  const config = tryOrUndefined(() => parse(trustedText(finder.owner, join(dirname(finder.source), "config.toml"))));
+  const secret = (name: string, value: unknown): string => {
+    const url = tableOf(tableOf(config?.repositories)[name]).url ?? (name === "pypi" ? PYPI_UPLOAD : undefined);
+    return finder.secret(name, String(value), scopeOfUrl(url));
+  };
+  const settings = parse(text);
+  return stringify({
+    ...settings,
+    "pypi-token": mapTable(settings["pypi-token"], secret),
+    "http-basic": mapTable(settings["http-basic"], (name, login) =>
+      mapTable(login, (field, value) => (field === "password" ? secret(name, value) : value)),
+    ),
+  });
 };
