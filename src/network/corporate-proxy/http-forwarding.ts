@@ -1,4 +1,5 @@
 // Plain HTTP is parsed and written anew, so that no request for another host can follow an allowed one.
+
 import { once } from "node:events";
 import {
   createServer,
@@ -9,6 +10,7 @@ import {
 } from "node:http";
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
+import { takeTurns } from "../take-turns.js";
 
 export type Header = readonly [name: string, value: string];
 
@@ -74,7 +76,7 @@ export async function sendRequest(
     maxHeaderSize: MAX_HEADER_BYTES,
   });
   outgoing.on("error", () => undefined).once("close", () => request.unpipe(outgoing).resume());
-  request.pipe(outgoing);
+  takeTurns(request, request.pipe(outgoing));
   socket.resume();
   const [incoming] = await once(outgoing, "response");
   return incoming;
@@ -85,5 +87,6 @@ export async function relayResponse(incoming: IncomingMessage, response: ServerR
   response.writeHead(incoming.statusCode ?? 502, incoming.statusMessage, endToEndHeaders(incoming).flat());
   // An event stream may stay silent for long.
   if (incoming.readableLength === 0 && !incoming.complete) response.flushHeaders();
+  takeTurns(incoming, response);
   await pipeline(incoming, response);
 }

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { takeTurns } from "../take-turns.js";
 
 /** After one side has finished, nothing shows whether it still listens. */
 const HALF_CLOSED_IDLE_MS = 10 * 60_000;
@@ -19,5 +20,5 @@ export function forward(from: Socket, to: Socket): void {
   }
   if (from.destroyed) onClose();
   from.once("close", onClose).once("end", () => to.setTimeout(HALF_CLOSED_IDLE_MS, () => to.destroy()));
-  from.pipe(to);
+  takeTurns(from, from.pipe(to));
 }

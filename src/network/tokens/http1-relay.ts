@@ -10,6 +10,7 @@ import {
 } from "node:http";
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
+import { takeTurns } from "../take-turns.js";
 import { type Headers, headersOf, headText, itemsOf, valuesOf, without } from "./headers.js";
 import { Refusal, refusalResponse } from "./refusal.js";
 import { maskedHeaders, maskedResponse } from "./response-mask.js";
@@ -84,7 +85,7 @@ export class Http1Relay {
       outgoing.destroy();
       request.unpipe(outgoing).resume();
     });
-    request.pipe(outgoing);
+    takeTurns(request, request.pipe(outgoing));
     const [incoming] = (await once(outgoing, "response")) as [IncomingMessage];
     const { statusCode = 502, statusMessage = "" } = incoming;
     const forms = this.tunnel.leases.sentTo(this.tunnel.host);
@@ -95,6 +96,7 @@ export class Http1Relay {
     response.writeHead(statusCode, maskedText(statusMessage, forms), passed.flat());
     // An event stream may stay silent for long.
     if (incoming.readableLength === 0 && !incoming.complete) response.flushHeaders();
+    takeTurns(incoming, stages[0] ?? response);
     await pipeline([incoming, ...stages, response]);
   }
 
