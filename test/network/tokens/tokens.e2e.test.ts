@@ -362,7 +362,7 @@ describeInLab("a token", () => {
       const user = await userWith({ sandbox });
       const first = await user.connect();
       const { terminal } = await first.call("terminal_open", { backend: "tmux" });
-      const command = `${CALL} ${URL} && npm whoami`;
+      const command = `${CALL} ${URL} && npm whoami --no-progress`;
       expectDone(await first.run(command, { terminal, ...WAIT }), "welcometester");
       await first.client.close();
       expect(await user.cli(["stop"])).toMatchObject({ code: 0 });
