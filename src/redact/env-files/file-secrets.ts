@@ -38,7 +38,7 @@ const MAX_BLOCKS = 50;
 const URL_PASSWORD = /:\/\/[^\s/:@]{0,128}:([^\s/]{1,512})@/g;
 const TOKEN = /[\w+/-]{20,}={0,2}/g;
 /** Reading blocks the daemon. */
-const MAX_SETTINGS = 3000;
+const MAX_SETTINGS = 2000;
 
 function* writtenSettings(text: string): Generator<Setting> {
   for (const { 0: whole, 1: name = "", 2: double, 3: single, 4: rest, index } of text.matchAll(ASSIGNMENT)) {

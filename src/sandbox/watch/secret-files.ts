@@ -14,10 +14,10 @@ const MAX_FILE_BYTES = 128 * 1024;
 /** All output is searched for each one. Those of files that are gone are dropped first. */
 const MAX_SECRETS = 500;
 
-/** An agent can rewrite these files without pause, so reading is rationed. A small file counts as `MIN_COST_BYTES`. */
-const BURST_BYTES = 4 * 1024 * 1024;
-const BYTES_PER_MS = 1024;
-const MIN_COST_BYTES = 8 * 1024;
+/** An agent can rewrite these files without pause, and make them slow to parse, so reading has a budget of CPU time. */
+const BURST_MS = 500;
+const SHARE_OF_TIME = 0.1;
+const MIN_COST_MS = 1;
 
 const DEPENDENCIES =
   /^(?:\.git|node_modules|bower_components|\.?venv|site-packages|\.tox|__pycache__|Pods|\.terraform)$/;
@@ -51,7 +51,7 @@ export class SecretFiles {
   readonly #unread = new Set<string>();
   readonly #inFile = new Map<string, readonly FoundSecret[]>();
   #secrets: readonly FoundSecret[] = [];
-  #allowance = BURST_BYTES;
+  #budgetMs = BURST_MS;
   #allowedAt = performance.now();
 
   private constructor(root: string, enters: (directory: string) => boolean) {
@@ -100,19 +100,20 @@ export class SecretFiles {
 
   #readChanged(): void {
     const now = performance.now();
-    this.#allowance = Math.min(BURST_BYTES, this.#allowance + (now - this.#allowedAt) * BYTES_PER_MS);
+    this.#budgetMs = Math.min(BURST_MS, this.#budgetMs + (now - this.#allowedAt) * SHARE_OF_TIME);
     this.#allowedAt = now;
-    if (this.#allowance <= 0) return;
+    if (this.#budgetMs <= 0) return;
     for (const path of this.#unread) {
-      if (this.#allowance <= 0) break;
+      if (this.#budgetMs <= 0) break;
       this.#unread.delete(path);
+      const before = process.cpuUsage();
       const file = realPathOf(path) ?? path;
       const text = tryOrUndefined(() => readStart(file)) ?? "";
-      this.#allowance -= Math.max(text.length, MIN_COST_BYTES);
       this.#inFile.set(
         path,
         secretsInFile(text).map((secret) => ({ ...secret, file })),
       );
+      this.#budgetMs -= Math.max(process.cpuUsage(before).user / 1000, MIN_COST_MS);
     }
     this.revision++;
     this.#merge();
