@@ -91,7 +91,7 @@ async function checkAfterStop(site, principals) {
   for (const folder of kept) rmSync(folder, { recursive: true });
   check(
     "no terminal's run files are left",
-    surplus(runFilesOf(site), ["daemon.lock", "daemon.pid", "start.lock", "tmux", "tmux.sock"]),
+    surplus(runFilesOf(site), ["daemon.lock", "daemon.pid", "start.lock", "tmux", "tmux.sock", "token-ca.pem"]),
   );
   const verified = await site.cli("audit", "verify", "--json").catch(({ stdout }) => stdout);
   const { ok, fault, reported, records, recordings } = JSON.parse(verified);

@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { countLoss } from "../../approval/loss/count-loss.js";
 import type { UndoIndex } from "../../approval/loss/undo-index.js";
 import type { ExecFacts } from "../../policy/facts.js";
@@ -17,6 +18,12 @@ export interface ProgramVerdict {
 
 const includesRule = (matches: readonly Match[] | undefined, { id }: Match): boolean =>
   !!matches?.some((match) => match.id === id);
+
+/** gh and glab name themselves as the helper of the git that they start. In a sandbox, they have only a placeholder. */
+const givesPlaceholder = ({ id }: Match, { exec: { argv }, profile }: GatedProgram): boolean =>
+  id === "credentials.tool-token" &&
+  !!profile.confinement &&
+  /^(?:gh|glab) auth git-credential get$/.test([basename(argv[0] ?? ""), ...argv.slice(1)].join(" "));
 
 /**
  * The policy's verdict, adjusted for what the program would destroy. An approval of its command does not cover a greater
@@ -42,6 +49,7 @@ export function judgeProgram(
       (origin.command.isApproved(match) && !includesRule(exceeding, match)) ||
       isGranted(match, origin.process.granted) ||
       owner.isExempt(match, origin) ||
+      givesPlaceholder(match, program) ||
       includesRule(lossless, match);
     const verdict = pipeline.judge.request(client, request, cwd, { exec: facts, approved, zones });
     const asking = verdict.decision === "allow" && verdict.rules.length === 0 ? undefined : olderWork.askGit();

@@ -85,6 +85,10 @@ export class Http1Relay {
       outgoing.destroy();
       request.unpipe(outgoing).resume();
     });
+    outgoing.on("upgrade", (_answer, host: Socket) => {
+      host.destroy();
+      this.client.destroy();
+    });
     takeTurns(request, request.pipe(outgoing));
     const [incoming] = (await once(outgoing, "response")) as [IncomingMessage];
     const { statusCode = 502, statusMessage = "" } = incoming;

@@ -263,6 +263,17 @@ test("another upgrade is served as a plain request", async () => {
   expect(seen[0].upgrade).toBeUndefined();
 });
 
+test.each([
+  "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n",
+  "HTTP/1.1 200 OK\r\nContent-Length: a\r\n\r\n",
+  "HTTP/1.1 099 Low\r\nContent-Length: 0\r\n\r\n",
+  `nonsense ${S}`,
+])("the answer %j breaks the connection", async (answer) => {
+  const serve = (socket) => socket.on("error", () => {}).once("data", () => socket.write(answer));
+  const { send } = await proxied(createTlsServer(identityOf(HOST), serve));
+  await expect(send()).rejects.toThrow("socket hang up");
+});
+
 test("a client with only HTTP/2 gets the token, masked trailers and refusals", async () => {
   const server = createSecureServer(identityOf(HOST), async (incoming, response) => {
     response.addTrailers({ "grpc-message": S });

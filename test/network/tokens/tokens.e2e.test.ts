@@ -314,6 +314,18 @@ describeInLab("a token", () => {
     },
   );
 
+  test.skipIf(lacks("gh"))("of gh's costs one question in the git that gh starts", async () => {
+    const { closed } = await world();
+    const homeFiles = { ...GH_AS_HELPER, ".gitconfig": "" };
+    const git = "git -c credential.helper= -c 'credential.helper=!gh auth git-credential'";
+    const user = await userWith({ homeFiles, files: { "as-gh.sh": `${git} ls-remote ${closed.httpsUrl} main` } });
+    const agent = await user.connect();
+    const held = await agent.run("sh as-gh.sh | wc -l", WAIT);
+    expect(held).toMatchObject({ rule: "judge.token" });
+    await user.approve(held);
+    expectDone(await agent.confirm(held, WAIT), "1");
+  });
+
   test.skipIf(lacks("cargo"))("reaches cargo's registry", async () => {
     const registry = (await lab()).host("crates.example.test");
     await registry.https(({ url, headers }, response) => {
@@ -385,5 +397,12 @@ describeOnService("on a service", () => {
     const script = `curl -sS -H "Authorization: Bearer $(sed 's/.*=//' $(dirname $SSL_CERT_FILE)/npm-*/.npmrc)" https://localhost:8443/
       ls $(dirname $SSL_CERT_FILE) | grep -c netrc; true`;
     expectDone(await agent.run(script, WAIT), "true0");
+    const key = `/run/ptygate/users/${(await host.alice.sh("id -u")).stdout.trim()}/token-ca.pem`;
+    expect(
+      await host.alice.sh(
+        `grep -q PRIVATE ${key}; echo 'import os; print(os.access("${key}", os.R_OK))' > ~/project/look.py`,
+      ),
+    ).toMatchObject({ code: 0 });
+    expectDone(await agent.run("python3 look.py", WAIT), "False");
   });
 });
