@@ -51,6 +51,8 @@ const WELL_KNOWN: readonly (readonly [TokenKind, variables: readonly string[], (
   [download("gem"), ["GEM_HOST_API_KEY"], (env) => [scopeOfUrl(env.RUBYGEMS_HOST || RUBYGEMS)]],
 ];
 
+export const isBrokeredVariable = (name: string): boolean => WELL_KNOWN.some(([, names]) => names.includes(name));
+
 /** Package sources whose URL can contain a password. */
 export const URL_VARIABLES: readonly (readonly [TokenKind, variables: readonly string[]])[] = [
   [download("pypi"), ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"]],

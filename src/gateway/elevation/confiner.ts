@@ -4,6 +4,7 @@ import { advice, NAME } from "../../common/advice.js";
 import { GateError } from "../../common/errors.js";
 import { expandHome } from "../../common/locations.js";
 import type { BrokerSite } from "../../credentials/broker.js";
+import { isBrokeredVariable } from "../../credentials/tokens/token-variables.js";
 import { neededVariables } from "../../policy/environment-filter.js";
 import { joinNeeds, type Needs } from "../../policy/needs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
@@ -127,15 +128,18 @@ export class Confiner {
     const sockets = [...toRead, ...write].filter((path) => statsOf(path)?.isSocket());
     // Landlock's sandbox has no Unix sockets at all.
     const isOutside = changed.includes("/") || (confinement?.sandbox.kind === "landlock" && sockets.length > 0);
+    const unconfined = confinement !== undefined && (needs.unconfined || needs.setuid || isOutside);
+    const usesBroker = confinement !== undefined && !unconfined && needs.token.length > 0;
+    const dropped = client.droppedNames.filter((name) => !(usesBroker && isBrokeredVariable(name)));
     return {
       read,
       write,
       changed,
       remotes: false,
       token: [],
-      env: neededVariables(client.droppedNames, needs.env, client.policy),
+      env: neededVariables(dropped, needs.env, client.policy),
       network: needs.network && !!confinement && (!confinement.hasNetwork || !!confinement.isNetworkGated),
-      unconfined: confinement !== undefined && (needs.unconfined || needs.setuid || isOutside),
+      unconfined,
       setuid: needs.setuid,
     };
   }

@@ -213,9 +213,7 @@ describeInLab("a token", () => {
       response.writeHead(request.method === "PUT" ? 200 : 404).end("{}");
     });
     const npmrc = `registry=https://own.mirror.test/\nupdate-notifier=false\n//own.mirror.test/:_authToken=${NPM}\n`;
-    const policy = `[[rule]]\nid = "own.publish"\ndecision = "ask"\nprogram = "npm"\nsubcommand = "publish"\nreason = "Because."\nneeds = { token = "npm" }\n`;
     const user = await userWith({
-      policy,
       homeFiles: { ".npmrc": npmrc },
       files: {
         "put.sh": `curl -sS -X PUT -d {} -H "Authorization: Bearer $(sed -n 's/.*_authToken=//p' ~/.npmrc)" https://own.mirror.test/x`,
@@ -228,6 +226,21 @@ describeInLab("a token", () => {
     expect(uploads).toEqual([[`Bearer ${NPM}`, "project"]]);
     expect(await agent.run("sh put.sh", WAIT)).toMatchObject({ status: "needs_approval" });
     expect(uploads).toHaveLength(1);
+  });
+
+  test("of an approved publish stays a placeholder, and is real only outside the sandbox", async () => {
+    const npm = "#!/bin/sh\ncase $NPM_TOKEN in ptygate_*) echo placeholder ;; ?*) echo real ;; esac\n";
+    const user = await userWith({ files: { "bin/npm": npm }, env: { NPM_TOKEN: NPM } });
+    const agent = await user.connect();
+    await agent.run('PATH="$PWD/bin:$PATH"');
+    for (const [unconfined, seen] of [
+      [false, "placeholder"],
+      [true, "real"],
+    ]) {
+      const held = await agent.run("npm publish", { ...WAIT, unconfined });
+      await user.approve(held);
+      expectDone(await agent.confirm(held, WAIT), seen);
+    }
   });
 
   test("is not sent to a host that cannot be verified, nor to an agent's server on its port", async () => {
