@@ -30,6 +30,8 @@ export interface ConnectionVerdict {
   readonly judgesAddresses?: boolean;
   /** An address was allowed under these names of it in the hosts file. The connection is then to the first. */
   readonly names?: readonly string[];
+  /** It is plain HTTP to a host that no human listed, whose address may serve anyone's site. */
+  readonly checksHost?: boolean;
   /** Its first bytes may show that it is for a host with a token. */
   readonly mayNeedToken?: boolean;
 }

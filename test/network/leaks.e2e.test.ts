@@ -87,6 +87,18 @@ describeInLab("an allowed name", () => {
     expect(await agent.run("curl -sS https://FRONT.test.")).toMatchObject({ output: "hello" });
   });
 
+  test.each(["pypi.org", "mirror.test"])(
+    "that is allowed by default, %s, gets no request for another site",
+    async (name) => {
+      const { host, user, log } = await lab();
+      await host(name).http(hello);
+      const agent = await user({ homeFiles: { ".npmrc": "registry=http://mirror.test/\n" } }).connect();
+      const { output } = await agent.run(`curl -sS ${name} --next -H 'Host: behind.test' ${name} --next ${name}`);
+      expect(output).toMatch(/^hello.*names another host.*\nhello$/s);
+      expect(log.flatMap(({ headers }) => headers?.host ?? [])).toEqual([name, name]);
+    },
+  );
+
   test.each(["bubblewrap", "landlock"])("is judged by name under %s, also if /etc/hosts has it", async (sandbox) => {
     const { host, user, machine, answer } = await lab();
     const { address, http } = host(`${sandbox}.hosts.test`);

@@ -59,8 +59,11 @@ export class AccessGate {
     this.log = new AccessLog(owner, pipeline);
   }
 
-  /** Rejects if the decision cannot be recorded. `signal` is only called for if the answer must wait. */
-  async decide(accessor: Accessor, access: Access, signal: () => AbortSignal): Promise<boolean> {
+  /**
+   * Resolves to the rules that allow it, or to false. Rejects if the decision cannot be recorded. `signal` is only called
+   * for if the answer must wait.
+   */
+  async decide(accessor: Accessor, access: Access, signal: () => AbortSignal): Promise<readonly Match[] | false> {
     const gated = this.#describe(accessor, access);
     let approval: ApprovalRequest | undefined;
     for (;;) {
@@ -68,7 +71,7 @@ export class AccessGate {
       const { verdict, open, grant } = this.#judge(gated);
       if (verdict.decision === "allow") {
         this.log.record(gated, { decision: "allow", rules: verdict.rules, approval, grant });
-        return true;
+        return verdict.rules;
       }
       if (verdict.decision === "deny") return this.#deny(gated, verdict, "The policy denies it.");
       if (gated.request.kind === "connect" && !gated.packageSources && open.some(({ id }) => UNLISTED.includes(id))) {

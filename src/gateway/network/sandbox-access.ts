@@ -8,6 +8,7 @@ import type { Interception, TokenAnswer, TokenRequest, TokenSupply } from "../..
 import { startProxyBroker } from "../../network/corporate-proxy/proxy-broker.js";
 import type { ConnectionQuery, ConnectionVerdict, SandboxSettings } from "../../network/protocol.js";
 import { namesInHostsFile, useStubResolver } from "../../network/resolver-files.js";
+import { isAllowedByDefault } from "../../policy/network/access-matches.js";
 import { judgesAddresses } from "../../policy/network/network-policy.js";
 import type { Destination } from "../../policy/request.js";
 import type { Confinement } from "../../sandbox/confinement.js";
@@ -30,6 +31,7 @@ export interface AccessParts {
 }
 
 const RECENT_CONNECTIONS = 64;
+const HTTP_PORT = 80;
 
 /** Loaded at the first unlisted host, since it has parsers for YAML and XML. */
 let sourcesModule: Promise<typeof import("../../network/sources/package-sources.js")> | undefined;
@@ -146,13 +148,15 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
       this.#waiting.set(attempt, stop);
       return stop.signal;
     };
-    const isAllowed = await this.#decide(accessor, access, signal);
+    const rules = await this.#decide(accessor, access, signal);
+    const isAllowed = rules !== false;
     this.#waiting.delete(attempt);
     if (isAllowed && this.#recent.unshift({ pid, host, port }) > RECENT_CONNECTIONS) this.#recent.pop();
     const isTokenPort = this.#brokers.some(({ ports }) => ports?.includes(port));
     const isNameUnknown = isTokenPort && (host === "localhost" || isIP(host) !== 0);
     const mayNeedToken = isAllowed && !!this.#tokens && (!!(await this.interception(query)) || isNameUnknown);
-    return { isAllowed, mayNeedToken, judgesAddresses: judgesAddresses(owner.client.policy), names };
+    const checksHost = isAllowed && port === HTTP_PORT && rules.some(isAllowedByDefault);
+    return { isAllowed, mayNeedToken, checksHost, judgesAddresses: judgesAddresses(owner.client.policy), names };
   }
 
   async interception({ pid, host, port }: ConnectionQuery): Promise<Interception | undefined> {
@@ -218,10 +222,10 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
   }
 
   /** Any error refuses the access. */
-  #decide(...args: Parameters<AccessGate["decide"]>): Promise<boolean> {
+  #decide(...args: Parameters<AccessGate["decide"]>): ReturnType<AccessGate["decide"]> {
     return this.parts.gate.decide(...args).catch((error) => {
       this.explain(`ptygate refused a connection or a credential's use: ${messageOf(error)}`);
-      return false;
+      return false as const;
     });
   }
 
@@ -237,7 +241,8 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
       scratch: hasMounts || !scratch ? "/tmp" : scratchFor("/tmp", scratch),
       fileInside: (name) => join(hasMounts ? BROKER_PATH : this.#brokerFolder, name),
       socketInside: (name) => join(BROKER_PATH, name),
-      authorize: (pid, use, signal) => this.#decide(this.#accessor(pid), { kind: "credential", use }, () => signal),
+      authorize: async (pid, use, signal) =>
+        (await this.#decide(this.#accessor(pid), { kind: "credential", use }, () => signal)) !== false,
       recentConnections: () => this.#recent,
       explain: (sentence) => this.explain(sentence),
       mask: (secret) => this.parts.owner.client.rememberToken(secret),

@@ -51,10 +51,10 @@ export function standIn(server: ProxyServer, inside: Socket, program: ProxiedPro
     if (!verdict.isAllowed || inside.destroyed) throw connectError("EACCES");
     const redial = (): Promise<Socket> => dial(connection, verdict, chosen);
     const outside = await (openInbound ?? redial)();
-    const calls = verdict.mayNeedToken ? program.tokensFor(query) : undefined;
+    const tokens = verdict.mayNeedToken ? program.tokensFor(query) : undefined;
     return (end) => {
       dialling = [];
-      openTunnel(end, outside, connection, calls && { calls, redial });
+      openTunnel(end, outside, connection, { tokens, checksHost: verdict.checksHost, redial });
     };
   };
   answerAsProxy(inside, { server, open, explain });

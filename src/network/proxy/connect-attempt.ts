@@ -10,7 +10,7 @@ import type { TokenCalls } from "../tokens/offer-tunnel.js";
 import { type Connection, connectError, dial } from "./dial.js";
 import { reset } from "./relay.js";
 import { FLAG, KIND, type LinkMessage, type SupervisorLink } from "./supervisor-link.js";
-import { openTunnel, type TokenRoute } from "./tunnel.js";
+import { type HttpRoute, openTunnel } from "./tunnel.js";
 
 /** What an attempt needs from its sandbox. */
 export interface AttemptContext extends Pick<Connection, "explain"> {
@@ -52,7 +52,7 @@ export class ConnectAttempt implements Connection {
   /** Set if the program connects to the corporate proxy itself. */
   #proxyServer: ProxyServer | undefined;
   readonly #dialling: Socket[] = [];
-  #tokens: TokenRoute | undefined;
+  #route: HttpRoute | undefined;
   #isAnswered = false;
   #hasFailed = false;
 
@@ -97,8 +97,8 @@ export class ConnectAttempt implements Connection {
       const outside = await (openInbound ?? dialHost)();
       if (openInbound) this.own(outside);
       this.#outside = outside;
-      const calls = verdict.mayNeedToken ? this.context.tokensFor(query) : undefined;
-      this.#tokens = calls && { calls, redial: dialHost };
+      const tokens = verdict.mayNeedToken ? this.context.tokensFor(query) : undefined;
+      this.#route = { tokens, checksHost: verdict.checksHost, redial: dialHost };
       this.#answer(0);
       noteOutcome(key, true);
       this.#join();
@@ -143,9 +143,9 @@ export class ConnectAttempt implements Connection {
   }
 
   #join(): void {
-    if (!this.#inside || !this.#outside || this.#hasFailed) return;
+    if (!this.#inside || !this.#outside || !this.#route || this.#hasFailed) return;
     this.context.onSettled(this.message.id);
-    openTunnel(this.#inside, this.#outside, this, this.#tokens);
+    openTunnel(this.#inside, this.#outside, this, this.#route);
   }
 
   #fail(): void {

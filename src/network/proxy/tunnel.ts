@@ -35,9 +35,10 @@ function objectionTo(opening: Opening, host: string, aliases: readonly string[] 
   return isAllowed ? undefined : `Its TLS handshake asks for another site, ${site}.`;
 }
 
-/** For a connection that may need a token. */
-export interface TokenRoute {
-  readonly calls: TokenCalls;
+/** For a connection whose HTTP requests may have to be read, to add a token or to check their host. */
+export interface HttpRoute {
+  readonly tokens?: TokenCalls;
+  readonly checksHost?: boolean;
   redial(): Promise<Socket>;
 }
 
@@ -52,11 +53,12 @@ function onHostSpeaking(outside: Socket, speaks: () => void): () => void {
   return stop;
 }
 
-async function joinWithTokens(
+/** `offer` returns whether it has taken the connection over. Otherwise that is relayed unread. */
+async function joinOrOffer(
   inside: Socket,
   outside: Socket,
-  offer: (dial: TokenRoute["redial"]) => Promise<boolean>,
-  redial: TokenRoute["redial"],
+  offer: (dial: HttpRoute["redial"]) => Promise<boolean>,
+  redial: HttpRoute["redial"],
 ): Promise<void> {
   const unused = [outside];
   const dial = async (): Promise<Socket> => unused.pop() ?? redial();
@@ -71,22 +73,29 @@ async function joinWithTokens(
   }
 }
 
-export function openTunnel(inside: Socket, outside: Socket, connection: Connection, tokens?: TokenRoute): void {
+export function openTunnel(inside: Socket, outside: Socket, connection: Connection, route: HttpRoute): void {
   const { host, port } = connection.query;
+  const { tokens, checksHost, redial } = route;
+  const mayRead = tokens !== undefined || checksHost;
   let isForwarding = false;
   const forwardHost = (): void => {
     if (!isForwarding) forward(outside, inside);
     isForwarding = true;
   };
   // In SSH, SMTP and MySQL the server speaks first.
-  const stopWatching = tokens && !outside.destroyed ? onHostSpeaking(outside, forwardHost) : void forwardHost();
+  const stopWatching = mayRead && !outside.destroyed ? onHostSpeaking(outside, forwardHost) : void forwardHost();
   readOpening(inside, TLS_PORTS.includes(port), (opening, head) => {
     stopWatching?.();
     const objection = objectionTo(opening, host, connection.aliases);
     if (objection !== undefined) return void connection.cutOff(objection).then(() => [inside, outside].forEach(reset));
-    if (!tokens || isForwarding) return forward(inside, outside);
-    const offer = (dial: TokenRoute["redial"]): Promise<boolean> =>
-      offerTunnel(inside, opening, head, connection, tokens.calls, dial);
-    void joinWithTokens(inside, outside, offer, tokens.redial);
+    if (isForwarding && checksHost) return void [inside, outside].forEach(reset);
+    if (isForwarding) return forward(inside, outside);
+    async function offer(dial: HttpRoute["redial"]): Promise<boolean> {
+      if (tokens && (await offerTunnel(inside, opening, head, connection, tokens, dial))) return true;
+      if (!checksHost || opening.kind !== "other") return false;
+      (await import("../tokens/plain-relay.js")).relayPlainHttp(inside, head, connection, dial);
+      return true;
+    }
+    void joinOrOffer(inside, outside, offer, redial);
   });
 }

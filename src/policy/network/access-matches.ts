@@ -44,6 +44,10 @@ function listing(destination: Destination, { policy, packageSources }: Facts): A
   return source ? builtIn("judge.package-source", "allow", source) : undefined;
 }
 
+/** Whether the match is that of a shipped entry or a package source, as opposed to a human's own entry. */
+export const isAllowedByDefault = ({ id, source }: Match): boolean =>
+  id === "judge.package-source" || (id === "network.allow" && source.startsWith("policies/"));
+
 function unlistedId({ host, address }: Host): string {
   if (address === undefined) return host === LOCALHOST ? "judge.local-service" : "judge.unlisted-name";
   if (isCloudMetadata(address)) return "judge.cloud-metadata";
