@@ -30,6 +30,7 @@ export default defineConfig({
         "daemon/audit-worker": "src/daemon/service/audit-worker.ts",
         "undo/tracker": "src/undo/tracker/main.ts",
         "network/proxy": "src/network/proxy/main.ts",
+        "network/bulk-worker": "src/network/proxy/bulk-worker.ts",
         "console/verify-worker": "src/console/history/verify-worker.ts",
       },
       // Every file lies one folder down, as in src/, which is how each finds the package's root.

@@ -1,9 +1,10 @@
 // An allowed connection behaves as it would outside.
 import { execFileSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
-import { expect, test } from "vitest";
+import { readdirSync, readFileSync } from "node:fs";
+import { expect, test, vi } from "vitest";
 import { onCleanup } from "../support/cleanup.js";
-import { describeInLab, sharedLab } from "../support/network/lab.js";
+import { describeInLab, proxiesOf, sharedLab } from "../support/network/lab.js";
 
 const lab = sharedLab();
 
@@ -11,7 +12,7 @@ async function python(sandbox, script) {
   const policy = 'network.allow = ["*.test"]';
   const site = (await lab()).user({ sandbox, policy, files: { "job.py": `import socket\n${script}` } });
   const agent = await site.connect();
-  return { agent, result: await agent.run("python3 job.py", { wait_ms: 60_000 }) };
+  return { site, result: await agent.run("python3 job.py", { wait_ms: 60_000 }) };
 }
 
 /** Drops what is sent to the host, until the returned function is called. */
@@ -29,6 +30,39 @@ function silence({ address, program }) {
   onCleanup(restore);
   return restore;
 }
+
+describeInLab("a bulk transfer", () => {
+  test("moves to another thread with every byte in order, and still ends with a half-close or a reset", async () => {
+    const { tcp } = (await lab()).host("echo-bulk.test", { addresses: ["203.0.113.230"] });
+    await tcp(7000, (socket) => socket.on("error", () => {}).pipe(socket), { allowHalfOpen: true });
+    await tcp(7001, (socket) => socket.on("data", () => socket.bytesRead > 3e7 && socket.resetAndDestroy()));
+    const { result, site } = await python(
+      "bubblewrap",
+      `
+import hashlib, os, threading
+def echo():
+    connection, sent, received = socket.create_connection(("echo-bulk.test", 7000)), hashlib.md5(), hashlib.md5()
+    def send():
+        for _ in range(300):
+            block = os.urandom(100_001); sent.update(block); connection.sendall(block)
+        connection.shutdown(socket.SHUT_WR)
+    threading.Thread(target=send).start()
+    while block := connection.recv(1 << 20): received.update(block)
+    return sent.digest() == received.digest()
+print([echo() for _ in range(3)])
+connection = socket.create_connection(("echo-bulk.test", 7001))
+try:
+    while True: connection.sendall(bytes(1 << 20))
+except ConnectionError: print("reset")`,
+    );
+    expect(result.output).toBe("[True, True, True]\nreset");
+    const [{ pid }] = proxiesOf(site);
+    const niceness = (tid) => readFileSync(`/proc/${pid}/task/${tid}/stat`, "utf8").split(") ")[1].split(" ")[16];
+    expect(new Set(readdirSync(`/proc/${pid}/task`).map(niceness)).size).toBe(2);
+    const connections = () => readFileSync(`/proc/${pid}/net/tcp`, "utf8").match(/:1B5[89] 0[18] /g) ?? [];
+    await vi.waitFor(() => expect(connections()).toEqual([]), 30_000);
+  });
+});
 
 describeInLab.each(["bubblewrap", "landlock"])("under %s", (sandbox) => {
   test("a closed port is refused and an unknown name fails, in the call itself", async () => {

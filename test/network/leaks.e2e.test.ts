@@ -1,8 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { locationsOf } from "../../src/common/locations.js";
-import { allProcesses, processArgv } from "../../src/common/process/procfs.js";
 import { recordedPid } from "../../src/daemon/daemon-process.js";
-import { describeInLab, LAB_SETUPS, sharedLab } from "../support/network/lab.js";
+import { describeInLab, LAB_SETUPS, proxiesOf, sharedLab } from "../support/network/lab.js";
 import { DNS_ADDRESS, MACHINE_ADDRESS } from "../support/network/mock-internet.js";
 
 const lab = sharedLab();
@@ -149,10 +148,7 @@ while not os.path.exists("stop"):
     const site = user({ policy: 'network.allow = ["site.test"]' });
     const agent = await site.connect();
     await agent.run("curl -sS site.test");
-    const daemon = recordedPid(locationsOf(site.env));
-    const proxies = () =>
-      allProcesses().filter(({ pid, parent }) => parent === daemon && processArgv(pid).at(-1)?.endsWith("proxy.js"));
-    process.kill(proxies()[0].pid, "SIGKILL");
+    process.kill(proxiesOf(site)[0].pid, "SIGKILL");
     await vi.waitFor(async () => expect((await agent.run("true")).hint).toContain("ended unexpectedly"), 30_000);
     expect(await agent.run("curl -sS site.test")).toMatchObject({ output: "hello" });
   });

@@ -7,8 +7,8 @@ import type { ProxyServer } from "../corporate-proxy/proxy-server.js";
 import type { Target } from "../corporate-proxy/stand-in-targets.js";
 import type { ConnectionQuery, ConnectionVerdict } from "../protocol.js";
 import type { TokenCalls } from "../tokens/offer-tunnel.js";
+import { reset } from "./connection-ends.js";
 import { type Connection, connectError, dial } from "./dial.js";
-import { reset } from "./relay.js";
 import { FLAG, KIND, type LinkMessage, type SupervisorLink } from "./supervisor-link.js";
 import { type HttpRoute, openTunnel } from "./tunnel.js";
 

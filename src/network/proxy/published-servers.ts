@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { createServer, type Server, type Socket } from "node:net";
 import { systemCodeOf } from "../../common/errors.js";
 import { SANDBOX_ADDRESS } from "../stub-addresses.js";
-import { forward, reset } from "./relay.js";
+import { reset } from "./connection-ends.js";
+import { forward } from "./relay.js";
 import type { Endpoint } from "./supervisor-link.js";
 
 /** A sandbox that has servers. */

@@ -10,9 +10,9 @@ import { RESOLVER_ADDRESS, StubAddresses } from "../stub-addresses.js";
 import type { TokenCalls } from "../tokens/offer-tunnel.js";
 import { TokenLeases } from "../tokens/token-leases.js";
 import { type AttemptContext, ConnectAttempt } from "./connect-attempt.js";
+import { reset } from "./connection-ends.js";
 import { connectError } from "./dial.js";
 import type { PublishedServers, ServerOwner } from "./published-servers.js";
-import { reset } from "./relay.js";
 import { answerQuery } from "./stub-dns.js";
 import { type Endpoint, FLAG, KIND, type LinkMessage, SupervisorLink } from "./supervisor-link.js";
 

@@ -1,10 +1,9 @@
 // The proxy's end of the link to one supervisor. native/network/network.h defines the messages.
 import { once } from "node:events";
 import { closeSync, constants, openSync, rmSync } from "node:fs";
-import { createRequire } from "node:module";
 import { createServer, isIPv4, type Socket } from "node:net";
-import { builtFile } from "../../common/package-info.js";
 import { PROXY_SOCKET } from "../protocol.js";
+import { descriptorOf, descriptors } from "./descriptors.js";
 
 export const KIND = {
   RESOLVER: 1,
@@ -39,10 +38,6 @@ export interface LinkMessage extends Endpoint {
 const MESSAGE_BYTES = 28;
 const ADDRESS_AT = 12;
 const MAPPED_PREFIX = Buffer.from("00000000000000000000ffff", "hex");
-
-const addon: { receive(socket: number): number } = createRequire(import.meta.url)(
-  builtFile(`sandbox/native/network/descriptors-${process.arch}.node`),
-);
 
 function addressOf(bytes: Buffer): string {
   if (MAPPED_PREFIX.equals(bytes.subarray(0, MAPPED_PREFIX.length))) return bytes.subarray(-4).join(".");
@@ -118,8 +113,7 @@ export class SupervisorLink {
       id: bytes.readUInt32LE(4),
       value,
       address: hasAddress ? addressOf(bytes.subarray(ADDRESS_AT, MESSAGE_BYTES)) : "",
-      // Node exposes a socket's descriptor only through its handle.
-      descriptor: hasDescriptor ? addon.receive(Reflect.get(this.#descriptors ?? {}, "_handle").fd) : -1,
+      descriptor: hasDescriptor ? descriptors.receive(descriptorOf(this.#descriptors)) : -1,
     };
   }
 }

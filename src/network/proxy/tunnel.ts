@@ -1,8 +1,9 @@
 // Joins a program's connection to the host that was dialled for it, after a look at how it starts.
 import { isIP, type Socket } from "node:net";
 import { offerTunnel, type TokenCalls } from "../tokens/offer-tunnel.js";
+import { reset } from "./connection-ends.js";
 import type { Connection } from "./dial.js";
-import { forward, reset } from "./relay.js";
+import { forward } from "./relay.js";
 import { type Opening, openingOf } from "./tls-hello.js";
 
 const TLS_PORTS = [443, 8443];

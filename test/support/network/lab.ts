@@ -22,6 +22,9 @@ import { appendFileSync, chmodSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect } from "vitest";
+import { locationsOf } from "../../../src/common/locations.js";
+import { allProcesses, processArgv } from "../../../src/common/process/procfs.js";
+import { recordedPid } from "../../../src/daemon/daemon-process.js";
 import { onCleanup, shared } from "../cleanup.js";
 import { canMakeHost, INSTALLED } from "../daemon/private-host.js";
 import { lacksSandbox } from "../daemon/setups.js";
@@ -96,6 +99,12 @@ function siteOn(machine, uid, { sandbox, policy = "", env, homeFiles = {}, ...op
     deny: answer("deny"),
     approvals: () => made.json("approvals"),
   };
+}
+
+/** The egress proxies of a `user`'s daemon. */
+export function proxiesOf({ env }) {
+  const daemon = recordedPid(locationsOf(env));
+  return allProcesses().filter(({ pid, parent }) => parent === daemon && processArgv(pid).at(-1)?.endsWith("proxy.js"));
 }
 
 /** Makes a getter for a machine and internet that a file's tests share. Each call empties `log`. */
