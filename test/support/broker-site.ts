@@ -4,6 +4,7 @@ import { chmodSync, mkdirSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { framed, messagesIn } from "../../src/credentials/keys/request-server.js";
+import { HiddenPatterns } from "../../src/sandbox/hidden-patterns.js";
 import { PathZones } from "../../src/sandbox/zones.js";
 import { onCleanup } from "./cleanup.js";
 import { settingsOwner } from "./settings-owner.js";
@@ -17,11 +18,13 @@ export function brokerSite({ files = {}, env, recent = [], hasMounts = true, dec
   for (const name of Object.keys(files)) if (!files[name].startsWith("#!")) chmodSync(join(root, name), 0o600);
   const [folder, scratch, workspace] = ["broker", "scratch", "work"].map((name) => join(root, name));
   for (const path of [folder, scratch, workspace, owner.runFolder]) mkdirSync(path, { recursive: true });
+  // As in a sandbox. A key or an agent that can be reached counts as one that a human has opened.
+  const hidden = ["home/.ssh/!(*.pub|known_hosts*|config)", "**/agent"].map((rest) => ({ root, rest, top: root }));
   const uses = [];
   const explained = [];
   const site = {
     owner: { ...owner, workspace, policy: { level: "medium" } },
-    zones: new PathZones(),
+    zones: new PathZones(undefined, new HiddenPatterns({ list: hidden, skipped: [] })),
     hasMounts,
     folder,
     scratch,
