@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { closeSync, constants, openSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf } from "../../common/errors.js";
 import { formatBytes } from "../../common/text/format.js";
 import { peerCredentials } from "../../sandbox/supervisor/binary.js";
@@ -20,23 +21,25 @@ export function framed(message: Buffer): Buffer {
 
 /** Reads no further while the caller works on a message, so a fast sender costs no memory. */
 export async function* messagesIn(chunks: AsyncIterable<Buffer>, maxBytes: number): AsyncGenerator<Buffer> {
-  let held: Buffer[] = [];
-  let heldBytes = 0;
-  let neededBytes = LENGTH_BYTES;
+  const header = Buffer.alloc(LENGTH_BYTES);
+  let target = header;
+  let filled = 0;
   for await (const chunk of chunks) {
-    held.push(chunk);
-    heldBytes += chunk.length;
-    while (heldBytes >= neededBytes) {
-      const bytes = (held.length === 1 && held[0]) || Buffer.concat(held);
-      const length = bytes.readUInt32BE();
-      if (length > maxBytes) throw new Refusal(`a message has more than ${formatBytes(maxBytes)}.`);
-      held = [bytes];
-      neededBytes = LENGTH_BYTES + length;
-      if (heldBytes < neededBytes) break;
-      yield bytes.subarray(LENGTH_BYTES, neededBytes);
-      held = [bytes.subarray(neededBytes)];
-      heldBytes -= neededBytes;
-      neededBytes = LENGTH_BYTES;
+    for (let at = 0; at < chunk.length || filled === target.length; ) {
+      // Keeping the chunks instead would cost an object for each byte of a slow sender.
+      const copied = chunk.copy(target, filled, at);
+      at += copied;
+      filled += copied;
+      if (filled < target.length) break;
+      filled = 0;
+      if (target === header) {
+        const length = header.readUInt32BE();
+        if (length > maxBytes) throw new Refusal(`a message has more than ${formatBytes(maxBytes)}.`);
+        target = Buffer.alloc(length);
+      } else {
+        yield target;
+        target = header;
+      }
     }
   }
 }
@@ -91,6 +94,8 @@ async function serve(site: BrokerSite, protocol: Protocol, socket: Socket): Prom
     for await (const request of messagesIn(socket, protocol.maxMessageBytes)) {
       const reply = await answer(request).catch((error) => protocol.refusal(explain(error)));
       await new Promise((resolve) => socket.write(framed(reply), resolve));
+      // Requests that arrive together would otherwise hold up the daemon until the last is answered.
+      await nextTurn();
     }
   } catch (error) {
     if (error instanceof Refusal) explain(error);

@@ -131,6 +131,19 @@ describe.skipIf(lacks("ssh") || lacks("cc") || process.platform !== "linux")("th
     ]);
   });
 
+  test("lets the daemon do other work between requests that arrive together", async () => {
+    const { socket, site } = await started();
+    const [count, last] = [200, deferred()];
+    const events = [];
+    site.explain = () => {
+      events.push("request");
+      setImmediate(() => events.push("other") === 2 * count && last.resolve());
+    };
+    socket.resume().write(Buffer.concat(Array(count).fill(strings(Buffer.of(19)))));
+    await last.promise;
+    expect(events.join()).not.toContain("request,request");
+  });
+
   test("follows no symlink that the agent could have put in place of the user's socket", async () => {
     const { ask, root } = await started({ env: { SSH_AUTH_SOCK: "ROOT/work/agent" } });
     let connections = 0;
