@@ -121,8 +121,11 @@ export interface ConnectRequest extends Omit<ExecRequest, "kind">, Destination {
 
 /** What a broker is asked to do with one of the user's credentials. */
 export type CredentialUse =
-  /** `hostKey` is the host's fingerprint, and is set only if the user's known_hosts does not vouch for it. */
-  | ({ readonly type: "ssh"; readonly hostKey?: string } & Destination)
+  /**
+   * `hostKey` is the host's fingerprint, and is set only if the user's known_hosts does not vouch for it. `knownAs` then
+   * names the other hosts for which it does.
+   */
+  | ({ readonly type: "ssh"; readonly hostKey?: string; readonly knownAs?: string } & Destination)
   /** `key` is a fingerprint, and `label` the key's comment or user id. */
   | { readonly type: "sign"; readonly format: "ssh" | "gpg"; readonly key: string; readonly label?: string }
   | ({

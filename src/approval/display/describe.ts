@@ -129,9 +129,15 @@ function changeRows(files: NonNullable<ApprovalView["files"]>): ApprovalRow[] {
   ];
 }
 
+function hostKeyWarning({ use }: ApprovalView): string | undefined {
+  if (use?.type !== "ssh" || !use.hostKey) return undefined;
+  return use.knownAs
+    ? `Your known_hosts lists this key, ${clipped(use.hostKey)}, for ${clipped(use.knownAs)}. Approving allows a login there.`
+    : `Your known_hosts does not list this host's key, ${clipped(use.hostKey)}.`;
+}
+
 function accessRows(view: ApprovalView): ApprovalRow[] {
   const { use, address, scopes, default_scope } = view;
-  const hostKey = use && "hostKey" in use && use.hostKey;
   const subjects = subjectsOf(view.rules);
   const extents = scopes.map(
     (scope) => `${scope}${scope === default_scope ? " (default)" : ""}: ${describeExtent(view, scope)}`,
@@ -139,7 +145,7 @@ function accessRows(view: ApprovalView): ApprovalRow[] {
   return [
     ["Address", address],
     ["Key", use && "label" in use && use.label ? clipped(use.label) : undefined],
-    ["Warning", hostKey ? `Your known_hosts does not list this host's key, ${clipped(hostKey)}.` : undefined],
+    ["Warning", hostKeyWarning(view)],
     ["Covers", subjects && `${subjects}, for any program`],
     ...listRows("Scopes", extents),
   ];

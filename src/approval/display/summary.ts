@@ -141,7 +141,7 @@ function lossLine({ loss, undo }: ApprovalView): string {
 /** A long host is cut in the middle, since its end says whose it is. */
 function accessSummary(view: ApprovalView): string[] {
   const { command, use, started_by, default_scope } = view;
-  const warning = use && "hostKey" in use && use.hostKey ? " (unknown host key)" : "";
+  const warning = use?.type === "ssh" && use.hostKey ? ` (${use.knownAs ? "another host's" : "unknown host"} key)` : "";
   const action = oneLine(command).replace(/^./, (first) => first.toUpperCase());
   const program = `By ${cutInMiddle(oneLine(programName(view)), MAX_PROGRAM_COLUMNS)}${started_by ? ", for: " : ""}`;
   return [

@@ -31,6 +31,8 @@ function isFor({ names }: Entry, name: string): boolean {
 /** What the user's and the system's files say about one host key. */
 export class KnownKey {
   readonly isRevoked: boolean;
+  /** Whether it is trusted for any host at all. */
+  readonly isListed: boolean;
   readonly #plain: readonly Entry[];
   readonly #authorities: readonly Entry[];
 
@@ -44,6 +46,7 @@ export class KnownKey {
     this.isRevoked = find("@revoked", plain).length + find("@revoked", authority).length > 0;
     this.#plain = find(undefined, plain);
     this.#authorities = find("@cert-authority", authority);
+    this.isListed = this.#plain.length + this.#authorities.length > 0;
   }
 
   /** As in ssh, an alias has no port, and the plain name serves for a port that has no entry of its own. */

@@ -2,6 +2,7 @@
 // suggest names, and only known_hosts files that the agent cannot write confirm one.
 import { basename, join } from "node:path";
 import { allProcesses, processArgv, processEnviron } from "../../common/process/procfs.js";
+import { formatHost } from "../../policy/network/host-pattern.js";
 import type { CredentialUse, Destination } from "../../policy/request.js";
 import type { BrokerSite } from "../broker.js";
 import { Refusal } from "../keys/request-server.js";
@@ -119,6 +120,8 @@ export function loginTarget(
   const candidates = likely.length > 0 ? likely : [...known.namedHosts(), ...aliased].filter(isWellFormed);
   const vouched = candidates.find(isVouched);
   if (vouched) return { type: "ssh", host: vouched.host, port: vouched.port };
-  if (likely[0]) return { type: "ssh", host: likely[0].host, port: likely[0].port, hostKey };
-  throw new Refusal(`it cannot tell which host has the key ${hostKey}. Log in with OpenSSH's ssh.`);
+  if (!likely[0]) throw new Refusal(`it cannot tell which host has the key ${hostKey}. Log in with OpenSSH's ssh.`);
+  // The program chose the name, and the signature works wherever the key is. So the human is told whose key it is.
+  const knownAs = known.isListed ? known.namedHosts().map(formatHost).join(", ") || "another host" : undefined;
+  return { type: "ssh", host: likely[0].host, port: likely[0].port, hostKey, knownAs };
 }

@@ -56,6 +56,11 @@ test.each([
     "Log in over SSH at git.test:22 (unknown host key)",
     /Warning.*SHA256:abc/,
   ],
+  [
+    heldUse({ ...LOGIN, hostKey: "SHA256:abc", knownAs: "prod.test:22" }),
+    "Log in over SSH at git.test:22 (another host's key)",
+    /Warning.*SHA256:abc, for prod\.test:22/,
+  ],
   [heldUse({ type: "sign", format: "gpg", key: "F00D", label: "Ann" }), "Sign with the GPG key F00D", /Key +Ann/],
   [heldUse({ type: "token", name: "gh", host: "api.test", port: 443 }), "Use the gh token at api.test:443"],
 ])("every surface names what is asked for: %#", async (action, first, row = /Covers/) => {

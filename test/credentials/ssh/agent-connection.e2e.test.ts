@@ -42,7 +42,7 @@ describe.skipIf(lacks("ssh") || lacks("cc") || process.platform !== "linux")("th
     ["a known host", HOST, undefined, at],
     ["a known host, hostbound", HOST, HOST.blob, at],
     ["a new key", STRANGER, STRANGER.blob, { ...at, hostKey: fingerprintOf(STRANGER.blob) }],
-    ["another host's key", OTHER, OTHER.blob, { ...at, hostKey: fingerprintOf(OTHER.blob) }],
+    ["another host's key", OTHER, OTHER.blob, { ...at, hostKey: fingerprintOf(OTHER.blob), knownAs: "b.test:22" }],
   ])("signs a login to %s", async (_, host, bound, use) => {
     const { ask, uses, site } = await started();
     await ask(bindMessage(host, SESSION));
@@ -93,7 +93,7 @@ describe.skipIf(lacks("ssh") || lacks("cc") || process.platform !== "linux")("th
     });
     await ask(bind(OTHER));
     await ask(login(SESSION, OTHER.blob));
-    expect(uses).toEqual([{ ...at, hostKey: fingerprintOf(OTHER.blob) }]);
+    expect(uses).toEqual([{ ...at, hostKey: fingerprintOf(OTHER.blob), knownAs: "b.test:22" }]);
   });
 
   test("looks a key up when nothing names its host", async () => {

@@ -85,16 +85,21 @@ describe.skipIf(["ssh", "sshd", "cc"].some(lacks) || process.platform !== "linux
   });
 
   test.each([
-    ["another host's certificate", 384, () => `@cert-authority * ${read("rsa.pub")}`],
+    ["another host's certificate", 384, () => `@cert-authority * ${read("rsa.pub")}`, "another host"],
     ["an expired certificate", 521, () => `@cert-authority * ${read("ca.pub")}`],
-    ["an authority for other hosts", 256, () => `@cert-authority *,!*127.* ${read("ca.pub")}`],
+    ["an authority for other hosts", 256, () => `@cert-authority *,!*127.* ${read("ca.pub")}`, "another host"],
     ["a key that is listed, but not as an authority", 256, () => `* ${read("ca.pub")}`],
-    ["another port's key", 256, () => `127.0.0.1 ${read("ecdsa256.pub")}[127.0.0.1]:PORT ${read("rsa.pub")}`],
-  ])("does not take %s as proof", async (_, bits, knownHosts) => {
+    [
+      "another port's key",
+      256,
+      () => `127.0.0.1 ${read("ecdsa256.pub")}[127.0.0.1]:PORT ${read("rsa.pub")}`,
+      "127.0.0.1:22",
+    ],
+  ])("does not take %s as proof", async (_, bits, knownHosts, knownAs = undefined) => {
     const { login, uses, at } = await started({ ssh: { id_ed25519: read("ed25519"), known_hosts: knownHosts() } });
     const algorithm = certificate(`ecdsa-sha2-nistp${bits}`);
     await login(`-o UserKnownHostsFile=/dev/null -o HostKeyAlgorithms=${algorithm}`);
-    expect(uses).toEqual([{ ...at, hostKey: fingerprint(`ecdsa${bits}`) }]);
+    expect(uses).toEqual([{ ...at, hostKey: fingerprint(`ecdsa${bits}`), knownAs }]);
   });
 
   test("knows a host by its HostKeyAlias, hashed, in a file that the configuration names", async () => {
