@@ -46,7 +46,9 @@ export function rulesForFileSecrets(secrets: readonly KnownFileSecret[]): Secret
 }
 
 /** The words between shell syntax, which no mask may cover. */
-const WORD = /[^\s;&|<>$(){}\\`'"]+/g;
+const WORD = /[^\s;&|<>$(){}[\]\\`'"]+/g;
+/** Among words these make a pattern or a revision, as in `s?c/main*` and `HEAD^^^^`. */
+const OPERATORS = /[*?^]|^!/g;
 const MIN_OPAQUE_CHARS = 8;
 /** An option, a path, a pattern, a URL, or the name of a host or a file. */
 const MEANINGFUL = /^[-~/.*]|\.\.?\/|:\/\/|\.[a-z]{2,12}(?:$|[:/])|\/\*/;
@@ -66,7 +68,8 @@ export function opaquePartsOfFileSecret(text: string, { kind, start, end }: Secr
     const [from, to] = [start + index, start + index + word.length];
     const whole = (from === start ? before : "") + word + (to === end ? after : "");
     const isPath = WELL_KNOWN_PATH.test(whole);
-    const isOpaque = word.length >= MIN_OPAQUE_CHARS && !readsAsWords(word) && !MEANINGFUL.test(whole);
+    const isWords = readsAsWords(word.replace(OPERATORS, "-"));
+    const isOpaque = word.length >= MIN_OPAQUE_CHARS && !isWords && !MEANINGFUL.test(whole);
     return !isPath && (isOpaque || (isLabelled && from === start)) ? { kind, start: from, end: to } : [];
   });
 }
