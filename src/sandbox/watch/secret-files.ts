@@ -1,4 +1,4 @@
-import { constants, readSync } from "node:fs";
+import { constants, readlinkSync, readSync } from "node:fs";
 import { basename, join } from "node:path";
 import { tryOrUndefined } from "../../common/errors.js";
 import { openRegularFile, withDescriptor } from "../../common/fs/regular-files.js";
@@ -10,7 +10,7 @@ import { realPathOf } from "../disk.js";
 import { sharedByKey, TreeWatcher } from "./tree-watcher.js";
 
 /** Only this much of a file is read. */
-const MAX_FILE_BYTES = 128 * 1024;
+export const MAX_FILE_BYTES: number = 128 * 1024;
 /** All output is searched for each one. Those of files that are gone are dropped first. */
 const MAX_SECRETS = 500;
 
@@ -34,12 +34,15 @@ export interface FoundSecret extends FileSecret {
 const buffer = Buffer.allocUnsafeSlow(MAX_FILE_BYTES);
 const shared = sharedByKey<SecretFiles>();
 
-function readStart(path: string): string {
-  const length = withDescriptor(openRegularFile(path, constants.O_RDONLY), (descriptor) =>
-    readSync(descriptor, buffer),
-  );
-  // PowerShell's `>` writes UTF-16.
-  return buffer.toString(length > 1 && buffer.readUInt16LE() === 0xfeff ? "utf16le" : "utf8", 0, length);
+/** The real path comes from the descriptor, since an agent could swap its own file for a symlink to a hidden one. */
+function readSecrets(path: string): FoundSecret[] {
+  return withDescriptor(openRegularFile(path, constants.O_RDONLY), (descriptor) => {
+    const file = tryOrUndefined(() => readlinkSync(`/proc/self/fd/${descriptor}`)) ?? realPathOf(path) ?? path;
+    const length = readSync(descriptor, buffer);
+    // PowerShell's `>` writes UTF-16.
+    const text = buffer.toString(length > 1 && buffer.readUInt16LE() === 0xfeff ? "utf16le" : "utf8", 0, length);
+    return secretsInFile(text).map((secret) => ({ ...secret, file }));
+  });
 }
 
 /** The `.env` files and their equivalents in one tree, and the secrets that they have or once had. */
@@ -107,12 +110,7 @@ export class SecretFiles {
       if (this.#budgetMs <= 0) break;
       this.#unread.delete(path);
       const before = process.cpuUsage();
-      const file = realPathOf(path) ?? path;
-      const text = tryOrUndefined(() => readStart(file)) ?? "";
-      this.#inFile.set(
-        path,
-        secretsInFile(text).map((secret) => ({ ...secret, file })),
-      );
+      this.#inFile.set(path, tryOrUndefined(() => readSecrets(path)) ?? []);
       this.#budgetMs -= Math.max(process.cpuUsage(before).user / 1000, MIN_COST_MS);
     }
     this.revision++;

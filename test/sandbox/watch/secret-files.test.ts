@@ -1,9 +1,10 @@
-import { renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import fs, { renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { SecretFiles } from "../../../src/sandbox/watch/secret-files.js";
 import { WatchHub } from "../../../src/sandbox/watch/watch-hub.js";
 import { onCleanup } from "../../support/cleanup.js";
+import { spyOnFs } from "../../support/fs-spy.js";
 import { scratchFolder, writeFiles } from "../../support/scratch.js";
 
 describe.each([
@@ -46,4 +47,19 @@ describe.each([
     writeFiles(root, { ".env": "PORT=1\nKEY=value-1" });
     expect(index.secrets).toBe(before);
   });
+});
+
+test.runIf(process.platform === "linux")("a file that becomes a symlink as it is opened counts as its target", () => {
+  const root = scratchFolder();
+  writeFiles(root, { "work/.env": "", hidden: "KEY=value-1" });
+  const [file, hidden] = [join(root, "work/.env"), join(root, "hidden")];
+  const { openSync } = fs;
+  spyOnFs(fs, "openSync").mockImplementation((path, ...rest) => {
+    if (path === file) {
+      rmSync(file);
+      symlinkSync(hidden, file);
+    }
+    return openSync(path, ...rest);
+  });
+  expect(SecretFiles.inWorkspace(join(root, "work")).secrets).toEqual([{ value: "value-1", file: hidden }]);
 });
