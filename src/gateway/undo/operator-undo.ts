@@ -1,11 +1,16 @@
 import { randomUUID } from "node:crypto";
+import { basename } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { AuditLog } from "../../audit/write/audit-log.js";
 import { GateError } from "../../common/errors.js";
-import type { Account } from "../../common/impersonation.js";
+import { type Account, runAsUser } from "../../common/impersonation.js";
 import { localPrincipal, subjectOf } from "../../identity/principal.js";
+import { isSecretFile } from "../../redact/env-files/file-names.js";
+import { rulesForFileSecrets } from "../../redact/env-files/file-rules.js";
+import { type FileSecret, secretsInFile } from "../../redact/env-files/file-secrets.js";
 import { createRedactor, type Redactor } from "../../redact/redactor.js";
 import type { TypedSecrets } from "../../redact/typed-secrets.js";
+import { MAX_FILE_BYTES, SecretFiles } from "../../sandbox/watch/secret-files.js";
 import type {
   ContentChange,
   FileContent,
@@ -43,13 +48,15 @@ const MAX_RECORDED_CHANGES = 1000;
 /** One workspace's history, for a human. Use it as the workspace's user. */
 export class OperatorWorkspace {
   readonly workspace: string;
+  readonly redactor: Redactor;
 
   constructor(
     readonly changes: WorkspaceChanges,
-    private readonly redactor: Redactor,
+    private readonly redactorWith: (more: readonly FileSecret[]) => Redactor,
     private readonly audit: AuditLog,
   ) {
     this.workspace = changes.directory.workspace;
+    this.redactor = redactorWith([]);
   }
 
   /** Outside edits too. */
@@ -64,16 +71,19 @@ export class OperatorWorkspace {
 
   /** Each file is masked whole, as `cat` would show it, since a diff's lines would cut a key apart. */
   async contents(id: string, selection: HumanSelection): Promise<ContentChange[]> {
-    const masked = async (content: FileContent | undefined): Promise<FileContent | undefined> => {
+    const masked = async (path: string, content: FileContent | undefined): Promise<FileContent | undefined> => {
       if (!content?.text) return content;
       await nextTurn();
-      const stream = this.redactor.stream();
+      // An older version of a file may have secrets that no file has now.
+      const own = isSecretFile(basename(path)) ? secretsInFile(content.text.slice(0, MAX_FILE_BYTES)) : [];
+      const stream = (own.length > 0 ? this.redactorWith(own) : this.redactor).stream();
       return { ...content, text: stream.write(content.text) + stream.end() };
     };
     const files: ContentChange[] = [];
     for (const file of await this.changes.request("contents", { id, paths: this.#resolved(selection).paths })) {
       const path = this.redactor.mask(file.path);
-      files.push({ ...file, path, before: await masked(file.before), after: await masked(file.after) });
+      const [before, after] = [await masked(file.path, file.before), await masked(file.path, file.after)];
+      files.push({ ...file, path, before, after });
     }
     return files;
   }
@@ -135,9 +145,14 @@ export class OperatorUndo {
       const tracked = this.trackers.existing({ workspace, account });
       if (!tracked) continue;
       const typed = this.typedSecretsOf(account?.name ?? "");
-      const redactor = createRedactor([...tracked.secretValues, ...secretValues], typed);
-      tracked.changes.mask = redactor.mask;
-      return new OperatorWorkspace(tracked.changes, redactor, this.audit);
+      const inFiles = runAsUser(account, () => SecretFiles.inWorkspace(workspace).secrets);
+      const redactorWith = (more: readonly FileSecret[]): Redactor => {
+        const rules = rulesForFileSecrets([...more, ...inFiles].map((one) => ({ ...one, isOutOfReach: true })));
+        return createRedactor([...tracked.secretValues, ...secretValues], typed, undefined, () => rules);
+      };
+      const found = new OperatorWorkspace(tracked.changes, redactorWith, this.audit);
+      tracked.changes.mask = found.redactor.mask;
+      return found;
     }
     return undefined;
   }

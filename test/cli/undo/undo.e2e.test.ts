@@ -49,6 +49,17 @@ describe.concurrent("ptygate changes", () => {
     expect([value, ...key.split("\n").slice(1, -2)].filter((secret) => stdout.includes(secret))).toEqual([]);
     expect(JSON.stringify(where.records())).not.toContain("plain");
   });
+
+  test("masks the values of .env files in a diff, also those that the daemon has not seen", async () => {
+    const [old, current] = ["q7Zk2Vx9LmT4bR8s", "h4Nw8Pd2Gy6Jc1Xe"];
+    const where = inWorkspace(site({ files: { ".env": `API_TOKEN=${old}\n`, next: `API_TOKEN=${current}\n` } }));
+    const { run, client } = await where.connect();
+    const { change } = await run("cat next > .env; echo PORT=1 | tee -a .env next");
+    await client.close();
+    await where.cli(["stop"]);
+    const { stdout } = await where.cli(["changes", change]);
+    expect(stdout.match(/API_TOKEN=.*/g)).toEqual(Array(2).fill("API_TOKEN=[REDACTED:env-file]"));
+  });
 });
 
 describe.concurrent("ptygate undo", () => {
