@@ -1,7 +1,12 @@
+import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { allProcesses, processEnviron } from "../../src/common/process/procfs.js";
+import { statsOf } from "../../src/sandbox/disk.js";
+import { SUPERVISOR } from "../../src/sandbox/supervisor/binary.js";
 import { asEachUser, inDefaultSetup, inEachSetup } from "../support/daemon/setups.js";
+import { ROOT } from "../support/daemon/site.js";
 import { writeFiles } from "../support/scratch.js";
 import { all, attempt, KEY } from "./attempts.js";
 
@@ -234,6 +239,35 @@ inDefaultSetup(({ project, open }) => {
     writeFiles(home, { "work.env": `TOKEN=${KEY}`, ".env": KEY });
     const lines = reads(home, ["netrc", "dotfiles/aws/credentials", "work.env", ".env"]);
     expect(await attempt(where, run, lines)).toEqual(all(lines, "refused"));
+  });
+
+  test("steps that are out of date change nothing outside a mirror", async () => {
+    const where = project({ files: { kept: "" }, homeFiles: { "docs/kept": "" } });
+    const { home } = where;
+    symlinkSync(where.workspace, join(home, "link"));
+    await (await where.connect()).run("true");
+    const { pid } = allProcesses().find(({ pid }) => {
+      const shown = statsOf(`/proc/${pid}/root${home}`);
+      return shown && shown.dev !== statsOf(home).dev && processEnviron(pid)?.HOME === home;
+    });
+    const remove = (mirror, name) => spawnSync(SUPERVISOR, ["mount", `${pid}`, `O${mirror}`, `x${mirror}/${name}`]);
+    remove(home, "link/kept");
+    // The kernel drops a mirror whose directory the host replaces, and the sandbox then sees the host's own.
+    const { stderr } = remove(join(home, "docs"), "kept");
+    expect([where.has("kept"), where.has("../docs/kept")]).toEqual([true, true]);
+    expect(`${stderr}`).toContain("could not change the mount");
+  });
+
+  test("a running upstream server gets a new file in home, but not a new credential", async () => {
+    const server = join(ROOT, "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js");
+    const where = project({ policy: `[upstream.files]\ncommand = "node"\nargs = ["${server}", "/"]\n` });
+    const { client } = await where.connect();
+    const { name } = (await client.listTools()).tools.find((tool) => tool.name.endsWith("directory_tree"));
+    const list = async () => JSON.stringify(await client.callTool({ name, arguments: { path: where.home } }));
+    expect(await list()).toContain(".gitconfig");
+    writeFiles(where.home, { ".aws/late-credential": KEY, "late-notes": "new" });
+    where.handOver();
+    expect(new Set((await list()).match(/late-[a-z]+/g))).toEqual(new Set(["late-notes"]));
   });
 
   test("a flood of files in the workspace does not uncover another project's", async () => {

@@ -184,7 +184,13 @@ static int select_mirror(enum step step, const char *path) {
   if (fstat(mirror.source, &status)) return errno;
   if (step == NEW_MIRROR && (error = attach(empty_tmpfs(status.st_mode | S_IRWXU), mirror.source))) return error;
   mirror.writable = writable_clone(path);
-  return mirror.writable < 0 ? errno : 0;
+  struct stat shown;
+  if (mirror.writable < 0 || fstat(mirror.writable, &shown)) return errno;
+  if (shown.st_dev != status.st_dev) return 0;
+  // The host has replaced the directory, so the mirror is gone, and the steps would change the host's own files.
+  close(mirror.writable);
+  mirror.writable = -1;
+  return ESTALE;
 }
 
 static void remove_entry(const char *path, const char *name) {
@@ -235,8 +241,12 @@ static int change_entry(enum step step, const char *path) {
   if (mirror.writable < 0) return 0;
   if (strlen(path) <= mirror.path_length) return EINVAL;
   const char *name = path + mirror.path_length + 1;
-  if (step == REMOVE) return remove_entry(path, name), 0;
   uint64_t how[3] = {O_PATH | O_NOFOLLOW, 0, NO_SYMLINKS};
+  // What was a directory when the steps were written may be a symlink in the mirror, which must not lead out of it.
+  int shown = (int)syscall(OPENAT2, mirror.writable, name, how, sizeof how);
+  if (shown < 0 && errno != ENOENT) return 0;
+  close(shown);
+  if (step == REMOVE) return remove_entry(path, name), 0;
   int entry = (int)syscall(OPENAT2, mirror.source, name, how, sizeof how);
   if (entry < 0) return 0;
   int error = add_entry(step, path, name, entry);
