@@ -72,9 +72,9 @@ export class LiveMounts {
     compiledAt?: number,
   ) {
     this.#zones = zones;
-    this.#mirrors = new LiveMirrors(init.pid, zones, compiledAt);
-    this.#lateMatches = new LateMatches(zones);
     this.#masks = new Set(secretsOf(zones));
+    this.#mirrors = new LiveMirrors(init.pid, zones, this.#masks, compiledAt);
+    this.#lateMatches = new LateMatches(zones);
     this.#mounts = new Map(mountsInWritable(zones));
     for (const other of LiveMounts.#all) if (!isStillRunning(other.init)) LiveMounts.#all.delete(other);
     LiveMounts.#all.add(this);

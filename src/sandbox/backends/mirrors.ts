@@ -69,13 +69,16 @@ export class LiveMirrors {
   /** Each mirrored directory, with its mirror and its stamp when it was last compared. */
   readonly #directories = new Map<string, { readonly root: string; stamp?: string | number }>();
   readonly #view: string;
-  #withheld: ReadonlySet<string> = new Set();
+  #withheld: ReadonlySet<string>;
 
+  /** `hidden` are the paths that the sandbox was made without, for which no step is due. */
   constructor(
     pid: number,
     private readonly zones: PathZones,
+    hidden: ReadonlySet<string>,
     compiledAt = 0,
   ) {
+    this.#withheld = new Set(hidden);
     this.#view = `/proc/${pid}/root`;
     for (const root of mirrorRootsOf(zones)) {
       const [host, shown] = [statsOf(root), statsOf(this.#view + root)];
