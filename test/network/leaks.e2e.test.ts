@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { constants } from "node:os";
 import { expect, test, vi } from "vitest";
 import { locationsOf } from "../../src/common/locations.js";
 import { recordedPid } from "../../src/daemon/daemon-process.js";
@@ -57,6 +59,69 @@ describeInLab.each(LAB_SETUPS)("under $sandbox, as $who", (setup) => {
     const command = `python3 send.py ${address} ${address6} ${DNS_ADDRESS} ${port} ${udp}`;
     expect(await agent.run(command, { wait_ms: 60_000 })).toMatchObject({ exit_code: 0, output: "" });
     expect([log, packetCounts()]).toEqual([[], before]);
+  });
+});
+
+describeInLab("under Landlock, where the supervisor connects for a program,", () => {
+  const PRELUDE = `
+import socket, sys, threading
+port = int(sys.argv[1])
+def fetch(client, host):
+    try: client.connect((host, port)); client.send(b"GET / HTTP/1.0\\r\\n\\r\\n"); client.settimeout(0.2); client.recv(1)
+    except OSError: pass
+`;
+
+  test.each([
+    [
+      "an unspecified address, which the kernel replaces by the source",
+      `
+server = socket.create_server(("::1", port), family=socket.AF_INET6)
+client = socket.socket(socket.AF_INET6); client.bind(("::ffff:127.0.0.1", 0)); fetch(client, "::")`,
+    ],
+    [
+      "a listen that fails on its port",
+      `
+decoy = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM); decoy.bind(("::", port))
+for _ in range(10):
+    try: decoy.listen()
+    except OSError: fetch(socket.socket(), "127.0.0.1")`,
+    ],
+  ])("a service on this machine does not pass for its own server by %s", async (_way, script) => {
+    const { user, machine, log } = await lab();
+    const port = await machine.at("127.0.0.1").http(hello, 0);
+    const site = user({ sandbox: "landlock", policy: UNATTENDED, files: { "send.py": PRELUDE + script } });
+    const result = await (await site.connect()).run(`python3 send.py ${port}`, { wait_ms: 60_000 });
+    expect([result.exit_code, result.output, log]).toEqual([0, "", []]);
+  });
+
+  test("it cannot share the port of a service on this machine", async () => {
+    const listen = 'import socket; server = socket.create_server(("127.0.0.1", 8311), reuse_port=True)';
+    const files = { "listen.py": listen, "serve.py": `${listen}; print(flush=True); input()` };
+    const site = (await lab()).user({ sandbox: "landlock", files });
+    await once(site.spawn("python3", "serve.py").stdout, "data");
+    expect((await (await site.connect()).run("python3 listen.py")).output).toContain("Address already in use");
+  });
+
+  // The proxy gives no token to a port that it knows an agent's server to have.
+  test("it has no server that the proxy does not know of", async () => {
+    const script = `
+import socket
+tied = socket.socket(); tied.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+tied.bind(("127.0.0.1", 0)); tied.listen()
+servers = [tied]
+try:
+    while len(servers) < 300: servers.append(socket.create_server(("127.0.0.1", 0)))
+except OSError as error: print(len(servers), error.errno)
+print(socket.socket().connect_ex(tied.getsockname()))`;
+    const site = (await lab()).user({ sandbox: "landlock", files: { "many.py": script } });
+    const { output } = await (await site.connect()).run("python3 many.py", { wait_ms: 60_000 });
+    expect(output).toBe(`256 ${constants.errno.EMFILE}\n0`);
+  });
+
+  test("it does not lend root's capabilities", async () => {
+    const script = "import socket; print(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW).connect_ex((0, 1)))";
+    const site = (await lab()).user({ sandbox: "landlock", isRoot: true, files: { "group.py": script } });
+    expect(await (await site.connect()).run("python3 group.py")).toMatchObject({ output: `${constants.errno.EPERM}` });
   });
 });
 

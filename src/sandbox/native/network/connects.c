@@ -194,7 +194,11 @@ static enum route route_of(struct attempt *attempt, bool is_internet) {
     aim_at(attempt, network.resolver_at);
     return TO_TARGET;
   }
-  if (is_direct(attempt->to)) return AS_GIVEN;
+  if (is_direct(attempt->to)) {
+    // For an unspecified address the kernel would take the socket's own, which is not the one that was checked.
+    if (network.is_gated && to_loopback(&attempt->to)) aim_at(attempt, attempt->to);
+    return AS_GIVEN;
+  }
   // A second call only asks how the first went. It gets a harmless address, in case another thread has disconnected.
   int state = socket_option(socket, IPPROTO_TCP, TCP_INFO);
   if (state < 0 || (state & 0xff) == TCP_CLOSE) return TO_PROXY;

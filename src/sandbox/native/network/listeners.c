@@ -67,6 +67,13 @@ static bool find_port(struct listener *listener) {
   return !bind(socket, &address.any, length) && local_endpoint(socket, &listener->at);
 }
 
+// Under Landlock a program shares the host's ports, so a server that it announces may really be someone else's.
+static bool is_foreign(struct endpoint endpoint) {
+  to_loopback(&endpoint);
+  ino_t inode = network.has_namespace ? 0 : listener_inside(endpoint);
+  return inode && !is_own_listener(inode);
+}
+
 void on_listen(const struct seccomp_notif *call) {
   struct listener listener = {.id = next_id(), .backlog = (int)call->data.args[1]};
   struct stat status;
@@ -78,9 +85,12 @@ void on_listen(const struct seccomp_notif *call) {
     return respond(call->id, network.may_continue ? 0 : EACCES);
   }
   sweep();
-  bool is_new = network.is_gated && count < MAX_LISTENERS && is_in_namespace(socket) && !fstat(socket, &status) &&
-                !is_own_listener(status.st_ino) && find_port(&listener);
+  bool is_new = network.is_gated && is_in_namespace(socket) && !fstat(socket, &status) && !is_own_listener(status.st_ino) &&
+                find_port(&listener);
   if (!is_new) return finish_listen(&listener.call, listener.backlog, 0);
+  // The proxy would take an unreported server on the host's loopback for the user's, and might send it a token.
+  if (count == MAX_LISTENERS) return finish_listen(&listener.call, listener.backlog, network.has_namespace ? 0 : EMFILE);
+  if (is_foreign(listener.at)) return finish_call(&listener.call, EADDRINUSE);
   uint16_t port = listener.at.port;
   listener.inode = status.st_ino;
   listener.flags = (socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY) == 1 ? IS_V6_ONLY : 0) |
@@ -91,7 +101,9 @@ void on_listen(const struct seccomp_notif *call) {
 }
 
 static void open_inbound(const struct message *message) {
-  int fd = open_connection((struct endpoint){message->address, message->port});
+  struct endpoint to = {message->address, message->port};
+  if (is_foreign(to)) return send_message(INBOUND, message->id, ECONNREFUSED, 0, NULL);
+  int fd = open_connection(to);
   send_socket(INBOUND, message->id, fd);
   if (fd >= 0) close(fd);
 }

@@ -1,6 +1,7 @@
 // The supervisor joins the sandbox's network namespace, so that the sockets it makes are inside. No socket of the host's
 // is ever handed in: a program could reconnect it.
 #include "network.h"
+#include <linux/capability.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/nsfs.h>
@@ -10,6 +11,8 @@
 
 // Linux 5.14.
 #define NETNS_COOKIE 71
+// In every namespace. A look-up without it misses a listener that is bound to that device.
+#define LOOPBACK_INDEX 1
 // These are also in src/network/stub-addresses.ts.
 #define RESOLVER_ADDRESS 0x7f000035
 #define OWN_ADDRESS 0xc6120001
@@ -37,7 +40,9 @@ static ino_t find_listener(int diag, struct endpoint endpoint) {
                {.sdiag_family = (uint8_t)family,
                 .sdiag_protocol = IPPROTO_TCP,
                 .idiag_states = 1 << TCP_LISTEN,
-                .id = {.idiag_sport = htons(endpoint.port), .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+                .id = {.idiag_sport = htons(endpoint.port),
+                       .idiag_if = LOOPBACK_INDEX,
+                       .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
   memcpy(request.body.id.idiag_src, endpoint.address.s6_addr + skipped, sizeof endpoint.address - (size_t)skipped);
   struct {
     struct nlmsghdr header;
@@ -97,6 +102,16 @@ static void join_namespace(pid_t pid) {
   inside_diag = open_diag();
 }
 
+// Root's supervisor makes calls for programs that have no capabilities. With these, it would let one send to a netlink
+// group as root, as to udev's.
+static void drop_network_capabilities(void) {
+  struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+  struct __user_cap_data_struct sets[2];
+  if (syscall(SYS_capget, &header, sets)) fail("read capabilities");
+  sets[0].effective &= ~(1u << CAP_NET_BIND_SERVICE | 1u << CAP_NET_BROADCAST | 1u << CAP_NET_ADMIN | 1u << CAP_NET_RAW);
+  if (syscall(SYS_capset, &header, sets)) fail("drop capabilities");
+}
+
 bool is_network_supervised(void) { return plan_item(TAG_NETWORK) || plan_item(TAG_DIVERT) || plan_item(TAG_NO_UNIX_SOCKETS); }
 
 // `pid` is about to run the plan's program, in a sandbox that is complete.
@@ -105,6 +120,7 @@ void network_start(pid_t pid) {
   network.is_gated = plan_item(TAG_NETWORK);
   network.may_continue = !plan_item(TAG_NO_UNIX_SOCKETS);
   network.has_namespace = network.is_gated && network.may_continue;
+  if (!network.may_continue) drop_network_capabilities();
   host_diag = inside_diag = open_diag();
   if (network.has_namespace) join_namespace(pid);
   network.events = epoll_create1(EPOLL_CLOEXEC);
