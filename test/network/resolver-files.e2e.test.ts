@@ -1,4 +1,6 @@
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { onCleanup } from "../support/cleanup.js";
 import { describeInLab, sharedLab } from "../support/network/lab.js";
 
 const lab = sharedLab();
@@ -27,5 +29,34 @@ describeInLab("under Landlock, where programs read the machine's hosts file,", (
       await agent.call("terminal_read", { wait_ms: 30_000 });
     }
     expect(log.filter(({ kind }) => kind === "http")).toMatchObject([{ servername: "listed.test" }]);
+  });
+});
+
+describeInLab("names still go to the stub", () => {
+  /** As NetworkManager does. The rename also takes away a sandbox's mount there. */
+  function replaceResolvConf({ path }, text) {
+    const [file, next] = [path("/etc/resolv.conf"), path("/etc/resolv.conf.new")];
+    const before = readFileSync(file, "utf8");
+    onCleanup(() => writeFileSync(file, before));
+    writeFileSync(next, text ?? before, { mode: 0o644 });
+    renameSync(next, file);
+  }
+
+  test("after the machine has replaced resolv.conf under an open terminal", async () => {
+    const { host, machine, user } = await lab();
+    await host("site.test").http((_, response) => response.end("hello"));
+    const agent = await user({ policy: 'network.allow = ["site.test"]' }).connect();
+    const inside = await agent.run("cat /etc/resolv.conf");
+    replaceResolvConf(machine);
+    expect((await agent.run("cat /etc/resolv.conf")).output).not.toBe(inside.output);
+    expect(await agent.run("curl -sS site.test")).toMatchObject({ output: "hello" });
+  });
+
+  test("under Landlock, from c-ares, which takes an answer only from the address that it asked", async () => {
+    const { machine, user } = await lab();
+    replaceResolvConf(machine, "# systemd-resolved\nnameserver 127.0.0.53\n");
+    const files = { "ask.cjs": 'require("dns").resolve4("site.test", (error, all) => console.log(error ?? all[0]))' };
+    const agent = await user({ sandbox: "landlock", files }).connect();
+    expect((await agent.run("node ask.cjs", { wait_ms: 60_000 })).output).toMatch(/^198\.1[89]\./);
   });
 });

@@ -1,6 +1,7 @@
 // The supervisor joins the sandbox's network namespace, so that the sockets it makes are inside. No socket of the host's
 // is ever handed in: a program could reconnect it.
 #include "network.h"
+#include <arpa/inet.h>
 #include <linux/capability.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -112,6 +113,16 @@ static void drop_network_capabilities(void) {
   if (syscall(SYS_capset, &header, sets)) fail("drop capabilities");
 }
 
+// c-ares takes an answer only from the address that it asked, though from any port. Only loopback's are the stub's to use.
+static uint32_t loopback_of_nameserver(void) {
+  FILE *file = fopen("/etc/resolv.conf", "re");
+  char line[256], text[INET_ADDRSTRLEN] = "";
+  while (file && fgets(line, sizeof line, file) && sscanf(line, "nameserver %15s", text) != 1) continue;
+  if (file) fclose(file);
+  uint32_t address = ntohl(inet_addr(text));
+  return address >> 24 == IN_LOOPBACKNET ? address : INADDR_LOOPBACK;
+}
+
 bool is_network_supervised(void) { return plan_item(TAG_NETWORK) || plan_item(TAG_DIVERT) || plan_item(TAG_NO_UNIX_SOCKETS); }
 
 // `pid` is about to run the plan's program, in a sandbox that is complete.
@@ -133,7 +144,7 @@ void network_start(pid_t pid) {
   // The error to print if the kernel has no sock_diag for TCP.
   errno = ENOSYS;
   if (!listener_inside(at)) fail("look up listening sockets");
-  network.resolver_at = network.has_namespace ? ipv4_endpoint(RESOLVER_ADDRESS, 53) : ipv4_endpoint(INADDR_LOOPBACK, 0);
+  network.resolver_at = network.has_namespace ? ipv4_endpoint(RESOLVER_ADDRESS, 53) : ipv4_endpoint(loopback_of_nameserver(), 0);
   network.resolver = bound_socket(SOCK_DGRAM, &network.resolver_at);
   if (network.resolver < 0) fail("listen for the sandbox's DNS queries");
   if (network.has_namespace) add_address(network.resolver);
