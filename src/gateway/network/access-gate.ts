@@ -67,7 +67,12 @@ export class AccessGate {
     const gated = this.#describe(accessor, access);
     let approval: ApprovalRequest | undefined;
     for (;;) {
-      if (this.owner.thawed) await this.owner.thawed;
+      const { thawed } = this.pipeline;
+      if (thawed) {
+        const stop = signal();
+        await thawed;
+        if (stop.aborted) return false;
+      }
       const { verdict, open, grant } = this.#judge(gated);
       if (verdict.decision === "allow") {
         this.log.record(gated, { decision: "allow", rules: verdict.rules, approval, grant });

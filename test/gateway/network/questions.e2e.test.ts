@@ -200,6 +200,39 @@ describeInLab("the network gate", () => {
     expect((await call("early__any", {})).content[0].text).toContain("did not let the server connect to api.test:80");
   });
 
+  test("holds a stdio server's connections during a freeze, and forgets those that it gives up", async () => {
+    const { host, user, log } = await lab();
+    await host("api.test").http(hello);
+    await host("later.test").http(hello);
+    const job = `
+import os, signal, socket, time
+def ring(*_): raise TimeoutError
+open("ready", "w").close()
+while not os.path.exists("frozen"): time.sleep(0.02)
+address = socket.gethostbyname("api.test")
+signal.signal(signal.SIGALRM, ring); signal.alarm(1)
+try: socket.create_connection((address, 80)); signal.alarm(0)
+except TimeoutError: open("held", "w").close()
+open("tried", "w").close()
+socket.create_connection(("later.test", 80)); open("done", "w").close()`;
+    const upstream = { mock: { command: "node", args: ["mock-server.mjs"] } };
+    const site = user({
+      policy: stringify({ upstream, network: { allow: ["*.test"] } }),
+      files: { "mock.json": "{}", "mock-server.mjs": readFileSync(MOCK, "utf8"), "job.py": job },
+    });
+    const { client } = await site.connect();
+    const argv = ["sh", "-c", "python3 job.py >/dev/null 2>&1 &"];
+    await client.callTool({ name: "mock__start", arguments: { argv } });
+    await vi.waitUntil(() => site.has("ready"), 30_000);
+    expect(await site.cli(["freeze"])).toMatchObject({ code: 0 });
+    await site.sh("touch frozen");
+    await vi.waitUntil(() => site.has("tried"), 30_000);
+    expect([site.has("held"), log]).toEqual([true, []]);
+    await site.cli(["thaw"]);
+    await vi.waitUntil(() => site.has("done"), 30_000);
+    expect(connectionsIn(site).map(({ host }) => host)).toEqual(["later.test"]);
+  });
+
   test('is absent with allow = ["*"], and says so', async () => {
     const { host, user, log } = await lab();
     const { address, http, udp } = host("any.test");
