@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { AnswerSource } from "../../approval/approval-request.js";
+import type { AuditEvent } from "../../audit/events.js";
 import { readsAsShell } from "../../policy/input-interpretation.js";
 import type { DelayedLineHooks } from "../../terminal/input/human-key-queue.js";
 import { asksForPassword } from "../../terminal/input/password-prompt.js";
@@ -105,7 +106,7 @@ export class HumanTyping {
     if (line.length >= MIN_SECRET_CHARS) this.managed.rememberSecret(line.join(""));
   }
 
-  #record(submitted: string, append: Pipeline["tryAppend"]): string {
+  #record(submitted: string, append: (event: AuditEvent) => void): string {
     const { id: terminal, principal, owner } = this.managed;
     const mask = this.#isHidden ? (): string => PASSWORD_PLACEHOLDER : owner.mask;
     const input = mask(this.#unrecorded);

@@ -46,16 +46,19 @@ export class AccessLog {
     this.#timer ??= setTimeout(() => this.#onTimer(), this.#waitMs).unref();
   }
 
-  /** Writes the counts so far. */
+  /** Writes the counts so far. After a failure, the next access of that kind needs a record of its own. */
   flush(): void {
-    for (const entry of this.#repeats.values()) {
-      if (entry.count > 0) this.pipeline.tryAppend({ ...entry.event, repeats: entry.count });
+    for (const [key, entry] of this.#repeats) {
+      if (entry.count > 0 && !this.pipeline.tryAppend({ ...entry.event, repeats: entry.count }))
+        this.#repeats.delete(key);
       entry.count = 0;
     }
   }
 
   #onTimer(): void {
-    for (const [key, { count }] of this.#repeats) if (count === 0) this.#repeats.delete(key);
+    // A flood gets room for new kinds only in the longest period.
+    const isHeldFull = !!this.#repeats.get(OVERFLOW)?.count && this.#waitMs < FLUSH_MS.last;
+    for (const [key, { count }] of isHeldFull ? [] : this.#repeats) if (count === 0) this.#repeats.delete(key);
     this.flush();
     const isActive = this.#repeats.size > 0;
     this.#waitMs = isActive ? Math.min(2 * this.#waitMs, FLUSH_MS.last) : FLUSH_MS.first;

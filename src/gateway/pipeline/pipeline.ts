@@ -111,8 +111,8 @@ export class Pipeline {
     this.audit.append(event, { sync: client.policy.settings.audit.sync });
   }
 
-  tryAppend(event: AuditEvent): void {
-    this.audit.tryAppend(event);
+  tryAppend(event: AuditEvent): boolean {
+    return this.audit.tryAppend(event);
   }
 
   /** `proceed` is a callback because nothing may be awaited between making a plan and acting on it. */
