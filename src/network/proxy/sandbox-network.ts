@@ -18,6 +18,8 @@ import { type Endpoint, FLAG, KIND, type LinkMessage, SupervisorLink } from "./s
 
 /** Two for each connection. One sandbox must not use up the descriptors that all of them share. */
 const MAX_SOCKETS = 8192;
+/** A program can give up connections faster than they are judged, and all sandboxes share the channel to the daemon. */
+const MAX_DAEMON_CALLS = 1024;
 /** What a program wrote just before its sandbox ended is still delivered. */
 const DRAIN_MS = 5000;
 /** A supervisor answers in microseconds, unless its user has stopped it. */
@@ -39,6 +41,9 @@ export class SandboxNetwork implements ServerOwner {
   readonly #sockets = new Set<Socket>();
   readonly #context: AttemptContext;
   readonly #leases = new TokenLeases();
+  /** The attempts that the daemon is judging. */
+  readonly #judging = new Set<number>();
+  #daemonCalls = 0;
   #resolver: DatagramSocket | undefined;
   #lastRequest = 0;
   #isClosed = false;
@@ -52,10 +57,14 @@ export class SandboxNetwork implements ServerOwner {
     this.group = settings.group;
     this.#context = {
       link: this.#link,
-      judge: (attempt, query) => daemon.judge(id, attempt, query),
-      cancel: (attempt) => void daemon.cancel(id, attempt),
+      judge: (attempt, query) =>
+        this.#withinLimit(() => {
+          this.#judging.add(attempt);
+          return daemon.judge(id, attempt, query).finally(() => this.#judging.delete(attempt));
+        }),
+      cancel: (attempt) => void (this.#judging.delete(attempt) && daemon.cancel(id, attempt)),
       cutOff: (query, why) => daemon.cutOff(id, query, why).catch(() => undefined),
-      explain: (sentence) => daemon.explain(id, sentence).catch(() => undefined),
+      explain: (sentence) => this.#withinLimit(() => daemon.explain(id, sentence)).catch(() => undefined),
       targetOf: (pid, destination) => this.#targetOf(pid, destination),
       tokensFor: (query) => this.#tokensFor(query),
       track: (socket) => this.#track(socket),
@@ -92,6 +101,12 @@ export class SandboxNetwork implements ServerOwner {
 
   async sweep(): Promise<void> {
     await waitAtMost(SWEEP_TIMEOUT_MS, this.#request(KIND.SWEEP));
+  }
+
+  async #withinLimit<T>(call: () => Promise<T>): Promise<T> {
+    if (this.#daemonCalls >= MAX_DAEMON_CALLS) throw connectError("EAGAIN");
+    this.#daemonCalls++;
+    return call().finally(() => this.#daemonCalls--);
   }
 
   #request(kind: number, to?: Endpoint): Promise<LinkMessage | undefined> {
@@ -132,6 +147,8 @@ export class SandboxNetwork implements ServerOwner {
     const attempt = this.#attempts.get(id);
     if (kind === KIND.CONNECT) void this.#onConnect(message);
     else if (kind === KIND.LISTEN) void this.#onListen(message);
+    // Without the descriptor, Node would bind a port on the host. The supervisor links again at the next query.
+    else if (kind === KIND.RESOLVER && descriptor < 0) this.close();
     else if (kind === KIND.RESOLVER) this.#serveDns(descriptor);
     else if (kind === KIND.INBOUND || kind === KIND.SWEPT) {
       this.#requests.get(id)?.(message);
@@ -182,12 +199,14 @@ export class SandboxNetwork implements ServerOwner {
   }
 
   async #onListen({ id, address, port, flags, value: pid }: LinkMessage): Promise<void> {
+    const listener = { id, address, port, isV6Only: !!(flags & FLAG.IS_V6_ONLY) };
+    // Before any wait, since the next message may withdraw it.
+    this.servers.add(this, listener);
     if (this.settings.isGated && (await this.#context.corporateProxy?.isReserved(port))) {
+      this.servers.withdraw(this, id);
       await this.#context.explain(`Port ${port} is that of the user's proxy. Use another port.`);
       return this.#link.send(KIND.ANSWER, id, constants.errno.EADDRINUSE);
     }
-    const listener = { id, address, port, isV6Only: !!(flags & FLAG.IS_V6_ONLY) };
-    this.servers.add(this, listener);
     const mayPublish =
       this.settings.hasNamespace && (await this.daemon.mayPublish(this.id, pid, port).catch(() => false));
     const isTaken = mayPublish && !(await this.servers.publish(this, listener));
