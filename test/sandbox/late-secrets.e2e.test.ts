@@ -1,12 +1,14 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { locationsOf } from "../../src/common/locations.js";
 import { allProcesses, processEnviron } from "../../src/common/process/procfs.js";
+import { recordedPid } from "../../src/daemon/daemon-process.js";
 import { statsOf } from "../../src/sandbox/disk.js";
 import { SUPERVISOR } from "../../src/sandbox/supervisor/binary.js";
-import { asEachUser, inDefaultSetup, inEachSetup } from "../support/daemon/setups.js";
-import { ROOT } from "../support/daemon/site.js";
+import { asEachUser, IS_ROOT, inDefaultSetup, inEachSetup, lacksSandbox } from "../support/daemon/setups.js";
+import { MAIN, ROOT, site } from "../support/daemon/site.js";
 import { writeFiles } from "../support/scratch.js";
 import { all, attempt, KEY } from "./attempts.js";
 
@@ -305,4 +307,25 @@ inDefaultSetup(({ project, open }) => {
     const outcomes = await attempt(where, (command) => run(command, { terminal }), lines);
     expect(Object.values(outcomes)).toEqual(["refused", "worked"]);
   });
+});
+
+const canMount = !lacksSandbox() && IS_ROOT && spawnSync("unshare", ["--mount", "true"]).status === 0;
+
+test.runIf(canMount)("the next command loses a folder in home that the user has unmounted", async () => {
+  const launch = ["unshare", "--mount", process.execPath, MAIN];
+  const where = site({ homeFiles: { "vault/locked": "" }, user: { launch } });
+  await where.cli(["grants"]);
+  const daemon = `${recordedPid(locationsOf(where.env))}`;
+  const onHost = (script) =>
+    execFileSync("nsenter", ["--mount", "--target", daemon, "sh", "-ec", script], { env: where.env });
+  const unlock = (name) => onHost(`mount -t tmpfs none ~/vault; touch ~/vault/${name}`);
+  unlock("first");
+  const { run } = await where.connect();
+  const listed = async () => (await run("ls ~/vault")).output;
+  expect(await listed()).toBe("first");
+  onHost("umount ~/vault");
+  unlock("second");
+  expect(await listed()).toBe("second");
+  onHost("umount ~/vault");
+  expect(await listed()).toBe("locked");
 });

@@ -120,9 +120,11 @@ export function processEnviron(pid: number): Record<string, string> | undefined 
 }
 
 /** The mount points of a process. Throws if the process has exited. */
-export function mountPointsOf(pid: number | "self"): Map<string, { isReadOnly: boolean }> {
+export function mountPointsOf(pid: number | "self"): Map<string, { isReadOnly: boolean; device?: string }> {
   const unescaped = (path: string): string =>
     path.replace(/\\([0-7]{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
-  const lines = readFileSync(`/proc/${pid}/mountinfo`, "utf8").matchAll(/^(?:[^ ]+ ){4}([^ ]+) (r[ow])/gm);
-  return new Map(Array.from(lines, ([, path = "", mode]) => [unescaped(path), { isReadOnly: mode === "ro" }]));
+  const lines = readFileSync(`/proc/${pid}/mountinfo`, "utf8").matchAll(/^\d+ \d+ ([^ ]+) [^ ]+ ([^ ]+) (r[ow])/gm);
+  return new Map(
+    Array.from(lines, ([, device, path = "", mode]) => [unescaped(path), { isReadOnly: mode === "ro", device }]),
+  );
 }

@@ -61,13 +61,15 @@ const isSameFile = (one: Stats, other: Stats): boolean => one.ino === other.ino 
 interface Update {
   readonly root: string;
   readonly listings: GuardedListings;
-  readonly hostMounts: ReadonlyMap<string, unknown>;
+  readonly hostMounts: ReturnType<typeof mountPointsOf>;
 }
 
 /** Keeps the mirrors of one running sandbox up to date. It compares them with the host, so any daemon can take over. */
 export class LiveMirrors {
   /** Each mirrored directory, with its mirror and its stamp when it was last compared. */
   readonly #directories = new Map<string, { readonly root: string; stamp?: string | number }>();
+  /** The device of each entry that was a mount point when it was bound. The host's unmount does not reach that copy. */
+  readonly #boundDevices = new Map<string, string | undefined>();
   readonly #view: string;
   #withheld: ReadonlySet<string>;
 
@@ -85,6 +87,8 @@ export class LiveMirrors {
       const isMirror = host && shown && host.dev !== shown.dev && zones.accessAt(root) === "read";
       if (isMirror && !this.has(root)) this.#discover(root, root, shown.dev, compiledAt);
     }
+    for (const [path, { device }] of mountPointsOf("self"))
+      if (this.has(dirname(path)) && !this.has(path) && zones.isVisible(path)) this.#boundDevices.set(path, device);
   }
 
   has(directory: string): boolean {
@@ -94,11 +98,16 @@ export class LiveMirrors {
   /** The steps that are due. If nothing has changed, this costs one `lstat` for each directory. */
   takeSteps(): string[] {
     let shared: Omit<Update, "root"> | undefined;
+    const hostMounts = this.#boundDevices.size > 0 ? mountPointsOf("self") : undefined;
+    for (const path of this.#boundDevices.keys()) {
+      const state = this.#directories.get(dirname(path));
+      if (state && hostMounts && this.#isUnmounted(path, hostMounts)) state.stamp = undefined;
+    }
     return [...this.#directories].flatMap(([directory, state]) => {
       const stamp = changeStamp(directory);
       if (stamp === state.stamp || this.#directories.get(directory) !== state) return [];
       state.stamp = stamp;
-      shared ??= { listings: new GuardedListings(this.zones), hostMounts: mountPointsOf("self") };
+      shared ??= { listings: new GuardedListings(this.zones), hostMounts: hostMounts ?? mountPointsOf("self") };
       const steps = this.#compare(directory, { ...shared, root: state.root });
       return steps.length > 0 ? [`O${state.root}`, ...steps] : [];
     });
@@ -136,8 +145,10 @@ export class LiveMirrors {
     // Under a new name, a fixed directory would come without its masks.
     const fixedFiles = [...fixed].flatMap((path) => statsOf(this.#view + path) ?? []);
     return paths.flatMap(([name, path]) => {
+      const isUnmounted = this.#isUnmounted(path, update.hostMounts);
+      if (isUnmounted) this.#boundDevices.delete(path);
       // A mount point cannot be replaced, and `lstat` would hang on one whose server is gone.
-      if (fixed.has(path) || (inView.has(name) && update.hostMounts.has(path))) return [];
+      if (fixed.has(path) || (inView.has(name) && update.hostMounts.has(path) && !isUnmounted)) return [];
       const host = onHost.has(name) && !this.#withheld.has(path) ? statsOf(path) : undefined;
       if (inView.has(name) && host && this.#isCurrent(path, host)) return [];
       const removal = inView.has(name) ? this.#remove(path) : [];
@@ -157,6 +168,10 @@ export class LiveMirrors {
       if (!this.has(entry) && !isMaskedAgain) fixed.add(entry);
     }
     return fixed;
+  }
+
+  #isUnmounted(path: string, hostMounts: Update["hostMounts"]): boolean {
+    return this.#boundDevices.has(path) && this.#boundDevices.get(path) !== hostMounts.get(path)?.device;
   }
 
   #isCurrent(path: string, host: Stats): boolean {
@@ -182,6 +197,8 @@ export class LiveMirrors {
     const isSocket = statsOf(path)?.isSocket() && this.zones.nearest(path)[0] !== path;
     if (!this.zones.isVisible(path) || this.#withheld.has(path) || isSocket) return [];
     const entries = update.listings.of(path);
+    const mount = update.hostMounts.get(path);
+    if (mount && !entries) this.#boundDevices.set(path, mount.device);
     if (!entries) return this.zones.patterns.name(path) && statsOf(path)?.isDirectory() ? [] : [`b${path}`];
     this.#directories.set(path, { root: update.root });
     const inner = entries.flatMap(({ name }) => {
