@@ -35,7 +35,7 @@ export function useStubResolver({ folder, hasMounts }: Pick<BrokerSite, "folder"
   if (!hasMounts) return { env: { RES_OPTIONS: "ndots:0" }, close };
   const files = { "resolv.conf": `nameserver ${RESOLVER_ADDRESS}\n`, hosts: hostsInside() };
   const replaced = Object.entries(files).map(([name, text]) => {
-    writeFileSync(join(folder, name), text);
+    writeFileSync(join(folder, name), text, { mode: 0o600 });
     return { path: join("/etc", name), source: join(folder, name) };
   });
   return { replaced, close };

@@ -24,6 +24,9 @@ const calls: ProxyCalls = {
   close,
 };
 
+// Its sockets are for its user alone.
+process.umask(0o077);
+
 const channel = new Socket({ fd: CHANNEL_DESCRIPTOR });
 const daemon = createBirpc<DaemonCalls, ProxyCalls>(calls, { ...channelOver(channel), eventNames: DAEMON_EVENTS });
 

@@ -214,13 +214,15 @@ describe.skipIf(lacks("tmux")).concurrent("in tmux", () => {
 });
 
 describe.concurrent("without a daemon,", () =>
-  inEachSetup(({ open: newSite }) => {
+  inEachSetup(({ open: newSite, sandbox }) => {
     test.skipIf(lacks("tmux"))("no program of a tmux terminal starts unjudged", async ({ expect }) => {
       const marker = randomUUID();
       const script = `${UNTIL_GO}; : > asked; touch first ${marker}; rm -r src; echo code $?`;
       const where = newSite({ files: { ...SOURCES, "job.sh": script } });
       const { open, run, read, crash, go, has, cli, confirm, gate, records } = await agentAt(where);
-      expect(await open("t")).toMatchObject({ enforcement: ["text", "exec", "sandbox", "network"] });
+      expect(await open("t")).toMatchObject({
+        enforcement: ["text", "exec", "sandbox", sandbox === "landlock" ? "tcp" : "network"],
+      });
       const reach = `tmux -S "$(echo ${Buffer.from(gate).toString("base64")} | base64 -d)/run/tmux.sock" ls`;
       expect(await run(reach)).not.toMatchObject({ exit_code: 0 });
       await run("echo up; . ./job.sh", { wait_ms: 0 });
