@@ -7,10 +7,13 @@ import { forward } from "./relay.js";
 import { type Opening, openingOf } from "./tls-hello.js";
 
 const TLS_PORTS = [443, 8443];
+/** A hello is parsed again as each chunk arrives. This allows for a usual one that comes byte by byte. */
+const MAX_PARSED_BYTES = 4 * 1024 * 1024;
 
 /** Calls back with the bytes still unread. A client that ends before its hello does has sent nothing whole. */
 function readOpening(inside: Socket, isTlsPort: boolean, done: (opening: Opening, head: Buffer) => void): void {
   let bytes: Buffer = Buffer.alloc(0);
+  let parsedBytes = 0;
   const finish = (opening: Opening): void => {
     inside.off("data", onData).off("end", onEnd).off("close", onEnd).pause();
     if (bytes.length > 0 && inside.readable) inside.unshift(bytes);
@@ -20,7 +23,9 @@ function readOpening(inside: Socket, isTlsPort: boolean, done: (opening: Opening
   const onData = (chunk: Buffer): void => {
     bytes = bytes.length > 0 ? Buffer.concat([bytes, chunk]) : chunk;
     const opening = openingOf(bytes, isTlsPort);
+    parsedBytes += bytes.length;
     if (opening.kind !== "incomplete") finish(opening);
+    else if (parsedBytes > MAX_PARSED_BYTES) finish({ kind: "malformed" });
   };
   if (inside.destroyed || inside.readableEnded) onEnd();
   else inside.on("data", onData).once("end", onEnd).once("close", onEnd).resume();
