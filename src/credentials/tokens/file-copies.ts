@@ -2,6 +2,7 @@
 
 import { basename, dirname, join } from "node:path";
 import { digestOf } from "../../common/digests.js";
+import type { Environment } from "../../common/locations.js";
 import { printable } from "../../common/text/printable.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import { realPathOf, statsOf } from "../../sandbox/disk.js";
@@ -28,6 +29,9 @@ interface Scan {
   readonly copy: string;
 }
 
+const noVariables = (site: BrokerSite): TokenVariables =>
+  new TokenVariables({ ...site, given: { env: {}, paths: [] } });
+
 export class FileCopies {
   readonly tokens: Token[] = [];
   readonly notices: Notice[] = [];
@@ -51,10 +55,16 @@ export class FileCopies {
         if (!given?.paths.some((other) => isWithin(real, other))) await this.#add(file, path, real, at === 0);
       }
     }
+  }
+
+  /** `env` also has what npx may have copied from a project, so a URL gets only the password that is written in it. */
+  addUrlVariables(env: Environment): void {
+    const { site } = this;
+    const all = new TokenVariables({ ...site, owner: Object.create(site.owner, { env: { value: env } }) });
     for (const [kind, names] of URL_VARIABLES) {
-      for (const name of names.filter((one) => this.variables.valueOf(one)?.includes("@"))) {
-        const finder = new TokenFinder(name, kind, this.variables, owner);
-        this.variables.env[name] = finder.urls(owner.env[name] ?? "");
+      for (const name of names.filter((one) => all.valueOf(one)?.includes("@"))) {
+        const finder = new TokenFinder(name, kind, noVariables(site), site.owner);
+        this.variables.env[name] = finder.urls(env[name] ?? "");
         this.tokens.push(...finder.tokens.map((found) => ({ ...found, login: () => this.#loginOf(found) })));
       }
     }
@@ -78,7 +88,7 @@ export class FileCopies {
     const shown = printable(path);
     // Such a file must not say where a variable's token goes, and as a symlink it could lead to any hidden file.
     const isAgents = site.owner.agentCanChange(path);
-    const variables = isAgents ? new TokenVariables({ ...site, given: { env: {}, paths: [] } }) : this.variables;
+    const variables = isAgents ? noVariables(site) : this.variables;
     const scan = await this.#scan(file, path, variables).catch(() => "unreadable" as const);
     if (!scan) return;
     if (scan === "unreadable" || isAgents) {

@@ -22,7 +22,10 @@ export async function startTokenBroker(given: BrokerSite): Promise<Broker> {
   const copies = new FileCopies(site, variables, setup);
   const isFinding = usesFoundTokens(owner.policy);
   const [gitSettings] = await Promise.all([gitSettingsOf(given.owner), isFinding && copies.addAll()]);
-  if (isFinding) variables.addWellKnown();
+  if (isFinding) {
+    copies.addUrlVariables(given.owner.env);
+    variables.addWellKnown();
+  }
   const git = isFinding ? gitToken(site, gitSettings, setup) : undefined;
   const tokens = [...variables.tokens, ...copies.tokens, ...(git ? [git] : [])];
   Object.assign(setup.env, variables.env);

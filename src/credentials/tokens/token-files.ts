@@ -150,7 +150,7 @@ export const TOKEN_FILES: readonly TokenFile[] = [
   {
     name: "git",
     paths: ["$GIT_CONFIG_GLOBAL", "~/.gitconfig", ...inConfig("git/config")],
-    hint: /https?:\/\/[^\s/]+@|extraheader/i,
+    hint: /https?:\/\/[^\s/]+@|extraheader|password=/i,
     format: async () => (await import("./formats/git-config.js")).gitConfig,
     readers: /\bgit\b/,
     programs: GIT_PROGRAMS,

@@ -15,7 +15,7 @@ export interface FoundToken extends Omit<Token, "login"> {
 
 /** `${NAME}`, with npm's `?`, yarn's default or Maven's `env.` */
 const REFERENCE = /\$\{(?:env\.)?(\w+)\??(?::?-([^${}]*))?\}/g;
-const URL_LOGIN = /\b(https?:\/\/)([^\s/?#"'<>,|]+)@([^\s/?#"'<>,|@]+)/gi;
+const URL_LOGIN = /\b(https?:\/\/)([^\s/?#"<>]+)@([^\s/?#"'<>,|@]+)/gi;
 
 export const loginWrapping: Wrapping = (pair, swap) => {
   const [, username = pair, password = ""] = /^([^:]*):(.*)$/s.exec(pair) ?? [];
@@ -27,6 +27,12 @@ export const base64Wrapping =
   (value, swap) =>
     Buffer.from(inner(Buffer.from(value, "base64").toString(), swap)).toString("base64");
 
+/** The value of a header such as `Authorization`. */
+export const headerWrapping: Wrapping = (value, swap) => {
+  const [, scheme = "", rest = ""] = /^((?:basic|bearer|token) +)?(.*)$/is.exec(value) ?? [];
+  return scheme + (/^basic/i.test(scheme) ? base64Wrapping(loginWrapping)(rest, swap) : swap(rest));
+};
+
 const percentDecoded = (text: string): string =>
   text.replace(/(?:%[\da-f]{2})+/gi, (codes) => Buffer.from(codes.replaceAll("%", ""), "hex").toString());
 
@@ -36,6 +42,8 @@ export class TokenFinder {
   hasSecret = false;
   /** The names of the settings whose secret has no known host. */
   readonly removed: string[] = [];
+  /** How many placeholders each set of hosts has. */
+  readonly #counts = new Map<string, number>();
 
   constructor(
     /** The file's path, or the variable's name. */
@@ -74,7 +82,14 @@ export class TokenFinder {
       this.removed.push(key);
       return "";
     }
-    const swap = (secret: string): string => this.#add(secret, known, kind, variable);
+    const swap = (secret: string): string => {
+      const placeholder = this.#add(secret, known, kind, variable);
+      for (const { name } of references) {
+        const held = this.variables.valueOf(name);
+        if (held && [held, percentDecoded(held)].includes(secret)) this.variables.env[name] = placeholder;
+      }
+      return placeholder;
+    };
     const standIn = wrapping ? wrapping(value, swap) : swap(value);
     // A project's own settings may refer to it too.
     if (variable) this.variables.env[variable] = standIn;
@@ -100,11 +115,10 @@ export class TokenFinder {
 
   #add(value: FoundToken["value"], scopes: readonly TokenScope[], kind: TokenKind, variable?: string): string {
     const hosts = scopes.map(({ hosts, plainHosts }) => [hosts, plainHosts]);
-    let [count, placeholder] = [0, variable && placeholderFor(variable)];
-    while (!placeholder) {
-      const next = placeholderFor(this.source, hosts, count++);
-      if (!this.tokens.some((token) => token.placeholder === next)) placeholder = next;
-    }
+    const key = JSON.stringify(hosts);
+    const count = this.#counts.get(key) ?? 0;
+    if (!variable) this.#counts.set(key, count + 1);
+    const placeholder = variable ? placeholderFor(variable) : placeholderFor(this.source, hosts, count);
     for (const scope of scopes) this.tokens.push({ ...kind, placeholder, scope, value });
     return placeholder;
   }

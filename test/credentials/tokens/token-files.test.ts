@@ -68,6 +68,13 @@ const FILES = [
     `github.com:\n  user: ann\n  oauth_token: ${S}\n  users:\n    bob:\n      oauth_token: ${S}`,
     "https://api.github.com",
   ],
+  [".gitconfig", `[http "https://a.test/"] extraHeader = Authorization: Bearer ${S}`],
+  [
+    ".m2/settings.xml",
+    maven(
+      "<configuration><property><name>Authorization</name><value>Bearer ${env.MY_TOKEN}</value></property></configuration>",
+    ),
+  ],
   [".config/glab-cli/config.yml", `hosts:\n  a.test:\n    token: ${S}\n    oauth2_refresh_token: ${S}`],
 ];
 
@@ -117,6 +124,42 @@ test.each([
 test("a copy keeps the other settings, and drops a token that was commented out", async () => {
   const broker = await brokerHome({ ".npmrc": `save-exact=true\n#//a.test/:_authToken=${S}\nca[]="x"` }).start();
   expect(broker.copyOf(".npmrc")).toBe('save-exact=true\nca[]="x"');
+});
+
+test.each([",", "'", "|"])("a URL's password may contain %s", async (sign) => {
+  const name = ".config/pip/pip.conf";
+  const broker = await brokerHome({ [name]: `[global]\nindex-url = https://ann:${S}${sign}2@a.test/` }).start();
+  expect(broker.copyOf(name)).not.toContain(S);
+  expect(await broker.tokensAt("https://a.test")).toEqual([`${S}${sign}2`]);
+});
+
+test("a variable that is only a URL's password holds a placeholder", async () => {
+  const files = { ".npmrc": "registry=https://${WHO}:${PW}@a.test/" };
+  const broker = await brokerHome(files, { env: { WHO: "ann", PW: S } }).start();
+  expect([broker.env.WHO, broker.env.PW]).toEqual([undefined, expect.stringMatching(PLACEHOLDER)]);
+  expect(await broker.release("https://a.test", broker.env.PW)).toEqual({ value: S });
+});
+
+test("a password that is written into git's helper works, and is not in the copy", async () => {
+  const config = `[credential "https://a.test"]\nhelper = "!f() { echo username=ann; \\\n echo password=${S}; }; f"\n[a]\nb = c`;
+  const broker = await brokerHome({ ".gitconfig": config }).start();
+  expect(broker.copyOf(".gitconfig")).toBe('[credential "https://a.test"]\nhelper = \n[a]\nb = c');
+  expect(await broker.tokensAt("https://a.test", "git-remote-http")).toEqual([S]);
+});
+
+test("a password in a registry's variable is swapped also when npx has started the client", async () => {
+  const exported = { npm_config_user_agent: "npm", npm_config_local_prefix: "<root>/work", MY_TOKEN: "other" };
+  const start = (password) =>
+    brokerHome({}, { env: { ...exported, npm_config_registry: `https://ann:${password}@a.test/` } }).start();
+  const broker = await start(S);
+  expect(broker.env.npm_config_registry).toMatch(PLACEHOLDER);
+  expect(await broker.tokensAt("https://a.test")).toEqual([S]);
+  expect(await (await start("${MY_TOKEN}")).tokensAt("https://a.test")).toEqual([]);
+});
+
+test("thousands of tokens for one host do not hold up the start", async () => {
+  const broker = await brokerHome({ ".npmrc": "//a.test/:_authToken=a\n".repeat(5000) }).start();
+  expect(new Set(broker.copyOf(".npmrc").trim().split("\n")).size).toBe(5000);
 });
 
 test("a user name in a URL of git's is no token", async () => {

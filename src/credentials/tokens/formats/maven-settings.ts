@@ -3,7 +3,7 @@ import { parseXml, XmlElement } from "@rgrove/parse-xml";
 import { tryOrUndefined } from "../../../common/errors.js";
 import { trustedText } from "../owner-files.js";
 import { joinScopes, scopeOfUrl, type TokenScope } from "../token.js";
-import type { TokenFinder, TokenFormat } from "../token-finder.js";
+import { headerWrapping, type TokenFinder, type TokenFormat } from "../token-finder.js";
 
 const SECRET_ELEMENT = /(?:password|passphrase|token|secret|apikey|sonar\.login)$/i;
 const ENCRYPTED = /(?<![\\$])\{([\w+/=\s]{20,})\}/;
@@ -54,7 +54,12 @@ export const mavenSettings: TokenFormat = (text, finder) => {
     const isHeader = name === "value" && !!holder && /auth|token|key/i.test(fieldOf(holder, "name") ?? "");
     if (server && (name === "password" || isHeader)) {
       const id = fieldOf(server, "id");
-      return finder.secret(`the server ${id}`, plainPassword(value, finder), scopeOf(id));
+      return finder.secret(
+        `the server ${id}`,
+        plainPassword(value, finder),
+        scopeOf(id),
+        isHeader ? headerWrapping : undefined,
+      );
     }
     return SECRET_ELEMENT.test(name) ? finder.secret(name, value, undefined) : finder.urls(value);
   }
