@@ -29,6 +29,7 @@ const ignore = (): void => undefined;
 export class Http1Relay {
   readonly #agent = new Agent({ keepAlive: true, maxSockets: 1 });
   #pending = 0;
+  #lastSent: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly tunnel: TokenTunnel,
@@ -64,9 +65,17 @@ export class Http1Relay {
     client.resume();
   }
 
-  async #send(request: IncomingMessage, more: Headers): Promise<ClientRequest> {
+  /** In the order of arrival: a response that is not yet due would fill the one connection to the host, and block it. */
+  #send(request: IncomingMessage, more: Headers, ...dropped: string[]): Promise<ClientRequest> {
+    const sent = this.#lastSent.then(() => this.#sendNow(request, more, dropped));
+    this.#lastSent = sent.catch(ignore);
+    return sent;
+  }
+
+  async #sendNow(request: IncomingMessage, more: Headers, dropped: readonly string[]): Promise<ClientRequest> {
+    if (this.client.destroyed) throw new Error("the program has gone");
     const { method = "GET", url: target = "/" } = request;
-    const head = { method, target, headers: without(headersOf(request.rawHeaders), ...HOP_BY_HOP) };
+    const head = { method, target, headers: without(headersOf(request.rawHeaders), ...HOP_BY_HOP, ...dropped) };
     const headers = [...(await withTokens(this.tunnel, this.isTls, head)), ...more];
     if (this.client.destroyed) throw new Error("the program has gone");
     const options = { agent: this.#agent, maxHeaderSize: MAX_HEADER_BYTES };
@@ -117,7 +126,8 @@ export class Http1Relay {
       ["Connection", "Upgrade"],
       ["Upgrade", "websocket"],
     ];
-    const outgoing = (await this.#send(request, upgrade)).end();
+    // No body is sent, so the host must not wait for one.
+    const outgoing = (await this.#send(request, upgrade, "content-length", "transfer-encoding")).end();
     const [incoming, host, early] = await new Promise<[IncomingMessage, Socket?, Buffer?]>((resolve, reject) => {
       outgoing.on("upgrade", (...parts) => resolve(parts));
       outgoing.on("response", (answer) => resolve([answer])).on("error", reject);

@@ -42,20 +42,30 @@ async function relay(
   outgoing.on("trailers", (given) => {
     trailers = listOf(given);
   });
-  outgoing.on("continue", () => stream.destroyed || stream.additionalHeaders({ ":status": 100 }));
+  // Node throws at a header that it will not send, and at a stream that has just been closed.
+  const guarded = (send: () => void) => (): void => {
+    try {
+      send();
+    } catch (error) {
+      fail(stream, fields, error);
+    }
+  };
+  const sendContinue = guarded(() => stream.additionalHeaders({ ":status": 100 }));
+  const sendTrailers = guarded(() => stream.sendTrailers(fieldsOf(maskedHeaders(trailers, forms))));
+  outgoing.on("continue", sendContinue);
   const closed = once(outgoing, "close").then(() => Promise.reject(new Error("the host has closed the stream")));
   const [answer, flags] = await Promise.race([once(outgoing, "response"), closed]);
   const forms = tunnel.leases.sentTo(tunnel.host);
   const { headers, stages } = maskedResponse(asked, listOf(answer), !hasEnded(flags), forms);
   if (hasEnded(flags)) return stream.respond(fieldsOf(headers), { endStream: true });
   stream.respond(fieldsOf(without(headers, "trailer")), { waitForTrailers: true });
-  stream.once("wantTrailers", () => stream.sendTrailers(fieldsOf(maskedHeaders(trailers, forms))));
+  stream.once("wantTrailers", sendTrailers);
   await pipeline([outgoing, ...stages, stream]);
 }
 
 function fail(stream: ServerHttp2Stream, fields: IncomingHttpHeaders, error: unknown): void {
   if (stream.destroyed || stream.closed) return;
-  if (!(error instanceof Refusal) || stream.headersSent) return void stream.close(constants.NGHTTP2_INTERNAL_ERROR);
+  if (!(error instanceof Refusal) || stream.headersSent) return void stream.destroy(new Error("the relay has failed"));
   const { status, headers, body } = refusalResponse(error, listOf(fields));
   stream.respond({ ":status": status, ...fieldsOf(headers) });
   stream.resume();

@@ -27,7 +27,7 @@ export class SecretForms {
   needles: readonly Buffer[] = [];
   readonly #secrets = new Set<string>();
   /** Basic credentials as the host got them, each with what the program sent. */
-  readonly #basic = new Map<string, string>();
+  readonly #basic = new Map<string, { readonly sent: string; readonly secret: string }>();
 
   add(secret: string): void {
     if (this.#secrets.has(secret) || TOO_PLAIN.test(secret)) return;
@@ -35,16 +35,23 @@ export class SecretForms {
     this.#update();
   }
 
-  addBasic(real: string, sent: string): void {
-    if (this.#basic.has(real)) return;
-    this.#basic.set(real, sent);
-    for (const oldest of [...this.#basic.keys()].slice(0, -MAX_VARIANTS)) this.#basic.delete(oldest);
+  /** Returns false if it could not be masked, and so must not be sent. */
+  addBasic(real: string, sent: string, secret: string): boolean {
+    if (this.#basic.has(real)) return true;
+    if (this.#basic.size >= MAX_VARIANTS) {
+      // Only a variant whose secret is masked by itself can be forgotten.
+      const [spare] = [...this.#basic].find(([, one]) => this.#secrets.has(one.secret)) ?? [];
+      if (spare === undefined) return false;
+      this.#basic.delete(spare);
+    }
+    this.#basic.set(real, { sent, secret });
     this.#update();
+    return true;
   }
 
   /** Puts back the Basic credentials that the program sent. */
   withPlaceholders(text: string): string {
-    return [...this.#basic].reduce((rest, [real, sent]) => rest.replaceAll(real, sent), text);
+    return [...this.#basic].reduce((rest, [real, { sent }]) => rest.replaceAll(real, sent), text);
   }
 
   #update(): void {

@@ -65,7 +65,8 @@ export async function withTokens(tunnel: TokenTunnel, isTls: boolean, head: Requ
     const login = await loginFor(placeholder, username);
     const parts = placeholder === password ? [login.username ?? username, login.value] : [login.value, password];
     const real = Buffer.from(parts.join(":")).toString("base64");
-    sent.addBasic(real, encoded);
+    if (!sent.addBasic(real, encoded, secretOf(login)))
+      throw new Refusal(403, `The password for ${host} has been sent with too many user names. Open a new terminal.`);
     return real;
   }
 

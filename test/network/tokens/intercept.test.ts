@@ -174,6 +174,35 @@ test("requests share a connection and a lease, and a connection that the host cl
   expect(closing.hostSockets).toHaveLength(2);
 });
 
+const rawRequest = (path, ...lines) => [`GET ${path} HTTP/1.1`, `Host: ${HOST}`, ...lines, "", ""].join("\r\n");
+
+test("pipelined requests reach the host in their order, so a later download cannot block an earlier one", async () => {
+  const paths = [];
+  const { options } = await proxied(({ url }, response) => paths.push(url) && response.end(Buffer.alloc(1 << 20)));
+  const socket = connectTls(options);
+  socket.write(rawRequest("/1", "If-None-Match: a", "Accept: b") + rawRequest("/2", "Connection: close"));
+  expect((await buffer(socket)).length).toBeGreaterThan(2 << 20);
+  expect(paths).toEqual(["/1", "/2"]);
+});
+
+test("a WebSocket's request cannot announce a body, as which the host would take the next request", async () => {
+  const { options, seen } = await recorded();
+  const socket = connectTls(options);
+  socket.write(rawRequest("/", "Connection: upgrade", "Upgrade: websocket", "Content-Length: 100"));
+  expect(await text(socket)).toMatch(/^HTTP\/1.1 200/);
+  expect(seen[0]["content-length"]).toBeUndefined();
+});
+
+test("a short password stays masked, however many user names are tried beside it", async () => {
+  const logins = [];
+  const { send } = await proxied(
+    ({ headers }, response) => logins.push(headers.authorization) && response.end(logins[0]),
+    async () => ({ value: "short" }),
+  );
+  for (const user of "abcdefghijkl") await send({ authorization: basic(`${user}:${P}`) });
+  expect(String((await send({})).body)).toMatch(/^Basic \*+$/);
+});
+
 test("a host with another's certificate gets nothing", async () => {
   const handler = vi.fn();
   const { send, explained } = await proxied(createHttpsServer(identityOf("other.test"), handler));
@@ -288,6 +317,27 @@ test("a client with only HTTP/2 gets the token, masked trailers and refusals", a
   const [body, [trailers]] = await Promise.all([text(stream), once(stream, "trailers")]);
   expect([body, trailers["grpc-message"]]).toEqual([`hello true ${STARS}`, STARS]);
   expect((await once(session.request({ ":authority": "other.test", ...BEARER }), "response"))[0][":status"]).toBe(421);
+});
+
+test("a trailer that Node refuses to send ends only its own stream", async () => {
+  const frame = (type, flags, stream, bytes = []) =>
+    Buffer.from([0, 0, bytes.length, type, flags, 0, 0, 0, stream, ...bytes]);
+  const trailer = Buffer.from("\0\x0ehttp2-settings\x01a");
+  const serve = (socket) =>
+    socket
+      .on("error", () => {})
+      .on("data", (bytes) => {
+        // The request's own frame ends its stream and its headers.
+        if (bytes.includes(Buffer.of(1, 5, 0, 0, 0, 1)))
+          socket.write(Buffer.concat([frame(1, 4, 1, [0x88]), frame(1, 5, 1, trailer)]));
+      })
+      .write(frame(4, 0, 0));
+  const { options } = await proxied(createTlsServer({ ...identityOf(HOST), ALPNProtocols: ["h2"] }, serve));
+  const session = connectHttp2(`https://${HOST}`, {
+    createConnection: () => connectTls({ ...options, ALPNProtocols: ["h2"] }),
+  });
+  onCleanup(() => session.on("error", () => {}).destroy());
+  await expect(text(session.request(BEARER))).rejects.toThrow("NGHTTP2_INTERNAL_ERROR");
 });
 
 test.each(["", "* OK "])("another protocol over TLS, with the greeting %j, passes with no token", async (greeting) => {
