@@ -118,12 +118,16 @@ export class SandboxNetwork implements ServerOwner {
 
   #tokensFor(query: ConnectionQuery): TokenCalls | undefined {
     // An agent's server can take the port of a local registry that is not running.
-    if (query.host === "localhost" && this.servers.hasPort(query.port)) return undefined;
+    const isAgents = (): boolean =>
+      query.isOwnServer || (query.host === "localhost" && this.servers.hasPort(query.port));
+    if (isAgents()) return undefined;
     const { daemon, id } = this;
     return {
       leases: this.#leases,
       interceptionFor: (destination) => daemon.interception(id, { ...query, ...destination }),
-      requestToken: (request, signal) => {
+      requestToken: async (request, signal) => {
+        // A connection that the registry has closed is dialled again.
+        if (isAgents()) return { refusal: "A server in a sandbox has taken its port." };
         const attempt = -++this.#lastRequest;
         signal.addEventListener("abort", () => void daemon.cancel(id, attempt));
         return daemon.token(id, attempt, query.pid, request);

@@ -117,7 +117,7 @@ int install_filter(void) {
   }
   if (plan_item(TAG_NO_UNIX_SOCKETS)) refuse_implicit_connects();
   if (is_network_supervised()) on_call(SYS_connect, SECCOMP_RET_USER_NOTIF);
-  if (plan_item(TAG_NETWORK) || plan_item(TAG_NO_UNIX_SOCKETS)) on_call(SYS_listen, SECCOMP_RET_USER_NOTIF);
+  if (is_network_supervised()) on_call(SYS_listen, SECCOMP_RET_USER_NOTIF);
   if (plan_item(TAG_NETWORK)) on_call(SYS_bind, SECCOMP_RET_USER_NOTIF);
   emit(RETURN(SECCOMP_RET_ALLOW));
 

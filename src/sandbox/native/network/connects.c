@@ -156,7 +156,7 @@ void connects_on_link(bool is_up) {
   }
 }
 
-static bool is_diverted_port(uint16_t port) {
+bool is_diverted_port(uint16_t port) {
   static char **ports;
   if (!ports) ports = plan_list(TAG_DIVERT);
   char **at = ports;

@@ -85,8 +85,8 @@ void on_listen(const struct seccomp_notif *call) {
     return respond(call->id, network.may_continue ? 0 : EACCES);
   }
   sweep();
-  bool is_new = network.is_gated && is_in_namespace(socket) && !fstat(socket, &status) && !is_own_listener(status.st_ino) &&
-                find_port(&listener);
+  bool is_new = is_in_namespace(socket) && !fstat(socket, &status) && !is_own_listener(status.st_ino) && find_port(&listener) &&
+                (network.is_gated || is_diverted_port(listener.at.port));
   if (!is_new) return finish_listen(&listener.call, listener.backlog, 0);
   // The proxy would take an unreported server on the host's loopback for the user's, and might send it a token.
   if (count == MAX_LISTENERS) return finish_listen(&listener.call, listener.backlog, network.has_namespace ? 0 : EMFILE);

@@ -92,6 +92,7 @@ bool link_on_event(int fd);
 void check_link(void);
 
 // connects.c
+bool is_diverted_port(uint16_t port);
 void on_connect(const struct seccomp_notif *call);
 bool connects_on_message(const struct message *message);
 void connects_on_event(int fd);
