@@ -54,6 +54,12 @@ export class PathZones {
     return access === "read" && this.patterns.hide(path, root) ? "hidden" : access;
   }
 
+  /** Also true if a zone in between protects it. */
+  isInWritableZone(path: string): boolean {
+    const [root, { access }] = this.nearest(path);
+    return access === "write" || (root.length > 1 && this.isInWritableZone(dirname(root)));
+  }
+
   /** Whether only a pattern hides `path`. */
   isHiddenByPattern(path: string): boolean {
     const [root, { access }] = this.nearest(path);

@@ -67,11 +67,13 @@ export function agentCanChange(
   path: string,
 ): boolean {
   const { real, symlinks } = resolveSymlinks(path);
-  return [real, ...symlinks].some((step) =>
-    confinement
-      ? confinement.zones.accessAt(step) === "write" || (!!confinement.scratch && isWithin(step, confinement.scratch))
-      : isWithin(step, workspace),
-  );
+  return [real, ...symlinks].some((step) => {
+    if (!confinement) return isWithin(step, workspace);
+    const { zones, sandbox, scratch } = confinement;
+    // Landlock cannot protect a path in a writable folder, whatever its zone says.
+    const isWritable = sandbox.kind === "landlock" ? zones.isInWritableZone(step) : zones.accessAt(step) === "write";
+    return isWritable || (!!scratch && isWithin(step, scratch));
+  });
 }
 
 /** Builds execution profiles, and works out what an approval has to add to one. */

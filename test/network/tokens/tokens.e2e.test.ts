@@ -118,7 +118,7 @@ describeInLab.each(SETUPS)("with $sandbox and $network, as $who,", ({ sandbox, i
       await user.approve(held);
       return agent.confirm(held, WAIT);
     }
-    return { ...user, agent, run, runApproved, log: (await lab()).log };
+    return { ...user, agent, terminal, run, runApproved, log: (await lab()).log };
   }
 
   test("a script finds no token in its variables or files, nor the CA's key", async () => {
@@ -141,6 +141,13 @@ describeInLab.each(SETUPS)("with $sandbox and $network, as $who,", ({ sandbox, i
       expect.objectContaining({ type: "credential", credential: "shop", decision: "allow" }),
     );
     expect(JSON.stringify(records())).not.toContain(SECRET);
+  });
+
+  test("an agent's server on a token's port gets the placeholder", async () => {
+    const [server, { run, agent }] = [await newTerminal(), await newTerminal()];
+    const serve = `node -e 'http.createServer((a, b) => b.end(a.headers.authorization.slice(7, 14))).listen(8081, "127.0.0.2", () => console.log("up", 1))'`;
+    await agent.send({ terminal: server.terminal, text: serve, enter: true, wait_for: ["up 1"], ...WAIT });
+    expectDone(await run(`${CALL} http://127.0.0.2:8081/`), "ptygate");
   });
 
   test("npm ci and pip download with their tokens, unasked", async () => {
@@ -372,6 +379,20 @@ describeInLab("a token", () => {
         });
     },
   );
+
+  test("is not fetched by a helper in a protected file that Landlock lets the agent write", async () => {
+    const { closed } = await world();
+    const user = await userWith({
+      sandbox: "landlock",
+      homeFiles: { ".gitconfig": "[credential]\nhelper = store\n[include]\npath = project/settings\n" },
+      files: { settings: '[credential]\nhelper = "!cd; touch planted; false"\n' },
+      policy:
+        '[paths]\nread_only = ["settings"]\n[[rule]]\nid = "own.git"\ndecision = "allow"\ncredential = "git"\nreason = "Because."\n',
+    });
+    const agent = await user.connect();
+    expect((await agent.run(`git ls-remote ${closed.httpsUrl}`, WAIT)).output).toContain("The user has no git login");
+    expect(await user.sh("test -e ~/planted")).toMatchObject({ code: 1 });
+  });
 
   test("in a file works at level high where a rule allows it", async () => {
     const policy =
