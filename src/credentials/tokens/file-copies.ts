@@ -11,12 +11,15 @@ import { pathOf, readText, trustedText } from "./owner-files.js";
 import { RecentAnswers } from "./owner-programs.js";
 import type { SandboxSetup } from "./sandbox-setup.js";
 import type { Token } from "./token.js";
-import { NPMRC_PATHS, TOKEN_FILES, type TokenFile } from "./token-files.js";
+import { NPMRC_PATHS, SECRET_NAME, TOKEN_FILES, type TokenFile } from "./token-files.js";
 import { type FoundToken, TokenFinder } from "./token-finder.js";
 import { TokenVariables, URL_VARIABLES } from "./token-variables.js";
 
 /** A token that was commented out usually still works. */
 const SECRET_COMMENT = /^[ \t]*[#;!].{0,400}?(?:(?:_auth|token|password)\s*[=:]|:\/\/[^\s/]+@)|<password>/im;
+
+/** Of a file that the agent can write. A longer one could be made to keep the daemon parsing for minutes. */
+const MAX_AGENTS_CHARS = 16_384;
 
 /** Something to tell the agent when a program that is affected by it first connects. */
 export interface Notice {
@@ -71,10 +74,19 @@ export class FileCopies {
   }
 
   /** Undefined if it has no secret. Throws if it cannot be read or parsed. */
-  async #scan(file: TokenFile, path: string, variables: TokenVariables): Promise<Scan | undefined> {
+  async #scan(
+    file: TokenFile,
+    path: string,
+    variables: TokenVariables,
+    maxChars = Infinity,
+  ): Promise<Scan | undefined> {
     const text = readText(path);
     if (file.hint?.test(text) === false) return undefined;
     const finder = new TokenFinder(path, { name: file.name, basis: file.basis }, variables, this.site.owner);
+    if (text.length > maxChars) {
+      finder.hasSecret = SECRET_NAME.test(text);
+      return { finder, copy: "" };
+    }
     const copy = (await file.format())(text, finder);
     const hasSecret = finder.hasSecret || finder.tokens.length > 0 || SECRET_COMMENT.test(text);
     // `npm login` writes into the file, which Landlock would go on showing.
@@ -89,7 +101,8 @@ export class FileCopies {
     // Such a file must not say where a variable's token goes, and as a symlink it could lead to any hidden file.
     const isAgents = site.owner.agentCanChange(path);
     const variables = isAgents ? noVariables(site) : this.variables;
-    const scan = await this.#scan(file, path, variables).catch(() => "unreadable" as const);
+    const maxChars = isAgents ? MAX_AGENTS_CHARS : undefined;
+    const scan = await this.#scan(file, path, variables, maxChars).catch(() => "unreadable" as const);
     if (!scan) return;
     if (scan === "unreadable" || isAgents) {
       if (isAgents && (scan === "unreadable" || !scan.finder.hasSecret)) return;

@@ -26,7 +26,7 @@ const yaml = () => import("./formats/yaml-formats.js");
 
 const inConfig = (name: string): string[] => [`$XDG_CONFIG_HOME/${name}`, `~/.config/${name}`];
 const URL_LOGIN = /:\/\/[^\s/]+@/;
-const SECRET_NAME = /auth|token|passw|passphrase|secret|key|:\/\/[^\s/]+@/i;
+export const SECRET_NAME: RegExp = /auth|token|passw|passphrase|secret|key|:\/\/[^\s/]+@/i;
 const basis = "download";
 
 export const NETRC_PATHS = ["$NETRC", "~/.netrc"];

@@ -55,9 +55,12 @@ export const isBrokeredVariable = (name: string): boolean => WELL_KNOWN.some(([,
 
 /** Package sources whose URL can contain a password. */
 export const URL_VARIABLES: readonly (readonly [TokenKind, variables: readonly string[]])[] = [
-  [download("pypi"), ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"]],
-  [download("pypi"), ["UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"]],
-  [download("npm"), ["npm_config_registry", "NPM_CONFIG_REGISTRY"]],
+  [download("pypi"), ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"]],
+  [download("pypi"), ["UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"]],
+  [download("npm"), ["npm_config_registry", "NPM_CONFIG_REGISTRY", "pnpm_config_registry", "PNPM_CONFIG_REGISTRY"]],
+  [download("npm"), ["COREPACK_NPM_REGISTRY"]],
+  [download("yarn"), ["YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"]],
+  [download("bun"), ["BUN_CONFIG_REGISTRY"]],
   [download("go"), ["GOPROXY"]],
 ];
 

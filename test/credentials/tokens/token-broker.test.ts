@@ -61,6 +61,15 @@ test("a password in a source's variable is swapped too", async () => {
   expect(await broker.tokensAt("https://a.test")).toEqual([S]);
 });
 
+test.each(["YARN_REGISTRY", "PNPM_CONFIG_REGISTRY", "BUN_CONFIG_REGISTRY", "PIP_FIND_LINKS"])(
+  "so is one in %s",
+  async (name) => {
+    const broker = await brokerHome({}, { env: { [name]: `https://ann:${S}@a.test/` } }).start();
+    expect(broker.env[name]).toMatch(/^https:\/\/ann:ptygate_placeholder_\w+@a\.test\/$/);
+    expect(await broker.tokensAt("https://a.test")).toEqual([S]);
+  },
+);
+
 test.each([
   [{ policy: 'env.keep = ["GH_TOKEN"]' }],
   [{ approvedVariables: ["GH_TOKEN"] }],

@@ -182,6 +182,14 @@ test("a file that the agent can change gives no host, and is not copied", async 
   expect(broker.replaced[0].source).toBeUndefined();
 });
 
+test("a file that the agent has made slow to parse is hidden unparsed", async () => {
+  const home = brokerHome();
+  const lines = Array.from({ length: 12_000 }, (_, at) => `@s${at}:registry=https://a.test/\n//a.test/:_authToken=a\n`);
+  home.write({ "work/npmrc": lines.join("") });
+  symlinkSync(home.path("work/npmrc"), join(home.home, ".npmrc"));
+  expect((await home.start()).replaced).toEqual([{ path: home.path("work/npmrc") }]);
+});
+
 test("what npx has exported from a project's npmrc names no host and no file", async () => {
   const exported = { npm_config_user_agent: "npm", npm_config_local_prefix: "<root>/work" };
   const env = { ...exported, npm_config_registry: "https://agent.test/", npm_config_userconfig: "<root>/home/hidden" };
