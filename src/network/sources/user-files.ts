@@ -1,17 +1,14 @@
 import { basename, delimiter, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import { tryOrUndefined } from "../../common/errors.js";
-import { readRegularFile } from "../../common/fs/regular-files.js";
 import { exists } from "../../common/impersonation.js";
 import type { Environment } from "../../common/locations.js";
 import type { CredentialOwner } from "../../credentials/broker.js";
 import { ownVariables } from "../../credentials/own-variables.js";
+import { readText } from "../../credentials/tokens/owner-files.js";
 import { namesIn } from "../../sandbox/disk.js";
 
 export type SettingsOwner = Pick<CredentialOwner, "home" | "env" | "runFolder" | "trustedProgram" | "agentCanChange">;
-
-/** Files are parsed on the daemon's thread. An npmrc with a list of certificates is a third of this. */
-const MAX_FILE_BYTES = 1_000_000;
 
 function matching(pattern: string): string[] {
   if (!pattern.includes("*")) return [pattern];
@@ -52,8 +49,7 @@ export class UserFiles {
 
   /** The text of a path that `find` gave. Empty if it cannot be read. */
   read(path: string): string {
-    const text = tryOrUndefined(() => readRegularFile(path, MAX_FILE_BYTES)) ?? "";
-    return text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+    return tryOrUndefined(() => readText(path)) ?? "";
   }
 
   /** Fills in `$NAME`, `${NAME}`, `${NAME:-default}` and Maven's `${env.NAME}`. An unset one stays as it is. */

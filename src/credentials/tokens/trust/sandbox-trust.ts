@@ -69,12 +69,13 @@ async function trustInSandbox(
   for (const name of EXTRA_VARIABLES) setup.env[name] = extra;
   for (const name of [...BUNDLE_VARIABLES, ...OVERRIDING_VARIABLES.filter((one) => filesOf([one]).length > 0)])
     setup.env[name] = bundle;
-  if (user.isNpmOverridden) setup.env.npm_config_cafile = bundle;
   for (const key of new Set(["http.sslcainfo", ...gitSettings.filter(isGitAuthority).map(([name]) => name)]))
     setup.gitConfig.push([key, bundle]);
   // For programs that read no variable, or were started without any.
-  if (site.hasMounts)
-    for (const path of system.filter((one) => site.zones.accessAt(one) === "read")) setup.replace(path, BUNDLE);
+  const replaced = site.hasMounts ? system.filter((path) => site.zones.accessAt(path) === "read") : [];
+  for (const path of replaced) setup.replace(path, BUNDLE);
+  // Only if it must be, since the variable also overrides a project's own `cafile`.
+  if (user.hasNpmAuthoritiesBeyond(replaced)) setup.env.npm_config_cafile = bundle;
   trustInJava(
     site,
     setup,

@@ -5,7 +5,7 @@ import { tryOrUndefined } from "../../../common/errors.js";
 import { replacePrivateFile } from "../../../common/fs/private-files.js";
 import { readRegularFile } from "../../../common/fs/regular-files.js";
 import { exists } from "../../../common/impersonation.js";
-import { namesIn, realPathsOf } from "../../../sandbox/disk.js";
+import { namesIn, realPathOf, realPathsOf } from "../../../sandbox/disk.js";
 import type { CredentialOwner } from "../../broker.js";
 import { npmSetting } from "../formats/line-formats.js";
 import type { GitSetting } from "../git/git-settings.js";
@@ -73,8 +73,7 @@ function npmSettingsOf(owner: CredentialOwner): [key: string, value: string][] {
 }
 
 export class UserAuthorities {
-  /** Whether an npmrc has CAs of its own, with which npm ignores NODE_EXTRA_CA_CERTS. */
-  readonly isNpmOverridden: boolean;
+  readonly #npmFiles: readonly string[];
   readonly #files: readonly string[];
   readonly #inline: readonly string[];
 
@@ -87,7 +86,7 @@ export class UserAuthorities {
     this.#inline = npm.flatMap(([key, value]) =>
       /^ca(?:\[\])?$/.test(key) ? certificatesIn(value.replaceAll("\\n", "\n")) : [],
     );
-    this.isNpmOverridden = npmFiles.length > 0 || this.#inline.length > 0;
+    this.#npmFiles = npmFiles;
     const pip = trustedText(owner, "$PIP_CONFIG_FILE", "~/.config/pip/pip.conf", "~/.pip/pip.conf", "/etc/pip.conf");
     const cargo = trustedText(owner, "$CARGO_HOME/config.toml", "~/.cargo/config.toml");
     const patterns = [
@@ -101,6 +100,11 @@ export class UserAuthorities {
       ),
     ];
     this.#files = patterns.flatMap((pattern) => pathOf(owner, pattern) ?? []);
+  }
+
+  /** Whether an npmrc names CAs other than those in these real paths. npm then ignores NODE_EXTRA_CA_CERTS. */
+  hasNpmAuthoritiesBeyond(paths: readonly string[]): boolean {
+    return this.#inline.length > 0 || this.#npmFiles.some((file) => !paths.includes(realPathOf(file) ?? file));
   }
 
   /** For the sandbox, where the agent decides what to trust anyway. */
