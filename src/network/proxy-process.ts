@@ -9,6 +9,8 @@ import { type DaemonCalls, PROXY_EVENTS, type ProxyCalls } from "./protocol.js";
 
 /** Half of the pool may run getaddrinfo, so the default would let two slow look-ups hold up all others. */
 const ENVIRONMENT = { UV_THREADPOOL_SIZE: "32" };
+/** Connections are too few for V8 to compile their code by itself. */
+const NODE_FLAGS = ["--always-sparkplug"];
 const MAX_ERROR_CHARS = 2000;
 
 export type ProxyProcess = BirpcReturn<ProxyCalls, DaemonCalls>;
@@ -25,7 +27,11 @@ export function startProxy(
   return runAsUser(account, () => {
     const stdio = childStdio("ignore", "ignore", "pipe");
     stdio[CHANNEL_DESCRIPTOR] = "pipe";
-    const child = spawn(process.execPath, [builtFile("network/proxy.js")], { stdio, env: ENVIRONMENT, cwd: "/" });
+    const child = spawn(process.execPath, [...NODE_FLAGS, builtFile("network/proxy.js")], {
+      stdio,
+      env: ENVIRONMENT,
+      cwd: "/",
+    });
     let errors = "";
     child.stderr?.on("data", (text) => {
       errors = `${errors}${text}`.slice(-MAX_ERROR_CHARS);

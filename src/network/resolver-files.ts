@@ -33,7 +33,8 @@ export function useStubResolver({ folder, hasMounts }: Pick<BrokerSite, "folder"
   const close = (): void => undefined;
   // The supervisor redirects the queries. With `ndots:0`, no search domain is tried first.
   if (!hasMounts) return { env: { RES_OPTIONS: "ndots:0" }, close };
-  const files = { "resolv.conf": `nameserver ${RESOLVER_ADDRESS}\n`, hosts: hostsInside() };
+  // The stub has no IPv6 address to give, so glibc need not ask for one.
+  const files = { "resolv.conf": `nameserver ${RESOLVER_ADDRESS}\noptions no-aaaa\n`, hosts: hostsInside() };
   const replaced = Object.entries(files).map(([name, text]) => {
     writeFileSync(join(folder, name), text, { mode: 0o600 });
     return { path: join("/etc", name), source: join(folder, name) };

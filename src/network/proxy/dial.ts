@@ -64,12 +64,14 @@ export function connectTo(addresses: readonly string[], port: number, own: Conne
       keepAliveInitialDelay: KEEP_ALIVE_MS,
     });
     const timer = setTimeout(() => socket.destroy(connectError("ETIMEDOUT")), DIAL_TIMEOUT_MS);
-    socket.on("error", reject).once("close", () => {
+    function onClose(): void {
       clearTimeout(timer);
       reject(connectError("ECONNABORTED"));
-    });
+    }
+    socket.on("error", reject).once("close", onClose);
     socket.once("connect", () => {
       clearTimeout(timer);
+      socket.off("close", onClose);
       resolve(socket);
     });
     own(socket);

@@ -145,7 +145,6 @@ static void report(const struct attempt *attempt) {
   struct endpoint to = attempt->to;
   int flags = (attempt->is_blocking ? IS_BLOCKING : 0) | (to_loopback(&to) && listener_on_host(to) ? HAS_LISTENER : 0);
   send_message(CONNECT, attempt->id, attempt->call.pid, flags, &to);
-  expect_event();
 }
 
 void connects_on_link(bool is_up) {
@@ -206,12 +205,19 @@ static enum route route_of(struct attempt *attempt, bool is_internet) {
   return TO_TARGET;
 }
 
+// `localhost` is tried at ::1 first, and most servers listen only at 127.0.0.1. That miss needs no trip to the proxy.
+static bool is_other_family(struct endpoint to) {
+  struct endpoint ipv4 = ipv4_endpoint(INADDR_LOOPBACK, to.port);
+  return IN6_IS_ADDR_LOOPBACK(&to.address) && !listener_on_host(to) && (listener_inside(ipv4) || listener_on_host(ipv4));
+}
+
 void on_connect(const struct seccomp_notif *call) {
   struct attempt given = {.id = next_id(), .slow_listener = -1, .target_length = (socklen_t)call->data.args[2]};
   bool is_read = given.target_length <= sizeof given.target &&
                  peek((pid_t)call->pid, call->data.args[1], &given.target, given.target_length);
   bool is_internet = is_read && endpoint_of(&given.target, given.target_length, &given.to);
-  if (network.may_continue && (!is_internet || (given.to.port != 53 && is_direct(given.to)))) return continue_call(call);
+  bool is_dns = given.to.port == 53, is_to_stub = network.has_namespace && is_same_endpoint(given.to, network.resolver_at);
+  if (network.may_continue && (!is_internet || (is_dns ? is_to_stub : is_direct(given.to)))) return continue_call(call);
   if (!is_read) return respond(call->id, EACCES);
   if (attempt_count >= MAX_ATTEMPTS) return respond(call->id, EAGAIN);
   if (!take_socket(call, &given.call)) return network.may_continue ? continue_call(call) : respond(call->id, errno);
@@ -222,6 +228,7 @@ void on_connect(const struct seccomp_notif *call) {
     return continue_call(call);
   }
   if (route == REFUSED) return finish_call(&given.call, EACCES);
+  if (route == TO_PROXY && is_other_family(given.to)) return finish_call(&given.call, ECONNREFUSED);
   if (route == TO_PROXY && !need_proxy()) return finish_call(&given.call, ENETDOWN);
 
   struct attempt *attempt = malloc(sizeof given);
