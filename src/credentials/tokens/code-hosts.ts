@@ -6,6 +6,9 @@ export const GITHUB = "github.com";
 /** The programs that speak HTTP for git. */
 export const GIT_PROGRAMS = /^(?:git-remote-https?|git-lfs)$/;
 
+/** A short name with no password is only a user's, whose password a helper has. */
+export const GIT_URL_LOGIN = /:\/\/(?:[^\s/@:]*:[^\s/@]+|[^\s/@]{20,})@/;
+
 export const isEnterprise = (host: string): boolean => host !== GITHUB && !host.endsWith(".ghe.com");
 
 /** All kinds of programs download from github.com itself, and only git needs a token there. */

@@ -7,16 +7,18 @@ import { printable } from "../../common/text/printable.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import { realPathOf, statsOf } from "../../sandbox/disk.js";
 import type { BrokerSite } from "../broker.js";
+import { NPMRC_PATHS } from "./npm-settings.js";
 import { pathOf, readText, trustedText } from "./owner-files.js";
 import { RecentAnswers } from "./owner-programs.js";
 import type { SandboxSetup } from "./sandbox-setup.js";
 import type { Token } from "./token.js";
-import { NPMRC_PATHS, SECRET_NAME, TOKEN_FILES, type TokenFile } from "./token-files.js";
+import { SECRET_NAME, TOKEN_FILES, type TokenFile } from "./token-files.js";
 import { type FoundToken, TokenFinder } from "./token-finder.js";
 import { TokenVariables, URL_VARIABLES } from "./token-variables.js";
 
 /** A token that was commented out usually still works. */
-const SECRET_COMMENT = /^[ \t]*[#;!].{0,400}?(?:(?:_auth|token|password)\s*[=:]|:\/\/[^\s/]+@)|<password>/im;
+const SECRET_COMMENT =
+  /^[ \t]*[#;!].{0,400}?(?:(?:_auth|token|password)"?\s*[=:]|_(?:auth|authToken|password)"? +"|\w\/t\/[\w-]{8}|:\/\/[^\s/]+@)|<password>/im;
 
 /** Of a file that the agent can write. A longer one could be made to keep the daemon parsing for minutes. */
 const MAX_AGENTS_CHARS = 16_384;
@@ -50,7 +52,8 @@ export class FileCopies {
     const { owner, given } = this.site;
     const seen = new Set<string>();
     for (const file of TOKEN_FILES) {
-      const paths = file.paths.flatMap((pattern) => pathOf(owner, pattern) ?? []);
+      const patterns = typeof file.paths === "function" ? file.paths(owner) : file.paths;
+      const paths = patterns.flatMap((pattern) => pathOf(owner, pattern) ?? []);
       for (const [at, path] of paths.filter((one) => statsOf(one)).entries()) {
         const real = realPathOf(path);
         if (!real || seen.has(real) || !statsOf(real)?.isFile()) continue;
@@ -121,7 +124,9 @@ export class FileCopies {
     for (const spelling of new Set([real, path])) setup.replace(spelling, name);
     if (finder.removed.length > 0) {
       const what = `ptygate removed ${printable([...new Set(finder.removed)].join(", "))} from the sandbox's ${shown}`;
-      notice(`${what}, since the file names no host for it. If it is needed, the user can add a [credential.NAME].`);
+      notice(
+        `${what}, since it names no host for it, or no header can carry it. For a header, the user can add a [credential.NAME].`,
+      );
     }
     if (isInUse && !site.hasMounts) {
       for (const other of file.companions ?? [])

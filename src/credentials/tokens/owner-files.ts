@@ -14,6 +14,10 @@ export function pathOf({ env, home }: CredentialOwner, pattern: string): string 
   return isAbsolute(start) ? join(start, rest) : undefined;
 }
 
+/** Cargo prefers the name with no extension. */
+export const inCargoHome = (name: string): string[] =>
+  ["$CARGO_HOME", "~/.cargo"].flatMap((home) => [`${home}/${name}`, `${home}/${name}.toml`]);
+
 /** With LF line ends and no BOM. Throws if it cannot be read. */
 export const readText = (path: string): string =>
   readRegularFile(path, MAX_FILE_BYTES)

@@ -1,12 +1,15 @@
 // The files in which tools keep tokens.
 import { dirname } from "node:path";
+import type { CredentialOwner } from "../broker.js";
 import { GIT_PROGRAMS } from "./code-hosts.js";
+import { globalNpmrcPaths, NPMRC_PATHS } from "./npm-settings.js";
+import { inCargoHome } from "./owner-files.js";
 import type { TokenFormat } from "./token-finder.js";
 import type { TokenKind } from "./token-variables.js";
 
 export interface TokenFile extends TokenKind {
   /** For `pathOf`. The first that exists is the one that the tool reads. */
-  readonly paths: readonly string[];
+  readonly paths: readonly string[] | ((owner: CredentialOwner) => readonly string[]);
   /** Without a match, the file has no token and its parser is not loaded. */
   readonly hint?: RegExp;
   format(): Promise<TokenFormat>;
@@ -21,6 +24,7 @@ export interface TokenFile extends TokenKind {
 }
 
 const lines = () => import("./formats/line-formats.js");
+const npm = () => import("./formats/npm-formats.js");
 const trees = () => import("./formats/tree-formats.js");
 const yaml = () => import("./formats/yaml-formats.js");
 
@@ -30,23 +34,31 @@ export const SECRET_NAME: RegExp = /auth|token|passw|passphrase|secret|key|:\/\/
 const basis = "download";
 
 export const NETRC_PATHS = ["$NETRC", "~/.netrc"];
-export const NPMRC_PATHS = ["$npm_config_userconfig", "$NPM_CONFIG_USERCONFIG", "~/.npmrc"];
 
 export const TOKEN_FILES: readonly TokenFile[] = [
   {
     name: "npm",
     basis,
     paths: NPMRC_PATHS,
-    format: async () => (await lines()).npmrc,
+    format: async () => (await npm()).npmrc,
     readers: /\b(?:p?npm|p?npx|yarn|bun)\b/,
     variables: (copy) => ({ NPM_CONFIG_USERCONFIG: copy, npm_config_userconfig: copy }),
   },
   {
     name: "npm",
     basis,
+    paths: globalNpmrcPaths,
+    hint: SECRET_NAME,
+    format: async () => (await npm()).globalNpmrc,
+    readers: /\b(?:p?npm|p?npx|yarn)\b/,
+    variables: (copy) => ({ NPM_CONFIG_GLOBALCONFIG: copy, npm_config_globalconfig: copy }),
+  },
+  {
+    name: "npm",
+    basis,
     paths: [...inConfig("pnpm/auth.ini"), ...inConfig("pnpm/rc")],
     hint: SECRET_NAME,
-    format: async () => (await lines()).npmrc,
+    format: async () => (await npm()).npmrc,
     readers: /\bpnp[mx]\b/,
   },
   {
@@ -55,6 +67,14 @@ export const TOKEN_FILES: readonly TokenFile[] = [
     paths: ["~/.yarnrc.yml"],
     hint: SECRET_NAME,
     format: async () => (await yaml()).yarnrc,
+    readers: /\byarn\b/,
+  },
+  {
+    name: "yarn",
+    basis,
+    paths: ["~/.yarnrc", "/usr/local/share/.yarnrc"],
+    hint: SECRET_NAME,
+    format: async () => (await npm()).classicYarnrc,
     readers: /\byarn\b/,
   },
   {
@@ -85,9 +105,41 @@ export const TOKEN_FILES: readonly TokenFile[] = [
   {
     name: "cargo",
     basis,
-    paths: ["$CARGO_HOME", "~/.cargo"].flatMap((home) => [`${home}/credentials`, `${home}/credentials.toml`]),
+    paths: inCargoHome("credentials"),
     format: async () => (await trees()).cargoCredentials,
     readers: /\bcargo\b/,
+  },
+  {
+    name: "cargo",
+    basis,
+    paths: inCargoHome("config"),
+    hint: /(?:token|secret-key)["']?\s*=|https?:\/\/[^\s/]+@/,
+    format: async () => (await trees()).cargoConfig,
+    readers: /\bcargo\b/,
+  },
+  {
+    name: "conda",
+    basis,
+    paths: [
+      "$CONDARC",
+      "$MAMBARC",
+      "~/.condarc",
+      "~/.mambarc",
+      ...["~/.conda", ...inConfig("conda")].flatMap((folder) => [`${folder}/.condarc`, `${folder}/condarc`]),
+    ],
+    hint: /\/t\/|:\/\/[^\s/]+@/,
+    format: async () => (await lines()).condarc,
+    readers: /conda\b|mamba\b/,
+    variables: (copy) => ({ CONDARC: copy }),
+  },
+  {
+    name: "gem",
+    basis,
+    paths: ["$GEMRC", "~/.gemrc", ...inConfig("gem/gemrc"), "/etc/gemrc"],
+    hint: SECRET_NAME,
+    format: async () => (await lines()).gemrc,
+    readers: /\b(?:gem|bundler?)\b/,
+    variables: (copy) => ({ GEMRC: copy }),
   },
   {
     name: "gem",

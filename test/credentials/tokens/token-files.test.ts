@@ -1,6 +1,7 @@
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { packageManagerSecretsIn } from "../../../src/redact/package-manager-secrets.js";
 import { brokerHome } from "./started-broker.js";
 
 const S = "made-up-Secret-1";
@@ -24,6 +25,17 @@ const FILES = [
   [".npmrc", `@own:registry=https://ann:${S}@a.test/`],
   [".npmrc", `registry=http://a.test/\n//a.test/:_authToken=${S}`, "http://a.test"],
   [".npmrc", `//127.0.0.1:4873/:_authToken=${S}`, "http://localhost:4873"],
+  ["prefix/etc/npmrc", `//a.test/:_authToken=${S}`],
+  ["global-npmrc", `registry=https://a.test/\n_auth=${base64(`ann:${S}`)}`],
+  [".yarnrc", `# yarn lockfile v1\n"//a.test/:_authToken" "${S}"\nlastUpdateCheck 1`],
+  [".yarnrc", `registry "https://a.test/"\n_authToken ${S}`],
+  [".yarnrc", `"@own:registry" "https://ann:${S}@a.test/"`],
+  [".gemrc", `---\n:sources:\n- https://ann:${S}@a.test/\n:rubygems_api_key: ${S}`],
+  [".condarc", `channels:\n  - https://ann:${S}@a.test/main\n  - https://b.test/t/${S}/own`],
+  [".condarc", "channel_alias: https://ann:$MY_TOKEN@a.test"],
+  [".cargo/config.toml", `[registry]\ntoken = "${S}"`, "https://crates.io"],
+  [".cargo/config.toml", `[registries]\nown = { index = "sparse+https://a.test/", token = "${S}" }`],
+  [".cargo/config.toml", `[source.mirror]\nregistry = "sparse+https://ann:${S}@a.test/"`],
   [".yarnrc.yml", `npmAuthToken: ${S}`, "https://yarn.default.test"],
   [".yarnrc.yml", `npmScopes:\n  own:\n    npmRegistryServer: https://a.test\n    npmAuthToken: "${S}"`],
   [".yarnrc.yml", `npmRegistries:\n  //a.test:\n    npmAuthIdent: ann:${S}`],
@@ -90,7 +102,8 @@ const SAVED = { clean: (text) => text, "with CRLF and a BOM": (text) => `\uFEFF$
 
 test.each(FILES)("%s with %j", async (name, text, url = "https://a.test") => {
   for (const save of Object.values(SAVED)) {
-    const broker = await brokerHome({ ...COMPANIONS, [name]: save(text) }, { env: { MY_TOKEN: S } }).start();
+    const env = { MY_TOKEN: S, NPM_CONFIG_PREFIX: "<root>/home/prefix", NPM_CONFIG_GLOBALCONFIG: "~/global-npmrc" };
+    const broker = await brokerHome({ ...COMPANIONS, [name]: save(text) }, { env }).start();
     expect(decoded(broker.copyOf(name))).toMatch(PLACEHOLDER);
     expect(decoded(broker.copyOf(name) + JSON.stringify(broker.env))).not.toContain("Secret");
     expect(await broker.tokensAt(url, name === ".gitconfig" ? "git-remote-http" : "curl")).toEqual([S]);
@@ -110,6 +123,8 @@ test.each([
   ],
   [".m2/settings.xml", maven(`<password>${S}</password>`).replace("<id>a", "<id>inPom"), "mvn", "inPom"],
   [".cargo/credentials.toml", `[registries.unknown]\ntoken = "${S}"`, "cargo", "unknown"],
+  [".cargo/config.toml", `[build]\njobs = 2\n[registries.unknown]\ntoken = "${S}"`, "cargo", "jobs = 2"],
+  [".condarc", `channels: [https://a.test/t/${S}/own, b]`, "conda", "channels: [https://a.test/own, b]"],
 ])("%s loses a secret with no host, and its tool is told once", async (name, text, program, kept) => {
   const home = brokerHome({ [name]: text });
   const broker = await home.start();
@@ -119,6 +134,35 @@ test.each([
   expect(home.explained).toEqual([]);
   for (const _ of [1, 2]) await broker.interceptionFor("https://a.test", program);
   expect(home.explained).toEqual([expect.stringContaining("names no host")]);
+});
+
+const PROXY = "http://bob:other@proxy.test:3128";
+
+test.each([
+  [".yarnrc", `proxy "${PROXY}"\nalways-auth true\n`, `# "//a.test/:_authToken" "${S}"`],
+  [".gemrc", `gem: --no-document --http-proxy ${PROXY}\nhttp_proxy: ${PROXY}\n`, `# - https://ann:${S}@a.test`],
+  [".condarc", `proxy_servers:\n  https: ${PROXY}\nenvs_dirs: [/t/envs] #!final\n`, `# - https://a.test/t/${S}/own`],
+  [".cargo/config.toml", `[http]\nproxy = "${PROXY}"\n\n[source.a]\ngit = "https://ann@a.test/"\n`, `# token = "${S}"`],
+])("%s stays as it is with no secret, and loses only one that was commented out", async (name, text, comment) => {
+  expect((await brokerHome({ [name]: text }).start()).replaced).toEqual([]);
+  expect((await brokerHome({ [name]: text + comment }).start()).copyOf(name).trim()).toBe(text.trim());
+});
+
+test("the user's npmrc can say where the global one is, and which registry its token is for", async () => {
+  const files = { ".npmrc": "prefix=${HOME}/own\nregistry=https://a.test/", "own/etc/npmrc": `_authToken=${S}` };
+  const broker = await brokerHome(files, { hasMounts: false, env: { HOME: "<root>/home" } }).start();
+  expect(readFileSync(broker.env.NPM_CONFIG_GLOBALCONFIG, "utf8")).toMatch(PLACEHOLDER);
+  expect(await broker.tokensAt("https://a.test")).toEqual([S]);
+  expect(await broker.tokensAt("https://npm.default.test")).toEqual([]);
+});
+
+test.each([
+  [".yarnrc", `"//a.test/:_authToken" "${S}"`],
+  [".gemrc", `:sources:\n- https://ann:${S}@a.test/`],
+  [".condarc", `channels:\n- https://a.test/t/${S}/own`],
+  [".cargo/config.toml", `[registry]\ntoken = "${S}"`],
+])("results mask the secret in %s", (name, text) => {
+  expect(packageManagerSecretsIn(brokerHome({ [name]: text }).home)).toEqual([S]);
 });
 
 test("a copy keeps the other settings, and drops a token that was commented out", async () => {

@@ -1,10 +1,8 @@
 // Tokens that are written into git's own configuration: in a URL, an extra header or a helper's command.
 import { dirname, resolve } from "node:path";
+import { GIT_URL_LOGIN } from "../code-hosts.js";
 import { scopeOfUrl } from "../token.js";
 import { headerWrapping, type TokenFormat } from "../token-finder.js";
-
-/** A short name with no password is only a user's, whose password a helper has. */
-const GIT_URL_LOGIN = /:\/\/(?:[^\s/@:]*:[^\s/@]+|[^\s/@]{20,})@/;
 
 const HEADER = /^(\s*extraheader\s*=\s*"?[\w-]*(?:auth|token|key|cookie)[\w-]*:\s*)([^"\n]*)/i;
 const HELPER_WITH_PASSWORD = /^(\s*helper\s*=).*password=(?![\\"']*[$`%])/i;

@@ -1,68 +1,46 @@
 // Formats with one setting a line. The copy keeps each line that has no secret, so no tool's dialect is lost.
-import { joinScopes, scopeOfHost, scopeOfUrl, type TokenScope } from "../token.js";
-import { base64Wrapping, loginWrapping, type TokenFormat, type Wrapping } from "../token-finder.js";
-import { NPM_VARIABLES, PYPI_UPLOAD } from "../token-variables.js";
+import { scopeOfUrl } from "../token.js";
+import type { TokenFormat } from "../token-finder.js";
+import { PYPI_UPLOAD } from "../token-variables.js";
 
-const linesOf = (text: string, comment = /^\s*[#;]/): string[] =>
+export const linesOf = (text: string, comment = /^\s*[#;]/): string[] =>
   text.split("\n").filter((line) => !comment.test(line));
 
 /** Passwords stand only in URLs. */
 export const urlsOnly: TokenFormat = (text, finder) => finder.urls(linesOf(text).join("\n"));
 
-function npmValue(written: string): string {
-  const [, , quoted] = /^(["'])(.*)\1\s*(?:[#;].*)?$/.exec(written) ?? [];
-  return (
-    quoted ??
-    written
-      .replace(/(?<!\\)[#;].*/, "")
-      .replace(/\\([#;\\])/g, "$1")
-      .trim()
-  );
-}
+/** A proxy's login is not a source's, and programs may need it. */
+const GEM_PROXY = /((?:[_-]proxy["']?|\s-p)[ \t:=]+\S+)/;
+const GEM_KEY = /^([ \t]*:?([\w-]*(?:api_key|gemcutter_key|token|password)):[ \t]+)(.+)/gm;
 
-/** A line's key and value. */
-export function npmSetting(line: string): [key: string, value: string] {
-  const at = line.indexOf("=");
-  return at < 0 ? ["", ""] : [npmValue(line.slice(0, at).trim()), npmValue(line.slice(at + 1).trim())];
-}
+export const gemrc: TokenFormat = (text, finder) =>
+  linesOf(text)
+    .join("\n")
+    .replace(GEM_KEY, (_line, start, key, value) => start + finder.secret(key, value, undefined))
+    .split(GEM_PROXY)
+    .map((part, at) => (at % 2 === 0 ? finder.urls(part) : part))
+    .join("");
 
-const NPM_WRAPPINGS = new Map<string, Wrapping | undefined>([
-  ["_authtoken", undefined],
-  ["_auth", base64Wrapping(loginWrapping)],
-  ["_password", base64Wrapping()],
-]);
+const CONDA_PATH_TOKEN = /(https?:\/\/[^\s"',]*?)\/t\/([\w-]+)/gi;
 
-export const npmrc: TokenFormat = (text, finder) => {
-  const lines = linesOf(text);
-  const { env } = finder.owner;
-  const settings = new Map(lines.map(npmSetting));
-  const main = finder.expand(env.npm_config_registry || env.NPM_CONFIG_REGISTRY || settings.get("registry") || "");
-  const scoped = [...settings].flatMap(([key, value]) => (key.endsWith("registry") ? finder.expand(value) : []));
-  const registries = [main, ...scoped].filter((url) => URL.canParse(url));
-
-  /** A key such as `//host/path/:_authToken` has no scheme, so it takes that of a registry at the same host. */
-  function scopeOf(prefix: string): TokenScope | undefined {
-    if (!prefix.startsWith("//")) return main ? scopeOfUrl(main) : { hosts: [], builtIn: "npm" };
-    const host = finder.expand(prefix).split("/")[2]?.replace(/:$/, "").toLowerCase() ?? "";
-    const named = registries.filter((url) => new URL(url).host === host);
-    return (
-      joinScopes(...named.map(scopeOfUrl)) ?? (/:\d+$/.test(host) ? scopeOfHost(host) : scopeOfUrl(`https://${host}`))
+/** A token in a channel's path is left out, since the proxy puts none into a URL. */
+export const condarc: TokenFormat = (text, finder) => {
+  const settings = linesOf(text)
+    .join("\n")
+    .split(/^(?=["']?\w)/m);
+  const copies = settings.map((setting) => {
+    if (/^["']?proxy_servers\b/.test(setting)) return setting;
+    const braced = setting.replace(/\$(\w+)(?=[:@])/g, (whole, name) =>
+      finder.owner.env[name] ? `\${${name}}` : whole,
     );
-  }
-
-  const copy = lines.map((line) => {
-    const [key, value] = npmSetting(line);
-    const name = key.slice(key.lastIndexOf(":") + 1).toLowerCase();
-    // The proxy's login is not the registry's, and programs may need it.
-    if (/proxy$/.test(name)) return line;
-    if (NPM_WRAPPINGS.has(name))
-      return `${key}=${finder.secret(key, value, scopeOf(key.slice(0, -name.length)), NPM_WRAPPINGS.get(name))}`;
-    if (/^key$|(?:token|password|secret)$/.test(name)) return `${key}=${finder.secret(key, value, undefined)}`;
-    return finder.urls(line);
+    return finder
+      .urls(braced)
+      .replace(
+        CONDA_PATH_TOKEN,
+        (_whole, start, token) => start + finder.secret("a channel's /t/ token", token, undefined),
+      );
   });
-  for (const variable of NPM_VARIABLES.filter((one) => main && !(one in finder.variables.env)))
-    finder.variables.add(finder.kind, variable, [scopeOfUrl(main)]);
-  return copy.join("\n");
+  return copies.join("");
 };
 
 const PYPI_SECTIONS = new Map([

@@ -3,31 +3,45 @@ import { dirname, join } from "node:path";
 import { parse, stringify } from "smol-toml";
 import { tryOrUndefined } from "../../../common/errors.js";
 import { isTable, type Table } from "../../../common/plain-object.js";
-import { githubScopes } from "../code-hosts.js";
+import { GIT_URL_LOGIN, githubScopes } from "../code-hosts.js";
 import { isTokenInUsername } from "../interception.js";
-import { trustedText } from "../owner-files.js";
+import { inCargoHome, trustedText } from "../owner-files.js";
 import { scopeOfHost, scopeOfUrl, type TokenScope } from "../token.js";
-import type { TokenFormat } from "../token-finder.js";
+import type { TokenFinder, TokenFormat } from "../token-finder.js";
 import { CRATES_IO, PYPI_UPLOAD } from "../token-variables.js";
 import { mapTable, tableOf, withUrls } from "./tables.js";
 
-const CARGO_CONFIG = ["$CARGO_HOME", "~/.cargo"].flatMap((home) => [`${home}/config`, `${home}/config.toml`]);
-
-export const cargoCredentials: TokenFormat = (text, finder) => {
-  const { owner } = finder;
-  const { registry, registries } = parse(text);
-  const configured = tableOf(tryOrUndefined(() => parse(trustedText(owner, ...CARGO_CONFIG)).registries));
+/** Swaps the tokens of `registry` and `registries`. `configured` has the registries' indexes. */
+function withCargoTokens(root: Table, configured: unknown, finder: TokenFinder): Table {
   const indexOf = (name: string): unknown =>
-    owner.env[`CARGO_REGISTRIES_${name.toUpperCase().replaceAll("-", "_")}_INDEX`] ?? tableOf(configured[name]).index;
+    finder.owner.env[`CARGO_REGISTRIES_${name.toUpperCase().replaceAll("-", "_")}_INDEX`] ??
+    tableOf(tableOf(configured)[name]).index;
   const entry = (name: string, table: unknown, url: unknown): Table => {
-    const token = finder.secret(name, String(tableOf(table).token ?? ""), scopeOfUrl(url), (value, swap) =>
+    const { token: written, "secret-key": key, ...rest } = tableOf(table);
+    finder.secret(`${name}.secret-key`, String(key ?? ""), undefined);
+    const token = finder.secret(name, String(written ?? ""), scopeOfUrl(url), (value, swap) =>
       // Cargo sends the token as the whole header, so some registries have it start with a scheme.
       value.replace(/^(Bearer )?(.*)$/s, (_whole, scheme = "", rest) => scheme + swap(rest)),
     );
-    return token ? { token } : {};
+    return token ? { ...rest, token } : rest;
   };
-  const others = mapTable(registries, (name, table) => entry(name, table, indexOf(name)));
-  return stringify({ registry: entry("registry", registry, CRATES_IO), registries: others });
+  return mapTable(root, (key, value) => {
+    if (key === "registry") return entry(key, value, CRATES_IO);
+    return key === "registries" ? mapTable(value, (name, table) => entry(name, table, indexOf(name))) : value;
+  });
+}
+
+export const cargoCredentials: TokenFormat = (text, finder) => {
+  const { registry = {}, registries = {} } = parse(text);
+  const configured = tryOrUndefined(() => parse(trustedText(finder.owner, ...inCargoHome("config"))).registries);
+  return stringify(withCargoTokens({ registry, registries }, configured, finder));
+};
+
+export const cargoConfig: TokenFormat = (text, finder) => {
+  const root = parse(text);
+  // An index may be a git repository, whose URL often has only a user's name.
+  const urls = (value: string): string => (GIT_URL_LOGIN.test(value) ? finder.urls(value) : value);
+  return stringify(withUrls(withCargoTokens(root, root.registries, finder), { urls }));
 };
 
 export const composerAuth: TokenFormat = (text, finder) => {

@@ -1,16 +1,15 @@
 // The CAs that the user's own programs trust.
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { sha256 } from "../../../common/digests.js";
 import { tryOrUndefined } from "../../../common/errors.js";
 import { replacePrivateFile } from "../../../common/fs/private-files.js";
 import { readRegularFile } from "../../../common/fs/regular-files.js";
 import { exists } from "../../../common/impersonation.js";
-import { namesIn, realPathOf, realPathsOf } from "../../../sandbox/disk.js";
+import { namesIn, realPathOf } from "../../../sandbox/disk.js";
 import type { CredentialOwner } from "../../broker.js";
-import { npmSetting } from "../formats/line-formats.js";
 import type { GitSetting } from "../git/git-settings.js";
+import { globalNpmrcPaths, NPMRC_PATHS, type NpmSetting, npmSettingsIn } from "../npm-settings.js";
 import { pathOf, trustedText } from "../owner-files.js";
-import { NPMRC_PATHS } from "../token-files.js";
 import { certificatesIn } from "./pem.js";
 
 const MAX_BUNDLE_BYTES = 4_000_000;
@@ -59,18 +58,10 @@ export const certificatesOf = (paths: readonly string[]): string[] => [
 export const isGitAuthority = ([key]: GitSetting): boolean => /^http\.(?:.*\.)?sslcainfo$/.test(key);
 
 /** Those of the user's npmrc and of the global ones. */
-function npmSettingsOf(owner: CredentialOwner): [key: string, value: string][] {
-  const settingsIn = (...paths: string[]): [string, string][] =>
-    trustedText(owner, ...paths)
-      .split("\n")
-      .map(npmSetting);
-  const own = settingsIn(...NPMRC_PATHS);
-  const node = realPathsOf([owner.trustedProgram("node") ?? []].flat()).map((path) => dirname(dirname(path)));
-  const configured = own.flatMap(([key, value]) => (key === "prefix" ? value : []));
-  const prefixes = ["$npm_config_prefix", "$NPM_CONFIG_PREFIX", ...configured, ...node, "/usr", "/usr/local", ""];
-  const global = ["$npm_config_globalconfig", "$NPM_CONFIG_GLOBALCONFIG", ...prefixes.map((one) => `${one}/etc/npmrc`)];
-  return [...own, ...global.flatMap((path) => settingsIn(path))];
-}
+const npmSettingsOf = (owner: CredentialOwner): NpmSetting[] => [
+  ...npmSettingsIn(owner, ...NPMRC_PATHS),
+  ...globalNpmrcPaths(owner).flatMap((path) => npmSettingsIn(owner, path)),
+];
 
 export class UserAuthorities {
   readonly #npmFiles: readonly string[];
