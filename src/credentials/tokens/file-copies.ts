@@ -11,14 +11,15 @@ import { NPMRC_PATHS } from "./npm-settings.js";
 import { pathOf, readText, trustedText } from "./owner-files.js";
 import { RecentAnswers } from "./owner-programs.js";
 import type { SandboxSetup } from "./sandbox-setup.js";
+import { SETTING_VARIABLES } from "./setting-variables.js";
 import type { Token } from "./token.js";
 import { SECRET_NAME, TOKEN_FILES, type TokenFile } from "./token-files.js";
 import { type FoundToken, TokenFinder } from "./token-finder.js";
-import { TokenVariables, URL_VARIABLES } from "./token-variables.js";
+import { TokenVariables } from "./token-variables.js";
 
 /** A token that was commented out usually still works. */
 const SECRET_COMMENT =
-  /^[ \t]*[#;!].{0,400}?(?:(?:_auth|token|password)"?\s*[=:]|_(?:auth|authToken|password)"? +"|\w\/t\/[\w-]{8}|:\/\/[^\s/]+@)|<password>/im;
+  /^[ \t]*[#;!].{0,400}?(?:(?:_auth|token|password|smtppass|authorization)"?\s*[=:]|_(?:auth|authToken|password)"? +"|\w\/t\/[\w-]{8}|:\/\/[^\s/]+@)|<password>/im;
 
 /** Of a file that the agent can write. A longer one could be made to keep the daemon parsing for minutes. */
 const MAX_AGENTS_CHARS = 16_384;
@@ -34,12 +35,26 @@ interface Scan {
   readonly copy: string;
 }
 
+interface Role {
+  /** It is the first that its tool looks for. */
+  readonly isInUse: boolean;
+  /** It needs a copy even without a secret, to name the copy of a file that it includes. */
+  readonly includesCopy: boolean;
+}
+
+const removalNotice = ({ removed, source }: TokenFinder): string =>
+  `ptygate removed ${printable([...new Set(removed)].join(", "))} from the sandbox's ${printable(source)}, since it ` +
+  "names no host for it, or no HTTP header can carry it. For a header, the user can add a [credential.NAME].";
+
 const noVariables = (site: BrokerSite): TokenVariables =>
   new TokenVariables({ ...site, given: { env: {}, paths: [] } });
 
 export class FileCopies {
   readonly tokens: Token[] = [];
   readonly notices: Notice[] = [];
+  readonly #seen = new Set<string>();
+  /** Under Landlock, where the copy of each real path is. */
+  readonly #moved = new Map<string, string>();
   readonly #fetched = new RecentAnswers<string>();
 
   constructor(
@@ -49,31 +64,47 @@ export class FileCopies {
   ) {}
 
   async addAll(): Promise<void> {
-    const { owner, given } = this.site;
-    const seen = new Set<string>();
+    const { owner } = this.site;
     for (const file of TOKEN_FILES) {
       const patterns = typeof file.paths === "function" ? file.paths(owner) : file.paths;
       const paths = patterns.flatMap((pattern) => pathOf(owner, pattern) ?? []);
-      for (const [at, path] of paths.filter((one) => statsOf(one)).entries()) {
-        const real = realPathOf(path);
-        if (!real || seen.has(real) || !statsOf(real)?.isFile()) continue;
-        seen.add(real);
-        if (!given?.paths.some((other) => isWithin(real, other))) await this.#add(file, path, real, at === 0);
+      for (const [at, path] of paths.filter((one) => statsOf(one)).entries()) await this.#visit(file, path, at === 0);
+    }
+  }
+
+  /** `env` also has what npx may have copied from a project, so a setting gets only the secret that is written in it. */
+  addSettingVariables(env: Environment): void {
+    const { site } = this;
+    const all = new TokenVariables({ ...site, owner: Object.create(site.owner, { env: { value: env } }) });
+    const given = Object.keys(env);
+    for (const { names, format, readers, programs, ...kind } of SETTING_VARIABLES) {
+      for (const name of given.filter((one) => names.test(one) && all.valueOf(one))) {
+        const finder = new TokenFinder(name, kind, noVariables(site), site.owner);
+        const standIn = format(env[name] ?? "", finder);
+        if (finder.hasSecret) this.variables.env[name] = standIn;
+        if (readers && finder.removed.length > 0) this.notices.push({ readers, sentence: removalNotice(finder) });
+        for (const found of finder.tokens)
+          this.tokens.push({ ...found, scope: { programs, ...found.scope }, login: () => this.#loginOf(found) });
       }
     }
   }
 
-  /** `env` also has what npx may have copied from a project, so a URL gets only the password that is written in it. */
-  addUrlVariables(env: Environment): void {
-    const { site } = this;
-    const all = new TokenVariables({ ...site, owner: Object.create(site.owner, { env: { value: env } }) });
-    for (const [kind, names] of URL_VARIABLES) {
-      for (const name of names.filter((one) => all.valueOf(one)?.includes("@"))) {
-        const finder = new TokenFinder(name, kind, noVariables(site), site.owner);
-        this.variables.env[name] = finder.urls(env[name] ?? "");
-        this.tokens.push(...finder.tokens.map((found) => ({ ...found, login: () => this.#loginOf(found) })));
-      }
-    }
+  async #visit(file: TokenFile, path: string, isInUse: boolean): Promise<void> {
+    const { owner, given, zones } = this.site;
+    const real = realPathOf(path);
+    if (!real || !statsOf(real)?.isFile()) return;
+    // The agent's symlink must not have another tool's file passed over.
+    const identity = owner.agentCanChange(path) ? path : real;
+    if (this.#seen.has(identity)) return;
+    this.#seen.add(identity);
+    if (given?.paths.some((other) => isWithin(real, other))) return;
+    // A copy would show the rest of a file that the policy hides.
+    const included = (file.includes?.(path, owner) ?? []).filter((other) =>
+      zones.isVisible(realPathOf(other) ?? other),
+    );
+    for (const other of included) await this.#visit(file, other, false);
+    const includesCopy = included.some((other) => this.#moved.has(realPathOf(other) ?? other));
+    await this.#add(file, path, real, { isInUse, includesCopy });
   }
 
   /** Undefined if it has no secret. Throws if it cannot be read or parsed. */
@@ -81,11 +112,17 @@ export class FileCopies {
     file: TokenFile,
     path: string,
     variables: TokenVariables,
-    maxChars = Infinity,
+    { maxChars = Infinity, includesCopy = false } = {},
   ): Promise<Scan | undefined> {
     const text = readText(path);
-    if (file.hint?.test(text) === false) return undefined;
-    const finder = new TokenFinder(path, { name: file.name, basis: file.basis }, variables, this.site.owner);
+    if (!includesCopy && file.hint?.test(text) === false) return undefined;
+    const finder = new TokenFinder(
+      path,
+      { name: file.name, basis: file.basis },
+      variables,
+      this.site.owner,
+      this.#moved,
+    );
     if (text.length > maxChars) {
       finder.hasSecret = SECRET_NAME.test(text);
       return { finder, copy: "" };
@@ -94,10 +131,10 @@ export class FileCopies {
     const hasSecret = finder.hasSecret || finder.tokens.length > 0 || SECRET_COMMENT.test(text);
     // `npm login` writes into the file, which Landlock would go on showing.
     const mayGainSecret = !this.site.hasMounts && file.paths === NPMRC_PATHS;
-    return hasSecret || mayGainSecret ? { finder, copy } : undefined;
+    return hasSecret || mayGainSecret || includesCopy ? { finder, copy } : undefined;
   }
 
-  async #add(file: TokenFile, path: string, real: string, isInUse: boolean): Promise<void> {
+  async #add(file: TokenFile, path: string, real: string, { isInUse, includesCopy }: Role): Promise<void> {
     const { site, setup } = this;
     const notice = (sentence: string): void => void this.notices.push({ readers: file.readers, sentence });
     const shown = printable(path);
@@ -105,7 +142,7 @@ export class FileCopies {
     const isAgents = site.owner.agentCanChange(path);
     const variables = isAgents ? noVariables(site) : this.variables;
     const maxChars = isAgents ? MAX_AGENTS_CHARS : undefined;
-    const scan = await this.#scan(file, path, variables, maxChars).catch(() => "unreadable" as const);
+    const scan = await this.#scan(file, path, variables, { maxChars, includesCopy }).catch(() => "unreadable" as const);
     if (!scan) return;
     if (scan === "unreadable" || isAgents) {
       if (isAgents && (scan === "unreadable" || !scan.finder.hasSecret)) return;
@@ -119,19 +156,15 @@ export class FileCopies {
     const { finder, copy } = scan;
     const folder = `${file.name}-${digestOf(path).slice(0, 8)}`;
     const name = join(folder, basename(path));
-    setup.write(name, copy);
+    const inside = setup.write(name, copy);
+    if (!site.hasMounts) this.#moved.set(real, inside);
     // The sandbox may show a symlink, or a file in its place, or neither.
     for (const spelling of new Set([real, path])) setup.replace(spelling, name);
-    if (finder.removed.length > 0) {
-      const what = `ptygate removed ${printable([...new Set(finder.removed)].join(", "))} from the sandbox's ${shown}`;
-      notice(
-        `${what}, since it names no host for it, or no header can carry it. For a header, the user can add a [credential.NAME].`,
-      );
-    }
+    if (finder.removed.length > 0) notice(removalNotice(finder));
     if (isInUse && !site.hasMounts) {
       for (const other of file.companions ?? [])
         setup.write(join(folder, other), trustedText(site.owner, join(dirname(path), other)));
-      const variables = Object.entries(file.variables?.(site.fileInside(name), copy) ?? {});
+      const variables = Object.entries(file.variables?.(inside, copy) ?? {});
       for (const [key, value] of variables) if (!site.given?.env[key]) setup.env[key] = value;
       if (!file.variables)
         notice(`${shown} is hidden, since it contains tokens and Landlock cannot show a copy in its place.`);

@@ -23,7 +23,7 @@ export async function startTokenBroker(given: BrokerSite): Promise<Broker> {
   const isFinding = usesFoundTokens(owner.policy);
   const [gitSettings] = await Promise.all([gitSettingsOf(given.owner), isFinding && copies.addAll()]);
   if (isFinding) {
-    copies.addUrlVariables(given.owner.env);
+    copies.addSettingVariables(given.owner.env);
     variables.addWellKnown();
   }
   const git = isFinding ? gitToken(site, gitSettings, setup) : undefined;

@@ -2,6 +2,7 @@
 import { dirname } from "node:path";
 import type { CredentialOwner } from "../broker.js";
 import { GIT_PROGRAMS } from "./code-hosts.js";
+import { gitConfig, gitIncludes } from "./formats/git-config.js";
 import { globalNpmrcPaths, NPMRC_PATHS } from "./npm-settings.js";
 import { inCargoHome } from "./owner-files.js";
 import type { TokenFormat } from "./token-finder.js";
@@ -19,6 +20,8 @@ export interface TokenFile extends TokenKind {
   readonly programs?: RegExp;
   /** Under Landlock, the variables that lead the tool to the copy. */
   variables?(copy: string, text: string): Record<string, string>;
+  /** The files that it names, which have the same format. */
+  includes?(path: string, owner: CredentialOwner): readonly string[];
   /** Files beside it that the tool then expects beside the copy. */
   readonly companions?: readonly string[];
 }
@@ -34,6 +37,15 @@ export const SECRET_NAME: RegExp = /auth|token|passw|passphrase|secret|key|:\/\/
 const basis = "download";
 
 export const NETRC_PATHS = ["$NETRC", "~/.netrc"];
+
+const GIT_CONFIG: Omit<TokenFile, "paths"> = {
+  name: "git",
+  hint: /https?:\/\/[^\s/]+@|extraheader|password=|pass\s*=/i,
+  format: async () => gitConfig,
+  includes: gitIncludes,
+  readers: /\bgit\b/,
+  programs: GIT_PROGRAMS,
+};
 
 export const TOKEN_FILES: readonly TokenFile[] = [
   {
@@ -200,13 +212,14 @@ export const TOKEN_FILES: readonly TokenFile[] = [
     companions: ["config.toml"],
   },
   {
-    name: "git",
+    ...GIT_CONFIG,
     paths: ["$GIT_CONFIG_GLOBAL", "~/.gitconfig", ...inConfig("git/config")],
-    hint: /https?:\/\/[^\s/]+@|extraheader|password=/i,
-    format: async () => (await import("./formats/git-config.js")).gitConfig,
-    readers: /\bgit\b/,
-    programs: GIT_PROGRAMS,
     variables: (copy) => ({ GIT_CONFIG_GLOBAL: copy }),
+  },
+  {
+    ...GIT_CONFIG,
+    paths: ["$GIT_CONFIG_SYSTEM", "/etc/gitconfig"],
+    variables: (copy) => ({ GIT_CONFIG_SYSTEM: copy }),
   },
   {
     name: "netrc",

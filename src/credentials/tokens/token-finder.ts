@@ -51,6 +51,8 @@ export class TokenFinder {
     readonly kind: TokenKind,
     readonly variables: TokenVariables,
     readonly owner: CredentialOwner,
+    /** Under Landlock, where the copy of each real path is. */
+    readonly movedFiles: ReadonlyMap<string, string> = new Map(),
   ) {}
 
   /** For a setting that is no secret, such as a registry's URL. */
@@ -77,11 +79,8 @@ export class TokenFinder {
     if (!written || references.some(isLeft)) return written;
     const value = written.replace(REFERENCE, (_whole, name, fallback) => this.variables.valueOf(name) ?? fallback);
     const variable = references.find(({ whole, name }) => whole === written && this.variables.valueOf(name))?.name;
+    if (known.length === 0) return this.remove(key);
     this.hasSecret = true;
-    if (known.length === 0) {
-      this.removed.push(key);
-      return "";
-    }
     const swap = (secret: string): string => {
       const placeholder = this.#add(secret, known, kind, variable);
       for (const { name } of references) {
@@ -94,6 +93,13 @@ export class TokenFinder {
     // A project's own settings may refer to it too.
     if (variable) this.variables.env[variable] = standIn;
     return standIn;
+  }
+
+  /** Notes that the copy lacks the secret of the setting `key`. */
+  remove(key: string): "" {
+    this.hasSecret = true;
+    this.removed.push(key);
+    return "";
   }
 
   /** A placeholder for a token that is fetched at first use. */

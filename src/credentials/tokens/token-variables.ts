@@ -53,17 +53,6 @@ const WELL_KNOWN: readonly (readonly [TokenKind, variables: readonly string[], (
 
 export const isBrokeredVariable = (name: string): boolean => WELL_KNOWN.some(([, names]) => names.includes(name));
 
-/** Package sources whose URL can contain a password. */
-export const URL_VARIABLES: readonly (readonly [TokenKind, variables: readonly string[]])[] = [
-  [download("pypi"), ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"]],
-  [download("pypi"), ["UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"]],
-  [download("npm"), ["npm_config_registry", "NPM_CONFIG_REGISTRY", "pnpm_config_registry", "PNPM_CONFIG_REGISTRY"]],
-  [download("npm"), ["COREPACK_NPM_REGISTRY"]],
-  [download("yarn"), ["YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"]],
-  [download("bun"), ["BUN_CONFIG_REGISTRY"]],
-  [download("go"), ["GOPROXY"]],
-];
-
 export class TokenVariables {
   readonly env: Record<string, string> = {};
   readonly tokens: Token[] = [];

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { GIT_PLACEHOLDER } from "../../../src/credentials/tokens/interception.js";
+import { PathZones } from "../../../src/sandbox/zones.js";
 import { brokerHome } from "./started-broker.js";
 
 const GIT = "git-remote-http";
@@ -103,4 +104,59 @@ test("without mounts, git gets the netrc's logins through the helper", async () 
   const broker = await home.start();
   expect(filledInside(home, broker, "https://a.test/x.git")).toContain(GIT_PLACEHOLDER);
   expect(await broker.release("https://a.test", GIT_PLACEHOLDER)).toEqual({ username: "ann", value: S });
+});
+
+test.each([true, false])("with mounts %s, a login in an included file is swapped", async (hasMounts) => {
+  const files = {
+    ".gitconfig": '[include]\npath = "my git/first" ; mine\npath = ~/plain',
+    "my git/first": '[includeIf "gitdir:/"]\npath = second\n[include]\npath = missing',
+    "my git/second": `[url "https://ann:${S}@a.test/"]\ninsteadOf = a:`,
+    plain: "[user]\nname = Ann",
+  };
+  const home = brokerHome(files, { hasMounts });
+  const broker = await home.start();
+  expect(await broker.tokensAt("https://a.test", GIT)).toEqual([S]);
+  const replaced = hasMounts ? ["my git/second"] : ["my git/second", "my git/first", ".gitconfig"];
+  expect(broker.replaced.map(({ path }) => path).filter((path) => path.startsWith(home.home))).toEqual(
+    replaced.map((name) => join(home.home, name)),
+  );
+  if (hasMounts) home.write({ "home/my git/second": broker.copyOf("my git/second") });
+  const options = { cwd: home.owner.workspace, env: { ...home.owner.env, ...broker.env } };
+  const listed = String(execFileSync("sh", ["-c", "git init -q; git config --list"], options));
+  expect(listed).toMatch(/^url\.https:\/\/ann:ptygate_placeholder_\w+@a\.test\/.*^user\.name=Ann$/ms);
+  expect(listed).not.toContain(S);
+});
+
+test("an included file that the policy hides gets no copy", async () => {
+  const zones = new PathZones();
+  zones.set("/", { access: "read" });
+  const home = brokerHome({ ".gitconfig": "[include]\npath = own", own: `[sendemail]\nsmtpPass = ${S}` }, { zones });
+  expect((await home.start()).replaced).toHaveLength(1);
+  zones.hide(join(home.home, "own"), false);
+  expect((await home.start()).replaced).toEqual([]);
+});
+
+test("includes that form a loop end, and those of the agent's file are not followed", async () => {
+  const files = {
+    ".gitconfig": "[include]\npath = .gitconfig\npath = ../work/more",
+    hidden: `[url "https://ann:${S}@a.test/"]\ninsteadOf = a:`,
+  };
+  const home = brokerHome(files);
+  home.write({ "work/more": "[include]\npath = ~/hidden" });
+  expect((await home.start()).replaced).toEqual([]);
+});
+
+test.each([
+  [`url.https://ann:${S}@a.test/.insteadOf`, "https://a.test/", [S]],
+  ["remote.origin.url", `https://ann:${S}@a.test/x.git`, [S]],
+  ["http.https://a.test/.extraHeader", `Authorization: Bearer ${S}`, [S]],
+  ["credential.https://a.test.helper", `!f() { echo username=ann; echo password=${S}; }; f`, [S]],
+  ["http.extraHeader", `Authorization: Bearer ${S}`, []],
+  ["sendemail.smtpPass", S, []],
+])("the client's variables for %s keep no secret", async (key, value, tokens) => {
+  const env = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: key, GIT_CONFIG_VALUE_0: value };
+  const broker = await brokerHome({}, { env }).start();
+  expect(JSON.stringify({ ...env, ...broker.env })).not.toContain(S);
+  expect(await broker.tokensAt("https://a.test", GIT)).toEqual(tokens);
+  expect(await broker.tokensAt("https://b.test", GIT)).toEqual([]);
 });

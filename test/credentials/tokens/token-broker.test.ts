@@ -71,6 +71,25 @@ test.each(["YARN_REGISTRY", "PNPM_CONFIG_REGISTRY", "BUN_CONFIG_REGISTRY", "PIP_
 );
 
 test.each([
+  ["BUNDLE_MY___GEMS__A__TEST", `ann:${S}`, "https://my-gems.a.test"],
+  ["BUNDLE_GEM__A__TEST", `ann:${S}`, "https://gem.a.test"],
+  ["BUNDLE_A__TEST", S, "https://a.test"],
+  ["BUNDLE_MIRROR__ALL", `https://ann:${S}@a.test/`, "https://a.test"],
+])("so is Bundler's login in %s", async (name, value, url) => {
+  const broker = await brokerHome({}, { env: { [name]: value } }).start();
+  expect(broker.env[name].replace(/ptygate_placeholder_\w+/, S)).toBe(value);
+  expect(broker.env[name]).not.toContain(S);
+  expect(await broker.tokensAt(url)).toEqual([S]);
+  expect(await broker.tokensAt("https://b.test")).toEqual([]);
+});
+
+test("settings of Bundler and git with no login are left alone", async () => {
+  const git = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "http.proxy", GIT_CONFIG_VALUE_0: "http://ann:b@proxy.test" };
+  const env = { ...git, BUNDLE_BUILD__PG: "--with-pg", BUNDLE_MIRROR__ALL: "https://a.test", BUNDLE_WITHOUT: "a:b" };
+  expect((await brokerHome({}, { env }).start()).env).toEqual({});
+});
+
+test.each([
   [{ policy: 'env.keep = ["GH_TOKEN"]' }],
   [{ approvedVariables: ["GH_TOKEN"] }],
   [{ given: { env: { GH_TOKEN: S }, paths: [] } }],

@@ -125,6 +125,8 @@ test.each([
   [".cargo/credentials.toml", `[registries.unknown]\ntoken = "${S}"`, "cargo", "unknown"],
   [".cargo/config.toml", `[build]\njobs = 2\n[registries.unknown]\ntoken = "${S}"`, "cargo", "jobs = 2"],
   [".condarc", `channels: [https://a.test/t/${S}/own, b]`, "conda", "channels: [https://a.test/own, b]"],
+  [".gitconfig", `[sendemail] # [1]\n\tsmtpPass = ${S}\n\tsmtpUser = ann`, "git", "[1]\n\tsmtpUser = ann"],
+  [".gitconfig", `[sendemail "own"] smtppass = "a\\\n${S}"\n[a]\nb = c`, "git", "b = c"],
 ])("%s loses a secret with no host, and its tool is told once", async (name, text, program, kept) => {
   const home = brokerHome({ [name]: text });
   const broker = await home.start();
@@ -224,6 +226,15 @@ test("a file that the agent can change gives no host, and is not copied", async 
   expect(await broker.tokensAt("https://agent.test")).toEqual([]);
   expect(broker).toMatchObject({ env: {}, replaced: [{ path: home.path("work/npmrc") }] });
   expect(broker.replaced[0].source).toBeUndefined();
+});
+
+test("the agent's symlink to another tool's file does not keep that from being copied", async () => {
+  const home = brokerHome(
+    { ".gemrc": `:rubygems_api_key: ${S}` },
+    { env: { NPM_CONFIG_GLOBALCONFIG: "<root>/work/npmrc" } },
+  );
+  symlinkSync(join(home.home, ".gemrc"), home.path("work/npmrc"));
+  expect((await home.start()).copyOf(".gemrc")).not.toContain(S);
 });
 
 test("a file that the agent has made slow to parse is hidden unparsed", async () => {

@@ -2,9 +2,10 @@ import { parse as parseYaml, stringify as stringifyYaml } from "yaml";
 import type { Table } from "../../../common/plain-object.js";
 import { githubScopes, gitlabScopes, isEnterprise } from "../code-hosts.js";
 import { outputOf } from "../owner-programs.js";
-import { joinScopes, scopeOfHost, scopeOfUrl, type TokenScope } from "../token.js";
+import { joinScopes, scopeOfUrl, type TokenScope } from "../token.js";
 import { base64Wrapping, loginWrapping, type TokenFormat, type Wrapping } from "../token-finder.js";
 import { ENTERPRISE_VARIABLES, RUBYGEMS } from "../token-variables.js";
+import { bundlerSetting } from "./bundler-setting.js";
 import { mapTable, tableOf, withUrls } from "./tables.js";
 
 const parse = (text: string): Table => tableOf(parseYaml(text, { logLevel: "error", uniqueKeys: false }));
@@ -41,19 +42,8 @@ export const gemCredentials: TokenFormat = (text, finder) => {
   return `---\n${stringify(mapTable(parse(text), (key, value) => finder.secret(key, textOf(value), scopeOf(key))))}`;
 };
 
-/** Bundler's own settings that have a dot in their name, as a host does. */
-const BUNDLER_SETTING = /^BUNDLE_(?:BUILD|GEM|LOCAL|MIRROR|GITHUB__HTTPS)(?:__(?!COM$|FURY__)|$)/;
-
 export const bundlerConfig: TokenFormat = (text, finder) => {
-  const copy = mapTable(parse(text), (key, value) => {
-    if (!key.includes("__") || BUNDLER_SETTING.test(key)) return withUrls(value, finder);
-    const host = key
-      .replace(/^BUNDLE_/, "")
-      .replaceAll("___", "-")
-      .replaceAll("__", ".")
-      .toLowerCase();
-    return finder.secret(key, textOf(value), scopeOfUrl(host) ?? scopeOfHost(host), loginWrapping);
-  });
+  const copy = mapTable(parse(text), (key, value) => bundlerSetting(key, textOf(value), finder));
   // Bundler reads only this form of YAML.
   return `---\n${Object.entries(copy)
     .map(([key, value]) => `${key}: ${JSON.stringify(textOf(value))}\n`)
