@@ -11,7 +11,7 @@ import { type BrokerSite, NO_BROKER, type StartBroker } from "../broker.js";
 import { mayBeUsed } from "../keys/credential-rules.js";
 import { type Peer, Refusal, serveRequests } from "../keys/request-server.js";
 import { SCRIPTS, scriptVariables } from "../keys/shipped-scripts.js";
-import { isChangeable, isReadableInside, publish } from "../keys/user-files.js";
+import { isReadableInside, publish } from "../keys/user-files.js";
 import { encodeResult, type GpgResult, parseGitRequest } from "./git-request.js";
 import { UserGpg } from "./user-gpg.js";
 
@@ -48,9 +48,9 @@ export const startGpgBroker: StartBroker = async (site) => {
   if (!mayBeUsed(site.owner.policy, "sign")) return NO_BROKER;
   const defaultHome = join(site.owner.home, ".gnupg");
   const given = site.owner.env.GNUPGHOME;
-  const isGivenTrusted = !!given && isAbsolute(given) && !isChangeable(site, given);
+  const isGivenTrusted = !!given && isAbsolute(given) && !site.owner.agentCanChange(given);
   const home = isGivenTrusted ? resolve(given) : defaultHome;
-  if (!KEYRINGS.some((name) => exists(join(home, name))) || isChangeable(site, home)) return NO_BROKER;
+  if (!KEYRINGS.some((name) => exists(join(home, name))) || site.owner.agentCanChange(home)) return NO_BROKER;
 
   const settings = {
     default_home: defaultHome,

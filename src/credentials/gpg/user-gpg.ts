@@ -10,7 +10,6 @@ import type { BrokerSite } from "../broker.js";
 import { gitSettingsOf } from "../keys/git-settings.js";
 import { Refusal } from "../keys/request-server.js";
 import { withTimeout } from "../keys/time-limit.js";
-import { isChangeable } from "../keys/user-files.js";
 import type { GpgResult } from "./git-request.js";
 
 const READ_TIMEOUT_MS = 20_000;
@@ -96,7 +95,7 @@ export class UserGpg {
       ({ name, isConditional }) => !isConditional && /^gpg\.(openpgp\.)?program$/.test(name),
     );
     const usable = (name: string): string | undefined => {
-      if (isAbsolute(name)) return isChangeable(site, name) ? undefined : name;
+      if (isAbsolute(name)) return site.owner.agentCanChange(name) ? undefined : name;
       return name.includes("/") ? undefined : site.owner.trustedProgram(name);
     };
     const program = (setting && usable(expandHome(setting.value, site.owner.home))) || usable("gpg");
@@ -106,7 +105,7 @@ export class UserGpg {
 
   #run(args: readonly string[], limitMs: number, input?: Buffer): Promise<GpgResult> {
     const { site, home } = this;
-    const changeable = CONFIG_FILES.map((name) => join(home, name)).find((file) => isChangeable(site, file));
+    const changeable = CONFIG_FILES.map((name) => join(home, name)).find((file) => site.owner.agentCanChange(file));
     if (changeable) throw new Refusal(`the sandbox can change ${changeable}, so gpg cannot run outside it.`);
     const passed = Object.entries(site.owner.env).filter(([name]) => PASSED_VARIABLES.test(name));
     const env = { ...Object.fromEntries(passed), PATH: SYSTEM_PATH, HOME: site.owner.home, GNUPGHOME: home };

@@ -3,19 +3,10 @@ import { constants, fstatSync, readFileSync, statSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { tryOrUndefined } from "../../common/errors.js";
 import { openRegularFile, withDescriptor } from "../../common/fs/regular-files.js";
-import { isWithin } from "../../policy/paths/path-glob.js";
 import { resolveSymlinks } from "../../sandbox/disk.js";
 import type { BrokerSite } from "../broker.js";
 
 export const MAX_CONFIG_BYTES: number = 1024 * 1024;
-
-/** Landlock cannot protect a path in a writable folder, whatever its zone says. */
-export function isChangeable({ owner, zones, hasMounts }: BrokerSite, path: string): boolean {
-  if (owner.agentCanChange(path)) return true;
-  if (hasMounts) return false;
-  const { real } = resolveSymlinks(path);
-  return zones.pathsWith("write").some((folder) => isWithin(real, folder));
-}
 
 export function isReadableInside({ zones }: BrokerSite, path: string): boolean {
   return zones.isVisible(path) && zones.isVisible(resolveSymlinks(path).real);
@@ -24,7 +15,7 @@ export function isReadableInside({ zones }: BrokerSite, path: string): boolean {
 /** Undefined if the file is missing, too large, or one that the agent could have written. */
 export function readUserFile(site: BrokerSite, path: string, maxBytes: number): Buffer | undefined {
   return tryOrUndefined(() => {
-    if (!statSync(path, { throwIfNoEntry: false })?.isFile() || isChangeable(site, path)) return undefined;
+    if (!statSync(path, { throwIfNoEntry: false })?.isFile() || site.owner.agentCanChange(path)) return undefined;
     return withDescriptor(openRegularFile(path, constants.O_RDONLY), (descriptor) =>
       fstatSync(descriptor).size > maxBytes ? undefined : readFileSync(descriptor),
     );

@@ -9,7 +9,6 @@ import { SYSTEM_PATH } from "../../common/locations.js";
 import { childStdio, runChild } from "../../common/process/children.js";
 import type { BrokerSite } from "../broker.js";
 import { framed, messagesIn, Refusal } from "../keys/request-server.js";
-import { isChangeable } from "../keys/user-files.js";
 import { MAX_MESSAGE_BYTES } from "./agent-messages.js";
 
 /** Node's `constants` lacks this flag. */
@@ -30,7 +29,7 @@ export async function askAgent(
   try {
     const address = `/proc/self/fd/${descriptor}`;
     // Under Landlock, the usual socket in /tmp could be swapped for a symlink to any other.
-    if (isChangeable(site, path) && readlinkSync(address) !== path) throw new Error(`${path} is a symlink`);
+    if (site.owner.agentCanChange(path) && readlinkSync(address) !== path) throw new Error(`${path} is a symlink`);
     const socket = connect({ path: address, signal }).on("error", () => undefined);
     const [first, ...rest] = requests;
     if (first) socket.write(framed(first));

@@ -5,7 +5,7 @@ import picomatch from "picomatch";
 import { expandHome } from "../../common/locations.js";
 import { namesIn } from "../../sandbox/disk.js";
 import type { BrokerSite, CredentialOwner } from "../broker.js";
-import { isChangeable, MAX_CONFIG_BYTES, readUserFile } from "../keys/user-files.js";
+import { MAX_CONFIG_BYTES, readUserFile } from "../keys/user-files.js";
 import { matchesHost } from "./patterns.js";
 
 export const SYSTEM_FOLDER = "/etc/ssh";
@@ -90,7 +90,7 @@ export function readSshConfig(site: BrokerSite): SshConfig {
   function read(path: string, base: string, depth: number): ConfigFile | undefined {
     if (depth > MAX_INCLUDE_DEPTH || ++files > MAX_FILES) return undefined;
     const text = readUserFile(site, path, MAX_CONFIG_BYTES)?.toString();
-    if (text === undefined) return isChangeable(site, path) ? { path } : undefined;
+    if (text === undefined) return site.owner.agentCanChange(path) ? { path } : undefined;
     // `Include *` also matches keys.
     if (text.includes("PRIVATE KEY-----")) return undefined;
     const withIncluded = (directive: Directive): Directive => {
