@@ -36,7 +36,7 @@ function refusedPath(output: string, zones: PathZones, cwd: string): string | un
 }
 
 const PACKAGE_FAILURE =
-  /\bE?40[134]\b|ENEEDAUTH|unauthori[sz]ed|authenticat|forbidden|npmrc|yarnrc|settings\.xml|gradle\.properties|auth\.json/i;
+  /\bE?40[134]\b|ENEEDAUTH|unauthori[sz]ed|authenticat|forbidden|(?:npm|yarn|gem|conda)rc|\.cargo\/config|settings\.xml|gradle\.properties|auth\.json/i;
 
 /** For a file that the user has saved since the sandbox was made, and that only a new one would show. */
 function lateFileHint(output: string, confinement: Confinement, home: string, cwd: string): Message | undefined {
