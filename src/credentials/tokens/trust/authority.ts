@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { tryOrUndefined } from "../../../common/errors.js";
 import { replacePrivateFile } from "../../../common/fs/private-files.js";
 import { readText } from "../owner-files.js";
+import { lastResult } from "./last-result.js";
 import { certificatesIn } from "./pem.js";
 
 /** A terminal that opens now must not outlive its CA. */
@@ -14,10 +15,12 @@ export interface Authority {
   readonly certificate: string;
 }
 
+const lastParsed = lastResult<X509Certificate>();
+
 function stored(file: string): Authority | undefined {
   return tryOrUndefined(() => {
     const [certificate = ""] = certificatesIn(readText(file));
-    const { validFrom, validTo } = new X509Certificate(certificate);
+    const { validFrom, validTo } = lastParsed(certificate, () => new X509Certificate(certificate));
     const isValid = Date.parse(validFrom) < Date.now() && Date.parse(validTo) > Date.now() + MIN_VALID_MS;
     return isValid ? { file, certificate } : undefined;
   });

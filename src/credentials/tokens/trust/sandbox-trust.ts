@@ -12,6 +12,7 @@ import { pathOf } from "../owner-files.js";
 import type { SandboxSetup } from "../sandbox-setup.js";
 import { authorityIn } from "./authority.js";
 import { certificatesInStore, javaTrustStore } from "./java-trust-store.js";
+import { lastResult } from "./last-result.js";
 import { derOf } from "./pem.js";
 import {
   BUNDLE_VARIABLES,
@@ -26,6 +27,8 @@ import {
 const BUNDLE = "ca-bundle.pem";
 const JAVA_STORE = "cacerts";
 
+const lastJavaStore = lastResult<Buffer>();
+
 function trustInJava(site: BrokerSite, setup: SandboxSetup, bundle: readonly string[]): void {
   const { owner, zones } = site;
   const java = realPathsOf([owner.trustedProgram("java") ?? []].flat()).map((path) => dirname(dirname(path)));
@@ -37,9 +40,12 @@ function trustInJava(site: BrokerSite, setup: SandboxSetup, bundle: readonly str
   if (homes.length === 0) return;
   const read = (path: string): Buffer | undefined =>
     tryOrUndefined(() => withDescriptor(openRegularFile(path, constants.O_RDONLY), (file) => readFileSync(file)));
-  const own = stores.flatMap((path) => certificatesInStore(read(path) ?? Buffer.alloc(0)));
-  const unique = new Map([...own, ...bundle.map(derOf)].map((der) => [der.toString("latin1"), der]));
-  const inside = setup.write(JAVA_STORE, javaTrustStore([...unique.values()]));
+  const contents = stores.map((path) => read(path) ?? Buffer.alloc(0));
+  const store = lastJavaStore([...contents.map((bytes) => bytes.toString("latin1")), ...bundle].join("\n"), () => {
+    const all = [...contents.flatMap(certificatesInStore), ...bundle.map(derOf)];
+    return javaTrustStore([...new Map(all.map((der) => [der.toString("latin1"), der])).values()]);
+  });
+  const inside = setup.write(JAVA_STORE, store);
   // Java announces this variable each time that it starts, so a mount is better.
   if (site.hasMounts && !chosen && stores.length > 0) for (const path of stores) setup.replace(path, JAVA_STORE);
   else {
