@@ -1,7 +1,7 @@
 // Git's configuration is read here because starting git would slow the opening of every terminal.
 import { dirname, join, resolve } from "node:path";
 import { expandHome } from "../../common/locations.js";
-import type { BrokerSite } from "../broker.js";
+import type { BrokerSite, CredentialOwner } from "../broker.js";
 import { MAX_CONFIG_BYTES, readUserFile } from "./user-files.js";
 
 /** As in git. */
@@ -49,9 +49,17 @@ export interface GitSetting {
   readonly isConditional: boolean;
 }
 
+/** The user's own files, in the order that git reads them. */
+export function globalGitConfigs({ env, home }: CredentialOwner): string[] {
+  const paths = env.GIT_CONFIG_GLOBAL
+    ? [env.GIT_CONFIG_GLOBAL]
+    : [join(env.XDG_CONFIG_HOME || ".config", "git/config"), ".gitconfig"];
+  return paths.map((path) => resolve(home, path));
+}
+
 /** The system's and the user's settings, in git's order, without those that the agent could have written. */
 export function gitSettingsOf(site: BrokerSite): GitSetting[] {
-  const { env, home } = site.owner;
+  const { home } = site.owner;
   let files = 0;
   function read(file: string, isConditional: boolean, depth: number): GitSetting[] {
     if (depth > MAX_INCLUDE_DEPTH || ++files > MAX_FILES) return [];
@@ -61,8 +69,5 @@ export function gitSettingsOf(site: BrokerSite): GitSetting[] {
       return read(included, isConditional || name !== "include.path", depth + 1);
     });
   }
-  const own = env.GIT_CONFIG_GLOBAL
-    ? [env.GIT_CONFIG_GLOBAL]
-    : [join(env.XDG_CONFIG_HOME || join(home, ".config"), "git/config"), join(home, ".gitconfig")];
-  return ["/etc/gitconfig", ...own].flatMap((file) => read(resolve(home, file), false, 0));
+  return ["/etc/gitconfig", ...globalGitConfigs(site.owner)].flatMap((file) => read(file, false, 0));
 }

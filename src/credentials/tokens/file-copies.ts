@@ -5,7 +5,7 @@ import { digestOf } from "../../common/digests.js";
 import type { Environment } from "../../common/locations.js";
 import { printable } from "../../common/text/printable.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
-import { realPathOf, statsOf } from "../../sandbox/disk.js";
+import { realPathOf, realPathsOf, statsOf } from "../../sandbox/disk.js";
 import type { BrokerSite } from "../broker.js";
 import { NPMRC_PATHS } from "./npm-settings.js";
 import { pathOf, readText, trustedText } from "./owner-files.js";
@@ -69,7 +69,21 @@ export class FileCopies {
       const patterns = typeof file.paths === "function" ? file.paths(owner) : file.paths;
       const paths = patterns.flatMap((pattern) => pathOf(owner, pattern) ?? []);
       for (const [at, path] of paths.filter((one) => statsOf(one)).entries()) await this.#visit(file, path, at === 0);
+      this.#merge(file);
     }
+  }
+
+  #merge(file: TokenFile): void {
+    if (!file.merged) return;
+    const paths = realPathsOf(file.merged.paths(this.site.owner));
+    if (paths.length < 2 || !paths.some((path) => this.#moved.has(path))) return;
+    const text = file.merged.text(paths.map((path) => this.#moved.get(path) ?? path));
+    this.#leadTo(file, this.setup.write(`${file.name}-merged`, text), text);
+  }
+
+  #leadTo(file: TokenFile, inside: string, text: string): void {
+    for (const [key, value] of Object.entries(file.variables?.(inside, text) ?? {}))
+      if (!this.site.given?.env[key]) this.setup.env[key] = value;
   }
 
   /** `env` also has what npx may have copied from a project, so a setting gets only the secret that is written in it. */
@@ -164,8 +178,7 @@ export class FileCopies {
     if (isInUse && !site.hasMounts) {
       for (const other of file.companions ?? [])
         setup.write(join(folder, other), trustedText(site.owner, join(dirname(path), other)));
-      const variables = Object.entries(file.variables?.(inside, copy) ?? {});
-      for (const [key, value] of variables) if (!site.given?.env[key]) setup.env[key] = value;
+      this.#leadTo(file, inside, copy);
       if (!file.variables)
         notice(`${shown} is hidden, since it contains tokens and Landlock cannot show a copy in its place.`);
     }

@@ -1,8 +1,9 @@
 // The files in which tools keep tokens.
 import { dirname } from "node:path";
 import type { CredentialOwner } from "../broker.js";
+import { globalGitConfigs } from "../keys/git-settings.js";
 import { GIT_PROGRAMS } from "./code-hosts.js";
-import { gitConfig, gitIncludes } from "./formats/git-config.js";
+import { gitConfig, gitConfigIncluding, gitIncludes } from "./formats/git-config.js";
 import { globalNpmrcPaths, NPMRC_PATHS } from "./npm-settings.js";
 import { inCargoHome } from "./owner-files.js";
 import type { TokenFormat } from "./token-finder.js";
@@ -20,6 +21,8 @@ export interface TokenFile extends TokenKind {
   readonly programs?: RegExp;
   /** Under Landlock, the variables that lead the tool to the copy. */
   variables?(copy: string, text: string): Record<string, string>;
+  /** For a tool that reads several of them, though its variable names only one: those, and a file that includes them. */
+  readonly merged?: { paths(owner: CredentialOwner): readonly string[]; text(paths: readonly string[]): string };
   /** The files that it names, which have the same format. */
   includes?(path: string, owner: CredentialOwner): readonly string[];
   /** Files beside it that the tool then expects beside the copy. */
@@ -215,6 +218,7 @@ export const TOKEN_FILES: readonly TokenFile[] = [
     ...GIT_CONFIG,
     paths: ["$GIT_CONFIG_GLOBAL", "~/.gitconfig", ...inConfig("git/config")],
     variables: (copy) => ({ GIT_CONFIG_GLOBAL: copy }),
+    merged: { paths: globalGitConfigs, text: gitConfigIncluding },
   },
   {
     ...GIT_CONFIG,

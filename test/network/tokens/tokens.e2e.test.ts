@@ -334,6 +334,19 @@ describeInLab("a token", () => {
     },
   );
 
+  test.for([
+    [".gitconfig", ".config/git/config"],
+    [".config/git/config", ".gitconfig"],
+  ])("in %s leaves git the settings of %s too, with landlock", async ([withToken, other]) => {
+    const homeFiles = {
+      [withToken]: `[url "https://ann:${GIT}@git.example.test/"]\ninsteadOf = own:\n[user]\nemail = ${withToken}\n`,
+      [other]: `[user]\nname = Ann\nemail = ${other}\n`,
+    };
+    const agent = await (await userWith({ sandbox: "landlock", homeFiles })).connect();
+    const settings = await agent.run("git config user.name && git config user.email && git config -l | grep -c own:");
+    expectDone(settings, "Ann\n.gitconfig\n1");
+  });
+
   test.skipIf(lacks("gh"))("of gh's costs one question in the git that gh starts", async () => {
     const { closed } = await world();
     const homeFiles = { ...GH_AS_HELPER, ".gitconfig": "" };

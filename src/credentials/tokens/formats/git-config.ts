@@ -25,12 +25,17 @@ export function gitIncludes(path: string, owner: CredentialOwner): string[] {
   );
 }
 
+const pathLine = (path: string): string => `\tpath = ${JSON.stringify(path)}`;
+
+export const gitConfigIncluding = (paths: readonly string[]): string =>
+  ["[include]", ...paths.map(pathLine), ""].join("\n");
+
 /** The copy may be read from another folder, and so may those of the files that it includes. */
 function includeLine(line: string, { source, owner, movedFiles }: TokenFinder): string {
   const [[name, written = ""] = []] = parseGitConfig(line);
   if (name !== "path" || written.startsWith("%(") || /^~[^/]/.test(written)) return line;
   const path = includedPath(source, written, owner);
-  return `\tpath = ${JSON.stringify(movedFiles.get(realPathOf(path) ?? path) ?? path)}`;
+  return pathLine(movedFiles.get(realPathOf(path) ?? path) ?? path);
 }
 
 /** `text` is the value of the setting `key`, or its whole line. Undefined if the sandbox must not have it at all. */
