@@ -1,7 +1,7 @@
 // Variables that hold a tool's setting, which may have a login in it.
 import { GIT_PROGRAMS } from "./code-hosts.js";
 import { bundlerSetting } from "./formats/bundler-setting.js";
-import { gitVariable } from "./formats/git-config.js";
+import { gitParameters, gitVariable } from "./formats/git-config.js";
 import type { TokenFile } from "./token-files.js";
 import type { TokenFormat } from "./token-finder.js";
 
@@ -39,4 +39,5 @@ export const SETTING_VARIABLES: readonly SettingVariable[] = [
     readers: /\bgit\b/,
     programs: GIT_PROGRAMS,
   },
+  { name: "git", names: /^GIT_CONFIG_PARAMETERS$/, format: gitParameters, readers: /\bgit\b/ },
 ];

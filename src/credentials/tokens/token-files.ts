@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import type { CredentialOwner } from "../broker.js";
 import { globalGitConfigs } from "../keys/git-settings.js";
 import { GIT_PROGRAMS } from "./code-hosts.js";
-import { gitConfig, gitConfigIncluding, gitIncludes } from "./formats/git-config.js";
+import { gitConfig, gitConfigIncluding, gitIncludes, MAY_HAVE_GIT_SECRET } from "./formats/git-config.js";
 import { globalNpmrcPaths, NPMRC_PATHS } from "./npm-settings.js";
 import { inCargoHome } from "./owner-files.js";
 import type { TokenFormat } from "./token-finder.js";
@@ -41,9 +41,14 @@ const basis = "download";
 
 export const NETRC_PATHS = ["$NETRC", "~/.netrc"];
 
+const CONDA_FOLDERS = [
+  ...["~/.conda", ...inConfig("conda"), "$CONDA_PREFIX", "$CONDA_ROOT", "$MAMBA_ROOT_PREFIX"],
+  ...["~/miniforge3", "~/miniconda3", "~/anaconda3", "/opt/conda", "/var/lib/conda", "/etc/conda"],
+];
+
 const GIT_CONFIG: Omit<TokenFile, "paths"> = {
   name: "git",
-  hint: /https?:\/\/[^\s/]+@|extraheader|password=|pass\s*=/i,
+  hint: MAY_HAVE_GIT_SECRET,
   format: async () => gitConfig,
   includes: gitIncludes,
   readers: /\bgit\b/,
@@ -140,7 +145,7 @@ export const TOKEN_FILES: readonly TokenFile[] = [
       "$MAMBARC",
       "~/.condarc",
       "~/.mambarc",
-      ...["~/.conda", ...inConfig("conda")].flatMap((folder) => [`${folder}/.condarc`, `${folder}/condarc`]),
+      ...CONDA_FOLDERS.flatMap((folder) => [`${folder}/.condarc`, `${folder}/condarc`]),
     ],
     hint: /\/t\/|:\/\/[^\s/]+@/,
     format: async () => (await lines()).condarc,

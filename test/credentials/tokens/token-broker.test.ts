@@ -83,6 +83,12 @@ test.each([
   expect(await broker.tokensAt("https://b.test")).toEqual([]);
 });
 
+test("the settings of a `git -c` that started the client are dropped if they have a login", async () => {
+  const withSettings = async (text) => (await brokerHome({}, { env: { GIT_CONFIG_PARAMETERS: text } }).start()).env;
+  expect(await withSettings(`'http.extraheader'='Authorization: ${S}'`)).toEqual({ GIT_CONFIG_PARAMETERS: "" });
+  expect(await withSettings("'user.name'='Ann'")).toEqual({});
+});
+
 test("settings of Bundler and git with no login are left alone", async () => {
   const git = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "http.proxy", GIT_CONFIG_VALUE_0: "http://ann:b@proxy.test" };
   const env = { ...git, BUNDLE_BUILD__PG: "--with-pg", BUNDLE_MIRROR__ALL: "https://a.test", BUNDLE_WITHOUT: "a:b" };

@@ -125,6 +125,9 @@ test.each([
   [".cargo/credentials.toml", `[registries.unknown]\ntoken = "${S}"`, "cargo", "unknown"],
   [".cargo/config.toml", `[build]\njobs = 2\n[registries.unknown]\ntoken = "${S}"`, "cargo", "jobs = 2"],
   [".condarc", `channels: [https://a.test/t/${S}/own, b]`, "conda", "channels: [https://a.test/own, b]"],
+  ["miniforge3/.condarc", `channels: [https://a.test/t/${S}/own]`, "conda", "channels: [https://a.test/own]"],
+  [".gitconfig", `[github]\n\ttoken = ${S}\n[alias]\n\ttoken = !a`, "git", "[alias]\n\ttoken = !a"],
+  [".gitconfig", `[git-p4]\npassword = ${S}\n[core]\naskPass = a`, "git", "askPass = a"],
   [".gitconfig", `[sendemail] # [1]\n\tsmtpPass = ${S}\n\tsmtpUser = ann`, "git", "[1]\n\tsmtpUser = ann"],
   [".gitconfig", `[sendemail "own"] smtppass = "a\\\n${S}"\n[a]\nb = c`, "git", "b = c"],
 ])("%s loses a secret with no host, and its tool is told once", async (name, text, program, kept) => {

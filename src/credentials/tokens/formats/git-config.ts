@@ -11,8 +11,10 @@ import { headerWrapping, type TokenFinder, type TokenFormat } from "../token-fin
 
 const HEADER = /^(\s*(?:extraheader\s*=\s*"?)?[\w-]*(?:auth|token|key|cookie)[\w-]*:\s*)([^"\n]*)/i;
 const WRITTEN_PASSWORD = /password=(?![\\"']*[$`%])/i;
-/** Mail does not go through the proxy. */
-const MAIL_PASSWORD = /^(?:sendemail\.(?:.*\.)?smtppass|imap\.pass)$/i;
+/** Mail does not go through the proxy, and another tool's setting, such as `github.token`, names no host. */
+const HOSTLESS_SECRET = /^(?!alias\.).*\.(?:(?:smtp)?pass|[\w-]*(?:token|password|secret|api-?key))$/i;
+export const MAY_HAVE_GIT_SECRET: RegExp =
+  /https?:\/\/[^\s/]+@|extraheader|(?:pass(?:word)?|token|secret|api-?key)'?\s*=/i;
 
 const includedPath = (from: string, written: string, { home }: CredentialOwner): string =>
   resolve(dirname(from), expandHome(written, home));
@@ -41,7 +43,7 @@ function includeLine(line: string, { source, owner, movedFiles }: TokenFinder): 
 /** `text` is the value of the setting `key`, or its whole line. Undefined if the sandbox must not have it at all. */
 function swapped(key: string, text: string, finder: TokenFinder): string | undefined {
   if (/\.proxy$/i.test(key)) return text;
-  if (MAIL_PASSWORD.test(key)) {
+  if (HOSTLESS_SECRET.test(key)) {
     finder.remove(key);
     return undefined;
   }
@@ -66,6 +68,10 @@ export const gitVariable: TokenFormat = (text, finder) => {
   const key = source.includes("_VALUE_") ? owner.env[source.replace("_VALUE_", "_KEY_")] : undefined;
   return swapped(key ?? "", text, finder) ?? "";
 };
+
+/** What `git -c` hands to the programs that it starts. */
+export const gitParameters: TokenFormat = (text, finder) =>
+  MAY_HAVE_GIT_SECRET.test(text) ? finder.remove("the settings") : text;
 
 /** One section header or setting each. In the file, a setting may follow its header, or go on in the next line. */
 const linesOf = (text: string): string[] =>
