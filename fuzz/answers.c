@@ -73,6 +73,8 @@ void expect_event(void) {}
 void reap_on_signal(bool on) {}
 void await_child(int timeout_ms) { clock_ms += timeout_ms; }
 void on_sigaction(const struct seccomp_notif *call) {}
+void network_start(pid_t pid) {}
+void network_on_notification(const struct seccomp_notif *call) {}
 void end_deferral(pid_t tid, struct deferral *deferral) {}
 void deferral_on_signal(pid_t tid, struct deferral *deferral, int signal) {}
 void deferral_on_call(pid_t tid, struct deferral *deferral) {}

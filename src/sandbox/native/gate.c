@@ -72,7 +72,8 @@ void respond(uint64_t notification, int error) {
 
 // The call returns 0 or fails, and does not go ahead.
 void respond_with_result(uint64_t notification, int error) {
-  ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){.id = notification, .error = -error});
+  struct seccomp_notif_resp response = {.id = notification, .error = -error};
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 bool is_call_waiting(uint64_t notification) { return !ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification); }
