@@ -105,7 +105,10 @@ export class Attachment implements ViewListener {
   #leave(): void {
     try {
       if (this.#hasKeyboard) this.#viewer.returnKeyboard();
-      this.#send({ kind: "left", listing: this.#viewer.listing });
+      const { listing } = this.#viewer;
+      // Before the reply, so that whoever has seen it finds this watcher gone.
+      this.#viewer.leave();
+      this.#send({ kind: "left", listing });
       this.socket.end();
     } catch (error) {
       this.socket.end(errorLine(error));
