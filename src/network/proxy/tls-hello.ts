@@ -10,7 +10,7 @@ const RECORD_HEADER_BYTES = 5;
 const HELLO_HEADER_BYTES = 4;
 const VERSION_AND_RANDOM_BYTES = 34;
 /** A hello with post-quantum key shares has 2 KB. */
-export const MAX_HELLO_BYTES = 32_768;
+const MAX_HELLO_BYTES = 32_768;
 
 const [INCOMPLETE, OTHER, MALFORMED] = [{ kind: "incomplete" }, { kind: "other" }, { kind: "malformed" }] as const;
 

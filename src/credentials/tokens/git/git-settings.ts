@@ -2,6 +2,7 @@
 import { dirname, join } from "node:path";
 import { expandHome } from "../../../common/locations.js";
 import type { CredentialOwner } from "../../broker.js";
+import { globalGitConfigs } from "../../keys/git-settings.js";
 import { trustedText } from "../owner-files.js";
 import { outputOf } from "../owner-programs.js";
 
@@ -42,9 +43,10 @@ export async function gitSettingsOf(owner: CredentialOwner): Promise<readonly Gi
   const git = owner.trustedProgram("git");
   if (!git) return [];
   const system = ["$GIT_CONFIG_SYSTEM", "/etc/gitconfig", join(dirname(git), "../etc/gitconfig")];
-  const global = ["$GIT_CONFIG_GLOBAL", "~/.gitconfig", "$XDG_CONFIG_HOME/git/config", "~/.config/git/config"];
   const variables = Object.entries(owner.env).filter(([name]) => name.startsWith("GIT_CONFIG_"));
-  const text = [...[...system, ...global].map((path) => trustedText(owner, path)), variables].join("\n");
+  const text = [...[...system, ...globalGitConfigs(owner)].map((path) => trustedText(owner, path)), variables].join(
+    "\n",
+  );
   if (!RELEVANT.test(text)) return [];
   const last = known.get(owner.env);
   if (last?.text === text && !/include/i.test(text)) return last.settings;
