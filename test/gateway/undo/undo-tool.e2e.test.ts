@@ -70,7 +70,8 @@ describe.concurrent("workspace_undo", () => {
     [rule("deny", 'tool = "workspace_undo"'), "notes.md", "t.undo"],
   ])("with %j, a person's edit of %s during a command stays", async (policy, path, id) => {
     const { agent, undo, read, workspace } = await start({ policy, files: { ...FILES, ".ptygate/policy.toml": "" } });
-    await agent.run("echo started; until [ -e go ]; do sleep 0.01; done", { wait_ms: 0 });
+    // It must never sleep: an edit that a command has slept through is not taken for its change.
+    await agent.run("echo started; until [ -e go ]; do :; done", { wait_ms: 0 });
     await agent.call("terminal_read", { wait_for: ["started"], cursor: 0 });
     writeFiles(workspace, { [path]: "# mine\n", go: "" });
     await agent.call("terminal_read", { wait_ms: 30_000 });
