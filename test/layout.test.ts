@@ -6,7 +6,7 @@ const ROOT = join(import.meta.dirname, "..");
 /** About what a reader takes in at a glance. */
 const MAX_FILES = 22;
 /** Test folders that belong to no one module, and data. */
-const NOT_MIRRORED = /^(support|conformance|docs|fuzz|install|policies|release)\b|\b(cases|fixtures)\b/;
+const NOT_MIRRORED = /^(support|clients|conformance|docs|fuzz|install|policies|release)\b|\b(cases|fixtures)\b/;
 
 function fileCountsIn(top) {
   const counts = new Map();
