@@ -43,8 +43,9 @@ static void drop_capabilities(void) {
 }
 
 _Noreturn void enter(void) {
+  if (plan_item(TAG_JOB)) fork_job();
   // Job control needs the shell to lead a session of its own, on this terminal.
-  if (setsid() < 0 || (isatty(0) && ioctl(0, TIOCSCTTY, 0))) fail("take over the terminal");
+  else if (setsid() < 0 || (isatty(0) && ioctl(0, TIOCSCTTY, 0))) fail("take over the terminal");
   if (plan_item(TAG_CONFINED)) {
     lower_limit(RLIMIT_NPROC, TAG_PROCESSES);
     lower_limit(RLIMIT_DATA, TAG_MEMORY);
@@ -54,7 +55,10 @@ _Noreturn void enter(void) {
   if (chdir(plan_item(TAG_DIRECTORY))) fail("enter the directory");
   char **argv = plan_list(TAG_ARGUMENT);
   execve(argv[0], argv, plan_list(TAG_VARIABLE));
-  fail("start the program");
+  if (!plan_item(TAG_JOB)) fail("start the program");
+  int code = errno == ENOENT ? 127 : 126;
+  fprintf(stderr, "ptygate: could not start %s: %s\n", argv[0], strerror(errno));
+  _exit(code);
 }
 
 _Noreturn void enter_from_wrapper(void) {

@@ -151,12 +151,18 @@ _Noreturn void supervise(const char *socket_path) {
   sigprocmask(SIG_SETMASK, &signals, NULL);
   if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)) fail("become the supervisor");
   // Nothing that the daemon had open may reach a terminal.
-  syscall(CLOSE_RANGE, 3, ~0U, 0);
+  syscall(CLOSE_RANGE, 4, ~0U, 0);
+  bool has_job_socket = dup2(3, JOB_FD) == JOB_FD;
+  close(3);
   if (isatty(0)) ioctl(0, TIOCNOTTY);
   daemon_connect(socket_path);
+  errno = EBADF;
+  if (!plan_item(TAG_JOB)) close(JOB_FD);
+  else if (!has_job_socket) fail("reach `ptygate wrap`");
 
   int listener;
   child = launch(&listener);
+  if (plan_item(TAG_JOB)) close(JOB_FD);
   if (listener >= 0) gate_start(listener);
   else if (!plan_item(TAG_GATE)) daemon_report_root(child);
 

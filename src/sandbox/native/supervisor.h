@@ -77,8 +77,9 @@ enum tag {
   TAG_PROCESSES = 'P',
   TAG_MEMORY = 'M',
   TAG_PERSISTENT = 'L', // Outlive the daemon. Two items: the text before and after the exit code.
+  TAG_JOB = 'J',        // Run under a job monitor, at first in the foreground (f) or the background (b).
 };
-#define TAGS "AEDGWVRCUNTlrwPML"
+#define TAGS "AEDGWVRCUNTlrwPMLJ"
 extern struct buffer plan;
 char **plan_list(enum tag tag);
 const char *plan_item(enum tag tag);
@@ -112,6 +113,11 @@ int pass_descriptor(int socket, int fd);
 pid_t launch(int *listener);
 _Noreturn void enter(void);
 _Noreturn void enter_from_wrapper(void);
+
+// job/monitor.c
+// The socket to `ptygate wrap`, which passes it as descriptor 3. launch.c needs the numbers below this one.
+#define JOB_FD 5
+void fork_job(void);
 
 // describe.c
 bool peek(pid_t pid, uint64_t address, void *bytes, size_t length);

@@ -21,6 +21,8 @@ export interface Launch {
   readonly confinement?: Confinement;
   /** With an open network, connections to these ports still go through the egress proxy. */
   readonly divertedPorts?: readonly number[];
+  /** For `wrap`: the program runs under a job monitor, and starts in this place on its terminal. */
+  readonly job?: "foreground" | "background";
 }
 
 function confinementItems(confinement: Confinement, divertedPorts: readonly number[]): string[] {
@@ -39,7 +41,7 @@ function confinementItems(confinement: Confinement, divertedPorts: readonly numb
 
 /** Encodes what the supervisor starts, and how. native/supervisor.h defines the tags. */
 export function encodeLaunchPlan(
-  { program: { argv, cwd, env }, confinement, divertedPorts = [] }: Launch,
+  { program: { argv, cwd, env }, confinement, divertedPorts = [], job }: Launch,
   isGated: boolean,
   exitMark?: ExitMark,
 ): Buffer {
@@ -49,6 +51,7 @@ export function encodeLaunchPlan(
     ...tagged("E", variables),
     `D${cwd}`,
     ...(isGated ? ["G"] : []),
+    ...(job ? [job === "foreground" ? "Jf" : "Jb"] : []),
     ...tagged("L", exitMark ?? []),
     ...(confinement ? confinementItems(confinement, divertedPorts) : []),
   ];
