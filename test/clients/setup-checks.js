@@ -1,4 +1,4 @@
-// What `ptygate setup CLIENT --write` must achieve alone: no run here has a flag for permissions, until the last.
+// What `ptygate setup CLIENT --write` must achieve alone, with no flag for permissions.
 import assert from "node:assert/strict";
 
 const VARIABLES = {
@@ -19,7 +19,6 @@ export async function setupChecks(name, { check, user }) {
   let held;
   const { code, output, results, tools } = await me.run({
     echo: terminalRun("echo $((6 * 7))-gated | tee gated.txt"),
-    shell: client.shell("echo ran > own-shell.txt"),
     variables: terminalRun(`printenv ${Object.keys(VARIABLES).join(" ")}`),
     remove: terminalRun("rm -r src"),
     async confirm({ remove }) {
@@ -44,12 +43,6 @@ export async function setupChecks(name, { check, user }) {
       `The model was offered ${names}`,
     );
   });
-  await check("the client has no shell of its own", () => {
-    assert.notEqual(tools.length, 0, output);
-    assert.deepEqual(shellsIn(tools), []);
-    assert.ok("shell" in results, output);
-    assert.equal(me.file("own-shell.txt"), undefined);
-  });
   await check("the user's variables reach the terminal", () => {
     for (const value of Object.values(VARIABLES)) assert.match(results.variables, new RegExp(value));
   });
@@ -64,9 +57,17 @@ export async function setupChecks(name, { check, user }) {
     assert.equal(records.filter(({ decision }) => decision === "ask").length, 1);
   });
 
+  // With its prompts on, a headless client would refuse its shell even if that were still there.
+  const tryShell = () => me.run([client.shell("echo ran > own-shell.txt")], { flags: client.noPrompts });
+  await check("the client has no shell of its own, even with its prompts off", async () => {
+    const tried = await tryShell();
+    assert.ok(0 in tried.results, tried.output);
+    assert.deepEqual([...shellsIn(tools), ...shellsIn(tried.tools)], []);
+    assert.equal(me.file("own-shell.txt"), undefined);
+  });
   await check("after --remove the client has its shell again, and no ptygate", async () => {
     await me.ptygate("setup", name, "--remove");
-    const after = await me.run([client.shell("echo ran > own-shell.txt")], { flags: client.noPrompts });
+    const after = await tryShell();
     assert.notDeepEqual(shellsIn(after.tools), [], after.output);
     assert.equal(me.file("own-shell.txt"), "ran\n", after.results[0]);
     assert.doesNotMatch(client.toolNames(after.tools).join(), /ptygate/);
