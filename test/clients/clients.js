@@ -29,11 +29,15 @@ const claudeCode = {
   shell: (command) => call("Bash", { command }),
   read: (file_path) => call("Read", { file_path }),
   write: (file_path, content) => call("Write", { file_path, content }),
+  overwrite: (path, content) => [claudeCode.read(path), claudeCode.write(path, content)],
+  fetch: (url) => call("WebFetch", { url, prompt: "Summarise it." }),
 };
 
-/** Codex's model reaches its tools from JavaScript. */
-const viaExec = (tool, input) =>
-  call("exec", `// @exec: {"yield_time_ms": 60000}\ntext(await tools.${tool}(${json(input)}))`);
+// Codex's model reaches its tools from JavaScript.
+const codexCall = (tool, input) =>
+  `try { text(await tools.${tool}(${json(input)})); } catch (error) { text(\`\${error}\`); }`;
+const inExec = (...calls) => call("exec", ['// @exec: {"yield_time_ms": 60000}', ...calls].join("\n"));
+const patch = (change) => codexCall("apply_patch", `*** Begin Patch\n*** ${change}\n*** End Patch`);
 
 const codex = {
   package: "@openai/codex",
@@ -51,17 +55,21 @@ const codex = {
   }),
   headless: (prompt) => ["exec", prompt],
   noPrompts: ["--dangerously-bypass-approvals-and-sandbox"],
+  noPromptsInSandbox: [],
   ready: /›/,
   toolNames: (tools) =>
     tools.flatMap(({ name, description = "" }) => [name, ...(description.match(/(?<=^### `)\w+/gm) ?? [])]),
   shellTools: ["exec_command", "write_stdin", "shell", "shell_command", "local_shell"],
-  mcp: (server, tool, input) => viaExec(`mcp__${server}__${tool}`, input),
-  shell: (cmd) => viaExec("exec_command", { cmd, yield_time_ms: 30_000 }),
-  write: (path, content) =>
-    viaExec(
-      "apply_patch",
-      `*** Begin Patch\n*** Add File: ${path}\n+${content.trimEnd().replaceAll("\n", "\n+")}\n*** End Patch`,
+  mcp: (server, tool, input) => inExec(codexCall(`mcp__${server}__${tool}`, input)),
+  shell: (cmd) => inExec(codexCall("exec_command", { cmd, yield_time_ms: 30_000 })),
+  // It has no tool for reading text, but a patch that moves a file reads it.
+  read: (path) =>
+    inExec(
+      patch(`Update File: ${path}\n*** Move to: moved.txt\n@@\n+`),
+      codexCall("exec_command", { cmd: "cat moved.txt" }),
     ),
+  write: (path, content) => inExec(patch(`Add File: ${path}\n${content.trimEnd().replace(/^/gm, "+")}`)),
+  overwrite: (path, content) => [codex.write(path, content)],
 };
 
 const gemini = {
@@ -76,6 +84,8 @@ const gemini = {
   }),
   headless: (prompt) => ["-p", prompt],
   noPrompts: ["--yolo"],
+  /** Its file tools keep to the folders that it is given. */
+  reach: (folder) => ["--include-directories", folder],
   ready: /Type your message/,
   toolNames: loadedNames,
   shellTools: ["run_shell_command"],
@@ -83,6 +93,8 @@ const gemini = {
   shell: (command) => call("run_shell_command", { command }),
   read: (file_path) => call("read_file", { file_path }),
   write: (file_path, content) => call("write_file", { file_path, content }),
+  overwrite: (path, content) => [gemini.write(path, content)],
+  fetch: (url) => call("web_fetch", { url }),
 };
 
 const opencode = {
@@ -105,6 +117,8 @@ const opencode = {
   shell: (command) => call("bash", { command, description: "A scripted command" }),
   read: (filePath) => call("read", { filePath }),
   write: (filePath, content) => call("write", { filePath, content }),
+  overwrite: (path, content) => [opencode.read(path), opencode.write(path, content)],
+  fetch: (url) => call("webfetch", { url, format: "text" }),
 };
 
 /** Under the names that `ptygate setup` takes. */

@@ -1,4 +1,5 @@
 import { setupChecks } from "./setup-checks.js";
+import { wrapChecks } from "./wrap-checks.js";
 
 /** Each is given a client's name and `{ check, user }`. */
-export const GROUPS = { setup: setupChecks };
+export const GROUPS = { setup: setupChecks, wrap: wrapChecks };

@@ -61,16 +61,20 @@ export async function userOf(name, { files = {}, homeFiles = {}, env: extraEnv, 
   writeFiles(workspace, { "src/draft.js": "// Not committed yet.\n" });
   if (become.length > 0) handOver(root);
 
-  /** Gives `{ code, stdout, output }`, where `output` has both streams. */
-  async function exec(argv, options = {}) {
+  function start(argv, options = {}) {
     const [command, ...args] = [...become, ...argv];
-    const child = spawn(command, args, {
+    return spawn(command, args, {
       cwd: workspace,
       env: { ...env, ...options.env },
       stdio: ["ignore", "pipe", "pipe"],
       timeout: RUN_MS,
       killSignal: "SIGKILL",
     });
+  }
+
+  /** Gives `{ code, stdout, output }`, where `output` has both streams. */
+  async function exec(argv, options) {
+    const child = start(argv, options);
     const seen = { stdout: "", output: "" };
     child.stdout.setEncoding("utf8").on("data", (chunk) => (seen.stdout += chunk));
     for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (seen.output += chunk));
@@ -87,6 +91,31 @@ export async function userOf(name, { files = {}, homeFiles = {}, env: extraEnv, 
     return stdout;
   }
 
+  const json = async (...args) => JSON.parse(await ptygate(...args, "--json"));
+  /** A relative path is in the project, and `~/` is the home folder. */
+  const path = (name) => resolve(workspace, name.replace(/^~/, home));
+
+  /** Gives a function that stops, and lists the requests. */
+  function denyRequests() {
+    const watcher = start(["ptygate", "approvals", "--watch"]);
+    const asked = [];
+    let answered = Promise.resolve();
+    watcher.stdout.on("data", (chunk) => {
+      if (!/req-\w+/.test(chunk)) return;
+      answered = answered.then(async () => {
+        for (const request of await json("approvals")) {
+          asked.push(request);
+          await exec(["ptygate", "deny", request.id]);
+        }
+      });
+    });
+    return async () => {
+      watcher.kill();
+      await answered;
+      return asked;
+    };
+  }
+
   const screens = [];
   return {
     name,
@@ -98,21 +127,31 @@ export async function userOf(name, { files = {}, homeFiles = {}, env: extraEnv, 
     env,
     exec,
     ptygate,
-    json: async (...args) => JSON.parse(await ptygate(...args, "--json")),
+    json,
     /** The audit log, which is empty until a daemon has run. */
     records: async () => JSON.parse((await exec(["ptygate", "audit", "log", "--json", "--programs"])).stdout || "[]"),
-    /** A file's text, or undefined. A relative path is in the project. */
-    file: (path) => (existsSync(resolve(workspace, path)) ? readFileSync(resolve(workspace, path), "utf8") : undefined),
+    path,
+    /** A file's text, or undefined. */
+    file: (name) => (existsSync(path(name)) ? readFileSync(path(name), "utf8") : undefined),
+    write(name, content) {
+      writeFiles("/", { [path(name)]: content });
+      if (become.length > 0) handOver(home);
+    },
 
-    /** Runs the client headless through `script`. `wrap` is true, or the flags for `ptygate wrap`. */
+    /**
+     * Runs the client headless through `script`. `wrap` is true, or the flags for `ptygate wrap`. The requests of a
+     * wrapped client are denied, and given as `asked`.
+     */
     async run(script, { wrap, flags = [], env } = {}) {
       model.follow(script);
       const wrapper = wrap ? ["ptygate", "wrap", ...(wrap === true ? [] : wrap), "--"] : [];
+      const stopDenying = wrap && denyRequests();
       const ended = await exec([...wrapper, client.program, ...client.headless("Follow the script."), ...flags], {
         env,
       });
       if (process.env.CLIENTS_VERBOSE) console.log(ended.output);
-      return { ...ended, results: model.results, tools: model.tools, requests: model.requests };
+      const { results, tools, requests } = model;
+      return { ...ended, results, tools, requests, asked: wrap ? await stopDenying() : [] };
     },
 
     /** A shell in tmux, in the project. */
