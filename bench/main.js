@@ -15,6 +15,7 @@ import { toolsets } from "./toolsets.js";
 import { undo } from "./undo.js";
 import { upstream } from "./upstream.js";
 import { verdicts } from "./verdicts.js";
+import { wrap } from "./wrap.js";
 
 const PARTS = {
   echo,
@@ -36,6 +37,7 @@ const PARTS = {
   upstream,
   undo,
   network,
+  wrap,
   console: webConsole,
 };
 

@@ -36,7 +36,7 @@ const PEERS = [
 ];
 
 /** Without scripts, one of which reports the install. It returns the folder with their `node_modules`. */
-export function installPeers(name, wanted) {
+function installPeers(name, wanted) {
   const folder = join(FOLDER, name);
   const manifest = JSON.stringify(wanted);
   const stamp = join(folder, "installed");
@@ -48,6 +48,11 @@ export function installPeers(name, wanted) {
   writeFileSync(stamp, manifest);
   return folder;
 }
+
+const SANDBOX_RUNTIME = "@anthropic-ai/sandbox-runtime";
+/** Relative to the folder that `installSandboxRuntime` returns. */
+export const SANDBOX_RUNTIME_MAIN = `node_modules/${SANDBOX_RUNTIME}/dist/cli.js`;
+export const installSandboxRuntime = () => installPeers("sandbox", { dependencies: { [SANDBOX_RUNTIME]: "0.0.78" } });
 
 /** The node-pty that they ask for would have to be compiled. */
 function install() {

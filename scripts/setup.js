@@ -141,7 +141,9 @@ export function build() {
 /** A separate step, since a compiler may have been installed after the last build. Returns whether the files exist. */
 export function buildNative(arch) {
   const native = join(ROOT, "dist/sandbox/native");
-  const addons = ["credentials", "inotify", "network/descriptors"].map((name) => `${name}-${arch}.node`);
+  const addons = ["credentials", "inotify", "job/terminal", "network/descriptors"].map(
+    (name) => `${name}-${arch}.node`,
+  );
   const files = [`supervisor-${arch}`, ...addons];
   const isBuilt = () => files.every((name) => existsSync(join(native, name)));
   if (!isBuilt()) withLock(() => isBuilt() || step(process.execPath, [join(native, "build.js"), arch]));

@@ -8,10 +8,8 @@ import { createInterface } from "node:readline";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { CA_FILE } from "../../test/support/network/mock-internet.js";
-import { installPeers } from "../peers.js";
+import { installSandboxRuntime, SANDBOX_RUNTIME_MAIN } from "../peers.js";
 
-const PEER = "@anthropic-ai/sandbox-runtime";
-const PEER_VERSION = "0.0.78";
 const WAIT_MS = 300_000;
 const ENV = { NODE_EXTRA_CA_CERTS: CA_FILE };
 
@@ -72,8 +70,9 @@ export function gateOf({ machine }, user, allow, files) {
 
 /** One shell stays open in the peer's sandbox, so that no figure includes its start. */
 export function peerOf({ machine }, user, allowedDomains, files) {
-  const installed = installPeers("sandbox", { dependencies: { [PEER]: PEER_VERSION } });
-  cpSync(join(installed, "node_modules"), machine.path("/var/lib/peer/node_modules"), { recursive: true });
+  cpSync(join(installSandboxRuntime(), "node_modules"), machine.path("/var/lib/peer/node_modules"), {
+    recursive: true,
+  });
   const settings = {
     network: { allowedDomains, deniedDomains: [] },
     filesystem: { denyRead: [], allowWrite: ["."], denyWrite: [] },
@@ -84,7 +83,7 @@ export function peerOf({ machine }, user, allowedDomains, files) {
   return {
     remove,
     start() {
-      const argv = ["node", `/var/lib/peer/node_modules/${PEER}/dist/cli.js`, "bash"];
+      const argv = ["node", `/var/lib/peer/${SANDBOX_RUNTIME_MAIN}`, "bash"];
       shell = machine.start(user, argv, { env: ENV, stdio: ["pipe", "pipe", "inherit"] });
       lines = createInterface(shell.stdout)[Symbol.asyncIterator]();
     },

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// A client waits for this to start, so the relay's path loads next to nothing and the commands load on demand.
+// A client waits for this to start, so the relay and `wrap` load next to nothing and the commands load on demand.
 import { isatty } from "node:tty";
 import { parseArgs } from "node:util";
 import { GateError, messageOf, systemCodeOf, tryOrUndefined } from "../common/errors.js";
@@ -8,6 +8,7 @@ import { disableDebuggerSignal } from "../common/process/debugger.js";
 import { printable } from "../common/text/printable.js";
 import { type ClientFlags, helloOf } from "./client-flags.js";
 import { relay } from "./relay/relay.js";
+import { parseWrapArguments } from "./wrap/wrap-arguments.js";
 
 const text = { type: "string" } as const;
 const CLIENT_OPTIONS = {
@@ -27,7 +28,9 @@ process.stdout.on("error", (error) => process.exit(systemCodeOf(error) === "EPIP
 
 try {
   const flags = isatty(0) ? undefined : clientFlags();
+  const wrapped = process.argv[2] === "wrap" ? parseWrapArguments(process.argv.slice(3)) : undefined;
   if (flags) await relay(helloOf(flags));
+  else if (wrapped) await (await import("./wrap/wrap.js")).wrap(wrapped);
   else await (await import("./program.js")).program().parseAsync();
 } catch (error) {
   process.stderr.write(`ptygate: ${messageOf(error).split("\n").map(printable).join("\n")}\n`);

@@ -16,6 +16,7 @@ import { changesCommand } from "./undo/changes-command.js";
 import { undoCommand } from "./undo/undo-command.js";
 import { upstreamCommand } from "./upstream/upstream-command.js";
 import { welcome } from "./welcome.js";
+import { wrapCommand } from "./wrap/wrap-command.js";
 
 /** Commander exits with 1 on bad usage, which here means a failed check. */
 function exitAsDocumented(command: Command): Command {
@@ -45,6 +46,7 @@ export function program(): Command {
     });
   const commands = [
     setupCommand(),
+    wrapCommand(),
     runCommand(),
     ...approvalCommands(),
     secretCommand(),

@@ -29,7 +29,7 @@ export function checkTarball(tarball, folder) {
   assert.ok(arches.includes(process.arch), "The tarball has no supervisor for this machine.");
   for (const arch of arches) {
     const supervisor = native(`supervisor-${arch}`);
-    const addons = [native(`credentials-${arch}.node`), native(`inotify-${arch}.node`)];
+    const addons = ["credentials", "inotify", "job/terminal"].map((name) => native(`${name}-${arch}.node`));
     assert.equal(statSync(supervisor).mode & 0o555, 0o555, `Not everyone can run ${supervisor}.`);
     for (const file of [supervisor, ...addons]) assert.equal(readFileSync(file).readUInt16LE(18), MACHINES[arch], file);
     assert.doesNotMatch(execFileSync("readelf", ["-lW", supervisor], { encoding: "utf8" }), /INTERP/);

@@ -22,8 +22,10 @@ const SCOPE_LABELS: Record<ApprovalScope, string> = {
   always: "[a]lways",
 };
 
+export const scopeName = (scope: ApprovalScope): string => SCOPE_LABELS[scope].replace(/[[\]]/g, "");
+
 const labelOf = (view: ApprovalView, scope: ApprovalScope): string =>
-  scope === view.default_scope ? `[y]es, ${SCOPE_LABELS[scope].replace(/[[\]]/g, "")}` : SCOPE_LABELS[scope];
+  scope === view.default_scope ? `[y]es, ${scopeName(scope)}` : SCOPE_LABELS[scope];
 
 /** An approval that is wider than the request's default is described, and then asked about again. */
 export const needsConfirmation = (view: ApprovalView, scope: ApprovalScope): boolean =>

@@ -15,6 +15,7 @@ export interface AgentConnection {
   readonly socket: DaemonSocket;
   /** Set for a daemon that is too old to report that its failures are caused by being outdated. */
   readonly outdated?: string;
+  readonly wrap?: AgentWelcome["wrap"];
 }
 
 export async function connectAsAgent(hello: AgentHello): Promise<AgentConnection> {
@@ -42,6 +43,6 @@ export async function connectAsAgent(hello: AgentHello): Promise<AgentConnection
     for (const warning of [...welcome.warnings, ...(mismatch ? [mismatch] : [])]) {
       process.stderr.write(`ptygate: ${printable(warning)}\n`);
     }
-    return { socket, outdated: welcome.build ? undefined : mismatch };
+    return { socket, outdated: welcome.build ? undefined : mismatch, wrap: welcome.wrap };
   }
 }

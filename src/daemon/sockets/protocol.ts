@@ -4,6 +4,7 @@ import type { Environment } from "../../common/locations.js";
 import type { Problem } from "../../common/problem.js";
 import type { ConsoleStatus } from "../../console/web-console.js";
 import type { FreezeState } from "../../gateway/freezer.js";
+import type { WrapRequest, WrapStart } from "../../gateway/wrap/protocol.js";
 import type { RelayIdentity } from "../../identity/principal.js";
 import type { HttpStatus } from "../http/manager.js";
 import type { SharedLimitsStatus } from "../shared-limits.js";
@@ -20,6 +21,7 @@ export interface AgentHello {
   readonly policyFiles: readonly string[];
   readonly env: Environment;
   readonly relay?: RelayIdentity;
+  readonly wrap?: WrapRequest;
 }
 
 /** Identifies the build of a client or a daemon. The first release sends no `build`. */
@@ -30,6 +32,7 @@ export interface BuildIdentity {
 
 export interface AgentWelcome extends BuildIdentity {
   readonly warnings: readonly string[];
+  readonly wrap?: WrapStart;
 }
 
 export interface DaemonStatus extends BuildIdentity {

@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 
-const ADDONS = ["credentials", "inotify", "network/descriptors"];
+const ADDONS = ["credentials", "inotify", "job/terminal", "network/descriptors"];
 const CROSS_COMPILERS = { x64: "x86_64-linux-gnu-gcc", arm64: "aarch64-linux-gnu-gcc" };
 
 const arch = process.argv[2] ?? process.arch;

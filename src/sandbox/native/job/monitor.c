@@ -7,12 +7,8 @@
 enum { SIGNAL_PROGRAM = 'p', SIGNAL_GROUP = 'g', FOREGROUND = 'f', BACKGROUND = 'b' };
 enum { STOPPED = 's', KILLED = 'k' };
 
-// A freeze sends SIGSTOP to the monitor too, and is not the program's own stop. This is the time that it has for both.
-#define FREEZE_MS 100
-
 static int terminal = -1;
 static pid_t program, foreground_group;
-static int stop_signal;
 
 static void report(char kind, int signal) { send(JOB_FD, (char[]){kind, (char)signal}, 2, MSG_NOSIGNAL); }
 
@@ -39,26 +35,22 @@ static void on_signal(int signals) {
   struct signalfd_siginfo info;
   // The monitor gets this in place of a program that is in the background.
   if (read(signals, &info, sizeof info) > 0 && info.ssi_signo == SIGWINCH) kill(-program, SIGWINCH);
-  for (int status; waitpid(program, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0;) {
-    if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
-    stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
-    if (!WIFSIGNALED(status)) continue;
-    report(KILLED, WTERMSIG(status));
-    _exit(128 + WTERMSIG(status));
-  }
+  // A freeze is never seen here: it stops parents first, and continues them last.
+  int status;
+  if (waitpid(program, &status, WNOHANG | WUNTRACED) <= 0) return;
+  if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
+  if (WIFSTOPPED(status)) return report(STOPPED, WSTOPSIG(status));
+  report(KILLED, WTERMSIG(status));
+  _exit(128 + WTERMSIG(status));
 }
 
 static _Noreturn void monitor(const sigset_t *all) {
   struct pollfd sources[] = {{signalfd(-1, all, 0), POLLIN, 0}, {JOB_FD, POLLIN, 0}};
   if (sources[0].fd < 0) fail("watch for signals");
   for (;;) {
-    int ready = poll(sources, 2, stop_signal == SIGSTOP ? FREEZE_MS : stop_signal ? 0 : -1);
-    if (ready == 0) {
-      report(STOPPED, stop_signal);
-      stop_signal = 0;
-    }
-    if (ready > 0 && sources[0].revents) on_signal(sources[0].fd);
-    if (ready > 0 && sources[1].revents) on_message();
+    if (poll(sources, 2, -1) < 0) continue;
+    if (sources[0].revents) on_signal(sources[0].fd);
+    if (sources[1].revents) on_message();
   }
 }
 

@@ -1,0 +1,126 @@
+import { constants } from "node:os";
+import { GateError, messageOf, tryOrUndefined } from "../../common/errors.js";
+import { onLines } from "../../common/line-reader.js";
+import { printable } from "../../common/text/printable.js";
+import { destroyIfHung } from "../../daemon/client/watchdog.js";
+import { readReply } from "../../daemon/sockets/protocol.js";
+import type { DaemonSocket } from "../../daemon/sockets/unix-socket.js";
+import type { WrapEvent, WrapStart } from "../../gateway/wrap/protocol.js";
+import { helloOf } from "../client-flags.js";
+import { connectAsAgent } from "../relay/agent-connection.js";
+import { openAgentStdio, startsInForeground } from "./agent-stdio.js";
+import { Job, type JobEnd } from "./job.js";
+import { JobControl, OWN_GROUP } from "./job-control.js";
+import type { RequestPrompter } from "./prompt/request-prompter.js";
+import { system, writeFully } from "./system-calls.js";
+import type { WrapArguments } from "./wrap-arguments.js";
+
+/** As for env(1), which leaves the lower codes to the program. */
+const EXIT_WRAP_FAILED = 125;
+const EXIT_NOT_FOUND = 127;
+/** The newest are kept until the agent has ended. */
+const MAX_NOTICES = 100;
+
+/** Not through `process.stderr`, which may still be writing when this process exits. */
+const say = (text: string): void => writeFully(2, `ptygate: ${text.split("\n").map(printable).join("\n")}\n`);
+
+/** What the daemon has said since its welcome. */
+class DaemonEvents {
+  readonly notices: string[] = [];
+  waiting: readonly string[] = [];
+  onRequests: (() => void) | undefined;
+  readonly closed: Promise<unknown>;
+
+  constructor(socket: DaemonSocket) {
+    this.closed = new Promise((resolve) => (socket.closed ? resolve(undefined) : socket.once("close", resolve)));
+    onLines(socket, (line) => {
+      const event = tryOrUndefined(() => readReply<WrapEvent>(line));
+      if (event?.kind === "notice" && this.notices.push(event.text) > MAX_NOTICES) this.notices.shift();
+      if (event?.kind !== "requests") return;
+      this.waiting = event.ids;
+      this.onRequests?.();
+    });
+    socket.resume();
+  }
+
+  sayNotices(): void {
+    for (const text of this.notices.splice(0)) say(text);
+  }
+}
+
+async function runAgent(
+  start: WrapStart,
+  events: DaemonEvents,
+  isForeground: boolean,
+): Promise<JobEnd & { wasInterrupted?: boolean }> {
+  // Node makes a pipe non-blocking when it first opens this stream, and the agent shares that flag. Spawning clears it.
+  void process.stderr;
+  const stdio = openAgentStdio();
+  const { relay } = stdio;
+  let prompter: Promise<RequestPrompter> | undefined;
+  let control: JobControl | undefined;
+  try {
+    if (isForeground) relay?.start();
+    const job = new Job(start.supervisor, stdio.descriptors);
+    control = new JobControl(job, stdio);
+    events.onRequests = () => {
+      if (events.waiting.length > 0) {
+        prompter ??= import("./prompt/request-prompter.js").then(
+          ({ RequestPrompter }) => new RequestPrompter(relay, start.isTerminalPrivate),
+        );
+      }
+      prompter?.then((loaded) => loaded.update(events.waiting)).catch(() => undefined);
+    };
+    events.onRequests();
+    return { ...(await job.ended), wasInterrupted: relay?.wasInterrupted };
+  } finally {
+    events.onRequests = undefined;
+    (await prompter?.catch(() => undefined))?.update([]);
+    for (const pty of stdio.otherPtys) pty.drain();
+    relay?.end();
+    control?.end();
+  }
+}
+
+async function wrapAndExit({ flags, argv }: WrapArguments): Promise<void> {
+  const isForeground = startsInForeground();
+  const request = { argv, cwd: process.cwd(), profile: flags.profile, isForeground };
+  const { socket, wrap: start } = await connectAsAgent({ ...helloOf(flags), wrap: request });
+  if (!start) {
+    socket.destroy();
+    throw new GateError("unavailable", {
+      what: "Nothing ran.",
+      why: "The running daemon is too old to wrap an agent.",
+      next: "Run `ptygate stop`, and try again.",
+    });
+  }
+  // If the addon is missing, that must show before the agent starts.
+  system();
+  const events = new DaemonEvents(socket);
+  // Reads the notices that came with the welcome.
+  await new Promise(setImmediate);
+  events.sayNotices();
+  const end = await runAgent(start, events, isForeground).catch((error) => void say(messageOf(error)));
+  const isCutOff = socket.destroyed || socket.readableEnded;
+  socket.end();
+  destroyIfHung(socket);
+  await events.closed;
+  events.sayNotices();
+  if (isCutOff) say("The daemon has stopped, so the agent was ended.");
+  else for (const id of events.waiting) say(`Request ${id} still waits. \`ptygate approvals\` shows it.`);
+  if (!end || isCutOff) return system().exit(EXIT_WRAP_FAILED);
+  // A shell leaves its loop or script only if it has had the Ctrl+C too, and its command has died of it.
+  const isForGroup = end.signal === constants.signals.SIGINT && end.wasInterrupted;
+  if (end.signal) system().killByDefault(isForGroup ? OWN_GROUP : process.pid, end.signal);
+  system().exit(end.code);
+}
+
+/** Runs the agent, and ends as it does. */
+export async function wrap(given: WrapArguments): Promise<void> {
+  try {
+    await wrapAndExit(given);
+  } catch (error) {
+    say(messageOf(error));
+    process.exit(error instanceof GateError && error.code === "not_found" ? EXIT_NOT_FOUND : EXIT_WRAP_FAILED);
+  }
+}
